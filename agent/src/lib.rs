@@ -1,0 +1,1 @@
+//! Describes a tenant cluster to the hub and writes back its answers.

@@ -1,0 +1,1 @@
+//! Renders the model for Envoy and serves it over delta xDS.

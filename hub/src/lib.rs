@@ -1,0 +1,1 @@
+//! Allocates ports and addresses for tenants and programs Envoy.

@@ -1,0 +1,1 @@
+//! What both controllers need from Kubernetes.
