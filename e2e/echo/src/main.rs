@@ -1,0 +1,53 @@
+//! The backend that the lab's tests talk to. Every port serves both IP families.
+//!
+//! | port | protocol | answers with |
+//! | --- | --- | --- |
+//! | 8080 | HTTP | the request, as JSON |
+//! | 9000 | TCP, UDP | the bytes that it got |
+//! | 9001 | TCP, UDP | `<name> <pod> <node> <peer>` for each line or datagram |
+//! | 9002 | TCP | the PROXY protocol version and source address, or `none` |
+//!
+//! `fairlead-echo pause` only waits, which is all that a pod's sandbox has to do.
+
+mod http;
+mod identity;
+mod proxy_protocol;
+mod sockets;
+
+use std::{env, io, sync::Arc, time::Duration};
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::identity::Identity;
+
+/// Long enough for every node to stop sending new connections to a terminating pod.
+const LINGER: Duration = Duration::from_secs(5);
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> io::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    if env::args().nth(1).as_deref() == Some("pause") {
+        terminate.recv().await;
+        return Ok(());
+    }
+    let stop = async {
+        terminate.recv().await;
+        tokio::time::sleep(LINGER).await;
+    };
+    tokio::select! {
+        result = serve(Arc::new(Identity::from_env())) => result,
+        () = stop => Ok(()),
+    }
+}
+
+async fn serve(identity: Arc<Identity>) -> io::Result<()> {
+    tokio::try_join!(
+        sockets::serve_tcp(9000, |stream, _| sockets::echo(stream)),
+        sockets::serve_udp(9000, |datagram, _| datagram.to_vec()),
+        sockets::serve_tcp(9001, |stream, peer| sockets::answer_lines(stream, identity.line(peer))),
+        sockets::serve_udp(9001, |_, peer| identity.line(peer).into_bytes()),
+        sockets::serve_tcp(9002, |stream, _| proxy_protocol::report(stream)),
+        http::serve(8080, identity.clone()),
+    )?;
+    Ok(())
+}

@@ -1,0 +1,47 @@
+# Ways to break the lab on purpose, and to repair it.
+
+lab_control() {
+  [[ $# == 3 && $3 == apiserver ]] || misused
+  require_cluster "$2"
+  [[ $1 == start ]] || kill_daemon "$2-apiserver"
+  [[ $1 != stop ]] || return 0
+  daemon_runs "$2-apiserver" || start_apiserver "$2"
+  await_apiserver "$2"
+}
+
+lab_compact() {
+  local revision
+  (($# == 1)) || misused
+  require_cluster "$1"
+  # The write makes a new revision: etcd refuses to compact the same one twice.
+  revision=$(on "$1-api" etcdctl put /lab/compacted now --write-out json | jq .header.revision)
+  on "$1-api" etcdctl compact --physical "$revision"
+}
+
+# From here, the parent of the pod's PID namespace, SIGKILL and SIGSTOP reach even its PID 1.
+lab_signal() {
+  local pid
+  [[ $# == 3 && $2 == */* ]] || misused
+  pid=$(pod_pid "$1" "$2" container)
+  kill -s "$3" "$pid"
+}
+
+# The host's link stays up, so its packets vanish with no warning to either side.
+lab_cut() { set_bridge_ports nomaster "$@"; }
+
+lab_mend() {
+  local host
+  set_bridge_ports "master eth0" "$@"
+  # Neighbours that gave up on the host would otherwise take seconds to ask again.
+  for host in $(all_hosts); do ip -n "$host" neighbour flush dev eth0 nud failed nud incomplete; done
+}
+
+set_bridge_ports() {
+  local host
+  (($# > 1)) || misused
+  for host in "${@:2}"; do
+    require_host "$host"
+    [[ $host != router ]] || die "the router holds the link, and cannot be unplugged from it"
+    ip -batch - <<<"link set $host $1"
+  done
+}

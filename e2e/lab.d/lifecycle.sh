@@ -1,0 +1,118 @@
+# The commands that build as the caller and then act on the lab: up, deploy, down and test.
+
+profile=debug
+bare=false
+
+parse_build_options() {
+  local option
+  for option; do
+    case $option in
+      --release) profile=release ;;
+      --bare) bare=true ;;
+      *) misused ;;
+    esac
+  done
+}
+
+# Sets `programs` to the folder of the built programs.
+build_programs() {
+  local options=(--bin fairlead-hub --bin fairlead-agent --bin fairlead-echo)
+  if $bare; then options=(--package fairlead-echo); fi
+  if [[ $profile == release ]]; then options+=(--release); fi
+  say "building: cargo build ${options[*]}"
+  programs=$(
+    cd "$checkout"
+    cargo build "${options[@]}"
+    cargo metadata --no-deps --format-version 1 | jq -r .target_directory
+  )/$profile
+}
+
+# A running lab is reused only if it is what this checkout would start now.
+fingerprint() {
+  cat "$checkout"/e2e/{tools,lab.d/*} - <<<"$checkout" | sha256sum | cut -c1-16
+}
+
+lab_up() {
+  local tools programs
+  parse_build_options "$@"
+  check_system
+  if lab_is_up && [[ $(holder_fingerprint) != "$(fingerprint)" ]]; then
+    say "replacing a lab that was started from other scripts"
+    lab_down
+  fi
+  lab_is_up || check_room
+  tools=$("$checkout/e2e/tools" all)
+  build_programs
+  SECONDS=0
+  if lab_is_up; then
+    (become inside require_finished)
+    $bare || (become inside deploy_fairlead "$programs")
+  else
+    (become root start_lab "$tools" "$programs" "$bare" $$)
+  fi
+  say "up after $SECONDS s"
+}
+
+# The caller is the process whose end, while the lab is unfinished, takes the lab down.
+start_lab() {
+  local tools=$1 programs=$2 bare=$3 caller=$4
+  start_holder "$tools" "$caller"
+  trap stop_holder EXIT
+  trap 'exit 130' INT TERM HUP
+  (become inside start_clusters "$programs")
+  $bare || (become inside deploy_fairlead "$programs")
+  (become inside touch "$state/finished")
+  trap - EXIT
+}
+
+require_finished() {
+  [[ -e $state/finished ]] || die "another 'up' is still starting the lab"
+}
+
+start_clusters() {
+  say "making the network"
+  make_network
+  say "starting clusters: $(plan clusters)"
+  trap show_daemon_logs EXIT
+  make_certificate_authority
+  pack_base_images "$1"
+  for_each "$(plan clusters)" start_cluster
+  trap - EXIT
+}
+
+start_cluster() {
+  start_etcd_and_apiserver "$1"
+  for_each "$(plan "$1-nodes")" start_runtime
+  await_apiserver "$1"
+  start_controllers "$1"
+  for_each "$(plan "$1-nodes")" join_node
+  await "the controllers of $1" kube "$1" get serviceaccount default
+  say "cluster $1 is ready"
+}
+
+lab_deploy() {
+  local programs
+  parse_build_options "$@"
+  if $bare; then misused; fi
+  require_lab
+  build_programs
+  become inside deploy_fairlead "$programs"
+}
+
+lab_down() { (become root stop_holder); }
+
+lab_test() {
+  local host
+  require_lab
+  cd "$checkout"
+  host=$(rustc -vV | sed -n 's/^host: //p')
+  exec cargo --config "target.$host.runner = ['$self', '--root', 'run_test_program']" \
+    test --package fairlead-e2e --features lab "$@"
+}
+
+# Disruptive tests break what all tests share, so they take turns.
+run_test_program() {
+  export RUST_TEST_THREADS=${RUST_TEST_THREADS:-4}
+  if [[ ${1##*/} == disruptive-* ]]; then RUST_TEST_THREADS=1; fi
+  become inside lab_exec client -- "$@"
+}

@@ -1,0 +1,41 @@
+# Looks things up in addresses.env.
+
+declare -A address_plan
+while IFS='=' read -r plan_key plan_value; do
+  [[ -z $plan_value || $plan_key == '#'* ]] || address_plan[$plan_key]=${plan_value//\"/}
+done <"$checkout/e2e/lab.d/addresses.env"
+
+planned() { [[ -v address_plan[${1//-/_}] ]]; }
+
+# plan KEY [4|6]: the whole value, or that of one family.
+plan() {
+  local value=${address_plan[${1//-/_}]}
+  case ${2:-} in
+    4) echo "${value% *}" ;;
+    6) echo "${value#* }" ;;
+    *) echo "$value" ;;
+  esac
+}
+
+plan_commas() { plan "$1" | tr ' ' ,; }
+
+all_nodes() {
+  local cluster
+  for cluster in $(plan clusters); do plan "$cluster-nodes"; done
+}
+
+all_hosts() {
+  local cluster
+  echo client router
+  for cluster in $(plan clusters); do echo "$cluster-api $(plan "$cluster-nodes")"; done
+}
+
+cluster_of() { echo "${1%-*}"; }
+
+require_cluster() {
+  [[ " $(plan clusters) " == *" $1 "* ]] || die "no cluster '$1'; there are: $(plan clusters)"
+}
+
+require_host() {
+  [[ -f /run/netns/$1 ]] || die "no host '$1'; there are: $(all_hosts | xargs)"
+}
