@@ -1,1 +1,34 @@
-//! The model and the agent protocol.
+//! The model and the agent protocol, free of both Kubernetes and Envoy.
+//!
+//! The types are generated from `fairlead/v1/*.proto`. An object is [validated](validate) once, where it enters the
+//! hub, and compared by its [`Digest`] from then on.
+
+mod digest;
+pub mod limits;
+mod model;
+pub mod names;
+mod token;
+pub mod validate;
+
+#[allow(missing_docs, clippy::all, reason = "generated code")]
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/fairlead.v1.rs"));
+    include!(concat!(env!("OUT_DIR"), "/fairlead.v1.serde.rs"));
+}
+
+pub use digest::Digest;
+pub use generated::*;
+pub use model::Port;
+pub use token::{JoinToken, MalformedToken};
+
+/// The version of the agent protocol. It rises only with a change that a feature cannot announce.
+pub const PROTOCOL_VERSION: u32 = 1;
+
+/// The name in the hub's certificate, which clients verify whatever address they dial.
+pub const HUB_SERVER_NAME: &str = "hub.fairlead.internal";
+
+/// The OpenAPI schema of a [`LoadBalancer`] in JSON.
+pub const LOAD_BALANCER_SCHEMA: &str = include_str!(concat!(env!("OUT_DIR"), "/LoadBalancer.schema.json"));
+
+/// The OpenAPI schema of a [`NodeSet`] in JSON.
+pub const NODE_SET_SCHEMA: &str = include_str!(concat!(env!("OUT_DIR"), "/NodeSet.schema.json"));

@@ -1,0 +1,78 @@
+//! Typed views of the generated model. They assume a validated object, and leave out what is malformed.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use crate::{Backend, Family, Listener, Node, NodePort, Origin, Protocol, SourceRanges, backend};
+
+/// What identifies a listener within its load balancer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Port {
+    /// The number that clients dial.
+    pub number: u16,
+    /// TCP or UDP.
+    pub protocol: Protocol,
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.number, self.protocol.as_str_name())
+    }
+}
+
+impl Port {
+    /// Reads the form that `Display` writes, such as `80/TCP`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (number, protocol) = text.split_once('/')?;
+        Some(Self { number: number.parse().ok()?, protocol: Protocol::from_str_name(protocol)? })
+    }
+}
+
+impl Listener {
+    /// Its port and protocol.
+    pub fn key(&self) -> Port {
+        Port { number: u16::try_from(self.port).unwrap_or_default(), protocol: self.protocol() }
+    }
+}
+
+impl Backend {
+    /// Its NodePort, if that is what it is.
+    pub fn node_port(&self) -> Option<&NodePort> {
+        self.target.as_ref().map(|backend::Target::NodePort(node_port)| node_port)
+    }
+}
+
+impl Family {
+    /// The family of `address`.
+    pub fn of(address: IpAddr) -> Self {
+        if address.is_ipv4() { Self::IPv4 } else { Self::IPv6 }
+    }
+}
+
+impl fmt::Display for Family {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str_name())
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+impl SourceRanges {
+    /// The networks that may connect.
+    pub fn networks(&self) -> impl Iterator<Item = IpNet> {
+        self.cidrs.iter().filter_map(|cidr| cidr.parse::<IpNet>().ok()).map(|network| network.trunc())
+    }
+}
+
+impl Node {
+    /// Its addresses.
+    pub fn ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.addresses.iter().filter_map(|address| address.ip.parse().ok())
+    }
+}
