@@ -34,6 +34,11 @@ lab_exec() {
   exec nsenter "--net=$network" -- "${@:3}"
 }
 
+lab_pid() {
+  [[ $# == 2 && $2 == */* ]] || misused
+  pod_pid "$1" "$2" container
+}
+
 # pod_pid CLUSTER NAMESPACE/POD sandbox|container: asks containerd, which answers with the API down.
 pod_pid() {
   local node id filter

@@ -21,8 +21,8 @@ lab_compact() {
 # From here, the parent of the pod's PID namespace, SIGKILL and SIGSTOP reach even its PID 1.
 lab_signal() {
   local pid
-  [[ $# == 3 && $2 == */* ]] || misused
-  pid=$(pod_pid "$1" "$2" container)
+  (($# == 3)) || misused
+  pid=$(lab_pid "$1" "$2")
   kill -s "$3" "$pid"
 }
 
@@ -42,6 +42,6 @@ set_bridge_ports() {
   for host in "${@:2}"; do
     require_host "$host"
     [[ $host != router ]] || die "the router holds the link, and cannot be unplugged from it"
-    ip -batch - <<<"link set $host $1"
+    ip -n router -batch - <<<"link set $host $1"
   done
 }

@@ -72,7 +72,7 @@ hold() {
   local tools=$1
   (($$ == 1)) || die "the holder must be PID 1 of its own namespace"
   umask 022
-  mount -t tmpfs -o mode=755,size=75% lab /run
+  mount --no-mtab -t tmpfs -o mode=755,size=75% lab /run
   mkdir -p "$state"/{cache,logs,pids,images} /run/netns
   # Nodes hide /var/lib, where a build server's home, and so the cache, may be.
   mount --bind "${tools%/*}" "$state/cache"

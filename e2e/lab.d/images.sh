@@ -5,7 +5,7 @@ image_name() { echo "fairlead.test/$1:dev"; }
 # pack_image NAME "ENTRYPOINT WORDS" PROGRAM…
 pack_image() {
   local name=$1 entrypoint=$2 work=$state/images/$1 library
-  mkdir -p "$work"/root/usr/local/bin
+  install -d "$work/root/usr/local/bin"
   install -d -m 1777 "$work/root/tmp"
   install -m 755 "${@:3}" "$work/root/usr/local/bin"
   for library in $(ldd "${@:3}" | grep -oP '/\S+(?= \(0x)' | sort -u); do
@@ -31,7 +31,7 @@ pack_base_images() {
   pack_image envoy envoy "$state/bin/envoy"
 }
 
-# import_image NODE NAME
+# import_image NODE NAME. One at a time on a node: containerd locks by the names in the archive.
 import_image() {
   local name before stale
   name=$(image_name "$2")
@@ -46,4 +46,7 @@ import_image() {
 
 image_digest() { node_ctr "$1" images list "name==$2" | awk 'NR == 2 { print $3 }'; }
 
-import_fairlead_images() { for_each "echo fairlead" import_image "$1"; }
+import_fairlead_images() {
+  import_image "$1" echo
+  import_image "$1" fairlead
+}

@@ -30,8 +30,10 @@ show_pod_logs() {
 }
 
 dump_namespace() {
-  show "$1" -n "$2" get pods,services,endpointslices,events --output wide
+  show "$1" -n "$2" get pods,services,endpointslices --output wide
+  show "$1" -n "$2" get events
   show "$1" -n "$2" get services --output yaml
+  [[ $1 == hub ]] || show hub -n "tenant-$1" get fairlead --selector "fairlead.dev/origin-namespace=$2" --output yaml
   show_pod_logs "$1" "$2"
 }
 
@@ -40,7 +42,7 @@ dump_fairlead() {
   show hub get fairlead --all-namespaces --output wide
   show hub get pods,services,endpointslices --all-namespaces --output wide
   for cluster in $(plan clusters); do
-    show "$cluster" get events --all-namespaces --field-selector type=Warning
+    show "$cluster" get events --all-namespaces --field-selector type=Warning,reason!=CgroupV1
     show_pod_logs "$cluster" "$system_namespace"
   done
   for namespace in $(kube hub get namespaces --request-timeout 10s --output name | grep -o 'tenant-.*'); do

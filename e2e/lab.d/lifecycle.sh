@@ -113,6 +113,8 @@ lab_test() {
 # Disruptive tests break what all tests share, so they take turns.
 run_test_program() {
   export RUST_TEST_THREADS=${RUST_TEST_THREADS:-4}
+  # Errors are routine while a test polls, and a backtrace for each is slow.
+  export RUST_LIB_BACKTRACE=0
   if [[ ${1##*/} == disruptive-* ]]; then RUST_TEST_THREADS=1; fi
   become inside lab_exec client -- "$@"
 }

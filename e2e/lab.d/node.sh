@@ -3,13 +3,13 @@
 node_ctr() { ctr --address "$state/$1/containerd.sock" --namespace k8s.io "${@:2}"; }
 
 start_runtime() {
-  local node=$1 images=(pause echo)
+  local node=$1 image images=(pause echo)
   mkdir -p "$state/$node/cni"
   configure_runtime "$node"
   start_daemon "$node-containerd" "$self" --inside isolate_node "$node"
   await "containerd on $node" test -S "$state/$node/containerd.sock"
   [[ $(cluster_of "$node") != hub ]] || images+=(envoy)
-  for_each "${images[*]}" import_image "$node"
+  for image in "${images[@]}"; do import_image "$node" "$image"; done
 }
 
 isolate_node() {
@@ -44,6 +44,10 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
 [grpc]
 address = "$home/containerd.sock"
 
+# From containerd 2 on, every node would listen on the same socket for this.
+[plugins."io.containerd.nri.v1.nri"]
+disable = true
+
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "$(image_name pause)"
 restrict_oom_score_adj = true
@@ -55,7 +59,7 @@ bin_dir = "$state/bin"
 conf_dir = "$home/cni"
 END
   jq --null-input --arg pods "$(plan "$1-pods")" '{
-    cniVersion: "1.0.0",
+    cniVersion: "0.4.0",
     name: "pods",
     plugins: [{
       type: "ptp",

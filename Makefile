@@ -1,0 +1,39 @@
+# The targets share one build folder and one lab.
+.NOTPARALLEL:
+.PHONY: help demo test lint unit e2e generate tools
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+
+help:
+	@echo "make demo      start the lab and send requests through Fairlead"
+	@echo "make test      lint, unit and e2e"
+	@echo "make lint      rustfmt, clippy, shellcheck and helm lint"
+	@echo "make unit      the tests that need neither root nor the lab"
+	@echo "make e2e       the end-to-end tests, on a lab of their own"
+	@echo "make generate  rewrite the CRDs and the golden files"
+
+demo:
+	@e2e/demo
+
+test: tools lint unit e2e
+
+tools:
+	@e2e/tools all >/dev/null
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --all-features -- -D warnings
+	"$$(e2e/tools path shellcheck)" --external-sources --check-sourced .ci/run e2e/demo e2e/lab e2e/tools
+	"$$(e2e/tools path helm)" lint --strict deploy/fairlead-hub
+	"$$(e2e/tools path helm)" lint --strict deploy/fairlead-agent --set hub.address=hub.example:8443 --set hub.token=x
+
+unit:
+	cargo test --workspace
+
+e2e:
+	e2e/lab down
+	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab test --no-fail-fast
+
+generate:
+	UPDATE_GOLDEN=1 cargo test --workspace

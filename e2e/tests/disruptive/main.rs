@@ -1,0 +1,4 @@
+//! End-to-end tests that restart, break or reconfigure what all tests share. They run one at a time, and each puts
+//! back what it changed.
+
+mod lab_itself;

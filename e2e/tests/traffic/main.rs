@@ -1,0 +1,3 @@
+//! End-to-end tests that change nothing outside their own namespaces, and so run side by side.
+
+mod lab_itself;
