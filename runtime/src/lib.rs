@@ -1,1 +1,31 @@
 //! What both controllers need from Kubernetes.
+//!
+//! ```text
+//! watch ──Event──▶ Store ──Change──▶ Queue ──key──▶ (plan) ──Write──▶ Writer ──▶ API server
+//!   ▲                                  ▲                                │            │
+//!   │                                  └───── key, once settled ────────┘            │
+//!   └────────────────────────────────────────────────────────────────────────────────┘
+//! ```
+//!
+//! Stores are fed by watches alone. A plan is a synchronous function of the stores, and each of its writes names the
+//! version that it was planned from, so a stale store costs a retry and never a wrong write.
+
+pub mod conditions;
+mod election;
+pub mod logging;
+mod object;
+pub mod probes;
+mod queue;
+pub mod shutdown;
+mod store;
+mod watch;
+mod write;
+mod writer;
+
+pub use election::{Election, Leadership};
+pub use object::{Key, Kind, Stamp, Target};
+pub use queue::Queue;
+pub use store::{Change, Entry, Store};
+pub use watch::{Event, Scope, Watch};
+pub use write::{Action, Write, WriteError};
+pub use writer::{Failures, Writer};

@@ -1,0 +1,49 @@
+//! Builds status conditions so that an unchanged verdict gives an unchanged object.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+const MESSAGE_CHARS: usize = 2_000;
+
+/// Whether something holds, and why.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    /// Whether it holds.
+    pub holds: bool,
+    /// One CamelCase word.
+    pub reason: String,
+    /// The cause and the remedy.
+    pub message: String,
+}
+
+impl Verdict {
+    /// It holds.
+    pub fn yes(reason: &str, message: impl Into<String>) -> Self {
+        Self { holds: true, reason: reason.to_owned(), message: message.into() }
+    }
+
+    /// It does not hold.
+    pub fn no(reason: &str, message: impl Into<String>) -> Self {
+        Self { holds: false, ..Self::yes(reason, message) }
+    }
+
+    /// The condition of type `kind` that follows those in `before`. Its time moves only when its status does.
+    pub fn condition(&self, kind: &str, before: &[Condition], generation: Option<i64>, now: Timestamp) -> Condition {
+        let status = if self.holds { "True" } else { "False" };
+        let unchanged = find(before, kind).filter(|old| old.status == status);
+        let whole_seconds = Timestamp::from_second(now.as_second()).unwrap_or(now);
+        Condition {
+            type_: kind.to_owned(),
+            status: status.to_owned(),
+            reason: self.reason.clone(),
+            message: self.message.chars().take(MESSAGE_CHARS).collect(),
+            observed_generation: generation,
+            last_transition_time: unchanged.map_or(Time(whole_seconds), |old| old.last_transition_time.clone()),
+        }
+    }
+}
+
+/// The condition of type `kind`.
+pub fn find<'a>(conditions: &'a [Condition], kind: &str) -> Option<&'a Condition> {
+    conditions.iter().find(|condition| condition.type_ == kind)
+}

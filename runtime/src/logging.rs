@@ -1,0 +1,36 @@
+//! Structured logs on standard error.
+
+use std::io::IsTerminal;
+
+use tracing_subscriber::EnvFilter;
+
+/// The flags that shape the log.
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// What to log: a level, or a filter such as `info,fairlead_runtime=debug`.
+    #[arg(long, env = "FAIRLEAD_LOG_LEVEL", default_value = "info")]
+    log_level: String,
+    /// How to write each line.
+    #[arg(long, env = "FAIRLEAD_LOG_FORMAT", default_value = "text")]
+    log_format: Format,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl Options {
+    /// Starts logging. Call it once.
+    pub fn install(&self) -> anyhow::Result<()> {
+        // kube logs each failed request itself, and we report the same failures once, with their object.
+        let filter = EnvFilter::try_new(format!("kube_client=off,{}", self.log_level))?;
+        let lines = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+        match self.log_format {
+            Format::Text => lines.with_ansi(std::io::stderr().is_terminal()).init(),
+            Format::Json => lines.json().flatten_event(true).init(),
+        }
+        Ok(())
+    }
+}

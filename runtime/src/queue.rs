@@ -1,0 +1,90 @@
+//! The keys that need planning, shared fairly between lanes.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use tokio::time::{Instant, sleep_until};
+
+/// A set of keys that come out lane by lane in turn, so that one busy lane, such as a tenant, delays no other.
+pub struct Queue<K> {
+    queued: HashSet<K>,
+    lanes: HashMap<Arc<str>, VecDeque<K>>,
+    turns: VecDeque<Arc<str>>,
+    alarms: HashMap<K, Instant>,
+    by_time: BTreeSet<(Instant, K)>,
+}
+
+impl<K> Default for Queue<K> {
+    fn default() -> Self {
+        let (queued, lanes, turns, alarms, by_time) = Default::default();
+        Self { queued, lanes, turns, alarms, by_time }
+    }
+}
+
+impl<K: Clone + Ord + Hash> Queue<K> {
+    /// Adds `key` to `lane`, unless it is waiting already.
+    pub fn push(&mut self, lane: &Arc<str>, key: K) {
+        if self.queued.insert(key.clone()) {
+            let waiting = self.lanes.entry(lane.clone()).or_default();
+            if waiting.is_empty() {
+                self.turns.push_back(lane.clone());
+            }
+            waiting.push_back(key);
+        }
+    }
+
+    /// The oldest key of the lane whose turn it is.
+    pub fn pop(&mut self) -> Option<K> {
+        let lane = self.turns.pop_front()?;
+        let waiting = self.lanes.get_mut(&lane)?;
+        let key = waiting.pop_front()?;
+        if waiting.is_empty() {
+            self.lanes.remove(&lane);
+        } else {
+            self.turns.push_back(lane);
+        }
+        self.queued.remove(&key);
+        Some(key)
+    }
+
+    /// Whether no key is waiting, alarms aside.
+    pub fn is_empty(&self) -> bool {
+        self.queued.is_empty()
+    }
+
+    /// Makes `key` come out of [`alarm`](Self::alarm) at `at`, unless it is set to come earlier.
+    pub fn set_alarm(&mut self, key: K, at: Instant) {
+        if self.alarms.get(&key).is_some_and(|earlier| *earlier <= at) {
+            return;
+        }
+        if let Some(later) = self.alarms.insert(key.clone(), at) {
+            self.by_time.remove(&(later, key.clone()));
+        }
+        self.by_time.insert((at, key));
+    }
+
+    /// Waits for the next alarm and returns its key, which it does not push. Safe to cancel.
+    pub async fn alarm(&mut self) -> K {
+        let Some((at, key)) = self.by_time.first().cloned() else { return std::future::pending().await };
+        sleep_until(at).await;
+        self.by_time.pop_first();
+        self.alarms.remove(&key);
+        key
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_busy_lane_delays_no_other_and_a_key_waits_once() {
+        let (mut queue, busy, quiet) = (Queue::default(), Arc::from("busy"), Arc::from("quiet"));
+        for key in [1, 2, 3, 1] {
+            queue.push(&busy, key);
+        }
+        queue.push(&quiet, 9);
+        assert_eq!(std::iter::from_fn(|| queue.pop()).collect::<Vec<_>>(), [1, 9, 2, 3]);
+    }
+}

@@ -1,0 +1,238 @@
+//! Lists and watches one kind, and cuts each object down before anything keeps it.
+//!
+//! kube's own watcher hides its resource version, which [`Watch::caught_up`] needs, and holds whole pages of typed
+//! objects. This loop uses the same client and requests.
+
+use std::future::Future;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use futures::{AsyncBufReadExt, Stream, StreamExt};
+use kube::api::{ListParams, ObjectMeta, WatchParams};
+use kube::core::Status;
+use kube::{Client, Resource};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use crate::{Key, Kind, Stamp};
+
+const PAGE_SIZE: u32 = 250;
+const PAGE_DEADLINE: Duration = Duration::from_secs(30);
+/// The server ends each watch after this long, so one that stays silent for longer has lost its connection.
+const WATCH_SECONDS: u32 = 20;
+const SILENCE_MARGIN: Duration = Duration::from_secs(4);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LAST_BACKOFF: Duration = Duration::from_secs(3);
+
+/// What a watch tells its [`Store`](crate::Store).
+#[derive(Debug)]
+pub enum Event<T> {
+    /// A listing of this namespace (empty: of all) begins. It may begin again without having ended.
+    Listing(Arc<str>),
+    /// An object exists.
+    Put(Key, Stamp, T),
+    /// An object exists but does not fit our types, for this reason. It has not been deleted.
+    Unreadable(Key, Stamp, String),
+    /// An object is gone.
+    Gone(Key),
+    /// The listing of this namespace is complete: what it did not name is gone.
+    Listed(Arc<str>),
+}
+
+/// Which objects of a kind to watch. The default is all of them.
+#[derive(Clone, Debug, Default)]
+pub struct Scope {
+    /// The namespace. Empty: all.
+    pub namespace: Arc<str>,
+    /// A label selector.
+    pub labels: Option<String>,
+    /// A field selector.
+    pub fields: Option<String>,
+}
+
+/// A list and watch of one kind. Clones share their progress.
+#[derive(Clone)]
+pub struct Watch {
+    client: Client,
+    kind: Kind,
+    scope: Scope,
+    /// The resource version up to which events were handed on. `None` while listing.
+    progress: watch::Sender<Option<String>>,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: kube::core::ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    r#type: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct OnlyMetadata {
+    metadata: ObjectMeta,
+}
+
+impl Watch {
+    /// Prepares a watch of the objects of kind `K` in `scope`.
+    pub fn new<K: Resource<DynamicType = ()>>(client: &Client, scope: Scope) -> Self {
+        Self { client: client.clone(), kind: Kind::of::<K>(), scope, progress: watch::Sender::new(None) }
+    }
+
+    /// Hands every event to `deliver`, for ever, with each object cut down by `project`. It retries all errors.
+    pub async fn run<K, T, F>(self, project: impl Fn(K) -> T, deliver: impl Fn(Event<T>) -> F)
+    where
+        K: Resource + DeserializeOwned,
+        F: Future,
+    {
+        let decode = |raw: &RawValue| -> serde_json::Result<Event<T>> {
+            Ok(match serde_json::from_str::<K>(raw.get()) {
+                Ok(object) => Event::Put(Key::of(object.meta()), Stamp::of(object.meta()), project(object)),
+                Err(cause) => {
+                    let meta = metadata(raw)?;
+                    Event::Unreadable(Key::of(&meta), Stamp::of(&meta), cause.to_string())
+                }
+            })
+        };
+        let mut backoff = FIRST_BACKOFF;
+        loop {
+            let version = self.progress.borrow().clone();
+            let outcome = match version {
+                None => self.list(&decode, &deliver).await,
+                Some(version) => self.follow(&version, &decode, &deliver).await,
+            };
+            let Err(error) = outcome else {
+                backoff = FIRST_BACKOFF;
+                continue;
+            };
+            if backoff == LAST_BACKOFF {
+                let (kind, namespace) = (&*self.kind.name, &*self.scope.namespace);
+                tracing::warn!(kind, namespace, "cannot watch: {error:#}");
+            }
+            sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
+            backoff = LAST_BACKOFF.min(backoff * 2);
+        }
+    }
+
+    /// Returns once every change that the API server held at the time of the call has been delivered. It takes a
+    /// second however many objects there are: a second watch, from where the first one stands, shows what is missing.
+    pub async fn caught_up(&self) -> anyhow::Result<()> {
+        let mut progress = self.progress.subscribe();
+        let from = progress.borrow().clone().context("the listing is not complete")?;
+        let mut lines = std::pin::pin!(self.open(&from, 1).await?);
+        let mut newest = 0;
+        while let Some(line) = lines.next().await {
+            let line = line?;
+            match serde_json::from_str::<Line>(&line)? {
+                Line { r#type: "BOOKMARK", .. } => {}
+                Line { r#type: "ERROR", object } => bail!("{}", object.get()),
+                Line { object, .. } => newest = Stamp::of(&metadata(object)?).version.parse::<u64>()?,
+            }
+        }
+        let reached = |at: &Option<String>| at.as_ref().and_then(|at| at.parse::<u64>().ok()) >= Some(newest);
+        timeout(SILENCE_MARGIN, progress.wait_for(reached)).await.context("the watch is behind")??;
+        Ok(())
+    }
+
+    async fn list<T, F: Future>(
+        &self,
+        decode: &impl Fn(&RawValue) -> serde_json::Result<Event<T>>,
+        deliver: &impl Fn(Event<T>) -> F,
+    ) -> anyhow::Result<()> {
+        let Scope { namespace, labels, fields } = self.scope.clone();
+        let mut params =
+            ListParams { label_selector: labels, field_selector: fields, ..Default::default() }.limit(PAGE_SIZE);
+        loop {
+            let request = self.kind.requests(&namespace).list(&params)?;
+            let text = timeout(PAGE_DEADLINE, self.client.request_text(request)).await.context("no answer")??;
+            let page: Page = serde_json::from_str(&text)?;
+            if params.continue_token.is_none() {
+                deliver(Event::Listing(namespace.clone())).await;
+            }
+            for raw in page.items.unwrap_or_default() {
+                let event = decode(raw)?;
+                deliver(event).await;
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                deliver(Event::Listed(namespace)).await;
+                self.progress.send_replace(page.metadata.resource_version);
+                return Ok(());
+            }
+        }
+    }
+
+    async fn follow<T, F: Future>(
+        &self,
+        from: &str,
+        decode: &impl Fn(&RawValue) -> serde_json::Result<Event<T>>,
+        deliver: &impl Fn(Event<T>) -> F,
+    ) -> anyhow::Result<()> {
+        let lines = self.open(from, WATCH_SECONDS).await.inspect_err(|error| {
+            if let Some(kube::Error::Api(status)) = error.downcast_ref() {
+                self.forget_if_expired(status);
+            }
+        });
+        let mut lines = std::pin::pin!(lines?);
+        while let Some(line) = lines.next().await {
+            let line = line?;
+            let Line { r#type, object } = serde_json::from_str(&line)?;
+            if r#type == "ERROR" {
+                let status: Status = serde_json::from_str(object.get())?;
+                self.forget_if_expired(&status);
+                bail!("{}", status.message);
+            }
+            let version = if let "ADDED" | "MODIFIED" = r#type {
+                let event = decode(object)?;
+                let version = match &event {
+                    Event::Put(_, stamp, _) | Event::Unreadable(_, stamp, _) => Some(stamp.version.to_string()),
+                    _ => None,
+                };
+                deliver(event).await;
+                version
+            } else {
+                let meta = metadata(object)?;
+                if r#type == "DELETED" {
+                    deliver(Event::Gone(Key::of(&meta))).await;
+                }
+                meta.resource_version
+            };
+            self.progress.send_replace(version);
+        }
+        Ok(())
+    }
+
+    /// Makes the next round a listing if the server no longer has our version (410), or does not have it yet (504).
+    fn forget_if_expired(&self, status: &Status) {
+        if matches!(status.code, 410 | 504) {
+            self.progress.send_replace(None);
+        }
+    }
+
+    async fn open(&self, from: &str, seconds: u32) -> anyhow::Result<impl Stream<Item = anyhow::Result<String>>> {
+        let Scope { namespace, labels, fields } = self.scope.clone();
+        let params =
+            WatchParams { label_selector: labels, field_selector: fields, ..Default::default() }.timeout(seconds);
+        let request = self.kind.requests(&namespace).watch(&params, from)?;
+        let body = timeout(SILENCE_MARGIN, self.client.request_stream(request)).await.context("no answer")??;
+        let patience = Duration::from_secs(seconds.into()) + SILENCE_MARGIN;
+        Ok(futures::stream::try_unfold(Box::pin(body.lines()), move |mut lines| async move {
+            let line = timeout(patience, lines.next()).await.context("the connection went silent")?;
+            Ok(line.transpose()?.map(|line| (line, lines)))
+        }))
+    }
+}
+
+fn metadata(raw: &RawValue) -> serde_json::Result<ObjectMeta> {
+    serde_json::from_str::<OnlyMetadata>(raw.get()).map(|object| object.metadata)
+}

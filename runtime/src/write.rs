@@ -1,0 +1,162 @@
+//! One write to the API server, as plain data.
+
+use std::time::Duration;
+
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::{Client, Resource};
+use serde_json::{Value, json};
+
+use crate::{Key, Stamp, Target};
+
+const MANAGER: &str = "fairlead";
+const DEADLINE: Duration = Duration::from_secs(10);
+
+/// One write.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Write {
+    /// The object.
+    pub target: Target,
+    /// Whether it goes to the `status` subresource.
+    pub status: bool,
+    /// What to do.
+    pub action: Action,
+}
+
+/// What a [`Write`] does.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Creates this object, and fails if the name is taken.
+    Create(Value),
+    /// Applies this object on the server's side, whatever is there.
+    Apply(Value),
+    /// Sets the fields at these JSON pointers, if the object still has this stamp. Null clears a field.
+    Replace(Stamp, Vec<(&'static str, Value)>),
+    /// Sends this JSON merge patch.
+    Merge(Value),
+    /// Sends this strategic merge patch, which only built-in kinds take.
+    Strategic(Value),
+    /// Deletes the object, if it still has this stamp.
+    Delete(Option<Stamp>),
+}
+
+/// Why a write failed.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum WriteError {
+    /// The object is not as the plan assumed: it has changed, exists already, or is gone.
+    #[error("{0}")]
+    Stale(String),
+    /// The API server refused, or could not be reached.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Write {
+    /// Creates an object. Its type, namespace and name are filled in.
+    pub fn create<K: Resource<DynamicType = ()>>(key: &Key, body: Value) -> Self {
+        Self::new::<K>(key, Action::Create(identified::<K>(key, body)))
+    }
+
+    /// Applies an object. Its type, namespace and name are filled in.
+    pub fn apply<K: Resource<DynamicType = ()>>(key: &Key, body: Value) -> Self {
+        Self::new::<K>(key, Action::Apply(identified::<K>(key, body)))
+    }
+
+    /// Sets whole fields of the version `stamp`, each named by a JSON pointer whose parent exists.
+    pub fn replace<K: Resource<DynamicType = ()>>(
+        key: &Key,
+        stamp: &Stamp,
+        fields: Vec<(&'static str, Value)>,
+    ) -> Self {
+        Self::new::<K>(key, Action::Replace(stamp.clone(), fields))
+    }
+
+    /// Merges `patch` into the object: into the version `stamp` only, if that is given.
+    pub fn merge<K: Resource<DynamicType = ()>>(key: &Key, stamp: Option<&Stamp>, mut patch: Value) -> Self {
+        if let Some(stamp) = stamp {
+            patch["metadata"]["resourceVersion"] = json!(stamp.version);
+        }
+        Self::new::<K>(key, Action::Merge(patch))
+    }
+
+    /// Deletes the version `stamp`.
+    pub fn delete<K: Resource<DynamicType = ()>>(key: &Key, stamp: &Stamp) -> Self {
+        Self::new::<K>(key, Action::Delete(Some(stamp.clone())))
+    }
+
+    /// Any action on the object of kind `K` with this key.
+    pub fn new<K: Resource<DynamicType = ()>>(key: &Key, action: Action) -> Self {
+        Self { target: Target::of::<K>(key), status: false, action }
+    }
+
+    /// Sends it to the `status` subresource instead.
+    pub fn to_status(self) -> Self {
+        Self { status: true, ..self }
+    }
+
+    /// Sends it, with a deadline, and returns the server's answer. Deleting what is gone succeeds.
+    pub async fn send(self, client: &Client) -> Result<String, WriteError> {
+        let failed = |cause: &dyn std::fmt::Display| WriteError::Failed(cause.to_string());
+        let (creates, deletes) = match self.action {
+            Action::Create(_) | Action::Apply(_) => (true, false),
+            Action::Delete(_) => (false, true),
+            _ => (false, false),
+        };
+        let request = self.request().map_err(|cause| failed(&cause))?;
+        match tokio::time::timeout(DEADLINE, client.request_text(request)).await {
+            Ok(Ok(answer)) => Ok(answer),
+            Ok(Err(kube::Error::Api(status))) => match status.code {
+                404 if deletes => Ok(String::new()),
+                404 if !creates => Err(WriteError::Stale(status.message)),
+                409 => Err(WriteError::Stale(status.message)),
+                _ => Err(WriteError::Failed(status.message)),
+            },
+            Ok(Err(cause)) => Err(failed(&cause)),
+            Err(_) => Err(failed(&"the API server did not answer")),
+        }
+    }
+
+    fn request(self) -> Result<http::Request<Vec<u8>>, kube::core::request::Error> {
+        let Target { kind, key } = &self.target;
+        let requests = kind.requests(&key.namespace);
+        let manager = Some(MANAGER.to_owned());
+        let managed = PatchParams { field_manager: manager.clone(), ..Default::default() };
+        let patch = |params: &PatchParams, patch: Patch<Value>| match self.status {
+            true => requests.patch_subresource("status", &key.name, params, &patch),
+            false => requests.patch(&key.name, params, &patch),
+        };
+        match self.action {
+            Action::Create(body) => {
+                requests.create(&PostParams { field_manager: manager, dry_run: false }, body.to_string().into_bytes())
+            }
+            Action::Apply(body) => patch(&managed.force(), Patch::Apply(body)),
+            Action::Merge(body) => patch(&managed, Patch::Merge(body)),
+            Action::Strategic(body) => patch(&managed, Patch::Strategic(body)),
+            Action::Replace(stamp, fields) => {
+                // Setting the version, unlike a `test` operation, makes a mismatch a plain conflict.
+                let fields = [("/metadata/resourceVersion", json!(stamp.version))].into_iter().chain(fields);
+                let operations = fields.map(|(path, value)| json!({"op": "add", "path": path, "value": value}));
+                let mut request = patch(&managed, Patch::Merge(operations.collect()))?;
+                let json_patch = http::HeaderValue::from_static("application/json-patch+json");
+                request.headers_mut().insert(http::header::CONTENT_TYPE, json_patch);
+                Ok(request)
+            }
+            Action::Delete(stamp) => {
+                let preconditions = stamp.map(|stamp| Preconditions {
+                    uid: Some(stamp.uid.into()),
+                    resource_version: Some(stamp.version.into()),
+                });
+                requests.delete(&key.name, &DeleteParams { preconditions, ..DeleteParams::background() })
+            }
+        }
+    }
+}
+
+fn identified<K: Resource<DynamicType = ()>>(key: &Key, mut body: Value) -> Value {
+    body["apiVersion"] = json!(K::api_version(&()));
+    body["kind"] = json!(K::kind(&()));
+    body["metadata"]["name"] = json!(key.name);
+    if !key.namespace.is_empty() {
+        body["metadata"]["namespace"] = json!(key.namespace);
+    }
+    body
+}
