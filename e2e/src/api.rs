@@ -66,8 +66,8 @@ impl Api {
     pub fn kind(&self, name: &str) -> Result<Kind> {
         let (kind, group) = name.split_once('.').map_or((name, None), |(kind, group)| (kind, Some(group)));
         let find = |kinds: &[Kind]| {
-            let named = kinds.iter().filter(|known| known.resource.kind == kind);
-            named.filter(|known| group.is_none_or(|group| known.resource.group == group)).cloned().next()
+            let mut named = kinds.iter().filter(|known| known.resource.kind == kind);
+            named.find(|known| group.is_none_or(|group| known.resource.group == group)).cloned()
         };
         let mut kinds = self.kinds.lock();
         if find(&kinds).is_none() {
