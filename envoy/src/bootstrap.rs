@@ -1,0 +1,201 @@
+//! What an Envoy needs before it can ask the hub for the rest. A change here restarts every Envoy.
+
+use std::net::IpAddr;
+
+use fairlead_proto::{Family, HUB_SERVER_NAME};
+use serde_json::{Value, json};
+
+use crate::render::{BUFFER_BYTES, wildcard_addresses};
+use crate::stats;
+
+/// The port that answers `GET /ready` and `GET /stats/prometheus`, once Envoy is configured.
+pub const PROBE_PORT: u16 = 8002;
+
+/// Where Envoy reads `tls.crt`, `tls.key`, `ca.crt` and the [`credential_files`].
+pub const CREDENTIALS_DIR: &str = "/etc/fairlead";
+
+/// An abstract Unix socket: no address leads to it, and it needs no writable file system.
+pub(crate) const ADMIN_SOCKET: &str = "@fairlead-envoy-admin";
+
+const PROBE_PATHS: [&str; 2] = ["/ready", "/stats/prometheus"];
+const IDENTITY: &str = "identity.json";
+const AUTHORITY: &str = "authority.json";
+
+/// What differs between the bootstraps of two Proxies.
+#[derive(Clone, Copy, Debug)]
+pub struct Bootstrap<'a> {
+    /// The Proxy, as `namespace/name`.
+    pub proxy: &'a str,
+    /// The hub's DNS name or IP address.
+    pub hub_host: &'a str,
+    /// The port on which the hub serves xDS.
+    pub hub_port: u16,
+    /// The families that the Envoy pods have.
+    pub families: &'a [Family],
+    /// The most client connections that one Envoy holds. Zero: no limit.
+    pub max_connections: u32,
+    /// The heap size near which Envoy stops accepting connections.
+    pub max_heap_bytes: Option<u64>,
+}
+
+/// The bootstrap as compact JSON, for `--config-yaml`. The node's id must come from `--service-node`.
+pub fn bootstrap(settings: &Bootstrap) -> String {
+    // With no timeout, Envoy is not ready until it has its configuration.
+    let from_hub = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
+    let internal = json!({"buffer_size_kb": BUFFER_BYTES / 1024});
+    json!({
+        "node": {"cluster": settings.proxy},
+        "admin": {
+            "address": {"pipe": {"path": ADMIN_SOCKET}},
+            "allow_paths": PROBE_PATHS.map(|path| json!({"exact": path})),
+            "ignore_global_conn_limit": true,
+        },
+        "dynamic_resources": {
+            "ads_config": {
+                "api_type": "DELTA_GRPC",
+                "transport_api_version": "V3",
+                "set_node_on_first_message_only": true,
+                "grpc_services": [{"envoy_grpc": {
+                    "cluster_name": "hub",
+                    "authority": HUB_SERVER_NAME,
+                    "retry_policy": {"retry_back_off": {"base_interval": "0.25s", "max_interval": "2s"}},
+                }}],
+            },
+            "cds_config": from_hub,
+            "lds_config": from_hub,
+        },
+        "static_resources": {
+            "listeners": [probe_listener(settings.families)],
+            "clusters": [hub_cluster(settings), admin_cluster()],
+        },
+        "bootstrap_extensions": [
+            extension("envoy.bootstrap.internal_listener", "bootstrap.internal_listener.v3.InternalListener", internal),
+        ],
+        "layered_runtime": {"layers": [{"name": "fairlead", "static_layer": {
+            // Otherwise a reply that is larger than the MTU is dropped, not fragmented.
+            "envoy.reloadable_features.udp_set_do_not_fragment": false,
+        }}]},
+        "overload_manager": overload_manager(settings),
+        "stats_config": stats::config(),
+        "deferred_stat_options": {"enable_deferred_creation_stats": true},
+    })
+    .to_string()
+}
+
+/// The files to put beside the certificates, by name. They make Envoy read the certificates again whenever something
+/// is moved into the directory, as when the kubelet updates a Secret.
+pub fn credential_files() -> Vec<(&'static str, String)> {
+    let file = |name: &str| json!({"filename": format!("{CREDENTIALS_DIR}/{name}")});
+    let watched = json!({"path": CREDENTIALS_DIR});
+    let identity = json!({"name": IDENTITY, "tls_certificate": {
+        "certificate_chain": file("tls.crt"),
+        "private_key": file("tls.key"),
+        "watched_directory": watched,
+    }});
+    let authority = json!({"name": AUTHORITY, "validation_context": {
+        "trusted_ca": file("ca.crt"),
+        "match_typed_subject_alt_names": [{"san_type": "DNS", "matcher": {"exact": HUB_SERVER_NAME}}],
+        "watched_directory": watched,
+    }});
+    let document = |secret| json!({"resources": [typed("transport_sockets.tls.v3.Secret", secret)]}).to_string();
+    vec![(IDENTITY, document(identity)), (AUTHORITY, document(authority))]
+}
+
+fn hub_cluster(settings: &Bootstrap) -> Value {
+    let secret = |name: &str| {
+        let source = json!({"path": format!("{CREDENTIALS_DIR}/{name}")});
+        json!({"name": name, "sds_config": {"path_config_source": source, "resource_api_version": "V3"}})
+    };
+    let tls = json!({"sni": HUB_SERVER_NAME, "common_tls_context": {
+        "tls_params": {"tls_minimum_protocol_version": "TLSv1_3", "tls_maximum_protocol_version": "TLSv1_3"},
+        "alpn_protocols": ["h2"],
+        "tls_certificate_sds_secret_configs": [secret(IDENTITY)],
+        "validation_context_sds_secret_config": secret(AUTHORITY),
+    }});
+    let http2 = json!({"explicit_http_config": {"http2_protocol_options": {
+        "connection_keepalive": {"interval": "5s", "timeout": "5s"},
+    }}});
+    let lookup = match [Family::IPv4, Family::IPv6].map(|family| settings.families.contains(&family)) {
+        [true, false] => "V4_ONLY",
+        [false, true] => "V6_ONLY",
+        _ => "V4_PREFERRED",
+    };
+    let address = json!({"socket_address": {"address": settings.hub_host, "port_value": settings.hub_port}});
+    json!({
+        "name": "hub",
+        "type": if settings.hub_host.parse::<IpAddr>().is_ok() { "STATIC" } else { "STRICT_DNS" },
+        "dns_lookup_family": lookup,
+        "connect_timeout": "3s",
+        "load_assignment": one_endpoint("hub", address),
+        "typed_extension_protocol_options": {
+            "envoy.extensions.upstreams.http.v3.HttpProtocolOptions": typed("upstreams.http.v3.HttpProtocolOptions", http2),
+        },
+        "transport_socket": extension("envoy.transport_sockets.tls", "transport_sockets.tls.v3.UpstreamTlsContext", tls),
+    })
+}
+
+fn admin_cluster() -> Value {
+    let address = json!({"pipe": {"path": ADMIN_SOCKET}});
+    json!({"name": "admin", "connect_timeout": "1s", "load_assignment": one_endpoint("admin", address)})
+}
+
+fn probe_listener(families: &[Family]) -> Value {
+    let get = json!({"name": ":method", "string_match": {"exact": "GET"}});
+    let routes =
+        PROBE_PATHS.map(|path| json!({"match": {"path": path, "headers": [get]}, "route": {"cluster": "admin"}}));
+    let manager = extension(
+        "envoy.filters.network.http_connection_manager",
+        "filters.network.http_connection_manager.v3.HttpConnectionManager",
+        json!({
+            "stat_prefix": "probe",
+            "request_headers_timeout": "10s",
+            "common_http_protocol_options": {"idle_timeout": "120s"},
+            "route_config": {"virtual_hosts": [{"name": "probe", "domains": ["*"], "routes": routes}]},
+            "http_filters": [extension("envoy.filters.http.router", "filters.http.router.v3.Router", json!({}))],
+        }),
+    );
+    let mut addresses =
+        wildcard_addresses(families).map(|ip| json!({"socket_address": {"address": ip, "port_value": PROBE_PORT}}));
+    json!({
+        "name": "probe",
+        "address": addresses.next(),
+        "additional_addresses": addresses.map(|address| json!({"address": address})).collect::<Vec<_>>(),
+        // A full Envoy that failed its probes would push its load onto the others.
+        "ignore_global_conn_limit": true,
+        "bypass_overload_manager": true,
+        "filter_chains": [{"filters": [manager]}],
+    })
+}
+
+fn overload_manager(settings: &Bootstrap) -> Value {
+    const HEAP: &str = "envoy.resource_monitors.fixed_heap";
+    let connections = if settings.max_connections == 0 { u32::MAX } else { settings.max_connections };
+    let mut monitors = vec![extension(
+        "envoy.resource_monitors.global_downstream_max_connections",
+        "resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
+        json!({"max_active_downstream_connections": connections}),
+    )];
+    let mut actions = Vec::new();
+    if let Some(bytes) = settings.max_heap_bytes.filter(|bytes| *bytes > 0) {
+        let heap = json!({"max_heap_size_bytes": bytes});
+        monitors.push(extension(HEAP, "resource_monitors.fixed_heap.v3.FixedHeapConfig", heap));
+        for (action, share) in [("shrink_heap", 0.9), ("stop_accepting_connections", 0.95)] {
+            let trigger = json!({"name": HEAP, "threshold": {"value": share}});
+            actions.push(json!({"name": format!("envoy.overload_actions.{action}"), "triggers": [trigger]}));
+        }
+    }
+    json!({"refresh_interval": "0.25s", "resource_monitors": monitors, "actions": actions})
+}
+
+fn one_endpoint(cluster: &str, address: Value) -> Value {
+    json!({"cluster_name": cluster, "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address}}]}]})
+}
+
+fn extension(name: &str, message: &str, fields: Value) -> Value {
+    json!({"name": name, "typed_config": typed(message, fields)})
+}
+
+fn typed(message: &str, mut fields: Value) -> Value {
+    fields["@type"] = json!(format!("type.googleapis.com/envoy.extensions.{message}"));
+    fields
+}

@@ -1,0 +1,118 @@
+//! Which of a tenant's nodes a backend uses.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use fairlead_proto::{Backend, Digest, Family, Listener, NodePort, NodeSet};
+
+/// A tenant's admitted nodes, prepared once and shared by all its load balancers.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Nodes {
+    /// Ordered by zone.
+    nodes: Vec<Node>,
+    health_port: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Node {
+    zone: usize,
+    name: String,
+    hash: u64,
+    ips: Vec<IpAddr>,
+    ready: bool,
+}
+
+/// A node that can carry a backend's traffic.
+#[derive(Clone, Copy)]
+struct Candidate<'a> {
+    node: &'a Node,
+    ip: IpAddr,
+    weight: u32,
+}
+
+impl Nodes {
+    /// Prepares `set`.
+    pub fn new(set: &NodeSet) -> Self {
+        let mut sorted: Vec<_> = set.nodes.iter().collect();
+        sorted.sort_by_key(|node| (&node.zone, &node.name));
+        let zones = sorted.chunk_by(|a, b| a.zone == b.zone).enumerate();
+        let nodes = zones.flat_map(|(zone, members)| {
+            members.iter().map(move |node| Node {
+                zone,
+                name: node.name.clone(),
+                hash: hash(&node.name),
+                ips: node.ips().collect(),
+                ready: !node.not_ready,
+            })
+        });
+        Self { nodes: nodes.collect(), health_port: set.health_port }
+    }
+
+    pub(crate) fn health_port(&self) -> u32 {
+        self.health_port
+    }
+
+    /// The addresses at which Envoy reaches `target`, with their weights. `seed` picks the subset.
+    pub(crate) fn choose(&self, target: &NodePort, families: &[Family], size: u32, seed: u64) -> BTreeMap<IpAddr, u32> {
+        let mut candidates: Vec<_> = self.candidates(target, families).collect();
+        if candidates.iter().any(|candidate| candidate.node.ready) {
+            candidates.retain(|candidate| candidate.node.ready);
+        }
+        let size = size as usize;
+        if target.health_check_port == 0 && (1..candidates.len()).contains(&size) {
+            candidates = subset(candidates, size, seed);
+        }
+        // Two nodes may claim one address, which must be one endpoint.
+        let mut weights = BTreeMap::new();
+        for candidate in candidates {
+            *weights.entry(candidate.ip).or_default() += candidate.weight;
+        }
+        weights
+    }
+
+    fn candidates<'a>(&'a self, target: &'a NodePort, families: &'a [Family]) -> impl Iterator<Item = Candidate<'a>> {
+        self.nodes.iter().filter_map(move |node| {
+            let weight = match &target.placement {
+                Some(placement) => *placement.nodes.get(&node.name)?,
+                None => 1,
+            };
+            let mut usable = target.families().filter(|family| families.contains(family));
+            let ip = usable.find_map(|family| node.ips.iter().copied().find(|ip| Family::of(*ip) == family))?;
+            Some(Candidate { node, ip, weight })
+        })
+    }
+}
+
+/// Whether `listener` has at least one endpoint for Envoys that have `families`.
+pub fn reachable(listener: &Listener, nodes: &Nodes, families: &[Family]) -> bool {
+    let mut targets = listener.backends.iter().filter_map(Backend::node_port);
+    targets.any(|target| nodes.candidates(target, families).next().is_some())
+}
+
+/// A hash that is equal in every process and every release, so that replicas and upgrades keep the same subsets.
+pub(crate) fn hash(text: &str) -> u64 {
+    Digest::of(text).as_bytes()[..8].iter().fold(0, |hash, byte| hash << 8 | u64::from(*byte))
+}
+
+/// Rendezvous hashing within each zone: the best node of every zone, then the second best, and so on. A node that is
+/// not among the chosen can leave without changing them.
+fn subset(mut candidates: Vec<Candidate<'_>>, size: usize, seed: u64) -> Vec<Candidate<'_>> {
+    let score = |candidate: &Candidate| mix(candidate.node.hash ^ seed);
+    let mut ranked = Vec::new();
+    for mut zone in candidates.chunk_by_mut(|a, b| a.node.zone == b.node.zone) {
+        if zone.len() > size {
+            zone = zone.select_nth_unstable_by_key(size, score).0;
+        }
+        zone.sort_unstable_by_key(score);
+        ranked.extend(zone.iter().copied().enumerate());
+    }
+    ranked.sort_unstable_by_key(|(rank, candidate)| (*rank, score(candidate)));
+    ranked.into_iter().take(size).map(|(_, candidate)| candidate).collect()
+}
+
+/// The finaliser of SplitMix64: every bit of the input affects every bit of the output.
+fn mix(value: u64) -> u64 {
+    let value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let value = (value ^ (value >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    value ^ (value >> 31)
+}

@@ -1,0 +1,103 @@
+//! How a listener's nodes are chosen, judged and spoken to. It never depends on which nodes they are.
+
+use envoy_types::pb::envoy::config::cluster::v3::circuit_breakers::Thresholds;
+use envoy_types::pb::envoy::config::cluster::v3::cluster::{
+    ClusterDiscoveryType, CommonLbConfig, DiscoveryType, EdsClusterConfig, LbConfig, LbPolicy, MaglevLbConfig,
+};
+use envoy_types::pb::envoy::config::cluster::v3::{
+    CircuitBreakers, Cluster, OutlierDetection, UpstreamConnectionOptions,
+};
+use envoy_types::pb::envoy::config::core::v3::ProxyProtocolConfig;
+use envoy_types::pb::envoy::config::core::v3::proxy_protocol_config::Version;
+use envoy_types::pb::envoy::r#type::v3::Percent;
+use envoy_types::pb::google::protobuf::UInt64Value;
+use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
+
+use super::health::{self, Check};
+use super::wire::{flag, from_hub, number, seconds};
+use super::{Plan, socket};
+
+/// A prime. A quarter of Envoy's default, and still over a hundred slots for each of a hundred nodes.
+const MAGLEV_SLOTS: u64 = 16_381;
+
+pub fn cluster(plan: &Plan) -> Cluster {
+    let (policy, lb_config) = match plan.algorithm() {
+        Algorithm::RoundRobin => (LbPolicy::RoundRobin, None),
+        Algorithm::LeastConnections => (LbPolicy::LeastRequest, None),
+        Algorithm::Random => (LbPolicy::Random, None),
+        Algorithm::SourceHash => {
+            let table = MaglevLbConfig { table_size: Some(UInt64Value { value: MAGLEV_SLOTS }) };
+            (LbPolicy::Maglev, Some(LbConfig::MaglevLbConfig(table)))
+        }
+    };
+    let own_limit = Some(plan.listener.connection_limit).filter(|limit| *limit > 0);
+    let tenant_limit = plan.balancer.tenant_connection_limit.filter(|_| plan.is_udp());
+    let cluster = Cluster {
+        name: plan.name.to_string(),
+        alt_stat_name: plan.stat_prefix.clone(),
+        cluster_discovery_type: Some(ClusterDiscoveryType::Type(DiscoveryType::Eds.into())),
+        eds_cluster_config: Some(EdsClusterConfig { eds_config: from_hub(), ..Default::default() }),
+        lb_policy: policy.into(),
+        lb_config,
+        common_lb_config: Some(CommonLbConfig {
+            // The least that is not "never": health is ignored only when no node has it.
+            healthy_panic_threshold: Some(Percent { value: 1.0 }),
+            // Workers must hear of an ejection before the retry, not up to a second later.
+            update_merge_window: seconds(0),
+            ..Default::default()
+        }),
+        circuit_breakers: Some(circuit_breakers(own_limit.into_iter().chain(tenant_limit).min())),
+        health_checks: Check::of(plan).map(Check::for_cluster).into_iter().collect(),
+        ignore_health_on_host_removal: true,
+        connect_timeout: seconds(1),
+        ..Default::default()
+    };
+    if plan.is_udp() { cluster } else { for_tcp(plan, cluster) }
+}
+
+/// Limits connections to `limit`, and lifts Envoy's other limits, which would bind at 1,024 and at 3.
+pub fn circuit_breakers(limit: Option<u32>) -> CircuitBreakers {
+    let thresholds = Thresholds {
+        max_connections: number(limit.unwrap_or(u32::MAX)),
+        max_pending_requests: number(u32::MAX),
+        max_requests: number(u32::MAX),
+        max_retries: number(u32::MAX),
+        ..Default::default()
+    };
+    CircuitBreakers { thresholds: vec![thresholds], ..Default::default() }
+}
+
+fn for_tcp(plan: &Plan, cluster: Cluster) -> Cluster {
+    let version = plan.listener.upstream.as_ref().and_then(|upstream| match upstream.proxy_protocol() {
+        ProxyProtocol::Off => None,
+        ProxyProtocol::V1 => Some(Version::V1),
+        ProxyProtocol::V2 => Some(Version::V2),
+    });
+    let header = version.map(|version| ProxyProtocolConfig { version: version.into(), ..Default::default() });
+    let options = UpstreamConnectionOptions { tcp_keepalive: socket::keepalive(), ..Default::default() };
+    Cluster {
+        per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
+        upstream_connection_options: Some(options),
+        outlier_detection: Some(ejection()),
+        transport_socket_matches: header.iter().map(|_| health::plain_transport()).collect(),
+        transport_socket: header.map(socket::with_proxy_header),
+        ..cluster
+    }
+}
+
+/// A TCP retry does not avoid the node that just failed, and a hash picks it again. Ejecting it at its first failure
+/// is what sends the retry elsewhere. Ejecting all is harmless, since then all are used.
+fn ejection() -> OutlierDetection {
+    OutlierDetection {
+        split_external_local_origin_errors: true,
+        consecutive_local_origin_failure: number(1),
+        enforcing_local_origin_success_rate: number(0),
+        enforcing_success_rate: number(0),
+        max_ejection_percent: number(100),
+        always_eject_one_host: flag(true),
+        interval: seconds(2),
+        base_ejection_time: seconds(5),
+        max_ejection_time: seconds(30),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,104 @@
+//! A tenant's one budget of TCP connections.
+//!
+//! Envoy counts connections for a listener or a cluster, never for a group of them. So under a limit, every listener
+//! of the tenant sends to one cluster, whose circuit breaker is the budget. Its endpoint is a listener inside Envoy,
+//! which learns the client's address and the real cluster from a PROXY header.
+//!
+//! ```text
+//! listener ─▶ gate cluster (counts) ─▶ gate listener (in memory) ─▶ the listener's cluster ─▶ node
+//! ```
+
+use envoy_types::pb::envoy::config::cluster::v3::Cluster;
+use envoy_types::pb::envoy::config::core::v3::envoy_internal_address::AddressNameSpecifier;
+use envoy_types::pb::envoy::config::core::v3::proxy_protocol_config::Version;
+use envoy_types::pb::envoy::config::core::v3::proxy_protocol_pass_through_tl_vs::PassTlVsMatchType;
+use envoy_types::pb::envoy::config::core::v3::{
+    Address, EnvoyInternalAddress, ProxyProtocolConfig, ProxyProtocolPassThroughTlVs, TlvEntry, address,
+};
+use envoy_types::pb::envoy::config::endpoint::v3::lb_endpoint::HostIdentifier;
+use envoy_types::pb::envoy::config::endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints};
+use envoy_types::pb::envoy::config::listener::v3::listener::{InternalListenerConfig, ListenerSpecifier};
+use envoy_types::pb::envoy::config::listener::v3::{
+    Filter, FilterChain, Listener, ListenerFilter, filter, listener_filter,
+};
+use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::FilterStateValue;
+use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::filter_state_value::{Key, Value};
+use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::ProxyProtocol;
+use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::proxy_protocol::{KeyValuePair, Rule};
+use envoy_types::pb::envoy::extensions::filters::network::set_filter_state::v3::Config as SetFilterState;
+
+use super::cluster::circuit_breakers;
+use super::wire::{any, number, seconds, template};
+use super::{socket, tcp};
+
+/// The first of the types that the PROXY protocol leaves to applications.
+const CLUSTER_TLV: u32 = 0xE0;
+
+pub fn name(tenant: &str) -> String {
+    format!("{tenant}/gate")
+}
+
+/// What tells the gate to pass a connection on to `cluster`.
+pub fn destination(cluster: &str) -> TlvEntry {
+    TlvEntry { r#type: CLUSTER_TLV, value: cluster.into(), format_string: None }
+}
+
+pub fn cluster(name: &str, limit: u32) -> Cluster {
+    let inside = EnvoyInternalAddress {
+        address_name_specifier: Some(AddressNameSpecifier::ServerListenerName(name.into())),
+        ..Default::default()
+    };
+    let address = Some(Address { address: Some(address::Address::EnvoyInternalAddress(inside)) });
+    let host_identifier = Some(HostIdentifier::Endpoint(Endpoint { address, ..Default::default() }));
+    let lb_endpoints = vec![LbEndpoint { host_identifier, ..Default::default() }];
+    let endpoints = vec![LocalityLbEndpoints { lb_endpoints, ..Default::default() }];
+    let tlvs =
+        ProxyProtocolPassThroughTlVs { match_type: PassTlVsMatchType::Include.into(), tlv_type: vec![CLUSTER_TLV] };
+    let header =
+        ProxyProtocolConfig { version: Version::V2.into(), pass_through_tlvs: Some(tlvs), ..Default::default() };
+    Cluster {
+        name: name.into(),
+        load_assignment: Some(ClusterLoadAssignment { cluster_name: name.into(), endpoints, ..Default::default() }),
+        connect_timeout: seconds(1),
+        per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
+        circuit_breakers: Some(circuit_breakers(Some(limit))),
+        transport_socket: Some(socket::with_proxy_header(header)),
+        ..Default::default()
+    }
+}
+
+pub fn listener(name: &str) -> Listener {
+    let metadata = KeyValuePair { metadata_namespace: "fairlead".into(), key: "cluster".into(), ..Default::default() };
+    let rules = vec![Rule { tlv_type: CLUSTER_TLV, on_tlv_present: Some(metadata) }];
+    let read_header = ListenerFilter {
+        name: "envoy.filters.listener.proxy_protocol".into(),
+        config_type: Some(listener_filter::ConfigType::TypedConfig(any(&ProxyProtocol {
+            rules,
+            ..Default::default()
+        }))),
+        ..Default::default()
+    };
+    let cluster = FilterStateValue {
+        key: Some(Key::ObjectKey("envoy.tcp_proxy.cluster".into())),
+        value: Some(Value::FormatString(template("%DYNAMIC_METADATA(fairlead:cluster)%".into()))),
+        ..Default::default()
+    };
+    let pick_cluster = SetFilterState { on_new_connection: vec![cluster], ..Default::default() };
+    let filters = vec![
+        inline("envoy.filters.network.set_filter_state", &pick_cluster),
+        // No cluster has this name, so a connection that names none is closed.
+        inline("envoy.filters.network.tcp_proxy", &tcp::proxy(name, "none")),
+    ];
+    Listener {
+        name: name.into(),
+        listener_specifier: Some(ListenerSpecifier::InternalListener(InternalListenerConfig {})),
+        listener_filters: vec![read_header],
+        filter_chains: vec![FilterChain { filters, ..Default::default() }],
+        per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
+        ..Default::default()
+    }
+}
+
+fn inline(name: &str, config: &impl prost::Name) -> Filter {
+    Filter { name: name.into(), config_type: Some(filter::ConfigType::TypedConfig(any(config))) }
+}

@@ -1,0 +1,67 @@
+//! Addresses, and the settings of the sockets on both sides of Envoy.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use envoy_types::pb::envoy::config::core::v3::socket_address::{PortSpecifier, Protocol};
+use envoy_types::pb::envoy::config::core::v3::transport_socket::ConfigType;
+use envoy_types::pb::envoy::config::core::v3::{
+    Address, ProxyProtocolConfig, SocketAddress, TcpKeepalive, TransportSocket, address,
+};
+use envoy_types::pb::envoy::config::listener::v3::{AdditionalAddress, Listener};
+use envoy_types::pb::envoy::extensions::transport_sockets::proxy_protocol::v3::ProxyProtocolUpstreamTransport;
+use envoy_types::pb::envoy::extensions::transport_sockets::raw_buffer::v3::RawBuffer;
+use fairlead_proto::Family;
+
+use super::Plan;
+use super::wire::{any, number};
+
+/// What Envoy buffers for a slow reader before it stops reading from the other side.
+pub const BUFFER_BYTES: u32 = 128 * 1024;
+
+/// The address that stands for all of a family's, for each of `families`, in a fixed order.
+pub fn wildcard_addresses(families: &[Family]) -> impl Iterator<Item = IpAddr> {
+    let all = [IpAddr::from(Ipv4Addr::UNSPECIFIED), IpAddr::from(Ipv6Addr::UNSPECIFIED)];
+    all.into_iter().filter(|ip| families.contains(&Family::of(*ip)))
+}
+
+pub(super) fn address(ip: IpAddr, port: u32, protocol: Protocol) -> Address {
+    let socket = SocketAddress {
+        protocol: protocol.into(),
+        address: ip.to_string(),
+        port_specifier: Some(PortSpecifier::PortValue(port)),
+        ..Default::default()
+    };
+    Address { address: Some(address::Address::SocketAddress(socket)) }
+}
+
+/// A listener that only binds. Each family has its own socket, so IPv4 clients never appear as IPv6 ones.
+pub(super) fn bound(plan: &Plan, protocol: Protocol) -> Listener {
+    let mut addresses =
+        wildcard_addresses(plan.balancer.families).map(|ip| address(ip, plan.listener_port.into(), protocol));
+    Listener {
+        name: plan.name.to_string(),
+        stat_prefix: plan.stat_prefix.clone(),
+        address: addresses.next(),
+        additional_addresses: addresses.map(|a| AdditionalAddress { address: Some(a), ..Default::default() }).collect(),
+        ..Default::default()
+    }
+}
+
+/// Finds a vanished peer within two minutes, and keeps idle connections in the tables of NAT devices.
+pub(super) fn keepalive() -> Option<TcpKeepalive> {
+    Some(TcpKeepalive { keepalive_time: number(60), keepalive_interval: number(10), keepalive_probes: number(6) })
+}
+
+pub(super) fn plain() -> TransportSocket {
+    transport("envoy.transport_sockets.raw_buffer", &RawBuffer {})
+}
+
+pub(super) fn with_proxy_header(config: ProxyProtocolConfig) -> TransportSocket {
+    let wrapper =
+        ProxyProtocolUpstreamTransport { config: Some(config), transport_socket: Some(plain()), ..Default::default() };
+    transport("envoy.transport_sockets.upstream_proxy_protocol", &wrapper)
+}
+
+fn transport(name: &str, config: &impl prost::Name) -> TransportSocket {
+    TransportSocket { name: name.into(), config_type: Some(ConfigType::TypedConfig(any(config))) }
+}

@@ -1,0 +1,46 @@
+//! A UDP listener.
+
+use envoy_types::pb::envoy::config::core::v3::UdpSocketConfig;
+use envoy_types::pb::envoy::config::core::v3::socket_address::Protocol;
+use envoy_types::pb::envoy::config::listener::v3::listener_filter::ConfigType;
+use envoy_types::pb::envoy::config::listener::v3::{Listener, ListenerFilter, UdpListenerConfig};
+use envoy_types::pb::envoy::extensions::filters::udp::udp_proxy::v3::udp_proxy_config::hash_policy::PolicySpecifier;
+use envoy_types::pb::envoy::extensions::filters::udp::udp_proxy::v3::udp_proxy_config::{HashPolicy, RouteSpecifier};
+use envoy_types::pb::envoy::extensions::filters::udp::udp_proxy::v3::{Route, UdpProxyConfig};
+use envoy_types::pb::google::protobuf::UInt64Value;
+
+use super::wire::{any, flag, seconds};
+use super::{Plan, access_log, ranges, socket};
+
+const DEFAULT_IDLE_SECONDS: u32 = 60;
+
+/// The largest that UDP allows. Envoy's default drops whatever is over 1,500 bytes.
+const DATAGRAM_BYTES: u64 = 65_535;
+
+pub fn listener(plan: &Plan) -> Listener {
+    let sockets =
+        UdpSocketConfig { max_rx_datagram_size: Some(UInt64Value { value: DATAGRAM_BYTES }), prefer_gro: flag(false) };
+    let idle = plan.listener.idle_timeout_seconds;
+    let proxy = UdpProxyConfig {
+        stat_prefix: plan.stat_prefix.clone(),
+        route_specifier: Some(RouteSpecifier::Matcher(ranges::matcher(
+            plan,
+            &Route { cluster: plan.name.to_string() },
+        ))),
+        idle_timeout: seconds(if idle == 0 { DEFAULT_IDLE_SECONDS } else { idle }),
+        hash_policies: vec![HashPolicy { policy_specifier: Some(PolicySpecifier::SourceIp(true)) }],
+        upstream_socket_config: Some(sockets),
+        access_log: access_log::logs(plan),
+        ..Default::default()
+    };
+    let filter = ListenerFilter {
+        name: "envoy.filters.udp_listener.udp_proxy".into(),
+        config_type: Some(ConfigType::TypedConfig(any(&proxy))),
+        ..Default::default()
+    };
+    Listener {
+        listener_filters: vec![filter],
+        udp_listener_config: Some(UdpListenerConfig { downstream_socket_config: Some(sockets), ..Default::default() }),
+        ..socket::bound(plan, Protocol::Udp)
+    }
+}

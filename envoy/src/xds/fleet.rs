@@ -1,0 +1,178 @@
+//! One Proxy's resources, the streams that follow them, and what those streams report.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::{fmt, mem};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tonic::Status;
+
+use super::session::Session;
+use super::store::Store;
+use crate::Resource;
+
+/// One Proxy's resources and streams.
+#[derive(Default)]
+pub struct Fleet {
+    state: Mutex<State>,
+}
+
+/// Where one connected Envoy stands.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    /// Each current mark since whose setting this Envoy has been fully in sync once. A resource that it rejected does
+    /// not hold a mark back: see `rejected`.
+    pub marks: BTreeSet<String>,
+    /// Envoy's message for each group with a resource that it refused.
+    pub rejected: BTreeMap<String, String>,
+}
+
+#[derive(Default)]
+struct State {
+    store: Store,
+    marks: BTreeSet<String>,
+    /// In the order in which they opened.
+    streams: BTreeMap<u64, Stream>,
+    opened: u64,
+    reports: BTreeMap<String, Report>,
+    /// The reports have changed, and the hub has not been told.
+    unannounced: bool,
+}
+
+struct Stream {
+    session: Session,
+    node: Option<String>,
+    marks: BTreeSet<String>,
+    wake: Arc<Notify>,
+}
+
+impl Fleet {
+    /// Replaces the resources of `group`. None removes it. To move a resource between groups without a gap, set its
+    /// new group first.
+    pub fn set(&self, group: &str, resources: Vec<Resource>) {
+        let State { store, streams, .. } = &mut *self.state.lock();
+        let changed = store.set(group, resources);
+        if changed.is_empty() {
+            return;
+        }
+        for stream in streams.values_mut() {
+            for (kind, name) in &changed {
+                stream.session.changed(*kind, name, store);
+            }
+            stream.wake.notify_one();
+        }
+    }
+
+    /// Replaces the marks. Set a mark after the resources that it stands for, and look for it in the [`Report`]s.
+    pub fn set_marks(&self, marks: BTreeSet<String>) {
+        let state = &mut *self.state.lock();
+        if state.marks == marks {
+            return;
+        }
+        // At once, so that a mark that is removed and set again has to be earned again.
+        for report in state.reports.values_mut() {
+            state.unannounced |= !report.marks.is_subset(&marks);
+            report.marks.retain(|mark| marks.contains(mark));
+        }
+        for stream in state.streams.values_mut() {
+            stream.marks.retain(|mark| marks.contains(mark));
+            stream.wake.notify_one();
+        }
+        state.marks = marks;
+    }
+
+    /// The connected Envoys, by node id.
+    pub fn reports(&self) -> BTreeMap<String, Report> {
+        self.state.lock().reports.clone()
+    }
+
+    /// Ends the streams that are open now. Their Envoys keep their configuration, and must authenticate again.
+    pub fn close(&self) {
+        let state = &mut *self.state.lock();
+        state.unannounced |= !mem::take(&mut state.reports).is_empty();
+        for stream in mem::take(&mut state.streams).into_values() {
+            stream.wake.notify_one();
+        }
+    }
+
+    pub(super) fn attach(self: Arc<Self>) -> Attachment {
+        let wake = Arc::new(Notify::new());
+        let stream = Stream { session: Session::default(), node: None, marks: BTreeSet::new(), wake: wake.clone() };
+        let mut state = self.state.lock();
+        state.opened += 1;
+        let id = state.opened;
+        state.streams.insert(id, stream);
+        drop(state);
+        Attachment { fleet: self, id, wake }
+    }
+}
+
+impl fmt::Debug for Fleet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Fleet").finish_non_exhaustive()
+    }
+}
+
+impl State {
+    /// A reconnecting Envoy may have two streams for a while. The newer one speaks for it.
+    fn publish(&mut self, node: &str) {
+        let newest = self.streams.values().rev().find(|stream| stream.node.as_deref() == Some(node));
+        let report = newest.map(|one| Report { marks: one.marks.clone(), rejected: one.session.rejected(&self.store) });
+        if self.reports.get(node) != report.as_ref() {
+            self.unannounced = true;
+            match report {
+                Some(report) => self.reports.insert(node.to_owned(), report),
+                None => self.reports.remove(node),
+            };
+        }
+    }
+}
+
+/// A stream's hold on its place in a fleet.
+pub(super) struct Attachment {
+    fleet: Arc<Fleet>,
+    id: u64,
+    wake: Arc<Notify>,
+}
+
+impl Attachment {
+    /// Returns when the fleet has changed.
+    pub async fn woken(&self) {
+        self.wake.notified().await;
+    }
+
+    /// Makes the stream appear in the reports.
+    pub fn identify(&self, node: String) {
+        if let Some(stream) = self.fleet.state.lock().streams.get_mut(&self.id) {
+            stream.node = Some(node);
+        }
+    }
+
+    /// Runs `act` on the session, and brings the stream's report up to date. Fails once the fleet is closed.
+    pub fn with<T>(&self, act: impl FnOnce(&mut Session, &Store) -> T) -> Result<T, Status> {
+        let state = &mut *self.fleet.state.lock();
+        let closed = || Status::unavailable("the Proxy was deleted or its identity changed");
+        let stream = state.streams.get_mut(&self.id).ok_or_else(closed)?;
+        let result = act(&mut stream.session, &state.store);
+        if stream.marks.len() < state.marks.len() && stream.session.in_sync(&state.store) {
+            stream.marks.clone_from(&state.marks);
+        }
+        if let Some(node) = stream.node.clone() {
+            state.publish(&node);
+        }
+        Ok(result)
+    }
+
+    /// Whether the reports have changed since any stream last asked.
+    pub fn take_news(&self) -> bool {
+        mem::take(&mut self.fleet.state.lock().unannounced)
+    }
+
+    pub fn detach(&self) {
+        let state = &mut *self.fleet.state.lock();
+        if let Some(node) = state.streams.remove(&self.id).and_then(|stream| stream.node) {
+            state.publish(&node);
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The gRPC edge: one task for each stream, which moves messages between the network and its session.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_server::{
+    AggregatedDiscoveryService, AggregatedDiscoveryServiceServer,
+};
+use envoy_types::pb::envoy::service::discovery::v3::{
+    DeltaDiscoveryRequest, DeltaDiscoveryResponse, DiscoveryRequest, DiscoveryResponse,
+};
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::fleet::{Attachment, Fleet};
+use super::session::Session;
+
+/// A reconnecting Envoy lists every resource that it holds, at about 250 bytes each.
+const REQUEST_BYTES: usize = 32 << 20;
+/// How long a reconnected Envoy may take to ask for listeners before it counts as stuck.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// How long to wait for a first request, and for room to say why a stream ends.
+const DEADLINE: Duration = Duration::from_secs(30);
+const NODE_ID_CHARS: usize = 253;
+
+/// The hub's side of the server.
+#[tonic::async_trait]
+pub trait Fleets: Send + Sync + 'static {
+    /// Authenticates by the request's extensions and waits until the hub has caught up. Returns the Proxy, as
+    /// `namespace/name`, and its fleet. Until it returns the server sends nothing.
+    async fn open(&self, extensions: &http::Extensions) -> Result<(String, Arc<Fleet>), Status>;
+
+    /// Called when [`Fleet::reports`] has changed, with no lock held.
+    fn reports_changed(&self, proxy: &str);
+}
+
+/// The tonic service that [`ads_service`] makes.
+pub type AdsService = AggregatedDiscoveryServiceServer<Ads>;
+
+/// Serves each Envoy the fleet that `fleets` opens for it.
+pub fn ads_service(fleets: Arc<dyn Fleets>) -> AdsService {
+    AggregatedDiscoveryServiceServer::new(Ads { fleets }).max_decoding_message_size(REQUEST_BYTES)
+}
+
+pub struct Ads {
+    fleets: Arc<dyn Fleets>,
+}
+
+#[tonic::async_trait]
+impl AggregatedDiscoveryService for Ads {
+    type StreamAggregatedResourcesStream = tokio_stream::Empty<Result<DiscoveryResponse, Status>>;
+    type DeltaAggregatedResourcesStream = ReceiverStream<Result<DeltaDiscoveryResponse, Status>>;
+
+    async fn stream_aggregated_resources(
+        &self,
+        _: Request<Streaming<DiscoveryRequest>>,
+    ) -> Result<Response<Self::StreamAggregatedResourcesStream>, Status> {
+        Err(Status::unimplemented("the hub serves only delta xDS: set ads_config.api_type to DELTA_GRPC"))
+    }
+
+    async fn delta_aggregated_resources(
+        &self,
+        request: Request<Streaming<DeltaDiscoveryRequest>>,
+    ) -> Result<Response<Self::DeltaAggregatedResourcesStream>, Status> {
+        let (_, extensions, requests) = request.into_parts();
+        let (proxy, fleet) = self.fleets.open(&extensions).await?;
+        // With room for one, a response is built only when the network can take it.
+        let (responses, outgoing) = mpsc::channel(1);
+        let stream = Stream { fleets: self.fleets.clone(), proxy, attachment: fleet.attach(), responses };
+        tokio::spawn(stream.run(requests));
+        Ok(Response::new(ReceiverStream::new(outgoing)))
+    }
+}
+
+struct Stream {
+    fleets: Arc<dyn Fleets>,
+    proxy: String,
+    attachment: Attachment,
+    responses: mpsc::Sender<Result<DeltaDiscoveryResponse, Status>>,
+}
+
+impl Stream {
+    async fn run(self, requests: Streaming<DeltaDiscoveryRequest>) {
+        let outcome = self.serve(requests).await;
+        self.attachment.detach();
+        self.announce();
+        tracing::debug!(proxy = self.proxy, ?outcome, "an Envoy's stream ended");
+        if let Err(status) = outcome {
+            let _ = timeout(DEADLINE, self.responses.send(Err(status))).await;
+        }
+    }
+
+    async fn serve(&self, mut requests: Streaming<DeltaDiscoveryRequest>) -> Result<(), Status> {
+        let silent = |_| Status::deadline_exceeded("the stream opened, and no request followed");
+        let Some(first) = timeout(DEADLINE, requests.message()).await.map_err(silent)?? else { return Ok(()) };
+        let node = self.admit(&first)?;
+        self.attachment.identify(node.clone());
+        self.receive(&node, first)?;
+
+        let mut patience = pin!(sleep(PATIENCE));
+        let mut patient = true;
+        loop {
+            let has_response = self.attachment.with(|session, store| session.has_response(store))?;
+            self.announce();
+            tokio::select! {
+                // Requests first: they can only make a response smaller, or show that Envoy is not stuck.
+                biased;
+                request = requests.message() => match request? {
+                    Some(request) => self.receive(&node, request)?,
+                    None => return Ok(()),
+                },
+                Ok(room) = self.responses.reserve(), if has_response => {
+                    if let Some(response) = self.attachment.with(Session::respond)? {
+                        room.send(Ok(response));
+                    }
+                }
+                () = self.responses.closed() => return Ok(()),
+                () = self.attachment.woken() => {}
+                () = &mut patience, if patient => {
+                    patient = false;
+                    self.attachment.with(Session::unstick)?;
+                }
+            }
+        }
+    }
+
+    /// Returns the node's id. The certificate alone decides what is served; this check only explains a mix-up.
+    fn admit(&self, first: &DeltaDiscoveryRequest) -> Result<String, Status> {
+        let node = first.node.as_ref().filter(|node| !node.id.is_empty());
+        let node =
+            node.ok_or_else(|| Status::invalid_argument("the node has no id: start Envoy with --service-node"))?;
+        if node.cluster != self.proxy {
+            return Err(Status::permission_denied(format!(
+                "this Envoy asks for the Proxy {}, but its certificate is for the Proxy {}",
+                sanitised(&node.cluster),
+                self.proxy
+            )));
+        }
+        Ok(sanitised(&node.id))
+    }
+
+    fn receive(&self, node: &str, request: DeltaDiscoveryRequest) -> Result<(), Status> {
+        if let Some(objection) = &request.error_detail {
+            let message: String = objection.message.chars().take(1_000).collect();
+            tracing::warn!(proxy = self.proxy, node, objection = ?message, "Envoy rejected configuration");
+        }
+        self.attachment.with(|session, store| session.receive(&request, store))?
+    }
+
+    fn announce(&self) {
+        if self.attachment.take_news() {
+            self.fleets.reports_changed(&self.proxy);
+        }
+    }
+}
+
+/// A peer's text, made safe for logs and status.
+fn sanitised(text: &str) -> String {
+    let safe = |c: char| if c.is_ascii_alphanumeric() || matches!(c, '-' | '.' | '/') { c } else { '_' };
+    text.chars().take(NODE_ID_CHARS).map(safe).collect()
+}
