@@ -6,13 +6,14 @@ readonly cgroup_name=fairlead-lab
 has_unified_cgroups() { [[ -e /sys/fs/cgroup/cgroup.controllers ]]; }
 
 # Prints "MOUNT TYPE OPTIONS" for each hierarchy.
-cgroup_mounts() { findmnt --raw --noheadings --types cgroup,cgroup2 --output TARGET,FSTYPE,FS-OPTIONS | grep ^/sys/fs/cgroup; }
+cgroup_mounts() {
+  findmnt --raw --noheadings --types cgroup,cgroup2 --output TARGET,FSTYPE,FS-OPTIONS | grep ^/sys/fs/cgroup
+}
 
 delegate_controllers() {
   local controller
   for controller in $(<"$1/cgroup.controllers"); do
-    # The kernel refuses some, such as cpu while real-time processes run. Pods start without them.
-    echo "+$controller" >"$1/cgroup.subtree_control" || true
+    echo "+$controller" >"$1/cgroup.subtree_control"
   done
 }
 
@@ -20,6 +21,8 @@ delegate_controllers() {
 join_node_cgroup() {
   local node=$1 mount controllers path folder
   if has_unified_cgroups; then
+    # Pods need these. systemd turns one on only while a unit uses it, so every container runtime does this.
+    echo "+cpu +memory +pids" >/sys/fs/cgroup/cgroup.subtree_control
     # A cgroup with processes cannot pass controllers on, so this one cannot be under the caller's.
     mkdir -p "/sys/fs/cgroup/$cgroup_name/$node"
     delegate_controllers "/sys/fs/cgroup/$cgroup_name"

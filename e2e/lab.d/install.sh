@@ -47,7 +47,7 @@ agentService:
   type: NodePort
   nodePort: $(plan agent-port)
 END
-  kube hub wait crd --all --for condition=Established --timeout 60s >/dev/null
+  await "the CRDs" kube hub wait crd --all --for condition=Established --timeout 10s
   # The hub starts first: one that finds Tenants and no CA takes that for a failed restore.
   await_rollout hub fairlead-hub
   kube hub apply --filename - >/dev/null <<END

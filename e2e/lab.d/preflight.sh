@@ -18,6 +18,9 @@ check_system() {
     command -v "$program" >/dev/null || die "$program is missing: sudo apt-get install util-linux"
   done
   [[ -e /proc/net/if_inet6 ]] || die "the kernel has IPv6 turned off, and the lab is dual-stack"
+  if has_unified_cgroups && [[ $(grep -owE 'cpu|memory|pids' /sys/fs/cgroup/cgroup.controllers | wc -l) != 3 ]]; then
+    die "pods need the cpu, memory and pids cgroup controllers, and the kernel has not enabled them all"
+  fi
   ((EUID == 0)) || say "namespaces need root, so sudo may ask for your password"
   (become root unshare --pid --mount --net --cgroup --fork true) ||
     die "cannot make namespaces: the lab needs a real machine or a VM, not an unprivileged container"
