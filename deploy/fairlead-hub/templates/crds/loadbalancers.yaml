@@ -1,0 +1,364 @@
+# Generated from hub/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false
+    helm.sh/resource-policy: keep
+  name: loadbalancers.fairlead.dev
+spec:
+  group: fairlead.dev
+  names:
+    categories:
+    - fairlead
+    kind: LoadBalancer
+    plural: loadbalancers
+    shortNames:
+    - lb
+    singular: loadbalancer
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.summary.origin
+      name: Origin
+      type: string
+    - jsonPath: .status.summary.addresses
+      name: Address
+      type: string
+    - jsonPath: .status.summary.ports
+      name: Ports
+      type: string
+    - jsonPath: .status.proxy
+      name: Proxy
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A load balancer that a tenant has asked for. The hub writes it; edit its origin
+          instead.
+        properties:
+          spec:
+            default: {}
+            description: A set of listeners behind one address for each IP family.
+            properties:
+              addressing:
+                description: What address it asks for.
+                properties:
+                  families:
+                    description: The families wanted, the preferred one first.
+                    items:
+                      enum:
+                      - IPv4
+                      - IPv6
+                      type: string
+                    type: array
+                  requested:
+                    description: Particular addresses, at most one for each of the families.
+                    items:
+                      type: string
+                    type: array
+                  requireAllFamilies:
+                    description: Whether it is an error to get only some of the families.
+                    type: boolean
+                  shareKey:
+                    description: Load balancers of one tenant with the same key share their addresses.
+                    type: string
+                type: object
+              affinitySeconds:
+                description: "For how many seconds a client keeps to one backend. Zero: no affinity."
+                maximum: 4294967295.0
+                minimum: 0.0
+                type: integer
+              annotations:
+                additionalProperties:
+                  type: string
+                description: >-
+                  The origin's annotations. The Tenant's policy says which of them reach the
+                  front Service.
+                type: object
+                x-kubernetes-map-type: atomic
+              listeners:
+                description: The ports that it serves.
+                items:
+                  description: One port of a load balancer.
+                  properties:
+                    accessLog:
+                      description: Whether Envoy logs each connection.
+                      type: boolean
+                    backends:
+                      description: Where its traffic goes. With none, connections are closed.
+                      items:
+                        description: One destination of a listener.
+                        properties:
+                          nodePort:
+                            description: A NodePort of the tenant's own nodes.
+                            properties:
+                              families:
+                                description: The families in which it answers, the preferred one first.
+                                items:
+                                  enum:
+                                  - IPv4
+                                  - IPv6
+                                  type: string
+                                type: array
+                              healthCheckPort:
+                                description: "The port on which each node says over HTTP whether it holds a ready pod. Zero: there is none. When it is set, every node of the placement is used, since no other node reaches its pods."
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
+                              placement:
+                                description: "The nodes to use. Absent: all of them, equally."
+                                properties:
+                                  nodes:
+                                    additionalProperties:
+                                      maximum: 4294967295.0
+                                      minimum: 0.0
+                                      type: integer
+                                    description: The weight of each node, from 1, by its name.
+                                    type: object
+                                    x-kubernetes-map-type: atomic
+                                type: object
+                              port:
+                                description: The port.
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
+                            type: object
+                          priority:
+                            description: >-
+                              A backend gets traffic only while those with a lower number are down. The
+                              numbers start at 0 and have no gaps.
+                            maximum: 4294967295.0
+                            minimum: 0.0
+                            type: integer
+                          weight:
+                            description: Its share of the traffic among the backends of its priority, from 1.
+                            maximum: 4294967295.0
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                      type: array
+                    connectionLimit:
+                      description: "The most connections or UDP sessions that each Envoy holds on this port. Zero: no limit of its own."
+                      maximum: 4294967295.0
+                      minimum: 0.0
+                      type: integer
+                    idleTimeoutSeconds:
+                      description: "After how many seconds of silence a connection or UDP session ends. Zero: never for TCP, 60 for UDP."
+                      maximum: 4294967295.0
+                      minimum: 0.0
+                      type: integer
+                    port:
+                      description: The port that clients dial.
+                      maximum: 4294967295.0
+                      minimum: 0.0
+                      type: integer
+                    protocol:
+                      description: Its protocol.
+                      enum:
+                      - TCP
+                      - UDP
+                      type: string
+                    upstream:
+                      description: How the backends are chosen, checked and spoken to.
+                      properties:
+                        algorithm:
+                          description: How a node is chosen. Client affinity overrides it with SourceHash.
+                          enum:
+                          - RoundRobin
+                          - LeastConnections
+                          - Random
+                          - SourceHash
+                          type: string
+                        healthCheck:
+                          description: An active check of the NodePort itself. TCP only.
+                          properties:
+                            httpPath:
+                              description: "The path that must answer a GET with a status from 200 to 399. Empty: the port must accept a connection."
+                              type: string
+                            intervalSeconds:
+                              description: "Seconds between checks. Zero: 5."
+                              maximum: 4294967295.0
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                        proxyProtocol:
+                          description: The header that tells the backend the client's address. TCP only.
+                          enum:
+                          - "Off"
+                          - V1
+                          - V2
+                          type: string
+                      type: object
+                  type: object
+                type: array
+              origin:
+                description: The tenant's object that this load balancer was made from.
+                properties:
+                  kind:
+                    description: Its kind, such as Service.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                  uid:
+                    description: Its UID, which tells it from an earlier object of the same name.
+                    type: string
+                type: object
+              sourceRanges:
+                description: "Who may connect. Absent: everyone."
+                properties:
+                  cidrs:
+                    description: Networks in CIDR notation. An empty list admits nobody.
+                    items:
+                      type: string
+                    type: array
+                type: object
+            type: object
+          status:
+            description: What a load balancer has been given, and how it is doing.
+            properties:
+              addresses:
+                description: Its IP addresses or hostnames.
+                items:
+                  type: string
+                type: array
+              addressesPending:
+                description: Whether the hub is still working out the addresses.
+                type: boolean
+              conditions:
+                default: []
+                description: "Accepted: whether the Tenant's policy admits it; if not, it is not served. Ready: whether it carries traffic."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              frontService:
+                description: Its front Service, in this namespace.
+                type: string
+              ports:
+                description: The path of each port.
+                items:
+                  description: The path of one port.
+                  properties:
+                    listenerPort:
+                      description: The port that Envoy listens on.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    nodePorts:
+                      description: The tenant's NodePorts that Envoy sends to.
+                      items:
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      type: array
+                    port:
+                      description: The port that clients dial.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    protocol:
+                      description: TCP or UDP.
+                      type: string
+                  required:
+                  - port
+                  - protocol
+                  type: object
+                type: array
+              proxy:
+                description: The Proxy that carries it, as namespace and name.
+                type: string
+              sourceRangesAtFront:
+                description: >-
+                  Whether the front Service alone enforces the source ranges, because Envoy does
+                  not see clients' addresses.
+                type: boolean
+              summary:
+                description: The above on one line each, for kubectl's columns.
+                properties:
+                  addresses:
+                    description: Its addresses.
+                    type: string
+                  origin:
+                    description: Its origin.
+                    type: string
+                  ports:
+                    description: Its ports.
+                    type: string
+                required:
+                - addresses
+                - origin
+                - ports
+                type: object
+            type: object
+        required: []
+        title: LoadBalancer
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

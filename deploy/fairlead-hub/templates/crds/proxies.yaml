@@ -1,0 +1,338 @@
+# Generated from hub/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false
+    helm.sh/resource-policy: keep
+  name: proxies.fairlead.dev
+spec:
+  group: fairlead.dev
+  names:
+    categories:
+    - fairlead
+    kind: Proxy
+    plural: proxies
+    singular: proxy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.workload
+      name: Workload
+      type: string
+    - jsonPath: .status.pods
+      name: Pods
+      type: string
+    - jsonPath: .status.tenants
+      name: Tenants
+      type: integer
+    - jsonPath: .status.listenerPorts.used
+      name: Ports
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: "A fleet of Envoys: one tenant's in that tenant's namespace, or a shared one in the hub's."
+        properties:
+          spec:
+            default: {}
+            description: The size, place and settings of a fleet. Every field is optional.
+            properties:
+              drainSeconds:
+                description: "How long open connections last once their Envoy or their port goes away. Default: 60."
+                maximum: 86400.0
+                minimum: 1.0
+                type: integer
+              image:
+                description: "The Envoy image. Default: the one in the hub's chart."
+                type: string
+              imagePullSecrets:
+                description: Secrets in this Proxy's namespace to pull the image with.
+                items:
+                  description: >-
+                    LocalObjectReference contains enough information to let you locate the
+                    referenced object inside the same namespace.
+                  properties:
+                    name:
+                      description: "Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              listenerPorts:
+                description: "The ports that listeners get inside the pods. A port that is removed from here stays with the listener that has it. Default: 10000 to 32767, which is all that is clear of Envoy's own ports and the kernel's ephemeral ones."
+                properties:
+                  first:
+                    description: The lowest.
+                    maximum: 32767.0
+                    minimum: 10000.0
+                    type: integer
+                  last:
+                    description: The highest.
+                    maximum: 32767.0
+                    minimum: 10000.0
+                    type: integer
+                required:
+                - first
+                - last
+                type: object
+                x-kubernetes-validations:
+                - message: first must not be above last
+                  rule: self.first <= self.last
+              maxConnections:
+                description: "The most client connections that each Envoy accepts. Default: 100000."
+                maximum: 4294967295
+                minimum: 1.0
+                type: integer
+              maxHeapMiB:
+                description: "The heap size, in MiB, near which an Envoy stops accepting connections. Default: 80% of its memory limit."
+                maximum: 4294967295
+                minimum: 32.0
+                type: integer
+              nodeSelector:
+                additionalProperties:
+                  type: string
+                description: The labels of the nodes that the pods may run on.
+                type: object
+              preserveClientAddress:
+                description: "Whether Envoy sees each client's own address (`externalTrafficPolicy: Local` on front Services). Without it any management node takes traffic, but source ranges hold only for clients outside that cluster. Default: true."
+                type: boolean
+              priorityClassName:
+                description: The pods' priority class.
+                type: string
+              providerNodePorts:
+                description: "Whether front Services take NodePorts of the management cluster, which some providers need. Default: false."
+                type: boolean
+              replicas:
+                description: "The pods of a Deployment. Default: 2."
+                maximum: 1000.0
+                minimum: 1.0
+                type: integer
+              resources:
+                description: "Each Envoy's resources. Default: requests of 50m CPU and 96Mi memory, and no limit."
+                properties:
+                  claims:
+                    description: >-
+                      Claims lists the names of resources, defined in spec.resourceClaims, that are
+                      used by this container. This is an alpha field and requires enabling the
+                      DynamicResourceAllocation feature gate. This field is immutable. It can only be set for
+                      containers.
+                    items:
+                      description: ResourceClaim references one entry in PodSpec.ResourceClaims.
+                      properties:
+                        name:
+                          description: >-
+                            Name must match the name of one entry in pod.spec.resourceClaims of the Pod
+                            where this field is used. It makes that resource available inside a container.
+                          type: string
+                        request:
+                          description: >-
+                            Request is the name chosen for a request in the referenced claim. If empty,
+                            everything from the claim is made available, otherwise only the result of this
+                            request.
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  limits:
+                    additionalProperties:
+                      description: "Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors. The serialization format is: ``` <quantity> ::= <signedNumber><suffix> (Note that <suffix> may be empty, from the \"\" case in <decimalSI>.) <digit> ::= 0 | 1 | ... | 9 <digits> ::= <digit> | <digit><digits> <number> ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign> ::= \"+\" | \"-\" <signedNumber> ::= <number> | <sign><number> <suffix> ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI> ::= Ki | Mi | Gi | Ti | Pi | Ei (International System of units; See: http://physics.nist.gov/cuu/Units/binary.html) <decimalSI> ::= m | \"\" | k | M | G | T | P | E (Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.) <decimalExponent> ::= \"e\" <signedNumber> | \"E\" <signedNumber> ``` No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities. When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized. Before serializing, Quantity will be put in \"canonical form\". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that: - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible. The sign will be omitted unless the number is negative. Examples: - 1.5 will be serialized as \"1500m\" - 1.5Gi will be serialized as \"1536Mi\" Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise. Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.) This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation."
+                      x-kubernetes-int-or-string: true
+                    description: "Limits describes the maximum amount of compute resources allowed. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    type: object
+                  requests:
+                    additionalProperties:
+                      description: "Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors. The serialization format is: ``` <quantity> ::= <signedNumber><suffix> (Note that <suffix> may be empty, from the \"\" case in <decimalSI>.) <digit> ::= 0 | 1 | ... | 9 <digits> ::= <digit> | <digit><digits> <number> ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign> ::= \"+\" | \"-\" <signedNumber> ::= <number> | <sign><number> <suffix> ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI> ::= Ki | Mi | Gi | Ti | Pi | Ei (International System of units; See: http://physics.nist.gov/cuu/Units/binary.html) <decimalSI> ::= m | \"\" | k | M | G | T | P | E (Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.) <decimalExponent> ::= \"e\" <signedNumber> | \"E\" <signedNumber> ``` No matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities. When a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized. Before serializing, Quantity will be put in \"canonical form\". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that: - No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible. The sign will be omitted unless the number is negative. Examples: - 1.5 will be serialized as \"1500m\" - 1.5Gi will be serialized as \"1536Mi\" Note that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise. Non-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.) This format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation."
+                      x-kubernetes-int-or-string: true
+                    description: "Requests describes the minimum amount of compute resources required. If Requests is omitted for a container, it defaults to Limits if that is explicitly specified, otherwise to an implementation-defined value. Requests cannot exceed Limits. More info: https://kubernetes.io/docs/concepts/configuration/manage-resources-containers/"
+                    type: object
+                type: object
+              tolerations:
+                description: The pods' tolerations.
+                items:
+                  description: >-
+                    The pod this Toleration is attached to tolerates any taint that matches the
+                    triple <key,value,effect> using the matching operator <operator>.
+                  properties:
+                    effect:
+                      description: >-
+                        Effect indicates the taint effect to match. Empty means match all taint
+                        effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                      type: string
+                    key:
+                      description: >-
+                        Key is the taint key that the toleration applies to. Empty means match all
+                        taint keys. If the key is empty, operator must be Exists; this combination means to
+                        match all values and all keys.
+                      type: string
+                    operator:
+                      description: >-
+                        Operator represents a key's relationship to the value. Valid operators are
+                        Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
+                        that a pod can tolerate all taints of a particular category.
+                      type: string
+                    tolerationSeconds:
+                      description: >-
+                        TolerationSeconds represents the period of time the toleration (which must be
+                        of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
+                        default, it is not set, which means tolerate the taint forever (do not evict). Zero
+                        and negative values will be treated as 0 (evict immediately) by the system.
+                      format: int64
+                      type: integer
+                    value:
+                      description: >-
+                        Value is the taint value the toleration matches to. If the operator is Exists,
+                        the value should be empty, otherwise just a regular string.
+                      type: string
+                  type: object
+                type: array
+              workers:
+                description: "Each Envoy's worker threads. Default: 2."
+                maximum: 256.0
+                minimum: 1.0
+                type: integer
+              workload:
+                description: "Deployment or DaemonSet. Default: a DaemonSet on the pool's nodes if the fleet serves pool addresses and preserves client addresses, since a node without a pod would drop traffic; otherwise a Deployment."
+                enum:
+                - Deployment
+                - DaemonSet
+                type: string
+            type: object
+          status:
+            description: How a fleet is doing.
+            properties:
+              conditions:
+                default: []
+                description: "Ready: whether the fleet is as its spec asks."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              envoys:
+                additionalProperties:
+                  items:
+                    description: What one Envoy has said.
+                    properties:
+                      arrived:
+                        description: The tenants that are moving to this Proxy and that it already serves.
+                        items:
+                          type: string
+                        type: array
+                      pod:
+                        description: Its pod.
+                        type: string
+                      rejected:
+                        additionalProperties:
+                          type: string
+                        description: Its reason for each LoadBalancer that it rejected, by namespace and name.
+                        type: object
+                    required:
+                    - pod
+                    type: object
+                  type: array
+                description: >-
+                  The connected Envoys, by the hub process that serves them and writes their
+                  entry.
+                type: object
+              listenerPorts:
+                description: Its listener ports.
+                properties:
+                  free:
+                    description: How many are not, up to 4294967295.
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  used:
+                    description: How many are held.
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                required:
+                - free
+                - used
+                type: object
+              pods:
+                description: Its ready and its wanted pods, such as `2/2`.
+                type: string
+              tenants:
+                description: How many tenants use it.
+                maximum: 4294967295
+                minimum: 0.0
+                type: integer
+              workload:
+                description: Deployment or DaemonSet.
+                enum:
+                - Deployment
+                - DaemonSet
+                type: string
+            type: object
+        required: []
+        title: Proxy
+        type: object
+        x-kubernetes-validations:
+        - message: a Proxy's name has at most 63 lower-case letters, digits and '-'
+          rule: self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}

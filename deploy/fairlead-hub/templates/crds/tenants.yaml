@@ -1,0 +1,361 @@
+# Generated from hub/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false
+    helm.sh/resource-policy: keep
+  name: tenants.fairlead.dev
+spec:
+  group: fairlead.dev
+  names:
+    categories:
+    - fairlead
+    kind: Tenant
+    plural: tenants
+    singular: tenant
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Connected")].status
+      name: Connected
+      type: string
+    - jsonPath: .status.applied.topology
+      name: Topology
+      type: string
+    - jsonPath: .status.applied.proxy
+      name: Proxy
+      priority: 1
+      type: string
+    - jsonPath: .status.nodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.loadBalancers
+      name: LoadBalancers
+      type: integer
+    - jsonPath: .status.agent.version
+      name: Agent
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A cluster whose agent may ask for load balancers.
+        properties:
+          spec:
+            default: {}
+            description: Where a tenant's objects live, and what it may do. Every field is optional.
+            properties:
+              addressPool:
+                description: "The AddressPool for new load balancers. Absent or empty: the management cluster's own provider."
+                type: string
+              annotations:
+                description: The annotations of its front Services.
+                properties:
+                  add:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for every front Service. They win over the tenant's.
+                    type: object
+                  allow:
+                    description: "The keys that pass from the tenant's Service. One that ends in `*` is a prefix. Default: none."
+                    items:
+                      type: string
+                    type: array
+                type: object
+              backendCIDRs:
+                description: "The networks that the tenant's nodes must be in. They are closed to any other tenant whose own backendCIDRs are absent or wider. Absent or empty: any address that is neither the management cluster's nor another tenant's."
+                items:
+                  format: cidr
+                  type: string
+                maxItems: 256
+                type: array
+              limits:
+                description: How much the tenant may have. Over a limit, the oldest objects keep their place.
+                properties:
+                  connections:
+                    description: >-
+                      Open TCP connections in each Envoy, over all load balancers; also the UDP
+                      sessions of each port.
+                    maximum: 4294967295
+                    minimum: 1.0
+                    type: integer
+                  loadBalancers:
+                    description: Load balancers.
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  nodes:
+                    description: Nodes.
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  ports:
+                    description: Ports, over all load balancers.
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                type: object
+              loadBalancerClass:
+                description: >-
+                  The class of new front Services that use no pool. Setting it on a Tenant
+                  overrides a default pool.
+                type: string
+              namespace:
+                description: "The namespace that the hub creates for this tenant. It cannot change once created. Default: `tenant-NAME`."
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              nodeSubset:
+                description: "How many of the tenant's nodes each load balancer uses. Zero: all. Default: 16."
+                maximum: 4294967295
+                minimum: 0.0
+                type: integer
+              paused:
+                description: "Freezes the tenant's configuration: changes by its agent and to this spec wait. Traffic keeps flowing."
+                type: boolean
+              proxy:
+                description: "The Proxy that carries its traffic: in its own namespace for PerTenant (default: `default`), in the hub's for Global (default: `shared`). The hub creates those two; any other is the operator's to create."
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              suspended:
+                description: Stops the tenant's traffic. Its addresses stay reserved.
+                type: boolean
+              topology:
+                description: >-
+                  Whether the tenant has Envoys of its own (PerTenant, the default) or uses
+                  shared ones (Global).
+                enum:
+                - PerTenant
+                - Global
+                type: string
+            type: object
+          status:
+            description: How a tenant is doing.
+            properties:
+              agent:
+                description: Its agent's latest connection.
+                properties:
+                  cluster:
+                    description: The UID of the tenant cluster's `kube-system` namespace.
+                    type: string
+                  epoch:
+                    description: >-
+                      Rises with each connection, also across a restore. Only the connection with the
+                      latest epoch may write.
+                    format: int64
+                    type: integer
+                  phase:
+                    description: "How far the connection has come: Syncing, Synced, then Lost, or Closed if the agent said goodbye."
+                    enum:
+                    - Syncing
+                    - Synced
+                    - Lost
+                    - Closed
+                    type: string
+                  process:
+                    description: The agent process.
+                    type: string
+                  replica:
+                    description: The hub process that holds it.
+                    type: string
+                  since:
+                    description: When it entered that phase.
+                    format: date-time
+                    type: string
+                  version:
+                    description: The agent's release.
+                    type: string
+                required:
+                - cluster
+                - epoch
+                - phase
+                - process
+                - replica
+                - since
+                - version
+                type: object
+              applied:
+                description: >-
+                  The policy in force, with defaults filled in. It stands still while the tenant
+                  is paused.
+                properties:
+                  addressPool:
+                    description: "The AddressPool for new load balancers. Absent or empty: the management cluster's own provider."
+                    type: string
+                  annotations:
+                    description: The annotations of its front Services.
+                    properties:
+                      add:
+                        additionalProperties:
+                          type: string
+                        description: Annotations for every front Service. They win over the tenant's.
+                        type: object
+                      allow:
+                        description: "The keys that pass from the tenant's Service. One that ends in `*` is a prefix. Default: none."
+                        items:
+                          type: string
+                        type: array
+                    type: object
+                  backendCIDRs:
+                    description: "The networks that the tenant's nodes must be in. They are closed to any other tenant whose own backendCIDRs are absent or wider. Absent or empty: any address that is neither the management cluster's nor another tenant's."
+                    items:
+                      format: cidr
+                      type: string
+                    maxItems: 256
+                    type: array
+                  limits:
+                    description: How much the tenant may have. Over a limit, the oldest objects keep their place.
+                    properties:
+                      connections:
+                        description: >-
+                          Open TCP connections in each Envoy, over all load balancers; also the UDP
+                          sessions of each port.
+                        maximum: 4294967295
+                        minimum: 1.0
+                        type: integer
+                      loadBalancers:
+                        description: Load balancers.
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      nodes:
+                        description: Nodes.
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      ports:
+                        description: Ports, over all load balancers.
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                    type: object
+                  loadBalancerClass:
+                    description: >-
+                      The class of new front Services that use no pool. Setting it on a Tenant
+                      overrides a default pool.
+                    type: string
+                  nodeSubset:
+                    description: "How many of the tenant's nodes each load balancer uses. Zero: all. Default: 16."
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  proxy:
+                    description: "The Proxy that carries its traffic: in its own namespace for PerTenant (default: `default`), in the hub's for Global (default: `shared`). The hub creates those two; any other is the operator's to create."
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  suspended:
+                    description: Whether its traffic is stopped.
+                    type: boolean
+                  topology:
+                    description: >-
+                      Whether the tenant has Envoys of its own (PerTenant, the default) or uses
+                      shared ones (Global).
+                    enum:
+                    - PerTenant
+                    - Global
+                    type: string
+                type: object
+              conditions:
+                default: []
+                description: "Connected: whether its agent is. Ready: whether it is connected and nothing stands in its way."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              loadBalancers:
+                description: How many load balancers it has.
+                maximum: 4294967295
+                minimum: 0.0
+                type: integer
+              namespace:
+                description: The namespace that the hub has created for it.
+                type: string
+              nodes:
+                description: How many of its nodes may get traffic.
+                maximum: 4294967295
+                minimum: 0.0
+                type: integer
+              restoredAt:
+                description: >-
+                  When the hub found this Tenant restored from a backup. Set until its agent has
+                  reported, for five minutes at most; no new pool address is given out meanwhile.
+                format: date-time
+                type: string
+            type: object
+        required: []
+        title: Tenant
+        type: object
+        x-kubernetes-validations:
+        - message: >-
+            a Tenant's name has at most 56 lower-case letters, digits and '-', and 'hub' is
+            reserved
+          rule: >-
+            self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,54}[a-z0-9])?$') &&
+            self.metadata.name != 'hub'
+        - message: spec.namespace cannot change once the hub has created the namespace
+          rule: "!has(oldSelf.status) || !has(oldSelf.status.__namespace__) || oldSelf.status.__namespace__ == (has(self.spec.__namespace__) ? self.spec.__namespace__ : 'tenant-' + self.metadata.name)"
+    served: true
+    storage: true
+    subresources:
+      status: {}

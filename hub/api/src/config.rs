@@ -1,0 +1,74 @@
+//! HubConfig: the defaults for Tenants and Proxies.
+
+use jiff::SignedDuration;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ProxySpec, TenantPolicy};
+
+/// Settings for the whole hub.
+#[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "fairlead.dev", version = "v1alpha1", kind = "HubConfig", status = "HubConfigStatus")]
+#[kube(doc = "The hub's settings, and its defaults for Tenants and Proxies. There is one, named default.")]
+#[serde(rename_all = "camelCase")]
+pub struct HubConfigSpec {
+    /// The value of each field that a Tenant leaves out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<TenantPolicy>,
+    /// The value of each field that a Proxy leaves out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<ProxySpec>,
+    /// How long tokens and certificates last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lifetimes: Option<Lifetimes>,
+    /// Freezes the configuration of every tenant and Proxy. Traffic keeps flowing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
+}
+
+/// How long tokens and certificates last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Lifetimes {
+    /// How long a new join token works. Default: one day.
+    #[schemars(range(min = 1))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub join_token_seconds: Option<u32>,
+    /// How long a certificate of an agent, an Envoy or the hub lasts. Each is renewed half way. Default: one day.
+    #[schemars(range(min = 10))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_seconds: Option<u32>,
+    /// How long after its certificate has expired an agent may still renew it. Default: 30 days.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renewal_grace_seconds: Option<u32>,
+}
+
+const DAY: u32 = 86_400;
+
+impl Lifetimes {
+    /// How long a new join token works.
+    pub fn join_token(&self) -> SignedDuration {
+        SignedDuration::from_secs(self.join_token_seconds.unwrap_or(DAY).into())
+    }
+
+    /// How long a new certificate lasts.
+    pub fn certificate(&self) -> SignedDuration {
+        SignedDuration::from_secs(self.certificate_seconds.unwrap_or(DAY).into())
+    }
+
+    /// How long an expired certificate of an agent may be renewed.
+    pub fn renewal_grace(&self) -> SignedDuration {
+        SignedDuration::from_secs(self.renewal_grace_seconds.unwrap_or(30 * DAY).into())
+    }
+}
+
+/// What the hub makes of its settings.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct HubConfigStatus {
+    /// Ready: whether the settings are in force.
+    #[serde(default)]
+    #[schemars(schema_with = "crate::schema::conditions")]
+    pub conditions: Vec<Condition>,
+}

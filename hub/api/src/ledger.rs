@@ -1,0 +1,35 @@
+//! Ledger: who holds which listener port or address.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The claims on 64 neighbouring ports or addresses. Whoever wants one of them must write this object, so no two get
+/// the same. They are in the spec because a restore from backup drops status.
+#[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "fairlead.dev", version = "v1alpha1", kind = "Ledger", namespaced)]
+#[kube(doc = "One page of the hub's allocations. Back these up, and do not edit them.")]
+pub struct LedgerSpec {
+    /// The Proxy in this namespace whose listener ports these are. Absent: they are pool addresses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<String>,
+    /// The ports or addresses that are held, or once were.
+    pub claims: Vec<Claim>,
+}
+
+/// One port or address.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    /// The port or address.
+    pub value: String,
+    /// Who holds it, or held it last: `NAMESPACE/FRONT-SERVICE` for an address, `NAMESPACE/LOAD-BALANCER` for a port.
+    pub owner: String,
+    /// For a listener port, the port that clients dial, such as `80/TCP`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<String>,
+    /// When the owner let it go. Absent: it is held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub released_at: Option<Time>,
+}

@@ -1,0 +1,27 @@
+//! The hub's custom resources, the names that go with them, and the compact [records](Records) kept of them.
+//!
+//! An operator writes [`Tenant`], [`HubConfig`], [`AddressPool`] and [`Proxy`]. The hub writes [`LoadBalancer`] and
+//! [`NodeSet`], from what agents send, and [`Ledger`], which holds its allocations. Doc comments here become the
+//! descriptions in the CRDs.
+
+mod config;
+mod definitions;
+mod ledger;
+mod load_balancer;
+pub mod names;
+mod node_set;
+mod pool;
+mod proxy;
+mod records;
+mod schema;
+mod tenant;
+
+pub use config::*;
+pub use definitions::definitions;
+pub use ledger::*;
+pub use load_balancer::*;
+pub use node_set::*;
+pub use pool::*;
+pub use proxy::*;
+pub use records::*;
+pub use tenant::*;

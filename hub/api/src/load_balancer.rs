@@ -1,0 +1,82 @@
+//! LoadBalancer: what an agent sent, and what the hub made of it.
+
+use std::borrow::Cow;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+
+/// The model's load balancer, as a spec.
+#[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize)]
+#[kube(group = "fairlead.dev", version = "v1alpha1", kind = "LoadBalancer", namespaced)]
+#[kube(status = "LoadBalancerStatus", shortname = "lb")]
+#[kube(doc = "A load balancer that a tenant has asked for. The hub writes it; edit its origin instead.")]
+pub struct LoadBalancerSpec(pub fairlead_proto::LoadBalancer);
+
+impl JsonSchema for LoadBalancerSpec {
+    fn schema_name() -> Cow<'static, str> {
+        "LoadBalancerSpec".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        crate::schema::generated(fairlead_proto::LOAD_BALANCER_SCHEMA)
+    }
+}
+
+/// What a load balancer has been given, and how it is doing.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LoadBalancerStatus {
+    /// Accepted: whether the Tenant's policy admits it; if not, it is not served. Ready: whether it carries traffic.
+    #[schemars(schema_with = "crate::schema::conditions")]
+    pub conditions: Vec<Condition>,
+    /// Its IP addresses or hostnames.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<String>,
+    /// Whether the hub is still working out the addresses.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub addresses_pending: bool,
+    /// The path of each port.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<PortPath>,
+    /// Its front Service, in this namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub front_service: Option<String>,
+    /// The Proxy that carries it, as namespace and name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<String>,
+    /// Whether the front Service alone enforces the source ranges, because Envoy does not see clients' addresses.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub source_ranges_at_front: bool,
+    /// The above on one line each, for kubectl's columns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<Summary>,
+}
+
+/// The path of one port.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PortPath {
+    /// The port that clients dial.
+    pub port: u16,
+    /// TCP or UDP.
+    pub protocol: String,
+    /// The port that Envoy listens on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listener_port: Option<u16>,
+    /// The tenant's NodePorts that Envoy sends to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub node_ports: Vec<u32>,
+}
+
+/// A load balancer in a few words.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct Summary {
+    /// Its origin.
+    pub origin: String,
+    /// Its addresses.
+    pub addresses: String,
+    /// Its ports.
+    pub ports: String,
+}

@@ -1,0 +1,168 @@
+//! Proxy: one fleet of Envoys.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{LocalObjectReference, ResourceRequirements, Toleration};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Usage;
+
+/// The size, place and settings of a fleet. Every field is optional.
+#[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "fairlead.dev", version = "v1alpha1", kind = "Proxy", namespaced, status = "ProxyStatus")]
+#[kube(doc = "A fleet of Envoys: one tenant's in that tenant's namespace, or a shared one in the hub's.")]
+#[serde(rename_all = "camelCase")]
+pub struct ProxySpec {
+    /// Deployment or DaemonSet. Default: a DaemonSet on the pool's nodes if the fleet serves pool addresses and
+    /// preserves client addresses, since a node without a pod would drop traffic; otherwise a Deployment.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<Workload>,
+    /// The pods of a Deployment. Default: 2.
+    #[schemars(range(min = 1, max = 1000))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    /// The Envoy image. Default: the one in the hub's chart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// Secrets in this Proxy's namespace to pull the image with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
+    /// Each Envoy's resources. Default: requests of 50m CPU and 96Mi memory, and no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<ResourceRequirements>,
+    /// Each Envoy's worker threads. Default: 2.
+    #[schemars(range(min = 1, max = 256))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workers: Option<u32>,
+    /// The labels of the nodes that the pods may run on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_selector: Option<BTreeMap<String, String>>,
+    /// The pods' tolerations.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tolerations: Option<Vec<Toleration>>,
+    /// The pods' priority class.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority_class_name: Option<String>,
+    /// Whether Envoy sees each client's own address (`externalTrafficPolicy: Local` on front Services). Without it any
+    /// management node takes traffic, but source ranges hold only for clients outside that cluster. Default: true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preserve_client_address: Option<bool>,
+    /// Whether front Services take NodePorts of the management cluster, which some providers need. Default: false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_node_ports: Option<bool>,
+    /// How long open connections last once their Envoy or their port goes away. Default: 60.
+    #[schemars(range(min = 1, max = 86_400))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub drain_seconds: Option<u32>,
+    /// The most client connections that each Envoy accepts. Default: 100000.
+    #[schemars(range(min = 1))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_connections: Option<u32>,
+    /// The heap size, in MiB, near which an Envoy stops accepting connections. Default: 80% of its memory limit.
+    #[schemars(range(min = 32))]
+    #[serde(rename = "maxHeapMiB", skip_serializing_if = "Option::is_none")]
+    pub max_heap_mib: Option<u32>,
+    /// The ports that listeners get inside the pods. A port that is removed from here stays with the listener that has
+    /// it. Default: 10000 to 32767, which is all that is clear of Envoy's own ports and the kernel's ephemeral ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listener_ports: Option<PortRange>,
+}
+
+#[allow(missing_docs, reason = "the field that holds it has the description")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Workload {
+    Deployment,
+    DaemonSet,
+}
+
+/// A range of listener ports.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "self.first <= self.last", "message": "first must not be above last"}]))]
+pub struct PortRange {
+    /// The lowest.
+    #[schemars(range(min = 10_000, max = 32_767))]
+    pub first: u16,
+    /// The highest.
+    #[schemars(range(min = 10_000, max = 32_767))]
+    pub last: u16,
+}
+
+impl ProxySpec {
+    /// These settings, with what they leave out taken from `defaults`.
+    pub fn or(&self, defaults: &Self) -> Self {
+        let (own, default) = (self.clone(), defaults.clone());
+        Self {
+            workload: own.workload.or(default.workload),
+            replicas: own.replicas.or(default.replicas),
+            image: own.image.or(default.image),
+            image_pull_secrets: own.image_pull_secrets.or(default.image_pull_secrets),
+            resources: own.resources.or(default.resources),
+            workers: own.workers.or(default.workers),
+            node_selector: own.node_selector.or(default.node_selector),
+            tolerations: own.tolerations.or(default.tolerations),
+            priority_class_name: own.priority_class_name.or(default.priority_class_name),
+            preserve_client_address: own.preserve_client_address.or(default.preserve_client_address),
+            provider_node_ports: own.provider_node_ports.or(default.provider_node_ports),
+            drain_seconds: own.drain_seconds.or(default.drain_seconds),
+            max_connections: own.max_connections.or(default.max_connections),
+            max_heap_mib: own.max_heap_mib.or(default.max_heap_mib),
+            listener_ports: own.listener_ports.or(default.listener_ports),
+        }
+    }
+
+    /// Whether Envoy sees each client's own address.
+    pub fn preserves_client_address(&self) -> bool {
+        self.preserve_client_address.unwrap_or(true)
+    }
+
+    /// How many seconds open connections last once their Envoy or their port goes away.
+    pub fn drain(&self) -> u32 {
+        self.drain_seconds.unwrap_or(60)
+    }
+
+    /// The ports that new listeners get.
+    pub fn port_range(&self) -> PortRange {
+        self.listener_ports.unwrap_or(PortRange { first: 10_000, last: 32_767 })
+    }
+}
+
+/// How a fleet is doing.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ProxyStatus {
+    /// Ready: whether the fleet is as its spec asks.
+    #[serde(default)]
+    #[schemars(schema_with = "crate::schema::conditions")]
+    pub conditions: Vec<Condition>,
+    /// Deployment or DaemonSet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workload: Option<Workload>,
+    /// Its ready and its wanted pods, such as `2/2`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pods: Option<String>,
+    /// How many tenants use it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tenants: Option<u32>,
+    /// Its listener ports.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listener_ports: Option<Usage>,
+    /// The connected Envoys, by the hub process that serves them and writes their entry.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub envoys: BTreeMap<String, Vec<EnvoyReport>>,
+}
+
+/// What one Envoy has said.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct EnvoyReport {
+    /// Its pod.
+    pub pod: String,
+    /// The tenants that are moving to this Proxy and that it already serves.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arrived: Vec<String>,
+    /// Its reason for each LoadBalancer that it rejected, by namespace and name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub rejected: BTreeMap<String, String>,
+}

@@ -1,0 +1,218 @@
+//! What the hub keeps in memory of its own resources. One task feeds [`Records`]; the agents' streams read it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fairlead_proto::Digest;
+use fairlead_runtime::{Key, Store};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use kube::api::ObjectMeta;
+
+use crate::{
+    AgentConnection, HubConfig, HubConfigSpec, Lifetimes, LoadBalancer, LoadBalancerStatus, NodeSet, NodeSetStatus,
+    Proxy, Tenant, names,
+};
+
+/// The stored state that both the planner and the agents' streams need.
+#[derive(Default)]
+pub struct Records {
+    /// The HubConfig.
+    pub configs: Store<HubConfig>,
+    /// The Tenants.
+    pub tenants: Store<Tenant>,
+    /// The Proxies.
+    pub proxies: Store<Proxy>,
+    /// The namespaces of the management cluster.
+    pub namespaces: Store<NamespaceRecord>,
+    /// The Secrets of the hub's and the tenants' namespaces, each of which is listed on its own.
+    pub secrets: Store<SecretRecord>,
+    /// The LoadBalancers.
+    pub balancers: Store<BalancerRecord>,
+    /// The NodeSets.
+    pub node_sets: Store<NodeSetRecord>,
+    /// The hub processes whose heartbeat has not stopped.
+    pub replicas: BTreeSet<String>,
+}
+
+impl Records {
+    /// The hub's settings, if the operator has written any.
+    pub fn config(&self) -> Option<&HubConfigSpec> {
+        self.configs.get(&Key::cluster(names::HUB_CONFIG)).map(|config| &config.spec)
+    }
+
+    /// How long tokens and certificates last.
+    pub fn lifetimes(&self) -> Lifetimes {
+        self.config().and_then(|config| config.lifetimes).unwrap_or_default()
+    }
+
+    /// The Tenant of this name.
+    pub fn tenant(&self, name: &str) -> Option<&Tenant> {
+        self.tenants.get(&Key::cluster(name)).map(|entry| &entry.value)
+    }
+
+    /// Whether this tenant's configuration is frozen.
+    pub fn is_paused(&self, tenant: &str) -> bool {
+        self.config().is_some_and(|config| config.paused)
+            || self.tenant(tenant).is_some_and(|tenant| tenant.spec.paused)
+    }
+
+    /// A tenant's namespace, if the hub has created it for that tenant and it is not being deleted.
+    pub fn namespace_of(&self, tenant: &str) -> Option<Arc<str>> {
+        let key = Key::cluster(self.tenant(tenant)?.wanted_namespace());
+        let namespace = self.namespaces.get(&key)?;
+        (namespace.tenant.as_deref() == Some(tenant) && !namespace.deleting).then_some(key.name)
+    }
+
+    /// The tenant that the hub created this namespace for. That Tenant may be gone.
+    pub fn owner_of(&self, namespace: &str) -> Option<&Arc<str>> {
+        self.namespaces.get(&Key::cluster(namespace))?.tenant.as_ref()
+    }
+}
+
+impl Tenant {
+    /// The name that its namespace has, or would have.
+    pub fn wanted_namespace(&self) -> String {
+        let name = self.metadata.name.as_deref().unwrap_or_default();
+        self.spec.namespace.clone().unwrap_or_else(|| format!("tenant-{name}"))
+    }
+
+    /// Its agent's latest connection.
+    pub fn connection(&self) -> Option<&AgentConnection> {
+        self.status.as_ref()?.agent.as_ref()
+    }
+
+    /// Whether it has been deleted, and waits for its teardown.
+    pub fn is_deleting(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Whether the operator agrees that `cluster` has replaced the tenant's earlier clusters.
+    pub fn confirms_cluster(&self, cluster: &str) -> bool {
+        annotation(&self.metadata, names::CONFIRM_CLUSTER).is_some_and(|value| value.eq_ignore_ascii_case(cluster))
+    }
+
+    /// Whether the operator agrees that its load balancers go with it.
+    pub fn confirms_deletion(&self) -> bool {
+        let agrees = |value: &str| value.eq_ignore_ascii_case("true") || Some(value) == self.metadata.name.as_deref();
+        annotation(&self.metadata, names::CONFIRM_DELETE).is_some_and(agrees)
+    }
+}
+
+/// A namespace.
+#[derive(Clone, Debug, Default)]
+pub struct NamespaceRecord {
+    /// The tenant that the hub created it for, if it did.
+    pub tenant: Option<Arc<str>>,
+    /// Whether it is being deleted.
+    pub deleting: bool,
+}
+
+impl From<Namespace> for NamespaceRecord {
+    fn from(namespace: Namespace) -> Self {
+        let labels = namespace.metadata.labels.unwrap_or_default();
+        let ours = labels.get(names::MANAGED_BY).is_some_and(|manager| manager == names::HUB);
+        Self {
+            tenant: labels.get(names::TENANT).filter(|_| ours).map(|tenant| tenant.as_str().into()),
+            deleting: namespace.metadata.deletion_timestamp.is_some(),
+        }
+    }
+}
+
+/// A Secret. It has no `Debug`, to keep it out of logs.
+#[derive(Clone, Default)]
+pub struct SecretRecord {
+    /// Its data.
+    pub data: BTreeMap<String, Vec<u8>>,
+}
+
+impl SecretRecord {
+    /// The value of `key`, if it is text.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        std::str::from_utf8(self.data.get(key)?).ok()
+    }
+}
+
+impl From<Secret> for SecretRecord {
+    fn from(secret: Secret) -> Self {
+        Self { data: secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect() }
+    }
+}
+
+/// Who wrote a LoadBalancer or NodeSet, and which version of it.
+#[derive(Clone, Debug)]
+pub struct Provenance {
+    /// The digest of its spec.
+    pub digest: Digest,
+    /// See [`names::CLUSTER`].
+    pub cluster: Box<str>,
+    /// See [`names::EPOCH`].
+    pub epoch: i64,
+    /// Its generation.
+    pub generation: Option<i64>,
+}
+
+impl Provenance {
+    fn new(digest: Digest, meta: &ObjectMeta) -> Self {
+        Self {
+            digest,
+            cluster: annotation(meta, names::CLUSTER).unwrap_or_default().into(),
+            epoch: annotation(meta, names::EPOCH).and_then(|epoch| epoch.parse().ok()).unwrap_or_default(),
+            generation: meta.generation,
+        }
+    }
+}
+
+/// A LoadBalancer.
+#[derive(Clone, Debug)]
+pub struct BalancerRecord {
+    /// Its spec.
+    pub spec: fairlead_proto::LoadBalancer,
+    /// Its status, empty if it has none.
+    pub status: LoadBalancerStatus,
+    /// Who wrote it.
+    pub provenance: Provenance,
+    /// See [`names::RECEIVED`].
+    pub received: Timestamp,
+    /// See [`names::SHOWN_ADDRESSES`].
+    pub shown_addresses: Vec<std::net::IpAddr>,
+}
+
+impl From<LoadBalancer> for BalancerRecord {
+    fn from(LoadBalancer { metadata, spec, status }: LoadBalancer) -> Self {
+        let received = annotation(&metadata, names::RECEIVED).and_then(|time| time.parse().ok());
+        let shown = annotation(&metadata, names::SHOWN_ADDRESSES).unwrap_or_default().split(',');
+        Self {
+            provenance: Provenance::new(spec.0.digest(), &metadata),
+            spec: spec.0,
+            status: status.unwrap_or_default(),
+            shown_addresses: shown.filter_map(|address| address.parse().ok()).collect(),
+            received: received.or(metadata.creation_timestamp.map(|time| time.0)).unwrap_or_default(),
+        }
+    }
+}
+
+/// A NodeSet.
+#[derive(Clone, Debug)]
+pub struct NodeSetRecord {
+    /// Its spec.
+    pub spec: fairlead_proto::NodeSet,
+    /// Its status, empty if it has none.
+    pub status: NodeSetStatus,
+    /// Who wrote it.
+    pub provenance: Provenance,
+}
+
+impl From<NodeSet> for NodeSetRecord {
+    fn from(NodeSet { metadata, spec, status }: NodeSet) -> Self {
+        Self {
+            provenance: Provenance::new(spec.0.digest(), &metadata),
+            spec: spec.0,
+            status: status.unwrap_or_default(),
+        }
+    }
+}
+
+fn annotation<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    Some(meta.annotations.as_ref()?.get(key)?.trim())
+}

@@ -1,0 +1,208 @@
+//! Tenant: one cluster that may ask for load balancers, and the policy for it.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Where a tenant's objects live, and what it may do. Every field is optional.
+#[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "fairlead.dev", version = "v1alpha1", kind = "Tenant", status = "TenantStatus")]
+#[kube(doc = "A cluster whose agent may ask for load balancers.")]
+#[serde(rename_all = "camelCase")]
+pub struct TenantSpec {
+    /// The namespace that the hub creates for this tenant. It cannot change once created. Default: `tenant-NAME`.
+    #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// The fields that HubConfig has defaults for.
+    #[serde(flatten)]
+    pub policy: TenantPolicy,
+    /// Stops the tenant's traffic. Its addresses stay reserved.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
+    /// Freezes the tenant's configuration: changes by its agent and to this spec wait. Traffic keeps flowing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub paused: bool,
+}
+
+/// What a tenant may do, and how it is served.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TenantPolicy {
+    /// Whether the tenant has Envoys of its own (PerTenant, the default) or uses shared ones (Global).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topology: Option<Topology>,
+    /// The Proxy that carries its traffic: in its own namespace for PerTenant (default: `default`), in the hub's for
+    /// Global (default: `shared`). The hub creates those two; any other is the operator's to create.
+    #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxy: Option<String>,
+    /// The AddressPool for new load balancers. Absent or empty: the management cluster's own provider.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address_pool: Option<String>,
+    /// The class of new front Services that use no pool. Setting it on a Tenant overrides a default pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_balancer_class: Option<String>,
+    /// How much the tenant may have. Over a limit, the oldest objects keep their place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Limits>,
+    /// The networks that the tenant's nodes must be in. They are closed to any other tenant whose own
+    /// backendCIDRs are absent or wider. Absent or empty: any address that is neither the management cluster's nor another tenant's.
+    #[serde(rename = "backendCIDRs", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::cidrs")]
+    pub backend_cidrs: Option<Vec<String>>,
+    /// The annotations of its front Services.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub annotations: Option<AnnotationPolicy>,
+    /// How many of the tenant's nodes each load balancer uses. Zero: all. Default: 16.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_subset: Option<u32>,
+}
+
+#[allow(missing_docs, reason = "the field that holds it has the description")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Topology {
+    #[default]
+    PerTenant,
+    Global,
+}
+
+/// How much a tenant may have. An absent field sets no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Limits {
+    /// Load balancers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_balancers: Option<u32>,
+    /// Ports, over all load balancers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ports: Option<u32>,
+    /// Nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<u32>,
+    /// Open TCP connections in each Envoy, over all load balancers; also the UDP sessions of each port.
+    #[schemars(range(min = 1))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connections: Option<u32>,
+}
+
+/// The annotations of a tenant's front Services.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct AnnotationPolicy {
+    /// The keys that pass from the tenant's Service. One that ends in `*` is a prefix. Default: none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow: Option<Vec<String>>,
+    /// Annotations for every front Service. They win over the tenant's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub add: Option<BTreeMap<String, String>>,
+}
+
+impl TenantPolicy {
+    /// This policy, with what it leaves out taken from `defaults`.
+    pub fn or(&self, defaults: &Self) -> Self {
+        let (own, default) = (self.clone(), defaults.clone());
+        let (limits, default_limits) = (own.limits.unwrap_or_default(), default.limits.unwrap_or_default());
+        let (annotations, default_annotations) =
+            (own.annotations.unwrap_or_default(), default.annotations.unwrap_or_default());
+        let added = default_annotations.add.into_iter().chain(annotations.add).flatten().collect();
+        // A default Proxy's name means nothing in the other topology's namespace.
+        let same_topology = own.topology.is_none_or(|topology| topology == default.topology.unwrap_or_default());
+        Self {
+            topology: own.topology.or(default.topology),
+            proxy: own.proxy.or(default.proxy.filter(|_| same_topology)),
+            address_pool: own.address_pool.or(default.address_pool.filter(|_| own.load_balancer_class.is_none())),
+            load_balancer_class: own.load_balancer_class.or(default.load_balancer_class),
+            limits: Some(Limits {
+                load_balancers: limits.load_balancers.or(default_limits.load_balancers),
+                ports: limits.ports.or(default_limits.ports),
+                nodes: limits.nodes.or(default_limits.nodes),
+                connections: limits.connections.or(default_limits.connections),
+            }),
+            backend_cidrs: own.backend_cidrs.or(default.backend_cidrs),
+            annotations: Some(AnnotationPolicy {
+                allow: annotations.allow.or(default_annotations.allow),
+                add: Some(added),
+            }),
+            node_subset: own.node_subset.or(default.node_subset),
+        }
+    }
+}
+
+/// How a tenant is doing.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct TenantStatus {
+    /// Connected: whether its agent is. Ready: whether it is connected and nothing stands in its way.
+    #[serde(default)]
+    #[schemars(schema_with = "crate::schema::conditions")]
+    pub conditions: Vec<Condition>,
+    /// The namespace that the hub has created for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// The policy in force, with defaults filled in. It stands still while the tenant is paused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied: Option<AppliedPolicy>,
+    /// How many of its nodes may get traffic.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<u32>,
+    /// How many load balancers it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub load_balancers: Option<u32>,
+    /// Its agent's latest connection.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentConnection>,
+    /// When the hub found this Tenant restored from a backup. Set until its agent has reported, for five minutes at
+    /// most; no new pool address is given out meanwhile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored_at: Option<Time>,
+}
+
+/// The policy in force.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct AppliedPolicy {
+    /// The Tenant's fields over HubConfig's.
+    #[serde(flatten)]
+    pub policy: TenantPolicy,
+    /// Whether its traffic is stopped.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub suspended: bool,
+}
+
+/// An agent's latest connection, written by the hub replica that holds it.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentConnection {
+    /// Rises with each connection, also across a restore. Only the connection with the latest epoch may write.
+    pub epoch: i64,
+    /// How far the connection has come: Syncing, Synced, then Lost, or Closed if the agent said goodbye.
+    pub phase: ConnectionPhase,
+    /// When it entered that phase.
+    pub since: Time,
+    /// The hub process that holds it.
+    pub replica: String,
+    /// The agent process.
+    pub process: String,
+    /// The UID of the tenant cluster's `kube-system` namespace.
+    pub cluster: String,
+    /// The agent's release.
+    pub version: String,
+}
+
+#[allow(missing_docs, reason = "the field that holds it has the description")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum ConnectionPhase {
+    Syncing,
+    Synced,
+    Lost,
+    Closed,
+}
+
+impl ConnectionPhase {
+    /// Whether the stream was open when this was written.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Syncing | Self::Synced)
+    }
+}
