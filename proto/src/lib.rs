@@ -3,6 +3,7 @@
 //! The types are generated from `fairlead/v1/*.proto`. An object is [validated](validate) once, where it enters the
 //! hub, and compared by its [`Digest`] from then on.
 
+pub mod dial;
 mod digest;
 pub mod limits;
 mod model;
