@@ -1,0 +1,200 @@
+//! Who may talk to the hub, and the agents' streams.
+//!
+//! ```text
+//! CA Secret ──▶ keyring ──▶ listener (TLS) ──▶ service ──Join, Renew──▶ enrolment
+//!                  │             │                └───────Sync───────▶ sync: one task and one Session a stream
+//!                  ▼             ▼
+//!          fleet (Secrets)   the caller's routes, which ask `Access::envoy` who is calling
+//! ```
+//!
+//! Every decision is a synchronous function of [`Records`], which watches feed and which therefore lag. So each write
+//! names the version that it was decided on, and the two answers that a retry cannot take back, a deletion and the
+//! refusal of a certificate, are first confirmed with the API server.
+
+mod authority;
+mod enrolment;
+#[cfg(test)]
+mod fixture;
+mod fleet;
+mod founding;
+mod identity;
+mod keyring;
+mod listener;
+mod live;
+mod rate;
+mod secret;
+mod service;
+mod signing_key;
+mod sync;
+mod tls;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fairlead_api::Records;
+use fairlead_proto::hub_server::HubServer;
+use fairlead_proto::limits;
+use fairlead_runtime::{Key, Write};
+use jiff::Timestamp;
+use kube::Client;
+use parking_lot::RwLock;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+
+pub use enrolment::Enrolment;
+pub use fleet::envoy_id;
+pub use founding::ensure_authority;
+
+use crate::keyring::Keyring;
+use crate::rate::{Limiter, Rate};
+use crate::service::AgentService;
+use crate::sync::Mailboxes;
+
+/// Refused joins from one address. A NodePort makes a whole fleet look like a few addresses.
+const REFUSED_JOINS: Rate = Rate { per_second: 2, burst: 60 };
+/// Streams and certificates for one agent. Each stream costs writes to its Tenant.
+const AGENT_CALLS: Rate = Rate { per_second: 2, burst: 30 };
+/// How long a stopping hub waits for its streams to record that they have ended.
+const LAST_WRITES: Duration = Duration::from_secs(1);
+
+/// What this process knows of itself.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// This process, as in [`Records::replicas`].
+    pub replica: String,
+    /// The CA Secret.
+    pub authority: Key,
+    /// The hub's release.
+    pub version: String,
+}
+
+/// What has changed in the records.
+#[derive(Clone, Debug)]
+pub enum Changed {
+    /// The HubConfig.
+    Config,
+    /// The set of live hub processes.
+    Replicas,
+    /// A Tenant, its namespace, or whether that namespace's Secrets are listed.
+    Tenant(Arc<str>),
+    /// A Secret.
+    Secret(Key),
+    /// A LoadBalancer.
+    LoadBalancer(Key),
+    /// A NodeSet.
+    NodeSet(Key),
+}
+
+/// What keeps some Secrets as they should be.
+#[derive(Default)]
+pub struct Upkeep {
+    /// The writes to send now. They hold keys and tokens, so never log them.
+    pub writes: Vec<Write>,
+    /// When to plan again, even if nothing changes.
+    pub revisit: Option<Timestamp>,
+}
+
+/// The hub's two doors, and the credentials that open them.
+pub struct Access {
+    client: Client,
+    settings: Settings,
+    records: Arc<RwLock<Records>>,
+    keyring: Arc<Keyring>,
+    mailboxes: Mailboxes,
+    refused_joins: Limiter<IpAddr>,
+    /// By the id in the certificate, so that a revoked agent cannot use up its successor's share.
+    agent_calls: Limiter<String>,
+}
+
+impl Access {
+    /// Prepares to serve. The caller must not hold the lock on `records`.
+    pub fn new(client: Client, settings: Settings, records: Arc<RwLock<Records>>) -> Arc<Self> {
+        let keyring = Arc::new(Keyring::new(settings.authority.clone()));
+        keyring.refresh(&records.read());
+        Arc::new(Self {
+            client,
+            settings,
+            records,
+            keyring,
+            mailboxes: Mailboxes::default(),
+            refused_joins: Limiter::new(REFUSED_JOINS),
+            agent_calls: Limiter::new(AGENT_CALLS),
+        })
+    }
+
+    /// Wakes the streams that `change` concerns. Call it after the records changed, with no lock held.
+    pub fn changed(&self, change: Changed) {
+        match &change {
+            Changed::Secret(key) if *key == self.settings.authority => self.reload(),
+            Changed::Config => self.reload(),
+            _ => self.mailboxes.deliver(change),
+        }
+    }
+
+    /// Whether a usable CA is loaded. A CA Secret that later breaks or goes leaves the last good one in use.
+    pub fn has_authority(&self) -> bool {
+        self.keyring.authority().is_some()
+    }
+
+    /// Keeps a tenant's Secrets `agent-identity` and `join-token`. Plan again when they, the CA or the HubConfig change.
+    pub fn plan_tenant(&self, records: &Records, tenant: &str, now: Timestamp) -> (Upkeep, Enrolment) {
+        match self.keyring.refresh(records) {
+            Some(authority) => enrolment::plan(records, &authority, tenant, now),
+            None => (Upkeep::default(), Enrolment::Preparing),
+        }
+    }
+
+    /// Keeps the Secret of a Proxy's Envoys: their credentials, and `files`. Plan again when it, the CA or the
+    /// HubConfig change.
+    pub fn plan_proxy(
+        &self,
+        records: &Records,
+        proxy: &Key,
+        files: &[(&'static str, String)],
+        now: Timestamp,
+    ) -> Upkeep {
+        let authority = self.keyring.refresh(records);
+        authority.map(|authority| fleet::plan(records, &authority, proxy, files, now)).unwrap_or_default()
+    }
+
+    /// The Proxy whose Envoy made the request with these extensions. The caller must not hold the records' lock.
+    pub fn envoy(&self, extensions: &http::Extensions) -> Result<Key, tonic::Status> {
+        let chain = extensions.get::<listener::Peer>().map_or(&[][..], |peer| &peer.chain);
+        let authority = self.keyring.require()?;
+        fleet::admit(&self.records.read(), &authority, chain, Timestamp::now())
+    }
+
+    /// Serves agents until `stop`, then ends their streams and returns within about a second.
+    pub async fn serve_agents(self: Arc<Self>, listener: TcpListener, stop: CancellationToken) -> anyhow::Result<()> {
+        self.reload();
+        let streams = watch::Sender::new(());
+        let service = AgentService::new(self.clone(), stop.clone(), streams.clone());
+        let routes = Routes::new(HubServer::new(service).max_decoding_message_size(limits::MESSAGE_BYTES));
+        let last_writes = async {
+            stop.cancelled().await;
+            tokio::time::timeout(LAST_WRITES, streams.closed()).await.ok();
+            Ok(())
+        };
+        tokio::try_join!(listener::serve(listener, self.keyring.clone(), routes, stop.clone()), last_writes).map(drop)
+    }
+
+    /// Serves `routes` to Envoys until `stop`, then ends their streams and returns within about a second. Anybody can
+    /// reach the routes: each must ask [`envoy`](Self::envoy) who is calling.
+    pub async fn serve_envoys(
+        self: Arc<Self>,
+        listener: TcpListener,
+        routes: Routes,
+        stop: CancellationToken,
+    ) -> anyhow::Result<()> {
+        self.reload();
+        listener::serve(listener, self.keyring.clone(), routes, stop).await
+    }
+
+    fn reload(&self) {
+        self.keyring.refresh(&self.records.read());
+        self.mailboxes.deliver(Changed::Config);
+    }
+}

@@ -1,0 +1,99 @@
+//! What the hub tells an agent of its objects.
+
+use fairlead_api::Records;
+use fairlead_proto::hub_message::Body;
+use fairlead_proto::{Digest, HubMessage, Refusal, Want, limits};
+use prost::Message;
+
+use super::{Content, Need, Objection, Obstacle, Session};
+use crate::sync::item::{Item, Kind};
+use crate::sync::stored;
+
+/// The API server's message can quote the whole object.
+const CAUSE_CHARS: usize = 1_000;
+
+impl Session {
+    /// Whether [`next_message`](Self::next_message) may have something.
+    pub fn has_messages(&self) -> bool {
+        !self.wants.is_empty() || !self.reports.is_empty()
+    }
+
+    /// The next message, built from `records` as they are now. Call it only when the message can be sent.
+    pub fn next_message(&mut self, records: &Records) -> Option<HubMessage> {
+        if let Some(want) = self.next_want(records) {
+            return Some(HubMessage { body: Some(Body::Want(want)) });
+        }
+        while let Some(item) = self.reports.pop() {
+            let Some(body) = self.report(records, &item) else { continue };
+            let message = HubMessage { body: Some(body) };
+            let hash = Some(Digest::of(message.encode_to_vec()));
+            if self.claims.get_mut(&item).is_some_and(|claim| std::mem::replace(&mut claim.told, hash) != hash) {
+                return Some(message);
+            }
+        }
+        None
+    }
+
+    fn next_want(&mut self, records: &Records) -> Option<Want> {
+        let mut want = Want::default();
+        while want.names.len() < limits::CHUNK_ENTRIES
+            && self.wants.first().is_some_and(|next| want.names.is_empty() || next.kind.wire() == want.kind)
+            && let Some(item) = self.wants.pop()
+        {
+            // The object may have come, or gone, since the review that put it in line.
+            if self.need(records, &item) == Need::Fetch
+                && let Some(claim) = self.claims.get_mut(&item)
+            {
+                claim.content = Content::Wanted;
+                want.kind = item.kind.wire();
+                want.names.push(item.name.to_string());
+            }
+        }
+        (!want.names.is_empty()).then_some(want)
+    }
+
+    fn report(&self, records: &Records, item: &Item) -> Option<Body> {
+        let claim = self.claims.get(item)?;
+        if self.need(records, item) == Need::Report {
+            let record = records.balancers.get(&item.key(&self.author.namespace));
+            return stored::status(&item.name, record.filter(|_| item.kind == Kind::LoadBalancer)?).map(Body::Status);
+        }
+        let Objection { reason, message } = claim.objection.clone()?;
+        Some(Body::Refusal(Refusal {
+            kind: item.kind.wire(),
+            name: item.name.to_string(),
+            digest: claim.digest?.as_bytes().to_vec(),
+            reason: reason.to_owned(),
+            message,
+        }))
+    }
+}
+
+impl Objection {
+    pub(super) fn not_stored(cause: &str) -> Self {
+        let cause: String = cause.chars().take(CAUSE_CHARS).collect();
+        Self { reason: "NotStored", message: format!("the hub cannot store it, and keeps trying: {cause}") }
+    }
+}
+
+impl Obstacle {
+    pub(super) fn objection(self) -> Objection {
+        let (reason, message) = match self {
+            Self::Paused => (
+                "Paused",
+                "the hub's operator has paused this tenant: the change applies when it is resumed".to_owned(),
+            ),
+            Self::Superseded => (
+                "Superseded",
+                "a later connection of this tenant has written it: if this lasts, restart the agent".to_owned(),
+            ),
+            Self::LimitExceeded => {
+                ("LimitExceeded", format!("a tenant may have {} load balancers: delete some", limits::LOAD_BALANCERS))
+            }
+            Self::Backlog => {
+                ("Backlog", "too much of this tenant's is waiting to be stored: the hub will ask again".to_owned())
+            }
+        };
+        Objection { reason, message }
+    }
+}
