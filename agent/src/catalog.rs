@@ -1,0 +1,274 @@
+//! What the hub should hold, what it has been told, and what it answered.
+//!
+//! Only names are queued. A body is read when the stream has room for it, so many changes to one object make one
+//! message.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+
+use fairlead_proto::agent_message::Body;
+use fairlead_proto::put::Object;
+use fairlead_proto::{Delete, Digest, Inventory, Kind, Put, Refusal, Status, Want, limits};
+
+use crate::cluster::Subject;
+
+/// The kinds in the order in which they are sent: what others refer to comes first.
+const KINDS: [Kind; 2] = [Kind::NodeSet, Kind::LoadBalancer];
+
+/// An object's kind and name at the hub.
+pub type Id = (Kind, String);
+
+/// What the hub should do about one object.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "nearly every description is the large one")]
+pub enum Description {
+    /// Delete it.
+    Absent,
+    /// Keep whichever version it has.
+    Held,
+    /// Store this.
+    Present(Digest, Object),
+}
+
+/// The hub's last word on one object.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Answer {
+    /// It is stored.
+    Status(Status),
+    /// It is not.
+    Refusal(Refusal),
+}
+
+impl Answer {
+    /// Whether it is about the version with this digest.
+    pub fn describes(&self, version: Digest) -> bool {
+        let (Self::Status(Status { digest, .. }) | Self::Refusal(Refusal { digest, .. })) = self;
+        digest == version.as_bytes()
+    }
+}
+
+/// One object of the catalog.
+#[derive(Clone, Debug)]
+pub struct Item {
+    /// What it was made from.
+    pub subject: Subject,
+    /// When its origin was created, in seconds since 1970. Under a limit, the objects sent first get the places.
+    pub created: i64,
+    /// The addresses that its origin shows.
+    pub shown_addresses: Vec<String>,
+    /// Its content.
+    pub description: Description,
+}
+
+impl Item {
+    fn digest(&self) -> Option<Digest> {
+        if let Description::Present(digest, _) = self.description { Some(digest) } else { None }
+    }
+}
+
+/// The objects, and the state of their exchange over the current stream.
+#[derive(Debug, Default)]
+pub struct Catalog {
+    items: HashMap<Id, Item>,
+    exchange: Option<Exchange>,
+}
+
+#[derive(Debug, Default)]
+struct Exchange {
+    inventory: VecDeque<Inventory>,
+    /// The version that the hub last heard of. `None`: only that the object exists.
+    told: HashMap<Id, Option<Digest>>,
+    /// What may differ from `told`, by the rank of its kind and then its age.
+    pending: BTreeSet<(usize, i64, Id)>,
+    answers: HashMap<Id, Answer>,
+}
+
+impl Exchange {
+    /// A deletion has no age and goes first, since it may free a place or an address.
+    fn queue(&mut self, id: Id, item: Option<&Item>) {
+        let rank = KINDS.iter().position(|kind| *kind == id.0).unwrap_or(KINDS.len());
+        self.pending.insert((rank, item.map_or(i64::MIN, |item| item.created), id));
+    }
+}
+
+impl Catalog {
+    /// Records the current state of one object.
+    pub fn set(&mut self, id: Id, item: Item) {
+        let item = Some(item).filter(|item| item.description != Description::Absent);
+        if let Some(exchange) = &mut self.exchange
+            && exchange.told.get(&id).copied() != item.as_ref().map(Item::digest)
+        {
+            exchange.queue(id.clone(), item.as_ref());
+        }
+        match item {
+            Some(item) => self.items.insert(id, item),
+            None => self.items.remove(&id),
+        };
+    }
+
+    /// Starts the exchange over a new stream. The catalog must be complete: the hub deletes what it does not list.
+    pub fn connect(&mut self) {
+        let mut exchange = Exchange::default();
+        for kind in KINDS {
+            let mut items: Vec<_> = self.items.iter().filter(|(id, _)| id.0 == kind).collect();
+            items.sort_unstable_by_key(|(id, item)| (item.created, *id));
+            let chunks = items.len().div_ceil(limits::CHUNK_ENTRIES).max(1);
+            for number in 1..=chunks {
+                let chunk = items.iter().skip((number - 1) * limits::CHUNK_ENTRIES).take(limits::CHUNK_ENTRIES);
+                let bytes = |item: &Item| item.digest().map(|digest| digest.as_bytes().to_vec()).unwrap_or_default();
+                let digests = chunk.map(|(id, item)| (id.1.clone(), bytes(item))).collect();
+                exchange.inventory.push_back(Inventory { kind: kind.into(), digests, complete: number == chunks });
+            }
+        }
+        exchange.told = self.items.iter().map(|(id, item)| (id.clone(), item.digest())).collect();
+        self.exchange = Some(exchange);
+    }
+
+    /// Ends the exchange, and forgets the answers that came over it.
+    pub fn disconnect(&mut self) {
+        self.exchange = None;
+    }
+
+    /// Queues what the hub asks for.
+    pub fn want(&mut self, want: Want) {
+        let Some(exchange) = &mut self.exchange else { return };
+        let kind = want.kind();
+        for id in want.names.into_iter().map(|name| (kind, name)) {
+            if let Some(told) = exchange.told.get_mut(&id) {
+                *told = None;
+                let item = self.items.get(&id);
+                exchange.queue(id, item);
+            }
+        }
+    }
+
+    /// Records an answer, and returns whom it concerns.
+    pub fn answered(&mut self, answer: Answer) -> Option<Subject> {
+        let id = match &answer {
+            Answer::Status(status) => (Kind::LoadBalancer, status.name.clone()),
+            Answer::Refusal(refusal) => (refusal.kind(), refusal.name.clone()),
+        };
+        let exchange = self.exchange.as_mut().filter(|exchange| exchange.told.contains_key(&id))?;
+        let subject = self.items.get(&id).map(|item| item.subject.clone());
+        exchange.answers.insert(id, answer);
+        subject
+    }
+
+    /// The hub's last answer, which may be about an earlier version.
+    pub fn answer(&self, id: &Id) -> Option<&Answer> {
+        self.exchange.as_ref()?.answers.get(id)
+    }
+
+    /// Whether [`next_message`](Self::next_message) may have something.
+    pub fn has_pending(&self) -> bool {
+        self.exchange.as_ref().is_some_and(|exchange| !exchange.inventory.is_empty() || !exchange.pending.is_empty())
+    }
+
+    /// The next thing to tell the hub.
+    pub fn next_message(&mut self) -> Option<Body> {
+        let exchange = self.exchange.as_mut()?;
+        if let Some(chunk) = exchange.inventory.pop_front() {
+            return Some(Body::Inventory(chunk));
+        }
+        while let Some((_, _, id)) = exchange.pending.pop_first() {
+            match self.items.get(&id) {
+                Some(Item { description: Description::Present(digest, object), shown_addresses, .. }) => {
+                    if exchange.told.insert(id.clone(), Some(*digest)) != Some(Some(*digest)) {
+                        return Some(Body::Put(Put {
+                            name: id.1,
+                            digest: digest.as_bytes().to_vec(),
+                            shown_addresses: shown_addresses.clone(),
+                            object: Some(object.clone()),
+                        }));
+                    }
+                }
+                Some(_) => {}
+                None => {
+                    exchange.answers.remove(&id);
+                    if exchange.told.remove(&id).is_some() {
+                        return Some(Body::Delete(Delete { kind: id.0.into(), name: id.1 }));
+                    }
+                }
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn version(content: &str) -> Description {
+        Description::Present(Digest::of(content), Object::LoadBalancer(Default::default()))
+    }
+
+    fn set(catalog: &mut Catalog, name: &str, created: i64, description: Description) {
+        let kind = if name == "nodes" { Kind::NodeSet } else { Kind::LoadBalancer };
+        let item = Item { subject: Subject::Nodes, created, shown_addresses: Vec::new(), description };
+        catalog.set((kind, name.into()), item);
+    }
+
+    fn sent(catalog: &mut Catalog) -> Vec<String> {
+        let summary = |body| match body {
+            Body::Inventory(chunk) => format!("list {} {}", chunk.digests.len(), chunk.complete),
+            Body::Put(put) => format!("put {}", put.name),
+            Body::Delete(delete) => format!("delete {}", delete.name),
+            other => panic!("{other:?}"),
+        };
+        std::iter::from_fn(|| catalog.next_message()).map(summary).collect()
+    }
+
+    fn connected() -> Catalog {
+        let mut catalog = Catalog::default();
+        for (name, created) in [("a-young", 9), ("z-old", 1), ("nodes", 99)] {
+            set(&mut catalog, name, created, version("1"));
+        }
+        catalog.connect();
+        sent(&mut catalog);
+        catalog
+    }
+
+    #[test]
+    fn only_the_last_chunk_of_a_kind_is_complete_and_an_empty_kind_has_one() {
+        let mut catalog = Catalog::default();
+        (0..2_000).for_each(|n| set(&mut catalog, &n.to_string(), n, version("1")));
+        catalog.connect();
+        assert_eq!(sent(&mut catalog), ["list 0 true", "list 1000 false", "list 1000 true"]);
+    }
+
+    #[test]
+    fn nodes_go_first_and_then_the_oldest() {
+        let mut catalog = connected();
+        let names = ["a-young", "z-old", "unknown"].map(String::from).into();
+        catalog.want(Want { kind: Kind::LoadBalancer.into(), names });
+        catalog.want(Want { kind: Kind::NodeSet.into(), names: vec!["nodes".into()] });
+        assert_eq!(sent(&mut catalog), ["put nodes", "put z-old", "put a-young"]);
+    }
+
+    #[test]
+    fn changes_coalesce_and_one_that_is_undone_sends_nothing() {
+        let mut catalog = connected();
+        for description in [version("2"), Description::Absent, version("3")] {
+            set(&mut catalog, "z-old", 1, description);
+        }
+        for description in [version("2"), version("1")] {
+            set(&mut catalog, "a-young", 9, description);
+        }
+        for description in [version("1"), Description::Absent] {
+            set(&mut catalog, "brief", 10, description);
+        }
+        assert_eq!(sent(&mut catalog), ["put z-old"]);
+    }
+
+    #[test]
+    fn a_held_object_is_listed_without_a_digest_and_deleted_only_when_it_is_gone() {
+        let mut catalog = connected();
+        set(&mut catalog, "z-old", 1, Description::Held);
+        assert!(sent(&mut catalog).is_empty());
+        catalog.connect();
+        let Some(Body::Inventory(chunk)) = std::iter::from_fn(|| catalog.next_message()).last() else { panic!() };
+        assert!(chunk.digests["z-old"].is_empty() && !chunk.digests["a-young"].is_empty());
+        set(&mut catalog, "z-old", 1, Description::Absent);
+        assert_eq!(sent(&mut catalog), ["delete z-old"]);
+    }
+}

@@ -1,0 +1,176 @@
+//! What the agent keeps of each kind of object.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use fairlead_proto::{Family, names};
+use k8s_openapi::api::core::v1::{self as core, LoadBalancerIngress, ServicePort, ServiceSpec};
+use k8s_openapi::api::discovery::v1::{self as discovery, EndpointConditions, EndpointPort, EndpointSlice};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde_json::{Value, json};
+
+use crate::options::AddressType;
+
+/// Marks a companion, and the slices copied for it, with the name of the original Service.
+pub(crate) const COMPANION_LABEL: &str = "fairlead.dev/companion-of";
+
+/// A Service.
+#[derive(Clone, Debug)]
+pub struct Service {
+    pub(crate) created: i64,
+    pub(crate) generation: Option<i64>,
+    pub(crate) deleting: bool,
+    /// Whether it belongs to a hub that shares this cluster. Serving those would make the hub depend on itself.
+    pub(crate) of_hub: bool,
+    pub(crate) companion_of: Option<String>,
+    pub(crate) owner_uid: Option<String>,
+    /// Without tracking keys, one of which holds a copy of the whole object.
+    pub(crate) annotations: BTreeMap<String, String>,
+    pub(crate) spec: ServiceSpec,
+    pub(crate) ingress: Vec<LoadBalancerIngress>,
+    pub(crate) conditions: Vec<Condition>,
+}
+
+impl Service {
+    /// Cuts down a Service.
+    pub fn of(service: core::Service) -> Box<Self> {
+        let (meta, status) = (service.metadata, service.status.unwrap_or_default());
+        let mut labels = meta.labels.unwrap_or_default();
+        let mut annotations = meta.annotations.unwrap_or_default();
+        annotations.retain(|key, _| !names::is_tracking_key(key));
+        let names_hub = |key: &str| labels.get(key).is_some_and(|value| value == "fairlead-hub");
+        Box::new(Self {
+            created: meta.creation_timestamp.map_or(0, |time| time.0.as_second()),
+            generation: meta.generation,
+            deleting: meta.deletion_timestamp.is_some(),
+            of_hub: names_hub("app.kubernetes.io/managed-by") || names_hub("app.kubernetes.io/name"),
+            companion_of: labels.remove(COMPANION_LABEL),
+            owner_uid: meta.owner_references.into_iter().flatten().next().map(|owner| owner.uid),
+            annotations,
+            spec: service.spec.unwrap_or_default(),
+            ingress: status.load_balancer.and_then(|balancer| balancer.ingress).unwrap_or_default(),
+            conditions: status.conditions.unwrap_or_default(),
+        })
+    }
+
+    pub(crate) fn is_load_balancer(&self) -> bool {
+        self.spec.type_.as_deref() == Some("LoadBalancer")
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.spec.external_traffic_policy.as_deref() == Some("Local")
+    }
+
+    pub(crate) fn has_selector(&self) -> bool {
+        self.spec.selector.as_ref().is_some_and(|selector| !selector.is_empty())
+    }
+
+    pub(crate) fn depends_on_slices(&self) -> bool {
+        self.is_load_balancer() && (self.is_local() || !self.has_selector())
+    }
+
+    pub(crate) fn ports(&self) -> &[ServicePort] {
+        self.spec.ports.as_deref().unwrap_or_default()
+    }
+
+    /// The families in which its NodePorts answer.
+    pub(crate) fn families(&self) -> Vec<Family> {
+        let named = self.spec.ip_families.iter().flatten().filter_map(|name| Family::from_str_name(name));
+        Some(named.collect::<Vec<_>>()).filter(|families| !families.is_empty()).unwrap_or_else(|| vec![Family::IPv4])
+    }
+
+    /// The IP addresses and hostnames in its status.
+    pub(crate) fn shown_addresses(&self) -> Vec<String> {
+        let address =
+            |entry: &LoadBalancerIngress| entry.ip.iter().chain(&entry.hostname).find(|a| !a.is_empty()).cloned();
+        self.ingress.iter().filter_map(address).collect()
+    }
+}
+
+/// An EndpointSlice.
+#[derive(Clone, Debug)]
+pub struct Slice {
+    pub(crate) service: Option<String>,
+    /// Whether we wrote it for a companion.
+    pub(crate) is_copy: bool,
+    pub(crate) address_type: String,
+    pub(crate) ports: Vec<EndpointPort>,
+    pub(crate) endpoints: Vec<Endpoint>,
+}
+
+/// One endpoint of a [`Slice`], with the meaning of absent conditions filled in.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    /// The first one; kube-proxy uses no other.
+    pub(crate) address: Box<str>,
+    pub(crate) node: Option<Box<str>>,
+    pub(crate) ready: bool,
+    pub(crate) serving: bool,
+    pub(crate) terminating: bool,
+}
+
+impl Slice {
+    /// Cuts down an EndpointSlice.
+    pub fn of(slice: EndpointSlice) -> Self {
+        let mut labels = slice.metadata.labels.unwrap_or_default();
+        // Kubernetes copies a Service's labels to the slices that it writes, so our label alone proves nothing.
+        let manager = labels.get("endpointslice.kubernetes.io/managed-by");
+        Self {
+            is_copy: manager.is_some_and(|manager| manager == Self::MANAGER),
+            service: labels.remove("kubernetes.io/service-name"),
+            address_type: slice.address_type,
+            ports: slice.ports.unwrap_or_default(),
+            endpoints: slice.endpoints.into_iter().filter_map(Endpoint::of).collect(),
+        }
+    }
+
+    pub(crate) const MANAGER: &str = "agent.fairlead.dev";
+}
+
+impl Endpoint {
+    fn of(endpoint: discovery::Endpoint) -> Option<Self> {
+        let EndpointConditions { ready, serving, terminating } = endpoint.conditions.unwrap_or_default();
+        Some(Self {
+            address: endpoint.addresses.into_iter().next()?.into(),
+            node: endpoint.node_name.map(Into::into),
+            ready: ready.unwrap_or(true),
+            serving: serving.or(ready).unwrap_or(true),
+            terminating: terminating.unwrap_or(false),
+        })
+    }
+
+    pub(crate) fn to_json(&self) -> Value {
+        json!({
+            "addresses": [self.address],
+            "nodeName": self.node,
+            "conditions": {"ready": self.ready, "serving": self.serving, "terminating": self.terminating},
+        })
+    }
+}
+
+/// A Node. Heartbeats change nothing in it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) addresses: Vec<(AddressType, IpAddr)>,
+    pub(crate) ready: bool,
+    /// Whether the cluster autoscaler is about to delete it.
+    pub(crate) leaving: bool,
+}
+
+impl Node {
+    /// Cuts down a Node.
+    pub fn of(node: core::Node) -> Self {
+        let status = node.status.unwrap_or_default();
+        let address = |address: core::NodeAddress| {
+            Some((AddressType::parse(&address.type_).ok()?, address.address.parse::<IpAddr>().ok()?.to_canonical()))
+        };
+        let taints = node.spec.and_then(|spec| spec.taints).unwrap_or_default();
+        Self {
+            labels: node.metadata.labels.unwrap_or_default(),
+            addresses: status.addresses.into_iter().flatten().filter_map(address).collect(),
+            ready: status.conditions.iter().flatten().any(|c| c.type_ == "Ready" && c.status == "True"),
+            leaving: taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler"),
+        }
+    }
+}

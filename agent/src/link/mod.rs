@@ -1,0 +1,200 @@
+//! Keeps a stream to the hub open for as long as this replica leads.
+
+mod identity;
+mod vault;
+
+use std::time::Duration;
+
+use fairlead_proto::dial::{self, DialError};
+use fairlead_proto::{AgentMessage, Hello, HubMessage, PROTOCOL_VERSION, Trust, agent_message, hub_message};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Code, Status, Streaming};
+
+use self::identity::Identity;
+use crate::controller::Process;
+use crate::notice::Notice;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LAST_BACKOFF: Duration = Duration::from_secs(3);
+/// The hub may first have to find out whether another agent process still answers.
+const WELCOME_DEADLINE: Duration = Duration::from_secs(20);
+/// How long a failure that usually passes must last to be worth an Event.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How often a lasting failure is reported again. Events expire.
+const REMINDER: Duration = Duration::from_secs(300);
+const OUTBOUND_MESSAGES: usize = 32;
+
+/// What the link tells the controller.
+pub(crate) enum News {
+    /// The hub has accepted a new stream. Dropping the sender ends our half of it.
+    Connected(mpsc::Sender<AgentMessage>),
+    Message(hub_message::Body),
+    Disconnected,
+}
+
+/// Why there is no stream.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+enum Failure {
+    #[error("{0}")]
+    Unreachable(String),
+    #[error("{0}")]
+    Occupied(String),
+    #[error("{0}")]
+    Incompatible(String),
+    /// One side does not accept the other's credentials.
+    #[error("{0}")]
+    Rejected(String),
+    #[error("cannot join: {0}")]
+    Join(String),
+    #[error("cannot keep the agent's identity in its Secret: {0}")]
+    Secret(String),
+}
+
+impl Failure {
+    fn reason(&self) -> &'static str {
+        match self {
+            Self::Unreachable(_) => "HubUnreachable",
+            Self::Occupied(_) => "TenantOccupied",
+            Self::Incompatible(_) => "HubIncompatible",
+            Self::Rejected(_) => "CredentialsRejected",
+            Self::Join(_) => "JoinFailed",
+            Self::Secret(_) => "IdentityNotStored",
+        }
+    }
+}
+
+impl From<DialError> for Failure {
+    fn from(error: DialError) -> Self {
+        match error {
+            DialError::Untrusted(..) | DialError::Credentials(_) => Self::Rejected(error.to_string()),
+            DialError::Address(_) | DialError::Unreachable(..) => Self::Unreachable(error.to_string()),
+        }
+    }
+}
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        let cause = std::error::Error::source(&status).map_or_else(|| status.message().to_owned(), dial::whole_cause);
+        match status.code() {
+            Code::Unauthenticated | Code::PermissionDenied => Self::Rejected(format!("the hub refused: {cause}")),
+            Code::AlreadyExists => Self::Occupied(format!("the hub refused: {cause}")),
+            Code::FailedPrecondition | Code::Unimplemented => Self::Incompatible(format!("the hub refused: {cause}")),
+            // In TLS 1.3 a server refuses a client's certificate only after the client has finished its handshake.
+            _ if cause.contains("received fatal alert") => Self::Rejected(format!("the hub refused: {cause}")),
+            _ => Self::Unreachable(format!("the call to the hub failed: {cause}")),
+        }
+    }
+}
+
+/// Connects and reconnects until the receiver of `news` is gone.
+pub(crate) async fn run(process: Process, news: mpsc::Sender<News>) {
+    let mut link = Link { identity: Identity::new(&process), process, news, failing_since: None, reported: Vec::new() };
+    let mut backoff = FIRST_BACKOFF;
+    loop {
+        let started = Instant::now();
+        let outcome = link.attempt().await;
+        if link.news.send(News::Disconnected).await.is_err() {
+            return;
+        }
+        // A hub that welcomes us and then fails at once must not be called in a tight loop.
+        if link.failing_since.is_none() && started.elapsed() > LAST_BACKOFF {
+            backoff = FIRST_BACKOFF;
+        }
+        let Err(failure) = outcome else { continue };
+        if matches!(failure, Failure::Rejected(_)) {
+            link.identity.rejected(&failure);
+        }
+        link.report(failure).await;
+        sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
+        backoff = LAST_BACKOFF.min(backoff * 2);
+    }
+}
+
+struct Link {
+    process: Process,
+    identity: Identity,
+    news: mpsc::Sender<News>,
+    failing_since: Option<Instant>,
+    /// The failures since the last stream: when each was logged, and whether it has had its Event.
+    reported: Vec<(Failure, Instant, bool)>,
+}
+
+impl Link {
+    /// Runs one stream. It ends well only to make way for one with a new certificate.
+    async fn attempt(&mut self) -> Result<(), Failure> {
+        self.identity.prepare().await?;
+        let mut hub = self.identity.dial().await?;
+        let hello = Hello {
+            protocol: PROTOCOL_VERSION,
+            features: Vec::new(),
+            version: crate::VERSION.into(),
+            process: self.process.id.clone(),
+            cluster: self.process.cluster.clone(),
+        };
+        let (outbound, queued) = mpsc::channel(OUTBOUND_MESSAGES);
+        let _ = outbound.try_send(AgentMessage { body: Some(agent_message::Body::Hello(hello)) });
+        let opening = async {
+            let mut inbound = hub.sync(ReceiverStream::new(queued)).await?.into_inner();
+            Ok::<_, Failure>((receive(&mut inbound).await?, inbound))
+        };
+        let late = |_| Failure::Unreachable("the hub did not answer the agent's greeting".into());
+        let (first, mut inbound) = timeout(WELCOME_DEADLINE, opening).await.map_err(late)??;
+        match first {
+            hub_message::Body::Welcome(welcome) if welcome.protocol == PROTOCOL_VERSION => {
+                tracing::info!(tenant = welcome.tenant, hub_version = welcome.version, "connected to the hub");
+            }
+            _ => return Err(Failure::Incompatible("the hub speaks another protocol: upgrade the older side".into())),
+        }
+        self.identity.accepted();
+        self.failing_since = None;
+        self.reported.clear();
+
+        // Once the controller has left, the stream is still read to its end, so that the Goodbye gets through.
+        let _ = self.news.send(News::Connected(outbound)).await;
+        let (trust, trusted) = watch::channel(Trust::default());
+        let listen = async {
+            loop {
+                match receive(&mut inbound).await? {
+                    hub_message::Body::Trust(new) => drop(trust.send_replace(new)),
+                    body => drop(self.news.send(News::Message(body)).await),
+                }
+            }
+        };
+        tokio::select! {
+            outcome = listen => outcome,
+            () = self.identity.maintain(trusted) => Ok(()),
+        }
+    }
+
+    async fn report(&mut self, failure: Failure) {
+        let lasting = self.failing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE;
+        let worth_event = lasting || !matches!(failure, Failure::Unreachable(_) | Failure::Occupied(_));
+        self.reported.retain(|(_, at, _)| at.elapsed() < REMINDER);
+        if self.reported.iter().all(|(known, ..)| *known != failure) {
+            tracing::warn!(reason = failure.reason(), "not connected to the hub, and trying again: {failure}");
+            self.reported.push((failure.clone(), Instant::now(), false));
+        }
+        if let Some((.., announced)) = self.reported.iter_mut().find(|(known, _, done)| *known == failure && !done)
+            && worth_event
+        {
+            let notice = Notice::warning(failure.reason(), format!("Not connected to the hub: {failure}"));
+            *announced = match self.process.event(&notice) {
+                Some(event) => event.send(&self.process.client).await.is_ok(),
+                None => true,
+            };
+        }
+    }
+}
+
+async fn receive(inbound: &mut Streaming<HubMessage>) -> Result<hub_message::Body, Failure> {
+    loop {
+        let message =
+            inbound.message().await?.ok_or_else(|| Failure::Unreachable("the hub ended the stream".into()))?;
+        // A newer hub's message has no body that we know.
+        if let Some(body) = message.body {
+            return Ok(body);
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The Secret that keeps the agent's identity.
+
+use std::time::Duration;
+
+use fairlead_runtime::{Key, Stamp, Write};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, Client};
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::Failure;
+
+const READ_DEADLINE: Duration = Duration::from_secs(5);
+const FIELDS: [&str; 4] = ["tls.key", "tls.crt", "ca.crt", "join.key"];
+
+/// The Secret's content, in PEM. What is missing is empty. It has no `Debug`, to keep the keys out of logs.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(super) struct Content {
+    pub key: String,
+    pub certificate: String,
+    pub authorities: String,
+    /// The key of a join that may have reached the hub. Only that key can use the token again.
+    pub join_key: String,
+}
+
+impl Content {
+    pub fn has_credentials(&self) -> bool {
+        [&self.key, &self.certificate, &self.authorities].iter().all(|field| !field.is_empty())
+    }
+}
+
+/// The content, and whether the Secret has it yet.
+pub(super) struct Vault {
+    client: Client,
+    key: Key,
+    content: Content,
+    unsaved: bool,
+}
+
+impl Vault {
+    pub fn new(client: Client, key: Key) -> Self {
+        Self { client, key, content: Content::default(), unsaved: false }
+    }
+
+    pub fn content(&self) -> &Content {
+        &self.content
+    }
+
+    /// The content, to be changed. The change lives in memory until a [`reconcile`](Self::reconcile) succeeds.
+    pub fn edit(&mut self) -> &mut Content {
+        self.unsaved = true;
+        &mut self.content
+    }
+
+    /// Makes memory and Secret agree. The Secret wins, unless we have something newer or it has lost its credentials.
+    pub async fn reconcile(&mut self) -> Result<(), Failure> {
+        let (stamp, stored) = self.read().await?.unzip();
+        let stored = stored.unwrap_or_default();
+        if !self.unsaved && (stored.has_credentials() || self.content == Content::default()) {
+            self.content = stored;
+        } else if stored != self.content {
+            self.write(stamp.as_ref()).send(&self.client).await.map_err(|cause| self.failure(cause))?;
+            tracing::info!(secret = %self.key, "stored the agent's identity");
+        }
+        self.unsaved = false;
+        Ok(())
+    }
+
+    async fn read(&self) -> Result<Option<(Stamp, Content)>, Failure> {
+        let secrets = Api::<Secret>::namespaced(self.client.clone(), &self.key.namespace);
+        let answer = timeout(READ_DEADLINE, secrets.get_opt(&self.key.name)).await;
+        let secret =
+            answer.map_err(|_| self.failure("the API server did not answer"))?.map_err(|cause| match cause {
+                // Such an error may quote the Secret.
+                kube::Error::SerdeError(_) => self.failure("the API server's answer cannot be read"),
+                cause => self.failure(cause),
+            })?;
+        Ok(secret.map(|secret| {
+            let mut data = secret.data.unwrap_or_default();
+            let text = |field| data.remove(field).and_then(|bytes| String::from_utf8(bytes.0).ok()).unwrap_or_default();
+            let [key, certificate, authorities, join_key] = FIELDS.map(text);
+            (Stamp::of(&secret.metadata), Content { key, certificate, authorities, join_key })
+        }))
+    }
+
+    fn write(&self, stamp: Option<&Stamp>) -> Write {
+        let Content { key, certificate, authorities, join_key } = &self.content;
+        let fields =
+            FIELDS.into_iter().zip([key, certificate, authorities, join_key]).filter(|(_, pem)| !pem.is_empty());
+        let data: serde_json::Map<_, _> =
+            fields.map(|(field, pem)| (field.to_owned(), json!(ByteString(pem.clone().into_bytes())))).collect();
+        match stamp {
+            Some(stamp) => Write::replace::<Secret>(&self.key, stamp, vec![("/data", data.into())]),
+            None => {
+                let labels = json!({"app.kubernetes.io/name": "fairlead-agent"});
+                Write::create::<Secret>(&self.key, json!({"metadata": {"labels": labels}, "data": data}))
+            }
+        }
+    }
+
+    fn failure(&self, cause: impl std::fmt::Display) -> Failure {
+        Failure::Secret(format!("{}: {cause}", self.key))
+    }
+}

@@ -1,0 +1,71 @@
+//! Describes the nodes that may get traffic.
+
+use fairlead_proto::{Family, Node, NodeAddress, NodeSet};
+use fairlead_runtime::Key;
+
+use crate::cluster::Cluster;
+use crate::notice::Notice;
+use crate::options::Policy;
+
+const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+const ZONE: &str = "topology.kubernetes.io/zone";
+
+pub(crate) const ALL_NODES_EXCLUDED: &str = "AllNodesExcluded";
+pub(crate) const NO_USABLE_NODES: &str = "NoUsableNodes";
+
+/// The nodes, and what is wrong with them.
+#[derive(Debug)]
+pub struct Nodes {
+    /// What the hub gets.
+    pub set: NodeSet,
+    /// The nodes left out for lack of an address.
+    pub skipped: Vec<(Key, Notice)>,
+    /// Why the set is empty, if it is. Every Service reports it.
+    pub shortage: Option<Notice>,
+}
+
+/// Describes the cluster's nodes. Cordoned nodes stay, since their NodePorts and pods still serve.
+pub fn describe(cluster: &Cluster, policy: &Policy) -> Nodes {
+    let types = policy.node_address_types.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(" or ");
+    let (mut nodes, mut skipped, mut any_excluded) = (Vec::new(), Vec::new(), false);
+    for (key, node) in cluster.nodes.iter().filter(|(_, node)| !node.leaving) {
+        if !policy.include_excluded_nodes && node.labels.contains_key(EXCLUDED) {
+            any_excluded = true;
+            continue;
+        }
+        let preferred = |family: Family| {
+            let of_type = |wanted| node.addresses.iter().find(|(kind, ip)| kind == wanted && Family::of(*ip) == family);
+            policy
+                .node_address_types
+                .iter()
+                .find_map(of_type)
+                .map(|(_, ip)| NodeAddress { ip: ip.to_string(), since: 0 })
+        };
+        let addresses: Vec<_> = [Family::IPv4, Family::IPv6].into_iter().filter_map(preferred).collect();
+        if addresses.is_empty() {
+            let message = format!(
+                "This node gets no traffic from Fairlead, since it has no {types} address. \
+                 Give it one, or change the agent's nodes.addressTypes."
+            );
+            skipped.push((key.clone(), Notice::warning("NoUsableAddress", message)));
+            continue;
+        }
+        let zone = node.labels.get(ZONE).cloned().unwrap_or_default();
+        nodes.push(Node { name: key.name.to_string(), addresses, zone, not_ready: !node.ready });
+    }
+    let shortage = nodes.is_empty().then(|| shortage(any_excluded, &types));
+    Nodes { set: NodeSet { nodes, health_port: policy.node_health_port.into() }, skipped, shortage }
+}
+
+fn shortage(any_excluded: bool, types: &str) -> Notice {
+    if any_excluded {
+        let message = format!(
+            "Every usable node has the label {EXCLUDED}. Remove it from a node, \
+             or set the agent's nodes.includeExcluded (--include-excluded-nodes)."
+        );
+        return Notice::warning(ALL_NODES_EXCLUDED, message);
+    }
+    let message =
+        format!("No node with an {types} address can take traffic. Add one, or change the agent's nodes.addressTypes.");
+    Notice::warning(NO_USABLE_NODES, message)
+}

@@ -1,0 +1,108 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use fairlead_proto::dial::{self, DialError};
+use fairlead_runtime::logging;
+
+/// Gives this cluster's LoadBalancer Services addresses on a Fairlead hub.
+#[derive(Debug, clap::Parser)]
+#[command(name = "fairlead-agent", version)]
+pub struct Options {
+    /// How to reach the hub.
+    #[command(flatten)]
+    pub hub: Hub,
+    /// Where this process runs.
+    #[command(flatten)]
+    pub pod: Pod,
+    /// What to describe.
+    #[command(flatten)]
+    pub policy: Policy,
+    /// The Lease that chooses the active replica, in the agent's namespace.
+    #[arg(long, default_value = "fairlead-agent")]
+    pub lease: String,
+    /// How long a companion Service outlives the last need for it, so that open connections can end.
+    #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
+    pub companion_drain: Duration,
+    /// The port of /healthz and /readyz.
+    #[arg(long, default_value_t = 8081)]
+    pub probe_port: u16,
+    /// What to log.
+    #[command(flatten)]
+    pub logging: logging::Options,
+}
+
+/// How to reach the hub and prove who we are.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Hub {
+    /// The hub's address, as host:port. The port defaults to 8443.
+    #[arg(long = "hub", value_parser = hub_address)]
+    pub address: String,
+    /// A file with the Tenant's join token. It is read at each attempt to join, and not needed otherwise.
+    #[arg(long)]
+    pub token_file: Option<PathBuf>,
+    /// The Secret that keeps the agent's key and certificate, in the agent's namespace.
+    #[arg(long, default_value = "fairlead-agent-identity")]
+    pub identity_secret: String,
+}
+
+/// The pod that this process runs in.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Pod {
+    /// The namespace of the agent's Secret and Lease.
+    #[arg(long, env = "POD_NAMESPACE", default_value = "fairlead-system")]
+    pub namespace: String,
+    /// The pod that gets Events about the connection to the hub.
+    #[arg(long, env = "POD_NAME")]
+    pub pod_name: Option<String>,
+    /// That pod's UID, by which `kubectl describe` finds its Events.
+    #[arg(long, env = "POD_UID")]
+    pub pod_uid: Option<String>,
+}
+
+/// Which Services and nodes the agent describes.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Policy {
+    /// Whether to take LoadBalancer Services that name no class.
+    #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub classless: bool,
+    /// The types of node address to use, the preferred one first.
+    #[arg(long, value_delimiter = ',', default_value = "InternalIP,ExternalIP", value_parser = AddressType::parse)]
+    pub node_address_types: Vec<AddressType>,
+    /// Also use nodes labelled node.kubernetes.io/exclude-from-external-load-balancers.
+    #[arg(long, default_value_t = false, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub include_excluded_nodes: bool,
+    /// The port on which every node answers GET /healthz, as kube-proxy does. 0: there is none.
+    #[arg(long, default_value_t = 10256)]
+    pub node_health_port: u16,
+}
+
+/// A type of node address that holds an IP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AddressType {
+    /// `InternalIP`.
+    Internal,
+    /// `ExternalIP`.
+    External,
+}
+
+impl AddressType {
+    /// Reads the name that Kubernetes uses, in any case.
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let named = |kind: &Self| kind.name().eq_ignore_ascii_case(text.trim());
+        [Self::Internal, Self::External].into_iter().find(named).ok_or("use InternalIP or ExternalIP")
+    }
+
+    /// The name that Kubernetes uses.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Internal => "InternalIP",
+            Self::External => "ExternalIP",
+        }
+    }
+}
+
+fn hub_address(text: &str) -> Result<String, DialError> {
+    dial::host_and_port(text).map(|_| text.trim().to_owned())
+}

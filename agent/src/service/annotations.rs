@@ -1,0 +1,216 @@
+//! Reads a Service's annotations.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
+use fairlead_proto::{Family, limits};
+
+use super::findings::{Findings, Reason};
+use super::values::{self, Parsed};
+use crate::notice::{Notice, quoted};
+use crate::selector::Selector;
+
+const DOMAIN: &str = "fairlead.dev";
+const FOREIGN_DOMAINS: [&str; 3] = ["metallb.io", "metallb.universe.tf", "kubelb.k8c.io"];
+
+/// What `fairlead.dev/adopt` says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Adopt {
+    #[default]
+    Unset,
+    Yes,
+    No,
+    /// A typing error must neither take a Service nor hand one back.
+    Unreadable,
+}
+
+/// What the annotations ask for. A value that cannot be read leaves its default.
+#[derive(Debug, Default)]
+pub(super) struct Settings {
+    pub adopt: Adopt,
+    pub addresses: Vec<IpAddr>,
+    pub families: Vec<Family>,
+    pub share_key: String,
+    pub node_selector: Option<Selector>,
+    pub proxy_protocol: ProxyProtocol,
+    pub algorithm: Option<Algorithm>,
+    pub idle_timeout: u32,
+    pub connection_limit: u32,
+    pub health_check: Option<String>,
+    pub health_check_interval: u32,
+    pub access_log: bool,
+}
+
+struct Annotation {
+    name: &'static str,
+    /// Whether falling back to the default could move an address or send traffic where it must not go.
+    vital: bool,
+    read: fn(&mut Settings, &str) -> Parsed<()>,
+}
+
+const ANNOTATIONS: [Annotation; 12] = [
+    Annotation { name: "access-log", vital: false, read: |s, v| values::switch(v).map(|v| s.access_log = v) },
+    Annotation { name: "address", vital: true, read: |s, v| values::addresses(v).map(|v| s.addresses = v) },
+    Annotation { name: "adopt", vital: false, read: Settings::read_adopt },
+    Annotation { name: "algorithm", vital: false, read: |s, v| values::algorithm(v).map(|v| s.algorithm = Some(v)) },
+    Annotation {
+        name: "connection-limit",
+        vital: false,
+        read: |s, v| values::connection_limit(v).map(|v| s.connection_limit = v),
+    },
+    Annotation { name: "health-check", vital: false, read: |s, v| values::health_check(v).map(|v| s.health_check = v) },
+    Annotation {
+        name: "health-check-interval",
+        vital: false,
+        read: |s, v| values::interval(v).map(|v| s.health_check_interval = v),
+    },
+    Annotation { name: "idle-timeout", vital: false, read: |s, v| values::idle_timeout(v).map(|v| s.idle_timeout = v) },
+    Annotation { name: "ip-families", vital: true, read: |s, v| values::families(v).map(|v| s.families = v) },
+    Annotation {
+        name: "node-selector",
+        vital: true,
+        read: |s, v| values::node_selector(v).map(|v| s.node_selector = Some(v)),
+    },
+    Annotation {
+        name: "proxy-protocol",
+        vital: false,
+        read: |s, v| values::proxy_protocol(v).map(|v| s.proxy_protocol = v),
+    },
+    Annotation { name: "share-address", vital: true, read: |s, v| values::share_key(v).map(|v| s.share_key = v) },
+];
+
+impl Settings {
+    pub fn read(annotations: &BTreeMap<String, String>, findings: &mut Findings) -> Self {
+        let mut settings = Self::default();
+        let mut foreign = Vec::new();
+        for (key, value) in annotations {
+            let Some((domain, name)) = key.split_once('/') else { continue };
+            match ANNOTATIONS.iter().find(|annotation| domain == DOMAIN && annotation.name == name) {
+                Some(annotation) => settings.apply(annotation, values::trimmed(value), findings),
+                None if resembles_ours(domain) => findings.problem(Reason::UnknownAnnotation, unknown(key, name)),
+                // MetalLB writes the second one itself.
+                None if FOREIGN_DOMAINS.contains(&domain) && name != "ip-allocated-from-pool" => {
+                    foreign.push(with_counterpart(key, name));
+                }
+                None => {}
+            }
+        }
+        if !foreign.is_empty() {
+            let message =
+                format!("Fairlead ignores these annotations of other implementations: {}.", foreign.join(", "));
+            findings.notes.push(Notice::warning("IgnoredAnnotations", message));
+        }
+        settings
+    }
+
+    fn apply(&mut self, annotation: &Annotation, value: &str, findings: &mut Findings) {
+        // Templates write an empty value for a setting that was left out.
+        if value.is_empty() {
+            return;
+        }
+        if let Err(remedy) = (annotation.read)(self, value) {
+            let message = format!("The annotation {DOMAIN}/{} cannot be {}: {remedy}.", annotation.name, quoted(value));
+            let record = if annotation.vital { Findings::blocker } else { Findings::problem };
+            record(findings, Reason::InvalidAnnotation, message);
+        }
+    }
+
+    fn read_adopt(&mut self, value: &str) -> Parsed<()> {
+        self.adopt = Adopt::Unreadable;
+        values::switch(value).map(|yes| self.adopt = if yes { Adopt::Yes } else { Adopt::No })
+    }
+}
+
+/// The annotations that the Tenant's policy may pass to the front Service. The largest go if they do not all fit.
+pub(super) fn forwarded(annotations: &BTreeMap<String, String>, findings: &mut Findings) -> BTreeMap<String, String> {
+    let ours = |key: &str| key.split_once('/').is_some_and(|(domain, _)| domain.eq_ignore_ascii_case(DOMAIN));
+    let mut by_size: Vec<_> = annotations.iter().filter(|(key, _)| !ours(key)).collect();
+    by_size.sort_by_key(|(key, value)| key.len() + value.len());
+    let (mut kept, mut dropped, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
+    for (key, value) in by_size {
+        bytes += key.len() + value.len();
+        if bytes <= limits::ANNOTATION_BYTES {
+            kept.insert(key.clone(), value.clone());
+        } else {
+            dropped.push(key.as_str());
+        }
+    }
+    if !dropped.is_empty() {
+        let message = format!(
+            "The hub takes {} KiB of annotations, so it does not get {}. Shorten them if it needs them.",
+            limits::ANNOTATION_BYTES / 1024,
+            dropped.join(", ")
+        );
+        findings.problem(Reason::AnnotationsTooLarge, message);
+    }
+    kept
+}
+
+fn resembles_ours(domain: &str) -> bool {
+    let domain = domain.to_ascii_lowercase();
+    domain.split('.').any(|part| part == "fairlead") || strsim::damerau_levenshtein(&domain, DOMAIN) <= 2
+}
+
+fn unknown(key: &str, name: &str) -> String {
+    let name = name.to_ascii_lowercase();
+    let likeness =
+        |known: &&str| strsim::normalized_damerau_levenshtein(known, &name) + strsim::jaro_winkler(known, &name);
+    let known = ANNOTATIONS.iter().map(|annotation| annotation.name);
+    let nearest = known.clone().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|best| likeness(best) >= 1.2);
+    match nearest {
+        Some(nearest) => format!("The annotation {key} is unknown. Did you mean {DOMAIN}/{nearest}?"),
+        None => format!(
+            "The annotation {key} is unknown. Under {DOMAIN}/ there are {}.",
+            known.collect::<Vec<_>>().join(", ")
+        ),
+    }
+}
+
+fn with_counterpart(key: &str, name: &str) -> String {
+    let counterpart = match name {
+        "loadBalancerIPs" => "address",
+        "allow-shared-ip" => "share-address",
+        "proxy-protocol" => "proxy-protocol",
+        _ => return key.to_owned(),
+    };
+    format!("{key} (use {DOMAIN}/{counterpart})")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn problems(key: &str) -> Vec<String> {
+        let mut findings = Findings::default();
+        Settings::read(&BTreeMap::from([(key.to_owned(), "x".to_owned())]), &mut findings);
+        findings.problems.into_iter().map(|problem| problem.message).collect()
+    }
+
+    #[test]
+    fn a_misspelt_key_gets_a_suggestion() {
+        for (key, meant) in [
+            ("fairlead.dev/proxy-protcol", "proxy-protocol"),
+            ("fairlead.dev/ProxyProtocol", "proxy-protocol"),
+            ("fairlead.dev/idle_timeout", "idle-timeout"),
+            ("fairlead.dev/adpot", "adopt"),
+            ("fairlead.dev/shared-address", "share-address"),
+            ("fairlead.io/address", "address"),
+            ("FairLaed.dev/algorithm", "algorithm"),
+        ] {
+            assert!(problems(key)[0].ends_with(&format!("Did you mean fairlead.dev/{meant}?")), "{key}");
+        }
+        assert!(problems("fairlead.dev/colour")[0].contains("there are access-log, "));
+        assert!(problems("example.com/address").is_empty());
+    }
+
+    #[test]
+    fn one_huge_annotation_does_not_crowd_out_the_rest() {
+        let huge = "x".repeat(limits::ANNOTATION_BYTES);
+        let all = [("a/huge", huge.as_str()), ("b/small", "1"), ("fairlead.dev/adopt", "true")];
+        let mut findings = Findings::default();
+        let kept = forwarded(&all.map(|(key, value)| (key.into(), value.into())).into(), &mut findings);
+        assert_eq!(kept.keys().collect::<Vec<_>>(), ["b/small"]);
+        assert!(findings.problems[0].message.contains("a/huge"));
+    }
+}

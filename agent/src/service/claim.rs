@@ -1,0 +1,83 @@
+//! Decides whether a Service is ours. Our conditions on it are the only record of earlier decisions.
+
+use std::net::IpAddr;
+
+use fairlead_proto::Family;
+use fairlead_runtime::conditions::{self, Verdict};
+
+use super::annotations::Adopt;
+use super::status::{self, ADOPTED};
+use crate::cluster::Service;
+
+const CLASS: &str = "fairlead.dev/lb";
+
+#[derive(Debug)]
+pub(super) enum Claim {
+    /// We serve it.
+    Ours(Option<Adoption>),
+    /// Another implementation serves it, but an annotation could make it ours.
+    Unclaimed,
+    /// We do not serve it, and take back whatever we wrote on it.
+    Released { keep_address: bool },
+}
+
+/// The move of a live Service from another implementation.
+#[derive(Debug)]
+pub(super) struct Adoption {
+    /// The IP addresses that it showed when the move began. They are recorded in the condition, because the other
+    /// implementation may still change the status, and that must not change what we ask for.
+    pub addresses: Vec<IpAddr>,
+    /// Whether the hub has granted the address.
+    pub complete: bool,
+}
+
+pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool) -> Claim {
+    let class = service.spec.load_balancer_class.as_deref();
+    if !service.is_load_balancer() || service.deleting || service.of_hub {
+        let moving = Adoption::recorded(service).is_some_and(|adoption| !adoption.complete);
+        return Claim::Released { keep_address: service.is_load_balancer() && moving };
+    }
+    // A class changes only by way of another type, which wipes the address: one that shows now is not ours.
+    if class.is_some_and(|class| class != CLASS) || adopt == Adopt::No {
+        return Claim::Released { keep_address: true };
+    }
+    let marked = status::is_marked(service);
+    let foreign_address = !marked && !service.ingress.is_empty();
+    let by_default = class.is_some() || (take_classless && !foreign_address);
+    match (adopt, Adoption::recorded(service)) {
+        (Adopt::Yes | Adopt::Unreadable, Some(adoption)) => Claim::Ours(Some(adoption)),
+        (Adopt::Yes, None) if foreign_address || !by_default => Claim::Ours(Some(Adoption::begin(service))),
+        (_, Some(_)) if class.is_none() => Claim::Released { keep_address: true },
+        _ if by_default => Claim::Ours(None),
+        _ if marked => Claim::Released { keep_address: false },
+        _ => Claim::Unclaimed,
+    }
+}
+
+impl Adoption {
+    fn begin(service: &Service) -> Self {
+        let mut addresses: Vec<IpAddr> = Vec::new();
+        for address in service.shown_addresses().iter().filter_map(|text| text.parse::<IpAddr>().ok()) {
+            if addresses.iter().all(|other| Family::of(*other) != Family::of(address.to_canonical())) {
+                addresses.push(address.to_canonical());
+            }
+        }
+        Self { addresses, complete: false }
+    }
+
+    fn recorded(service: &Service) -> Option<Self> {
+        let condition = conditions::find(&service.conditions, ADOPTED)?;
+        let addresses = condition.message.split([' ', ',']).filter_map(|word| word.parse().ok()).collect();
+        Some(Self { addresses, complete: condition.status == "True" })
+    }
+
+    /// The condition that [`recorded`](Self::recorded) reads.
+    pub fn verdict(&self) -> Verdict {
+        let listed = self.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        let before = format!("Its IP addresses before the move: {}", if listed.is_empty() { "none" } else { &listed });
+        match self.complete {
+            true => Verdict::yes("Adopted", format!("Remove fairlead.dev/adopt to hand this Service back. {before}")),
+            false => Verdict::no("Adopting", format!("The address shown stays until the hub grants one. {before}")),
+        }
+    }
+}

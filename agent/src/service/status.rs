@@ -1,0 +1,235 @@
+//! The status of a Service, and the Events that go with a change to it.
+//!
+//! Without an answer about the current version, whatever came from the hub stays as it is. That is why a restart or a
+//! lost connection clears nothing and writes nothing.
+
+use std::net::IpAddr;
+
+use fairlead_runtime::conditions::{self, Verdict};
+use fairlead_runtime::{Entry, Key, Write};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{self as core, LoadBalancerIngress, PortStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde_json::json;
+
+use super::balancer;
+use super::claim::Adoption;
+use super::findings::{Findings, Reason};
+use crate::catalog::{Answer, Description};
+use crate::cluster::Service;
+use crate::notice::Notice;
+
+const READY: &str = "fairlead.dev/Ready";
+const ACCEPTED: &str = "fairlead.dev/Accepted";
+pub(super) const ADOPTED: &str = "fairlead.dev/Adopted";
+const PORT_ERROR: &str = "fairlead.dev/UnsupportedProtocol";
+
+type Stored = Entry<Box<Service>>;
+
+/// Whether `service` carries one of our conditions.
+pub(super) fn is_marked(service: &Service) -> bool {
+    service.conditions.iter().any(is_ours)
+}
+
+/// The write that removes our conditions, if there are any.
+pub(super) fn withdraw(key: &Key, service: &Stored, keep_address: bool) -> Option<Write> {
+    let others: Vec<_> = service.conditions.iter().filter(|condition| !is_ours(condition)).cloned().collect();
+    is_marked(service).then(|| write(key, service, (!keep_address).then_some(&[]), &others))
+}
+
+/// The outcome of translating a Service that is ours.
+pub(super) struct Report<'a> {
+    pub description: &'a Description,
+    pub findings: &'a Findings,
+    pub adoption: Option<Adoption>,
+    /// The addresses that the hub was asked for.
+    pub requested: Vec<String>,
+}
+
+impl Report<'_> {
+    /// The write and the news, if the status must change.
+    pub fn write(
+        mut self,
+        key: &Key,
+        service: &Stored,
+        answer: Option<&Answer>,
+        now: Timestamp,
+    ) -> Option<(Write, Vec<Notice>)> {
+        let answer = match self.description {
+            Description::Present(digest, _) => answer.filter(|answer| answer.describes(*digest)),
+            _ => None,
+        };
+        let addresses = self.addresses(answer);
+        let ingress = addresses.map(|addresses| ingress(addresses, service));
+        let ingress = ingress.filter(|ingress| !is_shown(ingress, &service.ingress));
+
+        let mut conditions = service.conditions.clone();
+        conditions.retain(|condition| condition.type_ != ADOPTED || self.adoption.is_some());
+        for (kind, verdict) in [
+            (ACCEPTED, self.accepted(service, answer)),
+            (READY, self.ready(service, answer)),
+            (ADOPTED, self.adoption.as_ref().map(Adoption::verdict)),
+        ] {
+            let Some(verdict) = verdict else { continue };
+            let condition = verdict.condition(kind, &service.conditions, service.generation, now);
+            match conditions.iter_mut().find(|old| old.type_ == kind) {
+                Some(old) => *old = condition,
+                None => conditions.push(condition),
+            }
+        }
+        if ingress.is_none() && conditions == service.conditions {
+            return None;
+        }
+        Some((write(key, service, ingress.as_deref(), &conditions), self.news(service, answer, addresses)))
+    }
+
+    /// The addresses to show, or `None` to leave those shown. It completes an adoption that they satisfy.
+    fn addresses<'a>(&mut self, answer: Option<&'a Answer>) -> Option<&'a [String]> {
+        let addresses: &[String] = match answer {
+            Some(Answer::Status(status)) if !(status.addresses_pending && status.addresses.is_empty()) => {
+                &status.addresses
+            }
+            None if *self.description == Description::Absent => &[],
+            _ => return None,
+        };
+        if let Some(adoption) = self.adoption.as_mut().filter(|adoption| !adoption.complete) {
+            adoption.complete = !addresses.is_empty() && self.requested.iter().all(|wanted| addresses.contains(wanted));
+            return adoption.complete.then_some(addresses);
+        }
+        Some(addresses)
+    }
+
+    /// `None` leaves the condition as it is.
+    fn accepted(&self, service: &Service, answer: Option<&Answer>) -> Option<Verdict> {
+        let Findings { problems, notes, .. } = self.findings;
+        let hub = answer.and_then(objection);
+        let sentences = problems.iter().chain(notes).chain(&hub).map(|notice| notice.message.as_str());
+        let message = sentences.collect::<Vec<_>>().join(" ");
+
+        let awaiting = answer.is_none() && matches!(self.description, Description::Present(..));
+        if let Some(old) =
+            conditions::find(&service.conditions, ACCEPTED).filter(|old| awaiting && old.status != "True")
+        {
+            // The hub's part comes last, and may still apply.
+            let same_cause =
+                problems.first().map_or(!Reason::is_local(&old.reason), |first| first.reason == old.reason);
+            if same_cause && old.message.starts_with(&message) {
+                return None;
+            }
+        }
+        Some(match problems.first().or(hub.as_ref()) {
+            Some(first) => Verdict::no(&first.reason, message),
+            None if message.is_empty() => Verdict::yes("Accepted", "Every setting is honoured."),
+            None => Verdict::yes("Accepted", message),
+        })
+    }
+
+    /// `None` leaves the condition as it is.
+    fn ready(&self, service: &Service, answer: Option<&Answer>) -> Option<Verdict> {
+        if let Some(outage) = &self.findings.outage {
+            return Some(outage.verdict());
+        }
+        let old = conditions::find(&service.conditions, READY);
+        match answer {
+            Some(Answer::Status(status)) => {
+                if let Some(ready) = status.conditions.iter().find(|condition| condition.r#type == "Ready") {
+                    return Some(Verdict { holds: ready.holds, ..Verdict::yes(&ready.reason, &ready.message) });
+                }
+            }
+            // An earlier version that serves goes on serving.
+            Some(Answer::Refusal(refusal)) if old.is_none_or(|old| old.status != "True") => {
+                return Some(Verdict::no(&refusal.reason, &refusal.message));
+            }
+            _ => {}
+        }
+        let message = "Waiting for the hub. If this lasts, see the Events and the log of the agent's pods.";
+        let pending =
+            || self.findings.blocker.as_ref().map_or_else(|| Verdict::no("Pending", message), Notice::verdict);
+        old.is_none_or(|old| old.status != "True" && Reason::is_local(&old.reason)).then(pending)
+    }
+
+    fn news(&self, service: &Service, answer: Option<&Answer>, addresses: Option<&[String]>) -> Vec<Notice> {
+        let Findings { problems, notes, outage, .. } = self.findings;
+        let from_hub = answer.into_iter().flat_map(|answer| [objection(answer), hindrance(answer)]).flatten();
+        let local = problems.iter().chain(notes).chain(outage.iter().filter(|outage| outage.warning)).cloned();
+        let told = |notice: &Notice| {
+            service.conditions.iter().any(|old| is_ours(old) && old.message.contains(&notice.message))
+        };
+        let mut news = Vec::new();
+        for notice in local.chain(from_hub) {
+            if !told(&notice) && !news.contains(&notice) {
+                news.push(notice);
+            }
+        }
+        let was_adopted = conditions::find(&service.conditions, ADOPTED).is_some_and(|old| old.status == "True");
+        let just_adopted = self.adoption.is_some() && !was_adopted;
+        if let Some(addresses) =
+            addresses.filter(|new| !new.is_empty() && (just_adopted || *new != service.shown_addresses()))
+        {
+            news.push(Notice::normal(
+                "AddressAssigned",
+                format!("The load balancer is at {}.", addresses.join(" and ")),
+            ));
+        }
+        news
+    }
+}
+
+/// What the hub cannot honour.
+fn objection(answer: &Answer) -> Option<Notice> {
+    match answer {
+        Answer::Refusal(refusal) => Some(Notice::warning(&refusal.reason, &refusal.message)),
+        Answer::Status(status) => failed(status, "Accepted"),
+    }
+}
+
+/// Why the hub does not serve it, unless the hub is still at work on it.
+fn hindrance(answer: &Answer) -> Option<Notice> {
+    match answer {
+        Answer::Status(status) if !status.addresses_pending => failed(status, "Ready"),
+        _ => None,
+    }
+}
+
+fn failed(status: &fairlead_proto::Status, kind: &str) -> Option<Notice> {
+    let condition = status.conditions.iter().find(|condition| condition.r#type == kind && !condition.holds)?;
+    Some(Notice::warning(&condition.reason, &condition.message))
+}
+
+fn is_ours(condition: &Condition) -> bool {
+    [READY, ACCEPTED, ADOPTED].contains(&condition.type_.as_str())
+}
+
+fn ingress(addresses: &[String], service: &Service) -> Vec<LoadBalancerIngress> {
+    let ports = service.ports().iter().map(|port| PortStatus {
+        port: port.port,
+        protocol: port.protocol.clone().unwrap_or_else(|| "TCP".into()),
+        error: balancer::protocol(port).is_none().then(|| PORT_ERROR.into()),
+    });
+    let ports = Some(ports.collect::<Vec<_>>()).filter(|ports| ports.iter().any(|port| port.error.is_some()));
+    let entry = |address: &String| {
+        let is_ip = address.parse::<IpAddr>().is_ok();
+        LoadBalancerIngress {
+            ip: is_ip.then(|| address.clone()),
+            // Otherwise kube-proxy would answer for the address itself, and pods would bypass Envoy.
+            ip_mode: is_ip.then(|| "Proxy".into()),
+            hostname: (!is_ip).then(|| address.clone()),
+            ports: ports.clone(),
+        }
+    };
+    addresses.iter().map(entry).collect()
+}
+
+/// An API server either fills in `ipMode` or drops it, so its absence is nothing that a write could mend.
+fn is_shown(wanted: &[LoadBalancerIngress], shown: &[LoadBalancerIngress]) -> bool {
+    let same = |(wanted, shown): (&LoadBalancerIngress, &LoadBalancerIngress)| {
+        *wanted == LoadBalancerIngress { ip_mode: shown.ip_mode.clone().or(wanted.ip_mode.clone()), ..shown.clone() }
+    };
+    wanted.len() == shown.len() && wanted.iter().zip(shown).all(same)
+}
+
+fn write(key: &Key, service: &Stored, ingress: Option<&[LoadBalancerIngress]>, conditions: &[Condition]) -> Write {
+    let mut fields = vec![("/status/conditions", json!(conditions))];
+    fields.extend(ingress.map(|ingress| ("/status/loadBalancer", json!({"ingress": ingress}))));
+    Write::replace::<core::Service>(key, &service.stamp, fields).to_status()
+}

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: fairlead-agent
+description: Gives a tenant cluster's LoadBalancer Services addresses on a Fairlead hub
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

@@ -1,0 +1,15 @@
+{{- if .Values.networkPolicy.enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "agent.metadata" . | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "agent.selector" . | nindent 6 }}
+  policyTypes: [Ingress{{ if .Values.networkPolicy.egress }}, Egress{{ end }}]
+  ingress:
+    - ports:
+        - port: probes
+  {{- with .Values.networkPolicy.egress }}
+  egress: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,73 @@
+hub:
+  # Where the hub takes agents, as host:port. Required.
+  address: ""
+  # The key `token` of the Secret join-token in the tenant's namespace of the management cluster.
+  token: ""
+  # Or a Secret in the release's namespace that holds the token. It may be deleted once the agent has joined.
+  tokenSecret:
+    name: ""
+    key: token
+
+image:
+  repository: fairlead
+  # Empty: the chart's appVersion.
+  tag: ""
+  # Such as sha256:…. It wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One replica leads. The others are ready to take over.
+replicas: 2
+
+# Whether to take LoadBalancer Services that name no class. Turn it off beside another default implementation.
+classless: true
+# How long a companion Service outlives the last need for it.
+companionDrain: 30s
+# The Secret in which the agent keeps its key and certificate. Empty: fairlead-agent-identity, for a release named
+# fairlead-agent.
+identitySecret: ""
+
+nodes:
+  # The types of address by which the proxies reach a node, the preferred one first.
+  addressTypes: [InternalIP, ExternalIP]
+  # Whether to use nodes labelled node.kubernetes.io/exclude-from-external-load-balancers.
+  includeExcluded: false
+  # The port on which each node answers GET /healthz, as kube-proxy does. 0: there is none.
+  healthPort: 10256
+
+log:
+  level: info
+  # text or json.
+  format: text
+
+resources:
+  requests:
+    cpu: 10m
+    memory: 64Mi
+
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Empty: the replicas prefer different nodes.
+topologySpreadConstraints: []
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+# Set the ids to null where the platform assigns them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+# Made only with more than one replica.
+podDisruptionBudget:
+  enabled: true
+
+networkPolicy:
+  # Admits nothing to the agent's pods but the probe port.
+  enabled: false
+  # If not empty, the only egress allowed. It must cover DNS, the API server and the hub.
+  egress: []
