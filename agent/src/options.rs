@@ -9,6 +9,7 @@ use fairlead_runtime::logging;
 /// Gives this cluster's LoadBalancer Services addresses on a Fairlead hub.
 #[derive(Debug, clap::Parser)]
 #[command(name = "fairlead-agent", version)]
+#[group(skip)]
 pub struct Options {
     /// How to reach the hub.
     #[command(flatten)]

@@ -133,6 +133,12 @@ impl Report<'_> {
         match answer {
             Some(Answer::Status(status)) => {
                 if let Some(ready) = status.conditions.iter().find(|condition| condition.r#type == "Ready") {
+                    if ready.holds && self.adoption.as_ref().is_some_and(|adoption| !adoption.complete) {
+                        return Some(Verdict::no(
+                            "Adopting",
+                            "The hub has not granted the address that was asked for.",
+                        ));
+                    }
                     return Some(Verdict { holds: ready.holds, ..Verdict::yes(&ready.reason, &ready.message) });
                 }
             }

@@ -1,0 +1,29 @@
+# Which Services are ours, and how they come and go.
+nodes:
+  a:
+    metadata: {labels: {pool: edge}}
+    status: {addresses: [{type: InternalIP, address: 10.0.0.1}], conditions: [{type: Ready, status: "True"}]}
+services:
+  foreign-address:
+    spec: &plain {type: LoadBalancer, selector: {app: web}, ports: [{port: 80, protocol: TCP, nodePort: 30080}]}
+    status: &foreign {loadBalancer: {ingress: [{ip: 192.0.2.7, ipMode: VIP}]}}
+  foreign-class: {spec: {<<: *plain, loadBalancerClass: example.com/lb}}
+  of-the-hub: {metadata: {labels: {app.kubernetes.io/name: fairlead-hub}}, spec: *plain}
+  adopt-misspelt: {metadata: {annotations: {fairlead.dev/adpot: "true"}}, spec: *plain, status: *foreign}
+  adopt-denied: {metadata: &adopt {annotations: {fairlead.dev/adopt: "True"}}, spec: *plain, status: *foreign}
+  adopt-granted: {metadata: *adopt, spec: *plain, status: *foreign}
+  annotation-removed:
+    spec: *plain
+    status: &adopted
+      loadBalancer: {ingress: [{ip: 192.0.2.7, ipMode: Proxy}]}
+      conditions:
+        - {type: example.com/Other, status: "True", reason: Other, message: "", lastTransitionTime: "2020-01-01T00:00:00Z"}
+        - {type: fairlead.dev/Adopted, status: "True", reason: Adopted, message: 192.0.2.7, lastTransitionTime: "2020-01-01T00:00:00Z"}
+  handed-back:
+    metadata: {annotations: {fairlead.dev/adopt: "false"}}
+    spec: {<<: *plain, loadBalancerClass: fairlead.dev/lb}
+    status: *adopted
+  type-changed: {metadata: *adopt, spec: {type: ClusterIP}, status: *adopted}
+hub:
+  adopt-denied: {addresses: [192.0.2.8]}
+  adopt-granted: {addresses: [192.0.2.7]}
