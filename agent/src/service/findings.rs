@@ -22,7 +22,7 @@ reasons! {
     InvalidAddress,
     InvalidSourceRange,
     UnsupportedProtocol,
-    Invalid,
+    InvalidService,
     CompanionFailed,
     WaitingForNodePort,
     NoMatchingNodes,

@@ -168,7 +168,7 @@ fn conclude(balancer: LoadBalancer, service: &Service, findings: &mut Findings) 
         return Description::Absent;
     }
     if let Err(cause) = validate::load_balancer(&balancer) {
-        findings.blocker(Reason::Invalid, format!("The hub would refuse this Service: {cause}."));
+        findings.blocker(Reason::InvalidService, format!("The hub would refuse this Service: {cause}."));
     }
     let has_address = !service.ingress.is_empty();
     match &findings.blocker {
