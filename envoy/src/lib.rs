@@ -15,3 +15,6 @@ pub use nodes::{Nodes, reachable};
 pub use render::{Balancer, render, render_tenant};
 pub use resource::Resource;
 pub use xds::{AdsService, Fleet, Fleets, Report, ads_service};
+
+#[cfg(test)]
+mod tests;

@@ -43,7 +43,7 @@ pub fn destination(cluster: &str) -> TlvEntry {
     TlvEntry { r#type: CLUSTER_TLV, value: cluster.into(), format_string: None }
 }
 
-pub fn cluster(name: &str, limit: u32) -> Cluster {
+pub fn cluster(name: &str, limit: Option<u32>) -> Cluster {
     let inside = EnvoyInternalAddress {
         address_name_specifier: Some(AddressNameSpecifier::ServerListenerName(name.into())),
         ..Default::default()
@@ -61,7 +61,7 @@ pub fn cluster(name: &str, limit: u32) -> Cluster {
         load_assignment: Some(ClusterLoadAssignment { cluster_name: name.into(), endpoints, ..Default::default() }),
         connect_timeout: seconds(1),
         per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
-        circuit_breakers: Some(circuit_breakers(Some(limit))),
+        circuit_breakers: Some(circuit_breakers(limit)),
         transport_socket: Some(socket::with_proxy_header(header)),
         ..Default::default()
     }

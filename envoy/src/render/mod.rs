@@ -95,10 +95,12 @@ pub fn render(balancer: &Balancer) -> Vec<Resource> {
     resources
 }
 
-/// The resources that a tenant's load balancers share. Serve them with or without a limit: connections that were
-/// opened under a limit depend on them after it is lifted.
+/// The resources that a tenant's load balancers share. They exist with or without a limit, so that setting or lifting
+/// one is safe in any order, and closes no connection.
 pub fn render_tenant(tenant: &str, connection_limit: Option<u32>) -> Vec<Resource> {
     let name = Name::from(gate::name(tenant));
-    let cluster = connection_limit.map(|limit| Resource::new(Kind::Cluster, &name, &gate::cluster(&name, limit), None));
-    cluster.into_iter().chain([Resource::new(Kind::Listener, &name, &gate::listener(&name), None)]).collect()
+    vec![
+        Resource::new(Kind::Cluster, &name, &gate::cluster(&name, connection_limit), None),
+        Resource::new(Kind::Listener, &name, &gate::listener(&name), None),
+    ]
 }

@@ -150,9 +150,9 @@ impl Feed {
         }
     }
 
-    /// Sends `name` again, if Envoy wants it.
+    /// Sends `name` again, if Envoy wants it. After a reconnect, the request that says so may still be on its way.
     pub fn owe(&mut self, name: &Name, store: &Store) {
-        if self.wants(name) {
+        if self.wants(name) || !self.opened {
             self.owed.insert(name.clone());
             self.review(name, store);
         }
@@ -221,6 +221,7 @@ impl Feed {
 
     /// Takes note of what Envoy kept from an earlier stream.
     fn resume(&mut self, versions: &HashMap<String, String>, store: &Store) {
+        self.owed.retain(|name| self.subscribed.contains(name));
         for (name, version) in versions {
             if self.wants(name) && name.len() <= NAME_BYTES {
                 let current = store.get(self.kind, name).map(|resource| resource.version());

@@ -96,7 +96,8 @@ impl Stream {
     async fn serve(&self, mut requests: Streaming<DeltaDiscoveryRequest>) -> Result<(), Status> {
         let silent = |_| Status::deadline_exceeded("the stream opened, and no request followed");
         let Some(first) = timeout(DEADLINE, requests.message()).await.map_err(silent)?? else { return Ok(()) };
-        let node = self.admit(&first)?;
+        let refused = |why: &Status| tracing::warn!(proxy = self.proxy, why = why.message(), "refused an Envoy");
+        let node = self.admit(&first).inspect_err(refused)?;
         self.attachment.identify(node.clone());
         self.receive(&node, first)?;
 

@@ -1,0 +1,23 @@
+//! Tests against a real Envoy on loopback, and against a model of one. They share a binary, since linking is slow.
+
+mod arbitrary;
+mod choice;
+mod control;
+mod golden;
+mod health;
+mod limits;
+mod rig;
+mod session;
+mod traffic;
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+
+/// One generator for each seed below `count`, or only for the seed in `SEED`. A failing test prints its seed last.
+fn seeded(count: u64) -> impl Iterator<Item = StdRng> {
+    let chosen = std::env::var("SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
+    chosen.map_or(0..count, |seed| seed..seed + 1).map(|seed| {
+        println!("SEED={seed}");
+        StdRng::seed_from_u64(seed)
+    })
+}

@@ -1,0 +1,201 @@
+admin:
+  address:
+    pipe:
+      path: "@fairlead-envoy-admin"
+  allow_paths:
+  - exact: /ready
+  - exact: /stats/prometheus
+  ignore_global_conn_limit: true
+bootstrap_extensions:
+- name: envoy.bootstrap.internal_listener
+  typed_config:
+    "@type": >-
+      type.googleapis.com/envoy.extensions.bootstrap.internal_listener.v3.InternalListener
+    buffer_size_kb: 128
+deferred_stat_options:
+  enable_deferred_creation_stats: true
+dynamic_resources:
+  ads_config:
+    api_type: DELTA_GRPC
+    grpc_services:
+    - envoy_grpc:
+        authority: hub.fairlead.internal
+        cluster_name: hub
+        retry_policy:
+          retry_back_off:
+            base_interval: 0.25s
+            max_interval: 2s
+    set_node_on_first_message_only: true
+    transport_api_version: V3
+  cds_config:
+    ads: {}
+    initial_fetch_timeout: 0s
+    resource_api_version: V3
+  lds_config:
+    ads: {}
+    initial_fetch_timeout: 0s
+    resource_api_version: V3
+layered_runtime:
+  layers:
+  - name: fairlead
+    static_layer:
+      envoy.reloadable_features.udp_set_do_not_fragment: false
+node:
+  cluster: fairlead-system/shared
+overload_manager:
+  actions:
+  - name: envoy.overload_actions.shrink_heap
+    triggers:
+    - name: envoy.resource_monitors.fixed_heap
+      threshold:
+        value: 0.9
+  - name: envoy.overload_actions.stop_accepting_connections
+    triggers:
+    - name: envoy.resource_monitors.fixed_heap
+      threshold:
+        value: 0.95
+  refresh_interval: 0.25s
+  resource_monitors:
+  - name: envoy.resource_monitors.global_downstream_max_connections
+    typed_config:
+      "@type": >-
+        type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
+      max_active_downstream_connections: 50000
+  - name: envoy.resource_monitors.fixed_heap
+    typed_config:
+      "@type": >-
+        type.googleapis.com/envoy.extensions.resource_monitors.fixed_heap.v3.FixedHeapConfig
+      max_heap_size_bytes: 1073741824
+static_resources:
+  clusters:
+  - connect_timeout: 3s
+    dns_lookup_family: V4_PREFERRED
+    load_assignment:
+      cluster_name: hub
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: fairlead-hub.fairlead-system.svc
+                port_value: 8443
+    name: hub
+    transport_socket:
+      name: envoy.transport_sockets.tls
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+        common_tls_context:
+          alpn_protocols:
+          - h2
+          tls_certificate_sds_secret_configs:
+          - name: identity.json
+            sds_config:
+              path_config_source:
+                path: /etc/fairlead/identity.json
+              resource_api_version: V3
+          tls_params:
+            tls_maximum_protocol_version: TLSv1_3
+            tls_minimum_protocol_version: TLSv1_3
+          validation_context_sds_secret_config:
+            name: authority.json
+            sds_config:
+              path_config_source:
+                path: /etc/fairlead/authority.json
+              resource_api_version: V3
+        sni: hub.fairlead.internal
+    type: STRICT_DNS
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        explicit_http_config:
+          http2_protocol_options:
+            connection_keepalive:
+              interval: 5s
+              timeout: 5s
+  - connect_timeout: 1s
+    load_assignment:
+      cluster_name: admin
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              pipe:
+                path: "@fairlead-envoy-admin"
+    name: admin
+  listeners:
+  - additional_addresses:
+    - address:
+        socket_address:
+          address: "::"
+          port_value: 8002
+    address:
+      socket_address:
+        address: 0.0.0.0
+        port_value: 8002
+    bypass_overload_manager: true
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          "@type": >-
+            type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          common_http_protocol_options:
+            idle_timeout: 120s
+          http_filters:
+          - name: envoy.filters.http.router
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+          request_headers_timeout: 10s
+          route_config:
+            virtual_hosts:
+            - domains:
+              - "*"
+              name: probe
+              routes:
+              - match:
+                  headers:
+                  - name: ":method"
+                    string_match:
+                      exact: GET
+                  path: /ready
+                route:
+                  cluster: admin
+              - match:
+                  headers:
+                  - name: ":method"
+                    string_match:
+                      exact: GET
+                  path: /stats/prometheus
+                route:
+                  cluster: admin
+          stat_prefix: probe
+    ignore_global_conn_limit: true
+    name: probe
+stats_config:
+  stats_matcher:
+    inclusion_list:
+      patterns:
+      - prefix: cluster_manager.
+      - prefix: control_plane.
+      - prefix: listener_manager.
+      - prefix: overload.
+      - prefix: server.
+      - safe_regex:
+          regex: cluster\..*/(TCP|UDP)\.membership_(healthy|total)
+      - safe_regex:
+          regex: >-
+            cluster\..*/(TCP|UDP)\.upstream_cx_(active|total|connect_fail|overflow|[rt]x_bytes_total)
+      - safe_regex:
+          regex: cluster\..*/gate\.upstream_cx_(active|overflow)
+      - safe_regex:
+          regex: listener\..*/TCP\.(downstream_cx_total|no_filter_chain_match)
+      - safe_regex:
+          regex: udp\..*/UDP\.downstream_sess_(active|total|no_route)
+  stats_tags:
+  - regex: ^[a-z]+\.(([^/.]+)/)
+    tag_name: tenant
+  - regex: ^[a-z]+\.[^/.]+/(([^/]+/[^/]+/[^/]+)/)
+    tag_name: origin
+  - regex: /((\d+/(?:TCP|UDP))\.)
+    tag_name: port
+  use_all_default_tags: false

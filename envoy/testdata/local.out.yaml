@@ -1,0 +1,242 @@
+- "@type": type.googleapis.com/envoy.config.cluster.v3.Cluster
+  alt_stat_name: west/Service/shop/mail/25/TCP
+  circuit_breakers:
+    thresholds:
+    - max_connections: 100
+      max_pending_requests: 4294967295
+      max_requests: 4294967295
+      max_retries: 4294967295
+  common_lb_config:
+    healthy_panic_threshold:
+      value: 1.0
+    update_merge_window: 0s
+  connect_timeout: 1s
+  eds_cluster_config:
+    eds_config:
+      ads: {}
+      initial_fetch_timeout: 0s
+      resource_api_version: V3
+  health_checks:
+  - healthy_threshold: 1
+    http_health_check:
+      expected_statuses:
+      - end: "400"
+        start: "200"
+      host: fairlead-health-check
+      path: /healthz
+    interval: 1s
+    interval_jitter_percent: 10
+    no_traffic_interval: 1s
+    reuse_connection: true
+    timeout: 1s
+    transport_socket_match_criteria:
+      check: true
+    unhealthy_threshold: 2
+  ignore_health_on_host_removal: true
+  lb_policy: LEAST_REQUEST
+  name: west/shop-mail/25/TCP
+  outlier_detection:
+    always_eject_one_host: true
+    base_ejection_time: 5s
+    consecutive_local_origin_failure: 1
+    enforcing_local_origin_success_rate: 0
+    enforcing_success_rate: 0
+    interval: 2s
+    max_ejection_percent: 100
+    max_ejection_time: 30s
+    split_external_local_origin_errors: true
+  per_connection_buffer_limit_bytes: 131072
+  transport_socket:
+    name: envoy.transport_sockets.upstream_proxy_protocol
+    typed_config:
+      "@type": >-
+        type.googleapis.com/envoy.extensions.transport_sockets.proxy_protocol.v3.ProxyProtocolUpstreamTransport
+      config:
+        version: V2
+      transport_socket:
+        name: envoy.transport_sockets.raw_buffer
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.transport_sockets.raw_buffer.v3.RawBuffer
+  transport_socket_matches:
+  - match:
+      check: true
+    name: check
+    transport_socket:
+      name: envoy.transport_sockets.raw_buffer
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.transport_sockets.raw_buffer.v3.RawBuffer
+  type: EDS
+  upstream_connection_options:
+    tcp_keepalive:
+      keepalive_interval: 10
+      keepalive_probes: 6
+      keepalive_time: 60
+- "@type": type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment
+  cluster_name: west/shop-mail/25/TCP
+  endpoints:
+  - lb_endpoints:
+    - endpoint:
+        address:
+          socket_address:
+            address: 127.77.0.2
+            port_value: 30025
+        health_check_config:
+          port_value: 31000
+      load_balancing_weight: 1
+    - endpoint:
+        address:
+          socket_address:
+            address: "::1"
+            port_value: 30025
+        health_check_config:
+          port_value: 31000
+      load_balancing_weight: 3
+  policy:
+    overprovisioning_factor: 1000000
+- "@type": type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig
+  name: west/shop-mail/25/TCP
+  typed_config:
+    "@type": type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+    access_log:
+    - name: envoy.access_loggers.stdout
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+        log_format:
+          text_format_source:
+            inline_string: |
+              {"time":"%START_TIME%","tenant":"west","origin":"Service/shop/mail","port":"25/TCP","client":"%DOWNSTREAM_REMOTE_ADDRESS%","node":"%UPSTREAM_HOST%","bytes_received":%BYTES_RECEIVED%,"bytes_sent":%BYTES_SENT%,"duration_ms":%DURATION%,"flags":"%RESPONSE_FLAGS%"}
+    backoff_options:
+      base_interval: 0.500s
+      max_interval: 0.500s
+    cluster: west/gate
+    hash_policy:
+    - source_ip: {}
+    idle_timeout: 300s
+    max_connect_attempts: 16
+    proxy_protocol_tlvs:
+    - type: 224
+      value: d2VzdC9zaG9wLW1haWwvMjUvVENQ
+    stat_prefix: west/Service/shop/mail/25/TCP
+- "@type": type.googleapis.com/envoy.config.listener.v3.Listener
+  additional_addresses:
+  - address:
+      socket_address:
+        address: "::"
+        port_value: 10001
+  address:
+    socket_address:
+      address: 0.0.0.0
+      port_value: 10001
+  filter_chain_matcher:
+    matcher_list:
+      matchers:
+      - on_match:
+          action:
+            name: admit
+            typed_config:
+              "@type": type.googleapis.com/google.protobuf.StringValue
+              value: tcp
+        predicate:
+          single_predicate:
+            custom_match:
+              name: ranges
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.matching.input_matchers.ip.v3.Ip
+                cidr_ranges:
+                - address_prefix: 192.0.2.0
+                  prefix_len: 24
+                - address_prefix: "2001:db8::"
+                  prefix_len: 32
+                stat_prefix: source_ranges
+            input:
+              name: client
+              typed_config:
+                "@type": >-
+                  type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.SourceIPInput
+  filter_chains:
+  - filters:
+    - config_discovery:
+        config_source:
+          ads: {}
+          initial_fetch_timeout: 0s
+          resource_api_version: V3
+        type_urls:
+        - type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+      name: west/shop-mail/25/TCP
+    name: tcp
+  name: west/shop-mail/25/TCP
+  per_connection_buffer_limit_bytes: 131072
+  stat_prefix: west/Service/shop/mail/25/TCP
+  tcp_keepalive:
+    keepalive_interval: 10
+    keepalive_probes: 6
+    keepalive_time: 60
+- "@type": type.googleapis.com/envoy.config.cluster.v3.Cluster
+  circuit_breakers:
+    thresholds:
+    - max_connections: 5000
+      max_pending_requests: 4294967295
+      max_requests: 4294967295
+      max_retries: 4294967295
+  connect_timeout: 1s
+  load_assignment:
+    cluster_name: west/gate
+    endpoints:
+    - lb_endpoints:
+      - endpoint:
+          address:
+            envoy_internal_address:
+              server_listener_name: west/gate
+  name: west/gate
+  per_connection_buffer_limit_bytes: 131072
+  transport_socket:
+    name: envoy.transport_sockets.upstream_proxy_protocol
+    typed_config:
+      "@type": >-
+        type.googleapis.com/envoy.extensions.transport_sockets.proxy_protocol.v3.ProxyProtocolUpstreamTransport
+      config:
+        pass_through_tlvs:
+          match_type: INCLUDE
+          tlv_type:
+          - 224
+        version: V2
+      transport_socket:
+        name: envoy.transport_sockets.raw_buffer
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.transport_sockets.raw_buffer.v3.RawBuffer
+- "@type": type.googleapis.com/envoy.config.listener.v3.Listener
+  filter_chains:
+  - filters:
+    - name: envoy.filters.network.set_filter_state
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.filters.network.set_filter_state.v3.Config
+        on_new_connection:
+        - format_string:
+            text_format_source:
+              inline_string: "%DYNAMIC_METADATA(fairlead:cluster)%"
+          object_key: envoy.tcp_proxy.cluster
+    - name: envoy.filters.network.tcp_proxy
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+        backoff_options:
+          base_interval: 0.500s
+          max_interval: 0.500s
+        cluster: none
+        hash_policy:
+        - source_ip: {}
+        idle_timeout: 0s
+        max_connect_attempts: 16
+        stat_prefix: west/gate
+  internal_listener: {}
+  listener_filters:
+  - name: envoy.filters.listener.proxy_protocol
+    typed_config:
+      "@type": >-
+        type.googleapis.com/envoy.extensions.filters.listener.proxy_protocol.v3.ProxyProtocol
+      rules:
+      - on_tlv_present:
+          key: cluster
+          metadata_namespace: fairlead
+        tlv_type: 224
+  name: west/gate
+  per_connection_buffer_limit_bytes: 131072
