@@ -1,0 +1,21 @@
+# One image with both programs; each chart picks its own by command. Build it from the root of the checkout:
+#
+#   docker build --file deploy/Dockerfile --tag fairlead .
+
+ARG BUILD_IMAGE=rust:1.95-bookworm
+ARG BASE_IMAGE=debian:bookworm-slim
+
+FROM ${BUILD_IMAGE} AS build
+WORKDIR /source
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
+    --mount=type=cache,target=/source/target,sharing=locked \
+    cargo build --release --locked --package fairlead-hub --package fairlead-agent \
+    && install -D -t /programs target/release/fairlead-hub target/release/fairlead-agent
+
+FROM ${BASE_IMAGE}
+LABEL org.opencontainers.image.title="Fairlead" org.opencontainers.image.licenses="Apache-2.0"
+COPY --from=build /programs/ /usr/local/bin/
+# A number, so that the kubelet can check runAsNonRoot.
+USER 65532:65532
+CMD ["/usr/local/bin/fairlead-hub", "--help"]

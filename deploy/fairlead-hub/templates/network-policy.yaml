@@ -1,0 +1,23 @@
+{{- if .Values.networkPolicy.enabled }}
+# Egress stays open: the hub talks only to the API server, whose address no portable selector can name.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: fairlead-hub
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "fairlead-hub.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "fairlead-hub.selector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports:
+        - port: 8443
+        - port: 8081
+    - ports:
+        - port: 8444
+      from:
+        - podSelector: {}
+        - namespaceSelector:
+            matchLabels: {app.kubernetes.io/managed-by: fairlead-hub}
+{{- end }}

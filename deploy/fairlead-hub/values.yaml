@@ -1,0 +1,57 @@
+image:
+  repository: fairlead
+  # Default: the chart's appVersion.
+  tag: ""
+  # Such as sha256:…. It wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+
+# For the hub's pods, each as {name: SECRET}. Envoy's are set on a Proxy, or in HubConfig.
+imagePullSecrets: []
+
+replicas: 2
+
+envoy:
+  # The image of a Proxy that names none.
+  image: envoyproxy/envoy:distroless-v1.40.2
+
+# The Secret with the certificate authority. The hub creates it on a first install, unless you have.
+authoritySecret: fairlead-ca
+
+# The Service that agents dial. It must not be served by Fairlead itself.
+agentService:
+  # LoadBalancer, NodePort or ClusterIP.
+  type: LoadBalancer
+  port: 8443
+  # Zero: Kubernetes picks one.
+  nodePort: 0
+  annotations: {}
+  loadBalancerClass: ""
+  loadBalancerSourceRanges: []
+
+networkPolicy:
+  # Admit only Envoys to the hub's xDS port, and have the hub write a NetworkPolicy for each Envoy fleet.
+  enabled: false
+
+admissionPolicy:
+  # Keep the hub from binding its role in, or deleting, a namespace that it did not create. Needs Kubernetes 1.30.
+  enabled: true
+
+log:
+  level: info
+  # text or json.
+  format: text
+
+# There is no memory limit, since the hub's memory grows with the fleet.
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Default: spread over nodes where that is possible.
+topologySpreadConstraints: []
+priorityClassName: ""
