@@ -102,6 +102,7 @@ pub fn credential_files() -> Vec<(&'static str, String)> {
 }
 
 fn hub_cluster(settings: &Bootstrap) -> Value {
+    const HTTP_OPTIONS: &str = "upstreams.http.v3.HttpProtocolOptions";
     let secret = |name: &str| {
         let source = json!({"path": format!("{CREDENTIALS_DIR}/{name}")});
         json!({"name": name, "sds_config": {"path_config_source": source, "resource_api_version": "V3"}})
@@ -112,6 +113,7 @@ fn hub_cluster(settings: &Bootstrap) -> Value {
         "tls_certificate_sds_secret_configs": [secret(IDENTITY)],
         "validation_context_sds_secret_config": secret(AUTHORITY),
     }});
+    let transport = extension("envoy.transport_sockets.tls", "transport_sockets.tls.v3.UpstreamTlsContext", tls);
     let http2 = json!({"explicit_http_config": {"http2_protocol_options": {
         "connection_keepalive": {"interval": "5s", "timeout": "5s"},
     }}});
@@ -127,10 +129,8 @@ fn hub_cluster(settings: &Bootstrap) -> Value {
         "dns_lookup_family": lookup,
         "connect_timeout": "3s",
         "load_assignment": one_endpoint("hub", address),
-        "typed_extension_protocol_options": {
-            "envoy.extensions.upstreams.http.v3.HttpProtocolOptions": typed("upstreams.http.v3.HttpProtocolOptions", http2),
-        },
-        "transport_socket": extension("envoy.transport_sockets.tls", "transport_sockets.tls.v3.UpstreamTlsContext", tls),
+        "typed_extension_protocol_options": {format!("envoy.extensions.{HTTP_OPTIONS}"): typed(HTTP_OPTIONS, http2)},
+        "transport_socket": transport,
     })
 }
 
