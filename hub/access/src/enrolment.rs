@@ -27,8 +27,8 @@ const TOKEN_HASH: &str = "token-hash";
 const JOINED: &str = "joined";
 
 /// How to get a token, for the end of a message.
-pub const NEW_TOKEN: &str = "delete the Secret join-token in the tenant's namespace of the management cluster, and give \
-                             the agent the token in the one that replaces it";
+pub const NEW_TOKEN: &str = "delete the Secret join-token in the tenant's namespace of the management cluster, and \
+                             give the agent the token in the one that replaces it";
 
 /// How far a tenant has come towards having an agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::bail;
-use fairlead_api::{Tenant, names};
+use fairlead_api::Tenant;
 use fairlead_runtime::{Key, Write, WriteError};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Secret;
@@ -52,9 +52,9 @@ async fn found(client: &Client, key: &Key) -> anyhow::Result<bool> {
         // Another replica may have made the CA, and the operator a Tenant, since the first look.
         return Ok(live::secret(client, key).await?.is_some());
     }
+    // It has none of the hub's labels: it is the operator's from now on, and no clean-up may take it for ours.
     let body = json!({
         "type": "kubernetes.io/tls",
-        "metadata": {"labels": names::labels(None, None)},
         "data": secret::encoded(&generate(Timestamp::now())?),
     });
     match Write::create::<Secret>(key, body).send(client).await {

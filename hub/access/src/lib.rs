@@ -139,7 +139,7 @@ impl Access {
         self.keyring.authority().is_some()
     }
 
-    /// Keeps a tenant's Secrets `agent-identity` and `join-token`. Plan again when they, the CA or the HubConfig change.
+    /// Keeps a tenant's Secrets `agent-identity` and `join-token`. Plan again when they or the CA change.
     pub fn plan_tenant(&self, records: &Records, tenant: &str, now: Timestamp) -> (Upkeep, Enrolment) {
         match self.keyring.refresh(records) {
             Some(authority) => enrolment::plan(records, &authority, tenant, now),

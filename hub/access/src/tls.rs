@@ -12,6 +12,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::keyring::Keyring;
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the one provider in the workspace")]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -136,9 +136,10 @@ impl Tenure {
     /// Records `phase`, unless another connection has taken over. It never gives up: an open phase that outlived its
     /// stream would keep every other agent process out for as long as this replica runs.
     pub async fn enter(self, phase: ConnectionPhase) {
-        let connection = AgentConnection { phase, since: Time(Timestamp::now()), ..self.connection.clone() };
         let (mut backoff, mut conflicts) = (FIRST_BACKOFF, 0);
         loop {
+            // Dated by the attempt, since a lost agent cannot come back while the API server is away either.
+            let connection = AgentConnection { phase, since: Time(Timestamp::now()), ..self.connection.clone() };
             let cause = match live::tenant(&self.access.client, &self.tenant).await {
                 Ok(Some(tenant)) if self.holds(&tenant) => match self.write(&tenant, &connection).await {
                     Ok(()) => return,

@@ -13,7 +13,7 @@ use tonic::Status;
 use super::{Claim, Content, Objection, PENDING_BYTES, Session};
 use crate::sync::item::{Item, Kind};
 
-/// The names that one stream may hold. Those over the limit on load balancers are kept, to be stored when there is room.
+/// The names that one stream may hold. Those over the limit on load balancers are kept until there is room.
 const NAMES: usize = 2 * limits::LOAD_BALANCERS;
 const HELLO_TEXT_BYTES: usize = 128;
 
