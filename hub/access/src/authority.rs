@@ -95,7 +95,7 @@ impl Authority {
         let mut params = params(HUB_SERVER_NAME, now - CLOCK_SKEW, now + lifetime)?;
         params.subject_alt_names = vec![SanType::DnsName(HUB_SERVER_NAME.try_into()?)];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let chain = vec![self.sign(params, &key)?.der().clone(), self.signer.clone()];
         Ok(CertifiedKey::from_der(chain, key.into(), &provider())?)
     }
@@ -134,6 +134,11 @@ impl Authority {
         verifier.verify_server_cert(sample.end_entity_cert()?, &[], &name, &[], unix(now))?;
         Ok(())
     }
+}
+
+/// A P-256 key. rcgen's default, P-384, is several times slower and not among Envoy's default curves.
+pub fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
 /// How long before its issue a client certificate begins. It is small, so that half way is still about half its life.

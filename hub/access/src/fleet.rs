@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use tonic::Status;
 
 use crate::Upkeep;
-use crate::authority::{Authority, BUNDLE, CERTIFICATE, PRIVATE_KEY, backdating};
+use crate::authority::{Authority, BUNDLE, CERTIFICATE, PRIVATE_KEY, backdating, new_key};
 use crate::identity::{Identity, Leaf, is_id, random_id};
 use crate::secret::{self, Fields};
 
@@ -88,7 +88,7 @@ fn issue(
     lifetime: SignedDuration,
     now: Timestamp,
 ) -> anyhow::Result<Credentials> {
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let certificate = authority.issue_client(identity, &key, lifetime, now)?;
     Ok(Credentials { certificate, private_key: key.serialize_pem(), renew_at: now + lifetime / 2 })
 }

@@ -9,11 +9,11 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ListParams;
 use kube::{Api, Client};
-use rcgen::{BasicConstraints, IsCa, KeyPair, KeyUsagePurpose};
+use rcgen::{BasicConstraints, IsCa, KeyUsagePurpose};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::authority::{self, BUNDLE, CERTIFICATE, CLOCK_SKEW, PRIVATE_KEY};
+use crate::authority::{self, BUNDLE, CERTIFICATE, CLOCK_SKEW, PRIVATE_KEY, new_key};
 use crate::identity::random_id;
 use crate::live;
 use crate::secret::{self, Fields};
@@ -72,7 +72,7 @@ pub fn generate(now: Timestamp) -> anyhow::Result<Fields> {
         authority::params(&format!("Fairlead CA {}", &random_id()[..8]), now - CLOCK_SKEW, now + LIFETIME)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     let certificate = params.self_signed(&key)?.pem();
     Ok([(BUNDLE, certificate.clone()), (CERTIFICATE, certificate), (PRIVATE_KEY, key.serialize_pem())].into())
 }

@@ -17,12 +17,12 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-/// Accepts TLS 1.2 as well as 1.3, since that is as far as Envoy goes by default as a client.
+/// Accepts TLS 1.3 only: earlier versions send the client's certificate in the clear.
 pub fn acceptor(keyring: Arc<Keyring>) -> Result<TlsAcceptor, Error> {
     let provider = provider();
     let possession = Arc::new(Possession(provider.signature_verification_algorithms));
     let mut config = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
+        .with_protocol_versions(&[&rustls::version::TLS13])?
         .with_client_cert_verifier(possession)
         .with_cert_resolver(keyring);
     config.alpn_protocols = vec![b"h2".to_vec()];
