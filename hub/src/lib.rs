@@ -1,1 +1,22 @@
-//! Allocates ports and addresses for tenants and programs Envoy.
+//! The hub: gives tenants' load balancers their ports and addresses, and programs the Envoys that carry them.
+//!
+//! ```text
+//! agents ─▶ fairlead-access ─▶ API server ─▶ world::ingest ─▶ world::derive ─▶ fairlead-envoy ─▶ Envoys
+//!                                  ▲                               │
+//!                                  └────────── plan ◀──────────────┘  (the leader only)
+//! ```
+//!
+//! All of that but `run` is synchronous code over plain data, owned by one task.
+
+mod admission;
+mod index;
+mod ledger;
+mod marks;
+mod plan;
+mod run;
+mod settings;
+mod task;
+mod world;
+
+pub use run::run;
+pub use settings::Settings;

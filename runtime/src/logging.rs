@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use tracing_subscriber::EnvFilter;
 
 /// The flags that shape the log.
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 pub struct Options {
     /// What to log: a level, or a filter such as `info,fairlead_runtime=debug`.
     #[arg(long, env = "FAIRLEAD_LOG_LEVEL", default_value = "info")]

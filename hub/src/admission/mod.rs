@@ -1,0 +1,5 @@
+//! Applies each tenant's policy to what its agent sent. Every replica does, from stored state alone, so nothing is
+//! served before it is admitted and a change of policy reaches what exists.
+
+pub mod nodes;
+pub mod quota;

@@ -1,0 +1,177 @@
+//! The claims on one space of numbers: a Proxy's listener ports, or all pool addresses.
+//!
+//! A claim counts once the watch has brought it back from the API server. Until then it is only *staged*: it keeps
+//! other plans off the slot, and goes out with the next write of its page. So claims made at once share one write.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+
+use fairlead_proto::Port;
+use fairlead_runtime::Key;
+use jiff::Timestamp;
+
+/// A port, or an address as a number.
+pub type Slot = u128;
+
+const PAGE_SLOTS: Slot = 64;
+
+/// The first slot of the page that holds `slot`.
+pub fn page_of(slot: Slot) -> Slot {
+    slot - slot % PAGE_SLOTS
+}
+
+fn slots_of(page: Slot) -> RangeInclusive<Slot> {
+    page..=page + (PAGE_SLOTS - 1)
+}
+
+/// Who holds a slot, or held it last.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    /// A load balancer for a listener port, a front Service for an address.
+    pub owner: Key,
+    /// For a listener port, the port that clients dial.
+    pub port: Option<Port>,
+    /// When it was let go.
+    pub released: Option<Timestamp>,
+}
+
+/// See the module.
+#[derive(Debug, Default)]
+pub struct Book {
+    stored: BTreeMap<Slot, Claim>,
+    stored_by_owner: BTreeSet<(Key, Slot)>,
+    released: BTreeSet<(Timestamp, Slot)>,
+    staged: BTreeMap<Slot, Claim>,
+    staged_by_owner: BTreeSet<(Key, Slot)>,
+    /// For the start of a range, a slot below which that range has no unused one.
+    cursors: HashMap<Slot, Slot>,
+}
+
+impl Book {
+    /// Takes in a stored page, and returns the slots that changed, each with every owner concerned.
+    pub fn load(&mut self, page: Slot, claims: &BTreeMap<Slot, Claim>) -> Vec<(Slot, Key)> {
+        let mut concerned = Vec::new();
+        for slot in slots_of(page) {
+            let new = claims.get(&slot);
+            if self.stored.get(&slot) == new {
+                continue;
+            }
+            // Ours has arrived, or another writer came first. Either way the owner plans again.
+            if let Some(staged) = self.staged.remove(&slot) {
+                self.staged_by_owner.remove(&(staged.owner.clone(), slot));
+                concerned.push((slot, staged.owner));
+            }
+            if let Some(old) = self.stored.remove(&slot) {
+                self.stored_by_owner.remove(&(old.owner.clone(), slot));
+                if let Some(at) = old.released {
+                    self.released.remove(&(at, slot));
+                }
+                concerned.push((slot, old.owner));
+            }
+            let Some(new) = new else {
+                self.cursors.clear();
+                continue;
+            };
+            self.stored_by_owner.insert((new.owner.clone(), slot));
+            self.released.extend(new.released.map(|at| (at, slot)));
+            self.stored.insert(slot, new.clone());
+            concerned.push((slot, new.owner.clone()));
+        }
+        concerned
+    }
+
+    /// What to write as `page`, if anything on it is staged.
+    pub fn draft(&self, page: Slot) -> Option<BTreeMap<Slot, &Claim>> {
+        self.staged.range(slots_of(page)).next()?;
+        let claims = self.stored.range(slots_of(page)).chain(self.staged.range(slots_of(page)));
+        Some(claims.map(|(slot, claim)| (*slot, claim)).collect())
+    }
+
+    /// Forgets all that is staged.
+    pub fn abandon(&mut self) {
+        self.staged.clear();
+        self.staged_by_owner.clear();
+        self.cursors.clear();
+    }
+
+    /// The stored claims that `owner` holds.
+    pub fn held_by(&self, owner: &Key) -> impl Iterator<Item = (Slot, &Claim)> {
+        self.last_held_by(owner).filter(|(_, claim)| claim.released.is_none())
+    }
+
+    /// The stored claims that name `owner`, held or released.
+    pub fn last_held_by(&self, owner: &Key) -> impl Iterator<Item = (Slot, &Claim)> {
+        let slots = self.stored_by_owner.range((owner.clone(), 0)..=(owner.clone(), Slot::MAX));
+        slots.filter_map(|(_, slot)| Some((*slot, self.stored.get(slot)?)))
+    }
+
+    /// A slot for which `owner` has a claim or release staged. It plans nothing more here until none is.
+    pub fn awaited_by(&self, owner: &Key) -> Option<Slot> {
+        self.staged_by_owner.range((owner.clone(), 0)..=(owner.clone(), Slot::MAX)).next().map(|(_, slot)| *slot)
+    }
+
+    /// Who holds `slot`, or is about to.
+    pub fn holder(&self, slot: Slot) -> Option<&Key> {
+        let stored = self.stored.get(&slot).filter(|claim| claim.released.is_none());
+        self.staged.get(&slot).or(stored).map(|claim| &claim.owner)
+    }
+
+    /// The stored claim on `slot`, held or released.
+    pub fn claim(&self, slot: Slot) -> Option<&Claim> {
+        self.stored.get(&slot)
+    }
+
+    /// All that is held within `range`.
+    pub fn held_in(&self, range: RangeInclusive<Slot>) -> impl Iterator<Item = (Slot, &Claim)> {
+        self.stored.range(range).filter(|(_, claim)| claim.released.is_none()).map(|(slot, claim)| (*slot, claim))
+    }
+
+    /// Whether anything is held by an owner in `namespace`.
+    pub fn is_held_from(&self, namespace: &str) -> bool {
+        let owned = self.stored_by_owner.range((Key::new(namespace, ""), 0)..);
+        owned.take_while(|(owner, _)| *owner.namespace == *namespace).any(|(_, slot)| self.holder(*slot).is_some())
+    }
+
+    /// How many slots are held.
+    pub fn held(&self) -> usize {
+        self.stored.len() - self.released.len()
+    }
+
+    /// When the latest release was.
+    pub fn last_release(&self) -> Option<Timestamp> {
+        self.released.last().map(|(at, _)| *at)
+    }
+
+    /// The released slots that nobody is about to take, the longest free first.
+    pub fn released(&self) -> impl Iterator<Item = (Timestamp, Slot)> {
+        self.released.iter().copied().filter(|(_, slot)| !self.staged.contains_key(slot))
+    }
+
+    /// The lowest slot of `range` that nobody has ever held and that is `usable`.
+    pub fn unused(&mut self, range: &RangeInclusive<Slot>, usable: impl Fn(Slot) -> bool) -> Option<Slot> {
+        let cursor = self.cursors.entry(*range.start()).or_insert(*range.start());
+        let mut unused =
+            (*cursor..=*range.end()).filter(|slot| !self.stored.contains_key(slot) && !self.staged.contains_key(slot));
+        let first = unused.next();
+        *cursor = first.unwrap_or(*range.end()).max(*cursor);
+        first.into_iter().chain(unused).find(|slot| usable(*slot))
+    }
+
+    /// Stages a claim on a slot that has no [`holder`](Self::holder).
+    pub fn take(&mut self, slot: Slot, owner: &Key, port: Option<Port>) {
+        debug_assert!(self.holder(slot).is_none());
+        self.stage(slot, Claim { owner: owner.clone(), port, released: None });
+    }
+
+    /// Stages the release of a held slot.
+    pub fn release(&mut self, slot: Slot, now: Timestamp) {
+        if let Some(held) = self.stored.get(&slot).filter(|claim| claim.released.is_none()) {
+            self.stage(slot, Claim { released: Some(now), ..held.clone() });
+        }
+    }
+
+    fn stage(&mut self, slot: Slot, claim: Claim) {
+        self.staged_by_owner.insert((claim.owner.clone(), slot));
+        self.staged.insert(slot, claim);
+    }
+}

@@ -1,0 +1,52 @@
+//! The labels and annotations by which the hub knows its derived objects again.
+
+use std::collections::BTreeMap;
+
+/// The class of a front Service with pool addresses, so that no provider claims it.
+pub const POOL_CLASS: &str = "fairlead.dev/pool";
+
+/// A label with the name of the Proxy that an object is part of. On a front Service, an annotation with the namespace
+/// and name of the Proxy that it leads to.
+pub const PROXY: &str = "fairlead.dev/proxy";
+/// On a front Service: the AddressPool of its addresses.
+pub const POOL: &str = "fairlead.dev/address-pool";
+/// On a front Service: its pool addresses. Its status repeats them, but does not survive a restore.
+pub const ADDRESSES: &str = "fairlead.dev/addresses";
+/// On a front Service: the UID of the origin that its addresses were chosen for.
+pub const ORIGIN_UID: &str = "fairlead.dev/origin-uid";
+/// On a front Service: the keys of the annotations that policy put there, which tells them from other controllers'.
+pub const POLICY_ANNOTATIONS: &str = "fairlead.dev/policy-annotations";
+
+/// On an applied object: a hash of all that was applied.
+pub const HASH: &str = "fairlead.dev/hash";
+/// On a workload: a hash of its pod template.
+pub const TEMPLATE_HASH: &str = "fairlead.dev/template-hash";
+/// On a workload: a hash of the inputs that concern its own Proxy alone.
+pub const OWN_HASH: &str = "fairlead.dev/own-hash";
+/// On a workload: it is taking its turn in a rollout of all fleets.
+pub const ROLLING: &str = "fairlead.dev/rolling";
+
+/// The readiness gate of a shared Envoy pod: every front Service's slices list it.
+pub const LISTED: &str = "fairlead.dev/listed";
+
+/// The label by which an EndpointSlice names its Service.
+pub const SLICE_SERVICE: &str = "kubernetes.io/service-name";
+/// The label by which an EndpointSlice names its writer.
+pub const SLICE_MANAGER: &str = "endpointslice.kubernetes.io/managed-by";
+/// The hub, as the writer of an EndpointSlice.
+pub const HUB_SLICE_MANAGER: &str = "hub.fairlead.dev";
+
+/// Whether a label or annotation is Fairlead's own.
+pub fn is_ours(key: &str) -> bool {
+    key.starts_with("fairlead.dev/")
+}
+
+/// The labels that select a Proxy's pods.
+pub fn pod_selector(proxy: &str) -> BTreeMap<String, String> {
+    [("app.kubernetes.io/name", "fairlead-envoy"), (PROXY, proxy)].map(|(k, v)| (k.to_owned(), v.to_owned())).into()
+}
+
+/// The value of a label or annotation.
+pub fn get<'a>(map: &'a Option<BTreeMap<String, String>>, key: &str) -> Option<&'a str> {
+    map.as_ref()?.get(key).map(String::as_str)
+}

@@ -1,0 +1,172 @@
+//! Keeps one Proxy's fleet: its credentials, workload, disruption budget and bridge Service, and its status.
+
+mod manifests;
+mod rollout;
+mod status;
+
+use std::collections::BTreeSet;
+
+use fairlead_access::Access;
+use fairlead_api::{Ledger, ProxySpec, Workload, names};
+use fairlead_runtime::{Action, Key, Write};
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::{Pod, Secret, Service};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde_json::json;
+pub use status::Health;
+
+use super::{Planner, found};
+use crate::ledger::Space;
+use crate::marks;
+use crate::task::Task;
+use crate::world::{fleet_key, proxy_settings};
+
+/// How long a fleet outlives its last listener, so that re-creating a Service does not start it anew.
+const LINGER: SignedDuration = SignedDuration::from_secs(10);
+/// How long a new shared pod waits for slices that cannot be written, before it counts as ready all the same.
+const LISTING_DEADLINE: SignedDuration = SignedDuration::from_mins(5);
+const LISTING_POLL: SignedDuration = SignedDuration::from_millis(200);
+
+/// All that a fleet's objects are made from.
+pub struct Design<'a> {
+    proxy: &'a Key,
+    /// Its tenant. `None`: it is shared.
+    tenant: Option<&'a str>,
+    /// Its Proxy's settings over the defaults.
+    spec: ProxySpec,
+    workload: Workload,
+    /// The nodes of the pools that it serves, if its pods must be on them.
+    pool_nodes: Vec<&'a LabelSelector>,
+}
+
+impl<'a> Planner<'a> {
+    pub(super) fn proxy(&mut self, key: &Key, access: &Access) {
+        let (records, world) = (self.records, self.world);
+        let owner = world.policies.get(&key.namespace);
+        if *key.namespace != *self.settings.namespace && owner.is_none() {
+            return self.misplaced(key);
+        }
+        if owner.is_some_and(|policy| policy.closing) || !records.secrets.is_listed(&key.namespace) {
+            return;
+        }
+        let design = self.design(key, owner.map(|policy| &*policy.tenant));
+        let (exists, needed) = (records.proxies.contains(key), self.is_needed(key, owner.is_none()));
+        if exists || needed {
+            let upkeep = access.plan_proxy(records, key, &fairlead_envoy::credential_files(), self.now);
+            self.out.writes.extend(upkeep.writes);
+            if let Some(at) = upkeep.revisit {
+                self.out.revisit(Task::Proxy(key.clone()), at, self.now);
+            }
+        } else {
+            self.forget(key);
+        }
+
+        // A fleet whose Proxy was deleted keeps running as it is, for as long as it has listeners.
+        let paused = owner.map_or_else(|| records.config().is_some_and(|config| config.paused), |policy| policy.paused);
+        let running =
+            [Workload::Deployment, Workload::DaemonSet].into_iter().any(|kind| world.workload(key, kind).is_some());
+        let frozen = running && (paused || (needed && !exists));
+        let held_back = if frozen { None } else { self.workloads(&design, needed) };
+
+        let name = fleet_key(key);
+        if !frozen {
+            let budget = needed.then(|| manifests::budget(&design));
+            self.ensure::<PodDisruptionBudget>(&name, found(world.budgets.get(&name), |b| &b.hash), budget);
+            let policy = (needed && self.settings.network_policies).then(|| manifests::network_policy(&design));
+            self.ensure::<NetworkPolicy>(&name, found(world.network_policies.get(&name), |p| &p.hash), policy);
+        }
+        if design.tenant.is_none() {
+            let bridge = world.services.get(&name).filter(|service| service.applied.proxy.is_some());
+            self.ensure::<Service>(
+                &name,
+                found(bridge, |s| &s.applied.hash),
+                needed.then(|| manifests::bridge(&design)),
+            );
+            self.open_gates(key);
+        }
+        self.proxy_status(&design, needed, paused, held_back);
+    }
+
+    fn design<'d>(&self, proxy: &'d Key, tenant: Option<&'d str>) -> Design<'d>
+    where
+        'a: 'd,
+    {
+        let (world, spec) = (self.world, proxy_settings(self.records, proxy));
+        let for_new =
+            world.policies.values().filter(|policy| policy.proxy == *proxy).filter_map(|policy| policy.pool());
+        // A tenant that is moving here brings the addresses that it has.
+        let users = world.users_of(proxy);
+        let fronts = world.front_counts.values().flat_map(|counts| counts.keys());
+        let in_use = fronts.filter(|(namespace, _)| users.contains(namespace)).filter_map(|(_, pool)| pool.as_deref());
+        let pools: BTreeSet<&str> = for_new.chain(in_use).filter(|_| spec.preserves_client_address()).collect();
+        // A pool that is gone may have been routed anywhere.
+        static ANYWHERE: LabelSelector = LabelSelector { match_expressions: None, match_labels: None };
+        let nodes = |pool: &&str| world.pools.get(&Key::cluster(*pool)).map_or(&ANYWHERE, |pool| &pool.node_selector);
+        let workload =
+            spec.workload.unwrap_or(if pools.is_empty() { Workload::Deployment } else { Workload::DaemonSet });
+        Design { proxy, tenant, spec, workload, pool_nodes: pools.iter().map(nodes).collect() }
+    }
+
+    /// Whether the fleet should have pods. A shared one is kept ready for its tenants' first load balancer.
+    fn is_needed(&mut self, key: &Key, shared: bool) -> bool {
+        let book = self.ledgers.ports(key);
+        let lingers = book.and_then(|book| book.last_release()).map(|at| at + LINGER).filter(|until| self.now < *until);
+        let wanted = shared && self.records.proxies.contains(key) && !self.world.users_of(key).is_empty();
+        let serving = book.is_some_and(|book| book.held() > 0) || self.world.fronts_of.has(key);
+        if let Some(until) = lingers.filter(|_| !serving) {
+            self.out.revisit(Task::Proxy(key.clone()), until, self.now);
+        }
+        serving || wanted || lingers.is_some()
+    }
+
+    /// Deletes the credentials and the ledger of a Proxy that is gone, once its pods are.
+    fn forget(&mut self, key: &Key) {
+        if self.world.pods(key).next().is_some() {
+            return;
+        }
+        self.memory.health.remove(key);
+        let secret = fleet_key(key);
+        if let Some(found) =
+            self.records.secrets.get(&secret).filter(|_| fairlead_access::envoy_id(self.records, key).is_some())
+        {
+            self.out.writes.push(Write::delete::<Secret>(&secret, &found.stamp));
+        }
+        for (page, stored) in self.world.pages.in_namespace(&key.namespace) {
+            if stored.as_ref().is_some_and(|record| record.page.space == Space::Ports(key.clone())) {
+                self.out.writes.push(Write::delete::<Ledger>(page, &stored.stamp));
+            }
+        }
+    }
+
+    /// Lets a shared Proxy's new pods become ready, and so its rollout go on, once every front Service lists them.
+    fn open_gates(&mut self, key: &Key) {
+        let world = self.world;
+        let gated: Vec<_> = world
+            .pods(key)
+            .filter_map(|(name, pod)| Some((name, pod, pod.gated_since.filter(|_| !pod.listed)?)))
+            .collect();
+        if gated.is_empty() {
+            return;
+        }
+        let live = |front: &&Key| world.policies.get(&front.namespace).is_some_and(|policy| !policy.closing);
+        let current = world.fronts_of.get(key).filter(live).all(|front| self.stale_slices(front).is_empty());
+        let bridged =
+            |address| world.bridges.get(key).into_iter().flatten().any(|endpoint| endpoint.address == address);
+        for (name, pod, since) in gated {
+            if (current && pod.addresses.iter().copied().all(bridged)) || since + LISTING_DEADLINE <= self.now {
+                let patch = json!({"status": {"conditions": [{"type": marks::LISTED, "status": "True"}]}});
+                self.out.writes.push(Write::new::<Pod>(name, Action::Strategic(patch)).to_status());
+            } else {
+                self.out.alarms.push((Task::Proxy(key.clone()), LISTING_POLL));
+            }
+        }
+    }
+}
+
+impl Design<'_> {
+    fn labels(&self) -> std::collections::BTreeMap<String, String> {
+        names::labels(self.tenant, None).into_iter().chain(marks::pod_selector(&self.proxy.name)).collect()
+    }
+}

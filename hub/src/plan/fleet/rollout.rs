@@ -1,0 +1,85 @@
+//! Applies a fleet's workload.
+//!
+//! A change to one Proxy is applied at once. A change that reaches every fleet, from a new hub or the HubConfig, goes to
+//! one at a time: the next starts only when the last is complete, so a bad one stops at its first fleet.
+
+use fairlead_api::Workload;
+use fairlead_runtime::Key;
+use fairlead_runtime::conditions::Verdict;
+use jiff::SignedDuration;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use serde_json::{Value, json};
+
+use super::{Design, manifests};
+use crate::marks;
+use crate::plan::{Planner, found, hash};
+use crate::task::Task;
+use crate::world::fleet_key;
+
+/// How long the store may take to show that a fleet has begun its turn.
+const TURN_VISIBLE_WITHIN: SignedDuration = SignedDuration::from_secs(5);
+const TURN_POLL: SignedDuration = SignedDuration::from_secs(1);
+
+impl Planner<'_> {
+    /// Makes the fleet's workloads right, or says why it must wait.
+    pub(super) fn workloads(&mut self, design: &Design, needed: bool) -> Option<Verdict> {
+        let (world, proxy) = (self.world, design.proxy);
+        let current = world.workload(proxy, design.workload);
+        // A workload of the other kind serves until this one does.
+        if !needed || current.is_some_and(|current| current.complete && current.ready > 0) {
+            let other =
+                if design.workload == Workload::Deployment { Workload::DaemonSet } else { Workload::Deployment };
+            self.ensure_workload(proxy, other, None);
+        }
+        if !needed {
+            self.ensure_workload(proxy, design.workload, None);
+            return None;
+        }
+        // A pod that starts before its Secret exists waits out the kubelet's backoff.
+        if !self.records.secrets.contains(&fleet_key(proxy)) {
+            return None;
+        }
+
+        let template = manifests::template(design, self.settings);
+        let own = json!([self.records.proxies.get(proxy).map(|proxy| &proxy.spec), design.pool_nodes]);
+        let (template_hash, own_hash) = (hash(&template), hash(&own));
+        let begins_turn =
+            current.is_some_and(|current| current.template_hash != template_hash && current.own_hash == own_hash);
+        if begins_turn {
+            if let Some(other) = self.rolling_fleet(proxy) {
+                self.out.alarms.push((Task::Proxy(proxy.clone()), TURN_POLL));
+                let message =
+                    format!("it is updated once the Proxy {other} has been; if that is stuck, look at its status");
+                return Some(Verdict::yes("AwaitingRollout", message));
+            }
+            self.memory.rolling = Some((proxy.clone(), self.now));
+        }
+        let mut manifest = manifests::workload(design, template);
+        manifest["metadata"]["annotations"] = json!({marks::TEMPLATE_HASH: template_hash, marks::OWN_HASH: own_hash});
+        if begins_turn || current.is_some_and(|current| current.rolling && !current.complete) {
+            manifest["metadata"]["annotations"][marks::ROLLING] = json!("true");
+        }
+        self.ensure_workload(proxy, design.workload, Some(manifest));
+        None
+    }
+
+    /// Another fleet that is taking its turn.
+    fn rolling_fleet(&self, besides: &Key) -> Option<Key> {
+        let workloads =
+            self.world.deployments.iter().chain(self.world.daemon_sets.iter()).map(|(_, workload)| workload);
+        let seen = workloads
+            .filter(|workload| workload.rolling && !workload.complete)
+            .filter_map(|w| w.applied.proxy.as_ref());
+        let told =
+            self.memory.rolling.iter().filter(|(_, at)| self.now < *at + TURN_VISIBLE_WITHIN).map(|(proxy, _)| proxy);
+        seen.chain(told).find(|proxy| *proxy != besides).cloned()
+    }
+
+    fn ensure_workload(&mut self, proxy: &Key, kind: Workload, wanted: Option<Value>) {
+        let (key, found) = (fleet_key(proxy), found(self.world.workload(proxy, kind), |w| &w.applied.hash));
+        match kind {
+            Workload::Deployment => self.ensure::<Deployment>(&key, found, wanted),
+            Workload::DaemonSet => self.ensure::<DaemonSet>(&key, found, wanted),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! How a fleet is doing.
+
+use fairlead_api::{Proxy, ProxyStatus, Usage, Workload, names};
+use fairlead_runtime::Key;
+use fairlead_runtime::conditions::Verdict;
+use jiff::{SignedDuration, Timestamp};
+
+use super::Design;
+use crate::plan::{Planner, count};
+use crate::task::Task;
+
+/// How long a new fleet's missing pods count as starting, rather than as missing.
+const STARTUP: SignedDuration = SignedDuration::from_mins(2);
+
+/// Whether a fleet carries traffic.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Health {
+    /// It is new, and not all of its pods are ready yet.
+    Starting,
+    /// It has a ready pod.
+    Up,
+    /// It has none.
+    Down,
+}
+
+impl Planner<'_> {
+    pub(in crate::plan) fn health(&self, proxy: &Key) -> Health {
+        if self.starting_until(proxy).is_some() {
+            Health::Starting
+        } else if self.world.pods(proxy).any(|(_, pod)| pod.ready) {
+            Health::Up
+        } else {
+            Health::Down
+        }
+    }
+
+    /// Until when a fleet counts as starting, if it does: it has no workload yet, or its oldest is young and
+    /// lacks pods.
+    fn starting_until(&self, proxy: &Key) -> Option<Timestamp> {
+        let workloads =
+            [Workload::Deployment, Workload::DaemonSet].into_iter().filter_map(|kind| self.world.workload(proxy, kind));
+        let Some(oldest) = workloads.min_by_key(|workload| workload.created) else { return Some(self.now + STARTUP) };
+        let serving = count(self.world.pods(proxy).filter(|(_, pod)| pod.ready).count());
+        Some(oldest.created + STARTUP).filter(|until| self.now < *until && serving < oldest.wanted.max(1))
+    }
+
+    pub(super) fn proxy_status(&mut self, design: &Design, needed: bool, paused: bool, held_back: Option<Verdict>) {
+        let (world, key) = (self.world, design.proxy);
+        if let Some(until) = self.starting_until(key).filter(|_| needed) {
+            self.out.revisit(Task::Proxy(key.clone()), until, self.now);
+        }
+        let Some(proxy) = self.records.proxies.get(key) else { return };
+        // A move waits for each ready pod; otherwise load balancers care only whether there are any.
+        let moving_in = self.envoy_reports(key).any(|report| !report.arrived.is_empty());
+        let ready_pods = world.pods(key).filter(|(_, pod)| pod.ready && moving_in).map(|(pod, _)| pod.clone());
+        let health = (self.health(key), ready_pods.collect::<Vec<_>>());
+        if self.memory.health.insert(key.clone(), health.clone()) != Some(health) {
+            self.out.users_of(self.records, world, key);
+        }
+
+        let workload = world.workload(key, design.workload);
+        let failure = self.out.writes.iter().find_map(|write| self.failure_of(&write.target));
+        let verdict = failure.unwrap_or_else(|| match workload {
+            _ if !needed => Verdict::yes("Idle", "it has nothing to serve, so it runs no pods"),
+            _ if paused => {
+                Verdict { holds: self.health(key) == Health::Up, ..Verdict::yes("Paused", "changes to it wait") }
+            }
+            Some(workload) if workload.complete && workload.wanted == 0 => {
+                Verdict::no("NoNodes", "no node matches both its nodeSelector and its pools', or tolerates its pods")
+            }
+            Some(workload) if workload.complete => {
+                self.uncovered(design).or(held_back).unwrap_or(Verdict::yes("Serving", ""))
+            }
+            _ => match world.pods(key).find_map(|(name, pod)| Some((name, pod.trouble.as_ref()?))) {
+                Some((pod, trouble)) => {
+                    Verdict::no("PodsFailing", format!("the pod {} does not run: {trouble}", pod.name))
+                }
+                None => Verdict::no("Progressing", "not all of its pods are up to date and ready"),
+            },
+        });
+
+        let (old, range) = (proxy.status.clone().unwrap_or_default(), design.spec.port_range());
+        let book = self.ledgers.ports(key);
+        let used_in_range = count(book.map_or(0, |book| book.held_in(range.first.into()..=range.last.into()).count()));
+        let size = u32::from(range.last.saturating_sub(range.first)) + 1;
+        let status = ProxyStatus {
+            conditions: vec![verdict.condition(names::READY, &old.conditions, proxy.metadata.generation, self.now)],
+            workload: Some(design.workload),
+            pods: Some(workload.map_or("0/0".to_owned(), |workload| format!("{}/{}", workload.ready, workload.wanted))),
+            tenants: Some(count(world.users_of(key).len())),
+            listener_ports: Some(Usage { used: count(book.map_or(0, |book| book.held())), free: size - used_in_range }),
+            envoys: old
+                .envoys
+                .clone()
+                .into_iter()
+                .filter(|(replica, _)| self.records.replicas.contains(replica))
+                .collect(),
+        };
+        self.set_status::<Proxy, _>(key, &proxy.stamp, &old, &status);
+    }
+
+    /// Warns of a Deployment that may leave some of a pool's nodes without a pod.
+    fn uncovered(&self, design: &Design) -> Option<Verdict> {
+        let message = "it serves pool addresses with client addresses preserved, so a pool node without one of its pods \
+                       drops traffic: use a DaemonSet, or set preserveClientAddress to false";
+        (design.workload == Workload::Deployment && !design.pool_nodes.is_empty())
+            .then(|| Verdict::yes("MayDropTraffic", message))
+    }
+
+    /// Tells the author of a Proxy that is in neither the hub's namespace nor a tenant's.
+    pub(super) fn misplaced(&mut self, key: &Key) {
+        let Some(proxy) = self.records.proxies.get(key).filter(|_| self.records.owner_of(&key.namespace).is_none())
+        else {
+            return;
+        };
+        let message = format!("create it in a tenant's namespace or, to share it, in {}", self.settings.namespace);
+        let old = proxy.status.clone().unwrap_or_default();
+        let ready = Verdict::no("WrongNamespace", message).condition(
+            names::READY,
+            &old.conditions,
+            proxy.metadata.generation,
+            self.now,
+        );
+        self.set_status::<Proxy, _>(
+            key,
+            &proxy.stamp,
+            &old,
+            &ProxyStatus { conditions: vec![ready], ..ProxyStatus::default() },
+        );
+    }
+}

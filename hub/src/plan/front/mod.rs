@@ -1,0 +1,188 @@
+//! Keeps one front Service, its addresses, and the status of the load balancers behind it: one, or all of a tenant's
+//! that have the same share key.
+//!
+//! Claims come first, then the Service's spec, then its status, then the load balancers'. An address is released only
+//! once the Service no longer shows it.
+
+mod addresses;
+mod members;
+mod shape;
+mod status;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use fairlead_proto::Port;
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Entry, Key, Write};
+use k8s_openapi::api::core::v1::Service;
+use serde_json::json;
+
+use self::addresses::{Grant, Source};
+use self::members::Member;
+use super::{Mandate, Planner};
+use crate::ledger::{self, Space};
+use crate::world::policy::Policy;
+use crate::world::proxy_settings;
+use crate::world::service::{Front, ServiceRecord};
+
+/// One front Service, as its plan finds it.
+struct Site<'a> {
+    key: &'a Key,
+    policy: &'a Policy,
+    service: Option<&'a Entry<ServiceRecord>>,
+    /// The shape of that Service.
+    observed: Option<&'a Front>,
+    /// The Proxy that it should lead to now.
+    proxy: &'a Key,
+    /// Whether Envoy should see clients' addresses.
+    local: bool,
+    /// The oldest first.
+    members: Vec<Member<'a>>,
+}
+
+/// How far a plan got.
+enum Progress {
+    /// A write is under way, and the plan will run again at once.
+    Writing,
+    /// It cannot go on for now.
+    Blocked(Verdict),
+    /// The Service is as it should be.
+    Done,
+}
+
+impl Planner<'_> {
+    pub(super) fn front(&mut self, key: &Key) {
+        self.memory.waiting.remove(key);
+        let (world, mandate) = (self.world, self.mandate(&key.namespace));
+        let service = world.services.get(key).filter(|service| service.front.is_some());
+        if !world.members.has(key) {
+            return self.dissolve(key, service, mandate);
+        }
+        let Mandate::Full(policy) = mandate else { return };
+
+        let observed = world.front(key);
+        let proxy = match observed.map(|front| &front.proxy) {
+            Some(current) if *current != policy.proxy && !self.may_move(key, current, policy) => current,
+            _ => &policy.proxy,
+        };
+        let local = proxy_settings(self.records, proxy).preserves_client_address();
+        let mut site = Site { key, policy, service, observed, proxy, local, members: self.members(key, local) };
+        let grant = self.grant(&mut site);
+        if grant.waiting {
+            self.memory.waiting.insert(key.clone());
+        }
+        match self.build(&site, &grant) {
+            Progress::Writing => {}
+            Progress::Blocked(cause) => self.report_members(&site, &grant, Some(&cause)),
+            Progress::Done => self.report_members(&site, &grant, None),
+        }
+    }
+
+    /// Removes a front Service that nothing is behind, and then releases its addresses.
+    fn dissolve(&mut self, key: &Key, service: Option<&Entry<ServiceRecord>>, mandate: Mandate) {
+        if !mandate.may_release() || self.records.balancers.unreadable(key).is_some() {
+            return;
+        }
+        match service {
+            Some(service) if service.deleting || matches!(mandate, Mandate::Release) => {}
+            Some(service) => self.out.writes.push(Write::delete::<Service>(key, &service.stamp)),
+            None => self.release_addresses(key, &[]),
+        }
+    }
+
+    /// Whether the tenant's new Proxy can take this front Service's traffic: it serves already, or the old one does not.
+    fn may_move(&self, key: &Key, current: &Key, policy: &Policy) -> bool {
+        let covered = self.world.members.get(key).map(|name| key.sibling(name.clone())).all(|balancer| {
+            let there = self.ledgers.listener_ports(&policy.proxy, &balancer);
+            self.ledgers.listener_ports(current, &balancer).keys().all(|port| there.contains_key(port))
+        });
+        let abandoned = self.world.pods(current).next().is_none();
+        self.records.proxies.contains(&policy.proxy) && covered && (abandoned || self.has_arrived(policy))
+    }
+
+    fn build(&mut self, site: &Site, grant: &Grant) -> Progress {
+        if site.observed.is_none() && !self.records.proxies.contains(site.proxy) {
+            let message = format!("the Proxy {} does not exist: ask the operator to create it", site.proxy);
+            return Progress::Blocked(Verdict::no("ProxyNotFound", message));
+        }
+        let ports = match self.listener_ports(site) {
+            Ok(ports) => ports,
+            Err(progress) => return progress,
+        };
+        if let Some(slot) = self.ledgers.addresses.awaited_by(site.key) {
+            return self.page_failure(Space::Addresses, slot).map_or(Progress::Writing, Progress::Blocked);
+        }
+        if ports.is_empty() || (grant.families.is_empty() && site.observed.is_none()) {
+            return Progress::Done;
+        }
+
+        let wanted = shape::front(site, grant, ports, &proxy_settings(self.records, site.proxy));
+        let write = match site.service.zip(site.observed) {
+            None => Write::create::<Service>(site.key, wanted.manifest(None)),
+            Some((service, _)) if service.deleting => {
+                let message = "its front Service is being deleted, and is made again once the provider lets go of it";
+                return Progress::Blocked(Verdict::no("Recreating", message));
+            }
+            // Neither of these can change in place.
+            Some((service, observed))
+                if observed.class != wanted.class || observed.families.first() != wanted.families.first() =>
+            {
+                Write::delete::<Service>(site.key, &service.stamp)
+            }
+            Some((service, observed)) if *observed != wanted => {
+                Write::merge::<Service>(site.key, Some(&service.stamp), wanted.manifest(Some(observed)))
+            }
+            Some((service, _))
+                if matches!(grant.source, Source::Pool(_))
+                    && !service.ingress_ips().eq(grant.addresses.iter().copied()) =>
+            {
+                let ingress: Vec<_> = grant.addresses.iter().map(|ip| json!({"ip": ip, "ipMode": "VIP"})).collect();
+                let status = json!({"status": {"loadBalancer": {"ingress": ingress}}});
+                Write::merge::<Service>(site.key, Some(&service.stamp), status).to_status()
+            }
+            Some(_) => {
+                self.release_addresses(site.key, &grant.addresses);
+                return Progress::Done;
+            }
+        };
+        self.out.writes.push(write);
+        self.failure::<Service>(site.key).map_or(Progress::Writing, |failure| Progress::Blocked(explain(failure)))
+    }
+
+    /// The listener port of each port to expose, once every member has all that it can get.
+    fn listener_ports(&self, site: &Site) -> Result<BTreeMap<Port, u16>, Progress> {
+        let mut ports = BTreeMap::new();
+        for member in site.members.iter().filter(|member| member.seated) {
+            let held = self.ledgers.listener_ports(site.proxy, &member.key);
+            if let Some(slot) = self.ledgers.ports(site.proxy).and_then(|book| book.awaited_by(&member.key)) {
+                let failure = self.page_failure(Space::Ports(site.proxy.clone()), slot);
+                return Err(failure.map_or(Progress::Writing, Progress::Blocked));
+            }
+            if !member.ports.iter().all(|port| held.contains_key(port)) && !self.memory.starved.contains(&member.key) {
+                return Err(Progress::Writing);
+            }
+            ports.extend(held.into_iter().filter(|(port, _)| member.ports.contains(port)));
+        }
+        Ok(ports)
+    }
+
+    fn release_addresses(&mut self, key: &Key, kept: &[IpAddr]) {
+        let book = &mut self.ledgers.addresses;
+        let held = book.held_by(key).map(|(slot, _)| slot);
+        for slot in held.filter(|slot| !kept.contains(&ledger::addresses::address(*slot))).collect::<Vec<_>>() {
+            book.release(slot, self.now);
+            self.out.flush(Space::Addresses, slot);
+        }
+    }
+}
+
+/// Names the one refusal of a Service that an operator will meet at scale.
+fn explain(failure: Verdict) -> Verdict {
+    if !(failure.message.contains("range is full") && failure.message.to_ascii_lowercase().contains("nodeport")) {
+        return failure;
+    }
+    let message = "the management cluster has no NodePort left for the front Service: ask the operator to widen \
+                   --service-node-port-range, or delete another load balancer";
+    Verdict::no("NodePortsExhausted", message)
+}

@@ -1,0 +1,116 @@
+//! What a front Service should look like, once its ports and addresses are settled.
+
+use std::collections::BTreeMap;
+
+use fairlead_api::{AnnotationPolicy, ProxySpec, names};
+use fairlead_proto::names::is_tracking_key;
+use fairlead_proto::{Family, LoadBalancer, Port};
+
+use super::Site;
+use super::addresses::{Grant, Source};
+use crate::marks;
+use crate::world::service::Front;
+
+pub(super) fn front(site: &Site, grant: &Grant, ports: BTreeMap<Port, u16>, proxy: &ProxySpec) -> Front {
+    let specs: Vec<&LoadBalancer> =
+        site.members.iter().filter(|member| member.seated).map(|member| &member.record.spec).collect();
+    let origin = specs.first().and_then(|spec| spec.origin.as_ref());
+    let pooled = matches!(grant.source, Source::Pool(_));
+
+    // The primary family cannot change. With a pool it need not: a family without an address gets no traffic.
+    let primary = site.observed.and_then(|front| front.families.first().copied());
+    let primary = primary.filter(|primary| pooled || grant.families.is_empty() || grant.families.contains(primary));
+    let families: Vec<Family> =
+        primary.into_iter().chain(grant.families.iter().copied().filter(|f| Some(*f) != primary)).collect();
+
+    let mut annotations = by_policy(&specs, site.policy.applied.policy.annotations.as_ref());
+    let mut note = |key: &str, value: String| annotations.insert(key.to_owned(), value);
+    let class = match &grant.source {
+        Source::Provider(class) => class.clone(),
+        Source::Pool(pool) => {
+            note(marks::POOL, pool.clone());
+            note(marks::ADDRESSES, grant.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
+            note(marks::ORIGIN_UID, origin.map(|origin| origin.uid.clone()).unwrap_or_default());
+            Some(marks::POOL_CLASS.to_owned())
+        }
+    };
+    Front {
+        proxy: site.proxy.clone(),
+        ports,
+        selector: if site.proxy.namespace == site.key.namespace {
+            marks::pod_selector(&site.proxy.name)
+        } else {
+            BTreeMap::new()
+        },
+        class,
+        local: site.local,
+        node_ports: !pooled && proxy.provider_node_ports.unwrap_or(false),
+        affinity_seconds: specs.iter().map(|spec| spec.affinity_seconds).max().unwrap_or_default(),
+        source_ranges: source_ranges(&specs, &families),
+        requested: grant.requested,
+        labels: names::labels(Some(&site.policy.tenant), origin),
+        annotations,
+        families,
+    }
+}
+
+/// The members' source ranges, if they all have the same. kube-proxy reads no range of a family as no restriction in
+/// it, so such a family gets one that matches no client.
+fn source_ranges(specs: &[&LoadBalancer], families: &[Family]) -> Vec<String> {
+    let shared = specs.first().and_then(|first| first.source_ranges.as_ref());
+    let Some(ranges) = shared.filter(|ranges| specs.iter().all(|spec| spec.source_ranges.as_ref() == Some(ranges)))
+    else {
+        return Vec::new();
+    };
+    let of_family = |family: &Family| {
+        let networks = ranges.networks().filter(|network| Family::of(network.addr()) == *family);
+        let networks: Vec<String> = networks.map(|network| network.to_string()).collect();
+        let nobody = if *family == Family::IPv4 { "255.255.255.255/32" } else { "100::/128" };
+        if networks.is_empty() { vec![nobody.to_owned()] } else { networks }
+    };
+    families.iter().flat_map(of_family).collect()
+}
+
+/// The annotations that the policy lets through or adds, with the list of their keys. The oldest member's win.
+fn by_policy(specs: &[&LoadBalancer], policy: Option<&AnnotationPolicy>) -> BTreeMap<String, String> {
+    let Some(AnnotationPolicy { allow, add }) = policy else { return BTreeMap::new() };
+    let matches = |key: &str, pattern: &String| {
+        pattern.strip_suffix('*').map_or(key == pattern, |prefix| key.starts_with(prefix))
+    };
+    let allowed = |key: &str| !is_tracking_key(key) && allow.iter().flatten().any(|pattern| matches(key, pattern));
+    let passed = specs.iter().rev().flat_map(|spec| &spec.annotations).filter(|(key, _)| allowed(key));
+    let all = passed.chain(add.iter().flatten()).filter(|(key, _)| !marks::is_ours(key));
+    let mut annotations: BTreeMap<String, String> = all.map(|(key, value)| (key.clone(), value.clone())).collect();
+    if !annotations.is_empty() {
+        let keys = annotations.keys().map(String::as_str).collect::<Vec<_>>().join(",");
+        annotations.insert(marks::POLICY_ANNOTATIONS.to_owned(), keys);
+    }
+    annotations
+}
+
+#[cfg(test)]
+mod tests {
+    use fairlead_proto::SourceRanges;
+
+    use super::*;
+
+    #[test]
+    fn a_family_without_a_range_is_closed_at_the_front_too() {
+        let ranges = SourceRanges { cidrs: vec!["192.0.2.7/24".into()] };
+        let spec = LoadBalancer { source_ranges: Some(ranges), ..LoadBalancer::default() };
+        assert_eq!(source_ranges(&[&spec], &[Family::IPv4, Family::IPv6]), ["192.0.2.0/24", "100::/128"]);
+        assert!(source_ranges(&[&spec, &LoadBalancer::default()], &[Family::IPv4]).is_empty());
+    }
+
+    #[test]
+    fn not_even_a_wildcard_passes_our_own_or_tracking_annotations() {
+        let keys = ["example.com/tier", "example.com/zone", marks::ADDRESSES, "argocd.argoproj.io/tracking-id"];
+        let spec = LoadBalancer {
+            annotations: keys.map(|key| (key.into(), "tenant".into())).into(),
+            ..LoadBalancer::default()
+        };
+        let add = Some([("example.com/zone".into(), "operator".into())].into());
+        let passed = by_policy(&[&spec], Some(&AnnotationPolicy { allow: Some(vec!["*".into()]), add }));
+        assert_eq!(passed.values().collect::<Vec<_>>(), ["tenant", "operator", "example.com/tier,example.com/zone"]);
+    }
+}

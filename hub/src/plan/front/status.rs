@@ -1,0 +1,181 @@
+//! The status of each load balancer behind a front Service: what it has, and the first thing on its path that is wrong.
+
+use fairlead_api::{LoadBalancer, LoadBalancerStatus, PortPath, Summary, names};
+use fairlead_proto::{Backend, Family, Listener};
+use fairlead_runtime::conditions::{self, Verdict};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+
+use super::Site;
+use super::addresses::{Grant, Source};
+use super::members::Member;
+use crate::plan::Planner;
+use crate::plan::fleet::Health;
+use crate::plan::slices::slice_key;
+
+pub const ALLOCATING: &str = "Allocating";
+pub const RESTORING: &str = "Restoring";
+const WAITING_FOR_PROVIDER: &str = "WaitingForProvider";
+
+impl Planner<'_> {
+    /// `blocked` says why the front Service is not as it should be, if it is not.
+    pub(super) fn report_members(&mut self, site: &Site, grant: &Grant, blocked: Option<&Verdict>) {
+        for member in &site.members {
+            let (record, addresses) = (member.record, addresses(site, member));
+            let suspended = site.policy.applied.suspended.then(|| {
+                Verdict::no("Suspended", "the operator has suspended this tenant; its addresses stay reserved")
+            });
+            let refusal = member.refusal.clone().or(suspended);
+            let problem =
+                refusal.clone().or_else(|| blocked.cloned()).or_else(|| self.problem(site, grant, member, &addresses));
+            let accepted = refusal.unwrap_or_else(|| Verdict::yes("Accepted", ""));
+            let ready = problem.unwrap_or_else(|| Verdict::yes("Serving", ""));
+
+            let old = &record.status;
+            let verdicts = [(names::ACCEPTED, &accepted), (names::READY, &ready)];
+            let listener_ports = self.ledgers.listener_ports(site.proxy, &member.key);
+            let path = |listener: &Listener| PortPath {
+                port: listener.key().number,
+                protocol: listener.protocol().as_str_name().to_owned(),
+                listener_port: listener_ports.get(&listener.key()).copied(),
+                node_ports: listener
+                    .backends
+                    .iter()
+                    .filter_map(Backend::node_port)
+                    .map(|backend| backend.port)
+                    .collect(),
+            };
+            let origin = member.origin();
+            let status = LoadBalancerStatus {
+                conditions: verdicts
+                    .map(|(kind, v)| v.condition(kind, &old.conditions, record.provenance.generation, self.now))
+                    .into(),
+                addresses_pending: addresses.is_empty()
+                    && member.refusal.is_none()
+                    && (blocked.is_some()
+                        || [ALLOCATING, RESTORING, WAITING_FOR_PROVIDER].contains(&ready.reason.as_str())),
+                ports: record.spec.listeners.iter().map(path).collect(),
+                front_service: site.observed.map(|_| site.key.name.to_string()),
+                proxy: Some(site.proxy.to_string()),
+                source_ranges_at_front: member.seated && !site.local && site.observed.is_some_and(|front| !front.local),
+                summary: Some(Summary {
+                    origin: format!("{}/{}", origin.namespace, origin.name),
+                    addresses: addresses.join(","),
+                    ports: port_list(&record.spec.listeners),
+                }),
+                addresses,
+            };
+            self.set_status::<LoadBalancer, _>(&member.key, &record.stamp, old, &status);
+        }
+    }
+
+    fn problem(&self, site: &Site, grant: &Grant, member: &Member, addresses: &[String]) -> Option<Verdict> {
+        if self.memory.starved.contains(&member.key) {
+            let remedy =
+                "delete another load balancer, or ask the operator to widen its listenerPorts or use another Proxy";
+            return Some(Verdict::no(
+                "PortsExhausted",
+                format!("the Proxy {} has no free listener port: {remedy}", site.policy.proxy),
+            ));
+        }
+        let essential = |family: Family| {
+            addresses.is_empty() || member.requires_all_families() || member.requested(family).is_some()
+        };
+        if let Some((_, problem)) =
+            grant.problems.iter().find(|(f, _)| member.families().any(|own| own == *f) && essential(*f))
+        {
+            return Some(problem.clone());
+        }
+        if addresses.is_empty() {
+            return Some(match grant.source {
+                Source::Pool(_) => Verdict::no(ALLOCATING, "the hub is choosing an address"),
+                Source::Provider(_) => Verdict::no(
+                    WAITING_FOR_PROVIDER,
+                    format!(
+                        "nothing in the management cluster has given the Service {} an address yet: if it has no load \
+                         balancer provider, ask the operator to give the Tenant an addressPool",
+                        site.key
+                    ),
+                ),
+            });
+        }
+        let slices = || {
+            [Family::IPv4, Family::IPv6]
+                .into_iter()
+                .find_map(|f| self.failure::<EndpointSlice>(&slice_key(site.key, f)))
+        };
+        slices().or_else(|| self.proxy_problem(site, member)).or_else(|| self.backend_problem(member))
+    }
+
+    fn proxy_problem(&self, site: &Site, member: &Member) -> Option<Verdict> {
+        let (proxy, name) = (site.proxy, member.key.to_string());
+        let rejection = self
+            .envoy_reports(proxy)
+            .find_map(|report| report.rejected.get(&name).or(report.rejected.get(&*member.key.namespace)));
+        if let Some(cause) = rejection {
+            let message =
+                format!("Envoy rejected this configuration and keeps the one before; please report it: {cause}");
+            return Some(Verdict::no("Rejected", message));
+        }
+        let was_ready =
+            conditions::find(&member.record.status.conditions, names::READY).is_some_and(|c| c.status == "True");
+        match self.health(proxy) {
+            Health::Up => None,
+            // What was ready stays so while a young fleet replaces a pod.
+            Health::Starting if was_ready && self.world.pods(proxy).any(|(_, pod)| pod.ready) => None,
+            Health::Starting => {
+                Some(Verdict::no("ProxyStarting", format!("the Envoys of the Proxy {proxy} are starting")))
+            }
+            Health::Down => {
+                let message = format!("the Proxy {proxy} has no ready Envoy: ask the operator to look at its status");
+                Some(Verdict::no("ProxyNotReady", message))
+            }
+        }
+    }
+
+    fn backend_problem(&self, member: &Member) -> Option<Verdict> {
+        let nodes = self.world.nodes_of(&member.key, &member.record.provenance.cluster);
+        let families = self.settings.families();
+        let reachable =
+            |listener: &&Listener| nodes.is_some_and(|n| fairlead_envoy::reachable(listener, &n.nodes, &families));
+        let listener = member.record.spec.listeners.iter().find(|listener| !reachable(listener))?;
+        let (port, backend) = (listener.key(), listener.backends.iter().find_map(Backend::node_port));
+        let nowhere =
+            backend.is_some_and(|backend| backend.placement.as_ref().is_some_and(|only| only.nodes.is_empty()));
+        Some(match (backend, nodes.and_then(|nodes| nodes.refused.first())) {
+            (None, _) => Verdict::no("NoBackend", format!("port {port} has no NodePort yet")),
+            (Some(backend), _) if nowhere && backend.health_check_port > 0 => Verdict::no(
+                "NoReadyPods",
+                "no eligible node has a ready pod, which the traffic policy Local needs: start one",
+            ),
+            (_, Some(refused)) if !nowhere => Verdict::no(
+                "NodesRefused",
+                format!(
+                    "port {port} has no node left, as the hub refuses {} of {}: {}",
+                    refused.address, refused.node, refused.message
+                ),
+            ),
+            _ => Verdict::no(
+                "NoNodes",
+                format!(
+                    "port {port} has no node to send to: one must match any node selector, and have an address in a family \
+                     of both the Service and the management cluster"
+                ),
+            ),
+        })
+    }
+}
+
+/// What the front Service shows, in the member's own families and their order.
+fn addresses(site: &Site, member: &Member) -> Vec<String> {
+    let Some(service) = site.service.filter(|_| member.seated) else { return Vec::new() };
+    let ips = member.families().flat_map(|family| service.ingress_ips().filter(move |ip| Family::of(*ip) == family));
+    let hostnames = service.ingress.iter().filter(|address| address.parse::<std::net::IpAddr>().is_err());
+    ips.map(|ip| ip.to_string()).chain(hostnames.cloned()).collect()
+}
+
+fn port_list(listeners: &[Listener]) -> String {
+    const SHOWN: usize = 4;
+    let shown = listeners.iter().take(SHOWN).map(|listener| listener.key().to_string());
+    let more = listeners.len().checked_sub(SHOWN).filter(|more| *more > 0).map(|more| format!("+{more}"));
+    shown.chain(more).collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,179 @@
+//! Turns state into writes. Each plan is synchronous, reads the stores, and names the next writes that its one
+//! [`Task`] needs; it runs again when they have landed, until it names none.
+
+mod fleet;
+mod front;
+mod page;
+mod pool;
+mod ports;
+mod report;
+mod slices;
+mod tenant;
+mod tenant_status;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use fairlead_access::Access;
+use fairlead_api::{HubConfig, HubConfigStatus, Records, names};
+use fairlead_proto::Digest;
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Entry, Failures, Key, Stamp, Target, Write};
+use jiff::Timestamp;
+use kube::Resource;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::ledger::Ledgers;
+use crate::marks;
+use crate::settings::Settings;
+use crate::task::{Effects, Task};
+use crate::world::World;
+use crate::world::policy::Policy;
+
+/// What the leader remembers between plans. A new leader starts without it, and at worst waits a little longer.
+#[derive(Debug, Default)]
+pub struct Memory {
+    /// The front Services that wait for an address.
+    waiting: BTreeSet<Key>,
+    /// The load balancers that found no free listener port.
+    starved: HashSet<Key>,
+    /// Since when each moved load balancer's traffic has gone to its new Proxy alone.
+    moved: HashMap<Key, Timestamp>,
+    /// How each fleet was when its users were last planned.
+    health: HashMap<Key, (fleet::Health, Vec<Key>)>,
+    /// The fleet last told to take its turn in a rollout, and when: the store may not show that yet.
+    rolling: Option<(Key, Timestamp)>,
+}
+
+/// All that a plan reads, and where its outcome goes.
+pub struct Planner<'a> {
+    pub settings: &'a Settings,
+    pub records: &'a Records,
+    pub world: &'a World,
+    pub failures: &'a Failures,
+    pub now: Timestamp,
+    pub ledgers: &'a mut Ledgers,
+    pub memory: &'a mut Memory,
+    pub out: &'a mut Effects,
+}
+
+impl<'a> Planner<'a> {
+    /// Plans one task. `replica` is this process.
+    pub fn plan(&mut self, task: &Task, access: &Access, replica: &str) {
+        match task {
+            Task::Config => self.config(),
+            Task::Tenant(name) => self.tenant(name, access),
+            Task::NodeSet(key) => self.node_set(key),
+            Task::Pool(name) => self.pool(name),
+            Task::Ports(key) => self.ports(key),
+            Task::Front(key) => self.front(key),
+            Task::Waiting => self.out.tasks.extend(self.memory.waiting.iter().cloned().map(Task::Front)),
+            Task::Slices(key) => self.slices(key),
+            Task::Proxy(key) => self.proxy(key, access),
+            Task::Page(page) => self.page(page),
+            Task::Report(key) => self.report(key, replica),
+        }
+    }
+
+    fn config(&mut self) {
+        let key = Key::cluster(names::HUB_CONFIG);
+        let Some(config) = self.records.configs.get(&key) else { return };
+        let verdict = match config.spec.paused {
+            true => Verdict::no("Paused", "no tenant or Proxy changes until spec.paused is removed"),
+            false => Verdict::yes("Applied", ""),
+        };
+        let old = config.status.clone().unwrap_or_default();
+        let conditions = vec![verdict.condition(names::READY, &old.conditions, config.metadata.generation, self.now)];
+        self.set_status::<HubConfig, _>(&key, &config.stamp, &old, &HubConfigStatus { conditions });
+    }
+
+    /// Writes the status of the version `stamp`, if it would change.
+    fn set_status<K: Resource<DynamicType = ()>, S: PartialEq + Serialize>(
+        &mut self,
+        key: &Key,
+        stamp: &Stamp,
+        old: &S,
+        new: &S,
+    ) {
+        if old != new {
+            self.out.writes.push(Write::replace::<K>(key, stamp, vec![("/status", json!(new))]).to_status());
+        }
+    }
+
+    /// Makes an object `wanted`, or absent. `found` is its stamp and the hash that it was applied with.
+    fn ensure<K: Resource<DynamicType = ()>>(
+        &mut self,
+        key: &Key,
+        found: Option<(&Stamp, &str)>,
+        wanted: Option<Value>,
+    ) {
+        match (wanted, found) {
+            (Some(mut manifest), found) => {
+                let hash = hash(&manifest);
+                if found.is_none_or(|(_, applied)| applied != hash) {
+                    manifest["metadata"]["annotations"][marks::HASH] = json!(hash);
+                    self.out.writes.push(Write::apply::<K>(key, manifest));
+                }
+            }
+            (None, Some((stamp, _))) => self.out.writes.push(Write::delete::<K>(key, stamp)),
+            (None, None) => {}
+        }
+    }
+
+    /// Why the last write to an object failed, as a verdict.
+    fn failure<K: Resource<DynamicType = ()>>(&self, key: &Key) -> Option<Verdict> {
+        self.failure_of(&Target::of::<K>(key))
+    }
+
+    fn failure_of(&self, target: &Target) -> Option<Verdict> {
+        let cause = self.failures.get(target)?;
+        let message = format!("the hub cannot write {target} in the management cluster, and keeps trying: {cause}");
+        Some(Verdict::no("WriteFailed", message))
+    }
+
+    /// What may be done about the load balancers of a namespace.
+    fn mandate(&self, namespace: &str) -> Mandate<'a> {
+        match self.world.policies.get(namespace) {
+            Some(policy) if policy.closing => Mandate::Release,
+            // Its Secrets are listed once the hub's rights there are in force.
+            Some(policy) if !policy.paused && self.records.secrets.is_listed(namespace) => Mandate::Full(policy),
+            // A namespace without its Tenant may be half way through a restore.
+            _ if self.records.namespaces.contains(&Key::cluster(namespace)) => Mandate::None,
+            _ => Mandate::Release,
+        }
+    }
+}
+
+/// What may be done about the load balancers of a namespace.
+#[derive(Clone, Copy)]
+enum Mandate<'a> {
+    /// Whatever this policy asks.
+    Full(&'a Policy),
+    /// The namespace is going or gone: release what is no longer used.
+    Release,
+    /// Nothing.
+    None,
+}
+
+impl Mandate<'_> {
+    /// Whether what has no LoadBalancer is known to be unwanted.
+    fn may_release(self) -> bool {
+        match self {
+            Self::Full(policy) => !policy.unconfirmed,
+            Self::Release => true,
+            Self::None => false,
+        }
+    }
+}
+
+fn hash(value: &Value) -> String {
+    Digest::of(value.to_string()).to_string()
+}
+
+fn found<T>(entry: Option<&Entry<T>>, hash: fn(&T) -> &str) -> Option<(&Stamp, &str)> {
+    entry.map(|entry| (&entry.stamp, hash(entry)))
+}
+
+fn count(items: usize) -> u32 {
+    u32::try_from(items).unwrap_or(u32::MAX)
+}

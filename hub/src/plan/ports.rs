@@ -1,0 +1,118 @@
+//! Claims and releases one load balancer's listener ports.
+//!
+//! A load balancer holds them in the Proxy that its front Service leads to and in the one that its tenant should use.
+//! The two differ during a move, so the new Proxy serves before any traffic comes and the old one until none does.
+
+use std::collections::BTreeSet;
+
+use fairlead_api::BalancerRecord;
+use fairlead_proto::{Listener, Port};
+use fairlead_runtime::Key;
+use jiff::SignedDuration;
+
+use super::{Mandate, Planner};
+use crate::ledger::{Slot, Space, ports};
+use crate::task::Task;
+use crate::world::policy::Policy;
+use crate::world::{front_key, proxy_settings};
+
+/// How much longer than the drain time a released port rests.
+const REST_MARGIN: SignedDuration = SignedDuration::from_secs(10);
+/// How long the management nodes get to follow a front Service's new slices.
+const MOVE_SETTLES: SignedDuration = SignedDuration::from_secs(5);
+const LOOK_AGAIN: SignedDuration = SignedDuration::from_secs(2);
+
+impl Planner<'_> {
+    pub(super) fn ports(&mut self, key: &Key) {
+        let was_starved = self.memory.starved.remove(key);
+        let holding: Vec<Key> = self.ledgers.proxies_of(key).cloned().collect();
+        match (self.mandate(&key.namespace), self.records.balancers.get(key)) {
+            (Mandate::Full(policy), Some(record)) => self.keep_ports(key, record, policy, &holding),
+            (mandate, None) if mandate.may_release() && !self.records.balancers.contains(key) => {
+                self.memory.moved.remove(key);
+                // A ledger in a namespace that is going cannot be written, and goes with it.
+                let going = |proxy: &Key| matches!(mandate, Mandate::Release) && proxy.namespace == key.namespace;
+                holding
+                    .iter()
+                    .filter(|proxy| !going(proxy))
+                    .for_each(|proxy| self.release_ports(key, proxy, &BTreeSet::new()));
+            }
+            _ => {}
+        }
+        if self.memory.starved.contains(key) != was_starved {
+            self.out.front_of(self.records, key);
+        }
+    }
+
+    /// The ports that a load balancer should have listeners for. Over the limits, it keeps those it has.
+    pub(super) fn wanted_ports(&self, key: &Key, record: &BalancerRecord) -> BTreeSet<Port> {
+        let mut wanted: BTreeSet<Port> = record.spec.listeners.iter().map(Listener::key).collect();
+        if self.world.over_limit(key).is_some() {
+            let held =
+                self.ledgers.proxies_of(key).flat_map(|proxy| self.ledgers.listener_ports(proxy, key).into_keys());
+            wanted = &wanted & &held.collect();
+        }
+        wanted
+    }
+
+    fn keep_ports(&mut self, key: &Key, record: &BalancerRecord, policy: &Policy, holding: &[Key]) {
+        let wanted = self.wanted_ports(key, record);
+        let front = front_key(key, &record.spec);
+        let current = self.world.front(&front).map(|front| &front.proxy);
+        let target = Some(&policy.proxy).filter(|proxy| self.records.proxies.contains(proxy));
+        let proxies: BTreeSet<&Key> = current.into_iter().chain(target).collect();
+        for proxy in &proxies {
+            self.release_ports(key, proxy, &wanted);
+            self.claim_ports(key, proxy, &wanted, &front);
+        }
+
+        let left: Vec<&Key> = holding.iter().filter(|proxy| !proxies.contains(proxy)).collect();
+        if left.is_empty() || proxies.is_empty() || !self.has_one_path(&front) {
+            self.memory.moved.remove(key);
+        } else if *self.memory.moved.entry(key.clone()).or_insert(self.now) + MOVE_SETTLES <= self.now {
+            left.iter().for_each(|proxy| self.release_ports(key, proxy, &BTreeSet::new()));
+        }
+        if !left.is_empty() || self.memory.starved.contains(key) {
+            self.out.alarms.push((Task::Ports(key.clone()), LOOK_AGAIN));
+        }
+    }
+
+    /// Releases all that a load balancer holds in `proxy`, except one listener port for each of `kept`.
+    fn release_ports(&mut self, key: &Key, proxy: &Key, kept: &BTreeSet<Port>) {
+        let (book, mut kept) = (self.ledgers.ports_mut(proxy), kept.clone());
+        if book.awaited_by(key).is_some() {
+            return;
+        }
+        let surplus = book.held_by(key).filter(|(_, claim)| !claim.port.is_some_and(|port| kept.remove(&port)));
+        for slot in surplus.map(|(slot, _)| slot).collect::<Vec<_>>() {
+            book.release(slot, self.now);
+            self.out.flush(Space::Ports(proxy.clone()), slot);
+        }
+    }
+
+    fn claim_ports(&mut self, key: &Key, proxy: &Key, wanted: &BTreeSet<Port>, front: &Key) {
+        let held = self.ledgers.listener_ports(proxy, key);
+        let book = self.ledgers.ports_mut(proxy);
+        if held.keys().eq(wanted) || book.awaited_by(key).is_some() {
+            return;
+        }
+        let (world, settings) = (self.world, proxy_settings(self.records, proxy));
+        let front = world.front(front).filter(|front| front.proxy == *proxy);
+        let targeted = |slot: Slot| u16::try_from(slot).is_ok_and(|port| world.targeted.has(&(proxy.clone(), port)));
+        for port in wanted.iter().filter(|port| !held.contains_key(port)) {
+            let request = ports::Request {
+                owner: key,
+                port: *port,
+                in_use: front.and_then(|front| front.ports.get(port).copied()),
+                range: settings.port_range().first.into()..=settings.port_range().last.into(),
+                rested_by: self.now - SignedDuration::from_secs(settings.drain().into()) - REST_MARGIN,
+            };
+            let Some(slot) = ports::choose(book, &request, targeted) else {
+                self.memory.starved.insert(key.clone());
+                continue;
+            };
+            book.take(slot, key, Some(*port));
+            self.out.flush(Space::Ports(proxy.clone()), slot);
+        }
+    }
+}

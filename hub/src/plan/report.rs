@@ -1,0 +1,49 @@
+//! Passes on what a Proxy's Envoys have told this replica, for the leader to act on.
+
+use fairlead_api::{EnvoyReport, Proxy};
+use fairlead_runtime::{Key, Write};
+use serde_json::json;
+
+use super::Planner;
+use crate::world::policy::Policy;
+
+/// Keeps a Proxy's status far below the size of an object, whatever its Envoys reject.
+const REJECTIONS_SHOWN: usize = 20;
+
+impl<'a> Planner<'a> {
+    pub(super) fn report(&mut self, key: &Key, replica: &str) {
+        let Some(proxy) = self.records.proxies.get(key) else { return };
+        let reports = self.world.serving.fleets.get(key).map(|fleet| fleet.reports()).unwrap_or_default();
+        let reports = reports.into_iter().map(|(pod, report)| EnvoyReport {
+            pod,
+            arrived: report.marks.into_iter().collect(),
+            rejected: report.rejected.into_iter().take(REJECTIONS_SHOWN).collect(),
+        });
+        let reports = Some(reports.collect::<Vec<_>>()).filter(|reports| !reports.is_empty());
+        // The leader removes the entry of a replica whose heartbeat it has not seen.
+        let alive = self.records.replicas.contains(replica);
+        if alive && reports.as_ref() != proxy.status.as_ref().and_then(|status| status.envoys.get(replica)) {
+            self.out
+                .writes
+                .push(Write::merge::<Proxy>(key, None, json!({"status": {"envoys": {replica: reports}}})).to_status());
+        }
+    }
+
+    /// What a Proxy's Envoys have told the replicas that are alive.
+    pub(super) fn envoy_reports(&self, proxy: &Key) -> impl Iterator<Item = &'a EnvoyReport> + use<'a> {
+        let records = self.records;
+        let by_replica =
+            records.proxies.get(proxy).and_then(|proxy| proxy.status.as_ref()).into_iter().flat_map(|s| &s.envoys);
+        by_replica.filter(|(replica, _)| records.replicas.contains(*replica)).flat_map(|(_, reports)| reports)
+    }
+
+    /// Whether every Envoy that would get a moving tenant's traffic already serves all of its load balancers.
+    pub(super) fn has_arrived(&self, policy: &Policy) -> bool {
+        let serves = |pod: &Key| {
+            let mut reports = self.envoy_reports(&policy.proxy).filter(|report| *report.pod == *pod.name);
+            reports.any(|report| report.arrived.iter().any(|tenant| **tenant == *policy.tenant))
+        };
+        let mut ready = self.world.pods(&policy.proxy).filter(|(_, pod)| pod.ready);
+        self.health(&policy.proxy) == super::fleet::Health::Up && ready.all(|(pod, _)| serves(pod))
+    }
+}

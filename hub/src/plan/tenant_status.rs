@@ -1,0 +1,157 @@
+//! The status of a Tenant and of its NodeSets.
+
+use fairlead_access::Enrolment;
+use fairlead_api::{ConnectionPhase, NodeSet, NodeSetStatus, Tenant, TenantStatus, names};
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Entry, Key};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::tenant::Setup;
+use super::{Planner, count};
+use crate::task::Task;
+use crate::world::Admitted;
+use crate::world::policy::{self, Policy};
+
+/// How long a restored Tenant's agent is awaited.
+const RESTORE_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+/// How long after that agent has reported the addresses that it shows are left to be reclaimed.
+const RECLAIM_TIME: SignedDuration = SignedDuration::from_secs(3);
+const REFUSALS_SHOWN: usize = 100;
+
+impl Planner<'_> {
+    pub(super) fn tenant_status(&mut self, key: &Key, tenant: &Entry<Tenant>, setup: Setup) {
+        let old = tenant.status.clone().unwrap_or_default();
+        let wanted = tenant.wanted_namespace();
+        let policy = self.world.policies.get(wanted.as_str()).filter(|policy| policy.tenant == key.name);
+        let namespace = policy.map(|_| wanted.as_str());
+        let nodes = namespace
+            .zip(tenant.connection())
+            .and_then(|(ns, agent)| self.world.nodes_of(&Key::new(ns, ""), &agent.cluster));
+
+        let connected = self.connected(tenant, &setup.enrolment);
+        let ready = setup.obstacle.or_else(|| self.hindrance(tenant, policy?, &connected, nodes));
+        let ready =
+            ready.unwrap_or_else(|| if connected.holds { Verdict::yes("Serving", "") } else { connected.clone() });
+        let verdicts = [(names::CONNECTED, connected), (names::READY, ready)];
+        let status = TenantStatus {
+            conditions: verdicts
+                .map(|(kind, v)| v.condition(kind, &old.conditions, tenant.metadata.generation, self.now))
+                .into(),
+            namespace: namespace.map(str::to_owned),
+            applied: Some(policy::applied(self.records, &key.name, tenant)),
+            nodes: Some(nodes.map_or(0, |nodes| nodes.count)),
+            load_balancers: Some(count(
+                namespace.and_then(|ns| self.world.quotas.get(ns)).map_or(0, |quota| quota.total()),
+            )),
+            agent: old.agent.clone(),
+            restored_at: self.restored_at(key, tenant, &setup.enrolment).map(Time),
+        };
+        self.set_status::<Tenant, _>(key, &tenant.stamp, &old, &status);
+    }
+
+    fn connected(&self, tenant: &Tenant, enrolment: &Enrolment) -> Verdict {
+        let agent = tenant.connection();
+        if agent.is_some_and(|agent| agent.phase.is_open() && self.records.replicas.contains(&agent.replica)) {
+            return Verdict::yes("Connected", "");
+        }
+        let secret = format!("the Secret {}/{}", tenant.wanted_namespace(), names::JOIN_TOKEN);
+        match enrolment {
+            _ if tenant.is_deleting() => Verdict::no("Deleting", "a deleted Tenant takes no agent"),
+            Enrolment::Preparing => Verdict::no("Preparing", "the hub is making its namespace and join token"),
+            Enrolment::TokenIssued { expires } => {
+                Verdict::no("AwaitingAgent", format!("install the agent with the token in {secret}, by {expires:.0}"))
+            }
+            Enrolment::TokenExpired { at } => Verdict::no(
+                "TokenExpired",
+                format!("its join token expired at {at:.0}: delete {secret} to get a new one"),
+            ),
+            Enrolment::Joined => Verdict::no(
+                "Disconnected",
+                "its agent is not connected, and its load balancers serve as they were: look at the agent's log",
+            ),
+        }
+    }
+
+    /// The first thing that keeps a tenant that is set up from being served in full.
+    fn hindrance(
+        &self,
+        tenant: &Tenant,
+        policy: &Policy,
+        connected: &Verdict,
+        nodes: Option<&Admitted>,
+    ) -> Option<Verdict> {
+        let namespace = tenant.wanted_namespace();
+        let missing_pool = policy.pool().filter(|pool| !self.world.pools.contains(&Key::cluster(*pool)));
+        let over = self.world.quotas.get(namespace.as_str()).map_or(0, |quota| quota.refused());
+        let (reason, message) = if policy.paused {
+            ("Paused", "its configuration is frozen by spec.paused, here or in the HubConfig".to_owned())
+        } else if policy.applied.suspended {
+            ("Suspended", "its traffic is stopped by spec.suspended".to_owned())
+        } else if let Some(pool) = missing_pool {
+            ("PoolNotFound", format!("the AddressPool {pool} does not exist: create it, or change addressPool"))
+        } else if !self.records.proxies.contains(&policy.proxy) && !policy.uses_default_proxy() {
+            ("ProxyNotFound", format!("the Proxy {} does not exist: create it, or change proxy", policy.proxy))
+        } else if !connected.holds {
+            return None;
+        } else if let Some((cluster, left)) = self.left_by_earlier_clusters(tenant, &namespace) {
+            let confirm =
+                format!("kubectl annotate --overwrite tenant {} {}={cluster}", policy.tenant, names::CONFIRM_CLUSTER);
+            (
+                "EarlierCluster",
+                format!("{left} load balancers of an earlier cluster still serve; to delete them, run: {confirm}"),
+            )
+        } else if let Some(verdict) = nodes.map(admission).filter(|verdict| !verdict.holds) {
+            return Some(verdict);
+        } else if nodes.is_none_or(|nodes| nodes.count == 0) {
+            ("NoNodes", "its agent has announced no node that may get traffic".to_owned())
+        } else if over > 0 {
+            ("OverLimit", format!("{over} of its load balancers are over its limits and not served: raise limits"))
+        } else {
+            let elsewhere =
+                self.ledgers.all_ports().any(|(proxy, book)| *proxy != policy.proxy && book.is_held_from(&namespace));
+            return elsewhere.then(|| {
+                Verdict::no("Moving", format!("its load balancers are moving to the Proxy {}", policy.proxy))
+            });
+        };
+        Some(Verdict::no(reason, message))
+    }
+
+    /// The tenant's present cluster, and how many load balancers only earlier ones have announced, if any.
+    fn left_by_earlier_clusters<'t>(&self, tenant: &'t Tenant, namespace: &str) -> Option<(&'t str, usize)> {
+        let cluster = tenant.connection()?.cluster.as_str();
+        self.records.node_sets.in_namespace(namespace).find(|(_, set)| *set.provenance.cluster != *cluster)?;
+        let left =
+            self.records.balancers.in_namespace(namespace).filter(|(_, b)| *b.provenance.cluster != *cluster).count();
+        (left > 0).then_some((cluster, left))
+    }
+
+    /// When the Tenant was found restored, for as long as its agent may still bring addresses that the ledger lacks.
+    fn restored_at(&mut self, key: &Key, tenant: &Tenant, enrolment: &Enrolment) -> Option<Timestamp> {
+        let has_agent = matches!(enrolment, Enrolment::Joined | Enrolment::Preparing) && !tenant.is_deleting();
+        if !policy::is_restored(tenant) || !has_agent {
+            return None;
+        }
+        let since =
+            tenant.status.as_ref().and_then(|status| status.restored_at.as_ref()).map_or(self.now, |time| time.0);
+        let synced = tenant.connection().filter(|agent| agent.phase == ConnectionPhase::Synced);
+        let until = synced.map_or(since + RESTORE_PATIENCE, |agent| agent.since.0.max(since) + RECLAIM_TIME);
+        self.out.revisit(Task::Tenant(key.name.clone()), until, self.now);
+        (self.now < until).then_some(since)
+    }
+
+    pub(super) fn node_set(&mut self, key: &Key) {
+        let Some((set, admitted)) = self.records.node_sets.get(key).zip(self.world.admitted.get(key)) else { return };
+        let accepted =
+            admission(admitted).condition(names::ACCEPTED, &set.status.conditions, set.provenance.generation, self.now);
+        let refused = admitted.refused.iter().take(REFUSALS_SHOWN).cloned().collect();
+        let status = NodeSetStatus { conditions: vec![accepted], admitted: admitted.count, refused };
+        self.set_status::<NodeSet, _>(key, &set.stamp, &set.status, &status);
+    }
+}
+
+fn admission(nodes: &Admitted) -> Verdict {
+    let Some(first) = nodes.refused.first() else { return Verdict::yes("Accepted", "") };
+    let (all, fairlead_api::RefusedAddress { node, address, message, .. }) = (nodes.refused.len(), first);
+    Verdict::no("NodesRefused", format!("{all} node addresses get no traffic, such as {address} of {node}: {message}"))
+}

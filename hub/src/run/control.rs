@@ -1,0 +1,257 @@
+//! The one task that owns the hub's state. It takes inputs, derives, and, while this replica leads, plans and writes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fairlead_access::{Access, Changed};
+use fairlead_api::{Records, names};
+use fairlead_runtime::{Key, Leadership, Queue, Writer};
+use jiff::Timestamp;
+use kube::Client;
+use parking_lot::RwLock;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::Input;
+use super::watches::Watches;
+use crate::ledger::Ledgers;
+use crate::plan::{Memory, Planner};
+use crate::settings::Settings;
+use crate::task::{Effects, Task};
+use crate::world::derive::Deriver;
+use crate::world::ingest::{Ingest, Observation};
+use crate::world::{Fleets, World};
+
+const WRITES_AT_ONCE: usize = 16;
+/// How many inputs, and then plans, are handled before the other gets its turn.
+const BATCH: usize = 128;
+/// How long a stopping leader waits for its last writes before it hands the Lease on.
+const LAST_WRITES: Duration = Duration::from_millis(500);
+
+enum Role {
+    Following,
+    /// It has the Lease, and waits until it has seen all that the last leader did.
+    CatchingUp(oneshot::Receiver<()>),
+    Leading,
+}
+
+/// See the module.
+pub struct Control<'a> {
+    settings: &'a Settings,
+    replica: String,
+    records: Arc<RwLock<Records>>,
+    access: Arc<Access>,
+    watches: Watches,
+    world: World,
+    ledgers: Ledgers,
+    memory: Memory,
+    effects: Effects,
+    queue: Queue<Task>,
+    writer: Writer<Task>,
+    role: Role,
+    /// Those who wait to hear that the hub has caught up.
+    caught_up: Vec<oneshot::Sender<()>>,
+}
+
+impl<'a> Control<'a> {
+    pub fn new(
+        settings: &'a Settings,
+        client: Client,
+        replica: String,
+        records: Arc<RwLock<Records>>,
+        access: Arc<Access>,
+        watches: Watches,
+    ) -> Self {
+        let (world, ledgers, memory, effects, queue, caught_up) = Default::default();
+        let (writer, role) = (Writer::new(client, WRITES_AT_ONCE), Role::Following);
+        Self {
+            settings,
+            replica,
+            records,
+            access,
+            watches,
+            world,
+            ledgers,
+            memory,
+            effects,
+            queue,
+            writer,
+            role,
+            caught_up,
+        }
+    }
+
+    /// The resources that it keeps for the xDS server.
+    pub fn fleets(&self) -> Fleets {
+        self.world.serving.fleets.clone()
+    }
+
+    /// Runs until `stop`. `listed` turns true once all stored state has been read.
+    pub async fn run(
+        mut self,
+        mut inputs: mpsc::Receiver<Input>,
+        mut reports: mpsc::UnboundedReceiver<Key>,
+        mut leadership: Leadership,
+        listed: watch::Sender<bool>,
+        stop: CancellationToken,
+    ) {
+        let mut batch = Vec::new();
+        loop {
+            let is_listed = *listed.borrow();
+            let busy = is_listed && !self.queue.is_empty() && self.writer.has_room();
+            tokio::select! {
+                () = stop.cancelled() => break,
+                _ = inputs.recv_many(&mut batch, BATCH) => batch.drain(..).for_each(|input| self.take(input)),
+                Some(proxy) = reports.recv() => self.effects.tasks.push(Task::Report(proxy)),
+                task = self.writer.next() => self.effects.tasks.extend(task),
+                task = self.queue.alarm() => self.effects.tasks.push(task),
+                role = next_role(&mut self.role, &mut leadership, &self.watches), if is_listed => self.assume(role),
+                () = tokio::task::yield_now(), if busy => {}
+            }
+            if is_listed || self.is_listed() {
+                self.work(&leadership);
+                listed.send_if_modified(|listed| !std::mem::replace(listed, true));
+            } else {
+                self.schedule();
+            }
+        }
+        if tokio::time::timeout(LAST_WRITES, self.writer.drain()).await.is_err() {
+            tracing::debug!("stopping with writes under way");
+        }
+    }
+
+    fn is_listed(&self) -> bool {
+        let records = self.records.read();
+        self.world.is_listed(&records, &self.settings.namespace) && !records.replicas.is_empty()
+    }
+
+    fn assume(&mut self, role: Role) {
+        match role {
+            Role::Following => {
+                tracing::info!("no longer the leader");
+                self.ledgers.abandon();
+                self.memory = Memory::default();
+            }
+            Role::CatchingUp(_) => {}
+            Role::Leading => {
+                tracing::info!("now the leader");
+                self.effects.everything(&self.records.read(), &self.world, &self.ledgers);
+            }
+        }
+        self.role = role;
+    }
+
+    fn take(&mut self, input: Input) {
+        match input {
+            Input::Observed(observation) => self.observe(*observation),
+            Input::CaughtUp(waiters) => self.caught_up.extend(waiters),
+            Input::Replicas(alive) => {
+                let mut records = self.records.write();
+                records.replicas = alive;
+                self.effects.tasks.extend(records.tenants.iter().map(|(key, _)| Task::Tenant(key.name.clone())));
+                let proxies = records.proxies.iter().map(|(key, _)| key);
+                self.effects
+                    .tasks
+                    .extend(proxies.flat_map(|key| [Task::Proxy(key.clone()), Task::Report(key.clone())]));
+                drop(records);
+                self.access.changed(Changed::Replicas);
+            }
+        }
+    }
+
+    fn observe(&mut self, observation: Observation) {
+        let rights = matches!(observation, Observation::Namespace(_) | Observation::Binding(_));
+        let mut records = self.records.write();
+        let (world, ledgers, out) = (&mut self.world, &mut self.ledgers, &mut self.effects);
+        let mut ingest =
+            Ingest { records: &mut records, world, ledgers, out, observed: Vec::new(), changed: Vec::new() };
+        ingest.observe(observation);
+        let Ingest { observed, changed, .. } = ingest;
+
+        for target in observed {
+            if rights {
+                let Key { namespace, name } = &target.key;
+                let namespace = if namespace.is_empty() { name } else { namespace };
+                let bound = self.world.bindings.contains(&Key::new(namespace.clone(), names::HUB));
+                let wanted = records
+                    .namespaces
+                    .get(&Key::cluster(namespace.clone()))
+                    .is_some_and(|n| n.tenant.is_some() && !n.deleting);
+                // A binding that is deleted comes back, so only the namespace's end stops the watch.
+                if wanted && bound {
+                    self.watches.follow_secrets(namespace);
+                } else if !wanted && self.watches.drop_secrets(namespace) {
+                    records.secrets.forget(namespace);
+                    self.world.serving.check_identities(&records, namespace);
+                }
+            }
+            self.writer.observed(&target);
+        }
+        drop(records);
+        changed.into_iter().for_each(|change| self.access.changed(change));
+    }
+
+    fn work(&mut self, leadership: &Leadership) {
+        let records = self.records.clone();
+        let records = &*records.read();
+        let (settings, world, out) = (self.settings, &mut self.world, &mut self.effects);
+        Deriver { settings, records, ledgers: &self.ledgers, world, out }.run();
+        for waiter in self.caught_up.drain(..) {
+            // One that has gone needs no answer.
+            let _ = waiter.send(());
+        }
+        self.schedule();
+
+        for _ in 0..BATCH {
+            let Some(task) = self.writer.has_room().then(|| self.queue.pop()).flatten() else { break };
+            if !leadership.is_held() && !matches!(task, Task::Report(_)) {
+                // Its tasks are lost, so it starts over even if the Lease is renewed before anyone else takes it.
+                if matches!(self.role, Role::Leading) {
+                    self.assume(Role::Following);
+                }
+                continue;
+            }
+            let (world, failures, now) = (&self.world, self.writer.failures(), Timestamp::now());
+            let (ledgers, memory, out) = (&mut self.ledgers, &mut self.memory, &mut self.effects);
+            Planner { settings, records, world, failures, now, ledgers, memory, out }.plan(
+                &task,
+                &self.access,
+                &self.replica,
+            );
+            for write in self.effects.writes.drain(..) {
+                self.writer.submit(task.clone(), write);
+            }
+            self.schedule();
+        }
+    }
+
+    /// Queues the tasks that have come up. A follower drops the leader's: on taking over it plans everything.
+    fn schedule(&mut self) {
+        let mine = |task: &Task| matches!(self.role, Role::Leading) || matches!(task, Task::Report(_));
+        for task in self.effects.tasks.drain(..).filter(mine) {
+            self.queue.push(&task.lane(), task);
+        }
+        for (task, delay) in self.effects.alarms.drain(..).filter(|(task, _)| mine(task)) {
+            self.queue.set_alarm(task, Instant::now() + delay.try_into().unwrap_or_default());
+        }
+    }
+}
+
+/// Waits until the role changes. Safe to cancel.
+async fn next_role(role: &mut Role, leadership: &mut Leadership, watches: &Watches) -> Role {
+    match role {
+        Role::Following => {
+            leadership.gained().await;
+            Role::CatchingUp(watches.catch_up().ask())
+        }
+        Role::CatchingUp(answer) => tokio::select! {
+            () = leadership.lost() => Role::Following,
+            answer = answer => if answer.is_ok() { Role::Leading } else { Role::Following },
+        },
+        Role::Leading => {
+            leadership.lost().await;
+            Role::Following
+        }
+    }
+}

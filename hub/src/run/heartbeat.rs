@@ -1,0 +1,106 @@
+//! Each replica renews a Lease of its own, so that the others know whether the streams that it wrote down still exist.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fairlead_runtime::{Action, Key, Scope, Store, Watch, Write};
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Client;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::mpsc;
+use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
+
+use super::Input;
+
+const LABEL: &str = "fairlead.dev/heartbeat";
+const BEAT_EVERY: Duration = Duration::from_secs(3);
+/// A replica whose Lease has stood still for this long, by our own clock, is dead.
+const DEAD_AFTER: Duration = Duration::from_secs(10);
+const DELETED_AFTER: Duration = Duration::from_secs(120);
+
+/// This replica's heartbeat.
+#[derive(Clone)]
+pub struct Heartbeat {
+    client: Client,
+    key: Key,
+    replica: String,
+    last_beat: Arc<Mutex<Option<Instant>>>,
+}
+
+impl Heartbeat {
+    /// The heartbeat of the process `replica`, in the Lease `key`.
+    pub fn new(client: Client, key: Key, replica: String) -> Self {
+        Self { client, key, replica, last_beat: Arc::default() }
+    }
+
+    /// Whether the API server has taken a beat lately.
+    pub fn is_fresh(&self) -> bool {
+        self.last_beat.lock().is_some_and(|at| at.elapsed() < DEAD_AFTER)
+    }
+
+    /// Beats, and reports each change in the set of live replicas.
+    pub async fn run(self, inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
+        tokio::join!(self.beat(), self.listen(inputs));
+        Ok(())
+    }
+
+    /// Tells the others at once that this replica is gone.
+    pub async fn end(&self) {
+        if let Err(cause) = Write::new::<Lease>(&self.key, Action::Delete(None)).send(&self.client).await {
+            tracing::warn!("cannot delete this replica's Lease; it will expire: {cause}");
+        }
+    }
+
+    async fn beat(&self) {
+        let mut ticks = interval(BEAT_EVERY);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let started = ticks.tick().await;
+            let (seconds, now) = (DEAD_AFTER.as_secs(), MicroTime(Timestamp::now()));
+            let spec = json!({"holderIdentity": self.replica, "leaseDurationSeconds": seconds, "renewTime": now});
+            let write =
+                Write::apply::<Lease>(&self.key, json!({"metadata": {"labels": {LABEL: "true"}}, "spec": spec}));
+            if let Ok(Ok(_)) = timeout(BEAT_EVERY, write.send(&self.client)).await {
+                *self.last_beat.lock() = Some(started);
+            }
+        }
+    }
+
+    async fn listen(&self, inputs: mpsc::Sender<Input>) {
+        let scope = Scope { namespace: self.key.namespace.clone(), labels: Some(LABEL.to_owned()), fields: None };
+        let (events, mut inbox) = mpsc::channel(16);
+        let holder = |lease: Lease| lease.spec.and_then(|spec| spec.holder_identity).unwrap_or_default();
+        let watch = Watch::new::<Lease>(&self.client, scope).run(holder, |event| events.send(event));
+        let judge = async {
+            let (mut leases, mut seen, mut reported) =
+                (Store::<String>::default(), HashMap::<Key, Instant>::new(), None);
+            loop {
+                if let Ok(Some(event)) = timeout(Duration::from_secs(1), inbox.recv()).await {
+                    seen.extend(leases.apply(event).into_iter().map(|change| (change.key, Instant::now())));
+                    seen.retain(|key, _| leases.contains(key));
+                }
+                // Our own beats come through the same watch. While they do not, silence says nothing about the others.
+                let Some(&own) = seen.get(&self.key).filter(|_| leases.is_listed(&self.key.namespace)) else {
+                    continue;
+                };
+                let silent_for =
+                    |key: &Key| seen.get(key).map_or(Duration::ZERO, |at| own.saturating_duration_since(*at));
+                let alive =
+                    leases.iter().filter(|(key, _)| silent_for(key) < DEAD_AFTER).map(|(_, lease)| lease.value.clone());
+                let alive: BTreeSet<String> = alive.chain([self.replica.clone()]).collect();
+                if reported.replace(alive.clone()).as_ref() != Some(&alive) {
+                    drop(inputs.send(Input::Replicas(alive)).await);
+                }
+                if let Some((key, lease)) = leases.iter().find(|(key, _)| silent_for(key) > DELETED_AFTER) {
+                    // Another replica may be first, and a failure is tried again in a second.
+                    drop(Write::delete::<Lease>(key, &lease.stamp).send(&self.client).await);
+                }
+            }
+        };
+        tokio::join!(watch, judge);
+    }
+}

@@ -1,0 +1,114 @@
+//! The edges of the hub: everything that waits for the network or the clock.
+
+mod control;
+mod heartbeat;
+mod watches;
+mod xds;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use fairlead_access::Access;
+use fairlead_api::{Records, names};
+use fairlead_runtime::{Election, Key, probes, shutdown};
+use parking_lot::RwLock;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinSet;
+
+use self::control::Control;
+use self::heartbeat::Heartbeat;
+use self::watches::Watches;
+use crate::settings::Settings;
+use crate::world::ingest::Observation;
+
+/// Bounds the memory of a listing: a watch waits while this many inputs do.
+const INPUT_BACKLOG: usize = 256;
+const STOP_DEADLINE: Duration = Duration::from_secs(3);
+
+/// All that reaches the control loop, in one order.
+enum Input {
+    /// A watch event.
+    Observed(Box<Observation>),
+    /// The hub processes that are alive.
+    Replicas(BTreeSet<String>),
+    /// All that the API server held when these waiters asked has come before this.
+    CaughtUp(Vec<oneshot::Sender<()>>),
+}
+
+/// Runs a replica of the hub until it is asked to stop.
+pub async fn run(settings: Settings) -> anyhow::Result<()> {
+    let stop = shutdown::on_signal()?;
+    let client = kube::Client::try_default().await.context("cannot configure a client for the management cluster")?;
+    let listen = |port| probes::listen(port).with_context(|| format!("cannot listen on port {port}"));
+    let replica = format!("{}_{:08x}", settings.pod, rand::random::<u32>());
+    let home = |name: &str| Key::new(settings.namespace.as_str(), name);
+    let (authority, version) = (home(&settings.authority_secret), env!("CARGO_PKG_VERSION").to_owned());
+    tracing::info!(version, replica, "starting");
+
+    let records = Arc::new(RwLock::new(Records::default()));
+    let identity = fairlead_access::Settings { replica: replica.clone(), authority: authority.clone(), version };
+    let access = Access::new(client.clone(), identity, records.clone());
+    let (inputs, inbox) = mpsc::channel(INPUT_BACKLOG);
+    let heartbeat = Heartbeat::new(client.clone(), home(&settings.pod), replica.clone());
+    let (listed, mut is_listed) = watch::channel(false);
+
+    let mut background = JoinSet::new();
+    let ready = readiness(is_listed.clone(), access.clone(), heartbeat.clone());
+    let probes = probes::serve(listen(settings.probe_port)?, ready);
+    background.spawn(async { probes.await.context("cannot serve probes") });
+    let Some(found) = stop.run_until_cancelled(fairlead_access::ensure_authority(&client, &authority)).await else {
+        return Ok(());
+    };
+    found?;
+    background.spawn(heartbeat.clone().run(inputs.clone()));
+
+    let watches = Watches::start(&client, &settings.namespace, inputs, &mut background);
+    let (reports, report_inbox) = mpsc::unbounded_channel();
+    let catch_up = watches.catch_up();
+    let election = Election::join(client.clone(), home(names::HUB), replica.clone());
+    let control = Control::new(&settings, client, replica, records, access.clone(), watches);
+    let envoys = xds::routes(access.clone(), control.fleets(), catch_up, reports);
+
+    let mut servers = JoinSet::new();
+    let (agent_port, xds_port, serving) = (listen(settings.agent_port)?, listen(settings.xds_port)?, stop.clone());
+    servers.spawn(async move {
+        if serving.run_until_cancelled(async { is_listed.wait_for(|listed| *listed).await.is_ok() }).await != Some(true)
+        {
+            return Ok(());
+        }
+        let agents = access.clone().serve_agents(agent_port, serving.clone());
+        tokio::try_join!(agents, access.serve_envoys(xds_port, envoys, serving)).map(drop)
+    });
+
+    let outcome = tokio::select! {
+        () = control.run(inbox, report_inbox, election.leadership(), listed, stop.clone()) => Ok(()),
+        Some(ended) = background.join_next() => ended.context("a task failed").and_then(|ended| ended),
+        Some(Ok(Err(failure))) = servers.join_next() => Err(failure),
+    };
+    stop.cancel();
+    let goodbye = async {
+        tokio::join!(election.resign(), servers.join_all());
+        heartbeat.end().await;
+    };
+    if tokio::time::timeout(STOP_DEADLINE, goodbye).await.is_err() {
+        tracing::warn!("stopping without having told the API server");
+    }
+    outcome
+}
+
+fn readiness(
+    listed: watch::Receiver<bool>,
+    access: Arc<Access>,
+    heartbeat: Heartbeat,
+) -> impl Fn() -> Result<(), String> + Clone + Send + Sync {
+    move || {
+        let reasons = [
+            (*listed.borrow(), "the stored state has not been read yet"),
+            (access.has_authority(), "the certificate authority's Secret is not usable"),
+            (heartbeat.is_fresh(), "the API server does not answer"),
+        ];
+        reasons.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, reason)| Err(reason.to_owned()))
+    }
+}

@@ -1,0 +1,41 @@
+//! Hands each Envoy's stream to its own Proxy's resources, once those are current.
+
+use std::sync::Arc;
+
+use fairlead_access::Access;
+use fairlead_envoy::Fleet;
+use fairlead_runtime::Key;
+use tokio::sync::mpsc;
+use tonic::Status;
+use tonic::service::Routes;
+
+use super::watches::CatchUp;
+use crate::world::Fleets;
+
+struct Door {
+    access: Arc<Access>,
+    fleets: Fleets,
+    catch_up: CatchUp,
+    reports: mpsc::UnboundedSender<Key>,
+}
+
+/// The xDS service. `reports` gets each Proxy whose Envoys have said something new.
+pub fn routes(access: Arc<Access>, fleets: Fleets, catch_up: CatchUp, reports: mpsc::UnboundedSender<Key>) -> Routes {
+    Routes::new(fairlead_envoy::ads_service(Arc::new(Door { access, fleets, catch_up, reports })))
+}
+
+#[tonic::async_trait]
+impl fairlead_envoy::Fleets for Door {
+    async fn open(&self, extensions: &http::Extensions) -> Result<(String, Arc<Fleet>), Status> {
+        self.access.envoy(extensions)?;
+        // The Envoy may come from a replica that was further along, and must not be rolled back.
+        self.catch_up.ask().await.map_err(|_| Status::unavailable("this replica of the hub is stopping"))?;
+        let proxy = self.access.envoy(extensions)?;
+        Ok((proxy.to_string(), self.fleets.entry(proxy).or_default().clone()))
+    }
+
+    fn reports_changed(&self, proxy: &str) {
+        // If nobody listens the hub is stopping, and the leader removes this replica's reports.
+        drop(self.reports.send(Key::parse(proxy)));
+    }
+}

@@ -1,0 +1,59 @@
+//! The hub's flags.
+
+use std::net::IpAddr;
+
+use fairlead_proto::Family;
+
+/// Gives the tenant clusters' load balancers their addresses, and programs the Envoys that carry them.
+#[derive(Clone, Debug, clap::Parser)]
+#[command(name = "fairlead-hub", version)]
+pub struct Settings {
+    /// The hub's own namespace.
+    #[arg(long, env = "POD_NAMESPACE")]
+    pub namespace: String,
+    /// This replica's pod.
+    #[arg(long, env = "POD_NAME")]
+    pub pod: String,
+    /// This pod's addresses, which say what IP families the management cluster has.
+    #[arg(long, env = "POD_IPS", value_delimiter = ',', required = true)]
+    pub pod_ips: Vec<IpAddr>,
+    /// The Envoy image of a Proxy that names none.
+    #[arg(long)]
+    pub envoy_image: String,
+    /// The name at which Envoys reach the hub.
+    #[arg(long)]
+    pub xds_host: String,
+    /// The Secret that holds the certificate authority.
+    #[arg(long, default_value = "fairlead-ca")]
+    pub authority_secret: String,
+    /// The hub's ServiceAccount, which it binds in each tenant's namespace.
+    #[arg(long, default_value = "fairlead-hub")]
+    pub service_account: String,
+    /// The ClusterRole that it binds there.
+    #[arg(long, default_value = "fairlead-hub-tenant")]
+    pub tenant_role: String,
+    /// Write a NetworkPolicy for each Envoy fleet.
+    #[arg(long)]
+    pub network_policies: bool,
+    /// The port for agents.
+    #[arg(long, default_value_t = 8443)]
+    pub agent_port: u16,
+    /// The port for Envoys.
+    #[arg(long, default_value_t = 8444)]
+    pub xds_port: u16,
+    /// The port for /healthz and /readyz.
+    #[arg(long, default_value_t = 8081)]
+    pub probe_port: u16,
+    #[allow(missing_docs, reason = "a comment here would become the command's description")]
+    #[command(flatten)]
+    pub logging: fairlead_runtime::logging::Options,
+}
+
+impl Settings {
+    /// The IP families of the management cluster's pods, the primary one first.
+    pub fn families(&self) -> Vec<Family> {
+        let mut families: Vec<Family> = self.pod_ips.iter().copied().map(Family::of).collect();
+        families.dedup();
+        families
+    }
+}

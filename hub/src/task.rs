@@ -1,0 +1,162 @@
+//! The units of the hub's work. Each is keyed by the one thing that it brings up to date.
+
+use std::sync::Arc;
+
+use fairlead_api::Records;
+use fairlead_runtime::{Key, Write};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::ledger::{Ledgers, Page, Slot, Space};
+use crate::world::{World, front_key};
+
+/// Work that every replica does in memory. All of it is done before any [`Task`] reads the outcome, and in the order
+/// of these variants, each of which may cause later ones.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Derive {
+    /// The policy in force for each tenant.
+    Policies,
+    /// Which load balancers of this namespace are within the limits.
+    Quota(Arc<str>),
+    /// Which nodes of this namespace may get traffic.
+    Nodes(Arc<str>),
+    /// The pods behind this shared Proxy's bridge Service.
+    Bridge(Key),
+    /// The Envoy resources that this namespace's load balancers share.
+    SharedResources(Arc<str>),
+    /// The Envoy resources of this load balancer.
+    Resources(Key),
+    /// Whether this namespace's load balancers have all arrived at a new Proxy.
+    Arrival(Arc<str>),
+}
+
+/// Work that ends in writes. Only the leader does it, except for `Report`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Task {
+    /// The HubConfig's status.
+    Config,
+    /// This Tenant's namespace, token, status and teardown.
+    Tenant(Arc<str>),
+    /// This NodeSet's status.
+    NodeSet(Key),
+    /// This AddressPool's status.
+    Pool(Arc<str>),
+    /// This load balancer's listener ports.
+    Ports(Key),
+    /// This front Service, its addresses, and the status of the load balancers behind it.
+    Front(Key),
+    /// Every front Service that waits for an address.
+    Waiting,
+    /// This front Service's EndpointSlices.
+    Slices(Key),
+    /// This Proxy's fleet and status.
+    Proxy(Key),
+    /// This page's staged claims.
+    Page(Page),
+    /// What this Proxy's Envoys have told this replica.
+    Report(Key),
+}
+
+impl Task {
+    /// The lane in which it queues: a tenant's bulk work delays neither other tenants nor the hub's own.
+    pub fn lane(&self) -> Arc<str> {
+        match self {
+            Self::Ports(key) | Self::Front(key) | Self::Slices(key) => key.namespace.clone(),
+            _ => Arc::default(),
+        }
+    }
+}
+
+/// How long a count in some status may lag, so that a burst of changes costs it one write.
+pub const COUNT_DELAY: SignedDuration = SignedDuration::from_secs(1);
+
+/// What follows from an input or a plan.
+#[derive(Debug, Default)]
+pub struct Effects {
+    /// Work in memory.
+    pub derive: std::collections::BTreeSet<Derive>,
+    /// Tasks to do.
+    pub tasks: Vec<Task>,
+    /// Tasks to do later.
+    pub alarms: Vec<(Task, SignedDuration)>,
+    /// Writes to send.
+    pub writes: Vec<Write>,
+}
+
+impl Effects {
+    /// Does `task` again at `at`.
+    pub fn revisit(&mut self, task: Task, at: Timestamp, now: Timestamp) {
+        self.alarms.push((task, at.duration_since(now)));
+    }
+
+    /// Plans a load balancer again.
+    pub fn balancer(&mut self, records: &Records, key: &Key) {
+        self.tasks.push(Task::Ports(key.clone()));
+        self.front_of(records, key);
+    }
+
+    /// Plans the front Service of a load balancer again.
+    pub fn front_of(&mut self, records: &Records, key: &Key) {
+        self.tasks.extend(records.balancers.get(key).map(|record| Task::Front(front_key(key, &record.spec))));
+    }
+
+    /// Plans all load balancers of a namespace again.
+    pub fn fronts_in(&mut self, records: &Records, namespace: &str) {
+        records.balancers.in_namespace(namespace).for_each(|(key, _)| self.balancer(records, key));
+    }
+
+    /// Renders all load balancers of a namespace again.
+    pub fn resources_in(&mut self, records: &Records, namespace: &str) {
+        self.derive.extend(records.balancers.in_namespace(namespace).map(|(key, _)| Derive::Resources(key.clone())));
+    }
+
+    /// Plans the tenants that use a Proxy again, with their load balancers.
+    pub fn users_of(&mut self, records: &Records, world: &World, proxy: &Key) {
+        for namespace in world.users_of(proxy) {
+            self.tasks.extend(records.owner_of(namespace).cloned().map(Task::Tenant));
+            self.fronts_in(records, namespace);
+        }
+    }
+
+    /// Admits every tenant's nodes again.
+    pub fn all_nodes(&mut self, records: &Records) {
+        self.derive.extend(records.node_sets.iter().map(|(key, _)| Derive::Nodes(key.namespace.clone())));
+    }
+
+    /// Plans again whoever holds a port or an address, in `namespace` if that is given. They may no longer exist.
+    pub fn claim_holders(&mut self, ledgers: &Ledgers, namespace: Option<&str>) {
+        let ports = ledgers.all_ports().map(|(_, book)| (book, Task::Ports as fn(Key) -> Task));
+        for (book, task) in ports.chain([(&ledgers.addresses, Task::Front as fn(Key) -> Task)]) {
+            let owners = book.held_in(0..=Slot::MAX).map(|(_, claim)| &claim.owner);
+            self.tasks
+                .extend(owners.filter(|owner| namespace.is_none_or(|n| *owner.namespace == *n)).cloned().map(task));
+        }
+    }
+
+    /// Plans every Proxy again, also those of which only parts are left.
+    pub fn proxies(&mut self, records: &Records, world: &World, ledgers: &Ledgers) {
+        let workloads = world.deployments.iter().chain(world.daemon_sets.iter()).map(|(_, workload)| &workload.applied);
+        let others = world.budgets.iter().chain(world.network_policies.iter()).map(|(_, applied)| &applied.value);
+        let parts = workloads.chain(others).filter_map(|applied| applied.proxy.as_ref());
+        let known = records.proxies.iter().map(|(proxy, _)| proxy).chain(ledgers.all_ports().map(|(proxy, _)| proxy));
+        self.tasks.extend(known.chain(parts).cloned().map(Task::Proxy));
+    }
+
+    /// Plans everything again, and so finds every orphan.
+    pub fn everything(&mut self, records: &Records, world: &World, ledgers: &Ledgers) {
+        self.tasks.push(Task::Config);
+        self.tasks.extend(records.tenants.iter().map(|(key, _)| Task::Tenant(key.name.clone())));
+        self.tasks.extend(records.node_sets.iter().map(|(key, _)| Task::NodeSet(key.clone())));
+        self.tasks.extend(world.pools.iter().map(|(key, _)| Task::Pool(key.name.clone())));
+        self.proxies(records, world, ledgers);
+        records.balancers.iter().for_each(|(key, _)| self.balancer(records, key));
+        self.claim_holders(ledgers, None);
+        let fronts = world.services.iter().filter(|(_, service)| service.front.is_some()).map(|(key, _)| key);
+        self.tasks.extend(fronts.flat_map(|key| [Task::Front(key.clone()), Task::Slices(key.clone())]));
+        self.tasks.extend(world.slices_of.keys().cloned().map(Task::Slices));
+    }
+
+    /// Writes the page on which a claim on `slot` was staged.
+    pub fn flush(&mut self, space: Space, slot: Slot) {
+        self.tasks.push(Task::Page(Page::holding(space, slot)));
+    }
+}

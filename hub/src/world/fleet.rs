@@ -1,0 +1,132 @@
+//! The objects that make up an Envoy fleet.
+
+use std::net::IpAddr;
+
+use fairlead_runtime::Key;
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::ObjectMeta;
+
+use crate::marks;
+
+/// An object that the hub applies whole, and compares by a hash.
+#[derive(Debug, Default)]
+pub struct Applied {
+    /// The Proxy that it is part of, if it is.
+    pub proxy: Option<Key>,
+    /// See [`marks::HASH`].
+    pub hash: String,
+}
+
+impl Applied {
+    /// Reads the marks on an object.
+    pub fn of(meta: &ObjectMeta) -> Self {
+        Self {
+            proxy: marks::get(&meta.labels, marks::PROXY).map(|proxy| Key::of(meta).sibling(proxy)),
+            hash: marks::get(&meta.annotations, marks::HASH).unwrap_or_default().to_owned(),
+        }
+    }
+}
+
+/// A Deployment or DaemonSet of Envoys.
+#[derive(Debug, Default)]
+pub struct WorkloadRecord {
+    /// What was applied.
+    pub applied: Applied,
+    /// See [`marks::TEMPLATE_HASH`].
+    pub template_hash: String,
+    /// See [`marks::OWN_HASH`].
+    pub own_hash: String,
+    /// See [`marks::ROLLING`].
+    pub rolling: bool,
+    /// When it was created.
+    pub created: Timestamp,
+    /// How many pods it should have.
+    pub wanted: u32,
+    /// How many are ready.
+    pub ready: u32,
+    /// Whether all its pods are of its template and available.
+    pub complete: bool,
+}
+
+impl WorkloadRecord {
+    fn new(
+        meta: &ObjectMeta,
+        observed: Option<i64>,
+        [wanted, ready, available, updated, all]: [Option<i32>; 5],
+    ) -> Self {
+        let text = |key| marks::get(&meta.annotations, key).unwrap_or_default().to_owned();
+        let count = |count: Option<i32>| count.unwrap_or_default().unsigned_abs();
+        let settled = [available, updated, all].into_iter().all(|pods| count(pods) == count(wanted));
+        Self {
+            applied: Applied::of(meta),
+            template_hash: text(marks::TEMPLATE_HASH),
+            own_hash: text(marks::OWN_HASH),
+            rolling: marks::get(&meta.annotations, marks::ROLLING).is_some(),
+            created: meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
+            wanted: count(wanted),
+            ready: count(ready),
+            complete: observed >= meta.generation && settled,
+        }
+    }
+}
+
+impl From<Deployment> for WorkloadRecord {
+    fn from(deployment: Deployment) -> Self {
+        let (wanted, pods) = (deployment.spec.and_then(|spec| spec.replicas), deployment.status.unwrap_or_default());
+        let counts = [wanted, pods.ready_replicas, pods.available_replicas, pods.updated_replicas, pods.replicas];
+        Self::new(&deployment.metadata, pods.observed_generation, counts)
+    }
+}
+
+impl From<DaemonSet> for WorkloadRecord {
+    fn from(set: DaemonSet) -> Self {
+        let pods = set.status.unwrap_or_default();
+        let [wanted, ready, all] =
+            [pods.desired_number_scheduled, pods.number_ready, pods.current_number_scheduled].map(Some);
+        let counts = [wanted, ready, pods.number_available, pods.updated_number_scheduled, all];
+        Self::new(&set.metadata, pods.observed_generation, counts)
+    }
+}
+
+/// An Envoy pod.
+#[derive(Debug, Default)]
+pub struct PodRecord {
+    /// Its Proxy.
+    pub proxy: Option<Key>,
+    /// Its addresses.
+    pub addresses: Vec<IpAddr>,
+    /// Whether it is ready and not being deleted.
+    pub ready: bool,
+    /// Since when its Envoy has served while only the readiness gate keeps it from being ready.
+    pub gated_since: Option<Timestamp>,
+    /// Whether the hub has opened that gate.
+    pub listed: bool,
+    /// Whether it is being deleted.
+    pub deleting: bool,
+    /// Why it does not run, if Kubernetes says.
+    pub trouble: Option<String>,
+}
+
+impl From<Pod> for PodRecord {
+    fn from(pod: Pod) -> Self {
+        let (status, deleting) = (pod.status.unwrap_or_default(), pod.metadata.deletion_timestamp.is_some());
+        let condition = |kind: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
+        let holding = |kind: &str| condition(kind).filter(|condition| condition.status == "True");
+        let gated = condition("Ready").is_some_and(|ready| ready.reason.as_deref() == Some("ReadinessGatesNotReady"));
+        let serving_since = holding("ContainersReady").and_then(|ready| Some(ready.last_transition_time.as_ref()?.0));
+        let unscheduled = condition("PodScheduled").and_then(|scheduled| scheduled.message.clone());
+        let waiting =
+            status.container_statuses.iter().flatten().find_map(|c| c.state.as_ref()?.waiting.as_ref()?.reason.clone());
+        Self {
+            proxy: Applied::of(&pod.metadata).proxy,
+            addresses: status.pod_ips.iter().flatten().filter_map(|address| address.ip.parse().ok()).collect(),
+            ready: holding("Ready").is_some() && !deleting,
+            gated_since: serving_since.filter(|_| gated && !deleting),
+            listed: holding(marks::LISTED).is_some(),
+            deleting,
+            trouble: unscheduled.or(waiting.filter(|reason| reason != "ContainerCreating")),
+        }
+    }
+}

@@ -1,0 +1,342 @@
+//! Takes in watch events: updates the stores and indexes, and names the work that each change causes.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use fairlead_access::Changed;
+use fairlead_api::{
+    AddressPool, BalancerRecord, HubConfig, Ledger, LoadBalancer, NamespaceRecord, NodeSet, NodeSetRecord, Proxy,
+    Records, SecretRecord, Tenant,
+};
+use fairlead_runtime::{Change, Event, Kind, Store, Target};
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Secret, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::rbac::v1::RoleBinding;
+
+use super::fleet::{Applied, PodRecord, WorkloadRecord};
+use super::network::{NodeRecord, PoolRecord};
+use super::service::ServiceRecord;
+use super::slice::SliceRecord;
+use super::{World, front_key};
+use crate::ledger::{Ledgers, PageRecord, Space, addresses};
+use crate::task::{COUNT_DELAY, Derive, Effects, Task};
+
+/// An event of one of the hub's watches.
+#[allow(clippy::large_enum_variant, reason = "it travels in a box")]
+pub enum Observation {
+    Config(Event<HubConfig>),
+    Tenant(Event<Tenant>),
+    Proxy(Event<Proxy>),
+    Balancer(Event<BalancerRecord>),
+    NodeSet(Event<NodeSetRecord>),
+    Pool(Event<PoolRecord>),
+    Page(Event<Option<PageRecord>>),
+    Namespace(Event<NamespaceRecord>),
+    Secret(Event<SecretRecord>),
+    Service(Event<ServiceRecord>),
+    Slice(Event<SliceRecord>),
+    Pod(Event<PodRecord>),
+    Node(Event<NodeRecord>),
+    Deployment(Event<WorkloadRecord>),
+    DaemonSet(Event<WorkloadRecord>),
+    Budget(Event<Applied>),
+    NetworkPolicy(Event<Applied>),
+    Binding(Event<Applied>),
+}
+
+/// The state that events change, and where the consequences go.
+pub struct Ingest<'a> {
+    pub records: &'a mut Records,
+    pub world: &'a mut World,
+    pub ledgers: &'a mut Ledgers,
+    pub out: &'a mut Effects,
+    /// The objects that changed, for the writer.
+    pub observed: Vec<Target>,
+    /// What the agents' streams must hear of.
+    pub changed: Vec<Changed>,
+}
+
+impl Ingest<'_> {
+    /// Takes in one event.
+    pub fn observe(&mut self, observation: Observation) {
+        use Observation as O;
+        match observation {
+            O::Config(e) => self.each::<HubConfig, _>(e, |i| &mut i.records.configs, Self::config),
+            O::Tenant(e) => self.each::<Tenant, _>(e, |i| &mut i.records.tenants, Self::tenant),
+            O::Proxy(e) => self.each::<Proxy, _>(e, |i| &mut i.records.proxies, Self::proxy),
+            O::Balancer(e) => self.each::<LoadBalancer, _>(e, |i| &mut i.records.balancers, Self::balancer),
+            O::NodeSet(e) => self.each::<NodeSet, _>(e, |i| &mut i.records.node_sets, Self::node_set),
+            O::Pool(e) => self.each::<AddressPool, _>(e, |i| &mut i.world.pools, Self::pool),
+            O::Page(e) => self.each::<Ledger, _>(e, |i| &mut i.world.pages, Self::page),
+            O::Namespace(e) => self.each::<Namespace, _>(e, |i| &mut i.records.namespaces, Self::namespace),
+            O::Secret(e) => {
+                let listed = if let Event::Listed(namespace) = &e { Some(namespace.clone()) } else { None };
+                self.each::<Secret, _>(e, |i| &mut i.records.secrets, Self::secret);
+                if let Some(namespace) = listed {
+                    self.secrets_in(&namespace);
+                    self.out.fronts_in(self.records, &namespace);
+                }
+            }
+            O::Service(e) => self.each::<Service, _>(e, |i| &mut i.world.services, Self::service),
+            O::Slice(e) => self.each::<EndpointSlice, _>(e, |i| &mut i.world.slices, Self::slice),
+            O::Pod(e) => self.each::<Pod, _>(e, |i| &mut i.world.pods, Self::pod),
+            O::Node(e) => self.each::<Node, _>(e, |i| &mut i.world.nodes, Self::node),
+            O::Deployment(e) => self.part::<Deployment, _>(e, |i| &mut i.world.deployments, |w| &w.applied),
+            O::DaemonSet(e) => self.part::<DaemonSet, _>(e, |i| &mut i.world.daemon_sets, |w| &w.applied),
+            O::Budget(e) => self.part::<PodDisruptionBudget, _>(e, |i| &mut i.world.budgets, |a| a),
+            O::NetworkPolicy(e) => self.part::<NetworkPolicy, _>(e, |i| &mut i.world.network_policies, |a| a),
+            O::Binding(e) => {
+                self.each::<RoleBinding, _>(e, |i| &mut i.world.bindings, |i, c| i.owner(&c.key.namespace))
+            }
+        }
+    }
+
+    fn each<K: kube::Resource<DynamicType = ()>, T>(
+        &mut self,
+        event: Event<T>,
+        store: fn(&mut Self) -> &mut Store<T>,
+        react: impl Fn(&mut Self, Change<T>),
+    ) {
+        for change in store(self).apply(event) {
+            self.observed.push(Target { kind: Kind::of::<K>(), key: change.key.clone() });
+            // An unreadable version leaves the last good one in place, which is already indexed.
+            if store(self).unreadable(&change.key).is_none() {
+                react(self, change);
+            }
+        }
+    }
+
+    /// An object that is part of a fleet.
+    fn part<K: kube::Resource<DynamicType = ()>, T>(
+        &mut self,
+        event: Event<T>,
+        store: fn(&mut Self) -> &mut Store<T>,
+        applied: fn(&T) -> &Applied,
+    ) {
+        self.each::<K, T>(event, store, |this, Change { key, old }| {
+            let proxy = store(this).get(&key).or(old.as_ref()).and_then(|part| applied(part).proxy.clone());
+            this.out.tasks.extend(proxy.map(Task::Proxy));
+        });
+    }
+
+    fn owner(&mut self, namespace: &str) {
+        self.out.tasks.extend(self.records.owner_of(namespace).cloned().map(Task::Tenant));
+    }
+
+    fn config(&mut self, Change { key, old }: Change<HubConfig>) {
+        self.out.tasks.push(Task::Config);
+        if old.as_ref().map(|old| &old.spec) != self.records.configs.get(&key).map(|new| &new.spec) {
+            self.out.derive.insert(Derive::Policies);
+            self.out.everything(self.records, self.world, self.ledgers);
+            self.changed.push(Changed::Config);
+        }
+    }
+
+    fn tenant(&mut self, Change { key, .. }: Change<Tenant>) {
+        self.out.derive.insert(Derive::Policies);
+        self.out.tasks.push(Task::Tenant(key.name.clone()));
+        self.changed.push(Changed::Tenant(key.name));
+    }
+
+    fn namespace(&mut self, Change { key, old }: Change<NamespaceRecord>) {
+        let wanting = self.records.tenants.iter().filter(|(_, tenant)| tenant.wanted_namespace() == *key.name);
+        for (tenant, _) in wanting {
+            self.out.derive.insert(Derive::Policies);
+            self.out.tasks.push(Task::Tenant(tenant.name.clone()));
+            self.changed.push(Changed::Tenant(tenant.name.clone()));
+        }
+        if old.is_some_and(|old| old.tenant.is_some()) && !self.records.namespaces.contains(&key) {
+            self.out.claim_holders(self.ledgers, Some(&key.name));
+        }
+    }
+
+    fn secret(&mut self, Change { key, .. }: Change<SecretRecord>) {
+        self.secrets_in(&key.namespace);
+        if self.records.owner_of(&key.namespace).is_none() {
+            // It may be the authority, which every token and certificate follows.
+            self.out.tasks.extend(self.records.tenants.iter().map(|(tenant, _)| Task::Tenant(tenant.name.clone())));
+            self.out.proxies(self.records, self.world, self.ledgers);
+        }
+        self.changed.push(Changed::Secret(key));
+    }
+
+    fn secrets_in(&mut self, namespace: &str) {
+        self.owner(namespace);
+        self.out
+            .tasks
+            .extend(self.records.proxies.in_namespace(namespace).map(|(proxy, _)| Task::Proxy(proxy.clone())));
+        self.changed.extend(self.records.owner_of(namespace).cloned().map(Changed::Tenant));
+        self.world.serving.check_identities(self.records, namespace);
+    }
+
+    fn proxy(&mut self, Change { key, old }: Change<Proxy>) {
+        let new = self.records.proxies.get(&key);
+        self.out.tasks.extend([Task::Proxy(key.clone()), Task::Report(key.clone())]);
+        let said = |proxy: &Proxy| {
+            let reports = proxy.status.iter().flat_map(|status| status.envoys.values().flatten());
+            (
+                proxy.spec.clone(),
+                reports.filter(|r| !r.arrived.is_empty() || !r.rejected.is_empty()).cloned().collect::<Vec<_>>(),
+            )
+        };
+        if old.as_deref().map(said) != new.map(|new| said(new)) {
+            self.out.users_of(self.records, self.world, &key);
+        }
+    }
+
+    fn balancer(&mut self, Change { key, old }: Change<BalancerRecord>) {
+        let new = self.records.balancers.get(&key);
+        for (record, present) in [(old.as_ref(), false), (new, true)] {
+            let Some(record) = record else { continue };
+            let front = front_key(&key, &record.spec);
+            self.world.members.set(&front, &key.name, present);
+            let quota = self.world.quotas.entry(key.namespace.clone()).or_default();
+            quota.count(&key.name, record.received, present.then_some(record.spec.listeners.len()));
+            self.out.tasks.extend([Task::Ports(key.clone()), Task::Front(front)]);
+        }
+        let served =
+            |r: &BalancerRecord| (r.provenance.digest, r.provenance.cluster.clone(), r.status.source_ranges_at_front);
+        if old.as_deref().map(served) != new.map(|new| served(new)) {
+            self.out.derive.extend([Derive::Quota(key.namespace.clone()), Derive::Resources(key.clone())]);
+            let tenant = self.records.owner_of(&key.namespace).cloned();
+            self.out.alarms.extend(tenant.map(|tenant| (Task::Tenant(tenant), COUNT_DELAY)));
+        }
+        self.changed.push(Changed::LoadBalancer(key));
+    }
+
+    fn node_set(&mut self, Change { key, old }: Change<NodeSetRecord>) {
+        let mut touched = Vec::new();
+        for (record, present) in [(old.as_ref(), false), (self.records.node_sets.get(&key), true)] {
+            for address in record.iter().flat_map(|record| &record.spec.nodes).flat_map(|node| &node.addresses) {
+                let Ok(ip) = address.ip.parse() else { continue };
+                touched.push(ip);
+                self.world.node_claims.set(&ip, &(address.since, key.clone()), present);
+            }
+        }
+        self.recheck(touched);
+        self.out.derive.insert(Derive::Nodes(key.namespace.clone()));
+        self.out.tasks.push(Task::NodeSet(key.clone()));
+        self.owner(&key.namespace);
+        self.changed.push(Changed::NodeSet(key));
+    }
+
+    /// Admits again the nodes of whoever claims one of these addresses.
+    fn recheck(&mut self, addresses: impl IntoIterator<Item = IpAddr>) {
+        for address in addresses {
+            let claimants = self.world.node_claims.get(&address);
+            self.out.derive.extend(claimants.map(|(_, set)| Derive::Nodes(set.namespace.clone())));
+        }
+    }
+
+    fn node(&mut self, Change { key, old }: Change<NodeRecord>) {
+        if old.as_deref() != self.world.nodes.get(&key).map(|new| &new.value) {
+            self.out.all_nodes(self.records);
+        }
+    }
+
+    fn pool(&mut self, Change { key, old }: Change<PoolRecord>) {
+        self.out.tasks.push(Task::Pool(key.name.clone()));
+        let version = |pool: &fairlead_runtime::Entry<PoolRecord>| (pool.stamp.uid.clone(), pool.generation);
+        if old.as_ref().map(version) != self.world.pools.get(&key).map(version) {
+            self.out.all_nodes(self.records);
+            self.out.everything(self.records, self.world, self.ledgers);
+        }
+    }
+
+    fn page(&mut self, Change { key, old }: Change<Option<PageRecord>>) {
+        let new = self.world.pages.get(&key).and_then(|entry| entry.value.as_ref());
+        let Some(page) = new.or(old.as_ref().and_then(|old| old.value.as_ref())).map(|record| record.page.clone())
+        else {
+            return tracing::warn!(ledger = %key, "ignoring a Ledger that the hub did not write under this name");
+        };
+        let was_idle = |ledgers: &Ledgers, proxy| ledgers.ports(proxy).is_none_or(|book| book.held() == 0);
+        let idle = if let Space::Ports(proxy) = &page.space { was_idle(self.ledgers, proxy) } else { false };
+        let mut tenants: Vec<Arc<str>> = Vec::new();
+        for (slot, owner) in self.ledgers.load(&page, new) {
+            tenants.extend(self.records.owner_of(&owner.namespace).cloned());
+            if page.space == Space::Addresses {
+                self.recheck([addresses::address(slot)]);
+                self.out.tasks.push(Task::Front(owner));
+            } else {
+                self.out.balancer(self.records, &owner);
+                self.out.derive.insert(Derive::Resources(owner));
+            }
+        }
+        self.out.alarms.extend(tenants.into_iter().map(|tenant| (Task::Tenant(tenant), COUNT_DELAY)));
+        match &page.space {
+            Space::Addresses => {
+                let pools = self.world.pools.iter().map(|(pool, _)| (Task::Pool(pool.name.clone()), COUNT_DELAY));
+                self.out.alarms.extend(pools);
+                self.out.tasks.push(Task::Waiting);
+            }
+            Space::Ports(proxy) if idle => self.out.tasks.push(Task::Proxy(proxy.clone())),
+            Space::Ports(proxy) => self.out.alarms.push((Task::Proxy(proxy.clone()), COUNT_DELAY)),
+        }
+        self.out.tasks.push(Task::Page(page));
+    }
+
+    fn service(&mut self, Change { key, old }: Change<ServiceRecord>) {
+        let World { services, occupants, fronts_of, front_counts, targeted, fronts_at, .. } = &mut *self.world;
+        let mut touched = Vec::new();
+        for (record, present) in [(old.as_ref(), false), (services.get(&key), true)] {
+            let Some(record) = record else { continue };
+            let cluster_ips = record.cluster_ips.iter().map(|ip| (*ip, true));
+            for (ip, reserves) in cluster_ips.chain(record.ingress_ips().map(|ip| (ip, record.front.is_some()))) {
+                occupants.set(&ip, &(key.clone(), reserves), present);
+                touched.push(ip);
+            }
+            if let Some(proxy) = &record.applied.proxy {
+                self.out.derive.insert(Derive::Bridge(proxy.clone()));
+                self.out.tasks.push(Task::Proxy(proxy.clone()));
+            }
+            let Some(front) = &record.front else { continue };
+            fronts_of.set(&front.proxy, &key, present);
+            front.ports.values().for_each(|listener| targeted.set(&(front.proxy.clone(), *listener), &key, present));
+            record.ingress_ips().chain(front.requested).for_each(|ip| fronts_at.set(&ip, &key, present));
+            let counts = front_counts.entry(front.proxy.clone()).or_default();
+            let count = counts.entry((key.namespace.clone(), front.pool().map(str::to_owned))).or_default();
+            *count = if present { *count + 1 } else { *count - 1 };
+            if *count == 0 {
+                counts.retain(|_, count| *count > 0);
+                self.out.alarms.push((Task::Proxy(front.proxy.clone()), COUNT_DELAY));
+            }
+            self.out.tasks.extend([Task::Front(key.clone()), Task::Slices(key.clone())]);
+            if !present && front.pool().is_none() {
+                self.out.tasks.push(Task::Waiting);
+            }
+        }
+        self.out.tasks.extend(self.world.members.get(&key).map(|name| Task::Ports(key.sibling(name.clone()))));
+        self.recheck(touched);
+    }
+
+    fn slice(&mut self, Change { key, old }: Change<SliceRecord>) {
+        for (record, present) in [(old.as_ref(), false), (self.world.slices.get(&key), true)] {
+            let Some(SliceRecord { service, .. }) = record.map(|record| &record.value) else { continue };
+            self.world.slices_of.set(service, &key, present);
+            match self.world.services.get(service).and_then(|service| service.applied.proxy.clone()) {
+                Some(proxy) => drop(self.out.derive.insert(Derive::Bridge(proxy))),
+                None => self.out.tasks.push(Task::Slices(service.clone())),
+            }
+        }
+    }
+
+    fn pod(&mut self, Change { key, old }: Change<PodRecord>) {
+        let mut touched = Vec::new();
+        for (record, present) in [(old.as_ref(), false), (self.world.pods.get(&key), true)] {
+            let Some((record, proxy)) = record.and_then(|record| Some((record, record.proxy.as_ref()?))) else {
+                continue;
+            };
+            self.world.pods_of.set(proxy, &key, present);
+            // A pod's name may be a Service's too.
+            let occupant = (key.sibling(format!("pod/{}", key.name)), true);
+            record.addresses.iter().for_each(|ip| self.world.occupants.set(ip, &occupant, present));
+            touched.extend(&record.addresses);
+            self.out.derive.insert(Derive::Bridge(proxy.clone()));
+            self.out.tasks.push(Task::Proxy(proxy.clone()));
+        }
+        self.recheck(touched);
+    }
+}

@@ -1,0 +1,198 @@
+//! The management cluster as the hub sees it, beside its own [`Records`]: the stores, their reverse indexes, and what
+//! every replica derives from them.
+//!
+//! [`ingest`] takes in watch events and names the work that each causes. [`derive`] does the part of it that stays in
+//! memory, down to Envoy's resources. Plans only read the world.
+
+pub mod derive;
+pub mod fleet;
+pub mod ingest;
+pub mod network;
+pub mod policy;
+pub mod service;
+mod serving;
+pub mod slice;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use fairlead_api::{ProxySpec, Records, RefusedAddress, Workload, names};
+use fairlead_envoy::{Fleet, Nodes};
+use fairlead_proto::LoadBalancer;
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Entry, Key, Store};
+
+use self::fleet::{Applied, PodRecord, WorkloadRecord};
+use self::network::{NodeRecord, PoolRecord};
+use self::policy::Policy;
+use self::service::{Front, ServiceRecord};
+use self::slice::{Endpoint, SliceRecord};
+use crate::admission::quota::Quota;
+use crate::index::Index;
+use crate::ledger::PageRecord;
+
+/// The Envoy resources and streams of each Proxy, shared with the xDS server.
+pub type Fleets = Arc<DashMap<Key, Arc<Fleet>>>;
+
+/// How many front Services each namespace has in each pool (`None`: with a provider).
+type FrontCounts = BTreeMap<(Arc<str>, Option<String>), usize>;
+
+/// See the module.
+#[derive(Default)]
+pub struct World {
+    /// All Services.
+    pub services: Store<ServiceRecord>,
+    /// The slices of our Services.
+    pub slices: Store<SliceRecord>,
+    /// The Envoy pods.
+    pub pods: Store<PodRecord>,
+    /// Our Deployments.
+    pub deployments: Store<WorkloadRecord>,
+    /// Our DaemonSets.
+    pub daemon_sets: Store<WorkloadRecord>,
+    /// Our PodDisruptionBudgets.
+    pub budgets: Store<Applied>,
+    /// Our NetworkPolicies.
+    pub network_policies: Store<Applied>,
+    /// Our RoleBindings.
+    pub bindings: Store<Applied>,
+    /// The management nodes.
+    pub nodes: Store<NodeRecord>,
+    /// The AddressPools.
+    pub pools: Store<PoolRecord>,
+    /// The Ledgers.
+    pub pages: Store<Option<PageRecord>>,
+
+    /// The names of the load balancers behind each front Service.
+    pub members: Index<Key, Arc<str>>,
+    /// The front Services that lead to each Proxy.
+    pub fronts_of: Index<Key, Key>,
+    /// The same, counted.
+    pub front_counts: HashMap<Key, FrontCounts>,
+    /// The front Services that send to a Proxy's listener port.
+    pub targeted: Index<(Key, u16), Key>,
+    /// The front Services that have, or ask a provider for, an address.
+    pub fronts_at: Index<IpAddr, Key>,
+    /// The slices of each Service.
+    pub slices_of: Index<Key, Key>,
+    /// The pods of each Proxy.
+    pub pods_of: Index<Key, Key>,
+    /// What has an address in the management cluster, and whether that reserves it.
+    occupants: Index<IpAddr, (Key, bool)>,
+    /// Since when which NodeSets have claimed an address.
+    node_claims: Index<IpAddr, (u64, Key)>,
+
+    /// The policy in force, by namespace.
+    pub policies: BTreeMap<Arc<str>, Policy>,
+    /// Whether some Tenant is back from a backup, so that the ledger may lack addresses that are in use.
+    pub restoring: bool,
+    /// The load balancers against their limits, by namespace.
+    pub quotas: HashMap<Arc<str>, Quota>,
+    /// The admitted nodes of each NodeSet.
+    pub admitted: HashMap<Key, Admitted>,
+    /// What the slices of a shared Proxy's front Services should list. Absent while that is unknown.
+    pub bridges: HashMap<Key, Vec<Endpoint>>,
+    /// What Envoy is served.
+    pub serving: serving::Serving,
+}
+
+/// The outcome of admission for one NodeSet.
+#[derive(Debug, Default, PartialEq)]
+pub struct Admitted {
+    /// The nodes that may get traffic.
+    pub nodes: Nodes,
+    /// How many they are.
+    pub count: u32,
+    /// The addresses that may not.
+    pub refused: Vec<RefusedAddress>,
+}
+
+impl World {
+    /// Whether every store has been listed. Until then nothing is derived, served or written.
+    pub fn is_listed(&self, records: &Records, hub_namespace: &str) -> bool {
+        let listed = [
+            records.configs.is_listed(""),
+            records.tenants.is_listed(""),
+            records.proxies.is_listed(""),
+            records.namespaces.is_listed(""),
+            records.secrets.is_listed(hub_namespace),
+            records.balancers.is_listed(""),
+            records.node_sets.is_listed(""),
+            self.services.is_listed(""),
+            self.slices.is_listed(""),
+            self.pods.is_listed(""),
+            self.deployments.is_listed(""),
+            self.daemon_sets.is_listed(""),
+            self.budgets.is_listed(""),
+            self.network_policies.is_listed(""),
+            self.bindings.is_listed(""),
+            self.nodes.is_listed(""),
+            self.pools.is_listed(""),
+            self.pages.is_listed(""),
+        ];
+        listed.into_iter().all(|listed| listed)
+    }
+
+    /// The front Service with this key.
+    pub fn front(&self, key: &Key) -> Option<&Front> {
+        self.services.get(key)?.front.as_deref()
+    }
+
+    /// The slices of a Service.
+    pub fn slices(&self, service: &Key) -> impl Iterator<Item = (&Key, &Entry<SliceRecord>)> {
+        self.slices_of.get(service).filter_map(|key| Some((key, self.slices.get(key)?)))
+    }
+
+    /// The pods of a Proxy.
+    pub fn pods(&self, proxy: &Key) -> impl Iterator<Item = (&Key, &Entry<PodRecord>)> {
+        self.pods_of.get(proxy).filter_map(|key| Some((key, self.pods.get(key)?)))
+    }
+
+    /// A Proxy's workload of one kind.
+    pub fn workload(&self, proxy: &Key, kind: Workload) -> Option<&Entry<WorkloadRecord>> {
+        let store = if kind == Workload::Deployment { &self.deployments } else { &self.daemon_sets };
+        store.get(&fleet_key(proxy))
+    }
+
+    /// Why a load balancer is over its tenant's limits, if it is.
+    pub fn over_limit(&self, balancer: &Key) -> Option<&Verdict> {
+        self.quotas.get(&balancer.namespace)?.refusal(&balancer.name)
+    }
+
+    /// The nodes of the cluster that sent a load balancer.
+    pub fn nodes_of(&self, balancer: &Key, cluster: &str) -> Option<&Admitted> {
+        self.admitted.get(&balancer.sibling(fairlead_proto::names::node_set(cluster)))
+    }
+
+    /// The namespaces that a Proxy carries, or should.
+    pub fn users_of(&self, proxy: &Key) -> BTreeSet<&Arc<str>> {
+        let bound_for =
+            self.policies.iter().filter(|(_, policy)| policy.proxy == *proxy).map(|(namespace, _)| namespace);
+        let present = self.front_counts.get(proxy).into_iter().flatten().map(|((namespace, _), _)| namespace);
+        bound_for.chain(present).collect()
+    }
+}
+
+/// The key of a Proxy's workload, credentials and bridge Service.
+pub fn fleet_key(proxy: &Key) -> Key {
+    proxy.sibling(names::fleet(&proxy.name))
+}
+
+/// The key of the front Service of the load balancer `key`.
+pub fn front_key(key: &Key, spec: &LoadBalancer) -> Key {
+    match spec.addressing.as_ref().map(|addressing| &addressing.share_key).filter(|share| !share.is_empty()) {
+        Some(share) => {
+            key.sibling(fairlead_proto::names::hashed(&format!("shared-{share}"), &format!("shared:{share}")))
+        }
+        None => key.clone(),
+    }
+}
+
+/// A Proxy's settings over the defaults.
+pub fn proxy_settings(records: &Records, proxy: &Key) -> ProxySpec {
+    let none = ProxySpec::default();
+    let defaults = records.config().and_then(|config| config.proxy.as_ref()).unwrap_or(&none);
+    records.proxies.get(proxy).map_or(&none, |proxy| &proxy.spec).or(defaults)
+}

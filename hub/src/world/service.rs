@@ -1,0 +1,174 @@
+//! Services of the management cluster, and the shape of a front Service.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use fairlead_api::names;
+use fairlead_proto::{Family, Port, Protocol};
+use fairlead_runtime::Key;
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde_json::{Value, json};
+
+use super::fleet::Applied;
+use crate::marks;
+
+/// Any Service.
+#[derive(Debug, Default)]
+pub struct ServiceRecord {
+    /// Its ClusterIPs.
+    pub cluster_ips: Vec<IpAddr>,
+    /// The IP addresses and hostnames in its status.
+    pub ingress: Vec<String>,
+    /// Its shape, if it is a front Service.
+    pub front: Option<Box<Front>>,
+    /// What was applied, if it is a bridge Service.
+    pub applied: Applied,
+    /// Whether it is being deleted, which a provider's finalizer can make slow.
+    pub deleting: bool,
+}
+
+/// All that the hub decides about a front Service. The planned and the observed one compare equal when no write is due.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Front {
+    /// The Proxy that it leads to.
+    pub proxy: Key,
+    /// The listener port of each port.
+    pub ports: BTreeMap<Port, u16>,
+    /// Empty if the Proxy is in another namespace.
+    pub selector: BTreeMap<String, String>,
+    /// The primary one first.
+    pub families: Vec<Family>,
+    /// Its `loadBalancerClass`.
+    pub class: Option<String>,
+    /// Whether its traffic policy is `Local`.
+    pub local: bool,
+    /// Whether it takes NodePorts.
+    pub node_ports: bool,
+    /// Zero: no affinity.
+    pub affinity_seconds: u32,
+    /// Empty: everyone.
+    pub source_ranges: Vec<String>,
+    /// The address asked of the provider.
+    pub requested: Option<IpAddr>,
+    /// Our labels.
+    pub labels: BTreeMap<String, String>,
+    /// Our annotations and the policy's, without [`marks::PROXY`].
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl ServiceRecord {
+    /// The IP addresses in its status.
+    pub fn ingress_ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.ingress.iter().filter_map(|address| address.parse().ok())
+    }
+}
+
+impl From<Service> for ServiceRecord {
+    fn from(service: Service) -> Self {
+        let front = Front::read(&service).map(Box::new);
+        let cluster_ips = service.spec.and_then(|spec| spec.cluster_ips).unwrap_or_default();
+        let ingress = service.status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
+        Self {
+            cluster_ips: cluster_ips.iter().filter_map(|address| address.parse().ok()).collect(),
+            ingress: ingress.into_iter().flat_map(|entry| [entry.ip, entry.hostname]).flatten().collect(),
+            front,
+            applied: Applied::of(&service.metadata),
+            deleting: service.metadata.deletion_timestamp.is_some(),
+        }
+    }
+}
+
+/// The name of a port, which ties a Service's port to a slice's.
+pub fn port_name(port: Port) -> String {
+    format!("{}-{}", port.protocol.as_str_name().to_ascii_lowercase(), port.number)
+}
+
+impl Front {
+    /// The pool that its addresses come from, if they do.
+    pub fn pool(&self) -> Option<&str> {
+        self.annotations
+            .get(marks::POOL)
+            .map(String::as_str)
+            .filter(|_| self.class.as_deref() == Some(marks::POOL_CLASS))
+    }
+
+    /// The pool addresses that were chosen for it.
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.annotations
+            .get(marks::ADDRESSES)
+            .into_iter()
+            .flat_map(|all| all.split(','))
+            .filter_map(|one| one.parse().ok())
+    }
+
+    /// The Service to create, or with `old`, the merge patch that makes that into this.
+    pub fn manifest(&self, old: Option<&Self>) -> Value {
+        let ports = self.ports.iter().map(|(port, listener)| {
+            json!({"name": port_name(*port), "port": port.number, "protocol": port.protocol.as_str_name(), "targetPort": listener})
+        });
+        let mut annotations = merge_patch(old.map(|old| &old.annotations), &self.annotations);
+        annotations[marks::PROXY] = json!(self.proxy.to_string());
+        let selector = (!self.selector.is_empty()).then(|| merge_patch(old.map(|old| &old.selector), &self.selector));
+        let sticky = self.affinity_seconds > 0;
+        json!({
+            "metadata": {"labels": merge_patch(old.map(|old| &old.labels), &self.labels), "annotations": annotations},
+            "spec": {
+                "type": "LoadBalancer",
+                "loadBalancerClass": self.class,
+                "ports": ports.collect::<Vec<_>>(),
+                "selector": selector,
+                "ipFamilies": self.families.iter().map(Family::as_str_name).collect::<Vec<_>>(),
+                "ipFamilyPolicy": if self.families.len() > 1 { "RequireDualStack" } else { "SingleStack" },
+                "externalTrafficPolicy": if self.local { "Local" } else { "Cluster" },
+                "allocateLoadBalancerNodePorts": self.node_ports,
+                "sessionAffinity": if sticky { "ClientIP" } else { "None" },
+                "sessionAffinityConfig": sticky.then(|| json!({"clientIP": {"timeoutSeconds": self.affinity_seconds}})),
+                "loadBalancerSourceRanges": self.source_ranges,
+                "loadBalancerIP": self.requested,
+            },
+        })
+    }
+
+    fn read(service: &Service) -> Option<Self> {
+        let (meta, spec) = (&service.metadata, service.spec.as_ref()?);
+        marks::get(&meta.labels, names::MANAGED_BY).filter(|manager| *manager == names::HUB)?;
+        let by_policy: Vec<&str> =
+            marks::get(&meta.annotations, marks::POLICY_ANNOTATIONS).unwrap_or("").split(',').collect();
+        let keep = |map: &Option<BTreeMap<String, String>>, wanted: &dyn Fn(&str) -> bool| {
+            map.iter().flatten().filter(|(key, _)| wanted(key)).map(|(k, v)| (k.clone(), v.clone())).collect()
+        };
+        let ports = spec.ports.iter().flatten().map(|port| {
+            let protocol = port.protocol.as_deref().and_then(Protocol::from_str_name).unwrap_or_default();
+            let listener = match port.target_port {
+                Some(IntOrString::Int(listener)) => u16::try_from(listener).unwrap_or_default(),
+                _ => 0,
+            };
+            (Port { number: u16::try_from(port.port).unwrap_or_default(), protocol }, listener)
+        });
+        let affinity =
+            spec.session_affinity_config.as_ref().and_then(|config| config.client_ip.as_ref()?.timeout_seconds);
+        Some(Self {
+            proxy: Key::parse(marks::get(&meta.annotations, marks::PROXY)?),
+            ports: ports.collect(),
+            selector: spec.selector.clone().unwrap_or_default(),
+            families: spec.ip_families.iter().flatten().filter_map(|family| Family::from_str_name(family)).collect(),
+            class: spec.load_balancer_class.clone(),
+            local: spec.external_traffic_policy.as_deref() == Some("Local"),
+            node_ports: spec.allocate_load_balancer_node_ports.unwrap_or(true),
+            affinity_seconds: affinity.unwrap_or_default().unsigned_abs(),
+            source_ranges: spec.load_balancer_source_ranges.clone().unwrap_or_default(),
+            requested: spec.load_balancer_ip.as_ref().and_then(|address| address.parse().ok()),
+            labels: keep(&meta.labels, &|key| marks::is_ours(key) || key == names::MANAGED_BY),
+            annotations: keep(&meta.annotations, &|key| {
+                (marks::is_ours(key) && key != marks::PROXY) || by_policy.contains(&key)
+            }),
+        })
+    }
+}
+
+/// The merge patch that turns the map `old` into `new`, and leaves keys that are in neither.
+fn merge_patch(old: Option<&BTreeMap<String, String>>, new: &BTreeMap<String, String>) -> Value {
+    let dropped = old.into_iter().flatten().map(|(key, _)| (key.clone(), Value::Null));
+    Value::Object(dropped.chain(new.iter().map(|(key, value)| (key.clone(), json!(value)))).collect())
+}

@@ -1,0 +1,65 @@
+//! The EndpointSlices of front and bridge Services.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use fairlead_proto::Family;
+use fairlead_runtime::Key;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+
+use crate::marks;
+
+/// An EndpointSlice.
+#[derive(Debug)]
+pub struct SliceRecord {
+    /// Its Service.
+    pub service: Key,
+    /// Whether the hub wrote it, rather than Kubernetes.
+    pub ours: bool,
+    /// The family of its addresses.
+    pub family: Family,
+    /// Its ports, by name.
+    pub ports: BTreeMap<String, u16>,
+    /// Its endpoints.
+    pub endpoints: Vec<Endpoint>,
+}
+
+/// An Envoy pod at one of its addresses.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Endpoint {
+    /// The address.
+    pub address: IpAddr,
+    /// The pod's node.
+    pub node: Option<String>,
+    /// Whether it takes new connections.
+    pub ready: bool,
+    /// Whether it answers, though it may be terminating.
+    pub serving: bool,
+    /// Whether it is going away.
+    pub terminating: bool,
+}
+
+impl From<EndpointSlice> for SliceRecord {
+    fn from(slice: EndpointSlice) -> Self {
+        let labels = &slice.metadata.labels;
+        let ports =
+            slice.ports.into_iter().flatten().filter_map(|port| Some((port.name?, port.port?.try_into().ok()?)));
+        let endpoints = slice.endpoints.into_iter().filter_map(|endpoint| {
+            let conditions = endpoint.conditions.unwrap_or_default();
+            Some(Endpoint {
+                address: endpoint.addresses.first()?.parse().ok()?,
+                node: endpoint.node_name,
+                ready: conditions.ready.unwrap_or(true),
+                serving: conditions.serving.unwrap_or(true),
+                terminating: conditions.terminating.unwrap_or(false),
+            })
+        });
+        Self {
+            service: Key::of(&slice.metadata).sibling(marks::get(labels, marks::SLICE_SERVICE).unwrap_or_default()),
+            ours: marks::get(labels, marks::SLICE_MANAGER) == Some(marks::HUB_SLICE_MANAGER),
+            family: Family::from_str_name(&slice.address_type).unwrap_or_default(),
+            ports: ports.collect(),
+            endpoints: endpoints.collect(),
+        }
+    }
+}
