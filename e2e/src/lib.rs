@@ -3,6 +3,7 @@
 //! ```text
 //! Cluster ─ objects(kind) ─▶ Objects     reads and writes JSON values
 //!    └─ Namespace                        one test's objects: Echo and Service manifests
+//! ScratchTenant ◀─ ScriptedAgent         one test's tenant, and an agent that announces a `model`
 //! Probe ─▶ guard ─▶ the network          one exchange, a Connection, or a Load
 //! lab, fault                             what `e2e/lab` does: other hosts, broken parts
 //! ```
@@ -19,10 +20,13 @@ mod http_client;
 pub mod lab;
 mod load;
 mod manifest;
+pub mod model;
 mod namespace;
 mod objects;
 pub mod plan;
 mod probe;
+mod scratch_tenant;
+pub mod scripted_agent;
 mod spare_node;
 pub mod status;
 mod wait;
@@ -37,6 +41,8 @@ pub use crate::{
     objects::Objects,
     plan::Family,
     probe::{Identity, Probe},
+    scratch_tenant::{ScratchPool, ScratchTenant},
+    scripted_agent::{Enrolment, ScriptedAgent},
     spare_node::SpareNode,
     wait::{PATIENCE, consistently, eventually},
 };

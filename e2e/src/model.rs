@@ -1,0 +1,100 @@
+//! What a [`ScriptedAgent`](crate::ScriptedAgent) announces: load balancers, and nodes that lead to real pods.
+
+use std::net::IpAddr;
+
+use fairlead_proto::{
+    Addressing, Backend, Listener, LoadBalancer, Node, NodeAddress, NodePort, NodeSet, Origin, Protocol,
+    backend::Target,
+};
+use ipnet::IpNet;
+
+use crate::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, eventually, plan, port, status};
+
+const IPV4: i32 = fairlead_proto::Family::IPv4 as i32;
+
+/// The IPv4 load balancer of a made-up Service.
+pub fn balancer(name: &str, listeners: impl IntoIterator<Item = Listener>) -> LoadBalancer {
+    let origin = Origin { kind: "Service".into(), namespace: "scripted".into(), name: name.into(), uid: "1".into() };
+    LoadBalancer {
+        origin: Some(origin),
+        addressing: Some(Addressing { families: vec![IPV4], ..Addressing::default() }),
+        listeners: listeners.into_iter().collect(),
+        ..LoadBalancer::default()
+    }
+}
+
+/// A TCP port that leads to an IPv4 NodePort.
+pub fn tcp(port: u16, node_port: u16) -> Listener {
+    let node_port = NodePort { port: node_port.into(), families: vec![IPV4], ..NodePort::default() };
+    let backend = Backend { weight: 1, priority: 0, target: Some(Target::NodePort(node_port)) };
+    Listener { port: port.into(), protocol: Protocol::Tcp.into(), backends: vec![backend], ..Listener::default() }
+}
+
+/// A UDP port that leads to an IPv4 NodePort.
+pub fn udp(port: u16, node_port: u16) -> Listener {
+    Listener { protocol: Protocol::Udp.into(), ..tcp(port, node_port) }
+}
+
+/// Ready nodes with one address each, in no zone.
+pub fn nodes<N: Into<String>>(nodes: impl IntoIterator<Item = (N, IpAddr)>) -> NodeSet {
+    let node = |(name, ip): (N, IpAddr)| Node {
+        name: name.into(),
+        addresses: vec![NodeAddress { ip: ip.to_string(), since: 0 }],
+        ..Node::default()
+    };
+    let mut nodes: Vec<_> = nodes.into_iter().map(node).collect();
+    nodes.sort_by(|a, b| a.name.cmp(&b.name));
+    NodeSet { nodes, health_port: 0 }
+}
+
+/// An echo pod in `east`, for scratch tenants to send traffic to.
+///
+/// They reach it at the spare address of `east-2`. Any number of tenants may claim that address, if each has
+/// [`Pod::cidrs`] as its `backendCIDRs`. Meanwhile it is closed to `east`, so a [`SpareNode`](crate::SpareNode) that
+/// runs beside other tests belongs beside `east-1` or `west-1`.
+pub struct Pod {
+    _namespace: Namespace,
+    tcp: u16,
+    udp: u16,
+}
+
+impl Pod {
+    /// Starts a pod that answers with the name `label`, and waits until its NodePorts answer.
+    #[track_caller]
+    pub fn start(label: &str) -> Self {
+        let namespace = Namespace::new(Cluster::East, label);
+        let service = Service::load_balancer("echo").spec("type", "NodePort");
+        let service = namespace.apply(service.tcp(80, port::IDENTITY).udp(80, port::IDENTITY));
+        namespace.start(Echo::new("echo").answering(label));
+        let [tcp, udp] = ["TCP", "UDP"].map(|protocol| status::node_port(&service, protocol, 80).expect("a NodePort"));
+        eventually("the NodePorts answer", PATIENCE, || {
+            Probe::to(Self::node(), tcp).tcp().and_then(|_| Probe::to(Self::node(), udp).udp())
+        });
+        Self { _namespace: namespace, tcp, udp }
+    }
+
+    /// The address at which its NodePorts answer.
+    pub fn node() -> IpAddr {
+        plan::address("east-2-spare", Family::V4)
+    }
+
+    /// The NodeSet that leads to it.
+    pub fn nodes() -> NodeSet {
+        nodes([("spare", Self::node())])
+    }
+
+    /// The `backendCIDRs` that admit that NodeSet.
+    pub fn cidrs() -> [IpNet; 1] {
+        [Self::node().into()]
+    }
+
+    /// A TCP port that leads to its identity port.
+    pub fn tcp(&self, port: u16) -> Listener {
+        tcp(port, self.tcp)
+    }
+
+    /// A UDP port that leads to its identity port.
+    pub fn udp(&self, port: u16) -> Listener {
+        udp(port, self.udp)
+    }
+}

@@ -1,0 +1,324 @@
+//! An agent that says to the real hub whatever a test tells it to, and keeps what it hears.
+//!
+//! ```text
+//! join token ─▶ Enrolment ─ connect ─▶ ScriptedAgent      one stream; it never connects again by itself
+//! ```
+//!
+//! An error that came from the hub can be downcast to a [`tonic::Status`].
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    net::{IpAddr, SocketAddr},
+    process,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use fairlead_proto::{
+    AgentMessage, Condition, Credentials, Delete, Hello, HubMessage, Inventory, JoinRequest, Kind, LoadBalancer,
+    NodeSet, PROTOCOL_VERSION, Put, Refusal, RenewRequest, Status,
+    agent_message::Body,
+    dial::{self, Key},
+    hub_message, limits, names, put,
+};
+use parking_lot::Mutex;
+use tokio::{
+    sync::mpsc::{self, UnboundedSender},
+    task::JoinHandle,
+};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::Streaming;
+
+use crate::{Family, PATIENCE, ScratchTenant, api, eventually, guard, plan};
+
+const CALL_DEADLINE: Duration = Duration::from_secs(60);
+
+/// Where agents reach the hub. It panics outside the lab.
+pub fn hub_address() -> String {
+    let address = plan::address("hub-1", Family::V4);
+    guard::permit(address);
+    SocketAddr::new(address, plan::words("agent-port")[0].parse().expect("a port")).to_string()
+}
+
+/// Finishes a call to the hub, or to anything else that needs tokio.
+pub fn call<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    api::runtime().block_on(async { tokio::time::timeout(CALL_DEADLINE, work).await }).context("no answer")?
+}
+
+fn unique(prefix: &str) -> String {
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    format!("{prefix}-{}-{}", process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
+/// What an agent holds once it has joined.
+#[derive(Clone, Debug)]
+pub struct Enrolment {
+    /// Its private key.
+    pub key: Key,
+    /// Its certificate, and whom it trusts.
+    pub credentials: Credentials,
+    /// The made-up UID of its cluster's `kube-system` namespace.
+    pub cluster: String,
+}
+
+impl Enrolment {
+    /// Joins as a new cluster, with a new key.
+    pub fn join(token: &str) -> Result<Self> {
+        Self::join_as(token, Key::generate()?, &unique("cluster"))
+    }
+
+    /// Joins as a given cluster, with a given key.
+    pub fn join_as(token: &str, key: Key, cluster: &str) -> Result<Self> {
+        let request = JoinRequest { token: token.into(), csr: key.csr()?, cluster: cluster.into() };
+        let answer = call(async { Ok(dial::pinned(&hub_address(), &token.parse()?).await?.join(request).await?) })?;
+        Ok(Self { key, credentials: answer.into_inner(), cluster: cluster.into() })
+    }
+
+    /// Trades the certificate for a new one.
+    pub fn renew(&self) -> Result<Self> {
+        let request = RenewRequest { csr: self.key.csr()? };
+        let answer = call(async {
+            Ok(dial::authenticated(&hub_address(), &self.key, &self.credentials).await?.renew(request).await?)
+        })?;
+        Ok(Self { credentials: answer.into_inner(), ..self.clone() })
+    }
+
+    /// The Hello of a new agent process.
+    pub fn hello(&self) -> Hello {
+        Hello {
+            protocol: PROTOCOL_VERSION,
+            features: Vec::new(),
+            version: "scripted".into(),
+            process: unique("process"),
+            cluster: self.cluster.clone(),
+        }
+    }
+
+    /// Opens a stream with a Hello, and waits for the Welcome. It lists nothing yet.
+    pub fn connect(&self, hello: Hello) -> Result<ScriptedAgent> {
+        let (outbox, outgoing) = mpsc::unbounded_channel();
+        outbox.send(AgentMessage { body: Some(Body::Hello(hello)) })?;
+        let incoming = call(async {
+            let mut hub = dial::authenticated(&hub_address(), &self.key, &self.credentials).await?;
+            let mut incoming = hub.sync(UnboundedReceiverStream::new(outgoing)).await?.into_inner();
+            match incoming.message().await?.and_then(|message| message.body) {
+                Some(hub_message::Body::Welcome(_)) => Ok(incoming),
+                other => bail!("the hub began with {other:?}"),
+            }
+        })?;
+        let memory = Arc::new(Mutex::new(Memory::default()));
+        let listener = api::runtime().spawn(listen(incoming, outbox.clone(), memory.clone()));
+        Ok(ScriptedAgent { enrolment: self.clone(), outbox, memory, listener })
+    }
+}
+
+#[derive(Default)]
+struct Memory {
+    /// The latest version of each object, to send when the hub wants it.
+    objects: HashMap<String, Put>,
+    statuses: HashMap<String, Status>,
+    refusals: HashMap<String, Refusal>,
+    wanted: Vec<String>,
+    end: Option<tonic::Status>,
+}
+
+/// One stream to the hub. Dropping it breaks the stream with no Goodbye, as a crash does.
+pub struct ScriptedAgent {
+    enrolment: Enrolment,
+    outbox: UnboundedSender<AgentMessage>,
+    memory: Arc<Mutex<Memory>>,
+    listener: JoinHandle<()>,
+}
+
+impl ScriptedAgent {
+    /// Joins a Tenant and connects, as a cluster that has no nodes and no load balancers yet.
+    #[track_caller]
+    pub fn start(tenant: &ScratchTenant) -> Self {
+        let enrolment = Enrolment::join(&tenant.token()).expect("the token works");
+        let agent = enrolment.connect(enrolment.hello()).expect("the hub welcomes a new agent");
+        agent.list(Vec::new());
+        agent
+    }
+
+    /// Who it is.
+    pub fn enrolment(&self) -> &Enrolment {
+        &self.enrolment
+    }
+
+    /// The name of its NodeSet.
+    pub fn node_set(&self) -> String {
+        names::node_set(&self.enrolment.cluster)
+    }
+
+    /// Sends any message. On a stream that has ended, it does nothing.
+    pub fn send(&self, message: AgentMessage) {
+        self.outbox.send(message).ok();
+    }
+
+    /// Sends a message with this body.
+    pub fn say(&self, body: Body) {
+        self.send(AgentMessage { body: Some(body) });
+    }
+
+    /// Sends the complete inventories of a cluster that has these objects. Each follows when the hub wants it.
+    pub fn list(&self, objects: Vec<Put>) {
+        self.memory.lock().objects.extend(objects.iter().map(|put| (put.name.clone(), put.clone())));
+        for kind in [Kind::NodeSet, Kind::LoadBalancer] {
+            let is_nodes = |put: &Put| matches!(put.object, Some(put::Object::NodeSet(_)));
+            let listed: Vec<_> = objects.iter().filter(|put| is_nodes(put) == (kind == Kind::NodeSet)).collect();
+            for chunk in listed.chunks(limits::CHUNK_ENTRIES) {
+                let digests = chunk.iter().map(|put| (put.name.clone(), put.digest.clone())).collect();
+                self.say(Body::Inventory(Inventory { kind: kind.into(), digests, complete: false }));
+            }
+            self.say(Body::Inventory(Inventory { kind: kind.into(), digests: BTreeMap::new(), complete: true }));
+        }
+    }
+
+    /// Sends a load balancer, or a [`Put`] as it is, and returns its name.
+    pub fn put(&self, object: impl IntoPut) -> String {
+        let put = object.into_put();
+        let name = put.name.clone();
+        // Under the lock, so that an answer to a Want cannot put an older version after this one.
+        let mut memory = self.memory.lock();
+        memory.objects.insert(name.clone(), put.clone());
+        self.say(Body::Put(put));
+        name
+    }
+
+    /// Sends its nodes.
+    pub fn put_nodes(&self, nodes: NodeSet) {
+        let digest = nodes.digest().as_bytes().to_vec();
+        self.put(Put { name: self.node_set(), digest, object: Some(put::Object::NodeSet(nodes)), ..Put::default() });
+    }
+
+    /// Withdraws a load balancer.
+    pub fn delete(&self, name: &str) {
+        let mut memory = self.memory.lock();
+        memory.objects.remove(name);
+        memory.statuses.remove(name);
+        self.say(Body::Delete(Delete { kind: Kind::LoadBalancer.into(), name: name.into() }));
+    }
+
+    /// The latest Status of a load balancer, if it is about the version last sent.
+    pub fn status(&self, name: &str) -> Result<Status> {
+        let memory = self.memory.lock();
+        let status = memory.statuses.get(name).filter(|status| memory.is_latest(name, &status.digest));
+        status.cloned().with_context(|| format!("{name} has no Status: {}", memory.instead(name)))
+    }
+
+    /// A condition in that Status, if it has the given value.
+    pub fn condition(&self, name: &str, condition: &str, holds: bool) -> Result<Condition> {
+        let status = self.status(name)?;
+        let found = status.conditions.iter().find(|found| found.r#type == condition && found.holds == holds);
+        found.cloned().with_context(|| format!("{name} has {:?}", status.conditions))
+    }
+
+    /// Waits until a load balancer is Ready, and returns its first address.
+    #[track_caller]
+    pub fn address(&self, name: &str) -> IpAddr {
+        eventually(&format!("{name} is ready"), PATIENCE, || {
+            self.condition(name, "Ready", true)?;
+            Ok(self.status(name)?.addresses.first().context("it has no address")?.parse()?)
+        })
+    }
+
+    /// The Refusal of the version of an object last sent, unless a Status has followed.
+    pub fn refusal(&self, name: &str) -> Result<Refusal> {
+        let memory = self.memory.lock();
+        let refusal = memory.refusals.get(name).filter(|refusal| memory.is_latest(name, &refusal.digest));
+        refusal.cloned().with_context(|| format!("{name} has no Refusal: {}", memory.instead(name)))
+    }
+
+    /// The names that the hub has asked for.
+    pub fn wanted(&self) -> Vec<String> {
+        self.memory.lock().wanted.clone()
+    }
+
+    /// Succeeds while the stream is open.
+    pub fn open(&self) -> Result<()> {
+        let end = self.memory.lock().end.clone();
+        ensure!(end.is_none(), "the stream has ended: {end:?}");
+        Ok(())
+    }
+
+    /// Waits until the hub ends the stream, and returns what it said. A clean end has the code `Ok`.
+    #[track_caller]
+    pub fn end(&self) -> tonic::Status {
+        eventually("the stream ends", PATIENCE, || self.memory.lock().end.clone().context("it is open"))
+    }
+}
+
+impl Drop for ScriptedAgent {
+    fn drop(&mut self) {
+        self.listener.abort();
+    }
+}
+
+impl Memory {
+    fn is_latest(&self, name: &str, digest: &[u8]) -> bool {
+        self.objects.get(name).is_none_or(|put| put.digest == digest)
+    }
+
+    fn instead(&self, name: &str) -> String {
+        format!("heard {:?} and {:?}; stream end {:?}", self.statuses.get(name), self.refusals.get(name), self.end)
+    }
+}
+
+async fn listen(
+    mut incoming: Streaming<HubMessage>,
+    outbox: UnboundedSender<AgentMessage>,
+    memory: Arc<Mutex<Memory>>,
+) {
+    let end = loop {
+        let body = match incoming.message().await {
+            Ok(Some(message)) => message.body,
+            Ok(None) => break tonic::Status::ok("the hub closed the stream"),
+            Err(status) => break status,
+        };
+        let mut memory = memory.lock();
+        match body {
+            Some(hub_message::Body::Want(want)) => {
+                for put in want.names.iter().filter_map(|name| memory.objects.get(name)) {
+                    outbox.send(AgentMessage { body: Some(Body::Put(put.clone())) }).ok();
+                }
+                memory.wanted.extend(want.names);
+            }
+            Some(hub_message::Body::Status(status)) => {
+                if memory.refusals.get(&status.name).is_some_and(|refusal| refusal.digest == status.digest) {
+                    memory.refusals.remove(&status.name);
+                }
+                memory.statuses.insert(status.name.clone(), status);
+            }
+            Some(hub_message::Body::Refusal(refusal)) => drop(memory.refusals.insert(refusal.name.clone(), refusal)),
+            _ => {}
+        }
+    };
+    memory.lock().end = Some(end);
+}
+
+/// What [`ScriptedAgent::put`] can send.
+pub trait IntoPut {
+    /// The message that sends it.
+    fn into_put(self) -> Put;
+}
+
+impl IntoPut for Put {
+    fn into_put(self) -> Put {
+        self
+    }
+}
+
+impl IntoPut for LoadBalancer {
+    fn into_put(self) -> Put {
+        Put {
+            name: names::load_balancer(self.origin.as_ref().expect("a load balancer is named after its origin")),
+            digest: self.digest().as_bytes().to_vec(),
+            shown_addresses: Vec::new(),
+            object: Some(put::Object::LoadBalancer(self)),
+        }
+    }
+}
