@@ -38,6 +38,8 @@ struct Reply {
     pending: bool,
     refused: bool,
     outdated: bool,
+    /// Why it is not ready, although it has addresses.
+    unready: Option<String>,
 }
 
 fn key(name: &str) -> Key {
@@ -57,8 +59,8 @@ impl Reply {
             let (reason, message) = ("OverLimit".into(), "The tenant is at its limit.".into());
             return Some(Answer::Refusal(Refusal { digest, reason, message, ..Default::default() }));
         }
-        let holds = !self.addresses.is_empty();
-        let reason = if holds { "Serving" } else { "NoAddress" };
+        let holds = !self.addresses.is_empty() && self.unready.is_none();
+        let reason = self.unready.as_deref().unwrap_or(if holds { "Serving" } else { "NoAddress" });
         Some(Answer::Status(Status {
             digest,
             addresses: self.addresses.clone(),
@@ -180,6 +182,23 @@ fn once_a_status_is_written_neither_a_resync_nor_a_restart_writes_again() {
             }
         }
     }
+}
+
+#[test]
+fn an_unready_answer_is_a_warning_unless_it_passes_or_the_agent_knows_the_cause() {
+    let warnings = |service: &str, reason: &str| {
+        let mut case = Case::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases/fields.yaml"));
+        let mut astray = case.services["plain"].clone();
+        astray["metadata"]["annotations"] = json!({"fairlead.dev/node-selector": "pool=none"});
+        case.services.insert("astray".into(), astray);
+        let reply = Reply { addresses: vec!["192.0.2.1".into()], unready: Some(reason.into()), ..Reply::default() };
+        case.hub.insert(service.into(), reply);
+        let news = case.plans(true, 0).remove(service).unwrap().news;
+        news.into_iter().filter(|notice| notice.warning).map(|notice| notice.reason).collect::<Vec<_>>()
+    };
+    assert_eq!(warnings("plain", "ProxyNotReady"), ["ProxyNotReady"]);
+    assert!(warnings("plain", "ProxyStarting").is_empty());
+    assert_eq!(warnings("astray", "NoNodes"), ["NoMatchingNodes"]);
 }
 
 #[test]

@@ -23,6 +23,8 @@ const READY: &str = "fairlead.dev/Ready";
 const ACCEPTED: &str = "fairlead.dev/Accepted";
 pub(super) const ADOPTED: &str = "fairlead.dev/Adopted";
 const PORT_ERROR: &str = "fairlead.dev/UnsupportedProtocol";
+/// The hub's reason while a tenant's first load balancer, which has its address already, waits for Envoys.
+const PROXY_STARTING: &str = "ProxyStarting";
 
 type Stored = Entry<Box<Service>>;
 
@@ -156,7 +158,9 @@ impl Report<'_> {
 
     fn news(&self, service: &Service, answer: Option<&Answer>, addresses: Option<&[String]>) -> Vec<Notice> {
         let Findings { problems, notes, outage, .. } = self.findings;
-        let from_hub = answer.into_iter().flat_map(|answer| [objection(answer), hindrance(answer)]).flatten();
+        // What the hub makes of an outage that we know of would only say it again, and less exactly.
+        let hindered = answer.filter(|_| outage.is_none()).and_then(hindrance);
+        let from_hub = answer.and_then(objection).into_iter().chain(hindered);
         let local = problems.iter().chain(notes).chain(outage.iter().filter(|outage| outage.warning)).cloned();
         let told = |notice: &Notice| {
             service.conditions.iter().any(|old| is_ours(old) && old.message.contains(&notice.message))
@@ -192,7 +196,9 @@ fn objection(answer: &Answer) -> Option<Notice> {
 /// Why the hub does not serve it, unless the hub is still at work on it.
 fn hindrance(answer: &Answer) -> Option<Notice> {
     match answer {
-        Answer::Status(status) if !status.addresses_pending => failed(status, "Ready"),
+        Answer::Status(status) if !status.addresses_pending => {
+            failed(status, "Ready").filter(|notice| notice.reason != PROXY_STARTING)
+        }
         _ => None,
     }
 }
