@@ -90,6 +90,7 @@ impl Enrolment {
     /// The Hello of a new agent process.
     pub fn hello(&self) -> Hello {
         Hello {
+            contender: false,
             protocol: PROTOCOL_VERSION,
             features: Vec::new(),
             version: "scripted".into(),
@@ -191,8 +192,13 @@ impl ScriptedAgent {
 
     /// Sends its nodes.
     pub fn put_nodes(&self, nodes: NodeSet) {
+        self.put(self.nodes_put(nodes));
+    }
+
+    /// The message that sends its nodes, for [`list`](Self::list).
+    pub fn nodes_put(&self, nodes: NodeSet) -> Put {
         let digest = nodes.digest().as_bytes().to_vec();
-        self.put(Put { name: self.node_set(), digest, object: Some(put::Object::NodeSet(nodes)), ..Put::default() });
+        Put { name: self.node_set(), digest, object: Some(put::Object::NodeSet(nodes)), ..Put::default() }
     }
 
     /// Withdraws a load balancer.

@@ -6,6 +6,8 @@ pub const MESSAGE_BYTES: usize = 1024 * 1024;
 pub const LOAD_BALANCER_BYTES: usize = 256 * 1024;
 /// Load balancers of one tenant.
 pub const LOAD_BALANCERS: usize = 20_000;
+/// The sum of the [footprints](crate::LoadBalancer::footprint) of one tenant's load balancers.
+pub const TENANT_BYTES: usize = 64 * 1024 * 1024;
 /// Entries in one `Inventory` or `Want`.
 pub const CHUNK_ENTRIES: usize = 1_000;
 /// Nodes of one tenant, as Kubernetes itself supports.

@@ -4,8 +4,9 @@ use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use prost::Message;
 
-use crate::{Backend, Family, Listener, Node, NodePort, Origin, Protocol, SourceRanges, backend};
+use crate::{Backend, Family, Listener, LoadBalancer, Node, NodePort, Origin, Protocol, SourceRanges, backend, limits};
 
 /// What identifies a listener within its load balancer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -27,6 +28,21 @@ impl Port {
     pub fn parse(text: &str) -> Option<Self> {
         let (number, protocol) = text.split_once('/')?;
         Some(Self { number: number.parse().ok()?, protocol: Protocol::from_str_name(protocol)? })
+    }
+}
+
+impl LoadBalancer {
+    /// Roughly the bytes that it takes to store it and to serve its endpoints, however many nodes the tenant has.
+    pub fn footprint(&self) -> usize {
+        const ENDPOINT_BYTES: usize = 32;
+        const SUBSET: usize = 16;
+        let endpoints = |target: &NodePort| match &target.placement {
+            _ if target.health_check_port == 0 => SUBSET,
+            Some(placement) => placement.nodes.len(),
+            None => limits::NODES,
+        };
+        let targets = self.listeners.iter().flat_map(|listener| &listener.backends).filter_map(Backend::node_port);
+        self.encoded_len() + ENDPOINT_BYTES * targets.map(endpoints).sum::<usize>()
     }
 }
 

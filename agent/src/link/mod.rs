@@ -24,6 +24,8 @@ const WELCOME_DEADLINE: Duration = Duration::from_secs(20);
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How often a lasting failure is reported again. Events expire.
 const REMINDER: Duration = Duration::from_secs(300);
+/// How long another process must have held the tenant for this one to be no mere successor.
+const CONTENDING: Duration = Duration::from_secs(30);
 const OUTBOUND_MESSAGES: usize = 32;
 
 /// What the link tells the controller.
@@ -90,7 +92,8 @@ impl From<Status> for Failure {
 
 /// Connects and reconnects until the receiver of `news` is gone.
 pub(crate) async fn run(process: Process, news: mpsc::Sender<News>) {
-    let mut link = Link { identity: Identity::new(&process), process, news, failing_since: None, reported: Vec::new() };
+    let identity = Identity::new(&process);
+    let mut link = Link { identity, process, news, failing_since: None, occupied: None, reported: Vec::new() };
     let mut backoff = FIRST_BACKOFF;
     loop {
         let started = Instant::now();
@@ -117,6 +120,8 @@ struct Link {
     identity: Identity,
     news: mpsc::Sender<News>,
     failing_since: Option<Instant>,
+    /// The first and the latest time since the last stream that another process held the tenant.
+    occupied: Option<(Instant, Instant)>,
     /// The failures since the last stream: when each was logged, and whether it has had its Event.
     reported: Vec<(Failure, Instant, bool)>,
 }
@@ -132,6 +137,7 @@ impl Link {
             version: crate::VERSION.into(),
             process: self.process.id.clone(),
             cluster: self.process.cluster.clone(),
+            contender: self.occupied.is_some_and(|(first, latest)| latest - first >= CONTENDING),
         };
         let (outbound, queued) = mpsc::channel(OUTBOUND_MESSAGES);
         let _ = outbound.try_send(AgentMessage { body: Some(agent_message::Body::Hello(hello)) });
@@ -148,7 +154,7 @@ impl Link {
             _ => return Err(Failure::Incompatible("the hub speaks another protocol: upgrade the older side".into())),
         }
         self.identity.accepted();
-        self.failing_since = None;
+        (self.failing_since, self.occupied) = (None, None);
         self.reported.clear();
 
         // Once the controller has left, the stream is still read to its end, so that the Goodbye gets through.
@@ -169,6 +175,9 @@ impl Link {
     }
 
     async fn report(&mut self, failure: Failure) {
+        if matches!(failure, Failure::Occupied(_)) {
+            self.occupied = Some((self.occupied.map_or_else(Instant::now, |(first, _)| first), Instant::now()));
+        }
         let lasting = self.failing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE;
         let worth_event = lasting || !matches!(failure, Failure::Unreachable(_) | Failure::Occupied(_));
         self.reported.retain(|(_, at, _)| at.elapsed() < REMINDER);

@@ -1,15 +1,16 @@
 //! Serves gRPC over TLS, with bounds on what a stranger can hold.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Fuse, FusedFuture};
+use parking_lot::Mutex;
 use rustls::pki_types::CertificateDer;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
@@ -24,6 +25,7 @@ use tonic::service::Routes;
 use tonic::transport::Server;
 use tonic::transport::server::Connected;
 
+use crate::identity::Identity;
 use crate::keyring::Keyring;
 use crate::tls;
 
@@ -33,7 +35,9 @@ const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 const STRANGERS: usize = 512;
 const STRANGER_DEADLINE: Duration = Duration::from_secs(30);
 const STRANGER_BYTES: usize = 256 * 1024;
-const STREAMS_PER_CONNECTION: u32 = 16;
+/// An agent needs two at most. Its certificate may be revoked, and any further connection counts as a stranger's.
+const CONNECTIONS_PER_AGENT: usize = 16;
+const STREAMS_PER_CONNECTION: u32 = 4;
 const PING_EVERY: Duration = Duration::from_secs(3);
 const PING_DEADLINE: Duration = Duration::from_secs(4);
 /// How long streams get to end by themselves when the hub stops.
@@ -59,7 +63,14 @@ pub async fn serve(
     let _cut_on_return = cut.clone().drop_guard();
     let (accepted, incoming) = mpsc::channel(1);
     let strangers = Arc::new(Semaphore::new(STRANGERS));
-    let door = Arc::new(Door { tls: tls::acceptor(keyring.clone())?, keyring, strangers, accepted, cut });
+    let door = Arc::new(Door {
+        tls: tls::acceptor(keyring.clone())?,
+        keyring,
+        strangers,
+        agents: Mutex::default(),
+        accepted,
+        cut,
+    });
     let server = Server::builder()
         .http2_keepalive_interval(Some(PING_EVERY))
         .http2_keepalive_timeout(Some(PING_DEADLINE))
@@ -80,6 +91,8 @@ struct Door {
     tls: TlsAcceptor,
     keyring: Arc<Keyring>,
     strangers: Arc<Semaphore>,
+    /// By the id in the certificate. Each connection holds a reference, so their number is the count of those.
+    agents: Mutex<HashMap<String, Weak<()>>>,
     accepted: mpsc::Sender<io::Result<Connection>>,
     cut: CancellationToken,
 }
@@ -121,8 +134,18 @@ impl Door {
         let stream = timeout(HANDSHAKE_DEADLINE, self.tls.accept(stream)).await??;
         let chain: Arc<[_]> = stream.get_ref().1.peer_certificates().unwrap_or_default().into();
         let cut = self.cut.child_token().cancelled_owned();
-        let (end, allowance) = match self.keyring.authority().and_then(|authority| authority.recognise(&chain)) {
-            Some(_) => (cut.boxed(), None),
+        let seat = match self
+            .keyring
+            .authority()
+            .and_then(|authority| authority.recognise(&chain))
+            .map(|leaf| leaf.identity)
+        {
+            Some(Identity::Agent(agent)) => self.seat(agent.id),
+            Some(Identity::Envoy { .. }) => Some(Arc::default()),
+            None => None,
+        };
+        let (end, allowance) = match seat {
+            Some(seat) => (cut.map(move |()| drop(seat)).boxed(), None),
             None => {
                 let place = self.strangers.clone().try_acquire_owned();
                 let place = place.map_err(|_| io::Error::other("too many connections with no certificate"))?;
@@ -131,6 +154,15 @@ impl Door {
             }
         };
         Ok(Connection { stream, peer: Peer { address, chain }, end: end.fuse(), allowance })
+    }
+
+    /// A place for one more of an agent's connections, held for as long as the result is.
+    fn seat(&self, id: String) -> Option<Arc<()>> {
+        let mut agents = self.agents.lock();
+        agents.retain(|_, seats| seats.strong_count() > 0);
+        let seat = agents.get(&id).and_then(Weak::upgrade).unwrap_or_default();
+        agents.insert(id, Arc::downgrade(&seat));
+        (Arc::strong_count(&seat) <= CONNECTIONS_PER_AGENT).then_some(seat)
     }
 }
 

@@ -46,6 +46,9 @@ pub const READY: &str = "Ready";
 /// The condition that says whether a tenant's agent is connected.
 pub const CONNECTED: &str = "Connected";
 
+/// The reason of a LoadBalancer that gets no new address until every restored tenant has reported.
+pub const RESTORING: &str = "Restoring";
+
 /// The name of a Proxy's workload, credentials, disruption budget and bridge Service.
 pub fn fleet(proxy: &str) -> String {
     let plain = format!("envoy-{proxy}");

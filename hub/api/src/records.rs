@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fairlead_proto::Digest;
-use fairlead_runtime::{Key, Store};
+use fairlead_runtime::{Key, Store, conditions};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::ObjectMeta;
@@ -176,6 +176,13 @@ pub struct BalancerRecord {
     pub received: Timestamp,
     /// See [`names::SHOWN_ADDRESSES`].
     pub shown_addresses: Vec<std::net::IpAddr>,
+}
+
+impl BalancerRecord {
+    /// Whether the leader has yet to decide on its address: it is new, or back from a backup.
+    pub fn is_undecided(&self) -> bool {
+        conditions::find(&self.status.conditions, names::READY).is_none_or(|ready| ready.reason == names::RESTORING)
+    }
 }
 
 impl From<LoadBalancer> for BalancerRecord {

@@ -80,6 +80,9 @@ pub struct Limits {
     /// Ports, over all load balancers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ports: Option<u32>,
+    /// Routes, over all load balancers. A Service has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub routes: Option<u32>,
     /// Nodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<u32>,
@@ -118,6 +121,7 @@ impl TenantPolicy {
             limits: Some(Limits {
                 load_balancers: limits.load_balancers.or(default_limits.load_balancers),
                 ports: limits.ports.or(default_limits.ports),
+                routes: limits.routes.or(default_limits.routes),
                 nodes: limits.nodes.or(default_limits.nodes),
                 connections: limits.connections.or(default_limits.connections),
             }),

@@ -280,6 +280,11 @@ spec:
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
+                      routes:
+                        description: Routes, over all load balancers. A Service has none.
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
                     type: object
                   loadBalancerClass:
                     description: >-

@@ -154,7 +154,7 @@ spec:
                         type: object
                       type: array
                     connectionLimit:
-                      description: "The most connections or UDP sessions that each Envoy holds on this port. Zero: no limit of its own."
+                      description: "The most connections or UDP sessions that each Envoy holds on this port. Zero: none for TCP, 14000 for UDP."
                       maximum: 4294967295.0
                       minimum: 0.0
                       type: integer

@@ -6,15 +6,17 @@
 
 mod inbound;
 mod outbound;
+mod room;
 
 use std::collections::{HashMap, HashSet};
 
 use fairlead_api::Records;
-use fairlead_proto::{Digest, Put, limits};
+use fairlead_proto::{Digest, Put};
 use fairlead_runtime::{Failures, Stamp, Write};
 use jiff::Timestamp;
 use prost::Message;
 
+use self::room::Room;
 use super::item::{Item, Kind};
 use super::line::Line;
 use super::stored::{self, Author};
@@ -36,8 +38,7 @@ pub struct Session {
     withdrawn: HashSet<Item>,
     /// What the inventories named, and is neither stored nor refused yet.
     awaited: HashSet<Item>,
-    /// The load balancers that are stored or being created, which count towards the limit.
-    occupied: HashSet<Item>,
+    room: Room,
     /// For each NodeSet of another cluster, the load balancers that still use it.
     holders: HashMap<Item, HashSet<Item>>,
     pending_bytes: usize,
@@ -67,6 +68,8 @@ struct Claim {
     /// `None` if the agent cannot read it.
     digest: Option<Digest>,
     content: Content,
+    /// The footprint of that version, once it has come.
+    footprint: usize,
     /// When the hub first had it.
     received: Option<Timestamp>,
     /// Why it is not stored, as of the last review.
@@ -118,8 +121,8 @@ enum Obstacle {
 impl Session {
     pub fn new(author: Author, records: &Records) -> Self {
         let mut session = Self {
-            occupied: stored::all(records, &author.namespace, Kind::LoadBalancer).into_iter().collect(),
             author,
+            room: Room::default(),
             terms: Terms::default(),
             claims: HashMap::new(),
             complete: HashSet::new(),
@@ -137,6 +140,9 @@ impl Session {
             over_limit: Line::default(),
             backlog: Line::default(),
         };
+        for item in stored::all(records, &session.author.namespace, Kind::LoadBalancer) {
+            session.index(records, &item);
+        }
         session.follow_terms(records);
         session
     }
@@ -164,7 +170,7 @@ impl Session {
             self.review_item(records, failures, &item);
         }
         // Each of these marks causes another review, so those that wait come back for as long as there is room.
-        if self.occupied.len() < limits::LOAD_BALANCERS
+        if self.over_limit.first().is_some_and(|item| self.fits(item))
             && let Some(item) = self.over_limit.pop()
         {
             self.marked.push(&item);
@@ -235,16 +241,19 @@ impl Session {
         if claim.digest.is_none() {
             return Need::Nothing;
         }
-        if stored.as_ref().is_some_and(|stored| stored.digest == claim.digest && stored.cluster == self.author.cluster)
-        {
+        // Only a Put says which addresses the origin shows, so what came back from a backup is fetched once more.
+        let current = |stored: &stored::Stored| {
+            let restored = stored.undecided && stored.epoch < self.author.epoch && !self.terms.paused;
+            stored.digest == claim.digest && stored.cluster == self.author.cluster && !restored
+        };
+        if stored.as_ref().is_some_and(current) {
             return Need::Report;
         }
-        let full = self.occupied.len() >= limits::LOAD_BALANCERS && !self.occupied.contains(item);
         match &claim.content {
             Content::Invalid(objection) => Need::Refuse(objection.clone()),
             _ if self.terms.paused => Need::Wait(Obstacle::Paused),
             _ if stored.is_some_and(|stored| stored.epoch > self.author.epoch) => Need::Wait(Obstacle::Superseded),
-            _ if full && item.kind == Kind::LoadBalancer => Need::Wait(Obstacle::LimitExceeded),
+            _ if !self.fits(item) => Need::Wait(Obstacle::LimitExceeded),
             Content::Held(_) => Need::Store,
             Content::Dropped if !self.has_room_to_hold() => Need::Wait(Obstacle::Backlog),
             Content::Absent | Content::Wanted | Content::Dropped => Need::Fetch,
@@ -307,7 +316,7 @@ impl Session {
         self.reports.set(item, need == Need::Report || claim.objection.is_some());
     }
 
-    /// Keeps `occupied` and `holders` true of `item`.
+    /// Keeps `room` and `holders` true of `item`.
     fn index(&mut self, records: &Records, item: &Item) {
         let stored = stored::get(records, &self.author.namespace, item);
         let foreign = stored.as_ref().map(|stored| stored.cluster).filter(|cluster| *cluster != self.author.cluster);
@@ -318,10 +327,8 @@ impl Session {
             }
             (Kind::NodeSet, None) => drop(self.holders.remove(item)),
             (Kind::LoadBalancer, _) => {
-                match stored {
-                    Some(_) => self.occupied.insert(item.clone()),
-                    None => self.occupied.remove(item),
-                };
+                let readable = records.balancers.get(&item.key(&self.author.namespace));
+                self.room.set(item, stored.map(|_| readable.map_or(0, |record| record.spec.footprint())));
                 for (node_set, holders) in self.holders.iter_mut().filter(|_| foreign.is_none()) {
                     if holders.remove(item) && holders.is_empty() {
                         self.marked.push(node_set);
@@ -332,12 +339,19 @@ impl Session {
     }
 
     fn store(&mut self, records: &Records, item: &Item, now: Timestamp) -> Option<Write> {
-        let Claim { content: Content::Held(encoded), received, .. } = self.claims.get(item)? else { return None };
+        let Claim { content: Content::Held(encoded), received, footprint, .. } = self.claims.get(item)? else {
+            return None;
+        };
         let write = self.author.write(records, item, Put::decode(&encoded[..]).ok()?, received.unwrap_or(now), now)?;
         if item.kind == Kind::LoadBalancer {
-            self.occupied.insert(item.clone());
+            self.room.set(item, Some(*footprint));
         }
         Some(write)
+    }
+
+    fn fits(&self, item: &Item) -> bool {
+        item.kind != Kind::LoadBalancer
+            || self.room.fits(item, self.claims.get(item).map_or(0, |claim| claim.footprint))
     }
 
     fn has_room_to_hold(&self) -> bool {

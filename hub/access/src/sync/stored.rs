@@ -31,6 +31,8 @@ pub struct Stored<'a> {
     pub digest: Option<Digest>,
     pub cluster: &'a str,
     pub epoch: i64,
+    /// Whether it is a load balancer whose address the leader has yet to decide on, as after a restore.
+    pub undecided: bool,
 }
 
 pub fn get<'a>(records: &'a Records, namespace: &Arc<str>, item: &Item) -> Option<Stored<'a>> {
@@ -42,11 +44,16 @@ pub fn get<'a>(records: &'a Records, namespace: &Arc<str>, item: &Item) -> Optio
             digest: provenance.filter(|_| unreadable.is_none()).map(|provenance| provenance.digest),
             cluster: provenance.map_or("", |provenance| &provenance.cluster),
             epoch: provenance.map_or(0, |provenance| provenance.epoch),
+            undecided: false,
         })
     }
     match item.kind {
         Kind::NodeSet => read(&records.node_sets, &item.key(namespace), |record| &record.provenance),
-        Kind::LoadBalancer => read(&records.balancers, &item.key(namespace), |record| &record.provenance),
+        Kind::LoadBalancer => {
+            let key = item.key(namespace);
+            let undecided = records.balancers.get(&key).is_some_and(|record| record.is_undecided());
+            Some(Stored { undecided, ..read(&records.balancers, &key, |record| &record.provenance)? })
+        }
     }
 }
 

@@ -17,8 +17,12 @@ use super::stored;
 use super::stream::Caller;
 use crate::{Access, enrolment, live};
 
-/// How long a process that lost its stream has the tenant to itself, so that a clone cannot slip in.
-const RESERVED: SignedDuration = SignedDuration::from_secs(10);
+/// How long a process that lost its stream has the tenant to itself: longer than an agent's backoff.
+const RESERVED: SignedDuration = SignedDuration::from_secs(4);
+/// The same after this replica began to serve, when every agent is looking for a hub.
+const RESERVED_AT_START: SignedDuration = SignedDuration::from_secs(10);
+/// How long a tenant must have been without an agent before a contender, which is probably a clone, gets it.
+const RESERVED_FROM_CONTENDERS: SignedDuration = SignedDuration::from_mins(10);
 /// An epoch on an object that is further ahead of the clock than this was not written by a hub.
 const PLAUSIBLE_SECONDS: i64 = 365 * 86_400;
 /// The leader writes the same status, so conflicts are routine.
@@ -34,9 +38,7 @@ fn may_take(
     serving_since: Timestamp,
     now: Timestamp,
 ) -> Result<(), Status> {
-    let rival = |other: &&AgentConnection| {
-        other.process != hello.process && other.cluster == hello.cluster && other.phase != ConnectionPhase::Closed
-    };
+    let rival = |other: &&AgentConnection| other.process != hello.process && other.cluster == hello.cluster;
     let Some(rival) = previous.filter(rival) else { return Ok(()) };
     if rival.phase.is_open() && replicas.contains(&rival.replica) {
         return Err(Status::already_exists(
@@ -44,12 +46,16 @@ fn may_take(
              and a join token of its own",
         ));
     }
-    let just_lost = rival.phase == ConnectionPhase::Lost && now.duration_since(rival.since.0) < RESERVED;
-    if just_lost || now.duration_since(serving_since) < RESERVED {
-        return Err(Status::already_exists(format!(
-            "another agent process held this tenant a moment ago, and has {} s to come back: try again",
-            RESERVED.as_secs()
-        )));
+    let (quiet, serving) = (now.duration_since(rival.since.0), now.duration_since(serving_since));
+    if hello.contender && quiet.min(serving) < RESERVED_FROM_CONTENDERS {
+        return Err(Status::already_exists(
+            "another agent process with these credentials was connected while this one ran. If this cluster is not a \
+             clone, restart its agent",
+        ));
+    }
+    let may_return = serving < RESERVED_AT_START || (rival.phase == ConnectionPhase::Lost && quiet < RESERVED);
+    if may_return && rival.phase != ConnectionPhase::Closed {
+        return Err(Status::already_exists("another agent process held this tenant a moment ago: try again"));
     }
     Ok(())
 }
@@ -195,7 +201,7 @@ mod tests {
     #[test]
     fn a_clone_is_refused_while_the_first_is_connected_or_may_come_back() {
         assert!(!takes(&previous(Synced, "alive"), "clone", "c1", 0, 9_000));
-        assert!(!takes(&previous(Lost, "alive"), "clone", "c1", 0, 1_009));
+        assert!(!takes(&previous(Lost, "alive"), "clone", "c1", 0, 1_003));
         assert!(!takes(&previous(Lost, "dead"), "clone", "c1", 2_000, 2_009));
         assert!(!takes(&previous(Synced, "dead"), "clone", "c1", 2_000, 2_009));
     }
@@ -204,6 +210,13 @@ mod tests {
     fn a_successor_takes_over_once_the_first_has_had_its_chance() {
         assert!(takes(&previous(Lost, "alive"), "next", "c1", 0, 1_010));
         assert!(takes(&previous(Synced, "dead"), "next", "c1", 2_000, 2_010));
+    }
+
+    #[test]
+    fn a_contender_does_not_slip_in_while_the_first_agent_restarts() {
+        let hello = Hello { process: "clone".into(), cluster: "c1".into(), contender: true, ..Hello::default() };
+        let takes = |phase, now| may_take(Some(&previous(phase, "")), &hello, &BTreeSet::new(), at(0), at(now)).is_ok();
+        assert!(!takes(Closed, 1_599) && !takes(Lost, 1_599) && takes(Lost, 1_600));
     }
 
     #[test]

@@ -112,6 +112,7 @@ impl Session {
         self.pending_bytes += content.bytes();
         let claim = self.claims.entry(item).or_default();
         claim.content = content;
+        claim.footprint = if let Object::LoadBalancer(balancer) = object { balancer.footprint() } else { 0 };
         claim.received.get_or_insert(now);
         // An agent that sends an object again may have forgotten what it was told of it.
         claim.told = None;

@@ -88,7 +88,11 @@ impl Obstacle {
                 "a later connection of this tenant has written it: if this lasts, restart the agent".to_owned(),
             ),
             Self::LimitExceeded => {
-                ("LimitExceeded", format!("a tenant may have {} load balancers: delete some", limits::LOAD_BALANCERS))
+                let (most, mebibytes) = (limits::LOAD_BALANCERS, limits::TENANT_BYTES >> 20);
+                (
+                    "LimitExceeded",
+                    format!("a tenant may have {most} load balancers, of {mebibytes} MiB in all: delete some"),
+                )
             }
             Self::Backlog => {
                 ("Backlog", "too much of this tenant's is waiting to be stored: the hub will ask again".to_owned())

@@ -4,7 +4,7 @@ mod properties;
 use fairlead_api::names;
 use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
-use fairlead_proto::{AgentMessage, Inventory};
+use fairlead_proto::{AgentMessage, Backend, Family, Inventory, Listener, NodePort, backend, limits};
 use fairlead_runtime::Event;
 use fairlead_runtime::conditions::Verdict;
 use tonic::Code;
@@ -223,4 +223,31 @@ fn the_limit_counts_what_is_stored_and_one_change_there_is_one_write() {
     assert!(bench.heard() == ["LimitExceeded"] && bench.writes.len() == 1);
     bench.send(delete(&first));
     assert_eq!(bench.heard(), ["Want 1"]);
+}
+
+#[test]
+fn a_small_message_that_would_render_too_many_endpoints_is_refused() {
+    let Some(Object::LoadBalancer(mut spec)) = balancer("wide", 80).object else { unreachable!() };
+    let target = NodePort { port: 1, families: vec![Family::IPv4.into()], health_check_port: 1, placement: None };
+    spec.listeners[0].backends =
+        vec![Backend { weight: 1, priority: 0, target: Some(backend::Target::NodePort(target)) }];
+    spec.listeners = (1..=500).map(|port| Listener { port, ..spec.listeners[0].clone() }).collect();
+    let mut bench = Bench::new(CLUSTER, &[]);
+    bench.send(put(&offer(spec)));
+    bench.send(put(&balancer("small", 80)));
+    assert!(bench.heard() == ["LimitExceeded"] && bench.writes.len() == 1);
+}
+
+#[test]
+fn a_load_balancer_from_a_backup_is_fetched_once_for_the_addresses_that_its_origin_shows() {
+    let restored = Put { shown_addresses: vec!["192.0.2.7".into()], ..balancer("web", 80) };
+    let mut bench = Bench::new(CLUSTER, &[(&author(CLUSTER, 1), &balancer("web", 80))]);
+    let mut record = bench.records.balancers.get(&key(&restored)).unwrap().value.clone();
+    record.status = Default::default();
+    fixture::put(&mut bench.records.balancers, &key(&restored), record);
+    bench.send(inventory(Kind::LoadBalancer, &[&restored], true));
+    assert_eq!(bench.heard(), ["Want 1"]);
+    bench.send(put(&restored));
+    assert_eq!(bench.records.balancers.get(&key(&restored)).unwrap().shown_addresses.len(), 1);
+    assert!(bench.heard().is_empty() && bench.writes.len() == 1);
 }

@@ -1,12 +1,14 @@
 //! A session with its records, driven as a stream drives it.
 
 use fairlead_api::Records;
+use fairlead_api::names::READY;
 use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
 use fairlead_proto::{
     Addressing, AgentMessage, Delete, Family, Inventory, Listener, LoadBalancer, Node, NodeAddress, NodeSet, Origin,
     Protocol, Put, hub_message, names,
 };
+use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Failures, Key, Write};
 use jiff::Timestamp;
 
@@ -84,6 +86,11 @@ impl Bench {
         for (author, put) in stored {
             let write = author.write(&records, &item(put), (*put).clone(), now, now).unwrap();
             assert!(fixture::apply(&mut records, &write));
+            // The leader has seen it, though not this generation, so there is no status to send.
+            if let Some(mut record) = records.balancers.get(&key(put)).map(|entry| entry.value.clone()) {
+                record.status.conditions = vec![Verdict::yes("Serving", "").condition(READY, &[], Some(-1), now)];
+                fixture::put(&mut records.balancers, &key(put), record);
+            }
         }
         let (session, now) = (Session::new(author(cluster, 10), &records), now + fixture::seconds(1_000));
         Self { records, session, failures: Failures::new(), now, writes: Vec::new(), said: Vec::new() }
