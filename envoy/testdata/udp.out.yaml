@@ -2,7 +2,7 @@
   alt_stat_name: east/Service/shop/dns/53/UDP
   circuit_breakers:
     thresholds:
-    - max_connections: 4294967295
+    - max_connections: 14000
       max_pending_requests: 4294967295
       max_requests: 4294967295
       max_retries: 4294967295

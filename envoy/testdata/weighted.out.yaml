@@ -33,7 +33,6 @@
       check: true
     unhealthy_threshold: 2
   ignore_health_on_host_removal: true
-  lb_policy: RANDOM
   name: east/shop-split/80/TCP
   outlier_detection:
     always_eject_one_host: true

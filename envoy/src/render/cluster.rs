@@ -11,6 +11,7 @@ use envoy_types::pb::envoy::config::core::v3::ProxyProtocolConfig;
 use envoy_types::pb::envoy::config::core::v3::proxy_protocol_config::Version;
 use envoy_types::pb::envoy::r#type::v3::Percent;
 use envoy_types::pb::google::protobuf::UInt64Value;
+use fairlead_proto::Backend;
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 
 use super::health::{self, Check};
@@ -20,8 +21,15 @@ use super::{Plan, socket};
 /// A prime. A quarter of Envoy's default, and still over a hundred slots for each of a hundred nodes.
 const MAGLEV_SLOTS: u64 = 16_381;
 
+/// Each session takes one of a pod's 28,000 ephemeral ports, and one listener must not take them all.
+const UDP_SESSIONS: u32 = 14_000;
+
 pub fn cluster(plan: &Plan) -> Cluster {
+    let backends = &plan.listener.backends;
+    let by_pods = backends.iter().filter_map(Backend::node_port).any(|target| target.health_check_port != 0);
     let (policy, lb_config) = match plan.algorithm() {
+        // Envoy's random choice ignores weights.
+        Algorithm::Random if by_pods || backends.len() > 1 => (LbPolicy::RoundRobin, None),
         Algorithm::RoundRobin => (LbPolicy::RoundRobin, None),
         Algorithm::LeastConnections => (LbPolicy::LeastRequest, None),
         Algorithm::Random => (LbPolicy::Random, None),
@@ -30,7 +38,8 @@ pub fn cluster(plan: &Plan) -> Cluster {
             (LbPolicy::Maglev, Some(LbConfig::MaglevLbConfig(table)))
         }
     };
-    let own_limit = Some(plan.listener.connection_limit).filter(|limit| *limit > 0);
+    let own_limit =
+        Some(plan.listener.connection_limit).filter(|limit| *limit > 0).or(plan.is_udp().then_some(UDP_SESSIONS));
     let tenant_limit = plan.balancer.tenant_connection_limit.filter(|_| plan.is_udp());
     let cluster = Cluster {
         name: plan.name.to_string(),
