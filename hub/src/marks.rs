@@ -10,7 +10,7 @@ pub const POOL_CLASS: &str = "fairlead.dev/pool";
 pub const PROXY: &str = "fairlead.dev/proxy";
 /// On a front Service: the AddressPool of its addresses.
 pub const POOL: &str = "fairlead.dev/address-pool";
-/// On a front Service: its pool addresses. Its status repeats them, but does not survive a restore.
+/// On a front Service: its addresses. Its status has them too, but a restore or a provider may clear that.
 pub const ADDRESSES: &str = "fairlead.dev/addresses";
 /// On a front Service: the UID of the origin that its addresses were chosen for.
 pub const ORIGIN_UID: &str = "fairlead.dev/origin-uid";
@@ -23,6 +23,8 @@ pub const HASH: &str = "fairlead.dev/hash";
 pub const TEMPLATE_HASH: &str = "fairlead.dev/template-hash";
 /// On a workload: a hash of the inputs that concern its own Proxy alone.
 pub const OWN_HASH: &str = "fairlead.dev/own-hash";
+/// On a workload: the AddressPools on whose nodes it runs, separated by commas.
+pub const POOLS: &str = "fairlead.dev/address-pools";
 /// On a workload: it is taking its turn in a rollout of all fleets.
 pub const ROLLING: &str = "fairlead.dev/rolling";
 

@@ -104,6 +104,14 @@ impl Effects {
         records.balancers.in_namespace(namespace).for_each(|(key, _)| self.balancer(records, key));
     }
 
+    /// The same, and also what is left of load balancers that are gone.
+    pub fn namespace(&mut self, records: &Records, world: &World, ledgers: &Ledgers, namespace: &str) {
+        self.fronts_in(records, namespace);
+        let services = world.services.in_namespace(namespace).map(|(key, _)| key);
+        self.tasks.extend(services.flat_map(|key| [Task::Front(key.clone()), Task::Slices(key.clone())]));
+        self.claim_holders(ledgers, Some(namespace));
+    }
+
     /// Renders all load balancers of a namespace again.
     pub fn resources_in(&mut self, records: &Records, namespace: &str) {
         self.derive.extend(records.balancers.in_namespace(namespace).map(|(key, _)| Derive::Resources(key.clone())));

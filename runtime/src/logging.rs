@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
 
 /// The flags that shape the log.
 #[derive(Clone, Debug, clap::Args)]
@@ -24,6 +25,11 @@ enum Format {
 impl Options {
     /// Starts logging. Call it once.
     pub fn install(&self) -> anyhow::Result<()> {
+        // Any other bare word would be read as a module's name, and silence everything.
+        let typo = self.log_level.split(',').find(|part| !part.contains('=') && part.parse::<LevelFilter>().is_err());
+        if let Some(typo) = typo {
+            anyhow::bail!("--log-level: {typo:?} is not one of error, warn, info, debug and trace");
+        }
         // kube logs each failed request itself, and we report the same failures once, with their object.
         let filter = EnvFilter::try_new(format!("kube_client=off,{}", self.log_level))?;
         let lines = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{Key, Kind, Stamp};
 
@@ -183,7 +183,7 @@ impl Watch {
                 self.forget_if_expired(status);
             }
         });
-        let mut lines = std::pin::pin!(lines?);
+        let (mut lines, opened) = (std::pin::pin!(lines?), Instant::now());
         while let Some(line) = lines.next().await {
             let line = line?;
             let Line { r#type, object } = serde_json::from_str(&line)?;
@@ -209,12 +209,13 @@ impl Watch {
             };
             self.progress.send_replace(version);
         }
+        anyhow::ensure!(opened.elapsed() > FIRST_BACKOFF, "the server closed the watch at once");
         Ok(())
     }
 
-    /// Makes the next round a listing if the server no longer has our version (410), or does not have it yet (504).
+    /// Makes the next round a listing if the server no longer has our version.
     fn forget_if_expired(&self, status: &Status) {
-        if matches!(status.code, 410 | 504) {
+        if status.code == 410 {
             self.progress.send_replace(None);
         }
     }

@@ -3,6 +3,7 @@
 //! A claim counts once the watch has brought it back from the API server. Until then it is only *staged*: it keeps
 //! other plans off the slot, and goes out with the next write of its page. So claims made at once share one write.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
@@ -163,6 +164,11 @@ impl Book {
         self.stage(slot, Claim { owner: owner.clone(), port, released: None });
     }
 
+    /// Stages the passing of a held address to `heir`, so that nobody can come between.
+    pub fn hand_over(&mut self, slot: Slot, heir: &Key) {
+        self.stage(slot, Claim { owner: heir.clone(), port: None, released: None });
+    }
+
     /// Stages the release of a held slot.
     pub fn release(&mut self, slot: Slot, now: Timestamp) {
         if let Some(held) = self.stored.get(&slot).filter(|claim| claim.released.is_none()) {
@@ -170,8 +176,11 @@ impl Book {
         }
     }
 
+    /// What is staged first stands, since its write may be under way.
     fn stage(&mut self, slot: Slot, claim: Claim) {
-        self.staged_by_owner.insert((claim.owner.clone(), slot));
-        self.staged.insert(slot, claim);
+        if let Entry::Vacant(unstaged) = self.staged.entry(slot) {
+            self.staged_by_owner.insert((claim.owner.clone(), slot));
+            unstaged.insert(claim);
+        }
     }
 }

@@ -12,6 +12,7 @@ mod tenant;
 mod tenant_status;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::net::IpAddr;
 
 use fairlead_access::Access;
 use fairlead_api::{HubConfig, HubConfigStatus, Records, names};
@@ -35,12 +36,14 @@ use crate::world::policy::Policy;
 pub struct Memory {
     /// The front Services that wait for an address.
     waiting: BTreeSet<Key>,
+    /// Those among them that take over an address from a front Service that is going.
+    heirs: HashMap<IpAddr, Key>,
     /// The load balancers that found no free listener port.
     starved: HashSet<Key>,
     /// Since when each moved load balancer's traffic has gone to its new Proxy alone.
     moved: HashMap<Key, Timestamp>,
     /// How each fleet was when its users were last planned.
-    health: HashMap<Key, (fleet::Health, Vec<Key>)>,
+    health: HashMap<Key, (fleet::Health, bool, Vec<Key>)>,
     /// The fleet last told to take its turn in a rollout, and when: the store may not show that yet.
     rolling: Option<(Key, Timestamp)>,
 }

@@ -44,6 +44,8 @@ impl<'a> Planner<'a> {
             reports.any(|report| report.arrived.iter().any(|tenant| **tenant == *policy.tenant))
         };
         let mut ready = self.world.pods(&policy.proxy).filter(|(_, pod)| pod.ready);
-        self.health(&policy.proxy) == super::fleet::Health::Up && ready.all(|(pod, _)| serves(pod))
+        self.health(&policy.proxy) == super::fleet::Health::Up
+            && ready.all(|(pod, _)| serves(pod))
+            && self.is_in_place(&policy.proxy)
     }
 }

@@ -136,8 +136,8 @@ impl Planner<'_> {
             tenant.status.as_ref().and_then(|status| status.restored_at.as_ref()).map_or(self.now, |time| time.0);
         let synced = tenant.connection().filter(|agent| agent.phase == ConnectionPhase::Synced);
         let until = synced.map_or(since + RESTORE_PATIENCE, |agent| agent.since.0.max(since) + RECLAIM_TIME);
-        self.out.revisit(Task::Tenant(key.name.clone()), until, self.now);
-        (self.now < until).then_some(since)
+        (self.now < until).then(|| self.out.revisit(Task::Tenant(key.name.clone()), until, self.now))?;
+        Some(since)
     }
 
     pub(super) fn node_set(&mut self, key: &Key) {

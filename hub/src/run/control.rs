@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use kube::Client;
 use parking_lot::RwLock;
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::Input;
@@ -28,12 +28,19 @@ const WRITES_AT_ONCE: usize = 16;
 const BATCH: usize = 128;
 /// How long a stopping leader waits for its last writes before it hands the Lease on.
 const LAST_WRITES: Duration = Duration::from_millis(500);
+const CATCH_UP_DEADLINE: Duration = Duration::from_secs(90);
 
 enum Role {
     Following,
     /// It has the Lease, and waits until it has seen all that the last leader did.
-    CatchingUp(oneshot::Receiver<()>),
+    CatchingUp(oneshot::Receiver<()>, Instant),
     Leading,
+}
+
+impl Role {
+    fn does(&self, task: &Task) -> bool {
+        matches!(self, Self::Leading) || matches!(task, Task::Report(_))
+    }
 }
 
 /// See the module.
@@ -95,7 +102,7 @@ impl<'a> Control<'a> {
         mut leadership: Leadership,
         listed: watch::Sender<bool>,
         stop: CancellationToken,
-    ) {
+    ) -> anyhow::Result<()> {
         let mut batch = Vec::new();
         loop {
             let is_listed = *listed.borrow();
@@ -106,7 +113,7 @@ impl<'a> Control<'a> {
                 Some(proxy) = reports.recv() => self.effects.tasks.push(Task::Report(proxy)),
                 task = self.writer.next() => self.effects.tasks.extend(task),
                 task = self.queue.alarm() => self.effects.tasks.push(task),
-                role = next_role(&mut self.role, &mut leadership, &self.watches), if is_listed => self.assume(role),
+                role = next_role(&mut self.role, &mut leadership, &self.watches), if is_listed => self.assume(role?),
                 () = tokio::task::yield_now(), if busy => {}
             }
             if is_listed || self.is_listed() {
@@ -119,11 +126,12 @@ impl<'a> Control<'a> {
         if tokio::time::timeout(LAST_WRITES, self.writer.drain()).await.is_err() {
             tracing::debug!("stopping with writes under way");
         }
+        Ok(())
     }
 
     fn is_listed(&self) -> bool {
         let records = self.records.read();
-        self.world.is_listed(&records, &self.settings.namespace) && !records.replicas.is_empty()
+        self.world.is_listed(&records, &self.settings.namespace) && records.replicas.contains(&self.replica)
     }
 
     fn assume(&mut self, role: Role) {
@@ -133,7 +141,7 @@ impl<'a> Control<'a> {
                 self.ledgers.abandon();
                 self.memory = Memory::default();
             }
-            Role::CatchingUp(_) => {}
+            Role::CatchingUp(..) => {}
             Role::Leading => {
                 tracing::info!("now the leader");
                 self.effects.everything(&self.records.read(), &self.world, &self.ledgers);
@@ -148,6 +156,10 @@ impl<'a> Control<'a> {
             Input::CaughtUp(waiters) => self.caught_up.extend(waiters),
             Input::Replicas(alive) => {
                 let mut records = self.records.write();
+                if records.replicas.contains(&self.replica) && !alive.contains(&self.replica) {
+                    tracing::warn!("cut off from the API server: sending agents and Envoys to another replica");
+                    self.world.serving.fleets.iter().for_each(|fleet| fleet.close());
+                }
                 records.replicas = alive;
                 self.effects.tasks.extend(records.tenants.iter().map(|(key, _)| Task::Tenant(key.name.clone())));
                 let proxies = records.proxies.iter().map(|(key, _)| key);
@@ -205,11 +217,10 @@ impl<'a> Control<'a> {
 
         for _ in 0..BATCH {
             let Some(task) = self.writer.has_room().then(|| self.queue.pop()).flatten() else { break };
-            if !leadership.is_held() && !matches!(task, Task::Report(_)) {
-                // Its tasks are lost, so it starts over even if the Lease is renewed before anyone else takes it.
-                if matches!(self.role, Role::Leading) {
-                    self.assume(Role::Following);
-                }
+            if matches!(self.role, Role::Leading) && !leadership.is_held() {
+                self.assume(Role::Following);
+            }
+            if !self.role.does(&task) {
                 continue;
             }
             let (world, failures, now) = (&self.world, self.writer.failures(), Timestamp::now());
@@ -228,7 +239,7 @@ impl<'a> Control<'a> {
 
     /// Queues the tasks that have come up. A follower drops the leader's: on taking over it plans everything.
     fn schedule(&mut self) {
-        let mine = |task: &Task| matches!(self.role, Role::Leading) || matches!(task, Task::Report(_));
+        let mine = |task: &Task| self.role.does(task);
         for task in self.effects.tasks.drain(..).filter(mine) {
             self.queue.push(&task.lane(), task);
         }
@@ -238,20 +249,22 @@ impl<'a> Control<'a> {
     }
 }
 
-/// Waits until the role changes. Safe to cancel.
-async fn next_role(role: &mut Role, leadership: &mut Leadership, watches: &Watches) -> Role {
-    match role {
+/// Waits until the role changes. Safe to cancel. A holder of the Lease that cannot catch up fails, to free it.
+async fn next_role(role: &mut Role, leadership: &mut Leadership, watches: &Watches) -> anyhow::Result<Role> {
+    Ok(match role {
         Role::Following => {
             leadership.gained().await;
-            Role::CatchingUp(watches.catch_up().ask())
+            Role::CatchingUp(watches.catch_up().ask(), Instant::now() + CATCH_UP_DEADLINE)
         }
-        Role::CatchingUp(answer) => tokio::select! {
+        Role::CatchingUp(answer, deadline) => tokio::select! {
+            biased;
             () = leadership.lost() => Role::Following,
             answer = answer => if answer.is_ok() { Role::Leading } else { Role::Following },
+            () = sleep_until(*deadline) => anyhow::bail!("cannot catch up with the API server, and so cannot lead"),
         },
         Role::Leading => {
             leadership.lost().await;
             Role::Following
         }
-    }
+    })
 }

@@ -1,7 +1,6 @@
 //! Each replica renews a Lease of its own, so that the others know whether the streams that it wrote down still exist.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 use std::time::Duration;
 
 use fairlead_runtime::{Action, Key, Scope, Store, Watch, Write};
@@ -9,7 +8,6 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::Client;
-use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
@@ -28,24 +26,20 @@ pub struct Heartbeat {
     client: Client,
     key: Key,
     replica: String,
-    last_beat: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Heartbeat {
     /// The heartbeat of the process `replica`, in the Lease `key`.
     pub fn new(client: Client, key: Key, replica: String) -> Self {
-        Self { client, key, replica, last_beat: Arc::default() }
+        Self { client, key, replica }
     }
 
-    /// Whether the API server has taken a beat lately.
-    pub fn is_fresh(&self) -> bool {
-        self.last_beat.lock().is_some_and(|at| at.elapsed() < DEAD_AFTER)
-    }
-
-    /// Beats, and reports each change in the set of live replicas.
+    /// Beats, and reports each change in the set of live replicas. This one leaves it while it is cut off.
     pub async fn run(self, inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
-        tokio::join!(self.beat(), self.listen(inputs));
-        Ok(())
+        tokio::select! {
+            failure = self.beat() => Err(failure),
+            () = self.listen(inputs) => Ok(()),
+        }
     }
 
     /// Tells the others at once that this replica is gone.
@@ -55,17 +49,23 @@ impl Heartbeat {
         }
     }
 
-    async fn beat(&self) {
+    /// Returns only if the API server's history goes back, as when etcd is restored: no watch would ever notice.
+    async fn beat(&self) -> anyhow::Error {
+        let mut newest = 0;
         let mut ticks = interval(BEAT_EVERY);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            let started = ticks.tick().await;
+            ticks.tick().await;
             let (seconds, now) = (DEAD_AFTER.as_secs(), MicroTime(Timestamp::now()));
             let spec = json!({"holderIdentity": self.replica, "leaseDurationSeconds": seconds, "renewTime": now});
             let write =
                 Write::apply::<Lease>(&self.key, json!({"metadata": {"labels": {LABEL: "true"}}, "spec": spec}));
-            if let Ok(Ok(_)) = timeout(BEAT_EVERY, write.send(&self.client)).await {
-                *self.last_beat.lock() = Some(started);
+            // A beat that fails shows as one that does not come back.
+            let Ok(Ok(answer)) = timeout(BEAT_EVERY, write.send(&self.client)).await else { continue };
+            let version = serde_json::from_str::<Lease>(&answer).ok().and_then(|lease| lease.metadata.resource_version);
+            let version = version.and_then(|version| version.parse::<u64>().ok()).unwrap_or(newest);
+            if version < std::mem::replace(&mut newest, version) {
+                return anyhow::anyhow!("the management cluster has gone back to an earlier state: starting afresh");
             }
         }
     }
@@ -80,7 +80,14 @@ impl Heartbeat {
                 (Store::<String>::default(), HashMap::<Key, Instant>::new(), None);
             loop {
                 if let Ok(Some(event)) = timeout(Duration::from_secs(1), inbox.recv()).await {
-                    seen.extend(leases.apply(event).into_iter().map(|change| (change.key, Instant::now())));
+                    // What silenced this replica may have silenced the others, so they all get their time anew.
+                    let cut_off = seen.get(&self.key).is_some_and(|own| own.elapsed() >= DEAD_AFTER - BEAT_EVERY);
+                    for change in leases.apply(event) {
+                        if cut_off && change.key == self.key {
+                            seen.values_mut().for_each(|at| *at = Instant::now());
+                        }
+                        seen.insert(change.key, Instant::now());
+                    }
                     seen.retain(|key, _| leases.contains(key));
                 }
                 // Our own beats come through the same watch. While they do not, silence says nothing about the others.
@@ -91,7 +98,10 @@ impl Heartbeat {
                     |key: &Key| seen.get(key).map_or(Duration::ZERO, |at| own.saturating_duration_since(*at));
                 let alive =
                     leases.iter().filter(|(key, _)| silent_for(key) < DEAD_AFTER).map(|(_, lease)| lease.value.clone());
-                let alive: BTreeSet<String> = alive.chain([self.replica.clone()]).collect();
+                let mut alive: BTreeSet<String> = alive.collect();
+                if own.elapsed() >= DEAD_AFTER {
+                    alive.remove(&self.replica);
+                }
                 if reported.replace(alive.clone()).as_ref() != Some(&alive) {
                     drop(inputs.send(Input::Replicas(alive)).await);
                 }

@@ -7,6 +7,7 @@ mod xds;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -54,8 +55,10 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let heartbeat = Heartbeat::new(client.clone(), home(&settings.pod), replica.clone());
     let (listed, mut is_listed) = watch::channel(false);
 
+    let behind = Arc::new(AtomicBool::new(false));
+
     let mut background = JoinSet::new();
-    let ready = readiness(is_listed.clone(), access.clone(), heartbeat.clone());
+    let ready = readiness(is_listed.clone(), access.clone(), records.clone(), replica.clone(), behind.clone());
     let probes = probes::serve(listen(settings.probe_port)?, ready);
     background.spawn(async { probes.await.context("cannot serve probes") });
     let Some(found) = stop.run_until_cancelled(fairlead_access::ensure_authority(&client, &authority)).await else {
@@ -64,7 +67,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     found?;
     background.spawn(heartbeat.clone().run(inputs.clone()));
 
-    let watches = Watches::start(&client, &settings.namespace, inputs, &mut background);
+    let watches = Watches::start(&client, &settings.namespace, inputs, behind, &mut background);
     let (reports, report_inbox) = mpsc::unbounded_channel();
     let catch_up = watches.catch_up();
     let election = Election::join(client.clone(), home(names::HUB), replica.clone());
@@ -83,9 +86,9 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     });
 
     let outcome = tokio::select! {
-        () = control.run(inbox, report_inbox, election.leadership(), listed, stop.clone()) => Ok(()),
+        ended = control.run(inbox, report_inbox, election.leadership(), listed, stop.clone()) => ended,
         Some(ended) = background.join_next() => ended.context("a task failed").and_then(|ended| ended),
-        Some(Ok(Err(failure))) = servers.join_next() => Err(failure),
+        Some(ended @ (Err(_) | Ok(Err(_)))) = servers.join_next() => ended.context("a server failed").and_then(|ended| ended),
     };
     stop.cancel();
     let goodbye = async {
@@ -101,13 +104,16 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 fn readiness(
     listed: watch::Receiver<bool>,
     access: Arc<Access>,
-    heartbeat: Heartbeat,
+    records: Arc<RwLock<Records>>,
+    replica: String,
+    behind: Arc<AtomicBool>,
 ) -> impl Fn() -> Result<(), String> + Clone + Send + Sync {
     move || {
         let reasons = [
             (*listed.borrow(), "the stored state has not been read yet"),
             (access.has_authority(), "the certificate authority's Secret is not usable"),
-            (heartbeat.is_fresh(), "the API server does not answer"),
+            (records.read().replicas.contains(&replica), "the API server does not answer"),
+            (!behind.load(Ordering::Relaxed), "a watch cannot catch up with the API server"),
         ];
         reasons.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, reason)| Err(reason.to_owned()))
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use fairlead_api::{AddressPool, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Tenant, names};
@@ -73,11 +74,12 @@ impl Starter<'_> {
 }
 
 impl Watches {
-    /// Starts every watch but those of tenants' Secrets.
+    /// Starts every watch but those of tenants' Secrets. `behind` is set while they fail to catch up.
     pub fn start(
         client: &Client,
         namespace: &str,
         inputs: mpsc::Sender<Input>,
+        behind: Arc<AtomicBool>,
         tasks: &mut JoinSet<anyhow::Result<()>>,
     ) -> Self {
         use Observation as O;
@@ -105,7 +107,7 @@ impl Watches {
 
         let (asks, askers) = mpsc::unbounded_channel();
         let started = start.started;
-        tasks.spawn(answer(askers, started, inputs.clone()));
+        tasks.spawn(answer(askers, started, inputs.clone(), behind));
         Self { client: client.clone(), inputs, secrets: HashMap::new(), catch_up: CatchUp(asks) }
     }
 
@@ -146,15 +148,18 @@ async fn answer(
     mut askers: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
     watches: Vec<Watch>,
     inputs: mpsc::Sender<Input>,
+    behind: Arc<AtomicBool>,
 ) -> anyhow::Result<()> {
     let mut waiting = Vec::new();
     loop {
-        if waiting.is_empty() {
+        if waiting.is_empty() && !behind.load(Ordering::Relaxed) {
             let Some(first) = askers.recv().await else { return std::future::pending().await };
             waiting.push(first);
         }
         waiting.extend(std::iter::from_fn(|| askers.try_recv().ok()));
-        match futures::future::try_join_all(watches.iter().map(Watch::caught_up)).await {
+        let outcome = futures::future::try_join_all(watches.iter().map(Watch::caught_up)).await;
+        behind.store(outcome.is_err(), Ordering::Relaxed);
+        match outcome {
             // The control loop is gone only when the hub is stopping.
             Ok(_) => drop(inputs.send(Input::CaughtUp(std::mem::take(&mut waiting))).await),
             Err(cause) => {

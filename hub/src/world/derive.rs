@@ -61,9 +61,7 @@ impl Deriver<'_> {
             for policy in old.into_iter().chain(new) {
                 self.out.tasks.extend([Task::Tenant(policy.tenant.clone()), Task::Proxy(policy.proxy.clone())]);
             }
-            self.out.fronts_in(self.records, namespace);
-            self.out.tasks.extend(self.world.services.in_namespace(namespace).map(|(key, _)| Task::Front(key.clone())));
-            self.out.claim_holders(self.ledgers, Some(namespace));
+            self.out.namespace(self.records, self.world, self.ledgers, namespace);
         }
     }
 
@@ -114,8 +112,7 @@ impl Deriver<'_> {
             |(at, set): &(u64, Key)| set.namespace != *namespace && (*at, &set.namespace) < (since, namespace);
         Standing {
             reserved: occupied(true) || pooled || self.ledgers.addresses.holder(addresses::slot(address)).is_some(),
-            management: occupied(false)
-                || world.nodes.iter().flat_map(|(_, node)| &node.0).any(|net| net.contains(&address)),
+            management: occupied(false) || world.is_on_management_node(address),
             granted_to_another: others
                 .filter_map(|(_, p)| nodes::narrowest(p.backend_networks.as_ref()?, address))
                 .max(),

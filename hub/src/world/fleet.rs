@@ -38,6 +38,8 @@ pub struct WorkloadRecord {
     pub template_hash: String,
     /// See [`marks::OWN_HASH`].
     pub own_hash: String,
+    /// See [`marks::POOLS`].
+    pub pools: String,
     /// See [`marks::ROLLING`].
     pub rolling: bool,
     /// When it was created.
@@ -63,6 +65,7 @@ impl WorkloadRecord {
             applied: Applied::of(meta),
             template_hash: text(marks::TEMPLATE_HASH),
             own_hash: text(marks::OWN_HASH),
+            pools: text(marks::POOLS),
             rolling: marks::get(&meta.annotations, marks::ROLLING).is_some(),
             created: meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
             wanted: count(wanted),

@@ -20,7 +20,7 @@ use super::fleet::{Applied, PodRecord, WorkloadRecord};
 use super::network::{NodeRecord, PoolRecord};
 use super::service::ServiceRecord;
 use super::slice::SliceRecord;
-use super::{World, front_key};
+use super::{FrontGroup, World, front_key};
 use crate::ledger::{Ledgers, PageRecord, Space, addresses};
 use crate::task::{COUNT_DELAY, Derive, Effects, Task};
 
@@ -77,7 +77,7 @@ impl Ingest<'_> {
                 self.each::<Secret, _>(e, |i| &mut i.records.secrets, Self::secret);
                 if let Some(namespace) = listed {
                     self.secrets_in(&namespace);
-                    self.out.fronts_in(self.records, &namespace);
+                    self.out.namespace(self.records, self.world, self.ledgers, &namespace);
                 }
             }
             O::Service(e) => self.each::<Service, _>(e, |i| &mut i.world.services, Self::service),
@@ -193,6 +193,10 @@ impl Ingest<'_> {
             let Some(record) = record else { continue };
             let front = front_key(&key, &record.spec);
             self.world.members.set(&front, &key.name, present);
+            for address in record.shown_addresses.iter().filter(|_| record.is_undecided()) {
+                self.world.reclaiming.set(address, &(front.clone(), key.name.clone()), present);
+                self.out.tasks.push(Task::Waiting);
+            }
             let quota = self.world.quotas.entry(key.namespace.clone()).or_default();
             quota.count(&key.name, record.received, present.then_some(record.spec.listeners.len()));
             self.out.tasks.extend([Task::Ports(key.clone()), Task::Front(front)]);
@@ -234,6 +238,7 @@ impl Ingest<'_> {
     fn node(&mut self, Change { key, old }: Change<NodeRecord>) {
         if old.as_deref() != self.world.nodes.get(&key).map(|new| &new.value) {
             self.out.all_nodes(self.records);
+            self.out.proxies(self.records, self.world, self.ledgers);
         }
     }
 
@@ -297,14 +302,19 @@ impl Ingest<'_> {
             front.ports.values().for_each(|listener| targeted.set(&(front.proxy.clone(), *listener), &key, present));
             record.ingress_ips().chain(front.requested).for_each(|ip| fronts_at.set(&ip, &key, present));
             let counts = front_counts.entry(front.proxy.clone()).or_default();
-            let count = counts.entry((key.namespace.clone(), front.pool().map(str::to_owned))).or_default();
+            let group = FrontGroup {
+                namespace: key.namespace.clone(),
+                pool: front.pool().map(str::to_owned),
+                local: front.local,
+            };
+            let count = counts.entry(group).or_default();
             *count = if present { *count + 1 } else { *count - 1 };
             if *count == 0 {
                 counts.retain(|_, count| *count > 0);
                 self.out.alarms.push((Task::Proxy(front.proxy.clone()), COUNT_DELAY));
             }
             self.out.tasks.extend([Task::Front(key.clone()), Task::Slices(key.clone())]);
-            if !present && front.pool().is_none() {
+            if !present && (front.pool().is_none() || !services.contains(&key)) {
                 self.out.tasks.push(Task::Waiting);
             }
         }

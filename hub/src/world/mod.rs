@@ -36,8 +36,15 @@ use crate::ledger::PageRecord;
 /// The Envoy resources and streams of each Proxy, shared with the xDS server.
 pub type Fleets = Arc<DashMap<Key, Arc<Fleet>>>;
 
-/// How many front Services each namespace has in each pool (`None`: with a provider).
-type FrontCounts = BTreeMap<(Arc<str>, Option<String>), usize>;
+/// What some front Services have in common.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FrontGroup {
+    pub namespace: Arc<str>,
+    /// `None`: a provider gives their addresses.
+    pub pool: Option<String>,
+    /// Whether they need an Envoy on the node that traffic enters by.
+    pub local: bool,
+}
 
 /// See the module.
 #[derive(Default)]
@@ -70,11 +77,13 @@ pub struct World {
     /// The front Services that lead to each Proxy.
     pub fronts_of: Index<Key, Key>,
     /// The same, counted.
-    pub front_counts: HashMap<Key, FrontCounts>,
+    pub front_counts: HashMap<Key, BTreeMap<FrontGroup, usize>>,
     /// The front Services that send to a Proxy's listener port.
     pub targeted: Index<(Key, u16), Key>,
     /// The front Services that have, or ask a provider for, an address.
     pub fronts_at: Index<IpAddr, Key>,
+    /// The front Services whose load balancers have yet to reclaim an address that their origins show.
+    pub reclaiming: Index<IpAddr, (Key, Arc<str>)>,
     /// The slices of each Service.
     pub slices_of: Index<Key, Key>,
     /// The pods of each Proxy.
@@ -113,7 +122,9 @@ impl World {
     /// Whether every store has been listed. Until then nothing is derived, served or written.
     pub fn is_listed(&self, records: &Records, hub_namespace: &str) -> bool {
         let listed = [
-            records.configs.is_listed(""),
+            // Without its defaults, every tenant that relies on them would be changed.
+            records.configs.is_listed("")
+                && records.configs.unreadable_keys().all(|key| records.configs.get(key).is_some()),
             records.tenants.is_listed(""),
             records.proxies.is_listed(""),
             records.namespaces.is_listed(""),
@@ -166,11 +177,33 @@ impl World {
         self.admitted.get(&balancer.sibling(fairlead_proto::names::node_set(cluster)))
     }
 
+    /// How many front Services a namespace has.
+    pub fn fronts_in(&self, namespace: &str) -> usize {
+        let groups = self.front_counts.values().flatten();
+        groups.filter(|(group, _)| *group.namespace == *namespace).map(|(_, count)| count).sum()
+    }
+
+    /// Whether a front Service other than `front` has `address`, asks for it, or is about to reclaim it.
+    pub fn is_anothers(&self, front: &Key, address: IpAddr) -> bool {
+        // Of two that would reclaim one address, the first to be planned gets it.
+        let rival = self.reclaiming.has(&address) && self.reclaiming.get(&address).all(|(other, _)| other != front);
+        rival || self.fronts_at.get(&address).any(|other| other != front)
+    }
+
+    /// Whether `address` is a node's, a pod's or a Service's, in the management cluster or a tenant.
+    pub fn is_occupied(&self, address: IpAddr) -> bool {
+        self.occupants.has(&address) || self.node_claims.has(&address) || self.is_on_management_node(address)
+    }
+
+    fn is_on_management_node(&self, address: IpAddr) -> bool {
+        self.nodes.iter().flat_map(|(_, node)| &node.networks).any(|network| network.contains(&address))
+    }
+
     /// The namespaces that a Proxy carries, or should.
     pub fn users_of(&self, proxy: &Key) -> BTreeSet<&Arc<str>> {
         let bound_for =
             self.policies.iter().filter(|(_, policy)| policy.proxy == *proxy).map(|(namespace, _)| namespace);
-        let present = self.front_counts.get(proxy).into_iter().flatten().map(|((namespace, _), _)| namespace);
+        let present = self.front_counts.get(proxy).into_iter().flatten().map(|(group, _)| &group.namespace);
         bound_for.chain(present).collect()
     }
 }

@@ -1,5 +1,7 @@
 //! The management cluster's nodes and address pools.
 
+use std::collections::BTreeMap;
+
 use fairlead_api::{AddressPool, AddressPoolStatus};
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Node;
@@ -12,16 +14,21 @@ pub fn networks<'a>(cidrs: impl IntoIterator<Item = &'a String>) -> Vec<IpNet> {
     cidrs.into_iter().filter_map(|cidr| cidr.parse::<IpNet>().ok()).map(|network| network.trunc()).collect()
 }
 
-/// A management node: its addresses, and its pods'.
+/// A management node.
 #[derive(Debug, Default, PartialEq)]
-pub struct NodeRecord(pub Vec<IpNet>);
+pub struct NodeRecord {
+    /// Its addresses, and its pods'.
+    pub networks: Vec<IpNet>,
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+}
 
 impl From<Node> for NodeRecord {
     fn from(node: Node) -> Self {
         let pods = node.spec.and_then(|spec| spec.pod_cidrs).unwrap_or_default();
         let addresses = node.status.and_then(|status| status.addresses).unwrap_or_default();
         let own = addresses.iter().filter_map(|entry| entry.address.parse::<std::net::IpAddr>().ok()).map(IpNet::from);
-        Self(own.chain(networks(&pods)).collect())
+        Self { networks: own.chain(networks(&pods)).collect(), labels: node.metadata.labels.unwrap_or_default() }
     }
 }
 

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use fairlead_api::names;
 use fairlead_proto::{Family, Port, Protocol};
 use fairlead_runtime::Key;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
@@ -24,6 +25,8 @@ pub struct ServiceRecord {
     pub front: Option<Box<Front>>,
     /// What was applied, if it is a bridge Service.
     pub applied: Applied,
+    /// When it was created.
+    pub created: Timestamp,
     /// Whether it is being deleted, which a provider's finalizer can make slow.
     pub deleting: bool,
 }
@@ -74,6 +77,7 @@ impl From<Service> for ServiceRecord {
             ingress: ingress.into_iter().flat_map(|entry| [entry.ip, entry.hostname]).flatten().collect(),
             front,
             applied: Applied::of(&service.metadata),
+            created: service.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             deleting: service.metadata.deletion_timestamp.is_some(),
         }
     }

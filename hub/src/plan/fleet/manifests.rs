@@ -42,6 +42,8 @@ pub fn template(design: &Design, settings: &Settings) -> Value {
             "--disable-hot-restart",
             "--file-flush-interval-msec", "1000",
             "--log-level", "warn",
+            // It warns at each change of a UDP listener that the matcher for source ranges is not final.
+            "--component-log-level", "misc:error",
             "--config-yaml", bootstrap,
         ],
         "env": [{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
@@ -80,7 +82,7 @@ pub fn template(design: &Design, settings: &Settings) -> Value {
         "nodeSelector": spec.node_selector,
         "tolerations": spec.tolerations,
         "priorityClassName": spec.priority_class_name,
-        "affinity": affinity(&design.pool_nodes),
+        "affinity": affinity(&design.pools.values().copied().collect::<Vec<_>>()),
         "topologySpreadConstraints": (design.workload == Workload::Deployment).then_some(spread),
         "readinessGates": design.tenant.is_none().then(|| json!([{"conditionType": marks::LISTED}])),
     });

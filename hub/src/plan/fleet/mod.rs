@@ -4,7 +4,7 @@ mod manifests;
 mod rollout;
 mod status;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use fairlead_access::Access;
 use fairlead_api::{Ledger, ProxySpec, Workload, names};
@@ -27,18 +27,18 @@ use crate::world::{fleet_key, proxy_settings};
 const LINGER: SignedDuration = SignedDuration::from_secs(10);
 /// How long a new shared pod waits for slices that cannot be written, before it counts as ready all the same.
 const LISTING_DEADLINE: SignedDuration = SignedDuration::from_mins(5);
-const LISTING_POLL: SignedDuration = SignedDuration::from_millis(200);
+const LISTING_POLL: SignedDuration = SignedDuration::from_millis(500);
 
 /// All that a fleet's objects are made from.
 pub struct Design<'a> {
-    proxy: &'a Key,
+    proxy: Key,
     /// Its tenant. `None`: it is shared.
     tenant: Option<&'a str>,
     /// Its Proxy's settings over the defaults.
     spec: ProxySpec,
     workload: Workload,
-    /// The nodes of the pools that it serves, if its pods must be on them.
-    pool_nodes: Vec<&'a LabelSelector>,
+    /// The pools on whose nodes its pods must be, and those nodes.
+    pools: BTreeMap<&'a str, &'a LabelSelector>,
 }
 
 impl<'a> Planner<'a> {
@@ -51,7 +51,7 @@ impl<'a> Planner<'a> {
         if owner.is_some_and(|policy| policy.closing) || !records.secrets.is_listed(&key.namespace) {
             return;
         }
-        let design = self.design(key, owner.map(|policy| &*policy.tenant));
+        let design = self.design(key);
         let (exists, needed) = (records.proxies.contains(key), self.is_needed(key, owner.is_none()));
         if exists || needed {
             let upkeep = access.plan_proxy(records, key, &fairlead_envoy::credential_files(), self.now);
@@ -89,24 +89,39 @@ impl<'a> Planner<'a> {
         self.proxy_status(&design, needed, paused, held_back);
     }
 
-    fn design<'d>(&self, proxy: &'d Key, tenant: Option<&'d str>) -> Design<'d>
-    where
-        'a: 'd,
-    {
-        let (world, spec) = (self.world, proxy_settings(self.records, proxy));
-        let for_new =
-            world.policies.values().filter(|policy| policy.proxy == *proxy).filter_map(|policy| policy.pool());
-        // A tenant that is moving here brings the addresses that it has.
-        let users = world.users_of(proxy);
-        let fronts = world.front_counts.values().flat_map(|counts| counts.keys());
-        let in_use = fronts.filter(|(namespace, _)| users.contains(namespace)).filter_map(|(_, pool)| pool.as_deref());
-        let pools: BTreeSet<&str> = for_new.chain(in_use).filter(|_| spec.preserves_client_address()).collect();
+    fn design(&self, proxy: &Key) -> Design<'a> {
         // A pool that is gone may have been routed anywhere.
         static ANYWHERE: LabelSelector = LabelSelector { match_expressions: None, match_labels: None };
-        let nodes = |pool: &&str| world.pools.get(&Key::cluster(*pool)).map_or(&ANYWHERE, |pool| &pool.node_selector);
-        let workload =
-            spec.workload.unwrap_or(if pools.is_empty() { Workload::Deployment } else { Workload::DaemonSet });
-        Design { proxy, tenant, spec, workload, pool_nodes: pools.iter().map(nodes).collect() }
+        let (world, spec) = (self.world, proxy_settings(self.records, proxy));
+        let local = spec.preserves_client_address();
+        let for_new =
+            world.policies.values().filter(|policy| policy.proxy == *proxy).filter_map(|policy| policy.pool());
+        // Leaving a pool's nodes would restart every pod, which one tenant's doing must not cause.
+        let workloads =
+            [Workload::Deployment, Workload::DaemonSet].into_iter().filter_map(|kind| world.workload(proxy, kind));
+        let former = workloads
+            .flat_map(|workload| workload.pools.split(','))
+            .filter(|pool| world.pools.contains(&Key::cluster(*pool)));
+        // A tenant that is moving here brings the addresses that it has, and one that is paused keeps its policy.
+        let users = world.users_of(proxy);
+        let groups = world.front_counts.iter().flat_map(|(at, counts)| counts.keys().map(move |group| (at, group)));
+        let needing =
+            groups.filter(|(at, group)| users.contains(&group.namespace) && (local || (group.local && *at == proxy)));
+        let in_use = needing.filter_map(|(_, group)| group.pool.as_deref());
+        let nodes = |pool| world.pools.get(&Key::cluster(pool)).map_or(&ANYWHERE, |pool| &pool.node_selector);
+        let pools: BTreeMap<_, _> =
+            for_new.chain(former).filter(|_| local).chain(in_use).map(|pool| (pool, nodes(pool))).collect();
+        Design {
+            proxy: proxy.clone(),
+            tenant: world.policies.get(&proxy.namespace).map(|policy| &*policy.tenant),
+            workload: spec.workload.unwrap_or(if pools.is_empty() {
+                Workload::Deployment
+            } else {
+                Workload::DaemonSet
+            }),
+            spec,
+            pools,
+        }
     }
 
     /// Whether the fleet should have pods. A shared one is kept ready for its tenants' first load balancer.
@@ -166,7 +181,7 @@ impl<'a> Planner<'a> {
 }
 
 impl Design<'_> {
-    fn labels(&self) -> std::collections::BTreeMap<String, String> {
+    fn labels(&self) -> BTreeMap<String, String> {
         names::labels(self.tenant, None).into_iter().chain(marks::pod_selector(&self.proxy.name)).collect()
     }
 }

@@ -23,7 +23,7 @@ const TURN_POLL: SignedDuration = SignedDuration::from_secs(1);
 impl Planner<'_> {
     /// Makes the fleet's workloads right, or says why it must wait.
     pub(super) fn workloads(&mut self, design: &Design, needed: bool) -> Option<Verdict> {
-        let (world, proxy) = (self.world, design.proxy);
+        let (world, proxy) = (self.world, &design.proxy);
         let current = world.workload(proxy, design.workload);
         // A workload of the other kind serves until this one does.
         if !needed || current.is_some_and(|current| current.complete && current.ready > 0) {
@@ -41,8 +41,7 @@ impl Planner<'_> {
         }
 
         let template = manifests::template(design, self.settings);
-        let own = json!([self.records.proxies.get(proxy).map(|proxy| &proxy.spec), design.pool_nodes]);
-        let (template_hash, own_hash) = (hash(&template), hash(&own));
+        let (template_hash, own_hash) = (hash(&template), self.own_hash(design));
         let begins_turn =
             current.is_some_and(|current| current.template_hash != template_hash && current.own_hash == own_hash);
         if begins_turn {
@@ -55,12 +54,25 @@ impl Planner<'_> {
             self.memory.rolling = Some((proxy.clone(), self.now));
         }
         let mut manifest = manifests::workload(design, template);
-        manifest["metadata"]["annotations"] = json!({marks::TEMPLATE_HASH: template_hash, marks::OWN_HASH: own_hash});
+        manifest["metadata"]["annotations"] = json!({marks::TEMPLATE_HASH: template_hash, marks::OWN_HASH: own_hash, marks::POOLS: design.pools.keys().copied().collect::<Vec<_>>().join(",")});
         if begins_turn || current.is_some_and(|current| current.rolling && !current.complete) {
             manifest["metadata"]["annotations"][marks::ROLLING] = json!("true");
         }
         self.ensure_workload(proxy, design.workload, Some(manifest));
         None
+    }
+
+    /// Whether a fleet has ready pods everywhere that its Proxy and its tenants' pools now need them.
+    pub(in crate::plan) fn is_in_place(&self, proxy: &Key) -> bool {
+        let design = self.design(proxy);
+        let workload = self.world.workload(proxy, design.workload);
+        workload.is_some_and(|workload| {
+            workload.complete && workload.ready > 0 && workload.own_hash == self.own_hash(&design)
+        })
+    }
+
+    fn own_hash(&self, design: &Design) -> String {
+        hash(&json!([self.records.proxies.get(&design.proxy).map(|proxy| &proxy.spec), design.pools]))
     }
 
     /// Another fleet that is taking its turn.
@@ -76,7 +88,11 @@ impl Planner<'_> {
     }
 
     fn ensure_workload(&mut self, proxy: &Key, kind: Workload, wanted: Option<Value>) {
-        let (key, found) = (fleet_key(proxy), found(self.world.workload(proxy, kind), |w| &w.applied.hash));
+        let (key, current) = (fleet_key(proxy), self.world.workload(proxy, kind));
+        // `kubectl scale` leaves the hash as it was.
+        let replicas = wanted.as_ref().and_then(|manifest| manifest["spec"]["replicas"].as_u64());
+        let scaled = current.zip(replicas).is_some_and(|(current, replicas)| u64::from(current.wanted) != replicas);
+        let found = found(current, |workload| &workload.applied.hash).filter(|_| !scaled);
         match kind {
             Workload::Deployment => self.ensure::<Deployment>(&key, found, wanted),
             Workload::DaemonSet => self.ensure::<DaemonSet>(&key, found, wanted),

@@ -4,6 +4,7 @@ use fairlead_api::{Proxy, ProxyStatus, Usage, Workload, names};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::{SignedDuration, Timestamp};
+use kube::core::{Selector, SelectorExt};
 
 use super::Design;
 use crate::plan::{Planner, count};
@@ -45,15 +46,15 @@ impl Planner<'_> {
     }
 
     pub(super) fn proxy_status(&mut self, design: &Design, needed: bool, paused: bool, held_back: Option<Verdict>) {
-        let (world, key) = (self.world, design.proxy);
+        let (world, key) = (self.world, &design.proxy);
         if let Some(until) = self.starting_until(key).filter(|_| needed) {
             self.out.revisit(Task::Proxy(key.clone()), until, self.now);
         }
         let Some(proxy) = self.records.proxies.get(key) else { return };
-        // A move waits for each ready pod; otherwise load balancers care only whether there are any.
+        // A move waits for each ready pod; otherwise load balancers care only about the fleet as a whole.
         let moving_in = self.envoy_reports(key).any(|report| !report.arrived.is_empty());
         let ready_pods = world.pods(key).filter(|(_, pod)| pod.ready && moving_in).map(|(pod, _)| pod.clone());
-        let health = (self.health(key), ready_pods.collect::<Vec<_>>());
+        let health = (self.health(key), self.is_in_place(key), ready_pods.collect::<Vec<_>>());
         if self.memory.health.insert(key.clone(), health.clone()) != Some(health) {
             self.out.users_of(self.records, world, key);
         }
@@ -69,7 +70,7 @@ impl Planner<'_> {
                 Verdict::no("NoNodes", "no node matches both its nodeSelector and its pools', or tolerates its pods")
             }
             Some(workload) if workload.complete => {
-                self.uncovered(design).or(held_back).unwrap_or(Verdict::yes("Serving", ""))
+                self.uncovered(design, workload.wanted).or(held_back).unwrap_or(Verdict::yes("Serving", ""))
             }
             _ => match world.pods(key).find_map(|(name, pod)| Some((name, pod.trouble.as_ref()?))) {
                 Some((pod, trouble)) => {
@@ -99,12 +100,21 @@ impl Planner<'_> {
         self.set_status::<Proxy, _>(key, &proxy.stamp, &old, &status);
     }
 
-    /// Warns of a Deployment that may leave some of a pool's nodes without a pod.
-    fn uncovered(&self, design: &Design) -> Option<Verdict> {
-        let message = "it serves pool addresses with client addresses preserved, so a pool node without one of its pods \
-                       drops traffic: use a DaemonSet, or set preserveClientAddress to false";
-        (design.workload == Workload::Deployment && !design.pool_nodes.is_empty())
-            .then(|| Verdict::yes("MayDropTraffic", message))
+    /// Warns of a workload of this many pods that may leave some of a pool's nodes without one.
+    fn uncovered(&self, design: &Design, pods: u32) -> Option<Verdict> {
+        let selectors: Vec<Selector> =
+            design.pools.values().filter_map(|nodes| (*nodes).clone().try_into().ok()).collect();
+        let routed =
+            self.world.nodes.iter().filter(|(_, node)| selectors.iter().any(|s| s.matches(&node.labels))).count();
+        let remedy = match design.workload {
+            Workload::Deployment if routed > 0 => "use a DaemonSet",
+            Workload::DaemonSet if count(routed) > pods => {
+                "tolerate their taints, or match the pool's nodeSelector to the Proxy's"
+            }
+            _ => return None,
+        };
+        let cause = format!("any of its pools' {routed} nodes that has none of its {pods} pods drops traffic");
+        Some(Verdict::yes("MayDropTraffic", format!("{cause}: {remedy}, or set preserveClientAddress to false")))
     }
 
     /// Tells the author of a Proxy that is in neither the hub's namespace nor a tenant's.

@@ -1,6 +1,4 @@
-//! Decides where a front Service's addresses come from, and claims those of a pool.
-//!
-//! An address that is held is given up only for one that the tenant asked for, and only once that one is held too.
+//! Decides where a front Service's addresses come from, in which families, and which are requested.
 
 use std::net::IpAddr;
 
@@ -10,8 +8,8 @@ use fairlead_runtime::conditions::Verdict;
 
 use super::Site;
 use super::members::Member;
-use crate::ledger::Space;
-use crate::ledger::addresses::{self, Ranges, address, slot};
+use super::pooled::Pool;
+use crate::ledger::addresses::{Ranges, address};
 use crate::marks;
 use crate::plan::Planner;
 
@@ -36,6 +34,14 @@ pub struct Grant {
     pub problems: Vec<(Family, Verdict)>,
     /// Whether to try again when an address is released.
     pub waiting: bool,
+}
+
+impl Grant {
+    /// Notes a problem that the release of some address may solve.
+    pub fn wait(&mut self, family: Family, problem: Verdict) {
+        self.problems.push((family, problem));
+        self.waiting = true;
+    }
 }
 
 impl Planner<'_> {
@@ -81,9 +87,24 @@ impl Planner<'_> {
 
         let mut grant = Grant { source, families, addresses: Vec::new(), requested: None, problems, waiting: false };
         let requests = requests(site, &grant.families, &live);
+        // An address that passes from one front Service to the next adds none.
+        let passing = |member: &Member| {
+            member
+                .record
+                .status
+                .front_service
+                .as_deref()
+                .is_some_and(|old| !self.world.members.has(&site.key.sibling(old)))
+        };
+        let is_new = site.observed.is_none() && live.is_empty() && !site.members.iter().any(passing);
+        if let Some(problem) = self.hoarding(site).filter(|_| is_new) {
+            std::mem::take(&mut grant.families).into_iter().for_each(|family| grant.wait(family, problem.clone()));
+            return grant;
+        }
         match &grant.source {
             Source::Pool(name) => {
-                self.claim_addresses(site, (&name.clone(), pool.unwrap_or(&none)), &requests, &live, &mut grant)
+                let pool = Pool { name: &name.clone(), ranges: pool.unwrap_or(&none) };
+                self.claim_addresses(site, pool, &requests, &live, &mut grant);
             }
             Source::Provider(_) => self.ask_provider(site, &requests, &mut grant),
         }
@@ -94,7 +115,8 @@ impl Planner<'_> {
     fn source(&self, site: &Site, held: &[IpAddr]) -> Source {
         let holding =
             || self.world.pools.iter().find(|(_, pool)| held.iter().any(|address| pool.ranges.contains(*address)));
-        let never_served = site.service.is_none_or(|service| service.ingress.is_empty()) && !self.world.restoring;
+        let never_served = site.service.is_none_or(|service| service.ingress.is_empty())
+            && site.observed.is_none_or(|front| !front.annotations.contains_key(marks::ADDRESSES));
         let pool = match site.observed {
             Some(front) if front.pool().is_some() => front.pool(),
             // One that no provider ever answered is better off in a pool that the operator has added since.
@@ -111,100 +133,14 @@ impl Planner<'_> {
         }
     }
 
-    fn claim_addresses(
-        &mut self,
-        site: &Site,
-        (name, pool): (&str, &Ranges),
-        requests: &[IpAddr],
-        held: &[IpAddr],
-        grant: &mut Grant,
-    ) {
-        if self.ledgers.addresses.awaited_by(site.key).is_some() {
-            return;
-        }
-        let mut claims = Vec::new();
-        for request in requests.iter().filter(|request| !held.contains(request)) {
-            let problem = if !pool.contains(*request) {
-                unavailable(request, &format!("is not in the tenant's AddressPool {name}"))
-            } else if self.ledgers.addresses.holder(slot(*request)).is_some()
-                || self.is_shown_by_another(site, *request)
-            {
-                unavailable(request, "is held by another load balancer, and comes to this one when that lets go")
-            } else {
-                claims.push(*request);
-                continue;
-            };
-            grant.problems.push((Family::of(*request), problem));
-            grant.waiting = true;
-        }
-        // A new load balancer gets all that it asked for, or nothing.
-        if held.is_empty() && grant.waiting {
-            return grant.families.clear();
-        }
-
-        for family in std::mem::take(&mut grant.families) {
-            let of_family = |address: &IpAddr| Family::of(*address) == family;
-            let request = requests.iter().copied().find(of_family);
-            let former: Vec<IpAddr> = former_addresses(site, held.iter().any(of_family)).filter(of_family).collect();
-            let preferred =
-                request.iter().chain(&former).copied().chain(site.observed.iter().flat_map(|front| front.addresses()));
-            let chosen = preferred.chain(held.iter().copied()).filter(of_family).find(|address| held.contains(address));
-            grant.addresses.extend(chosen);
-            grant.families.extend(chosen.map(Family::of));
-            if request.is_none() && chosen.is_none_or(|chosen| !former.is_empty() && !former.contains(&chosen)) {
-                match self.find_address(site, (name, pool), family, &former, chosen.is_none()) {
-                    Ok(found) => claims.extend(found),
-                    Err(problem) => {
-                        grant.problems.push((family, problem));
-                        grant.waiting = true;
-                    }
-                }
-            }
-        }
-        for claim in claims {
-            self.ledgers.addresses.take(slot(claim), site.key, None);
-            self.out.flush(Space::Addresses, slot(claim));
-        }
-    }
-
-    /// One of the `former` addresses if it is free or, if a `new` one will do, another.
-    fn find_address(
-        &mut self,
-        site: &Site,
-        (name, pool): (&str, &Ranges),
-        family: Family,
-        former: &[IpAddr],
-        new: bool,
-    ) -> Result<Option<IpAddr>, Verdict> {
-        for address in former.iter().copied().filter(|address| pool.contains(*address)) {
-            match self.ledgers.addresses.holder(slot(address)) {
-                None if !self.is_shown_by_another(site, address) => return Ok(Some(address)),
-                // Its load balancer has changed its share key, and the old front Service is on its way out.
-                Some(holder) if holder.namespace == site.key.namespace && !self.world.members.has(holder) => {
-                    return Err(Verdict::no(
-                        super::status::ALLOCATING,
-                        format!("{address} is moving to a new front Service"),
-                    ));
-                }
-                _ => {}
-            }
-        }
-        if !new {
-            return Ok(None);
-        }
-        if self.world.restoring {
-            let message = "the hub was restored from a backup, and gives out no address until every agent has said \
-                           which it has, or five minutes have passed";
-            return Err(Verdict::no(super::status::RESTORING, message));
-        }
-        let exhausted = || {
-            let remedy = "delete another load balancer, or ask the operator to add addresses";
-            Verdict::no("PoolExhausted", format!("the AddressPool {name} has no free {family} address: {remedy}"))
-        };
-        let shown = |address| self.world.fronts_at.get(&address).any(|other| other != site.key);
-        addresses::choose(&mut self.ledgers.addresses, site.key, pool, family, self.now, shown)
-            .map(Some)
-            .ok_or_else(exhausted)
+    /// Why a tenant may have no further front Service. Load balancers over its limits keep their addresses, so without
+    /// this it could gather any number.
+    fn hoarding(&self, site: &Site) -> Option<Verdict> {
+        let limits = site.policy.limits();
+        let most = limits.load_balancers.into_iter().chain(limits.ports).min()?;
+        let remedy = "delete a load balancer that is over its limits, or ask the operator to raise them";
+        let full = self.world.fronts_in(&site.key.namespace) >= most as usize;
+        full.then(|| Verdict::no("OverLimit", format!("the tenant already holds {most} addresses: {remedy}")))
     }
 
     fn ask_provider(&self, site: &Site, requests: &[IpAddr], grant: &mut Grant) {
@@ -214,15 +150,15 @@ impl Planner<'_> {
             let problem = if shown.contains(request) {
                 grant.requested.get_or_insert(*request);
                 continue;
-            } else if pooled || self.is_shown_by_another(site, *request) {
+            } else if pooled || self.world.is_anothers(site.key, *request) || self.world.is_occupied(*request) {
                 grant.waiting = true;
-                unavailable(request, "belongs to another load balancer or to an AddressPool")
+                unavailable(*request, "belongs to another load balancer, a node or an AddressPool")
             } else {
                 grant.requested.get_or_insert(*request);
                 if site.service.is_none_or(|service| service.ingress.is_empty()) {
                     continue;
                 }
-                unavailable(request, "is not what the management cluster's provider gave")
+                unavailable(*request, "is not what the management cluster's provider gave")
             };
             grant.problems.push((Family::of(*request), problem));
         }
@@ -232,10 +168,6 @@ impl Planner<'_> {
         if grant.waiting && site.observed.is_none() {
             grant.families.clear();
         }
-    }
-
-    fn is_shown_by_another(&self, site: &Site, address: IpAddr) -> bool {
-        self.world.fronts_at.get(&address).any(|other| other != site.key)
     }
 }
 
@@ -263,23 +195,7 @@ fn requests(site: &mut Site, families: &[Family], live: &[IpAddr]) -> Vec<IpAddr
     requests
 }
 
-/// The addresses that the members had before, by whatever still records them. While the front Service is `holding` one,
-/// only what its oldest member's origin shows can displace it, and only if it was chosen for an earlier origin: the
-/// ledger is then from a backup.
-fn former_addresses<'a>(site: &'a Site, holding: bool) -> impl Iterator<Item = IpAddr> + 'a {
-    let chosen_for = site.observed.and_then(|front| front.annotations.get(marks::ORIGIN_UID));
-    let replaced =
-        move |member: &&Member| chosen_for.is_some_and(|uid| *uid != member.origin().uid) && member.key == *site.key;
-    let members = site.members.iter().filter(|member| member.seated);
-    let shown = members.clone().filter(replaced).flat_map(|member| member.record.shown_addresses.iter().copied());
-    let recorded = members.flat_map(|member| {
-        let status = member.record.status.addresses.iter().filter_map(|address| address.parse().ok());
-        status.chain(member.record.shown_addresses.iter().copied())
-    });
-    shown.chain(site.observed.into_iter().flat_map(|front| front.addresses()).chain(recorded).filter(move |_| !holding))
-}
-
-fn unavailable(address: &IpAddr, cause: &str) -> Verdict {
+pub fn unavailable(address: IpAddr, cause: &str) -> Verdict {
     Verdict::no("AddressUnavailable", format!("the requested address {address} {cause}: request another, or none"))
 }
 

@@ -6,6 +6,7 @@
 
 mod addresses;
 mod members;
+mod pooled;
 mod shape;
 mod status;
 
@@ -15,6 +16,7 @@ use std::net::IpAddr;
 use fairlead_proto::Port;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write};
+use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Service;
 use serde_json::json;
 
@@ -26,6 +28,9 @@ use crate::world::policy::Policy;
 use crate::world::proxy_settings;
 use crate::world::service::{Front, ServiceRecord};
 
+/// Covers the Services of one `kubectl apply`, in whatever order they reach the hub.
+const YOUNG: SignedDuration = SignedDuration::from_secs(5);
+
 /// One front Service, as its plan finds it.
 struct Site<'a> {
     key: &'a Key,
@@ -36,7 +41,11 @@ struct Site<'a> {
     /// The Proxy that it should lead to now.
     proxy: &'a Key,
     /// Whether Envoy should see clients' addresses.
+    wants_local: bool,
+    /// Whether it can yet, or still must.
     local: bool,
+    /// Whether it is so new that nobody relies on its address yet.
+    young: bool,
     /// The oldest first.
     members: Vec<Member<'a>>,
 }
@@ -59,18 +68,36 @@ impl Planner<'_> {
         if !world.members.has(key) {
             return self.dissolve(key, service, mandate);
         }
-        let Mandate::Full(policy) = mandate else { return };
+        let Mandate::Full(policy) = mandate else { return self.keep_addresses(key, service) };
 
         let observed = world.front(key);
         let proxy = match observed.map(|front| &front.proxy) {
             Some(current) if *current != policy.proxy && !self.may_move(key, current, policy) => current,
             _ => &policy.proxy,
         };
-        let local = proxy_settings(self.records, proxy).preserves_client_address();
-        let mut site = Site { key, policy, service, observed, proxy, local, members: self.members(key, local) };
+        let wants_local = match observed {
+            Some(front) if !self.records.proxies.contains(proxy) => front.local,
+            _ => proxy_settings(self.records, proxy).preserves_client_address(),
+        };
+        let was_local = observed.map_or(wants_local, |front| front.local);
+        let members = self.members(key, wants_local && was_local);
+        let checked_by_envoy =
+            |m: &Member| m.seated && m.record.spec.source_ranges.is_some() && !m.record.status.source_ranges_at_front;
+        // `Local` waits for a pod on every node. `Cluster` waits until Envoy, which will see nodes as its clients, has
+        // stopped checking source ranges.
+        let local = match wants_local {
+            true => was_local || self.is_in_place(proxy),
+            false => was_local && members.iter().any(checked_by_envoy),
+        };
+        let young = service.is_none_or(|service| self.now < service.created + YOUNG);
+        let mut site = Site { key, policy, service, observed, proxy, wants_local, local, young, members };
         let grant = self.grant(&mut site);
         if grant.waiting {
             self.memory.waiting.insert(key.clone());
+        }
+        // Its members' status must go on naming the address that it is about to inherit.
+        if grant.problems.iter().any(|(_, problem)| problem.reason == status::ALLOCATING) {
+            return;
         }
         match self.build(&site, &grant) {
             Progress::Writing => {}
@@ -79,9 +106,26 @@ impl Planner<'_> {
         }
     }
 
+    /// Shows a frozen front Service's pool addresses again if a restore has dropped them, since no traffic flows without.
+    fn keep_addresses(&mut self, key: &Key, service: Option<&Entry<ServiceRecord>>) {
+        let Some((service, front)) = service.zip(self.world.front(key).filter(|front| front.pool().is_some())) else {
+            return;
+        };
+        let held = |address: &IpAddr| self.ledgers.addresses.holder(ledger::addresses::slot(*address)) == Some(key);
+        let addresses: Vec<IpAddr> = front.addresses().filter(held).collect();
+        if service.ingress.is_empty()
+            && !addresses.is_empty()
+            && self.world.policies.get(&key.namespace).is_some_and(|p| p.paused)
+        {
+            self.out.writes.push(show(key, service, &addresses));
+        }
+    }
+
     /// Removes a front Service that nothing is behind, and then releases its addresses.
     fn dissolve(&mut self, key: &Key, service: Option<&Entry<ServiceRecord>>, mandate: Mandate) {
-        if !mandate.may_release() || self.records.balancers.unreadable(key).is_some() {
+        // One that cannot be read may be behind it.
+        let doubt = self.records.balancers.unreadable_keys().any(|other| other.namespace == key.namespace);
+        if !mandate.may_release() || doubt {
             return;
         }
         match service {
@@ -137,9 +181,7 @@ impl Planner<'_> {
                 if matches!(grant.source, Source::Pool(_))
                     && !service.ingress_ips().eq(grant.addresses.iter().copied()) =>
             {
-                let ingress: Vec<_> = grant.addresses.iter().map(|ip| json!({"ip": ip, "ipMode": "VIP"})).collect();
-                let status = json!({"status": {"loadBalancer": {"ingress": ingress}}});
-                Write::merge::<Service>(site.key, Some(&service.stamp), status).to_status()
+                show(site.key, service, &grant.addresses)
             }
             Some(_) => {
                 self.release_addresses(site.key, &grant.addresses);
@@ -171,10 +213,25 @@ impl Planner<'_> {
         let book = &mut self.ledgers.addresses;
         let held = book.held_by(key).map(|(slot, _)| slot);
         for slot in held.filter(|slot| !kept.contains(&ledger::addresses::address(*slot))).collect::<Vec<_>>() {
-            book.release(slot, self.now);
+            match self
+                .memory
+                .heirs
+                .remove(&ledger::addresses::address(slot))
+                .filter(|heir| self.memory.waiting.contains(heir))
+            {
+                Some(heir) => book.hand_over(slot, &heir),
+                None => book.release(slot, self.now),
+            }
             self.out.flush(Space::Addresses, slot);
         }
     }
+}
+
+/// Puts pool addresses in a front Service's status, which makes kube-proxy answer for them.
+fn show(key: &Key, service: &Entry<ServiceRecord>, addresses: &[IpAddr]) -> Write {
+    let ingress: Vec<_> = addresses.iter().map(|ip| json!({"ip": ip, "ipMode": "VIP"})).collect();
+    Write::merge::<Service>(key, Some(&service.stamp), json!({"status": {"loadBalancer": {"ingress": ingress}}}))
+        .to_status()
 }
 
 /// Names the one refusal of a Service that an operator will meet at scale.

@@ -26,7 +26,13 @@ pub(super) fn front(site: &Site, grant: &Grant, ports: BTreeMap<Port, u16>, prox
     let mut annotations = by_policy(&specs, site.policy.applied.policy.annotations.as_ref());
     let mut note = |key: &str, value: String| annotations.insert(key.to_owned(), value);
     let class = match &grant.source {
-        Source::Provider(class) => class.clone(),
+        Source::Provider(class) => {
+            let shown = site.service.map(|service| service.ingress.join(",")).filter(|shown| !shown.is_empty());
+            if let Some(given) = shown.or_else(|| site.observed?.annotations.get(marks::ADDRESSES).cloned()) {
+                note(marks::ADDRESSES, given);
+            }
+            class.clone()
+        }
         Source::Pool(pool) => {
             note(marks::POOL, pool.clone());
             note(marks::ADDRESSES, grant.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));

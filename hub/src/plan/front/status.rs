@@ -11,14 +11,15 @@ use super::members::Member;
 use crate::plan::Planner;
 use crate::plan::fleet::Health;
 use crate::plan::slices::slice_key;
+use crate::world::service::Front;
 
 pub const ALLOCATING: &str = "Allocating";
-pub const RESTORING: &str = "Restoring";
 const WAITING_FOR_PROVIDER: &str = "WaitingForProvider";
 
 impl Planner<'_> {
     /// `blocked` says why the front Service is not as it should be, if it is not.
     pub(super) fn report_members(&mut self, site: &Site, grant: &Grant, blocked: Option<&Verdict>) {
+        let guards = |front: &Front| !front.local || !(site.wants_local || front.source_ranges.is_empty());
         for member in &site.members {
             let (record, addresses) = (member.record, addresses(site, member));
             let suspended = site.policy.applied.suspended.then(|| {
@@ -52,11 +53,11 @@ impl Planner<'_> {
                 addresses_pending: addresses.is_empty()
                     && member.refusal.is_none()
                     && (blocked.is_some()
-                        || [ALLOCATING, RESTORING, WAITING_FOR_PROVIDER].contains(&ready.reason.as_str())),
+                        || [ALLOCATING, names::RESTORING, WAITING_FOR_PROVIDER].contains(&ready.reason.as_str())),
                 ports: record.spec.listeners.iter().map(path).collect(),
                 front_service: site.observed.map(|_| site.key.name.to_string()),
                 proxy: Some(site.proxy.to_string()),
-                source_ranges_at_front: member.seated && !site.local && site.observed.is_some_and(|front| !front.local),
+                source_ranges_at_front: member.seated && site.observed.is_some_and(guards),
                 summary: Some(Summary {
                     origin: format!("{}/{}", origin.namespace, origin.name),
                     addresses: addresses.join(","),
@@ -99,9 +100,7 @@ impl Planner<'_> {
             });
         }
         let slices = || {
-            [Family::IPv4, Family::IPv6]
-                .into_iter()
-                .find_map(|f| self.failure::<EndpointSlice>(&slice_key(site.key, f)))
+            self.stale_slices(site.key).into_iter().find_map(|f| self.failure::<EndpointSlice>(&slice_key(site.key, f)))
         };
         slices().or_else(|| self.proxy_problem(site, member)).or_else(|| self.backend_problem(member))
     }
