@@ -60,6 +60,14 @@ const AGENT_CALLS: Rate = Rate { per_second: 2, burst: 30 };
 /// How long a stopping hub waits for its streams to record that they have ended.
 const LAST_WRITES: Duration = Duration::from_secs(1);
 
+/// Closes the connection that the request with these extensions came by. Envoy opens each new stream on the connection
+/// that it has, so nothing less sends it to another replica.
+pub fn hang_up(extensions: &http::Extensions) {
+    if let Some(peer) = extensions.get::<listener::Peer>() {
+        peer.line.cancel();
+    }
+}
+
 /// What this process knows of itself.
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -50,6 +50,8 @@ pub struct Peer {
     pub address: IpAddr,
     /// What it showed, if anything. It holds the first certificate's key; nothing else has been checked.
     pub chain: Arc<[CertificateDer<'static>]>,
+    /// Cancelling it closes the connection.
+    pub line: CancellationToken,
 }
 
 /// Serves `routes` until `stop`, and closes every connection soon after.
@@ -133,7 +135,8 @@ impl Door {
         stream.set_nodelay(true)?;
         let stream = timeout(HANDSHAKE_DEADLINE, self.tls.accept(stream)).await??;
         let chain: Arc<[_]> = stream.get_ref().1.peer_certificates().unwrap_or_default().into();
-        let cut = self.cut.child_token().cancelled_owned();
+        let line = self.cut.child_token();
+        let cut = line.clone().cancelled_owned();
         let seat = match self
             .keyring
             .authority()
@@ -153,7 +156,7 @@ impl Door {
                 (timeout(STRANGER_DEADLINE, cut).map(drop).boxed(), Some(allowance))
             }
         };
-        Ok(Connection { stream, peer: Peer { address, chain }, end: end.fuse(), allowance })
+        Ok(Connection { stream, peer: Peer { address, chain, line }, end: end.fuse(), allowance })
     }
 
     /// A place for one more of an agent's connections, held for as long as the result is.
