@@ -1,5 +1,6 @@
 //! The life of the process: watch always, and lead while the Lease is ours.
 
+mod contention;
 mod term;
 
 use std::sync::Arc;

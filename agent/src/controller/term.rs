@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Process;
+use super::contention::{self, Contention, Turn};
 use crate::catalog::{Answer, Catalog, Description, Item};
 use crate::cluster::{Cluster, Subject, Update};
 use crate::link::{self, News};
@@ -43,6 +44,7 @@ pub(super) struct Term<'a> {
     draining: HashMap<Key, Instant>,
     /// The Events already written about objects that have no condition of ours to remember them by.
     told: HashMap<Subject, Vec<Target>>,
+    contention: Contention,
 }
 
 /// Keeps a flood of one kind of work, such as the answers after a reconnect, from delaying the others.
@@ -68,6 +70,7 @@ impl<'a> Term<'a> {
             next_node_batch: Instant::now(),
             draining: HashMap::new(),
             told: HashMap::new(),
+            contention: Contention::default(),
         };
         term.plan_nodes();
         for key in term.cluster.service_keys() {
@@ -225,13 +228,14 @@ impl<'a> Term<'a> {
     }
 
     fn plan_service(&mut self, key: Key) {
-        let plan = self.describe_service(&key);
+        let mut plan = self.describe_service(&key);
         let (target, now) = (Target::of::<core::Service>(&key), Timestamp::now());
         let uid = self.cluster.services.get(&key).map(|service| service.stamp.uid.clone()).unwrap_or_default();
         let subject = Subject::Service(key.clone());
 
         // A busy Service drops this status write, and is planned again with whatever is news by then.
         if self.writer.is_open(&target) {
+            self.pace(&key, &target, &mut plan);
             for notice in &plan.news {
                 tracing::info!(service = %key, reason = notice.reason, "{}", notice.message);
                 self.writer.submit(None, notice.announce(&target, &uid, now));
@@ -245,6 +249,21 @@ impl<'a> Term<'a> {
         let removal = self.after_drain(key, plan.after_drain);
         for write in plan.companion.into_iter().chain(plan.status).chain(removal) {
             self.writer.submit(Some(subject.clone()), write);
+        }
+    }
+
+    /// Holds the status back if another controller keeps undoing the address in it.
+    fn pace(&mut self, key: &Key, target: &Target, plan: &mut service::Plan) {
+        let Some(service) = self.cluster.services.get(key) else { return self.contention.forget(key) };
+        // The writer paces a write that fails, and no rival is to blame for repeating it.
+        let Some(ingress) = plan.ingress().filter(|_| !self.writer.failures().contains_key(target)) else { return };
+        match self.contention.turn(key, &service.stamp.uid, ingress, Instant::now()) {
+            Turn::Write => {}
+            Turn::Contested => plan.news.push(contention::notice()),
+            Turn::Wait(due) => {
+                (plan.status, plan.news) = (None, Vec::new());
+                self.queue.set_alarm(Subject::Service(key.clone()), due);
+            }
         }
     }
 

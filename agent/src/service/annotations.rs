@@ -12,6 +12,7 @@ use crate::notice::{Notice, quoted};
 use crate::selector::Selector;
 
 const DOMAIN: &str = "fairlead.dev";
+pub(super) const NODE_SELECTOR: &str = "fairlead.dev/node-selector";
 const FOREIGN_DOMAINS: [&str; 3] = ["metallb.io", "metallb.universe.tf", "kubelb.k8c.io"];
 
 /// What `fairlead.dev/adopt` says.
@@ -35,7 +36,8 @@ pub(super) struct Settings {
     pub node_selector: Option<Selector>,
     pub proxy_protocol: ProxyProtocol,
     pub algorithm: Option<Algorithm>,
-    pub idle_timeout: u32,
+    /// Zero: never.
+    pub idle_timeout: Option<u32>,
     pub connection_limit: u32,
     pub health_check: Option<String>,
     pub health_check_interval: u32,
@@ -65,7 +67,11 @@ const ANNOTATIONS: [Annotation; 12] = [
         vital: false,
         read: |s, v| values::interval(v).map(|v| s.health_check_interval = v),
     },
-    Annotation { name: "idle-timeout", vital: false, read: |s, v| values::idle_timeout(v).map(|v| s.idle_timeout = v) },
+    Annotation {
+        name: "idle-timeout",
+        vital: false,
+        read: |s, v| values::idle_timeout(v).map(|v| s.idle_timeout = Some(v)),
+    },
     Annotation { name: "ip-families", vital: true, read: |s, v| values::families(v).map(|v| s.families = v) },
     Annotation {
         name: "node-selector",

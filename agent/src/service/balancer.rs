@@ -54,7 +54,7 @@ pub(super) fn describe(
             protocol: protocol.into(),
             backends: backend.into_iter().collect(),
             upstream: upstream(settings, protocol),
-            idle_timeout_seconds: settings.idle_timeout,
+            idle_timeout_seconds: settings.idle_timeout.unwrap_or_default(),
             connection_limit: settings.connection_limit,
             access_log: settings.access_log,
         });
@@ -156,6 +156,11 @@ fn report_ineffective(service: &Service, settings: &Settings, listeners: &[Liste
             let message = format!("The annotation fairlead.dev/{name} applies to the TCP ports only.");
             findings.notes.push(Notice::normal("TCPOnly", message));
         }
+    }
+    if settings.idle_timeout == Some(0) && has(Protocol::Udp) {
+        let message = "The annotation fairlead.dev/idle-timeout cannot be turned off for UDP, whose sessions end after \
+                       60 s of silence. Give it a time of up to 30d.";
+        findings.problem(Reason::InvalidAnnotation, message);
     }
     if settings.health_check_interval != 0 && settings.health_check.is_none() {
         let message =

@@ -6,8 +6,10 @@ use fairlead_proto::Family;
 use fairlead_runtime::conditions::{self, Verdict};
 
 use super::annotations::Adopt;
+use super::findings::{Findings, Reason};
 use super::status::{self, ADOPTED};
 use crate::cluster::Service;
+use crate::notice::Notice;
 
 const CLASS: &str = "fairlead.dev/lb";
 
@@ -17,8 +19,8 @@ pub(super) enum Claim {
     Ours(Option<Adoption>),
     /// Another implementation serves it, but an annotation could make it ours.
     Unclaimed,
-    /// We do not serve it, and take back whatever we wrote on it.
-    Released { keep_address: bool },
+    /// We do not serve it, and take back whatever we wrote on it. The aside says why, if that may surprise.
+    Released { keep_address: bool, aside: Option<Notice> },
 }
 
 /// The move of a live Service from another implementation.
@@ -31,15 +33,16 @@ pub(super) struct Adoption {
     pub complete: bool,
 }
 
-pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool) -> Claim {
+pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool, findings: &mut Findings) -> Claim {
     let class = service.spec.load_balancer_class.as_deref();
+    let released = |keep_address| Claim::Released { keep_address, aside: None };
     if !service.is_load_balancer() || service.deleting || service.of_hub {
         let moving = Adoption::recorded(service).is_some_and(|adoption| !adoption.complete);
-        return Claim::Released { keep_address: service.is_load_balancer() && moving };
+        return released(service.is_load_balancer() && moving);
     }
     // A class changes only by way of another type, which wipes the address: one that shows now is not ours.
-    if class.is_some_and(|class| class != CLASS) || adopt == Adopt::No {
-        return Claim::Released { keep_address: true };
+    if class.is_some_and(|class| class != CLASS) {
+        return released(true);
     }
     let marked = status::is_marked(service);
     let foreign_address = !marked && !service.ingress.is_empty();
@@ -47,9 +50,23 @@ pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool) -> C
     match (adopt, Adoption::recorded(service)) {
         (Adopt::Yes | Adopt::Unreadable, Some(adoption)) => Claim::Ours(Some(adoption)),
         (Adopt::Yes, None) if foreign_address || !by_default => Claim::Ours(Some(Adoption::begin(service))),
-        (_, Some(_)) if class.is_none() => Claim::Released { keep_address: true },
+        (_, Some(_)) if class.is_none() => released(true),
+        (Adopt::No, _) if class.is_some() => {
+            let message = format!(
+                "The annotation fairlead.dev/adopt cannot be false for a Service of the class {CLASS}, which nothing \
+                 else would serve. Remove it."
+            );
+            findings.problem(Reason::InvalidAnnotation, message);
+            Claim::Ours(None)
+        }
+        // An address of ours that stayed would pass for another implementation's, and bar the way back.
+        (Adopt::No, _) => {
+            let message = "Fairlead leaves this Service alone, since fairlead.dev/adopt is false. \
+                           Remove that annotation to have it served.";
+            Claim::Released { keep_address: false, aside: by_default.then(|| Notice::normal("Declined", message)) }
+        }
         _ if by_default => Claim::Ours(None),
-        _ if marked => Claim::Released { keep_address: false },
+        _ if marked => released(false),
         _ => Claim::Unclaimed,
     }
 }

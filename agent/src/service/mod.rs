@@ -13,9 +13,10 @@ mod values;
 
 use fairlead_proto::put::Object;
 use fairlead_proto::{Kind, LoadBalancer, Origin, names, validate};
-use fairlead_runtime::{Failures, Key, Target, Write};
+use fairlead_runtime::{Action, Failures, Key, Target, Write};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
+use serde_json::Value;
 
 use self::annotations::Settings;
 use self::claim::Claim;
@@ -61,6 +62,14 @@ pub struct Plan {
     pub asides: Vec<Notice>,
 }
 
+impl Plan {
+    /// The `status.loadBalancer` that it writes, if it writes one.
+    pub(crate) fn ingress(&self) -> Option<&Value> {
+        let Action::Replace(_, fields) = &self.status.as_ref()?.action else { return None };
+        fields.iter().find(|(path, _)| *path == status::INGRESS).map(|(_, ingress)| ingress)
+    }
+}
+
 /// The kind and name at the hub of the Service `key`.
 pub fn id(key: &Key) -> Id {
     (Kind::LoadBalancer, names::load_balancer(&origin(key, "")))
@@ -86,10 +95,11 @@ pub fn plan(key: &Key, context: Context) -> Plan {
 
     let mut findings = Findings::default();
     let settings = Settings::read(&service.annotations, &mut findings);
-    let adoption = match claim::decide(service, settings.adopt, policy.classless) {
+    let adoption = match claim::decide(service, settings.adopt, policy.classless, &mut findings) {
         Claim::Ours(adoption) => adoption,
         Claim::Unclaimed => return Plan { asides: findings.problems, ..plan },
-        Claim::Released { keep_address } => {
+        Claim::Released { keep_address, aside } => {
+            plan.asides.extend(aside);
             plan.status = status::withdraw(key, service, keep_address);
             if plan.status.is_some() && !service.deleting {
                 plan.news.push(Notice::normal("Released", "Fairlead no longer serves this Service."));
@@ -172,7 +182,15 @@ fn conclude(balancer: LoadBalancer, service: &Service, findings: &mut Findings) 
     }
     let has_address = !service.ingress.is_empty();
     match &findings.blocker {
-        Some(_) if has_address => Description::Held,
+        Some(blocker) if has_address => {
+            // The annotation counts even if it is what cannot be read: the hub's version may have had a good one.
+            if service.is_local() || service.annotations.contains_key(annotations::NODE_SELECTOR) {
+                let message = "Traffic goes to the nodes of the last good version, whichever have the pods or the \
+                               labels by now. Correct what fairlead.dev/Accepted names.";
+                findings.outage = Some(Notice::warning(&blocker.reason, message));
+            }
+            Description::Held
+        }
         // Whatever the hub has under this name was made from an earlier Service, or was never shown.
         Some(blocker) => {
             findings.outage = Some(blocker.clone());

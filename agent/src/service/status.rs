@@ -22,6 +22,7 @@ use crate::notice::Notice;
 const READY: &str = "fairlead.dev/Ready";
 const ACCEPTED: &str = "fairlead.dev/Accepted";
 pub(super) const ADOPTED: &str = "fairlead.dev/Adopted";
+pub(super) const INGRESS: &str = "/status/loadBalancer";
 const PORT_ERROR: &str = "fairlead.dev/UnsupportedProtocol";
 /// The hub's reason while a tenant's first load balancer, which has its address already, waits for Envoys.
 const PROXY_STARTING: &str = "ProxyStarting";
@@ -242,6 +243,6 @@ fn is_shown(wanted: &[LoadBalancerIngress], shown: &[LoadBalancerIngress]) -> bo
 
 fn write(key: &Key, service: &Stored, ingress: Option<&[LoadBalancerIngress]>, conditions: &[Condition]) -> Write {
     let mut fields = vec![("/status/conditions", json!(conditions))];
-    fields.extend(ingress.map(|ingress| ("/status/loadBalancer", json!({"ingress": ingress}))));
+    fields.extend(ingress.map(|ingress| (INGRESS, json!({"ingress": ingress}))));
     Write::replace::<core::Service>(key, &service.stamp, fields).to_status()
 }

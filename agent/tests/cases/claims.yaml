@@ -20,9 +20,19 @@ services:
         - {type: example.com/Other, status: "True", reason: Other, message: "", lastTransitionTime: "2020-01-01T00:00:00Z"}
         - {type: fairlead.dev/Adopted, status: "True", reason: Adopted, message: 192.0.2.7, lastTransitionTime: "2020-01-01T00:00:00Z"}
   handed-back:
-    metadata: {annotations: {fairlead.dev/adopt: "false"}}
-    spec: {<<: *plain, loadBalancerClass: fairlead.dev/lb}
+    metadata: &decline {annotations: {fairlead.dev/adopt: "false"}}
+    spec: *plain
     status: *adopted
+  declined-new: {metadata: *decline, spec: *plain}
+  declined-foreign: {metadata: *decline, spec: *plain, status: *foreign}
+  declined-live:
+    metadata: *decline
+    spec: *plain
+    status:
+      loadBalancer: {ingress: [{ip: 192.0.2.9, ipMode: Proxy}]}
+      conditions:
+        - {type: fairlead.dev/Ready, status: "True", reason: Serving, message: "", lastTransitionTime: "2020-01-01T00:00:00Z"}
+  declined-own-class: {metadata: *decline, spec: {<<: *plain, loadBalancerClass: fairlead.dev/lb}}
   type-changed: {metadata: *adopt, spec: {type: ClusterIP}, status: *adopted}
 hub:
   adopt-denied: {addresses: [192.0.2.8]}
