@@ -1,6 +1,8 @@
 //! Requested and shared addresses. To ask for one that no other test holds, a test first gets it from the pool.
 
-use fairlead_e2e::{Cluster, Echo, Family, Namespace, Probe, Service, plan, port};
+use anyhow::ensure;
+use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, eventually, plan, port};
+use serde_json::Value;
 
 use super::answers::{TCP, UDP, await_answers, await_silence, entrances, hold};
 use super::exposed::{ACCEPTED, Exposed, READY};
@@ -12,6 +14,7 @@ in_both_topologies! {
     a_requested_address_is_granted_as_soon_as_its_holder_leaves,
     a_live_service_keeps_its_address_until_it_can_have_the_one_it_asks_for,
     services_with_one_key_and_distinct_ports_share_an_address,
+    a_live_service_brings_its_address_to_a_key_and_leaves_it_to_those_who_stay,
 }
 
 fn service(name: &str, port: u16) -> Service {
@@ -84,6 +87,36 @@ fn services_with_one_key_and_distinct_ports_share_an_address(cluster: Cluster) {
     await_answers(rival.probe(80), TCP, "dns");
     rival.await_true(ACCEPTED);
     connections.iter().for_each(|connection| connection.assert_open());
+}
+
+fn a_live_service_brings_its_address_to_a_key_and_leaves_it_to_those_who_stay(cluster: Cluster) {
+    let namespace = Namespace::new(cluster, "rekeyed");
+    namespace.apply(Echo::new("web"));
+    let web = Exposed::new(&namespace, service("web", 80));
+    let (address, connection) = (web.address(), hold(web.probe(80)));
+
+    web.annotate(SHARE, namespace.name());
+    // The other order works only within seconds, which a busy machine cannot promise.
+    eventually("the hub has the key", PATIENCE, || {
+        let spec = web.derived("LoadBalancer")?.remove(0)["spec"].take();
+        ensure!(spec["addressing"]["shareKey"] == namespace.name(), "{spec}");
+        Ok(())
+    });
+    let joiner = Exposed::new(&namespace, service("joiner", 81).annotation(SHARE, namespace.name()));
+    assert_eq!(joiner.address(), address);
+    web.await_addresses(&[address]);
+    await_answers(web.probe(80), TCP, "web");
+    connection.assert_open();
+    let connection = hold(joiner.probe(81));
+
+    web.annotate(SHARE, Value::Null);
+    eventually("the leaver has an address of its own", PATIENCE, || {
+        ensure!(web.address() != address, "it has the shared one");
+        Ok(())
+    });
+    await_answers(web.probe(80), TCP, "web");
+    assert_eq!(joiner.address(), address);
+    connection.assert_open();
 }
 
 #[test]

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use fairlead_e2e::{Cluster, Echo, Family, Identity, Namespace, PATIENCE, Probe, Service, eventually, lab, plan, port};
 use serde_json::Value;
 
-use super::answers::{AMPLE, TCP, TCP_AND_UDP, await_answers, await_silence, entrances, from_node, hold, sample};
+use super::answers::{AMPLE, TCP, TCP_AND_UDP, await_answers, await_silence, entrances, hold, sample};
 use super::exposed::{Exposed, READY, text};
 use super::local_policy::{local, place};
 
@@ -24,7 +24,11 @@ in_both_topologies! {
 fn await_spread(description: &str, probe: Probe, attempts: usize, holds: impl Fn(&[Identity]) -> bool) {
     eventually(description, PATIENCE, || {
         let answers = sample(probe, Probe::tcp, attempts)?;
-        ensure!(holds(&answers), "{:?}", answers.iter().map(|answer| &answer.pod).collect::<Vec<_>>());
+        ensure!(
+            holds(&answers),
+            "{:?}",
+            answers.iter().map(|answer| (&answer.pod, answer.peer.ip())).collect::<Vec<_>>()
+        );
         Ok(())
     });
 }
@@ -33,8 +37,19 @@ fn pods(answers: &[Identity]) -> usize {
     answers.iter().map(|answer| &answer.pod).collect::<BTreeSet<_>>().len()
 }
 
-fn longest_run(answers: &[Identity]) -> usize {
-    answers.chunk_by(|a, b| a.node == b.node).map(<[_]>::len).max().unwrap_or_default()
+/// A pod's peer tells which of the tenant's nodes Envoy chose.
+fn entries(answers: &[Identity]) -> usize {
+    answers.iter().map(|answer| answer.peer.ip()).collect::<BTreeSet<_>>().len()
+}
+
+/// How often Envoy chose the same node three times or more in a row.
+fn streaks(answers: &[Identity]) -> usize {
+    answers.chunk_by(|a, b| a.peer.ip() == b.peer.ip()).filter(|run| run.len() > 2).count()
+}
+
+/// How many answers entered by a node, which must not be the pod's own.
+fn entered_by(answers: &[Identity], node: &str) -> usize {
+    answers.iter().filter(|answer| answer.peer.ip() == plan::address(node, Family::V4)).count()
 }
 
 fn with_affinity_a_client_stays_on_one_pod(cluster: Cluster) {
@@ -46,8 +61,6 @@ fn with_affinity_a_client_stays_on_one_pod(cluster: Cluster) {
 
     namespace.apply(service.spec("sessionAffinity", "ClientIP"));
     for probe in entrances(web.probe(80)) {
-        // The peer is the tenant node that the connection entered by.
-        let entries = |answers: &[Identity]| answers.iter().map(|a| a.peer.ip()).collect::<BTreeSet<_>>().len();
         await_spread("one node and one pod answer", probe, 40, |answers| pods(answers) == 1 && entries(answers) == 1);
     }
     eventually("the front Service has affinity", PATIENCE, || {
@@ -68,7 +81,7 @@ fn a_node_selector_confines_traffic_to_its_nodes(cluster: Cluster) {
     await_answers(web.probe(80), TCP_AND_UDP, "web");
     if chosen != nodes[0] {
         let answers = sample(web.probe(80).timeout(AMPLE), Probe::tcp, 20).unwrap();
-        assert!(answers.iter().all(|answer| answer.peer.ip() == plan::address(chosen, Family::V4)), "{answers:?}");
+        assert_eq!(entered_by(&answers, chosen), 20, "{answers:?}");
     }
 
     web.annotate(NODE_SELECTOR, "example.com/pool=none");
@@ -82,27 +95,25 @@ fn a_node_selector_confines_traffic_to_its_nodes(cluster: Cluster) {
 #[test]
 fn each_algorithm_spreads_connections_in_its_own_way() {
     let namespace = Namespace::new(Cluster::East, "algorithms");
-    Cluster::East.nodes().iter().for_each(|node| place(&namespace, node, 1));
-    let web = Exposed::new(&namespace, local("web").tcp(80, port::IDENTITY));
+    namespace.apply(Echo::new("web").on_node("east-1"));
+    let web = Exposed::new(&namespace, Service::load_balancer("web").tcp(80, port::IDENTITY));
     let probe = web.probe(80).via("hub-1");
 
-    // Each of Envoy's two workers takes turns on its own.
-    await_spread("the nodes take turns", probe, 60, |answers| longest_run(answers) <= 2);
+    // Each of Envoy's two workers takes turns on its own, so a node may come twice in a row.
+    await_spread("the nodes take turns", probe, 60, |answers| streaks(answers) == 0);
     let connection = hold(probe);
     web.annotate(ALGORITHM, "Source-Hash");
-    await_spread("one node gets all", probe, 60, |answers| pods(answers) == 1);
+    await_spread("one node gets all", probe, 60, |answers| entries(answers) == 1);
     web.annotate(ALGORITHM, "random");
-    await_spread("chance decides", probe, 60, |answers| {
-        answers.chunk_by(|a, b| a.node == b.node).filter(|run| run.len() > 2).count() > 3
-    });
+    await_spread("chance decides", probe, 60, |answers| streaks(answers) > 3);
 
     web.annotate(ALGORITHM, "least connections");
     web.annotate(NODE_SELECTOR, "kubernetes.io/hostname=east-1");
-    await_spread("east-1 gets all", probe, 60, |answers| from_node(answers, "east-1") == 60);
+    await_spread("east-1 gets all", probe, 60, |answers| entered_by(answers, "east-2") == 0);
     let _busy: Vec<_> = (0..10).map(|_| hold(probe)).collect();
     web.annotate(NODE_SELECTOR, Value::Null);
     // Of two nodes picked at random, both are the busy one in a quarter of the cases.
-    await_spread("the idle node gets most", probe, 200, |answers| from_node(answers, "east-2") >= 135);
+    await_spread("the idle node gets most", probe, 200, |answers| entered_by(answers, "east-2") >= 135);
     connection.assert_open();
 }
 
@@ -121,31 +132,31 @@ fn checked(service: Service) -> Service {
 
 fn health_checks_follow_the_pod_and_carry_no_proxy_header(cluster: Cluster) {
     let namespace = Namespace::new(cluster, "checks");
-    // The HTTP port cannot read a PROXY header, so a check that carried one would fail.
-    let web = Exposed::new(
-        &namespace,
-        checked(Service::load_balancer("web")).annotation("fairlead.dev/proxy-protocol", "v2"),
-    );
+    // Neither the HTTP port nor kube-proxy can read a PROXY header, so a check that carried one would fail.
+    let expose = |service: Service| Exposed::new(&namespace, service.annotation("fairlead.dev/proxy-protocol", "v2"));
+    let web = expose(checked(Service::load_balancer("web")));
+    expose(local("local").selecting("web").tcp(80, port::PROXY_HEADER));
     let pod = namespace.start(Echo::new("web")).remove(0);
-    let await_healthy = |nodes: usize| {
-        eventually(&format!("an Envoy finds {nodes} nodes healthy"), PATIENCE, || {
-            let envoy = web.envoys().remove(0);
-            let probe = Probe::to(text(&envoy["status"]["podIP"]).parse()?, 8002);
+    let envoy = web.envoys().remove(0);
+    let metrics = Probe::to(text(&envoy["status"]["podIP"]).parse().unwrap(), 8002);
+    let await_healthy = |service: &str, nodes: usize| {
+        eventually(&format!("an Envoy finds {nodes} nodes of {service} healthy"), PATIENCE, || {
             let stats =
-                lab::on_host(text(&envoy["spec"]["nodeName"]), || probe.request("GET", "/stats/prometheus", &[]))?;
-            let ours =
-                |line: &&str| line.starts_with("envoy_cluster_membership_healthy") && line.contains(namespace.name());
-            let gauge = stats.body.lines().find(ours);
+                lab::on_host(text(&envoy["spec"]["nodeName"]), || metrics.request("GET", "/stats/prometheus", &[]))?;
+            let origin = format!("{}/{service}\"", namespace.name());
+            let mut gauges = stats.body.lines().filter(|line| line.starts_with("envoy_cluster_membership_healthy"));
+            let gauge = gauges.find(|line| line.contains(&origin));
             ensure!(gauge.is_some_and(|line| line.ends_with(&format!(" {nodes}"))), "{gauge:?}");
             Ok(())
         })
     };
 
-    await_healthy(cluster.nodes().len());
+    await_healthy("local", 1);
+    await_healthy("web", cluster.nodes().len());
     set_ready(&namespace, &pod, "off");
-    await_healthy(0);
+    await_healthy("web", 0);
     set_ready(&namespace, &pod, "on");
-    await_healthy(cluster.nodes().len());
+    await_healthy("web", cluster.nodes().len());
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use anyhow::ensure;
-use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Service, eventually, plan, port, status};
+use fairlead_e2e::{Cluster, Echo, Family, Load, Namespace, PATIENCE, Probe, Service, eventually, plan, port, status};
 use serde_json::{Value, json};
 
 use super::answers::{TCP, await_answers, await_silence};
@@ -15,6 +15,7 @@ const ADOPTED: &str = "fairlead.dev/Adopted";
 in_both_topologies! {
     only_our_class_and_unserved_classless_services_are_taken,
     an_adopted_service_keeps_its_address_on_the_way_in_and_out,
+    a_declined_service_is_released_until_the_annotation_goes,
 }
 
 fn service(name: &str) -> Service {
@@ -50,7 +51,10 @@ fn only_our_class_and_unserved_classless_services_are_taken(cluster: Cluster) {
     for (foreign, before) in foreign.iter().zip(before) {
         assert!(before["status"]["conditions"].is_null(), "{before}");
         assert_eq!(foreign.service().unwrap(), before);
-        assert_eq!([foreign.events().unwrap(), foreign.derived("LoadBalancer").unwrap()].concat(), [Value::Null; 0]);
+        assert!(foreign.derived("LoadBalancer").unwrap().is_empty());
+        // That one comes from the way in which the Service was set up.
+        let events = foreign.events().unwrap();
+        assert!(events.iter().all(|event| event["reason"] == "Declined"), "{}", json!(events));
     }
     assert_eq!(namespace.objects("Service").list().unwrap().len(), 4, "no companion is made");
 
@@ -87,5 +91,30 @@ fn an_adopted_service_keeps_its_address_on_the_way_in_and_out(cluster: Cluster) 
         Ok(status)
     });
     assert_eq!(status["loadBalancer"]["ingress"][0]["ip"], json!(address));
-    await_silence(web.probe(80), TCP);
+    await_silence(Probe::to(address, 80), TCP);
+}
+
+fn a_declined_service_is_released_until_the_annotation_goes(cluster: Cluster) {
+    let namespace = Namespace::new(cluster, "declined");
+    let web = Exposed::new(&namespace, service("web"));
+    let address = web.address();
+
+    web.release_by(|web| web.annotate(ADOPT, "false"));
+    web.await_event("Declined", ADOPT);
+    web.await_addresses(&[]);
+    web.annotate(ADOPT, Value::Null);
+    web.await_addresses(&[address]);
+}
+
+#[test]
+fn a_rival_that_keeps_rewriting_the_address_is_named() {
+    let namespace = Namespace::new(Cluster::West, "rival");
+    let web = Exposed::new(&namespace, service("web"));
+    let (address, services) = (web.address(), namespace.objects("Service"));
+
+    let theirs = json!({ "loadBalancer": { "ingress": [{ "ip": plan::routed_block(254, Family::V4).network() }] } });
+    let rival = Load::start(move || services.patch_status("web", theirs.clone()));
+    web.await_event("AddressContested", "Stop the other implementation");
+    rival.finish().assert_no_failures();
+    web.await_addresses(&[address]);
 }

@@ -46,10 +46,12 @@ impl<'a> Exposed<'a> {
         self.namespace.address(&self.name, Family::V4)
     }
 
-    /// A probe of a port of its IPv4 address.
+    /// A probe of a port of its IPv4 address, once the Envoys that it will reach are there to stay.
     #[track_caller]
     pub fn probe(&self, port: u16) -> Probe {
-        Probe::to(self.address(), port)
+        let address = self.address();
+        self.envoys();
+        Probe::to(address, port)
     }
 
     /// Waits until it shows these addresses and no others.
@@ -123,13 +125,24 @@ impl<'a> Exposed<'a> {
         self.at_hub("Service").get(text(&self.load_balancer()["status"]["frontService"])).unwrap()
     }
 
-    /// The Envoy pods that carry it, without those that are terminating.
+    /// Waits until its Envoy pods are ready and none is leaving. A fleet that was idle a moment ago still has its old
+    /// pods, which take connections until the new ones are ready, and then close them.
     #[track_caller]
     pub fn envoys(&self) -> Vec<Value> {
-        let balancer = self.load_balancer();
-        let (namespace, proxy) = text(&balancer["status"]["proxy"]).split_once('/').unwrap();
-        let pods = Cluster::Hub.objects("Pod").within(namespace).labelled(&format!("fairlead.dev/proxy={proxy}"));
-        pods.unwrap().into_iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null()).collect()
+        eventually("its Envoys have settled", PATIENCE, || {
+            let balancer = self.derived("LoadBalancer")?.pop().context("it has no LoadBalancer")?;
+            let (namespace, proxy) = text(&balancer["status"]["proxy"]).split_once('/').context("it has no Proxy")?;
+            let fleet = Cluster::Hub.objects("DaemonSet").within(namespace).get(&format!("envoy-{proxy}"))?;
+            let pods =
+                Cluster::Hub.objects("Pod").within(namespace).labelled(&format!("fairlead.dev/proxy={proxy}"))?;
+            ensure!(pods.len() == Cluster::Hub.nodes().len(), "there are {}", pods.len());
+            for pod in &pods {
+                let current = pod["metadata"]["ownerReferences"][0]["uid"] == fleet["metadata"]["uid"];
+                ensure!(current && pod["metadata"]["deletionTimestamp"].is_null(), "{} is leaving", status::name(pod));
+                status::condition(pod, "Ready", true)?;
+            }
+            Ok(pods)
+        })
     }
 
     /// The ports and addresses that the ledgers hold for a LoadBalancer or front Service of its tenant.

@@ -41,6 +41,7 @@ fn the_family_of_the_address_is_independent_of_that_of_the_pods(cluster: Cluster
     for (name, exposed, outside, inside) in cases {
         let addresses: Vec<_> = outside.iter().map(|family| namespace.address(name, *family)).collect();
         exposed.await_addresses(&addresses);
+        exposed.envoys();
         for probe in addresses.into_iter().map(|address| Probe::to(address, 80)) {
             await_answers(probe, TCP_AND_UDP, "web");
             assert_eq!(Family::of(probe.timeout(AMPLE).tcp().unwrap().peer.ip()), inside, "{name}");

@@ -1,6 +1,7 @@
-//! The ports of a Service, and edits to them.
+//! The ports of a Service, and what its edits do to the traffic on them.
 
-use fairlead_e2e::{Cluster, Echo, Namespace, PATIENCE, Service, eventually, port, status};
+use anyhow::ensure;
+use fairlead_e2e::{Cluster, Echo, Family, Load, Namespace, PATIENCE, Probe, Service, eventually, plan, port, status};
 use serde_json::{Value, json};
 
 use super::answers::{AMPLE, TCP, TCP_AND_UDP, UDP, await_answers, await_silence, entrances, hold, sample};
@@ -9,6 +10,7 @@ use super::exposed::{ACCEPTED, Exposed, READY};
 in_both_topologies! {
     ports_come_change_and_go_while_another_keeps_its_connections,
     an_edit_that_changes_no_behaviour_moves_nothing,
+    edits_of_behaviour_fail_no_request_and_close_no_connection,
     an_sctp_port_is_refused_alone,
 }
 
@@ -25,7 +27,7 @@ fn tenants_with_the_same_names_ports_and_node_ports_stay_apart() {
     assert_ne!(twins[0].address(), twins[1].address());
     for (web, cluster) in twins.iter().zip(Cluster::TENANTS) {
         await_answers(web.probe(80), TCP_AND_UDP, cluster.name());
-        let answers = sample(web.probe(80).timeout(AMPLE), TCP[0], 20).unwrap();
+        let answers = sample(web.probe(80).timeout(AMPLE), Probe::tcp, 20).unwrap();
         assert!(answers.iter().all(|answer| answer.name == cluster.name()), "{answers:?}");
 
         let (probe, fragmented) = (web.probe(81), [7; 4000]);
@@ -60,7 +62,7 @@ fn ports_come_change_and_go_while_another_keeps_its_connections(cluster: Cluster
     let front = web.front();
     eventually("only the address and one listener port are held", PATIENCE, || {
         let claims = web.claims(status::name(&front))?;
-        anyhow::ensure!(claims.len() == 2, "{claims:?}");
+        ensure!(claims.len() == 2, "{claims:?}");
         Ok(())
     });
     assert_eq!(web.address(), address);
@@ -76,7 +78,7 @@ fn an_edit_that_changes_no_behaviour_moves_nothing(cluster: Cluster) {
     let await_note = |note: Value| {
         eventually(&format!("the hub has the note {note}"), PATIENCE, || {
             let spec = web.load_balancer()["spec"].take();
-            anyhow::ensure!(spec["annotations"]["example.com/note"] == note, "{spec}");
+            ensure!(spec["annotations"]["example.com/note"] == note, "{spec}");
             Ok(())
         })
     };
@@ -93,6 +95,43 @@ fn an_edit_that_changes_no_behaviour_moves_nothing(cluster: Cluster) {
 
     assert_eq!(web.load_balancer()["status"]["ports"], paths);
     assert_eq!(web.front(), front);
+    connections.iter().for_each(|connection| connection.assert_open());
+}
+
+fn edits_of_behaviour_fail_no_request_and_close_no_connection(cluster: Cluster) {
+    let namespace = Namespace::new(cluster, "live-edits");
+    namespace.apply(Echo::new("web"));
+    let web = Exposed::new(&namespace, Service::load_balancer("web").tcp(80, port::IDENTITY));
+    let probe = web.probe(80);
+    await_answers(probe, TCP, "web");
+    let connections: Vec<_> = entrances(probe).map(hold).collect();
+    let loads: Vec<_> = entrances(probe.timeout(AMPLE)).map(|probe| Load::start(move || probe.tcp())).collect();
+
+    let annotation =
+        |key: &str, value| json!({ "metadata": { "annotations": { format!("fairlead.dev/{key}"): value } } });
+    let spec = |field: &str, value: Value| json!({ "spec": { field: value } });
+    let entering =
+        Cluster::Hub.nodes().into_iter().map(|node| plan::address(&format!("client-via-{node}"), Family::V4));
+    for edit in [
+        annotation("algorithm", "least-connections"),
+        annotation("connection-limit", "100"),
+        spec("externalTrafficPolicy", json!("Local")),
+        annotation("health-check", "tcp"),
+        annotation("idle-timeout", "1h"),
+        spec("externalTrafficPolicy", json!("Cluster")),
+        spec("sessionAffinity", json!("ClientIP")),
+        spec("loadBalancerSourceRanges", entering.map(|client| format!("{client}/32")).collect()),
+    ] {
+        let before = web.load_balancer()["metadata"]["generation"].take();
+        web.patch(edit);
+        eventually("the hub serves the edit", PATIENCE, || {
+            ensure!(web.load_balancer()["metadata"]["generation"] != before, "it has generation {before}");
+            Ok(())
+        });
+    }
+
+    await_silence(probe, TCP);
+    loads.into_iter().for_each(|load| load.finish().assert_no_failures());
     connections.iter().for_each(|connection| connection.assert_open());
 }
 

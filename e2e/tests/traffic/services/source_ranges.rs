@@ -39,8 +39,8 @@ fn ranges_hold_in_both_families_and_an_edit_closes_no_allowed_connection(cluster
         json!(clients.iter().flat_map(|client| Family::BOTH.map(|family| only(client, family))).collect::<Vec<_>>())
     };
     let allowing = |clients| service("web", 80).spec("loadBalancerSourceRanges", ranges(clients));
-    namespace.apply(allowing(&["client-via-hub-1", "client-via-hub-2"]));
-    let probes = Family::BOTH.map(|family| Probe::to(namespace.address("web", family), 80));
+    let web = Exposed::new(&namespace, allowing(&["client-via-hub-1", "client-via-hub-2"]));
+    let probes = [web.probe(80), Probe::to(namespace.address("web", Family::V6), 80)];
     probes.iter().for_each(|probe| await_answers(*probe, TCP_AND_UDP, "web"));
     assert_refused(&probes);
     let connections = probes.map(|probe| hold(probe.via("hub-1")));
