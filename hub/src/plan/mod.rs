@@ -19,7 +19,7 @@ use fairlead_api::{HubConfig, HubConfigStatus, Records, names};
 use fairlead_proto::Digest;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Failures, Key, Stamp, Target, Write};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use kube::Resource;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -30,6 +30,9 @@ use crate::settings::Settings;
 use crate::task::{Effects, Task};
 use crate::world::World;
 use crate::world::policy::Policy;
+
+/// How long the management nodes get to follow a change to a front Service or its slices.
+const NODES_FOLLOW: SignedDuration = SignedDuration::from_secs(5);
 
 /// What the leader remembers between plans. A new leader starts without it, and at worst waits a little longer.
 #[derive(Debug, Default)]
@@ -42,6 +45,8 @@ pub struct Memory {
     starved: HashSet<Key>,
     /// Since when each moved load balancer's traffic has gone to its new Proxy alone.
     moved: HashMap<Key, Timestamp>,
+    /// Since when each front Service that still guards source ranges has been `Local`.
+    turned_local: HashMap<Key, Timestamp>,
     /// How each fleet was when its users were last planned.
     health: HashMap<Key, (fleet::Health, bool, Vec<Key>)>,
     /// The fleet last told to take its turn in a rollout, and when: the store may not show that yet.

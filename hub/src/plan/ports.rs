@@ -10,7 +10,7 @@ use fairlead_proto::{Listener, Port};
 use fairlead_runtime::Key;
 use jiff::SignedDuration;
 
-use super::{Mandate, Planner};
+use super::{Mandate, NODES_FOLLOW, Planner};
 use crate::ledger::{Slot, Space, ports};
 use crate::task::Task;
 use crate::world::policy::Policy;
@@ -18,8 +18,6 @@ use crate::world::{front_key, proxy_settings};
 
 /// How much longer than the drain time a released port rests.
 const REST_MARGIN: SignedDuration = SignedDuration::from_secs(10);
-/// How long the management nodes get to follow a front Service's new slices.
-const MOVE_SETTLES: SignedDuration = SignedDuration::from_secs(5);
 const LOOK_AGAIN: SignedDuration = SignedDuration::from_secs(2);
 
 impl Planner<'_> {
@@ -69,7 +67,7 @@ impl Planner<'_> {
         let left: Vec<&Key> = holding.iter().filter(|proxy| !proxies.contains(proxy)).collect();
         if left.is_empty() || proxies.is_empty() || !self.has_one_path(&front) {
             self.memory.moved.remove(key);
-        } else if *self.memory.moved.entry(key.clone()).or_insert(self.now) + MOVE_SETTLES <= self.now {
+        } else if *self.memory.moved.entry(key.clone()).or_insert(self.now) + NODES_FOLLOW <= self.now {
             left.iter().for_each(|proxy| self.release_ports(key, proxy, &BTreeSet::new()));
         }
         if !left.is_empty() || self.memory.starved.contains(key) {

@@ -8,10 +8,10 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use super::Site;
 use super::addresses::{Grant, Source};
 use super::members::Member;
-use crate::plan::Planner;
 use crate::plan::fleet::Health;
 use crate::plan::slices::slice_key;
-use crate::world::service::Front;
+use crate::plan::{NODES_FOLLOW, Planner};
+use crate::task::Task;
 
 pub const ALLOCATING: &str = "Allocating";
 const WAITING_FOR_PROVIDER: &str = "WaitingForProvider";
@@ -19,7 +19,7 @@ const WAITING_FOR_PROVIDER: &str = "WaitingForProvider";
 impl Planner<'_> {
     /// `blocked` says why the front Service is not as it should be, if it is not.
     pub(super) fn report_members(&mut self, site: &Site, grant: &Grant, blocked: Option<&Verdict>) {
-        let guards = |front: &Front| !front.local || !(site.wants_local || front.source_ranges.is_empty());
+        let at_front = self.guards_ranges(site);
         for member in &site.members {
             let (record, addresses) = (member.record, addresses(site, member));
             let suspended = site.policy.applied.suspended.then(|| {
@@ -57,7 +57,7 @@ impl Planner<'_> {
                 ports: record.spec.listeners.iter().map(path).collect(),
                 front_service: site.observed.map(|_| site.key.name.to_string()),
                 proxy: Some(site.proxy.to_string()),
-                source_ranges_at_front: member.seated && site.observed.is_some_and(guards),
+                source_ranges_at_front: member.seated && at_front,
                 summary: Some(Summary {
                     origin: format!("{}/{}", origin.namespace, origin.name),
                     addresses: addresses.join(","),
@@ -67,6 +67,26 @@ impl Planner<'_> {
             };
             self.set_status::<LoadBalancer, _>(&member.key, &record.stamp, old, &status);
         }
+    }
+
+    /// Whether the front Service alone should enforce source ranges: from before it hides clients' addresses from Envoy,
+    /// until every node has stopped doing so.
+    fn guards_ranges(&mut self, site: &Site) -> bool {
+        let since = self.memory.turned_local.remove(site.key);
+        let Some(front) = site.observed else { return false };
+        if !front.local || front.source_ranges.is_empty() || !site.wants_local {
+            return !front.local || !front.source_ranges.is_empty();
+        }
+        let since = since.unwrap_or(self.now);
+        let guards = site.members.iter().any(|member| member.record.status.source_ranges_at_front);
+        if guards {
+            self.memory.turned_local.insert(site.key.clone(), since);
+        }
+        let lingers = guards && self.now < since + NODES_FOLLOW;
+        if lingers {
+            self.out.revisit(Task::Front(site.key.clone()), since + NODES_FOLLOW, self.now);
+        }
+        lingers
     }
 
     fn problem(&self, site: &Site, grant: &Grant, member: &Member, addresses: &[String]) -> Option<Verdict> {
