@@ -139,8 +139,11 @@ impl ScriptedAgent {
     /// Joins a Tenant and connects, as a cluster that has no nodes and no load balancers yet.
     #[track_caller]
     pub fn start(tenant: &ScratchTenant) -> Self {
-        let enrolment = Enrolment::join(&tenant.token()).expect("the token works");
-        let agent = enrolment.connect(enrolment.hello()).expect("the hub welcomes a new agent");
+        // A replica that has not yet seen the token, or the join, tells the agent to come again.
+        let (token, key, cluster) = (tenant.token(), Key::generate().expect("a key"), unique("cluster"));
+        let enrolment = eventually("the token works", PATIENCE, || Enrolment::join_as(&token, key.clone(), &cluster));
+        let hello = enrolment.hello();
+        let agent = eventually("the hub welcomes the agent", PATIENCE, || enrolment.connect(hello.clone()));
         agent.list(Vec::new());
         agent
     }
