@@ -77,6 +77,10 @@ start_controllers() {
     --root-ca-file "$state/ca.crt" --service-account-private-key-file "$home/accounts.key" \
     --flex-volume-plugin-dir "$home/volume-plugins"
   start_on_api_host "$1" scheduler kube-scheduler "${shared[@]}"
+}
+
+start_dns() {
+  local home=$state/$1
   cat >"$home/Corefile" <<END
 cluster.local in-addr.arpa ip6.arpa {
   errors

@@ -4,6 +4,11 @@
 start_daemon() {
   (
     cd /
+    # A daemon outlives its caller, and must not keep that caller's locks or pipes open.
+    for descriptor in "/proc/$BASHPID/fd/"*; do
+      descriptor=${descriptor##*/}
+      ((descriptor <= 2)) || exec {descriptor}>&-
+    done
     exec setsid env -i "PATH=$state/bin:/usr/sbin:/usr/bin:/sbin:/bin" "HOME=$state" "${@:2}"
   ) </dev/null &>>"$state/logs/$1" &
   echo $! >"$state/pids/$1"

@@ -1,12 +1,18 @@
 # Ways to break the lab on purpose, and to repair it.
 
+# The controllers go with the API server, as elected ones exit when they lose their Lease. Left running with stale
+# caches, they would take every node for lost.
 lab_control() {
+  local daemon
   [[ $# == 3 && $3 == apiserver ]] || misused
   require_cluster "$2"
-  [[ $1 == start ]] || kill_daemon "$2-apiserver"
+  if [[ $1 != start ]]; then
+    for daemon in apiserver controller-manager scheduler; do kill_daemon "$2-$daemon"; done
+  fi
   [[ $1 != stop ]] || return 0
   daemon_runs "$2-apiserver" || start_apiserver "$2"
   await_apiserver "$2"
+  daemon_runs "$2-controller-manager" || start_controllers "$2"
 }
 
 lab_compact() {

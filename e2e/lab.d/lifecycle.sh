@@ -85,6 +85,7 @@ start_cluster() {
   for_each "$(plan "$1-nodes")" start_runtime
   await_apiserver "$1"
   start_controllers "$1"
+  start_dns "$1"
   for_each "$(plan "$1-nodes")" join_node
   await "the controllers of $1" kube "$1" get serviceaccount default
   say "cluster $1 is ready"
@@ -102,19 +103,33 @@ lab_deploy() {
 lab_down() { (become root stop_holder); }
 
 lab_test() {
-  local host
+  local failed=0
   require_lab
   cd "$checkout"
+  if [[ " $* " =~ \ --(test|bench|lib)[\ =] ]]; then
+    run_tests "$@"
+    return
+  fi
+  # Cargo would go by the alphabet. The suites that break most go last, so that they cannot spoil the others.
+  run_tests --lib --test traffic "$@" || failed=$?
+  run_tests --test disruptive --test faults "$@" || failed=$?
+  return "$failed"
+}
+
+run_tests() {
+  local host
   host=$(rustc -vV | sed -n 's/^host: //p')
-  exec cargo --config "target.$host.runner = ['$self', '--root', 'run_test_program']" \
+  cargo --config "target.$host.runner = ['$self', '--root', 'run_test_program']" \
     test --package fairlead-e2e --features lab "$@"
 }
 
-# Disruptive tests break what all tests share, so they take turns.
+# Disruptive tests and faults break what all tests share, so they take turns.
 run_test_program() {
   export RUST_TEST_THREADS=${RUST_TEST_THREADS:-4}
   # Errors are routine while a test polls, and a backtrace for each is slow.
   export RUST_LIB_BACKTRACE=0
-  if [[ ${1##*/} == disruptive-* ]]; then RUST_TEST_THREADS=1; fi
+  if [[ ${1##*/} == @(disruptive|faults)-* ]]; then RUST_TEST_THREADS=1; fi
+  # One test holds thousands of connections.
+  ulimit -S -n "$(ulimit -H -n)"
   become inside lab_exec client -- "$@"
 }
