@@ -1,6 +1,6 @@
 # The targets share one build folder and one lab.
 .NOTPARALLEL:
-.PHONY: help demo test lint unit e2e generate tools
+.PHONY: help demo test lint unit e2e soak bench generate tools
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
@@ -11,6 +11,8 @@ help:
 	@echo "make lint      rustfmt, clippy, shellcheck and helm lint"
 	@echo "make unit      the tests that need neither root nor the lab"
 	@echo "make e2e       the end-to-end tests, on a lab of their own"
+	@echo "make soak      random faults under traffic, for SOAK_SECONDS, in the order that SOAK_SEED picks"
+	@echo "make bench     measure how soon a new leader acts"
 	@echo "make generate  rewrite the CRDs and the golden files"
 
 demo:
@@ -34,6 +36,16 @@ unit:
 e2e:
 	e2e/lab down
 	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab test --no-fail-fast
+
+soak: export SOAK_SECONDS ?= 600
+soak: export SOAK_SEED ?= $(shell date +%s)
+soak:
+	e2e/lab down
+	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab test --test faults soak -- --nocapture
+
+bench:
+	e2e/lab down
+	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab test --bench takeover
 
 generate:
 	UPDATE_GOLDEN=1 cargo test --workspace

@@ -22,7 +22,7 @@ become() {
   if [[ $1 == inside ]]; then require_lab; fi
   if ((EUID != 0)); then
     command -v sudo >/dev/null || die "the lab needs root, and sudo is missing"
-    for name in PATH ${!RUST_@} ${!FAIRLEAD_@}; do kept+=("$name=${!name}"); done
+    for name in PATH ${!RUST_@} ${!FAIRLEAD_@} ${!SOAK_@}; do kept+=("$name=${!name}"); done
     exec sudo env "${kept[@]}" "$self" --root become "$@"
   elif [[ $1 == root ]]; then
     exec "$self" --root "${@:2}"

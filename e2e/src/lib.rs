@@ -14,6 +14,7 @@
 mod api;
 mod cluster;
 mod connection;
+mod controller;
 pub mod fault;
 pub mod guard;
 mod http_client;
@@ -29,11 +30,13 @@ mod scratch_tenant;
 pub mod scripted_agent;
 mod spare_node;
 pub mod status;
+mod undo;
 mod wait;
 
 pub use crate::{
     cluster::Cluster,
     connection::Connection,
+    controller::Controller,
     http_client::Response,
     load::{Load, LoadReport},
     manifest::{Echo, Service, port},
@@ -44,5 +47,6 @@ pub use crate::{
     scratch_tenant::{ScratchPool, ScratchTenant},
     scripted_agent::{Enrolment, ScriptedAgent},
     spare_node::SpareNode,
+    undo::Undo,
     wait::{PATIENCE, consistently, eventually},
 };

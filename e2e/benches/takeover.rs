@@ -1,0 +1,93 @@
+//! How soon another replica acts after the leader has crashed, or has stopped cleanly. Fails if it misses a target.
+//!
+//! The clock starts before the signal is sent. After it comes a change that only a leader acts on, and the clock stops
+//! when the result is in the management cluster.
+
+use std::{
+    process::{self, ExitCode},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use fairlead_e2e::{
+    Cluster, Controller, Family, Namespace, PATIENCE, Service, Undo, eventually, lab, plan, port, status,
+};
+use serde_json::json;
+
+const ROUNDS: usize = 3;
+const POLL: Duration = Duration::from_millis(20);
+const TARGETS: [(&str, &str, Duration); 2] =
+    [("crash", "KILL", Duration::from_secs(15)), ("clean stop", "TERM", Duration::from_secs(2))];
+
+fn main() -> ExitCode {
+    let namespace = Namespace::new(Cluster::West, "takeover");
+    let mut outcome = ExitCode::SUCCESS;
+    for controller in [Controller::HUB, Controller::agent(Cluster::West)] {
+        for (event, signal, target) in TARGETS {
+            let times: Vec<_> = (0..ROUNDS).map(|_| takeover(controller, signal, &namespace)).collect();
+            let met = times.iter().all(|time| *time <= target);
+            println!(
+                "{} after a {event}: {times:.2?}, target {target:?} {}",
+                controller.name,
+                ["MISSED", "met"][met as usize]
+            );
+            if !met {
+                outcome = ExitCode::FAILURE;
+            }
+        }
+    }
+    outcome
+}
+
+fn takeover(controller: Controller, signal: &str, namespace: &Namespace) -> Duration {
+    let leader = controller.replicas().remove(0);
+    // One full change first, so that the last round has no part in this one.
+    act(controller, namespace);
+    let pod = format!("{}/{}", Controller::NAMESPACE, status::name(&leader));
+    let pid = lab::run(&["pid", controller.cluster.name(), &pod]).expect("the leader runs");
+    let holder = controller.holder().expect("it holds the Lease");
+
+    let began = Instant::now();
+    // `e2e/lab signal` would spend part of the target on finding the process.
+    lab::exec("client", &["kill", "-s", signal, pid.trim()]).expect("the leader gets the signal");
+    poll(|| controller.holder().ok().filter(|now| *now != holder).context("the Lease has not changed hands"));
+    let took = act(controller, namespace) - began;
+
+    controller.replace(&leader);
+    took
+}
+
+/// Makes a change, and returns when the controller's leader had acted on it.
+fn act(controller: Controller, namespace: &Namespace) -> Instant {
+    let name = format!("takeover-{}-{}", process::id(), jiff::Timestamp::now().as_millisecond());
+    if controller == Controller::HUB {
+        let pools = Cluster::Hub.objects("AddressPool");
+        let cidr = plan::routed_block(250, Family::V4).to_string();
+        let _removed = Undo::by(|| pools.delete(&name).expect("the pool is deleted"));
+        let pool = json!({
+            "apiVersion": "fairlead.dev/v1alpha1",
+            "kind": "AddressPool",
+            "metadata": { "name": name },
+            "spec": { "cidrs": [cidr] },
+        });
+        Cluster::Hub.apply(pool).expect("the pool is created");
+        poll(|| pools.get(&name)?["status"].as_object().map(drop).context("the pool has no status"))
+    } else {
+        namespace.apply(Service::load_balancer(&name).tcp(80, port::IDENTITY));
+        let (stored, origin) = (Cluster::Hub.objects("LoadBalancer"), format!("fairlead.dev/origin-name={name}"));
+        poll(|| stored.labelled(&origin)?.pop().context("the hub has no LoadBalancer"))
+    }
+}
+
+/// Returns when `check` first succeeded. It asks more often than `eventually` does.
+fn poll<T>(check: impl Fn() -> Result<T>) -> Instant {
+    let began = Instant::now();
+    while check().is_err() {
+        if began.elapsed() > PATIENCE {
+            eventually("a leader acts", Duration::ZERO, &check);
+        }
+        thread::sleep(POLL);
+    }
+    Instant::now()
+}
