@@ -2,3 +2,5 @@
 //! back what it changed.
 
 mod lab_itself;
+mod nodes;
+mod policy;
