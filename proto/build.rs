@@ -12,42 +12,48 @@ fn main() -> Result<()> {
     println!("cargo:rerun-if-changed=fairlead");
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
 
-    let model = protox::compile(["fairlead/v1/model.proto"], ["."])?.encode_to_vec();
+    let model = protox::compile(["fairlead/v1/route.proto", "fairlead/v1/sharing.proto"], ["."])?.encode_to_vec();
     pbjson_build::Builder::new().register_descriptors(&model)?.btree_map(["."]).build(&[".fairlead"])?;
 
     let pool = DescriptorPool::decode(model.as_slice())?;
     let comments = comments(&pool);
-    for name in ["LoadBalancer", "NodeSet"] {
+    for name in ["LoadBalancer", "NodeSet", "Route", "Export"] {
         let message = pool.get_message_by_name(&format!("fairlead.v1.{name}")).context("no such message")?;
         std::fs::write(out.join(format!("{name}.schema.json")), message_schema(&message, &comments)?.to_string())?;
     }
 
     // Ordered maps make equal messages encode equally, which digests rely on.
     let all = protox::compile(["fairlead/v1/agent.proto"], ["."])?;
-    Ok(tonic_prost_build::configure().btree_map(".").build_transport(false).compile_fds(all)?)
+    let builder = tonic_prost_build::configure().btree_map(".").skip_debug([".fairlead.v1.Secret"]);
+    Ok(builder.build_transport(false).compile_fds(all)?)
 }
 
-/// The comment above each element, by the element's path in its file.
-type Comments = HashMap<Vec<i32>, String>;
+/// The comment above each element, by the element's file and its path there.
+type Comments = HashMap<(String, Vec<i32>), String>;
 
 fn comments(pool: &DescriptorPool) -> Comments {
-    let sources = pool.file_descriptor_protos().filter_map(|file| file.source_code_info.as_ref());
-    sources
-        .flat_map(|source| &source.location)
-        .map(|at| (at.path.clone(), at.leading_comments().split_whitespace().collect::<Vec<_>>().join(" ")))
-        .filter(|(_, text)| !text.is_empty())
-        .collect()
+    let mut comments = Comments::new();
+    for file in pool.file_descriptor_protos() {
+        for at in file.source_code_info.iter().flat_map(|source| &source.location) {
+            let text = at.leading_comments().split_whitespace().collect::<Vec<_>>().join(" ");
+            if !text.is_empty() {
+                comments.insert((file.name().to_owned(), at.path.clone()), text);
+            }
+        }
+    }
+    comments
 }
 
 fn message_schema(message: &MessageDescriptor, comments: &Comments) -> Result<Value> {
     let mut properties = Map::new();
+    let comment = |path: &[i32]| comments.get(&(message.parent_file().name().to_owned(), path.to_vec()));
     for field in message.fields() {
         let mut schema = field_schema(&field, comments)?;
-        let comment = comments.get(field.path()).with_context(|| format!("{} has no comment", field.full_name()))?;
-        schema["description"] = json!(comment);
+        let text = comment(field.path()).with_context(|| format!("{} has no comment", field.full_name()))?;
+        schema["description"] = json!(text);
         properties.insert(field.json_name().to_owned(), schema);
     }
-    Ok(json!({"type": "object", "description": comments.get(message.path()), "properties": properties}))
+    Ok(json!({"type": "object", "description": comment(message.path()), "properties": properties}))
 }
 
 fn field_schema(field: &FieldDescriptor, comments: &Comments) -> Result<Value> {

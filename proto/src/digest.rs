@@ -5,7 +5,8 @@ use std::fmt;
 use prost::Message;
 use ring::digest::{SHA256, digest};
 
-use crate::{LoadBalancer, NodeSet};
+use crate::put::Object;
+use crate::{Export, LoadBalancer, NodeSet, Route, Secret};
 
 /// The first 128 bits of a SHA-256 hash.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -42,10 +43,29 @@ impl fmt::Debug for Digest {
     }
 }
 
-impl LoadBalancer {
+macro_rules! digest_of_all_fields {
+    ($($message:ty),+) => {$(
+        impl $message {
+            /// The digest by which agent and hub compare their copies.
+            pub fn digest(&self) -> Digest {
+                Digest::of(self.encode_to_vec())
+            }
+        }
+    )+};
+}
+
+digest_of_all_fields!(LoadBalancer, Route, Secret, Export);
+
+impl Object {
     /// The digest by which agent and hub compare their copies.
     pub fn digest(&self) -> Digest {
-        Digest::of(self.encode_to_vec())
+        match self {
+            Self::LoadBalancer(balancer) => balancer.digest(),
+            Self::NodeSet(set) => set.digest(),
+            Self::Route(route) => route.digest(),
+            Self::Secret(secret) => secret.digest(),
+            Self::Export(export) => export.digest(),
+        }
     }
 }
 

@@ -33,3 +33,9 @@ pub const LOAD_BALANCER_SCHEMA: &str = include_str!(concat!(env!("OUT_DIR"), "/L
 
 /// The OpenAPI schema of a [`NodeSet`] in JSON.
 pub const NODE_SET_SCHEMA: &str = include_str!(concat!(env!("OUT_DIR"), "/NodeSet.schema.json"));
+
+/// The OpenAPI schema of a [`Route`] in JSON.
+pub const ROUTE_SCHEMA: &str = include_str!(concat!(env!("OUT_DIR"), "/Route.schema.json"));
+
+/// The OpenAPI schema of an [`Export`] in JSON.
+pub const EXPORT_SCHEMA: &str = include_str!(concat!(env!("OUT_DIR"), "/Export.schema.json"));

@@ -6,7 +6,10 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use prost::Message;
 
-use crate::{Backend, Family, Listener, LoadBalancer, Node, NodePort, Origin, Protocol, SourceRanges, backend, limits};
+use crate::{
+    Backend, ExportRef, Family, Listener, LoadBalancer, Node, NodePort, Origin, Protocol, Secret, SourceRanges,
+    backend, limits,
+};
 
 /// What identifies a listener within its load balancer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,7 +59,19 @@ impl Listener {
 impl Backend {
     /// Its NodePort, if that is what it is.
     pub fn node_port(&self) -> Option<&NodePort> {
-        self.target.as_ref().map(|backend::Target::NodePort(node_port)| node_port)
+        if let Some(backend::Target::NodePort(node_port)) = &self.target { Some(node_port) } else { None }
+    }
+
+    /// The export that it refers to, if that is what it is.
+    pub fn export(&self) -> Option<&ExportRef> {
+        if let Some(backend::Target::Export(export)) = &self.target { Some(export) } else { None }
+    }
+}
+
+/// Leaves out the key, so that no log holds it.
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Secret").field("origin", &self.origin).finish_non_exhaustive()
     }
 }
 

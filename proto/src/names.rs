@@ -12,6 +12,28 @@ pub fn load_balancer(origin: &Origin) -> String {
     hashed(&format!("{namespace}-{name}"), &format!("{kind}/{namespace}/{name}"))
 }
 
+/// The name of the Route made from `origin`.
+pub fn route(origin: &Origin) -> String {
+    load_balancer(origin)
+}
+
+/// The name of the Export made from `origin`.
+pub fn export(origin: &Origin) -> String {
+    load_balancer(origin)
+}
+
+/// The name of the Secret made from `origin`. None of the hub's own Secrets can have it.
+pub fn secret(origin: &Origin) -> String {
+    let Origin { kind, namespace, name, .. } = origin;
+    hashed(&format!("tls-{namespace}-{name}"), &format!("{kind}/{namespace}/{name}"))
+}
+
+/// The peer that stands for the management cluster.
+pub const HUB_PEER: &str = "hub";
+
+/// The entry of an export's names that is for every peer with none of its own.
+pub const DEFAULT_PEER: &str = "default";
+
 /// The name of the NodeSet of the cluster whose `kube-system` namespace has the UID `cluster`.
 pub fn node_set(cluster: &str) -> String {
     hashed("nodes", cluster)
