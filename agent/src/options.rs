@@ -68,6 +68,15 @@ pub struct Policy {
     /// Whether to take LoadBalancer Services that name no class.
     #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub classless: bool,
+    /// Whether to serve Ingresses.
+    #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub ingress: bool,
+    /// Whether to serve Gateway API, once its CRDs are installed.
+    #[arg(long, default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub gateway_api: bool,
+    /// The GatewayClass to create if it does not exist. Empty: none.
+    #[arg(long, default_value = "fairlead")]
+    pub gateway_class: String,
     /// The types of node address to use, the preferred one first.
     #[arg(long, value_delimiter = ',', default_value = "InternalIP,ExternalIP", value_parser = AddressType::parse)]
     pub node_address_types: Vec<AddressType>,

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: fairlead-agent
-description: Gives a tenant cluster's LoadBalancer Services addresses on a Fairlead hub
+description: Gives a tenant cluster's LoadBalancer Services, Ingresses and Gateways addresses on a Fairlead hub
 type: application
 version: 0.1.0
 appVersion: 0.1.0

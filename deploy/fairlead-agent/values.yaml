@@ -28,6 +28,34 @@ companionDrain: 30s
 # fairlead-agent.
 identitySecret: ""
 
+# With both of the next two off, the agent can read no Secret but its own.
+ingress:
+  enabled: true
+  # The IngressClass to create. Empty: none; the agent serves every class whose controller is fairlead.dev/ingress.
+  className: fairlead
+  # Whether that class is for the Ingresses that name none.
+  default: false
+  # Annotations of that class, which set up the load balancer of all Ingresses: fairlead.dev/address and so on.
+  annotations: {}
+
+gatewayAPI:
+  # The CRDs are not part of this chart, and may be installed later.
+  enabled: true
+  # The GatewayClass that the agent creates once the CRDs are there. Empty: none.
+  className: fairlead
+  # A Gateway in the release's namespace for the routes that ask for a default. It needs the CRDs.
+  defaultGateway:
+    enabled: false
+    name: default
+    annotations: {}
+    addresses: []
+    listeners:
+      - name: http
+        port: 80
+        protocol: HTTP
+        allowedRoutes:
+          namespaces: {from: All}
+
 nodes:
   # The types of address by which the proxies reach a node, the preferred one first.
   addressTypes: [InternalIP, ExternalIP]

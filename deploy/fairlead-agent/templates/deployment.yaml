@@ -39,6 +39,9 @@ spec:
             - --identity-secret={{ include "agent.identitySecret" . }}
             - --lease={{ $name }}
             - --classless={{ .Values.classless }}
+            - --ingress={{ .Values.ingress.enabled }}
+            - --gateway-api={{ .Values.gatewayAPI.enabled }}
+            - --gateway-class={{ .Values.gatewayAPI.className }}
             - --companion-drain={{ .Values.companionDrain }}
             - --node-address-types={{ join "," .Values.nodes.addressTypes }}
             - --include-excluded-nodes={{ .Values.nodes.includeExcluded }}

@@ -10,7 +10,7 @@ metadata:
   labels: {{- include "agent.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [nodes]
+    resources: [nodes, namespaces]
     verbs: [list, watch]
   # Its UID identifies the cluster.
   - apiGroups: [""]
@@ -30,6 +30,39 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  {{- if or .Values.ingress.enabled .Values.gatewayAPI.enabled }}
+  # The watch is of names and versions. A Secret is read only while something refers to it.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch]
+  {{- end }}
+  {{- if .Values.ingress.enabled }}
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses, ingressclasses]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [ingresses/status]
+    verbs: [patch]
+  {{- end }}
+  {{- if .Values.gatewayAPI.enabled }}
+  {{- $routes := list "httproutes" "grpcroutes" "tlsroutes" "tcproutes" "udproutes" }}
+  {{- $reported := concat (list "gatewayclasses" "gateways" "listenersets" "backendtlspolicies") $routes }}
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [{{ join ", " $reported }}, referencegrants]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [{{ join "/status, " $reported }}/status]
+    verbs: [patch]
+  {{- if .Values.gatewayAPI.className }}
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gatewayclasses]
+    verbs: [create]
+  {{- end }}
+  # They hold the authorities that Gateways and BackendTLSPolicies trust.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
