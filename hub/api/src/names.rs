@@ -15,12 +15,16 @@ pub const TENANT: &str = "fairlead.dev/tenant";
 pub const ORIGIN_NAMESPACE: &str = "fairlead.dev/origin-namespace";
 /// The label with the name of the tenant's object that an object was made from.
 pub const ORIGIN_NAME: &str = "fairlead.dev/origin-name";
+/// The label that marks a Secret as one that an agent sent.
+pub const TLS: &str = "fairlead.dev/tls";
 
-/// On a LoadBalancer or NodeSet: the `kube-system` UID of the cluster that sent it.
+/// On a Secret that an agent sent: its origin, in JSON.
+pub const ORIGIN: &str = "fairlead.dev/origin";
+/// On what an agent sent: the `kube-system` UID of the cluster that sent it.
 pub const CLUSTER: &str = "fairlead.dev/cluster";
-/// On a LoadBalancer or NodeSet: the epoch of the connection that wrote it. An earlier one may not overwrite it.
+/// On what an agent sent: the epoch of the connection that wrote it. An earlier one may not overwrite it.
 pub const EPOCH: &str = "fairlead.dev/epoch";
-/// On a LoadBalancer: when the hub first received it, in RFC 3339 with a fraction. It says which is the oldest.
+/// On a LoadBalancer, Route or Export: when the hub first received it, in RFC 3339 with a fraction. The oldest wins.
 pub const RECEIVED: &str = "fairlead.dev/received";
 /// On a LoadBalancer: the addresses that its origin showed when the spec was written, separated by commas.
 pub const SHOWN_ADDRESSES: &str = "fairlead.dev/shown-addresses";

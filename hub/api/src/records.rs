@@ -10,8 +10,8 @@ use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::ObjectMeta;
 
 use crate::{
-    AgentConnection, HubConfig, HubConfigSpec, Lifetimes, LoadBalancer, LoadBalancerStatus, NodeSet, NodeSetStatus,
-    Proxy, Tenant, names,
+    AgentConnection, Exports, HubConfig, HubConfigSpec, Lifetimes, LoadBalancer, LoadBalancerStatus, NodeSet,
+    NodeSetStatus, Proxy, Route, RouteStatus, Tenant, TenantPolicy, TlsRecord, names,
 };
 
 /// The stored state that both the planner and the agents' streams need.
@@ -25,12 +25,18 @@ pub struct Records {
     pub proxies: Store<Proxy>,
     /// The namespaces of the management cluster.
     pub namespaces: Store<NamespaceRecord>,
-    /// The Secrets of the hub's and the tenants' namespaces, each of which is listed on its own.
+    /// The hub's own Secrets, in its namespace and the tenants', each of which is listed on its own.
     pub secrets: Store<SecretRecord>,
     /// The LoadBalancers.
     pub balancers: Store<BalancerRecord>,
     /// The NodeSets.
     pub node_sets: Store<NodeSetRecord>,
+    /// The Routes.
+    pub routes: Store<RouteRecord>,
+    /// The Secrets that agents sent. A namespace of them is listed together with that of `secrets`.
+    pub tls: Store<TlsRecord>,
+    /// The Exports.
+    pub exports: Exports,
     /// The hub processes whose heartbeat has not stopped.
     pub replicas: BTreeSet<String>,
 }
@@ -55,6 +61,15 @@ impl Records {
     pub fn is_paused(&self, tenant: &str) -> bool {
         self.config().is_some_and(|config| config.paused)
             || self.tenant(tenant).is_some_and(|tenant| tenant.spec.paused)
+    }
+
+    /// One field of a tenant's policy: its own or else the default or, while it is paused, as it was.
+    pub(crate) fn in_force<T: ?Sized>(&self, name: &str, field: fn(&TenantPolicy) -> Option<&T>) -> Option<&T> {
+        let tenant = self.tenant(name)?;
+        match tenant.status.as_ref().and_then(|status| status.applied.as_ref()).filter(|_| self.is_paused(name)) {
+            Some(frozen) => field(&frozen.policy),
+            None => field(&tenant.spec.policy).or_else(|| field(self.config()?.tenant.as_ref()?)),
+        }
     }
 
     /// A tenant's namespace, if the hub has created it for that tenant and it is not being deleted.
@@ -139,7 +154,7 @@ impl From<Secret> for SecretRecord {
     }
 }
 
-/// Who wrote a LoadBalancer or NodeSet, and which version of it.
+/// Who sent an object, and which version of it.
 #[derive(Clone, Debug)]
 pub struct Provenance {
     /// The digest of its spec.
@@ -148,12 +163,12 @@ pub struct Provenance {
     pub cluster: Box<str>,
     /// See [`names::EPOCH`].
     pub epoch: i64,
-    /// Its generation.
+    /// Its generation. A Secret has none.
     pub generation: Option<i64>,
 }
 
 impl Provenance {
-    fn new(digest: Digest, meta: &ObjectMeta) -> Self {
+    pub(crate) fn new(digest: Digest, meta: &ObjectMeta) -> Self {
         Self {
             digest,
             cluster: annotation(meta, names::CLUSTER).unwrap_or_default().into(),
@@ -187,14 +202,13 @@ impl BalancerRecord {
 
 impl From<LoadBalancer> for BalancerRecord {
     fn from(LoadBalancer { metadata, spec, status }: LoadBalancer) -> Self {
-        let received = annotation(&metadata, names::RECEIVED).and_then(|time| time.parse().ok());
         let shown = annotation(&metadata, names::SHOWN_ADDRESSES).unwrap_or_default().split(',');
         Self {
             provenance: Provenance::new(spec.0.digest(), &metadata),
             spec: spec.0,
             status: status.unwrap_or_default(),
             shown_addresses: shown.filter_map(|address| address.parse().ok()).collect(),
-            received: received.or(metadata.creation_timestamp.map(|time| time.0)).unwrap_or_default(),
+            received: received(&metadata),
         }
     }
 }
@@ -220,6 +234,35 @@ impl From<NodeSet> for NodeSetRecord {
     }
 }
 
-fn annotation<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+/// A Route.
+#[derive(Clone, Debug)]
+pub struct RouteRecord {
+    /// Its spec.
+    pub spec: Arc<fairlead_proto::Route>,
+    /// Its status, empty if it has none.
+    pub status: RouteStatus,
+    /// Who wrote it.
+    pub provenance: Provenance,
+    /// See [`names::RECEIVED`].
+    pub received: Timestamp,
+}
+
+impl From<Route> for RouteRecord {
+    fn from(Route { metadata, spec, status }: Route) -> Self {
+        Self {
+            provenance: Provenance::new(spec.0.digest(), &metadata),
+            spec: Arc::new(spec.0),
+            status: status.unwrap_or_default(),
+            received: received(&metadata),
+        }
+    }
+}
+
+pub(crate) fn received(meta: &ObjectMeta) -> Timestamp {
+    let stated = annotation(meta, names::RECEIVED).and_then(|time| time.parse().ok());
+    stated.or(meta.creation_timestamp.as_ref().map(|time| time.0)).unwrap_or_default()
+}
+
+pub(crate) fn annotation<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     Some(meta.annotations.as_ref()?.get(key)?.trim())
 }

@@ -18,6 +18,18 @@ pub fn cidrs(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "maxItems": 256, "items": {"type": "string", "format": "cidr"}})
 }
 
+/// A list of names of Tenants or Proxies.
+pub fn names(_: &mut SchemaGenerator) -> Schema {
+    let name = json_schema!({"type": "string", "maxLength": 63, "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"});
+    json_schema!({"type": "array", "maxItems": 1000, "items": name})
+}
+
+/// A list of hostnames, each of which may start with a wildcard.
+pub fn domains(_: &mut SchemaGenerator) -> Schema {
+    let pattern = r"^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
+    json_schema!({"type": "array", "maxItems": 256, "items": {"type": "string", "maxLength": 253, "pattern": pattern}})
+}
+
 /// A schema that was generated from the model.
 pub fn generated(json: &str) -> Schema {
     serde_json::from_str(json).expect("the build script of the model writes a valid schema")

@@ -60,6 +60,24 @@ pub struct TenantPolicy {
     /// How many of the tenant's nodes each load balancer uses. Zero: all. Default: 16.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_subset: Option<u32>,
+    /// The hostnames that its Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for
+    /// one label or more. Absent or empty: any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::domains")]
+    pub allowed_domains: Option<Vec<String>>,
+    /// The Tenants that it may export Services to. `hub` stands for the management cluster. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::names")]
+    pub peers: Option<Vec<String>>,
+    /// The networks that its cluster's connections come from. Only they reach what it imports. Absent or empty: the
+    /// addresses of its admitted nodes.
+    #[serde(rename = "egressCIDRs", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::cidrs")]
+    pub egress_cidrs: Option<Vec<String>>,
+    /// The shared Proxies, in the hub's namespace, that it may choose to carry an import. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::names")]
+    pub gateways: Option<Vec<String>>,
 }
 
 #[allow(missing_docs, reason = "the field that holds it has the description")]
@@ -80,7 +98,7 @@ pub struct Limits {
     /// Ports, over all load balancers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ports: Option<u32>,
-    /// Routes, over all load balancers. A Service has none.
+    /// Routes and Ingresses, over all load balancers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routes: Option<u32>,
     /// Nodes.
@@ -131,6 +149,10 @@ impl TenantPolicy {
                 add: Some(added),
             }),
             node_subset: own.node_subset.or(default.node_subset),
+            allowed_domains: own.allowed_domains.or(default.allowed_domains),
+            peers: own.peers.or(default.peers),
+            egress_cidrs: own.egress_cidrs.or(default.egress_cidrs),
+            gateways: own.gateways.or(default.gateways),
         }
     }
 }

@@ -234,6 +234,14 @@ spec:
                   addressPool:
                     description: "The AddressPool for new load balancers. Absent or empty: the management cluster's own provider."
                     type: string
+                  allowedDomains:
+                    description: "The hostnames that its Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for one label or more. Absent or empty: any."
+                    items:
+                      maxLength: 253
+                      pattern: ^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    maxItems: 256
+                    type: array
                   annotations:
                     description: The annotations of its front Services.
                     properties:
@@ -254,6 +262,21 @@ spec:
                       format: cidr
                       type: string
                     maxItems: 256
+                    type: array
+                  egressCIDRs:
+                    description: "The networks that its cluster's connections come from. Only they reach what it imports. Absent or empty: the addresses of its admitted nodes."
+                    items:
+                      format: cidr
+                      type: string
+                    maxItems: 256
+                    type: array
+                  gateways:
+                    description: "The shared Proxies, in the hub's namespace, that it may choose to carry an import. Default: none."
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 1000
                     type: array
                   limits:
                     description: How much the tenant may have. Over a limit, the oldest objects keep their place.
@@ -281,7 +304,7 @@ spec:
                         minimum: 0.0
                         type: integer
                       routes:
-                        description: Routes, over all load balancers. A Service has none.
+                        description: Routes and Ingresses, over all load balancers.
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
@@ -296,6 +319,14 @@ spec:
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
+                  peers:
+                    description: "The Tenants that it may export Services to. `hub` stands for the management cluster. Default: none."
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 1000
+                    type: array
                   proxy:
                     description: "The Proxy that carries its traffic: in its own namespace for PerTenant (default: `default`), in the hub's for Global (default: `shared`). The hub creates those two; any other is the operator's to create."
                     maxLength: 63

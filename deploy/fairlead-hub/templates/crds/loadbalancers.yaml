@@ -92,19 +92,53 @@ spec:
                   front Service.
                 type: object
                 x-kubernetes-map-type: atomic
+              audience:
+                description: Whom it is for.
+                enum:
+                - Public
+                - Importer
+                - Management
+                type: string
+              gateway:
+                description: "The shared Proxy that carries it, among the Tenant's gateways. Empty: the Tenant's own. For the audience Importer."
+                type: string
               listeners:
                 description: The ports that it serves.
                 items:
                   description: One port of a load balancer.
                   properties:
                     accessLog:
-                      description: Whether Envoy logs each connection.
+                      description: Whether Envoy logs each connection, or each request.
                       type: boolean
                     backends:
-                      description: Where its traffic goes. With none, connections are closed.
+                      description: >-
+                        Where its traffic goes, unless it has servers. With neither, connections are
+                        closed.
                       items:
-                        description: One destination of a listener.
+                        description: One place that a listener or a destination sends to.
                         properties:
+                          export:
+                            description: >-
+                              A port that a tenant exports. The hub resolves it, and leaves it out unless it
+                              is offered to this tenant.
+                            properties:
+                              exporter:
+                                description: >-
+                                  The exporting Tenant. Empty for the audience Management, whose exporter is the
+                                  tenant itself.
+                                type: string
+                              name:
+                                description: The name that it is exported as.
+                                type: string
+                              namespace:
+                                description: The namespace that it is exported in.
+                                type: string
+                              port:
+                                description: The port. Its protocol is that of the listener, or TCP for a destination.
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
+                            type: object
                           nodePort:
                             description: A NodePort of the tenant's own nodes.
                             properties:
@@ -174,6 +208,51 @@ spec:
                       - TCP
                       - UDP
                       type: string
+                    servers:
+                      description: >-
+                        What Routes attach to. TCP only. Either all are HTTP or none is, and their
+                        hostnames differ.
+                      items:
+                        description: "The part of a listener that answers for some hostnames. The one that fits best is chosen: an exact name, then the longest wildcard, then none."
+                        properties:
+                          certificates:
+                            description: >-
+                              The Secrets with its certificates and keys, if it ends TLS. With none that the
+                              hub holds, its hostnames are refused, and do not fall to another server.
+                            items:
+                              type: string
+                            type: array
+                          clientValidation:
+                            description: "What it asks of clients' certificates. Absent: nothing."
+                            properties:
+                              authorities:
+                                description: >-
+                                  The Secret with the authorities to trust. While the hub lacks it, every client
+                                  is refused.
+                                type: string
+                              optional:
+                                description: Whether a client with no certificate, or an untrusted one, is served too.
+                                type: boolean
+                            type: object
+                          hostname:
+                            description: "A name, or `*.` and a suffix, which stands for one label or more. Empty: any."
+                            type: string
+                          mode:
+                            description: What it speaks.
+                            enum:
+                            - HTTP
+                            - HTTPS
+                            - TLSPassthrough
+                            - TLSTerminate
+                            type: string
+                        type: object
+                      type: array
+                    sharedRoutes:
+                      description: >-
+                        Whether the servers only choose a certificate, and all serve the Routes that
+                        are attached to the port. Otherwise a request belongs to the server whose hostname
+                        fits its Host best, and gets 421 on a TLS connection to another.
+                      type: boolean
                     upstream:
                       description: How the backends are chosen, checked and spoken to.
                       properties:

@@ -62,6 +62,14 @@ spec:
               addressPool:
                 description: "The AddressPool for new load balancers. Absent or empty: the management cluster's own provider."
                 type: string
+              allowedDomains:
+                description: "The hostnames that its Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for one label or more. Absent or empty: any."
+                items:
+                  maxLength: 253
+                  pattern: ^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  type: string
+                maxItems: 256
+                type: array
               annotations:
                 description: The annotations of its front Services.
                 properties:
@@ -82,6 +90,21 @@ spec:
                   format: cidr
                   type: string
                 maxItems: 256
+                type: array
+              egressCIDRs:
+                description: "The networks that its cluster's connections come from. Only they reach what it imports. Absent or empty: the addresses of its admitted nodes."
+                items:
+                  format: cidr
+                  type: string
+                maxItems: 256
+                type: array
+              gateways:
+                description: "The shared Proxies, in the hub's namespace, that it may choose to carry an import. Default: none."
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 1000
                 type: array
               limits:
                 description: How much the tenant may have. Over a limit, the oldest objects keep their place.
@@ -109,7 +132,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   routes:
-                    description: Routes, over all load balancers. A Service has none.
+                    description: Routes and Ingresses, over all load balancers.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
@@ -132,6 +155,14 @@ spec:
               paused:
                 description: "Freezes the tenant's configuration: changes by its agent and to this spec wait. Traffic keeps flowing."
                 type: boolean
+              peers:
+                description: "The Tenants that it may export Services to. `hub` stands for the management cluster. Default: none."
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 1000
+                type: array
               proxy:
                 description: "The Proxy that carries its traffic: in its own namespace for PerTenant (default: `default`), in the hub's for Global (default: `shared`). The hub creates those two; any other is the operator's to create."
                 maxLength: 63
@@ -202,6 +233,14 @@ spec:
                   addressPool:
                     description: "The AddressPool for new load balancers. Absent or empty: the management cluster's own provider."
                     type: string
+                  allowedDomains:
+                    description: "The hostnames that its Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for one label or more. Absent or empty: any."
+                    items:
+                      maxLength: 253
+                      pattern: ^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                    maxItems: 256
+                    type: array
                   annotations:
                     description: The annotations of its front Services.
                     properties:
@@ -222,6 +261,21 @@ spec:
                       format: cidr
                       type: string
                     maxItems: 256
+                    type: array
+                  egressCIDRs:
+                    description: "The networks that its cluster's connections come from. Only they reach what it imports. Absent or empty: the addresses of its admitted nodes."
+                    items:
+                      format: cidr
+                      type: string
+                    maxItems: 256
+                    type: array
+                  gateways:
+                    description: "The shared Proxies, in the hub's namespace, that it may choose to carry an import. Default: none."
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 1000
                     type: array
                   limits:
                     description: How much the tenant may have. Over a limit, the oldest objects keep their place.
@@ -249,7 +303,7 @@ spec:
                         minimum: 0.0
                         type: integer
                       routes:
-                        description: Routes, over all load balancers. A Service has none.
+                        description: Routes and Ingresses, over all load balancers.
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
@@ -264,6 +318,14 @@ spec:
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
+                  peers:
+                    description: "The Tenants that it may export Services to. `hub` stands for the management cluster. Default: none."
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 1000
+                    type: array
                   proxy:
                     description: "The Proxy that carries its traffic: in its own namespace for PerTenant (default: `default`), in the hub's for Global (default: `shared`). The hub creates those two; any other is the operator's to create."
                     maxLength: 63
@@ -357,12 +419,10 @@ spec:
         title: Tenant
         type: object
         x-kubernetes-validations:
-        - message: >-
-            a Tenant's name has at most 56 lower-case letters, digits and '-', and 'hub' is
-            reserved
-          rule: >-
-            self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,54}[a-z0-9])?$') &&
-            self.metadata.name != 'hub'
+        - message: a Tenant's name has at most 56 lower-case letters, digits and '-'
+          rule: self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,54}[a-z0-9])?$')
+        - message: "'hub' is reserved for the management cluster, and 'default' for all peers: choose another name"
+          rule: "!(self.metadata.name in ['hub', 'default'])"
         - message: spec.namespace cannot change once the hub has created the namespace
           rule: "!has(oldSelf.status) || !has(oldSelf.status.__namespace__) || oldSelf.status.__namespace__ == (has(self.spec.__namespace__) ? self.spec.__namespace__ : 'tenant-' + self.metadata.name)"
     served: true

@@ -1,0 +1,869 @@
+# Generated from hub/api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false
+    helm.sh/resource-policy: keep
+  name: routes.fairlead.dev
+spec:
+  group: fairlead.dev
+  names:
+    categories:
+    - fairlead
+    kind: Route
+    plural: routes
+    singular: route
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.origin.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.origin.namespace
+      name: Origin-Namespace
+      type: string
+    - jsonPath: .spec.origin.name
+      name: Origin
+      type: string
+    - jsonPath: .spec.attachments[0].loadBalancer
+      name: LoadBalancer
+      priority: 1
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A route that a tenant has attached to its load balancers. The hub writes it;
+          edit its origin instead.
+        properties:
+          spec:
+            default: {}
+            description: "Rules, and the servers that they are attached to. A request is tried against the routes of its server whose hostname fits best, then against those that fit less well. Among those, the order is: an exact path, a regular expression, the longest prefix; a method; the most headers; the most query parameters; the oldest route; its namespace and name; the first rule. Fallback rules come last of all."
+            properties:
+              attachments:
+                description: Where it applies.
+                items:
+                  description: One server that a route is attached to. One that does not exist has no effect.
+                  properties:
+                    hostnames:
+                      description: "The hostnames that the route serves there, each a name or `*.` and a suffix. None: all of the server's."
+                      items:
+                        type: string
+                      type: array
+                    loadBalancer:
+                      description: The name of the load balancer.
+                      type: string
+                    port:
+                      description: The listener's port.
+                      maximum: 4294967295.0
+                      minimum: 0.0
+                      type: integer
+                    server:
+                      description: The server's hostname. Empty where the listener has shared routes.
+                      type: string
+                  type: object
+                type: array
+              created:
+                description: When the origin was created, in seconds since 1970.
+                pattern: ^[0-9]{1,19}$
+                type: string
+              destinations:
+                description: Everything that its rules and its stream send to.
+                items:
+                  description: >-
+                    One port of a Service, and how to speak to it. Destinations of one tenant that
+                    are equal but for their placements share their connections, limits and health,
+                    and use the nodes of all those placements.
+                  properties:
+                    backends:
+                      description: Where it is. With none that has a node, requests get 503.
+                      items:
+                        description: One place that a listener or a destination sends to.
+                        properties:
+                          export:
+                            description: >-
+                              A port that a tenant exports. The hub resolves it, and leaves it out unless it
+                              is offered to this tenant.
+                            properties:
+                              exporter:
+                                description: >-
+                                  The exporting Tenant. Empty for the audience Management, whose exporter is the
+                                  tenant itself.
+                                type: string
+                              name:
+                                description: The name that it is exported as.
+                                type: string
+                              namespace:
+                                description: The namespace that it is exported in.
+                                type: string
+                              port:
+                                description: The port. Its protocol is that of the listener, or TCP for a destination.
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
+                            type: object
+                          nodePort:
+                            description: A NodePort of the tenant's own nodes.
+                            properties:
+                              families:
+                                description: The families in which it answers, the preferred one first.
+                                items:
+                                  enum:
+                                  - IPv4
+                                  - IPv6
+                                  type: string
+                                type: array
+                              healthCheckPort:
+                                description: "The port on which each node says over HTTP whether it holds a ready pod. Zero: there is none. When it is set, every node of the placement is used, since no other node reaches its pods."
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
+                              placement:
+                                description: "The nodes to use. Absent: all of them, equally."
+                                properties:
+                                  nodes:
+                                    additionalProperties:
+                                      maximum: 4294967295.0
+                                      minimum: 0.0
+                                      type: integer
+                                    description: The weight of each node, from 1, by its name.
+                                    type: object
+                                    x-kubernetes-map-type: atomic
+                                type: object
+                              port:
+                                description: The port.
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
+                            type: object
+                          priority:
+                            description: >-
+                              A backend gets traffic only while those with a lower number are down. The
+                              numbers start at 0 and have no gaps.
+                            maximum: 4294967295.0
+                            minimum: 0.0
+                            type: integer
+                          weight:
+                            description: Its share of the traffic among the backends of its priority, from 1.
+                            maximum: 4294967295.0
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                      type: array
+                    hashHeader:
+                      description: "The header that a consistent hash is taken of. Empty: the client's address."
+                      type: string
+                    maxConcurrentRequests:
+                      description: "The most requests that each Envoy has open here; more get 503 at once. Zero: no limit."
+                      maximum: 4294967295.0
+                      minimum: 0.0
+                      type: integer
+                    name:
+                      description: >-
+                        Its name, as `NAMESPACE/SERVICE/PORT` with an optional `/VARIANT`. Unique
+                        within the route.
+                      type: string
+                    retryBudget:
+                      description: "Retries, as a percentage of the open requests, above a small floor. Absent: 20."
+                      properties:
+                        percent:
+                          description: "A percentage of the open requests. Zero: nothing is tried again."
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
+                      type: object
+                    speaks:
+                      description: What requests are sent in.
+                      enum:
+                      - HTTP1
+                      - HTTP2
+                      type: string
+                    tls:
+                      description: "The TLS to open. Absent: none."
+                      properties:
+                        authorities:
+                          description: "The Secret with the authorities to trust. Empty: the system's. While the hub lacks it, requests get 503."
+                          type: string
+                        clientCertificate:
+                          description: "The Secret with the certificate to present. Empty: none."
+                          type: string
+                        dnsNames:
+                          description: DNS names, of which or of the URIs the certificate must have one.
+                          items:
+                            type: string
+                          type: array
+                        serverName:
+                          description: >-
+                            The name to ask for by SNI, which the certificate must have unless other names
+                            are listed.
+                          type: string
+                        unverified:
+                          description: >-
+                            Whether any certificate will do. The name for SNI may then be empty, and no
+                            authorities or other names are set.
+                          type: boolean
+                        uris:
+                          description: URIs, likewise.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    upstream:
+                      description: How the backends are chosen and checked.
+                      properties:
+                        algorithm:
+                          description: How a node is chosen. Client affinity overrides it with SourceHash.
+                          enum:
+                          - RoundRobin
+                          - LeastConnections
+                          - Random
+                          - SourceHash
+                          type: string
+                        healthCheck:
+                          description: An active check of the NodePort itself. TCP only.
+                          properties:
+                            httpPath:
+                              description: "The path that must answer a GET with a status from 200 to 399. Empty: the port must accept a connection."
+                              type: string
+                            intervalSeconds:
+                              description: "Seconds between checks. Zero: 5."
+                              maximum: 4294967295.0
+                              minimum: 0.0
+                              type: integer
+                          type: object
+                        proxyProtocol:
+                          description: The header that tells the backend the client's address. TCP only.
+                          enum:
+                          - "Off"
+                          - V1
+                          - V2
+                          type: string
+                      type: object
+                  type: object
+                type: array
+              origin:
+                description: The tenant's object that this route was made from.
+                properties:
+                  kind:
+                    description: Its kind, such as Service.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: Its namespace.
+                    type: string
+                  uid:
+                    description: Its UID, which tells it from an earlier object of the same name.
+                    type: string
+                type: object
+              rules:
+                description: Its rules for HTTP and HTTPS servers.
+                items:
+                  description: What happens to the requests that match.
+                  properties:
+                    attemptTimeoutMillis:
+                      description: "Milliseconds for each attempt at a backend. Zero: no limit."
+                      maximum: 4294967295.0
+                      minimum: 0.0
+                      type: integer
+                    cases:
+                      description: >-
+                        Tried in order before the above. The first that holds decides where a request
+                        goes.
+                      items:
+                        description: >-
+                          Some of a rule's requests, and where they go. It does not affect the rule's
+                          place in the order.
+                        properties:
+                          headers:
+                            description: Conditions on headers, besides the rule's.
+                            items:
+                              description: A condition on a header or a query parameter.
+                              properties:
+                                name:
+                                  description: Its name. `host` is the request's Host, with no port.
+                                  type: string
+                                value:
+                                  description: "Its value. Absent: the request must lack the field."
+                                  properties:
+                                    mode:
+                                      description: How to compare.
+                                      enum:
+                                      - Exact
+                                      - Prefix
+                                      - Regex
+                                      type: string
+                                    value:
+                                      description: With what.
+                                      type: string
+                                  type: object
+                              type: object
+                            type: array
+                          path:
+                            description: A condition on the path, besides the rule's.
+                            properties:
+                              mode:
+                                description: How to compare.
+                                enum:
+                                - Exact
+                                - Prefix
+                                - Regex
+                                type: string
+                              value:
+                                description: With what.
+                                type: string
+                            type: object
+                          shares:
+                            description: Where the requests go.
+                            items:
+                              description: A part of some traffic, and where it goes.
+                              properties:
+                                destination:
+                                  description: "The name of one of the route's destinations. Empty: requests get `status`, and connections are closed."
+                                  type: string
+                                requestHeaders:
+                                  description: Changes to the request's headers, after the rule's.
+                                  properties:
+                                    add:
+                                      additionalProperties:
+                                        type: string
+                                      description: Adds a value to the header.
+                                      type: object
+                                      x-kubernetes-map-type: atomic
+                                    remove:
+                                      description: Removes the header.
+                                      items:
+                                        type: string
+                                      type: array
+                                    set:
+                                      additionalProperties:
+                                        type: string
+                                      description: Replaces the header.
+                                      type: object
+                                      x-kubernetes-map-type: atomic
+                                  type: object
+                                responseHeaders:
+                                  description: Changes to the response's headers.
+                                  properties:
+                                    add:
+                                      additionalProperties:
+                                        type: string
+                                      description: Adds a value to the header.
+                                      type: object
+                                      x-kubernetes-map-type: atomic
+                                    remove:
+                                      description: Removes the header.
+                                      items:
+                                        type: string
+                                      type: array
+                                    set:
+                                      additionalProperties:
+                                        type: string
+                                      description: Replaces the header.
+                                      type: object
+                                      x-kubernetes-map-type: atomic
+                                  type: object
+                                rewriteHost:
+                                  description: The Host to send to the backend, in place of the rule's.
+                                  type: string
+                                status:
+                                  description: "The status for a share with no destination: 400, 500, 502 or 503. Zero: 500."
+                                  maximum: 4294967295.0
+                                  minimum: 0.0
+                                  type: integer
+                                weight:
+                                  description: Its weight among the others, from 1.
+                                  maximum: 4294967295.0
+                                  minimum: 0.0
+                                  type: integer
+                              type: object
+                            type: array
+                          status:
+                            description: The status to answer with, in place of the 500 for no share.
+                            maximum: 4294967295.0
+                            minimum: 0.0
+                            type: integer
+                          stripSegments:
+                            description: >-
+                              How many segments to remove from the start of the path. It excludes the rule's
+                              own change of path.
+                            maximum: 4294967295.0
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                      type: array
+                    copies:
+                      description: Where copies of requests go.
+                      items:
+                        description: Copies of requests, whose answers are dropped.
+                        properties:
+                          destination:
+                            description: The name of one of the route's destinations.
+                            type: string
+                          perMillion:
+                            description: How many requests in a million are copied.
+                            maximum: 4294967295.0
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                      type: array
+                    cors:
+                      description: Who may call from a browser.
+                      properties:
+                        credentials:
+                          description: Whether a call may carry credentials.
+                          type: boolean
+                        exposeHeaders:
+                          description: Response headers that a script may read, or `*`.
+                          items:
+                            type: string
+                          type: array
+                        headers:
+                          description: Request headers, or `*`.
+                          items:
+                            type: string
+                          type: array
+                        maxAgeSeconds:
+                          description: For how many seconds a browser may remember the answer.
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
+                        methods:
+                          description: Methods, or `*`.
+                          items:
+                            type: string
+                          type: array
+                        origins:
+                          description: Origins, in which `*` stands for any text.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    fallback:
+                      description: Whether it is tried only after every other rule of the server.
+                      type: boolean
+                    hostname:
+                      description: The one hostname that it is for, in place of the attachments' hostnames.
+                      type: string
+                    matches:
+                      description: "The requests. One match is enough, and each takes its own place in the order. None: all, as the prefix `/`."
+                      items:
+                        description: Conditions on a request, all of which must hold.
+                        properties:
+                          headers:
+                            description: On its headers, whose names are in lower case.
+                            items:
+                              description: A condition on a header or a query parameter.
+                              properties:
+                                name:
+                                  description: Its name. `host` is the request's Host, with no port.
+                                  type: string
+                                value:
+                                  description: "Its value. Absent: the request must lack the field."
+                                  properties:
+                                    mode:
+                                      description: How to compare.
+                                      enum:
+                                      - Exact
+                                      - Prefix
+                                      - Regex
+                                      type: string
+                                    value:
+                                      description: With what.
+                                      type: string
+                                  type: object
+                              type: object
+                            type: array
+                          method:
+                            description: "Its method. Empty: any."
+                            type: string
+                          path:
+                            description: "On its path, without the query. Absent: the prefix `/`."
+                            properties:
+                              mode:
+                                description: How to compare.
+                                enum:
+                                - Exact
+                                - Prefix
+                                - Regex
+                                type: string
+                              value:
+                                description: With what.
+                                type: string
+                            type: object
+                          query:
+                            description: On its query parameters.
+                            items:
+                              description: A condition on a header or a query parameter.
+                              properties:
+                                name:
+                                  description: Its name. `host` is the request's Host, with no port.
+                                  type: string
+                                value:
+                                  description: "Its value. Absent: the request must lack the field."
+                                  properties:
+                                    mode:
+                                      description: How to compare.
+                                      enum:
+                                      - Exact
+                                      - Prefix
+                                      - Regex
+                                      type: string
+                                    value:
+                                      description: With what.
+                                      type: string
+                                  type: object
+                              type: object
+                            type: array
+                        type: object
+                      type: array
+                    redirect:
+                      description: The redirect to answer with.
+                      properties:
+                        hostname:
+                          description: The host.
+                          type: string
+                        path:
+                          description: The path.
+                          properties:
+                            prefix:
+                              description: >-
+                                Whether it replaces only the prefix that matched. Every match of the rule is
+                                then a prefix.
+                              type: boolean
+                            value:
+                              description: The new text, which starts with `/`.
+                              type: string
+                          type: object
+                        port:
+                          description: "The port. Zero: the usual one of `scheme` if that is set, or else the listener's. A usual port is not written."
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
+                        scheme:
+                          description: "`http` or `https`."
+                          type: string
+                        status:
+                          description: 301, 302, 303, 307 or 308.
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
+                      type: object
+                    requestHeaders:
+                      description: Changes to the request's headers.
+                      properties:
+                        add:
+                          additionalProperties:
+                            type: string
+                          description: Adds a value to the header.
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        remove:
+                          description: Removes the header.
+                          items:
+                            type: string
+                          type: array
+                        set:
+                          additionalProperties:
+                            type: string
+                          description: Replaces the header.
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                    requireTls:
+                      description: Whether requests without TLS are answered with a 308 to the same URL over HTTPS.
+                      type: boolean
+                    responseHeaders:
+                      description: Changes to the response's headers.
+                      properties:
+                        add:
+                          additionalProperties:
+                            type: string
+                          description: Adds a value to the header.
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        remove:
+                          description: Removes the header.
+                          items:
+                            type: string
+                          type: array
+                        set:
+                          additionalProperties:
+                            type: string
+                          description: Replaces the header.
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                    retry:
+                      description: When to try again. A connection that cannot be made is always tried again.
+                      properties:
+                        attempts:
+                          description: The most retries.
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
+                        backoffMillis:
+                          description: The least milliseconds between attempts.
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
+                        statuses:
+                          description: The statuses.
+                          items:
+                            maximum: 4294967295.0
+                            minimum: 0.0
+                            type: integer
+                          type: array
+                      type: object
+                    rewriteHost:
+                      description: "The Host to send to the backend. Empty: the client's."
+                      type: string
+                    rewritePath:
+                      description: The path to send to the backend.
+                      properties:
+                        prefix:
+                          description: >-
+                            Whether it replaces only the prefix that matched. Every match of the rule is
+                            then a prefix.
+                          type: boolean
+                        value:
+                          description: The new text, which starts with `/`.
+                          type: string
+                      type: object
+                    shares:
+                      description: >-
+                        Where requests go, unless it redirects. With no share, or for a share with no
+                        destination, the answer is 500.
+                      items:
+                        description: A part of some traffic, and where it goes.
+                        properties:
+                          destination:
+                            description: "The name of one of the route's destinations. Empty: requests get `status`, and connections are closed."
+                            type: string
+                          requestHeaders:
+                            description: Changes to the request's headers, after the rule's.
+                            properties:
+                              add:
+                                additionalProperties:
+                                  type: string
+                                description: Adds a value to the header.
+                                type: object
+                                x-kubernetes-map-type: atomic
+                              remove:
+                                description: Removes the header.
+                                items:
+                                  type: string
+                                type: array
+                              set:
+                                additionalProperties:
+                                  type: string
+                                description: Replaces the header.
+                                type: object
+                                x-kubernetes-map-type: atomic
+                            type: object
+                          responseHeaders:
+                            description: Changes to the response's headers.
+                            properties:
+                              add:
+                                additionalProperties:
+                                  type: string
+                                description: Adds a value to the header.
+                                type: object
+                                x-kubernetes-map-type: atomic
+                              remove:
+                                description: Removes the header.
+                                items:
+                                  type: string
+                                type: array
+                              set:
+                                additionalProperties:
+                                  type: string
+                                description: Replaces the header.
+                                type: object
+                                x-kubernetes-map-type: atomic
+                            type: object
+                          rewriteHost:
+                            description: The Host to send to the backend, in place of the rule's.
+                            type: string
+                          status:
+                            description: "The status for a share with no destination: 400, 500, 502 or 503. Zero: 500."
+                            maximum: 4294967295.0
+                            minimum: 0.0
+                            type: integer
+                          weight:
+                            description: Its weight among the others, from 1.
+                            maximum: 4294967295.0
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                      type: array
+                    singleLabel:
+                      description: Whether a wildcard in that hostname stands for exactly one label.
+                      type: boolean
+                    sourceRanges:
+                      description: "Who may use it; the rest get 403. Absent: everyone who may connect."
+                      properties:
+                        cidrs:
+                          description: Networks in CIDR notation. An empty list admits nobody.
+                          items:
+                            type: string
+                          type: array
+                      type: object
+                    status:
+                      description: The status to answer with, in place of the 500 for no share.
+                      maximum: 4294967295.0
+                      minimum: 0.0
+                      type: integer
+                    timeoutMillis:
+                      description: "Milliseconds for the whole exchange. Zero: no limit."
+                      maximum: 4294967295.0
+                      minimum: 0.0
+                      type: integer
+                  type: object
+                type: array
+              stream:
+                description: >-
+                  Where the connections of TLS servers go. Of two routes with one hostname, the
+                  older gets them.
+                items:
+                  description: A part of some traffic, and where it goes.
+                  properties:
+                    destination:
+                      description: "The name of one of the route's destinations. Empty: requests get `status`, and connections are closed."
+                      type: string
+                    requestHeaders:
+                      description: Changes to the request's headers, after the rule's.
+                      properties:
+                        add:
+                          additionalProperties:
+                            type: string
+                          description: Adds a value to the header.
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        remove:
+                          description: Removes the header.
+                          items:
+                            type: string
+                          type: array
+                        set:
+                          additionalProperties:
+                            type: string
+                          description: Replaces the header.
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                    responseHeaders:
+                      description: Changes to the response's headers.
+                      properties:
+                        add:
+                          additionalProperties:
+                            type: string
+                          description: Adds a value to the header.
+                          type: object
+                          x-kubernetes-map-type: atomic
+                        remove:
+                          description: Removes the header.
+                          items:
+                            type: string
+                          type: array
+                        set:
+                          additionalProperties:
+                            type: string
+                          description: Replaces the header.
+                          type: object
+                          x-kubernetes-map-type: atomic
+                      type: object
+                    rewriteHost:
+                      description: The Host to send to the backend, in place of the rule's.
+                      type: string
+                    status:
+                      description: "The status for a share with no destination: 400, 500, 502 or 503. Zero: 500."
+                      maximum: 4294967295.0
+                      minimum: 0.0
+                      type: integer
+                    weight:
+                      description: Its weight among the others, from 1.
+                      maximum: 4294967295.0
+                      minimum: 0.0
+                      type: integer
+                  type: object
+                type: array
+            type: object
+          status:
+            description: Whether a route is served.
+            properties:
+              conditions:
+                default: []
+                description: "Accepted: whether it is served. If it is served only in part, the reason and the message say what is left out."
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed. If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        required: []
+        title: Route
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

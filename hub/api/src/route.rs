@@ -1,0 +1,33 @@
+//! Route: rules that an agent sent, and whether the hub serves them.
+
+use std::borrow::Cow;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+
+/// The model's route, as a spec.
+#[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize)]
+#[kube(group = "fairlead.dev", version = "v1alpha1", kind = "Route", namespaced, status = "RouteStatus")]
+#[kube(doc = "A route that a tenant has attached to its load balancers. The hub writes it; edit its origin instead.")]
+pub struct RouteSpec(pub fairlead_proto::Route);
+
+impl JsonSchema for RouteSpec {
+    fn schema_name() -> Cow<'static, str> {
+        "RouteSpec".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        crate::schema::generated(fairlead_proto::ROUTE_SCHEMA)
+    }
+}
+
+/// Whether a route is served.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct RouteStatus {
+    /// Accepted: whether it is served. If it is served only in part, the reason and the message say what is left out.
+    #[serde(default)]
+    #[schemars(schema_with = "crate::schema::conditions")]
+    pub conditions: Vec<Condition>,
+}
