@@ -5,9 +5,12 @@
 
 pub mod dial;
 mod digest;
+mod footprint;
+pub mod hostnames;
 pub mod limits;
 mod model;
 pub mod names;
+mod pem;
 mod token;
 pub mod validate;
 

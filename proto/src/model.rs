@@ -4,11 +4,10 @@ use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use prost::Message;
 
+use crate::put::Object;
 use crate::{
-    Backend, ExportRef, Family, Listener, LoadBalancer, Node, NodePort, Origin, Protocol, Secret, SourceRanges,
-    backend, limits,
+    Backend, ExportRef, Family, Kind, Listener, Node, NodePort, Origin, Protocol, Secret, SourceRanges, backend, names,
 };
 
 /// What identifies a listener within its load balancer.
@@ -34,18 +33,27 @@ impl Port {
     }
 }
 
-impl LoadBalancer {
-    /// Roughly the bytes that it takes to store it and to serve its endpoints, however many nodes the tenant has.
-    pub fn footprint(&self) -> usize {
-        const ENDPOINT_BYTES: usize = 32;
-        const SUBSET: usize = 16;
-        let endpoints = |target: &NodePort| match &target.placement {
-            _ if target.health_check_port == 0 => SUBSET,
-            Some(placement) => placement.nodes.len(),
-            None => limits::NODES,
-        };
-        let targets = self.listeners.iter().flat_map(|listener| &listener.backends).filter_map(Backend::node_port);
-        self.encoded_len() + ENDPOINT_BYTES * targets.map(endpoints).sum::<usize>()
+impl Object {
+    /// Its kind.
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::LoadBalancer(_) => Kind::LoadBalancer,
+            Self::NodeSet(_) => Kind::NodeSet,
+            Self::Route(_) => Kind::Route,
+            Self::Secret(_) => Kind::Secret,
+            Self::Export(_) => Kind::Export,
+        }
+    }
+
+    /// The name that its origin gives it. A NodeSet has none.
+    pub fn name(&self) -> Option<String> {
+        match self {
+            Self::LoadBalancer(balancer) => balancer.origin.as_ref().map(names::load_balancer),
+            Self::NodeSet(_) => None,
+            Self::Route(route) => route.origin.as_ref().map(names::route),
+            Self::Secret(secret) => secret.origin.as_ref().map(names::secret),
+            Self::Export(export) => export.origin.as_ref().map(names::export),
+        }
     }
 }
 

@@ -28,6 +28,12 @@ pub fn secret(origin: &Origin) -> String {
     hashed(&format!("tls-{namespace}-{name}"), &format!("{kind}/{namespace}/{name}"))
 }
 
+/// Whether `name` has the form that [`secret`] gives.
+pub fn is_secret(name: &str) -> bool {
+    let is_hash = |hash: &str| hash.len() == HASH_LENGTH && hash.bytes().all(|byte| HASH_ALPHABET.contains(&byte));
+    is_dns_label(name) && name.starts_with("tls-") && name.rsplit_once('-').is_some_and(|(_, hash)| is_hash(hash))
+}
+
 /// The peer that stands for the management cluster.
 pub const HUB_PEER: &str = "hub";
 

@@ -1,0 +1,104 @@
+//! Roughly the bytes that it takes to store an object and to serve it, however many nodes the tenant has.
+//!
+//! A small object can stand for much configuration, so a tenant's room is counted in these and not in encoded bytes.
+
+use prost::Message;
+
+use crate::put::Object;
+use crate::text_match::Mode;
+use crate::{
+    Backend, Case, Export, FieldMatch, LoadBalancer, Match, NodePort, Route, Rule, Secret, Share, TextMatch, limits,
+    validate,
+};
+
+const ENDPOINT_BYTES: usize = 32;
+const SUBSET: usize = 16;
+const ENTRY_BYTES: usize = 100;
+const INSTRUCTION_BYTES: usize = 16;
+
+impl Object {
+    /// Roughly the bytes that it takes to store it and to serve it.
+    pub fn footprint(&self) -> usize {
+        match self {
+            Self::LoadBalancer(balancer) => balancer.footprint(),
+            Self::NodeSet(set) => set.encoded_len(),
+            Self::Route(route) => route.footprint(),
+            Self::Secret(secret) => secret.footprint(),
+            Self::Export(export) => export.footprint(),
+        }
+    }
+}
+
+impl LoadBalancer {
+    /// Roughly the bytes that it takes to store it and to serve its endpoints.
+    pub fn footprint(&self) -> usize {
+        self.encoded_len() + self.listeners.iter().flat_map(|listener| &listener.backends).map(backend).sum::<usize>()
+    }
+}
+
+impl Route {
+    /// Roughly the bytes that it takes in Envoy's tables, where each rule is written out for each of its hostnames.
+    pub fn table_bytes(&self) -> usize {
+        let hostnames: usize = self.attachments.iter().map(|one| one.hostnames.len().max(1)).sum();
+        let places = |one: &Rule| if one.hostname.is_empty() { hostnames } else { self.attachments.len() };
+        let stream = if self.stream.is_empty() { 0 } else { hostnames * ENTRY_BYTES * self.stream.len() };
+        self.rules.iter().map(|one| rule(one).saturating_mul(places(one))).fold(stream, usize::saturating_add)
+    }
+
+    /// Roughly the bytes that it takes to store it and to serve its rules and endpoints.
+    pub fn footprint(&self) -> usize {
+        let endpoints: usize = self.destinations.iter().flat_map(|one| &one.backends).map(backend).sum();
+        self.table_bytes().saturating_add(self.encoded_len() + endpoints)
+    }
+}
+
+impl Secret {
+    /// Roughly the bytes that it takes to store it.
+    pub fn footprint(&self) -> usize {
+        self.encoded_len()
+    }
+}
+
+impl Export {
+    /// Roughly the bytes that it takes to store it and to serve its endpoints.
+    pub fn footprint(&self) -> usize {
+        self.encoded_len() + self.ports.iter().filter_map(|port| port.node_port.as_ref()).map(endpoints).sum::<usize>()
+    }
+}
+
+fn backend(backend: &Backend) -> usize {
+    backend.node_port().map_or(ENDPOINT_BYTES * SUBSET, endpoints)
+}
+
+fn endpoints(target: &NodePort) -> usize {
+    let count = match &target.placement {
+        _ if target.health_check_port == 0 => SUBSET,
+        Some(placement) => placement.nodes.len(),
+        None => limits::NODES,
+    };
+    ENDPOINT_BYTES * count
+}
+
+/// Each pair of a match and a case is an entry, which repeats both, and the rest of the rule.
+fn rule(rule: &Rule) -> usize {
+    let (matches, cases) = (listed(&rule.matches), listed(&rule.cases));
+    let rest = rule.encoded_len() - matches - cases;
+    let entry = |shares: &[Share]| ENTRY_BYTES * shares.len().max(1);
+    let in_match = |one: &Match| programs(one.path.as_ref(), one.headers.iter().chain(&one.query));
+    let in_case = |one: &Case| entry(&one.shares) + programs(one.path.as_ref(), one.headers.iter());
+    let matches = matches + rule.matches.iter().map(in_match).sum::<usize>();
+    let cases = cases + entry(&rule.shares) + rule.cases.iter().map(in_case).sum::<usize>();
+    let (rows, columns) = (rule.matches.len().max(1), rule.cases.len() + 1);
+    rows * columns * rest + columns * matches + rows * cases
+}
+
+/// The bytes of a repeated field whose tag takes one.
+fn listed(list: &[impl Message]) -> usize {
+    list.iter().map(Message::encoded_len).map(|bytes| 1 + prost::length_delimiter_len(bytes) + bytes).sum()
+}
+
+fn programs<'a>(path: Option<&'a TextMatch>, fields: impl Iterator<Item = &'a FieldMatch>) -> usize {
+    let texts = path.into_iter().chain(fields.filter_map(|field| field.value.as_ref()));
+    let sizes = texts.filter(|text| text.mode() == Mode::Regex).flat_map(|text| validate::program_size(&text.value));
+    INSTRUCTION_BYTES * sizes.sum::<usize>()
+}

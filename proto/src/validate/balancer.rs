@@ -1,0 +1,88 @@
+//! Load balancers, their listeners and their servers.
+
+use prost::Message;
+
+use super::field::{
+    PORTS, distinct, each, families, inside, ip, known, label, origin, present, quoted, source_ranges, storable,
+    unless_empty, within,
+};
+use super::{Checked, backend, hostname};
+use crate::server::Mode;
+use crate::{Addressing, Audience, Backend, Family, Listener, LoadBalancer, Protocol, Server, limits, names};
+
+/// Checks a load balancer.
+pub fn load_balancer(balancer: &LoadBalancer) -> Checked {
+    within("its size in bytes", balancer.encoded_len(), 0..=limits::LOAD_BALANCER_BYTES)?;
+    origin(present("origin", &balancer.origin)?)?;
+    addressing(present("addressing", &balancer.addressing)?).map_err(inside("addressing"))?;
+
+    let audience: Audience = known("the audience", balancer.audience)?;
+    unless_empty(&balancer.gateway, |name| {
+        require!(audience == Audience::Importer, "gateway is only for the audience Importer");
+        require!(names::is_dns_subdomain(name), "gateway {} must be the name of a Proxy", quoted(name));
+        Ok(())
+    })?;
+
+    within("the number of listeners", balancer.listeners.len(), 1..=limits::LISTENERS)?;
+    each("listeners", &balancer.listeners, limits::LISTENERS, |one| listener(one, audience))?;
+    distinct("listeners", balancer.listeners.iter().map(Listener::key))?;
+
+    source_ranges(balancer.source_ranges.as_ref())?;
+    within("affinitySeconds", balancer.affinity_seconds, 0..=limits::AFFINITY_SECONDS)?;
+
+    let bytes = balancer.annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
+    within("the size of the annotations in bytes", bytes, 0..=limits::ANNOTATION_BYTES)?;
+    for key in balancer.annotations.keys() {
+        require!(names::is_annotation_key(key), "{} must be a valid annotation key", quoted(key));
+    }
+    storable(balancer)
+}
+
+fn addressing(addressing: &Addressing) -> Checked {
+    families(&addressing.families)?;
+    within("the number of requested addresses", addressing.requested.len(), 0..=2)?;
+    let requested = addressing.requested.iter().map(|text| ip(text).map(Family::of)).collect::<Result<Vec<_>, _>>()?;
+    for family in &requested {
+        require!(addressing.families().any(|f| f == *family), "families must include {family}, which is requested");
+    }
+    distinct("the families of the requested addresses", requested)?;
+    require!(
+        names::is_label_value(&addressing.share_key),
+        "shareKey must be up to 63 letters, digits, '-', '_' or '.'"
+    );
+    Ok(())
+}
+
+fn listener(listener: &Listener, audience: Audience) -> Checked {
+    within("port", listener.port, PORTS)?;
+    require!(listener.protocol() != Protocol::Unspecified, "protocol must be TCP or UDP");
+    within("idleTimeoutSeconds", listener.idle_timeout_seconds, 0..=limits::IDLE_TIMEOUT_SECONDS)?;
+    backend::backends(&listener.backends, audience)?;
+    listener.upstream.as_ref().map_or(Ok(()), |settings| backend::upstream(settings, listener.protocol()))?;
+
+    // The other audiences reach places that a tenant may use only for what the operator lets it share.
+    let only_exports = listener.servers.is_empty() && listener.backends.iter().find_map(Backend::node_port).is_none();
+    require!(audience == Audience::Public || only_exports, "only the audience Public may have NodePorts or servers");
+    if listener.servers.is_empty() {
+        return Ok(());
+    }
+    require!(listener.protocol() == Protocol::Tcp, "servers need TCP");
+    require!(listener.backends.is_empty(), "a listener must not have both servers and backends");
+    each("servers", &listener.servers, limits::SERVERS, server)?;
+    let plain = listener.servers.iter().filter(|server| server.mode() == Mode::Http).count();
+    require!(plain == 0 || plain == listener.servers.len(), "one port cannot serve both plain HTTP and TLS");
+    distinct("the hostnames of the servers", listener.servers.iter().map(|server| format!("{:?}", server.hostname)))
+}
+
+fn server(server: &Server) -> Checked {
+    unless_empty(&server.hostname, hostname)?;
+    let ends_tls = matches!(known("the mode", server.mode)?, Mode::Https | Mode::TlsTerminate);
+    require!(
+        ends_tls || (server.certificates.is_empty() && server.client_validation.is_none()),
+        "certificates and client validation are only for a server that ends TLS"
+    );
+    each("certificates", &server.certificates, limits::SERVER_CERTIFICATES, |name| label("the Secret", name))?;
+    distinct("certificates", &server.certificates)?;
+    let authorities = server.client_validation.as_ref().map_or("", |validation| &validation.authorities);
+    unless_empty(authorities, |name| label("clientValidation.authorities", name))
+}

@@ -1,0 +1,91 @@
+//! Routes: their attachments and destinations, and whether their rules name those.
+
+use std::collections::HashSet;
+
+use prost::Message;
+
+use super::field::{
+    PORTS, distinct, each, inside, known, label, optional, origin, present, quoted, storable, unless_empty, within,
+};
+use super::text::{hostname, lower_case_header, precise_hostname, visible};
+use super::{Checked, backend, rule};
+use crate::destination::Speaks;
+use crate::{Attachment, Audience, BackendTls, Destination, Protocol, Route, Share, limits};
+
+/// Checks a route. What it is attached to, and the Secrets and exports that it names, need not exist.
+pub fn route(route: &Route) -> Checked {
+    within("its size in bytes", route.encoded_len(), 0..=limits::ROUTE_BYTES)?;
+    origin(present("origin", &route.origin)?)?;
+    // The schema of the custom resource takes 19 digits.
+    within("created", route.created, 0..=i64::MAX.unsigned_abs())?;
+    each("attachments", &route.attachments, limits::ATTACHMENTS, attachment)?;
+
+    within("the number of destinations", route.destinations.len(), 0..=limits::DESTINATIONS)?;
+    for one in &route.destinations {
+        destination(one).map_err(inside(format_args!("destination {}", quoted(&one.name))))?;
+    }
+    distinct("destinations", route.destinations.iter().map(|one| &one.name))?;
+
+    let names: HashSet<&str> = route.destinations.iter().map(|one| one.name.as_str()).collect();
+    let listed = |name: &str| {
+        require!(names.contains(name), "{} must be one of the route's destinations", quoted(name));
+        Ok(())
+    };
+    let share = |share: &Share| unless_empty(&share.destination, listed);
+    each("rules", &route.rules, limits::RULES, |one| {
+        rule(one)?;
+        one.shares.iter().chain(one.cases.iter().flat_map(|case| &case.shares)).try_for_each(share)?;
+        one.copies.iter().try_for_each(|copy| listed(&copy.destination))
+    })?;
+    stream(&route.stream).and_then(|()| route.stream.iter().try_for_each(share)).map_err(inside("stream"))?;
+
+    require!(
+        route.table_bytes() <= limits::TABLE_BYTES,
+        "its hostnames, matches and cases have too many combinations, which would take over {} MiB: use fewer",
+        limits::TABLE_BYTES >> 20
+    );
+    storable(route)
+}
+
+fn attachment(attachment: &Attachment) -> Checked {
+    label("loadBalancer", &attachment.load_balancer)?;
+    within("port", attachment.port, PORTS)?;
+    unless_empty(&attachment.server, hostname)?;
+    each("hostnames", &attachment.hostnames, limits::HOSTNAMES, |name| hostname(name))
+}
+
+fn stream(shares: &[Share]) -> Checked {
+    rule::shares(shares)?;
+    let for_requests = |share: &Share| {
+        share.request_headers.is_some() || share.response_headers.is_some() || !share.rewrite_host.is_empty()
+    };
+    require!(!shares.iter().any(for_requests), "a connection has no headers to change");
+    Ok(())
+}
+
+/// Checks one destination of a route.
+pub fn destination(destination: &Destination) -> Checked {
+    visible("name", &destination.name)?;
+    let parts = destination.name.splitn(4, '/').filter(|part| !part.is_empty()).count();
+    require!(parts >= 3, "name must be NAMESPACE/SERVICE/PORT, with an optional /VARIANT");
+    backend::backends(&destination.backends, Audience::Public)?;
+    destination.upstream.as_ref().map_or(Ok(()), |settings| backend::upstream(settings, Protocol::Tcp))?;
+    known::<Speaks>("the protocol that it speaks", destination.speaks)?;
+    optional("tls", &destination.tls, tls)?;
+    optional("retryBudget", &destination.retry_budget, |budget| within("percent", budget.percent, 0..=100))?;
+    unless_empty(&destination.hash_header, lower_case_header).map_err(inside("hashHeader"))
+}
+
+fn tls(tls: &BackendTls) -> Checked {
+    if tls.unverified {
+        let checks = !tls.authorities.is_empty() || !tls.dns_names.is_empty() || !tls.uris.is_empty();
+        require!(!checks, "unverified excludes authorities and names to check");
+        unless_empty(&tls.server_name, precise_hostname)?;
+    } else {
+        precise_hostname(&tls.server_name)?;
+    }
+    unless_empty(&tls.authorities, |name| label("authorities", name))?;
+    unless_empty(&tls.client_certificate, |name| label("clientCertificate", name))?;
+    each("dnsNames", &tls.dns_names, limits::LIST_ENTRIES, |name| hostname(name))?;
+    each("uris", &tls.uris, limits::LIST_ENTRIES, |uri| visible("URI", uri))
+}
