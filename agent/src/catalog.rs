@@ -9,10 +9,8 @@ use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Delete, Digest, Inventory, Kind, Put, Refusal, Status, Want, limits};
 
-use crate::cluster::Subject;
-
 /// The kinds in the order in which they are sent: what others refer to comes first.
-const KINDS: [Kind; 2] = [Kind::NodeSet, Kind::LoadBalancer];
+const KINDS: [Kind; 5] = [Kind::NodeSet, Kind::Secret, Kind::Export, Kind::LoadBalancer, Kind::Route];
 
 /// An object's kind and name at the hub.
 pub type Id = (Kind, String);
@@ -49,8 +47,6 @@ impl Answer {
 /// One object of the catalog.
 #[derive(Clone, Debug)]
 pub struct Item {
-    /// What it was made from.
-    pub subject: Subject,
     /// When its origin was created, in seconds since 1970. Under a limit, the objects sent first get the places.
     pub created: i64,
     /// The addresses that its origin shows.
@@ -60,6 +56,11 @@ pub struct Item {
 }
 
 impl Item {
+    /// An object with no age and no addresses.
+    pub fn bare(description: Description) -> Self {
+        Self { created: 0, shown_addresses: Vec::new(), description }
+    }
+
     fn digest(&self) -> Option<Digest> {
         if let Description::Present(digest, _) = self.description { Some(digest) } else { None }
     }
@@ -141,16 +142,25 @@ impl Catalog {
         }
     }
 
-    /// Records an answer, and returns whom it concerns.
-    pub fn answered(&mut self, answer: Answer) -> Option<Subject> {
+    /// Records an answer, and returns what it is about.
+    pub fn answered(&mut self, answer: Answer) -> Option<Id> {
         let id = match &answer {
-            Answer::Status(status) => (Kind::LoadBalancer, status.name.clone()),
+            Answer::Status(status) => (status.kind(), status.name.clone()),
             Answer::Refusal(refusal) => (refusal.kind(), refusal.name.clone()),
         };
         let exchange = self.exchange.as_mut().filter(|exchange| exchange.told.contains_key(&id))?;
-        let subject = self.items.get(&id).map(|item| item.subject.clone());
-        exchange.answers.insert(id, answer);
-        subject
+        exchange.answers.insert(id.clone(), answer);
+        Some(id)
+    }
+
+    /// The object as it was last described.
+    pub fn get(&self, id: &Id) -> Option<&Item> {
+        self.items.get(id)
+    }
+
+    /// All objects, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = (&Id, &Item)> {
+        self.items.iter()
     }
 
     /// The hub's last answer, which may be about an earlier version.
@@ -204,7 +214,7 @@ mod tests {
 
     fn set(catalog: &mut Catalog, name: &str, created: i64, description: Description) {
         let kind = if name == "nodes" { Kind::NodeSet } else { Kind::LoadBalancer };
-        let item = Item { subject: Subject::Nodes, created, shown_addresses: Vec::new(), description };
+        let item = Item { created, shown_addresses: Vec::new(), description };
         catalog.set((kind, name.into()), item);
     }
 

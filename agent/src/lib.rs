@@ -1,15 +1,16 @@
 //! Describes a tenant cluster to the hub and writes back its answers.
 //!
 //! ```text
-//! watches ──▶ Cluster ──Subject──▶ service::plan ──Description──▶ Catalog ◀──▶ link ◀──▶ hub
-//!                ▲                 nodes::describe                   │           │
-//!                │                    │      ▲                       │        Identity
-//!                └─── API server ◀─ Writes   └──────── Answer ───────┘
+//! watches ──▶ Cluster ──Subject──▶ Planner ──▶ jobs ──Description──▶ Catalog ◀──▶ link ◀──▶ hub
+//!                ▲                    ▲         │                       │           │
+//!                │                    └─────────┼──────── Answer ───────┘        Identity
+//!                └──── API server ◀── Writes ───┘
 //! ```
 //!
 //! Every replica keeps a [`Cluster`](cluster::Cluster). The holder of the Lease also plans, writes and talks to the
 //! hub. Planning and the catalog are synchronous; only `controller` and `link` wait for anything.
 
+pub mod backend;
 pub mod catalog;
 pub mod cluster;
 mod companion;
@@ -18,8 +19,11 @@ mod link;
 pub mod nodes;
 pub mod notice;
 pub mod options;
+pub mod planning;
 mod selector;
 pub mod service;
+pub mod tls;
+mod values;
 
 pub use controller::run;
 

@@ -1,11 +1,15 @@
 //! Describes the nodes that may get traffic.
 
-use fairlead_proto::{Family, Node, NodeAddress, NodeSet};
-use fairlead_runtime::Key;
+use fairlead_proto::put::Object;
+use fairlead_proto::{Family, Kind, Node, NodeAddress, NodeSet, names, validate};
+use fairlead_runtime::{Key, Target};
+use k8s_openapi::api::core::v1 as core;
 
+use crate::catalog::Answer;
 use crate::cluster::Cluster;
 use crate::notice::Notice;
 use crate::options::Policy;
+use crate::planning::{Fact, Pass};
 
 const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -22,6 +26,48 @@ pub struct Nodes {
     pub skipped: Vec<(Key, Notice)>,
     /// Why the set is empty, if it is. Every Service reports it.
     pub shortage: Option<Notice>,
+}
+
+#[derive(PartialEq)]
+struct Shortage(Notice);
+
+impl Fact for Shortage {}
+
+/// Why no node can take traffic, if none can.
+pub(crate) fn outage<'a>(pass: &Pass<'a>) -> Option<&'a Notice> {
+    pass.facts(&Key::default()).next().map(|Shortage(notice)| notice)
+}
+
+/// Sends the nodes, and reports those that are left out.
+pub(crate) fn job(pass: &Pass) {
+    let cluster = pass.untracked();
+    let Nodes { set, skipped, shortage } = describe(cluster, &pass.options().policy);
+    let id = (Kind::NodeSet, names::node_set(pass.cluster_uid()));
+    let answer = pass.answer(&id);
+    let refusal = match validate::node_set(&set) {
+        Err(cause) => {
+            pass.hold(id);
+            Some(cause.to_string())
+        }
+        Ok(()) => match (pass.describe(id, Object::NodeSet(set), 0, Vec::new()), answer) {
+            (digest, Some(answer @ Answer::Refusal(refusal))) if answer.describes(digest) => Some(refusal.message.clone()),
+            _ => None,
+        },
+    };
+    if let Some(cause) = refusal {
+        let message = format!("The hub keeps its earlier list of nodes: {cause}");
+        tracing::warn!("{message}");
+        if let Some((pod, uid)) = pass.options().pod.identity() {
+            pass.tell(&pod, uid, &Notice::warning("NodesRefused", message));
+        }
+    }
+    for (key, notice) in &skipped {
+        let uid = cluster.nodes.get(key).map_or("", |node| &node.stamp.uid);
+        pass.tell(&Target::of::<core::Node>(key), uid, notice);
+    }
+    if let Some(notice) = shortage {
+        pass.publish(&Key::default(), Shortage(notice));
+    }
 }
 
 /// Describes the cluster's nodes. Cordoned nodes stay, since their NodePorts and pods still serve.

@@ -11,6 +11,7 @@
 //! version that it was planned from, so a stale store costs a retry and never a wrong write.
 
 pub mod conditions;
+pub mod crd;
 mod election;
 pub mod logging;
 mod object;

@@ -125,6 +125,13 @@ impl<T> Store<T> {
         self.entries.range(Key::new(namespace, "")..).take_while(move |(key, _)| *key.namespace == *namespace)
     }
 
+    /// The readable objects of one namespace, or of all if it is empty.
+    pub fn within(&self, namespace: &str) -> impl Iterator<Item = (&Key, &Entry<T>)> + use<'_, T> {
+        let first = Key::new(namespace, "");
+        let namespace = first.namespace.clone();
+        self.entries.range(first..).take_while(move |(key, _)| namespace.is_empty() || key.namespace == namespace)
+    }
+
     fn keys_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = Key> {
         let inside = move |key: &&Key| namespace.is_empty() || *key.namespace == *namespace;
         let readable = self.entries.range(Key::new(namespace, "")..).map(|(key, _)| key).take_while(inside);

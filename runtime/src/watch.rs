@@ -43,6 +43,19 @@ pub enum Event<T> {
     Listed(Arc<str>),
 }
 
+impl<T> Event<T> {
+    /// The same event, with its object converted.
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Event<U> {
+        match self {
+            Self::Listing(namespace) => Event::Listing(namespace),
+            Self::Put(key, stamp, value) => Event::Put(key, stamp, convert(value)),
+            Self::Unreadable(key, stamp, cause) => Event::Unreadable(key, stamp, cause),
+            Self::Gone(key) => Event::Gone(key),
+            Self::Listed(namespace) => Event::Listed(namespace),
+        }
+    }
+}
+
 /// Which objects of a kind to watch. The default is all of them.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
@@ -52,6 +65,8 @@ pub struct Scope {
     pub labels: Option<String>,
     /// A field selector.
     pub fields: Option<String>,
+    /// Whether the server is to send only the objects' metadata.
+    pub metadata_only: bool,
 }
 
 /// A list and watch of one kind. Clones share their progress.
@@ -86,7 +101,12 @@ struct OnlyMetadata {
 impl Watch {
     /// Prepares a watch of the objects of kind `K` in `scope`.
     pub fn new<K: Resource<DynamicType = ()>>(client: &Client, scope: Scope) -> Self {
-        Self { client: client.clone(), kind: Kind::of::<K>(), scope, progress: watch::Sender::new(None) }
+        Self::of(client, Kind::of::<K>(), scope)
+    }
+
+    /// The same, for a kind whose version is known only at run time.
+    pub fn of(client: &Client, kind: Kind, scope: Scope) -> Self {
+        Self { client: client.clone(), kind, scope, progress: watch::Sender::new(None) }
     }
 
     /// Hands every event to `deliver`, for ever, with each object cut down by `project`. It retries all errors.
@@ -104,6 +124,30 @@ impl Watch {
                 }
             })
         };
+        self.repeat(decode, deliver).await;
+    }
+
+    /// As [`run`](Self::run), with each object read from its JSON by `read`.
+    pub async fn run_json<T, F: Future>(
+        self,
+        read: impl Fn(&str) -> serde_json::Result<T>,
+        deliver: impl Fn(Event<T>) -> F,
+    ) {
+        let decode = |raw: &RawValue| -> serde_json::Result<Event<T>> {
+            let meta = metadata(raw)?;
+            Ok(match read(raw.get()) {
+                Ok(value) => Event::Put(Key::of(&meta), Stamp::of(&meta), value),
+                Err(cause) => Event::Unreadable(Key::of(&meta), Stamp::of(&meta), cause.to_string()),
+            })
+        };
+        self.repeat(decode, deliver).await;
+    }
+
+    async fn repeat<T, F: Future>(
+        self,
+        decode: impl Fn(&RawValue) -> serde_json::Result<Event<T>>,
+        deliver: impl Fn(Event<T>) -> F,
+    ) {
         let mut backoff = FIRST_BACKOFF;
         loop {
             let version = self.progress.borrow().clone();
@@ -149,11 +193,12 @@ impl Watch {
         decode: &impl Fn(&RawValue) -> serde_json::Result<Event<T>>,
         deliver: &impl Fn(Event<T>) -> F,
     ) -> anyhow::Result<()> {
-        let Scope { namespace, labels, fields } = self.scope.clone();
+        let Scope { namespace, labels, fields, metadata_only } = self.scope.clone();
         let mut params =
             ListParams { label_selector: labels, field_selector: fields, ..Default::default() }.limit(PAGE_SIZE);
         loop {
-            let request = self.kind.requests(&namespace).list(&params)?;
+            let requests = self.kind.requests(&namespace);
+            let request = if metadata_only { requests.list_metadata(&params) } else { requests.list(&params) }?;
             let text = timeout(PAGE_DEADLINE, self.client.request_text(request)).await.context("no answer")??;
             let page: Page = serde_json::from_str(&text)?;
             if params.continue_token.is_none() {
@@ -221,10 +266,12 @@ impl Watch {
     }
 
     async fn open(&self, from: &str, seconds: u32) -> anyhow::Result<impl Stream<Item = anyhow::Result<String>>> {
-        let Scope { namespace, labels, fields } = self.scope.clone();
+        let Scope { namespace, labels, fields, metadata_only } = self.scope.clone();
         let params =
             WatchParams { label_selector: labels, field_selector: fields, ..Default::default() }.timeout(seconds);
-        let request = self.kind.requests(&namespace).watch(&params, from)?;
+        let requests = self.kind.requests(&namespace);
+        let request =
+            if metadata_only { requests.watch_metadata(&params, from) } else { requests.watch(&params, from) }?;
         let body = timeout(SILENCE_MARGIN, self.client.request_stream(request)).await.context("no answer")??;
         let patience = Duration::from_secs(seconds.into()) + SILENCE_MARGIN;
         Ok(futures::stream::try_unfold(Box::pin(body.lines()), move |mut lines| async move {

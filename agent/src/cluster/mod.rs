@@ -1,27 +1,24 @@
 //! The tenant cluster as its watches last saw it, and which subjects each change concerns.
 
 mod objects;
+mod shelf;
 
+use std::any::TypeId;
 use std::collections::{BTreeSet, HashMap};
 
-use fairlead_runtime::{Change, Entry, Event, Key, Store, Target};
+use fairlead_runtime::{Change, Entry, Event, Key, Kind, Store, Target};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 
 pub(crate) use objects::COMPANION_LABEL;
-pub use objects::{Endpoint, Node, Service, Slice};
+pub use objects::{Endpoint, Namespace, Node, Service, Slice};
+pub(crate) use shelf::Shelf;
+pub use shelf::{Erased, Part, Registered, Source, Watched};
 
+use self::shelf::AnyShelf;
+use crate::planning::{Job, Registry, Subject, Topic};
 use crate::selector::Selector;
 use crate::service;
-
-/// Something that is planned as a whole.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Subject {
-    /// All nodes.
-    Nodes,
-    /// A Service, with its companion.
-    Service(Key),
-}
 
 /// What one of the watches saw.
 #[derive(Debug)]
@@ -32,6 +29,10 @@ pub enum Update {
     Slice(Event<Slice>),
     /// Of Nodes.
     Node(Event<Node>),
+    /// Of a registered kind.
+    Registered(TypeId, Event<Erased>),
+    /// The version in which a registered kind is served, if it is installed.
+    Served(TypeId, Option<Kind>),
 }
 
 /// What follows from an [`Update`].
@@ -41,19 +42,29 @@ pub struct Consequences {
     pub observed: Vec<Target>,
     /// What must be planned again.
     pub subjects: Vec<Subject>,
+    /// What has changed for those who read it.
+    pub topics: Vec<Topic>,
 }
 
 /// The stores, and the indexes that lead from a change to its subjects.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Cluster {
     pub(crate) services: Store<Box<Service>>,
     pub(crate) nodes: Store<Node>,
     slices: Store<Slice>,
     slices_by_service: HashMap<Key, BTreeSet<Key>>,
     node_selectors: HashMap<Key, Selector>,
+    shelves: HashMap<TypeId, Box<dyn AnyShelf>>,
+    per_service: Vec<Job>,
 }
 
 impl Cluster {
+    /// An empty cluster, with a store for each kind in `registry`.
+    pub fn new(registry: &Registry) -> Self {
+        let shelves = registry.kinds.iter().map(|kind| (kind.id, kind.shelf())).collect();
+        Self { shelves, per_service: registry.per_service.clone(), ..Self::default() }
+    }
+
     /// Takes in an update.
     pub fn apply(&mut self, update: Update) -> Consequences {
         let mut out = Consequences::default();
@@ -67,39 +78,62 @@ impl Cluster {
             Update::Node(event) => {
                 self.nodes.apply(event).into_iter().for_each(|change| self.node_changed(change, &mut out));
             }
+            Update::Registered(id, event) => {
+                if let Some(shelf) = self.shelves.get_mut(&id) {
+                    shelf.apply(event, &mut out);
+                }
+            }
+            Update::Served(id, kind) => {
+                if let Some(shelf) = self.shelves.get_mut(&id) {
+                    shelf.serve(kind, &mut out);
+                }
+            }
         }
         out
     }
 
     /// Whether every kind has been listed. Until then, absence means nothing.
     pub fn is_listed(&self) -> bool {
-        self.services.is_listed("") && self.slices.is_listed("") && self.nodes.is_listed("")
+        let built_in = self.services.is_listed("") && self.slices.is_listed("") && self.nodes.is_listed("");
+        built_in && self.shelves.values().all(|shelf| shelf.is_listed())
     }
 
-    /// Every Service that may need planning, including the lost originals of companions.
-    pub fn service_keys(&self) -> BTreeSet<Key> {
-        let readable = self.services.iter().flat_map(|(key, service)| {
-            let original = service.companion_of.as_deref().map(|name| key.sibling(name));
-            original.into_iter().chain(service::may_concern_us(service).then(|| key.clone()))
-        });
+    /// The subjects of all the objects.
+    pub fn subjects(&self) -> BTreeSet<Subject> {
+        let services = self.services.iter().map(|(key, _)| key).chain(self.services.unreadable_keys());
+        let jobs = services.flat_map(|key| self.per_service.iter().map(|job| job.on(key)));
+        let shelved = self.shelves.values().flat_map(|shelf| shelf.subjects());
+        self.service_keys().into_iter().map(Subject::Service).chain(jobs).chain(shelved).collect()
+    }
+
+    /// The store of a kind, if it is registered.
+    pub(crate) fn shelf<T: Watched>(&self) -> Option<&Shelf<T>> {
+        let shelf: &dyn std::any::Any = &**self.shelves.get(&TypeId::of::<T>())?;
+        shelf.downcast_ref()
+    }
+
+    /// Every Service that may be, or have been, our load balancer.
+    fn service_keys(&self) -> BTreeSet<Key> {
+        let readable = self.services.iter().filter(|(_, service)| service::may_concern_us(service));
+        let readable = readable.map(|(key, _)| key.clone());
         readable.chain(self.services.unreadable_keys().cloned()).collect()
     }
 
     /// The EndpointSlices of a Service.
-    pub(crate) fn slices_of(&self, service: &Key) -> impl Iterator<Item = (&Key, &Entry<Slice>)> {
+    pub(crate) fn slices_of(&self, service: &Key) -> impl Iterator<Item = (&Key, &Entry<Slice>)> + use<'_> {
         let keys = self.slices_by_service.get(service).into_iter().flatten();
         keys.filter_map(|key| Some((key, self.slices.get(key)?)))
     }
 
-    fn service_changed(&mut self, Change { key, old }: Change<Box<Service>>, out: &mut Consequences) {
+    fn service_changed(&mut self, Change { key, .. }: Change<Box<Service>>, out: &mut Consequences) {
         let new = self.services.get(&key);
         match new.and_then(|service| service::node_selector(service)) {
             Some(selector) => self.node_selectors.insert(key.clone(), selector),
             None => self.node_selectors.remove(&key),
         };
-        let originals = old.iter().chain(new).filter_map(|service| service.companion_of.as_deref());
-        out.subjects.extend(originals.map(|name| Subject::Service(key.sibling(name))));
         out.observed.push(Target::of::<core::Service>(&key));
+        out.topics.extend(Topic::around::<Service>(&key));
+        out.subjects.extend(self.per_service.iter().map(|job| job.on(&key)));
         out.subjects.push(Subject::Service(key));
     }
 
@@ -117,15 +151,8 @@ impl Cluster {
         if let Some(service) = new.and_then(owner) {
             self.slices_by_service.entry(service).or_default().insert(key.clone());
         }
-        for slice in old.iter().chain(new) {
-            let Some(owner) = owner(slice) else { continue };
-            let Some(service) = self.services.get(&owner) else { continue };
-            match &service.companion_of {
-                Some(original) if slice.is_copy => out.subjects.push(Subject::Service(key.sibling(&**original))),
-                None if service.depends_on_slices() => out.subjects.push(Subject::Service(owner)),
-                _ => {}
-            }
-        }
+        let owners = old.iter().chain(new).filter_map(owner);
+        out.topics.extend(owners.map(|owner| Topic::Filed(TypeId::of::<Slice>(), owner)));
         out.observed.push(Target::of::<EndpointSlice>(&key));
     }
 
@@ -136,6 +163,7 @@ impl Cluster {
             return;
         }
         out.subjects.push(Subject::Nodes);
+        out.topics.extend(Topic::around::<Node>(&key));
         for (service, selector) in &self.node_selectors {
             let selects = |node: Option<&Node>| node.is_some_and(|node| selector.matches(&node.labels));
             if selects(old) != selects(new) {

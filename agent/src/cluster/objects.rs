@@ -3,19 +3,20 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use fairlead_proto::{Family, names};
+use fairlead_proto::{Family, Port, Protocol, names};
 use k8s_openapi::api::core::v1::{self as core, LoadBalancerIngress, ServicePort, ServiceSpec};
 use k8s_openapi::api::discovery::v1::{self as discovery, EndpointConditions, EndpointPort, EndpointSlice};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::{Value, json};
 
+use super::{Part, Source, Watched};
 use crate::options::AddressType;
 
 /// Marks a companion, and the slices copied for it, with the name of the original Service.
 pub(crate) const COMPANION_LABEL: &str = "fairlead.dev/companion-of";
 
 /// A Service.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Service {
     pub(crate) created: i64,
     pub(crate) generation: Option<i64>,
@@ -24,6 +25,7 @@ pub struct Service {
     pub(crate) of_hub: bool,
     pub(crate) companion_of: Option<String>,
     pub(crate) owner_uid: Option<String>,
+    pub(crate) labels: BTreeMap<String, String>,
     /// Without tracking keys, one of which holds a copy of the whole object.
     pub(crate) annotations: BTreeMap<String, String>,
     pub(crate) spec: ServiceSpec,
@@ -46,6 +48,7 @@ impl Service {
             of_hub: names_hub("app.kubernetes.io/managed-by") || names_hub("app.kubernetes.io/name"),
             companion_of: labels.remove(COMPANION_LABEL),
             owner_uid: meta.owner_references.into_iter().flatten().next().map(|owner| owner.uid),
+            labels,
             annotations,
             spec: service.spec.unwrap_or_default(),
             ingress: status.load_balancer.and_then(|balancer| balancer.ingress).unwrap_or_default(),
@@ -65,8 +68,10 @@ impl Service {
         self.spec.selector.as_ref().is_some_and(|selector| !selector.is_empty())
     }
 
-    pub(crate) fn depends_on_slices(&self) -> bool {
-        self.is_load_balancer() && (self.is_local() || !self.has_selector())
+    /// The number and protocol of a port, if we carry that protocol.
+    pub(crate) fn carried(port: &ServicePort) -> Option<Port> {
+        let protocol = Protocol::from_str_name(port.protocol.as_deref().unwrap_or("TCP"))?;
+        Some(Port { number: port.port.try_into().ok()?, protocol })
     }
 
     pub(crate) fn ports(&self) -> &[ServicePort] {
@@ -93,6 +98,8 @@ pub struct Slice {
     pub(crate) service: Option<String>,
     /// Whether we wrote it for a companion.
     pub(crate) is_copy: bool,
+    /// Whether we wrote it for a mirror.
+    pub(crate) of_mirror: bool,
     pub(crate) address_type: String,
     pub(crate) ports: Vec<EndpointPort>,
     pub(crate) endpoints: Vec<Endpoint>,
@@ -117,6 +124,7 @@ impl Slice {
         let manager = labels.get("endpointslice.kubernetes.io/managed-by");
         Self {
             is_copy: manager.is_some_and(|manager| manager == Self::MANAGER),
+            of_mirror: manager.is_some_and(|manager| manager == Self::MIRROR_MANAGER),
             service: labels.remove("kubernetes.io/service-name"),
             address_type: slice.address_type,
             ports: slice.ports.unwrap_or_default(),
@@ -125,6 +133,7 @@ impl Slice {
     }
 
     pub(crate) const MANAGER: &str = "agent.fairlead.dev";
+    pub(crate) const MIRROR_MANAGER: &str = "mirror.fairlead.dev";
 }
 
 impl Endpoint {
@@ -172,5 +181,24 @@ impl Node {
             ready: status.conditions.iter().flatten().any(|c| c.type_ == "Ready" && c.status == "True"),
             leaving: taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler"),
         }
+    }
+}
+
+/// A Namespace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Namespace {
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+    /// Whether it is being deleted.
+    pub deleting: bool,
+}
+
+impl Watched for Namespace {
+    const SOURCE: Source =
+        Source { group: "", kind: "Namespace", plural: "namespaces", versions: &["v1"], custom: false, part: Part::All };
+    type Wire = core::Namespace;
+
+    fn of(core::Namespace { metadata, .. }: core::Namespace) -> Self {
+        Self { labels: metadata.labels.unwrap_or_default(), deleting: metadata.deletion_timestamp.is_some() }
     }
 }

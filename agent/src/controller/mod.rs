@@ -1,29 +1,27 @@
 //! The life of the process: watch always, and lead while the Lease is ours.
 
-mod contention;
+mod definitions;
+mod feed;
+mod fetcher;
 mod term;
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context;
-use fairlead_runtime::{Election, Key, Leadership, Scope, Target, Watch, Write, probes, shutdown};
+use fairlead_runtime::{Election, Key, Write, probes, shutdown};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::{Api, Client, Resource};
-use serde::de::DeserializeOwned;
-use tokio::sync::mpsc;
+use kube::{Api, Client};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use self::feed::Feed;
 use self::term::Term;
-use crate::cluster::{Cluster, Node, Service, Slice, Update};
 use crate::notice::Notice;
 use crate::options::{self, Options};
+use crate::planning::Registry;
 
-const UPDATES: usize = 256;
 const RETRY: Duration = Duration::from_secs(1);
 const READ_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -42,17 +40,9 @@ pub(crate) struct Process {
 impl Process {
     /// An Event on the agent's own pod, if it runs in one.
     pub fn event(&self, notice: &Notice) -> Option<Write> {
-        let pod = Target::of::<core::Pod>(&Key::new(&*self.pod.namespace, self.pod.pod_name.as_deref()?));
-        Some(notice.announce(&pod, self.pod.pod_uid.as_deref().unwrap_or_default(), Timestamp::now()))
+        let (pod, uid) = self.pod.identity()?;
+        Some(notice.announce(&pod, uid, Timestamp::now()))
     }
-}
-
-/// The cluster, and the watches that feed it.
-struct Feed {
-    cluster: Cluster,
-    watches: Vec<Watch>,
-    updates: mpsc::Receiver<Update>,
-    listed: Arc<AtomicBool>,
 }
 
 /// Runs the agent until it is told to stop.
@@ -61,13 +51,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     tracing::info!(version = crate::VERSION, hub = options.hub.address, "starting");
     let client = Client::try_default().await.context("cannot find the tenant cluster's API server")?;
     let mut tasks = JoinSet::new();
-    let mut feed = Feed::start(&client, &mut tasks);
+    let registry = Registry::new(&options);
+    let mut feed = Feed::start(&client, &registry, &options.pod.namespace, &mut tasks);
 
     let listener = probes::listen(options.probe_port).context("cannot listen on --probe-port")?;
     let listed = feed.listed.clone();
     let ready = move || match listed.load(Ordering::Relaxed) {
         true => Ok(()),
-        false => Err("Services, EndpointSlices and Nodes have not been listed yet".to_owned()),
+        false => Err("not every kind has been listed yet: the log names any that cannot be".to_owned()),
     };
     tasks.spawn(async move { drop(probes::serve(listener, ready).await) });
 
@@ -81,7 +72,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let terms = async {
         while stop.run_until_cancelled(feed.await_turn(election.leadership())).await.is_some() {
             tracing::info!("leading");
-            Term::begin(&process, &options, &mut feed.cluster)
+            Term::begin(&process, &options, &registry, &mut feed.cluster)
                 .run(&mut feed.updates, election.leadership(), &stop)
                 .await?;
             tracing::info!("no longer leading");
@@ -94,75 +85,6 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     };
     election.resign().await;
     outcome
-}
-
-impl Feed {
-    fn start(client: &Client, tasks: &mut JoinSet<()>) -> Self {
-        let (sender, updates) = mpsc::channel(UPDATES);
-        let watches = vec![
-            watch::<core::Service, _>(client, tasks, &sender, Service::of, Update::Service),
-            watch::<EndpointSlice, _>(client, tasks, &sender, Slice::of, Update::Slice),
-            watch::<core::Node, _>(client, tasks, &sender, Node::of, Update::Node),
-        ];
-        Self { cluster: Cluster::default(), watches, updates, listed: Arc::default() }
-    }
-
-    /// Keeps the stores warm until they are listed and `goal` is reached.
-    async fn follow_until<T>(&mut self, goal: impl Future<Output = T>) -> T {
-        let mut goal = std::pin::pin!(goal);
-        loop {
-            self.listed.store(self.cluster.is_listed(), Ordering::Relaxed);
-            tokio::select! {
-                Some(update) = self.updates.recv() => drop(self.cluster.apply(update)),
-                reached = &mut goal, if self.cluster.is_listed() => return reached,
-                else => std::future::pending().await,
-            }
-        }
-    }
-
-    /// Returns once this replica leads and knows all that the last leader can have known. An inventory from older
-    /// stores would make the hub delete what was created since.
-    async fn await_turn(&mut self, mut leadership: Leadership) {
-        let watches = self.watches.clone();
-        self.follow_until(async {
-            loop {
-                leadership.gained().await;
-                match futures::future::try_join_all(watches.iter().map(Watch::caught_up)).await {
-                    Ok(_) if leadership.is_held() => return,
-                    Ok(_) => {}
-                    Err(cause) => {
-                        tracing::warn!("holding the Lease, but not yet up to date with the API server: {cause:#}");
-                        sleep(RETRY).await;
-                    }
-                }
-            }
-        })
-        .await;
-        for _ in 0..self.updates.len() {
-            if let Ok(update) = self.updates.try_recv() {
-                self.cluster.apply(update);
-            }
-        }
-    }
-}
-
-fn watch<K, T>(
-    client: &Client,
-    tasks: &mut JoinSet<()>,
-    updates: &mpsc::Sender<Update>,
-    project: fn(K) -> T,
-    wrap: fn(fairlead_runtime::Event<T>) -> Update,
-) -> Watch
-where
-    K: Resource<DynamicType = ()> + DeserializeOwned + 'static,
-    T: Send + 'static,
-{
-    let (watch, updates) = (Watch::new::<K>(client, Scope::default()), updates.clone());
-    tasks.spawn(watch.clone().run(project, move |event| {
-        let (updates, update) = (updates.clone(), wrap(event));
-        async move { drop(updates.send(update).await) }
-    }));
-    watch
 }
 
 async fn cluster_uid(client: &Client) -> String {

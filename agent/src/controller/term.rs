@@ -1,27 +1,23 @@
 //! One spell as the leader. Nothing here outlives it: the next leader starts from the cluster and the hub.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fairlead_proto::put::Object;
-use fairlead_proto::{AgentMessage, Goodbye, Kind, agent_message, hub_message, names, validate};
-use fairlead_runtime::{Key, Leadership, Queue, Target, Write, Writer};
+use fairlead_proto::{AgentMessage, Goodbye, agent_message};
+use fairlead_runtime::{Leadership, Queue, Target, Writer};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1 as core;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Process;
-use super::contention::{self, Contention, Turn};
-use crate::catalog::{Answer, Catalog, Description, Item};
-use crate::cluster::{Cluster, Subject, Update};
+use super::fetcher::Fetcher;
+use crate::cluster::{Cluster, Consequences, Update};
 use crate::link::{self, News};
-use crate::notice::Notice;
 use crate::options::Options;
-use crate::{nodes, service};
+use crate::planning::{Effects, Planner, Registry, Setting, Subject};
 
 const CONCURRENT_WRITES: usize = 16;
 const NEWS: usize = 256;
@@ -33,18 +29,16 @@ pub(super) struct Term<'a> {
     process: &'a Process,
     options: &'a Options,
     cluster: &'a mut Cluster,
-    catalog: Catalog,
+    planner: Planner,
     queue: Queue<Subject>,
     /// Events have no owner, since nothing is planned again because of one.
     writer: Writer<Option<Subject>>,
     outbound: Option<mpsc::Sender<AgentMessage>>,
-    shortage: Option<Notice>,
+    fetcher: Fetcher,
     next_node_batch: Instant,
-    /// When each companion that is no longer needed goes, by its original. A new term starts the wait again.
-    draining: HashMap<Key, Instant>,
-    /// The Events already written about objects that have no condition of ours to remember them by.
-    told: HashMap<Subject, Vec<Target>>,
-    contention: Contention,
+    /// A term starts with a rehearsal: jobs run until none has anything new, and nothing is written or sent. So the
+    /// catalog is complete before there is a stream to list it on. These are the subjects that would have written.
+    rehearsed: Option<BTreeSet<Subject>>,
 }
 
 /// Keeps a flood of one kind of work, such as the answers after a reconnect, from delaying the others.
@@ -56,27 +50,21 @@ enum Lane {
 }
 
 impl<'a> Term<'a> {
-    /// Describes everything at once, so that the catalog is complete before there is a stream to list it on.
-    pub fn begin(process: &'a Process, options: &'a Options, cluster: &'a mut Cluster) -> Self {
+    pub fn begin(process: &'a Process, options: &'a Options, registry: &Registry, cluster: &'a mut Cluster) -> Self {
+        let (planner, subjects) = Planner::new(registry, cluster);
         let mut term = Self {
             process,
             options,
             cluster,
-            catalog: Catalog::default(),
+            planner,
             queue: Queue::default(),
             writer: Writer::new(process.client.clone(), CONCURRENT_WRITES),
             outbound: None,
-            shortage: None,
+            fetcher: Fetcher::new(process.client.clone()),
             next_node_batch: Instant::now(),
-            draining: HashMap::new(),
-            told: HashMap::new(),
-            contention: Contention::default(),
+            rehearsed: Some(BTreeSet::new()),
         };
-        term.plan_nodes();
-        for key in term.cluster.service_keys() {
-            term.describe_service(&key);
-            term.push(Lane::Review, Subject::Service(key));
-        }
+        term.push_all(Lane::Review, subjects);
         term
     }
 
@@ -89,21 +77,24 @@ impl<'a> Term<'a> {
     ) -> anyhow::Result<()> {
         let (sender, mut news) = mpsc::channel(NEWS);
         let mut link = JoinSet::new();
-        link.spawn(link::run(self.process.clone(), sender));
         let lease = leadership.clone();
         loop {
-            let room = self.outbound.clone().filter(|_| self.catalog.has_pending());
+            if let Some(subjects) = self.rehearsed.take_if(|_| self.queue.is_empty() && self.fetcher.is_idle()) {
+                link.spawn(link::run(self.process.clone(), sender.clone()));
+                self.push_all(Lane::Review, subjects);
+            }
+            let room = self.outbound.clone().filter(|_| self.planner.catalog().has_pending());
             let can_plan = self.writer.has_room() && !self.queue.is_empty();
             // The Lease is checked again before each act, because the process may have been frozen while it waited.
             tokio::select! {
                 () = stop.cancelled() => break,
                 () = leadership.lost() => break,
-                ended = link.join_next() => anyhow::bail!("the link to the hub ended: {ended:?}"),
+                Some(ended) = link.join_next() => anyhow::bail!("the link to the hub ended: {ended:?}"),
                 Some(update) = updates.recv() => self.observe(update),
                 Some(news) = news.recv() => self.hear(news),
                 Some(permit) = async { Some(room?.reserve_owned().await) } => match permit {
                     Ok(permit) if lease.is_held() => {
-                        if let Some(body) = self.catalog.next_message() {
+                        if let Some(body) = self.planner.catalog().next_message() {
                             permit.send(AgentMessage { body: Some(body) });
                         }
                     }
@@ -115,11 +106,14 @@ impl<'a> Term<'a> {
                         self.push(Lane::Review, subject);
                     }
                 }
+                Some((fetch, content)) = self.fetcher.next() => {
+                    let subjects = self.planner.fetched(fetch, content);
+                    self.push_all(Lane::Change, subjects);
+                }
                 subject = self.queue.alarm() => self.push(Lane::Change, subject),
                 () = tokio::task::coop::consume_budget(), if can_plan => match self.queue.pop() {
                     _ if !lease.is_held() => break,
-                    Some(Subject::Nodes) => self.plan_nodes(),
-                    Some(Subject::Service(key)) => self.plan_service(key),
+                    Some(subject) => self.plan(subject),
                     None => {}
                 },
             }
@@ -136,6 +130,10 @@ impl<'a> Term<'a> {
         Ok(())
     }
 
+    fn push_all(&mut self, lane: Lane, subjects: impl IntoIterator<Item = Subject>) {
+        subjects.into_iter().for_each(|subject| self.push(lane, subject));
+    }
+
     fn push(&mut self, lane: Lane, subject: Subject) {
         if subject == Subject::Nodes && Instant::now() < self.next_node_batch {
             return self.queue.set_alarm(subject, self.next_node_batch);
@@ -149,146 +147,52 @@ impl<'a> Term<'a> {
     }
 
     fn observe(&mut self, update: Update) {
-        let consequences = self.cluster.apply(update);
-        consequences.observed.iter().for_each(|target| self.writer.observed(target));
-        consequences.subjects.into_iter().for_each(|subject| self.push(Lane::Change, subject));
+        let Consequences { observed, subjects, topics } = self.cluster.apply(update);
+        observed.iter().for_each(|target| self.writer.observed(target));
+        self.push_all(Lane::Change, subjects);
+        self.push_all(Lane::Change, self.planner.readers(topics));
     }
 
     fn hear(&mut self, news: News) {
-        let answer = match news {
+        match news {
             News::Connected(outbound) => {
                 self.outbound = Some(outbound);
-                return self.catalog.connect();
+                self.planner.connect();
             }
             News::Disconnected => {
                 self.outbound = None;
-                return self.catalog.disconnect();
+                self.planner.catalog().disconnect();
             }
-            News::Message(hub_message::Body::Want(want)) => return self.catalog.want(want),
-            News::Message(hub_message::Body::Status(status)) => Answer::Status(status),
-            News::Message(hub_message::Body::Refusal(refusal)) => Answer::Refusal(refusal),
-            News::Message(hub_message::Body::Welcome(_) | hub_message::Body::Trust(_)) => return,
-        };
-        if let Some(subject) = self.catalog.answered(answer) {
-            self.push(Lane::Answer, subject);
+            News::Message(message) => {
+                let subjects = self.planner.hear(message);
+                self.push_all(Lane::Answer, subjects);
+            }
         }
     }
 
-    fn plan_nodes(&mut self) {
-        self.next_node_batch = Instant::now() + NODE_BATCH;
-        let nodes::Nodes { set, skipped, shortage } = nodes::describe(self.cluster, &self.options.policy);
-        let id = (Kind::NodeSet, names::node_set(&self.process.cluster));
-        let digest = set.digest();
-        let (description, refusal) = match (validate::node_set(&set), self.catalog.answer(&id)) {
-            (Err(cause), _) => (Description::Held, Some(cause.to_string())),
-            (Ok(()), Some(answer @ Answer::Refusal(refusal))) if answer.describes(digest) => {
-                (Description::Present(digest, Object::NodeSet(set)), Some(refusal.message.clone()))
-            }
-            (Ok(()), _) => (Description::Present(digest, Object::NodeSet(set)), None),
-        };
-        self.catalog.set(id, Item { subject: Subject::Nodes, created: 0, shown_addresses: Vec::new(), description });
-
-        let refusal = refusal.and_then(|cause| {
-            tracing::warn!("the hub keeps its earlier list of nodes: {cause}");
-            self.process
-                .event(&Notice::warning("NodesRefused", format!("The hub keeps its earlier list of nodes: {cause}")))
-        });
-        let events = skipped.iter().filter_map(|(key, notice)| {
-            let uid = &self.cluster.nodes.get(key)?.stamp.uid;
-            Some(notice.announce_once(&Target::of::<core::Node>(key), uid, Timestamp::now()))
-        });
-        self.tell_once(Subject::Nodes, events.chain(refusal).collect());
-
-        if std::mem::replace(&mut self.shortage, shortage) != self.shortage {
-            self.cluster.service_keys().into_iter().for_each(|key| self.push(Lane::Review, Subject::Service(key)));
+    fn plan(&mut self, subject: Subject) {
+        if subject == Subject::Nodes && self.rehearsed.is_none() {
+            self.next_node_batch = Instant::now() + NODE_BATCH;
         }
-    }
-
-    /// Brings the catalog up to date, and returns what else there is to do.
-    fn describe_service(&mut self, key: &Key) -> service::Plan {
-        let id = service::id(key);
-        let context = service::Context {
+        let is_open = |target: &Target| self.writer.is_open(target);
+        let setting = Setting {
             cluster: self.cluster,
-            policy: &self.options.policy,
-            shortage: self.shortage.as_ref(),
+            cluster_uid: &self.process.cluster,
+            options: self.options,
             failures: self.writer.failures(),
-            answer: self.catalog.answer(&id),
+            is_open: self.rehearsed.is_none().then_some(&is_open as &dyn Fn(&Target) -> bool),
             now: Timestamp::now(),
+            instant: Instant::now(),
         };
-        let mut plan = service::plan(key, context);
-        let service = self.cluster.services.get(key);
-        let item = Item {
-            subject: Subject::Service(key.clone()),
-            created: service.map_or(0, |service| service.created),
-            shown_addresses: service.map(|service| service.shown_addresses()).unwrap_or_default(),
-            description: std::mem::replace(&mut plan.description, Description::Held),
-        };
-        self.catalog.set(id, item);
-        plan
-    }
-
-    fn plan_service(&mut self, key: Key) {
-        let mut plan = self.describe_service(&key);
-        let (target, now) = (Target::of::<core::Service>(&key), Timestamp::now());
-        let uid = self.cluster.services.get(&key).map(|service| service.stamp.uid.clone()).unwrap_or_default();
-        let subject = Subject::Service(key.clone());
-
-        // A busy Service drops this status write, and is planned again with whatever is news by then.
-        if self.writer.is_open(&target) {
-            self.pace(&key, &target, &mut plan);
-            for notice in &plan.news {
-                tracing::info!(service = %key, reason = notice.reason, "{}", notice.message);
-                self.writer.submit(None, notice.announce(&target, &uid, now));
-            }
+        let Effects { writes, events, fetches, woken, alarms } = self.planner.run(&subject, setting);
+        self.push_all(Lane::Change, woken);
+        fetches.into_iter().for_each(|fetch| self.fetcher.ask(fetch));
+        alarms.into_iter().for_each(|(subject, at)| self.queue.set_alarm(subject, at));
+        if let Some(rehearsed) = &mut self.rehearsed {
+            rehearsed.extend((!writes.is_empty() || !events.is_empty()).then_some(subject));
+            return;
         }
-        self.tell_once(
-            subject.clone(),
-            plan.asides.iter().map(|aside| aside.announce_once(&target, &uid, now)).collect(),
-        );
-
-        let removal = self.after_drain(key, plan.after_drain);
-        for write in plan.companion.into_iter().chain(plan.status).chain(removal) {
-            self.writer.submit(Some(subject.clone()), write);
-        }
-    }
-
-    /// Holds the status back if another controller keeps undoing the address in it.
-    fn pace(&mut self, key: &Key, target: &Target, plan: &mut service::Plan) {
-        let Some(service) = self.cluster.services.get(key) else { return self.contention.forget(key) };
-        // The writer paces a write that fails, and no rival is to blame for repeating it.
-        let Some(ingress) = plan.ingress().filter(|_| !self.writer.failures().contains_key(target)) else { return };
-        match self.contention.turn(key, &service.stamp.uid, ingress, Instant::now()) {
-            Turn::Write => {}
-            Turn::Contested => plan.news.push(contention::notice()),
-            Turn::Wait(due) => {
-                (plan.status, plan.news) = (None, Vec::new());
-                self.queue.set_alarm(Subject::Service(key.clone()), due);
-            }
-        }
-    }
-
-    /// Holds `removal` back until it has been planned for the whole drain time.
-    fn after_drain(&mut self, key: Key, removal: Option<Write>) -> Option<Write> {
-        if removal.is_none() {
-            self.draining.remove(&key);
-            return None;
-        }
-        let now = Instant::now();
-        let due = *self.draining.entry(key.clone()).or_insert(now + self.options.companion_drain);
-        if due > now {
-            self.queue.set_alarm(Subject::Service(key), due);
-        }
-        removal.filter(|_| due <= now)
-    }
-
-    /// Writes those of a subject's current Events that were not among its last ones.
-    fn tell_once(&mut self, subject: Subject, events: Vec<Write>) {
-        let before = self.told.remove(&subject).unwrap_or_default();
-        if !events.is_empty() {
-            self.told.insert(subject, events.iter().map(|event| event.target.clone()).collect());
-        }
-        for event in events.into_iter().filter(|event| !before.contains(&event.target)) {
-            self.writer.submit(None, event);
-        }
+        events.into_iter().for_each(|event| self.writer.submit(None, event));
+        writes.into_iter().for_each(|write| self.writer.submit(Some(subject.clone()), write));
     }
 }

@@ -150,6 +150,7 @@ impl Link {
         match first {
             hub_message::Body::Welcome(welcome) if welcome.protocol == PROTOCOL_VERSION => {
                 tracing::info!(tenant = welcome.tenant, hub_version = welcome.version, "connected to the hub");
+                let _ = self.news.send(News::Message(hub_message::Body::Welcome(welcome))).await;
             }
             _ => return Err(Failure::Incompatible("the hub speaks another protocol: upgrade the older side".into())),
         }

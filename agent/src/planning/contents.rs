@@ -1,0 +1,110 @@
+//! Secrets and ConfigMaps. Only their names and versions are watched; one is fetched when a job reads it, and
+//! forgotten when none does.
+
+use std::any::TypeId;
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+
+use fairlead_proto::validate::Invalid;
+use fairlead_runtime::{Key, Stamp};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use serde::de::IgnoredAny;
+
+use crate::cluster::{Cluster, Part, Source, Watched};
+
+/// The keys that hold certificates. Nothing else is kept.
+const KEYS: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
+
+/// A kind of object that holds certificates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Holder {
+    /// A Secret.
+    Secret,
+    /// A ConfigMap.
+    ConfigMap,
+}
+
+impl Holder {
+    pub(super) fn type_id(self) -> TypeId {
+        match self {
+            Self::Secret => TypeId::of::<SecretMark>(),
+            Self::ConfigMap => TypeId::of::<ConfigMapMark>(),
+        }
+    }
+
+    pub(super) fn stamp<'a>(self, cluster: &'a Cluster, key: &Key) -> Option<&'a Stamp> {
+        match self {
+            Self::Secret => Some(&cluster.shelf::<SecretMark>()?.store.get(key)?.stamp),
+            Self::ConfigMap => Some(&cluster.shelf::<ConfigMapMark>()?.store.get(key)?.stamp),
+        }
+    }
+}
+
+/// An object to read from the API server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fetch {
+    /// Its kind.
+    pub holder: Holder,
+    /// Its key.
+    pub key: Key,
+    /// The version that the watch showed. What is read is at least as new.
+    pub stamp: Stamp,
+}
+
+/// The certificates in one object. It has no `Debug`, to keep keys out of logs.
+#[derive(Default)]
+pub struct Content {
+    pub(crate) stamp: Stamp,
+    data: BTreeMap<String, String>,
+    /// Checking a key is slow, and a Gateway is planned with each of its routes.
+    pub(crate) as_certificate: OnceCell<Result<(), Invalid>>,
+    pub(crate) as_authorities: OnceCell<Result<(), Invalid>>,
+}
+
+impl Content {
+    fn new(data: impl Iterator<Item = (String, Vec<u8>)>) -> Self {
+        let kept = data.filter(|(key, _)| KEYS.contains(&key.as_str()));
+        Self { data: kept.map(|(key, bytes)| (key, String::from_utf8_lossy(&bytes).into())).collect(), ..Self::default() }
+    }
+
+    pub(crate) fn text(&self, key: &str) -> Option<&str> {
+        self.data.get(key).map(String::as_str).filter(|text| !text.trim().is_empty())
+    }
+}
+
+impl From<Secret> for Content {
+    fn from(secret: Secret) -> Self {
+        Self::new(secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)))
+    }
+}
+
+impl From<ConfigMap> for Content {
+    fn from(map: ConfigMap) -> Self {
+        let binary = map.binary_data.into_iter().flatten().map(|(key, value)| (key, value.0));
+        Self::new(map.data.into_iter().flatten().map(|(key, value)| (key, value.into_bytes())).chain(binary))
+    }
+}
+
+macro_rules! mark {
+    ($name:ident, $kind:literal, $plural:literal) => {
+        #[derive(PartialEq)]
+        pub(super) struct $name;
+
+        impl Watched for $name {
+            const SOURCE: Source =
+                Source { group: "", kind: $kind, plural: $plural, versions: &["v1"], custom: false, part: Part::Metadata };
+            type Wire = IgnoredAny;
+
+            fn of(_: IgnoredAny) -> Self {
+                Self
+            }
+
+            fn differs_for_readers(&self, _: &Self) -> bool {
+                true
+            }
+        }
+    };
+}
+
+mark!(SecretMark, "Secret", "secrets");
+mark!(ConfigMapMark, "ConfigMap", "configmaps");

@@ -1,0 +1,256 @@
+//! Runs subjects, and works out from what each read and did which others must run.
+
+use std::any::TypeId;
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use fairlead_proto::{Kind, Offer, Peering, hub_message};
+use fairlead_runtime::{Failures, Key, Target, Write};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::board::{Board, Changed, Heading};
+use super::offers::Market;
+use super::pass::Record;
+use super::{Content, Fetch, Job, Pass, Registry, Subject, Topic};
+use crate::catalog::{Answer, Catalog, Description, Id, Item};
+use crate::cluster::Cluster;
+use crate::options::Options;
+use crate::{nodes, service};
+
+/// How long the hub keeps a Secret after its last use, so that whatever replaces it is served first.
+const SECRET_LINGER: Duration = Duration::from_secs(5);
+
+/// The circumstances of one pass.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    /// The tenant cluster.
+    pub cluster: &'a Cluster,
+    /// The UID of its namespace `kube-system`.
+    pub cluster_uid: &'a str,
+    /// The agent's settings.
+    pub options: &'a Options,
+    /// The writes that failed.
+    pub failures: &'a Failures,
+    /// Whether a write to an object would be sent now. `None` in a rehearsal, whose writes are not sent at all.
+    pub is_open: Option<&'a dyn Fn(&Target) -> bool>,
+    /// The time of day.
+    pub now: Timestamp,
+    /// The time for waits.
+    pub instant: Instant,
+}
+
+/// What must happen after a pass.
+#[derive(Debug, Default)]
+pub struct Effects {
+    /// Writes, after each of which the subject must run again.
+    pub writes: Vec<Write>,
+    /// Events.
+    pub events: Vec<Write>,
+    /// Objects to read, and to hand to [`Planner::fetched`].
+    pub fetches: Vec<Fetch>,
+    /// Subjects to run.
+    pub woken: Vec<Subject>,
+    /// Subjects to run later.
+    pub alarms: Vec<(Subject, Instant)>,
+}
+
+/// What jobs read, besides the cluster.
+#[derive(Default)]
+pub(super) struct Knowledge {
+    pub catalog: Catalog,
+    pub board: Board,
+    pub contents: HashMap<(TypeId, Key), Content>,
+    pub market: Market,
+    pub peering: Option<Peering>,
+    pub tenant: Option<String>,
+}
+
+/// What remains of a subject's last pass.
+#[derive(Default, PartialEq)]
+struct Memo {
+    reads: Vec<Topic>,
+    objects: Vec<Id>,
+    facts: Vec<Heading>,
+    told: Vec<Target>,
+    waits: Vec<(&'static str, Instant)>,
+}
+
+/// The state of planning during one term.
+#[derive(Default)]
+pub struct Planner {
+    knowledge: Knowledge,
+    memos: HashMap<Subject, Memo>,
+    readers: HashMap<Topic, BTreeSet<Subject>>,
+    /// How many subjects describe each object.
+    describers: HashMap<Id, usize>,
+    /// When each Secret that none describes is withdrawn.
+    leftovers: HashMap<Id, Instant>,
+    per_offer: Vec<Job>,
+    contention: service::Contention,
+}
+
+impl Planner {
+    /// A planner, and the subjects that it must start with.
+    pub fn new(registry: &Registry, cluster: &Cluster) -> (Self, Vec<Subject>) {
+        let subjects = [Subject::Nodes].into_iter().chain(cluster.subjects()).chain(registry.at_start.iter().cloned());
+        (Self { per_offer: registry.per_offer.clone(), ..Self::default() }, subjects.collect())
+    }
+
+    /// What the hub should hold.
+    pub fn catalog(&mut self) -> &mut Catalog {
+        &mut self.knowledge.catalog
+    }
+
+    /// The subjects that have read any of `topics`.
+    pub fn readers(&self, topics: impl IntoIterator<Item = Topic>) -> Vec<Subject> {
+        topics.into_iter().filter_map(|topic| self.readers.get(&topic)).flatten().cloned().collect()
+    }
+
+    /// Starts the exchange over a new stream.
+    pub fn connect(&mut self) {
+        self.knowledge.catalog.connect();
+        self.knowledge.market.connect();
+    }
+
+    /// Takes in a message from the hub, and returns whom it concerns.
+    pub fn hear(&mut self, message: hub_message::Body) -> Vec<Subject> {
+        let Knowledge { catalog, market, peering, tenant, .. } = &mut self.knowledge;
+        let standing = Topic::Served(TypeId::of::<Peering>());
+        let topic = match message {
+            hub_message::Body::Status(status) => catalog.answered(Answer::Status(status)).map(Topic::Answer),
+            hub_message::Body::Refusal(refusal) => catalog.answered(Answer::Refusal(refusal)).map(Topic::Answer),
+            hub_message::Body::Peering(new) => (peering.replace(new) != *peering).then_some(standing),
+            hub_message::Body::Welcome(welcome) => (tenant.replace(welcome.tenant) != *tenant).then_some(standing),
+            hub_message::Body::Trust(_) => None,
+            hub_message::Body::Want(want) => {
+                catalog.want(want);
+                None
+            }
+            hub_message::Body::Offers(offers) => {
+                let known = market.offers.is_some();
+                let keys = market.hear(offers);
+                let listed = (known != market.offers.is_some()).then(|| Topic::Served(TypeId::of::<Offer>()));
+                let jobs = keys.iter().flat_map(|key| self.per_offer.iter().map(|job| job.on(key)));
+                return jobs.chain(self.readers(keys.iter().flat_map(Topic::around::<Offer>).chain(listed))).collect();
+            }
+        };
+        self.readers(topic)
+    }
+
+    /// Takes in what was fetched, and returns whom it concerns.
+    pub fn fetched(&mut self, Fetch { holder, key, stamp }: Fetch, mut content: Content) -> Vec<Subject> {
+        let readers = self.readers([Topic::Object(holder.type_id(), key.clone())]);
+        if !readers.is_empty() {
+            content.stamp = stamp;
+            self.knowledge.contents.insert((holder.type_id(), key), content);
+        }
+        readers
+    }
+
+    /// Runs one subject.
+    pub fn run(&mut self, subject: &Subject, setting: Setting) -> Effects {
+        let mut memo = self.memos.remove(subject).unwrap_or_default();
+        let pass = Pass { setting, knowledge: &self.knowledge, waits: &memo.waits, record: Default::default() };
+        match subject {
+            Subject::Nodes => nodes::job(&pass),
+            Subject::Service(key) => service::job(&pass, key, &mut self.contention),
+            Subject::Job(job, key) => (job.run)(&pass, key),
+            Subject::Leftovers => return self.sweep(setting.instant),
+        }
+        let Record { reads, objects, facts, writes, told, announced, fetches, waits, alarm, waiting, blind } =
+            pass.record.into_inner();
+        let alarms = alarm.map(|at| (subject.clone(), at)).into_iter().collect();
+        let mut effects = Effects { fetches, alarms, ..Effects::default() };
+        let provisional = waiting || blind;
+        memo.waits = waits;
+        self.subscribe(subject, &mut memo, reads, provisional);
+
+        let mut changes = Vec::new();
+        if !provisional {
+            let (kept, gone) = memo.objects.drain(..).partition(|id| objects.contains_key(id));
+            memo.objects = kept;
+            gone.into_iter().for_each(|id| self.withdraw(id, setting.instant, &mut effects));
+            for heading in memo.facts.extract_if(.., |heading| !facts.contains_key(heading)) {
+                changes.extend(self.knowledge.board.retract(&heading, subject).map(|change| (heading, change)));
+            }
+        }
+        for (id, item) in objects {
+            if let Err(place) = memo.objects.binary_search(&id) {
+                memo.objects.insert(place, id.clone());
+                *self.describers.entry(id.clone()).or_default() += 1;
+                self.leftovers.remove(&id);
+            }
+            if !provisional {
+                self.knowledge.catalog.set(id, item);
+            } else if self.knowledge.catalog.get(&id).is_none() {
+                self.knowledge.catalog.set(id, Item { description: Description::Held, ..item });
+            }
+        }
+        for (heading, fact) in facts.into_iter().filter(|_| !blind) {
+            if let Err(place) = memo.facts.binary_search(&heading) {
+                memo.facts.insert(place, heading.clone());
+            }
+            changes.extend(self.knowledge.board.post(&heading, subject, fact).map(|change| (heading, change)));
+        }
+        for ((id, key), Changed(job)) in changes {
+            effects.woken.extend(job.map(|job| job.on(&key)));
+            effects.woken.extend(self.readers([Topic::Filed(id, key)]));
+        }
+
+        if !provisional {
+            let targets = told.iter().map(|event| event.target.clone()).collect();
+            effects.events = told.into_iter().filter(|event| !memo.told.contains(&event.target)).chain(announced).collect();
+            effects.writes = writes;
+            if setting.is_open.is_some() {
+                memo.told = targets;
+            }
+        }
+        if memo != Memo::default() {
+            self.memos.insert(subject.clone(), memo);
+        }
+        effects
+    }
+
+    /// Makes `subject` a reader of `reads`, and of nothing else unless its pass was provisional.
+    fn subscribe(&mut self, subject: &Subject, memo: &mut Memo, mut reads: BTreeSet<Topic>, provisional: bool) {
+        for topic in reads.iter().filter(|topic| memo.reads.binary_search(topic).is_err()) {
+            self.readers.entry(topic.clone()).or_default().insert(subject.clone());
+        }
+        for topic in std::mem::take(&mut memo.reads) {
+            if provisional {
+                reads.insert(topic);
+            } else if !reads.contains(&topic)
+                && self.readers.get_mut(&topic).is_some_and(|readers| readers.remove(subject) && readers.is_empty())
+            {
+                self.readers.remove(&topic);
+                if let Topic::Object(id, key) = topic {
+                    self.knowledge.contents.remove(&(id, key));
+                }
+            }
+        }
+        memo.reads = reads.into_iter().collect();
+    }
+
+    fn withdraw(&mut self, id: Id, now: Instant, effects: &mut Effects) {
+        if let Some(count) = self.describers.get_mut(&id).filter(|count| **count > 1) {
+            *count -= 1;
+            return;
+        }
+        self.describers.remove(&id);
+        if id.0 == Kind::Secret {
+            self.leftovers.insert(id, now + SECRET_LINGER);
+            effects.alarms.push((Subject::Leftovers, now + SECRET_LINGER));
+        } else {
+            self.knowledge.catalog.set(id, Item::bare(Description::Absent));
+        }
+    }
+
+    fn sweep(&mut self, now: Instant) -> Effects {
+        for (id, _) in self.leftovers.extract_if(|_, due| *due <= now) {
+            self.knowledge.catalog.set(id, Item::bare(Description::Absent));
+        }
+        let next = self.leftovers.values().min().map(|due| (Subject::Leftovers, *due));
+        Effects { alarms: next.into_iter().collect(), ..Effects::default() }
+    }
+}

@@ -1,0 +1,55 @@
+//! What the features ask of the frame: kinds to watch, and jobs to run.
+
+use super::contents::{ConfigMapMark, SecretMark};
+use super::{Job, Subject};
+use crate::cluster::{Registered, Watched};
+use crate::options::Options;
+
+/// The kinds and jobs of the features that are switched on.
+#[derive(Clone, Default)]
+pub struct Registry {
+    /// The kinds to watch, besides Services, EndpointSlices and Nodes.
+    pub kinds: Vec<Registered>,
+    pub(crate) at_start: Vec<Subject>,
+    pub(crate) per_service: Vec<Job>,
+    pub(crate) per_offer: Vec<Job>,
+}
+
+impl Registry {
+    /// Asks each feature.
+    pub fn new(options: &Options) -> Self {
+        let features: &[fn(&mut Self, &Options)] = &[crate::backend::register, crate::companion::register, ];
+        let mut registry = Self::default();
+        features.iter().for_each(|register| register(&mut registry, options));
+        registry
+    }
+
+    /// Watches a kind. Asking twice is harmless.
+    pub fn watch<T: Watched>(&mut self) {
+        let kind = Registered::of::<T>();
+        if self.kinds.iter().all(|other| other.id != kind.id) {
+            self.kinds.push(kind);
+        }
+    }
+
+    /// Lets jobs read Secrets and ConfigMaps, through [`tls`](crate::tls).
+    pub fn watch_certificates(&mut self) {
+        self.watch::<SecretMark>();
+        self.watch::<ConfigMapMark>();
+    }
+
+    /// Runs a subject at the start of each term.
+    pub fn at_start(&mut self, subject: Subject) {
+        self.at_start.push(subject);
+    }
+
+    /// Runs a job on the key of every Service: at the start, at each change, and when it is gone.
+    pub fn for_each_service(&mut self, job: Job) {
+        self.per_service.push(job);
+    }
+
+    /// Runs a job on the [key](super::offer_key) of every offer that comes, changes or goes.
+    pub fn for_each_offer(&mut self, job: Job) {
+        self.per_offer.push(job);
+    }
+}

@@ -1,0 +1,233 @@
+//! Runs the agent's jobs on objects given as YAML, until none has anything new. Nothing is written anywhere: a test
+//! looks at what would be, and puts in whatever it wants the cluster or the hub to answer.
+#![allow(dead_code, reason = "each test uses a part")]
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::Path;
+use std::time::Duration;
+
+use clap::Parser;
+use fairlead_agent::catalog::{Description, Id};
+use fairlead_agent::cluster::{Cluster, Node, Part, Service, Slice, Update};
+use fairlead_agent::options::Options;
+use fairlead_agent::planning::{Content, Holder, Planner, Registry, Setting, Subject};
+use fairlead_proto::put::Object;
+use fairlead_proto::{Kind, Status, hub_message};
+use fairlead_runtime::{Action, Event, Failures, Key, Stamp, Target, Write};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+pub struct Rig {
+    options: Options,
+    registry: Registry,
+    cluster: Cluster,
+    planner: Planner,
+    queue: VecDeque<Subject>,
+    alarms: BTreeMap<Subject, Instant>,
+    instant: Instant,
+    version: u32,
+    /// The objects that were put in, by kind and key.
+    pub objects: BTreeMap<(String, Key), Value>,
+    /// The writes that are to count as failed.
+    pub failures: Failures,
+    /// The writes of each subject's last pass.
+    writes: BTreeMap<Subject, Vec<Write>>,
+    /// Every Event so far, as `KIND NAMESPACE/NAME: TYPE REASON: MESSAGE`.
+    pub events: BTreeSet<String>,
+}
+
+impl Rig {
+    /// An empty cluster with every CRD installed, and an agent with these flags.
+    pub fn new(flags: &[&str]) -> Self {
+        let options = Options::parse_from(["fairlead-agent", "--hub=hub.test"].iter().chain(flags));
+        let registry = Registry::new(&options);
+        let mut cluster = Cluster::new(&registry);
+        for kind in &registry.kinds {
+            cluster.apply(Update::Served(kind.id, Some(kind.source.in_version(kind.source.versions[0]))));
+        }
+        let (planner, subjects) = Planner::new(&registry, &cluster);
+        let (alarms, objects, failures, writes, events) = Default::default();
+        let (queue, instant) = (subjects.into(), Instant::now());
+        Self { options, registry, cluster, planner, queue, alarms, instant, version: 0, objects, failures, writes, events }
+    }
+
+    /// Puts in each document of `yaml`, and plans.
+    pub fn load(&mut self, yaml: &str) -> Vec<Subject> {
+        serde_saphyr::from_multiple::<Value>(yaml).unwrap().into_iter().for_each(|object| self.put(object));
+        self.settle()
+    }
+
+    /// Creates or replaces an object. Its UID is `uid-` and the start of its name, unless it has one.
+    pub fn put(&mut self, mut object: Value) {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let (kind, meta) = (text(&object["kind"]), &mut object["metadata"]);
+        let key = Key::new(text(&meta["namespace"]), text(&meta["name"]));
+        let uid = format!("uid-{}", key.name.chars().filter(|c| *c != '.').take(20).collect::<String>());
+        self.version += 1;
+        meta["uid"] = json!(meta["uid"].as_str().unwrap_or(&uid));
+        meta["resourceVersion"] = json!(self.version.to_string());
+        self.objects.insert((kind.clone(), key.clone()), object);
+        self.show(&kind, key);
+    }
+
+    /// Deletes the object `namespace/name`.
+    pub fn remove(&mut self, kind: &str, key: &str) {
+        self.objects.remove(&(kind.to_owned(), Key::parse(key))).unwrap();
+        self.show(kind, Key::parse(key));
+    }
+
+    fn show(&mut self, kind: &str, key: Key) {
+        fn event<T>(key: &Key, object: Option<&Value>, read: impl Fn(&str) -> serde_json::Result<T>) -> Event<T> {
+            let Some(object) = object else { return Event::Gone(key.clone()) };
+            let stamp = Stamp::of(&serde_json::from_value(object["metadata"].clone()).unwrap());
+            match read(&object.to_string()) {
+                Ok(value) => Event::Put(key.clone(), stamp, value),
+                Err(cause) => Event::Unreadable(key.clone(), stamp, cause.to_string()),
+            }
+        }
+        let object = self.objects.get(&(kind.to_owned(), key.clone()));
+        let mut updates = match kind {
+            "Service" => vec![Update::Service(event(&key, object, |json| serde_json::from_str(json).map(Service::of)))],
+            "EndpointSlice" => vec![Update::Slice(event(&key, object, |json| serde_json::from_str(json).map(Slice::of)))],
+            "Node" => vec![Update::Node(event(&key, object, |json| serde_json::from_str(json).map(Node::of)))],
+            _ => Vec::new(),
+        };
+        for watched in self.registry.kinds.iter().filter(|watched| watched.source.kind == kind) {
+            if !matches!(watched.source.part, Part::Own(name) if key != Key::new(&*self.options.pod.namespace, name)) {
+                updates.push(Update::Registered(watched.id, event(&key, object, watched.read)));
+            }
+        }
+        for update in updates {
+            let consequences = self.cluster.apply(update);
+            self.queue.extend(consequences.subjects.into_iter().chain(self.planner.readers(consequences.topics)));
+        }
+    }
+
+    /// Runs what is due, and returns each subject that ran, once for each pass.
+    pub fn settle(&mut self) -> Vec<Subject> {
+        let mut ran = Vec::new();
+        while let Some(subject) = self.queue.pop_front() {
+            self.queue.retain(|other| *other != subject);
+            assert!(ran.len() < 100_000, "planning does not settle: {subject:?}");
+            let setting = Setting {
+                cluster: &self.cluster,
+                cluster_uid: "cluster",
+                options: &self.options,
+                failures: &self.failures,
+                is_open: Some(&|_: &Target| true),
+                now: Timestamp::UNIX_EPOCH,
+                instant: self.instant,
+            };
+            let effects = self.planner.run(&subject, setting);
+            self.queue.extend(effects.woken);
+            self.alarms.extend(effects.alarms);
+            self.events.extend(effects.events.iter().map(show_event));
+            for fetch in effects.fetches {
+                let object = self.objects[&(format!("{:?}", fetch.holder), fetch.key.clone())].clone();
+                let content = match fetch.holder {
+                    Holder::Secret => Content::from(serde_json::from_value::<Secret>(object).unwrap()),
+                    Holder::ConfigMap => Content::from(serde_json::from_value::<ConfigMap>(object).unwrap()),
+                };
+                self.queue.extend(self.planner.fetched(fetch, content));
+            }
+            self.writes.insert(subject.clone(), effects.writes);
+            ran.push(subject);
+        }
+        ran
+    }
+
+    /// Lets time pass, and plans.
+    pub fn advance(&mut self, time: Duration) {
+        self.instant += time;
+        self.queue.extend(self.alarms.extract_if(.., |_, at| *at <= self.instant).map(|(subject, _)| subject));
+        self.settle();
+    }
+
+    /// Starts a new term, which has heard nothing from the hub, and plans.
+    pub fn restart(&mut self) {
+        let (planner, subjects) = Planner::new(&self.registry, &self.cluster);
+        (self.planner, self.queue) = (planner, subjects.into());
+        self.writes.clear();
+        self.settle();
+    }
+
+    /// Opens a stream to the hub, which then knows of every object so far.
+    pub fn connect(&mut self) {
+        self.planner.connect();
+    }
+
+    /// Takes in a message from the hub, and plans. It needs [`connect`](Self::connect).
+    pub fn hear(&mut self, message: hub_message::Body) -> Vec<Subject> {
+        while self.planner.catalog().next_message().is_some() {}
+        self.queue.extend(self.planner.hear(message));
+        self.settle()
+    }
+
+    /// Answers for the present version of an object.
+    pub fn answer(&mut self, id: &Id, status: Status) -> Vec<Subject> {
+        let Some(Description::Present(digest, _)) = self.hub().remove(id) else { panic!("{id:?} is not described") };
+        let (kind, name, digest) = (id.0.into(), id.1.clone(), digest.as_bytes().to_vec());
+        self.hear(hub_message::Body::Status(Status { kind, name, digest, ..status }))
+    }
+
+    /// What the hub should hold.
+    pub fn hub(&mut self) -> BTreeMap<Id, Description> {
+        self.planner.catalog().iter().map(|(id, item)| (id.clone(), item.description.clone())).collect()
+    }
+
+    /// The writes that are still wanted.
+    pub fn writes(&self) -> Vec<&Write> {
+        self.writes.values().flatten().collect()
+    }
+
+    /// All that the agent would send and write, but the nodes and the contents of Secrets.
+    pub fn outcome(&mut self) -> Value {
+        let described = self.hub().into_iter().filter(|((kind, _), _)| *kind != Kind::NodeSet);
+        let hub = described.map(|((kind, name), description)| (format!("{kind:?} {name}"), show_description(description)));
+        let hub: BTreeMap<_, _> = hub.collect();
+        let writes: BTreeMap<_, _> = self.writes().into_iter().map(show_write).collect();
+        json!({"hub": hub, "writes": writes, "events": self.events})
+    }
+
+    /// Compares the outcome with the file `tests/plans/NAME.golden.json`, which `UPDATE_GOLDEN=1` writes again.
+    pub fn assert_golden(&mut self, name: &str) {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/plans/{name}.golden.json"));
+        let mut outcome = self.outcome();
+        outcome.sort_all_objects();
+        let text = format!("{outcome:#}\n");
+        if std::env::var_os("UPDATE_GOLDEN").is_some() {
+            std::fs::write(&path, &text).unwrap();
+        }
+        assert_eq!(std::fs::read_to_string(&path).unwrap(), text, "{}", path.display());
+    }
+}
+
+fn show_description(description: Description) -> Value {
+    match description {
+        Description::Present(_, Object::LoadBalancer(balancer)) => json!(balancer),
+        Description::Present(_, Object::Route(route)) => json!(route),
+        Description::Present(_, Object::Export(export)) => json!(export),
+        Description::Present(_, Object::Secret(secret)) => json!({"origin": secret.origin}),
+        other => json!(format!("{other:?}")),
+    }
+}
+
+fn show_write(write: &Write) -> (String, Value) {
+    let action = match &write.action {
+        Action::Create(body) => json!({"create": body}),
+        Action::Apply(body) => json!({"apply": body}),
+        Action::Merge(body) | Action::Strategic(body) => json!({"merge": body}),
+        Action::Replace(_, fields) => json!({"set": BTreeMap::from_iter(fields.clone())}),
+        Action::Delete(_) => json!("delete"),
+    };
+    (format!("{}{}", write.target, if write.status { " status" } else { "" }), action)
+}
+
+fn show_event(write: &Write) -> String {
+    let (Action::Create(event) | Action::Apply(event)) = &write.action else { panic!("{write:?} is no Event") };
+    let text = |pointer: &str| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+    let about = Key::new(text("/involvedObject/namespace"), text("/involvedObject/name"));
+    format!("{} {about}: {} {}: {}", text("/involvedObject/kind"), text("/type"), text("/reason"), text("/message"))
+}
