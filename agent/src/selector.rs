@@ -1,13 +1,15 @@
-//! Label selectors in the syntax of `kubectl --selector`.
+//! Label selectors, as objects hold them and in the syntax of `kubectl --selector`.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use fairlead_proto::names;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use crate::notice::quoted;
 
 /// Requirements that must all hold.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Selector(Vec<(String, Test)>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +35,44 @@ impl Selector {
         terms.map(read).collect::<Result<_, _>>().map(Self)
     }
 
+    /// Reads a selector of the Kubernetes API. An empty one selects everything.
+    pub fn of(source: &LabelSelector) -> Result<Self, String> {
+        let mut selector = Self::default();
+        for (key, value) in source.match_labels.iter().flatten() {
+            selector.require(key, "In", vec![value.clone()])?;
+        }
+        for term in source.match_expressions.iter().flatten() {
+            selector.require(&term.key, &term.operator, term.values.clone().unwrap_or_default())?;
+        }
+        Ok(selector)
+    }
+
+    /// Adds one entry of `matchExpressions`, or says what is wrong with it.
+    pub fn require(&mut self, key: &str, operator: &str, values: Vec<String>) -> Result<(), String> {
+        if !names::is_annotation_key(key) {
+            return Err(format!("{} is not a label's key, which looks like team or example.com/team", quoted(key)));
+        }
+        if let Some(value) = values.iter().find(|value| !names::is_label_value(value)) {
+            return Err(format!(
+                "{} is not a label's value, which has up to 63 letters and digits, with '-', '_' or '.' between them",
+                quoted(value)
+            ));
+        }
+        let test = match (operator.to_ascii_lowercase().as_str(), values.is_empty()) {
+            ("in", false) => Test::In(values),
+            ("notin", false) => Test::NotIn(values),
+            ("exists", true) => Test::Exists,
+            ("doesnotexist", true) => Test::Absent,
+            ("in" | "notin", true) => return Err(format!("the operator {operator} needs values")),
+            ("exists" | "doesnotexist", false) => return Err(format!("the operator {operator} takes no values")),
+            _ => {
+                return Err(format!("the operator must be In, NotIn, Exists or DoesNotExist, not {}", quoted(operator)));
+            }
+        };
+        self.0.push((key.to_owned(), test));
+        Ok(())
+    }
+
     /// Whether an object with these labels is selected.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.0.iter().all(|(key, test)| {
@@ -47,6 +87,21 @@ impl Selector {
                 Test::Below(bound) => number().is_some_and(|number| number < *bound),
             }
         })
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let terms = self.0.iter().map(|(key, test)| match test {
+            Test::Exists => key.clone(),
+            Test::Absent => format!("!{key}"),
+            Test::In(values) if values.len() == 1 => format!("{key}={}", values[0]),
+            Test::In(values) => format!("{key} in ({})", values.join(",")),
+            Test::NotIn(values) => format!("{key} notin ({})", values.join(",")),
+            Test::Above(bound) => format!("{key}>{bound}"),
+            Test::Below(bound) => format!("{key}<{bound}"),
+        });
+        f.write_str(&terms.collect::<Vec<_>>().join(","))
     }
 }
 
