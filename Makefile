@@ -1,24 +1,25 @@
 # The targets share one build folder and one lab.
 .NOTPARALLEL:
-.PHONY: help demo test lint unit e2e soak bench generate tools
+.PHONY: help demo test lint unit e2e conformance soak bench generate tools
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 
 help:
-	@echo "make demo      start the lab and send requests through Fairlead"
-	@echo "make test      lint, unit and e2e"
-	@echo "make lint      rustfmt, clippy, shellcheck and helm lint"
-	@echo "make unit      the tests that need neither root nor the lab"
-	@echo "make e2e       the end-to-end tests, on a lab of their own"
-	@echo "make soak      random faults under traffic, for SOAK_SECONDS, in the order that SOAK_SEED picks"
-	@echo "make bench     measure how soon a new leader acts"
-	@echo "make generate  rewrite the CRDs and the golden files"
+	@echo "make demo         start the lab and send requests through Fairlead"
+	@echo "make test         lint, unit, e2e and conformance"
+	@echo "make lint         rustfmt, clippy, gofmt, go vet, shellcheck and helm lint"
+	@echo "make unit         the tests that need neither root nor the lab"
+	@echo "make e2e          the end-to-end tests, on a lab of their own"
+	@echo "make conformance  the Gateway API conformance suite, on a lab of its own"
+	@echo "make soak         random faults under traffic, for SOAK_SECONDS, in the order that SOAK_SEED picks"
+	@echo "make bench        measure how soon a new leader acts"
+	@echo "make generate     rewrite the CRDs and the golden files"
 
 demo:
 	@e2e/demo
 
-test: tools lint unit e2e
+test: tools lint unit e2e conformance
 
 tools:
 	@e2e/tools all >/dev/null
@@ -26,6 +27,8 @@ tools:
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --all-features -- -D warnings
+	"$$(e2e/tools go env GOROOT)/bin/gofmt" -d e2e/conformance | (! grep .)
+	e2e/tools go -C e2e/conformance vet
 	"$$(e2e/tools path shellcheck)" --external-sources --check-sourced .ci/run e2e/demo e2e/lab e2e/tools
 	"$$(e2e/tools path helm)" lint --strict deploy/fairlead-hub
 	"$$(e2e/tools path helm)" lint --strict deploy/fairlead-agent --set hub.address=hub.example:8443 --set hub.token=x
@@ -36,6 +39,10 @@ unit:
 e2e:
 	e2e/lab down
 	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab test --no-fail-fast
+
+conformance:
+	e2e/lab down
+	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab conformance --keep
 
 soak: export SOAK_SECONDS ?= 600
 soak: export SOAK_SEED ?= $(shell date +%s)

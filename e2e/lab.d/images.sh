@@ -2,21 +2,21 @@
 
 image_name() { echo "fairlead.test/$1:dev"; }
 
-# pack_image NAME "ENTRYPOINT WORDS" PROGRAM…
+# pack_image NAME "ENTRYPOINT WORDS" PROGRAM…, to run as `image_user` if that is set.
 pack_image() {
   local name=$1 entrypoint=$2 work=$state/images/$1 library
   install -d "$work/root/usr/local/bin"
   install -d -m 1777 "$work/root/tmp"
   install -m 755 "${@:3}" "$work/root/usr/local/bin"
-  for library in $(ldd "${@:3}" | grep -oP '/\S+(?= \(0x)' | sort -u); do
+  for library in $(ldd "${@:3}" 2>/dev/null | grep -oP '/\S+(?= \(0x)' | sort -u); do
     install -D -m 755 "$library" "$work/root$library"
   done
   tar -C "$work/root" --sort name --mtime @0 -cf "$work/layer.tar" .
   jq --null-input --arg entrypoint "$entrypoint" --arg architecture "$(dpkg --print-architecture)" \
-    --arg layer "$(openssl dgst -sha256 -r "$work/layer.tar" | cut -d' ' -f1)" '{
+    --arg user "${image_user:-65532:65532}" --arg layer "$(openssl dgst -sha256 -r "$work/layer.tar" | cut -d' ' -f1)" '{
       os: "linux",
       architecture: $architecture,
-      config: {User: "65532:65532", Env: ["PATH=/usr/local/bin"], Entrypoint: ($entrypoint | split(" "))},
+      config: {User: $user, Env: ["PATH=/usr/local/bin"], Entrypoint: ($entrypoint | split(" "))},
       rootfs: {type: "layers", diff_ids: ["sha256:" + $layer]}
     }' >"$work/config.json"
   jq --null-input --arg name "$(image_name "$name")" \

@@ -33,6 +33,8 @@ dump_namespace() {
   show "$1" -n "$2" get pods,services,endpointslices --output wide
   show "$1" -n "$2" get events
   show "$1" -n "$2" get services --output yaml
+  show "$1" -n "$2" get ingresses --output yaml
+  [[ $1 == hub ]] || show "$1" -n "$2" get gateway-api --output yaml
   [[ $1 == hub ]] || show hub -n "tenant-$1" get fairlead --selector "fairlead.dev/origin-namespace=$2" --output yaml
   show_pod_logs "$1" "$2"
 }

@@ -18,6 +18,10 @@ deploy_fairlead() {
   trap - EXIT
 }
 
+install_gateway_crds() {
+  kube "$1" create --validate=false --filename "$state/bin/crds/experimental/" >/dev/null
+}
+
 # install_chart CLUSTER CHART, with further values on standard input.
 install_chart() {
   local cluster=$1 chart=$2 installed

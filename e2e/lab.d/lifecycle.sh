@@ -84,6 +84,8 @@ start_cluster() {
   start_etcd_and_apiserver "$1"
   for_each "$(plan "$1-nodes")" start_runtime
   await_apiserver "$1"
+  # Before the controllers, which would take half a minute to find new kinds.
+  [[ $1 == hub ]] || install_gateway_crds "$1"
   start_controllers "$1"
   start_dns "$1"
   for_each "$(plan "$1-nodes")" join_node

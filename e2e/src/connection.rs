@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::probe::exchange_line;
 
 /// A slow answer is not a closed connection, so this allows for retransmissions.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
+pub(crate) const ANSWER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A connection that is known to have reached a pod. See [`Probe::hold`](crate::Probe::hold).
 #[derive(Debug)]

@@ -20,6 +20,13 @@ pub fn checkout() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("e2e/ is in the checkout")
 }
 
+/// A folder of Gateway API CRDs: `experimental`, which the tenants have, `standard` or `standard-1.2`.
+pub fn gateway_crds(set: &str) -> PathBuf {
+    let folder = Path::new(guard::STATE).join("bin/crds").join(set);
+    assert!(folder.is_dir(), "the lab has no set of CRDs named {set}");
+    folder
+}
+
 /// Runs `e2e/lab ARGS…` and returns its standard output. The error has its standard error.
 pub fn run(args: &[&str]) -> Result<String> {
     run_with_input(args, "")

@@ -5,6 +5,7 @@
 //!    └─ Namespace                        one test's objects: Echo and Service manifests
 //! ScratchTenant ◀─ ScriptedAgent         one test's tenant, and an agent that announces a `model`
 //! Probe ─▶ guard ─▶ the network          one exchange, a Connection, or a Load
+//!    └─ Web                              HTTP/1.1 and 2, TLS from an Authority, upgrades, gRPC, an HttpLoad
 //! lab, fault                             what `e2e/lab` does: other hosts, broken parts
 //! ```
 //!
@@ -12,12 +13,12 @@
 //! what only a broken test can make fail panics.
 
 mod api;
+mod certificate;
 mod cluster;
 mod connection;
 mod controller;
 pub mod fault;
 pub mod guard;
-mod http_client;
 pub mod lab;
 mod load;
 mod manifest;
@@ -28,16 +29,18 @@ pub mod plan;
 mod probe;
 mod scratch_tenant;
 pub mod scripted_agent;
+pub mod sharing;
 mod spare_node;
 pub mod status;
 mod undo;
 mod wait;
+mod web;
 
 pub use crate::{
+    certificate::{Authority, Certificate},
     cluster::Cluster,
     connection::Connection,
     controller::Controller,
-    http_client::Response,
     load::{Load, LoadReport},
     manifest::{Echo, Service, port},
     namespace::Namespace,
@@ -49,4 +52,5 @@ pub use crate::{
     spare_node::SpareNode,
     undo::Undo,
     wait::{PATIENCE, consistently, eventually},
+    web::{GrpcStream, HttpConnection, HttpLoad, HttpLoadReport, Pending, Response, Tunnel, Web},
 };

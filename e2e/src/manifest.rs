@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 /// The ports of the echo image.
 pub mod port {
-    /// HTTP: answers with JSON that describes the request.
+    /// HTTP/1.1 and h2c: describes a request in JSON, and echoes an upgraded connection or a gRPC call.
     pub const HTTP: u16 = 8080;
     /// TCP and UDP: sends back what it gets.
     pub const ECHO: u16 = 9000;
@@ -111,6 +111,11 @@ impl Service {
         }))
     }
 
+    /// The same of type `ClusterIP`, as a route's backend usually is.
+    pub fn cluster_ip(name: &str) -> Self {
+        Self::load_balancer(name).spec("type", "ClusterIP")
+    }
+
     /// Selects another [`Echo`].
     pub fn selecting(self, echo: &str) -> Self {
         self.spec("selector", json!({ "app": echo }))
@@ -136,6 +141,12 @@ impl Service {
     /// Fixes the NodePort of the port added last. Kubernetes picks those below 30086 only when it has no other.
     pub fn node_port(mut self, node_port: u16) -> Self {
         self.ports().last_mut().expect("a port was added")["nodePort"] = json!(node_port);
+        self
+    }
+
+    /// Sets the `appProtocol` of the port added last.
+    pub fn app_protocol(mut self, protocol: &str) -> Self {
+        self.ports().last_mut().expect("a port was added")["appProtocol"] = json!(protocol);
         self
     }
 

@@ -2,10 +2,10 @@
 
 use std::{cell::Cell, net::IpAddr, process, thread};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::{Cluster, Echo, Family, Objects, PATIENCE, eventually, lab, status};
+use crate::{Cluster, Echo, Family, Objects, PATIENCE, Probe, Response, eventually, lab, port, status};
 
 /// A namespace that is removed on drop. If the test is failing, it first prints what is in it, and Fairlead's
 /// objects and logs.
@@ -82,6 +82,46 @@ impl Namespace {
         eventually(&format!("Service {service} in {} has an address", self.cluster), PATIENCE, || {
             status::address(&self.objects("Service").get(service)?, family)
         })
+    }
+
+    /// Waits until a Gateway is programmed and has an address of a family.
+    #[track_caller]
+    pub fn gateway_address(&self, gateway: &str, family: Family) -> IpAddr {
+        eventually(&format!("Gateway {gateway} in {} is programmed", self.cluster), PATIENCE, || {
+            let gateway = self.objects("Gateway").get(gateway)?;
+            status::condition(&gateway, "Programmed", true)?;
+            status::gateway_address(&gateway, family)
+        })
+    }
+
+    /// Waits until an Ingress has an address of a family.
+    #[track_caller]
+    pub fn ingress_address(&self, ingress: &str, family: Family) -> IpAddr {
+        eventually(&format!("Ingress {ingress} in {} has an address", self.cluster), PATIENCE, || {
+            status::address(&self.objects("Ingress").get(ingress)?, family)
+        })
+    }
+
+    /// How many requests with `x-echo-hold` the pods of an [`Echo`] are keeping waiting.
+    pub fn held(&self, echo: &str) -> Result<usize> {
+        self.ask_pods(echo, "GET", "/-/held")?.iter().map(|answer| Ok(answer.body.parse::<usize>()?)).sum()
+    }
+
+    /// Lets the pods of an [`Echo`] answer the requests that they hold now.
+    pub fn release(&self, echo: &str) -> Result<()> {
+        self.ask_pods(echo, "POST", "/-/release").map(drop)
+    }
+
+    /// From each pod's own node, so that no limit of a proxy is in the way.
+    fn ask_pods(&self, echo: &str, method: &str, path: &str) -> Result<Vec<Response>> {
+        let ask = |pod: &String| {
+            let pod = self.objects("Pod").get(pod)?;
+            let node = pod["spec"]["nodeName"].as_str().context("a pod has no node yet")?;
+            let address = pod["status"]["podIP"].as_str().context("a pod has no address yet")?.parse()?;
+            let web = Probe::to(address, port::HTTP).timeout(PATIENCE).web(echo).method(method);
+            lab::on_host(node, || web.expect(path, 200))
+        };
+        self.pods(echo)?.iter().map(ask).collect()
     }
 
     fn dump(&self) {

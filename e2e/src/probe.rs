@@ -7,18 +7,18 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use socket2::{Domain, Socket, Type};
 
-use crate::{Connection, Family, Response, guard, http_client, plan};
+use crate::{Connection, Family, Response, Web, guard, plan};
 
 /// A target, and the way to it. Each call uses a new socket, and so a new source port.
 #[derive(Clone, Copy, Debug)]
 pub struct Probe {
-    target: SocketAddr,
+    pub(crate) target: SocketAddr,
     source: Option<IpAddr>,
-    timeout: Duration,
+    pub(crate) timeout: Duration,
 }
 
 impl Probe {
@@ -68,14 +68,21 @@ impl Probe {
 
     /// Gets a path, and returns the JSON of a 200 answer, as [`port::HTTP`](crate::port::HTTP) gives.
     pub fn http(&self, path: &str) -> Result<Value> {
-        let response = self.request("GET", path, &[])?;
-        ensure!(response.status == 200, "{} answered {response:?}", self.target);
-        Ok(serde_json::from_str(&response.body)?)
+        self.request("GET", path, &[])?.echo().with_context(|| format!("HTTP to {}", self.target))
     }
 
     /// Makes an HTTP/1.1 request with no body. `Host` is the target unless `headers` has one.
     pub fn request(&self, method: &str, path: &str, headers: &[(&str, &str)]) -> Result<Response> {
-        http_client::request(self.connect()?, method, path, headers).with_context(|| format!("HTTP to {}", self.target))
+        let (hosts, others): (Vec<&(&str, &str)>, Vec<_>) =
+            headers.iter().partition(|(name, _)| name.eq_ignore_ascii_case("host"));
+        let host = hosts.first().map_or(self.target.to_string(), |&&(_, host)| host.into());
+        let web = self.web(&host).method(method).header("Connection", "close");
+        others.into_iter().fold(web, |web, (name, value)| web.header(name, value)).send(path)
+    }
+
+    /// An HTTP client that asks this target for a host.
+    pub fn web(&self, host: &str) -> Web {
+        Web::new(*self, host)
     }
 
     /// Opens a connection to keep, behind a port that leads to the echo or the identity port.

@@ -19,7 +19,18 @@ pub fn name(object: &Value) -> &str {
 
 /// An object's condition, if it has the given status and is not about an older generation.
 pub fn condition(object: &Value, condition: &str, status: bool) -> Result<Value> {
-    let found = items(&object["status"]["conditions"]).find(|found| found["type"] == condition);
+    condition_among(&object["status"]["conditions"], object, condition, status)
+}
+
+/// The same for a route's condition about the parent with this name.
+pub fn parent_condition(route: &Value, parent: &str, condition: &str, status: bool) -> Result<Value> {
+    let found = items(&route["status"]["parents"]).find(|found| found["parentRef"]["name"] == parent);
+    let found = found.with_context(|| format!("{} has no parent {parent}: {}", name(route), route["status"]))?;
+    condition_among(&found["conditions"], route, condition, status)
+}
+
+fn condition_among(conditions: &Value, object: &Value, condition: &str, status: bool) -> Result<Value> {
+    let found = items(conditions).find(|found| found["type"] == condition);
     let found =
         found.with_context(|| format!("{} has no condition {condition}: {}", name(object), object["status"]))?;
     ensure!(found["status"] == if status { "True" } else { "False" }, "{} has {found}", name(object));
@@ -31,12 +42,20 @@ pub fn condition(object: &Value, condition: &str, status: bool) -> Result<Value>
     Ok(found.clone())
 }
 
-/// The address of one family in a Service's `status.loadBalancer`.
+/// The address of one family in the `status.loadBalancer` of a Service or an Ingress.
 pub fn address(service: &Value, family: Family) -> Result<IpAddr> {
     items(&service["status"]["loadBalancer"]["ingress"])
         .filter_map(|ingress| ingress["ip"].as_str()?.parse().ok())
         .find(|address| Family::of(*address) == family)
         .with_context(|| format!("{} has no {family:?} address: {}", name(service), service["status"]))
+}
+
+/// The address of one family in a Gateway's status.
+pub fn gateway_address(gateway: &Value, family: Family) -> Result<IpAddr> {
+    items(&gateway["status"]["addresses"])
+        .filter_map(|address| address["value"].as_str()?.parse().ok())
+        .find(|address| Family::of(*address) == family)
+        .with_context(|| format!("{} has no {family:?} address: {}", name(gateway), gateway["status"]))
 }
 
 /// The NodePort of a Service's port.

@@ -14,20 +14,29 @@ use axum::{
     Router,
     body::to_bytes,
     extract::{ConnectInfo, Path, Request, State},
-    http::{StatusCode, header::CONTENT_TYPE},
+    http::{
+        StatusCode,
+        header::{CONTENT_TYPE, UPGRADE},
+    },
     response::IntoResponse,
     routing::{get, post},
+    serve::ListenerExt,
 };
 use serde_json::json;
 use tokio::net::{TcpListener, lookup_host};
 
-use crate::identity::{Identity, unmapped};
+use crate::{
+    hold::Hold,
+    identity::{Identity, unmapped},
+    streams,
+};
 
 const MAX_BODY: usize = 64 << 20;
 
 struct Server {
     identity: Arc<Identity>,
     ready: AtomicBool,
+    hold: Hold,
 }
 
 pub async fn serve(port: u16, identity: Arc<Identity>) -> io::Result<()> {
@@ -37,9 +46,12 @@ pub async fn serve(port: u16, identity: Arc<Identity>) -> io::Result<()> {
         .route("/-/ready/on", set_ready(true))
         .route("/-/ready/off", set_ready(false))
         .route("/-/resolve/{name}", get(resolve))
-        .fallback(describe)
-        .with_state(Arc::new(Server { identity, ready: AtomicBool::new(true) }));
-    let listener = TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await?;
+        .route("/-/held", get(async |server: State<Arc<Server>>| server.hold.waiting().to_string()))
+        .route("/-/release", post(async |server: State<Arc<Server>>| server.hold.release()))
+        .fallback(answer)
+        .with_state(Arc::new(Server { identity, ready: AtomicBool::new(true), hold: Hold::default() }));
+    let listener =
+        TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await?.tap_io(|stream| drop(stream.set_nodelay(true)));
     axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await
 }
 
@@ -53,11 +65,28 @@ async fn resolve(Path(name): Path<String>) -> Result<String, (StatusCode, String
     Ok(found.map(|address| format!("{}\n", address.ip())).collect())
 }
 
-async fn describe(
+async fn answer(
     server: State<Arc<Server>>,
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     request: Request,
 ) -> impl IntoResponse {
+    let headers = request.headers().clone();
+    let header = |name: &str| headers.get(name)?.to_str().ok();
+    if let Some(limit) = header("x-echo-hold") {
+        server.hold.wait(limit).await;
+    }
+    let response = if let Some(protocol) = headers.get(UPGRADE) {
+        streams::upgrade(request, protocol.clone())
+    } else if header("content-type").is_some_and(|kind| kind.starts_with("application/grpc")) {
+        streams::grpc(request)
+    } else {
+        let status = header("x-echo-status").map_or(Ok(StatusCode::OK), str::parse);
+        (status.unwrap_or(StatusCode::BAD_REQUEST), describe(&server, peer, request).await).into_response()
+    };
+    ([("x-echo-name", server.identity.name.clone())], response)
+}
+
+async fn describe(server: &Server, peer: SocketAddr, request: Request) -> impl IntoResponse + use<> {
     let (request, body) = request.into_parts();
     let mut headers = BTreeMap::new();
     for name in request.headers.keys() {
@@ -69,6 +98,8 @@ async fn describe(
         "pod": server.identity.pod,
         "node": server.identity.node,
         "peer": unmapped(peer).to_string(),
+        "version": format!("{:?}", request.version),
+        "host": request.uri.authority().map(|host| host.as_str()).or(headers.get("host").map(String::as_str)),
         "method": request.method.as_str(),
         "path": request.uri.path(),
         "query": request.uri.query(),

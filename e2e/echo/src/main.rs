@@ -2,17 +2,19 @@
 //!
 //! | port | protocol | answers with |
 //! | --- | --- | --- |
-//! | 8080 | HTTP | the request, as JSON |
+//! | 8080 | HTTP/1.1, h2c | the request, as JSON; or an echo of an upgraded connection or a gRPC call |
 //! | 9000 | TCP, UDP | the bytes that it got |
 //! | 9001 | TCP, UDP | `<name> <pod> <node> <peer>` for each line or datagram |
 //! | 9002 | TCP | the PROXY protocol version and source address, or `none` |
 //!
 //! `fairlead-echo pause` only waits, which is all that a pod's sandbox has to do.
 
+mod hold;
 mod http;
 mod identity;
 mod proxy_protocol;
 mod sockets;
+mod streams;
 
 use std::{env, io, sync::Arc, time::Duration};
 

@@ -3,3 +3,4 @@
 mod lab_itself;
 mod services;
 mod tenants;
+mod web_client;

@@ -1,0 +1,88 @@
+# Runs the Gateway API conformance suite. Part of e2e/lab, but not of what makes a lab out of date.
+
+readonly conformance_tenant=east conformance_module=sigs.k8s.io/gateway-api/conformance
+
+conformance_go() { "$checkout/e2e/tools" go -C "$checkout/e2e/conformance" "$@"; }
+
+lab_conformance() {
+  local cleanup=true cargo_metadata folder module log
+  if [[ ${1:-} == --keep ]]; then cleanup=false && shift; fi
+  [[ " $*" != *" -"* ]] || misused
+  require_lab
+  cargo_metadata=$(cd "$checkout" && cargo metadata --no-deps --format-version 1)
+  folder=$(jq -r .target_directory <<<"$cargo_metadata")/conformance
+  log=$folder/${1:-all}.log
+  mkdir -p "$folder"
+  # Runs share the suite's namespaces.
+  exec 8>"$folder/lock"
+  flock --nonblock 8 || { say "waiting for another run of the suite" && flock 8; }
+  say "building the suite"
+  conformance_go test -c -o "$folder/suite"
+  conformance_go build -o "$folder/echo-basic" "$conformance_module/echo-basic"
+  module=$(conformance_go list -m -f '{{.Dir}}' "$conformance_module")
+  (become inside prepare_conformance "$folder/echo-basic" "$module")
+
+  say "running it against $conformance_tenant; the log is $log"
+  (($#)) || rm -f "$folder/report.yaml"
+  SECONDS=0
+  if ! (become inside run_conformance "$folder/suite" "-cleanup-base-resources=$cleanup" \
+    -version "$(jq -r '.packages[0].version' <<<"$cargo_metadata")" -report-output "$folder/report.yaml" "$@") >"$log"; then
+    show_conformance_errors "$log"
+    die "the suite failed after $SECONDS s; the log is $log"
+  fi
+  say "passed after $SECONDS s"
+  (($#)) || say "the report is $folder/report.yaml"
+}
+
+# manifest_images MODULE NAME: every name and tag under which the suite's manifests want an image.
+manifest_images() { grep -rhoP --include '*.yaml' "image: \K\S+/$2:\S+" "$1"/{base,tests} | sort -u; }
+
+prepare_conformance() {
+  local program=$1 module=$2 namespace
+  if ! cmp --silent "$program" "$state/images/echo-basic.imported"; then
+    say "importing the suite's images"
+    pack_image echo-basic echo-basic "$program"
+    # Only root gets the capability that its manifest adds for port 53.
+    image_user=0:0 pack_image coredns coredns "$state/bin/coredns"
+    for_each "$(plan "$conformance_tenant-nodes")" import_conformance_images "$module"
+    cp "$program" "$state/images/echo-basic.imported"
+  fi
+  for namespace in $(kube "$conformance_tenant" get namespaces --selector gateway-conformance \
+    --field-selector status.phase=Terminating --output name); do
+    kube "$conformance_tenant" wait "$namespace" --for delete --timeout 120s >/dev/null
+  done
+}
+
+import_conformance_images() {
+  local module=$1 node=$2 image name
+  for image in echo-basic coredns; do
+    import_image "$node" "$image"
+    for name in $(manifest_images "$module" "$image"); do
+      node_ctr "$node" images tag --force "$(image_name "$image")" "$name" >/dev/null
+    done
+  done
+}
+
+run_conformance() {
+  local pool routed
+  pool=$(plan pool 4) routed=$(plan routed 4)
+  use_cluster "$conformance_tenant"
+  # Parallel tests mostly wait, so more of them run than the machine has cores.
+  lab_exec client -- "$1" -test.v -test.parallel 6 -test.timeout 30m -gateway-class fairlead \
+    -usable-address "${pool%.*}.250" -unusable-address "${routed%.*.*}.254.1" \
+    -organization Fairlead -project fairlead -url https://fairlead.dev -contact https://fairlead.dev "${@:2}"
+}
+
+# For each test that failed, its first failed assertion, or else the end of its log.
+show_conformance_errors() {
+  awk '
+    /^=== / { split($3, path, "/"); test = path[3] ? path[3] : "the setup"; next }
+    /^ *--- / { split($3, path, "/"); if ($2 == "FAIL:" && path[3]) failed[path[3]]; test = ""; next }
+    /Error Trace:/ && !(test in first) { wanted[test] = 4 }
+    test { sub(/^[ \t]+/, ""); line = "    " substr($0, 1, 300) "\n"; last[test] = line }
+    wanted[test] && !/^(Error Trace:|Test:|\/)/ { first[test] = first[test] line; wanted[test]-- }
+    END {
+      if (!length(failed)) failed["the setup"]
+      for (test in failed) printf "%s:\n%s", test, (test in first) ? first[test] : last[test]
+    }' "$1" >&2
+}
