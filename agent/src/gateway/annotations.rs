@@ -1,0 +1,113 @@
+//! Reads the annotations of Gateways and routes.
+
+use std::collections::BTreeMap;
+
+use fairlead_proto::{Family, SourceRanges};
+
+use super::objects::{GATEWAY, Gateway};
+use crate::notice::{Notice, quoted};
+use crate::service;
+use crate::values::{self, Parsed};
+
+const USE_DEFAULT_GATEWAYS: &str = "use-default-gateways";
+const ON_GATEWAYS: [&str; 7] = [
+    "access-log",
+    "connection-limit",
+    "default-scope",
+    "idle-timeout",
+    "ip-families",
+    "share-address",
+    "source-ranges",
+];
+
+/// What a Gateway's annotations ask for. A value that cannot be read leaves its default.
+#[derive(Default)]
+pub(super) struct Settings {
+    pub access_log: bool,
+    pub connection_limit: u32,
+    pub is_default: bool,
+    pub idle_timeout: u32,
+    pub families: Vec<Family>,
+    pub share_key: String,
+    pub source_ranges: Option<SourceRanges>,
+    /// Those that the Tenant's policy may pass to the front Service.
+    pub forwarded: BTreeMap<String, String>,
+    /// What is wrong with a value whose default could move the address.
+    pub blocker: Option<Notice>,
+    /// What else is wrong.
+    pub notes: Vec<Notice>,
+}
+
+impl Settings {
+    /// Reads those of `spec.infrastructure` too, where other implementations take them. The Gateway's own win.
+    pub fn of(gateway: &Gateway) -> Self {
+        let mut all = gateway.spec.infrastructure.annotations.clone().unwrap_or_default();
+        all.extend(gateway.meta.annotations.clone());
+        let (forwarded, mut notes) = service::forwarded_annotations(&all);
+        notes.extend(strays(&all, GATEWAY, &ON_GATEWAYS));
+        let ranges = ["fairlead.dev/source-ranges", service::SOURCE_RANGES].into_iter().filter_map(|key| all.get(key));
+        let source_ranges = ranges.into_iter().find(|list| !list.trim().is_empty()).map(|list| {
+            let (ranges, faults) = service::listed_source_ranges(list);
+            notes.extend(faults);
+            ranges
+        });
+        let mut vital = Vec::new();
+        Self {
+            access_log: read(&all, "access-log", values::switch, &mut notes),
+            connection_limit: read(&all, "connection-limit", values::connection_limit, &mut notes),
+            is_default: read(&all, "default-scope", scope, &mut notes),
+            idle_timeout: read(&all, "idle-timeout", values::idle_timeout, &mut notes),
+            families: read(&all, "ip-families", values::families, &mut vital),
+            share_key: read(&all, "share-address", values::share_key, &mut vital),
+            source_ranges,
+            forwarded,
+            blocker: vital.first().map(|fault| Notice::warning("Invalid", &fault.message)),
+            notes,
+        }
+    }
+}
+
+/// Whether a route's annotations ask for default Gateways. What is wrong with them is added to `notes`.
+pub(super) fn wants_defaults(annotations: &BTreeMap<String, String>, kind: &str, notes: &mut Vec<Notice>) -> bool {
+    notes.extend(strays(annotations, kind, &[USE_DEFAULT_GATEWAYS]));
+    read(annotations, USE_DEFAULT_GATEWAYS, scope, notes)
+}
+
+/// The annotations that look like ours, and are not among the `known` ones of this kind.
+pub(super) fn strays(annotations: &BTreeMap<String, String>, kind: &str, known: &[&str]) -> Vec<Notice> {
+    let stray = |key: &String| {
+        let suggestion = service::stray_annotation(key, known)?;
+        let name = key.strip_prefix("fairlead.dev/").unwrap_or_default();
+        let message = match name {
+            USE_DEFAULT_GATEWAYS => format!("The annotation {key} does nothing on a {kind}. Put it on a route."),
+            _ if ON_GATEWAYS.contains(&name) || known.is_empty() => {
+                format!("The annotation {key} does nothing on a {kind}. Put it on the Gateway.")
+            }
+            _ => suggestion,
+        };
+        Some(Notice::warning("UnknownAnnotation", message))
+    };
+    annotations.keys().filter_map(stray).collect()
+}
+
+fn read<T: Default>(
+    annotations: &BTreeMap<String, String>,
+    name: &str,
+    parse: fn(&str) -> Parsed<T>,
+    faults: &mut Vec<Notice>,
+) -> T {
+    let key = format!("fairlead.dev/{name}");
+    // Templates write an empty value for a setting that was left out.
+    let Some(value) = annotations.get(&key).map(|value| values::trimmed(value)).filter(|it| !it.is_empty()) else {
+        return T::default();
+    };
+    parse(value).unwrap_or_else(|remedy| {
+        let message = format!("The annotation {key} cannot be {}: {remedy}.", quoted(value));
+        faults.push(Notice::warning("InvalidAnnotation", message));
+        T::default()
+    })
+}
+
+fn scope(text: &str) -> Parsed<bool> {
+    if values::keyword(text) == "all" { Ok(true) } else { values::switch(text).map_err(|_| "use All or None".into()) }
+}

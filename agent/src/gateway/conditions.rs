@@ -1,0 +1,119 @@
+//! Edits status so that what others wrote stays, and an unchanged verdict changes nothing.
+
+use fairlead_runtime::conditions::{Verdict, find};
+use fairlead_runtime::{Action, Stamp, Target, Write};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::CONTROLLER;
+use crate::notice::Notice;
+
+pub(super) const ACCEPTED: &str = "Accepted";
+pub(super) const PROGRAMMED: &str = "Programmed";
+pub(super) const RESOLVED_REFS: &str = "ResolvedRefs";
+
+/// The version of an object that conditions describe, and the time for those that change.
+#[derive(Clone, Copy)]
+pub(super) struct Moment {
+    pub generation: Option<i64>,
+    pub now: Timestamp,
+}
+
+/// One list of conditions.
+pub(super) struct Conditions {
+    pub list: Vec<Condition>,
+    moment: Moment,
+}
+
+impl Conditions {
+    pub fn new(before: Vec<Condition>, moment: Moment) -> Self {
+        Self { list: before, moment }
+    }
+
+    pub fn get(&self, kind: &str) -> Option<&Condition> {
+        find(&self.list, kind)
+    }
+
+    /// The condition, if it is about this version of the object.
+    pub fn current(&self, kind: &str) -> Option<&Condition> {
+        self.get(kind).filter(|condition| condition.observed_generation == self.moment.generation)
+    }
+
+    /// Sets a condition, or removes it.
+    pub fn set(&mut self, kind: &str, verdict: impl Into<Option<Verdict>>) {
+        let Some(verdict) = verdict.into() else { return self.list.retain(|old| old.type_ != kind) };
+        let condition = verdict.condition(kind, &self.list, self.moment.generation, self.moment.now);
+        match self.list.iter_mut().find(|old| old.type_ == kind) {
+            Some(old) => *old = condition,
+            None => self.list.push(condition),
+        }
+    }
+
+    pub fn set_resolved_refs(&mut self, unresolved: &[Notice]) {
+        let resolved = || Verdict::yes(RESOLVED_REFS, "Every reference is resolved.");
+        self.set(RESOLVED_REFS, summary(unresolved).map_or_else(resolved, |fault| fault.verdict()));
+    }
+}
+
+/// The reason of the first, and the messages of all.
+pub(super) fn summary(faults: &[Notice]) -> Option<Notice> {
+    Some(Notice::warning(&faults.first()?.reason, sentences("", faults)))
+}
+
+/// `opening`, and then the message of each notice, once.
+pub(super) fn sentences<'a>(opening: &str, notices: impl IntoIterator<Item = &'a Notice>) -> String {
+    let mut text = opening.to_owned();
+    for notice in notices {
+        if !text.contains(&notice.message) {
+            text = format!("{text} {}", notice.message);
+        }
+    }
+    text.trim().to_owned()
+}
+
+/// A list to which several controllers add entries: a route's parents, or a policy's ancestors.
+pub(super) struct Entries {
+    /// The list's field in the status.
+    pub list: &'static str,
+    /// The field of an entry that says what it is about.
+    pub reference: &'static str,
+    /// How many entries the API server takes.
+    pub room: usize,
+}
+
+impl Entries {
+    /// The status with one entry of ours for each of `references`, if that differs from `status`. `edit` gets the
+    /// index of a reference and its conditions.
+    pub fn restate(
+        &self,
+        status: &Value,
+        references: &[Value],
+        moment: Moment,
+        mut edit: impl FnMut(usize, &mut Conditions),
+    ) -> Option<Value> {
+        let before = status[self.list].as_array().map_or(&[][..], Vec::as_slice);
+        let is_ours = |entry: &Value| entry["controllerName"] == CONTROLLER;
+        let mut entries = before.to_vec();
+        entries.retain(|entry| !is_ours(entry) || references.contains(&entry[self.reference]));
+        for (index, reference) in references.iter().enumerate() {
+            let place = entries.iter().position(|entry| is_ours(entry) && entry[self.reference] == *reference);
+            let old = place.and_then(|place| Vec::deserialize(&entries[place]["conditions"]).ok());
+            let mut conditions = Conditions::new(old.unwrap_or_default(), moment);
+            edit(index, &mut conditions);
+            let entry = json!({self.reference: reference, "controllerName": CONTROLLER, "conditions": conditions.list});
+            match place {
+                Some(place) => entries[place] = entry,
+                None if entries.len() < self.room => entries.push(entry),
+                None => {}
+            }
+        }
+        (entries != before).then(|| json!({self.list: entries}))
+    }
+}
+
+/// The write that replaces the status of the version `stamp`.
+pub(super) fn write(target: Target, stamp: &Stamp, status: Value) -> Write {
+    Write { target, status: true, action: Action::Replace(stamp.clone(), vec![("/status", status)]) }
+}

@@ -1,0 +1,36 @@
+//! Reads parts of objects as the types of the `gateway-api` crate, so that a part from another version of the API
+//! fails alone, and never passes with a field left out.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+/// Reads `value`, all of which must fit `T`. The error is a clause that says what does not.
+pub(super) fn exactly<T: DeserializeOwned + Serialize>(value: &Value) -> Result<T, String> {
+    let typed = T::deserialize(value).map_err(|cause| format!("this release of Fairlead cannot read it ({cause})"))?;
+    match stray(value, &json!(typed)) {
+        Some(path) => Err(unknown_field(&path)),
+        None => Ok(typed),
+    }
+}
+
+pub(super) fn unknown_field(path: &str) -> String {
+    format!("this release of Fairlead does not know the field {path}")
+}
+
+/// The crate has a type of its own for each place where one shape occurs. This turns one into another.
+pub(super) fn recast<T: DeserializeOwned + Serialize>(twin: &impl Serialize) -> Result<T, String> {
+    exactly(&json!(twin))
+}
+
+/// The path of the first field that `kept` lacks.
+fn stray(given: &Value, kept: &Value) -> Option<String> {
+    match given {
+        Value::Object(fields) => fields.iter().filter(|(_, value)| !value.is_null()).find_map(|(name, value)| {
+            let Some(kept) = kept.get(name) else { return Some(name.clone()) };
+            stray(value, kept).map(|path| format!("{name}.{path}"))
+        }),
+        Value::Array(items) => items.iter().enumerate().find_map(|(index, item)| stray(item, &kept[index])),
+        _ => None,
+    }
+}

@@ -1,0 +1,186 @@
+//! Plans one route of any kind.
+//!
+//! `parents` finds its listeners, `rules` translates it with `matches`, `filters` and `backends`, and `status` reports.
+
+mod backends;
+mod filters;
+mod kinds;
+mod matches;
+mod parents;
+mod rules;
+mod status;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fairlead_proto::put::Object;
+use fairlead_proto::{Attachment, Kind, Protocol, Route, Share, names, validate};
+use fairlead_runtime::{Key, Stamp, Target};
+
+use self::backends::{Backends, Found};
+use self::kinds::Stored;
+pub(super) use self::kinds::{RouteKind, absent_kinds, register};
+use self::parents::Binding;
+pub(super) use self::parents::{ClientCertificate, DefaultGateway, Namespaces, Parent, Socket};
+use self::rules::{Translation, UNSUPPORTED_VALUE};
+use self::status::Outcome;
+use super::{annotations, conditions, origin, policy};
+use crate::backend::Client;
+use crate::catalog::Id;
+use crate::notice::Notice;
+use crate::planning::{Fact, Pass};
+
+/// The names of a parent's listeners that one route is attached to.
+#[derive(PartialEq)]
+pub(super) struct Attached(pub Vec<String>);
+
+impl Fact for Attached {}
+
+/// A TCPRoute's or UDPRoute's bid for one port of a Gateway.
+#[derive(PartialEq)]
+pub(super) struct Stream {
+    created: i64,
+    route: Key,
+    /// Weights, and the Service ports that can be used.
+    pub backends: Vec<(u32, Option<(Key, u32)>)>,
+}
+
+impl Fact for Stream {}
+
+impl Stream {
+    fn key(gateway: &Key, port: u32, protocol: Protocol) -> Key {
+        gateway.sibling(format!("{}/{port}/{}", gateway.name, protocol.as_str_name()))
+    }
+
+    /// The bid that wins.
+    pub fn oldest<'a>(pass: &Pass<'a>, gateway: &Key, port: u32, protocol: Protocol) -> Option<&'a Self> {
+        pass.facts::<Self>(&Self::key(gateway, port, protocol)).min_by_key(|stream| (stream.created, &stream.route))
+    }
+}
+
+/// The route that is being planned.
+struct Subject<'s, 'a> {
+    pass: &'s Pass<'a>,
+    kind: RouteKind,
+    target: Target,
+    stamp: &'a Stamp,
+    route: &'a Stored,
+}
+
+impl Subject<'_, '_> {
+    fn namespace(&self) -> &str {
+        &self.target.key.namespace
+    }
+}
+
+fn id(kind: RouteKind, key: &Key) -> Id {
+    (Kind::Route, names::route(&origin(kind.name(), key, "")))
+}
+
+fn plan(subject: &Subject) {
+    let Subject { pass, kind, route, .. } = *subject;
+    let mut outcome = Outcome::default();
+    let mut bindings = parents::named(subject);
+    let annotated = annotations::wants_defaults(&route.meta.annotations, kind.name(), &mut outcome.notes);
+    if route.default_scope.as_deref().map_or(annotated, |scope| scope == "All") {
+        outcome.notes.extend(parents::add_defaults(subject, &mut bindings));
+    }
+    outcome.notes.iter().for_each(|notice| pass.tell(&subject.target, &subject.stamp.uid, notice));
+    if !bindings.is_empty() {
+        serve(subject, &mut bindings, &mut outcome);
+    }
+    status::write(subject, &bindings, &outcome);
+}
+
+fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &mut Outcome) {
+    let ends_tls = |binding: &&Binding| binding.sockets.iter().any(|(socket, _)| !socket.passthrough);
+    let client_certificate = bindings.iter().find(ends_tls).map(|binding| &binding.parent.client_certificate);
+    let attached = bindings.iter().any(|binding| binding.refusal.is_none());
+    let mut backends = Backends { subject, attached, client_certificate, found: Found::default() };
+    let Translation { rules, stream, faults, any_honoured } = rules::translate(&mut backends);
+    outcome.refusal = conditions::summary(&faults).filter(|_| !any_honoured);
+    outcome.faults = faults;
+
+    if subject.kind.takes_port() {
+        bid(subject, bindings, &stream, outcome);
+    } else if attached {
+        let share = |(weight, service): (u32, Option<(Key, u32)>)| {
+            let destination = service.and_then(|(key, port)| backends.destination(&key, port, &Client::default()));
+            Share { weight, destination: destination.unwrap_or_default(), ..Default::default() }
+        };
+        let stream: Vec<_> = stream.into_iter().map(share).collect();
+        if backends.found.opens_tls {
+            confine(bindings, client_certificate);
+        }
+        let used = rules.iter().flat_map(rules::destinations_of).chain(stream.iter().map(|share| &share.destination));
+        let route = Route {
+            origin: Some(origin(subject.kind.name(), &subject.target.key, &subject.stamp.uid)),
+            created: subject.route.meta.created.unsigned_abs(),
+            attachments: attachments(bindings),
+            destinations: backends.found.named(used),
+            rules,
+            stream,
+        };
+        send(subject, route, outcome);
+        let through = bindings.iter().filter(|binding| binding.refusal.is_none());
+        let gateways: BTreeSet<_> = through.map(|binding| binding.parent.gateway.clone()).collect();
+        backends.found.policies.iter().for_each(|key| subject.pass.publish(key, policy::Use(gateways.clone())));
+    }
+    outcome.unresolved = backends.found.unresolved;
+}
+
+fn send(subject: &Subject, route: Route, outcome: &mut Outcome) {
+    if subject.kind.carries_requests() && route.rules.is_empty() {
+        return;
+    }
+    if let Err(cause) = validate::route(&route) {
+        let message = format!("The hub would refuse this route: {cause}.");
+        outcome.refusal = Some(Notice::warning(UNSUPPORTED_VALUE, message));
+        return;
+    }
+    let id = id(subject.kind, &subject.target.key);
+    outcome.digest = Some(subject.pass.describe(id, Object::Route(route), subject.route.meta.created, Vec::new()));
+}
+
+fn bid(subject: &Subject, bindings: &[Binding], backends: &[(u32, Option<(Key, u32)>)], outcome: &mut Outcome) {
+    let (created, route, protocol) = (subject.route.meta.created, &subject.target.key, subject.kind.protocol());
+    for Binding { parent: Parent { gateway, .. }, sockets, .. } in bindings {
+        for (Socket { name, port, .. }, _) in sockets {
+            let stream = Stream { created, route: route.clone(), backends: backends.to_vec() };
+            subject.pass.publish(&Stream::key(gateway, *port, protocol), stream);
+            let oldest = Stream::oldest(subject.pass, gateway, *port, protocol);
+            if let Some(older) = oldest.filter(|other| (other.created, &other.route) < (created, route)) {
+                let message = format!("The older route {} gets the traffic of the listener {name}.", older.route);
+                outcome.notes.push(Notice::warning("Shadowed", message));
+            }
+        }
+    }
+}
+
+/// A Route opens TLS to its backends in one way, so it leaves the listeners that need another. Otherwise the clients
+/// of one Gateway would reach the backends with the identity of another.
+fn confine(bindings: &mut [Binding], certificate: Option<&ClientCertificate>) {
+    for binding in bindings.iter_mut().filter(|binding| binding.refusal.is_none()) {
+        let same = Some(&binding.parent.client_certificate) == certificate;
+        binding.sockets.retain(|(socket, _)| same && !socket.passthrough);
+        if binding.sockets.is_empty() {
+            let message = "A BackendTLSPolicy holds for its backends, and this parent passes TLS through or has \
+                           another client certificate than an earlier one. Give this parent a route of its own.";
+            binding.refusal = Some(Notice::warning(UNSUPPORTED_VALUE, message));
+        }
+    }
+}
+
+fn attachments(bindings: &[Binding]) -> Vec<Attachment> {
+    let mut servers = BTreeMap::new();
+    for Binding { parent, sockets, .. } in bindings {
+        servers
+            .extend(sockets.iter().map(|(socket, names)| ((&parent.balancer, socket.port, &socket.hostname), names)));
+    }
+    let attachment = |((balancer, port, server), hostnames): ((&String, u32, &String), &Vec<String>)| Attachment {
+        load_balancer: balancer.clone(),
+        port,
+        server: server.clone(),
+        hostnames: hostnames.clone(),
+    };
+    servers.into_iter().map(attachment).collect()
+}
