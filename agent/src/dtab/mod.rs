@@ -1,0 +1,30 @@
+//! Delegation tables, as Finagle and Linkerd 1 have them: rules that rewrite a name until a namer binds it.
+//!
+//! ```text
+//! text ──parse──▶ Table ──┬── evaluate(one name) ──▶ Outcome, and each rewrite on the way
+//!                         └── compile(all names) ──▶ ordered patterns, each with its Shares
+//! ```
+//!
+//! Both ask a [`Directory`] which Services exist. They walk the table in different ways on purpose, so that tests can
+//! hold one against the other.
+
+mod compile;
+mod evaluate;
+pub mod limits;
+mod name;
+mod namer;
+mod outcome;
+mod parse;
+mod probe;
+mod table;
+#[cfg(test)]
+pub(crate) mod tests;
+mod trie;
+
+pub use compile::{Compiled, Entry, Fate, Length, Names, compile};
+pub use evaluate::{Step, Trace, evaluate};
+pub use name::{Name, Pattern, Segment};
+pub use namer::{Directory, Port, Target, has_namer};
+pub use outcome::{Outcome, Shares};
+pub use parse::SyntaxError;
+pub use table::{Rule, Table, Tree};

@@ -1,0 +1,61 @@
+//! Writes a Router's routing into a rule of the model, beside the rule's other backends.
+
+use std::collections::BTreeMap;
+
+use fairlead_proto::{Case, Rule, Share};
+
+use super::Refusal;
+use super::routing::{Answer, Routing};
+use crate::dtab::Target;
+
+/// What the weights of one case add up to, before they are reduced.
+const WHOLE: f64 = 1e6;
+const UNAVAILABLE: u32 = 503;
+
+/// Refuses what a rule of the model cannot express: it changes the path once, for all of its backends.
+pub(super) fn check(routing: &Routing, rule: &Rule) -> Result<(), Refusal> {
+    let conflict = match routing.consumed {
+        0 => return Ok(()),
+        _ if rule.rewrite_path.is_some() => "a filter that rewrites the path",
+        _ if !rule.shares.is_empty() => "another backendRef, which would lose them too",
+        _ => return Ok(()),
+    };
+    let message = format!("it removes segments from the path, and so cannot stand beside {conflict}");
+    Err(Refusal::new("UnsupportedValue", format!("{message}. Remove that, or unset spec.identifier.consume.")))
+}
+
+/// Adds the Router to `rule`, with the weight and filters of `own`. A target with no destination answers 503.
+pub(super) fn fill(routing: &Routing, own: &Share, destinations: &BTreeMap<&Target, String>, rule: &mut Rule) {
+    let others = std::mem::take(&mut rule.shares);
+    let total = others.iter().chain([own]).map(|share| f64::from(share.weight)).sum::<f64>();
+    let case = |condition: Case, answer: &Answer| {
+        if others.is_empty() && answer.targets().next().is_none() {
+            return Case { status: answer.status, ..condition };
+        }
+        let ours = answer.shares.iter().map(|(target, fraction)| {
+            let share = match target.as_ref().map(|target| destinations.get(target)) {
+                Some(Some(name)) => Share { destination: name.clone(), ..own.clone() },
+                Some(None) => Share { status: UNAVAILABLE, ..Share::default() },
+                None => Share { status: answer.status, ..Share::default() },
+            };
+            (fraction * f64::from(own.weight) / total, share)
+        });
+        let theirs = others.iter().map(|share| (f64::from(share.weight) / total, share.clone()));
+        Case { shares: weighted(ours.chain(theirs)), strip_segments: routing.consumed, ..condition }
+    };
+    rule.cases = routing.cases.iter().map(|(condition, answer)| case(condition.clone(), answer)).collect();
+    Case { shares: rule.shares, status: rule.status, .. } = case(Case::default(), &routing.otherwise);
+}
+
+/// Gives each share the smallest whole weight that stands for its fraction, to within a millionth.
+fn weighted(parts: impl Iterator<Item = (f64, Share)>) -> Vec<Share> {
+    let whole = |(fraction, share): (f64, Share)| Share { weight: ((fraction * WHOLE).round() as u32).max(1), ..share };
+    let mut shares: Vec<_> = parts.map(whole).collect();
+    let divisor = shares.iter().fold(0, |divisor, share| greatest_common_divisor(divisor, share.weight));
+    shares.iter_mut().for_each(|share| share.weight /= divisor);
+    shares
+}
+
+fn greatest_common_divisor(a: u32, b: u32) -> u32 {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
