@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use fairlead_api::Records;
+use fairlead_proto::{Audience, LoadBalancer};
 use fairlead_runtime::{Key, Write};
 use jiff::{SignedDuration, Timestamp};
 
@@ -10,12 +11,13 @@ use crate::ledger::{Ledgers, Page, Slot, Space};
 use crate::world::{World, front_key};
 
 /// Work that every replica does in memory. All of it is done before any [`Task`] reads the outcome, and in the order
-/// of these variants, each of which may cause later ones.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// of these variants, so that a burst of changes to what comes first costs one run of what comes later.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Derive {
     /// The policy in force for each tenant.
+    #[default]
     Policies,
-    /// Which load balancers of this namespace are within the limits.
+    /// Which load balancers and Routes of this namespace are within the limits.
     Quota(Arc<str>),
     /// Which nodes of this namespace may get traffic.
     Nodes(Arc<str>),
@@ -23,10 +25,20 @@ pub enum Derive {
     Bridge(Key),
     /// The Envoy resources that this namespace's load balancers share.
     SharedResources(Arc<str>),
-    /// The Envoy resources of this load balancer.
+    /// Whether this Route is admitted, its encoding, and what it refers to.
+    Route(Key),
+    /// The Envoy resource of this Secret.
+    Secret(Key),
+    /// Where this load balancer is served, and all its Envoy resources.
     Resources(Key),
-    /// Whether this namespace's load balancers have all arrived at a new Proxy.
-    Arrival(Arc<str>),
+    /// Those of its listeners that have no servers.
+    Listeners(Key),
+    /// Those of its listener with servers on this port, with the Routes attached there.
+    Servers(Key, u16),
+    /// Those of the destination with this namespace and id.
+    Destination(Key),
+    /// Whether this namespace's load balancers that move to this Proxy have all arrived.
+    Arrival(Arc<str>, Key),
 }
 
 /// Work that ends in writes. Only the leader does it, except for `Report`.
@@ -38,6 +50,10 @@ pub enum Task {
     Tenant(Arc<str>),
     /// This NodeSet's status.
     NodeSet(Key),
+    /// This Route's status.
+    Route(Key),
+    /// This Export's status.
+    Export(Key),
     /// This AddressPool's status.
     Pool(Arc<str>),
     /// This load balancer's listener ports.
@@ -60,7 +76,9 @@ impl Task {
     /// The lane in which it queues: a tenant's bulk work delays neither other tenants nor the hub's own.
     pub fn lane(&self) -> Arc<str> {
         match self {
-            Self::Ports(key) | Self::Front(key) | Self::Slices(key) => key.namespace.clone(),
+            Self::Ports(key) | Self::Front(key) | Self::Slices(key) | Self::Route(key) | Self::Export(key) => {
+                key.namespace.clone()
+            }
             _ => Arc::default(),
         }
     }
@@ -104,17 +122,43 @@ impl Effects {
         records.balancers.in_namespace(namespace).for_each(|(key, _)| self.balancer(records, key));
     }
 
-    /// The same, and also what is left of load balancers that are gone.
+    /// The same, and also its Routes, its Exports, and what is left of load balancers that are gone.
     pub fn namespace(&mut self, records: &Records, world: &World, ledgers: &Ledgers, namespace: &str) {
         self.fronts_in(records, namespace);
+        self.tasks.extend(records.routes.in_namespace(namespace).map(|(key, _)| Task::Route(key.clone())));
+        self.tasks.extend(records.exports.in_namespace(namespace).map(|(key, _)| Task::Export(key.clone())));
         let services = world.services.in_namespace(namespace).map(|(key, _)| key);
         self.tasks.extend(services.flat_map(|key| [Task::Front(key.clone()), Task::Slices(key.clone())]));
         self.claim_holders(ledgers, Some(namespace));
     }
 
-    /// Renders all load balancers of a namespace again.
-    pub fn resources_in(&mut self, records: &Records, namespace: &str) {
+    /// Renders all that a namespace has again.
+    pub fn resources_in(&mut self, records: &Records, world: &World, namespace: &Arc<str>) {
         self.derive.extend(records.balancers.in_namespace(namespace).map(|(key, _)| Derive::Resources(key.clone())));
+        self.derive.extend(records.routes.in_namespace(namespace).map(|(key, _)| Derive::Route(key.clone())));
+        self.derive.extend(records.tls.in_namespace(namespace).map(|(key, _)| Derive::Secret(key.clone())));
+        self.endpoints_in(records, world, namespace);
+    }
+
+    /// Renders again what sends to a namespace's nodes, or admits them as clients.
+    pub fn endpoints_in(&mut self, records: &Records, world: &World, namespace: &Arc<str>) {
+        self.derive.extend(records.balancers.in_namespace(namespace).map(|(key, _)| Derive::Listeners(key.clone())));
+        self.derive.extend(world.routing.destinations_in(namespace).cloned().map(Derive::Destination));
+        if let Some(tenant) = records.owner_of(namespace) {
+            self.importers_from(records, world, tenant);
+        }
+    }
+
+    /// Renders the listeners again that have servers in this version of a load balancer.
+    pub fn servers_of(&mut self, key: &Key, spec: &LoadBalancer) {
+        let listeners = spec.listeners.iter().filter(|listener| !listener.servers.is_empty());
+        self.derive.extend(listeners.map(|listener| Derive::Servers(key.clone(), listener.key().number)));
+    }
+
+    /// Admits every tenant's imports again, which depend on their Proxies' settings.
+    pub fn all_imports(&mut self, records: &Records) {
+        let imports = records.balancers.iter().filter(|(_, record)| record.spec.audience() == Audience::Importer);
+        self.derive.extend(imports.map(|(key, _)| Derive::Resources(key.clone())));
     }
 
     /// Plans the tenants that use a Proxy again, with their load balancers.
@@ -154,6 +198,8 @@ impl Effects {
         self.tasks.push(Task::Config);
         self.tasks.extend(records.tenants.iter().map(|(key, _)| Task::Tenant(key.name.clone())));
         self.tasks.extend(records.node_sets.iter().map(|(key, _)| Task::NodeSet(key.clone())));
+        self.tasks.extend(records.routes.iter().map(|(key, _)| Task::Route(key.clone())));
+        self.tasks.extend(records.exports.iter().map(|(key, _)| Task::Export(key.clone())));
         self.tasks.extend(world.pools.iter().map(|(key, _)| Task::Pool(key.name.clone())));
         self.proxies(records, world, ledgers);
         records.balancers.iter().for_each(|(key, _)| self.balancer(records, key));

@@ -13,7 +13,7 @@ metadata:
   labels: {{- include "fairlead-hub.labels" . | nindent 4 }}
 rules:
   - apiGroups: [fairlead.dev]
-    resources: [addresspools, hubconfigs, ledgers, loadbalancers, nodesets, proxies]
+    resources: [addresspools, exports, hubconfigs, ledgers, loadbalancers, nodesets, proxies, routes]
     verbs: [list, watch]
   - apiGroups: [fairlead.dev]
     resources: [tenants]
@@ -55,10 +55,10 @@ metadata:
   labels: {{- include "fairlead-hub.labels" . | nindent 4 }}
 rules:
   - apiGroups: [fairlead.dev]
-    resources: [ledgers, loadbalancers, nodesets, proxies]
+    resources: [exports, ledgers, loadbalancers, nodesets, proxies, routes]
     verbs: [create, patch, delete]
   - apiGroups: [fairlead.dev]
-    resources: [loadbalancers/status, nodesets/status]
+    resources: [exports/status, loadbalancers/status, nodesets/status, routes/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [secrets]

@@ -9,7 +9,8 @@ use crate::{
     secrets::{self, AUTHORITY},
 };
 
-const KINDS: [&str; 7] = ["HubConfig", "AddressPool", "Tenant", "Proxy", "Ledger", "NodeSet", "LoadBalancer"];
+const KINDS: [&str; 9] =
+    ["HubConfig", "AddressPool", "Tenant", "Proxy", "Ledger", "NodeSet", "LoadBalancer", "Route", "Export"];
 
 #[test]
 fn a_restored_hub_gives_back_the_addresses_that_tenants_show() {

@@ -1,15 +1,19 @@
 //! Turns state into writes. Each plan is synchronous, reads the stores, and names the next writes that its one
 //! [`Task`] needs; it runs again when they have landed, until it names none.
 
+mod export;
 mod fleet;
 mod front;
 mod page;
 mod pool;
 mod ports;
 mod report;
+mod route;
 mod slices;
 mod tenant;
 mod tenant_status;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
@@ -72,6 +76,8 @@ impl<'a> Planner<'a> {
             Task::Config => self.config(),
             Task::Tenant(name) => self.tenant(name, access),
             Task::NodeSet(key) => self.node_set(key),
+            Task::Route(key) => self.route(key),
+            Task::Export(key) => self.export(key),
             Task::Pool(name) => self.pool(name),
             Task::Ports(key) => self.ports(key),
             Task::Front(key) => self.front(key),
@@ -172,6 +178,16 @@ impl Mandate<'_> {
             Self::None => false,
         }
     }
+}
+
+/// The Accepted verdict on an object: the first remark that refuses it, or else all that say what is left out.
+fn summarise(remarks: impl IntoIterator<Item = Verdict>) -> Verdict {
+    let join = |first: Verdict, next: Verdict| match (first.holds, next.holds) {
+        (false, _) => first,
+        (true, false) => next,
+        (true, true) => Verdict { message: format!("{}; {}", first.message, next.message), ..first },
+    };
+    remarks.into_iter().reduce(join).unwrap_or_else(|| Verdict::yes("Accepted", ""))
 }
 
 fn hash(value: &Value) -> String {

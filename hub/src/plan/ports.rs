@@ -1,6 +1,6 @@
 //! Claims and releases one load balancer's listener ports.
 //!
-//! A load balancer holds them in the Proxy that its front Service leads to and in the one that its tenant should use.
+//! A load balancer holds them in the Proxy that its front Service leads to and in the one that should carry it.
 //! The two differ during a move, so the new Proxy serves before any traffic comes and the old one until none does.
 
 use std::collections::BTreeSet;
@@ -42,10 +42,10 @@ impl Planner<'_> {
         }
     }
 
-    /// The ports that a load balancer should have listeners for. Over the limits, it keeps those it has.
+    /// The ports that a load balancer should have listeners for. One that policy refuses keeps those it has.
     pub(super) fn wanted_ports(&self, key: &Key, record: &BalancerRecord) -> BTreeSet<Port> {
         let mut wanted: BTreeSet<Port> = record.spec.listeners.iter().map(Listener::key).collect();
-        if self.world.over_limit(key).is_some() {
+        if self.world.refusal(self.records, key).is_some() {
             let held =
                 self.ledgers.proxies_of(key).flat_map(|proxy| self.ledgers.listener_ports(proxy, key).into_keys());
             wanted = &wanted & &held.collect();
@@ -57,7 +57,7 @@ impl Planner<'_> {
         let wanted = self.wanted_ports(key, record);
         let front = front_key(key, &record.spec);
         let current = self.world.front(&front).map(|front| &front.proxy);
-        let target = Some(&policy.proxy).filter(|proxy| self.records.proxies.contains(proxy));
+        let target = Some(policy.proxy_for(&record.spec)).filter(|proxy| self.records.proxies.contains(proxy));
         let proxies: BTreeSet<&Key> = current.into_iter().chain(target).collect();
         for proxy in &proxies {
             self.release_ports(key, proxy, &wanted);

@@ -1,10 +1,12 @@
 //! Passes on what a Proxy's Envoys have told this replica, for the leader to act on.
 
 use fairlead_api::{EnvoyReport, Proxy};
+use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, Write};
 use serde_json::json;
 
 use super::Planner;
+use crate::world::group::Group;
 use crate::world::policy::Policy;
 
 /// Keeps a Proxy's status far below the size of an object, whatever its Envoys reject.
@@ -37,15 +39,29 @@ impl<'a> Planner<'a> {
         by_replica.filter(|(replica, _)| records.replicas.contains(*replica)).flat_map(|(_, reports)| reports)
     }
 
+    /// Why one of a Proxy's Envoys has refused a group, if one has.
+    pub(super) fn rejection(&self, proxy: &Key, group: &Group) -> Option<Verdict> {
+        let mut reports = self.envoy_reports(proxy).filter(|report| !report.rejected.is_empty());
+        let cause = reports.find_map(|report| report.rejected.get(&group.to_string()))?;
+        let what = match group {
+            Group::Tenant(_) | Group::Listeners(_) => "this configuration".to_owned(),
+            Group::Servers(_, port) => format!("the servers and routes of port {port}"),
+            Group::Destination(id) => format!("the backend {}", id.name),
+            Group::Secret(key) => self.records.tls.get(key)?.spec.origin.as_ref()?.to_string(),
+        };
+        Some(Verdict::no(
+            "Rejected",
+            format!("Envoy rejected {what} and keeps the version before; please report it: {cause}"),
+        ))
+    }
+
     /// Whether every Envoy that would get a moving tenant's traffic already serves all of its load balancers.
-    pub(super) fn has_arrived(&self, policy: &Policy) -> bool {
+    pub(super) fn has_arrived(&self, policy: &Policy, proxy: &Key) -> bool {
         let serves = |pod: &Key| {
-            let mut reports = self.envoy_reports(&policy.proxy).filter(|report| *report.pod == *pod.name);
+            let mut reports = self.envoy_reports(proxy).filter(|report| *report.pod == *pod.name);
             reports.any(|report| report.arrived.iter().any(|tenant| **tenant == *policy.tenant))
         };
-        let mut ready = self.world.pods(&policy.proxy).filter(|(_, pod)| pod.ready);
-        self.health(&policy.proxy) == super::fleet::Health::Up
-            && ready.all(|(pod, _)| serves(pod))
-            && self.is_in_place(&policy.proxy)
+        let mut ready = self.world.pods(proxy).filter(|(_, pod)| pod.ready);
+        self.health(proxy) == super::fleet::Health::Up && ready.all(|(pod, _)| serves(pod)) && self.is_in_place(proxy)
     }
 }

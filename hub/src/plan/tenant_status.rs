@@ -83,7 +83,8 @@ impl Planner<'_> {
     ) -> Option<Verdict> {
         let namespace = tenant.wanted_namespace();
         let missing_pool = policy.pool().filter(|pool| !self.world.pools.contains(&Key::cluster(*pool)));
-        let over = self.world.quotas.get(namespace.as_str()).map_or(0, |quota| quota.refused());
+        let [over, routes_over] = [&self.world.quotas, &self.world.route_quotas]
+            .map(|quotas| quotas.get(namespace.as_str()).map_or(0, |quota| quota.refused()));
         let (reason, message) = if policy.paused {
             ("Paused", "its configuration is frozen by spec.paused, here or in the HubConfig".to_owned())
         } else if policy.applied.suspended {
@@ -92,6 +93,8 @@ impl Planner<'_> {
             ("PoolNotFound", format!("the AddressPool {pool} does not exist: create it, or change addressPool"))
         } else if !self.records.proxies.contains(&policy.proxy) && !policy.uses_default_proxy() {
             ("ProxyNotFound", format!("the Proxy {} does not exist: create it, or change proxy", policy.proxy))
+        } else if let Some(gateway) = policy.gateways.iter().find(|gateway| !self.records.proxies.contains(gateway)) {
+            ("ProxyNotFound", format!("the Proxy {gateway} does not exist: create it, or change gateways"))
         } else if !connected.holds {
             return None;
         } else if let Some((cluster, left)) = self.left_by_earlier_clusters(tenant, &namespace) {
@@ -99,7 +102,9 @@ impl Planner<'_> {
                 format!("kubectl annotate --overwrite tenant {} {}={cluster}", policy.tenant, names::CONFIRM_CLUSTER);
             (
                 "EarlierCluster",
-                format!("{left} load balancers of an earlier cluster still serve; to delete them, run: {confirm}"),
+                format!(
+                    "{left} load balancers, routes or exports of an earlier cluster still serve; to delete them, run: {confirm}"
+                ),
             )
         } else if let Some(verdict) = nodes.map(admission).filter(|verdict| !verdict.holds) {
             return Some(verdict);
@@ -107,22 +112,26 @@ impl Planner<'_> {
             ("NoNodes", "its agent has announced no node that may get traffic".to_owned())
         } else if over > 0 {
             ("OverLimit", format!("{over} of its load balancers are over its limits and not served: raise limits"))
+        } else if routes_over > 0 {
+            ("OverLimit", format!("{routes_over} of its routes are over its limit and not served: raise limits.routes"))
         } else {
-            let elsewhere =
-                self.ledgers.all_ports().any(|(proxy, book)| *proxy != policy.proxy && book.is_held_from(&namespace));
-            return elsewhere.then(|| {
+            let left =
+                self.ledgers.all_ports().any(|(proxy, book)| !policy.uses(proxy) && book.is_held_from(&namespace));
+            return (left || self.world.moves.any_in(&policy.namespace)).then(|| {
                 Verdict::no("Moving", format!("its load balancers are moving to the Proxy {}", policy.proxy))
             });
         };
         Some(Verdict::no(reason, message))
     }
 
-    /// The tenant's present cluster, and how many load balancers only earlier ones have announced, if any.
+    /// The tenant's present cluster, and how many objects only earlier ones have announced, if any.
     fn left_by_earlier_clusters<'t>(&self, tenant: &'t Tenant, namespace: &str) -> Option<(&'t str, usize)> {
         let cluster = tenant.connection()?.cluster.as_str();
         self.records.node_sets.in_namespace(namespace).find(|(_, set)| *set.provenance.cluster != *cluster)?;
-        let left =
-            self.records.balancers.in_namespace(namespace).filter(|(_, b)| *b.provenance.cluster != *cluster).count();
+        let balancers = self.records.balancers.in_namespace(namespace).map(|(_, record)| &record.provenance);
+        let routes = self.records.routes.in_namespace(namespace).map(|(_, record)| &record.provenance);
+        let exports = self.records.exports.in_namespace(namespace).map(|(_, record)| &record.provenance);
+        let left = balancers.chain(routes).chain(exports).filter(|sent| *sent.cluster != *cluster).count();
         (left > 0).then_some((cluster, left))
     }
 

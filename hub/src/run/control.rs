@@ -18,7 +18,7 @@ use super::watches::Watches;
 use crate::ledger::Ledgers;
 use crate::plan::{Memory, Planner};
 use crate::settings::Settings;
-use crate::task::{Effects, Task};
+use crate::task::{Derive, Effects, Task};
 use crate::world::derive::Deriver;
 use crate::world::ingest::{Ingest, Observation};
 use crate::world::{Fleets, World};
@@ -29,6 +29,8 @@ const BATCH: usize = 128;
 /// How long a stopping leader waits for its last writes before it hands the Lease on.
 const LAST_WRITES: Duration = Duration::from_millis(500);
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(90);
+/// How long a starting replica waits for the Secrets of a tenant, which it may lack the right to list.
+const SECRETS_DEADLINE: Duration = Duration::from_secs(15);
 
 enum Role {
     Following,
@@ -57,6 +59,8 @@ pub struct Control<'a> {
     queue: Queue<Task>,
     writer: Writer<Task>,
     role: Role,
+    /// Until when it waits for tenants' Secrets, once it has all else.
+    secrets_due: Option<Instant>,
     /// Those who wait to hear that the hub has caught up.
     caught_up: Vec<oneshot::Sender<()>>,
 }
@@ -85,6 +89,7 @@ impl<'a> Control<'a> {
             queue,
             writer,
             role,
+            secrets_due: None,
             caught_up,
         }
     }
@@ -114,6 +119,7 @@ impl<'a> Control<'a> {
                 task = self.writer.next() => self.effects.tasks.extend(task),
                 task = self.queue.alarm() => self.effects.tasks.push(task),
                 role = next_role(&mut self.role, &mut leadership, &self.watches), if is_listed => self.assume(role?),
+                () = sleep_until(self.secrets_due.unwrap_or_else(Instant::now)), if self.secrets_due.is_some() => {}
                 () = tokio::task::yield_now(), if busy => {}
             }
             if is_listed || self.is_listed() {
@@ -129,9 +135,22 @@ impl<'a> Control<'a> {
         Ok(())
     }
 
-    fn is_listed(&self) -> bool {
-        let records = self.records.read();
-        self.world.is_listed(&records, &self.settings.namespace) && records.replicas.contains(&self.replica)
+    /// Whether all stored state has been read. Without a tenant's Secrets, its Envoys would be told to refuse TLS.
+    fn is_listed(&mut self) -> bool {
+        let (records, due) = (self.records.read(), self.secrets_due.take());
+        if !(self.world.is_listed(&records, &self.settings.namespace) && records.replicas.contains(&self.replica)) {
+            return false;
+        }
+        let Some(namespace) = self.watches.followed().find(|namespace| !records.tls.is_listed(namespace)) else {
+            return true;
+        };
+        let due = due.unwrap_or_else(|| Instant::now() + SECRETS_DEADLINE);
+        if due <= Instant::now() {
+            tracing::warn!(%namespace, "starting without the Secrets of this namespace, which cannot be listed");
+            return true;
+        }
+        self.secrets_due = Some(due);
+        false
     }
 
     fn assume(&mut self, role: Role) {
@@ -195,13 +214,21 @@ impl<'a> Control<'a> {
                     self.watches.follow_secrets(namespace);
                 } else if !wanted && self.watches.drop_secrets(namespace) {
                     records.secrets.forget(namespace);
+                    self.effects
+                        .derive
+                        .extend(records.tls.forget(namespace).into_iter().map(|c| Derive::Secret(c.key)));
                     self.world.serving.check_identities(&records, namespace);
                 }
             }
             self.writer.observed(&target);
         }
         drop(records);
-        changed.into_iter().for_each(|change| self.access.changed(change));
+        for change in changed {
+            if let Changed::Tls(key) = &change {
+                self.watches.await_secrets(&key.namespace);
+            }
+            self.access.changed(change);
+        }
     }
 
     fn work(&mut self, leadership: &Leadership) {

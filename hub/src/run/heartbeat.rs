@@ -71,7 +71,7 @@ impl Heartbeat {
     }
 
     async fn listen(&self, inputs: mpsc::Sender<Input>) {
-        let scope = Scope { namespace: self.key.namespace.clone(), labels: Some(LABEL.to_owned()), fields: None };
+        let scope = Scope { namespace: self.key.namespace.clone(), labels: Some(LABEL.to_owned()), ..Scope::default() };
         let (events, mut inbox) = mpsc::channel(16);
         let holder = |lease: Lease| lease.spec.and_then(|spec| spec.holder_identity).unwrap_or_default();
         let watch = Watch::new::<Lease>(&self.client, scope).run(holder, |event| events.send(event));

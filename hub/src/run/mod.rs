@@ -72,7 +72,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let catch_up = watches.catch_up();
     let election = Election::join(client.clone(), home(names::HUB), replica.clone());
     let control = Control::new(&settings, client, replica, records, access.clone(), watches);
-    let envoys = xds::routes(access.clone(), control.fleets(), catch_up, reports);
+    let envoys = xds::routes(access.clone(), control.fleets(), catch_up.clone(), reports);
 
     let mut servers = JoinSet::new();
     let (agent_port, xds_port, serving) = (listen(settings.agent_port)?, listen(settings.xds_port)?, stop.clone());
@@ -81,7 +81,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         {
             return Ok(());
         }
-        let agents = access.clone().serve_agents(agent_port, serving.clone());
+        let agents = access.clone().serve_agents(agent_port, move || catch_up.ask(), serving.clone());
         tokio::try_join!(agents, access.serve_envoys(xds_port, envoys, serving)).map(drop)
     });
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use fairlead_api::{AddressPool, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Tenant, names};
+use dashmap::DashMap;
+use fairlead_api::{AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Route, Tenant, names};
 use fairlead_runtime::{Event, Scope, Watch};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Secret, Service};
@@ -24,14 +25,19 @@ use crate::world::fleet::Applied;
 use crate::world::ingest::Observation;
 
 const CATCH_UP_RETRY: Duration = Duration::from_millis(300);
+const SECRETS_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The running watches. The hub may read Secrets only in its own namespace and its tenants', so each of those has one.
 pub struct Watches {
     client: Client,
     inputs: mpsc::Sender<Input>,
-    secrets: HashMap<Arc<str>, AbortHandle>,
+    secrets: HashMap<Arc<str>, (Watch, AbortHandle)>,
+    certified: Certified,
     catch_up: CatchUp,
 }
+
+/// The watches of the Secrets of those tenants that have sent some, and so serve them to Envoy.
+type Certified = Arc<DashMap<Arc<str>, Watch>>;
 
 /// Asks to be told when the hub has taken in all that the API server holds now.
 #[derive(Clone)]
@@ -91,6 +97,8 @@ impl Watches {
         start.watch(&all, |o: Proxy| o, O::Proxy);
         start.watch(&all, |o: LoadBalancer| o.into(), O::Balancer);
         start.watch(&all, |o: NodeSet| o.into(), O::NodeSet);
+        start.watch(&all, |o: Route| o.into(), O::Route);
+        start.watch(&all, |o: Export| o.into(), O::Export);
         start.watch(&all, |o: AddressPool| o.into(), O::Pool);
         start.watch(&all, move |o: Ledger| PageRecord::read(o, &home), O::Page);
         start.watch(&all, |o: Namespace| o.into(), O::Namespace);
@@ -106,9 +114,9 @@ impl Watches {
         start.watch(&ours, |o: RoleBinding| Applied::of(&o.metadata), O::Binding);
 
         let (asks, askers) = mpsc::unbounded_channel();
-        let started = start.started;
-        tasks.spawn(answer(askers, started, inputs.clone(), behind));
-        Self { client: client.clone(), inputs, secrets: HashMap::new(), catch_up: CatchUp(asks) }
+        let (started, certified) = (start.started, Certified::default());
+        tasks.spawn(answer(askers, started, certified.clone(), inputs.clone(), behind));
+        Self { client: client.clone(), inputs, secrets: HashMap::new(), certified, catch_up: CatchUp(asks) }
     }
 
     /// A handle to ask with.
@@ -118,7 +126,20 @@ impl Watches {
 
     /// Stops watching a tenant's Secrets, and says whether they were watched.
     pub fn drop_secrets(&mut self, namespace: &str) -> bool {
-        self.secrets.remove(namespace).inspect(AbortHandle::abort).is_some()
+        self.certified.remove(namespace);
+        self.secrets.remove(namespace).inspect(|(_, task)| task.abort()).is_some()
+    }
+
+    /// The tenants' namespaces whose Secrets are watched.
+    pub fn followed(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.secrets.keys()
+    }
+
+    /// Makes catching up cover a tenant's Secrets from now on.
+    pub fn await_secrets(&self, namespace: &Arc<str>) {
+        if let Some((watch, _)) = self.secrets.get(namespace) {
+            self.certified.entry(namespace.clone()).or_insert_with(|| watch.clone());
+        }
     }
 
     /// Watches a tenant's Secrets.
@@ -127,6 +148,7 @@ impl Watches {
             return;
         }
         let (watch, inputs) = (Watch::new::<Secret>(&self.client, secrets_in(namespace.clone())), self.inputs.clone());
+        let progress = watch.clone();
         let deliver = async move {
             watch
                 .run(
@@ -135,18 +157,19 @@ impl Watches {
                 )
                 .await;
         };
-        self.secrets.insert(namespace.clone(), tokio::spawn(deliver).abort_handle());
+        self.secrets.insert(namespace.clone(), (progress, tokio::spawn(deliver).abort_handle()));
     }
 }
 
 fn secrets_in(namespace: Arc<str>) -> Scope {
-    Scope { namespace, fields: Some("type!=helm.sh/release.v1".to_owned()), labels: None }
+    Scope { namespace, fields: Some("type!=helm.sh/release.v1".to_owned()), ..Scope::default() }
 }
 
 /// Answers all who have asked so far with one round of checks, begun after they asked.
 async fn answer(
     mut askers: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
     watches: Vec<Watch>,
+    certified: Certified,
     inputs: mpsc::Sender<Input>,
     behind: Arc<AtomicBool>,
 ) -> anyhow::Result<()> {
@@ -157,7 +180,12 @@ async fn answer(
             waiting.push(first);
         }
         waiting.extend(std::iter::from_fn(|| askers.try_recv().ok()));
-        let outcome = futures::future::try_join_all(watches.iter().map(Watch::caught_up)).await;
+        // A tenant's watch may fail for want of the RoleBinding that a leader would restore, and must not stop all others.
+        let tenants: Vec<Watch> = certified.iter().map(|watch| watch.clone()).collect();
+        let (outcome, _) = tokio::join!(
+            futures::future::try_join_all(watches.iter().map(Watch::caught_up)),
+            tokio::time::timeout(SECRETS_PATIENCE, futures::future::join_all(tenants.iter().map(Watch::caught_up))),
+        );
         behind.store(outcome.is_err(), Ordering::Relaxed);
         match outcome {
             // The control loop is gone only when the hub is stopping.

@@ -1,6 +1,6 @@
 //! Brings what every replica derives up to date: policies, admission, bridges, and through them Envoy's resources.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -11,9 +11,10 @@ use fairlead_runtime::Key;
 use super::slice::Endpoint;
 use super::{Admitted, World, fleet_key, policy};
 use crate::admission::nodes::{self, Standing};
+use crate::admission::quota::Quota;
 use crate::ledger::{Ledgers, addresses};
 use crate::settings::Settings;
-use crate::task::{Derive, Effects, Task};
+use crate::task::{COUNT_DELAY, Derive, Effects, Task};
 
 /// The state that derivation reads and changes, and where the consequences go.
 pub struct Deriver<'a> {
@@ -34,10 +35,16 @@ impl Deriver<'_> {
                 Derive::Nodes(namespace) => self.nodes(&namespace),
                 Derive::Bridge(proxy) => self.bridge(proxy),
                 Derive::SharedResources(namespace) => self.shared_resources(&namespace),
+                Derive::Route(key) => self.route(&key),
+                Derive::Secret(key) => self.secret(&key),
                 Derive::Resources(balancer) => self.resources(&balancer),
-                Derive::Arrival(namespace) => self.arrival(&namespace),
+                Derive::Listeners(balancer) => self.listeners(&balancer),
+                Derive::Servers(balancer, port) => self.servers(&balancer, port),
+                Derive::Destination(key) => self.destination(&key),
+                Derive::Arrival(namespace, proxy) => self.arrival(namespace, proxy),
             }
         }
+        self.world.serving.send();
     }
 
     fn policies(&mut self) {
@@ -55,11 +62,13 @@ impl Deriver<'_> {
             if old.map(|policy| &policy.backend_networks) != new.map(|policy| &policy.backend_networks) {
                 self.out.all_nodes(self.records);
             }
-            let derived = [Derive::Quota, Derive::Nodes, Derive::SharedResources, Derive::Arrival];
+            let derived = [Derive::Quota, Derive::Nodes, Derive::SharedResources];
             self.out.derive.extend(derived.map(|work| work(namespace.clone())));
-            self.out.resources_in(self.records, namespace);
+            self.out.resources_in(self.records, self.world, namespace);
             for policy in old.into_iter().chain(new) {
-                self.out.tasks.extend([Task::Tenant(policy.tenant.clone()), Task::Proxy(policy.proxy.clone())]);
+                self.out.importers_from(self.records, self.world, &policy.tenant);
+                self.out.tasks.push(Task::Tenant(policy.tenant.clone()));
+                self.out.tasks.extend(policy.proxies().cloned().map(Task::Proxy));
             }
             self.out.namespace(self.records, self.world, self.ledgers, namespace);
         }
@@ -67,14 +76,22 @@ impl Deriver<'_> {
 
     fn quota(&mut self, namespace: &Arc<str>) {
         let limits = self.world.policies.get(namespace).map(policy::Policy::limits).unwrap_or_default();
-        let Some(quota) = self.world.quotas.get_mut(namespace) else { return };
-        for name in quota.decide(limits) {
-            let balancer = Key::new(namespace.clone(), name);
+        let decide = |quotas: &mut HashMap<Arc<str>, Quota>| {
+            let changed = quotas.get_mut(namespace).map(|quota| quota.decide(limits)).unwrap_or_default();
+            if quotas.get(namespace).is_some_and(|quota| quota.total() == 0) {
+                quotas.remove(namespace);
+            }
+            changed.into_iter().map(|name| Key::new(namespace.clone(), name))
+        };
+        for balancer in decide(&mut self.world.quotas) {
             self.out.balancer(self.records, &balancer);
             self.out.derive.insert(Derive::Resources(balancer));
         }
-        if quota.total() == 0 {
-            self.world.quotas.remove(namespace);
+        for route in decide(&mut self.world.route_quotas) {
+            self.out.tasks.push(Task::Route(route.clone()));
+            self.out.derive.insert(Derive::Route(route));
+            let tenant = self.records.owner_of(namespace).cloned();
+            self.out.alarms.extend(tenant.map(|tenant| (Task::Tenant(tenant), COUNT_DELAY)));
         }
     }
 
@@ -84,7 +101,11 @@ impl Deriver<'_> {
             let (allowed, limit) = (policy?.backend_networks.as_deref(), policy?.limits().nodes);
             let decision = nodes::decide(&set.spec, allowed, limit, |ip, since| self.standing(namespace, ip, since));
             let count = u32::try_from(decision.admitted.nodes.len()).unwrap_or(u32::MAX);
-            Some((key.clone(), Admitted { nodes: Nodes::new(&decision.admitted), count, refused: decision.refused }))
+            let addresses = decision.admitted.nodes.iter().flat_map(|node| node.ips()).collect();
+            Some((
+                key.clone(),
+                Admitted { nodes: Nodes::new(&decision.admitted), count, addresses, refused: decision.refused },
+            ))
         });
         let sets: Vec<(Key, Admitted)> = sets.collect();
         let known = self.world.admitted.keys().filter(|key| key.namespace == *namespace).count();
@@ -95,7 +116,7 @@ impl Deriver<'_> {
         self.out.tasks.extend(policy.map(|policy| Task::Tenant(policy.tenant.clone())));
         self.world.admitted.retain(|key, _| key.namespace != *namespace);
         self.world.admitted.extend(sets);
-        self.out.resources_in(self.records, namespace);
+        self.out.endpoints_in(self.records, self.world, namespace);
         self.out.fronts_in(self.records, namespace);
     }
 

@@ -1,26 +1,30 @@
 //! Takes in watch events: updates the stores and indexes, and names the work that each change causes.
 
+mod parts;
+
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use fairlead_access::Changed;
 use fairlead_api::{
-    AddressPool, BalancerRecord, HubConfig, Ledger, LoadBalancer, NamespaceRecord, NodeSet, NodeSetRecord, Proxy,
-    Records, SecretRecord, Tenant,
+    AddressPool, BalancerRecord, ExportRecord, HubConfig, Ledger, LoadBalancer, NamespaceRecord, NodeSet,
+    NodeSetRecord, Proxy, Records, Route, RouteRecord, SecretRecord, Tenant,
 };
 use fairlead_runtime::{Change, Event, Kind, Store, Target};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Secret, Service};
+use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::rbac::v1::RoleBinding;
 
+pub use self::parts::AnySecret;
 use super::fleet::{Applied, PodRecord, WorkloadRecord};
 use super::network::{NodeRecord, PoolRecord};
 use super::service::ServiceRecord;
 use super::slice::SliceRecord;
 use super::{FrontGroup, World, front_key};
+use crate::admission::quota::Size;
 use crate::ledger::{Ledgers, PageRecord, Space, addresses};
 use crate::task::{COUNT_DELAY, Derive, Effects, Task};
 
@@ -32,10 +36,12 @@ pub enum Observation {
     Proxy(Event<Proxy>),
     Balancer(Event<BalancerRecord>),
     NodeSet(Event<NodeSetRecord>),
+    Route(Event<RouteRecord>),
+    Export(Event<ExportRecord>),
     Pool(Event<PoolRecord>),
     Page(Event<Option<PageRecord>>),
     Namespace(Event<NamespaceRecord>),
-    Secret(Event<SecretRecord>),
+    Secret(Event<AnySecret>),
     Service(Event<ServiceRecord>),
     Slice(Event<SliceRecord>),
     Pod(Event<PodRecord>),
@@ -69,12 +75,14 @@ impl Ingest<'_> {
             O::Proxy(e) => self.each::<Proxy, _>(e, |i| &mut i.records.proxies, Self::proxy),
             O::Balancer(e) => self.each::<LoadBalancer, _>(e, |i| &mut i.records.balancers, Self::balancer),
             O::NodeSet(e) => self.each::<NodeSet, _>(e, |i| &mut i.records.node_sets, Self::node_set),
+            O::Route(e) => self.each::<Route, _>(e, |i| &mut i.records.routes, Self::route),
+            O::Export(e) => self.exports(e),
             O::Pool(e) => self.each::<AddressPool, _>(e, |i| &mut i.world.pools, Self::pool),
             O::Page(e) => self.each::<Ledger, _>(e, |i| &mut i.world.pages, Self::page),
             O::Namespace(e) => self.each::<Namespace, _>(e, |i| &mut i.records.namespaces, Self::namespace),
             O::Secret(e) => {
                 let listed = if let Event::Listed(namespace) = &e { Some(namespace.clone()) } else { None };
-                self.each::<Secret, _>(e, |i| &mut i.records.secrets, Self::secret);
+                self.any_secret(e);
                 if let Some(namespace) = listed {
                     self.secrets_in(&namespace);
                     self.out.namespace(self.records, self.world, self.ledgers, &namespace);
@@ -131,6 +139,7 @@ impl Ingest<'_> {
         if old.as_ref().map(|old| &old.spec) != self.records.configs.get(&key).map(|new| &new.spec) {
             self.out.derive.insert(Derive::Policies);
             self.out.everything(self.records, self.world, self.ledgers);
+            self.out.all_imports(self.records);
             self.changed.push(Changed::Config);
         }
     }
@@ -184,6 +193,10 @@ impl Ingest<'_> {
         };
         if old.as_deref().map(said) != new.map(|new| said(new)) {
             self.out.users_of(self.records, self.world, &key);
+            if old.as_ref().map(|old| &old.spec) != new.map(|new| &new.spec) {
+                self.out.all_imports(self.records);
+            }
+            self.rejections(&key, old.as_deref());
         }
     }
 
@@ -198,13 +211,14 @@ impl Ingest<'_> {
                 self.out.tasks.push(Task::Waiting);
             }
             let quota = self.world.quotas.entry(key.namespace.clone()).or_default();
-            quota.count(&key.name, record.received, present.then_some(record.spec.listeners.len()));
+            quota.count(&key.name, record.received, present.then(|| Size::of(&record.spec)));
             self.out.tasks.extend([Task::Ports(key.clone()), Task::Front(front)]);
         }
         let served =
             |r: &BalancerRecord| (r.provenance.digest, r.provenance.cluster.clone(), r.status.source_ranges_at_front);
         if old.as_deref().map(served) != new.map(|new| served(new)) {
             self.out.derive.extend([Derive::Quota(key.namespace.clone()), Derive::Resources(key.clone())]);
+            old.iter().for_each(|old| self.out.servers_of(&key, &old.spec));
             let tenant = self.records.owner_of(&key.namespace).cloned();
             self.out.alarms.extend(tenant.map(|tenant| (Task::Tenant(tenant), COUNT_DELAY)));
         }
@@ -306,6 +320,7 @@ impl Ingest<'_> {
                 namespace: key.namespace.clone(),
                 pool: front.pool().map(str::to_owned),
                 local: front.local,
+                internal: front.internal,
             };
             let count = counts.entry(group).or_default();
             *count = if present { *count + 1 } else { *count - 1 };

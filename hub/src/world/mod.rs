@@ -6,11 +6,15 @@
 
 pub mod derive;
 pub mod fleet;
+pub mod group;
 pub mod ingest;
+mod moves;
 pub mod network;
 pub mod policy;
+pub mod routing;
 pub mod service;
 mod serving;
+pub mod sharing;
 pub mod slice;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -20,7 +24,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use fairlead_api::{ProxySpec, Records, RefusedAddress, Workload, names};
 use fairlead_envoy::{Fleet, Nodes};
-use fairlead_proto::LoadBalancer;
+use fairlead_proto::{Audience, LoadBalancer};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Store};
 
@@ -29,9 +33,11 @@ use self::network::{NodeRecord, PoolRecord};
 use self::policy::Policy;
 use self::service::{Front, ServiceRecord};
 use self::slice::{Endpoint, SliceRecord};
+use crate::admission::audience;
 use crate::admission::quota::Quota;
-use crate::index::Index;
+use crate::index::{Index, Links};
 use crate::ledger::PageRecord;
+use crate::task::Derive;
 
 /// The Envoy resources and streams of each Proxy, shared with the xDS server.
 pub type Fleets = Arc<DashMap<Key, Arc<Fleet>>>;
@@ -44,6 +50,8 @@ pub struct FrontGroup {
     pub pool: Option<String>,
     /// Whether they need an Envoy on the node that traffic enters by.
     pub local: bool,
+    /// Whether they have cluster IPs alone.
+    pub internal: bool,
 }
 
 /// See the module.
@@ -99,10 +107,18 @@ pub struct World {
     pub restoring: bool,
     /// The load balancers against their limits, by namespace.
     pub quotas: HashMap<Arc<str>, Quota>,
+    /// The Routes against their limit, by namespace.
+    pub route_quotas: HashMap<Arc<str>, Quota>,
     /// The admitted nodes of each NodeSet.
     pub admitted: HashMap<Key, Admitted>,
     /// What the slices of a shared Proxy's front Services should list. Absent while that is unknown.
     pub bridges: HashMap<Key, Vec<Endpoint>>,
+    /// The admitted Routes, and what they refer to.
+    pub routing: routing::Routing,
+    /// From the rendering of admitted listeners and destinations to the exports that they refer to.
+    pub imports: Links<Derive, sharing::Import>,
+    /// The load balancers that are on their way to another Proxy.
+    pub moves: moves::Moves,
     /// What Envoy is served.
     pub serving: serving::Serving,
 }
@@ -114,6 +130,8 @@ pub struct Admitted {
     pub nodes: Nodes,
     /// How many they are.
     pub count: u32,
+    /// Their addresses.
+    pub addresses: Vec<IpAddr>,
     /// The addresses that may not.
     pub refused: Vec<RefusedAddress>,
 }
@@ -131,6 +149,8 @@ impl World {
             records.secrets.is_listed(hub_namespace),
             records.balancers.is_listed(""),
             records.node_sets.is_listed(""),
+            records.routes.is_listed(""),
+            records.exports.is_listed(""),
             self.services.is_listed(""),
             self.slices.is_listed(""),
             self.pods.is_listed(""),
@@ -167,9 +187,17 @@ impl World {
         store.get(&fleet_key(proxy))
     }
 
-    /// Why a load balancer is over its tenant's limits, if it is.
-    pub fn over_limit(&self, balancer: &Key) -> Option<&Verdict> {
-        self.quotas.get(&balancer.namespace)?.refusal(&balancer.name)
+    /// Why its tenant may not have a load balancer, if it may not.
+    pub fn refusal(&self, records: &Records, balancer: &Key) -> Option<Verdict> {
+        let over_limit = self.quotas.get(&balancer.namespace).and_then(|quota| quota.refusal(&balancer.name));
+        over_limit.cloned().or_else(|| {
+            audience::refusal(records, self.policies.get(&balancer.namespace)?, &records.balancers.get(balancer)?.spec)
+        })
+    }
+
+    /// Why a Route is over its tenant's limit, if it is.
+    pub fn route_over_limit(&self, route: &Key) -> Option<&Verdict> {
+        self.route_quotas.get(&route.namespace)?.refusal(&route.name)
     }
 
     /// The nodes of the cluster that sent a load balancer.
@@ -177,10 +205,10 @@ impl World {
         self.admitted.get(&balancer.sibling(fairlead_proto::names::node_set(cluster)))
     }
 
-    /// How many front Services a namespace has.
+    /// How many of a namespace's front Services take an address of a pool or a provider.
     pub fn fronts_in(&self, namespace: &str) -> usize {
         let groups = self.front_counts.values().flatten();
-        groups.filter(|(group, _)| *group.namespace == *namespace).map(|(_, count)| count).sum()
+        groups.filter(|(group, _)| *group.namespace == *namespace && !group.internal).map(|(_, count)| count).sum()
     }
 
     /// Whether a front Service other than `front` has `address`, asks for it, or is about to reclaim it.
@@ -199,10 +227,9 @@ impl World {
         self.nodes.iter().flat_map(|(_, node)| &node.networks).any(|network| network.contains(&address))
     }
 
-    /// The namespaces that a Proxy carries, or should.
+    /// The namespaces that a Proxy carries, or should, or may as a gateway.
     pub fn users_of(&self, proxy: &Key) -> BTreeSet<&Arc<str>> {
-        let bound_for =
-            self.policies.iter().filter(|(_, policy)| policy.proxy == *proxy).map(|(namespace, _)| namespace);
+        let bound_for = self.policies.iter().filter(|(_, policy)| policy.uses(proxy)).map(|(namespace, _)| namespace);
         let present = self.front_counts.get(proxy).into_iter().flatten().map(|(group, _)| &group.namespace);
         bound_for.chain(present).collect()
     }
@@ -213,9 +240,10 @@ pub fn fleet_key(proxy: &Key) -> Key {
     proxy.sibling(names::fleet(&proxy.name))
 }
 
-/// The key of the front Service of the load balancer `key`.
+/// The key of the front Service of the load balancer `key`. Only public ones share theirs.
 pub fn front_key(key: &Key, spec: &LoadBalancer) -> Key {
-    match spec.addressing.as_ref().map(|addressing| &addressing.share_key).filter(|share| !share.is_empty()) {
+    let addressing = spec.addressing.as_ref().filter(|_| spec.audience() == Audience::Public);
+    match addressing.map(|addressing| &addressing.share_key).filter(|share| !share.is_empty()) {
         Some(share) => {
             key.sibling(fairlead_proto::names::hashed(&format!("shared-{share}"), &format!("shared:{share}")))
         }

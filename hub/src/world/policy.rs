@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fairlead_api::{AppliedPolicy, ConnectionPhase, Limits, Records, Tenant, Topology, names};
+use fairlead_proto::LoadBalancer;
 use fairlead_runtime::Key;
+use fairlead_runtime::conditions::Verdict;
 use ipnet::IpNet;
 
 const DEFAULT_NODE_SUBSET: u32 = 16;
@@ -14,14 +16,20 @@ const DEFAULT_NODE_SUBSET: u32 = 16;
 pub struct Policy {
     /// The Tenant's name.
     pub tenant: Arc<str>,
+    /// Its namespace.
+    pub namespace: Arc<str>,
     /// Its settings.
     pub applied: AppliedPolicy,
     /// The Proxy that should carry it.
     pub proxy: Key,
+    /// The shared Proxies that it may choose for its imports.
+    pub gateways: Vec<Key>,
     /// Where its nodes must be. `None`: anywhere that is not someone else's.
     pub backend_networks: Option<Vec<IpNet>>,
     /// Whether its configuration is frozen.
     pub paused: bool,
+    /// Whether its Tenant is being deleted, which ends its exports.
+    pub deleting: bool,
     /// Whether its namespace is being deleted, so that nothing can be created there.
     pub closing: bool,
     /// Whether it was restored from a backup and its agent has not yet said what still exists.
@@ -42,6 +50,38 @@ impl Policy {
     /// How many nodes each of its load balancers uses. Zero: all.
     pub fn node_subset(&self) -> u32 {
         self.applied.policy.node_subset.unwrap_or(DEFAULT_NODE_SUBSET)
+    }
+
+    /// The hostnames that it may serve. `None`: any.
+    pub fn allowed_domains(&self) -> Option<&[String]> {
+        self.applied.policy.allowed_domains.as_deref().filter(|domains| !domains.is_empty())
+    }
+
+    /// The verdict on all that it has, if it is suspended.
+    pub fn suspension(&self) -> Option<Verdict> {
+        let message = "the operator has suspended this tenant; its addresses stay reserved";
+        self.applied.suspended.then(|| Verdict::no("Suspended", message))
+    }
+
+    /// The gateway of this name, if it may use that.
+    pub fn gateway(&self, name: &str) -> Option<&Key> {
+        self.gateways.iter().find(|gateway| *gateway.name == *name)
+    }
+
+    /// The Proxy that should carry one of its load balancers. One that has lost its gateway is not served, and waits
+    /// with its address in the tenant's own Proxy.
+    pub fn proxy_for(&self, spec: &LoadBalancer) -> &Key {
+        self.gateway(&spec.gateway).unwrap_or(&self.proxy)
+    }
+
+    /// Its own Proxy and its gateways.
+    pub fn proxies(&self) -> impl Iterator<Item = &Key> {
+        std::iter::once(&self.proxy).chain(&self.gateways)
+    }
+
+    /// Whether `proxy` is among those.
+    pub fn uses(&self, proxy: &Key) -> bool {
+        self.proxies().any(|own| own == proxy)
     }
 
     /// Whether its Proxy is one that the hub creates.
@@ -91,6 +131,9 @@ pub fn resolve(records: &Records, hub_namespace: &str) -> BTreeMap<Arc<str>, Pol
         let policy = Policy {
             tenant: name.clone(),
             proxy: Key::new(home, applied.policy.proxy.as_deref()?),
+            namespace: namespace.clone(),
+            gateways: records.gateways_of(name).iter().map(|name| Key::new(hub_namespace, name.as_str())).collect(),
+            deleting: tenant.is_deleting(),
             backend_networks: cidrs.map(super::network::networks),
             paused: records.is_paused(name),
             closing: records.namespace_of(name).is_none(),

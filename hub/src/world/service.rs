@@ -19,7 +19,7 @@ use crate::marks;
 pub struct ServiceRecord {
     /// Its ClusterIPs.
     pub cluster_ips: Vec<IpAddr>,
-    /// The IP addresses and hostnames in its status.
+    /// The IP addresses and hostnames in its status or, if it is an internal front Service, its ClusterIPs.
     pub ingress: Vec<String>,
     /// Its shape, if it is a front Service.
     pub front: Option<Box<Front>>,
@@ -42,6 +42,8 @@ pub struct Front {
     pub selector: BTreeMap<String, String>,
     /// The primary one first.
     pub families: Vec<Family>,
+    /// Whether it is of the type ClusterIP, for the management cluster alone.
+    pub internal: bool,
     /// Its `loadBalancerClass`.
     pub class: Option<String>,
     /// Whether its traffic policy is `Local`.
@@ -74,7 +76,10 @@ impl From<Service> for ServiceRecord {
         let ingress = service.status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
         Self {
             cluster_ips: cluster_ips.iter().filter_map(|address| address.parse().ok()).collect(),
-            ingress: ingress.into_iter().flat_map(|entry| [entry.ip, entry.hostname]).flatten().collect(),
+            ingress: match front.as_ref().is_some_and(|front| front.internal) {
+                true => cluster_ips,
+                false => ingress.into_iter().flat_map(|entry| [entry.ip, entry.hostname]).flatten().collect(),
+            },
             front,
             applied: Applied::of(&service.metadata),
             created: service.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
@@ -118,14 +123,14 @@ impl Front {
         json!({
             "metadata": {"labels": merge_patch(old.map(|old| &old.labels), &self.labels), "annotations": annotations},
             "spec": {
-                "type": "LoadBalancer",
+                "type": if self.internal { "ClusterIP" } else { "LoadBalancer" },
                 "loadBalancerClass": self.class,
                 "ports": ports.collect::<Vec<_>>(),
                 "selector": selector,
                 "ipFamilies": self.families.iter().map(Family::as_str_name).collect::<Vec<_>>(),
                 "ipFamilyPolicy": if self.families.len() > 1 { "RequireDualStack" } else { "SingleStack" },
-                "externalTrafficPolicy": if self.local { "Local" } else { "Cluster" },
-                "allocateLoadBalancerNodePorts": self.node_ports,
+                "externalTrafficPolicy": (!self.internal).then_some(if self.local { "Local" } else { "Cluster" }),
+                "allocateLoadBalancerNodePorts": (!self.internal).then_some(self.node_ports),
                 "sessionAffinity": if sticky { "ClientIP" } else { "None" },
                 "sessionAffinityConfig": sticky.then(|| json!({"clientIP": {"timeoutSeconds": self.affinity_seconds}})),
                 "loadBalancerSourceRanges": self.source_ranges,
@@ -152,14 +157,16 @@ impl Front {
         });
         let affinity =
             spec.session_affinity_config.as_ref().and_then(|config| config.client_ip.as_ref()?.timeout_seconds);
+        let internal = spec.type_.as_deref() == Some("ClusterIP");
         Some(Self {
+            internal,
             proxy: Key::parse(marks::get(&meta.annotations, marks::PROXY)?),
             ports: ports.collect(),
             selector: spec.selector.clone().unwrap_or_default(),
             families: spec.ip_families.iter().flatten().filter_map(|family| Family::from_str_name(family)).collect(),
             class: spec.load_balancer_class.clone(),
             local: spec.external_traffic_policy.as_deref() == Some("Local"),
-            node_ports: spec.allocate_load_balancer_node_ports.unwrap_or(true),
+            node_ports: spec.allocate_load_balancer_node_ports.unwrap_or(!internal),
             affinity_seconds: affinity.unwrap_or_default().unsigned_abs(),
             source_ranges: spec.load_balancer_source_ranges.clone().unwrap_or_default(),
             requested: spec.load_balancer_ip.as_ref().and_then(|address| address.parse().ok()),

@@ -2,14 +2,20 @@
 //! listener ports, if policy admits it.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use fairlead_api::Records;
-use fairlead_envoy::{Balancer, Fleet, Nodes};
+use fairlead_api::{BalancerRecord, Records};
+use fairlead_envoy::{Balancer, Batch, Fleet, Nodes, Resource, Tenancy};
+use fairlead_proto::{Audience, Family, SourceRanges};
 use fairlead_runtime::Key;
+use ipnet::IpNet;
 
 use super::Fleets;
 use super::derive::Deriver;
+use super::group::Group;
+use super::policy::Policy;
+use super::sharing::View;
+use crate::admission::audience;
 use crate::index::Index;
 use crate::task::Derive;
 
@@ -18,22 +24,30 @@ use crate::task::Derive;
 pub struct Serving {
     /// The resources and streams of each Proxy.
     pub fleets: Fleets,
+    /// The fleets that have changed since `send`. Their Envoys must not see half of a change.
+    held: HashMap<Key, Batch>,
     /// The Proxies that serve each load balancer.
     placed: Index<Key, Key>,
     /// The load balancers of a namespace that a Proxy serves.
     carried: Index<(Arc<str>, Key), Arc<str>>,
-    /// For each namespace, the load balancers that still hold ports outside its Proxy, and whether they hold the same
-    /// ports inside it too.
-    moving: Index<Arc<str>, (bool, Arc<str>)>,
-    /// The tenants that are moving to a Proxy and that its resources already cover.
-    arrived: HashMap<Arc<str>, (Key, Arc<str>)>,
     /// The id in each Proxy's credentials, as last seen.
     identities: HashMap<Key, String>,
 }
 
 impl Serving {
-    fn fleet(&self, proxy: &Key) -> Arc<Fleet> {
+    pub(super) fn fleet(&self, proxy: &Key) -> Arc<Fleet> {
         self.fleets.entry(proxy.clone()).or_default().clone()
+    }
+
+    /// Replaces a group of a Proxy's resources, which its Envoys get after the next `send`.
+    pub(super) fn set(&mut self, proxy: &Key, group: &Group, resources: Vec<Resource>) {
+        let fleet = self.fleet(proxy);
+        self.held.entry(proxy.clone()).or_insert_with(|| fleet.batch());
+        fleet.set(&group.to_string(), resources);
+    }
+
+    pub(super) fn send(&mut self) {
+        self.held.clear();
     }
 
     /// Ends the streams of the Proxies in `namespace` whose credentials were deleted or replaced.
@@ -58,42 +72,89 @@ impl Serving {
     }
 }
 
-impl Deriver<'_> {
-    pub(super) fn resources(&mut self, key: &Key) {
-        let (world, ledgers) = (&*self.world, self.ledgers);
-        let policy = world.policies.get(&key.namespace);
-        let served = policy.filter(|policy| !policy.applied.suspended && world.over_limit(key).is_none());
-        let (no_nodes, families) = (Nodes::default(), self.settings.families());
-        let mut rendered = Vec::new();
-        if let (Some(policy), Some(record)) = (served, self.records.balancers.get(key)) {
-            for proxy in ledgers.proxies_of(key) {
-                let balancer = Balancer {
-                    tenant: &policy.tenant,
-                    name: &key.name,
-                    spec: &record.spec,
-                    listener_ports: &ledgers.listener_ports(proxy, key),
-                    nodes: world
-                        .nodes_of(key, &record.provenance.cluster)
-                        .map_or(&no_nodes, |admitted| &admitted.nodes),
-                    subset_size: policy.node_subset(),
-                    families: &families,
-                    enforce_source_ranges: !record.status.source_ranges_at_front,
-                    tenant_connection_limit: policy.limits().connections,
-                };
-                rendered.push((proxy.clone(), fairlead_envoy::render(&balancer)));
-            }
+impl<'a> View<'a> {
+    /// The tenant as the renderer sees it, for what `cluster` sent.
+    pub(super) fn tenancy(&'a self, cluster: &str, families: &'a [Family]) -> Tenancy<'a> {
+        static NO_NODES: LazyLock<Nodes> = LazyLock::new(Nodes::default);
+        let admitted = self.world.nodes_of(&Key::new(self.policy.namespace.clone(), ""), cluster);
+        Tenancy {
+            tenant: &self.policy.tenant,
+            nodes: admitted.map_or(&NO_NODES, |admitted| &admitted.nodes),
+            subset_size: self.policy.node_subset(),
+            families,
+            connection_limit: self.policy.limits().connections,
+            allowed_domains: self.policy.allowed_domains(),
+            directory: self,
         }
-        let left = world.serving.placed.get(key).filter(|proxy| !rendered.iter().any(|(kept, _)| kept == *proxy));
+    }
+}
+
+impl Deriver<'_> {
+    pub(super) fn view<'a>(&'a self, policy: &'a Policy, audience: Audience) -> View<'a> {
+        View { records: self.records, world: self.world, policy, audience }
+    }
+
+    /// A load balancer and its policy, if that lets it be served.
+    fn admitted(&self, key: &Key) -> Option<(&BalancerRecord, &Policy)> {
+        let policy = self.world.policies.get(&key.namespace).filter(|policy| !policy.applied.suspended)?;
+        Some((self.records.balancers.get(key).filter(|_| self.world.refusal(self.records, key).is_none())?, policy))
+    }
+
+    /// Renders some part of a load balancer for each Proxy that should serve it.
+    pub(super) fn render(&self, key: &Key, part: impl Fn(&Balancer) -> Vec<Resource>) -> Vec<(Key, Vec<Resource>)> {
+        let Some((record, policy)) = self.admitted(key) else { return Vec::new() };
+        let (view, families) = (self.view(policy, record.spec.audience()), self.settings.families());
+        let importers = (view.audience == Audience::Importer).then(|| self.egress(key, record, policy));
+        let at_front = record.status.source_ranges_at_front;
+        // Only Envoy keeps others from an import.
+        let open = |proxy| importers.is_some() && (at_front || audience::hides_clients(self.records, policy, proxy));
+        let render = |proxy: &Key| {
+            let balancer = Balancer {
+                tenancy: view.tenancy(&record.provenance.cluster, &families),
+                name: &key.name,
+                spec: &record.spec,
+                listener_ports: &self.ledgers.listener_ports(proxy, key),
+                source_ranges: importers.as_ref().or(record.spec.source_ranges.as_ref()),
+                enforce_source_ranges: !at_front,
+            };
+            (proxy.clone(), part(&balancer))
+        };
+        self.ledgers.proxies_of(key).filter(|proxy| !open(proxy)).map(render).collect()
+    }
+
+    /// Where the connections of the cluster that sent a load balancer come from. With no node, that is nowhere.
+    fn egress(&self, key: &Key, record: &BalancerRecord, policy: &Policy) -> SourceRanges {
+        let stated = policy.applied.policy.egress_cidrs.clone().filter(|cidrs| !cidrs.is_empty());
+        let nodes = self.world.nodes_of(key, &record.provenance.cluster).into_iter().flat_map(|n| &n.addresses);
+        SourceRanges { cidrs: stated.unwrap_or_else(|| nodes.map(|ip| IpNet::from(*ip).to_string()).collect()) }
+    }
+
+    pub(super) fn resources(&mut self, key: &Key) {
+        self.out.derive.insert(Derive::Listeners(key.clone()));
+        if let Some(record) = self.records.balancers.get(key) {
+            self.out.servers_of(key, &record.spec);
+        }
+        self.note_progress(key);
+    }
+
+    pub(super) fn listeners(&mut self, key: &Key) {
+        let imports = self.admitted(key).map(|(record, policy)| {
+            let backends = record.spec.listeners.iter().flat_map(|listener| &listener.backends);
+            self.view(policy, record.spec.audience()).imports(backends)
+        });
+        self.note_imports(Derive::Listeners(key.clone()), imports.unwrap_or_default());
+
+        let (group, rendered) = (Group::Listeners(key.clone()), self.render(key, fairlead_envoy::render));
+        let left = self.world.serving.placed.get(key).filter(|proxy| rendered.iter().all(|(kept, _)| kept != *proxy));
         let left: Vec<Key> = left.cloned().collect();
         for (proxy, resources) in rendered {
             self.place(key, &proxy, true);
-            self.world.serving.fleet(&proxy).set(&key.to_string(), resources);
+            self.world.serving.set(&proxy, &group, resources);
         }
         for proxy in left {
-            self.world.serving.fleet(&proxy).set(&key.to_string(), Vec::new());
+            self.world.serving.set(&proxy, &group, Vec::new());
             self.place(key, &proxy, false);
         }
-        self.note_progress(key);
     }
 
     /// Notes whether `proxy` serves a load balancer. What a tenant shares comes with its first, and goes with its last.
@@ -107,52 +168,18 @@ impl Deriver<'_> {
         }
     }
 
-    pub(super) fn shared_resources(&self, namespace: &Arc<str>) {
+    pub(super) fn shared_resources(&mut self, namespace: &Arc<str>) {
         let places = self.world.serving.carried.keys().filter(|(carried, _)| carried == namespace);
-        places.for_each(|(_, proxy)| self.share(namespace, proxy));
+        for (_, proxy) in places.cloned().collect::<Vec<_>>() {
+            self.share(namespace, &proxy);
+        }
     }
 
-    fn share(&self, namespace: &Arc<str>, proxy: &Key) {
-        let serving = &self.world.serving;
+    fn share(&mut self, namespace: &Arc<str>, proxy: &Key) {
+        let serving = &mut self.world.serving;
         let policy =
             self.world.policies.get(namespace).filter(|_| serving.carried.has(&(namespace.clone(), proxy.clone())));
         let resources = policy.map(|policy| fairlead_envoy::render_tenant(&policy.tenant, policy.limits().connections));
-        serving.fleet(proxy).set(namespace, resources.unwrap_or_default());
-    }
-
-    fn note_progress(&mut self, key: &Key) {
-        let progress = self.world.policies.get(&key.namespace).and_then(|policy| {
-            let mut elsewhere = self.ledgers.proxies_of(key).filter(|proxy| **proxy != policy.proxy).peekable();
-            elsewhere.peek()?;
-            let here = self.ledgers.listener_ports(&policy.proxy, key);
-            Some(
-                elsewhere
-                    .flat_map(|proxy| self.ledgers.listener_ports(proxy, key))
-                    .all(|(port, _)| here.contains_key(&port)),
-            )
-        });
-        let moving = &mut self.world.serving.moving;
-        if progress.is_some() || moving.has(&key.namespace) {
-            for covered in [false, true] {
-                moving.set(&key.namespace, &(covered, key.name.clone()), progress == Some(covered));
-            }
-            self.out.derive.insert(Derive::Arrival(key.namespace.clone()));
-        }
-    }
-
-    pub(super) fn arrival(&mut self, namespace: &Arc<str>) {
-        let serving = &mut self.world.serving;
-        // Those that are not covered sort first.
-        let covered = serving.moving.get(namespace).next().is_some_and(|(covered, _)| *covered);
-        let new = self.world.policies.get(namespace).filter(|_| covered).map(|p| (p.proxy.clone(), p.tenant.clone()));
-        let old = serving.arrived.remove(namespace);
-        serving.arrived.extend(new.clone().map(|new| (namespace.clone(), new)));
-        if old != new {
-            for (proxy, _) in old.iter().chain(&new) {
-                let tenants =
-                    serving.arrived.values().filter(|(at, _)| at == proxy).map(|(_, tenant)| tenant.to_string());
-                serving.fleet(proxy).set_marks(tenants.collect());
-            }
-        }
+        serving.set(proxy, &Group::Tenant(namespace.to_string()), resources.unwrap_or_default());
     }
 }

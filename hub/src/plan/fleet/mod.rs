@@ -94,8 +94,7 @@ impl<'a> Planner<'a> {
         static ANYWHERE: LabelSelector = LabelSelector { match_expressions: None, match_labels: None };
         let (world, spec) = (self.world, proxy_settings(self.records, proxy));
         let local = spec.preserves_client_address();
-        let for_new =
-            world.policies.values().filter(|policy| policy.proxy == *proxy).filter_map(|policy| policy.pool());
+        let for_new = world.policies.values().filter(|policy| policy.uses(proxy)).filter_map(|policy| policy.pool());
         // Leaving a pool's nodes would restart every pod, which one tenant's doing must not cause.
         let workloads =
             [Workload::Deployment, Workload::DaemonSet].into_iter().filter_map(|kind| world.workload(proxy, kind));

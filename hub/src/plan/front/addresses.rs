@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use fairlead_proto::Family;
+use fairlead_proto::{Audience, Family};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
@@ -19,6 +19,8 @@ pub enum Source {
     Pool(String),
     /// Whatever serves this class in the management cluster.
     Provider(Option<String>),
+    /// The management cluster's range of ClusterIPs.
+    Cluster,
 }
 
 /// What a front Service gets.
@@ -52,11 +54,13 @@ impl Planner<'_> {
         let (none, cluster) = (Ranges::default(), self.settings.families());
         let pool = match &source {
             Source::Pool(name) => self.world.pools.get(&Key::cluster(name.as_str())).map(|pool| &pool.ranges),
-            Source::Provider(_) => None,
+            Source::Provider(_) | Source::Cluster => None,
         };
         let live: Vec<IpAddr> = match &source {
             Source::Pool(_) => held,
-            Source::Provider(_) => site.service.iter().flat_map(|service| service.ingress_ips()).collect(),
+            Source::Provider(_) | Source::Cluster => {
+                site.service.iter().flat_map(|service| service.ingress_ips()).collect()
+            }
         };
 
         let unavailable = |family: Family| match &source {
@@ -86,6 +90,9 @@ impl Planner<'_> {
         }
 
         let mut grant = Grant { source, families, addresses: Vec::new(), requested: None, problems, waiting: false };
+        if matches!(grant.source, Source::Cluster) {
+            return grant;
+        }
         let requests = requests(site, &grant.families, &live);
         // An address that passes from one front Service to the next adds none.
         let passing = |member: &Member| {
@@ -107,12 +114,16 @@ impl Planner<'_> {
                 self.claim_addresses(site, pool, &requests, &live, &mut grant);
             }
             Source::Provider(_) => self.ask_provider(site, &requests, &mut grant),
+            Source::Cluster => {}
         }
         grant
     }
 
     /// A front Service that has an address keeps its source, whatever the policy says by now.
     fn source(&self, site: &Site, held: &[IpAddr]) -> Source {
+        if site.audience == Audience::Management {
+            return Source::Cluster;
+        }
         let holding =
             || self.world.pools.iter().find(|(_, pool)| held.iter().any(|address| pool.ranges.contains(*address)));
         let never_served = site.service.is_none_or(|service| service.ingress.is_empty())

@@ -16,7 +16,7 @@ pub struct Member<'a> {
     pub record: &'a Entry<BalancerRecord>,
     /// The ports that it should have there.
     pub ports: BTreeSet<Port>,
-    /// Whether it has a place. One that is over the limits keeps the place it had, though it is not served.
+    /// Whether it has a place. One that policy refuses keeps the place it had, though it is not served.
     pub seated: bool,
     /// Why it is not accepted, if it is not.
     pub refusal: Option<Verdict>,
@@ -58,7 +58,7 @@ impl<'a> Planner<'a> {
         let member = |key: Key| {
             let record = records.balancers.get(&key)?;
             let ports = self.wanted_ports(&key, record);
-            Some(Member { refusal: world.over_limit(&key).cloned(), seated: !ports.is_empty(), key, record, ports })
+            Some(Member { refusal: world.refusal(records, &key), seated: !ports.is_empty(), key, record, ports })
         };
         let mut members: Vec<Member> =
             world.members.get(front).filter_map(|name| member(front.sibling(name.clone()))).collect();

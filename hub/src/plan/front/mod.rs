@@ -6,6 +6,7 @@
 
 mod addresses;
 mod members;
+mod path;
 mod pooled;
 mod shape;
 mod status;
@@ -13,7 +14,7 @@ mod status;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use fairlead_proto::Port;
+use fairlead_proto::{Audience, Port};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write};
 use jiff::SignedDuration;
@@ -40,6 +41,10 @@ struct Site<'a> {
     observed: Option<&'a Front>,
     /// The Proxy that it should lead to now.
     proxy: &'a Key,
+    /// The Proxy that it should lead to in the end.
+    target: &'a Key,
+    /// Whom its members are for.
+    audience: Audience,
     /// Whether Envoy should see clients' addresses.
     wants_local: bool,
     /// Whether it can yet, or still must.
@@ -65,17 +70,22 @@ impl Planner<'_> {
         self.memory.waiting.remove(key);
         let (world, mandate) = (self.world, self.mandate(&key.namespace));
         let service = world.services.get(key).filter(|service| service.front.is_some());
-        if !world.members.has(key) {
-            return self.dissolve(key, service, mandate);
-        }
+        // Only public load balancers share a front Service, so any member speaks for all in what follows.
+        let first = world.members.get(key).find_map(|name| self.records.balancers.get(&key.sibling(name.clone())));
+        let Some(first) = first else { return self.dissolve(key, service, mandate) };
         let Mandate::Full(policy) = mandate else { return self.keep_addresses(key, service) };
 
-        let observed = world.front(key);
+        let (observed, target, audience) = (world.front(key), policy.proxy_for(&first.spec), first.spec.audience());
+        let internal = audience == Audience::Management;
+        if let Some(service) = service.filter(|_| observed.is_some_and(|front| front.internal != internal)) {
+            return self.out.writes.extend((!service.deleting).then(|| Write::delete::<Service>(key, &service.stamp)));
+        }
         let proxy = match observed.map(|front| &front.proxy) {
-            Some(current) if *current != policy.proxy && !self.may_move(key, current, policy) => current,
-            _ => &policy.proxy,
+            Some(current) if current != target && !self.may_move(key, current, target, policy) => current,
+            _ => target,
         };
         let wants_local = match observed {
+            _ if internal => false,
             Some(front) if !self.records.proxies.contains(proxy) => front.local,
             _ => proxy_settings(self.records, proxy).preserves_client_address(),
         };
@@ -90,7 +100,8 @@ impl Planner<'_> {
             false => was_local && members.iter().any(checked_by_envoy),
         };
         let young = service.is_none_or(|service| self.now < service.created + YOUNG);
-        let mut site = Site { key, policy, service, observed, proxy, wants_local, local, young, members };
+        let mut site =
+            Site { key, policy, service, observed, proxy, target, audience, wants_local, local, young, members };
         let grant = self.grant(&mut site);
         if grant.waiting {
             self.memory.waiting.insert(key.clone());
@@ -135,14 +146,14 @@ impl Planner<'_> {
         }
     }
 
-    /// Whether the tenant's new Proxy can take this front Service's traffic: it serves already, or the old one does not.
-    fn may_move(&self, key: &Key, current: &Key, policy: &Policy) -> bool {
+    /// Whether the new Proxy can take this front Service's traffic: it serves already, or the old one does not.
+    fn may_move(&self, key: &Key, current: &Key, target: &Key, policy: &Policy) -> bool {
         let covered = self.world.members.get(key).map(|name| key.sibling(name.clone())).all(|balancer| {
-            let there = self.ledgers.listener_ports(&policy.proxy, &balancer);
+            let there = self.ledgers.listener_ports(target, &balancer);
             self.ledgers.listener_ports(current, &balancer).keys().all(|port| there.contains_key(port))
         });
         let abandoned = self.world.pods(current).next().is_none();
-        self.records.proxies.contains(&policy.proxy) && covered && (abandoned || self.has_arrived(policy))
+        self.records.proxies.contains(target) && covered && (abandoned || self.has_arrived(policy, target))
     }
 
     fn build(&mut self, site: &Site, grant: &Grant) -> Progress {

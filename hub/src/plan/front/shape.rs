@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fairlead_api::{AnnotationPolicy, ProxySpec, names};
 use fairlead_proto::names::is_tracking_key;
-use fairlead_proto::{Family, LoadBalancer, Port};
+use fairlead_proto::{Audience, Family, LoadBalancer, Port};
 
 use super::Site;
 use super::addresses::{Grant, Source};
@@ -33,6 +33,7 @@ pub(super) fn front(site: &Site, grant: &Grant, ports: BTreeMap<Port, u16>, prox
             }
             class.clone()
         }
+        Source::Cluster => None,
         Source::Pool(pool) => {
             note(marks::POOL, pool.clone());
             note(marks::ADDRESSES, grant.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
@@ -48,11 +49,12 @@ pub(super) fn front(site: &Site, grant: &Grant, ports: BTreeMap<Port, u16>, prox
         } else {
             BTreeMap::new()
         },
+        internal: matches!(grant.source, Source::Cluster),
         class,
         local: site.local,
-        node_ports: !pooled && proxy.provider_node_ports.unwrap_or(false),
+        node_ports: matches!(grant.source, Source::Provider(_)) && proxy.provider_node_ports.unwrap_or(false),
         affinity_seconds: specs.iter().map(|spec| spec.affinity_seconds).max().unwrap_or_default(),
-        source_ranges: source_ranges(&specs, &families),
+        source_ranges: if site.audience == Audience::Public { source_ranges(&specs, &families) } else { Vec::new() },
         requested: grant.requested,
         labels: names::labels(Some(&site.policy.tenant), origin),
         annotations,

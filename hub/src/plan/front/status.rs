@@ -1,16 +1,16 @@
 //! The status of each load balancer behind a front Service: what it has, and the first thing on its path that is wrong.
 
 use fairlead_api::{LoadBalancer, LoadBalancerStatus, PortPath, Summary, names};
-use fairlead_proto::{Backend, Family, Listener};
-use fairlead_runtime::conditions::{self, Verdict};
+use fairlead_proto::{Audience, Backend, Family, Listener};
+use fairlead_runtime::conditions::Verdict;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 
 use super::Site;
 use super::addresses::{Grant, Source};
 use super::members::Member;
-use crate::plan::fleet::Health;
+use crate::admission::audience;
 use crate::plan::slices::slice_key;
-use crate::plan::{NODES_FOLLOW, Planner};
+use crate::plan::{NODES_FOLLOW, Planner, summarise};
 use crate::task::Task;
 
 pub const ALLOCATING: &str = "Allocating";
@@ -22,13 +22,12 @@ impl Planner<'_> {
         let at_front = self.guards_ranges(site);
         for member in &site.members {
             let (record, addresses) = (member.record, addresses(site, member));
-            let suspended = site.policy.applied.suspended.then(|| {
-                Verdict::no("Suspended", "the operator has suspended this tenant; its addresses stay reserved")
-            });
-            let refusal = member.refusal.clone().or(suspended);
-            let problem =
-                refusal.clone().or_else(|| blocked.cloned()).or_else(|| self.problem(site, grant, member, &addresses));
-            let accepted = refusal.unwrap_or_else(|| Verdict::yes("Accepted", ""));
+            let refusal = member.refusal.clone().or_else(|| site.policy.suspension());
+            let hidden =
+                (at_front && site.audience == Audience::Importer).then(|| audience::clients_hidden(site.proxy));
+            let accepted = refusal.unwrap_or_else(|| summarise(self.omissions(site, member)));
+            let problem = Some(accepted.clone()).filter(|accepted| !accepted.holds).or_else(|| blocked.cloned());
+            let problem = problem.or_else(|| self.problem(site, grant, member, &addresses)).or(hidden);
             let ready = problem.unwrap_or_else(|| Verdict::yes("Serving", ""));
 
             let old = &record.status;
@@ -73,7 +72,7 @@ impl Planner<'_> {
     /// until every node has stopped doing so.
     fn guards_ranges(&mut self, site: &Site) -> bool {
         let since = self.memory.turned_local.remove(site.key);
-        let Some(front) = site.observed else { return false };
+        let Some(front) = site.observed.filter(|front| !front.internal) else { return false };
         if !front.local || front.source_ranges.is_empty() || !site.wants_local {
             return !front.local || !front.source_ranges.is_empty();
         }
@@ -95,7 +94,7 @@ impl Planner<'_> {
                 "delete another load balancer, or ask the operator to widen its listenerPorts or use another Proxy";
             return Some(Verdict::no(
                 "PortsExhausted",
-                format!("the Proxy {} has no free listener port: {remedy}", site.policy.proxy),
+                format!("the Proxy {} has no free listener port: {remedy}", site.target),
             ));
         }
         let essential = |family: Family| {
@@ -108,7 +107,7 @@ impl Planner<'_> {
         }
         if addresses.is_empty() {
             return Some(match grant.source {
-                Source::Pool(_) => Verdict::no(ALLOCATING, "the hub is choosing an address"),
+                Source::Pool(_) | Source::Cluster => Verdict::no(ALLOCATING, "the hub is choosing an address"),
                 Source::Provider(_) => Verdict::no(
                     WAITING_FOR_PROVIDER,
                     format!(
@@ -122,65 +121,7 @@ impl Planner<'_> {
         let slices = || {
             self.stale_slices(site.key).into_iter().find_map(|f| self.failure::<EndpointSlice>(&slice_key(site.key, f)))
         };
-        slices().or_else(|| self.proxy_problem(site, member)).or_else(|| self.backend_problem(member))
-    }
-
-    fn proxy_problem(&self, site: &Site, member: &Member) -> Option<Verdict> {
-        let (proxy, name) = (site.proxy, member.key.to_string());
-        let rejection = self
-            .envoy_reports(proxy)
-            .find_map(|report| report.rejected.get(&name).or(report.rejected.get(&*member.key.namespace)));
-        if let Some(cause) = rejection {
-            let message =
-                format!("Envoy rejected this configuration and keeps the one before; please report it: {cause}");
-            return Some(Verdict::no("Rejected", message));
-        }
-        let was_ready =
-            conditions::find(&member.record.status.conditions, names::READY).is_some_and(|c| c.status == "True");
-        match self.health(proxy) {
-            Health::Up => None,
-            // What was ready stays so while a young fleet replaces a pod.
-            Health::Starting if was_ready && self.world.pods(proxy).any(|(_, pod)| pod.ready) => None,
-            Health::Starting => {
-                Some(Verdict::no("ProxyStarting", format!("the Envoys of the Proxy {proxy} are starting")))
-            }
-            Health::Down => {
-                let message = format!("the Proxy {proxy} has no ready Envoy: ask the operator to look at its status");
-                Some(Verdict::no("ProxyNotReady", message))
-            }
-        }
-    }
-
-    fn backend_problem(&self, member: &Member) -> Option<Verdict> {
-        let nodes = self.world.nodes_of(&member.key, &member.record.provenance.cluster);
-        let families = self.settings.families();
-        let reachable =
-            |listener: &&Listener| nodes.is_some_and(|n| fairlead_envoy::reachable(listener, &n.nodes, &families));
-        let listener = member.record.spec.listeners.iter().find(|listener| !reachable(listener))?;
-        let (port, backend) = (listener.key(), listener.backends.iter().find_map(Backend::node_port));
-        let nowhere =
-            backend.is_some_and(|backend| backend.placement.as_ref().is_some_and(|only| only.nodes.is_empty()));
-        Some(match (backend, nodes.and_then(|nodes| nodes.refused.first())) {
-            (None, _) => Verdict::no("NoBackend", format!("port {port} has no NodePort yet")),
-            (Some(backend), _) if nowhere && backend.health_check_port > 0 => Verdict::no(
-                "NoReadyPods",
-                "no eligible node has a ready pod, which the traffic policy Local needs: start one",
-            ),
-            (_, Some(refused)) if !nowhere => Verdict::no(
-                "NodesRefused",
-                format!(
-                    "port {port} has no node left, as the hub refuses {} of {}: {}",
-                    refused.address, refused.node, refused.message
-                ),
-            ),
-            _ => Verdict::no(
-                "NoNodes",
-                format!(
-                    "port {port} has no node to send to: one must match any node selector, and have an address in a family \
-                     of both the Service and the management cluster"
-                ),
-            ),
-        })
+        slices().or_else(|| self.proxy_problem(site, member)).or_else(|| self.backend_problem(site, member))
     }
 }
 

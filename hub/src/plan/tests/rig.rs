@@ -1,0 +1,188 @@
+//! A hub that is fed stored objects by hand, and does all that follows but write.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use clap::Parser;
+use fairlead_api::{Records, TlsRecord, names};
+use fairlead_proto::Digest;
+use fairlead_runtime::{Action, Event, Key, Stamp};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::Settings;
+use crate::ledger::{Ledgers, PageRecord};
+use crate::plan::{Memory, Planner};
+use crate::task::{Effects, Task};
+use crate::world::World;
+use crate::world::derive::Deriver;
+use crate::world::ingest::{Ingest, Observation};
+
+pub const SYSTEM: &str = "system";
+
+/// An object's kind and key, and its fields. Null: it is gone.
+pub type Stored = (&'static str, Key, Value);
+
+#[derive(Default)]
+pub struct Hub {
+    records: Records,
+    world: World,
+    ledgers: Ledgers,
+    out: Effects,
+    versions: u64,
+    objects: BTreeMap<(&'static str, Key), Value>,
+    /// The status last planned for each Route and Export, by its name.
+    pub statuses: BTreeMap<String, Value>,
+}
+
+fn event<K: DeserializeOwned, T>(key: Key, stamp: Stamp, object: Value, project: impl Fn(K) -> T) -> Event<T> {
+    if object.is_null() {
+        Event::Gone(key)
+    } else {
+        Event::Put(key, stamp, project(serde_json::from_value(object).unwrap()))
+    }
+}
+
+impl Hub {
+    /// A hub that has listed these objects.
+    pub fn with(objects: impl IntoIterator<Item = Stored>) -> Self {
+        let mut hub = Self::default();
+        hub.observe(Observation::Secret(Event::Listed("".into())));
+        hub.change(objects);
+        hub
+    }
+
+    /// A hub that starts now.
+    pub fn restarted(&self) -> Self {
+        Self::with(self.objects.iter().map(|((kind, key), object)| (*kind, key.clone(), object.clone())))
+    }
+
+    /// Takes in some changes at once, and returns the tasks that they cause.
+    pub fn change(&mut self, objects: impl IntoIterator<Item = Stored>) -> BTreeSet<Task> {
+        objects.into_iter().for_each(|object| self.store(object));
+        let flags = ["--namespace", SYSTEM, "--pod=hub", "--pod-ips=10.0.0.1", "--envoy-image=envoy", "--xds-host=hub"];
+        let settings = &Settings::parse_from(["hub"].into_iter().chain(flags));
+        let Self { records, world, ledgers, out, statuses, .. } = self;
+        Deriver { settings, records, ledgers, world, out }.run();
+
+        let tasks: BTreeSet<Task> = std::mem::take(out).tasks.into_iter().collect();
+        let (failures, memory, now) = (&Default::default(), &mut Memory::default(), Timestamp::UNIX_EPOCH);
+        let mut planner = Planner { settings, records, world, failures, now, ledgers, memory, out };
+        for task in &tasks {
+            match task {
+                Task::Route(key) => planner.route(key),
+                Task::Export(key) => planner.export(key),
+                _ => {}
+            }
+        }
+        for write in out.writes.drain(..) {
+            let Action::Replace(_, mut fields) = write.action else { panic!("{write:?} is no status") };
+            statuses.insert(write.target.key.name.to_string(), fields.remove(0).1);
+        }
+        tasks
+    }
+
+    fn store(&mut self, (kind, key, mut object): Stored) {
+        use Observation as O;
+        self.objects.insert((kind, key.clone()), object.clone());
+        if object.is_null() {
+            self.statuses.remove(&*key.name);
+        } else {
+            object["metadata"]["name"] = json!(*key.name);
+            object["metadata"]["namespace"] = json!(*key.namespace);
+        }
+        self.versions += 1;
+        let stamp = Stamp { uid: "1".into(), version: self.versions.to_string().into() };
+        self.observe(match kind {
+            "Tenant" => O::Tenant(event(key, stamp, object, |o| o)),
+            "Proxy" => O::Proxy(event(key, stamp, object, |o| o)),
+            "Namespace" => O::Namespace(event(key, stamp, object, |o: Namespace| o.into())),
+            "Secret" => O::Secret(event(key, stamp, object, |o: Secret| o.into())),
+            "LoadBalancer" => O::Balancer(event(key, stamp, object, |o: fairlead_api::LoadBalancer| o.into())),
+            "NodeSet" => O::NodeSet(event(key, stamp, object, |o: fairlead_api::NodeSet| o.into())),
+            "Route" => O::Route(event(key, stamp, object, |o: fairlead_api::Route| o.into())),
+            "Export" => O::Export(event(key, stamp, object, |o: fairlead_api::Export| o.into())),
+            "Ledger" => O::Page(event(key, stamp, object, |o| PageRecord::read(o, SYSTEM))),
+            other => panic!("no watch of {other}"),
+        });
+    }
+
+    fn observe(&mut self, observation: Observation) {
+        let Self { records, world, ledgers, out, .. } = self;
+        Ingest { records, world, ledgers, out, observed: Vec::new(), changed: Vec::new() }.observe(observation);
+    }
+
+    /// Makes a hub process count as alive.
+    pub fn trust(&mut self, replica: &str) {
+        self.records.replicas.insert(replica.to_owned());
+    }
+
+    /// The version of each Envoy resource, by its Proxy, kind and name.
+    pub fn served(&self) -> BTreeMap<String, Digest> {
+        let fleets = self.world.serving.fleets.iter().map(|fleet| (fleet.key().clone(), fleet.versions()));
+        fleets.flat_map(|(proxy, all)| all.into_iter().map(move |(name, at)| (format!("{proxy} {name}"), at))).collect()
+    }
+
+    /// Takes in some changes, and returns the resources that they add, alter or remove.
+    pub fn resent(&mut self, objects: impl IntoIterator<Item = Stored>) -> Vec<String> {
+        let before = self.served();
+        self.change(objects);
+        let after = self.served();
+        let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+        names.into_iter().filter(|name| before.get(*name) != after.get(*name)).cloned().collect()
+    }
+
+    /// The status and the reason of a Route's or Export's condition.
+    pub fn verdict(&self, name: &str) -> String {
+        let accepted = &self.statuses[name]["conditions"][0];
+        format!("{} {}", accepted["status"].as_str().unwrap(), accepted["reason"].as_str().unwrap())
+    }
+}
+
+pub fn home(tenant: &str) -> String {
+    format!("tenant-{tenant}")
+}
+
+pub fn tenant(name: &str, spec: Value) -> Stored {
+    ("Tenant", Key::cluster(name), json!({ "spec": spec }))
+}
+
+pub fn namespace(tenant: &str) -> Stored {
+    ("Namespace", Key::cluster(home(tenant)), json!({"metadata": {"labels": names::labels(Some(tenant), None)}}))
+}
+
+/// An object that a tenant's agent has sent.
+pub fn sent(kind: &'static str, tenant: &str, name: &str, mut spec: Value) -> Stored {
+    if kind != "NodeSet" {
+        spec["origin"] = json!({"kind": kind, "namespace": "shop", "name": name, "uid": "1"});
+    }
+    (kind, Key::new(home(tenant), name), json!({"metadata": {"annotations": {names::CLUSTER: tenant}}, "spec": spec}))
+}
+
+pub fn nodes(tenant: &str, ips: &[&str]) -> Stored {
+    let nodes: Vec<_> = ips.iter().map(|ip| json!({"name": ip, "addresses": [{"ip": ip}]})).collect();
+    sent("NodeSet", tenant, &fairlead_proto::names::node_set(tenant), json!({ "nodes": nodes }))
+}
+
+pub fn secret(tenant: &str, name: &str, key: &str) -> Stored {
+    let spec =
+        fairlead_proto::Secret { origin: Some(Default::default()), certificates: "chain".into(), key: key.into() };
+    ("Secret", Key::new(home(tenant), name), json!(TlsRecord::stored(tenant, &spec)))
+}
+
+/// Gives a load balancer's port 443 the first listener port of the `page`th page of a Proxy.
+pub fn claim(proxy: &str, page: u32, tenant: &str, balancer: &str) -> Stored {
+    let (proxy, port) = (Key::parse(proxy), 10_240 + 64 * page);
+    let claims =
+        json!([{"value": port.to_string(), "owner": format!("{}/{balancer}", home(tenant)), "port": "443/TCP"}]);
+    (
+        "Ledger",
+        proxy.sibling(format!("ports.{}.{port}", proxy.name)),
+        json!({"spec": {"proxy": *proxy.name, "claims": claims}}),
+    )
+}
+
+pub fn gone((kind, key, _): Stored) -> Stored {
+    (kind, key, Value::Null)
+}

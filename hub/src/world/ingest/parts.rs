@@ -1,0 +1,118 @@
+//! Takes in the Routes, Secrets and Exports that agents send, and what Envoys say of them.
+
+use std::collections::BTreeSet;
+
+use fairlead_access::Changed;
+use fairlead_api::{Export, ExportRecord, Proxy, RouteRecord, SecretRecord, TlsRecord};
+use fairlead_runtime::{Change, Event, Key, Target};
+use k8s_openapi::api::core::v1::Secret;
+
+use super::Ingest;
+use crate::admission::quota::Size;
+use crate::task::{Derive, Task};
+use crate::world::group::Group;
+
+/// A Secret in the hub's namespace or a tenant's. One watch brings both sorts.
+pub enum AnySecret {
+    Own(SecretRecord),
+    Sent(TlsRecord),
+}
+
+impl From<Secret> for AnySecret {
+    fn from(secret: Secret) -> Self {
+        if TlsRecord::is_one(&secret) { Self::Sent(secret.into()) } else { Self::Own(secret.into()) }
+    }
+}
+
+impl Ingest<'_> {
+    /// Hands the event to the store of each sort that it concerns. A Secret whose label changes goes from one to the other.
+    pub(super) fn any_secret(&mut self, event: Event<AnySecret>) {
+        let (own, sent) = (&self.records.secrets, &self.records.tls);
+        let (own, sent) = match event {
+            Event::Listing(namespace) => (Some(Event::Listing(namespace.clone())), Some(Event::Listing(namespace))),
+            Event::Listed(namespace) => (Some(Event::Listed(namespace.clone())), Some(Event::Listed(namespace))),
+            Event::Put(key, stamp, AnySecret::Own(record)) => {
+                let left = sent.contains(&key).then(|| Event::Gone(key.clone()));
+                (Some(Event::Put(key, stamp, record)), left)
+            }
+            Event::Put(key, stamp, AnySecret::Sent(record)) => {
+                (own.contains(&key).then(|| Event::Gone(key.clone())), Some(Event::Put(key, stamp, record)))
+            }
+            Event::Unreadable(key, stamp, cause) if sent.contains(&key) => {
+                (None, Some(Event::Unreadable(key, stamp, cause)))
+            }
+            Event::Unreadable(key, stamp, cause) => (Some(Event::Unreadable(key, stamp, cause)), None),
+            Event::Gone(key) if sent.contains(&key) => (None, Some(Event::Gone(key))),
+            Event::Gone(key) => (Some(Event::Gone(key)), None),
+        };
+        if let Some(event) = sent {
+            self.each::<Secret, _>(event, |i| &mut i.records.tls, Self::tls);
+        }
+        if let Some(event) = own {
+            self.each::<Secret, _>(event, |i| &mut i.records.secrets, Self::secret);
+        }
+    }
+
+    fn tls(&mut self, Change { key, .. }: Change<TlsRecord>) {
+        self.out.derive.insert(Derive::Secret(key.clone()));
+        self.changed.push(Changed::Tls(key));
+    }
+
+    pub(super) fn route(&mut self, Change { key, old }: Change<RouteRecord>) {
+        let new = self.records.routes.get(&key);
+        let version = |route: &RouteRecord| (route.provenance.digest, route.provenance.cluster.clone(), route.received);
+        if old.as_deref().map(version) != new.map(|new| version(new)) {
+            let quota = self.world.route_quotas.entry(key.namespace.clone()).or_default();
+            for (record, size) in [(old.as_ref(), None), (new, Some(Size::ROUTE))] {
+                record.iter().for_each(|record| quota.count(&key.name, record.received, size));
+            }
+            self.out.derive.extend([Derive::Quota(key.namespace.clone()), Derive::Route(key.clone())]);
+        }
+        self.out.tasks.push(Task::Route(key.clone()));
+        self.changed.push(Changed::Route(key));
+    }
+
+    pub(super) fn exports(&mut self, event: Event<ExportRecord>) {
+        for Change { key, old } in self.records.exports.apply(event) {
+            self.observed.push(Target::of::<Export>(&key));
+            if self.records.exports.unreadable(&key).is_some() {
+                continue;
+            }
+            let (old, new) = (old.as_deref(), self.records.exports.get(&key).map(|new| &new.value));
+            let version = |e: &ExportRecord| (e.provenance.digest, e.provenance.cluster.clone(), e.received);
+            let differs = old.map(version) != new.map(version);
+            let names: BTreeSet<Key> = old.into_iter().chain(new).filter(|_| differs).flat_map(|e| e.names()).collect();
+            for name in &names {
+                self.out.tasks.extend(self.records.exports.claiming(&key.namespace, name).map(Task::Export));
+                let Some(exporter) = self.records.owner_of(&key.namespace) else { continue };
+                let users = self.world.imports.sources(&(exporter.clone(), name.clone()));
+                users.for_each(|user| self.out.importer(self.records, user));
+            }
+            self.out.tasks.push(Task::Export(key.clone()));
+            self.changed.push(Changed::Export(key, names));
+        }
+    }
+
+    /// Plans the Routes again that a Proxy's Envoys have begun or ceased to reject.
+    pub(super) fn rejections(&mut self, key: &Key, old: Option<&Proxy>) {
+        let rejected = |proxy: Option<&Proxy>| {
+            let reports = proxy.into_iter().flat_map(|proxy| &proxy.status).flat_map(|s| s.envoys.values().flatten());
+            reports.flat_map(|report| report.rejected.clone()).collect::<BTreeSet<_>>()
+        };
+        let (old, new) = (rejected(old), rejected(self.records.proxies.get(key).map(|new| &new.value)));
+        let routing = &self.world.routing;
+        for group in old.symmetric_difference(&new).filter_map(|(group, _)| Group::parse(group)) {
+            let routes: Vec<&Key> = match group {
+                Group::Servers(balancer, port) => routing.attachments.sources(&(balancer, port)).collect(),
+                Group::Destination(id) => routing.sends_to.sources(&id).collect(),
+                Group::Secret(secret) => {
+                    let users = routing.needs.sources(&secret);
+                    let ids = users.filter_map(|user| if let Derive::Destination(id) = user { Some(id) } else { None });
+                    ids.flat_map(|id| routing.sends_to.sources(id)).collect()
+                }
+                Group::Tenant(_) | Group::Listeners(_) => Vec::new(),
+            };
+            self.out.tasks.extend(routes.into_iter().cloned().map(Task::Route));
+        }
+    }
+}

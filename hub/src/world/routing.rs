@@ -1,0 +1,244 @@
+//! Serves Routes and Secrets.
+//!
+//! A Route is encoded once, and joined with the others on each listener that it is attached to. Its destinations and
+//! the tenant's Secrets go to every Proxy that serves some listener with servers of that tenant: its hosts. There are
+//! two of those while the tenant moves.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use fairlead_api::RouteRecord;
+use fairlead_envoy::{Prepared, Resource, SecretKind};
+use fairlead_proto::{Audience, Destination, Digest, Listener, Port, Protocol};
+use fairlead_runtime::Key;
+use fairlead_runtime::conditions::Verdict;
+
+use super::derive::Deriver;
+use super::group::Group;
+use crate::index::Links;
+use crate::task::{Derive, Task};
+
+/// A listener with servers: its load balancer and its port.
+pub type Socket = (Key, u16);
+
+/// The admitted Routes, and what they and the servers refer to.
+#[derive(Default)]
+pub struct Routing {
+    routes: HashMap<Key, Admitted>,
+    destinations: BTreeMap<Key, Shared>,
+    /// The Secrets that are served.
+    pub secrets: BTreeMap<Key, SecretKind>,
+    /// From Routes to the listeners that they are attached to, which need not exist.
+    pub attachments: Links<Key, Socket>,
+    /// From Routes to their destinations.
+    pub sends_to: Links<Key, Key>,
+    /// From the rendering of servers and destinations to the Secrets that they name, which need not exist.
+    pub needs: Links<Derive, Key>,
+    /// From listeners with servers to the namespace and the Proxies in which they are served.
+    placed: Links<Socket, (Arc<str>, Key)>,
+}
+
+struct Admitted {
+    /// What `prepared` and `variants` were made from: the spec, its cluster and its tenant.
+    version: (Digest, Box<str>, Arc<str>),
+    prepared: Prepared,
+    #[expect(dead_code, reason = "a variant lasts while a Route holds it")]
+    variants: Vec<Arc<Variant>>,
+}
+
+/// A destination that any number of Routes send to. They nearly always agree on it, so it costs as much as one.
+#[derive(Default)]
+struct Shared {
+    variants: Vec<Arc<Variant>>,
+    /// Names a backend that policy leaves out.
+    closed: Option<Verdict>,
+}
+
+#[derive(PartialEq)]
+struct Variant {
+    spec: Destination,
+    cluster: Box<str>,
+}
+
+impl Routing {
+    /// The Proxies that serve a namespace's Routes.
+    pub fn hosts(&self, namespace: &Arc<str>) -> Vec<Key> {
+        let mut hosts: Vec<Key> = Vec::new();
+        loop {
+            // No name lies between one and itself with a NUL added, so this skips a Proxy's other listeners.
+            let after = hosts.last().map(|last| last.sibling(format!("{}\0", last.name))).unwrap_or_default();
+            match self.placed.sources_from((namespace.clone(), after)).next() {
+                Some(((found, proxy), _)) if found == namespace => hosts.push(proxy.clone()),
+                _ => return hosts,
+            }
+        }
+    }
+
+    /// Names a backend of a Route that policy leaves out.
+    pub fn closed(&self, route: &Key) -> Option<&Verdict> {
+        self.sends_to.targets(route).find_map(|key| self.destinations.get(key)?.closed.as_ref())
+    }
+
+    /// The destinations of a namespace.
+    pub fn destinations_in<'a>(&'a self, namespace: &'a Arc<str>) -> impl Iterator<Item = &'a Key> {
+        keys_in(&self.destinations, namespace)
+    }
+}
+
+fn keys_in<'a, T>(map: &'a BTreeMap<Key, T>, namespace: &'a Arc<str>) -> impl Iterator<Item = &'a Key> {
+    map.range(Key::new(namespace.clone(), "")..).map(|(key, _)| key).take_while(|key| key.namespace == *namespace)
+}
+
+impl Deriver<'_> {
+    pub(super) fn route(&mut self, key: &Key) {
+        let policy = self.world.policies.get(&key.namespace).filter(|policy| !policy.applied.suspended);
+        let record = self.records.routes.get(key).filter(|_| self.world.route_over_limit(key).is_none());
+        let admitted = record.zip(policy).map(|(record, policy)| {
+            (&record.value, (record.provenance.digest, record.provenance.cluster.clone(), policy.tenant.clone()))
+        });
+        let routing = &mut self.world.routing;
+        if routing.routes.get(key).map(|old| &old.version) == admitted.as_ref().map(|(_, version)| version) {
+            return;
+        }
+
+        let (mut sockets, mut destinations) = (BTreeSet::new(), BTreeSet::new());
+        if let Some((RouteRecord { spec, .. }, version)) = admitted {
+            let attached = spec.attachments.iter();
+            sockets.extend(attached.filter_map(|at| Some((key.sibling(&*at.load_balancer), at.port.try_into().ok()?))));
+            let mut variants = Vec::new();
+            for destination in &spec.destinations {
+                let id = key.sibling(fairlead_envoy::destination_id(destination));
+                let wanted = Variant { spec: destination.clone(), cluster: version.1.clone() };
+                let known = &mut routing.destinations.entry(id.clone()).or_default().variants;
+                variants.push(known.iter().find(|known| ***known == wanted).cloned().unwrap_or_else(|| {
+                    let new = Arc::new(wanted);
+                    known.push(new.clone());
+                    self.out.derive.insert(Derive::Destination(id.clone()));
+                    new
+                }));
+                destinations.insert(id);
+            }
+            routing
+                .routes
+                .insert(key.clone(), Admitted { prepared: Prepared::new(&version.2, spec), version, variants });
+        } else {
+            routing.routes.remove(key);
+        }
+
+        for id in routing.sends_to.targets(key) {
+            let Some(Shared { variants, .. }) = routing.destinations.get_mut(id) else { continue };
+            if variants.extract_if(.., |variant| Arc::strong_count(variant) == 1).count() > 0 {
+                self.out.derive.insert(Derive::Destination(id.clone()));
+            }
+        }
+        routing.sends_to.replace(key, destinations);
+        let touched = routing.attachments.targets(key).chain(&sockets).cloned();
+        self.out.derive.extend(touched.map(|(balancer, port)| Derive::Servers(balancer, port)));
+        routing.attachments.replace(key, sockets);
+    }
+
+    pub(super) fn secret(&mut self, key: &Key) {
+        let secret = self.records.tls.get(key).zip(self.world.policies.get(&key.namespace));
+        let kind = secret.map(|(secret, _)| SecretKind::of(&secret.spec));
+        let resources =
+            secret.map(|(secret, policy)| fairlead_envoy::render_secret(&policy.tenant, &key.name, &secret.spec));
+        self.publish(&key.namespace, &Group::Secret(key.clone()), resources.unwrap_or_default());
+        let routing = &mut self.world.routing;
+        let before = match kind {
+            Some(kind) => routing.secrets.insert(key.clone(), kind),
+            None => routing.secrets.remove(key),
+        };
+        if before != kind {
+            self.out.derive.extend(routing.needs.sources(key).cloned());
+        }
+    }
+
+    pub(super) fn servers(&mut self, key: &Key, number: u16) {
+        let (socket, port) = ((key.clone(), number), Port { number, protocol: Protocol::Tcp });
+        let listeners = self.records.balancers.get(key).into_iter().flat_map(|record| &record.spec.listeners);
+        let listener = listeners.filter(|listener| !listener.servers.is_empty()).find(|found| found.key() == port);
+        let routing = &self.world.routing;
+        let routes =
+            || routing.attachments.sources(&socket).filter_map(|route| Some(&routing.routes.get(route)?.prepared));
+        let rendered =
+            listener.map(|_| self.render(key, |balancer| fairlead_envoy::render_servers(balancer, port, routes())));
+        let rendered = rendered.unwrap_or_default();
+
+        let routing = &mut self.world.routing;
+        let named = listener.into_iter().flat_map(secrets_of).map(|name| key.sibling(name.as_str()));
+        routing.needs.replace(&Derive::Servers(key.clone(), number), named.collect());
+        let (group, hosts) = (Group::Servers(key.clone(), number), routing.hosts(&key.namespace));
+        let places = rendered.iter().map(|(proxy, _)| (key.namespace.clone(), proxy.clone()));
+        let changed = routing.placed.replace(&socket, places.collect());
+        for (_, left) in changed.iter().filter(|(_, proxy)| rendered.iter().all(|(kept, _)| kept != proxy)) {
+            self.world.serving.set(left, &group, Vec::new());
+        }
+        for (proxy, resources) in rendered {
+            self.world.serving.set(&proxy, &group, resources);
+        }
+        if !changed.is_empty() {
+            self.rehost(&key.namespace, &hosts);
+        }
+    }
+
+    /// Takes a namespace's destinations and Secrets from the hosts that it has lost, and brings them to new ones.
+    fn rehost(&mut self, namespace: &Arc<str>, before: &[Key]) {
+        let (routing, serving) = (&self.world.routing, &mut self.world.serving);
+        let hosts = routing.hosts(namespace);
+        let (destinations, secrets) =
+            (|| routing.destinations_in(namespace).cloned(), || keys_in(&routing.secrets, namespace).cloned());
+        for proxy in before.iter().filter(|proxy| !hosts.contains(proxy)) {
+            for group in destinations().map(Group::Destination).chain(secrets().map(Group::Secret)) {
+                serving.set(proxy, &group, Vec::new());
+            }
+        }
+        if hosts.iter().any(|proxy| !before.contains(proxy)) {
+            self.out.derive.extend(destinations().map(Derive::Destination).chain(secrets().map(Derive::Secret)));
+        }
+    }
+
+    pub(super) fn destination(&mut self, key: &Key) {
+        let variants = self.world.routing.destinations.get(key).map_or(&[][..], |shared| &shared.variants);
+        let specs = || variants.iter().map(|variant| &variant.spec);
+        let (mut resources, mut imports, mut closed) = Default::default();
+        if let Some((policy, first)) = self.world.policies.get(&key.namespace).zip(specs().next()) {
+            // Where a cluster and the one that it replaces agree on a destination, it is the present one's.
+            let present = self.records.tenant(&policy.tenant).and_then(|tenant| tenant.connection());
+            let clusters = variants.iter().map(|variant| &*variant.cluster);
+            let cluster =
+                clusters.max_by_key(|cluster| (present.is_some_and(|agent| agent.cluster == *cluster), *cluster));
+            let (view, families) = (self.view(policy, Audience::Public), self.settings.families());
+            let tenancy = view.tenancy(cluster.unwrap_or_default(), &families);
+            resources = fairlead_envoy::render_destination(&tenancy, specs());
+            (imports, closed) = (view.imports(&first.backends), view.closed(&first.backends, Protocol::Tcp));
+        }
+        let tls =
+            specs().take(1).flat_map(|spec| &spec.tls).flat_map(|tls| [&tls.authorities, &tls.client_certificate]);
+        let named = tls.filter(|name| !name.is_empty()).map(|name| key.sibling(name.as_str())).collect();
+
+        self.publish(&key.namespace, &Group::Destination(key.clone()), resources);
+        self.note_imports(Derive::Destination(key.clone()), imports);
+        let routing = &mut self.world.routing;
+        routing.needs.replace(&Derive::Destination(key.clone()), named);
+        match routing.destinations.get_mut(key).filter(|shared| !shared.variants.is_empty()) {
+            Some(shared) if shared.closed != closed => {
+                shared.closed = closed;
+                self.out.tasks.extend(routing.sends_to.sources(key).cloned().map(Task::Route));
+            }
+            Some(_) => {}
+            None => drop(routing.destinations.remove(key)),
+        }
+    }
+
+    fn publish(&mut self, namespace: &Arc<str>, group: &Group, resources: Vec<Resource>) {
+        for proxy in self.world.routing.hosts(namespace) {
+            self.world.serving.set(&proxy, group, resources.clone());
+        }
+    }
+}
+
+/// The names of the Secrets that a listener's servers need.
+pub fn secrets_of(listener: &Listener) -> impl Iterator<Item = &String> {
+    let servers = listener.servers.iter();
+    servers.flat_map(|server| server.certificates.iter().chain(server.client_validation.iter().map(|v| &v.authorities)))
+}
