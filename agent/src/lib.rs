@@ -15,13 +15,18 @@ pub mod catalog;
 pub mod cluster;
 mod companion;
 mod controller;
+pub mod dtab;
+pub mod gateway;
+mod ingress;
 mod link;
 pub mod nodes;
 pub mod notice;
 pub mod options;
 pub mod planning;
+pub mod router;
 mod selector;
 pub mod service;
+pub mod sharing;
 pub mod tls;
 mod values;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use fairlead_proto::dial::{self, DialError};
-use fairlead_runtime::logging;
+use fairlead_runtime::{Key, Target, logging};
 
 /// Gives this cluster's LoadBalancer Services addresses on a Fairlead hub.
 #[derive(Debug, clap::Parser)]
@@ -62,6 +62,14 @@ pub struct Pod {
     pub pod_uid: Option<String>,
 }
 
+impl Pod {
+    /// The pod and its UID, for Events, if the process runs in one.
+    pub(crate) fn identity(&self) -> Option<(Target, &str)> {
+        let key = Key::new(&*self.namespace, self.pod_name.as_deref()?);
+        Some((Target::of::<k8s_openapi::api::core::v1::Pod>(&key), self.pod_uid.as_deref().unwrap_or_default()))
+    }
+}
+
 /// Which Services and nodes the agent describes.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Policy {
@@ -86,6 +94,9 @@ pub struct Policy {
     /// The port on which every node answers GET /healthz, as kube-proxy does. 0: there is none.
     #[arg(long, default_value_t = 10256)]
     pub node_health_port: u16,
+    /// Create the namespace of an import if it is missing.
+    #[arg(long, default_value_t = false, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    pub create_namespaces: bool,
 }
 
 /// A type of node address that holds an IP.

@@ -28,5 +28,5 @@ pub use object::{Key, Kind, Stamp, Target};
 pub use queue::Queue;
 pub use store::{Change, Entry, Store};
 pub use watch::{Event, Scope, Watch};
-pub use write::{Action, Write, WriteError};
+pub use write::{Action, MANAGER, Write, WriteError};
 pub use writer::{Failures, Writer};

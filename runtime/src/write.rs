@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 use crate::{Key, Stamp, Target};
 
-const MANAGER: &str = "fairlead";
+/// The field manager of every write.
+pub const MANAGER: &str = "fairlead";
 const DEADLINE: Duration = Duration::from_secs(10);
 
 /// One write.

@@ -18,7 +18,7 @@ pub struct Registry {
 impl Registry {
     /// Asks each feature.
     pub fn new(options: &Options) -> Self {
-        let features: &[fn(&mut Self, &Options)] = &[crate::backend::register, crate::companion::register, ];
+        let features: &[fn(&mut Self, &Options)] = &[crate::gateway::register, crate::router::register, crate::sharing::register, crate::backend::register, crate::ingress::register, crate::companion::register, ];
         let mut registry = Self::default();
         features.iter().for_each(|register| register(&mut registry, options));
         registry
@@ -36,6 +36,11 @@ impl Registry {
     pub fn watch_certificates(&mut self) {
         self.watch::<SecretMark>();
         self.watch::<ConfigMapMark>();
+    }
+
+    /// The same for Secrets alone.
+    pub fn watch_secrets(&mut self) {
+        self.watch::<SecretMark>();
     }
 
     /// Runs a subject at the start of each term.

@@ -4,16 +4,15 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use fairlead_proto::{Addressing, Family, SourceRanges, limits};
-use ipnet::IpNet;
 
 use super::annotations::Settings;
 use super::claim::Adoption;
 use super::findings::{Findings, Reason};
-use super::values;
 use crate::cluster::Service;
-use crate::notice::quoted;
+use crate::notice::{Notice, quoted};
+use crate::values;
 
-const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
+pub(crate) const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 
 pub(super) fn describe(
     service: &Service,
@@ -73,9 +72,19 @@ pub(super) fn source_ranges(service: &Service, findings: &mut Findings) -> Optio
     } else {
         field.iter().map(|text| values::trimmed(text)).collect()
     };
+    Some(networks(&texts, findings))
+}
+
+/// The same for a list in an annotation of another kind of object, and what is wrong with it.
+pub(crate) fn listed_source_ranges(list: &str) -> (SourceRanges, Vec<Notice>) {
+    let mut findings = Findings::default();
+    (networks(&values::items(list).collect::<Vec<_>>(), &mut findings), findings.problems)
+}
+
+fn networks(texts: &[&str], findings: &mut Findings) -> SourceRanges {
     let (mut networks, mut unreadable) = (BTreeSet::new(), Vec::new());
-    for text in &texts {
-        match network(text) {
+    for text in texts {
+        match values::network(text) {
             Some(network) => drop(networks.insert(network)),
             None => unreadable.push(quoted(text)),
         }
@@ -92,12 +101,5 @@ pub(super) fn source_ranges(service: &Service, findings: &mut Findings) -> Optio
         let message = format!("Only the lowest {} source ranges admit clients. Merge some.", limits::SOURCE_RANGES);
         findings.problem(Reason::InvalidSourceRange, message);
     }
-    Some(SourceRanges { cidrs: networks.iter().take(limits::SOURCE_RANGES).map(ToString::to_string).collect() })
-}
-
-fn network(text: &str) -> Option<IpNet> {
-    // The standard parser refuses leading zeros, which some programs read as octal.
-    let address: IpAddr = text.split('/').next()?.parse().ok()?;
-    let network = if text.contains('/') { text.parse::<IpNet>().ok()? } else { address.into() };
-    (address == address.to_canonical()).then(|| network.trunc())
+    SourceRanges { cidrs: networks.iter().take(limits::SOURCE_RANGES).map(ToString::to_string).collect() }
 }

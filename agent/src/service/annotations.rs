@@ -7,9 +7,9 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, limits};
 
 use super::findings::{Findings, Reason};
-use super::values::{self, Parsed};
 use crate::notice::{Notice, quoted};
 use crate::selector::Selector;
+use crate::values::{self, Parsed};
 
 const DOMAIN: &str = "fairlead.dev";
 pub(super) const NODE_SELECTOR: &str = "fairlead.dev/node-selector";
@@ -17,7 +17,7 @@ const FOREIGN_DOMAINS: [&str; 3] = ["metallb.io", "metallb.universe.tf", "kubelb
 
 /// What `fairlead.dev/adopt` says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Adopt {
+pub(crate) enum Adopt {
     #[default]
     Unset,
     Yes,
@@ -28,7 +28,7 @@ pub(super) enum Adopt {
 
 /// What the annotations ask for. A value that cannot be read leaves its default.
 #[derive(Debug, Default)]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     pub adopt: Adopt,
     pub addresses: Vec<IpAddr>,
     pub families: Vec<Family>,
@@ -42,6 +42,13 @@ pub(super) struct Settings {
     pub health_check: Option<String>,
     pub health_check_interval: u32,
     pub access_log: bool,
+    /// The names of mirrors in the Service's namespace.
+    pub failover_to: Vec<String>,
+    pub node_local: Option<bool>,
+    pub hash_header: Option<String>,
+    pub retry_budget: Option<u32>,
+    /// Zero: no limit.
+    pub max_concurrent_requests: Option<u32>,
 }
 
 struct Annotation {
@@ -51,7 +58,11 @@ struct Annotation {
     read: fn(&mut Settings, &str) -> Parsed<()>,
 }
 
-const ANNOTATIONS: [Annotation; 12] = [
+/// Those that apply to a Service as the backend of a route.
+const FOR_BACKENDS: [&str; 6] =
+    ["algorithm", "failover-to", "hash-header", "max-concurrent-requests", "node-local", "retry-budget"];
+
+const ANNOTATIONS: [Annotation; 17] = [
     Annotation { name: "access-log", vital: false, read: |s, v| values::switch(v).map(|v| s.access_log = v) },
     Annotation { name: "address", vital: true, read: |s, v| values::addresses(v).map(|v| s.addresses = v) },
     Annotation { name: "adopt", vital: false, read: Settings::read_adopt },
@@ -60,6 +71,12 @@ const ANNOTATIONS: [Annotation; 12] = [
         name: "connection-limit",
         vital: false,
         read: |s, v| values::connection_limit(v).map(|v| s.connection_limit = v),
+    },
+    Annotation { name: "failover-to", vital: false, read: |s, v| values::mirrors(v).map(|v| s.failover_to = v) },
+    Annotation {
+        name: "hash-header",
+        vital: false,
+        read: |s, v| values::header_name(v).map(|v| s.hash_header = Some(v)),
     },
     Annotation { name: "health-check", vital: false, read: |s, v| values::health_check(v).map(|v| s.health_check = v) },
     Annotation {
@@ -74,6 +91,12 @@ const ANNOTATIONS: [Annotation; 12] = [
     },
     Annotation { name: "ip-families", vital: true, read: |s, v| values::families(v).map(|v| s.families = v) },
     Annotation {
+        name: "max-concurrent-requests",
+        vital: false,
+        read: |s, v| values::connection_limit(v).map(|v| s.max_concurrent_requests = Some(v)),
+    },
+    Annotation { name: "node-local", vital: false, read: |s, v| values::switch(v).map(|v| s.node_local = Some(v)) },
+    Annotation {
         name: "node-selector",
         vital: true,
         read: |s, v| values::node_selector(v).map(|v| s.node_selector = Some(v)),
@@ -83,24 +106,64 @@ const ANNOTATIONS: [Annotation; 12] = [
         vital: false,
         read: |s, v| values::proxy_protocol(v).map(|v| s.proxy_protocol = v),
     },
+    Annotation {
+        name: "retry-budget",
+        vital: false,
+        read: |s, v| values::percent(v).map(|v| s.retry_budget = Some(v)),
+    },
     Annotation { name: "share-address", vital: true, read: |s, v| values::share_key(v).map(|v| s.share_key = v) },
 ];
 
 impl Settings {
-    pub fn read(annotations: &BTreeMap<String, String>, findings: &mut Findings) -> Self {
+    /// Reads them, and leaves it to others to report what is wrong.
+    pub fn of(annotations: &BTreeMap<String, String>) -> Self {
+        Self::read(annotations, &mut Findings::default())
+    }
+
+    /// Reads those that apply to a backend, and says what is wrong with them.
+    pub fn of_backend(annotations: &BTreeMap<String, String>) -> (Self, Vec<Notice>) {
+        let (settings, findings) = Self::among(annotations, &FOR_BACKENDS);
+        (settings, findings.problems)
+    }
+
+    /// Reads those with `names`, and says what is wrong with them, and whether that must hold back a load balancer.
+    pub fn of_class(annotations: &BTreeMap<String, String>, names: &[&str]) -> (Self, Vec<Notice>, bool) {
+        let (settings, mut findings) = Self::among(annotations, names);
+        for name in annotations.keys().filter_map(|key| known(key)).filter(|name| !names.contains(name)) {
+            let message = format!("The annotation {DOMAIN}/{name} does nothing here. Put it on a Service.");
+            findings.problem(Reason::InvalidAnnotation, message);
+        }
+        (settings, findings.problems, findings.blocker.is_some())
+    }
+
+    fn among(annotations: &BTreeMap<String, String>, names: &[&str]) -> (Self, Findings) {
+        let kept = annotations.iter().filter(|(key, _)| known(key).is_none_or(|name| names.contains(&name)));
+        let mut findings = Findings::default();
+        (Self::read(&kept.map(|(key, value)| (key.clone(), value.clone())).collect(), &mut findings), findings)
+    }
+
+    pub(super) fn read(annotations: &BTreeMap<String, String>, findings: &mut Findings) -> Self {
         let mut settings = Self::default();
         let mut foreign = Vec::new();
         for (key, value) in annotations {
             let Some((domain, name)) = key.split_once('/') else { continue };
             match ANNOTATIONS.iter().find(|annotation| domain == DOMAIN && annotation.name == name) {
                 Some(annotation) => settings.apply(annotation, values::trimmed(value), findings),
-                None if resembles_ours(domain) => findings.problem(Reason::UnknownAnnotation, unknown(key, name)),
+                None if resembles_ours(domain) => {
+                    let known = ANNOTATIONS.iter().map(|annotation| annotation.name);
+                    findings.problem(Reason::UnknownAnnotation, unknown(key, name, known));
+                }
                 // MetalLB writes the second one itself.
                 None if FOREIGN_DOMAINS.contains(&domain) && name != "ip-allocated-from-pool" => {
                     foreign.push(with_counterpart(key, name));
                 }
                 None => {}
             }
+        }
+        if settings.hash_header.is_some() && settings.algorithm.is_some_and(|chosen| chosen != Algorithm::SourceHash) {
+            let message = "The annotation fairlead.dev/hash-header needs the algorithm consistent-hash. \
+                           Change or remove fairlead.dev/algorithm.";
+            findings.problem(Reason::InvalidAnnotation, message);
         }
         if !foreign.is_empty() {
             let message =
@@ -153,16 +216,34 @@ pub(super) fn forwarded(annotations: &BTreeMap<String, String>, findings: &mut F
     kept
 }
 
-fn resembles_ours(domain: &str) -> bool {
+/// The name in `key`, if it is one of our annotations.
+fn known(key: &str) -> Option<&str> {
+    let name = key.strip_prefix(DOMAIN)?.strip_prefix('/')?;
+    ANNOTATIONS.iter().any(|annotation| annotation.name == name).then_some(name)
+}
+
+pub(crate) fn resembles_ours(domain: &str) -> bool {
     let domain = domain.to_ascii_lowercase();
     domain.split('.').any(|part| part == "fairlead") || strsim::damerau_levenshtein(&domain, DOMAIN) <= 2
 }
 
-fn unknown(key: &str, name: &str) -> String {
+/// What to say about `key`, if it looks like one of ours and is none of the `known` names of its object.
+pub(crate) fn stray_annotation(key: &str, known: &[&str]) -> Option<String> {
+    let (domain, name) = key.split_once('/')?;
+    let is_known = domain == DOMAIN && known.contains(&name);
+    (resembles_ours(domain) && !is_known).then(|| unknown(key, name, known.iter().copied()))
+}
+
+/// What [`forwarded`] keeps of the annotations of another kind of object, and why not more.
+pub(crate) fn forwarded_annotations(annotations: &BTreeMap<String, String>) -> (BTreeMap<String, String>, Vec<Notice>) {
+    let mut findings = Findings::default();
+    (forwarded(annotations, &mut findings), findings.problems)
+}
+
+fn unknown<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
     let name = name.to_ascii_lowercase();
     let likeness =
         |known: &&str| strsim::normalized_damerau_levenshtein(known, &name) + strsim::jaro_winkler(known, &name);
-    let known = ANNOTATIONS.iter().map(|annotation| annotation.name);
     let nearest = known.clone().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|best| likeness(best) >= 1.2);
     match nearest {
         Some(nearest) => format!("The annotation {key} is unknown. Did you mean {DOMAIN}/{nearest}?"),

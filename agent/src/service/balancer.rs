@@ -1,67 +1,65 @@
 //! Builds the listeners of a Service, and their backends.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use fairlead_proto::backend::Target;
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
-use fairlead_proto::{
-    Backend, HealthCheck, Listener, LoadBalancer, NodePort, Placement, Protocol, Upstream, backend, limits,
-};
+use fairlead_proto::{HealthCheck, Listener, LoadBalancer, Placement, Port, Protocol, Upstream};
 use fairlead_runtime::Key;
-use k8s_openapi::api::core::v1::ServicePort;
 
 use super::addressing;
 use super::annotations::{self, Settings};
 use super::findings::{Findings, Reason};
-use crate::cluster::{Cluster, Endpoint, Service};
-use crate::companion::Companion;
+use crate::backend::{self, Reach, Way};
+use crate::cluster::{Cluster, Service};
+use crate::companion::{self, Flavour};
 use crate::notice::Notice;
+use crate::planning::Pass;
 
 const DEFAULT_AFFINITY_SECONDS: u32 = 10_800;
 
 /// Everything of the load balancer but its origin and addressing. A port with no NodePort yet has no backend.
 pub(super) fn describe(
+    pass: &Pass,
     key: &Key,
     service: &Service,
     settings: &Settings,
-    cluster: &Cluster,
-    companion: &Companion,
     findings: &mut Findings,
 ) -> LoadBalancer {
-    let selected = selected_nodes(cluster, settings, findings);
-    let mut listeners = Vec::new();
+    let selected = selected_nodes(pass.untracked(), settings, findings);
+    let (mut listeners, mut unusable_mirrors) = (Vec::new(), Vec::new());
     for port in service.ports() {
-        let Some(protocol) = protocol(port) else {
+        let Some(Port { protocol, .. }) = Service::carried(port) else {
             let name = port.protocol.as_deref().unwrap_or_default();
             let message = format!("Port {}/{name} is not served: Fairlead carries only TCP and UDP.", port.port);
             findings.problem(Reason::UnsupportedProtocol, message);
             continue;
         };
-        let backend = own_node_port(port).or_else(|| companion.node_port(port)).map(|number| {
-            let placement = match service.is_local() {
-                true => Some(pod_placement(key, port, cluster, selected.as_ref())),
-                false => selected.clone(),
-            };
-            let node_port = NodePort {
-                port: number.unsigned_abs(),
-                families: service.families().into_iter().map(Into::into).collect(),
-                placement,
-                health_check_port: service.spec.health_check_node_port.unwrap_or_default().unsigned_abs(),
-            };
-            Backend { weight: 1, priority: 0, target: Some(backend::Target::NodePort(node_port)) }
-        });
+        let mut ranked =
+            |own| backend::with_failover(pass, key, port, own, &settings.failover_to, &mut unusable_mirrors);
+        let backends = match backend::reach(pass, key, service, port, Way { within: selected.as_ref(), ..Way::ANY }) {
+            Reach::By(node_port) => ranked(Some(Target::NodePort(node_port))),
+            Reach::Blocked => ranked(None),
+            Reach::Pending => Vec::new(),
+        };
         listeners.push(Listener {
             port: port.port.unsigned_abs(),
             protocol: protocol.into(),
-            backends: backend.into_iter().collect(),
+            backends,
             upstream: upstream(settings, protocol),
             idle_timeout_seconds: settings.idle_timeout.unwrap_or_default(),
             connection_limit: settings.connection_limit,
             access_log: settings.access_log,
+            ..Default::default()
         });
     }
     // Reordering a Service's ports must not make a new version.
     listeners.sort_by_key(Listener::key);
     report_ineffective(service, settings, &listeners, findings);
+    unusable_mirrors.into_iter().for_each(|problem| findings.problem(Reason::FailoverUnavailable, problem));
+    if service.ports().iter().any(|port| Service::carried(port).is_some() && port.node_port.unwrap_or(0) == 0) {
+        report_companion(pass, key, &listeners, findings);
+    }
     LoadBalancer {
         listeners,
         source_ranges: addressing::source_ranges(service, findings),
@@ -71,17 +69,18 @@ pub(super) fn describe(
     }
 }
 
-/// The protocol of a port, if we carry it.
-pub(super) fn protocol(port: &ServicePort) -> Option<Protocol> {
-    Protocol::from_str_name(port.protocol.as_deref().unwrap_or("TCP"))
-}
-
-pub(super) fn needs_companion(service: &Service) -> bool {
-    service.ports().iter().any(|port| protocol(port).is_some() && own_node_port(port).is_none())
-}
-
-fn own_node_port(port: &ServicePort) -> Option<i32> {
-    port.node_port.filter(|number| *number > 0)
+fn report_companion(pass: &Pass, key: &Key, listeners: &[Listener], findings: &mut Findings) {
+    let lacking = listeners.iter().any(|listener| listener.backends.is_empty());
+    if let Some(cause) = companion::standing(pass, key, Flavour::Plain).and_then(|it| it.obstacle.as_ref()) {
+        let message = format!(
+            "This Service has no NodePorts, and {cause}. Remove that obstacle, or set allocateLoadBalancerNodePorts."
+        );
+        findings.problem(Reason::CompanionFailed, &message);
+        findings.outage = findings.outage.take().or(lacking.then(|| Reason::CompanionFailed.warning(message)));
+    } else if lacking {
+        let message = "Waiting for the NodePorts of its companion Service.";
+        findings.outage = Some(Notice::normal(Reason::WaitingForNodePort.as_str(), message));
+    }
 }
 
 fn affinity_seconds(service: &Service) -> u32 {
@@ -112,36 +111,6 @@ fn selected_nodes(cluster: &Cluster, settings: &Settings, findings: &mut Finding
         findings.outage = Some(Reason::NoMatchingNodes.warning(message));
     }
     Some(Placement { nodes })
-}
-
-/// The nodes with ready pods behind `port`, or else, as for kube-proxy, with pods that still serve while they stop.
-fn pod_placement(key: &Key, port: &ServicePort, cluster: &Cluster, within: Option<&Placement>) -> Placement {
-    let name = port.name.as_deref().unwrap_or_default();
-    let weigh = |usable: fn(&Endpoint) -> bool| {
-        // A pod is listed once for each family, and for a moment perhaps in two slices of one.
-        let mut pods: BTreeMap<(&str, &str), BTreeSet<&str>> = BTreeMap::new();
-        for (_, slice) in cluster.slices_of(key) {
-            if !slice.ports.iter().any(|port| port.name.as_deref().unwrap_or_default() == name) {
-                continue;
-            }
-            for endpoint in slice.endpoints.iter().filter(|endpoint| usable(endpoint)) {
-                let allowed = |node: &&str| within.is_none_or(|within| within.nodes.contains_key(*node));
-                if let Some(node) = endpoint.node.as_deref().filter(allowed) {
-                    pods.entry((node, &slice.address_type)).or_default().insert(&endpoint.address);
-                }
-            }
-        }
-        let mut nodes = BTreeMap::<String, u32>::new();
-        for ((node, _), addresses) in pods {
-            let weight = nodes.entry(node.to_owned()).or_default();
-            *weight = u32::try_from(addresses.len()).unwrap_or(u32::MAX).clamp(*weight, limits::NODE_WEIGHT);
-        }
-        nodes
-    };
-    let ready = weigh(|endpoint| endpoint.ready);
-    Placement {
-        nodes: if ready.is_empty() { weigh(|endpoint| endpoint.serving && endpoint.terminating) } else { ready },
-    }
 }
 
 /// Reports settings that are valid but do less than their author may expect.

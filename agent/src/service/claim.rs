@@ -11,7 +11,7 @@ use super::status::{self, ADOPTED};
 use crate::cluster::Service;
 use crate::notice::Notice;
 
-const CLASS: &str = "fairlead.dev/lb";
+pub(super) const CLASS: &str = "fairlead.dev/lb";
 
 #[derive(Debug)]
 pub(super) enum Claim {

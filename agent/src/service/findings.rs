@@ -24,6 +24,7 @@ reasons! {
     UnsupportedProtocol,
     InvalidService,
     CompanionFailed,
+    FailoverUnavailable,
     WaitingForNodePort,
     NoMatchingNodes,
 }

@@ -7,53 +7,35 @@ mod addressing;
 mod annotations;
 mod balancer;
 mod claim;
+mod contention;
 mod findings;
+mod job;
 mod status;
-mod values;
 
 use fairlead_proto::put::Object;
 use fairlead_proto::{Kind, LoadBalancer, Origin, names, validate};
-use fairlead_runtime::{Action, Failures, Key, Target, Write};
-use jiff::Timestamp;
-use k8s_openapi::api::core::v1 as core;
+use fairlead_runtime::{Action, Key, Write};
 use serde_json::Value;
 
-use self::annotations::Settings;
+pub(crate) use self::addressing::{SOURCE_RANGES, listed_source_ranges};
+pub(crate) use self::annotations::{Settings, forwarded_annotations, resembles_ours, stray_annotation};
 use self::claim::Claim;
+pub(crate) use self::contention::Contention;
 use self::findings::{Findings, Reason};
-use crate::catalog::{Answer, Description, Id};
-use crate::cluster::{Cluster, Service};
-use crate::companion::Companion;
+pub(crate) use self::job::job;
+pub(crate) use self::status::is_marked;
+use crate::catalog::{Description, Id};
+use crate::cluster::Service;
+use crate::nodes;
 use crate::notice::Notice;
-use crate::options::Policy;
+use crate::planning::Pass;
 use crate::selector::Selector;
-
-/// What a plan depends on.
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    /// The tenant cluster.
-    pub cluster: &'a Cluster,
-    /// The agent's settings.
-    pub policy: &'a Policy,
-    /// Why no node can take traffic, if none can.
-    pub shortage: Option<&'a Notice>,
-    /// The writes that failed.
-    pub failures: &'a Failures,
-    /// The hub's last answer about this Service.
-    pub answer: Option<&'a Answer>,
-    /// The time for conditions that change.
-    pub now: Timestamp,
-}
 
 /// What to do about one Service.
 #[derive(Debug)]
-pub struct Plan {
+struct Plan {
     /// What the hub should hold.
     pub description: Description,
-    /// The writes to its companion.
-    pub companion: Vec<Write>,
-    /// The deletion of a companion that is no longer needed, to be sent after the drain time.
-    pub after_drain: Option<Write>,
     /// The write to its status, if that must change.
     pub status: Option<Write>,
     /// What is new in that status. The old status is the record of what was told before, so restarts repeat nothing.
@@ -64,7 +46,7 @@ pub struct Plan {
 
 impl Plan {
     /// The `status.loadBalancer` that it writes, if it writes one.
-    pub(crate) fn ingress(&self) -> Option<&Value> {
+    fn ingress(&self) -> Option<&Value> {
         let Action::Replace(_, fields) = &self.status.as_ref()?.action else { return None };
         fields.iter().find(|(path, _)| *path == status::INGRESS).map(|(_, ingress)| ingress)
     }
@@ -76,22 +58,14 @@ pub fn id(key: &Key) -> Id {
 }
 
 /// Plans the Service `key`, which need not exist.
-pub fn plan(key: &Key, context: Context) -> Plan {
-    let Context { cluster, policy, .. } = context;
-    let mut plan = Plan {
-        description: Description::Absent,
-        companion: Vec::new(),
-        after_drain: None,
-        status: None,
-        news: Vec::new(),
-        asides: Vec::new(),
-    };
+fn plan(pass: &Pass, key: &Key) -> Plan {
+    let (cluster, policy) = (pass.untracked(), &pass.options().policy);
+    let mut plan = Plan { description: Description::Absent, status: None, news: Vec::new(), asides: Vec::new() };
     if cluster.services.unreadable(key).is_some() {
         return Plan { description: Description::Held, ..plan };
     }
-    let companion = Companion::of(cluster, key);
-    plan.after_drain = companion.removal();
-    let Some(service) = cluster.services.get(key) else { return plan };
+    // Reading nothing for the others leaves no trace of them in the planner.
+    let Some(service) = cluster.services.get(key).filter(|service| may_concern_us(service)) else { return plan };
 
     let mut findings = Findings::default();
     let settings = Settings::read(&service.annotations, &mut findings);
@@ -112,19 +86,14 @@ pub fn plan(key: &Key, context: Context) -> Plan {
     let balancer = LoadBalancer {
         origin: Some(origin(key, &service.stamp.uid)),
         addressing: Some(addressing),
-        ..balancer::describe(key, service, &settings, cluster, &companion, &mut findings)
+        ..balancer::describe(pass, key, service, &settings, &mut findings)
     };
-    if balancer::needs_companion(service) {
-        plan.after_drain = None;
-        plan.companion = companion.writes(service);
-        report_companion(&companion, &plan.companion, &balancer, context.failures, &mut findings);
-    }
-    findings.outage = findings.outage.take().or_else(|| context.shortage.cloned());
+    findings.outage = findings.outage.take().or_else(|| nodes::outage(pass).cloned());
     let requested = balancer.addressing.as_ref().map(|addressing| addressing.requested.clone()).unwrap_or_default();
     plan.description = conclude(balancer, service, &mut findings);
 
     let report = status::Report { description: &plan.description, findings: &findings, adoption, requested };
-    if let Some((status, news)) = report.write(key, service, context.answer, context.now) {
+    if let Some((status, news)) = report.write(key, service, pass.answer(&id(key)), pass.now()) {
         (plan.status, plan.news) = (Some(status), news);
     }
     plan
@@ -132,42 +101,21 @@ pub fn plan(key: &Key, context: Context) -> Plan {
 
 /// Whether planning `service` could lead to anything.
 pub(crate) fn may_concern_us(service: &Service) -> bool {
-    service.is_load_balancer() || status::is_marked(service)
+    service.is_load_balancer() || is_marked(service)
+}
+
+/// Whether the plan of `service` tells what is wrong with its annotations.
+pub(crate) fn reports_annotations(service: &Service) -> bool {
+    service.is_load_balancer() && service.spec.load_balancer_class.as_deref().is_none_or(|class| class == claim::CLASS)
 }
 
 /// The nodes that `service` is confined to.
 pub(crate) fn node_selector(service: &Service) -> Option<Selector> {
-    service.is_load_balancer().then(|| Settings::read(&service.annotations, &mut Findings::default()).node_selector)?
+    service.is_load_balancer().then(|| Settings::of(&service.annotations).node_selector)?
 }
 
 fn origin(key: &Key, uid: &str) -> Origin {
     Origin { kind: "Service".into(), namespace: key.namespace.to_string(), name: key.name.to_string(), uid: uid.into() }
-}
-
-fn report_companion(
-    companion: &Companion,
-    writes: &[Write],
-    balancer: &LoadBalancer,
-    failures: &Failures,
-    findings: &mut Findings,
-) {
-    let failure = writes.iter().find_map(|write| failures.get_key_value(&write.target));
-    let cause = match (&companion.key, failure) {
-        (None, _) => Some("other Services have both of the names that its companion may have".to_owned()),
-        (Some(_), Some((target, cause))) => Some(format!("{target} cannot be written: {cause}")),
-        (Some(_), None) => None,
-    };
-    let lacking = balancer.listeners.iter().any(|listener| listener.backends.is_empty());
-    if let Some(cause) = cause {
-        let message = format!(
-            "This Service has no NodePorts, and {cause}. Remove that obstacle, or set allocateLoadBalancerNodePorts."
-        );
-        findings.problem(Reason::CompanionFailed, &message);
-        findings.outage = findings.outage.take().or(lacking.then(|| Reason::CompanionFailed.warning(message)));
-    } else if let Some(key) = companion.key.as_ref().filter(|_| lacking) {
-        let message = format!("Waiting for the NodePorts of {}.", Target::of::<core::Service>(key));
-        findings.outage = Some(Notice::normal(Reason::WaitingForNodePort.as_str(), message));
-    }
 }
 
 /// Decides whether the hub gets `balancer`.

@@ -12,7 +12,6 @@ use k8s_openapi::api::core::v1::{self as core, LoadBalancerIngress, PortStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::json;
 
-use super::balancer;
 use super::claim::Adoption;
 use super::findings::{Findings, Reason};
 use crate::catalog::{Answer, Description};
@@ -30,7 +29,7 @@ const PROXY_STARTING: &str = "ProxyStarting";
 type Stored = Entry<Box<Service>>;
 
 /// Whether `service` carries one of our conditions.
-pub(super) fn is_marked(service: &Service) -> bool {
+pub(crate) fn is_marked(service: &Service) -> bool {
     service.conditions.iter().any(is_ours)
 }
 
@@ -217,7 +216,7 @@ fn ingress(addresses: &[String], service: &Service) -> Vec<LoadBalancerIngress> 
     let ports = service.ports().iter().map(|port| PortStatus {
         port: port.port,
         protocol: port.protocol.clone().unwrap_or_else(|| "TCP".into()),
-        error: balancer::protocol(port).is_none().then(|| PORT_ERROR.into()),
+        error: Service::carried(port).is_none().then(|| PORT_ERROR.into()),
     });
     let ports = Some(ports.collect::<Vec<_>>()).filter(|ports| ports.iter().any(|port| port.error.is_some()));
     let entry = |address: &String| {

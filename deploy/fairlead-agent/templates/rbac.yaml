@@ -17,6 +17,10 @@ rules:
     resources: [namespaces]
     resourceNames: [kube-system]
     verbs: [get]
+  # They say which kinds are installed, and in which versions.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
   # The writes are for companions, and for the slices of those without a selector.
   - apiGroups: [""]
     resources: [services]
@@ -30,6 +34,17 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  - apiGroups: [fairlead.dev]
+    resources: [exportedservicesets, routers]
+    verbs: [list, watch]
+  - apiGroups: [fairlead.dev]
+    resources: [exportedservicesets/status, routers/status]
+    verbs: [patch]
+  {{- if .Values.imports.createNamespaces }}
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [create]
+  {{- end }}
   {{- if or .Values.ingress.enabled .Values.gatewayAPI.enabled }}
   # The watch is of names and versions. A Secret is read only while something refers to it.
   - apiGroups: [""]
@@ -85,9 +100,17 @@ rules:
     resources: [leases]
     resourceNames: [{{ $name }}]
     verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [service-selector, service-selector-applied, service-selector-status]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [service-selector-applied, service-selector-status]
+    verbs: [patch]
   # Kubernetes cannot limit `create` by name.
   - apiGroups: [""]
-    resources: [secrets]
+    resources: [secrets, configmaps]
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]

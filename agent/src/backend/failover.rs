@@ -1,0 +1,58 @@
+//! The mirrors that stand in for a Service.
+
+use fairlead_proto::backend::Target;
+use fairlead_proto::{Backend, ExportRef, Placement, Port};
+use fairlead_runtime::Key;
+use k8s_openapi::api::core::v1::ServicePort;
+
+use super::reach;
+use crate::cluster::Service;
+use crate::planning::Pass;
+use crate::sharing;
+
+/// The backends of a port: its `own`, and after it each of `mirrors` that can be used. `problems` says why not the rest.
+pub(crate) fn with_failover(
+    pass: &Pass,
+    key: &Key,
+    port: &ServicePort,
+    mut own: Option<Target>,
+    mirrors: &[String],
+    problems: &mut Vec<String>,
+) -> Vec<Backend> {
+    let mut standby = Vec::new();
+    for name in mirrors {
+        match export(pass, &key.sibling(&**name), port).map(Target::Export) {
+            Ok(target) if own.as_ref() == Some(&target) => {}
+            Ok(target) => standby.push(target),
+            Err(cause) => {
+                let problem = format!("The annotation fairlead.dev/failover-to names {name}, which {cause}.");
+                problems.extend(Some(problem).filter(|problem| !problems.contains(problem)));
+            }
+        }
+    }
+    // No failed connection tells Envoy that a UDP port has no pod. For TCP, this spares clients the attempts.
+    if let Some(Target::NodePort(node_port)) = &mut own
+        && !standby.is_empty()
+        && !reach::has_pods(pass, key, port)
+    {
+        node_port.placement = Some(Placement::default());
+    }
+    let ranked = (0..).zip(own.into_iter().chain(standby));
+    ranked.map(|(priority, target)| Backend { weight: 1, priority, target: Some(target) }).collect()
+}
+
+/// The mirror's port with the number of `port`, or else with its name.
+fn export(pass: &Pass, mirror: &Key, port: &ServicePort) -> Result<ExportRef, String> {
+    let service = pass.service(mirror).ok_or("does not exist in this namespace. Import it, or remove the name")?;
+    let export = sharing::mirror_of(service).ok_or("is not a mirror. Name a Service imported from another cluster")?;
+    let wanted = Service::carried(port).ok_or("carries only TCP and UDP")?;
+    let alike = || {
+        let ports = service.ports().iter().filter_map(|other| Some((other, Service::carried(other)?)));
+        ports.filter(|(_, carried)| carried.protocol == wanted.protocol)
+    };
+    let by_name = || alike().find(|(other, _)| other.name.is_some() && other.name == port.name);
+    let found = alike().find(|(_, carried)| *carried == wanted).or_else(by_name);
+    let (_, Port { number, .. }) =
+        found.ok_or_else(|| format!("has no port {wanted}, nor one of its name. Give the exported Service one"))?;
+    Ok(ExportRef { port: number.into(), ..export })
+}

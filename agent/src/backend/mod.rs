@@ -1,0 +1,167 @@
+//! Turns one port of a Service into somewhere that Envoy can send to.
+
+mod client;
+mod failover;
+mod reach;
+mod review;
+
+use std::fmt;
+
+use fairlead_proto::destination::Speaks;
+use fairlead_proto::{Destination, ExportRef, NodePort, Port, Protocol, backend::Target, names};
+use fairlead_runtime::Key;
+use k8s_openapi::api::core::v1::ServicePort;
+
+pub use self::client::Client;
+pub(crate) use self::failover::with_failover;
+pub(crate) use self::reach::{Reach, Way, reach};
+use crate::cluster::Service;
+use crate::options::Options;
+use crate::planning::{Pass, Registry};
+use crate::service::Settings;
+use crate::sharing;
+
+/// A port of a Service, as something else names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PortRef<'a> {
+    /// By its `port`.
+    Number(u32),
+    /// By its `name`.
+    Name(&'a str),
+}
+
+impl fmt::Display for PortRef<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Name(name) => name.fmt(f),
+        }
+    }
+}
+
+/// One port of a Service.
+#[derive(Clone, Debug)]
+pub struct Resolved {
+    /// Where it is, and how to speak to it.
+    pub destination: Destination,
+    /// Its number.
+    pub port: u32,
+    /// Its name, which may be empty.
+    pub port_name: String,
+    /// Its `appProtocol`, which may be empty.
+    pub app_protocol: String,
+}
+
+/// Why a reference leads nowhere.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unresolved {
+    /// The Service does not exist.
+    NoService,
+    /// It has no such port of that protocol.
+    NoPort,
+    /// It is only a name in DNS.
+    ExternalName,
+}
+
+impl Unresolved {
+    /// The cause and the remedy.
+    pub fn explain(self, service: &Key, port: PortRef, protocol: Protocol) -> String {
+        let protocol = protocol.as_str_name();
+        match self {
+            Self::NoService => format!("The Service {service} does not exist. Create it, or name another."),
+            Self::NoPort => format!("The Service {service} has no {protocol} port {port}. Name one of its ports."),
+            Self::ExternalName => format!(
+                "The Service {service} is an ExternalName, which has no NodePort. \
+                 Use a Service without a selector, and list the addresses in an EndpointSlice."
+            ),
+        }
+    }
+}
+
+pub(crate) fn register(registry: &mut Registry, _: &Options) {
+    registry.for_each_service(review::JOB);
+}
+
+/// Resolves a port, and asks for the companion that it needs. While that is on its way, the pass [waits](Pass::wait).
+/// If it cannot be made, the destination lacks the Service's own backend.
+pub fn resolve(
+    pass: &Pass,
+    key: &Key,
+    port: PortRef,
+    protocol: Protocol,
+    client: &Client,
+) -> Result<Resolved, Unresolved> {
+    let (service, found, port) = find(pass, key, port, protocol)?;
+    let settings = Settings::of(&service.annotations);
+    let effective = client.overridden_by(&settings);
+    let own = match sharing::mirror_of(service) {
+        Some(export) => Some(Target::Export(ExportRef { port: port.number.into(), ..export })),
+        None => match reach(pass, key, service, found, Way { node_local: effective.node_local, ..Way::ANY }) {
+            Reach::By(node_port) => Some(Target::NodePort(node_port)),
+            Reach::Blocked => None,
+            Reach::Pending => {
+                pass.wait();
+                None
+            }
+        },
+    };
+    let app_protocol = found.app_protocol.clone().unwrap_or_default();
+    let http2 = ["kubernetes.io/h2c", "h2c", "http2", "grpc"].contains(&app_protocol.to_ascii_lowercase().as_str());
+    let mut destination = Destination {
+        name: format!("{key}/{}", port.number),
+        backends: with_failover(pass, key, found, own, &settings.failover_to, &mut Vec::new()),
+        speaks: if http2 { Speaks::Http2 } else { Speaks::Http1 }.into(),
+        ..effective.destination()
+    };
+    if *client != Client::default() {
+        vary(&mut destination, &names::hashed("c", &client.identity()));
+    }
+    Ok(Resolved {
+        destination,
+        port: port.number.into(),
+        port_name: found.name.clone().unwrap_or_default(),
+        app_protocol,
+    })
+}
+
+/// The number of a port. It asks for nothing.
+pub fn lookup(pass: &Pass, key: &Key, port: PortRef, protocol: Protocol) -> Result<u32, Unresolved> {
+    find(pass, key, port, protocol).map(|(_, _, port)| port.number.into())
+}
+
+/// The NodePort of a port, if it has one by now. With `companion`, one is asked for if it takes one.
+pub fn node_port(pass: &Pass, key: &Key, port: u32, protocol: Protocol, companion: bool) -> Option<NodePort> {
+    let (service, found, _) = find(pass, key, PortRef::Number(port), protocol).ok()?;
+    match reach(pass, key, service, found, Way { ask: companion, ..Way::ANY }) {
+        Reach::By(node_port) => Some(node_port),
+        Reach::Pending | Reach::Blocked => None,
+    }
+}
+
+/// Changes the name of a destination that now differs, in the way that `word` stands for, from what was resolved.
+pub fn vary(destination: &mut Destination, word: &str) {
+    let separator = if destination.name.matches('/').count() < 3 { '/' } else { '-' };
+    destination.name.push(separator);
+    destination.name.push_str(word);
+}
+
+fn find<'a>(
+    pass: &Pass<'a>,
+    key: &Key,
+    wanted: PortRef,
+    protocol: Protocol,
+) -> Result<(&'a Service, &'a ServicePort, Port), Unresolved> {
+    let service: &Service = pass.service(key).ok_or(Unresolved::NoService)?;
+    if service.spec.type_.as_deref() == Some("ExternalName") {
+        return Err(Unresolved::ExternalName);
+    }
+    let fits = |found: &'a ServicePort| {
+        let port = Service::carried(found).filter(|port| port.protocol == protocol)?;
+        let named = match wanted {
+            PortRef::Number(number) => number == u32::from(port.number),
+            PortRef::Name(name) => found.name.as_deref() == Some(name),
+        };
+        named.then_some((service, found, port))
+    };
+    service.ports().iter().find_map(fits).ok_or(Unresolved::NoPort)
+}

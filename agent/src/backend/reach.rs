@@ -1,0 +1,114 @@
+//! Which NodePort leads to a port of a Service, in which families and on which nodes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fairlead_proto::{Family, NodePort, Placement, limits};
+use fairlead_runtime::Key;
+use k8s_openapi::api::core::v1::ServicePort;
+
+use crate::cluster::{Endpoint, Service, Slice};
+use crate::companion::{self, Flavour};
+use crate::planning::Pass;
+
+/// The way to a port.
+pub(crate) enum Reach {
+    /// Through this NodePort.
+    By(NodePort),
+    /// Its companion is about to have one.
+    Pending,
+    /// Its companion cannot be made.
+    Blocked,
+}
+
+/// What is asked of the way.
+#[derive(Clone, Copy)]
+pub(crate) struct Way<'a> {
+    /// Whether traffic must stay on the node that gets it.
+    pub node_local: bool,
+    /// The nodes to keep to.
+    pub within: Option<&'a Placement>,
+    /// Whether to ask for a companion. One that exists is used in any case.
+    pub ask: bool,
+}
+
+impl Way<'_> {
+    pub const ANY: Self = Self { node_local: false, within: None, ask: true };
+}
+
+/// Finds the way to a port.
+pub(crate) fn reach(pass: &Pass, key: &Key, service: &Service, port: &ServicePort, way: Way) -> Reach {
+    let Way { node_local, within, ask } = way;
+    let Some(carried) = Service::carried(port) else { return Reach::Blocked };
+    let flavour = if node_local && !service.is_local() { Flavour::Local } else { Flavour::Plain };
+    let (number, mut families) = match own(port).filter(|_| flavour == Flavour::Plain) {
+        Some(number) => (number, service.families()),
+        None => {
+            if ask {
+                companion::need(pass, key, flavour, carried);
+            }
+            let Some(standing) = companion::standing(pass, key, flavour) else { return Reach::Pending };
+            match standing.node_port(carried) {
+                Some(number) => (number, standing.families.clone()),
+                None if standing.obstacle.is_some() => return Reach::Blocked,
+                None => return Reach::Pending,
+            }
+        }
+    };
+    // Slices written by hand often cover one family, and the NodePort refuses connections in the other.
+    if !service.has_selector() && families.len() > 1 {
+        let filled = slices(pass, key, port).filter(|slice| !slice.endpoints.is_empty());
+        let listed: Vec<_> = filled.filter_map(|slice| Family::from_str_name(&slice.address_type)).collect();
+        if families.iter().any(|family| listed.contains(family)) {
+            families.retain(|family| listed.contains(family));
+        }
+    }
+    let local = node_local || service.is_local();
+    Reach::By(NodePort {
+        port: number,
+        families: families.into_iter().map(Into::into).collect(),
+        placement: if local { Some(pod_placement(pass, key, port, within)) } else { within.cloned() },
+        health_check_port: service.spec.health_check_node_port.unwrap_or_default().unsigned_abs(),
+    })
+}
+
+/// The NodePort that the Service itself has for a port.
+fn own(port: &ServicePort) -> Option<u32> {
+    port.node_port.filter(|number| *number > 0).map(i32::unsigned_abs)
+}
+
+/// Whether a ready pod is behind a port.
+pub(super) fn has_pods(pass: &Pass, key: &Key, port: &ServicePort) -> bool {
+    slices(pass, key, port).flat_map(|slice| &slice.endpoints).any(|endpoint| endpoint.ready)
+}
+
+fn slices<'a>(pass: &Pass<'a>, key: &Key, port: &'a ServicePort) -> impl Iterator<Item = &'a Slice> + use<'a> {
+    let name = port.name.as_deref().unwrap_or_default();
+    let serves = move |slice: &&Slice| slice.ports.iter().any(|port| port.name.as_deref().unwrap_or_default() == name);
+    pass.slices_of(key).into_iter().map(|(_, slice)| &slice.value).filter(serves)
+}
+
+/// The nodes with ready pods behind `port`, or else, as for kube-proxy, with pods that still serve while they stop.
+fn pod_placement(pass: &Pass, key: &Key, port: &ServicePort, within: Option<&Placement>) -> Placement {
+    let weigh = |usable: fn(&Endpoint) -> bool| {
+        // A pod is listed once for each family, and for a moment perhaps in two slices of one.
+        let mut pods: BTreeMap<(&str, &str), BTreeSet<&str>> = BTreeMap::new();
+        for slice in slices(pass, key, port) {
+            for endpoint in slice.endpoints.iter().filter(|endpoint| usable(endpoint)) {
+                let allowed = |node: &&str| within.is_none_or(|within| within.nodes.contains_key(*node));
+                if let Some(node) = endpoint.node.as_deref().filter(allowed) {
+                    pods.entry((node, &slice.address_type)).or_default().insert(&endpoint.address);
+                }
+            }
+        }
+        let mut nodes = BTreeMap::<String, u32>::new();
+        for ((node, _), addresses) in pods {
+            let weight = nodes.entry(node.to_owned()).or_default();
+            *weight = u32::try_from(addresses.len()).unwrap_or(u32::MAX).clamp(*weight, limits::NODE_WEIGHT);
+        }
+        nodes
+    };
+    let ready = weigh(|endpoint| endpoint.ready);
+    Placement {
+        nodes: if ready.is_empty() { weigh(|endpoint| endpoint.serving && endpoint.terminating) } else { ready },
+    }
+}

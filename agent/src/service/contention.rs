@@ -1,0 +1,94 @@
+//! Notices another controller that keeps undoing a Service's address, and slows our side of that exchange.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use fairlead_runtime::Key;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::notice::Notice;
+
+/// Repeats that go at once. A write that lost a race is repeated too, and proves nothing.
+const FREE_REPEATS: u32 = 3;
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// After this long without a repeat, the rival is taken to be gone.
+const MEMORY: Duration = Duration::from_secs(300);
+
+/// What to do with a write of `status.loadBalancer`.
+#[derive(Debug, PartialEq)]
+pub(super) enum Turn {
+    Write,
+    /// Write it, and tell the user about the rival.
+    Contested,
+    /// Plan again at this time.
+    Wait(Instant),
+}
+
+/// The last `status.loadBalancer` written to each Service.
+#[derive(Default)]
+pub(crate) struct Contention(HashMap<Key, Written>);
+
+struct Written {
+    uid: Box<str>,
+    ingress: Value,
+    at: Instant,
+    repeats: u32,
+}
+
+impl Contention {
+    /// Judges a write, and counts it unless it must wait. News from the hub never waits.
+    pub(super) fn turn(&mut self, key: &Key, uid: &str, ingress: &Value, now: Instant) -> Turn {
+        let same = |last: &&mut Written| *last.uid == *uid && last.ingress == *ingress && now < last.at + MEMORY;
+        let Some(last) = self.0.get_mut(key).filter(same) else {
+            self.0.insert(key.clone(), Written { uid: uid.into(), ingress: ingress.clone(), at: now, repeats: 0 });
+            return Turn::Write;
+        };
+        let pause = last.repeats.checked_sub(FREE_REPEATS).map(|n| LONGEST_PAUSE.min(FIRST_PAUSE * (1 << n.min(16))));
+        match pause.map(|pause| last.at + pause) {
+            Some(due) if now < due => Turn::Wait(due),
+            due => {
+                (last.at, last.repeats) = (now, last.repeats.saturating_add(1));
+                if due.is_some() { Turn::Contested } else { Turn::Write }
+            }
+        }
+    }
+
+    pub(super) fn forget(&mut self, key: &Key) {
+        self.0.remove(key);
+    }
+}
+
+pub(super) fn notice() -> Notice {
+    let message = "Another controller keeps changing this Service's status.loadBalancer, so it may show an address \
+                   that is not Fairlead's. Stop the other implementation, or give each its own loadBalancerClass.";
+    Notice::warning("AddressContested", message)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn repeats_slow_down_until_there_is_news_or_a_long_peace() {
+        let (mut contention, key, mut now) = (Contention::default(), Key::new("shop", "web"), Instant::now());
+        let mut turn = |uid, address, now| contention.turn(&key, uid, &json!(address), now);
+        for _ in 0..=FREE_REPEATS {
+            assert_eq!(turn("1", "a", now), Turn::Write);
+        }
+        for seconds in [1, 2, 4, 8, 16, 32, 60, 60] {
+            let due = now + Duration::from_secs(seconds);
+            assert_eq!(turn("1", "a", now), Turn::Wait(due));
+            now = due;
+            assert_eq!(turn("1", "a", now), Turn::Contested);
+        }
+        for (uid, address, at) in [("1", "b", now), ("2", "b", now), ("2", "b", now + MEMORY)] {
+            for _ in 0..=FREE_REPEATS {
+                assert_eq!(turn(uid, address, at), Turn::Write);
+            }
+        }
+    }
+}
