@@ -28,6 +28,7 @@ mod signing_key;
 mod sync;
 mod tls;
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,7 +41,7 @@ use jiff::Timestamp;
 use kube::Client;
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
@@ -88,12 +89,18 @@ pub enum Changed {
     Replicas,
     /// A Tenant, its namespace, or whether that namespace's Secrets are listed.
     Tenant(Arc<str>),
-    /// A Secret.
+    /// One of the hub's own Secrets.
     Secret(Key),
     /// A LoadBalancer.
     LoadBalancer(Key),
     /// A NodeSet.
     NodeSet(Key),
+    /// A Route.
+    Route(Key),
+    /// A Secret that an agent sent.
+    Tls(Key),
+    /// An Export, and the names that it had or has for any peer. There are none if only its status has changed.
+    Export(Key, BTreeSet<Key>),
 }
 
 /// What keeps some Secrets as they should be.
@@ -138,7 +145,7 @@ impl Access {
         match &change {
             Changed::Secret(key) if *key == self.settings.authority => self.reload(),
             Changed::Config => self.reload(),
-            _ => self.mailboxes.deliver(change),
+            _ => self.mailboxes.deliver(&self.records.read(), change),
         }
     }
 
@@ -176,10 +183,17 @@ impl Access {
     }
 
     /// Serves agents until `stop`, then ends their streams and returns within about a second.
-    pub async fn serve_agents(self: Arc<Self>, listener: TcpListener, stop: CancellationToken) -> anyhow::Result<()> {
+    ///
+    /// `catch_up` must answer when the records hold all that the API server held at the time of the call.
+    pub async fn serve_agents(
+        self: Arc<Self>,
+        listener: TcpListener,
+        catch_up: impl Fn() -> oneshot::Receiver<()> + Send + Sync + 'static,
+        stop: CancellationToken,
+    ) -> anyhow::Result<()> {
         self.reload();
         let streams = watch::Sender::new(());
-        let service = AgentService::new(self.clone(), stop.clone(), streams.clone());
+        let service = AgentService::new(self.clone(), Arc::new(catch_up), stop.clone(), streams.clone());
         let routes = Routes::new(HubServer::new(service).max_decoding_message_size(limits::MESSAGE_BYTES));
         let last_writes = async {
             stop.cancelled().await;
@@ -202,7 +216,8 @@ impl Access {
     }
 
     fn reload(&self) {
-        self.keyring.refresh(&self.records.read());
-        self.mailboxes.deliver(Changed::Config);
+        let records = self.records.read();
+        self.keyring.refresh(&records);
+        self.mailboxes.deliver(&records, Changed::Config);
     }
 }

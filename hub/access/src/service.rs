@@ -20,7 +20,7 @@ use crate::authority::Authority;
 use crate::enrolment::{self, Applicant, Denial, NEW_TOKEN, Standing};
 use crate::identity::{Agent, Identity, RequestedKey, is_id};
 use crate::listener::Peer;
-use crate::sync::{self, Caller};
+use crate::sync::{self, Caller, CatchUp};
 use crate::{Access, live};
 
 /// How long the records get to catch up with something that the caller may have seen first.
@@ -29,6 +29,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
 pub struct AgentService {
     access: Arc<Access>,
+    catch_up: CatchUp,
     stop: CancellationToken,
     /// Each stream's task holds a receiver until it has made its last write.
     streams: watch::Sender<()>,
@@ -69,15 +70,21 @@ impl Hub for AgentService {
     async fn sync(&self, request: Request<Streaming<AgentMessage>>) -> Result<Response<Self::SyncStream>, Status> {
         let peer = peer(&request)?;
         let (agent, namespace) = self.authenticate(&peer, Purpose::Sync).await?;
-        let caller = Caller { agent, namespace, chain: peer.chain, serving_since: self.serving_since };
+        let caller = Caller {
+            agent,
+            namespace,
+            chain: peer.chain,
+            serving_since: self.serving_since,
+            catch_up: self.catch_up.clone(),
+        };
         let (access, stop) = (self.access.clone(), self.stop.clone());
         Ok(Response::new(sync::spawn(access, caller, request.into_inner(), stop, self.streams.subscribe())))
     }
 }
 
 impl AgentService {
-    pub fn new(access: Arc<Access>, stop: CancellationToken, streams: watch::Sender<()>) -> Self {
-        Self { access, stop, streams, serving_since: Timestamp::now() }
+    pub fn new(access: Arc<Access>, catch_up: CatchUp, stop: CancellationToken, streams: watch::Sender<()>) -> Self {
+        Self { access, catch_up, stop, streams, serving_since: Timestamp::now() }
     }
 
     async fn enrol(&self, applicant: &Applicant<'_>, address: IpAddr) -> Result<Agent, Status> {

@@ -3,18 +3,21 @@
 //! ```text
 //! agent ──messages──▶ stream ◀──what changed── mailbox ◀── Access::changed
 //!                     │  │ └──▶ tenure: Tenant.status.agent, by compare-and-swap
-//!                     │  └────▶ Writer ──▶ API server
+//!                     │  ├────▶ Writer ──▶ API server
+//!                     │  └────▶ offers: what the tenant may import, against what its agent has heard
 //!                     ▼
 //!                  session: what the agent claims against what is stored. Synchronous; it makes every decision.
 //! ```
 
+mod guard;
 mod item;
 mod line;
 mod mailbox;
+mod offers;
 mod session;
 mod stored;
 mod stream;
 mod tenure;
 
 pub use mailbox::Mailboxes;
-pub use stream::{Caller, spawn};
+pub use stream::{Caller, CatchUp, spawn};

@@ -2,17 +2,23 @@
 
 use std::sync::Arc;
 
-use fairlead_api::{LoadBalancer, NodeSet};
+use fairlead_api::{Export, LoadBalancer, NodeSet, Route};
+use fairlead_proto::limits;
 use fairlead_runtime::{Key, Target};
+use k8s_openapi::api::core::v1::Secret;
 
+/// In the order in which they are dealt with: what others refer to comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     NodeSet,
+    Secret,
+    Export,
     LoadBalancer,
+    Route,
 }
 
 impl Kind {
-    pub const ALL: [Self; 2] = [Self::NodeSet, Self::LoadBalancer];
+    pub const ALL: [Self; 5] = [Self::NodeSet, Self::Secret, Self::Export, Self::LoadBalancer, Self::Route];
 
     pub fn from_wire(kind: i32) -> Option<Self> {
         Self::ALL.into_iter().find(|known| known.wire() == kind)
@@ -21,8 +27,32 @@ impl Kind {
     pub fn wire(self) -> i32 {
         match self {
             Self::NodeSet => fairlead_proto::Kind::NodeSet.into(),
+            Self::Secret => fairlead_proto::Kind::Secret.into(),
+            Self::Export => fairlead_proto::Kind::Export.into(),
             Self::LoadBalancer => fairlead_proto::Kind::LoadBalancer.into(),
+            Self::Route => fairlead_proto::Kind::Route.into(),
         }
+    }
+
+    /// How many of them a tenant may have, and what a message calls them. A cluster can name only one NodeSet.
+    pub fn limit(self) -> (usize, &'static str) {
+        match self {
+            Self::NodeSet => (usize::MAX, "node sets"),
+            Self::Secret => (limits::SECRETS, "certificates and authorities"),
+            Self::Export => (limits::EXPORTS, "exports"),
+            Self::LoadBalancer => (limits::LOAD_BALANCERS, "load balancers"),
+            Self::Route => (limits::ROUTES, "routes"),
+        }
+    }
+
+    /// Whether its objects send to the NodePorts of their cluster.
+    pub fn uses_nodes(self) -> bool {
+        matches!(self, Self::Export | Self::LoadBalancer | Self::Route)
+    }
+
+    /// Whether its objects name Secrets.
+    pub fn uses_secrets(self) -> bool {
+        matches!(self, Self::LoadBalancer | Self::Route)
     }
 }
 
@@ -42,9 +72,13 @@ impl Item {
     }
 
     pub fn target(&self, namespace: &Arc<str>) -> Target {
+        let key = self.key(namespace);
         match self.kind {
-            Kind::NodeSet => Target::of::<NodeSet>(&self.key(namespace)),
-            Kind::LoadBalancer => Target::of::<LoadBalancer>(&self.key(namespace)),
+            Kind::NodeSet => Target::of::<NodeSet>(&key),
+            Kind::Secret => Target::of::<Secret>(&key),
+            Kind::Export => Target::of::<Export>(&key),
+            Kind::LoadBalancer => Target::of::<LoadBalancer>(&key),
+            Kind::Route => Target::of::<Route>(&key),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::item::{Item, Kind};
 
-/// First come, first served, except that NodeSets go first: no load balancer works without one.
+/// First come, first served, within each kind, and the kinds in their order.
 #[derive(Default)]
 pub struct Line {
     order: BTreeMap<(Kind, u64), Item>,

@@ -4,7 +4,9 @@
 //! the item's [`Need`] from scratch, and puts it in the line for that. Writes and messages are built as they leave
 //! their line, from the state at that moment, so whatever waits is coalesced.
 
+mod gate;
 mod inbound;
+mod need;
 mod outbound;
 mod room;
 
@@ -16,6 +18,8 @@ use fairlead_runtime::{Failures, Stamp, Write};
 use jiff::Timestamp;
 use prost::Message;
 
+use self::gate::Gate;
+use self::need::{Need, Obstacle};
 use self::room::Room;
 use super::item::{Item, Kind};
 use super::line::Line;
@@ -32,25 +36,33 @@ pub struct Session {
     author: Author,
     terms: Terms,
     claims: HashMap<Item, Claim>,
-    /// The kinds whose inventory is complete: of these, what is not claimed does not exist.
+    /// The number of claims of each kind.
+    named: [usize; Kind::ALL.len()],
+    /// The kinds whose inventory is complete.
     complete: HashSet<Kind>,
-    /// What the agent deleted before its inventory was complete.
+    /// Those of them of which what is not claimed is deleted.
+    swept: HashSet<Kind>,
+    /// What the agent deleted before its kind was swept.
     withdrawn: HashSet<Item>,
     /// What the inventories named, and is neither stored nor refused yet.
     awaited: HashSet<Item>,
     room: Room,
-    /// For each NodeSet of another cluster, the load balancers that still use it.
+    /// For each NodeSet of another cluster, the objects that still use it.
     holders: HashMap<Item, HashSet<Item>>,
     pending_bytes: usize,
     /// Deletions: waiting for a read of the epoch, covered by the one under way, and allowed by one.
     doomed: HashMap<Item, Stamp>,
     fencing: HashMap<Item, Stamp>,
     cleared: HashMap<Item, Stamp>,
+    /// Whatever may name a Secret is written after the Secrets that came before it.
+    secrets_first: Gate,
+    /// A Secret is deleted after whatever came before, which may be what stops naming it.
+    users_first: Gate,
     marked: Line,
     writes: Line,
     wants: Line,
     reports: Line,
-    over_limit: Line,
+    over_limit: [Line; Kind::ALL.len()],
     backlog: Line,
 }
 
@@ -76,6 +88,8 @@ struct Claim {
     objection: Option<Objection>,
     /// A hash of the last Status or Refusal sent.
     told: Option<Digest>,
+    /// Whether a Refusal of this version was sent, which a Status must then supersede.
+    refused: bool,
 }
 
 /// What we have of the claimed version.
@@ -98,26 +112,6 @@ struct Objection {
     message: String,
 }
 
-#[derive(Debug, PartialEq)]
-enum Need {
-    Nothing,
-    /// The claimed version is stored.
-    Report,
-    Fetch,
-    Store,
-    Delete(Stamp),
-    Wait(Obstacle),
-    Refuse(Objection),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Obstacle {
-    Paused,
-    Superseded,
-    LimitExceeded,
-    Backlog,
-}
-
 impl Session {
     pub fn new(author: Author, records: &Records) -> Self {
         let mut session = Self {
@@ -125,7 +119,9 @@ impl Session {
             room: Room::default(),
             terms: Terms::default(),
             claims: HashMap::new(),
+            named: Default::default(),
             complete: HashSet::new(),
+            swept: HashSet::new(),
             withdrawn: HashSet::new(),
             awaited: HashSet::new(),
             holders: HashMap::new(),
@@ -133,15 +129,17 @@ impl Session {
             doomed: HashMap::new(),
             fencing: HashMap::new(),
             cleared: HashMap::new(),
+            secrets_first: Gate::default(),
+            users_first: Gate::default(),
             marked: Line::default(),
             writes: Line::default(),
             wants: Line::default(),
             reports: Line::default(),
-            over_limit: Line::default(),
+            over_limit: Default::default(),
             backlog: Line::default(),
         };
-        for item in stored::all(records, &session.author.namespace, Kind::LoadBalancer) {
-            session.index(records, &item);
+        for kind in Kind::ALL {
+            stored::all(records, &session.author.namespace, kind).iter().for_each(|item| session.index(records, item));
         }
         session.follow_terms(records);
         session
@@ -157,7 +155,7 @@ impl Session {
         !self.marked.is_empty()
     }
 
-    /// Whether both inventories are complete, and all that they named is stored or refused.
+    /// Whether all inventories are complete, and all that they named is stored or refused.
     pub fn is_synced(&self) -> bool {
         self.complete.len() == Kind::ALL.len() && self.awaited.is_empty()
     }
@@ -169,11 +167,17 @@ impl Session {
             let Some(item) = self.marked.pop() else { break };
             self.review_item(records, failures, &item);
         }
-        // Each of these marks causes another review, so those that wait come back for as long as there is room.
-        if self.over_limit.first().is_some_and(|item| self.fits(item))
-            && let Some(item) = self.over_limit.pop()
-        {
+        self.sweep(records);
+        while let Some(item) = self.secrets_first.released().or_else(|| self.users_first.released()) {
             self.marked.push(&item);
+        }
+        // Each of these marks causes another review, so those that wait come back for as long as there is room.
+        for kind in Kind::ALL.map(|kind| kind as usize) {
+            if self.over_limit[kind].first().is_some_and(|item| self.fits(item))
+                && let Some(item) = self.over_limit[kind].pop()
+            {
+                self.marked.push(&item);
+            }
         }
         if self.has_room_to_hold()
             && let Some(item) = self.backlog.pop()
@@ -187,6 +191,8 @@ impl Session {
         self.follow_terms(records);
         while let Some(item) = self.writes.pop() {
             let write = match self.need(records, &item) {
+                Need::Store if item.kind.uses_secrets() && !self.secrets_first.admits(&item) => continue,
+                Need::Delete(_) if item.kind == Kind::Secret && !self.users_first.admits(&item) => continue,
                 Need::Store => self.store(records, &item, now),
                 Need::Delete(stamp) if self.cleared.remove(&item).as_ref() == Some(&stamp) => {
                     Some(self.author.delete(&item, stamp))
@@ -228,53 +234,30 @@ impl Session {
         }
     }
 
+    /// Starts to delete what complete inventories lack. Secrets wait until the rest is stored, since the versions that
+    /// it replaces may still name them.
+    fn sweep(&mut self, records: &Records) {
+        for kind in Kind::ALL {
+            let due = if kind == Kind::Secret { self.is_synced() } else { self.complete.contains(&kind) };
+            if due && self.swept.insert(kind) {
+                self.withdrawn.retain(|item| item.kind != kind);
+                self.mark_stored(records, kind);
+            }
+        }
+    }
+
+    /// Notes whether `item` is on its way to the API server, for the writes that must follow it.
+    fn set_under_way(&mut self, item: &Item, under_way: bool) {
+        let gate = match item.kind {
+            Kind::Secret => &mut self.secrets_first,
+            kind if kind.uses_secrets() => &mut self.users_first,
+            _ => return,
+        };
+        if under_way { gate.block(item) } else { gate.forget(item) }
+    }
+
     fn mark_stored(&mut self, records: &Records, kind: Kind) {
         stored::all(records, &self.author.namespace, kind).iter().for_each(|item| self.marked.push(item));
-    }
-
-    fn need(&self, records: &Records, item: &Item) -> Need {
-        let stored = stored::get(records, &self.author.namespace, item);
-        let Some(claim) = self.claims.get(item) else {
-            let unwanted = stored.filter(|stored| self.may_delete(records, item, stored));
-            return unwanted.map_or(Need::Nothing, |stored| Need::Delete(stored.stamp.clone()));
-        };
-        if claim.digest.is_none() {
-            return Need::Nothing;
-        }
-        // Only a Put says which addresses the origin shows, so what came back from a backup is fetched once more.
-        let current = |stored: &stored::Stored| {
-            let restored = stored.undecided && stored.epoch < self.author.epoch && !self.terms.paused;
-            stored.digest == claim.digest && stored.cluster == self.author.cluster && !restored
-        };
-        if stored.as_ref().is_some_and(current) {
-            return Need::Report;
-        }
-        match &claim.content {
-            Content::Invalid(objection) => Need::Refuse(objection.clone()),
-            _ if self.terms.paused => Need::Wait(Obstacle::Paused),
-            _ if stored.is_some_and(|stored| stored.epoch > self.author.epoch) => Need::Wait(Obstacle::Superseded),
-            _ if !self.fits(item) => Need::Wait(Obstacle::LimitExceeded),
-            Content::Held(_) => Need::Store,
-            Content::Dropped if !self.has_room_to_hold() => Need::Wait(Obstacle::Backlog),
-            Content::Absent | Content::Wanted | Content::Dropped => Need::Fetch,
-        }
-    }
-
-    fn may_delete(&self, records: &Records, item: &Item, stored: &stored::Stored<'_>) -> bool {
-        let gone = self.complete.contains(&item.kind) || self.withdrawn.contains(item);
-        gone && !self.terms.paused
-            && stored.epoch <= self.author.epoch
-            && (stored.cluster == self.author.cluster
-                || match item.kind {
-                    Kind::LoadBalancer => self.terms.confirmed,
-                    Kind::NodeSet => self.balancers_of(records, stored.cluster).next().is_none(),
-                })
-    }
-
-    fn balancers_of<'a>(&'a self, records: &'a Records, cluster: &'a str) -> impl Iterator<Item = Item> {
-        let all = records.balancers.in_namespace(&self.author.namespace);
-        all.filter(move |(_, record)| *record.provenance.cluster == *cluster)
-            .map(|(key, _)| Item::new(Kind::LoadBalancer, key.name.clone()))
     }
 
     fn review_item(&mut self, records: &Records, failures: &Failures, item: &Item) {
@@ -290,13 +273,21 @@ impl Session {
             _ => drop(self.doomed.remove(item)),
         }
         self.writes.set(item, cleared || need == Need::Store);
-        self.over_limit.set(item, need == Need::Wait(Obstacle::LimitExceeded));
+        self.over_limit[item.kind as usize].set(item, need == Need::Wait(Obstacle::LimitExceeded));
         self.backlog.set(item, need == Need::Wait(Obstacle::Backlog));
 
         let failure = (need == Need::Store).then(|| failures.get(&item.target(&self.author.namespace))).flatten();
         let coming = matches!(need, Need::Fetch | Need::Store | Need::Wait(Obstacle::Paused | Obstacle::Backlog));
         if !coming || failure.is_some() {
             self.awaited.remove(item);
+        }
+        // What cannot be stored must not hold up the rest.
+        self.set_under_way(item, need == Need::Store && failure.is_none());
+        match (item.kind, &need) {
+            (Kind::Secret, Need::Delete(_)) => {}
+            (Kind::Secret, _) => self.users_first.forget(item),
+            (_, Need::Store) => {}
+            _ => self.secrets_first.forget(item),
         }
 
         let Some(claim) = self.claims.get_mut(item) else {
@@ -310,7 +301,7 @@ impl Session {
         }
         claim.objection = match &need {
             Need::Refuse(objection) => Some(objection.clone()),
-            Need::Wait(obstacle) => Some(obstacle.objection()),
+            Need::Wait(obstacle) => Some(obstacle.objection(item.kind)),
             _ => failure.map(|cause| Objection::not_stored(cause)),
         };
         self.reports.set(item, need == Need::Report || claim.objection.is_some());
@@ -318,18 +309,20 @@ impl Session {
 
     /// Keeps `room` and `holders` true of `item`.
     fn index(&mut self, records: &Records, item: &Item) {
-        let stored = stored::get(records, &self.author.namespace, item);
-        let foreign = stored.as_ref().map(|stored| stored.cluster).filter(|cluster| *cluster != self.author.cluster);
-        match (item.kind, foreign) {
+        let namespace = &self.author.namespace;
+        let stored = stored::get(records, namespace, item);
+        match &stored {
+            Some(stored) => self.room.set(item, stored.digest, || stored::footprint(records, namespace, item)),
+            None => self.room.remove(item),
+        }
+        match (item.kind, stored.map(|stored| stored.cluster).filter(|cluster| *cluster != self.author.cluster)) {
             (Kind::NodeSet, Some(cluster)) => {
-                let holders = self.balancers_of(records, cluster).collect();
-                self.holders.insert(item.clone(), holders);
+                self.holders.insert(item.clone(), stored::users_of_nodes(records, namespace, cluster).collect());
             }
             (Kind::NodeSet, None) => drop(self.holders.remove(item)),
-            (Kind::LoadBalancer, _) => {
-                let readable = records.balancers.get(&item.key(&self.author.namespace));
-                self.room.set(item, stored.map(|_| readable.map_or(0, |record| record.spec.footprint())));
-                for (node_set, holders) in self.holders.iter_mut().filter(|_| foreign.is_none()) {
+            (_, Some(_)) => {}
+            (_, None) => {
+                for (node_set, holders) in &mut self.holders {
                     if holders.remove(item) && holders.is_empty() {
                         self.marked.push(node_set);
                     }
@@ -339,23 +332,12 @@ impl Session {
     }
 
     fn store(&mut self, records: &Records, item: &Item, now: Timestamp) -> Option<Write> {
-        let Claim { content: Content::Held(encoded), received, footprint, .. } = self.claims.get(item)? else {
+        let Claim { content: Content::Held(encoded), digest, received, footprint, .. } = self.claims.get(item)? else {
             return None;
         };
         let write = self.author.write(records, item, Put::decode(&encoded[..]).ok()?, received.unwrap_or(now), now)?;
-        if item.kind == Kind::LoadBalancer {
-            self.room.set(item, Some(*footprint));
-        }
+        self.room.set(item, *digest, || *footprint);
         Some(write)
-    }
-
-    fn fits(&self, item: &Item) -> bool {
-        item.kind != Kind::LoadBalancer
-            || self.room.fits(item, self.claims.get(item).map_or(0, |claim| claim.footprint))
-    }
-
-    fn has_room_to_hold(&self) -> bool {
-        self.pending_bytes <= PENDING_BYTES / 2
     }
 }
 

@@ -1,15 +1,17 @@
-//! A tenant's LoadBalancers and NodeSets as the API server has them: how to read one, and how to write one.
+//! A tenant's objects as the API server has them: how to read one, and how to write one.
 
 use std::collections::{BTreeMap, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use fairlead_api::{BalancerRecord, LoadBalancer, NodeSet, Provenance, Records, names};
+use fairlead_api::{Export, LoadBalancer, NodeSet, Provenance, Records, Route, TlsRecord, names};
+use fairlead_proto::names::is_secret;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Condition, Digest, Put, Status};
 use fairlead_runtime::{Action, Key, Stamp, Store, Write, conditions};
 use jiff::Timestamp;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::json;
 
 use super::item::{Item, Kind};
 
@@ -47,14 +49,31 @@ pub fn get<'a>(records: &'a Records, namespace: &Arc<str>, item: &Item) -> Optio
             undecided: false,
         })
     }
+    let key = item.key(namespace);
     match item.kind {
-        Kind::NodeSet => read(&records.node_sets, &item.key(namespace), |record| &record.provenance),
+        Kind::NodeSet => read(&records.node_sets, &key, |record| &record.provenance),
+        // Whatever label somebody puts on one of the hub's own Secrets, no stream sees it.
+        Kind::Secret => read(&records.tls, &key, |record| &record.provenance).filter(|_| is_secret(&item.name)),
+        Kind::Export => read(&records.exports, &key, |record| &record.provenance),
         Kind::LoadBalancer => {
-            let key = item.key(namespace);
             let undecided = records.balancers.get(&key).is_some_and(|record| record.is_undecided());
             Some(Stored { undecided, ..read(&records.balancers, &key, |record| &record.provenance)? })
         }
+        Kind::Route => read(&records.routes, &key, |record| &record.provenance),
     }
+}
+
+/// The room that the last readable version takes. NodeSets take none, so nothing can hold up a change of nodes.
+pub fn footprint(records: &Records, namespace: &Arc<str>, item: &Item) -> usize {
+    let key = item.key(namespace);
+    let bytes = match item.kind {
+        Kind::NodeSet => None,
+        Kind::Secret => records.tls.get(&key).map(|record| record.spec.footprint()),
+        Kind::Export => records.exports.get(&key).map(|record| record.spec.footprint()),
+        Kind::LoadBalancer => records.balancers.get(&key).map(|record| record.spec.footprint()),
+        Kind::Route => records.routes.get(&key).map(|record| record.spec.footprint()),
+    };
+    bytes.unwrap_or_default()
 }
 
 /// Every object of one kind in `namespace`, readable or not.
@@ -66,34 +85,56 @@ pub fn all(records: &Records, namespace: &str, kind: Kind) -> Vec<Item> {
     }
     match kind {
         Kind::NodeSet => list(&records.node_sets, namespace, kind),
+        Kind::Secret => list(&records.tls, namespace, kind),
+        Kind::Export => list(&records.exports, namespace, kind),
         Kind::LoadBalancer => list(&records.balancers, namespace, kind),
+        Kind::Route => list(&records.routes, namespace, kind),
     }
 }
 
 /// The epoch of each object in `namespace`.
-pub fn epochs<'a>(records: &'a Records, namespace: &'a str) -> impl Iterator<Item = i64> {
-    let balancers = records.balancers.in_namespace(namespace).map(|(_, record)| record.provenance.epoch);
-    balancers.chain(records.node_sets.in_namespace(namespace).map(|(_, record)| record.provenance.epoch))
+pub fn epochs<'a>(records: &'a Records, namespace: &'a Arc<str>) -> impl Iterator<Item = i64> {
+    let items = Kind::ALL.into_iter().flat_map(|kind| all(records, namespace, kind));
+    items.filter_map(|item| Some(get(records, namespace, &item)?.epoch))
 }
 
-/// What to tell the agent of a load balancer, once the leader has decided on its present spec.
-pub fn status(name: &str, record: &BalancerRecord) -> Option<Status> {
-    let BalancerRecord { status, provenance, .. } = record;
-    conditions::find(&status.conditions, names::READY)
-        .filter(|ready| ready.observed_generation == provenance.generation)?;
-    let conditions = status.conditions.iter().map(|condition| Condition {
+/// The objects from `cluster` that send to its nodes.
+pub fn users_of_nodes(records: &Records, namespace: &Arc<str>, cluster: &str) -> impl Iterator<Item = Item> {
+    let kinds = Kind::ALL.into_iter().filter(|kind| kind.uses_nodes());
+    let items = kinds.flat_map(move |kind| all(records, namespace, kind));
+    items.filter(move |item| get(records, namespace, item).is_some_and(|stored| stored.cluster == cluster))
+}
+
+/// What to tell the agent of an object, once the leader has decided on its present spec. Some kinds have no status.
+pub fn status(records: &Records, namespace: &Arc<str>, item: &Item) -> Option<Status> {
+    let key = item.key(namespace);
+    let mut status = Status { kind: item.kind.wire(), name: item.name.to_string(), ..Status::default() };
+    let (provenance, all, verdict) = match item.kind {
+        Kind::NodeSet | Kind::Secret => return None,
+        Kind::Export => {
+            let record = records.exports.get(&key)?;
+            status.importers.clone_from(&record.status.importers);
+            (&record.provenance, &record.status.conditions, names::ACCEPTED)
+        }
+        Kind::LoadBalancer => {
+            let record = records.balancers.get(&key)?;
+            status.addresses.clone_from(&record.status.addresses);
+            status.addresses_pending = record.status.addresses_pending;
+            (&record.provenance, &record.status.conditions, names::READY)
+        }
+        Kind::Route => {
+            let record = records.routes.get(&key)?;
+            (&record.provenance, &record.status.conditions, names::ACCEPTED)
+        }
+    };
+    conditions::find(all, verdict).filter(|decided| decided.observed_generation == provenance.generation)?;
+    let conditions = all.iter().map(|condition| Condition {
         r#type: condition.type_.clone(),
         holds: condition.status == "True",
         reason: condition.reason.clone(),
         message: condition.message.clone(),
     });
-    Some(Status {
-        name: name.to_owned(),
-        digest: provenance.digest.as_bytes().to_vec(),
-        addresses: status.addresses.clone(),
-        addresses_pending: status.addresses_pending,
-        conditions: conditions.collect(),
-    })
+    Some(Status { digest: provenance.digest.as_bytes().to_vec(), conditions: conditions.collect(), ..status })
 }
 
 impl Author {
@@ -107,38 +148,57 @@ impl Author {
         now: Timestamp,
     ) -> Option<Write> {
         let key = item.key(&self.namespace);
-        let mut annotations =
-            BTreeMap::from([(names::CLUSTER, self.cluster.clone()), (names::EPOCH, self.epoch.to_string())]);
-        let (labels, spec) = match put.object? {
+        let mut annotations = BTreeMap::new();
+        let mut note = |key: &str, value: String| drop(annotations.insert(key.to_owned(), value));
+        note(names::CLUSTER, self.cluster.clone());
+        note(names::EPOCH, self.epoch.to_string());
+        let first = |earlier: Option<Timestamp>| format!("{:.9}", earlier.unwrap_or(received));
+        let labels = |origin| json!(names::labels(Some(&self.tenant), origin));
+
+        let mut object = put.object?;
+        let (labels, pointer, content) = match &mut object {
+            Object::NodeSet(set) => {
+                self.date_addresses(records, set, now);
+                (labels(None), "/spec", json!(set))
+            }
+            Object::Secret(secret) => {
+                let Secret { metadata, data, .. } = TlsRecord::stored(&self.tenant, secret);
+                metadata.annotations.into_iter().flatten().for_each(|(key, value)| note(&key, value));
+                (json!(metadata.labels), "/data", json!(data))
+            }
+            Object::Export(export) => {
+                note(names::RECEIVED, first(records.exports.get(&key).map(|record| record.received)));
+                (labels(export.origin.as_ref()), "/spec", json!(export))
+            }
             Object::LoadBalancer(balancer) => {
-                let received = records.balancers.get(&key).map_or(received, |record| record.received);
-                annotations.insert(names::RECEIVED, format!("{received:.9}"));
+                note(names::RECEIVED, first(records.balancers.get(&key).map(|record| record.received)));
                 let shown = put.shown_addresses.iter().filter_map(|address| address.parse::<IpAddr>().ok());
                 let shown: Vec<_> = shown.take(SHOWN_ADDRESSES).map(|ip| ip.to_canonical().to_string()).collect();
                 if !shown.is_empty() {
-                    annotations.insert(names::SHOWN_ADDRESSES, shown.join(","));
+                    note(names::SHOWN_ADDRESSES, shown.join(","));
                 }
-                (names::labels(Some(&self.tenant), balancer.origin.as_ref()), json!(balancer))
+                (labels(balancer.origin.as_ref()), "/spec", json!(balancer))
             }
-            Object::NodeSet(mut set) => {
-                self.date_addresses(records, &mut set, now);
-                (names::labels(Some(&self.tenant), None), json!(set))
+            Object::Route(route) => {
+                note(names::RECEIVED, first(records.routes.get(&key).map(|record| record.received)));
+                (labels(route.origin.as_ref()), "/spec", json!(route))
             }
         };
-        let (labels, annotations) = (json!(labels), json!(annotations));
-        Some(match get(records, &self.namespace, item) {
-            Some(stored) => {
-                let fields =
-                    vec![("/metadata/labels", labels), ("/metadata/annotations", annotations), ("/spec", spec)];
-                self.act(item, Action::Replace(stored.stamp.clone(), fields))
-            }
-            None => {
-                let body: Value = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
-                match item.kind {
-                    Kind::NodeSet => Write::create::<NodeSet>(&key, body),
-                    Kind::LoadBalancer => Write::create::<LoadBalancer>(&key, body),
-                }
-            }
+
+        if let Some(stored) = get(records, &self.namespace, item) {
+            let fields =
+                vec![("/metadata/labels", labels), ("/metadata/annotations", json!(annotations)), (pointer, content)];
+            return Some(self.act(item, Action::Replace(stored.stamp.clone(), fields)));
+        }
+        // A creation fails if the name is taken, so it cannot overwrite a Secret that no agent sent.
+        let mut body = json!({"metadata": {"labels": labels, "annotations": annotations}});
+        body[&pointer[1..]] = content;
+        Some(match item.kind {
+            Kind::NodeSet => Write::create::<NodeSet>(&key, body),
+            Kind::Secret => Write::create::<Secret>(&key, body),
+            Kind::Export => Write::create::<Export>(&key, body),
+            Kind::LoadBalancer => Write::create::<LoadBalancer>(&key, body),
+            Kind::Route => Write::create::<Route>(&key, body),
         })
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fairlead_api::ConnectionPhase;
 use fairlead_proto::hub_message::Body;
-use fairlead_proto::{AgentMessage, HubMessage, PROTOCOL_VERSION, Trust, Welcome};
+use fairlead_proto::{AgentMessage, HubMessage, PROTOCOL_VERSION, Welcome};
 use fairlead_runtime::Writer;
 use futures::future::{Fuse, FusedFuture};
 use futures::stream::BoxStream;
@@ -22,24 +22,33 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status, Streaming};
 
+use super::guard::{Guard, superseded};
 use super::item::Item;
+use super::offers::Offering;
 use super::session::{Flow, Session, greeting};
 use super::stored::Author;
 use super::tenure::Tenure;
 use crate::Access;
-use crate::authority::Authority;
-use crate::enrolment::{self, Standing};
 use crate::identity::Agent;
 use crate::rate::{Bucket, Rate};
 
 const HELLO_DEADLINE: Duration = Duration::from_secs(10);
 /// Records that do not show a connection this long after it was written are no basis for serving it.
 const ECHO_DEADLINE: Duration = Duration::from_secs(15);
+/// After this long without catching up, the agent is better off with another replica.
+const CATCH_UP_DEADLINE: Duration = Duration::from_secs(30);
+/// How often to look whether what keeps the listing of offers from being complete has gone.
+const STALLED_RECHECK: Duration = Duration::from_secs(5);
 /// Requests to the API server under way. Equal for all streams, which is what shares the server between tenants.
 const IN_FLIGHT: usize = 8;
 /// A message costs one unit, and another for each whole KiB. An agent that sends more is read more slowly.
 const MESSAGES: Rate = Rate { per_second: 2_000, burst: 50_000 };
+/// How long a stream works before it lets other tasks run, such as the one that answers its connection's pings.
+const TURN: Duration = Duration::from_millis(2);
 const OUTBOX: usize = 16;
+
+/// Asks to be told when the records hold all that the API server holds now.
+pub type CatchUp = Arc<dyn Fn() -> oneshot::Receiver<()> + Send + Sync>;
 
 /// An authenticated agent.
 pub struct Caller {
@@ -48,6 +57,8 @@ pub struct Caller {
     pub chain: Arc<[CertificateDer<'static>]>,
     /// When the replica that it has reached began to serve agents.
     pub serving_since: Timestamp,
+    /// How that replica catches up.
+    pub catch_up: CatchUp,
 }
 
 /// Starts a stream's task, and returns what it says. The task holds `running` until it has made its last write.
@@ -109,7 +120,7 @@ async fn converse(
     outbound.send(HubMessage { body: Some(Body::Welcome(welcome)) }).await.ok();
 
     // Subscribing before the first look at the records leaves no gap in which a change is missed.
-    let mailbox = access.mailboxes.subscribe(&tenant, &caller.namespace);
+    let mut mailbox = access.mailboxes.subscribe(&tenant, &caller.namespace);
     let author = Author { tenant, namespace: caller.namespace.clone(), cluster, epoch: tenure.epoch() };
     let mut session = Session::new(author, &access.records.read());
     let mut guard = Guard::new(access, caller, &tenure);
@@ -120,9 +131,21 @@ async fn converse(
     let mut echo_deadline = pin!(sleep(ECHO_DEADLINE));
     let mut fence = pin!(Fuse::terminated());
     let mut record_synced = pin!(tenure.clone().enter(ConnectionPhase::Synced).fuse());
+    // The agent may come from a replica that was further along, and must not be told that what it has is gone.
+    let mut caught_up = pin!(timeout(CATCH_UP_DEADLINE, (caller.catch_up)()).fuse());
+    let mut offering: Option<Offering> = None;
+    let mut turn = Instant::now();
     loop {
+        // While messages are buffered, nothing below has to wait.
+        if turn.elapsed() > TURN {
+            yield_now().await;
+            turn = Instant::now();
+        }
         {
             let records = access.records.read();
+            if let Some(offering) = &mut offering {
+                offering.review(&records, &mut mailbox);
+            }
             session.review(&records, writer.failures());
             while writer.has_room()
                 && let Some((item, write)) = session.next_write(&records, Timestamp::now())
@@ -135,13 +158,16 @@ async fn converse(
         }
         let throttle = allowance.wait(Instant::now());
         // An agent that has stopped listening may still have a Goodbye on its way, so that alone ends nothing.
-        let may_speak = (guard.news.is_some() || session.has_messages()) && !outbound.is_closed();
+        let offers = |is: fn(&Offering) -> bool| offering.as_ref().is_some_and(is);
+        let has_news = guard.news.is_some() || session.has_messages() || offers(Offering::has_messages);
+        let may_speak = has_news && !outbound.is_closed();
+        let (busy, stalled) = (session.has_marks() || offers(Offering::has_marks), offers(Offering::is_stalled));
 
         tokio::select! {
             message = inbound.message(), if throttle.is_zero() => {
                 let message = received(message)?;
                 allowance.spend(u32::try_from(1 + message.encoded_len() / 1024).unwrap_or(u32::MAX), Instant::now());
-                if session.receive(&access.records.read(), message, Timestamp::now())? == Flow::Goodbye {
+                if session.receive(message, Timestamp::now())? == Flow::Goodbye {
                     return Ok(());
                 }
             }
@@ -153,23 +179,36 @@ async fn converse(
                     writer.observed(&item.target(&caller.namespace));
                     session.mark(item);
                 }
+                if let Some(offering) = &mut offering {
+                    offering.take(&access.records.read(), &mail, &mut mailbox);
+                }
+            }
+            outcome = &mut caught_up => {
+                outcome.ok().and_then(Result::ok).ok_or_else(behind)?;
+                offering = Some(Offering::new(&caller.agent.tenant, &access.records.read(), &mut mailbox));
             }
             Ok(slot) = outbound.reserve(), if may_speak => {
-                let trust = guard.news.take().map(|trust| HubMessage { body: Some(Body::Trust(trust)) });
-                if let Some(message) = trust.or_else(|| session.next_message(&access.records.read())) {
+                let records = access.records.read();
+                let news = guard.news.take().map(Body::Trust);
+                let news = news.or_else(|| offering.as_mut()?.next_message(&records, &mut mailbox));
+                let news = news.map(|body| HubMessage { body: Some(body) });
+                if let Some(message) = news.or_else(|| session.next_message(&records)) {
                     slot.send(message);
                 }
             }
             settled = writer.next() => settled.iter().for_each(|item| session.mark(item)),
             held = &mut fence => if held { session.pass_fence() } else { return Err(superseded()) },
             () = &mut record_synced, if session.is_synced() => {}
-            () = yield_now(), if session.has_marks() => {}
+            () = yield_now(), if busy => {}
+            () = sleep(STALLED_RECHECK), if stalled => {}
             () = sleep(throttle), if !throttle.is_zero() => {}
-            () = &mut echo_deadline, if !guard.echoed => {
-                return Err(Status::unavailable("this hub replica is behind its API server: connect again"));
-            }
+            () = &mut echo_deadline, if !guard.echoed => return Err(behind()),
         }
     }
+}
+
+fn behind() -> Status {
+    Status::unavailable("this hub replica is behind its API server: connect again")
 }
 
 fn received(message: Result<Option<AgentMessage>, Status>) -> Result<AgentMessage, Status> {
@@ -178,67 +217,5 @@ fn received(message: Result<Option<AgentMessage>, Status>) -> Result<AgentMessag
         Ok(None) => Err(Status::aborted("the agent closed the stream with no Goodbye")),
         Err(cause) if cause.code() == Code::OutOfRange => Err(Status::resource_exhausted(cause.message())),
         Err(cause) => Err(cause),
-    }
-}
-
-fn superseded() -> Status {
-    Status::aborted("the Tenant no longer names this connection: connect again")
-}
-
-/// Decides whether a stream may go on.
-struct Guard<'a> {
-    access: &'a Access,
-    caller: &'a Caller,
-    tenure: &'a Tenure,
-    /// Whether the records have shown this connection. Until then they describe an earlier one.
-    echoed: bool,
-    /// Whether the records have shown this replica's heartbeat.
-    beating: bool,
-    authority: Option<Arc<Authority>>,
-    /// What the agent has yet to hear of the CA.
-    news: Option<Trust>,
-}
-
-impl<'a> Guard<'a> {
-    fn new(access: &'a Access, caller: &'a Caller, tenure: &'a Tenure) -> Self {
-        Self { access, caller, tenure, echoed: false, beating: false, authority: None, news: None }
-    }
-
-    fn check(&mut self) -> Result<(), Status> {
-        self.check_records()?;
-        let authority = self.access.keyring.require()?;
-        if !self.authority.as_ref().is_some_and(|known| Arc::ptr_eq(known, &authority)) {
-            // The agent has probably renewed since it opened this stream, so this is no verdict on the agent.
-            if authority.recognise(&self.caller.chain).is_none() {
-                return Err(Status::aborted(
-                    "this stream's certificate is from a CA that has been removed: connect again",
-                ));
-            }
-            let renew = !self.caller.chain.first().is_some_and(|certificate| authority.has_signed(certificate));
-            self.news = Some(Trust { authorities: authority.bundle().to_owned(), renew });
-            self.authority = Some(authority);
-        }
-        Ok(())
-    }
-
-    fn check_records(&mut self) -> Result<(), Status> {
-        let (records, agent) = (self.access.records.read(), &self.caller.agent);
-        match enrolment::standing(&records, agent) {
-            Standing::Enrolled(namespace) if namespace == self.caller.namespace => {}
-            Standing::Revoked => return Err(enrolment::revoked(agent)),
-            _ => return Err(Status::unavailable("the hub is reloading this tenant: connect again")),
-        }
-        let tenant = records.tenant(&agent.tenant).ok_or_else(superseded)?;
-        if self.tenure.holds(tenant) {
-            self.echoed = true;
-        } else if self.echoed || tenant.connection().is_some_and(|other| other.epoch > self.tenure.epoch()) {
-            return Err(superseded());
-        }
-        // A replica that is cut off from its API server lets go, so that the agent can find one that is not.
-        let beating = records.replicas.contains(&self.access.settings.replica);
-        if std::mem::replace(&mut self.beating, beating) && !beating {
-            return Err(Status::unavailable("this hub replica has lost its API server: connect again"));
-        }
-        Ok(())
     }
 }

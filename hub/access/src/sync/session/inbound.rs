@@ -2,7 +2,6 @@
 //!
 //! A bad object gets a Refusal and affects no other. A message that breaks the protocol ends the stream.
 
-use fairlead_api::Records;
 use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
 use fairlead_proto::{AgentMessage, Delete, Digest, Hello, Inventory, PROTOCOL_VERSION, Put, limits, names, validate};
@@ -13,8 +12,8 @@ use tonic::Status;
 use super::{Claim, Content, Objection, PENDING_BYTES, Session};
 use crate::sync::item::{Item, Kind};
 
-/// The names that one stream may hold. Those over the limit on load balancers are kept until there is room.
-const NAMES: usize = 2 * limits::LOAD_BALANCERS;
+/// Deletions that one stream may send before its inventories are complete.
+const EARLY_DELETIONS: usize = 2 * limits::LOAD_BALANCERS;
 const HELLO_TEXT_BYTES: usize = 128;
 
 #[derive(Debug, PartialEq)]
@@ -53,24 +52,32 @@ pub fn greeting(message: AgentMessage, cluster: &str) -> Result<Hello, Status> {
 
 impl Session {
     /// Takes in a message that follows the Hello. After an error the session must not be used.
-    pub fn receive(&mut self, records: &Records, message: AgentMessage, now: Timestamp) -> Result<Flow, Status> {
+    ///
+    /// It needs no records, so they are not locked while a large object is validated.
+    pub fn receive(&mut self, message: AgentMessage, now: Timestamp) -> Result<Flow, Status> {
         match message.body.ok_or_else(|| unknown("message"))? {
             Body::Hello(_) => return Err(Status::invalid_argument("only the first message may be a Hello")),
-            Body::Inventory(inventory) => self.take_inventory(records, inventory)?,
+            Body::Inventory(inventory) => self.take_inventory(inventory)?,
             Body::Put(put) => self.take_put(put, now)?,
             Body::Delete(delete) => self.take_delete(delete)?,
             Body::Goodbye(_) => return Ok(Flow::Goodbye),
         }
-        if self.claims.len() + self.withdrawn.len() > NAMES {
-            return Err(Status::resource_exhausted(format!(
-                "the agent names over {NAMES} objects, and a tenant may have {} load balancers",
-                limits::LOAD_BALANCERS
-            )));
+        // Names over a limit are kept until there is room, but not without end.
+        for kind in Kind::ALL {
+            let (most, what) = kind.limit();
+            let names = most.saturating_mul(2);
+            if self.named[kind as usize] > names {
+                let message = format!("the agent names over {names} {what}, and a tenant may have {most}");
+                return Err(Status::resource_exhausted(message));
+            }
+        }
+        if self.withdrawn.len() > EARLY_DELETIONS {
+            return Err(Status::resource_exhausted("the agent deletes too much before its inventories are complete"));
         }
         Ok(Flow::Continue)
     }
 
-    fn take_inventory(&mut self, records: &Records, inventory: Inventory) -> Result<(), Status> {
+    fn take_inventory(&mut self, inventory: Inventory) -> Result<(), Status> {
         let kind = Kind::from_wire(inventory.kind).ok_or_else(|| unknown("kind of object"))?;
         if self.complete.contains(&kind) {
             return Err(Status::invalid_argument("the inventory of this kind was already complete"));
@@ -85,34 +92,35 @@ impl Session {
         }
         if inventory.complete {
             self.complete.insert(kind);
-            self.withdrawn.retain(|item| item.kind != kind);
-            self.mark_stored(records, kind);
         }
         Ok(())
     }
 
     fn take_put(&mut self, put: Put, now: Timestamp) -> Result<(), Status> {
         let object = put.object.as_ref().ok_or_else(|| unknown("kind of object"))?;
-        let kind = match object {
-            Object::LoadBalancer(_) => Kind::LoadBalancer,
-            Object::NodeSet(_) => Kind::NodeSet,
-        };
+        let kind = Kind::from_wire(object.kind().into()).ok_or_else(|| unknown("kind of object"))?;
         let (item, claimed) = (self.item(kind, &put.name)?, digest(&put.digest)?);
         let verdict = check(&put.name, claimed, object);
 
         let freed = std::mem::take(&mut self.claim(&item, Some(claimed)).content).bytes();
         self.pending_bytes -= freed;
-        // The one NodeSet always fits: load balancers that cannot be stored must not hold up a change of nodes.
+        // The one NodeSet always fits: objects that cannot be stored must not hold up a change of nodes.
         let fits = kind == Kind::NodeSet || self.pending_bytes + put.encoded_len() <= PENDING_BYTES;
+        let footprint = if verdict.is_ok() && kind != Kind::NodeSet { object.footprint() } else { 0 };
         let content = match verdict {
             Err(objection) => Content::Invalid(objection),
             Ok(()) if fits => Content::Held(put.encode_to_vec()),
             Ok(()) => Content::Dropped,
         };
         self.pending_bytes += content.bytes();
+        self.set_under_way(&item, matches!(content, Content::Held(_)));
+        if kind.uses_secrets() {
+            // This version may name a Secret that came after the last one.
+            self.secrets_first.forget(&item);
+        }
         let claim = self.claims.entry(item).or_default();
         claim.content = content;
-        claim.footprint = if let Object::LoadBalancer(balancer) = object { balancer.footprint() } else { 0 };
+        claim.footprint = footprint;
         claim.received.get_or_insert(now);
         // An agent that sends an object again may have forgotten what it was told of it.
         claim.told = None;
@@ -124,9 +132,10 @@ impl Session {
         let item = self.item(kind, &delete.name)?;
         if let Some(claim) = self.claims.remove(&item) {
             self.pending_bytes -= claim.content.bytes();
+            self.named[kind as usize] -= 1;
         }
         self.marked.push(&item);
-        if !self.complete.contains(&kind) {
+        if !self.swept.contains(&kind) {
             self.withdrawn.insert(item);
         }
         Ok(())
@@ -138,6 +147,7 @@ impl Session {
         if !self.complete.contains(&item.kind) {
             self.awaited.insert(item.clone());
         }
+        self.named[item.kind as usize] += usize::from(!self.claims.contains_key(item));
         let claim = self.claims.entry(item.clone()).or_default();
         if claim.digest != digest {
             self.pending_bytes -= claim.content.bytes();
@@ -149,36 +159,33 @@ impl Session {
     /// The only way from an agent's text to the name of an object.
     fn item(&self, kind: Kind, name: &str) -> Result<Item, Status> {
         match kind {
-            Kind::LoadBalancer if !names::is_dns_label(name) => {
-                Err(Status::invalid_argument("the name of a load balancer must be a DNS label"))
+            // This keeps an agent from the hub's own Secrets, which share the namespace.
+            Kind::Secret if !names::is_secret(name) => {
+                Err(Status::invalid_argument("the name of a Secret must be a DNS label of the form tls-NAME-HASH"))
             }
             Kind::NodeSet if name != names::node_set(&self.author.cluster) => Err(Status::invalid_argument(format!(
                 "this cluster's one NodeSet must be named {}",
                 names::node_set(&self.author.cluster)
             ))),
+            _ if !names::is_dns_label(name) => {
+                Err(Status::invalid_argument("the name of an object must be a DNS label"))
+            }
             _ => Ok(Item::new(kind, name)),
         }
     }
 }
 
 fn check(name: &str, claimed: Digest, object: &Object) -> Result<(), Objection> {
-    let (digest, validity) = match object {
-        Object::LoadBalancer(balancer) => (balancer.digest(), validate::load_balancer(balancer)),
-        Object::NodeSet(set) => (set.digest(), validate::node_set(set)),
-    };
     // This comes first, since an object that has lost a field may look invalid for that reason alone.
-    if digest != claimed {
+    if object.digest() != claimed {
         let message = "it uses a feature that this hub does not know: upgrade the hub".to_owned();
         return Err(Objection { reason: "Unsupported", message });
     }
     let invalid = |message| Objection { reason: "Invalid", message };
-    validity.map_err(|cause| invalid(cause.to_string()))?;
-    match object {
-        Object::LoadBalancer(balancer) => match balancer.origin.as_ref().map(names::load_balancer) {
-            Some(proper) if proper != name => Err(invalid(format!("its name must be {proper}, after its origin"))),
-            _ => Ok(()),
-        },
-        Object::NodeSet(_) => Ok(()),
+    validate::object(object).map_err(|cause| invalid(cause.to_string()))?;
+    match object.name() {
+        Some(proper) if proper != name => Err(invalid(format!("its name must be {proper}, after its origin"))),
+        _ => Ok(()),
     }
 }
 

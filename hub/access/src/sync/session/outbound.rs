@@ -2,7 +2,7 @@
 
 use fairlead_api::Records;
 use fairlead_proto::hub_message::Body;
-use fairlead_proto::{Digest, HubMessage, Refusal, Want, limits};
+use fairlead_proto::{Digest, HubMessage, Refusal, Status, Want, limits};
 use prost::Message;
 
 use super::{Content, Need, Objection, Obstacle, Session};
@@ -25,9 +25,11 @@ impl Session {
         }
         while let Some(item) = self.reports.pop() {
             let Some(body) = self.report(records, &item) else { continue };
+            let Some(claim) = self.claims.get_mut(&item) else { continue };
+            claim.refused |= matches!(body, Body::Refusal(_));
             let message = HubMessage { body: Some(body) };
             let hash = Some(Digest::of(message.encode_to_vec()));
-            if self.claims.get_mut(&item).is_some_and(|claim| std::mem::replace(&mut claim.told, hash) != hash) {
+            if std::mem::replace(&mut claim.told, hash) != hash {
                 return Some(message);
             }
         }
@@ -54,18 +56,18 @@ impl Session {
 
     fn report(&self, records: &Records, item: &Item) -> Option<Body> {
         let claim = self.claims.get(item)?;
+        let (kind, name, digest) = (item.kind.wire(), item.name.to_string(), claim.digest?.as_bytes().to_vec());
         if self.need(records, item) == Need::Report {
-            let record = records.balancers.get(&item.key(&self.author.namespace));
-            return stored::status(&item.name, record.filter(|_| item.kind == Kind::LoadBalancer)?).map(Body::Status);
+            let status = match item.kind {
+                Kind::NodeSet | Kind::Secret => {
+                    claim.refused.then(|| Status { kind, name, digest, ..Status::default() })
+                }
+                _ => stored::status(records, &self.author.namespace, item),
+            };
+            return status.map(Body::Status);
         }
         let Objection { reason, message } = claim.objection.clone()?;
-        Some(Body::Refusal(Refusal {
-            kind: item.kind.wire(),
-            name: item.name.to_string(),
-            digest: claim.digest?.as_bytes().to_vec(),
-            reason: reason.to_owned(),
-            message,
-        }))
+        Some(Body::Refusal(Refusal { kind, name, digest, reason: reason.to_owned(), message }))
     }
 }
 
@@ -77,7 +79,7 @@ impl Objection {
 }
 
 impl Obstacle {
-    pub(super) fn objection(self) -> Objection {
+    pub(super) fn objection(self, kind: Kind) -> Objection {
         let (reason, message) = match self {
             Self::Paused => (
                 "Paused",
@@ -88,11 +90,8 @@ impl Obstacle {
                 "a later connection of this tenant has written it: if this lasts, restart the agent".to_owned(),
             ),
             Self::LimitExceeded => {
-                let (most, mebibytes) = (limits::LOAD_BALANCERS, limits::TENANT_BYTES >> 20);
-                (
-                    "LimitExceeded",
-                    format!("a tenant may have {most} load balancers, of {mebibytes} MiB in all: delete some"),
-                )
+                let ((most, what), mebibytes) = (kind.limit(), limits::TENANT_BYTES >> 20);
+                ("LimitExceeded", format!("a tenant may have {most} {what}, of {mebibytes} MiB in all: delete some"))
             }
             Self::Backlog => {
                 ("Backlog", "too much of this tenant's is waiting to be stored: the hub will ask again".to_owned())
