@@ -50,7 +50,9 @@ pub(crate) fn job(pass: &Pass) {
             Some(cause.to_string())
         }
         Ok(()) => match (pass.describe(id, Object::NodeSet(set), 0, Vec::new()), answer) {
-            (digest, Some(answer @ Answer::Refusal(refusal))) if answer.describes(digest) => Some(refusal.message.clone()),
+            (digest, Some(answer @ Answer::Refusal(refusal))) if answer.describes(digest) => {
+                Some(refusal.message.clone())
+            }
             _ => None,
         },
     };

@@ -90,7 +90,12 @@ impl<'a> Source<'a> {
 
     fn origin(&self, kind: String) -> Origin {
         let Key { namespace, name } = self.key;
-        Origin { kind, namespace: namespace.to_string(), name: name.to_string(), uid: self.content.stamp.uid.to_string() }
+        Origin {
+            kind,
+            namespace: namespace.to_string(),
+            name: name.to_string(),
+            uid: self.content.stamp.uid.to_string(),
+        }
     }
 
     fn invalid(&self, cause: &dyn std::fmt::Display) -> Unusable {

@@ -55,7 +55,7 @@ pub struct Cluster {
     slices_by_service: HashMap<Key, BTreeSet<Key>>,
     node_selectors: HashMap<Key, Selector>,
     shelves: HashMap<TypeId, Box<dyn AnyShelf>>,
-    per_service: Vec<Job>,
+    pub(crate) per_service: Vec<Job>,
 }
 
 impl Cluster {

@@ -126,7 +126,11 @@ impl State {
         }
         let Registered { id, source, .. } = self.registered;
         if self.served.replace(kind.clone()).is_some() {
-            tracing::info!(kind = source.kind, version = kind.as_ref().map(|kind| &*kind.api_version), "its CRD has changed");
+            tracing::info!(
+                kind = source.kind,
+                version = kind.as_ref().map(|kind| &*kind.api_version),
+                "its CRD has changed"
+            );
         }
         self.task.shutdown().await;
         let _ = self.updates.send(Update::Served(id, kind.clone())).await;

@@ -125,7 +125,9 @@ fn scope(part: Part, own_namespace: &str) -> Scope {
     match part {
         Part::All => all,
         Part::Metadata => Scope { metadata_only: true, ..all },
-        Part::Own(name) => Scope { namespace: own_namespace.into(), fields: Some(format!("metadata.name={name}")), ..all },
+        Part::Own(name) => {
+            Scope { namespace: own_namespace.into(), fields: Some(format!("metadata.name={name}")), ..all }
+        }
         Part::Labelled(selector) => Scope { labels: Some(selector.to_owned()), ..all },
     }
 }

@@ -44,7 +44,9 @@ impl Fetcher {
                 let turn = turns.acquire().await;
                 match read(&client, &fetch).await {
                     Ok(content) => return (fetch, content),
-                    Err(cause) if !logged => tracing::warn!(kind = ?fetch.holder, object = %fetch.key, "cannot read: {cause:#}"),
+                    Err(cause) if !logged => {
+                        tracing::warn!(kind = ?fetch.holder, object = %fetch.key, "cannot read: {cause:#}")
+                    }
                     Err(_) => {}
                 }
                 logged = true;
@@ -68,7 +70,9 @@ async fn read(client: &Client, Fetch { holder, key, .. }: &Fetch) -> anyhow::Res
     let read = async {
         kube::Result::Ok(match holder {
             Holder::Secret => Api::<Secret>::namespaced(client, namespace).get_opt(name).await?.map(Content::from),
-            Holder::ConfigMap => Api::<ConfigMap>::namespaced(client, namespace).get_opt(name).await?.map(Content::from),
+            Holder::ConfigMap => {
+                Api::<ConfigMap>::namespaced(client, namespace).get_opt(name).await?.map(Content::from)
+            }
         })
     };
     let content: kube::Result<Option<Content>> = timeout(READ_DEADLINE, read).await?;

@@ -64,7 +64,10 @@ pub struct Content {
 impl Content {
     fn new(data: impl Iterator<Item = (String, Vec<u8>)>) -> Self {
         let kept = data.filter(|(key, _)| KEYS.contains(&key.as_str()));
-        Self { data: kept.map(|(key, bytes)| (key, String::from_utf8_lossy(&bytes).into())).collect(), ..Self::default() }
+        Self {
+            data: kept.map(|(key, bytes)| (key, String::from_utf8_lossy(&bytes).into())).collect(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn text(&self, key: &str) -> Option<&str> {
@@ -91,8 +94,14 @@ macro_rules! mark {
         pub(super) struct $name;
 
         impl Watched for $name {
-            const SOURCE: Source =
-                Source { group: "", kind: $kind, plural: $plural, versions: &["v1"], custom: false, part: Part::Metadata };
+            const SOURCE: Source = Source {
+                group: "",
+                kind: $kind,
+                plural: $plural,
+                versions: &["v1"],
+                custom: false,
+                part: Part::Metadata,
+            };
             type Wire = IgnoredAny;
 
             fn of(_: IgnoredAny) -> Self {

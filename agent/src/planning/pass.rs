@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::board::{AnyFact, Fact, Heading};
 use super::planner::{Knowledge, Setting};
-use super::{Content, Fetch, Holder, Topic};
+use super::{Content, Fetch, Holder, Job, Subject, Topic};
 use crate::catalog::{Answer, Description, Id, Item};
 use crate::cluster::{Cluster, Node, Service, Slice, Watched};
 use crate::notice::Notice;
@@ -21,6 +21,7 @@ use crate::options::Options;
 
 /// See the module. Whatever is read through it makes the job run again when it changes.
 pub struct Pass<'a> {
+    pub(super) subject: &'a Subject,
     pub(super) setting: Setting<'a>,
     pub(super) knowledge: &'a Knowledge,
     /// Since when the subject has asked, in every pass, about each of its waits.
@@ -52,6 +53,14 @@ impl<'a> Pass<'a> {
         self.record.borrow_mut().reads.insert(topic);
     }
 
+    /// Notes a topic of `key`, unless it starts this very subject anyway, as one of `jobs`. So a job whose object is
+    /// gone leaves nothing behind.
+    fn note_unless_own(&self, topic: fn(TypeId, Key) -> Topic, id: TypeId, key: &Key, jobs: &[Job]) {
+        if !matches!(self.subject, Subject::Job(job, own) if own == key && jobs.contains(job)) {
+            self.note(topic(id, key.clone()));
+        }
+    }
+
     /// The agent's settings.
     pub fn options(&self) -> &'a Options {
         self.setting.options
@@ -79,13 +88,13 @@ impl<'a> Pass<'a> {
 
     /// The last readable version of an object.
     pub fn get<T: Watched>(&self, key: &Key) -> Option<&'a Entry<T>> {
-        self.note(Topic::Object(TypeId::of::<T>(), key.clone()));
+        self.note_unless_own(Topic::Object, TypeId::of::<T>(), key, T::JOB.as_slice());
         self.setting.cluster.shelf()?.store.get(key)
     }
 
     /// The UID of an object whose current version cannot be read, and why it cannot.
     pub fn unreadable<T: Watched>(&self, key: &Key) -> Option<(&'a str, &'a str)> {
-        self.note(Topic::Object(TypeId::of::<T>(), key.clone()));
+        self.note_unless_own(Topic::Object, TypeId::of::<T>(), key, T::JOB.as_slice());
         let (stamp, cause) = self.setting.cluster.shelf::<T>()?.store.unreadable(key)?;
         Some((&stamp.uid, cause))
     }
@@ -115,7 +124,7 @@ impl<'a> Pass<'a> {
 
     /// A Service.
     pub fn service(&self, key: &Key) -> Option<&'a Entry<Box<Service>>> {
-        self.note(Topic::Object(TypeId::of::<Service>(), key.clone()));
+        self.note_unless_own(Topic::Object, TypeId::of::<Service>(), key, &self.setting.cluster.per_service);
         self.setting.cluster.services.get(key)
     }
 
@@ -144,7 +153,7 @@ impl<'a> Pass<'a> {
 
     /// What jobs have published under `key`, in order of their subjects.
     pub fn facts<F: Fact>(&self, key: &Key) -> impl Iterator<Item = &'a F> + use<'a, F> {
-        self.note(Topic::Filed(TypeId::of::<F>(), key.clone()));
+        self.note_unless_own(Topic::Filed, TypeId::of::<F>(), key, F::JOB.as_slice());
         self.knowledge.board.read(key)
     }
 
@@ -163,15 +172,21 @@ impl<'a> Pass<'a> {
     /// All offers, by [key](super::offer_key). `None` until the hub has listed them once.
     pub fn offers(&self) -> Option<&'a BTreeMap<Key, Offer>> {
         self.note(Topic::Namespace(TypeId::of::<Offer>(), "".into()));
-        self.note(Topic::Served(TypeId::of::<Offer>()));
-        self.knowledge.market.offers.as_ref()
+        self.listed_offers()
     }
 
     /// One offer, if it stands. `None` until the hub has listed them once.
     pub fn offer(&self, key: &Key) -> Option<Option<&'a Offer>> {
-        self.note(Topic::Object(TypeId::of::<Offer>(), key.clone()));
-        self.note(Topic::Served(TypeId::of::<Offer>()));
-        Some(self.knowledge.market.offers.as_ref()?.get(key))
+        self.note_unless_own(Topic::Object, TypeId::of::<Offer>(), key, &self.knowledge.per_offer);
+        Some(self.listed_offers()?.get(key))
+    }
+
+    fn listed_offers(&self) -> Option<&'a BTreeMap<Key, Offer>> {
+        let offers = self.knowledge.market.offers.as_ref();
+        if offers.is_none() {
+            self.note(Topic::Served(TypeId::of::<Offer>()));
+        }
+        offers
     }
 
     /// What the operator allows. `None` until the hub has said.
@@ -210,7 +225,13 @@ impl Pass<'_> {
     }
 
     /// The same for a valid object whose origin was `created` then and shows these addresses. Returns its digest.
-    pub fn describe(&self, id: Id, object: Object, created: i64, shown_addresses: Vec<String>) -> fairlead_proto::Digest {
+    pub fn describe(
+        &self,
+        id: Id,
+        object: Object,
+        created: i64,
+        shown_addresses: Vec<String>,
+    ) -> fairlead_proto::Digest {
         let digest = object.digest();
         self.describe_item(id, Item { created, shown_addresses, description: Description::Present(digest, object) });
         digest

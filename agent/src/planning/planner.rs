@@ -62,6 +62,7 @@ pub(super) struct Knowledge {
     pub board: Board,
     pub contents: HashMap<(TypeId, Key), Content>,
     pub market: Market,
+    pub per_offer: Vec<Job>,
     pub peering: Option<Peering>,
     pub tenant: Option<String>,
 }
@@ -86,7 +87,6 @@ pub struct Planner {
     describers: HashMap<Id, usize>,
     /// When each Secret that none describes is withdrawn.
     leftovers: HashMap<Id, Instant>,
-    per_offer: Vec<Job>,
     contention: service::Contention,
 }
 
@@ -94,7 +94,8 @@ impl Planner {
     /// A planner, and the subjects that it must start with.
     pub fn new(registry: &Registry, cluster: &Cluster) -> (Self, Vec<Subject>) {
         let subjects = [Subject::Nodes].into_iter().chain(cluster.subjects()).chain(registry.at_start.iter().cloned());
-        (Self { per_offer: registry.per_offer.clone(), ..Self::default() }, subjects.collect())
+        let knowledge = Knowledge { per_offer: registry.per_offer.clone(), ..Knowledge::default() };
+        (Self { knowledge, ..Self::default() }, subjects.collect())
     }
 
     /// What the hub should hold.
@@ -131,7 +132,7 @@ impl Planner {
                 let known = market.offers.is_some();
                 let keys = market.hear(offers);
                 let listed = (known != market.offers.is_some()).then(|| Topic::Served(TypeId::of::<Offer>()));
-                let jobs = keys.iter().flat_map(|key| self.per_offer.iter().map(|job| job.on(key)));
+                let jobs = keys.iter().flat_map(|key| self.knowledge.per_offer.iter().map(|job| job.on(key)));
                 return jobs.chain(self.readers(keys.iter().flat_map(Topic::around::<Offer>).chain(listed))).collect();
             }
         };
@@ -151,7 +152,8 @@ impl Planner {
     /// Runs one subject.
     pub fn run(&mut self, subject: &Subject, setting: Setting) -> Effects {
         let mut memo = self.memos.remove(subject).unwrap_or_default();
-        let pass = Pass { setting, knowledge: &self.knowledge, waits: &memo.waits, record: Default::default() };
+        let pass =
+            Pass { subject, setting, knowledge: &self.knowledge, waits: &memo.waits, record: Default::default() };
         match subject {
             Subject::Nodes => nodes::job(&pass),
             Subject::Service(key) => service::job(&pass, key, &mut self.contention),
@@ -200,7 +202,8 @@ impl Planner {
 
         if !provisional {
             let targets = told.iter().map(|event| event.target.clone()).collect();
-            effects.events = told.into_iter().filter(|event| !memo.told.contains(&event.target)).chain(announced).collect();
+            effects.events =
+                told.into_iter().filter(|event| !memo.told.contains(&event.target)).chain(announced).collect();
             effects.writes = writes;
             if setting.is_open.is_some() {
                 memo.told = targets;

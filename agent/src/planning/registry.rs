@@ -18,7 +18,14 @@ pub struct Registry {
 impl Registry {
     /// Asks each feature.
     pub fn new(options: &Options) -> Self {
-        let features: &[fn(&mut Self, &Options)] = &[crate::gateway::register, crate::router::register, crate::sharing::register, crate::backend::register, crate::ingress::register, crate::companion::register, ];
+        let features: &[fn(&mut Self, &Options)] = &[
+            crate::gateway::register,
+            crate::router::register,
+            crate::sharing::register,
+            crate::backend::register,
+            crate::ingress::register,
+            crate::companion::register,
+        ];
         let mut registry = Self::default();
         features.iter().for_each(|register| register(&mut registry, options));
         registry

@@ -50,7 +50,20 @@ impl Rig {
         let (planner, subjects) = Planner::new(&registry, &cluster);
         let (alarms, objects, failures, writes, events) = Default::default();
         let (queue, instant) = (subjects.into(), Instant::now());
-        Self { options, registry, cluster, planner, queue, alarms, instant, version: 0, objects, failures, writes, events }
+        Self {
+            options,
+            registry,
+            cluster,
+            planner,
+            queue,
+            alarms,
+            instant,
+            version: 0,
+            objects,
+            failures,
+            writes,
+            events,
+        }
     }
 
     /// Puts in each document of `yaml`, and plans.
@@ -90,7 +103,9 @@ impl Rig {
         let object = self.objects.get(&(kind.to_owned(), key.clone()));
         let mut updates = match kind {
             "Service" => vec![Update::Service(event(&key, object, |json| serde_json::from_str(json).map(Service::of)))],
-            "EndpointSlice" => vec![Update::Slice(event(&key, object, |json| serde_json::from_str(json).map(Slice::of)))],
+            "EndpointSlice" => {
+                vec![Update::Slice(event(&key, object, |json| serde_json::from_str(json).map(Slice::of)))]
+            }
             "Node" => vec![Update::Node(event(&key, object, |json| serde_json::from_str(json).map(Node::of)))],
             _ => Vec::new(),
         };
@@ -182,10 +197,17 @@ impl Rig {
         self.writes.values().flatten().collect()
     }
 
+    /// Plans again each subject that wants a write, as the writer does once that is sent.
+    pub fn written(&mut self) {
+        self.queue.extend(self.writes.iter().filter(|(_, writes)| !writes.is_empty()).map(|(by, _)| by.clone()));
+        self.settle();
+    }
+
     /// All that the agent would send and write, but the nodes and the contents of Secrets.
     pub fn outcome(&mut self) -> Value {
         let described = self.hub().into_iter().filter(|((kind, _), _)| *kind != Kind::NodeSet);
-        let hub = described.map(|((kind, name), description)| (format!("{kind:?} {name}"), show_description(description)));
+        let hub =
+            described.map(|((kind, name), description)| (format!("{kind:?} {name}"), show_description(description)));
         let hub: BTreeMap<_, _> = hub.collect();
         let writes: BTreeMap<_, _> = self.writes().into_iter().map(show_write).collect();
         json!({"hub": hub, "writes": writes, "events": self.events})
