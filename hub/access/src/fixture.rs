@@ -25,9 +25,14 @@ pub fn seconds(count: i64) -> SignedDuration {
     SignedDuration::from_secs(count)
 }
 
+/// The stamp of a new version.
+pub fn stamp() -> Stamp {
+    Stamp { uid: "uid".into(), version: random_id().into() }
+}
+
 /// Stores a new version.
 pub fn put<T>(store: &mut Store<T>, key: &Key, value: T) {
-    store.apply(Event::Put(key.clone(), Stamp { uid: "uid".into(), version: random_id().into() }, value));
+    store.apply(Event::Put(key.clone(), stamp(), value));
 }
 
 pub fn secret(fields: &Fields) -> SecretRecord {
@@ -65,7 +70,11 @@ pub fn set_lifetimes(records: &mut Records, lifetimes: Value) {
 
 /// Applies a write if its precondition holds, and says whether it did.
 pub fn apply(records: &mut Records, write: &Write) -> bool {
-    fn to<T, K: Into<T>>(store: &mut Store<T>, write: &Write, read: fn(Value) -> serde_json::Result<K>) -> bool {
+    fn event<T, K: Into<T>>(
+        store: &Store<T>,
+        write: &Write,
+        read: fn(Value) -> serde_json::Result<K>,
+    ) -> Option<Event<T>> {
         let key = &write.target.key;
         let current = store.unreadable(key).map(|(stamp, _)| stamp).or(store.get(key).map(|entry| &entry.stamp));
         let mut object = match &write.action {
@@ -77,19 +86,24 @@ pub fn apply(records: &mut Records, write: &Write) -> bool {
                 }
                 object
             }
-            Action::Delete(stamp) if current == stamp.as_ref() => {
-                return !store.apply(Event::Gone(key.clone())).is_empty();
-            }
-            _ => return false,
+            Action::Delete(stamp) if current == stamp.as_ref() => return Some(Event::Gone(key.clone())),
+            _ => return None,
         };
         object["metadata"]["generation"] = json!(1);
-        put(store, key, read(object).unwrap().into());
-        true
+        Some(Event::Put(key.clone(), stamp(), read(object).unwrap().into()))
+    }
+    macro_rules! to {
+        ($store:expr, $kind:ty) => {
+            event(&$store, write, serde_json::from_value::<$kind>).map(|event| $store.apply(event)).is_some()
+        };
     }
     match &*write.target.kind.name {
-        "Secret" => to(&mut records.secrets, write, serde_json::from_value::<Secret>),
-        "NodeSet" => to(&mut records.node_sets, write, serde_json::from_value::<fairlead_api::NodeSet>),
-        _ => to(&mut records.balancers, write, serde_json::from_value::<fairlead_api::LoadBalancer>),
+        "Secret" if write.target.key.name.starts_with("tls-") => to!(records.tls, Secret),
+        "Secret" => to!(records.secrets, Secret),
+        "NodeSet" => to!(records.node_sets, fairlead_api::NodeSet),
+        "Route" => to!(records.routes, fairlead_api::Route),
+        "Export" => to!(records.exports, fairlead_api::Export),
+        _ => to!(records.balancers, fairlead_api::LoadBalancer),
     }
 }
 

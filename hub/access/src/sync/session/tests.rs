@@ -1,4 +1,5 @@
 mod bench;
+mod kinds;
 mod properties;
 
 use fairlead_api::names;
@@ -32,8 +33,7 @@ fn only_what_differs_is_asked_for_and_synced_means_stored() {
     let (same, changed, new) = (balancer("same", 80), balancer("changed", 81), balancer("new", 80));
     let mut bench =
         Bench::new(CLUSTER, &[(&author(CLUSTER, 1), &same), (&author(CLUSTER, 1), &balancer("changed", 80))]);
-    bench.send(inventory(Kind::NodeSet, &[], true));
-    bench.send(inventory(Kind::LoadBalancer, &[&same, &changed, &new], true));
+    bench.list(&Kind::ALL, &[&same, &changed, &new]);
     assert_eq!(bench.heard(), ["Want 2"]);
     bench.send(put(&changed));
     assert!(!bench.session.is_synced());
@@ -187,7 +187,7 @@ fn what_the_hub_does_not_know_ends_the_stream() {
         Some(Body::Put(Put { object: None, ..balancer("web", 80) })),
     ];
     for body in unknown {
-        let refusal = bench.session.receive(&bench.records, AgentMessage { body }, bench.now).unwrap_err();
+        let refusal = bench.session.receive(AgentMessage { body }, bench.now).unwrap_err();
         assert_eq!(refusal.code(), Code::FailedPrecondition);
     }
 }

@@ -1,12 +1,14 @@
 //! A session with its records, driven as a stream drives it.
 
+use std::sync::LazyLock;
+
 use fairlead_api::Records;
 use fairlead_api::names::READY;
 use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
 use fairlead_proto::{
-    Addressing, AgentMessage, Delete, Family, Inventory, Listener, LoadBalancer, Node, NodeAddress, NodeSet, Origin,
-    Protocol, Put, hub_message, names,
+    Addressing, AgentMessage, Delete, Export, ExportedPort, Family, Inventory, Listener, LoadBalancer, Node,
+    NodeAddress, NodeSet, Origin, Protocol, Put, Route, Secret, hub_message, names,
 };
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Failures, Key, Write};
@@ -21,10 +23,29 @@ pub fn author(cluster: &str, epoch: i64) -> Author {
     Author { tenant: TENANT.into(), namespace: NAMESPACE.into(), cluster: cluster.into(), epoch }
 }
 
+fn origin(name: &str) -> Origin {
+    Origin { kind: "Service".into(), namespace: "shop".into(), name: name.into(), uid: "1".into() }
+}
+
+/// An object of any kind but NodeSet. Those of one name differ by `version`.
+pub fn object(kind: Kind, name: &str, version: u32) -> Put {
+    static AUTHORITY: LazyLock<String> = LazyLock::new(|| fixture::authority().bundle().to_owned());
+    let ports = vec![ExportedPort { port: version, protocol: Protocol::Tcp.into(), ..Default::default() }];
+    send(match kind {
+        Kind::Secret => {
+            Object::Secret(Secret::from_pem(Origin { uid: version.to_string(), ..origin(name) }, &AUTHORITY, ""))
+        }
+        Kind::Export => Object::Export(Export { origin: Some(origin(name)), ports, ..Default::default() }),
+        Kind::Route => {
+            Object::Route(Route { origin: Some(origin(name)), created: version.into(), ..Default::default() })
+        }
+        Kind::LoadBalancer | Kind::NodeSet => return balancer(name, version),
+    })
+}
+
 pub fn balancer(name: &str, port: u32) -> Put {
-    let origin = Origin { kind: "Service".into(), namespace: "shop".into(), name: name.into(), uid: "1".into() };
     offer(LoadBalancer {
-        origin: Some(origin),
+        origin: Some(origin(name)),
         addressing: Some(Addressing { families: vec![Family::IPv4.into()], ..Default::default() }),
         listeners: vec![Listener { port, protocol: Protocol::Tcp.into(), ..Default::default() }],
         ..Default::default()
@@ -32,12 +53,12 @@ pub fn balancer(name: &str, port: u32) -> Put {
 }
 
 pub fn offer(balancer: LoadBalancer) -> Put {
-    Put {
-        name: balancer.origin.as_ref().map(names::load_balancer).unwrap_or_default(),
-        digest: balancer.digest().as_bytes().to_vec(),
-        shown_addresses: Vec::new(),
-        object: Some(Object::LoadBalancer(balancer)),
-    }
+    send(Object::LoadBalancer(balancer))
+}
+
+pub fn send(object: Object) -> Put {
+    let (name, digest) = (object.name().unwrap(), object.digest().as_bytes().to_vec());
+    Put { name, digest, shown_addresses: Vec::new(), object: Some(object) }
 }
 
 pub fn nodes(cluster: &str, ips: &[&str]) -> Put {
@@ -52,8 +73,7 @@ pub fn nodes(cluster: &str, ips: &[&str]) -> Put {
 }
 
 pub fn item(put: &Put) -> Item {
-    let kind = if matches!(put.object, Some(Object::NodeSet(_))) { Kind::NodeSet } else { Kind::LoadBalancer };
-    Item::new(kind, put.name.as_str())
+    Item::new(Kind::from_wire(put.object.as_ref().unwrap().kind().into()).unwrap(), put.name.as_str())
 }
 
 pub fn key(put: &Put) -> Key {
@@ -97,12 +117,20 @@ impl Bench {
     }
 
     pub fn receive(&mut self, body: Body) -> Result<(), tonic::Status> {
-        self.session.receive(&self.records, AgentMessage { body: Some(body) }, self.now).map(drop)
+        self.session.receive(AgentMessage { body: Some(body) }, self.now).map(drop)
     }
 
     pub fn send(&mut self, body: Body) {
         self.receive(body).unwrap();
         self.settle();
+    }
+
+    /// Sends the complete inventory of each of these kinds.
+    pub fn list(&mut self, kinds: &[Kind], puts: &[&Put]) {
+        for kind in kinds {
+            let listed: Vec<_> = puts.iter().copied().filter(|put| item(put).kind == *kind).collect();
+            self.send(inventory(*kind, &listed, true));
+        }
     }
 
     pub fn review(&mut self) {
@@ -145,6 +173,9 @@ impl Bench {
         let word = |body| match body {
             hub_message::Body::Want(want) => format!("Want {}", want.names.len()),
             hub_message::Body::Refusal(refusal) => refusal.reason,
+            hub_message::Body::Status(status) if status.addresses.is_empty() => {
+                format!("Status {:?} {}", status.kind(), status.importers.join(","))
+            }
             hub_message::Body::Status(status) => format!("Status {}", status.addresses.join(",")),
             other => panic!("{other:?}"),
         };
