@@ -27,6 +27,7 @@ impl Tls {
     }
 
     /// New for each connection: a resumed session would show the certificate of an earlier one.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the one provider in the workspace")]
     pub fn client(&self, protocol: &str) -> Result<Option<(Arc<ClientConfig>, ServerName<'static>)>> {
         if self.roots.is_empty() {
             return Ok(None);
