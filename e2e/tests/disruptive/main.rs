@@ -1,6 +1,8 @@
 //! End-to-end tests that restart, break or reconfigure what all tests share. They run one at a time, and each puts
 //! back what it changed.
 
+mod gateways;
 mod lab_itself;
 mod nodes;
 mod policy;
+mod sharing;

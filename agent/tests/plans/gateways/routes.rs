@@ -1,0 +1,128 @@
+//! Attachment, backends and rules.
+
+use super::*;
+
+#[test]
+fn every_kind_of_route_is_translated() {
+    let mut world = World::new();
+    world.rig.load(include_str!("model.yaml"));
+    world.rest();
+    world.rig.assert_golden("gateways/model");
+    assert_eq!(world.listeners(), ["http(2)", "tls(1)", "tcp(1)", "udp(1)"]);
+}
+
+#[test]
+fn a_route_that_cannot_attach_says_why_and_is_not_sent() {
+    let mut world = World::with_gateway("{name: http, protocol: HTTP, port: 80, hostname: shop.test}");
+    for (kind, key, parent, more, reason) in [
+        ("HTTPRoute", "shop/a", "sectionName: https", "", "NoMatchingParent"),
+        ("HTTPRoute", "shop/b", "sectionName: http, port: 81", "", "NoMatchingParent"),
+        ("HTTPRoute", "shop/c", "port: 80", "hostnames: ['*.shop.test']", "NoMatchingListenerHostname"),
+        ("HTTPRoute", "bank/d", "namespace: shop", "", "NotAllowedByListeners"),
+        ("TLSRoute", "shop/e", "port: 80", "", "NotAllowedByListeners"),
+    ] {
+        world.apply(kind, key, &format!("parentRefs: [{{name: front, {parent}}}], {more}"));
+        assert_eq!(world.parents(kind, key), [format!("front -Accepted:{reason}")]);
+        assert_eq!(world.sent(&key[5..]), None);
+    }
+    assert_eq!(world.listeners(), ["http(0)"]);
+}
+
+#[test]
+fn attachment_follows_the_labels_of_a_namespace() {
+    let allowed = "allowedRoutes: {namespaces: {from: Selector, selector: {matchLabels: {edge: open}}}}";
+    let mut world = World::with_gateway(&format!("{{name: http, protocol: HTTP, port: 80, {allowed}}}"));
+    world.rig.load("{apiVersion: v1, kind: Namespace, metadata: {name: bank, labels: {edge: open}}}");
+    world.route("HTTPRoute", "bank/pay", "rules: [{backendRefs: [{name: till, port: 80}]}]");
+    assert!(world.sent("pay").is_some());
+    world.edit("Namespace", "bank", |namespace| namespace["metadata"]["labels"] = json!({}));
+    assert_eq!(world.sent("pay"), None);
+}
+
+#[test]
+fn a_backend_in_another_namespace_serves_only_while_a_grant_fits() {
+    let mut world = World::with_gateway(HTTP);
+    world.route("HTTPRoute", "shop/pay", "rules: [{backendRefs: [{name: till, namespace: bank, port: 80}]}]");
+    for (key, from, name, fits) in [
+        ("shop/grant", "kind: HTTPRoute, namespace: shop", "till", false),
+        ("bank/grant", "kind: GRPCRoute, namespace: shop", "till", false),
+        ("bank/grant", "kind: HTTPRoute, namespace: shop", "till", true),
+        ("bank/grant", "kind: HTTPRoute, namespace: other", "till", false),
+        ("bank/grant", "kind: HTTPRoute, namespace: shop", "safe", false),
+    ] {
+        let to = format!("to: [{{group: '', kind: Service, name: {name}}}]");
+        world.apply("ReferenceGrant", key, &format!("from: [{{group: gateway.networking.k8s.io, {from}}}], {to}"));
+        let expected = if fits { "front" } else { "front -ResolvedRefs:RefNotPermitted" };
+        assert_eq!(world.parents("HTTPRoute", "shop/pay"), [expected], "{key} {from} {name}");
+        assert_eq!(world.sent("pay").unwrap().destinations.len(), usize::from(fits));
+    }
+}
+
+#[test]
+fn a_rule_that_cannot_be_honoured_fails_its_own_requests_alone() {
+    let mut world = World::with_gateway(HTTP);
+    let backend = "backendRefs: [{name: web, port: 80}]";
+    for (fault, named) in [
+        ("filters: [{type: ExternalAuth, externalAuth: {protocol: HTTP, backendRef: {name: a}}}]", "ExternalAuth"),
+        ("filters: [{type: ExtensionRef, extensionRef: {group: a, kind: B, name: c}}]", "ExtensionRef"),
+        ("filters: [{type: Teleport}]", "Teleport"),
+        ("filters: [{type: CORS, cors: {allowPlanets: [mars]}}]", "filters.cors.allowPlanets"),
+        (
+            "filters: [{type: RequestHeaderModifier, requestHeaderModifier: {remove: [Content-Length]}}]",
+            "content-length",
+        ),
+        ("sessionPersistence: {type: Cookie}", "sessionPersistence"),
+        ("timeouts: {request: 99999h}", "99999h"),
+    ] {
+        let faulty = format!("{{name: admin, matches: [{{path: {{value: /admin}}}}], {fault}, {backend}}}");
+        world.route("HTTPRoute", "shop/site", &format!("rules: [{faulty}, {{{backend}}}]"));
+        assert_eq!(world.parents("HTTPRoute", "shop/site"), ["front +PartiallyInvalid:UnsupportedValue"], "{fault}");
+        let status = world.status("HTTPRoute", "shop/site").to_string();
+        assert!(status.contains(r#"Dropped Rule \"admin\""#) && status.contains(named), "{status}");
+        let rules = world.sent("site").unwrap().rules;
+        assert_eq!((rules[0].matches.len(), rules[0].shares.len(), rules[1].shares.len()), (1, 0, 1), "{fault}");
+
+        world.route("HTTPRoute", "shop/site", &format!("rules: [{faulty}]"));
+        assert_eq!(world.parents("HTTPRoute", "shop/site"), ["front -Accepted:UnsupportedValue"], "{fault}");
+        assert_eq!(world.sent("site").unwrap().rules[0].shares, []);
+    }
+}
+
+#[test]
+fn a_rule_whose_only_match_is_invalid_does_not_match_everything() {
+    let mut world = World::with_gateway(HTTP);
+    let rule = |path| format!("{{matches: [{{path: {path}}}], backendRefs: [{{name: web, port: 80}}]}}");
+    let (bad, good) = (rule("{type: RegularExpression, value: '/a('}"), rule("{value: /b}"));
+    world.route("HTTPRoute", "shop/site", &format!("rules: [{bad}, {good}]"));
+    assert_eq!(world.parents("HTTPRoute", "shop/site"), ["front +PartiallyInvalid:UnsupportedValue"]);
+    assert_eq!(world.sent("site").unwrap().rules.iter().map(|rule| rule.matches.len()).collect::<Vec<_>>(), [1]);
+}
+
+#[test]
+fn the_oldest_tcp_route_has_the_port_until_it_goes() {
+    let mut world = World::with_gateway("{name: tcp, protocol: TCP, port: 5432}");
+    world.route("TCPRoute", "shop/older", TO_WEB);
+    world.route("TCPRoute", "shop/newer", "rules: [{backendRefs: [{name: cart, port: 80}]}]");
+    let node_port = |world: &mut World| world.balancer().listeners[0].backends[0].node_port().unwrap().port;
+    assert_eq!((node_port(&mut world), world.listeners()), (30080, vec!["tcp(2)".to_owned()]));
+    assert!(world.status("TCPRoute", "shop/newer").to_string().contains("shop/older gets the traffic"));
+    world.remove("TCPRoute", "shop/older");
+    assert_eq!(node_port(&mut world), 30081);
+}
+
+#[test]
+fn a_new_route_costs_the_same_beside_many_as_beside_few() {
+    let passes = |neighbours: usize| {
+        let mut world = World::with_gateway(HTTP);
+        let spec = format!("parentRefs: [{{name: front}}], {TO_WEB}");
+        (0..neighbours).for_each(|number| drop(world.put("HTTPRoute", &format!("shop/old-{number}"), &spec)));
+        world.rest();
+        let mut ran = world.put("HTTPRoute", "shop/new", &spec);
+        // The Gateway's count of routes is written, and comes back by the watch.
+        world.rig.put(world.object("Gateway", "shop/front").clone());
+        ran.extend(world.rig.settle());
+        format!("{ran:?}")
+    };
+    assert_eq!(passes(2), passes(200));
+    assert!(!passes(2).contains("old-") && !passes(2).contains("layout"), "{}", passes(2));
+}

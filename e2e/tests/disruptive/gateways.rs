@@ -1,0 +1,90 @@
+//! The agent under CRDs of Gateway API that go, come and are upgraded.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
+
+#[path = "../traffic/gateways/manifests.rs"]
+mod manifests;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use fairlead_e2e::{
+    Cluster, Controller, Echo, Family, Namespace, PATIENCE, Probe, Service, Undo, consistently, eventually, lab, port,
+    status,
+};
+use serde_json::json;
+
+use self::manifests::{await_accepted, await_answers, gateway, listener, on, route};
+
+const WEST: Cluster = Cluster::West;
+const AGENT: Controller = Controller::agent(WEST);
+
+fn crds(verb: &[&str], set: &str) {
+    WEST.kubectl(&[verb, &["--filename", lab::gateway_crds(set).to_str().unwrap()]].concat()).unwrap();
+}
+
+fn install(set: &str) {
+    crds(&["apply", "--server-side", "--force-conflicts", "--validate=false"], set);
+    crds(&["wait", "--for=condition=Established"], set);
+}
+
+/// The API server's own count of writes to a status of Gateway API, which includes those that changed nothing.
+fn status_writes() -> Result<f64> {
+    let metrics = WEST.kubectl(&["get", "--raw", "/metrics"])?;
+    let parts = ["apiserver_request_total{", "gateway.networking.k8s.io", "subresource=\"status\"", "verb=\"PATCH\""];
+    let lines = metrics.lines().filter(|line| parts.iter().all(|part| line.contains(part)));
+    lines.map(|line| Ok(line.rsplit(' ').next().unwrap_or_default().parse::<f64>()?)).sum()
+}
+
+#[test]
+fn the_agent_follows_the_crds_from_none_to_the_oldest_and_the_newest() {
+    let namespace = Namespace::new(WEST, "gateway-crds");
+    namespace.apply(Echo::new("web"));
+    let restore = Undo::by(|| install("experimental"));
+    crds(&["delete"], "experimental");
+    AGENT.replicas().iter().for_each(|pod| AGENT.replace(pod));
+    namespace.apply(Service::load_balancer("web").tcp(80, port::HTTP).tcp(90, port::IDENTITY));
+    let service = Probe::to(namespace.address("web", Family::V4), 90);
+    eventually("a Service is served without the CRDs", PATIENCE, || service.tcp());
+    let agents: Vec<_> = AGENT.replicas().iter().map(|pod| pod["metadata"]["uid"].clone()).collect();
+
+    install("standard-1.2");
+    let chart_gateway = |enabled| AGENT.upgrade(&json!({ "gatewayAPI": { "defaultGateway": { "enabled": enabled } } }));
+    let _no_default = Undo::by(|| chart_gateway(false));
+    chart_gateway(true);
+    let mut site = route("HTTPRoute", "site", "web", 80);
+    site["metadata"]["annotations"] = json!({ "fairlead.dev/use-default-gateways": "All" });
+    namespace.apply(site);
+    await_accepted(&namespace, "site", "default");
+    let address = eventually("the chart's Gateway is programmed", PATIENCE, || {
+        let gateway = AGENT.objects("Gateway").get("default")?;
+        WEST.objects("GatewayClass").condition("fairlead", "Accepted", true)?;
+        status::condition(&gateway, "Programmed", true)?;
+        ensure!(gateway["status"]["listeners"][0]["attachedRoutes"] == 1, "{gateway}");
+        status::gateway_address(&gateway, Family::V4)
+    });
+    let web = Probe::to(address, 80).web("shop.test");
+    await_answers(&web, "/", "web");
+    // A write whose fields were pruned would be repeated every two seconds.
+    let writes = status_writes().unwrap();
+    assert!(writes > 0.0);
+    consistently("status has settled", Duration::from_secs(3), || {
+        ensure!(status_writes()? == writes);
+        Ok(())
+    });
+
+    let load = web.load("/");
+    drop(restore);
+    namespace.apply(gateway("streams", &[listener("TCP", 90)]));
+    namespace.apply(on("streams", route("TCPRoute", "stream", "web", 90)));
+    let stream = Probe::to(namespace.gateway_address("streams", Family::V4), 90);
+    eventually("a kind that came with the upgrade is served", PATIENCE, || stream.tcp());
+    eventually("the class lists it", PATIENCE, || {
+        let class = WEST.objects("GatewayClass").get("fairlead")?;
+        ensure!(status::items(&class["status"]["supportedFeatures"]).any(|one| one["name"] == "TCPRoute"), "{class}");
+        Ok(())
+    });
+    load.finish().assert_clean();
+    for pod in AGENT.replicas() {
+        assert!(agents.contains(&pod["metadata"]["uid"]) && pod["status"]["containerStatuses"][0]["restartCount"] == 0);
+    }
+}
