@@ -39,9 +39,14 @@ pub fn plan(pass: &Pass, name: &Key, created: i64, ports: &[ExportedPort], heard
     }
 }
 
-/// Keeps whichever the hub has for the export `name`.
-pub fn hold(pass: &Pass, name: &Key) {
-    pass.hold((Kind::LoadBalancer, names::load_balancer(&origin(pass, name))));
+/// Keeps whichever the hub has for an export.
+pub fn hold(pass: &Pass, export: &Key) {
+    pass.hold((Kind::LoadBalancer, name(pass, export)));
+}
+
+/// What the hub calls it, and its Service.
+pub fn name(pass: &Pass, export: &Key) -> String {
+    names::load_balancer(&origin(pass, export))
 }
 
 /// It stands for the name and not for a Service, so its address outlives the Services that come to have that name.

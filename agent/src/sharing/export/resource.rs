@@ -140,6 +140,9 @@ pub struct ExportedService {
     /// The peers that import it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub importers: Vec<String>,
+    /// Its Service in the tenant's namespace of the management cluster, if `hub` imports it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hub_service: Option<String>,
 }
 
 /// A Service that a rule selects, and that is not exported.

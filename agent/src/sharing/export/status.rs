@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use fairlead_proto::names::DEFAULT_PEER;
+use fairlead_proto::names::{DEFAULT_PEER, HUB_PEER};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::{self, Verdict};
 
+use super::management;
 use super::resource::{ExportedService, ExportedServiceSetStatus, RefusedService};
 use super::rules::Rules;
 use super::set::Set;
@@ -60,7 +61,8 @@ pub fn report(pass: &Pass, key: &Key, set: &Set, rules: &Rules, accepted: &Verdi
         let importers = heard.importers.as_ref().or_else(|| old_importers.get(&*text).copied());
         unheard |= importers.is_none() && exported.len() >= LISTED_EXPORTS;
         let importers = importers.cloned().unwrap_or_default();
-        exported.push(ExportedService { service: text, exported_as: name.to_string(), importers });
+        let hub_service = importers.iter().any(|peer| peer == HUB_PEER).then(|| management::name(pass, name));
+        exported.push(ExportedService { service: text, exported_as: name.to_string(), importers, hub_service });
     }
     for (rule, service) in rules.named().filter(|(_, service)| !pass.service_exists(service)) {
         let message = format!("Rule {rule} names a Service that does not exist. Create it, or correct the rule.");

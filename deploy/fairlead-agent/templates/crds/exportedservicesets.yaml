@@ -271,6 +271,11 @@ spec:
                     exportedAs:
                       description: The namespace and name that peers know it by.
                       type: string
+                    hubService:
+                      description: >-
+                        Its Service in the tenant's namespace of the management cluster, if `hub`
+                        imports it.
+                      type: string
                     importers:
                       description: The peers that import it.
                       items:

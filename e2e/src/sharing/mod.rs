@@ -1,9 +1,14 @@
 //! Exports Services. Tests that run side by side share one set for each peer, so each adds and removes its own rules.
 
-use anyhow::Result;
+mod pair;
+
+use std::{net::IpAddr, time::Duration};
+
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{Cluster, Controller, Namespace, Objects, PATIENCE, Undo, eventually, status};
+pub use self::pair::Pair;
+use crate::{Cluster, Controller, Namespace, Objects, PATIENCE, Probe, Undo, eventually, status};
 
 /// The label that the default selector imports.
 pub const LABEL: &str = "fairlead.dev/export";
@@ -59,4 +64,40 @@ fn edit(tenant: Cluster, peer: &str, field: &str, change: impl FnOnce(&mut Vec<V
     change(&mut list);
     let metadata = json!({ "resourceVersion": set["metadata"]["resourceVersion"] });
     sets(tenant).patch(peer, json!({ "metadata": metadata, "spec": { field: list } })).map(drop)
+}
+
+/// The cluster IP of a Service.
+pub fn cluster_ip(service: &Value) -> Result<IpAddr> {
+    Ok(service["spec"]["clusterIP"].as_str().context("it has no cluster IP")?.parse()?)
+}
+
+/// Waits until `name` answers a probe of the identity port, over both TCP and UDP.
+#[track_caller]
+pub fn await_answers(probe: Probe, name: &str) {
+    let probe = probe.timeout(Duration::from_secs(1));
+    eventually(&format!("{name} answers {probe:?}"), PATIENCE, || {
+        let names = [probe.tcp()?.name, probe.udp()?.name];
+        ensure!(names == [name; 2], "TCP and UDP were answered by {names:?}");
+        Ok(())
+    });
+}
+
+/// Waits until a line under a key of a tenant's report on imports has all of these words.
+#[track_caller]
+pub fn await_report(tenant: Cluster, key: &str, words: &[&str]) {
+    eventually(&format!("the report has {words:?}"), PATIENCE, || {
+        let report = Controller::agent(tenant).objects("ConfigMap").get("service-selector-status")?;
+        let has_all = |line: &str| words.iter().all(|word| line.split_whitespace().any(|found| found == *word));
+        ensure!(report["data"][key].as_str().is_some_and(|text| text.lines().any(has_all)), "{}", report["data"]);
+        Ok(())
+    });
+}
+
+/// Waits until a Service does not exist.
+#[track_caller]
+pub fn await_absence(services: &Objects, name: &str) {
+    eventually(&format!("{name} is gone"), PATIENCE, || {
+        ensure!(services.find(name)?.is_none(), "it exists");
+        Ok(())
+    });
 }
