@@ -1,7 +1,7 @@
 //! The Services that one Router may bind.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_proto::Protocol;
 use fairlead_runtime::Key;
@@ -21,13 +21,16 @@ pub(super) struct Services<'a> {
     router: &'a Key,
     /// The oldest Service that is left out, with all younger ones.
     left_out: Option<Age<'a>>,
+    /// A compilation counts the ports that it gets, and not the Services that were sifted for them. So each listing
+    /// is made once.
+    listings: RefCell<BTreeMap<[Option<String>; 2], Vec<Port>>>,
     /// The namespaces that the table leads into, of which no Service may be used.
     pub closed: RefCell<BTreeSet<String>>,
 }
 
 impl<'a> Services<'a> {
     pub fn new(pass: &'a Pass<'a>, router: &'a Key, left_out: Option<Age<'a>>) -> Self {
-        Self { pass, router, left_out, closed: RefCell::default() }
+        Self { pass, router, left_out, listings: RefCell::default(), closed: RefCell::default() }
     }
 
     pub fn may_use(&self, service: &Key) -> bool {
@@ -45,20 +48,9 @@ impl<'a> Services<'a> {
         });
         ports.collect()
     }
-}
 
-impl Directory for Services<'_> {
-    fn ports(&self, namespace: Option<&str>, name: Option<&str>) -> Vec<Port> {
-        let mut services = match (namespace, name) {
-            // To the stores, the empty namespace is all of them.
-            (Some(""), _) => return Vec::new(),
-            (Some(namespace), Some(name)) => {
-                let key = Key::new(namespace, name);
-                let service = self.may_use(&key).then(|| self.pass.service(&key)).flatten();
-                return service.map(|service| self.ports_of(&key, service)).unwrap_or_default();
-            }
-            _ => self.pass.services(namespace.unwrap_or_default()),
-        };
+    fn list(&self, namespace: Option<&str>, name: Option<&str>) -> Vec<Port> {
+        let mut services = self.pass.services(namespace.unwrap_or_default());
         services.retain(|(key, _)| name.is_none_or(|name| *key.name == *name) && self.may_use(key));
         if let Some(namespace) = namespace
             && services.is_empty()
@@ -67,6 +59,24 @@ impl Directory for Services<'_> {
             self.closed.borrow_mut().insert(namespace.to_owned());
         }
         services.into_iter().flat_map(|(key, service)| self.ports_of(key, service)).collect()
+    }
+}
+
+impl Directory for Services<'_> {
+    fn ports(&self, namespace: Option<&str>, name: Option<&str>) -> Vec<Port> {
+        match (namespace, name) {
+            // To the stores, the empty namespace is all of them.
+            (Some(""), _) => Vec::new(),
+            (Some(namespace), Some(name)) => {
+                let key = Key::new(namespace, name);
+                let service = self.may_use(&key).then(|| self.pass.service(&key)).flatten();
+                service.map(|service| self.ports_of(&key, service)).unwrap_or_default()
+            }
+            _ => {
+                let question = [namespace, name].map(|part| part.map(String::from));
+                self.listings.borrow_mut().entry(question).or_insert_with(|| self.list(namespace, name)).clone()
+            }
+        }
     }
 }
 

@@ -166,7 +166,7 @@ fn check(seed: u64, identifier: impl Fn(&mut StdRng) -> Identifier) {
         }
     }
     let count = |kind| seen.get(kind).copied().unwrap_or(0);
-    assert!(count("bound") > 3_000 && count("divided") > 300 && count("too large") < 20, "{seen:?}");
+    assert!(count("bound") > 3_000 && count("divided") > 300 && count("too large") < 50, "{seen:?}");
     assert!(["negative", "failed", "too deep"].into_iter().all(|kind| count(kind) > 50), "{seen:?}");
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 fn definitions() -> Vec<Value> {
-    vec![fairlead_agent::sharing::definition()]
+    vec![fairlead_agent::router::definition(), fairlead_agent::sharing::definition()]
 }
 
 #[test]

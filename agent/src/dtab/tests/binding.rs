@@ -111,7 +111,7 @@ fn each_rule_has_the_best_fate_that_any_name_gave_it() {
     assert_eq!(compiled.fates.iter().map(fate).collect::<Vec<_>>(), expected);
     assert_eq!(
         compiled.misses.iter().map(Pattern::to_string).collect::<Vec<_>>(),
-        ["/#/k8s/shop/http/gone", "/$/inet"]
+        ["/#/k8s/shop/htp/z", "/#/k8s/shop/http/gone", "/$/inet"]
     );
     assert_eq!((compiled.bound_names, compiled.too_deep.unwrap().to_string()), (2, "/svc/z".into()));
 }
