@@ -87,11 +87,13 @@ fn run(pass: &Pass, key: &Key) {
     sets.iter_mut().flat_map(|set| &mut set.listeners).for_each(|listeners| merger.mark_overlaps(listeners));
 
     let all: Vec<_> = own.iter().chain(sets.iter().flat_map(|set| &set.listeners).flatten()).collect();
+    // Even if they are not sent: the version that the hub keeps needs the companions that this asks for.
+    let ports = balancer::ports(pass, key, &all, &settings);
     let described = objection(gateway, class, &settings).and_then(|()| {
         let balancer = LoadBalancer {
             origin: Some(origin(GATEWAY, key, &gateway.stamp.uid)),
             addressing: Some(balancer::addressing(&spec.addresses, &settings)?),
-            listeners: balancer::ports(pass, key, &all, &settings),
+            listeners: ports,
             source_ranges: settings.source_ranges.clone(),
             annotations: settings.forwarded.clone(),
             ..Default::default()

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use fairlead_proto::server::Mode;
-use fairlead_proto::{ClientValidation, Protocol, Server, hostnames, limits};
+use fairlead_proto::{ClientValidation, Protocol, Server, hostnames, limits, validate};
 use fairlead_runtime::Key;
 use gateway_api::experimental::gateways::{
     GatewayListeners, GatewayListenersTlsMode, GatewayTlsFrontend, GatewayTlsFrontendDefaultValidation,
@@ -131,6 +131,10 @@ impl Listener {
         if carries == Carries::Nothing {
             let message = format!("The protocol {} is unknown. Use HTTP, HTTPS, TLS, TCP or UDP.", quoted(protocol));
             listener.close(Notice::warning("UnsupportedProtocol", message));
+        }
+        if let Some(Err(cause)) = hostname.as_deref().map(validate::hostname) {
+            listener.close(Notice::warning("UnsupportedValue", format!("This listener is closed: {cause}.")));
+            listener.carries = Carries::Nothing;
         }
         let options: Vec<_> = tls.iter().flat_map(|tls| &tls.options).flatten().map(|(key, _)| key.as_str()).collect();
         if !options.is_empty() {

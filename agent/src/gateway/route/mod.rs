@@ -11,6 +11,7 @@ mod rules;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use fairlead_proto::put::Object;
 use fairlead_proto::{Attachment, Kind, Protocol, Route, Share, names, validate};
@@ -28,6 +29,9 @@ use crate::backend::Client;
 use crate::catalog::Id;
 use crate::notice::Notice;
 use crate::planning::{Fact, Pass};
+
+/// A route and its default Gateway often come from one file, in either order.
+const DEFAULT_GRACE: Duration = Duration::from_secs(2);
 
 /// The names of a parent's listeners that one route is attached to.
 #[derive(PartialEq)]
@@ -81,10 +85,16 @@ fn plan(subject: &Subject) {
     let mut outcome = Outcome::default();
     let mut bindings = parents::named(subject);
     let annotated = annotations::wants_defaults(&route.meta.annotations, kind.name(), &mut outcome.notes);
-    if route.default_scope.as_deref().map_or(annotated, |scope| scope == "All") {
-        outcome.notes.extend(parents::add_defaults(subject, &mut bindings));
+    let tell = |notice: &Notice| pass.tell(&subject.target, &subject.stamp.uid, notice);
+    outcome.notes.iter().for_each(tell);
+    if route.default_scope.as_deref().map_or(annotated, |scope| scope == "All")
+        && let Some(unbound) = parents::add_defaults(subject, &mut bindings)
+    {
+        if pass.has_lasted("no default Gateway", DEFAULT_GRACE) {
+            tell(&unbound);
+        }
+        outcome.notes.push(unbound);
     }
-    outcome.notes.iter().for_each(|notice| pass.tell(&subject.target, &subject.stamp.uid, notice));
     if !bindings.is_empty() {
         serve(subject, &mut bindings, &mut outcome);
     }

@@ -97,3 +97,23 @@ fn deleting_our_own_class_creates_it_again_and_withdraws_nothing() {
     assert_eq!(world.balancer(), before);
     assert_eq!(world.rig.outcome()["writes"]["GatewayClass fairlead"]["create"]["metadata"]["name"], "fairlead");
 }
+
+#[test]
+fn a_hostname_that_the_hub_would_refuse_closes_its_own_listener_alone() {
+    let mut world = World::with_gateway(&format!("{HTTP}, {{name: odd, protocol: HTTP, port: 80, hostname: 'a..b'}}"));
+    assert_eq!(world.listeners(), ["http(0)", "odd(0) -Accepted:UnsupportedValue -Programmed:Invalid"]);
+    assert_eq!(world.balancer().listeners[0].servers.len(), 1);
+}
+
+#[test]
+fn a_version_that_is_held_keeps_its_companions() {
+    let tcp = "listeners: [{name: tcp, protocol: TCP, port: 80}]";
+    let mut world = World::new();
+    world.gateway("shop/front", tcp);
+    world
+        .rig
+        .load("{apiVersion: v1, kind: Service, metadata: {name: db, namespace: shop}, spec: {ports: [{port: 80}]}}");
+    world.gateway("shop/front", &format!("addresses: [{{type: Hostname}}], {tcp}"));
+    world.route("TCPRoute", "shop/stream", "rules: [{backendRefs: [{name: db, port: 80}]}]");
+    assert!(world.rig.outcome()["writes"]["Service shop/db-nodeport"].is_object());
+}
