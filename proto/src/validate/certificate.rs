@@ -1,16 +1,18 @@
 //! Secrets: a chain with its key, or authorities. The rules are those by which Envoy and BoringSSL refuse one.
 
 use prost::Message;
-use x509_parser::asn1_rs::Tag;
-use x509_parser::prelude::{FromDer, GeneralName, X509Certificate, X509Name, X509Version};
+use x509_parser::oid_registry::OID_X509_EXT_SUBJECT_ALT_NAME;
+use x509_parser::prelude::{FromDer, X509Certificate};
 
 use super::field::{inside, origin, present, quoted, within};
-use super::{Checked, Invalid, key};
+use super::{Checked, Invalid, der, key};
 use crate::pem::{self, Block};
 use crate::{Secret, limits};
 
 /// The object identifier of the TLS Feature extension, 1.3.6.1.5.5.7.1.24.
 const MUST_STAPLE: &[u8] = &[0x2b, 6, 1, 5, 5, 7, 1, 24];
+/// The tags of the alternative names that Envoy counts: a DNS name, a URI and an IP address.
+const HOST_NAMES: [u8; 3] = [0x82, 0x86, 0x87];
 
 /// Checks a Secret. No message holds any part of its key.
 pub fn secret(secret: &Secret) -> Checked {
@@ -46,32 +48,15 @@ fn blocks(what: &str, text: &str) -> Result<Vec<Block>, Invalid> {
     Ok(blocks)
 }
 
-fn certificate(der: &[u8]) -> Result<X509Certificate<'_>, Invalid> {
-    let (rest, parsed) = X509Certificate::from_der(der).map_err(|_| Invalid("it is not valid X.509".into()))?;
-    require!(rest.is_empty() && key::is_der(der), "it is not valid DER");
-    let plain = parsed.version() == X509Version::V1 && parsed.extensions().is_empty();
-    require!(plain || parsed.version() == X509Version::V3, "it must be of X.509 version 3");
-    require!(readable(parsed.subject()) && readable(parsed.issuer()), "its subject or issuer is not valid text");
-    Ok(parsed)
-}
-
-fn readable(name: &X509Name<'_>) -> bool {
-    name.iter_attributes().map(|attribute| attribute.attr_value()).all(|value| match value.tag() {
-        Tag::Utf8String => str::from_utf8(value.data).is_ok(),
-        Tag::BmpString => value.data.len() % 2 == 0 && value.data.chunks(2).all(|c| !(0xd8..=0xdf).contains(&c[0])),
-        tag => {
-            matches!(tag, Tag::PrintableString | Tag::Ia5String | Tag::T61String | Tag::NumericString | Tag::BitString)
-        }
-    })
+fn certificate(bytes: &[u8]) -> Result<X509Certificate<'_>, Invalid> {
+    let parsed = der::is_certificate(bytes).then(|| X509Certificate::from_der(bytes).ok()).flatten();
+    parsed.map(|(_, certificate)| certificate).ok_or_else(|| Invalid("it is not valid X.509: issue it again".into()))
 }
 
 fn leaf(leaf: &X509Certificate<'_>) -> Checked {
-    let alternatives =
-        leaf.subject_alternative_name().map_err(|_| Invalid("its alternative names cannot be read".into()))?;
-    let alternatives = alternatives.map_or(&[][..], |extension| &extension.value.general_names);
-    let is_name = |name: &GeneralName<'_>| {
-        matches!(name, GeneralName::DNSName(_) | GeneralName::IPAddress(_) | GeneralName::URI(_))
-    };
+    let alternatives = leaf.get_extension_unique(&OID_X509_EXT_SUBJECT_ALT_NAME).ok().flatten();
+    let alternatives = alternatives.and_then(|extension| der::sequence(extension.value)).unwrap_or_default();
+    let is_name = |(tag, _): &der::Element<'_>| HOST_NAMES.contains(tag);
     match leaf.subject().iter_common_name().next() {
         Some(common) => require!(!common.as_slice().is_empty(), "its common name must not be empty: issue it again"),
         None => require!(alternatives.iter().any(is_name), "it must have a DNS name or a common name: issue it again"),

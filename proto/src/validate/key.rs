@@ -2,18 +2,13 @@
 
 use rustls::pki_types::PrivateKeyDer;
 use x509_parser::num_bigint::BigUint;
+use x509_parser::oid_registry::OID_X509_EXT_KEY_USAGE;
 use x509_parser::prelude::X509Certificate;
 
+use super::der::{BIT_STRING, Element, FIRST_OPTION, INTEGER, OCTET_STRING, SEQUENCE, has_first_bit, sequence};
 use super::field::{quoted, within};
 use super::{Checked, Invalid};
 use crate::pem::Block;
-
-const INTEGER: u8 = 0x02;
-const BIT_STRING: u8 = 0x03;
-const OCTET_STRING: u8 = 0x04;
-const SEQUENCE: u8 = 0x30;
-const CONSTRUCTED: u8 = 0x20;
-const EC_PARAMETERS: u8 = 0xa0;
 
 // The contents of an AlgorithmIdentifier.
 const RSA: &[u8] = b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01\x05\x00";
@@ -65,7 +60,7 @@ fn rsa(key: &Block, public: &[u8]) -> Checked {
 
 fn ecdsa(key: &Block, leaf: &X509Certificate<'_>) -> Checked {
     let der = match (key.label.as_str(), sequence(&key.der).as_deref()) {
-        ("EC PRIVATE KEY", Some([_, _, (EC_PARAMETERS, _), ..])) => Some(PrivateKeyDer::Sec1(key.der[..].into())),
+        ("EC PRIVATE KEY", Some([_, _, (FIRST_OPTION, _), ..])) => Some(PrivateKeyDer::Sec1(key.der[..].into())),
         ("EC PRIVATE KEY", _) => None,
         ("PRIVATE KEY", Some([_, (SEQUENCE, P256 | P384), ..])) => Some(PrivateKeyDer::Pkcs8(key.der[..].into())),
         _ => return Err(mismatch()),
@@ -76,50 +71,19 @@ fn ecdsa(key: &Block, leaf: &X509Certificate<'_>) -> Checked {
     if signer.public_key().is_none_or(|public| public.as_ref() != leaf.public_key().raw) {
         return Err(mismatch());
     }
+    let mut usages = leaf.extensions().iter().filter(|extension| extension.oid == OID_X509_EXT_KEY_USAGE);
     require!(
-        leaf.key_usage().is_ok_and(|usage| usage.is_none_or(|usage| usage.value.digital_signature())),
+        usages.all(|usage| has_first_bit(usage.value)),
         "the first certificate must allow digital signatures in its key usage: issue it again"
     );
     Ok(())
 }
 
-/// Whether `bytes` has the structure of DER throughout. The X.509 parser forgives some BER, and BoringSSL does not.
-pub fn is_der(bytes: &[u8]) -> bool {
-    let mut left = vec![bytes];
-    while let Some(bytes) = left.pop() {
-        let Some(found) = elements(bytes) else { return false };
-        left.extend(found.into_iter().filter(|(tag, _)| tag & CONSTRUCTED != 0).map(|(_, contents)| contents));
-    }
-    true
-}
-
 /// A sequence of integers, none of them negative or padded.
 fn integers(der: &[u8]) -> Option<Vec<BigUint>> {
-    let integer = |element: (u8, &[u8])| match element {
+    let integer = |element: Element<'_>| match element {
         (INTEGER, digits @ (&[0] | &[0, 0x80..=0xff, ..] | &[1..=0x7f, ..])) => Some(BigUint::from_bytes_be(digits)),
         _ => None,
     };
     sequence(der)?.into_iter().map(integer).collect()
-}
-
-fn sequence(der: &[u8]) -> Option<Vec<(u8, &[u8])>> {
-    if let [(SEQUENCE, contents)] = elements(der)?[..] { elements(contents) } else { None }
-}
-
-/// The tag and contents of each element in `der`.
-fn elements(mut der: &[u8]) -> Option<Vec<(u8, &[u8])>> {
-    let mut found = Vec::new();
-    while !der.is_empty() {
-        let (tag, length, rest) = match der {
-            [tag, length @ 0..=0x7f, rest @ ..] | [tag, 0x81, length @ 0x80..=0xff, rest @ ..] => {
-                (tag, usize::from(*length), rest)
-            }
-            [tag, 0x82, high @ 1..=0xff, low, rest @ ..] => (tag, usize::from(u16::from_be_bytes([*high, *low])), rest),
-            _ => return None,
-        };
-        let (contents, rest) = rest.split_at_checked(length)?;
-        found.push((*tag, contents));
-        der = rest;
-    }
-    Some(found)
 }

@@ -86,6 +86,20 @@ fn no_damage_to_a_key_goes_unnoticed() {
 }
 
 #[test]
+fn a_certificate_with_any_tag_changed_is_refused() {
+    let (certificate, _) = issue(&format!("{P256} -addext subjectAltName=DNS:example.com"));
+    let mut blocks = pem::read(&certificate).unwrap();
+    let listing = openssl("asn1parse", &certificate);
+    let tags: Vec<usize> = listing.lines().filter_map(|line| line.split_once(":d=")?.0.trim().parse().ok()).collect();
+    assert!(tags.len() > 30);
+    for (at, bit) in tags.into_iter().flat_map(|at| [(at, 0x20), (at, 0x80)]) {
+        blocks[0].der[at] ^= bit;
+        assert_refused(check(&pem::write(&blocks), ""), "not valid X.509");
+        blocks[0].der[at] ^= bit;
+    }
+}
+
+#[test]
 fn authorities_hold_certificates_and_nothing_else() {
     let ((one, key), (other, _)) = (issue(P256), issue("ed25519"));
     let bundle = Secret { origin: Some(origin()), certificates: format!("{one}\n{other}"), key: String::new() };
