@@ -1,10 +1,10 @@
-//! What a [`ScriptedAgent`](crate::ScriptedAgent) announces: load balancers, and nodes that lead to real pods.
+//! What a [`ScriptedAgent`](crate::ScriptedAgent) announces: objects of the model, and nodes that lead to real pods.
 
 use std::net::IpAddr;
 
 use fairlead_proto::{
-    Addressing, Backend, Listener, LoadBalancer, Node, NodeAddress, NodePort, NodeSet, Origin, Protocol,
-    backend::Target,
+    Addressing, Attachment, Backend, Destination, Export, ExportedName, ExportedPort, Listener, LoadBalancer, Node,
+    NodeAddress, NodePort, NodeSet, Origin, Protocol, Route, Rule, Secret, Share, backend::Target, names,
 };
 use ipnet::IpNet;
 
@@ -12,11 +12,17 @@ use crate::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, eventual
 
 const IPV4: i32 = fairlead_proto::Family::IPv4 as i32;
 
+/// The namespace of the made-up objects, which is also the one that they are exported in.
+pub const NAMESPACE: &str = "scripted";
+
+fn origin(kind: &str, name: &str) -> Origin {
+    Origin { kind: kind.into(), namespace: NAMESPACE.into(), name: name.into(), uid: "1".into() }
+}
+
 /// The IPv4 load balancer of a made-up Service.
 pub fn balancer(name: &str, listeners: impl IntoIterator<Item = Listener>) -> LoadBalancer {
-    let origin = Origin { kind: "Service".into(), namespace: "scripted".into(), name: name.into(), uid: "1".into() };
     LoadBalancer {
-        origin: Some(origin),
+        origin: Some(origin("Service", name)),
         addressing: Some(Addressing { families: vec![IPV4], ..Addressing::default() }),
         listeners: listeners.into_iter().collect(),
         ..LoadBalancer::default()
@@ -33,6 +39,49 @@ pub fn tcp(port: u16, node_port: u16) -> Listener {
 /// A UDP port that leads to an IPv4 NodePort.
 pub fn udp(port: u16, node_port: u16) -> Listener {
     Listener { protocol: Protocol::Udp.into(), ..tcp(port, node_port) }
+}
+
+/// A made-up Secret. `key` is empty for authorities.
+pub fn secret(name: &str, certificates: &str, key: &str) -> Secret {
+    Secret::from_pem(origin("Secret", name), certificates, key)
+}
+
+/// A route that sends every request for `hostnames` (none: any), on a port of the load balancer with this name at the
+/// hub, to the backends of `to`.
+pub fn route(name: &str, balancer: &str, port: u16, hostnames: &[&str], to: Listener) -> Route {
+    let hostnames = hostnames.iter().map(ToString::to_string).collect();
+    let destination = format!("{NAMESPACE}/{name}/80");
+    let shares = vec![Share { weight: 1, destination: destination.clone(), ..Share::default() }];
+    Route {
+        origin: Some(origin("HTTPRoute", name)),
+        attachments: vec![Attachment {
+            load_balancer: balancer.into(),
+            port: port.into(),
+            server: String::new(),
+            hostnames,
+        }],
+        rules: vec![Rule { shares, ..Rule::default() }],
+        destinations: vec![Destination { name: destination, backends: to.backends, ..Destination::default() }],
+        ..Route::default()
+    }
+}
+
+/// An export to every peer, as `name`, with the ports and NodePorts of `listeners`.
+pub fn export(name: &str, listeners: impl IntoIterator<Item = Listener>) -> Export {
+    let port = |listener: Listener| ExportedPort {
+        name: listener.key().to_string().replace('/', "-").to_lowercase(),
+        port: listener.port,
+        protocol: listener.protocol,
+        app_protocol: String::new(),
+        node_port: listener.backends.first().and_then(Backend::node_port).cloned(),
+    };
+    let exported = ExportedName { namespace: NAMESPACE.into(), name: name.into() };
+    Export {
+        origin: Some(origin("Service", &format!("{name}-exported"))),
+        names: [(names::DEFAULT_PEER.to_owned(), exported)].into(),
+        ports: listeners.into_iter().map(port).collect(),
+        ..Export::default()
+    }
 }
 
 /// Ready nodes with one address each, in no zone.
@@ -56,6 +105,7 @@ pub struct Pod {
     _namespace: Namespace,
     tcp: u16,
     udp: u16,
+    http: u16,
 }
 
 impl Pod {
@@ -64,13 +114,14 @@ impl Pod {
     pub fn start(label: &str) -> Self {
         let namespace = Namespace::new(Cluster::East, label);
         let service = Service::load_balancer("echo").spec("type", "NodePort");
-        let service = namespace.apply(service.tcp(80, port::IDENTITY).udp(80, port::IDENTITY));
+        let service = namespace.apply(service.tcp(80, port::IDENTITY).udp(80, port::IDENTITY).tcp(81, port::HTTP));
         namespace.start(Echo::new("echo").answering(label));
-        let [tcp, udp] = ["TCP", "UDP"].map(|protocol| status::node_port(&service, protocol, 80).expect("a NodePort"));
+        let [tcp, udp, http] = [("TCP", 80), ("UDP", 80), ("TCP", 81)]
+            .map(|(protocol, port)| status::node_port(&service, protocol, port).expect("a NodePort"));
         eventually("the NodePorts answer", PATIENCE, || {
             Probe::to(Self::node(), tcp).tcp().and_then(|_| Probe::to(Self::node(), udp).udp())
         });
-        Self { _namespace: namespace, tcp, udp }
+        Self { _namespace: namespace, tcp, udp, http }
     }
 
     /// The address at which its NodePorts answer.
@@ -91,6 +142,11 @@ impl Pod {
     /// A TCP port that leads to its identity port.
     pub fn tcp(&self, port: u16) -> Listener {
         tcp(port, self.tcp)
+    }
+
+    /// A TCP port that leads to its HTTP port.
+    pub fn http(&self, port: u16) -> Listener {
+        tcp(port, self.http)
     }
 
     /// A UDP port that leads to its identity port.

@@ -19,8 +19,8 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use fairlead_proto::{
-    AgentMessage, Condition, Credentials, Delete, Hello, HubMessage, Inventory, JoinRequest, Kind, LoadBalancer,
-    NodeSet, PROTOCOL_VERSION, Put, Refusal, RenewRequest, Status,
+    AgentMessage, Condition, Credentials, Delete, Export, Hello, HubMessage, Inventory, JoinRequest, Kind,
+    LoadBalancer, NodeSet, Offer, PROTOCOL_VERSION, Peering, Put, Refusal, RenewRequest, Route, Secret, Status,
     agent_message::Body,
     dial::{self, Key},
     hub_message, limits, names, put,
@@ -119,11 +119,14 @@ impl Enrolment {
 
 #[derive(Default)]
 struct Memory {
-    /// The latest version of each object, to send when the hub wants it.
+    /// The latest version of each object, to send when the hub wants it. Names are distinct across the kinds.
     objects: HashMap<String, Put>,
     statuses: HashMap<String, Status>,
     refusals: HashMap<String, Refusal>,
     wanted: Vec<String>,
+    peering: Option<Peering>,
+    offers: BTreeMap<(String, String, String), Offer>,
+    offers_complete: bool,
     end: Option<tonic::Status>,
 }
 
@@ -136,7 +139,7 @@ pub struct ScriptedAgent {
 }
 
 impl ScriptedAgent {
-    /// Joins a Tenant and connects, as a cluster that has no nodes and no load balancers yet.
+    /// Joins a Tenant and connects, as a cluster that has no objects yet.
     #[track_caller]
     pub fn start(tenant: &ScratchTenant) -> Self {
         // A replica that has not yet seen the token, or the join, tells the agent to come again.
@@ -170,10 +173,9 @@ impl ScriptedAgent {
 
     /// Sends the complete inventories of a cluster that has these objects. Each follows when the hub wants it.
     pub fn list(&self, objects: Vec<Put>) {
-        self.memory.lock().objects.extend(objects.iter().map(|put| (put.name.clone(), put.clone())));
-        for kind in [Kind::NodeSet, Kind::LoadBalancer] {
-            let is_nodes = |put: &Put| matches!(put.object, Some(put::Object::NodeSet(_)));
-            let listed: Vec<_> = objects.iter().filter(|put| is_nodes(put) == (kind == Kind::NodeSet)).collect();
+        objects.iter().for_each(|put| self.memory.lock().remember(put));
+        for kind in [Kind::NodeSet, Kind::Secret, Kind::Export, Kind::LoadBalancer, Kind::Route] {
+            let listed: Vec<_> = objects.iter().filter(|put| kind_of(put) == kind).collect();
             for chunk in listed.chunks(limits::CHUNK_ENTRIES) {
                 let digests = chunk.iter().map(|put| (put.name.clone(), put.digest.clone())).collect();
                 self.say(Body::Inventory(Inventory { kind: kind.into(), digests, complete: false }));
@@ -182,13 +184,13 @@ impl ScriptedAgent {
         }
     }
 
-    /// Sends a load balancer, or a [`Put`] as it is, and returns its name.
+    /// Sends an object, or a [`Put`] as it is, and returns its name.
     pub fn put(&self, object: impl IntoPut) -> String {
         let put = object.into_put();
         let name = put.name.clone();
         // Under the lock, so that an answer to a Want cannot put an older version after this one.
         let mut memory = self.memory.lock();
-        memory.objects.insert(name.clone(), put.clone());
+        memory.remember(&put);
         self.say(Body::Put(put));
         name
     }
@@ -204,15 +206,15 @@ impl ScriptedAgent {
         Put { name: self.node_set(), digest, object: Some(put::Object::NodeSet(nodes)), ..Put::default() }
     }
 
-    /// Withdraws a load balancer.
+    /// Withdraws an object. One that this agent never sent is taken for a load balancer.
     pub fn delete(&self, name: &str) {
         let mut memory = self.memory.lock();
-        memory.objects.remove(name);
+        let kind = memory.objects.remove(name).as_ref().map_or(Kind::LoadBalancer, kind_of);
         memory.statuses.remove(name);
-        self.say(Body::Delete(Delete { kind: Kind::LoadBalancer.into(), name: name.into() }));
+        self.say(Body::Delete(Delete { kind: kind.into(), name: name.into() }));
     }
 
-    /// The latest Status of a load balancer, if it is about the version last sent.
+    /// The latest Status of an object, if it is about the version last sent.
     pub fn status(&self, name: &str) -> Result<Status> {
         let memory = self.memory.lock();
         let status = memory.statuses.get(name).filter(|status| memory.is_latest(name, &status.digest));
@@ -242,6 +244,18 @@ impl ScriptedAgent {
         refusal.cloned().with_context(|| format!("{name} has no Refusal: {}", memory.instead(name)))
     }
 
+    /// What the operator allows, once the hub has said.
+    pub fn peering(&self) -> Result<Peering> {
+        self.memory.lock().peering.clone().context("the hub has sent no Peering")
+    }
+
+    /// What is on offer, by exporter, namespace and name, once the listing is complete.
+    pub fn offers(&self) -> Result<Vec<Offer>> {
+        let memory = self.memory.lock();
+        ensure!(memory.offers_complete, "the listing of offers is not complete");
+        Ok(memory.offers.values().cloned().collect())
+    }
+
     /// The names that the hub has asked for.
     pub fn wanted(&self) -> Vec<String> {
         self.memory.lock().wanted.clone()
@@ -267,7 +281,17 @@ impl Drop for ScriptedAgent {
     }
 }
 
+fn kind_of(put: &Put) -> Kind {
+    put.object.as_ref().map_or(Kind::LoadBalancer, put::Object::kind)
+}
+
 impl Memory {
+    fn remember(&mut self, put: &Put) {
+        let earlier = self.objects.insert(put.name.clone(), put.clone());
+        let same_kind = earlier.is_none_or(|earlier| kind_of(&earlier) == kind_of(put));
+        assert!(same_kind, "{} names objects of two kinds: give them different origins", put.name);
+    }
+
     fn is_latest(&self, name: &str, digest: &[u8]) -> bool {
         self.objects.get(name).is_none_or(|put| put.digest == digest)
     }
@@ -303,6 +327,15 @@ async fn listen(
                 memory.statuses.insert(status.name.clone(), status);
             }
             Some(hub_message::Body::Refusal(refusal)) => drop(memory.refusals.insert(refusal.name.clone(), refusal)),
+            Some(hub_message::Body::Peering(peering)) => memory.peering = Some(peering),
+            Some(hub_message::Body::Offers(offers)) => {
+                let id = |offer: &Offer| (offer.exporter.clone(), offer.namespace.clone(), offer.name.clone());
+                for offer in &offers.withdrawn {
+                    memory.offers.remove(&id(offer));
+                }
+                memory.offers.extend(offers.offered.into_iter().map(|offer| (id(&offer), offer)));
+                memory.offers_complete = offers.complete;
+            }
             _ => {}
         }
     };
@@ -321,13 +354,16 @@ impl IntoPut for Put {
     }
 }
 
-impl IntoPut for LoadBalancer {
-    fn into_put(self) -> Put {
-        Put {
-            name: names::load_balancer(self.origin.as_ref().expect("a load balancer is named after its origin")),
-            digest: self.digest().as_bytes().to_vec(),
-            shown_addresses: Vec::new(),
-            object: Some(put::Object::LoadBalancer(self)),
+macro_rules! named_after_its_origin {
+    ($($kind:ident),+) => {$(
+        impl IntoPut for $kind {
+            fn into_put(self) -> Put {
+                let object = put::Object::$kind(self);
+                let (name, digest) = (object.name().expect("an origin"), object.digest().as_bytes().to_vec());
+                Put { name, digest, shown_addresses: Vec::new(), object: Some(object) }
+            }
         }
-    }
+    )+};
 }
+
+named_after_its_origin!(LoadBalancer, Route, Secret, Export);
