@@ -30,8 +30,8 @@ use crate::catalog::Id;
 use crate::notice::Notice;
 use crate::planning::{Fact, Pass};
 
-/// A route and its default Gateway often come from one file, in either order.
-const DEFAULT_GRACE: Duration = Duration::from_secs(2);
+/// A route and what it refers to often come from one file, and their watches deliver them in either order.
+const GRACE: Duration = Duration::from_secs(2);
 
 /// The names of a parent's listeners that one route is attached to.
 #[derive(PartialEq)]
@@ -90,7 +90,7 @@ fn plan(subject: &Subject) {
     if route.default_scope.as_deref().map_or(annotated, |scope| scope == "All")
         && let Some(unbound) = parents::add_defaults(subject, &mut bindings)
     {
-        if pass.has_lasted("no default Gateway", DEFAULT_GRACE) {
+        if pass.has_lasted("no default Gateway", GRACE) {
             tell(&unbound);
         }
         outcome.notes.push(unbound);
@@ -110,7 +110,14 @@ fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &
     outcome.refusal = conditions::summary(&faults).filter(|_| !any_honoured);
     outcome.faults = faults;
 
-    if subject.kind.takes_port() {
+    // Only after an edit of the route. A Service or a grant that goes takes effect at once.
+    let hasty = attached && !backends.found.unresolved.is_empty() && status::lags(subject.route);
+    if hasty && !subject.pass.has_lasted("a missing reference", GRACE) {
+        subject.pass.wait();
+        if !subject.kind.takes_port() {
+            subject.pass.hold(id(subject.kind, &subject.target.key));
+        }
+    } else if subject.kind.takes_port() {
         bid(subject, bindings, &stream, outcome);
     } else if attached {
         let share = |(weight, service): (u32, Option<(Key, u32)>)| {

@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::parents::{Binding, NO_MATCHING_PARENT};
 use super::rules::UNSUPPORTED_VALUE;
-use super::{Attached, Subject};
+use super::{Attached, Stored, Subject};
 use crate::catalog::Answer;
+use crate::gateway::CONTROLLER;
 use crate::gateway::conditions::{self, ACCEPTED, Entries, Moment, sentences};
 use crate::notice::Notice;
 
@@ -29,6 +30,13 @@ pub(super) struct Outcome {
     pub faults: Vec<Notice>,
     pub unresolved: Vec<Notice>,
     pub notes: Vec<Notice>,
+}
+
+/// Whether the status has yet to describe this version of the route.
+pub(super) fn lags(route: &Stored) -> bool {
+    let status = route.status();
+    let ours = || status[PARENTS.list].as_array().into_iter().flatten().filter(|it| it["controllerName"] == CONTROLLER);
+    route.meta.generation.is_some_and(|now| ours().all(|entry| entry["conditions"][0]["observedGeneration"] != now))
 }
 
 pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) {

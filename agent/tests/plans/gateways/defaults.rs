@@ -25,9 +25,9 @@ fn a_route_that_asks_binds_to_each_default_that_admits_it() {
 #[test]
 fn a_route_that_finds_no_default_hears_why() {
     let mut world = World::with_gateway(HTTP);
-    world.apply("HTTPRoute", "bank/pay", ASKS);
+    world.put("HTTPRoute", "bank/pay", ASKS);
     assert!(world.rig.events.is_empty());
-    world.rig.advance(std::time::Duration::from_secs(2));
+    world.rest();
     world.assert_event(
         "HTTPRoute bank/pay: Warning NoDefaultGateway: This route asks for default Gateways, and Fairlead",
     );

@@ -6,6 +6,8 @@ mod routes;
 mod status;
 mod tls;
 
+use std::time::Duration;
+
 use fairlead_agent::catalog::{Description, Id};
 use fairlead_agent::planning::Subject;
 use fairlead_proto::put::Object;
@@ -129,6 +131,7 @@ impl World {
 
     fn rest(&mut self) {
         self.rig.settle();
+        self.rig.advance(Duration::from_secs(2));
         for (id, description) in self.rig.hub() {
             if matches!(id.0, Kind::LoadBalancer | Kind::Route) && matches!(description, Description::Present(..)) {
                 let conditions = vec![verdict("Accepted", true, "Accepted"), verdict("Ready", true, "Serving")];

@@ -126,3 +126,26 @@ fn a_new_route_costs_the_same_beside_many_as_beside_few() {
     assert_eq!(passes(2), passes(200));
     assert!(!passes(2).contains("old-") && !passes(2).contains("layout"), "{}", passes(2));
 }
+
+#[test]
+fn an_edit_that_overtakes_its_service_fails_no_request() {
+    for (kind, listener) in [("HTTPRoute", HTTP), ("TCPRoute", "{name: tcp, protocol: TCP, port: 80}")] {
+        let mut world = World::with_gateway(listener);
+        world.route(kind, "shop/site", TO_WEB);
+        let before = world.rig.hub();
+        let sends_to_next = |world: &mut World| world.rig.outcome()["hub"].to_string().contains("30099");
+        world.put(kind, "shop/site", "parentRefs: [{name: front}], rules: [{backendRefs: [{name: next, port: 80}]}]");
+        assert_eq!(world.rig.hub(), before);
+
+        world.rig.load(
+            "{apiVersion: v1, kind: Service, metadata: {name: next, namespace: shop},
+              spec: {type: NodePort, ports: [{port: 80, nodePort: 30099}]}}",
+        );
+        assert!(sends_to_next(&mut world));
+
+        world.rest();
+        world.rig.remove("Service", "shop/next");
+        world.rig.settle();
+        assert!(!sends_to_next(&mut world));
+    }
+}

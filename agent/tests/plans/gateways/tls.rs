@@ -16,7 +16,7 @@ fn policy(section: &str, hostname: &str, authority: &str) -> String {
 }
 
 fn secrets(world: &mut World) -> usize {
-    world.rig.advance(std::time::Duration::from_secs(60));
+    world.rig.advance(Duration::from_secs(60));
     world.rig.hub().keys().filter(|id| id.0 == Kind::Secret).count()
 }
 
