@@ -223,6 +223,9 @@ fn known(key: &str) -> Option<&str> {
 }
 
 pub(crate) fn resembles_ours(domain: &str) -> bool {
+    if domain == crate::sharing::RECORDS {
+        return false;
+    }
     let domain = domain.to_ascii_lowercase();
     domain.split('.').any(|part| part == "fairlead") || strsim::damerau_levenshtein(&domain, DOMAIN) <= 2
 }

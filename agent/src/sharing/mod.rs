@@ -12,6 +12,9 @@ pub use self::import::mirror::mirror_of;
 use crate::options::Options;
 use crate::planning::Registry;
 
+/// The domain of the annotations that the agent itself keeps on a mirror.
+pub(crate) const RECORDS: &str = "mirror.fairlead.dev";
+
 /// How long a report stays out of date before it is rewritten, so that a burst of changes makes one write.
 const REPORT_DELAY: Duration = Duration::from_millis(250);
 

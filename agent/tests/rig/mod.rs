@@ -123,34 +123,40 @@ impl Rig {
     /// Runs what is due, and returns each subject that ran, once for each pass.
     pub fn settle(&mut self) -> Vec<Subject> {
         let mut ran = Vec::new();
-        while let Some(subject) = self.queue.pop_front() {
-            self.queue.retain(|other| *other != subject);
+        while let Some(subject) = self.step() {
             assert!(ran.len() < 100_000, "planning does not settle: {subject:?}");
-            let setting = Setting {
-                cluster: &self.cluster,
-                cluster_uid: "cluster",
-                options: &self.options,
-                failures: &self.failures,
-                is_open: Some(&|_: &Target| true),
-                now: Timestamp::UNIX_EPOCH,
-                instant: self.instant,
-            };
-            let effects = self.planner.run(&subject, setting);
-            self.queue.extend(effects.woken);
-            self.alarms.extend(effects.alarms);
-            self.events.extend(effects.events.iter().map(show_event));
-            for fetch in effects.fetches {
-                let object = self.objects[&(format!("{:?}", fetch.holder), fetch.key.clone())].clone();
-                let content = match fetch.holder {
-                    Holder::Secret => Content::from(serde_json::from_value::<Secret>(object).unwrap()),
-                    Holder::ConfigMap => Content::from(serde_json::from_value::<ConfigMap>(object).unwrap()),
-                };
-                self.queue.extend(self.planner.fetched(fetch, content));
-            }
-            self.writes.insert(subject.clone(), effects.writes);
             ran.push(subject);
         }
         ran
+    }
+
+    /// Runs the next subject that is due, if there is one.
+    pub fn step(&mut self) -> Option<Subject> {
+        let subject = self.queue.pop_front()?;
+        self.queue.retain(|other| *other != subject);
+        let setting = Setting {
+            cluster: &self.cluster,
+            cluster_uid: "cluster",
+            options: &self.options,
+            failures: &self.failures,
+            is_open: Some(&|_: &Target| true),
+            now: Timestamp::UNIX_EPOCH,
+            instant: self.instant,
+        };
+        let effects = self.planner.run(&subject, setting);
+        self.queue.extend(effects.woken);
+        self.alarms.extend(effects.alarms);
+        self.events.extend(effects.events.iter().map(show_event));
+        for fetch in effects.fetches {
+            let object = self.objects[&(format!("{:?}", fetch.holder), fetch.key.clone())].clone();
+            let content = match fetch.holder {
+                Holder::Secret => Content::from(serde_json::from_value::<Secret>(object).unwrap()),
+                Holder::ConfigMap => Content::from(serde_json::from_value::<ConfigMap>(object).unwrap()),
+            };
+            self.queue.extend(self.planner.fetched(fetch, content));
+        }
+        self.writes.insert(subject.clone(), effects.writes);
+        Some(subject)
     }
 
     /// Lets time pass, and plans.

@@ -51,11 +51,18 @@ impl Claim {
         self.by_peer.get(peer).or_else(|| self.by_peer.get(DEFAULT_PEER))
     }
 
-    /// Publishes the claim, and returns for each of its peers the name, or why another Service has that.
-    pub fn stake(&self, pass: &Pass) -> BTreeMap<&str, Result<&Key, Notice>> {
+    /// Publishes the claim, and returns whether it stood so already. If not, this job runs again, and by then the other
+    /// Services that the same edit affects have renewed theirs. Judging sooner could give a name to the wrong one.
+    pub fn stake(&self, pass: &Pass) -> bool {
+        let names: BTreeSet<_> = self.by_peer.values().map(|selection| &selection.found.exported).collect();
+        names.iter().for_each(|name| pass.publish(name, self.clone()));
+        names.iter().all(|name| pass.facts::<Self>(name).any(|standing| standing == self))
+    }
+
+    /// For each of its peers the name, or why another Service has that.
+    pub fn judge(&self, pass: &Pass) -> BTreeMap<&str, Result<&Key, Notice>> {
         let outcomes = self.by_peer.iter().map(|(peer, selection)| {
             let name = &selection.found.exported;
-            pass.publish(name, self.clone());
             let rivals = pass.facts::<Self>(name).filter(|rival| rival.service != self.service);
             let rivals = rivals.filter_map(|rival| Some((rival, rival.selection(peer)?)));
             let rivals = rivals.filter(|(_, theirs)| theirs.found.exported == *name);

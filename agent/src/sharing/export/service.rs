@@ -59,7 +59,10 @@ fn run(pass: &Pass, key: &Key) {
         Ok(export) => Export { origin: Some(origin(&service.stamp.uid)), ..export },
         Err(notice) => return refuse(notice),
     };
-    let names = claim.stake(pass);
+    if !claim.stake(pass) {
+        return pass.wait();
+    }
+    let names = claim.judge(pass);
     export.names = entries(&names);
     if export.names.is_empty() {
         return report(pass, key, &claim, &names, &Heard::default());

@@ -86,9 +86,9 @@ fn key(gateway: &str, part: u16) -> Key {
 
 fn run(pass: &Pass, at: &Key) {
     let (gateway, part) = (&*at.namespace, at.name.parse::<u16>().unwrap_or_default());
-    let passed_on = pass.facts::<Overflow>(at).flat_map(|overflow| &overflow.0);
+    let passed_on = pass.own_facts::<Overflow>(at).flat_map(|overflow| &overflow.0);
     let wishes: BTreeMap<_, _> =
-        passed_on.chain(pass.facts::<Arc<Wish>>(at)).map(|wish| (&wish.mirror, wish)).collect();
+        passed_on.chain(pass.own_facts::<Arc<Wish>>(at)).map(|wish| (&wish.mirror, wish)).collect();
     let (admitted, overflow) = admit(wishes.into_values().collect(), part);
     if let Some(next) = part.checked_add(1).filter(|_| !overflow.is_empty()) {
         pass.publish(&key(gateway, next), Overflow(overflow));

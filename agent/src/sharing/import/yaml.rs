@@ -137,5 +137,8 @@ fn map(children: Vec<Node>) -> Result<Value, Fault> {
 
 /// The parser reports an unclosed bracket at the end of the text, which may be past the last line.
 fn syntax(text: &str, line: usize, cause: &str) -> Fault {
-    Fault { line: line.min(text.lines().count()).max(1), cause: format!("this is not YAML ({cause})") }
+    let line = line.min(text.lines().count()).max(1);
+    let pasted = text.lines().nth(line - 1).is_some_and(|line| line.contains('\u{a0}'));
+    let cause = if pasted { "it has a no-break space where a plain one belongs" } else { cause };
+    Fault { line, cause: format!("this is not YAML ({cause})") }
 }

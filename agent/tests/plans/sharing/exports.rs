@@ -55,7 +55,7 @@ fn status<'a>(rig: &'a Rig, peer: &str) -> &'a Value {
 
 #[test]
 fn the_first_rule_decides_and_status_explains_the_rest() {
-    let mut rig = Rig::new(&[]);
+    let mut rig = Rig::new(&["--gateway-api=false", "--ingress=false"]);
     let plain =
         "shop/basket shop/cart shop/search shop/metrics billing/metrics billing/books billing/secret games/chess";
     plain.split(' ').for_each(|key| rig.put(service(key, json!({}))));
@@ -100,6 +100,28 @@ fn under_one_rule_the_older_service_keeps_a_name_until_it_goes() {
     rig.remove("Service", "b/db");
     rig.settle();
     assert_eq!(exports(&mut rig).into_keys().collect::<Vec<_>>(), ["a/db"]);
+}
+
+#[test]
+fn an_edit_never_gives_a_contested_name_to_the_loser_even_for_one_pass() {
+    for (winner, loser) in [("a", "z"), ("z", "a")] {
+        let mut rig = Rig::new(&[]);
+        [winner, loser].into_iter().for_each(|name| rig.put(service(&format!("shop/{name}"), json!({}))));
+        rig.settle();
+        let rule = |name: &str| json!({"nameSelector": {"namespace": "shop", "name": name, "alias": {"name": "one"}}});
+        let mut exported = false;
+        for names in [&[winner, loser][..], &["new", "newer", winner, loser]] {
+            let mut set = everything("west");
+            set["spec"]["exportRules"] = names.iter().copied().map(rule).collect();
+            rig.put(set);
+            while rig.step().is_some() {
+                let now: Vec<_> = exports(&mut rig).into_keys().collect();
+                exported |= !now.is_empty();
+                assert!(!exported || now == [format!("shop/{winner}")], "{now:?}");
+            }
+        }
+        assert!(exported);
+    }
 }
 
 #[test]

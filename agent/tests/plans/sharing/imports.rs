@@ -103,7 +103,7 @@ fn checked_paths(rig: &mut Rig) -> usize {
 fn the_report_says_what_matched_by_which_set_and_what_stands_in_the_way() {
     let selectors = "- matchLabels: {way: plain}\n- {matchLabels: {way: edge}, gateway: edge}\n\
                      - {matchLabels: {way: secret}, gateway: secret}\n";
-    let mut rig = importer(&[], selectors);
+    let mut rig = importer(&["--gateway-api=false", "--ingress=false"], selectors);
     rig.load("{apiVersion: v1, kind: Service, metadata: {namespace: shop, name: mine-east}, spec: {}}");
     let plain = [("way", "plain")];
     let written = hear(
@@ -130,6 +130,7 @@ fn the_report_says_what_matched_by_which_set_and_what_stands_in_the_way() {
          north     shop/cart    -    -            NotSelected        53/TCP,53/UDP\n"
     );
     assert_eq!(checked_paths(&mut rig), 4);
+    assert!(rig.events.iter().all(|event| !event.starts_with("Service ")), "{:?}", rig.events);
     rig.assert_golden("sharing/imports");
 
     rig.remove("Service", "shop/mine-east");
