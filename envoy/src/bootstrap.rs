@@ -6,6 +6,7 @@ use fairlead_proto::{Family, HUB_SERVER_NAME};
 use serde_json::{Value, json};
 
 use crate::render::{BUFFER_BYTES, wildcard_addresses};
+use crate::resource::RUNTIME;
 use crate::stats;
 
 /// The port that answers `GET /ready` and `GET /stats/prometheus`, once Envoy is configured.
@@ -74,7 +75,11 @@ pub fn bootstrap(settings: &Bootstrap) -> String {
         "layered_runtime": {"layers": [{"name": "fairlead", "static_layer": {
             // Otherwise a reply that is larger than the MTU is dropped, not fragmented.
             "envoy.reloadable_features.udp_set_do_not_fragment": false,
-        }}]},
+            // Otherwise Envoy rewrites old commands in a header's value, even escaped ones, and can be made to run them.
+            "envoy.reloadable_features.remove_legacy_route_formatter": true,
+            // Validation bounds tenants' expressions. Envoy's own bound would refuse a table for an everyday one.
+            "re2.max_program_size.error_level": 1_000_000,
+        }}, {"name": RUNTIME, "rtds_layer": {"name": RUNTIME, "rtds_config": from_hub}}]},
         "overload_manager": overload_manager(settings),
         "stats_config": stats::config(),
         "deferred_stat_options": {"enable_deferred_creation_stats": true},

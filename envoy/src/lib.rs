@@ -1,20 +1,26 @@
 //! The back end: everything that knows Envoy.
 //!
-//! [`render`] turns one load balancer into [`Resource`]s. The hub puts them in the [`Fleet`] of the Proxy that carries
-//! them, and [`ads_service`] keeps that Proxy's Envoys, started from [`bootstrap`], equal to it over delta xDS.
+//! The `render` functions turn the model into [`Resource`]s. The hub puts them in the [`Fleet`] of the Proxy that
+//! carries them, and [`ads_service`] keeps that Proxy's Envoys, started from [`bootstrap`], equal to it over delta xDS.
 
 mod bootstrap;
+mod hostname;
 mod nodes;
 mod render;
 mod resource;
 mod stats;
+mod tenancy;
 mod xds;
 
 pub use bootstrap::{Bootstrap, CREDENTIALS_DIR, PROBE_PORT, bootstrap, credential_files};
+pub use hostname::confine;
 pub use nodes::{Nodes, reachable};
-pub use render::{Balancer, render, render_tenant};
+pub use render::{
+    Balancer, Prepared, destination_id, render, render_destination, render_secret, render_servers, render_tenant,
+};
 pub use resource::Resource;
-pub use xds::{AdsService, Fleet, Fleets, Report, ads_service};
+pub use tenancy::{Directory, Exported, SecretKind, Tenancy};
+pub use xds::{AdsService, Batch, Fleet, Fleets, Report, ads_service};
 
 #[cfg(test)]
 mod tests;

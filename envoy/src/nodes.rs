@@ -48,6 +48,11 @@ impl Nodes {
         Self { nodes: nodes.collect(), health_port: set.health_port }
     }
 
+    /// Whether Envoys that have `families` reach `target` on any of these nodes.
+    pub fn reach(&self, target: &NodePort, families: &[Family]) -> bool {
+        self.candidates(target, families).next().is_some()
+    }
+
     pub(crate) fn health_port(&self) -> u32 {
         self.health_port
     }
@@ -83,10 +88,10 @@ impl Nodes {
     }
 }
 
-/// Whether `listener` has at least one endpoint for Envoys that have `families`.
+/// Whether `listener` has servers, or an endpoint among `nodes` for Envoys that have `families`.
 pub fn reachable(listener: &Listener, nodes: &Nodes, families: &[Family]) -> bool {
     let mut targets = listener.backends.iter().filter_map(Backend::node_port);
-    targets.any(|target| nodes.candidates(target, families).next().is_some())
+    !listener.servers.is_empty() || targets.any(|target| nodes.reach(target, families))
 }
 
 /// A hash that is equal in every process and every release, so that replicas and upgrades keep the same subsets.

@@ -17,10 +17,21 @@ pub(crate) enum Kind {
     Endpoints,
     Filter,
     Listener,
+    Routes,
+    Secret,
+    /// Envoy takes one resource of this type, so the store serves the sum of them all as [`RUNTIME`].
+    Runtime,
 }
 
+/// The name of the runtime layer that Envoy asks for.
+pub(crate) const RUNTIME: &str = "limits";
+
+/// A resource that Envoy must fetch before it can use another.
+pub(crate) type Need = (Kind, Name);
+
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Cluster, Self::Endpoints, Self::Filter, Self::Listener];
+    pub const ALL: [Self; 7] =
+        [Self::Cluster, Self::Endpoints, Self::Filter, Self::Listener, Self::Routes, Self::Secret, Self::Runtime];
 
     pub fn type_url(self) -> &'static str {
         match self {
@@ -28,6 +39,9 @@ impl Kind {
             Self::Endpoints => "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
             Self::Filter => "type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig",
             Self::Listener => "type.googleapis.com/envoy.config.listener.v3.Listener",
+            Self::Routes => "type.googleapis.com/envoy.config.route.v3.RouteConfiguration",
+            Self::Secret => "type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret",
+            Self::Runtime => "type.googleapis.com/envoy.service.runtime.v3.Runtime",
         }
     }
 
@@ -50,18 +64,24 @@ struct Encoded {
     kind: Kind,
     version: Digest,
     name: Name,
-    needs: Option<Kind>,
+    needs: Box<[Need]>,
     bytes: Box<[u8]>,
 }
 
 impl Resource {
-    /// `needs` is the type of the resource of the same name that Envoy must fetch before it can use this one.
-    ///
     /// The version is a hash of the encoding, and envoy-types encodes maps in random order. So `message` must hold no
     /// map with more than one entry.
-    pub(crate) fn new(kind: Kind, name: &Name, message: &impl Message, needs: Option<Kind>) -> Self {
-        let bytes = message.encode_to_vec().into_boxed_slice();
-        Self(Arc::new(Encoded { kind, version: Digest::of(&bytes), name: name.clone(), needs, bytes }))
+    pub(crate) fn new(kind: Kind, name: &Name, message: &impl Message) -> Self {
+        Self::needing(kind, name, message, Vec::new())
+    }
+
+    pub(crate) fn needing(kind: Kind, name: &Name, message: &impl Message, needs: Vec<Need>) -> Self {
+        Self::encoded(kind, name, message.encode_to_vec(), needs)
+    }
+
+    pub(crate) fn encoded(kind: Kind, name: &Name, bytes: Vec<u8>, needs: Vec<Need>) -> Self {
+        let version = Digest::of(&bytes);
+        Self(Arc::new(Encoded { kind, version, name: name.clone(), needs: needs.into(), bytes: bytes.into() }))
     }
 
     pub(crate) fn kind(&self) -> Kind {
@@ -76,8 +96,12 @@ impl Resource {
         self.0.version
     }
 
-    pub(crate) fn needs(&self) -> Option<Kind> {
-        self.0.needs
+    pub(crate) fn needs(&self) -> &[Need] {
+        &self.0.needs
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0.bytes
     }
 
     pub(crate) fn size(&self) -> usize {

@@ -8,6 +8,15 @@ pub(crate) fn prefix(tenant: &str, origin: &Origin, port: Port) -> String {
     format!("{tenant}/{}/{}/{}/{port}", origin.kind, origin.namespace, origin.name)
 }
 
+/// What a destination is called in statistics, such as `east/Backend/shop/web/80/TCP`. A variant follows the Service.
+pub(crate) fn destination_prefix(tenant: &str, destination: &str) -> String {
+    let safe = |part: &str| part.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let mut parts = destination.splitn(4, '/').map(safe);
+    let [namespace, service, port] = [(); 3].map(|()| parts.next().unwrap_or_else(|| "_".into()));
+    let variant = parts.next().map(|variant| format!("~{variant}")).unwrap_or_default();
+    format!("{tenant}/Backend/{namespace}/{service}{variant}/{port}/TCP")
+}
+
 /// The bootstrap's `stats_config`. Keeping every statistic would nearly double Envoy's memory.
 pub(crate) fn config() -> Value {
     let whole = ["cluster_manager.", "control_plane.", "listener_manager.", "overload.", "server."];
@@ -15,7 +24,9 @@ pub(crate) fn config() -> Value {
         r"cluster\..*/(TCP|UDP)\.membership_(healthy|total)",
         r"cluster\..*/(TCP|UDP)\.upstream_cx_(active|total|connect_fail|overflow|[rt]x_bytes_total)",
         r"cluster\..*/gate\.upstream_cx_(active|overflow)",
-        r"listener\..*/TCP\.(downstream_cx_total|no_filter_chain_match)",
+        r"cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|total|[1-5]xx|retry|timeout|(active|pending|retry)_overflow)",
+        r"http\..*/TCP\.downstream_(cx_active|rq_(active|total|[1-5]xx))",
+        r"listener\.[^/]*/[^/]*/[^/]*/[^/]*/[^/]*/TCP\.(downstream_cx_(total|overflow)|no_filter_chain_match)",
         r"udp\..*/UDP\.downstream_sess_(active|total|no_route)",
     ];
     let whole = whole.into_iter().map(|prefix| json!({"prefix": prefix}));
@@ -28,7 +39,7 @@ pub(crate) fn config() -> Value {
         "stats_tags": [
             {"tag_name": "tenant", "regex": r"^[a-z]+\.(([^/.]+)/)"},
             {"tag_name": "origin", "regex": r"^[a-z]+\.[^/.]+/(([^/]+/[^/]+/[^/]+)/)"},
-            {"tag_name": "port", "regex": r"/((\d+/(?:TCP|UDP))\.)"},
+            {"tag_name": "port", "regex": r"/(([^/.]+/(?:TCP|UDP))\.)"},
         ],
     })
 }

@@ -39,7 +39,16 @@ layered_runtime:
   layers:
   - name: fairlead
     static_layer:
+      envoy.reloadable_features.remove_legacy_route_formatter: true
       envoy.reloadable_features.udp_set_do_not_fragment: false
+      re2.max_program_size.error_level: 1000000
+  - name: limits
+    rtds_layer:
+      name: limits
+      rtds_config:
+        ads: {}
+        initial_fetch_timeout: 0s
+        resource_api_version: V3
 node:
   cluster: fairlead-system/shared
 overload_manager:
@@ -188,7 +197,13 @@ stats_config:
       - safe_regex:
           regex: cluster\..*/gate\.upstream_cx_(active|overflow)
       - safe_regex:
-          regex: listener\..*/TCP\.(downstream_cx_total|no_filter_chain_match)
+          regex: >-
+            cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|total|[1-5]xx|retry|timeout|(active|pending|retry)_overflow)
+      - safe_regex:
+          regex: http\..*/TCP\.downstream_(cx_active|rq_(active|total|[1-5]xx))
+      - safe_regex:
+          regex: >-
+            listener\.[^/]*/[^/]*/[^/]*/[^/]*/[^/]*/TCP\.(downstream_cx_(total|overflow)|no_filter_chain_match)
       - safe_regex:
           regex: udp\..*/UDP\.downstream_sess_(active|total|no_route)
   stats_tags:
@@ -196,6 +211,6 @@ stats_config:
     tag_name: tenant
   - regex: ^[a-z]+\.[^/.]+/(([^/]+/[^/]+/[^/]+)/)
     tag_name: origin
-  - regex: /((\d+/(?:TCP|UDP))\.)
+  - regex: /(([^/.]+/(?:TCP|UDP))\.)
     tag_name: port
   use_all_default_tags: false

@@ -24,13 +24,14 @@
         start: "200"
       host: fairlead-health-check
       path: /up
-    interval: 5s
+    interval: 1s
     interval_jitter_percent: 10
-    no_traffic_interval: 5s
+    no_traffic_interval: 1s
     reuse_connection: false
     timeout: 2s
     transport_socket_match_criteria:
       check: true
+    unhealthy_edge_interval: 0.250s
     unhealthy_threshold: 2
   ignore_health_on_host_removal: true
   name: east/shop-split/80/TCP

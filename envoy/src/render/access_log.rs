@@ -1,37 +1,84 @@
-//! One line of JSON on standard output for each connection or UDP session.
+//! One line of JSON on standard output for each connection, UDP session or request.
 
 use envoy_types::pb::envoy::config::accesslog::v3::AccessLog;
 use envoy_types::pb::envoy::config::accesslog::v3::access_log::ConfigType;
+use envoy_types::pb::envoy::config::core::v3::SubstitutionFormatString;
+use envoy_types::pb::envoy::config::core::v3::substitution_format_string::Format;
 use envoy_types::pb::envoy::extensions::access_loggers::stream::v3::StdoutAccessLog;
 use envoy_types::pb::envoy::extensions::access_loggers::stream::v3::stdout_access_log::AccessLogFormat;
+use envoy_types::pb::google::protobuf::{self, Any, Struct, value};
+use prost::Message;
 use serde_json::Value;
 
 use super::Plan;
-use super::wire::{any, template};
+use super::wire::{any, literal, template};
 
 pub fn logs(plan: &Plan) -> Vec<AccessLog> {
     if !plan.listener.access_log {
         return Vec::new();
     }
     let log = StdoutAccessLog { access_log_format: Some(AccessLogFormat::LogFormat(template(line(plan)))) };
-    let config_type = Some(ConfigType::TypedConfig(any(&log)));
-    vec![AccessLog { name: "envoy.access_loggers.stdout".into(), filter: None, config_type }]
+    vec![to_stdout(any(&log))]
+}
+
+/// A request holds a client's text, so Envoy must write the JSON. Its format is a map, which is encoded one entry at a
+/// time to fix the order.
+pub fn request_logs(plan: &Plan) -> Vec<AccessLog> {
+    if !plan.listener.access_log {
+        return Vec::new();
+    }
+    let commands = [
+        ("time", "START_TIME"),
+        ("client", "DOWNSTREAM_REMOTE_ADDRESS"),
+        ("node", "UPSTREAM_HOST"),
+        ("backend", "UPSTREAM_CLUSTER"),
+        ("method", "REQ(:method)"),
+        ("host", "REQ(x-forwarded-host)"),
+        ("path", "PATH(NQ)"),
+        ("protocol", "PROTOCOL"),
+        ("status", "RESPONSE_CODE"),
+        ("request_id", "REQ(x-request-id)"),
+        ("user_agent", "REQ(user-agent)"),
+        ("bytes_received", "BYTES_RECEIVED"),
+        ("bytes_sent", "BYTES_SENT"),
+        ("duration_ms", "DURATION"),
+        ("flags", "RESPONSE_FLAGS"),
+    ];
+    let mut log = any(&StdoutAccessLog::default());
+    for (key, text) in labels(plan).into_iter().chain(commands.map(|(key, command)| (key, format!("%{command}%")))) {
+        let fields = [(key.to_owned(), protobuf::Value { kind: Some(value::Kind::StringValue(text)) })].into();
+        let format =
+            SubstitutionFormatString { format: Some(Format::JsonFormat(Struct { fields })), ..Default::default() };
+        log.value
+            .extend(StdoutAccessLog { access_log_format: Some(AccessLogFormat::LogFormat(format)) }.encode_to_vec());
+    }
+    vec![to_stdout(log)]
+}
+
+fn to_stdout(log: Any) -> AccessLog {
+    AccessLog {
+        name: "envoy.access_loggers.stdout".into(),
+        filter: None,
+        config_type: Some(ConfigType::TypedConfig(log)),
+    }
+}
+
+fn labels(plan: &Plan) -> [(&'static str, String); 3] {
+    [
+        ("tenant", literal(plan.balancer.tenancy.tenant)),
+        ("origin", literal(&format!("{}/{}/{}", plan.origin.kind, plan.origin.namespace, plan.origin.name))),
+        ("port", plan.listener.key().to_string()),
+    ]
 }
 
 /// Written as text because Envoy's JSON format is a map, whose encoding would differ from run to run. None of these
 /// commands can expand to a character that JSON must escape.
 fn line(plan: &Plan) -> String {
-    let literal = |text: &str| Value::from(text.replace('%', "%%")).to_string();
     let text = |command: &str| format!("\"%{command}%\"");
     let session = |key: &str| format!("%DYNAMIC_METADATA(udp.proxy.session:{key})%");
-    let mut fields = vec![
-        ("time", text("START_TIME")),
-        ("tenant", literal(plan.balancer.tenant)),
-        ("origin", literal(&format!("{}/{}/{}", plan.origin.kind, plan.origin.namespace, plan.origin.name))),
-        ("port", literal(&plan.listener.key().to_string())),
-        ("client", text("DOWNSTREAM_REMOTE_ADDRESS")),
-        ("node", text("UPSTREAM_HOST")),
-    ];
+    let mut fields = vec![("time", text("START_TIME"))];
+    fields.extend(labels(plan).map(|(key, label)| (key, Value::from(label).to_string())));
+    fields.extend([("client", text("DOWNSTREAM_REMOTE_ADDRESS")), ("node", text("UPSTREAM_HOST"))]);
     if plan.is_udp() {
         fields.extend([("bytes_received", session("bytes_received")), ("bytes_sent", session("bytes_sent"))]);
     } else {

@@ -1,4 +1,4 @@
-//! How a listener's nodes are chosen, judged and spoken to. It never depends on which nodes they are.
+//! How a pool's nodes are chosen, judged and spoken to. It never depends on which nodes they are.
 
 use envoy_types::pb::envoy::config::cluster::v3::circuit_breakers::Thresholds;
 use envoy_types::pb::envoy::config::cluster::v3::cluster::{
@@ -7,14 +7,14 @@ use envoy_types::pb::envoy::config::cluster::v3::cluster::{
 use envoy_types::pb::envoy::config::cluster::v3::{
     CircuitBreakers, Cluster, OutlierDetection, UpstreamConnectionOptions,
 };
-use envoy_types::pb::envoy::config::core::v3::ProxyProtocolConfig;
 use envoy_types::pb::envoy::config::core::v3::proxy_protocol_config::Version;
+use envoy_types::pb::envoy::config::core::v3::{ProxyProtocolConfig, TransportSocket};
 use envoy_types::pb::envoy::r#type::v3::Percent;
 use envoy_types::pb::google::protobuf::UInt64Value;
-use fairlead_proto::Backend;
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 
 use super::health::{self, Check};
+use super::pool::Pool;
 use super::wire::{flag, from_hub, number, seconds};
 use super::{Plan, socket};
 
@@ -24,12 +24,25 @@ const MAGLEV_SLOTS: u64 = 16_381;
 /// Each session takes one of a pod's 28,000 ephemeral ports, and one listener must not take them all.
 const UDP_SESSIONS: u32 = 14_000;
 
-pub fn cluster(plan: &Plan) -> Cluster {
-    let backends = &plan.listener.backends;
-    let by_pods = backends.iter().filter_map(Backend::node_port).any(|target| target.health_check_port != 0);
-    let (policy, lb_config) = match plan.algorithm() {
+/// The cluster of a listener's own backends.
+pub fn of_listener(plan: &Plan, pool: &Pool) -> Cluster {
+    let own_limit =
+        Some(plan.listener.connection_limit).filter(|limit| *limit > 0).or(pool.udp.then_some(UDP_SESSIONS));
+    let tenant_limit = pool.tenancy.connection_limit.filter(|_| pool.udp);
+    let limit = own_limit.into_iter().chain(tenant_limit).min();
+    Cluster {
+        alt_stat_name: plan.stat_prefix.clone(),
+        circuit_breakers: Some(circuit_breakers(limit)),
+        ..cluster(pool, None)
+    }
+}
+
+/// `tls` is how to open TLS to the backends.
+pub fn cluster(pool: &Pool, tls: Option<TransportSocket>) -> Cluster {
+    let by_pods = pool.targets.iter().any(|target| target.node_port.health_check_port != 0);
+    let (policy, lb_config) = match pool.algorithm {
         // Envoy's random choice ignores weights.
-        Algorithm::Random if by_pods || backends.len() > 1 => (LbPolicy::RoundRobin, None),
+        Algorithm::Random if by_pods || pool.targets.len() > 1 => (LbPolicy::RoundRobin, None),
         Algorithm::RoundRobin => (LbPolicy::RoundRobin, None),
         Algorithm::LeastConnections => (LbPolicy::LeastRequest, None),
         Algorithm::Random => (LbPolicy::Random, None),
@@ -38,12 +51,8 @@ pub fn cluster(plan: &Plan) -> Cluster {
             (LbPolicy::Maglev, Some(LbConfig::MaglevLbConfig(table)))
         }
     };
-    let own_limit =
-        Some(plan.listener.connection_limit).filter(|limit| *limit > 0).or(plan.is_udp().then_some(UDP_SESSIONS));
-    let tenant_limit = plan.balancer.tenant_connection_limit.filter(|_| plan.is_udp());
     let cluster = Cluster {
-        name: plan.name.to_string(),
-        alt_stat_name: plan.stat_prefix.clone(),
+        name: pool.name.to_string(),
         cluster_discovery_type: Some(ClusterDiscoveryType::Type(DiscoveryType::Eds.into())),
         eds_cluster_config: Some(EdsClusterConfig { eds_config: from_hub(), ..Default::default() }),
         lb_policy: policy.into(),
@@ -55,48 +64,63 @@ pub fn cluster(plan: &Plan) -> Cluster {
             update_merge_window: seconds(0),
             ..Default::default()
         }),
-        circuit_breakers: Some(circuit_breakers(own_limit.into_iter().chain(tenant_limit).min())),
-        health_checks: Check::of(plan).map(Check::for_cluster).into_iter().collect(),
+        health_checks: Check::of(pool).map(|check| check.for_cluster(pool)).into_iter().collect(),
         ignore_health_on_host_removal: true,
         connect_timeout: seconds(1),
         ..Default::default()
     };
-    if plan.is_udp() { cluster } else { for_tcp(plan, cluster) }
+    if pool.udp { cluster } else { for_tcp(pool, tls, cluster) }
 }
 
-/// Limits connections to `limit`, and lifts Envoy's other limits, which would bind at 1,024 and at 3.
+/// Limits connections to `limit`.
 pub fn circuit_breakers(limit: Option<u32>) -> CircuitBreakers {
-    let thresholds = Thresholds {
-        max_connections: number(limit.unwrap_or(u32::MAX)),
+    let thresholds = Thresholds { max_connections: number(limit.unwrap_or(u32::MAX)), ..unlimited() };
+    CircuitBreakers { thresholds: vec![thresholds], ..Default::default() }
+}
+
+/// Lifts Envoy's limits, which would bind at 1,024 and at 3.
+pub fn unlimited() -> Thresholds {
+    Thresholds {
+        max_connections: number(u32::MAX),
         max_pending_requests: number(u32::MAX),
         max_requests: number(u32::MAX),
         max_retries: number(u32::MAX),
         ..Default::default()
-    };
-    CircuitBreakers { thresholds: vec![thresholds], ..Default::default() }
+    }
 }
 
-fn for_tcp(plan: &Plan, cluster: Cluster) -> Cluster {
-    let version = plan.listener.upstream.as_ref().and_then(|upstream| match upstream.proxy_protocol() {
+fn for_tcp(pool: &Pool, tls: Option<TransportSocket>, cluster: Cluster) -> Cluster {
+    let version = pool.upstream.and_then(|upstream| match upstream.proxy_protocol() {
         ProxyProtocol::Off => None,
         ProxyProtocol::V1 => Some(Version::V1),
         ProxyProtocol::V2 => Some(Version::V2),
     });
     let header = version.map(|version| ProxyProtocolConfig { version: version.into(), ..Default::default() });
     let options = UpstreamConnectionOptions { tcp_keepalive: socket::keepalive(), ..Default::default() };
+    // Only a request to the backend itself is made over its TLS.
+    let asks_backend = matches!(Check::of(pool), Some(Check::Requested(check)) if !check.http_path.is_empty());
+    let for_checks = tls.clone().filter(|_| asks_backend).unwrap_or_else(socket::plain);
+    let transport_socket = match header {
+        Some(header) => Some(socket::with_proxy_header(header, tls.unwrap_or_else(socket::plain))),
+        None => tls,
+    };
     Cluster {
         per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
         upstream_connection_options: Some(options),
         outlier_detection: Some(ejection()),
-        transport_socket_matches: header.iter().map(|_| health::plain_transport()).collect(),
-        transport_socket: header.map(socket::with_proxy_header),
+        transport_socket_matches: transport_socket
+            .is_some()
+            .then(|| health::transport(for_checks))
+            .into_iter()
+            .collect(),
+        transport_socket,
         ..cluster
     }
 }
 
 /// A TCP retry does not avoid the node that just failed, and a hash picks it again. Ejecting it at its first failure
 /// is what sends the retry elsewhere. Ejecting all is harmless, since then all are used.
-fn ejection() -> OutlierDetection {
+pub fn ejection() -> OutlierDetection {
     OutlierDetection {
         split_external_local_origin_errors: true,
         consecutive_local_origin_failure: number(1),

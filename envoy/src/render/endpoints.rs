@@ -1,4 +1,4 @@
-//! A listener's backends as weighted, prioritised endpoints: the only resource that names nodes and NodePorts.
+//! A pool's backends as weighted, prioritised endpoints: the only resource that names nodes and NodePorts.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -7,12 +7,11 @@ use envoy_types::pb::envoy::config::core::v3::socket_address::Protocol;
 use envoy_types::pb::envoy::config::endpoint::v3::cluster_load_assignment::Policy;
 use envoy_types::pb::envoy::config::endpoint::v3::lb_endpoint::HostIdentifier;
 use envoy_types::pb::envoy::config::endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints};
-use fairlead_proto::NodePort;
 
 use super::health::Check;
+use super::pool::{Pool, Target};
+use super::socket;
 use super::wire::number;
-use super::{Balancer, Plan, socket};
-use crate::nodes;
 
 /// So large that one healthy node in ten thousand keeps all traffic in its priority.
 const OVERPROVISIONING_PERCENT: u32 = 1_000_000;
@@ -23,31 +22,26 @@ const TOTAL_WEIGHT: u32 = 1_000_000_000;
 
 /// A backend that has nodes.
 struct Placed<'a> {
-    weight: u32,
-    target: &'a NodePort,
+    target: &'a Target<'a>,
     nodes: BTreeMap<IpAddr, u32>,
 }
 
-pub fn assignment(plan: &Plan) -> ClusterLoadAssignment {
-    let Balancer { tenant, name, nodes, families, subset_size, .. } = *plan.balancer;
-    // All ports of a load balancer share a subset, so that a node's change touches few load balancers.
-    let seed = nodes::hash(&format!("{tenant}/{name}"));
+pub fn assignment(pool: &Pool) -> ClusterLoadAssignment {
     let mut priorities = BTreeMap::<u32, Vec<Placed>>::new();
-    for backend in &plan.listener.backends {
-        let Some(target) = backend.node_port() else { continue };
-        let nodes = nodes.choose(target, families, subset_size, seed);
+    for target in &pool.targets {
+        let nodes = target.nodes.choose(target.node_port, pool.tenancy.families, pool.tenancy.subset_size, pool.seed);
         if !nodes.is_empty() {
-            priorities.entry(backend.priority).or_default().push(Placed { weight: backend.weight, target, nodes });
+            priorities.entry(target.priority).or_default().push(Placed { target, nodes });
         }
     }
     // Numbered afresh, since Envoy wants no gap where a priority has no nodes.
     let levels = (0..).zip(priorities.values()).map(|(priority, backends)| LocalityLbEndpoints {
         priority,
-        lb_endpoints: level(plan, backends),
+        lb_endpoints: level(pool, backends),
         ..Default::default()
     });
     ClusterLoadAssignment {
-        cluster_name: plan.name.to_string(),
+        cluster_name: pool.name.to_string(),
         endpoints: levels.collect(),
         policy: Some(Policy { overprovisioning_factor: number(OVERPROVISIONING_PERCENT), ..Default::default() }),
         ..Default::default()
@@ -55,9 +49,9 @@ pub fn assignment(plan: &Plan) -> ClusterLoadAssignment {
 }
 
 /// Each backend gets its share however many nodes it has, and divides that by its nodes' weights.
-fn level(plan: &Plan, backends: &[Placed]) -> Vec<LbEndpoint> {
-    let check = Check::of(plan);
-    let all_backends: u128 = backends.iter().map(|backend| u128::from(backend.weight)).sum();
+fn level(pool: &Pool, backends: &[Placed]) -> Vec<LbEndpoint> {
+    let check = Check::of(pool);
+    let all_backends: u128 = backends.iter().map(|backend| u128::from(backend.target.weight)).sum();
     let mut endpoints = Vec::new();
     for backend in backends {
         let all_nodes: u128 = backend.nodes.values().copied().map(u128::from).sum();
@@ -65,13 +59,13 @@ fn level(plan: &Plan, backends: &[Placed]) -> Vec<LbEndpoint> {
             let weight = if backends.len() == 1 {
                 node_weight
             } else {
-                let share = u128::from(TOTAL_WEIGHT) * u128::from(backend.weight) * u128::from(node_weight);
+                let share = u128::from(TOTAL_WEIGHT) * u128::from(backend.target.weight) * u128::from(node_weight);
                 u32::try_from(share / (all_backends * all_nodes).max(1)).unwrap_or(TOTAL_WEIGHT)
             };
             let endpoint = Endpoint {
                 // The listener decides the protocol. Envoy reads only the address and port.
-                address: Some(socket::address(ip, backend.target.port, Protocol::Tcp)),
-                health_check_config: check.and_then(|check| check.for_endpoint(plan, backend.target)),
+                address: Some(socket::address(ip, backend.target.node_port.port, Protocol::Tcp)),
+                health_check_config: check.and_then(|check| check.for_endpoint(pool, backend.target)),
                 ..Default::default()
             };
             endpoints.push(LbEndpoint {

@@ -18,9 +18,7 @@ use envoy_types::pb::envoy::config::core::v3::{
 use envoy_types::pb::envoy::config::endpoint::v3::lb_endpoint::HostIdentifier;
 use envoy_types::pb::envoy::config::endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints};
 use envoy_types::pb::envoy::config::listener::v3::listener::{InternalListenerConfig, ListenerSpecifier};
-use envoy_types::pb::envoy::config::listener::v3::{
-    Filter, FilterChain, Listener, ListenerFilter, filter, listener_filter,
-};
+use envoy_types::pb::envoy::config::listener::v3::{FilterChain, Listener, ListenerFilter, listener_filter};
 use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::FilterStateValue;
 use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::filter_state_value::{Key, Value};
 use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::ProxyProtocol;
@@ -29,7 +27,7 @@ use envoy_types::pb::envoy::extensions::filters::network::set_filter_state::v3::
 
 use super::cluster::circuit_breakers;
 use super::wire::{any, number, seconds, template};
-use super::{socket, tcp};
+use super::{NO_CLUSTER, socket, tcp};
 
 /// The first of the types that the PROXY protocol leaves to applications.
 const CLUSTER_TLV: u32 = 0xE0;
@@ -62,7 +60,7 @@ pub fn cluster(name: &str, limit: Option<u32>) -> Cluster {
         connect_timeout: seconds(1),
         per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
         circuit_breakers: Some(circuit_breakers(limit)),
-        transport_socket: Some(socket::with_proxy_header(header)),
+        transport_socket: Some(socket::with_proxy_header(header, socket::plain())),
         ..Default::default()
     }
 }
@@ -85,9 +83,9 @@ pub fn listener(name: &str) -> Listener {
     };
     let pick_cluster = SetFilterState { on_new_connection: vec![cluster], ..Default::default() };
     let filters = vec![
-        inline("envoy.filters.network.set_filter_state", &pick_cluster),
-        // No cluster has this name, so a connection that names none is closed.
-        inline("envoy.filters.network.tcp_proxy", &tcp::proxy(name, "none")),
+        tcp::inline("envoy.filters.network.set_filter_state", &pick_cluster),
+        // A connection that names no cluster is closed.
+        tcp::inline("envoy.filters.network.tcp_proxy", &tcp::proxy(name, NO_CLUSTER)),
     ];
     Listener {
         name: name.into(),
@@ -97,8 +95,4 @@ pub fn listener(name: &str) -> Listener {
         per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
         ..Default::default()
     }
-}
-
-fn inline(name: &str, config: &impl prost::Name) -> Filter {
-    Filter { name: name.into(), config_type: Some(filter::ConfigType::TypedConfig(any(config))) }
 }

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use envoy_types::pb::envoy::config::core::v3::socket_address::{PortSpecifier, Protocol};
 use envoy_types::pb::envoy::config::core::v3::transport_socket::ConfigType;
 use envoy_types::pb::envoy::config::core::v3::{
-    Address, ProxyProtocolConfig, SocketAddress, TcpKeepalive, TransportSocket, address,
+    Address, Http2ProtocolOptions, ProxyProtocolConfig, SocketAddress, TcpKeepalive, TransportSocket, address,
 };
 use envoy_types::pb::envoy::config::listener::v3::{AdditionalAddress, Listener};
 use envoy_types::pb::envoy::extensions::transport_sockets::proxy_protocol::v3::ProxyProtocolUpstreamTransport;
@@ -37,7 +37,7 @@ pub(super) fn address(ip: IpAddr, port: u32, protocol: Protocol) -> Address {
 /// A listener that only binds. Each family has its own socket, so IPv4 clients never appear as IPv6 ones.
 pub(super) fn bound(plan: &Plan, protocol: Protocol) -> Listener {
     let mut addresses =
-        wildcard_addresses(plan.balancer.families).map(|ip| address(ip, plan.listener_port.into(), protocol));
+        wildcard_addresses(plan.balancer.tenancy.families).map(|ip| address(ip, plan.listener_port.into(), protocol));
     Listener {
         name: plan.name.to_string(),
         stat_prefix: plan.stat_prefix.clone(),
@@ -52,16 +52,26 @@ pub(super) fn keepalive() -> Option<TcpKeepalive> {
     Some(TcpKeepalive { keepalive_time: number(60), keepalive_interval: number(10), keepalive_probes: number(6) })
 }
 
+/// A stream's window is also its buffer, and by default 16 MiB.
+pub(super) fn http2() -> Http2ProtocolOptions {
+    Http2ProtocolOptions {
+        max_concurrent_streams: number(256),
+        initial_stream_window_size: number(2 * BUFFER_BYTES),
+        initial_connection_window_size: number(8 * BUFFER_BYTES),
+        ..Default::default()
+    }
+}
+
 pub(super) fn plain() -> TransportSocket {
     transport("envoy.transport_sockets.raw_buffer", &RawBuffer {})
 }
 
-pub(super) fn with_proxy_header(config: ProxyProtocolConfig) -> TransportSocket {
+pub(super) fn with_proxy_header(config: ProxyProtocolConfig, inner: TransportSocket) -> TransportSocket {
     let wrapper =
-        ProxyProtocolUpstreamTransport { config: Some(config), transport_socket: Some(plain()), ..Default::default() };
+        ProxyProtocolUpstreamTransport { config: Some(config), transport_socket: Some(inner), ..Default::default() };
     transport("envoy.transport_sockets.upstream_proxy_protocol", &wrapper)
 }
 
-fn transport(name: &str, config: &impl prost::Name) -> TransportSocket {
+pub(super) fn transport(name: &str, config: &impl prost::Name) -> TransportSocket {
     TransportSocket { name: name.into(), config_type: Some(ConfigType::TypedConfig(any(config))) }
 }

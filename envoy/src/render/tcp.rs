@@ -5,50 +5,84 @@ use envoy_types::pb::envoy::config::core::v3::{BackoffStrategy, ExtensionConfigS
 use envoy_types::pb::envoy::config::listener::v3::filter::ConfigType;
 use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain, Listener};
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::TcpProxy;
-use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_proxy::ClusterSpecifier;
+use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_proxy::weighted_cluster::ClusterWeight;
+use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_proxy::{
+    ClusterSpecifier, WeightedCluster,
+};
 use envoy_types::pb::envoy::r#type::v3::HashPolicy;
 use envoy_types::pb::envoy::r#type::v3::hash_policy::{PolicySpecifier, SourceIp};
 use envoy_types::pb::google::protobuf::StringValue;
+use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
 use prost::Name;
 
+use super::pool::{Pool, Refusal};
 use super::wire::{any, from_hub, milliseconds, number, seconds};
-use super::{Plan, access_log, gate, ranges, socket};
+use super::{NO_CLUSTER, Plan, access_log, gate, matcher, socket};
 
 const CHAIN: &str = "tcp";
 
 /// Envoy waits a random time below the backoff between attempts, so these span close to four seconds. A new NodePort
 /// refuses connections for up to 1.3 s.
 const CONNECT_ATTEMPTS: u32 = 16;
-const BACKOFF_MILLISECONDS: u16 = 500;
+const BACKOFF_MILLISECONDS: u32 = 500;
 
 /// Only the matcher may depend on what a tenant can edit: any other change closes the open connections.
 pub fn listener(plan: &Plan) -> Listener {
-    let source = ExtensionConfigSource {
-        config_source: from_hub(),
-        type_urls: vec![TcpProxy::type_url()],
-        ..Default::default()
-    };
-    let filter = Filter { name: plan.name.to_string(), config_type: Some(ConfigType::ConfigDiscovery(source)) };
+    let chain = FilterChain { name: CHAIN.into(), filters: vec![fetched(&plan.name)], ..Default::default() };
+    with_chains(plan, vec![chain], matcher::action(&StringValue { value: CHAIN.into() }))
+}
+
+/// A listener on which `choice` names the chain of each client that may connect.
+pub fn with_chains(plan: &Plan, filter_chains: Vec<FilterChain>, choice: OnMatch) -> Listener {
     Listener {
-        filter_chains: vec![FilterChain { name: CHAIN.into(), filters: vec![filter], ..Default::default() }],
-        filter_chain_matcher: Some(ranges::matcher(plan, &StringValue { value: CHAIN.into() })),
+        filter_chains,
+        filter_chain_matcher: Some(matcher::source_ranges(plan, choice)),
         per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
         tcp_keepalive: socket::keepalive(),
         ..socket::bound(plan, Protocol::Tcp)
     }
 }
 
-pub fn filter(plan: &Plan) -> TypedExtensionConfig {
-    let mut proxy = TcpProxy {
-        idle_timeout: seconds(plan.listener.idle_timeout_seconds),
-        access_log: access_log::logs(plan),
-        ..proxy(&plan.stat_prefix, &plan.name)
+/// A proxy that Envoy fetches by `name`, and that can change while its connections stay open.
+pub fn fetched(name: &str) -> Filter {
+    let source = ExtensionConfigSource {
+        config_source: from_hub(),
+        type_urls: vec![TcpProxy::type_url()],
+        ..Default::default()
     };
-    if plan.balancer.tenant_connection_limit.is_some() {
-        proxy.cluster_specifier = Some(ClusterSpecifier::Cluster(gate::name(plan.balancer.tenant)));
-        proxy.proxy_protocol_tlvs = vec![gate::destination(&plan.name)];
+    Filter { name: name.into(), config_type: Some(ConfigType::ConfigDiscovery(source)) }
+}
+
+pub fn inline(name: &str, config: &impl Name) -> Filter {
+    Filter { name: name.into(), config_type: Some(ConfigType::TypedConfig(any(config))) }
+}
+
+pub fn filter(plan: &Plan, pool: &Pool) -> TypedExtensionConfig {
+    let tenancy = plan.balancer.tenancy;
+    let gated = tenancy.connection_limit.is_some();
+    let cluster = if gated { gate::name(tenancy.tenant) } else { plan.name.to_string() };
+    let shares = match pool.refusal() {
+        None => vec![(cluster, 1)],
+        Some(Refusal { refused, served }) => vec![(cluster, served), (NO_CLUSTER.into(), refused)],
+    };
+    let proxy_protocol_tlvs = gated.then(|| gate::destination(&plan.name)).into_iter().collect();
+    named(&plan.name, &TcpProxy { proxy_protocol_tlvs, ..sharing(plan, &shares) })
+}
+
+pub fn named(name: &str, proxy: &TcpProxy) -> TypedExtensionConfig {
+    TypedExtensionConfig { name: name.into(), typed_config: Some(any(proxy)) }
+}
+
+/// A listener's proxy to clusters with weights.
+pub fn sharing(plan: &Plan, shares: &[(String, u32)]) -> TcpProxy {
+    let weighted =
+        |(name, weight): &(String, u32)| ClusterWeight { name: name.clone(), weight: *weight, metadata_match: None };
+    let clusters: Vec<_> = shares.iter().filter(|(_, weight)| *weight > 0).map(weighted).collect();
+    let mut proxy = proxy(&plan.stat_prefix, clusters.first().map_or(NO_CLUSTER, |first| &first.name));
+    if clusters.len() > 1 {
+        proxy.cluster_specifier = Some(ClusterSpecifier::WeightedClusters(WeightedCluster { clusters }));
     }
-    TypedExtensionConfig { name: plan.name.to_string(), typed_config: Some(any(&proxy)) }
+    TcpProxy { idle_timeout: seconds(plan.listener.idle_timeout_seconds), access_log: access_log::logs(plan), ..proxy }
 }
 
 /// A proxy to `cluster` that retries, and has no idle timeout.

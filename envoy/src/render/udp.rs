@@ -9,24 +9,26 @@ use envoy_types::pb::envoy::extensions::filters::udp::udp_proxy::v3::udp_proxy_c
 use envoy_types::pb::envoy::extensions::filters::udp::udp_proxy::v3::{Route, UdpProxyConfig};
 use envoy_types::pb::google::protobuf::UInt64Value;
 
+use super::pool::Pool;
 use super::wire::{any, flag, seconds};
-use super::{Plan, access_log, ranges, socket};
+use super::{Plan, access_log, matcher, socket};
 
 const DEFAULT_IDLE_SECONDS: u32 = 60;
 
 /// The largest that UDP allows. Envoy's default drops whatever is over 1,500 bytes.
 const DATAGRAM_BYTES: u64 = 65_535;
 
-pub fn listener(plan: &Plan) -> Listener {
+pub fn listener(plan: &Plan, pool: &Pool) -> Listener {
     let sockets =
         UdpSocketConfig { max_rx_datagram_size: Some(UInt64Value { value: DATAGRAM_BYTES }), prefer_gro: flag(false) };
     let idle = plan.listener.idle_timeout_seconds;
+    let mut route = matcher::action(&Route { cluster: plan.name.to_string() });
+    if let Some(refusal) = pool.refusal() {
+        route = matcher::unless_refused(refusal, route);
+    }
     let proxy = UdpProxyConfig {
         stat_prefix: plan.stat_prefix.clone(),
-        route_specifier: Some(RouteSpecifier::Matcher(ranges::matcher(
-            plan,
-            &Route { cluster: plan.name.to_string() },
-        ))),
+        route_specifier: Some(RouteSpecifier::Matcher(matcher::source_ranges(plan, route))),
         idle_timeout: seconds(if idle == 0 { DEFAULT_IDLE_SECONDS } else { idle }),
         hash_policies: vec![HashPolicy { policy_specifier: Some(PolicySpecifier::SourceIp(true)) }],
         upstream_socket_config: Some(sockets),

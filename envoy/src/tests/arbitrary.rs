@@ -21,12 +21,12 @@ struct Ports {
     nodes: [u16; limits::BACKENDS],
 }
 
-fn pick<T: Clone>(rng: &mut StdRng, choices: &[T]) -> T {
+pub fn pick<T: Clone>(rng: &mut StdRng, choices: &[T]) -> T {
     choices[rng.random_range(..choices.len())].clone()
 }
 
 /// Mostly an end of the range, where the faults are.
-fn extreme(rng: &mut StdRng, least: u32, most: u32) -> u32 {
+pub fn extreme(rng: &mut StdRng, least: u32, most: u32) -> u32 {
     let any = rng.random_range(least..=most);
     pick(rng, &[least, least, least + 1, any, most])
 }
@@ -36,7 +36,7 @@ fn families(rng: &mut StdRng) -> Vec<Family> {
     pick(rng, &[vec![IPv4], vec![IPv6], vec![IPv4, IPv6], vec![IPv6, IPv4]])
 }
 
-fn cidr(rng: &mut StdRng) -> String {
+pub fn cidr(rng: &mut StdRng) -> String {
     if rng.random() {
         format!("{}/{}", Ipv4Addr::from(extreme(rng, 0, u32::MAX)), extreme(rng, 0, 32))
     } else {
@@ -58,7 +58,8 @@ fn backends(rng: &mut StdRng, ports: &Ports) -> Vec<Backend> {
             health_check_port: pick(rng, &[0, 0, ports.nodes[0].into()]),
         };
         let weight = extreme(rng, 1, limits::BACKEND_WEIGHT);
-        let backend = Backend { weight, priority, target: Some(backend::Target::NodePort(target)) };
+        let backend =
+            Backend { weight, priority, target: rng.random_bool(0.9).then_some(backend::Target::NodePort(target)) };
         priority += u32::from(rng.random_bool(0.3));
         backend
     };
@@ -86,6 +87,7 @@ fn listener(rng: &mut StdRng, port: u32, ports: &Ports) -> Listener {
         idle_timeout_seconds: extreme(rng, 0, limits::IDLE_TIMEOUT_SECONDS),
         connection_limit: extreme(rng, 0, u32::MAX),
         access_log: rng.random(),
+        ..Default::default()
     }
 }
 

@@ -43,11 +43,17 @@ async fn the_probe_port_offers_nothing_else() {
     }
 }
 
+/// Makes Envoy open its probe port though it has not reached a hub.
+fn start_unconfigured(config: &mut serde_json::Value) {
+    config["dynamic_resources"]["cds_config"]["initial_fetch_timeout"] = "0.001s".into();
+    config["dynamic_resources"]["lds_config"]["initial_fetch_timeout"] = "0.001s".into();
+    config["layered_runtime"]["layers"][1]["rtds_layer"]["rtds_config"]["initial_fetch_timeout"] = "0.001s".into();
+}
+
 #[tokio::test]
 async fn a_hub_with_another_name_is_not_trusted() {
     let rig = Rig::launch(Hub::named("other.test"), |config| {
-        config["dynamic_resources"]["cds_config"]["initial_fetch_timeout"] = "0.001s".into();
-        config["dynamic_resources"]["lds_config"]["initial_fetch_timeout"] = "0.001s".into();
+        start_unconfigured(config);
         config["stats_config"] = serde_json::json!({});
     });
     eventually("Envoy refuses the hub", async || rig.stat("cluster_ssl_fail_verify_san", "").await > 0).await;
@@ -62,8 +68,7 @@ async fn new_credentials_are_used_with_no_restart() {
     let rig = Rig::launch(Hub::start(), |config| {
         let endpoint = &mut config["static_resources"]["clusters"][0]["load_assignment"]["endpoints"][0];
         endpoint["lb_endpoints"][0]["endpoint"]["address"]["socket_address"]["port_value"] = port.into();
-        config["dynamic_resources"]["cds_config"]["initial_fetch_timeout"] = "0.001s".into();
-        config["dynamic_resources"]["lds_config"]["initial_fetch_timeout"] = "0.001s".into();
+        start_unconfigured(config);
     });
     eventually("Envoy has started", async || rig.probe("GET /ready").await.starts_with("HTTP/1.1 200")).await;
     assert!(hub.fleet.reports().is_empty());
@@ -140,7 +145,7 @@ fn spoiled<M: Message + Default>(model: &Model, kind: Kind, spoil: fn(&mut M)) -
     let resource = resources.iter_mut().find(|resource| resource.kind() == kind).unwrap();
     let mut message = M::decode(&resource.to_any().value[..]).unwrap();
     spoil(&mut message);
-    *resource = Resource::new(kind, resource.name(), &message, resource.needs());
+    *resource = Resource::needing(kind, resource.name(), &message, resource.needs().into());
     resources
 }
 
@@ -154,7 +159,7 @@ async fn a_cluster_that_was_warming_at_a_reconnect_finishes() {
         let mut cluster = Cluster::decode(&resources[0].to_any().value[..]).unwrap();
         cluster.eds_cluster_config.as_mut().unwrap().service_name =
             std::mem::replace(&mut cluster.name, "other".into());
-        vec![Resource::new(Kind::Cluster, &"other".into(), &cluster, None), resources[1].clone()]
+        vec![Resource::new(Kind::Cluster, &"other".into(), &cluster), resources[1].clone()]
     };
     rig.set("web", misnamed(&model)).await;
     model.listener().connection_limit = 1;

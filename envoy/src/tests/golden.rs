@@ -18,7 +18,19 @@ use crate::{Bootstrap, Resource, bootstrap, render_tenant};
 const TESTDATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata");
 
 /// The files that define what we put in an `Any`.
-const PROTOS: [&str; 12] = [
+const PROTOS: [&str; 24] = [
+    "envoy/config/route/v3/route.proto",
+    "envoy/extensions/filters/http/cors/v3/cors.proto",
+    "envoy/extensions/filters/http/rbac/v3/rbac.proto",
+    "envoy/extensions/filters/http/router/v3/router.proto",
+    "envoy/extensions/filters/listener/tls_inspector/v3/tls_inspector.proto",
+    "envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager.proto",
+    "envoy/extensions/http/early_header_mutation/header_mutation/v3/header_mutation.proto",
+    "envoy/extensions/matching/input_matchers/consistent_hashing/v3/consistent_hashing.proto",
+    "envoy/extensions/retry/host/previous_hosts/v3/previous_hosts.proto",
+    "envoy/extensions/transport_sockets/tls/v3/tls.proto",
+    "envoy/extensions/upstreams/http/v3/http_protocol_options.proto",
+    "envoy/service/runtime/v3/rtds.proto",
     "envoy/config/cluster/v3/cluster.proto",
     "envoy/config/listener/v3/listener.proto",
     "envoy/extensions/access_loggers/stream/v3/stream.proto",
@@ -114,7 +126,9 @@ async fn envoy_accepts_every_recorded_model() {
         model.listener_ports.values_mut().for_each(|port| *port = peers::port());
         own(&mut model.nodes.health_port);
         let backends = model.spec.listeners.iter_mut().flat_map(|listener| &mut listener.backends);
-        for Target::NodePort(target) in backends.filter_map(|backend| backend.target.as_mut()) {
+        let destinations = model.routes.iter_mut().flat_map(|route| &mut route.destinations);
+        for backend in backends.chain(destinations.flat_map(|destination| &mut destination.backends)) {
+            let Some(Target::NodePort(target)) = &mut backend.target else { continue };
             own(&mut target.port);
             own(&mut target.health_check_port);
         }

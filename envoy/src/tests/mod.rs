@@ -1,12 +1,19 @@
 //! Tests against a real Envoy on loopback, and against a model of one. They share a binary, since linking is slow.
 
 mod arbitrary;
+mod arbitrary_routes;
+mod changes;
 mod choice;
 mod control;
+mod destinations;
+mod failover;
+mod filters;
 mod golden;
 mod health;
 mod limits;
+mod precedence;
 mod rig;
+mod servers;
 mod session;
 mod traffic;
 

@@ -11,6 +11,7 @@ use envoy_types::pb::envoy::service::discovery::v3::{
 use fairlead_proto::Digest;
 
 use super::store::Store;
+use crate::Resource;
 use crate::resource::{Kind, Name};
 
 /// A response ends with the resource that takes it over this size.
@@ -41,6 +42,8 @@ pub struct Feed {
     removals: BTreeSet<Name>,
     /// Halves of rejected responses, each to be sent alone until the culprit is found.
     suspects: VecDeque<Vec<Name>>,
+    /// Updates as they were when their clusters went out. They can be sent while newer ones wait for newer clusters.
+    staged: Vec<Resource>,
     unanswered: VecDeque<(u64, Vec<Entry>)>,
     /// Envoy's objection to the version last sent.
     rejected: HashMap<Name, String>,
@@ -60,6 +63,7 @@ impl Feed {
             updates: BTreeSet::new(),
             removals: BTreeSet::new(),
             suspects: VecDeque::new(),
+            staged: Vec::new(),
             unanswered: VecDeque::new(),
             rejected: HashMap::new(),
             nonce: 0,
@@ -96,8 +100,16 @@ impl Feed {
         self.unanswered.len() < WINDOW
     }
 
+    pub fn has_staged(&self) -> bool {
+        !self.staged.is_empty()
+    }
+
+    pub fn is_answered(&self) -> bool {
+        self.unanswered.is_empty()
+    }
+
     pub fn is_settled(&self) -> bool {
-        !self.has_updates() && !self.has_removals() && self.unanswered.is_empty()
+        !self.has_updates() && !self.has_removals() && self.is_answered()
     }
 
     /// The names whose current version Envoy refused, and why.
@@ -164,12 +176,27 @@ impl Feed {
         }
     }
 
+    pub fn stage(&mut self, store: &Store) {
+        self.staged = self.updates.iter().filter_map(|name| store.get(self.kind, name)).cloned().collect();
+    }
+
+    pub fn send_staged(&mut self, store: &Store) -> DeltaDiscoveryResponse {
+        let staged = mem::take(&mut self.staged).into_iter();
+        self.send_versions(staged.map(|resource| (resource.name().clone(), Some(resource))).collect(), store)
+    }
+
     /// The next response with updates. With `and_removals`, removals go first in it.
     pub fn send_updates(&mut self, and_removals: bool, store: &Store) -> DeltaDiscoveryResponse {
+        self.staged.clear();
         if let Some(suspects) = self.suspects.pop_front() {
             return self.send(suspects, store);
         }
-        let mut budget = if mem::take(&mut self.awaits_first) { FIRST_RESPONSE_BYTES } else { RESPONSE_BYTES };
+        let mut budget = match self.kind {
+            // Envoy objects to a secret only the first time, so sending halves again would not find the culprit.
+            Kind::Secret => 1,
+            _ if mem::take(&mut self.awaits_first) => FIRST_RESPONSE_BYTES,
+            _ => RESPONSE_BYTES,
+        };
         let mut names = if and_removals { take(&mut self.removals, &mut budget, |_| 0) } else { Vec::new() };
         let size = |name: &str| store.get(self.kind, name).map_or(0, |resource| resource.size());
         names.extend(take(&mut self.updates, &mut budget, size));
@@ -181,21 +208,25 @@ impl Feed {
         self.send(names, store)
     }
 
-    fn send(&mut self, mut names: Vec<Name>, store: &Store) -> DeltaDiscoveryResponse {
+    fn send(&mut self, names: Vec<Name>, store: &Store) -> DeltaDiscoveryResponse {
+        let current = names.into_iter().map(|name| (name.clone(), store.get(self.kind, &name).cloned()));
+        self.send_versions(current.collect(), store)
+    }
+
+    fn send_versions(&mut self, mut versions: Vec<(Name, Option<Resource>)>, store: &Store) -> DeltaDiscoveryResponse {
         self.nonce += 1;
         let mut response = DeltaDiscoveryResponse {
             type_url: self.kind.type_url().into(),
             nonce: self.nonce.to_string(),
             ..Default::default()
         };
-        names.retain(|name| self.wants(name));
-        let mut entries = Vec::with_capacity(names.len());
-        for name in names {
-            if !self.is_current(&name, store) {
+        versions.retain(|(name, _)| self.wants(name));
+        let mut entries = Vec::with_capacity(versions.len());
+        for (name, resource) in versions {
+            if resource.as_ref().is_none_or(|resource| self.sent.get(&name) != Some(&Some(resource.version()))) {
                 self.rejected.remove(&name);
             }
-            let resource = store.get(self.kind, &name);
-            if let Some(resource) = resource {
+            if let Some(resource) = &resource {
                 self.sent.insert(name.clone(), Some(resource.version()));
                 response.resources.push(discovery::Resource {
                     name: name.to_string(),

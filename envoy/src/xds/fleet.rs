@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::{fmt, mem};
 
+use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryResponse;
+use fairlead_proto::Digest;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tonic::Status;
@@ -11,6 +13,7 @@ use tonic::Status;
 use super::session::Session;
 use super::store::Store;
 use crate::Resource;
+use crate::resource::{Kind, Name};
 
 /// One Proxy's resources and streams.
 #[derive(Default)]
@@ -38,6 +41,21 @@ struct State {
     reports: BTreeMap<String, Report>,
     /// The reports have changed, and the hub has not been told.
     unannounced: bool,
+    /// How many [`Batch`]es are open.
+    batches: usize,
+}
+
+/// Holds back a fleet's streams until it is dropped.
+#[must_use]
+#[derive(Debug)]
+pub struct Batch(Arc<Fleet>);
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        let state = &mut *self.0.state.lock();
+        state.batches -= 1;
+        state.release();
+    }
 }
 
 struct Stream {
@@ -51,17 +69,19 @@ impl Fleet {
     /// Replaces the resources of `group`. None removes it. To move a resource between groups without a gap, set its
     /// new group first.
     pub fn set(&self, group: &str, resources: Vec<Resource>) {
-        let State { store, streams, .. } = &mut *self.state.lock();
-        let changed = store.set(group, resources);
-        if changed.is_empty() {
-            return;
+        let state = &mut *self.state.lock();
+        let changed = state.store.set(group, resources);
+        if !changed.is_empty() {
+            state.tell_streams(&changed);
+            state.release();
         }
-        for stream in streams.values_mut() {
-            for (kind, name) in &changed {
-                stream.session.changed(*kind, name, store);
-            }
-            stream.wake.notify_one();
-        }
+    }
+
+    /// Makes the calls of [`set`](Self::set) until the result is dropped one change, so that their order is free.
+    /// Nothing is sent meanwhile, so do not hold it across I/O.
+    pub fn batch(self: &Arc<Self>) -> Batch {
+        self.state.lock().batches += 1;
+        Batch(self.clone())
     }
 
     /// Replaces the marks. Set a mark after the resources that it stands for, and look for it in the [`Report`]s.
@@ -80,6 +100,13 @@ impl Fleet {
             stream.wake.notify_one();
         }
         state.marks = marks;
+    }
+
+    /// The version of every resource, by its type and name.
+    pub fn versions(&self) -> BTreeMap<String, Digest> {
+        let store = &self.state.lock().store;
+        let all = Kind::ALL.into_iter().flat_map(|kind| store.all(kind));
+        all.map(|resource| (format!("{:?} {}", resource.kind(), resource.name()), resource.version())).collect()
     }
 
     /// The connected Envoys, by node id.
@@ -115,6 +142,23 @@ impl fmt::Debug for Fleet {
 }
 
 impl State {
+    fn tell_streams(&mut self, changed: &[(Kind, Name)]) {
+        for stream in self.streams.values_mut() {
+            for (kind, name) in changed {
+                stream.session.changed(*kind, name, &self.store);
+            }
+        }
+    }
+
+    /// Lets the streams send what has changed, unless a batch is open.
+    fn release(&mut self) {
+        if self.batches == 0 {
+            let changed = self.store.sum_runtime();
+            self.tell_streams(&changed);
+            self.streams.values().for_each(|stream| stream.wake.notify_one());
+        }
+    }
+
     /// A reconnecting Envoy may have two streams for a while. The newer one speaks for it.
     fn publish(&mut self, node: &str) {
         let newest = self.streams.values().rev().find(|stream| stream.node.as_deref() == Some(node));
@@ -149,13 +193,26 @@ impl Attachment {
         }
     }
 
+    pub fn has_response(&self) -> Result<bool, Status> {
+        self.enter(|session, store, held| !held && session.has_response(store))
+    }
+
+    pub fn respond(&self) -> Result<Option<DeltaDiscoveryResponse>, Status> {
+        self.enter(|session, store, held| if held { None } else { session.respond(store) })
+    }
+
     /// Runs `act` on the session, and brings the stream's report up to date. Fails once the fleet is closed.
     pub fn with<T>(&self, act: impl FnOnce(&mut Session, &Store) -> T) -> Result<T, Status> {
+        self.enter(|session, store, _| act(session, store))
+    }
+
+    /// Also tells `act` whether a batch is open.
+    fn enter<T>(&self, act: impl FnOnce(&mut Session, &Store, bool) -> T) -> Result<T, Status> {
         let state = &mut *self.fleet.state.lock();
         let closed = || Status::unavailable("the Proxy was deleted or its identity changed");
         let stream = state.streams.get_mut(&self.id).ok_or_else(closed)?;
-        let result = act(&mut stream.session, &state.store);
-        if stream.marks.len() < state.marks.len() && stream.session.in_sync(&state.store) {
+        let result = act(&mut stream.session, &state.store, state.batches > 0);
+        if state.batches == 0 && stream.marks.len() < state.marks.len() && stream.session.in_sync(&state.store) {
             stream.marks.clone_from(&state.marks);
         }
         if let Some(node) = stream.node.clone() {

@@ -10,5 +10,5 @@ mod service;
 pub(crate) mod session;
 pub(crate) mod store;
 
-pub use fleet::{Fleet, Report};
+pub use fleet::{Batch, Fleet, Report};
 pub use service::{AdsService, Fleets, ads_service};

@@ -104,7 +104,7 @@ impl Stream {
         let mut patience = pin!(sleep(PATIENCE));
         let mut patient = true;
         loop {
-            let has_response = self.attachment.with(|session, store| session.has_response(store))?;
+            let has_response = self.attachment.has_response()?;
             self.announce();
             tokio::select! {
                 // Requests first: they can only make a response smaller, or show that Envoy is not stuck.
@@ -114,7 +114,7 @@ impl Stream {
                     None => return Ok(()),
                 },
                 Ok(room) = self.responses.reserve(), if has_response => {
-                    if let Some(response) = self.attachment.with(Session::respond)? {
+                    if let Some(response) = self.attachment.respond()? {
                         room.send(Ok(response));
                     }
                 }

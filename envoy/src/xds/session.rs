@@ -1,5 +1,6 @@
 //! One Envoy's stream, as a state machine: requests and changes in, responses out, in an order that breaks nothing.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
@@ -7,25 +8,32 @@ use tonic::Status;
 
 use super::feed::Feed;
 use super::store::Store;
+use crate::Resource;
 use crate::resource::{Kind, Name};
 
 /// The most names of one type that an Envoy may ask for or claim to hold: several for each port there is.
 const NAMES: usize = 500_000;
 
+/// What sends traffic to clusters, and so must wait until they are warm.
+const SENDERS: [Kind; 2] = [Kind::Filter, Kind::Routes];
+
 pub struct Session {
     feeds: [Feed; Kind::ALL.len()],
     /// Envoy came with endpoints, which have not all been sent again.
     resumed: bool,
+    /// Envoy has told us of everything that it kept from an earlier stream and that may use a cluster.
+    known: Cell<bool>,
 }
 
 enum Step {
     Update(Kind),
+    Staged(Kind),
     Remove(Kind),
 }
 
 impl Default for Session {
     fn default() -> Self {
-        Self { feeds: Kind::ALL.map(Feed::new), resumed: false }
+        Self { feeds: Kind::ALL.map(Feed::new), resumed: false, known: Cell::new(false) }
     }
 }
 
@@ -72,8 +80,12 @@ impl Session {
                 for cluster in &response.resources {
                     self.feed_mut(Kind::Endpoints).owe(&store.intern(Kind::Endpoints, &cluster.name), store);
                 }
+                if !self.feed(Kind::Cluster).has_updates() {
+                    SENDERS.into_iter().for_each(|kind| self.feed_mut(kind).stage(store));
+                }
                 response
             }
+            Step::Staged(kind) => self.feed_mut(kind).send_staged(store),
             // Envoy applies a response's removals first, so a port can pass from one listener to another.
             Step::Update(kind) => self.feed_mut(kind).send_updates(kind == Kind::Listener, store),
             Step::Remove(kind) => self.feed_mut(kind).send_removals(store),
@@ -99,38 +111,52 @@ impl Session {
         by_group.map(|(group, message)| (group.to_owned(), message.clone())).collect()
     }
 
-    /// Make before break: what is referred to comes first and goes last. Envoy applies responses in order, so no step
-    /// needs an acknowledgement.
+    /// Make before break: what is referred to comes first and goes last. Envoy applies responses in order, so only
+    /// clusters are waited for: it answers for them once they are warm.
     fn step(&self, store: &Store) -> Option<Step> {
-        let [clusters, endpoints, filters, listeners] = &self.feeds;
-        if clusters.has_updates() && clusters.has_room() {
+        let clusters = self.feed(Kind::Cluster);
+        let pending = |kinds: &[Kind]| kinds.iter().copied().find(|kind| self.feed(*kind).has_updates());
+        let update = |kind: Kind| self.feed(kind).has_room().then_some(Step::Update(kind));
+        // New clusters wait for what is staged, or a steady flow of them would keep every route from going out.
+        let staged = SENDERS.into_iter().find(|kind| self.feed(*kind).has_staged());
+        if clusters.has_updates() && clusters.has_room() && staged.is_none() {
             return Some(Step::Update(Kind::Cluster));
         }
-        // Endpoints never wait for clusters, since Envoy may withhold those answers until it has endpoints.
-        if endpoints.has_updates() {
-            return endpoints.has_room().then_some(Step::Update(Kind::Endpoints));
+        // These never wait for clusters, since Envoy may withhold those answers until it has them.
+        if let Some(kind) = pending(&[Kind::Runtime, Kind::Endpoints, Kind::Secret]) {
+            return update(kind);
         }
-        if !clusters.is_open() || clusters.has_updates() {
+        if !clusters.is_open() {
             return None;
         }
-        for (kind, feed) in [(Kind::Filter, filters), (Kind::Listener, listeners)] {
-            if feed.has_updates() {
-                return feed.has_room().then_some(Step::Update(kind));
-            }
+        if let Some(kind) = staged.filter(|_| clusters.is_answered()) {
+            let overtaken = !clusters.has_updates() && self.feed(kind).has_updates();
+            return if overtaken { update(kind) } else { self.feed(kind).has_room().then_some(Step::Staged(kind)) };
         }
-        let order = [Kind::Listener, Kind::Filter, Kind::Cluster, Kind::Endpoints];
+        if clusters.has_updates() {
+            return None;
+        }
+        let sender = pending(&SENDERS);
+        if let Some(kind) = sender.filter(|_| clusters.is_answered()).or(pending(&[Kind::Listener])) {
+            return update(kind);
+        }
+        if sender.or(staged).is_some() {
+            return None;
+        }
+        let order =
+            [Kind::Listener, Kind::Filter, Kind::Routes, Kind::Cluster, Kind::Endpoints, Kind::Secret, Kind::Runtime];
         let kind = order.into_iter().find(|kind| self.feed(*kind).has_removals())?;
-        // After a reconnect, listeners and filters that Envoy has not told us of yet may still use a cluster.
-        let known = kind == Kind::Listener
-            || (listeners.is_open() && (filters.is_open() || self.is_complete(Kind::Listener, store)));
-        (known && self.feed(kind).has_room()).then_some(Step::Remove(kind))
+        if kind != Kind::Listener && !self.known.get() {
+            self.known.set(self.is_complete(Kind::Listener, store));
+        }
+        ((kind == Kind::Listener || self.known.get()) && self.feed(kind).has_room()).then_some(Step::Remove(kind))
     }
 
     /// Whether Envoy has asked for the resources of `kind`, and for all that those need.
     fn is_complete(&self, kind: Kind, store: &Store) -> bool {
         let feed = self.feed(kind);
-        let mut held = store.all(kind).filter(|resource| feed.holds(resource.name()));
-        feed.is_open() && held.all(|one| one.needs().is_none_or(|needed| self.feed(needed).wants(one.name())))
+        let mut needs = store.all(kind).filter(|resource| feed.holds(resource.name())).flat_map(Resource::needs);
+        feed.is_open() && needs.all(|(kind, name)| self.feed(*kind).wants(name))
     }
 
     fn resend_endpoints(&mut self, store: &Store) {

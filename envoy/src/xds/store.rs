@@ -4,7 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::Resource;
-use crate::resource::{Kind, Name};
+use crate::resource::{Kind, Name, RUNTIME};
+
+/// The group of the sum, which the hub must leave alone.
+const RUNTIME_GROUP: &str = "runtime layer";
 
 /// Resources by type and name, each put there by a group.
 #[derive(Default)]
@@ -13,6 +16,8 @@ pub struct Store {
     /// so that replicas agree whatever order they learned things in.
     claims: [HashMap<Name, Vec<Claim>>; Kind::ALL.len()],
     groups: HashMap<Arc<str>, Vec<(Kind, Name)>>,
+    /// A part of the runtime layer has changed since the parts were last summed.
+    runtime_is_stale: bool,
 }
 
 struct Claim {
@@ -54,6 +59,21 @@ impl Store {
         if !kept.is_empty() {
             self.groups.insert(group, kept.into_iter().collect());
         }
+        self.runtime_is_stale |= changed.iter().any(|(kind, _)| *kind == Kind::Runtime);
+        changed
+    }
+
+    /// Brings the runtime layer up to date with its parts. Encoded messages merge when they are joined.
+    pub fn sum_runtime(&mut self) -> Vec<(Kind, Name)> {
+        if !self.runtime_is_stale {
+            return Vec::new();
+        }
+        let mut parts: Vec<_> = self.all(Kind::Runtime).filter(|part| &**part.name() != RUNTIME).collect();
+        parts.sort_unstable_by_key(|part| part.name());
+        let bytes = parts.iter().map(|part| part.bytes()).collect::<Vec<_>>().concat();
+        let sum = (!bytes.is_empty()).then(|| Resource::encoded(Kind::Runtime, &RUNTIME.into(), bytes, Vec::new()));
+        let changed = self.set(RUNTIME_GROUP, sum.into_iter().collect());
+        self.runtime_is_stale = false;
         changed
     }
 

@@ -1,8 +1,12 @@
 //! A real Envoy, started from the real bootstrap and connected to the real ADS service over mTLS.
 
+pub mod backend;
+pub mod client;
+pub mod gateway;
 pub mod hub;
 pub mod model;
 pub mod peers;
+pub mod pki;
 
 use std::fs::{self, File};
 use std::path::PathBuf;

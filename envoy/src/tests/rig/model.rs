@@ -1,16 +1,20 @@
 //! The renderer's input, owned and editable.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use fairlead_proto::{
-    Family, Listener, LoadBalancer, Node, NodeAddress, NodePort, NodeSet, Port, Upstream, backend, validate,
+    Destination, ExportRef, Family, Listener, LoadBalancer, Node, NodeAddress, NodePort, NodeSet, Port, Protocol,
+    Route, Secret, Upstream, backend, validate,
 };
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{BOTH, peers};
-use crate::{Balancer, Nodes, Resource, render};
+use crate::{
+    Balancer, Directory, Exported, Nodes, Prepared, Resource, SecretKind, Tenancy, destination_id, render,
+    render_destination, render_secret, render_servers,
+};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -27,6 +31,27 @@ pub struct Model {
     #[serde(default)]
     pub front_enforces_ranges: bool,
     pub tenant_connection_limit: Option<u32>,
+    pub allowed_domains: Option<Vec<String>>,
+    #[serde(default)]
+    pub routes: Vec<Route>,
+    #[serde(default)]
+    pub secrets: BTreeMap<String, Secret>,
+    /// Certificates that the renderer is told of, though the fleet lacks them.
+    #[serde(default)]
+    pub promised: BTreeSet<String>,
+    /// By the exported name.
+    #[serde(skip)]
+    pub exports: BTreeMap<String, (NodePort, Nodes)>,
+}
+
+impl Directory for Model {
+    fn export(&self, export: &ExportRef, _: Protocol) -> Option<Exported<'_>> {
+        self.exports.get(&export.name).map(|(node_port, nodes)| Exported { node_port, nodes })
+    }
+
+    fn secret(&self, name: &str) -> Option<SecretKind> {
+        self.secrets.get(name).map(SecretKind::of).or(self.promised.contains(name).then_some(SecretKind::Certificate))
+    }
 }
 
 /// The address of the node numbered `index`.
@@ -58,22 +83,48 @@ impl Model {
             subset_size: 0,
             front_enforces_ranges: false,
             tenant_connection_limit: None,
+            allowed_domains: None,
+            routes: Vec::new(),
+            secrets: BTreeMap::new(),
+            promised: BTreeSet::new(),
+            exports: BTreeMap::new(),
         }
     }
 
     pub fn render(&self) -> Vec<Resource> {
         validate::load_balancer(&self.spec).unwrap();
         validate::node_set(&self.nodes).unwrap();
-        render(&Balancer {
-            tenant: &self.tenant,
+        self.routes.iter().for_each(|route| validate::route(route).unwrap());
+        let routes: Vec<_> = self.routes.iter().map(|route| Prepared::new(&self.tenant, route)).collect();
+        let mut destinations = BTreeMap::<_, Vec<&Destination>>::new();
+        for destination in self.routes.iter().flat_map(|route| &route.destinations) {
+            destinations.entry(destination_id(destination)).or_default().push(destination);
+        }
+        self.as_balancer(|balancer| {
+            let mut resources = render(balancer);
+            resources.extend(self.spec.listeners.iter().flat_map(|one| render_servers(balancer, one.key(), &routes)));
+            resources.extend(destinations.into_values().flat_map(|alike| render_destination(&balancer.tenancy, alike)));
+            resources.extend(self.secrets.iter().flat_map(|(name, secret)| render_secret(&self.tenant, name, secret)));
+            resources
+        })
+    }
+
+    pub fn as_balancer<T>(&self, with: impl FnOnce(&Balancer) -> T) -> T {
+        with(&Balancer {
+            tenancy: Tenancy {
+                tenant: &self.tenant,
+                nodes: &Nodes::new(&self.nodes),
+                subset_size: self.subset_size,
+                families: &self.families,
+                connection_limit: self.tenant_connection_limit,
+                allowed_domains: self.allowed_domains.as_deref(),
+                directory: self,
+            },
             name: &self.name,
             spec: &self.spec,
             listener_ports: &self.listener_ports.iter().map(|(key, port)| (Port::parse(key).unwrap(), *port)).collect(),
-            nodes: &Nodes::new(&self.nodes),
-            subset_size: self.subset_size,
-            families: &self.families,
+            source_ranges: self.spec.source_ranges.as_ref(),
             enforce_source_ranges: !self.front_enforces_ranges,
-            tenant_connection_limit: self.tenant_connection_limit,
         })
     }
 
@@ -96,7 +147,7 @@ impl Model {
     }
 
     pub fn target(&mut self, backend: usize) -> &mut NodePort {
-        let backend::Target::NodePort(target) = self.listener().backends[backend].target.as_mut().unwrap();
+        let Some(backend::Target::NodePort(target)) = &mut self.listener().backends[backend].target else { panic!() };
         target
     }
 

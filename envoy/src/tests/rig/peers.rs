@@ -80,6 +80,7 @@ pub async fn nodes(model: &Model, nodes: impl IntoIterator<Item = u8>) {
 pub async fn black_hole(address: impl Into<SocketAddr>) -> (TcpListener, TcpStream) {
     let address = address.into();
     let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
     socket.bind(address).unwrap();
     (socket.listen(0).unwrap(), TcpStream::connect(address).await.unwrap())
 }

@@ -7,6 +7,9 @@ use envoy_types::pb::google::rpc::Status;
 
 use crate::resource::Kind;
 
+/// The types that the model knows. The others go the same ways as endpoints and filters.
+pub const KINDS: [Kind; 4] = [Kind::Cluster, Kind::Endpoints, Kind::Filter, Kind::Listener];
+
 /// A resource whose content holds this is refused.
 pub const POISON: &str = "poison";
 
@@ -71,7 +74,7 @@ impl Client {
 
     fn apply(&mut self, kind: Kind, response: &DeltaDiscoveryResponse) {
         let mut interest = DeltaDiscoveryRequest::default();
-        let child = Kind::ALL.into_iter().find(|child| parent(*child) == Some(kind));
+        let child = KINDS.into_iter().find(|child| parent(*child) == Some(kind));
         for name in &response.removed_resources {
             if let (Some(_), Some(child)) = (self.held[kind as usize].remove(name), child) {
                 self.held[child as usize].remove(name);
@@ -115,6 +118,6 @@ fn parent(kind: Kind) -> Option<Kind> {
     match kind {
         Kind::Endpoints => Some(Kind::Cluster),
         Kind::Filter => Some(Kind::Listener),
-        Kind::Cluster | Kind::Listener => None,
+        _ => None,
     }
 }

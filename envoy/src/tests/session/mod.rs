@@ -8,18 +8,21 @@ use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, Delt
 use prost::Message;
 use rand::RngExt;
 
-use self::client::{Client, POISON};
+use self::client::{Client, KINDS, POISON};
 use super::seeded;
 use crate::Resource;
 use crate::resource::Kind;
 use crate::xds::session::Session;
 use crate::xds::store::Store;
 
-/// A TCP listener's four resources, with `contents` in the order of [`Kind::ALL`].
+/// A TCP listener's four resources, with `contents` in the order of [`KINDS`].
 fn resources(name: &str, contents: [&str; 4]) -> Vec<Resource> {
     let needs = [Some(Kind::Endpoints), None, None, Some(Kind::Filter)];
-    let one = |kind: Kind| Resource::new(kind, &name.into(), &contents[kind as usize].to_owned(), needs[kind as usize]);
-    Kind::ALL.map(one).into()
+    let one = |kind: Kind| {
+        let needs = needs[kind as usize].map(|needed| (needed, name.into()));
+        Resource::needing(kind, &name.into(), &contents[kind as usize].to_owned(), needs.into_iter().collect())
+    };
+    KINDS.map(one).into()
 }
 
 #[derive(Default)]
@@ -83,7 +86,7 @@ impl World {
         assert!(self.session.in_sync(&self.store) && self.client.warming.is_empty());
         let held = |kind: Kind| &self.client.held[kind as usize];
         let mut faulty = Vec::new();
-        for (kind, parent) in Kind::ALL.into_iter().zip([None, Some(Kind::Cluster), Some(Kind::Listener), None]) {
+        for (kind, parent) in KINDS.into_iter().zip([None, Some(Kind::Cluster), Some(Kind::Listener), None]) {
             assert!(held(kind).keys().all(|name| self.store.get(kind, name).is_some()), "a stale {kind:?}");
             for one in self.store.all(kind).filter(|one| parent.is_none_or(|of| held(of).contains_key(&**one.name()))) {
                 if one.size() > POISON.len() {
@@ -142,8 +145,27 @@ fn what_is_referred_to_comes_first_and_goes_last() {
     let mut world = World::settled(2);
     world.set("0", Vec::new());
     world.set("1", resources("1", ["2"; 4]));
-    let order = ["+Cluster 1", "+Endpoints 1", "+Filter 1", "-Listener 0", "+Listener 1", "-Filter 0", "-Cluster 0"];
+    let order = ["+Cluster 1", "+Endpoints 1", "-Listener 0", "+Listener 1", "+Filter 1", "-Filter 0", "-Cluster 0"];
     assert_eq!(world.settle()[..7], order);
+}
+
+#[test]
+fn a_filter_waits_for_its_cluster_to_be_warm_but_not_for_later_clusters() {
+    let mut world = World::settled(1);
+    let version = |world: &World| world.store.get(Kind::Filter, "0").unwrap().version().to_string();
+    world.set("0", resources("0", ["2", "1", "2", "1"]));
+    let second = version(&world);
+    while world.respond() {}
+    world.set("0", resources("0", ["3", "1", "3", "1"]));
+    while world.respond() {}
+    assert_eq!(std::mem::take(&mut world.log), ["+Cluster 0", "+Endpoints 0"]);
+
+    while world.deliver() || world.request() {}
+    while world.respond() || world.deliver() {}
+    assert_eq!(world.log, ["+Filter 0", "+Cluster 0", "+Endpoints 0"]);
+    assert_eq!(world.client.held[Kind::Filter as usize]["0"], second);
+    world.settle();
+    world.assert_converged();
 }
 
 #[test]

@@ -1,0 +1,161 @@
+//! A destination: one cluster for all of a tenant's routes that name it.
+//!
+//! Its settings are part of its name. So a change makes a new cluster, which is warm before any route moves to it.
+
+use envoy_types::pb::envoy::config::cluster::v3::circuit_breakers::Thresholds;
+use envoy_types::pb::envoy::config::cluster::v3::circuit_breakers::thresholds::RetryBudget;
+use envoy_types::pb::envoy::config::cluster::v3::{CircuitBreakers, Cluster, OutlierDetection};
+use envoy_types::pb::envoy::config::core::v3::health_check::HealthChecker;
+use envoy_types::pb::envoy::config::core::v3::{self as core, Http1ProtocolOptions};
+use envoy_types::pb::envoy::config::route::v3::route_action::HashPolicy;
+use envoy_types::pb::envoy::config::route::v3::route_action::hash_policy::{
+    ConnectionProperties, Header, PolicySpecifier,
+};
+use envoy_types::pb::envoy::extensions::upstreams::http::v3::HttpProtocolOptions;
+use envoy_types::pb::envoy::extensions::upstreams::http::v3::http_protocol_options::explicit_http_config::ProtocolConfig;
+use envoy_types::pb::envoy::extensions::upstreams::http::v3::http_protocol_options::{
+    ExplicitHttpConfig, UpstreamProtocolOptions,
+};
+use envoy_types::pb::envoy::r#type::v3::{CodecClientType, Percent};
+use fairlead_proto::destination::Speaks;
+use fairlead_proto::upstream::Algorithm;
+use fairlead_proto::{Backend, Destination, Digest, Placement, Protocol, backend};
+use prost::{Message, Name as _};
+
+use super::pool::Pool;
+use super::wire::{any, number, seconds};
+use super::{cluster, endpoints, socket, tls};
+use crate::resource::{Kind, Name};
+use crate::{Resource, Tenancy, stats};
+
+const DEFAULT_RETRY_PERCENT: u32 = 20;
+
+/// Retries that are allowed whatever the budget. While a new NodePort refuses connections, every request needs one.
+const RETRY_FLOOR: u32 = 100;
+
+/// A request's retry avoids the nodes that failed it, so ejection can wait. It also counts timeouts and resets, which
+/// one slow request can cause.
+const FAILURES_TO_EJECT: u32 = 3;
+
+const IDLE_SECONDS: u32 = 60;
+
+/// What identifies a destination within its tenant. It is equal for those that differ only in their placements.
+pub fn destination_id(destination: &Destination) -> String {
+    let mut unplaced = destination.clone();
+    unplaced.backends.iter_mut().filter_map(placement).for_each(|placement| *placement = None);
+    let mut digest = Digest::of(unplaced.encode_to_vec()).to_string();
+    digest.truncate(16);
+    format!("{}/{digest}", destination.name)
+}
+
+pub(super) fn cluster_name(tenant: &str, destination: &Destination) -> String {
+    format!("{tenant}/{}", destination_id(destination))
+}
+
+/// The resources of the destinations in `alike`, which have one [`destination_id`].
+pub fn render_destination<'a>(tenancy: &Tenancy, alike: impl IntoIterator<Item = &'a Destination>) -> Vec<Resource> {
+    let Some(destination) = &united(alike) else { return Vec::new() };
+    let name = Name::from(cluster_name(tenancy.tenant, destination));
+    let alt_stat_name = stats::destination_prefix(tenancy.tenant, &destination.name);
+    let http2 = destination.speaks() == Speaks::Http2;
+    let (transport, mut needs) = match destination.tls.as_ref().map(|wanted| tls::to_backend(tenancy, wanted, http2)) {
+        None => (None, Vec::new()),
+        Some(Some(tls)) => (Some(tls.socket), tls.needs),
+        // It must not watch endpoints, or it would send to them without TLS while its successor warms.
+        Some(None) => {
+            let empty = Cluster { name: name.to_string(), alt_stat_name, ..Default::default() };
+            return vec![Resource::new(Kind::Cluster, &name, &empty)];
+        }
+    };
+    let upstream = destination.upstream.as_ref();
+    let pool = Pool::new(*tenancy, name.clone(), &destination.name, Protocol::Tcp, &destination.backends, upstream);
+    let mut cluster = Cluster {
+        alt_stat_name,
+        typed_extension_protocol_options: [(HttpProtocolOptions::full_name(), any(&protocol(destination, &pool)))]
+            .into(),
+        circuit_breakers: Some(limits(destination)),
+        outlier_detection: Some(OutlierDetection {
+            consecutive_local_origin_failure: number(FAILURES_TO_EJECT),
+            // A status comes from a pod, and says nothing about the node.
+            enforcing_consecutive_5xx: number(0),
+            ..cluster::ejection()
+        }),
+        ..cluster::cluster(&pool, transport)
+    };
+    if let Some(HealthChecker::HttpHealthCheck(check)) =
+        cluster.health_checks.first_mut().and_then(|check| check.health_checker.as_mut())
+        && http2
+        && upstream.is_some_and(|upstream| upstream.health_check.is_some())
+    {
+        check.set_codec_client_type(CodecClientType::Http2);
+    }
+    needs.push((Kind::Endpoints, name.clone()));
+    vec![
+        Resource::needing(Kind::Cluster, &name, &cluster, needs),
+        Resource::new(Kind::Endpoints, &name, &endpoints::assignment(&pool)),
+    ]
+}
+
+fn placement(backend: &mut Backend) -> Option<&mut Option<Placement>> {
+    if let Some(backend::Target::NodePort(target)) = &mut backend.target { Some(&mut target.placement) } else { None }
+}
+
+/// One destination with the nodes of all, each at the greatest of its weights.
+fn united<'a>(alike: impl IntoIterator<Item = &'a Destination>) -> Option<Destination> {
+    let mut alike = alike.into_iter();
+    let mut all = alike.next()?.clone();
+    for other in alike {
+        for (ours, theirs) in all.backends.iter_mut().zip(&other.backends) {
+            let (Some(ours), Some(theirs)) = (placement(ours), theirs.node_port()) else { continue };
+            let (Some(placed), Some(more)) = (ours.as_mut(), &theirs.placement) else {
+                *ours = None;
+                continue;
+            };
+            for (node, &weight) in &more.nodes {
+                let known = placed.nodes.entry(node.clone()).or_default();
+                *known = weight.max(*known);
+            }
+        }
+    }
+    Some(all)
+}
+
+fn protocol(destination: &Destination, pool: &Pool) -> HttpProtocolOptions {
+    let protocol_config = Some(match destination.speaks() {
+        Speaks::Http1 => ProtocolConfig::HttpProtocolOptions(Http1ProtocolOptions::default()),
+        Speaks::Http2 => ProtocolConfig::Http2ProtocolOptions(socket::http2()),
+    });
+    let header = |name: &str| PolicySpecifier::Header(Header { header_name: name.into(), regex_rewrite: None });
+    let hashed = match destination.hash_header.as_str() {
+        "" => PolicySpecifier::ConnectionProperties(ConnectionProperties { source_ip: true }),
+        "host" => header(":authority"),
+        name => header(name),
+    };
+    let hash = HashPolicy { policy_specifier: Some(hashed), terminal: false };
+    HttpProtocolOptions {
+        upstream_protocol_options: Some(UpstreamProtocolOptions::ExplicitHttpConfig(ExplicitHttpConfig {
+            protocol_config,
+        })),
+        common_http_protocol_options: Some(core::HttpProtocolOptions {
+            idle_timeout: seconds(IDLE_SECONDS),
+            ..Default::default()
+        }),
+        hash_policy: (pool.algorithm == Algorithm::SourceHash).then_some(hash).into_iter().collect(),
+        ..Default::default()
+    }
+}
+
+fn limits(destination: &Destination) -> CircuitBreakers {
+    let mut thresholds: Thresholds = cluster::unlimited();
+    if destination.max_concurrent_requests > 0 {
+        thresholds.max_requests = number(destination.max_concurrent_requests);
+        thresholds.max_pending_requests = thresholds.max_requests;
+    }
+    let percent = destination.retry_budget.map_or(DEFAULT_RETRY_PERCENT, |budget| budget.percent);
+    thresholds.retry_budget = Some(RetryBudget {
+        budget_percent: Some(Percent { value: percent.into() }),
+        min_retry_concurrency: number(if percent == 0 { 0 } else { RETRY_FLOOR }),
+        ..Default::default()
+    });
+    CircuitBreakers { thresholds: vec![thresholds], ..Default::default() }
+}

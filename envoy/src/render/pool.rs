@@ -1,0 +1,85 @@
+//! The backends of a listener or a destination, resolved to NodePorts and nodes.
+
+use fairlead_proto::upstream::Algorithm;
+use fairlead_proto::{Backend, NodePort, Protocol, Upstream, backend};
+
+use super::Plan;
+use crate::resource::Name;
+use crate::{Exported, Nodes, Tenancy, nodes};
+
+/// What one cluster and its endpoints are made from.
+pub struct Pool<'a> {
+    pub tenancy: Tenancy<'a>,
+    pub name: Name,
+    /// Picks the subset of the nodes.
+    pub seed: u64,
+    pub udp: bool,
+    pub upstream: Option<&'a Upstream>,
+    pub algorithm: Algorithm,
+    pub targets: Vec<Target<'a>>,
+    backends: &'a [Backend],
+}
+
+/// A backend that leads somewhere.
+pub struct Target<'a> {
+    pub weight: u32,
+    pub priority: u32,
+    pub node_port: &'a NodePort,
+    pub nodes: &'a Nodes,
+}
+
+/// How the weight of the first priority divides between backends without a target and those with one.
+#[derive(Clone, Copy)]
+pub struct Refusal {
+    pub refused: u32,
+    pub served: u32,
+}
+
+impl<'a> Pool<'a> {
+    /// Pools with one `owner` share a subset, so that a node's change touches few owners.
+    pub fn new(
+        tenancy: Tenancy<'a>,
+        name: Name,
+        owner: &str,
+        protocol: Protocol,
+        backends: &'a [Backend],
+        upstream: Option<&'a Upstream>,
+    ) -> Self {
+        let resolve = |backend: &'a Backend| {
+            let Exported { node_port, nodes } = match backend.target.as_ref()? {
+                backend::Target::NodePort(node_port) => Exported { node_port, nodes: tenancy.nodes },
+                backend::Target::Export(export) => tenancy.directory.export(export, protocol)?,
+            };
+            Some(Target { weight: backend.weight, priority: backend.priority, node_port, nodes })
+        };
+        Self {
+            tenancy,
+            name,
+            seed: nodes::hash(&format!("{}/{owner}", tenancy.tenant)),
+            udp: protocol == Protocol::Udp,
+            upstream,
+            algorithm: upstream.map_or(Algorithm::RoundRobin, Upstream::algorithm),
+            targets: backends.iter().filter_map(resolve).collect(),
+            backends,
+        }
+    }
+
+    pub(super) fn of_listener(plan: &Plan<'a>) -> Self {
+        let Plan { balancer, listener, .. } = *plan;
+        let (name, upstream) = (plan.name.clone(), listener.upstream.as_ref());
+        let pool = Self::new(balancer.tenancy, name, balancer.name, listener.protocol(), &listener.backends, upstream);
+        if balancer.spec.affinity_seconds > 0 { Self { algorithm: Algorithm::SourceHash, ..pool } } else { pool }
+    }
+
+    pub fn fails_over(&self) -> bool {
+        self.backends.iter().any(|backend| backend.priority > 0)
+    }
+
+    /// None if nothing is refused.
+    pub fn refusal(&self) -> Option<Refusal> {
+        let void = self.backends.iter().filter(|backend| backend.priority == 0 && backend.target.is_none());
+        let refused = void.map(|backend| backend.weight).sum();
+        let served = self.targets.iter().filter(|target| target.priority == 0).map(|target| target.weight).sum();
+        (refused > 0).then_some(Refusal { refused, served })
+    }
+}

@@ -1,0 +1,160 @@
+//! Routes, encoded once, and the tables that are joined from them.
+//!
+//! A match of a rule is an `Entry`: its place in the order, and the Envoy routes that carry it out. Encoded messages
+//! merge when they are joined, so a table can add a condition to a route without decoding it.
+
+mod action;
+mod condition;
+pub mod guard;
+pub mod headers;
+mod redirect;
+pub mod table;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+
+use envoy_types::pb::envoy::config::route::v3 as envoy;
+use fairlead_proto::text_match::Mode;
+use fairlead_proto::{Attachment, Digest, Match, Redirect, Route, Rule};
+use prost::Message;
+
+use self::action::Forwarding;
+use self::condition::Condition;
+use super::{NO_CLUSTER, destination};
+
+/// A request's Host and a colon, so that a prefix or an infix matches a hostname with or without a port. Envoy can
+/// strip the port only for backends too. The header does not leave Envoy.
+pub const HOST_HEADER: &str = "x-fairlead-host";
+
+/// A validated Route, encoded. Keep it until the Route changes.
+#[derive(Debug)]
+pub struct Prepared {
+    /// Creation, namespace, name, and a tie-breaker.
+    pub(super) age: (u64, String, String, Digest),
+    pub(super) attachments: Vec<Attachment>,
+    /// The clusters of its connections, with their weights. None if it is for requests alone.
+    pub(super) stream: Option<Vec<(String, u32)>>,
+    entries: Vec<Entry>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    rank: Rank,
+    fallback: bool,
+    /// In place of the attachments' hostnames.
+    hostname: Option<String>,
+    /// For each place at which they differ. None stands for any.
+    variants: Vec<(Option<Place>, Encoded)>,
+    /// What a rule with source ranges becomes where Envoy does not see the client's address.
+    forbidden: Option<Encoded>,
+}
+
+/// The kind of path, the length of a prefix, the lack of a method, and the numbers of headers and query parameters.
+type Rank = (u8, Reverse<usize>, bool, Reverse<usize>, Reverse<usize>);
+
+/// Envoy routes, in order.
+type Encoded = Box<[Box<[u8]>]>;
+
+/// Where clients send a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub port: u32,
+    pub tls: bool,
+}
+
+/// A route's clusters, by the names of its destinations.
+type Clusters<'a> = HashMap<&'a str, String>;
+
+impl Prepared {
+    /// Encodes a route of `tenant`.
+    pub fn new(tenant: &str, route: &Route) -> Self {
+        let clusters: Clusters =
+            route.destinations.iter().map(|one| (&*one.name, destination::cluster_name(tenant, one))).collect();
+        let ports: BTreeSet<_> = route.attachments.iter().map(|attachment| attachment.port).collect();
+        let everything = [Match::default()];
+        let mut entries = Vec::new();
+        for rule in &route.rules {
+            let matches = if rule.matches.is_empty() { &everything[..] } else { &rule.matches };
+            entries.extend(matches.iter().filter_map(|one| Entry::new(rule, one, &clusters, &ports)));
+        }
+        entries.shrink_to_fit();
+        let cluster = |name: &str| clusters.get(name).map_or(NO_CLUSTER, String::as_str).to_owned();
+        let stream = route.stream.iter().map(|share| (cluster(&share.destination), share.weight));
+        let origin = route.origin.clone().unwrap_or_default();
+        Self {
+            age: (route.created, origin.namespace, origin.name, route.digest()),
+            attachments: route.attachments.clone(),
+            stream: (route.rules.is_empty() || !route.stream.is_empty()).then(|| stream.collect()),
+            entries,
+        }
+    }
+}
+
+impl Entry {
+    /// None if no request can match.
+    fn new(rule: &Rule, matched: &Match, clusters: &Clusters, ports: &BTreeSet<u32>) -> Option<Self> {
+        let condition = Condition::new(rule, matched)?;
+        let forbidden = || encode(vec![action::answer(condition.to_match(), 403)], &[]);
+        let guards = guard::encoded(rule);
+        let at = |place| encode(routes(rule, matched, &condition, clusters, place), &guards);
+        let variants = if rule.source_ranges.as_ref().is_some_and(|ranges| ranges.networks().next().is_none()) {
+            vec![(None, forbidden())]
+        } else if rule.redirect.is_some() || rule.require_tls {
+            let places = ports.iter().flat_map(|&port| [false, true].map(|tls| Some(Place { port, tls })));
+            places.map(|place| (place, at(place))).collect()
+        } else {
+            vec![(None, at(None))]
+        };
+        Some(Self {
+            rank: rank(matched),
+            fallback: rule.fallback,
+            hostname: Some(rule.hostname.clone()).filter(|hostname| !hostname.is_empty()),
+            variants,
+            forbidden: rule.source_ranges.is_some().then(forbidden),
+        })
+    }
+
+    fn routes(&self, place: Place, sees_clients: bool) -> &[Box<[u8]>] {
+        let usual = || self.variants.iter().find(|(at, _)| at.is_none_or(|at| at == place)).map(|(_, routes)| routes);
+        self.forbidden.as_ref().filter(|_| !sees_clients).or_else(usual).map_or(&[], |routes| routes)
+    }
+}
+
+fn rank(matched: &Match) -> Rank {
+    let (kind, length) = matched.path.as_ref().map_or((2, 1), |path| match path.mode() {
+        Mode::Exact => (0, 0),
+        Mode::Regex => (1, 0),
+        Mode::Prefix => (2, path.value.len()),
+    });
+    (kind, Reverse(length), matched.method.is_empty(), Reverse(matched.headers.len()), Reverse(matched.query.len()))
+}
+
+/// `place` is given if the rule may redirect.
+fn routes(
+    rule: &Rule,
+    matched: &Match,
+    condition: &Condition,
+    clusters: &Clusters,
+    place: Option<Place>,
+) -> Vec<envoy::Route> {
+    if let Some(place) = place.filter(|place| rule.require_tls && !place.tls) {
+        let to_tls = Redirect { status: 308, scheme: "https".into(), ..Default::default() };
+        return redirect::routes(&to_tls, rule, condition, place);
+    }
+    let forwarding = Forwarding { rule, clusters, prefix: condition.prefix() };
+    let mut routes: Vec<_> = guard::preflight(rule, matched).into_iter().collect();
+    for case in &rule.cases {
+        if let Some(narrowed) = condition.and(case) {
+            routes.extend(forwarding.routes(&narrowed, &case.shares, case.status, case.strip_segments));
+        }
+    }
+    routes.extend(match rule.redirect.as_ref().zip(place) {
+        Some((redirect, place)) => redirect::routes(redirect, rule, condition, place),
+        None => forwarding.routes(condition, &rule.shares, rule.status, 0),
+    });
+    routes
+}
+
+fn encode(routes: Vec<envoy::Route>, guards: &[u8]) -> Encoded {
+    routes.iter().map(|route| [&route.encode_to_vec()[..], guards].concat().into()).collect()
+}

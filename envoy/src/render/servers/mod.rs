@@ -1,0 +1,126 @@
+//! A listener with servers: its filter chains, and the route tables and proxies that they name.
+//!
+//! Envoy drains only the chains that change. So a chain depends on its own server alone, and whatever relates servers
+//! to each other is in the listener's matcher or in a table.
+
+mod manager;
+mod secure;
+
+use std::collections::{BTreeMap, HashMap};
+
+use envoy_types::pb::envoy::config::listener::v3::FilterChain;
+use envoy_types::pb::envoy::service::runtime::v3::Runtime;
+use envoy_types::pb::google::protobuf::{StringValue, Struct, Value, value};
+use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
+use fairlead_proto::{Port, Server, server};
+
+use super::routes::table::{Attached, Table};
+use super::routes::{Place, Prepared};
+use super::{Balancer, Plan, matcher, tcp};
+use crate::Resource;
+use crate::hostname::Hostname;
+use crate::resource::{Kind, Name, RUNTIME};
+
+/// One listener's servers, and the routes of each.
+struct Site<'a> {
+    plan: &'a Plan<'a>,
+    servers: BTreeMap<Hostname<'a>, &'a Server>,
+    /// Oldest first. Shared routes are under any hostname.
+    routes: HashMap<Hostname<'a>, Vec<Attached<'a>>>,
+}
+
+/// The resources of the listener on `port`, if it has servers. Those of `routes` that are not attached to it are left
+/// out. It takes time in proportion to the routes' size, but encodes none of them again.
+pub fn render_servers<'a>(
+    balancer: &Balancer,
+    port: Port,
+    routes: impl IntoIterator<Item = &'a Prepared>,
+) -> Vec<Resource> {
+    let listener = balancer.spec.listeners.iter().find(|listener| listener.key() == port);
+    let Some(plan) = listener.and_then(|listener| Plan::new(balancer, listener)) else { return Vec::new() };
+    let Some(first) = plan.listener.servers.first() else { return Vec::new() };
+    let site = Site::new(&plan, routes.into_iter().collect());
+    let mut resources = if first.mode() == server::Mode::Http { site.plain(first) } else { secure::render(&site) };
+    resources.extend(connection_limit(&plan));
+    resources
+}
+
+impl<'a> Site<'a> {
+    fn new(plan: &'a Plan<'a>, mut prepared: Vec<&'a Prepared>) -> Self {
+        prepared.sort_unstable_by_key(|route| &route.age);
+        prepared.dedup_by_key(|route| route.age.3);
+        let mut routes = HashMap::<_, Vec<Attached>>::new();
+        for route in prepared {
+            let attachments = route.attachments.iter();
+            for attachment in
+                attachments.filter(|to| to.load_balancer == plan.balancer.name && to.port == plan.listener.port)
+            {
+                let server = Hostname::new(&attachment.server);
+                let attached = routes.entry(server).or_default();
+                // A route may be attached to one server twice.
+                let earlier = attached.pop_if(|(last, _)| std::ptr::eq(*last, route));
+                let mut hostnames = earlier.map(|(_, hostnames)| hostnames).unwrap_or_default();
+                hostnames.extend(attachment.hostnames.iter().filter_map(|name| Hostname::new(name).intersect(server)));
+                hostnames.extend(attachment.hostnames.is_empty().then_some(server));
+                hostnames.sort_unstable();
+                hostnames.dedup();
+                attached.push((route, hostnames));
+            }
+        }
+        let servers = plan.listener.servers.iter().map(|server| (Hostname::new(&server.hostname), server)).collect();
+        Self { plan, servers, routes }
+    }
+
+    /// The server that fits `hostname` best.
+    fn owner(&self, hostname: Hostname) -> Option<(Hostname<'a>, &'a Server)> {
+        let servers: &BTreeMap<Hostname, &'a Server> = &self.servers;
+        let server = *hostname.fits().find_map(|fit| servers.get(&fit))?;
+        Some((Hostname::new(&server.hostname), server))
+    }
+
+    fn routes_of(&self, server: Hostname<'a>) -> &[Attached<'a>] {
+        self.routes
+            .get(&if self.plan.listener.shared_routes { Hostname::ANY } else { server })
+            .map_or(&[], Vec::as_slice)
+    }
+
+    /// A table with the routes of `servers`, or with the shared ones.
+    fn table(&self, name: &Name, tls: bool, servers: impl IntoIterator<Item = Hostname<'a>>) -> Table<'a> {
+        let mut table = Table::new(name.clone(), self.plan.balancer, Place { port: self.plan.listener.port, tls });
+        if self.plan.listener.shared_routes {
+            table.serve(Hostname::ANY, |_| true, self.routes_of(Hostname::ANY));
+            return table;
+        }
+        for server in servers {
+            let owns = |hostname: Hostname| self.owner(hostname).is_some_and(|(owner, _)| owner == server);
+            table.serve(server, owns, self.routes_of(server));
+        }
+        table
+    }
+
+    /// Without TLS, one chain and one table serve every server.
+    fn plain(&self, any_server: &Server) -> Vec<Resource> {
+        const CHAIN: &str = "http";
+        let table = Name::from(format!("{}/{CHAIN}", self.plan.name));
+        let filters = vec![manager::filter(self.plan, any_server, &table)];
+        let chains = vec![FilterChain { name: CHAIN.into(), filters, ..Default::default() }];
+        let listener = tcp::with_chains(self.plan, chains, choose(CHAIN));
+        vec![
+            self.table(&table, false, self.servers.keys().copied()).finish(),
+            Resource::needing(Kind::Listener, &self.plan.name, &listener, vec![(Kind::Routes, table)]),
+        ]
+    }
+}
+
+fn choose(chain: &str) -> OnMatch {
+    matcher::action(&StringValue { value: chain.into() })
+}
+
+/// Only the runtime can limit a listener as a whole, and changing it there closes no connection.
+fn connection_limit(plan: &Plan) -> Option<Resource> {
+    let own = Some(plan.listener.connection_limit).filter(|limit| *limit > 0);
+    let limit = own.into_iter().chain(plan.balancer.tenancy.connection_limit).min()?;
+    let key = format!("envoy.resource_limits.listener.{}.connection_limit", plan.name);
+    let layer = Struct { fields: [(key, Value { kind: Some(value::Kind::NumberValue(limit.into())) })].into() };
+    Some(Resource::new(Kind::Runtime, &plan.name, &Runtime { name: RUNTIME.into(), layer: Some(layer) }))
+}

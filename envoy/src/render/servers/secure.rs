@@ -1,0 +1,160 @@
+//! A listener whose servers are chosen by SNI: a chain for each HTTPS server, and one for each hostname of a stream.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain, Listener, ListenerFilter, listener_filter};
+use envoy_types::pb::envoy::extensions::filters::listener::tls_inspector::v3::TlsInspector;
+use fairlead_proto::Server;
+use fairlead_proto::server::Mode;
+
+use super::{Site, choose, manager};
+use crate::Resource;
+use crate::hostname::{Hostname, confine};
+use crate::render::wire::{any, seconds};
+use crate::render::{matcher, tcp, tls};
+use crate::resource::{Kind, Name, Need};
+
+/// A chain with no filter, which closes its connections. It also gives every listener the one chain that it must have.
+const REFUSE: &str = "refuse";
+
+const HANDSHAKE_SECONDS: u32 = 15;
+
+/// Each table lists the other servers, to tell 421 from 404. Beyond this many, any foreign Host gets 421.
+const LISTED_SERVERS: usize = 64;
+
+/// The clusters of a stream, with their weights.
+type Shares = [(String, u32)];
+
+struct Chains<'a> {
+    site: &'a Site<'a>,
+    /// The servers that no other covers.
+    widest: Vec<Hostname<'a>>,
+    /// By name. None for one that lacks a Secret.
+    chains: BTreeMap<String, Option<FilterChain>>,
+    /// The tables and proxies that the chains name.
+    resources: BTreeMap<Name, Resource>,
+    secrets: Vec<Need>,
+}
+
+pub(super) fn render(site: &Site) -> Vec<Resource> {
+    let allowed = site.plan.balancer.tenancy.allowed_domains;
+    let streams = streams(site);
+    let widest = site
+        .servers
+        .keys()
+        .copied()
+        .filter(|server| !server.fits().skip(1).any(|wider| site.servers.contains_key(&wider)));
+    let refuse = FilterChain { name: REFUSE.into(), ..Default::default() };
+    let mut chains = Chains {
+        site,
+        widest: widest.collect(),
+        chains: [(REFUSE.into(), Some(refuse))].into(),
+        resources: BTreeMap::new(),
+        secrets: Vec::new(),
+    };
+    // The choice can differ only at these names.
+    let mut names: BTreeSet<_> = site.servers.keys().chain(streams.keys()).copied().collect();
+    names.extend(allowed.into_iter().flatten().map(|domain| Hostname::new(domain)));
+    let choices = names.into_iter().filter_map(|name| {
+        let (owner, server) = site.owner(name)?;
+        let chain = if confine(&server.hostname, allowed).is_empty() {
+            None
+        } else if server.mode() == Mode::Https {
+            chains.https(owner, server)
+        } else {
+            let mut fits = name.fits().take_while(|fit| name.is_allowed(allowed) && owner.covers(*fit));
+            fits.find_map(|fit| chains.stream(fit, server, streams.get(&fit)?).into()).flatten()
+        };
+        Some((name, choose(chain.as_deref().unwrap_or(REFUSE))))
+    });
+    let choice = matcher::by_server_name(choices.collect());
+
+    let inspector = ListenerFilter {
+        name: "envoy.filters.listener.tls_inspector".into(),
+        config_type: Some(listener_filter::ConfigType::TypedConfig(any(&TlsInspector::default()))),
+        ..Default::default()
+    };
+    let listener = tcp::with_chains(site.plan, chains.chains.into_values().flatten().collect(), choice);
+    let listener = Listener { listener_filters: vec![inspector], ..listener };
+    let mut needs = chains.secrets;
+    needs.extend(chains.resources.values().map(|resource| (resource.kind(), resource.name().clone())));
+    chains
+        .resources
+        .into_values()
+        .chain([Resource::needing(Kind::Listener, &site.plan.name, &listener, needs)])
+        .collect()
+}
+
+/// The stream of the oldest route for each hostname, among the routes of the server that owns it.
+fn streams<'a>(site: &'a Site<'a>) -> BTreeMap<Hostname<'a>, &'a Shares> {
+    let mut streams = BTreeMap::new();
+    for (&server, _) in site.servers.iter().filter(|(_, server)| server.mode() != Mode::Https) {
+        for (route, hostnames) in site.routes_of(server) {
+            let Some(shares) = route.stream.as_deref() else { continue };
+            for hostname in hostnames.iter().filter_map(|hostname| hostname.intersect(server)) {
+                if site.owner(hostname).is_some_and(|(owner, _)| owner == server) {
+                    streams.entry(hostname).or_insert(shares);
+                }
+            }
+        }
+    }
+    streams
+}
+
+impl<'a> Chains<'a> {
+    fn https(&mut self, hostname: Hostname<'a>, server: &Server) -> Option<String> {
+        let (site, name) = (self.site, format!("https/{hostname}"));
+        if !self.chains.contains_key(&name) {
+            let shared = site.plan.listener.shared_routes;
+            let table = Name::from(format!("{}/{}", site.plan.name, if shared { "https" } else { &name }));
+            if self.add(&name, server, manager::filter(site.plan, server, &table))
+                && !self.resources.contains_key(&table)
+            {
+                let mut routes = site.table(&table, true, [hostname]);
+                if !shared {
+                    routes.misdirect(&self.others(hostname));
+                }
+                self.resources.insert(table, routes.finish());
+            }
+        }
+        self.usable(name)
+    }
+
+    fn stream(&mut self, hostname: Hostname, server: &Server, shares: &Shares) -> Option<String> {
+        let (plan, name) = (self.site.plan, format!("stream/{hostname}"));
+        let filter = Name::from(format!("{}/{name}", plan.name));
+        if !self.chains.contains_key(&name) && self.add(&name, server, tcp::fetched(&filter)) {
+            let proxy = Resource::new(Kind::Filter, &filter, &tcp::named(&filter, &tcp::sharing(plan, shares)));
+            self.resources.insert(filter, proxy);
+        }
+        self.usable(name)
+    }
+
+    /// Returns whether `server` has the Secrets that it takes.
+    fn add(&mut self, name: &str, server: &Server, filter: Filter) -> bool {
+        let mut chain = FilterChain { name: name.into(), filters: vec![filter], ..Default::default() };
+        if server.mode() != Mode::TlsPassthrough {
+            let Some(tls) = tls::of_server(&self.site.plan.balancer.tenancy, server) else {
+                self.chains.insert(name.into(), None);
+                return false;
+            };
+            self.secrets.extend(tls.needs);
+            chain.transport_socket = Some(tls.socket);
+            chain.transport_socket_connect_timeout = seconds(HANDSHAKE_SECONDS);
+        }
+        self.chains.insert(name.into(), Some(chain));
+        true
+    }
+
+    fn usable(&self, name: String) -> Option<String> {
+        self.chains.get(&name)?.is_some().then_some(name)
+    }
+
+    /// Hostnames that together hold all that belongs to servers other than `own`.
+    fn others(&self, own: Hostname<'a>) -> Vec<Hostname<'a>> {
+        let within =
+            self.site.servers.range(own..).skip(1).map(|(other, _)| *other).take_while(|other| own.covers(*other));
+        let around = if self.widest.len() > LISTED_SERVERS { &[Hostname::ANY][..] } else { &self.widest };
+        within.chain(around.iter().copied().filter(|other| *other != own)).collect()
+    }
+}

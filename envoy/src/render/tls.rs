@@ -1,0 +1,153 @@
+//! Secrets, and the TLS on both sides of Envoy that names them. A renewal changes only the secret.
+
+use envoy_types::pb::envoy::config::core::v3::data_source::Specifier;
+use envoy_types::pb::envoy::config::core::v3::{DataSource, TransportSocket};
+use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::certificate_validation_context::TrustChainVerification;
+use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::common_tls_context::{
+    CombinedCertificateValidationContext, ValidationContextType,
+};
+use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::subject_alt_name_matcher::SanType;
+use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::tls_parameters::TlsProtocol;
+use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{
+    self as envoy, CertificateValidationContext, CommonTlsContext, DownstreamTlsContext, SdsSecretConfig,
+    SubjectAltNameMatcher, TlsCertificate, TlsParameters, UpstreamTlsContext, secret,
+};
+use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
+use fairlead_proto::{BackendTls, Secret, Server, server};
+
+use super::socket;
+use super::wire::{flag, from_hub, inline, text};
+use crate::resource::{Kind, Name, Need};
+use crate::{Resource, SecretKind, Tenancy};
+
+const TRANSPORT: &str = "envoy.transport_sockets.tls";
+
+/// Where Envoy's images, Debian and Alpine keep the system's authorities.
+const SYSTEM_AUTHORITIES: &str = "/etc/ssl/certs/ca-certificates.crt";
+
+/// A transport, and the secrets that it waits for.
+pub struct Tls {
+    pub socket: TransportSocket,
+    pub needs: Vec<Need>,
+}
+
+/// The resource of a tenant's validated Secret. An Envoy gets it only once something there names it.
+pub fn render_secret(tenant: &str, name: &str, secret: &Secret) -> Vec<Resource> {
+    let (kind, certificates) = (SecretKind::of(secret), Some(inline(&secret.certificates)));
+    let content = match kind {
+        SecretKind::Certificate => secret::Type::TlsCertificate(TlsCertificate {
+            certificate_chain: certificates,
+            private_key: Some(inline(&secret.key)),
+            ..Default::default()
+        }),
+        SecretKind::Authorities => secret::Type::ValidationContext(CertificateValidationContext {
+            trusted_ca: certificates,
+            ..Default::default()
+        }),
+    };
+    let name = resource_name(tenant, kind, name);
+    vec![Resource::new(Kind::Secret, &name, &envoy::Secret { name: name.to_string(), r#type: Some(content) })]
+}
+
+/// How `server` ends TLS. None if it must refuse every client, for lack of a Secret.
+pub fn of_server(tenancy: &Tenancy, server: &Server) -> Option<Tls> {
+    let mut secrets = Secrets { tenancy, needs: Vec::new() };
+    let certificates: Vec<_> =
+        server.certificates.iter().filter_map(|name| secrets.get(SecretKind::Certificate, name)).collect();
+    if certificates.is_empty() {
+        return None;
+    }
+    let mut common = CommonTlsContext { tls_certificate_sds_secret_configs: certificates, ..versions() };
+    if server.mode() == server::Mode::Https {
+        common.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
+    }
+    let mut context = DownstreamTlsContext::default();
+    if let Some(validation) = &server.client_validation {
+        let mut checks = CertificateValidationContext::default();
+        if validation.optional {
+            checks.set_trust_chain_verification(TrustChainVerification::AcceptUntrusted);
+        }
+        common.validation_context_type = Some(secrets.trusting(&validation.authorities, checks)?);
+        context.require_client_certificate = flag(!validation.optional);
+    }
+    context.common_tls_context = Some(common);
+    Some(Tls { socket: socket::transport(TRANSPORT, &context), needs: secrets.needs })
+}
+
+/// How to open TLS to a backend. None if a Secret is lacking.
+pub fn to_backend(tenancy: &Tenancy, tls: &BackendTls, http2: bool) -> Option<Tls> {
+    let mut secrets = Secrets { tenancy, needs: Vec::new() };
+    let mut common =
+        CommonTlsContext { alpn_protocols: http2.then(|| "h2".into()).into_iter().collect(), ..versions() };
+    if !tls.client_certificate.is_empty() {
+        common.tls_certificate_sds_secret_configs =
+            vec![secrets.get(SecretKind::Certificate, &tls.client_certificate)?];
+    }
+    if !tls.unverified {
+        let checks = CertificateValidationContext { match_typed_subject_alt_names: names(tls), ..Default::default() };
+        common.validation_context_type = Some(if tls.authorities.is_empty() {
+            let file =
+                DataSource { specifier: Some(Specifier::Filename(SYSTEM_AUTHORITIES.into())), ..Default::default() };
+            ValidationContextType::ValidationContext(CertificateValidationContext { trusted_ca: Some(file), ..checks })
+        } else {
+            secrets.trusting(&tls.authorities, checks)?
+        });
+    }
+    let context =
+        UpstreamTlsContext { common_tls_context: Some(common), sni: tls.server_name.clone(), ..Default::default() };
+    Some(Tls { socket: socket::transport(TRANSPORT, &context), needs: secrets.needs })
+}
+
+/// The names of which a backend's certificate must have one.
+fn names(tls: &BackendTls) -> Vec<SubjectAltNameMatcher> {
+    let name = |kind: SanType, name: &String| SubjectAltNameMatcher {
+        san_type: kind.into(),
+        matcher: Some(text(MatchPattern::Exact(name.clone()))),
+        ..Default::default()
+    };
+    let dns = tls.dns_names.iter().map(|dns| name(SanType::Dns, dns));
+    let listed: Vec<_> = dns.chain(tls.uris.iter().map(|uri| name(SanType::Uri, uri))).collect();
+    if listed.is_empty() { vec![name(SanType::Dns, &tls.server_name)] } else { listed }
+}
+
+/// As a client, Envoy would offer no more than TLS 1.2.
+fn versions() -> CommonTlsContext {
+    let versions = TlsParameters {
+        tls_minimum_protocol_version: TlsProtocol::TlSv12.into(),
+        tls_maximum_protocol_version: TlsProtocol::TlSv13.into(),
+        ..Default::default()
+    };
+    CommonTlsContext { tls_params: Some(versions), ..Default::default() }
+}
+
+/// The kind is part of the name, since Envoy cannot take one kind of secret in place of another.
+fn resource_name(tenant: &str, kind: SecretKind, name: &str) -> Name {
+    let kind = match kind {
+        SecretKind::Certificate => "certificate",
+        SecretKind::Authorities => "authorities",
+    };
+    format!("{tenant}/{kind}/{name}").into()
+}
+
+/// Looks up a tenant's Secrets, and notes those that it found.
+struct Secrets<'a> {
+    tenancy: &'a Tenancy<'a>,
+    needs: Vec<Need>,
+}
+
+impl Secrets<'_> {
+    fn get(&mut self, kind: SecretKind, name: &str) -> Option<SdsSecretConfig> {
+        self.tenancy.directory.secret(name).filter(|held| *held == kind)?;
+        let name = resource_name(self.tenancy.tenant, kind, name);
+        self.needs.push((Kind::Secret, name.clone()));
+        Some(SdsSecretConfig { name: name.to_string(), sds_config: from_hub() })
+    }
+
+    fn trusting(&mut self, name: &str, checks: CertificateValidationContext) -> Option<ValidationContextType> {
+        Some(ValidationContextType::CombinedValidationContext(CombinedCertificateValidationContext {
+            default_validation_context: Some(checks),
+            validation_context_sds_secret_config: Some(self.get(SecretKind::Authorities, name)?),
+            ..Default::default()
+        }))
+    }
+}

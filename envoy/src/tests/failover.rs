@@ -1,0 +1,137 @@
+//! Backends in other clusters, priorities between them, and backends that lead nowhere.
+
+use std::time::Instant;
+
+use fairlead_proto::{Backend, NodeSet};
+
+use super::rig::client::ask;
+use super::rig::gateway::{Gateway, yaml};
+use super::rig::model::{Model, node, node_ip};
+use super::rig::peers::{self, V4, answers, connect, exchange, healthz};
+use super::rig::{Rig, backend, eventually};
+use crate::Nodes;
+
+/// The node of the exporter.
+const REMOTE: u8 = 9;
+
+/// A standby backend at an export of `model`'s, on `port` of another tenant's node.
+fn standby(model: &mut Model, port: u16, health_port: u16) -> Backend {
+    let nodes = Nodes::new(&NodeSet { nodes: vec![node(REMOTE)], health_port: health_port.into() });
+    model.exports.insert("web".into(), (yaml(&format!("{{port: {port}, families: [IPv4]}}")), nodes));
+    yaml("{weight: 1, priority: 1, export: {exporter: west, namespace: shop, name: web, port: 80}}")
+}
+
+/// Waits, with no traffic, until the checks find `count` nodes healthy. `--nocapture` shows how long that took.
+async fn healthy(rig: &Rig, what: &str, count: u64) {
+    let start = Instant::now();
+    rig.await_stat("cluster_membership_healthy", "", count).await;
+    println!("{what}: {:?}", start.elapsed());
+}
+
+#[tokio::test]
+async fn requests_and_connections_leave_a_dead_cluster_and_return() {
+    let rig = Rig::start().await;
+    let (mut gateway, mut service) = (Gateway::http("").await, Model::new("web", "TCP", 1));
+    let (own, remote) = ((node_ip(0), gateway.destination('a', "")), peers::port());
+    backend::http1("west", (node_ip(REMOTE), remote), None).await;
+    let backend = standby(&mut gateway, remote, 0);
+    gateway.destinations.get_mut(&'a').unwrap().backends.push(backend);
+    gateway.rules(&["shares: @a"]);
+    let backend = standby(&mut service, remote, 0);
+    service.listener().backends.push(backend);
+    service.target(0).port = own.1.into();
+    rig.serve(&gateway).await;
+    rig.serve(&service).await;
+    let served_by = async |name: &str| {
+        let failures = rig.stat("cluster_upstream_cx_connect_fail", "").await;
+        for port in [gateway.port(), service.port()] {
+            assert_eq!(ask(port, "t/").await.outcome(), name);
+        }
+        assert_eq!(rig.stat("cluster_upstream_cx_connect_fail", "").await, failures);
+    };
+    served_by("west").await;
+
+    for silent in [false, true] {
+        let mut east = backend::mortal("east", own).await;
+        healthy(&rig, "back", 4).await;
+        served_by("east").await;
+        east.shutdown().await;
+        let _hole = if silent { Some(peers::black_hole(own).await) } else { None };
+        healthy(&rig, if silent { "black hole" } else { "refusal" }, 2).await;
+        served_by("west").await;
+    }
+}
+
+#[tokio::test]
+async fn datagrams_leave_a_dead_cluster_and_return() {
+    let rig = Rig::start().await;
+    let mut model = Model::new("dns", "UDP", 1);
+    let (own_health, remote_health) = ((node_ip(0), peers::port()), peers::port());
+    model.nodes.health_port = own_health.1.into();
+    let port = model.node_port();
+    let backend = standby(&mut model, port, remote_health);
+    model.listener().backends.push(backend);
+    peers::nodes(&model, [0, REMOTE]).await;
+    healthz((node_ip(REMOTE), remote_health), 200).await;
+    let mut alive = backend::mortal("", own_health).await;
+    rig.serve(&model).await;
+    let session = peers::send(V4, model.port(), b"?").await;
+    let reply = async || {
+        let mut reply = [0; 2];
+        tokio::time::timeout(super::rig::DEADLINE, session.recv(&mut reply)).await.unwrap().unwrap();
+        reply
+    };
+    assert_eq!(&reply().await, b"0?");
+
+    alive.shutdown().await;
+    let hole = peers::black_hole(own_health).await;
+    healthy(&rig, "UDP black hole", 1).await;
+    session.send(b"?").await.unwrap();
+    assert_eq!(&reply().await, b"9?");
+
+    drop(hole);
+    let _alive = backend::mortal("", own_health).await;
+    healthy(&rig, "UDP back", 2).await;
+    assert_eq!(exchange(V4, model.port(), b"?").await, "0?");
+}
+
+#[tokio::test]
+async fn an_export_that_is_not_offered_is_left_out() {
+    let rig = Rig::start().await;
+    let mut model = Model::new("web", "TCP", 1);
+    let port = model.node_port();
+    let backend = Backend { priority: 0, ..standby(&mut model, port, 0) };
+    model.listener().backends.push(backend);
+    peers::nodes(&model, [0, REMOTE]).await;
+    rig.serve(&model).await;
+    let names = answers(model.port(), 6).await;
+    assert!(names.contains(&"0".into()) && names.contains(&"9".into()), "{names:?}");
+    model.exports.clear();
+    rig.serve(&model).await;
+    assert_eq!(answers(model.port(), 6).await, ["0"; 6]);
+}
+
+#[tokio::test]
+async fn a_backend_with_no_target_refuses_its_share() {
+    let rig = Rig::start().await;
+    for (name, protocol, limit) in [("direct", "TCP", None), ("gated", "TCP", Some(500)), ("dns", "UDP", None)] {
+        let mut model = Model::new(name, protocol, 1);
+        model.tenant_connection_limit = limit;
+        model.listener().backends.push(yaml("{weight: 3}"));
+        peers::nodes(&model, [0]).await;
+        rig.serve(&model).await;
+        let (mut served, mut sockets) = (0, Vec::new());
+        for _ in 0..200 {
+            match protocol {
+                "TCP" => served += u64::from(connect(V4, model.port()).await.is_some()),
+                _ => sockets.push(peers::send(V4, model.port(), b"?").await),
+            }
+        }
+        eventually("all are counted", async || {
+            served = served.max(rig.stat("udp_downstream_sess_total", name).await);
+            served + rig.stat("udp_downstream_sess_no_route", name).await >= sockets.len() as u64
+        })
+        .await;
+        assert!((15..90).contains(&served), "{name} served {served}");
+    }
+}

@@ -1,0 +1,79 @@
+//! Authorities and certificates, as the model's Secrets and as rustls takes them.
+
+use std::sync::Arc;
+
+use fairlead_proto::Secret;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    pub fn new() -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "authority");
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    pub fn secret(&self) -> Secret {
+        Secret { certificates: self.0.pem(), ..Default::default() }
+    }
+
+    /// A certificate for `names`, which are separated by spaces.
+    pub fn issue(&self, names: &str) -> Secret {
+        let key = KeyPair::generate().unwrap();
+        let params = CertificateParams::new(names.split(' ').map(String::from).collect::<Vec<_>>()).unwrap();
+        Secret { certificates: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem(), origin: None }
+    }
+
+    /// A client that trusts this authority.
+    pub fn client(&self, identity: Option<&Secret>) -> ClientConfig {
+        let config = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(self.roots());
+        match identity {
+            Some(identity) => config.with_client_auth_cert(vec![leaf(identity)], key(identity)).unwrap(),
+            None => config.with_no_client_auth(),
+        }
+    }
+
+    /// A server for `names`. If `mutual`, its clients need a certificate from this authority.
+    pub fn server(&self, names: &str, mutual: bool) -> ServerConfig {
+        let verifier = if mutual {
+            WebPkiClientVerifier::builder_with_provider(self.roots(), provider()).build().unwrap()
+        } else {
+            WebPkiClientVerifier::no_client_auth()
+        };
+        let identity = self.issue(names);
+        ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_client_cert_verifier(verifier)
+            .with_single_cert(vec![leaf(&identity)], key(&identity))
+            .unwrap()
+    }
+
+    fn roots(&self) -> Arc<RootCertStore> {
+        let mut roots = RootCertStore::empty();
+        roots.add(self.0.der().clone()).unwrap();
+        roots.into()
+    }
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
+pub fn leaf(secret: &Secret) -> CertificateDer<'static> {
+    CertificateDer::from_pem_slice(secret.certificates.as_bytes()).unwrap()
+}
+
+fn key(secret: &Secret) -> PrivateKeyDer<'static> {
+    PrivateKeyDer::from_pem_slice(secret.key.as_bytes()).unwrap()
+}

@@ -1,0 +1,438 @@
+- "@type": type.googleapis.com/envoy.config.route.v3.RouteConfiguration
+  ignore_port_in_host_matching: true
+  name: east/shop-edge/443/TCP/https/*.shop.test
+  request_headers_to_remove:
+  - x-fairlead-host
+  - x-envoy-external-address
+  virtual_hosts:
+  - domains:
+    - "*.shop.test"
+    - www.shop.test
+    name: "*.shop.test"
+    retry_policy:
+      host_selection_retry_max_attempts: "5"
+      num_retries: 16
+      retry_back_off:
+        base_interval: 0.350s
+        max_interval: 0.350s
+      retry_host_predicate:
+      - name: envoy.retry_host_predicates.previous_hosts
+        typed_config:
+          "@type": >-
+            type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+      retry_on: connect-failure,refused-stream,reset-before-request
+    routes:
+    - direct_response:
+        status: 500
+      match:
+        headers:
+        - name: x-fairlead-host
+          string_match:
+            ignore_case: true
+            prefix: "www.shop.test:"
+        path_separated_prefix: /api
+        runtime_fraction:
+          default_value:
+            denominator: MILLION
+            numerator: 100000
+      request_headers_to_add:
+      - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+        header:
+          key: x-discount
+          value: 10%%
+      typed_per_filter_config:
+        cors:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.CorsPolicy
+          allow_credentials: false
+          allow_methods: GET
+          allow_origin_string_match:
+          - safe_regex:
+              regex: (?i)https://.*\.shop\.test
+          forward_not_matching_preflights: false
+          max_age: "0"
+    - match:
+        headers:
+        - name: x-fairlead-host
+          string_match:
+            ignore_case: true
+            prefix: "www.shop.test:"
+        path_separated_prefix: /api
+      request_headers_to_add:
+      - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+        header:
+          key: x-discount
+          value: 10%%
+      route:
+        cluster: east/shop/web/80/d7382d084fb44e9b
+        regex_rewrite:
+          pattern:
+            regex: ^/api/?
+          substitution: /
+        timeout: 0s
+      typed_per_filter_config:
+        cors:
+          "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.CorsPolicy
+          allow_credentials: false
+          allow_methods: GET
+          allow_origin_string_match:
+          - safe_regex:
+              regex: (?i)https://.*\.shop\.test
+          forward_not_matching_preflights: false
+          max_age: "0"
+  - domains:
+    - db.shop.test
+    - old.shop.test
+    name: misdirected
+    routes:
+    - direct_response:
+        status: 421
+      match:
+        prefix: /
+- "@type": type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig
+  name: east/shop-edge/443/TCP/stream/db.shop.test
+  typed_config:
+    "@type": type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+    access_log:
+    - name: envoy.access_loggers.stdout
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+        log_format:
+          text_format_source:
+            inline_string: |
+              {"time":"%START_TIME%","tenant":"east","origin":"Gateway/shop/edge","port":"443/TCP","client":"%DOWNSTREAM_REMOTE_ADDRESS%","node":"%UPSTREAM_HOST%","bytes_received":%BYTES_RECEIVED%,"bytes_sent":%BYTES_SENT%,"duration_ms":%DURATION%,"flags":"%RESPONSE_FLAGS%"}
+    backoff_options:
+      base_interval: 0.500s
+      max_interval: 0.500s
+    cluster: east/shop/db/5432/aacfbab418ec242a
+    hash_policy:
+    - source_ip: {}
+    idle_timeout: 0s
+    max_connect_attempts: 16
+    stat_prefix: east/Gateway/shop/edge/443/TCP
+- "@type": type.googleapis.com/envoy.config.listener.v3.Listener
+  address:
+    socket_address:
+      address: 0.0.0.0
+      port_value: 10000
+  filter_chain_matcher:
+    on_no_match:
+      matcher:
+        matcher_list:
+          matchers:
+          - on_match:
+              action:
+                name: admit
+                typed_config:
+                  "@type": type.googleapis.com/google.protobuf.StringValue
+                  value: refuse
+            predicate:
+              single_predicate:
+                input:
+                  name: sni
+                  typed_config:
+                    "@type": >-
+                      type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
+                value_match:
+                  exact: old.shop.test
+                  ignore_case: true
+          - on_match:
+              action:
+                name: admit
+                typed_config:
+                  "@type": type.googleapis.com/google.protobuf.StringValue
+                  value: stream/db.shop.test
+            predicate:
+              single_predicate:
+                input:
+                  name: sni
+                  typed_config:
+                    "@type": >-
+                      type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
+                value_match:
+                  exact: db.shop.test
+                  ignore_case: true
+          - on_match:
+              action:
+                name: admit
+                typed_config:
+                  "@type": type.googleapis.com/google.protobuf.StringValue
+                  value: https/*.shop.test
+            predicate:
+              single_predicate:
+                input:
+                  name: sni
+                  typed_config:
+                    "@type": >-
+                      type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
+                value_match:
+                  ignore_case: true
+                  suffix: .shop.test
+  filter_chains:
+  - filters:
+    - name: envoy.filters.network.http_connection_manager
+      typed_config:
+        "@type": >-
+          type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+        access_log:
+        - name: envoy.access_loggers.stdout
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+            log_format:
+              json_format:
+                backend: "%UPSTREAM_CLUSTER%"
+                bytes_received: "%BYTES_RECEIVED%"
+                bytes_sent: "%BYTES_SENT%"
+                client: "%DOWNSTREAM_REMOTE_ADDRESS%"
+                duration_ms: "%DURATION%"
+                flags: "%RESPONSE_FLAGS%"
+                host: "%REQ(x-forwarded-host)%"
+                method: "%REQ(:method)%"
+                node: "%UPSTREAM_HOST%"
+                origin: Gateway/shop/edge
+                path: "%PATH(NQ)%"
+                port: 443/TCP
+                protocol: "%PROTOCOL%"
+                request_id: "%REQ(x-request-id)%"
+                status: "%RESPONSE_CODE%"
+                tenant: east
+                time: "%START_TIME%"
+                user_agent: "%REQ(user-agent)%"
+        common_http_protocol_options:
+          idle_timeout: 600s
+        early_header_mutation_extensions:
+        - name: provenance
+          typed_config:
+            "@type": >-
+              type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+            mutations:
+            - remove_on_match:
+                key_matcher:
+                  safe_regex:
+                    regex: forwarded|x[-_]real[-_]ip|x[-_](?:forwarded|envoy)[-_]\C*
+            - append:
+                append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-forwarded-host
+                  value: "%REQ(:authority)%"
+            - append:
+                append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-forwarded-port
+                  value: "443"
+            - append:
+                append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-real-ip
+                  value: "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%"
+            - append:
+                append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-fairlead-host
+                  value: "%REQ(:authority)%:"
+        http2_protocol_options:
+          initial_connection_window_size: 1048576
+          initial_stream_window_size: 262144
+          max_concurrent_streams: 256
+        http_filters:
+        - disabled: true
+          name: ranges
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
+        - disabled: true
+          name: cors
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.Cors
+        - name: router
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+            suppress_envoy_headers: true
+        http_protocol_options:
+          accept_http_10: true
+        merge_slashes: true
+        normalize_path: true
+        path_with_escaped_slashes_action: UNESCAPE_AND_REDIRECT
+        rds:
+          config_source:
+            ads: {}
+            initial_fetch_timeout: 0s
+            resource_api_version: V3
+          route_config_name: east/shop-edge/443/TCP/https/*.shop.test
+        request_headers_timeout: 60s
+        scheme_header_transformation:
+          scheme_to_overwrite: https
+        server_header_transformation: PASS_THROUGH
+        stat_prefix: east/Gateway/shop/edge/443/TCP
+        stream_idle_timeout: 0s
+        strip_trailing_host_dot: true
+        upgrade_configs:
+        - upgrade_type: websocket
+        use_remote_address: true
+    name: https/*.shop.test
+    transport_socket:
+      name: envoy.transport_sockets.tls
+      typed_config:
+        "@type": >-
+          type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
+        common_tls_context:
+          alpn_protocols:
+          - h2
+          - http/1.1
+          tls_certificate_sds_secret_configs:
+          - name: east/certificate/shop-tls
+            sds_config:
+              ads: {}
+              initial_fetch_timeout: 0s
+              resource_api_version: V3
+          tls_params:
+            tls_maximum_protocol_version: TLSv1_3
+            tls_minimum_protocol_version: TLSv1_2
+    transport_socket_connect_timeout: 15s
+  - name: refuse
+  - filters:
+    - config_discovery:
+        config_source:
+          ads: {}
+          initial_fetch_timeout: 0s
+          resource_api_version: V3
+        type_urls:
+        - type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+      name: east/shop-edge/443/TCP/stream/db.shop.test
+    name: stream/db.shop.test
+  listener_filters:
+  - name: envoy.filters.listener.tls_inspector
+    typed_config:
+      "@type": >-
+        type.googleapis.com/envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector
+  name: east/shop-edge/443/TCP
+  per_connection_buffer_limit_bytes: 131072
+  stat_prefix: east/Gateway/shop/edge/443/TCP
+  tcp_keepalive:
+    keepalive_interval: 10
+    keepalive_probes: 6
+    keepalive_time: 60
+- "@type": type.googleapis.com/envoy.service.runtime.v3.Runtime
+  layer:
+    envoy.resource_limits.listener.east/shop-edge/443/TCP.connection_limit: 5000.0
+  name: limits
+- "@type": type.googleapis.com/envoy.config.cluster.v3.Cluster
+  alt_stat_name: east/Backend/shop/db/5432/TCP
+  circuit_breakers:
+    thresholds:
+    - max_connections: 4294967295
+      max_pending_requests: 4294967295
+      max_requests: 4294967295
+      max_retries: 4294967295
+      retry_budget:
+        budget_percent:
+          value: 20.0
+        min_retry_concurrency: 100
+  common_lb_config:
+    healthy_panic_threshold:
+      value: 1.0
+    update_merge_window: 0s
+  connect_timeout: 1s
+  eds_cluster_config:
+    eds_config:
+      ads: {}
+      initial_fetch_timeout: 0s
+      resource_api_version: V3
+  ignore_health_on_host_removal: true
+  name: east/shop/db/5432/aacfbab418ec242a
+  outlier_detection:
+    always_eject_one_host: true
+    base_ejection_time: 5s
+    consecutive_local_origin_failure: 3
+    enforcing_consecutive_5xx: 0
+    enforcing_local_origin_success_rate: 0
+    enforcing_success_rate: 0
+    interval: 2s
+    max_ejection_percent: 100
+    max_ejection_time: 30s
+    split_external_local_origin_errors: true
+  per_connection_buffer_limit_bytes: 131072
+  type: EDS
+  typed_extension_protocol_options:
+    envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+      "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+      common_http_protocol_options:
+        idle_timeout: 60s
+      explicit_http_config:
+        http_protocol_options: {}
+  upstream_connection_options:
+    tcp_keepalive:
+      keepalive_interval: 10
+      keepalive_probes: 6
+      keepalive_time: 60
+- "@type": type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment
+  cluster_name: east/shop/db/5432/aacfbab418ec242a
+  endpoints:
+  - lb_endpoints:
+    - endpoint:
+        address:
+          socket_address:
+            address: 127.77.0.1
+            port_value: 30432
+      load_balancing_weight: 1
+  policy:
+    overprovisioning_factor: 1000000
+- "@type": type.googleapis.com/envoy.config.cluster.v3.Cluster
+  alt_stat_name: east/Backend/shop/web/80/TCP
+  circuit_breakers:
+    thresholds:
+    - max_connections: 4294967295
+      max_pending_requests: 4294967295
+      max_requests: 4294967295
+      max_retries: 4294967295
+      retry_budget:
+        budget_percent:
+          value: 20.0
+        min_retry_concurrency: 100
+  common_lb_config:
+    healthy_panic_threshold:
+      value: 1.0
+    update_merge_window: 0s
+  connect_timeout: 1s
+  eds_cluster_config:
+    eds_config:
+      ads: {}
+      initial_fetch_timeout: 0s
+      resource_api_version: V3
+  ignore_health_on_host_removal: true
+  name: east/shop/web/80/d7382d084fb44e9b
+  outlier_detection:
+    always_eject_one_host: true
+    base_ejection_time: 5s
+    consecutive_local_origin_failure: 3
+    enforcing_consecutive_5xx: 0
+    enforcing_local_origin_success_rate: 0
+    enforcing_success_rate: 0
+    interval: 2s
+    max_ejection_percent: 100
+    max_ejection_time: 30s
+    split_external_local_origin_errors: true
+  per_connection_buffer_limit_bytes: 131072
+  type: EDS
+  typed_extension_protocol_options:
+    envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+      "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+      common_http_protocol_options:
+        idle_timeout: 60s
+      explicit_http_config:
+        http_protocol_options: {}
+  upstream_connection_options:
+    tcp_keepalive:
+      keepalive_interval: 10
+      keepalive_probes: 6
+      keepalive_time: 60
+- "@type": type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment
+  cluster_name: east/shop/web/80/d7382d084fb44e9b
+  endpoints:
+  - lb_endpoints:
+    - endpoint:
+        address:
+          socket_address:
+            address: 127.77.0.1
+            port_value: 30080
+      load_balancing_weight: 1
+  policy:
+    overprovisioning_factor: 1000000
