@@ -39,6 +39,8 @@ pub enum Derive {
     Destination(Key),
     /// Whether this namespace's load balancers that move to this Proxy have all arrived.
     Arrival(Arc<str>, Key),
+    /// What this namespace kept in this Proxy for open connections, since the departure with this number.
+    Drained(Arc<str>, Key, u64),
 }
 
 /// Work that ends in writes. Only the leader does it, except for `Report`.
@@ -92,6 +94,8 @@ pub const COUNT_DELAY: SignedDuration = SignedDuration::from_secs(1);
 pub struct Effects {
     /// Work in memory.
     pub derive: std::collections::BTreeSet<Derive>,
+    /// Work in memory for later.
+    pub deferred: Vec<(Derive, SignedDuration)>,
     /// Tasks to do.
     pub tasks: Vec<Task>,
     /// Tasks to do later.

@@ -25,8 +25,8 @@ impl Planner<'_> {
             return refusal;
         }
         let routing = &self.world.routing;
-        let hosts = routing.hosts(&key.namespace);
-        let rejected = |group: Group| hosts.iter().find_map(|proxy| self.rejection(proxy, &group));
+        let rejected =
+            |group: Group| self.world.hosts.of(&key.namespace).find_map(|proxy| self.rejection(proxy, &group));
         let own = routing.sends_to.targets(key).find_map(|id| {
             let secrets = routing.needs.targets(&Derive::Destination(id.clone())).cloned().map(Group::Secret);
             secrets.chain([Group::Destination(id.clone())]).find_map(rejected)

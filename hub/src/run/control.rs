@@ -57,6 +57,8 @@ pub struct Control<'a> {
     memory: Memory,
     effects: Effects,
     queue: Queue<Task>,
+    /// Used for its alarms alone.
+    deferred: Queue<Derive>,
     writer: Writer<Task>,
     role: Role,
     /// Until when it waits for tenants' Secrets, once it has all else.
@@ -87,6 +89,7 @@ impl<'a> Control<'a> {
             memory,
             effects,
             queue,
+            deferred: Queue::default(),
             writer,
             role,
             secrets_due: None,
@@ -118,6 +121,7 @@ impl<'a> Control<'a> {
                 Some(proxy) = reports.recv() => self.effects.tasks.push(Task::Report(proxy)),
                 task = self.writer.next() => self.effects.tasks.extend(task),
                 task = self.queue.alarm() => self.effects.tasks.push(task),
+                work = self.deferred.alarm() => drop(self.effects.derive.insert(work)),
                 role = next_role(&mut self.role, &mut leadership, &self.watches), if is_listed => self.assume(role?),
                 () = sleep_until(self.secrets_due.unwrap_or_else(Instant::now)), if self.secrets_due.is_some() => {}
                 () = tokio::task::yield_now(), if busy => {}
@@ -269,6 +273,9 @@ impl<'a> Control<'a> {
         let mine = |task: &Task| self.role.does(task);
         for task in self.effects.tasks.drain(..).filter(mine) {
             self.queue.push(&task.lane(), task);
+        }
+        for (work, delay) in self.effects.deferred.drain(..) {
+            self.deferred.set_alarm(work, Instant::now() + delay.try_into().unwrap_or_default());
         }
         for (task, delay) in self.effects.alarms.drain(..).filter(|(task, _)| mine(task)) {
             self.queue.set_alarm(task, Instant::now() + delay.try_into().unwrap_or_default());

@@ -41,6 +41,7 @@ impl Deriver<'_> {
                 Derive::Listeners(balancer) => self.listeners(&balancer),
                 Derive::Servers(balancer, port) => self.servers(&balancer, port),
                 Derive::Destination(key) => self.destination(&key),
+                Derive::Drained(namespace, proxy, departure) => self.drained(&namespace, &proxy, departure),
                 Derive::Arrival(namespace, proxy) => self.arrival(namespace, proxy),
             }
         }

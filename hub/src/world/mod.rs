@@ -7,6 +7,7 @@
 pub mod derive;
 pub mod fleet;
 pub mod group;
+mod hosts;
 pub mod ingest;
 mod moves;
 pub mod network;
@@ -115,6 +116,8 @@ pub struct World {
     pub bridges: HashMap<Key, Vec<Endpoint>>,
     /// The admitted Routes, and what they refer to.
     pub routing: routing::Routing,
+    /// The Proxies that hold each tenant's destinations and Secrets.
+    pub hosts: hosts::Hosts,
     /// From the rendering of admitted listeners and destinations to the exports that they refer to.
     pub imports: Links<Derive, sharing::Import>,
     /// The load balancers that are on their way to another Proxy.

@@ -1,8 +1,7 @@
 //! Serves Routes and Secrets.
 //!
 //! A Route is encoded once, and joined with the others on each listener that it is attached to. Its destinations and
-//! the tenant's Secrets go to every Proxy that serves some listener with servers of that tenant: its hosts. There are
-//! two of those while the tenant moves.
+//! the tenant's Secrets go to each of the tenant's [hosts](super::hosts).
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -34,8 +33,8 @@ pub struct Routing {
     pub sends_to: Links<Key, Key>,
     /// From the rendering of servers and destinations to the Secrets that they name, which need not exist.
     pub needs: Links<Derive, Key>,
-    /// From listeners with servers to the namespace and the Proxies in which they are served.
-    placed: Links<Socket, (Arc<str>, Key)>,
+    /// From listeners with servers to the Proxies that serve them.
+    placed: Links<Socket, Key>,
 }
 
 struct Admitted {
@@ -61,19 +60,6 @@ struct Variant {
 }
 
 impl Routing {
-    /// The Proxies that serve a namespace's Routes.
-    pub fn hosts(&self, namespace: &Arc<str>) -> Vec<Key> {
-        let mut hosts: Vec<Key> = Vec::new();
-        loop {
-            // No name lies between one and itself with a NUL added, so this skips a Proxy's other listeners.
-            let after = hosts.last().map(|last| last.sibling(format!("{}\0", last.name))).unwrap_or_default();
-            match self.placed.sources_from((namespace.clone(), after)).next() {
-                Some(((found, proxy), _)) if found == namespace => hosts.push(proxy.clone()),
-                _ => return hosts,
-            }
-        }
-    }
-
     /// Names a backend of a Route that policy leaves out.
     pub fn closed(&self, route: &Key) -> Option<&Verdict> {
         self.sends_to.targets(route).find_map(|key| self.destinations.get(key)?.closed.as_ref())
@@ -82,6 +68,11 @@ impl Routing {
     /// The destinations of a namespace.
     pub fn destinations_in<'a>(&'a self, namespace: &'a Arc<str>) -> impl Iterator<Item = &'a Key> {
         keys_in(&self.destinations, namespace)
+    }
+
+    /// The Secrets of a namespace.
+    pub fn secrets_in<'a>(&'a self, namespace: &'a Arc<str>) -> impl Iterator<Item = &'a Key> {
+        keys_in(&self.secrets, namespace)
     }
 }
 
@@ -167,33 +158,17 @@ impl Deriver<'_> {
         let routing = &mut self.world.routing;
         let named = listener.into_iter().flat_map(secrets_of).map(|name| key.sibling(name.as_str()));
         routing.needs.replace(&Derive::Servers(key.clone(), number), named.collect());
-        let (group, hosts) = (Group::Servers(key.clone(), number), routing.hosts(&key.namespace));
-        let places = rendered.iter().map(|(proxy, _)| (key.namespace.clone(), proxy.clone()));
-        let changed = routing.placed.replace(&socket, places.collect());
-        for (_, left) in changed.iter().filter(|(_, proxy)| rendered.iter().all(|(kept, _)| kept != proxy)) {
-            self.world.serving.set(left, &group, Vec::new());
+        let (group, proxies) = (Group::Servers(key.clone(), number), rendered.iter().map(|(proxy, _)| proxy.clone()));
+        for proxy in routing.placed.replace(&socket, proxies.collect()) {
+            if rendered.iter().any(|(kept, _)| *kept == proxy) {
+                self.enter_host(&key.namespace, &proxy);
+            } else {
+                self.world.serving.set(&proxy, &group, Vec::new());
+                self.leave_host(&key.namespace, &proxy);
+            }
         }
         for (proxy, resources) in rendered {
             self.world.serving.set(&proxy, &group, resources);
-        }
-        if !changed.is_empty() {
-            self.rehost(&key.namespace, &hosts);
-        }
-    }
-
-    /// Takes a namespace's destinations and Secrets from the hosts that it has lost, and brings them to new ones.
-    fn rehost(&mut self, namespace: &Arc<str>, before: &[Key]) {
-        let (routing, serving) = (&self.world.routing, &mut self.world.serving);
-        let hosts = routing.hosts(namespace);
-        let (destinations, secrets) =
-            (|| routing.destinations_in(namespace).cloned(), || keys_in(&routing.secrets, namespace).cloned());
-        for proxy in before.iter().filter(|proxy| !hosts.contains(proxy)) {
-            for group in destinations().map(Group::Destination).chain(secrets().map(Group::Secret)) {
-                serving.set(proxy, &group, Vec::new());
-            }
-        }
-        if hosts.iter().any(|proxy| !before.contains(proxy)) {
-            self.out.derive.extend(destinations().map(Derive::Destination).chain(secrets().map(Derive::Secret)));
         }
     }
 
@@ -231,8 +206,8 @@ impl Deriver<'_> {
     }
 
     fn publish(&mut self, namespace: &Arc<str>, group: &Group, resources: Vec<Resource>) {
-        for proxy in self.world.routing.hosts(namespace) {
-            self.world.serving.set(&proxy, group, resources.clone());
+        for proxy in self.world.hosts.of(namespace) {
+            self.world.serving.set(proxy, group, resources.clone());
         }
     }
 }

@@ -170,15 +170,17 @@ impl Deriver<'_> {
 
     pub(super) fn shared_resources(&mut self, namespace: &Arc<str>) {
         let places = self.world.serving.carried.keys().filter(|(carried, _)| carried == namespace);
-        for (_, proxy) in places.cloned().collect::<Vec<_>>() {
+        let proxies = places.map(|(_, proxy)| proxy).chain(self.world.hosts.of(namespace));
+        for proxy in proxies.cloned().collect::<BTreeSet<_>>() {
             self.share(namespace, &proxy);
         }
     }
 
-    fn share(&mut self, namespace: &Arc<str>, proxy: &Key) {
+    pub(super) fn share(&mut self, namespace: &Arc<str>, proxy: &Key) {
         let serving = &mut self.world.serving;
-        let policy =
-            self.world.policies.get(namespace).filter(|_| serving.carried.has(&(namespace.clone(), proxy.clone())));
+        let hosted = self.world.hosts.of(namespace).any(|host| host == proxy);
+        let needed = hosted || serving.carried.has(&(namespace.clone(), proxy.clone()));
+        let policy = self.world.policies.get(namespace).filter(|_| needed);
         let resources = policy.map(|policy| fairlead_envoy::render_tenant(&policy.tenant, policy.limits().connections));
         serving.set(proxy, &Group::Tenant(namespace.to_string()), resources.unwrap_or_default());
     }

@@ -79,6 +79,16 @@ impl Stage {
         })
     }
 
+    /// Waits until the agent is told that an object is accepted in part, for a reason, and returns the message.
+    #[track_caller]
+    pub fn remarks(&self, name: &str, reason: &str) -> String {
+        eventually(&format!("{name} is accepted, but {reason}"), PATIENCE, || {
+            let found = self.agent.condition(name, "Accepted", true)?;
+            ensure!(found.reason == reason, "{found:?}");
+            Ok(found.message)
+        })
+    }
+
     /// The front Service of a load balancer.
     pub fn front(&self, name: &str) -> Result<Value> {
         let status = &self.tenant.objects("LoadBalancer").get(name)?["status"];

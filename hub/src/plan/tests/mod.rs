@@ -168,6 +168,17 @@ fn a_rejected_destination_is_blamed_on_the_routes_that_send_to_it() {
     assert_eq!(hub.verdict("faulty"), "True Accepted");
 }
 
+#[test]
+fn the_proxy_that_a_tenant_has_left_keeps_its_destinations_current_until_connections_have_drained() {
+    let mut hub = hub();
+    hub.change([route("r", own(30_000)), claim(SHARED, 0, "west", "gateway")]);
+    hub.change([gone(claim(OWN, 0, "west", "gateway"))]);
+    let moved = hub.resent([nodes("west", &["198.51.100.2"])]);
+    assert_eq!([OWN, SHARED].map(|proxy| moved.iter().filter(|name| name.starts_with(proxy)).count()), [1, 1]);
+    hub.wait();
+    assert!(hub.served().keys().all(|name| name.starts_with(SHARED)));
+}
+
 fn changes() -> Vec<Stored> {
     let mut objects = vec![
         gateway(""),
@@ -216,6 +227,7 @@ proptest! {
         let mut hub = hub();
         for burst in bursts {
             hub.change(burst);
+            hub.wait();
             let fresh = hub.restarted();
             prop_assert_eq!(hub.served(), fresh.served());
             prop_assert_eq!(&hub.statuses, &fresh.statuses);

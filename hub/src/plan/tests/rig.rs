@@ -66,7 +66,7 @@ impl Hub {
         let Self { records, world, ledgers, out, statuses, .. } = self;
         Deriver { settings, records, ledgers, world, out }.run();
 
-        let tasks: BTreeSet<Task> = std::mem::take(out).tasks.into_iter().collect();
+        let tasks: BTreeSet<Task> = out.tasks.drain(..).collect();
         let (failures, memory, now) = (&Default::default(), &mut Memory::default(), Timestamp::UNIX_EPOCH);
         let mut planner = Planner { settings, records, world, failures, now, ledgers, memory, out };
         for task in &tasks {
@@ -81,6 +81,12 @@ impl Hub {
             statuses.insert(write.target.key.name.to_string(), fields.remove(0).1);
         }
         tasks
+    }
+
+    /// Lets all drain times pass.
+    pub fn wait(&mut self) {
+        self.out.derive.extend(self.out.deferred.drain(..).map(|(work, _)| work));
+        self.change([]);
     }
 
     fn store(&mut self, (kind, key, mut object): Stored) {
