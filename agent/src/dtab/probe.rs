@@ -234,6 +234,8 @@ impl<'a> Prober<'a> {
 
     fn note_fate(&mut self, rule: usize, outcome: &Outcome) {
         let fate = match outcome {
+            // The first miss is that of the widest pattern, which says most.
+            Outcome::Negative if matches!(self.fates[rule], Fate::Negative(_)) => return,
             Outcome::Negative => Fate::Negative(self.last_miss.clone()),
             Outcome::TooDeep => Fate::Loops,
             _ if outcome.reaches_a_service() => Fate::Binds,

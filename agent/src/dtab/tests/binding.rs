@@ -107,7 +107,7 @@ fn each_rule_has_the_best_fate_that_any_name_gave_it() {
     let compiled = compiled(text, Length::AtMostOne, &Fixed::shop(["a", "b"])).unwrap();
     let fate =
         |fate: &Fate| if let Fate::Negative(Some(names)) = fate { names.to_string() } else { format!("{fate:?}") };
-    let expected = ["Unreached", "Binds", "/$/inet/db/80", "Refuses", "Loops", "Unreached", "/#/k8s/shop/htp/z"];
+    let expected = ["Unreached", "Binds", "/$/inet/db/80", "Refuses", "Loops", "Unreached", "/#/k8s/shop/htp/*"];
     assert_eq!(compiled.fates.iter().map(fate).collect::<Vec<_>>(), expected);
     assert_eq!(
         compiled.misses.iter().map(Pattern::to_string).collect::<Vec<_>>(),

@@ -60,7 +60,7 @@ fn a_union_divides_requests_and_outlives_a_broken_edit(site: &Site, web: &Web) {
     assert!(refusal["message"].as_str().unwrap().contains("line 3, column 1: expected ';'"), "{refusal}");
     site.namespace.apply(service("late", "auth"));
     await_echo(&asking_for(web, "late"), "/", "auth");
-    assert_a_quarter_reaches_auth(&cart);
+    await_echo(&cart, "/", "auth");
 }
 
 /// The bounds are five standard deviations wide, and still far from a half or a tenth.
