@@ -47,6 +47,9 @@ prepare_conformance() {
     for_each "$(plan "$conformance_tenant-nodes")" import_conformance_images "$module"
     cp "$program" "$state/images/echo-basic.imported"
   fi
+  # The suite reads the class's features before it waits for the class.
+  kube "$conformance_tenant" wait gatewayclass/fairlead --for condition=Accepted --timeout 60s >/dev/null ||
+    die "the agent of $conformance_tenant has not accepted the GatewayClass fairlead"
   for namespace in $(kube "$conformance_tenant" get namespaces --selector gateway-conformance \
     --field-selector status.phase=Terminating --output name); do
     kube "$conformance_tenant" wait "$namespace" --for delete --timeout 120s >/dev/null
@@ -73,11 +76,12 @@ run_conformance() {
     -organization Fairlead -project fairlead -url https://fairlead.dev -contact https://fairlead.dev "${@:2}"
 }
 
-# For each test that failed, its first failed assertion, or else the end of its log.
+# For each test that failed, its first failed assertion, or else the last line before its cleanup.
 show_conformance_errors() {
   awk '
     /^=== / { split($3, path, "/"); test = path[3] ? path[3] : "the setup"; next }
     /^ *--- / { split($3, path, "/"); if ($2 == "FAIL:" && path[3]) failed[path[3]]; test = ""; next }
+    / apply.go:.*: Deleting / { next }
     /Error Trace:/ && !(test in first) { wanted[test] = 4 }
     test { sub(/^[ \t]+/, ""); line = "    " substr($0, 1, 300) "\n"; last[test] = line }
     wanted[test] && !/^(Error Trace:|Test:|\/)/ { first[test] = first[test] line; wanted[test]-- }
