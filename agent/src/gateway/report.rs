@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
@@ -28,6 +29,8 @@ use crate::planning::{Job, Pass};
 pub(super) const GATEWAY: Job = Job::new("gateway-status", gateway);
 pub(super) const LISTENER_SET: Job = Job::new("listener-set-status", listener_set);
 
+/// How long a new count of routes waits, so that a run of new routes does not cost a second write each.
+const RECOUNT: Duration = Duration::from_millis(500);
 const LISTENERS_NOT_VALID: &str = "ListenersNotValid";
 const INSECURE: &str = "InsecureFrontendValidationMode";
 const DEFAULT_GATEWAY: &str = "DefaultGateway";
@@ -111,8 +114,14 @@ fn listener_set(pass: &Pass, key: &Key) {
 }
 
 fn write<T: Watched>(pass: &Pass, key: &Key, object: &Entry<T>, before: &GatewayStatus, after: Option<GatewayStatus>) {
-    if let Some((target, status)) = pass.target::<T>(key).zip(after.filter(|after| after != before)) {
-        pass.write(conditions::write(target, &object.stamp, json!(status)));
+    let Some((target, after)) = pass.target::<T>(key).zip(after.filter(|after| after != before)) else { return };
+    let uncounted = |status: &GatewayStatus| {
+        let mut status = status.clone();
+        status.listeners.iter_mut().flatten().for_each(|listener| listener.attached_routes = 0);
+        status
+    };
+    if uncounted(&after) != uncounted(before) || pass.has_lasted("another count of routes", RECOUNT) {
+        pass.write(conditions::write(target, &object.stamp, json!(after)));
     }
 }
 

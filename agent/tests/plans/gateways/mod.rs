@@ -148,6 +148,7 @@ impl World {
     /// Stores status until the agent has none to write.
     fn store(&mut self) {
         for _ in 0..10 {
+            self.rig.advance(Duration::from_secs(1));
             let writes = self.status_writes();
             if writes.is_empty() {
                 return;

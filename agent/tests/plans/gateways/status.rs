@@ -83,3 +83,14 @@ fn status_settles_where_the_crds_prune_newer_fields() {
     world.rig.written();
     assert_eq!(world.status_writes(), []);
 }
+
+#[test]
+fn a_run_of_new_routes_is_counted_in_one_write() {
+    let mut world = served();
+    for name in ["shop/a", "shop/b", "shop/c"] {
+        world.put("HTTPRoute", name, &format!("parentRefs: [{{name: front}}], {TO_WEB}"));
+        assert_eq!(world.status_writes(), []);
+    }
+    world.store();
+    assert_eq!(world.listeners(), ["http(4)"]);
+}
