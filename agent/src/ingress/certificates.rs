@@ -3,13 +3,25 @@
 use std::collections::BTreeMap;
 
 use fairlead_proto::validate;
-use fairlead_runtime::Key;
+use fairlead_runtime::{Key, Target};
+use k8s_openapi::api::networking::v1::{self as networking, IngressTLS};
 
 use super::conflict::{self, Claim};
 use super::objects::Ingress;
 use crate::notice::Notice;
-use crate::planning::{Fact, Pass};
+use crate::planning::{Fact, Job, Pass};
 use crate::tls;
+
+/// A job of its own, so that a renewal never waits for a backend, nor a rule for a Secret.
+const JOB: Job = Job::new("ingress-certificates", plan);
+
+/// The Ingress is ours, and asks for TLS.
+#[derive(PartialEq)]
+struct Asks;
+
+impl Fact for Asks {
+    const JOB: Option<Job> = Some(JOB);
+}
 
 /// One Ingress's claims by hostname, which is empty for the default certificate.
 #[derive(PartialEq)]
@@ -17,17 +29,28 @@ pub(super) struct Terminated(pub BTreeMap<String, Claim>);
 
 impl Fact for Terminated {}
 
-/// Sends its Secrets and offers them to the load balancer. Returns the hostnames that it wants TLS for.
-pub(super) fn publish(pass: &Pass, key: &Key, ingress: &Ingress, notices: &mut Vec<Notice>) -> Vec<String> {
-    let (mut secure, mut claims) = (Vec::new(), BTreeMap::<String, Claim>::new());
+/// Has its certificates served, and returns the hostnames that they are for.
+pub(super) fn ask(pass: &Pass, key: &Key, ingress: &Ingress) -> Vec<String> {
+    let secure: Vec<_> = ingress.spec.tls.iter().flatten().flat_map(|entry| hosts(ingress, entry)).collect();
+    if !secure.is_empty() {
+        pass.publish(key, Asks);
+    }
+    secure
+}
+
+/// Those that an entry lists, or else all of the Ingress's.
+fn hosts(ingress: &Ingress, entry: &IngressTLS) -> Vec<String> {
+    let ruled = ingress.spec.rules.iter().flatten().map(|rule| rule.host.clone().unwrap_or_default()).collect();
+    let choices = [entry.hosts.clone().unwrap_or_default(), ruled];
+    choices.into_iter().find(|hosts| !hosts.is_empty()).unwrap_or_else(|| vec![String::new()])
+}
+
+/// Sends the Secrets, and offers them to the load balancer.
+fn plan(pass: &Pass, key: &Key) {
+    let Some(ingress) = pass.own_facts::<Asks>(key).next().and_then(|_| pass.get::<Ingress>(key)) else { return };
+    let (mut notices, mut claims) = (Vec::new(), BTreeMap::<String, Claim>::new());
     for entry in ingress.spec.tls.iter().flatten() {
-        let mut hosts = entry.hosts.clone().unwrap_or_default();
-        if hosts.is_empty() {
-            hosts.extend(ingress.spec.rules.iter().flatten().map(|rule| rule.host.clone().unwrap_or_default()));
-        }
-        if hosts.is_empty() {
-            hosts.push(String::new());
-        }
+        let mut hosts = hosts(ingress, entry);
         hosts.retain(|host| match validate::hostname(host) {
             Err(cause) if !host.is_empty() => {
                 notices.push(Notice::warning("InvalidHost", format!("A host gets no TLS: {cause}.")));
@@ -35,11 +58,10 @@ pub(super) fn publish(pass: &Pass, key: &Key, ingress: &Ingress, notices: &mut V
             }
             _ => true,
         });
-        secure.extend(hosts.iter().cloned());
         // With no Secret, the hosts get whichever certificate another Ingress has for them.
         let Some(secret) = entry.secret_name.as_deref().filter(|name| !name.is_empty()) else { continue };
         let certificate = tls::certificate(pass, &key.sibling(secret)).inspect_err(|cause| {
-            let message = format!("{cause} Until then it serves no HTTPS for {}.", listed(&hosts));
+            let message = format!("{cause} Until then this Ingress has no certificate for {}.", listed(&hosts));
             notices.push(Notice::warning("InvalidCertificate", message));
         });
         let certificate = certificate.ok();
@@ -66,7 +88,8 @@ pub(super) fn publish(pass: &Pass, key: &Key, ingress: &Ingress, notices: &mut V
     if !claims.is_empty() {
         pass.publish(&Key::default(), Terminated(claims));
     }
-    secure
+    let target = Target::of::<networking::Ingress>(key);
+    notices.iter().for_each(|notice| pass.tell(&target, &ingress.stamp.uid, notice));
 }
 
 fn overruled(secret: &str, host: &str) -> Notice {

@@ -65,7 +65,7 @@ fn plan(pass: &Pass, key: &Key) {
 
     let mut notices = Vec::new();
     let behaviour = Behaviour::read(&ingress.annotations, &mut notices);
-    let secure_hosts = certificates::publish(pass, key, ingress, &mut notices);
+    let secure_hosts = certificates::ask(pass, key, ingress);
     let (rules, destinations) = rules::build(pass, key, ingress, &behaviour, &secure_hosts, &mut notices);
     let attachment = |port| Attachment { load_balancer: balancer::id(pass).1, port, ..Default::default() };
     let route = Route {

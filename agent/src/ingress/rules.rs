@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use fairlead_proto::destination::Speaks;
 use fairlead_proto::text_match::Mode;
@@ -22,6 +23,8 @@ use crate::planning::Pass;
 
 /// The start of the names of cert-manager's Services.
 const SOLVER: &str = "cm-acme-http-solver-";
+/// How long the old version serves while a backend is missing, since one watch can overtake another.
+const GRACE: Duration = Duration::from_secs(2);
 
 struct Builder<'a> {
     pass: &'a Pass<'a>,
@@ -188,6 +191,9 @@ impl Builder<'_> {
             (_, number) => PortRef::Number(number.unwrap_or_default().unsigned_abs()),
         };
         let resolved = backend::resolve(self.pass, &key, port, Protocol::Tcp, &behaviour.client);
+        if resolved.is_err() && !behaviour.is_guarded() && !self.pass.has_lasted("a missing backend", GRACE) {
+            self.pass.wait();
+        }
         let mut destination = resolved.map_err(|why| why.explain(&key, port, Protocol::Tcp))?.destination;
         if behaviour.http2 && destination.speaks() != Speaks::Http2 {
             destination.set_speaks(Speaks::Http2);

@@ -1,0 +1,148 @@
+//! Rules, certificates, the load balancer and status.
+
+use std::time::Duration;
+
+use fairlead_agent::catalog::Description;
+use fairlead_proto::{Kind, Status};
+use serde_json::{Value, json};
+
+use super::{balancer, balancer_id, ingress, put, rig, route, secret, writes};
+use crate::rig::Rig;
+
+const GRACE: Duration = Duration::from_secs(2);
+
+fn grant(rig: &mut Rig, address: &str) {
+    rig.connect();
+    let id = balancer_id(rig);
+    rig.answer(&id, Status { addresses: vec![address.into()], ..Default::default() });
+}
+
+fn showing(mut ingress: Value, address: &str, manager: &str) -> Value {
+    let fields = json!({"f:status": {"f:loadBalancer": {"f:ingress": {}}}});
+    ingress["metadata"]["managedFields"] = json!([{"manager": manager, "fieldsV1": fields}]);
+    ingress["status"] = json!({"loadBalancer": {"ingress": [{"ip": address}]}});
+    ingress
+}
+
+#[test]
+fn rules_and_certificates_give_their_golden_file() {
+    let mut rig = rig();
+    ["good", "second", "mismatched", "unused"].into_iter().for_each(|name| rig.put(secret(name, name != "mismatched")));
+    rig.load(include_str!("rules.yaml"));
+    rig.advance(GRACE);
+    grant(&mut rig, "192.0.2.1");
+    rig.assert_golden("ingresses/rules");
+}
+
+#[test]
+fn annotations_give_their_golden_file() {
+    let mut rig = rig();
+    rig.load(include_str!("annotations.yaml"));
+    rig.assert_golden("ingresses/annotations");
+}
+
+#[test]
+fn the_first_ingress_makes_the_load_balancer_and_only_the_class_takes_it_away() {
+    let mut rig = rig();
+    let id = balancer_id(&mut rig);
+    assert_eq!(rig.hub()[&id], Description::Held);
+    put(&mut rig, ingress("one", "web"));
+    let first = balancer(&mut rig).unwrap();
+    grant(&mut rig, "192.0.2.1");
+
+    rig.remove("Ingress", "shop/one");
+    rig.settle();
+    assert_eq!(balancer(&mut rig).as_ref(), Some(&first));
+    rig.restart();
+    assert_eq!(rig.hub()[&id], Description::Held);
+    put(&mut rig, ingress("two", "web"));
+    assert_eq!(balancer(&mut rig), Some(first));
+
+    rig.remove("IngressClass", "fairlead");
+    rig.settle();
+    assert!(rig.hub().keys().all(|(kind, _)| *kind == Kind::NodeSet));
+}
+
+#[test]
+fn an_ingress_with_no_class_is_served_only_by_a_default_class() {
+    let mut rig = rig();
+    let mut classless = ingress("one", "web");
+    classless["spec"]["ingressClassName"] = Value::Null;
+    put(&mut rig, classless);
+    assert_eq!(route(&mut rig, "one"), None);
+    let mut class = rig.objects.values().find(|object| object["kind"] == "IngressClass").unwrap().clone();
+    class["metadata"]["annotations"] = json!({
+        "ingressclass.kubernetes.io/is-default-class": "true",
+        "fairlead.dev/address": "192.0.2.9",
+    });
+    put(&mut rig, class);
+    assert!(route(&mut rig, "one").is_some());
+    assert_eq!(balancer(&mut rig).unwrap().addressing.unwrap().requested, ["192.0.2.9"]);
+}
+
+#[test]
+fn a_status_is_written_once_and_cleared_only_if_we_wrote_it() {
+    let mut rig = rig();
+    put(&mut rig, ingress("one", "web"));
+    assert_eq!(writes(&mut rig), json!({}));
+    grant(&mut rig, "192.0.2.1");
+    let shown = |rig: &mut Rig| writes(rig)["Ingress shop/one status"]["set"]["/status/loadBalancer"]["ingress"].take();
+    assert_eq!(shown(&mut rig), json!([{"ip": "192.0.2.1"}]));
+
+    let mut served = showing(ingress("one", "web"), "192.0.2.1", "fairlead");
+    put(&mut rig, served.clone());
+    assert_eq!(writes(&mut rig), json!({}));
+    rig.restart();
+    assert_eq!(writes(&mut rig), json!({}));
+
+    served["spec"]["ingressClassName"] = json!("nginx");
+    put(&mut rig, served.clone());
+    assert_eq!(shown(&mut rig), json!([]));
+    put(&mut rig, showing(served, "192.0.2.2", "nginx-ingress-controller"));
+    assert_eq!(writes(&mut rig), json!({}));
+}
+
+#[test]
+fn a_backend_that_is_seen_late_fails_no_request_and_holds_back_no_certificate() {
+    let mut rig = rig();
+    put(&mut rig, ingress("one", "web"));
+    let before = route(&mut rig, "one");
+    let mut edited = ingress("one", "late");
+    edited["spec"]["tls"] = json!([{"secretName": "good"}]);
+    put(&mut rig, secret("good", true));
+    put(&mut rig, edited);
+    assert_eq!(route(&mut rig, "one"), before);
+    assert!(rig.hub().iter().any(|((kind, _), sent)| *kind == Kind::Secret && *sent != Description::Held));
+    rig.advance(GRACE);
+    assert_eq!(route(&mut rig, "one").unwrap().rules[0].status, 503);
+}
+
+#[test]
+fn an_ingress_too_large_to_send_is_closed_if_it_is_guarded() {
+    let mut rig = rig();
+    let mut large = ingress("large", "web");
+    put(&mut rig, large.clone());
+    let paths = &mut large["spec"]["rules"][0]["http"]["paths"];
+    let path = |n| json!({"path": format!("/{n}"), "pathType": "Exact", "backend": paths[0]["backend"]});
+    *paths = (0..=fairlead_proto::limits::RULES).map(path).collect();
+    put(&mut rig, large.clone());
+    assert_eq!(route(&mut rig, "large"), None);
+
+    large["metadata"]["annotations"] = json!({"fairlead.dev/allowlist-source-range": "192.0.2.0/24"});
+    put(&mut rig, large);
+    let closed = route(&mut rig, "large").unwrap();
+    assert!(closed.destinations.is_empty() && closed.rules.iter().all(|rule| rule.status == 403));
+}
+
+#[test]
+fn one_more_ingress_takes_the_same_passes_among_few_as_among_many() {
+    let passes = |neighbours| {
+        let mut rig = rig();
+        (0..neighbours).for_each(|n| rig.put(ingress(&format!("n{n}"), "web")));
+        rig.settle();
+        grant(&mut rig, "192.0.2.1");
+        rig.put(ingress("new", "web"));
+        rig.settle()
+    };
+    assert_eq!(passes(3), passes(300));
+}

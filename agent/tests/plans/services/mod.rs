@@ -1,0 +1,188 @@
+//! Services as load balancers. Each `*.yaml` here is a cluster, and `*.golden.json` what becomes of it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use fairlead_agent::catalog::Description;
+use fairlead_agent::planning::Subject;
+use fairlead_agent::service;
+use fairlead_proto::{Condition, Kind, Refusal, Status, hub_message};
+use fairlead_runtime::{Action, Key};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::rig::Rig;
+
+const CASES: [&str; 6] = ["all-excluded", "claims", "companions", "fields", "nodes", "unhonoured"];
+
+/// Objects by name, all in one namespace, and what the hub says about the Services.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Case {
+    flags: Vec<String>,
+    nodes: BTreeMap<String, Value>,
+    services: BTreeMap<String, Value>,
+    slices: BTreeMap<String, Value>,
+    hub: BTreeMap<String, Reply>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Reply {
+    addresses: Vec<String>,
+    pending: bool,
+    refused: bool,
+    outdated: bool,
+    /// Why it is not ready, although it has addresses.
+    unready: Option<String>,
+}
+
+fn key(name: &str) -> Key {
+    Key::new("shop", name)
+}
+
+fn object(kind: &str, name: &str, body: &Value) -> Value {
+    let mut object = body.clone();
+    object["kind"] = json!(kind);
+    object["metadata"]["name"] = json!(name);
+    if kind != "Node" {
+        object["metadata"]["namespace"] = json!("shop");
+    }
+    object
+}
+
+/// Puts in selectors and the record of them, so that the agent writes neither.
+pub fn import_nothing(rig: &mut Rig) {
+    for name in ["service-selector", "service-selector-applied"] {
+        let metadata = json!({"namespace": "fairlead-system", "name": name});
+        rig.put(json!({"kind": "ConfigMap", "metadata": metadata, "data": {"selectorConfiguration": "[]"}}));
+    }
+}
+
+impl Reply {
+    fn send(&self, rig: &mut Rig, service: &str) {
+        let id = service::id(&key(service));
+        let Some(Description::Present(digest, _)) = rig.hub().remove(&id) else { return };
+        let digest = if self.outdated { vec![0; 16] } else { digest.as_bytes().to_vec() };
+        let (kind, name) = (id.0.into(), id.1);
+        if self.refused {
+            let (reason, message) = ("OverLimit".into(), "The tenant is at its limit.".into());
+            rig.hear(hub_message::Body::Refusal(Refusal { kind, name, digest, reason, message }));
+            return;
+        }
+        let holds = !self.addresses.is_empty() && self.unready.is_none();
+        let reason = self.unready.as_deref().unwrap_or(if holds { "Serving" } else { "NoAddress" });
+        let ready = Condition { r#type: "Ready".into(), holds, reason: reason.into(), message: format!("{reason}.") };
+        rig.hear(hub_message::Body::Status(Status {
+            kind,
+            name,
+            digest,
+            addresses: self.addresses.clone(),
+            addresses_pending: self.pending,
+            conditions: vec![ready],
+            ..Default::default()
+        }));
+    }
+}
+
+impl Case {
+    fn read(name: &str) -> Self {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/plans/services/{name}.yaml"));
+        serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap()
+    }
+
+    fn plan(&self, connected: bool) -> Rig {
+        let flags = self.flags.iter().map(String::as_str).chain(["--ingress=false", "--gateway-api=false"]);
+        let mut rig = Rig::new(&flags.collect::<Vec<_>>());
+        import_nothing(&mut rig);
+        for (kind, objects) in [("Node", &self.nodes), ("Service", &self.services), ("EndpointSlice", &self.slices)] {
+            objects.iter().for_each(|(name, body)| rig.put(object(kind, name, body)));
+        }
+        rig.settle();
+        if connected {
+            rig.connect();
+            self.hub.iter().for_each(|(service, reply)| reply.send(&mut rig, service));
+        }
+        rig
+    }
+}
+
+#[test]
+fn every_case_gives_its_golden_file() {
+    for name in CASES {
+        Case::read(name).plan(true).assert_golden(&format!("services/{name}"));
+    }
+}
+
+#[test]
+fn nodes_are_described_by_their_preferred_addresses() {
+    let hub = Case::read("nodes").plan(false).hub();
+    let Some((_, Description::Present(_, fairlead_proto::put::Object::NodeSet(set)))) =
+        hub.into_iter().find(|((kind, _), _)| *kind == Kind::NodeSet)
+    else {
+        panic!("no nodes are described")
+    };
+    let expected: Value = serde_json::from_str(include_str!("node-set.json")).unwrap();
+    assert_eq!(json!(set), expected);
+}
+
+#[test]
+fn once_a_status_is_written_neither_a_resync_nor_a_restart_writes_again() {
+    for name in CASES {
+        let mut case = Case::read(name);
+        let mut first = case.plan(true);
+        for write in first.writes().into_iter().filter(|write| write.status) {
+            let Action::Replace(_, fields) = &write.action else { panic!("{write:?} has no precondition") };
+            for (pointer, value) in fields {
+                let service = case.services.get_mut(&*write.target.key.name).unwrap();
+                service["status"][pointer.trim_start_matches("/status/")] = value.clone();
+            }
+        }
+        for connected in [true, false] {
+            let mut again = case.plan(connected);
+            assert_eq!(again.writes().into_iter().find(|write| write.status), None, "in {name}");
+            assert_eq!(again.hub(), first.hub(), "in {name}");
+        }
+    }
+}
+
+#[test]
+fn an_unready_answer_is_a_warning_unless_it_passes_or_the_agent_knows_the_cause() {
+    let warnings = |service: &str, reason: &str| {
+        let mut case = Case::read("fields");
+        let mut astray = case.services["plain"].clone();
+        astray["metadata"]["annotations"] = json!({"fairlead.dev/node-selector": "pool=none"});
+        case.services.insert("astray".into(), astray);
+        let reply = Reply { addresses: vec!["192.0.2.1".into()], unready: Some(reason.into()), ..Reply::default() };
+        case.hub.insert(service.into(), reply);
+        let start = format!("Service shop/{service}: Warning ");
+        let reason = |event: &String| Some(event.strip_prefix(&start)?.split_once(':')?.0.to_owned());
+        case.plan(true).events.iter().filter_map(reason).collect::<Vec<_>>()
+    };
+    assert_eq!(warnings("plain", "ProxyNotReady"), ["ProxyNotReady"]);
+    assert!(warnings("plain", "ProxyStarting").is_empty());
+    assert_eq!(warnings("astray", "NoNodes"), ["NoMatchingNodes"]);
+}
+
+#[test]
+fn a_change_concerns_only_what_it_touches() {
+    let case = Case::read("fields");
+    let mut rig = case.plan(false);
+    let mut node = object("Node", "a", &case.nodes["a"]);
+    let mut change = |object: &Value| {
+        rig.put(object.clone());
+        rig.settle()
+    };
+    node["status"]["conditions"][0]["lastHeartbeatTime"] = json!("2030-01-01T00:00:00Z");
+    assert_eq!(change(&node), []);
+    node["status"]["conditions"][0]["status"] = json!("Unknown");
+    assert_eq!(change(&node), [Subject::Nodes]);
+    node["metadata"]["labels"]["pool"] = json!("core");
+    assert_eq!(change(&node), [Subject::Nodes, Subject::Service(key("annotated"))]);
+
+    let mut slice = object("EndpointSlice", "plain-4", &case.slices["local-4"]);
+    slice["metadata"]["labels"]["kubernetes.io/service-name"] = json!("plain");
+    assert_eq!(change(&slice), []);
+    rig.remove("EndpointSlice", "shop/local-4");
+    assert_eq!(rig.settle(), [Subject::Service(key("local"))]);
+}
