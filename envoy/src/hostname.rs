@@ -40,6 +40,13 @@ impl<'a> Hostname<'a> {
         [self].into_iter().chain(suffixes).chain((!self.0.is_empty()).then_some(Self("")))
     }
 
+    /// Orders as it does itself, and compares faster.
+    pub fn sort_key(self) -> Vec<u8> {
+        let mut key = self.0.as_bytes().to_vec();
+        key.reverse();
+        key
+    }
+
     /// Whether all of it lies within `allowed`, where None allows anything.
     pub fn is_allowed(self, allowed: Option<&[String]>) -> bool {
         allowed.is_none_or(|allowed| allowed.iter().any(|domain| Hostname::new(domain).covers(self)))

@@ -248,6 +248,8 @@
             suppress_envoy_headers: true
         http_protocol_options:
           accept_http_10: true
+          ignore_http_11_upgrade:
+          - prefix: TLS/
         merge_slashes: true
         normalize_path: true
         path_with_escaped_slashes_action: UNESCAPE_AND_REDIRECT

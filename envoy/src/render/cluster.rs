@@ -43,6 +43,8 @@ pub fn cluster(pool: &Pool, tls: Option<TransportSocket>) -> Cluster {
     let (policy, lb_config) = match pool.algorithm {
         // Envoy's random choice ignores weights.
         Algorithm::Random if by_pods || pool.targets.len() > 1 => (LbPolicy::RoundRobin, None),
+        // It would divide each weight by a count of connections, and so even out the backends' shares.
+        Algorithm::LeastConnections if pool.divides() => (LbPolicy::RoundRobin, None),
         Algorithm::RoundRobin => (LbPolicy::RoundRobin, None),
         Algorithm::LeastConnections => (LbPolicy::LeastRequest, None),
         Algorithm::Random => (LbPolicy::Random, None),

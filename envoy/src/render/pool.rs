@@ -75,6 +75,12 @@ impl<'a> Pool<'a> {
         self.backends.iter().any(|backend| backend.priority > 0)
     }
 
+    /// Whether some backends share a priority. Priorities have no gaps.
+    pub fn divides(&self) -> bool {
+        let last = self.backends.iter().map(|backend| backend.priority).max();
+        last.is_some_and(|last| self.backends.len() > last as usize + 1)
+    }
+
     /// None if nothing is refused.
     pub fn refusal(&self) -> Option<Refusal> {
         let void = self.backends.iter().filter(|backend| backend.priority == 0 && backend.target.is_none());

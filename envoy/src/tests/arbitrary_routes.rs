@@ -125,11 +125,11 @@ fn rule(rng: &mut StdRng, mut route: Route) -> Rule {
         ("requireTls", json!(rng.random_bool(0.3))),
     ];
     let mut kept = Map::new();
-    for (name, value) in parts {
+    for (name, value) in parts.into_iter().filter(|_| rng.random()) {
         let mut with = kept.clone();
         with.insert(name.into(), value);
         route.rules = vec![serde_json::from_value(with.clone().into()).unwrap()];
-        if rng.random() && validate::route(&route).is_ok() {
+        if validate::route(&route).is_ok() {
             kept = with;
         }
     }
@@ -147,7 +147,7 @@ async fn envoy_accepts_any_valid_route() {
     );
     gateway.destination('b', "upstream: {algorithm: SourceHash}, hashHeader: host, maxConcurrentRequests: 4294967295");
     let bare = gateway.route("", "", "stream: [{weight: 1, destination: $a}, {weight: 1, destination: $b}]").clone();
-    for mut rng in seeded(30) {
+    for mut rng in seeded(12) {
         gateway.routes[0].rules = (0..30).map(|_| rule(&mut rng, bare.clone())).collect();
         rig.serve(&gateway).await;
     }

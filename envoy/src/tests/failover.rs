@@ -112,6 +112,21 @@ async fn an_export_that_is_not_offered_is_left_out() {
 }
 
 #[tokio::test]
+async fn open_connections_do_not_bend_the_weights_of_backends() {
+    let rig = Rig::start().await;
+    let mut model = Model::new("web", "TCP", 1);
+    *model.upstream() = yaml("{algorithm: LeastConnections}");
+    peers::nodes(&model, [0]).await;
+    peers::greeter("heavy", (node_ip(0), model.add_backend(9, 0))).await;
+    rig.serve(&model).await;
+    let mut open = Vec::new();
+    for _ in 0..100 {
+        open.push(connect(V4, model.port()).await.unwrap());
+    }
+    assert!((88..=92).contains(&open.iter().filter(|connection| connection.name == "heavy").count()));
+}
+
+#[tokio::test]
 async fn a_backend_with_no_target_refuses_its_share() {
     let rig = Rig::start().await;
     for (name, protocol, limit) in [("direct", "TCP", None), ("gated", "TCP", Some(500)), ("dns", "UDP", None)] {

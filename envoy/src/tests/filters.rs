@@ -38,6 +38,17 @@ async fn a_client_cannot_forge_where_it_came_from() {
 }
 
 #[tokio::test]
+async fn an_offer_to_upgrade_that_is_not_taken_leaves_a_plain_request() {
+    let rig = Rig::start().await;
+    let mut gateway = Gateway::http("a").await;
+    gateway.rules(&["shares: @a"]);
+    rig.serve(&gateway).await;
+    gateway
+        .expect(&[("t/|connection: upgrade|upgrade: h2c", "a"), ("t/|connection: upgrade|upgrade: TLS/1.2", "a")])
+        .await;
+}
+
+#[tokio::test]
 async fn no_spelling_of_a_path_gets_around_its_source_ranges() {
     let rig = Rig::start().await;
     let mut gateway = Gateway::http("a").await;

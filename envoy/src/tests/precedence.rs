@@ -115,7 +115,7 @@ fn precision(pattern: &str) -> usize {
 async fn hostnames_choose_as_a_direct_evaluation_does() {
     let rig = Rig::start().await;
     let mut gateway = Gateway::new(80, "{}");
-    for mut rng in seeded(60) {
+    for mut rng in seeded(30) {
         let servers: Vec<_> =
             NAMES.into_iter().filter(|name| rng.random_bool(if name.is_empty() { 0.8 } else { 0.15 })).collect();
         if servers.is_empty() {

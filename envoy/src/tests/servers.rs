@@ -183,10 +183,11 @@ async fn renewals_and_other_servers_close_no_connection() {
     let (mut web, mut socket, mut stream) = (connect("a.test").await, connect("a.test").await, connect("b.test").await);
     assert_eq!(socket.ask("a.test/|connection: upgrade|upgrade: websocket").await.unwrap().status, 101);
 
-    let edits: [&dyn Fn(&mut Gateway); 6] = [
+    let edits: [&dyn Fn(&mut Gateway); 7] = [
         &|gateway| drop(gateway.secrets.insert("tls".into(), authority.issue(NAMES))),
         &|gateway| gateway.listener().servers.push(yaml("{mode: HTTPS, certificates: [tls]}")),
         &|gateway| gateway.spec.source_ranges = Some(yaml("{cidrs: [127.0.0.0/8]}")),
+        &|gateway| gateway.routes[0].destinations[0].max_concurrent_requests = 9,
         &|gateway| gateway.tenant_connection_limit = Some(100),
         &|gateway| _ = gateway.listener().servers.pop(),
         &|gateway| {

@@ -4,7 +4,7 @@
 //! hostname could square the table. So neighbouring hostnames share a virtual host, each route with a condition on
 //! its own, until they are as large as what they inherit. That keeps a table within a few times the size of its routes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashMap;
 
 use envoy_types::pb::envoy::config::route::v3::route_match::PathSpecifier;
 use envoy_types::pb::envoy::config::route::v3::{Route, RouteConfiguration, RouteMatch, VirtualHost};
@@ -41,7 +41,7 @@ struct Node<'a> {
     bytes: usize,
 }
 
-type Nodes<'a> = BTreeMap<Hostname<'a>, Node<'a>>;
+type Nodes<'a> = HashMap<Hostname<'a>, Node<'a>>;
 
 impl<'a> Table<'a> {
     pub fn new(name: Name, balancer: &'a Balancer<'a>, place: Place) -> Self {
@@ -61,7 +61,9 @@ impl<'a> Table<'a> {
             first.fits().skip(1).filter_map(|wider| nodes.get(&wider)).map(|node| node.bytes).sum::<usize>()
         };
         let (mut run, mut own, mut enough) = (Vec::new(), 0, 0);
-        for (&hostname, node) in &nodes {
+        let mut sorted: Vec<_> = nodes.iter().collect();
+        sorted.sort_by_cached_key(|(hostname, _)| hostname.sort_key());
+        for (&hostname, node) in sorted {
             // A large hostname starts afresh too, which spares its routes a condition.
             if own.max(node.bytes) >= enough {
                 self.host(&run, &nodes);
@@ -134,12 +136,11 @@ impl<'a> Table<'a> {
             ..Default::default()
         }
         .encode_to_vec();
-        let members: BTreeSet<_> = first.fits().chain(run.iter().copied()).collect();
         // Backwards, every hostname comes before those that cover it.
-        let members = members.iter().rev().filter_map(|hostname| {
-            let node = nodes.get(hostname)?;
+        let members = run.iter().rev().copied().chain(first.fits().skip(1)).filter_map(|hostname| {
+            let node = nodes.get(&hostname)?;
             let needs_condition = !domains.iter().all(|domain| hostname.covers(*domain));
-            Some((node, if needs_condition { only_for(*hostname) } else { Vec::new() }))
+            Some((node, if needs_condition { only_for(hostname) } else { Vec::new() }))
         });
         let members: Vec<_> = members.collect();
         for fallback in [false, true] {

@@ -67,7 +67,12 @@ pub fn filter(plan: &Plan, server: &Server, table: &str) -> Filter {
         }),
         stream_idle_timeout: seconds(idle),
         request_headers_timeout: seconds(HEADERS_SECONDS),
-        http_protocol_options: Some(Http1ProtocolOptions { accept_http_10: true, ..Default::default() }),
+        http_protocol_options: Some(Http1ProtocolOptions {
+            accept_http_10: true,
+            // Some clients offer this with every plain request, and Envoy answers 403 to an upgrade that it lacks.
+            ignore_http_11_upgrade: vec![text(MatchPattern::Prefix("TLS/".into()))],
+            ..Default::default()
+        }),
         http2_protocol_options: Some(socket::http2()),
         access_log: access_log::request_logs(plan),
         ..Default::default()

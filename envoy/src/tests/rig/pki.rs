@@ -66,6 +66,7 @@ impl Authority {
     }
 }
 
+#[allow(deprecated, reason = "ring is the one provider in the workspace")]
 fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
