@@ -57,6 +57,19 @@ fn an_explosive_edit_is_refused_and_the_last_good_table_serves() {
 }
 
 #[test]
+fn a_router_from_a_later_release_keeps_serving_as_it_was_and_a_deleted_one_stops() {
+    let mut shop = Shop::new(ALL);
+    shop.edit(json!({"dtab": "", "identifier": {"kind": "Cookie"}}));
+    shop.assert_names(&[("auth", "auth"), ("cart", "cart"), ("*", "502")]);
+    assert_says(&format!("{:?}", shop.0.events), &["Router shop/names: Warning Unreadable", "Cookie"]);
+
+    shop.0.remove("Router", "shop/names");
+    shop.settle();
+    assert!(shop.route().destinations.is_empty());
+    assert_says(&shop.route_condition(), &["False BackendNotFound"]);
+}
+
+#[test]
 fn a_route_says_why_its_router_cannot_be_used() {
     let mut shop = Shop::new("/svc");
     assert_says(&shop.route_condition(), &["False BackendNotFound", "shop/names", "no table"]);

@@ -20,6 +20,7 @@ fn requests_follow_the_table_and_the_services() {
     names_come_from_paths_and_hosts_too(&site);
     a_router_stands_beside_a_service_and_behind_a_grpc_route(&site);
     a_mirror_answers_while_the_local_service_is_gone(&site, &web, &remote);
+    a_service_that_gets_no_nodeport_holds_up_no_other(&site, &web);
 }
 
 fn a_header_names_the_service(web: &Web) {
@@ -129,4 +130,26 @@ fn a_mirror_answers_while_the_local_service_is_gone(site: &Site, web: &Web, remo
     site.namespace.apply(service("auth", "auth"));
     load.await_answer_from("auth");
     load.finish().assert_clean();
+}
+
+fn a_service_that_gets_no_nodeport_holds_up_no_other(site: &Site, web: &Web) {
+    let spec = json!({ "hard": { "services.nodeports": "0" } });
+    site.namespace
+        .apply(json!({ "apiVersion": "v1", "kind": "ResourceQuota", "metadata": { "name": "full" }, "spec": spec }));
+    eventually("the quota refuses NodePorts", PATIENCE, || {
+        let quota = site.namespace.objects("ResourceQuota").get("full")?;
+        ensure!(quota["status"]["used"].is_object(), "{quota}");
+        Ok(())
+    });
+    site.namespace.apply(service("stuck", "cart"));
+    site.router("names", "/svc => /here; /svc/alias => /here/cart", by_token());
+    await_echo(&asking_for(web, "alias"), "/", "cart");
+    eventually("the Service answers 503, and says why", PATIENCE, || {
+        let events = site.namespace.objects("Service").events("stuck")?;
+        ensure!(events.iter().any(|event| event["message"].as_str().unwrap().contains("quota")), "{events:?}");
+        asking_for(web, "stuck").expect("/", 503)
+    });
+
+    site.namespace.objects("ResourceQuota").delete("full").unwrap();
+    await_echo(&asking_for(web, "stuck"), "/", "cart");
 }
