@@ -75,7 +75,7 @@ pub fn bootstrap(settings: &Bootstrap) -> String {
         "layered_runtime": {"layers": [{"name": "fairlead", "static_layer": {
             // Otherwise a reply that is larger than the MTU is dropped, not fragmented.
             "envoy.reloadable_features.udp_set_do_not_fragment": false,
-            // Otherwise Envoy rewrites old commands in a header's value, even escaped ones, and can be made to run them.
+            // Otherwise Envoy rewrites old commands in a header's value, even escaped ones.
             "envoy.reloadable_features.remove_legacy_route_formatter": true,
             // Validation bounds tenants' expressions. Envoy's own bound would refuse a table for an everyday one.
             "re2.max_program_size.error_level": 1_000_000,

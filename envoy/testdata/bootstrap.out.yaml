@@ -197,8 +197,9 @@ stats_config:
       - safe_regex:
           regex: cluster\..*/gate\.upstream_cx_(active|overflow)
       - safe_regex:
-          regex: >-
-            cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|total|[1-5]xx|retry|timeout|(active|pending|retry)_overflow)
+          regex: cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|total|[1-5]xx|retry|timeout)
+      - safe_regex:
+          regex: cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|pending|retry)_overflow
       - safe_regex:
           regex: http\..*/TCP\.downstream_(cx_active|rq_(active|total|[1-5]xx))
       - safe_regex:

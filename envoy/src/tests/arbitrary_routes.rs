@@ -83,7 +83,8 @@ fn shares(rng: &mut StdRng) -> Value {
     let share = |_| {
         let (weight, destination) =
             (extreme(rng, 1, limits::BACKEND_WEIGHT), pick(rng, &["", "shop/a/80", "shop/b/80"]));
-        json!({"weight": weight, "destination": destination, "status": pick(rng, &[0, 400, 503]), "rewriteHost": pick(rng, &["", "a:1"])})
+        json!({"weight": weight, "destination": destination,
+               "status": pick(rng, &[0, 400, 503]), "rewriteHost": pick(rng, &["", "a:1"])})
     };
     (0..4).map(share).collect()
 }
@@ -103,12 +104,14 @@ fn rule(rng: &mut StdRng, mut route: Route) -> Rule {
         ("status", json!(extreme(rng, 200, 599))),
         (
             "cases",
-            json!([{"path": text_match(rng), "shares": shares(rng), "stripSegments": extreme(rng, 0, limits::STRIPPED_SEGMENTS)}]),
+            json!([{"path": text_match(rng), "shares": shares(rng),
+                    "stripSegments": extreme(rng, 0, limits::STRIPPED_SEGMENTS)}]),
         ),
         ("cases", json!([{"headers": fields(rng)}])),
         (
             "redirect",
-            json!({"status": 301, "scheme": pick(rng, &["", "https"]), "port": extreme(rng, 0, 65_535), "path": change(rng)}),
+            json!({"status": 301, "scheme": pick(rng, &["", "https"]), "port": extreme(rng, 0, 65_535),
+                   "path": change(rng)}),
         ),
         ("requestHeaders", changes(rng)),
         ("responseHeaders", changes(rng)),
@@ -119,7 +122,8 @@ fn rule(rng: &mut StdRng, mut route: Route) -> Rule {
         ("attemptTimeoutMillis", json!(extreme(rng, 0, u32::MAX))),
         (
             "retry",
-            json!({"attempts": extreme(rng, 0, limits::RETRIES), "statuses": [100, 599], "backoffMillis": extreme(rng, 0, u32::MAX)}),
+            json!({"attempts": extreme(rng, 0, limits::RETRIES), "statuses": [100, 599],
+                   "backoffMillis": extreme(rng, 0, u32::MAX)}),
         ),
         ("sourceRanges", json!({"cidrs": [cidr(rng)]})),
         ("requireTls", json!(rng.random_bool(0.3))),

@@ -78,7 +78,8 @@ async fn headers_change_in_order_and_their_values_stay_text() {
     let rig = Rig::start().await;
     let mut gateway = Gateway::http("ab").await;
     let rule = format!(
-        "requestHeaders: {{set: {{text: '{TEXT}', set: rule, both: rule}}, add: {{more: rule, undone: rule}}, remove: [gone]}},
+        "requestHeaders: {{set: {{text: '{TEXT}', set: rule, both: rule}}, add: {{more: rule, undone: rule}},
+                           remove: [gone]}},
          responseHeaders: {{set: {{text: '{TEXT}'}}, remove: [x-own]}}, rewriteHost: rule.test"
     );
     let own = "{weight: 1, destination: $a, rewriteHost: share.test, responseHeaders: {add: {x-own: share}},
@@ -160,7 +161,8 @@ async fn cors_answers_preflights_and_marks_answers() {
     gateway.rules(&[
         "shares: @a, cors: {origins: ['https://a.test', 'https://*.b.test'], methods: [GET, PUT], headers: [x-1, x-2],
                             exposeHeaders: [x-3], credentials: true, maxAgeSeconds: 60}",
-        "matches: [{method: POST}], shares: @a, cors: {origins: ['*'], methods: ['*'], headers: ['*'], maxAgeSeconds: 5}",
+        "matches: [{method: POST}], shares: @a,
+         cors: {origins: ['*'], methods: ['*'], headers: ['*'], maxAgeSeconds: 5}",
     ]);
     rig.serve(&gateway).await;
     let preflight = async |origin: &str, method: &str| {
@@ -186,8 +188,13 @@ async fn shares_and_copies_get_their_parts() {
     let mut gateway = Gateway::http("ab").await;
     let (all, some) = (gateway.backend('c', "").await, gateway.backend('d', "").await);
     gateway.rules(&[
-        "shares: [{weight: 500000, destination: $a}, {weight: 500000, destination: $b}, {weight: 500000}, {weight: 500000, status: 503}]",
-        &under("/copy", "shares: @a, requestHeaders: {set: {x: '1'}}, copies: [{destination: $c, perMillion: 1000000}, {destination: $d, perMillion: 500000}]"),
+        "shares: [{weight: 500000, destination: $a}, {weight: 500000, destination: $b},
+                  {weight: 500000}, {weight: 500000, status: 503}]",
+        &under(
+            "/copy",
+            "shares: @a, requestHeaders: {set: {x: '1'}},
+             copies: [{destination: $c, perMillion: 1000000}, {destination: $d, perMillion: 500000}]",
+        ),
         &under("/nowhere", ""),
     ]);
     rig.serve(&gateway).await;

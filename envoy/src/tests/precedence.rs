@@ -19,8 +19,10 @@ async fn matches_are_tried_in_the_order_of_the_model() {
     ]);
     gateway.rules(&[
         &under("/v1", "shares: @h"),
-        "matches: [{path: {mode: Prefix, value: /v1}, query: [{name: q, value: {value: '1'}}, {name: not}]}], shares: @b",
-        "matches: [{path: {mode: Prefix, value: /v1}, headers: [{name: h, value: {mode: Regex, value: 'x+'}}]}], shares: @c",
+        "matches: [{path: {mode: Prefix, value: /v1}, query: [{name: q, value: {value: '1'}}, {name: not}]}],
+         shares: @b",
+        "matches: [{path: {mode: Prefix, value: /v1}, headers: [{name: h, value: {mode: Regex, value: 'x+'}}]}],
+         shares: @c",
         "matches: [{path: {mode: Prefix, value: /v1}, method: PUT}], shares: @d",
         &under("/v1/x", "shares: @e"),
         "matches: [{path: {mode: Regex, value: '/v1/x/[0-9]+'}}], shares: @f",

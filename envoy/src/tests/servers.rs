@@ -145,7 +145,8 @@ async fn clients_are_validated_strictly_or_optionally() {
 async fn a_missing_or_bad_secret_stops_only_its_own_server() {
     let (hub, authority) = (Hub::start(), Authority::new());
     let servers = "{ENDS}, {hostname: a.test, mode: HTTPS, certificates: [unknown]}, \
-                   {hostname: b.test, mode: HTTPS, certificates: [promised]}, {hostname: c.test, mode: HTTPS, certificates: [bad]}";
+                   {hostname: b.test, mode: HTTPS, certificates: [promised]}, \
+                   {hostname: c.test, mode: HTTPS, certificates: [bad]}";
     let mut gateway = gateway(&authority, servers).await;
     gateway.promised.insert("promised".into());
     gateway.secrets.insert("bad".into(), Secret { key: authority.issue(NAMES).key, ..authority.issue(NAMES) });
@@ -220,7 +221,7 @@ async fn a_limit_spans_the_servers_of_a_port_and_can_be_lifted() {
     let port = gateway.port();
     let connect = async |name| Client::tls(port, name, authority.client(None)).await;
     let mut held =
-        vec![connect("a.test").await.unwrap(), connect("b.test").await.unwrap(), Client::plain(other.port()).await];
+        [connect("a.test").await.unwrap(), connect("b.test").await.unwrap(), Client::plain(other.port()).await];
     assert!(held[2].ask("t/").await.is_some());
     assert!(connect("a.test").await.is_none());
     assert!(Client::plain(other.port()).await.ask("t/").await.is_none());

@@ -54,7 +54,7 @@ pub fn routes(redirect: &Redirect, rule: &Rule, condition: &Condition, place: Pl
     if !redirect.hostname.is_empty() {
         return vec![route(0, Vec::new())];
     }
-    // Envoy drops the port of a Host only if it is the usual one of the scheme that is left. Any other must be replaced.
+    // Envoy drops a Host's port only if it is the usual one of the old scheme. Any other must be replaced.
     let mut has_port = vec![header(":authority", text(MatchPattern::Contains(":".into())))];
     if tls != place.tls {
         let dropped = header(":authority", text(MatchPattern::Suffix(format!(":{}", usual(place.tls)))));
