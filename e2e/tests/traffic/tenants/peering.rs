@@ -1,32 +1,21 @@
 //! Who reaches an export through the hub, whatever the importer's agent claims.
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use fairlead_e2e::{
-    Family, PATIENCE, Probe, ScratchTenant, eventually,
+    Family, PATIENCE, Probe, ScratchTenant, eventually, lab,
     model::{self, Pod},
     plan,
 };
-use fairlead_proto::{
-    Audience, Export, ExportRef, ExportedName, ExportedPort, LoadBalancer, Protocol, backend::Target,
-};
+use fairlead_proto::{Audience, ExportRef, LoadBalancer, backend::Target};
 use ipnet::IpNet;
 use serde_json::json;
 
 use super::stage::{SharedProxy, Stage, answers, assert_says, falls_silent, one_envoy, probe};
 
-fn export(peer: &str, pod: &Pod) -> Export {
-    let node_port = pod.tcp(80).backends[0].node_port().cloned();
-    Export {
-        origin: model::balancer("auth", []).origin,
-        names: [(peer.into(), ExportedName { namespace: "shop".into(), name: "auth".into() })].into(),
-        ports: vec![ExportedPort { port: 80, protocol: Protocol::Tcp.into(), node_port, ..ExportedPort::default() }],
-        ..Export::default()
-    }
-}
-
 fn import(audience: Audience, exporter: &str) -> LoadBalancer {
     let mut listener = model::tcp(80, 0);
-    let reference = ExportRef { exporter: exporter.into(), namespace: "shop".into(), name: "auth".into(), port: 80 };
+    let reference =
+        ExportRef { exporter: exporter.into(), namespace: model::NAMESPACE.into(), name: "auth".into(), port: 80 };
     listener.backends[0].target = Some(Target::Export(reference));
     LoadBalancer { audience: audience.into(), ..model::balancer("imports", [listener]) }
 }
@@ -47,7 +36,7 @@ fn an_import_is_open_only_to_its_importer_and_only_while_it_is_offered() {
     let exporter = Stage::serving(ScratchTenant::new("exporter", json!({})));
     let importer = Stage::dry(ScratchTenant::new("importer", json!({ "egressCIDRs": client("hub-1") })));
     let (from, to) = (exporter.tenant.name().to_owned(), importer.tenant.name());
-    let offer = exporter.agent.put(export("default", &pod));
+    let offer = exporter.agent.put(model::export("auth", [pod.tcp(80)]));
     let name = importer.agent.put(LoadBalancer { gateway: gateway.name().into(), ..import(Audience::Importer, &from) });
     assert_says(&importer.lacks(&name, "Accepted", "GatewayNotAllowed"), "gateways");
 
@@ -86,7 +75,7 @@ fn an_import_is_open_only_to_its_importer_and_only_while_it_is_offered() {
 fn the_management_cluster_gets_a_cluster_ip_only_as_a_peer() {
     let pod = Pod::start("to-hub");
     let stage = Stage::serving(ScratchTenant::new("to-hub", json!({ "limits": { "loadBalancers": 0 } })));
-    let offer = stage.agent.put(export("hub", &pod));
+    let offer = stage.agent.put(model::export("auth", [pod.tcp(80)]));
     let name = stage.agent.put(import(Audience::Management, ""));
     assert_says(&stage.lacks(&name, "Accepted", "NotAPeer"), "peers");
     imported_by(&stage, &offer, &[]);
@@ -98,10 +87,10 @@ fn the_management_cluster_gets_a_cluster_ip_only_as_a_peer() {
     let front = &stage.front(&name).unwrap()["spec"];
     assert_eq!((&front["type"], &front["clusterIP"]), (&json!("ClusterIP"), &json!(address)));
     // That node has no Envoy of this tenant.
-    let from_node = || fairlead_e2e::lab::on_host("hub-2", move || Probe::to(address, 80).tcp());
+    let from_node = || lab::on_host("hub-2", move || Probe::to(address, 80).tcp());
     eventually("a management node reaches it", PATIENCE, from_node);
 
     stage.agent.delete(&offer);
     stage.lacks(&name, "Ready", "ExportNotOffered");
-    eventually("the path closes", PATIENCE, || from_node().err().ok_or(anyhow::anyhow!("it is open")));
+    eventually("the path closes", PATIENCE, || from_node().err().context("it is open"));
 }

@@ -5,36 +5,13 @@ use fairlead_e2e::{
     Authority, Cluster, PATIENCE, ScratchTenant, eventually,
     model::{self, Pod},
 };
-use fairlead_proto::{
-    Attachment, Destination, Listener, LoadBalancer, Origin, Route, Rule, Secret, Server, Share, server::Mode,
-};
+use fairlead_proto::{Listener, LoadBalancer, Server, server::Mode};
 use serde_json::json;
 
 use super::stage::{SharedProxy, Stage, assert_says, one_envoy, probe, reports};
 
-fn origin(kind: &str, name: &str) -> Option<Origin> {
-    Some(Origin { kind: kind.into(), namespace: "scripted".into(), name: name.into(), uid: "1".into() })
-}
-
 fn gateway(port: u16, servers: Vec<Server>) -> LoadBalancer {
-    let listener = Listener { backends: Vec::new(), servers, ..model::tcp(port, 0) };
-    LoadBalancer { origin: origin("Gateway", "gateway"), ..model::balancer("gateway", [listener]) }
-}
-
-fn route(name: &str, gateway: &str, port: u32, hostnames: &[&str], pod: &Pod) -> Route {
-    let (hostnames, destination) = (hostnames.iter().map(ToString::to_string).collect(), "scripted/web/80");
-    let share = Share { weight: 1, destination: destination.into(), ..Share::default() };
-    Route {
-        origin: origin("HTTPRoute", name),
-        attachments: vec![Attachment { load_balancer: gateway.into(), port, server: String::new(), hostnames }],
-        rules: vec![Rule { shares: vec![share], ..Rule::default() }],
-        destinations: vec![Destination {
-            name: destination.into(),
-            backends: pod.http(80).backends,
-            ..Destination::default()
-        }],
-        ..Route::default()
-    }
+    model::balancer("gateway", [Listener { backends: Vec::new(), servers, ..model::tcp(port, 0) }])
 }
 
 #[test]
@@ -50,11 +27,11 @@ fn only_routes_within_the_allowed_domains_and_the_limit_are_served() {
     };
 
     // Each is stored before the next is sent, and their names sort against their age.
-    let mixed = stage.agent.put(route("z", &name, 80, &["a.shop.test", "bank.test"], &pod));
+    let mixed = stage.agent.put(model::route("z", &name, 80, &["a.shop.test", "bank.test"], pod.http(80)));
     assert_says(&stage.remarks(&mixed, "DomainNotAllowed"), "bank.test");
-    let foreign = stage.agent.put(route("y", &name, 80, &["shop.test"], &pod));
+    let foreign = stage.agent.put(model::route("y", &name, 80, &["shop.test"], pod.http(80)));
     assert_says(&stage.lacks(&foreign, "Accepted", "DomainNotAllowed"), "allowedDomains");
-    let newest = stage.agent.put(route("x", &name, 80, &["b.shop.test"], &pod));
+    let newest = stage.agent.put(model::route("x", &name, 80, &["b.shop.test"], pod.http(80)));
     for (host, status) in [("b.shop.test", 200), ("a.shop.test", 200), ("bank.test", 404), ("shop.test", 404)] {
         gives(host, status);
     }
@@ -77,11 +54,10 @@ fn a_key_is_stored_in_a_secret_alone_and_follows_its_routes_to_another_proxy() {
     stage.edit_proxy(json!({ "drainSeconds": 30 }));
     let authority = Authority::new();
     let certificate = authority.issue(&["shop.test"]);
-    let (certificates, key) = (certificate.pem().into(), certificate.key_pem().into());
-    let secret = stage.agent.put(Secret { origin: origin("Secret", "shop"), certificates, key });
+    let secret = stage.agent.put(model::secret("shop", certificate.pem(), certificate.key_pem()));
     let server = Server { mode: Mode::Https.into(), certificates: vec![secret.clone()], ..Server::default() };
     let name = stage.agent.put(gateway(443, vec![server]));
-    stage.agent.put(route("shop", &name, 443, &[], &pod));
+    stage.agent.put(model::route("shop", &name, 443, &[], pod.http(80)));
     let web = probe(stage.agent.address(&name), 443).timeout(PATIENCE).web("shop.test").tls(&authority);
     eventually("HTTPS is answered", PATIENCE, || web.echo("/"));
 
