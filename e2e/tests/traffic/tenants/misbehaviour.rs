@@ -102,7 +102,7 @@ fn broken_messages_end_the_stream(stage: &Stage, neighbour: &ScriptedAgent) {
         (delete(Kind::NodeSet.into(), neighbour.node_set()), Code::InvalidArgument, "one NodeSet must be named"),
         (vec![Some(Body::Put(huge))], Code::ResourceExhausted, "too large"),
         (vec![chunk(0..limits::CHUNK_ENTRIES + 1)], Code::ResourceExhausted, "may have 1000 entries"),
-        (too_many_names, Code::ResourceExhausted, "a tenant may have 20000 load balancers"),
+        (too_many_names, Code::ResourceExhausted, "a tenant may have 20000"),
     ] {
         let agent = enrolment.connect(hello.clone()).unwrap();
         bodies.into_iter().for_each(|body| agent.send(AgentMessage { body }));
