@@ -2,6 +2,7 @@
 //! back what it changed.
 
 mod gateways;
+mod ingress_class;
 mod lab_itself;
 mod nodes;
 mod policy;

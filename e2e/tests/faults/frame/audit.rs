@@ -46,7 +46,7 @@ pub fn all(sites: &[Site]) -> Result<BTreeMap<String, Place>> {
         for Path { uid, origin: service, address, port, listener_port, .. } in paths {
             let owner = owners.entry(address.clone()).or_insert_with(|| uid.clone());
             ensure!(*owner == uid, "{address} was given twice");
-            if port == PORT.to_string() {
+            if port == PORT.to_string() && service.starts_with("Service/") {
                 places.insert(uid, Place { service, address, listener_port });
             }
         }
@@ -86,6 +86,12 @@ fn tenant(site: &Site) -> Result<Vec<Path>> {
         [(&path.front, &path.address), (&path.balancer, &path.listener_port)]
             .map(|(owner, value)| format!("{namespace}/{owner} {value}"))
     });
+    // The load balancer of the Ingresses outlives them, and has an address in each family.
+    let further = balancers.iter().flat_map(|balancer| {
+        let (front, addresses) = (text(&balancer["status"]["frontService"]), items(&balancer["status"]["addresses"]));
+        addresses.map(move |address| format!("{front} {}", text(address)))
+    });
+    let claimed = claimed.chain(further.map(|claim| format!("{namespace}/{claim}")));
     let pages = Cluster::Hub.objects("Ledger").list()?;
     let claims = pages.iter().flat_map(|page| items(&page["spec"]["claims"]));
     let held = claims.filter(|claim| claim["releasedAt"].is_null());
@@ -93,7 +99,8 @@ fn tenant(site: &Site) -> Result<Vec<Path>> {
     agree("the ledger", claimed, held.filter(|claim| claim.starts_with(&format!("{namespace}/"))))?;
 
     for envoy in Fleet::of(site.tenant()).envoys()? {
-        let wanted = paths.iter().map(|path| format!("{} {}/TCP", path.origin, path.port));
+        let direct = paths.iter().filter(|path| path.origin.starts_with("Service/"));
+        let wanted = direct.map(|path| format!("{} {}/TCP", path.origin, path.port));
         agree(envoy.name(), wanted, envoy.clusters(site.tenant())?.into_iter())?;
     }
 
