@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::Result;
-use fairlead_e2e::{Cluster, Controller, Identity, PATIENCE, Probe, fault, sharing::Pair};
+use fairlead_e2e::{Cluster, Controller, PATIENCE, Probe, fault, sharing::Pair};
 
 const ROUNDS: usize = 5;
 const TARGET: Duration = Duration::from_secs(5);
@@ -21,19 +21,20 @@ const PAUSE: Duration = Duration::from_millis(20);
 
 fn main() -> ExitCode {
     let pair = Pair::importing(Cluster::East, "failover");
-    let probe = pair.with_failover().timeout(TIMEOUT);
+    let [balancer, route] = [pair.with_failover(), pair.with_route()].map(|probe| probe.timeout(TIMEOUT));
+    settle(balancer, route, "east", Instant::now());
     let mut outcome = ExitCode::SUCCESS;
     for _ in 0..ROUNDS {
         Controller::agent(Cluster::East).replicas();
         let began = Instant::now();
         let cut = fault::cut(&["east-1", "east-2", "east-api"]);
-        let away = settle(probe, "west", began);
+        let away = settle(balancer, route, "west", began);
         let began = Instant::now();
         drop(cut);
-        let back = settle(probe, "east", began);
+        let back = settle(balancer, route, "east", began);
         let met = away.iter().all(|time| *time <= TARGET);
         println!(
-            "TCP and UDP: to west {away:.2?}, target {TARGET:?} {}; back {back:.2?}",
+            "TCP, UDP and HTTP: to west {away:.2?}, target {TARGET:?} {}; back {back:.2?}",
             ["MISSED", "met"][met as usize]
         );
         if !met {
@@ -43,21 +44,23 @@ fn main() -> ExitCode {
     outcome
 }
 
-fn settle(probe: Probe, cluster: &str, began: Instant) -> [Duration; 2] {
-    let time = |ask: fn(&Probe) -> Result<Identity>| {
+/// For TCP, UDP and the route.
+fn settle(balancer: Probe, route: Probe, cluster: &str, began: Instant) -> [Duration; 3] {
+    let asks: [&(dyn Fn() -> Result<bool> + Sync); 3] =
+        [&|| Ok(balancer.tcp()?.name == cluster), &|| Ok(balancer.udp()?.name == cluster), &|| {
+            Ok(route.http("/")?["name"] == cluster)
+        }];
+    let time = |ask: &dyn Fn() -> Result<bool>| {
         let mut answers = Vec::new();
         while answers.len() < IN_A_ROW {
             assert!(began.elapsed() < PATIENCE, "{cluster} does not answer");
-            match ask(&probe) {
-                Ok(answer) if answer.name == cluster => answers.push(began.elapsed()),
+            match ask() {
+                Ok(true) => answers.push(began.elapsed()),
                 _ => answers.clear(),
             }
             thread::sleep(PAUSE);
         }
         answers[0]
     };
-    thread::scope(|scope| {
-        let udp = scope.spawn(|| time(Probe::udp));
-        [time(Probe::tcp), udp.join().expect("UDP settles")]
-    })
+    thread::scope(|scope| asks.map(|ask| scope.spawn(move || time(ask))).map(|timer| timer.join().expect("it settles")))
 }

@@ -1,6 +1,7 @@
 //! One Service that is shared between the lab's tenants.
 
 use anyhow::{Context, Result};
+use serde_json::json;
 
 use super::{await_answers, cluster_ip, export};
 use crate::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, Undo, eventually, lab, port, status};
@@ -61,6 +62,30 @@ impl Pair {
         let probe = Probe::to(self.importer.address("web", Family::V4), 7000);
         await_answers(probe, self.importer.cluster().name());
         probe
+    }
+
+    /// Gives the importer a Gateway whose route sends to its own Service `web`, and returns a probe of its port.
+    pub fn with_route(&self) -> Probe {
+        self.importer.apply(json!({
+            "apiVersion": "gateway.networking.k8s.io/v1",
+            "kind": "Gateway",
+            "metadata": { "name": "web" },
+            "spec": { "gatewayClassName": "fairlead", "listeners": [{ "name": "http", "protocol": "HTTP", "port": 80 }] },
+        }));
+        self.weigh(1, 0);
+        Probe::to(self.importer.gateway_address("web", Family::V4), 80)
+    }
+
+    /// Sets the route's weights for the importer's own Service and for the mirror.
+    pub fn weigh(&self, own: u32, mirror: u32) {
+        let backends = [("web", own), (&*self.mirror, mirror)];
+        let backends = backends.map(|(name, weight)| json!({ "name": name, "port": 80, "weight": weight }));
+        self.importer.apply(json!({
+            "apiVersion": "gateway.networking.k8s.io/v1",
+            "kind": "HTTPRoute",
+            "metadata": { "name": "web" },
+            "spec": { "parentRefs": [{ "name": "web" }], "rules": [{ "backendRefs": backends }] },
+        }));
     }
 
     /// A probe of the listener at the hub that the mirror's identity port leads to, for `TCP` or `UDP`.
