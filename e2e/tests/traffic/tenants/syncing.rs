@@ -2,11 +2,11 @@
 
 use anyhow::ensure;
 use fairlead_e2e::{Authority, PATIENCE, ScratchTenant, ScriptedAgent, eventually, model, scripted_agent::IntoPut};
-use fairlead_proto::{Case, FieldMatch, Put, TextMatch, limits, validate};
+use fairlead_proto::{Case, FieldMatch, Put, TextMatch, validate};
 use serde_json::json;
 use tonic::Code;
 
-use super::stage::{Stage, assert_status};
+use super::stage::{Stage, assert_says, assert_status};
 
 /// A new stream of the same cluster, whose first has ended. It lists nothing yet.
 fn reconnect(agent: ScriptedAgent) -> ScriptedAgent {
@@ -55,18 +55,18 @@ fn offers_follow_exports_and_peers_and_a_new_stream_lists_them_all() {
     is_offered(&agent, &[]);
 }
 
-/// A route with a case for each of many names, which is within a few percent of the largest that is valid.
+/// A route within a few percent of the most bytes. Its cases are few and long, since fields cost the API server time.
 fn largest_route() -> Put {
     let mut route = model::route("large", "absent", 80, &[], model::tcp(80, 30_000));
     let shares = route.rules[0].shares.clone();
     let case = |index| {
-        let value = Some(TextMatch { value: format!("<{index:078}>"), ..TextMatch::default() });
+        let value = Some(TextMatch { value: format!("{index}{}", "<".repeat(660)), ..TextMatch::default() });
         let headers = vec![FieldMatch { name: "x-service".into(), value }];
         Case { headers, shares: shares.clone(), ..Case::default() }
     };
-    route.rules[0].cases = (0..limits::CASES).map(case).collect();
-    assert!(serde_json::to_vec(&route).unwrap().len() > limits::STORED_BYTES * 9 / 10);
-    validate::route(&route).unwrap();
+    route.rules[0].cases = (0..260).map(case).collect();
+    assert_says(&validate::route(&route).unwrap_err().to_string(), "bytes to store");
+    route.rules[0].cases.truncate(250);
     route.into_put()
 }
 

@@ -6,7 +6,8 @@ use crate::{Export, LoadBalancer};
 fn balancer(audience: &str, mut listener: Value) -> Checked {
     listener["port"] = json!(443);
     listener["protocol"] = listener.get("protocol").cloned().unwrap_or(json!("TCP"));
-    let spec = json!({"origin": origin(), "addressing": {"families": ["IPv4"]}, "audience": audience, "listeners": [listener]});
+    let addressing = json!({"families": ["IPv4"]});
+    let spec = json!({"origin": origin(), "addressing": addressing, "audience": audience, "listeners": [listener]});
     load_balancer(&serde_json::from_value::<LoadBalancer>(spec).unwrap())
 }
 

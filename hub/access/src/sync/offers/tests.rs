@@ -236,7 +236,7 @@ proptest! {
                     importer.records.tenants.apply(Event::Gone(Key::cluster(tenant)));
                     importer.undelivered.push(Changed::Tenant(tenant.into()));
                 }
-                Step::Export(tenant, name, peer, alias, label) => importer.export(tenant, &name, (peer, &alias), &label),
+                Step::Export(tenant, name, peer, alias, app) => importer.export(tenant, &name, (peer, &alias), &app),
                 Step::Withdraw(tenant, name) => importer.apply(Event::Gone(export_key(tenant, &name))),
                 Step::Deliver => drop(importer.deliver()),
                 Step::Review => importer.review(),

@@ -21,7 +21,8 @@ fn any_object() -> impl Strategy<Value = Put> {
 }
 
 fn any_message() -> impl Strategy<Value = Option<Body>> {
-    let name = || prop_oneof![4 => any_object().prop_map(|put| put.name), 1 => "join-token|agent-identity|envoy-east|[a-z./%-]{0,8}", 1 => ".{0,70}"];
+    let chosen = "join-token|agent-identity|envoy-east|[a-z./%-]{0,8}";
+    let name = || prop_oneof![4 => any_object().prop_map(|put| put.name), 1 => chosen, 1 => ".{0,70}"];
     let digest = || prop_oneof![Just(Vec::new()), vec(any::<u8>(), 16), vec(any::<u8>(), 0..20)];
     let listing = (0..7, proptest::collection::btree_map(name(), digest(), 0..3), proptest::bool::weighted(0.3));
     let corrupted = (any_object(), any::<Index>(), any::<u8>()).prop_map(|(put, index, byte)| {
@@ -108,7 +109,8 @@ proptest! {
                 prop_assert!(&*key.namespace == NAMESPACE && names::is_dns_label(&key.name));
                 let kind = written(&write).kind;
                 prop_assert!(kind != Kind::Secret || names::is_secret(&key.name));
-                let given_up = complete.contains(&kind.wire()) || deleted.contains(&(kind.wire(), key.name.to_string()));
+                let id = (kind.wire(), key.name.to_string());
+                let given_up = complete.contains(&id.0) || deleted.contains(&id);
                 prop_assert!(given_up || !matches!(write.action, Action::Delete(_)));
             }
             prop_assert!(bench.has(&foreign));
@@ -126,7 +128,7 @@ proptest! {
             match step {
                 Step::Put(put) => {
                     truth.insert(item(&put), put.clone());
-                    if item(&put).kind == Kind::Secret && !bench.has(&put) && !bench.records.is_paused(fixture::TENANT) {
+                    if item(&put).kind == Kind::Secret {
                         unwritten.insert(put.digest.clone());
                     }
                     before.insert(item(&put), unwritten.clone());
