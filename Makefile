@@ -13,7 +13,7 @@ help:
 	@echo "make e2e          the end-to-end tests, on a lab of their own"
 	@echo "make conformance  the Gateway API conformance suite, on a lab of its own"
 	@echo "make soak         random faults under traffic, for SOAK_SECONDS, in the order that SOAK_SEED picks"
-	@echo "make bench        measure how soon a new leader acts"
+	@echo "make bench        measure how soon a new leader acts, and an address fails over"
 	@echo "make generate     rewrite the CRDs and the golden files"
 
 demo:
@@ -52,7 +52,7 @@ soak:
 
 bench:
 	e2e/lab down
-	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab test --bench takeover
+	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab test --bench takeover --bench failover
 
 generate:
 	UPDATE_GOLDEN=1 cargo test --workspace

@@ -64,6 +64,13 @@ nodes:
   # The port on which each node answers GET /healthz, as kube-proxy does. 0: there is none.
   healthPort: 10256
 
+imports:
+  # The selector sets of the ConfigMap service-selector, as a list or as its text. Each upgrade then writes them there.
+  # null: the ConfigMap is yours, and no upgrade touches it. A new install starts with fairlead.dev/export: true.
+  selectors: null
+  # Whether to create the namespace of an import if it is missing.
+  createNamespaces: false
+
 log:
   level: info
   # text or json.

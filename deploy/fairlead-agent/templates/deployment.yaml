@@ -46,6 +46,7 @@ spec:
             - --node-address-types={{ join "," .Values.nodes.addressTypes }}
             - --include-excluded-nodes={{ .Values.nodes.includeExcluded }}
             - --node-health-port={{ .Values.nodes.healthPort }}
+            - --create-namespaces={{ .Values.imports.createNamespaces }}
             - {{ printf "--log-level=%s" .Values.log.level | quote }}
             - --log-format={{ .Values.log.format }}
           env:
