@@ -199,6 +199,7 @@
                 user_agent: "%REQ(user-agent)%"
         common_http_protocol_options:
           idle_timeout: 600s
+          max_headers_count: 256
         early_header_mutation_extensions:
         - name: provenance
           typed_config:
@@ -250,6 +251,7 @@
           accept_http_10: true
           ignore_http_11_upgrade:
           - prefix: TLS/
+        max_request_headers_kb: 96
         merge_slashes: true
         normalize_path: true
         path_with_escaped_slashes_action: UNESCAPE_AND_REDIRECT
@@ -358,6 +360,8 @@
       "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
       common_http_protocol_options:
         idle_timeout: 60s
+        max_headers_count: 256
+        max_response_headers_kb: 96
       explicit_http_config:
         http_protocol_options: {}
   upstream_connection_options:
@@ -419,6 +423,8 @@
       "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
       common_http_protocol_options:
         idle_timeout: 60s
+        max_headers_count: 256
+        max_response_headers_kb: 96
       explicit_http_config:
         http_protocol_options: {}
   upstream_connection_options:

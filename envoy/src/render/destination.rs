@@ -138,6 +138,8 @@ fn protocol(destination: &Destination, pool: &Pool) -> HttpProtocolOptions {
         })),
         common_http_protocol_options: Some(core::HttpProtocolOptions {
             idle_timeout: seconds(IDLE_SECONDS),
+            max_headers_count: number(socket::HEADERS),
+            max_response_headers_kb: number(socket::HEADERS_KIB),
             ..Default::default()
         }),
         hash_policy: (pool.algorithm == Algorithm::SourceHash).then_some(hash).into_iter().collect(),

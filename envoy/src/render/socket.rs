@@ -18,6 +18,11 @@ use super::wire::{any, number};
 /// What Envoy buffers for a slow reader before it stops reading from the other side.
 pub const BUFFER_BYTES: u32 = 128 * 1024;
 
+/// The most that the headers of a request or a response may take, and how many there may be. Large cookies and tokens
+/// exceed Envoy's defaults.
+pub const HEADERS_KIB: u32 = 96;
+pub const HEADERS: u32 = 256;
+
 /// The address that stands for all of a family's, for each of `families`, in a fixed order.
 pub fn wildcard_addresses(families: &[Family]) -> impl Iterator<Item = IpAddr> {
     let all = [IpAddr::from(Ipv4Addr::UNSPECIFIED), IpAddr::from(Ipv6Addr::UNSPECIFIED)];

@@ -49,6 +49,19 @@ async fn an_offer_to_upgrade_that_is_not_taken_leaves_a_plain_request() {
 }
 
 #[tokio::test]
+async fn headers_are_limited_in_size_and_number() {
+    let rig = Rig::start().await;
+    let mut gateway = Gateway::http("a").await;
+    gateway.rules(&["shares: @a"]);
+    rig.serve(&gateway).await;
+    for (count, bytes, status) in [(1, 80 << 10, 200), (1, 100 << 10, 431), (200, 1, 200), (300, 1, 431)] {
+        let headers = format!("|x: {}", "x".repeat(bytes)).repeat(count);
+        assert_eq!(ask(gateway.port(), &format!("t/{headers}")).await.status, status, "{count} of {bytes} bytes");
+    }
+    gateway.expect(&[("t/?kib=80", "a"), ("t/?kib=100", "502")]).await;
+}
+
+#[tokio::test]
 async fn no_spelling_of_a_path_gets_around_its_source_ranges() {
     let rig = Rig::start().await;
     let mut gateway = Gateway::http("a").await;

@@ -24,7 +24,7 @@ use fairlead_proto::{Server, server};
 
 use crate::render::routes::guard::{CORS_FILTER, RANGES_FILTER};
 use crate::render::routes::{HOST_HEADER, headers};
-use crate::render::wire::{any, flag, from_hub, regex, seconds, text};
+use crate::render::wire::{any, flag, from_hub, number, regex, seconds, text};
 use crate::render::{Plan, access_log, socket, tcp};
 
 /// Headers that backends or Envoy believe. Many servers read `_` as `-`.
@@ -63,8 +63,10 @@ pub fn filter(plan: &Plan, server: &Server, table: &str) -> Filter {
         upgrade_configs: vec![UpgradeConfig { upgrade_type: "websocket".into(), ..Default::default() }],
         common_http_protocol_options: Some(HttpProtocolOptions {
             idle_timeout: seconds(if idle == 0 { IDLE_SECONDS } else { idle }),
+            max_headers_count: number(socket::HEADERS),
             ..Default::default()
         }),
+        max_request_headers_kb: number(socket::HEADERS_KIB),
         stream_idle_timeout: seconds(idle),
         request_headers_timeout: seconds(HEADERS_SECONDS),
         http_protocol_options: Some(Http1ProtocolOptions {

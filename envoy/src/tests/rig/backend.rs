@@ -1,7 +1,8 @@
 //! HTTP servers in place of nodes.
 //!
 //! An answer names its backend in the header `backend`, and its body is the request's head. A path that holds `hang` is
-//! never answered, and one that ends in `fail=N` gets 500 the first N times.
+//! never answered, and one that ends in `fail=N` gets 500 the first N times. One that ends in `kib=N` gets N
+//! more headers of 1 KiB each.
 
 use std::io;
 use std::net::SocketAddr;
@@ -71,9 +72,11 @@ async fn answer(name: &str, stream: impl Io, seen: &Seen) -> io::Result<()> {
             return tokio::io::copy(&mut reader, &mut writer).await.map(drop);
         }
         let failures = path.rsplit_once("fail=").map_or(0, |(_, count)| count.parse().unwrap());
+        let kib = path.rsplit_once("kib=").map_or(0, |(_, size)| size.parse().unwrap());
+        let large = format!("large: {}\r\n", "x".repeat(1_014)).repeat(kib);
         let status = if earlier < failures { 500 } else { 200 };
         let response = format!(
-            "HTTP/1.1 {status} -\r\nbackend: {name}\r\nx-own: 1\r\ncontent-length: {}\r\n\r\n{head}",
+            "HTTP/1.1 {status} -\r\nbackend: {name}\r\nx-own: 1\r\n{large}content-length: {}\r\n\r\n{head}",
             head.len()
         );
         stream.write_all(response.as_bytes()).await?;
