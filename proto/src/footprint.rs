@@ -7,14 +7,18 @@ use prost::Message;
 use crate::put::Object;
 use crate::text_match::Mode;
 use crate::{
-    Backend, Case, Export, FieldMatch, LoadBalancer, Match, NodePort, Route, Rule, Secret, Share, TextMatch, limits,
-    validate,
+    Backend, Case, Export, FieldMatch, LoadBalancer, Match, NodePort, Route, Rule, Secret, Server, Share, TextMatch,
+    limits, server, validate,
 };
 
 const ENDPOINT_BYTES: usize = 32;
 const SUBSET: usize = 16;
 const ENTRY_BYTES: usize = 100;
 const INSTRUCTION_BYTES: usize = 16;
+/// A filter chain, which Envoy has for each TLS server and each hostname of a stream. Each certificate takes as much.
+const CHAIN_BYTES: usize = 4_096;
+/// The instructions for a `*` in a CORS origin.
+const WILDCARD_INSTRUCTIONS: usize = 16;
 
 impl Object {
     /// Roughly the bytes that it takes to store it and to serve it.
@@ -30,9 +34,11 @@ impl Object {
 }
 
 impl LoadBalancer {
-    /// Roughly the bytes that it takes to store it and to serve its endpoints.
+    /// Roughly the bytes that it takes to store it and to serve its servers and endpoints.
     pub fn footprint(&self) -> usize {
-        self.encoded_len() + self.listeners.iter().flat_map(|listener| &listener.backends).map(backend).sum::<usize>()
+        let endpoints: usize = self.listeners.iter().flat_map(|listener| &listener.backends).map(backend).sum();
+        let servers: usize = self.listeners.iter().flat_map(|listener| &listener.servers).map(server).sum();
+        self.encoded_len() + endpoints + servers
     }
 }
 
@@ -41,7 +47,9 @@ impl Route {
     pub fn table_bytes(&self) -> usize {
         let hostnames: usize = self.attachments.iter().map(|one| one.hostnames.len().max(1)).sum();
         let places = |one: &Rule| if one.hostname.is_empty() { hostnames } else { self.attachments.len() };
-        let stream = if self.stream.is_empty() { 0 } else { hostnames * ENTRY_BYTES * self.stream.len() };
+        // With neither rules nor shares, it still has chains, which close their connections.
+        let chains = if self.stream.is_empty() && !self.rules.is_empty() { 0 } else { hostnames };
+        let stream = chains * (CHAIN_BYTES + ENTRY_BYTES * self.stream.len());
         self.rules.iter().map(|one| rule(one).saturating_mul(places(one))).fold(stream, usize::saturating_add)
     }
 
@@ -66,6 +74,10 @@ impl Export {
     }
 }
 
+fn server(server: &Server) -> usize {
+    if server.mode() == server::Mode::Http { ENTRY_BYTES } else { CHAIN_BYTES * server.certificates.len().max(1) }
+}
+
 fn backend(backend: &Backend) -> usize {
     backend.node_port().map_or(ENDPOINT_BYTES * SUBSET, endpoints)
 }
@@ -82,7 +94,8 @@ fn endpoints(target: &NodePort) -> usize {
 /// Each pair of a match and a case is an entry, which repeats both, and the rest of the rule.
 fn rule(rule: &Rule) -> usize {
     let (matches, cases) = (listed(&rule.matches), listed(&rule.cases));
-    let rest = rule.encoded_len() - matches - cases;
+    let wildcards = rule.cors.iter().flat_map(|cors| &cors.origins).flat_map(|origin| origin.matches('*')).count();
+    let rest = rule.encoded_len() - matches - cases + wildcards * WILDCARD_INSTRUCTIONS * INSTRUCTION_BYTES;
     let entry = |shares: &[Share]| ENTRY_BYTES * shares.len().max(1);
     let in_match = |one: &Match| programs(one.path.as_ref(), one.headers.iter().chain(&one.query));
     let in_case = |one: &Case| entry(&one.shares) + programs(one.path.as_ref(), one.headers.iter());

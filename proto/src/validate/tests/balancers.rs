@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Export, LoadBalancer};
+use crate::{Export, LoadBalancer, limits};
 
 fn balancer(audience: &str, mut listener: Value) -> Checked {
     listener["port"] = json!(443);
@@ -35,6 +35,14 @@ fn the_servers_of_a_port_must_fit_together() {
     ] {
         assert_refused(balancer("Public", listener), words);
     }
+}
+
+#[test]
+fn a_tenant_has_room_for_few_listeners_that_are_full_of_tls_servers() {
+    let server = |index| json!({"mode": "HTTPS", "hostname": format!("h{index}.test"), "certificates": ["tls-a"]});
+    let servers: Value = (0..limits::SERVERS).map(server).collect();
+    let full: LoadBalancer = serde_json::from_value(json!({"listeners": [{"servers": servers}]})).unwrap();
+    assert!((1..=4).contains(&(limits::TENANT_BYTES / full.footprint())), "{}", full.footprint());
 }
 
 #[test]

@@ -117,3 +117,25 @@ fn a_small_message_that_grows_large_in_storage_or_in_envoy_is_refused() {
     assert!(in_envoy.encoded_len() < 4_096 && in_envoy.footprint() > limits::TABLE_BYTES);
     assert_refused(route(&in_envoy), "too many combinations");
 }
+
+#[test]
+fn the_chains_of_a_stream_and_the_wildcards_of_origins_count_as_size() {
+    let hostnames: Vec<_> = (0..limits::HOSTNAMES).map(|index| format!("h{index}.test")).collect();
+    let on = |ports: u32, stream: &Value| {
+        let attachment = |port| json!({"loadBalancer": "gateway", "port": port, "hostnames": hostnames});
+        let attachments: Value = (1..=ports).map(attachment).collect();
+        route(
+            &serde_json::from_value(json!({"origin": origin(), "attachments": attachments, "stream": stream})).unwrap(),
+        )
+    };
+    for stream in [json!([]), json!([{"weight": 1}])] {
+        assert_eq!(on(2, &stream), Ok(()));
+        assert_refused(on(32, &stream), "too many combinations");
+    }
+
+    let admitting = |origin: String| {
+        route(&with_rule(json!({"matches": vec![json!({}); 100], "cors": {"origins": vec![origin; 100]}})))
+    };
+    assert_eq!(admitting("https://*.example.com".into()), Ok(()));
+    assert_refused(admitting("a*".repeat(100)), "too many combinations");
+}
