@@ -1,4 +1,4 @@
-//! The agent under CRDs of Gateway API that go, come and are upgraded.
+//! Gateway API under CRDs that go, come and are upgraded, and under the operator's policy.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
 #[path = "../traffic/gateways/manifests.rs"]
@@ -11,15 +11,17 @@ use fairlead_e2e::{
     Cluster, Controller, Echo, Family, Namespace, PATIENCE, Probe, Service, Undo, consistently, eventually, lab, port,
     status,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
-use self::manifests::{await_accepted, await_answers, gateway, listener, on, route};
+use self::manifests::{await_accepted, await_answers, gateway, listener, object, on, route};
 
 const WEST: Cluster = Cluster::West;
 const AGENT: Controller = Controller::agent(WEST);
 
 fn crds(verb: &[&str], set: &str) {
-    WEST.kubectl(&[verb, &["--filename", lab::gateway_crds(set).to_str().unwrap()]].concat()).unwrap();
+    // The folder is a link, which kubectl follows only with the slash.
+    let folder = format!("{}/", lab::gateway_crds(set).display());
+    WEST.kubectl(&[verb, &["--filename", &folder]].concat()).unwrap();
 }
 
 fn install(set: &str) {
@@ -87,4 +89,31 @@ fn the_agent_follows_the_crds_from_none_to_the_oldest_and_the_newest() {
     for pod in AGENT.replicas() {
         assert!(agents.contains(&pod["metadata"]["uid"]) && pod["status"]["containerStatuses"][0]["restartCount"] == 0);
     }
+}
+
+#[test]
+fn a_route_says_when_the_operator_forbids_its_hostname() {
+    let namespace = Namespace::new(WEST, "gateway-domains");
+    namespace.apply(gateway("front", &[listener("HTTP", 80)]));
+    let redirect = json!({ "type": "RequestRedirect", "requestRedirect": { "scheme": "https" } });
+    let spec = json!({ "hostnames": ["shop.test"], "rules": [{ "filters": [redirect] }] });
+    namespace.apply(on("front", object("HTTPRoute", "site", spec)));
+    let web = Probe::to(namespace.gateway_address("front", Family::V4), 80).web("shop.test");
+    let becomes = |accepted, reason: &str, code| {
+        eventually(&format!("the route's reason is {reason}"), PATIENCE, || {
+            let route = namespace.objects("HTTPRoute").get("site")?;
+            ensure!(status::parent_condition(&route, "front", "Accepted", accepted)?["reason"] == reason, "{route}");
+            web.expect("/", code)
+        })
+    };
+    becomes(true, "Accepted", 302);
+
+    let allow = |domains: Value| {
+        Cluster::Hub.objects("Tenant").patch(WEST.name(), json!({ "spec": { "allowedDomains": domains } })).unwrap();
+    };
+    let forbidden = Undo::by(|| allow(Value::Null));
+    allow(json!(["*.other.test"]));
+    becomes(false, "DomainNotAllowed", 404);
+    drop(forbidden);
+    becomes(true, "Accepted", 302);
 }

@@ -1,6 +1,7 @@
 //! What the upstream conformance suite of Gateway API leaves out.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
+mod annotations;
 mod defaults;
 mod manifests;
 mod serving;
