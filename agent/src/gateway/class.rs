@@ -17,7 +17,7 @@ use crate::planning::{Job, Pass};
 
 pub(super) const CREATE: Job = Job::new("create-gateway-class", create);
 
-/// In order, as the API asks. The upstream conformance suite runs the tests of each.
+/// In order, as the API asks. The upstream conformance suite reads this list to choose its tests.
 const FEATURES: [&str; 48] = [
     "BackendTLSPolicy",
     "BackendTLSPolicySANValidation",
