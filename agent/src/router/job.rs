@@ -106,7 +106,9 @@ fn attempt<'a>(pass: &'a Pass, key: &'a Key, spec: &'a RouterSpec, left_out: Opt
 /// too many must neither take the others down, nor freeze them with their grants.
 fn fit<'a>(pass: &'a Pass, key: &'a Key, spec: &'a RouterSpec) -> Attempt<'a> {
     attempt(pass, key, spec, None).or_else(|refusal| {
-        let mut ages: Vec<Age> = pass.services("").into_iter().map(|(key, service)| (service.created, key)).collect();
+        // The attempts read every Service that matters. This search is too dear to repeat for a change to any other.
+        let services = pass.untracked().services.iter();
+        let mut ages: Vec<Age> = services.map(|(key, service)| (service.created, key)).collect();
         ages.sort_unstable();
         let fitting = ages.partition_point(|age| attempt(pass, key, spec, Some(*age)).is_ok());
         attempt(pass, key, spec, Some(ages[fitting.checked_sub(1).ok_or(refusal)?]))

@@ -173,6 +173,7 @@ fn a_service_that_gets_no_nodeport_holds_up_no_other() {
     shop.0.failures.insert(Target::of::<Service>(&Key::parse("shop/web-nodeport")), "the range is full".into());
     shop.put(cluster_ip("shop/web"));
     shop.put(service("shop/new"));
+    shop.0.advance(Duration::from_secs(3));
     assert_eq!(shop.names()["new"], "new");
     let empty: Vec<_> = shop.route().destinations.into_iter().filter(|to| to.backends.is_empty()).collect();
     assert_eq!(empty.iter().map(|to| &to.name).collect::<Vec<_>>(), ["shop/web/80"]);
@@ -220,6 +221,9 @@ fn services_that_outgrow_a_router_are_left_out_from_the_youngest() {
         [true, true, true, false, false]
     );
     assert_says(&shop.condition("Accepted"), &["False TooLarge", "1000 ports", "youngest"]);
+    shop.0.put(service("bank/vault"));
+    let ran = format!("{:?}", shop.0.settle());
+    assert!(!ran.contains("shop"), "{ran}");
 
     ["shop/auth", "shop/cart"].into_iter().for_each(|key| shop.0.remove("Service", key));
     shop.settle();
