@@ -16,6 +16,7 @@ pub use self::client::Client;
 pub(crate) use self::failover::with_failover;
 pub(crate) use self::reach::{Reach, Way, reach};
 use crate::cluster::Service;
+use crate::notice::Notice;
 use crate::options::Options;
 use crate::planning::{Pass, Registry};
 use crate::service::Settings;
@@ -50,6 +51,8 @@ pub struct Resolved {
     pub port_name: String,
     /// Its `appProtocol`, which may be empty.
     pub app_protocol: String,
+    /// What to tell the one who named it, if its companion cannot be made.
+    pub obstacle: Option<Notice>,
 }
 
 /// Why a reference leads nowhere.
@@ -94,11 +97,16 @@ pub fn resolve(
     let (service, found, port) = find(pass, key, port, protocol)?;
     let settings = Settings::of(&service.annotations);
     let effective = client.overridden_by(&settings);
+    let mut obstacle = None;
     let own = match sharing::mirror_of(service) {
         Some(export) => Some(Target::Export(ExportRef { port: port.number.into(), ..export })),
         None => match reach(pass, key, service, found, Way { node_local: effective.node_local, ..Way::ANY }) {
             Reach::By(node_port) => Some(Target::NodePort(node_port)),
-            Reach::Blocked => None,
+            Reach::Blocked => {
+                let message = format!("The Service {key} cannot be reached, since it has no NodePort. See its Events.");
+                obstacle = Some(Notice::warning("CompanionFailed", message));
+                None
+            }
             Reach::Pending => {
                 pass.wait();
                 None
@@ -121,6 +129,7 @@ pub fn resolve(
         port: port.number.into(),
         port_name: found.name.clone().unwrap_or_default(),
         app_protocol,
+        obstacle,
     })
 }
 

@@ -25,6 +25,8 @@ use crate::service;
 
 /// How long the jobs that need a NodePort wait for it, if no write fails.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// How long they wait while a write fails, so that one error of the API server fails no request.
+const RETRYING: Duration = Duration::from_secs(3);
 
 const SIGHT: Job = Job::new("companion-sight", sight);
 const WEIGH: Job = Job::new("companion-port", weigh);
@@ -151,13 +153,16 @@ fn keep(pass: &Pass, key: &Key, flavour: Flavour, wanted: &[&Mention]) {
         let ports: Vec<_> = wanted.iter().map(|mention| mention.port).collect();
         let writes = if original.deleting { Vec::new() } else { companion.writes(original, &ports) };
         let lacking = wanted.iter().any(|mention| mention.needed && standing.node_port(mention.port).is_none());
-        let waited = if flavour == Flavour::Plain { "plain" } else { "local" };
+        let (waited, failing) =
+            if flavour == Flavour::Plain { ("plain", "plain fails") } else { ("local", "local fails") };
         let failure = writes.iter().find_map(|write| pass.failures().get_key_value(&write.target));
         standing.obstacle = match (&companion.key, failure) {
             (None, _) => Some("other Services have both of the names that its companion may have".to_owned()),
-            (_, Some((target, cause))) => Some(format!("{target} cannot be written: {cause}")),
+            (_, Some((target, cause))) if pass.has_lasted(failing, RETRYING) => {
+                Some(format!("{target} cannot be written: {cause}"))
+            }
             _ if lacking && original.deleting => Some("it is being deleted".to_owned()),
-            (Some(name), None) => (lacking && pass.has_lasted(waited, PATIENCE))
+            (Some(name), _) => (lacking && pass.has_lasted(waited, PATIENCE))
                 .then(|| format!("the Service {name} has got no NodePort in {PATIENCE:?}")),
         };
         // A load balancer has a condition for this.

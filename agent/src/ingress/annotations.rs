@@ -114,8 +114,9 @@ impl Behaviour {
             }
             "whitelist-source-range" | "allowlist-source-range" => {
                 let (networks, unreadable) = access::networks(value);
+                let nothing = networks.is_empty().then_some(&value);
                 self.allowed = Some(networks);
-                if let Some(item) = unreadable.first() {
+                if let Some(item) = unreadable.first().or(nothing) {
                     return Err(format!("{} admits nobody, so write it like 192.0.2.0/24", quoted(item)));
                 }
             }

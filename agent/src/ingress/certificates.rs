@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_proto::validate;
+use fairlead_proto::{hostnames, validate};
 use fairlead_runtime::{Key, Target};
 use k8s_openapi::api::networking::v1::{self as networking, IngressTLS};
 
@@ -14,6 +14,7 @@ use crate::tls;
 
 /// A job of its own, so that a renewal never waits for a backend, nor a rule for a Secret.
 const JOB: Job = Job::new("ingress-certificates", plan);
+const CERTIFICATE: &str = "certificate";
 
 /// The Ingress is ours, and asks for TLS.
 #[derive(PartialEq)]
@@ -49,6 +50,7 @@ fn hosts(ingress: &Ingress, entry: &IngressTLS) -> Vec<String> {
 fn plan(pass: &Pass, key: &Key) {
     let Some(ingress) = pass.own_facts::<Asks>(key).next().and_then(|_| pass.get::<Ingress>(key)) else { return };
     let (mut notices, mut claims) = (Vec::new(), BTreeMap::<String, Claim>::new());
+    let mut borrowing = Vec::new();
     for entry in ingress.spec.tls.iter().flatten() {
         let mut hosts = hosts(ingress, entry);
         hosts.retain(|host| match validate::hostname(host) {
@@ -59,7 +61,10 @@ fn plan(pass: &Pass, key: &Key) {
             _ => true,
         });
         // With no Secret, the hosts get whichever certificate another Ingress has for them.
-        let Some(secret) = entry.secret_name.as_deref().filter(|name| !name.is_empty()) else { continue };
+        let Some(secret) = entry.secret_name.as_deref().filter(|name| !name.is_empty()) else {
+            borrowing.extend(hosts);
+            continue;
+        };
         let certificate = tls::certificate(pass, &key.sibling(secret)).inspect_err(|cause| {
             let message = format!("{cause} Until then this Ingress has no certificate for {}.", listed(&hosts));
             notices.push(Notice::warning("InvalidCertificate", message));
@@ -75,7 +80,7 @@ fn plan(pass: &Pass, key: &Key) {
         }
     }
     for (host, claim) in &claims {
-        let winner = conflict::stake(pass, host, "certificate", claim);
+        let winner = conflict::stake(pass, host, CERTIFICATE, claim);
         if let Some(winner) = winner.filter(|winner| !claim.empty && winner.certificate != claim.certificate) {
             let message = format!(
                 "The certificate for {} comes from the older Ingress {}. Name one Secret for it, in one namespace.",
@@ -84,6 +89,15 @@ fn plan(pass: &Pass, key: &Key) {
             );
             notices.push(Notice::warning("Conflict", message));
         }
+    }
+    let is_claimed = |name: String| claims.contains_key(&name) || conflict::is_claimed(pass, &name, CERTIFICATE);
+    borrowing.retain(|host| !hostnames::covering(host).any(is_claimed));
+    if !borrowing.is_empty() {
+        let message = format!(
+            "No Ingress has a certificate for {}, and Fairlead has none of its own. Give the tls entry a secretName.",
+            listed(&borrowing)
+        );
+        notices.push(Notice::warning("InvalidCertificate", message));
     }
     if !claims.is_empty() {
         pass.publish(&Key::default(), Terminated(claims));

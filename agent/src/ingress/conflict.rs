@@ -24,6 +24,11 @@ pub(super) fn stake<'a>(pass: &Pass<'a>, host: &str, what: &str, claim: &Claim) 
     pass.facts::<Claim>(&key).filter(|other| other.ingress != claim.ingress).min().filter(|other| *other < claim)
 }
 
+/// Whether any Ingress claims `what` on `host`.
+pub(super) fn is_claimed(pass: &Pass, host: &str, what: &str) -> bool {
+    pass.facts::<Claim>(&Key::new(host, what)).next().is_some()
+}
+
 /// A host as a message names it.
 pub(super) fn named(host: &str) -> &str {
     if host.is_empty() { "any host" } else { host }

@@ -17,7 +17,7 @@ use super::annotations::{Behaviour, UNAVAILABLE};
 use super::conflict::{self, Claim};
 use super::objects::Ingress;
 use super::paths::{self, Path};
-use crate::backend::{self, PortRef};
+use crate::backend::{self, PortRef, Resolved};
 use crate::notice::{Notice, quoted};
 use crate::planning::Pass;
 
@@ -194,7 +194,9 @@ impl Builder<'_> {
         if resolved.is_err() && !behaviour.is_guarded() && !self.pass.has_lasted("a missing backend", GRACE) {
             self.pass.wait();
         }
-        let mut destination = resolved.map_err(|why| why.explain(&key, port, Protocol::Tcp))?.destination;
+        let Resolved { mut destination, obstacle, .. } =
+            resolved.map_err(|why| why.explain(&key, port, Protocol::Tcp))?;
+        obstacle.into_iter().for_each(|notice| self.warn(&notice.reason, notice.message));
         if behaviour.http2 && destination.speaks() != Speaks::Http2 {
             destination.set_speaks(Speaks::Http2);
             backend::vary(&mut destination, "h2");

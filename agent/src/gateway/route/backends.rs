@@ -87,6 +87,7 @@ impl Backends<'_, '_> {
             return None;
         }
         let resolved = backend::resolve(pass, service, PortRef::Number(port), kind.protocol(), client).ok()?;
+        resolved.obstacle.iter().for_each(|notice| pass.tell(&self.subject.target, &self.subject.stamp.uid, notice));
         let mut destination = resolved.destination;
         if kind == RouteKind::Grpc {
             destination.set_speaks(Speaks::Http2);

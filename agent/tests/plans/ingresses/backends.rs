@@ -84,11 +84,15 @@ fn a_companion_that_cannot_be_made_holds_nothing_back() {
         if refused {
             rig.failures.insert(Target::of::<Service>(&Key::parse("shop/app-nodeport")), "exceeded quota".into());
             rig.written();
+            assert_eq!(route(&mut rig, "one"), None, "one failed write must change nothing");
+            rig.advance(Duration::from_secs(3));
         } else {
             rig.advance(Duration::from_secs(10));
         }
         assert_eq!(destination(&mut rig, "one").backends, []);
-        assert!(rig.events.iter().any(|event| event.starts_with("Service shop/app: Warning CompanionFailed")));
+        for told in ["Service shop/app", "Ingress shop/one"] {
+            assert!(rig.events.iter().any(|event| event.starts_with(&format!("{told}: Warning CompanionFailed"))));
+        }
         create(&mut rig, "app-nodeport", &["IPv4"]);
         assert_eq!(node_port(&mut rig, "one").port, 31000);
     }

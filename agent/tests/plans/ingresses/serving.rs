@@ -118,6 +118,17 @@ fn a_backend_that_is_seen_late_fails_no_request_and_holds_back_no_certificate() 
 }
 
 #[test]
+fn a_host_with_no_secret_is_reported_unless_another_ingress_has_a_certificate_for_it() {
+    let mut rig = rig();
+    let (mut lender, mut borrower) = (ingress("lender", "web"), ingress("borrower", "web"));
+    lender["spec"]["tls"] = json!([{"hosts": ["*.shop.test"], "secretName": "good"}]);
+    borrower["spec"]["tls"] = json!([{"hosts": ["a.shop.test", "alone.test"]}]);
+    [secret("good", true), lender, borrower].into_iter().for_each(|it| put(&mut rig, it));
+    let told = Vec::from_iter(&rig.events);
+    assert!(told.len() == 1 && told[0].contains("a certificate for alone.test, and"), "{told:?}");
+}
+
+#[test]
 fn an_ingress_too_large_to_send_is_closed_if_it_is_guarded() {
     let mut rig = rig();
     let mut large = ingress("large", "web");

@@ -161,24 +161,31 @@ fn every_pod_is_admitted_at_the_restricted_level() {
 }
 
 #[test]
-fn the_hub_and_the_agent_read_only_their_own_secrets() {
-    for (cluster, account, own) in [
-        (Cluster::Hub, "fairlead-hub", ["tenant-east", "agent-identity"]),
-        (Cluster::West, "fairlead-agent", [SYSTEM, "fairlead-agent-identity"]),
+fn the_hub_reads_only_its_own_secrets_and_the_agent_changes_only_its_own() {
+    for (cluster, account, verb, own) in [
+        (Cluster::Hub, "fairlead-hub", "get", ["tenant-east", "secret/agent-identity"]),
+        (Cluster::West, "fairlead-agent", "patch", [SYSTEM, "secret/fairlead-agent-identity"]),
     ] {
-        let namespace = Namespace::new(cluster, "secrets");
-        namespace.apply(json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "foreign" } }));
         let user = format!("--as=system:serviceaccount:{SYSTEM}:{account}");
-        let read = |args: &[&str]| cluster.kubectl(&[&["get", "secrets", "--output=name", &user], args].concat());
-
-        read(&["-n", own[0], own[1]]).unwrap();
-        let mut forbidden = vec![read(&["-n", namespace.name(), "foreign"]), read(&["--all-namespaces"])];
-        forbidden.extend((cluster != Cluster::Hub).then(|| read(&["-n", SYSTEM])));
-        for outcome in forbidden {
-            assert!(
-                outcome.as_ref().is_err_and(|error| error.to_string().contains("Forbidden")),
-                "{account}: {outcome:?}"
-            );
+        let may = |args: &[&str]| cluster.kubectl(&[&["auth", "can-i", &user], args].concat());
+        may(&[verb, own[1], "-n", own[0]]).unwrap();
+        let wider =
+            if cluster == Cluster::Hub { ["list", "secrets", "-A"] } else { [verb, "secrets", "-n=fairlead-system"] };
+        for args in [[verb, "secret/foreign", "-n=default"], wider] {
+            let outcome = may(&args);
+            assert!(outcome.as_ref().is_err_and(|error| error.to_string().trim_end().ends_with("no")), "{outcome:?}");
         }
+    }
+}
+
+#[test]
+fn the_agent_may_read_the_secrets_of_the_cluster_only_for_ingress_or_gateway_api() {
+    let chart = fairlead_e2e::lab::checkout().join("deploy/fairlead-agent");
+    for (ingress, gateways) in [(false, false), (true, false), (false, true)] {
+        let values = format!("--set=hub.address=a,hub.token=b,ingress.enabled={ingress},gatewayAPI.enabled={gateways}");
+        let rendered = Cluster::West.helm(&["template", chart.to_str().unwrap(), &values]).unwrap();
+        let objects = serde_saphyr::from_multiple::<serde_json::Value>(&rendered).unwrap();
+        let role = objects.iter().find(|object| object["kind"] == "ClusterRole").unwrap();
+        assert_eq!(role["rules"].to_string().contains("secrets"), ingress || gateways, "{values}");
     }
 }
