@@ -244,6 +244,8 @@ async fn retries_and_timeouts_are_as_the_rule_says() {
         ("/?fail=1", "500", 1),
         ("/retry?fail=2", "a", 3),
         ("/retry?fail=3", "500", 3),
+        ("/?drop&fail=1", "503", 1),
+        ("/retry?drop&fail=2", "a", 3),
         ("/whole/hang", "504", 1),
         ("/each/hang", "504", 1),
         ("/again/hang", "504", 2),

@@ -49,6 +49,19 @@ async fn matches_are_tried_in_the_order_of_the_model() {
 }
 
 #[tokio::test]
+async fn a_grpc_method_of_any_service_comes_after_a_whole_service_and_before_the_rest() {
+    let rig = Rig::start().await;
+    let mut gateway = Gateway::http("abc").await;
+    gateway.rules(&[
+        &under("/", "shares: @c"),
+        "matches: [{path: {mode: Regex, value: '/[^/]+/(?:Ping)'}}], shares: @b",
+        &under("/s", "shares: @a"),
+    ]);
+    rig.serve(&gateway).await;
+    gateway.expect(&[("t/s/Ping", "a"), ("t/other/Ping", "b"), ("t/other/Pong", "c")]).await;
+}
+
+#[tokio::test]
 async fn cases_divide_a_rule_and_strip_segments() {
     let rig = Rig::start().await;
     let mut gateway = Gateway::http("abcdef").await;

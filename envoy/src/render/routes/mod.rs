@@ -121,8 +121,12 @@ impl Entry {
 }
 
 fn rank(matched: &Match) -> Rank {
-    let (kind, length) = matched.path.as_ref().map_or((2, 1), |path| match path.mode() {
+    const ROOT: (u8, usize) = (4, 0);
+    let (kind, length) = matched.path.as_ref().map_or(ROOT, |path| match path.mode() {
         Mode::Exact => (0, 0),
+        // So a gRPC method of any service yields to a whole service, as Gateway API asks.
+        Mode::Regex if path.value.starts_with("/[^/]+/") => (3, 0),
+        Mode::Prefix if path.value == "/" => ROOT,
         Mode::Regex => (1, 0),
         Mode::Prefix => (2, path.value.len()),
     });

@@ -1,8 +1,8 @@
 //! HTTP servers in place of nodes.
 //!
 //! An answer names its backend in the header `backend`, and its body is the request's head. A path that holds `hang` is
-//! never answered, and one that ends in `fail=N` gets 500 the first N times. One that ends in `kib=N` gets N
-//! more headers of 1 KiB each.
+//! never answered, and one that ends in `fail=N` gets 500 the first N times, or a closed connection if it holds
+//! `drop`. One that ends in `kib=N` gets N more headers of 1 KiB each.
 
 use std::io;
 use std::net::SocketAddr;
@@ -72,6 +72,9 @@ async fn answer(name: &str, stream: impl Io, seen: &Seen) -> io::Result<()> {
             return tokio::io::copy(&mut reader, &mut writer).await.map(drop);
         }
         let failures = path.rsplit_once("fail=").map_or(0, |(_, count)| count.parse().unwrap());
+        if earlier < failures && path.contains("drop") {
+            return Ok(());
+        }
         let kib = path.rsplit_once("kib=").map_or(0, |(_, size)| size.parse().unwrap());
         let large = format!("large: {}\r\n", "x".repeat(1_014)).repeat(kib);
         let status = if earlier < failures { 500 } else { 200 };
