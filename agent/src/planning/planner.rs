@@ -189,6 +189,9 @@ impl Planner {
                 self.knowledge.catalog.set(id, Item { description: Description::Held, ..item });
             }
         }
+        if provisional && setting.is_open.is_none() {
+            self.leave_to_the_hub(&memo.objects);
+        }
         for (heading, fact) in facts.into_iter().filter(|_| !blind) {
             if let Err(place) = memo.facts.binary_search(&heading) {
                 memo.facts.insert(place, heading.clone());
@@ -233,6 +236,15 @@ impl Planner {
             }
         }
         memo.reads = reads.into_iter().collect();
+    }
+
+    /// An earlier pass of a rehearsal may have lacked facts, so what it described must not replace the hub's version.
+    /// A Secret is the same whoever describes it, and whenever.
+    fn leave_to_the_hub(&mut self, ids: &[Id]) {
+        for id in ids.iter().filter(|id| id.0 != Kind::Secret && self.describers.get(id) == Some(&1)) {
+            let created = self.knowledge.catalog.get(id).map_or(0, |item| item.created);
+            self.knowledge.catalog.set(id.clone(), Item { created, ..Item::bare(Description::Held) });
+        }
     }
 
     fn withdraw(&mut self, id: Id, now: Instant, effects: &mut Effects) {

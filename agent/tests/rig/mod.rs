@@ -28,6 +28,7 @@ pub struct Rig {
     alarms: BTreeMap<Subject, Instant>,
     instant: Instant,
     version: u32,
+    rehearsing: bool,
     /// The objects that were put in, by kind and key.
     pub objects: BTreeMap<(String, Key), Value>,
     /// The writes that are to count as failed.
@@ -59,6 +60,7 @@ impl Rig {
             alarms,
             instant,
             version: 0,
+            rehearsing: false,
             objects,
             failures,
             writes,
@@ -139,7 +141,7 @@ impl Rig {
             cluster_uid: "cluster",
             options: &self.options,
             failures: &self.failures,
-            is_open: Some(&|_: &Target| true),
+            is_open: (!self.rehearsing).then_some(&|_: &Target| true),
             now: Timestamp::UNIX_EPOCH,
             instant: self.instant,
         };
@@ -166,12 +168,15 @@ impl Rig {
         self.settle();
     }
 
-    /// Starts a new term, which has heard nothing from the hub, and plans.
+    /// Starts a new term, which has heard nothing from the hub, with its rehearsal, and plans.
     pub fn restart(&mut self) {
         let (planner, subjects) = Planner::new(&self.registry, &self.cluster);
         (self.planner, self.queue) = (planner, subjects.into());
         self.writes.clear();
+        self.rehearsing = true;
         self.settle();
+        self.rehearsing = false;
+        self.written();
     }
 
     /// Opens a stream to the hub, which then knows of every object so far.

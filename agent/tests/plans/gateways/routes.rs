@@ -149,3 +149,20 @@ fn an_edit_that_overtakes_its_service_fails_no_request() {
         assert!(!sends_to_next(&mut world));
     }
 }
+
+#[test]
+fn a_restart_that_waits_for_one_companion_leaves_the_other_ports_their_backends() {
+    let mut world = World::with_gateway("{name: a, protocol: TCP, port: 1}, {name: b, protocol: TCP, port: 2}");
+    world.apply("TCPRoute", "shop/old", &format!("parentRefs: [{{name: front, port: 1}}], {TO_WEB}"));
+    world.rig.load(
+        "{apiVersion: v1, kind: Service, metadata: {name: next, namespace: shop},
+          spec: {selector: {app: next}, ports: [{port: 80}]}}",
+    );
+    let spec = "parentRefs: [{name: front, port: 2}], rules: [{backendRefs: [{name: next, port: 80}]}]";
+    world.put("TCPRoute", "shop/new", spec);
+
+    world.rig.restart();
+    assert_eq!(world.described(Kind::LoadBalancer, "front").unwrap().1, Description::Held);
+    world.rig.advance(Duration::from_secs(10));
+    assert_eq!(world.balancer().listeners[0].backends[0].node_port().unwrap().port, 30080);
+}
