@@ -44,7 +44,8 @@ pub(crate) fn with_failover(
 /// The mirror's port with the number of `port`, or else with its name.
 fn export(pass: &Pass, mirror: &Key, port: &ServicePort) -> Result<ExportRef, String> {
     let service = pass.service(mirror).ok_or("does not exist in this namespace. Import it, or remove the name")?;
-    let export = sharing::mirror_of(service).ok_or("is not a mirror. Name a Service imported from another cluster")?;
+    let export = sharing::imported(pass, mirror, service)
+        .ok_or("is not a mirror. Name a Service imported from another cluster")?;
     let wanted = Service::carried(port).ok_or("carries only TCP and UDP")?;
     let alike = || {
         let ports = service.ports().iter().filter_map(|other| Some((other, Service::carried(other)?)));

@@ -99,7 +99,8 @@ pub fn resolve(
     let effective = client.overridden_by(&settings);
     let mut obstacle = None;
     let own = match sharing::mirror_of(service) {
-        Some(export) => Some(Target::Export(ExportRef { port: port.number.into(), ..export })),
+        Some(_) => sharing::imported(pass, key, service)
+            .map(|export| Target::Export(ExportRef { port: port.number.into(), ..export })),
         None => match reach(pass, key, service, found, Way { node_local: effective.node_local, ..Way::ANY }) {
             Reach::By(node_port) => Some(Target::NodePort(node_port)),
             Reach::Blocked => {

@@ -8,6 +8,7 @@ use crate::cluster::Service;
 use crate::notice::Notice;
 use crate::planning::{Job, Pass};
 use crate::service::{self, Settings};
+use crate::sharing;
 
 pub(super) const JOB: Job = Job::new("backend-annotations", review);
 
@@ -18,6 +19,11 @@ fn review(pass: &Pass, key: &Key) {
         return;
     }
     let (settings, mut notices) = Settings::of_backend(&service.annotations);
+    if sharing::mirror_of(service).is_some() && sharing::source(key, service).is_none() {
+        let message = "It has a mirror's labels, but not that mirror's namespace and name, so routes to it get no \
+                       backend. Name the mirror itself, or remove the label fairlead.dev/mirror-of.";
+        notices.push(Notice::warning("NotAMirror", message));
+    }
     let mut problems = Vec::new();
     for port in service.ports().iter().filter(|port| Service::carried(port).is_some()) {
         with_failover(pass, key, port, None, &settings.failover_to, &mut problems);

@@ -40,8 +40,7 @@ fn run(pass: &Pass, key: &Key) {
     let id = || (Kind::Export, names::export(&origin("")));
     let readable = admins.iter().chain(&delegated).all(|set| set.rules.is_some());
     let Some(service) = pass.service(key).filter(|_| readable) else {
-        pass.hold(id());
-        return management::hold(pass, key);
+        return hold(pass, key, id());
     };
     let claim = Claim::of(key, service, &admins, &delegated);
     if claim.by_peer.is_empty() || service.deleting {
@@ -79,6 +78,17 @@ fn run(pass: &Pass, key: &Key) {
     }
     report(pass, key, &claim, &names, &heard);
     pass.describe(id, Object::Export(export), service.created, Vec::new());
+}
+
+/// Keeps what the hub has, and the companion that it leads to, whose NodePorts could otherwise go to another Service.
+fn hold(pass: &Pass, key: &Key, id: Id) {
+    if let Some(Ok(mut export)) = pass.service(key).map(|service| describe(service)) {
+        reach(pass, key, &mut export.ports, None);
+    }
+    pass.hold(id);
+    management::hold(pass, key);
+    // That one is named after the alias, if there was one.
+    pass.wait();
 }
 
 /// Two clusters that export everything to each other would otherwise mirror mirrors without end.

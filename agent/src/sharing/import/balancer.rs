@@ -48,12 +48,18 @@ pub struct Wish {
     pub ports: Vec<Port>,
     pub families: Vec<Family>,
     pub place: Option<Place>,
+    /// The numbers that its slices lead to there. The namespace's users can edit `place`, so these count for more.
+    pub in_use: BTreeSet<u16>,
 }
 
 impl Wish {
-    /// The load balancer to ask first.
+    fn is_in(&self, part: u16) -> bool {
+        self.place.as_ref().is_some_and(|place| place.part == part)
+    }
+
+    /// The load balancer to ask first. A record alone brings no new one into being.
     pub fn balancer(&self, gateway: &str) -> Key {
-        key(gateway, self.place.as_ref().map_or(0, |place| place.part))
+        key(gateway, self.place.as_ref().filter(|_| !self.in_use.is_empty()).map_or(0, |place| place.part))
     }
 }
 
@@ -135,10 +141,10 @@ fn run(pass: &Pass, at: &Key) {
     }
 }
 
-/// Mirrors that are here already come first, and may grow to the hub's limit, so that none has to move.
+/// Mirrors that are here already come first, and may grow to the hub's limit. Beyond it, the one that grows moves.
 fn admit(mut wishes: Vec<&Arc<Wish>>, part: u16) -> (Vec<&Arc<Wish>>, Vec<Arc<Wish>>) {
-    let is_here = |wish: &Wish| wish.place.as_ref().is_some_and(|place| place.part == part);
-    wishes.sort_by_key(|wish| (!is_here(wish), wish.created));
+    let is_here = |wish: &Wish| wish.is_in(part);
+    wishes.sort_by_key(|wish| (!is_here(wish), wish.ports.len() > wish.in_use.len(), wish.created));
     let mut taken = 0;
     let (admitted, overflow): (Vec<_>, Vec<_>) = wishes.into_iter().partition(|wish| {
         let fits = taken == 0 || taken + wish.ports.len() <= if is_here(wish) { limits::LISTENERS } else { FULL };
@@ -152,9 +158,12 @@ fn admit(mut wishes: Vec<&Arc<Wish>>, part: u16) -> (Vec<&Arc<Wish>>, Vec<Arc<Wi
 /// sending to a number that another mirror has just given up.
 fn number(wishes: &[&Arc<Wish>], gateway: &str, part: u16) -> Vec<Place> {
     let mut taken = BTreeSet::new();
+    let in_use: BTreeSet<_> = wishes.iter().filter(|wish| wish.is_in(part)).flat_map(|wish| &wish.in_use).collect();
+    let may_have = |wish: &Wish, n: &u16| !in_use.contains(n) || (wish.is_in(part) && wish.in_use.contains(n));
     let mut keep = |wish: &Wish| {
-        let here = wish.place.as_ref().filter(|place| place.part == part);
+        let here = wish.place.as_ref().filter(|_| wish.is_in(part));
         let recorded = wish.ports.iter().filter_map(|port| Some((port.to_string(), here?.number(*port)?)));
+        let recorded = recorded.filter(|(_, number)| may_have(wish, number));
         let ports = recorded.filter(|(_, number)| NUMBERS.contains(number) && taken.insert(*number)).collect();
         Place { gateway: gateway.into(), part, ports }
     };
@@ -167,9 +176,8 @@ fn number(wishes: &[&Arc<Wish>], gateway: &str, part: u16) -> Vec<Place> {
             let digest = Digest::of(&*format!("{}/{port}", wish.mirror));
             let hash = digest.as_bytes().iter().take(4).fold(0, |hash, byte| hash << 8 | usize::from(*byte));
             let mut candidates = NUMBERS.skip(hash % NUMBERS.len()).chain(NUMBERS);
-            place
-                .ports
-                .extend(candidates.find(|number| taken.insert(*number)).map(|number| (port.to_string(), number)));
+            let free = candidates.find(|number| may_have(wish, number) && taken.insert(*number));
+            place.ports.extend(free.map(|number| (port.to_string(), number)));
         }
     }
     places

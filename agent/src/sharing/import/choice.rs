@@ -1,6 +1,6 @@
 //! Plans one offer: whether it is wanted, and whether it can have a mirror.
 
-use fairlead_proto::Offer;
+use fairlead_proto::{ExportRef, Offer};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1 as core;
 use serde_json::json;
@@ -23,6 +23,17 @@ impl Fact for Mirrored {
 }
 
 type Stored<'a> = Option<&'a Entry<Box<Service>>>;
+
+/// The export that a Service may lead to. Whoever can write a Service can give it a mirror's labels, and keep it from
+/// being deleted, so those alone open nothing. Until the offers and the selectors are known, what is stored stands.
+pub fn imported(pass: &Pass, at: &Key, service: &Service) -> Option<ExportRef> {
+    let export = mirror::source(at, service).filter(|_| !service.deleting)?;
+    let Some(offer) = pass.offer(&offer_key(&export.exporter, &export.namespace, &export.name)) else {
+        return Some(export);
+    };
+    let offer = offer?;
+    selectors::in_force(pass).is_none_or(|sets| sets.iter().any(|set| set.selects(offer))).then_some(export)
+}
 
 fn run(pass: &Pass, key: &Key) {
     let Some((offer, (name, exporter))) = pass.offer(key).zip(key.name.split_once('/')) else { return };

@@ -16,7 +16,7 @@ const GATEWAY: &str = "mirror.fairlead.dev/gateway";
 /// Which labels are the exporter's, so that those which others add can stay.
 const COPIED: &str = "mirror.fairlead.dev/copied-labels";
 
-/// The export that a Service mirrors, with no port. One that has been given backends of its own is its user's.
+/// The export that a Service claims to mirror, with no port. One with backends of its own is its user's.
 pub fn mirror_of(service: &Service) -> Option<ExportRef> {
     let label = |key: &str| service.labels.get(key).filter(|value| names::is_dns_label(value)).cloned();
     let export = ExportRef { exporter: label(EXPORTER)?, namespace: label(NAMESPACE)?, name: label(NAME)?, port: 0 };

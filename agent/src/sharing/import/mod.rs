@@ -7,11 +7,11 @@
 //!                                                └──────────────▶ report ◀──────────────┘
 //! ```
 //!
-//! Only `choice` looks at offers. The load balancers are made from the mirrors as they are stored, so they come out the
+//! Only `choice` judges offers. The load balancers are made from the mirrors as they are stored, so they come out the
 //! same after a restart, before the hub has said anything.
 
 mod balancer;
-mod choice;
+pub(super) mod choice;
 mod config_map;
 mod configuration;
 pub(super) mod mirror;

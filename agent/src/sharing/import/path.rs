@@ -1,6 +1,6 @@
 //! Plans one mirror's way to the hub: its place in a load balancer, and the EndpointSlices that lead there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use k8s_openapi::api::discovery::v1::{EndpointPort, EndpointSlice};
 use serde_json::json;
 
 use super::balancer::{Assignment, Place, Wish};
-use super::choice::Mirrored;
+use super::choice::{Mirrored, imported};
 use super::mirror;
 use crate::cluster::{Endpoint, Service, Slice};
 use crate::planning::{Job, Pass, offer_key};
@@ -25,22 +25,28 @@ type Slices<'a> = BTreeMap<&'a Key, &'a Entry<Slice>>;
 fn run(pass: &Pass, key: &Key) {
     // Every change to a Service starts this job, so one that has never been a mirror needs no subscription.
     let cluster = pass.untracked();
-    let Some(service) = cluster.services.get(key).filter(|service| !service.deleting) else { return };
-    let Some(export) = mirror::source(key, service) else {
+    let Some(service) = cluster.services.get(key) else { return };
+    // A finalizer can keep a mirror long after its listeners have gone to others.
+    let Some(export) = mirror::source(key, service).filter(|_| !service.deleting) else {
         return remove(pass, cluster.slices_of(key).filter(|(_, slice)| slice.of_mirror).collect());
     };
     let slices: Slices = pass.slices_of(key).into_iter().filter(|(_, slice)| slice.of_mirror).collect();
     pass.publish(&offer_key(&export.exporter, &export.namespace, &export.name), Mirrored);
+    if imported(pass, key, service).is_none() {
+        return;
+    }
 
     let gateway = mirror::gateway(service);
     let place = service.annotations.get(PLACE).and_then(|text| serde_json::from_str::<Place>(text).ok());
+    let place = place.filter(|place| place.gateway == gateway);
     let wish = Arc::new(Wish {
         mirror: key.clone(),
         created: service.created,
         export,
         ports: service.ports().iter().filter_map(Service::carried).collect(),
         families: service.families(),
-        place: place.filter(|place| place.gateway == gateway),
+        in_use: place.as_ref().map(|place| in_use(key, service, &slices, place)).unwrap_or_default(),
+        place,
     });
     pass.publish(&wish.balancer(gateway), wish.clone());
     let Some(assignment) = pass.facts::<Assignment>(key).find(|assignment| assignment.wish == wish) else { return };
@@ -56,6 +62,18 @@ fn run(pass: &Pass, key: &Key) {
     } else if let Some(addresses) = &assignment.addresses {
         lead_to(pass, key, service, slices, addresses, &assignment.place);
     }
+}
+
+/// It tells which load balancer the slice leads to. The slices of an earlier mirror of this name may still exist.
+fn slice_key(key: &Key, service: &Entry<Box<Service>>, family: Family, place: &Place) -> Key {
+    let identity = format!("{}/{family}/{}/{}", service.stamp.uid, place.gateway, place.part);
+    key.sibling(names::hashed(&key.name, &identity))
+}
+
+/// The listeners that the mirror's slices lead to, in the load balancer of `place`.
+fn in_use(key: &Key, service: &Entry<Box<Service>>, slices: &Slices, place: &Place) -> BTreeSet<u16> {
+    let own = service.families().into_iter().filter_map(|family| slices.get(&slice_key(key, service, family, place)));
+    own.flat_map(|slice| &slice.ports).filter_map(|port| port.port?.try_into().ok()).collect()
 }
 
 fn lead_to(pass: &Pass, key: &Key, service: &Entry<Box<Service>>, mut slices: Slices, to: &[IpAddr], place: &Place) {
@@ -80,8 +98,7 @@ fn lead_to(pass: &Pass, key: &Key, service: &Entry<Box<Service>>, mut slices: Sl
         if endpoints.is_empty() {
             continue;
         }
-        // The slices of an earlier mirror of this name are still being collected.
-        let slice_key = key.sibling(names::hashed(&key.name, &format!("{}/{family}", service.stamp.uid)));
+        let slice_key = slice_key(key, service, family, place);
         let listed: Vec<_> = endpoints.iter().map(Endpoint::to_json).collect();
         match slices.remove(&slice_key) {
             Some(slice) if slice.endpoints == endpoints && slice.ports == ports => {}

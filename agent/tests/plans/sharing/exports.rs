@@ -199,3 +199,29 @@ fn one_service_costs_the_same_passes_among_many_and_status_stays_bounded() {
     });
     assert_eq!(passes[0], passes[1]);
 }
+
+#[test]
+fn an_unreadable_set_keeps_the_companion_and_the_hubs_service() {
+    let mut rig = Rig::new(&[]);
+    let mut aliased = set("hub", json!({"namespace": "a", "name": "web", "alias": {"name": "site"}}));
+    rig.put(aliased.clone());
+    rig.put(service("a/web", json!({})));
+    rig.settle();
+    join(&mut rig, "east", &["hub"], &[]);
+    imported_by(&mut rig, "a/web", &["hub"]);
+    store_writes(&mut rig);
+    let mut companion = find(&rig, "Service", "a/web-nodeport").unwrap().clone();
+    companion["spec"]["ports"][0]["nodePort"] = json!(30080);
+    rig.put(companion);
+    store_writes(&mut rig);
+    let before = rig.hub();
+
+    aliased["spec"]["exportRules"] = json!("from a later release");
+    rig.put(aliased);
+    rig.settle();
+    assert!(before.keys().all(|id| rig.hub().contains_key(id)));
+    rig.restart();
+    rig.advance(Duration::from_secs(3_600));
+    store_writes(&mut rig);
+    assert!(find(&rig, "Service", "a/web-nodeport").is_some());
+}

@@ -59,7 +59,7 @@ pub fn hear(rig: &mut Rig, offered: &[Offer]) -> Vec<String> {
     written
 }
 
-fn balancers(rig: &mut Rig) -> BTreeMap<Id, LoadBalancer> {
+pub fn balancers(rig: &mut Rig) -> BTreeMap<Id, LoadBalancer> {
     let balancers = rig.hub().into_iter().filter_map(|(id, description)| match description {
         Description::Present(_, Object::LoadBalancer(balancer)) => Some((id, balancer)),
         _ => None,
@@ -80,7 +80,7 @@ fn report<'a>(rig: &'a Rig, key: &str) -> &'a str {
 }
 
 /// Checks that each slice's ports are listeners for its own mirror's export, and returns how many there are.
-fn checked_paths(rig: &mut Rig) -> usize {
+pub fn checked_paths(rig: &mut Rig) -> usize {
     let by_address =
         |balancer: LoadBalancer| (format!("192.0.2.{}", balancer.origin.as_ref().unwrap().name.len()), balancer);
     let balancers: BTreeMap<_, _> = balancers(rig).into_values().map(by_address).collect();

@@ -1,6 +1,7 @@
 //! Exports and imports.
 
 mod exports;
+mod forgeries;
 mod imports;
 mod selectors;
 
