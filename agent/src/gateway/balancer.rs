@@ -94,6 +94,7 @@ fn backends(pass: &Pass, stream: &Stream, protocol: Protocol) -> (Vec<Backend>, 
         };
         let mut found = Vec::new();
         if let Some(resolved) = service.as_ref().and_then(resolve) {
+            resolved.obstacle.iter().for_each(|notice| pass.tell(&stream.route, &stream.uid, notice));
             upstream.get_or_insert(resolved.destination.upstream);
             found = resolved.destination.backends;
         }

@@ -43,7 +43,8 @@ impl Fact for Attached {}
 #[derive(PartialEq)]
 pub(super) struct Stream {
     created: i64,
-    route: Key,
+    pub route: Target,
+    pub uid: String,
     /// Weights, and the Service ports that can be used.
     pub backends: Vec<(u32, Option<(Key, u32)>)>,
 }
@@ -57,7 +58,7 @@ impl Stream {
 
     /// The bid that wins.
     pub fn oldest<'a>(pass: &Pass<'a>, gateway: &Key, port: u32, protocol: Protocol) -> Option<&'a Self> {
-        pass.facts::<Self>(&Self::key(gateway, port, protocol)).min_by_key(|stream| (stream.created, &stream.route))
+        pass.facts::<Self>(&Self::key(gateway, port, protocol)).min_by_key(|stream| (stream.created, &stream.route.key))
     }
 }
 
@@ -162,11 +163,12 @@ fn bid(subject: &Subject, bindings: &[Binding], backends: &[(u32, Option<(Key, u
     let (created, route, protocol) = (subject.route.meta.created, &subject.target.key, subject.kind.protocol());
     for Binding { parent: Parent { gateway, .. }, sockets, .. } in bindings {
         for (Socket { name, port, .. }, _) in sockets {
-            let stream = Stream { created, route: route.clone(), backends: backends.to_vec() };
+            let uid = subject.stamp.uid.to_string();
+            let stream = Stream { created, route: subject.target.clone(), uid, backends: backends.to_vec() };
             subject.pass.publish(&Stream::key(gateway, *port, protocol), stream);
             let oldest = Stream::oldest(subject.pass, gateway, *port, protocol);
-            if let Some(older) = oldest.filter(|other| (other.created, &other.route) < (created, route)) {
-                let message = format!("The older route {} gets the traffic of the listener {name}.", older.route);
+            if let Some(older) = oldest.filter(|other| (other.created, &other.route.key) < (created, route)) {
+                let message = format!("The older route {} gets the traffic of the listener {name}.", older.route.key);
                 outcome.notes.push(Notice::warning("Shadowed", message));
             }
         }

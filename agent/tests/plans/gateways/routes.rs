@@ -165,4 +165,5 @@ fn a_restart_that_waits_for_one_companion_leaves_the_other_ports_their_backends(
     assert_eq!(world.described(Kind::LoadBalancer, "front").unwrap().1, Description::Held);
     world.rig.advance(Duration::from_secs(10));
     assert_eq!(world.balancer().listeners[0].backends[0].node_port().unwrap().port, 30080);
+    world.assert_event("TCPRoute shop/new: Warning CompanionFailed");
 }
