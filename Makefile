@@ -52,7 +52,7 @@ soak:
 
 bench:
 	e2e/lab down
-	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab test --bench takeover --bench failover
+	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab test --bench performance -- takeover failover
 
 generate:
 	UPDATE_GOLDEN=1 cargo test --workspace

@@ -1,11 +1,10 @@
-//! How soon another replica acts after the leader has crashed, or has stopped cleanly. Fails if it misses a target.
+//! How soon another replica acts after the leader has crashed, or has stopped cleanly.
 //!
 //! The clock starts before the signal is sent. After it comes a change that only a leader acts on, and the clock stops
 //! when the result is in the management cluster.
 
 use std::{
-    process::{self, ExitCode},
-    thread,
+    process, thread,
     time::{Duration, Instant},
 };
 
@@ -15,29 +14,30 @@ use fairlead_e2e::{
 };
 use serde_json::json;
 
+use crate::{report::Report, stage::Stage};
+
 const ROUNDS: usize = 3;
 const POLL: Duration = Duration::from_millis(20);
-const TARGETS: [(&str, &str, Duration); 2] =
-    [("crash", "KILL", Duration::from_secs(15)), ("clean stop", "TERM", Duration::from_secs(2))];
+/// In seconds.
+const TARGETS: [(&str, &str, f64); 2] = [("crash", "KILL", 15.0), ("clean stop", "TERM", 2.0)];
 
-fn main() -> ExitCode {
+pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
+    stage.require_no_fleet()?;
+    stage.vacate_east()?;
     let namespace = Namespace::new(Cluster::West, "takeover");
-    let mut outcome = ExitCode::SUCCESS;
     for controller in [Controller::HUB, Controller::agent(Cluster::West)] {
         for (event, signal, target) in TARGETS {
             let times: Vec<_> = (0..ROUNDS).map(|_| takeover(controller, signal, &namespace)).collect();
-            let met = times.iter().all(|time| *time <= target);
-            println!(
-                "{} after a {event}: {times:.2?}, target {target:?} {}",
-                controller.name,
-                ["MISSED", "met"][met as usize]
+            let slowest = times.iter().max().map_or(f64::NAN, Duration::as_secs_f64);
+            report.at_most(
+                &format!("{} after a {event}, slowest of {times:.2?}", controller.name),
+                slowest,
+                target,
+                " s",
             );
-            if !met {
-                outcome = ExitCode::FAILURE;
-            }
         }
     }
-    outcome
+    Ok(())
 }
 
 fn takeover(controller: Controller, signal: &str, namespace: &Namespace) -> Duration {

@@ -1,11 +1,9 @@
 //! How soon an address answers from `west` after `east` is cut off, agent included, and from `east` after it is back.
-//! Fails if a failover misses the target.
 //!
 //! The clock starts before the command that cuts or mends. It stops at the first of ten answers in a row from the
 //! right cluster, each on a new socket and within half a second.
 
 use std::{
-    process::ExitCode,
     thread,
     time::{Duration, Instant},
 };
@@ -13,17 +11,19 @@ use std::{
 use anyhow::Result;
 use fairlead_e2e::{Cluster, Controller, PATIENCE, Probe, fault, sharing::Pair};
 
+use crate::{report::Report, stage::Stage};
+
 const ROUNDS: usize = 5;
-const TARGET: Duration = Duration::from_secs(5);
+const TARGET_SECONDS: f64 = 5.0;
 const IN_A_ROW: usize = 10;
 const TIMEOUT: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(20);
 
-fn main() -> ExitCode {
+pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
+    stage.vacate_east()?;
     let pair = Pair::importing(Cluster::East, "failover");
     let [balancer, route] = [pair.with_failover(), pair.with_route()].map(|probe| probe.timeout(TIMEOUT));
     settle(balancer, route, "east", Instant::now());
-    let mut outcome = ExitCode::SUCCESS;
     for _ in 0..ROUNDS {
         Controller::agent(Cluster::East).replicas();
         let began = Instant::now();
@@ -32,16 +32,11 @@ fn main() -> ExitCode {
         let began = Instant::now();
         drop(cut);
         let back = settle(balancer, route, "east", began);
-        let met = away.iter().all(|time| *time <= TARGET);
-        println!(
-            "TCP, UDP and HTTP: to west {away:.2?}, target {TARGET:?} {}; back {back:.2?}",
-            ["MISSED", "met"][met as usize]
-        );
-        if !met {
-            outcome = ExitCode::FAILURE;
-        }
+        let slowest = away.iter().max().map_or(f64::NAN, Duration::as_secs_f64);
+        report.at_most(&format!("to west, slowest of TCP, UDP and HTTP {away:.2?}"), slowest, TARGET_SECONDS, " s");
+        report.note("and back", format!("{back:.2?}"));
     }
-    outcome
+    Ok(())
 }
 
 /// For TCP, UDP and the route.

@@ -1,0 +1,145 @@
+//! Many `Global` tenants, driven through the agent protocol from this process. All lead to one pod in `west`.
+
+use std::{net::IpAddr, time::Instant};
+
+use anyhow::Result;
+use fairlead_e2e::{
+    Cluster, Controller, Enrolment, Family, PATIENCE, Probe, ScratchTenant, ScriptedAgent, Undo, eventually, model,
+    plan, scripted_agent::IntoPut,
+};
+use fairlead_proto::{Hello, Listener, Put, Server, dial::Key};
+use ipnet::IpNet;
+use serde_json::json;
+
+use crate::rig::{self, LONG, machine};
+
+/// Each listener takes a socket for each of Envoy's workers, so later tenants get a second Proxy.
+const TENANTS_OF_FIRST_PROXY: usize = 100;
+const SECOND_PROXY: &str = "bench";
+
+pub struct Fleet {
+    members: Vec<Member>,
+    each: usize,
+    node_port: u16,
+    second_proxy: Option<Undo<'static>>,
+}
+
+struct Member {
+    agent: ScriptedAgent,
+    hello: Hello,
+    /// A Gateway, then the other load balancers, then the routes.
+    objects: Vec<Put>,
+    _tenant: ScratchTenant,
+}
+
+impl Fleet {
+    /// The load balancers of each tenant, and its routes.
+    pub const EACH: usize = 50;
+
+    pub fn new(each: usize, node_port: u16) -> Self {
+        Self { members: Vec::new(), each, node_port, second_proxy: None }
+    }
+
+    /// Its load balancers. It has as many routes.
+    pub fn size(&self) -> usize {
+        self.members.len() * self.each
+    }
+
+    pub fn grow(&mut self, tenants: usize) -> Result<()> {
+        let (first, began) = (self.members.len(), Instant::now());
+        if tenants <= first {
+            return Ok(());
+        }
+        if tenants > TENANTS_OF_FIRST_PROXY && self.second_proxy.is_none() {
+            self.second_proxy = Some(add_second_proxy()?);
+        }
+        let numbers: Vec<_> = (first..tenants).collect();
+        let (each, node_port) = (self.each, self.node_port);
+        let joined = rig::at_once(&numbers, |number| Ok(Member::join(*number, each, node_port)))?;
+        self.members.extend(joined);
+        self.members[first..].iter().for_each(Member::list);
+        self.await_ready();
+        let ready = began.elapsed();
+        self.await_traffic();
+        let (added, answered) = ((tenants - first) * self.each, began.elapsed());
+        println!(
+            "          {added} more load balancers and routes, to {}: ready after {ready:.1?}, the last answers after \
+             {answered:.1?}",
+            self.size()
+        );
+        machine::settle()
+    }
+
+    /// Connects again and lists everything, as agents do when their hub has gone.
+    pub fn reconnect(&mut self) {
+        for member in &mut self.members {
+            let (enrolment, hello) = (member.agent.enrolment().clone(), &member.hello);
+            member.agent = eventually("the hub welcomes the agent", LONG, || enrolment.connect(hello.clone()));
+            member.list();
+        }
+        self.await_ready();
+    }
+
+    fn await_ready(&self) {
+        for Member { agent, objects, .. } in &self.members {
+            for (index, put) in objects.iter().enumerate() {
+                let condition = if index < self.each { "Ready" } else { "Accepted" };
+                eventually("the fleet is served", LONG, || {
+                    agent.open().expect("the agent stays connected");
+                    agent.condition(&put.name, condition, true)
+                });
+            }
+        }
+    }
+
+    /// Asks the last tenant's last load balancer and last route, through each hub node.
+    pub fn await_traffic(&self) {
+        let Some(Member { agent, objects, .. }) = self.members.last() else { return };
+        let host = format!("route-{}.test", self.each - 1);
+        for balancer in [&objects[0], &objects[self.each - 1]] {
+            for node in Cluster::Hub.nodes() {
+                let web = Probe::to(agent.address(&balancer.name), 80).via(node).web(&host);
+                eventually("the fleet carries traffic", LONG, || web.echo("/"));
+            }
+        }
+    }
+}
+
+impl Member {
+    fn join(number: usize, each: usize, node_port: u16) -> Self {
+        let proxy = if number < TENANTS_OF_FIRST_PROXY { "shared" } else { SECOND_PROXY };
+        let spec = json!({ "topology": "Global", "proxy": proxy, "backendCIDRs": [IpNet::from(node())] });
+        let tenant = ScratchTenant::new(&format!("fleet-{number}"), spec);
+        let (token, key) = (tenant.token(), Key::generate().expect("a key"));
+        let enrolment =
+            eventually("the token works", PATIENCE, || Enrolment::join_as(&token, key.clone(), tenant.name()));
+        let hello = enrolment.hello();
+        let agent = eventually("the hub welcomes the agent", PATIENCE, || enrolment.connect(hello.clone()));
+
+        let to_pod = || model::tcp(80, node_port);
+        let http = Listener { backends: Vec::new(), servers: vec![Server::default()], ..to_pod() };
+        let mut objects = vec![model::balancer("gateway", [http]).into_put()];
+        objects.extend((1..each).map(|n| model::balancer(&format!("service-{n}"), [to_pod()]).into_put()));
+        for name in (0..each).map(|n| format!("route-{n}")) {
+            let route = model::route(&name, &objects[0].name, 80, &[&format!("{name}.test")], to_pod());
+            objects.push(route.into_put());
+        }
+        Self { agent, hello, objects, _tenant: tenant }
+    }
+
+    fn list(&self) {
+        let nodes = self.agent.nodes_put(model::nodes([("node", node())]));
+        self.agent.list(self.objects.iter().cloned().chain([nodes]).collect());
+    }
+}
+
+fn node() -> IpAddr {
+    plan::address("west-1-spare", Family::V4)
+}
+
+fn add_second_proxy() -> Result<Undo<'static>> {
+    let metadata = json!({ "namespace": Controller::NAMESPACE, "name": SECOND_PROXY });
+    Cluster::Hub
+        .apply(json!({ "apiVersion": "fairlead.dev/v1alpha1", "kind": "Proxy", "metadata": metadata, "spec": {} }))?;
+    Ok(Undo::by(|| Controller::HUB.objects("Proxy").delete(SECOND_PROXY).expect("the Proxy is deleted")))
+}

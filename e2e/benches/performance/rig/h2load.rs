@@ -1,0 +1,32 @@
+//! Sends HTTP/1.1 requests as fast as they are answered.
+
+use std::{fs, net::SocketAddr, process};
+
+use anyhow::{Context, Result, ensure};
+use fairlead_e2e::{guard, lab};
+
+use super::{envoy, samples::Samples};
+
+const CONNECTIONS: &str = "16";
+
+/// Requests a second, and their 99th percentile in milliseconds.
+pub fn run(target: SocketAddr, host: &str, seconds: usize) -> Result<[f64; 2]> {
+    guard::permit(target.ip());
+    let log = format!("/run/fairlead/h2load-{}", process::id());
+    let (duration, authority, url) = (seconds.to_string(), format!(":authority: {host}"), format!("http://{target}/"));
+    let load = ["h2load", "--h1", "--clients", CONNECTIONS, "--duration", &duration, "--warm-up-time", "200ms"];
+    lab::exec(envoy::NODE, &[&load[..], &["--header", &authority, "--log-file", &log, &url]].concat())
+        .context("h2load failed; `e2e/tools bench` installs it")?;
+    let requests = fs::read_to_string(&log)?;
+    fs::remove_file(&log)?;
+
+    let mut times = Samples::default();
+    for line in requests.lines() {
+        let [_, "200", microseconds] = line.split('\t').collect::<Vec<_>>()[..] else {
+            anyhow::bail!("a request to {target} failed: {line}");
+        };
+        times.0.push(microseconds.parse::<f64>()? / 1e3);
+    }
+    ensure!(!times.0.is_empty(), "{target} answered nothing");
+    Ok([times.0.len() as f64 / seconds as f64, times.percentile(99)])
+}

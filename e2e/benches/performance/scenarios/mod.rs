@@ -1,0 +1,46 @@
+//! The scenarios, in an order in which the stage is built only once.
+
+mod burst;
+mod churn;
+mod failover;
+mod memory;
+mod node;
+mod rest;
+mod restart;
+mod routes;
+mod service;
+mod slices;
+mod takeover;
+mod throughput;
+
+use anyhow::Result;
+
+use crate::{report::Report, stage::Stage};
+
+pub type Scenario = (&'static str, fn(&mut Stage, &Report) -> Result<()>);
+
+pub const ALL: [Scenario; 18] = [
+    ("idle", memory::idle),
+    ("service", service::among_ten),
+    ("throughput", throughput::run),
+    ("burst", burst::run),
+    ("agent", memory::agent),
+    ("node", node::run),
+    ("agent-rest", rest::agent),
+    ("routes", routes::run),
+    ("churn", churn::run),
+    ("takeover", takeover::run),
+    ("failover", failover::run),
+    ("fleet-1000", service::among_1000),
+    ("hub", memory::hub),
+    ("fleet-5000", service::among_5000),
+    ("hub-rest", rest::hub),
+    ("restart", restart::run),
+    ("slices", slices::run),
+    ("fleet-10000", service::among_10000),
+];
+
+/// The Services, routes and nodes of a large tenant.
+fn large_tenant(stage: &Stage) -> [usize; 3] {
+    [1_000, 1_000, 200].map(|count| stage.scaled(count))
+}

@@ -1,0 +1,64 @@
+//! What scenarios share. Each asks for what it needs, so any can run alone and none repeats another's set-up.
+
+use anyhow::{Result, ensure};
+use fairlead_e2e::Cluster;
+
+use crate::{fleet::Fleet, site::Site};
+
+/// The load balancers, and the routes, of a hub at full size.
+pub const FULL: usize = 5_000;
+
+pub struct Stage {
+    scale: f64,
+    fleet: Option<Fleet>,
+    east: Option<Site>,
+    west: Option<Site>,
+    /// The median milliseconds that a Service takes among ten, once measured.
+    pub among_ten: Option<f64>,
+}
+
+impl Stage {
+    pub fn new(scale: f64) -> Self {
+        Self { scale, fleet: None, east: None, west: None, among_ten: None }
+    }
+
+    /// What stands for `count` at this scale.
+    pub fn scaled(&self, count: usize) -> usize {
+        ((count as f64 * self.scale).round() as usize).max(count.min(3))
+    }
+
+    /// The namespace in `east`, which has a Proxy to itself.
+    pub fn east(&mut self) -> &mut Site {
+        self.east.get_or_insert_with(|| Site::open(Cluster::East))
+    }
+
+    /// The namespace in `west`, which shares its Proxy with the fleet.
+    pub fn west(&mut self) -> &mut Site {
+        self.west.get_or_insert_with(|| Site::open(Cluster::West))
+    }
+
+    /// Removes what `east` holds, so that the hub's figures are those of the fleet.
+    pub fn vacate_east(&mut self) -> Result<()> {
+        self.east.as_mut().map_or(Ok(()), Site::clear)
+    }
+
+    /// The fleet, grown to what stands for `size` load balancers and as many routes.
+    pub fn fleet(&mut self, size: usize) -> Result<&mut Fleet> {
+        self.vacate_east()?;
+        let (node_port, each) = (self.west().node_port, self.scaled(Fleet::EACH));
+        let tenants = self.scaled(size / Fleet::EACH);
+        let fleet = self.fleet.get_or_insert_with(|| Fleet::new(each, node_port));
+        fleet.grow(tenants)?;
+        Ok(fleet)
+    }
+
+    pub fn require_no_fleet(&self) -> Result<()> {
+        ensure!(self.fleet.is_none(), "it needs a hub without the fleet: name it before those that build one");
+        Ok(())
+    }
+
+    pub fn require_untouched(&self) -> Result<()> {
+        ensure!(self.east.is_none() && self.west.is_none(), "it needs an empty hub: name it first");
+        Ok(())
+    }
+}
