@@ -66,7 +66,10 @@ impl Selector {
             ("in" | "notin", true) => return Err(format!("the operator {operator} needs values")),
             ("exists" | "doesnotexist", false) => return Err(format!("the operator {operator} takes no values")),
             _ => {
-                return Err(format!("the operator must be In, NotIn, Exists or DoesNotExist, not {}", quoted(operator)));
+                return Err(format!(
+                    "the operator must be In, NotIn, Exists or DoesNotExist, not {}",
+                    quoted(operator)
+                ));
             }
         };
         self.0.push((key.to_owned(), test));

@@ -194,8 +194,14 @@ pub struct Namespace {
 }
 
 impl Watched for Namespace {
-    const SOURCE: Source =
-        Source { group: "", kind: "Namespace", plural: "namespaces", versions: &["v1"], custom: false, part: Part::All };
+    const SOURCE: Source = Source {
+        group: "",
+        kind: "Namespace",
+        plural: "namespaces",
+        versions: &["v1"],
+        custom: false,
+        part: Part::All,
+    };
     type Wire = core::Namespace;
 
     fn of(core::Namespace { metadata, .. }: core::Namespace) -> Self {

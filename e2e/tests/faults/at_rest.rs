@@ -29,6 +29,12 @@ fn at_rest_only_leases_are_written_and_many_idle_connections_stay_open() {
         Fleet::of(tenant).envoys().unwrap().iter().for_each(|envoy| assert_no_admin_interface(envoy, tenant));
     }
 
+    await_rest();
+    idle.iter().flatten().for_each(Connection::assert_open);
+}
+
+/// Waits for a stretch of time in which only Leases are written.
+pub fn await_rest() {
     for Controller { cluster, .. } in Controller::ALL {
         eventually("what earlier tests left is gone", PATIENCE, || {
             for object in [cluster.objects("Namespace").list()?, cluster.objects("Pod").list()?].concat() {
@@ -44,7 +50,6 @@ fn at_rest_only_leases_are_written_and_many_idle_connections_stay_open() {
         ensure!(grown.is_empty(), "these have grown: {grown:#?}");
         Ok(())
     });
-    idle.iter().flatten().for_each(Connection::assert_open);
 }
 
 /// The API servers' counts of write requests. Unlike versions, they show a write that changes nothing.

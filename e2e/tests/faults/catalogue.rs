@@ -66,7 +66,7 @@ pub const PARTITIONS: [Entry; 3] = [
 ];
 
 #[derive(Clone, Copy)]
-enum Replicas {
+pub enum Replicas {
     Leader,
     Followers,
     All,
@@ -84,7 +84,7 @@ impl Replicas {
     }
 }
 
-fn kill<const N: usize>(frame: &Frame, controllers: [Controller; N], which: Replicas) {
+pub fn kill<const N: usize>(frame: &Frame, controllers: [Controller; N], which: Replicas) {
     at_once(controllers, |controller| {
         let pods = which.of(controller);
         pods.iter().for_each(|pod| controller.signal(pod, "KILL"));

@@ -20,5 +20,6 @@ mod rebuild;
 mod restarts;
 mod restore;
 mod rollouts;
+mod routes;
 mod secrets;
 mod soak;

@@ -98,10 +98,13 @@ fn tenant(site: &Site) -> Result<Vec<Path>> {
     let held = held.map(|claim| format!("{} {}", text(&claim["owner"]), text(&claim["value"])));
     agree("the ledger", claimed, held.filter(|claim| claim.starts_with(&format!("{namespace}/"))))?;
 
+    // Where a test has made no routes, any other cluster is an orphan.
+    let routed = !stored("Route")?.is_empty();
     for envoy in Fleet::of(site.tenant()).envoys()? {
         let direct = paths.iter().filter(|path| path.origin.starts_with("Service/"));
         let wanted = direct.map(|path| format!("{} {}/TCP", path.origin, path.port));
-        agree(envoy.name(), wanted, envoy.clusters(site.tenant())?.into_iter())?;
+        let found = envoy.clusters(site.tenant())?.into_iter().filter(|name| !routed || name.starts_with("Service/"));
+        agree(envoy.name(), wanted, found)?;
     }
 
     for service in &services {
