@@ -13,7 +13,7 @@ help:
 	@echo "make e2e          the end-to-end tests, on a lab of their own"
 	@echo "make conformance  the Gateway API conformance suite, on a lab of its own"
 	@echo "make soak         random faults under traffic, for SOAK_SECONDS, in the order that SOAK_SEED picks"
-	@echo "make bench        measure how soon a new leader acts, and an address fails over"
+	@echo "make bench        the scenarios in BENCH (default: all) at BENCH_SCALE, on release builds"
 	@echo "make generate     rewrite the CRDs and the golden files"
 
 demo:
@@ -34,7 +34,7 @@ lint:
 	"$$(e2e/tools path helm)" lint --strict deploy/fairlead-agent --set hub.address=hub.example:8443 --set hub.token=x
 
 unit:
-	cargo test --workspace
+	cargo test --workspace --no-fail-fast
 
 e2e:
 	e2e/lab down
@@ -50,9 +50,12 @@ soak:
 	e2e/lab down
 	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab test --test faults soak -- --nocapture
 
+bench: BENCH_SCALE ?= 1
 bench:
+	e2e/tools bench
 	e2e/lab down
-	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab test --bench performance -- takeover failover
+	trap 'e2e/lab down' EXIT; e2e/lab up --release --wide; \
+	  e2e/lab test --release --bench performance -- --keep --scale $(BENCH_SCALE) $(BENCH)
 
 generate:
 	UPDATE_GOLDEN=1 cargo test --workspace

@@ -243,7 +243,8 @@ mod tests {
         let mut catalog = Catalog::default();
         (0..2_000).for_each(|n| set(&mut catalog, &n.to_string(), n, version("1")));
         catalog.connect();
-        assert_eq!(sent(&mut catalog), ["list 0 true", "list 1000 false", "list 1000 true"]);
+        let empty = "list 0 true";
+        assert_eq!(sent(&mut catalog), [empty, empty, empty, "list 1000 false", "list 1000 true", empty]);
     }
 
     #[test]
@@ -276,7 +277,8 @@ mod tests {
         set(&mut catalog, "z-old", 1, Description::Held);
         assert!(sent(&mut catalog).is_empty());
         catalog.connect();
-        let Some(Body::Inventory(chunk)) = std::iter::from_fn(|| catalog.next_message()).last() else { panic!() };
+        let chunks = catalog.exchange.as_mut().map(|exchange| std::mem::take(&mut exchange.inventory)).unwrap();
+        let chunk = chunks.iter().find(|chunk| chunk.kind() == Kind::LoadBalancer).unwrap();
         assert!(chunk.digests["z-old"].is_empty() && !chunk.digests["a-young"].is_empty());
         set(&mut catalog, "z-old", 1, Description::Absent);
         assert_eq!(sent(&mut catalog), ["delete z-old"]);
