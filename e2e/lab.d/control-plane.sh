@@ -49,7 +49,8 @@ start_etcd_and_apiserver() {
 }
 
 start_apiserver() {
-  local home=$state/$1
+  local home=$state/$1 node_ports
+  node_ports=$(plan "$(by_width node-ports wide-node-ports)")
   start_on_api_host "$1" apiserver kube-apiserver \
     --etcd-servers http://127.0.0.1:2379 \
     --advertise-address "$(plan "$1-api" 4)" \
@@ -57,7 +58,7 @@ start_apiserver() {
     --token-auth-file "$home/tokens.csv" --authorization-mode RBAC \
     --service-account-issuer https://kubernetes.default.svc \
     --service-account-key-file "$home/accounts.key" --service-account-signing-key-file "$home/accounts.key" \
-    --service-cluster-ip-range "$(plan_commas "$1-services")" --service-node-port-range "$(plan node-ports)" \
+    --service-cluster-ip-range "$(plan_commas "$1-services")" --service-node-port-range "$node_ports" \
     --kubelet-preferred-address-types InternalIP --profiling=false
 }
 
@@ -70,10 +71,12 @@ await_apiserver() {
 }
 
 start_controllers() {
-  local home=$state/$1
+  local home=$state/$1 grace=()
+  # The benchmark's Nodes have no kubelet to keep them ready.
+  if is_wide; then grace=(--node-monitor-grace-period 24h); fi
   local shared=(--kubeconfig "$home/kubeconfig" --leader-elect=false --secure-port 0
     --kube-api-qps 1000 --kube-api-burst 2000)
-  start_on_api_host "$1" controller-manager kube-controller-manager "${shared[@]}" \
+  start_on_api_host "$1" controller-manager kube-controller-manager "${shared[@]}" "${grace[@]}" \
     --root-ca-file "$state/ca.crt" --service-account-private-key-file "$home/accounts.key" \
     --flex-volume-plugin-dir "$home/volume-plugins"
   start_on_api_host "$1" scheduler kube-scheduler "${shared[@]}"

@@ -59,7 +59,7 @@ apiVersion: fairlead.dev/v1alpha1
 kind: AddressPool
 metadata: {name: default}
 spec:
-  cidrs: ["$(plan pool 4)", "$(plan pool 6)"]
+  cidrs: ["$(plan pool 4)", "$(plan pool 6)"$(by_width "" ", $(plan wide-pool)")]
   nodeSelector:
     matchExpressions:
       - {key: kubernetes.io/hostname, operator: In, values: [$(plan_commas hub-nodes)]}

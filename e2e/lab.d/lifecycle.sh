@@ -2,6 +2,7 @@
 
 profile=debug
 bare=false
+wide=false
 
 parse_build_options() {
   local option
@@ -9,6 +10,7 @@ parse_build_options() {
     case $option in
       --release) profile=release ;;
       --bare) bare=true ;;
+      --wide) wide=true ;;
       *) misused ;;
     esac
   done
@@ -40,6 +42,10 @@ lab_up() {
     say "replacing a lab that was started from other scripts"
     lab_down
   fi
+  if $wide && lab_is_up && ! (become inside is_wide); then
+    say "replacing a lab that is not wide"
+    lab_down
+  fi
   lab_is_up || check_room
   tools=$("$checkout/e2e/tools" all)
   build_programs
@@ -48,17 +54,18 @@ lab_up() {
     (become inside require_finished)
     $bare || (become inside deploy_fairlead "$programs")
   else
-    (become root start_lab "$tools" "$programs" "$bare" $$)
+    (become root start_lab "$tools" "$programs" "$bare" "$wide" $$)
   fi
   say "up after $SECONDS s"
 }
 
 # The caller is the process whose end, while the lab is unfinished, takes the lab down.
 start_lab() {
-  local tools=$1 programs=$2 bare=$3 caller=$4
+  local tools=$1 programs=$2 bare=$3 wide=$4 caller=$5
   start_holder "$tools" "$caller"
   trap stop_holder EXIT
   trap 'exit 130' INT TERM HUP
+  if $wide; then (become inside touch "$state/wide"); fi
   (become inside start_clusters "$programs")
   $bare || (become inside deploy_fairlead "$programs")
   (become inside touch "$state/finished")
@@ -96,7 +103,7 @@ start_cluster() {
 lab_deploy() {
   local programs
   parse_build_options "$@"
-  if $bare; then misused; fi
+  if $bare || $wide; then misused; fi
   require_lab
   build_programs
   become inside deploy_fairlead "$programs"

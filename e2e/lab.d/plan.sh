@@ -17,6 +17,11 @@ plan() {
   esac
 }
 
+is_wide() { [[ -e $state/wide ]]; }
+
+# by_width USUAL WIDE
+by_width() { if is_wide; then echo "$2"; else echo "$1"; fi; }
+
 plan_commas() { plan "$1" | tr ' ' ,; }
 
 all_nodes() {

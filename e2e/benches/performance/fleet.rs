@@ -15,6 +15,8 @@ use crate::rig::{self, LONG, machine};
 
 /// Each listener takes a socket for each of Envoy's workers, so later tenants get a second Proxy.
 const TENANTS_OF_FIRST_PROXY: usize = 100;
+/// The hub bounds the writes of each agent but not of all, and a small API server cannot take a hundred agents' at once.
+const TENANTS_AT_ONCE: usize = 5;
 const SECOND_PROXY: &str = "bench";
 
 pub struct Fleet {
@@ -57,8 +59,10 @@ impl Fleet {
         let (each, node_port) = (self.each, self.node_port);
         let joined = rig::at_once(&numbers, |number| Ok(Member::join(*number, each, node_port)))?;
         self.members.extend(joined);
-        self.members[first..].iter().for_each(Member::list);
-        self.await_ready();
+        for batch in self.members[first..].chunks_mut(TENANTS_AT_ONCE) {
+            batch.iter().for_each(Member::list);
+            batch.iter_mut().for_each(|member| member.await_ready(each));
+        }
         let ready = began.elapsed();
         self.await_traffic();
         let (added, answered) = ((tenants - first) * self.each, began.elapsed());
@@ -72,24 +76,9 @@ impl Fleet {
 
     /// Connects again and lists everything, as agents do when their hub has gone.
     pub fn reconnect(&mut self) {
-        for member in &mut self.members {
-            let (enrolment, hello) = (member.agent.enrolment().clone(), &member.hello);
-            member.agent = eventually("the hub welcomes the agent", LONG, || enrolment.connect(hello.clone()));
-            member.list();
-        }
-        self.await_ready();
-    }
-
-    fn await_ready(&self) {
-        for Member { agent, objects, .. } in &self.members {
-            for (index, put) in objects.iter().enumerate() {
-                let condition = if index < self.each { "Ready" } else { "Accepted" };
-                eventually("the fleet is served", LONG, || {
-                    agent.open().expect("the agent stays connected");
-                    agent.condition(&put.name, condition, true)
-                });
-            }
-        }
+        let each = self.each;
+        self.members.iter_mut().for_each(Member::reconnect);
+        self.members.iter_mut().for_each(|member| member.await_ready(each));
     }
 
     /// Asks the last tenant's last load balancer and last route, through each hub node.
@@ -125,6 +114,24 @@ impl Member {
             objects.push(route.into_put());
         }
         Self { agent, hello, objects, _tenant: tenant }
+    }
+
+    fn reconnect(&mut self) {
+        let (enrolment, hello) = (self.agent.enrolment().clone(), &self.hello);
+        self.agent = eventually("the hub welcomes the agent", LONG, || enrolment.connect(hello.clone()));
+        self.list();
+    }
+
+    fn await_ready(&mut self, balancers: usize) {
+        eventually("the tenant is served", LONG, || {
+            if let Err(error) = self.agent.open() {
+                println!("          an agent connects again, since {error}");
+                self.reconnect();
+            }
+            self.objects.iter().enumerate().try_for_each(|(index, put)| {
+                self.agent.condition(&put.name, if index < balancers { "Ready" } else { "Accepted" }, true).map(drop)
+            })
+        });
     }
 
     fn list(&self) {

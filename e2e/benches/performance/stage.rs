@@ -45,8 +45,8 @@ impl Stage {
     /// The fleet, grown to what stands for `size` load balancers and as many routes.
     pub fn fleet(&mut self, size: usize) -> Result<&mut Fleet> {
         self.vacate_east()?;
-        let (node_port, each) = (self.west().node_port, self.scaled(Fleet::EACH));
-        let tenants = self.scaled(size / Fleet::EACH);
+        let (node_port, each) = (self.west().node_port, self.scaled(FULL).min(Fleet::EACH));
+        let tenants = self.scaled(size).div_ceil(each);
         let fleet = self.fleet.get_or_insert_with(|| Fleet::new(each, node_port));
         fleet.grow(tenants)?;
         Ok(fleet)
