@@ -13,26 +13,6 @@ pub fn intersection<'a>(one: &'a str, other: &'a str) -> Option<&'a str> {
     if covers(one, other) { Some(other) } else { covers(other, one).then_some(one) }
 }
 
-/// How well a hostname fits the names that it covers. The greater fits better.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Specificity {
-    /// It stands for any name.
-    Any,
-    /// It is a wildcard of this length.
-    Wildcard(usize),
-    /// It is one name.
-    Exact,
-}
-
-/// How well `hostname` fits the names that it covers.
-pub fn specificity(hostname: &str) -> Specificity {
-    match hostname.as_bytes().first() {
-        None => Specificity::Any,
-        Some(b'*') => Specificity::Wildcard(hostname.len()),
-        Some(_) => Specificity::Exact,
-    }
-}
-
 /// Every hostname that covers `hostname`, the most specific first: itself, the wildcards above it, the empty one.
 pub fn covering(hostname: &str) -> impl Iterator<Item = String> {
     let dots = hostname.match_indices('.').skip(usize::from(hostname.starts_with('*')));
@@ -45,6 +25,26 @@ mod tests {
     use super::*;
 
     const ALL: [&str; 9] = ["", "*.com", "*.a.com", "*.b.a.com", "com", "a.com", "ba.com", "b.a.com", "c.b.a.com"];
+
+    /// How well a hostname fits the names that it covers. The greater fits better.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+    enum Specificity {
+        /// It stands for any name.
+        Any,
+        /// It is a wildcard of this length.
+        Wildcard(usize),
+        /// It is one name.
+        Exact,
+    }
+
+    /// How well `hostname` fits the names that it covers.
+    fn specificity(hostname: &str) -> Specificity {
+        match hostname.as_bytes().first() {
+            None => Specificity::Any,
+            Some(b'*') => Specificity::Wildcard(hostname.len()),
+            Some(_) => Specificity::Exact,
+        }
+    }
 
     #[test]
     fn a_wildcard_stands_for_one_whole_label_or_more() {
