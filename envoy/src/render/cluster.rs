@@ -16,7 +16,7 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use super::health::{self, Check};
 use super::pool::Pool;
 use super::wire::{flag, from_hub, number, seconds};
-use super::{Plan, socket};
+use super::{Plan, socket, split};
 
 /// A prime. A quarter of Envoy's default, and still over a hundred slots for each of a hundred nodes.
 const MAGLEV_SLOTS: u64 = 16_381;
@@ -33,6 +33,7 @@ pub fn of_listener(plan: &Plan, pool: &Pool) -> Cluster {
     Cluster {
         alt_stat_name: plan.stat_prefix.clone(),
         circuit_breakers: Some(circuit_breakers(limit)),
+        lb_subset_config: split::subsets(pool),
         ..cluster(pool, None)
     }
 }

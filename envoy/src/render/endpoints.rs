@@ -10,8 +10,8 @@ use envoy_types::pb::envoy::config::endpoint::v3::{ClusterLoadAssignment, Endpoi
 
 use super::health::Check;
 use super::pool::{Pool, Target};
-use super::socket;
 use super::wire::number;
+use super::{socket, split};
 
 /// So large that one healthy node in ten thousand keeps all traffic in its priority.
 const OVERPROVISIONING_PERCENT: u32 = 1_000_000;
@@ -71,6 +71,7 @@ fn level(pool: &Pool, backends: &[Placed]) -> Vec<LbEndpoint> {
             endpoints.push(LbEndpoint {
                 host_identifier: Some(HostIdentifier::Endpoint(endpoint)),
                 load_balancing_weight: number(weight.max(1)),
+                metadata: split::mark(pool, backend.target),
                 ..Default::default()
             });
         }

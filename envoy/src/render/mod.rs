@@ -14,6 +14,7 @@ mod pool;
 mod routes;
 mod servers;
 mod socket;
+mod split;
 mod tcp;
 mod tls;
 mod udp;

@@ -17,6 +17,8 @@ pub struct Pool<'a> {
     pub upstream: Option<&'a Upstream>,
     pub algorithm: Algorithm,
     pub targets: Vec<Target<'a>>,
+    /// Whether a connection [picks its backend](super::split) before its node.
+    pub splits: bool,
     backends: &'a [Backend],
 }
 
@@ -60,6 +62,7 @@ impl<'a> Pool<'a> {
             upstream,
             algorithm: upstream.map_or(Algorithm::RoundRobin, Upstream::algorithm),
             targets: backends.iter().filter_map(resolve).collect(),
+            splits: false,
             backends,
         }
     }
@@ -67,8 +70,15 @@ impl<'a> Pool<'a> {
     pub(super) fn of_listener(plan: &Plan<'a>) -> Self {
         let Plan { balancer, listener, .. } = *plan;
         let (name, upstream) = (plan.name.clone(), listener.upstream.as_ref());
-        let pool = Self::new(balancer.tenancy, name, balancer.name, listener.protocol(), &listener.backends, upstream);
-        if balancer.spec.affinity_seconds > 0 { Self { algorithm: Algorithm::SourceHash, ..pool } } else { pool }
+        let mut pool =
+            Self::new(balancer.tenancy, name, balancer.name, listener.protocol(), &listener.backends, upstream);
+        if balancer.spec.affinity_seconds > 0 {
+            pool.algorithm = Algorithm::SourceHash;
+        }
+        // The pick is random, and knows nothing of priorities.
+        pool.splits =
+            pool.targets.len() > 1 && !pool.udp && !pool.fails_over() && pool.algorithm != Algorithm::SourceHash;
+        pool
     }
 
     pub fn fails_over(&self) -> bool {

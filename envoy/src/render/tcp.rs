@@ -15,9 +15,9 @@ use envoy_types::pb::google::protobuf::StringValue;
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
 use prost::Name;
 
-use super::pool::{Pool, Refusal};
+use super::pool::Pool;
 use super::wire::{any, from_hub, milliseconds, number, seconds};
-use super::{NO_CLUSTER, Plan, access_log, gate, matcher, socket};
+use super::{NO_CLUSTER, Plan, access_log, gate, matcher, socket, split};
 
 const CHAIN: &str = "tcp";
 
@@ -61,12 +61,15 @@ pub fn filter(plan: &Plan, pool: &Pool) -> TypedExtensionConfig {
     let tenancy = plan.balancer.tenancy;
     let gated = tenancy.connection_limit.is_some();
     let cluster = if gated { gate::name(tenancy.tenant) } else { plan.name.to_string() };
-    let shares = match pool.refusal() {
-        None => vec![(cluster, 1)],
-        Some(Refusal { refused, served }) => vec![(cluster, served), (NO_CLUSTER.into(), refused)],
+    let refusal = pool.refusal();
+    // The gate's header cannot carry a choice that is made for each connection.
+    let mut shares = match pool.splits && !gated {
+        true => split::shares(pool),
+        false => vec![share(&cluster, refusal.map_or(1, |refusal| refusal.served))],
     };
+    shares.extend(refusal.map(|refusal| share(NO_CLUSTER, refusal.refused)));
     let proxy_protocol_tlvs = gated.then(|| gate::destination(&plan.name)).into_iter().collect();
-    named(&plan.name, &TcpProxy { proxy_protocol_tlvs, ..sharing(plan, &shares) })
+    named(&plan.name, &TcpProxy { proxy_protocol_tlvs, ..choosing(plan, shares) })
 }
 
 pub fn named(name: &str, proxy: &TcpProxy) -> TypedExtensionConfig {
@@ -75,9 +78,15 @@ pub fn named(name: &str, proxy: &TcpProxy) -> TypedExtensionConfig {
 
 /// A listener's proxy to clusters with weights.
 pub fn sharing(plan: &Plan, shares: &[(String, u32)]) -> TcpProxy {
-    let weighted =
-        |(name, weight): &(String, u32)| ClusterWeight { name: name.clone(), weight: *weight, metadata_match: None };
-    let clusters: Vec<_> = shares.iter().filter(|(_, weight)| *weight > 0).map(weighted).collect();
+    choosing(plan, shares.iter().map(|(cluster, weight)| share(cluster, *weight)).collect())
+}
+
+fn share(cluster: &str, weight: u32) -> ClusterWeight {
+    ClusterWeight { name: cluster.into(), weight, metadata_match: None }
+}
+
+fn choosing(plan: &Plan, mut clusters: Vec<ClusterWeight>) -> TcpProxy {
+    clusters.retain(|cluster| cluster.weight > 0);
     let mut proxy = proxy(&plan.stat_prefix, clusters.first().map_or(NO_CLUSTER, |first| &first.name));
     if clusters.len() > 1 {
         proxy.cluster_specifier = Some(ClusterSpecifier::WeightedClusters(WeightedCluster { clusters }));

@@ -116,6 +116,8 @@ async fn open_connections_do_not_bend_the_weights_of_backends() {
     let rig = Rig::start().await;
     let mut model = Model::new("web", "TCP", 1);
     *model.upstream() = yaml("{algorithm: LeastConnections}");
+    // Behind the gate, only the endpoints have weights.
+    model.tenant_connection_limit = Some(1_000);
     peers::nodes(&model, [0]).await;
     peers::greeter("heavy", (node_ip(0), model.add_backend(9, 0))).await;
     rig.serve(&model).await;

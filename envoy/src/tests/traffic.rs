@@ -4,6 +4,7 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, HealthCheck, NodeAddress, SourceRanges};
 use serde_json::Value;
 use tokio::io::AsyncReadExt;
+use tokio::task::JoinSet;
 
 use super::rig::model::{Model, node, node_ip};
 use super::rig::peers::{self, V4, V6, answers, client, connect, exchange};
@@ -214,9 +215,28 @@ async fn a_backend_gets_its_share_however_many_nodes_it_has() {
     let heavy = model.add_backend(3, 0);
     model.target(1).placement.get_or_insert_default().nodes.insert("node-0".into(), 7);
     peers::greeter("heavy", (node_ip(0), heavy)).await;
+    for limit in [None, Some(1_000)] {
+        model.tenant_connection_limit = limit;
+        rig.serve(&model).await;
+        // Six standard deviations. By nodes, it would be 100 or 200.
+        let share = answers(model.port(), 400).await.iter().filter(|name| *name == "heavy").count();
+        assert!((248..=352).contains(&share), "{share} of 400");
+    }
+}
+
+#[tokio::test]
+async fn a_backend_whose_node_port_opens_late_has_its_share_at_once() {
+    let rig = Rig::start().await;
+    let mut model = Model::new("web", "TCP", 1);
+    peers::nodes(&model, [0]).await;
+    let late = model.add_backend(1, 0);
     rig.serve(&model).await;
-    let share = answers(model.port(), 120).await.iter().filter(|name| *name == "heavy").count();
-    assert!((85..=95).contains(&share), "{share} of 120");
+    let early: JoinSet<_> = (0..40).map(|_| connect(V4, model.port())).collect();
+    eventually("it has refused", async || rig.stat("cluster_upstream_cx_connect_fail", "").await > 0).await;
+    peers::greeter("late", (node_ip(0), late)).await;
+    assert!(early.join_all().await.iter().flatten().any(|connection| connection.name == "late"));
+    let share = answers(model.port(), 100).await.iter().filter(|name| *name == "late").count();
+    assert!((20..=80).contains(&share), "{share} of 100");
 }
 
 #[tokio::test]
