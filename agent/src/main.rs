@@ -3,7 +3,8 @@
 use clap::Parser;
 use fairlead_agent::options::Options;
 
-#[tokio::main(worker_threads = 2)]
+// Jobs run on the main thread, so that a slow one delays neither the Lease nor a ping. One more does all I/O.
+#[tokio::main(worker_threads = 1)]
 async fn main() -> anyhow::Result<()> {
     let options = Options::parse();
     options.logging.install()?;

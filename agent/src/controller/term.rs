@@ -164,7 +164,7 @@ impl<'a> Term<'a> {
                 self.planner.catalog().disconnect();
             }
             News::Message(message) => {
-                let subjects = self.planner.hear(message);
+                let subjects = self.planner.hear(message, Instant::now());
                 self.push_all(Lane::Answer, subjects);
             }
         }

@@ -51,11 +51,34 @@ impl Watched for Policy {
     }
 }
 
-/// The Gateways through which one route sends to a policy's Service.
+/// A route sends to a policy's Service through a Gateway.
 #[derive(PartialEq)]
-pub(super) struct Use(pub BTreeSet<Key>);
+struct Use {
+    policy: Key,
+    gateway: Key,
+}
 
-impl Fact for Use {}
+impl Fact for Use {
+    const JOB: Option<Job> = Some(Job::new("policy-ancestor", ancestor));
+}
+
+/// The Gateway of any such route, so that the others come and go without the policy being planned again.
+#[derive(PartialEq)]
+struct Ancestor(Key);
+
+impl Fact for Ancestor {}
+
+/// Says that this pass's route sends to the Service of `policy` through `gateway`.
+pub(super) fn used(pass: &Pass, policy: &Key, gateway: &Key) {
+    let key = policy.sibling(format!("{}/{gateway}", policy.name));
+    pass.publish(&key, Use { policy: policy.clone(), gateway: gateway.clone() });
+}
+
+fn ancestor(pass: &Pass, key: &Key) {
+    if let Some(Use { policy, gateway }) = pass.own_facts(key).next() {
+        pass.publish(policy, Ancestor(gateway.clone()));
+    }
+}
 
 /// The policies that name a Service.
 pub(super) fn naming<'a>(pass: &Pass<'a>, service: &Key) -> impl Iterator<Item = &'a Key> + use<'a> {
@@ -133,7 +156,7 @@ fn displacement(pass: &Pass, key: &Key, target: &BackendTlsPolicyTargetRefs) -> 
 
 fn report(pass: &Pass, key: &Key) {
     let Some(policy) = pass.get::<Policy>(key) else { return };
-    let gateways: BTreeSet<_> = pass.facts::<Use>(key).flat_map(|used| &used.0).collect();
+    let gateways: BTreeSet<_> = pass.facts(key).map(|Ancestor(gateway)| gateway).collect();
     let (mut faults, mut unresolved) = (Vec::new(), Vec::new());
     if !gateways.is_empty() {
         faults.extend(translate(pass, key, policy, false, &mut unresolved).err());

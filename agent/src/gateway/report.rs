@@ -3,7 +3,6 @@
 //! Without an answer about the current version, whatever came from the hub stays as it is. That is why a restart or a
 //! lost connection clears nothing and writes nothing.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
@@ -30,7 +29,7 @@ pub(super) const GATEWAY: Job = Job::new("gateway-status", gateway);
 pub(super) const LISTENER_SET: Job = Job::new("listener-set-status", listener_set);
 
 /// How long a new count of routes waits, so that a run of new routes does not cost a second write each.
-const RECOUNT: Duration = Duration::from_millis(500);
+const RECOUNT: Duration = Duration::from_secs(1);
 const LISTENERS_NOT_VALID: &str = "ListenersNotValid";
 const INSECURE: &str = "InsecureFrontendValidationMode";
 const DEFAULT_GATEWAY: &str = "DefaultGateway";
@@ -120,7 +119,9 @@ fn write<T: Watched>(pass: &Pass, key: &Key, object: &Entry<T>, before: &Gateway
         status.listeners.iter_mut().flatten().for_each(|listener| listener.attached_routes = 0);
         status
     };
-    if uncounted(&after) != uncounted(before) || pass.has_lasted("another count of routes", RECOUNT) {
+    // Each count that is stored starts the wait again, or a steady flow of routes would never let it end.
+    let shown = before.listeners.iter().flatten().map(|listener| i64::from(listener.attached_routes)).sum();
+    if uncounted(&after) != uncounted(before) || pass.has_lasted_in(shown, "another count of routes", RECOUNT) {
         pass.write(conditions::write(target, &object.stamp, json!(after)));
     }
 }
@@ -218,10 +219,6 @@ fn listeners(
     before: &GatewayStatus,
     moment: Moment,
 ) -> Option<Vec<GatewayStatusListeners>> {
-    let mut counts: HashMap<&str, i32> = HashMap::new();
-    for name in pass.facts::<Attached>(parent).flat_map(|attached| &attached.0) {
-        *counts.entry(name).or_default() += 1;
-    }
     let entry = |listener: &Listener| {
         let name = &listener.socket.name;
         let old = before.listeners.iter().flatten().find(|old| old.name == *name);
@@ -232,7 +229,7 @@ fn listeners(
             .map(|kind| GatewayStatusListenersSupportedKinds { group: Some(GROUP.into()), kind: kind.name().into() });
         GatewayStatusListeners {
             name: name.clone(),
-            attached_routes: counts.get(name.as_str()).copied().unwrap_or_default(),
+            attached_routes: pass.count::<Attached>(&Attached::key(parent, name)).try_into().unwrap_or(i32::MAX),
             conditions: conditions.list,
             supported_kinds: Some(kinds.collect()),
         }

@@ -25,9 +25,13 @@ const CENSUS: Job = Job::new("ingress-census", census);
 const ANNOTATIONS: [&str; 6] =
     ["access-log", "address", "connection-limit", "idle-timeout", "ip-families", "share-address"];
 
-/// An Ingress of ours exists, and shows these addresses of ours.
+/// An Ingress of ours exists.
 #[derive(PartialEq)]
-struct Member(Vec<String>);
+struct Member;
+
+/// It shows these addresses of ours.
+#[derive(PartialEq)]
+struct Shown(Vec<String>);
 
 /// The same of any one of them, so that the others come and go without the load balancer being planned again.
 #[derive(PartialEq)]
@@ -43,6 +47,10 @@ pub(super) struct Front {
 }
 
 impl Fact for Member {
+    const JOB: Option<Job> = Some(CENSUS);
+}
+
+impl Fact for Shown {
     const JOB: Option<Job> = Some(CENSUS);
 }
 
@@ -62,15 +70,17 @@ pub(super) fn id(pass: &Pass) -> Id {
 
 /// Says that an Ingress, which shows these addresses, needs the load balancer.
 pub(super) fn join<'a>(pass: &Pass<'a>, shown: &[String]) -> Option<&'a Front> {
-    pass.publish(&Key::default(), Member(shown.to_vec()));
+    pass.publish(&Key::default(), Member);
+    if !shown.is_empty() {
+        pass.publish(&Key::default(), Shown(shown.to_vec()));
+    }
     pass.facts(&Key::default()).next()
 }
 
 fn census(pass: &Pass, key: &Key) {
-    let mut members = pass.own_facts::<Member>(key).peekable();
-    if members.peek().is_some() {
-        let shown = members.map(|Member(shown)| shown).find(|shown| !shown.is_empty());
-        pass.publish(key, InUse(shown.cloned().unwrap_or_default()));
+    if pass.own_facts::<Member>(key).next().is_some() {
+        let shown = pass.own_facts(key).next().map(|Shown(shown)| shown.clone());
+        pass.publish(key, InUse(shown.unwrap_or_default()));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use fairlead_runtime::Key;
 
@@ -33,7 +34,7 @@ pub(super) type Heading = (TypeId, Key);
 
 /// All facts. A subject has at most one under each heading.
 #[derive(Default)]
-pub(super) struct Board(HashMap<Heading, BTreeMap<Subject, Box<dyn AnyFact>>>);
+pub(super) struct Board(HashMap<Heading, BTreeMap<Arc<Subject>, Box<dyn AnyFact>>>);
 
 /// The facts under a heading have changed, and this job of their type must run.
 pub(super) struct Changed(pub Option<Job>);
@@ -44,7 +45,15 @@ impl Board {
         facts.filter_map(|fact| (&**fact as &dyn Any).downcast_ref())
     }
 
-    pub fn post(&mut self, heading: &Heading, author: &Subject, fact: Box<dyn AnyFact>) -> Option<Changed> {
+    pub fn count<F: Fact>(&self, key: &Key) -> usize {
+        self.0.get(&(TypeId::of::<F>(), key.clone())).map_or(0, BTreeMap::len)
+    }
+
+    pub fn headings(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn post(&mut self, heading: &Heading, author: &Arc<Subject>, fact: Box<dyn AnyFact>) -> Option<Changed> {
         let facts = self.0.entry(heading.clone()).or_default();
         if facts.get(author).is_some_and(|old| fact.equals(&**old as &dyn Any)) {
             return None;

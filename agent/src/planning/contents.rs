@@ -56,7 +56,7 @@ pub struct Fetch {
 pub struct Content {
     pub(crate) stamp: Stamp,
     data: BTreeMap<String, String>,
-    /// Checking a key is slow, and a Gateway is planned with each of its routes.
+    /// Checking a key is slow, and many jobs may read one Secret.
     pub(crate) as_certificate: OnceCell<Result<(), Invalid>>,
     pub(crate) as_authorities: OnceCell<Result<(), Invalid>>,
 }

@@ -25,9 +25,12 @@ pub struct Pass<'a> {
     pub(super) setting: Setting<'a>,
     pub(super) knowledge: &'a Knowledge,
     /// Since when the subject has asked, in every pass, about each of its waits.
-    pub(super) waits: &'a [(&'static str, Instant)],
+    pub(super) waits: &'a [(Wait, Instant)],
     pub(super) record: RefCell<Record>,
 }
+
+/// What a subject waits for, and in which round.
+pub(super) type Wait = (&'static str, i64);
 
 /// What a pass read and did.
 #[derive(Default)]
@@ -40,7 +43,7 @@ pub(super) struct Record {
     pub told: Vec<Write>,
     pub announced: Vec<Write>,
     pub fetches: Vec<Fetch>,
-    pub waits: Vec<(&'static str, Instant)>,
+    pub waits: Vec<(Wait, Instant)>,
     pub alarm: Option<Instant>,
     pub waiting: bool,
     /// Whether it read an object that has not been fetched yet, so that nothing it concluded holds.
@@ -50,7 +53,14 @@ pub(super) struct Record {
 /// Reading.
 impl<'a> Pass<'a> {
     fn note(&self, topic: Topic) {
+        self.knowledge.reads.update(|reads| reads + 1);
         self.record.borrow_mut().reads.insert(topic);
+    }
+
+    /// Counts the entries that the job looks at.
+    fn counted<I: Iterator>(&self, entries: I) -> impl Iterator<Item = I::Item> + use<'a, I> {
+        let reads = &self.knowledge.reads;
+        entries.inspect(|_| reads.update(|reads| reads + 1))
     }
 
     /// Notes a topic of `key`, unless it starts this very subject anyway, as one of `jobs`. So a job whose object is
@@ -102,13 +112,17 @@ impl<'a> Pass<'a> {
     /// The objects of a kind in `namespace`, or in all if that is empty, in order of their keys.
     pub fn list<T: Watched>(&self, namespace: &str) -> Vec<(&'a Key, &'a Entry<T>)> {
         self.note(Topic::Namespace(TypeId::of::<T>(), namespace.into()));
-        self.setting.cluster.shelf().map(|shelf| shelf.store.within(namespace).collect()).unwrap_or_default()
+        self.setting
+            .cluster
+            .shelf()
+            .map(|shelf| self.counted(shelf.store.within(namespace)).collect())
+            .unwrap_or_default()
     }
 
     /// The objects of a kind that are [filed under](Watched::filed_under) `key`, in order of their keys.
     pub fn filed<T: Watched>(&self, key: &Key) -> Vec<(&'a Key, &'a Entry<T>)> {
         self.note(Topic::Filed(TypeId::of::<T>(), key.clone()));
-        self.setting.cluster.shelf().map(|shelf| shelf.filed(key.clone()).collect()).unwrap_or_default()
+        self.setting.cluster.shelf().map(|shelf| self.counted(shelf.filed(key.clone())).collect()).unwrap_or_default()
     }
 
     /// A kind in the version that is watched. `None` if it is not installed.
@@ -136,30 +150,36 @@ impl<'a> Pass<'a> {
     /// The Services of `namespace`, or of all if that is empty.
     pub fn services(&self, namespace: &str) -> Vec<(&'a Key, &'a Entry<Box<Service>>)> {
         self.note(Topic::Namespace(TypeId::of::<Service>(), namespace.into()));
-        self.setting.cluster.services.within(namespace).collect()
+        self.counted(self.setting.cluster.services.within(namespace)).collect()
     }
 
     /// The EndpointSlices of a Service.
     pub fn slices_of(&self, service: &Key) -> Vec<(&'a Key, &'a Entry<Slice>)> {
         self.note(Topic::Filed(TypeId::of::<Slice>(), service.clone()));
-        self.setting.cluster.slices_of(service).collect()
+        self.counted(self.setting.cluster.slices_of(service)).collect()
     }
 
     /// The Nodes.
     pub fn nodes(&self) -> Vec<(&'a Key, &'a Entry<Node>)> {
         self.note(Topic::Namespace(TypeId::of::<Node>(), "".into()));
-        self.setting.cluster.nodes.iter().collect()
+        self.counted(self.setting.cluster.nodes.iter()).collect()
     }
 
     /// What jobs have published under `key`, in order of their subjects.
     pub fn facts<F: Fact>(&self, key: &Key) -> impl Iterator<Item = &'a F> + use<'a, F> {
         self.note_unless_own(Topic::Filed, TypeId::of::<F>(), key, F::JOB.as_slice());
-        self.knowledge.board.read(key)
+        self.own_facts(key)
+    }
+
+    /// How many jobs have published under `key`. It takes no longer for many than for one.
+    pub fn count<F: Fact>(&self, key: &Key) -> usize {
+        self.note_unless_own(Topic::Filed, TypeId::of::<F>(), key, F::JOB.as_slice());
+        self.knowledge.board.count::<F>(key)
     }
 
     /// The same for a fact's own [job](Fact::JOB), which needs no subscription and so can end without a trace.
     pub fn own_facts<F: Fact>(&self, key: &Key) -> impl Iterator<Item = &'a F> + use<'a, F> {
-        self.knowledge.board.read(key)
+        self.counted(self.knowledge.board.read(key))
     }
 
     /// The hub's last answer about an object, which may be about an earlier version. There is none while the hub is
@@ -279,13 +299,25 @@ impl Pass<'_> {
     /// Whether every pass of this subject for `time` has asked about `what`. If not, it runs again when that is over.
     /// A new leader starts counting again.
     pub fn has_lasted(&self, what: &'static str, time: Duration) -> bool {
-        let now = self.setting.instant;
+        self.has_lasted_in(0, what, time)
+    }
+
+    /// The same for a wait that starts again whenever `round` changes.
+    pub fn has_lasted_in(&self, round: i64, what: &'static str, time: Duration) -> bool {
+        let (now, what) = (self.setting.instant, (what, round));
         let since = self.waits.iter().find(|(name, _)| *name == what).map_or(now, |(_, since)| *since);
         self.record.borrow_mut().waits.push((what, since));
         if now < since + time {
             self.wake_at(since + time);
         }
         since + time <= now
+    }
+
+    /// Whether the hub has answered about no object at all for `time`. If it has, this subject runs again when that
+    /// may be so.
+    pub fn hub_is_quiet_for(&self, time: Duration) -> bool {
+        let due = self.knowledge.last_answer.map(|last| last + time).filter(|due| self.setting.instant < *due);
+        due.inspect(|due| self.wake_at(*due)).is_none()
     }
 
     /// Runs this subject again at `at`.

@@ -1,7 +1,9 @@
 //! Runs subjects, and works out from what each read and did which others must run.
 
 use std::any::TypeId;
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::Duration;
 
 use fairlead_proto::{Kind, Offer, Peering, hub_message};
@@ -11,7 +13,7 @@ use tokio::time::Instant;
 
 use super::board::{Board, Changed, Heading};
 use super::offers::Market;
-use super::pass::Record;
+use super::pass::{Record, Wait};
 use super::{Content, Fetch, Job, Pass, Registry, Subject, Topic};
 use crate::catalog::{Answer, Catalog, Description, Id, Item};
 use crate::cluster::Cluster;
@@ -65,6 +67,10 @@ pub(super) struct Knowledge {
     pub per_offer: Vec<Job>,
     pub peering: Option<Peering>,
     pub tenant: Option<String>,
+    /// When the hub last answered about any object.
+    pub last_answer: Option<Instant>,
+    /// See [`Planner::reads`].
+    pub reads: Cell<usize>,
 }
 
 /// What remains of a subject's last pass.
@@ -74,15 +80,16 @@ struct Memo {
     objects: Vec<Id>,
     facts: Vec<Heading>,
     told: Vec<Target>,
-    waits: Vec<(&'static str, Instant)>,
+    waits: Vec<(Wait, Instant)>,
 }
 
 /// The state of planning during one term.
 #[derive(Default)]
 pub struct Planner {
     knowledge: Knowledge,
-    memos: HashMap<Subject, Memo>,
-    readers: HashMap<Topic, BTreeSet<Subject>>,
+    memos: HashMap<Arc<Subject>, Memo>,
+    /// Most topics have one reader, and a set takes room for eleven, so it holds pointers.
+    readers: HashMap<Topic, BTreeSet<Arc<Subject>>>,
     /// How many subjects describe each object.
     describers: HashMap<Id, usize>,
     /// When each Secret that none describes is withdrawn.
@@ -105,7 +112,20 @@ impl Planner {
 
     /// The subjects that have read any of `topics`.
     pub fn readers(&self, topics: impl IntoIterator<Item = Topic>) -> Vec<Subject> {
-        topics.into_iter().filter_map(|topic| self.readers.get(&topic)).flatten().cloned().collect()
+        let readers = topics.into_iter().filter_map(|topic| self.readers.get(&topic)).flatten();
+        readers.map(|subject| Subject::clone(subject)).collect()
+    }
+
+    /// How much jobs have read so far: one for each question, and one for each entry of a list that they got.
+    pub fn reads(&self) -> usize {
+        self.knowledge.reads.get()
+    }
+
+    /// How many subjects, topics, headings and objects it keeps something for.
+    pub fn kept(&self) -> usize {
+        let Knowledge { catalog, board, contents, .. } = &self.knowledge;
+        let objects = catalog.iter().count() + contents.len() + self.describers.len() + self.leftovers.len();
+        self.memos.len() + self.readers.len() + board.headings() + objects
     }
 
     /// Starts the exchange over a new stream.
@@ -115,8 +135,11 @@ impl Planner {
     }
 
     /// Takes in a message from the hub, and returns whom it concerns.
-    pub fn hear(&mut self, message: hub_message::Body) -> Vec<Subject> {
-        let Knowledge { catalog, market, peering, tenant, .. } = &mut self.knowledge;
+    pub fn hear(&mut self, message: hub_message::Body, now: Instant) -> Vec<Subject> {
+        let Knowledge { catalog, market, peering, tenant, last_answer, .. } = &mut self.knowledge;
+        if matches!(message, hub_message::Body::Status(_) | hub_message::Body::Refusal(_)) {
+            *last_answer = Some(now);
+        }
         let standing = Topic::Served(TypeId::of::<Peering>());
         let topic = match message {
             hub_message::Body::Status(status) => catalog.answered(Answer::Status(status)).map(Topic::Answer),
@@ -151,7 +174,8 @@ impl Planner {
 
     /// Runs one subject.
     pub fn run(&mut self, subject: &Subject, setting: Setting) -> Effects {
-        let mut memo = self.memos.remove(subject).unwrap_or_default();
+        let (shared, mut memo) =
+            self.memos.remove_entry(subject).unwrap_or_else(|| (Arc::new(subject.clone()), Memo::default()));
         let pass =
             Pass { subject, setting, knowledge: &self.knowledge, waits: &memo.waits, record: Default::default() };
         match subject {
@@ -166,7 +190,7 @@ impl Planner {
         let mut effects = Effects { fetches, alarms, ..Effects::default() };
         let provisional = waiting || blind;
         memo.waits = waits;
-        self.subscribe(subject, &mut memo, reads, provisional);
+        self.subscribe(&shared, &mut memo, reads, provisional);
 
         let mut changes = Vec::new();
         if !provisional {
@@ -196,7 +220,7 @@ impl Planner {
             if let Err(place) = memo.facts.binary_search(&heading) {
                 memo.facts.insert(place, heading.clone());
             }
-            changes.extend(self.knowledge.board.post(&heading, subject, fact).map(|change| (heading, change)));
+            changes.extend(self.knowledge.board.post(&heading, &shared, fact).map(|change| (heading, change)));
         }
         for ((id, key), Changed(job)) in changes {
             effects.woken.extend(job.map(|job| job.on(&key)));
@@ -213,13 +237,15 @@ impl Planner {
             }
         }
         if memo != Memo::default() {
-            self.memos.insert(subject.clone(), memo);
+            memo.objects.shrink_to_fit();
+            memo.facts.shrink_to_fit();
+            self.memos.insert(shared, memo);
         }
         effects
     }
 
     /// Makes `subject` a reader of `reads`, and of nothing else unless its pass was provisional.
-    fn subscribe(&mut self, subject: &Subject, memo: &mut Memo, mut reads: BTreeSet<Topic>, provisional: bool) {
+    fn subscribe(&mut self, subject: &Arc<Subject>, memo: &mut Memo, mut reads: BTreeSet<Topic>, provisional: bool) {
         for topic in reads.iter().filter(|topic| memo.reads.binary_search(topic).is_err()) {
             self.readers.entry(topic.clone()).or_default().insert(subject.clone());
         }

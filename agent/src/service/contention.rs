@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use fairlead_proto::Digest;
 use fairlead_runtime::Key;
 use serde_json::Value;
 use tokio::time::Instant;
@@ -32,7 +33,7 @@ pub(crate) struct Contention(HashMap<Key, Written>);
 
 struct Written {
     uid: Box<str>,
-    ingress: Value,
+    ingress: Digest,
     at: Instant,
     repeats: u32,
 }
@@ -40,9 +41,10 @@ struct Written {
 impl Contention {
     /// Judges a write, and counts it unless it must wait. News from the hub never waits.
     pub(super) fn turn(&mut self, key: &Key, uid: &str, ingress: &Value, now: Instant) -> Turn {
-        let same = |last: &&mut Written| *last.uid == *uid && last.ingress == *ingress && now < last.at + MEMORY;
+        let ingress = Digest::of(ingress.to_string());
+        let same = |last: &&mut Written| *last.uid == *uid && last.ingress == ingress && now < last.at + MEMORY;
         let Some(last) = self.0.get_mut(key).filter(same) else {
-            self.0.insert(key.clone(), Written { uid: uid.into(), ingress: ingress.clone(), at: now, repeats: 0 });
+            self.0.insert(key.clone(), Written { uid: uid.into(), ingress, at: now, repeats: 0 });
             return Turn::Write;
         };
         let pause = last.repeats.checked_sub(FREE_REPEATS).map(|n| LONGEST_PAUSE.min(FIRST_PAUSE * (1 << n.min(16))));

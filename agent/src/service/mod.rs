@@ -1,7 +1,8 @@
 //! Plans one Service: what the hub should hold for it, and what to write in the tenant.
 //!
 //! `claim` decides whether it is ours, `annotations` and `addressing` read what it asks for, `balancer` builds the
-//! model, and `status` turns the findings and the hub's answer into status and Events.
+//! model, and `status` turns the findings and the hub's answer into status and Events, unless `wait` expects better
+//! news in a moment.
 
 mod addressing;
 mod annotations;
@@ -11,6 +12,7 @@ mod contention;
 mod findings;
 mod job;
 mod status;
+mod wait;
 
 use fairlead_proto::put::Object;
 use fairlead_proto::{Kind, LoadBalancer, Origin, names, validate};
@@ -93,7 +95,10 @@ fn plan(pass: &Pass, key: &Key) -> Plan {
     plan.description = conclude(balancer, service, &mut findings);
 
     let report = status::Report { description: &plan.description, findings: &findings, adoption, requested };
-    if let Some((status, news)) = report.write(key, service, pass.answer(&id(key)), pass.now()) {
+    let answer = pass.answer(&id(key));
+    if report.wait(service, answer).is_none_or(|wait| wait.is_worth_showing(pass))
+        && let Some((status, news)) = report.write(key, service, answer, pass.now())
+    {
         (plan.status, plan.news) = (Some(status), news);
     }
     plan

@@ -14,6 +14,7 @@ use serde_json::json;
 
 use super::claim::Adoption;
 use super::findings::{Findings, Reason};
+use super::wait::Wait;
 use crate::catalog::{Answer, Description};
 use crate::cluster::Service;
 use crate::notice::Notice;
@@ -25,6 +26,8 @@ pub(super) const INGRESS: &str = "/status/loadBalancer";
 const PORT_ERROR: &str = "fairlead.dev/UnsupportedProtocol";
 /// The hub's reason while a tenant's first load balancer, which has its address already, waits for Envoys.
 const PROXY_STARTING: &str = "ProxyStarting";
+/// The hub's reason while it chooses an address.
+const ALLOCATING: &str = "Allocating";
 
 type Stored = Entry<Box<Service>>;
 
@@ -49,6 +52,23 @@ pub(super) struct Report<'a> {
 }
 
 impl Report<'_> {
+    /// What a Service that has no status of ours waits for, if nothing is wrong and nothing must be recorded.
+    pub fn wait(&self, service: &Service, answer: Option<&Answer>) -> Option<Wait> {
+        let Findings { problems, outage, .. } = self.findings;
+        let troubled = !problems.is_empty() || outage.as_ref().is_some_and(|outage| outage.warning);
+        if troubled || is_marked(service) || self.adoption.is_some() {
+            return None;
+        }
+        match self.current(answer) {
+            None => Some(Wait::InLine),
+            Some(Answer::Status(status)) if status.addresses_pending && status.addresses.is_empty() => {
+                let allocating = failed(status, "Ready").is_some_and(|notice| notice.reason == ALLOCATING);
+                Some(if allocating { Wait::InLine } else { Wait::OnOthers })
+            }
+            Some(_) => None,
+        }
+    }
+
     /// The write and the news, if the status must change.
     pub fn write(
         mut self,
@@ -57,10 +77,7 @@ impl Report<'_> {
         answer: Option<&Answer>,
         now: Timestamp,
     ) -> Option<(Write, Vec<Notice>)> {
-        let answer = match self.description {
-            Description::Present(digest, _) => answer.filter(|answer| answer.describes(*digest)),
-            _ => None,
-        };
+        let answer = self.current(answer);
         let addresses = self.addresses(answer);
         let ingress = addresses.map(|addresses| ingress(addresses, service));
         let ingress = ingress.filter(|ingress| !is_shown(ingress, &service.ingress));
@@ -83,6 +100,12 @@ impl Report<'_> {
             return None;
         }
         Some((write(key, service, ingress.as_deref(), &conditions), self.news(service, answer, addresses)))
+    }
+
+    /// The answer, if it is about this version.
+    fn current<'a>(&self, answer: Option<&'a Answer>) -> Option<&'a Answer> {
+        let Description::Present(digest, _) = self.description else { return None };
+        answer.filter(|answer| answer.describes(*digest))
     }
 
     /// The addresses to show, or `None` to leave those shown. It completes an adoption that they satisfy.
@@ -173,9 +196,9 @@ impl Report<'_> {
         }
         let was_adopted = conditions::find(&service.conditions, ADOPTED).is_some_and(|old| old.status == "True");
         let just_adopted = self.adoption.is_some() && !was_adopted;
-        if let Some(addresses) =
-            addresses.filter(|new| !new.is_empty() && (just_adopted || *new != service.shown_addresses()))
-        {
+        // A first address is no news: the status says it.
+        let moved = |new: &[String]| !service.ingress.is_empty() && new != service.shown_addresses();
+        if let Some(addresses) = addresses.filter(|new| !new.is_empty() && (just_adopted || moved(new))) {
             news.push(Notice::normal(
                 "AddressAssigned",
                 format!("The load balancer is at {}.", addresses.join(" and ")),

@@ -2,7 +2,7 @@
 //! looks at what would be, and puts in whatever it wants the cluster or the hub to answer.
 #![allow(dead_code, reason = "each test uses a part")]
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::path::Path;
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub struct Rig {
     registry: Registry,
     cluster: Cluster,
     planner: Planner,
-    queue: VecDeque<Subject>,
+    queue: Due,
     alarms: BTreeMap<Subject, Instant>,
     instant: Instant,
     version: u32,
@@ -39,6 +39,20 @@ pub struct Rig {
     pub events: BTreeSet<String>,
 }
 
+/// The subjects that are due, each once, in order.
+#[derive(Default)]
+struct Due(VecDeque<Subject>, HashSet<Subject>);
+
+impl Due {
+    fn extend(&mut self, subjects: impl IntoIterator<Item = Subject>) {
+        self.0.extend(subjects.into_iter().filter(|subject| self.1.insert(subject.clone())));
+    }
+
+    fn pop(&mut self) -> Option<Subject> {
+        self.0.pop_front().inspect(|subject| assert!(self.1.remove(subject)))
+    }
+}
+
 impl Rig {
     /// An empty cluster with every CRD installed, and an agent with these flags.
     pub fn new(flags: &[&str]) -> Self {
@@ -50,7 +64,8 @@ impl Rig {
         }
         let (planner, subjects) = Planner::new(&registry, &cluster);
         let (alarms, objects, failures, writes, events) = Default::default();
-        let (queue, instant) = (subjects.into(), Instant::now());
+        let (mut queue, instant) = (Due::default(), Instant::now());
+        queue.extend(subjects);
         Self {
             options,
             registry,
@@ -134,8 +149,7 @@ impl Rig {
 
     /// Runs the next subject that is due, if there is one.
     pub fn step(&mut self) -> Option<Subject> {
-        let subject = self.queue.pop_front()?;
-        self.queue.retain(|other| *other != subject);
+        let subject = self.queue.pop()?;
         let setting = Setting {
             cluster: &self.cluster,
             cluster_uid: "cluster",
@@ -157,21 +171,25 @@ impl Rig {
             };
             self.queue.extend(self.planner.fetched(fetch, content));
         }
-        self.writes.insert(subject.clone(), effects.writes);
+        match effects.writes.is_empty() {
+            true => self.writes.remove(&subject),
+            false => self.writes.insert(subject.clone(), effects.writes),
+        };
         Some(subject)
     }
 
     /// Lets time pass, and plans.
-    pub fn advance(&mut self, time: Duration) {
+    pub fn advance(&mut self, time: Duration) -> Vec<Subject> {
         self.instant += time;
         self.queue.extend(self.alarms.extract_if(.., |_, at| *at <= self.instant).map(|(subject, _)| subject));
-        self.settle();
+        self.settle()
     }
 
     /// Starts a new term, which has heard nothing from the hub, with its rehearsal, and plans.
     pub fn restart(&mut self) {
         let (planner, subjects) = Planner::new(&self.registry, &self.cluster);
-        (self.planner, self.queue) = (planner, subjects.into());
+        (self.planner, self.queue) = (planner, Due::default());
+        self.queue.extend(subjects);
         self.writes.clear();
         self.rehearsing = true;
         self.settle();
@@ -184,10 +202,15 @@ impl Rig {
         self.planner.connect();
     }
 
+    /// The planner, for what it counts and what it has to send.
+    pub fn planner(&mut self) -> &mut Planner {
+        &mut self.planner
+    }
+
     /// Takes in a message from the hub, and plans. It needs [`connect`](Self::connect).
     pub fn hear(&mut self, message: hub_message::Body) -> Vec<Subject> {
         while self.planner.catalog().next_message().is_some() {}
-        self.queue.extend(self.planner.hear(message));
+        self.queue.extend(self.planner.hear(message, self.instant));
         self.settle()
     }
 
@@ -210,8 +233,22 @@ impl Rig {
 
     /// Plans again each subject that wants a write, as the writer does once that is sent.
     pub fn written(&mut self) {
-        self.queue.extend(self.writes.iter().filter(|(_, writes)| !writes.is_empty()).map(|(by, _)| by.clone()));
+        self.queue.extend(self.writes.keys().cloned());
         self.settle();
+    }
+
+    /// Puts in each status that is to be written, as the API server would, and returns the objects. It does not plan.
+    pub fn store(&mut self) -> Vec<Target> {
+        let writes: Vec<_> = self.writes().into_iter().filter(|write| write.status).cloned().collect();
+        for Write { target, action, .. } in &writes {
+            let Action::Replace(_, fields) = action else { panic!("{action:?} has no precondition") };
+            let mut object = self.objects[&(target.kind.name.to_string(), target.key.clone())].clone();
+            for (pointer, value) in fields {
+                *pointer.split('/').skip(1).fold(&mut object, |parent, name| &mut parent[name]) = value.clone();
+            }
+            self.put(object);
+        }
+        writes.into_iter().map(|write| write.target).collect()
     }
 
     /// All that the agent would send and write, but the nodes and the contents of Secrets.

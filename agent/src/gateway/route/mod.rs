@@ -10,7 +10,7 @@ mod parents;
 mod rules;
 mod status;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fairlead_proto::put::Object;
@@ -33,11 +33,18 @@ use crate::planning::{Fact, Pass};
 /// A route and what it refers to often come from one file, and their watches deliver them in either order.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// The names of a parent's listeners that one route is attached to.
+/// A route is attached to a listener.
 #[derive(PartialEq)]
-pub(super) struct Attached(pub Vec<String>);
+pub(super) struct Attached;
 
 impl Fact for Attached {}
+
+impl Attached {
+    /// The key of these facts, from [that of the parent](Parent::key).
+    pub fn key(parent: &Key, listener: &str) -> Key {
+        parent.sibling(format!("{}/{listener}", parent.name))
+    }
+}
 
 /// A TCPRoute's or UDPRoute's bid for one port of a Gateway.
 #[derive(PartialEq)]
@@ -139,9 +146,9 @@ fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &
             stream,
         };
         send(subject, route, outcome);
-        let through = bindings.iter().filter(|binding| binding.refusal.is_none());
-        let gateways: BTreeSet<_> = through.map(|binding| binding.parent.gateway.clone()).collect();
-        backends.found.policies.iter().for_each(|key| subject.pass.publish(key, policy::Use(gateways.clone())));
+        for binding in bindings.iter().filter(|binding| binding.refusal.is_none()) {
+            backends.found.policies.iter().for_each(|key| policy::used(subject.pass, key, &binding.parent.gateway));
+        }
     }
     outcome.unresolved = backends.found.unresolved;
 }

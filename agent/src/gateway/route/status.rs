@@ -1,7 +1,5 @@
 //! Writes a route's status.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use fairlead_proto::Digest;
 use fairlead_runtime::conditions::Verdict;
 use serde_json::json;
@@ -41,11 +39,11 @@ pub(super) fn lags(route: &Stored) -> bool {
 
 pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) {
     let Subject { pass, kind, route, .. } = *subject;
-    let mut attached = BTreeMap::<_, BTreeSet<_>>::new();
     for binding in bindings.iter().filter(|binding| binding.refusal.is_none() && outcome.refusal.is_none()) {
-        attached.entry(&binding.key).or_default().extend(binding.sockets.iter().map(|(socket, _)| socket.name.clone()));
+        for (socket, _) in &binding.sockets {
+            pass.publish(&Attached::key(&binding.key, &socket.name), Attached);
+        }
     }
-    attached.into_iter().for_each(|(key, names)| pass.publish(key, Attached(names.into_iter().collect())));
 
     let answer = outcome.digest.and_then(|digest| {
         pass.answer(&super::id(kind, &subject.target.key)).filter(|answer| answer.describes(digest))

@@ -94,3 +94,18 @@ fn a_run_of_new_routes_is_counted_in_one_write() {
     world.store();
     assert_eq!(world.listeners(), ["http(4)"]);
 }
+
+#[test]
+fn a_steady_flow_of_routes_is_counted_once_a_second() {
+    let mut world = served();
+    let mut writes = 0;
+    for number in 0..50 {
+        world.rig.advance(Duration::from_millis(100));
+        writes += world.rig.store().len();
+        // The next route comes before the watch has brought the count back.
+        world.put("HTTPRoute", &format!("shop/r{number}"), &format!("parentRefs: [{{name: front}}], {TO_WEB}"));
+    }
+    assert_eq!(writes, 4);
+    world.store();
+    assert_eq!(world.listeners(), ["http(51)"]);
+}

@@ -1,7 +1,10 @@
 //! Services as load balancers. Each `*.yaml` here is a cluster, and `*.golden.json` what becomes of it.
 
+mod waits;
+
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use fairlead_agent::catalog::Description;
 use fairlead_agent::planning::Subject;
@@ -14,6 +17,8 @@ use serde_json::{Value, json};
 use crate::rig::Rig;
 
 const CASES: [&str; 6] = ["all-excluded", "claims", "companions", "fields", "nodes", "unhonoured"];
+/// How long a new Service goes without a status.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Objects by name, all in one namespace, and what the hub says about the Services.
 #[derive(Default, Deserialize)]
@@ -103,6 +108,7 @@ impl Case {
             rig.connect();
             self.hub.iter().for_each(|(service, reply)| reply.send(&mut rig, service));
         }
+        rig.advance(PATIENCE);
         rig
     }
 }

@@ -28,7 +28,6 @@ fn a_service_tells_its_address_and_loses_everything_with_its_type(cluster: Clust
     await_answers(probe, TCP, "web");
     web.await_true(READY);
     web.await_true(ACCEPTED);
-    assert_eq!(web.await_event("AddressAssigned", &address.to_string())["type"], "Normal");
     let service = web.service().unwrap();
     assert_eq!(service["status"]["loadBalancer"]["ingress"], json!([{ "ip": address, "ipMode": "Proxy" }]));
     assert!(service["metadata"]["finalizers"].is_null());
@@ -86,13 +85,15 @@ fn the_longest_names_stay_valid_and_distinct(cluster: Cluster) {
     namespace.apply(Echo::new("web"));
     let [a, b] = [('a', 80), ('b', 81)].map(|(last, port)| {
         let service = Service::load_balancer(&format!("{}{last}", "s".repeat(62))).selecting("web");
+        // The name of an Event must be valid too.
+        let service = service.annotation("fairlead.dev/misspelt", "true");
         Exposed::new(&namespace, service.tcp(port, port::IDENTITY).spec("allocateLoadBalancerNodePorts", false))
     });
 
     assert_ne!(a.address(), b.address());
     for (service, port) in [(a, 80), (b, 81)] {
         await_answers(service.probe(port), TCP, "web");
-        service.await_event("AddressAssigned", &service.address().to_string());
+        service.await_event("UnknownAnnotation", "misspelt");
         assert_eq!(service.derived("LoadBalancer").unwrap().len(), 1);
     }
 }
