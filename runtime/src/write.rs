@@ -32,6 +32,8 @@ pub enum Action {
     Apply(Value),
     /// Sets the fields at these JSON pointers, if the object still has this stamp. Null clears a field.
     Replace(Stamp, Vec<(&'static str, Value)>),
+    /// Puts this object in place of the version that its metadata names.
+    Update(Value),
     /// Sends this JSON merge patch.
     Merge(Value),
     /// Sends this strategic merge patch, which only built-in kinds take.
@@ -69,6 +71,25 @@ impl Write {
         fields: Vec<(&'static str, Value)>,
     ) -> Self {
         Self::new::<K>(key, Action::Replace(stamp.clone(), fields))
+    }
+
+    /// The same, for an object that has no other author. It drops the record of who manages which field, and the API
+    /// server then spares itself the comparison that keeps that up.
+    pub fn replace_own<K: Resource<DynamicType = ()>>(
+        key: &Key,
+        stamp: &Stamp,
+        mut fields: Vec<(&'static str, Value)>,
+    ) -> Self {
+        fields.push(("/metadata/managedFields", no_managers()));
+        Self::replace::<K>(key, stamp, fields)
+    }
+
+    /// Puts a whole object in place of the version `stamp`, which is the cheapest write for the API server. All that
+    /// others have added goes, even labels, and so does the record of who manages which field.
+    pub fn update<K: Resource<DynamicType = ()>>(key: &Key, stamp: &Stamp, mut body: Value) -> Self {
+        body["metadata"]["resourceVersion"] = json!(stamp.version);
+        body["metadata"]["managedFields"] = no_managers();
+        Self::new::<K>(key, Action::Update(identified::<K>(key, body)))
     }
 
     /// Merges `patch` into the object: into the version `stamp` only, if that is given.
@@ -119,16 +140,18 @@ impl Write {
     fn request(self) -> Result<http::Request<Vec<u8>>, kube::core::request::Error> {
         let Target { kind, key } = &self.target;
         let requests = kind.requests(&key.namespace);
-        let manager = Some(MANAGER.to_owned());
-        let managed = PatchParams { field_manager: manager.clone(), ..Default::default() };
+        let whole = PostParams { field_manager: Some(MANAGER.to_owned()), dry_run: false };
+        let managed = PatchParams { field_manager: Some(MANAGER.to_owned()), ..Default::default() };
         let patch = |params: &PatchParams, patch: Patch<Value>| match self.status {
             true => requests.patch_subresource("status", &key.name, params, &patch),
             false => requests.patch(&key.name, params, &patch),
         };
         match self.action {
-            Action::Create(body) => {
-                requests.create(&PostParams { field_manager: manager, dry_run: false }, body.to_string().into_bytes())
+            Action::Create(body) => requests.create(&whole, body.to_string().into_bytes()),
+            Action::Update(body) if self.status => {
+                requests.replace_subresource("status", &key.name, &whole, body.to_string().into_bytes())
             }
+            Action::Update(body) => requests.replace(&key.name, &whole, body.to_string().into_bytes()),
             Action::Apply(body) => patch(&managed.force(), Patch::Apply(body)),
             Action::Merge(body) => patch(&managed, Patch::Merge(body)),
             Action::Strategic(body) => patch(&managed, Patch::Strategic(body)),
@@ -150,6 +173,11 @@ impl Write {
             }
         }
     }
+}
+
+/// Clears `managedFields`. An empty list would leave them as they are.
+fn no_managers() -> Value {
+    json!([{}])
 }
 
 fn identified<K: Resource<DynamicType = ()>>(key: &Key, mut body: Value) -> Value {

@@ -287,6 +287,7 @@ fn show_description(description: Description) -> Value {
 fn show_write(write: &Write) -> (String, Value) {
     let action = match &write.action {
         Action::Create(body) => json!({"create": body}),
+        Action::Update(body) => json!({"update": body}),
         Action::Apply(body) => json!({"apply": body}),
         Action::Merge(body) | Action::Strategic(body) => json!({"merge": body}),
         Action::Replace(_, fields) => json!({"set": BTreeMap::from_iter(fields.clone())}),

@@ -75,7 +75,7 @@ rules:
     verbs: [delete]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
-    verbs: [create, patch, delete]
+    verbs: [create, update, delete]
   - apiGroups: [apps]
     resources: [daemonsets, deployments]
     verbs: [create, patch, delete]

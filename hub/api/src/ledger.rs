@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The claims on 64 neighbouring ports or addresses. Whoever wants one of them must write this object, so no two get
+/// The claims on 16 neighbouring ports or addresses. Whoever wants one of them must write this object, so no two get
 /// the same. They are in the spec because a restore from backup drops status.
 #[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
 #[kube(group = "fairlead.dev", version = "v1alpha1", kind = "Ledger", namespaced)]

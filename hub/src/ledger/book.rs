@@ -14,7 +14,8 @@ use jiff::Timestamp;
 /// A port, or an address as a number.
 pub type Slot = u128;
 
-const PAGE_SLOTS: Slot = 64;
+/// A page is written whole, and the API server's work grows with its claims: 64 cost it more than twice what 16 do.
+const PAGE_SLOTS: Slot = 16;
 
 /// The first slot of the page that holds `slot`.
 pub fn page_of(slot: Slot) -> Slot {

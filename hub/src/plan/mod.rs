@@ -31,7 +31,7 @@ use serde_json::{Value, json};
 use crate::ledger::Ledgers;
 use crate::marks;
 use crate::settings::Settings;
-use crate::task::{Effects, Task};
+use crate::task::{COUNT_DELAY, Effects, Task};
 use crate::world::World;
 use crate::world::policy::Policy;
 
@@ -55,6 +55,8 @@ pub struct Memory {
     health: HashMap<Key, (fleet::Health, bool, Vec<Key>)>,
     /// The fleet last told to take its turn in a rollout, and when: the store may not show that yet.
     rolling: Option<(Key, Timestamp)>,
+    /// The tasks that have lately written a status with counts, and until when those stay as they are.
+    counted: HashMap<Task, Timestamp>,
 }
 
 /// All that a plan reads, and where its outcome goes.
@@ -112,6 +114,21 @@ impl<'a> Planner<'a> {
         if old != new {
             self.out.writes.push(Write::replace::<K>(key, stamp, vec![("/status", json!(new))]).to_status());
         }
+    }
+
+    /// Whether `task` is to hold back a status that differs in its counts alone. The echo of each write plans it again,
+    /// so in a burst it would be written without pause.
+    fn counts_wait(&mut self, task: Task) -> bool {
+        let now = self.now;
+        if let Some(until) =
+            self.memory.counted.get(&task).filter(|until| now < **until && **until <= now + COUNT_DELAY)
+        {
+            self.out.revisit(task, *until, now);
+            return true;
+        }
+        self.memory.counted.retain(|_, until| now < *until);
+        self.memory.counted.insert(task, now + COUNT_DELAY);
+        false
     }
 
     /// Makes an object `wanted`, or absent. `found` is its stamp and the hash that it was applied with.

@@ -8,6 +8,7 @@ use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
 use super::{Planner, count};
+use crate::task::Task;
 
 impl Planner<'_> {
     pub(super) fn pool(&mut self, name: &Arc<str>) {
@@ -35,11 +36,10 @@ impl Planner<'_> {
             Verdict::yes("Available", "")
         };
         let conditions = vec![verdict.condition(names::READY, &pool.status.conditions, pool.generation, self.now)];
-        self.set_status::<AddressPool, _>(
-            &key,
-            &pool.stamp,
-            &pool.status,
-            &AddressPoolStatus { conditions, ipv4, ipv6 },
-        );
+        let (old, status) = (&pool.status, AddressPoolStatus { conditions, ipv4, ipv6 });
+        let recounted = status != *old && status.conditions == old.conditions;
+        if !(recounted && self.counts_wait(Task::Pool(name.clone()))) {
+            self.set_status::<AddressPool, _>(&key, &pool.stamp, old, &status);
+        }
     }
 }

@@ -56,23 +56,18 @@ impl Planner<'_> {
         }
         for family in stale {
             let (name, endpoints) = (slice_key(key, family), self.endpoints(front, family).unwrap_or_default());
-            let (ports, endpoints) =
-                (ports_manifest(front), json!(endpoints.into_iter().map(manifest).collect::<Vec<_>>()));
+            let mut labels = json!(front.labels);
+            labels[marks::SLICE_SERVICE] = json!(key.name);
+            labels[marks::SLICE_MANAGER] = json!(marks::HUB_SLICE_MANAGER);
+            let slice = json!({
+                "metadata": {"labels": labels},
+                "addressType": family.as_str_name(),
+                "ports": ports_manifest(front),
+                "endpoints": endpoints.into_iter().map(manifest).collect::<Vec<_>>(),
+            });
             self.out.writes.push(match world.slices.get(&name) {
-                Some(old) => Write::replace::<EndpointSlice>(
-                    &name,
-                    &old.stamp,
-                    vec![("/ports", ports), ("/endpoints", endpoints)],
-                ),
-                None => {
-                    let mut labels = front.labels.clone();
-                    labels.insert(marks::SLICE_SERVICE.to_owned(), key.name.to_string());
-                    labels.insert(marks::SLICE_MANAGER.to_owned(), marks::HUB_SLICE_MANAGER.to_owned());
-                    let (metadata, family) = (json!({"labels": labels}), family.as_str_name());
-                    let slice =
-                        json!({"metadata": metadata, "addressType": family, "ports": ports, "endpoints": endpoints});
-                    Write::create::<EndpointSlice>(&name, slice)
-                }
+                Some(old) => Write::update::<EndpointSlice>(&name, &old.stamp, slice),
+                None => Write::create::<EndpointSlice>(&name, slice),
             });
         }
     }

@@ -47,7 +47,11 @@ impl Planner<'_> {
             agent: old.agent.clone(),
             restored_at: self.restored_at(key, tenant, &setup.enrolment).map(Time),
         };
-        self.set_status::<Tenant, _>(key, &tenant.stamp, &old, &status);
+        let recounted =
+            status != old && status == TenantStatus { load_balancers: status.load_balancers, ..old.clone() };
+        if !(recounted && self.counts_wait(Task::Tenant(key.name.clone()))) {
+            self.set_status::<Tenant, _>(key, &tenant.stamp, &old, &status);
+        }
     }
 
     fn connected(&self, tenant: &Tenant, enrolment: &Enrolment) -> Verdict {

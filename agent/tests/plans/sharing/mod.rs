@@ -49,6 +49,7 @@ fn store(rig: &mut Rig, Write { target, action, .. }: Write) {
             assert!(object.is_null(), "{target} exists");
             object = body;
         }
+        Action::Update(body) => object = body,
         Action::Apply(patch) | Action::Merge(patch) | Action::Strategic(patch) => merge(&mut object, patch),
         Action::Replace(_, fields) => {
             for (path, value) in fields {

@@ -30,7 +30,7 @@ spec:
         properties:
           spec:
             description: >-
-              The claims on 64 neighbouring ports or addresses. Whoever wants one of them
+              The claims on 16 neighbouring ports or addresses. Whoever wants one of them
               must write this object, so no two get the same. They are in the spec because a
               restore from backup drops status.
             properties:

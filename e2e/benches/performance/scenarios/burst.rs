@@ -16,7 +16,7 @@ use crate::{
     stage::Stage,
 };
 
-const PAGE: usize = 64;
+const PAGE: usize = 16;
 /// The first of the routed blocks that the plain client's addresses come from.
 const BLOCK: u8 = 240;
 

@@ -97,7 +97,10 @@ impl Planner<'_> {
                 .filter(|(replica, _)| self.records.replicas.contains(replica))
                 .collect(),
         };
-        self.set_status::<Proxy, _>(key, &proxy.stamp, &old, &status);
+        let recounted = status != old && status == ProxyStatus { listener_ports: status.listener_ports, ..old.clone() };
+        if !(recounted && self.counts_wait(Task::Proxy(key.clone()))) {
+            self.set_status::<Proxy, _>(key, &proxy.stamp, &old, &status);
+        }
     }
 
     /// Warns of a workload of this many pods that may leave some of a pool's nodes without one.
