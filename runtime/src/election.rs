@@ -42,6 +42,8 @@ struct Candidate {
     identity: String,
     /// The last version of the Lease, and when we first saw it.
     seen: Option<(Stamp, Instant)>,
+    /// The version that our last attempt wrote.
+    written: Option<Stamp>,
 }
 
 impl Election {
@@ -49,7 +51,8 @@ impl Election {
     pub fn join(client: Client, key: Key, identity: String) -> Self {
         let (until, leadership) = watch::channel(None);
         let stop = CancellationToken::new();
-        let task = tokio::spawn(Candidate { client, key, identity, seen: None }.run(until, stop.clone()));
+        let candidate = Candidate { client, key, identity, seen: None, written: None };
+        let task = tokio::spawn(candidate.run(until, stop.clone()));
         Self { leadership: Leadership(leadership), stop, task }
     }
 
@@ -126,6 +129,12 @@ impl Candidate {
             "leaseDurationSeconds": EXPIRY.as_secs(),
             "renewTime": MicroTime(Timestamp::now()),
         });
+        // A renewal is one request, so that it fits its deadline when the API server is slow.
+        if let Some(stamp) = self.written.take()
+            && self.claim(Write::replace::<Lease>(&self.key, &stamp, vec![("/spec", spec.clone())])).await?
+        {
+            return Ok(true);
+        }
         let write = match self.read().await? {
             None => Write::create::<Lease>(&self.key, json!({"spec": spec})),
             Some((stamp, holder)) => {
@@ -137,8 +146,16 @@ impl Candidate {
                 Write::replace::<Lease>(&self.key, &stamp, vec![("/spec", spec)])
             }
         };
+        self.claim(write).await
+    }
+
+    /// Sends a write that names us as the holder, and says whether it came first.
+    async fn claim(&mut self, write: Write) -> anyhow::Result<bool> {
         match write.send(&self.client).await {
-            Ok(_) => Ok(true),
+            Ok(answer) => {
+                self.written = serde_json::from_str(&answer).ok().map(|lease: Lease| Stamp::of(&lease.metadata));
+                Ok(true)
+            }
             Err(crate::WriteError::Stale(_)) => Ok(false),
             Err(cause) => Err(cause.into()),
         }
