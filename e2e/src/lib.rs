@@ -26,6 +26,7 @@ pub mod model;
 mod namespace;
 mod objects;
 pub mod plan;
+mod plugin;
 mod probe;
 mod scratch_tenant;
 pub mod scripted_agent;
@@ -46,6 +47,7 @@ pub use crate::{
     namespace::Namespace,
     objects::Objects,
     plan::Family,
+    plugin::Run,
     probe::{Identity, Probe},
     scratch_tenant::{ScratchPool, ScratchTenant},
     scripted_agent::{Enrolment, ScriptedAgent},

@@ -1,0 +1,89 @@
+//! Which part of Fairlead a cluster has, and where.
+
+use anyhow::{Result, bail};
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::ResourceExt;
+use kube::api::ListParams;
+
+use super::{Cluster, list};
+use crate::exit::{self, Exit};
+
+const USUAL_NAMESPACE: &str = "fairlead-system";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    /// The management cluster.
+    Hub,
+    /// A cluster with an agent.
+    Tenant,
+}
+
+/// The hub, or the agent.
+pub struct Installation {
+    pub namespace: String,
+    /// `None` if the user may not read it. The namespace is then the flag's, or the usual one.
+    pub deployment: Option<Deployment>,
+}
+
+impl Side {
+    /// The name of its chart, its program, and its label `app.kubernetes.io/name`.
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Hub => "fairlead-hub",
+            Self::Tenant => "fairlead-agent",
+        }
+    }
+}
+
+impl Cluster {
+    /// Whether it has the CRDs of that side. A management cluster that is a tenant too has both.
+    pub fn is(&self, side: Side) -> bool {
+        let marks: &[&str] = if side == Side::Hub { &["tenants"] } else { &["exportedservicesets", "routers"] };
+        self.kinds.iter().any(|kind| marks.contains(&kind.as_str()))
+    }
+
+    /// Which side it is. One that is both counts as the hub.
+    pub fn side(&self) -> Result<Side> {
+        [Side::Hub, Side::Tenant].into_iter().find(|side| self.is(*side)).ok_or_else(|| {
+            let remedy = "Install the chart fairlead-hub or fairlead-agent, or pass another --context";
+            Exit::NotFound.because(format!("Fairlead is not installed in {}. {remedy}", self.name))
+        })
+    }
+
+    /// Fails unless it is that side.
+    pub fn require(&self, side: Side) -> Result<()> {
+        let (is, wanted) = match self.side()? {
+            _ if self.is(side) => return Ok(()),
+            Side::Hub => ("the management cluster", "a tenant cluster"),
+            Side::Tenant => ("a tenant cluster", "the management cluster"),
+        };
+        Err(Exit::NotFound
+            .because(format!("{} is {is}, and this command needs {wanted}. Pass its --context", self.name)))
+    }
+
+    /// Finds the hub or the agent.
+    pub async fn installation(&self, side: Side) -> Result<Installation> {
+        self.require(side)?;
+        let (program, chosen) = (side.program(), self.access.fairlead_namespace.as_deref());
+        let selection = ListParams::default().labels(&format!("app.kubernetes.io/name={program}"));
+        let mut found = match list::<Deployment>(&self.within(chosen), selection.clone()).await {
+            Err(error) if exit::is_forbidden(&error) => {
+                let namespace = chosen.unwrap_or(USUAL_NAMESPACE);
+                let found = list::<Deployment>(&self.within(namespace), selection).await.unwrap_or_default();
+                return Ok(Installation { namespace: namespace.into(), deployment: found.into_iter().next() });
+            }
+            found => found?,
+        };
+        let mut namespaces: Vec<String> = found.iter().filter_map(ResourceExt::namespace).collect();
+        namespaces.dedup();
+        match namespaces.as_slice() {
+            [] => {
+                let place = chosen.map(|namespace| format!(" in the namespace {namespace}")).unwrap_or_default();
+                let cause = format!("{} has Fairlead's CRDs, but no Deployment of {program}{place}", self.name);
+                Err(Exit::NotFound.because(format!("{cause}. Install the chart {program}")))
+            }
+            [namespace] => Ok(Installation { namespace: namespace.clone(), deployment: Some(found.remove(0)) }),
+            several => bail!("{program} runs in {}. Choose one with --fairlead-namespace", several.join(" and ")),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The one cluster that a command talks to.
+
+mod access;
+mod forward;
+mod installation;
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::{DynamicObject, ListParams};
+use kube::client::ClientBuilder;
+use kube::core::{ApiResource, GroupVersionKind};
+use kube::{Api, Client, Resource};
+use serde::de::DeserializeOwned;
+use tower::timeout::TimeoutLayer;
+
+pub use self::access::{Access, dns_label, duration, object_name};
+pub use self::installation::{Installation, Side};
+use crate::exit::{self, Exit};
+
+const PAGE: u32 = 500;
+
+pub struct Cluster {
+    pub client: Client,
+    /// What to call it in a message, such as `context east`.
+    pub name: String,
+    access: Access,
+    /// The plurals that it serves in Fairlead's group.
+    kinds: Vec<String>,
+}
+
+impl Cluster {
+    /// Reaches the API server, and learns which of Fairlead's kinds it serves. Any user may ask that.
+    pub async fn connect(access: &Access) -> Result<Self> {
+        let (config, name) = access.config().await?;
+        let server = config.cluster_url.to_string();
+        let builder = ClientBuilder::try_from(config).with_context(|| format!("cannot use {name}"))?;
+        let timeout = Some(access.request_timeout).filter(|timeout| !timeout.is_zero()).unwrap_or(Duration::MAX);
+        let client = builder.with_layer(&TimeoutLayer::new(timeout)).build();
+        let kinds = match client.list_api_group_resources("fairlead.dev/v1alpha1").await {
+            Ok(list) => list.resources.into_iter().map(|resource| resource.name).collect(),
+            Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
+            Err(error) => return Err(error).context(format!("cannot use {name}, at {}", server.trim_end_matches('/'))),
+        };
+        Ok(Self { client, name, access: access.clone(), kinds })
+    }
+
+    /// The namespace of a named object: `-n`, or the context's.
+    pub fn namespace(&self) -> Result<&str> {
+        if self.access.all_namespaces {
+            return Err(Exit::Usage.because("a name cannot be looked up in all namespaces. Pass -n in place of -A"));
+        }
+        Ok(self.access.namespace.as_deref().unwrap_or(self.client.default_namespace()))
+    }
+
+    /// The namespace of a listing: `None` with `-A`, and otherwise `-n` or the context's.
+    pub fn scope(&self) -> Option<&str> {
+        self.namespace().ok()
+    }
+
+    /// The namespace only if `-n` names it, for commands that look everywhere by default.
+    pub fn chosen_namespace(&self) -> Option<&str> {
+        self.access.namespace.as_deref().filter(|_| !self.access.all_namespaces)
+    }
+
+    /// A cluster-scoped kind, or a namespaced one in all namespaces.
+    pub fn all<K: Resource<DynamicType = ()>>(&self) -> Api<K> {
+        Api::all(self.client.clone())
+    }
+
+    /// A kind in one namespace, or with `None` in all.
+    pub fn within<'a, K>(&self, namespace: impl Into<Option<&'a str>>) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        namespace.into().map_or_else(|| self.all(), |namespace| Api::namespaced(self.client.clone(), namespace))
+    }
+
+    /// The objects of a kind that a cluster may lack, in the version that it prefers.
+    pub async fn list_optional(
+        &self,
+        (group, kind, plural): (&str, &str, &str),
+        versions: &[&str],
+        namespace: Option<&str>,
+    ) -> Result<Vec<DynamicObject>> {
+        for version in versions {
+            let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
+            let api = match namespace {
+                Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+                None => Api::all_with(self.client.clone(), &resource),
+            };
+            match list(&api, ListParams::default()).await {
+                Err(error) if exit::status_code(&error) == Some(404) => {}
+                listed => return listed,
+            }
+        }
+        Ok(Vec::new())
+    }
+}
+
+/// Every object that `selection` picks, fetched in pages.
+pub async fn list<K: Clone + Debug + DeserializeOwned>(api: &Api<K>, selection: ListParams) -> Result<Vec<K>> {
+    let (mut all, mut selection) = (Vec::new(), selection.limit(PAGE));
+    loop {
+        let page = api.list(&selection).await?;
+        all.extend(page.items);
+        match page.metadata.continue_.filter(|token| !token.is_empty()) {
+            Some(token) => selection = selection.continue_token(&token),
+            None => return Ok(all),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! All that the program prints. Text is escaped here, since much of it was written by tenants.
+
+mod table;
+mod text;
+
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use serde::Serialize;
+
+pub use self::table::Table;
+pub use self::text::{Text, Tone, age, count};
+
+/// A value of `--output`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+    Wide,
+}
+
+/// Standard output for results, and standard error for remarks.
+pub struct Output {
+    format: Option<Format>,
+    colour: bool,
+}
+
+impl Output {
+    pub fn new(format: Option<Format>) -> Self {
+        Self { format, colour: takes_colour(&io::stdout()) }
+    }
+
+    /// Whether to show more columns, and every row.
+    pub fn is_wide(&self) -> bool {
+        self.format == Some(Format::Wide)
+    }
+
+    /// Whether the result goes out as JSON or YAML.
+    pub fn is_structured(&self) -> bool {
+        matches!(self.format, Some(Format::Json | Format::Yaml))
+    }
+
+    /// Prints `result` as JSON or YAML if that was asked for, and otherwise what `lines` makes of it.
+    pub fn show<T: Serialize>(&self, result: &T, lines: impl FnOnce(&T) -> Vec<Text>) -> Result<()> {
+        match self.format {
+            Some(Format::Json) => {
+                self.verbatim(&(text::escape_document(&serde_json::to_string_pretty(result)?) + "\n"))
+            }
+            Some(Format::Yaml) => self.verbatim(&yaml(result)?),
+            _ => self.lines(lines(result)),
+        }
+    }
+
+    pub fn lines(&self, lines: impl IntoIterator<Item = impl Into<Text>>) -> Result<()> {
+        self.verbatim(&lines.into_iter().map(|line| line.into().render(self.colour) + "\n").collect::<String>())
+    }
+
+    /// Prints with no escaping, so never text from a cluster. A reader that has gone is no error.
+    pub fn verbatim(&self, text: &str) -> Result<()> {
+        let mut stdout = io::stdout().lock();
+        match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            written => written.context("cannot write the output"),
+        }
+    }
+
+    /// A remark on standard error.
+    pub fn note(&self, text: impl Into<Text>) {
+        // There is nowhere left to report a failure.
+        let _ = writeln!(io::stderr(), "{}", text.into().render(takes_colour(&io::stderr())));
+    }
+
+    pub fn warning(&self, message: &str) {
+        self.note(Tone::Warning.of("warning: ") + message);
+    }
+
+    pub fn error(&self, message: &str) {
+        self.note(Tone::Bad.of("error: ") + message);
+    }
+}
+
+fn yaml(result: &impl Serialize) -> Result<String> {
+    let yaml = serde_saphyr::to_string(result)?;
+    // An escape means nothing outside double quotes. JSON has every string in them, and is YAML too.
+    Ok(match text::escape_document(&yaml) == yaml {
+        true => yaml,
+        false => text::escape_document(&serde_json::to_string_pretty(result)?) + "\n",
+    })
+}
+
+fn takes_colour(stream: &impl IsTerminal) -> bool {
+    let variable = |name| std::env::var_os(name).unwrap_or_default();
+    stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn yaml_keeps_every_value_and_holds_no_control_character() {
+        for text in ["plain", "two\nlines", "\x1b[2J", "\u{9b}2J", "a\u{202e}b", "a\r\nb\n", "\x7f", "no", "1e3"] {
+            let value = json!({"message": text});
+            let printed = yaml(&value).unwrap();
+            assert!(printed.chars().all(|c| c == '\n' || c == ' ' || c.is_ascii_graphic()), "{printed:?}");
+            assert_eq!(serde_saphyr::from_str::<Value>(&printed).unwrap(), value);
+        }
+    }
+}

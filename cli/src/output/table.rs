@@ -1,0 +1,57 @@
+//! Columns, as kubectl prints them.
+
+use super::{Text, Tone};
+
+const GAP: usize = 3;
+
+pub struct Table {
+    headings: Vec<Text>,
+    rows: Vec<Vec<Text>>,
+}
+
+impl Table {
+    pub fn new(headings: &[&str]) -> Self {
+        Self { headings: headings.iter().map(|heading| Tone::Strong.of(heading)).collect(), rows: Vec::new() }
+    }
+
+    /// Adds columns only if `wanted`.
+    pub fn and_if(mut self, wanted: bool, headings: &[&str]) -> Self {
+        self.headings.extend(headings.iter().filter(|_| wanted).map(|heading| Tone::Strong.of(heading)));
+        self
+    }
+
+    /// Adds a row. Cells beyond the headings are dropped, and an empty one shows as `-`.
+    pub fn row(&mut self, cells: impl IntoIterator<Item = Text>) {
+        let filled = cells.into_iter().map(|cell| if cell.width() == 0 { Tone::Faint.of("-") } else { cell });
+        self.rows.push(filled.take(self.headings.len()).collect());
+    }
+
+    pub fn lines(self) -> Vec<Text> {
+        let rows: Vec<_> = [self.headings].into_iter().chain(self.rows).collect();
+        let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(Text::width).max().unwrap_or_default();
+        let widths: Vec<usize> = (0..rows[0].len()).map(widest).collect();
+        let line = |row: Vec<Text>| {
+            let (mut line, mut padding) = (Text::default(), 0);
+            for (cell, width) in row.into_iter().zip(&widths) {
+                line = line + " ".repeat(padding);
+                padding = width - cell.width() + GAP;
+                line = line + cell;
+            }
+            line
+        };
+        rows.into_iter().map(line).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_whatever_their_tones() {
+        let mut table = Table::new(&["NAME", "STATE"]).and_if(false, &["MORE"]);
+        table.row([Tone::Bad.of("longer"), "".into(), "dropped".into()]);
+        let lines: Vec<_> = table.lines().iter().map(|line| line.render(false)).collect();
+        assert_eq!(lines, ["NAME     STATE", "longer   -"]);
+    }
+}
