@@ -63,6 +63,11 @@ impl<O: PartialEq> Writer<O> {
         self.running.len() < self.limit
     }
 
+    /// How many requests are under way.
+    pub fn under_way(&self) -> usize {
+        self.running.len()
+    }
+
     /// Whether a write to `target` would be sent now.
     pub fn is_open(&self, target: &Target) -> bool {
         self.slots.get(target).is_none_or(|slot| matches!(slot.phase, Phase::Open(_)))

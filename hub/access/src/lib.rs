@@ -52,7 +52,7 @@ pub use founding::ensure_authority;
 use crate::keyring::Keyring;
 use crate::rate::{Limiter, Rate};
 use crate::service::AgentService;
-use crate::sync::Mailboxes;
+use crate::sync::{Load, Mailboxes};
 
 /// Refused joins from one address. A NodePort makes a whole fleet look like a few addresses.
 const REFUSED_JOINS: Rate = Rate { per_second: 2, burst: 60 };
@@ -119,6 +119,7 @@ pub struct Access {
     records: Arc<RwLock<Records>>,
     keyring: Arc<Keyring>,
     mailboxes: Mailboxes,
+    load: Load,
     refused_joins: Limiter<IpAddr>,
     /// By the id in the certificate, so that a revoked agent cannot use up its successor's share.
     agent_calls: Limiter<String>,
@@ -135,6 +136,7 @@ impl Access {
             records,
             keyring,
             mailboxes: Mailboxes::default(),
+            load: Load::default(),
             refused_joins: Limiter::new(REFUSED_JOINS),
             agent_calls: Limiter::new(AGENT_CALLS),
         })

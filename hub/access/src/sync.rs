@@ -12,6 +12,7 @@
 mod guard;
 mod item;
 mod line;
+mod load;
 mod mailbox;
 mod offers;
 mod session;
@@ -19,5 +20,6 @@ mod stored;
 mod stream;
 mod tenure;
 
+pub use load::Load;
 pub use mailbox::Mailboxes;
 pub use stream::{Caller, CatchUp, spawn};

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::item::{Item, Kind};
 
+/// An empty line keeps room for this many. Every item of a tenant passes through when its agent connects.
+const SPARE: usize = 16;
+
 /// First come, first served, within each kind, and the kinds in their order.
 #[derive(Default)]
 pub struct Line {
@@ -24,6 +27,7 @@ impl Line {
     pub fn remove(&mut self, item: &Item) {
         if let Some(ticket) = self.tickets.remove(item) {
             self.order.remove(&(item.kind, ticket));
+            self.shrink();
         }
     }
 
@@ -39,10 +43,23 @@ impl Line {
     pub fn pop(&mut self) -> Option<Item> {
         let (_, item) = self.order.pop_first()?;
         self.tickets.remove(&item);
+        self.shrink();
         Some(item)
     }
 
     pub fn is_empty(&self) -> bool {
         self.order.is_empty()
+    }
+
+    /// How many items have joined it so far.
+    #[cfg(test)]
+    pub fn joined(&self) -> u64 {
+        self.issued
+    }
+
+    fn shrink(&mut self) {
+        if self.is_empty() {
+            self.tickets.shrink_to(SPARE);
+        }
     }
 }

@@ -85,7 +85,7 @@ struct Claim {
     /// When the hub first had it.
     received: Option<Timestamp>,
     /// Why it is not stored, as of the last review.
-    objection: Option<Objection>,
+    objection: Option<Box<Objection>>,
     /// A hash of the last Status or Refusal sent.
     told: Option<Digest>,
     /// Whether a Refusal of this version was sent, which a Status must then supersede.
@@ -103,7 +103,7 @@ enum Content {
     Held(Vec<u8>),
     /// It came when there was no room to hold it.
     Dropped,
-    Invalid(Objection),
+    Invalid(Box<Objection>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -241,6 +241,7 @@ impl Session {
             let due = if kind == Kind::Secret { self.is_synced() } else { self.complete.contains(&kind) };
             if due && self.swept.insert(kind) {
                 self.withdrawn.retain(|item| item.kind != kind);
+                self.awaited.shrink_to_fit();
                 self.mark_stored(records, kind);
             }
         }
@@ -299,11 +300,12 @@ impl Session {
         if matches!(need, Need::Report | Need::Wait(Obstacle::Paused | Obstacle::LimitExceeded)) {
             self.pending_bytes -= std::mem::take(&mut claim.content).bytes();
         }
-        claim.objection = match &need {
+        let objection = match &need {
             Need::Refuse(objection) => Some(objection.clone()),
             Need::Wait(obstacle) => Some(obstacle.objection(item.kind)),
             _ => failure.map(|cause| Objection::not_stored(cause)),
         };
+        claim.objection = objection.map(Box::new);
         self.reports.set(item, need == Need::Report || claim.objection.is_some());
     }
 

@@ -24,6 +24,7 @@ use tonic::{Code, Status, Streaming};
 
 use super::guard::{Guard, superseded};
 use super::item::Item;
+use super::load::PER_STREAM;
 use super::offers::Offering;
 use super::session::{Flow, Session, greeting};
 use super::stored::Author;
@@ -39,8 +40,6 @@ const ECHO_DEADLINE: Duration = Duration::from_secs(15);
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(30);
 /// How often to look whether what keeps the listing of offers from being complete has gone.
 const STALLED_RECHECK: Duration = Duration::from_secs(5);
-/// Requests to the API server under way. Equal for all streams, which is what shares the server between tenants.
-const IN_FLIGHT: usize = 8;
 /// A message costs one unit, and another for each whole KiB. An agent that sends more is read more slowly.
 const MESSAGES: Rate = Rate { per_second: 2_000, burst: 50_000 };
 /// How long a stream works before it lets other tasks run, such as the one that answers its connection's pings.
@@ -126,7 +125,8 @@ async fn converse(
     let mut guard = Guard::new(access, caller, &tenure);
     guard.check()?;
 
-    let mut writer = Writer::<Item>::new(access.client.clone(), IN_FLIGHT);
+    let mut writer = Writer::<Item>::new(access.client.clone(), PER_STREAM);
+    let mut share = access.load.share();
     let mut allowance = Bucket::new(MESSAGES, Instant::now());
     let mut echo_deadline = pin!(sleep(ECHO_DEADLINE));
     let mut fence = pin!(Fuse::terminated());
@@ -147,7 +147,7 @@ async fn converse(
                 offering.review(&records, &mut mailbox);
             }
             session.review(&records, writer.failures());
-            while writer.has_room()
+            while share.has_room(writer.under_way())
                 && let Some((item, write)) = session.next_write(&records, Timestamp::now())
             {
                 writer.submit(item, write);

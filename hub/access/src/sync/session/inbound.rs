@@ -108,7 +108,7 @@ impl Session {
         let fits = kind == Kind::NodeSet || self.pending_bytes + put.encoded_len() <= PENDING_BYTES;
         let footprint = if verdict.is_ok() && kind != Kind::NodeSet { object.footprint() } else { 0 };
         let content = match verdict {
-            Err(objection) => Content::Invalid(objection),
+            Err(objection) => Content::Invalid(objection.into()),
             Ok(()) if fits => Content::Held(put.encode_to_vec()),
             Ok(()) => Content::Dropped,
         };

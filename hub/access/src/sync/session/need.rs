@@ -46,7 +46,7 @@ impl Session {
             return Need::Report;
         }
         match &claim.content {
-            Content::Invalid(objection) => Need::Refuse(objection.clone()),
+            Content::Invalid(objection) => Need::Refuse(Objection::clone(objection)),
             _ if self.terms.paused => Need::Wait(Obstacle::Paused),
             _ if stored.is_some_and(|stored| stored.epoch > self.author.epoch) => Need::Wait(Obstacle::Superseded),
             _ if !self.fits(item) => Need::Wait(Obstacle::LimitExceeded),

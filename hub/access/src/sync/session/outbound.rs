@@ -66,7 +66,7 @@ impl Session {
             };
             return status.map(Body::Status);
         }
-        let Objection { reason, message } = claim.objection.clone()?;
+        let Objection { reason, message } = *claim.objection.clone()?;
         Some(Body::Refusal(Refusal { kind, name, digest, reason: reason.to_owned(), message }))
     }
 }

@@ -251,3 +251,22 @@ fn a_load_balancer_from_a_backup_is_fetched_once_for_the_addresses_that_its_orig
     assert_eq!(bench.records.balancers.get(&key(&restored)).unwrap().shown_addresses.len(), 1);
     assert!(bench.heard().is_empty() && bench.writes.len() == 1);
 }
+
+#[test]
+fn one_object_takes_the_same_reviews_and_writes_among_thousands_as_among_ten() {
+    let work = |neighbours: u32| {
+        let (earlier, new) = (author(CLUSTER, 9), balancer("new", 80));
+        let old: Vec<_> = (0..neighbours).map(|number| balancer(&format!("old-{number}"), 80)).collect();
+        let mut bench = Bench::new(CLUSTER, &old.iter().map(|put| (&earlier, put)).collect::<Vec<_>>());
+        for chunk in old.chunks(limits::CHUNK_ENTRIES) {
+            bench.send(inventory(Kind::LoadBalancer, &Vec::from_iter(chunk), false));
+        }
+        bench.list(&Kind::ALL, &[]);
+        assert!(bench.session.is_synced() && bench.writes.is_empty());
+        let before = bench.session.marked.joined();
+        [put(&new), put(&balancer("new", 81)), delete(&new)].into_iter().for_each(|message| bench.send(message));
+        (bench.writes.len(), bench.session.marked.joined() - before)
+    };
+    let few = work(10);
+    assert_eq!((few.0, work(2_000)), (3, few));
+}
