@@ -1,11 +1,86 @@
 //! How hostnames relate. Each is a name in lower case, `*.` and a suffix for one label or more, or empty for any.
 
-/// Whether every name that `inner` stands for is also one that `outer` stands for.
-pub fn covers(outer: &str, inner: &str) -> bool {
-    match outer.strip_prefix('*') {
-        Some(suffix) => inner.len() > suffix.len() && inner.ends_with(suffix),
-        None => outer.is_empty() || outer == inner,
+use std::cmp::Ordering;
+use std::fmt;
+
+/// An exact name, the names that end in a suffix, or any name. It is kept without its `*`, so that the wider ones
+/// are its tails: `a.b`, `.b` and the empty string.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Hostname<'a>(&'a str);
+
+impl<'a> Hostname<'a> {
+    /// Stands for every name.
+    pub const ANY: Hostname<'static> = Hostname("");
+
+    /// Reads the model's form: a name, `*.` and a suffix, or nothing.
+    pub fn new(text: &'a str) -> Self {
+        Self(text.strip_prefix('*').unwrap_or(text))
     }
+
+    /// What every name within it ends in.
+    pub fn tail(self) -> &'a str {
+        self.0
+    }
+
+    /// Whether it is one name.
+    pub fn is_exact(self) -> bool {
+        !self.0.is_empty() && !self.0.starts_with('.')
+    }
+
+    /// Whether every name that `other` stands for is also one that it stands for.
+    pub fn covers(self, other: Hostname) -> bool {
+        if self.is_exact() { self.0 == other.0 } else { other.0.ends_with(self.0) }
+    }
+
+    /// What is within both.
+    pub fn intersect(self, other: Self) -> Option<Self> {
+        if self.covers(other) { Some(other) } else { other.covers(self).then_some(self) }
+    }
+
+    /// All that cover it, from the best fit, which is itself, to the worst.
+    pub fn fits(self) -> impl Iterator<Item = Self> {
+        let suffixes = self.0.match_indices('.').filter(|(at, _)| *at > 0).map(move |(at, _)| Self(&self.0[at..]));
+        [self].into_iter().chain(suffixes).chain((!self.0.is_empty()).then_some(Self("")))
+    }
+
+    /// Whether all of it lies within `allowed`, where None allows anything.
+    pub fn is_allowed(self, allowed: Option<&[String]>) -> bool {
+        allowed.is_none_or(|allowed| allowed.iter().any(|domain| Hostname::new(domain).covers(self)))
+    }
+}
+
+/// Each wildcard comes directly before all that it covers.
+impl Ord for Hostname<'_> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.bytes().rev().cmp(other.0.bytes().rev())
+    }
+}
+
+impl PartialOrd for Hostname<'_> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// As Envoy writes a domain.
+impl fmt::Display for Hostname<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.is_exact() { "" } else { "*" }, self.0)
+    }
+}
+
+/// What is served of `hostname`, which is empty for any, when only the domains in `allowed` may be.
+pub fn confine(hostname: &str, allowed: Option<&[String]>) -> Vec<String> {
+    let whole = Hostname::new(hostname);
+    if whole.is_allowed(allowed) {
+        return vec![hostname.into()];
+    }
+    allowed.into_iter().flatten().filter(|domain| whole.covers(Hostname::new(domain))).cloned().collect()
+}
+
+/// [`Hostname::covers`], for the model's form.
+pub fn covers(outer: &str, inner: &str) -> bool {
+    Hostname::new(outer).covers(Hostname::new(inner))
 }
 
 /// What stands for the names that both stand for, if there are any.
@@ -15,9 +90,7 @@ pub fn intersection<'a>(one: &'a str, other: &'a str) -> Option<&'a str> {
 
 /// Every hostname that covers `hostname`, the most specific first: itself, the wildcards above it, the empty one.
 pub fn covering(hostname: &str) -> impl Iterator<Item = String> {
-    let dots = hostname.match_indices('.').skip(usize::from(hostname.starts_with('*')));
-    let wildcards = dots.map(move |(at, _)| format!("*{}", &hostname[at..]));
-    (!hostname.is_empty()).then(|| hostname.to_owned()).into_iter().chain(wildcards).chain([String::new()])
+    Hostname::new(hostname).fits().map(|fit| if fit == Hostname::ANY { String::new() } else { fit.to_string() })
 }
 
 #[cfg(test)]
@@ -59,6 +132,17 @@ mod tests {
                 let within = intersection(one, other).is_some_and(|both| covers(both, name));
                 assert_eq!(within, covers(one, name) && covers(other, name), "{one} {other} {name}");
             }
+        }
+    }
+
+    #[test]
+    fn a_hostname_is_confined_to_the_allowed_domains() {
+        let allowed = ["a.test".to_owned(), "*.b.test".to_owned()];
+        assert_eq!(confine("", None), [""]);
+        assert_eq!(confine("", Some(&allowed)), allowed);
+        assert_eq!(confine("*.x.b.test", Some(&allowed)), ["*.x.b.test"]);
+        for outside in ["b.test", "*.a.test", "xb.test"] {
+            assert_eq!(confine(outside, Some(&allowed)), [""; 0]);
         }
     }
 

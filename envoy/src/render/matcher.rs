@@ -13,12 +13,12 @@ use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::{FieldMatc
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::{MatcherList, MatcherType, OnMatch, on_match};
 use envoy_types::pb::xds::r#type::matcher::v3::string_matcher::MatchPattern;
 use envoy_types::pb::xds::r#type::matcher::v3::{Matcher, StringMatcher};
+use fairlead_proto::hostnames::Hostname;
 use ipnet::IpNet;
 
 use super::Plan;
 use super::pool::Refusal;
 use super::wire::{any, cidr};
-use crate::hostname::Hostname;
 
 pub fn action(action: &impl prost::Name) -> OnMatch {
     OnMatch { on_match: Some(on_match::OnMatch::Action(extension("admit", action))), ..Default::default() }

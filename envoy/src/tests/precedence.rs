@@ -1,5 +1,7 @@
 //! Which rule a request gets.
 
+use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
+use prost::Message;
 use rand::RngExt;
 
 use super::arbitrary::pick;
@@ -7,7 +9,6 @@ use super::rig::Rig;
 use super::rig::client::Client;
 use super::rig::gateway::{Gateway, under};
 use super::seeded;
-use crate::confine;
 
 #[tokio::test]
 async fn matches_are_tried_in_the_order_of_the_model() {
@@ -125,12 +126,13 @@ fn precision(pattern: &str) -> usize {
     pattern.trim_start_matches('*').len()
 }
 
-/// Each route answers with a status of its own. Padding makes some hostnames too large to share a virtual host.
+/// Each route answers with a status of its own. Padding makes some hostnames too large to share a virtual host, and few
+/// routes with many hostnames make some route alike.
 #[tokio::test]
 async fn hostnames_choose_as_a_direct_evaluation_does() {
     let rig = Rig::start().await;
     let mut gateway = Gateway::new(80, "{}");
-    for mut rng in seeded(30) {
+    for mut rng in seeded(60) {
         let servers: Vec<_> =
             NAMES.into_iter().filter(|name| rng.random_bool(if name.is_empty() { 0.8 } else { 0.15 })).collect();
         if servers.is_empty() {
@@ -145,13 +147,21 @@ async fn hostnames_choose_as_a_direct_evaluation_does() {
         gateway.allowed_domains = rng.random_bool(0.4).then_some(allowed);
         gateway.routes.clear();
         let mut routes = Vec::new();
-        for status in 450..470 {
-            let (server, hostname, path) = (pick(&mut rng, &servers), pick(&mut rng, &NAMES), rng.random_range(0..4));
+        for status in 450..450 + pick(&mut rng, &[2, 4, 20]) {
+            let (server, path) = (pick(&mut rng, &servers), rng.random_range(0..4));
+            let hostnames = match rng.random() {
+                true => vec![pick(&mut rng, &NAMES)],
+                false => NAMES[1..].iter().copied().filter(|name| *name == "u" || rng.random_bool(0.6)).collect(),
+            };
             let (fallback, padding) = (rng.random_bool(0.2), "x".repeat(pick(&mut rng, &[1, 1, 1, 900, 3_000])));
             let fields =
                 format!("status: {status}, fallback: {fallback}, responseHeaders: {{set: {{pad: {padding}}}}}");
-            gateway.route(server, hostname, &format!("rules: [{{{}}}]", under(&format!("/{path}"), &fields)));
-            routes.push((server, hostname, path, fallback, status));
+            gateway.route(
+                server,
+                &hostnames.join(" "),
+                &format!("rules: [{{{}}}]", under(&format!("/{path}"), &fields)),
+            );
+            routes.extend(hostnames.into_iter().map(|hostname| (server, hostname, path, fallback, status)));
         }
         rig.serve(&gateway).await;
 
@@ -184,12 +194,15 @@ fn many_hostnames_under_many_wider_rules_do_not_multiply() {
 }
 
 #[test]
-fn a_hostname_is_confined_to_the_allowed_domains() {
-    let allowed = ["a.test".to_owned(), "*.b.test".to_owned()];
-    assert_eq!(confine("", None), [""]);
-    assert_eq!(confine("", Some(&allowed)), allowed);
-    assert_eq!(confine("*.x.b.test", Some(&allowed)), ["*.x.b.test"]);
-    for outside in ["b.test", "*.a.test", "xb.test"] {
-        assert_eq!(confine(outside, Some(&allowed)), [""; 0]);
+fn hostnames_that_route_alike_have_their_routes_once() {
+    let mut gateway = Gateway::new(80, "{}");
+    gateway.destination('a', "");
+    gateway.destination('b', "");
+    for index in 0..200 {
+        let hostnames = format!("h{index}.test *.h{index}.test");
+        gateway.route("", &hostnames, ["rules: [{shares: @a}]", "rules: [{shares: @b}]"][index % 2]);
     }
+    let table = RouteConfiguration::decode(gateway.render()[0].bytes()).unwrap();
+    let hosts: Vec<_> = table.virtual_hosts.iter().map(|host| (host.domains.len(), host.routes.len())).collect();
+    assert_eq!(hosts, [(200, 1), (200, 1), (1, 0)]);
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fairlead_envoy::confine;
+use fairlead_proto::hostnames::confine;
 use fairlead_proto::{Attachment, LoadBalancer, Route};
 use fairlead_runtime::conditions::Verdict;
 

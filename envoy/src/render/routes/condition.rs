@@ -6,11 +6,11 @@ use envoy_types::pb::envoy::config::route::v3::route_match::PathSpecifier;
 use envoy_types::pb::envoy::config::route::v3::{HeaderMatcher, QueryParameterMatcher, RouteMatch};
 use envoy_types::pb::envoy::r#type::matcher::v3::StringMatcher;
 use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
+use fairlead_proto::hostnames::Hostname;
 use fairlead_proto::text_match::Mode;
 use fairlead_proto::{Case, FieldMatch, Match, Rule, TextMatch};
 
 use super::HOST_HEADER;
-use crate::hostname::Hostname;
 use crate::render::wire::{quoted, regex, text, text_in_any_case};
 
 /// A match, and perhaps one case within it.

@@ -9,6 +9,7 @@ pub mod guard;
 pub mod headers;
 mod redirect;
 pub mod table;
+mod tree;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};

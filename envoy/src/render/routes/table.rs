@@ -1,18 +1,20 @@
 //! A route table, joined from encoded routes.
 //!
+//! Envoy builds every route of a table again for any change to it, so the table should have few. Hostnames that route
+//! alike are the domains of one virtual host, which has their routes once.
+//!
 //! Envoy tries one virtual host, so that must also hold the routes of every wider hostname. A copy of those for each
 //! hostname could square the table. So neighbouring hostnames share a virtual host, each route with a condition on
 //! its own, until they are as large as what they inherit. That keeps a table within a few times the size of its routes.
 
-use std::collections::HashMap;
-
 use envoy_types::pb::envoy::config::route::v3::route_match::PathSpecifier;
 use envoy_types::pb::envoy::config::route::v3::{Route, RouteConfiguration, RouteMatch, VirtualHost};
+use fairlead_proto::hostnames::Hostname;
 use prost::Message;
 
+use super::tree::{Node, Step, Tree};
 use super::{Entry, HOST_HEADER, Place, Prepared, action, condition};
 use crate::Resource;
-use crate::hostname::Hostname;
 use crate::render::Balancer;
 use crate::render::wire::embed;
 use crate::resource::{Kind, Name};
@@ -34,15 +36,6 @@ pub struct Table<'a> {
     bytes: Vec<u8>,
 }
 
-/// The entries of one hostname, in order.
-#[derive(Default)]
-struct Node<'a> {
-    entries: Vec<&'a Entry>,
-    bytes: usize,
-}
-
-type Nodes<'a> = HashMap<Hostname<'a>, Node<'a>>;
-
 impl<'a> Table<'a> {
     pub fn new(name: Name, balancer: &'a Balancer<'a>, place: Place) -> Self {
         let head = RouteConfiguration {
@@ -54,26 +47,32 @@ impl<'a> Table<'a> {
         Self { name, place, balancer, bytes: head.encode_to_vec() }
     }
 
-    /// Adds `routes`, oldest first, for the hostnames within `server` that `owns` is true of.
+    /// Adds `routes` for the hostnames within `server` that `owns` is true of.
     pub fn serve(&mut self, server: Hostname, owns: impl Fn(Hostname) -> bool, routes: &[Attached]) {
-        let nodes = self.nodes(server, owns, routes);
-        let inherited = |first: Hostname| {
-            first.fits().skip(1).filter_map(|wider| nodes.get(&wider)).map(|node| node.bytes).sum::<usize>()
-        };
+        let tree = self.tree(server, owns, routes);
+        let mut apart = Vec::new();
+        for set in tree.alike() {
+            match set[..] {
+                [one, _, ..] if set.len() * one.bytes >= one.inherited => {
+                    let members = [one].into_iter().chain(tree.above(one));
+                    self.host(&self.domains(&set), members.map(|node| (tree.steps(node), Vec::new())).collect());
+                }
+                _ => apart.extend(set),
+            }
+        }
+        apart.sort_by_key(|node| node.hostname);
         let (mut run, mut own, mut enough) = (Vec::new(), 0, 0);
-        let mut sorted: Vec<_> = nodes.iter().collect();
-        sorted.sort_by_cached_key(|(hostname, _)| hostname.sort_key());
-        for (&hostname, node) in sorted {
+        for node in apart {
             // A large hostname starts afresh too, which spares its routes a condition.
             if own.max(node.bytes) >= enough {
-                self.host(&run, &nodes);
+                self.share(&run, &tree);
                 run.clear();
-                (own, enough) = (0, inherited(hostname).max(LEAST_HOST_BYTES));
+                (own, enough) = (0, node.inherited.max(LEAST_HOST_BYTES));
             }
-            run.push(hostname);
+            run.push(node);
             own += node.bytes;
         }
-        self.host(&run, &nodes);
+        self.share(&run, &tree);
     }
 
     /// Answers 421 for `hostnames`, which makes a client open another connection.
@@ -94,59 +93,69 @@ impl<'a> Table<'a> {
         Resource::encoded(Kind::Routes, &self.name, self.bytes, Vec::new())
     }
 
-    fn routes<'e>(&self, entry: &'e Entry) -> &'e [Box<[u8]>] {
-        entry.routes(self.place, self.balancer.enforce_source_ranges)
-    }
-
-    fn nodes<'n>(&self, server: Hostname<'n>, owns: impl Fn(Hostname) -> bool, routes: &'n [Attached<'n>]) -> Nodes<'n>
+    fn tree<'t>(&self, server: Hostname<'t>, owns: impl Fn(Hostname) -> bool, routes: &'t [Attached<'t>]) -> Tree<'t>
     where
-        'a: 'n,
+        'a: 't,
     {
         let allowed = self.balancer.tenancy.allowed_domains;
         let domains = || allowed.into_iter().flatten().map(|domain| Hostname::new(domain));
         // With no route, the server still keeps its hostnames from the others. An allowed domain may only inherit.
-        let mut nodes: Nodes = domains().chain([server]).map(|hostname| (hostname, Node::default())).collect();
+        let mut all: Vec<_> = domains().chain([server]).map(|hostname| (hostname, None)).collect();
         for (route, hostnames) in routes {
             for entry in &route.entries {
-                let bytes: usize = self.routes(entry).iter().map(|route| route.len()).sum();
                 let own = entry.hostname.as_deref().map(|own| Hostname::new(own).intersect(server));
-                for &hostname in own.as_ref().map_or(&hostnames[..], Option::as_slice) {
-                    let node = nodes.entry(hostname).or_default();
-                    node.entries.push(entry);
-                    node.bytes += bytes;
-                }
+                let hostnames = own.as_ref().map_or(&hostnames[..], Option::as_slice);
+                all.extend(hostnames.iter().map(|hostname| (*hostname, Some((entry, &route.age)))));
             }
         }
-        let usable =
-            |hostname: Hostname| hostname.is_allowed(allowed) || domains().any(|domain| hostname.covers(domain));
-        nodes.retain(|hostname, _| owns(*hostname) && usable(*hostname));
-        nodes.values_mut().for_each(|node| node.entries.sort_by_key(|entry| entry.rank));
-        nodes
+        // Stable, so the entries of one route and rank keep their order.
+        all.sort_by_key(|&(hostname, entry)| (hostname, entry.map(|(entry, age)| (&entry.rank, age))));
+
+        let step = |entry: &'t Entry| Step {
+            fallback: entry.fallback,
+            routes: entry.routes(self.place, self.balancer.enforce_source_ranges),
+        };
+        let mut tree = Tree::default();
+        for entries in all.chunk_by(|one, next| one.0 == next.0) {
+            let hostname = entries[0].0;
+            if owns(hostname) && (hostname.is_allowed(allowed) || domains().any(|domain| hostname.covers(domain))) {
+                tree.push(hostname, entries.iter().filter_map(|(_, entry)| entry.map(|(entry, _)| step(entry))));
+            }
+        }
+        tree
+    }
+
+    /// The hostnames of `nodes` that may be served.
+    fn domains<'t>(&self, nodes: &[&Node<'t>]) -> Vec<Hostname<'t>> {
+        let allowed = self.balancer.tenancy.allowed_domains;
+        nodes.iter().map(|node| node.hostname).filter(|hostname| hostname.is_allowed(allowed)).collect()
     }
 
     /// Adds one virtual host for a `run` of hostnames. Whatever else covers any of them covers the first.
-    fn host(&mut self, run: &[Hostname], nodes: &Nodes) {
-        let allowed = self.balancer.tenancy.allowed_domains;
-        let domains: Vec<_> = run.iter().copied().filter(|hostname| hostname.is_allowed(allowed)).collect();
-        let (Some(first), Some(named)) = (run.first(), domains.first()) else { return };
+    fn share(&mut self, run: &[&Node], tree: &Tree) {
+        let Some(first) = run.first() else { return };
+        let domains = self.domains(run);
+        // Backwards, every hostname comes before those that cover it.
+        let members = run.iter().rev().copied().chain(tree.above(first)).map(|node| {
+            let needs_condition = !domains.iter().all(|domain| node.hostname.covers(*domain));
+            (tree.steps(node), if needs_condition { only_for(node.hostname) } else { Vec::new() })
+        });
+        self.host(&domains, members.collect());
+    }
+
+    /// Adds a virtual host. Each of `members` is the routes of a hostname, and what to join to them.
+    fn host(&mut self, domains: &[Hostname], members: Vec<(&[Step], Vec<u8>)>) {
+        let Some(first) = domains.first() else { return };
         let mut host = VirtualHost {
-            name: named.to_string(),
+            name: first.to_string(),
             domains: domains.iter().map(Hostname::to_string).collect(),
             retry_policy: Some(action::usual_retries()),
             ..Default::default()
         }
         .encode_to_vec();
-        // Backwards, every hostname comes before those that cover it.
-        let members = run.iter().rev().copied().chain(first.fits().skip(1)).filter_map(|hostname| {
-            let node = nodes.get(&hostname)?;
-            let needs_condition = !domains.iter().all(|domain| hostname.covers(*domain));
-            Some((node, if needs_condition { only_for(hostname) } else { Vec::new() }))
-        });
-        let members: Vec<_> = members.collect();
         for fallback in [false, true] {
-            for (node, condition) in &members {
-                let entries = node.entries.iter().filter(|entry| entry.fallback == fallback);
-                for route in entries.flat_map(|entry| self.routes(entry)) {
+            for (steps, condition) in &members {
+                for route in steps.iter().filter(|step| step.fallback == fallback).flat_map(|step| step.routes) {
                     embed(ROUTES_TAG, &[condition, route], &mut host);
                 }
             }

@@ -12,20 +12,20 @@ use envoy_types::pb::envoy::config::listener::v3::FilterChain;
 use envoy_types::pb::envoy::service::runtime::v3::Runtime;
 use envoy_types::pb::google::protobuf::{StringValue, Struct, Value, value};
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
+use fairlead_proto::hostnames::Hostname;
 use fairlead_proto::{Port, Server, server};
 
 use super::routes::table::{Attached, Table};
 use super::routes::{Place, Prepared};
 use super::{Balancer, Plan, matcher, tcp};
 use crate::Resource;
-use crate::hostname::Hostname;
 use crate::resource::{Kind, Name, RUNTIME};
 
 /// One listener's servers, and the routes of each.
 struct Site<'a> {
     plan: &'a Plan<'a>,
     servers: BTreeMap<Hostname<'a>, &'a Server>,
-    /// Oldest first. Shared routes are under any hostname.
+    /// Shared routes are under any hostname.
     routes: HashMap<Hostname<'a>, Vec<Attached<'a>>>,
 }
 
@@ -39,16 +39,14 @@ pub fn render_servers<'a>(
     let listener = balancer.spec.listeners.iter().find(|listener| listener.key() == port);
     let Some(plan) = listener.and_then(|listener| Plan::new(balancer, listener)) else { return Vec::new() };
     let Some(first) = plan.listener.servers.first() else { return Vec::new() };
-    let site = Site::new(&plan, routes.into_iter().collect());
+    let site = Site::new(&plan, routes);
     let mut resources = if first.mode() == server::Mode::Http { site.plain(first) } else { secure::render(&site) };
     resources.extend(connection_limit(&plan));
     resources
 }
 
 impl<'a> Site<'a> {
-    fn new(plan: &'a Plan<'a>, mut prepared: Vec<&'a Prepared>) -> Self {
-        prepared.sort_unstable_by_key(|route| &route.age);
-        prepared.dedup_by_key(|route| route.age.3);
+    fn new<'r: 'a>(plan: &'a Plan<'a>, prepared: impl IntoIterator<Item = &'r Prepared>) -> Self {
         let mut routes = HashMap::<_, Vec<Attached>>::new();
         for route in prepared {
             let attachments = route.attachments.iter();

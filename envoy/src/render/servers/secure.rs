@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain, Listener, ListenerFilter, listener_filter};
 use envoy_types::pb::envoy::extensions::filters::listener::tls_inspector::v3::TlsInspector;
 use fairlead_proto::Server;
+use fairlead_proto::hostnames::{Hostname, confine};
 use fairlead_proto::server::Mode;
 
 use super::{Site, choose, manager};
 use crate::Resource;
-use crate::hostname::{Hostname, confine};
 use crate::render::wire::{any, seconds};
-use crate::render::{matcher, tcp, tls};
+use crate::render::{Prepared, matcher, tcp, tls};
 use crate::resource::{Kind, Name, Need};
 
 /// A chain with no filter, which closes its connections. It also gives every listener the one chain that it must have.
@@ -87,18 +87,21 @@ pub(super) fn render(site: &Site) -> Vec<Resource> {
 
 /// The stream of the oldest route for each hostname, among the routes of the server that owns it.
 fn streams<'a>(site: &'a Site<'a>) -> BTreeMap<Hostname<'a>, &'a Shares> {
-    let mut streams = BTreeMap::new();
+    let mut streams = BTreeMap::<_, (&Prepared, &Shares)>::new();
     for (&server, _) in site.servers.iter().filter(|(_, server)| server.mode() != Mode::Https) {
         for (route, hostnames) in site.routes_of(server) {
             let Some(shares) = route.stream.as_deref() else { continue };
             for hostname in hostnames.iter().filter_map(|hostname| hostname.intersect(server)) {
                 if site.owner(hostname).is_some_and(|(owner, _)| owner == server) {
-                    streams.entry(hostname).or_insert(shares);
+                    let oldest = streams.entry(hostname).or_insert((route, shares));
+                    if route.age < oldest.0.age {
+                        *oldest = (route, shares);
+                    }
                 }
             }
         }
     }
-    streams
+    streams.into_iter().map(|(hostname, (_, shares))| (hostname, shares)).collect()
 }
 
 impl<'a> Chains<'a> {

@@ -1,0 +1,72 @@
+//! The hostnames of one server, each under the nearest one that covers it, with its routes in order.
+
+use std::collections::HashMap;
+use std::iter;
+use std::ops::Range;
+
+use fairlead_proto::hostnames::Hostname;
+
+/// The Envoy routes of one entry.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Step<'a> {
+    pub fallback: bool,
+    pub routes: &'a [Box<[u8]>],
+}
+
+pub struct Node<'a> {
+    pub hostname: Hostname<'a>,
+    /// The size of its own routes.
+    pub bytes: usize,
+    /// The size of the routes of all that cover it.
+    pub inherited: usize,
+    parent: Option<usize>,
+    is_leaf: bool,
+    steps: Range<usize>,
+}
+
+#[derive(Default)]
+pub struct Tree<'a> {
+    nodes: Vec<Node<'a>>,
+    steps: Vec<Step<'a>>,
+}
+
+impl<'a> Tree<'a> {
+    /// Adds a hostname that sorts after all that are there.
+    pub fn push(&mut self, hostname: Hostname<'a>, steps: impl Iterator<Item = Step<'a>>) {
+        let mut above = iter::successors(self.nodes.len().checked_sub(1), |at| self.nodes[*at].parent);
+        let parent = above.find(|at| self.nodes[*at].hostname.covers(hostname));
+        let mut inherited = 0;
+        if let Some(parent) = parent.map(|at| &mut self.nodes[at]) {
+            parent.is_leaf = false;
+            inherited = parent.inherited + parent.bytes;
+        }
+        let start = self.steps.len();
+        self.steps.extend(steps);
+        let bytes = self.steps[start..].iter().flat_map(|step| step.routes).map(|route| route.len()).sum();
+        self.nodes.push(Node { hostname, bytes, inherited, parent, is_leaf: true, steps: start..self.steps.len() });
+    }
+
+    pub fn steps(&self, node: &Node) -> &[Step<'a>] {
+        &self.steps[node.steps.clone()]
+    }
+
+    /// All that cover `node`, the best fit first.
+    pub fn above(&self, node: &Node) -> impl Iterator<Item = &Node<'a>> {
+        iter::successors(node.parent, |at| self.nodes[*at].parent).map(|at| &self.nodes[at])
+    }
+
+    /// Every node, in sets that route alike: those of one set cover no other, and have one parent and equal routes.
+    /// The sets are in the order of their first hostnames.
+    pub fn alike(&self) -> Vec<Vec<&Node<'a>>> {
+        let (mut sets, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
+        for node in &self.nodes {
+            let new = sets.len();
+            let at = if node.is_leaf { *places.entry((node.parent, self.steps(node))).or_insert(new) } else { new };
+            match sets.get_mut(at) {
+                Some(set) => set.push(node),
+                None => sets.push(vec![node]),
+            }
+        }
+        sets
+    }
+}
