@@ -10,6 +10,8 @@ use fairlead_proto::{Backend, Digest, Family, Listener, NodePort, NodeSet};
 pub struct Nodes {
     /// Ordered by zone.
     nodes: Vec<Node>,
+    /// Places in `nodes`, ordered by name.
+    by_name: Vec<usize>,
     health_port: u32,
 }
 
@@ -45,7 +47,10 @@ impl Nodes {
                 ready: !node.not_ready,
             })
         });
-        Self { nodes: nodes.collect(), health_port: set.health_port }
+        let nodes: Vec<_> = nodes.collect();
+        let mut by_name: Vec<_> = (0..nodes.len()).collect();
+        by_name.sort_by_key(|at| &nodes[*at].name);
+        Self { nodes, by_name, health_port: set.health_port }
     }
 
     /// Whether Envoys that have `families` reach `target` on any of these nodes.
@@ -65,6 +70,7 @@ impl Nodes {
         }
         let size = size as usize;
         if target.health_check_port == 0 && (1..candidates.len()).contains(&size) {
+            candidates.sort_by_key(|candidate| candidate.node.zone);
             candidates = subset(candidates, size, seed);
         }
         // Two nodes may claim one address, which must be one endpoint.
@@ -76,15 +82,19 @@ impl Nodes {
     }
 
     fn candidates<'a>(&'a self, target: &'a NodePort, families: &'a [Family]) -> impl Iterator<Item = Candidate<'a>> {
-        self.nodes.iter().filter_map(move |node| {
-            let weight = match &target.placement {
-                Some(placement) => *placement.nodes.get(&node.name)?,
-                None => 1,
-            };
+        let placed = target.placement.iter().flat_map(|placement| &placement.nodes);
+        let placed = placed.filter_map(|(name, weight)| Some((self.named(name)?, *weight)));
+        let anywhere = if target.placement.is_none() { &self.nodes[..] } else { &[] };
+        placed.chain(anywhere.iter().map(|node| (node, 1))).filter_map(move |(node, weight)| {
             let mut usable = target.families().filter(|family| families.contains(family));
             let ip = usable.find_map(|family| node.ips.iter().copied().find(|ip| Family::of(*ip) == family))?;
             Some(Candidate { node, ip, weight })
         })
+    }
+
+    fn named(&self, name: &str) -> Option<&Node> {
+        let found = self.by_name.binary_search_by_key(&name, |at| &self.nodes[*at].name).ok()?;
+        Some(&self.nodes[self.by_name[found]])
     }
 }
 
