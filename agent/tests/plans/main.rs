@@ -7,5 +7,6 @@ mod ingresses;
 #[path = "../rig/mod.rs"]
 mod rig;
 mod routers;
+mod scale;
 mod services;
 mod sharing;

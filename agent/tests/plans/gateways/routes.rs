@@ -111,23 +111,6 @@ fn the_oldest_tcp_route_has_the_port_until_it_goes() {
 }
 
 #[test]
-fn a_new_route_costs_the_same_beside_many_as_beside_few() {
-    let passes = |neighbours: usize| {
-        let mut world = World::with_gateway(HTTP);
-        let spec = format!("parentRefs: [{{name: front}}], {TO_WEB}");
-        (0..neighbours).for_each(|number| drop(world.put("HTTPRoute", &format!("shop/old-{number}"), &spec)));
-        world.rest();
-        let mut ran = world.put("HTTPRoute", "shop/new", &spec);
-        // The Gateway's count of routes is written, and comes back by the watch.
-        world.rig.put(world.object("Gateway", "shop/front").clone());
-        ran.extend(world.rig.settle());
-        format!("{ran:?}")
-    };
-    assert_eq!(passes(2), passes(200));
-    assert!(!passes(2).contains("old-") && !passes(2).contains("layout"), "{}", passes(2));
-}
-
-#[test]
 fn an_edit_that_overtakes_its_service_fails_no_request() {
     for (kind, listener) in [("HTTPRoute", HTTP), ("TCPRoute", "{name: tcp, protocol: TCP, port: 80}")] {
         let mut world = World::with_gateway(listener);

@@ -144,16 +144,3 @@ fn an_ingress_too_large_to_send_is_closed_if_it_is_guarded() {
     let closed = route(&mut rig, "large").unwrap();
     assert!(closed.destinations.is_empty() && closed.rules.iter().all(|rule| rule.status == 403));
 }
-
-#[test]
-fn one_more_ingress_takes_the_same_passes_among_few_as_among_many() {
-    let passes = |neighbours| {
-        let mut rig = rig();
-        (0..neighbours).for_each(|n| rig.put(ingress(&format!("n{n}"), "web")));
-        rig.settle();
-        grant(&mut rig, "192.0.2.1");
-        rig.put(ingress("new", "web"));
-        rig.settle()
-    };
-    assert_eq!(passes(3), passes(300));
-}
