@@ -9,6 +9,8 @@ use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Delete, Digest, Inventory, Kind, Put, Refusal, Status, Want, limits};
 
+use crate::metrics::Progress;
+
 /// The kinds in the order in which they are sent: what others refer to comes first.
 const KINDS: [Kind; 5] = [Kind::NodeSet, Kind::Secret, Kind::Export, Kind::LoadBalancer, Kind::Route];
 
@@ -71,6 +73,7 @@ impl Item {
 pub struct Catalog {
     items: HashMap<Id, Item>,
     exchange: Option<Exchange>,
+    progress: Progress,
 }
 
 #[derive(Debug, Default)]
@@ -95,6 +98,7 @@ impl Catalog {
     /// Records the current state of one object.
     pub fn set(&mut self, id: Id, item: Item) {
         let item = Some(item).filter(|item| item.description != Description::Absent);
+        self.track(&id, item.as_ref().map(Item::digest));
         if let Some(exchange) = &mut self.exchange
             && exchange.told.get(&id).copied() != item.as_ref().map(Item::digest)
         {
@@ -104,6 +108,28 @@ impl Catalog {
             Some(item) => self.items.insert(id, item),
             None => self.items.remove(&id),
         };
+    }
+
+    /// Tells `progress` of an object's next version, which is in the form of [`Exchange::told`], or absent.
+    fn track(&mut self, id: &Id, new: Option<Option<Digest>>) {
+        let old = self.items.get(id).map(Item::digest);
+        if old == new {
+            return;
+        }
+        self.progress.listed(id.0, old.is_some(), new.is_some());
+        self.progress.changed(id, new.is_some());
+        let told = self.exchange.as_ref().is_some_and(|exchange| exchange.told.get(id).copied() == new);
+        let answered = self.answer(id).zip(new.flatten()).is_some_and(|(answer, digest)| answer.describes(digest));
+        if new == Some(None) || (told && answered) {
+            self.progress.dismiss(id);
+        } else if told {
+            self.progress.sent(id);
+        }
+    }
+
+    /// The figures for metrics.
+    pub(crate) fn progress(&self) -> &Progress {
+        &self.progress
     }
 
     /// Starts the exchange over a new stream. The catalog must be complete: the hub deletes what it does not list.
@@ -122,11 +148,13 @@ impl Catalog {
         }
         exchange.told = self.items.iter().map(|(id, item)| (id.clone(), item.digest())).collect();
         self.exchange = Some(exchange);
+        self.progress.connected();
     }
 
     /// Ends the exchange, and forgets the answers that came over it.
     pub fn disconnect(&mut self) {
         self.exchange = None;
+        self.progress.forget_answers();
     }
 
     /// Queues what the hub asks for.
@@ -149,6 +177,10 @@ impl Catalog {
             Answer::Refusal(refusal) => (refusal.kind(), refusal.name.clone()),
         };
         let exchange = self.exchange.as_mut().filter(|exchange| exchange.told.contains_key(&id))?;
+        if self.items.get(&id).and_then(Item::digest).is_some_and(|digest| answer.describes(digest)) {
+            self.progress.confirmed(&id);
+        }
+        self.progress.answered(id.0, exchange.answers.get(&id), Some(&answer));
         exchange.answers.insert(id.clone(), answer);
         Some(id)
     }
@@ -180,6 +212,7 @@ impl Catalog {
             return Some(Body::Inventory(chunk));
         }
         while let Some((_, _, id)) = exchange.pending.pop_first() {
+            self.progress.sent(&id);
             match self.items.get(&id) {
                 Some(Item { description: Description::Present(digest, object), shown_addresses, .. }) => {
                     if exchange.told.insert(id.clone(), Some(*digest)) != Some(Some(*digest)) {
@@ -193,7 +226,7 @@ impl Catalog {
                 }
                 Some(_) => {}
                 None => {
-                    exchange.answers.remove(&id);
+                    self.progress.answered(id.0, exchange.answers.remove(&id).as_ref(), None);
                     if exchange.told.remove(&id).is_some() {
                         return Some(Body::Delete(Delete { kind: id.0.into(), name: id.1 }));
                     }

@@ -29,6 +29,9 @@ pub struct Options {
     /// The port of /healthz and /readyz.
     #[arg(long, default_value_t = 8081)]
     pub probe_port: u16,
+    /// The port of /metrics.
+    #[arg(long, default_value_t = 8080)]
+    pub metrics_port: u16,
     /// What to log.
     #[command(flatten)]
     pub logging: logging::Options,

@@ -20,7 +20,7 @@ pub use render::{
 };
 pub use resource::Resource;
 pub use tenancy::{Directory, Exported, SecretKind, Tenancy};
-pub use xds::{AdsService, Batch, Fleet, Fleets, Report, ads_service};
+pub use xds::{AdsService, Attendance, Batch, Fleet, Fleets, Report, ads_service};
 
 #[cfg(test)]
 mod tests;

@@ -12,6 +12,7 @@ mod admission;
 mod index;
 mod ledger;
 mod marks;
+mod metrics;
 mod plan;
 mod run;
 mod settings;

@@ -44,6 +44,9 @@ pub struct Settings {
     /// The port for /healthz and /readyz.
     #[arg(long, default_value_t = 8081)]
     pub probe_port: u16,
+    /// The port for /metrics.
+    #[arg(long, default_value_t = 8080)]
+    pub metrics_port: u16,
     #[allow(missing_docs, reason = "a comment here would become the command's description")]
     #[command(flatten)]
     pub logging: fairlead_runtime::logging::Options,

@@ -33,6 +33,20 @@ impl Port {
     }
 }
 
+impl Kind {
+    /// Its name as Kubernetes writes kinds, such as `LoadBalancer`.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Unspecified => "Unspecified",
+            Self::LoadBalancer => "LoadBalancer",
+            Self::NodeSet => "NodeSet",
+            Self::Route => "Route",
+            Self::Secret => "Secret",
+            Self::Export => "Export",
+        }
+    }
+}
+
 impl Object {
     /// Its kind.
     pub fn kind(&self) -> Kind {

@@ -14,6 +14,7 @@ pub mod conditions;
 pub mod crd;
 mod election;
 pub mod logging;
+pub mod metrics;
 mod object;
 pub mod probes;
 mod queue;

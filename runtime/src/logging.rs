@@ -1,6 +1,9 @@
 //! Structured logs on standard error.
+//!
+//! A line's message says what happened and why. Its fields say to what, under the names in docs/observability.md.
 
 use std::io::IsTerminal;
+use std::process::ExitCode;
 
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
@@ -9,10 +12,10 @@ use tracing_subscriber::filter::LevelFilter;
 #[derive(Clone, Debug, clap::Args)]
 pub struct Options {
     /// What to log: a level, or a filter such as `info,fairlead_runtime=debug`.
-    #[arg(long, env = "FAIRLEAD_LOG_LEVEL", default_value = "info")]
+    #[arg(long, env = "FAIRLEAD_LOG_LEVEL", default_value = "info", value_parser = directives)]
     log_level: String,
     /// How to write each line.
-    #[arg(long, env = "FAIRLEAD_LOG_FORMAT", default_value = "text")]
+    #[arg(long, env = "FAIRLEAD_LOG_FORMAT", default_value = "text", ignore_case = true)]
     log_format: Format,
 }
 
@@ -23,20 +26,62 @@ enum Format {
 }
 
 impl Options {
-    /// Starts logging. Call it once.
-    pub fn install(&self) -> anyhow::Result<()> {
-        // Any other bare word would be read as a module's name, and silence everything.
-        let typo = self.log_level.split(',').find(|part| !part.contains('=') && part.parse::<LevelFilter>().is_err());
-        if let Some(typo) = typo {
-            anyhow::bail!("--log-level: {typo:?} is not one of error, warn, info, debug and trace");
-        }
-        // kube logs each failed request itself, and we report the same failures once, with their object.
-        let filter = EnvFilter::try_new(format!("kube_client=off,{}", self.log_level))?;
+    /// Starts logging, panics included. Call it once.
+    pub fn install(&self) {
+        let filter = EnvFilter::new(&self.log_level);
         let lines = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
         match self.log_format {
             Format::Text => lines.with_ansi(std::io::stderr().is_terminal()).init(),
-            Format::Json => lines.json().flatten_event(true).init(),
+            Format::Json => {
+                lines.json().flatten_event(true).init();
+                std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
+            }
         }
-        Ok(())
+    }
+}
+
+/// Ends a program, with the cause of a failure as the last line of its log.
+pub fn conclude(outcome: anyhow::Result<()>) -> ExitCode {
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(cause) => {
+            tracing::error!("{cause:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Expands a filter. A bare level is for our own modules: below `warn`, libraries describe each frame that they move.
+fn directives(filter: &str) -> Result<String, String> {
+    let (mut level, mut named) = (LevelFilter::INFO, String::new());
+    for part in filter.split(',').map(str::trim).filter(|part| !part.is_empty()) {
+        if part.contains('=') {
+            named = format!("{named},{part}");
+        } else {
+            // Any other bare word would be read as a module's name, and silence everything.
+            level = part.parse().map_err(|_| format!("{part:?} is not one of error, warn, info, debug and trace"))?;
+        }
+    }
+    // kube logs each failed request itself, and we report the same failures once, with their object.
+    let all = format!("{},kube_client=off,fairlead={level}{named}", level.min(LevelFilter::WARN));
+    EnvFilter::try_new(&all).map(|_| all).map_err(|cause| format!("{cause}: write MODULE=LEVEL"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_level_opens_no_library_unless_that_is_named() {
+        assert_eq!(directives(" TRACE ").unwrap(), "warn,kube_client=off,fairlead=trace");
+        assert_eq!(directives("error").unwrap(), "error,kube_client=off,fairlead=error");
+        assert_eq!(directives("h2=debug,").unwrap(), "warn,kube_client=off,fairlead=info,h2=debug");
+    }
+
+    #[test]
+    fn a_misspelt_level_is_refused() {
+        for filter in ["verbose", "info,warning", "fairlead_hub=loud"] {
+            assert!(directives(filter).is_err(), "{filter}");
+        }
     }
 }

@@ -48,6 +48,11 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         Some(key)
     }
 
+    /// How many keys are waiting, alarms aside.
+    pub fn len(&self) -> usize {
+        self.queued.len()
+    }
+
     /// Whether no key is waiting, alarms aside.
     pub fn is_empty(&self) -> bool {
         self.queued.is_empty()

@@ -1,6 +1,7 @@
 //! The objects of one kind, as its watch last saw them.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -118,6 +119,11 @@ impl<T> Store<T> {
     /// All readable objects.
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &Entry<T>)> {
         self.entries.iter()
+    }
+
+    /// The readable objects whose keys follow `key`.
+    pub fn after(&self, key: &Key) -> impl Iterator<Item = (&Key, &T)> + use<'_, T> {
+        self.entries.range((Excluded(key), Unbounded)).map(|(key, entry)| (key, &entry.value))
     }
 
     /// The readable objects of one namespace.

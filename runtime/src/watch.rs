@@ -18,6 +18,7 @@ use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::metrics::api::WatchHealth;
 use crate::{Key, Kind, Stamp};
 
 const PAGE_SIZE: u32 = 250;
@@ -148,13 +149,15 @@ impl Watch {
         decode: impl Fn(&RawValue) -> serde_json::Result<Event<T>>,
         deliver: impl Fn(Event<T>) -> F,
     ) {
-        let mut backoff = FIRST_BACKOFF;
+        let (mut backoff, mut health) = (FIRST_BACKOFF, WatchHealth::new(&self.kind));
         loop {
             let version = self.progress.borrow().clone();
+            let listing = version.is_none();
             let outcome = match version {
                 None => self.list(&decode, &deliver).await,
                 Some(version) => self.follow(&version, &decode, &deliver).await,
             };
+            health.ended(listing, outcome.is_err());
             let Err(error) = outcome else {
                 backoff = FIRST_BACKOFF;
                 continue;

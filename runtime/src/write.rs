@@ -1,6 +1,6 @@
 //! One write to the API server, as plain data.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Client, Resource};
@@ -117,6 +117,13 @@ impl Write {
 
     /// Sends it, with a deadline, and returns the server's answer. Deleting what is gone succeeds.
     pub async fn send(self, client: &Client) -> Result<String, WriteError> {
+        let (kind, started) = (self.target.kind.clone(), Instant::now());
+        let outcome = self.exchange(client).await;
+        crate::metrics::api::wrote(kind, started.elapsed(), &outcome);
+        outcome
+    }
+
+    async fn exchange(self, client: &Client) -> Result<String, WriteError> {
         let failed = |cause: &dyn std::fmt::Display| WriteError::Failed(cause.to_string());
         let (creates, deletes) = match self.action {
             Action::Create(_) | Action::Apply(_) => (true, false),

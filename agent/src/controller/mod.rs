@@ -61,6 +61,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         false => Err("not every kind has been listed yet: the log names any that cannot be".to_owned()),
     };
     tasks.spawn(async move { drop(probes::serve(listener, ready).await) });
+    let listener = probes::listen(options.metrics_port).context("cannot listen on --metrics-port")?;
+    tasks.spawn(async move { drop(crate::metrics::serve(listener).await) });
 
     // A replica that cannot read the cluster must not keep the Lease from one that can.
     let Some(cluster) = stop.run_until_cancelled(feed.follow_until(cluster_uid(&client))).await else { return Ok(()) };
@@ -71,17 +73,17 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let terms = async {
         while stop.run_until_cancelled(feed.await_turn(election.leadership())).await.is_some() {
-            tracing::info!("leading");
+            tracing::info!("now the leader");
             Term::begin(&process, &options, &registry, &mut feed.cluster)
                 .run(&mut feed.updates, election.leadership(), &stop)
                 .await?;
-            tracing::info!("no longer leading");
+            tracing::info!("no longer the leader");
         }
         Ok(())
     };
     let outcome = tokio::select! {
         outcome = terms => outcome,
-        ended = tasks.join_next() => Err(anyhow::anyhow!("a watch or the probe server ended: {ended:?}")),
+        ended = tasks.join_next() => Err(anyhow::anyhow!("a watch or a server ended: {ended:?}")),
     };
     election.resign().await;
     outcome

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fairlead_proto::{AgentMessage, Goodbye, agent_message};
+use fairlead_runtime::metrics::Work;
 use fairlead_runtime::{Leadership, Queue, Target, Writer};
 use jiff::Timestamp;
 use tokio::sync::mpsc;
@@ -16,6 +17,7 @@ use super::Process;
 use super::fetcher::Fetcher;
 use crate::cluster::{Cluster, Consequences, Update};
 use crate::link::{self, News};
+use crate::metrics::{self, Reading};
 use crate::options::Options;
 use crate::planning::{Effects, Planner, Registry, Setting, Subject};
 
@@ -78,6 +80,7 @@ impl<'a> Term<'a> {
         let (sender, mut news) = mpsc::channel(NEWS);
         let mut link = JoinSet::new();
         let lease = leadership.clone();
+        let mut scrapes = metrics::DESK.attend();
         loop {
             if let Some(subjects) = self.rehearsed.take_if(|_| self.queue.is_empty() && self.fetcher.is_idle()) {
                 link.spawn(link::run(self.process.clone(), sender.clone()));
@@ -92,6 +95,7 @@ impl<'a> Term<'a> {
                 Some(ended) = link.join_next() => anyhow::bail!("the link to the hub ended: {ended:?}"),
                 Some(update) = updates.recv() => self.observe(update),
                 Some(news) = news.recv() => self.hear(news),
+                Some(scrape) = scrapes.recv() => drop(scrape.send(self.reading())),
                 Some(permit) = async { Some(room?.reserve_owned().await) } => match permit {
                     Ok(permit) if lease.is_held() => {
                         if let Some(body) = self.planner.catalog().next_message() {
@@ -128,6 +132,11 @@ impl<'a> Term<'a> {
         };
         let _ = timeout(FAREWELL_DEADLINE, futures::future::join(farewell, self.writer.drain())).await;
         Ok(())
+    }
+
+    fn reading(&mut self) -> Reading {
+        let work = Work { leading: true, queued: self.queue.len(), failing: self.writer.failures().len() };
+        self.planner.catalog().progress().reading(work, self.outbound.is_some())
     }
 
     fn push_all(&mut self, lane: Lane, subjects: impl IntoIterator<Item = Subject>) {
@@ -192,6 +201,7 @@ impl<'a> Term<'a> {
             rehearsed.extend((!writes.is_empty() || !events.is_empty()).then_some(subject));
             return;
         }
+        events.iter().for_each(metrics::told);
         events.into_iter().for_each(|event| self.writer.submit(None, event));
         writes.into_iter().for_each(|write| self.writer.submit(Some(subject.clone()), write));
     }

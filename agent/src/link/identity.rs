@@ -87,6 +87,7 @@ impl Identity {
 
     pub async fn dial(&self) -> Result<HubClient<Channel>, Failure> {
         let Content { key, certificate, authorities, .. } = self.vault.content();
+        crate::metrics::holds_certificate(validity(certificate));
         let credentials = Credentials { certificate: certificate.clone(), authorities: authorities.clone() };
         Ok(dial::authenticated(&self.hub.address, &Key::from_pem(key)?, &credentials).await?)
     }

@@ -150,6 +150,7 @@ impl Link {
         match first {
             hub_message::Body::Welcome(welcome) if welcome.protocol == PROTOCOL_VERSION => {
                 tracing::info!(tenant = welcome.tenant, hub_version = welcome.version, "connected to the hub");
+                crate::metrics::connected(&welcome.tenant);
                 let _ = self.news.send(News::Message(hub_message::Body::Welcome(welcome))).await;
             }
             _ => return Err(Failure::Incompatible("the hub speaks another protocol: upgrade the older side".into())),
@@ -176,6 +177,7 @@ impl Link {
     }
 
     async fn report(&mut self, failure: Failure) {
+        crate::metrics::link_failed(failure.reason());
         if matches!(failure, Failure::Occupied(_)) {
             self.occupied = Some((self.occupied.map_or_else(Instant::now, |(first, _)| first), Instant::now()));
         }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 use std::{fmt, mem};
 
 use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryResponse;
@@ -10,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tonic::Status;
 
+use super::pace::{Attendance, Pace};
 use super::session::Session;
 use super::store::Store;
 use crate::Resource;
@@ -60,6 +62,7 @@ impl Drop for Batch {
 
 struct Stream {
     session: Session,
+    pace: Pace,
     node: Option<String>,
     marks: BTreeSet<String>,
     wake: Arc<Notify>,
@@ -114,6 +117,16 @@ impl Fleet {
         self.state.lock().reports.clone()
     }
 
+    /// How the connected Envoys stand.
+    pub fn attendance(&self) -> Attendance {
+        let state = self.state.lock();
+        Attendance {
+            envoys: state.reports.len(),
+            lag: state.streams.values().map(|stream| stream.pace.lag()).max().unwrap_or_default(),
+            rejected: state.reports.values().map(|report| report.rejected.len()).max().unwrap_or_default(),
+        }
+    }
+
     /// Ends the streams that are open now. Their Envoys keep their configuration, and must authenticate again.
     pub fn close(&self) {
         let state = &mut *self.state.lock();
@@ -125,7 +138,8 @@ impl Fleet {
 
     pub(super) fn attach(self: Arc<Self>) -> Attachment {
         let wake = Arc::new(Notify::new());
-        let stream = Stream { session: Session::default(), node: None, marks: BTreeSet::new(), wake: wake.clone() };
+        let (session, pace) = Default::default();
+        let stream = Stream { session, pace, node: None, marks: BTreeSet::new(), wake: wake.clone() };
         let mut state = self.state.lock();
         state.opened += 1;
         let id = state.opened;
@@ -212,6 +226,7 @@ impl Attachment {
         let closed = || Status::unavailable("the Proxy was deleted or its identity changed");
         let stream = state.streams.get_mut(&self.id).ok_or_else(closed)?;
         let result = act(&mut stream.session, &state.store, state.batches > 0);
+        stream.pace.note(stream.session.is_settled());
         if state.batches == 0 && stream.marks.len() < state.marks.len() && stream.session.in_sync(&state.store) {
             stream.marks.clone_from(&state.marks);
         }
@@ -219,6 +234,11 @@ impl Attachment {
             state.publish(&node);
         }
         Ok(result)
+    }
+
+    /// How long Envoy was behind, if it has caught up since the last call.
+    pub fn take_spell(&self) -> Option<Duration> {
+        self.fleet.state.lock().streams.get_mut(&self.id)?.pace.take_spell()
     }
 
     /// Whether the reports have changed since any stream last asked.

@@ -6,9 +6,11 @@
 
 mod feed;
 mod fleet;
+mod pace;
 mod service;
 pub(crate) mod session;
 pub(crate) mod store;
 
 pub use fleet::{Batch, Fleet, Report};
+pub use pace::Attendance;
 pub use service::{AdsService, Fleets, ads_service};

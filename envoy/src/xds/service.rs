@@ -35,6 +35,9 @@ pub trait Fleets: Send + Sync + 'static {
 
     /// Called when [`Fleet::reports`] has changed, with no lock held.
     fn reports_changed(&self, proxy: &str);
+
+    /// Called when an Envoy has answered for all changes, with the time since the first of them.
+    fn caught_up(&self, _after: Duration) {}
 }
 
 /// The tonic service that [`ads_service`] makes.
@@ -87,7 +90,7 @@ impl Stream {
         let outcome = self.serve(requests).await;
         self.attachment.detach();
         self.announce();
-        tracing::debug!(proxy = self.proxy, ?outcome, "an Envoy's stream ended");
+        tracing::debug!(proxy = self.proxy, "an Envoy's stream ended: {outcome:?}");
         if let Err(status) = outcome {
             let _ = timeout(DEADLINE, self.responses.send(Err(status))).await;
         }
@@ -96,7 +99,7 @@ impl Stream {
     async fn serve(&self, mut requests: Streaming<DeltaDiscoveryRequest>) -> Result<(), Status> {
         let silent = |_| Status::deadline_exceeded("the stream opened, and no request followed");
         let Some(first) = timeout(DEADLINE, requests.message()).await.map_err(silent)?? else { return Ok(()) };
-        let refused = |why: &Status| tracing::warn!(proxy = self.proxy, why = why.message(), "refused an Envoy");
+        let refused = |why: &Status| tracing::warn!(proxy = self.proxy, "refused an Envoy: {}", why.message());
         let node = self.admit(&first).inspect_err(refused)?;
         self.attachment.identify(node.clone());
         self.receive(&node, first)?;
@@ -146,12 +149,15 @@ impl Stream {
     fn receive(&self, node: &str, request: DeltaDiscoveryRequest) -> Result<(), Status> {
         if let Some(objection) = &request.error_detail {
             let message: String = objection.message.chars().take(1_000).collect();
-            tracing::warn!(proxy = self.proxy, node, objection = ?message, "Envoy rejected configuration");
+            tracing::warn!(proxy = self.proxy, envoy = node, "Envoy rejected configuration: {message:?}");
         }
         self.attachment.with(|session, store| session.receive(&request, store))?
     }
 
     fn announce(&self) {
+        if let Some(spell) = self.attachment.take_spell() {
+            self.fleets.caught_up(spell);
+        }
         if self.attachment.take_news() {
             self.fleets.reports_changed(&self.proxy);
         }

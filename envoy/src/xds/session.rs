@@ -92,6 +92,11 @@ impl Session {
         })
     }
 
+    /// Whether nothing waits to be sent or answered.
+    pub fn is_settled(&self) -> bool {
+        self.feeds.iter().all(Feed::is_settled)
+    }
+
     /// Whether Envoy has answered for everything in the store that it uses. A rejection is an answer, so that one bad
     /// resource does not hold up its neighbours.
     pub fn in_sync(&self, store: &Store) -> bool {

@@ -71,6 +71,11 @@ impl Authority {
         &self.bundle
     }
 
+    /// The certificate that signs, in DER.
+    pub fn signer(&self) -> &[u8] {
+        &self.signer
+    }
+
     /// What a join token pins.
     pub fn pin(&self) -> [u8; 32] {
         JoinToken::pin(&self.signer)

@@ -21,7 +21,7 @@ pub fn envoy_id(records: &Records, proxy: &Key) -> Option<String> {
     Some(records.secrets.get(&secret_key(proxy))?.text(ID).filter(|id| is_id(id))?.to_owned())
 }
 
-fn secret_key(proxy: &Key) -> Key {
+pub fn secret_key(proxy: &Key) -> Key {
     proxy.sibling(names::fleet(&proxy.name))
 }
 

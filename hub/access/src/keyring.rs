@@ -21,6 +21,7 @@ pub struct Keyring {
 struct State {
     /// The version of the Secret that was last read, usable or not.
     read: Option<Stamp>,
+    usable: bool,
     authority: Option<Arc<Authority>>,
     lifetime: SignedDuration,
     /// The hub's certificate, and when it was issued.
@@ -29,7 +30,8 @@ struct State {
 
 impl Keyring {
     pub fn new(secret: Key) -> Self {
-        let state = State { read: None, authority: None, lifetime: Lifetimes::default().certificate(), server: None };
+        let lifetime = Lifetimes::default().certificate();
+        let state = State { read: None, usable: false, authority: None, lifetime, server: None };
         Self { secret, state: state.into() }
     }
 
@@ -46,7 +48,9 @@ impl Keyring {
                 Some(_) => "this process keeps the last good CA, but a new one could not start",
                 None => "no agent or Envoy can connect",
             };
-            match stored.map(|stored| Authority::load(stored, Timestamp::now())) {
+            let loaded = stored.map(|stored| Authority::load(stored, Timestamp::now()));
+            state.usable = matches!(loaded, Some(Ok(_)));
+            match loaded {
                 Some(Ok(authority)) => {
                     tracing::info!(secret = %self.secret, signer = hex::encode(authority.pin()), "loaded the CA");
                     (state.authority, state.server) = (Some(authority.into()), None);
@@ -62,6 +66,10 @@ impl Keyring {
 
     pub fn authority(&self) -> Option<Arc<Authority>> {
         self.state.lock().authority.clone()
+    }
+
+    pub fn is_secret_usable(&self) -> bool {
+        self.state.lock().usable
     }
 
     pub fn require(&self) -> Result<Arc<Authority>, Status> {

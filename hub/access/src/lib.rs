@@ -21,6 +21,7 @@ mod identity;
 mod keyring;
 mod listener;
 mod live;
+mod metrics;
 mod rate;
 mod secret;
 mod service;
@@ -50,6 +51,7 @@ pub use fleet::envoy_id;
 pub use founding::ensure_authority;
 
 use crate::keyring::Keyring;
+use crate::metrics::{Call, Roster};
 use crate::rate::{Limiter, Rate};
 use crate::service::AgentService;
 use crate::sync::{Load, Mailboxes};
@@ -119,6 +121,7 @@ pub struct Access {
     records: Arc<RwLock<Records>>,
     keyring: Arc<Keyring>,
     mailboxes: Mailboxes,
+    roster: Roster,
     load: Load,
     refused_joins: Limiter<IpAddr>,
     /// By the id in the certificate, so that a revoked agent cannot use up its successor's share.
@@ -136,6 +139,7 @@ impl Access {
             records,
             keyring,
             mailboxes: Mailboxes::default(),
+            roster: Roster::default(),
             load: Load::default(),
             refused_joins: Limiter::new(REFUSED_JOINS),
             agent_calls: Limiter::new(AGENT_CALLS),
@@ -182,6 +186,7 @@ impl Access {
         let chain = extensions.get::<listener::Peer>().map_or(&[][..], |peer| &peer.chain);
         let authority = self.keyring.require()?;
         fleet::admit(&self.records.read(), &authority, chain, Timestamp::now())
+            .inspect_err(|status| self.roster.turned_away(Call::Xds, status))
     }
 
     /// Serves agents until `stop`, then ends their streams and returns within about a second.

@@ -20,6 +20,7 @@ use crate::authority::Authority;
 use crate::enrolment::{self, Applicant, Denial, NEW_TOKEN, Standing};
 use crate::identity::{Agent, Identity, RequestedKey, is_id};
 use crate::listener::Peer;
+use crate::metrics::Call;
 use crate::sync::{self, Caller, CatchUp};
 use crate::{Access, live};
 
@@ -63,13 +64,15 @@ impl Hub for AgentService {
     }
 
     async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<Credentials>, Status> {
-        let (agent, _) = self.authenticate(&peer(&request)?, Purpose::Renew).await?;
+        let caller = self.authenticate(&peer(&request)?, Purpose::Renew).await;
+        let (agent, _) = caller.inspect_err(|status| self.access.roster.turned_away(Call::Renew, status))?;
         self.credentials(agent, &RequestedKey::from_csr(&request.get_ref().csr)?)
     }
 
     async fn sync(&self, request: Request<Streaming<AgentMessage>>) -> Result<Response<Self::SyncStream>, Status> {
         let peer = peer(&request)?;
-        let (agent, namespace) = self.authenticate(&peer, Purpose::Sync).await?;
+        let caller = self.authenticate(&peer, Purpose::Sync).await;
+        let (agent, namespace) = caller.inspect_err(|status| self.access.roster.turned_away(Call::Sync, status))?;
         let caller = Caller {
             agent,
             namespace,
@@ -158,6 +161,7 @@ impl AgentService {
 
     /// Only refusals count against an address, so a valid token gets through whatever its neighbours send.
     fn count_refusal(&self, address: IpAddr, refusal: Status) -> Status {
+        self.access.roster.turned_away(Call::Join, &refusal);
         let source = match address {
             IpAddr::V4(_) => address,
             // One host has a whole /64 to choose from.

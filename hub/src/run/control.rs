@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fairlead_access::{Access, Changed};
 use fairlead_api::{Records, names};
+use fairlead_runtime::metrics::Work;
 use fairlead_runtime::{Key, Leadership, Queue, Writer};
 use jiff::Timestamp;
 use kube::Client;
@@ -16,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::Input;
 use super::watches::Watches;
 use crate::ledger::Ledgers;
+use crate::metrics::{self, Reading};
 use crate::plan::{Memory, Planner};
 use crate::settings::Settings;
 use crate::task::{Derive, Effects, Task};
@@ -112,6 +114,7 @@ impl<'a> Control<'a> {
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
         let mut batch = Vec::new();
+        let mut scrapes = metrics::DESK.attend();
         loop {
             let is_listed = *listed.borrow();
             let busy = is_listed && !self.queue.is_empty() && self.writer.has_room();
@@ -119,6 +122,7 @@ impl<'a> Control<'a> {
                 () = stop.cancelled() => break,
                 _ = inputs.recv_many(&mut batch, BATCH) => batch.drain(..).for_each(|input| self.take(input)),
                 Some(proxy) = reports.recv() => self.effects.tasks.push(Task::Report(proxy)),
+                Some(scrape) = scrapes.recv() => drop(scrape.send(self.reading())),
                 task = self.writer.next() => self.effects.tasks.extend(task),
                 task = self.queue.alarm() => self.effects.tasks.push(task),
                 work = self.deferred.alarm() => drop(self.effects.derive.insert(work)),
@@ -155,6 +159,12 @@ impl<'a> Control<'a> {
         }
         self.secrets_due = Some(due);
         false
+    }
+
+    fn reading(&self) -> Reading {
+        let leading = matches!(self.role, Role::Leading);
+        let work = Work { leading, queued: self.queue.len(), failing: self.writer.failures().len() };
+        Reading::new(work, &self.records.read(), &self.world)
     }
 
     fn assume(&mut self, role: Role) {

@@ -61,6 +61,8 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let ready = readiness(is_listed.clone(), access.clone(), records.clone(), replica.clone(), behind.clone());
     let probes = probes::serve(listen(settings.probe_port)?, ready);
     background.spawn(async { probes.await.context("cannot serve probes") });
+    let metrics = crate::metrics::serve(listen(settings.metrics_port)?, records.clone(), access.clone());
+    background.spawn(async { metrics.await.context("cannot serve metrics") });
     let Some(found) = stop.run_until_cancelled(fairlead_access::ensure_authority(&client, &authority)).await else {
         return Ok(());
     };

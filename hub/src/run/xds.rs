@@ -42,6 +42,10 @@ impl fairlead_envoy::Fleets for Door {
         Ok((proxy.to_string(), self.fleets.entry(proxy).or_default().clone()))
     }
 
+    fn caught_up(&self, after: Duration) {
+        crate::metrics::ENVOY_SYNCS.observe(after);
+    }
+
     fn reports_changed(&self, proxy: &str) {
         // If nobody listens the hub is stopping, and the leader removes this replica's reports.
         drop(self.reports.send(Key::parse(proxy)));

@@ -47,6 +47,10 @@ impl Line {
         Some(item)
     }
 
+    pub fn len(&self) -> usize {
+        self.order.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.order.is_empty()
     }

@@ -8,6 +8,7 @@ mod gate;
 mod inbound;
 mod need;
 mod outbound;
+mod refusals;
 mod room;
 
 use std::collections::{HashMap, HashSet};
@@ -20,10 +21,12 @@ use prost::Message;
 
 use self::gate::Gate;
 use self::need::{Need, Obstacle};
+use self::refusals::Refusals;
 use self::room::Room;
 use super::item::{Item, Kind};
 use super::line::Line;
 use super::stored::{self, Author};
+use crate::metrics::Presence;
 
 pub use inbound::{Flow, greeting};
 
@@ -64,6 +67,7 @@ pub struct Session {
     reports: Line,
     over_limit: [Line; Kind::ALL.len()],
     backlog: Line,
+    refusals: Refusals,
 }
 
 /// The operator's say in what a session does.
@@ -137,6 +141,7 @@ impl Session {
             reports: Line::default(),
             over_limit: Default::default(),
             backlog: Line::default(),
+            refusals: Refusals::default(),
         };
         for kind in Kind::ALL {
             stored::all(records, &session.author.namespace, kind).iter().for_each(|item| session.index(records, item));
@@ -158,6 +163,11 @@ impl Session {
     /// Whether all inventories are complete, and all that they named is stored or refused.
     pub fn is_synced(&self) -> bool {
         self.complete.len() == Kind::ALL.len() && self.awaited.is_empty()
+    }
+
+    /// Brings the stream's metrics up to date.
+    pub fn publish(&self, presence: &Presence) {
+        presence.update(self.writes.len(), &self.refusals.tally);
     }
 
     /// Works out what some of the marked items need.
@@ -294,6 +304,7 @@ impl Session {
         let Some(claim) = self.claims.get_mut(item) else {
             self.wants.remove(item);
             self.reports.remove(item);
+            self.refusals.set(item, None);
             return;
         };
         self.wants.set(item, need == Need::Fetch && !matches!(claim.content, Content::Wanted));
@@ -306,6 +317,7 @@ impl Session {
             _ => failure.map(|cause| Objection::not_stored(cause)),
         };
         claim.objection = objection.map(Box::new);
+        self.refusals.set(item, claim.objection.as_ref().map(|objection| objection.reason));
         self.reports.set(item, need == Need::Report || claim.objection.is_some());
     }
 

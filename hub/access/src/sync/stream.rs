@@ -124,6 +124,7 @@ async fn converse(
     let mut session = Session::new(author, &access.records.read());
     let mut guard = Guard::new(access, caller, &tenure);
     guard.check()?;
+    let presence = access.roster.enter(&caller.agent.tenant, &caller.chain);
 
     let mut writer = Writer::<Item>::new(access.client.clone(), PER_STREAM);
     let mut share = access.load.share();
@@ -153,6 +154,7 @@ async fn converse(
                 writer.submit(item, write);
             }
         }
+        session.publish(&presence);
         if fence.is_terminated() && session.begin_fence() {
             fence.set(tenure.clone().confirm().fuse());
         }

@@ -1,0 +1,116 @@
+//! The agent's metrics. Every replica reports its own requests. Only the leader has a catalog and a link to report.
+
+mod progress;
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use fairlead_proto::Kind;
+use fairlead_runtime::metrics::{Desk, Durations, Sheet, Tally, Work};
+use fairlead_runtime::{Action, Write};
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+
+pub(crate) use self::progress::Progress;
+
+/// Where the leader's loop answers.
+pub(crate) static DESK: Desk<Reading> = Desk::new();
+static SYNCS: LazyLock<Durations> = LazyLock::new(Durations::default);
+static LINK: Mutex<Link> = Mutex::new(Link { tenant: None, certificate: None, streams: 0, failures: Tally::new() });
+static WARNINGS: Mutex<Tally<String>> = Mutex::new(Tally::new());
+
+const KINDS: [Kind; 5] = [Kind::LoadBalancer, Kind::Route, Kind::Export, Kind::Secret, Kind::NodeSet];
+
+/// What the leader's loop knows. Its size does not depend on the cluster's.
+#[derive(Default)]
+pub(crate) struct Reading {
+    work: Work,
+    connected: bool,
+    unsynced: usize,
+    lag: Duration,
+    objects: Tally<Kind>,
+    refused: Tally<(Kind, String)>,
+    unserved: Tally<(Kind, String)>,
+}
+
+#[derive(Clone)]
+struct Link {
+    tenant: Option<String>,
+    /// The start and the end of the certificate, in seconds since 1970.
+    certificate: Option<(i64, i64)>,
+    streams: u64,
+    failures: Tally<&'static str>,
+}
+
+/// Counts a stream that the hub has accepted.
+pub(crate) fn connected(tenant: &str) {
+    let mut link = LINK.lock();
+    link.tenant = Some(tenant.to_owned());
+    link.streams += 1;
+}
+
+/// Counts a stream that has broken, or an attempt at one that has failed.
+pub(crate) fn link_failed(reason: &'static str) {
+    LINK.lock().failures.add(reason);
+}
+
+/// Notes the start and the end of the agent's certificate.
+pub(crate) fn holds_certificate(validity: Option<(i64, i64)>) {
+    LINK.lock().certificate = validity;
+}
+
+/// Counts an Event, if it is a warning.
+pub(crate) fn told(event: &Write) {
+    if let Action::Create(body) | Action::Apply(body) = &event.action
+        && body["type"] == "Warning"
+        && let Some(reason) = body["reason"].as_str()
+    {
+        WARNINGS.lock().add(reason.to_owned());
+    }
+}
+
+/// Answers scrapes.
+pub(crate) async fn serve(listener: TcpListener) -> std::io::Result<()> {
+    let fill = |mut sheet: Sheet| async move {
+        let reading = DESK.ask().await.unwrap_or_default();
+        reading.work.record(&mut sheet);
+        record_catalog(&mut sheet, &reading);
+        record_link(&mut sheet, &reading);
+        sheet
+    };
+    fairlead_runtime::metrics::serve(listener, "fairlead_agent", fill).await
+}
+
+fn record_catalog(sheet: &mut Sheet, reading: &Reading) {
+    let if_leading = |figure: f64| reading.work.leading.then_some(figure);
+    let lag = if_leading(reading.lag.as_secs_f64());
+    sheet.gauge("sync_lag_seconds", "The age of the oldest change that the hub has not confirmed", lag);
+    sheet.gauge("unsynced_objects", "Objects with such a change", if_leading(reading.unsynced as f64));
+    sheet.histogram("sync_duration_seconds", "How long the hub took to confirm a change", &SYNCS);
+
+    let objects = KINDS.iter().filter_map(|kind| Some(([kind.label()], if_leading(reading.objects.get(kind))?)));
+    sheet.gauges("objects", "Objects that the hub should hold", ["kind"], objects);
+    for (name, help, tally) in [
+        ("refused_objects", "Objects whose latest version the hub does not store", &reading.refused),
+        ("unserved_objects", "Objects that the hub stores and that do not serve", &reading.unserved),
+    ] {
+        let rows = tally.iter().map(|((kind, reason), count)| ([kind.label(), reason], count));
+        sheet.gauges(name, help, ["kind", "reason"], rows);
+    }
+    let warnings = WARNINGS.lock().clone();
+    let warnings = warnings.iter().map(|(reason, count)| ([reason], count));
+    sheet.counters("warnings", "Warning Events about the cluster's objects", ["reason"], warnings);
+}
+
+fn record_link(sheet: &mut Sheet, Reading { work, connected, .. }: &Reading) {
+    let Link { tenant, certificate, streams, failures } = LINK.lock().clone();
+    let (tenant, certificate) = (tenant.filter(|_| work.leading), certificate.filter(|_| work.leading));
+    sheet.gauge("connected", "Whether there is a stream to the hub", work.leading.then_some(f64::from(*connected)));
+    sheet.gauges("tenant_info", "The Tenant that this cluster is", ["tenant"], tenant.map(|name| ([name], 1.0)));
+    sheet.counters("connections", "Streams that the hub has accepted", [], [([""; 0], streams as f64)]);
+    let failures = failures.iter().map(|(reason, count)| ([reason], count));
+    sheet.counters("connection_failures", "Streams that broke or could not be opened", ["reason"], failures);
+    let (expiry, lifetime) = certificate.map(|(start, end)| (end as f64, (end - start) as f64)).unzip();
+    sheet.gauge("certificate_expiry_timestamp_seconds", "When the agent's certificate expires", expiry);
+    sheet.gauge("certificate_lifetime_seconds", "How long the agent's certificate is valid in all", lifetime);
+}

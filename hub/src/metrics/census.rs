@@ -1,0 +1,152 @@
+//! Counts what each tenant has stored.
+//!
+//! The control loop waits while the records are locked, so they are read a page at a time. An object that changes
+//! meanwhile is counted once, in either version.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fairlead_api::{Limits, Records, Tenant, names};
+use fairlead_proto::Audience;
+use fairlead_runtime::metrics::Sheet;
+use fairlead_runtime::{Key, Store, conditions};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use parking_lot::RwLock;
+
+/// The objects that are read under one hold of the lock.
+pub const PAGE: usize = 256;
+
+const KINDS: [&str; 3] = ["LoadBalancer", "Route", "Export"];
+const BALANCER: usize = 0;
+const ROUTE: usize = 1;
+const EXPORT: usize = 2;
+
+/// As in a Tenant's `limits`. Only Envoy knows the use of the last.
+const RESOURCES: [&str; 5] = ["loadBalancers", "ports", "routes", "nodes", "connections"];
+
+/// The reason of an object that has no status yet.
+const PENDING: &str = "Pending";
+
+/// The tenants, by name.
+#[derive(Default)]
+pub struct Census(BTreeMap<Arc<str>, Count>);
+
+#[derive(Default)]
+struct Count {
+    connected: (bool, String),
+    ready: (bool, String),
+    limits: Limits,
+    nodes: u32,
+    /// The load balancers that count against the limit.
+    addressed: usize,
+    ports: usize,
+    objects: [usize; KINDS.len()],
+    unserved: BTreeMap<(usize, String), usize>,
+}
+
+/// Whether a condition holds, and its reason.
+pub fn verdict<'a>(all: &'a [Condition], kind: &str) -> Option<(bool, &'a str)> {
+    conditions::find(all, kind).map(|condition| (condition.status == "True", condition.reason.as_str()))
+}
+
+fn accepted(all: &[Condition]) -> Option<(bool, &str)> {
+    verdict(all, names::ACCEPTED)
+}
+
+impl Census {
+    pub async fn take(records: &RwLock<Records>) -> Self {
+        let tenants = |records: &Records| {
+            records.tenants.iter().map(|(key, tenant)| (key.name.clone(), Count::of(tenant))).collect()
+        };
+        let mut census = Self(tenants(&records.read()));
+        let balancer = |count: &mut Count, record: &fairlead_api::BalancerRecord| {
+            count.addressed += usize::from(record.spec.audience() != Audience::Management);
+            count.ports += record.spec.listeners.len();
+            count.add(BALANCER, verdict(&record.status.conditions, names::READY));
+        };
+        census.walk(records, |all| &all.balancers, balancer).await;
+        census.walk(records, |all| &all.routes, |count, of| count.add(ROUTE, accepted(&of.status.conditions))).await;
+        census.walk(records, |all| &all.exports, |count, of| count.add(EXPORT, accepted(&of.status.conditions))).await;
+        census
+    }
+
+    async fn walk<T>(
+        &mut self,
+        records: &RwLock<Records>,
+        store: fn(&Records) -> &Store<T>,
+        visit: impl Fn(&mut Count, &T),
+    ) {
+        let mut after = Some(Key::default());
+        while let Some(last) = after {
+            after = {
+                let records = &*records.read();
+                let page: Vec<_> = store(records).after(&last).take(PAGE).collect();
+                for run in page.chunk_by(|(one, _), (next, _)| one.namespace == next.namespace) {
+                    let tenant = records.owner_of(&run[0].0.namespace);
+                    if let Some(count) = tenant.and_then(|tenant| self.0.get_mut(tenant)) {
+                        run.iter().for_each(|(_, record)| visit(count, record));
+                    }
+                }
+                page.last().map(|(key, _)| Key::clone(key))
+            };
+            tokio::task::yield_now().await;
+        }
+    }
+
+    pub fn record(&self, sheet: &mut Sheet) {
+        let tenants = || self.0.iter().map(|(tenant, count)| (&**tenant, count));
+        let condition = |of: fn(&Count) -> &(bool, String)| {
+            tenants().map(move |(tenant, count)| ([tenant, &of(count).1], f64::from(of(count).0)))
+        };
+        let labels = ["tenant", "reason"];
+        sheet.gauges("tenant_connected", "A Tenant's condition Connected", labels, condition(|of| &of.connected));
+        sheet.gauges("tenant_ready", "A Tenant's condition Ready", labels, condition(|of| &of.ready));
+
+        let usage = tenants().flat_map(|(tenant, of)| {
+            let all = [of.addressed, of.ports, of.objects[ROUTE], of.nodes as usize];
+            RESOURCES.into_iter().zip(all).map(move |(resource, used)| ([tenant, resource], used as f64))
+        });
+        sheet.gauges("tenant_usage", "What a tenant has of what can be limited", ["tenant", "resource"], usage);
+        let limits = tenants().flat_map(|(tenant, Count { limits, .. })| {
+            let all = [limits.load_balancers, limits.ports, limits.routes, limits.nodes, limits.connections];
+            let set = RESOURCES.into_iter().zip(all);
+            set.filter_map(move |(resource, limit)| Some(([tenant, resource], f64::from(limit?))))
+        });
+        sheet.gauges("tenant_limit", "A tenant's limits", ["tenant", "resource"], limits);
+
+        let objects = tenants().flat_map(|(tenant, count)| {
+            KINDS.into_iter().zip(count.objects).map(move |(kind, objects)| ([tenant, kind], objects as f64))
+        });
+        sheet.gauges("objects", "Stored objects", ["tenant", "kind"], objects);
+        let unserved = tenants().flat_map(|(tenant, count)| {
+            let all = count.unserved.iter();
+            all.map(move |((kind, reason), objects)| ([tenant, KINDS[*kind], reason], *objects as f64))
+        });
+        sheet.gauges("unserved_objects", "Stored objects that do not serve", ["tenant", "kind", "reason"], unserved);
+    }
+}
+
+impl Count {
+    fn of(tenant: &Tenant) -> Self {
+        let status = tenant.status.as_ref();
+        let condition = |kind| {
+            let (holds, reason) =
+                status.and_then(|status| verdict(&status.conditions, kind)).unwrap_or((false, PENDING));
+            (holds, reason.to_owned())
+        };
+        Self {
+            connected: condition(names::CONNECTED),
+            ready: condition(names::READY),
+            limits: status.and_then(|status| status.applied.as_ref()?.policy.limits).unwrap_or_default(),
+            nodes: status.and_then(|status| status.nodes).unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+
+    fn add(&mut self, kind: usize, verdict: Option<(bool, &str)>) {
+        self.objects[kind] += 1;
+        if let (false, reason) = verdict.unwrap_or((false, PENDING)) {
+            *self.unserved.entry((kind, reason.to_owned())).or_default() += 1;
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The hub's metrics. Every replica reports its own streams and requests. Only the leader reports the stored state, so
+//! that a sum over replicas counts each thing once.
+
+mod census;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, LazyLock};
+
+use fairlead_access::Access;
+use fairlead_api::{Records, Usage, Workload, names};
+use fairlead_envoy::Attendance;
+use fairlead_runtime::Key;
+use fairlead_runtime::metrics::{Desk, Durations, Sheet, Work};
+use parking_lot::RwLock;
+use tokio::net::TcpListener;
+
+use self::census::Census;
+use crate::world::{Fleets, World};
+
+/// Where the control loop answers.
+pub static DESK: Desk<Reading> = Desk::new();
+/// How long Envoys took to catch up.
+pub static ENVOY_SYNCS: LazyLock<Durations> = LazyLock::new(Durations::default);
+
+/// What only the control loop knows. It grows with the pools and the Proxies, and not with the load balancers.
+#[derive(Default)]
+pub struct Reading {
+    work: Work,
+    fleets: Fleets,
+    proxies: Vec<ProxyReading>,
+    /// The name of a pool, a family, and its use.
+    pools: Vec<(Arc<str>, &'static str, Usage)>,
+}
+
+struct ProxyReading {
+    key: Key,
+    /// Its condition Ready, and the reason.
+    ready: Option<(bool, String)>,
+    ports: Option<Usage>,
+    ready_pods: u32,
+    desired_pods: u32,
+}
+
+impl Reading {
+    pub fn new(work: Work, records: &Records, world: &World) -> Self {
+        let proxies = records.proxies.iter().map(|(key, proxy)| {
+            let status = proxy.status.as_ref();
+            let workload = world.workload(key, status.and_then(|s| s.workload).unwrap_or(Workload::Deployment));
+            let ready = status.and_then(|status| census::verdict(&status.conditions, names::READY));
+            ProxyReading {
+                key: key.clone(),
+                ready: ready.map(|(holds, reason)| (holds, reason.to_owned())),
+                ports: status.and_then(|status| status.listener_ports),
+                ready_pods: workload.map_or(0, |workload| workload.ready),
+                desired_pods: workload.map_or(0, |workload| workload.wanted),
+            }
+        });
+        let pools = world.pools.iter().flat_map(|(key, pool)| {
+            let families = [("IPv4", pool.status.ipv4), ("IPv6", pool.status.ipv6)].into_iter();
+            families.filter_map(|(family, usage)| Some((key.name.clone(), family, usage?)))
+        });
+        Self { work, fleets: world.serving.fleets.clone(), proxies: proxies.collect(), pools: pools.collect() }
+    }
+}
+
+/// Answers scrapes.
+pub async fn serve(listener: TcpListener, records: Arc<RwLock<Records>>, access: Arc<Access>) -> std::io::Result<()> {
+    let fill = move |mut sheet: Sheet| {
+        let (records, access) = (records.clone(), access.clone());
+        async move {
+            let mut reading = DESK.ask().await.unwrap_or_default();
+            reading.work.record(&mut sheet);
+            record_envoys(&mut sheet, &reading);
+
+            let census = if reading.work.leading { Census::take(&records).await } else { Census::default() };
+            if !reading.work.leading {
+                reading = Reading::default();
+            }
+            census.record(&mut sheet);
+            record_capacity(&mut sheet, &reading);
+            access.record_metrics(&mut sheet, reading.proxies.iter().map(|proxy| &proxy.key)).await;
+            sheet
+        }
+    };
+    fairlead_runtime::metrics::serve(listener, "fairlead_hub", fill).await
+}
+
+fn record_envoys(sheet: &mut Sheet, Reading { fleets, proxies, .. }: &Reading) {
+    let attendance =
+        |key| fleets.get(key).map(|fleet| fleet.clone()).map(|fleet| fleet.attendance()).unwrap_or_default();
+    let all: Vec<_> = proxies.iter().map(|proxy| (&proxy.key, attendance(&proxy.key))).collect();
+    let mut each = |name, help, figure: fn(&Attendance) -> f64| {
+        sheet.gauges(name, help, ["proxy"], all.iter().map(|(key, attendance)| ([key], figure(attendance))));
+    };
+    each("connected_envoys", "Envoys with a stream to this replica", |of| of.envoys as f64);
+    each("envoy_sync_lag_seconds", "For how long the slowest Envoy has been behind", |of| of.lag.as_secs_f64());
+    each("envoy_rejections", "Parts of the configuration that an Envoy rejects", |of| of.rejected as f64);
+    sheet.histogram("envoy_sync_duration_seconds", "How long Envoys took to catch up with a change", &ENVOY_SYNCS);
+}
+
+fn record_capacity(sheet: &mut Sheet, Reading { proxies, pools, .. }: &Reading) {
+    let states = |usage: Usage| [("used", f64::from(usage.used)), ("free", f64::from(usage.free))];
+    let addresses = pools
+        .iter()
+        .flat_map(|(pool, family, usage)| states(*usage).map(|(state, count)| ([&**pool, *family, state], count)));
+    sheet.gauges("pool_addresses", "The addresses of an AddressPool", ["pool", "family", "state"], addresses);
+
+    let ports = proxies.iter().flat_map(|proxy| {
+        let states = proxy.ports.into_iter().flat_map(states);
+        states.map(|(state, count)| ([proxy.key.to_string(), state.into()], count))
+    });
+    sheet.gauges("proxy_listener_ports", "The listener ports of a Proxy", ["proxy", "state"], ports);
+    let ready = proxies.iter().filter_map(|proxy| {
+        let (holds, reason) = proxy.ready.clone()?;
+        Some(([proxy.key.to_string(), reason], f64::from(holds)))
+    });
+    sheet.gauges("proxy_ready", "A Proxy's condition Ready", ["proxy", "reason"], ready);
+    let pods = |count: fn(&ProxyReading) -> u32| proxies.iter().map(move |of| ([&of.key], f64::from(count(of))));
+    sheet.gauges("proxy_ready_pods", "The Envoy pods that are ready", ["proxy"], pods(|of| of.ready_pods));
+    sheet.gauges("proxy_desired_pods", "The Envoy pods that there should be", ["proxy"], pods(|of| of.desired_pods));
+}

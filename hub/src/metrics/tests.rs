@@ -1,0 +1,78 @@
+use std::pin::pin;
+
+use fairlead_api::{LoadBalancer, NamespaceRecord, Records, Tenant};
+use fairlead_runtime::metrics::Sheet;
+use fairlead_runtime::{Event, Key, Stamp};
+use futures::FutureExt;
+use parking_lot::RwLock;
+use serde_json::{Value, json};
+
+use super::census::{Census, PAGE};
+
+fn ready(status: &str, reason: &str) -> Value {
+    let time = "2000-01-01T00:00:00Z";
+    json!([{"type": "Ready", "status": status, "reason": reason, "message": "", "lastTransitionTime": time}])
+}
+
+/// Two tenants with this many load balancers each, of which the first has no address and the second no status.
+fn fleet(balancers: usize) -> RwLock<Records> {
+    let mut records = Records::default();
+    for name in ["east", "west"] {
+        let status = json!({"conditions": ready("True", "Serving"), "applied": {"limits": {"ports": 7}}});
+        let tenant: Tenant = serde_json::from_value(json!({"metadata": {}, "spec": {}, "status": status})).unwrap();
+        records.tenants.apply(Event::Put(Key::cluster(name), Stamp::default(), tenant));
+        let (namespace, record) =
+            (format!("tenant-{name}"), NamespaceRecord { tenant: Some(name.into()), deleting: false });
+        records.namespaces.apply(Event::Put(Key::cluster(&*namespace), Stamp::default(), record));
+        for index in 0..balancers {
+            let conditions = match index {
+                0 => ready("False", "PoolExhausted"),
+                1 => json!([]),
+                _ => ready("True", "Serving"),
+            };
+            let spec = json!({"listeners": [{"port": 80}, {"port": 443}]});
+            let object = json!({"metadata": {}, "spec": spec, "status": {"conditions": conditions}});
+            let record = serde_json::from_value::<LoadBalancer>(object).unwrap().into();
+            records.balancers.apply(Event::Put(Key::new(&*namespace, index.to_string()), Stamp::default(), record));
+        }
+    }
+    RwLock::new(records)
+}
+
+fn samples(census: &Census) -> Vec<String> {
+    let mut sheet = Sheet::new("hub");
+    census.record(&mut sheet);
+    sheet.text().unwrap().lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect()
+}
+
+#[tokio::test]
+async fn a_large_tenant_has_as_many_series_as_a_small_one_and_a_deleted_one_has_none() {
+    let records = fleet(5_000);
+    let all = samples(&Census::take(&records).await);
+    assert_eq!(all.len(), samples(&Census::take(&fleet(3)).await).len());
+    for expected in [
+        r#"hub_objects{tenant="west",kind="LoadBalancer"} 5000.0"#,
+        r#"hub_unserved_objects{tenant="west",kind="LoadBalancer",reason="PoolExhausted"} 1.0"#,
+        r#"hub_unserved_objects{tenant="west",kind="LoadBalancer",reason="Pending"} 1.0"#,
+        r#"hub_tenant_usage{tenant="west",resource="ports"} 10000.0"#,
+        r#"hub_tenant_limit{tenant="west",resource="ports"} 7.0"#,
+        r#"hub_tenant_ready{tenant="west",reason="Serving"} 1.0"#,
+    ] {
+        assert!(all.iter().any(|line| line == expected), "{expected} is not in {all:#?}");
+    }
+
+    records.write().tenants.apply(Event::Gone(Key::cluster("west")));
+    let left = samples(&Census::take(&records).await);
+    assert!(left.len() == all.len() / 2 && left.iter().all(|line| line.contains("east")), "{left:#?}");
+}
+
+#[tokio::test]
+async fn a_scrape_lets_go_of_the_records_after_every_page() {
+    let records = fleet(5_000);
+    let (mut census, mut pauses) = (pin!(Census::take(&records)), 0);
+    while census.as_mut().now_or_never().is_none() {
+        assert!(!records.is_locked());
+        pauses += 1;
+    }
+    assert!(pauses >= 10_000 / PAGE, "it paused {pauses} times");
+}
