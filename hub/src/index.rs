@@ -1,85 +1,127 @@
-//! Reverse indexes.
+//! Reverse indexes. Each is one ordered set of pairs, so a pair takes the same room however many share its key, and
+//! none once it is removed. The default of a value's type must be its least.
 
-use std::collections::{BTreeSet, HashMap};
-use std::hash::Hash;
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 
-/// For each key, an ordered set of values. A key with none takes no room.
+use ipnet::IpNet;
+
+/// For each key, an ordered set of values.
 #[derive(Debug)]
-pub struct Index<K, V>(HashMap<K, BTreeSet<V>>);
+pub struct Index<K, V>(BTreeSet<(K, V)>);
 
 impl<K, V> Default for Index<K, V> {
     fn default() -> Self {
-        Self(HashMap::new())
+        Self(BTreeSet::new())
     }
 }
 
-impl<K: Clone + Eq + Hash, V: Clone + Ord> Index<K, V> {
+impl<K: Clone + Ord, V: Clone + Default + Ord> Index<K, V> {
     /// Adds `value` under `key`, or removes it.
     pub fn set(&mut self, key: &K, value: &V, present: bool) {
+        let pair = (key.clone(), value.clone());
         if present {
-            self.0.entry(key.clone()).or_default().insert(value.clone());
-        } else if self.0.get_mut(key).is_some_and(|values| values.remove(value) && values.is_empty()) {
-            self.0.remove(key);
+            self.0.insert(pair);
+        } else {
+            self.0.remove(&pair);
         }
     }
 
     /// The values under `key`.
     pub fn get<'a>(&'a self, key: &K) -> impl Iterator<Item = &'a V> + use<'a, K, V> {
-        self.0.get(key).into_iter().flatten()
+        let key = key.clone();
+        self.pairs_from(key.clone()).take_while(move |(found, _)| *found == key).map(|(_, value)| value)
     }
 
     /// Whether `key` has any value.
     pub fn has(&self, key: &K) -> bool {
-        self.0.contains_key(key)
+        self.get(key).next().is_some()
     }
 
     /// The keys that have values.
     pub fn keys(&self) -> impl Iterator<Item = &K> {
-        self.0.keys()
+        let mut last = None;
+        self.0.iter().map(|(key, _)| key).filter(move |key| last.replace(*key) != Some(*key))
+    }
+
+    /// Each pair whose key is `first` or greater, in order.
+    pub fn pairs_from(&self, first: K) -> impl Iterator<Item = &(K, V)> {
+        self.0.range((first, V::default())..)
     }
 }
 
-/// A relation between many and many, which can be read from either side. The default of each type must be its least.
+impl<V: Clone + Default + Ord> Index<IpAddr, V> {
+    /// The values under the addresses of `network`.
+    pub fn inside(&self, network: IpNet) -> impl Iterator<Item = &V> {
+        let pairs = self.pairs_from(network.network());
+        pairs.take_while(move |(address, _)| network.contains(address)).map(|(_, value)| value)
+    }
+}
+
+impl<V: Clone + Default + Ord> Index<IpNet, V> {
+    /// The values under the networks that hold `address`, with their prefix lengths, the narrowest first. A key must
+    /// have no bit set beyond its prefix.
+    pub fn around(&self, address: IpAddr) -> impl Iterator<Item = (u8, &V)> {
+        let networks = std::iter::successors((!self.0.is_empty()).then(|| IpNet::from(address)), IpNet::supernet);
+        networks.flat_map(|network| self.get(&network).map(move |value| (network.prefix_len(), value)))
+    }
+}
+
+/// A relation between many and many, which can be read from either side.
 #[derive(Debug, Default)]
 pub struct Links<A, B> {
-    forward: BTreeSet<(A, B)>,
-    backward: BTreeSet<(B, A)>,
+    forward: Index<A, B>,
+    backward: Index<B, A>,
 }
 
 impl<A: Clone + Default + Ord, B: Clone + Default + Ord> Links<A, B> {
+    /// Links `from` to `to`, or unlinks them.
+    pub fn set(&mut self, from: &A, to: &B, present: bool) {
+        self.forward.set(from, to, present);
+        self.backward.set(to, from, present);
+    }
+
     /// Links `from` to `targets` and no others, and returns those that it gained or lost.
     pub fn replace(&mut self, from: &A, targets: BTreeSet<B>) -> Vec<B> {
         let before: BTreeSet<B> = self.targets(from).cloned().collect();
         let changed: Vec<B> = before.symmetric_difference(&targets).cloned().collect();
-        for to in &changed {
-            let (forward, backward) = ((from.clone(), to.clone()), (to.clone(), from.clone()));
-            if targets.contains(to) {
-                self.forward.insert(forward);
-                self.backward.insert(backward);
-            } else {
-                self.forward.remove(&forward);
-                self.backward.remove(&backward);
-            }
-        }
+        changed.iter().for_each(|to| self.set(from, to, targets.contains(to)));
         changed
     }
 
     /// What `from` is linked to.
     pub fn targets(&self, from: &A) -> impl Iterator<Item = &B> + use<'_, A, B> {
-        partners(&self.forward, from.clone())
+        self.forward.get(from)
     }
 
     /// What is linked to `to`.
     pub fn sources(&self, to: &B) -> impl Iterator<Item = &A> + use<'_, A, B> {
-        partners(&self.backward, to.clone())
+        self.backward.get(to)
     }
 
     /// Each link whose target is `first` or greater, in the order of the targets.
     pub fn sources_from(&self, first: B) -> impl Iterator<Item = &(B, A)> {
-        self.backward.range((first, A::default())..)
+        self.backward.pairs_from(first)
     }
 }
 
-fn partners<A: Clone + Ord, B: Default + Ord>(pairs: &BTreeSet<(A, B)>, of: A) -> impl Iterator<Item = &B> {
-    pairs.range((of.clone(), B::default())..).take_while(move |(one, _)| *one == of).map(|(_, other)| other)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_finds_the_networks_around_it_and_a_network_the_addresses_inside() {
+        let (mut networks, mut addresses) = (Index::<IpNet, &str>::default(), Index::<IpAddr, &str>::default());
+        for network in ["0.0.0.0/0", "192.0.2.0/24", "192.0.2.7/32", "192.0.2.128/25", "::/0"] {
+            networks.set(&network.parse().unwrap(), &network, true);
+        }
+        let around: Vec<_> = networks.around("192.0.2.7".parse().unwrap()).map(|(length, _)| length).collect();
+        assert_eq!(around, [32, 24, 0]);
+
+        for address in ["192.0.1.255", "192.0.2.0", "192.0.2.255", "192.0.3.0", "::1"] {
+            addresses.set(&address.parse().unwrap(), &address, true);
+        }
+        let inside: Vec<_> = addresses.inside("192.0.2.0/24".parse().unwrap()).copied().collect();
+        assert_eq!(inside, ["192.0.2.0", "192.0.2.255"]);
+    }
 }

@@ -17,6 +17,8 @@ pub enum Derive {
     /// The policy in force for each tenant.
     #[default]
     Policies,
+    /// The policy in force in this namespace.
+    Policy(Arc<str>),
     /// Which load balancers and Routes of this namespace are within the limits.
     Quota(Arc<str>),
     /// Which nodes of this namespace may get traffic.
@@ -171,11 +173,6 @@ impl Effects {
             self.tasks.extend(records.owner_of(namespace).cloned().map(Task::Tenant));
             self.fronts_in(records, namespace);
         }
-    }
-
-    /// Admits every tenant's nodes again.
-    pub fn all_nodes(&mut self, records: &Records) {
-        self.derive.extend(records.node_sets.iter().map(|(key, _)| Derive::Nodes(key.namespace.clone())));
     }
 
     /// Plans again whoever holds a port or an address, in `namespace` if that is given. They may no longer exist.

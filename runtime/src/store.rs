@@ -36,7 +36,8 @@ pub struct Change<T> {
 /// The objects of one kind, in order of their keys.
 #[derive(Debug)]
 pub struct Store<T> {
-    entries: BTreeMap<Key, Entry<T>>,
+    /// Boxed, since a node of the map has room for about twice as many as it holds.
+    entries: BTreeMap<Key, Box<Entry<T>>>,
     unreadable: BTreeMap<Key, (Stamp, String)>,
     /// For each listing under way, the keys that it has not named yet.
     unconfirmed: HashMap<Arc<str>, HashSet<Key>>,
@@ -65,7 +66,8 @@ impl<T> Store<T> {
                 if self.entries.get(&key).is_some_and(|entry| entry.stamp == stamp) {
                     return Vec::new();
                 }
-                let old = self.entries.insert(key.clone(), Entry { stamp, value });
+                let key = self.shared(key);
+                let old = self.entries.insert(key.clone(), Box::new(Entry { stamp, value })).map(|old| *old);
                 vec![Change { key, old }]
             }
             Event::Unreadable(key, stamp, cause) => {
@@ -98,7 +100,7 @@ impl<T> Store<T> {
 
     /// The last readable version of an object.
     pub fn get(&self, key: &Key) -> Option<&Entry<T>> {
-        self.entries.get(key)
+        self.entries.get(key).map(Box::as_ref)
     }
 
     /// The stamp of an object's current version and why it cannot be read, if it cannot.
@@ -118,7 +120,7 @@ impl<T> Store<T> {
 
     /// All readable objects.
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &Entry<T>)> {
-        self.entries.iter()
+        self.entries.iter().map(|(key, entry)| (key, &**entry))
     }
 
     /// The readable objects whose keys follow `key`.
@@ -127,21 +129,33 @@ impl<T> Store<T> {
     }
 
     /// The readable objects of one namespace.
-    pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = (&'a Key, &'a Entry<T>)> {
-        self.entries.range(Key::new(namespace, "")..).take_while(move |(key, _)| *key.namespace == *namespace)
+    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = (&Key, &Entry<T>)> + use<'_, T> {
+        let first = Key::new(namespace, "");
+        let namespace = first.namespace.clone();
+        let inside = self.entries.range(first..).take_while(move |(key, _)| key.namespace == namespace);
+        inside.map(|(key, entry)| (key, &**entry))
     }
 
     /// The readable objects of one namespace, or of all if it is empty.
     pub fn within(&self, namespace: &str) -> impl Iterator<Item = (&Key, &Entry<T>)> + use<'_, T> {
-        let first = Key::new(namespace, "");
-        let namespace = first.namespace.clone();
-        self.entries.range(first..).take_while(move |(key, _)| namespace.is_empty() || key.namespace == namespace)
+        let all = namespace.is_empty().then(|| self.iter());
+        let some = (!namespace.is_empty()).then(|| self.in_namespace(namespace));
+        all.into_iter().flatten().chain(some.into_iter().flatten())
     }
 
     fn keys_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = Key> {
-        let inside = move |key: &&Key| namespace.is_empty() || *key.namespace == *namespace;
-        let readable = self.entries.range(Key::new(namespace, "")..).map(|(key, _)| key).take_while(inside);
-        readable.chain(self.unreadable.keys().filter(inside)).cloned()
+        let unreadable = self.unreadable.keys().filter(|key| namespace.is_empty() || *key.namespace == *namespace);
+        self.within(namespace).map(|(key, _)| key).chain(unreadable).cloned()
+    }
+
+    /// `key`, with the strings that the store already has. Indexes clone it, and so share them too.
+    fn shared(&self, key: Key) -> Key {
+        let neighbours = self.entries.range(..=&key).next_back().into_iter().chain(self.entries.range(&key..).next());
+        match neighbours.map(|(known, _)| known).find(|known| known.namespace == key.namespace) {
+            Some(known) if known.name == key.name => known.clone(),
+            Some(known) => known.sibling(key.name),
+            None => key,
+        }
     }
 
     fn confirm(&mut self, key: &Key) {
@@ -154,7 +168,7 @@ impl<T> Store<T> {
 
     fn remove(&mut self, key: Key) -> Change<T> {
         self.unreadable.remove(&key);
-        Change { old: self.entries.remove(&key), key }
+        Change { old: self.entries.remove(&key).map(|old| *old), key }
     }
 }
 

@@ -9,7 +9,7 @@ use fairlead_proto::names::DEFAULT_PEER;
 use fairlead_runtime::{Change, Event, Key, Store};
 use jiff::Timestamp;
 
-use crate::records::received;
+use crate::records::{received, trimmed};
 use crate::{Export, ExportStatus, Provenance, Records};
 
 /// An Export.
@@ -29,8 +29,8 @@ impl From<Export> for ExportRecord {
     fn from(Export { metadata, spec, status }: Export) -> Self {
         Self {
             provenance: Provenance::new(spec.0.digest(), &metadata),
-            spec: spec.0,
-            status: status.unwrap_or_default(),
+            spec: trimmed(&spec.0),
+            status: trimmed(&status.unwrap_or_default()),
             received: received(&metadata),
         }
     }

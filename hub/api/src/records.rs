@@ -205,8 +205,8 @@ impl From<LoadBalancer> for BalancerRecord {
         let shown = annotation(&metadata, names::SHOWN_ADDRESSES).unwrap_or_default().split(',');
         Self {
             provenance: Provenance::new(spec.0.digest(), &metadata),
-            spec: spec.0,
-            status: status.unwrap_or_default(),
+            spec: trimmed(&spec.0),
+            status: trimmed(&status.unwrap_or_default()),
             shown_addresses: shown.filter_map(|address| address.parse().ok()).collect(),
             received: received(&metadata),
         }
@@ -228,7 +228,7 @@ impl From<NodeSet> for NodeSetRecord {
     fn from(NodeSet { metadata, spec, status }: NodeSet) -> Self {
         Self {
             provenance: Provenance::new(spec.0.digest(), &metadata),
-            spec: spec.0,
+            spec: trimmed(&spec.0),
             status: status.unwrap_or_default(),
         }
     }
@@ -251,11 +251,16 @@ impl From<Route> for RouteRecord {
     fn from(Route { metadata, spec, status }: Route) -> Self {
         Self {
             provenance: Provenance::new(spec.0.digest(), &metadata),
-            spec: Arc::new(spec.0),
-            status: status.unwrap_or_default(),
+            spec: Arc::new(trimmed(&spec.0)),
+            status: trimmed(&status.unwrap_or_default()),
             received: received(&metadata),
         }
     }
+}
+
+/// A copy without spare capacity. Decoding leaves each list room for at least four items, and most have one.
+pub(crate) fn trimmed<T: Clone>(decoded: &T) -> T {
+    decoded.clone()
 }
 
 pub(crate) fn received(meta: &ObjectMeta) -> Timestamp {

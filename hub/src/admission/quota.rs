@@ -1,6 +1,6 @@
 //! Which of a tenant's load balancers, or of its routes, fit its limits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fairlead_api::Limits;
@@ -18,7 +18,7 @@ const MEASURES: [Measure; 3] = [
 ];
 
 /// How much an object takes of each measure.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Size([u32; MEASURES.len()]);
 
 impl Size {
@@ -50,38 +50,89 @@ impl Size {
     }
 }
 
-/// One tenant's objects of one kind, in order of age.
+/// An object's place in line: when it was received, and its name.
+type Age = (Timestamp, Arc<str>);
+
+/// One tenant's objects of one kind. In order of age, each is admitted if it fits beside those admitted before it.
 #[derive(Debug, Default)]
 pub struct Quota {
-    by_age: BTreeMap<(Timestamp, Arc<str>), Size>,
+    /// The oldest objects, up to the first that does not fit.
+    fitting: BTreeMap<Age, Size>,
+    /// What those take together.
     sum: Size,
+    /// That one and all after it, each with what is admitted before it, once that is known.
+    rest: BTreeMap<Age, (Size, Option<Size>)>,
+    /// The places that have changed since the last decision.
+    touched: BTreeSet<Age>,
+    /// The limits of that decision.
+    limits: Limits,
     refused: BTreeMap<Arc<str>, Verdict>,
 }
 
 impl Quota {
     /// Counts an object of this size, or with `None`, no longer does.
     pub fn count(&mut self, name: &Arc<str>, received: Timestamp, size: Option<Size>) {
-        let key = (received, name.clone());
-        self.sum = self.sum.minus(self.by_age.remove(&key).unwrap_or_default()).plus(size.unwrap_or_default());
-        self.by_age.extend(size.map(|size| (key, size)));
+        let age = (received, name.clone());
+        self.sum = self.sum.minus(self.fitting.remove(&age).unwrap_or_default());
+        self.rest.remove(&age);
+        match size {
+            Some(size) if self.rest.keys().next().is_some_and(|first| *first < age) => {
+                self.rest.insert(age.clone(), (size, None));
+            }
+            Some(size) => {
+                self.sum = self.sum.plus(size);
+                self.fitting.insert(age.clone(), size);
+            }
+            None => {}
+        }
+        self.touched.insert(age);
     }
 
-    /// Decides again, and returns the objects whose verdict changed. It costs nothing while all fit.
+    /// Decides again, and returns the objects whose verdict changed. From each change it looks only as far as the
+    /// change alters what is admitted.
     pub fn decide(&mut self, limits: Limits) -> Vec<Arc<str>> {
-        let mut refused = BTreeMap::new();
-        if self.sum.excess(&limits).is_some() {
-            let mut admitted = Size::default();
-            for ((_, name), size) in &self.by_age {
-                match admitted.plus(*size).excess(&limits) {
-                    Some(verdict) => drop(refused.insert(name.clone(), verdict)),
-                    None => admitted = admitted.plus(*size),
-                }
-            }
+        let mut touched = std::mem::take(&mut self.touched);
+        if std::mem::replace(&mut self.limits, limits) != limits {
+            self.rest.values_mut().for_each(|(_, before)| *before = None);
         }
-        let before = std::mem::replace(&mut self.refused, refused);
-        let changed =
-            before.keys().chain(self.refused.keys()).filter(|name| before.get(*name) != self.refused.get(*name));
-        changed.cloned().collect()
+        while self.sum.excess(&limits).is_some() {
+            let Some((age, size)) = self.fitting.pop_last() else { break };
+            self.sum = self.sum.minus(size);
+            self.rest.insert(age, (size, None));
+        }
+        while let Some(first) = self.rest.first_entry().filter(|at| self.sum.plus(at.get().0).excess(&limits).is_none())
+        {
+            let (age, (size, _)) = first.remove_entry();
+            self.sum = self.sum.plus(size);
+            self.fitting.insert(age.clone(), size);
+            touched.insert(age);
+        }
+
+        let mut verdicts: BTreeMap<_, _> = touched.iter().map(|(_, name)| (name.clone(), None)).collect();
+        touched.extend(self.rest.keys().next().cloned());
+        touched.into_iter().for_each(|age| self.judge_from(age, &mut verdicts));
+        verdicts.retain(|name, verdict| self.refused.get(name) != verdict.as_ref());
+        for (name, verdict) in &verdicts {
+            self.refused.remove(name);
+            self.refused.extend(verdict.clone().map(|verdict| (name.clone(), verdict)));
+        }
+        verdicts.into_keys().collect()
+    }
+
+    /// Judges the rest from `age` on, until one has as much admitted before it as it had. All earlier ones are judged.
+    fn judge_from(&mut self, age: Age, verdicts: &mut BTreeMap<Arc<str>, Option<Verdict>>) {
+        let limits = self.limits;
+        let after =
+            |before: Size, size| Some(before.plus(size)).filter(|sum| sum.excess(&limits).is_none()).unwrap_or(before);
+        let previous = self.rest.range(..&age).next_back();
+        let mut admitted = previous.and_then(|(_, (size, before))| Some(after((*before)?, *size))).unwrap_or(self.sum);
+        for ((_, name), (size, before)) in self.rest.range_mut(age..) {
+            if before.replace(admitted) == Some(admitted) {
+                break;
+            }
+            verdicts.insert(name.clone(), admitted.plus(*size).excess(&limits));
+            admitted = after(admitted, *size);
+        }
     }
 
     /// Why an object does not fit, if it does not.
@@ -91,7 +142,7 @@ impl Quota {
 
     /// How many objects there are.
     pub fn total(&self) -> usize {
-        self.by_age.len()
+        self.fitting.len() + self.rest.len()
     }
 
     /// How many do not fit.
@@ -102,6 +153,9 @@ impl Quota {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
     use super::*;
 
     fn quota(ports: &[(&str, u32)]) -> Quota {
@@ -130,6 +184,46 @@ mod tests {
         quota.count(&Arc::from("b"), Timestamp::MAX, Some(Size::of(&spec)));
         assert!(quota.decide(Limits { load_balancers: Some(1), ..Limits::default() }).is_empty());
         assert_eq!(quota.decide(Limits { ports: Some(2), ..Limits::default() }), [Arc::from("b")]);
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn any_series_of_changes_gives_the_verdicts_of_one_walk_in_order_of_age(
+            bursts in prop::collection::vec(
+                (prop::collection::vec((0..9u8, prop::option::weighted(0.7, (0..4i64, 0..2u32, 0..5u32))), 0..4), 0..12u32),
+                20,
+            ),
+        ) {
+            let (mut quota, mut objects, mut limits) = (Quota::default(), BTreeMap::new(), Limits::default());
+            for (changes, dice) in bursts {
+                for (name, new) in changes {
+                    let name: Arc<str> = name.to_string().into();
+                    objects.remove(&name).into_iter().for_each(|(at, _)| quota.count(&name, at, None));
+                    if let Some((second, balancers, ports)) = new {
+                        let (at, size) = (Timestamp::from_second(second).unwrap(), Size([balancers, ports, 0]));
+                        quota.count(&name, at, Some(size));
+                        objects.insert(name, (at, size));
+                    }
+                }
+                if dice < 4 {
+                    limits = Limits { load_balancers: Some(dice), ports: Some(9 - 2 * dice), ..limits };
+                }
+                let (mut admitted, mut expected) = (Size::default(), BTreeMap::new());
+                for ((_, name), size) in objects.iter().map(|(name, (at, size))| ((at, name), *size)).collect::<BTreeMap<_, _>>() {
+                    match admitted.plus(size).excess(&limits) {
+                        Some(verdict) => drop(expected.insert(name.clone(), verdict)),
+                        None => admitted = admitted.plus(size),
+                    }
+                }
+                let before = quota.refused.clone();
+                let names = before.keys().chain(expected.keys());
+                let changed: BTreeSet<_> = names.filter(|name| before.get(*name) != expected.get(*name)).cloned().collect();
+                prop_assert_eq!(quota.decide(limits), Vec::from_iter(changed));
+                prop_assert_eq!((&quota.refused, quota.total()), (&expected, objects.len()));
+            }
+        }
     }
 
     #[test]

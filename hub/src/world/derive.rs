@@ -1,18 +1,15 @@
 //! Brings what every replica derives up to date: policies, admission, bridges, and through them Envoy's resources.
 
 use std::collections::{BTreeSet, HashMap};
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use fairlead_api::Records;
-use fairlead_envoy::Nodes;
 use fairlead_runtime::Key;
 
 use super::slice::Endpoint;
-use super::{Admitted, World, fleet_key, policy};
-use crate::admission::nodes::{self, Standing};
+use super::{World, fleet_key, policy};
 use crate::admission::quota::Quota;
-use crate::ledger::{Ledgers, addresses};
+use crate::ledger::Ledgers;
 use crate::settings::Settings;
 use crate::task::{COUNT_DELAY, Derive, Effects, Task};
 
@@ -28,51 +25,58 @@ pub struct Deriver<'a> {
 impl Deriver<'_> {
     /// Does all the work in `out.derive`, and all that it causes.
     pub fn run(&mut self) {
-        while let Some(work) = self.out.derive.pop_first() {
-            match work {
-                Derive::Policies => self.policies(),
-                Derive::Quota(namespace) => self.quota(&namespace),
-                Derive::Nodes(namespace) => self.nodes(&namespace),
-                Derive::Bridge(proxy) => self.bridge(proxy),
-                Derive::SharedResources(namespace) => self.shared_resources(&namespace),
-                Derive::Route(key) => self.route(&key),
-                Derive::Secret(key) => self.secret(&key),
-                Derive::Resources(balancer) => self.resources(&balancer),
-                Derive::Listeners(balancer) => self.listeners(&balancer),
-                Derive::Servers(balancer, port) => self.servers(&balancer, port),
-                Derive::Destination(key) => self.destination(&key),
-                Derive::Drained(namespace, proxy, departure) => self.drained(&namespace, &proxy, departure),
-                Derive::Arrival(namespace, proxy) => self.arrival(namespace, proxy),
-            }
+        while self.step() {}
+        self.send();
+    }
+
+    /// Does the first piece of that work, and says whether there was one.
+    pub fn step(&mut self) -> bool {
+        let Some(work) = self.out.derive.pop_first() else { return false };
+        match work {
+            Derive::Policies => self.policies(),
+            Derive::Policy(namespace) => self.policy(&namespace),
+            Derive::Quota(namespace) => self.quota(&namespace),
+            Derive::Nodes(namespace) => self.nodes(&namespace),
+            Derive::Bridge(proxy) => self.bridge(proxy),
+            Derive::SharedResources(namespace) => self.shared_resources(&namespace),
+            Derive::Route(key) => self.route(&key),
+            Derive::Secret(key) => self.secret(&key),
+            Derive::Resources(balancer) => self.resources(&balancer),
+            Derive::Listeners(balancer) => self.listeners(&balancer),
+            Derive::Servers(balancer, port) => self.servers(&balancer, port),
+            Derive::Destination(key) => self.destination(&key),
+            Derive::Drained(namespace, proxy, departure) => self.drained(&namespace, &proxy, departure),
+            Derive::Arrival(namespace, proxy) => self.arrival(namespace, proxy),
         }
-        self.world.serving.send();
+        true
     }
 
     fn policies(&mut self) {
-        let restoring = self.records.tenants.iter().any(|(_, tenant)| policy::is_restored(tenant));
-        if std::mem::replace(&mut self.world.restoring, restoring) != restoring {
-            self.out.tasks.push(Task::Waiting);
+        let namespaces = self.world.policies.keys().chain(self.world.wanting.keys());
+        self.out.derive.extend(namespaces.cloned().map(Derive::Policy));
+    }
+
+    fn policy(&mut self, namespace: &Arc<str>) {
+        let new = policy::resolve(self.records, &self.settings.namespace, namespace);
+        if self.world.policies.get(namespace) == new.as_ref() {
+            return;
         }
-        let old = std::mem::replace(&mut self.world.policies, policy::resolve(self.records, &self.settings.namespace));
-        let new = &self.world.policies;
-        for namespace in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
-            let (old, new) = (old.get(namespace), new.get(namespace));
-            if old == new {
-                continue;
-            }
-            if old.map(|policy| &policy.backend_networks) != new.map(|policy| &policy.backend_networks) {
-                self.out.all_nodes(self.records);
-            }
-            let derived = [Derive::Quota, Derive::Nodes, Derive::SharedResources];
-            self.out.derive.extend(derived.map(|work| work(namespace.clone())));
-            self.out.resources_in(self.records, self.world, namespace);
-            for policy in old.into_iter().chain(new) {
-                self.out.importers_from(self.records, self.world, &policy.tenant);
-                self.out.tasks.push(Task::Tenant(policy.tenant.clone()));
-                self.out.tasks.extend(policy.proxies().cloned().map(Task::Proxy));
-            }
-            self.out.namespace(self.records, self.world, self.ledgers, namespace);
+        let old = self.world.policies.remove(namespace);
+        self.world.policies.extend(new.clone().map(|new| (namespace.clone(), new)));
+        let [before, after] = [&old, &new].map(|policy| policy.as_ref().map(|p| p.backend_networks.as_deref()));
+        self.regrant(namespace, before, after);
+
+        let derived = [Derive::Quota, Derive::Nodes, Derive::SharedResources];
+        self.out.derive.extend(derived.map(|work| work(namespace.clone())));
+        self.out.resources_in(self.records, self.world, namespace);
+        for (policy, present) in [(old, false), (new, true)] {
+            let Some(policy) = policy else { continue };
+            policy.proxies().for_each(|proxy| self.world.bound_for.set(proxy, namespace, present));
+            self.out.importers_from(self.records, self.world, &policy.tenant);
+            self.out.tasks.push(Task::Tenant(policy.tenant.clone()));
+            self.out.tasks.extend(policy.proxies().cloned().map(Task::Proxy));
         }
+        self.out.namespace(self.records, self.world, self.ledgers, namespace);
     }
 
     fn quota(&mut self, namespace: &Arc<str>) {
@@ -96,58 +100,12 @@ impl Deriver<'_> {
         }
     }
 
-    fn nodes(&mut self, namespace: &Arc<str>) {
-        let policy = self.world.policies.get(namespace);
-        let sets = self.records.node_sets.in_namespace(namespace).filter_map(|(key, set)| {
-            let (allowed, limit) = (policy?.backend_networks.as_deref(), policy?.limits().nodes);
-            let decision = nodes::decide(&set.spec, allowed, limit, |ip, since| self.standing(namespace, ip, since));
-            let count = u32::try_from(decision.admitted.nodes.len()).unwrap_or(u32::MAX);
-            let addresses = decision.admitted.nodes.iter().flat_map(|node| node.ips()).collect();
-            Some((
-                key.clone(),
-                Admitted { nodes: Nodes::new(&decision.admitted), count, addresses, refused: decision.refused },
-            ))
-        });
-        let sets: Vec<(Key, Admitted)> = sets.collect();
-        let known = self.world.admitted.keys().filter(|key| key.namespace == *namespace).count();
-        if known == sets.len() && sets.iter().all(|(key, new)| self.world.admitted.get(key) == Some(new)) {
-            return;
-        }
-        self.out.tasks.extend(sets.iter().map(|(key, _)| Task::NodeSet(key.clone())));
-        self.out.tasks.extend(policy.map(|policy| Task::Tenant(policy.tenant.clone())));
-        self.world.admitted.retain(|key, _| key.namespace != *namespace);
-        self.world.admitted.extend(sets);
-        self.out.endpoints_in(self.records, self.world, namespace);
-        self.out.fronts_in(self.records, namespace);
-    }
-
-    fn standing(&self, namespace: &Arc<str>, address: IpAddr, since: u64) -> Standing {
-        let world = &*self.world;
-        let occupied = |reserves: bool| world.occupants.get(&address).any(|(_, kind)| *kind == reserves);
-        let pooled = world.pools.iter().flat_map(|(_, pool)| &pool.networks).any(|network| network.contains(&address));
-        let others = world.policies.iter().filter(|(other, _)| *other != namespace);
-        let may_have = |other: &Arc<str>| {
-            let within = |networks: &Vec<_>| nodes::narrowest(networks, address).is_some();
-            world.policies.get(other).is_some_and(|policy| policy.backend_networks.as_ref().is_none_or(within))
-        };
-        let earlier =
-            |(at, set): &(u64, Key)| set.namespace != *namespace && (*at, &set.namespace) < (since, namespace);
-        Standing {
-            reserved: occupied(true) || pooled || self.ledgers.addresses.holder(addresses::slot(address)).is_some(),
-            management: occupied(false) || world.is_on_management_node(address),
-            granted_to_another: others
-                .filter_map(|(_, p)| nodes::narrowest(p.backend_networks.as_ref()?, address))
-                .max(),
-            claimed_earlier: world
-                .node_claims
-                .get(&address)
-                .any(|claim| earlier(claim) && may_have(&claim.1.namespace)),
-        }
-    }
-
     fn bridge(&mut self, proxy: Key) {
         let service = fleet_key(&proxy);
         let world = &*self.world;
+        if !(world.services.contains(&service) || world.pods_of.has(&proxy) || world.fronts_of.has(&proxy)) {
+            return drop(self.world.bridges.remove(&proxy));
+        }
         // A bridge that is being made again has no slices for a moment, which says nothing about the pods.
         if world.slices(&service).next().is_none() {
             return;

@@ -18,13 +18,13 @@ use crate::task::Derive;
 const DRAIN_MARGIN: SignedDuration = SignedDuration::from_secs(5);
 
 /// The hosts of each namespace.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Hosts {
     stays: HashMap<Arc<str>, BTreeMap<Key, Stay>>,
     departures: u64,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Stay {
     listeners: usize,
     /// The number of the latest departure of a listener.
@@ -45,6 +45,7 @@ impl Deriver<'_> {
         let is_new = !stays.contains_key(proxy);
         stays.entry(proxy.clone()).or_default().listeners += 1;
         if is_new {
+            self.world.serving.hosted.set(proxy, namespace, true);
             let routing = &self.world.routing;
             self.out.derive.extend(routing.destinations_in(namespace).cloned().map(Derive::Destination));
             self.out.derive.extend(routing.secrets_in(namespace).cloned().map(Derive::Secret));
@@ -71,6 +72,7 @@ impl Deriver<'_> {
             return;
         }
         stays.remove(proxy);
+        self.world.serving.hosted.set(proxy, namespace, false);
         if stays.is_empty() {
             self.world.hosts.stays.remove(namespace);
         }
@@ -80,7 +82,5 @@ impl Deriver<'_> {
             self.world.serving.set(proxy, &group, Vec::new());
         }
         self.share(namespace, proxy);
-        // The Proxy may have gone meanwhile, and its fleet must not stay behind.
-        self.world.serving.check_identities(self.records, &proxy.namespace);
     }
 }

@@ -1,8 +1,9 @@
 //! Takes in watch events: updates the stores and indexes, and names the work that each change causes.
 
 mod parts;
+mod proxy;
 
-use std::net::IpAddr;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fairlead_access::Changed;
@@ -23,7 +24,7 @@ use super::fleet::{Applied, PodRecord, WorkloadRecord};
 use super::network::{NodeRecord, PoolRecord};
 use super::service::ServiceRecord;
 use super::slice::SliceRecord;
-use super::{FrontGroup, World, front_key};
+use super::{FrontGroup, World, front_key, policy};
 use crate::admission::quota::Size;
 use crate::ledger::{Ledgers, PageRecord, Space, addresses};
 use crate::task::{COUNT_DELAY, Derive, Effects, Task};
@@ -144,18 +145,27 @@ impl Ingest<'_> {
         }
     }
 
-    fn tenant(&mut self, Change { key, .. }: Change<Tenant>) {
-        self.out.derive.insert(Derive::Policies);
+    fn tenant(&mut self, Change { key, old }: Change<Tenant>) {
+        let (world, new) = (&mut *self.world, self.records.tenants.get(&key));
+        for (tenant, present) in [(old.as_ref(), false), (new, true)] {
+            let Some(namespace) = tenant.map(|tenant| Arc::from(tenant.wanted_namespace())) else { continue };
+            world.wanting.set(&namespace, &key.name, present);
+            self.out.derive.insert(Derive::Policy(namespace));
+        }
+        world.restored.remove(&key.name);
+        world.restored.extend(new.filter(|new| policy::is_restored(new)).map(|_| key.name.clone()));
+        if std::mem::replace(&mut world.restoring, !world.restored.is_empty()) != world.restoring {
+            self.out.tasks.push(Task::Waiting);
+        }
         self.out.tasks.push(Task::Tenant(key.name.clone()));
         self.changed.push(Changed::Tenant(key.name));
     }
 
     fn namespace(&mut self, Change { key, old }: Change<NamespaceRecord>) {
-        let wanting = self.records.tenants.iter().filter(|(_, tenant)| tenant.wanted_namespace() == *key.name);
-        for (tenant, _) in wanting {
-            self.out.derive.insert(Derive::Policies);
-            self.out.tasks.push(Task::Tenant(tenant.name.clone()));
-            self.changed.push(Changed::Tenant(tenant.name.clone()));
+        self.out.derive.insert(Derive::Policy(key.name.clone()));
+        for tenant in self.world.wanting.get(&key.name) {
+            self.out.tasks.push(Task::Tenant(tenant.clone()));
+            self.changed.push(Changed::Tenant(tenant.clone()));
         }
         if old.is_some_and(|old| old.tenant.is_some()) && !self.records.namespaces.contains(&key) {
             self.out.claim_holders(self.ledgers, Some(&key.name));
@@ -181,25 +191,6 @@ impl Ingest<'_> {
         self.world.serving.check_identities(self.records, namespace);
     }
 
-    fn proxy(&mut self, Change { key, old }: Change<Proxy>) {
-        let new = self.records.proxies.get(&key);
-        self.out.tasks.extend([Task::Proxy(key.clone()), Task::Report(key.clone())]);
-        let said = |proxy: &Proxy| {
-            let reports = proxy.status.iter().flat_map(|status| status.envoys.values().flatten());
-            (
-                proxy.spec.clone(),
-                reports.filter(|r| !r.arrived.is_empty() || !r.rejected.is_empty()).cloned().collect::<Vec<_>>(),
-            )
-        };
-        if old.as_deref().map(said) != new.map(|new| said(new)) {
-            self.out.users_of(self.records, self.world, &key);
-            if old.as_ref().map(|old| &old.spec) != new.map(|new| &new.spec) {
-                self.out.all_imports(self.records);
-            }
-            self.rejections(&key, old.as_deref());
-        }
-    }
-
     fn balancer(&mut self, Change { key, old }: Change<BalancerRecord>) {
         let new = self.records.balancers.get(&key);
         for (record, present) in [(old.as_ref(), false), (new, true)] {
@@ -210,13 +201,15 @@ impl Ingest<'_> {
                 self.world.reclaiming.set(address, &(front.clone(), key.name.clone()), present);
                 self.out.tasks.push(Task::Waiting);
             }
-            let quota = self.world.quotas.entry(key.namespace.clone()).or_default();
-            quota.count(&key.name, record.received, present.then(|| Size::of(&record.spec)));
             self.out.tasks.extend([Task::Ports(key.clone()), Task::Front(front)]);
         }
-        let served =
-            |r: &BalancerRecord| (r.provenance.digest, r.provenance.cluster.clone(), r.status.source_ranges_at_front);
+        let served = |r: &BalancerRecord| {
+            (r.provenance.digest, r.provenance.cluster.clone(), r.received, r.status.source_ranges_at_front)
+        };
         if old.as_deref().map(served) != new.map(|new| served(new)) {
+            let quota = self.world.quotas.entry(key.namespace.clone()).or_default();
+            old.iter().for_each(|old| quota.count(&key.name, old.received, None));
+            new.iter().for_each(|new| quota.count(&key.name, new.received, Some(Size::of(&new.spec))));
             self.out.derive.extend([Derive::Quota(key.namespace.clone()), Derive::Resources(key.clone())]);
             old.iter().for_each(|old| self.out.servers_of(&key, &old.spec));
             let tenant = self.records.owner_of(&key.namespace).cloned();
@@ -229,30 +222,27 @@ impl Ingest<'_> {
         let mut touched = Vec::new();
         for (record, present) in [(old.as_ref(), false), (self.records.node_sets.get(&key), true)] {
             for address in record.iter().flat_map(|record| &record.spec.nodes).flat_map(|node| &node.addresses) {
-                let Ok(ip) = address.ip.parse() else { continue };
+                let Ok(ip) = address.ip.parse::<std::net::IpAddr>() else { continue };
                 touched.push(ip);
                 self.world.node_claims.set(&ip, &(address.since, key.clone()), present);
             }
         }
-        self.recheck(touched);
+        self.out.claimants(self.world, touched);
         self.out.derive.insert(Derive::Nodes(key.namespace.clone()));
         self.out.tasks.push(Task::NodeSet(key.clone()));
         self.owner(&key.namespace);
         self.changed.push(Changed::NodeSet(key));
     }
 
-    /// Admits again the nodes of whoever claims one of these addresses.
-    fn recheck(&mut self, addresses: impl IntoIterator<Item = IpAddr>) {
-        for address in addresses {
-            let claimants = self.world.node_claims.get(&address);
-            self.out.derive.extend(claimants.map(|(_, set)| Derive::Nodes(set.namespace.clone())));
-        }
-    }
-
     fn node(&mut self, Change { key, old }: Change<NodeRecord>) {
-        if old.as_deref() != self.world.nodes.get(&key).map(|new| &new.value) {
-            self.out.all_nodes(self.records);
+        let (old, new) = (old.as_deref(), self.world.nodes.get(&key).map(|new| &new.value));
+        if old.map(|old| &old.labels) != new.map(|new| &new.labels) {
             self.out.proxies(self.records, self.world, self.ledgers);
+        }
+        let [old, new] = [old, new].map(|node| node.iter().flat_map(|n| &n.networks).copied().collect::<BTreeSet<_>>());
+        for network in old.symmetric_difference(&new) {
+            self.world.node_networks.set(network, &key.name, new.contains(network));
+            self.out.claimants(self.world, [*network]);
         }
     }
 
@@ -260,7 +250,8 @@ impl Ingest<'_> {
         self.out.tasks.push(Task::Pool(key.name.clone()));
         let version = |pool: &fairlead_runtime::Entry<PoolRecord>| (pool.stamp.uid.clone(), pool.generation);
         if old.as_ref().map(version) != self.world.pools.get(&key).map(version) {
-            self.out.all_nodes(self.records);
+            let pools = old.iter().chain(self.world.pools.get(&key));
+            self.out.claimants(self.world, pools.flat_map(|pool| &pool.networks).copied());
             self.out.everything(self.records, self.world, self.ledgers);
         }
     }
@@ -274,10 +265,13 @@ impl Ingest<'_> {
         let was_idle = |ledgers: &Ledgers, proxy| ledgers.ports(proxy).is_none_or(|book| book.held() == 0);
         let idle = if let Space::Ports(proxy) = &page.space { was_idle(self.ledgers, proxy) } else { false };
         let mut tenants: Vec<Arc<str>> = Vec::new();
-        for (slot, owner) in self.ledgers.load(&page, new) {
+        let (held, concerned) = (self.ledgers.addresses.held(), self.ledgers.load(&page, new));
+        let slots = concerned.iter().map(|(slot, _)| slot).collect::<BTreeSet<_>>().len();
+        let only_taken = self.ledgers.addresses.held() == held + slots;
+        for (slot, owner) in concerned {
             tenants.extend(self.records.owner_of(&owner.namespace).cloned());
             if page.space == Space::Addresses {
-                self.recheck([addresses::address(slot)]);
+                self.out.claimants(self.world, [addresses::address(slot)]);
                 self.out.tasks.push(Task::Front(owner));
             } else {
                 self.out.balancer(self.records, &owner);
@@ -289,7 +283,7 @@ impl Ingest<'_> {
             Space::Addresses => {
                 let pools = self.world.pools.iter().map(|(pool, _)| (Task::Pool(pool.name.clone()), COUNT_DELAY));
                 self.out.alarms.extend(pools);
-                self.out.tasks.push(Task::Waiting);
+                self.out.tasks.extend((!only_taken).then_some(Task::Waiting));
             }
             Space::Ports(proxy) if idle => self.out.tasks.push(Task::Proxy(proxy.clone())),
             Space::Ports(proxy) => self.out.alarms.push((Task::Proxy(proxy.clone()), COUNT_DELAY)),
@@ -298,7 +292,8 @@ impl Ingest<'_> {
     }
 
     fn service(&mut self, Change { key, old }: Change<ServiceRecord>) {
-        let World { services, occupants, fronts_of, front_counts, targeted, fronts_at, .. } = &mut *self.world;
+        let World { services, occupants, fronts_of, front_counts, addressed, targeted, fronts_at, .. } =
+            &mut *self.world;
         let mut touched = Vec::new();
         for (record, present) in [(old.as_ref(), false), (services.get(&key), true)] {
             let Some(record) = record else { continue };
@@ -322,19 +317,29 @@ impl Ingest<'_> {
                 local: front.local,
                 internal: front.internal,
             };
-            let count = counts.entry(group).or_default();
-            *count = if present { *count + 1 } else { *count - 1 };
-            if *count == 0 {
-                counts.retain(|_, count| *count > 0);
+            if tally(counts, group, present) == 0 {
                 self.out.alarms.push((Task::Proxy(front.proxy.clone()), COUNT_DELAY));
             }
-            self.out.tasks.extend([Task::Front(key.clone()), Task::Slices(key.clone())]);
-            if !present && (front.pool().is_none() || !services.contains(&key)) {
-                self.out.tasks.push(Task::Waiting);
+            if counts.is_empty() {
+                front_counts.remove(&front.proxy);
+                self.out.derive.insert(Derive::Bridge(front.proxy.clone()));
             }
+            if !front.internal {
+                tally(addressed, key.namespace.clone(), present);
+            }
+            self.out.tasks.extend([Task::Front(key.clone()), Task::Slices(key.clone())]);
+        }
+        let holdings = |record: &ServiceRecord| {
+            let front = record.front.as_ref()?;
+            let provided = front.pool().is_none().then(|| (record.ingress.clone(), front.requested));
+            Some((front.internal, provided))
+        };
+        let (had, has) = (old.as_deref().and_then(holdings), services.get(&key).and_then(|new| holdings(new)));
+        if had.is_some() && had != has {
+            self.out.tasks.push(Task::Waiting);
         }
         self.out.tasks.extend(self.world.members.get(&key).map(|name| Task::Ports(key.sibling(name.clone()))));
-        self.recheck(touched);
+        self.out.claimants(self.world, touched);
     }
 
     fn slice(&mut self, Change { key, old }: Change<SliceRecord>) {
@@ -358,10 +363,18 @@ impl Ingest<'_> {
             // A pod's name may be a Service's too.
             let occupant = (key.sibling(format!("pod/{}", key.name)), true);
             record.addresses.iter().for_each(|ip| self.world.occupants.set(ip, &occupant, present));
-            touched.extend(&record.addresses);
+            touched.extend(record.addresses.iter().copied());
             self.out.derive.insert(Derive::Bridge(proxy.clone()));
             self.out.tasks.push(Task::Proxy(proxy.clone()));
         }
-        self.recheck(touched);
+        self.out.claimants(self.world, touched);
     }
+}
+
+/// Counts one more under `key`, or one fewer, and returns how many there are.
+fn tally<K: Ord>(counts: &mut BTreeMap<K, usize>, key: K, more: bool) -> usize {
+    let before = counts.remove(&key).unwrap_or_default();
+    let count = if more { before + 1 } else { before - 1 };
+    counts.extend((count > 0).then_some((key, count)));
+    count
 }

@@ -11,6 +11,7 @@ mod hosts;
 pub mod ingest;
 mod moves;
 pub mod network;
+mod nodes;
 pub mod policy;
 pub mod routing;
 pub mod service;
@@ -23,14 +24,16 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use fairlead_api::{ProxySpec, Records, RefusedAddress, Workload, names};
-use fairlead_envoy::{Fleet, Nodes};
+use fairlead_api::{ProxySpec, Records, Workload, names};
+use fairlead_envoy::Fleet;
 use fairlead_proto::{Audience, LoadBalancer};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Store};
+use ipnet::IpNet;
 
 use self::fleet::{Applied, PodRecord, WorkloadRecord};
 use self::network::{NodeRecord, PoolRecord};
+pub use self::nodes::Admitted;
 use self::policy::Policy;
 use self::service::{Front, ServiceRecord};
 use self::slice::{Endpoint, SliceRecord};
@@ -56,7 +59,7 @@ pub struct FrontGroup {
 }
 
 /// See the module.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct World {
     /// All Services.
     pub services: Store<ServiceRecord>,
@@ -87,6 +90,8 @@ pub struct World {
     pub fronts_of: Index<Key, Key>,
     /// The same, counted.
     pub front_counts: HashMap<Key, BTreeMap<FrontGroup, usize>>,
+    /// How many front Services of each namespace take an address of a pool or a provider.
+    addressed: BTreeMap<Arc<str>, usize>,
     /// The front Services that send to a Proxy's listener port.
     pub targeted: Index<(Key, u16), Key>,
     /// The front Services that have, or ask a provider for, an address.
@@ -101,9 +106,19 @@ pub struct World {
     occupants: Index<IpAddr, (Key, bool)>,
     /// Since when which NodeSets have claimed an address.
     node_claims: Index<IpAddr, (u64, Key)>,
+    /// The management nodes that have each network.
+    node_networks: Index<IpNet, Arc<str>>,
+    /// The Tenants that want each namespace.
+    wanting: Index<Arc<str>, Arc<str>>,
+    /// The Tenants that are back from a backup.
+    restored: BTreeSet<Arc<str>>,
 
     /// The policy in force, by namespace.
     pub policies: BTreeMap<Arc<str>, Policy>,
+    /// The namespaces whose policy names each Proxy, as their own or as a gateway.
+    bound_for: Index<Key, Arc<str>>,
+    /// The namespaces whose policy has each network among its `backendCIDRs`.
+    grants: Index<IpNet, Arc<str>>,
     /// Whether some Tenant is back from a backup, so that the ledger may lack addresses that are in use.
     pub restoring: bool,
     /// The load balancers against their limits, by namespace.
@@ -111,7 +126,7 @@ pub struct World {
     /// The Routes against their limit, by namespace.
     pub route_quotas: HashMap<Arc<str>, Quota>,
     /// The admitted nodes of each NodeSet.
-    pub admitted: HashMap<Key, Admitted>,
+    pub admitted: BTreeMap<Key, Admitted>,
     /// What the slices of a shared Proxy's front Services should list. Absent while that is unknown.
     pub bridges: HashMap<Key, Vec<Endpoint>>,
     /// The admitted Routes, and what they refer to.
@@ -124,19 +139,6 @@ pub struct World {
     pub moves: moves::Moves,
     /// What Envoy is served.
     pub serving: serving::Serving,
-}
-
-/// The outcome of admission for one NodeSet.
-#[derive(Debug, Default, PartialEq)]
-pub struct Admitted {
-    /// The nodes that may get traffic.
-    pub nodes: Nodes,
-    /// How many they are.
-    pub count: u32,
-    /// Their addresses.
-    pub addresses: Vec<IpAddr>,
-    /// The addresses that may not.
-    pub refused: Vec<RefusedAddress>,
 }
 
 impl World {
@@ -210,8 +212,7 @@ impl World {
 
     /// How many of a namespace's front Services take an address of a pool or a provider.
     pub fn fronts_in(&self, namespace: &str) -> usize {
-        let groups = self.front_counts.values().flatten();
-        groups.filter(|(group, _)| *group.namespace == *namespace && !group.internal).map(|(_, count)| count).sum()
+        self.addressed.get(namespace).copied().unwrap_or_default()
     }
 
     /// Whether a front Service other than `front` has `address`, asks for it, or is about to reclaim it.
@@ -227,14 +228,13 @@ impl World {
     }
 
     fn is_on_management_node(&self, address: IpAddr) -> bool {
-        self.nodes.iter().flat_map(|(_, node)| &node.networks).any(|network| network.contains(&address))
+        self.node_networks.around(address).next().is_some()
     }
 
     /// The namespaces that a Proxy carries, or should, or may as a gateway.
     pub fn users_of(&self, proxy: &Key) -> BTreeSet<&Arc<str>> {
-        let bound_for = self.policies.iter().filter(|(_, policy)| policy.uses(proxy)).map(|(namespace, _)| namespace);
         let present = self.front_counts.get(proxy).into_iter().flatten().map(|(group, _)| &group.namespace);
-        bound_for.chain(present).collect()
+        self.bound_for.get(proxy).chain(present).collect()
     }
 }
 

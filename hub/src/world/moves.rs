@@ -1,6 +1,6 @@
 //! Follows load balancers on their way to another Proxy, and marks the tenant in that fleet once it covers them all.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fairlead_runtime::Key;
@@ -10,13 +10,13 @@ use crate::index::Links;
 use crate::task::Derive;
 
 /// The moves under way.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Moves {
     /// From each load balancer that still holds ports elsewhere to its namespace, the Proxy that it is bound for, and
     /// whether it holds the same ports there too.
     progress: Links<Key, (Arc<str>, Key, bool)>,
     /// The tenant of each namespace that is moving to a Proxy whose resources already cover it.
-    arrived: HashMap<(Arc<str>, Key), Arc<str>>,
+    arrived: BTreeMap<(Key, Arc<str>), Arc<str>>,
 }
 
 impl Moves {
@@ -46,12 +46,12 @@ impl Deriver<'_> {
         let Moves { progress, arrived } = &mut self.world.moves;
         let any = |covered| progress.sources(&(namespace.clone(), proxy.clone(), covered)).next().is_some();
         let policy = self.world.policies.get(&namespace).filter(|_| any(true) && !any(false));
-        let (new, place) = (policy.map(|policy| policy.tenant.clone()), (namespace, proxy.clone()));
+        let (new, place) = (policy.map(|policy| policy.tenant.clone()), (proxy.clone(), namespace));
         let old = arrived.remove(&place);
         arrived.extend(new.clone().map(|tenant| (place, tenant)));
         if old != new {
-            let tenants = arrived.iter().filter(|((_, at), _)| *at == proxy).map(|(_, tenant)| tenant.to_string());
-            self.world.serving.fleet(&proxy).set_marks(tenants.collect());
+            let here = arrived.range((proxy.clone(), Arc::default())..).take_while(|((at, _), _)| *at == proxy);
+            self.world.serving.mark(&proxy, here.map(|(_, tenant)| tenant.to_string()).collect());
         }
     }
 }

@@ -1,6 +1,5 @@
 //! The policy in force for each tenant that has a namespace.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fairlead_api::{AppliedPolicy, ConnectionPhase, Limits, Records, Tenant, Topology, names};
@@ -119,28 +118,24 @@ pub fn is_restored(tenant: &Tenant) -> bool {
     }
 }
 
-/// The policy of each tenant, by its namespace.
-pub fn resolve(records: &Records, hub_namespace: &str) -> BTreeMap<Arc<str>, Policy> {
-    let resolve = |name: &Arc<str>, tenant: &Tenant| {
-        let namespace: Arc<str> = tenant.wanted_namespace().into();
-        records.owner_of(&namespace).filter(|owner| *owner == name)?;
-        let applied = applied(records, name, tenant);
-        let home = if applied.policy.topology == Some(Topology::Global) { hub_namespace } else { &namespace };
-        let cidrs = applied.policy.backend_cidrs.as_ref().filter(|cidrs| !cidrs.is_empty());
-        let synced = tenant.connection().is_some_and(|agent| agent.phase == ConnectionPhase::Synced);
-        let policy = Policy {
-            tenant: name.clone(),
-            proxy: Key::new(home, applied.policy.proxy.as_deref()?),
-            namespace: namespace.clone(),
-            gateways: records.gateways_of(name).iter().map(|name| Key::new(hub_namespace, name.as_str())).collect(),
-            deleting: tenant.is_deleting(),
-            backend_networks: cidrs.map(super::network::networks),
-            paused: records.is_paused(name),
-            closing: records.namespace_of(name).is_none(),
-            unconfirmed: is_restored(tenant) && !synced,
-            applied,
-        };
-        Some((namespace, policy))
-    };
-    records.tenants.iter().filter_map(|(key, tenant)| resolve(&key.name, tenant)).collect()
+/// The policy in force in a namespace, if the hub created that for a Tenant that still wants it.
+pub fn resolve(records: &Records, hub_namespace: &str, namespace: &Arc<str>) -> Option<Policy> {
+    let name = records.owner_of(namespace)?;
+    let tenant = records.tenant(name).filter(|tenant| tenant.wanted_namespace() == **namespace)?;
+    let applied = applied(records, name, tenant);
+    let home = if applied.policy.topology == Some(Topology::Global) { hub_namespace } else { namespace };
+    let cidrs = applied.policy.backend_cidrs.as_ref().filter(|cidrs| !cidrs.is_empty());
+    let synced = tenant.connection().is_some_and(|agent| agent.phase == ConnectionPhase::Synced);
+    Some(Policy {
+        tenant: name.clone(),
+        proxy: Key::new(home, applied.policy.proxy.as_deref()?),
+        namespace: namespace.clone(),
+        gateways: records.gateways_of(name).iter().map(|name| Key::new(hub_namespace, name.as_str())).collect(),
+        deleting: tenant.is_deleting(),
+        backend_networks: cidrs.map(super::network::networks),
+        paused: records.is_paused(name),
+        closing: records.namespace_of(name).is_none(),
+        unconfirmed: is_restored(tenant) && !synced,
+        applied,
+    })
 }

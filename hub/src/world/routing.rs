@@ -21,7 +21,7 @@ use crate::task::{Derive, Task};
 pub type Socket = (Key, u16);
 
 /// The admitted Routes, and what they and the servers refer to.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Routing {
     routes: HashMap<Key, Admitted>,
     destinations: BTreeMap<Key, Shared>,
@@ -37,6 +37,7 @@ pub struct Routing {
     placed: Links<Socket, Key>,
 }
 
+#[derive(Debug)]
 struct Admitted {
     /// What `prepared` and `variants` were made from: the spec, its cluster and its tenant.
     version: (Digest, Box<str>, Arc<str>),
@@ -46,14 +47,14 @@ struct Admitted {
 }
 
 /// A destination that any number of Routes send to. They nearly always agree on it, so it costs as much as one.
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Shared {
     variants: Vec<Arc<Variant>>,
     /// Names a backend that policy leaves out.
     closed: Option<Verdict>,
 }
 
-#[derive(PartialEq)]
+#[derive(Debug, PartialEq)]
 struct Variant {
     spec: Destination,
     cluster: Box<str>,

@@ -1,7 +1,7 @@
 //! Keeps each Proxy's Envoy resources equal to stored state: a load balancer is served by every Proxy in which it holds
 //! listener ports, if policy admits it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use fairlead_api::{BalancerRecord, Records};
@@ -20,7 +20,7 @@ use crate::index::Index;
 use crate::task::Derive;
 
 /// Where each load balancer is served.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Serving {
     /// The resources and streams of each Proxy.
     pub fleets: Fleets,
@@ -28,47 +28,64 @@ pub struct Serving {
     held: HashMap<Key, Batch>,
     /// The Proxies that serve each load balancer.
     placed: Index<Key, Key>,
-    /// The load balancers of a namespace that a Proxy serves.
-    carried: Index<(Arc<str>, Key), Arc<str>>,
+    /// The load balancers that each Proxy serves.
+    carried: Index<(Key, Arc<str>), Arc<str>>,
+    /// The namespaces whose destinations and Secrets each Proxy holds.
+    pub(super) hosted: Index<Key, Arc<str>>,
+    /// The Proxies whose fleets have marks.
+    marked: BTreeSet<Key>,
     /// The id in each Proxy's credentials, as last seen.
-    identities: HashMap<Key, String>,
+    identities: BTreeMap<Key, String>,
 }
 
 impl Serving {
-    pub(super) fn fleet(&self, proxy: &Key) -> Arc<Fleet> {
-        self.fleets.entry(proxy.clone()).or_default().clone()
+    /// A Proxy's fleet, whose streams wait until the next `send`.
+    fn hold(&mut self, proxy: &Key) -> Arc<Fleet> {
+        let fleet = self.fleets.entry(proxy.clone()).or_default().clone();
+        self.held.entry(proxy.clone()).or_insert_with(|| fleet.batch());
+        fleet
     }
 
     /// Replaces a group of a Proxy's resources, which its Envoys get after the next `send`.
     pub(super) fn set(&mut self, proxy: &Key, group: &Group, resources: Vec<Resource>) {
-        let fleet = self.fleet(proxy);
-        self.held.entry(proxy.clone()).or_insert_with(|| fleet.batch());
-        fleet.set(&group.to_string(), resources);
+        self.hold(proxy).set(&group.to_string(), resources);
     }
 
-    pub(super) fn send(&mut self) {
-        self.held.clear();
+    /// Replaces the tenants that a Proxy's Envoys report once they serve all that was set before.
+    pub(super) fn mark(&mut self, proxy: &Key, tenants: BTreeSet<String>) {
+        self.marked.remove(proxy);
+        self.marked.extend((!tenants.is_empty()).then(|| proxy.clone()));
+        self.hold(proxy).set_marks(tenants);
     }
 
     /// Ends the streams of the Proxies in `namespace` whose credentials were deleted or replaced.
     pub fn check_identities(&mut self, records: &Records, namespace: &str) {
-        let proxies = self.fleets.iter().map(|fleet| fleet.key().clone());
-        let proxies = proxies.chain(records.proxies.in_namespace(namespace).map(|(proxy, _)| proxy.clone()));
-        for proxy in proxies.filter(|proxy| *proxy.namespace == *namespace).collect::<BTreeSet<_>>() {
-            let new = fairlead_access::envoy_id(records, &proxy);
-            if self.identities.remove(&proxy).is_some_and(|old| Some(&old) != new.as_ref()) {
-                self.fleet(&proxy).close();
-            }
-            match new {
-                Some(id) => drop(self.identities.insert(proxy, id)),
-                None if !self.carried.keys().any(|(_, carrier)| *carrier == proxy) => {
-                    if let Some((_, fleet)) = self.fleets.remove(&proxy) {
-                        fleet.close();
-                    }
-                }
-                None => {}
-            }
+        let served = self.fleets.iter().filter(|fleet| *fleet.key().namespace == *namespace);
+        let served = served.map(|fleet| fleet.key().clone());
+        let known = self.identities.range(Key::new(namespace, "")..).map(|(proxy, _)| proxy);
+        let known = known.take_while(|proxy| *proxy.namespace == *namespace);
+        let stored = records.proxies.in_namespace(namespace).map(|(proxy, _)| proxy);
+        for proxy in served.chain(known.chain(stored).cloned()).collect::<BTreeSet<_>>() {
+            self.check_identity(records, &proxy);
         }
+    }
+
+    /// The same, for one Proxy. A fleet that has no credentials and serves nobody is dropped.
+    pub(super) fn check_identity(&mut self, records: &Records, proxy: &Key) {
+        let new = fairlead_access::envoy_id(records, proxy);
+        if self.identities.remove(proxy).is_some_and(|old| Some(&old) != new.as_ref()) {
+            self.fleets.get(proxy).iter().for_each(|fleet| fleet.close());
+        }
+        match new {
+            Some(id) => drop(self.identities.insert(proxy.clone(), id)),
+            None if self.carries(proxy) || self.hosted.has(proxy) || self.marked.contains(proxy) => {}
+            None => self.fleets.remove(proxy).iter().for_each(|(_, fleet)| fleet.close()),
+        }
+    }
+
+    fn carries(&self, proxy: &Key) -> bool {
+        let first = self.carried.pairs_from((proxy.clone(), Arc::default())).next();
+        first.is_some_and(|((carrier, _), _)| carrier == proxy)
     }
 }
 
@@ -90,6 +107,13 @@ impl<'a> View<'a> {
 }
 
 impl Deriver<'_> {
+    /// Lets the Envoys have all that was set.
+    pub(super) fn send(&mut self) {
+        for proxy in std::mem::take(&mut self.world.serving.held).into_keys() {
+            self.world.serving.check_identity(self.records, &proxy);
+        }
+    }
+
     pub(super) fn view<'a>(&'a self, policy: &'a Policy, audience: Audience) -> View<'a> {
         View { records: self.records, world: self.world, policy, audience }
     }
@@ -159,7 +183,7 @@ impl Deriver<'_> {
 
     /// Notes whether `proxy` serves a load balancer. What a tenant shares comes with its first, and goes with its last.
     fn place(&mut self, key: &Key, proxy: &Key, present: bool) {
-        let (serving, place) = (&mut self.world.serving, (key.namespace.clone(), proxy.clone()));
+        let (serving, place) = (&mut self.world.serving, (proxy.clone(), key.namespace.clone()));
         let before = serving.carried.has(&place);
         serving.placed.set(key, proxy, present);
         serving.carried.set(&place, &key.name, present);
@@ -169,7 +193,8 @@ impl Deriver<'_> {
     }
 
     pub(super) fn shared_resources(&mut self, namespace: &Arc<str>) {
-        let places = self.world.serving.carried.keys().filter(|(carried, _)| carried == namespace);
+        let places = self.world.serving.placed.pairs_from(Key::new(namespace.clone(), ""));
+        let places = places.take_while(|(balancer, _)| balancer.namespace == *namespace);
         let proxies = places.map(|(_, proxy)| proxy).chain(self.world.hosts.of(namespace));
         for proxy in proxies.cloned().collect::<BTreeSet<_>>() {
             self.share(namespace, &proxy);
@@ -179,7 +204,7 @@ impl Deriver<'_> {
     pub(super) fn share(&mut self, namespace: &Arc<str>, proxy: &Key) {
         let serving = &mut self.world.serving;
         let hosted = self.world.hosts.of(namespace).any(|host| host == proxy);
-        let needed = hosted || serving.carried.has(&(namespace.clone(), proxy.clone()));
+        let needed = hosted || serving.carried.has(&(proxy.clone(), namespace.clone()));
         let policy = self.world.policies.get(namespace).filter(|_| needed);
         let resources = policy.map(|policy| fairlead_envoy::render_tenant(&policy.tenant, policy.limits().connections));
         serving.set(proxy, &Group::Tenant(namespace.to_string()), resources.unwrap_or_default());

@@ -1,16 +1,15 @@
-//! Takes in the Routes, Secrets and Exports that agents send, and what Envoys say of them.
+//! Takes in the Routes, Secrets and Exports that agents send.
 
 use std::collections::BTreeSet;
 
 use fairlead_access::Changed;
-use fairlead_api::{Export, ExportRecord, Proxy, RouteRecord, SecretRecord, TlsRecord};
+use fairlead_api::{Export, ExportRecord, RouteRecord, SecretRecord, TlsRecord};
 use fairlead_runtime::{Change, Event, Key, Target};
 use k8s_openapi::api::core::v1::Secret;
 
 use super::Ingest;
 use crate::admission::quota::Size;
 use crate::task::{Derive, Task};
-use crate::world::group::Group;
 
 /// A Secret in the hub's namespace or a tenant's. One watch brings both sorts.
 pub enum AnySecret {
@@ -90,29 +89,6 @@ impl Ingest<'_> {
             }
             self.out.tasks.push(Task::Export(key.clone()));
             self.changed.push(Changed::Export(key, names));
-        }
-    }
-
-    /// Plans the Routes again that a Proxy's Envoys have begun or ceased to reject.
-    pub(super) fn rejections(&mut self, key: &Key, old: Option<&Proxy>) {
-        let rejected = |proxy: Option<&Proxy>| {
-            let reports = proxy.into_iter().flat_map(|proxy| &proxy.status).flat_map(|s| s.envoys.values().flatten());
-            reports.flat_map(|report| report.rejected.clone()).collect::<BTreeSet<_>>()
-        };
-        let (old, new) = (rejected(old), rejected(self.records.proxies.get(key).map(|new| &new.value)));
-        let routing = &self.world.routing;
-        for group in old.symmetric_difference(&new).filter_map(|(group, _)| Group::parse(group)) {
-            let routes: Vec<&Key> = match group {
-                Group::Servers(balancer, port) => routing.attachments.sources(&(balancer, port)).collect(),
-                Group::Destination(id) => routing.sends_to.sources(&id).collect(),
-                Group::Secret(secret) => {
-                    let users = routing.needs.sources(&secret);
-                    let ids = users.filter_map(|user| if let Derive::Destination(id) = user { Some(id) } else { None });
-                    ids.flat_map(|id| routing.sends_to.sources(id)).collect()
-                }
-                Group::Tenant(_) | Group::Listeners(_) => Vec::new(),
-            };
-            self.out.tasks.extend(routes.into_iter().cloned().map(Task::Route));
         }
     }
 }
