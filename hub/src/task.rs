@@ -179,9 +179,7 @@ impl Effects {
     pub fn claim_holders(&mut self, ledgers: &Ledgers, namespace: Option<&str>) {
         let ports = ledgers.all_ports().map(|(_, book)| (book, Task::Ports as fn(Key) -> Task));
         for (book, task) in ports.chain([(&ledgers.addresses, Task::Front as fn(Key) -> Task)]) {
-            let owners = book.held_in(0..=Slot::MAX).map(|(_, claim)| &claim.owner);
-            self.tasks
-                .extend(owners.filter(|owner| namespace.is_none_or(|n| *owner.namespace == *n)).cloned().map(task));
+            self.tasks.extend(book.holders(namespace).cloned().map(task));
         }
     }
 

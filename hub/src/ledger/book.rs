@@ -134,6 +134,16 @@ impl Book {
         owned.take_while(|(owner, _)| *owner.namespace == *namespace).any(|(_, slot)| self.holder(*slot).is_some())
     }
 
+    /// The owner of each held slot: of all, or only those in `namespace`.
+    pub fn holders(&self, namespace: Option<&str>) -> impl Iterator<Item = &Key> {
+        let owned = self.stored_by_owner.range((Key::new(namespace.unwrap_or_default(), ""), 0)..);
+        let owned =
+            owned.take_while(move |(owner, _)| namespace.is_none_or(|namespace| *owner.namespace == *namespace));
+        owned
+            .filter(|(_, slot)| self.claim(*slot).is_some_and(|claim| claim.released.is_none()))
+            .map(|(owner, _)| owner)
+    }
+
     /// How many slots are held.
     pub fn held(&self) -> usize {
         self.stored.len() - self.released.len()

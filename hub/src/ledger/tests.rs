@@ -72,6 +72,16 @@ fn a_released_address_goes_back_to_its_owner_and_last_to_another_tenant() {
 }
 
 #[test]
+fn a_namespace_has_its_own_holders_alone_and_none_that_let_go() {
+    let (mut book, pool) = (Book::default(), pool(&["192.0.2.0/24"]));
+    let given = ["east/a", "east/b", "east-2/a", "d/a"].map(|owner| give(&mut book, owner, &pool, 0).unwrap());
+    free(&mut book, &given[0], 1);
+    let holders = |namespace| book.holders(namespace).map(Key::to_string).collect::<Vec<_>>();
+    assert_eq!(holders(Some("east")), ["east/b"]);
+    assert_eq!(holders(None), ["d/a", "east/b", "east-2/a"]);
+}
+
+#[test]
 fn a_port_that_a_front_service_still_targets_goes_to_nobody_else() {
     let (mut book, owner) = (Book::default(), Key::parse("east/a"));
     let first = *RANGE.start();

@@ -1,6 +1,8 @@
 //! Routes, Secrets and exports, from stored objects to Envoy's resources and to status.
 
 mod rig;
+mod rounds;
+mod writes;
 
 use fairlead_runtime::Key;
 use proptest::prelude::*;
