@@ -11,12 +11,10 @@ use fairlead_proto::{Hello, Listener, Put, Server, dial::Key};
 use ipnet::IpNet;
 use serde_json::json;
 
-use crate::rig::{self, LONG, machine};
+use crate::rig::{self, LONG, bill::Bill, machine};
 
 /// Each listener takes a socket for each of Envoy's workers, so later tenants get a second Proxy.
 const TENANTS_OF_FIRST_PROXY: usize = 100;
-/// The hub bounds the writes of each agent but not of all, and a small API server cannot take a hundred agents' at once.
-const TENANTS_AT_ONCE: usize = 5;
 const SECOND_PROXY: &str = "bench";
 
 pub struct Fleet {
@@ -59,10 +57,9 @@ impl Fleet {
         let (each, node_port) = (self.each, self.node_port);
         let joined = rig::at_once(&numbers, |number| Ok(Member::join(*number, each, node_port)))?;
         self.members.extend(joined);
-        for batch in self.members[first..].chunks_mut(TENANTS_AT_ONCE) {
-            batch.iter().for_each(Member::list);
-            batch.iter_mut().for_each(|member| member.await_ready(each));
-        }
+        let bill = Bill::open(&[Cluster::Hub])?;
+        self.members[first..].iter().for_each(Member::list);
+        self.members[first..].iter_mut().for_each(|member| member.await_ready(each));
         let ready = began.elapsed();
         self.await_traffic();
         let (added, answered) = ((tenants - first) * self.each, began.elapsed());
@@ -71,6 +68,7 @@ impl Fleet {
              {answered:.1?}",
             self.size()
         );
+        bill.present(added)?;
         machine::settle()
     }
 

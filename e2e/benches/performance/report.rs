@@ -2,17 +2,17 @@
 
 use std::{cell::RefCell, fmt::Display, process::ExitCode};
 
+/// A figure that has no target.
+pub fn note(what: &str, value: impl Display) {
+    println!("          {what}: {value}");
+}
+
 #[derive(Default)]
 pub struct Report {
     misses: RefCell<Vec<String>>,
 }
 
 impl Report {
-    /// A figure that has no target.
-    pub fn note(&self, what: &str, value: impl Display) {
-        println!("          {what}: {value}");
-    }
-
     pub fn at_most(&self, what: &str, value: f64, limit: f64, unit: &str) {
         self.judge(value <= limit, format!("{what}: {value:.2}{unit} (at most {limit}{unit})"));
     }

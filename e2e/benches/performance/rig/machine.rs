@@ -13,7 +13,7 @@ use fairlead_e2e::{Cluster, Controller, lab, status};
 use serde_json::Value;
 
 /// Linux reports processor time in hundredths of a second.
-const TICK: Duration = Duration::from_millis(10);
+pub const TICK: Duration = Duration::from_millis(10);
 const GLANCE: Duration = Duration::from_millis(500);
 const GLANCES: usize = 120;
 

@@ -1,5 +1,6 @@
 //! The instruments.
 
+pub mod bill;
 pub mod envoy;
 pub mod h2load;
 pub mod machine;

@@ -10,12 +10,13 @@ use fairlead_e2e::{Cluster, Family, Namespace, plan};
 use serde_json::{Value, json};
 
 use crate::{
-    report::Report,
-    rig::{self, envoy::Envoy, machine, rest::Collection},
+    report::{Report, note},
+    rig::{self, bill::Bill, envoy::Envoy, machine, rest::Collection},
     site::Site,
     stage::Stage,
 };
 
+const CLUSTERS: [Cluster; 2] = [Cluster::Hub, Cluster::East];
 const PAGE: usize = 16;
 /// The first of the routed blocks that the plain client's addresses come from.
 const BLOCK: u8 = 240;
@@ -29,12 +30,12 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
     Envoy::all(site.proxy());
 
     let plain = plain_client(site, count)?;
-    report.note("a plain client", format!("{plain:.1} s"));
     site.clear()?;
-    let began = Instant::now();
+    let (bill, began) = (Bill::open(&CLUSTERS)?, Instant::now());
     site.fill([count, 0, 0])?;
     let ours = began.elapsed().as_secs_f64();
-    report.note(&format!("{count} Services at once"), format!("{ours:.1} s"));
+    note(&format!("{count} Services at once"), format!("{ours:.1} s"));
+    bill.present(count)?;
     report.at_most("a burst, against a plain client", ours / plain, 1.5, "×");
     Ok(())
 }
@@ -48,7 +49,7 @@ fn plain_client(site: &Site, count: usize) -> Result<f64> {
     let numbered: Vec<_> = addresses.take(count).enumerate().collect();
     machine::settle()?;
 
-    let began = Instant::now();
+    let (bill, began) = (Bill::open(&CLUSTERS)?, Instant::now());
     rig::at_once(&numbered, |(number, address)| {
         let shown = json!({ "loadBalancer": { "ingress": [{ "ip": address, "ipMode": "VIP" }] } });
         let name = format!("plain-{number}");
@@ -64,6 +65,8 @@ fn plain_client(site: &Site, count: usize) -> Result<f64> {
         site.services.set_status(&name, shown.clone())
     })?;
     let took = began.elapsed().as_secs_f64();
+    note("a plain client", format!("{took:.1} s"));
+    bill.present(count)?;
     [fronts, balancers].iter().try_for_each(Collection::clear)?;
     Ok(took)
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use fairlead_e2e::{Cluster, Controller};
 
 use crate::{
-    report::Report,
+    report::{Report, note},
     rig::machine::{Process, highest},
     stage::Stage,
 };
@@ -25,7 +25,7 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
         site.clear()?;
         let [hub, agent] = CONTROLLERS.map(|controller| highest(controller, Process::memory));
         let reading @ [hub, agent] = [hub?, agent?];
-        report.note(&format!("after {} of each", round * count), format!("hub {hub:.1} MiB, agent {agent:.1} MiB"));
+        note(&format!("after {} of each", round * count), format!("hub {hub:.1} MiB, agent {agent:.1} MiB"));
         readings.push(reading);
     }
     for (index, controller) in CONTROLLERS.into_iter().enumerate() {

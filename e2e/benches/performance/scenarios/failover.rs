@@ -11,7 +11,10 @@ use std::{
 use anyhow::Result;
 use fairlead_e2e::{Cluster, Controller, PATIENCE, Probe, fault, sharing::Pair};
 
-use crate::{report::Report, stage::Stage};
+use crate::{
+    report::{Report, note},
+    stage::Stage,
+};
 
 const ROUNDS: usize = 5;
 const TARGET_SECONDS: f64 = 5.0;
@@ -34,7 +37,7 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
         let back = settle(balancer, route, "east", began);
         let slowest = away.iter().max().map_or(f64::NAN, Duration::as_secs_f64);
         report.at_most(&format!("to west, slowest of TCP, UDP and HTTP {away:.2?}"), slowest, TARGET_SECONDS, " s");
-        report.note("and back", format!("{back:.2?}"));
+        note("and back", format!("{back:.2?}"));
     }
     Ok(())
 }

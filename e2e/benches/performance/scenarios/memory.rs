@@ -5,7 +5,7 @@ use fairlead_e2e::{Cluster, Controller};
 
 use super::large_tenant;
 use crate::{
-    report::Report,
+    report::{Report, note},
     rig::{
         envoy::Envoy,
         machine::{self, Process, highest},
@@ -28,7 +28,7 @@ pub fn agent(stage: &mut Stage, report: &Report) -> Result<()> {
     machine::settle()?;
     let what = format!("agent with {services} Services, {routes} routes and {nodes} nodes");
     report.at_most(&what, highest(AGENT, Process::memory)?, 60.0, " MiB");
-    report.note("its Envoy", format!("{:.0} MiB", Envoy::all(stage.east().proxy())[0].memory()?));
+    note("its Envoy", format!("{:.0} MiB", Envoy::all(stage.east().proxy())[0].memory()?));
     Ok(())
 }
 

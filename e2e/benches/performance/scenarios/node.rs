@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::large_tenant;
 use crate::{
-    report::Report,
+    report::{Report, note},
     rig::{
         machine,
         observer::{self, ENDPOINTS, Held, Observer},
@@ -35,7 +35,7 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
 
     site.namespace.cluster().objects("Node").delete(&node)?;
     let sent = observer.listen()?;
-    report.note("lists of endpoints", format!("{lists}, {} with the node, {} resources sent", users.len(), sent.len()));
+    note("lists of endpoints", format!("{lists}, {} with the node, {} resources sent", users.len(), sent.len()));
     let sent: BTreeSet<_> = sent.into_iter().collect();
     let describe = |ids: BTreeSet<_>| ids.iter().map(observer::describe).collect::<Vec<_>>();
     report.none("resources sent that are not endpoints with the node", &describe(&sent - &users));

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use fairlead_e2e::{Cluster, Controller, PATIENCE, eventually, status};
 
 use crate::{
-    report::Report,
+    report::{Report, note},
     rig::{
         LONG,
         envoy::Envoy,
@@ -52,19 +52,19 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
         Ok(())
     });
     Controller::HUB.replicas();
-    report.note("both replicas ready, and one leads", format!("{:.1?}", began.elapsed()));
+    note("both replicas ready, and one leads", format!("{:.1?}", began.elapsed()));
     fleet.reconnect();
-    report.note("every agent has every status", format!("{:.1?}", began.elapsed()));
+    note("every agent has every status", format!("{:.1?}", began.elapsed()));
     machine::settle()?;
     for envoy in Envoy::all(proxy) {
         eventually("Envoy is connected", LONG, || {
             ensure!(envoy.is_connected()?, "it is not");
             Ok(())
         });
-        report.note("an Envoy's new connection has brought", format!("{} bytes", envoy.bytes_from_hub()?));
+        note("an Envoy's new connection has brought", format!("{} bytes", envoy.bytes_from_hub()?));
     }
     report.at_most("hub's peak during a restart", highest(Controller::HUB, Process::peak_memory)?, 200.0, " MiB");
-    report.note("hub after it", format!("{:.0} MiB", highest(Controller::HUB, Process::memory)?));
+    note("hub after it", format!("{:.0} MiB", highest(Controller::HUB, Process::memory)?));
 
     let mut rewritten = Vec::new();
     for (watch, (_, plural)) in watches.into_iter().zip(KINDS) {

@@ -6,11 +6,11 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use fairlead_e2e::{PATIENCE, Probe, eventually};
+use fairlead_e2e::{Cluster, PATIENCE, Probe, eventually};
 
 use crate::{
-    report::Report,
-    rig::{envoy, machine, samples::Samples},
+    report::{Report, note},
+    rig::{bill::Bill, envoy, machine, samples::Samples},
     site::Site,
     stage::Stage,
 };
@@ -25,11 +25,15 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
     eventually("the Gateway answers", PATIENCE, || probe.web("none.test").expect("/", 404));
     machine::settle()?;
     let w = site.routes.time_creates(window.div_ceil(3), |name| Site::route(name, "absent"))?.median();
-    report.note("W", format!("{w:.1} ms"));
+    note("W", format!("{w:.1} ms"));
 
     let mut first_route = probe.web("timed-0.test").connect()?;
     let (mut times, mut wrong) = (Samples::default(), Vec::new());
+    let mut bill = None;
     for number in 0..count {
+        if number == 0 || number + window == count {
+            bill = Some(Bill::open(&[Cluster::Hub, Cluster::West])?);
+        }
         let name = format!("timed-{number}");
         let mut connection = probe.web(&format!("{name}.test")).connect()?;
         let (route, began) = (Site::route(&name, "edge"), Instant::now());
@@ -50,7 +54,10 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
         let added = number + 1;
         let latest = || Samples(times.0[added - window..].into());
         if added == window || added == count || added % (window * 5) == 0 {
-            report.note(&format!("the {window} routes up to {added}"), latest().summary());
+            note(&format!("the {window} routes up to {added}"), latest().summary());
+        }
+        if let Some(bill) = bill.take_if(|_| added == window || added == count) {
+            bill.present(window)?;
         }
         if added == window {
             report.at_most("a new route among the first", latest().median() / w, 5.0, " W");

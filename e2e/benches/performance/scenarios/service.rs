@@ -10,11 +10,12 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use fairlead_e2e::{Controller, Family, PATIENCE, Probe, lab, status};
+use fairlead_e2e::{Cluster, Controller, Family, PATIENCE, Probe, lab, status};
 
 use crate::{
-    report::Report,
+    report::{Report, note},
     rig::{
+        bill::Bill,
         envoy::{self, Envoy},
         machine::{self, Process, highest},
         rest::PAUSE,
@@ -32,7 +33,7 @@ const POLL: Duration = Duration::from_millis(1);
 
 pub fn among_ten(stage: &mut Stage, report: &Report) -> Result<()> {
     stage.require_no_fleet()?;
-    let (w, times) = measure(stage, report)?;
+    let (w, times) = measure(stage)?;
     stage.among_ten = Some(times.median());
     report.at_most("a new Service, median", times.median() / w, 8.0, " W");
     report.at_most("a new Service, p99", times.percentile(99) / w, 25.0, " W");
@@ -57,30 +58,31 @@ fn among(size: usize, stage: &mut Stage, report: &Report) -> Result<()> {
     }
     let present = stage.fleet(size)?.size();
     let (hub, envoy) = (highest(Controller::HUB, Process::memory)?, Envoy::all(stage.west().proxy())[0].memory()?);
-    report.note(&format!("with {present}"), format!("hub {hub:.0} MiB, an Envoy of the first Proxy {envoy:.0} MiB"));
-    let (_, times) = measure(stage, report)?;
+    note(&format!("with {present}"), format!("hub {hub:.0} MiB, an Envoy of the first Proxy {envoy:.0} MiB"));
+    let (_, times) = measure(stage)?;
     let what = format!("a new Service among {present}, against among {PRESENT}");
     let ratio = times.median() / stage.among_ten.unwrap_or(f64::NAN);
     match size {
         FULL => report.at_most(&what, ratio, 1.5, "×"),
-        _ => report.note(&what, format!("{ratio:.2}×")),
+        _ => note(&what, format!("{ratio:.2}×")),
     }
     Ok(())
 }
 
 /// Returns W and the Services' times.
-fn measure(stage: &mut Stage, report: &Report) -> Result<(f64, Samples)> {
+fn measure(stage: &mut Stage) -> Result<(f64, Samples)> {
     let (samples, first_bytes) = (stage.scaled(SAMPLES), stage.scaled(FIRST_BYTES));
     let site = stage.west();
     site.fill([PRESENT, 0, 0])?;
     let envoys = Envoy::all(site.proxy()).iter().map(Envoy::address).collect::<Result<Vec<_>>>()?;
     machine::settle()?;
     let w = site.services.time_creates(samples.div_ceil(3), Site::bare_service)?.median();
-    report.note("W", format!("{w:.1} ms"));
+    note("W", format!("{w:.1} ms"));
 
     let [mut shown, mut times, mut rest] = [(); 3].map(|()| Samples::default());
     let run = jiff::Timestamp::now().as_second();
     let (services, balancers) = (site.services.watch()?, site.balancers.watch()?);
+    let bill = Bill::open(&[Cluster::Hub, Cluster::West])?;
     for number in 0..samples {
         let name = format!("timed-{run}-{number}");
         let began = Instant::now();
@@ -100,9 +102,11 @@ fn measure(stage: &mut Stage, report: &Report) -> Result<(f64, Samples)> {
         site.services.delete(&name)?;
         thread::sleep(PAUSE * 2);
     }
-    report.note("to its address", shown.summary());
-    report.note("to its address and listeners", times.summary());
-    report.note("then to the first byte, which is kube-proxy's share", rest.summary());
+    note("created and deleted", format!("{samples} Services"));
+    bill.present(samples)?;
+    note("to its address", shown.summary());
+    note("to its address and listeners", times.summary());
+    note("then to the first byte, which is kube-proxy's share", rest.summary());
     Ok((w, times))
 }
 

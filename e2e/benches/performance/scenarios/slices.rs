@@ -7,12 +7,12 @@ use fairlead_e2e::{Cluster, status};
 use serde_json::Value;
 
 use crate::{
-    report::Report,
+    report::{Report, note},
     rig::{envoy::Envoy, rest::Collection},
     stage::{FULL, Stage},
 };
 
-pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
+pub fn run(stage: &mut Stage, _: &Report) -> Result<()> {
     stage.fleet(FULL)?;
     let proxy @ (namespace, _) = stage.west().proxy();
     let envoys = Envoy::all(proxy);
@@ -29,10 +29,7 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
     let mut follow = |slice: &Value| {
         let ready = ready(slice);
         if !ready.contains(&&*leaving) && unlisted.remove(&id(slice)) && unlisted.is_empty() {
-            report.note(
-                &format!("none of {count} slices has the deleted pod as ready"),
-                format!("{:.1?}", began.elapsed()),
-            );
+            note(&format!("none of {count} slices has the deleted pod as ready"), format!("{:.1?}", began.elapsed()));
         }
         if ready.iter().any(|address| ![&*leaving, &*staying].contains(address)) {
             relisted.remove(&id(slice));
@@ -40,7 +37,7 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
         (unlisted.is_empty() && relisted.is_empty()).then_some(())
     };
     let (followed, ()) = watch.until(&mut follow)?;
-    report.note("all have its successor as ready", format!("{:.1?}", followed - began));
+    note("all have its successor as ready", format!("{:.1?}", followed - began));
     Ok(())
 }
 

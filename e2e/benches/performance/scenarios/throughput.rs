@@ -9,7 +9,7 @@ use fairlead_e2e::{Cluster, Family, Namespace, PATIENCE, Probe, eventually, lab,
 use serde_json::{Value, json};
 
 use crate::{
-    report::Report,
+    report::{Report, note},
     rig::{
         envoy::{self, Envoy},
         h2load, machine,
@@ -53,7 +53,7 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
         }
         let [[rate, tail], [static_rate, static_tail]] = results.map(|result| result.map(|samples| samples.median()));
         let figures = format!("{rate:.0} a second, p99 {tail:.2} ms; static {static_rate:.0}, p99 {static_tail:.2} ms");
-        report.note(protocol, figures);
+        note(protocol, figures);
         report.at_least(&format!("{protocol} throughput"), rate / static_rate, 0.95, "×");
         report.at_most(&format!("{protocol} p99"), tail / static_tail, 1.1, "×");
     }
