@@ -1,0 +1,33 @@
+//! Says what the Envoys of this replica hold, for `kubectl fairlead proxy config`.
+//!
+//! That covers every tenant, so it listens on the pod's loopback address alone. The way in is a port-forward, which the
+//! API server authorises and records.
+
+use std::net::Ipv4Addr;
+
+use anyhow::Context;
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::routing::get;
+use fairlead_envoy::INVENTORY_PORT;
+use fairlead_runtime::Key;
+use tokio::net::TcpListener;
+
+use crate::world::Fleets;
+
+pub async fn serve(fleets: Fleets) -> anyhow::Result<()> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, INVENTORY_PORT)).await;
+    let listener = listener.with_context(|| format!("cannot listen on port {INVENTORY_PORT}"))?;
+    let routes = Router::new().route("/proxies/{namespace}/{name}", get(inventories)).with_state(fleets);
+    axum::serve(listener, routes).await.context("cannot serve inventories")
+}
+
+async fn inventories(
+    State(fleets): State<Fleets>,
+    Path((namespace, name)): Path<(String, String)>,
+) -> Result<String, StatusCode> {
+    let fleet = fleets.get(&Key::new(namespace, name)).map(|fleet| fleet.clone());
+    let describe = move || serde_json::to_string(&fleet.map(|fleet| fleet.inventories()).unwrap_or_default());
+    tokio::task::spawn_blocking(describe).await.ok().and_then(Result::ok).ok_or(StatusCode::INTERNAL_SERVER_ERROR)
+}
