@@ -1,6 +1,8 @@
 //! The resources that a Proxy's Envoys should have.
 
-use std::collections::{HashMap, HashSet};
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use crate::Resource;
@@ -12,52 +14,59 @@ const RUNTIME_GROUP: &str = "runtime layer";
 /// Resources by type and name, each put there by a group.
 #[derive(Default)]
 pub struct Store {
-    /// Two groups hold one name while it moves between them. The claims are ordered by group and the first is served,
-    /// so that replicas agree whatever order they learned things in.
-    claims: [HashMap<Name, Vec<Claim>>; Kind::ALL.len()],
-    groups: HashMap<Arc<str>, Vec<(Kind, Name)>>,
+    served: [HashSet<Claim>; Kind::ALL.len()],
+    /// Two groups hold one name while it moves between them. The one that sorts first is served, so that replicas
+    /// agree whatever order they learned things in, and the others wait here.
+    waiting: BTreeMap<(Kind, Name, Arc<str>), Resource>,
+    groups: HashMap<Arc<str>, Box<[Resource]>>,
     /// A part of the runtime layer has changed since the parts were last summed.
     runtime_is_stale: bool,
 }
 
+/// Compares and hashes as its resource's name.
 struct Claim {
     group: Arc<str>,
     resource: Resource,
 }
 
+impl Borrow<str> for Claim {
+    fn borrow(&self) -> &str {
+        self.resource.name()
+    }
+}
+
+impl Hash for Claim {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.resource.name().hash(state);
+    }
+}
+
+impl PartialEq for Claim {
+    fn eq(&self, other: &Self) -> bool {
+        self.resource.name() == other.resource.name()
+    }
+}
+
+impl Eq for Claim {}
+
 impl Store {
     /// Replaces the resources of `group`, and returns the names that now have another version or group.
-    pub fn set(&mut self, group: &str, resources: Vec<Resource>) -> Vec<(Kind, Name)> {
-        let (group, before) = self.groups.remove_entry(group).unwrap_or_else(|| (group.into(), Vec::new()));
+    pub fn set(&mut self, group: &str, mut resources: Vec<Resource>) -> Vec<(Kind, Name)> {
+        let (group, before) = self.groups.remove_entry(group).unwrap_or_else(|| (group.into(), Box::default()));
         let mut changed = Vec::new();
-        let mut kept = HashSet::with_capacity(resources.len());
-        for resource in resources {
-            let (kind, name) = (resource.kind(), resource.name().clone());
-            let claims = self.claims[kind as usize].entry(name.clone()).or_insert_with(|| Vec::with_capacity(1));
-            let place = claims.binary_search_by(|claim| claim.group.cmp(&group));
-            let (Ok(at) | Err(at)) = place;
-            if place.is_ok() && claims[at].resource.version() == resource.version() {
-                // The name that is already shared, so that the new copy can be freed.
-                kept.insert((kind, claims[at].resource.name().clone()));
-                continue;
+        for resource in &mut resources {
+            if self.claim(&group, resource) {
+                changed.push((resource.kind(), resource.name().clone()));
             }
-            let claim = Claim { group: group.clone(), resource };
-            match place {
-                Ok(_) => claims[at] = claim,
-                Err(_) => claims.insert(at, claim),
-            }
-            if at == 0 {
+        }
+        let kept: HashSet<_> = resources.iter().map(|resource| (resource.kind(), resource.name())).collect();
+        for (kind, name) in before.iter().map(|resource| (resource.kind(), resource.name())) {
+            if !kept.contains(&(kind, name)) && self.withdraw(&group, kind, name) {
                 changed.push((kind, name.clone()));
             }
-            kept.insert((kind, name));
         }
-        for (kind, name) in before.into_iter().filter(|key| !kept.contains(key)) {
-            if self.withdraw(&group, kind, &name) {
-                changed.push((kind, name));
-            }
-        }
-        if !kept.is_empty() {
-            self.groups.insert(group, kept.into_iter().collect());
+        if !resources.is_empty() {
+            self.groups.insert(group, resources.into());
         }
         self.runtime_is_stale |= changed.iter().any(|(kind, _)| *kind == Kind::Runtime);
         changed
@@ -86,7 +95,7 @@ impl Store {
     }
 
     pub fn all(&self, kind: Kind) -> impl Iterator<Item = &Resource> {
-        self.claims[kind as usize].values().filter_map(|claims| claims.first()).map(|claim| &claim.resource)
+        self.served[kind as usize].iter().map(|claim| &claim.resource)
     }
 
     /// `name`, sharing memory with the resource if there is one.
@@ -95,17 +104,84 @@ impl Store {
     }
 
     fn served(&self, kind: Kind, name: &str) -> Option<&Claim> {
-        self.claims[kind as usize].get(name)?.first()
+        self.served[kind as usize].get(name)
+    }
+
+    /// Returns whether that changes what is served. If an equal resource is served, `resource` becomes that one, so
+    /// that the new copy can be freed.
+    fn claim(&mut self, group: &Arc<str>, resource: &mut Resource) -> bool {
+        let (kind, name) = (resource.kind(), resource.name().clone());
+        match self.served(kind, &name) {
+            Some(served) if served.group == *group && served.resource.version() == resource.version() => {
+                *resource = served.resource.clone();
+                false
+            }
+            Some(served) if served.group < *group => {
+                self.waiting.insert((kind, name, group.clone()), resource.clone());
+                false
+            }
+            _ => {
+                let claim = Claim { group: group.clone(), resource: resource.clone() };
+                if let Some(other) = self.served[kind as usize].replace(claim).filter(|old| old.group != *group) {
+                    self.waiting.insert((kind, name, other.group), other.resource);
+                }
+                true
+            }
+        }
     }
 
     /// Returns whether the claim was the one being served.
-    fn withdraw(&mut self, group: &str, kind: Kind, name: &str) -> bool {
-        let Some(claims) = self.claims[kind as usize].get_mut(name) else { return false };
-        let served = claims.first().is_some_and(|claim| &*claim.group == group);
-        claims.retain(|claim| &*claim.group != group);
-        if claims.is_empty() {
-            self.claims[kind as usize].remove(name);
+    fn withdraw(&mut self, group: &Arc<str>, kind: Kind, name: &Name) -> bool {
+        let key = (kind, name.clone(), group.clone());
+        if self.served(kind, name).is_none_or(|served| served.group != *group) {
+            self.waiting.remove(&key);
+            return false;
         }
-        served
+        self.served[kind as usize].remove(&**name);
+        let next = self.waiting.range(key..).next().map(|(next, _)| next);
+        let next = next.filter(|next| next.0 == kind && next.1 == *name).cloned();
+        if let Some(((_, _, group), resource)) = next.and_then(|next| self.waiting.remove_entry(&next)) {
+            self.served[kind as usize].insert(Claim { group, resource });
+        }
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn the_first_group_with_a_name_is_served_and_nothing_outlives_its_group() {
+        let (mut store, mut rng) = (Store::default(), StdRng::seed_from_u64(0));
+        let (groups, names) = (["a", "b", "c", "d"], ["x", "y", "z"]);
+        let mut model = BTreeMap::<&str, Vec<Resource>>::new();
+        let served = |store: &Store, name: &str| {
+            store.served(Kind::Cluster, name).map(|claim| (claim.group.to_string(), claim.resource.clone()))
+        };
+        for _ in 0..1_000 {
+            let group = groups[rng.random_range(..groups.len())];
+            let one = |name: &str| {
+                let content = rng.random_range(0..4_u32);
+                (content < 2).then(|| Resource::new(Kind::Cluster, &name.into(), &content))
+            };
+            model.insert(group, names.into_iter().filter_map(one).collect());
+            let before = names.map(|name| served(&store, name));
+            let changed = store.set(group, model[group].clone());
+            for (name, before) in names.into_iter().zip(before) {
+                let mut claims =
+                    model.iter().flat_map(|(group, all)| all.iter().map(|one| (group.to_string(), one.clone())));
+                let expected = claims.find(|(_, one)| &**one.name() == name);
+                assert_eq!(served(&store, name), expected);
+                assert_eq!(changed.contains(&(Kind::Cluster, name.into())), before != expected);
+            }
+        }
+        for group in groups {
+            store.set(group, Vec::new());
+        }
+        assert!(store.served.iter().all(HashSet::is_empty) && store.waiting.is_empty() && store.groups.is_empty());
     }
 }
