@@ -60,17 +60,19 @@ impl Edits {
             edits.write.retain(|earlier| !earlier.header.as_ref().is_some_and(|header| undone(&header.key)));
             edits.remove.extend_from_slice(&step.remove);
             edits.write.extend(step.set.iter().map(|(name, value)| set(name, literal(value))));
-            edits.write.extend(step.add.iter().map(|(name, value)| HeaderValueOption {
-                append_action: HeaderAppendAction::AppendIfExistsOrAdd.into(),
-                ..set(name, literal(value))
-            }));
+            edits.write.extend(step.add.iter().map(|(name, value)| add(name, literal(value))));
         }
         edits
     }
 }
 
+/// Adds a header `name` with what `template` expands to.
+pub fn add(name: &str, template: String) -> HeaderValueOption {
+    HeaderValueOption { append_action: HeaderAppendAction::AppendIfExistsOrAdd.into(), ..set(name, template) }
+}
+
 /// Replaces the header `name` with what `template` expands to.
-pub fn set(name: &str, template: String) -> HeaderValueOption {
+fn set(name: &str, template: String) -> HeaderValueOption {
     HeaderValueOption {
         keep_empty_value: template.is_empty(),
         header: Some(HeaderValue { key: name.into(), value: template, ..Default::default() }),

@@ -98,16 +98,19 @@ fn stage(name: &str, config: Any) -> HttpFilter {
 
 /// Replaces what a client claims about itself, before any rule sees it. Envoy then adds X-Forwarded-For and -Proto.
 fn provenance(plan: &Plan) -> TypedExtensionConfig {
-    let claims = RemoveOnMatch { key_matcher: Some(text(MatchPattern::SafeRegex(regex(TRUSTED_HEADERS)))) };
+    let claims = RemoveOnMatch {
+        key_matcher: Some(text(MatchPattern::SafeRegex(regex(format!("{TRUSTED_HEADERS}|{HOST_HEADER}"))))),
+    };
     let facts = [
         ("x-forwarded-host", "%REQ(:authority)%".into()),
         ("x-forwarded-port", plan.listener.port.to_string()),
         ("x-real-ip", "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%".into()),
         (HOST_HEADER, "%REQ(:authority)%:".into()),
     ];
+    // None of them is left, and setting one would search the headers again.
     let actions = [Action::RemoveOnMatch(claims)]
         .into_iter()
-        .chain(facts.map(|(name, value)| Action::Append(headers::set(name, value))));
+        .chain(facts.map(|(name, value)| Action::Append(headers::add(name, value))));
     let mutations = actions.map(|action| HeaderMutation { action: Some(action) }).collect();
     TypedExtensionConfig { name: "provenance".into(), typed_config: Some(any(&early::HeaderMutation { mutations })) }
 }
