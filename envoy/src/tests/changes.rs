@@ -10,8 +10,8 @@ use super::rig::hub::Hub;
 use super::rig::model::node_ip;
 use super::rig::pki::Authority;
 use super::rig::{DEADLINE, Rig, peers};
+use crate::Resource;
 use crate::resource::Kind;
-use crate::{Prepared, Resource, render_servers};
 
 #[tokio::test]
 async fn moving_a_route_under_load_fails_no_request_in_any_order_of_groups() {
@@ -100,41 +100,4 @@ fn a_new_route_changes_only_its_table_whatever_the_order_of_the_routes() {
     gateway.route("a.test", "", &format!("rules: [{{{}}}]", under("/new", "shares: @a")));
     let changed: Vec<_> = gateway.render().into_iter().filter(|resource| !before.contains(resource)).collect();
     assert_eq!(changed.iter().map(|one| &**one.name()).collect::<Vec<_>>(), ["east/edge/443/TCP/https/a.test"]);
-}
-
-#[tokio::test]
-#[ignore = "a measurement: run it with --ignored --nocapture"]
-async fn the_cost_of_one_more_route() {
-    let rig = Rig::start().await;
-    for (count, by_host) in [(100, true), (3_000, true), (3_000, false)] {
-        let mut gateway = Gateway::http("a").await;
-        gateway.rules(&["hostname: first, shares: @a"]);
-        rig.serve(&gateway).await;
-        let mut routes = Vec::new();
-        for index in 0..count {
-            let (hostname, path) =
-                if by_host { (format!("h{index}.test"), "/".into()) } else { (String::new(), format!("/{index}")) };
-            routes.push(Prepared::new(
-                "east",
-                gateway.route("", &hostname, &format!("rules: [{{{}}}]", under(&path, "shares: @a"))),
-            ));
-        }
-        let (mut rendering, mut loading, mut bytes) = (Vec::new(), Vec::new(), 0);
-        for held in count - 9..=count {
-            let start = Instant::now();
-            let port = gateway.spec.listeners[0].key();
-            let resources = gateway.as_balancer(|balancer| render_servers(balancer, port, &routes[..held]));
-            rendering.push(start.elapsed());
-            bytes = resources[0].size();
-            let start = Instant::now();
-            rig.set("a table that is served first", resources).await;
-            loading.push(start.elapsed());
-        }
-        rendering.sort_unstable();
-        loading.sort_unstable();
-        println!(
-            "{count} routes, by host {by_host}: {bytes} bytes, rendered in {:?}, loaded in {:?}",
-            rendering[0], loading[0]
-        );
-    }
 }
