@@ -6,6 +6,7 @@
 
 mod board;
 mod contents;
+mod inspect;
 mod offers;
 mod pass;
 mod planner;
@@ -20,6 +21,7 @@ use fairlead_runtime::Key;
 
 pub use self::board::Fact;
 pub use self::contents::{Content, Fetch, Holder};
+pub(crate) use self::inspect::inspect;
 pub use self::offers::offer_key;
 pub use self::pass::Pass;
 pub use self::planner::{Effects, Planner, Setting};

@@ -104,7 +104,7 @@ fn attempt<'a>(pass: &'a Pass, key: &'a Key, spec: &'a RouterSpec, left_out: Opt
 
 /// Serves a spec that was accepted once. If the Services have since outgrown it, the youngest are left out: one Service
 /// too many must neither take the others down, nor freeze them with their grants.
-fn fit<'a>(pass: &'a Pass, key: &'a Key, spec: &'a RouterSpec) -> Attempt<'a> {
+pub(super) fn fit<'a>(pass: &'a Pass, key: &'a Key, spec: &'a RouterSpec) -> Attempt<'a> {
     attempt(pass, key, spec, None).or_else(|refusal| {
         // The attempts read every Service that matters. This search is too dear to repeat for a change to any other.
         let services = pass.untracked().services.iter();

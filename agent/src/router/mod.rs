@@ -11,6 +11,7 @@
 mod cases;
 mod config;
 mod definition;
+mod delegation;
 mod directory;
 mod identifier;
 mod job;
@@ -22,7 +23,8 @@ mod tests;
 use fairlead_proto::{Rule, Share};
 use fairlead_runtime::Key;
 
-pub use self::definition::definition;
+pub use self::definition::{Router, RouterSpec, definition};
+pub use self::delegation::{Delegation, Surroundings};
 use self::job::{Published, Stored};
 use self::routing::Routing;
 use crate::backend::Client;

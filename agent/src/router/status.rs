@@ -53,7 +53,7 @@ pub(super) fn resolved(pass: &Pass, router: &Key, served: Option<&Served>) -> Ve
 }
 
 /// Why no namer binds a name that the table spells out.
-fn miss(pass: &Pass, router: &Key, name: &Pattern) -> Option<Refusal> {
+pub(super) fn miss(pass: &Pass, router: &Key, name: &Pattern) -> Option<Refusal> {
     if !dtab::has_namer(name) {
         let message = format!("{name} is not a namer that Fairlead has. Use /#/k8s/NAMESPACE/PORT/SERVICE.");
         return Some(Refusal::new("UnknownNamer", message));

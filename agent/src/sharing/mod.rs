@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fairlead_proto::{Backend, ExportRef, Listener, Protocol, backend};
 
-pub use self::export::resource::definition;
+pub use self::export::resource::{ExportedServiceSet, definition};
 pub use self::import::choice::imported;
 pub use self::import::mirror::{mirror_of, source};
 use crate::options::Options;
