@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use fairlead_proto::{Family, HUB_SERVER_NAME};
+use fairlead_proto::{Digest, Family, HUB_SERVER_NAME};
 use serde_json::{Value, json};
 
 use crate::render::{BUFFER_BYTES, wildcard_addresses};
@@ -39,15 +39,55 @@ pub struct Bootstrap<'a> {
     pub max_heap_bytes: Option<u64>,
 }
 
+/// An Envoy outside Kubernetes. It shares its machine's network, which may be public.
+#[derive(Clone, Copy, Debug)]
+pub struct Machine<'a> {
+    /// Its name in reports.
+    pub name: &'a str,
+    /// The absolute path of what is [`CREDENTIALS_DIR`] in a pod.
+    pub folder: &'a str,
+    /// The one address on which it opens [`PROBE_PORT`].
+    pub probe_address: IpAddr,
+}
+
+impl Machine<'_> {
+    /// Its bootstrap, as the text of a file.
+    pub fn bootstrap(&self, settings: &Bootstrap) -> String {
+        // The Envoys of one machine share the names of abstract sockets.
+        let admin = format!("{ADMIN_SOCKET}-{}", Digest::of(self.folder));
+        let mut bootstrap = build(settings, self.folder, &admin, &[self.probe_address]);
+        bootstrap["node"]["id"] = json!(self.name);
+        format!("{bootstrap:#}\n")
+    }
+
+    /// Its [`credential_files`].
+    pub fn credential_files(&self) -> Vec<(&'static str, String)> {
+        credential_files_in(self.folder)
+    }
+}
+
+/// Envoy's command line, less its name and its bootstrap.
+pub fn arguments(workers: u32, drain_seconds: u32) -> Vec<String> {
+    // At each change of a UDP listener, `misc` warns that the matcher for source ranges is not final.
+    let logs = "--file-flush-interval-msec 1000 --log-level warn --component-log-level misc:error";
+    let all = format!("--concurrency {workers} --drain-time-s {drain_seconds} --disable-hot-restart {logs}");
+    all.split(' ').map(str::to_owned).collect()
+}
+
 /// The bootstrap as compact JSON, for `--config-yaml`. The node's id must come from `--service-node`.
 pub fn bootstrap(settings: &Bootstrap) -> String {
+    let probe_addresses: Vec<_> = wildcard_addresses(settings.families).collect();
+    build(settings, CREDENTIALS_DIR, ADMIN_SOCKET, &probe_addresses).to_string()
+}
+
+fn build(settings: &Bootstrap, folder: &str, admin: &str, probe_addresses: &[IpAddr]) -> Value {
     // With no timeout, Envoy is not ready until it has its configuration.
     let from_hub = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
     let internal = json!({"buffer_size_kb": BUFFER_BYTES / 1024});
     json!({
         "node": {"cluster": settings.proxy},
         "admin": {
-            "address": {"pipe": {"path": ADMIN_SOCKET}},
+            "address": {"pipe": {"path": admin}},
             "allow_paths": PROBE_PATHS.map(|path| json!({"exact": path})),
             "ignore_global_conn_limit": true,
         },
@@ -66,8 +106,8 @@ pub fn bootstrap(settings: &Bootstrap) -> String {
             "lds_config": from_hub,
         },
         "static_resources": {
-            "listeners": [probe_listener(settings.families)],
-            "clusters": [hub_cluster(settings), admin_cluster()],
+            "listeners": [probe_listener(probe_addresses)],
+            "clusters": [hub_cluster(settings, folder), admin_cluster(admin)],
         },
         "bootstrap_extensions": [
             extension("envoy.bootstrap.internal_listener", "bootstrap.internal_listener.v3.InternalListener", internal),
@@ -80,18 +120,23 @@ pub fn bootstrap(settings: &Bootstrap) -> String {
             // Validation bounds tenants' expressions. Envoy's own bound would refuse a table for an everyday one.
             "re2.max_program_size.error_level": 1_000_000,
         }}, {"name": RUNTIME, "rtds_layer": {"name": RUNTIME, "rtds_config": from_hub}}]},
+        // A worker makes its copy of a cluster when it first needs it.
+        "cluster_manager": {"enable_deferred_cluster_creation": true},
         "overload_manager": overload_manager(settings),
         "stats_config": stats::config(),
         "deferred_stat_options": {"enable_deferred_creation_stats": true},
     })
-    .to_string()
 }
 
 /// The files to put beside the certificates, by name. They make Envoy read the certificates again whenever something
 /// is moved into the directory, as when the kubelet updates a Secret.
 pub fn credential_files() -> Vec<(&'static str, String)> {
-    let file = |name: &str| json!({"filename": format!("{CREDENTIALS_DIR}/{name}")});
-    let watched = json!({"path": CREDENTIALS_DIR});
+    credential_files_in(CREDENTIALS_DIR)
+}
+
+fn credential_files_in(folder: &str) -> Vec<(&'static str, String)> {
+    let file = |name: &str| json!({"filename": format!("{folder}/{name}")});
+    let watched = json!({"path": folder});
     let identity = json!({"name": IDENTITY, "tls_certificate": {
         "certificate_chain": file("tls.crt"),
         "private_key": file("tls.key"),
@@ -106,10 +151,10 @@ pub fn credential_files() -> Vec<(&'static str, String)> {
     vec![(IDENTITY, document(identity)), (AUTHORITY, document(authority))]
 }
 
-fn hub_cluster(settings: &Bootstrap) -> Value {
+fn hub_cluster(settings: &Bootstrap, folder: &str) -> Value {
     const HTTP_OPTIONS: &str = "upstreams.http.v3.HttpProtocolOptions";
     let secret = |name: &str| {
-        let source = json!({"path": format!("{CREDENTIALS_DIR}/{name}")});
+        let source = json!({"path": format!("{folder}/{name}")});
         json!({"name": name, "sds_config": {"path_config_source": source, "resource_api_version": "V3"}})
     };
     let tls = json!({"sni": HUB_SERVER_NAME, "common_tls_context": {
@@ -139,12 +184,12 @@ fn hub_cluster(settings: &Bootstrap) -> Value {
     })
 }
 
-fn admin_cluster() -> Value {
-    let address = json!({"pipe": {"path": ADMIN_SOCKET}});
+fn admin_cluster(socket: &str) -> Value {
+    let address = json!({"pipe": {"path": socket}});
     json!({"name": "admin", "connect_timeout": "1s", "load_assignment": one_endpoint("admin", address)})
 }
 
-fn probe_listener(families: &[Family]) -> Value {
+fn probe_listener(addresses: &[IpAddr]) -> Value {
     let get = json!({"name": ":method", "string_match": {"exact": "GET"}});
     let routes =
         PROBE_PATHS.map(|path| json!({"match": {"path": path, "headers": [get]}, "route": {"cluster": "admin"}}));
@@ -159,8 +204,7 @@ fn probe_listener(families: &[Family]) -> Value {
             "http_filters": [extension("envoy.filters.http.router", "filters.http.router.v3.Router", json!({}))],
         }),
     );
-    let mut addresses =
-        wildcard_addresses(families).map(|ip| json!({"socket_address": {"address": ip, "port_value": PROBE_PORT}}));
+    let mut addresses = addresses.iter().map(|ip| json!({"socket_address": {"address": ip, "port_value": PROBE_PORT}}));
     json!({
         "name": "probe",
         "address": addresses.next(),

@@ -4,7 +4,7 @@
 //! carries them, and [`ads_service`] keeps that Proxy's Envoys, started from [`bootstrap`], equal to it over delta xDS.
 
 mod bootstrap;
-mod hostname;
+mod inventory;
 mod nodes;
 mod render;
 mod resource;
@@ -12,8 +12,8 @@ mod stats;
 mod tenancy;
 mod xds;
 
-pub use bootstrap::{Bootstrap, CREDENTIALS_DIR, PROBE_PORT, bootstrap, credential_files};
-pub use hostname::confine;
+pub use bootstrap::{Bootstrap, CREDENTIALS_DIR, Machine, PROBE_PORT, arguments, bootstrap, credential_files};
+pub use inventory::{Holding, INVENTORY_PORT, Inventory, SyncState};
 pub use nodes::{Nodes, reachable};
 pub use render::{
     Balancer, Prepared, destination_id, render, render_destination, render_secret, render_servers, render_tenant,

@@ -21,6 +21,7 @@ mod udp;
 mod wire;
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use fairlead_proto::{Listener, LoadBalancer, Origin, Port, Protocol, SourceRanges};
 
@@ -47,6 +48,8 @@ pub struct Balancer<'a> {
     pub spec: &'a LoadBalancer,
     /// The port that Envoy binds for each listener. A listener with no entry is not rendered.
     pub listener_ports: &'a BTreeMap<Port, u16>,
+    /// The addresses that Envoy binds for each listener. With no entry, it binds all that it has.
+    pub listener_addresses: &'a BTreeMap<Port, Vec<IpAddr>>,
     /// Who may connect, in place of the spec's ranges. None: everyone.
     pub source_ranges: Option<&'a SourceRanges>,
     /// False where Envoy does not see the client's address, and the front Service enforces the ranges.

@@ -13,7 +13,7 @@ use envoy_types::pb::envoy::extensions::transport_sockets::raw_buffer::v3::RawBu
 use fairlead_proto::Family;
 
 use super::Plan;
-use super::wire::{any, number};
+use super::wire::{any, flag, number};
 
 /// What Envoy buffers for a slow reader before it stops reading from the other side.
 pub const BUFFER_BYTES: u32 = 128 * 1024;
@@ -41,11 +41,14 @@ pub(super) fn address(ip: IpAddr, port: u32, protocol: Protocol) -> Address {
 
 /// A listener that only binds. Each family has its own socket, so IPv4 clients never appear as IPv6 ones.
 pub(super) fn bound(plan: &Plan, protocol: Protocol) -> Listener {
-    let mut addresses =
-        wildcard_addresses(plan.balancer.tenancy.families).map(|ip| address(ip, plan.listener_port.into(), protocol));
+    let chosen = plan.balancer.listener_addresses.get(&plan.listener.key());
+    let ips = chosen.cloned().unwrap_or_else(|| wildcard_addresses(plan.balancer.tenancy.families).collect());
+    let mut addresses = ips.into_iter().map(|ip| address(ip, plan.listener_port.into(), protocol));
     Listener {
         name: plan.name.to_string(),
         stat_prefix: plan.stat_prefix.clone(),
+        // A machine need not have an address all the time: it may be a standby, or one of several.
+        freebind: chosen.and(flag(true)),
         address: addresses.next(),
         additional_addresses: addresses.map(|a| AdditionalAddress { address: Some(a), ..Default::default() }).collect(),
         ..Default::default()

@@ -11,7 +11,7 @@ use envoy_types::pb::envoy::service::discovery::v3::{
 use fairlead_proto::Digest;
 
 use super::store::Store;
-use crate::Resource;
+use crate::{Resource, SyncState};
 use crate::resource::{Kind, Name};
 
 /// A response ends with the resource that takes it over this size.
@@ -37,7 +37,7 @@ pub struct Feed {
     /// The version last sent, accepted or not. None for one that Envoy brought along and that is not current.
     sent: HashMap<Name, Option<Digest>>,
     /// Names that must be answered even if the answer has not changed.
-    owed: HashSet<Name>,
+    owed: BTreeSet<Name>,
     updates: BTreeSet<Name>,
     removals: BTreeSet<Name>,
     /// Halves of rejected responses, each to be sent alone until the culprit is found.
@@ -59,7 +59,7 @@ impl Feed {
             awaits_first: false,
             subscribed: HashSet::new(),
             sent: HashMap::new(),
-            owed: HashSet::new(),
+            owed: BTreeSet::new(),
             updates: BTreeSet::new(),
             removals: BTreeSet::new(),
             suspects: VecDeque::new(),
@@ -97,7 +97,8 @@ impl Feed {
     }
 
     pub fn has_room(&self) -> bool {
-        self.unanswered.len() < WINDOW
+        // Envoy builds a table anew for each version that it gets, so a queue of them would only delay the last.
+        self.unanswered.len() < if self.kind == Kind::Routes { 1 } else { WINDOW }
     }
 
     pub fn has_staged(&self) -> bool {
@@ -115,6 +116,19 @@ impl Feed {
     /// The names whose current version Envoy refused, and why.
     pub fn rejections<'a>(&'a self, store: &'a Store) -> impl Iterator<Item = (&'a Name, &'a String)> {
         self.rejected.iter().filter(|(name, _)| self.is_current(name, store))
+    }
+
+    /// Every name that Envoy has or is to get, in order, with its objection to each that it refused.
+    pub fn standings(&self, store: &Store) -> Vec<(Name, SyncState, Option<String>)> {
+        let unanswered = self.unanswered.iter().flat_map(|(_, entries)| entries).map(|(name, _)| name);
+        let awaited: BTreeSet<_> = unanswered.chain(self.suspects.iter().flatten()).chain(&self.updates).collect();
+        let standing = |name: &Name| match self.rejected.get(name).filter(|_| self.is_current(name, store)) {
+            Some(objection) => (name.clone(), SyncState::Rejected, Some(objection.clone())),
+            None if store.get(self.kind, name).is_none() => (name.clone(), SyncState::Removing, None),
+            None if awaited.contains(name) => (name.clone(), SyncState::Pending, None),
+            None => (name.clone(), SyncState::Synced, None),
+        };
+        self.sent.keys().chain(awaited.iter().copied()).collect::<BTreeSet<_>>().into_iter().map(standing).collect()
     }
 
     pub fn receive(&mut self, request: &DeltaDiscoveryRequest, store: &Store) {

@@ -14,8 +14,8 @@ use tonic::Status;
 use super::pace::{Attendance, Pace};
 use super::session::Session;
 use super::store::Store;
-use crate::Resource;
 use crate::resource::{Kind, Name};
+use crate::{Inventory, Resource, inventory};
 
 /// One Proxy's resources and streams.
 #[derive(Default)]
@@ -64,7 +64,7 @@ struct Stream {
     session: Session,
     pace: Pace,
     node: Option<String>,
-    marks: BTreeSet<String>,
+    report: Report,
     wake: Arc<Notify>,
 }
 
@@ -99,7 +99,7 @@ impl Fleet {
             report.marks.retain(|mark| marks.contains(mark));
         }
         for stream in state.streams.values_mut() {
-            stream.marks.retain(|mark| marks.contains(mark));
+            stream.report.marks.retain(|mark| marks.contains(mark));
             stream.wake.notify_one();
         }
         state.marks = marks;
@@ -115,6 +115,32 @@ impl Fleet {
     /// The connected Envoys, by node id.
     pub fn reports(&self) -> BTreeMap<String, Report> {
         self.state.lock().reports.clone()
+    }
+
+    /// What each connected Envoy holds. It decodes every resource, so keep it off the threads that serve.
+    pub fn inventories(&self) -> Vec<Inventory> {
+        use Kind::{Cluster, Endpoints, Filter, Listener, Routes, Runtime, Secret};
+        let state = self.state.lock();
+        let named = state.streams.values().filter_map(|stream| Some((stream.node.clone()?, &stream.session)));
+        let mut envoys = Vec::new();
+        for (name, session) in named.collect::<BTreeMap<_, _>>() {
+            let mut held = Vec::new();
+            for kind in [Listener, Filter, Routes, Cluster, Endpoints, Secret, Runtime] {
+                let standings = session.feed(kind).standings(&state.store).into_iter();
+                held.extend(standings.map(|standing| (kind, state.store.get(kind, &standing.0).cloned(), standing)));
+            }
+            envoys.push((name, session.in_sync(&state.store), held));
+        }
+        drop(state);
+        let describe = |(kind, resource, (name, standing, why)): (Kind, Option<Resource>, (Name, _, _))| {
+            inventory::holding(kind, &name, resource.as_ref(), standing, why)
+        };
+        let inventory = |(name, settled, held): (_, _, Vec<_>)| Inventory {
+            name,
+            settled,
+            resources: held.into_iter().map(describe).collect(),
+        };
+        envoys.into_iter().map(inventory).collect()
     }
 
     /// How the connected Envoys stand.
@@ -139,7 +165,7 @@ impl Fleet {
     pub(super) fn attach(self: Arc<Self>) -> Attachment {
         let wake = Arc::new(Notify::new());
         let (session, pace) = Default::default();
-        let stream = Stream { session, pace, node: None, marks: BTreeSet::new(), wake: wake.clone() };
+        let stream = Stream { session, pace, node: None, report: Report::default(), wake: wake.clone() };
         let mut state = self.state.lock();
         state.opened += 1;
         let id = state.opened;
@@ -176,11 +202,11 @@ impl State {
     /// A reconnecting Envoy may have two streams for a while. The newer one speaks for it.
     fn publish(&mut self, node: &str) {
         let newest = self.streams.values().rev().find(|stream| stream.node.as_deref() == Some(node));
-        let report = newest.map(|one| Report { marks: one.marks.clone(), rejected: one.session.rejected(&self.store) });
-        if self.reports.get(node) != report.as_ref() {
+        let report = newest.map(|stream| &stream.report);
+        if self.reports.get(node) != report {
             self.unannounced = true;
             match report {
-                Some(report) => self.reports.insert(node.to_owned(), report),
+                Some(report) => self.reports.insert(node.to_owned(), report.clone()),
                 None => self.reports.remove(node),
             };
         }
@@ -202,8 +228,10 @@ impl Attachment {
 
     /// Makes the stream appear in the reports.
     pub fn identify(&self, node: String) {
-        if let Some(stream) = self.fleet.state.lock().streams.get_mut(&self.id) {
-            stream.node = Some(node);
+        let state = &mut *self.fleet.state.lock();
+        if let Some(stream) = state.streams.get_mut(&self.id) {
+            stream.node = Some(node.clone());
+            state.publish(&node);
         }
     }
 
@@ -227,10 +255,15 @@ impl Attachment {
         let stream = state.streams.get_mut(&self.id).ok_or_else(closed)?;
         let result = act(&mut stream.session, &state.store, state.batches > 0);
         stream.pace.note(stream.session.is_settled());
-        if state.batches == 0 && stream.marks.len() < state.marks.len() && stream.session.in_sync(&state.store) {
-            stream.marks.clone_from(&state.marks);
+        let Stream { session, report, node, .. } = stream;
+        let earned = state.batches == 0 && report.marks.len() < state.marks.len() && session.in_sync(&state.store);
+        if earned {
+            report.marks.clone_from(&state.marks);
         }
-        if let Some(node) = stream.node.clone() {
+        let rejected_before = mem::replace(&mut report.rejected, session.rejected(&state.store));
+        if (earned || report.rejected != rejected_before)
+            && let Some(node) = node.clone()
+        {
             state.publish(&node);
         }
         Ok(result)

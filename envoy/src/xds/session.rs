@@ -170,7 +170,7 @@ impl Session {
         }
     }
 
-    fn feed(&self, kind: Kind) -> &Feed {
+    pub fn feed(&self, kind: Kind) -> &Feed {
         &self.feeds[kind as usize]
     }
 

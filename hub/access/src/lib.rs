@@ -189,19 +189,21 @@ impl Access {
             .inspect_err(|status| self.roster.turned_away(Call::Xds, status))
     }
 
-    /// Serves agents until `stop`, then ends their streams and returns within about a second.
+    /// Serves agents until `stop`, then ends their streams and returns within about a second. The port also serves
+    /// `others`, which anybody can reach.
     ///
     /// `catch_up` must answer when the records hold all that the API server held at the time of the call.
     pub async fn serve_agents(
         self: Arc<Self>,
         listener: TcpListener,
+        others: Routes,
         catch_up: impl Fn() -> oneshot::Receiver<()> + Send + Sync + 'static,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
         self.reload();
         let streams = watch::Sender::new(());
         let service = AgentService::new(self.clone(), Arc::new(catch_up), stop.clone(), streams.clone());
-        let routes = Routes::new(HubServer::new(service).max_decoding_message_size(limits::MESSAGE_BYTES));
+        let routes = others.add_service(HubServer::new(service).max_decoding_message_size(limits::MESSAGE_BYTES));
         let last_writes = async {
             stop.cancelled().await;
             tokio::time::timeout(LAST_WRITES, streams.closed()).await.ok();

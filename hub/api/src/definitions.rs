@@ -5,6 +5,21 @@ use serde_json::{Value, json};
 
 use crate::{AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Route, Tenant};
 
+/// The fields of a Proxy that mean nothing outside Kubernetes.
+const POD_SETTINGS: [&str; 11] = [
+    "workload",
+    "replicas",
+    "image",
+    "imagePullSecrets",
+    "resources",
+    "nodeSelector",
+    "tolerations",
+    "priorityClassName",
+    "preserveClientAddress",
+    "providerNodePorts",
+    "listenerPorts",
+];
+
 /// Every CRD of the hub.
 pub fn definitions() -> Vec<Value> {
     let tenant_rules = json!([
@@ -22,12 +37,28 @@ pub fn definitions() -> Vec<Value> {
             "message": "spec.namespace cannot change once the hub has created the namespace",
         },
     ]);
-    let config_rules =
-        json!([{"rule": "self.metadata.name == 'default'", "message": "the HubConfig must be named default"}]);
-    let proxy_rules = json!([{
-        "rule": "self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')",
-        "message": "a Proxy's name has at most 63 lower-case letters, digits and '-'",
-    }]);
+    let config_rules = json!([
+        {"rule": "self.metadata.name == 'default'", "message": "the HubConfig must be named default"},
+        {
+            "rule": "!has(self.spec.proxy) || !has(self.spec.proxy.external)",
+            "message": "addresses belong to one fleet: set external on a Proxy",
+        },
+    ]);
+    let for_pods = POD_SETTINGS.map(|field| format!("has(self.spec.{field})")).join(" || ");
+    let proxy_rules = json!([
+        {
+            "rule": "self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')",
+            "message": "a Proxy's name has at most 63 lower-case letters, digits and '-'",
+        },
+        {
+            "rule": "has(self.spec.external) == has(oldSelf.spec.external)",
+            "message": "external cannot be added or removed: create another Proxy, and name it in each Tenant's proxy",
+        },
+        {
+            "rule": format!("!has(self.spec.external) || !({for_pods})"),
+            "message": "an external Proxy has no pods: set only workers, drainSeconds, maxConnections and maxHeapMiB beside external",
+        },
+    ]);
     vec![
         define::<Tenant>(
             Some(tenant_rules),
@@ -60,6 +91,8 @@ pub fn definitions() -> Vec<Value> {
                 column("Pods", "string", ".status.pods"),
                 column("Tenants", "integer", ".status.tenants"),
                 column("Ports", "integer", ".status.listenerPorts.used"),
+                wide(column("External", "string", ".spec.external.addresses")),
+                wide(column("Envoys", "integer", ".status.connectedEnvoys")),
             ],
         ),
         define::<LoadBalancer>(

@@ -22,7 +22,7 @@ pub struct LedgerSpec {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
-    /// The port or address.
+    /// The port or address. For an external Proxy it is both, such as `192.0.2.1:80`.
     pub value: String,
     /// Who holds it, or held it last: `NAMESPACE/FRONT-SERVICE` for an address, `NAMESPACE/LOAD-BALANCER` for a port.
     pub owner: String,

@@ -7,6 +7,7 @@
 mod config;
 mod definitions;
 mod export;
+mod external;
 mod ledger;
 mod load_balancer;
 pub mod names;
@@ -23,6 +24,7 @@ mod tls;
 pub use config::*;
 pub use definitions::definitions;
 pub use export::*;
+pub use external::*;
 pub use ledger::*;
 pub use load_balancer::*;
 pub use node_set::*;

@@ -43,11 +43,14 @@ pub const JOIN_TOKEN: &str = "join-token";
 /// The Secret in a tenant's namespace that says which agent is the tenant's.
 pub const AGENT_IDENTITY: &str = "agent-identity";
 
+/// The key, in the Secret of an external Proxy's Envoys, of its spec over the defaults, in JSON.
+pub const PROXY_SETTINGS: &str = "settings.json";
+
 /// The condition that says whether policy admits an object.
 pub const ACCEPTED: &str = "Accepted";
 /// The condition that says whether an object does its job.
 pub const READY: &str = "Ready";
-/// The condition that says whether a tenant's agent is connected.
+/// The condition that says whether a tenant's agent is connected, or an Envoy of an external Proxy.
 pub const CONNECTED: &str = "Connected";
 
 /// The reason of a LoadBalancer that gets no new address until every restored tenant has reported.

@@ -8,7 +8,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Usage;
+use crate::{External, Usage};
 
 /// The size, place and settings of a fleet. Every field is optional.
 #[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
@@ -16,6 +16,10 @@ use crate::Usage;
 #[kube(doc = "A fleet of Envoys: one tenant's in that tenant's namespace, or a shared one in the hub's.")]
 #[serde(rename_all = "camelCase")]
 pub struct ProxySpec {
+    /// Makes it a fleet outside Kubernetes, with no pods and no front Services. Start its Envoys from `kubectl fairlead
+    /// proxy bootstrap`. Beside this, only workers, drainSeconds, maxConnections and maxHeapMiB may be set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external: Option<External>,
     /// Deployment or DaemonSet. Default: a DaemonSet on the pool's nodes if the fleet serves pool addresses and
     /// preserves client addresses, since a node without a pod would drop traffic; otherwise a Deployment.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -95,6 +99,7 @@ impl ProxySpec {
     pub fn or(&self, defaults: &Self) -> Self {
         let (own, default) = (self.clone(), defaults.clone());
         Self {
+            external: own.external,
             workload: own.workload.or(default.workload),
             replicas: own.replicas.or(default.replicas),
             image: own.image.or(default.image),
@@ -115,12 +120,22 @@ impl ProxySpec {
 
     /// Whether Envoy sees each client's own address.
     pub fn preserves_client_address(&self) -> bool {
-        self.preserve_client_address.unwrap_or(true)
+        self.external.is_some() || self.preserve_client_address.unwrap_or(true)
     }
 
     /// How many seconds open connections last once their Envoy or their port goes away.
     pub fn drain(&self) -> u32 {
         self.drain_seconds.unwrap_or(60)
+    }
+
+    /// Each Envoy's worker threads.
+    pub fn worker_threads(&self) -> u32 {
+        self.workers.unwrap_or(2)
+    }
+
+    /// The most client connections that each Envoy accepts.
+    pub fn connection_limit(&self) -> u32 {
+        self.max_connections.unwrap_or(100_000)
     }
 
     /// The ports that new listeners get.
@@ -133,7 +148,7 @@ impl ProxySpec {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxyStatus {
-    /// Ready: whether the fleet is as its spec asks.
+    /// Ready: whether the fleet is as its spec asks. Connected, for an external fleet: whether it has an Envoy.
     #[serde(default)]
     #[schemars(schema_with = "crate::schema::conditions")]
     pub conditions: Vec<Condition>,
@@ -143,6 +158,9 @@ pub struct ProxyStatus {
     /// Its ready and its wanted pods, such as `2/2`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<String>,
+    /// How many Envoys of an external fleet are connected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connected_envoys: Option<u32>,
     /// How many tenants use it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tenants: Option<u32>,
@@ -157,7 +175,7 @@ pub struct ProxyStatus {
 /// What one Envoy has said.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct EnvoyReport {
-    /// Its pod.
+    /// Its pod, or its name outside Kubernetes.
     pub pod: String,
     /// The tenants that are moving to this Proxy and that it already serves.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -7,12 +7,20 @@ use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
 use crate::world::policy::Policy;
-use crate::world::proxy_settings;
+use crate::world::{external, proxy_settings};
 
 /// Why it may not, if it may not.
 pub fn refusal(records: &Records, policy: &Policy, spec: &LoadBalancer) -> Option<Verdict> {
     match spec.audience() {
         Audience::Public => None,
+        Audience::Management if external::spec(records, &policy.proxy).is_some() => {
+            let cause =
+                format!("the Proxy {} has no pods for a Service of the management cluster to lead to", policy.proxy);
+            Some(Verdict::no(
+                "ExternalProxy",
+                format!("{cause}: do not export to {HUB_PEER}, or ask for another Proxy"),
+            ))
+        }
         Audience::Management => records.peers_of(&policy.tenant).all(|peer| peer != HUB_PEER).then(|| {
             let remedy = format!("ask the operator to add {HUB_PEER} to the Tenant's peers");
             Verdict::no("NotAPeer", format!("the tenant may not export to the management cluster: {remedy}"))

@@ -75,7 +75,7 @@ const SPECIAL: Refusal =
     ("SpecialAddress", "it is a loopback, link-local, multicast or unspecified address: give the node a routable one");
 const RESERVED: Refusal = (
     "ReservedAddress",
-    "it is a pool, front Service, ClusterIP or Envoy pod address of the management cluster: give the node another",
+    "it is the address of a pool, a front Service, a ClusterIP or an Envoy: give the node another",
 );
 const OUTSIDE: Refusal = ("OutsideBackendCIDRs", "it is outside the Tenant's backendCIDRs: ask the operator to add it");
 const MANAGEMENT: Refusal = (
@@ -104,7 +104,8 @@ fn refusal(address: IpAddr, allowed: Option<&[IpNet]>, standing: Standing) -> Op
     }
 }
 
-fn is_special(address: IpAddr) -> bool {
+/// Whether an address cannot be a host's own on a network.
+pub fn is_special(address: IpAddr) -> bool {
     address.is_multicast()
         || match address {
             IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.is_broadcast() || v4.octets()[0] == 0,

@@ -5,6 +5,7 @@
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use fairlead_proto::Port;
@@ -14,7 +15,7 @@ use jiff::Timestamp;
 /// A port, or an address as a number.
 pub type Slot = u128;
 
-/// A page is written whole, and the API server's work grows with its claims: 64 cost it more than twice what 16 do.
+/// A page is written whole, and the API server's work grows with its claims: 64 cost it about twice what 16 do.
 const PAGE_SLOTS: Slot = 16;
 
 /// The first slot of the page that holds `slot`.
@@ -33,6 +34,8 @@ pub struct Claim {
     pub owner: Key,
     /// For a listener port, the port that clients dial.
     pub port: Option<Port>,
+    /// For a socket of an external Proxy, the address that they dial.
+    pub address: Option<IpAddr>,
     /// When it was let go.
     pub released: Option<Timestamp>,
 }
@@ -128,6 +131,11 @@ impl Book {
         self.stored.range(range).filter(|(_, claim)| claim.released.is_none()).map(|(slot, claim)| (*slot, claim))
     }
 
+    /// Every claim within `range`: held, released or staged.
+    pub fn claims_in(&self, range: RangeInclusive<Slot>) -> impl Iterator<Item = &Claim> {
+        self.stored.range(range.clone()).chain(self.staged.range(range)).map(|(_, claim)| claim)
+    }
+
     /// Whether anything is held by an owner in `namespace`.
     pub fn is_held_from(&self, namespace: &str) -> bool {
         let owned = self.stored_by_owner.range((Key::new(namespace, ""), 0)..);
@@ -172,12 +180,17 @@ impl Book {
     /// Stages a claim on a slot that has no [`holder`](Self::holder).
     pub fn take(&mut self, slot: Slot, owner: &Key, port: Option<Port>) {
         debug_assert!(self.holder(slot).is_none());
-        self.stage(slot, Claim { owner: owner.clone(), port, released: None });
+        self.stage(slot, Claim { owner: owner.clone(), port, address: None, released: None });
+    }
+
+    /// The same, for a [socket](super::sockets).
+    pub fn take_socket(&mut self, slot: Slot, owner: &Key, address: IpAddr, port: Port) {
+        self.stage(slot, Claim { owner: owner.clone(), port: Some(port), address: Some(address), released: None });
     }
 
     /// Stages the passing of a held address to `heir`, so that nobody can come between.
     pub fn hand_over(&mut self, slot: Slot, heir: &Key) {
-        self.stage(slot, Claim { owner: heir.clone(), port: None, released: None });
+        self.stage(slot, Claim { owner: heir.clone(), port: None, address: None, released: None });
     }
 
     /// Stages the release of a held slot.

@@ -3,11 +3,12 @@
 pub mod addresses;
 mod book;
 pub mod ports;
+pub mod sockets;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, HashMap};
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 pub use book::{Book, Claim, Slot};
 use fairlead_api::{Ledger, LedgerSpec};
@@ -22,7 +23,7 @@ use crate::index::Index;
 pub enum Space {
     /// The addresses of all pools, so that pools may overlap.
     Addresses,
-    /// The listener ports of this Proxy.
+    /// The listener ports of this Proxy, or the sockets of an external one.
     Ports(Key),
 }
 
@@ -43,6 +44,9 @@ impl Page {
     /// The key of its Ledger.
     pub fn key(&self, hub_namespace: &str) -> Key {
         match (&self.space, addresses::address(self.first)) {
+            (Space::Ports(proxy), _) if sockets::SLOTS.contains(&self.first) => {
+                proxy.sibling(format!("sockets.{}.{:032x}", proxy.name, self.first))
+            }
             (Space::Ports(proxy), _) => proxy.sibling(format!("ports.{}.{}", proxy.name, self.first)),
             (Space::Addresses, IpAddr::V4(first)) => Key::new(hub_namespace, format!("addresses.{first}")),
             (Space::Addresses, IpAddr::V6(_)) => Key::new(hub_namespace, format!("addresses.{:032x}", self.first)),
@@ -64,12 +68,14 @@ impl PageRecord {
         let key = Key::of(&ledger.metadata);
         let space = ledger.spec.proxy.map_or(Space::Addresses, |proxy| Space::Ports(key.sibling(proxy)));
         let read = |claim: fairlead_api::Claim| {
-            let slot = match space {
-                Space::Addresses => addresses::slot(claim.value.parse().ok()?),
-                Space::Ports(_) => claim.value.parse::<u16>().ok()?.into(),
-            };
             let (port, released) = (claim.port.as_deref().and_then(Port::parse), claim.released_at.map(|time| time.0));
-            Some((slot, Claim { owner: Key::parse(&claim.owner), port, released }))
+            let address = claim.value.parse().ok().map(|socket: SocketAddr| socket.ip());
+            let slot = match (&space, address) {
+                (Space::Addresses, _) => addresses::slot(claim.value.parse().ok()?),
+                (Space::Ports(_), None) => claim.value.parse::<u16>().ok()?.into(),
+                (Space::Ports(_), Some(address)) => sockets::slot(address, port?),
+            };
+            Some((slot, Claim { owner: Key::parse(&claim.owner), port, address, released }))
         };
         let claims: BTreeMap<_, _> = ledger.spec.claims.into_iter().filter_map(read).collect();
         let page = Page::holding(space, *claims.keys().next()?);
@@ -111,7 +117,11 @@ impl Ledgers {
             Space::Ports(proxy) => (self.ports.get(proxy)?, Some(proxy.name.to_string())),
         };
         let claims = book.draft(page.first)?.into_iter().map(|(slot, claim)| fairlead_api::Claim {
-            value: if proxy.is_some() { slot.to_string() } else { addresses::address(slot).to_string() },
+            value: match claim.address.zip(claim.port) {
+                Some((address, port)) => SocketAddr::new(address, port.number).to_string(),
+                None if proxy.is_some() => slot.to_string(),
+                None => addresses::address(slot).to_string(),
+            },
             owner: claim.owner.to_string(),
             port: claim.port.map(|port| port.to_string()),
             released_at: claim.released.map(Time),

@@ -49,6 +49,10 @@ pub struct Memory {
     starved: HashSet<Key>,
     /// Since when each moved load balancer's traffic has gone to its new Proxy alone.
     moved: HashMap<Key, Timestamp>,
+    /// Since when each front Service's load balancers have shown an external Proxy's addresses instead of its own.
+    superseded: HashMap<Key, Timestamp>,
+    /// Until when each external fleet that has lost its last Envoy counts as up.
+    deserted: HashMap<Key, Timestamp>,
     /// Since when each front Service that still guards source ranges has been `Local`.
     turned_local: HashMap<Key, Timestamp>,
     /// How each fleet was when its users were last planned.

@@ -17,7 +17,7 @@ use crate::world::policy::Policy;
 use crate::world::{front_key, proxy_settings};
 
 /// How much longer than the drain time a released port rests.
-const REST_MARGIN: SignedDuration = SignedDuration::from_secs(10);
+pub(super) const REST_MARGIN: SignedDuration = SignedDuration::from_secs(10);
 const LOOK_AGAIN: SignedDuration = SignedDuration::from_secs(2);
 
 impl Planner<'_> {
@@ -46,8 +46,7 @@ impl Planner<'_> {
     pub(super) fn wanted_ports(&self, key: &Key, record: &BalancerRecord) -> BTreeSet<Port> {
         let mut wanted: BTreeSet<Port> = record.spec.listeners.iter().map(Listener::key).collect();
         if self.world.refusal(self.records, key).is_some() {
-            let held =
-                self.ledgers.proxies_of(key).flat_map(|proxy| self.ledgers.listener_ports(proxy, key).into_keys());
+            let held = self.ledgers.proxies_of(key).flat_map(|proxy| self.ledgers.bound_ports(proxy, key).into_keys());
             wanted = &wanted & &held.collect();
         }
         wanted
@@ -58,16 +57,24 @@ impl Planner<'_> {
         let front = front_key(key, &record.spec);
         let current = self.world.front(&front).map(|front| &front.proxy);
         let target = Some(policy.proxy_for(&record.spec)).filter(|proxy| self.records.proxies.contains(proxy));
-        let proxies: BTreeSet<&Key> = current.into_iter().chain(target).collect();
+        let home = self.external_home(key, record);
+        let proxies: BTreeSet<&Key> = current.into_iter().chain(target).chain(&home).collect();
         for proxy in &proxies {
+            // Sockets are claimed with those that share their address, in the plan of the front Service.
+            if self.is_external(proxy) {
+                continue;
+            }
             self.release_ports(key, proxy, &wanted);
             self.claim_ports(key, proxy, &wanted, &front);
         }
 
         let left: Vec<&Key> = holding.iter().filter(|proxy| !proxies.contains(proxy)).collect();
+        // Clients dial a socket themselves, and take longer than nodes do to learn of a new address.
+        let drains = left.iter().filter(|p| self.is_external(p)).map(|p| proxy_settings(self.records, p).drain());
+        let follow = drains.max().map_or(NODES_FOLLOW, |seconds| SignedDuration::from_secs(seconds.into()));
         if left.is_empty() || proxies.is_empty() || !self.has_one_path(&front) {
             self.memory.moved.remove(key);
-        } else if *self.memory.moved.entry(key.clone()).or_insert(self.now) + NODES_FOLLOW <= self.now {
+        } else if *self.memory.moved.entry(key.clone()).or_insert(self.now) + follow <= self.now {
             left.iter().for_each(|proxy| self.release_ports(key, proxy, &BTreeSet::new()));
         }
         if !left.is_empty() || self.memory.starved.contains(key) {
@@ -81,7 +88,9 @@ impl Planner<'_> {
         if book.awaited_by(key).is_some() {
             return;
         }
-        let surplus = book.held_by(key).filter(|(_, claim)| !claim.port.is_some_and(|port| kept.remove(&port)));
+        let surplus = book
+            .held_by(key)
+            .filter(|(_, claim)| claim.address.is_some() || !claim.port.is_some_and(|port| kept.remove(&port)));
         for slot in surplus.map(|(slot, _)| slot).collect::<Vec<_>>() {
             book.release(slot, self.now);
             self.out.flush(Space::Ports(proxy.clone()), slot);

@@ -43,6 +43,13 @@ impl<'a> Planner<'a> {
     pub(super) fn rejection(&self, proxy: &Key, group: &Group) -> Option<Verdict> {
         let mut reports = self.envoy_reports(proxy).filter(|report| !report.rejected.is_empty());
         let cause = reports.find_map(|report| report.rejected.get(&group.to_string()))?;
+        if cause.contains("cannot bind") && self.is_external(proxy) {
+            let remedy = "use another port, or ask the operator to free it there or give Envoy CAP_NET_BIND_SERVICE";
+            return Some(Verdict::no(
+                "PortUnavailable",
+                format!("an Envoy cannot listen on its machine: {remedy}: {cause}"),
+            ));
+        }
         let what = match group {
             Group::Tenant(_) | Group::Listeners(_) => "this configuration".to_owned(),
             Group::Servers(_, port) => format!("the servers and routes of port {port}"),
@@ -57,6 +64,10 @@ impl<'a> Planner<'a> {
 
     /// Whether every Envoy that would get a moving tenant's traffic already serves all of its load balancers.
     pub(super) fn has_arrived(&self, policy: &Policy, proxy: &Key) -> bool {
+        if self.is_external(proxy) {
+            let serves = |report: &EnvoyReport| report.arrived.iter().any(|tenant| **tenant == *policy.tenant);
+            return self.envoy_reports(proxy).next().is_some() && self.envoy_reports(proxy).all(serves);
+        }
         let serves = |pod: &Key| {
             let mut reports = self.envoy_reports(proxy).filter(|report| *report.pod == *pod.name);
             reports.any(|report| report.arrived.iter().any(|tenant| **tenant == *policy.tenant))

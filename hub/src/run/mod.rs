@@ -2,6 +2,7 @@
 
 mod control;
 mod heartbeat;
+mod inventory;
 mod watches;
 mod xds;
 
@@ -73,8 +74,9 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let (reports, report_inbox) = mpsc::unbounded_channel();
     let catch_up = watches.catch_up();
     let election = Election::join(client.clone(), home(names::HUB), replica.clone());
-    let control = Control::new(&settings, client, replica, records, access.clone(), watches);
-    let envoys = xds::routes(access.clone(), control.fleets(), catch_up.clone(), reports);
+    let control = Control::new(&settings, client, replica, records.clone(), access.clone(), watches);
+    let (envoys, outside) = xds::routes(access.clone(), records, control.fleets(), catch_up.clone(), reports);
+    background.spawn(inventory::serve(control.fleets()));
 
     let mut servers = JoinSet::new();
     let (agent_port, xds_port, serving) = (listen(settings.agent_port)?, listen(settings.xds_port)?, stop.clone());
@@ -83,7 +85,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         {
             return Ok(());
         }
-        let agents = access.clone().serve_agents(agent_port, move || catch_up.ask(), serving.clone());
+        let agents = access.clone().serve_agents(agent_port, outside, move || catch_up.ask(), serving.clone());
         tokio::try_join!(agents, access.serve_envoys(xds_port, envoys, serving)).map(drop)
     });
 

@@ -4,41 +4,79 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fairlead_access::Access;
+use fairlead_api::Records;
 use fairlead_envoy::Fleet;
 use fairlead_runtime::Key;
+use parking_lot::RwLock;
 use tokio::sync::mpsc;
-use tokio::time::timeout;
-use tonic::Status;
+use tokio::time::{sleep, timeout};
 use tonic::service::Routes;
+use tonic::{Code, Status};
 
 use super::watches::CatchUp;
-use crate::world::Fleets;
+use crate::world::{Fleets, external};
 
 /// After this long, the Envoy is better off trying another replica.
 const CATCH_UP_PATIENCE: Duration = Duration::from_secs(6);
 
+/// How long an Envoy gets to read why its certificate is refused.
+const REFUSAL_TIME: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
 struct Door {
+    /// Whether it is reached from outside the management cluster.
+    public: bool,
     access: Arc<Access>,
+    records: Arc<RwLock<Records>>,
     fleets: Fleets,
     catch_up: CatchUp,
     reports: mpsc::UnboundedSender<Key>,
 }
 
-/// The xDS service. `reports` gets each Proxy whose Envoys have said something new.
-pub fn routes(access: Arc<Access>, fleets: Fleets, catch_up: CatchUp, reports: mpsc::UnboundedSender<Key>) -> Routes {
-    Routes::new(fairlead_envoy::ads_service(Arc::new(Door { access, fleets, catch_up, reports })))
+/// The xDS service, for its own port and for the agents'. `reports` gets each Proxy whose Envoys have said something new.
+pub fn routes(
+    access: Arc<Access>,
+    records: Arc<RwLock<Records>>,
+    fleets: Fleets,
+    catch_up: CatchUp,
+    reports: mpsc::UnboundedSender<Key>,
+) -> (Routes, Routes) {
+    let door = Door { public: false, access, records, fleets, catch_up, reports };
+    let serve = |door| Routes::new(fairlead_envoy::ads_service(Arc::new(door)));
+    (serve(door.clone()), serve(Door { public: true, ..door }))
+}
+
+impl Door {
+    fn admit(&self, extensions: &http::Extensions) -> Result<Key, Status> {
+        let proxy = self.access.envoy(extensions).inspect_err(|refusal| {
+            // Envoy shows a new certificate only on a new connection.
+            if refusal.code() == Code::Unauthenticated {
+                let extensions = extensions.clone();
+                tokio::spawn(async move {
+                    sleep(REFUSAL_TIME).await;
+                    fairlead_access::hang_up(&extensions);
+                });
+            }
+        })?;
+        if self.public && external::spec(&self.records.read(), &proxy).is_none() {
+            return Err(Status::permission_denied(format!(
+                "this port serves only external Proxies, and {proxy} is none"
+            )));
+        }
+        Ok(proxy)
+    }
 }
 
 #[tonic::async_trait]
 impl fairlead_envoy::Fleets for Door {
     async fn open(&self, extensions: &http::Extensions) -> Result<(String, Arc<Fleet>), Status> {
-        self.access.envoy(extensions)?;
+        self.admit(extensions)?;
         // The Envoy may come from a replica that was further along, and must not be rolled back.
         if !matches!(timeout(CATCH_UP_PATIENCE, self.catch_up.ask()).await, Ok(Ok(()))) {
             fairlead_access::hang_up(extensions);
             return Err(Status::unavailable("this hub replica is behind its API server"));
         }
-        let proxy = self.access.envoy(extensions)?;
+        let proxy = self.admit(extensions)?;
         Ok((proxy.to_string(), self.fleets.entry(proxy).or_default().clone()))
     }
 

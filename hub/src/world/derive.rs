@@ -76,6 +76,7 @@ impl Deriver<'_> {
             self.out.tasks.push(Task::Tenant(policy.tenant.clone()));
             self.out.tasks.extend(policy.proxies().cloned().map(Task::Proxy));
         }
+        self.out.tasks.extend(self.records.proxies.in_namespace(namespace).map(|(key, _)| Task::Proxy(key.clone())));
         self.out.namespace(self.records, self.world, self.ledgers, namespace);
     }
 

@@ -26,7 +26,7 @@ use super::service::ServiceRecord;
 use super::slice::SliceRecord;
 use super::{FrontGroup, World, front_key, policy};
 use crate::admission::quota::Size;
-use crate::ledger::{Ledgers, PageRecord, Space, addresses};
+use crate::ledger::{Ledgers, Page, PageRecord, Space, addresses};
 use crate::task::{COUNT_DELAY, Derive, Effects, Task};
 
 /// An event of one of the hub's watches.
@@ -79,7 +79,14 @@ impl Ingest<'_> {
             O::Route(e) => self.each::<Route, _>(e, |i| &mut i.records.routes, Self::route),
             O::Export(e) => self.exports(e),
             O::Pool(e) => self.each::<AddressPool, _>(e, |i| &mut i.world.pools, Self::pool),
-            O::Page(e) => self.each::<Ledger, _>(e, |i| &mut i.world.pages, Self::page),
+            O::Page(e) => {
+                let mut record = None;
+                let e = e.map(|new| {
+                    record = new;
+                    record.as_ref().map(|record| record.page.clone())
+                });
+                self.each::<Ledger, _>(e, |i| &mut i.world.pages, |i, change| i.page(change, record.as_ref()));
+            }
             O::Namespace(e) => self.each::<Namespace, _>(e, |i| &mut i.records.namespaces, Self::namespace),
             O::Secret(e) => {
                 let listed = if let Event::Listed(namespace) = &e { Some(namespace.clone()) } else { None };
@@ -256,10 +263,8 @@ impl Ingest<'_> {
         }
     }
 
-    fn page(&mut self, Change { key, old }: Change<Option<PageRecord>>) {
-        let new = self.world.pages.get(&key).and_then(|entry| entry.value.as_ref());
-        let Some(page) = new.or(old.as_ref().and_then(|old| old.value.as_ref())).map(|record| record.page.clone())
-        else {
+    fn page(&mut self, Change { key, old }: Change<Option<Page>>, new: Option<&PageRecord>) {
+        let Some(page) = new.map(|record| record.page.clone()).or(old.and_then(|old| old.value)) else {
             return tracing::warn!(ledger = %key, "ignoring a Ledger that the hub did not write under this name");
         };
         let was_idle = |ledgers: &Ledgers, proxy| ledgers.ports(proxy).is_none_or(|book| book.held() == 0);

@@ -5,6 +5,7 @@
 //! memory, down to Envoy's resources. Plans only read the world.
 
 pub mod derive;
+pub mod external;
 pub mod fleet;
 pub mod group;
 mod hosts;
@@ -40,7 +41,7 @@ use self::slice::{Endpoint, SliceRecord};
 use crate::admission::audience;
 use crate::admission::quota::Quota;
 use crate::index::{Index, Links};
-use crate::ledger::PageRecord;
+use crate::ledger::Page;
 use crate::task::Derive;
 
 /// The Envoy resources and streams of each Proxy, shared with the xDS server.
@@ -81,8 +82,8 @@ pub struct World {
     pub nodes: Store<NodeRecord>,
     /// The AddressPools.
     pub pools: Store<PoolRecord>,
-    /// The Ledgers.
-    pub pages: Store<Option<PageRecord>>,
+    /// The page that each Ledger is, if it is one. Its claims are in the books.
+    pub pages: Store<Option<Page>>,
 
     /// The names of the load balancers behind each front Service.
     pub members: Index<Key, Arc<str>>,
@@ -98,6 +99,8 @@ pub struct World {
     pub fronts_at: Index<IpAddr, Key>,
     /// The front Services whose load balancers have yet to reclaim an address that their origins show.
     pub reclaiming: Index<IpAddr, (Key, Arc<str>)>,
+    /// The external Proxies that list an address.
+    external_at: Index<IpAddr, Key>,
     /// The slices of each Service.
     pub slices_of: Index<Key, Key>,
     /// The pods of each Proxy.
@@ -215,11 +218,12 @@ impl World {
         self.addressed.get(namespace).copied().unwrap_or_default()
     }
 
-    /// Whether a front Service other than `front` has `address`, asks for it, or is about to reclaim it.
+    /// Whether a front Service other than `front` has `address`, asks for it, or is about to reclaim it, or an external
+    /// Proxy lists it.
     pub fn is_anothers(&self, front: &Key, address: IpAddr) -> bool {
         // Of two that would reclaim one address, the first to be planned gets it.
         let rival = self.reclaiming.has(&address) && self.reclaiming.get(&address).all(|(other, _)| other != front);
-        rival || self.fronts_at.get(&address).any(|other| other != front)
+        rival || self.external_at.has(&address) || self.fronts_at.get(&address).any(|other| other != front)
     }
 
     /// Whether `address` is a node's, a pod's or a Service's, in the management cluster or a tenant.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use fairlead_proto::Audience;
 use fairlead_runtime::Key;
 
 use super::derive::Deriver;
@@ -34,9 +35,12 @@ impl Deriver<'_> {
             let target = policy.proxy_for(&record.spec);
             let mut elsewhere = self.ledgers.proxies_of(key).filter(|proxy| *proxy != target).peekable();
             elsewhere.peek()?;
-            let here = self.ledgers.listener_ports(target, key);
-            let mut ports = elsewhere.flat_map(|proxy| self.ledgers.listener_ports(proxy, key).into_keys());
-            Some((key.namespace.clone(), target.clone(), ports.all(|port| here.contains_key(&port))))
+            let here = self.ledgers.bound_ports(target, key);
+            let mut ports = elsewhere.flat_map(|proxy| self.ledgers.bound_ports(proxy, key).into_keys());
+            // An external Proxy has no sockets for these, so the rest of the tenant does not wait for them.
+            let left_out = (record.status.addresses.is_empty() || record.spec.audience() == Audience::Management)
+                && super::external::is_external(self.records, self.ledgers, target);
+            Some((key.namespace.clone(), target.clone(), left_out || ports.all(|port| here.contains_key(&port))))
         });
         let changed = self.world.moves.progress.replace(key, BTreeSet::from_iter(progress));
         self.out.derive.extend(changed.into_iter().map(|(namespace, proxy, _)| Derive::Arrival(namespace, proxy)));

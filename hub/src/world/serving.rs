@@ -133,13 +133,15 @@ impl Deriver<'_> {
         // Only Envoy keeps others from an import.
         let open = |proxy| importers.is_some() && (at_front || audience::hides_clients(self.records, policy, proxy));
         let render = |proxy: &Key| {
+            let sockets = self.ledgers.sockets(proxy, key);
             let balancer = Balancer {
                 tenancy: view.tenancy(&record.provenance.cluster, &families),
                 name: &key.name,
                 spec: &record.spec,
-                listener_ports: &self.ledgers.listener_ports(proxy, key),
+                listener_ports: &self.ledgers.bound_ports(proxy, key),
+                listener_addresses: &sockets,
                 source_ranges: importers.as_ref().or(record.spec.source_ranges.as_ref()),
-                enforce_source_ranges: !at_front,
+                enforce_source_ranges: !at_front || !sockets.is_empty(),
             };
             (proxy.clone(), part(&balancer))
         };

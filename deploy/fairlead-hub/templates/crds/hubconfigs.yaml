@@ -71,6 +71,39 @@ spec:
                     maximum: 86400.0
                     minimum: 1.0
                     type: integer
+                  external:
+                    description: >-
+                      Makes it a fleet outside Kubernetes, with no pods and no front Services. Start
+                      its Envoys from `kubectl fairlead proxy bootstrap`. Beside this, only workers,
+                      drainSeconds, maxConnections and maxHeapMiB may be set.
+                    properties:
+                      addresses:
+                        description: >-
+                          The IP addresses that lead to the Envoys. Each load balancer gets its ports on
+                          one of each family that it wants. The load balancers on an address that is
+                          removed from here move to another.
+                        items:
+                          maxLength: 45
+                          pattern: ^[0-9a-fA-F:.]+$
+                          type: string
+                        maxItems: 256
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: set
+                      reservedPorts:
+                        description: "The ports that the machines keep for themselves, in TCP and UDP. Envoy's own 8002 is always kept. Default: 22."
+                        items:
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                        maxItems: 256
+                        type: array
+                      shareBetweenTenants:
+                        description: "Whether several tenants may have ports on one address. A name that leads to it then leads to all of them, so the one with port 80 can get certificates for the others' names. Default: false."
+                        type: boolean
+                    required:
+                    - addresses
+                    type: object
                   image:
                     description: "The Envoy image. Default: the one in the hub's chart."
                     type: string
@@ -404,6 +437,8 @@ spec:
         x-kubernetes-validations:
         - message: the HubConfig must be named default
           rule: self.metadata.name == 'default'
+        - message: "addresses belong to one fleet: set external on a Proxy"
+          rule: "!has(self.spec.proxy) || !has(self.spec.proxy.external)"
     served: true
     storage: true
     subresources:

@@ -50,7 +50,7 @@ spec:
                       format: date-time
                       type: string
                     value:
-                      description: The port or address.
+                      description: The port or address. For an external Proxy it is both, such as `192.0.2.1:80`.
                       type: string
                   required:
                   - owner

@@ -29,6 +29,14 @@ spec:
     - jsonPath: .status.listenerPorts.used
       name: Ports
       type: integer
+    - jsonPath: .spec.external.addresses
+      name: External
+      priority: 1
+      type: string
+    - jsonPath: .status.connectedEnvoys
+      name: Envoys
+      priority: 1
+      type: integer
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -56,6 +64,39 @@ spec:
                 maximum: 86400.0
                 minimum: 1.0
                 type: integer
+              external:
+                description: >-
+                  Makes it a fleet outside Kubernetes, with no pods and no front Services. Start
+                  its Envoys from `kubectl fairlead proxy bootstrap`. Beside this, only workers,
+                  drainSeconds, maxConnections and maxHeapMiB may be set.
+                properties:
+                  addresses:
+                    description: >-
+                      The IP addresses that lead to the Envoys. Each load balancer gets its ports on
+                      one of each family that it wants. The load balancers on an address that is
+                      removed from here move to another.
+                    items:
+                      maxLength: 45
+                      pattern: ^[0-9a-fA-F:.]+$
+                      type: string
+                    maxItems: 256
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                  reservedPorts:
+                    description: "The ports that the machines keep for themselves, in TCP and UDP. Envoy's own 8002 is always kept. Default: 22."
+                    items:
+                      maximum: 65535.0
+                      minimum: 1.0
+                      type: integer
+                    maxItems: 256
+                    type: array
+                  shareBetweenTenants:
+                    description: "Whether several tenants may have ports on one address. A name that leads to it then leads to all of them, so the one with port 80 can get certificates for the others' names. Default: false."
+                    type: boolean
+                required:
+                - addresses
+                type: object
               image:
                 description: "The Envoy image. Default: the one in the hub's chart."
                 type: string
@@ -218,7 +259,7 @@ spec:
             properties:
               conditions:
                 default: []
-                description: "Ready: whether the fleet is as its spec asks."
+                description: "Ready: whether the fleet is as its spec asks. Connected, for an external fleet: whether it has an Envoy."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -268,6 +309,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              connectedEnvoys:
+                description: How many Envoys of an external fleet are connected.
+                maximum: 4294967295
+                minimum: 0.0
+                type: integer
               envoys:
                 additionalProperties:
                   items:
@@ -279,7 +325,7 @@ spec:
                           type: string
                         type: array
                       pod:
-                        description: Its pod.
+                        description: Its pod, or its name outside Kubernetes.
                         type: string
                       rejected:
                         additionalProperties:
@@ -332,6 +378,10 @@ spec:
         x-kubernetes-validations:
         - message: a Proxy's name has at most 63 lower-case letters, digits and '-'
           rule: self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
+        - message: "external cannot be added or removed: create another Proxy, and name it in each Tenant's proxy"
+          rule: has(self.spec.external) == has(oldSelf.spec.external)
+        - message: "an external Proxy has no pods: set only workers, drainSeconds, maxConnections and maxHeapMiB beside external"
+          rule: "!has(self.spec.external) || !(has(self.spec.workload) || has(self.spec.replicas) || has(self.spec.image) || has(self.spec.imagePullSecrets) || has(self.spec.resources) || has(self.spec.nodeSelector) || has(self.spec.tolerations) || has(self.spec.priorityClassName) || has(self.spec.preserveClientAddress) || has(self.spec.providerNodePorts) || has(self.spec.listenerPorts))"
     served: true
     storage: true
     subresources:

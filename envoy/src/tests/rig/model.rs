@@ -122,6 +122,7 @@ impl Model {
             },
             name: &self.name,
             spec: &self.spec,
+            listener_addresses: &BTreeMap::new(),
             listener_ports: &self.listener_ports.iter().map(|(key, port)| (Port::parse(key).unwrap(), *port)).collect(),
             source_ranges: self.spec.source_ranges.as_ref(),
             enforce_source_ranges: !self.front_enforces_ranges,

@@ -54,8 +54,12 @@ impl Served {
 
         let (listener, stop) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), CancellationToken::new());
         let address = listener.local_addr().unwrap().to_string();
-        let task =
-            tokio::spawn(access.clone().serve_agents(listener, || tokio::sync::oneshot::channel().1, stop.clone()));
+        let task = tokio::spawn(access.clone().serve_agents(
+            listener,
+            Default::default(),
+            || tokio::sync::oneshot::channel().1,
+            stop.clone(),
+        ));
         Self { access, address, token, key, agent, stop, task, _silent_api_server: silent }
     }
 

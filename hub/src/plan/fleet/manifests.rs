@@ -23,7 +23,7 @@ pub fn template(design: &Design, settings: &Settings) -> Value {
         hub_host: &settings.xds_host,
         hub_port: settings.xds_port,
         families: &settings.families(),
-        max_connections: spec.max_connections.unwrap_or(100_000),
+        max_connections: spec.connection_limit(),
         max_heap_bytes: max_heap_bytes(spec),
     });
     let probe = |period: u32, failures: u32| {
@@ -31,21 +31,14 @@ pub fn template(design: &Design, settings: &Settings) -> Value {
         json!({"httpGet": http, "periodSeconds": period, "timeoutSeconds": 3, "failureThreshold": failures})
     };
     let stopping = spec.drain() + WITHDRAWAL_SECONDS;
+    let mut args = vec!["--service-node".to_owned(), "$(POD_NAME)".to_owned()];
+    args.extend(fairlead_envoy::arguments(spec.worker_threads(), spec.drain()));
+    args.extend(["--config-yaml".to_owned(), bootstrap]);
     let container = json!({
         "name": "envoy",
         "image": spec.image.as_ref().unwrap_or(&settings.envoy_image),
         "command": ["/usr/local/bin/envoy"],
-        "args": [
-            "--service-node", "$(POD_NAME)",
-            "--concurrency", spec.workers.unwrap_or(2).to_string(),
-            "--drain-time-s", spec.drain().to_string(),
-            "--disable-hot-restart",
-            "--file-flush-interval-msec", "1000",
-            "--log-level", "warn",
-            // It warns at each change of a UDP listener that the matcher for source ranges is not final.
-            "--component-log-level", "misc:error",
-            "--config-yaml", bootstrap,
-        ],
+        "args": args,
         "env": [{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
         "ports": [{"name": "metrics", "containerPort": PROBE_PORT}],
         "resources": spec.resources.as_ref().map_or_else(|| json!({"requests": {"cpu": "50m", "memory": "96Mi"}}), |r| json!(r)),

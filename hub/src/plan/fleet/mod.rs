@@ -1,5 +1,6 @@
 //! Keeps one Proxy's fleet: its credentials, workload, disruption budget and bridge Service, and its status.
 
+mod external;
 mod manifests;
 mod rollout;
 mod status;
@@ -54,13 +55,21 @@ impl<'a> Planner<'a> {
         let design = self.design(key);
         let (exists, needed) = (records.proxies.contains(key), self.is_needed(key, owner.is_none()));
         if exists || needed {
-            let upkeep = access.plan_proxy(records, key, &fairlead_envoy::credential_files(), self.now);
+            let files = match self.is_external(key) {
+                true => vec![(names::PROXY_SETTINGS, json!(design.spec).to_string())],
+                false => fairlead_envoy::credential_files(),
+            };
+            let upkeep = access.plan_proxy(records, key, &files, self.now);
             self.out.writes.extend(upkeep.writes);
             if let Some(at) = upkeep.revisit {
                 self.out.revisit(Task::Proxy(key.clone()), at, self.now);
             }
         } else {
             self.forget(key);
+        }
+
+        if self.is_external(key) {
+            return self.external_fleet(&design);
         }
 
         // A fleet whose Proxy was deleted keeps running as it is, for as long as it has listeners.
@@ -148,7 +157,7 @@ impl<'a> Planner<'a> {
             self.out.writes.push(Write::delete::<Secret>(&secret, &found.stamp));
         }
         for (page, stored) in self.world.pages.in_namespace(&key.namespace) {
-            if stored.as_ref().is_some_and(|record| record.page.space == Space::Ports(key.clone())) {
+            if stored.as_ref().is_some_and(|page| page.space == Space::Ports(key.clone())) {
                 self.out.writes.push(Write::delete::<Ledger>(page, &stored.stamp));
             }
         }

@@ -26,7 +26,9 @@ pub enum Health {
 
 impl Planner<'_> {
     pub(in crate::plan) fn health(&self, proxy: &Key) -> Health {
-        if self.starting_until(proxy).is_some() {
+        if self.is_external(proxy) {
+            self.external_health(proxy)
+        } else if self.starting_until(proxy).is_some() {
             Health::Starting
         } else if self.world.pods(proxy).any(|(_, pod)| pod.ready) {
             Health::Up
@@ -88,6 +90,7 @@ impl Planner<'_> {
             conditions: vec![verdict.condition(names::READY, &old.conditions, proxy.metadata.generation, self.now)],
             workload: Some(design.workload),
             pods: Some(workload.map_or("0/0".to_owned(), |workload| format!("{}/{}", workload.ready, workload.wanted))),
+            connected_envoys: None,
             tenants: Some(count(world.users_of(key).len())),
             listener_ports: Some(Usage { used: count(book.map_or(0, |book| book.held())), free: size - used_in_range }),
             envoys: old

@@ -5,10 +5,12 @@
 //! once the Service no longer shows it.
 
 mod addresses;
+mod external;
 mod members;
 mod path;
 mod pooled;
 mod shape;
+mod sockets;
 mod status;
 
 use std::collections::BTreeMap;
@@ -22,6 +24,7 @@ use k8s_openapi::api::core::v1::Service;
 use serde_json::json;
 
 use self::addresses::{Grant, Source};
+use self::external::Remainder;
 use self::members::Member;
 use super::{Mandate, Planner};
 use crate::ledger::{self, Space};
@@ -51,6 +54,8 @@ struct Site<'a> {
     local: bool,
     /// Whether it is so new that nobody relies on its address yet.
     young: bool,
+    /// Why its members have not moved to an external Proxy yet.
+    hold_up: Option<Verdict>,
     /// The oldest first.
     members: Vec<Member<'a>>,
 }
@@ -68,6 +73,7 @@ enum Progress {
 impl Planner<'_> {
     pub(super) fn front(&mut self, key: &Key) {
         self.memory.waiting.remove(key);
+        let superseded = self.memory.superseded.remove(key);
         let (world, mandate) = (self.world, self.mandate(&key.namespace));
         let service = world.services.get(key).filter(|service| service.front.is_some());
         // Only public load balancers share a front Service, so any member speaks for all in what follows.
@@ -76,6 +82,7 @@ impl Planner<'_> {
         let Mandate::Full(policy) = mandate else { return self.keep_addresses(key, service) };
 
         let (observed, target, audience) = (world.front(key), policy.proxy_for(&first.spec), first.spec.audience());
+        let Remainder::Keep(hold_up) = self.external(key, policy, target, superseded) else { return };
         let internal = audience == Audience::Management;
         if let Some(service) = service.filter(|_| observed.is_some_and(|front| front.internal != internal)) {
             return self.out.writes.extend((!service.deleting).then(|| Write::delete::<Service>(key, &service.stamp)));
@@ -101,7 +108,7 @@ impl Planner<'_> {
         };
         let young = service.is_none_or(|service| self.now < service.created + YOUNG);
         let mut site =
-            Site { key, policy, service, observed, proxy, target, audience, wants_local, local, young, members };
+            Site { key, policy, service, observed, proxy, target, audience, wants_local, local, young, hold_up, members };
         let grant = self.grant(&mut site);
         if grant.waiting {
             self.memory.waiting.insert(key.clone());
@@ -153,7 +160,8 @@ impl Planner<'_> {
             self.ledgers.listener_ports(current, &balancer).keys().all(|port| there.contains_key(port))
         });
         let abandoned = self.world.pods(current).next().is_none();
-        self.records.proxies.contains(target) && covered && (abandoned || self.has_arrived(policy, target))
+        let has_pods = self.records.proxies.contains(target) && !self.is_external(target);
+        has_pods && covered && (abandoned || self.has_arrived(policy, target))
     }
 
     fn build(&mut self, site: &Site, grant: &Grant) -> Progress {

@@ -2,6 +2,7 @@
 
 use fairlead_api::names;
 use fairlead_proto::{Backend, Listener};
+use fairlead_runtime::Key;
 use fairlead_runtime::conditions::{self, Verdict};
 
 use super::Site;
@@ -26,13 +27,19 @@ impl Planner<'_> {
         confined.into_iter().chain(closed)
     }
 
-    pub(super) fn proxy_problem(&self, site: &Site, member: &Member) -> Option<Verdict> {
-        let (proxy, key) = (site.proxy, &member.key);
+    /// What an Envoy of `proxy` refuses of it.
+    pub(super) fn rejection_of(&self, proxy: &Key, member: &Member) -> Option<Verdict> {
+        let key = &member.key;
         let routed = member.record.spec.listeners.iter().filter(|listener| !listener.servers.is_empty());
         let secrets = routed.clone().flat_map(secrets_of).map(|name| Group::Secret(key.sibling(name.as_str())));
         let servers = routed.map(|listener| Group::Servers(key.clone(), listener.key().number));
         let own = [Group::Listeners(key.clone()), Group::Tenant(key.namespace.to_string())];
-        if let Some(rejection) = secrets.chain(servers).chain(own).find_map(|group| self.rejection(proxy, &group)) {
+        secrets.chain(servers).chain(own).find_map(|group| self.rejection(proxy, &group))
+    }
+
+    pub(super) fn proxy_problem(&self, site: &Site, member: &Member) -> Option<Verdict> {
+        let proxy = site.proxy;
+        if let Some(rejection) = self.rejection_of(proxy, member) {
             return Some(rejection);
         }
         let was_ready =

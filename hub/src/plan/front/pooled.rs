@@ -136,7 +136,7 @@ fn former_addresses<'a>(site: &'a Site, holding: bool) -> impl Iterator<Item = I
     displacing.chain(recorded.filter(move |_| !holding))
 }
 
-fn restoring() -> Verdict {
+pub fn restoring() -> Verdict {
     let message = "the hub was restored from a backup, and gives out no address until every agent has said which it has, \
                    or five minutes have passed";
     Verdict::no(names::RESTORING, message)

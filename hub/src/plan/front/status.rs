@@ -2,6 +2,7 @@
 
 use fairlead_api::{LoadBalancer, LoadBalancerStatus, PortPath, Summary, names};
 use fairlead_proto::{Audience, Backend, Family, Listener};
+use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 
@@ -16,56 +17,76 @@ use crate::task::Task;
 pub const ALLOCATING: &str = "Allocating";
 const WAITING_FOR_PROVIDER: &str = "WaitingForProvider";
 
+/// Where a load balancer is served, and how that goes.
+pub(super) struct Finding {
+    pub proxy: Key,
+    pub addresses: Vec<String>,
+    /// The first thing on its path that is wrong.
+    pub problem: Option<Verdict>,
+    /// Whether that keeps its front Service from being written.
+    pub blocked: bool,
+    /// Whether its front Service alone enforces source ranges.
+    pub at_front: bool,
+    /// Why it has not moved to another Proxy yet.
+    pub hold_up: Option<Verdict>,
+}
+
 impl Planner<'_> {
     /// `blocked` says why the front Service is not as it should be, if it is not.
     pub(super) fn report_members(&mut self, site: &Site, grant: &Grant, blocked: Option<&Verdict>) {
         let at_front = self.guards_ranges(site);
         for member in &site.members {
-            let (record, addresses) = (member.record, addresses(site, member));
-            let refusal = member.refusal.clone().or_else(|| site.policy.suspension());
+            let addresses = addresses(site, member);
             let hidden =
                 (at_front && site.audience == Audience::Importer).then(|| audience::clients_hidden(site.proxy));
-            let accepted = refusal.unwrap_or_else(|| summarise(self.omissions(site, member)));
-            let problem = Some(accepted.clone()).filter(|accepted| !accepted.holds).or_else(|| blocked.cloned());
-            let problem = problem.or_else(|| self.problem(site, grant, member, &addresses)).or(hidden);
-            let ready = problem.unwrap_or_else(|| Verdict::yes("Serving", ""));
-
-            let old = &record.status;
-            let verdicts = [(names::ACCEPTED, &accepted), (names::READY, &ready)];
-            let listener_ports = self.ledgers.listener_ports(site.proxy, &member.key);
-            let path = |listener: &Listener| PortPath {
-                port: listener.key().number,
-                protocol: listener.protocol().as_str_name().to_owned(),
-                listener_port: listener_ports.get(&listener.key()).copied(),
-                node_ports: listener
-                    .backends
-                    .iter()
-                    .filter_map(Backend::node_port)
-                    .map(|backend| backend.port)
-                    .collect(),
-            };
-            let origin = member.origin();
-            let status = LoadBalancerStatus {
-                conditions: verdicts
-                    .map(|(kind, v)| v.condition(kind, &old.conditions, record.provenance.generation, self.now))
-                    .into(),
-                addresses_pending: addresses.is_empty()
-                    && member.refusal.is_none()
-                    && (blocked.is_some()
-                        || [ALLOCATING, names::RESTORING, WAITING_FOR_PROVIDER].contains(&ready.reason.as_str())),
-                ports: record.spec.listeners.iter().map(path).collect(),
-                front_service: site.observed.map(|_| site.key.name.to_string()),
-                proxy: Some(site.proxy.to_string()),
-                source_ranges_at_front: member.seated && at_front,
-                summary: Some(Summary {
-                    origin: format!("{}/{}", origin.namespace, origin.name),
-                    addresses: addresses.join(","),
-                    ports: port_list(&record.spec.listeners),
-                }),
+            let finding = Finding {
+                proxy: site.proxy.clone(),
+                problem: blocked.cloned().or_else(|| self.problem(site, grant, member, &addresses)).or(hidden),
                 addresses,
+                blocked: blocked.is_some(),
+                at_front,
+                hold_up: site.hold_up.clone(),
             };
-            self.set_status::<LoadBalancer, _>(&member.key, &record.stamp, old, &status);
+            self.report_member(site, member, self.until_arrival(site, member, finding));
         }
+    }
+
+    pub(super) fn report_member(&mut self, site: &Site, member: &Member, finding: Finding) {
+        let (record, Finding { proxy, addresses, problem, blocked, at_front, hold_up }) = (member.record, finding);
+        let refusal = member.refusal.clone().or_else(|| site.policy.suspension());
+        let accepted = refusal.unwrap_or_else(|| summarise(self.omissions(site, member)));
+        let problem = Some(accepted.clone()).filter(|accepted| !accepted.holds).or(problem);
+        let ready = problem.or(hold_up).unwrap_or_else(|| Verdict::yes("Serving", ""));
+
+        let old = &record.status;
+        let verdicts = [(names::ACCEPTED, &accepted), (names::READY, &ready)];
+        let listener_ports = self.ledgers.bound_ports(&proxy, &member.key);
+        let path = |listener: &Listener| PortPath {
+            port: listener.key().number,
+            protocol: listener.protocol().as_str_name().to_owned(),
+            listener_port: listener_ports.get(&listener.key()).copied(),
+            node_ports: listener.backends.iter().filter_map(Backend::node_port).map(|backend| backend.port).collect(),
+        };
+        let origin = member.origin();
+        let status = LoadBalancerStatus {
+            conditions: verdicts
+                .map(|(kind, v)| v.condition(kind, &old.conditions, record.provenance.generation, self.now))
+                .into(),
+            addresses_pending: addresses.is_empty()
+                && member.refusal.is_none()
+                && (blocked || [ALLOCATING, names::RESTORING, WAITING_FOR_PROVIDER].contains(&ready.reason.as_str())),
+            ports: record.spec.listeners.iter().map(path).collect(),
+            front_service: site.observed.map(|_| site.key.name.to_string()),
+            proxy: Some(proxy.to_string()),
+            source_ranges_at_front: member.seated && at_front,
+            summary: Some(Summary {
+                origin: format!("{}/{}", origin.namespace, origin.name),
+                addresses: addresses.join(","),
+                ports: port_list(&record.spec.listeners),
+            }),
+            addresses,
+        };
+        self.set_status::<LoadBalancer, _>(&member.key, &record.stamp, old, &status);
     }
 
     /// Whether the front Service alone should enforce source ranges: from before it hides clients' addresses from Envoy,
