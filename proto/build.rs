@@ -23,7 +23,7 @@ fn main() -> Result<()> {
     }
 
     // Ordered maps make equal messages encode equally, which digests rely on.
-    let all = protox::compile(["fairlead/v1/agent.proto"], ["."])?;
+    let all = protox::compile(["fairlead/v1/trace.proto"], ["."])?;
     let builder = tonic_prost_build::configure().btree_map(".").skip_debug([".fairlead.v1.Secret"]);
     Ok(builder.build_transport(false).compile_fds(all)?)
 }

@@ -29,6 +29,7 @@ mod selector;
 pub mod service;
 pub mod sharing;
 pub mod tls;
+mod trace;
 mod values;
 
 pub use controller::run;

@@ -31,6 +31,9 @@ pub const PROTOCOL_VERSION: u32 = 1;
 /// The name in the hub's certificate, which clients verify whatever address they dial.
 pub const HUB_SERVER_NAME: &str = "hub.fairlead.internal";
 
+/// Where hub and agent serve [traces](TraceRequest), on their pods' loopback address.
+pub const TRACE_PORT: u16 = 8090;
+
 /// The OpenAPI schema of a [`LoadBalancer`] in JSON.
 pub const LOAD_BALANCER_SCHEMA: &str = include_str!(concat!(env!("OUT_DIR"), "/LoadBalancer.schema.json"));
 

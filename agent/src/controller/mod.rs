@@ -21,6 +21,7 @@ use self::term::Term;
 use crate::notice::Notice;
 use crate::options::{self, Options};
 use crate::planning::Registry;
+use crate::trace::Line;
 
 const RETRY: Duration = Duration::from_secs(1);
 const READ_DEADLINE: Duration = Duration::from_secs(5);
@@ -35,6 +36,7 @@ pub(crate) struct Process {
     pub id: String,
     /// The UID of the namespace `kube-system`.
     pub cluster: String,
+    pub line: Line,
 }
 
 impl Process {
@@ -63,13 +65,15 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     tasks.spawn(async move { drop(probes::serve(listener, ready).await) });
     let listener = probes::listen(options.metrics_port).context("cannot listen on --metrics-port")?;
     tasks.spawn(async move { drop(crate::metrics::serve(listener).await) });
+    let line = Line::default();
+    tasks.spawn(line.clone().serve());
 
     // A replica that cannot read the cluster must not keep the Lease from one that can.
     let Some(cluster) = stop.run_until_cancelled(feed.follow_until(cluster_uid(&client))).await else { return Ok(()) };
     let id = format!("{:032x}", rand::random::<u128>());
     let holder = format!("{}_{id}", options.pod.pod_name.as_deref().unwrap_or("fairlead-agent"));
     let election = Election::join(client.clone(), Key::new(&*options.pod.namespace, &*options.lease), holder);
-    let process = Process { client, hub: options.hub.clone(), pod: options.pod.clone(), id, cluster };
+    let process = Process { client, hub: options.hub.clone(), pod: options.pod.clone(), id, cluster, line };
 
     let terms = async {
         while stop.run_until_cancelled(feed.await_turn(election.leadership())).await.is_some() {

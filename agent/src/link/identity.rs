@@ -85,11 +85,10 @@ impl Identity {
         })
     }
 
-    pub async fn dial(&self) -> Result<HubClient<Channel>, Failure> {
+    pub async fn dial(&self) -> Result<Channel, Failure> {
         let Content { key, certificate, authorities, .. } = self.vault.content();
         crate::metrics::holds_certificate(validity(certificate));
-        let credentials = Credentials { certificate: certificate.clone(), authorities: authorities.clone() };
-        Ok(dial::authenticated(&self.hub.address, &Key::from_pem(key)?, &credentials).await?)
+        Ok(dial::channel(&self.hub.address, authorities, Some((&Key::from_pem(key)?, certificate))).await?)
     }
 
     /// Looks after the Secret while a stream is open, and returns once there is a new certificate. Safe to cancel.
@@ -130,7 +129,7 @@ impl Identity {
 
     async fn renew(&mut self) -> Result<(), Failure> {
         let key = Key::generate()?;
-        let credentials = call(self.dial().await?.renew(RenewRequest { csr: key.csr()? })).await?;
+        let credentials = call(HubClient::new(self.dial().await?).renew(RenewRequest { csr: key.csr()? })).await?;
         tracing::info!("renewed the agent's certificate");
         self.keep(&key, credentials).await
     }

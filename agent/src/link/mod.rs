@@ -6,6 +6,7 @@ mod vault;
 use std::time::Duration;
 
 use fairlead_proto::dial::{self, DialError};
+use fairlead_proto::hub_client::HubClient;
 use fairlead_proto::{AgentMessage, Hello, HubMessage, PROTOCOL_VERSION, Trust, agent_message, hub_message};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -130,7 +131,8 @@ impl Link {
     /// Runs one stream. It ends well only to make way for one with a new certificate.
     async fn attempt(&mut self) -> Result<(), Failure> {
         self.identity.prepare().await?;
-        let mut hub = self.identity.dial().await?;
+        let channel = self.identity.dial().await?;
+        let mut hub = HubClient::new(channel.clone());
         let hello = Hello {
             protocol: PROTOCOL_VERSION,
             features: Vec::new(),
@@ -156,6 +158,7 @@ impl Link {
             _ => return Err(Failure::Incompatible("the hub speaks another protocol: upgrade the older side".into())),
         }
         self.identity.accepted();
+        let _open = self.process.line.open(channel);
         (self.failing_since, self.occupied) = (None, None);
         self.reported.clear();
 
@@ -178,6 +181,7 @@ impl Link {
 
     async fn report(&mut self, failure: Failure) {
         crate::metrics::link_failed(failure.reason());
+        self.process.line.fail(failure.reason(), failure.to_string());
         if matches!(failure, Failure::Occupied(_)) {
             self.occupied = Some((self.occupied.map_or_else(Instant::now, |(first, _)| first), Instant::now()));
         }

@@ -1,0 +1,83 @@
+//! Passes the traces of `kubectl fairlead explain` to the hub, or says why it cannot.
+//!
+//! It listens on the pod's loopback address, so only those who may port-forward to the pod can ask.
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use fairlead_proto::tracer_client::TracerClient;
+use fairlead_proto::tracer_server::{Tracer, TracerServer};
+use fairlead_proto::{Condition, TRACE_PORT, TraceRequest, TraceResponse};
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tonic::transport::{Channel, Server};
+use tonic::{Request, Response, Status};
+
+/// For a call that names nothing. Keepalives take longer to notice a silent hub.
+const GREETING_DEADLINE: Duration = Duration::from_secs(5);
+
+/// The link's connection to the hub, or why it has none.
+#[derive(Clone)]
+pub(crate) struct Line(watch::Sender<Result<Channel, Condition>>);
+
+/// Lets go of the connection when it is dropped.
+pub(crate) struct Open(Line);
+
+impl Default for Line {
+    fn default() -> Self {
+        Self(watch::Sender::new(Err(connecting())))
+    }
+}
+
+impl Line {
+    pub fn open(&self, channel: Channel) -> Open {
+        drop(self.0.send_replace(Ok(channel)));
+        Open(self.clone())
+    }
+
+    pub fn fail(&self, reason: &str, message: String) {
+        drop(self.0.send_replace(Err(down(reason, message))));
+    }
+
+    /// It never returns, since the agent can work without it.
+    pub async fn serve(self) {
+        let served = Server::builder().serve((Ipv4Addr::LOCALHOST, TRACE_PORT).into(), TracerServer::new(self));
+        if let Err(cause) = served.await {
+            tracing::warn!(port = TRACE_PORT, ?cause, "cannot serve traces to kubectl fairlead explain");
+        }
+        std::future::pending().await
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        drop(self.0.0.send_replace(Err(connecting())));
+    }
+}
+
+#[tonic::async_trait]
+impl Tracer for Line {
+    async fn trace(&self, request: Request<TraceRequest>) -> Result<Response<TraceResponse>, Status> {
+        let unasked = |link| Ok(Response::new(TraceResponse { link: Some(link), ..TraceResponse::default() }));
+        let (line, request) = (self.0.borrow().clone(), request.into_inner());
+        let mut hub = match line {
+            Ok(channel) => TracerClient::new(channel),
+            Err(link) => return unasked(link),
+        };
+        let deadline = if request.name.is_empty() { GREETING_DEADLINE } else { Duration::MAX };
+        match timeout(deadline, hub.trace(request)).await {
+            Ok(Ok(answer)) => Ok(Response::new(answer.into_inner())),
+            // Only a failure of the connection has a source.
+            Ok(Err(status)) if std::error::Error::source(&status).is_none() => Err(status),
+            _ => unasked(down("HubUnreachable", "the hub has stopped answering".into())),
+        }
+    }
+}
+
+fn connecting() -> Condition {
+    down("Connecting", "the agent has no stream to the hub yet".into())
+}
+
+fn down(reason: &str, message: String) -> Condition {
+    Condition { r#type: "Connected".into(), holds: false, reason: reason.into(), message }
+}
