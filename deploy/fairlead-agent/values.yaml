@@ -71,7 +71,32 @@ imports:
   # Whether to create the namespace of an import if it is missing.
   createNamespaces: false
 
+monitoring:
+  # For the PodMonitor and the PrometheusRule, if your Prometheus selects those by a label.
+  labels: {}
+  # Scrape the agent. This and the next need the Prometheus Operator's CRDs.
+  podMonitor:
+    enabled: false
+    # Such as 30s. Empty: Prometheus' default.
+    interval: ""
+    scrapeTimeout: ""
+    metricRelabelings: []
+  prometheusRule:
+    enabled: false
+    # Labels for every alert.
+    alertLabels: {}
+    # The names of alerts to leave out.
+    disabled: []
+  # A ConfigMap with the Grafana dashboard, labelled for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    # Empty: the release's.
+    namespace: ""
+    labels: {grafana_dashboard: "1"}
+    annotations: {}
+
 log:
+  # error, warn, info, debug or trace.
   level: info
   # text or json.
   format: text
@@ -102,7 +127,10 @@ podDisruptionBudget:
   enabled: true
 
 networkPolicy:
-  # Admits nothing to the agent's pods but the probe port.
+  # Admits nothing to the agent's pods but probes and scrapes.
   enabled: false
+  # Who may scrape the metrics, as in a NetworkPolicy's `from`: by default any pod of this cluster. Empty: nobody.
+  metricsFrom:
+    - namespaceSelector: {}
   # If not empty, the only egress allowed. It must cover DNS, the API server and the hub.
   egress: []

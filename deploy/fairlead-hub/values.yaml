@@ -32,12 +32,40 @@ agentService:
 networkPolicy:
   # Admit only Envoys to the hub's xDS port, and have the hub write a NetworkPolicy for each Envoy fleet.
   enabled: false
+  # Who may scrape the metrics, as in a NetworkPolicy's `from`: by default any pod of this cluster. Empty: nobody.
+  metricsFrom:
+    - namespaceSelector: {}
 
 admissionPolicy:
   # Keep the hub from binding its role in, or deleting, a namespace that it did not create. Needs Kubernetes 1.30.
   enabled: true
 
+monitoring:
+  # For the PodMonitors and the PrometheusRule, if your Prometheus selects those by a label.
+  labels: {}
+  # Scrape the hub and all Envoy pods. This and the next need the Prometheus Operator's CRDs.
+  podMonitor:
+    enabled: false
+    # Such as 30s. Empty: Prometheus' default.
+    interval: ""
+    scrapeTimeout: ""
+    metricRelabelings: []
+  prometheusRule:
+    enabled: false
+    # Labels for every alert.
+    alertLabels: {}
+    # The names of alerts to leave out.
+    disabled: []
+  # A ConfigMap with the Grafana dashboard, labelled for Grafana's sidecar.
+  dashboard:
+    enabled: false
+    # Empty: the release's.
+    namespace: ""
+    labels: {grafana_dashboard: "1"}
+    annotations: {}
+
 log:
+  # error, warn, info, debug or trace.
   level: info
   # text or json.
   format: text

@@ -8,6 +8,16 @@ pub(crate) fn prefix(tenant: &str, origin: &Origin, port: Port) -> String {
     format!("{tenant}/{}/{}/{}/{port}", origin.kind, origin.namespace, origin.name)
 }
 
+/// How many of a server's routes have statistics, the oldest first. Envoy makes them again whenever it loads the table,
+/// which takes nearly twice as long if all routes have them.
+pub(crate) const COUNTED_ROUTES: usize = 100;
+
+/// What a route is called in statistics, within a virtual host that is named after its tenant. The whole name is like
+/// `vhost.east.route.HTTPRoute/shop/web/route`, of which the tags leave `vhost.route`.
+pub(crate) fn route_prefix(origin: &Origin) -> String {
+    format!("{}/{}/{}/route", origin.kind, origin.namespace, origin.name)
+}
+
 /// What a destination is called in statistics, such as `east/Backend/shop/web/80/TCP`. A variant follows the Service.
 pub(crate) fn destination_prefix(tenant: &str, destination: &str) -> String {
     let safe = |part: &str| part.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
@@ -23,12 +33,15 @@ pub(crate) fn config() -> Value {
     let each = [
         r"cluster\..*/(TCP|UDP)\.membership_(healthy|total)",
         r"cluster\..*/(TCP|UDP)\.upstream_cx_(active|total|connect_fail|overflow|[rt]x_bytes_total)",
+        r"cluster\..*/(TCP|UDP)\.upstream_cx_none_healthy",
         r"cluster\..*/gate\.upstream_cx_(active|overflow)",
         r"cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|total|[1-5]xx|retry|timeout)",
         r"cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|pending|retry)_overflow",
-        r"http\..*/TCP\.downstream_(cx_active|rq_(active|total|[1-5]xx))",
-        r"listener\.[^/]*/[^/]*/[^/]*/[^/]*/[^/]*/TCP\.(downstream_cx_(total|overflow)|no_filter_chain_match)",
-        r"udp\..*/UDP\.downstream_sess_(active|total|no_route)",
+        r"http\..*/TCP\.downstream_(cx_active|rq_(active|total|time|[1-5]xx))",
+        r"vhost\..*/route\.upstream_rq_(total|[1-5]xx|retry|timeout)",
+        r"(http|tcp)\..*/TCP\.downstream_cx_([rt]x_bytes_total|no_route)",
+        r"listener\.[^/]*/[^/]*/[^/]*/[^/]*/[^/]*/TCP\.(downstream_cx_(active|total|overflow)|no_filter_chain_match)",
+        r"udp\..*/UDP\.downstream_sess_(active|total|no_route|[rt]x_bytes)",
     ];
     let whole = whole.into_iter().map(|prefix| json!({"prefix": prefix}));
     let each = each.into_iter().map(|regex| json!({"safe_regex": {"regex": regex}}));
@@ -36,11 +49,24 @@ pub(crate) fn config() -> Value {
         "stats_matcher": {"inclusion_list": {"patterns": whole.chain(each).collect::<Vec<_>>()}},
         // The default tags would cut a name at its first dot, and an origin's name may have dots.
         "use_all_default_tags": false,
-        // Envoy removes the first group from the name, and takes the second as the value.
-        "stats_tags": [
-            {"tag_name": "tenant", "regex": r"^[a-z]+\.(([^/.]+)/)"},
-            {"tag_name": "origin", "regex": r"^[a-z]+\.[^/.]+/(([^/]+/[^/]+/[^/]+)/)"},
-            {"tag_name": "port", "regex": r"/(([^/.]+/(?:TCP|UDP))\.)"},
-        ],
+        "stats_tags": tags(),
     })
+}
+
+/// Envoy removes an expression's first group from a name, and takes the second as the label's value. These expressions
+/// are slow, and it skips one only if that spells out a first word that the name lacks.
+fn tags() -> Vec<Value> {
+    let tag = |name: &str, family: &str, rest: &str| json!({"tag_name": name, "regex": format!(r"^{family}\.{rest}")});
+    let of_port = |family| {
+        [
+            tag("tenant", family, "(([^/.]+)/)"),
+            tag("origin", family, "[^/.]+/(([^/]+/[^/]+/[^/]+)/)"),
+            tag("port", family, r"(?:[^/]+/){4}(([^/.]+/(?:TCP|UDP))\.)"),
+        ]
+    };
+    let of_route = [
+        tag("tenant", "vhost", r"(([^/.]+)\.route\.)"),
+        tag("origin", "vhost", r"[^/.]+\.route\.(([^/]+/[^/]+/[^/]+)/)"),
+    ];
+    ["cluster", "http", "listener", "tcp", "udp"].into_iter().flat_map(of_port).chain(of_route).collect()
 }

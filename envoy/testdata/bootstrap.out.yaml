@@ -12,6 +12,8 @@ bootstrap_extensions:
     "@type": >-
       type.googleapis.com/envoy.extensions.bootstrap.internal_listener.v3.InternalListener
     buffer_size_kb: 128
+cluster_manager:
+  enable_deferred_cluster_creation: true
 deferred_stat_options:
   enable_deferred_creation_stats: true
 dynamic_resources:
@@ -195,23 +197,57 @@ stats_config:
           regex: >-
             cluster\..*/(TCP|UDP)\.upstream_cx_(active|total|connect_fail|overflow|[rt]x_bytes_total)
       - safe_regex:
+          regex: cluster\..*/(TCP|UDP)\.upstream_cx_none_healthy
+      - safe_regex:
           regex: cluster\..*/gate\.upstream_cx_(active|overflow)
       - safe_regex:
           regex: cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|total|[1-5]xx|retry|timeout)
       - safe_regex:
           regex: cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|pending|retry)_overflow
       - safe_regex:
-          regex: http\..*/TCP\.downstream_(cx_active|rq_(active|total|[1-5]xx))
+          regex: http\..*/TCP\.downstream_(cx_active|rq_(active|total|time|[1-5]xx))
+      - safe_regex:
+          regex: vhost\..*/route\.upstream_rq_(total|[1-5]xx|retry|timeout)
+      - safe_regex:
+          regex: (http|tcp)\..*/TCP\.downstream_cx_([rt]x_bytes_total|no_route)
       - safe_regex:
           regex: >-
-            listener\.[^/]*/[^/]*/[^/]*/[^/]*/[^/]*/TCP\.(downstream_cx_(total|overflow)|no_filter_chain_match)
+            listener\.[^/]*/[^/]*/[^/]*/[^/]*/[^/]*/TCP\.(downstream_cx_(active|total|overflow)|no_filter_chain_match)
       - safe_regex:
-          regex: udp\..*/UDP\.downstream_sess_(active|total|no_route)
+          regex: udp\..*/UDP\.downstream_sess_(active|total|no_route|[rt]x_bytes)
   stats_tags:
-  - regex: ^[a-z]+\.(([^/.]+)/)
+  - regex: ^cluster\.(([^/.]+)/)
     tag_name: tenant
-  - regex: ^[a-z]+\.[^/.]+/(([^/]+/[^/]+/[^/]+)/)
+  - regex: ^cluster\.[^/.]+/(([^/]+/[^/]+/[^/]+)/)
     tag_name: origin
-  - regex: /(([^/.]+/(?:TCP|UDP))\.)
+  - regex: ^cluster\.(?:[^/]+/){4}(([^/.]+/(?:TCP|UDP))\.)
     tag_name: port
+  - regex: ^http\.(([^/.]+)/)
+    tag_name: tenant
+  - regex: ^http\.[^/.]+/(([^/]+/[^/]+/[^/]+)/)
+    tag_name: origin
+  - regex: ^http\.(?:[^/]+/){4}(([^/.]+/(?:TCP|UDP))\.)
+    tag_name: port
+  - regex: ^listener\.(([^/.]+)/)
+    tag_name: tenant
+  - regex: ^listener\.[^/.]+/(([^/]+/[^/]+/[^/]+)/)
+    tag_name: origin
+  - regex: ^listener\.(?:[^/]+/){4}(([^/.]+/(?:TCP|UDP))\.)
+    tag_name: port
+  - regex: ^tcp\.(([^/.]+)/)
+    tag_name: tenant
+  - regex: ^tcp\.[^/.]+/(([^/]+/[^/]+/[^/]+)/)
+    tag_name: origin
+  - regex: ^tcp\.(?:[^/]+/){4}(([^/.]+/(?:TCP|UDP))\.)
+    tag_name: port
+  - regex: ^udp\.(([^/.]+)/)
+    tag_name: tenant
+  - regex: ^udp\.[^/.]+/(([^/]+/[^/]+/[^/]+)/)
+    tag_name: origin
+  - regex: ^udp\.(?:[^/]+/){4}(([^/.]+/(?:TCP|UDP))\.)
+    tag_name: port
+  - regex: ^vhost\.(([^/.]+)\.route\.)
+    tag_name: tenant
+  - regex: ^vhost\.[^/.]+\.route\.(([^/]+/[^/]+/[^/]+)/)
+    tag_name: origin
   use_all_default_tags: false

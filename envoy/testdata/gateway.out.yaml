@@ -8,7 +8,7 @@
   - domains:
     - "*.shop.test"
     - www.shop.test
-    name: "*.shop.test"
+    name: east
     retry_policy:
       host_selection_retry_max_attempts: "5"
       num_retries: 16
@@ -40,6 +40,7 @@
         header:
           key: x-discount
           value: 10%%
+      stat_prefix: HTTPRoute/shop/web/route
       typed_per_filter_config:
         cors:
           "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.CorsPolicy
@@ -69,6 +70,7 @@
             regex: ^/api/?
           substitution: /
         timeout: 0s
+      stat_prefix: HTTPRoute/shop/web/route
       typed_per_filter_config:
         cors:
           "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.CorsPolicy
@@ -209,24 +211,20 @@
             - remove_on_match:
                 key_matcher:
                   safe_regex:
-                    regex: forwarded|x[-_]real[-_]ip|x[-_](?:forwarded|envoy)[-_]\C*
+                    regex: forwarded|x[-_]real[-_]ip|x[-_](?:forwarded|envoy)[-_]\C*|x-fairlead-host
             - append:
-                append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-forwarded-host
                   value: "%REQ(:authority)%"
             - append:
-                append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-forwarded-port
                   value: "443"
             - append:
-                append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-real-ip
                   value: "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%"
             - append:
-                append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-fairlead-host
                   value: "%REQ(:authority)%:"

@@ -58,6 +58,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}
           ports:
             - {name: probes, containerPort: 8081}
+            - {name: metrics, containerPort: 8080}
           readinessProbe:
             httpGet: {path: /readyz, port: probes}
             periodSeconds: 2

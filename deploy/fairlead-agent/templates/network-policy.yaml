@@ -9,6 +9,11 @@ spec:
   ingress:
     - ports:
         - port: probes
+    {{- with .Values.networkPolicy.metricsFrom }}
+    - ports:
+        - port: metrics
+      from: {{- toYaml . | nindent 8 }}
+    {{- end }}
   {{- with .Values.networkPolicy.egress }}
   egress: {{- toYaml . | nindent 4 }}
   {{- end }}

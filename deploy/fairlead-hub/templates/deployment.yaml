@@ -58,6 +58,7 @@ spec:
             - {name: agents, containerPort: 8443}
             - {name: xds, containerPort: 8444}
             - {name: probes, containerPort: 8081}
+            - {name: metrics, containerPort: 8080}
           # The hub may wait a minute for its API server before it answers.
           startupProbe:
             httpGet: {path: /healthz, port: probes}

@@ -14,6 +14,11 @@ spec:
     - ports:
         - port: 8443
         - port: 8081
+    {{- with .Values.networkPolicy.metricsFrom }}
+    - ports:
+        - port: 8080
+      from: {{- toYaml . | nindent 8 }}
+    {{- end }}
     - ports:
         - port: 8444
       from:

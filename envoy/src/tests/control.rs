@@ -198,6 +198,7 @@ async fn a_rejection_is_pinned_on_its_group_and_spares_the_rest() {
     rig.hub.fleet.set("web-5", spoiled(&models[5], Kind::Listener, |listener: &mut Listener| listener.address = None));
     let rejected = rig.settle().await.rejected;
     assert_eq!(rejected.keys().collect::<Vec<_>>(), ["web-2", "web-5"], "{rejected:?}");
+    assert_eq!(rig.hub.fleet.attendance(), crate::Attendance { envoys: 1, lag: Default::default(), rejected: 2 });
     for index in [0, 1, 3, 4, 6, 7] {
         assert_eq!(answers(models[index].port(), 1).await, ["0"]);
     }

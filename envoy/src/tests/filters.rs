@@ -258,6 +258,23 @@ async fn retries_and_timeouts_are_as_the_rule_says() {
 }
 
 #[tokio::test]
+async fn the_oldest_routes_are_counted_by_origin_over_all_their_hostnames() {
+    let rig = Rig::start().await;
+    let mut gateway = Gateway::http("a").await;
+    gateway.route("", "a.test *.b.test", "rules: [{shares: @a}]").origin.as_mut().unwrap().name = "with.dots".into();
+    for index in 1..=crate::stats::COUNTED_ROUTES {
+        gateway.route("", &format!("h{index}.test"), "rules: [{shares: @a}]");
+    }
+    rig.serve(&gateway).await;
+    gateway.expect(&["a.test/", "x.b.test/", "h99.test/", "h100.test/"].map(|request| (request, "a"))).await;
+    for metric in ["vhost_route_upstream_rq_total", "vhost_route_upstream_rq_2xx"] {
+        rig.await_stat(metric, r#"tenant="east""#, 3).await;
+        assert_eq!(rig.stat(metric, r#"origin="HTTPRoute/shop/with.dots""#).await, 2);
+        assert_eq!(rig.stat(metric, r#"origin="HTTPRoute/shop/route-99""#).await, 1);
+    }
+}
+
+#[tokio::test]
 async fn requests_are_logged_and_counted() {
     let rig = Rig::start().await;
     let mut gateway = Gateway::http("a").await;

@@ -198,11 +198,15 @@ fn hostnames_that_route_alike_have_their_routes_once() {
     let mut gateway = Gateway::new(80, "{}");
     gateway.destination('a', "");
     gateway.destination('b', "");
+    // The oldest routes differ in their statistics.
+    for _ in 0..crate::stats::COUNTED_ROUTES {
+        gateway.route("", "old.test", "rules: [{shares: @a}]");
+    }
     for index in 0..200 {
         let hostnames = format!("h{index}.test *.h{index}.test");
         gateway.route("", &hostnames, ["rules: [{shares: @a}]", "rules: [{shares: @b}]"][index % 2]);
     }
     let table = RouteConfiguration::decode(gateway.render()[0].bytes()).unwrap();
     let hosts: Vec<_> = table.virtual_hosts.iter().map(|host| (host.domains.len(), host.routes.len())).collect();
-    assert_eq!(hosts, [(200, 1), (200, 1), (1, 0)]);
+    assert_eq!(hosts[..2], [(200, 1), (200, 1)]);
 }

@@ -36,6 +36,8 @@ pub struct Prepared {
     /// The clusters of its connections, with their weights. None if it is for requests alone.
     pub(super) stream: Option<Vec<(String, u32)>>,
     entries: Vec<Entry>,
+    /// What to join to its Envoy routes to give them statistics.
+    counter: Box<[u8]>,
 }
 
 #[derive(Debug)]
@@ -82,7 +84,9 @@ impl Prepared {
         let cluster = |name: &str| clusters.get(name).map_or(NO_CLUSTER, String::as_str).to_owned();
         let stream = route.stream.iter().map(|share| (cluster(&share.destination), share.weight));
         let origin = route.origin.clone().unwrap_or_default();
+        let counter = envoy::Route { stat_prefix: crate::stats::route_prefix(&origin), ..Default::default() };
         Self {
+            counter: counter.encode_to_vec().into(),
             age: (route.created, origin.namespace, origin.name, route.digest()),
             attachments: route.attachments.clone(),
             stream: (route.rules.is_empty() || !route.stream.is_empty()).then(|| stream.collect()),

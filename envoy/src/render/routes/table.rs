@@ -18,6 +18,7 @@ use crate::Resource;
 use crate::render::Balancer;
 use crate::render::wire::embed;
 use crate::resource::{Kind, Name};
+use crate::stats::COUNTED_ROUTES;
 
 /// The numbers of `RouteConfiguration.virtual_hosts` and `VirtualHost.routes`.
 const HOSTS_TAG: u32 = 2;
@@ -105,13 +106,16 @@ impl<'a> Table<'a> {
             for entry in &route.entries {
                 let own = entry.hostname.as_deref().map(|own| Hostname::new(own).intersect(server));
                 let hostnames = own.as_ref().map_or(&hostnames[..], Option::as_slice);
-                all.extend(hostnames.iter().map(|hostname| (*hostname, Some((entry, &route.age)))));
+                all.extend(hostnames.iter().map(|hostname| (*hostname, Some((entry, *route)))));
             }
         }
         // Stable, so the entries of one route and rank keep their order.
-        all.sort_by_key(|&(hostname, entry)| (hostname, entry.map(|(entry, age)| (&entry.rank, age))));
+        all.sort_by_key(|&(hostname, entry)| (hostname, entry.map(|(entry, route)| (&entry.rank, &route.age))));
 
-        let step = |entry: &'t Entry| Step {
+        let mut ages: Vec<_> = routes.iter().map(|(route, _)| &route.age).collect();
+        let uncounted = (ages.len() > COUNTED_ROUTES).then(|| *ages.select_nth_unstable(COUNTED_ROUTES).1);
+        let step = |(entry, route): (&'t Entry, &'t Prepared)| Step {
+            counter: if uncounted.is_none_or(|first| route.age < *first) { &route.counter } else { &[] },
             fallback: entry.fallback,
             routes: entry.routes(self.place, self.balancer.enforce_source_ranges),
         };
@@ -119,7 +123,7 @@ impl<'a> Table<'a> {
         for entries in all.chunk_by(|one, next| one.0 == next.0) {
             let hostname = entries[0].0;
             if owns(hostname) && (hostname.is_allowed(allowed) || domains().any(|domain| hostname.covers(domain))) {
-                tree.push(hostname, entries.iter().filter_map(|(_, entry)| entry.map(|(entry, _)| step(entry))));
+                tree.push(hostname, entries.iter().filter_map(|(_, entry)| entry.map(step)));
             }
         }
         tree
@@ -145,9 +149,12 @@ impl<'a> Table<'a> {
 
     /// Adds a virtual host. Each of `members` is the routes of a hostname, and what to join to them.
     fn host(&mut self, domains: &[Hostname], members: Vec<(&[Step], Vec<u8>)>) {
-        let Some(first) = domains.first() else { return };
+        if domains.is_empty() {
+            return;
+        }
         let mut host = VirtualHost {
-            name: first.to_string(),
+            // Envoy uses the name for statistics alone.
+            name: self.balancer.tenancy.tenant.into(),
             domains: domains.iter().map(Hostname::to_string).collect(),
             retry_policy: Some(action::usual_retries()),
             ..Default::default()
@@ -155,8 +162,8 @@ impl<'a> Table<'a> {
         .encode_to_vec();
         for fallback in [false, true] {
             for (steps, condition) in &members {
-                for route in steps.iter().filter(|step| step.fallback == fallback).flat_map(|step| step.routes) {
-                    embed(ROUTES_TAG, &[condition, route], &mut host);
+                for Step { routes, counter, .. } in steps.iter().filter(|step| step.fallback == fallback) {
+                    routes.iter().for_each(|route| embed(ROUTES_TAG, &[condition, route, counter], &mut host));
                 }
             }
         }

@@ -11,6 +11,8 @@ use fairlead_proto::hostnames::Hostname;
 pub struct Step<'a> {
     pub fallback: bool,
     pub routes: &'a [Box<[u8]>],
+    /// What is joined to each to give it statistics, if it has them.
+    pub counter: &'a [u8],
 }
 
 pub struct Node<'a> {
@@ -42,7 +44,8 @@ impl<'a> Tree<'a> {
         }
         let start = self.steps.len();
         self.steps.extend(steps);
-        let bytes = self.steps[start..].iter().flat_map(|step| step.routes).map(|route| route.len()).sum();
+        let size = |step: &Step| step.routes.iter().map(|route| route.len() + step.counter.len()).sum::<usize>();
+        let bytes = self.steps[start..].iter().map(size).sum();
         self.nodes.push(Node { hostname, bytes, inherited, parent, is_leaf: true, steps: start..self.steps.len() });
     }
 

@@ -1,0 +1,12 @@
+{{- define "agent.monitoringLabels" -}}
+{{- merge (include "agent.labels" . | fromYaml) .Values.monitoring.labels | toYaml -}}
+{{- end }}
+
+{{- /* What a PodMonitor's endpoint takes from the values. */}}
+{{- define "agent.scrape" -}}
+{{- range $field := list "interval" "scrapeTimeout" "metricRelabelings" }}
+{{- with get $.Values.monitoring.podMonitor $field }}
+{{ dict $field . | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
