@@ -110,7 +110,9 @@ impl<'a> Table<'a> {
             }
         }
         // Stable, so the entries of one route and rank keep their order.
-        all.sort_by_key(|&(hostname, entry)| (hostname, entry.map(|(entry, route)| (&entry.rank, &route.age))));
+        all.sort_by_cached_key(|&(hostname, entry)| {
+            (sort_key(hostname), entry.map(|(entry, route)| (&entry.rank, &route.age)))
+        });
 
         let mut ages: Vec<_> = routes.iter().map(|(route, _)| &route.age).collect();
         let uncounted = (ages.len() > COUNTED_ROUTES).then(|| *ages.select_nth_unstable(COUNTED_ROUTES).1);
@@ -169,6 +171,13 @@ impl<'a> Table<'a> {
         }
         embed(HOSTS_TAG, &[&host], &mut self.bytes);
     }
+}
+
+/// Orders as `hostname` does, and compares faster.
+fn sort_key(hostname: Hostname) -> Vec<u8> {
+    let mut key = hostname.tail().as_bytes().to_vec();
+    key.reverse();
+    key
 }
 
 /// What to join to a route so that it takes only requests for `hostname`.

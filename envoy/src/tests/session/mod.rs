@@ -1,6 +1,7 @@
 //! The session against a model client, with the network's timing under the test's control.
 
 mod client;
+mod states;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -219,6 +220,23 @@ fn changes_coalesce_for_an_envoy_that_does_not_answer() {
     }
     assert!(world.settle().len() < 100);
     world.assert_converged();
+}
+
+#[test]
+fn a_table_goes_out_at_once_and_then_only_as_fast_as_envoy_loads_it() {
+    let mut world = World::settled(0);
+    let table = |version: u32| Resource::new(Kind::Routes, &"table".into(), &version);
+    let request = DeltaDiscoveryRequest { type_url: Kind::Routes.type_url().into(), ..Default::default() };
+    let subscription = DeltaDiscoveryRequest { resource_names_subscribe: vec!["table".into()], ..request.clone() };
+    world.session.receive(&subscription, &world.store).unwrap();
+    for version in 1..=10 {
+        world.set("table", vec![table(version)]);
+        assert_eq!(world.respond(), version == 1);
+    }
+    let answer = DeltaDiscoveryRequest { response_nonce: world.in_transit[0].nonce.clone(), ..request };
+    world.session.receive(&answer, &world.store).unwrap();
+    assert!(world.respond());
+    assert_eq!(world.in_transit[1].resources[0].version, table(10).version().to_string());
 }
 
 #[test]
