@@ -23,6 +23,7 @@ pub mod lab;
 mod load;
 mod manifest;
 pub mod model;
+pub mod monitoring;
 mod namespace;
 mod objects;
 pub mod plan;

@@ -30,7 +30,7 @@ groups:
           description: A change has waited for {{ $value | humanizeDuration }}.
           remedy: Ask the hub's operator whether it has a leader and keeps up with its queue.
       - alert: FairleadAgentLoadBalancersNotServing
-        expr: max without (instance, pod) (fairlead_agent_unserved_objects{kind="LoadBalancer"}) > 0
+        expr: max without (instance, pod) (fairlead_agent_unserved_objects{kind="LoadBalancer", reason!="Suspended"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:

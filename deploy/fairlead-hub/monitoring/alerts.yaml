@@ -125,7 +125,7 @@ groups:
         annotations:
           summary: The hub's certificate authority expires within two weeks.
           description: In {{ $value | humanizeDuration }}, no agent or Envoy will be able to connect.
-          remedy: Rotate the CA as docs/security.md describes.
+          remedy: Replace the CA as docs/security.md describes.
       - alert: FairleadCAUnusable
         expr: min without (instance, pod) (fairlead_hub_ca_usable) == 0
         for: 5m

@@ -18,7 +18,7 @@ const CONNECTIONS: usize = 1_100;
 const ALWAYS_WRITTEN: [&str; 3] = ["leases", "nodes", "serviceaccounts"];
 
 #[test]
-fn at_rest_only_leases_are_written_and_many_idle_connections_stay_open() {
+fn at_rest_only_leases_are_written_nothing_is_logged_and_many_idle_connections_stay_open() {
     let frame = Frame::begin("at-rest");
     // All through one node, and so through one Envoy.
     let idle = at_once(frame.sites.each_ref(), |site| {
@@ -30,10 +30,11 @@ fn at_rest_only_leases_are_written_and_many_idle_connections_stay_open() {
     }
 
     await_rest();
+    Controller::ALL.into_iter().for_each(assert_nothing_waits);
     idle.iter().flatten().for_each(Connection::assert_open);
 }
 
-/// Waits for a stretch of time in which only Leases are written.
+/// Waits for a stretch of time in which only Leases are written, and no hub or agent logs a line.
 pub fn await_rest() {
     for Controller { cluster, .. } in Controller::ALL {
         eventually("what earlier tests left is gone", PATIENCE, || {
@@ -44,9 +45,9 @@ pub fn await_rest() {
         });
     }
     eventually("the clusters come to rest", PATIENCE, || {
-        let before = writes();
+        let before = &writes() | &log_lines()?;
         thread::sleep(REST);
-        let grown = &writes() - &before;
+        let grown = &(&writes() | &log_lines()?) - &before;
         ensure!(grown.is_empty(), "these have grown: {grown:#?}");
         Ok(())
     });
@@ -66,6 +67,31 @@ fn writes() -> BTreeSet<String> {
         counts
     };
     at_once(Controller::ALL, of).into_iter().flatten().collect()
+}
+
+fn log_lines() -> anyhow::Result<BTreeSet<String>> {
+    let mut lines = BTreeSet::new();
+    for controller in Controller::ALL {
+        for pod in controller.pods()? {
+            let log = controller.cluster.logs(Controller::NAMESPACE, status::name(&pod))?;
+            lines.extend(log.lines().map(|line| format!("{}: {line}", status::name(&pod))));
+        }
+    }
+    Ok(lines)
+}
+
+/// A figure that the earlier tests had left above zero would raise a false alert.
+fn assert_nothing_waits(controller: Controller) {
+    const FIGURES: [&str; 5] = ["_lag_seconds", "_unsynced_", "_queue_depth", "_failing_watches", "_rejections"];
+    for pod in controller.replicas() {
+        eventually(&format!("nothing waits in {}", status::name(&pod)), PATIENCE, || {
+            let scraped = fairlead_e2e::monitoring::scrape(controller, &pod)?;
+            let samples = scraped.lines().filter(|line| !line.starts_with('#'));
+            let figures: Vec<_> = samples.filter(|line| FIGURES.iter().any(|name| line.contains(name))).collect();
+            ensure!(!figures.is_empty() && figures.iter().all(|line| line.ends_with(" 0.0")), "{figures:#?}");
+            Ok(())
+        });
+    }
 }
 
 fn assert_no_admin_interface(envoy: &Envoy, tenant: Cluster) {

@@ -3,5 +3,5 @@
 
 mod annotations;
 mod defaults;
-mod manifests;
+pub mod manifests;
 mod serving;

@@ -19,7 +19,7 @@ mod pools;
 mod provider;
 mod proxies;
 mod routes;
-mod stage;
+pub mod stage;
 mod subsets;
 mod syncing;
 mod xds_client;
