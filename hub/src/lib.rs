@@ -17,7 +17,10 @@ mod plan;
 mod run;
 mod settings;
 mod task;
+mod trace;
+mod uninstall;
 mod world;
 
 pub use run::run;
 pub use settings::Settings;
+pub use uninstall::Uninstall;

@@ -60,6 +60,8 @@ use crate::sync::{Load, Mailboxes};
 const REFUSED_JOINS: Rate = Rate { per_second: 2, burst: 60 };
 /// Streams and certificates for one agent. Each stream costs writes to its Tenant.
 const AGENT_CALLS: Rate = Rate { per_second: 2, burst: 30 };
+/// Traces for one agent. Each costs some dozens of connects.
+const AGENT_TRACES: Rate = Rate { per_second: 4, burst: 60 };
 /// How long a stopping hub waits for its streams to record that they have ended.
 const LAST_WRITES: Duration = Duration::from_secs(1);
 
@@ -126,6 +128,8 @@ pub struct Access {
     refused_joins: Limiter<IpAddr>,
     /// By the id in the certificate, so that a revoked agent cannot use up its successor's share.
     agent_calls: Limiter<String>,
+    /// Apart, so that tracing never keeps an agent from connecting.
+    agent_traces: Limiter<String>,
 }
 
 impl Access {
@@ -143,6 +147,7 @@ impl Access {
             load: Load::default(),
             refused_joins: Limiter::new(REFUSED_JOINS),
             agent_calls: Limiter::new(AGENT_CALLS),
+            agent_traces: Limiter::new(AGENT_TRACES),
         })
     }
 
@@ -187,6 +192,22 @@ impl Access {
         let authority = self.keyring.require()?;
         fleet::admit(&self.records.read(), &authority, chain, Timestamp::now())
             .inspect_err(|status| self.roster.turned_away(Call::Xds, status))
+    }
+
+    /// The Tenant whose agent asks for a trace with these extensions. The caller must not hold the records' lock.
+    pub fn tracing_tenant(&self, extensions: &http::Extensions) -> Result<String, tonic::Status> {
+        let chain = extensions.get::<listener::Peer>().map_or(&[][..], |peer| &peer.chain);
+        let (authority, records) = (self.keyring.require()?, self.records.read());
+        let agent = service::bearer(&authority, chain, service::Purpose::Sync, records.lifetimes(), Timestamp::now())?;
+        if !matches!(enrolment::standing(&records, &agent), enrolment::Standing::Enrolled(_)) {
+            return Err(enrolment::revoked(&agent));
+        }
+        match self.agent_traces.admits(&agent.id, tokio::time::Instant::now()) {
+            true => Ok(agent.tenant),
+            false => {
+                Err(tonic::Status::resource_exhausted("this tenant asks for traces too often: wait, and try again"))
+            }
+        }
     }
 
     /// Serves agents until `stop`, then ends their streams and returns within about a second. The port also serves

@@ -186,6 +186,7 @@ impl<'a> Control<'a> {
     fn take(&mut self, input: Input) {
         match input {
             Input::Observed(observation) => self.observe(*observation),
+            Input::Look(look) => look(&self.records.read(), &self.world),
             Input::CaughtUp(waiters) => self.caught_up.extend(waiters),
             Input::Replicas(alive) => {
                 let mut records = self.records.write();

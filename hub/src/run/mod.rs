@@ -21,8 +21,10 @@ use tokio::task::JoinSet;
 
 use self::control::Control;
 use self::heartbeat::Heartbeat;
+pub use self::heartbeat::LABEL as HEARTBEAT_LABEL;
 use self::watches::Watches;
 use crate::settings::Settings;
+use crate::trace::{Look, Traces};
 use crate::world::ingest::Observation;
 
 /// Bounds the memory of a listing: a watch waits while this many inputs do.
@@ -37,6 +39,8 @@ enum Input {
     Replicas(BTreeSet<String>),
     /// All that the API server held when these waiters asked has come before this.
     CaughtUp(Vec<oneshot::Sender<()>>),
+    /// A trace wants to read the state.
+    Look(Look),
 }
 
 /// Runs a replica of the hub until it is asked to stop.
@@ -70,6 +74,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     found?;
     background.spawn(heartbeat.clone().run(inputs.clone()));
 
+    let traces = Traces::new(settings.families(), inputs.clone(), Input::Look);
     let watches = Watches::start(&client, &settings.namespace, inputs, behind, &mut background);
     let (reports, report_inbox) = mpsc::unbounded_channel();
     let catch_up = watches.catch_up();
@@ -77,6 +82,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let control = Control::new(&settings, client, replica, records.clone(), access.clone(), watches);
     let (envoys, outside) = xds::routes(access.clone(), records, control.fleets(), catch_up.clone(), reports);
     background.spawn(inventory::serve(control.fleets()));
+    background.spawn(traces.clone().serve_operator());
 
     let mut servers = JoinSet::new();
     let (agent_port, xds_port, serving) = (listen(settings.agent_port)?, listen(settings.xds_port)?, stop.clone());
@@ -85,6 +91,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         {
             return Ok(());
         }
+        let outside = outside.add_service(traces.for_agents(access.clone()));
         let agents = access.clone().serve_agents(agent_port, outside, move || catch_up.ask(), serving.clone());
         tokio::try_join!(agents, access.serve_envoys(xds_port, envoys, serving)).map(drop)
     });

@@ -1,0 +1,292 @@
+//! What the hub's stores say of one object's path, and what is left to try on the network.
+
+use std::collections::BTreeSet;
+use std::net::{IpAddr, SocketAddr};
+
+use fairlead_api::{BalancerRecord, Provenance, Records};
+use fairlead_envoy::{Counted, Nodes};
+use fairlead_proto::{
+    Audience, Backend, Condition, Family, Frontage, Kind, Leg, NodePort, Port, Protocol, TraceRequest, TraceResponse,
+};
+use fairlead_runtime::Key;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
+
+use crate::world::policy::Policy;
+use crate::world::sharing::{Closed, View};
+use crate::world::{Admitted, World, proxy_settings};
+
+const FRONTAGES: usize = 8;
+const LEGS: usize = 32;
+/// The hub's own connects, over all legs.
+const CONNECTS: usize = 64;
+const CONNECTS_PER_LEG: usize = 16;
+const ENVOYS: usize = 4;
+
+/// See the module.
+#[derive(Default)]
+pub struct Survey {
+    pub response: TraceResponse,
+    /// One for each leg of the response.
+    pub trials: Vec<Trial>,
+    /// The Proxy that carries the object, and some of its ready Envoys.
+    pub envoys: Option<(Key, Vec<IpAddr>)>,
+}
+
+/// What can be tried for one leg.
+#[derive(Default)]
+pub struct Trial {
+    /// The NodePort, on some of the nodes that Envoy dials.
+    pub targets: Vec<SocketAddr>,
+    /// Envoy's cluster, if it has this leg alone.
+    pub cluster: Option<Counted>,
+    /// The listener port on which a bare connect makes Envoy dial the leg.
+    pub listener_port: Option<u16>,
+}
+
+struct Surveyor<'a> {
+    records: &'a Records,
+    world: &'a World,
+    families: &'a [Family],
+    policy: &'a Policy,
+    survey: Survey,
+}
+
+/// A listener, a destination or an exported port.
+struct Source<'a> {
+    name: String,
+    /// What picks its subset of the nodes.
+    owner: &'a str,
+    protocol: Protocol,
+    audience: Audience,
+    nodes: Option<&'a Admitted>,
+    cluster: Option<Counted>,
+    listener_port: Option<u16>,
+}
+
+impl Survey {
+    pub fn of(records: &Records, world: &World, families: &[Family], request: &TraceRequest) -> Self {
+        let mut survey = Self::default();
+        survey.response.tenant.clone_from(&request.tenant);
+        let policy = records.namespace_of(&request.tenant).and_then(|namespace| world.policies.get(&namespace));
+        let Some(policy) = policy else { return survey };
+        let key = Key::new(policy.namespace.clone(), request.name.as_str());
+        let mut surveyor = Surveyor { records, world, families, policy, survey };
+        let found = match request.kind() {
+            Kind::LoadBalancer => surveyor.balancer(&key, &request.ports),
+            Kind::Route => surveyor.route(&key),
+            Kind::Export => surveyor.export(&key),
+            _ => None,
+        };
+        let mut survey = surveyor.survey;
+        survey.response.found = found.is_some();
+        let each = (CONNECTS / survey.trials.len().max(1)).min(CONNECTS_PER_LEG);
+        survey.trials.iter_mut().for_each(|trial| trial.targets.truncate(each));
+        survey
+    }
+}
+
+impl<'a> Surveyor<'a> {
+    fn balancer(&mut self, key: &Key, ports: &[u32]) -> Option<()> {
+        let record = self.records.balancers.get(key)?;
+        self.frontage(key, record);
+        let followed = record.spec.listeners.iter().filter(|it| ports.is_empty() || ports.contains(&it.port));
+        for listener in followed {
+            let port = listener.key();
+            let source = Source {
+                name: port.to_string(),
+                owner: &key.name,
+                protocol: port.protocol,
+                audience: record.spec.audience(),
+                nodes: self.world.nodes_of(key, &record.provenance.cluster),
+                cluster: record.spec.origin.as_ref().map(|origin| Counted::listener(&self.policy.tenant, origin, port)),
+                listener_port: listener_port(record, port).filter(|_| port.protocol == Protocol::Tcp),
+            };
+            self.legs(&source, &listener.backends);
+        }
+        Some(())
+    }
+
+    fn route(&mut self, key: &Key) -> Option<()> {
+        let record = self.records.routes.get(key)?;
+        self.survey.response.conditions = decided(&record.status.conditions, &record.provenance);
+        self.survey.response.route = Some(fairlead_proto::Route::clone(&record.spec));
+        let parents: BTreeSet<_> = record.spec.attachments.iter().map(|at| at.load_balancer.as_str()).collect();
+        for parent in parents.into_iter().take(FRONTAGES).map(|name| key.sibling(name)) {
+            if let Some(balancer) = self.records.balancers.get(&parent) {
+                self.frontage(&parent, balancer);
+            }
+        }
+        for destination in &record.spec.destinations {
+            let source = Source {
+                name: destination.name.clone(),
+                owner: &destination.name,
+                protocol: Protocol::Tcp,
+                audience: Audience::Public,
+                nodes: self.world.nodes_of(key, &record.provenance.cluster),
+                cluster: Some(Counted::destination(&self.policy.tenant, &destination.name)),
+                listener_port: None,
+            };
+            self.legs(&source, &destination.backends);
+        }
+        Some(())
+    }
+
+    /// The Envoys that dial an export are its importers', so their counts are not the exporter's to see.
+    fn export(&mut self, key: &Key) -> Option<()> {
+        let record = self.records.exports.get(key)?;
+        self.survey.response.conditions = decided(&record.status.conditions, &record.provenance);
+        for port in &record.spec.ports {
+            let source = Source {
+                name: format!("{}/{}", port.port, port.protocol().as_str_name()),
+                owner: &key.name,
+                protocol: port.protocol(),
+                audience: Audience::Public,
+                nodes: self.world.nodes_of(key, &record.provenance.cluster),
+                cluster: None,
+                listener_port: None,
+            };
+            let target = port.node_port.clone().map(fairlead_proto::backend::Target::NodePort);
+            self.legs(&source, &[Backend { target, ..Backend::default() }]);
+        }
+        Some(())
+    }
+
+    fn frontage(&mut self, key: &Key, record: &BalancerRecord) {
+        let (world, status) = (self.world, &record.status);
+        let proxy = status.proxy.as_deref().map_or_else(|| self.policy.proxy_for(&record.spec).clone(), Key::parse);
+        let front =
+            status.front_service.as_deref().map(|name| key.sibling(name)).filter(|at| world.front(at).is_some());
+        let ready: Vec<_> = world.pods(&proxy).filter(|(_, pod)| pod.ready).map(|(_, pod)| pod).collect();
+        let endpoints = || front.iter().flat_map(|front| world.slices(front)).flat_map(|(_, slice)| &slice.endpoints);
+        let listed = ready.iter().filter(|pod| endpoints().any(|it| it.ready && pod.addresses.contains(&it.address)));
+        let bridge = || world.bridges.get(&proxy).into_iter().flatten();
+        let bridged = ready.iter().filter(|pod| bridge().any(|it| it.ready && pod.addresses.contains(&it.address)));
+        let fleet = self.records.proxies.get(&proxy).and_then(|proxy| proxy.status.as_ref());
+        let workload = fleet.and_then(|fleet| world.workload(&proxy, fleet.workload?));
+        let reports = fleet.into_iter().flat_map(|fleet| &fleet.envoys);
+        let reports = reports.filter(|(replica, _)| self.records.replicas.contains(*replica));
+        let connected: BTreeSet<_> = reports.flat_map(|(_, reports)| reports).map(|report| &report.pod).collect();
+        let external = proxy_settings(self.records, &proxy).external.is_some();
+        let ports = record.spec.listeners.iter().map(|listener| listener.key());
+
+        self.survey.response.frontages.push(Frontage {
+            name: key.name.to_string(),
+            spec: Some(record.spec.clone()),
+            conditions: decided(&status.conditions, &record.provenance),
+            addresses: status.addresses.clone(),
+            front_service: front.as_ref().map(Key::to_string).unwrap_or_default(),
+            listed: count(listed.count()),
+            bridged: (proxy.namespace != key.namespace && !external).then(|| count(bridged.count())),
+            proxy: proxy.to_string(),
+            external,
+            envoys_wanted: workload.map_or(0, |workload| workload.wanted),
+            envoys_ready: count(ready.len()),
+            envoys_connected: count(connected.len()),
+            listener_ports: ports.filter_map(|it| Some((it.to_string(), listener_port(record, it)?.into()))).collect(),
+        });
+        let addresses = ready.iter().filter_map(|pod| pod.addresses.first().copied()).take(ENVOYS);
+        self.survey.envoys.get_or_insert((proxy, addresses.collect()));
+    }
+
+    fn legs(&mut self, source: &Source, backends: &[Backend]) {
+        let backends: Vec<_> = backends.iter().filter(|backend| backend.target.is_some()).collect();
+        for backend in &backends {
+            if self.survey.trials.len() == LEGS {
+                self.survey.response.more_legs += 1;
+                continue;
+            }
+            let (leg, addresses) = self.leg(source, backend);
+            let port = u16::try_from(leg.node_port).ok().filter(|_| source.protocol == Protocol::Tcp);
+            let alone = backends.len() == 1 && !addresses.is_empty();
+            self.survey.trials.push(Trial {
+                targets: addresses.into_iter().filter_map(|address| Some((address, port?).into())).collect(),
+                cluster: source.cluster.clone().filter(|_| alone),
+                listener_port: source.listener_port.filter(|_| alone),
+            });
+            self.survey.response.legs.push(leg);
+        }
+    }
+
+    /// With the addresses that Envoy dials for it. It dials none for a suspended tenant.
+    fn leg(&self, source: &Source, backend: &Backend) -> (Leg, Vec<IpAddr>) {
+        let mut leg = Leg {
+            source: source.name.clone(),
+            priority: backend.priority,
+            protocol: source.protocol.into(),
+            export: backend.export().cloned(),
+            ..Leg::default()
+        };
+        let resolved = match backend.node_port() {
+            Some(target) => {
+                leg.refused = source.nodes.and_then(|nodes| refusals(nodes, target)).unwrap_or_default();
+                Ok((target, source.nodes.map(|admitted| &admitted.nodes)))
+            }
+            None => self.resolve(source, backend).map(|(target, nodes)| (target, Some(nodes))),
+        };
+        let (target, nodes) = match resolved {
+            Ok(resolved) => resolved,
+            Err(obstacle) => return (Leg { obstacle: Some(obstacle), ..leg }, Vec::new()),
+        };
+        let owner = (&*self.policy.tenant, source.owner);
+        let dialled = |nodes| fairlead_envoy::dialled(nodes, target, self.families, self.policy.node_subset(), owner);
+        let addresses = nodes.map(dialled).unwrap_or_default();
+        (leg.node_port, leg.nodes) = (target.port, count(addresses.len()));
+        leg.obstacle = addresses.is_empty().then(|| no_node(target, &leg));
+        (leg, if self.policy.applied.suspended { Vec::new() } else { addresses })
+    }
+
+    fn resolve(&self, source: &Source, backend: &Backend) -> Result<(&'a NodePort, &'a Nodes), Condition> {
+        let view = View { records: self.records, world: self.world, policy: self.policy, audience: source.audience };
+        match backend.export().map_or(Err(Closed::Pending), |export| view.resolve(export, source.protocol)) {
+            Ok(exported) => Ok((exported.node_port, exported.nodes)),
+            Err(_) => Err(match view.closed(std::slice::from_ref(backend), source.protocol) {
+                Some(closed) => obstacle(&closed.reason, &closed.message),
+                None => obstacle("NoBackend", "the exporter has yet to give the port a NodePort"),
+            }),
+        }
+    }
+}
+
+fn no_node(target: &NodePort, leg: &Leg) -> Condition {
+    let nowhere = target.placement.as_ref().is_some_and(|only| only.nodes.is_empty());
+    if nowhere && target.health_check_port > 0 {
+        obstacle("NoReadyPods", "no eligible node has a ready pod, which the traffic policy Local needs")
+    } else if !nowhere && !leg.refused.is_empty() {
+        obstacle("NodesRefused", &leg.refused)
+    } else {
+        obstacle("NoNodes", "no node matches the node selector and has an address in a family that Envoy has too")
+    }
+}
+
+/// Of the addresses that `target` could have used.
+fn refusals(nodes: &Admitted, target: &NodePort) -> Option<String> {
+    let family = |address: &str| address.parse().ok().map(Family::of);
+    let usable = |address: &str| target.families().any(|wanted| Some(wanted) == family(address));
+    let mut refused = nodes.refused.iter().filter(|refused| usable(&refused.address));
+    let first = refused.next()?;
+    let more = Some(refused.count()).filter(|more| *more > 0).map(|more| format!(", and {more} more"));
+    Some(format!("the hub refuses {} of {}{}: {}", first.address, first.node, more.unwrap_or_default(), first.message))
+}
+
+fn listener_port(record: &BalancerRecord, port: Port) -> Option<u16> {
+    let mut paths = record.status.ports.iter();
+    paths.find(|path| path.port == port.number && path.protocol == port.protocol.as_str_name())?.listener_port
+}
+
+fn decided(conditions: &[meta::Condition], provenance: &Provenance) -> Vec<Condition> {
+    let current = conditions.iter().filter(|condition| condition.observed_generation == provenance.generation);
+    let told = |it: &meta::Condition| Condition {
+        r#type: it.type_.clone(),
+        holds: it.status == "True",
+        ..obstacle(&it.reason, &it.message)
+    };
+    current.map(told).collect()
+}
+
+fn obstacle(reason: &str, message: &str) -> Condition {
+    Condition { reason: reason.into(), message: message.into(), ..Condition::default() }
+}
+
+fn count(items: usize) -> u32 {
+    u32::try_from(items).unwrap_or(u32::MAX)
+}
