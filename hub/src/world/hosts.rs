@@ -12,7 +12,7 @@ use jiff::SignedDuration;
 use super::derive::Deriver;
 use super::group::Group;
 use super::proxy_settings;
-use crate::task::Derive;
+use crate::task::{Derive, Task};
 
 /// For the time that an Envoy takes to hear that a listener is gone.
 const DRAIN_MARGIN: SignedDuration = SignedDuration::from_secs(5);
@@ -49,7 +49,7 @@ impl Deriver<'_> {
             let routing = &self.world.routing;
             self.out.derive.extend(routing.destinations_in(namespace).cloned().map(Derive::Destination));
             self.out.derive.extend(routing.secrets_in(namespace).cloned().map(Derive::Secret));
-            self.share(namespace, proxy);
+            self.hosts_changed(namespace, proxy);
         }
     }
 
@@ -81,6 +81,12 @@ impl Deriver<'_> {
         for group in destinations.chain(routing.secrets_in(namespace).cloned().map(Group::Secret)) {
             self.world.serving.set(proxy, &group, Vec::new());
         }
+        self.hosts_changed(namespace, proxy);
+    }
+
+    fn hosts_changed(&mut self, namespace: &Arc<str>, proxy: &Key) {
         self.share(namespace, proxy);
+        // A Route's status says what the Envoys of the hosts reject.
+        self.out.tasks.extend(self.records.routes.in_namespace(namespace).map(|(key, _)| Task::Route(key.clone())));
     }
 }

@@ -1,5 +1,8 @@
 //! Routes, Secrets and exports, from stored objects to Envoy's resources and to status.
 
+mod cost;
+mod external;
+mod restart;
 mod rig;
 mod rounds;
 mod writes;

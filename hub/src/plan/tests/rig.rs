@@ -126,17 +126,14 @@ impl Hub {
 
     /// The version of each Envoy resource, by its Proxy, kind and name.
     pub fn served(&self) -> BTreeMap<String, Digest> {
-        let fleets = self.world.serving.fleets.iter().map(|fleet| (fleet.key().clone(), fleet.versions()));
-        fleets.flat_map(|(proxy, all)| all.into_iter().map(move |(name, at)| (format!("{proxy} {name}"), at))).collect()
+        served(&self.world)
     }
 
     /// Takes in some changes, and returns the resources that they add, alter or remove.
     pub fn resent(&mut self, objects: impl IntoIterator<Item = Stored>) -> Vec<String> {
         let before = self.served();
         self.change(objects);
-        let after = self.served();
-        let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
-        names.into_iter().filter(|name| before.get(*name) != after.get(*name)).cloned().collect()
+        differing(&before, &self.served())
     }
 
     /// The status and the reason of a Route's or Export's condition.
@@ -144,6 +141,18 @@ impl Hub {
         let accepted = &self.statuses[name]["conditions"][0];
         format!("{} {}", accepted["status"].as_str().unwrap(), accepted["reason"].as_str().unwrap())
     }
+}
+
+/// The version of each Envoy resource, by its Proxy, kind and name.
+pub fn served(world: &World) -> BTreeMap<String, Digest> {
+    let fleets = world.serving.fleets.iter().map(|fleet| (fleet.key().clone(), fleet.versions()));
+    fleets.flat_map(|(proxy, all)| all.into_iter().map(move |(name, at)| (format!("{proxy} {name}"), at))).collect()
+}
+
+/// The resources that were added, altered or removed.
+pub fn differing(before: &BTreeMap<String, Digest>, after: &BTreeMap<String, Digest>) -> Vec<String> {
+    let left = before.iter().filter(|(name, version)| after.get(*name) != Some(version)).map(|(name, _)| name);
+    left.chain(after.keys().filter(|name| !before.contains_key(*name))).cloned().collect()
 }
 
 pub fn home(tenant: &str) -> String {

@@ -26,6 +26,9 @@ use crate::world::ingest::{Ingest, Observation};
 /// How long a write takes to come back.
 pub const ROUND: SignedDuration = SignedDuration::from_millis(100);
 
+/// Another replica, which is alive.
+pub const PEER: &str = "peer";
+
 /// The writes that went side by side, counted by their kind and, for a status, `/status`.
 pub type Round = BTreeMap<String, usize>;
 
@@ -78,6 +81,7 @@ impl Leader {
             plans: 0,
             derivations: 0,
         };
+        leader.records.replicas.insert(PEER.to_owned());
         leader.observe(Observation::Secret(Event::Listed("".into())));
         leader
     }
@@ -95,10 +99,12 @@ impl Leader {
         self.store(kind, key, object);
     }
 
-    /// The same, but it keeps the status and the finalizers that the hub has written.
+    /// The same, but it counts generations, and keeps the status and the finalizers that the hub has written.
     pub fn send(&mut self, (kind, key, mut object): Stored) {
         if let Some(old) = self.objects.get(&(kind.to_owned(), key.clone())).filter(|_| !object.is_null()) {
             let mut kept = json!({"status": old["status"], "metadata": {"finalizers": old["metadata"]["finalizers"]}});
+            let generation = old["metadata"]["generation"].as_u64().unwrap_or(1);
+            kept["metadata"]["generation"] = json!(generation + u64::from(old["spec"] != object["spec"]));
             merge(&mut kept, object);
             object = kept;
         }
@@ -217,6 +223,7 @@ impl Leader {
             let version = self.versions.to_string();
             let identity = json!({"name": key.name, "namespace": key.namespace, "resourceVersion": version});
             merge(&mut object["metadata"], identity);
+            object["metadata"].as_object_mut().unwrap().entry("generation").or_insert(json!(1));
             self.objects.insert(place, object.clone());
         }
         self.observe(match kind {
