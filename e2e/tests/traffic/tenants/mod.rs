@@ -6,6 +6,7 @@
 
 mod annotations;
 mod envoy_access;
+mod external;
 mod freezing;
 mod joining;
 mod large_state;

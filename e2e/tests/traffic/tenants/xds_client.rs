@@ -53,6 +53,8 @@ pub struct Resource {
 pub struct XdsClient {
     /// The Proxy that it claims to be part of, as `namespace/name`.
     pub proxy: String,
+    /// The hub's Service that it dials, and the port.
+    pub door: (&'static str, u16),
     pub authorities: String,
     /// Its key and certificate.
     pub identity: Option<(Key, String)>,
@@ -64,6 +66,7 @@ impl XdsClient {
         let file = |key| eventually("the Proxy has credentials", PATIENCE, || tenant.secret("envoy-default", key));
         Self {
             proxy: format!("{}/default", tenant.namespace()),
+            door: ("fairlead-hub-xds", 8444),
             authorities: file("ca.crt"),
             identity: Some((Key::from_pem(&file("tls.key")).unwrap(), file("tls.crt"))),
         }
@@ -71,7 +74,7 @@ impl XdsClient {
 
     /// The first answer to a subscription. With no names, it is to all resources of the type.
     pub fn fetch(&self, type_url: &str, names: &[String]) -> Result<Vec<Resource>> {
-        let service = Cluster::Hub.objects("Service").within(SYSTEM).get("fairlead-hub-xds")?;
+        let service = Cluster::Hub.objects("Service").within(SYSTEM).get(self.door.0)?;
         let address: IpAddr = service["spec"]["clusterIP"].as_str().context("no ClusterIP")?.parse()?;
         let node = Node { id: "scripted".into(), cluster: self.proxy.clone() };
         let request = DeltaRequest { node: Some(node), type_url: type_url.into(), subscribe: names.into() };
@@ -85,7 +88,8 @@ impl XdsClient {
 
     async fn exchange(&self, address: IpAddr, request: DeltaRequest) -> Result<Vec<Resource>> {
         let identity = self.identity.as_ref().map(|(key, certificate)| (key, certificate.as_str()));
-        let channel = dial::channel(&SocketAddr::new(address, 8444).to_string(), &self.authorities, identity).await?;
+        let channel =
+            dial::channel(&SocketAddr::new(address, self.door.1).to_string(), &self.authorities, identity).await?;
         let mut client = Grpc::new(channel);
         client.ready().await?;
         let requests = Request::new(tokio_stream::once(request).chain(tokio_stream::pending()));
