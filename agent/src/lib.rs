@@ -30,9 +30,11 @@ pub mod service;
 pub mod sharing;
 pub mod tls;
 mod trace;
+mod uninstall;
 mod values;
 
 pub use controller::run;
+pub use uninstall::Uninstall;
 
 /// The release of this agent.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

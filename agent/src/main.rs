@@ -2,13 +2,22 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use fairlead_agent::Uninstall;
 use fairlead_agent::options::Options;
+use fairlead_runtime::logging::conclude;
+use fairlead_runtime::uninstall::Invocation;
 
 // Jobs run on the main thread, so that a slow one delays neither the Lease nor a ping. One more does all I/O.
 #[tokio::main(worker_threads = 1)]
 async fn main() -> ExitCode {
-    let options = Options::parse();
-    options.logging.install();
-    fairlead_runtime::logging::conclude(fairlead_agent::run(options).await)
+    match Invocation::<Options, Uninstall>::parse() {
+        Invocation::Controller(options) => {
+            options.logging.install();
+            conclude(fairlead_agent::run(options).await)
+        }
+        Invocation::Hook(uninstall) => {
+            uninstall.logging.install();
+            conclude(uninstall.run().await)
+        }
+    }
 }

@@ -3,5 +3,6 @@ name: fairlead-agent
 description: Gives a tenant cluster's LoadBalancer Services, Ingresses and Gateways addresses on a Fairlead hub
 type: application
 version: 0.1.0
-appVersion: 0.1.0
+appVersion: "0.1.0"
 kubeVersion: ">=1.30.0-0"
+keywords: [load-balancer, envoy, multi-cluster]

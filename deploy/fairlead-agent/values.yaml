@@ -134,3 +134,10 @@ networkPolicy:
     - namespaceSelector: {}
   # If not empty, the only egress allowed. It must cover DNS, the API server and the hub.
   egress: []
+
+uninstall:
+  # After an uninstall, run a Job that removes the agent's Lease. Traffic keeps flowing.
+  hook: true
+  # Have it also delete the agent's identity, companions, mirrors and GatewayClass, and take all addresses out of
+  # status. That ends traffic, so set it only just before you leave for good.
+  purge: false

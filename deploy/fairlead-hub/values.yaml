@@ -76,10 +76,22 @@ resources:
     cpu: 50m
     memory: 64Mi
 
+podLabels: {}
 podAnnotations: {}
+# Set the ids to null where the platform assigns them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
 nodeSelector: {}
 tolerations: []
 affinity: {}
 # Default: spread over nodes where that is possible.
 topologySpreadConstraints: []
 priorityClassName: ""
+
+uninstall:
+  # After an uninstall, run a Job that removes the Tenants' finalizers and the hub's Leases. Traffic keeps flowing.
+  hook: true

@@ -2,13 +2,21 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use fairlead_hub::Settings;
+use fairlead_hub::{Settings, Uninstall};
+use fairlead_runtime::logging::conclude;
+use fairlead_runtime::uninstall::Invocation;
 
 // More threads than this only cost memory: one task owns the state, and the rest is network I/O.
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
-    let settings = Settings::parse();
-    settings.logging.install();
-    fairlead_runtime::logging::conclude(fairlead_hub::run(settings).await)
+    match Invocation::<Settings, Uninstall>::parse() {
+        Invocation::Controller(settings) => {
+            settings.logging.install();
+            conclude(fairlead_hub::run(settings).await)
+        }
+        Invocation::Hook(uninstall) => {
+            uninstall.logging.install();
+            conclude(uninstall.run().await)
+        }
+    }
 }

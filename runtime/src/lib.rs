@@ -20,6 +20,7 @@ pub mod probes;
 mod queue;
 pub mod shutdown;
 mod store;
+pub mod uninstall;
 mod watch;
 mod write;
 mod writer;

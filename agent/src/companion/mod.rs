@@ -17,6 +17,7 @@ use fairlead_runtime::{Key, Target};
 use k8s_openapi::api::core::v1 as core;
 
 use self::object::Companion;
+pub(crate) use self::object::is_companion;
 use crate::cluster::Service;
 use crate::notice::Notice;
 use crate::options::Options;

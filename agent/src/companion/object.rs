@@ -39,6 +39,12 @@ fn belongs_to(service: &Service, original: &Key) -> bool {
     service.companion_of.as_deref() == Some(&original.name)
 }
 
+/// Whether a Service has both the label and a name of a companion.
+pub(crate) fn is_companion(key: &Key, service: &Service) -> bool {
+    let Some(original) = service.companion_of.as_deref().map(|name| key.sibling(name)) else { return false };
+    [Flavour::Plain, Flavour::Local].into_iter().any(|flavour| candidates(&original, flavour).contains(key))
+}
+
 /// The write that deletes a companion, if it exists. Its slices go with it.
 pub(super) fn removal(cluster: &Cluster, original: &Key, flavour: Flavour) -> Option<Write> {
     candidates(original, flavour).iter().find_map(|key| {

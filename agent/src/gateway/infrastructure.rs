@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::GROUP;
 use super::objects::{GATEWAY, Gateway};
+use crate::cluster::Service;
 use crate::notice::Notice;
 use crate::planning::Pass;
 
@@ -18,6 +19,11 @@ const CONTENT_LABEL: &str = "fairlead.dev/infrastructure";
 
 fn service_key(gateway: &Key) -> Key {
     gateway.sibling(names::hashed(&format!("{}-gateway", gateway.name), &gateway.to_string()))
+}
+
+/// Whether a Service was made for a Gateway.
+pub(crate) fn is_infrastructure(service: &Service) -> bool {
+    service.labels.contains_key(CONTENT_LABEL) && service.ports().is_empty()
 }
 
 /// Deletes the Service, if it exists.

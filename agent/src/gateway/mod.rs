@@ -24,6 +24,7 @@ mod layout;
 mod listeners;
 mod objects;
 mod policy;
+mod purge;
 mod report;
 mod route;
 
@@ -31,6 +32,8 @@ use fairlead_proto::Origin;
 use fairlead_runtime::Key;
 
 pub(crate) use self::grants::permits;
+pub(crate) use self::infrastructure::is_infrastructure;
+pub(crate) use self::purge::purge;
 use crate::cluster::{Namespace, Part, Source};
 use crate::options::Options;
 use crate::planning::Registry;

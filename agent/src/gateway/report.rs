@@ -36,8 +36,8 @@ const DEFAULT_GATEWAY: &str = "DefaultGateway";
 const INVALID: &str = "Invalid";
 const PENDING: &str = "Pending";
 /// How the message of `Accepted` starts. A status names no controller, so this tells ours from another's.
-const SERVED: &str = "Fairlead serves it.";
-const REFUSED: &str = "Fairlead cannot accept it.";
+pub(super) const SERVED: &str = "Fairlead serves it.";
+pub(super) const REFUSED: &str = "Fairlead cannot accept it.";
 
 fn gateway(pass: &Pass, key: &Key) {
     if pass.get::<Gateway>(key).is_none() && pass.unreadable::<Gateway>(key).is_none() {

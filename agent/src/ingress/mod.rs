@@ -20,13 +20,16 @@ use std::time::Duration;
 
 use fairlead_proto::put::Object;
 use fairlead_proto::{Attachment, Kind, Origin, Route, Rule, names, validate};
+use fairlead_runtime::uninstall::Found;
 use fairlead_runtime::{Entry, Key, Target, Write};
 use k8s_openapi::api::networking::v1 as networking;
+use serde::Deserialize;
 use serde_json::json;
 
 use self::annotations::Behaviour;
 use self::objects::{Class, Ingress};
 use crate::catalog::Answer;
+use crate::cluster::Watched;
 use crate::notice::Notice;
 use crate::options::Options;
 use crate::planning::{Job, Pass, Registry};
@@ -94,6 +97,12 @@ fn plan(pass: &Pass, key: &Key) {
     }
     let target = Target::of::<networking::Ingress>(key);
     notices.iter().for_each(|notice| pass.tell(&target, &ingress.stamp.uid, notice));
+}
+
+/// Takes our addresses out of an Ingress, when the agent leaves for good.
+pub(crate) fn purge(found: &Found) -> Option<Write> {
+    let ingress = Ingress::of(networking::Ingress::deserialize(&found.object).ok()?);
+    ingress.shows_ours.then(|| found.set("/status/loadBalancer", json!({})))
 }
 
 fn is_ours(pass: &Pass, ingress: &Ingress) -> bool {

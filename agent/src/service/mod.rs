@@ -25,7 +25,7 @@ use self::claim::Claim;
 pub(crate) use self::contention::Contention;
 use self::findings::{Findings, Reason};
 pub(crate) use self::job::job;
-pub(crate) use self::status::is_marked;
+pub(crate) use self::status::{abandon, is_marked};
 use crate::catalog::{Description, Id};
 use crate::cluster::Service;
 use crate::nodes;

@@ -42,6 +42,11 @@ pub(super) fn withdraw(key: &Key, service: &Stored, keep_address: bool) -> Optio
     is_marked(service).then(|| write(key, service, (!keep_address).then_some(&[]), &others))
 }
 
+/// The same when the agent leaves for good. Until an adoption is complete, the address shown is another's.
+pub(crate) fn abandon(key: &Key, service: &Stored) -> Option<Write> {
+    withdraw(key, service, conditions::find(&service.conditions, ADOPTED).is_some_and(|it| it.status != "True"))
+}
+
 /// The outcome of translating a Service that is ours.
 pub(super) struct Report<'a> {
     pub description: &'a Description,

@@ -9,6 +9,7 @@ use fairlead_proto::{Backend, ExportRef, Listener, Protocol, backend};
 
 pub use self::export::resource::{ExportedServiceSet, definition};
 pub use self::import::choice::imported;
+pub(crate) use self::import::config_map::REPORTS;
 pub use self::import::mirror::{mirror_of, source};
 use crate::options::Options;
 use crate::planning::Registry;

@@ -10,6 +10,7 @@ metadata:
   annotations:
     # Taking the sets out of the values hands it to the admin, and must not end the imports.
     helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
 data:
   selectorConfiguration: {{ kindIs "string" $sets | ternary $sets (toYaml $sets) | quote }}
 {{- end }}

@@ -13,28 +13,18 @@ spec:
     matchLabels: {{- include "fairlead-hub.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "fairlead-hub.labels" . | nindent 8 }}
+      labels: {{- merge (include "fairlead-hub.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: fairlead-hub
       enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: hub
-          {{- with .Values.image }}
-          {{- if .digest }}
-          image: "{{ .repository }}@{{ .digest }}"
-          {{- else }}
-          image: "{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}"
-          {{- end }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          image: {{ include "fairlead-hub.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [/usr/local/bin/fairlead-hub]
           args:
             - "--envoy-image={{ .Values.envoy.image }}"

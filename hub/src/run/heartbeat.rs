@@ -14,7 +14,8 @@ use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 
 use super::Input;
 
-const LABEL: &str = "fairlead.dev/heartbeat";
+/// Marks the Lease of a replica.
+pub const LABEL: &str = "fairlead.dev/heartbeat";
 const BEAT_EVERY: Duration = Duration::from_secs(3);
 /// A replica whose Lease has stood still for this long, by our own clock, is dead.
 const DEAD_AFTER: Duration = Duration::from_secs(10);

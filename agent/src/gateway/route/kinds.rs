@@ -23,9 +23,9 @@ pub(in crate::gateway) enum RouteKind {
 }
 
 impl RouteKind {
-    const ALL: [Self; 5] = [Self::Http, Self::Grpc, Self::Tls, Self::Tcp, Self::Udp];
+    pub const ALL: [Self; 5] = [Self::Http, Self::Grpc, Self::Tls, Self::Tcp, Self::Udp];
 
-    const fn source(self) -> Source {
+    pub const fn source(self) -> Source {
         match self {
             Self::Http => source("HTTPRoute", "httproutes", &["v1"]),
             Self::Grpc => source("GRPCRoute", "grpcroutes", &["v1"]),

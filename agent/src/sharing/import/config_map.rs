@@ -10,6 +10,8 @@ use crate::cluster::{Part, Source, Watched};
 use crate::planning::Pass;
 
 const NAMES: [&str; 3] = ["service-selector", "service-selector-applied", "service-selector-status"];
+/// The names of those that only the agent writes.
+pub const REPORTS: [&str; 2] = [NAMES[1], NAMES[2]];
 
 /// The admin's selectors.
 pub type Wanted = Own<0>;

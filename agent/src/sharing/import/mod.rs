@@ -12,7 +12,7 @@
 
 mod balancer;
 pub(super) mod choice;
-mod config_map;
+pub(super) mod config_map;
 mod configuration;
 pub(super) mod mirror;
 mod path;

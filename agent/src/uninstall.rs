@@ -1,0 +1,94 @@
+//! The chart's hook after an uninstall. Unless it is told to purge, it deletes nothing that carries traffic, or that a
+//! new agent would need.
+
+use anyhow::Result;
+use fairlead_runtime::uninstall::{Found, client_unless_installed, sweep};
+use fairlead_runtime::{Action, Entry, Key, Kind, Stamp, Write, logging};
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::{self as core, ConfigMap, Secret};
+use k8s_openapi::api::networking::v1::Ingress;
+use kube::Client;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::cluster::{Service, Source};
+use crate::{companion, gateway, ingress, router, service, sharing};
+
+/// Once the agent's Deployment is gone, removes its Lease, and with --purge all else that it wrote.
+#[derive(Debug, clap::Parser)]
+#[command(name = "uninstall")]
+pub struct Uninstall {
+    /// The namespace that the agent ran in.
+    #[arg(long, env = "POD_NAMESPACE", default_value = "fairlead-system")]
+    namespace: String,
+    /// The name of its Deployment and its Lease.
+    #[arg(long, default_value = "fairlead-agent")]
+    name: String,
+    /// The Secret that keeps its key and certificate.
+    #[arg(long, default_value = "fairlead-agent-identity")]
+    identity_secret: String,
+    /// Delete its identity, companions, mirrors and GatewayClass, and take back all status.
+    #[arg(long)]
+    purge: bool,
+    #[allow(missing_docs, reason = "a comment here would become the command's description")]
+    #[command(flatten)]
+    pub logging: logging::Options,
+}
+
+impl Uninstall {
+    /// Does so, and says what stays.
+    pub async fn run(self) -> Result<()> {
+        let own = Key::new(&*self.namespace, &*self.name);
+        let Some(client) = client_unless_installed(&own).await? else { return Ok(()) };
+        Write::new::<Lease>(&own, Action::Delete(None)).send(&client).await?;
+        if !self.purge {
+            tracing::info!(
+                "addresses, companions, mirrors, the GatewayClass and the Secret {} stay, so traffic keeps flowing. \
+                 Install the chart again to carry on. To remove them, install it with uninstall.purge=true and \
+                 uninstall it",
+                self.identity_secret
+            );
+            return Ok(());
+        }
+
+        let mut writes = sweep(&client, &Kind::of::<core::Service>(), "", purge_service).await?;
+        writes += sweep(&client, &Kind::of::<Ingress>(), "", ingress::purge).await?;
+        writes += gateway::purge(&client).await?;
+        let clear = |found: &Found| found.object.get("status").map(|_| found.set("/status", Value::Null));
+        for kind in [Kind::of::<router::Router>(), Kind::of::<sharing::ExportedServiceSet>()] {
+            writes += sweep(&client, &kind, "", clear).await?;
+        }
+        for name in sharing::REPORTS {
+            Write::new::<ConfigMap>(&own.sibling(name), Action::Delete(None)).send(&client).await?;
+        }
+        Write::new::<Secret>(&own.sibling(&*self.identity_secret), Action::Delete(None)).send(&client).await?;
+        tracing::info!(
+            "deleted the agent's identity, and removed or reset {writes} objects. The CRDs and what you wrote stay. \
+             The hub holds this cluster's addresses until its Tenant is deleted"
+        );
+        Ok(())
+    }
+}
+
+fn purge_service(found: &Found) -> Option<Write> {
+    let (key, value) = (&found.target.key, Service::of(core::Service::deserialize(&found.object).ok()?));
+    let made = companion::is_companion(key, &value)
+        || sharing::source(key, &value).is_some()
+        || gateway::is_infrastructure(&value);
+    if made { found.delete() } else { service::abandon(key, &Entry { stamp: Stamp::of(&found.meta), value }) }
+}
+
+/// Sweeps an optional kind, in whichever versions the cluster serves it.
+pub(crate) async fn sweep_source(
+    client: &Client,
+    source: &Source,
+    plan: impl Fn(&Found) -> Option<Write>,
+) -> Result<usize> {
+    let mut writes = 0;
+    for version in source.versions {
+        let api_version = format!("{}/{version}", source.group).into();
+        let kind = Kind { name: source.kind.into(), api_version, plural: source.plural.into() };
+        writes += sweep(client, &kind, "", &plan).await?;
+    }
+    Ok(writes)
+}
