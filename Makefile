@@ -1,14 +1,15 @@
 # The targets share one build folder and one lab.
 .NOTPARALLEL:
-.PHONY: help demo test lint unit e2e conformance soak bench generate tools
+.PHONY: help demo dist test lint unit e2e conformance soak bench generate tools
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 
 help:
 	@echo "make demo         start the lab and send requests through Fairlead"
+	@echo "make dist         the programs, the image and the charts, in DIST (default: dist); PROFILE=debug is quicker"
 	@echo "make test         lint, unit, e2e and conformance"
-	@echo "make lint         rustfmt, clippy, gofmt, go vet, shellcheck and helm lint"
+	@echo "make lint         rustfmt, clippy, gofmt, go vet, shellcheck, helm lint, actionlint and cargo-deny"
 	@echo "make unit         the tests that need neither root nor the lab"
 	@echo "make e2e          the end-to-end tests, on a lab of their own"
 	@echo "make conformance  the Gateway API conformance suite, on a lab of its own"
@@ -18,6 +19,11 @@ help:
 
 demo:
 	@e2e/demo
+
+dist: PROFILE = release
+dist: DIST = dist
+dist:
+	deploy/dist "$(PROFILE)" "$(DIST)"
 
 test: tools lint unit e2e conformance
 
@@ -29,9 +35,12 @@ lint:
 	cargo clippy --workspace --all-targets --all-features -- -D warnings
 	"$$(e2e/tools go env GOROOT)/bin/gofmt" -d e2e/conformance | (! grep .)
 	e2e/tools go -C e2e/conformance vet
-	"$$(e2e/tools path shellcheck)" --external-sources --check-sourced .ci/run e2e/demo e2e/lab e2e/tools
+	"$$(e2e/tools path shellcheck)" --external-sources --check-sourced \
+	  .ci/run deploy/dist deploy/pack-image e2e/demo e2e/lab e2e/tools
 	"$$(e2e/tools path helm)" lint --strict deploy/fairlead-hub
 	"$$(e2e/tools path helm)" lint --strict deploy/fairlead-agent --set hub.address=hub.example:8443 --set hub.token=x
+	"$$(e2e/tools path actionlint)" -shellcheck "$$(e2e/tools path shellcheck)" .github/workflows/*.yaml
+	"$$(e2e/tools path cargo-deny)" --locked check licenses bans sources
 
 unit:
 	cargo test --workspace --no-fail-fast

@@ -1,6 +1,8 @@
 # One image with both programs; each chart picks its own by command. Build it from the root of the checkout:
 #
 #   docker build --file deploy/Dockerfile --tag fairlead .
+#
+# `make dist` packs the same programs without Docker.
 
 ARG BUILD_IMAGE=rust:1.95-bookworm
 ARG BASE_IMAGE=debian:bookworm-slim
@@ -14,7 +16,11 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     && install -D -t /programs target/release/fairlead-hub target/release/fairlead-agent
 
 FROM ${BASE_IMAGE}
-LABEL org.opencontainers.image.title="Fairlead" org.opencontainers.image.licenses="Apache-2.0"
+LABEL org.opencontainers.image.title="Fairlead" \
+      org.opencontainers.image.description="Load balancers as a service for a fleet of Kubernetes clusters" \
+      org.opencontainers.image.licenses="Apache-2.0" \
+      org.opencontainers.image.version="0.1.0"
+COPY LICENSE /usr/share/licenses/
 COPY --from=build /programs/ /usr/local/bin/
 # A number, so that the kubelet can check runAsNonRoot.
 USER 65532:65532
