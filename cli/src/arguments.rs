@@ -4,7 +4,7 @@ use clap::{Parser, Subcommand};
 
 use crate::cluster::Access;
 use crate::output::Format;
-use crate::{explain, proxy};
+use crate::{completion, delegate, explain, proxy, sharing, status, tenant, top, version};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -29,9 +29,54 @@ pub struct Arguments {
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
+    /// Show the fleet, or a tenant cluster, on one screen with its problems first.
+    Status(status::Command),
     /// Follow an object's path from address to pod, and name the first broken step.
     Explain(explain::Command),
+    /// Show the live traffic of each tenant and load balancer.
+    Top(top::Command),
+    /// Add a tenant, get its join token, or revoke its agent.
+    #[command(subcommand)]
+    Tenant(tenant::Command),
     /// Look into a Proxy's Envoys, or set one up outside Kubernetes.
     #[command(subcommand)]
     Proxy(proxy::Command),
+    /// List the Services that are offered to peers, and who imports them.
+    Exports(sharing::exports::Command),
+    /// List the Services that peers offer, and their mirrors.
+    Imports(sharing::imports::Command),
+    /// Show each rewrite of a name by a Router's delegation table.
+    Delegate(delegate::Command),
+    /// Print the releases of this plugin, and of the cluster's hub or agent.
+    Version(version::Command),
+    /// Print a shell's completion script.
+    Completion(completion::Command),
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn no_command_clashes_with_a_global_flag() {
+        Arguments::command().debug_assert();
+    }
+
+    #[test]
+    fn global_flags_may_stand_anywhere_in_any_of_kubectl_s_spellings() {
+        for line in [
+            "-n shop -ojson tenant token east",
+            "tenant -nshop token east -o=json",
+            "tenant token east --namespace=shop --output json",
+        ] {
+            let parsed = Arguments::try_parse_from(["kubectl-fairlead"].into_iter().chain(line.split(' '))).unwrap();
+            assert_eq!(
+                (parsed.access.namespace.as_deref(), parsed.output),
+                (Some("shop"), Some(Format::Json)),
+                "{line}"
+            );
+        }
+    }
 }

@@ -7,11 +7,19 @@
 
 mod arguments;
 mod cluster;
+mod completion;
+mod delegate;
 mod exit;
 mod explain;
 mod output;
 mod proxy;
+mod sharing;
+mod status;
+mod tenant;
+mod top;
+mod version;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -22,11 +30,25 @@ use crate::cluster::Cluster;
 use crate::exit::Exit;
 use crate::output::Output;
 
+/// The release of this plugin.
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let arguments = Arguments::parse();
-    let output = Output::new(arguments.output);
-    let exit = run(arguments, &output).await.unwrap_or_else(|error| {
+    let words: Vec<String> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let mut output = Output::new(None);
+    let outcome = match &words[..] {
+        [program, typed @ ..] if Path::new(program).ends_with(completion::PROGRAM) => {
+            completion::complete(typed, &output).await
+        }
+        [_, command, typed @ ..] if command == completion::COMMAND => completion::complete(typed, &output).await,
+        _ => {
+            let arguments = Arguments::parse();
+            output = Output::new(arguments.output);
+            run(arguments, &output).await
+        }
+    };
+    let exit = outcome.unwrap_or_else(|error| {
         output.error(&exit::describe(&error));
         Exit::of(&error)
     });
@@ -36,7 +58,15 @@ async fn main() -> ExitCode {
 async fn run(Arguments { access, command, .. }: Arguments, output: &Output) -> Result<Exit> {
     let cluster = || Cluster::connect(&access);
     match command {
+        Command::Status(command) => command.run(&cluster().await?, output).await,
         Command::Explain(command) => command.run(&cluster().await?, output).await,
+        Command::Top(command) => command.run(&cluster().await?, output).await,
+        Command::Tenant(command) => command.run(&cluster().await?, output).await,
         Command::Proxy(command) => command.run(&cluster().await?, output).await,
+        Command::Exports(command) => command.run(&cluster().await?, output).await,
+        Command::Imports(command) => command.run(&cluster().await?, output).await,
+        Command::Delegate(command) => command.run(&cluster().await?, output).await,
+        Command::Version(command) => command.run(&access, output).await,
+        Command::Completion(command) => command.run(output),
     }
 }

@@ -10,6 +10,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use kube::Config;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
+use super::Side;
 use crate::exit::Exit;
 
 #[derive(Clone, Debug, Args)]
@@ -45,6 +46,9 @@ pub struct Access {
     /// The namespace of the hub or the agent [default: where its Deployment is].
     #[arg(long, global = true, value_name = "NAMESPACE", value_parser = dns_label, display_order = 100)]
     pub fairlead_namespace: Option<String>,
+    /// Which part to look at, in a cluster that runs both the hub and an agent [default: hub].
+    #[arg(long, global = true, hide_possible_values = true, value_name = "hub|tenant", display_order = 100)]
+    pub side: Option<Side>,
 }
 
 impl Access {

@@ -27,9 +27,19 @@ impl Cluster {
         answer.with_context(|| format!("cannot reach port {port} of pod {namespace}/{pod}"))
     }
 
-    async fn forward(&self, namespace: &str, pod: &str, port: u16, path: &str) -> Result<String> {
+    /// A connection to a port of a pod. It has no deadline.
+    pub async fn stream_to_pod(
+        &self,
+        namespace: &str,
+        pod: &str,
+        port: u16,
+    ) -> Result<impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin + use<>> {
         let mut forwarder = self.within::<Pod>(namespace).portforward(pod, &[port]).await.map_err(explained)?;
-        let stream = forwarder.take_stream(port).context("the port-forward has no stream")?;
+        forwarder.take_stream(port).context("the port-forward has no stream")
+    }
+
+    async fn forward(&self, namespace: &str, pod: &str, port: u16, path: &str) -> Result<String> {
+        let stream = self.stream_to_pod(namespace, pod, port).await?;
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection);
         let request = Request::get(path).header(header::HOST, "localhost").body(Empty::<Bytes>::new())?;

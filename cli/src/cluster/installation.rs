@@ -10,7 +10,7 @@ use crate::exit::{self, Exit};
 
 const USUAL_NAMESPACE: &str = "fairlead-system";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Side {
     /// The management cluster.
     Hub,
@@ -23,6 +23,13 @@ pub struct Installation {
     pub namespace: String,
     /// `None` if the user may not read it. The namespace is then the flag's, or the usual one.
     pub deployment: Option<Deployment>,
+}
+
+impl Installation {
+    /// The release that its chart installed.
+    pub fn version(&self) -> Option<&str> {
+        self.deployment.as_ref()?.labels().get("app.kubernetes.io/version").map(String::as_str)
+    }
 }
 
 impl Side {
@@ -42,8 +49,12 @@ impl Cluster {
         self.kinds.iter().any(|kind| marks.contains(&kind.as_str()))
     }
 
-    /// Which side it is. One that is both counts as the hub.
+    /// Which side it is. One that is both counts as the hub, unless `--side` says otherwise.
     pub fn side(&self) -> Result<Side> {
+        self.access.side.map_or_else(|| self.foremost(), |side| self.require(side).map(|()| side))
+    }
+
+    fn foremost(&self) -> Result<Side> {
         [Side::Hub, Side::Tenant].into_iter().find(|side| self.is(*side)).ok_or_else(|| {
             let remedy = "Install the chart fairlead-hub or fairlead-agent, or pass another --context";
             Exit::NotFound.because(format!("Fairlead is not installed in {}. {remedy}", self.name))
@@ -52,7 +63,7 @@ impl Cluster {
 
     /// Fails unless it is that side.
     pub fn require(&self, side: Side) -> Result<()> {
-        let (is, wanted) = match self.side()? {
+        let (is, wanted) = match self.foremost()? {
             _ if self.is(side) => return Ok(()),
             Side::Hub => ("the management cluster", "a tenant cluster"),
             Side::Tenant => ("a tenant cluster", "the management cluster"),

@@ -11,13 +11,13 @@ use anyhow::{Context, Result};
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{DynamicObject, ListParams};
 use kube::client::ClientBuilder;
-use kube::core::{ApiResource, GroupVersionKind};
+use kube::core::{ApiResource, DynamicResourceScope, GroupVersionKind};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 use tower::timeout::TimeoutLayer;
 
 pub use self::access::{Access, dns_label, duration, object_name};
-pub use self::installation::{Installation, Side};
+pub use self::installation::Side;
 use crate::exit::{self, Exit};
 
 const PAGE: u32 = 500;
@@ -78,7 +78,19 @@ impl Cluster {
         namespace.into().map_or_else(|| self.all(), |namespace| Api::namespaced(self.client.clone(), namespace))
     }
 
-    /// The objects of a kind that a cluster may lack, in the version that it prefers.
+    /// A kind that is named at run time, or read as a type with fewer fields.
+    pub fn dynamic<K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>>(
+        &self,
+        kind: &ApiResource,
+        namespace: Option<&str>,
+    ) -> Api<K> {
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, kind),
+            None => Api::all_with(self.client.clone(), kind),
+        }
+    }
+
+    /// The objects of a kind that a cluster may lack, in the first of `versions` that it serves.
     pub async fn list_optional(
         &self,
         (group, kind, plural): (&str, &str, &str),
@@ -87,11 +99,7 @@ impl Cluster {
     ) -> Result<Vec<DynamicObject>> {
         for version in versions {
             let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
-            let api = match namespace {
-                Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
-                None => Api::all_with(self.client.clone(), &resource),
-            };
-            match list(&api, ListParams::default()).await {
+            match list(&self.dynamic(&resource, namespace), ListParams::default()).await {
                 Err(error) if exit::status_code(&error) == Some(404) => {}
                 listed => return listed,
             }

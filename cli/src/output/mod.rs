@@ -1,14 +1,17 @@
 //! All that the program prints. Text is escaped here, since much of it was written by tenants.
 
+mod screen;
 mod table;
 mod text;
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use serde::Serialize;
 
+pub use self::screen::Screen;
 pub use self::table::Table;
 pub use self::text::{Text, Tone, age, count};
 
@@ -24,11 +27,12 @@ pub enum Format {
 pub struct Output {
     format: Option<Format>,
     colour: bool,
+    closed: AtomicBool,
 }
 
 impl Output {
     pub fn new(format: Option<Format>) -> Self {
-        Self { format, colour: takes_colour(&io::stdout()) }
+        Self { format, colour: takes_colour(&io::stdout()), closed: AtomicBool::new(false) }
     }
 
     /// Whether to show more columns, and every row.
@@ -39,6 +43,27 @@ impl Output {
     /// Whether the result goes out as JSON or YAML.
     pub fn is_structured(&self) -> bool {
         matches!(self.format, Some(Format::Json | Format::Yaml))
+    }
+
+    /// Whether text goes to a terminal that can be drawn on.
+    pub fn is_screen(&self) -> bool {
+        !self.is_structured() && is_capable(&io::stdout())
+    }
+
+    /// Whether the reader has gone.
+    pub fn is_closed(&self) -> bool {
+        self.closed.load(Ordering::Relaxed)
+    }
+
+    /// Replaces what is on the screen. It changes no mode of the terminal, so an interrupt leaves nothing to restore.
+    pub fn redraw(&self, lines: Vec<Text>) -> Result<()> {
+        let lines: String = lines.iter().map(|line| format!("\x1b[2K{}\n", line.render(self.colour))).collect();
+        self.verbatim(&format!("\x1b[H{lines}\x1b[J"))
+    }
+
+    /// Parts one result from the next.
+    pub fn separate(&self) -> Result<()> {
+        self.verbatim(if self.format == Some(Format::Yaml) { "---\n" } else { "\n" })
     }
 
     /// Prints `result` as JSON or YAML if that was asked for, and otherwise what `lines` makes of it.
@@ -60,7 +85,10 @@ impl Output {
     pub fn verbatim(&self, text: &str) -> Result<()> {
         let mut stdout = io::stdout().lock();
         match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+                self.closed.store(true, Ordering::Relaxed);
+                Ok(())
+            }
             written => written.context("cannot write the output"),
         }
     }
@@ -89,9 +117,12 @@ fn yaml(result: &impl Serialize) -> Result<String> {
     })
 }
 
+fn is_capable(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("TERM").is_none_or(|terminal| terminal != "dumb")
+}
+
 fn takes_colour(stream: &impl IsTerminal) -> bool {
-    let variable = |name| std::env::var_os(name).unwrap_or_default();
-    stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+    is_capable(stream) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 #[cfg(test)]

@@ -26,6 +26,36 @@ impl Table {
         self.rows.push(filled.take(self.headings.len()).collect());
     }
 
+    fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    /// The lines of tables that share `room`, of which each takes one more to stand apart. A short table leaves its
+    /// share to the long ones, and the last tables go if there is no room for them.
+    pub fn fitted(mut tables: Vec<Self>, mut room: usize) -> Vec<Vec<Text>> {
+        const FRAME: usize = 2;
+        tables.retain(|table| !table.is_empty());
+        let mut shares: Vec<usize> = Vec::new();
+        for least in tables.iter().map(|table| table.rows.len().min(2)) {
+            let Some(left) = room.checked_sub(FRAME + least) else { break };
+            shares.push(least);
+            room = left;
+        }
+        let wants = |shares: &[usize], index: &usize| shares[*index] < tables[*index].rows.len();
+        while room > 0
+            && let Some(index) = (0..shares.len()).filter(|index| wants(&shares, index)).min_by_key(|it| shares[*it])
+        {
+            shares[index] += 1;
+            room -= 1;
+        }
+        let cut = |(mut table, share): (Self, usize)| {
+            let left_out = if share < table.rows.len() { table.rows.split_off(share - 1).len() } else { 0 };
+            let more = (left_out > 0).then(|| Tone::Faint.of(format!("and {left_out} more")));
+            table.lines().into_iter().chain(more).collect()
+        };
+        tables.into_iter().zip(shares).map(cut).collect()
+    }
+
     pub fn lines(self) -> Vec<Text> {
         let rows: Vec<_> = [self.headings].into_iter().chain(self.rows).collect();
         let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(Text::width).max().unwrap_or_default();

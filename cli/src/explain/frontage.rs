@@ -1,0 +1,140 @@
+//! The steps from a load balancer's address to Envoy's listener ports.
+
+use fairlead_api::names;
+use fairlead_proto::{Condition, Frontage};
+
+use super::reasons;
+use super::step::{Health, Stage, Step, blame};
+use crate::output::count;
+
+/// Listener ports beyond this many are counted, and not listed.
+const PORTS_SHOWN: usize = 16;
+
+/// The steps of `frontage`, for these ports or with none for all.
+pub fn steps(frontage: &Frontage, ports: &[u32]) -> Vec<Step> {
+    let policy = Stage::Policy.named("");
+    let mut steps = vec![match frontage.conditions.is_empty() {
+        true => policy.waiting("the hub has yet to decide on this version"),
+        false => policy.healthy("the Tenant's policy admits it"),
+    }];
+    steps.push(address(frontage));
+    steps.extend((!frontage.external).then(|| front_service(frontage)));
+    steps.extend(bridge(frontage));
+    steps.push(proxy(frontage));
+
+    let listeners = frontage.spec.iter().flat_map(|spec| &spec.listeners);
+    let listeners: Vec<_> = listeners.filter(|listener| ports.is_empty() || ports.contains(&listener.port)).collect();
+    for (index, port) in listeners.iter().map(|listener| listener.key()).enumerate() {
+        let place = Stage::ListenerPort.named(port);
+        match frontage.listener_ports.get(&port.to_string()) {
+            Some(number) if index < PORTS_SHOWN => steps.push(place.healthy(format!("it is port {number} of Envoy"))),
+            Some(_) => {}
+            None => steps.push(place.waiting("it has none yet")),
+        }
+    }
+    if listeners.len() > PORTS_SHOWN
+        && listeners.iter().all(|it| frontage.listener_ports.contains_key(&it.key().to_string()))
+    {
+        let rest = count(listeners.len() - PORTS_SHOWN, "more port");
+        steps.push(Stage::ListenerPort.named("").healthy(format!("{rest} have theirs too")));
+    }
+    steps
+}
+
+/// The same steps, of a load balancer that the hub could not be asked about.
+pub fn unseen(addresses: &[String], why: &str) -> Vec<Step> {
+    let shown = if addresses.is_empty() { "the status shows none" } else { "the status shows it" };
+    vec![
+        Stage::Policy.named("").unknown(format!("only the hub knows, and {why}")),
+        Stage::Address.named(addresses.join(",")).unknown(format!("{shown}, which may be out of date")),
+        Stage::FrontService.named("").unknown("it is in the management cluster"),
+        Stage::Bridge.named("").unknown("it is in the management cluster, if the Proxy is shared"),
+        Stage::Proxy.named("").unknown("it is in the management cluster"),
+        Stage::ListenerPort.named("").unknown("only the hub knows it"),
+    ]
+}
+
+/// What stands for them while the hub stores no such load balancer.
+pub fn absent() -> Vec<Step> {
+    vec![Stage::Address.named("").waiting("the hub has no load balancer for it yet")]
+}
+
+/// Marks what the hub's conditions on an object say is wrong, or left out.
+pub fn apply(steps: &mut Vec<Step>, conditions: &[Condition]) {
+    for condition in conditions.iter().filter(|condition| is_fault(condition)) {
+        let health =
+            if condition.holds && condition.r#type == names::READY { Health::Degraded } else { Health::Broken };
+        blame(steps, Stage::Policy, health, &condition.reason, &condition.message);
+    }
+}
+
+/// The same for a load balancer that others share, where a missing hostname or backend may be another's.
+pub fn apply_shared(steps: &mut Vec<Step>, conditions: &[Condition]) {
+    for condition in conditions.iter().filter(|condition| is_fault(condition)) {
+        if reasons::stage(&condition.reason).is_none_or(|stage| stage < Stage::Backend) {
+            let health = if condition.holds { Health::Degraded } else { Health::Broken };
+            blame(steps, Stage::Policy, health, &condition.reason, &condition.message);
+        }
+    }
+}
+
+/// A condition that holds has a message only to say what is left out.
+fn is_fault(condition: &Condition) -> bool {
+    !condition.holds || !condition.message.is_empty()
+}
+
+fn address(frontage: &Frontage) -> Step {
+    let place = Stage::Address.named(frontage.addresses.join(","));
+    let ranges = frontage.spec.as_ref().and_then(|spec| spec.source_ranges.as_ref());
+    match ranges.map(|ranges| ranges.cidrs.join(", ")) {
+        _ if frontage.addresses.is_empty() => place.waiting("it has none yet"),
+        None => place.healthy("it is assigned"),
+        Some(ranges) if ranges.is_empty() => place.broken("InvalidSourceRange", "its source ranges admit nobody"),
+        Some(ranges) => place.healthy(format!("it is assigned, and open only to {ranges}")),
+    }
+}
+
+fn front_service(frontage: &Frontage) -> Step {
+    let place = Stage::FrontService.named(&frontage.front_service);
+    match frontage.listed {
+        _ if frontage.front_service.is_empty() => place.waiting("there is none yet"),
+        0 if frontage.envoys_ready == 0 || frontage.bridged == Some(0) || frontage.addresses.is_empty() => {
+            place.waiting("it lists no ready Envoy")
+        }
+        0 => place.broken("NotListed", "its EndpointSlices list none of the ready Envoys"),
+        listed => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
+    }
+}
+
+fn bridge(frontage: &Frontage) -> Option<Step> {
+    let (namespace, proxy) = frontage.proxy.split_once('/')?;
+    let place = Stage::Bridge.named(format!("{namespace}/{}", names::fleet(proxy)));
+    Some(match frontage.bridged? {
+        0 if frontage.envoys_ready == 0 => place.waiting("it lists no ready Envoy"),
+        0 => place.broken("NotListed", "its EndpointSlices list none of the ready Envoys"),
+        listed => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
+    })
+}
+
+fn proxy(frontage: &Frontage) -> Step {
+    let Frontage { envoys_wanted: wanted, envoys_ready: ready, envoys_connected: connected, .. } = *frontage;
+    let place = Stage::Proxy.named(&frontage.proxy);
+    if frontage.external {
+        return match connected {
+            0 => place.broken("NoEnvoys", "no Envoy of this external Proxy is connected to the hub"),
+            _ => place.healthy(format!("{} connected", count(connected as usize, "external Envoy"))),
+        };
+    }
+    let summary = format!("{ready} of {} ready", count(wanted.max(ready) as usize, "Envoy"));
+    match ready {
+        0 if frontage.addresses.is_empty() => place.waiting(summary),
+        0 => place.broken("ProxyNotReady", summary),
+        _ if ready < wanted => {
+            place.degraded("EnvoysMissing", format!("{summary}: a pool's node with none drops traffic"))
+        }
+        _ if connected < ready => {
+            place.degraded("EnvoysDisconnected", format!("{summary}, and only {connected} get changes from the hub"))
+        }
+        _ => place.healthy(summary),
+    }
+}

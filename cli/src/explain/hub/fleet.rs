@@ -1,0 +1,97 @@
+//! A Proxy: its Envoys, its bridge and its listener ports.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use fairlead_api::{EnvoyReport, Proxy, names};
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use kube::api::ListParams;
+
+use super::{Inquiry, decided, key, named};
+use crate::cluster::list;
+use crate::explain::step::{Health, Stage, Step};
+use crate::output::count;
+
+const PODS_SHOWN: usize = 5;
+
+/// How many of its pods are ready, and how many there should be.
+pub fn pods(proxy: &Proxy) -> (u32, u32) {
+    let counts = proxy.status.as_ref().and_then(|status| status.pods.as_ref()?.split_once('/'));
+    counts.and_then(|(ready, wanted)| ready.parse().ok().zip(wanted.parse().ok())).unwrap_or_default()
+}
+
+/// How many of its Envoys have a stream to a hub.
+pub fn connected(proxy: &Proxy) -> u32 {
+    reports(proxy).map(|report| &report.pod).collect::<BTreeSet<_>>().len().try_into().unwrap_or(u32::MAX)
+}
+
+fn reports(proxy: &Proxy) -> impl Iterator<Item = &EnvoyReport> {
+    proxy.status.iter().flat_map(|status| status.envoys.values().flatten())
+}
+
+impl Inquiry<'_> {
+    pub(super) async fn proxy(&self, proxy: &Proxy) -> Result<Vec<Step>> {
+        let (status, namespace) = (proxy.status.clone().unwrap_or_default(), proxy.namespace().unwrap_or_default());
+        let ((ready, wanted), connected, external) = (pods(proxy), connected(proxy), proxy.spec.external.is_some());
+        let place = Stage::Proxy.named(key(proxy));
+        let summary = match external {
+            true => format!("{} connected", count(connected as usize, "external Envoy")),
+            false => format!("{ready} of {} ready", count(wanted as usize, "Envoy")),
+        };
+        let selector = format!("app.kubernetes.io/name=fairlead-envoy,fairlead.dev/proxy={}", proxy.name_any());
+        let see_pods = format!(
+            "See `kubectl describe pods -n {namespace} -l {selector}` and their logs, and correct the Proxy's image, resources or placement."
+        );
+        let Some(verdict) = named(decided(proxy, Some(&status.conditions)), names::READY) else {
+            return Ok(vec![place.waiting("the hub has yet to decide on this version")]);
+        };
+        let said = format!("{summary}: {}", verdict.message);
+        let own = match (verdict.holds, verdict.reason.as_str()) {
+            (_, "Idle") => return Ok(vec![self.as_current(place.healthy(&verdict.message))]),
+            (false, reason @ ("PodsFailing" | "Progressing" | "NoNodes")) => {
+                let health = if ready > 0 { Health::Degraded } else { Health::Broken };
+                Step { health, ..place.broken(reason, said).remedied_by(&see_pods) }
+            }
+            (false, reason) => place.broken(reason, said),
+            (true, reason) if !verdict.message.is_empty() => place.degraded(reason, said),
+            _ if connected < ready => place
+                .degraded("EnvoysDisconnected", format!("{summary}, and only {connected} get changes from the hub")),
+            _ => place.healthy(summary),
+        };
+        let mut steps = vec![self.as_current(own)];
+
+        let pods = list::<Pod>(&self.cluster.within(&*namespace), ListParams::default().labels(&selector)).await?;
+        let troubled = pods.iter().filter_map(|pod| Some((pod.name_any(), trouble(pod)?))).take(PODS_SHOWN);
+        steps.extend(
+            troubled.map(|(pod, why)| Stage::Pods.named(pod).degraded("EnvoyNotReady", why).remedied_by(&see_pods)),
+        );
+        if namespace == self.hub.namespace && !external {
+            let bridge = names::fleet(&proxy.name_any());
+            let place = Stage::Bridge.named(format!("{namespace}/{bridge}"));
+            steps.push(match self.listed(&namespace, &bridge).await? {
+                0 if ready == 0 => place.waiting("it lists no ready Envoy"),
+                0 => place.broken("NotListed", "its EndpointSlices list none of the ready Envoys"),
+                listed => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
+            });
+        }
+        let ports = Stage::ListenerPort.named("");
+        steps.extend(status.listener_ports.filter(|_| !external).map(|usage| match usage.free {
+            0 => ports.degraded("PortsExhausted", format!("all {} are used, so a new port gets none", usage.used)),
+            free => self.as_current(ports.healthy(format!("{} used, {free} free", usage.used))),
+        }));
+        let rejected = reports(proxy).flat_map(|report| &report.rejected).take(PODS_SHOWN);
+        steps.extend(rejected.map(|(what, why)| ports.broken("Rejected", format!("Envoy rejected {what}: {why}"))));
+        Ok(steps)
+    }
+}
+
+/// Why a pod that is meant to stay is not ready.
+fn trouble(pod: &Pod) -> Option<String> {
+    let status = pod.status.as_ref().filter(|_| pod.metadata.deletion_timestamp.is_none())?;
+    let failed = |kind: &str| status.conditions.iter().flatten().find(|it| it.type_ == kind && it.status != "True");
+    let waiting = status.container_statuses.iter().flatten().find_map(|it| it.state.as_ref()?.waiting.as_ref());
+    let waiting =
+        waiting.map(|it| [&it.reason, &it.message].into_iter().flatten().cloned().collect::<Vec<_>>().join(": "));
+    waiting.or_else(|| failed("PodScheduled").or(failed("Ready"))?.message.clone())
+}

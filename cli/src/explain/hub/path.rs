@@ -1,0 +1,194 @@
+//! The path of a LoadBalancer, a Route or an Export.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use fairlead_api::{LoadBalancer, Proxy, names};
+use fairlead_proto::{Backend, Frontage, Kind, Protocol};
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::ResourceExt;
+use kube::api::ListParams;
+
+use super::find::{Found, Stored};
+use super::{Inquiry, decided, fleet};
+use crate::cluster::list;
+use crate::explain::step::{Health, Stage, Step};
+use crate::explain::{frontage, leg};
+use crate::output::count;
+
+impl Inquiry<'_> {
+    pub(super) async fn paths(&mut self, found: &Found) -> Result<Vec<Step>> {
+        let (tenant, namespace) = (found.tenant.name_any(), found.tenant.wanted_namespace());
+        let mut all = vec![self.agent(&found.tenant)];
+        all.extend(self.standstill(&found.tenant));
+        for stored in &found.stored {
+            let mut steps = Vec::new();
+            let conditions = match stored {
+                Stored::Balancer(balancer) => {
+                    let (front, spec) = (self.frontage(balancer).await?, &balancer.spec.0);
+                    self.notes.extend(
+                        spec.origin.iter().map(|it| format!("the LoadBalancer {} is made from {it}", front.name)),
+                    );
+                    if spec.listeners.iter().any(|listener| !listener.servers.is_empty()) {
+                        self.notes.push("explain a route to follow its requests to the pods".into());
+                    }
+                    steps.extend(frontage::steps(&front, &[]));
+                    let backends = spec.listeners.iter().map(|listener| (listener.protocol(), &listener.backends[..]));
+                    steps.extend(self.legs(&tenant, Kind::LoadBalancer, &front.name, backends.collect()).await);
+                    front.conditions
+                }
+                Stored::Route(route) => {
+                    let (name, spec) = (route.name_any(), &route.spec.0);
+                    let conditions = decided(route, route.status.as_ref().map(|status| &status.conditions));
+                    steps.push(rules(&name, spec, conditions.is_empty()));
+                    for parent in spec.attachments.iter().map(|at| &at.load_balancer).collect::<BTreeSet<_>>() {
+                        let attached = spec.attachments.iter().filter(|at| at.load_balancer == *parent);
+                        steps.extend(
+                            self.parent(&namespace, parent, &attached.map(|at| at.port).collect::<Vec<_>>()).await?,
+                        );
+                    }
+                    let backends = spec.destinations.iter().map(|it| (Protocol::Tcp, &it.backends[..]));
+                    steps.extend(self.legs(&tenant, Kind::Route, &name, backends.collect()).await);
+                    conditions
+                }
+                Stored::Export(export) => {
+                    let (status, name) = (export.status.clone().unwrap_or_default(), export.name_any());
+                    let importers =
+                        if status.importers.is_empty() { "nobody".into() } else { status.importers.join(", ") };
+                    steps.push(Stage::Export.named(&name).healthy(format!("it is imported by {importers}")));
+                    let target = |port: &fairlead_proto::ExportedPort| {
+                        let target = port.node_port.clone().map(fairlead_proto::backend::Target::NodePort);
+                        (port.protocol(), [Backend { target, ..Backend::default() }])
+                    };
+                    let ports: Vec<_> = export.spec.0.ports.iter().map(target).collect();
+                    steps.extend(
+                        self.legs(&tenant, Kind::Export, &name, ports.iter().map(|(a, b)| (*a, &b[..])).collect())
+                            .await,
+                    );
+                    decided(export, Some(&status.conditions))
+                }
+            };
+            frontage::apply(&mut steps, &conditions);
+            all.extend(steps);
+        }
+        // These two are the hub's word alone, while the others are also Kubernetes'.
+        for step in all.iter_mut().filter(|step| matches!(step.stage, Stage::Policy | Stage::Proxy)) {
+            *step = self.as_current(step.clone());
+        }
+        Ok(all)
+    }
+
+    async fn parent(&self, namespace: &str, name: &str, ports: &[u32]) -> Result<Vec<Step>> {
+        let Some(balancer) = self.cluster.within::<LoadBalancer>(namespace).get_opt(name).await? else {
+            return Ok(frontage::absent());
+        };
+        let front = self.frontage(&balancer).await?;
+        let mut steps = frontage::steps(&front, ports);
+        frontage::apply_shared(&mut steps, &front.conditions);
+        Ok(steps)
+    }
+
+    async fn frontage(&self, balancer: &LoadBalancer) -> Result<Frontage> {
+        let (status, namespace) =
+            (balancer.status.clone().unwrap_or_default(), balancer.namespace().unwrap_or_default());
+        let ports = status
+            .ports
+            .iter()
+            .filter_map(|it| Some((format!("{}/{}", it.port, it.protocol), it.listener_port?.into())));
+        let mut front = Frontage {
+            name: balancer.name_any(),
+            spec: Some(balancer.spec.0.clone()),
+            conditions: decided(balancer, Some(&status.conditions)),
+            listener_ports: ports.collect(),
+            addresses: status.addresses,
+            proxy: status.proxy.unwrap_or_default(),
+            ..Frontage::default()
+        };
+        if let Some(name) = status.front_service
+            && self.cluster.within::<Service>(&*namespace).get_opt(&name).await?.is_some()
+        {
+            (front.listed, front.front_service) =
+                (self.listed(&namespace, &name).await?, format!("{namespace}/{name}"));
+        }
+        if let Some((home, name)) = front.proxy.split_once('/')
+            && let Some(proxy) = self.cluster.within::<Proxy>(home).get_opt(name).await?
+        {
+            front.external = proxy.spec.external.is_some();
+            if home != namespace && !front.external {
+                front.bridged = Some(self.listed(home, &names::fleet(name)).await?);
+            }
+            (front.envoys_ready, front.envoys_wanted) = fleet::pods(&proxy);
+            front.envoys_connected = fleet::connected(&proxy);
+        }
+        Ok(front)
+    }
+
+    /// How many ready endpoints a Service's EndpointSlices list, in the family that has the fewest.
+    pub(super) async fn listed(&self, namespace: &str, service: &str) -> Result<u32> {
+        let selection = ListParams::default().labels(&format!("kubernetes.io/service-name={service}"));
+        let slices = list::<EndpointSlice>(&self.cluster.within(namespace), selection).await?;
+        let ready = |family: &EndpointSlice| {
+            let endpoints =
+                slices.iter().filter(|it| it.address_type == family.address_type).flat_map(|it| &it.endpoints);
+            let ready = endpoints.filter(|it| it.conditions.as_ref().and_then(|it| it.ready).unwrap_or(true));
+            ready.map(|it| &it.addresses).collect::<BTreeSet<_>>().len()
+        };
+        Ok(slices.iter().map(ready).min().unwrap_or_default().try_into()?)
+    }
+
+    /// `backends` are shown untried if the hub gives no trace.
+    async fn legs(&self, tenant: &str, kind: Kind, name: &str, backends: Vec<(Protocol, &[Backend])>) -> Vec<Step> {
+        let trace = self.hub.trace(tenant, kind, name, &[]).await;
+        match trace.and_then(|it| if it.found { Ok(it) } else { Err("the hub has yet to read it".into()) }) {
+            Ok(trace) => {
+                let legs: Vec<_> = trace.legs.iter().map(|leg| (leg, None)).collect();
+                let more = count(trace.more_legs as usize, "more backend");
+                let more =
+                    (trace.more_legs > 0).then(|| Stage::Backend.named("").unknown(format!("{more} not followed")));
+                leg::steps(&legs, trace.frontages.iter().any(|it| it.external)).into_iter().chain(more).collect()
+            }
+            Err(why) => {
+                let untried = |(protocol, backends): (Protocol, &[Backend])| {
+                    let ports: Vec<_> = backends.iter().filter_map(Backend::node_port).map(|it| it.port).collect();
+                    leg::untried(&ports, protocol, None, &why)
+                };
+                backends.into_iter().filter(|(_, backends)| !backends.is_empty()).flat_map(untried).collect()
+            }
+        }
+    }
+
+    /// A status is no proof of health while no hub keeps it current.
+    pub(super) fn as_current(&self, step: Step) -> Step {
+        match step.health == Health::Healthy && self.hub.step.health != Health::Healthy {
+            true => Step { health: Health::Unknown, message: format!("as last reported, {}", step.message), ..step },
+            false => step,
+        }
+    }
+}
+
+/// The agent turns a backend that it cannot resolve into an error of Envoy's own, and the cause stays in the tenant.
+fn rules(name: &str, route: &fairlead_proto::Route, undecided: bool) -> Step {
+    let place = Stage::Route.named(name);
+    let void = |shares: &[fairlead_proto::Share]| shares.iter().any(|share| share.destination.is_empty());
+    // A Router's rule has cases, and refuses by design the names that it does not bind.
+    let plain = route.rules.iter().filter(|rule| rule.redirect.is_none() && rule.cases.is_empty());
+    let failing =
+        plain.filter(|rule| rule.shares.is_empty() || void(&rule.shares)).count() + usize::from(void(&route.stream));
+    let origin = route.origin.clone().unwrap_or_default();
+    let command =
+        format!("kubectl fairlead explain {}/{} -n {}", origin.kind.to_lowercase(), origin.name, origin.namespace);
+    match failing {
+        _ if undecided => place.waiting("the hub has yet to decide on this version"),
+        0 => place.healthy(format!("it is made from {origin}, and every rule has a backend")),
+        _ => place
+            .broken(
+                "NoDestination",
+                format!(
+                    "traffic is refused under {} of {origin}, as when a backend is missing",
+                    count(failing, "rule")
+                ),
+            )
+            .remedied_by(format!("Only the tenant cluster shows the cause. Run there: {command}")),
+    }
+}

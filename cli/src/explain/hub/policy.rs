@@ -1,0 +1,152 @@
+//! What the operator declares for tenants: a Tenant, and an AddressPool.
+
+use anyhow::Result;
+use fairlead_api::{AddressPool, LoadBalancer, NodeSet, Proxy, Tenant, Topology, Usage, names};
+use k8s_openapi::api::core::v1::Node;
+use kube::ResourceExt;
+use kube::api::ListParams;
+use kube::core::Selector;
+
+use super::{Inquiry, decided, key, named};
+use crate::cluster::list;
+use crate::explain::reasons;
+use crate::explain::step::{Health, Stage, Step, blame};
+use crate::output::{age, count};
+
+const BALANCERS_SHOWN: usize = 10;
+
+impl Inquiry<'_> {
+    pub(super) async fn tenant(&mut self, tenant: &Tenant) -> Result<Vec<Step>> {
+        let (status, namespace) = (tenant.status.clone().unwrap_or_default(), tenant.wanted_namespace());
+        let policy = status.applied.unwrap_or_default().policy;
+        let ready = named(decided(tenant, Some(&status.conditions)), names::READY);
+        let place = Stage::Tenant.named(tenant.name_any());
+        let own = match ready {
+            Some(_) => place.healthy(format!("its namespace is {namespace}")),
+            None => place.waiting("the hub has yet to decide on this version"),
+        };
+        let mut steps = vec![self.as_current(own), self.agent(tenant)];
+
+        if let Some(name) = policy.address_pool.filter(|name| fairlead_proto::names::is_dns_subdomain(name))
+            && let Some(pool) = self.cluster.all::<AddressPool>().get_opt(&name).await?
+        {
+            // A full pool harms only the load balancers that still wait, and those are listed below.
+            let step = self.addresses(&pool);
+            steps.push(if step.health == Health::Broken { Step { health: Health::Degraded, ..step } } else { step });
+        }
+        let (home, usual) = match policy.topology.unwrap_or_default() {
+            Topology::PerTenant => (&namespace, "default"),
+            Topology::Global => (&self.hub.namespace, "shared"),
+        };
+        if fairlead_proto::names::is_dns_label(home)
+            && let Some(proxy) =
+                self.cluster.within::<Proxy>(&**home).get_opt(policy.proxy.as_deref().unwrap_or(usual)).await?
+        {
+            steps.extend(self.proxy(&proxy).await?);
+        }
+        let sets = list::<NodeSet>(&self.cluster.within(&*namespace), ListParams::default()).await?;
+        let admitted = status.nodes.unwrap_or_default() as usize;
+        steps.push(match admitted {
+            0 => Stage::Nodes.named("").waiting(if sets.is_empty() {
+                "its agent has announced none"
+            } else {
+                "none is admitted"
+            }),
+            _ => self.as_current(Stage::Nodes.named("").healthy(format!("{} admitted", count(admitted, "node")))),
+        });
+        steps.extend(self.balancers(Some(&namespace), |_| true).await?);
+
+        if let Some(fault) = ready.filter(|ready| !ready.holds) {
+            let partly = ["Moving", "EarlierCluster"].contains(&&*fault.reason)
+                || (fault.reason == "NodesRefused" && admitted > 0);
+            blame(
+                &mut steps,
+                Stage::Tenant,
+                if partly { Health::Degraded } else { Health::Broken },
+                &fault.reason,
+                &fault.message,
+            );
+        }
+        Ok(steps)
+    }
+
+    pub(super) async fn pool(&mut self, pool: &AddressPool) -> Result<Vec<Step>> {
+        let selector = Selector::try_from(pool.spec.node_selector.clone().unwrap_or_default());
+        let nodes = match &selector {
+            Ok(selector) => list::<Node>(&self.cluster.all(), ListParams::default().labels_from(selector)).await?,
+            Err(_) => Vec::new(),
+        };
+        let place = Stage::Nodes.named("");
+        let nodes = match nodes.len() {
+            0 => place
+                .broken("NoNodes", "its nodeSelector matches no node of the management cluster")
+                .remedied_by("Label the nodes that its networks are routed to, or correct spec.nodeSelector."),
+            nodes => place.healthy(format!("it selects {} of the management cluster", count(nodes, "node"))),
+        };
+        self.notes
+            .push(format!("whether the network routes {} to those nodes is not checked", pool.spec.cidrs.join(", ")));
+        let mention = format!("AddressPool {} ", pool.name_any());
+        let waits = |fault: &fairlead_proto::Condition| {
+            reasons::stage(&fault.reason) == Some(Stage::Address) && fault.message.contains(&mention)
+        };
+        let waiting = self.balancers(None, waits).await?.into_iter().filter(|step| step.reason.is_some());
+        Ok([self.addresses(pool), nodes].into_iter().chain(waiting).collect())
+    }
+
+    pub(super) fn agent(&self, tenant: &Tenant) -> Step {
+        let place = Stage::Agent.named(tenant.name_any());
+        let conditions = tenant.status.iter().flat_map(|status| &status.conditions);
+        self.as_current(match conditions.into_iter().find(|it| it.type_ == names::CONNECTED) {
+            Some(connected) if connected.status == "True" => place.healthy("it is connected"),
+            Some(it) => place.broken(&it.reason, format!("for {}: {}", age(it.last_transition_time.0), it.message)),
+            None => place.waiting("the hub has yet to see this Tenant"),
+        })
+    }
+
+    /// A pause shows on no load balancer, whose status stands still too.
+    pub(super) fn standstill(&self, tenant: &Tenant) -> Option<Step> {
+        let paused = tenant.status.as_ref()?.conditions.iter().find(|it| it.reason == "Paused")?;
+        Some(Stage::Tenant.named(tenant.name_any()).degraded(&paused.reason, &paused.message))
+    }
+
+    fn addresses(&self, pool: &AddressPool) -> Step {
+        let (place, status) = (Stage::AddressPool.named(pool.name_any()), pool.status.clone().unwrap_or_default());
+        let usage = |(family, usage): (&str, Option<Usage>)| {
+            usage.map(|it| format!("{family}: {} used, {} free", it.used, it.free))
+        };
+        let usage: Vec<_> = [("IPv4", status.ipv4), ("IPv6", status.ipv6)].into_iter().filter_map(usage).collect();
+        self.as_current(match named(decided(pool, Some(&status.conditions)), names::READY) {
+            Some(ready) if ready.holds => place.healthy(usage.join("; ")),
+            Some(fault) => place.broken(&fault.reason, fault.message),
+            None => place.waiting("the hub has yet to decide on this version"),
+        })
+    }
+
+    /// The first few load balancers with a fault that `counts`, or else a count of all.
+    async fn balancers(
+        &self,
+        namespace: Option<&str>,
+        counts: impl Fn(&fairlead_proto::Condition) -> bool,
+    ) -> Result<Vec<Step>> {
+        let all = list::<LoadBalancer>(&self.cluster.within(namespace), ListParams::default()).await?;
+        let faulty = |balancer: &LoadBalancer| {
+            let conditions = decided(balancer, balancer.status.as_ref().map(|status| &status.conditions));
+            let fault = named(conditions, names::READY).filter(|ready| !ready.holds && counts(ready))?;
+            let origin = balancer.spec.0.origin.clone().unwrap_or_default();
+            let command = format!("kubectl fairlead explain lb/{} -n {}", balancer.name_any(), balancer.namespace()?);
+            let step = Stage::LoadBalancer
+                .named(key(balancer))
+                .degraded(&fault.reason, format!("{origin}: {}", fault.message));
+            Some(step.remedied_by(format!("Run: {command}")))
+        };
+        let mut steps: Vec<_> = all.iter().filter_map(faulty).collect();
+        let place = Stage::LoadBalancer.named("");
+        if steps.is_empty() {
+            steps.push(self.as_current(place.healthy(format!("none of {} reports a fault", all.len()))));
+        } else if steps.len() > BALANCERS_SHOWN {
+            let more = steps.split_off(BALANCERS_SHOWN).len();
+            steps.push(place.degraded("NotReady", format!("{more} more are not ready")));
+        }
+        Ok(steps)
+    }
+}

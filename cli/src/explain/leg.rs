@@ -1,0 +1,215 @@
+//! The steps from Envoy to a backend's pods, judged by what the hub's trace tried.
+
+use fairlead_proto::attempt::Outcome;
+use fairlead_proto::{Leg, Protocol};
+
+use super::reasons;
+use super::step::{Health, Stage, Step};
+use crate::output::count;
+
+/// A backend Service's endpoints for one port, as its own cluster shows them.
+#[derive(Clone, Debug, Default)]
+pub struct Pods {
+    /// The Service, as namespace and name.
+    pub service: String,
+    pub ready: usize,
+    pub all: usize,
+    /// Its selector, if it has one.
+    pub selector: Option<String>,
+}
+
+impl Pods {
+    pub fn step(&self) -> Step {
+        let place = Stage::Pods.named(&self.service);
+        match (self.ready, self.all, &self.selector) {
+            (0, 0, Some(selector)) => {
+                place.broken("NoReadyPods", format!("no running pod matches {selector} and has the targetPort"))
+            }
+            (0, 0, None) => place
+                .broken("NoReadyPods", "the Service has no selector, and no EndpointSlice lists an endpoint for it")
+                .remedied_by("Give the Service a selector, or write its EndpointSlices."),
+            (0, all, _) => place.broken("NoReadyPods", format!("0 of {} ready", count(all, "pod"))),
+            (ready, all, _) => place.healthy(format!("{ready} of {} ready", count(all, "pod"))),
+        }
+    }
+}
+
+/// The steps of each leg. `external` says that the Envoys are somewhere else than the hub, which made the attempts.
+pub fn steps(legs: &[(&Leg, Option<&Pods>)], external: bool) -> Vec<Step> {
+    let judged: Vec<_> = legs.iter().map(|(leg, pods)| (*leg, of_one(leg, *pods, external))).collect();
+    let works = |steps: &[Step]| steps.iter().all(|step| step.health < Health::Waiting);
+    let mut all = Vec::new();
+    for (leg, steps) in &judged {
+        let covered =
+            judged.iter().any(|(it, steps)| it.source == leg.source && it.priority != leg.priority && works(steps));
+        all.extend(steps.iter().cloned().map(|step| match step.health {
+            Health::Broken | Health::Waiting if covered => {
+                let message = format!("{}. Another backend of the failover takes the traffic", step.message);
+                Step { health: Health::Degraded, message, ..step }
+            }
+            _ => step,
+        }));
+    }
+    all
+}
+
+/// The steps to a NodePort that was not tried.
+pub fn untried(node_ports: &[u32], protocol: Protocol, pods: Option<&Pods>, why: &str) -> Vec<Step> {
+    let names: Vec<_> = node_ports.iter().map(|port| format!("{port}/{}", protocol.as_str_name())).collect();
+    vec![
+        Stage::Nodes.named("").unknown("only a trace by the hub shows which it uses"),
+        Stage::NodePort.named(names.join(",")).unknown(format!("it was not tried: {why}")),
+        pods.map_or_else(unseen_pods, Pods::step),
+    ]
+}
+
+fn unseen_pods() -> Step {
+    Stage::Pods.named("").unknown("only the cluster that runs them shows them")
+}
+
+fn of_one(leg: &Leg, pods: Option<&Pods>, external: bool) -> Vec<Step> {
+    let mut steps = Vec::new();
+    if let Some(export) = &leg.export {
+        let place = Stage::Export.named(format!("{}/{}:{}", export.namespace, export.name, export.port));
+        let exporter = if export.exporter.is_empty() { "the tenant" } else { &export.exporter };
+        match leg.obstacle.as_ref().filter(|it| ["ExportNotOffered", "NoBackend"].contains(&it.reason.as_str())) {
+            Some(closed) => return vec![place.broken(&closed.reason, &closed.message)],
+            None => steps.push(place.healthy(format!("{exporter} offers it"))),
+        }
+    }
+    let port = node_port(leg, pods, external);
+    let accepted = leg.attempts.iter().any(|attempt| attempt.outcome() == Outcome::Connected);
+    let no_pod = leg.obstacle.as_ref().filter(|it| reasons::stage(&it.reason) == Some(Stage::Pods));
+    let last = match (pods, no_pod) {
+        (Some(pods), None) => pods.step(),
+        (Some(pods), Some(_)) if pods.ready == 0 => pods.step(),
+        (_, Some(no_pod)) => Stage::Pods.named(&leg.source).broken(&no_pod.reason, &no_pod.message),
+        (None, None) if accepted => Stage::Pods.named("").healthy("one accepted a connection through the NodePort"),
+        (None, None) => unseen_pods(),
+    };
+    steps.extend([nodes(leg, no_pod.is_some()), port, last]);
+    steps
+}
+
+fn nodes(leg: &Leg, no_pod: bool) -> Step {
+    let place = Stage::Nodes.named("");
+    let used = match leg.nodes {
+        0 => "the exporter has some in use".to_owned(),
+        nodes => format!("{} in use", count(nodes as usize, "node")),
+    };
+    match (&leg.obstacle, leg.envoy.filter(|envoy| envoy.shunned > 0)) {
+        (Some(_), _) if no_pod => place.waiting("none has a ready pod"),
+        (Some(obstacle), _) => place.broken(&obstacle.reason, &obstacle.message),
+        _ if !leg.refused.is_empty() => place.degraded("NodesRefused", format!("{used}, but {}", leg.refused)),
+        (_, Some(envoy)) => {
+            place.degraded("NodesShunned", format!("{used}, and Envoy holds {} to be failing", envoy.shunned))
+        }
+        _ => place.healthy(used),
+    }
+}
+
+fn node_port(leg: &Leg, pods: Option<&Pods>, external: bool) -> Step {
+    let name =
+        if leg.node_port == 0 { String::new() } else { format!("{}/{}", leg.node_port, leg.protocol().as_str_name()) };
+    let place = Stage::NodePort.named(name);
+    let failed: Vec<_> = leg.attempts.iter().filter(|attempt| attempt.outcome() != Outcome::Connected).collect();
+    // A node sends few refusals each second, so it may drop the others. One is enough to show that packets arrive.
+    let refused = failed.iter().any(|attempt| attempt.outcome() == Outcome::Refused);
+    let addresses: Vec<_> = failed.iter().map(|it| it.address.as_str()).filter(|it| !it.is_empty()).collect();
+    let nodes = if addresses.is_empty() { "the exporter's nodes".into() } else { addresses.join(", ") };
+    let (reason, failure) = match refused {
+        true => ("NodePortRefused", format!("the hub's connects to {nodes} are refused")),
+        false => ("NodePortBlocked", format!("the hub's connects to {nodes} get no answer")),
+    };
+    let envoy = leg.envoy.unwrap_or_default();
+    let envoy_fails = format!("{} of Envoy's failed meanwhile", envoy.failures);
+    let envoy_connects = envoy.connects > 0 && envoy.failures == 0;
+
+    if leg.obstacle.is_some() {
+        place.waiting("there is no node to try it on")
+    } else if leg.protocol() == Protocol::Udp {
+        place.unknown("UDP has no connect to try")
+    } else if leg.attempts.is_empty() {
+        place.waiting("it is not tried while the tenant is suspended")
+    } else if pods.is_some_and(|pods| pods.ready == 0) && !failed.is_empty() {
+        place.waiting("it accepts nothing without a ready pod")
+    } else if external && !refused {
+        let seen = if failed.is_empty() { "the hub connects to it".into() } else { failure };
+        place.unknown(format!("{seen}, but the Envoys are outside its cluster"))
+    } else if failed.is_empty() {
+        match envoy.failures {
+            0 if envoy_connects => place.healthy("Envoy and the hub connect to it"),
+            0 => place.healthy("the hub connects to it, and no connect of Envoy's was seen to fail"),
+            // Each failure is followed by one retry, which may still be under way.
+            failures if failures * 2 >= envoy.connects => {
+                place.broken("EnvoyCannotConnect", format!("the hub's connects succeed, but {envoy_fails}"))
+            }
+            _ => place.degraded("EnvoyCannotConnect", format!("the hub's connects succeed, but {envoy_fails}")),
+        }
+    } else if failed.len() < leg.attempts.len() {
+        place.degraded(reason, format!("{failure}, and Envoy tries another node"))
+    } else if envoy_connects && envoy.shunned == 0 {
+        place.healthy("Envoy connects to it, though the hub's own pod cannot")
+    } else {
+        let witness = if envoy.failures > 0 { envoy_fails } else { "Envoy was not seen to try".into() };
+        let meaning = match (refused, pods) {
+            (true, None) => "That is how a Service with no ready pod answers",
+            (true, Some(_)) => "Its pods are ready, so they may not listen on the targetPort",
+            (false, _) => "A firewall between the clusters may be dropping them",
+        };
+        place.broken(reason, format!("{failure}, and {witness}. {meaning}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fairlead_proto::attempt::Outcome::{Connected, Refused, TimedOut};
+    use fairlead_proto::{Attempt, EnvoyCounts};
+
+    use super::*;
+
+    fn leg(outcomes: &[Outcome], (connects, failures): (u64, u64)) -> Leg {
+        let attempt = |outcome: &Outcome| Attempt { address: "192.0.2.1".into(), outcome: (*outcome).into() };
+        Leg {
+            protocol: Protocol::Tcp.into(),
+            node_port: 30_080,
+            nodes: 2,
+            attempts: outcomes.iter().map(attempt).collect(),
+            envoy: Some(EnvoyCounts { connects, failures, ..EnvoyCounts::default() }),
+            ..Leg::default()
+        }
+    }
+
+    #[test]
+    fn envoys_own_connects_outweigh_the_hubs() {
+        for (outcomes, envoy, health, reason) in [
+            ([Connected, Connected], (2, 0), Health::Healthy, None),
+            ([TimedOut, TimedOut], (2, 0), Health::Healthy, None),
+            ([Connected, Connected], (4, 2), Health::Broken, Some("EnvoyCannotConnect")),
+            ([Connected, Connected], (400, 2), Health::Degraded, Some("EnvoyCannotConnect")),
+            ([TimedOut, TimedOut], (4, 2), Health::Broken, Some("NodePortBlocked")),
+            ([TimedOut, TimedOut], (0, 0), Health::Broken, Some("NodePortBlocked")),
+            ([TimedOut, Refused], (9, 9), Health::Broken, Some("NodePortRefused")),
+            ([TimedOut, Connected], (3, 1), Health::Degraded, Some("NodePortBlocked")),
+        ] {
+            let step = node_port(&leg(&outcomes, envoy), None, false);
+            assert_eq!((step.health, step.reason.as_deref()), (health, reason), "{outcomes:?} {envoy:?}");
+        }
+    }
+
+    #[test]
+    fn the_hubs_connects_say_nothing_of_an_external_envoys() {
+        for outcome in [Connected, TimedOut] {
+            assert_eq!(node_port(&leg(&[outcome], (0, 0)), None, true).health, Health::Unknown);
+        }
+    }
+
+    #[test]
+    fn a_dead_backend_is_broken_unless_another_priority_works() {
+        let (dead, live) = (leg(&[TimedOut], (0, 0)), leg(&[Connected], (0, 0)));
+        let worst = |other: &Leg| steps(&[(&dead, None), (other, None)], false).iter().map(|step| step.health).max();
+        assert_eq!(worst(&live), Some(Health::Broken));
+        assert_eq!(worst(&Leg { priority: 1, ..live.clone() }), Some(Health::Degraded));
+        assert_eq!(worst(&Leg { priority: 1, ..dead.clone() }), Some(Health::Broken));
+    }
+}

@@ -1,0 +1,162 @@
+//! One step of a path, and its health.
+
+use serde::Serialize;
+
+use super::reasons;
+
+/// The kinds of step, in the order of a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Stage {
+    Hub,
+    Agent,
+    Tenant,
+    Settings,
+    Listener,
+    Route,
+    Mirror,
+    Policy,
+    AddressPool,
+    Address,
+    FrontService,
+    Bridge,
+    Proxy,
+    ListenerPort,
+    Backend,
+    Export,
+    Nodes,
+    NodePort,
+    Pods,
+    LoadBalancer,
+}
+
+/// From the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Health {
+    Healthy,
+    /// It cannot be seen from here.
+    Unknown,
+    /// Traffic passes, but not all is well.
+    Degraded,
+    /// It can do nothing until a broken step is mended.
+    Waiting,
+    Broken,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Step {
+    #[serde(rename = "step")]
+    pub stage: Stage,
+    /// Which one, such as an address or a port.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    pub health: Health,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<String>,
+}
+
+/// A step whose health has yet to be judged.
+pub struct Place(Stage, String);
+
+impl Stage {
+    pub fn named(self, name: impl ToString) -> Place {
+        Place(self, name.to_string())
+    }
+
+    /// What a sentence calls it.
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Hub => "hub",
+            Self::Agent => "agent",
+            Self::Tenant => "Tenant",
+            Self::Settings => "settings",
+            Self::Listener => "listener",
+            Self::Route => "route",
+            Self::Mirror => "mirror",
+            Self::Policy => "policy",
+            Self::AddressPool => "address pool",
+            Self::Address => "address",
+            Self::FrontService => "front Service",
+            Self::Bridge => "bridge",
+            Self::Proxy => "Proxy",
+            Self::ListenerPort => "listener port",
+            Self::Backend => "backend",
+            Self::Export => "export",
+            Self::Nodes => "nodes",
+            Self::NodePort => "NodePort",
+            Self::Pods => "pods",
+            Self::LoadBalancer => "load balancer",
+        }
+    }
+}
+
+impl Place {
+    pub fn is(&self, health: Health, message: impl Into<String>) -> Step {
+        Step { stage: self.0, name: self.1.clone(), health, reason: None, message: message.into(), remedy: None }
+    }
+
+    pub fn healthy(&self, message: impl Into<String>) -> Step {
+        self.is(Health::Healthy, message)
+    }
+
+    pub fn unknown(&self, message: impl Into<String>) -> Step {
+        self.is(Health::Unknown, message)
+    }
+
+    pub fn waiting(&self, message: impl Into<String>) -> Step {
+        self.is(Health::Waiting, message)
+    }
+
+    pub fn degraded(&self, reason: &str, message: impl Into<String>) -> Step {
+        Step { health: Health::Degraded, ..self.broken(reason, message) }
+    }
+
+    /// With the usual remedy for `reason`.
+    pub fn broken(&self, reason: &str, message: impl Into<String>) -> Step {
+        let remedy = Some(reasons::remedy(reason).to_owned());
+        Step { reason: Some(reason.to_owned()), remedy, ..self.is(Health::Broken, message) }
+    }
+}
+
+impl Step {
+    pub fn remedied_by(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+}
+
+/// Marks the step that a condition's reason is about, or else that of `otherwise`, adding it if the path lacks it. So
+/// no failed condition goes unshown, whatever its reason.
+pub fn blame(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: &str, message: &str) {
+    if steps.iter().any(|step| step.reason.as_deref() == Some(reason) && step.health >= health) {
+        return;
+    }
+    let stage = reasons::stage(reason).unwrap_or(otherwise);
+    let blamed = |name: &str| Step { health, ..stage.named(name).broken(reason, message) };
+    let mut candidates: Vec<_> = steps.iter_mut().filter(|step| step.stage == stage).collect();
+    match candidates.as_mut_slice() {
+        [only] if only.reason.is_none() => **only = blamed(&only.name),
+        _ => steps.insert(steps.iter().position(|step| step.stage > stage).unwrap_or(steps.len()), blamed("")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reason_lands_on_its_own_step_and_one_from_a_newer_hub_is_still_shown() {
+        let mut steps = vec![Stage::Address.named("").waiting("none"), Stage::Proxy.named("a/b").healthy("ready")];
+        blame(&mut steps, Stage::Policy, Health::Broken, "ProxyNotReady", "down");
+        blame(&mut steps, Stage::Policy, Health::Broken, "ProxyNotReady", "said twice");
+        blame(&mut steps, Stage::Policy, Health::Broken, "Unheard", "new");
+        let shown: Vec<_> = steps.iter().map(|step| (step.stage, &*step.name, step.health, &*step.message)).collect();
+        let expected = [
+            (Stage::Policy, "", Health::Broken, "new"),
+            (Stage::Address, "", Health::Waiting, "none"),
+            (Stage::Proxy, "a/b", Health::Broken, "down"),
+        ];
+        assert_eq!(shown, expected);
+    }
+}

@@ -1,0 +1,84 @@
+//! A Gateway: its class, its listeners and its load balancer.
+
+use anyhow::Result;
+use fairlead_proto::Kind as Stored;
+use serde_json::Value;
+
+use super::backend::{self, permitted};
+use super::{Inquiry, condition, fails, front, get, items, key, shown, text, verdicts};
+use crate::explain::frontage;
+use crate::explain::step::{Health, Stage, Step};
+use crate::output::count;
+
+pub const CONTROLLER: &str = "fairlead.dev/gateway";
+pub const GROUP: &str = "gateway.networking.k8s.io";
+/// The whole message of `Accepted` when the agent has nothing to add.
+const SERVED: &str = "Fairlead serves it.";
+
+impl Inquiry<'_> {
+    pub(super) async fn gateway(&mut self, gateway: &Value) -> Result<Vec<Step>> {
+        if let Some(step) = self.unserved(gateway).await? {
+            return Ok(vec![step]);
+        }
+        let (namespace, name) = key(gateway);
+        let trace = self.trace(Stored::LoadBalancer, ("Gateway", namespace, name), &[]).await;
+        let accepted = condition(gateway, &gateway["status"], "Accepted");
+        let mut steps = vec![self.settings(Stage::Settings, "", accepted)];
+        steps.extend(items(&gateway["status"]["listeners"]).map(|listener| self.listener(gateway, listener)));
+        steps.extend(front(&trace, &shown(gateway), &[]));
+        steps.extend(backend::steps(&[], &trace));
+        frontage::apply(&mut steps, verdicts(&trace));
+        if let Some(partly) = accepted.filter(|it| !fails(it) && it["reason"] == "Accepted" && it["message"] != SERVED)
+        {
+            self.blame(&mut steps, Stage::Settings, Health::Degraded, partly);
+        }
+        self.blame_gateway(&mut steps, gateway);
+        self.notes.push("explain a route to follow its requests to the pods".into());
+        Ok(steps)
+    }
+
+    /// Marks a Gateway's own failed conditions. `Programmed` repeats, under other reasons, what a step may show already.
+    pub(super) fn blame_gateway(&mut self, steps: &mut Vec<Step>, gateway: &Value) {
+        for (kind, stage) in [("Accepted", Stage::Settings), ("Programmed", Stage::Policy)] {
+            let Some(failed) = condition(gateway, &gateway["status"], kind).filter(fails) else { continue };
+            let shown = |step: &Step| step.health == Health::Broken && step.stage < Stage::Backend;
+            let by_listeners = failed["reason"] == "ListenersNotValid";
+            if (kind == "Accepted" && !by_listeners) || !steps.iter().any(shown) {
+                self.blame(steps, stage, Health::Broken, failed);
+            }
+        }
+    }
+
+    /// One entry in the status of a Gateway or a ListenerSet.
+    pub(super) fn listener(&self, owner: &Value, status: &Value) -> Step {
+        let name = format!("{}/{}", key(owner).1, text(&status["name"]));
+        let place = Stage::Listener.named(&name);
+        let [accepted, resolved] = ["Accepted", "ResolvedRefs"].map(|kind| condition(owner, status, kind));
+        match ([accepted, resolved].into_iter().flatten().find(fails), status["attachedRoutes"].as_u64()) {
+            _ if self.agent.is_broken() || accepted.is_none() => self.settings(Stage::Listener, &name, accepted),
+            (Some(failed), _) => place.broken(text(&failed["reason"]), text(&failed["message"])),
+            (None, Some(routes @ 1..)) => place.healthy(format!("{} attached", count(routes as usize, "route"))),
+            (None, _) => place.degraded("NoRoutes", "no route is attached, so it serves nothing").remedied_by(
+                "Name this Gateway in a route's parentRefs, or explain the route that should be attached.",
+            ),
+        }
+    }
+
+    /// Why Fairlead does not serve a Gateway, if it does not.
+    pub(super) async fn unserved(&self, gateway: &Value) -> Result<Option<Step>> {
+        let name = text(&gateway["spec"]["gatewayClassName"]);
+        let class = permitted(get(self.cluster, (GROUP, "GatewayClass", "gatewayclasses"), None, name).await)?;
+        let use_ours = "Set the Gateway's gatewayClassName to a class of Fairlead's, such as fairlead.";
+        let (message, remedy) = match class {
+            _ if self.is_off("--gateway-api") => {
+                ("the agent does not serve Gateway API".into(), "Turn on gatewayAPI.enabled in the agent's chart.")
+            }
+            Some(None) => (format!("there is no GatewayClass {name}"), use_ours),
+            Some(Some(class)) if class["spec"]["controllerName"] != CONTROLLER => {
+                (format!("the GatewayClass {name} belongs to {}", text(&class["spec"]["controllerName"])), use_ours)
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(Stage::Settings.named(key(gateway).1).broken("NotServed", message).remedied_by(remedy)))
+    }
+}

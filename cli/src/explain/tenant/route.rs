@@ -1,0 +1,215 @@
+//! A route of Gateway API: its parents, their load balancers, and its backends.
+
+use anyhow::Result;
+use fairlead_proto::{Kind as Stored, Protocol};
+use serde_json::{Value, json};
+
+use super::backend::{self, Resolved, permitted};
+use super::gateway::{CONTROLLER, GROUP};
+use super::{Inquiry, Trace, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
+use crate::explain::frontage;
+use crate::explain::step::{Health, Stage, Step};
+use crate::explain::target::Kind;
+
+/// The whole message of `Accepted` when there is nothing to add.
+const ACCEPTED: &str = "The route is accepted.";
+
+/// What a parentRef leads to.
+struct Parent {
+    gateway: Value,
+    /// The listeners that the route may use, and their ports.
+    listeners: Vec<Step>,
+    ports: Vec<u32>,
+}
+
+impl Inquiry<'_> {
+    pub(super) async fn route(&mut self, kind: Kind, route: &Value) -> Result<Vec<Step>> {
+        let (namespace, name) = key(route);
+        let title = format!("{}/{name}", kind.name());
+        let entries: Vec<_> =
+            items(&route["status"]["parents"]).filter(|it| it["controllerName"] == CONTROLLER).collect();
+        // A default Gateway shows only in the status.
+        let references = items(&route["spec"]["parentRefs"]).chain(entries.iter().map(|entry| &entry["parentRef"]));
+        let (mut steps, mut parents, mut seen) = (Vec::new(), Vec::new(), Vec::new());
+        for reference in references {
+            if !seen.contains(&reference) {
+                seen.push(reference);
+                match self.parent(kind, namespace, reference).await? {
+                    Ok(parent) => parents.push(parent),
+                    Err(step) => steps.push(*step),
+                }
+            }
+        }
+        if seen.is_empty() {
+            let remedy = "Name a Gateway in parentRefs, or ask for default Gateways and see the route's Events.";
+            return Ok(vec![Stage::Route.named(title).broken("NoParent", "it has no parent").remedied_by(remedy)]);
+        }
+        if !parents.is_empty() {
+            // Another controller's Gateway is no fault of a route that has one of ours too.
+            steps.retain(|step| step.reason.as_deref() != Some("NotServed"));
+            let accepted = entries.iter().find_map(|entry| condition(route, entry, "Accepted"));
+            steps.push(self.settings(Stage::Route, &title, accepted));
+        } else if steps.iter().all(|step| step.health == Health::Broken) {
+            return Ok(steps);
+        }
+
+        let protocol = if kind == Kind::UdpRoute { Protocol::Udp } else { Protocol::Tcp };
+        let mut backends = self.backend_refs(route, protocol).await?;
+        let path = match kind {
+            Kind::TcpRoute | Kind::UdpRoute => self.through_listeners(&parents, &backends).await,
+            _ => {
+                let trace = self.trace(Stored::Route, (kind.name(), namespace, name), &[]).await;
+                backends.extend(self.destinations(&trace, &backends).await?);
+                self.through_servers(&parents, &backends, &trace).await
+            }
+        };
+        steps.extend(path);
+        for entry in entries {
+            let [accepted, resolved, partly] =
+                ["Accepted", "ResolvedRefs", "PartiallyInvalid"].map(|it| condition(route, entry, it));
+            if let Some(fault) = accepted.filter(|it| it["message"] != ACCEPTED) {
+                let health = if fault["reason"] == "Accepted" { Health::Degraded } else { Health::Broken };
+                self.blame(&mut steps, Stage::Route, health, fault);
+            }
+            partly.into_iter().for_each(|fault| self.blame(&mut steps, Stage::Route, Health::Broken, fault));
+            resolved
+                .into_iter()
+                .filter(fails)
+                .for_each(|it| self.blame(&mut steps, Stage::Backend, Health::Broken, it));
+        }
+        Ok(steps)
+    }
+
+    /// For the kinds that the hub stores as Routes.
+    async fn through_servers(&mut self, parents: &[Parent], backends: &[Resolved], trace: &Trace) -> Vec<Step> {
+        let mut steps = Vec::new();
+        for parent in parents {
+            let origin = ("Gateway", key(&parent.gateway).0, key(&parent.gateway).1);
+            let mut own = trace.clone();
+            own.iter_mut().for_each(|own| own.frontages.retain(|found| found.name == stored_name(origin)));
+            if own.as_ref().is_ok_and(|own| own.frontages.is_empty()) {
+                own = self.trace(Stored::LoadBalancer, origin, &parent.ports).await;
+            }
+            steps.extend(self.up_to_envoy(parent, &own));
+        }
+        if trace.as_ref().is_ok_and(|trace| !trace.found) {
+            steps.push(Stage::Backend.named("").waiting("the hub does not have this route"));
+        }
+        steps.extend(backend::steps(backends, trace));
+        frontage::apply(&mut steps, trace.as_ref().map_or(&[], |trace| &trace.conditions));
+        steps
+    }
+
+    /// For TCPRoutes and UDPRoutes, whose backends are those of their Gateway's own listeners.
+    async fn through_listeners(&mut self, parents: &[Parent], backends: &[Resolved]) -> Vec<Step> {
+        let mut steps = Vec::new();
+        for parent in parents {
+            let (namespace, name) = key(&parent.gateway);
+            let mut trace = self.trace(Stored::LoadBalancer, ("Gateway", namespace, name), &parent.ports).await;
+            if let Ok(trace) = &mut trace {
+                let own = trace.legs.iter().filter(|leg| backends.iter().flatten().any(|backend| backend.carries(leg)));
+                let sources: Vec<_> = own.map(|leg| leg.source.clone()).collect();
+                trace.legs.retain(|leg| sources.contains(&leg.source));
+            }
+            steps.extend(self.up_to_envoy(parent, &trace));
+            steps.extend(backend::steps(backends, &trace));
+        }
+        steps
+    }
+
+    fn up_to_envoy(&mut self, parent: &Parent, trace: &Trace) -> Vec<Step> {
+        let mut steps = parent.listeners.clone();
+        steps.extend(front(trace, &shown(&parent.gateway), &parent.ports));
+        frontage::apply_shared(&mut steps, verdicts(trace));
+        self.blame_gateway(&mut steps, &parent.gateway);
+        steps
+    }
+
+    async fn parent(&self, kind: Kind, namespace: &str, reference: &Value) -> Result<Result<Parent, Box<Step>>> {
+        let owner = match self.referent(namespace, reference).await? {
+            Ok(owner) => owner,
+            Err(step) => return Ok(Err(step)),
+        };
+        let gateway = match owner["spec"].get("parentRef") {
+            None => Ok(owner.clone()),
+            Some(gateway) => self.referent(key(&owner).0, gateway).await?,
+        };
+        let gateway = match gateway {
+            Ok(gateway) => gateway,
+            Err(step) => return Ok(Err(step)),
+        };
+        if let Some(step) = self.unserved(&gateway).await? {
+            return Ok(Err(step.into()));
+        }
+
+        let protocols: &[&str] = match kind {
+            Kind::TlsRoute => &["TLS"],
+            Kind::TcpRoute => &["TCP"],
+            Kind::UdpRoute => &["UDP"],
+            _ => &["HTTP", "HTTPS"],
+        };
+        let fits = |listener: &&Value| {
+            let agrees = |theirs: &str, ours: &str| reference.get(ours).is_none_or(|it| *it == listener[theirs]);
+            protocols.contains(&text(&listener["protocol"])) && agrees("name", "sectionName") && agrees("port", "port")
+        };
+        let usable = items(&owner["spec"]["listeners"]).filter(fits);
+        let statuses =
+            items(&owner["status"]["listeners"]).filter(|it| usable.clone().any(|one| one["name"] == it["name"]));
+        let mut listeners: Vec<_> = statuses.map(|status| self.listener(&owner, status)).collect();
+        // The route's own status says whether it is attached.
+        listeners.retain(|step| step.reason.as_deref() != Some("NoRoutes"));
+        if listeners.iter().any(|step| step.health == Health::Healthy) {
+            listeners.iter_mut().for_each(|step| step.health = step.health.min(Health::Degraded));
+        }
+        let ports = usable.filter_map(|listener| listener["port"].as_u64()?.try_into().ok()).collect();
+        Ok(Ok(Parent { gateway, listeners, ports }))
+    }
+
+    /// The Gateway or ListenerSet that a reference names.
+    async fn referent(&self, namespace: &str, reference: &Value) -> Result<Result<Value, Box<Step>>> {
+        let (namespace, name) = (reference["namespace"].as_str().unwrap_or(namespace), text(&reference["name"]));
+        let kind = reference["kind"].as_str().unwrap_or("Gateway");
+        let place = Stage::Listener.named(name);
+        let remedy = "Correct the parentRef, or create the Gateway.";
+        let resource = match kind {
+            "Gateway" => Kind::Gateway.resource(),
+            "ListenerSet" => (GROUP, kind, "listenersets"),
+            _ => {
+                let step = place.broken("NotServed", format!("Fairlead serves no parent of the kind {kind}"));
+                return Ok(Err(step.remedied_by(remedy).into()));
+            }
+        };
+        Ok(match permitted(get(self.cluster, resource, Some(namespace), name).await)? {
+            Some(Some(found)) => Ok(found),
+            Some(None) => Err(place
+                .broken("NoParent", format!("there is no {kind} {namespace}/{name}"))
+                .remedied_by(remedy)
+                .into()),
+            None => Err(place.unknown(format!("you may not read the {kind} {namespace}/{name}")).into()),
+        })
+    }
+
+    async fn backend_refs(&self, route: &Value, protocol: Protocol) -> Result<Vec<Resolved>> {
+        let references = items(&route["spec"]["rules"]).flat_map(|rule| items(&rule["backendRefs"]));
+        let services =
+            references.filter(|it| it["weight"] != 0 && it["kind"].as_str().is_none_or(|kind| kind == "Service"));
+        let mut backends = Vec::new();
+        for reference in services {
+            let service = (reference["namespace"].as_str().unwrap_or(key(route).0), text(&reference["name"]));
+            backends.push(self.backend(service, &reference["port"], protocol).await?);
+        }
+        Ok(backends)
+    }
+
+    /// The Services of a trace that no backendRef names, such as those that a Router binds.
+    async fn destinations(&self, trace: &Trace, known: &[Resolved]) -> Result<Vec<Resolved>> {
+        let mut backends = Vec::new();
+        let legs = trace.iter().flat_map(|trace| &trace.legs);
+        for leg in legs.filter(|leg| leg.export.is_none() && !known.iter().flatten().any(|known| known.carries(leg))) {
+            if let [namespace, name, port, ..] = leg.source.split('/').collect::<Vec<_>>()[..] {
+                backends.push(self.backend((namespace, name), &json!(port.parse::<u16>().ok()), Protocol::Tcp).await?);
+            }
+        }
+        Ok(backends)
+    }
+}

@@ -1,0 +1,92 @@
+//! A Service: as a load balancer, a mirror, an export or a backend.
+
+use anyhow::Result;
+use fairlead_proto::Kind as Stored;
+use serde_json::Value;
+
+use super::backend::{self, COMPANION_OF, MIRROR_OF, Surroundings};
+use super::{Inquiry, condition, fails, front, get, items, key, label, shown, text, verdicts};
+use crate::explain::frontage;
+use crate::explain::step::{Health, Stage, Step};
+use crate::explain::target::Kind;
+
+const CLASS: &str = "fairlead.dev/lb";
+const ACCEPTED: &str = "fairlead.dev/Accepted";
+const READY: &str = "fairlead.dev/Ready";
+
+impl Inquiry<'_> {
+    pub(super) async fn service(&mut self, mut service: Value) -> Result<Vec<Step>> {
+        if let Some(name) = label(&service, COMPANION_OF)
+            && let Some(original) = get(self.cluster, Kind::Service.resource(), Some(key(&service).0), name).await?
+        {
+            self.notes.push(format!("it is a companion, so this is the path of the Service {name}"));
+            service = original;
+        }
+        let surroundings = self.surroundings(&service).await?;
+        if label(&service, MIRROR_OF).is_some() {
+            return self.mirror(&service, &surroundings).await;
+        }
+        let exported = self.export(&service, &surroundings).await?;
+        let unclaimed = match self.unclaimed(&service) {
+            None => return Ok([self.balancer(&service, &surroundings).await, exported].concat()),
+            Some(_) if !exported.is_empty() => return Ok(exported),
+            Some(unclaimed) => unclaimed,
+        };
+        let mut steps = self.users(Kind::Service, key(&service)).await?;
+        if steps.is_empty() && (!surroundings.companions.is_empty() || self.has_routers(key(&service).0).await?) {
+            let message = "a Router, or a route in another namespace, may send to it: explain that";
+            steps.push(Stage::Route.named("").unknown(message));
+            steps.extend(surroundings.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));
+        }
+        Ok(if steps.is_empty() { vec![unclaimed] } else { steps })
+    }
+
+    async fn balancer(&mut self, service: &Value, surroundings: &Surroundings) -> Vec<Step> {
+        let (namespace, name) = key(service);
+        let trace = self.trace(Stored::LoadBalancer, ("Service", namespace, name), &[]).await;
+        let [accepted, ready] = [ACCEPTED, READY].map(|kind| condition(service, &service["status"], kind));
+        let mut steps = vec![self.settings(Stage::Settings, "", accepted)];
+        steps.extend(front(&trace, &shown(service), &[]));
+        steps.extend(backend::steps(&surroundings.backends(), &trace));
+        frontage::apply(&mut steps, verdicts(&trace));
+        for failed in [accepted, ready].into_iter().flatten().filter(fails) {
+            self.blame(&mut steps, Stage::Policy, Health::Broken, failed);
+        }
+        let remark = accepted.filter(|it| !fails(it) && it["message"] != "Every setting is honoured.");
+        self.notes.extend(remark.map(|it| text(&it["message"]).to_owned()));
+        steps
+    }
+
+    /// Why Fairlead gives it no load balancer, if it gives none.
+    fn unclaimed(&self, service: &Value) -> Option<Step> {
+        let class = service["spec"]["loadBalancerClass"].as_str();
+        let marked = items(&service["status"]["conditions"]).any(|it| it["type"] == READY || it["type"] == ACCEPTED);
+        let adopt = text(&service["metadata"]["annotations"]["fairlead.dev/adopt"]).trim().to_ascii_lowercase();
+        let (message, remedy) = match class {
+            _ if service["spec"]["type"] != "LoadBalancer" => (
+                format!(
+                    "it is of the type {}, and no export, route or Ingress here names it",
+                    text(&service["spec"]["type"])
+                ),
+                "Set its type to LoadBalancer, name it in a route or an Ingress, or export it.",
+            ),
+            Some(CLASS) => return None,
+            Some(class) => (
+                format!("its loadBalancerClass is {class}, which is another implementation's"),
+                "Create it again with the class fairlead.dev/lb, or with none.",
+            ),
+            None if adopt == "false" => ("fairlead.dev/adopt is false".into(), "Remove that annotation."),
+            None if marked || adopt == "true" => return None,
+            None if !shown(service).is_empty() => (
+                "it shows another implementation's address".into(),
+                "To move it to Fairlead, annotate it with fairlead.dev/adopt=true.",
+            ),
+            None if self.is_off("--classless") => (
+                "it has no loadBalancerClass, and the agent's classless is off".into(),
+                "Annotate it with fairlead.dev/adopt=true, or create it again with the class fairlead.dev/lb.",
+            ),
+            None => return None,
+        };
+        Some(Stage::Settings.named("").broken("NotServed", message).remedied_by(remedy))
+    }
+}

@@ -1,0 +1,93 @@
+//! A Service that is shared: a mirror's way to its exporter, and an export's way to its pods.
+
+use anyhow::Result;
+use fairlead_proto::Kind as Stored;
+use serde_json::Value;
+
+use super::backend::{self, Surroundings, permitted};
+use super::{Inquiry, front, items, key, text, verdicts};
+use crate::explain::frontage;
+use crate::explain::step::{Health, Stage, Step};
+
+const SETS: (&str, &str, &str) = ("fairlead.dev", "ExportedServiceSet", "exportedservicesets");
+/// Which load balancer of the imports a mirror leads to, and on which ports.
+const PLACE: &str = "mirror.fairlead.dev/place";
+const SEE_IMPORTS: &str = "Run `kubectl fairlead imports`, which shows whether it is still on offer and selected.";
+
+impl Inquiry<'_> {
+    pub(super) async fn mirror(&mut self, mirror: &Value, surroundings: &Surroundings) -> Result<Vec<Step>> {
+        let step = Stage::Mirror.named(key(mirror).1);
+        let Ok(place) = serde_json::from_str::<Value>(text(&mirror["metadata"]["annotations"][PLACE])) else {
+            return Ok(vec![
+                step.broken("NotImported", "the agent has given it no way to the hub").remedied_by(SEE_IMPORTS),
+            ]);
+        };
+        let gateway = place["gateway"].as_str().map(|gateway| format!("-{gateway}")).unwrap_or_default();
+        let part = place["part"].as_u64().filter(|part| *part > 0).map(|part| format!(".{part}")).unwrap_or_default();
+        let numbers = place["ports"].as_object().into_iter().flat_map(|ports| ports.values());
+        let ports: Vec<u32> = numbers.filter_map(|number| number.as_u64()?.try_into().ok()).collect();
+        let origin = ("Imports", self.agent.namespace.as_str(), &*format!("imports{gateway}{part}"));
+        let trace = self.trace(Stored::LoadBalancer, origin, &ports).await;
+
+        let endpoints = surroundings.slices.iter().flatten().flat_map(|slice| &slice.endpoints);
+        let addresses: Vec<_> = endpoints.flat_map(|endpoint| endpoint.addresses.clone()).collect();
+        let given = trace.as_ref().ok().and_then(|trace| trace.frontages.first()).map(|found| &found.addresses);
+        let mut steps = vec![match given {
+            _ if surroundings.slices.is_none() => step.unknown("you may not read its EndpointSlices"),
+            Some(given) if !given.is_empty() && given.iter().all(|it| it.parse::<std::net::IpAddr>().is_err()) => step
+                .broken("HostnameOnly", "its load balancer has only a hostname, and a mirror needs an IP address")
+                .remedied_by("The operator sets spec.addressPool on the Tenant."),
+            _ if addresses.is_empty() => step.waiting("its EndpointSlices lead nowhere yet"),
+            Some(given) if !addresses.iter().all(|address| given.contains(address)) => {
+                step.waiting("its EndpointSlices do not lead to its load balancer's address")
+            }
+            _ => step.healthy(format!("it leads to {}", addresses.join(" and "))),
+        }];
+        steps.extend(front(&trace, &addresses, &ports));
+        steps.extend(backend::steps(&surroundings.backends(), &trace));
+        frontage::apply_shared(&mut steps, verdicts(&trace));
+        self.notes.push("only the Tenant's egressCIDRs, or else its nodes, may connect to that address".into());
+        Ok(steps)
+    }
+
+    /// No steps if no rule selects the Service.
+    pub(super) async fn export(&mut self, service: &Value, surroundings: &Surroundings) -> Result<Vec<Step>> {
+        let (namespace, name) = key(service);
+        let (mut steps, mut listed) = (Vec::new(), false);
+        for home in [self.agent.namespace.as_str(), namespace].into_iter().filter(|home| !home.is_empty()) {
+            for set in
+                permitted(self.cluster.list_optional(SETS, &["v1alpha1"], Some(home)).await)?.into_iter().flatten()
+            {
+                let is_it = |entry: &&Value| entry["service"] == format!("{namespace}/{name}");
+                let (status, peer) = (&set.data["status"], set.metadata.name.unwrap_or_default());
+                let place = Stage::Export.named(format!("to {peer}"));
+                for refused in items(&status["refusedServices"]).filter(is_it) {
+                    steps.push(place.broken(text(&refused["reason"]), text(&refused["message"])));
+                }
+                for exported in items(&status["exportedServices"]).filter(is_it) {
+                    let importers: Vec<_> = items(&exported["importers"]).map(text).collect();
+                    let importers = if importers.is_empty() { "nobody".into() } else { importers.join(", ") };
+                    let message =
+                        format!("it is offered as {}, and imported by {importers}", text(&exported["exportedAs"]));
+                    let current = self.agent.step.health == Health::Healthy;
+                    steps.push(place.is(if current { Health::Healthy } else { Health::Unknown }, message));
+                    listed = true;
+                }
+            }
+        }
+        // A set's status lists only so many, and not everyone may read it.
+        let trace = self.trace(Stored::Export, ("Service", namespace, name), &[]).await;
+        let stored = trace.as_ref().ok().filter(|trace| trace.found);
+        if steps.is_empty() && stored.is_some() {
+            steps.push(Stage::Export.named("").healthy("the hub stores it"));
+        }
+        if stored.is_some_and(|trace| trace.legs.is_empty()) {
+            self.notes.push("an export gets a NodePort only while a peer imports it".into());
+            steps.extend(surroundings.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));
+        } else if listed || stored.is_some() {
+            steps.extend(backend::steps(&surroundings.backends(), &trace));
+        }
+        frontage::apply(&mut steps, stored.map_or(&[], |trace| &trace.conditions));
+        Ok(steps)
+    }
+}

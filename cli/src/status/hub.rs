@@ -1,0 +1,193 @@
+//! The state of the fleet, from the statuses that the hub has written.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use fairlead_api::names::{ACCEPTED, CONNECTED, READY};
+use fairlead_api::{AddressPool, Export, HubConfig, LoadBalancer, Proxy, Route, Tenant, Topology, Usage};
+use fairlead_runtime::conditions;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::api::{ListParams, Object};
+use kube::core::ApiResource;
+use kube::{Resource, ResourceExt};
+use serde::{Deserialize, Serialize};
+
+use super::{Report, Subject, Tally};
+use crate::cluster::{Cluster, list};
+use crate::tenant::{may_use, policy};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fleet {
+    pub tenants: Vec<TenantRow>,
+    pub proxies: Vec<ProxyRow>,
+    pub address_pools: Vec<PoolRow>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TenantRow {
+    pub name: String,
+    pub namespace: String,
+    pub state: String,
+    pub connected: bool,
+    pub topology: Topology,
+    pub nodes: u32,
+    pub load_balancers: Tally,
+    pub routes: Tally,
+    pub exports: Tally,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent_version: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ProxyRow {
+    pub namespace: String,
+    pub name: String,
+    pub state: String,
+    pub connected_envoys: usize,
+    pub tenants: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listener_ports: Option<Usage>,
+}
+
+#[derive(Serialize)]
+pub struct PoolRow {
+    pub name: String,
+    pub state: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ipv4: Option<Usage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ipv6: Option<Usage>,
+}
+
+/// What is kept of a LoadBalancer, Route or Export, of which there may be many thousands.
+type Sent = Object<SentSpec, SentStatus>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct SentSpec {
+    origin: Origin,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Origin {
+    kind: String,
+    namespace: String,
+    name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct SentStatus {
+    conditions: Vec<Condition>,
+}
+
+/// Problems are added from the most general to the most particular, since the first tend to cause the last.
+pub async fn survey(cluster: &Cluster, only: Option<Tenant>, report: &mut Report) -> Result<Fleet> {
+    let scope = only.as_ref().map(Tenant::wanted_namespace);
+    let everything = ListParams::default;
+    let (configs, pools, proxies) = (cluster.all::<HubConfig>(), cluster.all::<AddressPool>(), cluster.all::<Proxy>());
+    let (configs, pools, proxies, balancers, routes, exports) = tokio::join!(
+        list(&configs, everything()),
+        list(&pools, everything()),
+        list(&proxies, everything()),
+        sent::<LoadBalancer>(cluster, scope.as_deref()),
+        sent::<Route>(cluster, scope.as_deref()),
+        sent::<Export>(cluster, scope.as_deref()),
+    );
+    let tenants = match &only {
+        Some(tenant) => vec![tenant.clone()],
+        None => list(&cluster.all(), everything()).await?,
+    };
+    let mut fleet = Fleet::default();
+
+    for config in report.permitted("HubConfigs", configs)? {
+        let conditions = config.status.as_ref().map_or(&[][..], |status| &status.conditions);
+        report.judge(subject(&config), conditions, &[READY]);
+    }
+    for pool in report.permitted("AddressPools", pools)? {
+        if only.as_ref().is_none_or(|tenant| policy(tenant).address_pool == pool.metadata.name) {
+            let status = pool.status.clone().unwrap_or_default();
+            let state = report.judge(subject(&pool), &status.conditions, &[READY]);
+            fleet.address_pools.push(PoolRow { name: pool.name_any(), state, ipv4: status.ipv4, ipv6: status.ipv6 });
+        }
+    }
+    let hub = report.hub.as_ref().map(|hub| hub.namespace.clone()).unwrap_or_default();
+    for proxy in report.permitted("Proxies", proxies)? {
+        let (namespace, name) = (proxy.namespace().unwrap_or_default(), proxy.name_any());
+        if only.as_ref().is_none_or(|tenant| may_use(tenant, &hub, &namespace, &name)) {
+            let status = proxy.status.clone().unwrap_or_default();
+            fleet.proxies.push(ProxyRow {
+                namespace,
+                name,
+                state: report.judge(subject(&proxy), &status.conditions, &[READY]),
+                connected_envoys: status.envoys.values().flatten().count(),
+                tenants: status.tenants.unwrap_or_default(),
+                listener_ports: status.listener_ports,
+            });
+        }
+    }
+
+    let mut rows: BTreeMap<String, TenantRow> = BTreeMap::new();
+    for tenant in &tenants {
+        let row = tenant_row(tenant, report);
+        // A Tenant that was refused its namespace must not displace the one that has it.
+        let owns = tenant.status.as_ref().is_some_and(|status| status.namespace.is_some());
+        rows.insert(if owns { row.namespace.clone() } else { format!("/{}", row.name) }, row);
+    }
+    type Column = fn(&mut TenantRow) -> &mut Tally;
+    let kinds: [(&str, _, Column); 3] = [
+        ("LoadBalancers", balancers, |row| &mut row.load_balancers),
+        ("Routes", routes, |row| &mut row.routes),
+        ("Exports", exports, |row| &mut row.exports),
+    ];
+    for (plural, objects, column) in kinds {
+        for object in report.permitted(plural, objects)? {
+            let Some(row) = object.metadata.namespace.as_ref().and_then(|at| rows.get_mut(at)) else { continue };
+            let (Origin { kind, namespace, name }, status) = (object.spec.origin, object.status.unwrap_or_default());
+            let kind = if plural == "Exports" { "Export".into() } else { kind };
+            let subject = Subject { kind, tenant: row.name.clone(), namespace, name };
+            let partly = conditions::find(&status.conditions, ACCEPTED).filter(|accepted| {
+                plural != "LoadBalancers" && accepted.status == "True" && accepted.reason != ACCEPTED
+            });
+            if let Some(partly) = partly {
+                report.add(subject.clone().showing(partly));
+            }
+            column(row).count(&report.judge(subject, &status.conditions, &[ACCEPTED, READY]));
+        }
+    }
+    fleet.tenants = rows.into_values().collect();
+    fleet.tenants.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(fleet)
+}
+
+fn tenant_row(tenant: &Tenant, report: &mut Report) -> TenantRow {
+    let status = tenant.status.clone().unwrap_or_default();
+    let connected = conditions::find(&status.conditions, CONNECTED);
+    let state = report.judge(subject(tenant), &status.conditions, &[READY]);
+    // Ready names only the first hindrance, and a paused tenant can lose its agent too.
+    if let Some(lost) = connected.filter(|connected| connected.reason == "Disconnected" && connected.reason != state) {
+        report.add(subject(tenant).showing(lost));
+    }
+    TenantRow {
+        name: tenant.name_any(),
+        namespace: tenant.wanted_namespace(),
+        state,
+        connected: connected.is_some_and(|connected| connected.status == "True"),
+        topology: policy(tenant).topology.unwrap_or_default(),
+        nodes: status.nodes.unwrap_or_default(),
+        agent_version: status.agent.map(|agent| agent.version),
+        ..TenantRow::default()
+    }
+}
+
+async fn sent<K: Resource<DynamicType = ()>>(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Sent>> {
+    list(&cluster.dynamic(&ApiResource::erase::<K>(&()), namespace), ListParams::default()).await
+}
+
+fn subject<K: Resource<DynamicType = ()>>(object: &K) -> Subject {
+    Subject::new(&K::kind(&()), &object.namespace().unwrap_or_default(), &object.name_any())
+}

@@ -1,0 +1,150 @@
+//! `status`: the fleet, or one tenant cluster, on one screen with its problems first.
+
+mod hub;
+mod problem;
+mod screen;
+mod tenant;
+
+use anyhow::Result;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde::Serialize;
+
+use self::problem::{Problem, Subject};
+use crate::cluster::{Cluster, Side};
+use crate::exit::{self, Exit};
+use crate::explain::{Controller, Health};
+use crate::output::{Output, Screen};
+
+#[derive(Debug, clap::Args)]
+pub struct Command {
+    #[command(flatten)]
+    choice: crate::tenant::Choice,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    /// Whether everything was read, and no problem was found.
+    healthy: bool,
+    problems: Vec<Problem>,
+    /// What is held back on purpose, or is under way.
+    notices: Vec<Problem>,
+    /// What could not be checked, and why.
+    unchecked: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hub: Option<Program>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    agent: Option<Program>,
+    #[serde(flatten)]
+    fleet: Option<hub::Fleet>,
+    #[serde(flatten)]
+    served: Option<tenant::Served>,
+}
+
+/// The hub or the agent.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Program {
+    namespace: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<String>,
+    #[serde(flatten)]
+    replicas: Option<Replicas>,
+    /// The Tenant that a connected agent is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tenant: Option<String>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Replicas {
+    ready_replicas: i32,
+    replicas: i32,
+}
+
+impl Command {
+    pub async fn run(self, cluster: &Cluster, output: &Output) -> Result<Exit> {
+        let mut report = Report::default();
+        if cluster.side()? == Side::Hub {
+            let only = self.choice.on_hub(cluster).await?;
+            report.hub = Some(report.program(cluster, Side::Hub).await?.0);
+            report.fleet = Some(hub::survey(cluster, only, &mut report).await?);
+        } else {
+            self.choice.in_tenant(cluster)?;
+            let (agent, arguments) = report.program(cluster, Side::Tenant).await?;
+            report.served = Some(tenant::survey(cluster, &agent.namespace, &arguments, &mut report).await?);
+            report.agent = Some(agent);
+        }
+        report.healthy = report.problems.is_empty() && report.unchecked.is_empty();
+        output.show(&report, |report| screen::lines(report, (!output.is_wide()).then(Screen::measure)))?;
+        Ok(if report.problems.is_empty() && !report.healthy { Exit::Failed } else { Exit::problem_if(!report.healthy) })
+    }
+}
+
+impl Report {
+    /// Checks the hub or the agent, and gives its arguments too.
+    async fn program(&mut self, cluster: &Cluster, side: Side) -> Result<(Program, Vec<String>)> {
+        let installation = cluster.installation(side).await?;
+        let Controller { step, tenant, arguments, .. } = Controller::find(cluster, side).await?;
+        let subject = Subject::new("Deployment", &installation.namespace, side.program());
+        let replicas = installation.deployment.as_ref().map(|deployment| Replicas {
+            ready_replicas: deployment.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or_default(),
+            replicas: deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1),
+        });
+        if step.health == Health::Broken {
+            let remedy = step.remedy.map(|remedy| format!(". {remedy}")).unwrap_or_default();
+            self.add(subject.has(&step.reason.unwrap_or_default(), step.message + &remedy));
+        } else if let Some(Replicas { ready_replicas: ready, replicas }) =
+            replicas.filter(|it| it.ready_replicas < it.replicas)
+        {
+            let pods =
+                format!("kubectl get pods -n {} -l app.kubernetes.io/name={}", installation.namespace, side.program());
+            self.add(
+                subject.has("ReplicasNotReady", format!("{ready} of {replicas} replicas are ready: see `{pods}`")),
+            );
+        } else if step.health == Health::Unknown {
+            self.unchecked.push(format!("{}: {}", side.program(), step.message));
+        }
+        let version = installation.version().map(String::from);
+        Ok((Program { namespace: installation.namespace, version, replicas, tenant }, arguments))
+    }
+
+    fn add(&mut self, problem: Problem) {
+        if problem.is_intended() { self.notices.push(problem) } else { self.problems.push(problem) }
+    }
+
+    /// Adds the first of an object's `wanted` conditions that does not hold. Gives its reason, or `Ready`.
+    fn judge(&mut self, subject: Subject, conditions: &[Condition], wanted: &[&str]) -> String {
+        let Some(problem) = subject.judged_by(conditions, wanted) else { return READY.into() };
+        let reason = problem.reason.clone();
+        self.add(problem);
+        reason
+    }
+
+    /// What was read. The rest of the report still stands if the user may not read this.
+    fn permitted<T: Default>(&mut self, what: &str, read: Result<T>) -> Result<T> {
+        match read {
+            Err(error) if exit::is_forbidden(&error) => {
+                self.unchecked.push(format!("{what}: you may not read them"));
+                Ok(T::default())
+            }
+            read => read,
+        }
+    }
+}
+
+const READY: &str = "Ready";
+
+/// How many of some objects are ready.
+#[derive(Clone, Copy, Default, Serialize)]
+struct Tally {
+    ready: usize,
+    total: usize,
+}
+
+impl Tally {
+    fn count(&mut self, state: &str) {
+        self.ready += usize::from(state == READY);
+        self.total += 1;
+    }
+}

@@ -1,0 +1,205 @@
+//! The state of one tenant cluster, from the statuses that its agent has written.
+
+use anyhow::Result;
+use k8s_openapi::api::core::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::ResourceExt;
+use kube::api::{DynamicObject, ListParams};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Problem, READY, Report, Subject};
+use crate::cluster::{Cluster, list};
+use crate::exit;
+use crate::sharing::imports;
+
+const GATEWAY_API: &str = "gateway.networking.k8s.io";
+const GATEWAY_CONTROLLER: &str = "fairlead.dev/gateway";
+const VERSIONS: &[&str] = &["v1", "v1beta1", "v1alpha2", "v1alpha1"];
+const SERVICE_CONDITIONS: &[&str] = &["fairlead.dev/Ready", "fairlead.dev/Accepted"];
+
+/// The kinds that the agent serves, each with its group and plural.
+const KINDS: [(&str, &str, &str); 11] = [
+    ("", "Service", "services"),
+    (GATEWAY_API, "Gateway", "gateways"),
+    ("networking.k8s.io", "Ingress", "ingresses"),
+    (GATEWAY_API, "ListenerSet", "listenersets"),
+    (GATEWAY_API, "HTTPRoute", "httproutes"),
+    (GATEWAY_API, "GRPCRoute", "grpcroutes"),
+    (GATEWAY_API, "TLSRoute", "tlsroutes"),
+    (GATEWAY_API, "TCPRoute", "tcproutes"),
+    (GATEWAY_API, "UDPRoute", "udproutes"),
+    ("fairlead.dev", "Router", "routers"),
+    ("fairlead.dev", "ExportedServiceSet", "exportedservicesets"),
+];
+
+#[derive(Default, Serialize)]
+pub struct Served {
+    pub objects: Vec<Row>,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub state: String,
+    pub addresses: Vec<String>,
+}
+
+/// What tells Fairlead's objects from those of other controllers.
+struct Claims {
+    classless: bool,
+    gateway_classes: Vec<String>,
+    /// With the empty name if one of them is the default.
+    ingress_classes: Vec<String>,
+    /// The Gateways found so far, by namespace and name.
+    gateways: Vec<(String, String)>,
+}
+
+pub async fn survey(cluster: &Cluster, agent: &str, arguments: &[String], report: &mut Report) -> Result<Served> {
+    let scope = cluster.chosen_namespace();
+    let (mut claims, mut served) = (Claims::read(cluster, arguments).await?, Served::default());
+    let listings = futures::future::join_all(KINDS.map(|kind| cluster.list_optional(kind, VERSIONS, scope))).await;
+    for ((_, kind, plural), objects) in KINDS.into_iter().zip(listings) {
+        for object in report.permitted(plural, objects)? {
+            let subject = Subject::new(kind, &object.namespace().unwrap_or_default(), &object.name_any());
+            if !claims.cover(&subject, &object) {
+                continue;
+            }
+            let addresses = addresses(&object.data["status"]);
+            let problem = match kind {
+                "Ingress" if addresses.is_empty() => Some(without_address(cluster, subject.clone(), &object).await),
+                _ => problem(&subject, &object.data["status"]),
+            };
+            let state = problem.as_ref().map_or(READY, |problem| &problem.reason).to_owned();
+            problem.into_iter().for_each(|problem| report.add(problem));
+            served.objects.push(Row { subject, state, addresses });
+        }
+    }
+
+    let imports = report.permitted("imports", imports::Report::read(cluster, agent).await)?;
+    for import in imports.imports.into_iter().filter(|import| import.state != "NotSelected") {
+        let (namespace, name) = import.service.split_once('/').unwrap_or_default();
+        let subject = Subject::new("Import", namespace, &format!("{name} of {}", import.exporter));
+        let state = if import.state == "Imported" { READY.into() } else { import.state };
+        if state != READY {
+            let message = Some(import.message).filter(|message| !message.is_empty());
+            report.add(subject.clone().has(&state, message.unwrap_or_else(|| "see `kubectl fairlead imports`".into())));
+        }
+        served.objects.push(Row { subject, state, addresses: Vec::new() });
+    }
+    for fault in imports.problems.into_iter().filter(|_| scope.is_none_or(|scope| scope == agent)) {
+        report.add(Subject::new("ConfigMap", agent, "service-selector").has("ImportsHindered", fault));
+    }
+    Ok(served)
+}
+
+impl Claims {
+    async fn read(cluster: &Cluster, arguments: &[String]) -> Result<Self> {
+        let on = |flag: &str| !arguments.contains(&format!("--{flag}=false"));
+        let classes = async |kind, field: &str, controller: &str| match cluster.list_optional(kind, &["v1"], None).await
+        {
+            // Most who may not read the classes use the chart's.
+            Err(error) if exit::is_forbidden(&error) => Ok(vec!["fairlead".into()]),
+            classes => {
+                let ours = classes?.into_iter().filter(|class| class.data["spec"][field] == controller);
+                let names = ours.flat_map(|class| {
+                    let default = class.annotations().get("ingressclass.kubernetes.io/is-default-class");
+                    [class.name_any()].into_iter().chain(default.filter(|it| *it == "true").map(|_| String::new()))
+                });
+                anyhow::Ok(names.collect::<Vec<_>>())
+            }
+        };
+        let gateways = classes((GATEWAY_API, "GatewayClass", "gatewayclasses"), "controllerName", GATEWAY_CONTROLLER);
+        let ingresses =
+            classes(("networking.k8s.io", "IngressClass", "ingressclasses"), "controller", "fairlead.dev/ingress");
+        Ok(Self {
+            classless: on("classless"),
+            gateway_classes: if on("gateway-api") { gateways.await? } else { Vec::new() },
+            ingress_classes: if on("ingress") { ingresses.await? } else { Vec::new() },
+            gateways: Vec::new(),
+        })
+    }
+
+    /// Whether the object is Fairlead's to serve. Gateways must come before what attaches to them.
+    fn cover(&mut self, subject: &Subject, object: &DynamicObject) -> bool {
+        let (spec, status) = (&object.data["spec"], &object.data["status"]);
+        let is_our_gateway = |parent: &Value| {
+            let namespace = parent["namespace"].as_str().unwrap_or(&subject.namespace);
+            parent["kind"] == "Gateway"
+                && self.gateways.iter().any(|(at, name)| at == namespace && parent["name"] == *name)
+        };
+        match &*subject.kind {
+            "Service" => {
+                let marked = conditions(status).iter().any(|condition| SERVICE_CONDITIONS.contains(&&*condition.type_));
+                let of_hub = ["name", "managed-by"].iter().any(|key| {
+                    object
+                        .labels()
+                        .get(&format!("app.kubernetes.io/{key}"))
+                        .is_some_and(|value| value == "fairlead-hub")
+                });
+                let by_default = self.classless && !of_hub && addresses(status).is_empty();
+                let wanted = spec["loadBalancerClass"].as_str().map_or(by_default, |class| class == "fairlead.dev/lb");
+                spec["type"] == "LoadBalancer" && (marked || wanted)
+            }
+            "Gateway" => {
+                let ours = self.gateway_classes.iter().any(|class| spec["gatewayClassName"] == *class);
+                self.gateways.extend(ours.then(|| (subject.namespace.clone(), subject.name.clone())));
+                ours
+            }
+            "Ingress" => {
+                let annotated = object.annotations().get("kubernetes.io/ingress.class").map(String::as_str);
+                let class = spec["ingressClassName"].as_str().or(annotated).unwrap_or_default();
+                self.ingress_classes.iter().any(|ours| ours == class)
+            }
+            "ListenerSet" => is_our_gateway(&spec["parentRef"]),
+            "Router" | "ExportedServiceSet" => true,
+            _ => our_parents(status).next().is_some() || items(&spec["parentRefs"]).any(is_our_gateway),
+        }
+    }
+}
+
+fn problem(subject: &Subject, status: &Value) -> Option<Problem> {
+    let judge = |status: &Value, wanted: &[&str]| subject.clone().judged_by(&conditions(status), wanted);
+    match &*subject.kind {
+        "Service" => judge(status, SERVICE_CONDITIONS),
+        "Gateway" | "ListenerSet" => judge(status, &["Accepted", "Programmed"]).or_else(|| {
+            items(&status["listeners"]).find_map(|listener| {
+                let problem = judge(listener, &["Accepted", "ResolvedRefs", "Programmed"])?;
+                let name = listener["name"].as_str().unwrap_or_default();
+                Some(Problem { message: format!("listener {name}: {}", problem.message), ..problem })
+            })
+        }),
+        "Ingress" => None,
+        "Router" | "ExportedServiceSet" => judge(status, &["Accepted", "ResolvedRefs", READY]),
+        _ if our_parents(status).next().is_none() => judge(&Value::Null, &[]),
+        _ => our_parents(status).find_map(|parent| judge(parent, &["Accepted", "ResolvedRefs"])),
+    }
+}
+
+/// An Ingress has no conditions, so its latest warning must tell.
+async fn without_address(cluster: &Cluster, subject: Subject, ingress: &DynamicObject) -> Problem {
+    let warnings = format!("involvedObject.uid={},type=Warning", ingress.uid().unwrap_or_default());
+    let events = list(&cluster.within::<Event>(&*subject.namespace), ListParams::default().fields(&warnings)).await;
+    match events.into_iter().flatten().max_by_key(|event| event.last_timestamp.clone()) {
+        Some(event) => subject.has(&event.reason.unwrap_or_default(), event.message.unwrap_or_default()),
+        None => subject.has("Pending", "it has no address yet"),
+    }
+}
+
+fn our_parents(status: &Value) -> impl Iterator<Item = &Value> {
+    items(&status["parents"]).filter(|parent| parent["controllerName"] == GATEWAY_CONTROLLER)
+}
+
+fn addresses(status: &Value) -> Vec<String> {
+    let all = items(&status["loadBalancer"]["ingress"]).chain(items(&status["addresses"]));
+    all.filter_map(|it| ["ip", "hostname", "value"].iter().find_map(|key| it[key].as_str())).map(String::from).collect()
+}
+
+fn conditions(status: &Value) -> Vec<Condition> {
+    Vec::deserialize(&status["conditions"]).unwrap_or_default()
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}

@@ -1,0 +1,242 @@
+//! `tenant`: adds a cluster to the fleet, and manages its agent's right to join.
+
+mod address;
+mod chart;
+mod install;
+mod token;
+
+use anyhow::Result;
+use clap::{Args, Subcommand, ValueEnum};
+use fairlead_api::{Tenant, TenantPolicy, TenantSpec, Topology};
+use kube::ResourceExt;
+use kube::api::PostParams;
+use serde::Serialize;
+
+pub use self::address::{hub_address, parse_address};
+use self::install::Recipe;
+use self::token::{Secrets, Token};
+use crate::cluster::{self, Cluster, Side};
+use crate::exit::{self, Exit};
+use crate::output::Output;
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Create a Tenant, and print the command that installs its agent.
+    Create(Create),
+    /// Print a join token that works. One that was used or has expired is replaced.
+    Token(Reissue),
+    /// Disconnect the agent and void its certificate and any token. Load balancers keep serving.
+    Revoke(Named),
+}
+
+#[derive(Debug, Args)]
+pub struct Named {
+    /// The Tenant.
+    #[arg(value_name = "NAME", value_parser = cluster::dns_label)]
+    tenant: String,
+}
+
+#[derive(Debug, Args)]
+pub struct Create {
+    /// The new Tenant.
+    #[arg(value_name = "NAME", value_parser = cluster::dns_label)]
+    new_tenant: String,
+    /// Whether it gets Envoys of its own, or uses shared ones [default: the HubConfig's, or PerTenant].
+    #[arg(long, ignore_case = true)]
+    topology: Option<Layout>,
+    /// The AddressPool of its load balancers [default: the HubConfig's, or the cluster's own provider].
+    #[arg(long, value_name = "NAME", value_parser = cluster::object_name)]
+    address_pool: Option<String>,
+    #[command(flatten)]
+    install: install::Options,
+}
+
+#[derive(Debug, Args)]
+pub struct Reissue {
+    #[command(flatten)]
+    named: Named,
+    /// Replace the token even if it still works.
+    #[arg(long)]
+    rotate: bool,
+    /// Print the command that installs the agent with the token, or gives it to an installed one.
+    #[arg(long)]
+    install_command: bool,
+    #[command(flatten)]
+    install: install::Options,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+#[value(rename_all = "verbatim")]
+enum Layout {
+    PerTenant,
+    Global,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Invitation {
+    tenant: String,
+    token: String,
+    expires: String,
+    #[serde(flatten)]
+    installation: Option<install::Installation>,
+}
+
+impl Command {
+    pub async fn run(self, cluster: &Cluster, output: &Output) -> Result<Exit> {
+        cluster.require(Side::Hub)?;
+        match self {
+            Self::Create(command) => command.run(cluster, output).await?,
+            Self::Token(command) => command.run(cluster, output).await?,
+            Self::Revoke(Named { tenant }) => revoke(&tenant, cluster, output).await?,
+        }
+        Ok(Exit::Success)
+    }
+}
+
+impl Create {
+    async fn run(self, cluster: &Cluster, output: &Output) -> Result<()> {
+        let name = &self.new_tenant;
+        // Whatever can be found wrong is found before anything is created.
+        let recipe = Recipe::find(cluster, &self.install, output).await?;
+        let topology = self.topology.map(|layout| match layout {
+            Layout::PerTenant => Topology::PerTenant,
+            Layout::Global => Topology::Global,
+        });
+        let policy = TenantPolicy { topology, address_pool: self.address_pool, ..TenantPolicy::default() };
+        let tenant = Tenant::new(name, TenantSpec { policy, ..TenantSpec::default() });
+        let again = format!("`kubectl fairlead tenant token {name} --install-command` prints its command");
+        let creation = PostParams { field_manager: Some("kubectl-fairlead".into()), ..PostParams::default() };
+        cluster.all().create(&creation, &tenant).await.map_err(anyhow::Error::from).map_err(|error| {
+            match exit::status_code(&error) {
+                Some(409) => Exit::Failed.because(format!("the Tenant {name} exists already. {again}")),
+                _ => error,
+            }
+        })?;
+        output.note(format!("tenant.fairlead.dev/{name} created"));
+        let token = async { Secrets::of(cluster, name).await?.usable_token(false).await }.await.map_err(|error| {
+            Exit::Failed.because(format!("{}. Once that is mended, {again}", exit::describe(&error)))
+        })?;
+        let tenant = find(cluster, name).await?;
+        let ready = tenant.status.iter().flat_map(|status| &status.conditions).find(|it| it.type_ == "Ready");
+        if let Some(ready) = ready.filter(|ready| ready.reason.ends_with("NotFound")) {
+            output.warning(&ready.message);
+        }
+        invite(name, token, Some(&recipe), false, output)
+    }
+}
+
+impl Reissue {
+    async fn run(self, cluster: &Cluster, output: &Output) -> Result<()> {
+        let name = &self.named.tenant;
+        let recipe = match self.install_command {
+            true => Some(Recipe::find(cluster, &self.install, output).await?),
+            false if self.install == install::Options::default() => None,
+            false => {
+                return Err(Exit::Usage.because("--hub-address, --chart and --tenant-context need --install-command"));
+            }
+        };
+        let token = Secrets::of(cluster, name).await?.usable_token(self.rotate).await?;
+        if token.replaces_agent {
+            output.warning(&format!("{name} has an agent. It stays until this token is used, and is revoked then."));
+        }
+        invite(name, token, recipe.as_ref(), true, output)
+    }
+}
+
+/// Only the token or the command goes to standard output, for a script to take.
+fn invite(tenant: &str, token: Token, recipe: Option<&Recipe>, again: bool, output: &Output) -> Result<()> {
+    let Token { text, expires, .. } = token;
+    let installation = recipe.map(|recipe| recipe.installation(&text, again));
+    let expires = format!("{expires:.0}");
+    if !output.is_structured() {
+        let lead =
+            if recipe.is_some() { format!("Run this against the cluster of {tenant}. Its") } else { "The".into() };
+        output.note(format!("{lead} token works once, until {expires}."));
+    }
+    output.show(&Invitation { tenant: tenant.into(), token: text, expires, installation }, |invitation| {
+        vec![invitation.installation.as_ref().map_or(&invitation.token, |installation| &installation.command).into()]
+    })
+}
+
+async fn revoke(name: &str, cluster: &Cluster, output: &Output) -> Result<()> {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Revocation<'a> {
+        tenant: &'a str,
+        had_agent: bool,
+    }
+    let had_agent = Secrets::of(cluster, name).await?.revoke().await?;
+    output.show(&Revocation { tenant: name, had_agent }, |_| {
+        let done = if had_agent {
+            "its agent is revoked, and its load balancers serve as they were"
+        } else {
+            "it had no agent"
+        };
+        vec![
+            format!("tenant.fairlead.dev/{name} revoked: {done}. Earlier tokens are void.").into(),
+            format!("To join again: kubectl fairlead tenant token {name} --install-command").into(),
+        ]
+    })
+}
+
+/// The Tenant of this name.
+pub async fn find(cluster: &Cluster, name: &str) -> Result<Tenant> {
+    let missing = || Exit::NotFound.because(format!("there is no Tenant {name}. `kubectl get tenants` lists them"));
+    cluster.all::<Tenant>().get_opt(name).await?.ok_or_else(missing)
+}
+
+/// `--tenant`, for the commands that look at the whole fleet.
+#[derive(Debug, Args)]
+pub struct Choice {
+    /// On the hub: only this Tenant. -n with its namespace does the same.
+    #[arg(long, value_name = "NAME", value_parser = cluster::dns_label)]
+    tenant: Option<String>,
+}
+
+impl Choice {
+    /// The one Tenant to look at, if `--tenant` or `-n` names one.
+    pub async fn on_hub(&self, cluster: &Cluster) -> Result<Option<Tenant>> {
+        match (&self.tenant, cluster.chosen_namespace()) {
+            (Some(_), Some(_)) => Err(Exit::Usage.because("on the hub, pass either --tenant or -n")),
+            (Some(name), None) => find(cluster, name).await.map(Some),
+            (None, Some(namespace)) => {
+                let tenants = cluster::list(&cluster.all::<Tenant>(), Default::default()).await?;
+                let owner = tenants.into_iter().find(|tenant| tenant.wanted_namespace() == namespace);
+                if owner.is_none() && cluster.installation(Side::Hub).await?.namespace != namespace {
+                    let cause = format!("{namespace} is the namespace of no Tenant. Leave -n out for the whole fleet");
+                    return Err(Exit::NotFound.because(cause));
+                }
+                Ok(owner)
+            }
+            (None, None) => Ok(None),
+        }
+    }
+
+    /// Refuses `--tenant` in a tenant's own cluster.
+    pub fn in_tenant(&self, cluster: &Cluster) -> Result<()> {
+        let needless = format!("--tenant is for the management cluster, and {} is a tenant's", cluster.name);
+        self.tenant.as_ref().map_or(Ok(()), |_| Err(Exit::Usage.because(needless)))
+    }
+}
+
+/// The tenant of an object that the hub has stored.
+pub fn of(object: &impl ResourceExt) -> String {
+    object.labels().get(fairlead_api::names::TENANT).cloned().or_else(|| object.namespace()).unwrap_or_default()
+}
+
+/// The policy in force, or the spec's until the hub has said.
+pub fn policy(tenant: &Tenant) -> &TenantPolicy {
+    let applied = tenant.status.as_ref().and_then(|status| status.applied.as_ref());
+    applied.map_or(&tenant.spec.policy, |applied| &applied.policy)
+}
+
+/// Whether a Proxy may carry a tenant's traffic, with the hub in the namespace `hub`.
+pub fn may_use(tenant: &Tenant, hub: &str, namespace: &str, proxy: &str) -> bool {
+    let policy = policy(tenant);
+    let global = policy.topology == Some(Topology::Global);
+    let mut shared = policy.gateways.iter().flatten().map(String::as_str);
+    namespace == tenant.wanted_namespace()
+        || namespace == hub
+            && (global && policy.proxy.as_deref().unwrap_or("shared") == proxy || shared.any(|name| name == proxy))
+}

@@ -1,0 +1,106 @@
+//! One Envoy's statistics, as figures for each load balancer.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+/// A tenant, and an origin as `KIND/NAMESPACE/NAME`.
+pub type Balancer = (String, String);
+
+#[derive(Clone, Copy)]
+pub enum Figure {
+    /// The only one that is not a counter.
+    Open,
+    Connections,
+    Requests,
+    Errors,
+    Received,
+    Sent,
+}
+
+pub type Figures<T> = [T; 6];
+
+pub struct Sample {
+    pub taken: Instant,
+    pub balancers: BTreeMap<Balancer, Figures<u64>>,
+}
+
+/// Each connection, request and byte is in exactly one of these, as clients see them.
+fn figure(metric: &str) -> Option<Figure> {
+    Some(match metric.strip_prefix("envoy_")? {
+        "listener_downstream_cx_active" | "udp_downstream_sess_active" => Figure::Open,
+        "listener_downstream_cx_total" | "udp_downstream_sess_total" => Figure::Connections,
+        "http_downstream_rq_total" => Figure::Requests,
+        "http_downstream_rq_5xx"
+        | "listener_downstream_cx_overflow"
+        | "tcp_downstream_cx_no_route"
+        | "cluster_upstream_cx_connect_fail"
+        | "cluster_upstream_cx_none_healthy"
+        | "cluster_upstream_cx_overflow" => Figure::Errors,
+        "http_downstream_cx_rx_bytes_total" | "tcp_downstream_cx_rx_bytes_total" | "udp_downstream_sess_rx_bytes" => {
+            Figure::Received
+        }
+        "http_downstream_cx_tx_bytes_total" | "tcp_downstream_cx_tx_bytes_total" | "udp_downstream_sess_tx_bytes" => {
+            Figure::Sent
+        }
+        _ => return None,
+    })
+}
+
+impl Sample {
+    /// Reads Prometheus' text format. The labels that matter hold names, which have no quote and no comma.
+    pub fn parse(text: &str, taken: Instant) -> Self {
+        let series = text.lines().filter_map(|line| {
+            let (metric, rest) = line.split_once('{')?;
+            let (figure, (labels, value)) = (figure(metric)?, rest.rsplit_once('}')?);
+            let label = |name: &str| {
+                labels.split(',').find_map(|it| it.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'))
+            };
+            // A route's backend may serve many load balancers, each of which counts its own share.
+            let origin = label("origin").filter(|origin| !origin.starts_with("Backend/"))?;
+            Some(((label("tenant")?.to_owned(), origin.to_owned()), figure, value.trim().parse::<u64>().ok()?))
+        });
+        let mut balancers = BTreeMap::<Balancer, Figures<u64>>::new();
+        for (balancer, figure, value) in series {
+            let sum = &mut balancers.entry(balancer).or_default()[figure as usize];
+            *sum = sum.saturating_add(value);
+        }
+        Self { taken, balancers }
+    }
+
+    /// How much each figure grew in a second. One that fell has lost a port or been reset, and counts as still.
+    pub fn rates(&self, balancer: &Balancer, earlier: &Self) -> Figures<f64> {
+        let seconds = self.taken.duration_since(earlier.taken).as_secs_f64().max(1e-3);
+        let [now, then] = [self, earlier].map(|sample| sample.balancers.get(balancer).copied().unwrap_or_default());
+        std::array::from_fn(|figure| now[figure].saturating_sub(then[figure]) as f64 / seconds)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn sample(requests: [u64; 2], taken: Instant) -> Sample {
+        let line = |metric, origin, port, value| {
+            format!("envoy_{metric}{{origin=\"{origin}\",port=\"{port}/TCP\",tenant=\"east\"}} {value}\n")
+        };
+        let text = [
+            "# TYPE envoy_http_downstream_rq_total counter\nenvoy_server_live{} 1\n".into(),
+            line("http_downstream_rq_total", "Gateway/shop/a.b", 80, requests[0]),
+            line("http_downstream_rq_total", "Gateway/shop/a.b", 443, requests[1]),
+            line("cluster_upstream_cx_connect_fail", "Backend/shop/web", 80, 9),
+        ];
+        Sample::parse(&text.concat(), taken)
+    }
+
+    #[test]
+    fn ports_add_up_and_a_restart_makes_no_negative_rate() {
+        let (start, key) = (Instant::now(), ("east".into(), "Gateway/shop/a.b".into()));
+        let [first, second, restarted] = [([1, 2], 0), ([5, 8], 2), ([1, 0], 4)]
+            .map(|(requests, at)| sample(requests, start + Duration::from_secs(at)));
+        assert_eq!(second.balancers, [(key.clone(), [0, 0, 13, 0, 0, 0])].into());
+        assert_eq!(second.rates(&key, &first), [0.0, 0.0, 5.0, 0.0, 0.0, 0.0]);
+        assert_eq!(restarted.rates(&key, &second), [0.0; 6]);
+    }
+}
