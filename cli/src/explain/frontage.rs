@@ -126,7 +126,11 @@ fn proxy(frontage: &Frontage) -> Step {
         };
     }
     let summary = format!("{ready} of {} ready", count(wanted.max(ready) as usize, "Envoy"));
+    let starting = frontage.conditions.iter().any(|condition| condition.reason == "ProxyStarting");
     match ready {
+        _ if starting && !frontage.addresses.is_empty() => {
+            place.broken("ProxyStarting", format!("its Envoys are starting: {summary}"))
+        }
         0 if frontage.addresses.is_empty() => place.waiting(summary),
         0 => place.broken("ProxyNotReady", summary),
         _ if ready < wanted => {

@@ -141,9 +141,10 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
         None,
         "The operator reads the hub's log, and checks that kube-controller-manager runs: one of them writes these EndpointSlices.",
     ),
+    (&["ProxyStarting"], Some(Stage::Proxy), "Wait for its pods. If it lasts, the operator explains that Proxy."),
     (&["ProxyNotFound"], Some(Stage::Proxy), "The operator creates the Proxy, or changes spec.proxy of the Tenant."),
     (
-        &["ProxyStarting", "ProxyNotReady", "EnvoysMissing"],
+        &["ProxyNotReady", "EnvoysMissing"],
         Some(Stage::Proxy),
         "The operator runs `kubectl fairlead explain proxy/NAME -n NAMESPACE`, which says why its Envoys are not ready.",
     ),
