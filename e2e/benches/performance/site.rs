@@ -95,7 +95,11 @@ impl Site {
         let watch = self.routes.watch()?;
         let names: Vec<_> = numbers.map(|number| format!("{prefix}-{number}")).collect();
         rig::at_once(&names, |name| self.routes.create(&Self::route(name, "edge")))?;
-        watch.until_each(&names, |route| status::parent_condition(route, "edge", "Accepted", true).is_ok()).map(drop)
+        watch.until_each(&names, Self::is_accepted).map(drop)
+    }
+
+    pub fn is_accepted(route: &Value) -> bool {
+        status::parent_condition(route, "edge", "Accepted", true).is_ok()
     }
 
     /// Adds what it lacks of so many Services, routes and nodes.

@@ -19,7 +19,7 @@ use crate::{report::Report, stage::Stage};
 
 pub type Scenario = (&'static str, fn(&mut Stage, &Report) -> Result<()>);
 
-pub const ALL: [Scenario; 18] = [
+pub const ALL: [Scenario; 19] = [
     ("idle", memory::idle),
     ("service", service::among_ten),
     ("throughput", throughput::run),
@@ -27,7 +27,8 @@ pub const ALL: [Scenario; 18] = [
     ("agent", memory::agent),
     ("node", node::run),
     ("agent-rest", rest::agent),
-    ("routes", routes::run),
+    ("routes", routes::alike),
+    ("routes-distinct", routes::distinct),
     ("churn", churn::run),
     ("takeover", takeover::run),
     ("failover", failover::run),
