@@ -43,7 +43,7 @@ impl Line {
     pub async fn serve(self) {
         let served = Server::builder().serve((Ipv4Addr::LOCALHOST, TRACE_PORT).into(), TracerServer::new(self));
         if let Err(cause) = served.await {
-            tracing::warn!(port = TRACE_PORT, ?cause, "cannot serve traces to kubectl fairlead explain");
+            tracing::warn!("cannot serve traces to kubectl fairlead explain on port {TRACE_PORT}: {cause:?}");
         }
         std::future::pending().await
     }

@@ -38,3 +38,21 @@ impl Pace {
         self.last_spell.take()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_spell_runs_from_the_first_change_to_the_last_answer_and_is_counted_once() {
+        let mut pace = Pace::default();
+        pace.note(false);
+        let since = pace.behind_since;
+        pace.note(false);
+        assert!(since.is_some() && pace.behind_since == since && pace.take_spell().is_none());
+        pace.note(true);
+        assert!(pace.lag().is_zero() && pace.take_spell().is_some());
+        pace.note(true);
+        assert_eq!(pace.take_spell(), None);
+    }
+}

@@ -63,7 +63,7 @@ impl Traces {
     pub async fn serve_operator(self: Arc<Self>) -> anyhow::Result<()> {
         let served = Server::builder().serve((Ipv4Addr::LOCALHOST, TRACE_PORT).into(), self.service(None));
         if let Err(cause) = served.await {
-            tracing::warn!(port = TRACE_PORT, ?cause, "cannot serve traces to kubectl fairlead explain");
+            tracing::warn!("cannot serve traces to kubectl fairlead explain on port {TRACE_PORT}: {cause:?}");
         }
         std::future::pending().await
     }

@@ -37,7 +37,7 @@ fn the_hub_and_the_envoys_tell_the_truth_and_every_query_has_its_metrics() {
     let (token, stage) = (tenant.token(), Stage::serving(tenant));
     let limited = probe(stage.serve("served", &pod).1, 80);
     stage.agent.put(model::balancer("surplus", [pod.tcp(80)]));
-    stage.agent.put(unwired("invalid", &[80, 80]));
+    let invalid = stage.agent.put(unwired("invalid", &[80, 80]));
     let _only = eventually("there is room for a connection", PATIENCE, || limited.hold());
     assert!(Enrolment::join(&token).is_err(), "the token has been used");
 
@@ -97,6 +97,8 @@ fn the_hub_and_the_envoys_tell_the_truth_and_every_query_has_its_metrics() {
     audit::queries(&prometheus);
     audit::manual(Controller::HUB);
 
+    stage.agent.delete(&invalid);
+    prometheus.shows(&format!("absent(fairlead_hub_refused_objects{{{of_tenant}}})"), 1);
     drop(stage);
     let left = format!(r#"{{job="fairlead-hub", {of_tenant}}} or {{job="fairlead-hub", {of_proxy}}}"#);
     prometheus.shows(&format!("absent({left})"), 1);

@@ -80,6 +80,7 @@ fn a_broken_or_deleted_secret_leaves_the_last_good_authority() {
     let (keyring, mut records, good) = (Keyring::new(key.clone()), crate::fixture::records(), generate(now).unwrap());
     crate::fixture::put(&mut records.secrets, &key, secret(&good));
     let first = keyring.refresh(&records).unwrap();
+    assert!(keyring.is_secret_usable());
 
     let other_key = KeyPair::generate().unwrap().serialize_pem();
     for (field, value) in [(PRIVATE_KEY, other_key), (CERTIFICATE, "text".into()), (BUNDLE, "text".into())] {
@@ -87,6 +88,7 @@ fn a_broken_or_deleted_secret_leaves_the_last_good_authority() {
         broken.insert(field, value);
         crate::fixture::put(&mut records.secrets, &key, secret(&broken));
         assert!(Arc::ptr_eq(&keyring.refresh(&records).unwrap(), &first), "{field}");
+        assert!(!keyring.is_secret_usable(), "{field}");
     }
     records.secrets.apply(fairlead_runtime::Event::Gone(key));
     assert!(Arc::ptr_eq(&keyring.refresh(&records).unwrap(), &first));
