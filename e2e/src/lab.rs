@@ -27,6 +27,11 @@ pub fn gateway_crds(set: &str) -> PathBuf {
     folder
 }
 
+/// The packaged chart that the lab was installed from, outside the checkout.
+pub fn packaged_chart(name: &str) -> String {
+    format!("{}/charts/{name}.tgz", guard::STATE)
+}
+
 /// Runs `e2e/lab ARGS…` and returns its standard output. The error has its standard error.
 pub fn run(args: &[&str]) -> Result<String> {
     run_with_input(args, "")
