@@ -1,7 +1,6 @@
 //! The agent's jobs, run on objects given as YAML.
 #![allow(clippy::unwrap_used, reason = "a test's own fixtures")]
 
-mod definitions;
 mod gateways;
 mod ingresses;
 #[path = "../rig/mod.rs"]
