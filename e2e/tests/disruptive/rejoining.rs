@@ -1,0 +1,32 @@
+//! The command that the plugin prints, run as it stands on a real tenant.
+
+use std::process::Command;
+
+use anyhow::ensure;
+use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Run, Service, Undo, eventually, port};
+
+#[test]
+fn the_printed_command_brings_a_revoked_agent_back() {
+    let tenants = Cluster::Hub.objects("Tenant");
+    let rejoin = Undo::by(|| {
+        let command = Cluster::Hub.fairlead(&["tenant", "token", "west", "--install-command"]).success();
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &command.expect("the command is printed")]).current_dir("/");
+        Run::of(shell.env("KUBECONFIG", Cluster::West.kubeconfig())).success().expect("the command succeeds");
+        eventually("the agent is back", PATIENCE, || tenants.condition("west", "Connected", true));
+    });
+    Cluster::Hub.fairlead(&["tenant", "revoke", "west"]).success().expect("the agent is revoked");
+    eventually("the hub has dropped the agent", PATIENCE, || tenants.condition("west", "Connected", false));
+    eventually("the tenant's own status says why", PATIENCE, || {
+        let run = Cluster::West.fairlead(&["status"]);
+        ensure!(run.code == 1 && run.stdout.contains("not connected to the hub"), "{run}");
+        Ok(())
+    });
+    drop(rejoin);
+
+    let namespace = Namespace::new(Cluster::West, "rejoined");
+    namespace.apply(Service::load_balancer("web").tcp(80, port::IDENTITY));
+    namespace.start(Echo::new("web"));
+    let probe = Probe::to(namespace.address("web", Family::V4), 80);
+    assert_eq!(eventually("a new Service answers", PATIENCE, || probe.tcp()).name, "web");
+}

@@ -1,0 +1,69 @@
+//! `tenant create`, `token` and `revoke`.
+
+use std::process::{self, Command};
+
+use anyhow::ensure;
+use fairlead_e2e::{Cluster, Enrolment, PATIENCE, Run, ScratchTenant, Undo, eventually, scripted_agent::hub_address};
+use serde_json::json;
+use tonic::Code;
+
+use super::assert_run;
+
+#[test]
+fn create_prints_one_command_that_helm_takes_with_a_token_that_joins() {
+    let name = format!("created-{}", process::id());
+    let tenants = Cluster::Hub.objects("Tenant");
+    let _removed = Undo::by(|| drop(tenants.delete(&name)));
+    let created = Cluster::Hub.fairlead(&["tenant", "create", &name, "--topology", "global"]);
+    assert_run(&created, 0, &["created"]);
+    assert_eq!(created.stdout.lines().count(), 1, "{created}");
+    assert_eq!(tenants.get(&name).unwrap()["spec"], json!({ "topology": "Global" }));
+
+    // A second agent would fight the cluster's own, so this one goes as far as the API server's checks.
+    let rehearsal = format!("{} --dry-run=server", created.stdout.trim());
+    let mut shell = Command::new("sh");
+    let rendered =
+        Run::of(shell.args(["-c", &rehearsal]).current_dir("/").env("KUBECONFIG", Cluster::West.kubeconfig()));
+    assert_run(&rendered, 0, &["fairlead.test/fairlead:dev", &format!("--hub={}", hub_address())]);
+    let token = created.stdout.trim().rsplit_once("hub.token=").unwrap().1;
+    eventually("the token joins", PATIENCE, || Enrolment::join(token));
+
+    assert_run(&Cluster::Hub.fairlead(&["tenant", "create", &name]), 3, &["exists already", "--install-command"]);
+}
+
+#[test]
+fn token_gives_one_that_works_and_revoke_ends_the_agent() {
+    let tenant = ScratchTenant::new("reissue", json!({ "topology": "Global" }));
+    let run = |more: &[&str]| Cluster::Hub.fairlead(&[&["tenant", "token", tenant.name()], more].concat());
+    let token = |more: &[&str]| run(more).success().unwrap().trim().to_owned();
+    let first = token(&[]);
+    assert_eq!([tenant.token(), token(&[])], [first.clone(), first.clone()]);
+    let rotated = token(&["--rotate"]);
+    assert_ne!(rotated, first);
+    tenant
+        .objects("Secret")
+        .patch("join-token", json!({ "stringData": { "expires": "2001-01-01T00:00:00Z" } }))
+        .unwrap();
+    let fresh = token(&[]);
+    assert_ne!(fresh, rotated);
+
+    let enrolment = eventually("the token joins", PATIENCE, || Enrolment::join(&fresh));
+    let agent = eventually("the agent connects", PATIENCE, || enrolment.connect(enrolment.hello()));
+    let spare = run(&["--install-command", "--hub-address=hub.test", "--chart=oci://charts.test/agent", "-ojson"]);
+    assert_run(&spare, 0, &["has an agent", "fairlead-agent oci://charts.test/agent"]);
+    let spare = spare.json().unwrap();
+    assert_eq!(spare["values"]["hub"], json!({ "address": "hub.test:8443", "token": tenant.token() }));
+    assert_ne!(spare["token"], fresh);
+    agent.open().unwrap();
+
+    assert_run(&Cluster::Hub.fairlead(&["tenant", "revoke", tenant.name()]), 0, &["its agent is revoked"]);
+    assert_eq!(agent.end().code(), Code::Unauthenticated);
+    eventually("the certificate is void", PATIENCE, || {
+        ensure!(enrolment.renew().is_err_and(|refusal| format!("{refusal:#}").contains("revoked")), "it still works");
+        Ok(())
+    });
+    let last = token(&[]);
+    assert_ne!(spare["token"], last);
+    eventually("another agent joins", PATIENCE, || Enrolment::join(&last));
+    assert_run(&Cluster::Hub.fairlead(&["tenant", "revoke", "nobody"]), 4, &["no Tenant nobody"]);
+}
