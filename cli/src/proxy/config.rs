@@ -101,6 +101,13 @@ impl Command {
         if let Some(tenant) = &self.tenant {
             let prefix = format!("{tenant}/");
             envoys.iter_mut().for_each(|envoy| envoy.resources.retain(|held| held.name.starts_with(&prefix)));
+            if !envoys.is_empty() && envoys.iter().all(|envoy| envoy.resources.is_empty()) {
+                let cause =
+                    format!("no Envoy of the Proxy {namespace}/{} holds anything of the tenant {tenant}", self.name);
+                return Err(
+                    Exit::NotFound.because(format!("{cause}. See each one's Proxy with kubectl get tenants -o wide"))
+                );
+            }
         }
         let in_sync = !envoys.is_empty() && envoys.iter().all(|envoy| envoy.state == State::Synced);
         output.show(&Report { namespace, name: self.name, envoys }, |report| report.lines(output.is_wide()))?;

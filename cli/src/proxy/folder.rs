@@ -34,6 +34,9 @@ impl Folder {
     /// Creates the folder, or opens one that is empty or has the file `mark`.
     pub fn open(path: &Path, mark: &str) -> Result<Self> {
         let refuse = |cause: &str| Exit::Usage.because(format!("{} {cause}", path.display()));
+        if path.is_file() {
+            return Err(refuse("is a file. Pass a folder as --dir"));
+        }
         let open = || {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
             DirBuilder::new().recursive(true).mode(0o700).create(path)?;
