@@ -105,7 +105,7 @@ fn known_type(field: &Value, others: &[&Value]) -> Option<String> {
         let spec = schema(other)["properties"]["spec"]["properties"].as_object()?;
         let lacking: Vec<_> =
             spec.keys().filter(|name| !fields.contains_key(*name)).map(|it| format!("`{it}`")).collect();
-        let alike = fields.len() > 4 && lacking.len() < 3 && fields.keys().all(|name| spec.contains_key(name));
+        let alike = fields.len() > 4 && lacking.len() < 4 && fields.keys().all(|name| spec.contains_key(name));
         let without = if lacking.is_empty() { String::new() } else { format!(" without {}", lacking.join(", ")) };
         alike.then(|| format!("[{} spec](#{}-spec){without}", kind(other), kind(other).to_lowercase()))
     };
