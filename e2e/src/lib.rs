@@ -22,6 +22,7 @@ pub mod guard;
 pub mod lab;
 mod load;
 mod manifest;
+pub mod manual;
 pub mod model;
 pub mod monitoring;
 mod namespace;

@@ -15,6 +15,7 @@ macro_rules! in_both_topologies {
 mod gateways;
 mod ingresses;
 mod lab_itself;
+mod manual;
 mod observability;
 mod routers;
 mod services;

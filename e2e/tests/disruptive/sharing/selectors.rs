@@ -1,8 +1,10 @@
 //! The ConfigMap `service-selector` through edits, restarts and upgrades.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use fairlead_e2e::{
-    Cluster, Controller, Load, Namespace, PATIENCE, Service, Undo, eventually, port,
+    Cluster, Controller, Load, Namespace, PATIENCE, Service, Undo, eventually,
+    manual::{Example, Page},
+    port,
     sharing::{self, Pair},
     status,
 };
@@ -60,6 +62,22 @@ fn the_last_good_selectors_outlive_a_broken_edit_and_an_upgrade() {
     select(Cluster::West, "[]");
     sharing::await_absence(&mirrors, &pair.mirror);
     sharing::await_absence(&Cluster::West.objects("Service").within(unborn.name()), "db-east");
+}
+
+#[test]
+fn the_selectors_of_the_manual_are_put_in_force() {
+    let _restored = keep_selectors(Cluster::West);
+    for page in Page::all() {
+        for example in page.examples().unwrap() {
+            let Example::Selectors(text) = example else { continue };
+            select(Cluster::West, &text);
+            eventually(&format!("the selectors of {} are the last good ones", page.path), PATIENCE, || {
+                let applied = AGENT.objects("ConfigMap").get("service-selector-applied")?["data"].take();
+                ensure!(applied["selectorConfiguration"] == text && applied["problem"].is_null(), "{applied}");
+                Ok(())
+            });
+        }
+    }
 }
 
 #[test]
