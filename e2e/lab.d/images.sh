@@ -4,25 +4,10 @@ image_name() { echo "fairlead.test/$1:dev"; }
 
 # pack_image NAME "ENTRYPOINT WORDS" PROGRAM…, to run as `image_user` if that is set.
 pack_image() {
-  local name=$1 entrypoint=$2 work=$state/images/$1 library
-  install -d "$work/root/usr/local/bin"
-  install -d -m 1777 "$work/root/tmp"
-  install -m 755 "${@:3}" "$work/root/usr/local/bin"
-  for library in $(ldd "${@:3}" 2>/dev/null | grep -oP '/\S+(?= \(0x)' | sort -u); do
-    install -D -m 755 "$library" "$work/root$library"
-  done
-  tar -C "$work/root" --sort name --mtime @0 -cf "$work/layer.tar" .
-  jq --null-input --arg entrypoint "$entrypoint" --arg architecture "$(dpkg --print-architecture)" \
-    --arg user "${image_user:-65532:65532}" --arg layer "$(openssl dgst -sha256 -r "$work/layer.tar" | cut -d' ' -f1)" '{
-      os: "linux",
-      architecture: $architecture,
-      config: {User: $user, Env: ["PATH=/usr/local/bin"], Entrypoint: ($entrypoint | split(" "))},
-      rootfs: {type: "layers", diff_ids: ["sha256:" + $layer]}
-    }' >"$work/config.json"
-  jq --null-input --arg name "$(image_name "$name")" \
-    '[{Config: "config.json", RepoTags: [$name], Layers: ["layer.tar"]}]' >"$work/manifest.json"
-  tar -C "$work" -cf "$work.tar" manifest.json config.json layer.tar
-  rm -r "$work"
+  local config
+  config=$(jq --null-input --arg entrypoint "$2" --arg user "${image_user:-65532:65532}" \
+    '{User: $user, Entrypoint: ($entrypoint | split(" "))}')
+  "$checkout/deploy/pack-image" --name "$(image_name "$1")" --config "$config" --output "$state/images/$1.tar" "${@:3}"
 }
 
 pack_base_images() {
@@ -33,10 +18,13 @@ pack_base_images() {
 
 # import_image NODE NAME. One at a time on a node: containerd locks by the names in the archive.
 import_image() {
-  local name before stale
+  local name packed before stale
   name=$(image_name "$2")
   before=$(image_digest "$1" "$name")
   node_ctr "$1" images import "$state/images/$2.tar" >/dev/null
+  # Fairlead's archive has the charts' default name. A second one stands for a push to a registry.
+  packed=$(tar -xOf "$state/images/$2.tar" manifest.json | jq -r '.[0].RepoTags[0]')
+  [[ $packed == "$name" ]] || node_ctr "$1" images tag --force "$packed" "$name" >/dev/null
   [[ -n $before && $before != "$(image_digest "$1" "$name")" ]] || return 0
   # The replaced image lives on under its id, in memory, until it is removed.
   for stale in $(node_ctr "$1" images list --quiet "target.digest==$before"); do

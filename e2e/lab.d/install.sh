@@ -1,15 +1,23 @@
-# Installs Fairlead from its charts, as an operator would, and joins the tenants.
+# Installs Fairlead from the packages of `make dist`, as an operator would, and joins the tenants.
 
 readonly system_namespace=fairlead-system
 readonly tenants="east west"
 
 deploy_fairlead() {
-  local programs=$1
+  local programs=$1 chart
   say "importing images"
   ln -sfn "$programs" "$state/programs"
   pack_image echo fairlead-echo "$programs/fairlead-echo"
-  pack_image fairlead "" "$programs"/fairlead-{hub,agent}
+  mkdir -p "$state/charts"
+  for chart in fairlead-{hub,agent}; do cp "$programs/dist/$chart"-*.tgz "$state/charts/$chart.tgz"; done
+  cp "$programs"/dist/fairlead-image-*.tar "$state/images/fairlead.tar"
   for_each "$(all_nodes)" import_fairlead_images
+  lab_install
+}
+
+lab_install() {
+  (($# == 0)) || misused
+  [[ -d $state/charts ]] || die "the lab has no packages yet: run e2e/lab deploy"
   trap 'lab_dump >&2' EXIT
   say "installing the hub"
   install_hub
@@ -35,7 +43,7 @@ metadata:
 END
   installed=$(kube "$cluster" -n "$system_namespace" get deployment "$chart" --ignore-not-found --output name)
   # Tests patch what the charts installed, which makes them the owner of those fields.
-  as_admin "$cluster" helm upgrade --install "$chart" "$checkout/deploy/$chart" --namespace "$system_namespace" \
+  as_admin "$cluster" helm upgrade --install "$chart" "$state/charts/$chart.tgz" --namespace "$system_namespace" \
     --force-conflicts --set image.repository=fairlead.test/fairlead --set image.tag=dev --values - >/dev/null
   # The tag never changes, so nothing else would start the new programs.
   [[ -z $installed ]] || kube "$cluster" -n "$system_namespace" rollout restart "deployment/$chart" >/dev/null

@@ -16,7 +16,7 @@ parse_build_options() {
   done
 }
 
-# Sets `programs` to the folder of the built programs.
+# Sets `programs` to the folder of the built programs, which has the packages in dist/.
 build_programs() {
   local options=(--bin fairlead-hub --bin fairlead-agent --bin fairlead-echo --bin kubectl-fairlead)
   if $bare; then options=(--package fairlead-echo); fi
@@ -27,6 +27,7 @@ build_programs() {
     cargo build "${options[@]}"
     cargo metadata --no-deps --format-version 1 | jq -r .target_directory
   )/$profile
+  $bare || "$checkout/deploy/dist" --no-build "$profile" "$programs/dist"
 }
 
 # A running lab is reused only if it is what this checkout would start now.
