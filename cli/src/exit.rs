@@ -71,7 +71,10 @@ pub fn describe(error: &Error) -> String {
             }
             Some(kube::Error::Service(_) | kube::Error::HyperError(_)) => continue,
             _ if cause.is::<hyper_util::client::legacy::Error>() && cause.source().is_some() => continue,
-            _ if cause.is::<tower::timeout::error::Elapsed>() => "no answer within --request-timeout".into(),
+            _ if is_timeout(cause) => {
+                parts.push("no answer within --request-timeout".into());
+                break;
+            }
             _ => cause.to_string(),
         };
         if !parts.last().is_some_and(|last| last.contains(&part)) {
@@ -79,4 +82,9 @@ pub fn describe(error: &Error) -> String {
         }
     }
     parts.join(": ")
+}
+
+fn is_timeout(cause: &(dyn std::error::Error + 'static)) -> bool {
+    cause.is::<tower::timeout::error::Elapsed>()
+        || cause.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::TimedOut)
 }

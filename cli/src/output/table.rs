@@ -26,6 +26,23 @@ impl Table {
         self.rows.push(filled.take(self.headings.len()).collect());
     }
 
+    /// Cuts one column of names at their start, so that the table fits into `columns`.
+    pub fn narrowed(mut self, column: usize, columns: usize) -> Self {
+        let widths = self.widths();
+        let excess = (widths.iter().sum::<usize>() + GAP * (widths.len() - 1)).saturating_sub(columns);
+        let width = widths[column].saturating_sub(excess).max(self.headings[column].width());
+        for cell in self.rows.iter_mut().filter_map(|row| row.get_mut(column)).filter(|cell| cell.width() > width) {
+            let name: Vec<char> = cell.render(false).chars().collect();
+            *cell = Text::from("…") + String::from_iter(&name[name.len().saturating_sub(width - 1)..]);
+        }
+        self
+    }
+
+    fn widths(&self) -> Vec<usize> {
+        let cells = |column| self.rows.iter().chain([&self.headings]).filter_map(move |row| row.get(column));
+        (0..self.headings.len()).map(|column| cells(column).map(Text::width).max().unwrap_or_default()).collect()
+    }
+
     fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }
@@ -57,9 +74,7 @@ impl Table {
     }
 
     pub fn lines(self) -> Vec<Text> {
-        let rows: Vec<_> = [self.headings].into_iter().chain(self.rows).collect();
-        let widest = |column| rows.iter().filter_map(|row| row.get(column)).map(Text::width).max().unwrap_or_default();
-        let widths: Vec<usize> = (0..rows[0].len()).map(widest).collect();
+        let widths = self.widths();
         let line = |row: Vec<Text>| {
             let (mut line, mut padding) = (Text::default(), 0);
             for (cell, width) in row.into_iter().zip(&widths) {
@@ -69,7 +84,7 @@ impl Table {
             }
             line
         };
-        rows.into_iter().map(line).collect()
+        [self.headings].into_iter().chain(self.rows).map(line).collect()
     }
 }
 
@@ -83,5 +98,12 @@ mod tests {
         table.row([Tone::Bad.of("longer"), "".into(), "dropped".into()]);
         let lines: Vec<_> = table.lines().iter().map(|line| line.render(false)).collect();
         assert_eq!(lines, ["NAME     STATE", "longer   -"]);
+    }
+
+    #[test]
+    fn a_name_gives_way_to_the_figures() {
+        let mut table = Table::new(&["NAME", "OPEN"]);
+        table.row(["Service/shop/web".into(), "1".into()]);
+        assert_eq!(table.narrowed(0, 16).lines()[1].render(false), "…shop/web   1");
     }
 }

@@ -21,7 +21,7 @@ pub fn unpack() -> Result<PathBuf> {
 
 /// The folder is named after the content, so a command that was printed earlier keeps its chart.
 fn unpack_into(charts: &Path) -> Result<PathBuf> {
-    let digest = Digest::of(&format!("{FILES:?}"));
+    let digest = Digest::of(format!("{FILES:?}"));
     let folder = charts.join(format!("fairlead-agent-{}-{}", crate::VERSION, hex::encode(&digest.as_bytes()[..4])));
     for (name, text) in FILES {
         let path = folder.join(name);

@@ -122,14 +122,11 @@ impl Report {
         if self.warnings.len() > shown {
             lines.push(Tone::Warning.of(format!("and {} more warnings", self.warnings.len() - shown)));
         }
-        let figures = ["OPEN", "CONN/S", "REQ/S", "ERR/S", "IN/S", "OUT/S"];
         let table = |names: &[&str], rows: &[Row]| {
-            let totals = ["CONNECTIONS", "REQUESTS", "ERRORS", "IN", "OUT"];
-            let mut table = Table::new(&[names, &figures].concat()).and_if(wide, &totals);
-            // On a narrow screen the name gives way, and the figures stay.
-            let room = screen.map_or(usize::MAX, |screen| screen.columns.saturating_sub(60).max(20));
-            rows.iter().for_each(|row| table.row(row.cells(room)));
-            table
+            let headings = [names, &["OPEN", "CONN/S", "REQ/S", "ERR/S", "IN/S", "OUT/S"]].concat();
+            let mut table = Table::new(&headings).and_if(wide, &["CONNECTIONS", "REQUESTS", "ERRORS", "IN", "OUT"]);
+            rows.iter().for_each(|row| table.row(row.cells()));
+            table.narrowed(names.len() - 1, screen.map_or(usize::MAX, |screen| screen.columns))
         };
         let tables = vec![table(&["TENANT"], &self.tenants), table(&["TENANT", "LOAD BALANCER"], &self.load_balancers)];
         let room = screen.map_or(usize::MAX, |screen| screen.rows).saturating_sub(lines.len());
@@ -152,13 +149,10 @@ impl Row {
         }
     }
 
-    fn cells(&self, name_columns: usize) -> Vec<Text> {
+    fn cells(&self) -> Vec<Text> {
         let Self { per_second: rate, total, .. } = self;
         let mut cells = vec![Text::from(&self.tenant)];
-        cells.extend(self.origin.iter().map(|origin| match origin.split_once('/') {
-            Some((_, name)) if origin.len() > name_columns => Text::from(name).clipped(name_columns),
-            _ => origin.into(),
-        }));
+        cells.extend(self.origin.iter().map(Text::from));
         cells.extend(
             [self.open_connections.to_string(), number(rate.connections), number(rate.requests)].map(Text::from),
         );
