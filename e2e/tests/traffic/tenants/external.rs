@@ -8,10 +8,14 @@ use fairlead_e2e::{
     model::{self, Pod},
     plan, status,
 };
-use fairlead_proto::{Addressing, Listener, LoadBalancer, Server, SourceRanges, server::Mode};
+use fairlead_proto::{Addressing, Audience, Listener, LoadBalancer, Server, SourceRanges, server::Mode};
+use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::stage::{SYSTEM, Stage, answers, assert_says, envoys, falls_silent, reports};
+use super::{
+    peering::import,
+    stage::{SYSTEM, Stage, answers, assert_says, envoys, falls_silent, reports},
+};
 
 /// Waits until the only Envoy of a Proxy is in some state, and returns all that `proxy config` says of it.
 #[track_caller]
@@ -71,7 +75,7 @@ fn an_envoy_on_a_host_serves_each_port_as_itself_and_keeps_its_connections_throu
     assert_eq!(fs::metadata(edge.folder().join("tls.key")).unwrap().permissions().mode() & 0o777, 0o600);
 
     let families = vec![fairlead_proto::Family::IPv4.into(), fairlead_proto::Family::IPv6.into()];
-    let allowed = Family::BOTH.map(|family| ipnet::IpNet::from(plan::address("client", family)).to_string());
+    let allowed = Family::BOTH.map(|family| IpNet::from(plan::address("client", family)).to_string());
     let web = LoadBalancer {
         addressing: Some(Addressing { families, ..Addressing::default() }),
         source_ranges: Some(SourceRanges { cidrs: allowed.into() }),
@@ -139,7 +143,7 @@ fn an_envoy_on_a_host_serves_each_port_as_itself_and_keeps_its_connections_throu
 }
 
 #[test]
-fn a_port_that_another_tenant_or_the_machine_has_is_refused_by_name() {
+fn tenants_on_one_address_get_only_free_ports_and_an_import_there_admits_only_its_importer() {
     let (pod, mut edge) = (Pod::start("clash"), Edge::new("clash", "hub-api"));
     let address = edge.address(Family::V4);
     let [first, second] = ["clash-a", "clash-b"].map(|label| Stage::serving(ScratchTenant::new(label, edge.users())));
@@ -167,6 +171,15 @@ fn a_port_that_another_tenant_or_the_machine_has_is_refused_by_name() {
     second.agent.delete(&rival);
     first.agent.delete(&web);
     falls_silent(Probe::to(address, 80));
+
+    second.edit(json!({ "peers": [first.tenant.name(), "hub"] }));
+    first.edit(json!({ "egressCIDRs": [IpNet::from(plan::address("client", Family::V4))] }));
+    second.agent.put(model::export("auth", [pod.tcp(80)]));
+    first.agent.put(import(Audience::Importer, second.tenant.name()));
+    answers(Probe::to(address, 80));
+    Probe::to(address, 80).via("hub-1").tcp().unwrap_err();
+    let to_hub = second.agent.put(import(Audience::Management, ""));
+    assert_says(&second.lacks(&to_hub, "Accepted", "ExternalProxy"), "no pods");
 
     for (spec, words) in [
         (json!({ "external": null }), "cannot be added or removed"),

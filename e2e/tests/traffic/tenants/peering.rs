@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::stage::{SharedProxy, Stage, answers, assert_says, falls_silent, one_envoy, probe};
 
-fn import(audience: Audience, exporter: &str) -> LoadBalancer {
+pub fn import(audience: Audience, exporter: &str) -> LoadBalancer {
     let mut listener = model::tcp(80, 0);
     let reference =
         ExportRef { exporter: exporter.into(), namespace: model::NAMESPACE.into(), name: "auth".into(), port: 80 };
