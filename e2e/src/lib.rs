@@ -17,6 +17,7 @@ mod certificate;
 mod cluster;
 mod connection;
 mod controller;
+mod edge;
 pub mod fault;
 pub mod guard;
 pub mod lab;
@@ -44,6 +45,7 @@ pub use crate::{
     cluster::Cluster,
     connection::Connection,
     controller::Controller,
+    edge::Edge,
     load::{Load, LoadReport},
     manifest::{Echo, Service, port},
     namespace::Namespace,
