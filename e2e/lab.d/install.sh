@@ -12,12 +12,16 @@ deploy_fairlead() {
   for chart in fairlead-{hub,agent}; do cp "$programs/dist/$chart"-*.tgz "$state/charts/$chart.tgz"; done
   cp "$programs"/dist/fairlead-image-*.tar "$state/images/fairlead.tar"
   for_each "$(all_nodes)" import_fairlead_images
-  lab_install
+  install_fairlead
 }
 
 lab_install() {
   (($# == 0)) || misused
   [[ -d $state/charts ]] || die "the lab has no packages yet: run e2e/lab deploy"
+  install_fairlead
+}
+
+install_fairlead() {
   trap 'lab_dump >&2' EXIT
   say "installing the hub"
   install_hub

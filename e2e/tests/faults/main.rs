@@ -23,3 +23,4 @@ mod rollouts;
 mod routes;
 mod secrets;
 mod soak;
+mod uninstall;
