@@ -18,6 +18,7 @@ mod cluster;
 mod connection;
 mod controller;
 mod edge;
+mod explanation;
 pub mod fault;
 pub mod guard;
 pub mod lab;
@@ -46,6 +47,7 @@ pub use crate::{
     connection::Connection,
     controller::Controller,
     edge::Edge,
+    explanation::Question,
     load::{Load, LoadReport},
     manifest::{Echo, Service, port},
     namespace::Namespace,

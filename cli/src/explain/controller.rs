@@ -21,6 +21,8 @@ const GREETING_DEADLINE: Duration = Duration::from_secs(8);
 const TRACE_DEADLINE: Duration = Duration::from_secs(25);
 /// As long as a Lease may stand still.
 const LEASE_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a Lease may be free between two replicas, as in a rollout.
+const HANDOVER: Duration = Duration::from_secs(2);
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
 
 pub struct Controller<'a> {
@@ -80,7 +82,7 @@ impl<'a> Controller<'a> {
         let leases = self.cluster.within::<Lease>(self.namespace.as_str());
         let read =
             async || Ok::<_, anyhow::Error>(leases.get_opt(name).await?.and_then(|it| it.spec).unwrap_or_default());
-        let first = match read().await {
+        let mut first = match read().await {
             Err(error) if exit::is_forbidden(&error) => {
                 let why = format!("you may not read the Lease {}/{name}", self.namespace);
                 self.tracer = Err(why.clone());
@@ -88,6 +90,11 @@ impl<'a> Controller<'a> {
             }
             first => first?,
         };
+        let handed_over = Instant::now() + HANDOVER;
+        while leader(&first).is_none() && Instant::now() < handed_over {
+            sleep(LOOK_AGAIN).await;
+            first = read().await?;
+        }
         let down = |message: &str| {
             let selector = format!("-n {} -l app.kubernetes.io/name=fairlead-{}", self.namespace, stage.words());
             let remedy = format!("Get its pods running: see `kubectl get deployment,pods {selector}`, and their logs.");

@@ -1,7 +1,7 @@
 //! The steps from Envoy to a backend's pods, judged by what the hub's trace tried.
 
 use fairlead_proto::attempt::Outcome;
-use fairlead_proto::{Leg, Protocol};
+use fairlead_proto::{Leg, Protocol, Route, Share};
 
 use super::reasons;
 use super::step::{Health, Stage, Step};
@@ -63,6 +63,14 @@ pub fn untried(node_ports: &[u32], protocol: Protocol, pods: Option<&Pods>, why:
     ]
 }
 
+/// How many of a route's rules lead some traffic to no backend.
+pub fn dead_ends(route: &Route) -> usize {
+    let void = |shares: &[Share]| shares.iter().any(|share| share.destination.is_empty());
+    // A Router's rule has cases, and refuses by design the names that it does not bind.
+    let plain = route.rules.iter().filter(|rule| rule.redirect.is_none() && rule.cases.is_empty());
+    plain.filter(|rule| rule.shares.is_empty() || void(&rule.shares)).count() + usize::from(void(&route.stream))
+}
+
 fn unseen_pods() -> Step {
     Stage::Pods.named("").unknown("only the cluster that runs them shows them")
 }
@@ -78,7 +86,7 @@ fn of_one(leg: &Leg, pods: Option<&Pods>, external: bool) -> Vec<Step> {
         }
     }
     let port = node_port(leg, pods, external);
-    let accepted = leg.attempts.iter().any(|attempt| attempt.outcome() == Outcome::Connected);
+    let accepted = port.health == Health::Healthy || leg.attempts.iter().any(|it| it.outcome() == Outcome::Connected);
     let no_pod = leg.obstacle.as_ref().filter(|it| reasons::stage(&it.reason) == Some(Stage::Pods));
     let last = match (pods, no_pod) {
         (Some(pods), None) => pods.step(),

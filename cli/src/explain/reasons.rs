@@ -169,6 +169,15 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
         "Take back the last change, and report the message as a bug. `kubectl fairlead proxy config` shows what Envoy holds.",
     ),
     (&["BackendNotFound"], Some(Stage::Backend), "Create the Service with that port, or correct the reference to it."),
+    (
+        &["InvalidCertificate", "InvalidCertificateRef"],
+        None,
+        "Create the Secret that is named, with a certificate and its key.",
+    ),
+    (&["NoMatchingListenerHostname"], None, "Give the route a hostname that one of the Gateway's listeners covers."),
+    (&["NoMatchingParent"], None, "Correct the parentRef's sectionName or port."),
+    (&["NotAllowedByListeners"], None, "Let the listener's allowedRoutes admit this namespace and kind of route."),
+    (&["AccessControlUnsupported"], None, "Enforce the restriction in the backend, and then remove the annotation."),
     (&["RefNotPermitted"], None, "Create a ReferenceGrant in the namespace that is referred to."),
     (
         &["ExportNotOffered"],

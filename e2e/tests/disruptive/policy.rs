@@ -17,7 +17,7 @@ const READY: &str = "fairlead.dev/Ready";
 const ACCEPTED: &str = "fairlead.dev/Accepted";
 
 /// Merges fields into the `spec` of one of the operator's objects, until the result is dropped.
-fn edit(kind: &'static str, name: &'static str, spec: Value) -> Undo<'static> {
+pub fn edit(kind: &'static str, name: &'static str, spec: Value) -> Undo<'static> {
     let objects = Cluster::Hub.objects(kind);
     let before = objects.get(name).unwrap()["spec"].take();
     let edited = objects.patch(name, json!({ "spec": spec })).unwrap();

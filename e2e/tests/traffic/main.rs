@@ -12,11 +12,13 @@ macro_rules! in_both_topologies {
     };
 }
 
+mod explain;
 mod gateways;
 mod ingresses;
 mod lab_itself;
 mod manual;
 mod observability;
+mod plugin;
 mod routers;
 mod services;
 mod sharing;

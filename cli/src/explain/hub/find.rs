@@ -25,6 +25,7 @@ pub struct Found {
     pub stored: Vec<Stored>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "a search finds one or two")]
 pub enum Stored {
     Balancer(LoadBalancer),
     Route(Route),

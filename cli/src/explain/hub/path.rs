@@ -170,11 +170,7 @@ impl Inquiry<'_> {
 /// The agent turns a backend that it cannot resolve into an error of Envoy's own, and the cause stays in the tenant.
 fn rules(name: &str, route: &fairlead_proto::Route, undecided: bool) -> Step {
     let place = Stage::Route.named(name);
-    let void = |shares: &[fairlead_proto::Share]| shares.iter().any(|share| share.destination.is_empty());
-    // A Router's rule has cases, and refuses by design the names that it does not bind.
-    let plain = route.rules.iter().filter(|rule| rule.redirect.is_none() && rule.cases.is_empty());
-    let failing =
-        plain.filter(|rule| rule.shares.is_empty() || void(&rule.shares)).count() + usize::from(void(&route.stream));
+    let failing = leg::dead_ends(route);
     let origin = route.origin.clone().unwrap_or_default();
     let command =
         format!("kubectl fairlead explain {}/{} -n {}", origin.kind.to_lowercase(), origin.name, origin.namespace);

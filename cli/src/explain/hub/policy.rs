@@ -142,7 +142,7 @@ impl Inquiry<'_> {
         let mut steps: Vec<_> = all.iter().filter_map(faulty).collect();
         let place = Stage::LoadBalancer.named("");
         if steps.is_empty() {
-            steps.push(self.as_current(place.healthy(format!("none of {} reports a fault", all.len()))));
+            steps.push(self.as_current(place.healthy(format!("it has {}, and none reports a fault", all.len()))));
         } else if steps.len() > BALANCERS_SHOWN {
             let more = steps.split_off(BALANCERS_SHOWN).len();
             steps.push(place.degraded("NotReady", format!("{more} more are not ready")));

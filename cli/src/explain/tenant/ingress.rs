@@ -66,7 +66,7 @@ impl Inquiry<'_> {
         }];
         for host in stored.map(|trace| uncertified(ingress, trace)).unwrap_or_default() {
             let step = caused(&["InvalidCertificate"], format!("{host} has no certificate, so its handshakes fail"));
-            steps.push(step.remedied_by("Create the Secret that spec.tls names, with a certificate and its key."));
+            steps.push(Step { stage: Stage::Listener, name: host.into(), ..step });
         }
         self.notes.extend(warnings.iter().take(EVENTS_SHOWN).map(|event| {
             let when = event.last_timestamp.as_ref().map(|time| format!(" of {} ago", age(time.0))).unwrap_or_default();

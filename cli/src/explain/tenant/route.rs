@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use super::backend::{self, Resolved, permitted};
 use super::gateway::{CONTROLLER, GROUP};
 use super::{Inquiry, Trace, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
-use crate::explain::frontage;
 use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;
+use crate::explain::{frontage, leg};
+use crate::output::count;
 
 /// The whole message of `Accepted` when there is nothing to add.
 const ACCEPTED: &str = "The route is accepted.";
@@ -55,10 +56,12 @@ impl Inquiry<'_> {
 
         let protocol = if kind == Kind::UdpRoute { Protocol::Udp } else { Protocol::Tcp };
         let mut backends = self.backend_refs(route, protocol).await?;
+        let mut dead_ends = 0;
         let path = match kind {
             Kind::TcpRoute | Kind::UdpRoute => self.through_listeners(&parents, &backends).await,
             _ => {
                 let trace = self.trace(Stored::Route, (kind.name(), namespace, name), &[]).await;
+                dead_ends = trace.iter().flat_map(|trace| &trace.route).map(leg::dead_ends).sum();
                 backends.extend(self.destinations(&trace, &backends).await?);
                 self.through_servers(&parents, &backends, &trace).await
             }
@@ -76,6 +79,11 @@ impl Inquiry<'_> {
                 .into_iter()
                 .filter(fails)
                 .for_each(|it| self.blame(&mut steps, Stage::Backend, Health::Broken, it));
+        }
+        if dead_ends > 0 && steps.iter().all(|step| step.health != Health::Broken) {
+            let message = format!("traffic is refused under {}, for want of a backend", count(dead_ends, "rule"));
+            let remedy = "Give each rule a redirect, or a backendRef with a weight above 0. See the route's Events.";
+            steps.push(Stage::Backend.named("").broken("NoDestination", message).remedied_by(remedy));
         }
         Ok(steps)
     }
