@@ -1,4 +1,4 @@
-//! A pool's backends as weighted, prioritised endpoints: the only resource that names nodes and NodePorts.
+//! A pool's backends as weighted, prioritised endpoints: the only resource that names nodes.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;

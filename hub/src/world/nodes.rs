@@ -30,10 +30,13 @@ pub struct Admitted {
 }
 
 impl Effects {
-    /// Admits again the nodes of whoever claims an address in one of these networks.
+    /// Judges again whoever claims an address in one of these networks: a tenant for a node, or an external Proxy.
     pub fn claimants(&mut self, world: &World, networks: impl IntoIterator<Item = impl Into<IpNet>>) {
-        let claims = networks.into_iter().flat_map(|network| world.node_claims.inside(network.into()));
-        self.derive.extend(claims.map(|(_, set)| Derive::Nodes(set.namespace.clone())));
+        for network in networks.into_iter().map(Into::<IpNet>::into) {
+            self.derive.extend(world.node_claims.inside(network).map(|(_, set)| Derive::Nodes(set.namespace.clone())));
+            let proxies = world.external_at.inside(network);
+            self.tasks.extend(proxies.flat_map(|proxy| [Task::Proxy(proxy.clone()), Task::Waiting]));
+        }
     }
 }
 

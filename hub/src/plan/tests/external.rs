@@ -83,6 +83,17 @@ async fn a_tenant_fills_its_own_address_first_and_never_joins_anothers() {
 }
 
 #[tokio::test]
+async fn an_address_is_given_out_once_a_management_node_has_left_it() {
+    let node = |ip: &str| -> Stored {
+        ("Node", Key::cluster("node"), json!({"status": {"addresses": [{"type": "InternalIP", "address": ip}]}}))
+    };
+    let mut scene = Scene::new(json!({"addresses": [FIRST]}));
+    assert_ne!(scene.then([node(FIRST), plain("east/a", &["80/TCP"])]).outcome("east/a"), FIRST);
+    assert_eq!(scene.then([node(SECOND)]).outcome("east/a"), FIRST);
+    assert_eq!(scene.0.successor().rest(), [].into());
+}
+
+#[tokio::test]
 async fn of_many_that_ask_at_once_one_gets_the_port() {
     let mut scene = Scene::new(json!({"addresses": [FIRST], "shareBetweenTenants": true}));
     let names = ["east/a", "east/b", "west/c", "west/d"];
