@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, sleep_until};
 
-/// A set of keys that come out lane by lane in turn, so that one busy lane, such as a tenant, delays no other.
+/// A set of keys that come out lane by lane in turn, so that one busy lane, such as a tenant, delays no other. The lane
+/// with an empty name is for work that all others wait on, and has every second turn.
 pub struct Queue<K> {
     queued: HashSet<K>,
     lanes: HashMap<Arc<str>, VecDeque<K>>,
@@ -27,10 +28,10 @@ impl<K: Clone + Ord + Hash> Queue<K> {
     pub fn push(&mut self, lane: &Arc<str>, key: K) {
         if self.queued.insert(key.clone()) {
             let waiting = self.lanes.entry(lane.clone()).or_default();
-            if waiting.is_empty() {
-                self.turns.push_back(lane.clone());
-            }
             waiting.push_back(key);
+            if waiting.len() == 1 {
+                self.await_turn(lane.clone());
+            }
         }
     }
 
@@ -42,10 +43,15 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         if waiting.is_empty() {
             self.lanes.remove(&lane);
         } else {
-            self.turns.push_back(lane);
+            self.await_turn(lane);
         }
         self.queued.remove(&key);
         Some(key)
+    }
+
+    fn await_turn(&mut self, lane: Arc<str>) {
+        let ahead = if lane.is_empty() { self.turns.len().min(1) } else { self.turns.len() };
+        self.turns.insert(ahead, lane);
     }
 
     /// How many keys are waiting, alarms aside.
@@ -91,5 +97,14 @@ mod tests {
         }
         queue.push(&quiet, 9);
         assert_eq!(std::iter::from_fn(|| queue.pop()).collect::<Vec<_>>(), [1, 9, 2, 3]);
+    }
+
+    #[test]
+    fn the_common_lane_has_every_second_turn() {
+        let mut queue = Queue::default();
+        for (lane, key) in [("a", 1), ("b", 2), ("c", 3), ("", 7), ("", 8), ("", 9), ("a", 4)] {
+            queue.push(&Arc::from(lane), key);
+        }
+        assert_eq!(std::iter::from_fn(|| queue.pop()).collect::<Vec<_>>(), [1, 7, 2, 8, 3, 9, 4]);
     }
 }
