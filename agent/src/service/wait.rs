@@ -7,7 +7,7 @@ use crate::planning::Pass;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 /// While the hub answers about other objects, this one is probably in line behind them.
-const PATIENCE_IN_LINE: Duration = Duration::from_secs(60);
+const PATIENCE_IN_LINE: Duration = Duration::from_secs(300);
 
 /// All that there is to say of a new Service.
 #[derive(Clone, Copy)]

@@ -60,13 +60,13 @@ fn a_silent_hub_shows_soon_and_a_refusal_at_once() {
 }
 
 #[test]
-fn behind_others_a_service_waits_for_up_to_a_minute_unless_the_hub_names_a_cause() {
+fn behind_others_a_service_waits_for_up_to_five_minutes_unless_the_hub_names_a_cause() {
     let mut rig = with(&["ahead", "behind", "unprovided"]);
     waiting("WaitingForProvider").send(&mut rig, "unprovided");
-    for second in 1..=60 {
+    for second in 1..=300 {
         at("192.0.2.1").send(&mut rig, "ahead");
         rig.advance(Duration::from_secs(1));
         assert_eq!(reason(&rig, "unprovided").is_some(), second >= 2, "after {second} s");
-        assert_eq!(reason(&rig, "behind").is_some(), second == 60, "after {second} s");
+        assert_eq!(reason(&rig, "behind").is_some(), second == 300, "after {second} s");
     }
 }
