@@ -22,6 +22,11 @@ impl<'a> Hostname<'a> {
         self.0
     }
 
+    /// How Envoy writes it as a domain, in two parts.
+    pub fn as_domain(self) -> [&'a str; 2] {
+        [if self.is_exact() { "" } else { "*" }, self.0]
+    }
+
     /// Whether it is one name.
     pub fn is_exact(self) -> bool {
         !self.0.is_empty() && !self.0.starts_with('.')
@@ -65,7 +70,7 @@ impl PartialOrd for Hostname<'_> {
 /// As Envoy writes a domain.
 impl fmt::Display for Hostname<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.is_exact() { "" } else { "*" }, self.0)
+        self.as_domain().into_iter().try_for_each(|part| f.write_str(part))
     }
 }
 

@@ -11,8 +11,8 @@ use envoy_types::pb::envoy::service::discovery::v3::{
 use fairlead_proto::Digest;
 
 use super::store::Store;
-use crate::{Resource, SyncState};
 use crate::resource::{Kind, Name};
+use crate::{Resource, SyncState};
 
 /// A response ends with the resource that takes it over this size.
 const RESPONSE_BYTES: usize = 1 << 20;

@@ -20,8 +20,9 @@ use crate::render::wire::embed;
 use crate::resource::{Kind, Name};
 use crate::stats::COUNTED_ROUTES;
 
-/// The numbers of `RouteConfiguration.virtual_hosts` and `VirtualHost.routes`.
+/// The numbers of `RouteConfiguration.virtual_hosts`, `VirtualHost.domains` and `VirtualHost.routes`.
 const HOSTS_TAG: u32 = 2;
+const DOMAINS_TAG: u32 = 2;
 const ROUTES_TAG: u32 = 3;
 
 /// A virtual host costs Envoy more to load than a few routes do, so small hostnames share one in any case.
@@ -109,10 +110,17 @@ impl<'a> Table<'a> {
                 all.extend(hostnames.iter().map(|hostname| (*hostname, Some((entry, *route)))));
             }
         }
+        // Orders as the hostnames do, and compares faster.
+        let backwards: Vec<u8> = all.iter().flat_map(|(hostname, _)| hostname.tail().bytes().rev()).collect();
+        let mut rest = &backwards[..];
+        let mut keyed = Vec::from_iter(all.iter().map(|&(hostname, entry)| {
+            let key;
+            (key, rest) = rest.split_at(hostname.tail().len());
+            ((key, entry.map(|(entry, route)| (&entry.rank, &route.age))), (hostname, entry))
+        }));
         // Stable, so the entries of one route and rank keep their order.
-        all.sort_by_cached_key(|&(hostname, entry)| {
-            (sort_key(hostname), entry.map(|(entry, route)| (&entry.rank, &route.age)))
-        });
+        keyed.sort_by(|one, other| one.0.cmp(&other.0));
+        let all = Vec::from_iter(keyed.into_iter().map(|(_, item)| item));
 
         let mut ages: Vec<_> = routes.iter().map(|(route, _)| &route.age).collect();
         let uncounted = (ages.len() > COUNTED_ROUTES).then(|| *ages.select_nth_unstable(COUNTED_ROUTES).1);
@@ -157,11 +165,13 @@ impl<'a> Table<'a> {
         let mut host = VirtualHost {
             // Envoy uses the name for statistics alone.
             name: self.balancer.tenancy.tenant.into(),
-            domains: domains.iter().map(Hostname::to_string).collect(),
             retry_policy: Some(action::usual_retries()),
             ..Default::default()
         }
         .encode_to_vec();
+        for domain in domains {
+            embed(DOMAINS_TAG, &domain.as_domain().map(str::as_bytes), &mut host);
+        }
         for fallback in [false, true] {
             for (steps, condition) in &members {
                 for Step { routes, counter, .. } in steps.iter().filter(|step| step.fallback == fallback) {
@@ -171,13 +181,6 @@ impl<'a> Table<'a> {
         }
         embed(HOSTS_TAG, &[&host], &mut self.bytes);
     }
-}
-
-/// Orders as `hostname` does, and compares faster.
-fn sort_key(hostname: Hostname) -> Vec<u8> {
-    let mut key = hostname.tail().as_bytes().to_vec();
-    key.reverse();
-    key
 }
 
 /// What to join to a route so that it takes only requests for `hostname`.

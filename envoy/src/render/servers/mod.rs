@@ -90,7 +90,10 @@ impl<'a> Site<'a> {
             return table;
         }
         for server in servers {
-            let owns = |hostname: Hostname| self.owner(hostname).is_some_and(|(owner, _)| owner == server);
+            let owns = |hostname: Hostname| match self.servers.len() {
+                1 => server.covers(hostname),
+                _ => self.owner(hostname).is_some_and(|(owner, _)| owner == server),
+            };
             table.serve(server, owns, self.routes_of(server));
         }
         table
