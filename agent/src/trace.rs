@@ -3,40 +3,46 @@
 //! It listens on the pod's loopback address, so only those who may port-forward to the pod can ask.
 
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use fairlead_proto::tracer_client::TracerClient;
 use fairlead_proto::tracer_server::{Tracer, TracerServer};
 use fairlead_proto::{Condition, TRACE_PORT, TraceRequest, TraceResponse};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tonic::transport::{Channel, Server};
 use tonic::{Request, Response, Status};
 
 /// For a call that names nothing. Keepalives take longer to notice a silent hub.
 const GREETING_DEADLINE: Duration = Duration::from_secs(5);
+/// The hub takes four calls on a connection. The stream is one, and one must stay free for a renewal or a greeting.
+const TRACES_AT_ONCE: usize = 2;
 
 /// The link's connection to the hub, or why it has none.
 #[derive(Clone)]
-pub(crate) struct Line(watch::Sender<Result<Channel, Condition>>);
+pub(crate) struct Line {
+    state: watch::Sender<Result<Channel, Condition>>,
+    room: Arc<Semaphore>,
+}
 
 /// Lets go of the connection when it is dropped.
 pub(crate) struct Open(Line);
 
 impl Default for Line {
     fn default() -> Self {
-        Self(watch::Sender::new(Err(connecting())))
+        Self { state: watch::Sender::new(Err(connecting())), room: Arc::new(Semaphore::new(TRACES_AT_ONCE)) }
     }
 }
 
 impl Line {
     pub fn open(&self, channel: Channel) -> Open {
-        drop(self.0.send_replace(Ok(channel)));
+        drop(self.state.send_replace(Ok(channel)));
         Open(self.clone())
     }
 
     pub fn fail(&self, reason: &str, message: String) {
-        drop(self.0.send_replace(Err(down(reason, message))));
+        drop(self.state.send_replace(Err(down(reason, message))));
     }
 
     /// It never returns, since the agent can work without it.
@@ -51,7 +57,7 @@ impl Line {
 
 impl Drop for Open {
     fn drop(&mut self) {
-        drop(self.0.0.send_replace(Err(connecting())));
+        drop(self.0.state.send_replace(Err(connecting())));
     }
 }
 
@@ -59,12 +65,16 @@ impl Drop for Open {
 impl Tracer for Line {
     async fn trace(&self, request: Request<TraceRequest>) -> Result<Response<TraceResponse>, Status> {
         let unasked = |link| Ok(Response::new(TraceResponse { link: Some(link), ..TraceResponse::default() }));
-        let (line, request) = (self.0.borrow().clone(), request.into_inner());
+        let request = request.into_inner();
+        let (deadline, _turn) = match request.name.is_empty() {
+            true => (GREETING_DEADLINE, None),
+            false => (Duration::MAX, self.room.acquire().await.ok()),
+        };
+        let line = self.state.borrow().clone();
         let mut hub = match line {
             Ok(channel) => TracerClient::new(channel),
             Err(link) => return unasked(link),
         };
-        let deadline = if request.name.is_empty() { GREETING_DEADLINE } else { Duration::MAX };
         match timeout(deadline, hub.trace(request)).await {
             Ok(Ok(answer)) => Ok(Response::new(answer.into_inner())),
             // Only a failure of the connection has a source.

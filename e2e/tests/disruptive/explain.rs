@@ -2,7 +2,8 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
 use fairlead_e2e::{
-    Cluster, Controller, Echo, Family, Namespace, Question, ScratchPool, Service, fault, plan, port, status,
+    Cluster, Controller, Echo, Family, Namespace, PATIENCE, Question, ScratchPool, Service, eventually, fault, plan,
+    port, status,
 };
 use ipnet::IpNet;
 use serde_json::{Value, json};
@@ -15,6 +16,7 @@ fn serving(tenant: Cluster, label: &str) -> (Namespace, [Question; 2]) {
     namespace.apply(Service::load_balancer("web").tcp(80, port::HTTP));
     namespace.start(Echo::new("web"));
     namespace.address("web", Family::V4);
+    eventually("it is ready", PATIENCE, || namespace.objects("Service").condition("web", "fairlead.dev/Ready", true));
     let questions = Question::from_both_sides(&namespace, "service/web");
     (namespace, questions)
 }
@@ -150,7 +152,8 @@ fn a_status_that_no_connected_agent_keeps_current_does_not_pass_as_healthy() {
 fn envoys_that_do_not_run_are_found_from_both_sides() {
     let (_namespace, both) = serving(Cluster::East, "explain-envoy");
     let proxy = Question::to(Cluster::Hub, &["proxy/default", "--tenant", "east"]);
-    proxy.reaches("Proxy");
+    // By itself the Proxy is healthy also while it is idle and has no pods.
+    Question::each(&[both[1].clone(), proxy.clone()], |it| it.reaches("Proxy"));
 
     let pods = envoys("tenant-east");
     let frozen: Vec<_> = pods.iter().map(|pod| fault::freeze(Cluster::Hub, "tenant-east", status::name(pod))).collect();

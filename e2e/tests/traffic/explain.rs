@@ -68,11 +68,12 @@ fn a_bad_annotation_and_missing_pods_are_found_and_then_gone() {
 
     namespace.apply(service.clone().selecting("nothing"));
     assert!(says(&inside.finds("Pods", "NoReadyPods")["firstBroken"], "app=nothing"));
-    let text = inside.ask(&[]);
-    assert!(
-        text.code == 1 && text.stdout.contains("First broken step: pods") && text.stdout.contains("Remedy: "),
-        "{text}"
-    );
+    eventually("the text says so too", PATIENCE, || {
+        let text = inside.ask(&[]);
+        let advises = ["First broken step: pods", "Remedy: "].iter().all(|words| text.stdout.contains(words));
+        ensure!(text.code == 1 && advises, "{text}");
+        Ok(())
+    });
     let answer = on_hub.finds("NodePort", "NodePortRefused");
     assert!(says(&answer["firstBroken"], "no ready pod") && Question::step(&answer, "Pods")["health"] == "Unknown");
 
@@ -197,11 +198,16 @@ fn a_mirror_is_followed_to_its_exporter_whose_nodes_stay_hidden() {
                 run.code == 0 && healths.contains(&json!("Healthy")) && healths.contains(&json!("Unknown")),
                 "{run}"
             );
+            // The set's status may name the importer only after traffic flows.
+            let offer = Question::step(&answer, "Export");
+            ensure!(
+                says(offer, if answer["tenant"] == "east" { "imported by west" } else { "east offers it" }),
+                "{run}"
+            );
             Ok(answer)
         })
     };
-    let [_, exported] = Question::each(&[mirror.clone(), export.clone()], connects);
-    assert!(says(Question::step(&exported, "Export"), "imported by west"), "{exported:#}");
+    Question::each(&[mirror.clone(), export.clone()], connects);
 
     pair.exporter.objects("Service").patch("web", json!({ "spec": { "selector": { "app": "nothing" } } })).unwrap();
     export.finds("Pods", "NoReadyPods");

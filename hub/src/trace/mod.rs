@@ -6,11 +6,13 @@
 //! operator ─▶ loopback ─┘
 //! ```
 //!
-//! No caller names an address or a port to dial. The probe goes only where Envoy sends the object's own traffic.
+//! No request names an address or a port to dial. The probe goes only to the object's NodePorts, on admitted nodes of
+//! its tenant or of one that offers it the export, and to the Envoys of its Proxy.
 
 mod probe;
 mod survey;
 
+use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
@@ -18,15 +20,18 @@ use fairlead_access::Access;
 use fairlead_api::Records;
 use fairlead_proto::tracer_server::{Tracer, TracerServer};
 use fairlead_proto::{Family, Leg, TRACE_PORT, TraceRequest, TraceResponse};
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tonic::transport::Server;
 use tonic::{Request, Response, Status};
 
 use self::probe::Prober;
-use self::survey::Survey;
+pub use self::survey::Survey;
 use crate::world::World;
 
 const TRACES_AT_ONCE: usize = 8;
+/// So that one tenant cannot keep the others and the operator waiting.
+const TRACES_PER_AGENT: usize = 2;
 const REQUEST_BYTES: usize = 16 << 10;
 
 /// Something to read from the state that the control loop owns.
@@ -39,6 +44,19 @@ pub struct Traces {
     families: Vec<Family>,
     prober: Prober,
     room: Semaphore,
+    shares: Shares,
+}
+
+/// The part of the room that each tenant's agent may take, while it traces.
+#[derive(Default)]
+struct Shares(Mutex<HashMap<String, Arc<Semaphore>>>);
+
+impl Shares {
+    fn of(&self, tenant: &str) -> Arc<Semaphore> {
+        let mut shares = self.0.lock();
+        shares.retain(|_, share| Arc::strong_count(share) > 1);
+        shares.entry(tenant.to_owned()).or_insert_with(|| Arc::new(Semaphore::new(TRACES_PER_AGENT))).clone()
+    }
 }
 
 /// One way in. Without `agents` it is the operator's, who may ask about any tenant.
@@ -51,7 +69,8 @@ impl Traces {
     /// `families` are those of the management cluster's pods. Looks go to the control loop among its other `inputs`.
     pub fn new<I: Send + 'static>(families: Vec<Family>, inputs: mpsc::Sender<I>, wrap: fn(Look) -> I) -> Arc<Self> {
         let look = Box::new(move |look| drop(inputs.try_send(wrap(look))));
-        Arc::new(Self { look, families, prober: Prober::default(), room: Semaphore::new(TRACES_AT_ONCE) })
+        let room = Semaphore::new(TRACES_AT_ONCE);
+        Arc::new(Self { look, families, prober: Prober::default(), room, shares: Shares::default() })
     }
 
     /// The service for the agents' port.
@@ -93,6 +112,8 @@ impl Tracer for Door {
         if !request.tenant.is_empty() && request.tenant != tenant {
             return Err(Status::permission_denied(format!("this agent may trace only the Tenant {tenant}")));
         }
+        let share = self.traces.shares.of(&tenant);
+        let _turn = if request.name.is_empty() { None } else { share.acquire().await.ok() };
         request.tenant = tenant;
         let mut response = self.traces.trace(request).await?;
         response.legs.iter_mut().filter(|leg| leg.export.is_some()).for_each(conceal);
@@ -107,6 +128,35 @@ fn conceal(leg: &mut Leg) {
     leg.attempts.sort_by_key(|attempt| attempt.outcome);
     leg.attempts.dedup();
     if let Some(envoy) = &mut leg.envoy {
-        (envoy.shunned, envoy.nodes) = (0, 0);
+        envoy.shunned = 0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fairlead_proto::attempt::Outcome;
+    use fairlead_proto::{Attempt, EnvoyCounts};
+
+    use super::*;
+
+    #[test]
+    fn a_tenant_that_uses_all_its_share_leaves_anothers_free() {
+        let shares = Shares::default();
+        let taken: Vec<_> = (0..=TRACES_PER_AGENT).map(|_| shares.of("east").try_acquire_owned().ok()).collect();
+        assert_eq!(taken.iter().flatten().count(), TRACES_PER_AGENT);
+        assert!(shares.of("west").try_acquire_owned().is_ok());
+        drop(taken);
+        drop(shares.of("north"));
+        assert_eq!(shares.0.lock().len(), 1);
+    }
+
+    #[test]
+    fn an_importer_learns_neither_where_nor_how_many_its_exporters_nodes_are() {
+        let refused = |address: &str| Attempt { address: address.into(), outcome: Outcome::Refused.into() };
+        let envoy = |shunned| Some(EnvoyCounts { connects: 1, failures: 1, shunned });
+        let attempts = vec![refused("192.0.2.1"), refused("192.0.2.2")];
+        let mut leg = Leg { node_port: 31_000, nodes: 2, attempts, envoy: envoy(2), ..Leg::default() };
+        conceal(&mut leg);
+        assert_eq!(leg, Leg { attempts: vec![refused("")], envoy: envoy(0), ..Leg::default() });
     }
 }

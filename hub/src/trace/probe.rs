@@ -142,13 +142,11 @@ fn sum(windows: &[(Reading, Reading)], cluster: &Counted) -> Option<EnvoyCounts>
             connects: after.connects.saturating_sub(before.connects),
             failures: after.failures.saturating_sub(before.failures),
             shunned: after.nodes.saturating_sub(after.healthy),
-            nodes: after.nodes,
         })
     };
     windows.iter().filter_map(one).reduce(|a, b| EnvoyCounts {
         connects: a.connects + b.connects,
         failures: a.failures + b.failures,
         shunned: a.shunned.max(b.shunned),
-        nodes: a.nodes.max(b.nodes),
     })
 }

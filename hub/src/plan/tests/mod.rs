@@ -5,6 +5,7 @@ mod external;
 mod restart;
 mod rig;
 mod rounds;
+mod trace;
 mod writes;
 
 use fairlead_runtime::Key;

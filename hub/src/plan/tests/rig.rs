@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Parser;
 use fairlead_api::{Records, TlsRecord, names};
-use fairlead_proto::Digest;
+use fairlead_proto::{Digest, Family, TraceRequest};
 use fairlead_runtime::{Action, Event, Key, Stamp};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
@@ -15,6 +15,7 @@ use crate::Settings;
 use crate::ledger::{Ledgers, PageRecord};
 use crate::plan::{Memory, Planner};
 use crate::task::{Effects, Task};
+use crate::trace::Survey;
 use crate::world::World;
 use crate::world::derive::Deriver;
 use crate::world::ingest::{Ingest, Observation};
@@ -134,6 +135,11 @@ impl Hub {
         let before = self.served();
         self.change(objects);
         differing(&before, &self.served())
+    }
+
+    /// What a trace would try.
+    pub fn survey(&self, request: &TraceRequest) -> Survey {
+        Survey::of(&self.records, &self.world, &[Family::IPv4], request)
     }
 
     /// The status and the reason of a Route's or Export's condition.
