@@ -93,7 +93,9 @@ impl Command {
                 format!("the Secret {namespace}/{} has no {name}. Is the hub running?", secret.name_any())
             })
         };
-        let settings: ProxySpec = serde_json::from_str(&field(names::PROXY_SETTINGS)?)?;
+        let settings: ProxySpec = serde_json::from_str(&field(names::PROXY_SETTINGS)?).with_context(|| {
+            format!("cannot read the settings of the Proxy {key}. Use the plugin of the hub's release")
+        })?;
         let credentials = CREDENTIALS.into_iter().map(|name| Ok((name, field(name)?))).collect::<Result<Vec<_>>>()?;
         let expires = expiry(&field(CERTIFICATE)?)?;
 

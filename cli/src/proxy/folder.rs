@@ -9,7 +9,7 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -26,8 +26,8 @@ const SET_GROUP: u32 = 0o2000;
 pub struct Folder {
     path: String,
     handle: File,
-    /// Whether its group may read, which its owner asks for with the setgid bit.
-    shared: bool,
+    /// The group that may read, which its owner asks for with the setgid bit.
+    readers: Option<u32>,
 }
 
 impl Folder {
@@ -43,17 +43,17 @@ impl Folder {
             let handle = File::open(path)?;
             handle.lock()?;
             let names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<Vec<_>>>()?;
-            io::Result::Ok((path.canonicalize()?, handle.metadata()?.permissions().mode(), names, handle))
+            io::Result::Ok((path.canonicalize()?, handle.metadata()?, names, handle))
         };
-        let (absolute, mode, names, handle) = open().with_context(|| format!("cannot open {}", path.display()))?;
-        if mode & 0o002 != 0 {
+        let (absolute, found, names, handle) = open().with_context(|| format!("cannot open {}", path.display()))?;
+        if found.mode() & 0o002 != 0 {
             return Err(refuse("can be written by every user. Pass another --dir, or run chmod o-w on it"));
         }
         if !names.iter().any(|name| name == mark) && names.iter().any(|name| name != DRAFT) {
             return Err(refuse("holds other files. Pass a new or empty folder as --dir"));
         }
         let path = absolute.into_os_string().into_string().map_err(|_| refuse("is not UTF-8, which Envoy needs"))?;
-        Ok(Self { path, handle, shared: mode & SET_GROUP != 0 })
+        Ok(Self { path, handle, readers: (found.mode() & SET_GROUP != 0).then(|| found.gid()) })
     }
 
     /// Its absolute path.
@@ -70,7 +70,7 @@ impl Folder {
     /// Makes a file hold `text`, and returns whether it did not.
     pub fn write(&self, name: &str, text: &str) -> Result<bool> {
         let differs = self.read(name)?.as_deref() != Some(text);
-        let written = match differs {
+        let written = match differs || self.has_another_group(name) {
             true => self.replace(name, |draft| self.create(draft, text)),
             false => self.protect(&self.at(name), false),
         };
@@ -84,13 +84,19 @@ impl Folder {
         for (name, text) in files {
             differs |= self.read(name)?.as_ref() != Some(text);
         }
-        self.switch(files, differs).with_context(|| format!("cannot write the credentials in {}", self.path))?;
+        let anew = differs || files.iter().any(|(name, _)| self.has_another_group(name));
+        self.switch(files, anew).with_context(|| format!("cannot write the credentials in {}", self.path))?;
         Ok(differs)
     }
 
-    fn switch(&self, files: &[(&str, String)], differs: bool) -> io::Result<()> {
+    /// Whether a file is from before the folder got its group. Written again, it inherits that.
+    fn has_another_group(&self, name: &str) -> bool {
+        self.readers.is_some_and(|group| fs::metadata(self.at(name)).is_ok_and(|file| file.gid() != group))
+    }
+
+    fn switch(&self, files: &[(&str, String)], anew: bool) -> io::Result<()> {
         let mut current = unless_absent(fs::read_link(self.at(LINK)))?.unwrap_or_default();
-        if differs {
+        if anew {
             // The name in use is part of the hash, so even a repair never writes where Envoy reads.
             let fresh = format!("{GENERATION}{}", Digest::of(format!("{current:?}{files:?}")));
             let place = self.at(&fresh);
@@ -142,7 +148,7 @@ impl Folder {
 
     /// Sets the mode whatever the umask is, and mends one that was loosened.
     fn protect(&self, path: &Path, is_folder: bool) -> io::Result<()> {
-        let mode = match (is_folder, self.shared) {
+        let mode = match (is_folder, self.readers.is_some()) {
             (true, true) => 0o750,
             (true, false) => 0o700,
             (false, true) => 0o640,
@@ -168,8 +174,6 @@ fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::MetadataExt;
-
     use super::*;
 
     fn pair(version: &str) -> [(&'static str, String); 2] {
@@ -215,6 +219,26 @@ mod tests {
             folder.swap(&pair("1")).unwrap();
             assert_eq!(mode(folder.at("tls.key")), key_mode);
         }
+    }
+
+    #[test]
+    fn files_from_before_the_folder_got_its_group_are_written_again() {
+        let parent = tempfile::tempdir().unwrap();
+        let mut folder = Folder::open(parent.path(), "mark").unwrap();
+        let fill = |folder: &Folder| {
+            let changed = folder.write("mark", "text").unwrap() | folder.swap(&pair("1")).unwrap();
+            (changed, ["mark", "tls.key"].map(|name| fs::metadata(folder.at(name)).unwrap().ino()))
+        };
+        let (_, before) = fill(&folder);
+        let own = fs::metadata(folder.at("mark")).unwrap().gid();
+        folder.readers = Some(own);
+        assert_eq!(fill(&folder), (false, before));
+
+        // Held open, so that their inodes are not used again.
+        let _old = ["mark", "tls.key"].map(|name| File::open(folder.at(name)).unwrap());
+        folder.readers = Some(own ^ 1);
+        let (changed, after) = fill(&folder);
+        assert!(!changed && after[0] != before[0] && after[1] != before[1]);
     }
 
     #[test]

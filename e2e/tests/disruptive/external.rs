@@ -22,7 +22,12 @@ fn a_tenant_shows_the_addresses_of_an_external_proxy_only_once_they_answer() {
         })
     };
     let pooled = shown(&|_| true);
-    eventually("the pool's address answers", PATIENCE, || Probe::to(pooled, 25).tcp());
+    let pool_answers = || {
+        for node in ["hub-1", "hub-2"] {
+            eventually("the pool's address answers", PATIENCE, || Probe::to(pooled, 25).via(node).tcp());
+        }
+    };
+    pool_answers();
 
     let tenants = Cluster::Hub.objects("Tenant");
     let home = Undo::by(|| {
@@ -44,15 +49,18 @@ fn a_tenant_shows_the_addresses_of_an_external_proxy_only_once_they_answer() {
     shown(&|address| address == outside);
     assert_eq!(Probe::to(outside, 25).timeout(PATIENCE).tcp().unwrap().name, "web");
     eventually("UDP is answered", PATIENCE, || Probe::to(outside, 25).udp());
-    let backend = json!({ "service": { "name": "web", "port": { "number": 81 } } });
-    let rules = json!([{ "host": "outside.test", "http": { "paths": [{ "path": "/", "pathType": "Prefix", "backend": backend }] } }]);
-    namespace.apply(json!({
-        "apiVersion": "networking.k8s.io/v1",
-        "kind": "Ingress",
-        "metadata": { "name": "web" },
-        "spec": { "ingressClassName": "fairlead", "rules": rules },
-    }));
-    eventually("HTTP is answered", PATIENCE, || Probe::to(outside, 80).web("outside.test").echo("/"));
+    // All of the tenant is on one address now, where another Service may have port 80.
+    let listeners = json!([{ "name": "http", "protocol": "HTTP", "port": 8025 }]);
+    let rules = json!([{ "backendRefs": [{ "name": "web", "port": 81 }] }]);
+    for (kind, spec) in [
+        ("Gateway", json!({ "gatewayClassName": "fairlead", "listeners": listeners })),
+        ("HTTPRoute", json!({ "parentRefs": [{ "name": "web" }], "rules": rules })),
+    ] {
+        let version = "gateway.networking.k8s.io/v1";
+        namespace.apply(json!({ "apiVersion": version, "kind": kind, "metadata": { "name": "web" }, "spec": spec }));
+    }
+    assert_eq!(namespace.gateway_address("web", Family::V4), outside);
+    eventually("HTTP is answered", PATIENCE, || Probe::to(outside, 8025).web("outside.test").echo("/"));
     eventually("the front Services are gone", PATIENCE, || {
         let left = Cluster::Hub.objects("Service").within("tenant-east").list()?;
         ensure!(left.is_empty(), "{}", json!(left));
@@ -61,7 +69,7 @@ fn a_tenant_shows_the_addresses_of_an_external_proxy_only_once_they_answer() {
 
     drop(home);
     assert_eq!(namespace.address("web", Family::V4), pooled);
-    eventually("the pool's address answers again", PATIENCE, || Probe::to(pooled, 25).tcp());
+    pool_answers();
     eventually("the Envoy has let go", PATIENCE, || {
         ensure!(Probe::to(outside, 25).connect().is_err(), "it listens");
         Ok(())

@@ -73,10 +73,8 @@ type Refusal = (&'static str, &'static str);
 
 const SPECIAL: Refusal =
     ("SpecialAddress", "it is a loopback, link-local, multicast or unspecified address: give the node a routable one");
-const RESERVED: Refusal = (
-    "ReservedAddress",
-    "it is the address of a pool, a front Service, a ClusterIP or an Envoy: give the node another",
-);
+const RESERVED: Refusal =
+    ("ReservedAddress", "it is the address of a pool, a front Service, a ClusterIP or an Envoy: give the node another");
 const OUTSIDE: Refusal = ("OutsideBackendCIDRs", "it is outside the Tenant's backendCIDRs: ask the operator to add it");
 const MANAGEMENT: Refusal = (
     "ManagementAddress",

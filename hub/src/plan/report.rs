@@ -44,7 +44,8 @@ impl<'a> Planner<'a> {
         let mut reports = self.envoy_reports(proxy).filter(|report| !report.rejected.is_empty());
         let cause = reports.find_map(|report| report.rejected.get(&group.to_string()))?;
         if cause.contains("cannot bind") && self.is_external(proxy) {
-            let remedy = "use another port, or ask the operator to free it there or give Envoy CAP_NET_BIND_SERVICE";
+            let remedy = "use another port, or ask the operator to free it there or give Envoy CAP_NET_BIND_SERVICE, \
+                          and to restart that Envoy";
             return Some(Verdict::no(
                 "PortUnavailable",
                 format!("an Envoy cannot listen on its machine: {remedy}: {cause}"),

@@ -67,6 +67,7 @@ fn an_envoy_on_a_host_serves_each_port_as_itself_and_keeps_its_connections_throu
     edge.start();
     assert_eq!(stage.agent.address(&name), ipv4);
     answers(Probe::to(ipv4, 80));
+    answers(Probe::to(ipv4, 80).via("hub-1"));
     assert_eq!(eventually("UDP is answered", PATIENCE, || Probe::to(ipv4, 80).udp()).name, "edge");
     assert!(stage.tenant.objects("Service").list().unwrap().is_empty());
     assert!(envoys(SYSTEM, edge.name()).unwrap().is_empty());
@@ -132,7 +133,9 @@ fn an_envoy_on_a_host_serves_each_port_as_itself_and_keeps_its_connections_throu
     let listener = format!("{}/{name}/80/TCP", stage.tenant.name());
     assert_eq!(held(&envoy, "Listener", &listener)["summary"], json!([format!("{ipv4}:80"), format!("[{ipv6}]:80")]));
     assert!(status::items(&envoy["resources"]).any(|held| held["kind"] == "Secret" && held["state"] == "Synced"));
-    let table = Cluster::Hub.fairlead(&["proxy", "config", edge.name(), "--output=wide"]).success().unwrap();
+    let table = eventually("the table is shown", PATIENCE, || {
+        Cluster::Hub.fairlead(&["proxy", "config", edge.name(), "--output=wide"]).success()
+    });
     assert_says(&table, &listener);
     for shown in [envoy.to_string(), table] {
         let keys = [certificate.key_pem(), &key()].concat();
@@ -178,6 +181,7 @@ fn tenants_on_one_address_get_only_free_ports_and_an_import_there_admits_only_it
     first.agent.put(import(Audience::Importer, second.tenant.name()));
     answers(Probe::to(address, 80));
     Probe::to(address, 80).via("hub-1").tcp().unwrap_err();
+    answers(Probe::to(address, 81).via("hub-1"));
     let to_hub = second.agent.put(import(Audience::Management, ""));
     assert_says(&second.lacks(&to_hub, "Accepted", "ExternalProxy"), "no pods");
 

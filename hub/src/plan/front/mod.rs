@@ -107,8 +107,20 @@ impl Planner<'_> {
             false => was_local && members.iter().any(checked_by_envoy),
         };
         let young = service.is_none_or(|service| self.now < service.created + YOUNG);
-        let mut site =
-            Site { key, policy, service, observed, proxy, target, audience, wants_local, local, young, hold_up, members };
+        let mut site = Site {
+            key,
+            policy,
+            service,
+            observed,
+            proxy,
+            target,
+            audience,
+            wants_local,
+            local,
+            young,
+            hold_up,
+            members,
+        };
         let grant = self.grant(&mut site);
         if grant.waiting {
             self.memory.waiting.insert(key.clone());
