@@ -150,13 +150,14 @@ groups:
       - alert: FairleadProxyDown
         expr: >-
           max without (instance, pod) (fairlead_hub_proxy_ready_pods) == 0
-          and max without (instance, pod) (fairlead_hub_proxy_desired_pods) > 0
+          and (max without (instance, pod) (fairlead_hub_proxy_desired_pods) > 0
+          or max without (instance, pod, reason) (fairlead_hub_proxy_ready{reason="NoNodes"}))
         for: 3m
         labels: {severity: critical}
         annotations:
           summary: A Proxy has no ready Envoy.
           description: All load balancers of {{ $labels.proxy }} are down.
-          remedy: Describe the Proxy, whose condition Ready names a failing pod, and then that pod.
+          remedy: Describe the Proxy. Its condition Ready names a failing pod, or says that no node matches.
       - alert: FairleadProxyNotReady
         expr: max without (instance, pod) (fairlead_hub_proxy_ready) == 0
         for: 15m

@@ -1,5 +1,5 @@
 {{- if .Values.networkPolicy.enabled }}
-# Egress stays open: the hub talks only to the API server, whose address no portable selector can name.
+# Egress stays open: no portable selector names the API server, or the tenants' nodes that a trace tries.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

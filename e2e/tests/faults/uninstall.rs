@@ -2,7 +2,7 @@
 //!
 //! The module's name makes this the last test of all.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fs};
 
 use anyhow::{Result, ensure};
 use fairlead_e2e::{
@@ -133,6 +133,10 @@ fn purge_the_agents(pair: &Pair) {
 /// With the Tenants and their load balancers still there, which is when the most could hang.
 fn remove_everything() {
     uninstall(Controller::HUB);
+    // The lab would give an agent its old token, if it came before the new hub had issued one.
+    for tenant in Cluster::TENANTS {
+        fs::remove_file(tenant.kubeconfig().with_file_name("join-token")).unwrap();
+    }
     Cluster::Hub.kubectl(&["delete", "namespace", "--selector", OF_THE_HUB, "--wait=false"]).unwrap();
     at_once(Controller::ALL, |Controller { cluster, .. }| {
         let ours = |kind| -> Result<Vec<String>> {

@@ -181,6 +181,19 @@ tests:
           - {labels: '{alertname="FairleadProxyDown"}', value: 1}
           - {labels: '{alertname="FairleadProxyNotReady"}', value: 1}
 
+  - name: a DaemonSet loses its nodes, and so wants no pods
+    interval: 1m
+    input_series:
+      - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_hub_proxy_ready_pods{pod="a", proxy="tenant-east/default"}', values: '0+0x30'}
+      - {series: 'fairlead_hub_proxy_desired_pods{pod="a", proxy="tenant-east/default"}', values: '0+0x30'}
+      - {series: 'fairlead_hub_proxy_ready{pod="a", proxy="tenant-east/default", reason="NoNodes"}', values: '0+0x30'}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{alertname="FairleadProxyDown"}', value: 1}
+
   - name: Envoys at a replica that does not lead fall behind
     interval: 1m
     input_series:

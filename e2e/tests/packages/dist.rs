@@ -78,5 +78,8 @@ fn a_folder_with_other_files_is_not_replaced_and_a_profile_not_guessed() {
     assert!(make_dist(folder.path(), "dev").unwrap_err().to_string().contains("release or debug"));
     fs::write(folder.path().join("notes"), "mine").unwrap();
     assert!(make_dist(folder.path(), "debug").unwrap_err().to_string().contains("holds notes"));
+    let sums = run(Command::new("sha256sum").arg("notes").current_dir(&folder)).unwrap();
+    fs::write(folder.path().join("SHA256SUMS"), sums).unwrap();
+    assert!(make_dist(folder.path(), "debug").unwrap_err().to_string().contains("holds notes"));
     assert_eq!(fs::read_to_string(folder.path().join("notes")).unwrap(), "mine");
 }
