@@ -149,6 +149,7 @@ join_node() {
     --kubeconfig "$state/$cluster/kubeconfig" --node-ip "$(plan_commas "$node")" --housekeeping-interval 60s
   kube "$cluster" wait "node/$node" --for condition=Ready --timeout 240s >/dev/null
   # Only now does the Node have the addresses from which kube-proxy learns its IP families.
+  if is_wide; then enter=("$self" --inside enter_node_last_in_line "$node"); fi
   start_daemon "$node-kube-proxy" "${enter[@]}" kube-proxy --config "$state/$node/kube-proxy.yaml"
   await "kube-proxy on $node" on "$node" nft list chain ip kube-proxy services
 }
@@ -158,4 +159,11 @@ enter_node() {
   pid=$(daemon_pid "$1-containerd")
   join_cgroups_of "$pid"
   exec nsenter --target "$pid" --net --mount --cgroup --uts "${@:2}"
+}
+
+# With thousands of Services, kube-proxy would starve the API servers, which elsewhere have machines of their own.
+enter_node_last_in_line() {
+  # Where the kernel schedules by session, a process's own priority counts only within its session.
+  [[ ! -e /proc/$$/autogroup ]] || echo 19 >"/proc/$$/autogroup"
+  exec nice -n 19 nsenter --target "$(daemon_pid "$1-containerd")" --net --mount --uts "${@:2}"
 }

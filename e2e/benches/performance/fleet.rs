@@ -13,15 +13,14 @@ use serde_json::json;
 
 use crate::rig::{self, LONG, bill::Bill, machine};
 
-/// Each listener takes a socket for each of Envoy's workers, so later tenants get a second Proxy.
-const TENANTS_OF_FIRST_PROXY: usize = 100;
-const SECOND_PROXY: &str = "bench";
+/// A listener takes a descriptor for each worker and IP family, and a machine may allow an Envoy only 20,000.
+const TENANTS_OF_A_PROXY: usize = 50;
 
 pub struct Fleet {
     members: Vec<Member>,
     each: usize,
     node_port: u16,
-    second_proxy: Option<Undo<'static>>,
+    further_proxies: Vec<Undo<'static>>,
 }
 
 struct Member {
@@ -37,7 +36,7 @@ impl Fleet {
     pub const EACH: usize = 50;
 
     pub fn new(each: usize, node_port: u16) -> Self {
-        Self { members: Vec::new(), each, node_port, second_proxy: None }
+        Self { members: Vec::new(), each, node_port, further_proxies: Vec::new() }
     }
 
     /// Its load balancers. It has as many routes.
@@ -50,8 +49,8 @@ impl Fleet {
         if tenants <= first {
             return Ok(());
         }
-        if tenants > TENANTS_OF_FIRST_PROXY && self.second_proxy.is_none() {
-            self.second_proxy = Some(add_second_proxy()?);
+        for number in self.further_proxies.len() + 1..tenants.div_ceil(TENANTS_OF_A_PROXY) {
+            self.further_proxies.push(add_proxy(proxy_name(number))?);
         }
         let numbers: Vec<_> = (first..tenants).collect();
         let (each, node_port) = (self.each, self.node_port);
@@ -94,7 +93,7 @@ impl Fleet {
 
 impl Member {
     fn join(number: usize, each: usize, node_port: u16) -> Self {
-        let proxy = if number < TENANTS_OF_FIRST_PROXY { "shared" } else { SECOND_PROXY };
+        let proxy = proxy_name(number / TENANTS_OF_A_PROXY);
         let spec = json!({ "topology": "Global", "proxy": proxy, "backendCIDRs": [IpNet::from(node())] });
         let tenant = ScratchTenant::new(&format!("fleet-{number}"), spec);
         let (token, key) = (tenant.token(), Key::generate().expect("a key"));
@@ -142,9 +141,13 @@ fn node() -> IpAddr {
     plan::address("west-1-spare", Family::V4)
 }
 
-fn add_second_proxy() -> Result<Undo<'static>> {
-    let metadata = json!({ "namespace": Controller::NAMESPACE, "name": SECOND_PROXY });
+fn proxy_name(number: usize) -> String {
+    if number == 0 { "shared".into() } else { format!("bench-{number}") }
+}
+
+fn add_proxy(name: String) -> Result<Undo<'static>> {
+    let metadata = json!({ "namespace": Controller::NAMESPACE, "name": name });
     Cluster::Hub
         .apply(json!({ "apiVersion": "fairlead.dev/v1alpha1", "kind": "Proxy", "metadata": metadata, "spec": {} }))?;
-    Ok(Undo::by(|| Controller::HUB.objects("Proxy").delete(SECOND_PROXY).expect("the Proxy is deleted")))
+    Ok(Undo::by(move || Controller::HUB.objects("Proxy").delete(&name).expect("the Proxy is deleted")))
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::rig::{self, LONG, machine, rest::Collection};
 
-const BACKEND: &str = "backend";
+pub const BACKEND: &str = "backend";
 const ADDED: &str = "bench.test/added";
 /// The first of the further nodes' addresses, within the lab's link.
 const NODE_BLOCK: u32 = 20 << 8;

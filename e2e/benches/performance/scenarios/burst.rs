@@ -6,13 +6,13 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use fairlead_e2e::{Cluster, Family, Namespace, plan};
+use fairlead_e2e::{Cluster, Echo, Family, Namespace, plan};
 use serde_json::{Value, json};
 
 use crate::{
     report::{Report, note},
     rig::{self, bill::Bill, envoy::Envoy, machine, rest::Collection},
-    site::Site,
+    site::{BACKEND, Site},
     stage::Stage,
 };
 
@@ -43,6 +43,8 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
 /// Writes to a namespace of no tenant, where the hub does nothing. Returns the seconds that it took.
 fn plain_client(site: &Site, count: usize) -> Result<f64> {
     let namespace = Namespace::new(Cluster::Hub, "bench-plain");
+    // As many pods as the tenant has Envoys, so that kube-proxy has rules to write for each front Service.
+    namespace.start(Echo::new(BACKEND).replicas(2));
     let [balancers, pages] = ["loadbalancers", "ledgers"].map(|plural| Collection::fairlead(plural, namespace.name()));
     let fronts = Collection::services(Cluster::Hub, namespace.name());
     let addresses = (BLOCK..).flat_map(|block| plan::routed_block(block, Family::V4).hosts());
