@@ -15,7 +15,8 @@ help:
 	@echo "make conformance  the Gateway API conformance suite, on a lab of its own"
 	@echo "make soak         random faults under traffic, for SOAK_SECONDS, in the order that SOAK_SEED picks"
 	@echo "make bench        the scenarios in BENCH (default: all) at BENCH_SCALE, on release builds"
-	@echo "make generate     rewrite the CRDs and the golden files"
+	@echo "make generate     rewrite the CRDs, docs/api.md and the golden files"
+	@echo "make tools        fetch the programs that the tests run; the other targets do so as they need them"
 
 demo:
 	@e2e/demo

@@ -80,7 +80,7 @@ pub async fn survey(cluster: &Cluster, agent: &str, arguments: &[String], report
     let imports = report.permitted("imports", imports::Report::read(cluster, agent).await)?;
     for import in imports.imports.into_iter().filter(|import| import.state != "NotSelected") {
         let (namespace, name) = import.service.split_once('/').unwrap_or_default();
-        let subject = Subject::new("Import", namespace, &format!("{name} of {}", import.exporter));
+        let subject = Subject { tenant: import.exporter, ..Subject::new("Import", namespace, name) };
         let state = if import.state == "Imported" { READY.into() } else { import.state };
         if state != READY {
             let message = Some(import.message).filter(|message| !message.is_empty());

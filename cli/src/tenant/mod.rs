@@ -182,7 +182,8 @@ async fn revoke(name: &str, cluster: &Cluster, output: &Output) -> Result<()> {
 
 /// The Tenant of this name.
 pub async fn find(cluster: &Cluster, name: &str) -> Result<Tenant> {
-    let missing = || Exit::NotFound.because(format!("there is no Tenant {name}. `kubectl get tenants` lists them"));
+    let missing =
+        || Exit::NotFound.because(format!("there is no Tenant {name}. `kubectl get tenants.fairlead.dev` lists them"));
     cluster.all::<Tenant>().get_opt(name).await?.ok_or_else(missing)
 }
 

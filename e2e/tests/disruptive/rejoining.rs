@@ -3,16 +3,22 @@
 use std::process::Command;
 
 use anyhow::ensure;
-use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Run, Service, Undo, eventually, port};
+use fairlead_e2e::{
+    Cluster, Controller, Echo, Family, Namespace, PATIENCE, Probe, Run, Service, Undo, eventually, port,
+    scripted_agent::hub_address,
+};
 
 #[test]
 fn the_printed_command_brings_a_revoked_agent_back() {
     let tenants = Cluster::Hub.objects("Tenant");
     let rejoin = Undo::by(|| {
-        let command = Cluster::Hub.fairlead(&["tenant", "token", "west", "--install-command"]).success();
+        // Later tests rely on this address, and the plugin would choose another if that node were not ready just now.
+        let address = format!("--hub-address={}", hub_address());
+        let command = Cluster::Hub.fairlead(&["tenant", "token", "west", "--install-command", &address]).success();
         let mut shell = Command::new("sh");
         shell.args(["-c", &command.expect("the command is printed")]).current_dir("/");
         Run::of(shell.env("KUBECONFIG", Cluster::West.kubeconfig())).success().expect("the command succeeds");
+        Controller::agent(Cluster::West).replicas();
         eventually("the agent is back", PATIENCE, || tenants.condition("west", "Connected", true));
     });
     Cluster::Hub.fairlead(&["tenant", "revoke", "west"]).success().expect("the agent is revoked");

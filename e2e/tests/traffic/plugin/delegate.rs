@@ -47,6 +47,7 @@ spec: {parentRefs: [{name: front}], rules: [{backendRefs: [{group: fairlead.dev,
         assert_eq!(run.json().unwrap()["shares"], json!([share]));
     };
 
+    eventually("the table serves", PATIENCE, || shop.objects("Router").condition("names", "Accepted", true));
     both_reach(here, "cart");
     let trace = delegate(&["pay"]);
     assert_row(&trace, &[&format!("/#/k8s/{far}/80/vault"), "Negative", "2", "/svc/pay"]);

@@ -28,6 +28,18 @@ fn exporter_importer_and_hub_agree_on_what_is_shared() {
     awaits(Cluster::Hub, "exports", json!({ "tenant": "east", "exportedAs": service, "importers": ["west"] }));
     awaits(Cluster::Hub, "imports", json!({ "importer": "west", "exporter": "east" }));
 
+    let imported = json!({ "kind": "Import", "tenant": "east", "name": "web", "state": "Ready" });
+    eventually("the importer's status lists it", PATIENCE, || {
+        entry(&Cluster::West.fairlead(&["status", "-n", namespace, "-ojson"]), "objects", imported.clone())
+    });
+    eventually("the rule that finds nothing is listed", PATIENCE, || {
+        entry(
+            &Cluster::East.fairlead(&["exports", "-n", namespace, "-ojson"]),
+            "exports",
+            json!({ "state": "NotFound" }),
+        )
+    });
+
     let exports = Cluster::East.fairlead(&["exports", "-n", namespace]);
     assert_row(&exports, &[&service, "west", &service, "west", "Imported"]);
     assert_row(&exports, &[&format!("{namespace}/absent"), "NotFound"]);

@@ -15,25 +15,35 @@ fn the_hub_s_status_follows_a_tenant_and_escapes_what_it_reads() {
     let awaited = json!({ "kind": "Tenant", "name": tenant.name(), "reason": "AwaitingAgent" });
     eventually("the missing agent is a problem", PATIENCE, || entry(&status(&["-ojson"]), "problems", awaited.clone()));
     assert_run(&status(&[]), 1, &[&format!("AwaitingAgent: Tenant {}", tenant.name()), "install the agent"]);
-    let fleet = Cluster::Hub.fairlead(&["status", "-ojson"]);
-    entry(&fleet, "problems", awaited).unwrap();
-    entry(&fleet, "tenants", json!({ "name": "west", "topology": "Global", "connected": true })).unwrap();
+    eventually("the whole fleet's status has it too", PATIENCE, || {
+        let fleet = Cluster::Hub.fairlead(&["status", "-ojson"]);
+        entry(&fleet, "problems", awaited.clone())?;
+        entry(&fleet, "tenants", json!({ "name": "west", "topology": "Global", "connected": true }))
+    });
 
     let agent = ScriptedAgent::start(&tenant);
     agent.put(model::balancer("web", [model::tcp(80, 30_001)]));
     // The hub refuses such text from an agent, so it is planted.
     let version = "\u{202e}1\u{9b}2J\x1b[0m";
-    eventually("the load balancer is over the limit", PATIENCE, || {
+    let plant = || {
         ensure!(tenant.get()?["status"]["agent"]["phase"] == "Synced", "the hub has yet to write the agent's status");
-        Cluster::Hub.objects("Tenant").patch_status(tenant.name(), json!({ "agent": { "version": version } }))?;
+        Cluster::Hub.objects("Tenant").patch_status(tenant.name(), json!({ "agent": { "version": version } }))
+    };
+    eventually("the load balancer is over the limit", PATIENCE, || {
+        plant()?;
         let run = status(&["-ojson"]);
         entry(&run, "problems", json!({ "tenant": tenant.name(), "name": "web", "reason": "OverLimit" }))?;
         entry(&run, "tenants", json!({ "agentVersion": version, "loadBalancers": { "ready": 0, "total": 1 } }))
     });
     assert_row(&status(&[]), &[tenant.name(), "Global", "0/1"]);
     for format in [&[][..], &["-owide"], &["-ojson"], &["-oyaml"]] {
-        let printed = status(format).stdout;
-        assert!(printed.contains("202") && !printed.contains(['\u{202e}', '\u{9b}', '\x1b']), "{printed:?}");
+        eventually("the planted text is shown as escapes", PATIENCE, || {
+            plant()?;
+            let printed = status(format).stdout;
+            assert!(!printed.contains(['\u{202e}', '\u{9b}', '\x1b']), "{printed:?}");
+            ensure!(printed.to_lowercase().contains("202e"), "{printed:?}");
+            Ok(())
+        });
     }
 }
 

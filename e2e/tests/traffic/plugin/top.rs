@@ -57,13 +57,15 @@ spec:
         row(&run, origin("Gateway", "front"))
     });
 
-    let held: Vec<_> = nodes.iter().map(|node| service.via(node).hold().unwrap()).collect();
+    let held: Vec<_> = nodes.iter().map(|node| service.via(node).timeout(PATIENCE).hold().unwrap()).collect();
     for node in &nodes {
         let web = gateway.via(node).timeout(PATIENCE).web(&host);
         web.clone().method("POST").body(&"x".repeat(10_000)).expect("/", 200).unwrap();
         web.header("x-echo-status", "503").expect("/", 503).unwrap();
     }
     eventually("top has counted that", PATIENCE, || {
+        // Other tests' Ingresses may have the shared listener replaced, and its counts with it.
+        ingress.echo("/")?;
         let run = top("-ojson");
         let (web, front) = (row(&run, origin("Service", "web"))?, row(&run, origin("Gateway", "front"))?);
         let grown = |pointer| figure(&front, pointer) - figure(&before, pointer);
