@@ -19,6 +19,7 @@ pub mod dtab;
 pub mod gateway;
 mod ingress;
 mod link;
+pub mod marks;
 mod metrics;
 pub mod nodes;
 pub mod notice;

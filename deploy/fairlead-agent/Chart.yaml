@@ -4,5 +4,5 @@ description: Gives a tenant cluster's LoadBalancer Services, Ingresses and Gatew
 type: application
 version: 0.1.0
 appVersion: "0.1.0"
-kubeVersion: ">=1.30.0-0"
+kubeVersion: ">=1.32.0-0"
 keywords: [load-balancer, envoy, multi-cluster]

@@ -4,5 +4,5 @@ description: Fairlead's hub, which gives a fleet of Kubernetes clusters load bal
 type: application
 version: 0.1.0
 appVersion: "0.1.0"
-kubeVersion: ">=1.30.0-0"
+kubeVersion: ">=1.32.0-0"
 keywords: [load-balancer, envoy, multi-cluster]

@@ -29,6 +29,10 @@ agentService:
   loadBalancerClass: ""
   loadBalancerSourceRanges: []
 
+# Made only with more than one replica.
+podDisruptionBudget:
+  enabled: true
+
 networkPolicy:
   # Admit only Envoys to the hub's xDS port, and have the hub write a NetworkPolicy for each Envoy fleet.
   enabled: false
@@ -37,7 +41,7 @@ networkPolicy:
     - namespaceSelector: {}
 
 admissionPolicy:
-  # Keep the hub from binding its role in, or deleting, a namespace that it did not create. Needs Kubernetes 1.30.
+  # Keep the hub from binding its role in, or deleting, a namespace that it did not create.
   enabled: true
 
 monitoring:

@@ -13,7 +13,7 @@ pub struct Settings {
     pub namespace: String,
     /// This replica's pod.
     #[arg(long, env = "POD_NAME")]
-    pub pod: String,
+    pub pod_name: String,
     /// This pod's addresses, which say what IP families the management cluster has.
     #[arg(long, env = "POD_IPS", value_delimiter = ',', required = true)]
     pub pod_ips: Vec<IpAddr>,

@@ -9,7 +9,7 @@ use serde_json::Value;
 fn run(flags: &[&str]) -> (Option<i32>, String) {
     let mut hub = Command::new(env!("CARGO_BIN_EXE_fairlead-hub"));
     hub.env_clear().env("KUBECONFIG", concat!(env!("CARGO_TARGET_TMPDIR"), "/no-such-kubeconfig"));
-    hub.args(["--namespace=system", "--pod=hub", "--pod-ips=127.0.0.1", "--envoy-image=envoy", "--xds-host=hub"]);
+    hub.args(["--namespace=system", "--pod-name=hub", "--pod-ips=127.0.0.1", "--envoy-image=envoy", "--xds-host=hub"]);
     let output = hub.args(flags).output().unwrap();
     (output.status.code(), String::from_utf8(output.stderr).unwrap())
 }

@@ -10,7 +10,6 @@ use fairlead_runtime::{Change, Entry, Event, Key, Kind, Store, Target};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 
-pub(crate) use objects::COMPANION_LABEL;
 pub use objects::{Endpoint, Namespace, Node, Service, Slice};
 pub(crate) use shelf::Shelf;
 pub use shelf::{Erased, Part, Registered, Source, Watched};

@@ -10,10 +10,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::{Value, json};
 
 use super::{Part, Source, Watched};
+use crate::marks::COMPANION_OF;
 use crate::options::AddressType;
-
-/// Marks a companion, and the slices copied for it, with the name of the original Service.
-pub(crate) const COMPANION_LABEL: &str = "fairlead.dev/companion-of";
 
 /// A Service.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,7 +44,7 @@ impl Service {
             generation: meta.generation,
             deleting: meta.deletion_timestamp.is_some(),
             of_hub: names_hub("app.kubernetes.io/managed-by") || names_hub("app.kubernetes.io/name"),
-            companion_of: labels.remove(COMPANION_LABEL),
+            companion_of: labels.remove(COMPANION_OF),
             owner_uid: meta.owner_references.into_iter().flatten().next().map(|owner| owner.uid),
             labels,
             annotations,

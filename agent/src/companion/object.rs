@@ -9,7 +9,8 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::{Value, json};
 
 use super::Flavour;
-use crate::cluster::{COMPANION_LABEL, Cluster, Endpoint, Service, Slice};
+use crate::cluster::{Cluster, Endpoint, Service, Slice};
+use crate::marks::{COMPANION_OF, ORIGIN_NAME, ORIGIN_NAMESPACE};
 use crate::planning::Pass;
 
 type Stored = Entry<Box<Service>>;
@@ -183,7 +184,7 @@ impl<'a> Companion<'a> {
 
     fn labels(&self) -> Value {
         let Key { namespace, name } = self.original;
-        json!({COMPANION_LABEL: name, "fairlead.dev/origin-namespace": namespace, "fairlead.dev/origin-name": name})
+        json!({COMPANION_OF: name, ORIGIN_NAMESPACE: namespace, ORIGIN_NAME: name})
     }
 }
 

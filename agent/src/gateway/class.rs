@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 use super::conditions::{self, ACCEPTED, Conditions, Moment};
 use super::objects::{LISTENER_SET, ListenerSet, Wire};
 use super::policy::Policy;
-use super::{CONTROLLER, route};
+use super::route;
 use crate::cluster::{Source, Watched};
+use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
 use crate::planning::{Job, Pass};
 
@@ -85,7 +86,7 @@ impl Watched for Class {
 
     fn of(wire: Self::Wire) -> Self {
         Self {
-            ours: wire.spec.controller_name == CONTROLLER,
+            ours: wire.spec.controller_name == GATEWAY_CONTROLLER,
             has_parameters: wire.spec.parameters_ref.is_some(),
             generation: wire.metadata.generation,
             conditions: Vec::deserialize(&wire.status["conditions"]).unwrap_or_default(),
@@ -119,7 +120,7 @@ fn create(pass: &Pass, key: &Key) {
             "apiVersion": target.kind.api_version,
             "kind": target.kind.name,
             "metadata": {"name": key.name},
-            "spec": {"controllerName": CONTROLLER},
+            "spec": {"controllerName": GATEWAY_CONTROLLER},
         });
         pass.write(Write { target, status: false, action: Action::Create(body) });
     }

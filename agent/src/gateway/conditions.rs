@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::CONTROLLER;
+use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
 
 pub(super) const ACCEPTED: &str = "Accepted";
@@ -94,7 +94,7 @@ impl Entries {
         mut edit: impl FnMut(usize, &mut Conditions),
     ) -> Option<Value> {
         let before = status[self.list].as_array().map_or(&[][..], Vec::as_slice);
-        let is_ours = |entry: &Value| entry["controllerName"] == CONTROLLER;
+        let is_ours = |entry: &Value| entry["controllerName"] == GATEWAY_CONTROLLER;
         let mut entries = before.to_vec();
         entries.retain(|entry| !is_ours(entry) || references.contains(&entry[self.reference]));
         for (index, reference) in references.iter().enumerate() {
@@ -102,7 +102,8 @@ impl Entries {
             let old = place.and_then(|place| Vec::deserialize(&entries[place]["conditions"]).ok());
             let mut conditions = Conditions::new(old.unwrap_or_default(), moment);
             edit(index, &mut conditions);
-            let entry = json!({self.reference: reference, "controllerName": CONTROLLER, "conditions": conditions.list});
+            let entry =
+                json!({self.reference: reference, "controllerName": GATEWAY_CONTROLLER, "conditions": conditions.list});
             match place {
                 Some(place) => entries[place] = entry,
                 None if entries.len() < self.room => entries.push(entry),

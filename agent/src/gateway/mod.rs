@@ -39,8 +39,6 @@ use crate::options::Options;
 use crate::planning::Registry;
 
 const GROUP: &str = "gateway.networking.k8s.io";
-/// What a GatewayClass names as its controller to be ours.
-const CONTROLLER: &str = "fairlead.dev/gateway";
 
 /// Watches the kinds of Gateway API, as far as they are installed.
 pub fn register(registry: &mut Registry, options: &Options) {

@@ -6,13 +6,13 @@ use fairlead_runtime::{MANAGER, Write};
 use kube::Client;
 use serde_json::{Value, json};
 
-use super::CONTROLLER;
 use super::class::Class;
 use super::objects::{Gateway, ListenerSet};
 use super::policy::Policy;
 use super::report::{REFUSED, SERVED};
 use super::route::RouteKind;
 use crate::cluster::Watched;
+use crate::marks::GATEWAY_CONTROLLER;
 use crate::uninstall::sweep_source;
 
 /// Returns how many objects it changed.
@@ -31,7 +31,7 @@ pub(crate) async fn purge(client: &Client) -> Result<usize> {
 /// Only a class that the agent created is deleted. A cleared status becomes the CRD's "Waiting for controller".
 fn class(class: &Found) -> Option<Write> {
     let mut authors = class.meta.managed_fields.iter().flatten().filter(|entry| entry.subresource.is_none());
-    match class.object["spec"]["controllerName"] == CONTROLLER {
+    match class.object["spec"]["controllerName"] == GATEWAY_CONTROLLER {
         true if authors.any(|entry| entry.manager.as_deref() == Some(MANAGER)) => class.delete(),
         true => Some(class.set("/status", Value::Null)),
         false => None,
@@ -47,6 +47,6 @@ fn gateway(gateway: &Found) -> Option<Write> {
 
 fn without_our_entries(found: &Found, list: &'static str) -> Option<Write> {
     let entries = found.object.pointer(list)?.as_array()?;
-    let others: Vec<_> = entries.iter().filter(|entry| entry["controllerName"] != CONTROLLER).collect();
+    let others: Vec<_> = entries.iter().filter(|entry| entry["controllerName"] != GATEWAY_CONTROLLER).collect();
     (others.len() < entries.len()).then(|| found.set(list, json!(others)))
 }

@@ -19,9 +19,10 @@ use super::layout::{Exists, GatewayReport, Request, SetReport};
 use super::listeners::Listener;
 use super::objects::{self, Gateway, ListenerSet};
 use super::route::{Attached, Parent};
-use super::{CONTROLLER, GROUP, class};
+use super::{GROUP, class};
 use crate::catalog::Answer;
 use crate::cluster::Watched;
+use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
 use crate::planning::{Job, Pass};
 
@@ -47,7 +48,8 @@ fn gateway(pass: &Pass, key: &Key) {
     let Some(gateway) = pass.get::<Gateway>(key) else { return };
     let (before, moment) = (&gateway.status, Moment { generation: gateway.meta.generation, now: pass.now() });
     if class::claim(pass, &gateway.spec.class).is_none() {
-        let message = format!("The GatewayClass {} does not name the controller {CONTROLLER}.", gateway.spec.class);
+        let message =
+            format!("The GatewayClass {} does not name the controller {GATEWAY_CONTROLLER}.", gateway.spec.class);
         return write(pass, key, gateway, before, released(before, moment, &Verdict::no(PENDING, message)));
     }
     let Some(report) = pass.facts::<GatewayReport>(key).find(|it| it.generation == moment.generation) else { return };

@@ -7,10 +7,10 @@ use k8s_openapi::api::networking::v1::{self as networking, IngressLoadBalancerIn
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 
 use crate::cluster::{Part, Source, Watched};
+use crate::marks::INGRESS_CONTROLLER;
 use crate::planning::Job;
 use crate::values;
 
-const CONTROLLER: &str = "fairlead.dev/ingress";
 const OLD_CLASS: &str = "kubernetes.io/ingress.class";
 const DEFAULT_CLASS: &str = "ingressclass.kubernetes.io/is-default-class";
 
@@ -86,7 +86,7 @@ impl Watched for Class {
         let mut annotations = without_tracking(metadata.annotations);
         Self {
             created,
-            ours: spec.controller.as_deref() == Some(CONTROLLER),
+            ours: spec.controller.as_deref() == Some(INGRESS_CONTROLLER),
             // As exact as the API server's own reading, by which it gives new Ingresses their class.
             default: annotations.remove(DEFAULT_CLASS).as_deref() == Some("true"),
             has_parameters: spec.parameters.is_some(),

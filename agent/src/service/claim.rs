@@ -9,9 +9,8 @@ use super::annotations::Adopt;
 use super::findings::{Findings, Reason};
 use super::status::{self, ADOPTED};
 use crate::cluster::Service;
+use crate::marks::SERVICE_CLASS;
 use crate::notice::Notice;
-
-pub(super) const CLASS: &str = "fairlead.dev/lb";
 
 #[derive(Debug)]
 pub(super) enum Claim {
@@ -41,7 +40,7 @@ pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool, find
         return released(service.is_load_balancer() && moving);
     }
     // A class changes only by way of another type, which wipes the address: one that shows now is not ours.
-    if class.is_some_and(|class| class != CLASS) {
+    if class.is_some_and(|class| class != SERVICE_CLASS) {
         return released(true);
     }
     let marked = status::is_marked(service);
@@ -53,7 +52,7 @@ pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool, find
         (_, Some(_)) if class.is_none() => released(true),
         (Adopt::No, _) if class.is_some() => {
             let message = format!(
-                "The annotation fairlead.dev/adopt cannot be false for a Service of the class {CLASS}, which nothing \
+                "The annotation fairlead.dev/adopt cannot be false for a Service of the class {SERVICE_CLASS}, which nothing \
                  else would serve. Remove it."
             );
             findings.problem(Reason::InvalidAnnotation, message);

@@ -28,6 +28,7 @@ pub(crate) use self::job::job;
 pub(crate) use self::status::{abandon, is_marked};
 use crate::catalog::{Description, Id};
 use crate::cluster::Service;
+use crate::marks::SERVICE_CLASS;
 use crate::nodes;
 use crate::notice::Notice;
 use crate::planning::Pass;
@@ -111,7 +112,7 @@ pub(crate) fn may_concern_us(service: &Service) -> bool {
 
 /// Whether the plan of `service` tells what is wrong with its annotations.
 pub(crate) fn reports_annotations(service: &Service) -> bool {
-    service.is_load_balancer() && service.spec.load_balancer_class.as_deref().is_none_or(|class| class == claim::CLASS)
+    service.is_load_balancer() && service.spec.load_balancer_class.as_deref().is_none_or(|class| class == SERVICE_CLASS)
 }
 
 /// The nodes that `service` is confined to.

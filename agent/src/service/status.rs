@@ -17,10 +17,9 @@ use super::findings::{Findings, Reason};
 use super::wait::Wait;
 use crate::catalog::{Answer, Description};
 use crate::cluster::Service;
+use crate::marks::{SERVICE_ACCEPTED, SERVICE_READY};
 use crate::notice::Notice;
 
-const READY: &str = "fairlead.dev/Ready";
-const ACCEPTED: &str = "fairlead.dev/Accepted";
 pub(super) const ADOPTED: &str = "fairlead.dev/Adopted";
 pub(super) const INGRESS: &str = "/status/loadBalancer";
 const PORT_ERROR: &str = "fairlead.dev/UnsupportedProtocol";
@@ -90,8 +89,8 @@ impl Report<'_> {
         let mut conditions = service.conditions.clone();
         conditions.retain(|condition| condition.type_ != ADOPTED || self.adoption.is_some());
         for (kind, verdict) in [
-            (ACCEPTED, self.accepted(service, answer)),
-            (READY, self.ready(service, answer)),
+            (SERVICE_ACCEPTED, self.accepted(service, answer)),
+            (SERVICE_READY, self.ready(service, answer)),
             (ADOPTED, self.adoption.as_ref().map(Adoption::verdict)),
         ] {
             let Some(verdict) = verdict else { continue };
@@ -138,7 +137,7 @@ impl Report<'_> {
 
         let awaiting = answer.is_none() && matches!(self.description, Description::Present(..));
         if let Some(old) =
-            conditions::find(&service.conditions, ACCEPTED).filter(|old| awaiting && old.status != "True")
+            conditions::find(&service.conditions, SERVICE_ACCEPTED).filter(|old| awaiting && old.status != "True")
         {
             // The hub's part comes last, and may still apply.
             let same_cause =
@@ -159,7 +158,7 @@ impl Report<'_> {
         if let Some(outage) = &self.findings.outage {
             return Some(outage.verdict());
         }
-        let old = conditions::find(&service.conditions, READY);
+        let old = conditions::find(&service.conditions, SERVICE_READY);
         match answer {
             Some(Answer::Status(status)) => {
                 if let Some(ready) = status.conditions.iter().find(|condition| condition.r#type == "Ready") {
@@ -237,7 +236,7 @@ fn failed(status: &fairlead_proto::Status, kind: &str) -> Option<Notice> {
 }
 
 fn is_ours(condition: &Condition) -> bool {
-    [READY, ACCEPTED, ADOPTED].contains(&condition.type_.as_str())
+    [SERVICE_READY, SERVICE_ACCEPTED, ADOPTED].contains(&condition.type_.as_str())
 }
 
 fn ingress(addresses: &[String], service: &Service) -> Vec<LoadBalancerIngress> {

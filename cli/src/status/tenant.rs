@@ -1,6 +1,7 @@
 //! The state of one tenant cluster, from the statuses that its agent has written.
 
 use anyhow::Result;
+use fairlead_agent::marks::{GATEWAY_CONTROLLER, INGRESS_CONTROLLER, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY};
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
@@ -14,9 +15,8 @@ use crate::exit;
 use crate::sharing::imports;
 
 const GATEWAY_API: &str = "gateway.networking.k8s.io";
-const GATEWAY_CONTROLLER: &str = "fairlead.dev/gateway";
 const VERSIONS: &[&str] = &["v1", "v1beta1", "v1alpha2", "v1alpha1"];
-const SERVICE_CONDITIONS: &[&str] = &["fairlead.dev/Ready", "fairlead.dev/Accepted"];
+const SERVICE_CONDITIONS: &[&str] = &[SERVICE_READY, SERVICE_ACCEPTED];
 
 /// The kinds that the agent serves, each with its group and plural.
 const KINDS: [(&str, &str, &str); 11] = [
@@ -112,7 +112,7 @@ impl Claims {
         };
         let gateways = classes((GATEWAY_API, "GatewayClass", "gatewayclasses"), "controllerName", GATEWAY_CONTROLLER);
         let ingresses =
-            classes(("networking.k8s.io", "IngressClass", "ingressclasses"), "controller", "fairlead.dev/ingress");
+            classes(("networking.k8s.io", "IngressClass", "ingressclasses"), "controller", INGRESS_CONTROLLER);
         Ok(Self {
             classless: on("classless"),
             gateway_classes: if on("gateway-api") { gateways.await? } else { Vec::new() },
@@ -139,7 +139,7 @@ impl Claims {
                         .is_some_and(|value| value == "fairlead-hub")
                 });
                 let by_default = self.classless && !of_hub && addresses(status).is_empty();
-                let wanted = spec["loadBalancerClass"].as_str().map_or(by_default, |class| class == "fairlead.dev/lb");
+                let wanted = spec["loadBalancerClass"].as_str().map_or(by_default, |class| class == SERVICE_CLASS);
                 spec["type"] == "LoadBalancer" && (marked || wanted)
             }
             "Gateway" => {

@@ -239,5 +239,6 @@ pub fn may_use(tenant: &Tenant, hub: &str, namespace: &str, proxy: &str) -> bool
     let mut shared = policy.gateways.iter().flatten().map(String::as_str);
     namespace == tenant.wanted_namespace()
         || namespace == hub
-            && (global && policy.proxy.as_deref().unwrap_or("shared") == proxy || shared.any(|name| name == proxy))
+            && (global && policy.proxy.as_deref().unwrap_or(Topology::Global.default_proxy()) == proxy
+                || shared.any(|name| name == proxy))
 }

@@ -21,7 +21,7 @@ fn the_same_values_render_the_same_on_install_on_upgrade_and_for_any_cluster() {
         for values in [chart.least(), chart.most()] {
             let first = chart.render(&values, &[]).unwrap();
             assert!(first.contains("kind: Deployment"), "{first}");
-            let other_cluster = ["--kube-version=1.30.0-eks.1", "--api-versions=monitoring.coreos.com/v1"];
+            let other_cluster = ["--kube-version=1.32.0-eks.1", "--api-versions=monitoring.coreos.com/v1"];
             for options in [&[][..], &["--is-upgrade"], &other_cluster] {
                 assert!(chart.render(&values, options).unwrap() == first, "{chart:?} differs with {options:?}");
             }

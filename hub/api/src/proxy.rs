@@ -176,7 +176,7 @@ pub struct ProxyStatus {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct EnvoyReport {
     /// Its pod, or its name outside Kubernetes.
-    pub pod: String,
+    pub name: String,
     /// The tenants that are moving to this Proxy and that it already serves.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arrived: Vec<String>,

@@ -88,6 +88,16 @@ pub enum Topology {
     Global,
 }
 
+impl Topology {
+    /// The Proxy of a tenant that names none, which the hub creates.
+    pub fn default_proxy(self) -> &'static str {
+        match self {
+            Self::PerTenant => "default",
+            Self::Global => "shared",
+        }
+    }
+}
+
 /// How much a tenant may have. An absent field sets no limit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -16,8 +16,8 @@ impl<'a> Planner<'a> {
     pub(super) fn report(&mut self, key: &Key, replica: &str) {
         let Some(proxy) = self.records.proxies.get(key) else { return };
         let reports = self.world.serving.fleets.get(key).map(|fleet| fleet.reports()).unwrap_or_default();
-        let reports = reports.into_iter().map(|(pod, report)| EnvoyReport {
-            pod,
+        let reports = reports.into_iter().map(|(name, report)| EnvoyReport {
+            name,
             arrived: report.marks.into_iter().collect(),
             rejected: report.rejected.into_iter().take(REJECTIONS_SHOWN).collect(),
         });
@@ -70,7 +70,7 @@ impl<'a> Planner<'a> {
             return self.envoy_reports(proxy).next().is_some() && self.envoy_reports(proxy).all(serves);
         }
         let serves = |pod: &Key| {
-            let mut reports = self.envoy_reports(proxy).filter(|report| *report.pod == *pod.name);
+            let mut reports = self.envoy_reports(proxy).filter(|report| *report.name == *pod.name);
             reports.any(|report| report.arrived.iter().any(|tenant| **tenant == *policy.tenant))
         };
         let mut ready = self.world.pods(proxy).filter(|(_, pod)| pod.ready);

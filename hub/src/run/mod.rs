@@ -48,7 +48,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let stop = shutdown::on_signal()?;
     let client = kube::Client::try_default().await.context("cannot configure a client for the management cluster")?;
     let listen = |port| probes::listen(port).with_context(|| format!("cannot listen on port {port}"));
-    let replica = format!("{}_{:08x}", settings.pod, rand::random::<u32>());
+    let replica = format!("{}_{:08x}", settings.pod_name, rand::random::<u32>());
     let home = |name: &str| Key::new(settings.namespace.as_str(), name);
     let (authority, version) = (home(&settings.authority_secret), env!("CARGO_PKG_VERSION").to_owned());
     tracing::info!(version, replica, "starting");
@@ -57,7 +57,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let identity = fairlead_access::Settings { replica: replica.clone(), authority: authority.clone(), version };
     let access = Access::new(client.clone(), identity, records.clone());
     let (inputs, inbox) = mpsc::channel(INPUT_BACKLOG);
-    let heartbeat = Heartbeat::new(client.clone(), home(&settings.pod), replica.clone());
+    let heartbeat = Heartbeat::new(client.clone(), home(&settings.pod_name), replica.clone());
     let (listed, mut is_listed) = watch::channel(false);
 
     let behind = Arc::new(AtomicBool::new(false));

@@ -165,7 +165,7 @@ impl<'a> Surveyor<'a> {
         let workload = fleet.and_then(|fleet| world.workload(&proxy, fleet.workload?));
         let reports = fleet.into_iter().flat_map(|fleet| &fleet.envoys);
         let reports = reports.filter(|(replica, _)| self.records.replicas.contains(*replica));
-        let connected: BTreeSet<_> = reports.flat_map(|(_, reports)| reports).map(|report| &report.pod).collect();
+        let connected: BTreeSet<_> = reports.flat_map(|(_, reports)| reports).map(|report| &report.name).collect();
         let external = proxy_settings(self.records, &proxy).external.is_some();
         let ports = record.spec.listeners.iter().map(|listener| listener.key());
 

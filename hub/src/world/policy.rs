@@ -85,14 +85,7 @@ impl Policy {
 
     /// Whether its Proxy is one that the hub creates.
     pub fn uses_default_proxy(&self) -> bool {
-        *self.proxy.name == *default_proxy(self.applied.policy.topology.unwrap_or_default())
-    }
-}
-
-fn default_proxy(topology: Topology) -> &'static str {
-    match topology {
-        Topology::PerTenant => "default",
-        Topology::Global => "shared",
+        *self.proxy.name == *self.applied.policy.topology.unwrap_or_default().default_proxy()
     }
 }
 
@@ -103,7 +96,7 @@ pub fn applied(records: &Records, name: &str, tenant: &Tenant) -> AppliedPolicy 
         let defaults = records.config().and_then(|config| config.tenant.clone()).unwrap_or_default();
         let mut policy = tenant.spec.policy.or(&defaults);
         let topology = *policy.topology.get_or_insert_default();
-        policy.proxy.get_or_insert_with(|| default_proxy(topology).to_owned());
+        policy.proxy.get_or_insert_with(|| topology.default_proxy().to_owned());
         AppliedPolicy { policy, suspended: tenant.spec.suspended }
     })
 }

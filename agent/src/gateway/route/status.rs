@@ -8,8 +8,8 @@ use super::parents::{Binding, NO_MATCHING_PARENT};
 use super::rules::UNSUPPORTED_VALUE;
 use super::{Attached, Stored, Subject};
 use crate::catalog::Answer;
-use crate::gateway::CONTROLLER;
 use crate::gateway::conditions::{self, ACCEPTED, Entries, Moment, sentences};
+use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
 
 const PARENTS: Entries = Entries { list: "parents", reference: "parentRef", room: 32 };
@@ -33,7 +33,9 @@ pub(super) struct Outcome {
 /// Whether the status has yet to describe this version of the route.
 pub(super) fn lags(route: &Stored) -> bool {
     let status = route.status();
-    let ours = || status[PARENTS.list].as_array().into_iter().flatten().filter(|it| it["controllerName"] == CONTROLLER);
+    let ours = || {
+        status[PARENTS.list].as_array().into_iter().flatten().filter(|it| it["controllerName"] == GATEWAY_CONTROLLER)
+    };
     route.meta.generation.is_some_and(|now| ours().all(|entry| entry["conditions"][0]["observedGeneration"] != now))
 }
 

@@ -8,10 +8,8 @@ use k8s_openapi::api::core::v1::{self as core, ServicePort};
 use serde_json::{Map, Value, json};
 
 use crate::cluster::Service;
+use crate::marks::{MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE};
 
-const EXPORTER: &str = "fairlead.dev/mirror-of";
-const NAMESPACE: &str = "fairlead.dev/origin-namespace";
-const NAME: &str = "fairlead.dev/origin-name";
 const GATEWAY: &str = "mirror.fairlead.dev/gateway";
 /// Which labels are the exporter's, so that those which others add can stay.
 const COPIED: &str = "mirror.fairlead.dev/copied-labels";
@@ -19,7 +17,12 @@ const COPIED: &str = "mirror.fairlead.dev/copied-labels";
 /// The export that a Service claims to mirror, with no port. One with backends of its own is its user's.
 pub fn mirror_of(service: &Service) -> Option<ExportRef> {
     let label = |key: &str| service.labels.get(key).filter(|value| names::is_dns_label(value)).cloned();
-    let export = ExportRef { exporter: label(EXPORTER)?, namespace: label(NAMESPACE)?, name: label(NAME)?, port: 0 };
+    let export = ExportRef {
+        exporter: label(MIRROR_OF)?,
+        namespace: label(ORIGIN_NAMESPACE)?,
+        name: label(ORIGIN_NAME)?,
+        port: 0,
+    };
     (!service.has_selector() && service.spec.external_name.is_none()).then_some(export)
 }
 
@@ -45,7 +48,7 @@ pub fn update(key: &Key, existing: Option<&Entry<Box<Service>>>, offer: &Offer, 
     let mut labels: BTreeMap<_, _> =
         offer.labels.iter().map(|(key, value)| (&**key, &**value)).filter(|(key, _)| is_copied(key)).collect();
     let copied = labels.keys().copied().collect::<Vec<_>>().join(",");
-    labels.extend([(EXPORTER, &*offer.exporter), (NAMESPACE, &offer.namespace), (NAME, &offer.name)]);
+    labels.extend([(MIRROR_OF, &*offer.exporter), (ORIGIN_NAMESPACE, &offer.namespace), (ORIGIN_NAME, &offer.name)]);
     let mut annotations = BTreeMap::from([(GATEWAY, through), (COPIED, &copied)]);
     annotations.retain(|_, value| !value.is_empty());
     let text = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());

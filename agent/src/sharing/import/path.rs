@@ -14,11 +14,10 @@ use super::balancer::{Assignment, Place, Wish};
 use super::choice::{Mirrored, imported};
 use super::mirror;
 use crate::cluster::{Endpoint, Service, Slice};
+use crate::marks::MIRROR_PLACE;
 use crate::planning::{Job, Pass, offer_key};
 
 pub const JOB: Job = Job::new("mirror", run);
-
-const PLACE: &str = "mirror.fairlead.dev/place";
 
 type Slices<'a> = BTreeMap<&'a Key, &'a Entry<Slice>>;
 
@@ -37,7 +36,7 @@ fn run(pass: &Pass, key: &Key) {
     }
 
     let gateway = mirror::gateway(service);
-    let place = service.annotations.get(PLACE).and_then(|text| serde_json::from_str::<Place>(text).ok());
+    let place = service.annotations.get(MIRROR_PLACE).and_then(|text| serde_json::from_str::<Place>(text).ok());
     let place = place.filter(|place| place.gateway == gateway);
     let wish = Arc::new(Wish {
         mirror: key.clone(),
@@ -53,7 +52,7 @@ fn run(pass: &Pass, key: &Key) {
 
     // A number is used only once it is recorded, or a restart could give it to another mirror.
     if wish.place.as_ref() != Some(&assignment.place) {
-        let patch = json!({"metadata": {"annotations": {PLACE: json!(assignment.place).to_string()}}});
+        let patch = json!({"metadata": {"annotations": {MIRROR_PLACE: json!(assignment.place).to_string()}}});
         pass.write(Write::merge::<core::Service>(key, Some(&service.stamp), patch));
         // The address of the load balancer that it leaves may go to somebody else.
         if wish.place.as_ref().is_none_or(|place| place.part != assignment.place.part) {

@@ -23,7 +23,7 @@ pub fn pods(proxy: &Proxy) -> (u32, u32) {
 
 /// How many of its Envoys have a stream to a hub.
 pub fn connected(proxy: &Proxy) -> u32 {
-    reports(proxy).map(|report| &report.pod).collect::<BTreeSet<_>>().len().try_into().unwrap_or(u32::MAX)
+    reports(proxy).map(|report| &report.name).collect::<BTreeSet<_>>().len().try_into().unwrap_or(u32::MAX)
 }
 
 fn reports(proxy: &Proxy) -> impl Iterator<Item = &EnvoyReport> {

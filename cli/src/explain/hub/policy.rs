@@ -34,10 +34,9 @@ impl Inquiry<'_> {
             let step = self.addresses(&pool);
             steps.push(if step.health == Health::Broken { Step { health: Health::Degraded, ..step } } else { step });
         }
-        let (home, usual) = match policy.topology.unwrap_or_default() {
-            Topology::PerTenant => (&namespace, "default"),
-            Topology::Global => (&self.hub.namespace, "shared"),
-        };
+        let topology = policy.topology.unwrap_or_default();
+        let home = if topology == Topology::Global { &self.hub.namespace } else { &namespace };
+        let usual = topology.default_proxy();
         if fairlead_proto::names::is_dns_label(home)
             && let Some(proxy) =
                 self.cluster.within::<Proxy>(&**home).get_opt(policy.proxy.as_deref().unwrap_or(usual)).await?

@@ -1,6 +1,7 @@
 //! The Services that traffic ends at: their NodePorts and their pods, joined with the legs of a trace.
 
 use anyhow::Result;
+use fairlead_agent::marks::{COMPANION_OF, MIRROR_OF};
 use fairlead_proto::{ExportRef, Leg, Protocol};
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -15,9 +16,6 @@ use crate::explain::leg::{self, Pods};
 use crate::explain::step::{Stage, Step};
 use crate::explain::target::Kind;
 use crate::output::count;
-
-pub const COMPANION_OF: &str = "fairlead.dev/companion-of";
-pub const MIRROR_OF: &str = "fairlead.dev/mirror-of";
 
 /// A Service, with what else belongs to it. A part that may not be read is left out.
 pub struct Surroundings {

@@ -1,6 +1,7 @@
 //! A Gateway: its class, its listeners and its load balancer.
 
 use anyhow::Result;
+use fairlead_agent::marks::GATEWAY_CONTROLLER;
 use fairlead_proto::Kind as Stored;
 use serde_json::Value;
 
@@ -10,7 +11,6 @@ use crate::explain::frontage;
 use crate::explain::step::{Health, Stage, Step};
 use crate::output::count;
 
-pub const CONTROLLER: &str = "fairlead.dev/gateway";
 pub const GROUP: &str = "gateway.networking.k8s.io";
 /// The whole message of `Accepted` when the agent has nothing to add.
 const SERVED: &str = "Fairlead serves it.";
@@ -74,7 +74,7 @@ impl Inquiry<'_> {
                 ("the agent does not serve Gateway API".into(), "Turn on gatewayAPI.enabled in the agent's chart.")
             }
             Some(None) => (format!("there is no GatewayClass {name}"), use_ours),
-            Some(Some(class)) if class["spec"]["controllerName"] != CONTROLLER => {
+            Some(Some(class)) if class["spec"]["controllerName"] != GATEWAY_CONTROLLER => {
                 (format!("the GatewayClass {name} belongs to {}", text(&class["spec"]["controllerName"])), use_ours)
             }
             _ => return Ok(None),

@@ -1,11 +1,12 @@
 //! A route of Gateway API: its parents, their load balancers, and its backends.
 
 use anyhow::Result;
+use fairlead_agent::marks::GATEWAY_CONTROLLER;
 use fairlead_proto::{Kind as Stored, Protocol};
 use serde_json::{Value, json};
 
 use super::backend::{self, Resolved, permitted};
-use super::gateway::{CONTROLLER, GROUP};
+use super::gateway::GROUP;
 use super::{Inquiry, Trace, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
 use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;
@@ -28,7 +29,7 @@ impl Inquiry<'_> {
         let (namespace, name) = key(route);
         let title = format!("{}/{name}", kind.name());
         let entries: Vec<_> =
-            items(&route["status"]["parents"]).filter(|it| it["controllerName"] == CONTROLLER).collect();
+            items(&route["status"]["parents"]).filter(|it| it["controllerName"] == GATEWAY_CONTROLLER).collect();
         // A default Gateway shows only in the status.
         let references = items(&route["spec"]["parentRefs"]).chain(entries.iter().map(|entry| &entry["parentRef"]));
         let (mut steps, mut parents, mut seen) = (Vec::new(), Vec::new(), Vec::new());

@@ -1,18 +1,15 @@
 //! A Service: as a load balancer, a mirror, an export or a backend.
 
 use anyhow::Result;
+use fairlead_agent::marks::{COMPANION_OF, MIRROR_OF, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY};
 use fairlead_proto::Kind as Stored;
 use serde_json::Value;
 
-use super::backend::{self, COMPANION_OF, MIRROR_OF, Surroundings};
+use super::backend::{self, Surroundings};
 use super::{Inquiry, condition, fails, front, get, items, key, label, shown, text, verdicts};
 use crate::explain::frontage;
 use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;
-
-const CLASS: &str = "fairlead.dev/lb";
-const ACCEPTED: &str = "fairlead.dev/Accepted";
-const READY: &str = "fairlead.dev/Ready";
 
 impl Inquiry<'_> {
     pub(super) async fn service(&mut self, mut service: Value) -> Result<Vec<Step>> {
@@ -44,7 +41,8 @@ impl Inquiry<'_> {
     async fn balancer(&mut self, service: &Value, surroundings: &Surroundings) -> Vec<Step> {
         let (namespace, name) = key(service);
         let trace = self.trace(Stored::LoadBalancer, ("Service", namespace, name), &[]).await;
-        let [accepted, ready] = [ACCEPTED, READY].map(|kind| condition(service, &service["status"], kind));
+        let [accepted, ready] =
+            [SERVICE_ACCEPTED, SERVICE_READY].map(|kind| condition(service, &service["status"], kind));
         let mut steps = vec![self.settings(Stage::Settings, "", accepted)];
         steps.extend(front(&trace, &shown(service), &[]));
         steps.extend(backend::steps(&surroundings.backends(), &trace));
@@ -60,7 +58,8 @@ impl Inquiry<'_> {
     /// Why Fairlead gives it no load balancer, if it gives none.
     fn unclaimed(&self, service: &Value) -> Option<Step> {
         let class = service["spec"]["loadBalancerClass"].as_str();
-        let marked = items(&service["status"]["conditions"]).any(|it| it["type"] == READY || it["type"] == ACCEPTED);
+        let marked = items(&service["status"]["conditions"])
+            .any(|it| it["type"] == SERVICE_READY || it["type"] == SERVICE_ACCEPTED);
         let adopt = text(&service["metadata"]["annotations"]["fairlead.dev/adopt"]).trim().to_ascii_lowercase();
         let (message, remedy) = match class {
             _ if service["spec"]["type"] != "LoadBalancer" => (
@@ -70,7 +69,7 @@ impl Inquiry<'_> {
                 ),
                 "Set its type to LoadBalancer, name it in a route or an Ingress, or export it.",
             ),
-            Some(CLASS) => return None,
+            Some(SERVICE_CLASS) => return None,
             Some(class) => (
                 format!("its loadBalancerClass is {class}, which is another implementation's"),
                 "Create it again with the class fairlead.dev/lb, or with none.",

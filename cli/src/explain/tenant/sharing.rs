@@ -1,6 +1,7 @@
 //! A Service that is shared: a mirror's way to its exporter, and an export's way to its pods.
 
 use anyhow::Result;
+use fairlead_agent::marks::MIRROR_PLACE;
 use fairlead_proto::Kind as Stored;
 use serde_json::Value;
 
@@ -10,14 +11,12 @@ use crate::explain::frontage;
 use crate::explain::step::{Health, Stage, Step};
 
 const SETS: (&str, &str, &str) = ("fairlead.dev", "ExportedServiceSet", "exportedservicesets");
-/// Which load balancer of the imports a mirror leads to, and on which ports.
-const PLACE: &str = "mirror.fairlead.dev/place";
 const SEE_IMPORTS: &str = "Run `kubectl fairlead imports`, which shows whether it is still on offer and selected.";
 
 impl Inquiry<'_> {
     pub(super) async fn mirror(&mut self, mirror: &Value, surroundings: &Surroundings) -> Result<Vec<Step>> {
         let step = Stage::Mirror.named(key(mirror).1);
-        let Ok(place) = serde_json::from_str::<Value>(text(&mirror["metadata"]["annotations"][PLACE])) else {
+        let Ok(place) = serde_json::from_str::<Value>(text(&mirror["metadata"]["annotations"][MIRROR_PLACE])) else {
             return Ok(vec![
                 step.broken("NotImported", "the agent has given it no way to the hub").remedied_by(SEE_IMPORTS),
             ]);

@@ -41,7 +41,7 @@ impl Planner<'_> {
 
         // A move waits for each Envoy that is connected, so the departure of one can let it go on.
         let moving_in = self.envoy_reports(key).any(|report| !report.arrived.is_empty());
-        let envoys = self.envoy_reports(key).filter(|_| moving_in).map(|report| key.sibling(report.pod.as_str()));
+        let envoys = self.envoy_reports(key).filter(|_| moving_in).map(|report| key.sibling(report.name.as_str()));
         let health = (self.external_health(key), true, envoys.collect::<Vec<_>>());
         if self.memory.health.insert(key.clone(), health.clone()) != Some(health) {
             self.out.users_of(self.records, world, key);

@@ -167,7 +167,7 @@ fn a_rejected_destination_is_blamed_on_the_routes_that_send_to_it() {
     let destination = serde_json::from_value(faulty.2["spec"]["destinations"][0].clone()).unwrap();
     let group = Group::Destination(faulty.1.sibling(fairlead_envoy::destination_id(&destination)));
     hub.change([faulty, route("sound", own(30_000))]);
-    let report = json!({"pod": "envoy", "rejected": {group.to_string(): "no"}});
+    let report = json!({"name": "envoy", "rejected": {group.to_string(): "no"}});
     hub.change([proxy(OWN, json!({"spec": {}, "status": {"envoys": {"replica": [report]}}}))]);
     assert_eq!([hub.verdict("faulty"), hub.verdict("sound")], ["False Rejected", "True Accepted"]);
     hub.change([proxy(OWN, json!({"spec": {}}))]);

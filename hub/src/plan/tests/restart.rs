@@ -33,7 +33,7 @@ fn defaults(policy: serde_json::Value) -> Stored {
 /// The tenant's own Proxy, with an Envoy that rejects this group.
 fn rejecting(group: Option<Group>) -> Stored {
     let rejected: serde_json::Map<_, _> = group.iter().map(|group| (group.to_string(), json!("no"))).collect();
-    proxy(OWN, json!({"spec": {}, "status": {"envoys": {PEER: [{"pod": "envoy", "rejected": rejected}]}}}))
+    proxy(OWN, json!({"spec": {}, "status": {"envoys": {PEER: [{"name": "envoy", "rejected": rejected}]}}}))
 }
 
 /// A pool of two addresses, for which four Services compete.

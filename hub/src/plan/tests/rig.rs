@@ -62,7 +62,8 @@ impl Hub {
     /// Takes in some changes at once, and returns the tasks that they cause.
     pub fn change(&mut self, objects: impl IntoIterator<Item = Stored>) -> BTreeSet<Task> {
         objects.into_iter().for_each(|object| self.store(object));
-        let flags = ["--namespace", SYSTEM, "--pod=hub", "--pod-ips=10.0.0.1", "--envoy-image=envoy", "--xds-host=hub"];
+        let flags =
+            ["--namespace", SYSTEM, "--pod-name=hub", "--pod-ips=10.0.0.1", "--envoy-image=envoy", "--xds-host=hub"];
         let settings = &Settings::parse_from(["hub"].into_iter().chain(flags));
         let Self { records, world, ledgers, out, statuses, .. } = self;
         Deriver { settings, records, ledgers, world, out }.run();

@@ -59,7 +59,8 @@ impl Leader {
     }
 
     fn new() -> Self {
-        let flags = ["--namespace", SYSTEM, "--pod=hub", "--pod-ips=10.0.0.1", "--envoy-image=envoy", "--xds-host=hub"];
+        let flags =
+            ["--namespace", SYSTEM, "--pod-name=hub", "--pod-ips=10.0.0.1", "--envoy-image=envoy", "--xds-host=hub"];
         // Plans send no request.
         let mut nowhere = kube::Config::new("http://127.0.0.1:0".parse().unwrap());
         nowhere.root_cert = Some(Vec::new());

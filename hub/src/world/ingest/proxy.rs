@@ -75,7 +75,7 @@ fn differing<'a>(
         let by_replica = proxy.into_iter().flat_map(|proxy| &proxy.status).flat_map(|status| &status.envoys);
         let reports = by_replica.flat_map(|(replica, reports)| reports.iter().map(move |report| (replica, report)));
         let all =
-            reports.flat_map(|(replica, report)| said(report).into_iter().map(move |s| (s, replica, &report.pod)));
+            reports.flat_map(|(replica, report)| said(report).into_iter().map(move |s| (s, replica, &report.name)));
         all.collect::<BTreeSet<_>>()
     });
     old.symmetric_difference(&new).map(|((subject, _), ..)| (*subject).clone()).collect()
