@@ -324,7 +324,7 @@ spec:
                         items:
                           type: string
                         type: array
-                      pod:
+                      name:
                         description: Its pod, or its name outside Kubernetes.
                         type: string
                       rejected:
@@ -333,7 +333,7 @@ spec:
                         description: Its reason for each LoadBalancer that it rejected, by namespace and name.
                         type: object
                     required:
-                    - pod
+                    - name
                     type: object
                   type: array
                 description: >-
