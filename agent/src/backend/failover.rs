@@ -10,7 +10,8 @@ use crate::cluster::Service;
 use crate::planning::Pass;
 use crate::sharing;
 
-/// The backends of a port: its `own`, and after it each of `mirrors` that can be used. `problems` says why not the rest.
+/// The backends of a port: its `own`, and after it each of `mirrors` that can be used. `problems` says why not the
+/// rest.
 pub(crate) fn with_failover(
     pass: &Pass,
     key: &Key,

@@ -60,7 +60,9 @@ pub(super) fn keep(pass: &Pass, key: &Key, gateway: &Entry<Gateway>) -> Option<N
         Some(service) if !service.labels.contains_key(CONTENT_LABEL) => "another Service has that name",
         Some(service) if within(&labels, &service.labels) && within(&annotations, &service.annotations) => return None,
         _ => {
-            let owner = json!({"apiVersion": format!("{GROUP}/v1"), "kind": GATEWAY, "name": key.name, "uid": gateway.stamp.uid});
+            let owner = json!({
+                "apiVersion": format!("{GROUP}/v1"), "kind": GATEWAY, "name": key.name, "uid": gateway.stamp.uid,
+            });
             let body = json!({
                 "metadata": {"labels": labels, "annotations": annotations, "ownerReferences": [owner]},
                 "spec": {"clusterIP": "None"},

@@ -1,8 +1,8 @@
 //! Decides what to plan again, and keeps what the plans have said.
 //!
-//! A [`Subject`] is a [`Job`] and a key. The job is a synchronous function that reads and acts through a [`Pass`], which
-//! notes each [`Topic`] read. The [`Planner`] runs the subject again when one of those changes. So a reference needs no
-//! index of its own, and none can be forgotten, among the twenty kinds that refer to each other.
+//! A [`Subject`] is a [`Job`] and a key. The job is a synchronous function that reads and acts through a [`Pass`],
+//! which notes each [`Topic`] read. The [`Planner`] runs the subject again when one of those changes. So a reference
+//! needs no index of its own, and none can be forgotten, among the twenty kinds that refer to each other.
 
 mod board;
 mod contents;

@@ -92,7 +92,8 @@ fn networks(texts: &[&str], findings: &mut Findings) -> SourceRanges {
     if !unreadable.is_empty() || texts.is_empty() {
         unreadable.truncate(5);
         let message = format!(
-            "These source ranges cannot be read, and admit nobody: [{}]. Write each like 192.0.2.0/24 or 2001:db8::/32.",
+            "These source ranges cannot be read, and admit nobody: [{}]. Write each like 192.0.2.0/24 or \
+             2001:db8::/32.",
             unreadable.join(", ")
         );
         findings.problem(Reason::InvalidSourceRange, message);

@@ -52,8 +52,8 @@ pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool, find
         (_, Some(_)) if class.is_none() => released(true),
         (Adopt::No, _) if class.is_some() => {
             let message = format!(
-                "The annotation fairlead.dev/adopt cannot be false for a Service of the class {SERVICE_CLASS}, which nothing \
-                 else would serve. Remove it."
+                "The annotation fairlead.dev/adopt cannot be false for a Service of the class {SERVICE_CLASS}, which \
+                 nothing else would serve. Remove it."
             );
             findings.problem(Reason::InvalidAnnotation, message);
             Claim::Ours(None)

@@ -24,7 +24,8 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (
         &["Disconnected"],
         None,
-        "Run `kubectl fairlead explain` on any load balancer's Service in the tenant cluster. It says why the agent does not connect.",
+        "Run `kubectl fairlead explain` on any load balancer's Service in the tenant cluster. It says why the agent \
+         does not connect.",
     ),
     (
         &["TenantOccupied"],
@@ -83,7 +84,8 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (
         &["GatewayNotAllowed"],
         Some(Stage::Policy),
-        "Name another gateway in the ConfigMap service-selector, or have the operator add it to spec.gateways of the Tenant.",
+        "Name another gateway in the ConfigMap service-selector, or have the operator add it to spec.gateways of the \
+         Tenant.",
     ),
     (
         &["ClientAddressHidden"],
@@ -93,7 +95,8 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (
         &["PoolExhausted", "Exhausted"],
         Some(Stage::Address),
-        "The operator adds a network to spec.cidrs of the AddressPool. Deleting another load balancer frees an address too.",
+        "The operator adds a network to spec.cidrs of the AddressPool. Deleting another load balancer frees an address \
+         too.",
     ),
     (
         &["PoolNotFound"],
@@ -113,7 +116,8 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (
         &["WaitingForProvider"],
         Some(Stage::Address),
-        "The operator reads the front Service's Events for its provider's cause, or sets spec.addressPool on the Tenant.",
+        "The operator reads the front Service's Events for its provider's cause, or sets spec.addressPool on the \
+         Tenant.",
     ),
     (&["Allocating"], Some(Stage::Address), WAIT),
     (
@@ -139,14 +143,16 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (
         &["NotListed"],
         None,
-        "The operator reads the hub's log, and checks that kube-controller-manager runs: one of them writes these EndpointSlices.",
+        "The operator reads the hub's log, and checks that kube-controller-manager runs: one of them writes these \
+         EndpointSlices.",
     ),
     (&["ProxyStarting"], Some(Stage::Proxy), "Wait for its pods. If it lasts, the operator explains that Proxy."),
     (&["ProxyNotFound"], Some(Stage::Proxy), "The operator creates the Proxy, or changes spec.proxy of the Tenant."),
     (
         &["ProxyNotReady", "EnvoysMissing"],
         Some(Stage::Proxy),
-        "The operator runs `kubectl fairlead explain proxy/NAME -n NAMESPACE`, which says why its Envoys are not ready.",
+        "The operator runs `kubectl fairlead explain proxy/NAME -n NAMESPACE`, which says why its Envoys are not \
+         ready.",
     ),
     (
         &["EnvoysDisconnected", "NoEnvoys"],
@@ -166,7 +172,8 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (
         &["Rejected", "ListenerRejected"],
         Some(Stage::ListenerPort),
-        "Take back the last change, and report the message as a bug. `kubectl fairlead proxy config` shows what Envoy holds.",
+        "Take back the last change, and report the message as a bug. `kubectl fairlead proxy config` shows what Envoy \
+         holds.",
     ),
     (&["BackendNotFound"], Some(Stage::Backend), "Create the Service with that port, or correct the reference to it."),
     (
@@ -182,27 +189,32 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (
         &["ExportNotOffered"],
         Some(Stage::Export),
-        "The exporter's admin exports the Service to this tenant, and the operator lists it in spec.peers of the exporter's Tenant, which must not be suspended.",
+        "The exporter's admin exports the Service to this tenant, and the operator lists it in spec.peers of the \
+         exporter's Tenant, which must not be suspended.",
     ),
     (
         &["NodesRefused"],
         Some(Stage::Nodes),
-        "The operator makes spec.backendCIDRs and limits.nodes of the Tenant cover its nodes. The NodeSet's status has the cause for each.",
+        "The operator makes spec.backendCIDRs and limits.nodes of the Tenant cover its nodes. The NodeSet's status has \
+         the cause for each.",
     ),
     (
         &["NoNodes", "NoUsableNodes", "NoMatchingNodes"],
         Some(Stage::Nodes),
-        "Check fairlead.dev/node-selector, and that some node has an address in an IP family of both the Service and the management cluster.",
+        "Check fairlead.dev/node-selector, and that some node has an address in an IP family of both the Service and \
+         the management cluster.",
     ),
     (
         &["AllNodesExcluded"],
         Some(Stage::Nodes),
-        "Remove the label node.kubernetes.io/exclude-from-external-load-balancers from some nodes, or set the agent's nodes.includeExcluded.",
+        "Remove the label node.kubernetes.io/exclude-from-external-load-balancers from some nodes, or set the agent's \
+         nodes.includeExcluded.",
     ),
     (
         &["NodesShunned"],
         None,
-        "An ejected node is used again within 30 s. If this lasts, check that Envoy reaches the nodes' health check port, and any fairlead.dev/health-check.",
+        "An ejected node is used again within 30 s. If this lasts, check that Envoy reaches the nodes' health check \
+         port, and any fairlead.dev/health-check.",
     ),
     (&["NoBackend", "WaitingForNodePort"], Some(Stage::NodePort), WAIT),
     (
@@ -213,22 +225,26 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (
         &["NodePortBlocked"],
         None,
-        "Open this port on the tenant's nodes to the management cluster's nodes, in every firewall and security group between them. If it is open, look for a NetworkPolicy on the pods, a missing route or a dead node.",
+        "Open this port on the tenant's nodes to the management cluster's nodes, in every firewall and security group \
+         between them. If it is open, look for a NetworkPolicy on the pods, a missing route or a dead node.",
     ),
     (
         &["NodePortRefused"],
         None,
-        "Check that the Service has a ready pod that listens on its targetPort, that kube-proxy runs, and that no firewall rejects the port.",
+        "Check that the Service has a ready pod that listens on its targetPort, that kube-proxy runs, and that no \
+         firewall rejects the port.",
     ),
     (
         &["EnvoyCannotConnect"],
         None,
-        "Open this port on the tenant's nodes to the management nodes that run Envoy, and look for a NetworkPolicy on Envoy's namespace.",
+        "Open this port on the tenant's nodes to the management nodes that run Envoy, and look for a NetworkPolicy on \
+         Envoy's namespace.",
     ),
     (
         &["NoReadyPods"],
         Some(Stage::Pods),
-        "Start pods that match the Service's selector, or mend the readiness of those that do: `kubectl describe` them.",
+        "Start pods that match the Service's selector, or mend the readiness of those that do: `kubectl describe` \
+         them.",
     ),
 ];
 

@@ -38,7 +38,8 @@ fn judge<'a>(hostnames: impl Iterator<Item = &'a String>, allowed: &[String]) ->
         }
     }
     let message = format!(
-        "the tenant may not serve {}: use a hostname within {}, or ask the operator to extend the Tenant's allowedDomains",
+        "the tenant may not serve {}: use a hostname within {}, or ask the operator to extend the Tenant's \
+         allowedDomains",
         list(&cut),
         list(allowed)
     );

@@ -78,7 +78,8 @@ const RESERVED: Refusal =
 const OUTSIDE: Refusal = ("OutsideBackendCIDRs", "it is outside the Tenant's backendCIDRs: ask the operator to add it");
 const MANAGEMENT: Refusal = (
     "ManagementAddress",
-    "it belongs to the management cluster: if that is intended, ask the operator to add it to the Tenant's backendCIDRs",
+    "it belongs to the management cluster: if that is intended, ask the operator to add it to the Tenant's \
+     backendCIDRs",
 );
 const FOREIGN: Refusal = (
     "AnotherTenantsAddress",

@@ -103,7 +103,8 @@ impl<'a> Survey<'a> {
         resting.then_some(Obstacle::Resting)
     }
 
-    /// Orders addresses from the most fitting: its own last one, its tenant's, an unused one, and last another tenant's.
+    /// Orders addresses from the most fitting: its own last one, its tenant's, an unused one, and last another
+    /// tenant's.
     pub fn rank(&self, address: IpAddr) -> u8 {
         let rank = |claim: &Claim| match (claim.owner == *self.owner, self.is_own_tenants(claim), claim.released) {
             (true, ..) => 0,

@@ -111,9 +111,12 @@ fn named_ports(front: &Front) -> BTreeMap<String, u16> {
 
 fn ports_manifest(front: &Front) -> Value {
     let ports = front.ports.iter();
-    ports.map(|(port, listener)| json!({"name": port_name(*port), "protocol": port.protocol.as_str_name(), "port": listener})).collect()
+    ports
+        .map(|(port, to)| json!({"name": port_name(*port), "protocol": port.protocol.as_str_name(), "port": to}))
+        .collect()
 }
 
 fn manifest(Endpoint { address, node, ready, serving, terminating }: &Endpoint) -> Value {
-    json!({"addresses": [address], "nodeName": node, "conditions": {"ready": ready, "serving": serving, "terminating": terminating}})
+    let conditions = json!({"ready": ready, "serving": serving, "terminating": terminating});
+    json!({"addresses": [address], "nodeName": node, "conditions": conditions})
 }

@@ -58,7 +58,8 @@ impl Planner<'_> {
             }
             Some(found) if found.tenant.as_ref() != Some(&key.name) => {
                 let message = format!(
-                    "the hub did not create the namespace {namespace} for this Tenant: set spec.namespace to an unused name"
+                    "the hub did not create the namespace {namespace} for this Tenant: set spec.namespace to an unused \
+                     name"
                 );
                 return stalled(Some(Verdict::no("NamespaceTaken", message)));
             }
@@ -69,7 +70,11 @@ impl Planner<'_> {
         let manifest = json!({
             "metadata": {"labels": labels},
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": self.settings.tenant_role},
-            "subjects": [{"kind": "ServiceAccount", "namespace": self.settings.namespace, "name": self.settings.service_account}],
+            "subjects": [{
+                "kind": "ServiceAccount",
+                "namespace": self.settings.namespace,
+                "name": self.settings.service_account,
+            }],
         });
         self.ensure::<RoleBinding>(&binding, found(self.world.bindings.get(&binding), |b| &b.hash), Some(manifest));
         if !self.records.secrets.is_listed(&namespace.name) {

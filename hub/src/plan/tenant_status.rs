@@ -107,7 +107,8 @@ impl Planner<'_> {
             (
                 "EarlierCluster",
                 format!(
-                    "{left} load balancers, routes or exports of an earlier cluster still serve; to delete them, run: {confirm}"
+                    "{left} load balancers, routes or exports of an earlier cluster still serve; to delete them, run: \
+                     {confirm}"
                 ),
             )
         } else if let Some(verdict) = nodes.map(admission).filter(|verdict| !verdict.holds) {

@@ -180,7 +180,8 @@ async fn answer(
             waiting.push(first);
         }
         waiting.extend(std::iter::from_fn(|| askers.try_recv().ok()));
-        // A tenant's watch may fail for want of the RoleBinding that a leader would restore, and must not stop all others.
+        // A tenant's watch may fail for want of the RoleBinding that a leader would restore, and must not stop all
+        // others.
         let tenants: Vec<Watch> = certified.iter().map(|watch| watch.clone()).collect();
         let (outcome, _) = tokio::join!(
             futures::future::try_join_all(watches.iter().map(Watch::caught_up)),

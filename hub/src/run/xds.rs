@@ -33,7 +33,8 @@ struct Door {
     reports: mpsc::UnboundedSender<Key>,
 }
 
-/// The xDS service, for its own port and for the agents'. `reports` gets each Proxy whose Envoys have said something new.
+/// The xDS service, for its own port and for the agents'. `reports` gets each Proxy whose Envoys have said something
+/// new.
 pub fn routes(
     access: Arc<Access>,
     records: Arc<RwLock<Records>>,

@@ -114,7 +114,12 @@ impl Front {
     /// The Service to create, or with `old`, the merge patch that makes that into this.
     pub fn manifest(&self, old: Option<&Self>) -> Value {
         let ports = self.ports.iter().map(|(port, listener)| {
-            json!({"name": port_name(*port), "port": port.number, "protocol": port.protocol.as_str_name(), "targetPort": listener})
+            json!({
+                "name": port_name(*port),
+                "port": port.number,
+                "protocol": port.protocol.as_str_name(),
+                "targetPort": listener,
+            })
         });
         let mut annotations = merge_patch(old.map(|old| &old.annotations), &self.annotations);
         annotations[marks::PROXY] = json!(self.proxy.to_string());

@@ -41,7 +41,8 @@ impl Inquiry<'_> {
         };
         let selector = format!("app.kubernetes.io/name=fairlead-envoy,fairlead.dev/proxy={}", proxy.name_any());
         let see_pods = format!(
-            "See `kubectl describe pods -n {namespace} -l {selector}` and their logs, and correct the Proxy's image, resources or placement."
+            "See `kubectl describe pods -n {namespace} -l {selector}` and their logs, and correct the Proxy's image, \
+             resources or placement."
         );
         let Some(verdict) = named(decided(proxy, Some(&status.conditions)), names::READY) else {
             return Ok(vec![place.waiting("the hub has yet to decide on this version")]);

@@ -37,7 +37,8 @@ impl Inquiry<'_> {
         Ok(steps)
     }
 
-    /// Marks a Gateway's own failed conditions. `Programmed` repeats, under other reasons, what a step may show already.
+    /// Marks a Gateway's own failed conditions. `Programmed` repeats, under other reasons, what a step may show
+    /// already.
     pub(super) fn blame_gateway(&mut self, steps: &mut Vec<Step>, gateway: &Value) {
         for (kind, stage) in [("Accepted", Stage::Settings), ("Programmed", Stage::Policy)] {
             let Some(failed) = condition(gateway, &gateway["status"], kind).filter(fails) else { continue };

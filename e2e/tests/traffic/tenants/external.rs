@@ -37,7 +37,10 @@ fn held<'a>(envoy: &'a Value, kind: &str, name: &str) -> &'a Value {
 /// Gives the user of the Proxy's name what the manual says that a timer needs.
 fn least_rights(edge: &Edge) -> Undo<'static> {
     let (name, group) = (edge.name().to_owned(), "rbac.authorization.k8s.io");
-    let rule = |group: &str, resource: &str, name: &str| json!({ "apiGroups": [group], "resources": [resource], "resourceNames": [name], "verbs": ["get"] });
+    let rule = |group: &str, resource: &str, name: &str| {
+        let names = [name];
+        json!({ "apiGroups": [group], "resources": [resource], "resourceNames": names, "verbs": ["get"] })
+    };
     let metadata = json!({ "namespace": SYSTEM, "name": name });
     let rules = [rule("fairlead.dev", "proxies", &name), rule("", "secrets", &format!("envoy-{name}"))];
     let (role, user) = (json!({ "kind": "Role", "name": name }), json!({ "kind": "User", "name": name }));

@@ -41,14 +41,19 @@ pub fn template(design: &Design, settings: &Settings) -> Value {
         "args": args,
         "env": [{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}],
         "ports": [{"name": "metrics", "containerPort": PROBE_PORT}],
-        "resources": spec.resources.as_ref().map_or_else(|| json!({"requests": {"cpu": "50m", "memory": "96Mi"}}), |r| json!(r)),
+        "resources": spec.resources.as_ref()
+            .map_or_else(|| json!({"requests": {"cpu": "50m", "memory": "96Mi"}}), |r| json!(r)),
         // Envoy answers only once it is configured, and restarting it does not bring a hub back.
         "startupProbe": probe(1, 86_400),
         "readinessProbe": probe(2, 3),
         "livenessProbe": probe(10, 6),
         // Envoy exits at once on SIGTERM, so it serves through this wait.
         "lifecycle": {"preStop": {"sleep": {"seconds": stopping}}},
-        "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+        },
         "volumeMounts": [{"name": "credentials", "mountPath": CREDENTIALS_DIR, "readOnly": true}],
     });
     let spread = json!([{
@@ -60,7 +65,10 @@ pub fn template(design: &Design, settings: &Settings) -> Value {
     }]);
     let mut pod = json!({
         "containers": [container],
-        "volumes": [{"name": "credentials", "secret": {"secretName": names::fleet(&design.proxy.name), "defaultMode": 0o440}}],
+        "volumes": [{
+            "name": "credentials",
+            "secret": {"secretName": names::fleet(&design.proxy.name), "defaultMode": 0o440},
+        }],
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
         "terminationGracePeriodSeconds": stopping + 5,
@@ -87,7 +95,12 @@ pub fn template(design: &Design, settings: &Settings) -> Value {
 
 /// The Deployment or DaemonSet. Either starts a new pod before it stops an old one.
 pub fn workload(design: &Design, template: Value) -> Value {
-    let mut spec = json!({"selector": selector(design), "template": template, "minReadySeconds": MIN_READY_SECONDS, "revisionHistoryLimit": 2});
+    let mut spec = json!({
+        "selector": selector(design),
+        "template": template,
+        "minReadySeconds": MIN_READY_SECONDS,
+        "revisionHistoryLimit": 2,
+    });
     let surge = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": 0}});
     if design.workload == Workload::Deployment {
         spec["replicas"] = json!(design.spec.replicas.unwrap_or(2));

@@ -1,7 +1,7 @@
 //! Applies a fleet's workload.
 //!
-//! A change to one Proxy is applied at once. A change that reaches every fleet, from a new hub or the HubConfig, goes to
-//! one at a time: the next starts only when the last is complete, so a bad one stops at its first fleet.
+//! A change to one Proxy is applied at once. A change that reaches every fleet, from a new hub or the HubConfig, goes
+//! to one at a time: the next starts only when the last is complete, so a bad one stops at its first fleet.
 
 use fairlead_api::Workload;
 use fairlead_runtime::Key;
@@ -54,7 +54,11 @@ impl Planner<'_> {
             self.memory.rolling = Some((proxy.clone(), self.now));
         }
         let mut manifest = manifests::workload(design, template);
-        manifest["metadata"]["annotations"] = json!({marks::TEMPLATE_HASH: template_hash, marks::OWN_HASH: own_hash, marks::POOLS: design.pools.keys().copied().collect::<Vec<_>>().join(",")});
+        manifest["metadata"]["annotations"] = json!({
+            marks::TEMPLATE_HASH: template_hash,
+            marks::OWN_HASH: own_hash,
+            marks::POOLS: design.pools.keys().copied().collect::<Vec<_>>().join(","),
+        });
         if begins_turn || current.is_some_and(|current| current.rolling && !current.complete) {
             manifest["metadata"]["annotations"][marks::ROLLING] = json!("true");
         }

@@ -136,7 +136,8 @@ impl Planner<'_> {
         }
     }
 
-    /// Shows a frozen front Service's pool addresses again if a restore has dropped them, since no traffic flows without.
+    /// Shows a frozen front Service's pool addresses again if a restore has dropped them, since no traffic flows
+    /// without.
     fn keep_addresses(&mut self, key: &Key, service: Option<&Entry<ServiceRecord>>) {
         let Some((service, front)) = service.zip(self.world.front(key).filter(|front| front.pool().is_some())) else {
             return;

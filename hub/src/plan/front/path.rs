@@ -98,8 +98,8 @@ impl Planner<'_> {
             _ => Verdict::no(
                 "NoNodes",
                 format!(
-                    "port {port} has no node to send to: one must match any node selector, and have an address in a family \
-                     of both the Service and the management cluster"
+                    "port {port} has no node to send to: one must match any node selector, and have an address in a \
+                     family of both the Service and the management cluster"
                 ),
             ),
         })

@@ -89,8 +89,8 @@ impl Planner<'_> {
         self.set_status::<LoadBalancer, _>(&member.key, &record.stamp, old, &status);
     }
 
-    /// Whether the front Service alone should enforce source ranges: from before it hides clients' addresses from Envoy,
-    /// until every node has stopped doing so.
+    /// Whether the front Service alone should enforce source ranges: from before it hides clients' addresses from
+    /// Envoy, until every node has stopped doing so.
     fn guards_ranges(&mut self, site: &Site) -> bool {
         let since = self.memory.turned_local.remove(site.key);
         let Some(front) = site.observed.filter(|front| !front.internal) else { return false };

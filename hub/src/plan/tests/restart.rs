@@ -94,7 +94,9 @@ fn anything() -> Vec<Stored> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 100, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 24, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 100, ..Config::default()
+    })]
 
     #[test]
     fn after_any_series_of_changes_a_new_leader_holds_and_serves_the_same_and_writes_nothing(

@@ -24,7 +24,8 @@ impl From<Secret> for AnySecret {
 }
 
 impl Ingest<'_> {
-    /// Hands the event to the store of each sort that it concerns. A Secret whose label changes goes from one to the other.
+    /// Hands the event to the store of each sort that it concerns. A Secret whose label changes goes from one to the
+    /// other.
     pub(super) fn any_secret(&mut self, event: Event<AnySecret>) {
         let (own, sent) = (&self.records.secrets, &self.records.tls);
         let (own, sent) = match event {

@@ -1,4 +1,5 @@
-//! Takes in a Proxy: its settings, which concern all its tenants, and what its Envoys say, which concerns a few objects.
+//! Takes in a Proxy: its settings, which concern all its tenants, and what its Envoys say, which concerns a few
+//! objects.
 
 use std::collections::BTreeSet;
 
@@ -29,7 +30,8 @@ impl Ingest<'_> {
         rejections.iter().filter_map(|group| Group::parse(group)).for_each(|group| self.rejection(group));
     }
 
-    /// Admits the imports and the exports to the hub again that a Proxy carries or should, since they depend on its settings.
+    /// Admits the imports and the exports to the hub again that a Proxy carries or should, since they depend on its
+    /// settings.
     fn imports_through(&mut self, proxy: &Key) {
         let (records, users) = (&*self.records, self.world.users_of(proxy));
         let bound_for = users.into_iter().flat_map(|namespace| records.balancers.in_namespace(namespace));
