@@ -299,7 +299,7 @@ async fn next_role(role: &mut Role, leadership: &mut Leadership, watches: &Watch
     Ok(match role {
         Role::Following => {
             leadership.gained().await;
-            Role::CatchingUp(watches.catch_up().ask(), Instant::now() + CATCH_UP_DEADLINE)
+            Role::CatchingUp(watches.catch_up_to_lead(), Instant::now() + CATCH_UP_DEADLINE)
         }
         Role::CatchingUp(answer, deadline) => tokio::select! {
             biased;

@@ -33,7 +33,10 @@ pub struct Watches {
     inputs: mpsc::Sender<Input>,
     secrets: HashMap<Arc<str>, (Watch, AbortHandle)>,
     certified: Certified,
-    catch_up: CatchUp,
+    for_streams: CatchUp,
+    /// Has rounds of its own. A leader that stops sends its streams here just before it hands on the Lease, and to
+    /// wait for their round would double the time without a leader.
+    for_leading: CatchUp,
 }
 
 /// The watches of the Secrets of those tenants that have sent some, and so serve them to Envoy.
@@ -113,15 +116,23 @@ impl Watches {
         start.watch(&ours, |o: NetworkPolicy| Applied::of(&o.metadata), O::NetworkPolicy);
         start.watch(&ours, |o: RoleBinding| Applied::of(&o.metadata), O::Binding);
 
-        let (asks, askers) = mpsc::unbounded_channel();
         let (started, certified) = (start.started, Certified::default());
-        tasks.spawn(answer(askers, started, certified.clone(), inputs.clone(), behind));
-        Self { client: client.clone(), inputs, secrets: HashMap::new(), certified, catch_up: CatchUp(asks) }
+        let [for_streams, for_leading] = [(); 2].map(|()| {
+            let (asks, askers) = mpsc::unbounded_channel();
+            tasks.spawn(answer(askers, started.clone(), certified.clone(), inputs.clone(), behind.clone()));
+            CatchUp(asks)
+        });
+        Self { client: client.clone(), inputs, secrets: HashMap::new(), certified, for_streams, for_leading }
     }
 
-    /// A handle to ask with.
+    /// A handle for new streams to ask with.
     pub fn catch_up(&self) -> CatchUp {
-        self.catch_up.clone()
+        self.for_streams.clone()
+    }
+
+    /// Asks for a replica that is about to lead.
+    pub fn catch_up_to_lead(&self) -> oneshot::Receiver<()> {
+        self.for_leading.ask()
     }
 
     /// Stops watching a tenant's Secrets, and says whether they were watched.
@@ -180,8 +191,7 @@ async fn answer(
             waiting.push(first);
         }
         waiting.extend(std::iter::from_fn(|| askers.try_recv().ok()));
-        // A tenant's watch may fail for want of the RoleBinding that a leader would restore, and must not stop all
-        // others.
+        // A tenant's watch may lack the RoleBinding that a leader would restore, and must not stop all others.
         let tenants: Vec<Watch> = certified.iter().map(|watch| watch.clone()).collect();
         let (outcome, _) = tokio::join!(
             futures::future::try_join_all(watches.iter().map(Watch::caught_up)),
