@@ -8,12 +8,15 @@ use fairlead_e2e::{guard, lab};
 use super::{envoy, samples::Samples};
 
 const CONNECTIONS: &str = "16";
+/// It has a fixed answer. Any other path echoes the headers, and so would cost the backend more behind one proxy.
+const PATH: &str = "/-/ready";
 
 /// Requests a second, and their 99th percentile in milliseconds.
 pub fn run(target: SocketAddr, host: &str, seconds: usize) -> Result<[f64; 2]> {
     guard::permit(target.ip());
     let log = format!("/run/fairlead/h2load-{}", process::id());
-    let (duration, authority, url) = (seconds.to_string(), format!(":authority: {host}"), format!("http://{target}/"));
+    let (duration, authority) = (seconds.to_string(), format!(":authority: {host}"));
+    let url = format!("http://{target}{PATH}");
     let load = ["h2load", "--h1", "--clients", CONNECTIONS, "--duration", &duration, "--warm-up-time", "200ms"];
     lab::exec(envoy::NODE, &[&load[..], &["--header", &authority, "--log-file", &log, &url]].concat())
         .context("h2load failed; `e2e/tools bench` installs it")?;

@@ -33,7 +33,7 @@ const POLL: Duration = Duration::from_millis(1);
 
 pub fn among_ten(stage: &mut Stage, report: &Report) -> Result<()> {
     stage.require_no_fleet()?;
-    let (w, times) = measure(stage)?;
+    let (w, times) = measure(stage, FIRST_BYTES)?;
     stage.among_ten = Some(times.median());
     report.at_most("a new Service, median", times.median() / w, 8.0, " W");
     report.at_most("a new Service, p99", times.percentile(99) / w, 25.0, " W");
@@ -59,7 +59,8 @@ fn among(size: usize, stage: &mut Stage, report: &Report) -> Result<()> {
     let present = stage.fleet(size)?.size();
     let (hub, envoy) = (highest(Controller::HUB, Process::memory)?, Envoy::all(stage.west().proxy())[0].memory()?);
     note(&format!("with {present}"), format!("hub {hub:.0} MiB, an Envoy of the first Proxy {envoy:.0} MiB"));
-    let (_, times) = measure(stage)?;
+    // Beyond the full size, kube-proxy can take minutes for each.
+    let (_, times) = measure(stage, if size > FULL { 0 } else { FIRST_BYTES })?;
     let what = format!("a new Service among {present}, against among {PRESENT}");
     let ratio = times.median() / stage.among_ten.unwrap_or(f64::NAN);
     match size {
@@ -70,8 +71,8 @@ fn among(size: usize, stage: &mut Stage, report: &Report) -> Result<()> {
 }
 
 /// Returns W and the Services' times.
-fn measure(stage: &mut Stage) -> Result<(f64, Samples)> {
-    let (samples, first_bytes) = (stage.scaled(SAMPLES), stage.scaled(FIRST_BYTES));
+fn measure(stage: &mut Stage, first_bytes: usize) -> Result<(f64, Samples)> {
+    let (samples, first_bytes) = (stage.scaled(SAMPLES), stage.scaled(first_bytes));
     let site = stage.west();
     site.fill([PRESENT, 0, 0])?;
     let envoys = Envoy::all(site.proxy()).iter().map(Envoy::address).collect::<Result<Vec<_>>>()?;
@@ -106,7 +107,9 @@ fn measure(stage: &mut Stage) -> Result<(f64, Samples)> {
     bill.present(samples)?;
     note("to its address", shown.summary());
     note("to its address and listeners", times.summary());
-    note("then to the first byte, which is kube-proxy's share", rest.summary());
+    if first_bytes > 0 {
+        note("then to the first byte, which is kube-proxy's share", rest.summary());
+    }
     Ok((w, times))
 }
 
