@@ -8,7 +8,6 @@ mod xds;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -22,7 +21,7 @@ use tokio::task::JoinSet;
 use self::control::Control;
 use self::heartbeat::Heartbeat;
 pub use self::heartbeat::LABEL as HEARTBEAT_LABEL;
-use self::watches::Watches;
+use self::watches::{Behind, Watches};
 use crate::settings::Settings;
 use crate::trace::{Look, Traces};
 use crate::world::ingest::Observation;
@@ -60,7 +59,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let heartbeat = Heartbeat::new(client.clone(), home(&settings.pod_name), replica.clone());
     let (listed, mut is_listed) = watch::channel(false);
 
-    let behind = Arc::new(AtomicBool::new(false));
+    let behind = Behind::default();
 
     let mut background = JoinSet::new();
     let ready = readiness(is_listed.clone(), access.clone(), records.clone(), replica.clone(), behind.clone());
@@ -117,14 +116,14 @@ fn readiness(
     access: Arc<Access>,
     records: Arc<RwLock<Records>>,
     replica: String,
-    behind: Arc<AtomicBool>,
+    behind: Behind,
 ) -> impl Fn() -> Result<(), String> + Clone + Send + Sync {
     move || {
         let reasons = [
             (*listed.borrow(), "the stored state has not been read yet"),
             (access.has_authority(), "the certificate authority's Secret is not usable"),
             (records.read().replicas.contains(&replica), "the API server does not answer"),
-            (!behind.load(Ordering::Relaxed), "a watch cannot catch up with the API server"),
+            (!behind.is_set(), "a watch cannot catch up with the API server"),
         ];
         reasons.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, reason)| Err(reason.to_owned()))
     }

@@ -56,6 +56,16 @@ impl CatchUp {
     }
 }
 
+/// Whether the watches fail to catch up. Each series of rounds has a flag, which only its own success clears.
+#[derive(Clone, Default)]
+pub struct Behind([Arc<AtomicBool>; 2]);
+
+impl Behind {
+    pub fn is_set(&self) -> bool {
+        self.0.iter().any(|flag| flag.load(Ordering::Relaxed))
+    }
+}
+
 struct Starter<'a> {
     client: &'a Client,
     inputs: &'a mpsc::Sender<Input>,
@@ -88,7 +98,7 @@ impl Watches {
         client: &Client,
         namespace: &str,
         inputs: mpsc::Sender<Input>,
-        behind: Arc<AtomicBool>,
+        behind: Behind,
         tasks: &mut JoinSet<anyhow::Result<()>>,
     ) -> Self {
         use Observation as O;
@@ -117,9 +127,9 @@ impl Watches {
         start.watch(&ours, |o: RoleBinding| Applied::of(&o.metadata), O::Binding);
 
         let (started, certified) = (start.started, Certified::default());
-        let [for_streams, for_leading] = [(); 2].map(|()| {
+        let [for_streams, for_leading] = behind.0.map(|behind| {
             let (asks, askers) = mpsc::unbounded_channel();
-            tasks.spawn(answer(askers, started.clone(), certified.clone(), inputs.clone(), behind.clone()));
+            tasks.spawn(answer(askers, started.clone(), certified.clone(), inputs.clone(), behind));
             CatchUp(asks)
         });
         Self { client: client.clone(), inputs, secrets: HashMap::new(), certified, for_streams, for_leading }
