@@ -122,3 +122,16 @@ fn the_chart_s_envoy_is_the_one_that_the_tests_run() {
     let tested = crate::run(crate::tool("envoy").arg("--version")).unwrap();
     assert!(tested.contains(&format!("/{version}/")), "the chart has {image}, and the tests {tested}");
 }
+
+#[test]
+fn a_disruption_budget_needs_its_switch_and_a_second_replica() {
+    for chart in Chart::BOTH {
+        for (enabled, replicas, made) in [(true, 2, true), (false, 2, false), (true, 1, false)] {
+            let mut values = chart.least();
+            values["podDisruptionBudget"] = json!({ "enabled": enabled });
+            values["replicas"] = json!(replicas);
+            let found = chart.objects(&values).iter().any(|object| object["kind"] == "PodDisruptionBudget");
+            assert_eq!(found, made, "{chart:?} with {values}");
+        }
+    }
+}
