@@ -4,6 +4,8 @@
 pub const SERVICE_CLASS: &str = "fairlead.dev/lb";
 /// The controller of an IngressClass that is Fairlead's.
 pub const INGRESS_CONTROLLER: &str = "fairlead.dev/ingress";
+/// Annotates the IngressClass of Ingresses that name none.
+pub const DEFAULT_INGRESS_CLASS: &str = "ingressclass.kubernetes.io/is-default-class";
 /// The controller of a GatewayClass that is Fairlead's.
 pub const GATEWAY_CONTROLLER: &str = "fairlead.dev/gateway";
 

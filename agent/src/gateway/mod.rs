@@ -38,7 +38,8 @@ use crate::cluster::{Namespace, Part, Source};
 use crate::options::Options;
 use crate::planning::Registry;
 
-const GROUP: &str = "gateway.networking.k8s.io";
+/// The API group of Gateway API.
+pub const GROUP: &str = "gateway.networking.k8s.io";
 
 /// Watches the kinds of Gateway API, as far as they are installed.
 pub fn register(registry: &mut Registry, options: &Options) {

@@ -7,12 +7,11 @@ use k8s_openapi::api::networking::v1::{self as networking, IngressLoadBalancerIn
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 
 use crate::cluster::{Part, Source, Watched};
-use crate::marks::INGRESS_CONTROLLER;
+use crate::marks::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER};
 use crate::planning::Job;
 use crate::values;
 
 const OLD_CLASS: &str = "kubernetes.io/ingress.class";
-const DEFAULT_CLASS: &str = "ingressclass.kubernetes.io/is-default-class";
 
 const fn source(kind: &'static str, plural: &'static str) -> Source {
     Source { group: "networking.k8s.io", kind, plural, versions: &["v1"], custom: false, part: Part::All }
@@ -88,7 +87,7 @@ impl Watched for Class {
             created,
             ours: spec.controller.as_deref() == Some(INGRESS_CONTROLLER),
             // As exact as the API server's own reading, by which it gives new Ingresses their class.
-            default: annotations.remove(DEFAULT_CLASS).as_deref() == Some("true"),
+            default: annotations.remove(DEFAULT_INGRESS_CLASS).as_deref() == Some("true"),
             has_parameters: spec.parameters.is_some(),
             annotations,
         }

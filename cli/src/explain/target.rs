@@ -1,11 +1,11 @@
 //! The object that the command line names.
 
 use anyhow::Result;
+use fairlead_agent::gateway::GROUP as GATEWAY_API;
 
 use crate::cluster::object_name;
 use crate::exit::Exit;
 
-const GATEWAY_API: &str = "gateway.networking.k8s.io";
 const FAIRLEAD: &str = "fairlead.dev";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,6 +1,7 @@
 //! The state of one tenant cluster, from the statuses that its agent has written.
 
 use anyhow::Result;
+use fairlead_agent::gateway::GROUP as GATEWAY_API;
 use fairlead_agent::marks::{GATEWAY_CONTROLLER, INGRESS_CONTROLLER, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY};
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -14,7 +15,6 @@ use crate::cluster::{Cluster, list};
 use crate::exit;
 use crate::sharing::imports;
 
-const GATEWAY_API: &str = "gateway.networking.k8s.io";
 const VERSIONS: &[&str] = &["v1", "v1beta1", "v1alpha2", "v1alpha1"];
 const SERVICE_CONDITIONS: &[&str] = &[SERVICE_READY, SERVICE_ACCEPTED];
 

@@ -1,6 +1,7 @@
 //! A Gateway: its class, its listeners and its load balancer.
 
 use anyhow::Result;
+use fairlead_agent::gateway::GROUP;
 use fairlead_agent::marks::GATEWAY_CONTROLLER;
 use fairlead_proto::Kind as Stored;
 use serde_json::Value;
@@ -11,7 +12,6 @@ use crate::explain::frontage;
 use crate::explain::step::{Health, Stage, Step};
 use crate::output::count;
 
-pub const GROUP: &str = "gateway.networking.k8s.io";
 /// The whole message of `Accepted` when the agent has nothing to add.
 const SERVED: &str = "Fairlead serves it.";
 

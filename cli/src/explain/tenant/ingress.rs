@@ -1,7 +1,7 @@
 //! An Ingress. It has no conditions, so the Route that the hub stores is the evidence, and its Events only give causes.
 
 use anyhow::Result;
-use fairlead_agent::marks::INGRESS_CONTROLLER;
+use fairlead_agent::marks::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER};
 use fairlead_proto::{Kind as Stored, Protocol, TraceResponse};
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::api::networking::v1::IngressClass;
@@ -16,7 +16,6 @@ use crate::explain::frontage;
 use crate::explain::step::{Health, Stage, Step};
 use crate::output::{age, count};
 
-const DEFAULT_CLASS: &str = "ingressclass.kubernetes.io/is-default-class";
 const EVENTS_SHOWN: usize = 5;
 
 impl Inquiry<'_> {
@@ -83,7 +82,7 @@ impl Inquiry<'_> {
         let named = ingress["spec"]["ingressClassName"].as_str().or(annotated).map(str::trim);
         let classes = permitted(list::<IngressClass>(&self.cluster.all(), ListParams::default()).await)?;
         let serves = |class: &IngressClass| {
-            let is_default = || class.annotations().get(DEFAULT_CLASS).is_some_and(|it| it == "true");
+            let is_default = || class.annotations().get(DEFAULT_INGRESS_CLASS).is_some_and(|it| it == "true");
             class.spec.as_ref().is_some_and(|spec| spec.controller.as_deref() == Some(INGRESS_CONTROLLER))
                 && named.map_or_else(is_default, |name| class.name_any() == name)
         };

@@ -1,12 +1,12 @@
 //! A route of Gateway API: its parents, their load balancers, and its backends.
 
 use anyhow::Result;
+use fairlead_agent::gateway::GROUP;
 use fairlead_agent::marks::GATEWAY_CONTROLLER;
 use fairlead_proto::{Kind as Stored, Protocol};
 use serde_json::{Value, json};
 
 use super::backend::{self, Resolved, permitted};
-use super::gateway::GROUP;
 use super::{Inquiry, Trace, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
 use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;

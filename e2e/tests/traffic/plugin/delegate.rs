@@ -19,8 +19,10 @@ fn a_trace_ends_where_the_request_does() {
         shop.apply(json!({ "apiVersion": "fairlead.dev/v1alpha1", "kind": "Router", "metadata": { "name": "names" }, "spec": spec }));
     };
     router(&format!(
-        "/svc => /#/k8s/{here}/80;\n/svc/pay => /#/k8s/{far}/80/vault | /svc/cart;\n/svc/half => 3 * /svc/cart & \
-         $;\n/svc/loop => /svc/loop"
+        "/svc => /#/k8s/{here}/80;\n\
+         /svc/pay => /#/k8s/{far}/80/vault | /svc/cart;\n\
+         /svc/half => 3 * /svc/cart & $;\n\
+         /svc/loop => /svc/loop"
     ));
     shop.apply_yaml(
         "

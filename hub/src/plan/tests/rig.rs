@@ -22,6 +22,12 @@ use crate::world::ingest::{Ingest, Observation};
 
 pub const SYSTEM: &str = "system";
 
+pub fn settings() -> Settings {
+    let flags =
+        ["--namespace", SYSTEM, "--pod-name=hub", "--pod-ips=10.0.0.1", "--envoy-image=envoy", "--xds-host=hub"];
+    Settings::parse_from(["hub"].into_iter().chain(flags))
+}
+
 /// An object's kind and key, and its fields. Null: it is gone.
 pub type Stored = (&'static str, Key, Value);
 
@@ -62,9 +68,7 @@ impl Hub {
     /// Takes in some changes at once, and returns the tasks that they cause.
     pub fn change(&mut self, objects: impl IntoIterator<Item = Stored>) -> BTreeSet<Task> {
         objects.into_iter().for_each(|object| self.store(object));
-        let flags =
-            ["--namespace", SYSTEM, "--pod-name=hub", "--pod-ips=10.0.0.1", "--envoy-image=envoy", "--xds-host=hub"];
-        let settings = &Settings::parse_from(["hub"].into_iter().chain(flags));
+        let settings = &settings();
         let Self { records, world, ledgers, out, statuses, .. } = self;
         Deriver { settings, records, ledgers, world, out }.run();
 

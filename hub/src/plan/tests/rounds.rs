@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use clap::Parser;
 use fairlead_access::Access;
 use fairlead_api::{AddressPool, Export, LoadBalancer, NodeSet, Records, Route};
 use fairlead_proto::Digest;
@@ -14,7 +13,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::rig::{SYSTEM, Stored, served};
+use super::rig::{SYSTEM, Stored, served, settings};
 use crate::Settings;
 use crate::ledger::{Ledgers, PageRecord};
 use crate::plan::{Memory, Planner};
@@ -59,8 +58,6 @@ impl Leader {
     }
 
     fn new() -> Self {
-        let flags =
-            ["--namespace", SYSTEM, "--pod-name=hub", "--pod-ips=10.0.0.1", "--envoy-image=envoy", "--xds-host=hub"];
         // Plans send no request.
         let mut nowhere = kube::Config::new("http://127.0.0.1:0".parse().unwrap());
         nowhere.root_cert = Some(Vec::new());
@@ -68,7 +65,7 @@ impl Leader {
             fairlead_access::Settings { replica: "hub".into(), authority: Key::new(SYSTEM, "ca"), version: "0".into() };
         let (records, world, ledgers, memory, out, alarms, objects) = Default::default();
         let mut leader = Self {
-            settings: Settings::parse_from(["hub"].into_iter().chain(flags)),
+            settings: settings(),
             access: Access::new(nowhere.try_into().unwrap(), identity, Arc::default()),
             records,
             world,
