@@ -98,3 +98,20 @@ fn specific(text: Option<&str>) -> Option<&str> {
 fn fits(namespace: &str, name: &str, service: &Key) -> bool {
     [ANY, &service.namespace].contains(&namespace) && [ANY, &service.name].contains(&name)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_label_selector_with_a_namespace_exports_only_from_there() {
+        let rule = json!({"labelSelector": {"namespace": "shop", "selector": {"matchLabels": {"shared": "yes"}}}});
+        let (rules, problems) = Rules::compile(&[serde_json::from_value(rule).unwrap()], None);
+        assert!(problems.is_empty(), "{problems:?}");
+        let labels = BTreeMap::from([("shared".into(), "yes".into())]);
+        let exported = |namespace: &str| rules.first_match(&Key::new(namespace, "cart"), &labels).is_some();
+        assert_eq!([exported("shop"), exported("billing")], [true, false]);
+    }
+}
