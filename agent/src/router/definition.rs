@@ -30,7 +30,7 @@ pub struct RouterSpec {
     /// The header that ConsistentHash hashes. Absent: the client's address.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hash_header: Option<String>,
-    /// Retries of failed connections, as a percentage of a Service's open requests, above a small floor. 0: none.
+    /// Retries of failed connections, as a percentage of a Service's open requests, beyond 100 at once. 0: none.
     /// Absent: 20.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 100))]

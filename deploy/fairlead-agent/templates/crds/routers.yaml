@@ -103,7 +103,7 @@ spec:
                   stays on that node.
                 type: boolean
               retryBudgetPercent:
-                description: "Retries of failed connections, as a percentage of a Service's open requests, above a small floor. 0: none. Absent: 20."
+                description: "Retries of failed connections, as a percentage of a Service's open requests, beyond 100 at once. 0: none. Absent: 20."
                 maximum: 100.0
                 minimum: 0.0
                 type: integer
@@ -231,7 +231,7 @@ spec:
                       stays on that node.
                     type: boolean
                   retryBudgetPercent:
-                    description: "Retries of failed connections, as a percentage of a Service's open requests, above a small floor. 0: none. Absent: 20."
+                    description: "Retries of failed connections, as a percentage of a Service's open requests, beyond 100 at once. 0: none. Absent: 20."
                     maximum: 100.0
                     minimum: 0.0
                     type: integer

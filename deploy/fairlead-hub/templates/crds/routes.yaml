@@ -178,7 +178,7 @@ spec:
                         within the route.
                       type: string
                     retryBudget:
-                      description: "Retries, as a percentage of the open requests, above a small floor. Absent: 20."
+                      description: "Retries, as a percentage of the open requests, beyond 100 at once. Absent: 20."
                       properties:
                         percent:
                           description: "A percentage of the open requests. Zero: nothing is tried again."
