@@ -90,7 +90,7 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (
         &["ClientAddressHidden"],
         Some(Stage::Policy),
-        "Import through another gateway, or have the operator set preserveClientAddress on the Proxy.",
+        "Have the operator set preserveClientAddress on the Proxy. An import can also use another gateway.",
     ),
     (
         &["PoolExhausted", "Exhausted"],

@@ -42,6 +42,8 @@ pub struct Front {
     pub selector: BTreeMap<String, String>,
     /// The primary one first.
     pub families: Vec<Family>,
+    /// Whether it has two, and a provider that lacks one should give no address.
+    pub requires_both: bool,
     /// Whether it is of the type ClusterIP, for the management cluster alone.
     pub internal: bool,
     /// Its `loadBalancerClass`.
@@ -125,6 +127,7 @@ impl Front {
         annotations[marks::PROXY] = json!(self.proxy.to_string());
         let selector = (!self.selector.is_empty()).then(|| merge_patch(old.map(|old| &old.selector), &self.selector));
         let sticky = self.affinity_seconds > 0;
+        let dual_stack = if self.requires_both { "RequireDualStack" } else { "PreferDualStack" };
         json!({
             "metadata": {"labels": merge_patch(old.map(|old| &old.labels), &self.labels), "annotations": annotations},
             "spec": {
@@ -133,7 +136,7 @@ impl Front {
                 "ports": ports.collect::<Vec<_>>(),
                 "selector": selector,
                 "ipFamilies": self.families.iter().map(Family::as_str_name).collect::<Vec<_>>(),
-                "ipFamilyPolicy": if self.families.len() > 1 { "RequireDualStack" } else { "SingleStack" },
+                "ipFamilyPolicy": if self.families.len() > 1 { dual_stack } else { "SingleStack" },
                 "externalTrafficPolicy": (!self.internal).then_some(if self.local { "Local" } else { "Cluster" }),
                 "allocateLoadBalancerNodePorts": (!self.internal).then_some(self.node_ports),
                 "sessionAffinity": if sticky { "ClientIP" } else { "None" },
@@ -169,6 +172,7 @@ impl Front {
             ports: ports.collect(),
             selector: spec.selector.clone().unwrap_or_default(),
             families: spec.ip_families.iter().flatten().filter_map(|family| Family::from_str_name(family)).collect(),
+            requires_both: spec.ip_family_policy.as_deref() == Some("RequireDualStack"),
             class: spec.load_balancer_class.clone(),
             local: spec.external_traffic_policy.as_deref() == Some("Local"),
             node_ports: spec.allocate_load_balancer_node_ports.unwrap_or(!internal),

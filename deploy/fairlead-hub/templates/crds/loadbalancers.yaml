@@ -315,6 +315,9 @@ spec:
           status:
             description: What a load balancer has been given, and how it is doing.
             properties:
+              addressPool:
+                description: The AddressPool that gave them, if one did.
+                type: string
               addresses:
                 description: Its IP addresses or hostnames.
                 items:

@@ -45,6 +45,68 @@ fn neither_editing_nor_deleting_a_pool_releases_a_live_address() {
 }
 
 #[test]
+fn an_address_follows_a_share_key_after_the_tenant_has_lost_its_pool() {
+    let [old, new] = [("lost-pool", 0), ("next-pool", 128)].map(|(label, first)| {
+        let addresses: Vec<IpNet> = (first..first + 4).map(|number| host(116, number).into()).collect();
+        ScratchPool::new(label, &addresses)
+    });
+    let stage = Stage::dry(ScratchTenant::new("lost-pool", json!({ "addressPool": old.name() })));
+    let name = stage.agent.put(unwired("web", &[80]));
+    let address = stage.granted(&name);
+    let giver = old.name().to_owned();
+    let keeps = |share_key: &str| {
+        let before = stage.front(&name).unwrap()["metadata"]["name"].take();
+        let mut web = unwired("web", &[80]);
+        web.addressing.as_mut().unwrap().share_key = share_key.into();
+        stage.agent.put(web);
+        let shown = eventually("another front Service has an address", PATIENCE, || {
+            let front = stage.front(&name)?;
+            let shown = &front["status"]["loadBalancer"]["ingress"][0]["ip"];
+            ensure!(front["metadata"]["name"] != before && shown.is_string(), "{front}");
+            Ok(shown.clone())
+        });
+        assert_eq!((shown, stage.granted(&name)), (json!(address), address), "with the key {share_key:?}");
+        assert_eq!(stage.tenant.objects("LoadBalancer").get(&name).unwrap()["status"]["addressPool"], giver);
+    };
+
+    stage.edit(json!({ "addressPool": new.name() }));
+    keeps("first");
+    drop(old);
+    keeps("second");
+    stage.edit(json!({ "addressPool": "" }));
+    keeps("");
+}
+
+#[test]
+fn another_tenants_request_waits_while_a_load_balancer_is_made_again() {
+    let pool = ScratchPool::new("coveted", &[plan::routed_block(117, Family::V4)]);
+    let [holder, rival] = ["coveted", "coveting"]
+        .map(|label| Stage::dry(ScratchTenant::new(label, json!({ "addressPool": pool.name() }))));
+    let web = holder.agent.put(unwired("web", &[80]));
+    let address = holder.granted(&web);
+    let mut asking = unwired("asking", &[80]);
+    asking.addressing.as_mut().unwrap().requested = vec![address.to_string()];
+    let asking = rival.agent.put(asking);
+    let waits = |words: &str| {
+        eventually(&format!("the address {words}"), PATIENCE, || {
+            let found = rival.agent.condition(&asking, "Ready", false)?;
+            ensure!(found.reason == "AddressUnavailable" && found.message.contains(words), "{found:?}");
+            Ok(())
+        });
+    };
+    waits("is held by another");
+
+    holder.agent.delete(&web);
+    waits("is kept for its last holder");
+    holder.agent.put(unwired("web", &[80]));
+    assert_eq!(holder.granted(&web), address);
+
+    holder.agent.delete(&web);
+    let granted = eventually("the minute has passed", 2 * PATIENCE, || rival.first_address(&asking));
+    assert_eq!(granted, address);
+}
+
+#[test]
 fn an_exhausted_pool_is_a_condition_that_clears_when_there_is_room() {
     let [only, added] = [0, 1].map(|number| host(111, number));
     let pool = ScratchPool::new("tiny-pool", &[only.into()]);

@@ -8,7 +8,7 @@ use fairlead_e2e::{
     model::{self, Pod},
     plan, status,
 };
-use fairlead_proto::LoadBalancer;
+use fairlead_proto::{Addressing, LoadBalancer};
 use serde_json::{Value, json};
 
 use super::stage::{Stage, answers, assert_says, probe, unwired};
@@ -21,7 +21,7 @@ fn front(stage: &Stage, name: &str) -> Value {
     eventually("the front Service exists", PATIENCE, || stage.front(name))
 }
 
-fn provide(stage: &Stage, name: &str, ingress: Value) {
+pub fn provide(stage: &Stage, name: &str, ingress: Value) {
     let status = json!({ "loadBalancer": { "ingress": [ingress] } });
     stage.tenant.objects("Service").patch_status(status::name(&front(stage, name)), status).unwrap();
 }
@@ -83,6 +83,29 @@ fn a_provider_gives_addresses_and_hostnames_also_requested_and_shared_ones() {
     let node_port =
         eventually("the front Service has NodePorts", PATIENCE, || status::node_port(&stage.front(&named)?, "TCP", 80));
     answers(Probe::to(plan::address("hub-1", Family::V4), node_port));
+}
+
+#[test]
+fn a_provider_with_one_family_fails_only_a_load_balancer_that_requires_both() {
+    let stage = Stage::dry(ScratchTenant::new("one-family", json!({ "addressPool": "" })));
+    let both = |name: &str, require_all_families: bool, policy: &str, address: IpAddr| {
+        let families = vec![fairlead_proto::Family::IPv4.into(), fairlead_proto::Family::IPv6.into()];
+        let addressing = Some(Addressing { families, require_all_families, ..Addressing::default() });
+        let name = stage.agent.put(LoadBalancer { addressing, ..unwired(name, &[80]) });
+        assert_eq!(front(&stage, &name)["spec"]["ipFamilyPolicy"], policy);
+        provide(&stage, &name, json!({ "ip": address }));
+        shows(&stage, &name, &address.to_string());
+        name
+    };
+    let reason = |name: &str| stage.agent.condition(name, "Ready", false).unwrap().reason;
+    // No Envoy of this tenant runs, which is the next thing on the path.
+    assert_says(&reason(&both("prefers", false, "PreferDualStack", host(115, 10))), "Proxy");
+    let requires = both("requires", true, "RequireDualStack", host(115, 11));
+    assert_says(&stage.lacks(&requires, "Ready", "FamilyUnavailable"), "provider gave no IPv6 address");
+
+    provide(&stage, &requires, json!({ "hostname": "both.example.com" }));
+    shows(&stage, &requires, "both.example.com");
+    assert_says(&reason(&requires), "Proxy");
 }
 
 #[test]

@@ -8,11 +8,11 @@ use fairlead_e2e::{
     model::{self, Pod},
     plan, status,
 };
-use fairlead_proto::{LoadBalancer, SourceRanges};
+use fairlead_proto::{LoadBalancer, SourceRanges, upstream::ProxyProtocol};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::stage::{Stage, answers, assert_says, envoys, probe, reports};
+use super::stage::{Stage, answers, assert_says, envoys, probe, reports, unwired};
 
 const FLEET: &str = "envoy-default";
 
@@ -62,6 +62,7 @@ fn a_proxys_settings_reach_its_pods_and_a_bad_image_leaves_the_old_ones_serving(
         "resources": resources,
         "tolerations": [toleration],
         "imagePullSecrets": secrets,
+        "priorityClassName": "system-cluster-critical",
     }));
     assert_says(&reports(|| proxy(&stage), "Ready", true, "MayDropTraffic"), "use a DaemonSet");
     await_absence(&stage, "DaemonSet");
@@ -70,7 +71,13 @@ fn a_proxys_settings_reach_its_pods_and_a_bad_image_leaves_the_old_ones_serving(
         ensure!(pods.len() == 2, "there are {}", pods.len());
         Ok(pods)
     });
+    let pool = Cluster::Hub.objects("AddressPool").get("default").unwrap();
+    let heap_limit = (512_u64 << 20) / 5 * 4;
     for spec in pods.iter().map(|pod| &pod["spec"]) {
+        let affinity = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        assert_eq!(affinity["nodeSelectorTerms"], json!([pool["spec"]["nodeSelector"]]));
+        assert_says(&spec["containers"][0]["args"].to_string(), &heap_limit.to_string());
+        assert_eq!(spec["priorityClassName"], "system-cluster-critical");
         assert_eq!(spec["nodeName"], "hub-1");
         assert_eq!(spec["containers"][0]["resources"], resources);
         assert_eq!(spec["imagePullSecrets"], secrets);
@@ -127,6 +134,21 @@ fn without_client_addresses_any_node_takes_traffic_and_source_ranges_still_hold(
         consistently("the ranges hold", Duration::from_secs(1), kept_out);
     }
     loads.into_iter().for_each(|load| load.finish().assert_no_failures());
+}
+
+#[test]
+fn a_tenant_is_told_that_its_proxy_headers_cannot_name_the_client() {
+    let stage = Stage::dry(ScratchTenant::new("masked-header", json!({})));
+    let mut web = unwired("web", &[80]);
+    web.listeners[0].upstream.get_or_insert_default().set_proxy_protocol(ProxyProtocol::V2);
+    let [web, plain] = [web, unwired("plain", &[80])].map(|balancer| stage.agent.put(balancer));
+    stage.remarks(&web, "Accepted");
+
+    stage.edit_proxy(json!({ "preserveClientAddress": false }));
+    assert_says(&stage.remarks(&web, "ClientAddressHidden"), "preserveClientAddress");
+    stage.remarks(&plain, "Accepted");
+    stage.edit_proxy(json!({ "preserveClientAddress": true }));
+    stage.remarks(&web, "Accepted");
 }
 
 #[test]

@@ -9,7 +9,7 @@ use fairlead_runtime::conditions::Verdict;
 use super::Site;
 use super::members::Member;
 use super::pooled::Pool;
-use crate::ledger::addresses::{Ranges, address};
+use crate::ledger::addresses::{Ranges, address, slot};
 use crate::marks;
 use crate::plan::Planner;
 
@@ -50,7 +50,8 @@ impl Planner<'_> {
     /// Decides on the addresses, and unseats the members that cannot live with them.
     pub(super) fn grant(&mut self, site: &mut Site) -> Grant {
         let held: Vec<IpAddr> = self.ledgers.addresses.held_by(site.key).map(|(slot, _)| address(slot)).collect();
-        let source = self.source(site, &held);
+        let brought = self.brought(site);
+        let source = self.source(site, &[&held[..], &brought].concat());
         let (none, cluster) = (Ranges::default(), self.settings.families());
         let pool = match &source {
             Source::Pool(name) => self.world.pools.get(&Key::cluster(name.as_str())).map(|pool| &pool.ranges),
@@ -64,6 +65,7 @@ impl Planner<'_> {
         };
 
         let unavailable = |family: Family| match &source {
+            Source::Pool(_) if brought.iter().any(|address| Family::of(*address) == family) => None,
             _ if live.iter().any(|address| Family::of(*address) == family) => None,
             _ if !cluster.contains(&family) => Some(no_family(format!("the management cluster has no {family}"))),
             Source::Pool(name) if pool.is_none() => Some(no_pool(name)),
@@ -110,7 +112,7 @@ impl Planner<'_> {
         }
         match &grant.source {
             Source::Pool(name) => {
-                let pool = Pool { name: &name.clone(), ranges: pool.unwrap_or(&none) };
+                let pool = Pool { name: &name.clone(), ranges: pool.unwrap_or(&none), brought: &brought };
                 self.claim_addresses(site, pool, &requests, &live, &mut grant);
             }
             Source::Provider(_) => self.ask_provider(site, &requests, &mut grant),
@@ -119,11 +121,26 @@ impl Planner<'_> {
         grant
     }
 
+    /// The pool addresses that its members bring from front Services that they leave empty. A new leader may
+    /// have released one before it planned the heir.
+    fn brought(&self, site: &Site) -> Vec<IpAddr> {
+        let had = site.members.iter().filter(|member| member.seated).flat_map(|member| &member.record.status.addresses);
+        let book = &self.ledgers.addresses;
+        let owner = |address: IpAddr| book.holder(slot(address)).or(book.claim(slot(address)).map(|last| &last.owner));
+        let left = |address: &IpAddr| owner(*address).is_some_and(|owner| self.is_leaving(owner, site.key));
+        had.filter_map(|address| address.parse().ok()).filter(left).collect()
+    }
+
     /// A front Service that has an address keeps its source, whatever the policy says by now.
     fn source(&self, site: &Site, held: &[IpAddr]) -> Source {
         if site.audience == Audience::Management {
             return Source::Cluster;
         }
+        let giver = || {
+            let is_held = |address: &String| address.parse().is_ok_and(|address| held.contains(&address));
+            let mut statuses = site.members.iter().map(|member| &member.record.status);
+            statuses.find(|status| status.addresses.iter().any(is_held))?.address_pool.as_deref()
+        };
         let holding =
             || self.world.pools.iter().find(|(_, pool)| held.iter().any(|address| pool.ranges.contains(*address)));
         let never_served = site.service.is_none_or(|service| service.ingress.is_empty())
@@ -134,7 +151,7 @@ impl Planner<'_> {
             Some(front) if !(never_served && site.policy.pool().is_some()) => {
                 return Source::Provider(front.class.clone());
             }
-            _ => holding().map(|(key, _)| &*key.name).or(site.policy.pool()),
+            _ => giver().or_else(|| holding().map(|(key, _)| &*key.name)).or(site.policy.pool()),
         };
         match pool {
             Some(pool) => Source::Pool(pool.to_owned()),
@@ -172,6 +189,12 @@ impl Planner<'_> {
                 unavailable(*request, "is not what the management cluster's provider gave")
             };
             grant.problems.push((Family::of(*request), problem));
+        }
+        // A hostname may stand for any family.
+        if site.service.is_some_and(|service| !shown.is_empty() && shown.len() == service.ingress.len()) {
+            let missing = grant.families.iter().filter(|family| shown.iter().all(|one| Family::of(*one) != **family));
+            let cause = |family: &Family| format!("the management cluster's provider gave no {family} address");
+            grant.problems.extend(missing.map(|family| (*family, no_family(cause(family)))));
         }
         if grant.waiting {
             grant.requested = site.observed.and_then(|front| front.requested);

@@ -1,7 +1,8 @@
 //! What is wrong with a load balancer's path behind its front Service, and what policy leaves out of it.
 
 use fairlead_api::names;
-use fairlead_proto::{Backend, Listener};
+use fairlead_proto::upstream::ProxyProtocol;
+use fairlead_proto::{Audience, Backend, Listener};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::{self, Verdict};
 
@@ -19,12 +20,24 @@ impl Planner<'_> {
         View { records: self.records, world: self.world, policy: site.policy, audience: site.audience }
     }
 
-    /// The hostnames and the exports that it asks for and does not get.
+    /// The hostnames, the exports and the clients' addresses that it asks for and does not get.
     pub(super) fn omissions(&self, site: &Site, member: &Member) -> impl Iterator<Item = Verdict> {
         let (spec, view) = (&member.record.spec, self.view(site));
         let confined = site.policy.allowed_domains().and_then(|allowed| domains::of_balancer(spec, allowed));
         let closed = spec.listeners.iter().find_map(|listener| view.closed(&listener.backends, listener.protocol()));
-        confined.into_iter().chain(closed)
+        let upstreams = || spec.listeners.iter().filter_map(|listener| listener.upstream.as_ref());
+        let hidden = site.audience == Audience::Public
+            && !site.wants_local
+            && upstreams().any(|upstream| upstream.proxy_protocol() != ProxyProtocol::Off);
+        let hidden = hidden.then(|| {
+            let message = format!(
+                "PROXY headers name a management node, since the Proxy {} does not see clients' addresses: ask the \
+                 operator to set its preserveClientAddress",
+                site.proxy
+            );
+            Verdict::yes("ClientAddressHidden", message)
+        });
+        confined.into_iter().chain(closed).chain(hidden)
     }
 
     /// What an Envoy of `proxy` refuses of it.

@@ -9,6 +9,7 @@ use fairlead_api::names;
 use fairlead_proto::Family;
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
+use jiff::SignedDuration;
 
 use super::Site;
 use super::addresses::{Grant, unavailable};
@@ -18,12 +19,25 @@ use crate::ledger::Space;
 use crate::ledger::addresses::{self, Ranges, slot};
 use crate::marks;
 use crate::plan::Planner;
+use crate::task::Task;
+
+/// How long another tenant's request waits for a released address, so that it cannot take one from a Service that is
+/// being deleted and made again.
+const RESERVED_FOR: SignedDuration = SignedDuration::from_mins(1);
 
 /// An AddressPool. One that does not exist has no ranges.
 #[derive(Clone, Copy)]
 pub struct Pool<'a> {
     pub name: &'a str,
     pub ranges: &'a Ranges,
+    /// Live addresses on their way to this front Service, which the pool may have dropped since it gave them.
+    pub brought: &'a [IpAddr],
+}
+
+impl Pool<'_> {
+    fn offers(&self, address: IpAddr) -> bool {
+        self.ranges.contains(address) || self.brought.contains(&address)
+    }
 }
 
 impl Planner<'_> {
@@ -63,7 +77,7 @@ impl Planner<'_> {
             if request.is_some() || chosen.is_some_and(|chosen| former.is_empty() || former.contains(&chosen)) {
                 continue;
             }
-            let mut recoverable = former.iter().filter(|address| pool.ranges.contains(**address));
+            let mut recoverable = former.iter().filter(|address| pool.offers(**address));
             let recovered = recoverable.find_map(|address| Some(self.obtain(site.key, *address)?.map(|()| *address)));
             match recovered.or_else(|| chosen.is_none().then(|| self.new_address(site.key, pool, family))) {
                 Some(Ok(address)) => claims.push(address),
@@ -78,11 +92,18 @@ impl Planner<'_> {
     }
 
     fn check_request(&mut self, site: &Site, pool: Pool, request: IpAddr) -> Result<(), Verdict> {
-        if !pool.ranges.contains(request) {
+        if !pool.offers(request) {
             return Err(unavailable(request, &format!("is not in the tenant's AddressPool {}", pool.name)));
         }
         if self.world.restoring && !former_addresses(site, false).any(|former| former == request) {
             return Err(restoring());
+        }
+        // A restored ledger may name a holder that let go long ago.
+        let last = self.ledgers.addresses.claim(slot(request)).filter(|_| !self.world.restoring);
+        let released = last.filter(|last| last.owner.namespace != site.key.namespace).and_then(|last| last.released);
+        if let Some(free) = released.map(|at| at + RESERVED_FOR).filter(|free| self.now < *free) {
+            self.out.revisit(Task::Front(site.key.clone()), free, self.now);
+            return Err(unavailable(request, "has just been released, and is kept for its last holder for a minute"));
         }
         let taken =
             || unavailable(request, "is held by another load balancer, and comes to this one when that lets go");
@@ -93,13 +114,17 @@ impl Planner<'_> {
     fn obtain(&mut self, front: &Key, address: IpAddr) -> Option<Result<(), Verdict>> {
         match self.ledgers.addresses.holder(slot(address)) {
             None => (!self.world.is_anothers(front, address)).then_some(Ok(())),
-            // The tenant's front Service that has it is on its way out, as when a share key changes.
-            Some(holder) if holder.namespace == front.namespace && !self.world.members.has(holder) => {
+            Some(holder) if self.is_leaving(holder, front) => {
                 self.memory.heirs.entry(address).or_insert_with(|| front.clone());
                 Some(Err(Verdict::no(ALLOCATING, format!("{address} is moving to a new front Service"))))
             }
             Some(_) => None,
         }
+    }
+
+    /// Whether `other` is a front Service of the same tenant that is on its way out, as when a share key changes.
+    pub(super) fn is_leaving(&self, other: &Key, front: &Key) -> bool {
+        other.namespace == front.namespace && !self.world.members.has(other)
     }
 
     fn new_address(&mut self, front: &Key, pool: Pool, family: Family) -> Result<IpAddr, Verdict> {

@@ -23,6 +23,11 @@ pub(super) fn front(site: &Site, grant: &Grant, ports: BTreeMap<Port, u16>, prox
     let families: Vec<Family> =
         primary.into_iter().chain(grant.families.iter().copied().filter(|f| Some(*f) != primary)).collect();
 
+    // Among members that share it, one that needs both must not cost the others their address.
+    let mut seated = site.members.iter().filter(|member| member.seated);
+    let requires_both =
+        families.len() > 1 && seated.all(|member| member.requires_all_families() && member.families().count() > 1);
+
     let mut annotations = by_policy(&specs, site.policy.applied.policy.annotations.as_ref());
     let mut note = |key: &str, value: String| annotations.insert(key.to_owned(), value);
     let class = match &grant.source {
@@ -59,6 +64,7 @@ pub(super) fn front(site: &Site, grant: &Grant, ports: BTreeMap<Port, u16>, prox
         labels: names::labels(Some(&site.policy.tenant), origin),
         annotations,
         families,
+        requires_both,
     }
 }
 

@@ -13,6 +13,7 @@ use crate::admission::audience;
 use crate::plan::slices::slice_key;
 use crate::plan::{NODES_FOLLOW, Planner, summarise};
 use crate::task::Task;
+use crate::world::service::Front;
 
 pub const ALLOCATING: &str = "Allocating";
 const WAITING_FOR_PROVIDER: &str = "WaitingForProvider";
@@ -76,6 +77,7 @@ impl Planner<'_> {
                 && member.refusal.is_none()
                 && (blocked || [ALLOCATING, names::RESTORING, WAITING_FOR_PROVIDER].contains(&ready.reason.as_str())),
             ports: record.spec.listeners.iter().map(path).collect(),
+            address_pool: site.observed.and_then(Front::pool).filter(|_| !addresses.is_empty()).map(str::to_owned),
             front_service: site.observed.map(|_| site.key.name.to_string()),
             proxy: Some(proxy.to_string()),
             source_ranges_at_front: member.seated && at_front,

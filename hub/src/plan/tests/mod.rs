@@ -1,7 +1,9 @@
 //! Routes, Secrets and exports, from stored objects to Envoy's resources and to status.
 
+mod addresses;
 mod cost;
 mod external;
+mod fleet;
 mod restart;
 mod rig;
 mod rounds;

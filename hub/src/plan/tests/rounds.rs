@@ -32,7 +32,7 @@ pub const PEER: &str = "peer";
 pub type Round = BTreeMap<String, usize>;
 
 pub struct Leader {
-    settings: Settings,
+    pub settings: Settings,
     access: Arc<Access>,
     records: Records,
     world: World,
@@ -43,6 +43,8 @@ pub struct Leader {
     now: Timestamp,
     versions: u64,
     objects: BTreeMap<(String, Key), Value>,
+    /// The last manifest of each kind that was applied for a fleet.
+    pub applied: BTreeMap<String, Value>,
     /// How many plans have run.
     pub plans: usize,
     /// How many pieces of work in memory were done.
@@ -76,6 +78,7 @@ impl Leader {
             now: Timestamp::from_second(1_800_000_000).unwrap(),
             versions: 0,
             objects,
+            applied: BTreeMap::new(),
             plans: 0,
             derivations: 0,
         };
@@ -182,8 +185,13 @@ impl Leader {
         alarms.extend(out.alarms.drain(..).map(|(task, delay)| (task, *now + delay)));
         *now += ROUND;
         // What is applied makes up a fleet, which each test gives by hand.
-        let writes = writes.into_values().filter(|write| !matches!(write.action, Action::Apply(_)));
-        sum(writes.map(|write| Round::from([(self.write(write), 1)])))
+        sum(writes.into_values().filter_map(|write| match write.action {
+            Action::Apply(manifest) => {
+                self.applied.insert(write.target.kind.name.to_string(), manifest);
+                None
+            }
+            _ => Some(Round::from([(self.write(write), 1)])),
+        }))
     }
 
     fn write(&mut self, Write { target, status, action }: Write) -> String {

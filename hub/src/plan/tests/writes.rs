@@ -33,7 +33,7 @@ pub fn bridge(ip: &str) -> [Stored; 3] {
 }
 
 /// A hub at rest, with so many Services of one tenant.
-fn hub(topology: &str, services: usize) -> Leader {
+pub fn hub(topology: &str, services: usize) -> Leader {
     let mut hub = Leader::with([
         ("AddressPool", Key::cluster("pool"), json!({"spec": {"cidrs": ["198.18.0.0/16"]}})),
         tenant("west", json!({"topology": topology, "addressPool": "pool"})),
