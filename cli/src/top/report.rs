@@ -103,7 +103,7 @@ impl Report {
             tenants: tenants.into_iter().map(|(tenant, sum)| sum.row(tenant, None)).collect(),
             load_balancers: balancers
                 .into_iter()
-                .map(|((tenant, origin), sum)| sum.row(tenant, Some(origin)))
+                .filter_map(|((tenant, origin), sum)| Some(sum.row(tenant, Some(origin.as_deref()?))))
                 .collect(),
             warnings: round.warnings.clone(),
         };

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-/// A tenant, and an origin as `KIND/NAMESPACE/NAME`.
-pub type Balancer = (String, String);
+/// A tenant, and an origin as `KIND/NAMESPACE/NAME`. What is refused at the tenant's own limit has none.
+pub type Balancer = (String, Option<String>);
 
 #[derive(Clone, Copy)]
 pub enum Figure {
@@ -35,7 +35,8 @@ fn figure(metric: &str) -> Option<Figure> {
         | "tcp_downstream_cx_no_route"
         | "cluster_upstream_cx_connect_fail"
         | "cluster_upstream_cx_none_healthy"
-        | "cluster_upstream_cx_overflow" => Figure::Errors,
+        | "cluster_upstream_cx_overflow"
+        | "cluster_gate_upstream_cx_overflow" => Figure::Errors,
         "http_downstream_cx_rx_bytes_total" | "tcp_downstream_cx_rx_bytes_total" | "udp_downstream_sess_rx_bytes" => {
             Figure::Received
         }
@@ -55,9 +56,12 @@ impl Sample {
             let label = |name: &str| {
                 labels.split(',').find_map(|it| it.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'))
             };
+            let origin = label("origin");
             // A route's backend may serve many load balancers, each of which counts its own share.
-            let origin = label("origin").filter(|origin| !origin.starts_with("Backend/"))?;
-            Some(((label("tenant")?.to_owned(), origin.to_owned()), figure, value.trim().parse::<u64>().ok()?))
+            if origin.is_some_and(|origin| origin.starts_with("Backend/")) {
+                return None;
+            }
+            Some(((label("tenant")?.to_owned(), origin.map(str::to_owned)), figure, value.trim().parse::<u64>().ok()?))
         });
         let mut balancers = BTreeMap::<Balancer, Figures<u64>>::new();
         for (balancer, figure, value) in series {
@@ -96,7 +100,7 @@ mod tests {
 
     #[test]
     fn ports_add_up_and_a_restart_makes_no_negative_rate() {
-        let (start, key) = (Instant::now(), ("east".into(), "Gateway/shop/a.b".into()));
+        let (start, key) = (Instant::now(), ("east".into(), Some("Gateway/shop/a.b".into())));
         let [first, second, restarted] = [([1, 2], 0), ([5, 8], 2), ([1, 0], 4)]
             .map(|(requests, at)| sample(requests, start + Duration::from_secs(at)));
         assert_eq!(second.balancers, [(key.clone(), [0, 0, 13, 0, 0, 0])].into());

@@ -61,6 +61,15 @@ fn the_hub_and_the_envoys_tell_the_truth_and_every_query_has_its_metrics() {
         let refused = format!(r#"envoy_cluster_gate_upstream_cx_overflow{{tenant="{tenant}", proxy="{proxy}"}}"#);
         prometheus.shows(&format!("{refused} >= bool {round}"), 1);
     }
+    eventually("top counts what the tenant's limit has refused", PATIENCE, || {
+        let run = Cluster::Hub.fairlead(&["top", "--tenant", &tenant, "--interval=500ms", "-ojson"]);
+        let report = run.json()?;
+        let errors =
+            |rows: &str| status::items(&report[rows]).filter_map(|row| row["total"]["errors"].as_u64()).sum::<u64>();
+        ensure!(errors("tenants") >= errors("loadBalancers") + 2, "{run}");
+        ensure!(status::items(&report["loadBalancers"]).count() == 1, "{run}");
+        Ok(())
+    });
     prometheus.shows(&format!("sum(envoy_listener_downstream_cx_active{})", origin("Service", "web")), 3);
 
     let leader = Controller::HUB.replicas().remove(0);
@@ -85,6 +94,8 @@ fn the_hub_and_the_envoys_tell_the_truth_and_every_query_has_its_metrics() {
         (format!("sum(fairlead_hub_envoy_sync_lag_seconds{{{of_proxy}}})"), 0.0),
         (format!("fairlead_hub_certificate_expiry_timestamp_seconds{{{of_proxy}}}"), expiry(&certificate)),
         (r#"min(fairlead_hub_certificate_expiry_timestamp_seconds{holder="ca"})"#.to_owned(), expiry(&authority)),
+        ("sum(fairlead_hub_connected_agents) == bool count(fairlead_hub_agent_queue_depth)".to_owned(), 1.0),
+        (r#"fairlead_hub_certificate_expiry_timestamp_seconds{tenant="east"}"#.to_owned(), agent_expiry()),
         (r#"sum(fairlead_hub_denied_calls_total{call="join"}) > bool 0"#.to_owned(), 1.0),
     ] {
         prometheus.shows(&query, truth);
@@ -113,6 +124,7 @@ fn the_agent_tells_the_truth_and_every_query_has_its_metrics() {
     prometheus.shows(&format!(r#"fairlead_agent_leader{{pod="{}"}}"#, status::name(&leader)), 1);
     prometheus.shows("count(fairlead_agent_leader == 0)", 1);
     prometheus.shows("fairlead_agent_connected", 1);
+    prometheus.shows("fairlead_agent_certificate_expiry_timestamp_seconds", agent_expiry());
     prometheus.shows(r#"fairlead_agent_tenant_info{tenant="east"}"#, 1);
 
     // Other tests add to the same figures, so each is only shown to grow.
@@ -139,6 +151,16 @@ fn the_agent_tells_the_truth_and_every_query_has_its_metrics() {
     });
     audit::queries(&prometheus);
     audit::manual(agent);
+}
+
+/// When the certificate that east's agent keeps expires.
+fn agent_expiry() -> f64 {
+    let template = r#"--template={{index .data "tls.crt" | base64decode}}"#;
+    expiry(
+        &Cluster::East
+            .kubectl(&["-n", Controller::NAMESPACE, "get", "secret", "fairlead-agent-identity", template])
+            .unwrap(),
+    )
 }
 
 /// When a certificate expires, as OpenSSL reads it.
