@@ -81,6 +81,11 @@ impl Recipe {
             values["image"][field] = json!(value);
             settings.push((format!("image.{field}"), value));
         }
+        // A digest that the release kept would win over the tag.
+        if again && values["image"]["digest"].is_null() {
+            values["image"]["digest"] = json!("");
+            settings.push(("image.digest".into(), ""));
+        }
         for (index, name) in self.image.pull_secrets.iter().enumerate() {
             settings.push((format!("imagePullSecrets[{index}].name"), name));
         }
@@ -137,6 +142,17 @@ mod tests {
         assert_eq!(parts("r.test:5000/a/b:1.0"), ["repository=r.test:5000/a/b", "tag=1.0"]);
         assert_eq!(parts("r.test:5000/b"), ["repository=r.test:5000/b", "tag=latest"]);
         assert_eq!(parts("b:1@sha256:00"), ["repository=b", "digest=sha256:00"]);
+    }
+
+    #[test]
+    fn an_installed_release_keeps_no_digest_but_the_hub_s() {
+        for (reference, digest) in [("fairlead:2", ""), ("fairlead@sha256:00", "sha256:00")] {
+            let image = Image { fields: split(reference), pull_secrets: Vec::new() };
+            let recipe = Recipe { chart: "chart".into(), context: None, address: "hub:1".into(), image };
+            let Installation { command, values, .. } = recipe.installation("t", true);
+            let set: Vec<_> = command.split(' ').filter_map(|word| word.strip_prefix("image.digest=")).collect();
+            assert_eq!((set, &values["image"]["digest"]), (vec![digest], &json!(digest)));
+        }
     }
 
     #[test]
