@@ -145,6 +145,15 @@ groups:
           description: That of the {{ $labels.holder }} {{ $labels.tenant }}{{ $labels.proxy }} expires in {{ $value | humanizeDuration }}.
           remedy: Read the agent's log for an agent's certificate, and the hub's for any other. Check their clocks too.
 
+      - alert: FairleadEnvoyRefused
+        expr: sum without (instance, pod, call) (rate(fairlead_hub_denied_calls_total{call="xds"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An Envoy's certificate is refused, so it gets no changes.
+          description: It serves what it had when it last was connected.
+          remedy: On each machine of an external Proxy, check the timer that runs kubectl fairlead proxy bootstrap. The Envoy's own log has the cause. If every Envoy is connected, something else is calling the hub without a valid certificate.
+
   - name: fairlead-envoy
     rules:
       - alert: FairleadProxyDown

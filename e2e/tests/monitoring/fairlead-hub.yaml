@@ -28,6 +28,8 @@ tests:
       - {series: 'fairlead_hub_certificate_expiry_timestamp_seconds{pod="a", holder="agent", tenant="east"}', values: '43200+0x30'}
       - {series: 'fairlead_hub_certificate_lifetime_seconds{pod="a", holder="agent", tenant="east"}', values: '86400+0x30'}
       - {series: 'fairlead_hub_ca_usable{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_hub_denied_calls_total{pod="a", call="xds"}', values: '0 4 8 8+0x27'}
+      - {series: 'fairlead_hub_denied_calls_total{pod="a", call="join"}', values: '0+2x30'}
       - {series: 'fairlead_hub_proxy_ready{pod="a", proxy="tenant-east/default", reason="Idle"}', values: '1+0x30'}
       - {series: 'fairlead_hub_proxy_ready_pods{pod="a", proxy="tenant-east/default"}', values: '0+0x30'}
       - {series: 'fairlead_hub_proxy_desired_pods{pod="a", proxy="tenant-east/default"}', values: '0+0x30'}
@@ -155,6 +157,7 @@ tests:
       - {series: 'fairlead_hub_certificate_lifetime_seconds{pod="a", holder="agent", tenant="east"}', values: '86400+0x30'}
       - {series: 'fairlead_hub_ca_usable{pod="a"}', values: '0+0x30'}
       - {series: 'fairlead_hub_ca_usable{pod="b"}', values: '0+0x30'}
+      - {series: 'fairlead_hub_denied_calls_total{pod="a", call="xds"}', values: '0+2x30'}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -162,6 +165,7 @@ tests:
           - {labels: '{alertname="FairleadCAExpiring"}', value: 1}
           - {labels: '{alertname="FairleadCAUnusable"}', value: 1}
           - {labels: '{alertname="FairleadCertificateNotRenewed"}', value: 1}
+          - {labels: '{alertname="FairleadEnvoyRefused"}', value: 1}
 
   - name: a Proxy loses its pods
     interval: 1m
