@@ -1,8 +1,8 @@
 //! Holds each backend of a TCP listener to its share.
 //!
 //! Weights on endpoints alone give the share of a backend that refuses connections to the others, for as long as its
-//! nodes are ejected, and every new NodePort refuses at first. So the proxy picks a backend before it connects, and
-//! retries among that backend's nodes, which are a subset of the cluster.
+//! nodes are ejected, and every new NodePort refuses at first. So the proxy picks a backend for each attempt, and then
+//! one of that backend's nodes, which are a subset of the cluster.
 
 use std::collections::BTreeMap;
 

@@ -225,6 +225,19 @@ async fn a_backend_gets_its_share_however_many_nodes_it_has() {
 }
 
 #[tokio::test]
+async fn the_share_of_a_backend_that_refuses_goes_to_the_others() {
+    let rig = Rig::start().await;
+    let mut model = Model::new("web", "TCP", 1);
+    peers::nodes(&model, [0]).await;
+    model.listener().backends[0].weight = 3;
+    model.add_backend(1, 0);
+    rig.serve(&model).await;
+    let connections: JoinSet<_> = (0..60).map(|_| connect(V4, model.port())).collect();
+    assert!(connections.join_all().await.iter().all(Option::is_some));
+    assert!(rig.stat("cluster_upstream_cx_connect_fail", "").await > 0);
+}
+
+#[tokio::test]
 async fn a_backend_whose_node_port_opens_late_has_its_share_at_once() {
     let rig = Rig::start().await;
     let mut model = Model::new("web", "TCP", 1);
