@@ -76,17 +76,20 @@ run_conformance() {
     -organization Fairlead -project fairlead -url https://fairlead.dev -contact https://fairlead.dev "${@:2}"
 }
 
-# For each test that failed, its first failed assertion, or else the last line before its cleanup.
+# For each test that failed, its first failed assertion, or else the last lines before its cleanup.
 show_conformance_errors() {
   awk '
     /^=== / { split($3, path, "/"); test = path[3] ? path[3] : "the setup"; next }
     /^ *--- / { split($3, path, "/"); if ($2 == "FAIL:" && path[3]) failed[path[3]]; test = ""; next }
     / apply.go:.*: Deleting / { next }
     /Error Trace:/ && !(test in first) { wanted[test] = 4 }
-    test { sub(/^[ \t]+/, ""); line = "    " substr($0, 1, 300) "\n"; last[test] = line }
+    test { sub(/^[ \t]+/, ""); line = "    " substr($0, 1, 300) "\n"; kept[test, ++lines[test] % 4] = line }
     wanted[test] && !/^(Error Trace:|Test:|\/)/ { first[test] = first[test] line; wanted[test]-- }
     END {
       if (!length(failed)) failed["the setup"]
-      for (test in failed) printf "%s:\n%s", test, (test in first) ? first[test] : last[test]
+      for (test in failed) {
+        for (i = 1; i <= 4; i++) last[test] = last[test] kept[test, (lines[test] + i) % 4]
+        printf "%s:\n%s", test, (test in first) ? first[test] : last[test]
+      }
     }' "$1" >&2
 }
