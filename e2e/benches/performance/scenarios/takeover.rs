@@ -1,4 +1,5 @@
-//! How soon another replica acts after the leader has crashed, or has stopped cleanly.
+//! How soon another replica acts after the leader has crashed, or has stopped cleanly, and how soon a silent link is
+//! noticed.
 //!
 //! The clock starts before the signal is sent. After it comes a change that only a leader acts on, and the clock stops
 //! when the result is in the management cluster.
@@ -10,7 +11,8 @@ use std::{
 
 use anyhow::{Context, Result};
 use fairlead_e2e::{
-    Cluster, Controller, Family, Namespace, PATIENCE, Service, Undo, eventually, lab, plan, port, status,
+    Cluster, Controller, Family, Namespace, PATIENCE, Service, Undo, eventually, fault, lab, monitoring, plan, port,
+    status,
 };
 use serde_json::json;
 
@@ -20,6 +22,7 @@ const ROUNDS: usize = 3;
 const POLL: Duration = Duration::from_millis(20);
 /// In seconds.
 const TARGETS: [(&str, &str, f64); 2] = [("crash", "KILL", 15.0), ("clean stop", "TERM", 2.0)];
+const SILENCE: f64 = 15.0;
 
 pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
     stage.require_no_fleet()?;
@@ -37,7 +40,29 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
             );
         }
     }
+    let [hub, agent] = silence().map(|took| took.as_secs_f64());
+    report.at_most("the hub notices a link that drops packets", hub, SILENCE, " s");
+    report.at_most("the agent does", agent, SILENCE, " s");
     Ok(())
+}
+
+/// How long the hub and west's agent take to say that the link between them is down.
+fn silence() -> [Duration; 2] {
+    let (agent, tenants) = (Controller::agent(Cluster::West), Cluster::Hub.objects("Tenant"));
+    let leader = agent.replicas().remove(0);
+    let shows = |line: &str| monitoring::scrape(agent, &leader)?.contains(line).then_some(()).context("it does not");
+    poll(|| tenants.condition("west", "Connected", true).and(shows("\nfairlead_agent_connected 1")));
+
+    let began = Instant::now();
+    let cut = fault::drop_packets("west-1", &format!("tcp dport {}", plan::words("agent-port")[0]));
+    let noticed = thread::scope(|scope| {
+        let hub = scope.spawn(|| poll(|| tenants.condition("west", "Connected", false)));
+        let agent = poll(|| shows("\nfairlead_agent_connected 0"));
+        [hub.join().expect("the hub notices"), agent]
+    });
+    drop(cut);
+    poll(|| tenants.condition("west", "Connected", true));
+    noticed.map(|at| at - began)
 }
 
 fn takeover(controller: Controller, signal: &str, namespace: &Namespace) -> Duration {
