@@ -11,7 +11,7 @@ help:
 	@echo "make test         lint, unit, e2e and conformance"
 	@echo "make lint         rustfmt, clippy, gofmt, go vet, shellcheck, helm lint, actionlint and cargo-deny"
 	@echo "make unit         the tests that need neither root nor the lab"
-	@echo "make e2e          the end-to-end tests, on a lab of their own"
+	@echo "make e2e          the end-to-end tests and the demo, on a lab of their own"
 	@echo "make conformance  the Gateway API conformance suite, on a lab of its own"
 	@echo "make soak         random faults under traffic, for SOAK_SECONDS, in the order that SOAK_SEED picks"
 	@echo "make bench        the scenarios in BENCH (default: all) at BENCH_SCALE, on release builds"
@@ -48,7 +48,7 @@ unit:
 
 e2e:
 	e2e/lab down
-	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab test --no-fail-fast
+	trap 'e2e/lab down' EXIT; e2e/lab up; e2e/lab test --no-fail-fast; e2e/demo
 
 conformance:
 	e2e/lab down
