@@ -1,9 +1,10 @@
 //! `kubectl fairlead explain` on breakages that reach a whole tenant, from its own cluster and from the hub's.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
+use anyhow::ensure;
 use fairlead_e2e::{
-    Cluster, Controller, Echo, Family, Namespace, PATIENCE, Question, ScratchPool, Service, eventually, fault, plan,
-    port, status,
+    Cluster, Controller, Echo, Family, Namespace, PATIENCE, Question, ScratchPool, Service, eventually, fault,
+    monitoring, plan, port, status,
 };
 use ipnet::IpNet;
 use serde_json::{Value, json};
@@ -139,13 +140,37 @@ fn a_status_that_no_connected_agent_keeps_current_does_not_pass_as_healthy() {
     }
     let answer = on_hub.finds("Agent", "Disconnected");
     assert_eq!(Question::step(&answer, "Address")["health"], "Healthy", "{answer:#}");
+    let agent = Controller::agent(Cluster::West);
+    eventually("the agent's metrics say so too", PATIENCE, || {
+        let scraped = monitoring::scrape(agent, &agent.replicas()[0])?;
+        let has = |start: &str| scraped.lines().any(|line| line.starts_with(start));
+        ensure!(has("fairlead_agent_connected 0") && has("fairlead_agent_connection_failures_total{"), "{scraped}");
+        Ok(())
+    });
     drop(cut);
 
-    let stopped = Controller::agent(Cluster::West).stop();
+    let stopped = agent.stop();
     inside.finds("Agent", "NotRunning");
     drop(stopped);
-    Controller::agent(Cluster::West).replicas();
+    agent.replicas();
     Question::each(&both, |it| it.reaches("Agent"));
+}
+
+#[test]
+fn statuses_that_no_hub_keeps_current_do_not_pass_as_healthy() {
+    let (_namespace, both) = serving(Cluster::West, "explain-hub");
+    both[1].reaches("NodePort");
+
+    let stopped = Controller::HUB.stop();
+    both[1].finds("Hub", "NotRunning");
+    let status = Cluster::Hub.fairlead(&["status"]);
+    assert!(status.code == 1 && status.stdout.contains("NotRunning"), "{status}");
+    drop(stopped);
+    Controller::HUB.replicas();
+    Question::each(&both, |it| it.reaches("NodePort"));
+    for tenant in Cluster::TENANTS {
+        Question::to(Cluster::Hub, &["tenant", tenant.name()]).reaches("Agent");
+    }
 }
 
 #[test]

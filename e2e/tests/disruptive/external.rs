@@ -4,7 +4,9 @@
 use std::net::IpAddr;
 
 use anyhow::ensure;
-use fairlead_e2e::{Cluster, Echo, Edge, Family, Namespace, PATIENCE, Probe, Service, Undo, eventually, port};
+use fairlead_e2e::{
+    Cluster, Controller, Echo, Edge, Family, Namespace, PATIENCE, Probe, Question, Service, Undo, eventually, port,
+};
 use serde_json::json;
 
 #[test]
@@ -45,10 +47,20 @@ fn a_tenant_shows_the_addresses_of_an_external_proxy_only_once_they_answer() {
     assert_eq!(namespace.address("web", Family::V4), pooled);
     Probe::to(pooled, 25).timeout(PATIENCE).tcp().unwrap();
 
+    Question::to(Cluster::Hub, &["proxy", edge.name(), "-n", Controller::NAMESPACE]).finds("Proxy", "NoEnvoys");
     edge.start();
     shown(&|address| address == outside);
     assert_eq!(Probe::to(outside, 25).timeout(PATIENCE).tcp().unwrap().name, "web");
     eventually("UDP is answered", PATIENCE, || Probe::to(outside, 25).udp());
+    for question in Question::from_both_sides(&namespace, "service/web") {
+        eventually("explain finds a healthy path with no front Service", PATIENCE, || {
+            let run = question.ask(&["-ojson"]);
+            let answer = run.json()?;
+            ensure!(run.code == 0 && Question::step(&answer, "Proxy")["health"] == "Healthy", "{run}");
+            ensure!(Question::step(&answer, "FrontService").is_null(), "{run}");
+            Ok(())
+        });
+    }
     // All of the tenant is on one address now, where another Service may have port 80.
     let listeners = json!([{ "name": "http", "protocol": "HTTP", "port": 8025 }]);
     let rules = json!([{ "backendRefs": [{ "name": "web", "port": 81 }] }]);

@@ -4,9 +4,10 @@ use std::process::Command;
 
 use anyhow::ensure;
 use fairlead_e2e::{
-    Cluster, Controller, Echo, Family, Namespace, PATIENCE, Probe, Run, Service, Undo, eventually, port,
+    Cluster, Controller, Echo, Family, Namespace, PATIENCE, Probe, Run, ScratchTenant, Service, Undo, eventually, port,
     scripted_agent::hub_address,
 };
+use serde_json::json;
 
 #[test]
 fn the_printed_command_brings_a_revoked_agent_back() {
@@ -35,4 +36,17 @@ fn the_printed_command_brings_a_revoked_agent_back() {
     namespace.start(Echo::new("web"));
     let probe = Probe::to(namespace.address("web", Family::V4), 80);
     assert_eq!(eventually("a new Service answers", PATIENCE, || probe.tcp()).name, "web");
+}
+
+#[test]
+fn the_install_command_has_the_address_with_which_the_hubs_service_is_annotated() {
+    let tenant = ScratchTenant::new("announced", json!({ "topology": "Global" }));
+    let annotate = |address: Option<&str>| {
+        let patch = json!({ "metadata": { "annotations": { "fairlead.dev/hub-address": address } } });
+        Controller::HUB.objects("Service").patch(Controller::HUB.name, patch).unwrap();
+    };
+    let _removed = Undo::by(|| annotate(None));
+    annotate(Some("hub.test:443"));
+    let command = Cluster::Hub.fairlead(&["tenant", "token", tenant.name(), "--install-command"]).success().unwrap();
+    assert!(command.contains(" hub.address=hub.test:443 "), "{command}");
 }

@@ -121,6 +121,25 @@ async fn a_request_waits_for_a_new_node_port_and_avoids_a_dead_node() {
 }
 
 #[tokio::test]
+async fn retries_beyond_the_budget_are_not_made() {
+    let rig = Rig::start().await;
+    let mut gateway = Gateway::http("").await;
+    let late = gateway.destination('a', "retryBudget: {percent: 1}");
+    gateway.rules(&["shares: @a"]);
+    rig.serve(&gateway).await;
+    // A hundred are always allowed.
+    let waiting: Vec<_> = (0..140).map(|_| tokio::spawn(ask(gateway.port(), "t/"))).collect();
+    eventually("the budget is spent", async || rig.stat("cluster_upstream_rq_retry_overflow", "").await > 0).await;
+    backend::http1("a", (node_ip(0), late), None).await;
+    let mut outcomes = Vec::new();
+    for request in waiting {
+        outcomes.push(request.await.unwrap().outcome().to_owned());
+    }
+    assert!(outcomes.iter().any(|outcome| outcome == "503"), "{outcomes:?}");
+    assert!(rig.stat("cluster_upstream_rq_retry", "").await >= 100);
+}
+
+#[tokio::test]
 async fn routes_to_one_destination_share_its_limit() {
     let rig = Rig::start().await;
     let mut gateway = Gateway::http("b").await;

@@ -63,6 +63,21 @@ async fn requests_and_connections_leave_a_dead_cluster_and_return() {
 }
 
 #[tokio::test]
+async fn connections_go_to_the_first_standby_that_answers() {
+    let rig = Rig::start().await;
+    let mut service = Model::new("web", "TCP", 1);
+    let ports = [1, 2].map(|priority| service.add_backend(1, priority));
+    let mut first = backend::mortal("first", (node_ip(0), ports[0])).await;
+    backend::http1("second", (node_ip(0), ports[1]), None).await;
+    rig.serve(&service).await;
+    healthy(&rig, "both standbys", 2).await;
+    assert_eq!(ask(service.port(), "t/").await.outcome(), "first");
+    first.shutdown().await;
+    healthy(&rig, "the second standby", 1).await;
+    assert_eq!(ask(service.port(), "t/").await.outcome(), "second");
+}
+
+#[tokio::test]
 async fn datagrams_leave_a_dead_cluster_and_return() {
     let rig = Rig::start().await;
     let mut model = Model::new("dns", "UDP", 1);

@@ -286,3 +286,30 @@ impl Attachment {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryRequest;
+
+    use super::*;
+
+    #[test]
+    fn an_envoy_lags_until_it_has_answered() {
+        let fleet = Arc::<Fleet>::default();
+        let envoy = fleet.clone().attach();
+        let say = |response_nonce: String| {
+            let request = DeltaDiscoveryRequest {
+                type_url: Kind::Cluster.type_url().into(),
+                response_nonce,
+                ..Default::default()
+            };
+            envoy.with(|session, store| session.receive(&request, store)).unwrap().unwrap();
+        };
+        say(String::new());
+        let response = envoy.respond().unwrap().unwrap();
+        std::thread::sleep(Duration::from_millis(1));
+        assert!(fleet.attendance().lag >= Duration::from_millis(1));
+        say(response.nonce);
+        assert_eq!(fleet.attendance().lag, Duration::ZERO);
+    }
+}

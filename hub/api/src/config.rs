@@ -72,3 +72,52 @@ pub struct HubConfigStatus {
     #[schemars(schema_with = "crate::schema::conditions")]
     pub conditions: Vec<Condition>,
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use crate::{ProxySpec, TenantPolicy};
+
+    fn policy(number: u32) -> TenantPolicy {
+        let (name, names, cidrs) = (number.to_string(), [number.to_string()], [format!("10.{number}.0.0/16")]);
+        read(json!({
+            "topology": if number == 1 { "Global" } else { "PerTenant" },
+            "proxy": name, "addressPool": name, "loadBalancerClass": name, "nodeSubset": number,
+            "limits": {"loadBalancers": number, "ports": number, "routes": number, "nodes": number, "connections": number},
+            "annotations": {"allow": names, "add": {"key": name}},
+            "backendCIDRs": cidrs, "egressCIDRs": cidrs, "allowedDomains": names, "peers": names, "gateways": names,
+        }))
+    }
+
+    fn proxy(number: u32) -> ProxySpec {
+        let (name, first) = (number.to_string(), number == 1);
+        read(json!({
+            "workload": if first { "Deployment" } else { "DaemonSet" },
+            "replicas": number, "workers": number, "drainSeconds": number, "maxConnections": number, "maxHeapMiB": number,
+            "image": name, "imagePullSecrets": [{"name": name}], "resources": {"limits": {"cpu": name}},
+            "nodeSelector": {"pool": name}, "tolerations": [{"key": name}], "priorityClassName": name,
+            "preserveClientAddress": first, "providerNodePorts": first, "listenerPorts": {"first": number, "last": number},
+        }))
+    }
+
+    fn read<T: serde::de::DeserializeOwned + serde::Serialize>(fields: Value) -> T {
+        let read = serde_json::from_value(fields.clone()).unwrap();
+        assert_eq!(json!(read), fields, "a field is misspelt");
+        read
+    }
+
+    #[test]
+    fn every_default_is_inherited_and_every_own_field_wins() {
+        assert_eq!(TenantPolicy::default().or(&policy(1)), policy(1));
+        assert_eq!(policy(2).or(&policy(1)), policy(2));
+        assert_eq!(ProxySpec::default().or(&proxy(1)), proxy(1));
+        assert_eq!(proxy(2).or(&proxy(1)), proxy(2));
+    }
+
+    #[test]
+    fn one_limit_of_a_tenant_s_own_lifts_no_other() {
+        let limits = read::<TenantPolicy>(json!({"limits": {"ports": 9}})).or(&policy(1)).limits.unwrap();
+        assert_eq!([limits.ports, limits.load_balancers, limits.connections], [9, 1, 1].map(Some));
+    }
+}

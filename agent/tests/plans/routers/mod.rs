@@ -92,6 +92,20 @@ fn a_route_says_why_its_router_cannot_be_used() {
 }
 
 #[test]
+fn linkerd_s_name_for_an_identifier_means_the_same_as_ours() {
+    let names = [("HeaderToken", "io.l5d.header.token"), ("Header", "io.l5d.header"), ("Path", "io.l5d.path")];
+    let rules = |kind: &str| {
+        let mut shop = Shop::new(ALL);
+        shop.edit(json!({"dtab": ALL, "identifier": {"kind": kind}}));
+        shop.route().rules.clone()
+    };
+    for (index, (ours, linkerd_s)) in names.into_iter().enumerate() {
+        assert_eq!(rules(linkerd_s), rules(ours));
+        assert_ne!(rules(linkerd_s), rules(names[(index + 1) % names.len()].0));
+    }
+}
+
+#[test]
 fn a_setting_with_no_effect_is_refused() {
     for (mut spec, field) in [
         (json!({"identifier": {"kind": "Path", "header": "x"}}), "identifier.header"),

@@ -34,6 +34,22 @@ services:
         - {type: fairlead.dev/Ready, status: "True", reason: Serving, message: "", lastTransitionTime: "2020-01-01T00:00:00Z"}
   declined-own-class: {metadata: *decline, spec: {<<: *plain, loadBalancerClass: fairlead.dev/lb}}
   type-changed: {metadata: *adopt, spec: {type: ClusterIP}, status: *adopted}
+  class-changed:
+    spec: {<<: *plain, loadBalancerClass: example.com/lb}
+    status: &served
+      loadBalancer: {ingress: [{ip: 192.0.2.10, ipMode: VIP}]}
+      conditions:
+        - {type: fairlead.dev/Ready, status: "True", reason: Serving, message: "", lastTransitionTime: "2020-01-01T00:00:00Z"}
+  being-deleted:
+    metadata: {deletionTimestamp: "2020-01-01T00:00:00Z", finalizers: [example.com/cleanup]}
+    spec: *plain
+    status: *served
+  cleared-while-adopting:
+    metadata: *adopt
+    spec: *plain
+    status:
+      conditions:
+        - {type: fairlead.dev/Adopted, status: "False", reason: Adopting, message: 192.0.2.11, lastTransitionTime: "2020-01-01T00:00:00Z"}
 hub:
   adopt-denied: {addresses: [192.0.2.8]}
   adopt-granted: {addresses: [192.0.2.7]}

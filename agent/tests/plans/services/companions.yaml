@@ -26,6 +26,12 @@ services:
   selectorless-nodeport:
     metadata: {labels: {fairlead.dev/companion-of: selectorless}}
     spec: {type: NodePort, ports: [{port: 80, protocol: TCP, nodePort: 30501}]}
+  sticky:
+    spec:
+      <<: *bare
+      sessionAffinity: ClientIP
+      sessionAffinityConfig: {clientIP: {timeoutSeconds: 77}}
+      publishNotReadyAddresses: true
   gone-nodeport: {metadata: {labels: {fairlead.dev/companion-of: gone}}, spec: {type: NodePort}}
 slices:
   by-hand:

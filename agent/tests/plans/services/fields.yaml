@@ -4,6 +4,12 @@ nodes:
     metadata: {labels: {pool: edge}}
     status: {addresses: [{type: InternalIP, address: 10.0.0.1}], conditions: [{type: Ready, status: "True"}]}
 services:
+  briefly-sticky:
+    spec:
+      type: LoadBalancer
+      sessionAffinity: ClientIP
+      sessionAffinityConfig: {clientIP: {timeoutSeconds: 77}}
+      ports: [{port: 80, protocol: TCP, nodePort: 30077}]
   plain:
     spec: &plain {type: LoadBalancer, selector: {app: web}, ports: [{port: 80, protocol: TCP, nodePort: 30080}]}
   annotated:

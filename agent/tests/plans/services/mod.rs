@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::rig::Rig;
 
-const CASES: [&str; 6] = ["all-excluded", "claims", "companions", "fields", "nodes", "unhonoured"];
+const CASES: [&str; 7] = ["all-excluded", "claims", "companions", "fields", "nodes", "own-class-only", "unhonoured"];
 /// How long a new Service goes without a status.
 const PATIENCE: Duration = Duration::from_secs(2);
 

@@ -40,6 +40,12 @@ fn exporter_importer_and_hub_agree_on_what_is_shared() {
         )
     });
 
+    let elsewhere = |more: &[&str]| {
+        let run = Cluster::East.fairlead(&[&["exports", "-n", "kube-public"], more].concat());
+        run.stdout.contains(&service)
+    };
+    assert!(elsewhere(&["-A"]) && !elsewhere(&[]));
+
     let exports = Cluster::East.fairlead(&["exports", "-n", namespace]);
     assert_row(&exports, &[&service, "west", &service, "west", "Imported"]);
     assert_row(&exports, &[&format!("{namespace}/absent"), "NotFound"]);

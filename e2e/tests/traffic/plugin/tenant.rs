@@ -49,8 +49,14 @@ fn token_gives_one_that_works_and_revoke_ends_the_agent() {
 
     let enrolment = eventually("the token joins", PATIENCE, || Enrolment::join(&fresh));
     let agent = eventually("the agent connects", PATIENCE, || enrolment.connect(enrolment.hello()));
-    let spare = run(&["--install-command", "--hub-address=hub.test", "--chart=oci://charts.test/agent", "-ojson"]);
-    assert_run(&spare, 0, &["has an agent", "fairlead-agent oci://charts.test/agent"]);
+    let spare = run(&[
+        "--install-command",
+        "--hub-address=hub.test",
+        "--chart=oci://charts.test/agent",
+        "--tenant-context=shop",
+        "-ojson",
+    ]);
+    assert_run(&spare, 0, &["has an agent", "fairlead-agent oci://charts.test/agent --kube-context shop"]);
     let spare = spare.json().unwrap();
     assert_eq!(spare["values"]["hub"], json!({ "address": "hub.test:8443", "token": tenant.token() }));
     assert_ne!(spare["token"], fresh);

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, ensure};
 use fairlead_e2e::{
-    Connection, PATIENCE, Probe, ScratchTenant, eventually,
+    Cluster, Connection, Controller, PATIENCE, Probe, ScratchTenant, eventually,
     model::{self, Pod},
+    monitoring,
 };
 use serde_json::json;
 
@@ -89,4 +90,40 @@ fn a_tenant_at_its_connection_limit_does_not_hurt_its_neighbour_on_a_shared_prox
     crowded.edit(json!({ "limits": null }));
     held.push(hold(&second));
     held.iter().chain(&neighbours).for_each(Connection::assert_open);
+}
+
+#[test]
+fn a_quota_that_refuses_the_front_service_is_a_condition_and_a_metric_until_it_is_lifted() {
+    let stage = Stage::dry(ScratchTenant::new("resource-quota", json!({})));
+    let quotas = stage.tenant.objects("ResourceQuota");
+    let (metadata, spec) =
+        (json!({ "namespace": stage.tenant.namespace(), "name": "full" }), json!({ "hard": { "services": "0" } }));
+    Cluster::Hub
+        .apply(json!({ "apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": spec }))
+        .unwrap();
+    eventually("the quota is in force", PATIENCE, || {
+        let refusal = Cluster::Hub.kubectl(&[
+            "create",
+            "service",
+            "clusterip",
+            "probe",
+            "--tcp=80",
+            "--dry-run=server",
+            "-n",
+            &stage.tenant.namespace(),
+        ]);
+        ensure!(refusal.is_err_and(|error| format!("{error:#}").contains("exceeded quota")), "it is not");
+        Ok(())
+    });
+
+    let name = stage.agent.put(unwired("web", &[80]));
+    assert_says(&stage.lacks(&name, "Ready", "WriteFailed"), "quota");
+    eventually("the leader counts the write", PATIENCE, || {
+        let scraped = monitoring::scrape(Controller::HUB, &Controller::HUB.replicas()[0])?;
+        let count = scraped.lines().find_map(|line| line.strip_prefix("fairlead_hub_failing_writes "));
+        ensure!(count.is_some_and(|count| count != "0"), "it counts {count:?}");
+        Ok(())
+    });
+    quotas.delete("full").unwrap();
+    stage.granted(&name);
 }

@@ -1,6 +1,6 @@
 //! Which addresses a tenant may claim for its nodes.
 //!
-//! These tenants announce no load balancer, so Envoy never learns of their nodes and nothing is sent to them.
+//! A tenant that claims nodes here announces no load balancer, so Envoy never learns of them and sends them nothing.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
@@ -9,7 +9,10 @@ use fairlead_e2e::{Cluster, Family, PATIENCE, ScratchTenant, eventually, model, 
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::stage::{SYSTEM, Stage, assert_says, envoys, reports};
+use super::{
+    provider::provide,
+    stage::{SYSTEM, Stage, assert_says, envoys, reports, unwired},
+};
 
 const ADMITTED: &str = "";
 const FOREIGN: &str = "AnotherTenantsAddress";
@@ -67,6 +70,22 @@ fn no_backend_cidr_opens_a_special_or_reserved_address_but_one_opens_a_managemen
 
     stage.edit(json!({ "backendCIDRs": addresses.into_iter().map(IpNet::from).collect::<Vec<_>>() }));
     decides(&stage, &with_management(ADMITTED));
+}
+
+#[test]
+fn no_backend_cidr_opens_an_address_that_a_provider_gave_to_a_front_service() {
+    let [served, claimant] =
+        ["provided", "provided-claim"].map(|label| Stage::dry(ScratchTenant::new(label, json!({ "addressPool": "" }))));
+    let address = plan::routed_block(115, Family::V4).hosts().nth(20).unwrap();
+    claimant.edit(json!({ "backendCIDRs": [IpNet::from(address)] }));
+    claim(&claimant, &[address]);
+    decides(&claimant, &[(address, ADMITTED)]);
+
+    let web = served.agent.put(unwired("web", &[80]));
+    provide(&served, &web, json!({ "ip": address }));
+    decides(&claimant, &[(address, "ReservedAddress")]);
+    served.agent.delete(&web);
+    decides(&claimant, &[(address, ADMITTED)]);
 }
 
 #[test]
