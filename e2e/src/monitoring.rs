@@ -70,6 +70,14 @@ pub fn scrape(controller: Controller, pod: &Value) -> Result<String> {
     Ok(lab::on_host(controller.cluster.nodes()[0], || web.expect("/metrics", 200))?.body)
 }
 
+/// The sum of a metric's series in such an answer. It is an error if there is none.
+pub fn figure(controller: Controller, pod: &Value, metric: &str) -> Result<f64> {
+    let scraped = scrape(controller, pod)?;
+    let series = scraped.lines().filter(|line| line.split(['{', ' ']).next() == Some(metric));
+    let values = series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok());
+    values.reduce(|sum, value| sum + value).with_context(|| format!("there is no {metric}"))
+}
+
 fn pipe(command: &mut Command, input: &str) -> Result<String> {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     child.stdin.take().context("no pipe to the command")?.write_all(input.as_bytes())?;

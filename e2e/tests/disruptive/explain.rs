@@ -142,9 +142,10 @@ fn a_status_that_no_connected_agent_keeps_current_does_not_pass_as_healthy() {
     assert_eq!(Question::step(&answer, "Address")["health"], "Healthy", "{answer:#}");
     let agent = Controller::agent(Cluster::West);
     eventually("the agent's metrics say so too", PATIENCE, || {
-        let scraped = monitoring::scrape(agent, &agent.replicas()[0])?;
-        let has = |start: &str| scraped.lines().any(|line| line.starts_with(start));
-        ensure!(has("fairlead_agent_connected 0") && has("fairlead_agent_connection_failures_total{"), "{scraped}");
+        let leader = agent.replicas().remove(0);
+        let connected = monitoring::figure(agent, &leader, "fairlead_agent_connected")?;
+        let failures = monitoring::figure(agent, &leader, "fairlead_agent_connection_failures_total")?;
+        ensure!(connected == 0.0 && failures >= 1.0, "connected is {connected}, after {failures} failures");
         Ok(())
     });
     drop(cut);

@@ -50,14 +50,17 @@ pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
 fn silence() -> [Duration; 2] {
     let (agent, tenants) = (Controller::agent(Cluster::West), Cluster::Hub.objects("Tenant"));
     let leader = agent.replicas().remove(0);
-    let shows = |line: &str| monitoring::scrape(agent, &leader)?.contains(line).then_some(()).context("it does not");
-    poll(|| tenants.condition("west", "Connected", true).and(shows("\nfairlead_agent_connected 1")));
+    let shows = |connected: f64| {
+        let shown = monitoring::figure(agent, &leader, "fairlead_agent_connected")?;
+        (shown == connected).then_some(()).context("it does not")
+    };
+    poll(|| tenants.condition("west", "Connected", true).and(shows(1.0)));
 
     let began = Instant::now();
     let cut = fault::drop_packets("west-1", &format!("tcp dport {}", plan::words("agent-port")[0]));
     let noticed = thread::scope(|scope| {
         let hub = scope.spawn(|| poll(|| tenants.condition("west", "Connected", false)));
-        let agent = poll(|| shows("\nfairlead_agent_connected 0"));
+        let agent = poll(|| shows(0.0));
         [hub.join().expect("the hub notices"), agent]
     });
     drop(cut);

@@ -119,9 +119,8 @@ fn a_quota_that_refuses_the_front_service_is_a_condition_and_a_metric_until_it_i
     let name = stage.agent.put(unwired("web", &[80]));
     assert_says(&stage.lacks(&name, "Ready", "WriteFailed"), "quota");
     eventually("the leader counts the write", PATIENCE, || {
-        let scraped = monitoring::scrape(Controller::HUB, &Controller::HUB.replicas()[0])?;
-        let count = scraped.lines().find_map(|line| line.strip_prefix("fairlead_hub_failing_writes "));
-        ensure!(count.is_some_and(|count| count != "0"), "it counts {count:?}");
+        let count = monitoring::figure(Controller::HUB, &Controller::HUB.replicas()[0], "fairlead_hub_failing_writes")?;
+        ensure!(count >= 1.0, "it counts {count}");
         Ok(())
     });
     quotas.delete("full").unwrap();
