@@ -4,10 +4,9 @@ use std::{net::IpAddr, process, thread};
 
 use anyhow::{Context, Result, ensure};
 use ipnet::IpNet;
-use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use crate::{Cluster, Family, Objects, PATIENCE, eventually, lab, plan};
+use crate::{Cluster, Family, Objects, PATIENCE, eventually, lab, plan, status};
 
 /// A Tenant that is torn down on drop. If the test is failing, it first prints its objects and Fairlead's logs.
 pub struct ScratchTenant {
@@ -91,9 +90,7 @@ impl ScratchTenant {
 
     /// The text under a key of a Secret in its namespace.
     pub fn secret(&self, secret: &str, key: &str) -> Result<String> {
-        let encoded = self.objects("Secret").get(secret)?["data"][key].take();
-        let bytes: ByteString = serde_json::from_value(encoded).with_context(|| format!("{secret} has no {key}"))?;
-        Ok(String::from_utf8(bytes.0)?)
+        status::secret_text(&self.objects("Secret").get(secret)?, key)
     }
 
     /// Waits for its join token.

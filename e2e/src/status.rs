@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use anyhow::{Context, Result, ensure};
+use k8s_openapi::ByteString;
 use serde_json::Value;
 
 use crate::Family;
@@ -74,4 +75,13 @@ pub fn rolled_out(deployment: &Value) -> Result<()> {
     let current = status["observedGeneration"] == deployment["metadata"]["generation"];
     ensure!(current && counts == [wanted; 3], "{} wants {wanted} pods: {status}", name(deployment));
     Ok(())
+}
+
+/// The text under a key of a Secret.
+pub fn secret_text(secret: &Value, key: &str) -> Result<String> {
+    let encoded = &secret["data"][key];
+    // A null would decode as an empty text.
+    ensure!(encoded.is_string(), "{} has no {key}", name(secret));
+    let bytes: ByteString = serde_json::from_value(encoded.clone())?;
+    Ok(String::from_utf8(bytes.0)?)
 }

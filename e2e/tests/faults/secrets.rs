@@ -1,6 +1,6 @@
 //! Reads Secrets, and looks for their content where it must not be.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use fairlead_e2e::{Cluster, Controller, Objects, status};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
@@ -12,10 +12,7 @@ pub const AGENT_IDENTITY: &str = "fairlead-agent-identity";
 
 /// One key of a Secret, as text.
 pub fn read(secrets: &Objects, name: &str, key: &str) -> Result<String> {
-    let encoded = secrets.get(name)?["data"][key].take();
-    ensure!(encoded.is_string(), "{name} has no {key}");
-    let bytes: ByteString = serde_json::from_value(encoded)?;
-    Ok(String::from_utf8(bytes.0)?)
+    status::secret_text(&secrets.get(name)?, key)
 }
 
 /// The Secrets in a tenant's namespace of the management cluster.

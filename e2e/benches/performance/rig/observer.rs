@@ -20,9 +20,8 @@ use envoy_types::pb::envoy::{
         aggregated_discovery_service_client::AggregatedDiscoveryServiceClient,
     },
 };
-use fairlead_e2e::{Cluster, Controller, guard, lab};
+use fairlead_e2e::{Cluster, Controller, guard, lab, status};
 use fairlead_proto::dial::{self, Key};
-use k8s_openapi::ByteString;
 use prost::Message;
 use tokio::{
     runtime::{Builder, Runtime},
@@ -59,9 +58,7 @@ impl Observer {
     /// Connects as an Envoy of this Proxy that holds these resources already.
     pub fn connect((namespace, proxy): (&str, &str), held: Held) -> Result<Self> {
         let secret = Cluster::Hub.objects("Secret").within(namespace).get(&format!("envoy-{proxy}"))?;
-        let file = |name: &str| -> Result<String> {
-            Ok(String::from_utf8(serde_json::from_value::<ByteString>(secret["data"][name].clone())?.0)?)
-        };
+        let file = |name: &str| status::secret_text(&secret, name);
         let (authorities, certificate, key) = (file("ca.crt")?, file("tls.crt")?, Key::from_pem(&file("tls.key")?)?);
         let service = Controller::HUB.objects("Service").get("fairlead-hub-xds")?;
         let address: IpAddr = service["spec"]["clusterIP"].as_str().context("no cluster IP")?.parse()?;

@@ -155,12 +155,8 @@ fn the_agent_tells_the_truth_and_every_query_has_its_metrics() {
 
 /// When the certificate that east's agent keeps expires.
 fn agent_expiry() -> f64 {
-    let template = r#"--template={{index .data "tls.crt" | base64decode}}"#;
-    expiry(
-        &Cluster::East
-            .kubectl(&["-n", Controller::NAMESPACE, "get", "secret", "fairlead-agent-identity", template])
-            .unwrap(),
-    )
+    let identity = Controller::agent(Cluster::East).objects("Secret").get("fairlead-agent-identity").unwrap();
+    expiry(&status::secret_text(&identity, "tls.crt").unwrap())
 }
 
 /// When a certificate expires, as OpenSSL reads it.

@@ -12,7 +12,9 @@ use fairlead_proto::{
 use prost::Message;
 use tonic::Code;
 
-use super::stage::{SharedProxy, Stage, answers, assert_says, assert_status, one_envoy, probe, refuses, unwired};
+use super::stage::{
+    SharedProxy, Stage, answers, asking, assert_says, assert_status, one_envoy, probe, refuses, unwired,
+};
 
 const FLOOD: u32 = 5_000;
 
@@ -31,8 +33,7 @@ fn a_misbehaving_agent_is_refused_while_its_neighbour_on_a_shared_proxy_keeps_wo
     // A name means something only within the sender's own tenant.
     unruly.agent.delete(&web);
     assert_ne!(unruly.serve("web", &pod).1, address);
-    let mut envious = model::balancer("envious", [pod.tcp(80)]);
-    envious.addressing.as_mut().unwrap().requested = vec![address.to_string()];
+    let envious = asking(model::balancer("envious", [pod.tcp(80)]), Some(address), "");
     unruly.lacks(&unruly.agent.put(envious), "Ready", "AddressUnavailable");
 
     for version in 1..=FLOOD {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     provider::provide,
-    stage::{SYSTEM, Stage, assert_says, envoys, reports, unwired},
+    stage::{SYSTEM, Stage, assert_says, envoys, host, reports, unwired},
 };
 
 const ADMITTED: &str = "";
@@ -76,7 +76,7 @@ fn no_backend_cidr_opens_a_special_or_reserved_address_but_one_opens_a_managemen
 fn no_backend_cidr_opens_an_address_that_a_provider_gave_to_a_front_service() {
     let [served, claimant] =
         ["provided", "provided-claim"].map(|label| Stage::dry(ScratchTenant::new(label, json!({ "addressPool": "" }))));
-    let address = plan::routed_block(115, Family::V4).hosts().nth(20).unwrap();
+    let address = host(115, 20);
     claimant.edit(json!({ "backendCIDRs": [IpNet::from(address)] }));
     claim(&claimant, &[address]);
     decides(&claimant, &[(address, ADMITTED)]);

@@ -1,6 +1,6 @@
 //! AddressPools and listener ports: edits, exhaustion and families.
 
-use std::{net::IpAddr, time::Duration};
+use std::time::Duration;
 
 use anyhow::ensure;
 use fairlead_e2e::{
@@ -12,11 +12,7 @@ use fairlead_proto::{Addressing, LoadBalancer};
 use ipnet::IpNet;
 use serde_json::json;
 
-use super::stage::{Stage, answers, assert_says, probe, reports, unwired};
-
-fn host(block: u8, number: usize) -> IpAddr {
-    plan::routed_block(block, Family::V4).hosts().nth(number).unwrap()
-}
+use super::stage::{Stage, answers, asking, assert_says, host, probe, reports, unwired};
 
 #[test]
 fn neither_editing_nor_deleting_a_pool_releases_a_live_address() {
@@ -56,9 +52,7 @@ fn an_address_follows_a_share_key_after_the_tenant_has_lost_its_pool() {
     let giver = old.name().to_owned();
     let keeps = |share_key: &str| {
         let before = stage.front(&name).unwrap()["metadata"]["name"].take();
-        let mut web = unwired("web", &[80]);
-        web.addressing.as_mut().unwrap().share_key = share_key.into();
-        stage.agent.put(web);
+        stage.agent.put(asking(unwired("web", &[80]), None, share_key));
         let shown = eventually("another front Service has an address", PATIENCE, || {
             let front = stage.front(&name)?;
             let shown = &front["status"]["loadBalancer"]["ingress"][0]["ip"];
@@ -84,12 +78,10 @@ fn another_tenants_request_waits_while_a_load_balancer_is_made_again() {
         .map(|label| Stage::dry(ScratchTenant::new(label, json!({ "addressPool": pool.name() }))));
     let web = holder.agent.put(unwired("web", &[80]));
     let address = holder.granted(&web);
-    let mut asking = unwired("asking", &[80]);
-    asking.addressing.as_mut().unwrap().requested = vec![address.to_string()];
-    let asking = rival.agent.put(asking);
+    let request = rival.agent.put(asking(unwired("asking", &[80]), Some(address), ""));
     let waits = |words: &str| {
         eventually(&format!("the address {words}"), PATIENCE, || {
-            let found = rival.agent.condition(&asking, "Ready", false)?;
+            let found = rival.agent.condition(&request, "Ready", false)?;
             ensure!(found.reason == "AddressUnavailable" && found.message.contains(words), "{found:?}");
             Ok(())
         });
@@ -102,7 +94,7 @@ fn another_tenants_request_waits_while_a_load_balancer_is_made_again() {
     assert_eq!(holder.granted(&web), address);
 
     holder.agent.delete(&web);
-    let granted = eventually("the minute has passed", 2 * PATIENCE, || rival.first_address(&asking));
+    let granted = eventually("the minute has passed", 2 * PATIENCE, || rival.first_address(&request));
     assert_eq!(granted, address);
 }
 
@@ -123,9 +115,7 @@ fn an_exhausted_pool_is_a_condition_that_clears_when_there_is_room() {
     let third = stage.agent.put(unwired("third", &[80]));
     stage.lacks(&third, "Ready", "PoolExhausted");
     // A share key means another front Service, to which the address must pass ahead of the one that waits.
-    let mut sharing = unwired("second", &[80]);
-    sharing.addressing.as_mut().unwrap().share_key = "pair".into();
-    stage.agent.put(sharing);
+    stage.agent.put(asking(unwired("second", &[80]), None, "pair"));
     assert_eq!(stage.granted(&second), only);
     stage.lacks(&third, "Ready", "PoolExhausted");
 

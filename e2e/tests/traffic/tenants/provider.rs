@@ -11,11 +11,7 @@ use fairlead_e2e::{
 use fairlead_proto::{Addressing, LoadBalancer};
 use serde_json::{Value, json};
 
-use super::stage::{Stage, answers, assert_says, probe, unwired};
-
-fn host(block: u8, number: usize) -> IpAddr {
-    plan::routed_block(block, Family::V4).hosts().nth(number).unwrap()
-}
+use super::stage::{Stage, answers, asking, assert_says, host, probe, unwired};
 
 fn front(stage: &Stage, name: &str) -> Value {
     eventually("the front Service exists", PATIENCE, || stage.front(name))
@@ -32,13 +28,6 @@ fn shows(stage: &Stage, name: &str, address: &str) {
         ensure!(status.addresses == [address], "{status:?}");
         Ok(())
     });
-}
-
-fn asking(mut balancer: LoadBalancer, requested: Option<IpAddr>, share_key: &str) -> LoadBalancer {
-    let addressing = balancer.addressing.as_mut().unwrap();
-    addressing.requested = requested.iter().map(ToString::to_string).collect();
-    addressing.share_key = share_key.into();
-    balancer
 }
 
 #[test]

@@ -4,9 +4,9 @@ use std::{net::IpAddr, process};
 
 use anyhow::{Context, Result, ensure};
 use fairlead_e2e::{
-    Cluster, Objects, PATIENCE, Probe, ScratchTenant, ScriptedAgent, eventually,
+    Cluster, Family, Objects, PATIENCE, Probe, ScratchTenant, ScriptedAgent, eventually,
     model::{self, Pod},
-    status,
+    plan, status,
 };
 use fairlead_proto::LoadBalancer;
 use serde_json::{Value, json};
@@ -164,6 +164,19 @@ pub fn envoys(namespace: &str, proxy: &str) -> Result<Vec<Value>> {
 /// A load balancer for a tenant with no nodes, so its NodePort is never dialled.
 pub fn unwired(name: &str, ports: &[u16]) -> LoadBalancer {
     model::balancer(name, ports.iter().map(|port| model::tcp(*port, 30_000)))
+}
+
+/// The same load balancer, with a requested address and a share key.
+pub fn asking(mut balancer: LoadBalancer, requested: Option<IpAddr>, share_key: &str) -> LoadBalancer {
+    let addressing = balancer.addressing.as_mut().unwrap();
+    addressing.requested = requested.iter().map(ToString::to_string).collect();
+    addressing.share_key = share_key.into();
+    balancer
+}
+
+/// An IPv4 address of a routed block.
+pub fn host(block: u8, number: usize) -> IpAddr {
+    plan::routed_block(block, Family::V4).hosts().nth(number).unwrap()
 }
 
 /// A probe that enters by the node of [`one_envoy`].
