@@ -98,12 +98,8 @@ impl Planner<'_> {
         let requests = requests(site, &grant.families, &live);
         // An address that passes from one front Service to the next adds none.
         let passing = |member: &Member| {
-            member
-                .record
-                .status
-                .front_service
-                .as_deref()
-                .is_some_and(|old| !self.world.members.has(&site.key.sibling(old)))
+            let old = member.record.status.front_service.as_deref();
+            old.is_some_and(|old| self.is_leaving(&site.key.sibling(old), site.key))
         };
         let is_new = site.observed.is_none() && live.is_empty() && !site.members.iter().any(passing);
         if let Some(problem) = self.hoarding(site).filter(|_| is_new) {
@@ -124,11 +120,10 @@ impl Planner<'_> {
     /// The pool addresses that its members bring from front Services that they leave empty. A new leader may
     /// have released one before it planned the heir.
     fn brought(&self, site: &Site) -> Vec<IpAddr> {
-        let had = site.members.iter().filter(|member| member.seated).flat_map(|member| &member.record.status.addresses);
         let book = &self.ledgers.addresses;
         let owner = |address: IpAddr| book.holder(slot(address)).or(book.claim(slot(address)).map(|last| &last.owner));
         let left = |address: &IpAddr| owner(*address).is_some_and(|owner| self.is_leaving(owner, site.key));
-        had.filter_map(|address| address.parse().ok()).filter(left).collect()
+        site.members.iter().filter(|member| member.seated).flat_map(Member::had).filter(left).collect()
     }
 
     /// A front Service that has an address keeps its source, whatever the policy says by now.
@@ -137,9 +132,8 @@ impl Planner<'_> {
             return Source::Cluster;
         }
         let giver = || {
-            let is_held = |address: &String| address.parse().is_ok_and(|address| held.contains(&address));
-            let mut statuses = site.members.iter().map(|member| &member.record.status);
-            statuses.find(|status| status.addresses.iter().any(is_held))?.address_pool.as_deref()
+            let member = site.members.iter().find(|member| member.had().any(|address| held.contains(&address)))?;
+            member.record.status.address_pool.as_deref()
         };
         let holding =
             || self.world.pools.iter().find(|(_, pool)| held.iter().any(|address| pool.ranges.contains(*address)));

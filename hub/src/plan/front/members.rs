@@ -39,6 +39,11 @@ impl Member<'_> {
         requested.filter_map(|address| address.parse().ok()).find(|address| Family::of(*address) == family)
     }
 
+    /// The IP addresses in its status.
+    pub fn had(&self) -> impl Iterator<Item = IpAddr> {
+        self.record.status.addresses.iter().filter_map(|address| address.parse().ok())
+    }
+
     /// What it was made from.
     pub fn origin(&self) -> Origin {
         self.record.spec.origin.clone().unwrap_or_default()

@@ -146,7 +146,6 @@ impl Planner<'_> {
 /// Service is `holding`: what a new origin of the same name shows, since the ledger is then from a backup, and what the
 /// oldest member brings to a shared front Service that a newer one has just founded.
 fn former_addresses<'a>(site: &'a Site, holding: bool) -> impl Iterator<Item = IpAddr> + 'a {
-    let had = |member: &'a Member| member.record.status.addresses.iter().filter_map(|address| address.parse().ok());
     let shown = |member: &'a Member| member.record.shown_addresses.iter().copied();
     let members = site.members.iter().filter(|member| member.seated);
 
@@ -154,10 +153,10 @@ fn former_addresses<'a>(site: &'a Site, holding: bool) -> impl Iterator<Item = I
     let oldest = members.clone().next();
     let replaced = oldest.filter(|m| m.key == *site.key && chosen_for.is_some_and(|uid| *uid != m.origin().uid));
     let arriving = oldest.filter(|m| site.young && m.record.status.front_service.as_deref() != Some(&site.key.name));
-    let displacing = replaced.into_iter().flat_map(shown).chain(arriving.into_iter().flat_map(had));
+    let displacing = replaced.into_iter().flat_map(shown).chain(arriving.into_iter().flat_map(Member::had));
 
     let own = site.observed.into_iter().flat_map(|front| front.addresses());
-    let recorded = own.chain(members.flat_map(move |member| had(member).chain(shown(member))));
+    let recorded = own.chain(members.flat_map(move |member| member.had().chain(shown(member))));
     displacing.chain(recorded.filter(move |_| !holding))
 }
 
