@@ -34,7 +34,7 @@ pub struct LoadBalancerStatus {
     /// Its IP addresses or hostnames.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<String>,
-    /// The AddressPool that gave them, if one did.
+    /// The AddressPool that gave its addresses, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address_pool: Option<String>,
     /// Whether the hub is still working out the addresses.

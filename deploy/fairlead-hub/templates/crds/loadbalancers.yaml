@@ -316,7 +316,7 @@ spec:
             description: What a load balancer has been given, and how it is doing.
             properties:
               addressPool:
-                description: The AddressPool that gave them, if one did.
+                description: The AddressPool that gave its addresses, if one did.
                 type: string
               addresses:
                 description: Its IP addresses or hostnames.
