@@ -19,7 +19,7 @@ FROM ${BASE_IMAGE}
 LABEL org.opencontainers.image.title="Fairlead" \
       org.opencontainers.image.description="Load balancers as a service for a fleet of Kubernetes clusters" \
       org.opencontainers.image.licenses="Apache-2.0" \
-      org.opencontainers.image.version="0.1.0"
+      org.opencontainers.image.version="0.2.0"
 COPY LICENSE /usr/share/licenses/
 COPY --from=build /programs/ /usr/local/bin/
 # A number, so that the kubelet can check runAsNonRoot.
