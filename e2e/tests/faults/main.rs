@@ -16,6 +16,7 @@ mod data_plane;
 mod fleet;
 mod frame;
 mod identity;
+mod losses;
 mod rebuild;
 mod restarts;
 mod restore;

@@ -14,6 +14,7 @@ macro_rules! in_both_topologies {
 
 mod explain;
 mod gateways;
+mod guards;
 mod ingresses;
 mod lab_itself;
 mod manual;
@@ -23,4 +24,5 @@ mod routers;
 mod services;
 mod sharing;
 mod tenants;
+mod verdicts;
 mod web_client;

@@ -9,12 +9,14 @@ mod destinations;
 mod failover;
 mod filters;
 mod golden;
+mod guards;
 mod health;
 mod limits;
 mod precedence;
 mod rig;
 mod servers;
 mod session;
+mod sign_in;
 mod traffic;
 
 use rand::SeedableRng;

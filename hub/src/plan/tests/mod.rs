@@ -1,12 +1,15 @@
 //! Routes, Secrets and exports, from stored objects to Envoy's resources and to status.
 
 mod addresses;
+mod admission;
+mod capacity;
 mod cost;
 mod external;
 mod fleet;
 mod restart;
 mod rig;
 mod rounds;
+mod routes;
 mod trace;
 mod writes;
 

@@ -1,0 +1,1 @@
+//! No traffic crashes an Envoy, and no tenant starves another.

@@ -1,0 +1,1 @@
+//! What the plugin and the metrics say agrees with what requests get, when a shared part breaks.

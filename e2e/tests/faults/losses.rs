@@ -1,0 +1,1 @@
+//! The hub loses objects that it stored.

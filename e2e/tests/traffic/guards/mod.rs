@@ -1,0 +1,1 @@
+//! Guards hold for every request, and fail closed.

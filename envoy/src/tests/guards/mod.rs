@@ -1,0 +1,1 @@
+//! Guarded rules, on a real Envoy.

@@ -1,0 +1,1 @@
+//! Backends that tie a sign-in to their connection.

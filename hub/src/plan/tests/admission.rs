@@ -1,0 +1,1 @@
+//! Which nodes and ports a tenant may name.

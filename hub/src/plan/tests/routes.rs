@@ -1,0 +1,1 @@
+//! Which Routes are served, and what their status says.
