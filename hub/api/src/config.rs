@@ -20,6 +20,11 @@ pub struct HubConfigSpec {
     /// The value of each field that a Proxy leaves out.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy: Option<ProxySpec>,
+    /// The networks in which no tenant may have a node, whatever its backendCIDRs say. List the management cluster's
+    /// pod and Service networks, and whatever else Envoy reaches but must never dial.
+    #[serde(rename = "reservedCIDRs", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::cidrs")]
+    pub reserved_cidrs: Option<Vec<String>>,
     /// How long tokens and certificates last.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lifetimes: Option<Lifetimes>,
@@ -87,6 +92,7 @@ mod tests {
             "limits": {"loadBalancers": number, "ports": number, "routes": number, "nodes": number, "connections": number},
             "annotations": {"allow": names, "add": {"key": name}},
             "backendCIDRs": cidrs, "egressCIDRs": cidrs, "allowedDomains": names, "peers": names, "gateways": names,
+            "requestableCIDRs": cidrs, "nodePorts": {"first": number, "last": number}, "healthPorts": [number],
         }))
     }
 

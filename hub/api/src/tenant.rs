@@ -46,14 +46,29 @@ pub struct TenantPolicy {
     /// The class of new front Services that use no pool. Setting it on a Tenant overrides a default pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load_balancer_class: Option<String>,
+    /// The networks within which the tenant may ask a provider for a certain address. A load balancer may always ask
+    /// for an address that it had. Default: none.
+    #[serde(rename = "requestableCIDRs", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::cidrs")]
+    pub requestable_cidrs: Option<Vec<String>>,
     /// How much the tenant may have. Over a limit, the oldest objects keep their place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limits: Option<Limits>,
-    /// The networks that the tenant's nodes must be in. They are closed to any other tenant whose own
-    /// backendCIDRs are absent or wider. Absent or empty: any address that is neither the management cluster's nor another tenant's.
+    /// The networks that the tenant's nodes must be in. They are closed to any tenant whose backendCIDRs are wider. An
+    /// address of the management cluster must be listed singly (/32 or /128), on the Tenant itself. Absent or empty: no
+    /// node is admitted.
     #[serde(rename = "backendCIDRs", default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::cidrs")]
     pub backend_cidrs: Option<Vec<String>>,
+    /// The ports at which Envoy may reach the tenant's nodes: its cluster's `--service-node-port-range`. Default: 30000
+    /// to 32767.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_ports: Option<NodePortRange>,
+    /// The ports outside nodePorts at which Envoy may check the health of the tenant's nodes. Default: 10256, which is
+    /// kube-proxy's.
+    #[schemars(length(max = 16), inner(range(min = 1)))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health_ports: Option<Vec<u16>>,
     /// The annotations of its front Services.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub annotations: Option<AnnotationPolicy>,
@@ -96,6 +111,18 @@ impl Topology {
             Self::Global => "shared",
         }
     }
+}
+
+/// A range of NodePorts.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "self.first <= self.last", "message": "first must not be above last"}]))]
+pub struct NodePortRange {
+    /// The lowest.
+    #[schemars(range(min = 1))]
+    pub first: u16,
+    /// The highest.
+    #[schemars(range(min = 1))]
+    pub last: u16,
 }
 
 /// How much a tenant may have. An absent field sets no limit.
@@ -146,6 +173,7 @@ impl TenantPolicy {
             proxy: own.proxy.or(default.proxy.filter(|_| same_topology)),
             address_pool: own.address_pool.or(default.address_pool.filter(|_| own.load_balancer_class.is_none())),
             load_balancer_class: own.load_balancer_class.or(default.load_balancer_class),
+            requestable_cidrs: own.requestable_cidrs.or(default.requestable_cidrs),
             limits: Some(Limits {
                 load_balancers: limits.load_balancers.or(default_limits.load_balancers),
                 ports: limits.ports.or(default_limits.ports),
@@ -154,6 +182,8 @@ impl TenantPolicy {
                 connections: limits.connections.or(default_limits.connections),
             }),
             backend_cidrs: own.backend_cidrs.or(default.backend_cidrs),
+            node_ports: own.node_ports.or(default.node_ports),
+            health_ports: own.health_ports.or(default.health_ports),
             annotations: Some(AnnotationPolicy {
                 allow: annotations.allow.or(default_annotations.allow),
                 add: Some(added),
