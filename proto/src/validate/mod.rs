@@ -13,6 +13,7 @@ macro_rules! require {
 mod backend;
 mod balancer;
 mod certificate;
+mod closed;
 mod der;
 mod export;
 mod field;

@@ -53,9 +53,9 @@ fn admitting(ranges: &SourceRanges) -> RbacPerRoute {
 fn policy(cors: &Cors) -> CorsPolicy {
     // Envoy answers a lone `*` with what was asked for, as a call with credentials needs.
     let list = |items: &[String]| if items.iter().any(|item| item == "*") { "*".into() } else { items.join(", ") };
-    let origin = |origin: &String| match origin.split('*').map(quoted).collect::<Vec<_>>()[..] {
-        [_] => text_in_any_case(MatchPattern::Exact(origin.clone())),
-        ref parts => matching(format!("(?i){}", parts.join(".*"))),
+    let origin = |origin: &String| match wildcard_origin(cors, origin) {
+        Some(expression) => matching(expression),
+        None => text_in_any_case(MatchPattern::Exact(origin.clone())),
     };
     CorsPolicy {
         allow_origin_string_match: cors.origins.iter().map(origin).collect(),
@@ -67,4 +67,10 @@ fn policy(cors: &Cors) -> CorsPolicy {
         forward_not_matching_preflights: flag(false),
         ..Default::default()
     }
+}
+
+/// The regular expression for one of the origins of `cors`, if it has a wildcard.
+fn wildcard_origin(cors: &Cors, origin: &str) -> Option<String> {
+    let wildcard = if cors.single_label && origin != "*" { "[a-z0-9-]+" } else { ".*" };
+    origin.contains('*').then(|| format!("(?i){}", origin.split('*').map(quoted).collect::<Vec<_>>().join(wildcard)))
 }

@@ -41,7 +41,7 @@ pub fn routes(redirect: &Redirect, rule: &Rule, condition: &Condition, place: Pl
                 .path
                 .as_ref()
                 .map(|change| PathRewriteSpecifier::RegexRewrite(path_change(change, condition.prefix()))),
-            strip_query: false,
+            strip_query: redirect.drop_query,
         };
         let mut matched = condition.to_match();
         matched.headers.extend(only);
