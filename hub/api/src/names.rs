@@ -32,6 +32,7 @@ pub const SHOWN_ADDRESSES: &str = "fairlead.dev/shown-addresses";
 /// On a Tenant: `true`, or its name, lets its deletion go ahead although it has load balancers.
 pub const CONFIRM_DELETE: &str = "fairlead.dev/confirm-delete";
 /// On a Tenant: the UID of its present cluster, which lets the hub delete what only earlier clusters announced.
+/// Or the code in an [`UNKNOWN_NODES`] message, which lets that cluster take the tenant over.
 pub const CONFIRM_CLUSTER: &str = "fairlead.dev/confirm-cluster";
 /// The finalizer that holds a Tenant until all that it held is released.
 pub const TEARDOWN: &str = "fairlead.dev/teardown";
@@ -55,6 +56,18 @@ pub const CONNECTED: &str = "Connected";
 
 /// The reason of a LoadBalancer that gets no new address until every restored tenant has reported.
 pub const RESTORING: &str = "Restoring";
+
+/// The reason of a Tenant, and of its agent's objects, while the agent's cluster may be a clone.
+pub const UNKNOWN_NODES: &str = "UnknownNodes";
+
+/// The message that goes with [`UNKNOWN_NODES`]. `code` is what the operator must confirm.
+pub fn unknown_nodes(tenant: &str, code: &str) -> String {
+    format!(
+        "the agent's cluster has none of the nodes that the hub knows, so it may be a clone, and the hub changes \
+         nothing for it. A clone needs a Tenant of its own. If this cluster is to take over the tenant's traffic, run \
+         on the management cluster: kubectl annotate --overwrite tenant {tenant} {CONFIRM_CLUSTER}={code}"
+    )
+}
 
 /// The name of a Proxy's workload, credentials, disruption budget and bridge Service.
 pub fn fleet(proxy: &str) -> String {

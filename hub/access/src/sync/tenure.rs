@@ -94,15 +94,16 @@ impl Tenure {
                 may_take(tenant.connection(), hello, &records.replicas, caller.serving_since, now)?;
                 next_epoch(tenant.connection(), stored::epochs(&records, &caller.namespace), now)
             };
-            let connection = AgentConnection {
-                epoch,
-                phase: ConnectionPhase::Syncing,
-                since: Time(now),
-                replica: access.settings.replica.clone(),
-                process: hello.process.clone(),
-                cluster: hello.cluster.clone(),
-                version: hello.version.clone(),
-            };
+            let connection = serde_json::from_value(json!({
+                "epoch": epoch,
+                "phase": ConnectionPhase::Syncing,
+                "since": Time(now),
+                "replica": access.settings.replica,
+                "process": hello.process,
+                "cluster": hello.cluster,
+                "version": hello.version,
+            }));
+            let connection: AgentConnection = connection.map_err(|cause| Status::internal(cause.to_string()))?;
             let tenure = Self { access: access.clone(), tenant: caller.agent.tenant.clone(), connection };
             *attempted = Some(tenure.clone());
             match tenure.write(&tenant, &tenure.connection).await {
@@ -188,8 +189,11 @@ mod tests {
     }
 
     fn previous(phase: ConnectionPhase, replica: &str) -> AgentConnection {
-        let (replica, process, cluster) = (replica.into(), "first".into(), "c1".into());
-        AgentConnection { epoch: 5_000, phase, since: Time(at(1_000)), replica, process, cluster, version: "1".into() }
+        let connection = json!({
+            "epoch": 5_000, "phase": phase, "since": Time(at(1_000)), "replica": replica,
+            "process": "first", "cluster": "c1", "version": "1",
+        });
+        serde_json::from_value(connection).unwrap()
     }
 
     fn takes(previous: &AgentConnection, process: &str, cluster: &str, serving_since: i64, now: i64) -> bool {
