@@ -17,6 +17,7 @@ mod companion;
 mod controller;
 pub mod dtab;
 pub mod gateway;
+pub mod guard;
 mod ingress;
 mod link;
 pub mod marks;

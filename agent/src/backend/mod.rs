@@ -16,6 +16,7 @@ pub use self::client::Client;
 pub(crate) use self::failover::with_failover;
 pub(crate) use self::reach::{Reach, Way, reach};
 use crate::cluster::Service;
+use crate::guard::Guard;
 use crate::notice::Notice;
 use crate::options::Options;
 use crate::planning::{Pass, Registry};
@@ -132,6 +133,12 @@ pub fn resolve(
         app_protocol,
         obstacle,
     })
+}
+
+/// The guard on a Service, which holds for whatever sends to that Service. Its faults name the Service.
+pub fn guard(pass: &Pass, key: &Key) -> Guard {
+    let read = |service: &Service| Guard::of_backend(&service.annotations).on(&format!("Service {key}"));
+    pass.service(key).map(|service| read(service)).unwrap_or_default()
 }
 
 /// The number of a port. It asks for nothing.
