@@ -58,6 +58,10 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingresses/status]
     verbs: [patch]
+  # The agent annotates a class that has a load balancer of its own.
+  - apiGroups: [networking.k8s.io]
+    resources: [ingressclasses]
+    verbs: [patch]
   {{- end }}
   {{- if .Values.gatewayAPI.enabled }}
   {{- $routes := list "httproutes" "grpcroutes" "tlsroutes" "tcproutes" "udproutes" }}

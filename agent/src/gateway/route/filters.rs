@@ -91,6 +91,7 @@ fn redirect(redirect: HttpRouteRulesFiltersRequestRedirect) -> Result<Redirect, 
         hostname: redirect.hostname.unwrap_or_default(),
         port: redirect.port.unwrap_or_default().unsigned_abs(),
         path: redirect.path.as_ref().map(recast).transpose()?.map(path),
+        drop_query: false,
     })
 }
 
@@ -119,5 +120,6 @@ fn cors(cors: HttpRouteRulesFiltersCors) -> Cors {
         expose_headers: cors.expose_headers.unwrap_or_default(),
         credentials: cors.allow_credentials.unwrap_or_default(),
         max_age_seconds: cors.max_age.unwrap_or(5).unsigned_abs(),
+        single_label: false,
     }
 }

@@ -72,7 +72,8 @@ impl Reply {
         let (kind, name) = (id.0.into(), id.1);
         if self.refused {
             let (reason, message) = ("OverLimit".into(), "The tenant is at its limit.".into());
-            rig.hear(hub_message::Body::Refusal(Refusal { kind, name, digest, reason, message }));
+            let refusal = Refusal { kind, name, digest, reason, ..Default::default() };
+            rig.hear(hub_message::Body::Refusal(Refusal { message, ..refusal }));
             return;
         }
         let holds = !self.addresses.is_empty() && self.unready.is_none();
