@@ -5,10 +5,13 @@ readonly conformance_tenant=east conformance_module=sigs.k8s.io/gateway-api/conf
 conformance_go() { "$checkout/e2e/tools" go -C "$checkout/e2e/conformance" "$@"; }
 
 lab_conformance() {
-  local cleanup=true cargo_metadata folder module log
-  if [[ ${1:-} == --keep ]]; then cleanup=false && shift; fi
+  local cleanup=true run=true cargo_metadata folder module log
+  case ${1:-} in
+    --keep) cleanup=false && shift ;;
+    --no-run) run=false && shift ;;
+  esac
   [[ " $*" != *" -"* ]] || misused
-  require_lab
+  if $run; then require_lab; fi
   cargo_metadata=$(cd "$checkout" && cargo metadata --no-deps --format-version 1)
   folder=$(jq -r .target_directory <<<"$cargo_metadata")/conformance
   log=$folder/${1:-all}.log
@@ -19,6 +22,7 @@ lab_conformance() {
   say "building the suite"
   conformance_go test -c -o "$folder/suite"
   conformance_go build -o "$folder/echo-basic" "$conformance_module/echo-basic"
+  $run || return 0
   module=$(conformance_go list -m -f '{{.Dir}}' "$conformance_module")
   (become inside prepare_conformance "$folder/echo-basic" "$module")
 

@@ -16,10 +16,10 @@ pack_base_images() {
   pack_image envoy envoy "$state/bin/envoy"
 }
 
-# import_image NODE NAME. One at a time on a node: containerd locks by the names in the archive.
+# import_image NODE NAME [NAME ON THE NODE]. One at a time on a node: containerd locks by the names in the archive.
 import_image() {
   local name packed before stale
-  name=$(image_name "$2")
+  name=${3:-$(image_name "$2")}
   before=$(image_digest "$1" "$name")
   node_ctr "$1" images import "$state/images/$2.tar" >/dev/null
   # Fairlead's archive has the charts' default name. A second one stands for a push to a registry.

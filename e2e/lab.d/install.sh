@@ -3,16 +3,24 @@
 readonly system_namespace=fairlead-system
 readonly tenants="east west"
 
+# Where install_chart finds the charts, and the tag of Fairlead's image.
+charts=$state/charts image_tag=dev
+
 deploy_fairlead() {
+  stage_packages "$1"
+  ln -sfn "$1" "$state/programs"
+  install_fairlead
+}
+
+# Gives every node the images of this checkout, and keeps its charts.
+stage_packages() {
   local programs=$1 chart
   say "importing images"
-  ln -sfn "$programs" "$state/programs"
   pack_image echo fairlead-echo "$programs/fairlead-echo"
   mkdir -p "$state/charts"
   for chart in fairlead-{hub,agent}; do cp "$programs/dist/$chart"-*.tgz "$state/charts/$chart.tgz"; done
   cp "$programs"/dist/fairlead-image-*.tar "$state/images/fairlead.tar"
   for_each "$(all_nodes)" import_fairlead_images
-  install_fairlead
 }
 
 lab_install() {
@@ -47,8 +55,8 @@ metadata:
 END
   installed=$(kube "$cluster" -n "$system_namespace" get deployment "$chart" --ignore-not-found --output name)
   # Tests patch what the charts installed, which makes them the owner of those fields.
-  as_admin "$cluster" helm upgrade --install "$chart" "$state/charts/$chart.tgz" --namespace "$system_namespace" \
-    --force-conflicts --set image.repository=fairlead.test/fairlead --set image.tag=dev --values - >/dev/null
+  as_admin "$cluster" helm upgrade --install "$chart" "$charts/$chart.tgz" --namespace "$system_namespace" \
+    --force-conflicts --set image.repository=fairlead.test/fairlead --set "image.tag=$image_tag" --values - >/dev/null
   # The tag never changes, so nothing else would start the new programs.
   [[ -z $installed ]] || kube "$cluster" -n "$system_namespace" rollout restart "deployment/$chart" >/dev/null
 }

@@ -1,18 +1,20 @@
-# The commands that build as the caller and then act on the lab: up, deploy, down and test.
+# The commands that build as the caller and then act on the lab: up, deploy and down.
 
 profile=debug
 bare=false
 wide=false
+from=''
 
 parse_build_options() {
-  local option
-  for option; do
-    case $option in
+  while (($#)); do
+    case $1 in
       --release) profile=release ;;
       --bare) bare=true ;;
       --wide) wide=true ;;
+      --from) { shift && from=${1:-} && [[ -n $from ]]; } || misused ;;
       *) misused ;;
     esac
+    shift
   done
 }
 
@@ -36,9 +38,15 @@ fingerprint() {
 }
 
 lab_up() {
-  local tools programs
+  local tools programs release=''
   parse_build_options "$@"
+  if [[ -n $from ]] && $bare; then misused; fi
   check_system
+  [[ -z $from ]] || release=$("$checkout/e2e/tools" release "$from")
+  if [[ -n $from ]] && lab_is_up; then
+    say "replacing the running lab, since Fairlead $from needs empty clusters"
+    lab_down
+  fi
   if lab_is_up && [[ $(holder_fingerprint) != "$(fingerprint)" ]]; then
     say "replacing a lab that was started from other scripts"
     lab_down
@@ -55,20 +63,24 @@ lab_up() {
     (become inside require_finished)
     $bare || (become inside deploy_fairlead "$programs")
   else
-    (become root start_lab "$tools" "$programs" "$bare" "$wide" $$)
+    (become root start_lab "$tools" "$programs" "$bare" "$wide" "$release" $$)
   fi
   say "up after $SECONDS s"
 }
 
 # The caller is the process whose end, while the lab is unfinished, takes the lab down.
 start_lab() {
-  local tools=$1 programs=$2 bare=$3 wide=$4 caller=$5
+  local tools=$1 programs=$2 bare=$3 wide=$4 release=$5 caller=$6
   start_holder "$tools" "$caller"
   trap stop_holder EXIT
   trap 'exit 130' INT TERM HUP
   if $wide; then (become inside touch "$state/wide"); fi
   (become inside start_clusters "$programs")
-  $bare || (become inside deploy_fairlead "$programs")
+  if [[ -n $release ]]; then
+    (become inside deploy_release "$release" "$programs")
+  elif ! $bare; then
+    (become inside deploy_fairlead "$programs")
+  fi
   (become inside touch "$state/finished")
   trap - EXIT
 }
@@ -104,42 +116,10 @@ start_cluster() {
 lab_deploy() {
   local programs
   parse_build_options "$@"
-  if $bare || $wide; then misused; fi
+  if $bare || $wide || [[ -n $from ]]; then misused; fi
   require_lab
   build_programs
   become inside deploy_fairlead "$programs"
 }
 
 lab_down() { (become root stop_holder); }
-
-lab_test() {
-  local failed=0
-  require_lab
-  cd "$checkout"
-  if [[ " $* " =~ \ --(test|bench|lib)[\ =] ]]; then
-    run_tests "$@"
-    return
-  fi
-  # Cargo would go by the alphabet. The suites that break most go last, so that they cannot spoil the others.
-  run_tests --lib --test traffic "$@" || failed=$?
-  run_tests --test disruptive --test faults "$@" || failed=$?
-  return "$failed"
-}
-
-run_tests() {
-  local host
-  host=$(rustc -vV | sed -n 's/^host: //p')
-  cargo --config "target.$host.runner = ['$self', '--root', 'run_test_program']" \
-    test --package fairlead-e2e --features lab "$@"
-}
-
-# Disruptive tests and faults break what all tests share, so they take turns.
-run_test_program() {
-  export RUST_TEST_THREADS=${RUST_TEST_THREADS:-4}
-  # Errors are routine while a test polls, and a backtrace for each is slow.
-  export RUST_LIB_BACKTRACE=0
-  if [[ ${1##*/} == @(disruptive|faults)-* ]]; then RUST_TEST_THREADS=1; fi
-  # One test holds thousands of connections.
-  ulimit -S -n "$(ulimit -H -n)"
-  become inside lab_exec client -- "$@"
-}

@@ -1,4 +1,4 @@
-//! Blocking requests to a cluster's API server, over one client that all tests share.
+//! Blocking requests to a cluster's API server, over one client for each cluster.
 
 use std::{sync::OnceLock, time::Duration};
 
@@ -78,7 +78,7 @@ impl Api {
 
     fn discover(&self) -> Result<Vec<Kind>> {
         let discovery = Discovery::new(self.client());
-        let discovery = finish(async { Ok(discovery.run().await?) })?;
+        let discovery = finish(async { Ok(discovery.run_aggregated().await?) })?;
         let resources = discovery.groups_alphabetical().into_iter().flat_map(ApiGroup::resources_by_stability);
         Ok(resources.map(|(resource, can)| Kind { resource, namespaced: can.scope == Scope::Namespaced }).collect())
     }

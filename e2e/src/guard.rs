@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::plan::{self, Family};
 
 /// The lab's state. It exists only in the lab's mount namespace, as do the hosts in [`HOSTS`].
-pub(crate) const STATE: &str = "/run/fairlead";
+pub const STATE: &str = "/run/fairlead";
 pub(crate) const HOSTS: &str = "/run/netns";
 
 static POD_NETWORKS: Mutex<Vec<(u64, u64)>> = Mutex::new(Vec::new());
@@ -60,8 +60,6 @@ mod tests {
         }
     }
 
-    // With the feature, this too runs inside the lab.
-    #[cfg(not(feature = "lab"))]
     #[test]
     #[should_panic(expected = "not inside the lab")]
     fn a_lab_address_is_refused_from_outside() {
