@@ -210,7 +210,9 @@ fn redirect(url: &str) -> Parsed<Redirect> {
         _ => change(path),
     };
     let (scheme, hostname) = (scheme.to_ascii_lowercase(), hostname.to_ascii_lowercase());
-    Ok(Redirect { status: 0, scheme, hostname, port: port.parse().map_err(|_| remedy)?, path })
+    // The query may hold a secret, so only `$request_uri` passes it to the other site.
+    let (port, drop_query) = (port.parse().map_err(|_| remedy)?, path.is_some());
+    Ok(Redirect { status: 0, scheme, hostname, port, path, drop_query })
 }
 
 fn cors(related: &BTreeMap<&str, &str>) -> Parsed<Cors> {
@@ -224,6 +226,7 @@ fn cors(related: &BTreeMap<&str, &str>) -> Parsed<Cors> {
     Ok(Cors {
         // A browser sends no credentials to nginx's `*`. Envoy would name the caller instead, and so admit them.
         credentials: credentials && origins.iter().all(|origin| origin != "*"),
+        single_label: origins.iter().any(|origin| origin != "*" && origin.contains('*')),
         origins,
         methods: list("cors-allow-methods", "GET,PUT,POST,DELETE,PATCH,OPTIONS")
             .iter()
