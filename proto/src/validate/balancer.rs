@@ -57,6 +57,7 @@ fn listener(listener: &Listener, audience: Audience) -> Checked {
     within("port", listener.port, PORTS)?;
     require!(listener.protocol() != Protocol::Unspecified, "protocol must be TCP or UDP");
     within("idleTimeoutSeconds", listener.idle_timeout_seconds, 0..=limits::IDLE_TIMEOUT_SECONDS)?;
+    source_ranges(listener.source_ranges.as_ref())?;
     backend::backends(&listener.backends, audience)?;
     listener.upstream.as_ref().map_or(Ok(()), |settings| backend::upstream(settings, listener.protocol()))?;
 
