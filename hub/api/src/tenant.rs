@@ -255,6 +255,13 @@ pub struct AgentConnection {
     pub cluster: String,
     /// The agent's release.
     pub version: String,
+    /// Whether the hub has accepted the agent's cluster as the tenant's own, and not a clone of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recognised: bool,
+    /// Set while the cluster has none of the nodes that the hub knows, and so may be a clone. The hub changes nothing
+    /// for it until the Tenant's annotation `fairlead.dev/confirm-cluster` has this value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirmation_code: Option<String>,
 }
 
 #[allow(missing_docs, reason = "the field that holds it has the description")]

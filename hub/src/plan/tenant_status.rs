@@ -101,6 +101,8 @@ impl Planner<'_> {
             ("ProxyNotFound", format!("the Proxy {gateway} does not exist: create it, or change gateways"))
         } else if !connected.holds {
             return None;
+        } else if let Some(code) = tenant.connection().and_then(|agent| agent.confirmation_code.as_ref()) {
+            (names::UNKNOWN_NODES, names::unknown_nodes(&policy.tenant, code))
         } else if let Some((cluster, left)) = self.left_by_earlier_clusters(tenant, &namespace) {
             let confirm =
                 format!("kubectl annotate --overwrite tenant {} {}={cluster}", policy.tenant, names::CONFIRM_CLUSTER);
