@@ -22,6 +22,11 @@ use tonic::transport::{Channel, Endpoint, Uri};
 use crate::hub_client::HubClient;
 use crate::{Credentials, HUB_SERVER_NAME, JoinToken};
 
+/// The metadata key with which the hub, in refusing an agent, says that its cluster's load balancers are gone.
+pub const REMOVED_KEY: &str = "fairlead-removed";
+/// The reason that the agent's objects then show.
+pub const REMOVED_FROM_HUB: &str = "RemovedFromHub";
+
 const DEFAULT_PORT: u16 = 8443;
 const CONNECT_DEADLINE: Duration = Duration::from_secs(3);
 const PING_EVERY: Duration = Duration::from_secs(3);

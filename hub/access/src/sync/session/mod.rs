@@ -318,7 +318,8 @@ impl Session {
         };
         claim.objection = objection.map(Box::new);
         self.refusals.set(item, claim.objection.as_ref().map(|objection| objection.reason));
-        self.reports.set(item, need == Need::Report || claim.objection.is_some());
+        let held_back = claim.digest.is_none() && item.kind == Kind::LoadBalancer;
+        self.reports.set(item, need == Need::Report || claim.objection.is_some() || held_back);
     }
 
     /// Keeps `room` and `holders` true of `item`.

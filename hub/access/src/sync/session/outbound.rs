@@ -2,7 +2,7 @@
 
 use fairlead_api::Records;
 use fairlead_proto::hub_message::Body;
-use fairlead_proto::{Digest, HubMessage, Refusal, Status, Want, limits};
+use fairlead_proto::{Digest, HubMessage, Kept, Refusal, Status, Want, limits};
 use prost::Message;
 
 use super::{Content, Need, Objection, Obstacle, Session};
@@ -56,7 +56,15 @@ impl Session {
 
     fn report(&self, records: &Records, item: &Item) -> Option<Body> {
         let claim = self.claims.get(item)?;
-        let (kind, name, digest) = (item.kind.wire(), item.name.to_string(), claim.digest?.as_bytes().to_vec());
+        let (kind, name) = (item.kind.wire(), item.name.to_string());
+        let kept = || {
+            let stored = || records.balancers.get(&item.key(&self.author.namespace));
+            (item.kind == Kind::LoadBalancer)
+                .then(|| Kept { load_balancer: stored().map(|record| record.spec.clone()) })
+        };
+        let Some(digest) = claim.digest.map(|digest| digest.as_bytes().to_vec()) else {
+            return Some(Body::Status(Status { kind, name, kept: Some(kept()?), ..Status::default() }));
+        };
         if self.need(records, item) == Need::Report {
             let status = match item.kind {
                 Kind::NodeSet | Kind::Secret => {
@@ -67,7 +75,7 @@ impl Session {
             return status.map(Body::Status);
         }
         let Objection { reason, message } = *claim.objection.clone()?;
-        Some(Body::Refusal(Refusal { kind, name, digest, reason: reason.to_owned(), message }))
+        Some(Body::Refusal(Refusal { kind, name, digest, reason: reason.to_owned(), message, kept: kept() }))
     }
 }
 

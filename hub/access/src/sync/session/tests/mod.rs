@@ -5,7 +5,7 @@ mod properties;
 use fairlead_api::names;
 use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
-use fairlead_proto::{AgentMessage, Backend, Family, Inventory, Listener, NodePort, backend, limits};
+use fairlead_proto::{AgentMessage, Backend, Family, Inventory, Listener, NodePort, backend, hub_message, limits};
 use fairlead_runtime::Event;
 use fairlead_runtime::conditions::Verdict;
 use tonic::Code;
@@ -69,7 +69,14 @@ fn an_object_that_the_agent_cannot_read_or_sends_broken_keeps_its_stored_version
     bench.send(put(&balancer("broken", 0)));
     bench.send(put(&Put { digest: vec![7; 16], ..broken.clone() }));
     bench.send(put(&Put { name: broken.name.clone(), ..balancer("other", 80) }));
-    assert_eq!(bench.heard(), ["Invalid", "Unsupported", "Invalid"]);
+    let kept = bench.said.iter().map(|body| match body {
+        hub_message::Body::Status(status) => status.kept.clone(),
+        hub_message::Body::Refusal(refusal) => refusal.kept.clone(),
+        _ => None,
+    });
+    let kept: Vec<_> = kept.map(|kept| kept.unwrap().load_balancer.map(Object::LoadBalancer)).collect();
+    assert_eq!(kept, [&unreadable, &broken, &broken, &broken].map(|put| put.object.clone()));
+    assert_eq!(bench.heard()[1..], ["Invalid", "Unsupported", "Invalid"]);
     assert!(bench.writes.is_empty());
 }
 
