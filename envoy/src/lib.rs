@@ -7,6 +7,7 @@ mod bootstrap;
 mod evidence;
 mod inventory;
 mod nodes;
+mod ports;
 mod render;
 mod resource;
 mod stats;
@@ -17,6 +18,7 @@ pub use bootstrap::{Bootstrap, CREDENTIALS_DIR, Machine, PROBE_PORT, arguments, 
 pub use evidence::{COUNTS_PATH, Counted, Counts, dialled};
 pub use inventory::{Holding, INVENTORY_PORT, Inventory, SyncState};
 pub use nodes::{Nodes, reachable};
+pub use ports::AllowedPorts;
 pub use render::{
     Balancer, Prepared, destination_id, render, render_destination, render_secret, render_servers, render_tenant,
 };

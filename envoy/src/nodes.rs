@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use fairlead_proto::{Backend, Digest, Family, Listener, NodePort, NodeSet};
+
+use crate::AllowedPorts;
 
 /// A tenant's admitted nodes, prepared once and shared by all its load balancers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -13,6 +16,8 @@ pub struct Nodes {
     /// Places in `nodes`, ordered by name.
     by_name: Vec<usize>,
     health_port: u32,
+    /// Absent: any.
+    ports: Option<Arc<AllowedPorts>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,7 +55,19 @@ impl Nodes {
         let nodes: Vec<_> = nodes.collect();
         let mut by_name: Vec<_> = (0..nodes.len()).collect();
         by_name.sort_by_key(|at| &nodes[*at].name);
-        Self { nodes, by_name, health_port: set.health_port }
+        Self { nodes, by_name, health_port: set.health_port, ports: None }
+    }
+
+    /// Closes all but `ports`. Every endpoint, health check and probe takes its address from here, so a backend with
+    /// another port has no node, and another health port is not checked.
+    pub fn limited_to(self, ports: Arc<AllowedPorts>) -> Self {
+        let health_port = if ports.allows_checks(self.health_port) { self.health_port } else { 0 };
+        Self { health_port, ports: Some(ports), ..self }
+    }
+
+    /// Whether the ports of `target` may be dialled on these nodes.
+    pub fn allows(&self, target: &NodePort) -> bool {
+        self.ports.as_ref().is_none_or(|ports| ports.allows(target))
     }
 
     /// Whether Envoys that have `families` reach `target` on any of these nodes.
@@ -85,7 +102,8 @@ impl Nodes {
         let placed = target.placement.iter().flat_map(|placement| &placement.nodes);
         let placed = placed.filter_map(|(name, weight)| Some((self.named(name)?, *weight)));
         let anywhere = if target.placement.is_none() { &self.nodes[..] } else { &[] };
-        placed.chain(anywhere.iter().map(|node| (node, 1))).filter_map(move |(node, weight)| {
+        let allowed = self.allows(target).then(|| placed.chain(anywhere.iter().map(|node| (node, 1))));
+        allowed.into_iter().flatten().filter_map(move |(node, weight)| {
             let mut usable = target.families().filter(|family| families.contains(family));
             let ip = usable.find_map(|family| node.ips.iter().copied().find(|ip| Family::of(*ip) == family))?;
             Some(Candidate { node, ip, weight })
