@@ -13,6 +13,7 @@ use crate::world::policy::Policy;
 const REJECTIONS_SHOWN: usize = 20;
 
 impl<'a> Planner<'a> {
+    #[allow(clippy::needless_update, reason = "a report may gain fields")]
     pub(super) fn report(&mut self, key: &Key, replica: &str) {
         let Some(proxy) = self.records.proxies.get(key) else { return };
         let reports = self.world.serving.fleets.get(key).map(|fleet| fleet.reports()).unwrap_or_default();
@@ -20,6 +21,7 @@ impl<'a> Planner<'a> {
             name,
             arrived: report.marks.into_iter().collect(),
             rejected: report.rejected.into_iter().take(REJECTIONS_SHOWN).collect(),
+            ..Default::default()
         });
         let reports = Some(reports.collect::<Vec<_>>()).filter(|reports| !reports.is_empty());
         // The leader removes the entry of a replica whose heartbeat it has not seen.
