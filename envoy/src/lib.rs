@@ -4,6 +4,7 @@
 //! carries them, and [`ads_service`] keeps that Proxy's Envoys, started from [`bootstrap`], equal to it over delta xDS.
 
 mod bootstrap;
+mod budget;
 mod evidence;
 mod inventory;
 mod nodes;
@@ -15,6 +16,7 @@ mod tenancy;
 mod xds;
 
 pub use bootstrap::{Bootstrap, CREDENTIALS_DIR, Machine, PROBE_PORT, arguments, bootstrap, credential_files};
+pub use budget::ProcessLimits;
 pub use evidence::{COUNTS_PATH, Counted, Counts, dialled};
 pub use inventory::{Holding, INVENTORY_PORT, Inventory, SyncState};
 pub use nodes::{Nodes, reachable};

@@ -180,6 +180,15 @@ pub struct EnvoyReport {
     /// The tenants that are moving to this Proxy and that it already serves.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arrived: Vec<String>,
+    /// The versions of Routes that wait to be accepted, and that all Envoys of this replica serve.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub served: Vec<String>,
+    /// Its limit on open files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub descriptors: Option<u32>,
+    /// The heap that it can afford, in MiB: 80% of its memory limit, or without a limit half of its machine's memory.
+    #[serde(rename = "heapMiB", skip_serializing_if = "Option::is_none")]
+    pub heap_mib: Option<u32>,
     /// Its reason for each LoadBalancer that it rejected, by namespace and name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub rejected: BTreeMap<String, String>,
