@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
-const MESSAGE_CHARS: usize = 1_000;
+pub(crate) const MESSAGE_CHARS: usize = 1_000;
 const QUOTED_CHARS: usize = 80;
 
 /// One thing to tell.
@@ -16,6 +16,8 @@ const QUOTED_CHARS: usize = 80;
 pub struct Notice {
     /// Whether something is wrong.
     pub warning: bool,
+    /// Whether requests fail or are refused because of it.
+    pub fails: bool,
     /// One CamelCase word.
     pub reason: String,
     /// The cause and the remedy, in whole sentences.
@@ -23,14 +25,19 @@ pub struct Notice {
 }
 
 impl Notice {
-    /// Something is wrong.
+    /// Something is wrong, and requests fail or are refused because of it.
     pub fn warning(reason: &str, message: impl Into<String>) -> Self {
-        Self { warning: true, reason: reason.to_owned(), message: message.into() }
+        Self { warning: true, fails: true, reason: reason.to_owned(), message: message.into() }
+    }
+
+    /// Something is wrong, such as a setting that is ignored, but requests are served.
+    pub fn caution(reason: &str, message: impl Into<String>) -> Self {
+        Self { fails: false, ..Self::warning(reason, message) }
     }
 
     /// Nothing is wrong.
     pub fn normal(reason: &str, message: impl Into<String>) -> Self {
-        Self { warning: false, ..Self::warning(reason, message) }
+        Self { warning: false, ..Self::caution(reason, message) }
     }
 
     /// The same cause as a condition that does not hold.

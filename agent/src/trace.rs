@@ -1,4 +1,4 @@
-//! Passes the traces of `kubectl fairlead explain` to the hub, or says why it cannot.
+//! Answers the plugin. It lists the problems that the agent knows, and passes traces to the hub or says why it cannot.
 //!
 //! It listens on the pod's loopback address, so only those who may port-forward to the pod can ask.
 
@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use fairlead_proto::tracer_client::TracerClient;
 use fairlead_proto::tracer_server::{Tracer, TracerServer};
-use fairlead_proto::{Condition, TRACE_PORT, TraceRequest, TraceResponse};
-use tokio::sync::{Semaphore, watch};
+use fairlead_proto::{Condition, Problems, Scope, TRACE_PORT, TraceRequest, TraceResponse};
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::timeout;
 use tonic::transport::{Channel, Server};
 use tonic::{Request, Response, Status};
@@ -19,11 +20,15 @@ const GREETING_DEADLINE: Duration = Duration::from_secs(5);
 /// The hub takes four calls on a connection. The stream is one, and one must stay free for a renewal or a greeting.
 const TRACES_AT_ONCE: usize = 2;
 
+/// Asks the leader's loop for the problems within a scope.
+type Question = (Scope, oneshot::Sender<Problems>);
+
 /// The link's connection to the hub, or why it has none.
 #[derive(Clone)]
 pub(crate) struct Line {
     state: watch::Sender<Result<Channel, Condition>>,
     room: Arc<Semaphore>,
+    leader: Arc<Mutex<Option<mpsc::Sender<Question>>>>,
 }
 
 /// Lets go of the connection when it is dropped.
@@ -31,7 +36,11 @@ pub(crate) struct Open(Line);
 
 impl Default for Line {
     fn default() -> Self {
-        Self { state: watch::Sender::new(Err(connecting())), room: Arc::new(Semaphore::new(TRACES_AT_ONCE)) }
+        Self {
+            state: watch::Sender::new(Err(connecting())),
+            room: Arc::new(Semaphore::new(TRACES_AT_ONCE)),
+            leader: Arc::default(),
+        }
     }
 }
 
@@ -43,6 +52,24 @@ impl Line {
 
     pub fn fail(&self, reason: &str, message: String) {
         drop(self.state.send_replace(Err(down(reason, message))));
+    }
+
+    /// Why the link has no connection, if it has none.
+    pub fn failure(&self) -> Option<Condition> {
+        self.state.borrow().as_ref().err().cloned()
+    }
+
+    /// The plugin's questions from now on, until the result is dropped.
+    pub fn questions(&self) -> mpsc::Receiver<Question> {
+        let (sender, questions) = mpsc::channel(1);
+        *self.leader.lock() = Some(sender);
+        questions
+    }
+
+    async fn problems(&self, scope: Scope) -> Option<Problems> {
+        let (leader, (answer, answered)) = (self.leader.lock().clone()?, oneshot::channel());
+        leader.send((scope, answer)).await.ok()?;
+        answered.await.ok()
     }
 
     /// It never returns, since the agent can work without it.
@@ -66,7 +93,12 @@ impl Tracer for Line {
     async fn trace(&self, request: Request<TraceRequest>) -> Result<Response<TraceResponse>, Status> {
         let unasked = |link| Ok(Response::new(TraceResponse { link: Some(link), ..TraceResponse::default() }));
         let request = request.into_inner();
-        let (deadline, _turn) = match request.name.is_empty() {
+        if let Some(scope) = request.problems {
+            let problems = timeout(GREETING_DEADLINE, self.problems(scope)).await.ok().flatten();
+            let problems = problems.ok_or_else(|| Status::unavailable("the agent is starting: try again"))?;
+            return Ok(Response::new(TraceResponse { problems: Some(problems), ..TraceResponse::default() }));
+        }
+        let (deadline, _turn) = match request.name.is_empty() && request.failing.is_none() {
             true => (GREETING_DEADLINE, None),
             false => (Duration::MAX, self.room.acquire().await.ok()),
         };

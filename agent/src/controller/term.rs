@@ -81,6 +81,7 @@ impl<'a> Term<'a> {
         let mut link = JoinSet::new();
         let lease = leadership.clone();
         let mut scrapes = metrics::DESK.attend();
+        let mut questions = self.process.line.questions();
         loop {
             if let Some(subjects) = self.rehearsed.take_if(|_| self.queue.is_empty() && self.fetcher.is_idle()) {
                 link.spawn(link::run(self.process.clone(), sender.clone()));
@@ -96,6 +97,10 @@ impl<'a> Term<'a> {
                 Some(update) = updates.recv() => self.observe(update),
                 Some(news) = news.recv() => self.hear(news),
                 Some(scrape) = scrapes.recv() => drop(scrape.send(self.reading())),
+                // Before the rehearsal is over, a missing problem would mean nothing.
+                Some((scope, answer)) = questions.recv(), if self.rehearsed.is_none() => {
+                    drop(answer.send(self.planner.findings().list(&scope)));
+                }
                 Some(permit) = async { Some(room?.reserve_owned().await) } => match permit {
                     Ok(permit) if lease.is_held() => {
                         if let Some(body) = self.planner.catalog().next_message() {
@@ -136,7 +141,7 @@ impl<'a> Term<'a> {
 
     fn reading(&mut self) -> Reading {
         let work = Work { leading: true, queued: self.queue.len(), failing: self.writer.failures().len() };
-        self.planner.catalog().progress().reading(work, self.outbound.is_some())
+        Reading::of(&mut self.planner, work, self.outbound.is_some())
     }
 
     fn push_all(&mut self, lane: Lane, subjects: impl IntoIterator<Item = Subject>) {
@@ -166,11 +171,13 @@ impl<'a> Term<'a> {
         match news {
             News::Connected(outbound) => {
                 self.outbound = Some(outbound);
-                self.planner.connect();
+                let woken = self.planner.connect();
+                self.push_all(Lane::Change, woken);
             }
             News::Disconnected => {
                 self.outbound = None;
-                self.planner.catalog().disconnect();
+                let woken = self.planner.disconnect(self.process.line.failure().as_ref());
+                self.push_all(Lane::Change, woken);
             }
             News::Message(message) => {
                 let subjects = self.planner.hear(message, Instant::now());

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
 pub(crate) use self::progress::Progress;
+use crate::planning::{Expiry, Planner};
 
 /// Where the leader's loop answers.
 pub(crate) static DESK: Desk<Reading> = Desk::new();
@@ -21,7 +22,7 @@ static WARNINGS: Mutex<Tally<String>> = Mutex::new(Tally::new());
 
 const KINDS: [Kind; 5] = [Kind::LoadBalancer, Kind::Route, Kind::Export, Kind::Secret, Kind::NodeSet];
 
-/// What the leader's loop knows. Its size does not depend on the cluster's.
+/// What the leader's loop knows. It grows only with the certificates in use.
 #[derive(Default)]
 pub(crate) struct Reading {
     work: Work,
@@ -31,6 +32,15 @@ pub(crate) struct Reading {
     objects: Tally<Kind>,
     refused: Tally<(Kind, String)>,
     unserved: Tally<(Kind, String)>,
+    failing: Tally<(String, String)>,
+    expiries: Vec<Expiry>,
+}
+
+impl Reading {
+    pub fn of(planner: &mut Planner, work: Work, connected: bool) -> Self {
+        let (failing, expiries) = (planner.findings().failing(), planner.expiries());
+        Self { failing, expiries, ..planner.catalog().progress().reading(work, connected) }
+    }
 }
 
 #[derive(Clone)]
@@ -75,6 +85,7 @@ pub(crate) async fn serve(listener: TcpListener) -> std::io::Result<()> {
         let reading = DESK.ask().await.unwrap_or_default();
         reading.work.record(&mut sheet);
         record_catalog(&mut sheet, &reading);
+        record_problems(&mut sheet, &reading);
         record_link(&mut sheet, &reading);
         sheet
     };
@@ -100,6 +111,19 @@ fn record_catalog(sheet: &mut Sheet, reading: &Reading) {
     let warnings = WARNINGS.lock().clone();
     let warnings = warnings.iter().map(|(reason, count)| ([reason], count));
     sheet.counters("warnings", "Warning Events about the cluster's objects", ["reason"], warnings);
+}
+
+fn record_problems(sheet: &mut Sheet, Reading { failing, expiries, .. }: &Reading) {
+    let rows = failing.iter().map(|((kind, reason), count)| ([kind, reason], count));
+    sheet.gauges("failing_objects", "Objects whose requests fail for a known cause", ["kind", "reason"], rows);
+    let mut each = |name, help, seconds: fn(&Expiry) -> i64| {
+        let rows = expiries.iter().map(|it| ([it.origin.as_str(), it.key], seconds(it) as f64));
+        sheet.gauges(name, help, ["origin", "key"], rows);
+    };
+    each("tls_expiry_timestamp_seconds", "When a certificate in use expires", |it| it.end.as_second());
+    each("tls_lifetime_seconds", "How long a certificate in use is valid in all", |it| {
+        it.end.as_second() - it.start.as_second()
+    });
 }
 
 fn record_link(sheet: &mut Sheet, Reading { work, connected, .. }: &Reading) {

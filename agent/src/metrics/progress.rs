@@ -94,6 +94,7 @@ impl Progress {
             objects: self.objects.clone(),
             refused: self.refused.clone(),
             unserved: self.unserved.clone(),
+            ..Reading::default()
         }
     }
 

@@ -7,9 +7,11 @@ use std::collections::BTreeMap;
 
 use fairlead_proto::validate::Invalid;
 use fairlead_runtime::{Key, Stamp};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde::de::IgnoredAny;
 
+use super::checks::certificates::Validity;
 use crate::cluster::{Cluster, Part, Source, Watched};
 
 /// The keys that hold certificates. Nothing else is kept.
@@ -59,6 +61,21 @@ pub struct Content {
     /// Checking a key is slow, and many jobs may read one Secret.
     pub(crate) as_certificate: OnceCell<Result<(), Invalid>>,
     pub(crate) as_authorities: OnceCell<Result<(), Invalid>>,
+    leaf: OnceCell<Option<Validity>>,
+    last_authority: OnceCell<Option<Validity>>,
+}
+
+/// The period of validity of a certificate that is in use.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Expiry {
+    /// Its object, such as `Secret/shop/web`.
+    pub origin: String,
+    /// Its key in that object.
+    pub key: &'static str,
+    /// Its first moment.
+    pub start: Timestamp,
+    /// Its last moment.
+    pub end: Timestamp,
 }
 
 impl Content {
@@ -68,6 +85,26 @@ impl Content {
             data: kept.map(|(key, bytes)| (key, String::from_utf8_lossy(&bytes).into())).collect(),
             ..Self::default()
         }
+    }
+
+    /// The first certificate of `tls.crt`, if a job has found it usable.
+    pub(super) fn certificate(&self) -> Option<&Validity> {
+        self.as_certificate.get()?.as_ref().ok()?;
+        self.leaf.get_or_init(|| Validity::of_each(self.text("tls.crt")?).next()).as_ref()
+    }
+
+    /// The authority of `ca.crt` that lasts longest, since a bundle often keeps those that have been replaced.
+    fn authority(&self) -> Option<&Validity> {
+        self.as_authorities.get()?.as_ref().ok()?;
+        self.last_authority.get_or_init(|| Validity::of_each(self.text("ca.crt")?).max_by_key(|it| it.end)).as_ref()
+    }
+
+    pub(super) fn expiries(&self, holder: Holder, object: &Key) -> impl Iterator<Item = Expiry> {
+        [("tls.crt", self.certificate()), ("ca.crt", self.authority())].into_iter().filter_map(
+            move |(key, validity)| {
+                validity.map(|it| Expiry { origin: format!("{holder:?}/{object}"), key, start: it.start, end: it.end })
+            },
+        )
     }
 
     pub(crate) fn text(&self, key: &str) -> Option<&str> {

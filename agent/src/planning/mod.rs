@@ -5,11 +5,14 @@
 //! needs no index of its own, and none can be forgotten, among the twenty kinds that refer to each other.
 
 mod board;
+pub mod checks;
 mod contents;
 mod inspect;
 mod offers;
+mod outage;
 mod pass;
 mod planner;
+mod problems;
 mod registry;
 
 use std::any::TypeId;
@@ -20,11 +23,12 @@ use std::sync::Arc;
 use fairlead_runtime::Key;
 
 pub use self::board::Fact;
-pub use self::contents::{Content, Fetch, Holder};
+pub use self::contents::{Content, Expiry, Fetch, Holder};
 pub(crate) use self::inspect::inspect;
 pub use self::offers::offer_key;
 pub use self::pass::Pass;
 pub use self::planner::{Effects, Planner, Setting};
+pub use self::problems::Findings;
 pub use self::registry::Registry;
 use crate::catalog::Id;
 

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use super::board::{AnyFact, Fact, Heading};
 use super::planner::{Knowledge, Setting};
+use super::problems::Finding;
 use super::{Content, Fetch, Holder, Job, Subject, Topic};
 use crate::catalog::{Answer, Description, Id, Item};
 use crate::cluster::{Cluster, Node, Service, Slice, Watched};
@@ -42,6 +43,7 @@ pub(super) struct Record {
     /// Events that stand for as long as the job repeats them.
     pub told: Vec<Write>,
     pub announced: Vec<Write>,
+    pub findings: Vec<Finding>,
     pub fetches: Vec<Fetch>,
     pub waits: Vec<(Wait, Instant)>,
     pub alarm: Option<Instant>,
@@ -84,6 +86,16 @@ impl<'a> Pass<'a> {
     /// The time for conditions that change.
     pub fn now(&self) -> Timestamp {
         self.setting.now
+    }
+
+    /// The time for waits.
+    pub fn instant(&self) -> Instant {
+        self.setting.instant
+    }
+
+    /// What this term has last described of an object. A change to it runs no job again.
+    pub fn described(&self, id: &Id) -> Option<&'a Item> {
+        self.knowledge.catalog.get(id)
     }
 
     /// The writes that failed. A job runs again after each attempt at one of its own.
@@ -239,6 +251,10 @@ impl<'a> Pass<'a> {
 impl Pass<'_> {
     /// Says what the hub should hold. Several jobs may describe one object, if they describe it alike.
     pub fn describe_item(&self, id: Id, item: Item) {
+        if let Description::Present(_, object) = &item.description {
+            super::checks::dead_ends::review(self, object);
+            super::checks::pods::review(self, object);
+        }
         if item.description != Description::Absent {
             self.record.borrow_mut().objects.insert(id, item);
         }
@@ -277,9 +293,16 @@ impl Pass<'_> {
         self.setting.is_open.is_some_and(|is_open| is_open(target))
     }
 
-    /// Writes an Event, unless this job's last pass told the same.
+    /// Writes an Event, unless this job's last pass told the same. A warning is also a [problem](super::Findings) of
+    /// the object for as long as the job repeats it.
     pub fn tell(&self, about: &Target, uid: &str, notice: &Notice) {
-        self.record.borrow_mut().told.push(notice.announce_once(about, uid, self.now()));
+        self.tell_finding(about, uid, Finding::new(about, notice));
+    }
+
+    pub(super) fn tell_finding(&self, about: &Target, uid: &str, finding: Finding) {
+        let record = &mut *self.record.borrow_mut();
+        record.told.push(finding.notice.announce_once(about, uid, self.now()));
+        record.findings.extend(finding.notice.warning.then_some(finding));
     }
 
     /// Writes an Event that the job knows to be news, and logs it.

@@ -6,15 +6,16 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use fairlead_proto::{Kind, Offer, Peering, hub_message};
+use fairlead_proto::{Condition, Kind, Offer, Peering, hub_message};
 use fairlead_runtime::{Failures, Key, Target, Write};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::board::{Board, Changed, Heading};
 use super::offers::Market;
+use super::outage::{self, Link};
 use super::pass::{Record, Wait};
-use super::{Content, Fetch, Job, Pass, Registry, Subject, Topic};
+use super::{Content, Expiry, Fetch, Findings, Holder, Job, Pass, Registry, Subject, Topic};
 use crate::catalog::{Answer, Catalog, Description, Id, Item};
 use crate::cluster::Cluster;
 use crate::options::Options;
@@ -67,6 +68,7 @@ pub(super) struct Knowledge {
     pub per_offer: Vec<Job>,
     pub peering: Option<Peering>,
     pub tenant: Option<String>,
+    pub link: Link,
     /// When the hub last answered about any object.
     pub last_answer: Option<Instant>,
     /// See [`Planner::reads`].
@@ -95,6 +97,7 @@ pub struct Planner {
     /// When each Secret that none describes is withdrawn.
     leftovers: HashMap<Id, Instant>,
     contention: service::Contention,
+    findings: Findings,
 }
 
 impl Planner {
@@ -108,6 +111,17 @@ impl Planner {
     /// What the hub should hold.
     pub fn catalog(&mut self) -> &mut Catalog {
         &mut self.knowledge.catalog
+    }
+
+    /// What is wrong in the cluster at present.
+    pub fn findings(&self) -> &Findings {
+        &self.findings
+    }
+
+    /// The period of validity of each certificate that is in use.
+    pub fn expiries(&self) -> Vec<Expiry> {
+        let holder = |id: &TypeId| if *id == Holder::Secret.type_id() { Holder::Secret } else { Holder::ConfigMap };
+        self.knowledge.contents.iter().flat_map(|((id, key), content)| content.expiries(holder(id), key)).collect()
     }
 
     /// The subjects that have read any of `topics`.
@@ -125,13 +139,25 @@ impl Planner {
     pub fn kept(&self) -> usize {
         let Knowledge { catalog, board, contents, .. } = &self.knowledge;
         let objects = catalog.iter().count() + contents.len() + self.describers.len() + self.leftovers.len();
-        self.memos.len() + self.readers.len() + board.headings() + objects
+        self.memos.len() + self.readers.len() + board.headings() + self.findings.subjects() + objects
     }
 
-    /// Starts the exchange over a new stream.
-    pub fn connect(&mut self) {
+    /// Starts the exchange over a new stream, and returns whom that concerns.
+    pub fn connect(&mut self) -> Option<Subject> {
         self.knowledge.catalog.connect();
         self.knowledge.market.connect();
+        self.set_link(Link::Up)
+    }
+
+    /// Notes that a stream has ended or could not be opened, and returns whom that concerns.
+    pub fn disconnect(&mut self, cause: Option<&Condition>) -> Option<Subject> {
+        self.knowledge.catalog.disconnect();
+        self.set_link(Link::failed(cause))
+    }
+
+    fn set_link(&mut self, link: Link) -> Option<Subject> {
+        (std::mem::replace(&mut self.knowledge.link, link) != self.knowledge.link)
+            .then(|| outage::JOB.on(&Key::default()))
     }
 
     /// Takes in a message from the hub, and returns whom it concerns.
@@ -184,7 +210,7 @@ impl Planner {
             Subject::Job(job, key) => (job.run)(&pass, key),
             Subject::Leftovers => return self.sweep(setting.instant),
         }
-        let Record { reads, objects, facts, writes, told, announced, fetches, waits, alarm, waiting, blind } =
+        let Record { reads, objects, facts, writes, told, announced, findings, fetches, waits, alarm, waiting, blind } =
             pass.record.into_inner();
         let alarms = alarm.map(|at| (subject.clone(), at)).into_iter().collect();
         let mut effects = Effects { fetches, alarms, ..Effects::default() };
@@ -228,6 +254,7 @@ impl Planner {
         }
 
         if !provisional {
+            self.findings.set(&shared, findings);
             let targets = told.iter().map(|event| event.target.clone()).collect();
             effects.events =
                 told.into_iter().filter(|event| !memo.told.contains(&event.target)).chain(announced).collect();

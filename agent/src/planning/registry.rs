@@ -1,5 +1,7 @@
 //! What the features ask of the frame: kinds to watch, and jobs to run.
 
+use fairlead_runtime::Key;
+
 use super::contents::{ConfigMapMark, SecretMark};
 use super::{Job, Subject};
 use crate::cluster::{Registered, Watched};
@@ -28,6 +30,8 @@ impl Registry {
         ];
         let mut registry = Self::default();
         features.iter().for_each(|register| register(&mut registry, options));
+        registry.for_each_service(super::checks::near_miss::SERVICE);
+        registry.at_start(super::outage::JOB.on(&Key::default()));
         registry
     }
 

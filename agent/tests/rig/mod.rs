@@ -12,7 +12,7 @@ use fairlead_agent::cluster::{Cluster, Node, Part, Service, Slice, Update};
 use fairlead_agent::options::Options;
 use fairlead_agent::planning::{Content, Holder, Planner, Registry, Setting, Subject};
 use fairlead_proto::put::Object;
-use fairlead_proto::{Kind, Status, hub_message};
+use fairlead_proto::{Condition, Kind, Problem, Scope, Status, hub_message};
 use fairlead_runtime::{Action, Event, Failures, Key, Stamp, Target, Write};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
@@ -29,6 +29,8 @@ pub struct Rig {
     instant: Instant,
     version: u32,
     rehearsing: bool,
+    /// The time of day, which stands still unless a test sets it.
+    pub now: Timestamp,
     /// The objects that were put in, by kind and key.
     pub objects: BTreeMap<(String, Key), Value>,
     /// The writes that are to count as failed.
@@ -76,6 +78,7 @@ impl Rig {
             instant,
             version: 0,
             rehearsing: false,
+            now: Timestamp::UNIX_EPOCH,
             objects,
             failures,
             writes,
@@ -156,13 +159,14 @@ impl Rig {
             options: &self.options,
             failures: &self.failures,
             is_open: (!self.rehearsing).then_some(&|_: &Target| true),
-            now: Timestamp::UNIX_EPOCH,
+            now: self.now,
             instant: self.instant,
         };
         let effects = self.planner.run(&subject, setting);
         self.queue.extend(effects.woken);
         self.alarms.extend(effects.alarms);
-        self.events.extend(effects.events.iter().map(show_event));
+        let events: Vec<_> = effects.events.iter().map(show_event).filter(|it| self.is_meaningful(it)).collect();
+        self.events.extend(events);
         for fetch in effects.fetches {
             let object = self.objects[&(format!("{:?}", fetch.holder), fetch.key.clone())].clone();
             let content = match fetch.holder {
@@ -176,6 +180,23 @@ impl Rig {
             false => self.writes.insert(subject.clone(), effects.writes),
         };
         Some(subject)
+    }
+
+    /// The clock starts in 1970, when no certificate is valid yet.
+    fn is_meaningful(&self, report: &str) -> bool {
+        self.now != Timestamp::UNIX_EPOCH || !report.contains("CertificateNotYetValid")
+    }
+
+    /// The present problems that no status shows, as `KIND NAMESPACE/NAME: REASON`, with ` (caution)` if requests are
+    /// served. The two that follow from a missing backend or pod are left out, since few tests give theirs any.
+    pub fn problems(&self) -> Vec<String> {
+        let show = |it: Problem| {
+            let caution = if it.fails { "" } else { " (caution)" };
+            format!("{} {}: {}{caution}", it.kind, Key::new(it.namespace, it.name), it.reason)
+        };
+        let all = self.planner.findings().list(&Scope::default()).listed;
+        let shown = all.into_iter().filter(|it| !["NoReadyPods", "NoDestination"].contains(&&*it.reason)).map(show);
+        BTreeSet::from_iter(shown.filter(|it| self.is_meaningful(it))).into_iter().collect()
     }
 
     /// Lets time pass, and plans.
@@ -199,7 +220,28 @@ impl Rig {
 
     /// Opens a stream to the hub, which then knows of every object so far.
     pub fn connect(&mut self) {
-        self.planner.connect();
+        let woken = self.planner.connect();
+        self.run_at_once(woken);
+    }
+
+    /// Loses the stream to the hub.
+    pub fn disconnect(&mut self) {
+        self.disconnect_because("HubUnreachable", "");
+    }
+
+    /// Loses the stream to the hub, or fails to open one, with this reason of the link's.
+    pub fn disconnect_because(&mut self, reason: &str, message: &str) {
+        let cause = Condition { reason: reason.into(), message: message.into(), ..Condition::default() };
+        let woken = self.planner.disconnect(Some(&cause));
+        self.run_at_once(woken);
+    }
+
+    /// Runs a subject ahead of those that are due, so that no test's count of passes includes it.
+    fn run_at_once(&mut self, subject: Option<Subject>) {
+        if let Some(subject) = subject.filter(|subject| self.queue.1.insert(subject.clone())) {
+            self.queue.0.push_front(subject);
+            self.step();
+        }
     }
 
     /// The planner, for what it counts and what it has to send.

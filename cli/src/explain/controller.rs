@@ -72,7 +72,13 @@ impl<'a> Controller<'a> {
 
     /// The hub's trace of an object, or why there is none.
     pub async fn trace(&self, tenant: &str, kind: Kind, name: &str, ports: &[u32]) -> Result<TraceResponse, String> {
-        let request = TraceRequest { tenant: tenant.into(), kind: kind.into(), name: name.into(), ports: ports.into() };
+        let request = TraceRequest {
+            tenant: tenant.into(),
+            kind: kind.into(),
+            name: name.into(),
+            ports: ports.into(),
+            ..TraceRequest::default()
+        };
         let pod = self.tracer.as_ref().map_err(Clone::clone)?;
         let response = self.call(pod, request, TRACE_DEADLINE).await.map_err(|error| cause(&error))?;
         response.link.clone().map_or(Ok(response), |link| Err(link.message))

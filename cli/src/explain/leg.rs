@@ -183,7 +183,7 @@ mod tests {
             node_port: 30_080,
             nodes: 2,
             attempts: outcomes.iter().map(attempt).collect(),
-            envoy: Some(EnvoyCounts { connects, failures, shunned: 0 }),
+            envoy: Some(EnvoyCounts { connects, failures, ..EnvoyCounts::default() }),
             ..Leg::default()
         }
     }

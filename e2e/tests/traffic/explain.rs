@@ -226,8 +226,12 @@ fn an_agent_traces_only_its_own_tenants_objects() {
     let name = own.put(model::balancer("web", [model::tcp(80, 30_000)]));
     let trace = |agent: &ScriptedAgent, identified: bool, tenant: &str| {
         let (key, credentials) = (&agent.enrolment().key, &agent.enrolment().credentials);
-        let request =
-            TraceRequest { tenant: tenant.into(), kind: Kind::LoadBalancer.into(), name: name.clone(), ports: vec![] };
+        let request = TraceRequest {
+            tenant: tenant.into(),
+            kind: Kind::LoadBalancer.into(),
+            name: name.clone(),
+            ..TraceRequest::default()
+        };
         let (address, identity) = (hub_address(), identified.then_some((key, credentials.certificate.as_str())));
         call(async {
             let channel = dial::channel(&address, &credentials.authorities, identity).await?;

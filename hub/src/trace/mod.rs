@@ -153,7 +153,7 @@ mod tests {
     #[test]
     fn an_importer_learns_neither_where_nor_how_many_its_exporters_nodes_are() {
         let refused = |address: &str| Attempt { address: address.into(), outcome: Outcome::Refused.into() };
-        let envoy = |shunned| Some(EnvoyCounts { connects: 1, failures: 1, shunned });
+        let envoy = |shunned| Some(EnvoyCounts { connects: 1, failures: 1, shunned, ..EnvoyCounts::default() });
         let attempts = vec![refused("192.0.2.1"), refused("192.0.2.2")];
         let mut leg = Leg { node_port: 31_000, nodes: 2, attempts, envoy: envoy(2), ..Leg::default() };
         conceal(&mut leg);

@@ -142,11 +142,15 @@ fn sum(windows: &[(Reading, Reading)], cluster: &Counted) -> Option<EnvoyCounts>
             connects: after.connects.saturating_sub(before.connects),
             failures: after.failures.saturating_sub(before.failures),
             shunned: after.nodes.saturating_sub(after.healthy),
+            all_connects: after.connects,
+            all_failures: after.failures,
         })
     };
     windows.iter().filter_map(one).reduce(|a, b| EnvoyCounts {
         connects: a.connects + b.connects,
         failures: a.failures + b.failures,
         shunned: a.shunned.max(b.shunned),
+        all_connects: a.all_connects + b.all_connects,
+        all_failures: a.all_failures + b.all_failures,
     })
 }

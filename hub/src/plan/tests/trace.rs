@@ -8,7 +8,8 @@ use super::{export, hub, imported, own, route};
 
 /// For the Route `r`.
 fn targets(hub: &Hub, tenant: &str) -> Vec<String> {
-    let request = TraceRequest { tenant: tenant.into(), kind: Kind::Route.into(), name: "r".into(), ports: vec![] };
+    let request =
+        TraceRequest { tenant: tenant.into(), kind: Kind::Route.into(), name: "r".into(), ..TraceRequest::default() };
     hub.survey(&request).trials.iter().flat_map(|trial| &trial.targets).map(ToString::to_string).collect()
 }
 
