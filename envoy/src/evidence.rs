@@ -23,6 +23,11 @@ impl Counted {
     pub fn destination(tenant: &str, name: &str) -> Self {
         Self(stats::destination_prefix(tenant, name))
     }
+
+    /// Whether it is one of this tenant's clusters.
+    pub fn is_of(&self, tenant: &str) -> bool {
+        self.0.split('/').next() == Some(tenant)
+    }
 }
 
 /// One Envoy's counts for one cluster. The first two only rise.
@@ -30,7 +35,7 @@ impl Counted {
 pub struct Counts {
     /// The connects that it has begun.
     pub connects: u64,
-    /// Those that have failed.
+    /// Those that have failed, in TCP or in TLS.
     pub failures: u64,
     /// Its nodes that are neither ejected nor unhealthy.
     pub healthy: u64,

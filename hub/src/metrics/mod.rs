@@ -31,6 +31,8 @@ pub struct Reading {
     proxies: Vec<ProxyReading>,
     /// The name of a pool, a family, and its use.
     pools: Vec<(Arc<str>, &'static str, Usage)>,
+    /// How many objects of each kind cannot be read.
+    unreadable: Vec<(&'static str, usize)>,
 }
 
 struct ProxyReading {
@@ -40,6 +42,8 @@ struct ProxyReading {
     ports: Option<Usage>,
     ready_pods: u32,
     desired_pods: u32,
+    /// Each node that drops its traffic, with a pool that is routed there.
+    uncovered: Vec<[String; 2]>,
 }
 
 impl Reading {
@@ -54,13 +58,36 @@ impl Reading {
                 ports: status.and_then(|status| status.listener_ports),
                 ready_pods: workload.map_or(0, |workload| workload.ready),
                 desired_pods: workload.map_or(0, |workload| workload.wanted),
+                uncovered: world
+                    .nodes_without_envoy(key, None)
+                    .into_iter()
+                    .map(|(node, pool)| [node.into(), pool.into()])
+                    .collect(),
             }
         });
         let pools = world.pools.iter().flat_map(|(key, pool)| {
             let families = [("IPv4", pool.status.ipv4), ("IPv6", pool.status.ipv6)].into_iter();
             families.filter_map(|(family, usage)| Some((key.name.clone(), family, usage?)))
         });
-        Self { work, fleets: world.serving.fleets.clone(), proxies: proxies.collect(), pools: pools.collect() }
+        let unreadable = vec![
+            ("HubConfig", records.configs.unreadable_keys().count()),
+            ("Tenant", records.tenants.unreadable_keys().count()),
+            ("Proxy", records.proxies.unreadable_keys().count()),
+            ("AddressPool", world.pools.unreadable_keys().count()),
+            ("Ledger", world.pages.unreadable_keys().count()),
+            ("LoadBalancer", records.balancers.unreadable_keys().count()),
+            ("NodeSet", records.node_sets.unreadable_keys().count()),
+            ("Route", records.routes.unreadable_keys().count()),
+            ("Export", records.exports.unreadable_keys().count()),
+            ("Secret", records.tls.unreadable_keys().count()),
+        ];
+        Self {
+            work,
+            fleets: world.serving.fleets.clone(),
+            proxies: proxies.collect(),
+            pools: pools.collect(),
+            unreadable,
+        }
     }
 }
 
@@ -78,6 +105,13 @@ pub async fn serve(listener: TcpListener, records: Arc<RwLock<Records>>, access:
                 reading = Reading::default();
             }
             census.record(&mut sheet);
+            let unreadable = reading.unreadable.iter().map(|(kind, count)| ([kind], *count as f64));
+            sheet.gauges(
+                "unreadable_objects",
+                "Objects whose current version the hub cannot read",
+                ["kind"],
+                unreadable,
+            );
             record_capacity(&mut sheet, &reading);
             access.record_metrics(&mut sheet, reading.proxies.iter().map(|proxy| &proxy.key)).await;
             sheet
@@ -116,6 +150,11 @@ fn record_capacity(sheet: &mut Sheet, Reading { proxies, pools, .. }: &Reading) 
         Some(([proxy.key.to_string(), reason], f64::from(holds)))
     });
     sheet.gauges("proxy_ready", "A Proxy's condition Ready", ["proxy", "reason"], ready);
+    let uncovered = proxies.iter().flat_map(|proxy| {
+        proxy.uncovered.iter().map(|[node, pool]| ([proxy.key.to_string(), pool.clone(), node.clone()], 1.0))
+    });
+    let help = "A node that receives a pool's traffic and runs no Envoy of the Proxy";
+    sheet.gauges("proxy_node_without_envoy", help, ["proxy", "pool", "pool_node"], uncovered);
     let pods = |count: fn(&ProxyReading) -> u32| proxies.iter().map(move |of| ([&of.key], f64::from(count(of))));
     sheet.gauges("proxy_ready_pods", "The Envoy pods that are ready", ["proxy"], pods(|of| of.ready_pods));
     sheet.gauges("proxy_desired_pods", "The Envoy pods that there should be", ["proxy"], pods(|of| of.desired_pods));

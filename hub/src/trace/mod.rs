@@ -1,14 +1,15 @@
-//! Answers `kubectl fairlead explain`. A trace is made on demand and writes nothing.
+//! Answers `kubectl fairlead explain` and `status`. A trace is made on demand and writes nothing.
 //!
 //! ```text
 //! agent ──mTLS──────────┐
-//!                       ├─▶ survey (in the control loop) ─▶ probe (NodePorts, Envoy's counts) ─▶ answer
+//!                       ├─▶ survey (in the control loop) ─▶ probe (NodePorts, TLS, Envoy's counts) ─▶ answer
 //! operator ─▶ loopback ─┘
 //! ```
 //!
 //! No request names an address or a port to dial. The probe goes only to the object's NodePorts, on admitted nodes of
 //! its tenant or of one that offers it the export, and to the Envoys of its Proxy.
 
+mod handshake;
 mod probe;
 mod survey;
 
@@ -19,7 +20,7 @@ use std::sync::Arc;
 use fairlead_access::Access;
 use fairlead_api::Records;
 use fairlead_proto::tracer_server::{Tracer, TracerServer};
-use fairlead_proto::{Family, Leg, TRACE_PORT, TraceRequest, TraceResponse};
+use fairlead_proto::{Family, Leg, Scope, TRACE_PORT, TraceRequest, TraceResponse};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tonic::transport::Server;
@@ -92,15 +93,50 @@ impl Traces {
     }
 
     async fn trace(&self, request: TraceRequest) -> Result<TraceResponse, Status> {
-        if request.name.is_empty() {
+        if is_greeting(&request) {
             return Ok(TraceResponse { tenant: request.tenant, ..TraceResponse::default() });
         }
-        let busy = || Status::resource_exhausted("the hub is too busy for a trace: try again");
         let _turn = self.room.acquire().await.map_err(|_| busy())?;
-        let ((answer, answered), families) = (oneshot::channel(), self.families.clone());
-        (self.look)(Box::new(move |records, world| drop(answer.send(Survey::of(records, world, &families, &request)))));
-        Ok(self.prober.complete(answered.await.map_err(|_| busy())?).await)
+        let families = self.families.clone();
+        let survey = match request.failing.clone() {
+            Some(scope) => self.failing(request.tenant, scope).await?,
+            None => self.read(move |records, world| Survey::of(records, world, &families, &request)).await?,
+        };
+        Ok(self.prober.complete(survey).await)
     }
+
+    /// Envoy's counts only rise, so they show which backends to suspect, and the probe shows which still fail.
+    async fn failing(&self, tenant: String, scope: Scope) -> Result<Survey, Status> {
+        let mut survey = self.read(move |records, world| Survey::of_tenant(records, world, tenant)).await?;
+        let Some((proxy, envoys)) = survey.envoys.clone() else { return Ok(survey) };
+        let Some(suspects) = self.prober.suspects(proxy, &envoys, &survey.response.tenant).await else {
+            return Ok(survey);
+        };
+        survey.response.counted = true;
+        if suspects.is_empty() {
+            return Ok(survey);
+        }
+        let families = self.families.clone();
+        self.read(move |records, world| survey.with_suspects(records, world, &families, &scope, &suspects)).await
+    }
+
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Records, &World) -> T + Send + 'static,
+    ) -> Result<T, Status> {
+        let (answer, answered) = oneshot::channel();
+        (self.look)(Box::new(move |records, world| drop(answer.send(read(records, world)))));
+        answered.await.map_err(|_| busy())
+    }
+}
+
+/// Whether a request only asks if the hub answers.
+fn is_greeting(request: &TraceRequest) -> bool {
+    request.name.is_empty() && request.failing.is_none()
+}
+
+fn busy() -> Status {
+    Status::resource_exhausted("the hub is too busy for a trace: try again")
 }
 
 #[tonic::async_trait]
@@ -113,7 +149,7 @@ impl Tracer for Door {
             return Err(Status::permission_denied(format!("this agent may trace only the Tenant {tenant}")));
         }
         let share = self.traces.shares.of(&tenant);
-        let _turn = if request.name.is_empty() { None } else { share.acquire().await.ok() };
+        let _turn = if is_greeting(&request) { None } else { share.acquire().await.ok() };
         request.tenant = tenant;
         let mut response = self.traces.trace(request).await?;
         response.legs.iter_mut().filter(|leg| leg.export.is_some()).for_each(conceal);

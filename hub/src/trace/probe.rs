@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use fairlead_envoy::{COUNTS_PATH, Counted, Counts, PROBE_PORT};
 use fairlead_proto::attempt::Outcome;
-use fairlead_proto::{Attempt, EnvoyCounts, TraceResponse};
+use fairlead_proto::{Attempt, EnvoyCounts, Handshake, TraceResponse};
 use fairlead_runtime::Key;
 use futures::future::join_all;
 use http_body_util::{BodyExt, Empty};
@@ -34,7 +34,10 @@ const LINE_BYTES: usize = 64 << 10;
 const REST: u32 = 5;
 const CREDIT: Duration = Duration::from_secs(20);
 
-type Reading = BTreeMap<Counted, Counts>;
+/// The counts of some clusters.
+pub type Reading = BTreeMap<Counted, Counts>;
+
+type Wanted<'a> = &'a (dyn Fn(&Counted) -> bool + Sync);
 
 /// See the module.
 #[derive(Default)]
@@ -46,25 +49,46 @@ impl Prober {
     pub async fn complete(&self, Survey { mut response, trials, envoys }: Survey) -> TraceResponse {
         // First, since Envoy's retries would use up the few refusals that a node sends each second.
         let attempts = join_all(trials.iter().map(|trial| join_all(trial.targets.iter().map(|at| attempt(*at))))).await;
-        let windows = match envoys.filter(|_| trials.iter().any(|trial| trial.cluster.is_some())) {
-            Some((proxy, addresses)) => self.watch_all(proxy, &addresses, &trials).await,
-            None => Vec::new(),
+        let windows = async {
+            match envoys.filter(|_| trials.iter().any(|trial| trial.cluster.is_some())) {
+                Some((proxy, addresses)) => self.watch_all(proxy, &addresses, &trials).await,
+                None => Vec::new(),
+            }
         };
-        for ((leg, trial), attempts) in response.legs.iter_mut().zip(&trials).zip(attempts) {
-            leg.attempts = attempts;
+        let handshakes = join_all(trials.iter().zip(&attempts).map(|(trial, attempts)| handshake(trial, attempts)));
+        let (windows, handshakes) = tokio::join!(windows, handshakes);
+        for ((leg, trial), tried) in response.legs.iter_mut().zip(&trials).zip(attempts.into_iter().zip(handshakes)) {
+            (leg.attempts, leg.handshake) = tried;
             leg.envoy = trial.cluster.as_ref().and_then(|cluster| sum(&windows, cluster));
         }
         response
     }
 
-    async fn watch_all(&self, proxy: Key, envoys: &[IpAddr], trials: &[Trial]) -> Vec<(Reading, Reading)> {
-        let started = Instant::now();
-        if self.rested_at.lock().get(&proxy).is_some_and(|rested| *rested > started + CREDIT) {
-            return Vec::new();
+    /// The tenant's clusters that have no node or to which a connect has ever failed, with the counts of the Envoy that has failed most.
+    /// `None` if there are Envoys and none could be asked.
+    pub async fn suspects(&self, proxy: Key, envoys: &[IpAddr], tenant: &str) -> Option<Reading> {
+        let (_charge, own) = (self.charge(proxy)?, |cluster: &Counted| cluster.is_of(tenant));
+        let readings: Vec<_> =
+            join_all(envoys.iter().map(|envoy| counts(*envoy, &own))).await.into_iter().flatten().collect();
+        if readings.is_empty() && !envoys.is_empty() {
+            return None;
         }
-        // Charged also if the caller hangs up.
-        let _charge = Charge { prober: self, proxy, started };
+        let mut failed: Vec<_> =
+            readings.into_iter().flatten().filter(|(_, counts)| counts.failures > 0 || counts.nodes == 0).collect();
+        failed.sort_by_key(|(_, counts)| counts.failures);
+        Some(failed.into_iter().collect())
+    }
+
+    async fn watch_all(&self, proxy: Key, envoys: &[IpAddr], trials: &[Trial]) -> Vec<(Reading, Reading)> {
+        let Some(_charge) = self.charge(proxy) else { return Vec::new() };
         join_all(envoys.iter().map(|envoy| watch(*envoy, trials))).await.into_iter().flatten().collect()
+    }
+
+    /// Charges a Proxy for the time until the result is dropped, also if the caller hangs up. `None` if it owes too much.
+    fn charge(&self, proxy: Key) -> Option<Charge<'_>> {
+        let started = Instant::now();
+        let owes = self.rested_at.lock().get(&proxy).is_some_and(|rested| *rested > started + CREDIT);
+        (!owes).then(|| Charge { prober: self, proxy, started })
     }
 }
 
@@ -93,18 +117,28 @@ async fn attempt(target: SocketAddr) -> Attempt {
     Attempt { address: target.ip().to_string(), outcome: outcome.into() }
 }
 
+/// With the first node that accepted a connection.
+async fn handshake(trial: &Trial, attempts: &[Attempt]) -> Option<Handshake> {
+    let open = trial.targets.iter().zip(attempts).find(|(_, attempt)| attempt.outcome() == Outcome::Connected);
+    Some(Handshake { outcome: trial.tls.as_ref()?.try_at(open.map(|(target, _)| *target)).await.into() })
+}
+
 /// One Envoy's counts before and after a connect to each listener port.
 async fn watch(envoy: IpAddr, trials: &[Trial]) -> Option<(Reading, Reading)> {
-    let counts = async || timeout(READ_DEADLINE, read(envoy, trials)).await.ok()?.ok();
-    let before = counts().await?;
+    let tried = |cluster: &Counted| trials.iter().any(|trial| trial.cluster.as_ref() == Some(cluster));
+    let before = counts(envoy, &tried).await?;
     let ports = trials.iter().filter_map(|trial| trial.listener_port);
     let _held = join_all(ports.map(|port| timeout(CONNECT_DEADLINE, TcpStream::connect((envoy, port))))).await;
     sleep(WINDOW).await;
-    Some((before, counts().await?))
+    Some((before, counts(envoy, &tried).await?))
 }
 
-/// Keeps only the lines of these trials, so that memory does not grow with the Proxy.
-async fn read(envoy: IpAddr, trials: &[Trial]) -> anyhow::Result<Reading> {
+async fn counts(envoy: IpAddr, wanted: Wanted<'_>) -> Option<Reading> {
+    timeout(READ_DEADLINE, read(envoy, wanted)).await.ok()?.ok()
+}
+
+/// Keeps only the lines of the wanted clusters, so that memory does not grow with the Proxy.
+async fn read(envoy: IpAddr, wanted: Wanted<'_>) -> anyhow::Result<Reading> {
     let stream = TokioIo::new(TcpStream::connect((envoy, PROBE_PORT)).await?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
     let exchange = async move {
@@ -117,7 +151,7 @@ async fn read(envoy: IpAddr, trials: &[Trial]) -> anyhow::Result<Reading> {
                 line.extend_from_slice(piece);
                 anyhow::ensure!(line.len() < LINE_BYTES, "a line is too long");
                 if line.ends_with(b"\n") {
-                    keep(&mut reading, &String::from_utf8_lossy(&line), trials);
+                    keep(&mut reading, &String::from_utf8_lossy(&line), wanted);
                     line.clear();
                 }
             }
@@ -127,9 +161,9 @@ async fn read(envoy: IpAddr, trials: &[Trial]) -> anyhow::Result<Reading> {
     tokio::join!(exchange, connection).0
 }
 
-fn keep(reading: &mut Reading, line: &str, trials: &[Trial]) {
+fn keep(reading: &mut Reading, line: &str, wanted: Wanted) {
     if let Some((cluster, record)) = Counts::read(line)
-        && trials.iter().any(|trial| trial.cluster.as_ref() == Some(&cluster))
+        && wanted(&cluster)
     {
         record(reading.entry(cluster).or_default());
     }

@@ -71,9 +71,11 @@ impl Planner<'_> {
             Some(workload) if workload.complete && workload.wanted == 0 => {
                 Verdict::no("NoNodes", "no node matches both its nodeSelector and its pools', or tolerates its pods")
             }
-            Some(workload) if workload.complete => {
-                self.uncovered(design, workload.wanted).or(held_back).unwrap_or(Verdict::yes("Serving", ""))
-            }
+            Some(workload) if workload.complete => world
+                .coverage_gap(key, None)
+                .or_else(|| self.unpinned(design))
+                .or(held_back)
+                .unwrap_or(Verdict::yes("Serving", "")),
             _ => match world.pods(key).find_map(|(name, pod)| Some((name, pod.trouble.as_ref()?))) {
                 Some((pod, trouble)) => {
                     Verdict::no("PodsFailing", format!("the pod {} does not run: {trouble}", pod.name))
@@ -86,6 +88,7 @@ impl Planner<'_> {
         let book = self.ledgers.ports(key);
         let used_in_range = count(book.map_or(0, |book| book.held_in(range.first.into()..=range.last.into()).count()));
         let size = u32::from(range.last.saturating_sub(range.first)) + 1;
+        #[allow(clippy::needless_update, reason = "other plans write the remaining fields")]
         let status = ProxyStatus {
             conditions: vec![verdict.condition(names::READY, &old.conditions, proxy.metadata.generation, self.now)],
             workload: Some(design.workload),
@@ -99,6 +102,7 @@ impl Planner<'_> {
                 .into_iter()
                 .filter(|(replica, _)| self.records.replicas.contains(replica))
                 .collect(),
+            ..old.clone()
         };
         let recounted = status != old && status == ProxyStatus { listener_ports: status.listener_ports, ..old.clone() };
         if !(recounted && self.counts_wait(Task::Proxy(key.clone()))) {
@@ -106,21 +110,14 @@ impl Planner<'_> {
         }
     }
 
-    /// Warns of a workload of this many pods that may leave some of a pool's nodes without one.
-    fn uncovered(&self, design: &Design, pods: u32) -> Option<Verdict> {
+    /// Warns of a Deployment behind a pool, since nothing keeps one of its pods on each of the pool's nodes.
+    fn unpinned(&self, design: &Design) -> Option<Verdict> {
         let selectors: Vec<Selector> =
             design.pools.values().filter_map(|nodes| (*nodes).clone().try_into().ok()).collect();
-        let routed =
-            self.world.nodes.iter().filter(|(_, node)| selectors.iter().any(|s| s.matches(&node.labels))).count();
-        let remedy = match design.workload {
-            Workload::Deployment if routed > 0 => "use a DaemonSet",
-            Workload::DaemonSet if count(routed) > pods => {
-                "tolerate their taints, or match the pool's nodeSelector to the Proxy's"
-            }
-            _ => return None,
-        };
-        let cause = format!("any of its pools' {routed} nodes that has none of its {pods} pods drops traffic");
-        Some(Verdict::yes("MayDropTraffic", format!("{cause}: {remedy}, or set preserveClientAddress to false")))
+        let routed = self.world.nodes.iter().any(|(_, node)| selectors.iter().any(|it| it.matches(&node.labels)));
+        let message = "A Deployment may leave a node of its pools without an Envoy, and that node would drop traffic. \
+                       Have the Proxy use a DaemonSet, or set preserveClientAddress to false.";
+        (routed && design.workload == Workload::Deployment).then(|| Verdict::yes("MayDropTraffic", message))
     }
 
     /// Tells the author of a Proxy that is in neither the hub's namespace nor a tenant's.

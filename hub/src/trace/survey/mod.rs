@@ -1,16 +1,20 @@
 //! What the hub's stores say of one object's path, and what is left to try on the network.
 
+mod suspects;
+
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
 use fairlead_api::{BalancerRecord, Provenance, Records};
 use fairlead_envoy::{Counted, Nodes};
 use fairlead_proto::{
-    Audience, Backend, Condition, Family, Frontage, Kind, Leg, NodePort, Port, Protocol, TraceRequest, TraceResponse,
+    Audience, Backend, Condition, Destination, Family, Frontage, Kind, Leg, Listener, NodePort, Port, Protocol,
+    TraceRequest, TraceResponse,
 };
 use fairlead_runtime::Key;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 
+use super::handshake::Expected;
 use crate::world::policy::Policy;
 use crate::world::sharing::{Closed, View};
 use crate::world::{Admitted, World, proxy_settings};
@@ -41,6 +45,8 @@ pub struct Trial {
     pub cluster: Option<Counted>,
     /// The listener port on which a bare connect makes Envoy dial the leg.
     pub listener_port: Option<u16>,
+    /// The TLS that Envoy opens to it.
+    pub tls: Option<Expected>,
 }
 
 struct Surveyor<'a> {
@@ -61,6 +67,7 @@ struct Source<'a> {
     nodes: Option<&'a Admitted>,
     cluster: Option<Counted>,
     listener_port: Option<u16>,
+    tls: Option<Expected>,
 }
 
 impl Survey {
@@ -77,33 +84,40 @@ impl Survey {
             Kind::Export => surveyor.export(&key),
             _ => None,
         };
-        let mut survey = surveyor.survey;
-        survey.response.found = found.is_some();
-        let each = (CONNECTS / survey.trials.len().max(1)).min(CONNECTS_PER_LEG);
-        survey.trials.iter_mut().for_each(|trial| trial.targets.truncate(each));
-        survey
+        surveyor.survey.response.found = found.is_some();
+        surveyor.finish()
     }
 }
 
 impl<'a> Surveyor<'a> {
+    fn finish(self) -> Survey {
+        let mut survey = self.survey;
+        let each = (CONNECTS / survey.trials.len().max(1)).min(CONNECTS_PER_LEG);
+        survey.trials.iter_mut().for_each(|trial| trial.targets.truncate(each));
+        survey
+    }
+
     fn balancer(&mut self, key: &Key, ports: &[u32]) -> Option<()> {
         let record = self.records.balancers.get(key)?;
         self.frontage(key, record);
         let followed = record.spec.listeners.iter().filter(|it| ports.is_empty() || ports.contains(&it.port));
-        for listener in followed {
-            let port = listener.key();
-            let source = Source {
-                name: port.to_string(),
-                owner: &key.name,
-                protocol: port.protocol,
-                audience: record.spec.audience(),
-                nodes: self.world.nodes_of(key, &record.provenance.cluster),
-                cluster: record.spec.origin.as_ref().map(|origin| Counted::listener(&self.policy.tenant, origin, port)),
-                listener_port: listener_port(record, port).filter(|_| port.protocol == Protocol::Tcp),
-            };
-            self.legs(&source, &listener.backends);
-        }
+        followed.for_each(|listener| self.listener(key, record, listener));
         Some(())
+    }
+
+    fn listener(&mut self, key: &Key, record: &BalancerRecord, listener: &Listener) {
+        let port = listener.key();
+        let source = Source {
+            name: port.to_string(),
+            owner: &key.name,
+            protocol: port.protocol,
+            audience: record.spec.audience(),
+            nodes: self.world.nodes_of(key, &record.provenance.cluster),
+            cluster: record.spec.origin.as_ref().map(|origin| Counted::listener(&self.policy.tenant, origin, port)),
+            listener_port: listener_port(record, port).filter(|_| port.protocol == Protocol::Tcp),
+            tls: None,
+        };
+        self.legs(&source, &listener.backends);
     }
 
     fn route(&mut self, key: &Key) -> Option<()> {
@@ -116,19 +130,27 @@ impl<'a> Surveyor<'a> {
                 self.frontage(&parent, balancer);
             }
         }
-        for destination in &record.spec.destinations {
-            let source = Source {
-                name: destination.name.clone(),
-                owner: &destination.name,
-                protocol: Protocol::Tcp,
-                audience: Audience::Public,
-                nodes: self.world.nodes_of(key, &record.provenance.cluster),
-                cluster: Some(Counted::destination(&self.policy.tenant, &destination.name)),
-                listener_port: None,
-            };
-            self.legs(&source, &destination.backends);
-        }
+        record.spec.destinations.iter().for_each(|destination| self.destination(key, &record.provenance, destination));
         Some(())
+    }
+
+    fn destination(&mut self, route: &Key, provenance: &Provenance, destination: &Destination) {
+        let expected = |tls: &fairlead_proto::BackendTls| Expected {
+            tls: tls.clone(),
+            authorities: self.records.tls.get(&route.sibling(&*tls.authorities)).map(|it| it.spec.certificates.clone()),
+            proxied: destination.upstream.as_ref().is_some_and(|upstream| upstream.proxy_protocol != 0),
+        };
+        let source = Source {
+            name: destination.name.clone(),
+            owner: &destination.name,
+            protocol: Protocol::Tcp,
+            audience: Audience::Public,
+            nodes: self.world.nodes_of(route, &provenance.cluster),
+            cluster: Some(Counted::destination(&self.policy.tenant, &destination.name)),
+            listener_port: None,
+            tls: destination.tls.as_ref().map(expected),
+        };
+        self.legs(&source, &destination.backends);
     }
 
     /// The Envoys that dial an export are its importers', so their counts are not the exporter's to see.
@@ -144,6 +166,7 @@ impl<'a> Surveyor<'a> {
                 nodes: self.world.nodes_of(key, &record.provenance.cluster),
                 cluster: None,
                 listener_port: None,
+                tls: None,
             };
             let target = port.node_port.clone().map(fairlead_proto::backend::Target::NodePort);
             self.legs(&source, &[Backend { target, ..Backend::default() }]);
@@ -183,9 +206,9 @@ impl<'a> Surveyor<'a> {
             envoys_ready: count(ready.len()),
             envoys_connected: count(connected.len()),
             listener_ports: ports.filter_map(|it| Some((it.to_string(), listener_port(record, it)?.into()))).collect(),
+            uncovered: uncovered(world, &proxy, &key.namespace).filter(|_| status.address_pool.is_some()),
         });
-        let addresses = ready.iter().filter_map(|pod| pod.addresses.first().copied()).take(ENVOYS);
-        self.survey.envoys.get_or_insert((proxy, addresses.collect()));
+        self.survey.envoys.get_or_insert_with(|| envoys(world, proxy));
     }
 
     fn legs(&mut self, source: &Source, backends: &[Backend]) {
@@ -202,6 +225,7 @@ impl<'a> Surveyor<'a> {
                 targets: addresses.into_iter().filter_map(|address| Some((address, port?).into())).collect(),
                 cluster: source.cluster.clone().filter(|_| alone),
                 listener_port: source.listener_port.filter(|_| alone),
+                tls: source.tls.clone(),
             });
             self.survey.response.legs.push(leg);
         }
@@ -231,7 +255,7 @@ impl<'a> Surveyor<'a> {
         let dialled = |nodes| fairlead_envoy::dialled(nodes, target, self.families, self.policy.node_subset(), owner);
         let addresses = nodes.map(dialled).unwrap_or_default();
         (leg.node_port, leg.nodes) = (target.port, count(addresses.len()));
-        leg.obstacle = addresses.is_empty().then(|| no_node(target, &leg));
+        leg.obstacle = addresses.is_empty().then(|| no_node(target, nodes, &leg));
         (leg, if self.policy.applied.suspended { Vec::new() } else { addresses })
     }
 
@@ -247,9 +271,22 @@ impl<'a> Surveyor<'a> {
     }
 }
 
-fn no_node(target: &NodePort, leg: &Leg) -> Condition {
+/// A Proxy, and the addresses of some of its ready Envoys.
+fn envoys(world: &World, proxy: Key) -> (Key, Vec<IpAddr>) {
+    let ready = world.pods(&proxy).filter(|(_, pod)| pod.ready);
+    let addresses = ready.filter_map(|(_, pod)| pod.addresses.first().copied()).take(ENVOYS).collect();
+    (proxy, addresses)
+}
+
+fn uncovered(world: &World, proxy: &Key, namespace: &str) -> Option<Condition> {
+    world.coverage_gap(proxy, Some(namespace)).map(|gap| obstacle(&gap.reason, &gap.message))
+}
+
+fn no_node(target: &NodePort, nodes: Option<&Nodes>, leg: &Leg) -> Condition {
     let nowhere = target.placement.as_ref().is_some_and(|only| only.nodes.is_empty());
-    if nowhere && target.health_check_port > 0 {
+    if nodes.is_some_and(|nodes| !nodes.allows(target)) {
+        obstacle("PortNotAllowed", "its NodePort or its health check port is outside the Tenant's nodePorts")
+    } else if nowhere && target.health_check_port > 0 {
         obstacle("NoReadyPods", "no eligible node has a ready pod, which the traffic policy Local needs")
     } else if !nowhere && !leg.refused.is_empty() {
         obstacle("NodesRefused", &leg.refused)

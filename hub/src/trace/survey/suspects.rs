@@ -1,0 +1,99 @@
+//! Surveys a whole tenant for `kubectl fairlead status`, by following only the backends that Envoy has failed to reach.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use fairlead_api::{BalancerRecord, Provenance, Records};
+use fairlead_envoy::{Counted, Counts};
+use fairlead_proto::{Destination, Family, Listener, Origin, Scope};
+use fairlead_runtime::Key;
+
+use super::{LEGS, Survey, Surveyor, envoys, uncovered};
+use crate::trace::probe::Reading;
+use crate::world::World;
+use crate::world::policy::Policy;
+
+/// How many of the objects that send to one backend are named.
+const USERS: usize = 200;
+
+/// What one of Envoy's clusters was made from.
+enum Suspect<'a> {
+    Listener(&'a Key, &'a BalancerRecord, &'a Listener),
+    Destination(&'a Key, &'a Provenance, &'a Destination),
+}
+
+impl Survey {
+    /// A survey with no legs yet, which has the Envoys of the tenant's Proxy.
+    pub fn of_tenant(records: &Records, world: &World, tenant: String) -> Self {
+        let mut survey = Self::default();
+        if let Some(policy) = policy(records, world, &tenant) {
+            survey.response.uncovered = uncovered(world, &policy.proxy, &policy.namespace);
+            survey.envoys = Some(envoys(world, policy.proxy.clone()));
+        }
+        survey.response.tenant = tenant;
+        survey
+    }
+
+    /// Adds a leg for each of the `suspects` that an object in the namespace of `scope` sends to, the worst first.
+    pub fn with_suspects(
+        self,
+        records: &Records,
+        world: &World,
+        families: &[Family],
+        scope: &Scope,
+        suspects: &Reading,
+    ) -> Self {
+        let Some(policy) = policy(records, world, &self.response.tenant) else { return self };
+        let within = |origin: &&Origin| scope.namespace.is_empty() || origin.namespace == scope.namespace;
+        let mut found = BTreeMap::<Counted, (Suspect, Counts, Vec<Origin>)>::new();
+        let mut note = |cluster: Counted, suspect, user: &Origin| {
+            if let Some(counts) = suspects.get(&cluster) {
+                let (.., users) = found.entry(cluster).or_insert((suspect, *counts, Vec::new()));
+                users.extend((users.len() < USERS).then(|| user.clone()));
+            }
+        };
+        // The counts of a cluster with failover do not say which of its backends failed.
+        for (key, record) in records.balancers.in_namespace(&policy.namespace) {
+            let Some(origin) = record.spec.origin.as_ref().filter(within) else { continue };
+            for listener in record.spec.listeners.iter().filter(|listener| listener.backends.len() == 1) {
+                let cluster = Counted::listener(&policy.tenant, origin, listener.key());
+                note(cluster, Suspect::Listener(key, record, listener), origin);
+            }
+        }
+        for (key, record) in records.routes.in_namespace(&policy.namespace) {
+            let Some(origin) = record.spec.origin.as_ref().filter(within) else { continue };
+            for destination in record.spec.destinations.iter().filter(|destination| destination.backends.len() == 1) {
+                let cluster = Counted::destination(&policy.tenant, &destination.name);
+                note(cluster, Suspect::Destination(key, &record.provenance, destination), origin);
+            }
+        }
+
+        let mut found: Vec<_> = found.into_values().collect();
+        found.sort_by_key(|(_, counts, _)| Reverse((is_grave(counts), counts.failures)));
+        let mut surveyor = Surveyor { records, world, families, policy, survey: self };
+        for (suspect, counts, users) in found {
+            let before = surveyor.survey.response.legs.len();
+            match suspect {
+                // Nearly every backend has had a failed connect at some time.
+                _ if before == LEGS && !is_grave(&counts) => break,
+                Suspect::Listener(key, record, listener) => surveyor.listener(key, record, listener),
+                Suspect::Destination(key, provenance, destination) => {
+                    surveyor.destination(key, provenance, destination)
+                }
+            }
+            if let Some(leg) = surveyor.survey.response.legs.get_mut(before) {
+                leg.users = users;
+            }
+        }
+        surveyor.finish()
+    }
+}
+
+/// Whether Envoy has no node or avoids one at present, or most of its connects have failed.
+fn is_grave(counts: &Counts) -> bool {
+    counts.nodes == 0 || counts.healthy < counts.nodes || counts.failures * 2 > counts.connects
+}
+
+fn policy<'a>(records: &Records, world: &'a World, tenant: &str) -> Option<&'a Policy> {
+    world.policies.get(&records.namespace_of(tenant)?)
+}
