@@ -47,6 +47,22 @@ impl Cluster {
         Ok(Self { client, name, access: access.clone(), kinds })
     }
 
+    /// Reaches the cluster of another context of the same kubeconfig, as that context's own user.
+    #[allow(dead_code, reason = "`tenant create` is about to call it")]
+    pub async fn in_context(&self, context: &str, request_timeout: Duration) -> Result<Self> {
+        let (context, as_group, access) = (Some(context.to_owned()), Vec::new(), self.access.clone());
+        Self::connect(&Access {
+            context,
+            cluster: None,
+            user: None,
+            as_user: None,
+            as_group,
+            request_timeout,
+            ..access
+        })
+        .await
+    }
+
     /// The namespace of a named object: `-n`, or the context's.
     pub fn namespace(&self) -> Result<&str> {
         if self.access.all_namespaces {

@@ -37,6 +37,34 @@ groups:
           summary: Load balancers carry no traffic.
           description: "{{ $value }} load balancers are not ready: {{ $labels.reason }}."
           remedy: Run `kubectl fairlead explain` on the Service, Gateway or Ingress that is not ready.
+      - alert: FairleadAgentRequestsFailing
+        expr: >-
+          max without (instance, pod) (fairlead_agent_failing_objects{reason!~"Paused|Suspended"}) > 0
+          unless ignoring (kind) max without (instance, pod) (fairlead_agent_unserved_objects{kind="LoadBalancer"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Requests fail for a cause that the agent knows.
+          description: "{{ $value }} objects of the kind {{ $labels.kind }} have the problem {{ $labels.reason }}."
+          remedy: Run `kubectl fairlead status`, which names each object and its cause.
+      - alert: FairleadAgentTLSCertificateExpiring
+        expr: >-
+          0 <= (min without (instance, pod) (fairlead_agent_tls_expiry_timestamp_seconds) - time())
+          < clamp_max(min without (instance, pod) (fairlead_agent_tls_lifetime_seconds) / 5, 14 * 86400)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A certificate of an Ingress, a Gateway or a policy expires soon.
+          description: The {{ $labels.key }} of {{ $labels.origin }} expires in {{ $value | humanizeDuration }}.
+          remedy: Renew it. If cert-manager issues it, describe its Certificate to see why it has not.
+      - alert: FairleadAgentTLSCertificateExpired
+        expr: min without (instance, pod) (fairlead_agent_tls_expiry_timestamp_seconds) - time() < 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A certificate of an Ingress, a Gateway or a policy has expired.
+          description: Handshakes that depend on the {{ $labels.key }} of {{ $labels.origin }} fail.
+          remedy: Put a new certificate there. It is served at once.
       - alert: FairleadAgentObjectsRefused
         expr: max without (instance, pod) (fairlead_agent_refused_objects{reason!="Paused"}) > 0
         for: 15m

@@ -35,6 +35,14 @@ groups:
           summary: The API server keeps refusing the hub's writes.
           description: "{{ $value }} objects cannot be written."
           remedy: Look for "cannot write" in the leader's log. The usual causes are an admission webhook and a ResourceQuota.
+      - alert: FairleadHubUnreadableObjects
+        expr: max without (instance, pod) (fairlead_hub_unreadable_objects) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The hub cannot read some of its objects.
+          description: Changes to {{ $value }} objects of the kind {{ $labels.kind }} have no effect.
+          remedy: Find them with `kubectl get events -A --field-selector reason=Unreadable`. Undo the edit, or upgrade the hub.
       - alert: FairleadHubBacklog
         expr: max without (instance, pod) (fairlead_hub_queue_depth) > 100
         for: 15m
@@ -167,8 +175,16 @@ groups:
           summary: A Proxy has no ready Envoy.
           description: All load balancers of {{ $labels.proxy }} are down.
           remedy: Describe the Proxy. Its condition Ready names a failing pod, or says that no node matches.
+      - alert: FairleadNodeWithoutEnvoy
+        expr: max without (instance, pod) (fairlead_hub_proxy_node_without_envoy) > 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: A node receives a pool's traffic and runs no Envoy.
+          description: Connections to the load balancers of {{ $labels.proxy }} fail when they arrive at the node {{ $labels.pool_node }}.
+          remedy: Widen the Proxy's nodeSelector or tolerations, or stop routing the pool {{ $labels.pool }} to that node and narrow its nodeSelector.
       - alert: FairleadProxyNotReady
-        expr: max without (instance, pod) (fairlead_hub_proxy_ready) == 0
+        expr: max without (instance, pod) (fairlead_hub_proxy_ready{reason!="NodeWithoutEnvoy"}) == 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -209,9 +225,9 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Envoy cannot connect to a tenant's NodePort.
+          summary: Envoy cannot connect to a tenant's backend.
           description: "{{ $value | humanizePercentage }} of the connects for {{ $labels.origin }} of {{ $labels.tenant }} fail."
-          remedy: Run `kubectl fairlead explain` on it. The usual causes are no ready pod and a firewall.
+          remedy: Run `kubectl fairlead explain` on it. The usual causes are no ready pod, a firewall, and TLS to the backend that fails.
       - alert: FairleadHTTPErrors
         expr: >-
           sum without (instance, pod) (rate(envoy_http_downstream_rq_5xx{job="fairlead-envoy"}[5m]))

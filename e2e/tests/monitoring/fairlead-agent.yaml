@@ -15,6 +15,13 @@ tests:
       - {series: 'fairlead_agent_failing_writes{pod="a"}', values: '0+0x30'}
       - {series: 'fairlead_agent_certificate_expiry_timestamp_seconds{pod="a"}', values: '43200+0x30'}
       - {series: 'fairlead_agent_certificate_lifetime_seconds{pod="a"}', values: '86400+0x30'}
+      - {series: 'fairlead_agent_failing_objects{pod="a", kind="Ingress", reason="NoReadyPods"}', values: '1 1 1 stale'}
+      - {series: 'fairlead_agent_failing_objects{pod="a", kind="Service", reason="Suspended"}', values: '2+0x30'}
+      # One has 15 of its 90 days left, and one has 2 of its 6.
+      - {series: 'fairlead_agent_tls_expiry_timestamp_seconds{pod="a", origin="Secret/shop/long"}', values: '1296000+0x30'}
+      - {series: 'fairlead_agent_tls_lifetime_seconds{pod="a", origin="Secret/shop/long"}', values: '7776000+0x30'}
+      - {series: 'fairlead_agent_tls_expiry_timestamp_seconds{pod="a", origin="Secret/shop/short"}', values: '172800+0x30'}
+      - {series: 'fairlead_agent_tls_lifetime_seconds{pod="a", origin="Secret/shop/short"}', values: '518400+0x30'}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 3m
@@ -55,6 +62,7 @@ tests:
       - {series: 'fairlead_agent_connected{pod="a"}', values: '1+0x30'}
       - {series: 'fairlead_agent_sync_lag_seconds{pod="a"}', values: '0+60x30'}
       - {series: 'fairlead_agent_unserved_objects{pod="a", kind="LoadBalancer", reason="PoolExhausted"}', values: '1+0x30'}
+      - {series: 'fairlead_agent_failing_objects{pod="a", kind="Service", reason="PoolExhausted"}', values: '1+0x30'}
       - {series: 'fairlead_agent_refused_objects{pod="a", kind="Route", reason="Unsupported"}', values: '1+0x30'}
       - {series: 'fairlead_agent_certificate_expiry_timestamp_seconds{pod="a"}', values: '20000+0x30'}
       - {series: 'fairlead_agent_certificate_lifetime_seconds{pod="a"}', values: '86400+0x30'}
@@ -79,3 +87,22 @@ tests:
         exp_samples:
           - {labels: '{alertname="FairleadAgentWatchFailing"}', value: 1}
           - {labels: '{alertname="FairleadAgentWritesFailing"}', value: 1}
+
+  - name: an Ingress fails, and a certificate runs out after 25 minutes
+    interval: 1m
+    input_series:
+      - {series: 'fairlead_agent_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_agent_failing_objects{pod="a", kind="Ingress", reason="CompanionFailed"}', values: '1+0x30'}
+      - {series: 'fairlead_agent_tls_expiry_timestamp_seconds{pod="a", origin="Secret/shop/web"}', values: '1500+0x30'}
+      - {series: 'fairlead_agent_tls_lifetime_seconds{pod="a", origin="Secret/shop/web"}', values: '7776000+0x30'}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="FairleadAgentRequestsFailing"}', value: 1}
+          - {labels: '{alertname="FairleadAgentTLSCertificateExpiring"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="FairleadAgentRequestsFailing"}', value: 1}
+          - {labels: '{alertname="FairleadAgentTLSCertificateExpired"}', value: 1}

@@ -27,6 +27,8 @@ tests:
       - {series: 'fairlead_hub_certificate_lifetime_seconds{pod="a", holder="ca"}', values: '630720000+0x30'}
       - {series: 'fairlead_hub_certificate_expiry_timestamp_seconds{pod="a", holder="agent", tenant="east"}', values: '43200+0x30'}
       - {series: 'fairlead_hub_certificate_lifetime_seconds{pod="a", holder="agent", tenant="east"}', values: '86400+0x30'}
+      - {series: 'fairlead_hub_unreadable_objects{pod="a", kind="Route"}', values: '0+0x30'}
+      - {series: 'fairlead_hub_proxy_node_without_envoy{pod="a", pool_node="new"}', values: '1 1 stale'}
       - {series: 'fairlead_hub_ca_usable{pod="a"}', values: '1+0x30'}
       - {series: 'fairlead_hub_denied_calls_total{pod="a", call="xds"}', values: '0 4 8 8+0x27'}
       - {series: 'fairlead_hub_denied_calls_total{pod="a", call="join"}', values: '0+2x30'}
@@ -232,3 +234,26 @@ tests:
           - {labels: '{alertname="FairleadConnectsFailing"}', value: 1}
           - {labels: '{alertname="FairleadHTTPErrors"}', value: 1}
           - {labels: '{alertname="FairleadConnectionLimitReached"}', value: 1}
+
+  - name: a node without an Envoy is one alert, which names it
+    interval: 1m
+    input_series:
+      - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_hub_proxy_ready{pod="a", proxy="tenant-east/default", reason="NodeWithoutEnvoy"}', values: '0+0x30'}
+      - {series: 'fairlead_hub_proxy_node_without_envoy{pod="a", proxy="tenant-east/default", pool="default", pool_node="hub-2"}', values: '1+0x30'}
+    promql_expr_test:
+      - expr: count by (alertname, pool_node) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="FairleadNodeWithoutEnvoy", pool_node="hub-2"}', value: 1}
+
+  - name: an object cannot be read
+    interval: 1m
+    input_series:
+      - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'fairlead_hub_unreadable_objects{pod="a", kind="Route"}', values: '1+0x30'}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="FairleadHubUnreadableObjects"}', value: 1}
