@@ -15,7 +15,7 @@ use super::pace::{Attendance, Pace};
 use super::session::Session;
 use super::store::Store;
 use crate::resource::{Kind, Name};
-use crate::{Inventory, Resource, inventory};
+use crate::{Inventory, ProcessLimits, Resource, inventory};
 
 /// One Proxy's resources and streams.
 #[derive(Default)]
@@ -31,6 +31,8 @@ pub struct Report {
     pub marks: BTreeSet<String>,
     /// Envoy's message for each group with a resource that it refused.
     pub rejected: BTreeMap<String, String>,
+    /// What its process may use, if it has said.
+    pub limits: Option<ProcessLimits>,
 }
 
 #[derive(Default)]
@@ -227,10 +229,11 @@ impl Attachment {
     }
 
     /// Makes the stream appear in the reports.
-    pub fn identify(&self, node: String) {
+    pub fn identify(&self, node: String, limits: Option<ProcessLimits>) {
         let state = &mut *self.fleet.state.lock();
         if let Some(stream) = state.streams.get_mut(&self.id) {
             stream.node = Some(node.clone());
+            stream.report.limits = limits;
             state.publish(&node);
         }
     }

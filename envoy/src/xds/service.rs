@@ -17,6 +17,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::fleet::{Attachment, Fleet};
 use super::session::Session;
+use crate::ProcessLimits;
 
 /// A reconnecting Envoy lists every resource that it holds, at about 250 bytes each.
 const REQUEST_BYTES: usize = 32 << 20;
@@ -68,11 +69,12 @@ impl AggregatedDiscoveryService for Ads {
         &self,
         request: Request<Streaming<DeltaDiscoveryRequest>>,
     ) -> Result<Response<Self::DeltaAggregatedResourcesStream>, Status> {
-        let (_, extensions, requests) = request.into_parts();
+        let (headers, extensions, requests) = request.into_parts();
         let (proxy, fleet) = self.fleets.open(&extensions).await?;
         // With room for one, a response is built only when the network can take it.
         let (responses, outgoing) = mpsc::channel(1);
-        let stream = Stream { fleets: self.fleets.clone(), proxy, attachment: fleet.attach(), responses };
+        let limits = ProcessLimits::read(&headers);
+        let stream = Stream { fleets: self.fleets.clone(), proxy, attachment: fleet.attach(), limits, responses };
         tokio::spawn(stream.run(requests));
         Ok(Response::new(ReceiverStream::new(outgoing)))
     }
@@ -82,6 +84,7 @@ struct Stream {
     fleets: Arc<dyn Fleets>,
     proxy: String,
     attachment: Attachment,
+    limits: Option<ProcessLimits>,
     responses: mpsc::Sender<Result<DeltaDiscoveryResponse, Status>>,
 }
 
@@ -101,7 +104,7 @@ impl Stream {
         let Some(first) = timeout(DEADLINE, requests.message()).await.map_err(silent)?? else { return Ok(()) };
         let refused = |why: &Status| tracing::warn!(proxy = self.proxy, "refused an Envoy: {}", why.message());
         let node = self.admit(&first).inspect_err(refused)?;
-        self.attachment.identify(node.clone());
+        self.attachment.identify(node.clone(), self.limits);
         self.receive(&node, first)?;
 
         let mut patience = pin!(sleep(PATIENCE));

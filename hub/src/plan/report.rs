@@ -21,6 +21,8 @@ impl<'a> Planner<'a> {
             name,
             arrived: report.marks.into_iter().collect(),
             rejected: report.rejected.into_iter().take(REJECTIONS_SHOWN).collect(),
+            descriptors: report.limits.map(|limits| limits.descriptors),
+            heap_mib: report.limits.map(|limits| limits.heap_mib),
             ..Default::default()
         });
         let reports = Some(reports.collect::<Vec<_>>()).filter(|reports| !reports.is_empty());

@@ -27,7 +27,7 @@ impl Rule {
         let few = self.matches.len() <= limits::MATCHES;
         let hostname = validate::hostname(&self.hostname).map_or_else(|_| String::new(), |()| self.hostname.clone());
         Self {
-            matches: if few { self.matches.iter().map(close).collect() } else { Vec::new() },
+            matches: if few { self.matches.iter().map(close).collect() } else { everything() },
             fallback: self.fallback,
             single_label: self.single_label && !hostname.is_empty(),
             hostname,
@@ -39,17 +39,25 @@ impl Rule {
 }
 
 impl Route {
-    /// The route with only its guarded rules, each [closed](Rule::closed). None if it has no guarded rule.
+    /// Whether a rule of it, or its stream, keeps some clients out.
+    pub fn is_guarded(&self) -> bool {
+        self.stream_source_ranges.is_some() || self.rules.iter().any(Rule::is_guarded)
+    }
+
+    /// The route with only its guarded rules, each [closed](Rule::closed). None if it is not guarded. A guarded stream
+    /// keeps its hostnames and loses its shares, so its connections are closed.
     ///
     /// The result is valid if the origin and the attachments are. If the guarded matches are too many for one route,
     /// it closes the whole of their hostnames.
     pub fn closed(&self) -> Option<Self> {
         let rules: Vec<_> = self.rules.iter().filter(|rule| rule.is_guarded()).map(Rule::closed).collect();
-        if rules.is_empty() {
+        if !self.is_guarded() {
             return None;
         }
         let hostnames: BTreeSet<_> = rules.iter().map(|rule| (rule.hostname.clone(), rule.single_label)).collect();
-        let whole = |(hostname, single_label)| Rule { hostname, single_label, ..Rule::default() }.closed();
+        let whole = |(hostname, single_label)| {
+            Rule { hostname, single_label, matches: everything(), ..Rule::default() }.closed()
+        };
         let route = |rules| Self {
             origin: self.origin.clone(),
             created: self.created,
@@ -58,8 +66,16 @@ impl Route {
             ..Self::default()
         };
         let mut choices = [rules, hostnames.into_iter().map(whole).collect()].into_iter().map(route);
-        Some(choices.find(|one| validate::route(one).is_ok()).unwrap_or_else(|| route(vec![Rule::default().closed()])))
+        Some(
+            choices
+                .find(|one| validate::route(one).is_ok())
+                .unwrap_or_else(|| route(vec![whole((String::new(), false))])),
+        )
     }
+}
+
+fn everything() -> Vec<Match> {
+    vec![Match { path: Some(around("")), ..Match::default() }]
 }
 
 fn is_below_root(path: &TextMatch) -> bool {
@@ -73,22 +89,26 @@ fn starting_with(text: &str) -> TextMatch {
     if short { TextMatch { mode: Mode::Regex.into(), value } } else { around(text) }
 }
 
-/// `one` if it is valid. Otherwise only its path is kept, or a prefix around its path.
+/// `one` if it is valid. Otherwise only its path is kept, or a match around its path.
 fn valid(one: &Match) -> Match {
     let passes = |one: &Match| validate::rule(&Rule { matches: vec![one.clone()], ..Rule::default() }).is_ok();
     let kept = [one.clone(), Match { path: one.path.clone(), ..Match::default() }].into_iter().find(passes);
     kept.unwrap_or_else(|| Match { path: one.path.as_ref().map(|path| around(&path.value)), ..Match::default() })
 }
 
-/// A prefix of every path that `text` may have been meant to match, whether it is a path or a regular expression.
+/// Matches every path that `text` may have been meant to match, whether it is a path or a regular expression.
+///
+/// The result is wider than the guard was, so a rule with a longer path need not be an exception to that guard. That is
+/// why it is no prefix, and does not end in `.*`: only exact paths precede such an expression.
 fn around(text: &str) -> TextMatch {
     let is_plain =
-        |segment: &&str| !segment.is_empty() && segment.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    let segments: Vec<_> = text.strip_prefix('/').filter(|_| !text.contains('|')).unwrap_or("").split('/').collect();
+        |segment: &str| !segment.is_empty() && segment.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let usable = |rest: &&str| !rest.contains('|') && rest.len() <= limits::PATH_BYTES / 2;
+    let segments: Vec<_> = text.strip_prefix('/').filter(usable).unwrap_or("").split('/').collect();
     // A segment is whole only if a slash follows it, and that slash is not optional.
-    let whole = segments.windows(2).take_while(|pair| is_plain(&pair[0]) && !pair[1].starts_with(['?', '*', '{']));
-    let value = format!("/{}", whole.map(|pair| pair[0]).collect::<Vec<_>>().join("/"));
-    TextMatch { mode: Mode::Prefix.into(), value: if validate::path(&value).is_ok() { value } else { "/".into() } }
+    let whole = segments.windows(2).take_while(|pair| is_plain(pair[0]) && !pair[1].starts_with(['?', '*', '{']));
+    let value = format!("(?i)/{}[!-~]*", whole.map(|pair| pair[0]).collect::<Vec<_>>().join("/"));
+    TextMatch { mode: Mode::Regex.into(), value }
 }
 
 #[cfg(test)]
@@ -128,7 +148,7 @@ mod tests {
         let closed = closed.closed().unwrap();
         assert_eq!(validate::route(&closed), Ok(()));
         let paths = closed.rules.iter().map(|rule| &*rule.matches[0].path.as_ref().unwrap().value);
-        assert_eq!(paths.collect::<Vec<_>>(), ["/a", r"(?i)/a\.b.*", "/a/b", "/a", "/"]);
+        assert_eq!(paths.collect::<Vec<_>>(), ["/a", r"(?i)/a\.b.*", "(?i)/a/b[!-~]*", "(?i)/a[!-~]*", "(?i)/[!-~]*"]);
         for rule in closed.rules {
             assert_eq!(Rule { matches: Vec::new(), ..rule }, Rule::default().closed());
         }
@@ -138,6 +158,9 @@ mod tests {
     fn too_many_guarded_matches_close_their_whole_hostname() {
         let rule = |index| Rule { hostname: "a.test".into(), ..guarded(Mode::Prefix, &format!("/{index}")) };
         let closed = route((0..=limits::RULES).map(rule).collect()).closed().unwrap();
-        assert_eq!(closed.rules, [Rule { hostname: "a.test".into(), ..Rule::default().closed() }]);
+        assert_eq!(
+            closed.rules,
+            [Rule { hostname: "a.test".into(), matches: everything(), ..Rule::default().closed() }]
+        );
     }
 }

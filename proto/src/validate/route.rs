@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use prost::Message;
 
 use super::field::{
-    PORTS, distinct, each, inside, known, label, optional, origin, present, quoted, storable, unless_empty, within,
+    PORTS, distinct, each, inside, known, label, optional, origin, present, quoted, source_ranges, storable,
+    unless_empty, within,
 };
 use super::text::{hostname, lower_case_header, precise_hostname, visible};
 use super::{Checked, backend, rule};
@@ -38,6 +39,7 @@ pub fn route(route: &Route) -> Checked {
         one.copies.iter().try_for_each(|copy| listed(&copy.destination))
     })?;
     stream(&route.stream).and_then(|()| route.stream.iter().try_for_each(share)).map_err(inside("stream"))?;
+    source_ranges(route.stream_source_ranges.as_ref()).map_err(inside("streamSourceRanges"))?;
 
     require!(
         route.table_bytes() <= limits::TABLE_BYTES,

@@ -16,7 +16,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use envoy_types::pb::envoy::config::route::v3 as envoy;
 use fairlead_proto::text_match::Mode;
-use fairlead_proto::{Attachment, Digest, Match, Redirect, Route, Rule};
+use fairlead_proto::{Attachment, Digest, Match, Redirect, Route, Rule, SourceRanges};
+use ipnet::IpNet;
 use prost::Message;
 
 use self::action::Forwarding;
@@ -35,6 +36,10 @@ pub struct Prepared {
     pub(super) attachments: Vec<Attachment>,
     /// The clusters of its connections, with their weights. None if it is for requests alone.
     pub(super) stream: Option<Vec<(String, u32)>>,
+    /// Who may use its stream. None: everyone who may connect.
+    pub stream_source_ranges: Option<SourceRanges>,
+    /// Every network that one of its rules admits.
+    pub rule_ranges: Vec<IpNet>,
     entries: Vec<Entry>,
     /// What to join to its Envoy routes to give them statistics.
     counter: Box<[u8]>,
@@ -83,6 +88,7 @@ impl Prepared {
         entries.shrink_to_fit();
         let cluster = |name: &str| clusters.get(name).map_or(NO_CLUSTER, String::as_str).to_owned();
         let stream = route.stream.iter().map(|share| (cluster(&share.destination), share.weight));
+        let ranges = route.rules.iter().flat_map(|rule| &rule.source_ranges).flat_map(SourceRanges::networks);
         let origin = route.origin.clone().unwrap_or_default();
         let counter = envoy::Route { stat_prefix: crate::stats::route_prefix(&origin), ..Default::default() };
         Self {
@@ -90,6 +96,8 @@ impl Prepared {
             age: (route.created, origin.namespace, origin.name, route.digest()),
             attachments: route.attachments.clone(),
             stream: (route.rules.is_empty() || !route.stream.is_empty()).then(|| stream.collect()),
+            stream_source_ranges: route.stream_source_ranges.clone(),
+            rule_ranges: ranges.collect::<BTreeSet<_>>().into_iter().collect(),
             entries,
         }
     }
