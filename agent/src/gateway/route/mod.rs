@@ -144,6 +144,7 @@ fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &
             destinations: backends.found.named(used),
             rules,
             stream,
+            stream_source_ranges: None,
         };
         send(subject, route, outcome);
         for binding in bindings.iter().filter(|binding| binding.refusal.is_none()) {
