@@ -76,14 +76,21 @@ impl Edge {
         run.json().expect("the report is JSON")
     }
 
-    /// Starts Envoy on the host, with the command that `proxy bootstrap` gives.
+    /// Starts Envoy on the host, with the command that `proxy bootstrap` gives. An Envoy that runs is killed first.
     #[track_caller]
     pub fn start(&mut self) {
+        self.kill();
         let report = self.bootstrap(&[]);
         let mut command = Command::new(Path::new(guard::STATE).join("bin/envoy"));
         command.args(status::items(&report["command"]).skip(1).filter_map(Value::as_str));
         command.stderr(File::create(self.log()).expect("the lab's state is writable"));
         self.envoy = Some(lab::on_host(self.host, || command.spawn()).expect("Envoy starts"));
+    }
+
+    fn kill(&mut self) {
+        if let Some(mut envoy) = self.envoy.take() {
+            drop(envoy.kill().and_then(|()| envoy.wait()));
+        }
     }
 
     fn log(&self) -> PathBuf {
@@ -93,9 +100,7 @@ impl Edge {
 
 impl Drop for Edge {
     fn drop(&mut self) {
-        if let Some(envoy) = &mut self.envoy {
-            drop(envoy.kill().and_then(|()| envoy.wait()));
-        }
+        self.kill();
         if thread::panicking() {
             let log = fs::read_to_string(self.log()).unwrap_or_default();
             println!("Proxy {}: {:#}\n{log}", self.name, self.get().unwrap_or_default()["status"]);
