@@ -11,13 +11,14 @@ use crate::{Cluster, lab::checkout};
 /// The kinds that an example may create in a namespace of its own, where they disturb nobody.
 const OWN_KINDS: [&str; 6] = ["Service", "Ingress", "Gateway", "HTTPRoute", "Router", "ReferenceGrant"];
 /// The kinds that would change policy, addresses or rights for all tests, and the cluster of each.
-const SHARED_KINDS: [(&str, Cluster); 6] = [
+const SHARED_KINDS: [(&str, Cluster); 7] = [
     ("AddressPool", Cluster::Hub),
     ("HubConfig", Cluster::Hub),
     ("Proxy", Cluster::Hub),
     ("Role", Cluster::Hub),
     ("Tenant", Cluster::Hub),
     ("ExportedServiceSet", Cluster::East),
+    ("IngressClass", Cluster::East),
 ];
 
 /// One Markdown file.
