@@ -30,6 +30,7 @@ const CONTENDING: Duration = Duration::from_secs(30);
 const OUTBOUND_MESSAGES: usize = 32;
 
 /// What the link tells the controller.
+#[allow(clippy::large_enum_variant, reason = "nearly all news is a message")]
 pub(crate) enum News {
     /// The hub has accepted a new stream. Dropping the sender ends our half of it.
     Connected(mpsc::Sender<AgentMessage>),
