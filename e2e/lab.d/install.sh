@@ -63,6 +63,17 @@ END
 
 await_rollout() { kube "$1" -n "$system_namespace" rollout status "deployment/$2" --timeout 120s >/dev/null; }
 
+# The fields that admit a tenant's nodes. The release 0.1.0 gets none, so that an upgrade has to migrate its Tenants.
+node_policy() {
+  [[ $image_tag == dev ]] || return 0
+  local ports
+  printf 'backendCIDRs: ["%s", "%s"]' "$(plan "$1-network" 4)" "$(plan "$1-network" 6)"
+  if is_wide; then
+    ports=$(plan wide-node-ports)
+    printf ', nodePorts: {first: %s, last: %s}' "${ports%-*}" "${ports#*-}"
+  fi
+}
+
 install_hub() {
   install_chart hub fairlead-hub <<END
 envoy:
@@ -94,12 +105,12 @@ spec:
 apiVersion: fairlead.dev/v1alpha1
 kind: Tenant
 metadata: {name: east}
-spec: {}
+spec: {$(node_policy east)}
 ---
 apiVersion: fairlead.dev/v1alpha1
 kind: Tenant
 metadata: {name: west}
-spec: {topology: Global}
+spec: {topology: Global, $(node_policy west)}
 END
 }
 

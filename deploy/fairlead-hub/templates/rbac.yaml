@@ -5,7 +5,7 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "fairlead-hub.labels" . | nindent 4 }}
 ---
-# Everywhere: it reads no Secret, and writes only what it takes to give a tenant a namespace.
+# Everywhere: it reads no Secret, and writes only Events and what it takes to give a tenant a namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -27,6 +27,9 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]

@@ -26,7 +26,7 @@ impl JsonSchema for NodeSetSpec {
 /// Which nodes the hub admits.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct NodeSetStatus {
-    /// Accepted: whether every address of every node is admitted.
+    /// Accepted: whether every address of every node is admitted, and the health port too.
     #[serde(default)]
     #[schemars(schema_with = "crate::schema::conditions")]
     pub conditions: Vec<Condition>,

@@ -28,6 +28,18 @@ pub struct TenantSpec {
     pub paused: bool,
 }
 
+impl Tenant {
+    /// How many networks `backendCIDRs` holds.
+    pub const BACKEND_CIDRS: usize = 256;
+
+    /// The command that sets the `backendCIDRs` of the Tenant `name`.
+    pub fn approval(name: &str, networks: &[impl ToString]) -> String {
+        let cidrs: Vec<String> = networks.iter().map(ToString::to_string).collect();
+        let patch = serde_json::json!({"spec": {"backendCIDRs": cidrs}});
+        format!("kubectl patch tenants.fairlead.dev {name} --type merge -p '{patch}'")
+    }
+}
+
 /// What a tenant may do, and how it is served.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -201,7 +213,8 @@ impl TenantPolicy {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TenantStatus {
-    /// Connected: whether its agent is. Ready: whether it is connected and nothing stands in its way.
+    /// Connected: whether its agent is. Ready: whether it is connected and nothing stands in its way. Migrated: what it
+    /// keeps from release 0.1.0, if anything.
     #[serde(default)]
     #[schemars(schema_with = "crate::schema::conditions")]
     pub conditions: Vec<Condition>,
@@ -214,6 +227,12 @@ pub struct TenantStatus {
     /// How many of its nodes may get traffic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<u32>,
+    /// The command that approves the node addresses that its agent reports. Check that they are the tenant's first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
+    /// What it keeps from release 0.1.0 beyond its policy. Empty for a Tenant that was made later.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Kept>,
     /// How many load balancers it has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load_balancers: Option<u32>,
@@ -226,12 +245,39 @@ pub struct TenantStatus {
     pub restored_at: Option<Time>,
 }
 
+/// What a Tenant used when the hub was upgraded from 0.1.0, and its policy would refuse.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Kept {
+    /// The node addresses that are admitted until it has backendCIDRs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
+    /// The node addresses within its backendCIDRs that are admitted although they are the management cluster's, or
+    /// another tenant reported them first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub exceptions: Vec<String>,
+    /// The NodePorts that are dialled until it has nodePorts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub node_ports: Vec<u16>,
+    /// The health ports that are checked until it has healthPorts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub health_ports: Vec<u16>,
+}
+
+impl Kept {
+    /// On a Tenant: a copy of `status.kept` in JSON, for backups. It also says that the Tenant needs no migration.
+    pub const ANNOTATION: &str = "fairlead.dev/kept";
+}
+
 /// The policy in force.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct AppliedPolicy {
     /// The Tenant's fields over HubConfig's.
     #[serde(flatten)]
     pub policy: TenantPolicy,
+    /// Whether its backendCIDRs are the HubConfig's.
+    #[serde(rename = "inheritsBackendCIDRs", default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherits_backend_cidrs: bool,
     /// Whether its traffic is stopped.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspended: bool,

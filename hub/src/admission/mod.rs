@@ -3,5 +3,19 @@
 
 pub mod audience;
 pub mod domains;
+pub mod kept;
 pub mod nodes;
+pub mod ports;
 pub mod quota;
+
+use std::fmt::Display;
+
+/// How many items of a list a message names.
+const LISTED: usize = 6;
+
+/// The first few of `items`, and how many more there are, for a message.
+pub fn some_of(items: impl ExactSizeIterator<Item = impl Display>) -> String {
+    let more = items.len().saturating_sub(LISTED);
+    let listed = items.take(LISTED).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if more > 0 { format!("{listed} and {more} more") } else { listed }
+}

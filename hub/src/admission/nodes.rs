@@ -7,17 +7,70 @@ use fairlead_api::RefusedAddress;
 use fairlead_proto::{Node, NodeAddress, NodeSet};
 use ipnet::IpNet;
 
+use super::kept::KeptNodes;
+
+/// Where the operator lets a tenant have nodes.
+#[derive(Clone, Copy, Debug)]
+pub struct Grant<'a> {
+    /// Its `backendCIDRs`.
+    pub networks: &'a [IpNet],
+    /// Whether they are set on the Tenant itself, rather than on the HubConfig.
+    pub own: bool,
+    /// What it keeps from 0.1.0. `None`: it awaits its migration, and is judged as that release did.
+    pub kept: Option<&'a KeptNodes>,
+}
+
+/// How precisely an address is granted. Of two tenants, the one with the higher rank has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    /// The Tenant has no `backendCIDRs`, and awaits its migration.
+    Unmigrated,
+    /// By a network with this prefix length.
+    Network(u8),
+    /// By the migration.
+    Kept,
+    /// As a single address.
+    Single,
+}
+
+impl Rank {
+    /// The rank that a network with this prefix length gives to `address`.
+    pub fn of(prefix: u8, address: IpAddr) -> Self {
+        if prefix == IpNet::from(address).prefix_len() { Self::Single } else { Self::Network(prefix) }
+    }
+}
+
+impl Grant<'_> {
+    /// How precisely it grants `address`, if it does.
+    pub fn rank(&self, address: IpAddr) -> Option<Rank> {
+        match self.kept {
+            _ if !self.networks.is_empty() => narrowest(self.networks, address).map(|prefix| Rank::of(prefix, address)),
+            Some(kept) => kept.nodes.contains(&address).then_some(Rank::Kept),
+            None => Some(Rank::Unmigrated),
+        }
+    }
+
+    /// Whether the operator has listed exactly this address for exactly this tenant.
+    pub fn names(&self, address: IpAddr) -> bool {
+        self.own && self.rank(address) == Some(Rank::Single)
+    }
+
+    fn excepts(&self, address: IpAddr) -> bool {
+        !self.networks.is_empty() && self.kept.is_none_or(|kept| kept.exceptions.contains(&address))
+    }
+}
+
 /// What the hub knows of an address that a tenant claims.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Standing {
-    /// It is a pool, front Service, ClusterIP or Envoy pod address.
+    /// It is a pool, front Service, ClusterIP or Envoy pod address, or in the HubConfig's `reservedCIDRs`.
     pub reserved: bool,
     /// It is otherwise the management cluster's: a node's, a pod's, or a load balancer's.
     pub management: bool,
-    /// The prefix length of the narrowest network in another tenant's `backendCIDRs` that holds it.
-    pub granted_to_another: Option<u8>,
-    /// Another tenant, which may have it, claimed it first.
-    pub claimed_earlier: bool,
+    /// The highest rank that another tenant has for it.
+    pub rival: Option<Rank>,
+    /// Another tenant with the same rank claimed it first. For an address that is not granted: it may be another's.
+    pub contested: bool,
 }
 
 /// The outcome for one NodeSet.
@@ -25,28 +78,32 @@ pub struct Standing {
 pub struct Decision {
     /// The nodes that may get traffic, with only the addresses that may.
     pub admitted: NodeSet,
+    /// The admitted addresses that the tenant's `backendCIDRs` alone would not admit.
+    pub kept: Vec<IpAddr>,
     /// The rest.
     pub refused: Vec<RefusedAddress>,
 }
 
 /// Decides on each address of each node. Over `limit`, the nodes that were claimed first keep their place.
-pub fn decide(
-    set: &NodeSet,
-    allowed: Option<&[IpNet]>,
-    limit: Option<u32>,
-    standing: impl Fn(IpAddr, u64) -> Standing,
-) -> Decision {
+pub fn decide(set: &NodeSet, grant: Grant, limit: Option<u32>, standing: impl Fn(IpAddr, u64) -> Standing) -> Decision {
     let mut by_age: Vec<&Node> = set.nodes.iter().collect();
     by_age.sort_by_key(|node| (node.addresses.iter().map(|address| address.since).min(), &node.name));
 
-    let (mut nodes, mut refused) = (Vec::new(), Vec::new());
+    let nothing = KeptNodes::default();
+    let (mut nodes, mut kept, mut refused) = (Vec::new(), Vec::new(), Vec::new());
     for node in by_age {
         let full = limit.is_some_and(|limit| nodes.len() >= limit as usize).then_some(OVER_LIMIT);
+        let mut judge = |address: &NodeAddress| {
+            let Ok(ip) = address.ip.parse::<IpAddr>() else { return Some(SPECIAL) };
+            let standing = standing(ip, address.since);
+            let refused = refusal(ip, grant, standing).or(full);
+            if refused.is_none() && refusal(ip, Grant { kept: Some(&nothing), ..grant }, standing).is_some() {
+                kept.push(ip);
+            }
+            refused
+        };
         let mut admit = |address: &&NodeAddress| {
-            let refusal = match address.ip.parse::<IpAddr>() {
-                Ok(ip) => refusal(ip, allowed, standing(ip, address.since)).or(full),
-                Err(_) => Some(SPECIAL),
-            };
+            let refusal = judge(address);
             refused.extend(refusal.map(|(reason, message)| RefusedAddress {
                 node: node.name.clone(),
                 address: address.ip.clone(),
@@ -61,7 +118,7 @@ pub fn decide(
         }
     }
     nodes.sort_by(|a, b| a.name.cmp(&b.name));
-    Decision { admitted: NodeSet { nodes, health_port: set.health_port }, refused }
+    Decision { admitted: NodeSet { nodes, health_port: set.health_port }, kept, refused }
 }
 
 /// The prefix length of the narrowest of `networks` that holds `address`.
@@ -69,37 +126,46 @@ pub fn narrowest(networks: &[IpNet], address: IpAddr) -> Option<u8> {
     networks.iter().filter(|network| network.contains(&address)).map(IpNet::prefix_len).max()
 }
 
+/// Whether nothing is known against a refused address but that the operator has not approved it.
+pub fn lacks_approval(refused: &RefusedAddress) -> bool {
+    [UNAPPROVED.0, OUTSIDE.0].contains(&refused.reason.as_str())
+}
+
 type Refusal = (&'static str, &'static str);
 
 const SPECIAL: Refusal =
     ("SpecialAddress", "it is a loopback, link-local, multicast or unspecified address: give the node a routable one");
-const RESERVED: Refusal =
-    ("ReservedAddress", "it is the address of a pool, a front Service, a ClusterIP or an Envoy: give the node another");
+const RESERVED: Refusal = (
+    "ReservedAddress",
+    "it is the address of a pool, a front Service, a ClusterIP or an Envoy, or in the HubConfig's reservedCIDRs: give \
+     the node another",
+);
+const UNAPPROVED: Refusal = ("NoBackendCIDRs", "the Tenant has no backendCIDRs: ask the operator to set them");
 const OUTSIDE: Refusal = ("OutsideBackendCIDRs", "it is outside the Tenant's backendCIDRs: ask the operator to add it");
 const MANAGEMENT: Refusal = (
     "ManagementAddress",
-    "it belongs to the management cluster: if that is intended, ask the operator to add it to the Tenant's \
-     backendCIDRs",
+    "it belongs to the management cluster: if that is intended, ask the operator to list this single address in the \
+     Tenant's backendCIDRs",
 );
 const FOREIGN: Refusal = (
     "AnotherTenantsAddress",
-    "it belongs to another tenant: if it is this tenant's, ask the operator to add it to the Tenant's backendCIDRs",
+    "another tenant has it or reports it too: if it is this tenant's, ask the operator to list this single address in \
+     the Tenant's backendCIDRs",
 );
 const OVER_LIMIT: Refusal =
     ("OverLimit", "the tenant is at its limit of nodes: ask the operator to raise the Tenant's limits.nodes");
 
-fn refusal(address: IpAddr, allowed: Option<&[IpNet]>, standing: Standing) -> Option<Refusal> {
-    if is_special(address) {
-        return Some(SPECIAL);
-    }
-    if standing.reserved {
-        return Some(RESERVED);
-    }
-    match allowed.map(|networks| narrowest(networks, address)) {
-        Some(None) => Some(OUTSIDE),
-        Some(granted) => (standing.granted_to_another > granted).then_some(FOREIGN),
-        None if standing.management => Some(MANAGEMENT),
-        None => (standing.granted_to_another.is_some() || standing.claimed_earlier).then_some(FOREIGN),
+fn refusal(address: IpAddr, grant: Grant, standing: Standing) -> Option<Refusal> {
+    match grant.rank(address) {
+        _ if is_special(address) => Some(SPECIAL),
+        _ if standing.reserved => Some(RESERVED),
+        Some(rank) if standing.rival > Some(rank) => Some(FOREIGN),
+        Some(_) if grant.names(address) || grant.excepts(address) => None,
+        _ if standing.management => Some(MANAGEMENT),
+        _ if standing.contested => Some(FOREIGN),
+        Some(_) => None,
+        None if grant.networks.is_empty() => Some(UNAPPROVED),
+        None => Some(OUTSIDE),
     }
 }
 
@@ -125,7 +191,8 @@ mod tests {
     fn reason(ip: &str, allowed: &[&str], standing: Standing) -> Option<String> {
         let allowed: Vec<IpNet> = allowed.iter().map(|cidr| cidr.parse().unwrap()).collect();
         let set = NodeSet { nodes: vec![node("n", &[ip], 1)], health_port: 0 };
-        let decision = decide(&set, (!allowed.is_empty()).then_some(&allowed), None, |_, _| standing);
+        let grant = Grant { networks: &allowed, own: true, kept: Some(&KeptNodes::default()) };
+        let decision = decide(&set, grant, None, |_, _| standing);
         assert_eq!(decision.admitted.nodes.len() + decision.refused.len(), 1);
         decision.refused.first().map(|refused| refused.reason.clone())
     }
@@ -152,18 +219,22 @@ mod tests {
     }
 
     #[test]
-    fn backend_cidrs_beat_any_claim() {
+    fn only_a_single_address_beats_the_management_cluster_and_other_tenants() {
         let none = Standing::default();
         let taken = [
             (Standing { management: true, ..none }, "ManagementAddress"),
-            (Standing { claimed_earlier: true, ..none }, "AnotherTenantsAddress"),
-            (Standing { granted_to_another: Some(24), ..none }, "AnotherTenantsAddress"),
+            (Standing { contested: true, ..none }, "AnotherTenantsAddress"),
+            (Standing { rival: Some(Rank::Network(25)), ..none }, "AnotherTenantsAddress"),
+            (Standing { rival: Some(Rank::Kept), ..none }, "AnotherTenantsAddress"),
         ];
         for (standing, expected) in taken {
-            assert_eq!(reason("192.0.2.1", &[], standing).as_deref(), Some(expected));
-            assert_eq!(reason("192.0.2.1", &["192.0.2.0/24"], standing), None);
+            for network in ["0.0.0.0/0", "192.0.2.0/24"] {
+                assert_eq!(reason("192.0.2.1", &[network], standing).as_deref(), Some(expected));
+            }
+            assert_eq!(reason("192.0.2.1", &["192.0.2.1/32"], standing), None);
         }
-        assert_eq!(reason("192.0.2.1", &["192.0.0.0/16"], taken[2].0).as_deref(), Some("AnotherTenantsAddress"));
+        assert_eq!(reason("192.0.2.1", &["192.0.2.0/24"], none), None);
+        assert_eq!(reason("192.0.2.1", &[], none).as_deref(), Some("NoBackendCIDRs"));
         assert_eq!(reason("198.51.100.1", &["192.0.2.0/24"], none).as_deref(), Some("OutsideBackendCIDRs"));
     }
 
@@ -171,7 +242,8 @@ mod tests {
     fn the_oldest_nodes_keep_their_place_and_one_bad_address_does_not_cost_a_node_its_other() {
         let nodes =
             vec![node("a", &["192.0.2.1"], 9), node("b", &["192.0.2.2", "fe80::2"], 1), node("c", &["127.0.0.1"], 0)];
-        let decision = decide(&NodeSet { nodes, health_port: 0 }, None, Some(1), |_, _| Standing::default());
+        let grant = Grant { networks: &["0.0.0.0/0".parse().unwrap()], own: true, kept: Some(&KeptNodes::default()) };
+        let decision = decide(&NodeSet { nodes, health_port: 0 }, grant, Some(1), |_, _| Standing::default());
         assert_eq!(decision.admitted.nodes, [node("b", &["192.0.2.2"], 1)]);
         assert_eq!(decision.refused.last().unwrap().reason, "OverLimit");
     }

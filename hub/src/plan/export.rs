@@ -33,7 +33,9 @@ impl Planner<'_> {
         importers.sort();
         importers.dedup();
 
-        let verdict = policy.suspension().unwrap_or_else(|| match taken {
+        let mut targets = record.spec.ports.iter().filter_map(|port| port.node_port.as_ref());
+        let refusal = policy.suspension().or_else(|| targets.find_map(|target| policy.port_refusal(target)));
+        let verdict = refusal.unwrap_or_else(|| match taken {
             Some(message) => Verdict { holds: offered, ..Verdict::no("NameTaken", message) },
             None if offered => Verdict::yes("Accepted", ""),
             None => Verdict::no(

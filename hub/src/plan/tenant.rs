@@ -1,9 +1,11 @@
 //! Sets a Tenant up and tears it down: its namespace, the hub's rights there, its token and its default Proxy.
 
+pub(super) mod migration;
+
 use std::sync::Arc;
 
 use fairlead_access::{Access, Enrolment};
-use fairlead_api::{Proxy, Tenant, names};
+use fairlead_api::{Kept, Proxy, Tenant, names};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1::Namespace;
@@ -11,6 +13,7 @@ use k8s_openapi::api::rbac::v1::RoleBinding;
 use serde_json::json;
 
 use super::{Planner, found};
+use crate::admission::kept;
 use crate::task::Task;
 
 /// How far a tenant's setup has come.
@@ -31,15 +34,24 @@ impl Planner<'_> {
         };
         let failure = self.out.writes.iter().find_map(|write| self.failure_of(&write.target));
         self.tenant_status(&key, tenant, Setup { obstacle: failure.or(setup.obstacle), ..setup });
+        // After the status, which is written first if both are due, so that a refused annotation delays nothing.
+        let copy = tenant.status.as_ref().and_then(|status| status.kept.as_ref()).map(kept::copy);
+        if let Some(copy) = copy.filter(|copy| kept::stored_copy(tenant) != Some(copy) && !tenant.is_deleting()) {
+            let patch = json!({"metadata": {"annotations": {Kept::ANNOTATION: copy}}});
+            self.out.writes.push(Write::merge::<Tenant>(&key, Some(&tenant.stamp), patch));
+        }
     }
 
     fn set_up(&mut self, key: &Key, tenant: &Entry<Tenant>, access: &Access) -> Setup {
         let stalled = |obstacle| Setup { enrolment: Enrolment::Preparing, obstacle };
         let finalizers = tenant.metadata.finalizers.clone().unwrap_or_default();
         if !finalizers.iter().any(|finalizer| finalizer == names::TEARDOWN) {
-            // Only after the status, which is how a restored Tenant is told from a new one.
-            if tenant.status.as_ref().is_some_and(|status| status.applied.is_some()) {
-                self.set_finalizers(key, tenant, [finalizers, vec![names::TEARDOWN.to_owned()]].concat());
+            // Only after the status, which is how a restored Tenant is told from a new one, and only with the
+            // annotation, which is how a backup of this release is told from one of 0.1.0.
+            if let Some(kept) = tenant.status.as_ref().and_then(|status| status.kept.as_ref()) {
+                let finalizers = [finalizers, vec![names::TEARDOWN.to_owned()]].concat();
+                let metadata = json!({"finalizers": finalizers, "annotations": {Kept::ANNOTATION: kept::copy(kept)}});
+                self.out.writes.push(Write::merge::<Tenant>(key, Some(&tenant.stamp), json!({ "metadata": metadata })));
             }
             return stalled(None);
         }
@@ -120,18 +132,11 @@ impl Planner<'_> {
             _ => {
                 let mut finalizers = tenant.metadata.finalizers.clone().unwrap_or_default();
                 if finalizers.extract_if(.., |finalizer| finalizer == names::TEARDOWN).count() > 0 {
-                    self.set_finalizers(key, tenant, finalizers);
+                    let patch = json!({"metadata": {"finalizers": finalizers}});
+                    self.out.writes.push(Write::merge::<Tenant>(key, Some(&tenant.stamp), patch));
                 }
             }
         }
         Verdict::no("Deleting", format!("waiting for the namespace {namespace} to go"))
-    }
-
-    fn set_finalizers(&mut self, key: &Key, tenant: &Entry<Tenant>, finalizers: Vec<String>) {
-        self.out.writes.push(Write::merge::<Tenant>(
-            key,
-            Some(&tenant.stamp),
-            json!({"metadata": {"finalizers": finalizers}}),
-        ));
     }
 }

@@ -7,7 +7,7 @@ use fairlead_runtime::{Entry, Key};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::tenant::Setup;
+use super::tenant::{Setup, migration};
 use super::{Planner, count};
 use crate::task::Task;
 use crate::world::Admitted;
@@ -18,6 +18,7 @@ const RESTORE_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
 /// How long after that agent has reported the addresses that it shows are left to be reclaimed.
 const RECLAIM_TIME: SignedDuration = SignedDuration::from_secs(3);
 const REFUSALS_SHOWN: usize = 100;
+const MIGRATED: &str = "Migrated";
 
 impl Planner<'_> {
     pub(super) fn tenant_status(&mut self, key: &Key, tenant: &Entry<Tenant>, setup: Setup) {
@@ -33,13 +34,18 @@ impl Planner<'_> {
         let ready = setup.obstacle.or_else(|| self.hindrance(tenant, policy?, &connected, nodes));
         let ready =
             ready.unwrap_or_else(|| if connected.holds { Verdict::yes("Serving", "") } else { connected.clone() });
-        let verdicts = [(names::CONNECTED, connected), (names::READY, ready)];
+        let applied = policy::applied(self.records, &key.name, tenant);
+        let kept = self.kept(tenant, &applied, policy);
+        let migrated = migration::verdict(&kept, nodes).map(|verdict| (MIGRATED, verdict));
+        let verdicts = [(names::CONNECTED, connected), (names::READY, ready)].into_iter().chain(migrated);
         let status = TenantStatus {
             conditions: verdicts
                 .map(|(kind, v)| v.condition(kind, &old.conditions, tenant.metadata.generation, self.now))
-                .into(),
+                .collect(),
             namespace: namespace.map(str::to_owned),
-            applied: Some(policy::applied(self.records, &key.name, tenant)),
+            applied: Some(applied),
+            approval: nodes.and_then(|nodes| nodes.approval.clone()),
+            kept: Some(kept),
             nodes: Some(nodes.map_or(0, |nodes| nodes.count)),
             load_balancers: Some(count(
                 namespace.and_then(|ns| self.world.quotas.get(ns)).map_or(0, |quota| quota.total()),
@@ -167,7 +173,5 @@ impl Planner<'_> {
 }
 
 fn admission(nodes: &Admitted) -> Verdict {
-    let Some(first) = nodes.refused.first() else { return Verdict::yes("Accepted", "") };
-    let (all, fairlead_api::RefusedAddress { node, address, message, .. }) = (nodes.refused.len(), first);
-    Verdict::no("NodesRefused", format!("{all} node addresses get no traffic, such as {address} of {node}: {message}"))
+    nodes.refusal().or_else(|| nodes.health_refusal.clone()).unwrap_or_else(|| Verdict::yes("Accepted", ""))
 }

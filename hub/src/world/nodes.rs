@@ -1,20 +1,29 @@
 //! Admits each tenant's nodes, against all that the world knows of their addresses.
 
+mod approval;
+
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use fairlead_api::RefusedAddress;
 use fairlead_envoy::Nodes;
-use fairlead_proto::Listener;
+use fairlead_proto::{Listener, NodeSet};
 use fairlead_runtime::Key;
+use fairlead_runtime::conditions::Verdict;
 use ipnet::IpNet;
 
 use super::World;
 use super::derive::Deriver;
-use crate::admission::nodes::{self, Standing};
+use super::network::networks;
+use super::policy::Policy;
+use crate::admission::nodes::{self, Rank, Standing};
+use crate::admission::{ports, some_of};
 use crate::ledger::addresses;
 use crate::task::{Derive, Effects, Task};
+
+/// The longest command that a message holds. An Event is cut off after a thousand characters.
+const COMMAND_CHARS: usize = 480;
 
 /// The outcome of admission for one NodeSet.
 #[derive(Debug, Default, PartialEq)]
@@ -25,8 +34,36 @@ pub struct Admitted {
     pub count: u32,
     /// Their addresses.
     pub addresses: Vec<IpAddr>,
+    /// Those of their addresses that only the migration from 0.1.0 admits.
+    pub kept: Vec<IpAddr>,
     /// The addresses that may not.
     pub refused: Vec<RefusedAddress>,
+    /// Why the health port is not checked, if it may not be.
+    pub health_refusal: Option<Verdict>,
+    /// The command with which the operator approves the tenant's addresses, if any await that.
+    pub approval: Option<String>,
+}
+
+impl Admitted {
+    /// Names the refused addresses, a cause, and the remedy, if any address is refused.
+    pub fn refusal(&self) -> Option<Verdict> {
+        let RefusedAddress { node, address, message, .. } = self.refused.first()?;
+        let all = some_of(self.refused.iter().map(|refused| &refused.address));
+        let remedy = self.remedy().filter(|_| self.refused.iter().any(nodes::lacks_approval)).unwrap_or_default();
+        let message = format!(
+            "these node addresses get no traffic: {all}. The hub refuses {address} of {node}, since {message}{remedy}"
+        );
+        Some(Verdict::no("NodesRefused", message))
+    }
+
+    /// A sentence that ends in the command of approval, to be added to the end of a message.
+    pub fn remedy(&self) -> Option<String> {
+        let lead = ". If the addresses are this tenant's, the operator approves them in the management cluster with";
+        self.approval.as_ref().map(|command| match command.len() <= COMMAND_CHARS {
+            true => format!("{lead}: {command}"),
+            false => format!("{lead} the command in the Tenant's status.approval"),
+        })
+    }
 }
 
 impl Effects {
@@ -43,17 +80,7 @@ impl Effects {
 impl Deriver<'_> {
     pub(super) fn nodes(&mut self, namespace: &Arc<str>) {
         let policy = self.world.policies.get(namespace);
-        let sets = self.records.node_sets.in_namespace(namespace).filter_map(|(key, set)| {
-            let (allowed, limit) = (policy?.backend_networks.as_deref(), policy?.limits().nodes);
-            let decision = nodes::decide(&set.spec, allowed, limit, |ip, since| self.standing(namespace, ip, since));
-            let count = u32::try_from(decision.admitted.nodes.len()).unwrap_or(u32::MAX);
-            let addresses = decision.admitted.nodes.iter().flat_map(|node| node.ips()).collect();
-            Some((
-                key.clone(),
-                Admitted { nodes: Nodes::new(&decision.admitted), count, addresses, refused: decision.refused },
-            ))
-        });
-        let new: BTreeMap<Key, Admitted> = sets.collect();
+        let new = policy.map(|policy| self.admit(policy)).unwrap_or_default();
         let known = self.world.admitted.range(Key::new(namespace.clone(), "")..);
         let old: BTreeMap<&Key, &Admitted> = known.take_while(|(key, _)| key.namespace == *namespace).collect();
         if old.iter().map(|(key, set)| (*key, *set)).eq(&new) {
@@ -82,6 +109,29 @@ impl Deriver<'_> {
         self.out.endpoints_in(self.records, self.world, namespace);
     }
 
+    /// Judges each of a tenant's NodeSets.
+    fn admit(&self, policy: &Policy) -> BTreeMap<Key, Admitted> {
+        let reserved = networks(self.records.config().iter().flat_map(|config| &config.reserved_cidrs).flatten());
+        let admit = |set: &NodeSet| {
+            let standing = |address, since| self.standing(policy, &reserved, address, since);
+            let decision = nodes::decide(set, policy.grant(), policy.limits().nodes, standing);
+            Admitted {
+                nodes: Nodes::new(&decision.admitted).limited_to(policy.ports.clone()),
+                count: u32::try_from(decision.admitted.nodes.len()).unwrap_or(u32::MAX),
+                addresses: decision.admitted.nodes.iter().flat_map(|node| node.ips()).collect(),
+                kept: decision.kept,
+                refused: decision.refused,
+                health_refusal: ports::health_refusal(&policy.ports, set.health_port),
+                approval: None,
+            }
+        };
+        let sets = self.records.node_sets.in_namespace(&policy.namespace);
+        let mut sets: BTreeMap<Key, Admitted> = sets.map(|(key, set)| (key.clone(), admit(&set.spec))).collect();
+        let approval = self.world.approval(policy, &reserved, &sets.values().collect::<Vec<_>>());
+        sets.values_mut().for_each(|set| set.approval.clone_from(&approval));
+        sets
+    }
+
     /// Follows a change in where a namespace's nodes may be. The outer `None`: it has no policy.
     pub(super) fn regrant(
         &mut self,
@@ -89,41 +139,51 @@ impl Deriver<'_> {
         old: Option<Option<&[IpNet]>>,
         new: Option<Option<&[IpNet]>>,
     ) {
-        if old == new {
-            return;
-        }
-        for (networks, present) in [(old, false), (new, true)] {
+        for (networks, present) in [(old, false), (new, true)].into_iter().filter(|_| old != new) {
             let networks = networks.flatten().unwrap_or_default();
             networks.iter().for_each(|network| self.world.grants.set(network, namespace, present));
             self.out.claimants(self.world, networks.iter().copied());
         }
-        // Its own claims keep others off an address only where it may have that.
+        // Its own claims keep others off an address only where it may have that, by its networks or its migration.
         let nodes = self.records.node_sets.in_namespace(namespace).flat_map(|(_, set)| &set.spec.nodes);
         self.out.claimants(self.world, nodes.flat_map(|node| node.ips()));
     }
 
-    fn standing(&self, namespace: &Arc<str>, address: IpAddr, since: u64) -> Standing {
-        let world = &*self.world;
+    fn standing(&self, policy: &Policy, reserved: &[IpNet], address: IpAddr, since: u64) -> Standing {
+        let (world, namespace, grant) = (&*self.world, &policy.namespace, policy.grant());
         let occupied = |reserves: bool| world.occupants.get(&address).any(|(_, kind)| *kind == reserves);
-        let pooled = world.pools.iter().flat_map(|(_, pool)| &pool.networks).any(|network| network.contains(&address));
-        let may_have = |other: &Arc<str>| {
-            let within = |networks: &Vec<_>| nodes::narrowest(networks, address).is_some();
-            world.policies.get(other).is_some_and(|policy| policy.backend_networks.as_ref().is_none_or(within))
-        };
-        let earlier =
-            |(at, set): &(u64, Key)| set.namespace != *namespace && (*at, &set.namespace) < (since, namespace);
-        let granted = world.grants.around(address).find(|(_, other)| *other != namespace);
-        Standing {
+        let pools = world.pools.iter().flat_map(|(_, pool)| &pool.networks);
+        let alone = Standing {
             reserved: occupied(true)
-                || pooled
+                || pools.chain(reserved).any(|network| network.contains(&address))
                 || world.external_at.has(&address)
                 || self.ledgers.addresses.holder(addresses::slot(address)).is_some(),
             management: occupied(false) || world.is_on_management_node(address),
-            granted_to_another: granted.map(|(length, _)| length),
-            claimed_earlier: world
-                .node_claims
-                .get(&address)
-                .any(|claim| earlier(claim) && may_have(&claim.1.namespace)),
+            ..Standing::default()
+        };
+        // Any number of tenants may be given one address singly, and none of them has to look at the others.
+        if grant.names(address) {
+            return alone;
         }
+
+        let grants = || world.grants.around(address).filter(|(_, other)| *other != namespace);
+        let claims = || {
+            let others = world.node_claims.get(&address).filter(|(_, set)| set.namespace != *namespace);
+            others.filter_map(|(at, set)| Some((*at, world.policies.get(&set.namespace)?)))
+        };
+        let contested = match grant.rank(address) {
+            Some(rank) => claims().any(|(at, other)| {
+                other.grant().rank(address) == Some(rank) && (at, &other.namespace) < (since, namespace)
+            }),
+            // Of two tenants that await approval for one address, the hub cannot tell which is lying.
+            None => {
+                let own = |other| world.policies.get(other).is_some_and(|other: &Policy| other.grant().own);
+                claims().any(|(_, other)| other.backend_networks.is_none() || other.grant().rank(address).is_some())
+                    || grants().any(|(prefix, other)| prefix > 0 && own(other))
+            }
+        };
+        let granted = grants().next().map(|(prefix, _)| Rank::of(prefix, address));
+        let claimed = claims().filter_map(|(_, other)| other.grant().rank(address)).max();
+        Standing { rival: granted.max(claimed), contested, ..alone }
     }
 }

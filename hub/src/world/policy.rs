@@ -3,10 +3,15 @@
 use std::sync::Arc;
 
 use fairlead_api::{AppliedPolicy, ConnectionPhase, Limits, Records, Tenant, Topology, names};
-use fairlead_proto::LoadBalancer;
+use fairlead_envoy::AllowedPorts;
+use fairlead_proto::{LoadBalancer, NodePort};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use ipnet::IpNet;
+
+use crate::admission::kept::{self, KeptNodes};
+use crate::admission::nodes::Grant;
+use crate::admission::ports;
 
 const DEFAULT_NODE_SUBSET: u32 = 16;
 
@@ -23,8 +28,12 @@ pub struct Policy {
     pub proxy: Key,
     /// The shared Proxies that it may choose for its imports.
     pub gateways: Vec<Key>,
-    /// Where its nodes must be. `None`: anywhere that is not someone else's.
+    /// Where its nodes must be. `None`: it has no `backendCIDRs`.
     pub backend_networks: Option<Vec<IpNet>>,
+    /// The node addresses that it keeps from 0.1.0. `None`: it awaits its migration.
+    pub kept: Option<KeptNodes>,
+    /// The ports at which its nodes may be dialled.
+    pub ports: Arc<AllowedPorts>,
     /// Whether its configuration is frozen.
     pub paused: bool,
     /// Whether its Tenant is being deleted, which ends its exports.
@@ -39,6 +48,17 @@ impl Policy {
     /// Its limits.
     pub fn limits(&self) -> Limits {
         self.applied.policy.limits.unwrap_or_default()
+    }
+
+    /// Where it may have nodes.
+    pub fn grant(&self) -> Grant<'_> {
+        let networks = self.backend_networks.as_deref().unwrap_or_default();
+        Grant { networks, own: !self.applied.inherits_backend_cidrs, kept: self.kept.as_ref() }
+    }
+
+    /// Why one of its backends gets no traffic, if that names a port which may not be dialled.
+    pub fn port_refusal(&self, target: &NodePort) -> Option<Verdict> {
+        ports::refusal(&self.applied.policy, &self.ports, target)
     }
 
     /// The pool for its new load balancers.
@@ -97,7 +117,8 @@ pub fn applied(records: &Records, name: &str, tenant: &Tenant) -> AppliedPolicy 
         let mut policy = tenant.spec.policy.or(&defaults);
         let topology = *policy.topology.get_or_insert_default();
         policy.proxy.get_or_insert_with(|| topology.default_proxy().to_owned());
-        AppliedPolicy { policy, suspended: tenant.spec.suspended }
+        let inherits_backend_cidrs = tenant.spec.policy.backend_cidrs.is_none() && policy.backend_cidrs.is_some();
+        AppliedPolicy { policy, inherits_backend_cidrs, suspended: tenant.spec.suspended }
     })
 }
 
@@ -118,6 +139,7 @@ pub fn resolve(records: &Records, hub_namespace: &str, namespace: &Arc<str>) -> 
     let applied = applied(records, name, tenant);
     let home = if applied.policy.topology == Some(Topology::Global) { hub_namespace } else { namespace };
     let cidrs = applied.policy.backend_cidrs.as_ref().filter(|cidrs| !cidrs.is_empty());
+    let kept = kept::in_force(tenant, &applied);
     let synced = tenant.connection().is_some_and(|agent| agent.phase == ConnectionPhase::Synced);
     Some(Policy {
         tenant: name.clone(),
@@ -126,6 +148,8 @@ pub fn resolve(records: &Records, hub_namespace: &str, namespace: &Arc<str>) -> 
         gateways: records.gateways_of(name).iter().map(|name| Key::new(hub_namespace, name.as_str())).collect(),
         deleting: tenant.is_deleting(),
         backend_networks: cidrs.map(super::network::networks),
+        kept: kept.as_ref().map(KeptNodes::from),
+        ports: ports::allowed(&applied.policy, kept.as_ref()).into(),
         paused: records.is_paused(name),
         closing: records.namespace_of(name).is_none(),
         unconfirmed: is_restored(tenant) && !synced,

@@ -13,6 +13,7 @@ use fairlead_runtime::conditions::Verdict;
 use super::World;
 use super::derive::Deriver;
 use super::policy::Policy;
+use crate::admission::ports::PORT_NOT_ALLOWED;
 use crate::task::{Derive, Effects, Task};
 
 /// An export as others refer to it: its tenant, and the name that it is exported as.
@@ -66,15 +67,28 @@ impl<'a> View<'a> {
         Ok(Exported { node_port, nodes: &admitted.nodes })
     }
 
-    /// Names the first of `backends` that policy leaves out. The verdict holds, since the rest are served.
+    /// Names the first of `backends` that policy leaves out. For an export that is not offered the verdict holds, since
+    /// the rest are served. For a port that may not be dialled it does not.
     pub fn closed(&self, backends: &[Backend], protocol: Protocol) -> Option<Verdict> {
+        let own = backends.iter().filter_map(Backend::node_port).find_map(|target| self.policy.port_refusal(target));
+        own.or_else(|| self.closed_export(backends, protocol))
+    }
+
+    fn closed_export(&self, backends: &[Backend], protocol: Protocol) -> Option<Verdict> {
         backends.iter().filter_map(Backend::export).find_map(|reference| {
             let (exporter, peer) = self.parties(reference);
             let what = format!("port {}/{} of {}", reference.port, protocol.as_str_name(), name(reference));
-            let message = match self.resolve(reference, protocol).err()? {
-                Closed::Pending => return None,
-                Closed::Suspended => format!("{what} gets no traffic while the operator has suspended {exporter}"),
-                Closed::NotOffered => format!(
+            let message = match self.resolve(reference, protocol) {
+                Ok(exported) if !exported.nodes.allows(exported.node_port) => {
+                    let message = format!(
+                        "{what} gets no traffic, since {exporter} serves it on a port outside that Tenant's nodePorts: \
+                         ask its admin or the operator"
+                    );
+                    return Some(Verdict::no(PORT_NOT_ALLOWED, message));
+                }
+                Ok(_) | Err(Closed::Pending) => return None,
+                Err(Closed::Suspended) => format!("{what} gets no traffic while the operator has suspended {exporter}"),
+                Err(Closed::NotOffered) => format!(
                     "{what} gets no traffic, since {exporter} does not offer it to {peer}: ask its admin to export \
                      it, and the operator to list {peer} among that Tenant's peers"
                 ),

@@ -47,7 +47,7 @@ fn a_paused_tenant_serves_as_it_was_and_catches_up_when_resumed() {
     stage.edit(json!({ "paused": true }));
     reports(|| stage.tenant.get(), "Ready", false, "Paused");
     // The replica that holds the stream may learn of the pause after the leader has.
-    let mut health_port = 0;
+    let mut health_port = 30_000;
     eventually("the stream is paused", PATIENCE, || {
         stage.agent.refusal(&stage.agent.node_set()).inspect_err(|_| {
             health_port += 1;

@@ -36,7 +36,7 @@ fn a_fleet_runs_pods_only_while_it_has_something_to_serve() {
     assert_eq!(stage.tenant.objects("DaemonSet").list().unwrap(), [] as [Value; 0]);
 
     let (name, _) = stage.serve("web", &pod);
-    assert_says(&reports(|| proxy(&stage), "Ready", true, "MayDropTraffic"), "2 nodes that has none of its 1 pods");
+    assert_says(&reports(|| proxy(&stage), "Ready", false, "NodeWithoutEnvoy"), "Node hub-2 receives traffic");
     stage.tenant.objects("PodDisruptionBudget").get(FLEET).unwrap();
 
     stage.agent.delete(&name);
@@ -64,7 +64,7 @@ fn a_proxys_settings_reach_its_pods_and_a_bad_image_leaves_the_old_ones_serving(
         "imagePullSecrets": secrets,
         "priorityClassName": "system-cluster-critical",
     }));
-    assert_says(&reports(|| proxy(&stage), "Ready", true, "MayDropTraffic"), "use a DaemonSet");
+    assert_says(&reports(|| proxy(&stage), "Ready", false, "NodeWithoutEnvoy"), "use a DaemonSet");
     await_absence(&stage, "DaemonSet");
     let pods = eventually("only the Deployment's pods are left", PATIENCE, || {
         let pods = envoys(&namespace, "default")?;
@@ -95,7 +95,7 @@ fn a_proxys_settings_reach_its_pods_and_a_bad_image_leaves_the_old_ones_serving(
     stage.edit_proxy(json!({ "image": "fairlead.test/NO-SUCH-IMAGE" }));
     assert_says(&reports(|| proxy(&stage), "Ready", false, "PodsFailing"), "InvalidImageName");
     stage.edit_proxy(json!({ "image": null }));
-    reports(|| proxy(&stage), "Ready", true, "MayDropTraffic");
+    reports(|| proxy(&stage), "Ready", false, "NodeWithoutEnvoy");
     load.finish().assert_no_failures();
 }
 

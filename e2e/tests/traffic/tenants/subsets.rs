@@ -16,9 +16,10 @@ const ZONES: usize = 3;
 
 #[test]
 fn each_load_balancer_uses_a_stable_subset_of_the_nodes_spread_over_zones() {
-    let stage = Stage::dry(ScratchTenant::new("subsets", json!({ "nodeSubset": ZONES })));
+    let network = plan::routed_block(113, Family::V4);
+    let stage = Stage::dry(ScratchTenant::new("subsets", json!({ "nodeSubset": ZONES, "backendCIDRs": [network] })));
     // They have three digits at the end, so that none is the beginning of another.
-    let addresses: Vec<_> = plan::routed_block(113, Family::V4).hosts().skip(100).take(NODES).collect();
+    let addresses: Vec<_> = network.hosts().skip(100).take(NODES).collect();
     let announce = |absent: Option<usize>| {
         let mut set = model::nodes(addresses.iter().enumerate().map(|(node, ip)| (format!("node-{node:02}"), *ip)));
         set.nodes.iter_mut().enumerate().for_each(|(number, node)| node.zone = format!("zone-{}", number % ZONES));

@@ -148,7 +148,7 @@ fn a_paused_exporter_keeps_the_peers_that_it_had() {
     let mut hub = hub();
     hub.change([route("r", imported("east")), export("e", &[("west", "auth")], 31_000)]);
     let mut paused = tenant("east", json!({"peers": [], "paused": true}));
-    paused.2["status"] = json!({"applied": {"proxy": "default", "peers": ["west"]}});
+    paused.2["status"] = json!({"applied": {"proxy": "default", "peers": ["west"], "backendCIDRs": ["0.0.0.0/0"]}});
     assert_eq!(hub.resent([paused]), [] as [String; 0]);
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Parser;
-use fairlead_api::{Records, TlsRecord, names};
+use fairlead_api::{Kept, Records, TlsRecord, names};
 use fairlead_proto::{Digest, Family, TraceRequest};
 use fairlead_runtime::{Action, Event, Key, Stamp};
 use jiff::Timestamp;
@@ -170,8 +170,12 @@ pub fn home(tenant: &str) -> String {
     format!("tenant-{tenant}")
 }
 
-pub fn tenant(name: &str, spec: Value) -> Stored {
-    ("Tenant", Key::cluster(name), json!({ "spec": spec }))
+/// A Tenant that this release has stored. It may have nodes anywhere, unless `spec` has `backendCIDRs`, even null.
+pub fn tenant(name: &str, mut spec: Value) -> Stored {
+    if spec.get("backendCIDRs").is_none() {
+        spec["backendCIDRs"] = json!(["0.0.0.0/0", "::/0"]);
+    }
+    ("Tenant", Key::cluster(name), json!({"metadata": {"annotations": {Kept::ANNOTATION: "{}"}}, "spec": spec}))
 }
 
 pub fn namespace(tenant: &str) -> Stored {

@@ -150,6 +150,11 @@ impl Ingest<'_> {
             self.out.all_imports(self.records);
             self.changed.push(Changed::Config);
         }
+        let configs = [old.as_ref(), self.records.configs.get(&key)];
+        let [before, after] = configs.map(|config| config?.spec.reserved_cidrs.as_ref());
+        if before != after {
+            self.out.derive.extend(self.world.policies.keys().cloned().map(Derive::Nodes));
+        }
     }
 
     fn tenant(&mut self, Change { key, old }: Change<Tenant>) {

@@ -66,8 +66,9 @@ impl Ingest<'_> {
             for (record, size) in [(old.as_ref(), None), (new, Some(Size::ROUTE))] {
                 record.iter().for_each(|record| quota.count(&key.name, record.received, size));
             }
-            self.out.derive.extend([Derive::Quota(key.namespace.clone()), Derive::Route(key.clone())]);
+            self.out.derive.insert(Derive::Quota(key.namespace.clone()));
         }
+        self.out.derive.insert(Derive::Route(key.clone()));
         self.out.tasks.push(Task::Route(key.clone()));
         self.changed.push(Changed::Route(key));
     }

@@ -1,0 +1,58 @@
+//! Reports each object that the hub cannot read, with an Event. Such an object's status may be just as unreadable.
+
+use fairlead_api::names;
+use fairlead_runtime::{Key, Target, Write};
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::json;
+
+use super::Planner;
+use crate::task::Task;
+
+/// How often the Event is written again. The API server deletes it after an hour.
+const REPEAT: SignedDuration = SignedDuration::from_mins(30);
+const CAUSE_CHARS: usize = 600;
+
+impl Planner<'_> {
+    pub(super) fn unreadable(&mut self, target: &Target) {
+        let told = self.memory.unreadable.remove(target);
+        let Some((stamp, cause)) = self.world.unreadable.get(target) else { return };
+        let Target { kind, key } = target;
+        let name = fairlead_proto::names::hashed(&key.name, &format!("{}/unreadable", stamp.uid));
+        let event = Key::new(if key.namespace.is_empty() { "default" } else { &key.namespace }, name);
+
+        let failed = self.failure::<Event>(&event).is_some();
+        let current = told.filter(|(told, until)| told == stamp && self.now < *until && !failed);
+        if current.is_none() {
+            let cause: String = cause.chars().take(CAUSE_CHARS).collect();
+            let message = format!(
+                "The hub cannot read this {}, so it goes on with the last version that it has read, if any: {cause}. \
+                 Undo the edit, or upgrade the hub if a newer release wrote it.",
+                kind.name
+            );
+            let about = json!({
+                "apiVersion": kind.api_version,
+                "kind": kind.name,
+                "namespace": key.namespace,
+                "name": key.name,
+                "uid": stamp.uid,
+            });
+            let body = json!({
+                "involvedObject": about,
+                "type": "Warning",
+                "reason": "Unreadable",
+                "message": message,
+                "source": {"component": names::HUB},
+                "reportingComponent": names::HUB,
+                "count": 1,
+                "firstTimestamp": Time(self.now),
+                "lastTimestamp": Time(self.now),
+            });
+            self.out.writes.push(Write::apply::<Event>(&event, body));
+        }
+        let (stamp, until) = current.unwrap_or_else(|| (stamp.clone(), self.now + REPEAT));
+        self.out.revisit(Task::Unreadable(target.clone()), until, self.now);
+        self.memory.unreadable.insert(target.clone(), (stamp, until));
+    }
+}
