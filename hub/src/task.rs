@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fairlead_api::Records;
 use fairlead_proto::{Audience, LoadBalancer};
-use fairlead_runtime::{Key, Write};
+use fairlead_runtime::{Key, Target, Write};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::ledger::{Ledgers, Page, Slot, Space};
@@ -74,6 +74,8 @@ pub enum Task {
     Page(Page),
     /// What this Proxy's Envoys have told this replica.
     Report(Key),
+    /// The Event that says that the hub cannot read this object.
+    Unreadable(Target),
 }
 
 impl Task {
@@ -195,6 +197,7 @@ impl Effects {
     /// Plans everything again, and so finds every orphan.
     pub fn everything(&mut self, records: &Records, world: &World, ledgers: &Ledgers) {
         self.tasks.push(Task::Config);
+        self.tasks.extend(world.unreadable.keys().cloned().map(Task::Unreadable));
         self.tasks.extend(records.tenants.iter().map(|(key, _)| Task::Tenant(key.name.clone())));
         self.tasks.extend(records.node_sets.iter().map(|(key, _)| Task::NodeSet(key.clone())));
         self.tasks.extend(records.routes.iter().map(|(key, _)| Task::Route(key.clone())));

@@ -14,6 +14,7 @@ mod tenant;
 mod tenant_status;
 #[cfg(test)]
 mod tests;
+mod unreadable;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
@@ -59,8 +60,13 @@ pub struct Memory {
     health: HashMap<Key, (fleet::Health, bool, Vec<Key>)>,
     /// The fleet last told to take its turn in a rollout, and when: the store may not show that yet.
     rolling: Option<(Key, Timestamp)>,
+    /// Since when the leader has waited for the Envoys to serve each Route, and for which generation.
+    #[allow(dead_code)]
+    pub awaited: HashMap<Key, (Option<i64>, Timestamp)>,
     /// The tasks that have lately written a status with counts, and until when those stay as they are.
     counted: HashMap<Task, Timestamp>,
+    /// The version of each unreadable object that an Event reports, and when that Event is due again.
+    unreadable: HashMap<Target, (Stamp, Timestamp)>,
 }
 
 /// All that a plan reads, and where its outcome goes.
@@ -92,6 +98,7 @@ impl<'a> Planner<'a> {
             Task::Proxy(key) => self.proxy(key, access),
             Task::Page(page) => self.page(page),
             Task::Report(key) => self.report(key, replica),
+            Task::Unreadable(target) => self.unreadable(target),
         }
     }
 

@@ -29,7 +29,7 @@ use fairlead_api::{ProxySpec, Records, Workload, names};
 use fairlead_envoy::Fleet;
 use fairlead_proto::{Audience, LoadBalancer};
 use fairlead_runtime::conditions::Verdict;
-use fairlead_runtime::{Entry, Key, Store};
+use fairlead_runtime::{Entry, Key, Stamp, Store, Target};
 use ipnet::IpNet;
 
 use self::fleet::{Applied, PodRecord, WorkloadRecord};
@@ -84,6 +84,8 @@ pub struct World {
     pub pools: Store<PoolRecord>,
     /// The page that each Ledger is, if it is one. Its claims are in the books.
     pub pages: Store<Option<Page>>,
+    /// The objects of any kind whose present version cannot be read, with that version and the cause.
+    pub unreadable: BTreeMap<Target, (Stamp, String)>,
 
     /// The names of the load balancers behind each front Service.
     pub members: Index<Key, Arc<str>>,

@@ -89,7 +89,7 @@ impl Planner<'_> {
         let (port, backend) = (listener.key(), listener.backends.iter().find_map(Backend::node_port));
         let nowhere =
             backend.is_some_and(|backend| backend.placement.as_ref().is_some_and(|only| only.nodes.is_empty()));
-        Some(match (backend, nodes.and_then(|nodes| nodes.refused.first())) {
+        Some(match (backend, nodes.and_then(|nodes| nodes.refusal())) {
             (None, _) => match view.closed(&listener.backends, listener.protocol()) {
                 Some(closed) => Verdict { holds: false, ..closed },
                 None if exports(listener).iter().all(|export| matches!(export, Err(Closed::Pending))) => {
@@ -101,13 +101,9 @@ impl Planner<'_> {
                 "NoReadyPods",
                 "no eligible node has a ready pod, which the traffic policy Local needs: start one",
             ),
-            (_, Some(refused)) if !nowhere => Verdict::no(
-                "NodesRefused",
-                format!(
-                    "port {port} has no node left, as the hub refuses {} of {}: {}",
-                    refused.address, refused.node, refused.message
-                ),
-            ),
+            (_, Some(refusal)) if !nowhere => {
+                Verdict { message: format!("port {port} has no node left, as {}", refusal.message), ..refusal }
+            }
             _ => Verdict::no(
                 "NoNodes",
                 format!(

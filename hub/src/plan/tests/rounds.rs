@@ -34,8 +34,8 @@ pub type Round = BTreeMap<String, usize>;
 pub struct Leader {
     pub settings: Settings,
     access: Arc<Access>,
-    records: Records,
-    world: World,
+    pub records: Records,
+    pub world: World,
     ledgers: Ledgers,
     memory: Memory,
     out: Effects,
@@ -110,6 +110,13 @@ impl Leader {
             object = kept;
         }
         self.store(kind, key, object);
+    }
+
+    /// Takes in a version of an object that cannot be read. `watch` is the watch of its kind.
+    pub fn spoil<T>(&mut self, watch: fn(Event<T>) -> Observation, key: &str, cause: &str) {
+        self.versions += 1;
+        let stamp = Stamp { uid: "1".into(), version: self.versions.to_string().into() };
+        self.observe(watch(Event::Unreadable(Key::parse(key), stamp, cause.to_owned())));
     }
 
     /// Deletes all objects at once.
