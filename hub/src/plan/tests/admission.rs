@@ -1,5 +1,6 @@
 //! Which nodes and ports are dialled, what a Tenant of 0.1.0 keeps, and what one event costs.
 
+mod events;
 mod migration;
 mod nodes;
 mod ports;

@@ -1,5 +1,6 @@
 //! Takes in watch events: updates the stores and indexes, and names the work that each change causes.
 
+mod nodes;
 mod parts;
 mod proxy;
 
@@ -11,7 +12,7 @@ use fairlead_api::{
     AddressPool, BalancerRecord, ExportRecord, HubConfig, Ledger, LoadBalancer, NamespaceRecord, NodeSet,
     NodeSetRecord, Proxy, Records, Route, RouteRecord, SecretRecord, Tenant,
 };
-use fairlead_runtime::{Change, Event, Kind, Store, Target};
+use fairlead_runtime::{Change, Event, Stamp, Store, Target};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -24,7 +25,7 @@ use super::fleet::{Applied, PodRecord, WorkloadRecord};
 use super::network::{NodeRecord, PoolRecord};
 use super::service::ServiceRecord;
 use super::slice::SliceRecord;
-use super::{FrontGroup, World, front_key, policy};
+use super::{FrontGroup, World, fleet_key, front_key, policy};
 use crate::admission::quota::Size;
 use crate::ledger::{Ledgers, Page, PageRecord, Space, addresses};
 use crate::task::{COUNT_DELAY, Derive, Effects, Task};
@@ -117,12 +118,23 @@ impl Ingest<'_> {
         react: impl Fn(&mut Self, Change<T>),
     ) {
         for change in store(self).apply(event) {
-            self.observed.push(Target { kind: Kind::of::<K>(), key: change.key.clone() });
-            // An unreadable version leaves the last good one in place, which is already indexed.
-            if store(self).unreadable(&change.key).is_none() {
+            let unreadable = store(self).unreadable(&change.key).cloned();
+            if self.note(Target::of::<K>(&change.key), unreadable) {
                 react(self, change);
             }
         }
+    }
+
+    /// Notes that an object has changed, and returns whether to react. An unreadable version is reported instead: it
+    /// leaves the last good one in place, which is already indexed.
+    fn note(&mut self, target: Target, unreadable: Option<(Stamp, String)>) -> bool {
+        let readable = unreadable.is_none();
+        if self.world.unreadable.remove(&target).is_some() || !readable {
+            self.out.tasks.push(Task::Unreadable(target.clone()));
+            self.world.unreadable.extend(unreadable.map(|cause| (target.clone(), cause)));
+        }
+        self.observed.push(target);
+        readable
     }
 
     /// An object that is part of a fleet.
@@ -184,9 +196,11 @@ impl Ingest<'_> {
         }
     }
 
-    fn secret(&mut self, Change { key, .. }: Change<SecretRecord>) {
+    fn secret(&mut self, Change { key, old }: Change<SecretRecord>) {
         self.secrets_in(&key.namespace);
-        if self.records.owner_of(&key.namespace).is_none() {
+        let same = old.as_ref().map(|old| &old.data) == self.records.secrets.get(&key).map(|new| &new.data);
+        let of_a_fleet = || self.records.proxies.in_namespace(&key.namespace).any(|(proxy, _)| fleet_key(proxy) == key);
+        if self.records.owner_of(&key.namespace).is_none() && !same && !of_a_fleet() {
             // It may be the authority, which every token and certificate follows.
             self.out.tasks.extend(self.records.tenants.iter().map(|(tenant, _)| Task::Tenant(tenant.name.clone())));
             self.out.proxies(self.records, self.world, self.ledgers);
@@ -228,34 +242,6 @@ impl Ingest<'_> {
             self.out.alarms.extend(tenant.map(|tenant| (Task::Tenant(tenant), COUNT_DELAY)));
         }
         self.changed.push(Changed::LoadBalancer(key));
-    }
-
-    fn node_set(&mut self, Change { key, old }: Change<NodeSetRecord>) {
-        let mut touched = Vec::new();
-        for (record, present) in [(old.as_ref(), false), (self.records.node_sets.get(&key), true)] {
-            for address in record.iter().flat_map(|record| &record.spec.nodes).flat_map(|node| &node.addresses) {
-                let Ok(ip) = address.ip.parse::<std::net::IpAddr>() else { continue };
-                touched.push(ip);
-                self.world.node_claims.set(&ip, &(address.since, key.clone()), present);
-            }
-        }
-        self.out.claimants(self.world, touched);
-        self.out.derive.insert(Derive::Nodes(key.namespace.clone()));
-        self.out.tasks.push(Task::NodeSet(key.clone()));
-        self.owner(&key.namespace);
-        self.changed.push(Changed::NodeSet(key));
-    }
-
-    fn node(&mut self, Change { key, old }: Change<NodeRecord>) {
-        let (old, new) = (old.as_deref(), self.world.nodes.get(&key).map(|new| &new.value));
-        if old.map(|old| &old.labels) != new.map(|new| &new.labels) {
-            self.out.proxies(self.records, self.world, self.ledgers);
-        }
-        let [old, new] = [old, new].map(|node| node.iter().flat_map(|n| &n.networks).copied().collect::<BTreeSet<_>>());
-        for network in old.symmetric_difference(&new) {
-            self.world.node_networks.set(network, &key.name, new.contains(network));
-            self.out.claimants(self.world, [*network]);
-        }
     }
 
     fn pool(&mut self, Change { key, old }: Change<PoolRecord>) {

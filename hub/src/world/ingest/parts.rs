@@ -75,8 +75,7 @@ impl Ingest<'_> {
 
     pub(super) fn exports(&mut self, event: Event<ExportRecord>) {
         for Change { key, old } in self.records.exports.apply(event) {
-            self.observed.push(Target::of::<Export>(&key));
-            if self.records.exports.unreadable(&key).is_some() {
+            if !self.note(Target::of::<Export>(&key), self.records.exports.unreadable(&key).cloned()) {
                 continue;
             }
             let (old, new) = (old.as_deref(), self.records.exports.get(&key).map(|new| &new.value));

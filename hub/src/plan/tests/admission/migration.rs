@@ -133,7 +133,7 @@ async fn a_tenant_that_is_made_later_keeps_nothing_even_after_a_restore() {
 
 #[tokio::test]
 async fn the_operators_own_settings_replace_the_record_for_good() {
-    let mut hub = upgrade(serving(), [old("west", spec(json!({})))]);
+    let hub = upgrade(serving(), [old("west", spec(json!({})))]);
     let settings = json!({
         "backendCIDRs": approval(&hub, "west"), "nodePorts": {"first": 20_000, "last": 32_767}, "healthPorts": [9_879],
     });
