@@ -20,7 +20,7 @@ pub struct Options {
     chart: Option<String>,
     /// The kubeconfig's context of the tenant cluster, for the command to name.
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    tenant_context: Option<String>,
+    pub(super) tenant_context: Option<String>,
 }
 
 /// All of the command but the token.

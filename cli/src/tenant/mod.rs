@@ -3,11 +3,13 @@
 mod address;
 mod chart;
 mod install;
+mod nodes;
 mod token;
 
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use fairlead_api::{Tenant, TenantPolicy, TenantSpec, Topology};
+use ipnet::IpNet;
 use kube::ResourceExt;
 use kube::api::PostParams;
 use serde::Serialize;
@@ -47,6 +49,9 @@ pub struct Create {
     /// The AddressPool of its load balancers [default: the HubConfig's, or the cluster's own provider].
     #[arg(long, value_name = "NAME", value_parser = cluster::object_name)]
     address_pool: Option<String>,
+    /// The networks of its nodes, separated by commas. No other node gets traffic [default: the HubConfig's, or none].
+    #[arg(long, value_name = "CIDRS", value_delimiter = ',', value_parser = nodes::parse_network)]
+    backend_cidrs: Option<Vec<IpNet>>,
     #[command(flatten)]
     install: install::Options,
 }
@@ -103,7 +108,9 @@ impl Create {
             Layout::PerTenant => Topology::PerTenant,
             Layout::Global => Topology::Global,
         });
-        let policy = TenantPolicy { topology, address_pool: self.address_pool, ..TenantPolicy::default() };
+        let backend_cidrs = self.backend_cidrs.map(|networks| networks.iter().map(ToString::to_string).collect());
+        let policy =
+            TenantPolicy { topology, address_pool: self.address_pool, backend_cidrs, ..TenantPolicy::default() };
         let tenant = Tenant::new(name, TenantSpec { policy, ..TenantSpec::default() });
         let again = format!("`kubectl fairlead tenant token {name} --install-command` prints its command");
         let creation = PostParams { field_manager: Some("kubectl-fairlead".into()), ..PostParams::default() };
@@ -121,6 +128,9 @@ impl Create {
         let ready = tenant.status.iter().flat_map(|status| &status.conditions).find(|it| it.type_ == "Ready");
         if let Some(ready) = ready.filter(|ready| ready.reason.ends_with("NotFound")) {
             output.warning(&ready.message);
+        }
+        if self::policy(&tenant).backend_cidrs.as_ref().is_none_or(Vec::is_empty) {
+            nodes::advise(cluster, name, self.install.tenant_context.as_deref(), output).await;
         }
         invite(name, token, Some(&recipe), false, output)
     }

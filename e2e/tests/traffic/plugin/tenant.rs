@@ -1,9 +1,16 @@
 //! `tenant create`, `token` and `revoke`.
 
-use std::process::{self, Command};
+use std::{
+    env, fs,
+    path::Path,
+    process::{self, Command},
+};
 
 use anyhow::ensure;
-use fairlead_e2e::{Cluster, Enrolment, PATIENCE, Run, ScratchTenant, Undo, eventually, scripted_agent::hub_address};
+use fairlead_e2e::{
+    Cluster, Enrolment, Family, PATIENCE, Run, ScratchTenant, Undo, eventually, guard, plan,
+    scripted_agent::hub_address,
+};
 use serde_json::json;
 use tonic::Code;
 
@@ -14,10 +21,12 @@ fn create_prints_one_command_that_helm_takes_with_a_token_that_joins() {
     let name = format!("created-{}", process::id());
     let tenants = Cluster::Hub.objects("Tenant");
     let _removed = Undo::by(|| drop(tenants.delete(&name)));
-    let created = Cluster::Hub.fairlead(&["tenant", "create", &name, "--topology", "global"]);
+    let networks = "--backend-cidrs=203.0.113.128/28,2001:db8:7::1";
+    let created = Cluster::Hub.fairlead(&["tenant", "create", &name, "--topology", "global", networks]);
     assert_run(&created, 0, &["created"]);
     assert_eq!(created.stdout.lines().count(), 1, "{created}");
-    assert_eq!(tenants.get(&name).unwrap()["spec"], json!({ "topology": "Global" }));
+    let cidrs = ["203.0.113.128/28", "2001:db8:7::1/128"];
+    assert_eq!(tenants.get(&name).unwrap()["spec"], json!({ "topology": "Global", "backendCIDRs": cidrs }));
 
     // A second agent would fight the cluster's own, so this one goes as far as the API server's checks.
     let rehearsal = format!("{} --dry-run=server", created.stdout.trim());
@@ -29,6 +38,37 @@ fn create_prints_one_command_that_helm_takes_with_a_token_that_joins() {
     eventually("the token joins", PATIENCE, || Enrolment::join(token));
 
     assert_run(&Cluster::Hub.fairlead(&["tenant", "create", &name]), 3, &["exists already", "--install-command"]);
+}
+
+#[test]
+fn create_proposes_the_nodes_that_are_nobody_elses_and_approves_none() {
+    let name = format!("proposed-{}", process::id());
+    let (tenants, nodes) = (Cluster::Hub.objects("Tenant"), Cluster::West.objects("Node"));
+    let _removed = Undo::by(|| drop((tenants.delete(&name), nodes.delete(&name))));
+    assert_run(
+        &Cluster::Hub.fairlead(&["tenant", "create", &name, "--backend-cidrs=192.0.2.1/24"]),
+        2,
+        &["192.0.2.0/24"],
+    );
+
+    // The label keeps the agent of `west` from reporting this made-up node.
+    let labels = json!({ "node.kubernetes.io/exclude-from-external-load-balancers": "" });
+    let metadata = json!({ "name": name, "labels": labels });
+    Cluster::West.apply(json!({ "apiVersion": "v1", "kind": "Node", "metadata": metadata })).unwrap();
+    let [management, foreign] = ["hub-1", "west-1"].map(|node| plan::address(node, Family::V4).to_string());
+    let addresses = ["203.0.113.200", &management].map(|ip| json!({ "type": "InternalIP", "address": ip }));
+    nodes.patch_status(&name, json!({ "addresses": addresses })).unwrap();
+
+    // Both kubeconfigs call their user admin, so one of them has to be renamed.
+    let west = Path::new(guard::STATE).join(format!("{name}.kubeconfig"));
+    fs::write(&west, fs::read_to_string(Cluster::West.kubeconfig()).unwrap().replace(": admin", ": west")).unwrap();
+    let _forgotten = Undo::by(|| drop(fs::remove_file(&west)));
+    let both = env::join_paths([Cluster::Hub.kubeconfig(), west.clone()]).unwrap();
+    let mut plugin = Command::new("kubectl-fairlead");
+    let arguments = ["tenant", "create", &name, "--tenant-context=west", "--chart=agent"];
+    let created = Run::of(plugin.args(arguments).env("KUBECONFIG", both));
+    assert_run(&created, 0, &[r#"{"spec":{"backendCIDRs":["203.0.113.200/32"]}}"#, &management, &foreign]);
+    assert_eq!(tenants.get(&name).unwrap()["spec"], json!({}));
 }
 
 #[test]
