@@ -94,7 +94,13 @@ impl Fleet {
 impl Member {
     fn join(number: usize, each: usize, node_port: u16) -> Self {
         let proxy = proxy_name(number / TENANTS_OF_A_PROXY);
-        let spec = json!({ "topology": "Global", "proxy": proxy, "backendCIDRs": [IpNet::from(node())] });
+        let spec = json!({
+            "topology": "Global",
+            "proxy": proxy,
+            "backendCIDRs": [IpNet::from(node())],
+            // On a wide lab the port may lie outside the default range.
+            "nodePorts": { "first": node_port, "last": node_port },
+        });
         let tenant = ScratchTenant::new(&format!("fleet-{number}"), spec);
         let (token, key) = (tenant.token(), Key::generate().expect("a key"));
         let enrolment =

@@ -4,7 +4,7 @@ use std::{net::IpAddr, ops::Range};
 
 use anyhow::{Result, ensure};
 use fairlead_e2e::{Cluster, Controller, Echo, Family, Namespace, Service, eventually, lab, plan, port, status};
-use ipnet::Ipv4Net;
+use ipnet::{IpNet, Ipv4Net};
 use serde_json::{Value, json};
 
 use crate::rig::{self, LONG, machine, rest::Collection};
@@ -13,6 +13,8 @@ pub const BACKEND: &str = "backend";
 const ADDED: &str = "bench.test/added";
 /// The first of the further nodes' addresses, within the lab's link.
 const NODE_BLOCK: u32 = 20 << 8;
+/// The prefix length of their network.
+const NODE_PREFIX: u8 = 22;
 
 pub struct Site {
     pub namespace: Namespace,
@@ -138,6 +140,7 @@ impl Site {
     /// Plain Node objects, whose addresses belong to the cluster's first node.
     fn add_nodes(&self, numbers: Range<usize>) -> Result<()> {
         self.edit_addresses("replace", numbers.clone())?;
+        self.approve(Some(IpNet::new(Self::node(0).1, NODE_PREFIX)?.trunc()))?;
         let nodes: Vec<_> = numbers.map(Self::node).collect();
         rig::at_once(&nodes, |(name, address)| {
             self.nodes().create(&json!({
@@ -153,8 +156,17 @@ impl Site {
 
     fn remove_nodes(&mut self) -> Result<()> {
         self.nodes().clear()?;
+        self.approve(None)?;
         let count = std::mem::take(&mut self.filled[2]);
         self.edit_addresses("delete", 0..count)
+    }
+
+    /// Sets the Tenant's `backendCIDRs` to the lab's own, and `further`.
+    fn approve(&self, further: Option<IpNet>) -> Result<()> {
+        let tenant = self.namespace.cluster().name();
+        let own = Family::BOTH.map(|family| plan::range(&format!("{tenant}-network"), family));
+        let cidrs: Vec<_> = own.into_iter().chain(further).collect();
+        Cluster::Hub.objects("Tenant").patch(tenant, json!({ "spec": { "backendCIDRs": cidrs } })).map(drop)
     }
 
     fn edit_addresses(&self, verb: &str, numbers: Range<usize>) -> Result<()> {

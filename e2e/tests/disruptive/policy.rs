@@ -88,6 +88,17 @@ fn a_refusal_by_the_hub_reaches_the_tenants_service_as_a_condition_and_an_event(
     assert_eq!(namespace.address("web", Family::V4), address);
     drop(suspension);
     assert_eq!(serves(&namespace, "web", 80), address);
+
+    let unapproved = edit("Tenant", "west", json!({ "backendCIDRs": null }));
+    eventually("the Service names its node and the command that approves it", PATIENCE, || {
+        let ready = namespace.objects("Service").condition("web", READY, false)?;
+        let (message, node) = (ready["message"].as_str().unwrap_or_default(), plan::address("west-1", Family::V4));
+        ensure!(message.contains("kubectl patch") && message.contains(&format!("{node}/32")), "{ready}");
+        Ok(())
+    });
+    eventually("it has no traffic", PATIENCE, || Probe::to(address, 80).tcp().err().context("it is answered"));
+    drop(unapproved);
+    assert_eq!(serves(&namespace, "web", 80), address);
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! Which addresses a tenant may claim for its nodes.
 //!
-//! A tenant that claims nodes here announces no load balancer, so Envoy never learns of them and sends them nothing.
+//! A tenant that claims made-up nodes here runs no Envoy, so nothing is sent to them.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{collections::BTreeMap, net::IpAddr, process::Command};
 
 use anyhow::{Context, ensure};
-use fairlead_e2e::{Cluster, Family, PATIENCE, ScratchTenant, eventually, model, plan, status};
+use fairlead_e2e::{Cluster, Family, PATIENCE, Run, ScratchTenant, eventually, lab, model, plan, status};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
@@ -43,7 +43,7 @@ fn decides(stage: &Stage, expected: &[(IpAddr, &str)]) {
 }
 
 #[test]
-fn no_backend_cidr_opens_a_special_or_reserved_address_but_one_opens_a_management_node() {
+fn no_backend_cidr_opens_a_special_or_reserved_address_and_only_a_single_address_opens_a_management_node() {
     let stage = Stage::dry(ScratchTenant::with_pool("reserved", 107, json!({})));
     let cluster_ips = Cluster::Hub.objects("Service").within(SYSTEM).get("fairlead-hub").unwrap();
     let envoy = eventually("a shared Envoy runs", PATIENCE, || {
@@ -67,6 +67,11 @@ fn no_backend_cidr_opens_a_special_or_reserved_address_but_one_opens_a_managemen
     claim(&stage, &addresses);
     decides(&stage, &with_management("ManagementAddress"));
     assert_says(&reports(|| stage.tenant.get(), "Ready", false, "NodesRefused"), "get no traffic");
+    assert_eq!(stage.tenant.get().unwrap()["status"]["approval"], Value::Null);
+
+    let around = management.map(|address| IpNet::from(address).supernet().unwrap());
+    stage.edit(json!({ "backendCIDRs": around }));
+    decides(&stage, &with_management("ManagementAddress"));
 
     stage.edit(json!({ "backendCIDRs": addresses.into_iter().map(IpNet::from).collect::<Vec<_>>() }));
     decides(&stage, &with_management(ADMITTED));
@@ -89,9 +94,10 @@ fn no_backend_cidr_opens_an_address_that_a_provider_gave_to_a_front_service() {
 }
 
 #[test]
-fn an_address_belongs_to_its_first_claimant_until_backend_cidrs_say_otherwise() {
+fn an_address_belongs_to_its_first_claimant_until_narrower_backend_cidrs_say_otherwise() {
+    let shared = || json!({ "backendCIDRs": ["198.51.100.0/24"] });
     let [first, second] =
-        ["claims-first", "claims-second"].map(|label| Stage::dry(ScratchTenant::new(label, json!({}))));
+        ["claims-first", "claims-second"].map(|label| Stage::dry(ScratchTenant::new(label, shared())));
     let [contested, own] = ["198.51.100.1", "198.51.100.129"].map(ip);
     claim(&first, &[contested]);
     decides(&first, &[(contested, ADMITTED)]);
@@ -99,15 +105,15 @@ fn an_address_belongs_to_its_first_claimant_until_backend_cidrs_say_otherwise() 
     decides(&second, &[(contested, FOREIGN), (own, ADMITTED)]);
 
     second.edit(json!({ "backendCIDRs": ["198.51.100.0/25"] }));
-    decides(&second, &[(contested, ADMITTED), (own, "OutsideBackendCIDRs")]);
+    decides(&second, &[(contested, ADMITTED), (own, FOREIGN)]);
     decides(&first, &[(contested, FOREIGN)]);
 
     first.edit(json!({ "backendCIDRs": ["198.51.100.0/28"] }));
     decides(&first, &[(contested, ADMITTED)]);
     decides(&second, &[(contested, FOREIGN), (own, "OutsideBackendCIDRs")]);
 
-    first.edit(json!({ "backendCIDRs": null }));
-    second.edit(json!({ "backendCIDRs": null }));
+    first.edit(shared());
+    second.edit(shared());
     decides(&second, &[(contested, FOREIGN), (own, ADMITTED)]);
     claim(&first, &[]);
     decides(&second, &[(contested, ADMITTED), (own, ADMITTED)]);
@@ -115,7 +121,7 @@ fn an_address_belongs_to_its_first_claimant_until_backend_cidrs_say_otherwise() 
 
 #[test]
 fn over_the_limit_on_nodes_the_oldest_keep_their_place() {
-    let stage = Stage::dry(ScratchTenant::new("node-limit", json!({})));
+    let stage = Stage::dry(ScratchTenant::new("node-limit", json!({ "backendCIDRs": ["203.0.113.0/29"] })));
     let [newest, middle, oldest] = ["203.0.113.1", "203.0.113.2", "203.0.113.3"].map(ip);
     let by_age = [oldest, middle, newest];
     for count in 1..=by_age.len() {
@@ -127,4 +133,40 @@ fn over_the_limit_on_nodes_the_oldest_keep_their_place() {
     decides(&stage, &[(oldest, ADMITTED), (middle, "OverLimit"), (newest, "OverLimit")]);
     claim(&stage, &[middle, newest]);
     decides(&stage, &[(middle, ADMITTED), (newest, "OverLimit")]);
+}
+
+#[test]
+fn an_empty_tenant_has_no_node_and_no_foreign_port_until_the_operator_approves() {
+    let stage = Stage::dry(ScratchTenant::new("unapproved", json!({})));
+    let address = ip("203.0.113.65");
+    claim(&stage, &[address]);
+    decides(&stage, &[(address, "NoBackendCIDRs")]);
+    let message = reports(|| stage.tenant.get(), "Ready", false, "NodesRefused");
+    let command = &message[message.find("kubectl patch").expect("the message has a command")..];
+    assert_eq!(stage.tenant.get().unwrap()["status"]["approval"], command);
+
+    let script = format!("kubectl() {{ \"$0\" kubectl hub \"$@\"; }}\n{command}");
+    Run::of(Command::new("bash").args(["-c", &script]).arg(lab::checkout().join("e2e/lab"))).success().unwrap();
+    decides(&stage, &[(address, ADMITTED)]);
+
+    let low = stage.agent.put(model::balancer("low", [model::tcp(80, 20_000)]));
+    assert_says(&stage.lacks(&low, "Accepted", "PortNotAllowed"), "nodePorts, 30000 to 32767");
+    stage.edit(json!({ "nodePorts": { "first": 20_000, "last": 22_767 } }));
+    eventually("the port is accepted", PATIENCE, || stage.agent.condition(&low, "Accepted", true));
+}
+
+#[test]
+fn an_object_that_the_hub_cannot_read_gets_an_event() {
+    let stage = Stage::dry(ScratchTenant::new("unreadable", json!({})));
+    let (balancers, name) = (stage.tenant.objects("LoadBalancer"), stage.agent.put(unwired("web", &[80])));
+    stage.granted(&name);
+    // The API server takes a backend with two targets, which the model does not.
+    let backend = json!({ "weight": 1, "nodePort": { "port": 30_000 }, "export": { "name": "web" } });
+    let listener = json!({ "port": 80, "protocol": "TCP", "backends": [backend] });
+    balancers.patch(&name, json!({ "spec": { "listeners": [listener] } })).unwrap();
+    eventually("the LoadBalancer has an Event", PATIENCE, || {
+        let events = balancers.events(&name)?;
+        ensure!(events.iter().any(|event| event["reason"] == "Unreadable"), "it has {events:?}");
+        Ok(())
+    });
 }
