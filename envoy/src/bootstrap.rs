@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use fairlead_proto::{Digest, Family, HUB_SERVER_NAME};
 use serde_json::{Value, json};
 
+use crate::budget::{CLIENTS_KEY, HEAP_KEY, SCRIPT};
 use crate::render::{BUFFER_BYTES, wildcard_addresses};
 use crate::resource::RUNTIME;
 use crate::stats;
@@ -33,9 +34,9 @@ pub struct Bootstrap<'a> {
     pub hub_port: u16,
     /// The families that the Envoy pods have.
     pub families: &'a [Family],
-    /// The most client connections that one Envoy holds. Zero: no limit.
+    /// The most client connections that one Envoy holds, until the hub has sent its budget. Zero: no limit.
     pub max_connections: u32,
-    /// The heap size near which Envoy stops accepting connections.
+    /// The heap size near which Envoy refuses connections, until the hub has sent its budget.
     pub max_heap_bytes: Option<u64>,
 }
 
@@ -83,6 +84,7 @@ pub fn bootstrap(settings: &Bootstrap) -> String {
 fn build(settings: &Bootstrap, folder: &str, admin: &str, probe_addresses: &[IpAddr]) -> Value {
     // With no timeout, Envoy is not ready until it has its configuration.
     let from_hub = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
+    let clients = if settings.max_connections == 0 { u32::MAX } else { settings.max_connections };
     let internal = json!({"buffer_size_kb": BUFFER_BYTES / 1024});
     json!({
         "node": {"cluster": settings.proxy},
@@ -113,6 +115,7 @@ fn build(settings: &Bootstrap, folder: &str, admin: &str, probe_addresses: &[IpA
             extension("envoy.bootstrap.internal_listener", "bootstrap.internal_listener.v3.InternalListener", internal),
         ],
         "layered_runtime": {"layers": [{"name": "fairlead", "static_layer": {
+            CLIENTS_KEY: clients,
             // Otherwise a reply that is larger than the MTU is dropped, not fragmented.
             "envoy.reloadable_features.udp_set_do_not_fragment": false,
             // Otherwise Envoy rewrites old commands in a header's value, even escaped ones.
@@ -164,9 +167,14 @@ fn hub_cluster(settings: &Bootstrap, folder: &str) -> Value {
         "validation_context_sds_secret_config": secret(AUTHORITY),
     }});
     let transport = extension("envoy.transport_sockets.tls", "transport_sockets.tls.v3.UpstreamTlsContext", tls);
-    let http2 = json!({"explicit_http_config": {"http2_protocol_options": {
-        "connection_keepalive": {"interval": "5s", "timeout": "5s"},
-    }}});
+    let script = json!({"default_source_code": {"inline_string": SCRIPT}});
+    let http2 = json!({
+        "explicit_http_config": {"http2_protocol_options": {"connection_keepalive": {"interval": "5s", "timeout": "5s"}}},
+        "http_filters": [
+            extension("envoy.filters.http.lua", "filters.http.lua.v3.Lua", script),
+            extension("envoy.filters.http.upstream_codec", "filters.http.upstream_codec.v3.UpstreamCodec", json!({})),
+        ],
+    });
     let lookup = match [Family::IPv4, Family::IPv6].map(|family| settings.families.contains(&family)) {
         [true, false] => "V4_ONLY",
         [false, true] => "V6_ONLY",
@@ -218,22 +226,21 @@ fn probe_listener(addresses: &[IpAddr]) -> Value {
 
 fn overload_manager(settings: &Bootstrap) -> Value {
     const HEAP: &str = "envoy.resource_monitors.fixed_heap";
-    let connections = if settings.max_connections == 0 { u32::MAX } else { settings.max_connections };
-    let mut monitors = vec![extension(
-        "envoy.resource_monitors.global_downstream_max_connections",
-        "resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig",
-        json!({"max_active_downstream_connections": connections}),
-    )];
-    let mut actions = Vec::new();
-    if let Some(bytes) = settings.max_heap_bytes.filter(|bytes| *bytes > 0) {
-        let heap = json!({"max_heap_size_bytes": bytes});
-        monitors.push(extension(HEAP, "resource_monitors.fixed_heap.v3.FixedHeapConfig", heap));
-        for (action, share) in [("shrink_heap", 0.9), ("stop_accepting_connections", 0.95)] {
-            let trigger = json!({"name": HEAP, "threshold": {"value": share}});
-            actions.push(json!({"name": format!("envoy.overload_actions.{action}"), "triggers": [trigger]}));
-        }
-    }
-    json!({"refresh_interval": "0.25s", "resource_monitors": monitors, "actions": actions})
+    const UNLIMITED: u64 = 1 << 50;
+    let bytes = settings.max_heap_bytes.filter(|bytes| *bytes > 0).unwrap_or(UNLIMITED);
+    let heap = json!({"max_heap_size_bytes_runtime": {"runtime_key": HEAP_KEY, "default_value": bytes}});
+    let at = |kind: &str, name: &str, share: f64| json!({"name": format!("envoy.{kind}.{name}"), "triggers": [{"name": HEAP, "threshold": {"value": share}}]});
+    json!({
+        "refresh_interval": "0.25s",
+        "resource_monitors": [extension(HEAP, "resource_monitors.fixed_heap.v3.FixedHeapConfig", heap)],
+        "actions": [
+            at("overload_actions", "shrink_heap", 0.9),
+            at("overload_actions", "reject_incoming_connections", 0.95),
+            at("overload_actions", "stop_accepting_requests", 0.98),
+        ],
+        // The buffers of open connections can still grow. Closing those that send is better than losing all.
+        "loadshed_points": [at("load_shed_points", "tcp_proxy_on_data", 1.0)],
+    })
 }
 
 fn one_endpoint(cluster: &str, address: Value) -> Value {

@@ -16,7 +16,7 @@ mod tenancy;
 mod xds;
 
 pub use bootstrap::{Bootstrap, CREDENTIALS_DIR, Machine, PROBE_PORT, arguments, bootstrap, credential_files};
-pub use budget::ProcessLimits;
+pub use budget::{BUDGET_GROUP, Budget, Capacity, ProcessLimits, Totals};
 pub use evidence::{COUNTS_PATH, Counted, Counts, dialled};
 pub use inventory::{Holding, INVENTORY_PORT, Inventory, SyncState};
 pub use nodes::{Nodes, reachable};

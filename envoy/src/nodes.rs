@@ -75,7 +75,8 @@ impl Nodes {
         self.candidates(target, families).next().is_some()
     }
 
-    pub(crate) fn health_port(&self) -> u32 {
+    /// The port on which each node shows that it is alive. Zero: there is none.
+    pub fn health_port(&self) -> u32 {
         self.health_port
     }
 

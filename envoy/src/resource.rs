@@ -7,6 +7,8 @@ use envoy_types::pb::google::protobuf::Any;
 use fairlead_proto::Digest;
 use prost::Message;
 
+use crate::budget::Demand;
+
 /// A resource's name, shared between the store and every stream.
 pub(crate) type Name = Arc<str>;
 
@@ -59,12 +61,13 @@ impl Kind {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Resource(Arc<Encoded>);
 
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 struct Encoded {
     kind: Kind,
     version: Digest,
     name: Name,
     needs: Box<[Need]>,
+    demand: Demand,
     bytes: Box<[u8]>,
 }
 
@@ -80,8 +83,18 @@ impl Resource {
     }
 
     pub(crate) fn encoded(kind: Kind, name: &Name, bytes: Vec<u8>, needs: Vec<Need>) -> Self {
-        let version = Digest::of(&bytes);
-        Self(Arc::new(Encoded { kind, version, name: name.clone(), needs: needs.into(), bytes: bytes.into() }))
+        let (version, name, demand) = (Digest::of(&bytes), name.clone(), Demand::default());
+        Self(Arc::new(Encoded { kind, version, name, needs: needs.into(), demand, bytes: bytes.into() }))
+    }
+
+    /// Says what the resource takes of an Envoy's [`Budget`](crate::Budget).
+    pub(crate) fn demanding(mut self, demand: Demand) -> Self {
+        Arc::make_mut(&mut self.0).demand = demand;
+        self
+    }
+
+    pub(crate) fn demand(&self) -> Demand {
+        self.0.demand
     }
 
     pub(crate) fn kind(&self) -> Kind {

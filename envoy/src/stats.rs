@@ -1,6 +1,6 @@
 //! How statistics are named, which of them Envoy keeps, and how their names become labels.
 
-use fairlead_proto::{Origin, Port};
+use fairlead_proto::{ExportRef, Origin, Port};
 use serde_json::{Value, json};
 
 /// What a listener and its cluster are called in statistics, such as `east/Service/shop/web/80/TCP`.
@@ -27,6 +27,11 @@ pub(crate) fn destination_prefix(tenant: &str, destination: &str) -> String {
     format!("{tenant}/Backend/{namespace}/{service}{variant}/{port}/TCP")
 }
 
+/// What the connections to an export are called in statistics, such as `east/Export/shop/web.west/80/TCP`.
+pub(crate) fn export_prefix(tenant: &str, export: &ExportRef) -> String {
+    format!("{tenant}/Export/{}/{}.{}/{}/TCP", export.namespace, export.name, export.exporter, export.port)
+}
+
 /// The bootstrap's `stats_config`. Keeping every statistic would nearly double Envoy's memory.
 pub(crate) fn config() -> Value {
     let whole = ["cluster_manager.", "control_plane.", "listener_manager.", "overload.", "server."];
@@ -35,12 +40,15 @@ pub(crate) fn config() -> Value {
         r"cluster\..*/(TCP|UDP)\.upstream_cx_(active|total|connect_fail|overflow|[rt]x_bytes_total)",
         r"cluster\..*/(TCP|UDP)\.upstream_cx_none_healthy",
         r"cluster\..*/gate\.upstream_cx_(active|overflow)",
+        r"cluster\.(.*/(TCP|UDP|gate|budget)|budget)\.circuit_breakers\.default\.remaining_cx",
+        r"cluster\.[^/]*/Backend/.*/TCP\.upstream_cx_pool_overflow",
         r"cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|total|[1-5]xx|retry|timeout)",
         r"cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|pending|retry)_overflow",
         r"http\..*/TCP\.downstream_(cx_active|rq_(active|total|time|[1-5]xx))",
         r"vhost\..*/route\.upstream_rq_(total|[1-5]xx|retry|timeout)",
         r"(http|tcp)\..*/TCP\.downstream_cx_([rt]x_bytes_total|no_route)",
         r"listener\.[^/]*/[^/]*/[^/]*/[^/]*/[^/]*/TCP\.(downstream_cx_(active|total|overflow)|no_filter_chain_match)",
+        r"listener\.[^/]*/[^/]*/[^/]*/[^/]*/[^/]*/TCP\.downstream_(global_cx_overflow|cx_overload_reject)",
         r"udp\..*/UDP\.downstream_sess_(active|total|no_route|[rt]x_bytes)",
     ];
     let whole = whole.into_iter().map(|prefix| json!({"prefix": prefix}));

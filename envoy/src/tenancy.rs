@@ -13,6 +13,8 @@ pub struct Tenancy<'a> {
     pub tenant: &'a str,
     /// Its admitted nodes.
     pub nodes: &'a Nodes,
+    /// Whether the health port of those nodes is closed to the hub, so that a check of it would fail healthy nodes.
+    pub health_port_is_silent: bool,
     /// The most nodes that one backend uses. Zero: all.
     pub subset_size: u32,
     /// The families that the Envoy pods have. Envoy binds these, and reaches nodes in these.

@@ -43,6 +43,7 @@ layered_runtime:
     static_layer:
       envoy.reloadable_features.remove_legacy_route_formatter: true
       envoy.reloadable_features.udp_set_do_not_fragment: false
+      overload.global_downstream_max_connections: 50000
       re2.max_program_size.error_level: 1000000
   - name: limits
     rtds_layer:
@@ -60,23 +61,31 @@ overload_manager:
     - name: envoy.resource_monitors.fixed_heap
       threshold:
         value: 0.9
-  - name: envoy.overload_actions.stop_accepting_connections
+  - name: envoy.overload_actions.reject_incoming_connections
     triggers:
     - name: envoy.resource_monitors.fixed_heap
       threshold:
         value: 0.95
+  - name: envoy.overload_actions.stop_accepting_requests
+    triggers:
+    - name: envoy.resource_monitors.fixed_heap
+      threshold:
+        value: 0.98
+  loadshed_points:
+  - name: envoy.load_shed_points.tcp_proxy_on_data
+    triggers:
+    - name: envoy.resource_monitors.fixed_heap
+      threshold:
+        value: 1.0
   refresh_interval: 0.25s
   resource_monitors:
-  - name: envoy.resource_monitors.global_downstream_max_connections
-    typed_config:
-      "@type": >-
-        type.googleapis.com/envoy.extensions.resource_monitors.downstream_connections.v3.DownstreamConnectionsConfig
-      max_active_downstream_connections: 50000
   - name: envoy.resource_monitors.fixed_heap
     typed_config:
       "@type": >-
         type.googleapis.com/envoy.extensions.resource_monitors.fixed_heap.v3.FixedHeapConfig
-      max_heap_size_bytes: 1073741824
+      max_heap_size_bytes_runtime:
+        default_value: 1073741824
+        runtime_key: fairlead.max_heap_bytes
 static_resources:
   clusters:
   - connect_timeout: 3s
@@ -123,6 +132,46 @@ static_resources:
             connection_keepalive:
               interval: 5s
               timeout: 5s
+        http_filters:
+        - name: envoy.filters.http.lua
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+            default_source_code:
+              inline_string: |
+                -- Tells the hub, on each xDS stream, what this process may use. Envoy has no statistic for these figures.
+                local function read(path)
+                  local file = io.open(path)
+                  if not file then return "" end
+                  local text = file:read("*a")
+                  file:close()
+                  return text or ""
+                end
+                
+                -- The lowest limit from a control group up to the root, which inside a container is the container's own group.
+                local function lowest(root, group, name)
+                  local least = math.huge
+                  while group do
+                    least = math.min(least, tonumber(read(root .. group .. "/" .. name):match("%d+") or "") or least)
+                    group = group:match("^(.*)/")
+                  end
+                  return least
+                end
+                
+                function envoy_on_request(request)
+                  local function tell(name, value)
+                    if value and value < 2 ^ 53 then request:headers():replace("x-fairlead-" .. name, string.format("%.0f", value)) end
+                  end
+                  local groups = "\n" .. read("/proc/self/cgroup")
+                  tell("descriptors", tonumber(read("/proc/self/limits"):match("Max open files%s+(%d+)") or ""))
+                  tell("machine-kib", tonumber(read("/proc/meminfo"):match("MemTotal:%s+(%d+)") or ""))
+                  tell("memory-limit", math.min(
+                    lowest("/sys/fs/cgroup", groups:match("\n0::([^\n]*)"), "memory.max"),
+                    lowest("/sys/fs/cgroup/memory", groups:match(":memory:([^\n]*)"), "memory.limit_in_bytes")))
+                end
+        - name: envoy.filters.http.upstream_codec
+          typed_config:
+            "@type": >-
+              type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
   - connect_timeout: 1s
     load_assignment:
       cluster_name: admin
@@ -201,6 +250,11 @@ stats_config:
       - safe_regex:
           regex: cluster\..*/gate\.upstream_cx_(active|overflow)
       - safe_regex:
+          regex: >-
+            cluster\.(.*/(TCP|UDP|gate|budget)|budget)\.circuit_breakers\.default\.remaining_cx
+      - safe_regex:
+          regex: cluster\.[^/]*/Backend/.*/TCP\.upstream_cx_pool_overflow
+      - safe_regex:
           regex: cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|total|[1-5]xx|retry|timeout)
       - safe_regex:
           regex: cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|pending|retry)_overflow
@@ -213,6 +267,9 @@ stats_config:
       - safe_regex:
           regex: >-
             listener\.[^/]*/[^/]*/[^/]*/[^/]*/[^/]*/TCP\.(downstream_cx_(active|total|overflow)|no_filter_chain_match)
+      - safe_regex:
+          regex: >-
+            listener\.[^/]*/[^/]*/[^/]*/[^/]*/[^/]*/TCP\.downstream_(global_cx_overflow|cx_overload_reject)
       - safe_regex:
           regex: udp\..*/UDP\.downstream_sess_(active|total|no_route|[rt]x_bytes)
   stats_tags:

@@ -321,13 +321,14 @@
   circuit_breakers:
     thresholds:
     - max_connections: 4294967295
-      max_pending_requests: 4294967295
+      max_pending_requests: 4096
       max_requests: 4294967295
       max_retries: 4294967295
       retry_budget:
         budget_percent:
           value: 20.0
         min_retry_concurrency: 100
+      track_remaining: true
   common_lb_config:
     healthy_panic_threshold:
       value: 1.0
@@ -384,13 +385,14 @@
   circuit_breakers:
     thresholds:
     - max_connections: 4294967295
-      max_pending_requests: 4294967295
+      max_pending_requests: 4096
       max_requests: 4294967295
       max_retries: 4294967295
       retry_budget:
         budget_percent:
           value: 20.0
         min_retry_concurrency: 100
+      track_remaining: true
   common_lb_config:
     healthy_panic_threshold:
       value: 1.0

@@ -6,6 +6,7 @@
       max_pending_requests: 4294967295
       max_requests: 4294967295
       max_retries: 4294967295
+      track_remaining: true
   common_lb_config:
     healthy_panic_threshold:
       value: 1.0
@@ -131,11 +132,51 @@
     matcher_list:
       matchers:
       - on_match:
-          action:
-            name: admit
-            typed_config:
-              "@type": type.googleapis.com/google.protobuf.StringValue
-              value: tcp
+          matcher:
+            matcher_list:
+              matchers:
+              - on_match:
+                  action:
+                    name: admit
+                    typed_config:
+                      "@type": type.googleapis.com/google.protobuf.StringValue
+                      value: tcp@2001:db8::/32
+                predicate:
+                  single_predicate:
+                    custom_match:
+                      name: ranges
+                      typed_config:
+                        "@type": type.googleapis.com/envoy.extensions.matching.input_matchers.ip.v3.Ip
+                        cidr_ranges:
+                        - address_prefix: "2001:db8::"
+                          prefix_len: 32
+                        stat_prefix: source_ranges
+                    input:
+                      name: client
+                      typed_config:
+                        "@type": >-
+                          type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.SourceIPInput
+              - on_match:
+                  action:
+                    name: admit
+                    typed_config:
+                      "@type": type.googleapis.com/google.protobuf.StringValue
+                      value: tcp@192.0.2.0/24
+                predicate:
+                  single_predicate:
+                    custom_match:
+                      name: ranges
+                      typed_config:
+                        "@type": type.googleapis.com/envoy.extensions.matching.input_matchers.ip.v3.Ip
+                        cidr_ranges:
+                        - address_prefix: 192.0.2.0
+                          prefix_len: 24
+                        stat_prefix: source_ranges
+                    input:
+                      name: client
+                      typed_config:
+                        "@type": >-
+                          type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.SourceIPInput
         predicate:
           single_predicate:
             custom_match:
@@ -163,7 +204,17 @@
         type_urls:
         - type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
       name: west/shop-mail/25/TCP
-    name: tcp
+    name: tcp@192.0.2.0/24
+  - filters:
+    - config_discovery:
+        config_source:
+          ads: {}
+          initial_fetch_timeout: 0s
+          resource_api_version: V3
+        type_urls:
+        - type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+      name: west/shop-mail/25/TCP
+    name: tcp@2001:db8::/32
   name: west/shop-mail/25/TCP
   per_connection_buffer_limit_bytes: 131072
   stat_prefix: west/Service/shop/mail/25/TCP
@@ -178,6 +229,7 @@
       max_pending_requests: 4294967295
       max_requests: 4294967295
       max_retries: 4294967295
+      track_remaining: true
   connect_timeout: 1s
   load_assignment:
     cluster_name: west/gate

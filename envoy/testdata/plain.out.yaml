@@ -6,6 +6,7 @@
       max_pending_requests: 4294967295
       max_requests: 4294967295
       max_retries: 4294967295
+      track_remaining: true
   common_lb_config:
     healthy_panic_threshold:
       value: 1.0

@@ -6,6 +6,7 @@
       max_pending_requests: 4294967295
       max_requests: 4294967295
       max_retries: 4294967295
+      track_remaining: true
   common_lb_config:
     healthy_panic_threshold:
       value: 1.0
@@ -113,7 +114,7 @@
         type_urls:
         - type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
       name: east/shop-split/80/TCP
-    name: tcp
+    name: tcp@41b805ea7ac014e23556e98bb374702a
   name: east/shop-split/80/TCP
   per_connection_buffer_limit_bytes: 131072
   stat_prefix: east/Service/shop/split/80/TCP

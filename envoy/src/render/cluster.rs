@@ -16,13 +16,19 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use super::health::{self, Check};
 use super::pool::Pool;
 use super::wire::{flag, from_hub, number, seconds};
-use super::{Plan, socket, split};
+use super::{Plan, endpoints, export, socket, split};
+use crate::Resource;
+use crate::budget::Traffic;
+use crate::resource::{Kind, Need};
 
 /// A prime. A quarter of Envoy's default, and still over a hundred slots for each of a hundred nodes.
 const MAGLEV_SLOTS: u64 = 16_381;
 
 /// Each session takes one of a pod's 28,000 ephemeral ports, and one listener must not take them all.
-const UDP_SESSIONS: u32 = 14_000;
+pub const UDP_SESSIONS: u32 = 14_000;
+
+/// The requests that may wait for a connection to a destination that has all that it may. Further ones get 503.
+const WAITING_REQUESTS: u32 = 4_096;
 
 /// The cluster of a listener's own backends.
 pub fn of_listener(plan: &Plan, pool: &Pool) -> Cluster {
@@ -36,6 +42,22 @@ pub fn of_listener(plan: &Plan, pool: &Pool) -> Cluster {
         lb_subset_config: split::subsets(pool),
         ..cluster(pool, None)
     }
+}
+
+/// The resources of a destination with this `cluster`, which `needs` some Secrets. `requests` is its own limit on
+/// concurrent requests, or zero.
+#[allow(dead_code)]
+pub fn of_destination(mut pool: Pool, mut cluster: Cluster, mut needs: Vec<Need>, requests: u32) -> Vec<Resource> {
+    pool.isolates_exports = true;
+    for thresholds in cluster.circuit_breakers.iter_mut().flat_map(|breakers| &mut breakers.thresholds) {
+        thresholds.max_pending_requests = number(if requests == 0 { WAITING_REQUESTS } else { requests });
+    }
+    needs.push((Kind::Endpoints, pool.name.clone()));
+    let own = [
+        Resource::needing(Kind::Cluster, &pool.name, &cluster, needs),
+        endpoints::resource(&pool, Some(Traffic::Destination), requests),
+    ];
+    own.into_iter().chain(export::resources(&pool)).collect()
 }
 
 /// `tls` is how to open TLS to the backends.
@@ -88,6 +110,7 @@ pub fn unlimited() -> Thresholds {
         max_pending_requests: number(u32::MAX),
         max_requests: number(u32::MAX),
         max_retries: number(u32::MAX),
+        track_remaining: true,
         ..Default::default()
     }
 }

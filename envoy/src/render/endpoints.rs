@@ -1,17 +1,21 @@
 //! A pool's backends as weighted, prioritised endpoints: the only resource that names nodes.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use envoy_types::pb::envoy::config::core::v3::socket_address::Protocol;
 use envoy_types::pb::envoy::config::endpoint::v3::cluster_load_assignment::Policy;
+use envoy_types::pb::envoy::config::endpoint::v3::endpoint::HealthCheckConfig;
 use envoy_types::pb::envoy::config::endpoint::v3::lb_endpoint::HostIdentifier;
 use envoy_types::pb::envoy::config::endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints};
 
 use super::health::Check;
 use super::pool::{Pool, Target};
 use super::wire::number;
-use super::{socket, split};
+use super::{export, socket, split};
+use crate::budget::{Demand, Traffic};
+use crate::resource::Kind;
+use crate::{Resource, Tenancy};
 
 /// So large that one healthy node in ten thousand keeps all traffic in its priority.
 const OVERPROVISIONING_PERCENT: u32 = 1_000_000;
@@ -26,10 +30,24 @@ struct Placed<'a> {
     nodes: BTreeMap<IpAddr, u32>,
 }
 
+/// The endpoints of `pool`. `traffic` makes, from their number, what the budget is to limit in the pool's cluster.
+pub fn resource(pool: &Pool, traffic: Option<fn(u32) -> Traffic>, stated: u32) -> Resource {
+    let assignment = assignment(pool);
+    let count = u32::try_from(assignment.endpoints.iter().flat_map(|level| &level.lb_endpoints).count());
+    let count = count.unwrap_or(u32::MAX);
+    let checks = if Check::of(pool).is_some() { count } else { 0 };
+    let demand = Demand { addresses: 0, checks, traffic: traffic.map(|traffic| traffic(count)), stated };
+    Resource::new(Kind::Endpoints, &pool.name, &assignment).demanding(demand)
+}
+
 pub fn assignment(pool: &Pool) -> ClusterLoadAssignment {
     let mut priorities = BTreeMap::<u32, Vec<Placed>>::new();
     for target in &pool.targets {
-        let nodes = target.nodes.choose(target.node_port, pool.tenancy.families, pool.tenancy.subset_size, pool.seed);
+        let Tenancy { families, subset_size, .. } = pool.tenancy;
+        let mut nodes = target.nodes.choose(target.node_port, families, subset_size, pool.seed);
+        if !nodes.is_empty() && export::is_one_endpoint(pool, target) {
+            nodes = [(Ipv4Addr::UNSPECIFIED.into(), 1)].into();
+        }
         if !nodes.is_empty() {
             priorities.entry(target.priority).or_default().push(Placed { target, nodes });
         }
@@ -62,14 +80,8 @@ fn level(pool: &Pool, backends: &[Placed]) -> Vec<LbEndpoint> {
                 let share = u128::from(TOTAL_WEIGHT) * u128::from(backend.target.weight) * u128::from(node_weight);
                 u32::try_from(share / (all_backends * all_nodes).max(1)).unwrap_or(TOTAL_WEIGHT)
             };
-            let endpoint = Endpoint {
-                // The listener decides the protocol. Envoy reads only the address and port.
-                address: Some(socket::address(ip, backend.target.node_port.port, Protocol::Tcp)),
-                health_check_config: check.and_then(|check| check.for_endpoint(pool, backend.target)),
-                ..Default::default()
-            };
             endpoints.push(LbEndpoint {
-                host_identifier: Some(HostIdentifier::Endpoint(endpoint)),
+                host_identifier: Some(HostIdentifier::Endpoint(endpoint(pool, check, backend.target, ip))),
                 load_balancing_weight: number(weight.max(1)),
                 metadata: split::mark(pool, backend.target),
                 ..Default::default()
@@ -77,4 +89,17 @@ fn level(pool: &Pool, backends: &[Placed]) -> Vec<LbEndpoint> {
         }
     }
     endpoints
+}
+
+fn endpoint(pool: &Pool, check: Option<Check>, target: &Target, ip: IpAddr) -> Endpoint {
+    // The listener decides the protocol. Envoy reads only the address and port.
+    let at = |port| Some(socket::address(ip, port, Protocol::Tcp));
+    let health_check_config = check.and_then(|check| check.for_endpoint(pool, target));
+    let Some(inside) = export::address(pool, target, ip) else {
+        return Endpoint { address: at(target.node_port.port), health_check_config, ..Default::default() };
+    };
+    let config = health_check_config.unwrap_or_default();
+    let address = at(if config.port_value == 0 { target.node_port.port } else { config.port_value });
+    let on_the_node = HealthCheckConfig { address, port_value: 0, ..config };
+    Endpoint { address: Some(inside), health_check_config: check.map(|_| on_the_node), ..Default::default() }
 }

@@ -1,7 +1,7 @@
 //! A tenant's one budget of TCP connections.
 //!
-//! Envoy counts connections for a listener or a cluster, never for a group of them. So under a limit, every listener
-//! of the tenant sends to one cluster, whose circuit breaker is the budget. Its endpoint is a listener inside Envoy,
+//! Envoy counts connections for a listener or a cluster, never for a group of them. So listeners that have one limit
+//! together send to one cluster, whose circuit breaker is that limit. Its endpoint is a listener inside Envoy,
 //! which learns the client's address and the real cluster from a PROXY header.
 //!
 //! ```text
@@ -9,25 +9,19 @@
 //! ```
 
 use envoy_types::pb::envoy::config::cluster::v3::Cluster;
-use envoy_types::pb::envoy::config::core::v3::envoy_internal_address::AddressNameSpecifier;
 use envoy_types::pb::envoy::config::core::v3::proxy_protocol_config::Version;
 use envoy_types::pb::envoy::config::core::v3::proxy_protocol_pass_through_tl_vs::PassTlVsMatchType;
-use envoy_types::pb::envoy::config::core::v3::{
-    Address, EnvoyInternalAddress, ProxyProtocolConfig, ProxyProtocolPassThroughTlVs, TlvEntry, address,
-};
+use envoy_types::pb::envoy::config::core::v3::{ProxyProtocolConfig, ProxyProtocolPassThroughTlVs, TlvEntry};
 use envoy_types::pb::envoy::config::endpoint::v3::lb_endpoint::HostIdentifier;
 use envoy_types::pb::envoy::config::endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints};
-use envoy_types::pb::envoy::config::listener::v3::listener::{InternalListenerConfig, ListenerSpecifier};
-use envoy_types::pb::envoy::config::listener::v3::{FilterChain, Listener, ListenerFilter, listener_filter};
-use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::FilterStateValue;
-use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::filter_state_value::{Key, Value};
+use envoy_types::pb::envoy::config::listener::v3::{Listener, ListenerFilter, listener_filter};
 use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::ProxyProtocol;
 use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::proxy_protocol::{KeyValuePair, Rule};
-use envoy_types::pb::envoy::extensions::filters::network::set_filter_state::v3::Config as SetFilterState;
 
 use super::cluster::circuit_breakers;
-use super::wire::{any, number, seconds, template};
-use super::{NO_CLUSTER, socket, tcp};
+use super::pool::Pool;
+use super::wire::{any, number, seconds};
+use super::{NO_CLUSTER, Plan, internal, socket, tcp};
 
 /// The first of the types that the PROXY protocol leaves to applications.
 const CLUSTER_TLV: u32 = 0xE0;
@@ -36,17 +30,19 @@ pub fn name(tenant: &str) -> String {
     format!("{tenant}/gate")
 }
 
+/// Whether a port loses nothing by the gate, behind which Envoy can neither log the node nor pick a backend for each
+/// attempt. A port with a limit of its own has no need of it.
+pub fn suits(plan: &Plan, pool: &Pool) -> bool {
+    !pool.splits && !plan.listener.access_log && plan.listener.connection_limit == 0
+}
+
 /// What tells the gate to pass a connection on to `cluster`.
 pub fn destination(cluster: &str) -> TlvEntry {
     TlvEntry { r#type: CLUSTER_TLV, value: cluster.into(), format_string: None }
 }
 
 pub fn cluster(name: &str, limit: Option<u32>) -> Cluster {
-    let inside = EnvoyInternalAddress {
-        address_name_specifier: Some(AddressNameSpecifier::ServerListenerName(name.into())),
-        ..Default::default()
-    };
-    let address = Some(Address { address: Some(address::Address::EnvoyInternalAddress(inside)) });
+    let address = Some(internal::address(name, String::new()));
     let host_identifier = Some(HostIdentifier::Endpoint(Endpoint { address, ..Default::default() }));
     let lb_endpoints = vec![LbEndpoint { host_identifier, ..Default::default() }];
     let endpoints = vec![LocalityLbEndpoints { lb_endpoints, ..Default::default() }];
@@ -76,23 +72,10 @@ pub fn listener(name: &str) -> Listener {
         }))),
         ..Default::default()
     };
-    let cluster = FilterStateValue {
-        key: Some(Key::ObjectKey("envoy.tcp_proxy.cluster".into())),
-        value: Some(Value::FormatString(template("%DYNAMIC_METADATA(fairlead:cluster)%".into()))),
-        ..Default::default()
-    };
-    let pick_cluster = SetFilterState { on_new_connection: vec![cluster], ..Default::default() };
     let filters = vec![
-        tcp::inline("envoy.filters.network.set_filter_state", &pick_cluster),
+        internal::remember("envoy.tcp_proxy.cluster", "", "%DYNAMIC_METADATA(fairlead:cluster)%"),
         // A connection that names no cluster is closed.
         tcp::inline("envoy.filters.network.tcp_proxy", &tcp::proxy(name, NO_CLUSTER)),
     ];
-    Listener {
-        name: name.into(),
-        listener_specifier: Some(ListenerSpecifier::InternalListener(InternalListenerConfig {})),
-        listener_filters: vec![read_header],
-        filter_chains: vec![FilterChain { filters, ..Default::default() }],
-        per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
-        ..Default::default()
-    }
+    Listener { listener_filters: vec![read_header], ..internal::listener(name, filters) }
 }

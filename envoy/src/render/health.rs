@@ -21,7 +21,8 @@ pub enum Check<'a> {
     LocalPods,
     /// Whether a node is alive, which UDP does not show.
     Node,
-    /// Whether the NodePort accepts a connection. Traffic alone would take too long to leave a priority and return.
+    /// Whether the NodePort accepts a connection. Traffic alone would take too long to leave a priority and return,
+    /// and a failed connect does not show through [the listener of an export](super::export).
     Failover,
 }
 
@@ -31,12 +32,12 @@ impl<'a> Check<'a> {
         let local = |target: &Target| target.node_port.health_check_port != 0;
         if let Some(check) = pool.upstream.and_then(|upstream| upstream.health_check.as_ref()) {
             Some(Self::Requested(check))
-        } else if pool.fails_over() && !pool.udp && !targets().all(local) {
+        } else if (pool.fails_over() || pool.mixes_exports()) && !pool.udp && !targets().all(local) {
             Some(Self::Failover)
         } else if targets().any(local) {
             Some(Self::LocalPods)
         } else {
-            (pool.udp && targets().any(|target| target.nodes.health_port() != 0)).then_some(Self::Node)
+            (pool.udp && targets().any(|target| pool.health_port(target) != 0)).then_some(Self::Node)
         }
     }
 
@@ -76,7 +77,7 @@ impl<'a> Check<'a> {
     pub fn for_endpoint(self, pool: &Pool, target: &Target) -> Option<HealthCheckConfig> {
         let port_value = match (self, target.node_port.health_check_port) {
             (Self::Requested(_) | Self::Failover, _) => return None,
-            (_, 0) if pool.udp => target.nodes.health_port(),
+            (_, 0) if pool.udp => pool.health_port(target),
             (_, port) => port,
         };
         Some(HealthCheckConfig { port_value, disable_active_health_check: port_value == 0, ..Default::default() })

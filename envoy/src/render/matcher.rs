@@ -5,6 +5,7 @@ use envoy_types::pb::envoy::extensions::matching::common_inputs::network::v3::{
 };
 use envoy_types::pb::envoy::extensions::matching::input_matchers::consistent_hashing::v3::ConsistentHashing;
 use envoy_types::pb::envoy::extensions::matching::input_matchers::ip::v3::Ip;
+use envoy_types::pb::google::protobuf::StringValue;
 use envoy_types::pb::xds::core::v3::TypedExtensionConfig;
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::predicate::{
     MatchType, SinglePredicate, single_predicate,
@@ -13,6 +14,7 @@ use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::{FieldMatc
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::{MatcherList, MatcherType, OnMatch, on_match};
 use envoy_types::pb::xds::r#type::matcher::v3::string_matcher::MatchPattern;
 use envoy_types::pb::xds::r#type::matcher::v3::{Matcher, StringMatcher};
+use fairlead_proto::SourceRanges;
 use fairlead_proto::hostnames::Hostname;
 use ipnet::IpNet;
 
@@ -24,20 +26,47 @@ pub fn action(action: &impl prost::Name) -> OnMatch {
     OnMatch { on_match: Some(on_match::OnMatch::Action(extension("admit", action))), ..Default::default() }
 }
 
+/// Chooses the filter chain `name`.
+pub fn chain(name: &str) -> OnMatch {
+    action(&StringValue { value: name.into() })
+}
+
 /// A matcher that yields `admit` for the clients that may connect, and nothing for the rest.
-pub fn source_ranges(plan: &Plan, admit: OnMatch) -> Matcher {
-    let Some(ranges) = plan.balancer.source_ranges.filter(|_| plan.balancer.enforce_source_ranges) else {
-        return Matcher { matcher_type: None, on_no_match: Some(admit.into()) };
-    };
-    // In a fixed order, so that reordering the ranges resets no UDP session.
-    let mut networks: Vec<IpNet> = ranges.networks().collect();
-    networks.sort_unstable();
-    networks.dedup();
-    if networks.is_empty() {
-        return Matcher::default();
+pub fn source_ranges(plan: &Plan, mut admit: OnMatch) -> Matcher {
+    let only = |ranges: &SourceRanges, admit| clients(vec![(ranges.networks().collect(), admit)], None);
+    let (balancer, own) = (plan.balancer, plan.listener.source_ranges.as_ref());
+    match own {
+        // A front Service has one list of ranges for all its ports, so it cannot enforce a port's own.
+        Some(own) if !balancer.enforce_source_ranges || own.networks().next().is_none() => return Matcher::default(),
+        Some(own) => admit = nested(only(own, admit)),
+        None => {}
     }
-    let within = Ip { cidr_ranges: networks.into_iter().map(cidr).collect(), stat_prefix: "source_ranges".into() };
-    only_if(extension("client", &SourceIpInput {}), extension("ranges", &within), admit)
+    match balancer.source_ranges.filter(|_| balancer.enforce_source_ranges) {
+        Some(ranges) => only(ranges, admit),
+        None => Matcher { matcher_type: None, on_no_match: Some(admit.into()) },
+    }
+}
+
+/// Yields the first choice that has the client among its networks.
+pub fn by_client(choices: Vec<(Vec<IpNet>, OnMatch)>, otherwise: Option<OnMatch>) -> OnMatch {
+    match otherwise {
+        Some(otherwise) if choices.is_empty() => otherwise,
+        otherwise => nested(clients(choices, otherwise)),
+    }
+}
+
+fn clients(choices: Vec<(Vec<IpNet>, OnMatch)>, otherwise: Option<OnMatch>) -> Matcher {
+    let within = |(mut networks, choice): (Vec<IpNet>, OnMatch)| {
+        // In a fixed order, so that reordering the ranges resets no UDP session.
+        networks.sort_unstable();
+        networks.dedup();
+        let ranges = Ip { cidr_ranges: networks.into_iter().map(cidr).collect(), stat_prefix: "source_ranges".into() };
+        let test = single_predicate::Matcher::CustomMatch(extension("ranges", &ranges));
+        when(extension("client", &SourceIpInput {}), test, choice)
+    };
+    let matchers: Vec<_> = choices.into_iter().filter(|(networks, _)| !networks.is_empty()).map(within).collect();
+    let list = (!matchers.is_empty()).then_some(MatcherType::MatcherList(MatcherList { matchers }));
+    Matcher { matcher_type: list, on_no_match: otherwise.map(Into::into) }
 }
 
 /// Yields nothing for the refused share of the clients' ports, so that a session is served wholly or not at all.

@@ -7,10 +7,13 @@ mod access_log;
 mod cluster;
 mod destination;
 mod endpoints;
+mod export;
 mod gate;
 mod health;
+mod internal;
 mod matcher;
 mod pool;
+mod ranges;
 mod routes;
 mod servers;
 mod socket;
@@ -25,12 +28,15 @@ use std::net::IpAddr;
 
 use fairlead_proto::{Listener, LoadBalancer, Origin, Port, Protocol, SourceRanges};
 
+pub(crate) use self::cluster::{UDP_SESSIONS, circuit_breakers};
 pub use self::destination::{destination_id, render_destination};
+pub(crate) use self::gate::name as gate_name;
 use self::pool::Pool;
 pub use self::routes::Prepared;
 pub use self::servers::render_servers;
 pub(crate) use self::socket::{BUFFER_BYTES, wildcard_addresses};
 pub use self::tls::render_secret;
+use crate::budget::{Demand, Traffic};
 use crate::resource::{Kind, Name};
 use crate::{Resource, Tenancy, stats};
 
@@ -54,6 +60,10 @@ pub struct Balancer<'a> {
     pub source_ranges: Option<&'a SourceRanges>,
     /// False where Envoy does not see the client's address, and the front Service enforces the ranges.
     pub enforce_source_ranges: bool,
+    /// Whether the ranges are the addresses of a cluster's nodes. Those come and go, and take their connections along.
+    pub ranges_are_nodes: bool,
+    /// Whether the tenant's TCP ports have one limit together, as [`Budget::pools`](crate::Budget::pools) says.
+    pub pooled: bool,
 }
 
 /// One listener of a load balancer, as every part of the renderer sees it.
@@ -85,6 +95,17 @@ impl<'a> Plan<'a> {
     fn is_udp(&self) -> bool {
         self.listener.protocol() == Protocol::Udp
     }
+
+    /// What its listener takes. A limit that the operator has set for the tenant replaces its share of connections.
+    fn demand(&self, traffic: Traffic) -> Demand {
+        let (own, tenant) = (self.listener.connection_limit, self.balancer.tenancy.connection_limit);
+        Demand {
+            addresses: u32::try_from(socket::ips(self).len()).unwrap_or(u32::MAX),
+            checks: 0,
+            traffic: Some(traffic).filter(|_| self.is_udp() || tenant.is_none()),
+            stated: (own > 0).then_some(own).into_iter().chain(tenant).min().unwrap_or_default(),
+        }
+    }
 }
 
 /// The resources of a load balancer's listeners that have no servers. Like every other `render` function, it gives
@@ -101,12 +122,16 @@ pub fn render(balancer: &Balancer) -> Vec<Resource> {
             &cluster::of_listener(&plan, &pool),
             needs(Kind::Endpoints),
         ));
-        resources.push(Resource::new(Kind::Endpoints, name, &endpoints::assignment(&pool)));
+        resources.push(endpoints::resource(&pool, None, 0));
+        resources.extend(export::resources(&pool));
         if plan.is_udp() {
-            resources.push(Resource::new(Kind::Listener, name, &udp::listener(&plan, &pool)));
+            let listener = Resource::new(Kind::Listener, name, &udp::listener(&plan, &pool));
+            resources.push(listener.demanding(plan.demand(Traffic::Udp)));
         } else {
+            let traffic = if gate::suits(&plan, &pool) { Traffic::Poolable } else { Traffic::Tcp };
+            let listener = Resource::needing(Kind::Listener, name, &tcp::listener(&plan, &pool), needs(Kind::Filter));
             resources.push(Resource::new(Kind::Filter, name, &tcp::filter(&plan, &pool)));
-            resources.push(Resource::needing(Kind::Listener, name, &tcp::listener(&plan), needs(Kind::Filter)));
+            resources.push(listener.demanding(plan.demand(traffic)));
         }
     }
     resources

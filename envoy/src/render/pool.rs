@@ -1,13 +1,14 @@
 //! The backends of a listener or a destination, resolved to NodePorts and nodes.
 
 use fairlead_proto::upstream::Algorithm;
-use fairlead_proto::{Backend, NodePort, Protocol, Upstream, backend};
+use fairlead_proto::{Backend, ExportRef, NodePort, Protocol, Upstream, backend};
 
 use super::Plan;
 use crate::resource::Name;
 use crate::{Exported, Nodes, Tenancy, nodes};
 
 /// What one cluster and its endpoints are made from.
+#[derive(Clone)]
 pub struct Pool<'a> {
     pub tenancy: Tenancy<'a>,
     pub name: Name,
@@ -19,15 +20,19 @@ pub struct Pool<'a> {
     pub targets: Vec<Target<'a>>,
     /// Whether a connection [picks its backend](super::split) before its node.
     pub splits: bool,
+    /// Whether each export is reached [through a listener of its own](super::export).
+    pub isolates_exports: bool,
     backends: &'a [Backend],
 }
 
 /// A backend that leads somewhere.
+#[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub weight: u32,
     pub priority: u32,
     pub node_port: &'a NodePort,
     pub nodes: &'a Nodes,
+    pub export: Option<&'a ExportRef>,
 }
 
 /// How the weight of the first priority divides between backends without a target and those with one.
@@ -52,7 +57,13 @@ impl<'a> Pool<'a> {
                 backend::Target::NodePort(node_port) => Exported { node_port, nodes: tenancy.nodes },
                 backend::Target::Export(export) => tenancy.directory.export(export, protocol)?,
             };
-            Some(Target { weight: backend.weight, priority: backend.priority, node_port, nodes })
+            Some(Target {
+                weight: backend.weight,
+                priority: backend.priority,
+                node_port,
+                nodes,
+                export: backend.export(),
+            })
         };
         Self {
             tenancy,
@@ -63,6 +74,7 @@ impl<'a> Pool<'a> {
             algorithm: upstream.map_or(Algorithm::RoundRobin, Upstream::algorithm),
             targets: backends.iter().filter_map(resolve).collect(),
             splits: false,
+            isolates_exports: false,
             backends,
         }
     }
@@ -78,7 +90,27 @@ impl<'a> Pool<'a> {
         // The pick is random, and knows nothing of priorities.
         pool.splits =
             pool.targets.len() > 1 && !pool.udp && !pool.fails_over() && pool.algorithm != Algorithm::SourceHash;
+        // With one backend, the port's own filter chain can go with the export.
+        pool.isolates_exports = pool.mixes_exports();
         pool
+    }
+
+    /// A pool of `target` alone, which does not depend on where `target` stands in this one.
+    pub fn only(&self, target: &Target<'a>, name: Name) -> Self {
+        let hashed = self.algorithm == Algorithm::SourceHash;
+        let mut pool = Self::new(self.tenancy, name.clone(), &name, Protocol::Tcp, &[], None);
+        pool.targets.push(Target { weight: 1, priority: 0, ..*target });
+        Self { algorithm: if hashed { Algorithm::SourceHash } else { Algorithm::RoundRobin }, ..pool }
+    }
+
+    /// The port that shows whether a node of `target` is alive. Zero: there is none.
+    pub fn health_port(&self, target: &Target) -> u32 {
+        if target.export.is_none() && self.tenancy.health_port_is_silent { 0 } else { target.nodes.health_port() }
+    }
+
+    /// Whether connections go to an export, and to some other backend too.
+    pub fn mixes_exports(&self) -> bool {
+        !self.udp && self.backends.len() > 1 && self.backends.iter().any(|backend| backend.export().is_some())
     }
 
     pub fn fails_over(&self) -> bool {

@@ -39,11 +39,16 @@ pub(super) fn address(ip: IpAddr, port: u32, protocol: Protocol) -> Address {
     Address { address: Some(address::Address::SocketAddress(socket)) }
 }
 
+/// The addresses that a listener binds.
+pub(super) fn ips(plan: &Plan) -> Vec<IpAddr> {
+    let chosen = plan.balancer.listener_addresses.get(&plan.listener.key());
+    chosen.cloned().unwrap_or_else(|| wildcard_addresses(plan.balancer.tenancy.families).collect())
+}
+
 /// A listener that only binds. Each family has its own socket, so IPv4 clients never appear as IPv6 ones.
 pub(super) fn bound(plan: &Plan, protocol: Protocol) -> Listener {
     let chosen = plan.balancer.listener_addresses.get(&plan.listener.key());
-    let ips = chosen.cloned().unwrap_or_else(|| wildcard_addresses(plan.balancer.tenancy.families).collect());
-    let mut addresses = ips.into_iter().map(|ip| address(ip, plan.listener_port.into(), protocol));
+    let mut addresses = ips(plan).into_iter().map(|ip| address(ip, plan.listener_port.into(), protocol));
     Listener {
         name: plan.name.to_string(),
         stat_prefix: plan.stat_prefix.clone(),

@@ -11,13 +11,13 @@ use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_pro
 };
 use envoy_types::pb::envoy::r#type::v3::HashPolicy;
 use envoy_types::pb::envoy::r#type::v3::hash_policy::{PolicySpecifier, SourceIp};
-use envoy_types::pb::google::protobuf::StringValue;
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
 use prost::Name;
 
 use super::pool::Pool;
+use super::ranges::{self, Guards};
 use super::wire::{any, from_hub, milliseconds, number, seconds};
-use super::{NO_CLUSTER, Plan, access_log, gate, matcher, socket, split};
+use super::{NO_CLUSTER, Plan, access_log, export, gate, matcher, socket, split};
 
 const CHAIN: &str = "tcp";
 
@@ -26,10 +26,14 @@ const CHAIN: &str = "tcp";
 const CONNECT_ATTEMPTS: u32 = 16;
 const BACKOFF_MILLISECONDS: u32 = 500;
 
-/// Only the matcher may depend on what a tenant can edit: any other change closes the open connections.
-pub fn listener(plan: &Plan) -> Listener {
-    let chain = FilterChain { name: CHAIN.into(), filters: vec![fetched(&plan.name)], ..Default::default() };
-    with_chains(plan, vec![chain], matcher::action(&StringValue { value: CHAIN.into() }))
+/// A change to a chain closes its connections. So a chain depends only on what admitted them: a source range, and an
+/// export if that is the port's one backend.
+pub fn listener(plan: &Plan, pool: &Pool) -> Listener {
+    let sole = pool.targets.first().and_then(|target| target.export).filter(|_| !pool.isolates_exports);
+    let name = sole.map_or(CHAIN.into(), export::label);
+    let chain = FilterChain { name, filters: vec![fetched(&plan.name)], ..Default::default() };
+    let (chains, choice) = ranges::divide(plan, chain, Guards::default(), 1);
+    with_chains(plan, chains, choice)
 }
 
 /// A listener on which `choice` names the chain of each client that may connect.
@@ -59,7 +63,7 @@ pub fn inline(name: &str, config: &impl Name) -> Filter {
 
 pub fn filter(plan: &Plan, pool: &Pool) -> TypedExtensionConfig {
     let tenancy = plan.balancer.tenancy;
-    let gated = tenancy.connection_limit.is_some();
+    let gated = tenancy.connection_limit.is_some() || (plan.balancer.pooled && gate::suits(plan, pool));
     let cluster = if gated { gate::name(tenancy.tenant) } else { plan.name.to_string() };
     let refusal = pool.refusal();
     // The gate's header cannot carry a choice that is made for each connection.

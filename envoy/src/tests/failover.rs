@@ -24,7 +24,9 @@ fn standby(model: &mut Model, port: u16, health_port: u16) -> Backend {
 /// Waits, with no traffic, until the checks find `count` nodes healthy. `--nocapture` shows how long that took.
 async fn healthy(rig: &Rig, what: &str, count: u64) {
     let start = Instant::now();
-    rig.await_stat("cluster_membership_healthy", "", count).await;
+    let healthy = async |labels| rig.stat("cluster_membership_healthy", labels).await;
+    // The cluster behind an export's listener has no check of its own.
+    eventually(what, async || healthy("").await == count + healthy("Export/").await).await;
     println!("{what}: {:?}", start.elapsed());
 }
 
@@ -108,6 +110,28 @@ async fn datagrams_leave_a_dead_cluster_and_return() {
     let _alive = backend::mortal("", own_health).await;
     healthy(&rig, "UDP back", 2).await;
     assert_eq!(exchange(V4, model.port(), b"?").await, "0?");
+}
+
+#[tokio::test]
+async fn datagrams_stay_on_own_nodes_that_have_no_health_port_or_a_silent_one() {
+    let rig = Rig::start().await;
+    for (name, silent, mirror_answers) in [("none", false, true), ("silent", true, true), ("both", true, false)] {
+        let mut model = Model::new(name, "UDP", 1);
+        let (port, remote_health) = (model.node_port(), peers::port());
+        model.nodes.health_port = if silent { peers::port().into() } else { 0 };
+        model.health_port_is_silent = silent;
+        let backend = standby(&mut model, port, remote_health);
+        model.listener().backends.push(backend);
+        peers::nodes(&model, [0, REMOTE]).await;
+        if mirror_answers {
+            healthz((node_ip(REMOTE), remote_health), 200).await;
+        }
+        rig.serve(&model).await;
+        rig.await_stat("cluster_membership_healthy", name, 1 + u64::from(mirror_answers)).await;
+        for index in 0..20 {
+            assert_eq!(exchange(peers::client(index), model.port(), b"?").await, "0?", "{name}");
+        }
+    }
 }
 
 #[tokio::test]

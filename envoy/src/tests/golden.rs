@@ -18,7 +18,12 @@ use crate::{Bootstrap, Resource, bootstrap, render_tenant};
 const TESTDATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata");
 
 /// The files that define what we put in an `Any`.
-const PROTOS: [&str; 24] = [
+const PROTOS: [&str; 29] = [
+    "envoy/extensions/filters/http/composite/v3/composite.proto",
+    "envoy/extensions/filters/http/header_mutation/v3/header_mutation.proto",
+    "envoy/extensions/filters/http/lua/v3/lua.proto",
+    "envoy/extensions/filters/http/set_filter_state/v3/set_filter_state.proto",
+    "envoy/type/matcher/v3/http_inputs.proto",
     "envoy/config/route/v3/route.proto",
     "envoy/extensions/filters/http/cors/v3/cors.proto",
     "envoy/extensions/filters/http/rbac/v3/rbac.proto",

@@ -7,6 +7,7 @@ use super::rig::hub::Hub;
 use super::rig::model::Model;
 use super::rig::peers::{self, V4, connect, exchange};
 use super::rig::{DEADLINE, Rig, eventually};
+use crate::budget::CLIENTS_KEY;
 
 #[tokio::test]
 async fn a_listener_holds_no_more_than_its_limit() {
@@ -79,8 +80,7 @@ async fn a_tenant_limit_caps_udp_sessions() {
 #[tokio::test]
 async fn a_full_envoy_still_answers_its_probes() {
     let rig = Rig::launch(Hub::start(), |config| {
-        config["overload_manager"]["resource_monitors"][0]["typed_config"]["max_active_downstream_connections"] =
-            4.into();
+        config["layered_runtime"]["layers"][0]["static_layer"][CLIENTS_KEY] = 4.into();
     });
     let model = Model::new("web", "TCP", 1);
     peers::nodes(&model, [0]).await;
@@ -98,9 +98,10 @@ async fn a_full_envoy_still_answers_its_probes() {
 #[tokio::test]
 async fn an_envoy_out_of_memory_still_answers_its_probes() {
     let rig = Rig::launch(Hub::start(), |config| {
-        config["overload_manager"]["resource_monitors"][1]["typed_config"]["max_heap_size_bytes"] = 1.into();
+        config["overload_manager"]["resource_monitors"][0]["typed_config"]["max_heap_size_bytes_runtime"]["default_value"] =
+            1.into();
     });
     rig.settle().await;
-    rig.await_stat("overload_envoy_overload_actions_stop_accepting_connections_active", "", 1).await;
+    rig.await_stat("overload_envoy_overload_actions_reject_incoming_connections_active", "", 1).await;
     assert!(rig.probe("GET /ready").await.starts_with("HTTP/1.1 200"));
 }

@@ -2,6 +2,7 @@
 
 mod arbitrary;
 mod arbitrary_routes;
+mod budget;
 mod changes;
 mod choice;
 mod control;
@@ -18,6 +19,7 @@ mod servers;
 mod session;
 mod sign_in;
 mod traffic;
+mod withdrawal;
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;

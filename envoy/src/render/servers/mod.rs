@@ -6,20 +6,22 @@
 mod manager;
 mod secure;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use envoy_types::pb::envoy::config::listener::v3::FilterChain;
+use envoy_types::pb::envoy::config::listener::v3::{FilterChain, Listener};
 use envoy_types::pb::envoy::service::runtime::v3::Runtime;
-use envoy_types::pb::google::protobuf::{StringValue, Struct, Value, value};
-use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
+use envoy_types::pb::google::protobuf::{Struct, Value, value};
 use fairlead_proto::hostnames::Hostname;
 use fairlead_proto::{Port, Server, server};
+use ipnet::IpNet;
 
+use super::ranges::{self, Guards};
 use super::routes::table::{Attached, Table};
 use super::routes::{Place, Prepared};
-use super::{Balancer, Plan, matcher, tcp};
+use super::{Balancer, Plan, tcp};
 use crate::Resource;
-use crate::resource::{Kind, Name, RUNTIME};
+use crate::budget::Traffic;
+use crate::resource::{Kind, Name, Need, RUNTIME};
 
 /// One listener's servers, and the routes of each.
 struct Site<'a> {
@@ -82,6 +84,17 @@ impl<'a> Site<'a> {
             .map_or(&[], Vec::as_slice)
     }
 
+    /// The source ranges of the rules that the requests to `servers` may meet.
+    fn rule_ranges(&self, servers: impl IntoIterator<Item = Hostname<'a>>) -> BTreeSet<IpNet> {
+        let routes = servers.into_iter().flat_map(|server| self.routes_of(server));
+        routes.flat_map(|(route, _)| &route.rule_ranges).copied().collect()
+    }
+
+    fn resource(&self, listener: &Listener, needs: Vec<Need>) -> Resource {
+        Resource::needing(Kind::Listener, &self.plan.name, listener, needs)
+            .demanding(self.plan.demand(Traffic::Servers))
+    }
+
     /// A table with the routes of `servers`, or with the shared ones.
     fn table(&self, name: &Name, tls: bool, servers: impl IntoIterator<Item = Hostname<'a>>) -> Table<'a> {
         let mut table = Table::new(name.clone(), self.plan.balancer, Place { port: self.plan.listener.port, tls });
@@ -104,17 +117,17 @@ impl<'a> Site<'a> {
         const CHAIN: &str = "http";
         let table = Name::from(format!("{}/{CHAIN}", self.plan.name));
         let filters = vec![manager::filter(self.plan, any_server, &table)];
-        let chains = vec![FilterChain { name: CHAIN.into(), filters, ..Default::default() }];
-        let listener = tcp::with_chains(self.plan, chains, choose(CHAIN));
+        let chain = FilterChain { name: CHAIN.into(), filters, ..Default::default() };
+        let distinct = if self.plan.listener.shared_routes { 1 } else { self.servers.len() };
+        let guards =
+            Guards { of_rules: self.rule_ranges(self.servers.keys().copied().take(distinct)), ..Guards::default() };
+        let (chains, choice) = ranges::divide(self.plan, chain, guards, 1);
+        let listener = tcp::with_chains(self.plan, chains, choice);
         vec![
             self.table(&table, false, self.servers.keys().copied()).finish(),
-            Resource::needing(Kind::Listener, &self.plan.name, &listener, vec![(Kind::Routes, table)]),
+            self.resource(&listener, vec![(Kind::Routes, table)]),
         ]
     }
-}
-
-fn choose(chain: &str) -> OnMatch {
-    matcher::action(&StringValue { value: chain.into() })
 }
 
 /// Only the runtime can limit a listener as a whole, and changing it there closes no connection.

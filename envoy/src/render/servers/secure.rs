@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain, Listener, ListenerFilter, listener_filter};
 use envoy_types::pb::envoy::extensions::filters::listener::tls_inspector::v3::TlsInspector;
+use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
 use fairlead_proto::Server;
 use fairlead_proto::hostnames::{Hostname, confine};
 use fairlead_proto::server::Mode;
+use ipnet::IpNet;
 
-use super::{Site, choose, manager};
+use super::{Site, manager};
 use crate::Resource;
+use crate::render::ranges::{self, Guards};
 use crate::render::wire::{any, seconds};
 use crate::render::{Prepared, matcher, tcp, tls};
 use crate::resource::{Kind, Name, Need};
@@ -22,15 +25,17 @@ const HANDSHAKE_SECONDS: u32 = 15;
 /// Each table lists the other servers, to tell 421 from 404. Beyond this many, any foreign Host gets 421.
 const LISTED_SERVERS: usize = 64;
 
-/// The clusters of a stream, with their weights.
-type Shares = [(String, u32)];
-
 struct Chains<'a> {
     site: &'a Site<'a>,
     /// The servers that no other covers.
     widest: Vec<Hostname<'a>>,
-    /// By name. None for one that lacks a Secret.
-    chains: BTreeMap<String, Option<FilterChain>>,
+    /// How many servers and streams there are.
+    count: usize,
+    /// The ranges of the rules, if all servers have the same routes.
+    shared_ranges: Option<BTreeSet<IpNet>>,
+    /// The choice among the copies of each chain, by its name. None for a chain that lacks a Secret.
+    choices: BTreeMap<String, Option<OnMatch>>,
+    copies: BTreeMap<String, FilterChain>,
     /// The tables and proxies that the chains name.
     resources: BTreeMap<Name, Resource>,
     secrets: Vec<Need>,
@@ -48,7 +53,10 @@ pub(super) fn render(site: &Site) -> Vec<Resource> {
     let mut chains = Chains {
         site,
         widest: widest.collect(),
-        chains: [(REFUSE.into(), Some(refuse))].into(),
+        count: site.servers.len() + streams.len(),
+        shared_ranges: site.plan.listener.shared_routes.then(|| site.rule_ranges([Hostname::ANY])),
+        choices: BTreeMap::new(),
+        copies: [(REFUSE.into(), refuse)].into(),
         resources: BTreeMap::new(),
         secrets: Vec::new(),
     };
@@ -65,7 +73,7 @@ pub(super) fn render(site: &Site) -> Vec<Resource> {
             let mut fits = name.fits().take_while(|fit| name.is_allowed(allowed) && owner.covers(*fit));
             fits.find_map(|fit| chains.stream(fit, server, streams.get(&fit)?).into()).flatten()
         };
-        Some((name, choose(chain.as_deref().unwrap_or(REFUSE))))
+        Some((name, chain.unwrap_or_else(|| matcher::chain(REFUSE))))
     });
     let choice = matcher::by_server_name(choices.collect());
 
@@ -74,44 +82,44 @@ pub(super) fn render(site: &Site) -> Vec<Resource> {
         config_type: Some(listener_filter::ConfigType::TypedConfig(any(&TlsInspector::default()))),
         ..Default::default()
     };
-    let listener = tcp::with_chains(site.plan, chains.chains.into_values().flatten().collect(), choice);
+    let listener = tcp::with_chains(site.plan, chains.copies.into_values().collect(), choice);
     let listener = Listener { listener_filters: vec![inspector], ..listener };
     let mut needs = chains.secrets;
     needs.extend(chains.resources.values().map(|resource| (resource.kind(), resource.name().clone())));
-    chains
-        .resources
-        .into_values()
-        .chain([Resource::needing(Kind::Listener, &site.plan.name, &listener, needs)])
-        .collect()
+    chains.resources.into_values().chain([site.resource(&listener, needs)]).collect()
 }
 
-/// The stream of the oldest route for each hostname, among the routes of the server that owns it.
-fn streams<'a>(site: &'a Site<'a>) -> BTreeMap<Hostname<'a>, &'a Shares> {
-    let mut streams = BTreeMap::<_, (&Prepared, &Shares)>::new();
+/// The oldest route with a stream for each hostname, among the routes of the server that owns it.
+fn streams<'a>(site: &'a Site<'a>) -> BTreeMap<Hostname<'a>, &'a Prepared> {
+    let mut streams = BTreeMap::<_, &Prepared>::new();
     for (&server, _) in site.servers.iter().filter(|(_, server)| server.mode() != Mode::Https) {
-        for (route, hostnames) in site.routes_of(server) {
-            let Some(shares) = route.stream.as_deref() else { continue };
+        for (route, hostnames) in site.routes_of(server).iter().filter(|(route, _)| route.stream.is_some()) {
             for hostname in hostnames.iter().filter_map(|hostname| hostname.intersect(server)) {
                 if site.owner(hostname).is_some_and(|(owner, _)| owner == server) {
-                    let oldest = streams.entry(hostname).or_insert((route, shares));
-                    if route.age < oldest.0.age {
-                        *oldest = (route, shares);
+                    let oldest = streams.entry(hostname).or_insert(route);
+                    if route.age < oldest.age {
+                        *oldest = route;
                     }
                 }
             }
         }
     }
-    streams.into_iter().map(|(hostname, (_, shares))| (hostname, shares)).collect()
+    streams
 }
 
 impl<'a> Chains<'a> {
-    fn https(&mut self, hostname: Hostname<'a>, server: &Server) -> Option<String> {
+    fn https(&mut self, hostname: Hostname<'a>, server: &Server) -> Option<OnMatch> {
         let (site, name) = (self.site, format!("https/{hostname}"));
-        if !self.chains.contains_key(&name) {
+        if !self.choices.contains_key(&name) {
             let shared = site.plan.listener.shared_routes;
             let table = Name::from(format!("{}/{}", site.plan.name, if shared { "https" } else { &name }));
-            if self.add(&name, server, manager::filter(site.plan, server, &table))
-                && !self.resources.contains_key(&table)
+            let of_rules = self.shared_ranges.clone().unwrap_or_else(|| site.rule_ranges([hostname]));
+            if self.add(
+                &name,
+                server,
+                manager::filter(site.plan, server, &table),
+                Guards { of_rules, ..Guards::default() },
+            ) && !self.resources.contains_key(&table)
             {
                 let mut routes = site.table(&table, true, [hostname]);
                 if !shared {
@@ -120,37 +128,39 @@ impl<'a> Chains<'a> {
                 self.resources.insert(table, routes.finish());
             }
         }
-        self.usable(name)
+        self.choices.get(&name)?.clone()
     }
 
-    fn stream(&mut self, hostname: Hostname, server: &Server, shares: &Shares) -> Option<String> {
+    fn stream(&mut self, hostname: Hostname, server: &Server, route: &Prepared) -> Option<OnMatch> {
         let (plan, name) = (self.site.plan, format!("stream/{hostname}"));
         let filter = Name::from(format!("{}/{name}", plan.name));
-        if !self.chains.contains_key(&name) && self.add(&name, server, tcp::fetched(&filter)) {
+        let guards = Guards { required: route.stream_source_ranges.as_ref(), ..Guards::default() };
+        if !self.choices.contains_key(&name) && self.add(&name, server, tcp::fetched(&filter), guards) {
+            let shares = route.stream.as_deref().unwrap_or_default();
             let proxy = Resource::new(Kind::Filter, &filter, &tcp::named(&filter, &tcp::sharing(plan, shares)));
             self.resources.insert(filter, proxy);
         }
-        self.usable(name)
+        self.choices.get(&name)?.clone()
     }
 
     /// Returns whether `server` has the Secrets that it takes.
-    fn add(&mut self, name: &str, server: &Server, filter: Filter) -> bool {
+    fn add(&mut self, name: &str, server: &Server, filter: Filter, guards: Guards) -> bool {
         let mut chain = FilterChain { name: name.into(), filters: vec![filter], ..Default::default() };
         if server.mode() != Mode::TlsPassthrough {
             let Some(tls) = tls::of_server(&self.site.plan.balancer.tenancy, server) else {
-                self.chains.insert(name.into(), None);
+                self.choices.insert(name.into(), None);
                 return false;
             };
             self.secrets.extend(tls.needs);
             chain.transport_socket = Some(tls.socket);
             chain.transport_socket_connect_timeout = seconds(HANDSHAKE_SECONDS);
         }
-        self.chains.insert(name.into(), Some(chain));
+        // With no choice at all, a client that is refused here would fall to a wider hostname.
+        let guards = Guards { refusal: Some(matcher::chain(REFUSE)), ..guards };
+        let (copies, choice) = ranges::divide(self.site.plan, chain, guards, self.count);
+        self.copies.extend(copies.into_iter().map(|copy| (copy.name.clone(), copy)));
+        self.choices.insert(name.into(), Some(choice));
         true
-    }
-
-    fn usable(&self, name: String) -> Option<String> {
-        self.chains.get(&name)?.is_some().then_some(name)
     }
 
     /// Hostnames that together hold all that belongs to servers other than `own`.

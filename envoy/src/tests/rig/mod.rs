@@ -64,15 +64,20 @@ impl Rig {
 
     /// Starts Envoy with its bootstrap changed by `edit`, and does not wait for it. What drains outlives the test.
     pub fn launch(hub: Hub, edit: impl FnOnce(&mut Value)) -> Self {
-        Self::spawn(hub, "600", edit)
+        Self::spawn(hub, "600", None, edit)
     }
 
     /// An Envoy that closes at once whatever a change makes it drain.
     pub fn without_drain_time() -> Self {
-        Self::spawn(Hub::start(), "0", |_| {})
+        Self::spawn(Hub::start(), "0", None, |_| {})
     }
 
-    fn spawn(hub: Hub, drain_seconds: &str, edit: impl FnOnce(&mut Value)) -> Self {
+    /// An Envoy that may open this many files.
+    pub fn with_descriptors(limit: u32) -> Self {
+        Self::spawn(Hub::start(), "600", Some(limit), |_| {})
+    }
+
+    fn spawn(hub: Hub, drain_seconds: &str, descriptors: Option<u32>, edit: impl FnOnce(&mut Value)) -> Self {
         let dir = TempDir::new().unwrap();
         let credentials = dir.path().join("credentials");
         hub.mount_credentials(&credentials);
@@ -93,7 +98,10 @@ impl Rig {
         edit(&mut config);
 
         // Through pipes, as in a pod: Envoy reopens its standard output, and would overwrite a file.
-        let mut envoy = Command::new(&*ENVOY)
+        let limit = descriptors.map(|limit| format!("ulimit -n {limit} && ")).unwrap_or_default();
+        let mut envoy = Command::new("sh")
+            .args(["-c", &format!(r#"{limit}exec "$0" "$@""#)])
+            .arg(&*ENVOY)
             .args(["--config-yaml", &config.to_string(), "--service-node", NODE, "--disable-hot-restart"])
             .args(["--concurrency", "1", "--log-level", "warn", "--file-flush-interval-msec", "20"])
             .args(["--drain-time-s", drain_seconds, "--reject-unknown-dynamic-fields"])

@@ -30,6 +30,10 @@ pub struct Model {
     pub subset_size: u32,
     #[serde(default)]
     pub front_enforces_ranges: bool,
+    #[serde(default)]
+    pub pooled: bool,
+    #[serde(default)]
+    pub health_port_is_silent: bool,
     pub tenant_connection_limit: Option<u32>,
     pub allowed_domains: Option<Vec<String>>,
     #[serde(default)]
@@ -82,6 +86,8 @@ impl Model {
             families: BOTH.into(),
             subset_size: 0,
             front_enforces_ranges: false,
+            pooled: false,
+            health_port_is_silent: false,
             tenant_connection_limit: None,
             allowed_domains: None,
             routes: Vec::new(),
@@ -114,6 +120,7 @@ impl Model {
             tenancy: Tenancy {
                 tenant: &self.tenant,
                 nodes: &Nodes::new(&self.nodes),
+                health_port_is_silent: self.health_port_is_silent,
                 subset_size: self.subset_size,
                 families: &self.families,
                 connection_limit: self.tenant_connection_limit,
@@ -126,6 +133,8 @@ impl Model {
             listener_ports: &self.listener_ports.iter().map(|(key, port)| (Port::parse(key).unwrap(), *port)).collect(),
             source_ranges: self.spec.source_ranges.as_ref(),
             enforce_source_ranges: !self.front_enforces_ranges,
+            ranges_are_nodes: false,
+            pooled: self.pooled,
         })
     }
 

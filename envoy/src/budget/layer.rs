@@ -1,0 +1,60 @@
+//! Limits as Envoy's runtime keys. Envoy reads those at each use, so a new value closes nothing and keeps the counts.
+
+use envoy_types::pb::envoy::config::cluster::v3::Cluster;
+use envoy_types::pb::envoy::service::runtime::v3::Runtime;
+use envoy_types::pb::google::protobuf::{Struct, Value, value};
+use prost::Message;
+
+use crate::Resource;
+use crate::render::circuit_breakers;
+use crate::resource::{Kind, RUNTIME};
+
+/// The key that limits the client connections of a whole Envoy. The resource monitor that is to replace it cannot be
+/// changed without a restart.
+pub(crate) const CLIENTS_KEY: &str = "overload.global_downstream_max_connections";
+
+/// The key that holds the most heap, in bytes.
+pub(crate) const HEAP_KEY: &str = "fairlead.max_heap_bytes";
+
+/// Of two parts of the runtime layer that have one key, the part whose name sorts last wins.
+const PART: &str = "~budget";
+
+/// The resources that put a budget in force.
+#[derive(Default)]
+pub struct Layer {
+    /// One encoded message for each key, since a map with more entries would encode in random order.
+    keys: Vec<u8>,
+    gauges: Vec<Resource>,
+}
+
+impl Layer {
+    pub fn set(&mut self, key: String, limit: u64) {
+        let layer = Struct { fields: [(key, Value { kind: Some(value::Kind::NumberValue(limit as f64)) })].into() };
+        let name = if self.keys.is_empty() { RUNTIME.into() } else { String::new() };
+        self.keys.extend(Runtime { name, layer: Some(layer) }.encode_to_vec());
+    }
+
+    pub fn limit_listener(&mut self, listener: &str, limit: u64) {
+        self.set(format!("envoy.resource_limits.listener.{listener}.connection_limit"), limit);
+    }
+
+    pub fn limit_cluster(&mut self, cluster: &str, limit: u64) {
+        self.set(format!("circuit_breakers.{cluster}.default.max_connections"), limit);
+    }
+
+    pub fn limit_pools(&mut self, cluster: &str, limit: u64) {
+        self.set(format!("circuit_breakers.{cluster}.default.max_connection_pools"), limit);
+    }
+
+    /// Shows a limit for which Envoy has no statistic, as the remaining connections of a cluster that nothing uses.
+    pub fn show(&mut self, name: String, limit: u64) {
+        let breakers = circuit_breakers(u32::try_from(limit).ok());
+        let cluster = Cluster { name: name.clone(), circuit_breakers: Some(breakers), ..Default::default() };
+        self.gauges.push(Resource::new(Kind::Cluster, &name.into(), &cluster));
+    }
+
+    pub fn finish(mut self) -> Vec<Resource> {
+        self.gauges.push(Resource::encoded(Kind::Runtime, &PART.into(), self.keys, Vec::new()));
+        self.gauges
+    }
+}

@@ -1,0 +1,42 @@
+//! Listeners in Envoy's memory, which take no descriptor.
+
+use envoy_types::pb::envoy::config::core::v3::envoy_internal_address::AddressNameSpecifier;
+use envoy_types::pb::envoy::config::core::v3::{Address, EnvoyInternalAddress, address};
+use envoy_types::pb::envoy::config::listener::v3::listener::{InternalListenerConfig, ListenerSpecifier};
+use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain, Listener};
+use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::FilterStateValue;
+use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::filter_state_value::{Key, Value};
+use envoy_types::pb::envoy::extensions::filters::network::set_filter_state::v3::Config as SetFilterState;
+
+use super::wire::{number, template};
+use super::{socket, tcp};
+
+/// An address of the listener `name`. `endpoint_id` tells several endpoints at one listener apart.
+pub fn address(name: &str, endpoint_id: String) -> Address {
+    let address_name_specifier = Some(AddressNameSpecifier::ServerListenerName(name.into()));
+    let inside = EnvoyInternalAddress { address_name_specifier, endpoint_id };
+    Address { address: Some(address::Address::EnvoyInternalAddress(inside)) }
+}
+
+pub fn listener(name: &str, filters: Vec<Filter>) -> Listener {
+    Listener {
+        name: name.into(),
+        listener_specifier: Some(ListenerSpecifier::InternalListener(InternalListenerConfig {})),
+        filter_chains: vec![FilterChain { filters, ..Default::default() }],
+        per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
+        ..Default::default()
+    }
+}
+
+/// A filter that expands `text` for each new connection, and keeps it under `key` as an object of the type `factory`.
+/// With no `factory`, the key names the type.
+pub fn remember(key: &str, factory: &str, text: &str) -> Filter {
+    let value = FilterStateValue {
+        key: Some(Key::ObjectKey(key.into())),
+        factory_key: factory.into(),
+        value: Some(Value::FormatString(template(text.into()))),
+        ..Default::default()
+    };
+    let config = SetFilterState { on_new_connection: vec![value], ..Default::default() };
+    tcp::inline("envoy.filters.network.set_filter_state", &config)
+}
