@@ -61,11 +61,13 @@ pub struct ProxySpec {
     #[schemars(range(min = 1, max = 86_400))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub drain_seconds: Option<u32>,
-    /// The most client connections that each Envoy accepts. Default: 100000.
+    /// The most client connections that each Envoy accepts, if it has the descriptors and the memory for them.
+    /// Default: 100000.
     #[schemars(range(min = 1))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_connections: Option<u32>,
-    /// The heap size, in MiB, near which an Envoy stops accepting connections. Default: 80% of its memory limit.
+    /// The heap size, in MiB, near which an Envoy refuses connections. Default: 80% of its memory limit, or without
+    /// one half of its machine's memory.
     #[schemars(range(min = 32))]
     #[serde(rename = "maxHeapMiB", skip_serializing_if = "Option::is_none")]
     pub max_heap_mib: Option<u32>,
@@ -167,9 +169,27 @@ pub struct ProxyStatus {
     /// Its listener ports.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub listener_ports: Option<Usage>,
+    /// What the smallest of its Envoys has. The limits on listeners, connections and sessions follow from it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<ProxyCapacity>,
     /// The connected Envoys, by the hub process that serves them and writes their entry.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub envoys: BTreeMap<String, Vec<EnvoyReport>>,
+}
+
+/// What each Envoy of a fleet has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ProxyCapacity {
+    /// Its limit on open files.
+    pub descriptors: u32,
+    /// The heap that it may use, in MiB.
+    #[serde(rename = "heapMiB")]
+    pub heap_mib: u32,
+    /// Its worker threads, each of which has a socket for every listener.
+    pub workers: u32,
+    /// The most client connections that the spec allows.
+    pub max_connections: u32,
 }
 
 /// What one Envoy has said.

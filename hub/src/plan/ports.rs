@@ -3,6 +3,8 @@
 //! A load balancer holds them in the Proxy that its front Service leads to and in the one that should carry it.
 //! The two differ during a move, so the new Proxy serves before any traffic comes and the old one until none does.
 
+mod room;
+
 use std::collections::BTreeSet;
 
 use fairlead_api::BalancerRecord;
@@ -99,10 +101,11 @@ impl Planner<'_> {
 
     fn claim_ports(&mut self, key: &Key, proxy: &Key, wanted: &BTreeSet<Port>, front: &Key) {
         let held = self.ledgers.listener_ports(proxy, key);
-        let book = self.ledgers.ports_mut(proxy);
-        if held.keys().eq(wanted) || book.awaited_by(key).is_some() {
+        if held.keys().eq(wanted) || self.ledgers.ports_mut(proxy).awaited_by(key).is_some() {
             return;
         }
+        let short = self.shortage(proxy, key).is_some();
+        let book = self.ledgers.ports_mut(proxy);
         let (world, settings) = (self.world, proxy_settings(self.records, proxy));
         let front = world.front(front).filter(|front| front.proxy == *proxy);
         let targeted = |slot: Slot| u16::try_from(slot).is_ok_and(|port| world.targeted.has(&(proxy.clone(), port)));
@@ -114,7 +117,8 @@ impl Planner<'_> {
                 range: settings.port_range().first.into()..=settings.port_range().last.into(),
                 rested_by: self.now - SignedDuration::from_secs(settings.drain().into()) - REST_MARGIN,
             };
-            let Some(slot) = ports::choose(book, &request, targeted) else {
+            let may_claim = !short || request.in_use.is_some();
+            let Some(slot) = may_claim.then(|| ports::choose(book, &request, targeted)).flatten() else {
                 self.memory.starved.insert(key.clone());
                 continue;
             };

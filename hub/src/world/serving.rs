@@ -1,11 +1,13 @@
 //! Keeps each Proxy's Envoy resources equal to stored state: a load balancer is served by every Proxy in which it holds
 //! listener ports, if policy admits it.
 
+mod budgets;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use fairlead_api::{BalancerRecord, Records};
-use fairlead_envoy::{Balancer, Batch, Fleet, Nodes, Resource, Tenancy};
+use fairlead_envoy::{Balancer, Batch, Budget, Fleet, Nodes, Resource, Tenancy};
 use fairlead_proto::{Audience, Family, SourceRanges};
 use fairlead_runtime::Key;
 use ipnet::IpNet;
@@ -26,6 +28,10 @@ pub struct Serving {
     pub fleets: Fleets,
     /// The fleets that have changed since `send`. Their Envoys must not see half of a change.
     held: HashMap<Key, Batch>,
+    /// What the resources of each Proxy demand.
+    budgets: HashMap<Key, Budget>,
+    /// The NodeSets whose health port has never answered, although their agent is connected.
+    pub silent_health_ports: BTreeSet<Key>,
     /// The Proxies that serve each load balancer.
     placed: Index<Key, Key>,
     /// The load balancers that each Proxy serves.
@@ -48,7 +54,9 @@ impl Serving {
 
     /// Replaces a group of a Proxy's resources, which its Envoys get after the next `send`.
     pub(super) fn set(&mut self, proxy: &Key, group: &Group, resources: Vec<Resource>) {
-        self.hold(proxy).set(&group.to_string(), resources);
+        let group = group.to_string();
+        self.budgets.entry(proxy.clone()).or_default().note(&group, &resources);
+        self.hold(proxy).set(&group, resources);
     }
 
     /// Replaces the tenants that a Proxy's Envoys report once they serve all that was set before.
@@ -79,7 +87,10 @@ impl Serving {
         match new {
             Some(id) => drop(self.identities.insert(proxy.clone(), id)),
             None if self.carries(proxy) || self.hosted.has(proxy) || self.marked.contains(proxy) => {}
-            None => self.fleets.remove(proxy).iter().for_each(|(_, fleet)| fleet.close()),
+            None => {
+                self.budgets.remove(proxy);
+                self.fleets.remove(proxy).iter().for_each(|(_, fleet)| fleet.close());
+            }
         }
     }
 
@@ -94,9 +105,12 @@ impl<'a> View<'a> {
     pub(super) fn tenancy(&'a self, cluster: &str, families: &'a [Family]) -> Tenancy<'a> {
         static NO_NODES: LazyLock<Nodes> = LazyLock::new(Nodes::default);
         let admitted = self.world.nodes_of(&Key::new(self.policy.namespace.clone(), ""), cluster);
+        let silent = &self.world.serving.silent_health_ports;
+        let set = || Key::new(self.policy.namespace.clone(), fairlead_proto::names::node_set(cluster));
         Tenancy {
             tenant: &self.policy.tenant,
             nodes: admitted.map_or(&NO_NODES, |admitted| &admitted.nodes),
+            health_port_is_silent: !silent.is_empty() && silent.contains(&set()),
             subset_size: self.policy.node_subset(),
             families,
             connection_limit: self.policy.limits().connections,
@@ -109,6 +123,9 @@ impl<'a> View<'a> {
 impl Deriver<'_> {
     /// Lets the Envoys have all that was set.
     pub(super) fn send(&mut self) {
+        for proxy in self.world.serving.held.keys().cloned().collect::<Vec<_>>() {
+            self.limit(&proxy);
+        }
         for proxy in std::mem::take(&mut self.world.serving.held).into_keys() {
             self.world.serving.check_identity(self.records, &proxy);
         }
@@ -142,6 +159,8 @@ impl Deriver<'_> {
                 listener_addresses: &sockets,
                 source_ranges: importers.as_ref().or(record.spec.source_ranges.as_ref()),
                 enforce_source_ranges: !at_front || !sockets.is_empty(),
+                ranges_are_nodes: importers.is_some() && policy.applied.policy.egress_cidrs.iter().all(Vec::is_empty),
+                pooled: self.pools(proxy, &policy.tenant),
             };
             (proxy.clone(), part(&balancer))
         };
@@ -175,10 +194,10 @@ impl Deriver<'_> {
         let left: Vec<Key> = left.cloned().collect();
         for (proxy, resources) in rendered {
             self.place(key, &proxy, true);
-            self.world.serving.set(&proxy, &group, resources);
+            self.repooling(key, &proxy, |deriver| deriver.world.serving.set(&proxy, &group, resources));
         }
         for proxy in left {
-            self.world.serving.set(&proxy, &group, Vec::new());
+            self.repooling(key, &proxy, |deriver| deriver.world.serving.set(&proxy, &group, Vec::new()));
             self.place(key, &proxy, false);
         }
     }

@@ -65,10 +65,13 @@ impl Planner<'_> {
             connected_envoys: Some(count(self.envoy_reports(key).count())),
             tenants: Some(count(world.users_of(key).len())),
             listener_ports: Some(Usage { used, free: sockets.saturating_sub(used) }),
+            capacity: old.capacity,
             envoys,
             ..ProxyStatus::default()
         };
-        self.set_status::<Proxy, _>(key, &proxy.stamp, &old, &status);
+        if !self.record_capacity(design) {
+            self.set_status::<Proxy, _>(key, &proxy.stamp, &old, &status);
+        }
     }
 
     fn connection(&mut self, key: &Key) -> Verdict {

@@ -156,7 +156,8 @@ fn affinity(selectors: &[&LabelSelector]) -> Option<Value> {
     Some(json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}))
 }
 
-fn max_heap_bytes(spec: &ProxySpec) -> Option<u64> {
+/// The heap that the spec allows, by name or through its memory limit.
+pub fn max_heap_bytes(spec: &ProxySpec) -> Option<u64> {
     let limit = || bytes(&spec.resources.as_ref()?.limits.as_ref()?.get("memory")?.0);
     spec.max_heap_mib.map(|mib| u64::from(mib) << 20).or_else(|| Some(limit()? / 5 * 4))
 }

@@ -1,5 +1,6 @@
 //! Keeps one Proxy's fleet: its credentials, workload, disruption budget and bridge Service, and its status.
 
+mod capacity;
 mod external;
 mod manifests;
 mod rollout;
@@ -95,7 +96,9 @@ impl<'a> Planner<'a> {
             );
             self.open_gates(key);
         }
-        self.proxy_status(&design, needed, paused, held_back);
+        if !self.record_capacity(&design) {
+            self.proxy_status(&design, needed, paused, held_back);
+        }
     }
 
     fn design(&self, proxy: &Key) -> Design<'a> {
@@ -103,7 +106,9 @@ impl<'a> Planner<'a> {
         static ANYWHERE: LabelSelector = LabelSelector { match_expressions: None, match_labels: None };
         let (world, spec) = (self.world, proxy_settings(self.records, proxy));
         let local = spec.preserves_client_address();
-        let for_new = world.policies.values().filter(|policy| policy.uses(proxy)).filter_map(|policy| policy.pool());
+        let users = world.users_of(proxy);
+        let policies = users.iter().filter_map(|namespace| world.policies.get(*namespace));
+        let for_new = policies.filter(|policy| policy.uses(proxy)).filter_map(|policy| policy.pool());
         // Leaving a pool's nodes would restart every pod, which one tenant's doing must not cause.
         let workloads =
             [Workload::Deployment, Workload::DaemonSet].into_iter().filter_map(|kind| world.workload(proxy, kind));
@@ -111,7 +116,6 @@ impl<'a> Planner<'a> {
             .flat_map(|workload| workload.pools.split(','))
             .filter(|pool| world.pools.contains(&Key::cluster(*pool)));
         // A tenant that is moving here brings the addresses that it has, and one that is paused keeps its policy.
-        let users = world.users_of(proxy);
         let groups = world.front_counts.iter().flat_map(|(at, counts)| counts.keys().map(move |group| (at, group)));
         let needing =
             groups.filter(|(at, group)| users.contains(&group.namespace) && (local || (group.local && *at == proxy)));

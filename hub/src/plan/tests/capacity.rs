@@ -1,1 +1,106 @@
-//! What fits in an Envoy.
+//! What a Proxy's Envoys have, and who gets it.
+
+use fairlead_api::names;
+use fairlead_runtime::Key;
+use serde_json::{Value, json};
+
+use super::rig::{SYSTEM, Stored, differing, home, namespace, nodes, sent, tenant};
+use super::rounds::{Leader, PEER};
+use super::writes::hub;
+
+fn balancer(tenant: &str, name: &str, protocol: &str, ports: u16) -> Stored {
+    let backend = json!({"weight": 1, "nodePort": {"port": 30_000, "families": ["IPv4"]}});
+    let listener = |port: u16| json!({"port": 1_000 + port, "protocol": protocol, "backends": [backend]});
+    let listeners: Vec<_> = (0..ports).map(listener).collect();
+    sent("LoadBalancer", tenant, name, json!({"addressing": {"families": ["IPv4"]}, "listeners": listeners}))
+}
+
+/// Has an Envoy of a Proxy report each of these limits on open files.
+fn report(hub: &mut Leader, proxy: &str, limits: &[u32]) {
+    let report = |limit: &u32| json!({"name": format!("envoy-{limit}"), "descriptors": limit, "heapMiB": 4_096});
+    let mut object = hub.get("Proxy", proxy).clone();
+    object["status"]["envoys"] = json!({PEER: limits.iter().map(report).collect::<Vec<_>>()});
+    hub.put(("Proxy", Key::parse(proxy), object));
+    hub.rest();
+}
+
+fn readiness(hub: &Leader, tenant: &str, name: &str) -> Value {
+    let conditions = &hub.get("LoadBalancer", &format!("{}/{name}", home(tenant)))["status"]["conditions"];
+    conditions.as_array().unwrap().iter().find(|found| found["type"] == names::READY).unwrap().clone()
+}
+
+/// Stores a load balancer, and returns the reason if its ports are refused.
+fn refusal(hub: &mut Leader, tenant: &str, name: &str, ports: u16) -> Option<String> {
+    hub.put(balancer(tenant, name, "TCP", ports));
+    hub.rest();
+    refused(hub, tenant, name)
+}
+
+fn refused(hub: &Leader, tenant: &str, name: &str) -> Option<String> {
+    let reason = readiness(hub, tenant, name)["reason"].as_str().map(String::from);
+    reason.filter(|reason| ["ProxyFull", "OverShare"].contains(&reason.as_str()))
+}
+
+#[tokio::test]
+async fn the_smallest_envoy_decides_and_every_replica_serves_the_same_limits() {
+    let mut hub = hub("Global", 1);
+    report(&mut hub, "system/shared", &[1_048_576]);
+    let large = hub.served();
+    report(&mut hub, "system/shared", &[20_000, 1_048_576]);
+    let changed = differing(&large, &hub.served());
+    assert!(changed.iter().all(|name| name.contains("Runtime") || name.contains("budget")), "{changed:?}");
+    assert!(!changed.is_empty());
+
+    report(&mut hub, "system/shared", &[]);
+    assert_eq!(hub.get("Proxy", "system/shared")["status"]["capacity"]["descriptors"], 20_000);
+    // A third port puts all three behind the gate.
+    hub.put(balancer("west", "two", "TCP", 2));
+    hub.put(balancer("west", "dns", "UDP", 1));
+    let direct = hub.served();
+    hub.rest();
+    assert!(differing(&direct, &hub.served()).iter().any(|name| name.contains("Filter west/old-0")));
+    let mut successor = hub.successor();
+    successor.rest();
+    assert_eq!(differing(&hub.served(), &successor.served()), [] as [String; 0]);
+}
+
+#[tokio::test]
+async fn one_tenant_leaves_the_others_ports_and_keeps_what_it_holds() {
+    let mut hub = hub("Global", 1);
+    let policy = |ports: Value| json!({"topology": "Global", "addressPool": "pool", "limits": {"ports": ports}});
+    for object in [tenant("east", policy(Value::Null)), namespace("east"), nodes("east", &["192.0.2.1"])] {
+        hub.put(object);
+    }
+    // Listeners may take 514 descriptors, and a port takes two.
+    report(&mut hub, "system/shared", &[1_000]);
+    assert_eq!(refusal(&mut hub, "west", "most", 180), None);
+    assert_eq!(refusal(&mut hub, "west", "more", 30).as_deref(), Some("OverShare"));
+    assert_eq!(refusal(&mut hub, "east", "some", 30), None);
+    assert_eq!(refusal(&mut hub, "east", "all", 60).as_deref(), Some("ProxyFull"));
+    assert!(readiness(&hub, "east", "all")["message"].as_str().unwrap().contains("limit of 1000 open files"));
+
+    hub.put(tenant("west", policy(json!(500))));
+    hub.rest();
+    assert_eq!(refused(&hub, "west", "more"), None);
+
+    let listeners = |hub: &Leader| hub.served().keys().filter(|name| name.contains(" Listener ")).count();
+    let before = listeners(&hub);
+    report(&mut hub, "system/shared", &[300]);
+    assert_eq!(listeners(&hub), before);
+    report(&mut hub, "system/shared", &[20_000]);
+    assert_eq!(listeners(&hub), before + 60);
+}
+
+#[tokio::test]
+async fn an_external_proxy_gives_out_no_socket_that_its_envoys_cannot_open() {
+    let edge = ("Proxy", Key::new(SYSTEM, "edge"), json!({"spec": {"external": {"addresses": ["203.0.113.1"]}}}));
+    let user = tenant("west", json!({"topology": "Global", "proxy": "edge"}));
+    let mut hub = Leader::with([edge, user, namespace("west"), nodes("west", &["198.51.100.1"])]);
+    hub.rest();
+    report(&mut hub, "system/edge", &[200]);
+    assert_eq!(refusal(&mut hub, "west", "web", 10), None);
+    assert_eq!(refusal(&mut hub, "west", "web", 50).as_deref(), Some("ProxyFull"));
+    assert_eq!(hub.served().keys().filter(|name| name.contains(" Listener west/web")).count(), 10);
+    report(&mut hub, "system/edge", &[20_000]);
+    assert_eq!(refused(&hub, "west", "web"), None);
+}
