@@ -2,14 +2,14 @@
 
 use std::net::IpAddr;
 
-use fairlead_proto::{Family, NodePort, Origin, Port};
+use fairlead_proto::{Backend, Destination, Family, NodePort, Origin, Port};
 
 use crate::{Nodes, nodes, stats};
 
 /// Where an Envoy's [probe port](crate::PROBE_PORT) has the lines that [`Counts::read`] takes.
 pub const COUNTS_PATH: &str = "/stats/prometheus";
 
-/// A cluster, as Envoy's statistics name it.
+/// A cluster with its listener, as Envoy's statistics name it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Counted(String);
 
@@ -24,9 +24,26 @@ impl Counted {
         Self(stats::destination_prefix(tenant, name))
     }
 
+    /// The cluster that counts the connects to the nodes of a destination with one backend. An export is reached through
+    /// a listener in memory, so the destination's own cluster sees a failure only if it opens TLS.
+    pub fn connects_of(tenant: &str, destination: &Destination) -> Self {
+        match destination.backends.first().and_then(Backend::export).filter(|_| destination.tls.is_none()) {
+            Some(export) => Self(stats::export_prefix(tenant, export)),
+            None => Self::destination(tenant, &destination.name),
+        }
+    }
+
     /// Whether it is one of this tenant's clusters.
     pub fn is_of(&self, tenant: &str) -> bool {
         self.0.split('/').next() == Some(tenant)
+    }
+
+    /// The object and the port that it counts for, unless it counts for a whole tenant.
+    pub fn place(&self) -> Option<(Origin, String)> {
+        let mut parts = self.0.splitn(5, '/').skip(1);
+        let (kind, namespace, name) =
+            (parts.next()?.into(), parts.next()?.into(), parts.next()?.split('~').next()?.into());
+        Some((Origin { kind, namespace, name, uid: String::new() }, parts.next()?.into()))
     }
 }
 
@@ -41,26 +58,50 @@ pub struct Counts {
     pub healthy: u64,
     /// All its nodes.
     pub nodes: u64,
+    /// The connections, sessions and requests that a limit has refused, at the cluster or its listener. It only rises.
+    pub refusals: u64,
 }
 
 impl Counts {
-    /// The cluster that a line of statistics is about, and a function that records the line.
-    pub fn read(line: &str) -> Option<(Counted, impl FnOnce(&mut Self))> {
-        let (metric, rest) = line.strip_prefix("envoy_cluster_")?.split_once('{')?;
+    /// The cluster that a line of statistics is about, and the counts in that line.
+    pub fn read(line: &str) -> Option<(Counted, Self)> {
+        let (metric, rest) = line.strip_prefix("envoy_")?.split_once('{')?;
         let field: fn(&mut Self) -> &mut u64 = match metric {
-            "upstream_cx_total" => |counts| &mut counts.connects,
-            "upstream_cx_connect_fail" => |counts| &mut counts.failures,
-            "membership_healthy" => |counts| &mut counts.healthy,
-            "membership_total" => |counts| &mut counts.nodes,
+            "cluster_upstream_cx_total" => |counts| &mut counts.connects,
+            "cluster_upstream_cx_connect_fail" => |counts| &mut counts.failures,
+            "cluster_membership_healthy" => |counts| &mut counts.healthy,
+            "cluster_membership_total" => |counts| &mut counts.nodes,
+            // A request waits for a free connection to its backend, so that is no refusal.
+            "cluster_upstream_cx_overflow" if rest.contains("origin=\"Backend/") => return None,
+            "cluster_upstream_cx_overflow"
+            | "cluster_gate_upstream_cx_overflow"
+            | "cluster_upstream_rq_active_overflow"
+            | "cluster_upstream_rq_pending_overflow"
+            | "listener_downstream_cx_overflow"
+            | "listener_downstream_global_cx_overflow"
+            | "listener_downstream_cx_overload_reject" => |counts| &mut counts.refusals,
             _ => return None,
         };
         let (labels, value) = rest.rsplit_once('}')?;
-        let value = value.trim().parse().ok()?;
+        let mut counts = Self::default();
+        *field(&mut counts) = value.trim().parse().ok()?;
         let label = |key: &str| {
             labels.split(',').find_map(|pair| pair.strip_prefix(key)?.strip_prefix("=\"")?.strip_suffix('"'))
         };
-        let cluster = Counted(format!("{}/{}/{}", label("tenant")?, label("origin")?, label("port")?));
-        Some((cluster, move |counts: &mut Self| *field(counts) = value))
+        let name = match metric.starts_with("cluster_gate_") {
+            true => label("tenant")?.to_owned(),
+            false => format!("{}/{}/{}", label("tenant")?, label("origin")?, label("port")?),
+        };
+        Some((Counted(name), counts))
+    }
+
+    /// Takes in another line about the same cluster.
+    pub fn absorb(&mut self, line: Self) {
+        self.connects += line.connects;
+        self.failures += line.failures;
+        self.healthy += line.healthy;
+        self.nodes += line.nodes;
+        self.refusals += line.refusals;
     }
 }
 
@@ -82,14 +123,34 @@ mod tests {
     #[test]
     fn a_line_counts_for_its_own_cluster_alone() {
         let line = r#"envoy_cluster_upstream_cx_connect_fail{tenant="east",origin="Backend/shop/web",port="80/TCP"} 7"#;
-        let (cluster, record) = Counts::read(line).expect("it is one of the four");
+        let (cluster, counts) = Counts::read(line).expect("it is counted");
         assert_eq!(cluster, Counted::destination("east", "shop/web/80"));
-        let mut counts = Counts::default();
-        record(&mut counts);
         assert_eq!(counts, Counts { failures: 7, ..Counts::default() });
 
         let others =
             ["# TYPE envoy_cluster_membership_total gauge", r#"envoy_cluster_upstream_cx_total{tenant="a"} 1"#];
         assert!(others.into_iter().all(|line| Counts::read(line).is_none()));
+    }
+
+    #[test]
+    fn a_refusal_counts_for_its_port_or_for_its_whole_tenant() {
+        let place = |line: &str| {
+            let (counted, counts) = Counts::read(line)?;
+            assert!(counted.is_of("east") && counts.refusals == 3, "{line}");
+            Some(counted.place().map(|(origin, port)| format!("{origin} {port}")))
+        };
+        let of = |metric: &str, origin: &str| {
+            place(&format!(r#"envoy_{metric}{{tenant="east",origin="{origin}",port="80/TCP"}} 3"#))
+        };
+        assert_eq!(
+            of("listener_downstream_cx_overflow", "Service/shop/web"),
+            Some(Some("Service shop/web 80/TCP".into()))
+        );
+        assert_eq!(
+            of("cluster_upstream_rq_active_overflow", "Backend/shop/web~h2"),
+            Some(Some("Backend shop/web 80/TCP".into()))
+        );
+        assert_eq!(of("cluster_upstream_cx_overflow", "Backend/shop/web"), None);
+        assert_eq!(place(r#"envoy_cluster_gate_upstream_cx_overflow{tenant="east"} 3"#), Some(None));
     }
 }

@@ -10,6 +10,7 @@
 //! its tenant or of one that offers it the export, and to the Envoys of its Proxy.
 
 mod handshake;
+mod limits;
 mod probe;
 mod survey;
 

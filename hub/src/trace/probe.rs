@@ -37,7 +37,14 @@ const CREDIT: Duration = Duration::from_secs(20);
 /// The counts of some clusters.
 pub type Reading = BTreeMap<Counted, Counts>;
 
-type Wanted<'a> = &'a (dyn Fn(&Counted) -> bool + Sync);
+type Wanted<'a> = &'a (dyn Fn(&Counted, &Counts) -> bool + Sync);
+
+/// What to look for in Envoy's counts, and what to do meanwhile.
+struct Watch<'a> {
+    tenant: &'a str,
+    trials: &'a [Trial],
+    knocks: &'a [u16],
+}
 
 /// See the module.
 #[derive(Default)]
@@ -46,12 +53,21 @@ pub struct Prober {
 }
 
 impl Prober {
-    pub async fn complete(&self, Survey { mut response, trials, envoys }: Survey) -> TraceResponse {
+    pub async fn complete(&self, Survey { mut response, trials, envoys, knocks, at_limits }: Survey) -> TraceResponse {
         // First, since Envoy's retries would use up the few refusals that a node sends each second.
         let attempts = join_all(trials.iter().map(|trial| join_all(trial.targets.iter().map(|at| attempt(*at))))).await;
         let windows = async {
-            match envoys.filter(|_| trials.iter().any(|trial| trial.cluster.is_some())) {
-                Some((proxy, addresses)) => self.watch_all(proxy, &addresses, &trials).await,
+            match envoys
+                .filter(|_| at_limits || !knocks.is_empty() || trials.iter().any(|trial| trial.cluster.is_some()))
+            {
+                Some((proxy, addresses)) => {
+                    self.watch_all(
+                        proxy,
+                        &addresses,
+                        &Watch { tenant: &response.tenant, trials: &trials, knocks: &knocks },
+                    )
+                    .await
+                }
                 None => Vec::new(),
             }
         };
@@ -61,27 +77,31 @@ impl Prober {
             (leg.attempts, leg.handshake) = tried;
             leg.envoy = trial.cluster.as_ref().and_then(|cluster| sum(&windows, cluster));
         }
+        response.overflows = super::limits::overflows(&windows);
         response
     }
 
-    /// The tenant's clusters that have no node or to which a connect has ever failed, with the counts of the Envoy that has failed most.
+    /// The tenant's clusters that have no node, or have ever failed a connect or refused one, with the counts of the Envoy that has failed most.
     /// `None` if there are Envoys and none could be asked.
     pub async fn suspects(&self, proxy: Key, envoys: &[IpAddr], tenant: &str) -> Option<Reading> {
-        let (_charge, own) = (self.charge(proxy)?, |cluster: &Counted| cluster.is_of(tenant));
+        let (_charge, own) = (self.charge(proxy)?, |cluster: &Counted, _: &Counts| cluster.is_of(tenant));
         let readings: Vec<_> =
             join_all(envoys.iter().map(|envoy| counts(*envoy, &own))).await.into_iter().flatten().collect();
         if readings.is_empty() && !envoys.is_empty() {
             return None;
         }
-        let mut failed: Vec<_> =
-            readings.into_iter().flatten().filter(|(_, counts)| counts.failures > 0 || counts.nodes == 0).collect();
-        failed.sort_by_key(|(_, counts)| counts.failures);
+        let mut failed: Vec<_> = readings
+            .into_iter()
+            .flatten()
+            .filter(|(_, counts)| counts.failures > 0 || counts.nodes == 0 || counts.refusals > 0)
+            .collect();
+        failed.sort_by_key(|(_, counts)| (counts.refusals > 0, counts.failures));
         Some(failed.into_iter().collect())
     }
 
-    async fn watch_all(&self, proxy: Key, envoys: &[IpAddr], trials: &[Trial]) -> Vec<(Reading, Reading)> {
+    async fn watch_all(&self, proxy: Key, envoys: &[IpAddr], what: &Watch<'_>) -> Vec<(Reading, Reading)> {
         let Some(_charge) = self.charge(proxy) else { return Vec::new() };
-        join_all(envoys.iter().map(|envoy| watch(*envoy, trials))).await.into_iter().flatten().collect()
+        join_all(envoys.iter().map(|envoy| watch(*envoy, what))).await.into_iter().flatten().collect()
     }
 
     /// Charges a Proxy for the time until the result is dropped, also if the caller hangs up. `None` if it owes too much.
@@ -124,10 +144,13 @@ async fn handshake(trial: &Trial, attempts: &[Attempt]) -> Option<Handshake> {
 }
 
 /// One Envoy's counts before and after a connect to each listener port.
-async fn watch(envoy: IpAddr, trials: &[Trial]) -> Option<(Reading, Reading)> {
-    let tried = |cluster: &Counted| trials.iter().any(|trial| trial.cluster.as_ref() == Some(cluster));
+async fn watch(envoy: IpAddr, Watch { tenant, trials, knocks }: &Watch<'_>) -> Option<(Reading, Reading)> {
+    let tried = |cluster: &Counted, line: &Counts| {
+        (line.refusals > 0 && cluster.is_of(tenant))
+            || trials.iter().any(|trial| trial.cluster.as_ref() == Some(cluster))
+    };
     let before = counts(envoy, &tried).await?;
-    let ports = trials.iter().filter_map(|trial| trial.listener_port);
+    let ports = trials.iter().filter_map(|trial| trial.listener_port).chain(knocks.iter().copied());
     let _held = join_all(ports.map(|port| timeout(CONNECT_DEADLINE, TcpStream::connect((envoy, port))))).await;
     sleep(WINDOW).await;
     Some((before, counts(envoy, &tried).await?))
@@ -162,10 +185,10 @@ async fn read(envoy: IpAddr, wanted: Wanted<'_>) -> anyhow::Result<Reading> {
 }
 
 fn keep(reading: &mut Reading, line: &str, wanted: Wanted) {
-    if let Some((cluster, record)) = Counts::read(line)
-        && wanted(&cluster)
+    if let Some((cluster, counts)) = Counts::read(line)
+        && wanted(&cluster, &counts)
     {
-        record(reading.entry(cluster).or_default());
+        reading.entry(cluster).or_default().absorb(counts);
     }
 }
 

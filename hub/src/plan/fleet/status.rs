@@ -88,7 +88,6 @@ impl Planner<'_> {
         let book = self.ledgers.ports(key);
         let used_in_range = count(book.map_or(0, |book| book.held_in(range.first.into()..=range.last.into()).count()));
         let size = u32::from(range.last.saturating_sub(range.first)) + 1;
-        #[allow(clippy::needless_update, reason = "other plans write the remaining fields")]
         let status = ProxyStatus {
             conditions: vec![verdict.condition(names::READY, &old.conditions, proxy.metadata.generation, self.now)],
             workload: Some(design.workload),

@@ -25,6 +25,7 @@ const LEGS: usize = 32;
 const CONNECTS: usize = 64;
 const CONNECTS_PER_LEG: usize = 16;
 const ENVOYS: usize = 4;
+const KNOCKS: usize = 8;
 
 /// See the module.
 #[derive(Default)]
@@ -34,6 +35,10 @@ pub struct Survey {
     pub trials: Vec<Trial>,
     /// The Proxy that carries the object, and some of its ready Envoys.
     pub envoys: Option<(Key, Vec<IpAddr>)>,
+    /// Further listener ports to connect to, which shows whether a limit refuses new connections there.
+    pub knocks: Vec<u16>,
+    /// Whether Envoy has ever refused the tenant's traffic at a limit, so that its counts are worth watching.
+    pub at_limits: bool,
 }
 
 /// What can be tried for one leg.
@@ -105,8 +110,16 @@ impl<'a> Surveyor<'a> {
         Some(())
     }
 
+    fn knock(&mut self, record: &BalancerRecord, port: Port) {
+        let has_room = port.protocol == Protocol::Tcp && self.survey.knocks.len() < KNOCKS;
+        self.survey.knocks.extend(listener_port(record, port).filter(|_| has_room));
+    }
+
     fn listener(&mut self, key: &Key, record: &BalancerRecord, listener: &Listener) {
         let port = listener.key();
+        if !listener.servers.is_empty() {
+            self.knock(record, port);
+        }
         let source = Source {
             name: port.to_string(),
             owner: &key.name,
@@ -128,6 +141,15 @@ impl<'a> Surveyor<'a> {
         for parent in parents.into_iter().take(FRONTAGES).map(|name| key.sibling(name)) {
             if let Some(balancer) = self.records.balancers.get(&parent) {
                 self.frontage(&parent, balancer);
+                let is_attached = |it: &&Listener| {
+                    record.spec.attachments.iter().any(|at| at.port == it.port && *at.load_balancer == *parent.name)
+                };
+                balancer
+                    .spec
+                    .listeners
+                    .iter()
+                    .filter(is_attached)
+                    .for_each(|listener| self.knock(balancer, listener.key()));
             }
         }
         record.spec.destinations.iter().for_each(|destination| self.destination(key, &record.provenance, destination));
@@ -146,7 +168,7 @@ impl<'a> Surveyor<'a> {
             protocol: Protocol::Tcp,
             audience: Audience::Public,
             nodes: self.world.nodes_of(route, &provenance.cluster),
-            cluster: Some(Counted::destination(&self.policy.tenant, &destination.name)),
+            cluster: Some(Counted::connects_of(&self.policy.tenant, destination)),
             listener_port: None,
             tls: destination.tls.as_ref().map(expected),
         };

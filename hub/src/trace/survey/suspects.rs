@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use fairlead_api::{BalancerRecord, Provenance, Records};
 use fairlead_envoy::{Counted, Counts};
-use fairlead_proto::{Destination, Family, Listener, Origin, Scope};
+use fairlead_proto::{Destination, Family, Listener, Origin, Protocol, Scope};
 use fairlead_runtime::Key;
 
 use super::{LEGS, Survey, Surveyor, envoys, uncovered};
@@ -45,6 +45,10 @@ impl Survey {
     ) -> Self {
         let Some(policy) = policy(records, world, &self.response.tenant) else { return self };
         let within = |origin: &&Origin| scope.namespace.is_empty() || origin.namespace == scope.namespace;
+        let mut surveyor = Surveyor { records, world, families, policy, survey: self };
+        let refuses = |cluster: &Counted| suspects.get(cluster).is_some_and(|counts| counts.refusals > 0);
+        surveyor.survey.at_limits = suspects.keys().any(refuses);
+        let mut is_gated = suspects.keys().any(|cluster| cluster.place().is_none() && refuses(cluster));
         let mut found = BTreeMap::<Counted, (Suspect, Counts, Vec<Origin>)>::new();
         let mut note = |cluster: Counted, suspect, user: &Origin| {
             if let Some(counts) = suspects.get(&cluster) {
@@ -55,22 +59,34 @@ impl Survey {
         // The counts of a cluster with failover do not say which of its backends failed.
         for (key, record) in records.balancers.in_namespace(&policy.namespace) {
             let Some(origin) = record.spec.origin.as_ref().filter(within) else { continue };
-            for listener in record.spec.listeners.iter().filter(|listener| listener.backends.len() == 1) {
+            for listener in &record.spec.listeners {
                 let cluster = Counted::listener(&policy.tenant, origin, listener.key());
-                note(cluster, Suspect::Listener(key, record, listener), origin);
+                // One connection is enough to find the tenant's own limit reached.
+                if refuses(&cluster)
+                    || (listener.protocol() == Protocol::Tcp
+                        && listener.servers.is_empty()
+                        && std::mem::take(&mut is_gated))
+                {
+                    surveyor.knock(record, listener.key());
+                }
+                if listener.backends.len() == 1 {
+                    note(cluster, Suspect::Listener(key, record, listener), origin);
+                }
             }
         }
         for (key, record) in records.routes.in_namespace(&policy.namespace) {
             let Some(origin) = record.spec.origin.as_ref().filter(within) else { continue };
             for destination in record.spec.destinations.iter().filter(|destination| destination.backends.len() == 1) {
-                let cluster = Counted::destination(&policy.tenant, &destination.name);
+                let own = Some(Counted::destination(&policy.tenant, &destination.name));
+                let cluster = own
+                    .filter(|own| suspects.contains_key(own))
+                    .unwrap_or_else(|| Counted::connects_of(&policy.tenant, destination));
                 note(cluster, Suspect::Destination(key, &record.provenance, destination), origin);
             }
         }
 
         let mut found: Vec<_> = found.into_values().collect();
         found.sort_by_key(|(_, counts, _)| Reverse((is_grave(counts), counts.failures)));
-        let mut surveyor = Surveyor { records, world, families, policy, survey: self };
         for (suspect, counts, users) in found {
             let before = surveyor.survey.response.legs.len();
             match suspect {
