@@ -48,7 +48,6 @@ impl Cluster {
     }
 
     /// Reaches the cluster of another context of the same kubeconfig, as that context's own user.
-    #[allow(dead_code, reason = "`tenant create` is about to call it")]
     pub async fn in_context(&self, context: &str, request_timeout: Duration) -> Result<Self> {
         let (context, as_group, access) = (Some(context.to_owned()), Vec::new(), self.access.clone());
         Self::connect(&Access {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use fairlead_proto::tracer_client::TracerClient;
-use fairlead_proto::{Kind, TRACE_PORT, TraceRequest, TraceResponse};
+use fairlead_proto::{Kind, Problems, Scope, TRACE_PORT, TraceRequest, TraceResponse};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::ResourceExt;
@@ -35,6 +35,8 @@ pub struct Controller<'a> {
     pub tenant: Option<String>,
     /// The pod that gives traces, or why none does.
     tracer: Result<String, String>,
+    /// The pod that answered, even if it has no link to the hub.
+    leader: Option<String>,
 }
 
 impl<'a> Controller<'a> {
@@ -47,6 +49,7 @@ impl<'a> Controller<'a> {
             step: stage.named("").unknown(""),
             tenant: None,
             tracer: Err(format!("the {} does not run", stage.words())),
+            leader: None,
         };
         let installation = match cluster.installation(side).await {
             Err(error) if Exit::of(&error) == Exit::NotFound => {
@@ -79,6 +82,23 @@ impl<'a> Controller<'a> {
             ports: ports.into(),
             ..TraceRequest::default()
         };
+        self.ask(request).await
+    }
+
+    /// The hub's trace of the backends within `scope` that Envoy may be failing to reach.
+    pub async fn failing(&self, tenant: &str, scope: Scope) -> Result<TraceResponse, String> {
+        self.ask(TraceRequest { tenant: tenant.into(), failing: Some(scope), ..TraceRequest::default() }).await
+    }
+
+    /// What the agent knows to be wrong within `scope`, or why it cannot be asked.
+    pub async fn problems(&self, scope: Scope) -> Result<Problems, String> {
+        let pod = self.leader.clone().map_or_else(|| self.tracer.clone(), Ok)?;
+        let request = TraceRequest { problems: Some(scope), ..TraceRequest::default() };
+        let response = self.call(&pod, request, GREETING_DEADLINE).await.map_err(|error| cause(&error))?;
+        response.problems.ok_or_else(|| "it is older than this plugin, so upgrade it".into())
+    }
+
+    async fn ask(&self, request: TraceRequest) -> Result<TraceResponse, String> {
         let pod = self.tracer.as_ref().map_err(Clone::clone)?;
         let response = self.call(pod, request, TRACE_DEADLINE).await.map_err(|error| cause(&error))?;
         response.link.clone().map_or(Ok(response), |link| Err(link.message))
@@ -111,7 +131,7 @@ impl<'a> Controller<'a> {
         let place = stage.named(pod);
         let failure = match self.call(pod, TraceRequest::default(), GREETING_DEADLINE).await {
             Ok(TraceResponse { link: Some(link), .. }) => {
-                self.tracer = Err("the agent is not connected".into());
+                (self.tracer, self.leader) = (Err("the agent is not connected".into()), Some(pod.to_owned()));
                 let message = format!("it is not connected to the hub, so changes and statuses wait: {}", link.message);
                 return Ok(place.broken(&link.reason, message));
             }

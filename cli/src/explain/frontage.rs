@@ -127,6 +127,9 @@ fn proxy(frontage: &Frontage) -> Step {
     }
     let summary = format!("{ready} of {} ready", count(wanted.max(ready) as usize, "Envoy"));
     let starting = frontage.conditions.iter().any(|condition| condition.reason == "ProxyStarting");
+    if let Some(gap) = &frontage.uncovered {
+        return place.broken(&gap.reason, &gap.message);
+    }
     match ready {
         _ if starting && !frontage.addresses.is_empty() => {
             place.broken("ProxyStarting", format!("its Envoys are starting: {summary}"))

@@ -1,7 +1,7 @@
 //! The steps from Envoy to a backend's pods, judged by what the hub's trace tried.
 
 use fairlead_proto::attempt::Outcome;
-use fairlead_proto::{Leg, Protocol, Route, Share};
+use fairlead_proto::{EnvoyCounts, Leg, Protocol, handshake};
 
 use super::reasons;
 use super::step::{Health, Stage, Step};
@@ -63,14 +63,6 @@ pub fn untried(node_ports: &[u32], protocol: Protocol, pods: Option<&Pods>, why:
     ]
 }
 
-/// How many of a route's rules lead some traffic to no backend.
-pub fn dead_ends(route: &Route) -> usize {
-    let void = |shares: &[Share]| shares.iter().any(|share| share.destination.is_empty());
-    // A Router's rule has cases, and refuses by design the names that it does not bind.
-    let plain = route.rules.iter().filter(|rule| rule.redirect.is_none() && rule.cases.is_empty());
-    plain.filter(|rule| rule.shares.is_empty() || void(&rule.shares)).count() + usize::from(void(&route.stream))
-}
-
 fn unseen_pods() -> Step {
     Stage::Pods.named("").unknown("only the cluster that runs them shows them")
 }
@@ -85,6 +77,11 @@ fn of_one(leg: &Leg, pods: Option<&Pods>, external: bool) -> Vec<Step> {
             None => steps.push(place.healthy(format!("{exporter} offers it"))),
         }
     }
+    let tls = backend_tls(leg);
+    // Envoy counts a failed handshake as a failed connect and shuns the node for it, though the node is not at fault.
+    let blameless =
+        tls.as_ref().is_some_and(|tls| tls.health == Health::Broken).then(|| Leg { envoy: None, ..leg.clone() });
+    let leg = blameless.as_ref().unwrap_or(leg);
     let port = node_port(leg, pods, external);
     let accepted = port.health == Health::Healthy || leg.attempts.iter().any(|it| it.outcome() == Outcome::Connected);
     let no_pod = leg.obstacle.as_ref().filter(|it| reasons::stage(&it.reason) == Some(Stage::Pods));
@@ -95,7 +92,7 @@ fn of_one(leg: &Leg, pods: Option<&Pods>, external: bool) -> Vec<Step> {
         (None, None) if accepted => Stage::Pods.named("").healthy("one accepted a connection through the NodePort"),
         (None, None) => unseen_pods(),
     };
-    steps.extend([nodes(leg, no_pod.is_some()), port, last]);
+    steps.extend([nodes(leg, no_pod.is_some()), port].into_iter().chain(tls).chain([last]));
     steps
 }
 
@@ -147,6 +144,13 @@ fn node_port(leg: &Leg, pods: Option<&Pods>, external: bool) -> Step {
     } else if failed.is_empty() {
         match envoy.failures {
             0 if envoy_connects => place.healthy("Envoy and the hub connect to it"),
+            0 if never_connected(envoy) => place.degraded(
+                "EnvoyCannotConnect",
+                format!(
+                    "the hub connects to it, but all {} of Envoy's connects so far have failed",
+                    envoy.all_failures
+                ),
+            ),
             0 => place.healthy("the hub connects to it, and no connect of Envoy's was seen to fail"),
             // Each failure is followed by one retry, which may still be under way.
             failures if failures * 2 >= envoy.connects => {
@@ -169,10 +173,52 @@ fn node_port(leg: &Leg, pods: Option<&Pods>, external: bool) -> Step {
     }
 }
 
+/// The step of the TLS that Envoy opens to the backend, if it opens any.
+fn backend_tls(leg: &Leg) -> Option<Step> {
+    use handshake::Outcome::{Completed, Inconclusive, NoAuthorities, NotTls, OutOfDate, UnknownIssuer, WrongName};
+
+    let (outcome, envoy) = (leg.handshake?.outcome(), leg.envoy.unwrap_or_default());
+    let place = Stage::BackendTls.named(&leg.source);
+    let fails = |cause: &str, remedy: &str| {
+        place.broken("BackendTLSFailed", format!("TLS to the backend fails: {cause}")).remedied_by(remedy)
+    };
+    let is_open = leg.attempts.iter().any(|attempt| attempt.outcome() == Outcome::Connected);
+    Some(match outcome {
+        _ if envoy.connects > 0 && envoy.failures == 0 => place.healthy("Envoy completes its handshakes"),
+        NoAuthorities => fails("the hub lacks its authorities", "See the status of the BackendTLSPolicy."),
+        _ if !is_open => place.unknown("no node accepted a connection on which to try it"),
+        NotTls => fails(
+            "the port does not answer in TLS",
+            "Name the backend's TLS port, or remove the BackendTLSPolicy or the annotation backend-protocol.",
+        ),
+        UnknownIssuer => fails(
+            "none of the trusted authorities issued its certificate",
+            "Name the issuer's certificate in the BackendTLSPolicy's caCertificateRefs, and have the backend send its \
+             whole chain.",
+        ),
+        OutOfDate => fails("its certificate has expired, or is not valid yet", "Renew the backend's certificate."),
+        WrongName => fails(
+            "its certificate is for another name",
+            "Correct the BackendTLSPolicy's hostname or subjectAltNames, or issue the certificate for that name.",
+        ),
+        _ if never_connected(envoy) || (envoy.failures > 0 && envoy.failures * 2 >= envoy.connects) => fails(
+            "the NodePort accepts the hub's connections, but Envoy completes no handshake",
+            "Read the backend's log for the version, cipher or client certificate that it wants, and check that \
+             Envoy's nodes reach the NodePort. If you have just mended it, send a request and run this again.",
+        ),
+        Completed => place.healthy("the hub completes a handshake"),
+        Inconclusive => place.unknown("the hub could not complete a handshake, and Envoy was not seen to try"),
+    })
+}
+
+fn never_connected(envoy: EnvoyCounts) -> bool {
+    envoy.all_failures > 0 && envoy.all_failures >= envoy.all_connects
+}
+
 #[cfg(test)]
 mod tests {
     use fairlead_proto::attempt::Outcome::{Connected, Refused, TimedOut};
-    use fairlead_proto::{Attempt, EnvoyCounts};
+    use fairlead_proto::{Attempt, Handshake};
 
     use super::*;
 
@@ -202,6 +248,26 @@ mod tests {
         ] {
             let step = node_port(&leg(&outcomes, envoy), None, false);
             assert_eq!((step.health, step.reason.as_deref()), (health, reason), "{outcomes:?} {envoy:?}");
+        }
+    }
+
+    #[test]
+    fn failed_tls_is_named_and_no_node_is_blamed_also_once_requests_have_stopped() {
+        let failing = EnvoyCounts { connects: 4, failures: 4, shunned: 2, all_connects: 90, all_failures: 9 };
+        let quiet = EnvoyCounts { all_connects: 9, all_failures: 9, ..EnvoyCounts::default() };
+        let mended = EnvoyCounts { all_connects: 10, ..quiet };
+        for (outcome, envoy, broken) in [
+            (handshake::Outcome::UnknownIssuer, EnvoyCounts::default(), true),
+            (handshake::Outcome::NotTls, mended, true),
+            (handshake::Outcome::Inconclusive, failing, true),
+            (handshake::Outcome::Completed, quiet, true),
+            (handshake::Outcome::Completed, mended, false),
+        ] {
+            let handshake = Some(Handshake { outcome: outcome.into() });
+            let steps = steps(&[(&Leg { handshake, envoy: Some(envoy), ..leg(&[Connected], (0, 0)) }, None)], false);
+            let faulty: Vec<_> =
+                steps.iter().filter(|it| it.health != Health::Healthy).map(|it| (it.stage, it.health)).collect();
+            assert_eq!(faulty, Vec::from_iter(broken.then_some((Stage::BackendTls, Health::Broken))), "{outcome:?}");
         }
     }
 

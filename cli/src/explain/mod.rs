@@ -11,7 +11,8 @@
 mod controller;
 mod frontage;
 mod hub;
-mod leg;
+pub mod leg;
+pub mod overflow;
 mod reasons;
 mod report;
 mod step;

@@ -4,6 +4,8 @@ use super::step::Stage;
 
 const WAIT: &str = "Wait a few seconds, and run this again. If it lasts, read the logs of the hub and the agent.";
 
+const CREATE_SECRET: &str = "Create the Secret that is named, with a certificate and its key.";
+
 /// A reason with no stage belongs to whatever step gives it.
 const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (
@@ -176,10 +178,93 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
          holds.",
     ),
     (&["BackendNotFound"], Some(Stage::Backend), "Create the Service with that port, or correct the reference to it."),
+    (&["InvalidCertificate"], Some(Stage::Certificate), CREATE_SECRET),
+    (&["InvalidCertificateRef"], None, CREATE_SECRET),
     (
-        &["InvalidCertificate", "InvalidCertificateRef"],
+        &["CertificateExpired"],
+        Some(Stage::Certificate),
+        "Put a new certificate in the Secret. If cert-manager issues it, describe its Certificate to see why it has not.",
+    ),
+    (
+        &["CertificateNotYetValid"],
+        Some(Stage::Certificate),
+        "Wait until then, or correct the issuer's clock and issue the certificate again.",
+    ),
+    (
+        &["CertificateMismatch"],
+        Some(Stage::Certificate),
+        "Issue the certificate again with every host that it serves, or give those hosts another Secret.",
+    ),
+    (
+        &["TooManyCertificates"],
+        Some(Stage::Certificate),
+        "Use wildcard certificates, or move some Ingresses to an IngressClass with a load balancer of its own.",
+    ),
+    (
+        &["LimitReached"],
         None,
-        "Create the Secret that is named, with a certificate and its key.",
+        "Raise fairlead.dev/connection-limit or fairlead.dev/max-concurrent-requests if either is set. Otherwise the \
+         operator gives the Proxy more pods, or raises spec.limits.connections of the Tenant.",
+    ),
+    (
+        &["ProxyFull"],
+        Some(Stage::ListenerPort),
+        "Delete a load balancer, or have the operator give the Envoys more open files and memory, or use another Proxy.",
+    ),
+    (
+        &["OverShare"],
+        Some(Stage::ListenerPort),
+        "Delete a load balancer, or have the operator set spec.limits of the Tenant to what it needs.",
+    ),
+    (
+        &["ExpressionsTooCostly"],
+        Some(Stage::Route),
+        "Use fewer or simpler regular expressions for that hostname, or match by prefix.",
+    ),
+    (&["RulesRejected"], Some(Stage::Route), "Edit the route to have it tried again, and report the message as a bug."),
+    (&["UnknownClass", "UnknownParent"], None, "Use the name that the message suggests, or create what is named."),
+    (&["NoDestination"], None, "Give each rule a redirect or a backend, and source ranges that admit somebody."),
+    (&["InvalidPath", "InvalidHost", "InvalidIngress"], None, "Correct the rule that the message names."),
+    (&["Conflict"], None, "Remove the path, the default backend or the certificate from one of the two."),
+    (&["CanaryUnsupported"], None, "Split the traffic with the weights of an HTTPRoute."),
+    (
+        &["IgnoredAnnotations", "IgnoredSettings", "IgnoredOptions"],
+        None,
+        "Remove what is ignored, if it is not needed.",
+    ),
+    (&["MisspeltGuard"], None, "Rename the annotation as the message says. Until then every client is refused."),
+    (&["UnenforceableGuard"], None, "Move the annotation to the object that the message names."),
+    (
+        &["InternalAddressUnavailable"],
+        Some(Stage::Address),
+        "Remove the cloud's annotation for an internal address, or have the operator pass it on to the provider.",
+    ),
+    (
+        &["NodeWithoutEnvoy"],
+        Some(Stage::Proxy),
+        "The operator makes the Proxy run on every node that the AddressPool's nodeSelector picks.",
+    ),
+    (
+        &["PortNotAllowed"],
+        Some(Stage::Policy),
+        "The operator sets spec.nodePorts of the Tenant to the tenant cluster's --service-node-port-range.",
+    ),
+    (
+        &["HealthPortNotAllowed"],
+        Some(Stage::Nodes),
+        "The operator adds the port to spec.healthPorts of the Tenant, or the tenant changes the agent's nodes.healthPort.",
+    ),
+    (&["NodeHealthPortClosed"], None, "Nothing is needed. To have nodes checked there, serve /healthz on that port."),
+    (&["Unreadable"], None, "Undo the last edit of the object, or upgrade the program that cannot read it."),
+    (
+        &["RemovedFromHub"],
+        None,
+        "The operator runs `kubectl fairlead tenant token NAME --install-command`. Run its output in the tenant cluster.",
+    ),
+    (
+        &["UnknownNodes"],
+        Some(Stage::Policy),
+        "If this cluster is no clone, the operator runs the `kubectl annotate` command in the message.",
     ),
     (&["NoMatchingListenerHostname"], None, "Give the route a hostname that one of the Gateway's listeners covers."),
     (&["NoMatchingParent"], None, "Correct the parentRef's sectionName or port."),
@@ -193,7 +278,7 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
          exporter's Tenant, which must not be suspended.",
     ),
     (
-        &["NodesRefused"],
+        &["NodesRefused", "NoBackendCIDRs"],
         Some(Stage::Nodes),
         "The operator makes spec.backendCIDRs and limits.nodes of the Tenant cover its nodes. The NodeSet's status has \
          the cause for each.",
@@ -219,7 +304,7 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (&["NoBackend", "WaitingForNodePort"], Some(Stage::NodePort), WAIT),
     (
         &["CompanionFailed"],
-        Some(Stage::NodePort),
+        Some(Stage::Companion),
         "Let the agent create a NodePort Service in this namespace: look for a ResourceQuota on services.nodeports.",
     ),
     (

@@ -21,10 +21,14 @@ pub enum Stage {
     Bridge,
     Proxy,
     ListenerPort,
+    Certificate,
     Backend,
     Export,
+    Companion,
     Nodes,
     NodePort,
+    #[serde(rename = "BackendTLS")]
+    BackendTls,
     Pods,
     LoadBalancer,
 }
@@ -82,6 +86,9 @@ impl Stage {
             Self::Bridge => "bridge",
             Self::Proxy => "Proxy",
             Self::ListenerPort => "listener port",
+            Self::Certificate => "certificate",
+            Self::Companion => "companion",
+            Self::BackendTls => "backend TLS",
             Self::Backend => "backend",
             Self::Export => "export",
             Self::Nodes => "nodes",
@@ -129,9 +136,13 @@ impl Step {
 /// Marks the step that a condition's reason is about, or else that of `otherwise`, adding it if the path lacks it. So
 /// no failed condition goes unshown, whatever its reason.
 pub fn blame(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: &str, message: &str) {
-    if steps.iter().any(|step| step.reason.as_deref() == Some(reason) && step.health >= health) {
-        return;
+    if !steps.iter().any(|step| step.reason.as_deref() == Some(reason) && step.health >= health) {
+        mark(steps, otherwise, health, reason, message);
     }
+}
+
+/// Does the same even if a step has that reason already, as it may for another cause.
+pub fn mark(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: &str, message: &str) {
     let stage = reasons::stage(reason).unwrap_or(otherwise);
     let blamed = |name: &str| Step { health, ..stage.named(name).broken(reason, message) };
     let mut candidates: Vec<_> = steps.iter_mut().filter(|step| step.stage == stage).collect();

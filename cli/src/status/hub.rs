@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use fairlead_agent::planning::checks::dead_ends;
 use fairlead_api::names::{ACCEPTED, CONNECTED, READY};
 use fairlead_api::{AddressPool, Export, HubConfig, LoadBalancer, Proxy, Route, Tenant, Topology, Usage};
 use fairlead_runtime::conditions;
@@ -10,10 +11,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::{ListParams, Object};
 use kube::core::ApiResource;
 use kube::{Resource, ResourceExt};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
-use super::{Report, Subject, Tally};
+use super::{Live, Report, Subject, Tally};
 use crate::cluster::{Cluster, list};
+use crate::output::count;
 use crate::tenant::{may_use, policy};
 
 #[derive(Default, Serialize)]
@@ -69,6 +72,15 @@ type Sent = Object<SentSpec, SentStatus>;
 #[serde(default)]
 struct SentSpec {
     origin: Origin,
+    /// How many of a Route's rules refuse their traffic.
+    #[serde(rename = "rules", deserialize_with = "count_dead_ends")]
+    dead_ends: usize,
+}
+
+/// Skips a rule with a field that this plugin does not know.
+fn count_dead_ends<'de, D: Deserializer<'de>>(rules: D) -> Result<usize, D::Error> {
+    let rules = Vec::<Value>::deserialize(rules)?.into_iter().filter_map(|rule| serde_json::from_value(rule).ok());
+    Ok(dead_ends::count(&fairlead_proto::Route { rules: rules.collect(), ..Default::default() }))
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -86,7 +98,7 @@ struct SentStatus {
 }
 
 /// Problems are added from the most general to the most particular, since the first tend to cause the last.
-pub async fn survey(cluster: &Cluster, only: Option<Tenant>, report: &mut Report) -> Result<Fleet> {
+pub async fn survey(cluster: &Cluster, only: Option<Tenant>, mut live: Live, report: &mut Report) -> Result<Fleet> {
     let scope = only.as_ref().map(Tenant::wanted_namespace);
     let everything = ListParams::default;
     let (configs, pools, proxies) = (cluster.all::<HubConfig>(), cluster.all::<AddressPool>(), cluster.all::<Proxy>());
@@ -156,8 +168,19 @@ pub async fn survey(cluster: &Cluster, only: Option<Tenant>, report: &mut Report
             if let Some(partly) = partly {
                 report.add(subject.clone().showing(partly));
             }
-            column(row).count(&report.judge(subject, &status.conditions, &[ACCEPTED, READY]));
+            let refusing = (object.spec.dead_ends > 0).then(|| {
+                let rules = count(object.spec.dead_ends, "rule");
+                let message = format!(
+                    "traffic is refused under {rules}: `kubectl fairlead status` in the tenant cluster says why"
+                );
+                subject.clone().has(dead_ends::NO_DESTINATION, message)
+            });
+            let shown = subject.clone().judged_by(&status.conditions, &[ACCEPTED, READY]).or(refusing);
+            column(row).count(live.judge(&subject, shown, report).as_deref().unwrap_or(READY));
         }
+    }
+    for subject in live.remaining() {
+        live.judge(&subject, None, report);
     }
     fleet.tenants = rows.into_values().collect();
     fleet.tenants.sort_by(|a, b| a.name.cmp(&b.name));

@@ -1,14 +1,17 @@
 //! `status`: the fleet, or one tenant cluster, on one screen with its problems first.
 
 mod hub;
+mod live;
 mod problem;
 mod screen;
 mod tenant;
 
 use anyhow::Result;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::ResourceExt;
 use serde::Serialize;
 
+use self::live::Live;
 use self::problem::{Problem, Subject};
 use crate::cluster::{Cluster, Side};
 use crate::exit::{self, Exit};
@@ -67,13 +70,21 @@ impl Command {
         let mut report = Report::default();
         if cluster.side()? == Side::Hub {
             let only = self.choice.on_hub(cluster).await?;
-            report.hub = Some(report.program(cluster, Side::Hub).await?.0);
-            report.fleet = Some(hub::survey(cluster, only, &mut report).await?);
+            let (program, hub) = report.program(cluster, Side::Hub).await?;
+            report.hub = Some(program);
+            // Reading every Envoy's counts would cost a large fleet too much, so the alerts do that.
+            let live = match &only {
+                Some(tenant) => Live::of_hub(&hub, &tenant.name_any(), &mut report).await,
+                None => Live::default(),
+            };
+            report.fleet = Some(hub::survey(cluster, only, live, &mut report).await?);
         } else {
             self.choice.in_tenant(cluster)?;
-            let (agent, arguments) = report.program(cluster, Side::Tenant).await?;
-            report.served = Some(tenant::survey(cluster, &agent.namespace, &arguments, &mut report).await?);
-            report.agent = Some(agent);
+            let (program, agent) = report.program(cluster, Side::Tenant).await?;
+            let live = Live::of_tenant(&agent, cluster.chosen_namespace(), &mut report).await;
+            report.served =
+                Some(tenant::survey(cluster, &program.namespace, &agent.arguments, live, &mut report).await?);
+            report.agent = Some(program);
         }
         report.healthy = report.problems.is_empty() && report.unchecked.is_empty();
         output.show(&report, |report| screen::lines(report, (!output.is_wide()).then(Screen::measure)))?;
@@ -82,10 +93,11 @@ impl Command {
 }
 
 impl Report {
-    /// Checks the hub or the agent, and gives its arguments too.
-    async fn program(&mut self, cluster: &Cluster, side: Side) -> Result<(Program, Vec<String>)> {
+    /// Checks the hub or the agent, and gives the way to ask it more.
+    async fn program<'a>(&mut self, cluster: &'a Cluster, side: Side) -> Result<(Program, Controller<'a>)> {
         let installation = cluster.installation(side).await?;
-        let Controller { step, tenant, arguments, .. } = Controller::find(cluster, side).await?;
+        let controller = Controller::find(cluster, side).await?;
+        let (step, tenant) = (controller.step.clone(), controller.tenant.clone());
         let subject = Subject::new("Deployment", &installation.namespace, side.program());
         let replicas = installation.deployment.as_ref().map(|deployment| Replicas {
             ready_replicas: deployment.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or_default(),
@@ -106,7 +118,14 @@ impl Report {
             self.unchecked.push(format!("{}: {}", side.program(), step.message));
         }
         let version = installation.version().map(String::from);
-        Ok((Program { namespace: installation.namespace, version, replicas, tenant }, arguments))
+        Ok((Program { namespace: installation.namespace, version, replicas, tenant }, controller))
+    }
+
+    /// Notes what the hub or the agent could not be asked, unless the report already says that it cannot be asked at all.
+    fn miss(&mut self, controller: &Controller, what: &str, why: &str) {
+        if controller.step.health == Health::Healthy {
+            self.unchecked.push(format!("{what}: {why}"));
+        }
     }
 
     fn add(&mut self, problem: Problem) {

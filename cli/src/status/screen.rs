@@ -1,5 +1,7 @@
 //! Fits a report onto one screen. Problems get their room first, and each table shows its worst rows.
 
+use std::collections::HashMap;
+
 use fairlead_api::Usage;
 
 use super::hub::{Fleet, TenantRow};
@@ -79,17 +81,23 @@ fn findings(report: &Report, screen: Option<Screen>, room: usize) -> Vec<Text> {
     lines
 }
 
-/// Those of one kind with one reason go together, in the place of the first.
+/// The problems of one kind with the same cause go together. Every reason has its first cause ahead of any second one,
+/// so that many causes of one reason do not push another reason off the screen.
 fn groups(problems: &[Problem], merged: bool) -> Vec<Vec<&Problem>> {
-    let mut groups: Vec<Vec<&Problem>> = Vec::new();
-    for problem in problems {
-        let alike = |first: &Problem| first.reason == problem.reason && first.subject.kind == problem.subject.kind;
-        match merged.then(|| groups.iter_mut().find(|group| alike(group[0]))).flatten() {
-            Some(group) => group.push(problem),
-            None => groups.push(vec![problem]),
-        }
+    if !merged {
+        return problems.iter().map(|problem| vec![problem]).collect();
     }
-    groups
+    let (mut groups, mut places, mut causes) = (Vec::<(usize, Vec<_>)>::new(), HashMap::new(), HashMap::new());
+    for problem in problems {
+        let reason = (&problem.subject.kind, &problem.reason);
+        let place = *places.entry((reason, &problem.message)).or_insert_with(|| {
+            groups.push((*causes.entry(reason).and_modify(|rank| *rank += 1).or_insert(0), Vec::new()));
+            groups.len() - 1
+        });
+        groups[place].1.push(problem);
+    }
+    groups.sort_by_key(|(rank, _)| *rank);
+    groups.into_iter().map(|(_, group)| group).collect()
 }
 
 fn entry(group: &[&Problem], tone: Tone, screen: Option<Screen>) -> Vec<Text> {
@@ -227,6 +235,23 @@ mod tests {
             assert!(rows < 23 || text.contains("AGENT\nt99 "), "{text}");
             assert!(reasons > 1 || text.contains("shop/web-1 in t5 and 998 more"), "{text}");
         }
+    }
+
+    #[test]
+    fn each_cause_of_one_reason_is_shown_and_hides_no_other_reason() {
+        let screen = |routes: usize| {
+            let mut report = Report::default();
+            for route in 0..routes {
+                let subject = Subject::new("HTTPRoute", "shop", &format!("r{route}"));
+                report.add(subject.has("BackendNotFound", format!("no Service s{route}")));
+            }
+            report.add(Subject::new("Ingress", "shop", "web").has("CertificateExpired", "renew it"));
+            let lines = lines(&report, Some(Screen { rows: 23, columns: 80 }));
+            lines.iter().map(|line| line.render(false)).collect::<Vec<_>>().join("\n")
+        };
+        let two = screen(2);
+        assert!(two.contains("shop/r0\n    no Service s0") && two.contains("shop/r1\n    no Service s1"), "{two}");
+        assert!(screen(100).contains("CertificateExpired"));
     }
 
     #[test]

@@ -1,17 +1,16 @@
-//! The state of one tenant cluster, from the statuses that its agent has written.
+//! The state of one tenant cluster, from the statuses that its agent has written and the problems that it knows of.
 
 use anyhow::Result;
 use fairlead_agent::gateway::GROUP as GATEWAY_API;
 use fairlead_agent::marks::{GATEWAY_CONTROLLER, INGRESS_CONTROLLER, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY};
-use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
-use kube::api::{DynamicObject, ListParams};
+use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Problem, READY, Report, Subject};
-use crate::cluster::{Cluster, list};
+use super::{Live, Problem, READY, Report, Subject};
+use crate::cluster::Cluster;
 use crate::exit;
 use crate::sharing::imports;
 
@@ -56,7 +55,13 @@ struct Claims {
     gateways: Vec<(String, String)>,
 }
 
-pub async fn survey(cluster: &Cluster, agent: &str, arguments: &[String], report: &mut Report) -> Result<Served> {
+pub async fn survey(
+    cluster: &Cluster,
+    agent: &str,
+    arguments: &[String],
+    mut live: Live,
+    report: &mut Report,
+) -> Result<Served> {
     let scope = cluster.chosen_namespace();
     let (mut claims, mut served) = (Claims::read(cluster, arguments).await?, Served::default());
     let listings = futures::future::join_all(KINDS.map(|kind| cluster.list_optional(kind, VERSIONS, scope))).await;
@@ -67,14 +72,18 @@ pub async fn survey(cluster: &Cluster, agent: &str, arguments: &[String], report
                 continue;
             }
             let addresses = addresses(&object.data["status"]);
-            let problem = match kind {
-                "Ingress" if addresses.is_empty() => Some(without_address(cluster, subject.clone(), &object).await),
+            let shown = match kind {
+                "Ingress" => addresses.is_empty().then(|| subject.clone().has("Pending", "it has no address yet")),
                 _ => problem(&subject, &object.data["status"]),
             };
-            let state = problem.as_ref().map_or(READY, |problem| &problem.reason).to_owned();
-            problem.into_iter().for_each(|problem| report.add(problem));
+            let otherwise = if kind == "Ingress" && !live.is_complete { "Unknown" } else { READY };
+            let state = live.judge(&subject, shown, report).unwrap_or_else(|| otherwise.into());
             served.objects.push(Row { subject, state, addresses });
         }
+    }
+    for subject in live.remaining() {
+        let failure = live.judge(&subject, None, report);
+        served.objects.extend(failure.map(|state| Row { subject, state, addresses: Vec::new() }));
     }
 
     let imports = report.permitted("imports", imports::Report::read(cluster, agent).await)?;
@@ -170,20 +179,13 @@ fn problem(subject: &Subject, status: &Value) -> Option<Problem> {
                 Some(Problem { message: format!("listener {name}: {}", problem.message), ..problem })
             })
         }),
-        "Ingress" => None,
         "Router" | "ExportedServiceSet" => judge(status, &["Accepted", "ResolvedRefs", READY]),
         _ if our_parents(status).next().is_none() => judge(&Value::Null, &[]),
-        _ => our_parents(status).find_map(|parent| judge(parent, &["Accepted", "ResolvedRefs"])),
-    }
-}
-
-/// An Ingress has no conditions, so its latest warning must tell.
-async fn without_address(cluster: &Cluster, subject: Subject, ingress: &DynamicObject) -> Problem {
-    let warnings = format!("involvedObject.uid={},type=Warning", ingress.uid().unwrap_or_default());
-    let events = list(&cluster.within::<Event>(&*subject.namespace), ListParams::default().fields(&warnings)).await;
-    match events.into_iter().flatten().max_by_key(|event| event.last_timestamp.clone()) {
-        Some(event) => subject.has(&event.reason.unwrap_or_default(), event.message.unwrap_or_default()),
-        None => subject.has("Pending", "it has no address yet"),
+        _ => our_parents(status).find_map(|parent| {
+            let dropped =
+                conditions(parent).into_iter().find(|it| it.type_ == "PartiallyInvalid" && it.status == "True");
+            judge(parent, &["Accepted", "ResolvedRefs"]).or_else(|| Some(subject.clone().showing(&dropped?)))
+        }),
     }
 }
 

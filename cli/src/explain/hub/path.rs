@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use fairlead_agent::planning::checks::dead_ends;
 use fairlead_api::{LoadBalancer, Proxy, names};
 use fairlead_proto::{Backend, Frontage, Kind, Protocol};
 use k8s_openapi::api::core::v1::Service;
@@ -14,7 +15,7 @@ use super::find::{Found, Stored};
 use super::{Inquiry, decided, fleet};
 use crate::cluster::list;
 use crate::explain::step::{Health, Stage, Step};
-use crate::explain::{frontage, leg};
+use crate::explain::{frontage, leg, overflow};
 use crate::output::count;
 
 impl Inquiry<'_> {
@@ -120,6 +121,10 @@ impl Inquiry<'_> {
             }
             (front.envoys_ready, front.envoys_wanted) = fleet::pods(&proxy);
             front.envoys_connected = fleet::connected(&proxy);
+            let conditions = decided(&proxy, proxy.status.as_ref().map(|status| &status.conditions));
+            let is_gap =
+                |it: &fairlead_proto::Condition| it.reason == "NodeWithoutEnvoy" && status.address_pool.is_some();
+            front.uncovered = conditions.into_iter().find(is_gap);
         }
         Ok(front)
     }
@@ -146,7 +151,8 @@ impl Inquiry<'_> {
                 let more = count(trace.more_legs as usize, "more backend");
                 let more =
                     (trace.more_legs > 0).then(|| Stage::Backend.named("").unknown(format!("{more} not followed")));
-                leg::steps(&legs, trace.frontages.iter().any(|it| it.external)).into_iter().chain(more).collect()
+                let legs = leg::steps(&legs, trace.frontages.iter().any(|it| it.external));
+                overflow::steps(&trace).into_iter().chain(legs).chain(more).collect()
             }
             Err(why) => {
                 let untried = |(protocol, backends): (Protocol, &[Backend])| {
@@ -170,7 +176,7 @@ impl Inquiry<'_> {
 /// The agent turns a backend that it cannot resolve into an error of Envoy's own, and the cause stays in the tenant.
 fn rules(name: &str, route: &fairlead_proto::Route, undecided: bool) -> Step {
     let place = Stage::Route.named(name);
-    let failing = leg::dead_ends(route);
+    let failing = dead_ends::count(route);
     let origin = route.origin.clone().unwrap_or_default();
     let command =
         format!("kubectl fairlead explain {}/{} -n {}", origin.kind.to_lowercase(), origin.name, origin.namespace);

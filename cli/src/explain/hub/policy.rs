@@ -12,6 +12,7 @@ use crate::cluster::list;
 use crate::explain::reasons;
 use crate::explain::step::{Health, Stage, Step, blame};
 use crate::output::{age, count};
+use crate::tenant::policy;
 
 const BALANCERS_SHOWN: usize = 10;
 
@@ -53,7 +54,7 @@ impl Inquiry<'_> {
             }),
             _ => self.as_current(Stage::Nodes.named("").healthy(format!("{} admitted", count(admitted, "node")))),
         });
-        steps.extend(self.balancers(Some(&namespace), |_| true).await?);
+        steps.extend(self.balancers(Some(&namespace), |_, _| true).await?);
 
         if let Some(fault) = ready.filter(|ready| !ready.holds) {
             let partly = ["Moving", "EarlierCluster"].contains(&&*fault.reason)
@@ -84,9 +85,11 @@ impl Inquiry<'_> {
         };
         self.notes
             .push(format!("whether the network routes {} to those nodes is not checked", pool.spec.cidrs.join(", ")));
-        let mention = format!("AddressPool {} ", pool.name_any());
-        let waits = |fault: &fairlead_proto::Condition| {
-            reasons::stage(&fault.reason) == Some(Stage::Address) && fault.message.contains(&mention)
+        let tenants = list::<Tenant>(&self.cluster.all(), ListParams::default()).await?;
+        let uses_it = |tenant: &&Tenant| policy(tenant).address_pool == pool.metadata.name;
+        let namespaces: Vec<_> = tenants.iter().filter(uses_it).map(Tenant::wanted_namespace).collect();
+        let waits = |balancer: &LoadBalancer, fault: &fairlead_proto::Condition| {
+            reasons::stage(&fault.reason) == Some(Stage::Address) && draws_on(balancer, pool, &namespaces)
         };
         let waiting = self.balancers(None, waits).await?.into_iter().filter(|step| step.reason.is_some());
         Ok([self.addresses(pool), nodes].into_iter().chain(waiting).collect())
@@ -125,12 +128,12 @@ impl Inquiry<'_> {
     async fn balancers(
         &self,
         namespace: Option<&str>,
-        counts: impl Fn(&fairlead_proto::Condition) -> bool,
+        counts: impl Fn(&LoadBalancer, &fairlead_proto::Condition) -> bool,
     ) -> Result<Vec<Step>> {
         let all = list::<LoadBalancer>(&self.cluster.within(namespace), ListParams::default()).await?;
         let faulty = |balancer: &LoadBalancer| {
             let conditions = decided(balancer, balancer.status.as_ref().map(|status| &status.conditions));
-            let fault = named(conditions, names::READY).filter(|ready| !ready.holds && counts(ready))?;
+            let fault = named(conditions, names::READY).filter(|ready| !ready.holds && counts(balancer, ready))?;
             let origin = balancer.spec.0.origin.clone().unwrap_or_default();
             let command = format!("kubectl fairlead explain lb/{} -n {}", balancer.name_any(), balancer.namespace()?);
             let step = Stage::LoadBalancer
@@ -147,5 +150,38 @@ impl Inquiry<'_> {
             steps.push(place.degraded("NotReady", format!("{more} more are not ready")));
         }
         Ok(steps)
+    }
+}
+
+/// Whether a load balancer has or wants an address of `pool`, which the tenants in `namespaces` use for new ones.
+fn draws_on(balancer: &LoadBalancer, pool: &AddressPool, namespaces: &[String]) -> bool {
+    match balancer.status.as_ref().and_then(|status| status.address_pool.as_ref()) {
+        Some(held) => *held == pool.name_any(),
+        None => balancer.namespace().is_some_and(|namespace| namespaces.contains(&namespace)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_load_balancer_waits_for_the_pool_that_it_holds_an_address_of_or_else_for_its_tenants() {
+        let pool = from_value(json!({"metadata": {"name": "public"}, "spec": {"cidrs": []}})).unwrap();
+        for (namespace, held, expected) in [
+            ("user", None, true),
+            ("other", None, false),
+            ("other", Some("public"), true),
+            ("user", Some("old"), false),
+        ] {
+            let balancer = json!({"metadata": {"namespace": namespace}, "spec": {}, "status": {"addressPool": held}});
+            assert_eq!(
+                draws_on(&from_value(balancer).unwrap(), &pool, &["user".into()]),
+                expected,
+                "{namespace} {held:?}"
+            );
+        }
     }
 }

@@ -13,6 +13,7 @@ use super::{Inquiry, Trace, get};
 use crate::cluster::list;
 use crate::exit;
 use crate::explain::leg::{self, Pods};
+use crate::explain::overflow;
 use crate::explain::step::{Stage, Step};
 use crate::explain::target::Kind;
 use crate::output::count;
@@ -136,6 +137,7 @@ pub fn steps(backends: &[Resolved], trace: &Trace) -> Vec<Step> {
     let legs = traced.map_or(&[][..], |trace| &trace.legs);
     let pods = |leg: &Leg| backends().find(|backend| backend.carries(leg))?.pods.as_ref();
     let external = traced.is_some_and(|trace| trace.frontages.iter().any(|frontage| frontage.external));
+    steps.extend(traced.into_iter().flat_map(overflow::steps));
     steps.extend(leg::steps(&legs.iter().map(|leg| (leg, pods(leg))).collect::<Vec<_>>(), external));
 
     let more = traced.map_or(0, |trace| trace.more_legs) as usize;

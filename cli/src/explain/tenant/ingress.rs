@@ -1,4 +1,4 @@
-//! An Ingress. It has no conditions, so the Route that the hub stores is the evidence, and its Events only give causes.
+//! An Ingress. It has no conditions, so the Route that the hub stores is the evidence, and the agent gives the causes.
 
 use anyhow::Result;
 use fairlead_agent::marks::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER};
@@ -13,10 +13,11 @@ use super::backend::{self, permitted};
 use super::{Inquiry, front, items, key, shown, text, verdicts};
 use crate::cluster::list;
 use crate::explain::frontage;
-use crate::explain::step::{Health, Stage, Step};
-use crate::output::{age, count};
+use crate::explain::step::{Stage, Step};
+use crate::output::age;
 
 const EVENTS_SHOWN: usize = 5;
+const INVALID_CERTIFICATE: &str = "InvalidCertificate";
 
 impl Inquiry<'_> {
     pub(super) async fn ingress(&mut self, ingress: &Value) -> Result<Vec<Step>> {
@@ -36,7 +37,11 @@ impl Inquiry<'_> {
         }
         let trace = self.trace(Stored::Route, ("Ingress", namespace, name), &[]).await;
         let stored = trace.as_ref().ok().filter(|trace| trace.found);
-        if stored.is_some_and(|trace| trace.legs.is_empty() && closed(trace) == 0) {
+        if stored
+            .iter()
+            .flat_map(|trace| &trace.route)
+            .any(|route| !route.rules.is_empty() && route.rules.iter().all(|rule| rule.redirect.is_some()))
+        {
             // It only redirects.
             backends.clear();
         }
@@ -45,28 +50,22 @@ impl Inquiry<'_> {
         frontage::apply_shared(&mut path, verdicts(&trace));
         frontage::apply(&mut path, stored.map_or(&[], |trace| &trace.conditions));
 
-        let warnings = self.warnings(ingress).await?;
         let place = Stage::Route.named(format!("Ingress/{name}"));
-        let caused = |reasons: &[&str], message: String| {
-            let event = warnings.iter().find(|event| reasons.contains(&event.reason.as_deref().unwrap_or_default()));
-            let cause = event.and_then(|event| event.message.as_ref()).map(|cause| format!(". {cause}"));
-            let reason = event.and_then(|event| event.reason.as_deref()).unwrap_or(reasons[0]);
-            place.broken(reason, message + &cause.unwrap_or_default())
-        };
-        let lacks_backend = path.iter().any(|step| step.stage == Stage::Backend && step.health == Health::Broken);
-        let mut steps = vec![match (&trace, stored.map(closed)) {
+        let mut steps = vec![match (&trace, stored) {
             (Err(_), _) => place.unknown("an Ingress has no conditions, so only the hub shows what is served"),
-            (_, None) => caused(&["Pending", "CanaryUnsupported", "InvalidIngress"], "the hub does not have it".into()),
-            (_, Some(rules @ 1..)) if !lacks_backend => caused(
-                &["AccessControlUnsupported", "InvalidAnnotation", "InvalidPath", "InvalidIngress", "BackendNotFound"],
-                format!("every request gets an error under {}", count(rules, "rule")),
-            ),
-            _ => place.healthy("the hub has its rules"),
+            (_, None) => place.waiting("the hub does not have it"),
+            (_, Some(_)) => place.healthy("the hub has its rules"),
         }];
-        for host in stored.map(|trace| uncertified(ingress, trace)).unwrap_or_default() {
-            let step = caused(&["InvalidCertificate"], format!("{host} has no certificate, so its handshakes fail"));
-            steps.push(Step { stage: Stage::Listener, name: host.into(), ..step });
+        let problems = self.problems("Ingress", ingress).await;
+        if !problems.iter().flatten().any(|problem| problem.reason == INVALID_CERTIFICATE) {
+            let bare = stored.map(|trace| uncertified(ingress, trace)).unwrap_or_default();
+            let message = "no Ingress gives this host a usable certificate, so its handshakes fail";
+            steps.extend(
+                bare.into_iter().map(|host| Stage::Certificate.named(host).broken(INVALID_CERTIFICATE, message)),
+            );
         }
+        // Those who may not ask the agent may still read its Events.
+        let warnings = if problems.is_err() { self.warnings(ingress).await? } else { Vec::new() };
         self.notes.extend(warnings.iter().take(EVENTS_SHOWN).map(|event| {
             let when = event.last_timestamp.as_ref().map(|time| format!(" of {} ago", age(time.0))).unwrap_or_default();
             let [reason, message] = [&event.reason, &event.message].map(|it| it.as_deref().unwrap_or_default());
@@ -108,11 +107,6 @@ impl Inquiry<'_> {
         events.sort_by(|a, b| b.last_timestamp.cmp(&a.last_timestamp));
         Ok(events)
     }
-}
-
-/// How many rules answer with an error of Envoy's own.
-fn closed(trace: &TraceResponse) -> usize {
-    trace.route.iter().flat_map(|route| &route.rules).filter(|rule| rule.status >= 400).count()
 }
 
 /// Its TLS hosts whose server has no certificate.

@@ -3,12 +3,14 @@
 mod backend;
 mod gateway;
 mod ingress;
+mod problems;
 mod route;
 mod service;
 mod sharing;
 mod users;
 
 use anyhow::Result;
+use fairlead_agent::marks::COMPANION_OF;
 use fairlead_proto::{Origin, TraceResponse, names};
 use kube::Api;
 use kube::api::DynamicObject;
@@ -42,18 +44,26 @@ pub async fn has(cluster: &Cluster, target: &Target) -> Result<bool> {
 
 pub async fn explain(cluster: &Cluster, target: &Target) -> Result<Explanation> {
     let (Target { kind, name }, namespace) = (target, cluster.namespace()?);
-    let object = get(cluster, kind.resource(), Some(namespace), name).await?.ok_or_else(|| {
+    let mut object = get(cluster, kind.resource(), Some(namespace), name).await?.ok_or_else(|| {
         let what = format!("{} has no {} {name} in the namespace {namespace}", cluster.name, kind.name());
         Exit::NotFound.because(format!("{what}. Check the name, -n and --context"))
     })?;
     let mut inquiry = Inquiry { cluster, agent: Controller::find(cluster, Side::Tenant).await?, notes: Vec::new() };
+    if let Some(name) = label(&object, COMPANION_OF).filter(|_| *kind == Kind::Service)
+        && let Some(original) = get(cluster, kind.resource(), Some(namespace), name).await?
+    {
+        inquiry.notes.push(format!("it is a companion, so this is the path of the Service {name}"));
+        object = original;
+    }
     let path = match kind {
-        Kind::Service => inquiry.service(object).await?,
+        Kind::Service => inquiry.service(&object).await?,
         Kind::Ingress => inquiry.ingress(&object).await?,
         Kind::Gateway => inquiry.gateway(&object).await?,
         Kind::Router => inquiry.router(&object).await?,
         _ => inquiry.route(*kind, &object).await?,
     };
+    let own = if matches!(kind, Kind::Service | Kind::Gateway | Kind::Router) { Stage::Settings } else { Stage::Route };
+    let path = inquiry.with_problems(*kind, &object, own, path).await;
     let Inquiry { agent, notes, .. } = inquiry;
     let steps = [agent.step].into_iter().chain(path).collect();
     Ok(Findings { tenant: agent.tenant, steps, notes }.about(*kind, Some(namespace), name))

@@ -3,14 +3,15 @@
 use anyhow::Result;
 use fairlead_agent::gateway::GROUP;
 use fairlead_agent::marks::GATEWAY_CONTROLLER;
+use fairlead_agent::planning::checks::dead_ends;
 use fairlead_proto::{Kind as Stored, Protocol};
 use serde_json::{Value, json};
 
 use super::backend::{self, Resolved, permitted};
 use super::{Inquiry, Trace, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
+use crate::explain::frontage;
 use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;
-use crate::explain::{frontage, leg};
 use crate::output::count;
 
 /// The whole message of `Accepted` when there is nothing to add.
@@ -62,7 +63,7 @@ impl Inquiry<'_> {
             Kind::TcpRoute | Kind::UdpRoute => self.through_listeners(&parents, &backends).await,
             _ => {
                 let trace = self.trace(Stored::Route, (kind.name(), namespace, name), &[]).await;
-                dead_ends = trace.iter().flat_map(|trace| &trace.route).map(leg::dead_ends).sum();
+                dead_ends = trace.iter().flat_map(|trace| &trace.route).map(dead_ends::count).sum();
                 backends.extend(self.destinations(&trace, &backends).await?);
                 self.through_servers(&parents, &backends, &trace).await
             }
@@ -170,6 +171,7 @@ impl Inquiry<'_> {
         if listeners.iter().any(|step| step.health == Health::Healthy) {
             listeners.iter_mut().for_each(|step| step.health = step.health.min(Health::Degraded));
         }
+        listeners.extend(self.certificates(&owner, &usable.clone().collect::<Vec<_>>()).await);
         let ports = usable.filter_map(|listener| listener["port"].as_u64()?.try_into().ok()).collect();
         Ok(Ok(Parent { gateway, listeners, ports }))
     }

@@ -1,36 +1,30 @@
 //! A Service: as a load balancer, a mirror, an export or a backend.
 
 use anyhow::Result;
-use fairlead_agent::marks::{COMPANION_OF, MIRROR_OF, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY};
+use fairlead_agent::marks::{MIRROR_OF, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY};
 use fairlead_proto::Kind as Stored;
 use serde_json::Value;
 
 use super::backend::{self, Surroundings};
-use super::{Inquiry, condition, fails, front, get, items, key, label, shown, text, verdicts};
+use super::{Inquiry, condition, fails, front, items, key, label, shown, text, verdicts};
 use crate::explain::frontage;
 use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;
 
 impl Inquiry<'_> {
-    pub(super) async fn service(&mut self, mut service: Value) -> Result<Vec<Step>> {
-        if let Some(name) = label(&service, COMPANION_OF)
-            && let Some(original) = get(self.cluster, Kind::Service.resource(), Some(key(&service).0), name).await?
-        {
-            self.notes.push(format!("it is a companion, so this is the path of the Service {name}"));
-            service = original;
+    pub(super) async fn service(&mut self, service: &Value) -> Result<Vec<Step>> {
+        let surroundings = self.surroundings(service).await?;
+        if label(service, MIRROR_OF).is_some() {
+            return self.mirror(service, &surroundings).await;
         }
-        let surroundings = self.surroundings(&service).await?;
-        if label(&service, MIRROR_OF).is_some() {
-            return self.mirror(&service, &surroundings).await;
-        }
-        let exported = self.export(&service, &surroundings).await?;
-        let unclaimed = match self.unclaimed(&service) {
-            None => return Ok([self.balancer(&service, &surroundings).await, exported].concat()),
+        let exported = self.export(service, &surroundings).await?;
+        let unclaimed = match self.unclaimed(service) {
+            None => return Ok([self.balancer(service, &surroundings).await, exported].concat()),
             Some(_) if !exported.is_empty() => return Ok(exported),
             Some(unclaimed) => unclaimed,
         };
-        let mut steps = self.users(Kind::Service, key(&service)).await?;
-        if steps.is_empty() && (!surroundings.companions.is_empty() || self.has_routers(key(&service).0).await?) {
+        let mut steps = self.users(Kind::Service, key(service)).await?;
+        if steps.is_empty() && (!surroundings.companions.is_empty() || self.has_routers(key(service).0).await?) {
             let message = "a Router, or a route in another namespace, may send to it: explain that";
             steps.push(Stage::Route.named("").unknown(message));
             steps.extend(surroundings.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));

@@ -45,17 +45,7 @@ impl Inquiry<'_> {
 
     /// The paths of the first few routes and Ingresses that send to an object of this `kind`.
     pub(super) async fn users(&mut self, kind: Kind, (namespace, name): (&str, &str)) -> Result<Vec<Step>> {
-        let names_it = |user: &Value| {
-            let rules = items(&user["spec"]["rules"]);
-            let in_route = rules.clone().flat_map(|rule| items(&rule["backendRefs"])).any(|it| {
-                it["name"] == name
-                    && it["kind"].as_str().unwrap_or("Service") == kind.name()
-                    && it["namespace"].as_str().unwrap_or(key(user).0) == namespace
-            });
-            let paths = rules.flat_map(|rule| items(&rule["http"]["paths"])).map(|path| &path["backend"]);
-            let in_ingress = paths.chain([&user["spec"]["defaultBackend"]]).any(|it| it["service"]["name"] == name);
-            in_route || (in_ingress && kind == Kind::Service && key(user).0 == namespace)
-        };
+        let names_it = |user: &Value| names(user, kind.name(), (namespace, name));
         let (mut users, mut complete) = (Vec::new(), true);
         for of in Kind::ROUTES.into_iter().chain([Kind::Ingress]) {
             let list = async |scope| permitted(self.cluster.list_optional(of.resource(), &VERSIONS, scope).await);
@@ -71,7 +61,7 @@ impl Inquiry<'_> {
         let mut steps = Vec::new();
         for (of, user) in users.iter().take(FOLLOWED) {
             let path = if *of == Kind::Ingress { self.ingress(user).await? } else { self.route(*of, user).await? };
-            steps.extend(path);
+            steps.extend(self.with_problems(*of, user, Stage::Route, path).await);
         }
         if users.len() > FOLLOWED {
             let more = count(users.len() - FOLLOWED, "more route");
@@ -86,4 +76,17 @@ impl Inquiry<'_> {
         let routers = self.cluster.list_optional(Kind::Router.resource(), &["v1alpha1"], Some(namespace)).await;
         Ok(permitted(routers)?.is_some_and(|routers| !routers.is_empty()))
     }
+}
+
+/// Whether a route or an Ingress sends to the object of this `kind`, namespace and name.
+pub(super) fn names(user: &Value, kind: &str, (namespace, name): (&str, &str)) -> bool {
+    let rules = items(&user["spec"]["rules"]);
+    let in_route = rules.clone().flat_map(|rule| items(&rule["backendRefs"])).any(|it| {
+        it["name"] == name
+            && it["kind"].as_str().unwrap_or("Service") == kind
+            && it["namespace"].as_str().unwrap_or(key(user).0) == namespace
+    });
+    let paths = rules.flat_map(|rule| items(&rule["http"]["paths"])).map(|path| &path["backend"]);
+    let in_ingress = paths.chain([&user["spec"]["defaultBackend"]]).any(|it| it["service"]["name"] == name);
+    in_route || (in_ingress && kind == "Service" && key(user).0 == namespace)
 }

@@ -1,0 +1,43 @@
+//! The steps at which Envoy refused connections or requests during a trace, because a limit was reached.
+
+use fairlead_proto::{Origin, Overflow, Protocol, TraceResponse};
+
+use super::step::{Stage, Step};
+
+/// The refusals that concern the traced object, of all those of its tenant.
+pub fn steps(trace: &TraceResponse) -> Vec<Step> {
+    trace.overflows.iter().filter(|overflow| concerns(trace, overflow)).map(step).collect()
+}
+
+pub fn step(Overflow { origin, port, refused }: &Overflow) -> Step {
+    let (place, what) = match origin {
+        None => (Stage::Policy.named(""), "the tenant is at its limit on connections".to_owned()),
+        Some(Origin { kind, namespace, name, .. }) if kind == "Backend" => (
+            Stage::Backend.named(format!("{namespace}/{name}")),
+            format!("its port {port} is at its limit on requests"),
+        ),
+        Some(_) => {
+            (Stage::ListenerPort.named(port), format!("the port {port}, or Envoy itself, is at a limit on connections"))
+        }
+    };
+    place.broken("LimitReached", format!("{what}, so Envoy refused {refused} during the trace"))
+}
+
+fn concerns(trace: &TraceResponse, overflow: &Overflow) -> bool {
+    let Some(origin) = &overflow.origin else {
+        // A port through which Envoy connected meanwhile is outside the tenant's limit.
+        let is_idle =
+            |leg: &fairlead_proto::Leg| leg.protocol() == Protocol::Tcp && leg.envoy.is_some_and(|it| it.connects == 0);
+        return trace.route.is_none() && trace.legs.iter().any(is_idle);
+    };
+    let number = overflow.port.split('/').next().unwrap_or_default();
+    if origin.kind == "Backend" {
+        let backend = [origin.namespace.as_str(), origin.name.as_str(), number];
+        return trace.legs.iter().any(|leg| leg.source.split('/').take(3).eq(backend));
+    }
+    let is_same =
+        |own: &Origin| (&own.kind, &own.namespace, &own.name) == (&origin.kind, &origin.namespace, &origin.name);
+    let is_attached = |route: &fairlead_proto::Route| route.attachments.iter().any(|at| at.port.to_string() == number);
+    trace.frontages.iter().flat_map(|it| &it.spec).flat_map(|spec| &spec.origin).any(is_same)
+        && trace.route.as_ref().is_none_or(is_attached)
+}
