@@ -246,3 +246,42 @@ groups:
           summary: A tenant's connections are refused at its limit.
           description: "{{ $labels.proxy }} refuses {{ $value | humanize }} connections of {{ $labels.tenant }} a second."
           remedy: Raise spec.limits.connections of the Tenant, or give the Proxy more pods.
+      - alert: FairleadEnvoyNearlyFull
+        expr: >-
+          envoy_server_total_connections{job="fairlead-envoy"}
+          / envoy_cluster_budget_circuit_breakers_default_remaining_cx{job="fairlead-envoy", tenant=""} > 0.8
+          or envoy_overload_envoy_resource_monitors_fixed_heap_pressure{job="fairlead-envoy"} / 100 > 0.8
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: An Envoy is close to its limit on connections or memory.
+          description: "{{ $labels.pod }} of {{ $labels.proxy }} uses {{ $value | humanizePercentage }} of its connections or of its heap."
+          remedy: Give the Proxy more pods, or raise the limit on open files or the memory of its Envoys.
+      - alert: FairleadConnectionLimitNear
+        expr: >-
+          envoy_cluster_gate_upstream_cx_active{job="fairlead-envoy"}
+          / (envoy_cluster_gate_upstream_cx_active + envoy_cluster_gate_circuit_breakers_default_remaining_cx) > 0.8
+          or envoy_cluster_upstream_cx_active{job="fairlead-envoy", port=~".*/TCP"}
+          / (envoy_cluster_upstream_cx_active + envoy_cluster_circuit_breakers_default_remaining_cx) > 0.8
+          or envoy_udp_downstream_sess_active{job="fairlead-envoy"}
+          / (envoy_udp_downstream_sess_active + envoy_cluster_circuit_breakers_default_remaining_cx) > 0.8
+          or envoy_http_downstream_cx_active{job="fairlead-envoy"}
+          / ignoring (origin, port) group_left envoy_cluster_budget_circuit_breakers_default_remaining_cx > 0.8
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A tenant is close to a limit on connections or UDP sessions.
+          description: "{{ $labels.tenant }} {{ $labels.origin }} {{ $labels.port }} uses {{ $value | humanizePercentage }} of its limit in {{ $labels.pod }}."
+          remedy: Give the Proxy more pods, set a connection-limit on a busy port, or set spec.limits.connections of the Tenant.
+      - alert: FairleadConnectionsRefused
+        expr: >-
+          sum without (instance, pod) (rate(envoy_listener_downstream_cx_overflow{job="fairlead-envoy"}[5m])) > 0
+          or sum without (instance, pod) (rate(envoy_listener_downstream_global_cx_overflow{job="fairlead-envoy"}[5m])) > 0
+          or sum without (instance, pod) (rate(envoy_listener_downstream_cx_overload_reject{job="fairlead-envoy"}[5m])) > 0
+          or sum without (instance, pod) (rate(envoy_cluster_upstream_cx_overflow{job="fairlead-envoy"}[5m])) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Connections or UDP sessions are refused at a limit.
+          description: "{{ $labels.proxy }} refuses or delays {{ $value | humanize }} a second for {{ $labels.origin }} of {{ $labels.tenant }}."
+          remedy: Give the Proxy more pods, or raise the port's connection-limit or the Envoys' limit on open files.

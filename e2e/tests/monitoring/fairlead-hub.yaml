@@ -257,3 +257,33 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="FairleadHubUnreadableObjects"}', value: 1}
+
+  - name: limits that are nearly used up, and then refuse
+    interval: 1m
+    input_series:
+      - {series: 'fairlead_hub_leader{pod="a"}', values: '1+0x30'}
+      - {series: 'envoy_cluster_budget_circuit_breakers_default_remaining_cx{job="fairlead-envoy", pod="e"}', values: '1000+0x30'}
+      - {series: 'envoy_server_total_connections{job="fairlead-envoy", pod="e"}', values: '790+0x9 810+0x20'}
+      - {series: 'envoy_overload_envoy_resource_monitors_fixed_heap_pressure{job="fairlead-envoy", pod="f"}', values: '79+0x9 81+0x20'}
+      - {series: 'envoy_cluster_gate_upstream_cx_active{job="fairlead-envoy", pod="e", tenant="a"}', values: '79+0x9 81+0x20'}
+      - {series: 'envoy_cluster_gate_circuit_breakers_default_remaining_cx{job="fairlead-envoy", pod="e", tenant="a"}', values: '21+0x9 19+0x20'}
+      - {series: 'envoy_cluster_upstream_cx_active{job="fairlead-envoy", pod="e", tenant="a", origin="b", port="80/TCP"}', values: '79+0x9 81+0x20'}
+      - {series: 'envoy_cluster_circuit_breakers_default_remaining_cx{job="fairlead-envoy", pod="e", tenant="a", origin="b", port="80/TCP"}', values: '21+0x9 19+0x20'}
+      - {series: 'envoy_udp_downstream_sess_active{job="fairlead-envoy", pod="e", tenant="a", origin="o", port="53/UDP"}', values: '79+0x9 81+0x20'}
+      - {series: 'envoy_cluster_circuit_breakers_default_remaining_cx{job="fairlead-envoy", pod="e", tenant="a", origin="o", port="53/UDP"}', values: '21+0x9 19+0x20'}
+      - {series: 'envoy_http_downstream_cx_active{job="fairlead-envoy", pod="e", tenant="a", origin="o", port="80/TCP"}', values: '79+0x9 81+0x20'}
+      - {series: 'envoy_cluster_budget_circuit_breakers_default_remaining_cx{job="fairlead-envoy", pod="e", tenant="a"}', values: '100+0x30'}
+      - {series: 'envoy_listener_downstream_cx_overflow{job="fairlead-envoy", pod="e", port="1/TCP"}', values: '7+0x19 8+9x10'}
+      - {series: 'envoy_listener_downstream_global_cx_overflow{job="fairlead-envoy", pod="e", port="2/TCP"}', values: '7+0x19 8+9x10'}
+      - {series: 'envoy_listener_downstream_cx_overload_reject{job="fairlead-envoy", pod="e", port="3/TCP"}', values: '7+0x19 8+9x10'}
+      - {series: 'envoy_cluster_upstream_cx_overflow{job="fairlead-envoy", pod="e", port="4/UDP"}', values: '7+0x19 8+9x10'}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 9m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="FairleadEnvoyNearlyFull"}', value: 2}
+          - {labels: '{alertname="FairleadConnectionLimitNear"}', value: 4}
+          - {labels: '{alertname="FairleadConnectionsRefused"}', value: 4}
