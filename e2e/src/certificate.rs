@@ -1,8 +1,12 @@
 //! Certificates for a test's listeners and clients.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::{
+    sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
+};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde_json::{Value, json};
@@ -23,9 +27,21 @@ impl Authority {
 
     /// A certificate for DNS names, wildcards or IP addresses, with a new key. It suits a server or a client.
     pub fn issue(&self, names: &[&str]) -> Certificate {
+        self.sign(names, None)
+    }
+
+    /// A certificate like those of [`issue`](Self::issue) that ends at `end`, which may have passed.
+    pub fn issue_until(&self, names: &[&str], end: Timestamp) -> Certificate {
+        self.sign(names, Some(end))
+    }
+
+    fn sign(&self, names: &[&str], end: Option<Timestamp>) -> Certificate {
         let names: Vec<_> = names.iter().map(ToString::to_string).collect();
         let mut params = CertificateParams::new(names.clone()).expect("the names are ASCII");
         params.distinguished_name.push(DnType::CommonName, names.first().map_or("nameless", String::as_str));
+        if let Some(end) = end {
+            params.not_after = rcgen::date_time_ymd(1970, 1, 1) + Duration::from_secs(end.as_second().unsigned_abs());
+        }
         let key = new_key();
         let certificate = params.signed_by(&key, &self.0).expect("the certificate is signed");
         Certificate { der: certificate.der().to_vec(), pem: certificate.pem(), key_pem: key.serialize_pem() }

@@ -10,8 +10,13 @@ use fairlead_e2e::{Controller, PATIENCE, eventually, lab, monitoring, status};
 
 use super::prometheus::Prometheus;
 
-/// Metrics that have series only after trouble that would disturb other tests. [`manual`] shows that they exist.
-const ONLY_IN_TROUBLE: [&str; 2] = ["fairlead_agent_refused_objects", "fairlead_agent_connection_failures_total"];
+/// Metrics that have series only after trouble, or with objects, that these tests lack. [`manual`] shows that they exist.
+const ONLY_IN_TROUBLE: [&str; 4] = [
+    "fairlead_agent_refused_objects",
+    "fairlead_agent_connection_failures_total",
+    "fairlead_agent_tls_expiry_timestamp_seconds",
+    "fairlead_agent_tls_lifetime_seconds",
+];
 
 /// Every query of the alerts and the dashboard runs and names metrics that exist, and every panel has data.
 pub fn queries(prometheus: &Prometheus) {

@@ -105,6 +105,7 @@ fn the_hub_and_the_envoys_tell_the_truth_and_every_query_has_its_metrics() {
     {
         prometheus.shows(&format!(r#"ALERTS{{alertname="Fairlead{alert}", {of_tenant}}}"#), 1);
     }
+    prometheus.shows(&format!(r#"ALERTS{{alertname="FairleadNodeWithoutEnvoy", {of_proxy}, pool_node="hub-2"}}"#), 1);
     audit::queries(&prometheus);
     audit::manual(Controller::HUB);
 
@@ -140,6 +141,7 @@ fn the_agent_tells_the_truth_and_every_query_has_its_metrics() {
     prometheus
         .shows(r#"fairlead_agent_unserved_objects{kind="LoadBalancer", reason="AddressUnavailable"} >= bool 2"#, 1);
     prometheus.shows(r#"ALERTS{alertname="FairleadAgentLoadBalancersNotServing", reason="AddressUnavailable"}"#, 1);
+    prometheus.shows(r#"ALERTS{alertname="FairleadAgentRequestsFailing", kind="Service", reason="NoReadyPods"}"#, 1);
 
     let pid = lab::run(&["pid", "east", &format!("{}/{}", Controller::NAMESPACE, status::name(&leader))]).unwrap();
     eventually("its memory is as ps says", PATIENCE, || {

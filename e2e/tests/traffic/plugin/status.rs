@@ -76,7 +76,7 @@ spec: {parentRefs: [{name: front}], rules: [{backendRefs: [{name: missing, port:
     assert_run(&status(&[]), 1, &["BackendNotFound: HTTPRoute"]);
 
     namespace.apply(web());
-    namespace.apply(Service::cluster_ip("missing").tcp(80, port::HTTP));
+    namespace.apply(Service::cluster_ip("missing").selecting("web").tcp(80, port::HTTP));
     namespace.start(fairlead_e2e::Echo::new("web"));
     let address = namespace.address("web", Family::V4).to_string();
     let run = eventually("nothing is wrong", PATIENCE, || {
