@@ -14,6 +14,7 @@ use crate::world::group::Group;
 impl Ingest<'_> {
     pub(super) fn proxy(&mut self, Change { key, old }: Change<Proxy>) {
         self.out.tasks.extend([Task::Proxy(key.clone()), Task::Report(key.clone())]);
+        self.world.serving.review_budget(&key);
         let (old, new) = (old.as_deref(), self.records.proxies.get(&key).map(|new| &new.value));
         let arrivals = differing(old, new, |report| report.arrived.iter().map(|tenant| (tenant, "")).collect());
         let rejections = differing(old, new, |report| report.rejected.iter().map(|(at, why)| (at, &**why)).collect());
