@@ -84,9 +84,14 @@ impl Guard {
         Self::read(annotations.iter().filter(|(key, _)| *key != LOAD_BALANCER_SOURCE_RANGES))
     }
 
-    /// Admits the clients in `networks`. `place` says where they are listed, such as `loadBalancerSourceRanges`.
-    pub fn of_list(place: &str, networks: &[&str]) -> Self {
-        Self::parse(place, networks).map_or_else(Self::closed, Self::admitting)
+    /// Admits the clients in `networks`, or nobody if those are too many.
+    pub fn of_networks(networks: impl IntoIterator<Item = IpNet>) -> Self {
+        Self::admitting(networks.into_iter().collect())
+    }
+
+    /// Admits the clients that `ranges` of the model admit.
+    pub fn of_ranges(ranges: Option<&SourceRanges>) -> Self {
+        Self { admitted: ranges.map(|ranges| ranges.networks().collect()), faults: Vec::new() }
     }
 
     /// Admits nobody, because of `fault`.

@@ -94,12 +94,30 @@ pub struct Policy {
     /// Also use nodes labelled node.kubernetes.io/exclude-from-external-load-balancers.
     #[arg(long, default_value_t = false, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub include_excluded_nodes: bool,
-    /// The port on which every node answers GET /healthz, as kube-proxy does. 0: there is none.
-    #[arg(long, default_value_t = 10256)]
-    pub node_health_port: u16,
+    /// The port on which every node answers GET /healthz. 0: there is none. auto: kube-proxy's, if a node answers there.
+    #[arg(long, default_value = "auto", value_parser = HealthPort::parse)]
+    pub node_health_port: HealthPort,
     /// Create the namespace of an import if it is missing.
     #[arg(long, default_value_t = false, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
     pub create_namespaces: bool,
+}
+
+/// Where nodes show that they are alive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HealthPort {
+    /// On kube-proxy's port, if the agent finds that a node answers there.
+    Auto,
+    /// On this port. Zero: nowhere.
+    Fixed(u16),
+}
+
+impl HealthPort {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            _ => text.parse().map(Self::Fixed).map_err(|_| "use auto, a port, or 0 for none"),
+        }
+    }
 }
 
 /// A type of node address that holds an IP.

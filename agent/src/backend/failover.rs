@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::ServicePort;
 
 use super::reach;
 use crate::cluster::Service;
+use crate::guard::Guard;
 use crate::planning::Pass;
 use crate::sharing;
 
@@ -47,6 +48,9 @@ fn export(pass: &Pass, mirror: &Key, port: &ServicePort) -> Result<ExportRef, St
     let service = pass.service(mirror).ok_or("does not exist in this namespace. Import it, or remove the name")?;
     let export = sharing::imported(pass, mirror, service)
         .ok_or("is not a mirror. Name a Service imported from another cluster")?;
+    if !Guard::of_backend(&service.annotations).is_open() {
+        return Err("has source ranges, which a failover cannot enforce. Move them to this Service".into());
+    }
     let wanted = Service::carried(port).ok_or("carries only TCP and UDP")?;
     let alike = || {
         let ports = service.ports().iter().filter_map(|other| Some((other, Service::carried(other)?)));

@@ -15,6 +15,7 @@ use k8s_openapi::api::core::v1::ServicePort;
 pub use self::client::Client;
 pub(crate) use self::failover::with_failover;
 pub(crate) use self::reach::{Reach, Way, reach};
+pub(crate) use self::review::unguarded_ways;
 use crate::cluster::Service;
 use crate::guard::Guard;
 use crate::notice::Notice;

@@ -5,12 +5,27 @@ use k8s_openapi::api::core::v1 as core;
 
 use super::with_failover;
 use crate::cluster::Service;
+use crate::guard::{self, Guard};
 use crate::notice::Notice;
 use crate::planning::{Job, Pass};
 use crate::service::{self, Settings};
 use crate::sharing;
 
 pub(super) const JOB: Job = Job::new("backend-annotations", review);
+
+/// What is wrong with a guard of ours on a Service that is not our load balancer. Routes and Ingresses enforce such
+/// a guard, and report the requests that it fails.
+pub(crate) fn unguarded_ways(service: &Service) -> Vec<Notice> {
+    let ours = |key: &str| guard::concerns(key) && service::resembles_ours(key.split('/').next().unwrap_or_default());
+    let guard = Guard::read(service.annotations.iter().filter(|(key, _)| ours(key)));
+    let mut notices: Vec<_> = guard.faults.iter().map(|fault| Notice::caution(&fault.reason, &fault.message)).collect();
+    if !guard.is_open() && service.is_load_balancer() {
+        let message = "Fairlead does not serve this Service's own address, so its source ranges hold only for \
+                       Fairlead's routes and Ingresses. Guard that address with loadBalancerSourceRanges.";
+        notices.push(Notice::caution(guard::UNENFORCEABLE_GUARD, message));
+    }
+    notices
+}
 
 fn review(pass: &Pass, key: &Key) {
     // Reading it untracked leaves no trace of the many Services that have none of our annotations.
@@ -19,6 +34,7 @@ fn review(pass: &Pass, key: &Key) {
         return;
     }
     let (settings, mut notices) = Settings::of_backend(&service.annotations);
+    notices.extend(unguarded_ways(service));
     if sharing::mirror_of(service).is_some() && sharing::source(key, service).is_none() {
         let message = "It has a mirror's labels, but not that mirror's namespace and name, so routes to it get no \
                        backend. Name the mirror itself, or remove the label fairlead.dev/mirror-of.";

@@ -9,6 +9,7 @@ use std::collections::{BTreeSet, HashMap};
 use fairlead_runtime::{Change, Entry, Event, Key, Kind, Store, Target};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use tokio::sync::oneshot;
 
 pub use objects::{Endpoint, Namespace, Node, Service, Slice};
 pub(crate) use shelf::Shelf;
@@ -17,9 +18,12 @@ pub use shelf::{Erased, Part, Registered, Source, Watched};
 use self::shelf::AnyShelf;
 use crate::planning::{Job, Registry, Subject, Topic};
 use crate::selector::Selector;
-use crate::service;
+use crate::{nodes, service};
 
-/// What one of the watches saw.
+/// How many nodes are asked whether they answer on the health port.
+const SAMPLED_NODES: usize = 8;
+
+/// What one of the watches saw, or what the probe of the nodes asks or has found.
 #[derive(Debug)]
 pub enum Update {
     /// Of Services.
@@ -32,6 +36,10 @@ pub enum Update {
     Registered(TypeId, Event<Erased>),
     /// The version in which a registered kind is served, if it is installed.
     Served(TypeId, Option<Kind>),
+    /// Asks for some ready nodes. The sender is dropped while the nodes have not been listed.
+    SampleNodes(oneshot::Sender<Vec<Node>>),
+    /// Whether the nodes answer on kube-proxy's health port.
+    HealthPort(nodes::Finding),
 }
 
 /// What follows from an [`Update`].
@@ -50,6 +58,7 @@ pub struct Consequences {
 pub struct Cluster {
     pub(crate) services: Store<Box<Service>>,
     pub(crate) nodes: Store<Node>,
+    pub(crate) health_port: nodes::Finding,
     slices: Store<Slice>,
     slices_by_service: HashMap<Key, BTreeSet<Key>>,
     node_selectors: HashMap<Key, Selector>,
@@ -87,14 +96,23 @@ impl Cluster {
                     shelf.serve(kind, &mut out);
                 }
             }
+            Update::SampleNodes(sender) if self.nodes.is_listed("") => {
+                let ready = self.nodes.iter().filter(|(_, node)| node.ready).map(|(_, node)| node.value.clone());
+                drop(sender.send(ready.take(SAMPLED_NODES).collect()));
+            }
+            Update::SampleNodes(_) => {}
+            Update::HealthPort(finding) => {
+                self.health_port = finding;
+                out.subjects.push(Subject::Nodes);
+            }
         }
         out
     }
 
-    /// Whether every kind has been listed. Until then, absence means nothing.
+    /// Whether every kind has been listed and the nodes have been probed. Until then, absence means nothing.
     pub fn is_listed(&self) -> bool {
         let built_in = self.services.is_listed("") && self.slices.is_listed("") && self.nodes.is_listed("");
-        built_in && self.shelves.values().all(|shelf| shelf.is_listed())
+        built_in && self.health_port != nodes::Finding::Pending && self.shelves.values().all(|shelf| shelf.is_listed())
     }
 
     /// The subjects of all the objects.

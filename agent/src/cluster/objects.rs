@@ -13,6 +13,8 @@ use super::{Part, Source, Watched};
 use crate::marks::COMPANION_OF;
 use crate::options::AddressType;
 
+const CLOUD_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
+
 /// A Service.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
@@ -21,6 +23,8 @@ pub struct Service {
     pub(crate) deleting: bool,
     /// Whether it belongs to a hub that shares this cluster. Serving those would make the hub depend on itself.
     pub(crate) of_hub: bool,
+    /// Whether it has the finalizer by which a cloud's controller shows that it provides the load balancer.
+    pub(crate) of_cloud: bool,
     pub(crate) companion_of: Option<String>,
     pub(crate) owner_uid: Option<String>,
     pub(crate) labels: BTreeMap<String, String>,
@@ -44,6 +48,7 @@ impl Service {
             generation: meta.generation,
             deleting: meta.deletion_timestamp.is_some(),
             of_hub: names_hub("app.kubernetes.io/managed-by") || names_hub("app.kubernetes.io/name"),
+            of_cloud: meta.finalizers.iter().flatten().any(|finalizer| finalizer == CLOUD_FINALIZER),
             companion_of: labels.remove(COMPANION_OF),
             owner_uid: meta.owner_references.into_iter().flatten().next().map(|owner| owner.uid),
             labels,

@@ -16,6 +16,8 @@ use tokio::time::sleep;
 use super::RETRY;
 use super::definitions::CustomWatch;
 use crate::cluster::{Cluster, Node, Part, Registered, Service, Slice, Update};
+use crate::nodes::{Finding, probe};
+use crate::options::{HealthPort, Policy};
 use crate::planning::Registry;
 
 const UPDATES: usize = 256;
@@ -24,6 +26,7 @@ pub(super) struct Feed {
     pub cluster: Cluster,
     pub updates: mpsc::Receiver<Update>,
     pub listed: Arc<AtomicBool>,
+    sender: mpsc::Sender<Update>,
     watches: Vec<Watch>,
     custom: Vec<CustomWatch>,
 }
@@ -49,7 +52,15 @@ impl Feed {
                 watches.push(watch);
             }
         }
-        Self { cluster, updates, listed: Arc::default(), watches, custom }
+        Self { cluster, updates, listed: Arc::default(), sender, watches, custom }
+    }
+
+    /// Starts to probe the nodes' health port, unless `policy` names it. The cluster is not listed before the first result.
+    pub fn probe_nodes(&mut self, policy: &Policy, tasks: &mut JoinSet<()>) {
+        if policy.node_health_port == HealthPort::Auto {
+            self.cluster.apply(Update::HealthPort(Finding::Pending));
+            tasks.spawn(probe::run(policy.node_address_types.clone(), self.sender.clone()));
+        }
     }
 
     /// Keeps the stores warm until they are listed and `goal` is reached.

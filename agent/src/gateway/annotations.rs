@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_proto::{Family, SourceRanges};
+use fairlead_proto::Family;
 
 use super::objects::{GATEWAY, Gateway};
+use crate::guard::Guard;
+use crate::kept::Doubts;
 use crate::notice::{Notice, quoted};
 use crate::service;
 use crate::values::{self, Parsed};
 
 const USE_DEFAULT_GATEWAYS: &str = "use-default-gateways";
+const ON_ROUTES: [&str; 2] = ["source-ranges", "use-default-gateways"];
 const ON_GATEWAYS: [&str; 7] = [
     "access-log",
     "connection-limit",
@@ -29,7 +32,9 @@ pub(super) struct Settings {
     pub idle_timeout: u32,
     pub families: Vec<Family>,
     pub share_key: String,
-    pub source_ranges: Option<SourceRanges>,
+    /// Which of those two cannot be read.
+    pub doubts: Doubts,
+    pub guard: Guard,
     /// Those that the Tenant's policy may pass to the front Service.
     pub forwarded: BTreeMap<String, String>,
     /// What is wrong with a value whose default could move the address.
@@ -39,29 +44,28 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    /// Reads those of `spec.infrastructure` too, where other implementations take them. The Gateway's own win.
+    /// Reads those of `spec.infrastructure` too, where other implementations take them. The Gateway's own win,
+    /// but a client must pass the guards of both.
     pub fn of(gateway: &Gateway) -> Self {
         let mut all = gateway.spec.infrastructure.annotations.clone().unwrap_or_default();
+        let guard = Guard::read(all.iter().chain(&gateway.meta.annotations));
         all.extend(gateway.meta.annotations.clone());
         let (forwarded, mut notes) = service::forwarded_annotations(&all);
         notes.extend(strays(&all, GATEWAY, &ON_GATEWAYS));
-        let ranges = ["fairlead.dev/source-ranges", service::SOURCE_RANGES].into_iter().filter_map(|key| all.get(key));
-        let source_ranges = ranges.into_iter().find(|list| !list.trim().is_empty()).map(|list| {
-            let (ranges, faults) = service::listed_source_ranges(list);
-            notes.extend(faults);
-            ranges
-        });
-        let mut vital = Vec::new();
+        let (mut bad_families, mut bad_key) = (Vec::new(), Vec::new());
+        let families = read(&all, "ip-families", values::families, &mut bad_families);
+        let share_key = read(&all, "share-address", values::share_key, &mut bad_key);
         Self {
             access_log: read(&all, "access-log", values::switch, &mut notes),
             connection_limit: read(&all, "connection-limit", values::connection_limit, &mut notes),
             is_default: read(&all, "default-scope", scope, &mut notes),
             idle_timeout: read(&all, "idle-timeout", values::idle_timeout, &mut notes),
-            families: read(&all, "ip-families", values::families, &mut vital),
-            share_key: read(&all, "share-address", values::share_key, &mut vital),
-            source_ranges,
+            families,
+            share_key,
+            doubts: Doubts { address: false, families: !bad_families.is_empty(), share_key: !bad_key.is_empty() },
+            guard,
             forwarded,
-            blocker: vital.first().map(|fault| Notice::warning("Invalid", &fault.message)),
+            blocker: bad_families.first().or(bad_key.first()).map(|fault| Notice::warning("Invalid", &fault.message)),
             notes,
         }
     }
@@ -69,7 +73,7 @@ impl Settings {
 
 /// Whether a route's annotations ask for default Gateways. What is wrong with them is added to `notes`.
 pub(super) fn wants_defaults(annotations: &BTreeMap<String, String>, kind: &str, notes: &mut Vec<Notice>) -> bool {
-    notes.extend(strays(annotations, kind, &[USE_DEFAULT_GATEWAYS]));
+    notes.extend(strays(annotations, kind, &ON_ROUTES));
     read(annotations, USE_DEFAULT_GATEWAYS, scope, notes)
 }
 
@@ -85,7 +89,7 @@ pub(super) fn strays(annotations: &BTreeMap<String, String>, kind: &str, known: 
             }
             _ => suggestion,
         };
-        Some(Notice::warning("UnknownAnnotation", message))
+        Some(Notice::caution("UnknownAnnotation", message))
     };
     annotations.keys().filter_map(stray).collect()
 }
@@ -103,7 +107,7 @@ fn read<T: Default>(
     };
     parse(value).unwrap_or_else(|remedy| {
         let message = format!("The annotation {key} cannot be {}: {remedy}.", quoted(value));
-        faults.push(Notice::warning("InvalidAnnotation", message));
+        faults.push(Notice::caution("InvalidAnnotation", message));
         T::default()
     })
 }

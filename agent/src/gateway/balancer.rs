@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use fairlead_proto::{Addressing, Backend, Family, Protocol, Upstream, limits};
+use fairlead_proto::{Addressing, Backend, Family, Port, Protocol, Upstream, limits};
 use fairlead_runtime::Key;
 use gateway_api::experimental::gateways::GatewayAddresses;
 
@@ -12,7 +12,7 @@ use super::listeners::{Carries, Listener};
 use super::route::Stream;
 use crate::backend::{self, Client, PortRef};
 use crate::notice::{Notice, quoted};
-use crate::planning::Pass;
+use crate::planning::{Pass, checks};
 
 pub(super) const UNSUPPORTED_ADDRESS: &str = "UnsupportedAddress";
 pub(super) const ADDRESS_NOT_USABLE: &str = "AddressNotUsable";
@@ -53,11 +53,13 @@ pub(super) fn addressing(addresses: &[GatewayAddresses], settings: &Settings) ->
 }
 
 /// The ports. That of an invalid listener stays and closes its connections, which keeps the Gateway's address.
-pub(super) fn ports(
-    pass: &Pass,
+/// The TCPRoutes and UDPRoutes that get a port are added to `carried`.
+pub(super) fn ports<'a>(
+    pass: &Pass<'a>,
     gateway: &Key,
     listeners: &[&Listener],
     settings: &Settings,
+    carried: &mut Vec<&'a Stream>,
 ) -> Vec<fairlead_proto::Listener> {
     let known: Vec<_> = listeners.iter().filter(|listener| listener.carries != Carries::Nothing).collect();
     let placeholder = listeners.first().filter(|_| known.is_empty());
@@ -78,6 +80,8 @@ pub(super) fn ports(
             && let Some(stream) = Stream::oldest(pass, gateway, number, protocol)
         {
             (port.backends, port.upstream) = backends(pass, stream, protocol);
+            port.source_ranges.clone_from(&stream.source_ranges);
+            carried.push(stream);
         }
     }
     // Reordering a Gateway's listeners must not make a new version.
@@ -95,6 +99,11 @@ fn backends(pass: &Pass, stream: &Stream, protocol: Protocol) -> (Vec<Backend>, 
         let mut found = Vec::new();
         if let Some(resolved) = service.as_ref().and_then(resolve) {
             resolved.obstacle.iter().for_each(|notice| pass.tell(&stream.route, &stream.uid, notice));
+            if let Some(((key, _), Ok(number))) = service.as_ref().map(|service| (service, resolved.port.try_into()))
+                && matches!(&resolved.destination.backends[..], [only] if only.node_port().is_some())
+            {
+                checks::pods::depend(pass, &stream.route, key, Port { number, protocol });
+            }
             upstream.get_or_insert(resolved.destination.upstream);
             found = resolved.destination.backends;
         }

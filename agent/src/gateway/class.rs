@@ -1,7 +1,7 @@
 //! GatewayClasses: creating ours, and saying what it supports.
 
 use fairlead_runtime::conditions::Verdict;
-use fairlead_runtime::{Action, Key, Write};
+use fairlead_runtime::{Action, Key, Target, Write};
 use gateway_api::experimental::gatewayclasses::GatewayClassSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
@@ -12,8 +12,10 @@ use super::objects::{LISTENER_SET, ListenerSet, Wire};
 use super::policy::Policy;
 use super::route;
 use crate::cluster::{Source, Watched};
+use crate::guard::Guard;
 use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
+use crate::planning::checks::near_miss;
 use crate::planning::{Job, Pass};
 
 pub(super) const CREATE: Job = Job::new("create-gateway-class", create);
@@ -74,6 +76,7 @@ const FEATURES: [&str; 48] = [
 pub(super) struct Class {
     ours: bool,
     has_parameters: bool,
+    guard: Guard,
     generation: Option<i64>,
     conditions: Vec<Condition>,
     features: Value,
@@ -88,6 +91,7 @@ impl Watched for Class {
         Self {
             ours: wire.spec.controller_name == GATEWAY_CONTROLLER,
             has_parameters: wire.spec.parameters_ref.is_some(),
+            guard: Guard::read(wire.metadata.annotations.iter().flatten()),
             generation: wire.metadata.generation,
             conditions: Vec::deserialize(&wire.status["conditions"]).unwrap_or_default(),
             features: wire.status["supportedFeatures"].clone(),
@@ -95,7 +99,7 @@ impl Watched for Class {
     }
 
     fn differs_for_readers(&self, old: &Self) -> bool {
-        (self.ours, self.has_parameters) != (old.ours, old.has_parameters)
+        (self.ours, self.has_parameters, &self.guard) != (old.ours, old.has_parameters, &old.guard)
     }
 }
 
@@ -105,6 +109,20 @@ pub(super) fn claim(pass: &Pass, name: &str) -> Option<Result<(), Notice>> {
         Some(class) => class.ours.then(|| if class.has_parameters { Err(no_parameters(name)) } else { Ok(()) }),
         // We are about to create it again, and its Gateways must not lose their addresses meanwhile.
         None => (name == pass.options().policy.gateway_class).then_some(Ok(())),
+    }
+}
+
+/// The guard on a class, which holds for each of its Gateways.
+pub(super) fn guard(pass: &Pass, name: &str) -> Guard {
+    let class = pass.get::<Class>(&Key::cluster(name));
+    class.map(|class| class.guard.clone().on(&format!("GatewayClass {name}"))).unwrap_or_default()
+}
+
+/// Tells a Gateway whose class does not exist which of our classes it may have meant.
+pub(super) fn suggest(pass: &Pass, gateway: &Target, uid: &str, name: &str) {
+    if pass.get::<Class>(&Key::cluster(name)).is_none() {
+        let ours = pass.list::<Class>("").into_iter().filter(|(_, class)| class.ours);
+        near_miss::class(pass, gateway, uid, "GatewayClass", name, ours.map(|(key, _)| &*key.name));
     }
 }
 
@@ -128,6 +146,9 @@ fn create(pass: &Pass, key: &Key) {
 
 fn report(pass: &Pass, key: &Key) {
     let Some(class) = pass.get::<Class>(key).filter(|class| class.ours) else { return };
+    if let Some(target) = pass.target::<Class>(key) {
+        class.guard.faults.iter().for_each(|fault| pass.tell(&target, &class.stamp.uid, fault));
+    }
     let mut absent = route::absent_kinds(pass);
     absent.extend(pass.kind::<ListenerSet>().is_none().then_some(LISTENER_SET));
     absent.extend(pass.kind::<Policy>().is_none().then_some(Policy::SOURCE.kind));

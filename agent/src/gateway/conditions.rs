@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::cut_off;
 use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
 
@@ -49,6 +50,11 @@ impl Conditions {
             Some(old) => *old = condition,
             None => self.list.push(condition),
         }
+    }
+
+    /// Doubts that the object is programmed, for as long as the hub is out of reach.
+    pub fn doubt(&mut self, outage: &Notice) {
+        cut_off::doubt(&mut self.list, PROGRAMMED, outage, self.moment.generation, self.moment.now);
     }
 
     pub fn set_resolved_refs(&mut self, unresolved: &[Notice]) {

@@ -2,17 +2,20 @@
 
 use fairlead_proto::put::Object;
 use fairlead_proto::{Digest, Kind, LoadBalancer, names, validate};
-use fairlead_runtime::{Entry, Key};
+use fairlead_runtime::{Entry, Key, Target};
 use gateway_api::experimental::gateways::GatewayDefaultScope;
 
 use super::annotations::{self, Settings};
 use super::certificates::{Reference, Referrer};
 use super::listeners::{self, Listener, Merger};
 use super::objects::{GATEWAY, Gateway, LISTENER_SET, ListenerSet};
-use super::route::{ClientCertificate, DefaultGateway, Namespaces, Parent};
-use super::{balancer, class, infrastructure, origin};
+use super::route::{Carried, ClientCertificate, DefaultGateway, Namespaces, Parent};
+use super::{balancer, class, conditions, infrastructure, origin, referent};
 use crate::catalog::Id;
+use crate::guard::Guard;
+use crate::kept::{self, Doubts};
 use crate::notice::Notice;
+use crate::planning::checks::certificates;
 use crate::planning::{Fact, Job, Pass};
 
 /// Says that a Gateway exists. It starts this job, which thus does not run each time that the status is written.
@@ -25,10 +28,12 @@ impl Fact for Exists {
 
 /// What the hub was told.
 #[derive(Clone, PartialEq)]
-pub(super) enum Request {
-    Sent(Id, Digest),
-    /// Nothing, for this reason. An earlier version goes on serving.
-    Blocked(Notice),
+pub(super) struct Request {
+    pub id: Id,
+    /// The version that it was sent, if any.
+    pub digest: Option<Digest>,
+    /// Why that is not all that the Gateway asks for.
+    pub fault: Option<Notice>,
 }
 
 /// What the status of a Gateway must say.
@@ -62,6 +67,7 @@ impl Fact for SetReport {}
 struct Set<'a> {
     key: &'a Key,
     generation: Option<i64>,
+    guard: Guard,
     /// `None` if the Gateway does not allow it.
     listeners: Option<Vec<Listener>>,
 }
@@ -74,71 +80,72 @@ fn run(pass: &Pass, key: &Key) {
     let Some(gateway) = pass.get::<Gateway>(key) else {
         return pass.unreadable::<Gateway>(key).into_iter().for_each(|_| pass.hold(id.clone()));
     };
-    let Some(class) = class::claim(pass, &gateway.spec.class) else { return infrastructure::remove(pass, key) };
+    let Some(target) = pass.target::<Gateway>(key) else { return };
+    let Some(class) = class::claim(pass, &gateway.spec.class) else {
+        class::suggest(pass, &target, &gateway.stamp.uid, &gateway.spec.class);
+        return infrastructure::remove(pass, key);
+    };
     let spec = &gateway.spec;
     let mut settings = Settings::of(gateway);
+    settings.guard = settings.guard.and(&class::guard(pass, &spec.class));
     let mut notes = std::mem::take(&mut settings.notes);
     notes.extend(infrastructure::keep(pass, key, gateway));
 
     let mut merger = Merger::new(pass, key, spec.tls.frontend.as_ref());
     let mut own = merger.add(GATEWAY, key, &spec.listeners);
+    review_certificates(pass, &target, &gateway.stamp.uid, &own);
     let mut sets = sets(pass, key, gateway, &mut merger, &mut notes);
     merger.mark_overlaps(&mut own);
     sets.iter_mut().flat_map(|set| &mut set.listeners).for_each(|listeners| merger.mark_overlaps(listeners));
 
     let all: Vec<_> = own.iter().chain(sets.iter().flat_map(|set| &set.listeners).flatten()).collect();
+    let mut carried = Vec::new();
     // Even if they are not sent: the version that the hub keeps needs the companions that this asks for.
-    let ports = balancer::ports(pass, key, &all, &settings);
-    let described = objection(gateway, class, &settings).and_then(|()| {
-        let balancer = LoadBalancer {
-            origin: Some(origin(GATEWAY, key, &gateway.stamp.uid)),
-            addressing: Some(balancer::addressing(&spec.addresses, &settings)?),
-            listeners: ports,
-            source_ranges: settings.source_ranges.clone(),
-            annotations: settings.forwarded.clone(),
-            ..Default::default()
-        };
-        let invalid = |cause| Notice::warning("Invalid", format!("The hub would refuse this Gateway: {cause}."));
-        validate::load_balancer(&balancer).map_err(invalid).map(|()| balancer)
-    });
-    let request = send(pass, id.clone(), gateway, described);
-    let refusal = match &request {
-        Request::Blocked(fault) if fault.reason != balancer::ADDRESS_NOT_USABLE => Some(fault.clone()),
-        _ => None,
+    let ports = balancer::ports(pass, key, &all, &settings, &mut carried);
+    let wanted = LoadBalancer {
+        origin: Some(origin(GATEWAY, key, &gateway.stamp.uid)),
+        listeners: ports,
+        source_ranges: settings.guard.ranges(),
+        annotations: settings.forwarded.clone(),
+        ..Default::default()
     };
+    let request = send(pass, id.clone(), gateway, &settings, objection(gateway, class), wanted);
+    let refusal = request.fault.clone().filter(|fault| fault.reason != balancer::ADDRESS_NOT_USABLE);
+    for stream in carried {
+        pass.publish(&Carried::key(&stream.route), Carried { generation: stream.generation, request: request.clone() });
+    }
 
-    let client_certificate = client_certificate(pass, key, gateway);
-    let parent = |listeners: &[Listener]| Parent {
+    let client_certificate = client_certificate(pass, &target, gateway);
+    let parent = |listeners: &[Listener], guard: Guard| Parent {
+        guard,
         gateway: key.clone(),
         balancer: id.1.clone(),
         sockets: listeners.iter().map(|listener| listener.socket.clone()).collect(),
         client_certificate: client_certificate.clone().unwrap_or(ClientCertificate::Unusable),
     };
-    pass.publish(&Parent::key(GATEWAY, key), parent(&own));
+    pass.publish(&Parent::key(GATEWAY, key), parent(&own, Guard::default()));
     let is_default = spec.default_scope.as_ref().map_or(settings.is_default, |it| *it == GatewayDefaultScope::All);
     if is_default {
         pass.publish(&Key::default(), DefaultGateway(key.clone()));
     }
     let attached_sets = sets.iter().flat_map(|set| &set.listeners).filter(|it| it.iter().any(Listener::is_valid));
     let attached_sets = attached_sets.map(|_| i32::from(refusal.is_none())).sum();
-    for Set { key: set, generation, listeners } in sets {
+    for Set { key: set, generation, guard, listeners } in sets {
         let refusal = match (&listeners, &refusal) {
             (None, _) => Some(Notice::warning(
                 "NotAllowed",
                 format!("The Gateway {key} does not allow ListenerSets from here. See its spec.allowedListeners."),
             )),
             (_, Some(_)) => Some(Notice::warning("ParentNotAccepted", format!("The Gateway {key} is not accepted."))),
-            _ => None,
+            _ => guard.faults.first().cloned(),
         };
         let listeners = listeners.unwrap_or_default();
-        pass.publish(&Parent::key(LISTENER_SET, set), parent(&listeners));
+        pass.publish(&Parent::key(LISTENER_SET, set), parent(&listeners, guard.on(&format!("ListenerSet {set}"))));
         pass.publish(set, SetReport { generation, request: request.clone(), refusal, listeners });
     }
 
     notes.extend(own.iter().flat_map(|listener| listener.notes.clone()));
-    if let Some(target) = pass.target::<Gateway>(key) {
-        notes.iter().chain(&refusal).for_each(|notice| pass.tell(&target, &gateway.stamp.uid, notice));
-    }
+    notes.iter().chain(&refusal).for_each(|notice| pass.tell(&target, &gateway.stamp.uid, notice));
     let report = GatewayReport {
         generation: gateway.meta.generation,
         request,
@@ -170,48 +177,88 @@ fn sets<'a>(
     sets.sort_by_key(|(_, set)| set.meta.created);
     let merge = |(set_key, set): (&'a Key, &Entry<ListenerSet>)| {
         let admitted = allowed.admit(pass, &key.namespace, &set_key.namespace);
-        if let Some(target) = pass.target::<ListenerSet>(set_key).filter(|_| admitted) {
-            let strays = annotations::strays(&set.meta.annotations, LISTENER_SET, &[]);
-            strays.iter().for_each(|notice| pass.tell(&target, &set.stamp.uid, notice));
-        }
         let listeners = admitted.then(|| merger.add(LISTENER_SET, set_key, &set.listeners));
-        Set { key: set_key, generation: set.meta.generation, listeners }
+        let guard = Guard::read(&set.meta.annotations);
+        if let Some((target, listeners)) = pass.target::<ListenerSet>(set_key).zip(listeners.as_ref()) {
+            let strays = annotations::strays(&set.meta.annotations, LISTENER_SET, &[]);
+            strays.iter().chain(&guard.faults).for_each(|notice| pass.tell(&target, &set.stamp.uid, notice));
+            review_certificates(pass, &target, &set.stamp.uid, listeners);
+        }
+        Set { key: set_key, generation: set.meta.generation, guard, listeners }
     };
     sets.into_iter().map(merge).collect()
 }
 
-/// What cannot be worked around without moving an address or widening access.
-fn objection(gateway: &Gateway, class: Result<(), Notice>, settings: &Settings) -> Result<(), Notice> {
+fn review_certificates(pass: &Pass, owner: &Target, uid: &str, listeners: &[Listener]) {
+    for listener in listeners.iter().filter(|listener| !listener.secrets.is_empty()) {
+        certificates::review(pass, owner, uid, &listener.secrets, std::slice::from_ref(&listener.socket.hostname));
+    }
+}
+
+/// What Fairlead does not understand of a Gateway, and what may thus be meant to restrict it.
+fn objection(gateway: &Gateway, class: Result<(), Notice>) -> Result<(), Notice> {
     class?;
     if gateway.spec.infrastructure.parameters_ref.is_some() {
         let message = "Fairlead takes no parameters. Remove spec.infrastructure.parametersRef.";
         return Err(Notice::warning("InvalidParameters", message));
     }
-    if let Some((field, cause)) = &gateway.spec.unreadable {
+    if let Some((field, cause)) = gateway.spec.unreadable.first() {
         let message = format!("spec.{field} cannot be honoured: {cause}. Remove it, or upgrade Fairlead.");
         return Err(Notice::warning("Invalid", message));
     }
-    settings.blocker.clone().map_or(Ok(()), Err)
+    Ok(())
 }
 
-fn send(pass: &Pass, id: Id, gateway: &Gateway, described: Result<LoadBalancer, Notice>) -> Request {
+/// Gives `wanted` its address and sends it. A setting of the address that cannot be used keeps its last good value.
+/// Under an `objection`, the last good version only loses what `wanted` has given up.
+fn send(
+    pass: &Pass,
+    id: Id,
+    gateway: &Entry<Gateway>,
+    settings: &Settings,
+    objection: Result<(), Notice>,
+    mut wanted: LoadBalancer,
+) -> Request {
     let shown = gateway.shown_addresses();
-    match described {
-        Ok(balancer) => {
-            let digest = pass.describe(id.clone(), Object::LoadBalancer(balancer), gateway.meta.created, shown);
-            Request::Sent(id, digest)
-        }
-        // Whatever the hub has under this name was made from an earlier Gateway, or was never shown.
-        Err(fault) if shown.is_empty() => Request::Blocked(fault),
-        Err(mut fault) => {
-            pass.hold(id);
-            fault.message += " Until then the listeners stay as they were.";
-            Request::Blocked(fault)
-        }
+    // An address that it shows outlives its UID, as when the cluster was restored from a backup.
+    let last = || kept::last_good(pass, &id, if shown.is_empty() { &gateway.stamp.uid } else { "" });
+    let (mut addressing, bad_address) = match balancer::addressing(&gateway.spec.addresses, settings) {
+        Ok(addressing) => (addressing, None),
+        Err(fault) => (balancer::addressing(&[], settings).unwrap_or_default(), Some(fault)),
+    };
+    let doubts = Doubts { address: bad_address.is_some(), ..settings.doubts };
+    if let Some(last) = doubts.any().then(last).flatten() {
+        doubts.restore(&mut addressing, last);
     }
+    wanted.addressing = Some(addressing);
+    if gateway.spec.unreadable.iter().any(|(field, _)| field == "tls") {
+        // What cannot be read may ask clients for certificates.
+        wanted.listeners.iter_mut().flat_map(|port| &mut port.servers).for_each(|server| server.certificates.clear());
+    }
+
+    let invalid = |cause| Notice::warning("Invalid", format!("The hub would refuse this Gateway: {cause}."));
+    let objection = objection.and_then(|()| validate::load_balancer(&wanted).map_err(invalid)).err();
+    let balancer = match objection {
+        Some(_) => last().map(|last| kept::narrowed(last, &wanted).unwrap_or_else(|| last.clone())),
+        None => (!doubts.any() || last().is_some()).then_some(wanted),
+    };
+    let meanwhile = match &objection {
+        _ if shown.is_empty() => "",
+        Some(_) => " Until then the Gateway gains no listener, backend or client.",
+        None => " Until then the address stays as it is.",
+    };
+    let fault = objection.or(bad_address).or_else(|| settings.blocker.clone());
+    let fault = fault.map(|fault| Notice { message: fault.message.clone() + meanwhile, ..fault });
+    // The hub answers with the version that it has. With no address shown, that was made from an earlier Gateway.
+    if balancer.is_none() && !shown.is_empty() {
+        pass.hold(id.clone());
+    }
+    let digest = balancer.map(|it| pass.describe(id.clone(), Object::LoadBalancer(it), gateway.meta.created, shown));
+    Request { id, digest, fault: conditions::summary(&settings.guard.faults).or(fault) }
 }
 
-fn client_certificate(pass: &Pass, key: &Key, gateway: &Gateway) -> Result<ClientCertificate, Notice> {
+fn client_certificate(pass: &Pass, target: &Target, gateway: &Entry<Gateway>) -> Result<ClientCertificate, Notice> {
+    let key = &target.key;
     let Some(one) = gateway.spec.tls.backend.as_ref().and_then(|backend| backend.client_certificate_ref.as_ref())
     else {
         return Ok(ClientCertificate::None);
@@ -223,5 +270,8 @@ fn client_certificate(pass: &Pass, key: &Key, gateway: &Gateway) -> Result<Clien
         name: &one.name,
     };
     let referrer = Referrer { pass, kind: GATEWAY, namespace: &key.namespace, sends: true };
-    referrer.certificate(&reference, "InvalidClientCertificateRef").map(ClientCertificate::Named)
+    let name = referrer.certificate(&reference, "InvalidClientCertificateRef")?;
+    let secret = referent(&key.namespace, reference.namespace, reference.name);
+    certificates::review(pass, target, &gateway.stamp.uid, &[secret], &[]);
+    Ok(ClientCertificate::Named(name))
 }

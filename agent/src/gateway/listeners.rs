@@ -13,7 +13,7 @@ use gateway_api::experimental::gateways::{
 use super::certificates::{Reference, Referrer};
 use super::objects::{GATEWAY, ListenerSpec};
 use super::route::{Namespaces, RouteKind, Socket};
-use super::{GROUP, decode};
+use super::{GROUP, decode, referent};
 use crate::notice::{Notice, quoted};
 use crate::planning::Pass;
 
@@ -40,6 +40,8 @@ pub(super) struct Listener {
     /// Whether another listener ends TLS for some of the same names on this port.
     pub overlaps: bool,
     pub certificates: Vec<String>,
+    /// The Secrets that those certificates come from.
+    pub secrets: Vec<Key>,
     client_validation: Option<ClientValidation>,
 }
 
@@ -103,6 +105,7 @@ impl Listener {
             notes: Vec::new(),
             overlaps: false,
             certificates: Vec::new(),
+            secrets: Vec::new(),
             client_validation: None,
         };
         let allowed = allowed_routes.clone().unwrap_or_default();
@@ -139,7 +142,7 @@ impl Listener {
         let options: Vec<_> = tls.iter().flat_map(|tls| &tls.options).flatten().map(|(key, _)| key.as_str()).collect();
         if !options.is_empty() {
             let message = format!("The listener {name} has TLS options that have no effect: {}.", options.join(", "));
-            listener.notes.push(Notice::warning("IgnoredOptions", message));
+            listener.notes.push(Notice::caution("IgnoredOptions", message));
         }
         listener
     }
@@ -258,7 +261,10 @@ impl<'a, 'p> Merger<'a, 'p> {
                 name: &one.name,
             };
             match owner.certificate(&reference, INVALID) {
-                Ok(name) if owner.sends && !listener.certificates.contains(&name) => listener.certificates.push(name),
+                Ok(name) if owner.sends && !listener.certificates.contains(&name) => {
+                    listener.certificates.push(name);
+                    listener.secrets.push(referent(owner.namespace, reference.namespace, reference.name));
+                }
                 Ok(_) => {}
                 Err(fault) => listener.unresolved.push(fault),
             }

@@ -92,7 +92,7 @@ pub(super) struct GatewaySpec {
     pub infrastructure: GatewayInfrastructure,
     pub tls: GatewayTls,
     /// Which of these fields cannot be read, and why.
-    pub unreadable: Option<(String, String)>,
+    pub unreadable: Vec<(String, String)>,
 }
 
 impl GatewaySpec {
@@ -126,7 +126,7 @@ impl Watched for Gateway {
         let mut spec = GatewaySpec::default();
         for (name, value) in &wire.spec {
             if let Err(cause) = spec.read(name, value) {
-                spec.unreadable = Some((name.clone(), cause));
+                spec.unreadable.push((name.clone(), cause));
             }
         }
         Self { meta: Meta::of(wire.metadata), spec, status: serde_json::from_value(wire.status).unwrap_or_default() }

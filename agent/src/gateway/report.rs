@@ -1,7 +1,7 @@
 //! Writes the status of Gateways and ListenerSets.
 //!
 //! Without an answer about the current version, whatever came from the hub stays as it is. That is why a restart or a
-//! lost connection clears nothing and writes nothing.
+//! short loss of the connection clears nothing and writes nothing.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -18,12 +18,13 @@ use super::conditions::{self, ACCEPTED, Conditions, Moment, PROGRAMMED, RESOLVED
 use super::layout::{Exists, GatewayReport, Request, SetReport};
 use super::listeners::Listener;
 use super::objects::{self, Gateway, ListenerSet};
-use super::route::{Attached, Parent};
+use super::route::{self, Attached, Parent};
 use super::{GROUP, class};
 use crate::catalog::Answer;
 use crate::cluster::Watched;
 use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
+use crate::planning::checks::conditions as failing;
 use crate::planning::{Job, Pass};
 
 pub(super) const GATEWAY: Job = Job::new("gateway-status", gateway);
@@ -52,6 +53,7 @@ fn gateway(pass: &Pass, key: &Key) {
             format!("The GatewayClass {} does not name the controller {GATEWAY_CONTROLLER}.", gateway.spec.class);
         return write(pass, key, gateway, before, released(before, moment, &Verdict::no(PENDING, message)));
     }
+    count_failures::<Gateway>(pass, key, before);
     let Some(report) = pass.facts::<GatewayReport>(key).find(|it| it.generation == moment.generation) else { return };
 
     let invalid = invalid_listeners(&report.listeners);
@@ -63,7 +65,7 @@ fn gateway(pass: &Pass, key: &Key) {
         Some(refusal) => Some(Verdict::no(INVALID, &refusal.message)),
         None => progress(pass, &report.request),
     };
-    set_programmed(&mut conditions, progress.clone());
+    set_programmed(pass, &mut conditions, progress.clone());
     let unresolved = names(&report.listeners, |listener| !listener.unresolved.is_empty()).map(|names| {
         Notice::warning("ListenersNotResolved", format!("These listeners have unresolved references: {names}."))
     });
@@ -91,9 +93,14 @@ fn listener_set(pass: &Pass, key: &Key) {
     let (before, moment) = (&set.status, Moment { generation: set.meta.generation, now: pass.now() });
     let reports: Vec<_> = pass.facts::<SetReport>(key).collect();
     if reports.is_empty() {
+        if let Some(target) = pass.target::<ListenerSet>(key) {
+            let parents = set.filed_under(key);
+            parents.iter().for_each(|parent| route::suggest_parent(pass, &target, &set.stamp.uid, parent));
+        }
         let verdict = Verdict::no("ParentNotAccepted", "Its parentRef names no Gateway that Fairlead serves.");
         return write(pass, key, set, before, released(before, moment, &verdict));
     }
+    count_failures::<ListenerSet>(pass, key, before);
     let Some(report) = reports.into_iter().find(|report| report.generation == moment.generation) else { return };
 
     let invalid = invalid_listeners(&report.listeners);
@@ -102,7 +109,7 @@ fn listener_set(pass: &Pass, key: &Key) {
     let mut conditions = Conditions::new(before.conditions.clone().unwrap_or_default(), moment);
     conditions.set(ACCEPTED, accepted(refusal.as_ref(), invalid.as_ref(), &[]));
     let progress = refusal.map(|refusal| refusal.verdict()).or_else(|| progress(pass, &report.request));
-    set_programmed(&mut conditions, progress.clone());
+    set_programmed(pass, &mut conditions, progress.clone());
     let parent = Parent::key(objects::LISTENER_SET, key);
     let listeners = listeners(pass, &parent, &report.listeners, progress.as_ref(), before, moment);
     write(
@@ -112,6 +119,12 @@ fn listener_set(pass: &Pass, key: &Key) {
         before,
         Some(GatewayStatus { conditions: Some(conditions.list), listeners, ..Default::default() }),
     );
+}
+
+fn count_failures<T: Watched>(pass: &Pass, key: &Key, status: &GatewayStatus) {
+    let Some(target) = pass.target::<T>(key) else { return };
+    let of_listeners = status.listeners.iter().flatten().map(|listener| &listener.conditions);
+    status.conditions.iter().chain(of_listeners).for_each(|conditions| failing::report(pass, &target, conditions));
 }
 
 fn write<T: Watched>(pass: &Pass, key: &Key, object: &Entry<T>, before: &GatewayStatus, after: Option<GatewayStatus>) {
@@ -158,15 +171,17 @@ fn accepted(refusal: Option<&Notice>, invalid: Option<&Notice>, notes: &[Notice]
 }
 
 fn answer<'a>(pass: &Pass<'a>, request: &Request) -> Option<&'a Answer> {
-    let Request::Sent(id, digest) = request else { return None };
-    pass.answer(id).filter(|answer| answer.describes(*digest))
+    let digest = request.digest?;
+    pass.answer(&request.id).filter(|answer| answer.describes(digest))
 }
 
-/// Whether the load balancer serves. `None` while the hub has not said.
+/// Whether the Gateway is served as it asks. `None` while the hub has not said.
 fn progress(pass: &Pass, request: &Request) -> Option<Verdict> {
-    if let Request::Blocked(fault) = request {
-        return Some(fault.verdict());
-    }
+    request.fault.as_ref().map(Notice::verdict).or_else(|| served(pass, request))
+}
+
+/// Whether the hub serves the version that it was sent. `None` while it has not said.
+pub(super) fn served(pass: &Pass, request: &Request) -> Option<Verdict> {
     let status = match answer(pass, request)? {
         Answer::Refusal(refusal) => return Some(Verdict::no(&refusal.reason, &refusal.message)),
         Answer::Status(status) => status,
@@ -190,14 +205,16 @@ fn progress(pass: &Pass, request: &Request) -> Option<Verdict> {
     Some(Verdict::no(reason, &ready.message))
 }
 
-fn set_programmed(conditions: &mut Conditions, progress: Option<Verdict>) {
+fn set_programmed(pass: &Pass, conditions: &mut Conditions, progress: Option<Verdict>) {
     // What held keeps its generation, which shows that the hub has yet to take the edit.
-    let stands = conditions.get(PROGRAMMED).is_some_and(|old| old.status == "True")
+    let stands = conditions.get(PROGRAMMED).is_some_and(|old| old.status != "False")
         || conditions.current(PROGRAMMED).is_some_and(|old| old.reason != INVALID);
     let message = "Waiting for the hub. If this lasts, see the Events and the log of the agent's pods.";
+    let outage = pass.hub_outage().filter(|_| progress.is_none());
     if let Some(verdict) = progress.or_else(|| (!stands).then(|| Verdict::no(PENDING, message))) {
         conditions.set(PROGRAMMED, verdict);
     }
+    outage.inspect(|outage| conditions.doubt(outage));
 }
 
 /// The addresses to show, or `None` to leave those shown.
@@ -225,7 +242,7 @@ fn listeners(
         let name = &listener.socket.name;
         let old = before.listeners.iter().flatten().find(|old| old.name == *name);
         let mut conditions = Conditions::new(old.map(|old| old.conditions.clone()).unwrap_or_default(), moment);
-        judge(listener, progress, &mut conditions);
+        judge(pass, listener, progress, &mut conditions);
         let kinds = listener.socket.kinds.iter();
         let kinds = kinds
             .map(|kind| GatewayStatusListenersSupportedKinds { group: Some(GROUP.into()), kind: kind.name().into() });
@@ -239,7 +256,7 @@ fn listeners(
     (!listeners.is_empty()).then(|| listeners.iter().map(entry).collect())
 }
 
-fn judge(listener: &Listener, progress: Option<&Verdict>, conditions: &mut Conditions) {
+fn judge(pass: &Pass, listener: &Listener, progress: Option<&Verdict>, conditions: &mut Conditions) {
     let accepted = || Verdict::yes(ACCEPTED, sentences("The listener is accepted.", &listener.notes));
     conditions.set(ACCEPTED, listener.refusal.as_ref().map_or_else(accepted, Notice::verdict));
     let conflict = listener.refusal.as_ref().filter(|_| listener.conflicted);
@@ -248,7 +265,7 @@ fn judge(listener: &Listener, progress: Option<&Verdict>, conditions: &mut Condi
         (_, false) => Some(Verdict::no(INVALID, sentences("", listener.refusal.iter().chain(&listener.unresolved)))),
         (_, true) => progress.cloned(),
     };
-    set_programmed(conditions, programmed);
+    set_programmed(pass, conditions, programmed);
     conditions.set_resolved_refs(&listener.unresolved);
     let conflicted = conflict.map(|conflict| Verdict::yes(&conflict.reason, &conflict.message));
     conditions.set("Conflicted", conflicted.unwrap_or_else(|| Verdict::no("NoConflicts", "")));

@@ -12,13 +12,16 @@ use super::routing::Routing;
 use super::{GROUP, KIND, Refusal, status};
 use crate::cluster::{Part, Source, Watched};
 use crate::dtab::{Compiled, Table};
+use crate::guard::Guard;
 use crate::notice::Notice;
+use crate::planning::checks::conditions as failing;
 use crate::planning::{Fact, Job, Pass};
 
 /// What the agent keeps of a Router.
 #[derive(PartialEq)]
 pub(super) struct Stored {
     generation: Option<i64>,
+    pub guard: Guard,
     spec: RouterSpec,
     status: Option<RouterStatus>,
 }
@@ -30,12 +33,13 @@ impl Watched for Stored {
     type Wire = Router;
 
     fn of(router: Router) -> Self {
-        Self { generation: router.metadata.generation, spec: router.spec, status: router.status }
+        let guard = Guard::read(router.metadata.annotations.iter().flatten());
+        Self { generation: router.metadata.generation, guard, spec: router.spec, status: router.status }
     }
 
-    /// Routes ask only whether it exists. The rest reaches them as a fact.
-    fn differs_for_readers(&self, _: &Self) -> bool {
-        false
+    /// Routes ask only whether it exists, and for its guard. The rest reaches them as a fact.
+    fn differs_for_readers(&self, old: &Self) -> bool {
+        self.guard != old.guard
     }
 }
 
@@ -68,6 +72,10 @@ fn run(pass: &Pass, key: &Key) {
     }
     let Some(router) = pass.get::<Stored>(key) else { return };
     let before = router.status.clone().unwrap_or_default();
+    if let Some(target) = pass.target::<Stored>(key) {
+        failing::report(pass, &target, &before.conditions);
+        router.guard.faults.iter().for_each(|fault| pass.tell(&target, &router.stamp.uid, fault));
+    }
 
     let (serving, refusal) = match attempt(pass, key, &router.spec, None) {
         Ok(serving) => (Some(serving), None),

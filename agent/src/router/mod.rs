@@ -28,6 +28,7 @@ pub use self::delegation::{Delegation, Surroundings};
 use self::job::{Published, Stored};
 use self::routing::Routing;
 use crate::backend::Client;
+use crate::guard::Guard;
 use crate::options::Options;
 use crate::planning::{Pass, Registry};
 
@@ -68,6 +69,11 @@ pub fn register(registry: &mut Registry, options: &Options) {
     if options.policy.gateway_api {
         registry.watch::<Stored>();
     }
+}
+
+/// The guard on a Router, which holds for every rule that names the Router.
+pub(crate) fn guard(pass: &Pass, router: &Key) -> Guard {
+    pass.get::<Stored>(router).map(|stored| stored.guard.clone().on(&format!("Router {router}"))).unwrap_or_default()
 }
 
 /// Adds a rule's Routers to it, once it has its filters and its other backends. `resolve` gives the name of the route's

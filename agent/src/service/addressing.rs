@@ -1,26 +1,29 @@
 //! What address a Service asks for, and who may connect to it.
 
-use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use fairlead_proto::{Addressing, Family, SourceRanges, limits};
+use fairlead_proto::{Addressing, Family, LoadBalancer, SourceRanges};
 
 use super::annotations::Settings;
 use super::claim::Adoption;
 use super::findings::{Findings, Reason};
 use crate::cluster::Service;
-use crate::notice::{Notice, quoted};
+use crate::guard::{Guard, LOAD_BALANCER_SOURCE_RANGES};
+use crate::kept::Doubts;
+use crate::notice::quoted;
 use crate::values;
 
-pub(crate) const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
-
+/// A setting that cannot be read keeps the value that it has in `last`.
 pub(super) fn describe(
     service: &Service,
     settings: &Settings,
     adoption: Option<&Adoption>,
+    last: Option<&LoadBalancer>,
     findings: &mut Findings,
 ) -> Addressing {
-    let mut requested = explicit_addresses(service, settings, findings);
+    let explicit = explicit_addresses(service, settings, findings);
+    let doubts = Doubts { address: settings.doubts.address || explicit.is_none(), ..settings.doubts };
+    let mut requested = explicit.unwrap_or_default();
     if let Some(adoption) = adoption.filter(|_| requested.is_empty()) {
         requested.clone_from(&adoption.addresses);
     }
@@ -37,21 +40,24 @@ pub(super) fn describe(
         }
     }
     let required = chosen || service.spec.ip_family_policy.as_deref() == Some("RequireDualStack");
-    Addressing {
+    let mut addressing = Addressing {
         require_all_families: required && families.len() > 1,
         families: families.into_iter().map(Into::into).collect(),
         requested: requested.iter().map(ToString::to_string).collect(),
         share_key: settings.share_key.clone(),
-    }
+    };
+    last.inspect(|last| doubts.restore(&mut addressing, last));
+    addressing
 }
 
-fn explicit_addresses(service: &Service, settings: &Settings, findings: &mut Findings) -> Vec<IpAddr> {
+/// `None` if `loadBalancerIP` cannot be read.
+fn explicit_addresses(service: &Service, settings: &Settings, findings: &mut Findings) -> Option<Vec<IpAddr>> {
     let field = values::trimmed(service.spec.load_balancer_ip.as_deref().unwrap_or_default());
     if field.is_empty() {
-        return settings.addresses.clone();
+        return Some(settings.addresses.clone());
     }
     match values::addresses(field) {
-        Ok(addresses) if settings.addresses.is_empty() => return addresses,
+        Ok(addresses) if settings.addresses.is_empty() => return Some(addresses),
         Ok(addresses) if addresses.iter().all(|address| settings.addresses.contains(address)) => {}
         Ok(_) => findings.problem(
             Reason::InvalidAddress,
@@ -59,48 +65,31 @@ fn explicit_addresses(service: &Service, settings: &Settings, findings: &mut Fin
         ),
         Err(remedy) => {
             findings.blocker(Reason::InvalidAddress, format!("loadBalancerIP cannot be {}: {remedy}.", quoted(field)));
+            return None;
         }
     }
-    settings.addresses.clone()
+    Some(settings.addresses.clone())
 }
 
-/// The clients that may connect. Whatever cannot be used is left out, which only ever admits fewer.
+/// The clients that may connect: those that pass both `loadBalancerSourceRanges` and the annotations.
 pub(super) fn source_ranges(service: &Service, findings: &mut Findings) -> Option<SourceRanges> {
     let field = service.spec.load_balancer_source_ranges.as_deref().unwrap_or_default();
-    let texts: Vec<&str> = if field.is_empty() {
-        values::items(service.annotations.get(SOURCE_RANGES).filter(|text| !text.trim().is_empty())?).collect()
-    } else {
-        field.iter().map(|text| values::trimmed(text)).collect()
-    };
-    Some(networks(&texts, findings))
-}
-
-/// The same for a list in an annotation of another kind of object, and what is wrong with it.
-pub(crate) fn listed_source_ranges(list: &str) -> (SourceRanges, Vec<Notice>) {
-    let mut findings = Findings::default();
-    (networks(&values::items(list).collect::<Vec<_>>(), &mut findings), findings.problems)
-}
-
-fn networks(texts: &[&str], findings: &mut Findings) -> SourceRanges {
-    let (mut networks, mut unreadable) = (BTreeSet::new(), Vec::new());
-    for text in texts {
-        match values::network(text) {
-            Some(network) => drop(networks.insert(network)),
-            None => unreadable.push(quoted(text)),
+    // As in Kubernetes, the field replaces its older spelling.
+    let counts = |(key, _): &(&String, &String)| field.is_empty() || *key != LOAD_BALANCER_SOURCE_RANGES;
+    let mut guard = Guard::read(service.annotations.iter().filter(counts));
+    if !field.is_empty() {
+        let network = |text: &String| values::network(values::trimmed(text));
+        // The API server takes only networks here, so an item that is left out was no exception to the others.
+        if let Some(text) = field.iter().find(|text| network(text).is_none()) {
+            let remedy = "Write it like 192.0.2.0/24 or 2001:db8::/32.";
+            let message = format!("In loadBalancerSourceRanges, {} admits nobody. {remedy}", quoted(text));
+            findings.problem(Reason::InvalidSourceRange, message);
         }
+        guard = guard.and(&Guard::of_networks(field.iter().filter_map(network)));
     }
-    if !unreadable.is_empty() || texts.is_empty() {
-        unreadable.truncate(5);
-        let message = format!(
-            "These source ranges cannot be read, and admit nobody: [{}]. Write each like 192.0.2.0/24 or \
-             2001:db8::/32.",
-            unreadable.join(", ")
-        );
-        findings.problem(Reason::InvalidSourceRange, message);
+    if let Some(fault) = guard.faults.first() {
+        findings.outage = Some(fault.clone());
     }
-    if networks.len() > limits::SOURCE_RANGES {
-        let message = format!("Only the lowest {} source ranges admit clients. Merge some.", limits::SOURCE_RANGES);
-        findings.problem(Reason::InvalidSourceRange, message);
-    }
-    SourceRanges { cidrs: networks.iter().take(limits::SOURCE_RANGES).map(ToString::to_string).collect() }
+    findings.problems.splice(..0, guard.faults.iter().cloned());
+    guard.ranges()
 }

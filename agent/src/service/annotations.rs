@@ -7,6 +7,8 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, limits};
 
 use super::findings::{Findings, Reason};
+use crate::guard;
+use crate::kept::Doubts;
 use crate::notice::{Notice, quoted};
 use crate::selector::Selector;
 use crate::values::{self, Parsed};
@@ -33,7 +35,11 @@ pub(crate) struct Settings {
     pub addresses: Vec<IpAddr>,
     pub families: Vec<Family>,
     pub share_key: String,
+    /// Which of those three cannot be read.
+    pub doubts: Doubts,
     pub node_selector: Option<Selector>,
+    /// Whether the node selector cannot be read.
+    pub node_selector_in_doubt: bool,
     pub proxy_protocol: ProxyProtocol,
     pub algorithm: Option<Algorithm>,
     /// Zero: never.
@@ -53,65 +59,43 @@ pub(crate) struct Settings {
 
 struct Annotation {
     name: &'static str,
-    /// Whether falling back to the default could move an address or send traffic where it must not go.
-    vital: bool,
     read: fn(&mut Settings, &str) -> Parsed<()>,
 }
 
 /// Those that apply to a Service as the backend of a route.
-const FOR_BACKENDS: [&str; 6] =
-    ["algorithm", "failover-to", "hash-header", "max-concurrent-requests", "node-local", "retry-budget"];
+const FOR_BACKENDS: [&str; 7] = [
+    "algorithm",
+    "failover-to",
+    "hash-header",
+    "max-concurrent-requests",
+    "node-local",
+    "retry-budget",
+    "source-ranges",
+];
 
-const ANNOTATIONS: [Annotation; 17] = [
-    Annotation { name: "access-log", vital: false, read: |s, v| values::switch(v).map(|v| s.access_log = v) },
-    Annotation { name: "address", vital: true, read: |s, v| values::addresses(v).map(|v| s.addresses = v) },
-    Annotation { name: "adopt", vital: false, read: Settings::read_adopt },
-    Annotation { name: "algorithm", vital: false, read: |s, v| values::algorithm(v).map(|v| s.algorithm = Some(v)) },
-    Annotation {
-        name: "connection-limit",
-        vital: false,
-        read: |s, v| values::connection_limit(v).map(|v| s.connection_limit = v),
-    },
-    Annotation { name: "failover-to", vital: false, read: |s, v| values::mirrors(v).map(|v| s.failover_to = v) },
-    Annotation {
-        name: "hash-header",
-        vital: false,
-        read: |s, v| values::header_name(v).map(|v| s.hash_header = Some(v)),
-    },
-    Annotation { name: "health-check", vital: false, read: |s, v| values::health_check(v).map(|v| s.health_check = v) },
-    Annotation {
-        name: "health-check-interval",
-        vital: false,
-        read: |s, v| values::interval(v).map(|v| s.health_check_interval = v),
-    },
-    Annotation {
-        name: "idle-timeout",
-        vital: false,
-        read: |s, v| values::idle_timeout(v).map(|v| s.idle_timeout = Some(v)),
-    },
-    Annotation { name: "ip-families", vital: true, read: |s, v| values::families(v).map(|v| s.families = v) },
+const ANNOTATIONS: [Annotation; 18] = [
+    Annotation { name: "access-log", read: |s, v| values::switch(v).map(|v| s.access_log = v) },
+    Annotation { name: "address", read: |s, v| values::addresses(v).map(|v| s.addresses = v) },
+    Annotation { name: "adopt", read: Settings::read_adopt },
+    Annotation { name: "algorithm", read: |s, v| values::algorithm(v).map(|v| s.algorithm = Some(v)) },
+    Annotation { name: "connection-limit", read: |s, v| values::connection_limit(v).map(|v| s.connection_limit = v) },
+    Annotation { name: "failover-to", read: |s, v| values::mirrors(v).map(|v| s.failover_to = v) },
+    Annotation { name: "hash-header", read: |s, v| values::header_name(v).map(|v| s.hash_header = Some(v)) },
+    Annotation { name: "health-check", read: |s, v| values::health_check(v).map(|v| s.health_check = v) },
+    Annotation { name: "health-check-interval", read: |s, v| values::interval(v).map(|v| s.health_check_interval = v) },
+    Annotation { name: "idle-timeout", read: |s, v| values::idle_timeout(v).map(|v| s.idle_timeout = Some(v)) },
+    Annotation { name: "ip-families", read: |s, v| values::families(v).map(|v| s.families = v) },
     Annotation {
         name: "max-concurrent-requests",
-        vital: false,
         read: |s, v| values::connection_limit(v).map(|v| s.max_concurrent_requests = Some(v)),
     },
-    Annotation { name: "node-local", vital: false, read: |s, v| values::switch(v).map(|v| s.node_local = Some(v)) },
-    Annotation {
-        name: "node-selector",
-        vital: true,
-        read: |s, v| values::node_selector(v).map(|v| s.node_selector = Some(v)),
-    },
-    Annotation {
-        name: "proxy-protocol",
-        vital: false,
-        read: |s, v| values::proxy_protocol(v).map(|v| s.proxy_protocol = v),
-    },
-    Annotation {
-        name: "retry-budget",
-        vital: false,
-        read: |s, v| values::percent(v).map(|v| s.retry_budget = Some(v)),
-    },
-    Annotation { name: "share-address", vital: true, read: |s, v| values::share_key(v).map(|v| s.share_key = v) },
+    Annotation { name: "node-local", read: |s, v| values::switch(v).map(|v| s.node_local = Some(v)) },
+    Annotation { name: "node-selector", read: |s, v| values::node_selector(v).map(|v| s.node_selector = Some(v)) },
+    Annotation { name: "proxy-protocol", read: |s, v| values::proxy_protocol(v).map(|v| s.proxy_protocol = v) },
+    Annotation { name: "retry-budget", read: |s, v| values::percent(v).map(|v| s.retry_budget = Some(v)) },
+    Annotation { name: "share-address", read: |s, v| values::share_key(v).map(|v| s.share_key = v) },
+    // The guard module reads it. It is listed here to be suggested for an unknown key.
+    Annotation { name: "source-ranges", read: |_, _| Ok(()) },
 ];
 
 impl Settings {
@@ -126,10 +110,15 @@ impl Settings {
         (settings, findings.problems)
     }
 
-    /// Reads those with `names`, and says what is wrong with them, and whether that must hold back a load balancer.
+    /// Reads those with `names`, and says what is wrong with them, and whether a setting of the address is in doubt.
     pub fn of_class(annotations: &BTreeMap<String, String>, names: &[&str]) -> (Self, Vec<Notice>, bool) {
         let (settings, mut findings) = Self::among(annotations, names);
-        for name in annotations.keys().filter_map(|key| known(key)).filter(|name| !names.contains(name)) {
+        for name in annotations
+            .keys()
+            .filter(|key| !guard::concerns(key))
+            .filter_map(|key| known(key))
+            .filter(|name| !names.contains(name))
+        {
             let message = format!("The annotation {DOMAIN}/{name} does nothing here. Put it on a Service.");
             findings.problem(Reason::InvalidAnnotation, message);
         }
@@ -145,7 +134,7 @@ impl Settings {
     pub(super) fn read(annotations: &BTreeMap<String, String>, findings: &mut Findings) -> Self {
         let mut settings = Self::default();
         let mut foreign = Vec::new();
-        for (key, value) in annotations {
+        for (key, value) in annotations.iter().filter(|(key, _)| !guard::concerns(key)) {
             let Some((domain, name)) = key.split_once('/') else { continue };
             match ANNOTATIONS.iter().find(|annotation| domain == DOMAIN && annotation.name == name) {
                 Some(annotation) => settings.apply(annotation, values::trimmed(value), findings),
@@ -168,7 +157,7 @@ impl Settings {
         if !foreign.is_empty() {
             let message =
                 format!("Fairlead ignores these annotations of other implementations: {}.", foreign.join(", "));
-            findings.notes.push(Notice::warning("IgnoredAnnotations", message));
+            findings.notes.push(Notice::caution("IgnoredAnnotations", message));
         }
         settings
     }
@@ -180,8 +169,16 @@ impl Settings {
         }
         if let Err(remedy) = (annotation.read)(self, value) {
             let message = format!("The annotation {DOMAIN}/{} cannot be {}: {remedy}.", annotation.name, quoted(value));
-            let record = if annotation.vital { Findings::blocker } else { Findings::problem };
-            record(findings, Reason::InvalidAnnotation, message);
+            // The defaults of these could move an address or send traffic where it must not go.
+            let doubt = match annotation.name {
+                "address" => &mut self.doubts.address,
+                "ip-families" => &mut self.doubts.families,
+                "share-address" => &mut self.doubts.share_key,
+                "node-selector" => &mut self.node_selector_in_doubt,
+                _ => return findings.problem(Reason::InvalidAnnotation, message),
+            };
+            *doubt = true;
+            findings.blocker(Reason::InvalidAnnotation, message);
         }
     }
 
@@ -192,17 +189,24 @@ impl Settings {
 }
 
 /// The annotations that the Tenant's policy may pass to the front Service. The largest go if they do not all fit.
-pub(super) fn forwarded(annotations: &BTreeMap<String, String>, findings: &mut Findings) -> BTreeMap<String, String> {
+///
+/// The text of a `node_selector` goes with them, since the hub's copy is the only record of the last good selector.
+pub(super) fn forwarded(
+    annotations: &BTreeMap<String, String>,
+    node_selector: Option<&String>,
+    findings: &mut Findings,
+) -> BTreeMap<String, String> {
     let ours = |key: &str| key.split_once('/').is_some_and(|(domain, _)| domain.eq_ignore_ascii_case(DOMAIN));
-    let mut by_size: Vec<_> = annotations.iter().filter(|(key, _)| !ours(key)).collect();
+    let others = annotations.iter().map(|(key, value)| (key.as_str(), value)).filter(|(key, _)| !ours(key));
+    let mut by_size: Vec<_> = others.chain(node_selector.map(|text| (NODE_SELECTOR, text))).collect();
     by_size.sort_by_key(|(key, value)| key.len() + value.len());
     let (mut kept, mut dropped, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
     for (key, value) in by_size {
         bytes += key.len() + value.len();
         if bytes <= limits::ANNOTATION_BYTES {
-            kept.insert(key.clone(), value.clone());
+            kept.insert(key.to_owned(), value.clone());
         } else {
-            dropped.push(key.as_str());
+            dropped.push(key);
         }
     }
     if !dropped.is_empty() {
@@ -234,13 +238,13 @@ pub(crate) fn resembles_ours(domain: &str) -> bool {
 pub(crate) fn stray_annotation(key: &str, known: &[&str]) -> Option<String> {
     let (domain, name) = key.split_once('/')?;
     let is_known = domain == DOMAIN && known.contains(&name);
-    (resembles_ours(domain) && !is_known).then(|| unknown(key, name, known.iter().copied()))
+    (resembles_ours(domain) && !is_known && !guard::concerns(key)).then(|| unknown(key, name, known.iter().copied()))
 }
 
 /// What [`forwarded`] keeps of the annotations of another kind of object, and why not more.
 pub(crate) fn forwarded_annotations(annotations: &BTreeMap<String, String>) -> (BTreeMap<String, String>, Vec<Notice>) {
     let mut findings = Findings::default();
-    (forwarded(annotations, &mut findings), findings.problems)
+    (forwarded(annotations, None, &mut findings), findings.problems)
 }
 
 fn unknown<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
@@ -299,7 +303,7 @@ mod tests {
         let huge = "x".repeat(limits::ANNOTATION_BYTES);
         let all = [("a/huge", huge.as_str()), ("b/small", "1"), ("fairlead.dev/adopt", "true")];
         let mut findings = Findings::default();
-        let kept = forwarded(&all.map(|(key, value)| (key.into(), value.into())).into(), &mut findings);
+        let kept = forwarded(&all.map(|(key, value)| (key.into(), value.into())).into(), None, &mut findings);
         assert_eq!(kept.keys().collect::<Vec<_>>(), ["b/small"]);
         assert!(findings.problems[0].message.contains("a/huge"));
     }

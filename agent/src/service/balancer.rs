@@ -8,25 +8,40 @@ use fairlead_proto::{HealthCheck, Listener, LoadBalancer, Placement, Port, Proto
 use fairlead_runtime::Key;
 
 use super::addressing;
-use super::annotations::{self, Settings};
+use super::annotations::{self, NODE_SELECTOR, Settings};
 use super::findings::{Findings, Reason};
 use crate::backend::{self, Reach, Way};
 use crate::cluster::{Cluster, Service};
 use crate::companion::{self, Flavour};
 use crate::notice::Notice;
 use crate::planning::Pass;
+use crate::selector::Selector;
+use crate::values;
 
 const DEFAULT_AFFINITY_SECONDS: u32 = 10_800;
 
 /// Everything of the load balancer but its origin and addressing. A port with no NodePort yet has no backend.
+/// If the node selector cannot be read, that of `last` holds.
 pub(super) fn describe(
     pass: &Pass,
     key: &Key,
     service: &Service,
     settings: &Settings,
+    last: Option<&LoadBalancer>,
     findings: &mut Findings,
 ) -> LoadBalancer {
-    let selected = selected_nodes(pass.untracked(), settings, findings);
+    let (selector_text, selector) = if settings.node_selector_in_doubt {
+        let text = last.and_then(|last| last.annotations.get(NODE_SELECTOR));
+        if text.is_some() {
+            // The cluster's index knows only the selectors that can be read, so this job follows the nodes itself.
+            pass.nodes();
+        }
+        (text, text.and_then(|text| values::node_selector(values::trimmed(text)).ok()))
+    } else {
+        let text = service.annotations.get(NODE_SELECTOR).filter(|_| settings.node_selector.is_some());
+        (text, settings.node_selector.clone())
+    };
+    let selected = selector.map(|selector| selected_nodes(pass.untracked(), &selector, findings));
     let (mut listeners, mut unusable_mirrors) = (Vec::new(), Vec::new());
     for port in service.ports() {
         let Some(Port { protocol, .. }) = Service::carried(port) else {
@@ -64,7 +79,7 @@ pub(super) fn describe(
         listeners,
         source_ranges: addressing::source_ranges(service, findings),
         affinity_seconds: affinity_seconds(service),
-        annotations: annotations::forwarded(&service.annotations, findings),
+        annotations: annotations::forwarded(&service.annotations, selector_text, findings),
         ..Default::default()
     }
 }
@@ -102,15 +117,14 @@ fn upstream(settings: &Settings, protocol: Protocol) -> Option<Upstream> {
     (upstream != Upstream::default()).then_some(upstream)
 }
 
-fn selected_nodes(cluster: &Cluster, settings: &Settings, findings: &mut Findings) -> Option<Placement> {
-    let selector = settings.node_selector.as_ref()?;
+fn selected_nodes(cluster: &Cluster, selector: &Selector, findings: &mut Findings) -> Placement {
     let selected = cluster.nodes.iter().filter(|(_, node)| selector.matches(&node.labels));
     let nodes: BTreeMap<_, _> = selected.map(|(key, _)| (key.name.to_string(), 1)).collect();
     if nodes.is_empty() {
         let message = "No node matches fairlead.dev/node-selector. Label a node, or change the selector.";
         findings.outage = Some(Reason::NoMatchingNodes.warning(message));
     }
-    Some(Placement { nodes })
+    Placement { nodes }
 }
 
 /// Reports settings that are valid but do less than their author may expect.
@@ -143,6 +157,6 @@ fn report_ineffective(service: &Service, settings: &Settings, listeners: &[Liste
     if service.is_local() && !proxied {
         let message = "Pods see the proxy's address and not the client's, even with externalTrafficPolicy: Local. \
                        If they can read the PROXY protocol on TCP, set the annotation fairlead.dev/proxy-protocol: v2.";
-        findings.notes.push(Notice::warning("ClientAddressNotPreserved", message));
+        findings.notes.push(Notice::caution("ClientAddressNotPreserved", message));
     }
 }

@@ -45,7 +45,9 @@ pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool, find
     }
     let marked = status::is_marked(service);
     let foreign_address = !marked && !service.ingress.is_empty();
-    let by_default = class.is_some() || (take_classless && !foreign_address);
+    // A cloud's controller adds its finalizer long before the address, and perhaps after our first condition.
+    let of_cloud = service.of_cloud && (!marked || service.ingress.is_empty());
+    let by_default = class.is_some() || (take_classless && !foreign_address && !of_cloud);
     match (adopt, Adoption::recorded(service)) {
         (Adopt::Yes | Adopt::Unreadable, Some(adoption)) => Claim::Ours(Some(adoption)),
         (Adopt::Yes, None) if foreign_address || !by_default => Claim::Ours(Some(Adoption::begin(service))),
@@ -65,6 +67,11 @@ pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool, find
             Claim::Released { keep_address: false, aside: by_default.then(|| Notice::normal("Declined", message)) }
         }
         _ if by_default => Claim::Ours(None),
+        _ if take_classless && of_cloud && service.ingress.is_empty() => {
+            let message = "Fairlead leaves this Service to the cloud's controller, whose finalizer it has. \
+                           To have Fairlead serve it, set the annotation fairlead.dev/adopt to true.";
+            Claim::Released { keep_address: true, aside: Some(Notice::normal("LeftToCloud", message)) }
+        }
         _ if marked => released(false),
         _ => Claim::Unclaimed,
     }

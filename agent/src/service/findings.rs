@@ -1,7 +1,7 @@
 //! What the agent itself has to say about a Service.
 
-use crate::nodes;
 use crate::notice::Notice;
+use crate::{guard, nodes};
 
 macro_rules! reasons {
     ($($name:ident),+ $(,)?) => {
@@ -40,7 +40,8 @@ impl Reason {
 
     /// Whether the agent can tell, without the hub, that a condition with this reason no longer applies.
     pub fn is_local(reason: &str) -> bool {
-        Self::NAMES.contains(&reason) || [nodes::ALL_NODES_EXCLUDED, nodes::NO_USABLE_NODES].contains(&reason)
+        Self::NAMES.contains(&reason)
+            || [nodes::ALL_NODES_EXCLUDED, nodes::NO_USABLE_NODES, guard::MISSPELT_GUARD].contains(&reason)
     }
 }
 
@@ -50,7 +51,7 @@ pub(super) struct Findings {
     pub problems: Vec<Notice>,
     /// What is honoured as far as it can be, but may surprise.
     pub notes: Vec<Notice>,
-    /// The first problem that cannot be worked around without moving an address or widening access.
+    /// The first problem with a setting whose default could move an address or reach other nodes.
     pub blocker: Option<Notice>,
     /// Why traffic cannot flow, whatever the hub says.
     pub outage: Option<Notice>,
@@ -59,12 +60,14 @@ pub(super) struct Findings {
 impl Findings {
     /// Records a problem. The rest of the Service still applies.
     pub fn problem(&mut self, reason: Reason, message: impl Into<String>) {
-        self.problems.push(reason.warning(message));
+        let only_skipped = [Reason::UnknownAnnotation, Reason::InvalidAnnotation, Reason::AnnotationsTooLarge];
+        let notice = if only_skipped.contains(&reason) { Notice::caution } else { Notice::warning };
+        self.problems.push(notice(reason.as_str(), message));
     }
 
-    /// Records a problem that keeps this version of the Service from the hub.
+    /// Records a problem with a setting that must keep its last good value.
     pub fn blocker(&mut self, reason: Reason, message: impl Into<String>) {
-        let notice = reason.warning(message.into() + " Until then no change to this Service takes effect.");
+        let notice = reason.warning(message.into() + " Until then its last good value holds.");
         self.blocker.get_or_insert_with(|| notice.clone());
         self.problems.push(notice);
     }

@@ -2,12 +2,12 @@
 
 use fairlead_runtime::{Key, Target};
 use k8s_openapi::api::core::v1 as core;
-use tokio::time::Instant;
 
 use super::Plan;
 use super::contention::{self, Contention, Turn};
 use crate::catalog::Item;
 use crate::planning::Pass;
+use crate::planning::checks::conditions as failing;
 
 /// Plans the Service `key`, which need not exist.
 pub(crate) fn job(pass: &Pass, key: &Key, contention: &mut Contention) {
@@ -15,6 +15,9 @@ pub(crate) fn job(pass: &Pass, key: &Key, contention: &mut Contention) {
     let service = cluster.services.get(key);
     let mut plan = super::plan(pass, key);
     let uid = service.map_or("", |service| &service.stamp.uid);
+    if let Some(service) = service.filter(|service| super::is_marked(service)) {
+        failing::report(pass, &target, &service.conditions);
+    }
 
     // A busy Service drops this status write, and is planned again with whatever is news by then.
     if pass.can_write(&target) {
@@ -38,7 +41,7 @@ pub(crate) fn job(pass: &Pass, key: &Key, contention: &mut Contention) {
 fn pace(pass: &Pass, target: &Target, uid: &str, contention: &mut Contention, plan: &mut Plan) {
     // The writer paces a write that fails, and no rival is to blame for repeating it.
     let Some(ingress) = plan.ingress().filter(|_| !pass.failures().contains_key(target)) else { return };
-    match contention.turn(&target.key, uid, ingress, Instant::now()) {
+    match contention.turn(&target.key, uid, ingress, pass.instant()) {
         Turn::Write => {}
         Turn::Contested => plan.news.push(contention::notice()),
         Turn::Wait(due) => {

@@ -19,7 +19,6 @@ use fairlead_proto::{Kind, LoadBalancer, Origin, names, validate};
 use fairlead_runtime::{Action, Key, Write};
 use serde_json::Value;
 
-pub(crate) use self::addressing::{SOURCE_RANGES, listed_source_ranges};
 pub(crate) use self::annotations::{Settings, forwarded_annotations, resembles_ours, stray_annotation};
 use self::claim::Claim;
 pub(crate) use self::contention::Contention;
@@ -29,10 +28,10 @@ pub(crate) use self::status::{abandon, is_marked};
 use crate::catalog::{Description, Id};
 use crate::cluster::Service;
 use crate::marks::SERVICE_CLASS;
-use crate::nodes;
 use crate::notice::Notice;
 use crate::planning::Pass;
 use crate::selector::Selector;
+use crate::{backend, kept, nodes};
 
 /// What to do about one Service.
 #[derive(Debug)]
@@ -74,7 +73,10 @@ fn plan(pass: &Pass, key: &Key) -> Plan {
     let settings = Settings::read(&service.annotations, &mut findings);
     let adoption = match claim::decide(service, settings.adopt, policy.classless, &mut findings) {
         Claim::Ours(adoption) => adoption,
-        Claim::Unclaimed => return Plan { asides: findings.problems, ..plan },
+        Claim::Unclaimed => {
+            findings.problems.extend(backend::unguarded_ways(service));
+            return Plan { asides: findings.problems, ..plan };
+        }
         Claim::Released { keep_address, aside } => {
             plan.asides.extend(aside);
             plan.status = status::withdraw(key, service, keep_address);
@@ -85,18 +87,24 @@ fn plan(pass: &Pass, key: &Key) -> Plan {
         }
     };
 
-    let addressing = addressing::describe(service, &settings, adoption.as_ref(), &mut findings);
+    // An address that it shows outlives its UID, as when the cluster was restored from a backup.
+    let last = kept::last_good(pass, &id(key), if service.ingress.is_empty() { &service.stamp.uid } else { "" });
+    let addressing = addressing::describe(service, &settings, adoption.as_ref(), last, &mut findings);
     let balancer = LoadBalancer {
         origin: Some(origin(key, &service.stamp.uid)),
         addressing: Some(addressing),
-        ..balancer::describe(pass, key, service, &settings, &mut findings)
+        ..balancer::describe(pass, key, service, &settings, last, &mut findings)
     };
     findings.outage = findings.outage.take().or_else(|| nodes::outage(pass).cloned());
     let requested = balancer.addressing.as_ref().map(|addressing| addressing.requested.clone()).unwrap_or_default();
-    plan.description = conclude(balancer, service, &mut findings);
+    plan.description = conclude(balancer, last, service, &mut findings);
 
-    let report = status::Report { description: &plan.description, findings: &findings, adoption, requested };
     let answer = pass.answer(&id(key));
+    if plan.description == Description::Held && answer.is_some_and(kept::is_lost) {
+        findings.outage = findings.blocker.clone().or(findings.outage.take());
+    }
+    let cut_off = pass.hub_outage();
+    let report = status::Report { description: &plan.description, findings: &findings, adoption, requested, cut_off };
     if report.wait(service, answer).is_none_or(|wait| wait.is_worth_showing(pass))
         && let Some((status, news)) = report.write(key, service, answer, pass.now())
     {
@@ -125,26 +133,31 @@ fn origin(key: &Key, uid: &str) -> Origin {
 }
 
 /// Decides whether the hub gets `balancer`.
-fn conclude(balancer: LoadBalancer, service: &Service, findings: &mut Findings) -> Description {
+fn conclude(
+    balancer: LoadBalancer,
+    last: Option<&LoadBalancer>,
+    service: &Service,
+    findings: &mut Findings,
+) -> Description {
     if balancer.listeners.is_empty() {
         let message = "Fairlead carries TCP and UDP, and this Service has no port of either.";
         findings.outage = Some(Reason::UnsupportedProtocol.warning(message));
         return Description::Absent;
     }
+    let present = |balancer: LoadBalancer| Description::Present(balancer.digest(), Object::LoadBalancer(balancer));
     if let Err(cause) = validate::load_balancer(&balancer) {
-        findings.blocker(Reason::InvalidService, format!("The hub would refuse this Service: {cause}."));
+        let message = format!("The hub would refuse this Service: {cause}. Until then it gains no port or client.");
+        let fault = Reason::InvalidService.warning(message);
+        findings.problems.push(fault.clone());
+        findings.blocker.get_or_insert(fault);
+        if let Some(last) = last {
+            return present(kept::narrowed(last, &balancer).unwrap_or_else(|| last.clone()));
+        }
     }
     let has_address = !service.ingress.is_empty();
-    match &findings.blocker {
-        Some(blocker) if has_address => {
-            // The annotation counts even if it is what cannot be read: the hub's version may have had a good one.
-            if service.is_local() || service.annotations.contains_key(annotations::NODE_SELECTOR) {
-                let message = "Traffic goes to the nodes of the last good version, whichever have the pods or the \
-                               labels by now. Correct what fairlead.dev/Accepted names.";
-                findings.outage = Some(Notice::warning(&blocker.reason, message));
-            }
-            Description::Held
-        }
+    match findings.blocker.as_ref().filter(|_| last.is_none()) {
+        // The hub answers with the version that it has, and this job then runs again.
+        Some(_) if has_address => Description::Held,
         // Whatever the hub has under this name was made from an earlier Service, or was never shown.
         Some(blocker) => {
             findings.outage = Some(blocker.clone());
@@ -153,6 +166,6 @@ fn conclude(balancer: LoadBalancer, service: &Service, findings: &mut Findings) 
         None if !has_address && balancer.listeners.iter().all(|listener| listener.backends.is_empty()) => {
             Description::Held
         }
-        None => Description::Present(balancer.digest(), Object::LoadBalancer(balancer)),
+        None => present(balancer),
     }
 }

@@ -1,7 +1,7 @@
 //! The status of a Service, and the Events that go with a change to it.
 //!
 //! Without an answer about the current version, whatever came from the hub stays as it is. That is why a restart or a
-//! lost connection clears nothing and writes nothing.
+//! short loss of the connection clears nothing and writes nothing.
 
 use std::net::IpAddr;
 
@@ -19,6 +19,7 @@ use crate::catalog::{Answer, Description};
 use crate::cluster::Service;
 use crate::marks::{SERVICE_ACCEPTED, SERVICE_READY};
 use crate::notice::Notice;
+use crate::{cut_off, kept};
 
 pub(super) const ADOPTED: &str = "fairlead.dev/Adopted";
 pub(super) const INGRESS: &str = "/status/loadBalancer";
@@ -53,6 +54,8 @@ pub(super) struct Report<'a> {
     pub adoption: Option<Adoption>,
     /// The addresses that the hub was asked for.
     pub requested: Vec<String>,
+    /// Why the hub has been out of reach for long, if it has.
+    pub cut_off: Option<&'a Notice>,
 }
 
 impl Report<'_> {
@@ -100,6 +103,9 @@ impl Report<'_> {
                 None => conditions.push(condition),
             }
         }
+        if let Some(outage) = self.cut_off.filter(|_| self.findings.outage.is_none()) {
+            cut_off::doubt(&mut conditions, SERVICE_READY, outage, service.generation, now);
+        }
         if ingress.is_none() && conditions == service.conditions {
             return None;
         }
@@ -131,13 +137,13 @@ impl Report<'_> {
     /// `None` leaves the condition as it is.
     fn accepted(&self, service: &Service, answer: Option<&Answer>) -> Option<Verdict> {
         let Findings { problems, notes, .. } = self.findings;
-        let hub = answer.and_then(objection);
-        let sentences = problems.iter().chain(notes).chain(&hub).map(|notice| notice.message.as_str());
+        let (hub, remark) = (answer.and_then(objection), answer.and_then(remark));
+        let sentences = problems.iter().chain(notes).chain(&hub).chain(&remark).map(|notice| notice.message.as_str());
         let message = sentences.collect::<Vec<_>>().join(" ");
 
-        let awaiting = answer.is_none() && matches!(self.description, Description::Present(..));
+        let awaiting = answer.is_none() && *self.description != Description::Absent;
         if let Some(old) =
-            conditions::find(&service.conditions, SERVICE_ACCEPTED).filter(|old| awaiting && old.status != "True")
+            conditions::find(&service.conditions, SERVICE_ACCEPTED).filter(|old| awaiting && old.reason != "Accepted")
         {
             // The hub's part comes last, and may still apply.
             let same_cause =
@@ -149,7 +155,7 @@ impl Report<'_> {
         Some(match problems.first().or(hub.as_ref()) {
             Some(first) => Verdict::no(&first.reason, message),
             None if message.is_empty() => Verdict::yes("Accepted", "Every setting is honoured."),
-            None => Verdict::yes("Accepted", message),
+            None => Verdict::yes(remark.as_ref().map_or("Accepted", |remark| &remark.reason), message),
         })
     }
 
@@ -172,7 +178,9 @@ impl Report<'_> {
                 }
             }
             // An earlier version that serves goes on serving.
-            Some(Answer::Refusal(refusal)) if old.is_none_or(|old| old.status != "True") => {
+            Some(answer @ Answer::Refusal(refusal))
+                if kept::is_lost(answer) || old.is_none_or(|old| old.status != "True") =>
+            {
                 return Some(Verdict::no(&refusal.reason, &refusal.message));
             }
             _ => {}
@@ -187,7 +195,7 @@ impl Report<'_> {
         let Findings { problems, notes, outage, .. } = self.findings;
         // What the hub makes of an outage that we know of would only say it again, and less exactly.
         let hindered = answer.filter(|_| outage.is_none()).and_then(hindrance);
-        let from_hub = answer.and_then(objection).into_iter().chain(hindered);
+        let from_hub = answer.and_then(objection).into_iter().chain(answer.and_then(remark)).chain(hindered);
         let local = problems.iter().chain(notes).chain(outage.iter().filter(|outage| outage.warning)).cloned();
         let told = |notice: &Notice| {
             service.conditions.iter().any(|old| is_ours(old) && old.message.contains(&notice.message))
@@ -218,6 +226,13 @@ fn objection(answer: &Answer) -> Option<Notice> {
         Answer::Refusal(refusal) => Some(Notice::warning(&refusal.reason, &refusal.message)),
         Answer::Status(status) => failed(status, "Accepted"),
     }
+}
+
+/// What the hub has to say of a Service that it accepts.
+fn remark(answer: &Answer) -> Option<Notice> {
+    let Answer::Status(status) = answer else { return None };
+    let accepted = status.conditions.iter().find(|condition| condition.r#type == "Accepted" && condition.holds)?;
+    (accepted.reason != "Accepted").then(|| Notice::caution(&accepted.reason, &accepted.message))
 }
 
 /// Why the hub does not serve it, unless the hub is still at work on it.

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use fairlead_e2e::{
-    Cluster, Controller, Echo, Family, Namespace, PATIENCE, Probe, Service, Undo, consistently, eventually, lab, port,
-    status,
+    Cluster, Controller, Echo, Family, Namespace, PATIENCE, Probe, Service, Undo, consistently, eventually, fault, lab,
+    plan, port, status,
 };
 use serde_json::{Value, json};
 
@@ -116,4 +116,51 @@ fn a_route_says_when_the_operator_forbids_its_hostname() {
     becomes(false, "DomainNotAllowed", 404);
     drop(forbidden);
     becomes(true, "Accepted", 302);
+}
+
+/// The two share one restart of the agent, which is the slow part.
+#[test]
+fn a_new_agent_narrows_ranges_despite_a_bad_annotation_and_finds_the_health_port_closed() {
+    let namespace = Namespace::new(WEST, "bad-annotation");
+    let annotate = |key: &str, ranges: &str| {
+        let annotations = json!({ "fairlead.dev/share-address": key, "fairlead.dev/source-ranges": ranges });
+        let service = Service::load_balancer("web").tcp(90, port::IDENTITY).udp(90, port::IDENTITY);
+        for mut object in [gateway("front", &[listener("HTTP", 80)]), service.into()] {
+            object["metadata"]["annotations"] = annotations.clone();
+            namespace.apply(object);
+        }
+    };
+    annotate(namespace.name(), "");
+    namespace.start(Echo::new("web"));
+    let address = namespace.gateway_address("front", Family::V4);
+    assert_eq!(namespace.address("web", Family::V4), address);
+    let from = |node, port| Probe::to(address, port).via(node).timeout(Duration::from_secs(1));
+    let reach = |node| [from(node, 90).tcp().map(drop), from(node, 80).web("shop.test").expect("/", 404).map(drop)];
+    eventually("everyone gets in", PATIENCE, || reach("hub-2").into_iter().collect::<Result<()>>());
+    let await_health_port = |port: Value| {
+        eventually(&format!("the health port is {port}"), PATIENCE, || {
+            let nodes = Cluster::Hub.objects("NodeSet").within("tenant-west").list()?;
+            ensure!(nodes.iter().any(|set| set["spec"]["healthPort"] == port), "{nodes:?}");
+            Ok(())
+        });
+    };
+    await_health_port(json!(10256));
+
+    let stopped = AGENT.stop();
+    let closed: Vec<_> = WEST.nodes().into_iter().map(|node| fault::drop_packets(node, "tcp dport 10256")).collect();
+    annotate("no/key", &plan::address("client-via-hub-1", Family::V4).to_string());
+    drop(stopped);
+    await_health_port(Value::Null);
+    eventually("only the allowed client gets in, at the same address", PATIENCE, || {
+        from("hub-1", 90).udp()?;
+        reach("hub-1").into_iter().collect::<Result<()>>()?;
+        ensure!(reach("hub-2").iter().all(Result::is_err), "the other client got in");
+        Ok(())
+    });
+    let service = namespace.objects("Service").get("web").unwrap();
+    assert_eq!(status::address(&service, Family::V4).unwrap(), address);
+    assert_eq!(status::condition(&service, "fairlead.dev/Accepted", false).unwrap()["reason"], "InvalidAnnotation");
+
+    drop(closed);
+    await_health_port(json!(10256));
 }

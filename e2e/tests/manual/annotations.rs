@@ -55,7 +55,7 @@ fn each_setting_is_listed_for_the_objects_that_take_it() {
     assert_eq!(&on("Service") | &on("backend"), listed("service/annotations.rs", "ANNOTATIONS"));
     assert_eq!(on("backend"), listed("service/annotations.rs", "FOR_BACKENDS"));
     assert_eq!(on("Gateway"), listed("gateway/annotations.rs", "ON_GATEWAYS"));
-    assert_eq!(on("route"), listed("gateway/annotations.rs", "USE_DEFAULT_GATEWAYS"));
+    assert_eq!(on("route"), listed("gateway/annotations.rs", "ON_ROUTES"));
     assert_eq!(on("IngressClass"), listed("ingress/balancer.rs", "ANNOTATIONS"));
 }
 

@@ -7,9 +7,13 @@ use fairlead_proto::destination::Speaks;
 use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::HttpRouteRulesBackendRefs;
 
+use serde::Deserialize;
+use serde_json::Value;
+
 use super::{ClientCertificate, RouteKind, Subject};
 use crate::backend::{self, Client, PortRef};
 use crate::gateway::{grants, policy, referent};
+use crate::guard::{Guard, UNENFORCEABLE_GUARD};
 use crate::notice::{Notice, quoted};
 use crate::router;
 
@@ -28,6 +32,8 @@ pub(super) struct Backends<'s, 'a> {
     pub attached: bool,
     /// What to present where a policy asks for TLS. `None` if the client's own TLS passes through.
     pub client_certificate: Option<&'a ClientCertificate>,
+    /// The guard of the rule that is being translated, or of the stream.
+    pub guard: Guard,
     pub found: Found,
 }
 
@@ -36,6 +42,8 @@ pub(super) struct Backends<'s, 'a> {
 pub(super) struct Found {
     pub destinations: BTreeMap<String, Destination>,
     pub unresolved: Vec<Notice>,
+    /// Why the guards of its backends close some of them.
+    pub closures: Vec<Notice>,
     /// The BackendTLSPolicies that name its Services.
     pub policies: BTreeSet<Key>,
     /// Whether one of them holds.
@@ -53,6 +61,24 @@ impl Backends<'_, '_> {
     /// What `reference` names, if that exists and may be used.
     pub fn check(&mut self, reference: &BackendRef, takes_router: bool) -> Option<Target> {
         self.target(reference, takes_router).map_err(|fault| self.found.unresolved.push(fault)).ok()
+    }
+
+    /// Narrows the guard by those of the backends that `rule` names. It takes the rule as JSON, so that they hold
+    /// whatever else is wrong with the rule.
+    pub fn add_guards_of(&mut self, rule: &Value) {
+        let pass = self.subject.pass;
+        for reference in rule["backendRefs"].as_array().into_iter().flatten() {
+            let mut reference = reference.clone();
+            reference.as_object_mut().and_then(|fields| fields.remove("filters"));
+            let Some(reference) = BackendRef::deserialize(reference).ok().filter(|it| weight(it) > 0) else { continue };
+            let guard = match self.target(&reference, self.subject.kind.carries_requests()) {
+                Ok(Target::Service(service, _)) => backend::guard(pass, &service),
+                Ok(Target::Router(router)) => router::guard(pass, &router),
+                Err(_) => continue,
+            };
+            self.found.closures.extend(guard.faults.iter().cloned());
+            self.guard = std::mem::take(&mut self.guard).and(&guard);
+        }
     }
 
     fn target(&self, reference: &BackendRef, takes_router: bool) -> Result<Target, Notice> {
@@ -84,6 +110,15 @@ impl Backends<'_, '_> {
     pub fn destination(&mut self, service: &Key, port: u32, client: &Client) -> Option<String> {
         let Subject { pass, kind, .. } = *self.subject;
         if !self.attached {
+            return None;
+        }
+        // The Service of a mirror filter, or one of the many behind a Router, must not narrow the whole rule.
+        if !backend::guard(pass, service).covers(&self.guard) {
+            let message = format!(
+                "The Service {service} gets no requests, since its source ranges leave out clients that this route \
+                 admits. Name it in a backendRef of its own, or give the route those ranges."
+            );
+            self.found.closures.push(Notice::warning(UNENFORCEABLE_GUARD, message));
             return None;
         }
         let resolved = backend::resolve(pass, service, PortRef::Number(port), kind.protocol(), client).ok()?;

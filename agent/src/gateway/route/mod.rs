@@ -14,19 +14,21 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Attachment, Kind, Protocol, Route, Share, names, validate};
+use fairlead_proto::{Attachment, Kind, Protocol, Route, Share, SourceRanges, names, validate};
 use fairlead_runtime::{Key, Stamp, Target};
 
 use self::backends::{Backends, Found};
 use self::kinds::Stored;
 pub(super) use self::kinds::{RouteKind, absent_kinds, register};
 use self::parents::Binding;
-pub(super) use self::parents::{ClientCertificate, DefaultGateway, Namespaces, Parent, Socket};
+pub(super) use self::parents::{ClientCertificate, DefaultGateway, Namespaces, Parent, Socket, suggest_parent};
 use self::rules::{Translation, UNSUPPORTED_VALUE};
 use self::status::Outcome;
+use super::layout::Request;
 use super::{annotations, conditions, origin, policy};
 use crate::backend::Client;
 use crate::catalog::Id;
+use crate::guard::Guard;
 use crate::notice::Notice;
 use crate::planning::{Fact, Pass};
 
@@ -52,6 +54,8 @@ pub(super) struct Stream {
     created: i64,
     pub route: Target,
     pub uid: String,
+    pub generation: Option<i64>,
+    pub source_ranges: Option<SourceRanges>,
     /// Weights, and the Service ports that can be used.
     pub backends: Vec<(u32, Option<(Key, u32)>)>,
 }
@@ -66,6 +70,23 @@ impl Stream {
     /// The bid that wins.
     pub fn oldest<'a>(pass: &Pass<'a>, gateway: &Key, port: u32, protocol: Protocol) -> Option<&'a Self> {
         pass.facts::<Self>(&Self::key(gateway, port, protocol)).min_by_key(|stream| (stream.created, &stream.route.key))
+    }
+}
+
+/// A Gateway has given a port to one generation of a TCPRoute or UDPRoute.
+#[derive(PartialEq)]
+pub(super) struct Carried {
+    pub generation: Option<i64>,
+    /// What the hub was told of that Gateway.
+    pub request: Request,
+}
+
+impl Fact for Carried {}
+
+impl Carried {
+    /// The key of these facts. Each Gateway publishes one fact there.
+    pub fn key(route: &Target) -> Key {
+        route.key.sibling(format!("{}/{}", route.kind.name, route.key.name))
     }
 }
 
@@ -113,9 +134,18 @@ fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &
     let ends_tls = |binding: &&Binding| binding.sockets.iter().any(|(socket, _)| !socket.passthrough);
     let client_certificate = bindings.iter().find(ends_tls).map(|binding| &binding.parent.client_certificate);
     let attached = bindings.iter().any(|binding| binding.refusal.is_none());
-    let mut backends = Backends { subject, attached, client_certificate, found: Found::default() };
-    let Translation { rules, stream, faults, any_honoured } = rules::translate(&mut backends);
-    outcome.refusal = conditions::summary(&faults).filter(|_| !any_honoured);
+    let own_guard = Guard::read(&subject.route.meta.annotations);
+    // The hub has one Route for all parents, so it must pass the guard of each. A port has a guard of its own.
+    let parents = bindings.iter().filter(|binding| binding.refusal.is_none() && !subject.kind.takes_port());
+    let guard = parents.fold(own_guard, |guard, binding| guard.and(&binding.parent.guard));
+    let mut backends =
+        Backends { subject, attached, client_certificate, guard: Guard::default(), found: Found::default() };
+    let Translation { rules, stream, faults, any_honoured } = rules::translate(&mut backends, &guard);
+    let mut closures = guard.faults.clone();
+    if !subject.kind.carries_requests() {
+        closures.clone_from(&backends.guard.faults);
+    }
+    outcome.refusal = conditions::summary(&closures).or(conditions::summary(&faults).filter(|_| !any_honoured));
     outcome.faults = faults;
 
     // Only after an edit of the route. A Service or a grant that goes takes effect at once.
@@ -126,7 +156,7 @@ fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &
             subject.pass.hold(id(subject.kind, &subject.target.key));
         }
     } else if subject.kind.takes_port() {
-        bid(subject, bindings, &stream, outcome);
+        bid(subject, bindings, &stream, &backends.guard, outcome);
     } else if attached {
         let share = |(weight, service): (u32, Option<(Key, u32)>)| {
             let destination = service.and_then(|(key, port)| backends.destination(&key, port, &Client::default()));
@@ -144,13 +174,17 @@ fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &
             destinations: backends.found.named(used),
             rules,
             stream,
-            stream_source_ranges: None,
+            stream_source_ranges: backends.guard.ranges().filter(|_| !subject.kind.carries_requests()),
         };
         send(subject, route, outcome);
         for binding in bindings.iter().filter(|binding| binding.refusal.is_none()) {
             backends.found.policies.iter().for_each(|key| policy::used(subject.pass, key, &binding.parent.gateway));
         }
     }
+    for closure in closures.iter().chain(&backends.found.closures).filter(|_| attached) {
+        subject.pass.tell(&subject.target, &subject.stamp.uid, closure);
+    }
+    outcome.faults.extend(backends.found.closures);
     outcome.unresolved = backends.found.unresolved;
 }
 
@@ -158,26 +192,49 @@ fn send(subject: &Subject, route: Route, outcome: &mut Outcome) {
     if subject.kind.carries_requests() && route.rules.is_empty() {
         return;
     }
-    if let Err(cause) = validate::route(&route) {
-        let message = format!("The hub would refuse this route: {cause}.");
-        outcome.refusal = Some(Notice::warning(UNSUPPORTED_VALUE, message));
-        return;
-    }
+    let route = match validate::route(&route) {
+        Ok(()) => route,
+        Err(cause) => {
+            let closed = route.closed().filter(|closed| validate::route(closed).is_ok());
+            let meanwhile = if closed.is_some() { " Until then, what it guards is refused." } else { "" };
+            let message = format!("The hub would refuse this route: {cause}.{meanwhile}");
+            outcome.refusal = Some(Notice::warning(UNSUPPORTED_VALUE, message));
+            let Some(closed) = closed else { return };
+            closed
+        }
+    };
     let id = id(subject.kind, &subject.target.key);
     outcome.digest = Some(subject.pass.describe(id, Object::Route(route), subject.route.meta.created, Vec::new()));
 }
 
-fn bid(subject: &Subject, bindings: &[Binding], backends: &[(u32, Option<(Key, u32)>)], outcome: &mut Outcome) {
+fn bid(
+    subject: &Subject,
+    bindings: &[Binding],
+    backends: &[(u32, Option<(Key, u32)>)],
+    guard: &Guard,
+    outcome: &mut Outcome,
+) {
     let (created, route, protocol) = (subject.route.meta.created, &subject.target.key, subject.kind.protocol());
-    for Binding { parent: Parent { gateway, .. }, sockets, .. } in bindings {
+    for Binding { parent: Parent { gateway, guard: of_parent, .. }, sockets, .. } in bindings {
+        if let Some(fault) = conditions::summary(&of_parent.faults).filter(|_| !sockets.is_empty()) {
+            outcome.faults.push(fault);
+        }
         for (Socket { name, port, .. }, _) in sockets {
-            let uid = subject.stamp.uid.to_string();
-            let stream = Stream { created, route: subject.target.clone(), uid, backends: backends.to_vec() };
+            let stream = Stream {
+                created,
+                route: subject.target.clone(),
+                uid: subject.stamp.uid.to_string(),
+                generation: subject.route.meta.generation,
+                source_ranges: guard.clone().and(of_parent).ranges(),
+                backends: backends.to_vec(),
+            };
             subject.pass.publish(&Stream::key(gateway, *port, protocol), stream);
             let oldest = Stream::oldest(subject.pass, gateway, *port, protocol);
             if let Some(older) = oldest.filter(|other| (other.created, &other.route.key) < (created, route)) {
                 let message = format!("The older route {} gets the traffic of the listener {name}.", older.route.key);
                 outcome.notes.push(Notice::warning("Shadowed", message));
+            } else {
+                outcome.has_port = true;
             }
         }
     }

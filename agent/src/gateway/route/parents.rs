@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fairlead_proto::hostnames;
-use fairlead_runtime::Key;
+use fairlead_runtime::{Key, Target};
 use gateway_api::experimental::httproutes::HttpRouteParentRefs;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
@@ -11,9 +11,11 @@ use serde_json::json;
 
 use super::{RouteKind, Subject};
 use crate::cluster::Namespace;
-use crate::gateway::objects::GATEWAY;
-use crate::gateway::{GROUP, referent};
+use crate::gateway::objects::{GATEWAY, Gateway, LISTENER_SET, ListenerSet};
+use crate::gateway::{GROUP, class, referent};
+use crate::guard::Guard;
 use crate::notice::Notice;
+use crate::planning::checks::near_miss;
 use crate::planning::{Fact, Pass};
 use crate::selector::Selector;
 
@@ -27,6 +29,8 @@ pub(in crate::gateway) struct Parent {
     pub balancer: String,
     pub sockets: Vec<Socket>,
     pub client_certificate: ClientCertificate,
+    /// A ListenerSet's guard, which its routes enforce. A Gateway's guard holds for the whole load balancer.
+    pub guard: Guard,
 }
 
 impl Fact for Parent {}
@@ -148,13 +152,38 @@ pub(super) fn add_defaults<'a>(subject: &Subject<'_, 'a>, bindings: &mut Vec<Bin
     (!admitted).then(|| Notice::warning("NoDefaultGateway", message))
 }
 
+/// If the Gateway `named` does not exist, tells `child` which of our Gateways it may have meant.
+pub(in crate::gateway) fn suggest_parent(pass: &Pass, child: &Target, uid: &str, named: &Key) {
+    if pass.get::<Gateway>(named).is_none() {
+        let all = pass.list::<Gateway>("").into_iter();
+        let ours = all.filter(|(_, gateway)| class::claim(pass, &gateway.spec.class).is_some());
+        near_miss::parent(pass, child, uid, GATEWAY, named, ours.map(|(key, _)| key));
+    }
+}
+
+fn suggest_set(Subject { pass, target, stamp, .. }: &Subject, named: &Key) {
+    if pass.get::<ListenerSet>(named).is_none() {
+        let all = pass.list::<ListenerSet>("").into_iter().map(|(key, _)| key);
+        let ours = all.filter(|key| pass.count::<Parent>(&Parent::key(LISTENER_SET, key)) > 0);
+        near_miss::parent(pass, target, &stamp.uid, LISTENER_SET, named, ours);
+    }
+}
+
 fn bind<'a>(subject: &Subject<'_, 'a>, mut reference: HttpRouteParentRefs) -> Option<Binding<'a>> {
     if reference.group.get_or_insert_with(|| GROUP.into()) != GROUP {
         return None;
     }
     let object = referent(subject.namespace(), reference.namespace.as_deref(), &reference.name);
-    let key = Parent::key(reference.kind.get_or_insert_with(|| GATEWAY.into()), &object);
-    let parent = subject.pass.facts::<Parent>(&key).next()?;
+    let kind = reference.kind.get_or_insert_with(|| GATEWAY.into());
+    let key = Parent::key(kind, &object);
+    let Some(parent) = subject.pass.facts::<Parent>(&key).next() else {
+        match kind.as_str() {
+            GATEWAY => suggest_parent(subject.pass, &subject.target, &subject.stamp.uid, &object),
+            LISTENER_SET => suggest_set(subject, &object),
+            _ => {}
+        }
+        return None;
+    };
     let (sockets, refusal) = match attach(subject, &reference, &object.namespace, parent) {
         Ok(sockets) => (sockets, None),
         Err(refusal) => (Vec::new(), Some(refusal)),

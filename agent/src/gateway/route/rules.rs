@@ -1,5 +1,5 @@
 //! Translates a route's rules. One that cannot be honoured keeps its requests and fails them, since dropping it would
-//! hand them to a broader rule that may lack its protection.
+//! hand them to a broader rule that may lack its protection. If it is guarded, they get 403.
 
 use fairlead_proto::{Match, Retry, Rule, Share, validate};
 use fairlead_runtime::Key;
@@ -10,6 +10,7 @@ use super::backends::{self, BackendRef, Backends, Target};
 use super::{RouteKind, filters, matches};
 use crate::backend::Client;
 use crate::gateway::decode;
+use crate::guard::Guard;
 use crate::notice::{Notice, quoted};
 use crate::router;
 
@@ -28,11 +29,17 @@ pub(super) struct Translation {
     pub any_honoured: bool,
 }
 
-pub(super) fn translate(backends: &mut Backends) -> Translation {
+/// `guard` is that of the whole route. Afterwards `backends` has the guard of the stream, if the route has one.
+pub(super) fn translate(backends: &mut Backends, guard: &Guard) -> Translation {
     let (kind, route) = (backends.subject.kind, backends.subject.route);
     let given = route.rules();
     let mut translation = Translation { any_honoured: given.is_empty(), ..Default::default() };
+    backends.guard = guard.clone();
     for (index, mut value) in given.into_iter().enumerate() {
+        if kind.carries_requests() {
+            backends.guard = guard.clone();
+        }
+        backends.add_guards_of(&value);
         let label = value["name"].as_str().map_or_else(|| format!("spec.rules[{index}]"), quoted);
         let mut fault = |what: &str, cause: String| {
             translation
@@ -56,16 +63,33 @@ pub(super) fn translate(backends: &mut Backends) -> Translation {
             continue;
         }
         let matches = matches.as_array().map_or(&[][..], Vec::as_slice);
-        let read = |one| read_match(one, kind).map_err(|cause| fault("for one of its matches", cause)).ok();
-        let kept: Vec<_> = matches.iter().filter_map(read).collect();
+        let guarded = !backends.guard.is_open() || may_restrict(&value);
+        let (mut kept, mut dropped) = (Vec::new(), Vec::new());
+        for one in matches {
+            match read_match(one, kind) {
+                Ok(one) => kept.push(one),
+                Err(cause) => {
+                    fault("for one of its matches", cause);
+                    dropped.push(outline(one, kind));
+                }
+            }
+        }
+        if guarded && !dropped.is_empty() {
+            translation.rules.push(Rule { matches: dropped, ..Default::default() }.closed());
+        }
         if kept.is_empty() && !matches.is_empty() {
             continue;
         }
-        let failing = Rule { matches: kept, status: failure_status(kind), ..Default::default() };
+        let source_ranges = backends.guard.ranges();
+        let failing = Rule { matches: kept, status: failure_status(kind), source_ranges, ..Default::default() };
         match fields.and_then(|fields| complete(failing.clone(), fields, backends)) {
             Ok(rule) => {
                 translation.any_honoured = true;
                 translation.rules.push(rule);
+            }
+            Err(cause) if guarded => {
+                fault("whose requests get 403", cause);
+                translation.rules.push(failing.closed());
             }
             Err(cause) => {
                 fault("whose requests fail", cause);
@@ -74,6 +98,22 @@ pub(super) fn translate(backends: &mut Backends) -> Translation {
         }
     }
     translation
+}
+
+/// Whether a rule has a filter that Fairlead lacks, and that may be meant to keep clients out.
+fn may_restrict(rule: &Value) -> bool {
+    const KNOWN: [&str; 6] =
+        ["RequestHeaderModifier", "ResponseHeaderModifier", "RequestRedirect", "URLRewrite", "RequestMirror", "CORS"];
+    let holders = rule["backendRefs"].as_array().into_iter().flatten().chain([rule]);
+    let mut filters = holders.flat_map(|holder| holder["filters"].as_array().into_iter().flatten());
+    filters.any(|filter| !KNOWN.contains(&filter["type"].as_str().unwrap_or_default()))
+}
+
+/// As much of a match as can be read. It need not be valid, and takes at least the requests that the match was for.
+fn outline(value: &Value, kind: RouteKind) -> Match {
+    let read = if kind == RouteKind::Grpc { matches::grpc } else { matches::http };
+    let path = if kind == RouteKind::Grpc { "method" } else { "path" };
+    read(value).or_else(|_| read(&json!({path: value[path]}))).unwrap_or_default()
 }
 
 /// A gRPC client must see UNAVAILABLE, which is 503. Zero stands for 500.

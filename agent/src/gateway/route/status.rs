@@ -6,22 +6,36 @@ use serde_json::json;
 
 use super::parents::{Binding, NO_MATCHING_PARENT};
 use super::rules::UNSUPPORTED_VALUE;
-use super::{Attached, Stored, Subject};
+use super::{Attached, Carried, Stored, Subject};
 use crate::catalog::Answer;
 use crate::gateway::conditions::{self, ACCEPTED, Entries, Moment, sentences};
+use crate::gateway::report;
+use crate::guard;
 use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
+use crate::planning::checks::conditions as failing;
 
 const PARENTS: Entries = Entries { list: "parents", reference: "parentRef", room: 32 };
 /// The reasons of `Accepted` that are not the hub's.
-const OWN_REASONS: [&str; 5] =
-    [ACCEPTED, NO_MATCHING_PARENT, "NotAllowedByListeners", "NoMatchingListenerHostname", UNSUPPORTED_VALUE];
+const OWN_REASONS: [&str; 7] = [
+    ACCEPTED,
+    NO_MATCHING_PARENT,
+    "NotAllowedByListeners",
+    "NoMatchingListenerHostname",
+    UNSUPPORTED_VALUE,
+    guard::INVALID_SOURCE_RANGE,
+    guard::MISSPELT_GUARD,
+];
+/// The reason of `Accepted` until Envoy serves the route.
+const PENDING: &str = "Pending";
 
 /// What holds for a route under all its parents.
 #[derive(Default)]
 pub(super) struct Outcome {
     /// The version that the hub was sent.
     pub digest: Option<Digest>,
+    /// Whether it is the oldest TCPRoute or UDPRoute for some port.
+    pub has_port: bool,
     /// Why none of it does what it says.
     pub refusal: Option<Notice>,
     /// Why parts do not.
@@ -41,6 +55,7 @@ pub(super) fn lags(route: &Stored) -> bool {
 
 pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) {
     let Subject { pass, kind, route, .. } = *subject;
+    failing::report_route(pass, &subject.target, &route.status());
     for binding in bindings.iter().filter(|binding| binding.refusal.is_none() && outcome.refusal.is_none()) {
         for (socket, _) in &binding.sockets {
             pass.publish(&Attached::key(&binding.key, &socket.name), Attached);
@@ -50,12 +65,19 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
     let answer = outcome.digest.and_then(|digest| {
         pass.answer(&super::id(kind, &subject.target.key)).filter(|answer| answer.describes(digest))
     });
-    let awaited = outcome.digest.is_some() && answer.is_none();
+    let progress = match outcome.digest {
+        Some(_) => answer.map(|answer| accepted(Some(answer), &outcome.notes)),
+        None if outcome.has_port => {
+            carried(subject).map(|it| if it.holds { accepted(None, &outcome.notes) } else { it })
+        }
+        None => Some(accepted(None, &outcome.notes)),
+    };
     let flawless = outcome.faults.is_empty()
+        && outcome.refusal.is_none()
         && outcome.unresolved.is_empty()
         && bindings.iter().all(|binding| binding.refusal.is_none());
     // Good news waits for the hub, so that `Accepted` can be relied on and is written once.
-    if awaited && flawless {
+    if progress.is_none() && flawless {
         return;
     }
     let references: Vec<_> = bindings.iter().map(|binding| json!(binding.reference)).collect();
@@ -63,10 +85,14 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
     let status = PARENTS.restate(&route.status(), &references, moment, |index, conditions| {
         let refusal = bindings[index].refusal.as_ref().or(outcome.refusal.as_ref());
         let from_hub = conditions.current(ACCEPTED).is_some_and(|old| !OWN_REASONS.contains(&old.reason.as_str()));
-        match refusal {
-            Some(refusal) => conditions.set(ACCEPTED, refusal.verdict()),
-            None if awaited && from_hub => {}
-            None => conditions.set(ACCEPTED, accepted(answer, &outcome.notes)),
+        // What held keeps its generation, which shows that the edit is not served yet.
+        let held = conditions.get(ACCEPTED).is_some_and(|old| old.status == "True");
+        match (refusal, &progress) {
+            (Some(refusal), _) => conditions.set(ACCEPTED, refusal.verdict()),
+            (None, Some(verdict)) if held && verdict.reason == PENDING => {}
+            (None, Some(verdict)) => conditions.set(ACCEPTED, verdict.clone()),
+            (None, None) if held || from_hub => {}
+            (None, None) => conditions.set(ACCEPTED, Verdict::no(PENDING, "Waiting for the hub to serve it.")),
         }
         conditions.set_resolved_refs(&outcome.unresolved);
         let partly = conditions::summary(&outcome.faults).filter(|_| refusal.is_none());
@@ -75,6 +101,18 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
     if let Some(status) = status {
         pass.write(conditions::write(subject.target.clone(), subject.stamp, status));
     }
+}
+
+/// Whether the hub serves the ports of a TCPRoute or UDPRoute. `None` while it has not said.
+fn carried(Subject { pass, target, route, .. }: &Subject) -> Option<Verdict> {
+    let gateways = pass.facts::<Carried>(&Carried::key(target)).filter(|it| it.generation == route.meta.generation);
+    let verdicts = gateways.map(|Carried { request, .. }| match request.digest {
+        Some(_) => report::served(pass, request),
+        None => request.fault.as_ref().map(Notice::verdict),
+    });
+    // One Gateway that fails must not keep the others' entries waiting.
+    let best = verdicts.flatten().max_by_key(|verdict| verdict.holds)?;
+    Some(if best.holds { best } else { Verdict::no(PENDING, format!("Its Gateway is not served. {}", best.message)) })
 }
 
 fn accepted(answer: Option<&Answer>, notes: &[Notice]) -> Verdict {

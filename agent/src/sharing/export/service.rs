@@ -13,6 +13,7 @@ use super::{management, set};
 use crate::backend;
 use crate::catalog::{Answer, Id};
 use crate::cluster::Service;
+use crate::guard::{Guard, UNENFORCEABLE_GUARD};
 use crate::notice::Notice;
 use crate::planning::{Job, Pass};
 use crate::sharing::mirror_of;
@@ -110,6 +111,11 @@ fn describe(service: &Service) -> Result<Export, Notice> {
         let message =
             "An ExternalName Service has no endpoints for the hub to reach. Create it in the importer instead.";
         return Err(Notice::warning("ExternalName", message));
+    }
+    if !Guard::of_backend(&service.annotations).is_open() {
+        let message = "An annotation gives it source ranges, which Fairlead cannot enforce for an importer's clients. \
+                       Move them to loadBalancerSourceRanges or to its routes, or export another Service.";
+        return Err(Notice::warning(UNENFORCEABLE_GUARD, message));
     }
     let ports = service.ports().iter().filter_map(|port| {
         let Port { number, protocol } = Service::carried(port)?;

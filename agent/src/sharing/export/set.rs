@@ -10,6 +10,7 @@ use super::rules::Rules;
 use super::status;
 use crate::cluster::{Part, Source, Watched};
 use crate::notice::Notice;
+use crate::planning::checks::conditions as failing;
 use crate::planning::{Fact, Job, Pass};
 use crate::sharing::REPORT_DELAY;
 
@@ -95,6 +96,9 @@ fn run(pass: &Pass, key: &Key) {
     };
     let rules = if allowed { rules } else { Rules::default() };
     let status = status::report(pass, key, set, &rules, &accepted);
+    if let Some(target) = pass.target::<Set>(key) {
+        failing::report(pass, &target, &set.status.conditions);
+    }
     if allowed {
         publish(Some(rules));
     }

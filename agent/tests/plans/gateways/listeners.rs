@@ -27,7 +27,7 @@ fn a_gateway_keeps_its_address_while_no_listener_is_valid() {
 }
 
 #[test]
-fn what_could_move_the_address_holds_the_last_good_version() {
+fn what_could_move_the_address_is_reported_and_changes_nothing() {
     for (fault, annotations, flaws) in [
         ("addresses: [{type: Hostname, value: a.test}]", json!({}), "-Accepted:UnsupportedAddress -Programmed:Invalid"),
         ("addresses: [{value: 192.0.2.1}, {value: 192.0.2.2}]", json!({}), "-Programmed:AddressNotUsable"),
@@ -35,10 +35,11 @@ fn what_could_move_the_address_holds_the_last_good_version() {
         ("addresses: []", json!({"fairlead.dev/ip-families": "IPv5"}), "-Accepted:Invalid -Programmed:Invalid"),
     ] {
         let mut world = World::with_gateway(HTTP);
+        let before = world.balancer();
         world.annotate("Gateway", "shop/front", annotations);
         world.gateway("shop/front", &format!("{fault}, listeners: [{HTTP}]"));
         assert_eq!(world.flaws("Gateway", "shop/front"), flaws);
-        assert_eq!(world.described(Kind::LoadBalancer, "front").unwrap().1, Description::Held, "{fault}");
+        assert_eq!(world.balancer(), before, "{fault}");
     }
 }
 

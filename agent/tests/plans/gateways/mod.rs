@@ -1,6 +1,8 @@
 //! Gateway API.
 
 mod defaults;
+mod guards;
+mod kept;
 mod listeners;
 mod routes;
 mod status;

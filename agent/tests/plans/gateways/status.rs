@@ -24,6 +24,64 @@ fn nothing_is_called_programmed_or_accepted_before_the_hub_has_it() {
 }
 
 #[test]
+fn no_kind_of_route_is_accepted_before_it_is_served() {
+    let mut world = World::with_gateway(&format!("{HTTP}, {{name: tcp, protocol: TCP, port: 81}}"));
+    world.put("TCPRoute", "shop/stream", &format!("parentRefs: [{{name: front}}], {TO_WEB}"));
+    let flawed = "rules: [{backendRefs: [{name: web, port: 80}]}, {sessionPersistence: {type: Cookie}}]";
+    world.put("HTTPRoute", "shop/site", &format!("parentRefs: [{{name: front}}], {flawed}"));
+    world.store();
+    assert!(world.status("TCPRoute", "shop/stream").is_null());
+    assert_eq!(world.parents("HTTPRoute", "shop/site"), ["front -Accepted:Pending +PartiallyInvalid:UnsupportedValue"]);
+    world.rest();
+    assert_eq!(world.parents("TCPRoute", "shop/stream"), ["front"]);
+    assert_eq!(world.parents("HTTPRoute", "shop/site"), ["front +PartiallyInvalid:UnsupportedValue"]);
+    world.rig.restart();
+    assert_eq!(world.status_writes(), []);
+}
+
+#[test]
+fn programmed_is_unknown_while_the_hub_is_long_out_of_reach() {
+    let mut world = served();
+    world.rig.disconnect();
+    world.rig.advance(Duration::from_secs(120));
+    world.store();
+    let status = world.status("Gateway", "shop/front");
+    let programmed = status["conditions"].as_array().unwrap().iter().find(|it| it["type"] == "Programmed").unwrap();
+    assert_eq!([&programmed["status"], &programmed["reason"]], ["Unknown", "HubUnreachable"]);
+    assert_eq!(status["addresses"][0]["value"], ADDRESS);
+    world.rig.connect();
+    world.rest();
+    assert_eq!((world.flaws("Gateway", "shop/front"), world.listeners()), (String::new(), vec!["http(1)".to_owned()]));
+}
+
+#[test]
+fn a_misspelt_parent_or_class_gets_the_likely_name() {
+    let mut world = served();
+    world.apply("HTTPRoute", "shop/astray", &format!("parentRefs: [{{name: fornt}}], {TO_WEB}"));
+    world.apply("Gateway", "shop/second", &format!("gatewayClassName: fairled, listeners: [{HTTP}]"));
+    assert_eq!(world.rig.problems(), ["Gateway shop/second: UnknownClass", "HTTPRoute shop/astray: UnknownParent"]);
+}
+
+#[test]
+fn an_expired_certificate_and_one_for_another_host_are_problems_of_the_gateway() {
+    for (year, hostname, expected) in [
+        (2030, "shop.test", None),
+        (2030, "bank.test", Some("CertificateMismatch")),
+        (5000, "shop.test", Some("CertificateExpired")),
+    ] {
+        let mut world = World::new();
+        world.rig.now = format!("{year}-01-01T00:00:00Z").parse().unwrap();
+        world.secret("shop/tls");
+        let https = format!("name: https, protocol: HTTPS, port: 443, hostname: {hostname}");
+        world.gateway("shop/front", &format!("listeners: [{{{https}, tls: {{certificateRefs: [{{name: tls}}]}}}}]"));
+        assert_eq!(
+            world.rig.problems(),
+            Vec::from_iter(expected.map(|reason| format!("Gateway shop/front: {reason}")))
+        );
+    }
+}
+
+#[test]
 fn the_hubs_objections_show_and_outlast_a_restart() {
     let mut world = served();
     world.route("HTTPRoute", "shop/broken", "rules: [{backendRefs: [{name: gone, port: 80}]}]");

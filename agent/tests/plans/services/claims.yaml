@@ -8,6 +8,15 @@ services:
     spec: &plain {type: LoadBalancer, selector: {app: web}, ports: [{port: 80, protocol: TCP, nodePort: 30080}]}
     status: &foreign {loadBalancer: {ingress: [{ip: 192.0.2.7, ipMode: VIP}]}}
   foreign-class: {spec: {<<: *plain, loadBalancerClass: example.com/lb}}
+  of-a-cloud: {metadata: &cloud {finalizers: [service.kubernetes.io/load-balancer-cleanup]}, spec: *plain}
+  of-a-cloud-after-all:
+    metadata: *cloud
+    spec: *plain
+    status:
+      conditions:
+        - {type: fairlead.dev/Ready, status: "False", reason: Pending, message: "", lastTransitionTime: "2020-01-01T00:00:00Z"}
+  own-class-despite-a-cloud: {metadata: *cloud, spec: {<<: *plain, loadBalancerClass: fairlead.dev/lb}}
+  guarded-but-foreign: {metadata: {annotations: {fairlead.dev/source-ranges: 10.0.0.0/8}}, spec: *plain, status: *foreign}
   of-the-hub: {metadata: {labels: {app.kubernetes.io/name: fairlead-hub}}, spec: *plain}
   adopt-misspelt: {metadata: {annotations: {fairlead.dev/adpot: "true"}}, spec: *plain, status: *foreign}
   adopt-denied: {metadata: &adopt {annotations: {fairlead.dev/adopt: "True"}}, spec: *plain, status: *foreign}

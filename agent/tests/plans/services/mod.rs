@@ -1,12 +1,17 @@
 //! Services as load balancers. Each `*.yaml` here is a cluster, and `*.golden.json` what becomes of it.
 
+mod meanwhile;
 mod waits;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use clap::Parser;
 use fairlead_agent::catalog::Description;
+use fairlead_agent::cluster::{Cluster, Update};
+use fairlead_agent::nodes::{self, Finding};
+use fairlead_agent::options::Options;
 use fairlead_agent::planning::Subject;
 use fairlead_agent::service;
 use fairlead_proto::{Condition, Kind, Refusal, Status, hub_message};
@@ -134,6 +139,21 @@ fn nodes_are_described_by_their_preferred_addresses() {
 }
 
 #[test]
+fn the_health_port_is_sent_only_if_a_node_answers_there_or_the_chart_names_it() {
+    for (setting, finding, expected) in [
+        ("auto", Finding::Open, 10256),
+        ("auto", Finding::Closed, 0),
+        ("10256", Finding::Closed, 10256),
+        ("0", Finding::Open, 0),
+    ] {
+        let options = Options::parse_from(["fairlead-agent", "--hub=hub.test", "--node-health-port", setting]);
+        let mut cluster = Cluster::default();
+        assert_eq!(cluster.apply(Update::HealthPort(finding)).subjects, [Subject::Nodes]);
+        assert_eq!(nodes::describe(&cluster, &options.policy).set.health_port, expected, "{setting}");
+    }
+}
+
+#[test]
 fn once_a_status_is_written_neither_a_resync_nor_a_restart_writes_again() {
     for name in CASES {
         let mut case = Case::read(name);
@@ -189,7 +209,12 @@ fn a_change_concerns_only_what_it_touches() {
 
     let mut slice = object("EndpointSlice", "plain-4", &case.slices["local-4"]);
     slice["metadata"]["labels"]["kubernetes.io/service-name"] = json!("plain");
-    assert_eq!(change(&slice), []);
+    change(&slice);
+    slice["endpoints"][0]["addresses"] = json!(["10.9.9.9"]);
+    assert!(
+        change(&slice).iter().all(|subject| matches!(subject, Subject::Job(..))),
+        "only its pods are counted again"
+    );
     rig.remove("EndpointSlice", "shop/local-4");
     assert_eq!(rig.settle(), [Subject::Service(key("local"))]);
 }

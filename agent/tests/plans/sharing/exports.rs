@@ -148,6 +148,18 @@ fn a_mirror_or_a_companion_is_never_exported() {
 }
 
 #[test]
+fn a_service_with_a_guard_is_not_exported() {
+    let mut rig = Rig::new(&["--gateway-api=false", "--ingress=false"]);
+    let mut guarded = service("shop/admin", json!({}));
+    guarded["metadata"]["annotations"] = json!({"fairlead.dev/source-ranges": "192.0.2.0/24"});
+    [guarded, service("shop/cart", json!({})), everything("west")].into_iter().for_each(|object| rig.put(object));
+    join(&mut rig, "east", &["west"], &[]);
+    store_writes(&mut rig);
+    assert_eq!(exports(&mut rig).keys().collect::<Vec<_>>(), ["shop/cart"]);
+    assert_eq!(status(&rig, "west")["refusedServices"][0]["reason"], "UnenforceableGuard");
+}
+
+#[test]
 fn only_an_importer_brings_a_companion_and_a_restart_changes_nothing() {
     let mut rig = Rig::new(&[]);
     rig.put(everything("default"));

@@ -3,5 +3,6 @@
 
 mod annotations;
 mod defaults;
+mod guards;
 pub mod manifests;
 mod serving;

@@ -1,14 +1,19 @@
 //! Describes the nodes that may get traffic.
 
+pub(crate) mod probe;
+
+use std::net::IpAddr;
+
 use fairlead_proto::put::Object;
 use fairlead_proto::{Family, Kind, Node, NodeAddress, NodeSet, names, validate};
 use fairlead_runtime::{Key, Target};
 use k8s_openapi::api::core::v1 as core;
 
+pub use self::probe::Finding;
 use crate::catalog::Answer;
-use crate::cluster::Cluster;
+use crate::cluster::{self, Cluster};
 use crate::notice::Notice;
-use crate::options::Policy;
+use crate::options::{AddressType, HealthPort, Policy};
 use crate::planning::{Fact, Pass};
 
 const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
@@ -63,6 +68,11 @@ pub(crate) fn job(pass: &Pass) {
             pass.tell(&pod, uid, &Notice::warning("NodesRefused", message));
         }
     }
+    if let Some((pod, uid)) = pass.options().pod.identity().filter(|_| cluster.health_port == Finding::Closed) {
+        let message = "No node answers on port 10256, so a UDP port leaves a dead node only once Kubernetes calls that \
+                       node not ready. If the nodes answer GET /healthz on another port, set nodes.healthPort.";
+        pass.tell(&pod, uid, &Notice::normal("NodeHealthPortClosed", message));
+    }
     for (key, notice) in &skipped {
         let uid = cluster.nodes.get(key).map_or("", |node| &node.stamp.uid);
         pass.tell(&Target::of::<core::Node>(key), uid, notice);
@@ -81,28 +91,34 @@ pub fn describe(cluster: &Cluster, policy: &Policy) -> Nodes {
             any_excluded = true;
             continue;
         }
-        let preferred = |family: Family| {
-            let of_type = |wanted| node.addresses.iter().find(|(kind, ip)| kind == wanted && Family::of(*ip) == family);
-            policy
-                .node_address_types
-                .iter()
-                .find_map(of_type)
-                .map(|(_, ip)| NodeAddress { ip: ip.to_string(), since: 0 })
-        };
-        let addresses: Vec<_> = [Family::IPv4, Family::IPv6].into_iter().filter_map(preferred).collect();
+        let entry = |ip: IpAddr| NodeAddress { ip: ip.to_string(), since: 0 };
+        let addresses: Vec<_> = addresses(node, &policy.node_address_types).map(entry).collect();
         if addresses.is_empty() {
             let message = format!(
                 "This node gets no traffic from Fairlead, since it has no {types} address. \
                  Give it one, or change the agent's nodes.addressTypes."
             );
-            skipped.push((key.clone(), Notice::warning("NoUsableAddress", message)));
+            skipped.push((key.clone(), Notice::caution("NoUsableAddress", message)));
             continue;
         }
         let zone = node.labels.get(ZONE).cloned().unwrap_or_default();
         nodes.push(Node { name: key.name.to_string(), addresses, zone, not_ready: !node.ready });
     }
     let shortage = nodes.is_empty().then(|| shortage(any_excluded, &types));
-    Nodes { set: NodeSet { nodes, health_port: policy.node_health_port.into() }, skipped, shortage }
+    let health_port = match policy.node_health_port {
+        HealthPort::Auto if cluster.health_port == Finding::Closed => 0,
+        HealthPort::Auto => probe::KUBE_PROXY_PORT,
+        HealthPort::Fixed(port) => port,
+    };
+    Nodes { set: NodeSet { nodes, health_port: health_port.into() }, skipped, shortage }
+}
+
+/// A node's address in each family, of the first of `types` that it has.
+fn addresses(node: &cluster::Node, types: &[AddressType]) -> impl Iterator<Item = IpAddr> {
+    [Family::IPv4, Family::IPv6].into_iter().filter_map(move |family| {
+        let of_type = |wanted| node.addresses.iter().find(|(kind, ip)| kind == wanted && Family::of(*ip) == family);
+        types.iter().find_map(of_type).map(|(_, ip)| *ip)
+    })
 }
 
 fn shortage(any_excluded: bool, types: &str) -> Notice {

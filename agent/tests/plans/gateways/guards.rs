@@ -1,0 +1,138 @@
+//! Source ranges on every kind of object, and what closes.
+
+use fairlead_proto::{Rule, SourceRanges};
+
+use super::*;
+
+const OFFICE: &str = "192.0.2.0/24";
+const ALL_KINDS: &str = "{name: http, protocol: HTTP, port: 80}, {name: tcp, protocol: TCP, port: 81},
+    {name: udp, protocol: UDP, port: 82}, {name: tls, protocol: TLS, port: 83, tls: {mode: Passthrough}}";
+const KINDS: [&str; 5] = ["HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute"];
+
+fn ranges(list: &str) -> Value {
+    json!({"fairlead.dev/source-ranges": list})
+}
+
+fn cidrs(ranges: &Option<SourceRanges>) -> Option<String> {
+    ranges.as_ref().map(|ranges| ranges.cidrs.join(","))
+}
+
+fn to_web(kind: &str) -> String {
+    format!("rules: [{{backendRefs: [{{name: web, port: {}}}]}}]", if kind == "UDPRoute" { 53 } else { 80 })
+}
+
+impl World {
+    /// The ranges that the hub is told for the route `shop/site`.
+    fn admitted(&mut self, kind: &str) -> Option<String> {
+        let of_port = |world: &mut Self, port| {
+            cidrs(&world.balancer().listeners.iter().find(|listener| listener.port == port).unwrap().source_ranges)
+        };
+        match kind {
+            "TCPRoute" => of_port(self, 81),
+            "UDPRoute" => of_port(self, 82),
+            "TLSRoute" => cidrs(&self.sent("site").unwrap().stream_source_ranges),
+            _ => cidrs(&self.sent("site").unwrap().rules[0].source_ranges),
+        }
+    }
+}
+
+#[test]
+fn a_client_of_any_route_must_pass_the_guards_of_its_listener_set_the_route_and_its_service() {
+    for kind in KINDS {
+        let mut world = World::new();
+        let own = "{name: own, protocol: HTTP, port: 8080}";
+        world.gateway("shop/front", &format!("allowedListeners: {{namespaces: {{from: Same}}}}, listeners: [{own}]"));
+        world.apply("ListenerSet", "shop/set", &format!("parentRef: {{name: front}}, listeners: [{ALL_KINDS}]"));
+        world.apply(kind, "shop/site", &format!("parentRefs: [{{kind: ListenerSet, name: set}}], {}", to_web(kind)));
+        assert_eq!(world.admitted(kind), None, "{kind}");
+        for (object, key, list, expected) in [
+            ("ListenerSet", "shop/set", "10.0.0.0/8", "10.0.0.0/8"),
+            (kind, "shop/site", "10.1.0.0/16, 192.0.2.1", "10.1.0.0/16"),
+            ("Service", "shop/web", "10.1.1.0/24, 10.2.0.0/16", "10.1.1.0/24"),
+        ] {
+            world.annotate(object, key, ranges(list));
+            assert_eq!(world.admitted(kind).unwrap(), expected, "{kind}");
+            assert_eq!(world.parents(kind, "shop/site"), ["set"], "{kind}");
+        }
+        assert_eq!(world.balancer().source_ranges, None);
+    }
+}
+
+#[test]
+fn a_misspelt_guard_closes_any_route_and_its_status_has_the_right_spelling() {
+    for (kind, on_service) in KINDS.into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
+        let mut world = World::with_gateway(ALL_KINDS);
+        world.route(kind, "shop/site", &to_web(kind));
+        let (object, key) = if on_service { ("Service", "shop/web") } else { (kind, "shop/site") };
+        world.annotate(object, key, json!({"fairlead.dev/source-range": OFFICE}));
+        assert_eq!(world.admitted(kind).unwrap(), "", "{kind}");
+        assert!(world.parents(kind, "shop/site")[0].ends_with(":MisspeltGuard"), "{kind}");
+        assert!(world.status(kind, "shop/site").to_string().contains("Did you mean fairlead.dev/source-ranges?"));
+
+        world.annotate(object, key, json!({}));
+        assert_eq!((world.admitted(kind), world.parents(kind, "shop/site")), (None, vec!["front".to_owned()]));
+    }
+}
+
+#[test]
+fn a_gateway_has_its_own_guards_and_that_of_its_class() {
+    let mut world = World::new();
+    let infrastructure = "infrastructure: {annotations: {fairlead.dev/source-ranges: '10.0.0.0/8, 192.0.2.0/25'}}";
+    world.gateway("shop/front", &format!("{infrastructure}, listeners: [{HTTP}]"));
+    world.annotate("Gateway", "shop/front", ranges("0.0.0.0/0"));
+    world.annotate("GatewayClass", "fairlead", ranges(OFFICE));
+    assert_eq!(cidrs(&world.balancer().source_ranges).unwrap(), "192.0.2.0/25");
+
+    for (kind, key) in [("Gateway", "shop/front"), ("GatewayClass", "fairlead")] {
+        world.annotate(kind, key, json!({"fairlead.dev/source-range": OFFICE}));
+        assert_eq!(cidrs(&world.balancer().source_ranges).unwrap(), "");
+        assert_eq!(world.flaws("Gateway", "shop/front"), "-Accepted:MisspeltGuard -Programmed:Invalid");
+        assert_eq!(world.status("Gateway", "shop/front")["addresses"][0]["value"], ADDRESS);
+        world.annotate(kind, key, json!({}));
+        assert_eq!(world.flaws("Gateway", "shop/front"), "");
+    }
+}
+
+#[test]
+fn a_routers_guard_holds_for_its_rules_and_a_guarded_service_behind_it_closes_alone() {
+    let mut world = World::with_gateway(HTTP);
+    world.rig.load(
+        "{apiVersion: fairlead.dev/v1alpha1, kind: Router, metadata: {name: names, namespace: shop},
+          spec: {dtab: '/svc => /#/k8s/shop/80'}}",
+    );
+    world.route("HTTPRoute", "shop/site", "rules: [{backendRefs: [{group: fairlead.dev, kind: Router, name: names}]}]");
+    let reached =
+        |world: &mut World| Vec::from_iter(world.sent("site").unwrap().destinations.into_iter().map(|it| it.name));
+    assert_eq!(reached(&mut world), ["shop/cart/80", "shop/web/80"]);
+
+    world.annotate("Service", "shop/cart", ranges(OFFICE));
+    assert_eq!((reached(&mut world), world.admitted("HTTPRoute")), (vec!["shop/web/80".to_owned()], None));
+    assert_eq!(world.parents("HTTPRoute", "shop/site"), ["front +PartiallyInvalid:UnenforceableGuard"]);
+
+    world.annotate("Router", "shop/names", ranges("192.0.2.0/25"));
+    assert_eq!((reached(&mut world).len(), world.admitted("HTTPRoute").unwrap()), (2, "192.0.2.0/25".into()));
+}
+
+#[test]
+fn what_cannot_be_served_of_a_guarded_route_keeps_its_place_and_answers_403() {
+    let rule = |path: &str, more: &str| format!("{{matches: [{{path: {path}}}], {more}}}");
+    let auth = "filters: [{type: ExternalAuth, externalAuth: {protocol: HTTP, backendRef: {name: a}}}]";
+    let (admin, to_web) = ("{value: /admin}", "backendRefs: [{name: web, port: 80}]");
+    let too_many = vec![rule(admin, to_web); fairlead_proto::limits::RULES + 1].join(", ");
+    for (annotations, rules) in [
+        (json!({}), rule(admin, auth)),
+        (ranges(OFFICE), rule(admin, "timeouts: {request: 99999h}")),
+        (ranges(OFFICE), rule("{type: RegularExpression, value: '/admin/(?!open)'}", to_web)),
+        (ranges(OFFICE), "{matches: [{path: {value: /admin}, cookies: []}]}".into()),
+        (ranges(OFFICE), too_many),
+    ] {
+        let mut world = World::with_gateway(HTTP);
+        world.route("HTTPRoute", "shop/site", &format!("rules: [{rules}]"));
+        world.annotate("HTTPRoute", "shop/site", annotations);
+        assert_eq!(world.parents("HTTPRoute", "shop/site"), ["front -Accepted:UnsupportedValue"]);
+        let [closed] = &world.sent("site").unwrap().rules[..] else { panic!("{rules}") };
+        assert_eq!(Rule { matches: Vec::new(), ..closed.clone() }, Rule::default().closed());
+        assert!(closed.matches.iter().all(|one| one.path.as_ref().unwrap().value.contains("/admin")), "{closed:?}");
+        assert_eq!(closed.matches.is_empty(), rules.len() > 1_000);
+    }
+}
