@@ -61,8 +61,9 @@ nodes:
   addressTypes: [InternalIP, ExternalIP]
   # Whether to use nodes labelled node.kubernetes.io/exclude-from-external-load-balancers.
   includeExcluded: false
-  # The port on which each node answers GET /healthz, as kube-proxy does. 0: there is none.
-  healthPort: 10256
+  # The port on which each node answers GET /healthz, which shows dead nodes to UDP ports. 0: there is none.
+  # auto: kube-proxy's 10256, if the agent finds that a node answers there.
+  healthPort: auto
 
 imports:
   # The selector sets of the ConfigMap service-selector, as a list or as its text. Each upgrade then writes them there.
@@ -132,7 +133,8 @@ networkPolicy:
   # Who may scrape the metrics, as in a NetworkPolicy's `from`: by default any pod of this cluster. Empty: nobody.
   metricsFrom:
     - namespaceSelector: {}
-  # If not empty, the only egress allowed. It must cover DNS, the API server and the hub.
+  # If not empty, the only egress allowed. It must cover DNS, the API server and the hub, and for
+  # nodes.healthPort: auto, port 10256 of the nodes.
   egress: []
 
 uninstall:

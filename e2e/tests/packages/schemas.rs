@@ -48,14 +48,43 @@ fn a_misspelt_key_is_refused_at_every_level() {
 
 #[test]
 fn a_wrong_value_is_refused_by_its_name() {
-    let both = ["replicas=two", "replicas=-1", "image.pullPolicy=always", "image.digest=abc", "log.format=xml"];
-    let hub = ["agentService.type=Nodeport", "agentService.port=70000"].map(|setting| (Chart::HUB, setting));
-    let agent = ["classless=no", "companionDrain=30"].map(|setting| (Chart::AGENT, setting));
+    let both = [
+        "replicas=two",
+        "replicas=-1",
+        "image.pullPolicy=always",
+        "image.digest=abc",
+        "log.format=xml",
+        "log.level=verbose",
+        r"log.level=info\,fairlead_hub=loud",
+    ];
+    let hub = ["agentService.type=Nodeport", "agentService.port=70000", "authoritySecret=My CA"];
+    let agent = [
+        "classless=no",
+        "companionDrain=30",
+        "companionDrain=99999999999999999999h",
+        "hub.address=hub.test:84430",
+        "hub.address=hub.test:8443/agents",
+        "identitySecret=a/b",
+        "nodes.healthPort=none",
+    ];
+    let (hub, agent) = (hub.map(|setting| (Chart::HUB, setting)), agent.map(|setting| (Chart::AGENT, setting)));
     let both = Chart::BOTH.into_iter().flat_map(|chart| both.map(|setting| (chart, setting)));
     for (chart, setting) in both.chain(hub).chain(agent) {
         let refusal = chart.render(&chart.least(), &["--set", setting]).unwrap_err().to_string();
         let pointer = setting.split_once('=').unwrap().0.replace('.', "/");
         assert!(refusal.contains(&format!("'/{pointer}'")), "{setting}: {refusal}");
+    }
+}
+
+#[test]
+fn every_documented_spelling_passes_the_schema() {
+    for chart in Chart::BOTH {
+        chart.render(&chart.least(), &["--set", r"log.level=INFO\,fairlead_runtime::watch=debug"]).unwrap();
+    }
+    for (address, port) in [("hub.test", "auto"), ("https://192.0.2.1:65535/", "0"), ("[2001:db8::1]:8443", "10256")] {
+        let settings = format!("hub.address={address},nodes.healthPort={port}");
+        let rendered = Chart::AGENT.render(&Chart::AGENT.least(), &["--set", &settings]).unwrap();
+        assert!(rendered.contains(&format!("--node-health-port={port}\n")), "{rendered}");
     }
 }
 
