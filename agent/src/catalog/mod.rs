@@ -3,12 +3,15 @@
 //! Only names are queued. A body is read when the stream has room for it, so many changes to one object make one
 //! message.
 
+mod substitutes;
+
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Delete, Digest, Inventory, Kind, Put, Refusal, Status, Want, limits};
 
+use self::substitutes::Substitutes;
 use crate::metrics::Progress;
 
 /// The kinds in the order in which they are sent: what others refer to comes first.
@@ -84,6 +87,7 @@ struct Exchange {
     /// What may differ from `told`, by the rank of its kind and then its age.
     pending: BTreeSet<(usize, i64, Id)>,
     answers: HashMap<Id, Answer>,
+    substitutes: Substitutes,
 }
 
 impl Exchange {
@@ -103,6 +107,10 @@ impl Catalog {
             && exchange.told.get(&id).copied() != item.as_ref().map(Item::digest)
         {
             exchange.queue(id.clone(), item.as_ref());
+            for waiting in exchange.substitutes.waiting_for_room(&id) {
+                exchange.told.insert(waiting.clone(), None);
+                exchange.queue(waiting.clone(), self.items.get(&waiting));
+            }
         }
         match item {
             Some(item) => self.items.insert(id, item),
@@ -177,9 +185,18 @@ impl Catalog {
             Answer::Refusal(refusal) => (refusal.kind(), refusal.name.clone()),
         };
         let exchange = self.exchange.as_mut().filter(|exchange| exchange.told.contains_key(&id))?;
-        if self.items.get(&id).and_then(Item::digest).is_some_and(|digest| answer.describes(digest)) {
-            self.progress.confirmed(&id);
-        }
+        let answer = match self.items.get(&id) {
+            Some(item @ Item { description: Description::Present(digest, object), .. })
+                if answer.describes(*digest) =>
+            {
+                self.progress.confirmed(&id);
+                if matches!(&answer, Answer::Refusal(refusal) if exchange.substitutes.prepare(&id, object, refusal)) {
+                    exchange.queue(id.clone(), Some(item));
+                }
+                answer
+            }
+            _ => exchange.substitutes.refusal_behind(&id, &answer).map_or(answer, Answer::Refusal),
+        };
         self.progress.answered(id.0, exchange.answers.get(&id), Some(&answer));
         exchange.answers.insert(id.clone(), answer);
         Some(id)
@@ -215,17 +232,24 @@ impl Catalog {
             self.progress.sent(&id);
             match self.items.get(&id) {
                 Some(Item { description: Description::Present(digest, object), shown_addresses, .. }) => {
-                    if exchange.told.insert(id.clone(), Some(*digest)) != Some(Some(*digest)) {
+                    let next = if exchange.told.insert(id.clone(), Some(*digest)) == Some(Some(*digest)) {
+                        exchange.substitutes.take_unsent(&id)
+                    } else {
+                        exchange.substitutes.forget(&id);
+                        Some((*digest, object.clone()))
+                    };
+                    if let Some((digest, object)) = next {
                         return Some(Body::Put(Put {
                             name: id.1,
                             digest: digest.as_bytes().to_vec(),
                             shown_addresses: shown_addresses.clone(),
-                            object: Some(object.clone()),
+                            object: Some(object),
                         }));
                     }
                 }
                 Some(_) => {}
                 None => {
+                    exchange.substitutes.forget(&id);
                     self.progress.answered(id.0, exchange.answers.remove(&id).as_ref(), None);
                     if exchange.told.remove(&id).is_some() {
                         return Some(Body::Delete(Delete { kind: id.0.into(), name: id.1 }));

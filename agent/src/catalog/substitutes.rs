@@ -1,0 +1,77 @@
+//! What the hub gets in place of a version that it has refused.
+//!
+//! After a refusal the hub goes on serving the version that it has, or none. Either may admit clients that the refused
+//! version keeps out. So the agent sends a substitute with the restrictions alone, in a form that every hub takes.
+
+use std::collections::HashMap;
+
+use fairlead_proto::put::Object;
+use fairlead_proto::{Digest, Kind, Refusal};
+
+use super::{Answer, Id};
+use crate::kept;
+
+/// The hub's reasons that last for as long as the version does. Under its other reasons it keeps trying by itself.
+const LASTING: [&str; 2] = ["Unsupported", "Invalid"];
+/// The hub's reason when a tenant's objects of one kind are too many or too large.
+const NO_ROOM: &str = "LimitExceeded";
+
+/// The substitutes of one stream. The next stream may lead to a newer hub, so it tries each refused version again.
+#[derive(Debug, Default)]
+pub(super) struct Substitutes(HashMap<Id, Substitute>);
+
+#[derive(Debug)]
+struct Substitute {
+    refusal: Refusal,
+    digest: Digest,
+    unsent: Option<Object>,
+}
+
+impl Substitutes {
+    /// Takes in the refusal of `wanted`, and says whether there is now a substitute to send.
+    pub fn prepare(&mut self, id: &Id, wanted: &Object, refusal: &Refusal) -> bool {
+        if !LASTING.contains(&refusal.reason.as_str()) && refusal.reason != NO_ROOM {
+            return false;
+        }
+        let object = match wanted {
+            Object::Route(route) => route.closed().map(Object::Route),
+            Object::LoadBalancer(balancer) => {
+                let stored = refusal.kept.as_ref().and_then(|kept| kept.load_balancer.as_ref());
+                stored.and_then(|stored| kept::narrowed(stored, balancer)).map(Object::LoadBalancer)
+            }
+            Object::NodeSet(_) | Object::Secret(_) | Object::Export(_) => None,
+        };
+        let Some(object) = object.filter(|object| object != wanted) else { return false };
+        self.0
+            .insert(id.clone(), Substitute { refusal: refusal.clone(), digest: object.digest(), unsent: Some(object) });
+        true
+    }
+
+    /// The substitute for an object, if it has yet to be sent.
+    pub fn take_unsent(&mut self, id: &Id) -> Option<(Digest, Object)> {
+        let substitute = self.0.get_mut(id)?;
+        Some((substitute.digest, substitute.unsent.take()?))
+    }
+
+    /// If `answer` is about a substitute, the refusal that led to it. Jobs know only the versions that they described.
+    pub fn refusal_behind(&self, id: &Id, answer: &Answer) -> Option<Refusal> {
+        let mut refusal = self.0.get(id).filter(|substitute| answer.describes(substitute.digest))?.refusal.clone();
+        if id.0 == Kind::Route && matches!(answer, Answer::Status(_)) {
+            let cause = refusal.message.trim_end_matches('.');
+            refusal.message = format!("{cause}. Until then its guarded paths answer 403.");
+        }
+        Some(refusal)
+    }
+
+    /// Drops the substitute for an object, since the object itself is sent or withdrawn.
+    pub fn forget(&mut self, id: &Id) {
+        self.0.remove(id);
+    }
+
+    /// The objects that were refused for lack of the room which a change to `changed` may have made.
+    pub fn waiting_for_room(&self, changed: &Id) -> Vec<Id> {
+        let waiting =
+            self.0.iter().filter(|(id, substitute)| id.0 == changed.0 && substitute.refusal.reason == NO_ROOM);
+        waiting.map(|(id, _)| id.clone()).collect()
+    }
+}
