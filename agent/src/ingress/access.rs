@@ -1,11 +1,16 @@
-//! Access control that annotations ask for: the part that we enforce, and how to recognise the rest.
+//! Recognises the access control that an Ingress or its class asks for and Fairlead cannot honour.
 
-use fairlead_proto::SourceRanges;
-use ipnet::IpNet;
+use std::collections::BTreeMap;
 
-use crate::values;
+use crate::guard::{self, Guard, INVALID_SOURCE_RANGE, UNENFORCEABLE_GUARD};
+use crate::notice::Notice;
+use crate::{service, values};
 
 pub(super) const FORBIDDEN: u32 = 403;
+
+/// Parts of the domains of ingress controllers.
+const CONTROLLER_DOMAINS: [&str; 9] =
+    ["ingress", "nginx", "haproxy", "traefik", "konghq", "contour", "apisix", "higress", "citrix"];
 
 /// Parts of the names by which ingress controllers restrict clients, or load code that may.
 const RESTRICTIONS: [&str; 22] = [
@@ -33,12 +38,60 @@ const RESTRICTIONS: [&str; 22] = [
     "verifyclient",
 ];
 
+/// These names only exempt clients from rate limits.
+const RATE_LIMIT_EXEMPTIONS: [&str; 2] = ["limitwhitelist", "limitallowlist"];
+
 /// Directives that only add headers to a response.
 const HARMLESS_DIRECTIVES: [&str; 3] = ["add_header", "more_set_headers", "more_clear_headers"];
 
-/// Whether an annotation that we do not honour may keep some clients out.
-pub(super) fn restricts(name: &str, value: &str) -> bool {
+/// The guard of an Ingress or an IngressClass. It admits nobody if any of the object's restrictions cannot be enforced.
+pub(super) fn guard(annotations: &BTreeMap<String, String>, labels: &BTreeMap<String, String>) -> Guard {
+    let mut guard = Guard::read(annotations);
+    let unhonoured = annotations.iter().filter(|(key, value)| is_unhonoured_restriction(key, value));
+    let unhonoured: Vec<_> = unhonoured.map(|(key, _)| key.as_str()).collect();
+    if !unhonoured.is_empty() {
+        let message = format!(
+            "Every client is refused, since these annotations may restrict access and Fairlead cannot honour them: {}. \
+             Enforce that in the backend, and then remove them.",
+            unhonoured.join(", ")
+        );
+        guard = guard.and(&Guard::closed(Notice::warning("AccessControlUnsupported", message)));
+    }
+    for key in labels.keys().filter(|key| guard::concerns(key)) {
+        let message = format!("Every client is refused, since {key} has no effect as a label. Make it an annotation.");
+        guard = guard.and(&Guard::closed(Notice::warning(UNENFORCEABLE_GUARD, message)));
+    }
+    guard
+}
+
+pub(super) fn admits_nobody(guard: &Guard) -> bool {
+    guard.ranges().is_some_and(|ranges| ranges.cidrs.is_empty())
+}
+
+/// What to say of guards that are each well written, and together admit nobody.
+pub(super) fn nobody_passes() -> Notice {
+    let message = "Every client is refused, since no address passes all the source ranges that apply, with those of a \
+                   backend Service. Make the ranges overlap.";
+    Notice::warning(INVALID_SOURCE_RANGE, message)
+}
+
+/// Whether annotations under `domain` are meant for an ingress controller.
+pub(super) fn is_for_a_controller(domain: &str) -> bool {
+    let domain = domain.to_ascii_lowercase();
+    CONTROLLER_DOMAINS.iter().any(|part| domain.contains(part)) || service::resembles_ours(&domain)
+}
+
+/// Whether an annotation may keep some clients out, and is none that [`Guard::read`] deals with.
+pub(super) fn is_unhonoured_restriction(key: &str, value: &str) -> bool {
+    let restricts = |(domain, name)| is_for_a_controller(domain) && restricts(name, value);
+    !values::trimmed(value).is_empty() && key.split_once('/').is_some_and(restricts) && !guard::concerns(key)
+}
+
+fn restricts(name: &str, value: &str) -> bool {
     let name = values::keyword(name);
+    if RATE_LIMIT_EXEMPTIONS.contains(&name.as_str()) {
+        return false;
+    }
     let switched_off = values::switch(values::trimmed(value)) == Ok(false);
     let harmless = name.ends_with("snippet") && directives(value).all(|word| HARMLESS_DIRECTIVES.contains(&word));
     let misspelt = |known: &str| strsim::damerau_levenshtein(&name, known) <= 3;
@@ -71,48 +124,9 @@ fn directives(snippet: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The networks of a list, and its items that are none.
-pub(super) fn networks(text: &str) -> (Vec<IpNet>, Vec<&str>) {
-    let unreadable = values::items(text).filter(|item| values::network(item).is_none()).collect();
-    (values::items(text).filter_map(values::network).collect(), unreadable)
-}
-
-/// The clients that are `allowed`, or all if that is `None`, less those `denied`. `None` is everyone.
-pub(super) fn admitted(allowed: Option<&[IpNet]>, denied: &[IpNet]) -> Option<SourceRanges> {
-    let everyone = [IpNet::V4(Default::default()), IpNet::V6(Default::default())];
-    let mut left = IpNet::aggregate(&allowed.unwrap_or(&everyone).to_vec());
-    for hole in denied {
-        left = left.into_iter().flat_map(|network| without(network, hole)).collect();
-    }
-    (left != everyone).then(|| SourceRanges { cidrs: left.iter().map(ToString::to_string).collect() })
-}
-
-fn without(network: IpNet, hole: &IpNet) -> Vec<IpNet> {
-    if hole.contains(&network) {
-        Vec::new()
-    } else if network.contains(hole) {
-        network.subnets(network.prefix_len() + 1).into_iter().flatten().flat_map(|half| without(half, hole)).collect()
-    } else {
-        vec![network]
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn admits(allowed: Option<&str>, denied: &str) -> Option<Vec<String>> {
-        admitted(allowed.map(|text| networks(text).0).as_deref(), &networks(denied).0).map(|ranges| ranges.cidrs)
-    }
-
-    #[test]
-    fn denied_networks_are_cut_out_of_the_allowed() {
-        assert_eq!(admits(Some("10.0.0.0/30"), "10.0.0.1, 11.0.0.0/8").unwrap(), ["10.0.0.0/32", "10.0.0.2/31"]);
-        assert_eq!(admits(None, "128.0.0.0/1").unwrap(), ["0.0.0.0/1", "::/0"]);
-        assert_eq!(admits(None, "2001:db8::1").unwrap().len(), 1 + 128);
-        assert_eq!(admits(Some("nonsense"), ""), Some(vec![]));
-        assert_eq!(admits(Some("::/0,0.0.0.0/0"), ""), None);
-    }
 
     #[test]
     fn a_snippet_restricts_unless_it_only_adds_response_headers() {
@@ -129,5 +143,6 @@ mod tests {
             assert!(restricts(name, "x"), "{name}");
         }
         assert!(!restricts("enable-global-auth", "false") && !restricts("proxy-body-size", "8m"));
+        assert!(!restricts("limit-whitelist", "192.0.2.0/24"));
     }
 }

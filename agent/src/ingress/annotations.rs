@@ -4,21 +4,19 @@ use std::collections::BTreeMap;
 
 use fairlead_proto::upstream::Algorithm;
 use fairlead_proto::{Cors, HeaderChanges, PathChange, Redirect, Rule, validate};
-use ipnet::IpNet;
 
-use super::access::{self, FORBIDDEN};
+use super::access;
+use super::https::Hsts;
+use super::objects::Ingress;
 use crate::backend::Client;
+use crate::guard::{self, Guard};
 use crate::notice::{Notice, quoted};
-use crate::service;
 use crate::values::{self, Parsed};
 
 pub(super) const UNAVAILABLE: u32 = 503;
 
 /// The domains under which we honour names. Of two annotations with one name, that of the later domain wins.
 const DOMAINS: [&str; 3] = ["ingress.kubernetes.io", "nginx.ingress.kubernetes.io", "fairlead.dev"];
-/// Parts of the domains of other ingress controllers.
-const OTHER_DOMAINS: [&str; 9] =
-    ["ingress", "nginx", "haproxy", "traefik", "konghq", "contour", "apisix", "higress", "citrix"];
 
 /// What the annotations ask for.
 #[derive(Debug, Default)]
@@ -26,26 +24,29 @@ pub(super) struct Behaviour {
     /// What every rule starts from.
     pub template: Rule,
     /// The status that every path answers with, since serving it would be wrong.
-    pub closed: Option<u32>,
+    pub status: Option<u32>,
+    /// The clients that may use it.
+    pub guard: Guard,
     /// Whether it is meant to get only a part of another Ingress's traffic.
     pub canary: bool,
     pub ssl_redirect: Option<bool>,
     pub force_ssl_redirect: bool,
+    pub hsts: Hsts,
     pub use_regex: bool,
     pub rewrite_target: Option<String>,
     pub app_root: Option<String>,
     pub http2: bool,
     pub backend_tls: bool,
     pub client: Client,
-    allowed: Option<Vec<IpNet>>,
-    denied: Vec<IpNet>,
 }
 
 impl Behaviour {
-    pub fn read(annotations: &BTreeMap<String, String>, notices: &mut Vec<Notice>) -> Self {
-        let mut set: Vec<_> = annotations
+    pub fn read(ingress: &Ingress, notices: &mut Vec<Notice>) -> Self {
+        let is_guard = |key: &str, value: &str| guard::concerns(key) || access::is_unhonoured_restriction(key, value);
+        let mut set: Vec<_> = ingress
+            .annotations
             .iter()
-            .filter(|(_, value)| !values::trimmed(value).is_empty())
+            .filter(|(key, value)| !values::trimmed(value).is_empty() && !is_guard(key, value))
             .filter_map(|(key, value)| Some((key, key.split_once('/')?, value)))
             .map(|(key, (domain, name), value)| (DOMAINS.iter().position(|d| *d == domain), key, domain, name, value))
             .collect();
@@ -53,50 +54,53 @@ impl Behaviour {
         let ours = set.iter().filter(|(rank, ..)| rank.is_some());
         let related: BTreeMap<_, _> = ours.map(|(_, _, _, name, value)| (*name, values::trimmed(value))).collect();
 
-        let mut behaviour = Self::default();
-        let (mut ignored, mut restrictions) = (Vec::new(), Vec::new());
+        let mut behaviour = Self { guard: ingress.guard.clone(), ..Self::default() };
+        notices.extend_from_slice(&ingress.guard.faults);
+        let mut ignored = Vec::new();
         for (rank, key, domain, name, value) in set {
-            let before = behaviour.template.clone();
+            let (before, status_before) = (behaviour.template.clone(), behaviour.status);
             let outcome = match rank {
                 Some(_) => behaviour.apply(name, values::trimmed(value), &related),
                 None if key == "kubernetes.io/ingress.allow-http" => {
                     values::switch(values::trimmed(value)).map(|allow| behaviour.force_ssl_redirect |= !allow).map(Some)
                 }
-                None if is_for_a_controller(domain) => Ok(None),
+                None if access::is_for_a_controller(domain) => Ok(None),
                 None => continue,
             };
             let checked = |done| validate::rule(&behaviour.template).map(|()| done).map_err(|cause| cause.to_string());
             match outcome.and_then(checked) {
                 Ok(Some(())) => {}
-                Ok(None) if access::restricts(name, value) => restrictions.push(key.as_str()),
                 Ok(None) => ignored.push(key.as_str()),
                 Err(remedy) => {
                     behaviour.template = before;
                     let message = format!("The annotation {key} cannot be {}: {remedy}.", quoted(value));
-                    notices.push(Notice::warning("InvalidAnnotation", message));
+                    let notice: fn(&str, String) -> Notice =
+                        if behaviour.status == status_before { Notice::caution } else { Notice::warning };
+                    notices.push(notice("InvalidAnnotation", message));
                 }
             }
         }
-        behaviour.restrict(&restrictions, notices);
         if !ignored.is_empty() {
             let message = format!("Fairlead ignores these annotations: {}. Remove them.", ignored.join(", "));
-            notices.push(Notice::warning("IgnoredAnnotations", message));
+            notices.push(Notice::caution("IgnoredAnnotations", message));
         }
         behaviour
-    }
-
-    /// Whether it keeps some clients out, so that its paths must not fall to other rules.
-    pub fn is_guarded(&self) -> bool {
-        self.closed == Some(FORBIDDEN) || self.template.source_ranges.is_some()
     }
 
     /// `None` if we do not honour the name. `related` has the values of the others, by name.
     fn apply(&mut self, name: &str, value: &str, related: &BTreeMap<&str, &str>) -> Parsed<Option<()>> {
         match name {
             "ssl-redirect" => self.ssl_redirect = Some(values::switch(value)?),
-            "force-ssl-redirect" => self.force_ssl_redirect |= values::switch(value)?,
-            "use-regex" => self.use_regex = values::switch(value)?,
+            // A mistyped value of the next three is read as true, since false needs no annotation.
+            "force-ssl-redirect" => {
+                self.force_ssl_redirect |= values::switch(value).inspect_err(|_| self.force_ssl_redirect = true)?;
+            }
+            "use-regex" => self.use_regex = values::switch(value).inspect_err(|_| self.use_regex = true)?,
             "canary" => self.canary = values::switch(value).inspect_err(|_| self.canary = true)?,
+            "hsts" => self.hsts.enabled = values::switch(value)?,
+            "hsts-max-age" => self.hsts.max_age_seconds = values::seconds(value).ok_or("use seconds, such as 86400")?,
+            "hsts-include-subdomains" => self.hsts.include_subdomains = values::switch(value)?,
+            "hsts-preload" => self.hsts.preload = values::switch(value)?,
             "rewrite-target" => self.rewrite_target = Some(value.into()),
             "upstream-vhost" => self.template.rewrite_host = value.into(),
             "app-root" if value == "/" => {}
@@ -109,24 +113,8 @@ impl Behaviour {
                 self.template.request_headers = Some(HeaderChanges { set, ..Default::default() });
             }
             "backend-protocol" => {
-                let known = backend_protocol(value).inspect_err(|_| _ = self.closed.get_or_insert(UNAVAILABLE));
+                let known = backend_protocol(value).inspect_err(|_| self.status = Some(UNAVAILABLE));
                 (self.http2, self.backend_tls) = known?;
-            }
-            "whitelist-source-range" | "allowlist-source-range" => {
-                let (networks, unreadable) = access::networks(value);
-                let nothing = networks.is_empty().then_some(&value);
-                self.allowed = Some(networks);
-                if let Some(item) = unreadable.first().or(nothing) {
-                    return Err(format!("{} admits nobody, so write it like 192.0.2.0/24", quoted(item)));
-                }
-            }
-            "denylist-source-range" => {
-                let (networks, unreadable) = access::networks(value);
-                self.denied.extend(networks);
-                if let Some(item) = unreadable.first() {
-                    self.closed = Some(FORBIDDEN);
-                    return Err(format!("everyone gets 403 until {} is written like 192.0.2.0/24", quoted(item)));
-                }
             }
             "permanent-redirect" | "temporal-redirect" => {
                 let usual = if name == "permanent-redirect" { 301 } else { 302 };
@@ -152,30 +140,6 @@ impl Behaviour {
         }
         Ok(Some(()))
     }
-
-    fn restrict(&mut self, unhonoured: &[&str], notices: &mut Vec<Notice>) {
-        self.template.source_ranges = access::admitted(self.allowed.as_deref(), &self.denied);
-        let mut close = |message: String| {
-            self.closed = Some(FORBIDDEN);
-            notices.push(Notice::warning("AccessControlUnsupported", message));
-        };
-        if let Err(cause) = validate::rule(&self.template) {
-            close(format!("Every path answers 403, since {cause}. Merge some ranges."));
-            self.template.source_ranges = None;
-        }
-        if !unhonoured.is_empty() {
-            close(format!(
-                "Every path answers 403, since these annotations may restrict access and Fairlead cannot honour \
-                 them: {}. Enforce that in the backend, and then remove them.",
-                unhonoured.join(", ")
-            ));
-        }
-    }
-}
-
-fn is_for_a_controller(domain: &str) -> bool {
-    let domain = domain.to_ascii_lowercase();
-    OTHER_DOMAINS.iter().any(|part| domain.contains(part)) || service::resembles_ours(&domain)
 }
 
 /// Whether it is HTTP/2, and whether it is over TLS.

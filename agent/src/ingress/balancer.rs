@@ -1,152 +1,133 @@
-//! The one load balancer of all Ingresses.
+//! Describes the load balancers of Ingresses, from their classes' settings and their Ingresses' certificates.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use fairlead_proto::put::Object;
 use fairlead_proto::server::Mode;
-use fairlead_proto::{Addressing, Family, Kind, Listener, LoadBalancer, Origin, Protocol, Server, names, validate};
-use fairlead_runtime::{Key, Target};
+use fairlead_proto::{Addressing, Family, Listener, LoadBalancer, Protocol, Server, validate};
+use fairlead_runtime::{Entry, Key, Target};
 use k8s_openapi::api::networking::v1::IngressClass;
 
-use super::certificates::Terminated;
+use super::access;
+use super::certificates::{Full, Terminated};
+use super::classes::{self, Balancer, Classes};
 use super::conflict::Claim;
+use super::front::{Front, InUse, Serving};
 use super::objects::Class;
-use crate::catalog::{Answer, Id};
+use crate::catalog::Answer;
+use crate::kept;
 use crate::notice::Notice;
-use crate::planning::{Fact, Job, Pass};
+use crate::planning::{Job, Pass};
 use crate::service::{self, Settings};
 
 pub(super) const HTTP: u32 = 80;
 pub(super) const HTTPS: u32 = 443;
-pub(super) const JOB: Job = Job::new("ingress-balancer", plan);
-const CENSUS: Job = Job::new("ingress-census", census);
+pub(super) const SHARED_JOB: Job = Job::new("ingress-balancer", plan_shared);
+pub(super) const CLASS_JOB: Job = Job::new("ingress-class", plan_class);
+
+/// How long a load balancer may be unready before its Ingresses are told, since every new one is for a moment.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The annotations of a Service that an IngressClass may have too.
-const ANNOTATIONS: [&str; 6] =
-    ["access-log", "address", "connection-limit", "idle-timeout", "ip-families", "share-address"];
+const ANNOTATIONS: [&str; 7] =
+    ["access-log", "address", "connection-limit", "idle-timeout", "ip-families", "share-address", "source-ranges"];
 
-/// An Ingress of ours exists.
-#[derive(PartialEq)]
-struct Member;
-
-/// It shows these addresses of ours.
-#[derive(PartialEq)]
-struct Shown(Vec<String>);
-
-/// The same of any one of them, so that the others come and go without the load balancer being planned again.
-#[derive(PartialEq)]
-struct InUse(Vec<String>);
-
-/// What the hub has made of the load balancer.
-#[derive(Default, PartialEq)]
-pub(super) struct Front {
-    /// `None` leaves those that are shown.
-    pub addresses: Option<Vec<String>>,
-    /// Why it has none, or takes no changes.
-    pub trouble: Option<Notice>,
-}
-
-impl Fact for Member {
-    const JOB: Option<Job> = Some(CENSUS);
-}
-
-impl Fact for Shown {
-    const JOB: Option<Job> = Some(CENSUS);
-}
-
-impl Fact for InUse {}
-
-impl Fact for Front {}
-
-/// It depends on no Ingress and on no class, which may both be replaced.
-fn origin(pass: &Pass) -> Origin {
-    let namespace = pass.options().pod.namespace.clone();
-    Origin { kind: "Ingresses".into(), namespace, name: "ingress".into(), uid: "ingress".into() }
-}
-
-pub(super) fn id(pass: &Pass) -> Id {
-    (Kind::LoadBalancer, names::load_balancer(&origin(pass)))
-}
-
-/// Says that an Ingress, which shows these addresses, needs the load balancer.
-pub(super) fn join<'a>(pass: &Pass<'a>, shown: &[String]) -> Option<&'a Front> {
-    pass.publish(&Key::default(), Member);
-    if !shown.is_empty() {
-        pass.publish(&Key::default(), Shown(shown.to_vec()));
-    }
-    pass.facts(&Key::default()).next()
-}
-
-fn census(pass: &Pass, key: &Key) {
-    if pass.own_facts::<Member>(key).next().is_some() {
-        let shown = pass.own_facts(key).next().map(|Shown(shown)| shown.clone());
-        pass.publish(key, InUse(shown.unwrap_or_default()));
+fn plan_shared(pass: &Pass, _: &Key) {
+    if let Some((key, class)) = Classes::list(pass).of_shared_balancer() {
+        plan(pass, &Balancer::default(), key, class);
     }
 }
 
-fn plan(pass: &Pass, key: &Key) {
-    let classes = pass.list::<Class>("").into_iter().filter(|(_, class)| class.ours).collect::<Vec<_>>();
-    let Some((class_key, class)) = classes.iter().min_by_key(|(key, class)| (class.created, *key)) else { return };
-    let (settings, mut notices, blocked) = Settings::of_class(&class.annotations, &ANNOTATIONS);
+fn plan_class(pass: &Pass, key: &Key) {
+    let Some(class) = pass.get::<Class>(key).filter(|class| class.ours) else { return };
+    if class.has_parameters {
+        let message = "Fairlead reads no parameters of an IngressClass. Remove them, and use annotations.";
+        pass.tell(&Target::of::<IngressClass>(key), &class.stamp.uid, &Notice::caution("IgnoredSettings", message));
+    }
+    let balancer = Classes::list(pass).balancer(key, class);
+    if balancer != Balancer::default() {
+        if class.marked.is_none() {
+            pass.write(classes::mark(key, class));
+        }
+        plan(pass, &balancer, key, class);
+    }
+}
+
+fn plan(pass: &Pass, balancer: &Balancer, class_key: &Key, class: &Entry<Class>) {
+    let mut honoured = class.annotations.clone();
+    honoured.retain(|key, value| !access::is_unhonoured_restriction(key, value));
+    let (settings, mut notices, _) = Settings::of_class(&honoured, &ANNOTATIONS);
     let (annotations, too_large) = service::forwarded_annotations(&class.annotations);
     notices.extend(too_large);
-    let balancer = LoadBalancer {
-        origin: Some(origin(pass)),
-        addressing: Some(addressing(&settings)),
-        listeners: listeners(pass, &settings),
+    let mut guard = class.guard.clone();
+    if access::admits_nobody(&guard) && guard.faults.is_empty() {
+        guard.faults.push(access::nobody_passes());
+    }
+    notices.extend_from_slice(&guard.faults);
+
+    let (id, mut addressing) = (balancer.id(pass), addressing(&settings));
+    let last = settings.doubts.any().then(|| kept::last_good(pass, &id, "")).flatten();
+    last.inspect(|last| settings.doubts.restore(&mut addressing, last));
+    let wanted = LoadBalancer {
+        origin: Some(balancer.origin(pass)),
+        addressing: Some(addressing),
+        source_ranges: guard.ranges(),
         annotations,
         ..Default::default()
     };
-    let obstacle = match validate::load_balancer(&balancer) {
-        _ if blocked => Some(format!("an annotation of the IngressClass {class_key} cannot be read. See its Events")),
-        Err(cause) => Some(format!("the hub would refuse it: {cause}. Use wildcard certificates, or Gateways")),
-        Ok(()) => None,
+    let terminated: Vec<&Terminated> = pass.facts(&balancer.0).collect();
+    let wanted = with_listeners(pass, balancer, wanted, &settings, &terminated);
+    let obstacle = match validate::load_balancer(&wanted) {
+        _ if settings.doubts.any() && last.is_none() => Some("an annotation that chooses its address is bad".into()),
+        checked => checked.err().map(|cause| format!("the hub would refuse it: {cause}")),
     };
 
-    let id = id(pass);
-    let (answer, in_use) = (pass.answer(&id), pass.facts::<InUse>(key).next());
-    let mut front = answer.map(front).unwrap_or_default();
+    let (answer, in_use) = (pass.answer(&id), pass.facts::<InUse>(&balancer.0).next());
+    let mut front = answer.map(|answer| front(pass, answer)).unwrap_or_default();
+    front.troubles.extend(guard.on(&format!("IngressClass {class_key}")).faults);
     match obstacle {
         Some(cause) => {
-            let message = format!("The load balancer of the Ingresses takes no changes, since {cause}.");
-            front.trouble = Some(Notice::warning("LoadBalancerHeld", message));
+            // A new leader is here until the hub has said which version it keeps.
+            if pass.has_lasted("a held load balancer", PATIENCE) {
+                let message = format!(
+                    "Its load balancer is held back, since {cause}. See the Events of the IngressClass {class_key}."
+                );
+                front.troubles.push(Notice::warning("LoadBalancerHeld", message));
+            }
             pass.hold(id);
         }
         // The first Ingress makes it, and it outlives the last, so that its address stays.
-        None if in_use.is_none() && answer.is_none() => pass.hold(id),
+        None if in_use.is_none() && answer.is_none_or(kept::is_lost) => pass.hold(id),
         None => {
             let shown = in_use.map(|InUse(shown)| shown.clone()).unwrap_or_default();
-            pass.describe(id, Object::LoadBalancer(balancer), class.created, shown);
+            let digest = pass.describe(id, Object::LoadBalancer(wanted), class.created, shown);
+            if answer.is_some_and(|answer| answer.describes(digest) && super::is_served(answer)) {
+                pass.publish(&balancer.0, Serving(terminated.iter().map(|one| one.ingress.clone()).collect()));
+            }
         }
     }
-    notices.extend(answer.and_then(super::objection));
-    pass.publish(key, front);
-
-    let tell = |key: &Key, uid: &str, notice: &Notice| pass.tell(&Target::of::<IngressClass>(key), uid, notice);
-    notices.iter().for_each(|notice| tell(class_key, &class.stamp.uid, notice));
-    for (other_key, other) in &classes {
-        let overruled = other_key != class_key && other.annotations.keys().any(|key| key.starts_with("fairlead.dev/"));
-        if other.has_parameters || overruled {
-            let message = format!(
-                "Fairlead reads no parameters, and only the annotations of its oldest IngressClass, {class_key}."
-            );
-            tell(other_key, &other.stamp.uid, &Notice::warning("IgnoredSettings", message));
-        }
-    }
+    front.publish(pass, balancer);
+    notices.extend(answer.and_then(|answer| super::objection(pass, answer, Notice::caution)));
+    notices.iter().for_each(|notice| pass.tell(&Target::of::<IngressClass>(class_key), &class.stamp.uid, notice));
 }
 
-fn front(answer: &Answer) -> Front {
-    match answer {
-        Answer::Status(status) if !status.addresses.is_empty() => {
-            Front { addresses: Some(status.addresses.clone()), trouble: None }
+fn front(pass: &Pass, answer: &Answer) -> Front {
+    let status = match answer {
+        Answer::Status(status) if status.kept.is_some() => return Front::default(),
+        Answer::Status(status) => status,
+        Answer::Refusal(refusal) => {
+            return Front { addresses: None, troubles: vec![Notice::warning(&refusal.reason, &refusal.message)] };
         }
-        Answer::Status(status) if status.addresses_pending => Front::default(),
-        Answer::Status(status) => {
-            let failed = status.conditions.iter().find(|condition| !condition.holds);
-            let trouble = failed.map(|failed| Notice::warning(&failed.reason, &failed.message));
-            Front { addresses: Some(Vec::new()), trouble }
-        }
-        Answer::Refusal(_) => Front { addresses: None, trouble: super::objection(answer) },
+    };
+    let addresses =
+        Some(status.addresses.clone()).filter(|addresses| !addresses.is_empty() || !status.addresses_pending);
+    let is_final = addresses.as_ref().is_some_and(Vec::is_empty);
+    let failed = status.conditions.iter().find(|condition| !condition.holds);
+    let failed = failed.filter(|_| is_final || pass.has_lasted("an unready load balancer", PATIENCE));
+    Front {
+        addresses,
+        troubles: failed.map(|failed| Notice::warning(&failed.reason, &failed.message)).into_iter().collect(),
     }
 }
 
@@ -167,15 +148,40 @@ fn addressing(settings: &Settings) -> Addressing {
     }
 }
 
-fn listeners(pass: &Pass, settings: &Settings) -> Vec<Listener> {
+/// Adds the listeners to `bare`. If the hub would not take all TLS hosts, those of the youngest Ingresses are left out,
+/// so that the load balancer still takes every other change.
+fn with_listeners(
+    pass: &Pass,
+    balancer: &Balancer,
+    bare: LoadBalancer,
+    settings: &Settings,
+    terminated: &[&Terminated],
+) -> LoadBalancer {
     let mut winners = BTreeMap::<&str, &Claim>::new();
-    for (host, claim) in pass.facts::<Terminated>(&Key::default()).flat_map(|Terminated(claims)| claims) {
+    for (host, claim) in terminated.iter().flat_map(|one| &one.claims) {
         winners.entry(host).and_modify(|winner| *winner = claim.min(winner)).or_insert(claim);
     }
-    let secure = winners.into_iter().map(|(hostname, claim)| Server {
+    let before = |end: Option<&Claim>| {
+        let kept = winners.iter().filter(|(_, claim)| end.is_none_or(|end| **claim < end));
+        LoadBalancer { listeners: listeners(settings, kept.map(|(host, claim)| (*host, *claim))), ..bare.clone() }
+    };
+    let whole = before(None);
+    if validate::load_balancer(&whole).is_ok() {
+        return whole;
+    }
+    let mut by_age: Vec<_> = winners.values().copied().collect();
+    by_age.sort();
+    let fitting = by_age.partition_point(|end| validate::load_balancer(&before(Some(end))).is_ok());
+    let Some(end) = fitting.checked_sub(1).map(|index| by_age[index]) else { return whole };
+    pass.publish(&balancer.0, Full(end.clone()));
+    before(Some(end))
+}
+
+fn listeners<'a>(settings: &Settings, secure: impl Iterator<Item = (&'a str, &'a Claim)>) -> Vec<Listener> {
+    let secure = secure.map(|(hostname, claim)| Server {
         hostname: hostname.into(),
         mode: Mode::Https.into(),
-        certificates: claim.certificate.iter().cloned().collect(),
+        certificates: claim.certificate.iter().map(|certificate| certificate.name.clone()).collect(),
         client_validation: None,
     });
     let listener = |(port, servers)| Listener {

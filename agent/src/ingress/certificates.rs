@@ -6,9 +6,11 @@ use fairlead_proto::{hostnames, validate};
 use fairlead_runtime::{Key, Target};
 use k8s_openapi::api::networking::v1::{self as networking, IngressTLS};
 
-use super::conflict::{self, Claim};
+use super::classes::Balancer;
+use super::conflict::{self, Certificate, Claim};
 use super::objects::Ingress;
 use crate::notice::Notice;
+use crate::planning::checks::certificates::review;
 use crate::planning::{Fact, Job, Pass};
 use crate::tls;
 
@@ -16,25 +18,35 @@ use crate::tls;
 const JOB: Job = Job::new("ingress-certificates", plan);
 const CERTIFICATE: &str = "certificate";
 
-/// The Ingress is ours, and asks for TLS.
+/// The Ingress is ours, and asks this load balancer for TLS.
 #[derive(PartialEq)]
-struct Asks;
+struct Asks(Balancer);
 
 impl Fact for Asks {
     const JOB: Option<Job> = Some(JOB);
 }
 
-/// One Ingress's claims by hostname, which is empty for the default certificate.
+/// What one Ingress asks of its load balancer.
 #[derive(PartialEq)]
-pub(super) struct Terminated(pub BTreeMap<String, Claim>);
+pub(super) struct Terminated {
+    pub ingress: Key,
+    /// Its claims by hostname, which is empty for the default certificate.
+    pub claims: BTreeMap<String, Claim>,
+}
+
+/// The load balancer has no room for the hosts that this claim, or any younger, wins.
+#[derive(PartialEq)]
+pub(super) struct Full(pub Claim);
 
 impl Fact for Terminated {}
 
+impl Fact for Full {}
+
 /// Has its certificates served, and returns the hostnames that they are for.
-pub(super) fn ask(pass: &Pass, key: &Key, ingress: &Ingress) -> Vec<String> {
+pub(super) fn ask(pass: &Pass, key: &Key, ingress: &Ingress, balancer: &Balancer) -> Vec<String> {
     let secure: Vec<_> = ingress.spec.tls.iter().flatten().flat_map(|entry| hosts(ingress, entry)).collect();
     if !secure.is_empty() {
-        pass.publish(key, Asks);
+        pass.publish(key, Asks(balancer.clone()));
     }
     secure
 }
@@ -48,7 +60,8 @@ fn hosts(ingress: &Ingress, entry: &IngressTLS) -> Vec<String> {
 
 /// Sends the Secrets, and offers them to the load balancer.
 fn plan(pass: &Pass, key: &Key) {
-    let Some(ingress) = pass.own_facts::<Asks>(key).next().and_then(|_| pass.get::<Ingress>(key)) else { return };
+    let Some(Asks(balancer)) = pass.own_facts(key).next() else { return };
+    let Some(ingress) = pass.get::<Ingress>(key) else { return };
     let (mut notices, mut claims) = (Vec::new(), BTreeMap::<String, Claim>::new());
     let mut borrowing = Vec::new();
     for entry in ingress.spec.tls.iter().flatten() {
@@ -69,7 +82,7 @@ fn plan(pass: &Pass, key: &Key) {
             let message = format!("{cause} Until then this Ingress has no certificate for {}.", listed(&hosts));
             notices.push(Notice::warning("InvalidCertificate", message));
         });
-        let certificate = certificate.ok();
+        let certificate = certificate.ok().map(|name| Certificate { secret: key.sibling(secret), name });
         let claim = Claim { empty: certificate.is_none(), created: ingress.created, ingress: key.clone(), certificate };
         for host in hosts {
             match claims.get(&host).filter(|first| !first.empty) {
@@ -79,19 +92,40 @@ fn plan(pass: &Pass, key: &Key) {
             }
         }
     }
+    // The hosts of this Ingress, by the Secret that serves them.
+    let mut served = BTreeMap::<Key, Vec<String>>::new();
+    let mut serve = |host: &str, claim: &Claim| {
+        claim.certificate.iter().for_each(|found| served.entry(found.secret.clone()).or_default().push(host.into()));
+    };
+    let (full, mut left_out) = (pass.facts::<Full>(&balancer.0).next(), Vec::new());
     for (host, claim) in &claims {
-        let winner = conflict::stake(pass, host, CERTIFICATE, claim);
+        let winner = conflict::stake(pass, &balancer.key(host, CERTIFICATE), claim);
         if let Some(winner) = winner.filter(|winner| !claim.empty && winner.certificate != claim.certificate) {
             let message = format!(
                 "The certificate for {} comes from the older Ingress {}. Name one Secret for it, in one namespace.",
                 conflict::named(host),
                 winner.ingress
             );
-            notices.push(Notice::warning("Conflict", message));
+            notices.push(Notice::caution("Conflict", message));
+        }
+        match winner.unwrap_or(claim) {
+            winner if full.is_some_and(|Full(first)| first <= winner) => left_out.push(host.clone()),
+            winner => serve(host, winner),
         }
     }
-    let is_claimed = |name: String| claims.contains_key(&name) || conflict::is_claimed(pass, &name, CERTIFICATE);
-    borrowing.retain(|host| !hostnames::covering(host).any(is_claimed));
+    if !left_out.is_empty() {
+        let message = format!(
+            "The load balancer has as many TLS hosts as the hub takes. Use wildcard certificates, or an IngressClass \
+             with a load balancer of its own. Until then this Ingress has no certificate for {}.",
+            listed(&left_out)
+        );
+        notices.push(Notice::warning("TooManyCertificates", message));
+    }
+    let best_claim = |name: String| {
+        claims.get(&name).into_iter().chain(conflict::best_rival(pass, &balancer.key(&name, CERTIFICATE), key)).min()
+    };
+    borrowing
+        .retain(|host| hostnames::covering(host).find_map(best_claim).inspect(|lender| serve(host, lender)).is_none());
     if !borrowing.is_empty() {
         let message = format!(
             "No Ingress has a certificate for {}, and Fairlead has none of its own. Give the tls entry a secretName.",
@@ -99,16 +133,15 @@ fn plan(pass: &Pass, key: &Key) {
         );
         notices.push(Notice::warning("InvalidCertificate", message));
     }
-    if !claims.is_empty() {
-        pass.publish(&Key::default(), Terminated(claims));
-    }
+    pass.publish(&balancer.0, Terminated { ingress: key.clone(), claims });
     let target = Target::of::<networking::Ingress>(key);
+    served.into_iter().for_each(|(secret, hosts)| review(pass, &target, &ingress.stamp.uid, &[secret], &hosts));
     notices.iter().for_each(|notice| pass.tell(&target, &ingress.stamp.uid, notice));
 }
 
 fn overruled(secret: &str, host: &str) -> Notice {
     let host = conflict::named(host);
-    Notice::warning(
+    Notice::caution(
         "Conflict",
         format!("The Secret {secret} is not used for {host}, which an earlier entry names. Remove one."),
     )

@@ -1,7 +1,8 @@
-//! Tells an Ingress which other one has what it asks for.
+//! Tells an Ingress which other Ingress of its load balancer has what it asks for.
 
 use fairlead_runtime::Key;
 
+use crate::guard::Guard;
 use crate::planning::{Fact, Pass};
 
 /// One Ingress's claim to a path or to a host's certificate. The least wins.
@@ -11,22 +12,49 @@ pub(super) struct Claim {
     pub empty: bool,
     pub created: i64,
     pub ingress: Key,
-    /// The certificate's name at the hub.
-    pub certificate: Option<String>,
+    pub certificate: Option<Certificate>,
+}
+
+/// A certificate that can be served.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Certificate {
+    /// The tenant's Secret.
+    pub secret: Key,
+    /// Its name at the hub.
+    pub name: String,
+}
+
+/// One Ingress's guard on a path. It applies whichever Ingress wins the path.
+#[derive(PartialEq)]
+pub(super) struct PathGuard {
+    pub ingress: Key,
+    pub guard: Guard,
 }
 
 impl Fact for Claim {}
 
-/// Claims `what` on `host`, and returns the claim that beats this one.
-pub(super) fn stake<'a>(pass: &Pass<'a>, host: &str, what: &str, claim: &Claim) -> Option<&'a Claim> {
-    let key = Key::new(host, what);
-    pass.publish(&key, claim.clone());
-    pass.facts::<Claim>(&key).filter(|other| other.ingress != claim.ingress).min().filter(|other| *other < claim)
+impl Fact for PathGuard {}
+
+/// Claims what `key` stands for, and returns the claim that beats this one.
+pub(super) fn stake<'a>(pass: &Pass<'a>, key: &Key, claim: &Claim) -> Option<&'a Claim> {
+    pass.publish(key, claim.clone());
+    best_rival(pass, key, &claim.ingress).filter(|other| *other < claim)
 }
 
-/// Whether any Ingress claims `what` on `host`.
-pub(super) fn is_claimed(pass: &Pass, host: &str, what: &str) -> bool {
-    pass.facts::<Claim>(&Key::new(host, what)).next().is_some()
+/// The best claim to `key` among those of other Ingresses than `ingress`.
+pub(super) fn best_rival<'a>(pass: &Pass<'a>, key: &Key, ingress: &Key) -> Option<&'a Claim> {
+    pass.facts::<Claim>(key).filter(|other| other.ingress != *ingress).min()
+}
+
+/// Puts the guard of `ingress` on the path `key`, and returns the guards that other Ingresses have on that path.
+pub(super) fn exchange_guards<'a>(pass: &Pass<'a>, key: &Key, ingress: &Key, guard: &Guard) -> Vec<&'a PathGuard> {
+    if !guard.is_open() {
+        let mut guard = guard.clone();
+        // The faults are told where they can be mended.
+        guard.faults.clear();
+        pass.publish(key, PathGuard { ingress: ingress.clone(), guard });
+    }
+    pass.facts::<PathGuard>(key).filter(|other| other.ingress != *ingress).collect()
 }
 
 /// A host as a message names it.

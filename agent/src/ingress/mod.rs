@@ -1,49 +1,58 @@
-//! Serves Ingresses: one load balancer for the tenant, and one Route for each Ingress.
+//! Serves Ingresses: one Route for each Ingress, on the load balancer of its class.
 //!
 //! ```text
-//! Ingress ─▶ annotations, paths ─▶ rules ─▶ Route
+//! Ingress ─▶ annotations, paths, https ─▶ rules ─▶ Route
 //!    ▲  └──▶ certificates ─▶ balancer ─▶ LoadBalancer
-//!    └──────── addresses ───────┘
+//!    └─ address ◀── front ◀────┘ ▲
+//! IngressClass ─▶ classes ───────┘
 //! ```
 
 mod access;
+mod address;
 mod annotations;
 mod balancer;
 mod certificates;
+mod classes;
 mod conflict;
+mod front;
+mod https;
 mod objects;
 mod paths;
 mod rules;
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use fairlead_proto::put::Object;
 use fairlead_proto::{Attachment, Kind, Origin, Route, Rule, names, validate};
 use fairlead_runtime::uninstall::Found;
-use fairlead_runtime::{Entry, Key, Target, Write};
+use fairlead_runtime::{Key, Target, Write};
 use k8s_openapi::api::networking::v1 as networking;
 use serde::Deserialize;
 use serde_json::json;
 
 use self::annotations::Behaviour;
+use self::classes::Classes;
+use self::https::SecureHosts;
 use self::objects::{Class, Ingress};
 use crate::catalog::Answer;
 use crate::cluster::Watched;
 use crate::notice::Notice;
 use crate::options::Options;
+use crate::planning::checks::near_miss;
 use crate::planning::{Job, Pass, Registry};
 
 const JOB: Job = Job::new("ingress", plan);
-/// How long another controller's address stays in an Ingress of ours. It bounds the writes of a fight over the status.
-const FOREIGN_ADDRESS_GRACE: Duration = Duration::from_secs(2);
+/// The hub's reason while its Envoys have yet to take in a version.
+const PENDING: &str = "Pending";
+/// How long that may take before it is told.
+const PENDING_GRACE: Duration = Duration::from_secs(10);
 
 pub(crate) fn register(registry: &mut Registry, options: &Options) {
     if options.policy.ingress {
         registry.watch::<Ingress>();
         registry.watch::<Class>();
         registry.watch_secrets();
-        registry.at_start(balancer::JOB.on(&Key::default()));
+        registry.at_start(balancer::SHARED_JOB.on(&Key::default()));
     }
 }
 
@@ -58,19 +67,25 @@ fn plan(pass: &Pass, key: &Key) {
         return pass.wait();
     }
     let Some(ingress) = store.get(key) else { return };
-    if ingress.deleting || !is_ours(pass, ingress) {
+    let (target, classes) = (Target::of::<networking::Ingress>(key), Classes::list(pass));
+    let Some((class_key, class)) = classes.of(ingress).filter(|_| !ingress.deleting) else {
         if ingress.shows_ours {
-            pass.write(status(key, ingress, &[]));
+            pass.write(address::status(key, ingress, &[]));
+        }
+        let is_unknown = |name: &&str| !ingress.deleting && pass.get::<Class>(&Key::cluster(*name)).is_none();
+        if let Some(named) = ingress.class.as_deref().filter(is_unknown) {
+            near_miss::class(pass, &target, &ingress.stamp.uid, "IngressClass", named, classes.names());
         }
         return;
-    }
+    };
     origin.uid = ingress.stamp.uid.to_string();
+    let balancer = classes.balancer(class_key, class);
 
     let mut notices = Vec::new();
-    let behaviour = Behaviour::read(&ingress.annotations, &mut notices);
-    let secure_hosts = certificates::ask(pass, key, ingress);
-    let (rules, destinations) = rules::build(pass, key, ingress, &behaviour, &secure_hosts, &mut notices);
-    let attachment = |port| Attachment { load_balancer: balancer::id(pass).1, port, ..Default::default() };
+    let behaviour = Behaviour::read(ingress, &mut notices);
+    let secure = SecureHosts::announce(pass, &balancer, certificates::ask(pass, key, ingress, &balancer));
+    let (rules, destinations) = rules::build(pass, key, ingress, &balancer, &behaviour, &secure, &mut notices);
+    let attachment = |port| Attachment { load_balancer: balancer.id(pass).1, port, ..Default::default() };
     let route = Route {
         origin: Some(origin),
         created: ingress.created.unsigned_abs(),
@@ -79,23 +94,20 @@ fn plan(pass: &Pass, key: &Key) {
         destinations,
         ..Default::default()
     };
-    match sendable(route, behaviour.is_guarded(), &mut notices) {
+    let answer = match sendable(route, class, &mut notices) {
         Some(route) => {
             let digest = pass.describe(id.clone(), Object::Route(route), ingress.created, Vec::new());
-            notices.extend(pass.answer(&id).filter(|answer| answer.describes(digest)).and_then(objection));
+            pass.answer(&id).filter(|answer| answer.describes(digest))
         }
-        None => pass.hold(id),
-    }
+        None => {
+            pass.hold(id);
+            None
+        }
+    };
+    notices.extend(answer.and_then(|answer| objection(pass, answer, Notice::warning)));
 
-    let front = balancer::join(pass, if ingress.shows_ours { &ingress.shown } else { &[] });
-    notices.extend(front.and_then(|front| front.trouble.clone()));
-    if let Some(addresses) = front.and_then(|front| front.addresses.as_ref()).filter(|new| **new != ingress.shown) {
-        let free = ingress.shows_ours || ingress.shown.is_empty();
-        if free || (!addresses.is_empty() && pass.has_lasted("foreign address", FOREIGN_ADDRESS_GRACE)) {
-            pass.write(status(key, ingress, addresses));
-        }
-    }
-    let target = Target::of::<networking::Ingress>(key);
+    let is_secure = !secure.own.is_empty();
+    notices.extend_from_slice(address::show(pass, key, ingress, &balancer, is_secure, answer.is_some_and(is_served)));
     notices.iter().for_each(|notice| pass.tell(&target, &ingress.stamp.uid, notice));
 }
 
@@ -105,46 +117,36 @@ pub(crate) fn purge(found: &Found) -> Option<Write> {
     ingress.shows_ours.then(|| found.set("/status/loadBalancer", json!({})))
 }
 
-fn is_ours(pass: &Pass, ingress: &Ingress) -> bool {
-    match &ingress.class {
-        Some(name) => pass.get::<Class>(&Key::cluster(&**name)).is_some_and(|class| class.ours),
-        None => pass.list::<Class>("").iter().any(|(_, class)| class.ours && class.default),
-    }
-}
-
 /// The route, if the hub will take it. `None` keeps the last version, which must not outlive a new restriction.
-fn sendable(route: Route, guarded: bool, notices: &mut Vec<Notice>) -> Option<Route> {
+fn sendable(mut route: Route, class: &Class, notices: &mut Vec<Notice>) -> Option<Route> {
     let Err(cause) = validate::route(&route) else { return Some(route) };
-    let close = |rule: Rule| {
-        let Rule { matches, fallback, hostname, single_label, .. } = rule;
-        Rule { matches, fallback, hostname, single_label, status: access::FORBIDDEN, ..Default::default() }
-    };
-    let mut closed = Route { rules: route.rules.into_iter().map(close).collect(), destinations: Vec::new(), ..route };
-    while guarded && !closed.rules.is_empty() && validate::route(&closed).is_err() {
-        closed.rules.truncate(closed.rules.len() / 2);
+    if !class.guard.is_open() {
+        // The last version may be attached to the load balancer of another class, which admits more clients.
+        route.rules = route.rules.iter().map(Rule::closed).collect();
     }
-    let outcome = if guarded { "it is closed" } else { "its last good version serves" };
+    let closed = route.closed();
+    let outcome = if closed.is_some() { "its guarded paths answer 403" } else { "its last good version serves" };
     let message = format!("The hub would refuse this Ingress: {cause}. Split it up. Until then {outcome}.");
     notices.push(Notice::warning("InvalidIngress", message));
-    guarded.then_some(closed)
+    closed
 }
 
-/// What the hub cannot honour.
-fn objection(answer: &Answer) -> Option<Notice> {
-    match answer {
-        Answer::Refusal(refusal) => Some(Notice::warning(&refusal.reason, &refusal.message)),
-        Answer::Status(status) => {
-            let failed = status.conditions.iter().find(|found| found.r#type == "Accepted" && !found.holds)?;
-            Some(Notice::warning(&failed.reason, &failed.message))
-        }
-    }
+/// Whether the hub has stored an object, and finds nothing that keeps it from being served.
+fn is_served(answer: &Answer) -> bool {
+    matches!(answer, Answer::Status(status) if status.conditions.iter().all(|condition| condition.holds))
 }
 
-fn status(key: &Key, ingress: &Entry<Ingress>, addresses: &[String]) -> Write {
-    let entry = |address: &String| match address.parse::<IpAddr>() {
-        Ok(_) => json!({"ip": address}),
-        Err(_) => json!({"hostname": address}),
+/// What the hub cannot honour. `in_part` makes the notice if the hub serves the rest of the object.
+fn objection(pass: &Pass, answer: &Answer, in_part: fn(&str, String) -> Notice) -> Option<Notice> {
+    let status = match answer {
+        Answer::Refusal(refusal) => return Some(Notice::warning(&refusal.reason, &refusal.message)),
+        Answer::Status(status) => status,
     };
-    let shown = json!({"ingress": addresses.iter().map(entry).collect::<Vec<_>>()});
-    Write::replace::<networking::Ingress>(key, &ingress.stamp, vec![("/status/loadBalancer", shown)]).to_status()
+    let accepted = status.conditions.iter().find(|condition| condition.r#type == "Accepted")?;
+    let (reason, message) = (accepted.reason.as_str(), accepted.message.clone());
+    match accepted.holds {
+        true => (reason != "Accepted" && !message.is_empty()).then(|| in_part(reason, message)),
+        false if reason == PENDING && !pass.has_lasted(PENDING, PENDING_GRACE) => None,
+        false => Some(Notice::warning(reason, message)),
+    }
 }

@@ -6,7 +6,10 @@ use fairlead_proto::names;
 use k8s_openapi::api::networking::v1::{self as networking, IngressLoadBalancerIngress, IngressSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 
+use super::access;
+use super::classes::{self, OWN_LOAD_BALANCER};
 use crate::cluster::{Part, Source, Watched};
+use crate::guard::{self, Guard};
 use crate::marks::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER};
 use crate::planning::Job;
 use crate::values;
@@ -32,6 +35,7 @@ pub(super) struct Ingress {
     /// From the field, or else from the annotation.
     pub class: Option<String>,
     pub annotations: BTreeMap<String, String>,
+    pub guard: Guard,
     pub spec: IngressSpec,
     /// The IP addresses and hostnames in its status.
     pub shown: Vec<String>,
@@ -59,6 +63,7 @@ impl Watched for Ingress {
             created,
             deleting: metadata.deletion_timestamp.is_some(),
             class: spec.ingress_class_name.take().or(old_class).filter(|name| !name.is_empty()),
+            guard: access::guard(&annotations, &metadata.labels.unwrap_or_default()),
             annotations,
             spec,
             shows_ours: !shown.is_empty() && metadata.managed_fields.iter().flatten().any(wrote_status),
@@ -73,22 +78,35 @@ pub(super) struct Class {
     pub ours: bool,
     pub default: bool,
     pub has_parameters: bool,
+    /// What [`OWN_LOAD_BALANCER`] says, if the class has that annotation.
+    pub marked: Option<bool>,
     pub annotations: BTreeMap<String, String>,
+    /// The annotations and misplaced guards that make the class need a load balancer of its own.
+    pub settings: BTreeMap<String, String>,
+    pub guard: Guard,
 }
 
 impl Watched for Class {
     const SOURCE: Source = source("IngressClass", "ingressclasses");
+    const JOB: Option<Job> = Some(super::balancer::CLASS_JOB);
     type Wire = networking::IngressClass;
 
     fn of(networking::IngressClass { metadata, spec }: Self::Wire) -> Self {
         let (created, spec) = (created(&metadata), spec.unwrap_or_default());
         let mut annotations = without_tracking(metadata.annotations);
+        // As exact as the API server's own reading, by which it gives new Ingresses their class.
+        let default = annotations.remove(DEFAULT_INGRESS_CLASS).as_deref() == Some("true");
+        let mark = annotations.remove(OWN_LOAD_BALANCER).filter(|value| !values::trimmed(value).is_empty());
+        let mut labels = metadata.labels.unwrap_or_default();
+        labels.retain(|key, _| guard::concerns(key));
         Self {
             created,
             ours: spec.controller.as_deref() == Some(INGRESS_CONTROLLER),
-            // As exact as the API server's own reading, by which it gives new Ingresses their class.
-            default: annotations.remove(DEFAULT_INGRESS_CLASS).as_deref() == Some("true"),
+            default,
             has_parameters: spec.parameters.is_some(),
+            marked: mark.map(|value| values::switch(values::trimmed(&value)) != Ok(false)),
+            guard: access::guard(&annotations, &labels),
+            settings: classes::settings(&annotations).into_iter().chain(labels).collect(),
             annotations,
         }
     }

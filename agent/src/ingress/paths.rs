@@ -29,6 +29,8 @@ const IDIOMS: [(&str, &str); 9] = [
 #[derive(Debug, PartialEq)]
 pub(super) struct Path {
     pub matches: TextMatch,
+    /// Whether nginx would also match it in the middle of a segment, as `/admin` in `/admin.php`.
+    pub open_ended: bool,
     /// The end of a rewrite target that stands for the rest of the request's path. Empty: there is none.
     rest: &'static str,
 }
@@ -36,14 +38,14 @@ pub(super) struct Path {
 impl Path {
     /// Reads a path. The error is the cause and the remedy.
     pub fn read(text: &str, path_type: &str, use_regex: bool) -> Result<Self, String> {
-        let plain = |mode: Mode, text: &str, rest| {
+        let plain = |mode: Mode, text: &str, rest, open_ended: bool| {
             let value = if mode == Mode::Prefix { prefix(text) } else { encoded(text) };
             validate::path(&value).map_err(|cause| cause.to_string())?;
-            Ok(Self { matches: TextMatch { mode: mode.into(), value }, rest })
+            Ok(Self { open_ended: open_ended && value != "/", matches: TextMatch { mode: mode.into(), value }, rest })
         };
         // An exact match precedes every other, so that no neighbour's regular expression takes a challenge.
         if path_type == "Exact" || is_challenge(text) {
-            return plain(Mode::Exact, text, "");
+            return plain(Mode::Exact, text, "", false);
         }
         // One Ingress turns nginx's regular expressions on for its whole host, so others rely on them without asking.
         let evident = ["(", ".*", "/*"].iter().any(|sign| text.contains(sign));
@@ -51,16 +53,18 @@ impl Path {
         let is_literal = |text: &str| !text.contains(SPECIAL);
         let idiom = |(ending, rest): &(&str, &'static str)| {
             let stem = text.strip_suffix('$').unwrap_or(text).strip_suffix(ending)?;
-            is_literal(stem).then_some((stem, *rest))
+            let open_ended = *ending == "/?(.*)" || (["(/.*)?", "/*"].contains(ending) && !text.ends_with('$'));
+            is_literal(stem).then_some((stem, *rest, open_ended))
         };
+        let open_ended = (use_regex || path_type == "ImplementationSpecific") && !text.ends_with('/');
         match IDIOMS.iter().find_map(idiom) {
-            Some((stem, rest)) if use_regex => plain(Mode::Prefix, stem, rest),
-            _ if !use_regex || is_literal(text) => plain(Mode::Prefix, text, ""),
+            Some((stem, rest, open_ended)) if use_regex => plain(Mode::Prefix, stem, rest, open_ended),
+            _ if !use_regex || is_literal(text) => plain(Mode::Prefix, text, "", open_ended),
             _ => {
                 // nginx ignores case, and anchors only the start.
                 let value = format!("(?i)(?:{text}).*");
                 validate::regex(text).and_then(|()| validate::regex(&value)).map_err(|cause| cause.to_string())?;
-                Ok(Self { matches: TextMatch { mode: Mode::Regex.into(), value }, rest: "" })
+                Ok(Self { matches: TextMatch { mode: Mode::Regex.into(), value }, open_ended: false, rest: "" })
             }
         }
     }
@@ -73,7 +77,7 @@ impl Path {
         let literal = if optional { literal.trim_end_matches('/') } else { literal };
         let parent = literal.rsplit_once('/').filter(|_| !text.contains('|')).map_or("", |(parent, _)| parent);
         let value = Some(prefix(parent)).filter(|value| validate::path(value).is_ok()).unwrap_or_else(|| "/".into());
-        Self { matches: TextMatch { mode: Mode::Prefix.into(), value }, rest: "" }
+        Self { matches: TextMatch { mode: Mode::Prefix.into(), value }, open_ended: false, rest: "" }
     }
 
     /// What `rewrite-target` makes of it. The error is the cause and the remedy.
@@ -91,6 +95,13 @@ impl Path {
         }
         validate::path(&change.value).map(|()| change).map_err(|cause| format!("in rewrite-target, {cause}"))
     }
+}
+
+/// Whether a path may rely on another Ingress to turn on nginx's regular expressions. Read as plain text, it would
+/// match nothing, and its guard would have no effect.
+pub(super) fn may_be_regex(text: &str, path_type: &str) -> bool {
+    let has_operator = text.contains(['[', '\\', '|', '?']) || text.contains(".+") || text.ends_with('$');
+    path_type == "ImplementationSpecific" && has_operator
 }
 
 /// Whether it is the path of one ACME challenge.
@@ -139,6 +150,24 @@ mod tests {
         assert_eq!(read("/.well-known/acme-challenge/a_B-1", true), "Exact /.well-known/acme-challenge/a_B-1");
         for bad in ["/(?!admin)", "/a)|(b"] {
             assert!(Path::read(bad, "Prefix", true).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_path_is_open_ended_where_nginx_matches_within_a_segment() {
+        for (text, path_type, use_regex, expected) in [
+            ("/admin", "ImplementationSpecific", false, true),
+            ("/admin/", "ImplementationSpecific", false, false),
+            ("/admin", "Prefix", false, false),
+            ("/admin", "Exact", false, false),
+            ("/admin", "Prefix", true, true),
+            ("/?(.*)", "Prefix", true, false),
+            ("/admin/?(.*)", "Prefix", true, true),
+            ("/admin(/.*)?", "Prefix", true, true),
+            ("/admin(/.*)?$", "Prefix", true, false),
+            ("/admin(/|$)(.*)", "Prefix", true, false),
+        ] {
+            assert_eq!(Path::read(text, path_type, use_regex).unwrap().open_ended, expected, "{path_type} {text}");
         }
     }
 

@@ -25,7 +25,7 @@ fn await_at_hub(tenant: Cluster, kind: &str, origin: &str, count: usize) -> Vec<
 }
 
 #[test]
-fn the_address_outlives_the_last_ingress_and_goes_with_the_class() {
+fn the_address_outlives_the_last_ingress_and_goes_with_its_own_class_only() {
     for tenant in Cluster::TENANTS {
         let namespace = Namespace::new(tenant, "ingress-class");
         let ingresses = namespace.objects("Ingress");
@@ -38,6 +38,20 @@ fn the_address_outlives_the_last_ingress_and_goes_with_the_class() {
         namespace.apply(ingress("second"));
         assert_eq!((namespace.ingress_address("second", Family::V4), uid()), (address, before));
 
+        let classes = tenant.objects("IngressClass");
+        let _remove = Undo::by(|| drop(classes.delete(namespace.name())));
+        let own = json!({
+            "apiVersion": "networking.k8s.io/v1",
+            "kind": "IngressClass",
+            "metadata": { "name": namespace.name(), "annotations": { "fairlead.dev/idle-timeout": "5m" } },
+            "spec": { "controller": "fairlead.dev/ingress" },
+        });
+        tenant.apply(own).unwrap();
+        let mut apart = ingress("apart");
+        apart["spec"]["ingressClassName"] = json!(namespace.name());
+        namespace.apply(apart);
+        let own_address = namespace.ingress_address("apart", Family::V4);
+
         let mut class = tenant.objects("IngressClass").get("fairlead").unwrap();
         let meta = class["metadata"].take();
         class["metadata"] = json!({ "name": "fairlead", "labels": meta["labels"], "annotations": meta["annotations"] });
@@ -49,6 +63,8 @@ fn the_address_outlives_the_last_ingress_and_goes_with_the_class() {
             ensure!(status["loadBalancer"]["ingress"].is_null(), "{status}");
             Ok(())
         });
-        ingresses.delete("second").unwrap();
+        assert_eq!(namespace.ingress_address("apart", Family::V4), own_address);
+        await_at_hub(tenant, "LoadBalancer", "IngressClass", 1);
+        ["second", "apart"].into_iter().for_each(|name| ingresses.delete(name).map(drop).unwrap());
     }
 }

@@ -14,7 +14,7 @@ metadata:
     nginx.ingress.kubernetes.io/rewrite-target: /v1/$2
     nginx.ingress.kubernetes.io/upstream-hash-by: $http_x_user_id
     nginx.ingress.kubernetes.io/upstream-vhost: not a host
-    nginx.ingress.kubernetes.io/whitelist-source-range: "192.0.2.7/24, office"
+    nginx.ingress.kubernetes.io/whitelist-source-range: 192.0.2.7/24
     traefik.ingress.kubernetes.io/router.priority: "1"
 spec:
   ingressClassName: fairlead

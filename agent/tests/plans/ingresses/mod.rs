@@ -1,16 +1,22 @@
 //! Ingresses, and through them the backends and companions that every kind of route shares.
 
 mod backends;
+mod classes;
+mod guards;
+mod hosts;
 mod serving;
+
+use std::time::Duration;
 
 use fairlead_agent::catalog::{Description, Id};
 use fairlead_proto::put::Object;
-use fairlead_proto::{Kind, LoadBalancer, Route};
+use fairlead_proto::{Condition, Kind, LoadBalancer, Route, Status};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use crate::rig::Rig;
 
+const GRACE: Duration = Duration::from_secs(2);
 const BASE: &str = "
 kind: IngressClass
 metadata: {name: fairlead}
@@ -41,6 +47,46 @@ fn ingress(name: &str, service: &str) -> Value {
         "metadata": {"namespace": "shop", "name": name},
         "spec": {"ingressClassName": "fairlead", "rules": [{"host": format!("{name}.test"), "http": {"paths": paths}}]},
     })
+}
+
+/// Gives an Ingress these paths, each a type and a text, on one host.
+fn with_paths(mut ingress: Value, host: &str, paths: &[(&str, &str)]) -> Value {
+    let backend = ingress["spec"]["rules"][0]["http"]["paths"][0]["backend"].take();
+    let paths: Vec<_> =
+        paths.iter().map(|(kind, path)| json!({"pathType": kind, "path": path, "backend": backend})).collect();
+    ingress["spec"]["rules"] = json!([{"host": host, "http": {"paths": paths}}]);
+    ingress
+}
+
+fn annotated(mut object: Value, key: &str, value: &str) -> Value {
+    object["metadata"]["annotations"][key] = json!(value);
+    object
+}
+
+fn showing(mut ingress: Value, address: &str, manager: &str) -> Value {
+    let fields = json!({"f:status": {"f:loadBalancer": {"f:ingress": {}}}});
+    ingress["metadata"]["managedFields"] = json!([{"manager": manager, "fieldsV1": fields}]);
+    ingress["status"] = json!({"loadBalancer": {"ingress": [{"ip": address}]}});
+    ingress
+}
+
+/// Has the hub give the shared load balancer an address, and serve every Route.
+fn grant(rig: &mut Rig, address: &str) {
+    rig.connect();
+    let id = balancer_id(rig);
+    rig.answer(&id, Status { addresses: vec![address.into()], ..Default::default() });
+    accept_routes(rig, &[]);
+}
+
+fn accept_routes(rig: &mut Rig, conditions: &[Condition]) {
+    for id in rig.hub().into_keys().filter(|(kind, _)| *kind == Kind::Route) {
+        rig.answer(&id, Status { conditions: conditions.to_vec(), ..Default::default() });
+    }
+}
+
+/// Whether `object`, which is a kind and a key, has had an Event with `words`.
+fn told(rig: &Rig, object: &str, words: &str) -> bool {
+    rig.events.iter().any(|event| event.starts_with(&format!("{object}:")) && event.contains(words))
 }
 
 fn secret(name: &str, matching: bool) -> Value {

@@ -1,28 +1,13 @@
 //! Rules, certificates, the load balancer and status.
 
-use std::time::Duration;
-
 use fairlead_agent::catalog::Description;
-use fairlead_proto::{Kind, Status};
+use fairlead_proto::{Condition, Kind, Status};
 use serde_json::{Value, json};
 
-use super::{balancer, balancer_id, ingress, put, rig, route, secret, writes};
+use super::{
+    GRACE, accept_routes, balancer, balancer_id, grant, ingress, put, rig, route, secret, showing, told, writes,
+};
 use crate::rig::Rig;
-
-const GRACE: Duration = Duration::from_secs(2);
-
-fn grant(rig: &mut Rig, address: &str) {
-    rig.connect();
-    let id = balancer_id(rig);
-    rig.answer(&id, Status { addresses: vec![address.into()], ..Default::default() });
-}
-
-fn showing(mut ingress: Value, address: &str, manager: &str) -> Value {
-    let fields = json!({"f:status": {"f:loadBalancer": {"f:ingress": {}}}});
-    ingress["metadata"]["managedFields"] = json!([{"manager": manager, "fieldsV1": fields}]);
-    ingress["status"] = json!({"loadBalancer": {"ingress": [{"ip": address}]}});
-    ingress
-}
 
 #[test]
 fn rules_and_certificates_give_their_golden_file() {
@@ -124,23 +109,34 @@ fn a_host_with_no_secret_is_reported_unless_another_ingress_has_a_certificate_fo
     lender["spec"]["tls"] = json!([{"hosts": ["*.shop.test"], "secretName": "good"}]);
     borrower["spec"]["tls"] = json!([{"hosts": ["a.shop.test", "alone.test"]}]);
     [secret("good", true), lender, borrower].into_iter().for_each(|it| put(&mut rig, it));
-    let told = Vec::from_iter(&rig.events);
+    let told = Vec::from_iter(rig.events.iter().filter(|event| event.contains("InvalidCertificate")));
     assert!(told.len() == 1 && told[0].contains("a certificate for alone.test, and"), "{told:?}");
 }
 
 #[test]
-fn an_ingress_too_large_to_send_is_closed_if_it_is_guarded() {
+fn a_new_ingress_shows_its_address_only_once_its_route_and_its_certificate_are_served() {
     let mut rig = rig();
-    let mut large = ingress("large", "web");
-    put(&mut rig, large.clone());
-    let paths = &mut large["spec"]["rules"][0]["http"]["paths"];
-    let path = |n| json!({"path": format!("/{n}"), "pathType": "Exact", "backend": paths[0]["backend"]});
-    *paths = (0..=fairlead_proto::limits::RULES).map(path).collect();
-    put(&mut rig, large.clone());
-    assert_eq!(route(&mut rig, "large"), None);
+    put(&mut rig, showing(ingress("old", "web"), "192.0.2.1", "fairlead"));
+    grant(&mut rig, "192.0.2.1");
+    let is_shown = |rig: &mut Rig, name: &str| !writes(rig)[format!("Ingress shop/{name} status")].is_null();
+    let unready = |kind: &str| Condition { r#type: kind.into(), reason: "Pending".into(), ..Default::default() };
 
-    large["metadata"]["annotations"] = json!({"fairlead.dev/allowlist-source-range": "192.0.2.0/24"});
-    put(&mut rig, large);
-    let closed = route(&mut rig, "large").unwrap();
-    assert!(closed.destinations.is_empty() && closed.rules.iter().all(|rule| rule.status == 403));
+    put(&mut rig, ingress("plain", "web"));
+    assert!(!is_shown(&mut rig, "plain"));
+    accept_routes(&mut rig, &[unready("Accepted")]);
+    assert_eq!((writes(&mut rig), rig.events.len()), (json!({}), 0), "the old Ingress keeps its address");
+    accept_routes(&mut rig, &[]);
+    assert!(is_shown(&mut rig, "plain"));
+
+    let mut secure = ingress("secure", "web");
+    secure["spec"]["tls"] = json!([{"hosts": ["shop.test"], "secretName": "good"}]);
+    [secret("good", true), secure].into_iter().for_each(|it| put(&mut rig, it));
+    assert_eq!(route(&mut rig, "secure"), None, "the certificate goes first");
+    let (id, addresses) = (balancer_id(&mut rig), vec!["192.0.2.1".to_owned()]);
+    rig.answer(&id, Status { addresses: addresses.clone(), conditions: vec![unready("Ready")], ..Default::default() });
+    rig.advance(GRACE * 3);
+    accept_routes(&mut rig, &[]);
+    assert!(!is_shown(&mut rig, "secure") && told(&rig, "Ingress shop/secure", "Pending"));
+    rig.answer(&id, Status { addresses, ..Default::default() });
+    assert!(is_shown(&mut rig, "secure"));
 }

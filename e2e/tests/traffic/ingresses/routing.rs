@@ -56,7 +56,7 @@ fn paths_and_hosts_match_as_specified(site: &Site) {
     fallback["spec"]["defaultBackend"] = json!({ "service": { "name": "two", "port": { "number": 80 } } });
     site.namespace.apply(fallback);
     reaches(&web, "/ab", "two");
-    reaches(&site.web(address, 80, "unknown"), "/", "two");
+    site.web(address, 80, "unknown").expect("/", 404).unwrap();
     assert_eq!(web.echo("/a").unwrap()["name"], "one");
     site.namespace.objects("Ingress").delete("fallback").unwrap();
     answers(&web, "/ab", 404);
@@ -115,6 +115,8 @@ fn annotations_are_honoured_or_named_and_never_leave_a_path_open(site: &Site) {
     put("regex", "/v[0-9]+/items$", &[("use-regex", "true")]);
     let text = "/%REQ(user-agent)%/100%";
     put("rewrite", "/api(/|$)(.*)", &[("rewrite-target", "/50%25/$2"), ("x-forwarded-prefix", text)]);
+    put("moved", "/moved", &[("permanent-redirect", "https://other.test/new")]);
+    put("cors", "/cors", &[("enable-cors", "true"), ("cors-allow-origin", "https://*.shop.test")]);
     let address = site.address("open");
     let web = site.web(address, 80, "nginx");
 
@@ -130,6 +132,13 @@ fn annotations_are_honoured_or_named_and_never_leave_a_path_open(site: &Site) {
     let via = |node| Probe::to(address, 80).via(node).web(&site.host("nginx"));
     reaches(&via("hub-1"), "/office", "two");
     answers(&via("hub-2").header("x-forwarded-for", allowed.trim_end_matches("/32")), "/office", 403);
+
+    assert_eq!(answers(&web, "/moved?token=secret", 301), "https://other.test/new");
+    reaches(&web, "/cors", "two");
+    for (origin, admitted) in [("https://a.shop.test", true), ("https://a.b.shop.test", false)] {
+        let headers = web.clone().header("origin", origin).expect("/cors", 200).unwrap().headers;
+        assert_eq!(headers.contains_key("access-control-allow-origin"), admitted, "{origin}");
+    }
 
     reaches(&web, "/V12/items", "two");
     reaches(&web, "/v12/items/1", "one");

@@ -1,7 +1,9 @@
 //! Certificates, from their issuance to their removal.
 
+use std::net::IpAddr;
+
 use anyhow::ensure;
-use fairlead_e2e::{Authority, Cluster, PATIENCE, Probe, Service, eventually, port, status};
+use fairlead_e2e::{Authority, Cluster, PATIENCE, Probe, Service, Web, eventually, port, status};
 use serde_json::{Value, json};
 
 use super::site::{Site, answers, nginx, reaches};
@@ -25,6 +27,28 @@ fn await_at_hub(site: &Site, expected: &[&str]) {
         ensure!(json!(origins) == json!(expected), "it has {:?}", found.iter().map(status::name).collect::<Vec<_>>());
         Ok(())
     });
+}
+
+/// The host `shop` has a certificate. The host `blog` has one too, and turns the redirect off.
+fn the_redirect_and_hsts_go_by_host(site: &Site, address: IpAddr, authority: &Authority) {
+    let (plain, https) = (|host| site.web(address, 80, host), |host| site.web(address, 443, host).tls(authority));
+    site.namespace.apply(site.ingress("login", "shop", &[("Prefix", "/login", "web")]));
+    site.namespace.apply(site.ingress("wild", "*.wild", &[("Prefix", "/", "web")]));
+    let mut narrow = site.ingress("narrow", "a.wild", &[("Prefix", "/narrow", "web")]);
+    narrow["spec"]["tls"] = json!([{ "secretName": "shop" }]);
+    site.namespace.apply(narrow);
+    assert!(["login", "wild", "narrow"].into_iter().all(|name| site.address(name) == address));
+
+    assert_eq!(answers(&plain("shop"), "/login", 308), format!("https://{}/login", site.host("shop")));
+    reaches(&plain("b.wild"), "/other", "web");
+    answers(&plain("a.wild"), "/other", 308);
+    assert!(site.event("narrow", "CertificateMismatch").contains(&site.host("a.wild")));
+
+    let hsts = |web: Web, path| web.send(path).unwrap().headers.remove("strict-transport-security");
+    for host in ["shop", "blog"] {
+        assert_eq!(hsts(https(host), "/login").as_deref(), Some("max-age=31536000; includeSubDomains"), "{host}");
+        assert_eq!(hsts(plain(host).header("x-forwarded-proto", "https"), "/login"), None, "{host}");
+    }
 }
 
 fn certificates_are_issued_served_by_name_renewed_and_removed(cluster: Cluster) {
@@ -61,6 +85,8 @@ fn certificates_are_issued_served_by_name_renewed_and_removed(cluster: Cluster) 
     assert_eq!(https("shop").peer_certificate().unwrap(), shop.der());
     assert_eq!(https("blog").peer_certificate().unwrap(), blog.der());
     await_at_hub(&site, &["blog", "shop"]);
+
+    the_redirect_and_hsts_go_by_host(&site, address, &authority);
 
     let load = https("shop").load("/");
     let mut socket = https("shop").upgrade("/").unwrap();

@@ -1,0 +1,115 @@
+//! What goes by host: the redirect to HTTPS, HSTS, the default backend, and the names in a certificate.
+
+use fairlead_proto::{Rule, Share};
+use serde_json::{Value, json};
+
+use super::{annotated, ingress, put, rig, route, secret, told, with_paths};
+use crate::rig::Rig;
+
+const HSTS: &str = "max-age=31536000; includeSubDomains";
+
+fn secured(name: &str, hosts: &[&str]) -> Value {
+    let mut ingress = ingress(name, "web");
+    ingress["spec"] = json!({"ingressClassName": "fairlead", "tls": [{"hosts": hosts, "secretName": "good"}]});
+    ingress
+}
+
+fn login(host: &str) -> Value {
+    with_paths(ingress("login", "web"), host, &[("Prefix", "/login")])
+}
+
+fn rule(rig: &mut Rig) -> Rule {
+    route(rig, "login").unwrap().rules.remove(0)
+}
+
+fn hsts(shares: &[Share]) -> Option<&str> {
+    Some(&shares[0].response_headers.as_ref()?.set["strict-transport-security"])
+}
+
+#[test]
+fn an_ingress_without_tls_is_redirected_while_another_has_a_certificate_for_its_host() {
+    for (hosts, host, redirected) in [
+        (&["shop.test"][..], "shop.test", true),
+        (&["*.shop.test"], "a.shop.test", true),
+        (&["*.shop.test"], "*.shop.test", true),
+        (&["*.shop.test"], "a.b.shop.test", false),
+        (&["shop.test"], "blog.test", false),
+        (&[], "shop.test", false),
+    ] {
+        let mut rig = rig();
+        [login(host), secret("good", true), secured("secure", hosts)].into_iter().for_each(|it| put(&mut rig, it));
+        assert_eq!(rule(&mut rig).require_tls, redirected, "{host} beside {hosts:?}");
+        rig.remove("Ingress", "shop/secure");
+        rig.settle();
+        assert!(!rule(&mut rig).require_tls);
+    }
+}
+
+#[test]
+fn hsts_goes_with_answers_over_https_only_and_can_be_changed() {
+    let mut rig = rig();
+    put(&mut rig, login("shop.test"));
+    assert!(hsts(&rule(&mut rig).shares).is_none() && rule(&mut rig).cases.is_empty());
+    [secret("good", true), secured("secure", &["shop.test"])].into_iter().for_each(|it| put(&mut rig, it));
+    assert_eq!(hsts(&rule(&mut rig).shares), Some(HSTS));
+
+    let mut with = |name: &str, value| {
+        put(&mut rig, annotated(login("shop.test"), &format!("fairlead.dev/{name}"), value));
+        rule(&mut rig)
+    };
+    let both = with("ssl-redirect", "false");
+    assert_eq!((both.require_tls, hsts(&both.shares), hsts(&both.cases[0].shares)), (false, None, Some(HSTS)));
+    assert_eq!(hsts(&with("hsts", "false").shares), None);
+    assert_eq!(hsts(&with("hsts-max-age", "60").shares), Some("max-age=60; includeSubDomains"));
+    assert_eq!(hsts(&with("hsts-include-subdomains", "false").shares), Some("max-age=31536000"));
+    assert_eq!(hsts(&with("hsts-preload", "true").shares), Some(&*format!("{HSTS}; preload")));
+}
+
+#[test]
+fn a_default_backend_is_for_every_host_only_if_its_ingress_names_none() {
+    let mut rig = rig();
+    for (rules, expected) in [
+        (json!([{"host": "a.test"}, {"host": "*.b.test"}]), &["*.b.test", "a.test"][..]),
+        (json!([{"host": "a.test"}, {}]), &["", "a.test"]),
+        (json!([]), &[""]),
+        (Value::Null, &[""]),
+    ] {
+        let mut ingress = ingress("one", "web");
+        ingress["spec"]["rules"] = rules;
+        ingress["spec"]["defaultBackend"] = json!({"service": {"name": "web", "port": {"number": 80}}});
+        put(&mut rig, ingress);
+        let rules = route(&mut rig, "one").unwrap().rules;
+        assert_eq!(rules.iter().filter(|rule| rule.fallback).map(|rule| &rule.hostname).collect::<Vec<_>>(), expected);
+    }
+}
+
+#[test]
+fn a_certificate_for_another_host_is_told_to_each_ingress_that_it_serves() {
+    let mut rig = rig();
+    let mut borrower = secured("borrower", &["a.blog.test"]);
+    borrower["spec"]["tls"][0]["secretName"] = Value::Null;
+    let objects =
+        [secret("good", true), secured("right", &["shop.test"]), secured("wrong", &["*.blog.test"]), borrower];
+    objects.into_iter().for_each(|it| put(&mut rig, it));
+    let mismatched =
+        ["right", "wrong", "borrower"].map(|name| told(&rig, &format!("Ingress shop/{name}"), "CertificateMismatch"));
+    assert_eq!(mismatched, [false, true, true]);
+}
+
+#[test]
+fn a_redirect_and_cors_need_a_newer_hub_only_where_an_older_would_leak() {
+    let mut rig = rig();
+    let mut with = |name: &str, value| {
+        let cors = annotated(login("shop.test"), "fairlead.dev/enable-cors", "true");
+        put(&mut rig, annotated(cors, &format!("fairlead.dev/{name}"), value));
+        rule(&mut rig)
+    };
+    for (url, expected) in
+        [("https://a.test/new", true), ("https://a.test", true), ("https://a.test$request_uri", false)]
+    {
+        assert_eq!(with("temporal-redirect", url).redirect.unwrap().drop_query, expected, "{url}");
+    }
+    for (origins, expected) in [("https://*.a.test", true), ("https://a.test", false), ("*", false)] {
+        assert_eq!(with("cors-allow-origin", origins).cors.unwrap().single_label, expected, "{origins}");
+    }
+}
