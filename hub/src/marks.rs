@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_api::AnnotationPolicy;
+use fairlead_proto::names::is_tracking_key;
+
 /// The class of a front Service with pool addresses, so that no provider claims it.
 pub const POOL_CLASS: &str = "fairlead.dev/pool";
 
@@ -41,6 +44,12 @@ pub const HUB_SLICE_MANAGER: &str = "hub.fairlead.dev";
 /// Whether a label or annotation is Fairlead's own.
 pub fn is_ours(key: &str) -> bool {
     key.starts_with("fairlead.dev/")
+}
+
+/// Whether `policy` lets a tenant's annotation with this key pass to a front Service.
+pub fn passes(policy: &AnnotationPolicy, key: &str) -> bool {
+    let matches = |pattern: &String| pattern.strip_suffix('*').map_or(key == pattern, |prefix| key.starts_with(prefix));
+    !is_ours(key) && !is_tracking_key(key) && policy.allow.iter().flatten().any(matches)
 }
 
 /// The labels that select a Proxy's pods.

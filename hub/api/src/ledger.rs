@@ -25,6 +25,7 @@ pub struct Claim {
     /// The port or address. For an external Proxy it is both, such as `192.0.2.1:80`.
     pub value: String,
     /// Who holds it, or held it last: `NAMESPACE/FRONT-SERVICE` for an address, `NAMESPACE/LOAD-BALANCER` for a port.
+    /// An address that a provider gave on request is listed as released, under its load balancer.
     pub owner: String,
     /// For a listener port, the port that clients dial, such as `80/TCP`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -40,6 +40,10 @@ pub struct LoadBalancerStatus {
     /// Whether the hub is still working out the addresses.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub addresses_pending: bool,
+    /// For a load balancer whose annotations ask a cloud for an internal address: Internal if a provider is asked for
+    /// one, Withheld if none can be and so it is not served, or Public if it keeps a public address from release 0.1.0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exposure: Option<Exposure>,
     /// The path of each port.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<PortPath>,
@@ -55,6 +59,14 @@ pub struct LoadBalancerStatus {
     /// The above on one line each, for kubectl's columns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
+}
+
+#[allow(missing_docs, reason = "the field that holds it has the description")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Exposure {
+    Internal,
+    Withheld,
+    Public,
 }
 
 /// The path of one port.

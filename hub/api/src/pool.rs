@@ -33,6 +33,9 @@ pub struct AddressPoolStatus {
     /// Its IPv6 addresses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ipv6: Option<Usage>,
+    /// How many of the used addresses are no longer in `spec.cidrs`. Their load balancers keep them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outside: Option<u32>,
 }
 
 /// How much of a range is used.

@@ -55,6 +55,12 @@ impl Ranges {
         self.0.iter().filter(move |range| Family::of(address(*range.start())) == family)
     }
 
+    /// How many addresses of one family it has, up to `usize::MAX`.
+    pub fn size(&self, family: Family) -> usize {
+        let size = |range: &RangeInclusive<Slot>| usize::try_from(range.end() - range.start()).unwrap_or(usize::MAX);
+        self.of(family).fold(0, |sum: usize, range| sum.saturating_add(size(range)).saturating_add(1))
+    }
+
     /// Whether the pool gives out `address`.
     pub fn contains(&self, address: IpAddr) -> bool {
         self.0.iter().any(|range| range.contains(&slot(address)))

@@ -2,15 +2,19 @@
 //!
 //! A claim counts once the watch has brought it back from the API server. Until then it is only *staged*: it keeps
 //! other plans off the slot, and goes out with the next write of its page. So claims made at once share one write.
+//! A claim whose page was deleted is [*presumed*](super::recovery): it counts as stored, and is written again.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use fairlead_proto::Port;
 use fairlead_runtime::Key;
 use jiff::Timestamp;
+
+use super::share::Census;
 
 /// A port, or an address as a number.
 pub type Slot = u128;
@@ -50,6 +54,10 @@ pub struct Book {
     staged_by_owner: BTreeSet<(Key, Slot)>,
     /// For the start of a range, a slot below which that range has no unused one.
     cursors: HashMap<Slot, Slot>,
+    /// The slots among the stored ones that the API server lacks.
+    presumed: BTreeSet<Slot>,
+    /// The holders within each set of ranges that a plan has asked about, by the set's first slot.
+    censuses: HashMap<Slot, (Vec<RangeInclusive<Slot>>, Census)>,
 }
 
 impl Book {
@@ -58,36 +66,103 @@ impl Book {
         let mut concerned = Vec::new();
         for slot in slots_of(page) {
             let new = claims.get(&slot);
+            self.presumed.remove(&slot);
             if self.stored.get(&slot) == new {
                 continue;
             }
+            let before = self.tenant_on(slot);
             // Ours has arrived, or another writer came first. Either way the owner plans again.
             if let Some(staged) = self.staged.remove(&slot) {
                 self.staged_by_owner.remove(&(staged.owner.clone(), slot));
                 concerned.push((slot, staged.owner));
             }
-            if let Some(old) = self.stored.remove(&slot) {
-                self.stored_by_owner.remove(&(old.owner.clone(), slot));
-                if let Some(at) = old.released {
-                    self.released.remove(&(at, slot));
-                }
-                concerned.push((slot, old.owner));
-            }
-            let Some(new) = new else {
-                self.cursors.clear();
-                continue;
-            };
-            self.stored_by_owner.insert((new.owner.clone(), slot));
-            self.released.extend(new.released.map(|at| (at, slot)));
-            self.stored.insert(slot, new.clone());
-            concerned.push((slot, new.owner.clone()));
+            concerned.extend(self.store(slot, new.cloned()).map(|old| (slot, old.owner)));
+            concerned.extend(new.map(|new| (slot, new.owner.clone())));
+            self.recount(slot, before);
         }
         concerned
     }
 
-    /// What to write as `page`, if anything on it is staged.
+    /// Replaces the stored claim on `slot`, and returns the old one.
+    fn store(&mut self, slot: Slot, new: Option<Claim>) -> Option<Claim> {
+        let old = self.stored.remove(&slot);
+        if let Some(old) = &old {
+            self.stored_by_owner.remove(&(old.owner.clone(), slot));
+            if let Some(at) = old.released {
+                self.released.remove(&(at, slot));
+            }
+        }
+        match new {
+            Some(new) => {
+                self.stored_by_owner.insert((new.owner.clone(), slot));
+                self.released.extend(new.released.map(|at| (at, slot)));
+                self.stored.insert(slot, new);
+            }
+            None => self.cursors.clear(),
+        }
+        old
+    }
+
+    /// Counts a claim as stored, on a slot that has none, until its page is next loaded.
+    pub(super) fn presume(&mut self, slot: Slot, claim: Claim) {
+        self.store(slot, Some(claim));
+        self.presumed.insert(slot);
+        self.recount(slot, None);
+    }
+
+    /// The slots that `owner` is presumed to hold.
+    pub(super) fn presumed_for(&self, owner: &Key) -> impl Iterator<Item = Slot> {
+        self.last_held_by(owner).map(|(slot, _)| slot).filter(|slot| self.presumed.contains(slot))
+    }
+
+    /// Drops the claims that `owner` is presumed to hold.
+    pub(super) fn forget_presumed(&mut self, owner: &Key) {
+        for slot in self.presumed_for(owner).collect::<Vec<_>>() {
+            let before = self.tenant_on(slot);
+            self.presumed.remove(&slot);
+            self.store(slot, None);
+            self.recount(slot, before);
+        }
+    }
+
+    /// Whether it has no claim at all: held, released or staged.
+    pub(super) fn is_blank(&self) -> bool {
+        self.stored.is_empty() && self.staged.is_empty()
+    }
+
+    /// How many slots within `ranges` each namespace holds, or is about to. Only the first call for some ranges walks
+    /// through them.
+    pub fn census(&mut self, ranges: &[RangeInclusive<Slot>]) -> &Census {
+        let first = ranges.first().map_or(0, |range| *range.start());
+        if self.censuses.get(&first).is_none_or(|(counted, _)| counted != ranges) {
+            let claims =
+                |range: &RangeInclusive<Slot>| self.stored.range(range.clone()).chain(self.staged.range(range.clone()));
+            let slots: BTreeSet<Slot> = ranges.iter().flat_map(claims).map(|(slot, _)| *slot).collect();
+            let mut census = Census::default();
+            slots.into_iter().filter_map(|slot| self.tenant_on(slot)).for_each(|tenant| census.count(&tenant, 1, true));
+            self.censuses.insert(first, (ranges.to_vec(), census));
+        }
+        &self.censuses.entry(first).or_default().1
+    }
+
+    fn tenant_on(&self, slot: Slot) -> Option<Arc<str>> {
+        self.holder(slot).map(|holder| holder.namespace.clone())
+    }
+
+    /// Follows a change to `slot`, which the namespace `before` held, in each census that covers it.
+    fn recount(&mut self, slot: Slot, before: Option<Arc<str>>) {
+        let after = self.tenant_on(slot);
+        let covering =
+            self.censuses.values_mut().filter(|(ranges, _)| ranges.iter().any(|range| range.contains(&slot)));
+        for (_, census) in covering {
+            before.iter().for_each(|tenant| census.count(tenant, 1, false));
+            after.iter().for_each(|tenant| census.count(tenant, 1, true));
+        }
+    }
+
+    /// What to write as `page`, if anything on it is staged or presumed.
     pub fn draft(&self, page: Slot) -> Option<BTreeMap<Slot, &Claim>> {
-        self.staged.range(slots_of(page)).next()?;
+        self.staged.range(slots_of(page)).map(|(slot, _)| slot).chain(self.presumed.range(slots_of(page))).next()?;
         let claims = self.stored.range(slots_of(page)).chain(self.staged.range(slots_of(page)));
         Some(claims.map(|(slot, claim)| (*slot, claim)).collect())
     }
@@ -96,6 +171,7 @@ impl Book {
     pub fn abandon(&mut self) {
         self.staged.clear();
         self.staged_by_owner.clear();
+        self.censuses.clear();
         self.cursors.clear();
     }
 
@@ -200,11 +276,18 @@ impl Book {
         }
     }
 
+    /// Stages a record that `owner` has had a slot that has no [`holder`](Self::holder), as if it had just let go.
+    pub fn remember(&mut self, slot: Slot, owner: &Key, now: Timestamp) {
+        self.stage(slot, Claim { owner: owner.clone(), port: None, address: None, released: Some(now) });
+    }
+
     /// What is staged first stands, since its write may be under way.
     fn stage(&mut self, slot: Slot, claim: Claim) {
+        let before = self.tenant_on(slot);
         if let Entry::Vacant(unstaged) = self.staged.entry(slot) {
             self.staged_by_owner.insert((claim.owner.clone(), slot));
             unstaged.insert(claim);
+            self.recount(slot, before);
         }
     }
 }

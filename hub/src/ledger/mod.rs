@@ -3,6 +3,8 @@
 pub mod addresses;
 mod book;
 pub mod ports;
+mod recovery;
+pub mod share;
 pub mod sockets;
 #[cfg(test)]
 mod tests;
@@ -104,13 +106,13 @@ impl Ledgers {
         for (_, owner) in &concerned {
             self.proxies.set(owner, proxy, book.held_by(owner).next().is_some());
         }
-        if book.held() == 0 && book.last_release().is_none() && record.is_none() {
+        if book.is_blank() {
             self.ports.remove(proxy);
         }
         concerned
     }
 
-    /// What to write as `page`, if anything on it is staged.
+    /// What to write as `page`, if anything on it is staged or presumed.
     pub fn draft(&self, page: &Page) -> Option<LedgerSpec> {
         let (book, proxy) = match &page.space {
             Space::Addresses => (&self.addresses, None),

@@ -10,6 +10,7 @@ use fairlead_proto::{Port, Protocol};
 use fairlead_runtime::Key;
 use jiff::Timestamp;
 
+use super::share::Census;
 use super::{Book, Claim, Ledgers, Slot, addresses};
 
 /// Every socket's slot, and no listener port's.
@@ -114,6 +115,28 @@ impl<'a> Survey<'a> {
         };
         let ranks = || self.claims(slots_on(address)).map(rank);
         ranks().min().filter(|best| *best < 2).or_else(|| ranks().max()).unwrap_or(2)
+    }
+
+    /// On how many of the Proxy's addresses each tenant keeps others from `port`, among those in the family of
+    /// `address`. `None` if this load balancer's tenant does so on `address` already, and so takes nothing more there.
+    pub fn census(&self, address: IpAddr, port: Port) -> Option<Census> {
+        let holder = |address: IpAddr| {
+            let one = slot(address, port);
+            let slots = if self.external.share_between_tenants { one..=one } else { slots_on(address) };
+            self.claims(slots).find(|claim| claim.released.is_none())
+        };
+        if holder(address).is_some_and(|claim| self.is_own_tenants(claim)) {
+            return None;
+        }
+        let mut census = Census::default();
+        let holders = self.external.ips().filter(|other| other.is_ipv4() == address.is_ipv4()).filter_map(holder);
+        holders.for_each(|claim| census.count(&claim.owner.namespace, 1, true));
+        Some(census)
+    }
+
+    /// Whether no other load balancer holds a port on `address`.
+    pub fn is_alone_on(&self, address: IpAddr) -> bool {
+        self.claims(slots_on(address)).all(|claim| claim.released.is_some() || claim.owner == *self.owner)
     }
 
     fn claims(&self, slots: RangeInclusive<Slot>) -> impl Iterator<Item = &'a Claim> {

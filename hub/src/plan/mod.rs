@@ -1,6 +1,7 @@
 //! Turns state into writes. Each plan is synchronous, reads the stores, and names the next writes that its one
 //! [`Task`] needs; it runs again when they have landed, until it names none.
 
+mod absence;
 mod export;
 mod fleet;
 mod front;
@@ -46,6 +47,10 @@ pub struct Memory {
     waiting: BTreeSet<Key>,
     /// Those among them that take over an address from a front Service that is going.
     heirs: HashMap<IpAddr, Key>,
+    /// Which holders of addresses have lost their load balancers.
+    holders: absence::Holders,
+    /// The management NodePorts that front Services are about to take.
+    promised: front::Promised,
     /// The load balancers that found no free listener port.
     starved: HashSet<Key>,
     /// Since when each moved load balancer's traffic has gone to its new Proxy alone.
@@ -86,12 +91,15 @@ impl<'a> Planner<'a> {
     pub fn plan(&mut self, task: &Task, access: &Access, replica: &str) {
         match task {
             Task::Config => self.config(),
-            Task::Tenant(name) => self.tenant(name, access),
+            Task::Tenant(name) => {
+                self.recall_lost(name);
+                self.tenant(name, access);
+            }
             Task::NodeSet(key) => self.node_set(key),
             Task::Route(key) => self.route(key),
             Task::Export(key) => self.export(key),
             Task::Pool(name) => self.pool(name),
-            Task::Ports(key) => self.ports(key),
+            Task::Ports(key) => self.ports_or_keep(key),
             Task::Front(key) => self.front(key),
             Task::Waiting => self.out.tasks.extend(self.memory.waiting.iter().cloned().map(Task::Front)),
             Task::Slices(key) => self.slices(key),

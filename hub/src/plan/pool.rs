@@ -8,23 +8,29 @@ use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
 use super::{Planner, count};
+use crate::ledger::Slot;
+use crate::ledger::addresses::address;
 use crate::task::Task;
 
 impl Planner<'_> {
     pub(super) fn pool(&mut self, name: &Arc<str>) {
         let key = Key::cluster(name.clone());
         let Some(pool) = self.world.pools.get(&key) else { return };
+        // An address that the pool has dropped is still its own, by the word of the front Service that holds it.
+        let is_own = |front: &Key| self.world.front(front).is_some_and(|front| front.pool() == Some(name));
+        let held = self.ledgers.addresses.held_in(0..=Slot::MAX).map(|(slot, claim)| (address(slot), &claim.owner));
+        let outside: Vec<_> = held.filter(|(ip, front)| !pool.ranges.contains(*ip) && is_own(front)).collect();
         let usage = |family: Family| {
-            pool.ranges.of(family).next()?;
-            let size =
-                pool.ranges.of(family).fold(0u128, |sum, range| sum.saturating_add(range.end() - range.start() + 1));
-            let used = pool.ranges.of(family).map(|range| self.ledgers.addresses.held_in(range.clone()).count()).sum();
-            Some(Usage { used: count(used), free: u32::try_from(size - used as u128).unwrap_or(u32::MAX) })
+            let inside: usize =
+                pool.ranges.of(family).map(|range| self.ledgers.addresses.held_in(range.clone()).count()).sum();
+            let used = inside + outside.iter().filter(|(ip, _)| Family::of(*ip) == family).count();
+            let free = pool.ranges.size(family) - inside;
+            (used > 0 || free > 0).then(|| Usage { used: count(used), free: count(free) })
         };
         let (ipv4, ipv6) = (usage(Family::IPv4), usage(Family::IPv6));
         let full = [(Family::IPv4, ipv4), (Family::IPv6, ipv6)]
             .into_iter()
-            .find(|(_, usage)| usage.is_some_and(|u| u.free == 0));
+            .find(|(family, usage)| pool.ranges.size(*family) > 0 && usage.is_some_and(|usage| usage.free == 0));
         let verdict = if let Some(cidr) = pool.unreadable.first() {
             Verdict::no(
                 "InvalidCIDR",
@@ -32,11 +38,17 @@ impl Planner<'_> {
             )
         } else if let Some((family, _)) = full {
             Verdict::no("Exhausted", format!("every {family} address is held: add a network to spec.cidrs"))
+        } else if let Some((ip, front)) = outside.first() {
+            let cause = format!("load balancers keep addresses that are not in spec.cidrs, such as {ip} of {front}");
+            let remedy =
+                "keep routing them to the pool's nodes until those load balancers request others or are deleted";
+            Verdict::yes("AddressesOutside", format!("{cause}: {remedy}"))
         } else {
             Verdict::yes("Available", "")
         };
         let conditions = vec![verdict.condition(names::READY, &pool.status.conditions, pool.generation, self.now)];
-        let (old, status) = (&pool.status, AddressPoolStatus { conditions, ipv4, ipv6 });
+        let outside = Some(count(outside.len())).filter(|outside| *outside > 0);
+        let (old, status) = (&pool.status, AddressPoolStatus { conditions, ipv4, ipv6, outside });
         let recounted = status != *old && status.conditions == old.conditions;
         if !(recounted && self.counts_wait(Task::Pool(name.clone()))) {
             self.set_status::<AddressPool, _>(&key, &pool.stamp, old, &status);

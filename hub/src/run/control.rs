@@ -250,6 +250,7 @@ impl<'a> Control<'a> {
         let records = self.records.clone();
         let records = &*records.read();
         let (settings, world, out) = (self.settings, &mut self.world, &mut self.effects);
+        self.ledgers.recover(records, world, out);
         Deriver { settings, records, ledgers: &self.ledgers, world, out }.run();
         for waiter in self.caught_up.drain(..) {
             // One that has gone needs no answer.

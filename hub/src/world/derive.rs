@@ -78,6 +78,8 @@ impl Deriver<'_> {
         }
         self.out.tasks.extend(self.records.proxies.in_namespace(namespace).map(|(key, _)| Task::Proxy(key.clone())));
         self.out.namespace(self.records, self.world, self.ledgers, namespace);
+        // What was kept for this tenant may now be free for others.
+        self.out.tasks.push(Task::Waiting);
     }
 
     fn quota(&mut self, namespace: &Arc<str>) {

@@ -10,8 +10,10 @@ pub mod fleet;
 pub mod group;
 mod hosts;
 pub mod ingest;
+pub mod internal;
 mod moves;
 pub mod network;
+mod node_ports;
 mod nodes;
 pub mod policy;
 pub mod routing;
@@ -25,7 +27,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use fairlead_api::{ProxySpec, Records, Workload, names};
+use fairlead_api::{ProxySpec, Records, Tenant, Workload, names};
 use fairlead_envoy::Fleet;
 use fairlead_proto::{Audience, LoadBalancer};
 use fairlead_runtime::conditions::Verdict;
@@ -95,6 +97,8 @@ pub struct World {
     pub front_counts: HashMap<Key, BTreeMap<FrontGroup, usize>>,
     /// How many front Services of each namespace take an address of a pool or a provider.
     addressed: BTreeMap<Arc<str>, usize>,
+    /// The management cluster's NodePorts.
+    pub node_ports: node_ports::NodePorts,
     /// The front Services that send to a Proxy's listener port.
     pub targeted: Index<(Key, u16), Key>,
     /// The front Services that have, or ask a provider for, an address.
@@ -200,7 +204,8 @@ impl World {
     /// Why its tenant may not have a load balancer, if it may not.
     pub fn refusal(&self, records: &Records, balancer: &Key) -> Option<Verdict> {
         let over_limit = self.quotas.get(&balancer.namespace).and_then(|quota| quota.refusal(&balancer.name));
-        over_limit.cloned().or_else(|| {
+        let withheld = || self.exposure(records, balancer)?.1.filter(|verdict| !verdict.holds);
+        over_limit.cloned().or_else(withheld).or_else(|| {
             audience::refusal(records, self.policies.get(&balancer.namespace)?, &records.balancers.get(balancer)?.spec)
         })
     }
@@ -208,6 +213,13 @@ impl World {
     /// Why a Route is over its tenant's limit, if it is.
     pub fn route_over_limit(&self, route: &Key) -> Option<&Verdict> {
         self.route_quotas.get(&route.namespace)?.refusal(&route.name)
+    }
+
+    /// The Tenant that has a namespace or will have it again, with its name. One that is being deleted will not.
+    pub fn tenant_of<'a>(&'a self, records: &'a Records, namespace: &Arc<str>) -> Option<(&'a Arc<str>, &'a Tenant)> {
+        let tenants = self.wanting.get(namespace).filter_map(|name| Some((name, records.tenant(name)?)));
+        let owner = records.owner_of(namespace);
+        tenants.filter(|(name, _)| owner.is_none_or(|owner| owner == *name)).find(|(_, tenant)| !tenant.is_deleting())
     }
 
     /// The nodes of the cluster that sent a load balancer.

@@ -1,9 +1,9 @@
 //! Services of the management cluster, and the shape of a front Service.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use fairlead_api::names;
+use fairlead_api::{Records, names};
 use fairlead_proto::{Family, Port, Protocol};
 use fairlead_runtime::Key;
 use jiff::Timestamp;
@@ -12,7 +12,9 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::fleet::Applied;
+use super::{World, internal};
 use crate::marks;
+use crate::task::{COUNT_DELAY, Derive, Effects, Task};
 
 /// Any Service.
 #[derive(Debug, Default)]
@@ -21,6 +23,8 @@ pub struct ServiceRecord {
     pub cluster_ips: Vec<IpAddr>,
     /// The IP addresses and hostnames in its status or, if it is an internal front Service, its ClusterIPs.
     pub ingress: Vec<String>,
+    /// Its NodePorts, with that of its health check.
+    pub node_ports: Vec<u16>,
     /// Its shape, if it is a front Service.
     pub front: Option<Box<Front>>,
     /// What was applied, if it is a bridge Service.
@@ -69,11 +73,21 @@ impl ServiceRecord {
     pub fn ingress_ips(&self) -> impl Iterator<Item = IpAddr> {
         self.ingress.iter().filter_map(|address| address.parse().ok())
     }
+
+    /// Whether it has an address, or is a front Service that has had one.
+    pub fn was_served(&self) -> bool {
+        !self.ingress.is_empty()
+            || self.front.as_ref().is_some_and(|front| front.annotations.contains_key(marks::ADDRESSES))
+    }
 }
 
 impl From<Service> for ServiceRecord {
     fn from(service: Service) -> Self {
         let front = Front::read(&service).map(Box::new);
+        let node_ports = service.spec.iter().flat_map(|spec| {
+            spec.ports.iter().flatten().filter_map(|port| port.node_port).chain(spec.health_check_node_port)
+        });
+        let node_ports: BTreeSet<u16> = node_ports.filter_map(|port| u16::try_from(port).ok()).collect();
         let cluster_ips = service.spec.and_then(|spec| spec.cluster_ips).unwrap_or_default();
         let ingress = service.status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
         Self {
@@ -82,11 +96,45 @@ impl From<Service> for ServiceRecord {
                 true => cluster_ips,
                 false => ingress.into_iter().flat_map(|entry| [entry.ip, entry.hostname]).flatten().collect(),
             },
+            node_ports: node_ports.into_iter().collect(),
             front,
             applied: Applied::of(&service.metadata),
             created: service.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             deleting: service.metadata.deletion_timestamp.is_some(),
         }
+    }
+}
+
+impl World {
+    /// Follows a change to a Service in the NodePorts' count, and in what depends on a front Service's source.
+    #[allow(dead_code)]
+    pub(super) fn recount_service(
+        &mut self,
+        records: &Records,
+        out: &mut Effects,
+        key: &Key,
+        old: Option<&ServiceRecord>,
+    ) {
+        let new = self.services.get(key).map(|new| &new.value);
+        old.iter().for_each(|old| self.node_ports.count(key, old, false));
+        new.iter().for_each(|new| self.node_ports.count(key, new, true));
+        let [had, has] = [old, new].map(|service| service.map_or(0, |service| service.node_ports.len()));
+        if has < had {
+            out.tasks.push(Task::Waiting);
+        }
+
+        // A pool counts the addresses that it has dropped by their front Services.
+        for front in old.into_iter().chain(new).filter_map(|service| service.front.as_deref()) {
+            let Some(name) = front.pool().map(Key::cluster) else { continue };
+            if self.pools.get(&name).is_some_and(|pool| !front.addresses().all(|ip| pool.ranges.contains(ip))) {
+                out.alarms.push((Task::Pool(name.name), COUNT_DELAY));
+            }
+        }
+
+        let members = self.members.get(key).map(|name| key.sibling(name.clone()));
+        let is_internal =
+            |member: &Key| records.balancers.get(member).is_some_and(|it| internal::internal_keys(it).next().is_some());
+        out.derive.extend(members.filter(is_internal).map(Derive::Resources));
     }
 }
 
@@ -104,7 +152,7 @@ impl Front {
             .filter(|_| self.class.as_deref() == Some(marks::POOL_CLASS))
     }
 
-    /// The pool addresses that were chosen for it.
+    /// The pool addresses that were chosen for it, or the IP addresses that its provider gave last.
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         self.annotations
             .get(marks::ADDRESSES)

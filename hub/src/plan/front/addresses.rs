@@ -7,10 +7,10 @@ use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
 use super::Site;
+use super::annotations::{self, Annotations};
 use super::members::Member;
 use super::pooled::Pool;
 use crate::ledger::addresses::{Ranges, address, slot};
-use crate::marks;
 use crate::plan::Planner;
 
 /// Where addresses come from.
@@ -32,6 +32,12 @@ pub struct Grant {
     pub addresses: Vec<IpAddr>,
     /// The address to ask the provider for.
     pub requested: Option<IpAddr>,
+    /// The tenant's annotations that pass to it.
+    pub annotations: Annotations,
+    /// Whether it must keep to the ports that it has.
+    pub no_new_ports: bool,
+    /// What else some members ask for and do not get.
+    pub unmet: Vec<(Key, Verdict)>,
     /// Why a family has no address, or not the one requested.
     pub problems: Vec<(Family, Verdict)>,
     /// Whether to try again when an address is released.
@@ -47,8 +53,9 @@ impl Grant {
 }
 
 impl Planner<'_> {
-    /// Decides on the addresses, and unseats the members that cannot live with them.
-    pub(super) fn grant(&mut self, site: &mut Site) -> Grant {
+    /// Decides on the addresses, and unseats the members that cannot live with them. The front Service was `promised`
+    /// so many NodePorts when it was last planned.
+    pub(super) fn grant(&mut self, site: &mut Site, promised: usize) -> Grant {
         let held: Vec<IpAddr> = self.ledgers.addresses.held_by(site.key).map(|(slot, _)| address(slot)).collect();
         let brought = self.brought(site);
         let source = self.source(site, &[&held[..], &brought].concat());
@@ -91,20 +98,36 @@ impl Planner<'_> {
             problems.extend(missing);
         }
 
-        let mut grant = Grant { source, families, addresses: Vec::new(), requested: None, problems, waiting: false };
+        let requests = if matches!(source, Source::Cluster) { Vec::new() } else { requests(site, &families, &live) };
+        let annotations =
+            annotations::passed(&site.specs(), site.policy.applied.policy.annotations.as_ref(), site.observed);
+        let (addresses, requested, no_new_ports, unmet, waiting) = Default::default();
+        let mut grant =
+            Grant { source, families, addresses, requested, annotations, no_new_ports, unmet, problems, waiting };
         if matches!(grant.source, Source::Cluster) {
             return grant;
         }
-        let requests = requests(site, &grant.families, &live);
         // An address that passes from one front Service to the next adds none.
         let passing = |member: &Member| {
             let old = member.record.status.front_service.as_deref();
             old.is_some_and(|old| self.is_leaving(&site.key.sibling(old), site.key))
         };
         let is_new = site.observed.is_none() && live.is_empty() && !site.members.iter().any(passing);
-        if let Some(problem) = self.hoarding(site).filter(|_| is_new) {
+        let node_ports = self.further_node_ports(site, &grant);
+        // A front Service that is made again takes the NodePorts that it has just given up.
+        let returning = site.observed.is_none()
+            && (!live.is_empty() || site.members.iter().any(|member| !member.record.status.addresses.is_empty()));
+        let over_share =
+            if node_ports > promised && !returning { self.check_node_port_share(site, node_ports).err() } else { None };
+        let refusal = self.hoarding(site).filter(|_| is_new).or(over_share.clone().filter(|_| site.observed.is_none()));
+        if let Some(problem) = refusal {
             std::mem::take(&mut grant.families).into_iter().for_each(|family| grant.wait(family, problem.clone()));
             return grant;
+        }
+        if let Some((problem, front)) = over_share.zip(site.observed) {
+            let growing = site.members.iter().filter(|m| m.ports.iter().any(|port| !front.ports.contains_key(port)));
+            grant.unmet.extend(growing.map(|member| (member.key.clone(), problem.clone())));
+            (grant.no_new_ports, grant.waiting) = (true, true);
         }
         match &grant.source {
             Source::Pool(name) => {
@@ -113,6 +136,10 @@ impl Planner<'_> {
             }
             Source::Provider(_) => self.ask_provider(site, &requests, &mut grant),
             Source::Cluster => {}
+        }
+        let goes_ahead = !grant.families.is_empty() || self.ledgers.addresses.awaited_by(site.key).is_some();
+        if (goes_ahead || returning) && !grant.no_new_ports {
+            self.memory.promised.give(site.key, node_ports);
         }
         grant
     }
@@ -123,7 +150,8 @@ impl Planner<'_> {
         let book = &self.ledgers.addresses;
         let owner = |address: IpAddr| book.holder(slot(address)).or(book.claim(slot(address)).map(|last| &last.owner));
         let left = |address: &IpAddr| owner(*address).is_some_and(|owner| self.is_leaving(owner, site.key));
-        site.members.iter().filter(|member| member.seated).flat_map(Member::had).filter(left).collect()
+        let pooled = site.members.iter().filter(|member| member.seated && member.record.status.address_pool.is_some());
+        pooled.flat_map(Member::had).filter(left).collect()
     }
 
     /// A front Service that has an address keeps its source, whatever the policy says by now.
@@ -137,8 +165,7 @@ impl Planner<'_> {
         };
         let holding =
             || self.world.pools.iter().find(|(_, pool)| held.iter().any(|address| pool.ranges.contains(*address)));
-        let never_served = site.service.is_none_or(|service| service.ingress.is_empty())
-            && site.observed.is_none_or(|front| !front.annotations.contains_key(marks::ADDRESSES));
+        let never_served = site.service.is_none_or(|service| !service.was_served());
         let pool = match site.observed {
             Some(front) if front.pool().is_some() => front.pool(),
             // One that no provider ever answered is better off in a pool that the operator has added since.
@@ -163,39 +190,6 @@ impl Planner<'_> {
         let remedy = "delete a load balancer that is over its limits, or ask the operator to raise them";
         let full = self.world.fronts_in(&site.key.namespace) >= most as usize;
         full.then(|| Verdict::no("OverLimit", format!("the tenant already holds {most} addresses: {remedy}")))
-    }
-
-    fn ask_provider(&self, site: &Site, requests: &[IpAddr], grant: &mut Grant) {
-        let shown: Vec<IpAddr> = site.service.iter().flat_map(|service| service.ingress_ips()).collect();
-        for request in requests {
-            let pooled = self.world.pools.iter().any(|(_, pool)| pool.ranges.contains(*request));
-            let problem = if shown.contains(request) {
-                grant.requested.get_or_insert(*request);
-                continue;
-            } else if pooled || self.world.is_anothers(site.key, *request) || self.world.is_occupied(*request) {
-                grant.waiting = true;
-                unavailable(*request, "belongs to another load balancer, a node or an AddressPool")
-            } else {
-                grant.requested.get_or_insert(*request);
-                if site.service.is_none_or(|service| service.ingress.is_empty()) {
-                    continue;
-                }
-                unavailable(*request, "is not what the management cluster's provider gave")
-            };
-            grant.problems.push((Family::of(*request), problem));
-        }
-        // A hostname may stand for any family.
-        if site.service.is_some_and(|service| !shown.is_empty() && shown.len() == service.ingress.len()) {
-            let missing = grant.families.iter().filter(|family| shown.iter().all(|one| Family::of(*one) != **family));
-            let cause = |family: &Family| format!("the management cluster's provider gave no {family} address");
-            grant.problems.extend(missing.map(|family| (*family, no_family(cause(family)))));
-        }
-        if grant.waiting {
-            grant.requested = site.observed.and_then(|front| front.requested);
-        }
-        if grant.waiting && site.observed.is_none() {
-            grant.families.clear();
-        }
     }
 }
 
@@ -227,7 +221,7 @@ pub fn unavailable(address: IpAddr, cause: &str) -> Verdict {
     Verdict::no("AddressUnavailable", format!("the requested address {address} {cause}: request another, or none"))
 }
 
-fn no_family(cause: String) -> Verdict {
+pub fn no_family(cause: String) -> Verdict {
     Verdict::no("FamilyUnavailable", format!("{cause}: ask for another IP family, or ask the operator to add this one"))
 }
 

@@ -9,6 +9,7 @@ use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
 
 use crate::plan::Planner;
+use crate::world::internal::INTERNAL_UNAVAILABLE;
 
 /// A load balancer that belongs behind a front Service.
 pub struct Member<'a> {
@@ -63,7 +64,10 @@ impl<'a> Planner<'a> {
         let member = |key: Key| {
             let record = records.balancers.get(&key)?;
             let ports = self.wanted_ports(&key, record);
-            Some(Member { refusal: world.refusal(records, &key), seated: !ports.is_empty(), key, record, ports })
+            let refusal = world.refusal(records, &key);
+            let withheld = refusal.as_ref().is_some_and(|refusal| refusal.reason == INTERNAL_UNAVAILABLE)
+                && record.status.addresses.is_empty();
+            Some(Member { refusal, seated: !ports.is_empty() && !withheld, key, record, ports })
         };
         let mut members: Vec<Member> =
             world.members.get(front).filter_map(|name| member(front.sibling(name.clone()))).collect();

@@ -5,18 +5,21 @@
 //! once the Service no longer shows it.
 
 mod addresses;
+mod annotations;
 mod external;
 mod members;
 mod path;
 mod pooled;
+mod provider;
 mod shape;
+mod shares;
 mod sockets;
 mod status;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use fairlead_proto::{Audience, Port};
+use fairlead_proto::{Audience, LoadBalancer, Port};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write};
 use jiff::SignedDuration;
@@ -26,14 +29,20 @@ use serde_json::json;
 use self::addresses::{Grant, Source};
 use self::external::Remainder;
 use self::members::Member;
+pub use self::shares::Promised;
+use super::absence::UNREADABLE_POLL;
 use super::{Mandate, Planner};
 use crate::ledger::{self, Space};
+use crate::task::Task;
 use crate::world::policy::Policy;
 use crate::world::proxy_settings;
 use crate::world::service::{Front, ServiceRecord};
 
 /// Covers the Services of one `kubectl apply`, in whatever order they reach the hub.
 const YOUNG: SignedDuration = SignedDuration::from_secs(5);
+
+/// How often a front Service that is to inherit an address looks whether its holder is still leaving.
+const HEIR_POLL: SignedDuration = SignedDuration::from_secs(2);
 
 /// One front Service, as its plan finds it.
 struct Site<'a> {
@@ -60,6 +69,13 @@ struct Site<'a> {
     members: Vec<Member<'a>>,
 }
 
+impl Site<'_> {
+    /// The specs of the members that have a place, the oldest first.
+    fn specs(&self) -> Vec<&LoadBalancer> {
+        self.members.iter().filter(|member| member.seated).map(|member| &member.record.spec).collect()
+    }
+}
+
 /// How far a plan got.
 enum Progress {
     /// A write is under way, and the plan will run again at once.
@@ -72,6 +88,16 @@ enum Progress {
 
 impl Planner<'_> {
     pub(super) fn front(&mut self, key: &Key) {
+        let promised = self.memory.promised.withdraw(key);
+        let wider = self.memory.promised.is_outgrown(self.world.node_ports.supply());
+        self.keep_front(key, promised);
+        let unused = promised > 0 && !self.memory.promised.has(key) && !self.world.services.contains(key);
+        if wider || unused {
+            self.out.tasks.push(Task::Waiting);
+        }
+    }
+
+    fn keep_front(&mut self, key: &Key, promised: usize) {
         self.memory.waiting.remove(key);
         let superseded = self.memory.superseded.remove(key);
         let (world, mandate) = (self.world, self.mandate(&key.namespace));
@@ -79,6 +105,10 @@ impl Planner<'_> {
         // Only public load balancers share a front Service, so any member speaks for all in what follows.
         let first = world.members.get(key).find_map(|name| self.records.balancers.get(&key.sibling(name.clone())));
         let Some(first) = first else { return self.dissolve(key, service, mandate) };
+        self.note_present(Task::Front(key.clone()), mandate);
+        if self.reclaim_addresses(key, service) {
+            return;
+        }
         let Mandate::Full(policy) = mandate else { return self.keep_addresses(key, service) };
 
         let (observed, target, audience) = (world.front(key), policy.proxy_for(&first.spec), first.spec.audience());
@@ -121,13 +151,13 @@ impl Planner<'_> {
             hold_up,
             members,
         };
-        let grant = self.grant(&mut site);
+        let grant = self.grant(&mut site, promised);
         if grant.waiting {
             self.memory.waiting.insert(key.clone());
         }
         // Its members' status must go on naming the address that it is about to inherit.
         if grant.problems.iter().any(|(_, problem)| problem.reason == status::ALLOCATING) {
-            return;
+            return self.out.alarms.push((Task::Front(key.clone()), HEIR_POLL));
         }
         match self.build(&site, &grant) {
             Progress::Writing => {}
@@ -154,15 +184,31 @@ impl Planner<'_> {
 
     /// Removes a front Service that nothing is behind, and then releases its addresses.
     fn dissolve(&mut self, key: &Key, service: Option<&Entry<ServiceRecord>>, mandate: Mandate) {
-        // One that cannot be read may be behind it.
-        let doubt = self.records.balancers.unreadable_keys().any(|other| other.namespace == key.namespace);
-        if !mandate.may_release() || doubt {
+        let task = Task::Front(key.clone());
+        let mut held: Vec<IpAddr> =
+            self.ledgers.addresses.held_by(key).map(|(slot, _)| ledger::addresses::address(slot)).collect();
+        let holds_nothing = held.is_empty() && self.ledgers.addresses.awaited_by(key).is_none();
+        if matches!(mandate, Mandate::Release) || (service.is_none() && holds_nothing) {
+            self.note_released(&task);
+        }
+        if !mandate.may_release() || (service.is_none() && holds_nothing) {
             return;
+        }
+        // A LoadBalancer that cannot be read may be behind it.
+        if self.records.balancers.unreadable_keys().any(|other| other.namespace == key.namespace) {
+            return self.out.alarms.push((task, UNREADABLE_POLL));
         }
         match service {
             Some(service) if service.deleting || matches!(mandate, Mandate::Release) => {}
-            Some(service) => self.out.writes.push(Write::delete::<Service>(key, &service.stamp)),
-            None => self.release_addresses(key, &[]),
+            Some(service) => {
+                self.note_present(task, mandate);
+                self.out.writes.push(Write::delete::<Service>(key, &service.stamp));
+            }
+            None => {
+                let is_lost = self.is_lost(task, &key.namespace);
+                held.retain(|address| is_lost && self.heir_of(*address).is_none());
+                self.release_addresses(key, &held);
+            }
         }
     }
 
@@ -182,10 +228,13 @@ impl Planner<'_> {
             let message = format!("the Proxy {} does not exist: ask the operator to create it", site.proxy);
             return Progress::Blocked(Verdict::no("ProxyNotFound", message));
         }
-        let ports = match self.listener_ports(site) {
+        let mut ports = match self.listener_ports(site) {
             Ok(ports) => ports,
             Err(progress) => return progress,
         };
+        if let Some(front) = site.observed.filter(|_| grant.no_new_ports) {
+            ports.retain(|port, _| front.ports.contains_key(port));
+        }
         if let Some(slot) = self.ledgers.addresses.awaited_by(site.key) {
             return self.page_failure(Space::Addresses, slot).map_or(Progress::Writing, Progress::Blocked);
         }
@@ -242,18 +291,13 @@ impl Planner<'_> {
     }
 
     fn release_addresses(&mut self, key: &Key, kept: &[IpAddr]) {
-        let book = &mut self.ledgers.addresses;
-        let held = book.held_by(key).map(|(slot, _)| slot);
-        for slot in held.filter(|slot| !kept.contains(&ledger::addresses::address(*slot))).collect::<Vec<_>>() {
-            match self
-                .memory
-                .heirs
-                .remove(&ledger::addresses::address(slot))
-                .filter(|heir| self.memory.waiting.contains(heir))
-            {
-                Some(heir) => book.hand_over(slot, &heir),
-                None => book.release(slot, self.now),
+        let held = self.ledgers.addresses.held_by(key).map(|(slot, _)| (slot, ledger::addresses::address(slot)));
+        for (slot, address) in held.filter(|(_, address)| !kept.contains(address)).collect::<Vec<_>>() {
+            match self.heir_of(address).cloned() {
+                Some(heir) => self.ledgers.addresses.hand_over(slot, &heir),
+                None => self.ledgers.addresses.release(slot, self.now),
             }
+            self.memory.heirs.remove(&address);
             self.out.flush(Space::Addresses, slot);
         }
     }

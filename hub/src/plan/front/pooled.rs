@@ -7,9 +7,9 @@ use std::net::IpAddr;
 
 use fairlead_api::names;
 use fairlead_proto::Family;
-use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
-use jiff::SignedDuration;
+use fairlead_runtime::{Entry, Key};
+use jiff::{SignedDuration, Timestamp};
 
 use super::Site;
 use super::addresses::{Grant, unavailable};
@@ -20,6 +20,7 @@ use crate::ledger::addresses::{self, Ranges, slot};
 use crate::marks;
 use crate::plan::Planner;
 use crate::task::Task;
+use crate::world::service::ServiceRecord;
 
 /// How long another tenant's request waits for a released address, so that it cannot take one from a Service that is
 /// being deleted and made again.
@@ -41,6 +42,23 @@ impl Pool<'_> {
 }
 
 impl Planner<'_> {
+    /// Claims the pool addresses again that a front Service shows and that the ledger has no record of, as when a page
+    /// was deleted. Says whether there were any.
+    pub(super) fn reclaim_addresses(&mut self, key: &Key, service: Option<&Entry<ServiceRecord>>) -> bool {
+        let Some((service, front)) = service.zip(self.world.front(key).filter(|front| front.pool().is_some())) else {
+            return false;
+        };
+        let book = &mut self.ledgers.addresses;
+        let shown = front.addresses().filter(|address| service.ingress_ips().any(|shown| shown == *address));
+        let lost: Vec<_> =
+            shown.map(slot).filter(|at| book.claim(*at).is_none() && book.holder(*at).is_none()).collect();
+        for slot in &lost {
+            book.take(*slot, key, None);
+            self.out.flush(Space::Addresses, *slot);
+        }
+        !lost.is_empty()
+    }
+
     /// Narrows `grant` to the families in which an address is held, and stages claims for the rest.
     pub(super) fn claim_addresses(
         &mut self,
@@ -55,7 +73,7 @@ impl Planner<'_> {
         }
         let mut claims = Vec::new();
         for request in requests.iter().copied().filter(|request| !held.contains(request)) {
-            match self.check_request(site, pool, request) {
+            match self.check_request(site, pool, request).and_then(|()| self.check_further(site, pool, request, held)) {
                 Ok(()) => claims.push(request),
                 Err(problem) => grant.wait(Family::of(request), problem),
             }
@@ -77,9 +95,14 @@ impl Planner<'_> {
             if request.is_some() || chosen.is_some_and(|chosen| former.is_empty() || former.contains(&chosen)) {
                 continue;
             }
-            let mut recoverable = former.iter().filter(|address| pool.offers(**address));
-            let recovered = recoverable.find_map(|address| Some(self.obtain(site.key, *address)?.map(|()| *address)));
-            match recovered.or_else(|| chosen.is_none().then(|| self.new_address(site.key, pool, family))) {
+            let recovered = former.iter().copied().filter(|address| pool.offers(*address)).find_map(|address| {
+                if self.reserved_until(site.key, address).is_some() {
+                    return None;
+                }
+                let obtained = self.obtain(site.key, address)?;
+                Some(obtained.and_then(|()| self.check_further(site, pool, address, held)).map(|()| address))
+            });
+            match recovered.or_else(|| chosen.is_none().then(|| self.new_address(site, pool, family))) {
                 Some(Ok(address)) => claims.push(address),
                 Some(Err(problem)) => grant.wait(family, problem),
                 None => {}
@@ -88,6 +111,10 @@ impl Planner<'_> {
         for claim in claims {
             self.ledgers.addresses.take(slot(claim), site.key, None);
             self.out.flush(Space::Addresses, slot(claim));
+            // Those that were over their share now find the pool exhausted.
+            if !self.memory.waiting.is_empty() && self.is_full(pool, Family::of(claim)) {
+                self.out.tasks.push(Task::Waiting);
+            }
         }
     }
 
@@ -98,10 +125,7 @@ impl Planner<'_> {
         if self.world.restoring && !former_addresses(site, false).any(|former| former == request) {
             return Err(restoring());
         }
-        // A restored ledger may name a holder that let go long ago.
-        let last = self.ledgers.addresses.claim(slot(request)).filter(|_| !self.world.restoring);
-        let released = last.filter(|last| last.owner.namespace != site.key.namespace).and_then(|last| last.released);
-        if let Some(free) = released.map(|at| at + RESERVED_FOR).filter(|free| self.now < *free) {
+        if let Some(free) = self.reserved_until(site.key, request) {
             self.out.revisit(Task::Front(site.key.clone()), free, self.now);
             return Err(unavailable(request, "has just been released, and is kept for its last holder for a minute"));
         }
@@ -110,12 +134,43 @@ impl Planner<'_> {
         self.obtain(site.key, request).unwrap_or_else(|| Err(taken()))
     }
 
+    /// Until when `address` is kept from `front` for another tenant that has just released it, if it is.
+    fn reserved_until(&self, front: &Key, address: IpAddr) -> Option<Timestamp> {
+        // A restored ledger may name a holder that let go long ago.
+        let last = self.ledgers.addresses.claim(slot(address)).filter(|_| !self.world.restoring);
+        let released = last.filter(|last| last.owner.namespace != front.namespace).and_then(|last| last.released);
+        released.map(|at| at + RESERVED_FOR).filter(|free| self.now < *free)
+    }
+
+    /// Whether a particular address fits in the tenant's share. One that replaces a `held` address adds nothing, and
+    /// neither does one that the hub knows the tenant to have. Only during a restore is an agent's word taken for that.
+    fn check_further(&mut self, site: &Site, pool: Pool, address: IpAddr, held: &[IpAddr]) -> Result<(), Verdict> {
+        let family = Family::of(address);
+        let at_front = site.observed.into_iter().flat_map(|front| front.addresses());
+        let mut recorded = at_front.chain(site.members.iter().flat_map(Member::had));
+        if held.iter().any(|held| Family::of(*held) == family)
+            || recorded.any(|had| had == address)
+            || self.world.restoring
+        {
+            return Ok(());
+        }
+        self.check_pool_share(site, pool, family)
+    }
+
+    /// The front Service that waits to take over `address`, if one does.
+    pub(super) fn heir_of(&self, address: IpAddr) -> Option<&Key> {
+        self.memory.heirs.get(&address).filter(|heir| self.memory.waiting.contains(*heir))
+    }
+
     /// Whether `front` can claim `address` now, or is to inherit it. `None`: it is someone else's.
     fn obtain(&mut self, front: &Key, address: IpAddr) -> Option<Result<(), Verdict>> {
         match self.ledgers.addresses.holder(slot(address)) {
             None => (!self.world.is_anothers(front, address)).then_some(Ok(())),
             Some(holder) if self.is_leaving(holder, front) => {
-                self.memory.heirs.entry(address).or_insert_with(|| front.clone());
+                if self.heir_of(address).is_none() {
+                    self.out.tasks.push(Task::Front(holder.clone()));
+                    self.memory.heirs.insert(address, front.clone());
+                }
                 Some(Err(Verdict::no(ALLOCATING, format!("{address} is moving to a new front Service"))))
             }
             Some(_) => None,
@@ -127,10 +182,12 @@ impl Planner<'_> {
         other.namespace == front.namespace && !self.world.members.has(other)
     }
 
-    fn new_address(&mut self, front: &Key, pool: Pool, family: Family) -> Result<IpAddr, Verdict> {
+    fn new_address(&mut self, site: &Site, pool: Pool, family: Family) -> Result<IpAddr, Verdict> {
         if self.world.restoring {
             return Err(restoring());
         }
+        self.check_pool_share(site, pool, family)?;
+        let front = site.key;
         let taken = |address| self.world.is_anothers(front, address);
         addresses::choose(&mut self.ledgers.addresses, front, pool.ranges, family, self.now, taken).ok_or_else(|| {
             let remedy = "delete another load balancer, or ask the operator to add addresses";

@@ -2,18 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_api::{AnnotationPolicy, ProxySpec, names};
-use fairlead_proto::names::is_tracking_key;
+use fairlead_api::{ProxySpec, names};
 use fairlead_proto::{Audience, Family, LoadBalancer, Port};
 
 use super::Site;
 use super::addresses::{Grant, Source};
+use super::annotations::by_policy;
 use crate::marks;
 use crate::world::service::Front;
 
 pub(super) fn front(site: &Site, grant: &Grant, ports: BTreeMap<Port, u16>, proxy: &ProxySpec) -> Front {
-    let specs: Vec<&LoadBalancer> =
-        site.members.iter().filter(|member| member.seated).map(|member| &member.record.spec).collect();
+    let specs = site.specs();
     let origin = specs.first().and_then(|spec| spec.origin.as_ref());
     let pooled = matches!(grant.source, Source::Pool(_));
 
@@ -28,7 +27,7 @@ pub(super) fn front(site: &Site, grant: &Grant, ports: BTreeMap<Port, u16>, prox
     let requires_both =
         families.len() > 1 && seated.all(|member| member.requires_all_families() && member.families().count() > 1);
 
-    let mut annotations = by_policy(&specs, site.policy.applied.policy.annotations.as_ref());
+    let mut annotations = by_policy(&grant.annotations, site.policy.applied.policy.annotations.as_ref());
     let mut note = |key: &str, value: String| annotations.insert(key.to_owned(), value);
     let class = match &grant.source {
         Source::Provider(class) => {
@@ -85,23 +84,6 @@ fn source_ranges(specs: &[&LoadBalancer], families: &[Family]) -> Vec<String> {
     families.iter().flat_map(of_family).collect()
 }
 
-/// The annotations that the policy lets through or adds, with the list of their keys. The oldest member's win.
-fn by_policy(specs: &[&LoadBalancer], policy: Option<&AnnotationPolicy>) -> BTreeMap<String, String> {
-    let Some(AnnotationPolicy { allow, add }) = policy else { return BTreeMap::new() };
-    let matches = |key: &str, pattern: &String| {
-        pattern.strip_suffix('*').map_or(key == pattern, |prefix| key.starts_with(prefix))
-    };
-    let allowed = |key: &str| !is_tracking_key(key) && allow.iter().flatten().any(|pattern| matches(key, pattern));
-    let passed = specs.iter().rev().flat_map(|spec| &spec.annotations).filter(|(key, _)| allowed(key));
-    let all = passed.chain(add.iter().flatten()).filter(|(key, _)| !marks::is_ours(key));
-    let mut annotations: BTreeMap<String, String> = all.map(|(key, value)| (key.clone(), value.clone())).collect();
-    if !annotations.is_empty() {
-        let keys = annotations.keys().map(String::as_str).collect::<Vec<_>>().join(",");
-        annotations.insert(marks::POLICY_ANNOTATIONS.to_owned(), keys);
-    }
-    annotations
-}
-
 #[cfg(test)]
 mod tests {
     use fairlead_proto::SourceRanges;
@@ -114,17 +96,5 @@ mod tests {
         let spec = LoadBalancer { source_ranges: Some(ranges), ..LoadBalancer::default() };
         assert_eq!(source_ranges(&[&spec], &[Family::IPv4, Family::IPv6]), ["192.0.2.0/24", "100::/128"]);
         assert!(source_ranges(&[&spec, &LoadBalancer::default()], &[Family::IPv4]).is_empty());
-    }
-
-    #[test]
-    fn not_even_a_wildcard_passes_our_own_or_tracking_annotations() {
-        let keys = ["example.com/tier", "example.com/zone", marks::ADDRESSES, "argocd.argoproj.io/tracking-id"];
-        let spec = LoadBalancer {
-            annotations: keys.map(|key| (key.into(), "tenant".into())).into(),
-            ..LoadBalancer::default()
-        };
-        let add = Some([("example.com/zone".into(), "operator".into())].into());
-        let passed = by_policy(&[&spec], Some(&AnnotationPolicy { allow: Some(vec!["*".into()]), add }));
-        assert_eq!(passed.values().collect::<Vec<_>>(), ["tenant", "operator", "example.com/tier,example.com/zone"]);
     }
 }

@@ -15,7 +15,9 @@ use jiff::SignedDuration;
 use super::addresses::unavailable;
 use super::members::Member;
 use super::pooled::restoring;
+use super::shares::{OVER_SHARE, neighbours, over_share};
 use crate::ledger::Space;
+use crate::ledger::share::{Neighbour, Supply};
 use crate::ledger::sockets::{self, Obstacle, Survey};
 use crate::plan::Planner;
 use crate::plan::ports::REST_MARGIN;
@@ -151,6 +153,8 @@ impl Search<'_> {
         let joined =
             candidates.first().copied().filter(|ip| !unused(ip) && self.obtain(*ip, &self.member.ports).is_ok());
         let best = joined.or_else(|| fitting(self.group_ports)).or_else(|| fitting(&self.member.ports));
+        let is_kept = |ip: &IpAddr| self.obtain(*ip, &self.member.ports).is_err_and(|why| why.reason == OVER_SHARE);
+        let best = best.or_else(|| candidates.iter().copied().find(is_kept));
         let Some(address) = best.or(candidates.first().copied()) else {
             let remedy = "ask for another IP family, or ask the operator to add this one";
             return Err(Verdict::no(NO_FAMILY, format!("the Proxy {} has no {family} address: {remedy}", self.proxy)));
@@ -180,7 +184,9 @@ impl Search<'_> {
         if self.world.restoring && !self.had(address) {
             return Err(restoring());
         }
-        let Some(obstacle) = self.survey.obstacle(address, ports.iter().copied()) else { return Ok(()) };
+        let Some(obstacle) = self.survey.obstacle(address, ports.iter().copied()) else {
+            return self.check_share(address, ports);
+        };
         let more = format!("ask the operator to add an address to the Proxy {proxy}");
         let (reason, message) = match obstacle {
             Obstacle::Reserved(port) => (
@@ -203,6 +209,30 @@ impl Search<'_> {
             ),
         };
         Err(Verdict::no(reason, message))
+    }
+
+    /// Whether `ports` on `address` fit in the tenant's share of the Proxy's addresses. Where tenants share addresses,
+    /// each port has shares of its own.
+    fn check_share(&self, address: IpAddr, ports: &BTreeSet<Port>) -> Result<(), Verdict> {
+        let (family, namespace) = (Family::of(address), &self.member.key.namespace);
+        let Some(policy) = self.world.policies.get(namespace) else { return Ok(()) };
+        // A load balancer that moves gives up its old address, unless another of the tenant's stays there.
+        let vacated = |old: &IpAddr| *old != address && Family::of(*old) == family && self.survey.is_alone_on(*old);
+        let left = usize::from(self.held.iter().any(|(old, _)| vacated(old)));
+        let exempt = policy.limits().load_balancers.is_some() || self.world.restoring;
+        let size = self.external.ips().filter(|listed| Family::of(*listed) == family).count();
+        let fits = |port: &Port| {
+            let Some(census) = self.survey.census(address, *port) else { return true };
+            let others = neighbours(self.world, policy).filter(|other| other.uses(self.proxy));
+            let others = others
+                .map(|other| Neighbour { held: census.of(&other.namespace), limit: other.limits().load_balancers });
+            let (used, own) = (census.total().saturating_sub(left), census.of(namespace).saturating_sub(left));
+            Supply { size, used, own }.allows(1, others)
+        };
+        if exempt || ports.iter().all(fits) {
+            return Ok(());
+        }
+        Err(over_share(&format!("the {family} addresses of the Proxy {}", self.proxy), "add addresses"))
     }
 }
 

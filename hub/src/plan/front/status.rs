@@ -42,7 +42,11 @@ impl Planner<'_> {
                 (at_front && site.audience == Audience::Importer).then(|| audience::clients_hidden(site.proxy));
             let finding = Finding {
                 proxy: site.proxy.clone(),
-                problem: blocked.cloned().or_else(|| self.problem(site, grant, member, &addresses)).or(hidden),
+                problem: blocked
+                    .cloned()
+                    .or_else(|| self.problem(site, grant, member, &addresses))
+                    .or(hidden)
+                    .or_else(|| closed_port(site, member)),
                 addresses,
                 blocked: blocked.is_some(),
                 at_front,
@@ -55,7 +59,9 @@ impl Planner<'_> {
     pub(super) fn report_member(&mut self, site: &Site, member: &Member, finding: Finding) {
         let (record, Finding { proxy, addresses, problem, blocked, at_front, hold_up }) = (member.record, finding);
         let refusal = member.refusal.clone().or_else(|| site.policy.suspension());
-        let accepted = refusal.unwrap_or_else(|| summarise(self.omissions(site, member)));
+        let (exposure, remark) = self.world.exposure(self.records, &member.key).unzip();
+        let remarks = || remark.flatten().into_iter().chain(self.omissions(site, member));
+        let accepted = refusal.unwrap_or_else(|| summarise(remarks()));
         let problem = Some(accepted.clone()).filter(|accepted| !accepted.holds).or(problem);
         let ready = problem.or(hold_up).unwrap_or_else(|| Verdict::yes("Serving", ""));
 
@@ -76,6 +82,7 @@ impl Planner<'_> {
             addresses_pending: addresses.is_empty()
                 && member.refusal.is_none()
                 && (blocked || [ALLOCATING, names::RESTORING, WAITING_FOR_PROVIDER].contains(&ready.reason.as_str())),
+            exposure,
             ports: record.spec.listeners.iter().map(path).collect(),
             address_pool: site.observed.and_then(Front::pool).filter(|_| !addresses.is_empty()).map(str::to_owned),
             front_service: site.observed.map(|_| site.key.name.to_string()),
@@ -120,6 +127,9 @@ impl Planner<'_> {
                 format!("the Proxy {} has no free listener port: {remedy}", site.target),
             ));
         }
+        if let Some((_, problem)) = grant.unmet.iter().find(|(key, _)| *key == member.key) {
+            return Some(problem.clone());
+        }
         let essential = |family: Family| {
             addresses.is_empty() || member.requires_all_families() || member.requested(family).is_some()
         };
@@ -146,6 +156,18 @@ impl Planner<'_> {
         };
         slices().or_else(|| self.proxy_problem(site, member)).or_else(|| self.backend_problem(site, member))
     }
+}
+
+/// A port with source ranges of its own admits nobody while Envoy does not see clients' addresses.
+fn closed_port(site: &Site, member: &Member) -> Option<Verdict> {
+    let guarded = member.record.spec.listeners.iter().find(|listener| listener.source_ranges.is_some());
+    let port = guarded.filter(|_| site.audience == Audience::Public && !site.local)?.key();
+    let cause = format!(
+        "port {port} has source ranges of its own, and the Proxy {} does not see clients' addresses",
+        site.proxy
+    );
+    let remedy = "put the ranges on the whole load balancer, or ask the operator to set its preserveClientAddress";
+    Some(Verdict::no("ClientAddressHidden", format!("{cause}, so that port admits nobody: {remedy}")))
 }
 
 /// What the front Service shows, in the member's own families and their order.

@@ -18,6 +18,11 @@ fn user(name: &str) -> Stored {
     tenant(name, json!({"topology": "Global", "proxy": "edge"}))
 }
 
+/// A tenant whose limit takes the place of its share.
+fn unlimited(name: &str) -> Stored {
+    tenant(name, json!({"topology": "Global", "proxy": "edge", "limits": {"loadBalancers": 100}}))
+}
+
 /// A Service of `TENANT/NAME`, with ports such as `80/TCP`.
 fn service(name: &str, ports: &[&str], mut addressing: Value) -> Stored {
     let (tenant, name) = name.split_once('/').unwrap();
@@ -78,8 +83,36 @@ async fn a_tenant_fills_its_own_address_first_and_never_joins_anothers() {
     assert_eq!(scene.0.rest(), [].into());
     assert_eq!(scene.0.successor().rest(), [].into());
 
-    scene.then([edge(json!({"addresses": [FIRST, SECOND], "shareBetweenTenants": true}))]);
+    scene.then([edge(json!({"addresses": [FIRST, SECOND], "shareBetweenTenants": true})), unlimited("east")]);
     assert_eq!(scene.outcomes(["east/d", "west/e"]), [SECOND, FIRST]);
+}
+
+#[tokio::test]
+async fn a_tenant_leaves_another_an_address_for_the_same_port() {
+    for shared in [false, true] {
+        let mut scene = Scene::new(json!({"addresses": [FIRST, SECOND], "shareBetweenTenants": shared}));
+        scene.then([plain("east/a", &["443/TCP"]), plain("east/b", &["443/TCP"]), plain("east/c", &["80/TCP"])]);
+        assert_eq!(scene.outcomes(["east/a", "east/b", "east/c"]), [FIRST, "OverShare", FIRST]);
+        assert_eq!(scene.then([plain("west/d", &["443/TCP"])]).outcome("west/d"), SECOND);
+    }
+}
+
+#[tokio::test]
+async fn sockets_outlast_their_ledgers_and_their_tenants_namespace() {
+    let mut scene = Scene::new(json!({"addresses": [FIRST]}));
+    scene.then([plain("east/a", &["80/TCP", "53/UDP"]), plain("west/b", &["80/TCP"])]);
+    let served = scene.0.served();
+    scene.0.delete_all("Ledger");
+    for hub in [&mut scene.0.successor(), &mut scene.0] {
+        hub.derive();
+        assert_eq!(hub.served(), served);
+        assert_eq!(hub.rest().get("Ledger"), Some(&2));
+    }
+
+    super::addresses::delete_namespace(&mut scene.0, "east");
+    scene.0.settle();
+    assert_eq!(scene.outcome("west/b"), "AddressUnavailable");
+    assert_eq!(scene.then([plain("east/a", &["80/TCP"])]).outcome("east/a"), FIRST);
 }
 
 #[tokio::test]
@@ -132,7 +165,7 @@ async fn a_port_that_cannot_be_added_costs_neither_the_address_nor_the_other_por
 async fn those_with_one_share_key_get_one_address_that_has_room_for_all() {
     let mut scene = Scene::new(json!({"addresses": [FIRST, SECOND]}));
     let sharing = |name, port| service(name, &[port], json!({"shareKey": "dns"}));
-    scene.then([plain("east/a", &["53/UDP"])]);
+    scene.then([unlimited("east"), plain("east/a", &["53/UDP"])]);
     scene.0.put(sharing("east/b", "53/TCP"));
     scene.then([sharing("east/c", "53/UDP"), sharing("east/d", "53/UDP")]);
     scene.then([service("east/e", &["54/TCP"], json!({"shareKey": "dns", "requested": [FIRST]}))]);

@@ -1,6 +1,7 @@
 //! A hub that plans every task, and gets its writes back as its watches would bring them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use fairlead_access::Access;
@@ -45,6 +46,10 @@ pub struct Leader {
     objects: BTreeMap<(String, Key), Value>,
     /// The last manifest of each kind that was applied for a fleet.
     pub applied: BTreeMap<String, Value>,
+    /// The management cluster's NodePorts, which are many unless a test says otherwise.
+    pub node_ports: RangeInclusive<u64>,
+    /// How many of them have been given out.
+    node_ports_given: u64,
     /// How many plans have run.
     pub plans: usize,
     /// How many pieces of work in memory were done.
@@ -79,6 +84,8 @@ impl Leader {
             versions: 0,
             objects,
             applied: BTreeMap::new(),
+            node_ports: 11_000..=32_767,
+            node_ports_given: 0,
             plans: 0,
             derivations: 0,
         };
@@ -89,7 +96,8 @@ impl Leader {
 
     /// A leader that takes over now.
     pub fn successor(&self) -> Self {
-        let mut next = Self { now: self.now, ..Self::new() };
+        let (node_ports, node_ports_given) = (self.node_ports.clone(), self.node_ports_given);
+        let mut next = Self { now: self.now, node_ports, node_ports_given, ..Self::new() };
         self.objects.iter().for_each(|((kind, key), object)| next.store(kind, key.clone(), object.clone()));
         next.out.everything(&next.records, &next.world, &next.ledgers);
         next
@@ -124,6 +132,24 @@ impl Leader {
         for (kind, key) in self.objects.keys().cloned().collect::<Vec<_>>() {
             self.store(&kind, key, Value::Null);
         }
+    }
+
+    /// Deletes all objects of a kind, or with a namespace, all objects in that.
+    pub fn delete_all(&mut self, kind_or_namespace: &str) {
+        let chosen = |(kind, key): &&(String, Key)| kind == kind_or_namespace || *key.namespace == *kind_or_namespace;
+        for (kind, key) in self.objects.keys().filter(chosen).cloned().collect::<Vec<_>>() {
+            self.store(&kind, key, Value::Null);
+        }
+    }
+
+    /// The time of the next round.
+    pub fn now(&self) -> Timestamp {
+        self.now
+    }
+
+    /// The stored objects of a kind.
+    pub fn all(&self, kind: &str) -> impl Iterator<Item = (&Key, &Value)> {
+        self.objects.iter().filter(move |((found, _), _)| found == kind).map(|((_, key), object)| (key, object))
     }
 
     /// The version of each Envoy resource.
@@ -171,12 +197,19 @@ impl Leader {
         sum((0..30).map(|_| self.round()))
     }
 
-    /// Plans all that is due, and then stores the first write to each object.
-    pub fn round(&mut self) -> Round {
-        let Self { settings, access, records, world, ledgers, memory, out, alarms, now, plans, derivations, .. } = self;
+    /// Does the work in memory, which is all that a replica does that does not lead.
+    pub fn derive(&mut self) {
+        let Self { settings, records, world, ledgers, out, derivations, .. } = self;
+        ledgers.recover(records, world, out);
         let mut deriver = Deriver { settings, records, ledgers, world, out };
         *derivations += std::iter::from_fn(|| deriver.step().then_some(())).count();
         deriver.run();
+    }
+
+    /// Plans all that is due, and then stores the first write to each object.
+    pub fn round(&mut self) -> Round {
+        self.derive();
+        let Self { settings, access, records, world, ledgers, memory, out, alarms, now, plans, .. } = self;
         out.tasks.extend(alarms.extract_if(.., |(_, at)| at <= now).map(|(task, _)| task));
         let (failures, mut writes) = (&Default::default(), BTreeMap::new());
         while !out.tasks.is_empty() {
@@ -222,8 +255,29 @@ impl Leader {
             Action::Apply(patch) | Action::Merge(patch) | Action::Strategic(patch) => merge(&mut object, patch),
             Action::Delete(_) => object = Value::Null,
         }
+        if object["spec"]["type"] == "LoadBalancer" {
+            self.give_node_ports(&mut object["spec"]);
+        }
         self.store(&target.kind.name, target.key, object);
         format!("{}{}", target.kind.name, if status { "/status" } else { "" })
+    }
+
+    /// Fills in the NodePorts of a Service's spec. Like the API server, it takes them from all over the range.
+    fn give_node_ports(&mut self, spec: &mut Value) {
+        const PRIME: u64 = 7_919;
+        let (first, size) = (*self.node_ports.start(), self.node_ports.end() - self.node_ports.start() + 1);
+        let mut give = |port: &mut Value| {
+            if port.is_null() {
+                self.node_ports_given += 1;
+                *port = json!(first + self.node_ports_given * PRIME % size);
+            }
+        };
+        if spec["externalTrafficPolicy"] == "Local" {
+            give(&mut spec["healthCheckNodePort"]);
+        }
+        if spec["allocateLoadBalancerNodePorts"] == true {
+            spec["ports"].as_array_mut().unwrap().iter_mut().for_each(|port| give(&mut port["nodePort"]));
+        }
     }
 
     fn store(&mut self, kind: &str, key: Key, mut object: Value) {

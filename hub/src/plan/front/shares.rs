@@ -1,0 +1,116 @@
+//! Keeps a tenant to its [share](crate::ledger::share) of a pool's addresses and of the management cluster's NodePorts.
+//! A Tenant's `limits.loadBalancers` takes the place of its shares.
+
+use std::collections::HashMap;
+
+use fairlead_proto::{Audience, Family};
+use fairlead_runtime::Key;
+use fairlead_runtime::conditions::Verdict;
+
+use super::Site;
+use super::addresses::{Grant, Source};
+use super::pooled::Pool;
+use crate::ledger::share::{Census, Neighbour, Supply};
+use crate::plan::Planner;
+use crate::world::policy::Policy;
+use crate::world::{World, external, proxy_settings};
+
+pub(super) const OVER_SHARE: &str = "OverShare";
+
+/// The NodePorts that front Services have been allowed, and that the stores do not show yet. Without this count, a
+/// burst of new load balancers would all find the same ports free.
+#[derive(Debug, Default)]
+pub struct Promised {
+    by_front: HashMap<Key, usize>,
+    census: Census,
+    /// How many ports there seemed to be when a front Service was last refused some.
+    refused_among: Option<usize>,
+}
+
+impl Promised {
+    /// Takes back what a front Service was promised, and says how many ports that was.
+    pub(super) fn withdraw(&mut self, front: &Key) -> usize {
+        let ports = self.by_front.remove(front).unwrap_or_default();
+        self.census.count(&front.namespace, ports, false);
+        ports
+    }
+
+    /// Promises some ports to a front Service that has no promise.
+    pub(super) fn give(&mut self, front: &Key, ports: usize) {
+        self.by_front.extend((ports > 0).then(|| (front.clone(), ports)));
+        self.census.count(&front.namespace, ports, true);
+    }
+
+    /// Whether there are more ports by now than there seemed to be at the last refusal. It says so once.
+    pub(super) fn is_outgrown(&mut self, supply: usize) -> bool {
+        self.refused_among.take_if(|before| *before < supply).is_some()
+    }
+
+    pub(super) fn has(&self, front: &Key) -> bool {
+        self.by_front.contains_key(front)
+    }
+}
+
+/// The tenants other than `own`.
+pub(super) fn neighbours<'a>(world: &'a World, own: &'a Policy) -> impl Iterator<Item = &'a Policy> {
+    world.policies.values().filter(|other| other.namespace != own.namespace && !other.deleting)
+}
+
+/// The verdict on a tenant that holds its share of `supply`, which the operator can enlarge by `enlarging`.
+pub(super) fn over_share(supply: &str, enlarging: &str) -> Verdict {
+    let cause = format!("the tenant holds its share of {supply} and the rest is kept for other tenants");
+    let remedy = format!("ask the operator to {enlarging} or to set the Tenant's limits.loadBalancers");
+    Verdict::no(OVER_SHARE, format!("{cause}: delete another load balancer, or {remedy}"))
+}
+
+impl Planner<'_> {
+    /// Whether the tenant may take one more address of a pool. A pool that is full is no matter of shares.
+    pub(super) fn check_pool_share(&mut self, site: &Site, pool: Pool, family: Family) -> Result<(), Verdict> {
+        let (records, ranges) = (self.records, pool.ranges.of(family).cloned().collect::<Vec<_>>());
+        let census = self.ledgers.addresses.census(&ranges);
+        let supply =
+            Supply { size: pool.ranges.size(family), used: census.total(), own: census.of(&site.key.namespace) };
+        let others = neighbours(self.world, site.policy)
+            .filter(|other| other.pool() == Some(pool.name) && external::spec(records, &other.proxy).is_none())
+            .map(|other| Neighbour { held: census.of(&other.namespace), limit: other.limits().load_balancers });
+        if site.policy.limits().load_balancers.is_some() || supply.used >= supply.size || supply.allows(1, others) {
+            return Ok(());
+        }
+        Err(over_share(&format!("the {family} addresses of the AddressPool {}", pool.name), "add addresses"))
+    }
+
+    /// Whether every address of a pool's family is held, or about to be.
+    pub(super) fn is_full(&mut self, pool: Pool, family: Family) -> bool {
+        let ranges: Vec<_> = pool.ranges.of(family).cloned().collect();
+        self.ledgers.addresses.census(&ranges).total() >= pool.ranges.size(family)
+    }
+
+    /// How many more NodePorts the front Service takes at its tenant's wish. What the operator turns on for a front
+    /// Service that exists does not count.
+    pub(super) fn further_node_ports(&self, site: &Site, grant: &Grant) -> usize {
+        if site.audience == Audience::Management {
+            return 0;
+        }
+        let for_each_port = matches!(grant.source, Source::Provider(_))
+            && proxy_settings(self.records, site.proxy).provider_node_ports.unwrap_or(false);
+        let ports: usize = site.members.iter().filter(|member| member.seated).map(|member| member.ports.len()).sum();
+        let new_ports = ports.saturating_sub(site.observed.map_or(0, |front| front.ports.len()));
+        usize::from(site.observed.is_none() && site.local && ports > 0) + if for_each_port { new_ports } else { 0 }
+    }
+
+    /// Whether the tenant may take `wanted` more of the management cluster's NodePorts.
+    pub(super) fn check_node_port_share(&mut self, site: &Site, wanted: usize) -> Result<(), Verdict> {
+        let (taken, promised) = (&self.world.node_ports, &self.memory.promised.census);
+        let held = |namespace: &str| taken.fronts.of(namespace) + promised.of(namespace);
+        let used = taken.fronts.total() + promised.total();
+        let supply = Supply { size: taken.supply(), used, own: held(&site.key.namespace) };
+        let others = neighbours(self.world, site.policy)
+            .filter(|other| external::spec(self.records, &other.proxy).is_none())
+            .map(|other| Neighbour { held: held(&other.namespace), limit: None });
+        if site.policy.limits().load_balancers.is_some() || supply.allows(wanted, others) {
+            return Ok(());
+        }
+        self.memory.promised.refused_among = Some(supply.size);
+        Err(over_share("the management cluster's NodePorts", "widen --service-node-port-range"))
+    }
+}
