@@ -24,7 +24,8 @@ fn neither_editing_nor_deleting_a_pool_releases_a_live_address() {
 
     let next = plan::routed_block(110, Family::V4);
     pool.edit(json!({ "cidrs": [next] }));
-    reports(|| pool.get(), "Ready", true, "Available");
+    assert_says(&reports(|| pool.get(), "Ready", true, "AddressesOutside"), &old.to_string());
+    assert_eq!(pool.get().unwrap()["status"]["ipv4"], json!({ "used": 1, "free": 254 }));
     let (_, new) = stage.serve("new", &pod);
     assert!(next.contains(&new), "{new}");
 
@@ -123,6 +124,28 @@ fn an_exhausted_pool_is_a_condition_that_clears_when_there_is_room() {
     assert_eq!(stage.granted(&third), added);
     stage.agent.delete(&third);
     reports(|| pool.get(), "Ready", true, "Available");
+}
+
+#[test]
+fn a_tenant_that_asks_for_twice_the_pool_leaves_another_its_share() {
+    let pod = Pod::start("shares");
+    let addresses: Vec<IpNet> = (0..8).map(|number| host(118, number).into()).collect();
+    let pool = ScratchPool::new("shares", &addresses);
+    let tenant = |label| ScratchTenant::new(label, json!({ "addressPool": pool.name() }));
+    let (greedy, modest) = (Stage::dry(tenant("greedy")), Stage::serving(tenant("modest")));
+
+    let names: Vec<_> = (0..16).map(|number| greedy.agent.put(unwired(&format!("s{number}"), &[80]))).collect();
+    let over_share =
+        |name: &&String| greedy.agent.condition(name, "Ready", false).is_ok_and(|it| it.reason == "OverShare");
+    eventually("six have an address, and the rest are over the share", PATIENCE, || {
+        let granted = names.iter().filter(|name| greedy.first_address(name).is_ok()).count();
+        let counts = (granted, names.iter().filter(over_share).count());
+        ensure!(counts == (6, 10), "{counts:?}");
+        Ok(())
+    });
+    for name in ["first", "second"] {
+        modest.serve(name, &pod);
+    }
 }
 
 #[test]

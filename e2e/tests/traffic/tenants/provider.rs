@@ -51,6 +51,9 @@ fn a_provider_gives_addresses_and_hostnames_also_requested_and_shared_ones() {
 
     let wish = host(103, 1);
     let picky = stage.agent.put(asking(model::balancer("picky", [pod.tcp(80)]), Some(wish), "pair"));
+    assert_says(&stage.lacks(&picky, "Ready", "AddressNotRequestable"), "requestableCIDRs");
+    stage.front(&picky).expect_err("the provider is not asked");
+    stage.edit(json!({ "requestableCIDRs": [plan::routed_block(103, Family::V4)] }));
     assert_eq!(front(&stage, &picky)["spec"]["loadBalancerIP"], json!(wish));
     provide(&stage, &picky, json!({ "ip": host(103, 2) }));
     assert_says(&stage.lacks(&picky, "Ready", "AddressUnavailable"), "is not what the management cluster's provider");
@@ -99,7 +102,8 @@ fn a_provider_with_one_family_fails_only_a_load_balancer_that_requires_both() {
 
 #[test]
 fn the_provider_is_never_asked_for_a_management_nodes_address() {
-    let stage = Stage::dry(ScratchTenant::new("node-wish", json!({ "addressPool": "" })));
+    let stage =
+        Stage::dry(ScratchTenant::new("node-wish", json!({ "addressPool": "", "requestableCIDRs": ["0.0.0.0/0"] })));
     let name = stage.agent.put(unwired("web", &[80]));
     provide(&stage, &name, json!({ "ip": host(115, 0) }));
     stage.granted(&name);
@@ -107,6 +111,20 @@ fn the_provider_is_never_asked_for_a_management_nodes_address() {
     stage.agent.put(asking(unwired("web", &[80]), Some(plan::address("hub-2", Family::V4)), ""));
     assert_says(&stage.lacks(&name, "Ready", "AddressUnavailable"), "a node");
     assert_eq!(front(&stage, &name)["spec"]["loadBalancerIP"], Value::Null);
+}
+
+#[test]
+fn an_internal_load_balancer_gets_an_address_only_from_a_provider_that_sees_its_annotation() {
+    let key = "networking.gke.io/load-balancer-type";
+    let stage = Stage::dry(ScratchTenant::new("internal", json!({ "annotations": { "allow": [key] } })));
+    let annotations = [(key.to_owned(), "Internal".to_owned())].into();
+    let name = stage.agent.put(LoadBalancer { annotations, ..unwired("db", &[5432]) });
+    assert_says(&stage.lacks(&name, "Accepted", "InternalUnavailable"), key);
+    stage.first_address(&name).expect_err("a pool's address is not internal");
+
+    stage.edit(json!({ "addressPool": "" }));
+    assert_eq!(front(&stage, &name)["metadata"]["annotations"][key], "Internal");
+    assert_eq!(stage.tenant.objects("LoadBalancer").get(&name).unwrap()["status"]["exposure"], "Internal");
 }
 
 #[test]
