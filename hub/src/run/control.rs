@@ -187,6 +187,12 @@ impl<'a> Control<'a> {
         match input {
             Input::Observed(observation) => self.observe(*observation),
             Input::Look(look) => look(&self.records.read(), &self.world),
+            Input::SilentHealthPorts(sets) => {
+                let before = std::mem::replace(&mut self.world.serving.silent_health_ports, sets);
+                for set in before.symmetric_difference(&self.world.serving.silent_health_ports) {
+                    self.effects.endpoints_in(&self.records.read(), &self.world, &set.namespace);
+                }
+            }
             Input::CaughtUp(waiters) => self.caught_up.extend(waiters),
             Input::Replicas(alive) => {
                 let mut records = self.records.write();

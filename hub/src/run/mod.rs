@@ -1,6 +1,7 @@
 //! The edges of the hub: everything that waits for the network or the clock.
 
 mod control;
+mod health_ports;
 mod heartbeat;
 mod inventory;
 mod watches;
@@ -40,6 +41,8 @@ enum Input {
     CaughtUp(Vec<oneshot::Sender<()>>),
     /// A trace wants to read the state.
     Look(Look),
+    /// The NodeSets whose health port has never answered.
+    SilentHealthPorts(BTreeSet<Key>),
 }
 
 /// Runs a replica of the hub until it is asked to stop.
@@ -73,6 +76,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     found?;
     background.spawn(heartbeat.clone().run(inputs.clone()));
 
+    background.spawn(health_ports::watch(inputs.clone()));
     let traces = Traces::new(settings.families(), inputs.clone(), Input::Look);
     let watches = Watches::start(&client, &settings.namespace, inputs, behind, &mut background);
     let (reports, report_inbox) = mpsc::unbounded_channel();

@@ -83,7 +83,10 @@ impl Planner<'_> {
                 group_ports: &group_ports,
                 group_addresses: &group_addresses,
             };
-            let (wanted, shortfall) = if member.seated { search.run(&shared) } else { Default::default() };
+            let (mut wanted, mut shortfall) = if member.seated { search.run(&shared) } else { Default::default() };
+            if let Some(shortage) = self.shortage(proxy, &member.key).filter(|_| wanted.len() > search.held.len()) {
+                (wanted, shortfall) = (search.held, Shortfall { problem: Some(shortage), waiting: true });
+            }
             for (address, _) in &wanted {
                 shared.entry(Family::of(*address)).or_insert(*address);
             }

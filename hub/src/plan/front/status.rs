@@ -120,6 +120,9 @@ impl Planner<'_> {
 
     fn problem(&self, site: &Site, grant: &Grant, member: &Member, addresses: &[String]) -> Option<Verdict> {
         if self.memory.starved.contains(&member.key) {
+            if let Some(shortage) = self.shortage(site.target, &member.key) {
+                return Some(shortage);
+            }
             let remedy =
                 "delete another load balancer, or ask the operator to widen its listenerPorts or use another Proxy";
             return Some(Verdict::no(
