@@ -334,6 +334,7 @@ impl Ingest<'_> {
         if had.is_some() && had != has {
             self.out.tasks.push(Task::Waiting);
         }
+        self.world.recount_service(self.records, self.out, &key, old.as_deref());
         self.out.tasks.extend(self.world.members.get(&key).map(|name| Task::Ports(key.sibling(name.clone()))));
         self.out.claimants(self.world, touched);
     }
