@@ -3,6 +3,12 @@
   name: east/shop-edge/443/TCP/https/*.shop.test
   request_headers_to_remove:
   - x-fairlead-host
+  - x-fairlead-size
+  - x-fairlead-path
+  - x-fairlead-segments
+  - x-fairlead-client
+  - x-fairlead-connection
+  - x-fairlead-sign-in
   - x-envoy-external-address
   virtual_hosts:
   - domains:
@@ -211,7 +217,16 @@
             - remove_on_match:
                 key_matcher:
                   safe_regex:
-                    regex: forwarded|x[-_]real[-_]ip|x[-_](?:forwarded|envoy)[-_]\C*|x-fairlead-host
+                    regex: >-
+                      forwarded|x[-_]real[-_]ip|x[-_](?:forwarded|envoy)[-_]\C*|x-fairlead-host|x-fairlead-size|x-fairlead-path|x-fairlead-segments|x-fairlead-client|x-fairlead-connection|x-fairlead-sign-in
+            - append:
+                header:
+                  key: x-fairlead-size
+                  value: "%REQUEST_HEADERS_BYTES%"
+            - append:
+                header:
+                  key: x-fairlead-connection
+                  value: "%CONNECTION_ID%"
             - append:
                 header:
                   key: x-forwarded-host
@@ -234,6 +249,64 @@
           max_concurrent_streams: 256
         http_filters:
         - disabled: true
+          name: spellings
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+            clear_route_cache: false
+            default_source_code:
+              inline_string: |-
+                local LONGEST_PATH = 8192
+                local LOOKALIKES = {
+                ["\192\174"] = ".", ["\192\175"] = "/", ["\193\156"] = "/", ["\194\160"] = " ",
+                ["\196\176"] = "i", ["\196\177"] = "i", ["\197\191"] = "s",
+                }
+                local CHARACTERS, ESCAPES = {}, {}
+                for code = 0, 255 do
+                local hex = string.format("%02x", code)
+                CHARACTERS[hex], ESCAPES[string.char(code)] = string.char(code), "%" .. hex
+                end
+                local function plain(path)
+                path = path:lower()
+                for _ = 1, 3 do
+                if not path:find("%", 1, true) then break end
+                path = path:gsub("%%u00(%x%x)", CHARACTERS):gsub("%%(%x%x)", CHARACTERS):lower()
+                end
+                path = path:gsub("[\192-\197].", LOOKALIKES):gsub("\226\132\170", "k"):gsub("\\", "/")
+                if (path .. "/"):find("/[ %c]*%.%.[ %c]*[/;?#%z]") then return nil end
+                path = path:gsub("[%z?#].*", ""):gsub(";[^/]*", ""):gsub("::%$[^/]*", "")
+                path = (path .. "/"):gsub("%f[. %c][. %c]+/", "/"):sub(1, -2):gsub("/[ %c/]+", "/")
+                return (path:gsub("[^!-~]", ESCAPES))
+                end
+                local function bits(number, count)
+                local digits = {}
+                for at = count, 1, -1 do
+                digits[at], number = number % 2, math.floor(number / 2)
+                end
+                return table.concat(digits)
+                end
+                local function address_bits(address)
+                if not address:find(":", 1, true) then
+                return "4" .. address:gsub("(%d+)%.?", function(number) return bits(tonumber(number), 8) end)
+                end
+                local _, groups = address:gsub("%x+", "")
+                address = address:gsub("::", (":0"):rep(8 - groups) .. ":")
+                return "6" .. address:gsub(":?(%x*):?", function(group) return group ~= "" and bits(tonumber(group, 16), 16) or "" end)
+                end
+                function envoy_on_request(request)
+                local headers = request:headers()
+                local sent = (headers:get(":path") or "/"):match("^[^?]*")
+                local path = #sent <= LONGEST_PATH and plain(sent)
+                if path and sent:find(";", 1, true) and path ~= plain((sent:gsub(";[^/]*", ""))) then path = nil end
+                if path then
+                headers:replace("x-fairlead-path", path)
+                headers:replace("x-fairlead-segments", (path:gsub("/?$", "/", 1):gsub("%.", "/.")))
+                else
+                headers:replace("x-fairlead-segments", "ambiguous")
+                end
+                headers:replace("x-fairlead-client", address_bits(headers:get("x-real-ip")))
+                request:clearRouteCache()
+                end
+        - disabled: true
           name: ranges
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.rbac.v3.RBAC
@@ -241,6 +314,115 @@
           name: cors
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.Cors
+        - name: sign_in
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+            clear_route_cache: false
+            default_source_code:
+              inline_string: |-
+                local KEPT = 20000
+                local newer, older, count = {}, {}, 0
+                local function remember(key, value)
+                if not newer[key] then count = count + 1 end
+                newer[key] = value
+                if count > KEPT then newer, older, count = {}, newer, 0 end
+                return value
+                end
+                local function recall(key)
+                return newer[key] or (older[key] and remember(key, older[key]))
+                end
+                local function signs_in(credentials)
+                if not credentials then return false end
+                credentials = "," .. credentials:lower()
+                return credentials:find(",%s*ntlm") or credentials:find(",%s*nego") or credentials:find(",%s*kerberos")
+                end
+                function envoy_on_request(request)
+                local headers = request:headers()
+                local connection = headers:get("x-fairlead-connection")
+                local mark = recall(connection)
+                if not mark then
+                if not (signs_in(headers:get("authorization")) or signs_in(headers:get("proxy-authorization"))) then return end
+                mark = remember(connection, string.format("1%d", math.random(2 ^ 30)))
+                end
+                headers:replace("x-fairlead-sign-in", mark)
+                request:clearRouteCache()
+                end
+        - name: own_connection
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.composite.v3.Composite
+            matcher:
+              matcher_tree:
+                input:
+                  name: mark
+                  typed_config:
+                    "@type": type.googleapis.com/envoy.type.matcher.v3.HttpRequestHeaderMatchInput
+                    header_name: x-fairlead-sign-in
+                prefix_match_map:
+                  map:
+                    "1":
+                      action:
+                        name: admit
+                        typed_config:
+                          "@type": >-
+                            type.googleapis.com/envoy.extensions.filters.http.composite.v3.ExecuteFilterAction
+                          filter_chain:
+                            typed_config:
+                            - name: pool
+                              typed_config:
+                                "@type": type.googleapis.com/envoy.extensions.filters.http.set_filter_state.v3.Config
+                                on_request_headers:
+                                - factory_key: envoy.hashable_string
+                                  format_string:
+                                    text_format_source:
+                                      inline_string: "%CONNECTION_ID%"
+                                  object_key: fairlead.connection
+                                  shared_with_upstream: ONCE
+                                - factory_key: envoy.string
+                                  format_string:
+                                    text_format_source:
+                                      inline_string: "%CONNECTION_ID% %UPSTREAM_CLUSTER_RAW%"
+                                  object_key: fairlead.session
+                            - name: same_node
+                              typed_config:
+                                "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+                                clear_route_cache: false
+                                default_source_code:
+                                  inline_string: |-
+                                    local KEPT = 20000
+                                    local newer, older, count = {}, {}, 0
+                                    local function remember(key, value)
+                                    if not newer[key] then count = count + 1 end
+                                    newer[key] = value
+                                    if count > KEPT then newer, older, count = {}, newer, 0 end
+                                    return value
+                                    end
+                                    local function recall(key)
+                                    return newer[key] or (older[key] and remember(key, older[key]))
+                                    end
+                                    local function session(stream)
+                                    return stream:streamInfo():filterState():get("fairlead.session")
+                                    end
+                                    function envoy_on_request(request)
+                                    local node = recall(session(request))
+                                    if node then request:setUpstreamOverrideHost(node, false) end
+                                    end
+                                    function envoy_on_response(response)
+                                    local headers = response:headers()
+                                    local node = headers:get("x-fairlead-node")
+                                    headers:remove("x-fairlead-node")
+                                    if node and node:find("^[%d%[]") then remember(session(response), node) end
+                                    end
+                            - name: node
+                              typed_config:
+                                "@type": >-
+                                  type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                                mutations:
+                                  response_mutations:
+                                  - append:
+                                      append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                                      header:
+                                        key: x-fairlead-node
+                                        value: "%UPSTREAM_REMOTE_ADDRESS%"
         - name: router
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

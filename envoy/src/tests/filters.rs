@@ -168,6 +168,27 @@ async fn a_redirect_takes_its_port_from_its_scheme_or_the_listener() {
 }
 
 #[tokio::test]
+async fn a_redirect_may_drop_the_query_and_a_cors_wildcard_may_stand_for_one_label() {
+    let rig = Rig::start().await;
+    let mut gateway = Gateway::http("a").await;
+    gateway.rules(&[
+        &under("/old", "redirect: {status: 301, hostname: b, path: {value: /new}, dropQuery: true}"),
+        &under("/kept", "redirect: {status: 301, hostname: b, path: {value: /new}}"),
+        &under("/one", "shares: @a, cors: {origins: ['https://*.b.test'], singleLabel: true}"),
+        &under("/any", "shares: @a, cors: {origins: ['*'], singleLabel: true}"),
+    ]);
+    rig.serve(&gateway).await;
+    assert_eq!(ask(gateway.port(), "a/old?token=1").await.header("location"), "http://b/new");
+    assert_eq!(ask(gateway.port(), "a/kept?token=1").await.header("location"), "http://b/new?token=1");
+    for (path, origin, admitted) in
+        [("one", "https://X-1.b.test", true), ("one", "https://x.y.b.test", false), ("any", "https://x.y.test", true)]
+    {
+        let answer = ask(gateway.port(), &format!("a/{path}|origin: {origin}")).await;
+        assert_eq!(answer.header("access-control-allow-origin") == origin, admitted, "{origin}");
+    }
+}
+
+#[tokio::test]
 async fn cors_answers_preflights_and_marks_answers() {
     let rig = Rig::start().await;
     let mut gateway = Gateway::http("a").await;

@@ -29,16 +29,24 @@ pub struct Report {
     /// Each current mark since whose setting this Envoy has been fully in sync once. A resource that it rejected does
     /// not hold a mark back: see `rejected`.
     pub marks: BTreeSet<String>,
+    /// Likewise each version that the hub [waits for](Fleet::set_awaited).
+    pub served: BTreeSet<String>,
     /// Envoy's message for each group with a resource that it refused.
     pub rejected: BTreeMap<String, String>,
     /// What its process may use, if it has said.
     pub limits: Option<ProcessLimits>,
 }
 
+impl Report {
+    /// How a message starts if what Envoy refused is a route table.
+    pub const TABLE: &str = "in a route table: ";
+}
+
 #[derive(Default)]
 struct State {
     store: Store,
     marks: BTreeSet<String>,
+    awaited: BTreeSet<String>,
     /// In the order in which they opened.
     streams: BTreeMap<u64, Stream>,
     opened: u64,
@@ -92,19 +100,19 @@ impl Fleet {
     /// Replaces the marks. Set a mark after the resources that it stands for, and look for it in the [`Report`]s.
     pub fn set_marks(&self, marks: BTreeSet<String>) {
         let state = &mut *self.state.lock();
-        if state.marks == marks {
-            return;
+        if state.marks != marks {
+            state.keep_only(&marks, |report| &mut report.marks);
+            state.marks = marks;
         }
-        // At once, so that a mark that is removed and set again has to be earned again.
-        for report in state.reports.values_mut() {
-            state.unannounced |= !report.marks.is_subset(&marks);
-            report.marks.retain(|mark| marks.contains(mark));
+    }
+
+    /// Replaces the versions of objects that the hub waits for the Envoys to serve. They work as marks do.
+    pub fn set_awaited(&self, versions: BTreeSet<String>) {
+        let state = &mut *self.state.lock();
+        if state.awaited != versions {
+            state.keep_only(&versions, |report| &mut report.served);
+            state.awaited = versions;
         }
-        for stream in state.streams.values_mut() {
-            stream.report.marks.retain(|mark| marks.contains(mark));
-            stream.wake.notify_one();
-        }
-        state.marks = marks;
     }
 
     /// The version of every resource, by its type and name.
@@ -184,6 +192,18 @@ impl fmt::Debug for Fleet {
 }
 
 impl State {
+    /// Takes other marks out of the reports at once, so that one that is removed and set again has to be earned again.
+    fn keep_only(&mut self, marks: &BTreeSet<String>, earned: fn(&mut Report) -> &mut BTreeSet<String>) {
+        for report in self.reports.values_mut() {
+            self.unannounced |= !earned(report).is_subset(marks);
+            earned(report).retain(|mark| marks.contains(mark));
+        }
+        for stream in self.streams.values_mut() {
+            earned(&mut stream.report).retain(|mark| marks.contains(mark));
+            stream.wake.notify_one();
+        }
+    }
+
     fn tell_streams(&mut self, changed: &[(Kind, Name)]) {
         for stream in self.streams.values_mut() {
             for (kind, name) in changed {
@@ -259,9 +279,11 @@ impl Attachment {
         let result = act(&mut stream.session, &state.store, state.batches > 0);
         stream.pace.note(stream.session.is_settled());
         let Stream { session, report, node, .. } = stream;
-        let earned = state.batches == 0 && report.marks.len() < state.marks.len() && session.in_sync(&state.store);
+        let lacks_some = report.marks.len() < state.marks.len() || report.served.len() < state.awaited.len();
+        let earned = state.batches == 0 && lacks_some && session.in_sync(&state.store);
         if earned {
             report.marks.clone_from(&state.marks);
+            report.served.clone_from(&state.awaited);
         }
         let rejected_before = mem::replace(&mut report.rejected, session.rejected(&state.store));
         if (earned || report.rejected != rejected_before)

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
 use tonic::Status;
 
+use super::Report;
 use super::feed::Feed;
 use super::store::Store;
 use crate::Resource;
@@ -112,8 +113,11 @@ impl Session {
         }
         all.sort_unstable();
         // The last one wins in a map, and a cluster's fault explains more than its listener's.
-        let by_group = all.into_iter().rev().filter_map(|(kind, name, why)| Some((store.group_of(kind, name)?, why)));
-        by_group.map(|(group, message)| (group.to_owned(), message.clone())).collect()
+        let by_group = all.into_iter().rev().filter_map(|(kind, name, why)| {
+            let start = if kind == Kind::Routes { Report::TABLE } else { "" };
+            Some((store.group_of(kind, name)?.to_owned(), format!("{start}{why}")))
+        });
+        by_group.collect()
     }
 
     /// Make before break: what is referred to comes first and goes last. Envoy applies responses in order, so only

@@ -1,11 +1,15 @@
 //! Passes on what a Proxy's Envoys have told this replica, for the leader to act on.
 
+use std::collections::BTreeMap;
+
 use fairlead_api::{EnvoyReport, Proxy};
+use fairlead_envoy::Report;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, Write};
 use serde_json::json;
 
 use super::Planner;
+use crate::task::Task;
 use crate::world::group::Group;
 use crate::world::policy::Policy;
 
@@ -13,22 +17,32 @@ use crate::world::policy::Policy;
 const REJECTIONS_SHOWN: usize = 20;
 
 impl<'a> Planner<'a> {
-    #[allow(clippy::needless_update, reason = "a report may gain fields")]
     pub(super) fn report(&mut self, key: &Key, replica: &str) {
         let Some(proxy) = self.records.proxies.get(key) else { return };
-        let reports = self.world.serving.fleets.get(key).map(|fleet| fleet.reports()).unwrap_or_default();
+        let awaited = self.world.routing.awaited_from(self.records, key);
+        let arrived = awaited.iter().filter(|(_, version)| self.lagging_envoy(key, version).is_none());
+        let arrived: Vec<_> = arrived.map(|(route, _)| Task::Route((*route).clone())).collect();
+        self.out.tasks.extend(arrived);
+
+        let reports = self.world.serving.fleets.get(key).map(|fleet| {
+            fleet.set_awaited(awaited.into_iter().map(|(_, version)| version).collect());
+            fleet.reports()
+        });
+        let reports = reports.unwrap_or_default();
+        let stored = proxy.status.as_ref().and_then(|status| status.envoys.get(replica));
+        let served = served_by_all(&reports, stored.map_or(&[], Vec::as_slice));
         let reports = reports.into_iter().map(|(name, report)| EnvoyReport {
             name,
             arrived: report.marks.into_iter().collect(),
             rejected: report.rejected.into_iter().take(REJECTIONS_SHOWN).collect(),
             descriptors: report.limits.map(|limits| limits.descriptors),
             heap_mib: report.limits.map(|limits| limits.heap_mib),
-            ..Default::default()
+            served: served.clone(),
         });
         let reports = Some(reports.collect::<Vec<_>>()).filter(|reports| !reports.is_empty());
         // The leader removes the entry of a replica whose heartbeat it has not seen.
         let alive = self.records.replicas.contains(replica);
-        if alive && reports.as_ref() != proxy.status.as_ref().and_then(|status| status.envoys.get(replica)) {
+        if alive && reports.as_ref() != stored {
             self.out
                 .writes
                 .push(Write::merge::<Proxy>(key, None, json!({"status": {"envoys": {replica: reports}}})).to_status());
@@ -41,6 +55,12 @@ impl<'a> Planner<'a> {
         let by_replica =
             records.proxies.get(proxy).and_then(|proxy| proxy.status.as_ref()).into_iter().flat_map(|s| &s.envoys);
         by_replica.filter(|(replica, _)| records.replicas.contains(*replica)).flat_map(|(_, reports)| reports)
+    }
+
+    /// An Envoy of a Proxy that is not known to serve this version of a Route.
+    pub(super) fn lagging_envoy(&self, proxy: &Key, version: &str) -> Option<&'a str> {
+        let mut reports = self.envoy_reports(proxy);
+        reports.find(|report| !report.served.iter().any(|served| served == version)).map(|report| &*report.name)
     }
 
     /// Why one of a Proxy's Envoys has refused a group, if one has.
@@ -79,5 +99,35 @@ impl<'a> Planner<'a> {
         };
         let mut ready = self.world.pods(proxy).filter(|(_, pod)| pod.ready);
         self.health(proxy) == super::fleet::Health::Up && ready.all(|(pod, _)| serves(pod)) && self.is_in_place(proxy)
+    }
+}
+
+/// The awaited versions that all of a replica's Envoys serve. While the `stored` list has them all and is about the same
+/// Envoys, it stays as it is: nobody looks for the versions that are no longer awaited.
+fn served_by_all(reports: &BTreeMap<String, Report>, stored: &[EnvoyReport]) -> Vec<String> {
+    let versions = reports.values().take(1).flat_map(|report| &report.served);
+    let served: Vec<_> =
+        versions.filter(|version| reports.values().all(|it| it.served.contains(*version))).cloned().collect();
+    let same_envoys = reports.keys().eq(stored.iter().map(|report| &report.name));
+    let listed = stored.first().map(|report| &report.served).filter(|_| same_envoys);
+    listed.filter(|listed| served.iter().all(|version| listed.contains(version))).cloned().unwrap_or(served)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replica_lists_a_version_once_all_its_envoys_serve_it_and_writes_nothing_to_unlist_it() {
+        let list = |versions: &str| versions.chars().map(String::from).collect::<Vec<_>>();
+        let served = |first: &str, second: &str, stored: &str| {
+            let report = |versions| Report { served: list(versions).into_iter().collect(), ..Report::default() };
+            let stored =
+                ["a", "b"].map(|name| EnvoyReport { name: name.into(), served: list(stored), ..Default::default() });
+            served_by_all(&[("a".into(), report(first)), ("b".into(), report(second))].into(), &stored).concat()
+        };
+        assert_eq!(served("23", "", "1"), "1");
+        assert_eq!(served("23", "23", "1"), "23");
+        assert_eq!(served("", "", "23"), "23");
     }
 }

@@ -1,41 +1,117 @@
 //! The status of a Route.
 
 use fairlead_api::{Route, RouteRecord, RouteStatus, names};
+use fairlead_envoy::Report;
+use fairlead_proto::Rule;
 use fairlead_runtime::Key;
-use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::conditions::{self, Verdict};
+use jiff::SignedDuration;
 
 use super::{Mandate, Planner};
 use crate::admission::domains;
-use crate::task::Derive;
+use crate::task::{Derive, Task};
 use crate::world::group::Group;
 use crate::world::policy::Policy;
+use crate::world::routing::awaited::{Awaited, PENDING};
+use crate::world::routing::{RULES_REJECTED, is_rejected};
+
+/// How long a new version keeps the old status before its status says that it waits. Nearly all are served sooner, and
+/// so take one write.
+const PATIENCE: SignedDuration = SignedDuration::from_secs(5);
+
+/// How often the leader looks again at a Route that waits, in case no change tells it to.
+const LOOK_AGAIN: SignedDuration = SignedDuration::from_secs(1);
+
+const COSTLY: &str = "its regular expressions, with those of older routes for the same hostname, could take too long for \
+                      one request: use fewer, match by prefix, or lower a count that follows a repetition, as in .*a.{400}";
 
 impl Planner<'_> {
     pub(super) fn route(&mut self, key: &Key) {
+        let waited = self.memory.awaited.remove(key);
         let (Mandate::Full(policy), Some(record)) = (self.mandate(&key.namespace), self.records.routes.get(key)) else {
             return;
         };
-        let (verdict, old) = (self.judge_route(key, record, policy), &record.status);
-        let accepted = verdict.condition(names::ACCEPTED, &old.conditions, record.provenance.generation, self.now);
+        if is_rejected(record) {
+            return;
+        }
+        let (generation, old) = (record.provenance.generation, &record.status);
+        let mut verdict = self.judge_route(key, record, policy);
+        if let Some(wait) = (verdict.holds && !is_accepted(record)).then(|| self.wait(key, policy)).flatten() {
+            let since = waited.filter(|(of, _)| *of == generation).map_or(self.now, |(_, since)| since);
+            self.memory.awaited.insert(key.clone(), (generation, since));
+            let has_turn = self.world.routing.awaited.of(&key.namespace).any(|route| route == key);
+            self.out.revisit(
+                Task::Route(key.clone()),
+                self.now + if has_turn { LOOK_AGAIN } else { PATIENCE },
+                self.now,
+            );
+            // A Route that was refused must say that it waits, or no replica would follow it.
+            if Awaited::is_undecided(record) && (self.now < since + PATIENCE || !has_turn) {
+                return;
+            }
+            verdict = wait;
+        }
+        let accepted = verdict.condition(names::ACCEPTED, &old.conditions, generation, self.now);
         self.set_status::<Route, _>(key, &record.stamp, old, &RouteStatus { conditions: vec![accepted] });
     }
 
+    /// Why the connected Envoys are not known to serve the present version of a Route, if they are not.
+    fn wait(&self, key: &Key, policy: &Policy) -> Option<Verdict> {
+        let routing = &self.world.routing;
+        let (proxies, version) = (routing.proxies_of(key), routing.version(self.records, key)?);
+        if proxies.iter().any(|proxy| self.lagging_envoy(proxy, &version).is_some()) {
+            let message =
+                "an Envoy has not loaded this version yet: if that lasts, ask the operator to check the Proxy";
+            return Some(Verdict::no(PENDING, message));
+        }
+        let mut balancers = routing.attachments.targets(key).filter_map(|(at, _)| self.records.balancers.get(at));
+        let is_coming = balancers.any(|balancer| {
+            let proxy = policy.proxy_for(&balancer.spec);
+            balancer.is_undecided() && !proxies.contains(proxy) && self.envoy_reports(proxy).next().is_some()
+        });
+        is_coming.then(|| Verdict::no(PENDING, "its load balancer is still being set up"))
+    }
+
     fn judge_route(&self, key: &Key, record: &RouteRecord, policy: &Policy) -> Verdict {
-        if let Some(refusal) = self.world.route_over_limit(key).cloned().or_else(|| policy.suspension()) {
-            return refusal;
+        if let Some(suspension) = policy.suspension() {
+            return suspension;
         }
         let routing = &self.world.routing;
+        let is_guarded = record.spec.rules.iter().any(Rule::is_guarded);
+        let invalid = routing.invalid(key).map(|cause| {
+            Verdict::no("Invalid", format!("the Route in the management cluster is not valid, so delete it: {cause}"))
+        });
+        let costly = || routing.is_costly(key).then(|| Verdict::no("ExpressionsTooCostly", COSTLY));
+        if let Some(refusal) = self.world.route_over_limit(key).cloned().or(invalid).or_else(costly) {
+            let guards = if is_guarded { "; meanwhile its guarded paths answer 403" } else { "" };
+            return Verdict { message: format!("{}{guards}", refusal.message), ..refusal };
+        }
         let rejected =
             |group: Group| self.world.hosts.of(&key.namespace).find_map(|proxy| self.rejection(proxy, &group));
         let own = routing.sends_to.targets(key).find_map(|id| {
             let secrets = routing.needs.targets(&Derive::Destination(id.clone())).cloned().map(Group::Secret);
             secrets.chain([Group::Destination(id.clone())]).find_map(rejected)
         });
-        // Envoy takes or leaves a listener's routes as one, and does not say whose fault it found.
+        // Envoy takes or leaves a listener's routes as one, and does not say whose fault it found. It keeps serving
+        // the versions that were accepted before.
         let shared =
             routing.attachments.targets(key).cloned().find_map(|(at, port)| rejected(Group::Servers(at, port)));
-        let shared = shared.map(|rejection| Verdict::yes("ListenerRejected", rejection.message));
+        // Until the Envoys have answered for a new version, their objection is to an older one.
+        let is_new = Awaited::is_undecided(record);
+        let shared = shared.filter(|_| !is_new || self.wait(key, policy).is_none());
+        let shared = shared.map(|Verdict { message, .. }| match is_accepted(record) {
+            false if is_new && is_guarded && message.contains(Report::TABLE) => {
+                Verdict::no(RULES_REJECTED, format!("its guarded paths answer 403 until it is edited: {message}"))
+            }
+            holds => Verdict { holds, ..Verdict::yes("ListenerRejected", message) },
+        });
         let confined = policy.allowed_domains().and_then(|allowed| domains::of_route(&record.spec, allowed));
         super::summarise([confined, own, shared, routing.closed(key).cloned()].into_iter().flatten())
     }
+}
+
+/// Whether its status already says that its present version is served.
+fn is_accepted(record: &RouteRecord) -> bool {
+    conditions::find(&record.status.conditions, names::ACCEPTED)
+        .is_some_and(|it| it.status == "True" && it.observed_generation == record.provenance.generation)
 }

@@ -3,15 +3,18 @@
 //! A Route is encoded once, and joined with the others on each listener that it is attached to. Its destinations and
 //! the tenant's Secrets go to each of the tenant's [hosts](super::hosts).
 
+pub mod awaited;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use fairlead_api::RouteRecord;
+use fairlead_api::{RouteRecord, names};
 use fairlead_envoy::{Prepared, Resource, SecretKind};
-use fairlead_proto::{Audience, Destination, Digest, Listener, Port, Protocol};
+use fairlead_proto::{Audience, Destination, Digest, Listener, Port, Protocol, validate};
 use fairlead_runtime::Key;
-use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::conditions::{self, Verdict};
 
+use self::awaited::Awaited;
 use super::derive::Deriver;
 use super::group::Group;
 use crate::index::Links;
@@ -19,6 +22,9 @@ use crate::task::{Derive, Task};
 
 /// A listener with servers: its load balancer and its port.
 pub type Socket = (Key, u16);
+
+/// The reason of a guarded Route whose version an Envoy has refused. That version stays closed on every replica.
+pub const RULES_REJECTED: &str = "RulesRejected";
 
 /// The admitted Routes, and what they and the servers refer to.
 #[derive(Debug, Default)]
@@ -35,15 +41,33 @@ pub struct Routing {
     pub needs: Links<Derive, Key>,
     /// From listeners with servers to the Proxies that serve them.
     placed: Links<Socket, Key>,
+    /// Stands for the load balancer and the Secrets that each of those listeners was rendered from.
+    listeners: HashMap<Socket, Digest>,
+    /// From listeners to the Routes whose regular expressions do not fit there.
+    costly: Links<Socket, Key>,
+    /// The Routes whose status waits for the Envoys.
+    pub awaited: Awaited,
 }
 
 #[derive(Debug)]
 struct Admitted {
-    /// What `prepared` and `variants` were made from: the spec, its cluster and its tenant.
-    version: (Digest, Box<str>, Arc<str>),
-    prepared: Prepared,
+    /// What `prepared` and `variants` were made from: the spec, its cluster, its tenant and its form.
+    version: (Digest, Box<str>, Arc<str>, Form),
+    /// None if nothing of it is served.
+    prepared: Option<Prepared>,
+    /// Why a rule is not valid. The hub stores no such Route, but others may write to the management cluster.
+    invalid: Option<validate::Invalid>,
     #[expect(dead_code, reason = "a variant lasts while a Route holds it")]
     variants: Vec<Arc<Variant>>,
+}
+
+/// How much of a Route is served. Whatever keeps it out, its guarded matches stay and answer 403.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Form {
+    Whole,
+    Closed,
+    /// For a Route that Envoy has refused.
+    ClosedWithoutExpressions,
 }
 
 /// A destination that any number of Routes send to. They nearly always agree on it, so it costs as much as one.
@@ -61,6 +85,16 @@ struct Variant {
 }
 
 impl Routing {
+    /// Why a stored Route is not valid, if it is not.
+    pub fn invalid(&self, route: &Key) -> Option<&validate::Invalid> {
+        self.routes.get(route)?.invalid.as_ref()
+    }
+
+    /// Whether the regular expressions of a Route do not fit on some listener.
+    pub fn is_costly(&self, route: &Key) -> bool {
+        self.costly.sources(route).next().is_some()
+    }
+
     /// Names a backend of a Route that policy leaves out.
     pub fn closed(&self, route: &Key) -> Option<&Verdict> {
         self.sends_to.targets(route).find_map(|key| self.destinations.get(key)?.closed.as_ref())
@@ -84,10 +118,20 @@ fn keys_in<'a, T>(map: &'a BTreeMap<Key, T>, namespace: &'a Arc<str>) -> impl It
 impl Deriver<'_> {
     pub(super) fn route(&mut self, key: &Key) {
         let policy = self.world.policies.get(&key.namespace).filter(|policy| !policy.applied.suspended);
-        let record = self.records.routes.get(key).filter(|_| self.world.route_over_limit(key).is_none());
-        let admitted = record.zip(policy).map(|(record, policy)| {
-            (&record.value, (record.provenance.digest, record.provenance.cluster.clone(), policy.tenant.clone()))
+        let found = self.records.routes.get(key).zip(policy);
+        let admitted = found.map(|(record, policy)| {
+            let form = match self.world.route_over_limit(key) {
+                _ if is_rejected(record) => Form::ClosedWithoutExpressions,
+                Some(_) => Form::Closed,
+                None => Form::Whole,
+            };
+            (&record.value, (record.provenance.digest, record.provenance.cluster.clone(), policy.tenant.clone(), form))
         });
+        // The leader writes no status for a paused tenant.
+        let waits = found.is_some_and(|(record, policy)| !policy.paused && Awaited::is_undecided(record));
+        if self.world.routing.awaited.set(key, waits) {
+            self.report_again(&key.namespace);
+        }
         let routing = &mut self.world.routing;
         if routing.routes.get(key).map(|old| &old.version) == admitted.as_ref().map(|(_, version)| version) {
             return;
@@ -95,10 +139,17 @@ impl Deriver<'_> {
 
         let (mut sockets, mut destinations) = (BTreeSet::new(), BTreeSet::new());
         if let Some((RouteRecord { spec, .. }, version)) = admitted {
-            let attached = spec.attachments.iter();
+            let invalid = spec.rules.iter().try_for_each(validate::rule).err();
+            let is_whole = version.3 == Form::Whole && invalid.is_none();
+            let prepared = match version.3 {
+                _ if is_whole => Some(Prepared::new(&version.2, spec)),
+                Form::Whole | Form::Closed => Prepared::closed(&version.2, spec),
+                Form::ClosedWithoutExpressions => Prepared::closed_without_expressions(&version.2, spec),
+            };
+            let attached = spec.attachments.iter().filter(|_| prepared.is_some());
             sockets.extend(attached.filter_map(|at| Some((key.sibling(&*at.load_balancer), at.port.try_into().ok()?))));
             let mut variants = Vec::new();
-            for destination in &spec.destinations {
+            for destination in spec.destinations.iter().filter(|_| is_whole) {
                 let id = key.sibling(fairlead_envoy::destination_id(destination));
                 let wanted = Variant { spec: destination.clone(), cluster: version.1.clone() };
                 let known = &mut routing.destinations.entry(id.clone()).or_default().variants;
@@ -110,9 +161,7 @@ impl Deriver<'_> {
                 }));
                 destinations.insert(id);
             }
-            routing
-                .routes
-                .insert(key.clone(), Admitted { prepared: Prepared::new(&version.2, spec), version, variants });
+            routing.routes.insert(key.clone(), Admitted { version, prepared, invalid, variants });
         } else {
             routing.routes.remove(key);
         }
@@ -127,6 +176,13 @@ impl Deriver<'_> {
         let touched = routing.attachments.targets(key).chain(&sockets).cloned();
         self.out.derive.extend(touched.map(|(balancer, port)| Derive::Servers(balancer, port)));
         routing.attachments.replace(key, sockets);
+    }
+
+    /// Has this replica tell its Envoys of a namespace again which versions it waits for.
+    fn report_again(&mut self, namespace: &Arc<str>) {
+        let fleets = &self.world.serving.fleets;
+        let has_envoys = |proxy: &&Key| fleets.get(*proxy).is_some_and(|fleet| fleet.attendance().envoys > 0);
+        self.out.tasks.extend(self.world.hosts.of(namespace).filter(has_envoys).cloned().map(Task::Report));
     }
 
     pub(super) fn secret(&mut self, key: &Key) {
@@ -150,8 +206,13 @@ impl Deriver<'_> {
         let listeners = self.records.balancers.get(key).into_iter().flat_map(|record| &record.spec.listeners);
         let listener = listeners.filter(|listener| !listener.servers.is_empty()).find(|found| found.key() == port);
         let routing = &self.world.routing;
-        let routes =
-            || routing.attachments.sources(&socket).filter_map(|route| Some(&routing.routes.get(route)?.prepared));
+        let attached = routing.attachments.sources(&socket).filter(|_| listener.is_some());
+        let (keys, attached): (Vec<_>, Vec<_>) =
+            attached.filter_map(|route| Some((route, routing.routes.get(route)?.prepared.as_ref()?))).unzip();
+        let served = Prepared::within_budget(&key.name, number, &attached);
+        let costly = keys.into_iter().zip(&served).filter(|(_, served)| served.is_err());
+        let costly = costly.map(|(route, _)| route.clone()).collect();
+        let routes = || served.iter().filter_map(|served| served.map_or_else(|guards| guards, Some));
         let rendered =
             listener.map(|_| self.render(key, |balancer| fairlead_envoy::render_servers(balancer, port, routes())));
         let rendered = rendered.unwrap_or_default();
@@ -159,8 +220,22 @@ impl Deriver<'_> {
         let routing = &mut self.world.routing;
         let named = listener.into_iter().flat_map(secrets_of).map(|name| key.sibling(name.as_str()));
         routing.needs.replace(&Derive::Servers(key.clone(), number), named.collect());
+        self.out.tasks.extend(routing.costly.replace(&socket, costly).into_iter().map(Task::Route));
+        let secrets = listener.into_iter().flat_map(secrets_of);
+        let present = secrets.filter(|name| routing.secrets.contains_key(&key.sibling(name.as_str()))).count();
+        match self.records.balancers.get(key).filter(|_| !rendered.is_empty()) {
+            Some(record) => {
+                routing.listeners.insert(socket.clone(), Digest::of(format!("{} {present}", record.provenance.digest)))
+            }
+            None => routing.listeners.remove(&socket),
+        };
         let (group, proxies) = (Group::Servers(key.clone(), number), rendered.iter().map(|(proxy, _)| proxy.clone()));
-        for proxy in routing.placed.replace(&socket, proxies.collect()) {
+        let moved = routing.placed.replace(&socket, proxies.collect());
+        let any_waits = routing.awaited.of(&key.namespace).next().is_some();
+        if !moved.is_empty() {
+            self.out.tasks.extend(routing.awaited.of(&key.namespace).cloned().map(Task::Route));
+        }
+        for proxy in moved {
             if rendered.iter().any(|(kept, _)| *kept == proxy) {
                 self.enter_host(&key.namespace, &proxy);
             } else {
@@ -170,6 +245,9 @@ impl Deriver<'_> {
         }
         for (proxy, resources) in rendered {
             self.world.serving.set(&proxy, &group, resources);
+        }
+        if any_waits {
+            self.report_again(&key.namespace);
         }
     }
 
@@ -211,6 +289,12 @@ impl Deriver<'_> {
             self.world.serving.set(proxy, group, resources.clone());
         }
     }
+}
+
+/// Whether the leader has noted that an Envoy refused the present version of a Route.
+pub fn is_rejected(record: &RouteRecord) -> bool {
+    conditions::find(&record.status.conditions, names::ACCEPTED)
+        .is_some_and(|it| it.reason == RULES_REJECTED && it.observed_generation == record.provenance.generation)
 }
 
 /// The names of the Secrets that a listener's servers need.

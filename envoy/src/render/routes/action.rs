@@ -7,7 +7,9 @@ use envoy_types::pb::envoy::config::route::v3::route::Action;
 use envoy_types::pb::envoy::config::route::v3::route_action::{
     ClusterSpecifier, HostRewriteSpecifier, RequestMirrorPolicy,
 };
-use envoy_types::pb::envoy::config::route::v3::weighted_cluster::{ClusterWeight, cluster_weight};
+use envoy_types::pb::envoy::config::route::v3::weighted_cluster::{
+    ClusterWeight, RandomValueSpecifier, cluster_weight,
+};
 use envoy_types::pb::envoy::config::route::v3::{
     DirectResponseAction, RetryPolicy, Route, RouteAction, RouteMatch, WeightedCluster,
 };
@@ -16,8 +18,9 @@ use envoy_types::pb::envoy::r#type::matcher::v3::RegexMatchAndSubstitute;
 use fairlead_proto::{PathChange, Rule, Share};
 
 use super::Clusters;
-use super::condition::Condition;
+use super::condition::{Condition, is_present};
 use super::headers::Changes;
+use super::sign_in::MARK_HEADER;
 use crate::render::wire::{any, milliseconds, number, per_million, quoted, regex};
 
 /// Failures that show that the backend has not seen the request.
@@ -66,7 +69,9 @@ impl Forwarding<'_> {
             routes.push(Changes::of(self.rule, None).on_route(route));
         }
         if !served.is_empty() {
-            routes.push(self.forward(condition, &served, !refused.is_empty(), strip_segments));
+            let route = self.forward(condition, &served, !refused.is_empty(), strip_segments);
+            routes.extend(uncopied_sign_ins(&route));
+            routes.push(route);
         }
         routes
     }
@@ -100,7 +105,12 @@ impl Forwarding<'_> {
                     ..Default::default()
                 })
             });
-            let weighted = WeightedCluster { clusters: clusters.collect(), ..Default::default() };
+            let weighted = WeightedCluster {
+                clusters: clusters.collect(),
+                // Envoy draws a number if the header is missing.
+                random_value_specifier: Some(RandomValueSpecifier::HeaderName(MARK_HEADER.into())),
+                ..Default::default()
+            };
             action.cluster_specifier = Some(ClusterSpecifier::WeightedClusters(weighted));
         }
         Route { action: Some(Action::Route(action)), ..route }
@@ -126,6 +136,15 @@ impl Forwarding<'_> {
             ..Default::default()
         }
     }
+}
+
+/// `route` for the clients that have signed in on their connection, if it has copies. Copies share their connections.
+fn uncopied_sign_ins(route: &Route) -> Option<Route> {
+    let Some(Action::Route(action)) = &route.action else { return None };
+    let mut matched = route.r#match.clone().filter(|_| !action.request_mirror_policies.is_empty())?;
+    matched.headers.insert(0, is_present(MARK_HEADER));
+    let action = Action::Route(RouteAction { request_mirror_policies: Vec::new(), ..action.clone() });
+    Some(Route { r#match: Some(matched), action: Some(action), ..route.clone() })
 }
 
 pub fn answer(matched: RouteMatch, status: u32) -> Route {

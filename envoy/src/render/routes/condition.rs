@@ -122,6 +122,15 @@ impl<'a> Path<'a> {
     }
 }
 
+pub fn any_path() -> RouteMatch {
+    RouteMatch { path_specifier: Some(PathSpecifier::Prefix("/".into())), ..Default::default() }
+}
+
+pub fn is_present(name: &str) -> HeaderMatcher {
+    let header_match_specifier = Some(HeaderMatchSpecifier::PresentMatch(true));
+    HeaderMatcher { name: name.into(), header_match_specifier, ..Default::default() }
+}
+
 pub fn header(name: &str, value: StringMatcher) -> HeaderMatcher {
     let header_match_specifier = Some(HeaderMatchSpecifier::StringMatch(value));
     HeaderMatcher { name: name.into(), header_match_specifier, ..Default::default() }
@@ -139,7 +148,7 @@ fn host_matching(expression: &str) -> HeaderMatcher {
 }
 
 /// `expression` without a final anchor, so that something can follow it.
-fn open_ended(expression: &str) -> &str {
+pub fn open_ended(expression: &str) -> &str {
     let unescaped = |rest: &&str| (rest.len() - rest.trim_end_matches('\\').len()).is_multiple_of(2);
     expression.strip_suffix('$').filter(unescaped).unwrap_or(expression)
 }

@@ -3,7 +3,7 @@
 use envoy_types::pb::envoy::config::rbac::v3::{Permission, Policy, Principal, Rbac, permission, principal};
 use envoy_types::pb::envoy::config::route::v3::route::Action;
 use envoy_types::pb::envoy::config::route::v3::route_action::ClusterSpecifier;
-use envoy_types::pb::envoy::config::route::v3::{Route, RouteAction};
+use envoy_types::pb::envoy::config::route::v3::{HeaderMatcher, Route, RouteAction};
 use envoy_types::pb::envoy::extensions::filters::http::cors::v3::CorsPolicy;
 use envoy_types::pb::envoy::extensions::filters::http::rbac::v3::{self as filter, RbacPerRoute};
 use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
@@ -33,7 +33,9 @@ pub fn preflight(rule: &Rule, matched: &Match) -> Option<Route> {
     rule.cors.as_ref().filter(|_| !matches!(&*matched.method, "" | "OPTIONS"))?;
     let mut asking = Condition::new(rule, &Match { method: "OPTIONS".into(), ..matched.clone() })?.to_match();
     asking.headers.push(header("access-control-request-method", text(MatchPattern::Exact(matched.method.clone()))));
-    asking.headers.push(header("origin", matching(r"\C+".into())));
+    asking
+        .headers
+        .push(HeaderMatcher { invert_match: true, ..header("origin", text(MatchPattern::Exact(String::new()))) });
     let nowhere =
         RouteAction { cluster_specifier: Some(ClusterSpecifier::Cluster(NO_CLUSTER.into())), ..Default::default() };
     Some(Route { r#match: Some(asking), action: Some(Action::Route(nowhere)), ..Default::default() })
@@ -67,6 +69,11 @@ fn policy(cors: &Cors) -> CorsPolicy {
         forward_not_matching_preflights: flag(false),
         ..Default::default()
     }
+}
+
+/// The regular expressions that the CORS filter tries for a request that `rule` takes.
+pub fn wildcard_origins(rule: &Rule) -> impl Iterator<Item = String> {
+    rule.cors.iter().flat_map(|cors| cors.origins.iter().filter_map(|origin| wildcard_origin(cors, origin)))
 }
 
 /// The regular expression for one of the origins of `cors`, if it has a wildcard.

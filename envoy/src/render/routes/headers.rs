@@ -72,7 +72,7 @@ pub fn add(name: &str, template: String) -> HeaderValueOption {
 }
 
 /// Replaces the header `name` with what `template` expands to.
-fn set(name: &str, template: String) -> HeaderValueOption {
+pub fn set(name: &str, template: String) -> HeaderValueOption {
     HeaderValueOption {
         keep_empty_value: template.is_empty(),
         header: Some(HeaderValue { key: name.into(), value: template, ..Default::default() }),

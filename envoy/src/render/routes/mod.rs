@@ -4,15 +4,23 @@
 //! merge when they are joined, so a table can add a condition to a route without decoding it.
 
 mod action;
+mod budget;
+mod closed;
 mod condition;
+mod expression;
 pub mod guard;
 pub mod headers;
+mod order;
 mod redirect;
+pub mod script;
+pub mod sign_in;
+pub mod spellings;
 pub mod table;
 mod tree;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use envoy_types::pb::envoy::config::route::v3 as envoy;
 use fairlead_proto::text_match::Mode;
@@ -21,12 +29,26 @@ use ipnet::IpNet;
 use prost::Message;
 
 use self::action::Forwarding;
+pub use self::budget::SIZE_HEADER;
+use self::budget::{Load, Meter};
 use self::condition::Condition;
+use self::order::{Barrier, Reach};
 use super::{NO_CLUSTER, destination};
 
 /// A request's Host and a colon, so that a prefix or an infix matches a hostname with or without a port. Envoy can
 /// strip the port only for backends too. The header does not leave Envoy.
 pub const HOST_HEADER: &str = "x-fairlead-host";
+
+/// The headers that Envoy writes for its own routing. They are taken neither from a client nor to a backend.
+pub const OWN_HEADERS: [&str; 7] = [
+    HOST_HEADER,
+    SIZE_HEADER,
+    spellings::PATH_HEADER,
+    spellings::SEGMENTS_HEADER,
+    spellings::CLIENT_HEADER,
+    sign_in::CONNECTION_HEADER,
+    sign_in::MARK_HEADER,
+];
 
 /// A validated Route, encoded. Keep it until the Route changes.
 #[derive(Debug)]
@@ -43,10 +65,16 @@ pub struct Prepared {
     entries: Vec<Entry>,
     /// What to join to its Envoy routes to give them statistics.
     counter: Box<[u8]>,
+    /// What its regular expressions cost, for each hostname of its rules that has some. None is the attachments'.
+    loads: Vec<(Option<String>, Load)>,
+    /// What keeps its guards if those do not fit the budget.
+    cheaper: Option<Box<Self>>,
 }
 
 #[derive(Debug)]
 struct Entry {
+    /// The place of its rule in the route.
+    rule: usize,
     rank: Rank,
     fallback: bool,
     /// In place of the attachments' hostnames.
@@ -55,6 +83,14 @@ struct Entry {
     variants: Vec<(Option<Place>, Encoded)>,
     /// What a rule with source ranges becomes where Envoy does not see the client's address.
     forbidden: Option<Encoded>,
+    reach: Reach,
+    services: Box<[u64]>,
+    /// Some if it is guarded.
+    barrier: Option<Box<Barrier>>,
+    /// What must precede it where it is an exception to a guard, if its path is a regular expression.
+    lookalikes: Option<Encoded>,
+    /// One entry for each hostname stands for the load of all, which has this place in the route's `loads`.
+    load: Option<usize>,
 }
 
 /// The kind of path, the length of a prefix, the lack of a method, and the numbers of headers and query parameters.
@@ -76,15 +112,38 @@ type Clusters<'a> = HashMap<&'a str, String>;
 impl Prepared {
     /// Encodes a route of `tenant`.
     pub fn new(tenant: &str, route: &Route) -> Self {
+        Self::of(tenant, route).or_else(|| Self::closed(tenant, route))
+    }
+
+    /// The route that serves in its place if its expressions do not fit the budget.
+    fn or_else(mut self, cheaper: impl FnOnce() -> Option<Self>) -> Self {
+        self.cheaper = (!self.loads.is_empty()).then(cheaper).flatten().map(Box::new);
+        self
+    }
+
+    fn of(tenant: &str, route: &Route) -> Self {
         let clusters: Clusters =
             route.destinations.iter().map(|one| (&*one.name, destination::cluster_name(tenant, one))).collect();
         let ports: BTreeSet<_> = route.attachments.iter().map(|attachment| attachment.port).collect();
         let everything = [Match::default()];
-        let mut entries = Vec::new();
-        for rule in &route.rules {
-            let matches = if rule.matches.is_empty() { &everything[..] } else { &rule.matches };
-            entries.extend(matches.iter().filter_map(|one| Entry::new(rule, one, &clusters, &ports)));
+        let (mut entries, mut loads, mut meter) = (Vec::<Entry>::new(), Vec::new(), Meter::default());
+        let mut rules: Vec<_> = route.rules.iter().enumerate().collect();
+        rules.sort_by_key(|(_, rule)| &rule.hostname);
+        for alike in rules.chunk_by(|one, next| one.1.hostname == next.1.hostname) {
+            let first = entries.len();
+            for (index, rule) in alike {
+                let matches = if rule.matches.is_empty() { &everything[..] } else { &rule.matches };
+                let entry = |one| Entry::new(*index, rule, one, &clusters, &ports, &mut meter);
+                entries.extend(matches.iter().filter_map(entry));
+                meter.origins(guard::wildcard_origins(rule));
+            }
+            let load = meter.take();
+            if let Some(entry) = entries.get_mut(first).filter(|_| load != Load::default()) {
+                entry.load = Some(loads.len());
+                loads.push((entry.hostname.clone(), load));
+            }
         }
+        entries.sort_by_key(|entry| entry.rule);
         entries.shrink_to_fit();
         let cluster = |name: &str| clusters.get(name).map_or(NO_CLUSTER, String::as_str).to_owned();
         let stream = route.stream.iter().map(|share| (cluster(&share.destination), share.weight));
@@ -99,31 +158,67 @@ impl Prepared {
             stream_source_ranges: route.stream_source_ranges.clone(),
             rule_ranges: ranges.collect::<BTreeSet<_>>().into_iter().collect(),
             entries,
+            loads,
+            cheaper: None,
         }
     }
 }
 
 impl Entry {
-    /// None if no request can match.
-    fn new(rule: &Rule, matched: &Match, clusters: &Clusters, ports: &BTreeSet<u32>) -> Option<Self> {
+    /// None if no request can match. `meter` counts the expressions that a request can meet in it.
+    fn new(
+        index: usize,
+        rule: &Rule,
+        matched: &Match,
+        clusters: &Clusters,
+        ports: &BTreeSet<u32>,
+        meter: &mut Meter,
+    ) -> Option<Self> {
         let condition = Condition::new(rule, matched)?;
-        let forbidden = || encode(vec![action::answer(condition.to_match(), 403)], &[]);
-        let guards = guard::encoded(rule);
-        let at = |place| encode(routes(rule, matched, &condition, clusters, place), &guards);
-        let variants = if rule.source_ranges.as_ref().is_some_and(|ranges| ranges.networks().next().is_none()) {
-            vec![(None, forbidden())]
+        let forbidden = vec![action::answer(condition.to_match(), 403)];
+        let at = |place| routes(rule, matched, &condition, clusters, place);
+        let is_closed = rule.source_ranges.as_ref().is_some_and(|ranges| ranges.networks().next().is_none());
+        let variants = if is_closed {
+            vec![(None, forbidden.clone())]
         } else if rule.redirect.is_some() || rule.require_tls {
             let places = ports.iter().flat_map(|&port| [false, true].map(|tls| Some(Place { port, tls })));
             places.map(|place| (place, at(place))).collect()
         } else {
             vec![(None, at(None))]
         };
+        // A request meets one variant. The others have the same expressions, or fewer.
+        let largest = variants
+            .iter()
+            .map(|(_, routes)| routes)
+            .max_by_key(|routes| routes.iter().map(Message::encoded_len).sum::<usize>());
+        meter.routes(largest.map_or(&[], Vec::as_slice));
+
+        let path = matched.path.as_ref();
+        let reach = Reach::new(path, rule.guard_string_prefix);
+        let barrier = rule.source_ranges.as_ref().map(|ranges| {
+            let refusals = spellings::refusals(path, &condition, rule.guard_string_prefix);
+            meter.routes(&refusals);
+            let (routes, outside) = (encode(&refusals, &[]), spellings::outside(ranges).into());
+            Box::new(Barrier { depth: reach.barrier_depth(), routes, outside })
+        });
+        let lookalikes = path.filter(|path| path.mode() == Mode::Regex).map(|path| {
+            let refusal = [spellings::lookalikes(&path.value, &condition)];
+            meter.exception(&path.value, &refusal);
+            encode(&refusal, &[])
+        });
+        let guards = if is_closed { Vec::new() } else { guard::encoded(rule) };
         Some(Self {
+            rule: index,
             rank: rank(matched),
             fallback: rule.fallback,
             hostname: Some(rule.hostname.clone()).filter(|hostname| !hostname.is_empty()),
-            variants,
-            forbidden: rule.source_ranges.is_some().then(forbidden),
+            variants: variants.iter().map(|(place, routes)| (*place, encode(routes, &guards))).collect(),
+            forbidden: rule.is_guarded().then(|| encode(&forbidden, &[])),
+            reach,
+            services: services([rule]),
+            barrier,
+            lookalikes,
+            load: None,
         })
     }
 
@@ -172,6 +267,18 @@ fn routes(
     routes
 }
 
-fn encode(routes: Vec<envoy::Route>, guards: &[u8]) -> Encoded {
+/// Stands for the Services that `rules` send to, whatever the port.
+fn services<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> Box<[u64]> {
+    let shares = rules.into_iter().flat_map(|rule| rule.cases.iter().flat_map(|case| &case.shares).chain(&rule.shares));
+    let hash = |name: &str| {
+        let mut hasher = DefaultHasher::new();
+        name.split('/').take(2).for_each(|part| part.hash(&mut hasher));
+        hasher.finish()
+    };
+    let names = shares.map(|share| &*share.destination).filter(|name| !name.is_empty());
+    names.map(hash).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn encode(routes: &[envoy::Route], guards: &[u8]) -> Encoded {
     routes.iter().map(|route| [&route.encode_to_vec()[..], guards].concat().into()).collect()
 }

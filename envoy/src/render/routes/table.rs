@@ -7,13 +7,16 @@
 //! hostname could square the table. So neighbouring hostnames share a virtual host, each route with a condition on
 //! its own, until they are as large as what they inherit. That keeps a table within a few times the size of its routes.
 
-use envoy_types::pb::envoy::config::route::v3::route_match::PathSpecifier;
+use std::ops::Add;
+
 use envoy_types::pb::envoy::config::route::v3::{Route, RouteConfiguration, RouteMatch, VirtualHost};
 use fairlead_proto::hostnames::Hostname;
 use prost::Message;
 
+use super::budget::Load;
+use super::order::{self, Guards};
 use super::tree::{Node, Step, Tree};
-use super::{Entry, HOST_HEADER, Place, Prepared, action, condition};
+use super::{Entry, OWN_HEADERS, Place, Prepared, action, condition, spellings};
 use crate::Resource;
 use crate::render::Balancer;
 use crate::render::wire::embed;
@@ -43,7 +46,11 @@ impl<'a> Table<'a> {
         let head = RouteConfiguration {
             name: name.to_string(),
             ignore_port_in_host_matching: true,
-            request_headers_to_remove: vec![HOST_HEADER.into(), "x-envoy-external-address".into()],
+            request_headers_to_remove: OWN_HEADERS
+                .into_iter()
+                .chain(["x-envoy-external-address"])
+                .map(String::from)
+                .collect(),
             ..Default::default()
         };
         Self { name, place, balancer, bytes: head.encode_to_vec() }
@@ -80,11 +87,10 @@ impl<'a> Table<'a> {
     /// Answers 421 for `hostnames`, which makes a client open another connection.
     pub fn misdirect(&mut self, hostnames: &[Hostname]) {
         if !hostnames.is_empty() {
-            let all = RouteMatch { path_specifier: Some(PathSpecifier::Prefix("/".into())), ..Default::default() };
             let host = VirtualHost {
                 name: "misdirected".into(),
                 domains: hostnames.iter().map(Hostname::to_string).collect(),
-                routes: vec![action::answer(all, 421)],
+                routes: vec![action::answer(condition::any_path(), 421)],
                 ..Default::default()
             };
             embed(HOSTS_TAG, &[&host.encode_to_vec()], &mut self.bytes);
@@ -125,15 +131,28 @@ impl<'a> Table<'a> {
         let mut ages: Vec<_> = routes.iter().map(|(route, _)| &route.age).collect();
         let uncounted = (ages.len() > COUNTED_ROUTES).then(|| *ages.select_nth_unstable(COUNTED_ROUTES).1);
         let step = |(entry, route): (&'t Entry, &'t Prepared)| Step {
-            counter: if uncounted.is_none_or(|first| route.age < *first) { &route.counter } else { &[] },
+            guards: false,
+            joined: if uncounted.is_none_or(|first| route.age < *first) { &route.counter } else { &[] },
             fallback: entry.fallback,
             routes: entry.routes(self.place, self.balancer.enforce_source_ranges),
         };
         let mut tree = Tree::default();
+        // The hostnames that cover the one at hand, each with its guards and with all that a request for it can meet.
+        let mut above = Vec::<(Hostname, Guards, Load)>::new();
         for entries in all.chunk_by(|one, next| one.0 == next.0) {
             let hostname = entries[0].0;
             if owns(hostname) && (hostname.is_allowed(allowed) || domains().any(|domain| hostname.covers(domain))) {
-                tree.push(hostname, entries.iter().filter_map(|(_, entry)| entry.map(step)));
+                while above.pop_if(|(wider, ..)| !wider.covers(hostname)).is_some() {}
+                let own = || entries.iter().filter_map(|(_, entry)| *entry);
+                let loads = own().filter_map(|(entry, route)| Some(route.loads.get(entry.load?)?.1));
+                let load = loads.fold(above.last().map(|(.., load)| *load).unwrap_or_default(), Add::add);
+                let limits = load.limits().map(|routes| Step { fallback: false, guards: false, routes, joined: &[] });
+                let wider: Vec<_> = above.iter().map(|(_, guards, _)| guards).collect();
+                let steps = own().map(|entry| (entry.0, step(entry))).collect();
+                tree.push(hostname, limits.chain(order::arrange(steps, &wider, self.balancer.enforce_source_ranges)));
+                if !hostname.is_exact() {
+                    above.push((hostname, Guards::of(own().map(|(entry, _)| entry)), load));
+                }
             }
         }
         tree
@@ -172,10 +191,13 @@ impl<'a> Table<'a> {
         for domain in domains {
             embed(DOMAINS_TAG, &domain.as_domain().map(str::as_bytes), &mut host);
         }
+        if members.iter().any(|(steps, _)| steps.iter().any(|step| step.guards)) {
+            host.extend_from_slice(&spellings::ENABLE);
+        }
         for fallback in [false, true] {
             for (steps, condition) in &members {
-                for Step { routes, counter, .. } in steps.iter().filter(|step| step.fallback == fallback) {
-                    routes.iter().for_each(|route| embed(ROUTES_TAG, &[condition, route, counter], &mut host));
+                for Step { routes, joined, .. } in steps.iter().filter(|step| step.fallback == fallback) {
+                    routes.iter().for_each(|route| embed(ROUTES_TAG, &[condition, route, joined], &mut host));
                 }
             }
         }

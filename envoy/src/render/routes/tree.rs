@@ -6,13 +6,15 @@ use std::ops::Range;
 
 use fairlead_proto::hostnames::Hostname;
 
-/// The Envoy routes of one entry.
+/// Some Envoy routes that stay together, such as those of one entry.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Step<'a> {
     pub fallback: bool,
+    /// Whether they need the plain spelling of a request's path.
+    pub guards: bool,
     pub routes: &'a [Box<[u8]>],
-    /// What is joined to each to give it statistics, if it has them.
-    pub counter: &'a [u8],
+    /// What is joined to each: its statistics if it has them, or the clients that it refuses.
+    pub joined: &'a [u8],
 }
 
 pub struct Node<'a> {
@@ -44,7 +46,7 @@ impl<'a> Tree<'a> {
         }
         let start = self.steps.len();
         self.steps.extend(steps);
-        let size = |step: &Step| step.routes.iter().map(|route| route.len() + step.counter.len()).sum::<usize>();
+        let size = |step: &Step| step.routes.iter().map(|route| route.len() + step.joined.len()).sum::<usize>();
         let bytes = self.steps[start..].iter().map(size).sum();
         self.nodes.push(Node { hostname, bytes, inherited, parent, is_leaf: true, steps: start..self.steps.len() });
     }

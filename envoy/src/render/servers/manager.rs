@@ -1,5 +1,7 @@
 //! The filter that speaks HTTP to clients. A change to it drains its connections, so it holds little of the model.
 
+use std::sync::LazyLock;
+
 use envoy_types::pb::envoy::config::common::mutation_rules::v3::HeaderMutation;
 use envoy_types::pb::envoy::config::common::mutation_rules::v3::header_mutation::{Action, RemoveOnMatch};
 use envoy_types::pb::envoy::config::core::v3::scheme_header_transformation::Transformation;
@@ -23,7 +25,7 @@ use envoy_types::pb::google::protobuf::Any;
 use fairlead_proto::{Server, server};
 
 use crate::render::routes::guard::{CORS_FILTER, RANGES_FILTER};
-use crate::render::routes::{HOST_HEADER, headers};
+use crate::render::routes::{HOST_HEADER, OWN_HEADERS, SIZE_HEADER, headers, script, sign_in, spellings};
 use crate::render::wire::{any, flag, from_hub, number, regex, seconds, text};
 use crate::render::{Plan, access_log, socket, tcp};
 
@@ -34,19 +36,27 @@ const TRUSTED_HEADERS: &str = r"forwarded|x[-_]real[-_]ip|x[-_](?:forwarded|envo
 const IDLE_SECONDS: u32 = 600;
 const HEADERS_SECONDS: u32 = 60;
 
+/// What a request passes, in order. A virtual host or a route turns on those that are disabled.
+static STAGES: LazyLock<Vec<HttpFilter>> = LazyLock::new(|| {
+    let guards = [
+        (spellings::FILTER, script::filter(spellings::FILTER, spellings::SCRIPT)),
+        (RANGES_FILTER, any(&Rbac::default())),
+        (CORS_FILTER, any(&Cors::default())),
+    ];
+    let guards = guards.map(|(name, config)| HttpFilter { disabled: true, ..stage(name, config) });
+    let router = ("router", any(&Router { suppress_envoy_headers: true, ..Default::default() }));
+    let always = sign_in::filters().into_iter().chain([router]).map(|(name, config)| stage(name, config));
+    guards.into_iter().chain(always).collect()
+});
+
 /// The filter for the connections of `server`, whose requests are routed by `table`.
 pub fn filter(plan: &Plan, server: &Server, table: &str) -> Filter {
     let idle = plan.listener.idle_timeout_seconds;
     let scheme = if server.mode() == server::Mode::Http { "http" } else { "https" };
-    let router = Router { suppress_envoy_headers: true, ..Default::default() };
     let mut manager = HttpConnectionManager {
         stat_prefix: plan.stat_prefix.clone(),
         route_specifier: Some(RouteSpecifier::Rds(Rds { config_source: from_hub(), route_config_name: table.into() })),
-        http_filters: vec![
-            HttpFilter { disabled: true, ..stage(RANGES_FILTER, any(&Rbac::default())) },
-            HttpFilter { disabled: true, ..stage(CORS_FILTER, any(&Cors::default())) },
-            stage("router", any(&router)),
-        ],
+        http_filters: STAGES.clone(),
         use_remote_address: flag(true),
         early_header_mutation_extensions: vec![provenance(plan)],
         // An HTTP/2 client names the scheme itself.
@@ -99,9 +109,11 @@ fn stage(name: &str, config: Any) -> HttpFilter {
 /// Replaces what a client claims about itself, before any rule sees it. Envoy then adds X-Forwarded-For and -Proto.
 fn provenance(plan: &Plan) -> TypedExtensionConfig {
     let claims = RemoveOnMatch {
-        key_matcher: Some(text(MatchPattern::SafeRegex(regex(format!("{TRUSTED_HEADERS}|{HOST_HEADER}"))))),
+        key_matcher: Some(text(MatchPattern::SafeRegex(regex(format!("{TRUSTED_HEADERS}|{}", OWN_HEADERS.join("|")))))),
     };
     let facts = [
+        (SIZE_HEADER, "%REQUEST_HEADERS_BYTES%".into()),
+        (sign_in::CONNECTION_HEADER, "%CONNECTION_ID%".into()),
         ("x-forwarded-host", "%REQ(:authority)%".into()),
         ("x-forwarded-port", plan.listener.port.to_string()),
         ("x-real-ip", "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%".into()),

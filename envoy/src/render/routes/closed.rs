@@ -1,0 +1,71 @@
+//! What is served in place of a route that is refused: its guarded matches, which answer 403.
+
+use fairlead_proto::text_match::Mode;
+use fairlead_proto::{FieldMatch, Match, Route, Rule, TextMatch, validate};
+
+use super::order::{self, Reach};
+use super::{Prepared, services};
+
+impl Prepared {
+    /// Encodes the [closed form](Route::closed) of a route of `tenant`, which need not be valid.
+    pub fn closed(tenant: &str, route: &Route) -> Option<Self> {
+        let closed = Self::of(tenant, &route.closed()?).in_place_of(route);
+        Some(closed.or_else(|| Self::closed_without_expressions(tenant, route)))
+    }
+
+    /// Like [`closed`](Self::closed), but with no regular expression, so it costs nothing and Envoy cannot refuse it.
+    /// A match that had one is widened to all paths that start as its own do.
+    pub fn closed_without_expressions(tenant: &str, route: &Route) -> Option<Self> {
+        let closed = route.closed()?;
+        let everything = [Match::default()];
+        let (mut rules, mut unknown) = (Vec::new(), Vec::new());
+        for rule in &closed.rules {
+            for one in if rule.matches.is_empty() { &everything[..] } else { &rule.matches } {
+                let (wide, reach) = (widened(one), Reach::new(one.path.as_ref(), false));
+                let same_depth = Reach::new(wide.path.as_ref(), false).depth == reach.barrier_depth();
+                unknown.push(!same_depth || wide.headers != one.headers || wide.query != one.query);
+                rules.push(Rule {
+                    guard_string_prefix: wide.path != one.path,
+                    matches: vec![wide],
+                    single_label: false,
+                    ..rule.clone()
+                });
+            }
+        }
+        let mut prepared = Self::of(tenant, &Route { rules, ..closed }).in_place_of(route);
+        // A rule that is more specific than the widened match need not be more specific than the guard was.
+        for entry in prepared.entries.iter_mut().filter(|entry| unknown[entry.rule]) {
+            if let Some(barrier) = entry.barrier.as_mut().filter(|barrier| barrier.depth < order::UNKNOWN) {
+                barrier.depth = order::UNKNOWN;
+                entry.reach.depth = order::UNKNOWN;
+            }
+        }
+        Some(prepared)
+    }
+
+    /// Makes its guards keep clients from the Services that those of `route` did.
+    fn in_place_of(mut self, route: &Route) -> Self {
+        let guarded = services(route.rules.iter().filter(|rule| rule.is_guarded()));
+        self.entries.iter_mut().for_each(|entry| entry.services = guarded.iter().copied().take(SERVICES).collect());
+        self
+    }
+}
+
+/// The most Services that a closed match remembers, which bounds its memory.
+const SERVICES: usize = 64;
+
+fn widened(one: &Match) -> Match {
+    let is_plain = |field: &&FieldMatch| field.value.as_ref().is_none_or(|value| value.mode() != Mode::Regex);
+    let plain = |fields: &[FieldMatch]| fields.iter().filter(is_plain).cloned().collect();
+    let around = |path: &TextMatch| {
+        let stem = Reach::new(Some(path), false).stem;
+        let value = if validate::path(&stem).is_ok() { stem.into() } else { "/".into() };
+        TextMatch { mode: Mode::Prefix.into(), value }
+    };
+    Match {
+        path: one.path.as_ref().map(|path| if path.mode() == Mode::Regex { around(path) } else { path.clone() }),
+        method: one.method.clone(),
+        headers: plain(&one.headers),
+        query: plain(&one.query),
+    }
+}

@@ -1,0 +1,82 @@
+//! Keeps a backend connection to one client once that client has signed in on it with NTLM or Negotiate.
+//!
+//! Those schemes authenticate a connection, not a request. So the first filter marks a client's connection at its first
+//! such request. The second filter acts only on marked requests: it gives them a connection pool of their own, and
+//! keeps them on one node. The mark also fixes the choice between a rule's shares. Other traffic shares connections.
+//!
+//! If a script forgets a connection, its client has to sign in again. No other client can get its backend connection.
+
+use envoy_types::pb::envoy::config::common::mutation_rules::v3::{HeaderMutation, header_mutation::Action};
+use envoy_types::pb::envoy::config::core::v3::TypedExtensionConfig;
+use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::FilterStateValue;
+use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::filter_state_value::{
+    Key, SharedWithUpstream, Value,
+};
+use envoy_types::pb::envoy::extensions::filters::http::composite::v3::{
+    Composite, ExecuteFilterAction, FilterChainConfiguration,
+};
+use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3::{self as mutation, Mutations};
+use envoy_types::pb::envoy::extensions::filters::http::set_filter_state::v3::Config;
+use envoy_types::pb::envoy::r#type::matcher::v3::HttpRequestHeaderMatchInput;
+use envoy_types::pb::google::protobuf::Any;
+use envoy_types::pb::xds::core::v3 as xds;
+use envoy_types::pb::xds::r#type::matcher::v3::Matcher;
+use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_tree::{MatchMap, TreeType};
+use envoy_types::pb::xds::r#type::matcher::v3::matcher::{MatcherTree, MatcherType};
+
+use super::{headers, script};
+use crate::render::matcher;
+use crate::render::wire::{any, template};
+
+const SIGN_IN: &str = concat!(include_str!("recent.lua"), include_str!("sign_in.lua"));
+const SAME_NODE: &str = concat!(include_str!("recent.lua"), include_str!("same_node.lua"));
+
+/// Envoy's number for the client's connection. The header does not leave Envoy.
+pub const CONNECTION_HEADER: &str = "x-fairlead-connection";
+
+/// A number that stays the same for a marked connection. The header does not leave Envoy.
+pub const MARK_HEADER: &str = "x-fairlead-sign-in";
+
+/// The node that answered. It goes from one filter to the next, and not to the client.
+const NODE_HEADER: &str = "x-fairlead-node";
+
+/// The names and configurations of the HTTP filters, in order.
+pub fn filters() -> [(&'static str, Any); 2] {
+    [("sign_in", script::filter("sign_in", SIGN_IN)), ("own_connection", own_connection())]
+}
+
+fn own_connection() -> Any {
+    let state = |key: &str, factory: &str, value: &str, shared: SharedWithUpstream| FilterStateValue {
+        key: Some(Key::ObjectKey(key.into())),
+        factory_key: factory.into(),
+        value: Some(Value::FormatString(template(value.into()))),
+        shared_with_upstream: shared.into(),
+        ..Default::default()
+    };
+    let on_request_headers = vec![
+        // Envoy has a pool for each value of the hashable states that it shares with the upstream connection.
+        state("fairlead.connection", "envoy.hashable_string", "%CONNECTION_ID%", SharedWithUpstream::Once),
+        state("fairlead.session", "envoy.string", "%CONNECTION_ID% %UPSTREAM_CLUSTER_RAW%", SharedWithUpstream::None),
+    ];
+    let node = Action::Append(headers::set(NODE_HEADER, "%UPSTREAM_REMOTE_ADDRESS%".into()));
+    let mutations = Mutations { response_mutations: vec![HeaderMutation { action: Some(node) }], ..Default::default() };
+    // A response passes them from the last to the first.
+    let stages = [
+        ("pool", any(&Config { on_request_headers, ..Default::default() })),
+        ("same_node", script::filter("same_node", SAME_NODE)),
+        ("node", any(&mutation::HeaderMutation { mutations: Some(mutations), ..Default::default() })),
+    ];
+    let typed_config =
+        stages.map(|(name, config)| TypedExtensionConfig { name: name.into(), typed_config: Some(config) });
+    let filter_chain = Some(FilterChainConfiguration { typed_config: typed_config.into() });
+    let run = matcher::action(&ExecuteFilterAction { filter_chain, ..Default::default() });
+
+    let mark = any(&HttpRequestHeaderMatchInput { header_name: MARK_HEADER.into() });
+    let if_marked = MatcherTree {
+        input: Some(xds::TypedExtensionConfig { name: "mark".into(), typed_config: Some(mark) }),
+        // Every mark starts with 1.
+        tree_type: Some(TreeType::PrefixMatchMap(MatchMap { map: [("1".into(), run)].into() })),
+    };
+    let matcher = Matcher { matcher_type: Some(MatcherType::MatcherTree(if_marked)), on_no_match: None };
+    any(&Composite { matcher: Some(matcher), ..Default::default() })
+}
