@@ -24,7 +24,7 @@ use prost::{Message, Name as _};
 
 use super::pool::Pool;
 use super::wire::{any, number, seconds};
-use super::{cluster, endpoints, socket, tls};
+use super::{cluster, socket, tls};
 use crate::resource::{Kind, Name};
 use crate::{Resource, Tenancy, stats};
 
@@ -58,7 +58,7 @@ pub fn render_destination<'a>(tenancy: &Tenancy, alike: impl IntoIterator<Item =
     let name = Name::from(cluster_name(tenancy.tenant, destination));
     let alt_stat_name = stats::destination_prefix(tenancy.tenant, &destination.name);
     let http2 = destination.speaks() == Speaks::Http2;
-    let (transport, mut needs) = match destination.tls.as_ref().map(|wanted| tls::to_backend(tenancy, wanted, http2)) {
+    let (transport, needs) = match destination.tls.as_ref().map(|wanted| tls::to_backend(tenancy, wanted, http2)) {
         None => (None, Vec::new()),
         Some(Some(tls)) => (Some(tls.socket), tls.needs),
         // It must not watch endpoints, or it would send to them without TLS while its successor warms.
@@ -89,11 +89,7 @@ pub fn render_destination<'a>(tenancy: &Tenancy, alike: impl IntoIterator<Item =
     {
         check.set_codec_client_type(CodecClientType::Http2);
     }
-    needs.push((Kind::Endpoints, name.clone()));
-    vec![
-        Resource::needing(Kind::Cluster, &name, &cluster, needs),
-        Resource::new(Kind::Endpoints, &name, &endpoints::assignment(&pool)),
-    ]
+    cluster::of_destination(pool, cluster, needs, destination.max_concurrent_requests)
 }
 
 fn placement(backend: &mut Backend) -> Option<&mut Option<Placement>> {
