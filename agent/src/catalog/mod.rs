@@ -12,6 +12,7 @@ use fairlead_proto::put::Object;
 use fairlead_proto::{Delete, Digest, Inventory, Kind, Put, Refusal, Status, Want, limits};
 
 use self::substitutes::Substitutes;
+pub(crate) use self::substitutes::closed;
 use crate::metrics::Progress;
 
 /// The kinds in the order in which they are sent: what others refer to comes first.
@@ -190,7 +191,8 @@ impl Catalog {
                 if answer.describes(*digest) =>
             {
                 self.progress.confirmed(&id);
-                if matches!(&answer, Answer::Refusal(refusal) if exchange.substitutes.prepare(&id, object, refusal)) {
+                if matches!(&answer, Answer::Refusal(refusal) if exchange.substitutes.prepare(&id, object, refusal, &self.items))
+                {
                     exchange.queue(id.clone(), Some(item));
                 }
                 answer

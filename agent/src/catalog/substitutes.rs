@@ -6,9 +6,9 @@
 use std::collections::HashMap;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Digest, Kind, Refusal};
+use fairlead_proto::{Digest, Kind, Refusal, Route, Rule};
 
-use super::{Answer, Id};
+use super::{Answer, Description, Id, Item};
 use crate::kept;
 
 /// The hub's reasons that last for as long as the version does. Under its other reasons it keeps trying by itself.
@@ -29,12 +29,12 @@ struct Substitute {
 
 impl Substitutes {
     /// Takes in the refusal of `wanted`, and says whether there is now a substitute to send.
-    pub fn prepare(&mut self, id: &Id, wanted: &Object, refusal: &Refusal) -> bool {
+    pub fn prepare(&mut self, id: &Id, wanted: &Object, refusal: &Refusal, items: &HashMap<Id, Item>) -> bool {
         if !LASTING.contains(&refusal.reason.as_str()) && refusal.reason != NO_ROOM {
             return false;
         }
         let object = match wanted {
-            Object::Route(route) => route.closed().map(Object::Route),
+            Object::Route(route) => closed(route, is_behind_guard(route, items)).map(Object::Route),
             Object::LoadBalancer(balancer) => {
                 let stored = refusal.kept.as_ref().and_then(|kept| kept.load_balancer.as_ref());
                 stored.and_then(|stored| kept::narrowed(stored, balancer)).map(Object::LoadBalancer)
@@ -74,4 +74,25 @@ impl Substitutes {
             self.0.iter().filter(|(id, substitute)| id.0 == changed.0 && substitute.refusal.reason == NO_ROOM);
         waiting.map(|(id, _)| id.clone()).collect()
     }
+}
+
+/// What stays of a route that cannot be served. `None` if its last version may go on serving.
+///
+/// `behind_guard` says that its load balancer has source ranges. All rules are then closed, since the last version may
+/// be attached to another load balancer, which admits more clients.
+pub(crate) fn closed(route: &Route, behind_guard: bool) -> Option<Route> {
+    if !behind_guard {
+        return route.closed();
+    }
+    Route { rules: route.rules.iter().map(Rule::closed).collect(), ..route.clone() }.closed()
+}
+
+fn is_behind_guard(route: &Route, items: &HashMap<Id, Item>) -> bool {
+    route.attachments.iter().any(|attachment| {
+        let item = items.get(&(Kind::LoadBalancer, attachment.load_balancer.clone()));
+        matches!(
+            item.map(|item| &item.description),
+            Some(Description::Present(_, Object::LoadBalancer(balancer))) if balancer.source_ranges.is_some()
+        )
+    })
 }

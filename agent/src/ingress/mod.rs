@@ -23,7 +23,7 @@ mod rules;
 use std::time::Duration;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Attachment, Kind, Origin, Route, Rule, names, validate};
+use fairlead_proto::{Attachment, Kind, Origin, Route, names, validate};
 use fairlead_runtime::uninstall::Found;
 use fairlead_runtime::{Key, Target, Write};
 use k8s_openapi::api::networking::v1 as networking;
@@ -34,7 +34,7 @@ use self::annotations::Behaviour;
 use self::classes::Classes;
 use self::https::SecureHosts;
 use self::objects::{Class, Ingress};
-use crate::catalog::Answer;
+use crate::catalog::{self, Answer};
 use crate::cluster::Watched;
 use crate::notice::Notice;
 use crate::options::Options;
@@ -118,13 +118,9 @@ pub(crate) fn purge(found: &Found) -> Option<Write> {
 }
 
 /// The route, if the hub will take it. `None` keeps the last version, which must not outlive a new restriction.
-fn sendable(mut route: Route, class: &Class, notices: &mut Vec<Notice>) -> Option<Route> {
+fn sendable(route: Route, class: &Class, notices: &mut Vec<Notice>) -> Option<Route> {
     let Err(cause) = validate::route(&route) else { return Some(route) };
-    if !class.guard.is_open() {
-        // The last version may be attached to the load balancer of another class, which admits more clients.
-        route.rules = route.rules.iter().map(Rule::closed).collect();
-    }
-    let closed = route.closed();
+    let closed = catalog::closed(&route, !class.guard.is_open());
     let outcome = if closed.is_some() { "its guarded paths answer 403" } else { "its last good version serves" };
     let message = format!("The hub would refuse this Ingress: {cause}. Split it up. Until then {outcome}.");
     notices.push(Notice::warning("InvalidIngress", message));

@@ -170,6 +170,17 @@ fn a_guarded_route_that_the_hub_refuses_is_closed_there_until_it_changes() {
 }
 
 #[test]
+fn a_refused_route_is_closed_if_only_its_class_is_guarded() {
+    let mut rig = rig();
+    let class = rig.objects[&("IngressClass".to_owned(), Key::cluster("fairlead"))].clone();
+    put(&mut rig, annotated(class, RANGES, "192.0.2.0/24"));
+    rig.connect();
+    put(&mut rig, ingress("one", "web"));
+    let wanted = sent(&mut rig).remove(0);
+    assert!(matches!(&refuse(&mut rig, wanted, "Unsupported")[..], [put] if closes(put)));
+}
+
+#[test]
 fn a_refused_route_is_left_alone_if_it_has_no_guard_or_the_hub_keeps_trying() {
     for (ingress, reason) in [(ingress("one", "web"), "Unsupported"), (guarded("one", "Prefix", "/"), "NotStored")] {
         let mut rig = rig();
