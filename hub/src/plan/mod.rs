@@ -63,10 +63,11 @@ pub struct Memory {
     turned_local: HashMap<Key, Timestamp>,
     /// How each fleet was when its users were last planned.
     health: HashMap<Key, (fleet::Health, bool, Vec<Key>)>,
+    /// The fleets that leave a node of a pool without an Envoy.
+    gaps: HashMap<Key, front::Gap>,
     /// The fleet last told to take its turn in a rollout, and when: the store may not show that yet.
     rolling: Option<(Key, Timestamp)>,
     /// Since when the leader has waited for the Envoys to serve each Route, and for which generation.
-    #[allow(dead_code)]
     pub awaited: HashMap<Key, (Option<i64>, Timestamp)>,
     /// The tasks that have lately written a status with counts, and until when those stay as they are.
     counted: HashMap<Task, Timestamp>,
@@ -103,7 +104,10 @@ impl<'a> Planner<'a> {
             Task::Front(key) => self.front(key),
             Task::Waiting => self.out.tasks.extend(self.memory.waiting.iter().cloned().map(Task::Front)),
             Task::Slices(key) => self.slices(key),
-            Task::Proxy(key) => self.proxy(key, access),
+            Task::Proxy(key) => {
+                self.follow_gap(key);
+                self.proxy(key, access);
+            }
             Task::Page(page) => self.page(page),
             Task::Report(key) => self.report(key, replica),
             Task::Unreadable(target) => self.unreadable(target),

@@ -107,7 +107,6 @@ impl From<Service> for ServiceRecord {
 
 impl World {
     /// Follows a change to a Service in the NodePorts' count, and in what depends on a front Service's source.
-    #[allow(dead_code)]
     pub(super) fn recount_service(
         &mut self,
         records: &Records,

@@ -114,9 +114,7 @@ impl Planner<'_> {
         };
         let is_new = site.observed.is_none() && live.is_empty() && !site.members.iter().any(passing);
         let node_ports = self.further_node_ports(site, &grant);
-        // A front Service that is made again takes the NodePorts that it has just given up.
-        let returning = site.observed.is_none()
-            && (!live.is_empty() || site.members.iter().any(|member| !member.record.status.addresses.is_empty()));
+        let returning = site.observed.is_none() && (!live.is_empty() || self.replaces_front(site, node_ports));
         let over_share =
             if node_ports > promised && !returning { self.check_node_port_share(site, node_ports).err() } else { None };
         let refusal = self.hoarding(site).filter(|_| is_new).or(over_share.clone().filter(|_| site.observed.is_none()));

@@ -6,6 +6,7 @@
 
 mod addresses;
 mod annotations;
+mod coverage;
 mod external;
 mod members;
 mod path;
@@ -27,6 +28,7 @@ use k8s_openapi::api::core::v1::Service;
 use serde_json::json;
 
 use self::addresses::{Grant, Source};
+pub use self::coverage::Gap;
 use self::external::Remainder;
 use self::members::Member;
 pub use self::shares::Promised;

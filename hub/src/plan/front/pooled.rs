@@ -142,13 +142,13 @@ impl Planner<'_> {
         released.map(|at| at + RESERVED_FOR).filter(|free| self.now < *free)
     }
 
-    /// Whether a particular address fits in the tenant's share. One that replaces a `held` address adds nothing, and
+    /// Whether a particular address fits in the tenant's share. One that replaces the only `held` one adds nothing, and
     /// neither does one that the hub knows the tenant to have. Only during a restore is an agent's word taken for that.
     fn check_further(&mut self, site: &Site, pool: Pool, address: IpAddr, held: &[IpAddr]) -> Result<(), Verdict> {
         let family = Family::of(address);
         let at_front = site.observed.into_iter().flat_map(|front| front.addresses());
         let mut recorded = at_front.chain(site.members.iter().flat_map(Member::had));
-        if held.iter().any(|held| Family::of(*held) == family)
+        if held.iter().filter(|held| Family::of(**held) == family).count() == 1
             || recorded.any(|had| had == address)
             || self.world.restoring
         {

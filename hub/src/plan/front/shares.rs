@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 
+use fairlead_api::names;
 use fairlead_proto::{Audience, Family};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
@@ -96,6 +97,23 @@ impl Planner<'_> {
         let ports: usize = site.members.iter().filter(|member| member.seated).map(|member| member.ports.len()).sum();
         let new_ports = ports.saturating_sub(site.observed.map_or(0, |front| front.ports.len()));
         usize::from(site.observed.is_none() && site.local && ports > 0) + if for_each_port { new_ports } else { 0 }
+    }
+
+    /// Whether a front Service that does not exist takes the place of one that had as many as `wanted` NodePorts, and
+    /// so adds none. Of several that leave a shared front Service at once, only the one that it is labelled with does.
+    pub(super) fn replaces_front(&self, site: &Site, wanted: usize) -> bool {
+        site.members.iter().filter(|member| member.seated).any(|member| {
+            if self.external_home(&member.key, member.record).is_some() {
+                return true;
+            }
+            let Some(old) = member.record.status.front_service.as_deref().map(|name| site.key.sibling(name)) else {
+                return false;
+            };
+            let labels = names::labels(Some(&site.policy.tenant), member.record.spec.origin.as_ref());
+            let was_its_own = old == member.key || self.world.front(&old).is_some_and(|front| front.labels == labels);
+            let had = self.world.services.get(&old).map_or(1, |service| service.node_ports.len());
+            wanted <= had && (old == *site.key || (was_its_own && self.is_leaving(&old, site.key)))
+        })
     }
 
     /// Whether the tenant may take `wanted` more of the management cluster's NodePorts.

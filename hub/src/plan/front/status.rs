@@ -63,7 +63,8 @@ impl Planner<'_> {
         let remarks = || remark.flatten().into_iter().chain(self.omissions(site, member));
         let accepted = refusal.unwrap_or_else(|| summarise(remarks()));
         let problem = Some(accepted.clone()).filter(|accepted| !accepted.holds).or(problem);
-        let ready = problem.or(hold_up).unwrap_or_else(|| Verdict::yes("Serving", ""));
+        let ready =
+            problem.or_else(|| self.gap(site, member)).or(hold_up).unwrap_or_else(|| Verdict::yes("Serving", ""));
 
         let old = &record.status;
         let verdicts = [(names::ACCEPTED, &accepted), (names::READY, &ready)];

@@ -9,6 +9,7 @@ use fairlead_api::{AddressPool, Export, LoadBalancer, NodeSet, Records, Route};
 use fairlead_proto::Digest;
 use fairlead_runtime::{Action, Event, Key, Stamp, Write};
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Secret, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde::de::DeserializeOwned;
@@ -308,6 +309,7 @@ impl Leader {
             "Ledger" => O::Page(event(key, object, |o| PageRecord::read(o, SYSTEM))),
             "Service" => O::Service(event(key, object, |o: Service| o.into())),
             "EndpointSlice" => O::Slice(event(key, object, |o: EndpointSlice| o.into())),
+            "DaemonSet" => O::DaemonSet(event(key, object, |o: DaemonSet| o.into())),
             "Pod" => O::Pod(event(key, object, |o: Pod| o.into())),
             other => panic!("no watch of {other}"),
         });

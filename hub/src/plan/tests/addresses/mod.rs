@@ -125,3 +125,21 @@ async fn an_address_follows_a_share_key_out_of_a_lost_pool_whenever_the_leader_c
         assert_eq!([&after["addresses"], &after["addressPool"]], expected, "after {rounds} rounds");
     }
 }
+
+#[tokio::test]
+async fn a_load_balancer_names_a_node_of_its_pool_that_has_run_no_envoy_for_a_while() {
+    let node = |name: &str| ("Node", Key::cluster(name), json!({}));
+    let [_, mut pod, _] = bridge("10.1.0.1");
+    pod.2["spec"] = json!({"nodeName": "hub-1", "containers": []});
+    let counts = ["desiredNumberScheduled", "currentNumberScheduled", "updatedNumberScheduled", "numberAvailable"];
+    let mut status = json!({"observedGeneration": 1, "numberReady": 1, "numberMisscheduled": 0});
+    counts.into_iter().for_each(|count| status[count] = json!(1));
+    let fleet = ("DaemonSet", pod.1.clone(), json!({"metadata": pod.2["metadata"], "status": status}));
+    let mut hub = start([pool("198.18.0.0/24"), pooled("east"), service("east/a"), node("hub-1"), pod, fleet]);
+
+    assert_eq!(outcome(then(&mut hub, [node("hub-2")]), "east/a"), "198.18.0.1");
+    assert_eq!(outcome(then(&mut hub, []), "east/a"), "198.18.0.1 NodeWithoutEnvoy");
+    let mut hub = hub.successor();
+    assert_eq!(hub.rest().get("LoadBalancer/status"), None);
+    assert_eq!(outcome(then(&mut hub, [gone(node("hub-2"))]), "east/a"), "198.18.0.1");
+}

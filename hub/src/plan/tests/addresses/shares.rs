@@ -65,6 +65,27 @@ async fn a_tenant_leaves_node_ports_for_anothers_health_checks_in_a_range_of_any
 }
 
 #[tokio::test]
+async fn leaving_a_shared_front_service_does_not_get_round_the_share_of_node_ports() {
+    let mut hub = start([pool("198.18.0.0/16"), pooled("east"), pooled("west")]);
+    hub.node_ports = 20_000..=20_039;
+    then(&mut hub, many("east", 20));
+    let [taken, _] = tally(then(&mut hub, many("east", 40)), "east");
+    let keyed = |name: &str, port: u16, key: &str| {
+        let mut service = service(name);
+        service.2["spec"]["addressing"]["shareKey"] = json!(key);
+        service.2["spec"]["listeners"][0]["port"] = json!(port);
+        service
+    };
+    let address = outcome(&hub, "east/s0");
+    assert_eq!(outcome(then(&mut hub, [keyed("east/s0", 80, "key")]), "east/s0"), address);
+
+    let joiners = |key| (1..9).map(move |number| keyed(&format!("east/joiner{number}"), 80 + number, key));
+    assert_eq!(outcome(then(&mut hub, joiners("key")), "east/joiner8"), address);
+    let [now, _] = tally(then(&mut hub, joiners("")), "east");
+    assert!(now <= 30 && taken <= 30, "{taken}, then {now}");
+}
+
+#[tokio::test]
 async fn a_first_burst_gets_more_than_the_default_range_once_the_range_shows_itself_wider() {
     let proxy = ("Proxy", Key::new(SYSTEM, "shared"), json!({"spec": {"providerNodePorts": true}}));
     let mut hub = start([proxy, global("east", json!({})), global("west", json!({}))]);
