@@ -171,24 +171,56 @@ impl Watch {
         }
     }
 
-    /// Returns once every change that the API server held at the time of the call has been delivered. It takes a
-    /// second however many objects there are: a second watch, from where the first one stands, shows what is missing.
+    /// Returns once the changes that the API server held at the time of the call have been delivered. Unless there is
+    /// a backlog it takes a second, however many objects there are: further watches, from where the first one stands,
+    /// show what is missing.
+    ///
+    /// It relies on the API server sending a change that it holds within that second.
     pub async fn caught_up(&self) -> anyhow::Result<()> {
         let mut progress = self.progress.subscribe();
-        let from = progress.borrow().clone().context("the listing is not complete")?;
-        let mut lines = std::pin::pin!(self.open(&from, 1).await?);
-        let mut newest = 0;
-        while let Some(line) = lines.next().await {
-            let line = line?;
-            match serde_json::from_str::<Line>(&line)? {
-                Line { r#type: "BOOKMARK", .. } => {}
-                Line { r#type: "ERROR", object } => bail!("{}", object.get()),
-                Line { object, .. } => newest = Stamp::of(&metadata(object)?).version.parse::<u64>()?,
-            }
-        }
+        let from = progress.borrow().as_ref().context("the listing is not complete")?.parse()?;
+        let newest = self.newest_change(from, self.present_version().await?).await?;
         let reached = |at: &Option<String>| at.as_ref().and_then(|at| at.parse::<u64>().ok()) >= Some(newest);
         timeout(SILENCE_MARGIN, progress.wait_for(reached)).await.context("the watch is behind")??;
         Ok(())
+    }
+
+    /// The resource version that the API server's storage has now.
+    async fn present_version(&self) -> anyhow::Result<u64> {
+        // With a label selector, the server might read every object to find one that matches.
+        let params = ListParams { field_selector: self.scope.fields.clone(), ..Default::default() }.limit(1);
+        let request = self.kind.requests(&self.scope.namespace).list_metadata(&params)?;
+        let text = timeout(SILENCE_MARGIN, self.client.request_text(request)).await.context("no answer")??;
+        let page: Page = serde_json::from_str(&text)?;
+        Ok(page.metadata.resource_version.context("the listing has no version")?.parse()?)
+    }
+
+    /// The version of the last change after `from` that is no later than `present`, or else `from`.
+    ///
+    /// A watch may end in the middle of a backlog, so only one that shows nothing is conclusive. A kind that keeps
+    /// changing never has such a watch, but soon shows a change from after `present`.
+    async fn newest_change(&self, from: u64, present: u64) -> anyhow::Result<u64> {
+        let mut newest = from;
+        while newest < present {
+            let start = newest;
+            let position = start.to_string();
+            let mut lines = std::pin::pin!(self.open(&position, 1).await?);
+            while let Some(line) = lines.next().await {
+                let line = line?;
+                match serde_json::from_str::<Line>(&line)? {
+                    Line { r#type: "BOOKMARK", .. } => {}
+                    Line { r#type: "ERROR", object } => bail!("{}", object.get()),
+                    Line { object, .. } => match Stamp::of(&metadata(object)?).version.parse()? {
+                        version if version > present => return Ok(newest),
+                        version => newest = version,
+                    },
+                }
+            }
+            if newest == start {
+                break;
+            }
+        }
+        Ok(newest)
     }
 
     async fn list<T, F: Future>(
@@ -286,4 +318,47 @@ impl Watch {
 
 fn metadata(raw: &RawValue) -> serde_json::Result<ObjectMeta> {
     serde_json::from_str::<OnlyMetadata>(raw.get()).map(|object| object.metadata)
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::extract::RawQuery;
+    use k8s_openapi::api::core::v1::Secret;
+    use serde_json::json;
+
+    use super::*;
+
+    /// A watch at version 10 of a server at version 50. The server sends only two of `changes` in each watch, as a
+    /// real one does whose backlog outlasts the watch.
+    async fn behind(changes: fn(u64) -> Vec<u64>) -> Watch {
+        let answer = move |RawQuery(query): RawQuery| async move {
+            let query = query.unwrap_or_default();
+            let Some(from) = query.split('&').find_map(|pair| pair.strip_prefix("resourceVersion=")) else {
+                return json!({"metadata": {"resourceVersion": "50"}}).to_string();
+            };
+            let line =
+                |at: u64| json!({"type": "MODIFIED", "object": {"metadata": {"resourceVersion": at.to_string()}}});
+            changes(from.parse().unwrap()).into_iter().take(2).map(|at| line(at).to_string() + "\n").collect()
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
+        let watch = Watch::new::<Secret>(&config.try_into().unwrap(), Scope::default());
+        watch.progress.send_replace(Some("10".into()));
+        watch
+    }
+
+    #[tokio::test]
+    async fn catching_up_covers_a_backlog_that_outlasts_one_watch() {
+        let watch = behind(|from| (from + 1..=17).collect()).await;
+        assert_eq!(watch.newest_change(10, watch.present_version().await.unwrap()).await.unwrap(), 17);
+    }
+
+    #[tokio::test]
+    async fn a_kind_that_keeps_changing_is_caught_up_with_what_came_before_the_call() {
+        let watch = behind(|from| vec![from + 7, from + 14]).await;
+        assert_eq!(watch.newest_change(10, 50).await.unwrap(), 45);
+        watch.progress.send_replace(Some("45".into()));
+        watch.caught_up().await.unwrap();
+    }
 }
