@@ -3,14 +3,14 @@
 use std::{collections::BTreeSet, fs};
 
 use anyhow::{Context, Result, ensure};
-use fairlead_e2e::{Cluster, Controller, Objects, PATIENCE, Undo, eventually, lab, status};
+use fairlead_e2e::{Cluster, Controller, Enrolment, Objects, PATIENCE, ScratchTenant, Undo, eventually, lab, status};
 use serde_json::{Value, json};
 
 use crate::{
     catalogue::{await_envoys, await_tenants, isolate_hubs},
     fleet,
     frame::{Frame, at_once},
-    secrets::{self, AGENT_IDENTITY, AUTHORITY},
+    secrets::{self, AGENT_IDENTITY, AUTHORITY, HISTORY},
 };
 
 /// Long enough for the lab's kubelets to deliver each of Envoy's certificates before the last one ends.
@@ -19,17 +19,48 @@ const SHORT_LIFE_SECONDS: u32 = 24;
 #[test]
 fn certificates_and_the_ca_are_replaced_with_no_restart() {
     let frame = Frame::begin("renewal");
-    let before = processes();
-    let (original, supplied) = (Authority::present(), Authority::generate());
+    let envoys = fleet::envoy_processes();
+    let (original, first, second) = (Authority::present(), Authority::generate(), Authority::intermediate());
+    let [absent, waiting] = ["ca-absent", "ca-waiting"].map(|it| ScratchTenant::new(it, json!({"topology": "Global"})));
+    let (absent_token, unused_token) = (absent.token(), waiting.token());
+    let stale = eventually("an agent joins and goes away", PATIENCE, || Enrolment::join(&absent_token));
     let restore = Undo::by(|| {
         set_lifetime(Value::Null);
         original.take_over_from(&Authority::present());
     });
 
-    frame.step("the operator's CA takes over, and issues short certificates", |_| {
+    frame.step("the CA is overwritten twice while one agent is away, first while every hub is down", |_| {
+        let (away, stopped) = (Controller::agent(Cluster::East).stop(), Controller::HUB.stop());
+        first.overwrite(&[&first]);
+        drop(stopped);
+        first.await_agent(Cluster::West, &[&original, &first]);
+        await_envoys(true);
+
         set_lifetime(json!(SHORT_LIFE_SECONDS));
-        supplied.take_over_from(&original);
+        second.overwrite(&[]);
+        second.await_agent(Cluster::West, &[&original, &first, &second]);
+        drop(away);
+        second.await_all(&[&original, &first, &second]);
+
+        assert!(waiting.token() == unused_token, "the unused token was replaced");
+        eventually("a token from before both works", PATIENCE, || Enrolment::join(&unused_token));
+        eventually("so do credentials from before both", PATIENCE, || stale.renew());
     });
+    let controllers = controller_processes();
+
+    frame.step("the operator ends the trust in the replaced CAs", |_| {
+        hub_secrets().delete(HISTORY).unwrap();
+        second.await_all(&[&second]);
+        // It trusts the hub, so that what fails is the hub's trust in it.
+        let mut stale = stale.clone();
+        stale.credentials.authorities.clone_from(&second.certificate);
+        eventually("a certificate from the first CA is refused", PATIENCE, || {
+            let refusal = stale.renew().err().context("it is renewed")?;
+            ensure!(format!("{refusal:#}").contains("not from this hub's CA"), "{refusal:#}");
+            Ok(())
+        });
+    });
+    drop((absent, waiting));
 
     frame.step("the agents renew before their certificates end", |_| {
         at_once(Cluster::TENANTS, |tenant| {
@@ -55,8 +86,8 @@ fn certificates_and_the_ca_are_replaced_with_no_restart() {
     });
     secrets::assert_no_leak();
 
-    frame.step("the first CA returns", |_| drop(restore));
-    assert_eq!(processes(), before);
+    frame.step("the first CA returns, with an overlap that the operator runs", |_| drop(restore));
+    assert_eq!((controller_processes(), fleet::envoy_processes()), (controllers, envoys));
 }
 
 #[test]
@@ -105,51 +136,85 @@ fn give_new_token(agent: Controller) {
 struct Authority {
     certificate: String,
     key: String,
+    /// The certificate of its issuer, if it is an intermediate.
+    root: String,
 }
 
 impl Authority {
     fn present() -> Self {
         let [certificate, key] =
             ["tls.crt", "tls.key"].map(|key| secrets::read(&hub_secrets(), AUTHORITY, key).unwrap());
-        Self { certificate, key }
+        Self { certificate, key, root: String::new() }
     }
 
-    /// An RSA one, unlike the hub's own.
+    /// A self-signed CA with an RSA key, unlike the hub's own.
     fn generate() -> Self {
-        let both = openssl("req -x509 -newkey rsa:2048 -nodes -keyout - -subj /CN=operator -days 2", "").unwrap();
-        let (key, certificate) = both.split_at(both.find("-----BEGIN CERTIFICATE").unwrap());
-        Self { certificate: certificate.into(), key: key.into() }
+        Self::issue("-newkey rsa:2048 -subj /CN=operator")
     }
 
-    /// The three steps of docs/security.md.
+    /// An intermediate that may sign only leaves.
+    fn intermediate() -> Self {
+        let curve = "-newkey ec -pkeyopt ec_paramgen_curve:P-256";
+        let root = Self::issue(&format!("{curve} -subj /CN=root"));
+        let script = format!(
+            "openssl req -x509 -nodes -keyout - -days 2 {curve} -subj /CN=intermediate \
+             -addext basicConstraints=critical,CA:TRUE,pathlen:0 -CA <(echo \"$0\") -CAkey <(echo \"$1\")"
+        );
+        let command = ["exec", "client", "--", "bash", "-c", &script, &root.certificate, &root.key];
+        let both = lab::run_with_input(&command, "").unwrap();
+        Self { root: root.certificate, ..Self::read(&both) }
+    }
+
+    fn issue(options: &str) -> Self {
+        Self::read(&openssl(&format!("req -x509 -nodes -keyout - -days 2 {options}"), "").unwrap())
+    }
+
+    fn read(key_and_certificate: &str) -> Self {
+        let (key, certificate) = key_and_certificate.split_at(key_and_certificate.find("-----BEGIN CERT").unwrap());
+        Self { certificate: certificate.into(), key: key.into(), root: String::new() }
+    }
+
+    /// Announces this CA in `ca.crt`, makes it the signer, and removes the old one.
     fn take_over_from(&self, old: &Self) {
-        old.install(&[old, self]);
-        self.install(&[old, self]);
-        self.install(&[self]);
+        for (signer, trusted) in [(old, &[old, self][..]), (self, &[old, self]), (self, &[self])] {
+            signer.overwrite(trusted);
+            signer.await_all(trusted);
+        }
     }
 
-    /// Makes this the signer, and waits until each agent and Envoy has its certificate and trusts exactly `trusted`.
-    fn install(&self, trusted: &[&Self]) {
-        let bundle: String = trusted.iter().map(|authority| authority.certificate.as_str()).collect();
-        let data = json!({ "tls.crt": self.certificate, "tls.key": self.key, "ca.crt": bundle });
+    /// Writes the CA Secret as cert-manager does, with `listed` in `ca.crt` too.
+    fn overwrite(&self, listed: &[&Self]) {
+        let data = json!({ "tls.crt": self.certificate, "tls.key": self.key, "ca.crt": bundle(listed) + &self.root });
         hub_secrets().patch(AUTHORITY, json!({ "stringData": data })).unwrap();
+    }
 
-        let name = openssl("x509 -noout -subject_hash", &self.certificate).unwrap();
-        let await_files = |holder: &str, file: &dyn Fn(&str) -> Result<String>| {
-            eventually(&format!("{holder} follows the CA"), PATIENCE, || {
-                ensure!(certificates(&file("ca.crt")?) == certificates(&bundle), "it trusts others");
-                ensure!(openssl("x509 -noout -issuer_hash", &file("tls.crt")?)? == name, "it has another issuer");
-                Ok(())
-            });
-        };
+    /// Waits until each agent and Envoy has a certificate from this CA, and trusts exactly `trusted`.
+    fn await_all(&self, trusted: &[&Self]) {
         for tenant in Cluster::TENANTS {
-            await_files(tenant.name(), &|file| agent_file(tenant, file));
+            self.await_agent(tenant, trusted);
         }
         for envoy in fleet::envoys() {
             let folder = envoy.proc().unwrap().join("root/etc/fairlead");
-            await_files(envoy.name(), &|file| Ok(fs::read_to_string(folder.join(file))?));
+            self.await_files(envoy.name(), trusted, |file| Ok(fs::read_to_string(folder.join(file))?));
         }
     }
+
+    fn await_agent(&self, tenant: Cluster, trusted: &[&Self]) {
+        self.await_files(tenant.name(), trusted, |file| agent_file(tenant, file));
+    }
+
+    fn await_files(&self, holder: &str, trusted: &[&Self], file: impl Fn(&str) -> Result<String>) {
+        let name = openssl("x509 -noout -subject_hash", &self.certificate).unwrap();
+        eventually(&format!("{holder} follows the CA"), PATIENCE, || {
+            ensure!(certificates(&file("ca.crt")?) == certificates(&bundle(trusted)), "it trusts others");
+            ensure!(openssl("x509 -noout -issuer_hash", &file("tls.crt")?)? == name, "it has another issuer");
+            Ok(())
+        });
+    }
+}
+
+fn bundle(authorities: &[&Authority]) -> String {
+    authorities.iter().map(|authority| format!("{}\n", authority.certificate.trim_end())).collect()
 }
 
 fn certificates(bundle: &str) -> BTreeSet<String> {
@@ -180,6 +245,6 @@ fn hub_secrets() -> Objects {
     Controller::HUB.objects("Secret")
 }
 
-fn processes() -> BTreeSet<String> {
-    &fleet::processes(&Controller::ALL.map(Controller::replicas).concat()) | &fleet::envoy_processes()
+fn controller_processes() -> BTreeSet<String> {
+    fleet::processes(&Controller::ALL.map(Controller::replicas).concat())
 }

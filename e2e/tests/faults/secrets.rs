@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::fleet::{self, Fleet};
 
 pub const AUTHORITY: &str = "fairlead-ca";
+pub const HISTORY: &str = "fairlead-ca-history";
 pub const AGENT_IDENTITY: &str = "fairlead-agent-identity";
 
 /// One key of a Secret, as text.

@@ -11,7 +11,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
-use crate::authority::Authority;
+use crate::authority::{Authority, History, Supplied};
 use crate::enrolment::{self, Applicant, Denial};
 use crate::founding;
 use crate::identity::{Agent, random_id};
@@ -40,7 +40,13 @@ pub fn secret(fields: &Fields) -> SecretRecord {
 }
 
 pub fn authority() -> Authority {
-    Authority::load(&secret(&founding::generate(Timestamp::now()).unwrap()), Timestamp::now()).unwrap()
+    authority_of(&founding::generate(Timestamp::now()).unwrap())
+}
+
+/// The authority of a hub that has only ever had this CA Secret.
+pub fn authority_of(fields: &Fields) -> Authority {
+    let supplied = Supplied::load(&secret(fields), Timestamp::now()).unwrap();
+    Authority::new(&supplied, &History::default(), Default::default(), Timestamp::now()).unwrap()
 }
 
 pub fn chain(pem: &str) -> Vec<CertificateDer<'static>> {

@@ -4,72 +4,113 @@ use std::fmt;
 use std::sync::Arc;
 
 use fairlead_api::{Lifetimes, Records};
-use fairlead_runtime::{Key, Stamp};
-use jiff::{SignedDuration, Timestamp};
+use fairlead_runtime::{Key, Stamp, Write};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use tokio::sync::Notify;
 use tonic::Status;
 
-use crate::authority::Authority;
+use crate::authority::{Authority, History, Supplied};
+use crate::secret;
 
 pub struct Keyring {
     secret: Key,
+    history: Key,
     state: Mutex<State>,
+    /// Signals each new [`Authority`].
+    pub changed: Notify,
 }
 
+#[derive(Default)]
 struct State {
-    /// The version of the Secret that was last read, usable or not.
-    read: Option<Stamp>,
+    /// The versions of the CA Secret and of its history that were last read, usable or not.
+    read: [Option<Stamp>; 2],
     usable: bool,
+    /// Whether the last attempt to write the history failed.
+    unrecorded: bool,
+    supplied: Option<Supplied>,
     authority: Option<Arc<Authority>>,
-    lifetime: SignedDuration,
+    lifetimes: Lifetimes,
     /// The hub's certificate, and when it was issued.
     server: Option<(Arc<CertifiedKey>, Timestamp)>,
 }
 
 impl Keyring {
     pub fn new(secret: Key) -> Self {
-        let lifetime = Lifetimes::default().certificate();
-        let state = State { read: None, usable: false, authority: None, lifetime, server: None };
-        Self { secret, state: state.into() }
+        Self { history: History::key(&secret), secret, state: Mutex::default(), changed: Notify::new() }
     }
 
-    /// Catches up with `records`, which costs nothing unless the CA Secret has changed.
-    pub fn refresh(&self, records: &Records) -> Option<Arc<Authority>> {
-        let (stored, lifetime) = (records.secrets.get(&self.secret), records.lifetimes().certificate());
+    /// Whether `key` is the CA Secret or its history.
+    pub fn follows(&self, key: &Key) -> bool {
+        *key == self.secret || *key == self.history
+    }
+
+    /// Catches up with `records`, which costs nothing unless one of the two Secrets has changed or an overlap ends.
+    pub fn refresh(&self, records: &Records, now: Timestamp) -> Option<Arc<Authority>> {
+        let [stored, history] = [&self.secret, &self.history].map(|key| records.secrets.get(key));
+        let read = [stored, history].map(|entry| entry.map(|entry| entry.stamp.clone()));
         let mut state = self.state.lock();
-        if state.lifetime != lifetime {
-            (state.lifetime, state.server) = (lifetime, None);
+        let outdated = state.authority.as_ref().is_some_and(|authority| authority.until <= now);
+        if state.read == read && state.lifetimes == records.lifetimes() && !outdated {
+            return state.authority.clone();
         }
-        if state.read.as_ref() != stored.map(|stored| &stored.stamp) {
-            state.read = stored.map(|stored| stored.stamp.clone());
+        if state.read[0] != read[0] {
             let meanwhile = match state.authority {
                 Some(_) => "this process keeps the last good CA, but a new one could not start",
                 None => "no agent or Envoy can connect",
             };
-            let loaded = stored.map(|stored| Authority::load(stored, Timestamp::now()));
+            let loaded = stored.map(|stored| Supplied::load(stored, now));
             state.usable = matches!(loaded, Some(Ok(_)));
             match loaded {
-                Some(Ok(authority)) => {
-                    tracing::info!(secret = %self.secret, signer = hex::encode(authority.pin()), "loaded the CA");
-                    (state.authority, state.server) = (Some(authority.into()), None);
-                }
+                Some(Ok(supplied)) => state.supplied = Some(supplied),
                 Some(Err(cause)) => {
                     tracing::error!(secret = %self.secret, "the CA is unusable: {cause:#}; {meanwhile}")
                 }
                 None => tracing::error!(secret = %self.secret, "the CA Secret is gone: restore it; {meanwhile}"),
             }
         }
+        (state.read, state.lifetimes) = (read, records.lifetimes());
+        let history = history.map(|history| History::read(history, now)).unwrap_or_default();
+        match Authority::new(state.supplied.as_ref()?, &history, state.lifetimes, now) {
+            Ok(authority) => {
+                let summary = |authority: &Authority| (hex::encode(authority.pin()), authority.replaced());
+                let (signer, replaced) = summary(&authority);
+                if state.authority.as_deref().map(summary) != Some((signer.clone(), replaced)) {
+                    tracing::info!(secret = %self.secret, signer, replaced, "loaded the CA");
+                }
+                (state.authority, state.server) = (Some(authority.into()), None);
+                self.changed.notify_one();
+            }
+            Err(cause) => tracing::error!(secret = %self.secret, "the CA is unusable: {cause:#}"),
+        }
         state.authority.clone()
+    }
+
+    /// The write that brings the history's Secret up to date, if it is not. It holds keys, so never log it.
+    pub fn history_write(&self, records: &Records, now: Timestamp) -> Option<Write> {
+        let fields = self.refresh(records, now)?.history.fields();
+        let current = records.secrets.get(&self.history).is_some_and(|stored| secret::holds(stored, &fields));
+        (!current).then(|| secret::put(records, &self.history, &fields))
+    }
+
+    /// Notes why the history cannot be written, or that nothing stands in the way.
+    pub fn note_history_failure(&self, cause: Option<&str>) {
+        let known = std::mem::replace(&mut self.state.lock().unrecorded, cause.is_some());
+        if let Some(cause) = cause.filter(|_| !known) {
+            tracing::error!(secret = %self.history, "cannot record the CA, so it cannot be replaced safely: {cause}");
+        }
     }
 
     pub fn authority(&self) -> Option<Arc<Authority>> {
         self.state.lock().authority.clone()
     }
 
+    /// Whether the CA Secret is sound, and its history can be written.
     pub fn is_secret_usable(&self) -> bool {
-        self.state.lock().usable
+        let state = self.state.lock();
+        state.usable && !state.unrecorded
     }
 
     pub fn require(&self) -> Result<Arc<Authority>, Status> {
@@ -79,7 +120,7 @@ impl Keyring {
     /// The hub's certificate. The first handshake after half its life renews it, so no timer is needed.
     pub fn server_certificate(&self, now: Timestamp) -> Option<Arc<CertifiedKey>> {
         let mut state = self.state.lock();
-        let lifetime = state.lifetime;
+        let lifetime = state.lifetimes.certificate();
         if !state.server.as_ref().is_some_and(|(_, issued)| (*issued..*issued + lifetime / 2).contains(&now)) {
             match state.authority.as_ref()?.issue_server(lifetime, now) {
                 Ok(certificate) => state.server = Some((certificate.into(), now)),

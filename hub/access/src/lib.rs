@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! CA Secret ──▶ keyring ──▶ listener (TLS) ──▶ service ──Join, Renew──▶ enrolment
-//!                  │             │                └───────Sync───────▶ sync: one task and one Session a stream
+//!  history ◀──────▶│             │                └───────Sync───────▶ sync: one task and one Session a stream
 //!                  ▼             ▼
 //!          fleet (Secrets)   the caller's routes, which ask `Access::envoy` who is calling
 //! ```
@@ -23,9 +23,9 @@ mod listener;
 mod live;
 mod metrics;
 mod rate;
+mod recorder;
 mod secret;
 mod service;
-mod signing_key;
 mod sync;
 mod tls;
 
@@ -136,7 +136,7 @@ impl Access {
     /// Prepares to serve. The caller must not hold the lock on `records`.
     pub fn new(client: Client, settings: Settings, records: Arc<RwLock<Records>>) -> Arc<Self> {
         let keyring = Arc::new(Keyring::new(settings.authority.clone()));
-        keyring.refresh(&records.read());
+        keyring.refresh(&records.read(), Timestamp::now());
         Arc::new(Self {
             client,
             settings,
@@ -154,7 +154,7 @@ impl Access {
     /// Wakes the streams that `change` concerns. Call it after the records changed, with no lock held.
     pub fn changed(&self, change: Changed) {
         match &change {
-            Changed::Secret(key) if *key == self.settings.authority => self.reload(),
+            Changed::Secret(key) if self.keyring.follows(key) => self.reload(),
             Changed::Config => self.reload(),
             _ => self.mailboxes.deliver(&self.records.read(), change),
         }
@@ -167,7 +167,7 @@ impl Access {
 
     /// Keeps a tenant's Secrets `agent-identity` and `join-token`. Plan again when they or the CA change.
     pub fn plan_tenant(&self, records: &Records, tenant: &str, now: Timestamp) -> (Upkeep, Enrolment) {
-        match self.keyring.refresh(records) {
+        match self.keyring.refresh(records, now) {
             Some(authority) => enrolment::plan(records, &authority, tenant, now),
             None => (Upkeep::default(), Enrolment::Preparing),
         }
@@ -182,7 +182,7 @@ impl Access {
         files: &[(&'static str, String)],
         now: Timestamp,
     ) -> Upkeep {
-        let authority = self.keyring.refresh(records);
+        let authority = self.keyring.refresh(records, now);
         authority.map(|authority| fleet::plan(records, &authority, proxy, files, now)).unwrap_or_default()
     }
 
@@ -211,7 +211,7 @@ impl Access {
     }
 
     /// Serves agents until `stop`, then ends their streams and returns within about a second. The port also serves
-    /// `others`, which anybody can reach.
+    /// `others`, which anybody can reach. Meanwhile it keeps the CA's history.
     ///
     /// `catch_up` must answer when the records hold all that the API server held at the time of the call.
     pub async fn serve_agents(
@@ -226,7 +226,7 @@ impl Access {
         let service = AgentService::new(self.clone(), Arc::new(catch_up), stop.clone(), streams.clone());
         let routes = others.add_service(HubServer::new(service).max_decoding_message_size(limits::MESSAGE_BYTES));
         let last_writes = async {
-            stop.cancelled().await;
+            stop.run_until_cancelled(recorder::run(&self)).await;
             tokio::time::timeout(LAST_WRITES, streams.closed()).await.ok();
             Ok(())
         };
@@ -247,7 +247,7 @@ impl Access {
 
     fn reload(&self) {
         let records = self.records.read();
-        self.keyring.refresh(&records);
+        self.keyring.refresh(&records, Timestamp::now());
         self.mailboxes.deliver(&records, Changed::Config);
     }
 }

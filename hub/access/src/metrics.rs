@@ -105,7 +105,11 @@ impl Access {
         let denials = CALLS.into_iter().map(|call| [call]).zip(denials);
         sheet.counters("denied_calls", "Calls that were refused for their credentials", ["call"], denials);
         let usable = f64::from(self.keyring.is_secret_usable());
-        sheet.gauge("ca_usable", "Whether a new replica could start from the CA's Secret", usable);
+        sheet.gauge(
+            "ca_usable",
+            "Whether a new replica could start from the CA's Secret, and the CA is recorded",
+            usable,
+        );
 
         let labels = |holder: &str, tenant: &str, proxy: &str| [holder, tenant, proxy].map(str::to_owned);
         let authority = self.keyring.authority().and_then(|authority| validity(authority.signer()));

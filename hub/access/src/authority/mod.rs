@@ -1,31 +1,38 @@
-//! One version of the CA Secret: it issues certificates, and says whether one is ours.
+//! The CA in force and those that it replaced: they issue certificates, and say whether one is ours.
+//!
+//! A replaced CA overlaps with its successor, so that a client which has heard of only one of them still gets in:
+//!
+//! - Its clients' certificates stay good, and are renewed from the present CA.
+//! - The hub's chain has a cross-certificate from it. That serves agents, which check nothing of a trusted CA but its
+//!   name and key.
+//! - Envoy also checks a trusted CA's dates and path length, so a cross-certificate may not do. The hub's own
+//!   certificate therefore comes from the replaced CA for as long as an Envoy may hold credentials from that time.
+
+mod history;
+mod signer;
+mod signing_key;
+mod supplied;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use fairlead_api::SecretRecord;
-use fairlead_proto::{HUB_SERVER_NAME, JoinToken};
+use fairlead_api::Lifetimes;
 use jiff::{SignedDuration, Timestamp};
-use rcgen::{
-    CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
-    PublicKeyData, SanType,
-};
+use rcgen::{CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, KeyPair, PublicKeyData, SanType};
 use rustls::RootCertStore;
-use rustls::client::WebPkiServerVerifier;
-use rustls::client::danger::ServerCertVerifier;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::ClientCertVerifier;
 use rustls::sign::CertifiedKey;
 use time::OffsetDateTime;
-use x509_parser::parse_x509_certificate;
 
+pub use self::history::History;
+use self::signer::Signer;
+pub use self::supplied::Supplied;
 use crate::identity::{Identity, Leaf};
-use crate::signing_key::SigningKey;
 use crate::tls::provider;
 
 pub const CERTIFICATE: &str = "tls.crt";
@@ -36,49 +43,78 @@ pub const BUNDLE: &str = "ca.crt";
 pub const CLOCK_SKEW: SignedDuration = SignedDuration::from_hours(1);
 
 pub struct Authority {
-    issuer: Issuer<'static, SigningKey>,
-    signer: CertificateDer<'static>,
+    /// The CA that issues clients' certificates.
+    present: Arc<Signer>,
+    /// The CA that issues the hub's certificate.
+    serving: Arc<Signer>,
+    /// Every CA whose key the hub has, the newest first.
+    signers: Vec<Arc<Signer>>,
     bundle: String,
     clients: Arc<dyn ClientCertVerifier>,
+    /// What the history's Secret should hold.
+    pub history: History,
+    /// When it must be made again, even if neither Secret changes.
+    pub until: Timestamp,
 }
 
 impl Authority {
-    /// Reads a CA Secret, and proves that what it signs can be verified.
-    pub fn load(secret: &SecretRecord, now: Timestamp) -> anyhow::Result<Self> {
-        let signer = certificates(secret, CERTIFICATE)?.into_iter().next().context("tls.crt holds no certificate")?;
-        let (_, parsed) = parse_x509_certificate(&signer).ok().context("tls.crt is not an X.509 certificate")?;
-        ensure!(parsed.is_ca(), "tls.crt must be a CA's certificate (with cert-manager, set isCA)");
-        ensure!(now.as_second() <= parsed.validity().not_after.timestamp(), "tls.crt has expired");
-        let public = parsed.public_key().subject_public_key.data.to_vec();
-        let key = SigningKey::new(secret.text(PRIVATE_KEY).unwrap_or_default(), public)?;
-
-        let mut trusted = certificates(secret, BUNDLE)?;
-        if !trusted.contains(&signer) {
-            trusted.push(signer.clone());
+    /// Combines the CA Secret with the history that is stored.
+    pub fn new(supplied: &Supplied, stored: &History, lifetimes: Lifetimes, now: Timestamp) -> anyhow::Result<Self> {
+        let history = stored.following(supplied, lifetimes, now);
+        let in_force = if stored.admits(supplied) { &history } else { stored };
+        let (mut signers, mut present, mut serving, mut until) = (Vec::new(), None, None, Timestamp::MAX);
+        for entry in &in_force.0 {
+            let signer = Arc::new(entry.signer(now)?);
+            let serves_until = match entry.replaced {
+                Some(replaced) => {
+                    until = until.min(replaced + history::overlap(lifetimes));
+                    // Envoy refuses a CA that has expired by its own clock, which may be ahead of ours.
+                    (replaced + lifetimes.certificate()).min(signer.expires - backdating(lifetimes.certificate()))
+                }
+                None => {
+                    present = Some(signer.clone());
+                    Timestamp::MAX
+                }
+            };
+            if serving.is_none() && now < serves_until {
+                (serving, until) = (Some(signer.clone()), until.min(serves_until));
+            }
+            signers.insert(0, signer);
         }
-        let authority = Self {
-            issuer: Issuer::from_ca_cert_der(&signer, key).context("tls.crt cannot issue certificates")?,
-            clients: WebPkiClientVerifier::builder_with_provider(roots(&trusted)?, provider()).build()?,
-            bundle: trusted.iter().map(|certificate| pem(certificate)).collect(),
-            signer,
-        };
-        authority.prove(now).context("what tls.key signs does not verify against tls.crt")?;
-        Ok(authority)
+        let (present, serving) = present.zip(serving).context("no CA is in force")?;
+
+        // Of two equivalent certificates Envoy might pick the one that has expired.
+        let own = distinct([&present].into_iter().chain(&signers));
+        let further = supplied.published().filter(|listed| own.iter().all(|own| own.certificate != **listed));
+        let bundle = own.iter().map(|own| &own.certificate).chain(further).map(|trusted| pem(trusted)).collect();
+        let recognised = roots(own.iter().map(|own| &own.certificate).chain(&supplied.listed))?;
+        let clients = WebPkiClientVerifier::builder_with_provider(recognised, provider()).build()?;
+        Ok(Self { present, serving, signers, bundle, clients, history, until })
     }
 
-    /// Every trusted authority in PEM, the signer included.
+    /// The authorities that agents and Envoys are to trust, in PEM.
     pub fn bundle(&self) -> &str {
         &self.bundle
     }
 
-    /// The certificate that signs, in DER.
+    /// The certificate of the present CA, in DER.
     pub fn signer(&self) -> &[u8] {
-        &self.signer
+        &self.present.certificate
     }
 
-    /// What a join token pins.
+    /// What a new join token pins.
     pub fn pin(&self) -> [u8; 32] {
-        JoinToken::pin(&self.signer)
+        self.present.pin()
+    }
+
+    /// Whether an agent whose token has this pin accepts the hub.
+    pub fn satisfies(&self, pin: [u8; 32]) -> bool {
+        self.signers.iter().any(|signer| signer.pin() == pin)
+    }
+
+    /// How many replaced CAs are still trusted.
+    pub fn replaced(&self) -> usize {
+        self.signers.len() - 1
     }
 
     /// A certificate in PEM that serves only to prove `identity` to the hub.
@@ -92,16 +128,22 @@ impl Authority {
         let mut params = params("Fairlead client", now - backdating(lifetime), now + lifetime)?;
         params.subject_alt_names = vec![SanType::URI(identity.to_string().try_into()?)];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        Ok(pem(self.sign(params, key)?.der()))
+        Ok(pem(&self.present.issue_leaf(params, key)?))
     }
 
-    /// A key and chain for the hub. The chain has the signer, since a joining agent knows only its hash.
+    /// A key and a chain for the hub, which lead to each of its CAs.
+    ///
+    /// The cross-certificates form one line and come first. cert-manager gives all the CAs one name, and in any other
+    /// arrangement an agent gives up before it has tried every path. The CAs' own certificates follow, since a joining
+    /// agent knows only a hash.
     pub fn issue_server(&self, lifetime: SignedDuration, now: Timestamp) -> anyhow::Result<CertifiedKey> {
-        let mut params = params(HUB_SERVER_NAME, now - CLOCK_SKEW, now + lifetime)?;
-        params.subject_alt_names = vec![SanType::DnsName(HUB_SERVER_NAME.try_into()?)];
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = new_key()?;
-        let chain = vec![self.sign(params, &key)?.der().clone(), self.signer.clone()];
+        let (leaf, key) = self.serving.issue_server(lifetime, now)?;
+        let line = distinct([&self.serving].into_iter().chain(&self.signers));
+        let mut chain = vec![leaf];
+        for (subject, issuer) in line.iter().zip(line.iter().skip(1)) {
+            chain.push(issuer.cross_sign(subject, lifetime, now)?);
+        }
+        chain.extend(self.signers.iter().map(|signer| signer.certificate.clone()));
         Ok(CertifiedKey::from_der(chain, key.into(), &provider())?)
     }
 
@@ -109,36 +151,26 @@ impl Authority {
     pub fn recognise(&self, chain: &[CertificateDer<'_>]) -> Option<Leaf> {
         let certificate = chain.first()?;
         let leaf = Leaf::parse(certificate)?;
-        // With no intermediates: every signer is in the bundle itself, and a sibling under the same root is not ours.
+        // With no intermediates: every signer is trusted by itself, and a sibling under the same root is not ours.
         self.clients.verify_client_cert(certificate, &[], unix(leaf.not_after)).ok()?;
         Some(leaf)
     }
 
-    /// Whether the present signer, and not merely a trusted one, has issued `certificate`.
+    /// Whether the present CA, and not merely a trusted one, has issued `certificate`.
     pub fn has_signed(&self, certificate: &[u8]) -> bool {
-        match (parse_x509_certificate(certificate), parse_x509_certificate(&self.signer)) {
-            (Ok((_, leaf)), Ok((_, signer))) => {
-                leaf.issuer() == signer.subject() && leaf.verify_signature(Some(signer.public_key())).is_ok()
-            }
-            _ => false,
+        signer::has_signed(self.signer(), certificate)
+    }
+}
+
+/// The first of each group of equivalent signers.
+fn distinct<'a>(signers: impl Iterator<Item = &'a Arc<Signer>>) -> Vec<&'a Signer> {
+    let mut kept = Vec::<&Signer>::new();
+    for signer in signers {
+        if !kept.iter().any(|earlier| earlier.is_equivalent(signer)) {
+            kept.push(signer);
         }
     }
-
-    fn sign(&self, mut params: CertificateParams, key: &impl PublicKeyData) -> anyhow::Result<rcgen::Certificate> {
-        params.is_ca = IsCa::ExplicitNoCa;
-        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        params.use_authority_key_identifier_extension = true;
-        Ok(params.signed_by(key, &self.issuer)?)
-    }
-
-    fn prove(&self, now: Timestamp) -> anyhow::Result<()> {
-        let sample = self.issue_server(CLOCK_SKEW, now)?;
-        let signer = roots(std::slice::from_ref(&self.signer))?;
-        let verifier = WebPkiServerVerifier::builder_with_provider(signer, provider()).build()?;
-        let name = ServerName::try_from(HUB_SERVER_NAME)?;
-        verifier.verify_server_cert(sample.end_entity_cert()?, &[], &name, &[], unix(now))?;
-        Ok(())
-    }
+    kept
 }
 
 /// A P-256 key. rcgen's default, P-384, is several times slower and not among Envoy's default curves.
@@ -162,14 +194,9 @@ pub fn params(name: &str, not_before: Timestamp, not_after: Timestamp) -> anyhow
     Ok(params)
 }
 
-fn certificates(secret: &SecretRecord, key: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let text = secret.data.get(key).map_or(&[][..], Vec::as_slice);
-    let all = CertificateDer::pem_slice_iter(text).collect::<Result<Vec<_>, _>>().ok();
-    all.filter(|all| !all.is_empty() || text.trim_ascii().is_empty())
-        .with_context(|| format!("{key} must hold certificates in PEM"))
-}
-
-fn roots(certificates: &[CertificateDer<'static>]) -> anyhow::Result<Arc<RootCertStore>> {
+fn roots<'a>(
+    certificates: impl IntoIterator<Item = &'a CertificateDer<'static>>,
+) -> anyhow::Result<Arc<RootCertStore>> {
     let mut roots = RootCertStore::empty();
     for certificate in certificates {
         roots.add(certificate.clone()).context("a certificate in ca.crt or tls.crt cannot be read")?;

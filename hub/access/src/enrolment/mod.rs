@@ -130,7 +130,7 @@ pub fn plan(records: &Records, authority: &Authority, tenant: &str, now: Timesta
     let (upkeep, enrolment) = match issued(records, &key, tenant, nonce) {
         Some(Issued { token, .. }) if has_spent(identity, &token) => (Upkeep::default(), Enrolment::Joined),
         Some(Issued { expires, .. }) if expires <= now => (Upkeep::default(), Enrolment::TokenExpired { at: expires }),
-        Some(Issued { token, expires }) if token.authority == authority.pin() => {
+        Some(Issued { token, expires }) if authority.satisfies(token.authority) => {
             (Upkeep { writes: Vec::new(), revisit: Some(expires) }, Enrolment::TokenIssued { expires })
         }
         _ => {

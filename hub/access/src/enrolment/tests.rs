@@ -88,7 +88,7 @@ fn deleting_the_identity_revokes_the_agent_and_never_revives_its_token() {
 }
 
 #[test]
-fn a_new_signer_replaces_an_unused_token_but_not_a_used_one() {
+fn the_end_of_its_ca_replaces_an_unused_token_but_not_a_used_one() {
     let (mut records, next, now) = (records(), authority(), Timestamp::now());
     issue_token(&mut records, &authority(), now);
     let token = issue_token(&mut records, &next, now);

@@ -1,9 +1,13 @@
+mod overlap;
+
 use std::process::Command;
 
+use fairlead_proto::HUB_SERVER_NAME;
 use fairlead_runtime::Key;
+use x509_parser::parse_x509_certificate;
 
 use super::*;
-use crate::fixture::{authority, chain, seconds, secret};
+use crate::fixture::{authority, authority_of, chain, seconds, secret};
 use crate::founding::generate;
 use crate::identity::RequestedKey;
 use crate::keyring::Keyring;
@@ -45,9 +49,9 @@ fn a_request_with_a_bad_signature_is_refused() {
 #[test]
 fn during_an_overlap_both_authorities_are_trusted_and_only_the_new_one_signs() {
     let (old, mut fields) = (authority(), generate(Timestamp::now()).unwrap());
-    let alone = Authority::load(&secret(&fields), Timestamp::now()).unwrap();
+    let alone = authority_of(&fields);
     fields.insert(BUNDLE, old.bundle().to_owned());
-    let both = Authority::load(&secret(&fields), Timestamp::now()).unwrap();
+    let both = authority_of(&fields);
 
     assert_eq!(chain(both.bundle()).len(), 2, "the signer joins the bundle by itself");
     assert!(both.recognise(&client(&old)).is_some() && !both.has_signed(&client(&old)[0]));
@@ -67,7 +71,7 @@ fn an_operators_authority_may_have_its_key_in_any_usual_form() {
             assert!(output.status.success(), "this test needs openssl");
             let text = String::from_utf8(output.stdout).unwrap();
             let fields = [(CERTIFICATE, text.clone()), (PRIVATE_KEY, text)].into();
-            let authority = Authority::load(&secret(&fields), Timestamp::now()).unwrap();
+            let authority = authority_of(&fields);
             assert!(authority.recognise(&client(&authority)).is_some(), "{key} {form}");
             assert!(authority.has_signed(&client(&authority)[0]) && !authority.bundle().contains("KEY"));
         }
@@ -79,7 +83,7 @@ fn a_broken_or_deleted_secret_leaves_the_last_good_authority() {
     let (key, now) = (Key::new("fairlead-system", "fairlead-ca"), Timestamp::now());
     let (keyring, mut records, good) = (Keyring::new(key.clone()), crate::fixture::records(), generate(now).unwrap());
     crate::fixture::put(&mut records.secrets, &key, secret(&good));
-    let first = keyring.refresh(&records).unwrap();
+    let first = keyring.refresh(&records, now).unwrap();
     assert!(keyring.is_secret_usable());
 
     let other_key = KeyPair::generate().unwrap().serialize_pem();
@@ -87,11 +91,11 @@ fn a_broken_or_deleted_secret_leaves_the_last_good_authority() {
         let mut broken = good.clone();
         broken.insert(field, value);
         crate::fixture::put(&mut records.secrets, &key, secret(&broken));
-        assert!(Arc::ptr_eq(&keyring.refresh(&records).unwrap(), &first), "{field}");
+        assert_eq!(keyring.refresh(&records, now).unwrap().pin(), first.pin(), "{field}");
         assert!(!keyring.is_secret_usable(), "{field}");
     }
     records.secrets.apply(fairlead_runtime::Event::Gone(key));
-    assert!(Arc::ptr_eq(&keyring.refresh(&records).unwrap(), &first));
+    assert_eq!(keyring.refresh(&records, now).unwrap().pin(), first.pin());
 }
 
 #[test]
@@ -101,7 +105,7 @@ fn the_hubs_certificate_is_renewed_half_way_and_when_the_authority_changes() {
     crate::fixture::set_lifetimes(&mut records, serde_json::json!({"certificateSeconds": 10}));
     let mut replace_authority = || {
         crate::fixture::put(&mut records.secrets, &key, secret(&generate(now).unwrap()));
-        keyring.refresh(&records);
+        keyring.refresh(&records, now);
     };
     let at = |offset| keyring.server_certificate(now + seconds(offset)).unwrap().cert.clone();
     replace_authority();
