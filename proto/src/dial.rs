@@ -26,6 +26,10 @@ use crate::{Credentials, HUB_SERVER_NAME, JoinToken};
 pub const REMOVED_KEY: &str = "fairlead-removed";
 /// The reason that the agent's objects then show.
 pub const REMOVED_FROM_HUB: &str = "RemovedFromHub";
+/// The message that goes with that reason.
+pub const REMOVED_MESSAGE: &str = "the hub has none of this cluster's load balancers, and has revoked its agent, as \
+    when the Tenant or its namespace is deleted. Install the agent with a new join token, from: kubectl fairlead \
+    tenant token TENANT --install-command";
 
 const DEFAULT_PORT: u16 = 8443;
 const CONNECT_DEADLINE: Duration = Duration::from_secs(3);

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use fairlead_proto::dial::{self, Key};
 use fairlead_proto::hub_client::HubClient;
-use fairlead_proto::{Credentials, JoinRequest, JoinToken, RenewRequest, Trust};
+use fairlead_proto::{Credentials, JoinRequest, RenewRequest, Trust};
 use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::transport::Channel;
 
-use super::Failure;
 use super::vault::{Content, Vault};
+use super::{Failure, token};
 use crate::controller::Process;
 use crate::options;
 
@@ -33,6 +33,8 @@ pub(super) struct Identity {
     rejection: Option<Failure>,
     /// Whether a renewal has already been tried against the rejections since the last stream.
     renewal_spent: bool,
+    /// Whether the hub has said, since the last stream, that this cluster's load balancers are gone.
+    removed: bool,
     refused_token: Option<(String, Instant, Failure)>,
 }
 
@@ -46,16 +48,22 @@ impl Identity {
             obtained: None,
             rejection: None,
             renewal_spent: false,
+            removed: false,
             refused_token: None,
         }
     }
 
     pub fn rejected(&mut self, failure: &Failure) {
+        self.removed |= *failure == Failure::Removed;
         self.rejection = Some(failure.clone());
     }
 
     pub fn accepted(&mut self) {
-        self.renewal_spent = false;
+        (self.renewal_spent, self.removed) = (false, false);
+    }
+
+    pub fn is_removed(&self) -> bool {
+        self.removed
     }
 
     /// Does what is needed to have credentials worth trying.
@@ -129,13 +137,15 @@ impl Identity {
 
     async fn renew(&mut self) -> Result<(), Failure> {
         let key = Key::generate()?;
-        let credentials = call(HubClient::new(self.dial().await?).renew(RenewRequest { csr: key.csr()? })).await?;
+        let answer = call(HubClient::new(self.dial().await?).renew(RenewRequest { csr: key.csr()? })).await;
+        // With an expired certificate, this is the only call that gets far enough to learn of it.
+        let credentials = answer.inspect_err(|failure| self.removed |= *failure == Failure::Removed)?;
         tracing::info!("renewed the agent's certificate");
         self.keep(&key, credentials).await
     }
 
     async fn join(&mut self) -> Result<(), Failure> {
-        let token = self.token().await?;
+        let token = token::read(&self.hub).await?;
         let text = token.reveal();
         if let Some((refused, at, failure)) = &self.refused_token
             && *refused == text
@@ -164,16 +174,6 @@ impl Identity {
             }
             Err(failure) => Err(failure),
         }
-    }
-
-    async fn token(&self) -> Result<JoinToken, Failure> {
-        let missing = |detail: String| {
-            Failure::Join(format!("there is no join token{detail}: set the chart's hub.token or hub.tokenSecret"))
-        };
-        let path = self.hub.token_file.as_ref().ok_or_else(|| missing(String::new()))?;
-        let bytes =
-            tokio::fs::read(path).await.map_err(|cause| missing(format!(" in {} ({cause})", path.display())))?;
-        String::from_utf8_lossy(&bytes).parse::<JoinToken>().map_err(|cause| Failure::Join(cause.to_string()))
     }
 
     async fn keep(&mut self, key: &Key, Credentials { certificate, authorities }: Credentials) -> Result<(), Failure> {

@@ -1,6 +1,7 @@
 //! Keeps a stream to the hub open for as long as this replica leads.
 
 mod identity;
+mod token;
 mod vault;
 
 use std::time::Duration;
@@ -35,6 +36,7 @@ pub(crate) enum News {
     /// The hub has accepted a new stream. Dropping the sender ends our half of it.
     Connected(mpsc::Sender<AgentMessage>),
     Message(hub_message::Body),
+    /// An attempt has ended. If it failed, the process's `line` has the cause by now.
     Disconnected,
 }
 
@@ -50,6 +52,9 @@ enum Failure {
     /// One side does not accept the other's credentials.
     #[error("{0}")]
     Rejected(String),
+    /// The hub has revoked the agent, and has none of its load balancers.
+    #[error("{}", dial::REMOVED_MESSAGE)]
+    Removed,
     #[error("cannot join: {0}")]
     Join(String),
     #[error("cannot keep the agent's identity in its Secret: {0}")]
@@ -63,6 +68,7 @@ impl Failure {
             Self::Occupied(_) => "TenantOccupied",
             Self::Incompatible(_) => "HubIncompatible",
             Self::Rejected(_) => "CredentialsRejected",
+            Self::Removed => dial::REMOVED_FROM_HUB,
             Self::Join(_) => "JoinFailed",
             Self::Secret(_) => "IdentityNotStored",
         }
@@ -82,6 +88,7 @@ impl From<Status> for Failure {
     fn from(status: Status) -> Self {
         let cause = std::error::Error::source(&status).map_or_else(|| status.message().to_owned(), dial::whole_cause);
         match status.code() {
+            Code::Unauthenticated if status.metadata().contains_key(dial::REMOVED_KEY) => Self::Removed,
             Code::Unauthenticated | Code::PermissionDenied => Self::Rejected(format!("the hub refused: {cause}")),
             Code::AlreadyExists => Self::Occupied(format!("the hub refused: {cause}")),
             Code::FailedPrecondition | Code::Unimplemented => Self::Incompatible(format!("the hub refused: {cause}")),
@@ -100,6 +107,9 @@ pub(crate) async fn run(process: Process, news: mpsc::Sender<News>) {
     loop {
         let started = Instant::now();
         let outcome = link.attempt().await;
+        if let Err(failure) = &outcome {
+            link.note(failure);
+        }
         if link.news.send(News::Disconnected).await.is_err() {
             return;
         }
@@ -108,9 +118,6 @@ pub(crate) async fn run(process: Process, news: mpsc::Sender<News>) {
             backoff = FIRST_BACKOFF;
         }
         let Err(failure) = outcome else { continue };
-        if matches!(failure, Failure::Rejected(_)) {
-            link.identity.rejected(&failure);
-        }
         link.report(failure).await;
         sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
         backoff = LAST_BACKOFF.min(backoff * 2);
@@ -150,14 +157,16 @@ impl Link {
         };
         let late = |_| Failure::Unreachable("the hub did not answer the agent's greeting".into());
         let (first, mut inbound) = timeout(WELCOME_DEADLINE, opening).await.map_err(late)??;
-        match first {
+        let tenant = match first {
             hub_message::Body::Welcome(welcome) if welcome.protocol == PROTOCOL_VERSION => {
                 tracing::info!(tenant = welcome.tenant, hub_version = welcome.version, "connected to the hub");
                 crate::metrics::connected(&welcome.tenant);
+                let tenant = welcome.tenant.clone();
                 let _ = self.news.send(News::Message(hub_message::Body::Welcome(welcome))).await;
+                tenant
             }
             _ => return Err(Failure::Incompatible("the hub speaks another protocol: upgrade the older side".into())),
-        }
+        };
         self.identity.accepted();
         let _open = self.process.line.open(channel);
         (self.failing_since, self.occupied) = (None, None);
@@ -177,12 +186,21 @@ impl Link {
         tokio::select! {
             outcome = listen => outcome,
             () = self.identity.maintain(trusted) => Ok(()),
+            never = token::warn_of_another_tenant(&self.process, &tenant) => match never {},
         }
+    }
+
+    /// Makes the cause known within the process. That the load balancers are gone outweighs any later failure.
+    fn note(&mut self, failure: &Failure) {
+        if matches!(failure, Failure::Rejected(_) | Failure::Removed) {
+            self.identity.rejected(failure);
+        }
+        let cause = if self.identity.is_removed() { &Failure::Removed } else { failure };
+        self.process.line.fail(cause.reason(), cause.to_string());
     }
 
     async fn report(&mut self, failure: Failure) {
         crate::metrics::link_failed(failure.reason());
-        self.process.line.fail(failure.reason(), failure.to_string());
         if matches!(failure, Failure::Occupied(_)) {
             self.occupied = Some((self.occupied.map_or_else(Instant::now, |(first, _)| first), Instant::now()));
         }

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::ensure;
 use fairlead_e2e::{
     Cluster, Controller, Echo, Family, Namespace, PATIENCE, Probe, Run, ScratchTenant, Service, Undo, eventually, port,
-    scripted_agent::hub_address,
+    scripted_agent::hub_address, status,
 };
 use serde_json::json;
 
@@ -49,4 +49,26 @@ fn the_install_command_has_the_address_with_which_the_hubs_service_is_annotated(
     annotate(Some("hub.test:443"));
     let command = Cluster::Hub.fairlead(&["tenant", "token", tenant.name(), "--install-command"]).success().unwrap();
     assert!(command.contains(" hub.address=hub.test:443 "), "{command}");
+}
+
+#[test]
+fn another_tenants_token_on_a_joined_cluster_gets_an_event_that_names_both() {
+    let (agent, other) = (Controller::agent(Cluster::West), ScratchTenant::new("other", json!({"topology": "Global"})));
+    let (secrets, name) = (agent.objects("Secret"), format!("{}-token", agent.name));
+    let own = secrets.get(&name).unwrap()["data"].take();
+    let _restored = Undo::by(|| drop(secrets.patch(&name, json!({ "data": own })).unwrap()));
+    secrets.patch(&name, json!({ "stringData": { "token": other.token() } })).unwrap();
+
+    let words = format!("for the tenant {}, but this cluster has joined as the tenant west", other.name());
+    eventually("the agent warns", PATIENCE, || {
+        let mut events = Vec::new();
+        for pod in agent.pods()? {
+            events.extend(agent.objects("Pod").events(status::name(&pod))?);
+        }
+        events.retain(|event| event["reason"] == "TokenIgnored");
+        ensure!(events.iter().any(|event| event["message"].to_string().contains(&words)), "{events:?}");
+        Ok(())
+    });
+    Cluster::Hub.objects("Tenant").condition("west", "Connected", true).unwrap();
+    other.condition("Connected", false).unwrap();
 }

@@ -200,7 +200,7 @@ impl Access {
         let (authority, records) = (self.keyring.require()?, self.records.read());
         let agent = service::bearer(&authority, chain, service::Purpose::Sync, records.lifetimes(), Timestamp::now())?;
         if !matches!(enrolment::standing(&records, &agent), enrolment::Standing::Enrolled(_)) {
-            return Err(enrolment::revoked(&agent));
+            return Err(enrolment::revoked(&records, &agent));
         }
         match self.agent_traces.admits(&agent.id, tokio::time::Instant::now()) {
             true => Ok(agent.tenant),

@@ -24,6 +24,8 @@ pub const ORIGIN: &str = "fairlead.dev/origin";
 pub const CLUSTER: &str = "fairlead.dev/cluster";
 /// On what an agent sent: the epoch of the connection that wrote it. An earlier one may not overwrite it.
 pub const EPOCH: &str = "fairlead.dev/epoch";
+/// On a NodeSet: a hash of the identity of the agent that sent it, which changes with each join.
+pub const AGENT: &str = "fairlead.dev/agent";
 /// On a LoadBalancer, Route or Export: when the hub first received it, in RFC 3339 with a fraction. The oldest wins.
 pub const RECEIVED: &str = "fairlead.dev/received";
 /// On a LoadBalancer: the addresses that its origin showed when the spec was written, separated by commas.

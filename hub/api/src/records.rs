@@ -102,7 +102,7 @@ impl Tenant {
         self.metadata.deletion_timestamp.is_some()
     }
 
-    /// Whether the operator agrees that `cluster` has replaced the tenant's earlier clusters.
+    /// Whether the operator agrees that `cluster`, a UID or a confirmation code, has replaced the earlier clusters.
     pub fn confirms_cluster(&self, cluster: &str) -> bool {
         annotation(&self.metadata, names::CONFIRM_CLUSTER).is_some_and(|value| value.eq_ignore_ascii_case(cluster))
     }
@@ -222,6 +222,8 @@ pub struct NodeSetRecord {
     pub status: NodeSetStatus,
     /// Who wrote it.
     pub provenance: Provenance,
+    /// See [`names::AGENT`].
+    pub agent: Option<String>,
 }
 
 impl From<NodeSet> for NodeSetRecord {
@@ -230,6 +232,7 @@ impl From<NodeSet> for NodeSetRecord {
             provenance: Provenance::new(spec.0.digest(), &metadata),
             spec: trimmed(&spec.0),
             status: status.unwrap_or_default(),
+            agent: annotation(&metadata, names::AGENT).map(str::to_owned),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Who may become a tenant's agent, and who may not.
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use fairlead_e2e::{
-    Enrolment, PATIENCE, ScratchTenant, eventually,
+    Cluster, Enrolment, PATIENCE, ScratchTenant, ScriptedAgent, eventually,
+    model::{self, Pod},
     scripted_agent::{IntoPut, call, hub_address},
+    status,
 };
 use fairlead_proto::{
     AgentMessage, Goodbye, Hello, JoinToken, RenewRequest,
@@ -13,7 +15,7 @@ use fairlead_proto::{
 use serde_json::json;
 use tonic::Code;
 
-use super::stage::{Stage, assert_says, assert_status, refuses, reports, unwired};
+use super::stage::{Stage, answers, assert_says, assert_status, host, probe, refuses, reports, unwired};
 
 fn next_token(tenant: &ScratchTenant, earlier: &str) -> String {
     eventually("the hub issues another token", PATIENCE, || {
@@ -81,6 +83,7 @@ fn revoking_an_agent_ends_its_stream_and_keeps_its_load_balancers() {
 
     stage.tenant.objects("Secret").delete("agent-identity").unwrap();
     assert_status(&stage.agent.end(), Code::Unauthenticated, "has been revoked");
+    assert!(!stage.agent.end().metadata().contains_key(dial::REMOVED_KEY), "its load balancer still serves");
     refuses(|| revoked.connect(revoked.hello()), Code::Unauthenticated, "has been revoked");
     refuses(|| revoked.renew(), Code::Unauthenticated, "has been revoked");
 
@@ -114,4 +117,68 @@ fn a_clone_is_refused_until_the_first_agent_says_goodbye() {
     stage.agent.say(Body::Goodbye(Goodbye {}));
     assert_eq!(stage.agent.end().code(), Code::Ok);
     clone.connect(clone.hello()).expect("a Goodbye frees the tenant at once");
+}
+
+#[test]
+fn a_clone_that_connects_first_changes_nothing_until_the_operator_confirms_it() {
+    let pod = Pod::start("original");
+    let stage = Stage::serving(ScratchTenant::new("clone-first", json!({})));
+    let (web, address) = stage.serve("web", &pod);
+    let (Stage { agent, tenant }, original) = (&stage, vec![model::balancer("web", [pod.tcp(80)]).into_put()]);
+    let specs = || {
+        let stored = ["NodeSet", "LoadBalancer"].into_iter().flat_map(|kind| tenant.objects(kind).list().unwrap());
+        stored.map(|object| (status::name(&object).to_owned(), object["spec"].clone())).collect::<Vec<_>>()
+    };
+    let leave = |agent: &ScriptedAgent| {
+        agent.say(Body::Goodbye(Goodbye {}));
+        agent.end();
+    };
+    // The clone's node lies outside the tenant's backendCIDRs, so nothing is ever sent to it.
+    let start_clone = || {
+        let clone = agent.enrolment().connect(agent.enrolment().hello()).unwrap();
+        let nodes = clone.nodes_put(model::nodes([("spare", host(120, 1))]));
+        clone.list(vec![nodes, unwired("test", &[80]).into_put()]);
+        (clone, reports(|| tenant.get(), "Ready", false, "UnknownNodes"))
+    };
+    let before = specs();
+    leave(agent);
+
+    let (clone, message) = start_clone();
+    let test = unwired("test", &[80]).into_put().name;
+    assert_eq!(eventually("the clone is told", PATIENCE, || clone.condition(&test, "Ready", false)).message, message);
+    answers(probe(address, 80));
+
+    let returned = agent.enrolment().connect(agent.enrolment().hello()).expect("the original gets in at once");
+    returned.list([original, vec![returned.nodes_put(Pod::nodes())]].concat());
+    assert_eq!((returned.address(&web), clone.end().code()), (address, Code::Aborted));
+    reports(|| tenant.get(), "Ready", true, "Serving");
+    assert_eq!(specs(), before);
+    leave(&returned);
+
+    let (_clone, message) = start_clone();
+    let (_, command) = message.split_once("kubectl ").unwrap();
+    Cluster::Hub.kubectl(&command.split(' ').collect::<Vec<_>>()).unwrap();
+    eventually("the confirmed cluster takes over", PATIENCE, || {
+        let stored = specs();
+        ensure!(stored.len() == 2 && stored[0] != before[0] && stored[1].0 == test, "{stored:?}");
+        ensure!(tenant.get()?["status"]["agent"]["confirmationCode"].is_null(), "it is still unconfirmed");
+        Ok(())
+    });
+}
+
+#[test]
+fn an_agent_learns_that_its_load_balancers_went_with_the_namespace() {
+    let stage = Stage::dry(ScratchTenant::new("removed", json!({})));
+    let (name, enrolment) = (stage.agent.put(unwired("web", &[80])), stage.agent.enrolment());
+    stage.granted(&name);
+
+    Cluster::Hub.objects("Namespace").delete(&stage.tenant.namespace()).unwrap();
+    assert_says(&stage.lacks(&name, "Ready", "RemovedFromHub"), "a new join token");
+    assert!(stage.agent.status(&name).unwrap().addresses_pending, "the Service would lose its address");
+    assert!(stage.agent.end().metadata().contains_key(dial::REMOVED_KEY));
+    eventually("an agent that comes later is told too", PATIENCE, || {
+        let refusal: tonic::Status = enrolment.connect(enrolment.hello()).err().context("it is let in")?.downcast()?;
+        ensure!(refusal.metadata().contains_key(dial::REMOVED_KEY), "{refusal:?}");
+        Ok(())
+    });
 }

@@ -7,15 +7,16 @@
 use std::hint::black_box;
 
 use fairlead_api::{Records, SecretRecord, names};
-use fairlead_proto::JoinToken;
+use fairlead_proto::{JoinToken, dial};
 use fairlead_runtime::{Key, Write};
 use jiff::Timestamp;
 use tonic::Status;
+use tonic::metadata::MetadataValue;
 
 use crate::Upkeep;
 use crate::authority::Authority;
 use crate::identity::{Agent, random_id};
-use crate::secret;
+use crate::{secret, sync};
 
 const NONCE: &str = "nonce";
 const TOKEN: &str = "token";
@@ -198,13 +199,17 @@ pub fn names_agent(identity: &SecretRecord, agent: &Agent) -> bool {
     identity.text(ID) == Some(&agent.id) && identity.text(CLUSTER) == Some(&agent.cluster)
 }
 
-/// The answer to an agent whose standing is [`Standing::Revoked`].
-pub fn revoked(agent: &Agent) -> Status {
-    Status::unauthenticated(format!(
-        "this agent's certificate has been revoked: the Tenant {} was deleted, its Secret agent-identity was deleted, \
-         or another agent has joined. To join again, {NEW_TOKEN}",
-        agent.tenant
-    ))
+/// The answer to an agent whose standing is [`Standing::Revoked`]. It says so if its load balancers are gone too.
+pub fn revoked(records: &Records, agent: &Agent) -> Status {
+    let Agent { tenant, cluster, .. } = agent;
+    let mut status = Status::unauthenticated(format!(
+        "this agent's certificate has been revoked: the Tenant {tenant}, its namespace or its Secret agent-identity was \
+         deleted, or another agent has joined. To join again, {NEW_TOKEN}"
+    ));
+    if !records.namespace_of(tenant).is_some_and(|namespace| sync::has_any_from(records, &namespace, cluster)) {
+        status.metadata_mut().insert(dial::REMOVED_KEY, MetadataValue::from_static("true"));
+    }
+    status
 }
 
 fn has_spent(identity: &SecretRecord, token: &JoinToken) -> bool {

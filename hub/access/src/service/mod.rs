@@ -132,7 +132,7 @@ impl AgentService {
         self.count_call(&agent)?;
         let standing = || enrolment::standing(&self.access.records.read(), &agent);
         if standing() == Standing::Revoked && !self.is_enrolled_live(&agent).await? {
-            return Err(enrolment::revoked(&agent));
+            return Err(enrolment::revoked(&self.access.records.read(), &agent));
         }
         await_records(|| matches!(standing(), Standing::Enrolled(_))).await;
         match standing() {

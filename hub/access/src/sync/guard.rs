@@ -55,7 +55,7 @@ impl<'a> Guard<'a> {
         let (records, agent) = (self.access.records.read(), &self.caller.agent);
         match enrolment::standing(&records, agent) {
             Standing::Enrolled(namespace) if namespace == self.caller.namespace => {}
-            Standing::Revoked => return Err(enrolment::revoked(agent)),
+            Standing::Revoked => return Err(enrolment::revoked(&records, agent)),
             _ => return Err(Status::unavailable("the hub is reloading this tenant: connect again")),
         }
         let tenant = records.tenant(&agent.tenant).ok_or_else(superseded)?;

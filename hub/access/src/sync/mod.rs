@@ -22,4 +22,5 @@ mod tenure;
 
 pub use load::Load;
 pub use mailbox::Mailboxes;
+pub use stored::has_any_from;
 pub use stream::{Caller, CatchUp, spawn};

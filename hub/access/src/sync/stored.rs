@@ -24,6 +24,8 @@ pub struct Author {
     pub namespace: Arc<str>,
     pub cluster: String,
     pub epoch: i64,
+    /// See [`names::AGENT`].
+    pub agent: String,
 }
 
 /// An object that exists. Of one that cannot be read, only what an earlier version said is known.
@@ -105,6 +107,13 @@ pub fn users_of_nodes(records: &Records, namespace: &Arc<str>, cluster: &str) ->
     items.filter(move |item| get(records, namespace, item).is_some_and(|stored| stored.cluster == cluster))
 }
 
+/// Whether anything from `cluster` is stored that an agent which has synced always has, or that has an address.
+pub fn has_any_from(records: &Records, namespace: &str, cluster: &str) -> bool {
+    let node_sets = records.node_sets.in_namespace(namespace).map(|(_, record)| &record.provenance);
+    let balancers = records.balancers.in_namespace(namespace).map(|(_, record)| &record.provenance);
+    node_sets.chain(balancers).any(|provenance| *provenance.cluster == *cluster)
+}
+
 /// What to tell the agent of an object, once the leader has decided on its present spec. Some kinds have no status.
 pub fn status(records: &Records, namespace: &Arc<str>, item: &Item) -> Option<Status> {
     let key = item.key(namespace);
@@ -158,6 +167,7 @@ impl Author {
         let mut object = put.object?;
         let (labels, pointer, content) = match &mut object {
             Object::NodeSet(set) => {
+                note(names::AGENT, self.agent.clone());
                 self.date_addresses(records, set, now);
                 (labels(None), "/spec", json!(set))
             }

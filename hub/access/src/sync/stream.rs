@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fairlead_api::ConnectionPhase;
 use fairlead_proto::hub_message::Body;
-use fairlead_proto::{AgentMessage, HubMessage, PROTOCOL_VERSION, Welcome};
+use fairlead_proto::{AgentMessage, Digest, HubMessage, PROTOCOL_VERSION, Welcome, dial};
 use fairlead_runtime::Writer;
 use futures::future::{Fuse, FusedFuture};
 use futures::stream::BoxStream;
@@ -26,7 +26,7 @@ use super::guard::{Guard, superseded};
 use super::item::Item;
 use super::load::PER_STREAM;
 use super::offers::Offering;
-use super::session::{Flow, Session, greeting};
+use super::session::{Flow, Recognition, Session, greeting};
 use super::stored::Author;
 use super::tenure::Tenure;
 use crate::Access;
@@ -44,6 +44,9 @@ const STALLED_RECHECK: Duration = Duration::from_secs(5);
 const MESSAGES: Rate = Rate { per_second: 2_000, burst: 50_000 };
 /// How long a stream works before it lets other tasks run, such as the one that answers its connection's pings.
 const TURN: Duration = Duration::from_millis(2);
+/// How long a stream stays open for its agent to show that its load balancers are gone, and how much longer for each.
+const REMOVAL_PAUSE: Duration = Duration::from_secs(2);
+const REMOVAL_PAUSE_EACH: Duration = Duration::from_millis(10);
 const OUTBOX: usize = 16;
 
 /// Asks to be told when the records hold all that the API server holds now.
@@ -111,7 +114,7 @@ async fn converse(
     let first = received(first.map_err(|_| Status::deadline_exceeded("the agent sent no Hello"))?)?;
     let hello = greeting(first, &caller.agent.cluster)?;
     let tenure = Tenure::take(access, caller, &hello, attempted).await?;
-    let Agent { tenant, cluster, .. } = caller.agent.clone();
+    let Agent { tenant, cluster, id } = caller.agent.clone();
     tracing::info!(%tenant, epoch = tenure.epoch(), version = %hello.version, "the agent has connected");
 
     let version = access.settings.version.clone();
@@ -120,8 +123,10 @@ async fn converse(
 
     // Subscribing before the first look at the records leaves no gap in which a change is missed.
     let mut mailbox = access.mailboxes.subscribe(&tenant, &caller.namespace);
-    let author = Author { tenant, namespace: caller.namespace.clone(), cluster, epoch: tenure.epoch() };
-    let mut session = Session::new(author, &access.records.read());
+    // With the id itself and a stolen CA key, a reader of NodeSets could forge this agent's certificate.
+    let agent = Digest::of(id).to_string();
+    let author = Author { tenant, namespace: caller.namespace.clone(), cluster, epoch: tenure.epoch(), agent };
+    let mut session = Session::new(author, tenure.recognition(), &access.records.read());
     let mut guard = Guard::new(access, caller, &tenure);
     guard.check()?;
     let presence = access.roster.enter(&caller.agent.tenant, &caller.chain);
@@ -131,6 +136,7 @@ async fn converse(
     let mut allowance = Bucket::new(MESSAGES, Instant::now());
     let mut echo_deadline = pin!(sleep(ECHO_DEADLINE));
     let mut fence = pin!(Fuse::terminated());
+    let mut record_recognition = pin!(Fuse::terminated());
     let mut record_synced = pin!(tenure.clone().enter(ConnectionPhase::Synced).fuse());
     // The agent may come from a replica that was further along, and must not be told that what it has is gone.
     let mut caught_up = pin!(timeout(CATCH_UP_DEADLINE, (caller.catch_up)()).fuse());
@@ -155,6 +161,12 @@ async fn converse(
             }
         }
         session.publish(&presence);
+        if tenure.note(session.recognition()) {
+            if let Recognition::Unconfirmed(_) = session.recognition() {
+                tracing::warn!(tenant = %caller.agent.tenant, "the agent's cluster has none of the known nodes");
+            }
+            record_recognition.set(tenure.clone().record().fuse());
+        }
         if fence.is_terminated() && session.begin_fence() {
             fence.set(tenure.clone().confirm().fuse());
         }
@@ -174,8 +186,11 @@ async fn converse(
                 }
             }
             mail = mailbox.next() => {
-                if mail.terms {
-                    guard.check()?;
+                if mail.terms && let Err(end) = guard.check() {
+                    if end.metadata().contains_key(dial::REMOVED_KEY) {
+                        report_removal(&session, &outbound).await;
+                    }
+                    return Err(end);
                 }
                 for item in &mail.items {
                     writer.observed(&item.target(&caller.namespace));
@@ -200,12 +215,29 @@ async fn converse(
             }
             settled = writer.next() => settled.iter().for_each(|item| session.mark(item)),
             held = &mut fence => if held { session.pass_fence() } else { return Err(superseded()) },
+            () = &mut record_recognition => {}
             () = &mut record_synced, if session.is_synced() => {}
             () = yield_now(), if busy => {}
             () = sleep(STALLED_RECHECK), if stalled => {}
             () = sleep(throttle), if !throttle.is_zero() => {}
             () = &mut echo_deadline, if !guard.echoed => return Err(behind()),
         }
+    }
+}
+
+/// Tells the agent that none of its load balancers is served any more.
+async fn report_removal(session: &Session, outbound: &mpsc::Sender<HubMessage>) {
+    let messages = session.last_words(dial::REMOVED_FROM_HUB, dial::REMOVED_MESSAGE.to_owned());
+    let count = u32::try_from(messages.len()).unwrap_or(u32::MAX);
+    let report = async {
+        for message in messages {
+            outbound.send(message).await.ok();
+        }
+        // An agent forgets its answers when the stream ends, so it must have had time to write them.
+        outbound.closed().await;
+    };
+    if count > 0 {
+        timeout(REMOVAL_PAUSE + REMOVAL_PAUSE_EACH * count, report).await.ok();
     }
 }
 

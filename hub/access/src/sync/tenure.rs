@@ -9,10 +9,12 @@ use fairlead_proto::Hello;
 use fairlead_runtime::{Key, Stamp, Write, WriteError};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::sleep;
 use tonic::Status;
 
+use super::session::Recognition;
 use super::stored;
 use super::stream::Caller;
 use crate::{Access, enrolment, live};
@@ -39,7 +41,8 @@ fn may_take(
     now: Timestamp,
 ) -> Result<(), Status> {
     let rival = |other: &&AgentConnection| other.process != hello.process && other.cluster == hello.cluster;
-    let Some(rival) = previous.filter(rival) else { return Ok(()) };
+    // What may be a clone keeps nobody out, since the original's agent must get back in.
+    let Some(rival) = previous.filter(rival).filter(|rival| rival.confirmation_code.is_none()) else { return Ok(()) };
     if rival.phase.is_open() && replicas.contains(&rival.replica) {
         return Err(Status::already_exists(
             "another agent process with these credentials is connected. If this cluster is a clone, give it a Tenant \
@@ -73,6 +76,8 @@ pub struct Tenure {
     access: Arc<Access>,
     tenant: String,
     connection: AgentConnection,
+    /// What the session has last found. Clones share it, so that every write carries the latest.
+    recognition: Arc<Mutex<Recognition>>,
 }
 
 impl Tenure {
@@ -86,25 +91,31 @@ impl Tenure {
     ) -> Result<Self, Status> {
         for _ in 0..CONFLICTS {
             let tenant = live::tenant(&access.client, &caller.agent.tenant).await?;
-            let tenant =
-                tenant.filter(|tenant| !tenant.is_deleting()).ok_or_else(|| enrolment::revoked(&caller.agent))?;
+            let revoked = || enrolment::revoked(&access.records.read(), &caller.agent);
+            let tenant = tenant.filter(|tenant| !tenant.is_deleting()).ok_or_else(revoked)?;
             let now = Timestamp::now();
             let epoch = {
                 let records = access.records.read();
                 may_take(tenant.connection(), hello, &records.replicas, caller.serving_since, now)?;
                 next_epoch(tenant.connection(), stored::epochs(&records, &caller.namespace), now)
             };
-            let connection = serde_json::from_value(json!({
-                "epoch": epoch,
-                "phase": ConnectionPhase::Syncing,
-                "since": Time(now),
-                "replica": access.settings.replica,
-                "process": hello.process,
-                "cluster": hello.cluster,
-                "version": hello.version,
-            }));
-            let connection: AgentConnection = connection.map_err(|cause| Status::internal(cause.to_string()))?;
-            let tenure = Self { access: access.clone(), tenant: caller.agent.tenant.clone(), connection };
+            // A process that was recognised stays so, whatever became of its nodes while it had no stream.
+            let same =
+                |previous: &&AgentConnection| previous.process == hello.process && previous.cluster == hello.cluster;
+            let connection = AgentConnection {
+                epoch,
+                phase: ConnectionPhase::Syncing,
+                since: Time(now),
+                replica: access.settings.replica.clone(),
+                process: hello.process.clone(),
+                cluster: hello.cluster.clone(),
+                version: hello.version.clone(),
+                recognised: tenant.connection().filter(same).is_some_and(|previous| previous.recognised),
+                confirmation_code: None,
+            };
+            let recognition = if connection.recognised { Recognition::Recognised } else { Recognition::Pending };
+            let (tenant_name, recognition) = (caller.agent.tenant.clone(), Arc::new(Mutex::new(recognition)));
+            let tenure = Self { access: access.clone(), tenant: tenant_name, connection, recognition };
             *attempted = Some(tenure.clone());
             match tenure.write(&tenant, &tenure.connection).await {
                 Ok(()) => return Ok(tenure),
@@ -119,6 +130,20 @@ impl Tenure {
 
     pub fn epoch(&self) -> i64 {
         self.connection.epoch
+    }
+
+    pub fn recognition(&self) -> Recognition {
+        self.recognition.lock().clone()
+    }
+
+    /// Notes what the session has found, and says whether the operator must hear of it now, by a
+    /// [`record`](Self::record). Anything else waits for the next phase.
+    pub fn note(&self, found: &Recognition) -> bool {
+        let mut known = self.recognition.lock();
+        let urgent = [&*known, found].iter().any(|either| matches!(either, Recognition::Unconfirmed(_)));
+        let changed = *known != *found;
+        known.clone_from(found);
+        changed && urgent
     }
 
     /// Whether `tenant` names this connection.
@@ -143,12 +168,21 @@ impl Tenure {
     /// Records `phase`, unless another connection has taken over. It never gives up: an open phase that outlived its
     /// stream would keep every other agent process out for as long as this replica runs.
     pub async fn enter(self, phase: ConnectionPhase) {
+        // Dated by the attempt, since a lost agent cannot come back while the API server is away either.
+        self.update(|stored| AgentConnection { phase, since: Time(Timestamp::now()), ..stored.clone() }).await;
+    }
+
+    /// Records the recognition, unless another connection has taken over.
+    pub async fn record(self) {
+        self.update(AgentConnection::clone).await;
+    }
+
+    async fn update(&self, next: impl Fn(&AgentConnection) -> AgentConnection) {
         let (mut backoff, mut conflicts) = (FIRST_BACKOFF, 0);
         loop {
-            // Dated by the attempt, since a lost agent cannot come back while the API server is away either.
-            let connection = AgentConnection { phase, since: Time(Timestamp::now()), ..self.connection.clone() };
+            let next = |tenant: &Tenant| next(tenant.connection().unwrap_or(&self.connection));
             let cause = match live::tenant(&self.access.client, &self.tenant).await {
-                Ok(Some(tenant)) if self.holds(&tenant) => match self.write(&tenant, &connection).await {
+                Ok(Some(tenant)) if self.holds(&tenant) => match self.write(&tenant, &next(&tenant)).await {
                     Ok(()) => return,
                     Err(WriteError::Stale(_)) if conflicts < CONFLICTS => {
                         conflicts += 1;
@@ -165,7 +199,14 @@ impl Tenure {
 
     async fn write(&self, over: &Tenant, connection: &AgentConnection) -> Result<(), WriteError> {
         let (key, stamp) = (Key::cluster(self.tenant.as_str()), Stamp::of(&over.metadata));
-        let write = Write::merge::<Tenant>(&key, Some(&stamp), json!({"status": {"agent": connection}}));
+        // A merge keeps what it does not name, so these two are always named.
+        let (mut agent, recognition) = (json!(connection), self.recognition());
+        agent["recognised"] = json!(recognition == Recognition::Recognised);
+        agent["confirmationCode"] = match recognition {
+            Recognition::Unconfirmed(code) => json!(code),
+            Recognition::Pending | Recognition::Recognised => json!(null),
+        };
+        let write = Write::merge::<Tenant>(&key, Some(&stamp), json!({"status": {"agent": agent}}));
         write.to_status().send(&self.access.client).await.map(drop)
     }
 
@@ -189,11 +230,17 @@ mod tests {
     }
 
     fn previous(phase: ConnectionPhase, replica: &str) -> AgentConnection {
-        let connection = json!({
-            "epoch": 5_000, "phase": phase, "since": Time(at(1_000)), "replica": replica,
-            "process": "first", "cluster": "c1", "version": "1",
-        });
-        serde_json::from_value(connection).unwrap()
+        AgentConnection {
+            epoch: 5_000,
+            phase,
+            since: Time(at(1_000)),
+            replica: replica.into(),
+            process: "first".into(),
+            cluster: "c1".into(),
+            version: "1".into(),
+            recognised: true,
+            confirmation_code: None,
+        }
     }
 
     fn takes(previous: &AgentConnection, process: &str, cluster: &str, serving_since: i64, now: i64) -> bool {
@@ -208,6 +255,14 @@ mod tests {
         assert!(!takes(&previous(Lost, "alive"), "clone", "c1", 0, 1_003));
         assert!(!takes(&previous(Lost, "dead"), "clone", "c1", 2_000, 2_009));
         assert!(!takes(&previous(Synced, "dead"), "clone", "c1", 2_000, 2_009));
+    }
+
+    #[test]
+    fn what_may_be_a_clone_keeps_nobody_out() {
+        let confirmation_code = Some("code".into());
+        let held =
+            AgentConnection { recognised: false, confirmation_code, ..previous(ConnectionPhase::Syncing, "alive") };
+        assert!(takes(&held, "original", "c1", 1_000, 1_000));
     }
 
     #[test]

@@ -92,6 +92,10 @@ impl Session {
         }
         if inventory.complete {
             self.complete.insert(kind);
+            if kind == Kind::NodeSet {
+                // That it lists no nodes says something about the cluster too.
+                self.marked.push(&self.own_nodes());
+            }
         }
         Ok(())
     }

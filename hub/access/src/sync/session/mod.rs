@@ -8,6 +8,7 @@ mod gate;
 mod inbound;
 mod need;
 mod outbound;
+mod recognition;
 mod refusals;
 mod room;
 
@@ -29,6 +30,7 @@ use super::stored::{self, Author};
 use crate::metrics::Presence;
 
 pub use inbound::{Flow, greeting};
+pub use recognition::Recognition;
 
 /// The most encoded bytes that wait to be written. What does not fit is asked for again later.
 const PENDING_BYTES: usize = 16 * 1024 * 1024;
@@ -38,6 +40,7 @@ const REVIEW_BATCH: usize = 256;
 pub struct Session {
     author: Author,
     terms: Terms,
+    recognition: Recognition,
     claims: HashMap<Item, Claim>,
     /// The number of claims of each kind.
     named: [usize; Kind::ALL.len()],
@@ -61,6 +64,8 @@ pub struct Session {
     secrets_first: Gate,
     /// A Secret is deleted after whatever came before, which may be what stops naming it.
     users_first: Gate,
+    /// What an earlier cluster still serves is taken over after this cluster's first nodes are stored.
+    nodes_first: Gate,
     marked: Line,
     writes: Line,
     wants: Line,
@@ -117,9 +122,11 @@ struct Objection {
 }
 
 impl Session {
-    pub fn new(author: Author, records: &Records) -> Self {
+    /// `recognition` is what an earlier stream of the same agent process has established.
+    pub fn new(author: Author, recognition: Recognition, records: &Records) -> Self {
         let mut session = Self {
             author,
+            recognition,
             room: Room::default(),
             terms: Terms::default(),
             claims: HashMap::new(),
@@ -135,6 +142,7 @@ impl Session {
             cleared: HashMap::new(),
             secrets_first: Gate::default(),
             users_first: Gate::default(),
+            nodes_first: Gate::default(),
             marked: Line::default(),
             writes: Line::default(),
             wants: Line::default(),
@@ -146,6 +154,7 @@ impl Session {
         for kind in Kind::ALL {
             stored::all(records, &session.author.namespace, kind).iter().for_each(|item| session.index(records, item));
         }
+        session.review_recognition(records);
         session.follow_terms(records);
         session
     }
@@ -162,7 +171,7 @@ impl Session {
 
     /// Whether all inventories are complete, and all that they named is stored or refused.
     pub fn is_synced(&self) -> bool {
-        self.complete.len() == Kind::ALL.len() && self.awaited.is_empty()
+        self.recognition == Recognition::Recognised && self.complete.len() == Kind::ALL.len() && self.awaited.is_empty()
     }
 
     /// Brings the stream's metrics up to date.
@@ -178,8 +187,10 @@ impl Session {
             self.review_item(records, failures, &item);
         }
         self.sweep(records);
-        while let Some(item) = self.secrets_first.released().or_else(|| self.users_first.released()) {
-            self.marked.push(&item);
+        for gate in [&mut self.secrets_first, &mut self.users_first, &mut self.nodes_first] {
+            while let Some(item) = gate.released() {
+                self.marked.push(&item);
+            }
         }
         // Each of these marks causes another review, so those that wait come back for as long as there is room.
         for kind in Kind::ALL.map(|kind| kind as usize) {
@@ -201,6 +212,7 @@ impl Session {
         self.follow_terms(records);
         while let Some(item) = self.writes.pop() {
             let write = match self.need(records, &item) {
+                Need::Store if self.takes_over(records, &item) && !self.nodes_first.admits(&item) => continue,
                 Need::Store if item.kind.uses_secrets() && !self.secrets_first.admits(&item) => continue,
                 Need::Delete(_) if item.kind == Kind::Secret && !self.users_first.admits(&item) => continue,
                 Need::Store => self.store(records, &item, now),
@@ -234,14 +246,34 @@ impl Session {
 
     fn follow_terms(&mut self, records: &Records) {
         let Author { tenant, cluster, .. } = &self.author;
-        let confirmed = records.tenant(tenant).is_some_and(|tenant| tenant.confirms_cluster(cluster));
-        let terms = Terms { paused: records.is_paused(tenant), confirmed };
-        if std::mem::replace(&mut self.terms, terms) != terms {
-            let mut claimed: Vec<_> = self.claims.iter().map(|(item, claim)| (claim.received, item)).collect();
-            claimed.sort_unstable();
-            claimed.into_iter().for_each(|(_, item)| self.marked.push(item));
-            Kind::ALL.into_iter().for_each(|kind| self.mark_stored(records, kind));
+        let confirms = |value| records.tenant(tenant).is_some_and(|tenant| tenant.confirms_cluster(value));
+        let terms = Terms { paused: records.is_paused(tenant), confirmed: confirms(cluster) };
+        let admitted = matches!(&self.recognition, Recognition::Unconfirmed(code) if confirms(code));
+        if admitted {
+            self.recognition = Recognition::Recognised;
         }
+        if std::mem::replace(&mut self.terms, terms) != terms || admitted {
+            self.mark_all(records);
+        }
+    }
+
+    fn review_recognition(&mut self, records: &Records) {
+        if self.recognition == Recognition::Recognised {
+            return;
+        }
+        let found = self.recognise(records);
+        if found != self.recognition {
+            self.recognition = found;
+            self.follow_terms(records);
+            self.mark_all(records);
+        }
+    }
+
+    fn mark_all(&mut self, records: &Records) {
+        let mut claimed: Vec<_> = self.claims.iter().map(|(item, claim)| (claim.received, item)).collect();
+        claimed.sort_unstable();
+        claimed.into_iter().for_each(|(_, item)| self.marked.push(item));
+        Kind::ALL.into_iter().for_each(|kind| self.mark_stored(records, kind));
     }
 
     /// Starts to delete what complete inventories lack. Secrets wait until the rest is stored, since the versions that
@@ -267,12 +299,21 @@ impl Session {
         if under_way { gate.block(item) } else { gate.forget(item) }
     }
 
+    /// Whether storing `item` would move traffic from another cluster's nodes to this one's.
+    fn takes_over(&self, records: &Records, item: &Item) -> bool {
+        let stored = stored::get(records, &self.author.namespace, item);
+        item.kind.uses_nodes() && stored.is_some_and(|stored| stored.cluster != self.author.cluster)
+    }
+
     fn mark_stored(&mut self, records: &Records, kind: Kind) {
         stored::all(records, &self.author.namespace, kind).iter().for_each(|item| self.marked.push(item));
     }
 
     fn review_item(&mut self, records: &Records, failures: &Failures, item: &Item) {
         self.index(records, item);
+        if item.kind == Kind::NodeSet {
+            self.review_recognition(records);
+        }
         let need = self.need(records, item);
 
         let cleared = matches!(&need, Need::Delete(stamp) if self.cleared.get(item) == Some(stamp));
@@ -288,12 +329,25 @@ impl Session {
         self.backlog.set(item, need == Need::Wait(Obstacle::Backlog));
 
         let failure = (need == Need::Store).then(|| failures.get(&item.target(&self.author.namespace))).flatten();
-        let coming = matches!(need, Need::Fetch | Need::Store | Need::Wait(Obstacle::Paused | Obstacle::Backlog));
+        let coming = match &need {
+            Need::Fetch | Need::Store | Need::Recognition => true,
+            Need::Wait(obstacle) => matches!(obstacle, Obstacle::Paused | Obstacle::Backlog),
+            Need::Nothing | Need::Report | Need::Delete(_) | Need::Refuse(_) => false,
+        };
         if !coming || failure.is_some() {
             self.awaited.remove(item);
         }
         // What cannot be stored must not hold up the rest.
         self.set_under_way(item, need == Need::Store && failure.is_none());
+        if item.kind == Kind::NodeSet
+            && coming
+            && failure.is_none()
+            && !records.node_sets.contains(&item.key(&self.author.namespace))
+        {
+            self.nodes_first.block(item);
+        } else if item.kind == Kind::NodeSet || need != Need::Store {
+            self.nodes_first.forget(item);
+        }
         match (item.kind, &need) {
             (Kind::Secret, Need::Delete(_)) => {}
             (Kind::Secret, _) => self.users_first.forget(item),
@@ -314,6 +368,10 @@ impl Session {
         let objection = match &need {
             Need::Refuse(objection) => Some(objection.clone()),
             Need::Wait(obstacle) => Some(obstacle.objection(item.kind)),
+            Need::Recognition => match &self.recognition {
+                Recognition::Unconfirmed(code) => Some(Objection::unknown_nodes(&self.author.tenant, code)),
+                Recognition::Pending | Recognition::Recognised => None,
+            },
             _ => failure.map(|cause| Objection::not_stored(cause)),
         };
         claim.objection = objection.map(Box::new);

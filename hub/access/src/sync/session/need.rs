@@ -3,7 +3,7 @@
 use fairlead_api::Records;
 use fairlead_runtime::Stamp;
 
-use super::{Content, Objection, PENDING_BYTES, Session};
+use super::{Content, Objection, PENDING_BYTES, Recognition, Session};
 use crate::sync::item::{Item, Kind};
 use crate::sync::stored;
 
@@ -15,6 +15,8 @@ pub(super) enum Need {
     Fetch,
     Store,
     Delete(Stamp),
+    /// The agent's cluster is not yet known to be the tenant's.
+    Recognition,
     Wait(Obstacle),
     Refuse(Objection),
 }
@@ -37,10 +39,23 @@ impl Session {
         if claim.digest.is_none() {
             return Need::Nothing;
         }
+        if self.recognition != Recognition::Recognised {
+            return match &claim.content {
+                Content::Absent | Content::Wanted if item.kind == Kind::NodeSet => Need::Fetch,
+                Content::Invalid(objection) if item.kind == Kind::NodeSet => Need::Refuse(Objection::clone(objection)),
+                _ => Need::Recognition,
+            };
+        }
+        // The nodes must name this agent, since a clone is told from it only by nodes that it has stored itself.
+        let inherited = item.kind == Kind::NodeSet && {
+            let stored = records.node_sets.get(&item.key(&self.author.namespace));
+            stored.is_some_and(|stored| stored.agent.as_ref() != Some(&self.author.agent))
+        };
         // Only a Put says which addresses the origin shows, so what came back from a backup is fetched once more.
         let current = |stored: &stored::Stored| {
-            let restored = stored.undecided && stored.epoch < self.author.epoch && !self.terms.paused;
-            stored.digest == claim.digest && stored.cluster == self.author.cluster && !restored
+            let restored = stored.undecided && stored.epoch < self.author.epoch;
+            let rewrite = (restored || inherited) && !self.terms.paused;
+            stored.digest == claim.digest && stored.cluster == self.author.cluster && !rewrite
         };
         if stored.as_ref().is_some_and(current) {
             return Need::Report;
@@ -59,6 +74,7 @@ impl Session {
     fn may_delete(&self, records: &Records, item: &Item, stored: &stored::Stored<'_>) -> bool {
         let gone = self.swept.contains(&item.kind) || self.withdrawn.contains(item);
         gone && !self.terms.paused
+            && self.recognition == Recognition::Recognised
             && stored.epoch <= self.author.epoch
             && (stored.cluster == self.author.cluster
                 || match item.kind {

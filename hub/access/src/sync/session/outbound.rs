@@ -1,8 +1,8 @@
 //! What the hub tells an agent of its objects.
 
-use fairlead_api::Records;
+use fairlead_api::{Records, names};
 use fairlead_proto::hub_message::Body;
-use fairlead_proto::{Digest, HubMessage, Kept, Refusal, Status, Want, limits};
+use fairlead_proto::{Condition, Digest, HubMessage, Kept, Refusal, Status, Want, limits};
 use prost::Message;
 
 use super::{Content, Need, Objection, Obstacle, Session};
@@ -34,6 +34,15 @@ impl Session {
             }
         }
         None
+    }
+
+    /// What to say last of each load balancer, when all that was stored is gone for this cause.
+    pub fn last_words(&self, reason: &'static str, message: String) -> Vec<HubMessage> {
+        let objection = Objection { reason, message };
+        let balancers = self.claims.iter().filter(|(item, _)| item.kind == Kind::LoadBalancer);
+        let statuses =
+            balancers.filter_map(|(item, claim)| Some(objection.unserved(item, claim.digest?.as_bytes().to_vec())));
+        statuses.map(|status| HubMessage { body: Some(Body::Status(status)) }).collect()
     }
 
     fn next_want(&mut self, records: &Records) -> Option<Want> {
@@ -74,12 +83,39 @@ impl Session {
             };
             return status.map(Body::Status);
         }
-        let Objection { reason, message } = *claim.objection.clone()?;
+        let objection = claim.objection.as_deref()?;
+        // After a Refusal an agent takes the earlier version for still serving, but none of that traffic reaches it.
+        if objection.reason == names::UNKNOWN_NODES && item.kind == Kind::LoadBalancer {
+            return Some(Body::Status(objection.unserved(item, digest)));
+        }
+        let Objection { reason, message } = objection.clone();
         Some(Body::Refusal(Refusal { kind, name, digest, reason: reason.to_owned(), message, kept: kept() }))
     }
 }
 
 impl Objection {
+    pub(super) fn unknown_nodes(tenant: &str, code: &str) -> Self {
+        Self { reason: names::UNKNOWN_NODES, message: names::unknown_nodes(tenant, code) }
+    }
+
+    /// Says that a load balancer is not served, and leaves its origin the addresses that it shows.
+    fn unserved(&self, item: &Item, digest: Vec<u8>) -> Status {
+        let failed = |kind: &str| Condition {
+            r#type: kind.to_owned(),
+            holds: false,
+            reason: self.reason.to_owned(),
+            message: self.message.clone(),
+        };
+        Status {
+            kind: item.kind.wire(),
+            name: item.name.to_string(),
+            digest,
+            addresses_pending: true,
+            conditions: [names::ACCEPTED, names::READY].map(failed).into(),
+            ..Status::default()
+        }
+    }
+
     pub(super) fn not_stored(cause: &str) -> Self {
         let cause: String = cause.chars().take(CAUSE_CHARS).collect();
         Self { reason: "NotStored", message: format!("the hub cannot store it, and keeps trying: {cause}") }

@@ -16,11 +16,11 @@ use jiff::Timestamp;
 
 use crate::fixture::{self, NAMESPACE, TENANT};
 use crate::sync::item::{Item, Kind};
-use crate::sync::session::Session;
+use crate::sync::session::{Recognition, Session};
 use crate::sync::stored::Author;
 
 pub fn author(cluster: &str, epoch: i64) -> Author {
-    Author { tenant: TENANT.into(), namespace: NAMESPACE.into(), cluster: cluster.into(), epoch }
+    Author { tenant: TENANT.into(), namespace: NAMESPACE.into(), cluster: cluster.into(), epoch, agent: "agent".into() }
 }
 
 fn origin(name: &str) -> Origin {
@@ -112,7 +112,8 @@ impl Bench {
                 fixture::put(&mut records.balancers, &key(put), record);
             }
         }
-        let (session, now) = (Session::new(author(cluster, 10), &records), now + fixture::seconds(1_000));
+        let (session, now) =
+            (Session::new(author(cluster, 10), Recognition::Pending, &records), now + fixture::seconds(1_000));
         Self { records, session, failures: Failures::new(), now, writes: Vec::new(), said: Vec::new() }
     }
 

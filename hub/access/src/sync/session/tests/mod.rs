@@ -1,4 +1,5 @@
 mod bench;
+mod clones;
 mod kinds;
 mod properties;
 
@@ -122,6 +123,17 @@ fn a_rebuilt_cluster_takes_over_what_it_announces_and_deletes_the_rest_only_once
 }
 
 #[test]
+fn a_rebuilt_cluster_takes_nothing_over_before_its_nodes_are_stored() {
+    let (old, web, set) = (author("old", 1), balancer("web", 81), nodes("new", &["192.0.2.2"]));
+    let mut bench = Bench::new("new", &[(&old, &balancer("web", 80)), (&old, &nodes("old", &["192.0.2.1"]))]);
+    bench.list(&Kind::ALL, &[&set, &web]);
+    bench.send(put(&web));
+    assert!(bench.writes.is_empty());
+    bench.send(put(&set));
+    assert!(bench.has(&set) && bench.has(&web));
+}
+
+#[test]
 fn a_pause_freezes_everything_and_resuming_catches_up() {
     let (gone, new) = (balancer("gone", 80), balancer("new", 80));
     let mut bench = Bench::new(CLUSTER, &[(&author(CLUSTER, 1), &gone)]);
@@ -224,7 +236,7 @@ fn the_limit_counts_what_is_stored_and_one_change_there_is_one_write() {
     for index in 1..limits::LOAD_BALANCERS {
         fixture::put(&mut bench.records.balancers, &key(&first).sibling(format!("n{index}")), record.clone());
     }
-    bench.session = Session::new(author(CLUSTER, 10), &bench.records);
+    bench.session = Session::new(author(CLUSTER, 10), Recognition::Pending, &bench.records);
     bench.send(put(&extra));
     bench.send(put(&balancer("first", 81)));
     assert!(bench.heard() == ["LimitExceeded"] && bench.writes.len() == 1);

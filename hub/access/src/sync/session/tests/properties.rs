@@ -96,7 +96,7 @@ proptest! {
             let message = AgentMessage { body: body.clone() };
             match (bench.session.receive(message, bench.now), body) {
                 (Err(_), _) => {
-                    bench.session = super::Session::new(author(CLUSTER, 10), &bench.records);
+                    bench.session = super::Session::new(author(CLUSTER, 10), super::Recognition::Pending, &bench.records);
                     (complete, deleted) = Default::default();
                 }
                 (_, Some(Body::Inventory(chunk))) if chunk.complete => drop(complete.insert(chunk.kind)),
