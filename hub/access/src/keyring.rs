@@ -7,9 +7,10 @@ use fairlead_api::{Lifetimes, Records};
 use fairlead_runtime::{Key, Stamp, Write};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use rustls::pki_types::CertificateDer;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use tokio::sync::Notify;
+use tokio::sync::watch;
 use tonic::Status;
 
 use crate::authority::{Authority, History, Supplied};
@@ -20,7 +21,7 @@ pub struct Keyring {
     history: Key,
     state: Mutex<State>,
     /// Signals each new [`Authority`].
-    pub changed: Notify,
+    pub changed: watch::Sender<()>,
 }
 
 #[derive(Default)]
@@ -39,7 +40,7 @@ struct State {
 
 impl Keyring {
     pub fn new(secret: Key) -> Self {
-        Self { history: History::key(&secret), secret, state: Mutex::default(), changed: Notify::new() }
+        Self { history: History::key(&secret), secret, state: Mutex::default(), changed: watch::Sender::new(()) }
     }
 
     /// Whether `key` is the CA Secret or its history.
@@ -81,7 +82,7 @@ impl Keyring {
                     tracing::info!(secret = %self.secret, signer, replaced, "loaded the CA");
                 }
                 (state.authority, state.server) = (Some(authority.into()), None);
-                self.changed.notify_one();
+                self.changed.send_replace(());
             }
             Err(cause) => tracing::error!(secret = %self.secret, "the CA is unusable: {cause:#}"),
         }
@@ -105,6 +106,15 @@ impl Keyring {
 
     pub fn authority(&self) -> Option<Arc<Authority>> {
         self.state.lock().authority.clone()
+    }
+
+    /// Returns once the CA that issued this client's `chain` is no longer trusted.
+    pub async fn await_distrust(&self, chain: &[CertificateDer<'_>]) {
+        let mut changed = self.changed.subscribe();
+        while self.authority().is_some_and(|authority| authority.recognise(chain).is_some()) {
+            // The sender is ours, so it outlives this call.
+            changed.changed().await.ok();
+        }
     }
 
     /// Whether the CA Secret is sound, and its history can be written.

@@ -136,24 +136,26 @@ impl Door {
         let stream = timeout(HANDSHAKE_DEADLINE, self.tls.accept(stream)).await??;
         let chain: Arc<[_]> = stream.get_ref().1.peer_certificates().unwrap_or_default().into();
         let line = self.cut.child_token();
-        let cut = line.clone().cancelled_owned();
-        let seat = match self
-            .keyring
-            .authority()
-            .and_then(|authority| authority.recognise(&chain))
-            .map(|leaf| leaf.identity)
-        {
-            Some(Identity::Agent(agent)) => self.seat(agent.id),
-            Some(Identity::Envoy { .. }) => Some(Arc::default()),
+        let leaf = self.keyring.authority().and_then(|authority| authority.recognise(&chain));
+        let end = match leaf.map(|leaf| leaf.identity) {
+            Some(Identity::Agent(agent)) => {
+                self.seat(agent.id).map(|seat| line.clone().cancelled_owned().map(move |()| drop(seat)).boxed())
+            }
+            // An agent's stream watches the CA itself, and can say why it ends. An Envoy's does not.
+            Some(Identity::Envoy { .. }) => {
+                let (keyring, chain) = (self.keyring.clone(), chain.clone());
+                let distrusted = async move { keyring.await_distrust(&chain).await };
+                Some(line.clone().run_until_cancelled_owned(distrusted).map(drop).boxed())
+            }
             None => None,
         };
-        let (end, allowance) = match seat {
-            Some(seat) => (cut.map(move |()| drop(seat)).boxed(), None),
+        let (end, allowance) = match end {
+            Some(end) => (end, None),
             None => {
                 let place = self.strangers.clone().try_acquire_owned();
                 let place = place.map_err(|_| io::Error::other("too many connections with no certificate"))?;
                 let allowance = Allowance { bytes: STRANGER_BYTES, _place: place };
-                (timeout(STRANGER_DEADLINE, cut).map(drop).boxed(), Some(allowance))
+                (timeout(STRANGER_DEADLINE, line.clone().cancelled_owned()).map(drop).boxed(), Some(allowance))
             }
         };
         Ok(Connection { stream, peer: Peer { address, chain, line }, end: end.fuse(), allowance })

@@ -16,6 +16,7 @@ const LONGEST_REST: Duration = Duration::from_secs(600);
 /// Records each new CA, and ends each overlap on time. It never returns. The hub's Secrets must have been listed.
 pub async fn run(access: &Access) {
     let (keyring, mut announced) = (&access.keyring, None);
+    let mut changed = keyring.changed.subscribe();
     loop {
         let now = Timestamp::now();
         let write = keyring.history_write(&access.records.read(), now);
@@ -33,6 +34,6 @@ pub async fn run(access: &Access) {
             Some(WriteError::Failed(cause)) => Some(cause),
             Some(WriteError::Stale(_)) | None => None,
         });
-        timeout(pause, keyring.changed.notified()).await.ok();
+        timeout(pause, changed.changed()).await.ok();
     }
 }

@@ -163,12 +163,17 @@ async fn deleting_the_history_ends_the_trust_at_once_also_in_a_running_hub() {
     let [old, new] = [(); 2].map(|()| hub.install(&generate(Timestamp::now()).unwrap()));
     assert_eq!(meeting(&running.refresh(&hub.records, hub.now).unwrap(), &old).await, [true; 3]);
 
+    let envoy = client(&old);
+    let mut connection = std::pin::pin!(running.await_distrust(&envoy));
+    assert!(futures::poll!(&mut connection).is_pending());
+
     hub.records.secrets.apply(Event::Gone(History::key(&authority_key())));
     for authority in [running.refresh(&hub.records, hub.now).unwrap(), hub.settle()] {
         assert_eq!(meeting(&authority, &old).await, [false; 3]);
         assert_eq!(meeting(&authority, &new).await, [true; 3]);
         assert!(!authority.bundle().contains(old.bundle()));
     }
+    assert!(futures::poll!(&mut connection).is_ready(), "an Envoy's open connection stays");
 }
 
 #[test]
