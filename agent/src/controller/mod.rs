@@ -55,6 +55,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut tasks = JoinSet::new();
     let registry = Registry::new(&options);
     let mut feed = Feed::start(&client, &registry, &options.pod.namespace, &mut tasks);
+    feed.probe_nodes(&options.policy, &mut tasks);
 
     let listener = probes::listen(options.probe_port).context("cannot listen on --probe-port")?;
     let listed = feed.listed.clone();

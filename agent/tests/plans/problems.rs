@@ -38,9 +38,11 @@ fn shop() -> Rig {
 }
 
 fn certify(rig: &mut Rig, host: &str, (from, until): (i32, i32)) {
-    let (mut params, key) = (rcgen::CertificateParams::new([host.to_owned()]).unwrap(), rcgen::KeyPair::generate().unwrap());
+    let (mut params, key) =
+        (rcgen::CertificateParams::new([host.to_owned()]).unwrap(), rcgen::KeyPair::generate().unwrap());
     (params.not_before, params.not_after) = (rcgen::date_time_ymd(from, 1, 1), rcgen::date_time_ymd(until, 1, 1));
-    let [certificate, key] = [params.self_signed(&key).unwrap().pem(), key.serialize_pem()].map(|pem| ByteString(pem.into_bytes()));
+    let [certificate, key] =
+        [params.self_signed(&key).unwrap().pem(), key.serialize_pem()].map(|pem| ByteString(pem.into_bytes()));
     rig.put(json!({"kind": "Secret", "metadata": {"namespace": "shop", "name": "tls"}, "data": {"tls.crt": certificate, "tls.key": key}}));
 }
 
@@ -59,7 +61,12 @@ fn set_pods(rig: &mut Rig, ready: &[bool]) {
 fn failing(rig: &mut Rig) -> Vec<String> {
     rig.settle();
     let findings = rig.planner().findings();
-    let counted = findings.failing().iter().filter(|((kind, _), _)| kind == "Ingress").map(|((_, reason), _)| reason.clone()).collect();
+    let counted = findings
+        .failing()
+        .iter()
+        .filter(|((kind, _), _)| kind == "Ingress")
+        .map(|((_, reason), _)| reason.clone())
+        .collect();
     let listed = findings.list(&Scope { kind: "Ingress".into(), ..Scope::default() }).listed;
     assert_eq!(listed.into_iter().map(|problem| problem.reason).collect::<Vec<_>>(), counted);
     counted

@@ -44,7 +44,8 @@ impl Subject {
     /// The first of the `wanted` conditions that does not hold. An object with none of them still waits.
     pub fn judged_by(self, all: &[Condition], wanted: &[&str]) -> Option<Problem> {
         let found: Vec<_> = wanted.iter().filter_map(|kind| conditions::find(all, kind)).collect();
-        match found.iter().find(|condition| condition.status != "True") {
+        // A load balancer stays ready while some of its pool's nodes serve, although connections to the others fail.
+        match found.iter().find(|condition| condition.status != "True" || condition.reason == "NodeWithoutEnvoy") {
             Some(failed) => Some(self.showing(failed)),
             None => found.is_empty().then(|| self.has("Pending", "it has no status yet")),
         }
