@@ -19,7 +19,11 @@ pub const CREDENTIALS_DIR: &str = "/etc/fairlead";
 /// An abstract Unix socket: no address leads to it, and it needs no writable file system.
 pub(crate) const ADMIN_SOCKET: &str = "@fairlead-envoy-admin";
 
+/// The cluster by which the probe port reaches that socket.
+pub(crate) const ADMIN_CLUSTER: &str = "admin";
+
 const PROBE_PATHS: [&str; 2] = ["/ready", "/stats/prometheus"];
+const HTTP_OPTIONS: &str = "upstreams.http.v3.HttpProtocolOptions";
 const IDENTITY: &str = "identity.json";
 const AUTHORITY: &str = "authority.json";
 
@@ -109,7 +113,7 @@ fn build(settings: &Bootstrap, folder: &str, admin: &str, probe_addresses: &[IpA
         },
         "static_resources": {
             "listeners": [probe_listener(probe_addresses)],
-            "clusters": [hub_cluster(settings, folder), admin_cluster(admin)],
+            "clusters": [hub_cluster(settings, folder), admin_cluster(admin, clients)],
         },
         "bootstrap_extensions": [
             extension("envoy.bootstrap.internal_listener", "bootstrap.internal_listener.v3.InternalListener", internal),
@@ -155,7 +159,6 @@ fn credential_files_in(folder: &str) -> Vec<(&'static str, String)> {
 }
 
 fn hub_cluster(settings: &Bootstrap, folder: &str) -> Value {
-    const HTTP_OPTIONS: &str = "upstreams.http.v3.HttpProtocolOptions";
     let secret = |name: &str| {
         let source = json!({"path": format!("{folder}/{name}")});
         json!({"name": name, "sds_config": {"path_config_source": source, "resource_api_version": "V3"}})
@@ -192,15 +195,28 @@ fn hub_cluster(settings: &Bootstrap, folder: &str) -> Value {
     })
 }
 
-fn admin_cluster(socket: &str) -> Value {
+fn admin_cluster(socket: &str, clients: u32) -> Value {
     let address = json!({"pipe": {"path": socket}});
-    json!({"name": "admin", "connect_timeout": "1s", "load_assignment": one_endpoint("admin", address)})
+    // A connection that was kept open would count against the limit on clients.
+    let options = json!({
+        "explicit_http_config": {"http_protocol_options": {}},
+        "common_http_protocol_options": {"max_requests_per_connection": 1},
+    });
+    json!({
+        "name": ADMIN_CLUSTER,
+        // The hub gives this cluster the limit on clients, so what remains of it shows that limit at each scrape.
+        "alt_stat_name": "budget",
+        "circuit_breakers": {"thresholds": [{"max_connections": clients, "track_remaining": true}]},
+        "connect_timeout": "1s",
+        "load_assignment": one_endpoint(ADMIN_CLUSTER, address),
+        "typed_extension_protocol_options": {format!("envoy.extensions.{HTTP_OPTIONS}"): typed(HTTP_OPTIONS, options)},
+    })
 }
 
 fn probe_listener(addresses: &[IpAddr]) -> Value {
     let get = json!({"name": ":method", "string_match": {"exact": "GET"}});
     let routes =
-        PROBE_PATHS.map(|path| json!({"match": {"path": path, "headers": [get]}, "route": {"cluster": "admin"}}));
+        PROBE_PATHS.map(|path| json!({"match": {"path": path, "headers": [get]}, "route": {"cluster": ADMIN_CLUSTER}}));
     let manager = extension(
         "envoy.filters.network.http_connection_manager",
         "filters.network.http_connection_manager.v3.HttpConnectionManager",

@@ -172,7 +172,12 @@ static_resources:
           typed_config:
             "@type": >-
               type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
-  - connect_timeout: 1s
+  - alt_stat_name: budget
+    circuit_breakers:
+      thresholds:
+      - max_connections: 50000
+        track_remaining: true
+    connect_timeout: 1s
     load_assignment:
       cluster_name: admin
       endpoints:
@@ -182,6 +187,13 @@ static_resources:
               pipe:
                 path: "@fairlead-envoy-admin"
     name: admin
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          max_requests_per_connection: 1
+        explicit_http_config:
+          http_protocol_options: {}
   listeners:
   - additional_addresses:
     - address:

@@ -10,6 +10,8 @@ pub(crate) struct Demand {
     pub traffic: Option<Traffic>,
     /// The limit that its owner has set on that traffic. Zero: none.
     pub stated: u32,
+    /// Whether its connections may pass through the listener of an export, where Envoy counts them as clients.
+    pub via_export: bool,
 }
 
 /// A kind of traffic that the budget limits.

@@ -10,7 +10,7 @@ use crate::render::circuit_breakers;
 use crate::resource::{Kind, RUNTIME};
 
 /// The key that limits the client connections of a whole Envoy. The resource monitor that is to replace it cannot be
-/// changed without a restart.
+/// changed without a restart. Unlike that monitor, it also counts each connection to a listener in Envoy's memory.
 pub(crate) const CLIENTS_KEY: &str = "overload.global_downstream_max_connections";
 
 /// The key that holds the most heap, in bytes.

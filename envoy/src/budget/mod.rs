@@ -20,6 +20,7 @@ pub(crate) use self::layer::{CLIENTS_KEY, HEAP_KEY};
 pub use self::process::ProcessLimits;
 pub(crate) use self::process::SCRIPT;
 use crate::Resource;
+use crate::bootstrap::ADMIN_CLUSTER;
 use crate::render::{UDP_SESSIONS, gate_name};
 use crate::resource::Name;
 
@@ -91,7 +92,7 @@ impl Budget {
         let mut layer = Layer::default();
         layer.set(CLIENTS_KEY.into(), totals.clients);
         layer.set(HEAP_KEY.into(), capacity.heap_bytes());
-        layer.show("budget".into(), totals.clients);
+        layer.limit_cluster(ADMIN_CLUSTER, totals.clients);
 
         // On a shared Proxy, half is kept for a tenant that is yet to come.
         let users = |kind: fn(Traffic) -> bool| {
@@ -106,14 +107,13 @@ impl Budget {
             for (name, demand, part) in divide(sessions, account.carrying(is_udp).collect()).0 {
                 layer.limit_cluster(name, if demand.stated == 0 { part.min(UDP_SESSIONS.into()) } else { part });
             }
+            let clients = shared.then(|| account.limit_clients(tenant, totals.clients / 4, &mut layer));
             for (name, demand, part) in divide(backends, account.carrying(is_destination).collect()).0 {
                 let Some(Traffic::Destination(endpoints)) = demand.traffic else { continue };
+                let part = clients.as_ref().and_then(|parts| parts.get(name)).map_or(part, |most| part.min(*most));
                 layer.limit_cluster(name, part);
                 // Envoy lets each pool have a connection whatever the limit, and a client that signs in gets a pool.
                 layer.limit_pools(name, part + u64::from(endpoints) * u64::from(capacity.workers));
-            }
-            if shared {
-                account.limit_clients(tenant, totals.clients / 3, &mut layer);
             }
         }
         Some(layer.finish())
@@ -163,27 +163,38 @@ impl Account {
     }
 
     /// Gives `share` to the gate, and as much to the ports that do not use it. Neither may borrow from the other,
-    /// since connections stay where they were counted when their port enters or leaves the gate.
-    fn limit_clients(&self, tenant: &str, share: u64, layer: &mut Layer) {
+    /// since connections stay where they were counted when their port enters or leaves the gate. Envoy counts a
+    /// connection through the gate twice, so the tenant can take three times `share` of all clients.
+    ///
+    /// Returns the parts of the destinations whose connections count as clients too.
+    fn limit_clients(&self, tenant: &str, share: u64, layer: &mut Layer) -> BTreeMap<&Name, u64> {
         if self.pools() {
             layer.limit_cluster(&gate_name(tenant), share.max(1));
         }
-        let is_direct = |traffic| match traffic {
-            Traffic::Poolable => !self.pools(),
-            Traffic::Tcp | Traffic::Servers => true,
-            Traffic::Udp | Traffic::Destination(_) => false,
+        let is_direct = |(_, demand): &(&Name, Demand)| match demand.traffic {
+            Some(Traffic::Poolable) => !self.pools(),
+            Some(Traffic::Tcp | Traffic::Servers) => true,
+            Some(Traffic::Destination(_)) => demand.via_export,
+            Some(Traffic::Udp) | None => false,
         };
-        let (parts, usual) = divide(share, self.carrying(is_direct).collect());
-        for (name, demand, part) in &parts {
-            layer.limit_listener(name, *part);
-            if demand.traffic != Some(Traffic::Servers) {
-                // The listener's count survives an edit of the cluster, but only a cluster shows what remains.
-                layer.limit_cluster(name, *part);
-            }
-        }
+        let (parts, usual) = divide(share, self.carrying(|_| true).filter(is_direct).collect());
         if parts.iter().any(|(_, demand, _)| demand.traffic == Some(Traffic::Servers) && demand.stated == 0) {
             layer.show(format!("{tenant}/budget"), usual);
         }
+        let mut destinations = BTreeMap::new();
+        for (name, demand, part) in parts {
+            match demand.traffic {
+                Some(Traffic::Destination(_)) => _ = destinations.insert(name, part),
+                Some(Traffic::Servers) => layer.limit_listener(name, part),
+                _ => {
+                    let part = if demand.via_export { part.div_ceil(2) } else { part };
+                    // The listener's count survives an edit of the cluster, but only a cluster shows what remains.
+                    layer.limit_listener(name, part);
+                    layer.limit_cluster(name, part);
+                }
+            }
+        }
+        destinations
     }
 }
 

@@ -46,7 +46,6 @@ pub fn of_listener(plan: &Plan, pool: &Pool) -> Cluster {
 
 /// The resources of a destination with this `cluster`, which `needs` some Secrets. `requests` is its own limit on
 /// concurrent requests, or zero.
-#[allow(dead_code)]
 pub fn of_destination(mut pool: Pool, mut cluster: Cluster, mut needs: Vec<Need>, requests: u32) -> Vec<Resource> {
     pool.isolates_exports = true;
     for thresholds in cluster.circuit_breakers.iter_mut().flat_map(|breakers| &mut breakers.thresholds) {

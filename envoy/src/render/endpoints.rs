@@ -36,7 +36,8 @@ pub fn resource(pool: &Pool, traffic: Option<fn(u32) -> Traffic>, stated: u32) -
     let count = u32::try_from(assignment.endpoints.iter().flat_map(|level| &level.lb_endpoints).count());
     let count = count.unwrap_or(u32::MAX);
     let checks = if Check::of(pool).is_some() { count } else { 0 };
-    let demand = Demand { addresses: 0, checks, traffic: traffic.map(|traffic| traffic(count)), stated };
+    let via_export = traffic.is_some() && pool.targets.iter().any(|target| target.export.is_some());
+    let demand = Demand { addresses: 0, checks, traffic: traffic.map(|traffic| traffic(count)), stated, via_export };
     Resource::new(Kind::Endpoints, &pool.name, &assignment).demanding(demand)
 }
 

@@ -31,9 +31,9 @@ pub fn name(tenant: &str) -> String {
 }
 
 /// Whether a port loses nothing by the gate, behind which Envoy can neither log the node nor pick a backend for each
-/// attempt. A port with a limit of its own has no need of it.
+/// attempt. A port with a limit of its own has no need of it, and one that isolates exports would be counted thrice.
 pub fn suits(plan: &Plan, pool: &Pool) -> bool {
-    !pool.splits && !plan.listener.access_log && plan.listener.connection_limit == 0
+    !pool.splits && !pool.isolates_exports && !plan.listener.access_log && plan.listener.connection_limit == 0
 }
 
 /// What tells the gate to pass a connection on to `cluster`.

@@ -102,6 +102,7 @@ impl<'a> Plan<'a> {
         Demand {
             addresses: u32::try_from(socket::ips(self).len()).unwrap_or(u32::MAX),
             checks: 0,
+            via_export: false,
             traffic: Some(traffic).filter(|_| self.is_udp() || tenant.is_none()),
             stated: (own > 0).then_some(own).into_iter().chain(tenant).min().unwrap_or_default(),
         }
@@ -131,7 +132,7 @@ pub fn render(balancer: &Balancer) -> Vec<Resource> {
             let traffic = if gate::suits(&plan, &pool) { Traffic::Poolable } else { Traffic::Tcp };
             let listener = Resource::needing(Kind::Listener, name, &tcp::listener(&plan, &pool), needs(Kind::Filter));
             resources.push(Resource::new(Kind::Filter, name, &tcp::filter(&plan, &pool)));
-            resources.push(listener.demanding(plan.demand(traffic)));
+            resources.push(listener.demanding(Demand { via_export: pool.isolates_exports, ..plan.demand(traffic) }));
         }
     }
     resources

@@ -88,7 +88,7 @@ async fn a_tenant_that_floods_every_kind_of_port_leaves_its_neighbour_room() {
     assert_eq!(rig.stat(&format!("cluster_gate_{remaining}"), r#"tenant="east""#).await, 0);
     assert!(rig.stat(&format!("cluster_{remaining}"), "Service/shop/dns").await > 0);
     assert!(rig.stat(&format!("cluster_budget_{remaining}"), r#"tenant="east""#).await > 0);
-    assert!(rig.stat(&format!("cluster_budget_{remaining}"), "{}").await >= 3 * held.len() as u64);
+    assert!(rig.stat(&format!("cluster_budget_{remaining}"), "{}").await > 3 * held.len() as u64);
     assert!(held.len() > 20 && hanging.lock().len() > 20, "{} and {}", held.len(), hanging.lock().len());
 
     let mut neighbours = Vec::new();
@@ -159,7 +159,13 @@ fn the_limits_fit_the_descriptors_and_do_not_depend_on_the_order_of_changes() {
             let name = format!("t{}/{}", rng.random_range(..3_u8), rng.random_range(..12_u8));
             let traffic = Some(kinds[rng.random_range(..kinds.len())]);
             let stated = if rng.random_bool(0.2) { rng.random_range(1..50_000) } else { 0 };
-            let demand = Demand { addresses: 2, checks: rng.random_range(..16_u32), traffic, stated };
+            let demand = Demand {
+                addresses: 2,
+                checks: rng.random_range(..16_u32),
+                traffic,
+                stated,
+                via_export: rng.random_bool(0.1),
+            };
             let resource = Resource::new(Kind::Listener, &name.as_str().into(), &()).demanding(demand);
             let resources = Vec::from_iter(rng.random_bool(0.8).then_some(resource));
             budget.note(&name, &resources);

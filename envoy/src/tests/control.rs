@@ -32,7 +32,9 @@ async fn envoy_is_ready_only_once_it_is_configured() {
     rig.hub.door.caught_up.send_replace(true);
     eventually("Envoy is ready", async || rig.probe("GET /ready").await.starts_with("HTTP/1.1 200")).await;
     assert!(connect(V4, model.port()).await.is_some());
-    assert!(!rig.output("stderr").contains("eprecated"), "{}", rig.output("stderr"));
+    // Nothing else lets the hub change the limit on clients while Envoy runs.
+    let log = rig.output("stderr");
+    assert!(log.lines().all(|line| !line.contains("eprecated") || line.contains(crate::budget::CLIENTS_KEY)), "{log}");
 }
 
 #[tokio::test]

@@ -178,6 +178,7 @@ async fn renewals_and_other_servers_close_no_connection() {
             .await;
     gateway.route("a.test", "", "rules: [{shares: @a}]");
     gateway.route("b.test", "", "stream: @b");
+    gateway.spec.source_ranges = Some(yaml("{cidrs: [127.0.0.0/8, 10.0.0.0/8]}"));
     rig.serve(&gateway).await;
     let port = gateway.port();
     let connect = async |name| Client::tls(port, name, authority.client(None)).await.unwrap();

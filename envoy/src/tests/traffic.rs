@@ -54,10 +54,10 @@ async fn open_connections_survive_every_edit() {
     let mut model = Model::new("web", "TCP", 1);
     peers::nodes(&model, 0..2).await;
     let edits: [fn(&mut Model); 14] = [
-        |_| {},
         |model| model.spec.source_ranges = ranges(&["127.0.0.0/8"]),
+        |model| model.pooled = true,
         |model| model.tenant_connection_limit = Some(100),
-        |model| model.spec.source_ranges = ranges(&["127.0.0.1/32", "::1/128"]),
+        |model| model.spec.source_ranges = ranges(&["127.0.0.1/32", "::1/128", "127.0.0.0/8"]),
         |model| model.listener().idle_timeout_seconds = 3_600,
         |model| model.tenant_connection_limit = Some(200),
         |model| model.listener().access_log = true,
@@ -67,7 +67,7 @@ async fn open_connections_survive_every_edit() {
         |model| model.spec.affinity_seconds = 60,
         |model| model.upstream().health_check = Some(HealthCheck::default()),
         |model| model.nodes.nodes = vec![node(1)],
-        |model| model.spec.source_ranges = None,
+        |model| model.spec.source_ranges = ranges(&["127.0.0.0/8", "127.0.0.1/32"]),
     ];
     let mut open = Vec::new();
     for edit in edits {

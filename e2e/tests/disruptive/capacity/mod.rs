@@ -1,1 +1,7 @@
-//! No traffic crashes an Envoy, and no tenant starves another.
+//! What one Envoy holds, and when it lets go.
+
+mod flood;
+#[path = "../../traffic/tenants/stage.rs"]
+#[allow(dead_code, clippy::unwrap_used, reason = "it is test code, and the traffic suite uses the rest")]
+mod stage;
+mod withdrawal;

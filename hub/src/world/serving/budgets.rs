@@ -22,7 +22,6 @@ impl Serving {
     }
 
     /// Follows a change to a Proxy, whose capacity may be another.
-    #[allow(dead_code)]
     pub fn review_budget(&mut self, proxy: &Key) {
         if self.budgets.contains_key(proxy) {
             self.hold(proxy);
