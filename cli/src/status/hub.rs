@@ -11,7 +11,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::{ListParams, Object};
 use kube::core::ApiResource;
 use kube::{Resource, ResourceExt};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Live, Report, Subject, Tally};
@@ -69,18 +69,19 @@ pub struct PoolRow {
 type Sent = Object<SentSpec, SentStatus>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(from = "Value")]
 struct SentSpec {
     origin: Origin,
-    /// How many of a Route's rules refuse their traffic.
-    #[serde(rename = "rules", deserialize_with = "count_dead_ends")]
+    /// How many of a Route's rules refuse their traffic. None are counted in a Route that this plugin cannot read.
     dead_ends: usize,
 }
 
-/// Skips a rule with a field that this plugin does not know.
-fn count_dead_ends<'de, D: Deserializer<'de>>(rules: D) -> Result<usize, D::Error> {
-    let rules = Vec::<Value>::deserialize(rules)?.into_iter().filter_map(|rule| serde_json::from_value(rule).ok());
-    Ok(dead_ends::count(&fairlead_proto::Route { rules: rules.collect(), ..Default::default() }))
+impl From<Value> for SentSpec {
+    fn from(spec: Value) -> Self {
+        let origin = Origin::deserialize(&spec["origin"]).unwrap_or_default();
+        let route = serde_json::from_value::<fairlead_proto::Route>(spec);
+        Self { origin, dead_ends: route.map_or(0, |route| dead_ends::count(&route)) }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

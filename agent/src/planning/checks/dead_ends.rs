@@ -13,7 +13,10 @@ pub const NO_DESTINATION: &str = "NoDestination";
 
 /// How many of a route's rules refuse every client, or lead some traffic to no backend.
 pub fn count(route: &Route) -> usize {
-    let is_void = |shares: &[Share]| shares.iter().any(|share| share.destination.is_empty());
+    // A destination has no backend while its companion cannot be made, or its mirror is not imported.
+    let bare = route.destinations.iter().filter(|it| it.backends.iter().all(|backend| backend.target.is_none()));
+    let void: Vec<&str> = bare.map(|destination| destination.name.as_str()).chain([""]).collect();
+    let is_void = |shares: &[Share]| shares.iter().any(|share| void.contains(&share.destination.as_str()));
     let is_closed = |rule: &Rule| rule.source_ranges.as_ref().is_some_and(|ranges| ranges.cidrs.is_empty());
     // A Router's rule has cases, and refuses by design the names that it does not bind.
     let needs_backend = |rule: &Rule| rule.redirect.is_none() && rule.cases.is_empty() && rule.status != 404;

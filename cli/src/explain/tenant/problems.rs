@@ -78,6 +78,9 @@ impl Inquiry<'_> {
 }
 
 fn apply(steps: &mut Vec<Step>, otherwise: Stage, problems: Vec<Problem>) {
+    if problems.iter().any(|problem| problem.reason == COMPANION_FAILED) {
+        steps.retain(|step| step.reason.as_deref() != Some(NO_DESTINATION));
+    }
     let shown = steps.clone();
     for Problem { reason, message, fails, secret, .. } in problems {
         let health = if fails { Health::Broken } else { Health::Degraded };

@@ -1,7 +1,7 @@
 //! The table of Ingresses, which have no conditions to read.
 
 use anyhow::ensure;
-use fairlead_e2e::{Authority, Cluster, Family, Namespace, PATIENCE, Probe, Service, eventually, port};
+use fairlead_e2e::{Authority, Cluster, Family, Namespace, PATIENCE, Probe, Question, Service, eventually, port};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -61,7 +61,7 @@ fn each_ingress_is_called_broken_exactly_if_its_requests_fail() {
             "closed",
             "web",
             Annotation("auth-tls-secret", "ca"),
-            broken("403", "Route", "AccessControlUnsupported", "403"),
+            broken("403", "Route", "AccessControlUnsupported", "auth-tls-secret"),
         ),
         (
             &open,
@@ -110,6 +110,14 @@ fn each_ingress_is_called_broken_exactly_if_its_requests_fail() {
         };
         Row { namespace, kind: "Ingress", name, client: Some(client), verdict }
     }));
+
+    // The hub is not told the cause, but it knows that the rule leads nowhere.
+    Question::from_both_sides(&capped, "ingress/no-companion")[1].finds("Route", "NoDestination");
+    let on_hub = Cluster::Hub.fairlead(&["status", "--tenant", "east", "-owide"]);
+    assert!(
+        on_hub.code == 1 && on_hub.stdout.contains(&format!("NoDestination: Ingress {}/no-companion", capped.name())),
+        "{on_hub}"
+    );
 
     let (scraped, origin) = (agents_metrics(Cluster::East).unwrap(), format!("Secret/{}/lapsing\"", open.name()));
     assert_eq!(sum(&scraped, "fairlead_agent_tls_expiry_timestamp_seconds", &origin), end.as_second() as f64);
