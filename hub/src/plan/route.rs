@@ -25,6 +25,9 @@ const LOOK_AGAIN: SignedDuration = SignedDuration::from_secs(1);
 const COSTLY: &str = "its regular expressions, with those of older routes for the same hostname, could take too long for \
                       one request: use fewer, match by prefix, or lower a count that follows a repetition, as in .*a.{400}";
 
+const HIDDEN: &str = "Envoy does not see the clients' addresses, so its source ranges admit nobody: put the ranges on \
+                      the whole load balancer, or ask the operator to set the Proxy's preserveClientAddress";
+
 impl Planner<'_> {
     pub(super) fn route(&mut self, key: &Key) {
         let waited = self.memory.awaited.remove(key);
@@ -106,7 +109,11 @@ impl Planner<'_> {
             holds => Verdict { holds, ..Verdict::yes("ListenerRejected", message) },
         });
         let confined = policy.allowed_domains().and_then(|allowed| domains::of_route(&record.spec, allowed));
-        super::summarise([confined, own, shared, routing.closed(key).cloned()].into_iter().flatten())
+        let ranges =
+            record.spec.rules.iter().map(|rule| &rule.source_ranges).chain([&record.spec.stream_source_ranges]);
+        let hidden = routing.hides_clients_from(key) && ranges.flatten().any(|ranges| !ranges.cidrs.is_empty());
+        let hidden = hidden.then(|| Verdict::no("ClientAddressHidden", HIDDEN));
+        super::summarise([confined, own, shared, hidden, routing.closed(key).cloned()].into_iter().flatten())
     }
 }
 

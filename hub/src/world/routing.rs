@@ -5,11 +5,12 @@
 
 pub mod awaited;
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use fairlead_api::{RouteRecord, names};
-use fairlead_envoy::{Prepared, Resource, SecretKind};
+use fairlead_envoy::{Balancer, Prepared, Resource, SecretKind};
 use fairlead_proto::{Audience, Destination, Digest, Listener, Port, Protocol, validate};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::{self, Verdict};
@@ -45,6 +46,8 @@ pub struct Routing {
     listeners: HashMap<Socket, Digest>,
     /// From listeners to the Routes whose regular expressions do not fit there.
     costly: Links<Socket, Key>,
+    /// The listeners on which some Envoy does not see the clients' addresses.
+    clients_hidden: BTreeSet<Socket>,
     /// The Routes whose status waits for the Envoys.
     pub awaited: Awaited,
 }
@@ -93,6 +96,11 @@ impl Routing {
     /// Whether the regular expressions of a Route do not fit on some listener.
     pub fn is_costly(&self, route: &Key) -> bool {
         self.costly.sources(route).next().is_some()
+    }
+
+    /// Whether a Route is attached where Envoy does not see the clients' addresses.
+    pub fn hides_clients_from(&self, route: &Key) -> bool {
+        self.attachments.targets(route).any(|socket| self.clients_hidden.contains(socket))
     }
 
     /// Names a backend of a Route that policy leaves out.
@@ -213,11 +221,19 @@ impl Deriver<'_> {
         let costly = keys.into_iter().zip(&served).filter(|(_, served)| served.is_err());
         let costly = costly.map(|(route, _)| route.clone()).collect();
         let routes = || served.iter().filter_map(|served| served.map_or_else(|guards| guards, Some));
-        let rendered =
-            listener.map(|_| self.render(key, |balancer| fairlead_envoy::render_servers(balancer, port, routes())));
-        let rendered = rendered.unwrap_or_default();
+        let is_hidden = Cell::new(false);
+        let render = |balancer: &Balancer| {
+            is_hidden.set(is_hidden.get() || !balancer.enforce_source_ranges);
+            fairlead_envoy::render_servers(balancer, port, routes())
+        };
+        let rendered = listener.map(|_| self.render(key, render)).unwrap_or_default();
 
         let routing = &mut self.world.routing;
+        let hidden = &mut routing.clients_hidden;
+        let changed = if is_hidden.get() { hidden.insert(socket.clone()) } else { hidden.remove(&socket) };
+        if changed {
+            self.out.tasks.extend(routing.attachments.sources(&socket).cloned().map(Task::Route));
+        }
         let named = listener.into_iter().flat_map(secrets_of).map(|name| key.sibling(name.as_str()));
         routing.needs.replace(&Derive::Servers(key.clone(), number), named.collect());
         self.out.tasks.extend(routing.costly.replace(&socket, costly).into_iter().map(Task::Route));

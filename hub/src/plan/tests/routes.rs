@@ -57,6 +57,18 @@ fn a_route_that_is_left_out_keeps_its_guarded_matches_closed() {
     }
 }
 
+#[test]
+fn a_guarded_route_says_when_envoy_cannot_see_its_clients() {
+    let mut hub = hub();
+    hub.change([with_rules(route("guarded", own(30_000)), &[guarded()]), route("open", own(30_000))]);
+    for (hidden, verdict) in [(true, "False ClientAddressHidden"), (false, "True Accepted")] {
+        let mut gateway = super::gateway("");
+        gateway.2["status"] = json!({"sourceRangesAtFront": hidden});
+        hub.change([gateway]);
+        assert_eq!([hub.verdict("guarded"), hub.verdict("open")], [verdict, "True Accepted"]);
+    }
+}
+
 /// A hub with one gateway on a shared Proxy, and an Envoy at another replica.
 fn leader() -> Leader {
     let mut hub = writes::hub("Global", 0);
