@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
 mod reference;
+mod releases;
 
 use std::fs;
 use std::path::{Path, PathBuf};

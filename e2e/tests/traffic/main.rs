@@ -20,6 +20,7 @@ mod lab_itself;
 mod manual;
 mod observability;
 mod plugin;
+mod releases;
 mod routers;
 mod services;
 mod sharing;

@@ -8,7 +8,7 @@ mod stored;
 mod traffic;
 
 use anyhow::ensure;
-use fairlead_e2e::{Cluster, Controller, PATIENCE, eventually, status};
+use fairlead_e2e::{Cluster, Controller, Family, PATIENCE, eventually, plan, status};
 
 use crate::{applications::Applications, scripted::ScriptedTenants, stored::Assignments, traffic::Traffic};
 
@@ -36,6 +36,13 @@ fn an_upgrade_fails_no_connection_and_keeps_every_address_and_identity() {
     await_fleets();
     added.extend(tenants.iter().map(|tenant| Traffic::start(tenant.change(2))));
     assignments.assert_kept();
+    for tenant in Cluster::TENANTS {
+        let migrated = Cluster::Hub.objects("Tenant").condition(tenant.name(), "Migrated", true).unwrap();
+        for node in tenant.nodes() {
+            let address = plan::address(node, Family::V4).to_string();
+            assert!(migrated["message"].to_string().contains(&address), "{migrated} does not name {address}");
+        }
+    }
 
     println!("restarting the Envoy outside Kubernetes");
     // It is the only one of its Proxy, so it cannot serve while it restarts.

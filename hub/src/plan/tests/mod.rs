@@ -6,6 +6,7 @@ mod capacity;
 mod cost;
 mod external;
 mod fleet;
+mod releases;
 mod restart;
 mod rig;
 mod rounds;
