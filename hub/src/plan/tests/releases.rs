@@ -73,7 +73,11 @@ async fn no_stored_address_port_node_or_secret_changes() {
             _ => &["/spec"],
         };
         for field in kept {
-            assert_eq!(hub.get(kind, &key.to_string()).pointer(field), before.pointer(field), "{field} of {kind} {key}");
+            assert_eq!(
+                hub.get(kind, &key.to_string()).pointer(field),
+                before.pointer(field),
+                "{field} of {kind} {key}"
+            );
         }
     }
 }
