@@ -67,7 +67,8 @@ impl Findings {
 
     /// Records a problem with a setting that must keep its last good value.
     pub fn blocker(&mut self, reason: Reason, message: impl Into<String>) {
-        let notice = reason.warning(message.into() + " Until then its last good value holds.");
+        let notice = reason
+            .warning(message.into() + " Until then its last good value holds, and a new Service gets no address.");
         self.blocker.get_or_insert_with(|| notice.clone());
         self.problems.push(notice);
     }
