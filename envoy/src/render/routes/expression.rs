@@ -4,7 +4,7 @@
 //! few states, and then cost one lookup for each byte. Some have too many to keep, such as `[ab]*a[ab]{400}`. With
 //! those, each byte costs a step for every place in the expression that the text may have reached.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::ops::Add;
 
 use regex_automata::nfa::thompson::{NFA, State};
@@ -56,8 +56,9 @@ pub fn cost(expression: &str, longest: Option<usize>) -> Cost {
     let Some((hir, automaton)) = parse(expression).and_then(|hir| Automaton::new(&hir).map(|it| (hir, it))) else {
         return Cost { fixed: u64::MAX, per_byte: 0 };
     };
-    let (widths, bytes): (Vec<_>, Vec<_>) = automaton.bytes().into_iter().map(|(to, byte)| (to.len(), byte)).unzip();
-    let width = widths.into_iter().fold(automaton.start().len(), usize::max);
+    let (bytes, all) = (automaton.bytes(), automaton.all());
+    let widths = bytes.iter().map(|byte| automaton.advance(&all, *byte).len());
+    let width = widths.fold(automaton.start().len(), usize::max);
     let unkept = Cost { fixed: 0, per_byte: STATE_NANOS + STEP_NANOS * width as u64 };
     let kept = automaton.building(&bytes).map(|fixed| Cost { fixed, per_byte: LOOKUP_NANOS });
     // A character takes up to four bytes.
@@ -132,11 +133,15 @@ impl Automaton {
         end.iter().any(|place| matches!(self.0.state(*place), State::Match { .. }))
     }
 
-    /// One byte of each kind that the expression tells apart, by all the places that it can lead to.
-    fn bytes(&self) -> HashMap<Places, u8> {
-        let all: Places = (0..self.0.states().len()).map(StateID::must).collect();
+    fn all(&self) -> Places {
+        (0..self.0.states().len()).map(StateID::must).collect()
+    }
+
+    /// One byte of each kind that some place tells apart.
+    fn bytes(&self) -> Vec<u8> {
+        let (all, mut kinds) = (self.all(), HashSet::new());
         let bytes = self.0.byte_classes().representatives(..).filter_map(|unit| unit.as_u8());
-        bytes.map(|byte| (self.advance(&all, byte), byte)).collect()
+        bytes.filter(|byte| kinds.insert(Vec::from_iter(all.iter().map(|place| self.after(*place, *byte))))).collect()
     }
 
     /// The nanoseconds that it takes to build all states of the deterministic automaton. None if there are too many.
@@ -166,13 +171,16 @@ impl Automaton {
     }
 
     fn advance(&self, places: &[StateID], byte: u8) -> Places {
-        let next = places.iter().filter_map(|place| match self.0.state(*place) {
+        self.reach(places.iter().filter_map(|place| self.after(*place, byte)).collect())
+    }
+
+    fn after(&self, place: StateID, byte: u8) -> Option<StateID> {
+        match self.0.state(place) {
             State::ByteRange { trans } => trans.matches_byte(byte).then_some(trans.next),
             State::Sparse(ranges) => ranges.matches_byte(byte),
             State::Dense(table) => table.matches_byte(byte),
             _ => None,
-        });
-        self.reach(next.collect())
+        }
     }
 
     /// The places that `from` leads to without reading a byte.
@@ -212,6 +220,7 @@ mod tests {
         }
         assert_eq!(cost("/[a-z]{2}/v[12]", None).per_byte, 0);
         assert!(cost("/[ab]*a[ab]{400}c1", None).per_byte > 400 * STEP_NANOS);
+        assert!(cost(".*a.{16}|(?:.*a.*b){4}", None).per_byte > 16 * STEP_NANOS);
         assert!(cost(".*a.{16}", None).per_byte > 16 * STEP_NANOS);
     }
 

@@ -36,8 +36,8 @@ fn the_budget_covers_every_place_for_an_expression_and_their_sum() {
     }
     // A guard tries its expression again, on the plain spelling.
     assert_eq!(verdicts(&gateway_with([matching(&costly(20, 0), "sourceRanges: {}")])), [false]);
-    let origins = |count| Vec::from_iter((0..count).map(|index| format!("'{}{index}'", "*a*b".repeat(74)))).join(",");
-    for (count, served) in [(1, true), (36, false)] {
+    let origins = |count| Vec::from_iter((0..count).map(|index| format!("'{}{index}'", "*a*b".repeat(60)))).join(",");
+    for (count, served) in [(1, true), (32, false)] {
         assert_eq!(verdicts(&gateway_with([format!("cors: {{origins: [{}]}}", origins(count))])), [served]);
     }
 }
