@@ -24,6 +24,7 @@ pub use ports::AllowedPorts;
 pub use render::{
     Balancer, Prepared, destination_id, render, render_destination, render_secret, render_servers, render_tenant,
 };
+pub use render::{admitted_ranges, former_ranges};
 pub use resource::Resource;
 pub use tenancy::{Directory, Exported, SecretKind, Tenancy};
 pub use xds::{AdsService, Attendance, Batch, Fleet, Fleets, Report, ads_service};

@@ -27,11 +27,13 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use fairlead_proto::{Listener, LoadBalancer, Origin, Port, Protocol, SourceRanges};
+use ipnet::IpNet;
 
 pub(crate) use self::cluster::{UDP_SESSIONS, circuit_breakers};
 pub use self::destination::{destination_id, render_destination};
 pub(crate) use self::gate::name as gate_name;
 use self::pool::Pool;
+pub use self::ranges::{admitted_ranges, former_ranges};
 pub use self::routes::Prepared;
 pub use self::servers::render_servers;
 pub(crate) use self::socket::{BUFFER_BYTES, wildcard_addresses};
@@ -60,6 +62,8 @@ pub struct Balancer<'a> {
     pub source_ranges: Option<&'a SourceRanges>,
     /// False where Envoy does not see the client's address, and the front Service enforces the ranges.
     pub enforce_source_ranges: bool,
+    /// The [`former_ranges`] of its spec, whose connections stay open.
+    pub former_ranges: &'a [IpNet],
     /// Whether the ranges are the addresses of a cluster's nodes. Those come and go, and take their connections along.
     pub ranges_are_nodes: bool,
     /// Whether the tenant's TCP ports have one limit together, as [`Budget::pools`](crate::Budget::pools) says.

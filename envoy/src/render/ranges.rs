@@ -17,6 +17,27 @@ use super::{Plan, matcher};
 const COPIES: usize = 64;
 const CHAINS: usize = 1_024;
 
+/// How many ranges are kept for their open connections, after wider ones have replaced them.
+const FORMER: usize = 16;
+
+/// What to store beside a load balancer with the ranges `present`, in place of `stored`, so that a later change knows
+/// which ranges may have connections.
+pub fn admitted_ranges(present: Option<&SourceRanges>, stored: &[String]) -> Vec<String> {
+    let listed = present.filter(|ranges| ranges.cidrs.len() <= COPIES).into_iter().flat_map(SourceRanges::networks);
+    let all: BTreeSet<IpNet> = listed.map(|range| range.trunc()).chain(former_ranges(present, stored)).collect();
+    all.iter().map(IpNet::to_string).collect()
+}
+
+/// The `stored` ranges that `present` no longer lists but still admits. They are the same before and after
+/// [`admitted_ranges`] has been stored, so every replica of the hub renders the same.
+pub fn former_ranges(present: Option<&SourceRanges>, stored: &[String]) -> Vec<IpNet> {
+    let listed: Option<Vec<IpNet>> = present.map(|ranges| ranges.networks().map(|range| range.trunc()).collect());
+    let replaced = |old: &IpNet| {
+        listed.as_ref().is_none_or(|listed| !listed.contains(old) && listed.iter().any(|range| range.contains(old)))
+    };
+    stored.iter().filter_map(|text| text.parse().ok()).filter(replaced).take(FORMER).collect()
+}
+
 /// The ranges that bear on the connections of one chain, beside those of its load balancer and listener.
 #[derive(Default)]
 pub struct Guards<'a> {
@@ -41,8 +62,32 @@ pub fn divide(plan: &Plan, chain: FilterChain, guards: Guards, siblings: usize) 
     }
     let of_rules = if required + guards.of_rules.len() <= most { guards.of_rules } else { BTreeSet::new() };
 
-    // Two networks that overlap lie one within the other, so the narrowest that holds a client decides all the rest.
-    let mut networks: Vec<IpNet> = lists.iter().flatten().chain(&of_rules).copied().collect();
+    let named = names(&chain.name, &lists, &of_rules);
+    if named.is_empty() && !lists.is_empty() {
+        return undivided(plan, chain, &lists, Guards { of_rules, ..guards });
+    }
+    let mut copies = BTreeMap::new();
+    copies.extend(named.iter().map(|(_, name)| (name.clone(), FilterChain { name: name.clone(), ..chain.clone() })));
+    // No new client gets the copy of a range that a wider one has replaced, but its connections stay.
+    for former in balancer.former_ranges.iter().filter(|_| !balancer.ranges_are_nodes) {
+        let others = lists.iter().skip(usize::from(own.is_some())).cloned();
+        let then: Vec<_> = [BTreeSet::from([*former])].into_iter().chain(others).collect();
+        for (_, name) in names(&chain.name, &then, &of_rules) {
+            if copies.len() < most {
+                copies.insert(name.clone(), FilterChain { name, ..chain.clone() });
+            }
+        }
+    }
+    let otherwise = if lists.is_empty() { Some(matcher::chain(&chain.name)) } else { guards.refusal };
+    copies.extend(lists.is_empty().then(|| (chain.name.clone(), chain)));
+    let choices = named.into_iter().map(|(network, name)| (vec![network], matcher::chain(&name)));
+    (copies.into_values().collect(), matcher::by_client(choices.collect(), otherwise))
+}
+
+/// The name of the copy of `chain` for each network that all of `lists` admit, the narrowest first. Two networks that
+/// overlap lie one within the other, so the narrowest that holds a client decides all the rest.
+fn names(chain: &str, lists: &[BTreeSet<IpNet>], of_rules: &BTreeSet<IpNet>) -> Vec<(IpNet, String)> {
+    let mut networks: Vec<IpNet> = lists.iter().flatten().chain(of_rules).copied().collect();
     networks.sort_unstable_by_key(|network| (Reverse(network.prefix_len()), *network));
     networks.dedup();
     let name_for = |network: &IpNet| {
@@ -52,18 +97,9 @@ pub fn divide(plan: &Plan, chain: FilterChain, guards: Guards, siblings: usize) 
         let admitting = lists.iter().map(narrowest).collect::<Option<Vec<_>>>()?;
         let guarding = of_rules.iter().filter(|range| range.contains(network));
         let marks = admitting.iter().map(|range| format!("@{range}")).chain(guarding.map(|range| format!("+{range}")));
-        Some(marks.fold(chain.name.clone(), |name, mark| name + &mark))
+        Some(marks.fold(chain.to_owned(), |name, mark| name + &mark))
     };
-    let named: Vec<(IpNet, String)> = networks.iter().filter_map(|net| Some((*net, name_for(net)?))).collect();
-    if named.is_empty() && !lists.is_empty() {
-        return undivided(plan, chain, &lists, Guards { of_rules, ..guards });
-    }
-    let mut copies = BTreeMap::new();
-    copies.extend(named.iter().map(|(_, name)| (name.clone(), FilterChain { name: name.clone(), ..chain.clone() })));
-    let otherwise = if lists.is_empty() { Some(matcher::chain(&chain.name)) } else { guards.refusal };
-    copies.extend(lists.is_empty().then(|| (chain.name.clone(), chain)));
-    let choices = named.into_iter().map(|(network, name)| (vec![network], matcher::chain(&name)));
-    (copies.into_values().collect(), matcher::by_client(choices.collect(), otherwise))
+    networks.iter().filter_map(|network| Some((*network, name_for(network)?))).collect()
 }
 
 /// One chain for all clients, where Envoy cannot tell them apart or the copies would be too many. Any change of the

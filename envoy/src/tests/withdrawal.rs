@@ -84,6 +84,31 @@ async fn a_client_within_two_ranges_outlasts_the_wider() {
 }
 
 #[tokio::test]
+async fn widening_or_lifting_ranges_closes_nothing_until_they_narrow_again() {
+    let rig = Rig::without_drain_time();
+    let mut model = Model::new("web", "TCP", 1);
+    peers::nodes(&model, [0]).await;
+    let mut admit = async |ranges| {
+        model.spec.source_ranges = ranges;
+        let rendered = model.render();
+        model.admitted_ranges = crate::admitted_ranges(model.spec.source_ranges.as_ref(), &model.admitted_ranges);
+        assert_eq!(model.render(), rendered);
+        rig.serve(&model).await;
+        rig.await_stat("listener_manager_total_filter_chains_draining", "", 0).await;
+        model.port()
+    };
+    let port = admit(only(&[0, 1])).await;
+    let (mut kept, mut later) = (connect(client(0), port).await.unwrap(), connect(client(1), port).await.unwrap());
+    for ranges in [Some(yaml("{cidrs: [127.88.0.0/16]}")), None] {
+        admit(ranges).await;
+        assert!(kept.echoes().await && later.echoes().await);
+    }
+    admit(only(&[0])).await;
+    ends(later).await;
+    assert!(kept.echoes().await);
+}
+
+#[tokio::test]
 async fn among_very_many_ranges_a_withdrawal_still_ends_its_connections() {
     let rig = Rig::without_drain_time();
     let (mut model, many) = (Model::new("web", "TCP", 1), Vec::from_iter(0..100));

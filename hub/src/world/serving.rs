@@ -159,6 +159,7 @@ impl Deriver<'_> {
                 listener_addresses: &sockets,
                 source_ranges: importers.as_ref().or(record.spec.source_ranges.as_ref()),
                 enforce_source_ranges: !at_front || !sockets.is_empty(),
+                former_ranges: &[],
                 ranges_are_nodes: importers.is_some() && policy.applied.policy.egress_cidrs.iter().all(Vec::is_empty),
                 pooled: self.pools(proxy, &policy.tenant),
             };

@@ -33,6 +33,8 @@ pub struct Model {
     #[serde(default)]
     pub pooled: bool,
     #[serde(default)]
+    pub admitted_ranges: Vec<String>,
+    #[serde(default)]
     pub health_port_is_silent: bool,
     pub tenant_connection_limit: Option<u32>,
     pub allowed_domains: Option<Vec<String>>,
@@ -87,6 +89,7 @@ impl Model {
             subset_size: 0,
             front_enforces_ranges: false,
             pooled: false,
+            admitted_ranges: Vec::new(),
             health_port_is_silent: false,
             tenant_connection_limit: None,
             allowed_domains: None,
@@ -133,6 +136,7 @@ impl Model {
             listener_ports: &self.listener_ports.iter().map(|(key, port)| (Port::parse(key).unwrap(), *port)).collect(),
             source_ranges: self.spec.source_ranges.as_ref(),
             enforce_source_ranges: !self.front_enforces_ranges,
+            former_ranges: &crate::former_ranges(self.spec.source_ranges.as_ref(), &self.admitted_ranges),
             ranges_are_nodes: false,
             pooled: self.pooled,
         })
