@@ -135,7 +135,8 @@ async fn a_load_balancer_names_a_node_of_its_pool_that_has_run_no_envoy_for_a_wh
     let mut status = json!({"observedGeneration": 1, "numberReady": 1, "numberMisscheduled": 0});
     counts.into_iter().for_each(|count| status[count] = json!(1));
     let fleet = ("DaemonSet", pod.1.clone(), json!({"metadata": pod.2["metadata"], "status": status}));
-    let mut hub = start([pool("198.18.0.0/24"), pooled("east"), service("east/a"), node("hub-1"), pod, fleet]);
+    let mut hub = start([pool("198.18.0.0/24"), pooled("east"), service("east/a"), node("hub-1"), pod]);
+    then(&mut hub, [fleet]);
 
     assert_eq!(outcome(then(&mut hub, [node("hub-2")]), "east/a"), "198.18.0.1");
     assert_eq!(outcome(then(&mut hub, []), "east/a"), "198.18.0.1 NodeWithoutEnvoy");
