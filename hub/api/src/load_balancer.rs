@@ -56,6 +56,9 @@ pub struct LoadBalancerStatus {
     /// Whether the front Service alone enforces the source ranges, because Envoy does not see clients' addresses.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub source_ranges_at_front: bool,
+    /// The source ranges whose connections may be open: its own, and earlier ones that wider ranges have replaced.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub admitted_ranges: Vec<String>,
     /// The above on one line each, for kubectl's columns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,

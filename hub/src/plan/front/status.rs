@@ -89,6 +89,7 @@ impl Planner<'_> {
             front_service: site.observed.map(|_| site.key.name.to_string()),
             proxy: Some(proxy.to_string()),
             source_ranges_at_front: member.seated && at_front,
+            admitted_ranges: fairlead_envoy::admitted_ranges(record.spec.source_ranges.as_ref(), &old.admitted_ranges),
             summary: Some(Summary {
                 origin: format!("{}/{}", origin.namespace, origin.name),
                 addresses: addresses.join(","),
