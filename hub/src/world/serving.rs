@@ -147,6 +147,9 @@ impl Deriver<'_> {
         let (view, families) = (self.view(policy, record.spec.audience()), self.settings.families());
         let importers = (view.audience == Audience::Importer).then(|| self.egress(key, record, policy));
         let at_front = record.status.source_ranges_at_front;
+        // An import's ranges are the hub's, not its spec's.
+        let stored = if importers.is_none() { &record.status.admitted_ranges[..] } else { &[] };
+        let former_ranges = fairlead_envoy::former_ranges(record.spec.source_ranges.as_ref(), stored);
         // Only Envoy keeps others from an import.
         let open = |proxy| importers.is_some() && (at_front || audience::hides_clients(self.records, policy, proxy));
         let render = |proxy: &Key| {
@@ -159,7 +162,7 @@ impl Deriver<'_> {
                 listener_addresses: &sockets,
                 source_ranges: importers.as_ref().or(record.spec.source_ranges.as_ref()),
                 enforce_source_ranges: !at_front || !sockets.is_empty(),
-                former_ranges: &[],
+                former_ranges: &former_ranges,
                 ranges_are_nodes: importers.is_some() && policy.applied.policy.egress_cidrs.iter().all(Vec::is_empty),
                 pooled: self.pools(proxy, &policy.tenant),
             };
