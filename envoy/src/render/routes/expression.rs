@@ -10,8 +10,8 @@ use std::ops::Add;
 use regex_automata::nfa::thompson::{NFA, State};
 use regex_automata::util::primitives::StateID;
 use regex_syntax::ParserBuilder;
-use regex_syntax::hir::Hir;
 use regex_syntax::hir::literal::Extractor;
+use regex_syntax::hir::{Class, Hir, HirKind};
 
 /// RE2's nanoseconds to start a match, to look up a byte in a state that it has, to make a state, and to advance one
 /// place by a byte. They were measured in Envoy 1.40 on a busy core.
@@ -85,8 +85,7 @@ impl Beginnings {
     }
 
     fn find(expression: &str) -> Option<Self> {
-        // Ignoring case would double the beginnings with each letter.
-        let hir = parse(&expression.replace("(?i)", "").replace("(?i:", "(?:"))?;
+        let hir = in_one_case(&parse(expression)?);
         let found = Extractor::new().limit_literal_len(fairlead_proto::limits::PATH_BYTES).extract(&hir);
         let literals = found.literals().filter(|literals| !literals.is_empty());
         let texts: Vec<&[u8]> =
@@ -110,9 +109,28 @@ impl Beginnings {
     }
 }
 
+/// `hir` with one letter in place of each choice between its cases, which would double the beginnings.
+fn in_one_case(hir: &Hir) -> Hir {
+    let all = |parts: &[Hir]| parts.iter().map(in_one_case).collect();
+    match hir.kind() {
+        HirKind::Class(Class::Bytes(class)) => {
+            let bytes: Vec<_> = class.iter().flat_map(|range| range.start()..=range.end()).take(3).collect();
+            match bytes[..] {
+                [upper, lower] if upper.eq_ignore_ascii_case(&lower) => Hir::literal([lower]),
+                _ => hir.clone(),
+            }
+        }
+        HirKind::Repetition(repetition) => Hir::repetition(repetition.with(in_one_case(&repetition.sub))),
+        HirKind::Capture(capture) => in_one_case(&capture.sub),
+        HirKind::Concat(parts) => Hir::concat(all(parts)),
+        HirKind::Alternation(choices) => Hir::alternation(all(choices)),
+        HirKind::Empty | HirKind::Literal(_) | HirKind::Class(_) | HirKind::Look(_) => hir.clone(),
+    }
+}
+
 /// Reads an expression as one over bytes. Only RE2 has `\C`, which stands for any byte.
 fn parse(expression: &str) -> Option<Hir> {
-    let expression = expression.replace(r"\C", ".");
+    let expression = Vec::from_iter(expression.split(r"\\").map(|part| part.replace(r"\C", "."))).join(r"\\");
     let read = |unicode| ParserBuilder::new().unicode(unicode).utf8(false).build().parse(&expression).ok();
     read(false).or_else(|| read(true))
 }
@@ -232,6 +250,8 @@ mod tests {
             ("/admin(/|$)(.*)", "/admin", true),
             ("/admin(/.*)?", "/admin", true),
             (".*", "", true),
+            (r"(?is)/Ab\\C.*", r"/ab\c", true),
+            ("/[(?i)a]b.*", "/", true),
             (r"/admin/.*\.css", "/admin/", false),
             ("/v[0-9]+/admin/.*", "/v", false),
             ("/[^/]+/Get", "/", false),
