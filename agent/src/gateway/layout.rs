@@ -112,7 +112,10 @@ fn run(pass: &Pass, key: &Key) {
     let request = send(pass, id.clone(), gateway, &settings, objection(gateway, class), wanted);
     let refusal = request.fault.clone().filter(|fault| fault.reason != balancer::ADDRESS_NOT_USABLE);
     for stream in carried {
-        pass.publish(&Carried::key(&stream.route), Carried { generation: stream.generation, request: request.clone() });
+        pass.publish(
+            &Carried::key(&stream.route),
+            Carried { gateway: key.clone(), generation: stream.generation, request: request.clone() },
+        );
     }
 
     let client_certificate = client_certificate(pass, &target, gateway);

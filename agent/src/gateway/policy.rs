@@ -14,6 +14,7 @@ use super::conditions::{self, ACCEPTED, Entries, Moment};
 use super::objects::{GATEWAY, Meta, Wire};
 use super::{GROUP, decode};
 use crate::cluster::{Source, Watched};
+use crate::guard::Guard;
 use crate::notice::{Notice, quoted};
 use crate::planning::{Fact, Job, Pass};
 
@@ -38,7 +39,12 @@ impl Watched for Policy {
         let mut targets: Vec<BackendTlsPolicyTargetRefs> =
             Vec::deserialize(&wire.spec["targetRefs"]).unwrap_or_default();
         targets.retain(|target| target.group.is_empty() && target.kind == "Service");
-        Self { meta: Meta::of(wire.metadata), targets, spec: decode::exactly(&wire.spec), status: wire.status }
+        let meta = Meta::of(wire.metadata);
+        let spec = match Guard::read(&meta.annotations).is_open() {
+            true => decode::exactly(&wire.spec),
+            false => Err("an annotation gives it source ranges, which belong on its Service or on a route".into()),
+        };
+        Self { meta, targets, spec, status: wire.status }
     }
 
     fn differs_for_readers(&self, old: &Self) -> bool {

@@ -76,6 +76,7 @@ impl Stream {
 /// A Gateway has given a port to one generation of a TCPRoute or UDPRoute.
 #[derive(PartialEq)]
 pub(super) struct Carried {
+    pub gateway: Key,
     pub generation: Option<i64>,
     /// What the hub was told of that Gateway.
     pub request: Request,
@@ -234,7 +235,7 @@ fn bid(
                 let message = format!("The older route {} gets the traffic of the listener {name}.", older.route.key);
                 outcome.notes.push(Notice::warning("Shadowed", message));
             } else {
-                outcome.has_port = true;
+                outcome.ports_at.push(gateway.clone());
             }
         }
     }

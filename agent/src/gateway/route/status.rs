@@ -1,6 +1,7 @@
 //! Writes a route's status.
 
 use fairlead_proto::Digest;
+use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use serde_json::json;
 
@@ -34,8 +35,8 @@ const PENDING: &str = "Pending";
 pub(super) struct Outcome {
     /// The version that the hub was sent.
     pub digest: Option<Digest>,
-    /// Whether it is the oldest TCPRoute or UDPRoute for some port.
-    pub has_port: bool,
+    /// The Gateways at which it is the oldest TCPRoute or UDPRoute for some port.
+    pub ports_at: Vec<Key>,
     /// Why none of it does what it says.
     pub refusal: Option<Notice>,
     /// Why parts do not.
@@ -65,19 +66,20 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
     let answer = outcome.digest.and_then(|digest| {
         pass.answer(&super::id(kind, &subject.target.key)).filter(|answer| answer.describes(digest))
     });
-    let progress = match outcome.digest {
+    let progress = |Binding { parent, .. }: &Binding| match outcome.digest {
         Some(_) => answer.map(|answer| accepted(Some(answer), &outcome.notes)),
-        None if outcome.has_port => {
-            carried(subject).map(|it| if it.holds { accepted(None, &outcome.notes) } else { it })
+        None if outcome.ports_at.contains(&parent.gateway) => {
+            carried(subject, &parent.gateway).map(|it| if it.holds { accepted(None, &outcome.notes) } else { it })
         }
         None => Some(accepted(None, &outcome.notes)),
     };
+    let progress: Vec<_> = bindings.iter().map(progress).collect();
     let flawless = outcome.faults.is_empty()
         && outcome.refusal.is_none()
         && outcome.unresolved.is_empty()
         && bindings.iter().all(|binding| binding.refusal.is_none());
     // Good news waits for the hub, so that `Accepted` can be relied on and is written once.
-    if progress.is_none() && flawless {
+    if !progress.is_empty() && progress.iter().all(Option::is_none) && flawless {
         return;
     }
     let references: Vec<_> = bindings.iter().map(|binding| json!(binding.reference)).collect();
@@ -87,7 +89,7 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
         let from_hub = conditions.current(ACCEPTED).is_some_and(|old| !OWN_REASONS.contains(&old.reason.as_str()));
         // What held keeps its generation, which shows that the edit is not served yet.
         let held = conditions.get(ACCEPTED).is_some_and(|old| old.status == "True");
-        match (refusal, &progress) {
+        match (refusal, &progress[index]) {
             (Some(refusal), _) => conditions.set(ACCEPTED, refusal.verdict()),
             (None, Some(verdict)) if held && verdict.reason == PENDING => {}
             (None, Some(verdict)) => conditions.set(ACCEPTED, verdict.clone()),
@@ -103,16 +105,16 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
     }
 }
 
-/// Whether the hub serves the ports of a TCPRoute or UDPRoute. `None` while it has not said.
-fn carried(Subject { pass, target, route, .. }: &Subject) -> Option<Verdict> {
-    let gateways = pass.facts::<Carried>(&Carried::key(target)).filter(|it| it.generation == route.meta.generation);
-    let verdicts = gateways.map(|Carried { request, .. }| match request.digest {
-        Some(_) => report::served(pass, request),
-        None => request.fault.as_ref().map(Notice::verdict),
-    });
-    // One Gateway that fails must not keep the others' entries waiting.
-    let best = verdicts.flatten().max_by_key(|verdict| verdict.holds)?;
-    Some(if best.holds { best } else { Verdict::no(PENDING, format!("Its Gateway is not served. {}", best.message)) })
+/// Whether the hub serves the ports that a TCPRoute or UDPRoute has at `gateway`. `None` while it has not said.
+fn carried(Subject { pass, target, route, .. }: &Subject, gateway: &Key) -> Option<Verdict> {
+    let mut all = pass.facts::<Carried>(&Carried::key(target));
+    let request = &all.find(|it| it.gateway == *gateway && it.generation == route.meta.generation)?.request;
+    let verdict = match request.digest {
+        Some(_) => report::served(pass, request)?,
+        None => request.fault.as_ref()?.verdict(),
+    };
+    let pending = Verdict::no(PENDING, format!("Its Gateway is not served. {}", verdict.message));
+    Some(if verdict.holds { verdict } else { pending })
 }
 
 fn accepted(answer: Option<&Answer>, notes: &[Notice]) -> Verdict {

@@ -9,6 +9,7 @@ use super::resource::{ExportedServiceSet, ExportedServiceSetSpec, ExportedServic
 use super::rules::Rules;
 use super::status;
 use crate::cluster::{Part, Source, Watched};
+use crate::guard::{Guard, UNENFORCEABLE_GUARD};
 use crate::notice::Notice;
 use crate::planning::checks::conditions as failing;
 use crate::planning::{Fact, Job, Pass};
@@ -18,6 +19,8 @@ use crate::sharing::REPORT_DELAY;
 #[derive(Debug, PartialEq)]
 pub struct Set {
     pub generation: Option<i64>,
+    /// Whether an annotation asks for source ranges, which cannot hold for an importer's clients.
+    guarded: bool,
     spec: ExportedServiceSetSpec,
     pub status: ExportedServiceSetStatus,
 }
@@ -35,7 +38,8 @@ impl Watched for Set {
     type Wire = ExportedServiceSet;
 
     fn of(set: ExportedServiceSet) -> Self {
-        Self { generation: set.metadata.generation, spec: set.spec, status: set.status.unwrap_or_default() }
+        let guarded = !Guard::read(set.metadata.annotations.iter().flatten()).is_open();
+        Self { generation: set.metadata.generation, guarded, spec: set.spec, status: set.status.unwrap_or_default() }
     }
 
     fn differs_for_readers(&self, old: &Self) -> bool {
@@ -89,12 +93,16 @@ fn run(pass: &Pass, key: &Key) {
              {home}."
         );
         Verdict::no("NotDelegated", message)
+    } else if set.guarded {
+        let message = "This set exports nothing, since an annotation gives it source ranges, which Fairlead cannot \
+                       enforce for an importer's clients. Remove that annotation.";
+        Verdict::no(UNENFORCEABLE_GUARD, message)
     } else if problems.is_empty() {
         Verdict::yes("Accepted", "Every rule is in force.")
     } else {
         Verdict::no("InvalidRule", problems.join(" "))
     };
-    let rules = if allowed { rules } else { Rules::default() };
+    let rules = if allowed && !set.guarded { rules } else { Rules::default() };
     let status = status::report(pass, key, set, &rules, &accepted);
     if let Some(target) = pass.target::<Set>(key) {
         failing::report(pass, &target, &set.status.conditions);

@@ -114,6 +114,22 @@ fn a_routers_guard_holds_for_its_rules_and_a_guarded_service_behind_it_closes_al
 }
 
 #[test]
+fn a_guard_on_a_backend_tls_policy_closes_its_service() {
+    let mut world = World::with_gateway(HTTP);
+    let validation = "validation: {hostname: web.test, wellKnownCACertificates: System}";
+    world.apply(
+        "BackendTLSPolicy",
+        "shop/tls",
+        &format!("targetRefs: [{{group: '', kind: Service, name: web}}], {validation}"),
+    );
+    world.route("HTTPRoute", "shop/site", TO_WEB);
+    assert_eq!(world.sent("site").unwrap().destinations.len(), 1);
+    world.annotate("BackendTLSPolicy", "shop/tls", ranges(OFFICE));
+    assert_eq!(world.sent("site").unwrap().destinations, []);
+    assert!(world.status("BackendTLSPolicy", "shop/tls").to_string().contains("source ranges"));
+}
+
+#[test]
 fn what_cannot_be_served_of_a_guarded_route_keeps_its_place_and_answers_403() {
     let rule = |path: &str, more: &str| format!("{{matches: [{{path: {path}}}], {more}}}");
     let auth = "filters: [{type: ExternalAuth, externalAuth: {protocol: HTTP, backendRef: {name: a}}}]";

@@ -148,7 +148,7 @@ fn a_mirror_or_a_companion_is_never_exported() {
 }
 
 #[test]
-fn a_service_with_a_guard_is_not_exported() {
+fn neither_a_service_nor_a_set_with_a_guard_exports() {
     let mut rig = Rig::new(&["--gateway-api=false", "--ingress=false"]);
     let mut guarded = service("shop/admin", json!({}));
     guarded["metadata"]["annotations"] = json!({"fairlead.dev/source-ranges": "192.0.2.0/24"});
@@ -157,6 +157,13 @@ fn a_service_with_a_guard_is_not_exported() {
     store_writes(&mut rig);
     assert_eq!(exports(&mut rig).keys().collect::<Vec<_>>(), ["shop/cart"]);
     assert_eq!(status(&rig, "west")["refusedServices"][0]["reason"], "UnenforceableGuard");
+
+    let mut guarded = everything("west");
+    guarded["metadata"]["annotations"] = json!({"fairlead.dev/source-ranges": "192.0.2.0/24"});
+    rig.put(guarded);
+    store_writes(&mut rig);
+    assert!(exports(&mut rig).is_empty());
+    assert_eq!(status(&rig, "west")["conditions"][0]["reason"], "UnenforceableGuard");
 }
 
 #[test]
