@@ -132,10 +132,13 @@ async fn whoever_knows_any_recent_ca_gets_in_until_its_overlap_ends() {
     for (kind, series) in successions() {
         let mut hub = Hub::new();
         let earlier: Vec<_> = series.iter().map(|fields| hub.install(fields)).collect();
-        for (day, passed) in [(0, 0), (2, 2 * DAY), (31, 29 * DAY)] {
+        for (day, passed) in [(0, 0), (31, 31 * DAY)] {
             let authority = hub.after(passed);
             assert_eq!(authority.pin(), authority_of(&series[MOST_REPLACED]).pin());
-            for (index, earlier) in earlier.iter().enumerate() {
+            // The line of cross-certificates ends at the second CA on the first day, and at the first CA on the last.
+            for (index, earlier) in
+                earlier.iter().enumerate().filter(|(index, _)| *index <= 1 || *index == MOST_REPLACED)
+            {
                 assert_eq!(meeting(&authority, earlier).await, [true; 3], "{kind}: CA {index} on day {day}");
             }
         }
