@@ -1,6 +1,6 @@
 //! Source ranges on every kind of object, and what closes.
 
-use fairlead_proto::{Rule, SourceRanges};
+use fairlead_proto::{Rule, SourceRanges, limits};
 
 use super::*;
 
@@ -134,13 +134,11 @@ fn what_cannot_be_served_of_a_guarded_route_keeps_its_place_and_answers_403() {
     let rule = |path: &str, more: &str| format!("{{matches: [{{path: {path}}}], {more}}}");
     let auth = "filters: [{type: ExternalAuth, externalAuth: {protocol: HTTP, backendRef: {name: a}}}]";
     let (admin, to_web) = ("{value: /admin}", "backendRefs: [{name: web, port: 80}]");
-    let too_many = vec![rule(admin, to_web); fairlead_proto::limits::RULES + 1].join(", ");
     for (annotations, rules) in [
         (json!({}), rule(admin, auth)),
         (ranges(OFFICE), rule(admin, "timeouts: {request: 99999h}")),
         (ranges(OFFICE), rule("{type: RegularExpression, value: '/admin/(?!open)'}", to_web)),
         (ranges(OFFICE), "{matches: [{path: {value: /admin}, cookies: []}]}".into()),
-        (ranges(OFFICE), too_many),
     ] {
         let mut world = World::with_gateway(HTTP);
         world.route("HTTPRoute", "shop/site", &format!("rules: [{rules}]"));
@@ -148,7 +146,24 @@ fn what_cannot_be_served_of_a_guarded_route_keeps_its_place_and_answers_403() {
         assert_eq!(world.parents("HTTPRoute", "shop/site"), ["front -Accepted:UnsupportedValue"]);
         let [closed] = &world.sent("site").unwrap().rules[..] else { panic!("{rules}") };
         assert_eq!(Rule { matches: Vec::new(), ..closed.clone() }, Rule::default().closed());
-        assert!(closed.matches.iter().all(|one| one.path.as_ref().unwrap().value.contains("/admin")), "{closed:?}");
-        assert_eq!(closed.matches.is_empty(), rules.len() > 1_000);
+        assert!(closed.matches[0].path.as_ref().unwrap().value.contains("/admin"), "{closed:?}");
     }
+}
+
+#[test]
+fn a_guarded_route_that_is_too_large_for_the_hub_is_sent_closed() {
+    let header = |number| json!({"name": format!("x-{number}"), "value": "x".repeat(limits::VALUE_BYTES)});
+    let set: Vec<_> = (0..limits::HEADER_CHANGES).map(header).collect();
+    let filter = json!({"type": "RequestHeaderModifier", "requestHeaderModifier": {"set": set}});
+    let rule = |path| json!({"matches": [{"path": {"value": path}}], "filters": [filter]});
+    let mut world = World::with_gateway(HTTP);
+    world.route("HTTPRoute", "shop/site", TO_WEB);
+    world.edit("HTTPRoute", "shop/site", |route| {
+        route["metadata"]["annotations"] = ranges(OFFICE);
+        route["spec"]["rules"] = json!([rule("/a"), rule("/b")]);
+    });
+    assert_eq!(world.parents("HTTPRoute", "shop/site"), ["front -Accepted:UnsupportedValue"]);
+    let rules = world.sent("site").unwrap().rules;
+    let answer = |rule: &Rule| (rule.matches[0].path.clone().unwrap().value, rule.status, rule.is_guarded());
+    assert_eq!(rules.iter().map(answer).collect::<Vec<_>>(), [("/a".into(), 403, true), ("/b".into(), 403, true)]);
 }

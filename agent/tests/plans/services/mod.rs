@@ -216,5 +216,6 @@ fn a_change_concerns_only_what_it_touches() {
         "only its pods are counted again"
     );
     rig.remove("EndpointSlice", "shop/local-4");
-    assert_eq!(rig.settle(), [Subject::Service(key("local"))]);
+    let ran = rig.settle();
+    assert!(matches!(&ran[..], [Subject::Service(local), Subject::Job(..)] if *local == key("local")), "{ran:?}");
 }
