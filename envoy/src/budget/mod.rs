@@ -201,12 +201,18 @@ impl Account {
 /// The part of `share` for each of `carriers`, and the part of one without a stated limit. Stated limits are served
 /// first, and are cut in proportion if they would leave the others less than a quarter. No part is zero.
 fn divide(share: u64, carriers: Vec<(&Name, Demand)>) -> (Vec<(&Name, Demand, u64)>, u64) {
-    let stated = |demand: &Demand| u64::from(demand.stated).min(share);
+    let equal = share / carriers.len().max(1) as u64;
+    let stated = |demand: &Demand| match (demand.traffic, u64::from(demand.stated)) {
+        // This limit is on requests, and must be reached first: a request over it gets 503, but waits for a connection.
+        (Some(Traffic::Destination(_)), requests) if 2 * requests <= equal => 0,
+        (Some(Traffic::Destination(_)), requests) => (2 * requests).min(share),
+        (_, connections) => connections.min(share),
+    };
     let asked: u64 = carriers.iter().map(|(_, demand)| stated(demand)).sum();
-    let others = carriers.iter().filter(|(_, demand)| demand.stated == 0).count() as u64;
+    let others = carriers.iter().filter(|(_, demand)| stated(demand) == 0).count() as u64;
     let granted = asked.min(if others == 0 { share } else { share - share / 4 });
     let usual = ((share - granted) / others.max(1)).max(1);
     let part =
-        |demand: &Demand| if demand.stated == 0 { usual } else { (stated(demand) * granted / asked.max(1)).max(1) };
+        |demand: &Demand| if stated(demand) == 0 { usual } else { (stated(demand) * granted / asked.max(1)).max(1) };
     (carriers.into_iter().map(|(name, demand)| (name, demand, part(&demand))).collect(), usual)
 }

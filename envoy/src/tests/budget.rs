@@ -8,6 +8,7 @@ use prost::Message;
 use rand::RngExt;
 use tokio::net::TcpStream;
 
+use super::rig::client::ask;
 use super::rig::gateway::Gateway;
 use super::rig::model::Model;
 use super::rig::peers::{self, V4, connect, exchange};
@@ -121,6 +122,18 @@ async fn a_smaller_share_closes_nothing_and_forgets_no_count() {
     for connection in &mut held {
         assert!(connection.echoes().await);
     }
+}
+
+#[tokio::test]
+async fn a_request_over_its_backends_own_limit_gets_503_and_does_not_wait() {
+    let rig = Rig::with_descriptors(DESCRIPTORS);
+    let mut gateway = Gateway::http("").await;
+    let seen = gateway.backend('a', "maxConcurrentRequests: 2").await;
+    gateway.rules(&["shares: @a"]);
+    serve(&rig, &mut [&mut gateway]).await;
+    let _open = [(); 2].map(|()| tokio::spawn(ask(gateway.port(), "t/hang")));
+    eventually("both have arrived", async || seen.lock().len() == 2).await;
+    gateway.expect(&[("t/", "503")]).await;
 }
 
 #[tokio::test]
