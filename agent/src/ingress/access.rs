@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use ipnet::IpNet;
+
 use crate::guard::{self, Guard, INVALID_SOURCE_RANGE, UNENFORCEABLE_GUARD};
 use crate::notice::Notice;
 use crate::{service, values};
@@ -47,6 +49,10 @@ const HARMLESS_DIRECTIVES: [&str; 3] = ["add_header", "more_set_headers", "more_
 /// The guard of an Ingress or an IngressClass. It admits nobody if any of the object's restrictions cannot be enforced.
 pub(super) fn guard(annotations: &BTreeMap<String, String>, labels: &BTreeMap<String, String>) -> Guard {
     let mut guard = Guard::read(annotations);
+    // cert-manager gives its solvers a list of all addresses. As a guard, it would end open connections when it goes.
+    if guard.covers(&Guard::of_networks([IpNet::V4(Default::default()), IpNet::V6(Default::default())])) {
+        guard = Guard::default();
+    }
     let unhonoured = annotations.iter().filter(|(key, value)| is_unhonoured_restriction(key, value));
     let unhonoured: Vec<_> = unhonoured.map(|(key, _)| key.as_str()).collect();
     if !unhonoured.is_empty() {

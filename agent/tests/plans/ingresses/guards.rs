@@ -2,7 +2,7 @@
 
 use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Kind, Put, Refusal, Route, Rule, Status, hub_message};
+use fairlead_proto::{Kind, Put, Refusal, Route, Rule, Status, hub_message, limits};
 use fairlead_runtime::Key;
 use serde_json::{Value, json};
 
@@ -47,6 +47,15 @@ fn a_client_must_pass_the_guards_of_the_ingress_and_of_its_backend() {
     assert!(is_closed(&rule(&mut rig, "one")) && told(&rig, "Ingress shop/one", "no address passes"));
     put(&mut rig, annotated(service, "fairlead.dev/source-range", "10.0.0.0/8"));
     assert!(is_closed(&rule(&mut rig, "open")) && told(&rig, "Ingress shop/open", "On the Service shop/web"));
+}
+
+#[test]
+fn a_list_of_all_addresses_is_no_guard() {
+    let mut rig = rig();
+    for (list, expected) in [("0.0.0.0/0,::/0", None), ("0.0.0.0/0", Some("0.0.0.0/0"))] {
+        put(&mut rig, annotated(ingress("one", "web"), ALLOWLIST, list));
+        assert_eq!(admitted(&mut rig, "one").as_deref(), expected);
+    }
 }
 
 #[test]
@@ -118,9 +127,10 @@ fn a_guard_covers_what_nginx_would_match_and_an_open_path_needs_no_newer_hub() {
 
 #[test]
 fn an_ingress_too_large_to_send_is_closed_if_it_or_its_class_is_guarded() {
-    let paths: Vec<_> = (0..=fairlead_proto::limits::RULES).map(|n| format!("/{n}")).collect();
+    let paths: Vec<_> = (0..=limits::ROUTE_BYTES / limits::VALUE_BYTES).map(|n| format!("/{n}")).collect();
     let paths: Vec<_> = paths.iter().map(|path| ("Exact", path.as_str())).collect();
     let large = with_paths(ingress("large", "web"), "shop.test", &paths);
+    let large = annotated(large, "fairlead.dev/x-forwarded-prefix", &"x".repeat(limits::VALUE_BYTES));
     let mut rig = rig();
     let class = rig.objects[&("IngressClass".to_owned(), Key::cluster("fairlead"))].clone();
     for guarded in [large.clone(), class] {

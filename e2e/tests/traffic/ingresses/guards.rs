@@ -4,14 +4,9 @@ use anyhow::ensure;
 use fairlead_e2e::{Cluster, Family, PATIENCE, Probe, Service, Undo, eventually, plan, port};
 use serde_json::{Value, json};
 
-use super::site::{Site, answers, nginx, reaches};
+use super::site::{Site, answers, insider, nginx, reaches};
 
 const RANGES: &str = "fairlead.dev/source-ranges";
-
-/// The client that `Site::web` uses. The client that comes through hub-2 is the outsider.
-fn insider() -> String {
-    format!("{}/32", plan::address("client-via-hub-1", Family::V4))
-}
 
 fn annotated(mut object: Value, key: &str, value: &str) -> Value {
     object["metadata"]["annotations"][key] = json!(value);
@@ -43,7 +38,7 @@ fn a_guarded_path_of_an_ingress_never_falls_to_an_open_rule() {
         site.address(name.as_str().unwrap());
     }
     let address = site.address("a-open");
-    let (inside, outside) =
+    let (outside, inside) =
         (site.web(address, 80, "shop"), Probe::to(address, 80).via("hub-2").web(&site.host("shop")));
 
     for path in ["/", "/admin-help", "/api/public"] {
@@ -80,22 +75,22 @@ fn an_ingress_class_with_source_ranges_has_its_own_load_balancer() {
     assert_ne!(own, shared);
 
     let through = |node, address, host| Probe::to(address, 80).via(node).web(&site.host(host));
-    reaches(&through("hub-1", own, "office"), "/", "web");
-    reaches(&through("hub-2", shared, "public"), "/", "web");
-    through("hub-2", shared, "office").expect("/", 404).unwrap();
-    assert!(through("hub-2", own, "office").send("/").is_err());
+    reaches(&through("hub-2", own, "office"), "/", "web");
+    reaches(&through("hub-1", shared, "public"), "/", "web");
+    through("hub-1", shared, "office").expect("/", 404).unwrap();
+    assert!(through("hub-1", own, "office").send("/").is_err());
     eventually("the class is marked", PATIENCE, || {
         let annotations = classes.get(name)?["metadata"]["annotations"].take();
         ensure!(annotations["fairlead.dev/own-load-balancer"] == "true", "{annotations}");
         Ok(())
     });
 
-    let other = format!("{}/32", plan::address("client-via-hub-2", Family::V4));
+    let other = format!("{}/32", plan::address("client-via-hub-1", Family::V4));
     let edit = json!({ RANGES: other, "fairlead.dev/address": "not an address" });
     classes.patch(name, json!({ "metadata": { "annotations": edit } })).unwrap();
-    reaches(&through("hub-2", own, "office"), "/", "web");
+    reaches(&through("hub-1", own, "office"), "/", "web");
     eventually("the new ranges refuse the first client", PATIENCE, || {
-        ensure!(through("hub-1", own, "office").send("/").is_err(), "it is served");
+        ensure!(through("hub-2", own, "office").send("/").is_err(), "it is served");
         Ok(())
     });
     assert_eq!(site.address("office"), own);

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use fairlead_e2e::{Cluster, Family, PATIENCE, Probe, Service, eventually, plan, port, status};
 use serde_json::{Value, json};
 
-use super::site::{Site, answers, nginx, reaches};
+use super::site::{Site, answers, insider, nginx, reaches};
 
 in_both_topologies! { ingresses_route_requests }
 
@@ -108,7 +108,7 @@ fn annotations_are_honoured_or_named_and_never_leave_a_path_open(site: &Site) {
         site.namespace
             .apply(nginx(site.ingress(name, "nginx", &[("ImplementationSpecific", path, echo)]), annotations));
     };
-    let allowed = format!("{}/32", plan::address("client-via-hub-1", Family::V4));
+    let allowed = insider();
     put("open", "/", &[("proxy-body-size", "1m"), ("app-root", "/home")]);
     put("auth", "/admin", &[("auth-type", "basic"), ("auth-secret", "users")]);
     put("office", "/office", &[("whitelist-source-range", &allowed)]);
@@ -130,8 +130,8 @@ fn annotations_are_honoured_or_named_and_never_leave_a_path_open(site: &Site) {
     assert!(site.event("auth", "AccessControlUnsupported").contains("auth-type"));
 
     let via = |node| Probe::to(address, 80).via(node).web(&site.host("nginx"));
-    reaches(&via("hub-1"), "/office", "two");
-    answers(&via("hub-2").header("x-forwarded-for", allowed.trim_end_matches("/32")), "/office", 403);
+    reaches(&via("hub-2"), "/office", "two");
+    answers(&via("hub-1").header("x-forwarded-for", allowed.trim_end_matches("/32")), "/office", 403);
 
     assert_eq!(answers(&web, "/moved?token=secret", 301), "https://other.test/new");
     reaches(&web, "/cors", "two");

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, Web, eventually, port};
+use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, Web, eventually, plan, port};
 use serde_json::{Value, json};
 
 /// Allows for Envoy's retries while a new NodePort starts to answer, on a busy machine.
@@ -73,6 +73,12 @@ impl Drop for Site {
             }
         }
     }
+}
+
+/// The range for a guard: the client that comes through hub-2. Withdrawing a range drains its clients' connections to
+/// the whole load balancer, so it must not hold the client of [`Site::web`], whose connections other tests keep open.
+pub fn insider() -> String {
+    format!("{}/32", plan::address("client-via-hub-2", Family::V4))
 }
 
 /// Adds annotations of ingress-nginx.
