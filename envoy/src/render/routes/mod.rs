@@ -62,6 +62,8 @@ pub struct Prepared {
     pub stream_source_ranges: Option<SourceRanges>,
     /// Every network that one of its rules admits.
     pub rule_ranges: Vec<IpNet>,
+    /// The hostname of each rule with source ranges. An empty one stands for those of its attachments.
+    pub guarded_hostnames: BTreeSet<String>,
     entries: Vec<Entry>,
     /// What to join to its Envoy routes to give them statistics.
     counter: Box<[u8]>,
@@ -156,6 +158,12 @@ impl Prepared {
             attachments: route.attachments.clone(),
             stream: (route.rules.is_empty() || !route.stream.is_empty()).then(|| stream.collect()),
             stream_source_ranges: route.stream_source_ranges.clone(),
+            guarded_hostnames: route
+                .rules
+                .iter()
+                .filter(|rule| rule.is_guarded())
+                .map(|rule| rule.hostname.clone())
+                .collect(),
             rule_ranges: ranges.collect::<BTreeSet<_>>().into_iter().collect(),
             entries,
             loads,
