@@ -93,10 +93,6 @@ fn another_tenants_request_waits_while_a_load_balancer_is_made_again() {
     waits("is kept for its last holder");
     holder.agent.put(unwired("web", &[80]));
     assert_eq!(holder.granted(&web), address);
-
-    holder.agent.delete(&web);
-    let granted = eventually("the minute has passed", 2 * PATIENCE, || rival.first_address(&request));
-    assert_eq!(granted, address);
 }
 
 #[test]

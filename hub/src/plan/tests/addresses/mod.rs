@@ -144,3 +144,15 @@ async fn a_load_balancer_names_a_node_of_its_pool_that_has_run_no_envoy_for_a_wh
     assert_eq!(hub.rest().get("LoadBalancer/status"), None);
     assert_eq!(outcome(then(&mut hub, [gone(node("hub-2"))]), "east/a"), "198.18.0.1");
 }
+
+#[tokio::test]
+async fn a_released_address_is_kept_from_another_tenant_for_a_minute_whatever_its_agent_shows() {
+    let mut hub = start([pool("198.18.0.0/24"), pooled("east"), pooled("west"), service("east/a")]);
+    then(&mut hub, [gone(service("east/a"))]);
+    then(&mut hub, [requesting("west/asking", "198.18.0.1"), showing(service("west/showing"), "198.18.0.1")]);
+    assert_eq!(["west/asking", "west/showing"].map(|name| outcome(&hub, name)), ["AddressUnavailable", "198.18.0.2"]);
+    (0..17).for_each(|_| drop(hub.rest()));
+    assert_eq!(outcome(&hub, "west/asking"), "AddressUnavailable");
+    (0..2).for_each(|_| drop(hub.rest()));
+    assert_eq!(outcome(&hub, "west/asking"), "198.18.0.1");
+}
