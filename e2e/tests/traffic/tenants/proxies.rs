@@ -64,8 +64,12 @@ fn a_proxys_settings_reach_its_pods_and_a_bad_image_leaves_the_old_ones_serving(
         "imagePullSecrets": secrets,
         "priorityClassName": "system-cluster-critical",
     }));
-    assert_says(&reports(|| proxy(&stage), "Ready", false, "NodeWithoutEnvoy"), "use a DaemonSet");
     await_absence(&stage, "DaemonSet");
+    eventually("the Proxy's status has the remedy for a Deployment", PATIENCE, || {
+        let ready = status::condition(&proxy(&stage)?, "Ready", false)?;
+        ensure!(ready["message"].to_string().contains("use a DaemonSet"), "{ready}");
+        Ok(())
+    });
     let pods = eventually("only the Deployment's pods are left", PATIENCE, || {
         let pods = envoys(&namespace, "default")?;
         ensure!(pods.len() == 2, "there are {}", pods.len());
