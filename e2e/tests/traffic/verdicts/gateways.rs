@@ -33,7 +33,7 @@ fn each_route_gateway_and_service_is_called_broken_exactly_if_its_requests_fail(
         ("lacks-one", "front", "http", Some("one"), broken("500", "Backend", "BackendNotFound", "/one")),
         ("lacks-two", "front", "http", Some("two"), broken("500", "Backend", "BackendNotFound", "/two")),
         ("nowhere", "front", "http", None, broken("500", "Backend", "NoDestination", "refused")),
-        ("no-pods", "front", "http", Some("idle"), broken("503", "Pods", "NoReadyPods", "pod")),
+        ("no-pods", "front", "http", Some("idle"), broken("", "Pods", "NoReadyPods", "pod")),
         (
             "plain-text",
             "front",

@@ -72,7 +72,7 @@ fn each_ingress_is_called_broken_exactly_if_its_requests_fail() {
         ),
         (&open, "misspelt", "web", Class("fairled"), broken("status", "Settings", "UnknownClass", "mean fairlead?")),
         (&open, "no-service", "absent", Nothing, broken("503", "Backend", "BackendNotFound", "Service")),
-        (&open, "no-pods", "idle", Nothing, broken("503", "Pods", "NoReadyPods", "pod")),
+        (&open, "no-pods", "idle", Nothing, broken("", "Pods", "NoReadyPods", "pod")),
         (&open, "wrong-port", "wrong-port", Nothing, broken("503", "NodePort", "NodePortRefused", "refused")),
         (
             &open,

@@ -35,7 +35,7 @@ enum Verdict {
     /// Requests are served, and the plugin remarks on something with this reason.
     Caution(&'static str),
     Broken {
-        /// What a request gets: a status, or words of the error.
+        /// What a request gets: a status, or words of the error. Empty: any failure.
         gets: &'static str,
         step: &'static str,
         reason: &'static str,
@@ -62,12 +62,16 @@ fn check(rows: &[Row]) {
     thread::scope(|scope| {
         for share in rows.chunks(rows.len().div_ceil(AT_ONCE)) {
             scope.spawn(move || {
-                for row in share {
-                    eventually(&format!("explain agrees with the requests to {}", row.title()), PATIENCE, || {
-                        row.send()?;
-                        row.explained()
+                let mut pending: Vec<_> = share.iter().collect();
+                eventually("explain agrees with the requests", PATIENCE, || {
+                    let mut causes = Vec::new();
+                    pending.retain(|row| {
+                        let cause = row.send().and_then(|()| row.explained()).err();
+                        cause.map(|cause| causes.push(format!("{}: {cause:#}", row.title()))).is_some()
                     });
-                }
+                    ensure!(causes.is_empty(), "{}", causes.join("\n"));
+                    Ok(())
+                });
             });
         }
     });
@@ -90,7 +94,9 @@ impl Row<'_> {
 
     /// Fails unless every request gets what the row says.
     fn send(&self) -> Result<()> {
-        for _ in 0..REQUESTS {
+        // A node sends few refusals each second, so a request to a backend with no pod may wait for its timeout.
+        let may_hang = matches!(self.verdict, Verdict::Broken { gets: "", .. });
+        for _ in 0..if may_hang { 1 } else { REQUESTS } {
             let got = match self.client.as_ref().context("no address").and_then(|client| client.send("/")) {
                 Ok(answer) if answer.echo().is_ok_and(|echo| echo["name"] == self.namespace.name()) => None,
                 Ok(answer) => Some(format!("status {}", answer.status)),
