@@ -179,9 +179,9 @@ impl World {
             1 => format!("Node {named} receives traffic for the pool {pool}, but runs no Envoy"),
             _ => format!("Nodes {named} receive traffic for the pool {pool}, but run no Envoy"),
         };
-        let remedy = match self.workload(proxy, Workload::DaemonSet) {
-            Some(_) => "Widen the Proxy's nodeSelector or tolerations",
-            None => "Have the Proxy use a DaemonSet",
+        let remedy = match self.workload(proxy, Workload::Deployment) {
+            None => "Widen the Proxy's nodeSelector or tolerations",
+            Some(_) => "Have the Proxy use a DaemonSet",
         };
         let message = format!(
             "{cause}, so connections that arrive there fail. {remedy}, narrow the pool's nodeSelector, or set \
