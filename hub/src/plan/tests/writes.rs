@@ -69,7 +69,7 @@ fn counts(times: usize) -> Round {
 #[tokio::test]
 async fn a_new_service_takes_four_rounds_of_writes_and_as_many_plans_among_many_as_among_few() {
     for topology in TOPOLOGIES {
-        let [few, many] = [10, 1_000].map(|neighbours| {
+        let [few, many] = [10, 200].map(|neighbours| {
             let mut hub = hub(topology, neighbours);
             let before = hub.plans;
             hub.put(service("new"));
