@@ -198,6 +198,13 @@ spec:
                 - free
                 - used
                 type: object
+              outside:
+                description: >-
+                  How many of the used addresses are no longer in `spec.cidrs`. Their load
+                  balancers keep them.
+                maximum: 4294967295
+                minimum: 0.0
+                type: integer
             type: object
         required:
         - spec

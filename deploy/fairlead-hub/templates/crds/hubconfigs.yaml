@@ -142,12 +142,12 @@ spec:
                     - message: first must not be above last
                       rule: self.first <= self.last
                   maxConnections:
-                    description: "The most client connections that each Envoy accepts. Default: 100000."
+                    description: "The most client connections that each Envoy accepts, if it has the descriptors and the memory for them. Default: 100000."
                     maximum: 4294967295
                     minimum: 1.0
                     type: integer
                   maxHeapMiB:
-                    description: "The heap size, in MiB, near which an Envoy stops accepting connections. Default: 80% of its memory limit."
+                    description: "The heap size, in MiB, near which an Envoy refuses connections. Default: 80% of its memory limit, or without one half of its machine's memory."
                     maximum: 4294967295
                     minimum: 32.0
                     type: integer
@@ -261,6 +261,16 @@ spec:
                     - DaemonSet
                     type: string
                 type: object
+              reservedCIDRs:
+                description: >-
+                  The networks in which no tenant may have a node, whatever its backendCIDRs say.
+                  List the management cluster's pod and Service networks, and whatever else Envoy
+                  reaches but must never dial.
+                items:
+                  format: cidr
+                  type: string
+                maxItems: 256
+                type: array
               tenant:
                 description: The value of each field that a Tenant leaves out.
                 properties:
@@ -290,7 +300,7 @@ spec:
                         type: array
                     type: object
                   backendCIDRs:
-                    description: "The networks that the tenant's nodes must be in. They are closed to any other tenant whose own backendCIDRs are absent or wider. Absent or empty: any address that is neither the management cluster's nor another tenant's."
+                    description: "The networks that the tenant's nodes must be in. They are closed to any tenant whose backendCIDRs are wider. An address of the management cluster must be listed singly (/32 or /128), on the Tenant itself. Absent or empty: no node is admitted."
                     items:
                       format: cidr
                       type: string
@@ -310,6 +320,14 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     maxItems: 1000
+                    type: array
+                  healthPorts:
+                    description: "The ports outside nodePorts at which Envoy may check the health of the tenant's nodes. Default: 10256, which is kube-proxy's."
+                    items:
+                      maximum: 65535.0
+                      minimum: 1.0
+                      type: integer
+                    maxItems: 16
                     type: array
                   limits:
                     description: How much the tenant may have. Over a limit, the oldest objects keep their place.
@@ -347,6 +365,26 @@ spec:
                       The class of new front Services that use no pool. Setting it on a Tenant
                       overrides a default pool.
                     type: string
+                  nodePorts:
+                    description: "The ports at which Envoy may reach the tenant's nodes: its cluster's `--service-node-port-range`. Default: 30000 to 32767."
+                    properties:
+                      first:
+                        description: The lowest.
+                        maximum: 65535.0
+                        minimum: 1.0
+                        type: integer
+                      last:
+                        description: The highest.
+                        maximum: 65535.0
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - first
+                    - last
+                    type: object
+                    x-kubernetes-validations:
+                    - message: first must not be above last
+                      rule: self.first <= self.last
                   nodeSubset:
                     description: "How many of the tenant's nodes each load balancer uses. Zero: all. Default: 16."
                     maximum: 4294967295
@@ -365,6 +403,13 @@ spec:
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
+                  requestableCIDRs:
+                    description: "The networks within which the tenant may ask a provider for a certain address. A load balancer may always ask for an address that it had. Default: none."
+                    items:
+                      format: cidr
+                      type: string
+                    maxItems: 256
+                    type: array
                   topology:
                     description: >-
                       Whether the tenant has Envoys of its own (PerTenant, the default) or uses

@@ -40,7 +40,7 @@ spec:
                   description: One port or address.
                   properties:
                     owner:
-                      description: "Who holds it, or held it last: `NAMESPACE/FRONT-SERVICE` for an address, `NAMESPACE/LOAD-BALANCER` for a port."
+                      description: "Who holds it, or held it last: `NAMESPACE/FRONT-SERVICE` for an address, `NAMESPACE/LOAD-BALANCER` for a port. An address that a provider gave on request is listed as released, under its load balancer."
                       type: string
                     port:
                       description: For a listener port, the port that clients dial, such as `80/TCP`.

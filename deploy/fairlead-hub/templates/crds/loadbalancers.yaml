@@ -253,6 +253,15 @@ spec:
                         are attached to the port. Otherwise a request belongs to the server whose hostname
                         fits its Host best, and gets 421 on a TLS connection to another.
                       type: boolean
+                    sourceRanges:
+                      description: "Who may connect to this port, among those who may connect to the load balancer. Absent: all of them. Where Envoy does not see clients' addresses, a port with source ranges admits nobody."
+                      properties:
+                        cidrs:
+                          description: Networks in CIDR notation. An empty list admits nobody.
+                          items:
+                            type: string
+                          type: array
+                      type: object
                     upstream:
                       description: How the backends are chosen, checked and spoken to.
                       properties:
@@ -378,6 +387,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              exposure:
+                description: "For a load balancer whose annotations ask a cloud for an internal address: Internal if a provider is asked for one, Withheld if none can be and so it is not served, or Public if it keeps a public address from release 0.1.0."
+                enum:
+                - Internal
+                - Withheld
+                - Public
+                type: string
               frontService:
                 description: Its front Service, in this namespace.
                 type: string

@@ -94,7 +94,7 @@ spec:
                 type: integer
               conditions:
                 default: []
-                description: "Accepted: whether every address of every node is admitted."
+                description: "Accepted: whether every address of every node is admitted, and the health port too."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API

@@ -135,12 +135,12 @@ spec:
                 - message: first must not be above last
                   rule: self.first <= self.last
               maxConnections:
-                description: "The most client connections that each Envoy accepts. Default: 100000."
+                description: "The most client connections that each Envoy accepts, if it has the descriptors and the memory for them. Default: 100000."
                 maximum: 4294967295
                 minimum: 1.0
                 type: integer
               maxHeapMiB:
-                description: "The heap size, in MiB, near which an Envoy stops accepting connections. Default: 80% of its memory limit."
+                description: "The heap size, in MiB, near which an Envoy refuses connections. Default: 80% of its memory limit, or without one half of its machine's memory."
                 maximum: 4294967295
                 minimum: 32.0
                 type: integer
@@ -257,6 +257,37 @@ spec:
           status:
             description: How a fleet is doing.
             properties:
+              capacity:
+                description: >-
+                  What the smallest of its Envoys has. The limits on listeners, connections and
+                  sessions follow from it.
+                properties:
+                  descriptors:
+                    description: Its limit on open files.
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  heapMiB:
+                    description: The heap that it may use, in MiB.
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  maxConnections:
+                    description: The most client connections that the spec allows.
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                  workers:
+                    description: Its worker threads, each of which has a socket for every listener.
+                    maximum: 4294967295
+                    minimum: 0.0
+                    type: integer
+                required:
+                - descriptors
+                - heapMiB
+                - maxConnections
+                - workers
+                type: object
               conditions:
                 default: []
                 description: "Ready: whether the fleet is as its spec asks. Connected, for an external fleet: whether it has an Envoy."
@@ -324,6 +355,16 @@ spec:
                         items:
                           type: string
                         type: array
+                      descriptors:
+                        description: Its limit on open files.
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
+                      heapMiB:
+                        description: "The heap that it can afford, in MiB: 80% of its memory limit, or without a limit half of its machine's memory."
+                        maximum: 4294967295
+                        minimum: 0.0
+                        type: integer
                       name:
                         description: Its pod, or its name outside Kubernetes.
                         type: string
@@ -332,6 +373,13 @@ spec:
                           type: string
                         description: Its reason for each LoadBalancer that it rejected, by namespace and name.
                         type: object
+                      served:
+                        description: >-
+                          The versions of Routes that wait to be accepted, and that all Envoys of this
+                          replica serve.
+                        items:
+                          type: string
+                        type: array
                     required:
                     - name
                     type: object

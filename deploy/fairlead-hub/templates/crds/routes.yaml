@@ -52,7 +52,7 @@ spec:
         properties:
           spec:
             default: {}
-            description: "Rules, and the servers that they are attached to. A request is tried against the routes of its server whose hostname fits best, then against those that fit less well. Among those, the order is: an exact path, a regular expression, the longest prefix; a method; the most headers; the most query parameters; the oldest route; its namespace and name; the first rule. Fallback rules come last of all."
+            description: "Rules, and the servers that they are attached to. A request is tried against the routes of its server whose hostname fits best, then against those that fit less well. Among those, the order is: an exact path, a regular expression, the longest prefix; a method; the most headers; the most query parameters; the oldest route; its namespace and name; the first rule. Fallback rules come last of all. A rule with source ranges also goes before every regular expression that is no more specific than it is."
             properties:
               attachments:
                 description: Where it applies.
@@ -453,9 +453,20 @@ spec:
                           items:
                             type: string
                           type: array
+                        singleLabel:
+                          description: >-
+                            Whether a `*` in an origin stands for exactly one label of a hostname. The
+                            origin `*` still stands for any.
+                          type: boolean
                       type: object
                     fallback:
                       description: Whether it is tried only after every other rule of the server.
+                      type: boolean
+                    guardStringPrefix:
+                      description: >-
+                        Whether its source ranges also guard every path that only starts with one of
+                        its prefixes, as `/administrator` starts with `/admin`. It does not change where
+                        the admitted clients' requests go.
                       type: boolean
                     hostname:
                       description: The one hostname that it is for, in place of the attachments' hostnames.
@@ -535,6 +546,9 @@ spec:
                     redirect:
                       description: The redirect to answer with.
                       properties:
+                        dropQuery:
+                          description: Whether the request's query is left out of the new URL.
+                          type: boolean
                         hostname:
                           description: The host.
                           type: string
@@ -716,7 +730,7 @@ spec:
                       description: Whether a wildcard in that hostname stands for exactly one label.
                       type: boolean
                     sourceRanges:
-                      description: "Who may use it; the rest get 403. Absent: everyone who may connect."
+                      description: "Who may use it. The rest get 403, also for other spellings of its paths, such as `/Admin;x` for `/admin`. An empty list closes the rule. Absent: everyone who may connect."
                       properties:
                         cidrs:
                           description: Networks in CIDR notation. An empty list admits nobody.
@@ -803,6 +817,15 @@ spec:
                       type: integer
                   type: object
                 type: array
+              streamSourceRanges:
+                description: "Who may use its stream. The connections of the rest are closed, and go to no other route. Absent: everyone who may connect."
+                properties:
+                  cidrs:
+                    description: Networks in CIDR notation. An empty list admits nobody.
+                    items:
+                      type: string
+                    type: array
+                type: object
             type: object
           status:
             description: Whether a route is served.

@@ -85,7 +85,7 @@ spec:
                     type: array
                 type: object
               backendCIDRs:
-                description: "The networks that the tenant's nodes must be in. They are closed to any other tenant whose own backendCIDRs are absent or wider. Absent or empty: any address that is neither the management cluster's nor another tenant's."
+                description: "The networks that the tenant's nodes must be in. They are closed to any tenant whose backendCIDRs are wider. An address of the management cluster must be listed singly (/32 or /128), on the Tenant itself. Absent or empty: no node is admitted."
                 items:
                   format: cidr
                   type: string
@@ -105,6 +105,14 @@ spec:
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                   type: string
                 maxItems: 1000
+                type: array
+              healthPorts:
+                description: "The ports outside nodePorts at which Envoy may check the health of the tenant's nodes. Default: 10256, which is kube-proxy's."
+                items:
+                  maximum: 65535.0
+                  minimum: 1.0
+                  type: integer
+                maxItems: 16
                 type: array
               limits:
                 description: How much the tenant may have. Over a limit, the oldest objects keep their place.
@@ -147,6 +155,26 @@ spec:
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
+              nodePorts:
+                description: "The ports at which Envoy may reach the tenant's nodes: its cluster's `--service-node-port-range`. Default: 30000 to 32767."
+                properties:
+                  first:
+                    description: The lowest.
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  last:
+                    description: The highest.
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                required:
+                - first
+                - last
+                type: object
+                x-kubernetes-validations:
+                - message: first must not be above last
+                  rule: self.first <= self.last
               nodeSubset:
                 description: "How many of the tenant's nodes each load balancer uses. Zero: all. Default: 16."
                 maximum: 4294967295
@@ -168,6 +196,13 @@ spec:
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
+              requestableCIDRs:
+                description: "The networks within which the tenant may ask a provider for a certain address. A load balancer may always ask for an address that it had. Default: none."
+                items:
+                  format: cidr
+                  type: string
+                maxItems: 256
+                type: array
               suspended:
                 description: Stops the tenant's traffic. Its addresses stay reserved.
                 type: boolean
@@ -189,6 +224,12 @@ spec:
                   cluster:
                     description: The UID of the tenant cluster's `kube-system` namespace.
                     type: string
+                  confirmationCode:
+                    description: >-
+                      Set while the cluster has none of the nodes that the hub knows, and so may be a
+                      clone. The hub changes nothing for it until the Tenant's annotation
+                      `fairlead.dev/confirm-cluster` has this value.
+                    type: string
                   epoch:
                     description: >-
                       Rises with each connection, also across a restore. Only the connection with the
@@ -206,6 +247,11 @@ spec:
                   process:
                     description: The agent process.
                     type: string
+                  recognised:
+                    description: >-
+                      Whether the hub has accepted the agent's cluster as the tenant's own, and not a
+                      clone of it.
+                    type: boolean
                   replica:
                     description: The hub process that holds it.
                     type: string
@@ -256,7 +302,7 @@ spec:
                         type: array
                     type: object
                   backendCIDRs:
-                    description: "The networks that the tenant's nodes must be in. They are closed to any other tenant whose own backendCIDRs are absent or wider. Absent or empty: any address that is neither the management cluster's nor another tenant's."
+                    description: "The networks that the tenant's nodes must be in. They are closed to any tenant whose backendCIDRs are wider. An address of the management cluster must be listed singly (/32 or /128), on the Tenant itself. Absent or empty: no node is admitted."
                     items:
                       format: cidr
                       type: string
@@ -277,6 +323,17 @@ spec:
                       type: string
                     maxItems: 1000
                     type: array
+                  healthPorts:
+                    description: "The ports outside nodePorts at which Envoy may check the health of the tenant's nodes. Default: 10256, which is kube-proxy's."
+                    items:
+                      maximum: 65535.0
+                      minimum: 1.0
+                      type: integer
+                    maxItems: 16
+                    type: array
+                  inheritsBackendCIDRs:
+                    description: Whether its backendCIDRs are the HubConfig's.
+                    type: boolean
                   limits:
                     description: How much the tenant may have. Over a limit, the oldest objects keep their place.
                     properties:
@@ -313,6 +370,26 @@ spec:
                       The class of new front Services that use no pool. Setting it on a Tenant
                       overrides a default pool.
                     type: string
+                  nodePorts:
+                    description: "The ports at which Envoy may reach the tenant's nodes: its cluster's `--service-node-port-range`. Default: 30000 to 32767."
+                    properties:
+                      first:
+                        description: The lowest.
+                        maximum: 65535.0
+                        minimum: 1.0
+                        type: integer
+                      last:
+                        description: The highest.
+                        maximum: 65535.0
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - first
+                    - last
+                    type: object
+                    x-kubernetes-validations:
+                    - message: first must not be above last
+                      rule: self.first <= self.last
                   nodeSubset:
                     description: "How many of the tenant's nodes each load balancer uses. Zero: all. Default: 16."
                     maximum: 4294967295
@@ -331,6 +408,13 @@ spec:
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
+                  requestableCIDRs:
+                    description: "The networks within which the tenant may ask a provider for a certain address. A load balancer may always ask for an address that it had. Default: none."
+                    items:
+                      format: cidr
+                      type: string
+                    maxItems: 256
+                    type: array
                   suspended:
                     description: Whether its traffic is stopped.
                     type: boolean
@@ -343,9 +427,14 @@ spec:
                     - Global
                     type: string
                 type: object
+              approval:
+                description: >-
+                  The command that approves the node addresses that its agent reports. Check that
+                  they are the tenant's first.
+                type: string
               conditions:
                 default: []
-                description: "Connected: whether its agent is. Ready: whether it is connected and nothing stands in its way."
+                description: "Connected: whether its agent is. Ready: whether it is connected and nothing stands in its way. Migrated: what it keeps from release 0.1.0, if anything."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -395,6 +484,38 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              kept:
+                description: >-
+                  What it keeps from release 0.1.0 beyond its policy. Empty for a Tenant that was
+                  made later.
+                properties:
+                  exceptions:
+                    description: >-
+                      The node addresses within its backendCIDRs that are admitted although they are
+                      the management cluster's, or another tenant reported them first.
+                    items:
+                      type: string
+                    type: array
+                  healthPorts:
+                    description: The health ports that are checked until it has healthPorts.
+                    items:
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    type: array
+                  nodePorts:
+                    description: The NodePorts that are dialled until it has nodePorts.
+                    items:
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    type: array
+                  nodes:
+                    description: The node addresses that are admitted until it has backendCIDRs.
+                    items:
+                      type: string
+                    type: array
+                type: object
               loadBalancers:
                 description: How many load balancers it has.
                 maximum: 4294967295
