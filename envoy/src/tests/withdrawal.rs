@@ -146,6 +146,32 @@ async fn a_range_of_a_gateway_or_a_rule_takes_its_websockets_along() {
 }
 
 #[tokio::test]
+async fn a_rule_that_goes_drains_no_other_hostname_and_none_if_it_admitted_everyone() {
+    let (rig, authority) = (Rig::without_drain_time(), Authority::new());
+    let server = |hostname: &str| format!("{{hostname: {hostname}, mode: HTTPS, certificates: [tls]}}");
+    let mut gateway = Gateway::new(443, &[server("a.test"), server("b.test")].join(", "));
+    gateway.listener().shared_routes = true;
+    gateway.secrets.insert("tls".into(), authority.issue("a.test b.test"));
+    gateway.backends("a").await;
+    gateway.rules(&["shares: @a"]);
+    for (hostname, range) in [("a.test", "127.0.0.0/8"), ("b.test", "0.0.0.0/0")] {
+        gateway.rules(&[&format!("hostname: {hostname}, sourceRanges: {{cidrs: [{range}]}}, shares: @a")]);
+    }
+    rig.serve(&gateway).await;
+    let mut open = Vec::new();
+    for hostname in ["a.test", "b.test"] {
+        let mut client = Client::tls(gateway.port(), hostname, authority.client(None)).await.unwrap();
+        let answer = client.ask(&format!("{hostname}/|connection: upgrade|upgrade: websocket")).await;
+        assert_eq!(answer.unwrap().status, 101);
+        open.push(client);
+    }
+    gateway.routes.truncate(1);
+    rig.serve(&gateway).await;
+    stream_ends(open.remove(0)).await;
+    assert!(open[0].echoes().await);
+}
+
+#[tokio::test]
 async fn a_tls_stream_ends_with_its_range_and_does_not_fall_to_a_wider_hostname() {
     let rig = Rig::without_drain_time();
     let (mut gateway, authority) = (Gateway::new(443, "{mode: TLSTerminate, certificates: [tls]}"), Authority::new());

@@ -29,19 +29,21 @@ fn figure(envoy: &Value, metric: &str, labels: &str) -> Result<u64> {
 
 #[test]
 fn too_many_listeners_connections_and_flows_crash_no_envoy_and_cost_a_neighbour_nothing() {
-    let pod = Pod::start("flood");
+    // The neighbour has a pod of its own, since the flood also fills the socket of the pod that it reaches.
+    let [pod, quiet] = ["flood", "beside-flood"].map(Pod::start);
     // With this many workers, a few hundred ports take as many descriptors as thousands do with two.
     let mut spec = one_envoy();
     spec["workers"] = json!(16);
     let proxy = SharedProxy::new("flood", spec);
     let [greedy, neighbour] =
         ["greedy", "beside-flood"].map(|label| Stage::serving(ScratchTenant::new(label, proxy.users())));
-    let [target, beside] = [(&greedy, &[80, 81, 82][..]), (&neighbour, &[80])].map(|(stage, ports)| {
-        let listeners = ports.iter().map(|port| pod.tcp(*port)).chain([pod.udp(80)]);
-        let address = stage.agent.address(&stage.agent.put(model::balancer("web", listeners)));
-        eventually("it answers", PATIENCE, || probe(address, 80).tcp().and_then(|_| probe(address, 80).udp()));
-        address
-    });
+    let [target, beside] =
+        [(&greedy, &pod, &[80, 81, 82][..]), (&neighbour, &quiet, &[80])].map(|(stage, pod, ports)| {
+            let listeners = ports.iter().map(|port| pod.tcp(*port)).chain([pod.udp(80)]);
+            let address = stage.agent.address(&stage.agent.put(model::balancer("web", listeners)));
+            eventually("it answers", PATIENCE, || probe(address, 80).tcp().and_then(|_| probe(address, 80).udp()));
+            address
+        });
     let descriptors = eventually("the Proxy knows its capacity", PATIENCE, || {
         proxy.get()?["status"]["capacity"]["descriptors"].as_u64().context("it does not")
     });
@@ -61,7 +63,7 @@ fn too_many_listeners_connections_and_flows_crash_no_envoy_and_cost_a_neighbour_
     });
     assert!((1..names.len()).contains(&refusals.len()), "{refusals:?}");
     assert_says(&refusals[0], "file descriptors");
-    let late = probe(neighbour.serve("late", &pod).1, 80).timeout(PATIENCE);
+    let late = probe(neighbour.serve("late", &quiet).1, 80).timeout(PATIENCE);
 
     let early = probe(target, 80).timeout(PATIENCE).hold().unwrap();
     let ports = [80, 81, 82].map(|port| probe(target, port).timeout(PATIENCE));

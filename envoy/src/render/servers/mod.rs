@@ -29,6 +29,8 @@ struct Site<'a> {
     servers: BTreeMap<Hostname<'a>, &'a Server>,
     /// Shared routes are under any hostname.
     routes: HashMap<Hostname<'a>, Vec<Attached<'a>>>,
+    /// Each hostname at which a route has a rule with source ranges.
+    guarded: Vec<(Hostname<'a>, &'a Prepared)>,
 }
 
 /// The resources of the listener on `port`, if it has servers. Those of `routes` that are not attached to it are left
@@ -49,7 +51,7 @@ pub fn render_servers<'a>(
 
 impl<'a> Site<'a> {
     fn new<'r: 'a>(plan: &'a Plan<'a>, prepared: impl IntoIterator<Item = &'r Prepared>) -> Self {
-        let mut routes = HashMap::<_, Vec<Attached>>::new();
+        let mut routes = HashMap::<_, Vec<Attached<'a>>>::new();
         for route in prepared {
             let attachments = route.attachments.iter();
             for attachment in
@@ -68,7 +70,18 @@ impl<'a> Site<'a> {
             }
         }
         let servers = plan.listener.servers.iter().map(|server| (Hostname::new(&server.hostname), server)).collect();
-        Self { plan, servers, routes }
+        let mut guarded: Vec<(Hostname<'a>, &'a Prepared)> = Vec::new();
+        for (route, attached) in routes.values().flatten() {
+            let route: &'a Prepared = route;
+            for own in &route.guarded_hostnames {
+                if own.is_empty() {
+                    guarded.extend(attached.iter().map(|hostname| (*hostname, route)));
+                } else {
+                    guarded.push((Hostname::new(own), route));
+                }
+            }
+        }
+        Self { plan, servers, routes, guarded }
     }
 
     /// The server that fits `hostname` best.
@@ -84,10 +97,16 @@ impl<'a> Site<'a> {
             .map_or(&[], Vec::as_slice)
     }
 
-    /// The source ranges of the rules that the requests to `servers` may meet.
-    fn rule_ranges(&self, servers: impl IntoIterator<Item = Hostname<'a>>) -> BTreeSet<IpNet> {
-        let routes = servers.into_iter().flat_map(|server| self.routes_of(server));
-        routes.flat_map(|(route, _)| &route.rule_ranges).copied().collect()
+    /// The source ranges of the rules of `server`, or of all servers. A range that holds every client is left out:
+    /// cert-manager gives one to each challenge, whose end would otherwise drain the whole port.
+    fn rule_ranges(&self, server: Option<Hostname<'a>>) -> BTreeSet<IpNet> {
+        let reaches = |hostname: &Hostname<'a>| {
+            let Some(server) = server else { return true };
+            let owns = |exact: Hostname<'a>| self.owner(exact).is_some_and(|(owner, _)| owner == server);
+            hostname.intersect(server).is_some_and(|both| !both.is_exact() || owns(both))
+        };
+        let concerned = self.guarded.iter().filter(|(hostname, _)| reaches(hostname));
+        concerned.flat_map(|(_, route)| &route.rule_ranges).filter(|range| range.prefix_len() > 0).copied().collect()
     }
 
     fn resource(&self, listener: &Listener, needs: Vec<Need>) -> Resource {
@@ -118,9 +137,7 @@ impl<'a> Site<'a> {
         let table = Name::from(format!("{}/{CHAIN}", self.plan.name));
         let filters = vec![manager::filter(self.plan, any_server, &table)];
         let chain = FilterChain { name: CHAIN.into(), filters, ..Default::default() };
-        let distinct = if self.plan.listener.shared_routes { 1 } else { self.servers.len() };
-        let guards =
-            Guards { of_rules: self.rule_ranges(self.servers.keys().copied().take(distinct)), ..Guards::default() };
+        let guards = Guards { of_rules: self.rule_ranges(None), ..Guards::default() };
         let (chains, choice) = ranges::divide(self.plan, chain, guards, 1);
         let listener = tcp::with_chains(self.plan, chains, choice);
         vec![

@@ -8,7 +8,6 @@ use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
 use fairlead_proto::Server;
 use fairlead_proto::hostnames::{Hostname, confine};
 use fairlead_proto::server::Mode;
-use ipnet::IpNet;
 
 use super::{Site, manager};
 use crate::Resource;
@@ -31,8 +30,6 @@ struct Chains<'a> {
     widest: Vec<Hostname<'a>>,
     /// How many servers and streams there are.
     count: usize,
-    /// The ranges of the rules, if all servers have the same routes.
-    shared_ranges: Option<BTreeSet<IpNet>>,
     /// The choice among the copies of each chain, by its name. None for a chain that lacks a Secret.
     choices: BTreeMap<String, Option<OnMatch>>,
     copies: BTreeMap<String, FilterChain>,
@@ -54,7 +51,6 @@ pub(super) fn render(site: &Site) -> Vec<Resource> {
         site,
         widest: widest.collect(),
         count: site.servers.len() + streams.len(),
-        shared_ranges: site.plan.listener.shared_routes.then(|| site.rule_ranges([Hostname::ANY])),
         choices: BTreeMap::new(),
         copies: [(REFUSE.into(), refuse)].into(),
         resources: BTreeMap::new(),
@@ -113,7 +109,7 @@ impl<'a> Chains<'a> {
         if !self.choices.contains_key(&name) {
             let shared = site.plan.listener.shared_routes;
             let table = Name::from(format!("{}/{}", site.plan.name, if shared { "https" } else { &name }));
-            let of_rules = self.shared_ranges.clone().unwrap_or_else(|| site.rule_ranges([hostname]));
+            let of_rules = site.rule_ranges(Some(hostname));
             if self.add(
                 &name,
                 server,
