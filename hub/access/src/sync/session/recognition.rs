@@ -45,17 +45,18 @@ impl Session {
             !stored.spec.nodes.is_empty() && stored.agent.as_ref().is_none_or(|agent| *agent == self.author.agent)
         });
         let Some(stored) = stored else { return Recognition::Recognised };
-        let claimed = match self.claims.get(&item).map(|claim| (claim.digest, &claim.content)) {
+        let put = match self.claims.get(&item).map(|claim| (claim.digest, &claim.content)) {
             Some((digest, _)) if digest == Some(stored.provenance.digest) => return Recognition::Recognised,
-            Some((_, Content::Held(encoded))) => match Put::decode(&encoded[..]).ok().and_then(|put| put.object) {
-                Some(Object::NodeSet(set)) => set.nodes,
-                _ => Vec::new(),
-            },
-            Some((None, _) | (_, Content::Invalid(_))) => Vec::new(),
-            None if self.complete.contains(&Kind::NodeSet) => Vec::new(),
+            Some((_, Content::Held(encoded))) => Put::decode(&encoded[..]).unwrap_or_default(),
+            Some((None, _) | (_, Content::Invalid(_))) => Put::default(),
+            None if self.complete.contains(&Kind::NodeSet) => Put::default(),
             Some(_) | None => return Recognition::Pending,
         };
-        if has_known_node(&claimed, stored) {
+        let claimed = match put.object {
+            Some(Object::NodeSet(set)) => set.nodes,
+            _ => Vec::new(),
+        };
+        if has_known_node(&claimed, &put.shown_addresses, stored) {
             return Recognition::Recognised;
         }
         // The code names both sets of nodes, so a confirmation that is left on the Tenant admits no later clone.
@@ -65,18 +66,19 @@ impl Session {
     }
 }
 
-/// Whether one of `claimed` is a stored node.
+/// Whether one of `claimed` is a stored node, or one of the `further` addresses of ready nodes is a stored one.
 ///
-/// It must be ready, because a cluster that is restored onto other machines still lists the original's nodes. It must
+/// A node must be ready, because a cluster that is restored onto other machines still lists the original's nodes. It must
 /// have the stored address, because such machines often get the same names. A name does only for a node whose
 /// addresses are all refused, so that an agent can correct which type of address it reports.
-fn has_known_node(claimed: &[Node], stored: &NodeSetRecord) -> bool {
+fn has_known_node(claimed: &[Node], further: &[String], stored: &NodeSetRecord) -> bool {
     let known: HashSet<_> = stored.spec.nodes.iter().flat_map(addresses).collect();
     let refused: HashSet<_> = stored.status.refused.iter().map(|refused| refused.address.as_str()).collect();
     let unused = stored.spec.nodes.iter().filter(|node| addresses(node).all(|address| refused.contains(address)));
     let unused: HashSet<_> = unused.map(|node| &node.name).collect();
     let is_known = |node: &Node| unused.contains(&node.name) || addresses(node).any(|address| known.contains(address));
     claimed.iter().any(|node| !node.not_ready && is_known(node))
+        || further.iter().any(|address| known.contains(address.as_str()))
 }
 
 fn addresses(node: &Node) -> impl Iterator<Item = &str> {

@@ -128,6 +128,15 @@ fn an_agent_may_correct_addresses_that_the_hub_refuses() {
 }
 
 #[test]
+fn an_agent_may_switch_to_another_type_of_address() {
+    for (further, recognised) in [(OLD[1], true), ("203.0.113.1", false)] {
+        let mut bench = after(&author(CLUSTER, 1));
+        announce(&mut bench, Some(&Put { shown_addresses: vec![further.into()], ..nodes(CLUSTER, &NEW) }));
+        assert_eq!(has_taken_over(&bench), recognised);
+    }
+}
+
+#[test]
 fn a_new_token_admits_any_nodes_but_not_a_later_clone() {
     for ips in [OLD, NEW] {
         let mut bench = after(&Author { agent: "revoked".into(), ..author(CLUSTER, 1) });
