@@ -2,6 +2,7 @@
 
 pub(crate) mod probe;
 
+use std::collections::HashSet;
 use std::net::IpAddr;
 
 use fairlead_proto::put::Object;
@@ -18,6 +19,8 @@ use crate::planning::{Fact, Pass};
 
 const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const ZONE: &str = "topology.kubernetes.io/zone";
+/// How many further addresses go with the nodes. One that the hub knows is enough.
+const OTHER_ADDRESSES: usize = 256;
 
 pub(crate) const ALL_NODES_EXCLUDED: &str = "AllNodesExcluded";
 pub(crate) const NO_USABLE_NODES: &str = "NoUsableNodes";
@@ -49,12 +52,13 @@ pub(crate) fn job(pass: &Pass) {
     let Nodes { set, skipped, shortage } = describe(cluster, &pass.options().policy);
     let id = (Kind::NodeSet, names::node_set(pass.cluster_uid()));
     let answer = pass.answer(&id);
+    let others = other_addresses(cluster, &set);
     let refusal = match validate::node_set(&set) {
         Err(cause) => {
             pass.hold(id);
             Some(cause.to_string())
         }
-        Ok(()) => match (pass.describe(id, Object::NodeSet(set), 0, Vec::new()), answer) {
+        Ok(()) => match (pass.describe(id, Object::NodeSet(set), 0, others), answer) {
             (digest, Some(answer @ Answer::Refusal(refusal))) if answer.describes(digest) => {
                 Some(refusal.message.clone())
             }
@@ -111,6 +115,14 @@ pub fn describe(cluster: &Cluster, policy: &Policy) -> Nodes {
         HealthPort::Fixed(port) => port,
     };
     Nodes { set: NodeSet { nodes, health_port: health_port.into() }, skipped, shortage }
+}
+
+/// The addresses of ready nodes that `set` leaves out. By them the hub tells this cluster from a clone when the agent's
+/// settings have changed which addresses it sends.
+fn other_addresses(cluster: &Cluster, set: &NodeSet) -> Vec<String> {
+    let sent: HashSet<_> = set.nodes.iter().flat_map(|node| &node.addresses).map(|address| &address.ip).collect();
+    let all = cluster.nodes.iter().filter(|(_, node)| node.ready).flat_map(|(_, node)| &node.addresses);
+    all.map(|(_, ip)| ip.to_string()).filter(|ip| !sent.contains(ip)).take(OTHER_ADDRESSES).collect()
 }
 
 /// A node's address in each family, of the first of `types` that it has.
