@@ -54,10 +54,17 @@ fn the_install_command_has_the_address_with_which_the_hubs_service_is_annotated(
 #[test]
 fn another_tenants_token_on_a_joined_cluster_gets_an_event_that_names_both() {
     let (agent, other) = (Controller::agent(Cluster::West), ScratchTenant::new("other", json!({"topology": "Global"})));
-    let (secrets, name) = (agent.objects("Secret"), format!("{}-token", agent.name));
-    let own = secrets.get(&name).unwrap()["data"].take();
-    let _restored = Undo::by(|| drop(secrets.patch(&name, json!({ "data": own })).unwrap()));
-    secrets.patch(&name, json!({ "stringData": { "token": other.token() } })).unwrap();
+    let secret = agent.objects("Secret").get(&format!("{}-token", agent.name)).unwrap();
+    let own = status::secret_text(&secret, "token").unwrap();
+    let install = move |token: &str| {
+        agent.upgrade(&json!({ "hub": { "token": token } }));
+        agent.replicas();
+        eventually("west is connected", PATIENCE, || {
+            Cluster::Hub.objects("Tenant").condition("west", "Connected", true)
+        });
+    };
+    let _restored = Undo::by(move || install(&own));
+    install(&other.token());
 
     let words = format!("for the tenant {}, but this cluster has joined as the tenant west", other.name());
     eventually("the agent warns", PATIENCE, || {
@@ -69,6 +76,5 @@ fn another_tenants_token_on_a_joined_cluster_gets_an_event_that_names_both() {
         ensure!(events.iter().any(|event| event["message"].to_string().contains(&words)), "{events:?}");
         Ok(())
     });
-    Cluster::Hub.objects("Tenant").condition("west", "Connected", true).unwrap();
     other.condition("Connected", false).unwrap();
 }
