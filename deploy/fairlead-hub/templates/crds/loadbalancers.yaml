@@ -335,6 +335,11 @@ spec:
               addressesPending:
                 description: Whether the hub is still working out the addresses.
                 type: boolean
+              admittedRanges:
+                description: "The source ranges whose connections may be open: its own, and earlier ones that wider ranges have replaced."
+                items:
+                  type: string
+                type: array
               conditions:
                 default: []
                 description: "Accepted: whether the Tenant's policy admits it; if not, it is not served. Ready: whether it carries traffic."
