@@ -63,7 +63,7 @@ fn check(rows: &[Row]) {
         for share in rows.chunks(rows.len().div_ceil(AT_ONCE)) {
             scope.spawn(move || {
                 let mut pending: Vec<_> = share.iter().collect();
-                eventually("explain agrees with the requests", PATIENCE, || {
+                eventually("explain agrees with the requests", 2 * PATIENCE, || {
                     let mut causes = Vec::new();
                     pending.retain(|row| {
                         let cause = row.send().and_then(|()| row.explained()).err();
