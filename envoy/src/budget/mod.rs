@@ -27,9 +27,6 @@ use crate::resource::Name;
 /// The group in which a fleet holds what [`Budget::render`] gives.
 pub const BUDGET_GROUP: &str = "budget layer";
 
-/// A tenant with no more TCP ports than this does without the gate, which costs time and memory for each connection.
-const DIRECT_PORTS: usize = 2;
-
 /// Each UDP session takes one of the machine's ephemeral ports, whichever tenant it serves.
 const EPHEMERAL_PORTS: u64 = 28_000;
 
@@ -141,7 +138,8 @@ impl Budget {
 
 impl Account {
     fn pools(&self) -> bool {
-        self.poolable > DIRECT_PORTS
+        // The gate costs time and memory for each connection, and a single port can be limited without it.
+        self.poolable > 1
     }
 
     fn carry(&mut self, name: &Name, demand: Demand, present: bool) {
@@ -162,20 +160,21 @@ impl Account {
         all.filter(move |(_, demand)| demand.traffic.is_some_and(&kind))
     }
 
-    /// Gives `share` to the gate, and as much to the ports that do not use it. Neither may borrow from the other,
-    /// since connections stay where they were counted when their port enters or leaves the gate. Envoy counts a
-    /// connection through the gate twice, so the tenant can take three times `share` of all clients.
+    /// Gives `share` to the ports that can use the gate, and as much to the others. Envoy counts a connection through
+    /// the gate twice, so the tenant can take three times `share` of all clients.
     ///
     /// Returns the parts of the destinations whose connections count as clients too.
     fn limit_clients(&self, tenant: &str, share: u64, layer: &mut Layer) -> BTreeMap<&Name, u64> {
         if self.pools() {
             layer.limit_cluster(&gate_name(tenant), share.max(1));
+        } else if let Some((name, _)) = self.carrying(|traffic| traffic == Traffic::Poolable).next() {
+            layer.limit_listener(name, share.max(1));
+            layer.limit_cluster(name, share.max(1));
         }
         let is_direct = |(_, demand): &(&Name, Demand)| match demand.traffic {
-            Some(Traffic::Poolable) => !self.pools(),
             Some(Traffic::Tcp | Traffic::Servers) => true,
             Some(Traffic::Destination(_)) => demand.via_export,
-            Some(Traffic::Udp) | None => false,
+            Some(Traffic::Poolable | Traffic::Udp) | None => false,
         };
         let (parts, usual) = divide(share, self.carrying(|_| true).filter(is_direct).collect());
         if parts.iter().any(|(_, demand, _)| demand.traffic == Some(Traffic::Servers) && demand.stated == 0) {

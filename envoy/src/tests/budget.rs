@@ -108,6 +108,10 @@ async fn a_smaller_share_closes_nothing_and_forgets_no_count() {
     let rig = Rig::with_descriptors(DESCRIPTORS);
     let [mut web, mut mail] = ["web", "mail"].map(|name| Model::new(name, "TCP", 1));
     let [mut dns, mut time] = ["dns", "time"].map(|name| Model::new(name, "UDP", 1));
+    // A port with an access log has a part of its own, which a second such port halves.
+    for logged in [&mut web, &mut mail] {
+        logged.listener().access_log = true;
+    }
     peers::nodes(&web, [0]).await;
     peers::nodes(&dns, [0]).await;
     serve(&rig, &mut [&mut web, &mut dns]).await;

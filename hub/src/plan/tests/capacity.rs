@@ -53,7 +53,7 @@ async fn the_smallest_envoy_decides_and_every_replica_serves_the_same_limits() {
 
     report(&mut hub, "system/shared", &[]);
     assert_eq!(hub.get("Proxy", "system/shared")["status"]["capacity"]["descriptors"], 20_000);
-    // A third port puts all three behind the gate.
+    // Further ports put the first behind the gate too.
     hub.put(balancer("west", "two", "TCP", 2));
     hub.put(balancer("west", "dns", "UDP", 1));
     let direct = hub.served();
