@@ -31,6 +31,10 @@ const BUDGET_NANOS: u64 = 50_000_000;
 /// A head of this size is served whatever the routes are. It is twice the longest path that nginx takes.
 const ASSURED_BYTES: u64 = 16 * 1024;
 
+/// The places that the hub visits to measure the expressions of one route. A route that needs more does not fit, since
+/// measuring holds up every tenant. It is enough for a rule with the most cases, each with an ordinary expression.
+const EFFORT: usize = 40_000_000;
+
 /// The limits that a hostname can have on a head, besides that of the listener.
 const HEAD_LIMITS: [u64; 3] = [64 * 1024, 32 * 1024, ASSURED_BYTES];
 
@@ -97,6 +101,10 @@ pub struct Meter {
     reading: BTreeMap<(String, String), Cost>,
     /// The stem and the cost of each expression so far, and whether it was for the Host.
     known: HashMap<(String, bool), (String, Cost)>,
+    /// The places that the hub has visited for these routes.
+    effort: usize,
+    /// Whether one expression alone exceeds the budget, so that the rest need no measuring.
+    is_hopeless: bool,
 }
 
 impl Meter {
@@ -122,10 +130,15 @@ impl Meter {
     /// only if that makes the expression much costlier.
     pub fn exception(&mut self, expression: &str, routes: &[Route]) {
         let counted = self.measure(expression, false).1.at(ASSURED_BYTES);
-        let mut alone = Self { known: std::mem::take(&mut self.known), ..Self::default() };
+        let mut alone = Self {
+            known: std::mem::take(&mut self.known),
+            effort: self.effort,
+            is_hopeless: self.is_hopeless,
+            ..Self::default()
+        };
         alone.routes(routes);
         let is_costly = alone.take().at(ASSURED_BYTES) > counted.saturating_mul(3).saturating_add(BUDGET_NANOS / 50);
-        self.known = alone.known;
+        (self.known, self.effort, self.is_hopeless) = (alone.known, alone.effort, alone.is_hopeless);
         if is_costly {
             self.routes(routes);
         }
@@ -168,9 +181,16 @@ impl Meter {
     }
 
     fn measure(&mut self, expression: &str, on_host: bool) -> (String, Cost) {
-        let measure =
-            || (Beginnings::of(expression).stem().into(), expression::cost(expression, on_host.then_some(HOST_BYTES)));
-        self.known.entry((expression.into(), on_host)).or_insert_with(measure).clone()
+        let key = (expression.to_owned(), on_host);
+        if let Some(known) = self.known.get(&key) {
+            return known.clone();
+        }
+        if self.is_hopeless || self.effort > EFFORT {
+            return (String::new(), Cost::UNKNOWN);
+        }
+        let cost = expression::cost(expression, on_host.then_some(HOST_BYTES), &mut self.effort);
+        self.is_hopeless = cost.at(ASSURED_BYTES) > BUDGET_NANOS;
+        self.known.entry(key).or_insert((Beginnings::of(expression).stem().into(), cost)).clone()
     }
 }
 
@@ -251,5 +271,32 @@ impl Prepared {
             }
         }
         places.into_iter().map(|(hostname, index)| (hostname, self.loads[index].1)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The effort of measuring `count` expressions after `effort` has been spent, and whether they fit.
+    fn measure(effort: usize, count: usize, expression: fn(usize) -> String) -> (usize, bool) {
+        let mut meter = Meter { effort, ..Meter::default() };
+        (0..count).for_each(|index| meter.expression("", &expression(index)));
+        (meter.effort - effort, meter.take().at(ASSURED_BYTES) <= BUDGET_NANOS)
+    }
+
+    #[test]
+    fn measuring_stops_at_the_first_expression_that_cannot_fit() {
+        let costly = |index| format!("/[ab]*a[ab]{{900}}c{index}");
+        assert_eq!(measure(0, 1_000, costly), (measure(0, 1, costly).0, false));
+    }
+
+    #[test]
+    fn measuring_stops_when_a_route_has_taken_its_effort() {
+        let ordinary = |index| format!(r"/svc/shop/web-{index}(?:/\C*)?");
+        let (effort, fits) = measure(0, 100, ordinary);
+        assert!(fits && effort / 100 * fairlead_proto::limits::CASES < EFFORT, "{effort}");
+        let (spent, fits) = measure(EFFORT - effort / 2, 1_000, ordinary);
+        assert!(!fits && spent < effort, "{spent} of {effort}");
     }
 }

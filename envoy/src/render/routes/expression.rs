@@ -4,6 +4,7 @@
 //! few states, and then cost one lookup for each byte. Some have too many to keep, such as `[ab]*a[ab]{400}`. With
 //! those, each byte costs a step for every place in the expression that the text may have reached.
 
+use std::cell::Cell;
 use std::collections::{HashSet, VecDeque};
 use std::ops::Add;
 
@@ -25,6 +26,10 @@ const STATES_IN_ANY_CASE: usize = 256;
 const STATES_FOR_A_PLACE: usize = 4;
 const STEPS_FOR_A_PLACE: usize = 2_000;
 
+/// How many places the hub visits to learn whether an expression is open-ended.
+const PROBES_IN_ANY_CASE: usize = 8_000;
+const PROBES_FOR_A_PLACE: usize = 64;
+
 /// The most processor time that something takes, in nanoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Cost {
@@ -33,6 +38,9 @@ pub struct Cost {
 }
 
 impl Cost {
+    /// More than any budget.
+    pub const UNKNOWN: Self = Self { fixed: u64::MAX, per_byte: 0 };
+
     pub fn at(self, bytes: u64) -> u64 {
         self.fixed.saturating_add(self.per_byte.saturating_mul(bytes))
     }
@@ -51,16 +59,18 @@ impl Add for Cost {
     }
 }
 
-/// What it costs at most to match `expression` against a text of up to `longest` bytes, or of any length.
-pub fn cost(expression: &str, longest: Option<usize>) -> Cost {
+/// What it costs at most to match `expression` against a text of up to `longest` bytes, or of any length. It adds
+/// to `effort` the places that it visited to find out.
+pub fn cost(expression: &str, longest: Option<usize>, effort: &mut usize) -> Cost {
     let Some((hir, automaton)) = parse(expression).and_then(|hir| Automaton::new(&hir).map(|it| (hir, it))) else {
-        return Cost { fixed: u64::MAX, per_byte: 0 };
+        return Cost::UNKNOWN;
     };
     let (bytes, all) = (automaton.bytes(), automaton.all());
     let widths = bytes.iter().map(|byte| automaton.advance(&all, *byte).len());
     let width = widths.fold(automaton.start().len(), usize::max);
     let unkept = Cost { fixed: 0, per_byte: STATE_NANOS + STEP_NANOS * width as u64 };
     let kept = automaton.building(&bytes).map(|fixed| Cost { fixed, per_byte: LOOKUP_NANOS });
+    *effort += automaton.visits.get();
     // A character takes up to four bytes.
     match hir.properties().maximum_len().map(|characters| 4 * characters).into_iter().chain(longest).min() {
         Some(bytes) => {
@@ -136,35 +146,46 @@ fn parse(expression: &str) -> Option<Hir> {
 }
 
 /// The places of an expression. It takes every anchor to hold, which can only add to what it matches and costs.
-struct Automaton(NFA);
+struct Automaton {
+    nfa: NFA,
+    /// How often a place has been looked at, which measures the hub's own work.
+    visits: Cell<usize>,
+}
 
 /// The places that a text may have reached, in order.
 type Places = Vec<StateID>;
 
 impl Automaton {
     fn new(hir: &Hir) -> Option<Self> {
-        NFA::compiler().configure(NFA::config().utf8(false)).build_from_hir(hir).ok().map(Self)
+        NFA::compiler()
+            .configure(NFA::config().utf8(false))
+            .build_from_hir(hir)
+            .ok()
+            .map(|nfa| Self { nfa, visits: Cell::new(0) })
     }
 
+    /// False also if it takes too long to find out.
     fn matches(&self, text: &[u8]) -> bool {
-        let end = text.iter().fold(self.start(), |places, byte| self.advance(&places, *byte));
-        end.iter().any(|place| matches!(self.0.state(*place), State::Match { .. }))
+        let most = PROBES_IN_ANY_CASE + PROBES_FOR_A_PLACE * self.nfa.states().len();
+        let step = |places: Places, byte: &u8| (self.visits.get() <= most).then(|| self.advance(&places, *byte));
+        let end = text.iter().try_fold(self.start(), step).unwrap_or_default();
+        end.iter().any(|place| matches!(self.nfa.state(*place), State::Match { .. }))
     }
 
     fn all(&self) -> Places {
-        (0..self.0.states().len()).map(StateID::must).collect()
+        (0..self.nfa.states().len()).map(StateID::must).collect()
     }
 
     /// One byte of each kind that some place tells apart.
     fn bytes(&self) -> Vec<u8> {
         let (all, mut kinds) = (self.all(), HashSet::new());
-        let bytes = self.0.byte_classes().representatives(..).filter_map(|unit| unit.as_u8());
+        let bytes = self.nfa.byte_classes().representatives(..).filter_map(|unit| unit.as_u8());
         bytes.filter(|byte| kinds.insert(Vec::from_iter(all.iter().map(|place| self.after(*place, *byte))))).collect()
     }
 
     /// The nanoseconds that it takes to build all states of the deterministic automaton. None if there are too many.
     fn building(&self, bytes: &[u8]) -> Option<u64> {
-        let size = self.0.states().len();
+        let size = self.nfa.states().len();
         let (mut known, mut unexplored) = (HashSet::new(), VecDeque::from([self.start()]));
         let (mut steps, mut effort) = (0, 0);
         while let Some(places) = unexplored.pop_front() {
@@ -185,7 +206,7 @@ impl Automaton {
     }
 
     fn start(&self) -> Places {
-        self.reach(vec![self.0.start_anchored()])
+        self.reach(vec![self.nfa.start_anchored()])
     }
 
     fn advance(&self, places: &[StateID], byte: u8) -> Places {
@@ -193,7 +214,8 @@ impl Automaton {
     }
 
     fn after(&self, place: StateID, byte: u8) -> Option<StateID> {
-        match self.0.state(place) {
+        self.visits.update(|visits| visits + 1);
+        match self.nfa.state(place) {
             State::ByteRange { trans } => trans.matches_byte(byte).then_some(trans.next),
             State::Sparse(ranges) => ranges.matches_byte(byte),
             State::Dense(table) => table.matches_byte(byte),
@@ -203,9 +225,10 @@ impl Automaton {
 
     /// The places that `from` leads to without reading a byte.
     fn reach(&self, mut from: Vec<StateID>) -> Places {
-        let (mut seen, mut places) = (vec![false; self.0.states().len()], Vec::new());
+        let (mut seen, mut places) = (vec![false; self.nfa.states().len()], Vec::new());
         while let Some(place) = from.pop() {
-            match self.0.state(place) {
+            self.visits.update(|visits| visits + 1);
+            match self.nfa.state(place) {
                 _ if std::mem::replace(&mut seen[place.as_usize()], true) => {}
                 State::Look { next, .. } | State::Capture { next, .. } => from.push(*next),
                 State::Union { alternates } => from.extend(alternates.iter()),
@@ -224,6 +247,10 @@ impl Automaton {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn cost(expression: &str, longest: Option<usize>) -> Cost {
+        super::cost(expression, longest, &mut 0)
+    }
 
     #[test]
     fn only_an_expression_with_too_many_states_costs_more_than_a_lookup_for_each_byte() {
