@@ -27,7 +27,7 @@ pub enum Rank {
     Unmigrated,
     /// By a network with this prefix length.
     Network(u8),
-    /// By the migration.
+    /// By the migration. It yields to a network whose tenant claimed the address first.
     Kept,
     /// As a single address.
     Single,
@@ -69,7 +69,7 @@ pub struct Standing {
     pub management: bool,
     /// The highest rank that another tenant has for it.
     pub rival: Option<Rank>,
-    /// Another tenant with the same rank claimed it first. For an address that is not granted: it may be another's.
+    /// Another tenant with as good a right claimed it first. For an address that is not granted: it may be another's.
     pub contested: bool,
 }
 

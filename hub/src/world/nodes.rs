@@ -172,8 +172,11 @@ impl Deriver<'_> {
             others.filter_map(|(at, set)| Some((*at, world.policies.get(&set.namespace)?)))
         };
         let contested = match grant.rank(address) {
-            Some(rank) => claims().any(|(at, other)| {
-                other.grant().rank(address) == Some(rank) && (at, &other.namespace) < (since, namespace)
+            Some(rank) => claims().any(|(at, other)| match other.grant().rank(address) {
+                Some(theirs) if theirs == rank => (at, &other.namespace) < (since, namespace),
+                // A kept address that left its tenant may have become another's node meanwhile.
+                Some(Rank::Network(_)) => rank == Rank::Kept && at < since,
+                _ => false,
             }),
             // Of two tenants that await approval for one address, the hub cannot tell which is lying.
             None => {
@@ -183,7 +186,10 @@ impl Deriver<'_> {
             }
         };
         let granted = grants().next().map(|(prefix, _)| Rank::of(prefix, address));
-        let claimed = claims().filter_map(|(_, other)| other.grant().rank(address)).max();
+        let rank_of = |(at, other): (u64, &Policy)| {
+            other.grant().rank(address).filter(|rank| *rank != Rank::Kept || at <= since)
+        };
+        let claimed = claims().filter_map(rank_of).max();
         Standing { rival: granted.max(claimed), contested, ..alone }
     }
 }

@@ -168,6 +168,29 @@ async fn what_was_refused_stays_refused_and_a_later_wide_network_takes_no_kept_n
 }
 
 #[tokio::test]
+async fn a_kept_address_that_became_another_tenants_node_is_not_taken_back() {
+    let claimed_at = |tenant, since: u64| {
+        let mut set = nodes(tenant, &["192.0.2.1"]);
+        set.2["spec"]["nodes"][0]["addresses"][0]["since"] = json!(since.to_string());
+        set
+    };
+    let mut hub = Leader::with([old("east", spec(json!({}))), namespace("east"), claimed_at("east", 1)]);
+    hub.settle();
+    let west = tenant("west", json!({"backendCIDRs": ["192.0.2.0/24"]}));
+    [nodes("east", &[]), west, namespace("west"), claimed_at("west", 2)].into_iter().for_each(|it| hub.put(it));
+    hub.settle();
+
+    hub.put(claimed_at("east", 3));
+    hub.settle();
+    assert_eq!(refused(&hub, "east"), ["192.0.2.1 AnotherTenantsAddress"]);
+    assert_eq!(node_status(&hub, "west")["admitted"], 1);
+
+    hub.put(nodes("west", &[]));
+    hub.settle();
+    assert_eq!(node_status(&hub, "east")["admitted"], 1);
+}
+
+#[tokio::test]
 async fn a_tenant_with_backend_cidrs_keeps_the_management_and_shared_nodes_that_they_opened() {
     let both = || spec(json!({"backendCIDRs": ["192.0.2.0/24"]}));
     let mut hub = Leader::with([
