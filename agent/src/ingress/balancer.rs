@@ -47,7 +47,7 @@ fn plan_class(pass: &Pass, key: &Key) {
     }
     let balancer = Classes::list(pass).balancer(key, class);
     if balancer != Balancer::default() {
-        if class.marked.is_none() {
+        if class.marked.is_none() && classes::is_ready_for_mark(pass, &balancer, class) {
             pass.write(classes::mark(key, class));
         }
         plan(pass, &balancer, key, class);

@@ -4,6 +4,7 @@
 //! [`OWN_LOAD_BALANCER`]. The mark keeps the class there, so that deleting an older class moves no address.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use fairlead_proto::{Kind, Origin, names};
 use fairlead_runtime::{Entry, Key, Write};
@@ -12,12 +13,15 @@ use serde_json::json;
 
 use super::access;
 use super::objects::{Class, Ingress};
-use crate::catalog::Id;
+use crate::catalog::{Answer, Id};
 use crate::planning::Pass;
 use crate::{guard, service, values};
 
 /// Annotates a class that has a load balancer of its own.
 pub(super) const OWN_LOAD_BALANCER: &str = "fairlead.dev/own-load-balancer";
+
+/// How long a class that used to share has had an address of its own before it is marked.
+const MARK_AFTER: Duration = Duration::from_secs(60);
 
 /// Parts of the keys by which providers of load balancers are configured.
 const PROVIDER_KEYS: [&str; 8] = [
@@ -88,6 +92,15 @@ impl<'a> Classes<'a> {
         let shares = class.marked != Some(true) && (class.settings.is_empty() || Some(&class.settings) == shared);
         if shares { Balancer::default() } else { Balancer(key.clone()) }
     }
+}
+
+/// Whether a class will stay on its own load balancer. A new class is taken at its word. An older one may differ only
+/// for a moment, as when two classes get the same edit in turn, and must then share again.
+pub(super) fn is_ready_for_mark(pass: &Pass, own: &Balancer, class: &Class) -> bool {
+    let is_new = pass.now().as_second() - class.created < MARK_AFTER.as_secs().cast_signed();
+    let has_address =
+        matches!(pass.answer(&own.id(pass)), Some(Answer::Status(status)) if !status.addresses.is_empty());
+    is_new || has_address && pass.has_lasted("a load balancer of its own", MARK_AFTER)
 }
 
 /// Records on a class that it has its own load balancer.

@@ -186,9 +186,8 @@ impl Deriver<'_> {
             }
         };
         let granted = grants().next().map(|(prefix, _)| Rank::of(prefix, address));
-        let rank_of = |(at, other): (u64, &Policy)| {
-            other.grant().rank(address).filter(|rank| *rank != Rank::Kept || at <= since)
-        };
+        let rank_of =
+            |(at, other): (u64, &Policy)| other.grant().rank(address).filter(|rank| *rank != Rank::Kept || at <= since);
         let claimed = claims().filter_map(rank_of).max();
         Standing { rival: granted.max(claimed), contested, ..alone }
     }

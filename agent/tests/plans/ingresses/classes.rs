@@ -1,5 +1,7 @@
 //! Which load balancer serves a class, and what the class's annotations do to it.
 
+use std::time::Duration;
+
 use fairlead_agent::catalog::Description;
 use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
@@ -13,6 +15,7 @@ use crate::rig::Rig;
 
 const RANGES: &str = "fairlead.dev/source-ranges";
 const MARK: &str = "fairlead.dev/own-load-balancer";
+const MINUTE: Duration = Duration::from_secs(60);
 
 /// A class that is younger than the class `fairlead`.
 fn class(name: &str, annotations: Value) -> Value {
@@ -50,6 +53,18 @@ fn balancer_of(rig: &mut Rig, ingress: &str) -> LoadBalancer {
     }
 }
 
+/// Lets the hub give an address to the load balancer of this Ingress.
+fn grant_to(rig: &mut Rig, ingress: &str) {
+    rig.connect();
+    let id = (Kind::LoadBalancer, attached_to(rig, ingress));
+    rig.answer(&id, Status { addresses: vec!["192.0.2.2".into()], ..Default::default() });
+}
+
+/// The annotations that the agent wants to add to a class.
+fn mark_of(rig: &mut Rig, class: &str) -> Value {
+    writes(rig)[format!("IngressClass {class}")]["merge"]["metadata"]["annotations"].take()
+}
+
 fn ranges(cidrs: &[&str]) -> Option<SourceRanges> {
     Some(SourceRanges { cidrs: cidrs.iter().map(ToString::to_string).collect() })
 }
@@ -84,10 +99,10 @@ fn no_class_changes_its_load_balancer_when_the_oldest_is_deleted_or_its_settings
     add(&mut rig, "plain", json!({}));
     let places = |rig: &mut Rig| ["office", "plain"].map(|name| attached_to(rig, name));
     let before = places(&mut rig);
-    let mark = writes(&mut rig)["IngressClass office"]["merge"]["metadata"]["annotations"].take();
+    let mark = mark_of(&mut rig, "office");
     assert_eq!(mark, json!({MARK: "true"}));
     put(&mut rig, class("office", json!({RANGES: "10.0.0.0/8", MARK: "true"})));
-    assert_eq!(writes(&mut rig), json!({}));
+    assert_eq!(mark_of(&mut rig, "office"), Value::Null);
 
     rig.remove("IngressClass", "fairlead");
     rig.restart();
@@ -99,6 +114,28 @@ fn no_class_changes_its_load_balancer_when_the_oldest_is_deleted_or_its_settings
     rig.remove("IngressClass", "office");
     rig.settle();
     assert!(!rig.hub().contains_key(&(Kind::LoadBalancer, before[0].clone())));
+}
+
+#[test]
+fn two_classes_that_get_the_same_edit_in_turn_share_again_unless_the_new_address_has_lasted() {
+    for (has_address, pause, stays) in [(true, MINUTE / 2, false), (false, 10 * MINUTE, false), (true, MINUTE, true)] {
+        let mut rig = rig();
+        rig.now = "2025-01-01T00:00:00Z".parse().unwrap();
+        put(&mut rig, oldest(json!({RANGES: "10.0.0.0/8"})));
+        add(&mut rig, "twin", json!({RANGES: "10.0.0.0/8"}));
+        let shared = attached_to(&mut rig, "twin");
+
+        put(&mut rig, oldest(json!({RANGES: "10.1.0.0/16"})));
+        if has_address {
+            grant_to(&mut rig, "twin");
+        }
+        rig.advance(pause);
+        assert_eq!(balancer_of(&mut rig, "twin").source_ranges, ranges(&["10.0.0.0/8"]));
+        let mut annotations = mark_of(&mut rig, "twin");
+        annotations[RANGES] = json!("10.1.0.0/16");
+        put(&mut rig, class("twin", annotations));
+        assert_eq!(attached_to(&mut rig, "twin") != shared, stays, "after {pause:?}");
+    }
 }
 
 #[test]
