@@ -9,7 +9,7 @@ lab_test() {
   if [[ " $* " =~ \ --bench[\ =] ]]; then exec cargo --config "$runner" test --workspace --features fairlead-e2e/lab "$@"; fi
   [[ " $* " =~ \ --test[\ =] ]] || suites=(--test traffic --test disruptive --test faults)
   # The whole workspace, so that dependencies have the features of every other build and are compiled once.
-  exec "$("$checkout/e2e/tools" path cargo-nextest)" nextest run --config "$runner" --profile lab \
+  exec "$("$checkout/e2e/tools" path cargo-nextest)" nextest run --config "$runner" \
     --workspace --features fairlead-e2e/lab "${suites[@]}" "$@"
 }
 
