@@ -214,7 +214,8 @@ fn a_flood_of_bad_joins_is_rationed_and_a_valid_token_still_works() {
 
 #[test]
 fn running_out_of_node_ports_in_the_management_cluster_is_a_condition_that_clears() {
-    let tenant = ScratchTenant::new("node-ports", json!({}));
+    // Without a limit, the tenant would stop at its share and leave the last ports to the others.
+    let tenant = ScratchTenant::new("node-ports", json!({ "limits": { "loadBalancers": 100 } }));
     let agent = ScriptedAgent::start(&tenant);
     let hoard = Namespace::new(Cluster::Hub, "node-ports");
 
