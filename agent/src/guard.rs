@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_proto::{SourceRanges, limits};
 use ipnet::IpNet;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+use crate::cluster::Service;
 use crate::notice::{Notice, quoted};
 use crate::{service, values};
 
@@ -80,8 +82,23 @@ impl Guard {
 
     /// Reads the guards of the Service that something else sends to. Its `loadBalancerSourceRanges`, in either
     /// spelling, guard only its own address.
-    pub fn of_backend(annotations: &BTreeMap<String, String>) -> Self {
-        Self::read(annotations.iter().filter(|(key, _)| *key != LOAD_BALANCER_SOURCE_RANGES))
+    pub fn of_backend(service: &Service) -> Self {
+        let annotations = service.annotations.iter().filter(|(key, _)| *key != LOAD_BALANCER_SOURCE_RANGES);
+        Self::read(annotations).and_labels(service.labels.keys())
+    }
+
+    /// Reads the guards of an object with this metadata.
+    pub fn of_object(meta: &ObjectMeta) -> Self {
+        Self::read(meta.annotations.iter().flatten()).and_labels(meta.labels.iter().flat_map(BTreeMap::keys))
+    }
+
+    /// Admits nobody if one of these keys of labels was meant as a guard.
+    pub fn and_labels<'a>(self, keys: impl IntoIterator<Item = &'a String>) -> Self {
+        keys.into_iter().filter(|key| concerns(key)).fold(self, |guard, key| {
+            let message =
+                format!("Every client is refused, since {key} has no effect as a label. Make it an annotation.");
+            guard.and(&Self::closed(Notice::warning(MISSPELT_GUARD, message)))
+        })
     }
 
     /// Admits the clients in `networks`, or nobody if those are too many.

@@ -48,7 +48,7 @@ fn export(pass: &Pass, mirror: &Key, port: &ServicePort) -> Result<ExportRef, St
     let service = pass.service(mirror).ok_or("does not exist in this namespace. Import it, or remove the name")?;
     let export = sharing::imported(pass, mirror, service)
         .ok_or("is not a mirror. Name a Service imported from another cluster")?;
-    if !Guard::of_backend(&service.annotations).is_open() {
+    if !Guard::of_backend(service).is_open() {
         return Err("has source ranges, which a failover cannot enforce. Move them to this Service".into());
     }
     let wanted = Service::carried(port).ok_or("carries only TCP and UDP")?;

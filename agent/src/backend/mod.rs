@@ -138,7 +138,7 @@ pub fn resolve(
 
 /// The guard on a Service, which holds for whatever sends to that Service. Its faults name the Service.
 pub fn guard(pass: &Pass, key: &Key) -> Guard {
-    let read = |service: &Service| Guard::of_backend(&service.annotations).on(&format!("Service {key}"));
+    let read = |service: &Service| Guard::of_backend(service).on(&format!("Service {key}"));
     pass.service(key).map(|service| read(service)).unwrap_or_default()
 }
 

@@ -18,6 +18,7 @@ pub(super) const JOB: Job = Job::new("backend-annotations", review);
 pub(crate) fn unguarded_ways(service: &Service) -> Vec<Notice> {
     let ours = |key: &str| guard::concerns(key) && service::resembles_ours(key.split('/').next().unwrap_or_default());
     let guard = Guard::read(service.annotations.iter().filter(|(key, _)| ours(key)));
+    let guard = guard.and_labels(service.labels.keys().filter(|key| ours(key)));
     let mut notices: Vec<_> = guard.faults.iter().map(|fault| Notice::caution(&fault.reason, &fault.message)).collect();
     if !guard.is_open() && service.is_load_balancer() {
         let message = "Fairlead does not serve this Service's own address, so its source ranges hold only for \

@@ -48,7 +48,9 @@ impl Settings {
     /// but a client must pass the guards of both.
     pub fn of(gateway: &Gateway) -> Self {
         let mut all = gateway.spec.infrastructure.annotations.clone().unwrap_or_default();
+        let labels = gateway.spec.infrastructure.labels.iter().flatten().map(|(key, _)| key);
         let guard = Guard::read(all.iter().chain(&gateway.meta.annotations));
+        let guard = guard.and_labels(labels.chain(&gateway.meta.guard_labels));
         all.extend(gateway.meta.annotations.clone());
         let (forwarded, mut notes) = service::forwarded_annotations(&all);
         notes.extend(strays(&all, GATEWAY, &ON_GATEWAYS));

@@ -91,7 +91,7 @@ impl Watched for Class {
         Self {
             ours: wire.spec.controller_name == GATEWAY_CONTROLLER,
             has_parameters: wire.spec.parameters_ref.is_some(),
-            guard: Guard::read(wire.metadata.annotations.iter().flatten()),
+            guard: Guard::of_object(&wire.metadata),
             generation: wire.metadata.generation,
             conditions: Vec::deserialize(&wire.status["conditions"]).unwrap_or_default(),
             features: wire.status["supportedFeatures"].clone(),

@@ -181,7 +181,7 @@ fn sets<'a>(
     let merge = |(set_key, set): (&'a Key, &Entry<ListenerSet>)| {
         let admitted = allowed.admit(pass, &key.namespace, &set_key.namespace);
         let listeners = admitted.then(|| merger.add(LISTENER_SET, set_key, &set.listeners));
-        let guard = Guard::read(&set.meta.annotations);
+        let guard = set.meta.guard();
         if let Some((target, listeners)) = pass.target::<ListenerSet>(set_key).zip(listeners.as_ref()) {
             let strays = annotations::strays(&set.meta.annotations, LISTENER_SET, &[]);
             strays.iter().chain(&guard.faults).for_each(|notice| pass.tell(&target, &set.stamp.uid, notice));

@@ -15,6 +15,7 @@ use serde_json::{Map, Value};
 
 use super::{GROUP, decode, referent, report};
 use crate::cluster::{Source, Watched};
+use crate::guard::{self, Guard};
 use crate::planning::Job;
 
 /// An object as the API server sends it.
@@ -34,6 +35,8 @@ pub(super) struct Meta {
     pub deleting: bool,
     /// Without tracking keys, one of which holds a copy of the whole object.
     pub annotations: BTreeMap<String, String>,
+    /// The keys of its labels that look like guards.
+    pub guard_labels: Vec<String>,
 }
 
 impl Meta {
@@ -44,7 +47,12 @@ impl Meta {
             generation: meta.generation,
             deleting: meta.deletion_timestamp.is_some(),
             annotations: annotations.collect(),
+            guard_labels: meta.labels.unwrap_or_default().into_keys().filter(|key| guard::concerns(key)).collect(),
         }
+    }
+
+    pub fn guard(&self) -> Guard {
+        Guard::read(&self.annotations).and_labels(&self.guard_labels)
     }
 }
 

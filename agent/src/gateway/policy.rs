@@ -14,7 +14,6 @@ use super::conditions::{self, ACCEPTED, Entries, Moment};
 use super::objects::{GATEWAY, Meta, Wire};
 use super::{GROUP, decode};
 use crate::cluster::{Source, Watched};
-use crate::guard::Guard;
 use crate::notice::{Notice, quoted};
 use crate::planning::{Fact, Job, Pass};
 
@@ -40,7 +39,7 @@ impl Watched for Policy {
             Vec::deserialize(&wire.spec["targetRefs"]).unwrap_or_default();
         targets.retain(|target| target.group.is_empty() && target.kind == "Service");
         let meta = Meta::of(wire.metadata);
-        let spec = match Guard::read(&meta.annotations).is_open() {
+        let spec = match meta.guard().is_open() {
             true => decode::exactly(&wire.spec),
             false => Err("an annotation gives it source ranges, which belong on its Service or on a route".into()),
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ipnet::IpNet;
 
-use crate::guard::{self, Guard, INVALID_SOURCE_RANGE, UNENFORCEABLE_GUARD};
+use crate::guard::{self, Guard, INVALID_SOURCE_RANGE};
 use crate::notice::Notice;
 use crate::{service, values};
 
@@ -63,11 +63,7 @@ pub(super) fn guard(annotations: &BTreeMap<String, String>, labels: &BTreeMap<St
         );
         guard = guard.and(&Guard::closed(Notice::warning("AccessControlUnsupported", message)));
     }
-    for key in labels.keys().filter(|key| guard::concerns(key)) {
-        let message = format!("Every client is refused, since {key} has no effect as a label. Make it an annotation.");
-        guard = guard.and(&Guard::closed(Notice::warning(UNENFORCEABLE_GUARD, message)));
-    }
-    guard
+    guard.and_labels(labels.keys())
 }
 
 pub(super) fn admits_nobody(guard: &Guard) -> bool {

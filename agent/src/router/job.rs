@@ -33,7 +33,7 @@ impl Watched for Stored {
     type Wire = Router;
 
     fn of(router: Router) -> Self {
-        let guard = Guard::read(router.metadata.annotations.iter().flatten());
+        let guard = Guard::of_object(&router.metadata);
         Self { generation: router.metadata.generation, guard, spec: router.spec, status: router.status }
     }
 

@@ -242,7 +242,7 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
         None,
         "Remove what is ignored, if it is not needed.",
     ),
-    (&["MisspeltGuard"], None, "Rename the annotation as the message says. Until then every client is refused."),
+    (&["MisspeltGuard"], None, "Correct the annotation as the message says. Until then every client is refused."),
     (&["UnenforceableGuard"], None, "Move the annotation to the object that the message names."),
     (
         &["InternalUnavailable"],

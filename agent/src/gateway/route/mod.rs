@@ -135,7 +135,7 @@ fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &
     let ends_tls = |binding: &&Binding| binding.sockets.iter().any(|(socket, _)| !socket.passthrough);
     let client_certificate = bindings.iter().find(ends_tls).map(|binding| &binding.parent.client_certificate);
     let attached = bindings.iter().any(|binding| binding.refusal.is_none());
-    let own_guard = Guard::read(&subject.route.meta.annotations);
+    let own_guard = subject.route.meta.guard();
     // The hub has one Route for all parents, so it must pass the guard of each. A port has a guard of its own.
     let parents = bindings.iter().filter(|binding| binding.refusal.is_none() && !subject.kind.takes_port());
     let guard = parents.fold(own_guard, |guard, binding| guard.and(&binding.parent.guard));

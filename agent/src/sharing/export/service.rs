@@ -112,7 +112,7 @@ fn describe(service: &Service) -> Result<Export, Notice> {
             "An ExternalName Service has no endpoints for the hub to reach. Create it in the importer instead.";
         return Err(Notice::warning("ExternalName", message));
     }
-    if !Guard::of_backend(&service.annotations).is_open() {
+    if !Guard::of_backend(service).is_open() {
         let message = "An annotation gives it source ranges, which Fairlead cannot enforce for an importer's clients. \
                        Move them to loadBalancerSourceRanges or to its routes, or export another Service.";
         return Err(Notice::warning(UNENFORCEABLE_GUARD, message));

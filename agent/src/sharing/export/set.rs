@@ -38,7 +38,7 @@ impl Watched for Set {
     type Wire = ExportedServiceSet;
 
     fn of(set: ExportedServiceSet) -> Self {
-        let guarded = !Guard::read(set.metadata.annotations.iter().flatten()).is_open();
+        let guarded = !Guard::of_object(&set.metadata).is_open();
         Self { generation: set.metadata.generation, guarded, spec: set.spec, status: set.status.unwrap_or_default() }
     }
 

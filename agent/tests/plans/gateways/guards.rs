@@ -75,6 +75,23 @@ fn a_misspelt_guard_closes_any_route_and_its_status_has_the_right_spelling() {
 }
 
 #[test]
+fn a_guard_that_is_written_as_a_label_closes_what_it_would_guard() {
+    for (kind, key) in
+        [("GatewayClass", "fairlead"), ("Gateway", "shop/front"), ("HTTPRoute", "shop/site"), ("Service", "shop/web")]
+    {
+        let mut world = World::with_gateway(HTTP);
+        world.route("HTTPRoute", "shop/site", &to_web("HTTPRoute"));
+        world.edit(kind, key, |object| object["metadata"]["labels"] = ranges("192.0.2.7"));
+        let (admitted, status) = match kind.starts_with("Gateway") {
+            true => (cidrs(&world.balancer().source_ranges), world.status("Gateway", "shop/front")),
+            false => (world.admitted("HTTPRoute"), world.status("HTTPRoute", "shop/site")),
+        };
+        assert_eq!(admitted.as_deref(), Some(""), "{kind}");
+        assert!(status.to_string().contains("Make it an annotation"), "{kind}: {status}");
+    }
+}
+
+#[test]
 fn a_gateway_has_its_own_guards_and_that_of_its_class() {
     let mut world = World::new();
     let infrastructure = "infrastructure: {annotations: {fairlead.dev/source-ranges: '10.0.0.0/8, 192.0.2.0/25'}}";

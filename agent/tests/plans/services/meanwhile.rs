@@ -122,6 +122,18 @@ fn a_client_must_pass_both_the_field_and_the_annotation_and_a_misspelt_key_admit
 }
 
 #[test]
+fn a_guard_that_is_written_as_a_label_admits_none() {
+    let mut rig = served();
+    let mut service = web(&rig);
+    service["metadata"]["labels"] = json!({"fairlead.dev/source-ranges": "192.0.2.7"});
+    rig.put(service);
+    rig.settle();
+    serve(&mut rig);
+    assert_eq!(balancer(&mut rig).source_ranges.unwrap().cidrs, [""; 0]);
+    assert_eq!(ready(&rig), "False MisspeltGuard");
+}
+
+#[test]
 fn ready_is_unknown_while_the_hub_is_long_out_of_reach() {
     let mut rig = served();
     rig.disconnect();
