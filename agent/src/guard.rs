@@ -28,10 +28,8 @@ const DENYLIST: &str = "denylist-source-range";
 const NGINX_NAMES: [&str; 3] = ["allowlist-source-range", "whitelist-source-range", DENYLIST];
 
 /// Parts of the names that people guess for a list of clients.
-const GUESSES: [&str; 12] = [
-    "sourcerange",
-    "srcrange",
-    "iprange",
+const GUESSES: [&str; 13] = [
+    "range",
     "sourceip",
     "cidr",
     "allowlist",
@@ -41,6 +39,9 @@ const GUESSES: [&str; 12] = [
     "blocklist",
     "allowedip",
     "allowedsource",
+    "allowedclient",
+    "allowednet",
+    "allowfrom",
 ];
 
 /// The clients that may use an object. The default admits everyone.
@@ -200,6 +201,7 @@ fn is_exact(key: &str) -> bool {
 fn meant(key: &str) -> Option<String> {
     let letters = |text: &str| text.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "");
     let (prefix, name) = key.split_once('/').unwrap_or(("", key));
+    let is_alike = service::likeness("source-ranges", name).is_some();
     let name = letters(name);
     let distance = |known: &str| strsim::damerau_levenshtein(&name, &letters(known));
     // The long names are too peculiar to mean anything else, whatever their prefix.
@@ -212,7 +214,7 @@ fn meant(key: &str) -> Option<String> {
     }
     let misspelt = distance("source-ranges") <= 2 && (ours || prefix.ends_with("kubernetes.io"));
     let lacks_slash = prefix.is_empty() && distance(SOURCE_RANGES) <= 3;
-    let guessed = ours && !prefix.is_empty() && GUESSES.iter().any(|guess| name.contains(guess));
+    let guessed = ours && !prefix.is_empty() && (is_alike || GUESSES.iter().any(|guess| name.contains(guess)));
     (misspelt || lacks_slash || guessed).then(|| SOURCE_RANGES.into())
 }
 
@@ -276,6 +278,9 @@ mod tests {
             ("fairlead.dev/source_ranges", SOURCE_RANGES),
             ("fairlead.dev/soruce-rnages", SOURCE_RANGES),
             ("fairlead.dev/allowed-cidrs", SOURCE_RANGES),
+            ("fairlead.dev/allowed-ranges", SOURCE_RANGES),
+            ("fairlead.dev/allow-from", SOURCE_RANGES),
+            ("fairlead.dev/sources", SOURCE_RANGES),
             ("fairlead.dev/loadBalancerSourceRanges", SOURCE_RANGES),
             ("Fairlead.dev/source-ranges", SOURCE_RANGES),
             ("fairlead.io/source-ranges", SOURCE_RANGES),

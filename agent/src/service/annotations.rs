@@ -247,11 +247,16 @@ pub(crate) fn forwarded_annotations(annotations: &BTreeMap<String, String>) -> (
     (forwarded(annotations, None, &mut findings), findings.problems)
 }
 
-fn unknown<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+/// How much `name` is like the `known` name of an annotation, if enough to be taken for it.
+pub(crate) fn likeness(known: &str, name: &str) -> Option<f64> {
     let name = name.to_ascii_lowercase();
-    let likeness =
-        |known: &&str| strsim::normalized_damerau_levenshtein(known, &name) + strsim::jaro_winkler(known, &name);
-    let nearest = known.clone().max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|best| likeness(best) >= 1.2);
+    Some(strsim::normalized_damerau_levenshtein(known, &name) + strsim::jaro_winkler(known, &name))
+        .filter(|it| *it >= 1.2)
+}
+
+fn unknown<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+    let alike = known.clone().filter_map(|known| Some((known, likeness(known, name)?)));
+    let nearest = alike.max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(known, _)| known);
     match nearest {
         Some(nearest) => format!("The annotation {key} is unknown. Did you mean {DOMAIN}/{nearest}?"),
         None => format!(

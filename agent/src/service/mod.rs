@@ -19,7 +19,7 @@ use fairlead_proto::{Kind, LoadBalancer, Origin, names, validate};
 use fairlead_runtime::{Action, Key, Write};
 use serde_json::Value;
 
-pub(crate) use self::annotations::{Settings, forwarded_annotations, resembles_ours, stray_annotation};
+pub(crate) use self::annotations::{Settings, forwarded_annotations, likeness, resembles_ours, stray_annotation};
 use self::claim::Claim;
 pub(crate) use self::contention::Contention;
 use self::findings::{Findings, Reason};
