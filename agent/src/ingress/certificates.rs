@@ -1,8 +1,8 @@
 //! The hosts for which an Ingress ends TLS.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use fairlead_proto::{hostnames, validate};
+use fairlead_proto::{Rule, hostnames, validate};
 use fairlead_runtime::{Key, Target};
 use k8s_openapi::api::networking::v1::{self as networking, IngressTLS};
 
@@ -18,9 +18,13 @@ use crate::tls;
 const JOB: Job = Job::new("ingress-certificates", plan);
 const CERTIFICATE: &str = "certificate";
 
-/// The Ingress is ours, and asks this load balancer for TLS.
+/// The Ingress is ours, and needs TLS on this load balancer.
 #[derive(PartialEq)]
-struct Asks(Balancer);
+struct Asks {
+    balancer: Balancer,
+    /// The hosts that it redirects to HTTPS and does not list itself.
+    redirected: Vec<String>,
+}
 
 impl Fact for Asks {
     const JOB: Option<Job> = Some(JOB);
@@ -42,13 +46,19 @@ impl Fact for Terminated {}
 
 impl Fact for Full {}
 
-/// Has its certificates served, and returns the hostnames that they are for.
-pub(super) fn ask(pass: &Pass, key: &Key, ingress: &Ingress, balancer: &Balancer) -> Vec<String> {
-    let secure: Vec<_> = ingress.spec.tls.iter().flatten().flat_map(|entry| hosts(ingress, entry)).collect();
-    if !secure.is_empty() {
-        pass.publish(key, Asks(balancer.clone()));
+/// The hostnames that its certificates are for.
+pub(super) fn secure_hosts(ingress: &Ingress) -> Vec<String> {
+    ingress.spec.tls.iter().flatten().flat_map(|entry| hosts(ingress, entry)).collect()
+}
+
+/// Has the certificates for its `own` hosts served, and those checked to which its `rules` redirect.
+pub(super) fn ask(pass: &Pass, key: &Key, balancer: &Balancer, own: &[String], rules: &[Rule]) {
+    let is_anothers = |host: &&String| !host.is_empty() && !own.iter().any(|own| hostnames::covers(own, host));
+    let redirected = rules.iter().filter(|rule| rule.require_tls).map(|rule| &rule.hostname).filter(is_anothers);
+    let redirected = Vec::from_iter(redirected.cloned().collect::<BTreeSet<_>>());
+    if !own.is_empty() || !redirected.is_empty() {
+        pass.publish(key, Asks { balancer: balancer.clone(), redirected });
     }
-    secure
 }
 
 /// Those that an entry lists, or else all of the Ingress's.
@@ -60,10 +70,10 @@ fn hosts(ingress: &Ingress, entry: &IngressTLS) -> Vec<String> {
 
 /// Sends the Secrets, and offers them to the load balancer.
 fn plan(pass: &Pass, key: &Key) {
-    let Some(Asks(balancer)) = pass.own_facts(key).next() else { return };
+    let Some(Asks { balancer, redirected }) = pass.own_facts(key).next() else { return };
     let Some(ingress) = pass.get::<Ingress>(key) else { return };
     let (mut notices, mut claims) = (Vec::new(), BTreeMap::<String, Claim>::new());
-    let mut borrowing = Vec::new();
+    let mut borrowing = redirected.clone();
     for entry in ingress.spec.tls.iter().flatten() {
         let mut hosts = hosts(ingress, entry);
         hosts.retain(|host| match validate::hostname(host) {
@@ -124,16 +134,32 @@ fn plan(pass: &Pass, key: &Key) {
     let best_claim = |name: String| {
         claims.get(&name).into_iter().chain(conflict::best_rival(pass, &balancer.key(&name, CERTIFICATE), key)).min()
     };
-    borrowing
-        .retain(|host| hostnames::covering(host).find_map(best_claim).inspect(|lender| serve(host, lender)).is_none());
-    if !borrowing.is_empty() {
+    let mut lacking = Vec::new();
+    for host in borrowing {
+        let lender = hostnames::covering(&host).find_map(best_claim);
+        match lender {
+            Some(lender) if lender.empty && lender.ingress != *key => {
+                let message = format!(
+                    "HTTPS fails for {}, since the Ingress {} lists it and has no certificate. Mend that one's Secret.",
+                    conflict::named(&host),
+                    lender.ingress
+                );
+                notices.push(Notice::warning("InvalidCertificate", message));
+            }
+            Some(lender) => serve(&host, lender),
+            None => lacking.push(host),
+        }
+    }
+    if !lacking.is_empty() {
         let message = format!(
-            "No Ingress has a certificate for {}, and Fairlead has none of its own. Give the tls entry a secretName.",
-            listed(&borrowing)
+            "No Ingress has a certificate for {}, and Fairlead has none of its own. Add a tls entry with a secretName.",
+            listed(&lacking)
         );
         notices.push(Notice::warning("InvalidCertificate", message));
     }
-    pass.publish(&balancer.0, Terminated { ingress: key.clone(), claims });
+    if !claims.is_empty() {
+        pass.publish(&balancer.0, Terminated { ingress: key.clone(), claims });
+    }
     let target = Target::of::<networking::Ingress>(key);
     served.into_iter().for_each(|(secret, hosts)| review(pass, &target, &ingress.stamp.uid, &[secret], &hosts));
     notices.iter().for_each(|notice| pass.tell(&target, &ingress.stamp.uid, notice));

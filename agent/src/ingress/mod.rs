@@ -83,8 +83,9 @@ fn plan(pass: &Pass, key: &Key) {
 
     let mut notices = Vec::new();
     let behaviour = Behaviour::read(ingress, &mut notices);
-    let secure = SecureHosts::announce(pass, &balancer, certificates::ask(pass, key, ingress, &balancer));
+    let secure = SecureHosts::announce(pass, &balancer, certificates::secure_hosts(ingress));
     let (rules, destinations) = rules::build(pass, key, ingress, &balancer, &behaviour, &secure, &mut notices);
+    certificates::ask(pass, key, &balancer, &secure.own, &rules);
     let attachment = |port| Attachment { load_balancer: balancer.id(pass).1, port, ..Default::default() };
     let route = Route {
         origin: Some(origin),

@@ -104,8 +104,7 @@ pub(super) fn build(
     let regex = |rule: &Rule| path(rule).filter(|path| path.mode() == Mode::Regex);
     rules.sort_by_cached_key(|rule| Reverse(regex(rule).map(|path| path.value.len())));
 
-    let is_name = |host: &&str| !host.starts_with('*') && validate::hostname(host).is_ok();
-    hosts.extend(secure.own.iter().map(String::as_str).filter(is_name));
+    hosts.extend(secure.own.iter().map(String::as_str).filter(|host| validate::hostname(host).is_ok()));
     hosts.retain(|host| !host.is_empty() && builder.redirects(host, behaviour) && !builder.is_taken_whole(host));
     rules.extend(hosts.into_iter().map(https::redirect_the_rest));
     (rules, builder.destinations.into_values().collect())

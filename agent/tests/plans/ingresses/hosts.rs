@@ -46,6 +46,31 @@ fn an_ingress_without_tls_is_redirected_while_another_has_a_certificate_for_its_
 }
 
 #[test]
+fn a_wildcard_under_tls_redirects_the_hosts_that_only_a_rule_with_no_host_serves() {
+    let mut rig = rig();
+    [login(""), secret("good", true), secured("secure", &["*.shop.test"])].into_iter().for_each(|it| put(&mut rig, it));
+    let [rest] = &route(&mut rig, "secure").unwrap().rules[..] else { panic!("it has not one rule") };
+    assert_eq!((&*rest.hostname, rest.single_label, rest.redirect.is_some()), ("*.shop.test", true, true));
+}
+
+#[test]
+fn an_ingress_that_redirects_to_https_fails_while_its_host_has_no_good_certificate() {
+    let problems = |rig: &Rig| rig.problems().into_iter().filter(|it| it.contains("/login")).collect::<Vec<_>>();
+    let mut rig = rig();
+    put(&mut rig, annotated(login("shop.test"), "fairlead.dev/force-ssl-redirect", "true"));
+    assert_eq!(problems(&rig), ["Ingress shop/login: InvalidCertificate"]);
+    put(&mut rig, login("shop.test"));
+    assert_eq!(problems(&rig), [""; 0]);
+
+    put(&mut rig, secured("secure", &["shop.test", "blog.test"]));
+    assert_eq!(problems(&rig), ["Ingress shop/login: InvalidCertificate"]);
+    put(&mut rig, secret("good", true));
+    assert_eq!(problems(&rig), [""; 0]);
+    put(&mut rig, login("blog.test"));
+    assert_eq!(problems(&rig), ["Ingress shop/login: CertificateMismatch"]);
+}
+
+#[test]
 fn hsts_goes_with_answers_over_https_only_and_can_be_changed() {
     let mut rig = rig();
     put(&mut rig, login("shop.test"));
