@@ -121,6 +121,8 @@ fn run(pass: &Pass, key: &Key) {
     let client_certificate = client_certificate(pass, &target, gateway);
     let parent = |listeners: &[Listener], guard: Guard| Parent {
         guard,
+        refuses_all: !settings.guard.faults.is_empty(),
+        invalid: listeners.iter().filter(|it| !it.is_valid()).map(|it| it.socket.name.clone()).collect(),
         gateway: key.clone(),
         balancer: id.1.clone(),
         sockets: listeners.iter().map(|listener| listener.socket.clone()).collect(),

@@ -31,6 +31,10 @@ pub(in crate::gateway) struct Parent {
     pub client_certificate: ClientCertificate,
     /// A ListenerSet's guard, which its routes enforce. A Gateway's guard holds for the whole load balancer.
     pub guard: Guard,
+    /// Whether a fault in the Gateway's own guard makes it refuse every client.
+    pub refuses_all: bool,
+    /// The names of the sockets that carry no traffic.
+    pub invalid: Vec<String>,
 }
 
 impl Fact for Parent {}
@@ -118,6 +122,19 @@ pub(super) struct Binding<'a> {
     pub sockets: Vec<(&'a Socket, Vec<String>)>,
     /// Why there are none.
     pub refusal: Option<Notice>,
+}
+
+impl Binding<'_> {
+    /// Why requests fail here although the route is attached.
+    pub fn outage(&self) -> Option<String> {
+        let Parent { gateway, refuses_all, invalid, .. } = self.parent;
+        let mut names = self.sockets.iter().map(|(socket, _)| &socket.name);
+        let name = names.find(|name| *refuses_all || invalid.contains(name))?;
+        Some(match refuses_all {
+            true => format!("The Gateway {gateway} refuses every client."),
+            false => format!("The listener {name} of {} serves nobody.", self.reference.name),
+        })
+    }
 }
 
 /// One binding for each of the route's references to a parent of ours.

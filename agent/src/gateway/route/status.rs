@@ -14,7 +14,7 @@ use crate::gateway::report;
 use crate::guard;
 use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
-use crate::planning::checks::conditions as failing;
+use crate::planning::checks::{self, conditions as failing};
 
 const PARENTS: Entries = Entries { list: "parents", reference: "parentRef", room: 32 };
 /// The reasons of `Accepted` that are not the hub's.
@@ -58,6 +58,7 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
     let Subject { pass, kind, route, .. } = *subject;
     failing::report_route(pass, &subject.target, &route.status());
     for binding in bindings.iter().filter(|binding| binding.refusal.is_none() && outcome.refusal.is_none()) {
+        binding.outage().inspect(|cause| checks::parents::report(pass, &subject.target, cause));
         for (socket, _) in &binding.sockets {
             pass.publish(&Attached::key(&binding.key, &socket.name), Attached);
         }

@@ -5,4 +5,5 @@ pub mod certificates;
 pub mod conditions;
 pub mod dead_ends;
 pub mod near_miss;
+pub mod parents;
 pub mod pods;

@@ -92,6 +92,22 @@ fn a_guard_that_is_written_as_a_label_closes_what_it_would_guard() {
 }
 
 #[test]
+fn a_route_fails_while_its_gateway_or_its_listener_serves_nobody() {
+    let fails = |world: &World| world.rig.problems().contains(&"HTTPRoute shop/site: ParentNotServing".into());
+    let mut world = World::with_gateway(HTTP);
+    world.route("HTTPRoute", "shop/site", &to_web("HTTPRoute"));
+    for (key, expected) in [("fairlead.dev/source-range", true), ("fairlead.dev/source-ranges", false)] {
+        world.annotate("Gateway", "shop/front", json!({key: OFFICE}));
+        assert_eq!(fails(&world), expected, "{key}");
+    }
+    let secure = "{name: https, protocol: HTTPS, port: 443, tls: {certificateRefs: [{name: later}]}}";
+    world.gateway("shop/front", &format!("listeners: [{secure}]"));
+    assert!(fails(&world));
+    world.secret("shop/later");
+    assert!(!fails(&world));
+}
+
+#[test]
 fn a_gateway_has_its_own_guards_and_that_of_its_class() {
     let mut world = World::new();
     let infrastructure = "infrastructure: {annotations: {fairlead.dev/source-ranges: '10.0.0.0/8, 192.0.2.0/25'}}";

@@ -1,6 +1,7 @@
 //! Adds what the agent knows to be wrong with an object, and no status shows, to that object's path.
 
 use fairlead_agent::planning::checks::dead_ends::NO_DESTINATION;
+use fairlead_agent::planning::checks::parents::PARENT_NOT_SERVING;
 use fairlead_proto::{Problem, Scope};
 use serde_json::Value;
 
@@ -86,7 +87,7 @@ fn apply(steps: &mut Vec<Step>, otherwise: Stage, problems: Vec<Problem>) {
         let health = if fails { Health::Broken } else { Health::Degraded };
         let is_known = |step: &Step| {
             step.health >= health
-                && (reason == NO_DESTINATION || step.reason.as_ref() == Some(&reason))
+                && ([NO_DESTINATION, PARENT_NOT_SERVING].contains(&&*reason) || step.reason.as_ref() == Some(&reason))
                 && step.health != Health::Waiting
         };
         // The path has found that nothing serves the object, and the agent adds the likely name.
