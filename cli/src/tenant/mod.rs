@@ -104,6 +104,9 @@ impl Create {
         let name = &self.new_tenant;
         // Whatever can be found wrong is found before anything is created.
         let recipe = Recipe::find(cluster, &self.install, output).await?;
+        if let Some(networks) = &self.backend_cidrs {
+            nodes::check_unused(cluster, networks).await?;
+        }
         let topology = self.topology.map(|layout| match layout {
             Layout::PerTenant => Topology::PerTenant,
             Layout::Global => Topology::Global,

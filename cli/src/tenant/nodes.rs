@@ -1,4 +1,4 @@
-//! Proposes `backendCIDRs` for a new Tenant, from the nodes of its cluster.
+//! Checks the `backendCIDRs` of a new Tenant, or proposes some from the nodes of its cluster.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -8,9 +8,10 @@ use anyhow::Result;
 use fairlead_api::{AddressPool, HubConfig, NodeSet, Tenant};
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::{Node, NodeAddress};
+use kube::ResourceExt;
 
 use crate::cluster::{self, Cluster};
-use crate::exit;
+use crate::exit::{self, Exit};
 use crate::output::Output;
 
 /// How long each answer of the tenant's cluster is awaited. The Tenant is made with or without it.
@@ -25,6 +26,31 @@ pub fn parse_network(text: &str) -> Result<IpNet, String> {
     } else {
         Err(format!("write {} for the network, or {} for the address alone", network.trunc(), network.addr()))
     }
+}
+
+/// Fails if one of `networks` would take a node from a tenant that has it through a wider network.
+pub async fn check_unused(hub: &Cluster, networks: &[IpNet]) -> Result<()> {
+    let sets = all::<NodeSet>(hub).await?;
+    for tenant in all::<Tenant>(hub).await? {
+        let granted = super::policy(&tenant).backend_cidrs.iter().flatten();
+        let granted: Vec<IpNet> = granted.filter_map(|cidr| cidr.parse().ok()).collect();
+        let namespace = tenant.status.as_ref().and_then(|status| status.namespace.clone());
+        let nodes = sets.iter().filter(|set| set.namespace() == namespace).flat_map(|set| &set.spec.0.nodes);
+        for address in nodes.flat_map(|node| &node.addresses).filter_map(|it| it.ip.parse::<IpAddr>().ok()) {
+            let narrowest =
+                |all: &[IpNet]| all.iter().copied().filter(|it| it.contains(&address)).max_by_key(IpNet::prefix_len);
+            if let Some((new, old)) = narrowest(networks).zip(narrowest(&granted))
+                && new.prefix_len() > old.prefix_len()
+            {
+                let name = tenant.name_any();
+                return Err(Exit::Failed.because(format!(
+                    "{new} would take the node {address} from the Tenant {name}, which has it through {old}. Name \
+                     another network, or narrow the backendCIDRs of {name} first"
+                )));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Tells the operator how to approve the nodes of a Tenant that has no `backendCIDRs`. `context` is its cluster's.

@@ -51,6 +51,9 @@ fn create_proposes_the_nodes_that_are_nobody_elses_and_approves_none() {
         &["192.0.2.0/24"],
     );
 
+    let of_west = format!("--backend-cidrs={}", plan::address("west-1", Family::V4));
+    assert_run(&Cluster::Hub.fairlead(&["tenant", "create", &name, &of_west]), 3, &["from the Tenant west"]);
+
     // The label keeps the agent of `west` from reporting this made-up node.
     let labels = json!({ "node.kubernetes.io/exclude-from-external-load-balancers": "" });
     let metadata = json!({ "name": name, "labels": labels });
