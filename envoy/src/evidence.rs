@@ -60,9 +60,16 @@ pub struct Counts {
     pub nodes: u64,
     /// The connections, sessions and requests that a limit has refused, at the cluster or its listener. It only rises.
     pub refusals: u64,
+    /// The requests that wait for a connection to their backend at present.
+    pub waiting: u64,
 }
 
 impl Counts {
+    /// Whether a limit has been reached, or may be at present.
+    pub fn meets_limit(&self) -> bool {
+        self.refusals > 0 || self.waiting > 0
+    }
+
     /// The cluster that a line of statistics is about, and the counts in that line.
     pub fn read(line: &str) -> Option<(Counted, Self)> {
         let (metric, rest) = line.strip_prefix("envoy_")?.split_once('{')?;
@@ -71,6 +78,7 @@ impl Counts {
             "cluster_upstream_cx_connect_fail" => |counts| &mut counts.failures,
             "cluster_membership_healthy" => |counts| &mut counts.healthy,
             "cluster_membership_total" => |counts| &mut counts.nodes,
+            "cluster_upstream_rq_pending_active" => |counts| &mut counts.waiting,
             // A request waits for a free connection to its backend, so that is no refusal.
             "cluster_upstream_cx_overflow" if rest.contains("origin=\"Backend/") => return None,
             "cluster_upstream_cx_overflow"
@@ -102,6 +110,7 @@ impl Counts {
         self.healthy += line.healthy;
         self.nodes += line.nodes;
         self.refusals += line.refusals;
+        self.waiting += line.waiting;
     }
 }
 

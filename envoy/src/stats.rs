@@ -42,7 +42,7 @@ pub(crate) fn config() -> Value {
         r"cluster\..*/gate\.upstream_cx_(active|overflow)",
         r"cluster\.(.*/(TCP|UDP|gate|budget)|budget)\.circuit_breakers\.default\.remaining_cx",
         r"cluster\.[^/]*/Backend/.*/TCP\.upstream_cx_pool_overflow",
-        r"cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|total|[1-5]xx|retry|timeout)",
+        r"cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|pending_active|total|[1-5]xx|retry|timeout)",
         r"cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|pending|retry)_overflow",
         r"http\..*/TCP\.downstream_(cx_active|rq_(active|total|time|[1-5]xx))",
         r"vhost\..*/route\.upstream_rq_(total|[1-5]xx|retry|timeout)",

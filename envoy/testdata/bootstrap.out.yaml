@@ -267,7 +267,8 @@ stats_config:
       - safe_regex:
           regex: cluster\.[^/]*/Backend/.*/TCP\.upstream_cx_pool_overflow
       - safe_regex:
-          regex: cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|total|[1-5]xx|retry|timeout)
+          regex: >-
+            cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|pending_active|total|[1-5]xx|retry|timeout)
       - safe_regex:
           regex: cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|pending|retry)_overflow
       - safe_regex:

@@ -14,13 +14,13 @@ pub fn step(Overflow { origin, port, refused }: &Overflow) -> Step {
         None => (Stage::Policy.named(""), "the tenant is at its limit on connections".to_owned()),
         Some(Origin { kind, namespace, name, .. }) if kind == "Backend" => (
             Stage::Backend.named(format!("{namespace}/{name}")),
-            format!("its port {port} is at its limit on requests"),
+            format!("its port {port} is at its limit on requests or connections"),
         ),
         Some(_) => {
             (Stage::ListenerPort.named(port), format!("the port {port}, or Envoy itself, is at a limit on connections"))
         }
     };
-    place.broken("LimitReached", format!("{what}, so Envoy refused {refused} during the trace"))
+    place.broken("LimitReached", format!("{what}, so Envoy refused or held back {refused} during the trace"))
 }
 
 fn concerns(trace: &TraceResponse, overflow: &Overflow) -> bool {

@@ -203,8 +203,8 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (
         &["LimitReached"],
         None,
-        "Raise fairlead.dev/connection-limit or fairlead.dev/max-concurrent-requests if either is set. Otherwise the \
-         operator gives the Proxy more pods, or raises spec.limits.connections of the Tenant.",
+        "Set or raise fairlead.dev/connection-limit for a port, or fairlead.dev/max-concurrent-requests for a backend. \
+         Or the operator gives the Proxy more pods, or raises spec.limits.connections of the Tenant.",
     ),
     (
         &["ProxyFull"],
@@ -233,6 +233,7 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (&["NotAMirror"], None, "Name the mirror itself, or remove the label fairlead.dev/mirror-of."),
     (&["NoDefaultGateway"], None, "Give a Gateway the default scope All, or name one in parentRefs."),
     (&["UnknownClass", "UnknownParent"], None, "Use the name that the message suggests, or create what is named."),
+    (&["ParentNotServing"], None, "Explain the Gateway, or ask its owner to."),
     (&["NoDestination"], None, "Give each rule a redirect or a backend, and source ranges that admit somebody."),
     (&["InvalidPath", "InvalidHost", "InvalidIngress"], None, "Correct the rule that the message names."),
     (&["Conflict"], None, "Remove the path, the default backend or the certificate from one of the two."),

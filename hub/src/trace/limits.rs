@@ -9,11 +9,14 @@ use super::probe::Reading;
 const OVERFLOWS: usize = 64;
 
 /// The refusals that each pair of readings, taken before and after a while, shows to have happened meanwhile.
+/// Requests that waited all that while, with no connection opened for them, count too.
 pub fn overflows(windows: &[(Reading, Reading)]) -> Vec<Overflow> {
     let mut refused = BTreeMap::new();
     for (before, after) in windows {
         for (counted, counts) in after {
-            let more = counts.refusals.saturating_sub(before.get(counted).map_or(0, |earlier| earlier.refusals));
+            let earlier = before.get(counted).copied().unwrap_or_default();
+            let held_back = if counts.connects == earlier.connects { counts.waiting.min(earlier.waiting) } else { 0 };
+            let more = counts.refusals.saturating_sub(earlier.refusals) + held_back;
             if more > 0 {
                 *refused.entry(counted).or_insert(0) += more;
             }

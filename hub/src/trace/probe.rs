@@ -37,8 +37,6 @@ const CREDIT: Duration = Duration::from_secs(20);
 /// The counts of some clusters.
 pub type Reading = BTreeMap<Counted, Counts>;
 
-type Wanted<'a> = &'a (dyn Fn(&Counted, &Counts) -> bool + Sync);
-
 /// What to look for in Envoy's counts, and what to do meanwhile.
 struct Watch<'a> {
     tenant: &'a str,
@@ -84,18 +82,18 @@ impl Prober {
     /// The tenant's clusters that have no node, or have ever failed a connect or refused one, with the counts of the Envoy that has failed most.
     /// `None` if there are Envoys and none could be asked.
     pub async fn suspects(&self, proxy: Key, envoys: &[IpAddr], tenant: &str) -> Option<Reading> {
-        let (_charge, own) = (self.charge(proxy)?, |cluster: &Counted, _: &Counts| cluster.is_of(tenant));
+        let _charge = self.charge(proxy)?;
         let readings: Vec<_> =
-            join_all(envoys.iter().map(|envoy| counts(*envoy, &own))).await.into_iter().flatten().collect();
+            join_all(envoys.iter().map(|envoy| counts(*envoy, tenant))).await.into_iter().flatten().collect();
         if readings.is_empty() && !envoys.is_empty() {
             return None;
         }
         let mut failed: Vec<_> = readings
             .into_iter()
             .flatten()
-            .filter(|(_, counts)| counts.failures > 0 || counts.nodes == 0 || counts.refusals > 0)
+            .filter(|(_, counts)| counts.failures > 0 || counts.nodes == 0 || counts.meets_limit())
             .collect();
-        failed.sort_by_key(|(_, counts)| (counts.refusals > 0, counts.failures));
+        failed.sort_by_key(|(_, counts)| (counts.meets_limit(), counts.failures));
         Some(failed.into_iter().collect())
     }
 
@@ -145,23 +143,19 @@ async fn handshake(trial: &Trial, attempts: &[Attempt]) -> Option<Handshake> {
 
 /// One Envoy's counts before and after a connect to each listener port.
 async fn watch(envoy: IpAddr, Watch { tenant, trials, knocks }: &Watch<'_>) -> Option<(Reading, Reading)> {
-    let tried = |cluster: &Counted, line: &Counts| {
-        (line.refusals > 0 && cluster.is_of(tenant))
-            || trials.iter().any(|trial| trial.cluster.as_ref() == Some(cluster))
-    };
-    let before = counts(envoy, &tried).await?;
+    let before = counts(envoy, tenant).await?;
     let ports = trials.iter().filter_map(|trial| trial.listener_port).chain(knocks.iter().copied());
     let _held = join_all(ports.map(|port| timeout(CONNECT_DEADLINE, TcpStream::connect((envoy, port))))).await;
     sleep(WINDOW).await;
-    Some((before, counts(envoy, &tried).await?))
+    Some((before, counts(envoy, tenant).await?))
 }
 
-async fn counts(envoy: IpAddr, wanted: Wanted<'_>) -> Option<Reading> {
-    timeout(READ_DEADLINE, read(envoy, wanted)).await.ok()?.ok()
+async fn counts(envoy: IpAddr, tenant: &str) -> Option<Reading> {
+    timeout(READ_DEADLINE, read(envoy, tenant)).await.ok()?.ok()
 }
 
-/// Keeps only the lines of the wanted clusters, so that memory does not grow with the Proxy.
-async fn read(envoy: IpAddr, wanted: Wanted<'_>) -> anyhow::Result<Reading> {
+/// Keeps only the lines of one tenant's clusters, so that memory does not grow with the Proxy.
+async fn read(envoy: IpAddr, tenant: &str) -> anyhow::Result<Reading> {
     let stream = TokioIo::new(TcpStream::connect((envoy, PROBE_PORT)).await?);
     let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
     let exchange = async move {
@@ -174,7 +168,7 @@ async fn read(envoy: IpAddr, wanted: Wanted<'_>) -> anyhow::Result<Reading> {
                 line.extend_from_slice(piece);
                 anyhow::ensure!(line.len() < LINE_BYTES, "a line is too long");
                 if line.ends_with(b"\n") {
-                    keep(&mut reading, &String::from_utf8_lossy(&line), wanted);
+                    keep(&mut reading, &String::from_utf8_lossy(&line), tenant);
                     line.clear();
                 }
             }
@@ -184,9 +178,9 @@ async fn read(envoy: IpAddr, wanted: Wanted<'_>) -> anyhow::Result<Reading> {
     tokio::join!(exchange, connection).0
 }
 
-fn keep(reading: &mut Reading, line: &str, wanted: Wanted) {
+fn keep(reading: &mut Reading, line: &str, tenant: &str) {
     if let Some((cluster, counts)) = Counts::read(line)
-        && wanted(&cluster, &counts)
+        && cluster.is_of(tenant)
     {
         reading.entry(cluster).or_default().absorb(counts);
     }

@@ -120,6 +120,12 @@ fn too_many_listeners_connections_and_flows_crash_no_envoy_and_cost_a_neighbour_
         ensure!(connected > 20 && open >= 2 * connected, "{open} requests have {connected} connections");
         Ok(())
     });
+    eventually("the status names the backend", PATIENCE, || {
+        let run = Cluster::Hub.fairlead(&["status", "--tenant", greedy.tenant.name(), "-ojson"]);
+        let names_it = |problem: &Value| problem["name"] == "site-0" && problem["reason"] == "LimitReached";
+        ensure!(run.code == 1 && status::items(&run.json()?["problems"]).any(names_it), "{run}");
+        Ok(())
+    });
     let held = figure(&first, "cluster_gate_upstream_cx_active", &tenant).unwrap();
     let sessions = figure(&first, "udp_downstream_sess_active", &tenant).unwrap();
     println!("the tenant holds {held} connections and {sessions} sessions");

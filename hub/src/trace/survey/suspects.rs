@@ -46,7 +46,7 @@ impl Survey {
         let Some(policy) = policy(records, world, &self.response.tenant) else { return self };
         let within = |origin: &&Origin| scope.namespace.is_empty() || origin.namespace == scope.namespace;
         let mut surveyor = Surveyor { records, world, families, policy, survey: self };
-        let refuses = |cluster: &Counted| suspects.get(cluster).is_some_and(|counts| counts.refusals > 0);
+        let refuses = |cluster: &Counted| suspects.get(cluster).is_some_and(Counts::meets_limit);
         surveyor.survey.at_limits = suspects.keys().any(refuses);
         let mut is_gated = suspects.keys().any(|cluster| cluster.place().is_none() && refuses(cluster));
         let mut found = BTreeMap::<Counted, (Suspect, Counts, Vec<Origin>)>::new();
