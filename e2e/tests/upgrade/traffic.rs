@@ -38,7 +38,9 @@ impl Request {
     }
 
     fn send(&self) -> Result<()> {
-        (self.send)().with_context(|| self.label.clone())
+        // The time leads to the cause in the logs.
+        let began = jiff::Timestamp::now();
+        (self.send)().with_context(|| format!("{} at {began}", self.label))
     }
 }
 
