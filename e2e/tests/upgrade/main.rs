@@ -9,6 +9,7 @@ mod traffic;
 
 use anyhow::ensure;
 use fairlead_e2e::{Cluster, Controller, Family, PATIENCE, eventually, plan, status};
+use serde_json::Value;
 
 use crate::{applications::Applications, scripted::ScriptedTenants, stored::Assignments, traffic::Traffic};
 
@@ -24,7 +25,7 @@ fn an_upgrade_fails_no_connection_and_keeps_every_address_and_identity() {
     let mut scripted = ScriptedTenants::create();
     let traffic = tenants.each_ref().map(|tenant| Traffic::start(tenant.requests()));
     let scripted_traffic = Traffic::start(scripted.requests());
-    await_fleets();
+    let old_envoys = await_fleets(&[]);
     stored::record_if_asked(&release);
     let (assignments, identities) = (Assignments::read(), stored::identities());
 
@@ -33,7 +34,7 @@ fn an_upgrade_fails_no_connection_and_keeps_every_address_and_identity() {
     manual::upgrade_plugin();
     println!("changing objects through the old agents, while the Envoys are replaced");
     let mut added: Vec<_> = tenants.iter().map(|tenant| Traffic::start(tenant.change(1))).collect();
-    await_fleets();
+    await_fleets(&old_envoys);
     added.extend(tenants.iter().map(|tenant| Traffic::start(tenant.change(2))));
     assignments.assert_kept();
     for tenant in Cluster::TENANTS {
@@ -78,17 +79,20 @@ fn agent_version(tenant: Cluster) -> String {
     })
 }
 
-/// Waits until both fleets run only the pods that the present hub wants.
-fn await_fleets() {
+/// Waits until both fleets run only the pods that the present hub wants, and none of `old`. Returns their names.
+fn await_fleets(old: &[String]) -> Vec<String> {
     Controller::HUB.replicas();
     eventually("every Proxy is ready", 3 * PATIENCE, || {
         for (namespace, name) in [("tenant-east", "default"), (Controller::NAMESPACE, "shared")] {
             let ready = Cluster::Hub.objects("Proxy").within(namespace).condition(name, "Ready", true)?;
             ensure!(ready["reason"] == "Serving", "{ready}");
         }
-        for pod in Cluster::Hub.objects("Pod").labelled("app.kubernetes.io/name=fairlead-envoy")? {
-            ensure!(pod["metadata"]["deletionTimestamp"].is_null(), "{} drains", status::name(&pod));
-        }
-        Ok(())
-    });
+        let pods = Cluster::Hub.objects("Pod").labelled("app.kubernetes.io/name=fairlead-envoy")?;
+        let name_of_lasting = |pod: &Value| {
+            let name = status::name(pod).to_owned();
+            ensure!(pod["metadata"]["deletionTimestamp"].is_null() && !old.contains(&name), "{name} has yet to go");
+            Ok(name)
+        };
+        pods.iter().map(name_of_lasting).collect()
+    })
 }

@@ -1,10 +1,15 @@
 //! Requests that are repeated throughout the upgrade, each on a new connection.
 
+use std::{sync::Mutex, thread, time::Duration};
+
 use anyhow::{Context, Result, ensure};
-use fairlead_e2e::{Load, PATIENCE, Probe, Web, eventually, lab};
+use fairlead_e2e::{Identity, Load, PATIENCE, Probe, Web, eventually, lab};
 
 /// How many requests take turns in one [`Load`], so that each is made several times a second.
 const REQUESTS_IN_A_LOAD: usize = 8;
+
+/// Each new flow holds a session for a minute, and with the lab's descriptors a port of a shared Envoy has a few hundred.
+const BETWEEN_FLOWS: Duration = Duration::from_millis(100);
 
 /// A request, and the answer that it must get.
 pub struct Request {
@@ -22,9 +27,17 @@ impl Request {
         Self::new(format!("{label} over TCP"), move || answered(&probe.tcp()?.name, name))
     }
 
-    /// The pod with this name must answer a datagram.
+    /// The pod with this name must answer the first datagram of a new flow.
     pub fn udp(label: &str, probe: Probe, name: &'static str) -> Self {
-        Self::new(format!("{label} over UDP"), move || answered(&probe.udp()?.name, name))
+        // A source port that came round again would continue its old flow, which ends with the Envoy that had it.
+        let used = Mutex::new(Vec::new());
+        Self::new(format!("{label} over UDP"), move || {
+            let (socket, mut answer) = (probe.udp_socket()?, [0; 512]);
+            let length = socket.send(b"who\n").and_then(|_| socket.recv(&mut answer))?;
+            used.lock().unwrap().push(socket);
+            thread::sleep(BETWEEN_FLOWS);
+            answered(&str::from_utf8(&answer[..length])?.parse::<Identity>()?.name, name)
+        })
     }
 
     /// The pod with this name must answer a GET.
