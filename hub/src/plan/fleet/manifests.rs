@@ -11,7 +11,8 @@ use crate::settings::Settings;
 
 /// How long a terminating pod may still get new connections, while slices and nodes catch up. Its drain time follows.
 const WITHDRAWAL_SECONDS: u32 = 5;
-/// How long a new pod is ready before an old one goes, for the same reason.
+/// How long a new pod is ready before an old one goes, for the same reason. A DaemonSet does without: its controller
+/// keeps one timer for all new pods, so if two become ready a second or two apart, an old pod can stay for hours.
 const MIN_READY_SECONDS: u32 = 2;
 const USER: u32 = 65_532;
 
@@ -98,12 +99,12 @@ pub fn workload(design: &Design, template: Value) -> Value {
     let mut spec = json!({
         "selector": selector(design),
         "template": template,
-        "minReadySeconds": MIN_READY_SECONDS,
         "revisionHistoryLimit": 2,
     });
     let surge = json!({"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": 0}});
     if design.workload == Workload::Deployment {
         spec["replicas"] = json!(design.spec.replicas.unwrap_or(2));
+        spec["minReadySeconds"] = json!(MIN_READY_SECONDS);
         spec["strategy"] = surge;
     } else {
         spec["updateStrategy"] = surge;
