@@ -201,7 +201,7 @@ fn is_exact(key: &str) -> bool {
 fn meant(key: &str) -> Option<String> {
     let letters = |text: &str| text.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "");
     let (prefix, name) = key.split_once('/').unwrap_or(("", key));
-    let is_alike = service::likeness("source-ranges", name).is_some();
+    let is_alike = || service::likeness("source-ranges", name).is_some();
     let name = letters(name);
     let distance = |known: &str| strsim::damerau_levenshtein(&name, &letters(known));
     // The long names are too peculiar to mean anything else, whatever their prefix.
@@ -214,7 +214,7 @@ fn meant(key: &str) -> Option<String> {
     }
     let misspelt = distance("source-ranges") <= 2 && (ours || prefix.ends_with("kubernetes.io"));
     let lacks_slash = prefix.is_empty() && distance(SOURCE_RANGES) <= 3;
-    let guessed = ours && !prefix.is_empty() && (is_alike || GUESSES.iter().any(|guess| name.contains(guess)));
+    let guessed = ours && !prefix.is_empty() && (is_alike() || GUESSES.iter().any(|guess| name.contains(guess)));
     (misspelt || lacks_slash || guessed).then(|| SOURCE_RANGES.into())
 }
 
