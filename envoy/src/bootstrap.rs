@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use fairlead_proto::{Digest, Family, HUB_SERVER_NAME};
 use serde_json::{Value, json};
 
-use crate::budget::{CLIENTS_KEY, HEAP_KEY, SCRIPT};
+use crate::budget::{CLIENTS_KEY, HEAP_KEY, SCRIPT, USAGE_PATH};
 use crate::render::{BUFFER_BYTES, wildcard_addresses};
 use crate::resource::RUNTIME;
 use crate::stats;
@@ -22,7 +22,7 @@ pub(crate) const ADMIN_SOCKET: &str = "@fairlead-envoy-admin";
 /// The cluster by which the probe port reaches that socket.
 pub(crate) const ADMIN_CLUSTER: &str = "admin";
 
-const PROBE_PATHS: [&str; 2] = ["/ready", "/stats/prometheus"];
+const PROBE_PATHS: [&str; 3] = ["/ready", "/stats/prometheus", USAGE_PATH];
 const HTTP_OPTIONS: &str = "upstreams.http.v3.HttpProtocolOptions";
 const IDENTITY: &str = "identity.json";
 const AUTHORITY: &str = "authority.json";
@@ -215,8 +215,15 @@ fn admin_cluster(socket: &str, clients: u32) -> Value {
 
 fn probe_listener(addresses: &[IpAddr]) -> Value {
     let get = json!({"name": ":method", "string_match": {"exact": "GET"}});
-    let routes =
-        PROBE_PATHS.map(|path| json!({"match": {"path": path, "headers": [get]}, "route": {"cluster": ADMIN_CLUSTER}}));
+    let routes = PROBE_PATHS.map(|path| {
+        let condition = match path.split_once('?') {
+            Some((bare, _)) => {
+                json!({"path": bare, "headers": [get, {"name": ":path", "string_match": {"exact": path}}]})
+            }
+            None => json!({"path": path, "headers": [get]}),
+        };
+        json!({"match": condition, "route": {"cluster": ADMIN_CLUSTER}})
+    });
     let manager = extension(
         "envoy.filters.network.http_connection_manager",
         "filters.network.http_connection_manager.v3.HttpConnectionManager",
@@ -248,9 +255,17 @@ fn overload_manager(settings: &Bootstrap) -> Value {
     let at = |kind: &str, name: &str, share: f64| json!({"name": format!("envoy.{kind}.{name}"), "triggers": [{"name": HEAP, "threshold": {"value": share}}]});
     json!({
         "refresh_interval": "0.25s",
+        // Envoy sorts streams into eight sizes from this one. The highest, which goes first, is that of a full buffer.
+        "buffer_factory_config": {"minimum_account_to_track_power_of_two": BUFFER_BYTES.ilog2() - 7},
         "resource_monitors": [extension(HEAP, "resource_monitors.fixed_heap.v3.FixedHeapConfig", heap)],
         "actions": [
             at("overload_actions", "shrink_heap", 0.9),
+            // A limit on connections does not bound the buffers of their HTTP/2 streams. Envoy resets up to 50 of the
+            // largest whenever the pressure changes within this range, so the range reaches to the top.
+            {"name": "envoy.overload_actions.reset_high_memory_stream", "triggers": [{"name": HEAP, "scaled": {
+                "scaling_threshold": 0.8,
+                "saturation_threshold": 1.0,
+            }}]},
             at("overload_actions", "reject_incoming_connections", 0.95),
             at("overload_actions", "stop_accepting_requests", 0.98),
         ],

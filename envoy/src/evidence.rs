@@ -1,34 +1,45 @@
 //! What shows whether Envoy reaches a backend: the nodes that it dials, and its counts of connects.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use fairlead_proto::{Backend, Destination, Family, NodePort, Origin, Port};
 
-use crate::{Nodes, nodes, stats};
+use crate::render::gate_name;
+use crate::{EndpointLimits, Nodes, nodes, stats};
 
 /// Where an Envoy's [probe port](crate::PROBE_PORT) has the lines that [`Counts::read`] takes.
 pub const COUNTS_PATH: &str = "/stats/prometheus";
 
 /// A cluster with its listener, as Envoy's statistics name it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Counted(String);
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Counted(Arc<str>);
 
 impl Counted {
+    pub(crate) fn named(prefix: &str) -> Self {
+        Self(prefix.into())
+    }
+
+    /// The cluster through which a tenant's TCP ports have one limit together.
+    pub(crate) fn gate(tenant: &str) -> Self {
+        Self(gate_name(tenant).into())
+    }
+
     /// The cluster of a listener's own backends.
     pub fn listener(tenant: &str, origin: &Origin, port: Port) -> Self {
-        Self(stats::prefix(tenant, origin, port))
+        Self(stats::prefix(tenant, origin, port).into())
     }
 
     /// The cluster of a route's destination.
     pub fn destination(tenant: &str, name: &str) -> Self {
-        Self(stats::destination_prefix(tenant, name))
+        Self(stats::destination_prefix(tenant, name).into())
     }
 
     /// The cluster that counts the connects to the nodes of a destination with one backend. An export is reached through
     /// a listener in memory, so the destination's own cluster sees a failure only if it opens TLS.
     pub fn connects_of(tenant: &str, destination: &Destination) -> Self {
         match destination.backends.first().and_then(Backend::export).filter(|_| destination.tls.is_none()) {
-            Some(export) => Self(stats::export_prefix(tenant, export)),
+            Some(export) => Self(stats::export_prefix(tenant, export).into()),
             None => Self::destination(tenant, &destination.name),
         }
     }
@@ -100,7 +111,7 @@ impl Counts {
             true => label("tenant")?.to_owned(),
             false => format!("{}/{}/{}", label("tenant")?, label("origin")?, label("port")?),
         };
-        Some((Counted(name), counts))
+        Some((Counted(name.into()), counts))
     }
 
     /// Takes in another line about the same cluster.
@@ -119,10 +130,11 @@ pub fn dialled(
     nodes: &Nodes,
     target: &NodePort,
     families: &[Family],
-    subset_size: u32,
+    (subset_size, limits): (u32, EndpointLimits),
     (tenant, owner): (&str, &str),
 ) -> Vec<IpAddr> {
-    nodes.choose(target, families, subset_size, nodes::hash(&format!("{tenant}/{owner}"))).into_keys().collect()
+    let seed = nodes::hash(&format!("{tenant}/{owner}"));
+    nodes.choose(target, families, (subset_size, limits.nodes), seed).weights.into_keys().collect()
 }
 
 #[cfg(test)]

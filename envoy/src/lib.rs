@@ -16,7 +16,10 @@ mod tenancy;
 mod xds;
 
 pub use bootstrap::{Bootstrap, CREDENTIALS_DIR, Machine, PROBE_PORT, arguments, bootstrap, credential_files};
-pub use budget::{BUDGET_GROUP, Budget, Capacity, ProcessLimits, Totals};
+pub use budget::{
+    BUDGET_GROUP, BackendRoom, Budget, Capacity, EndpointLimits, FEWEST_NODES, HELD_PER_FREE, ProcessLimits, Totals,
+    USAGE_PATH, Urgency, Usage,
+};
 pub use evidence::{COUNTS_PATH, Counted, Counts, dialled};
 pub use inventory::{Holding, INVENTORY_PORT, Inventory, SyncState};
 pub use nodes::{Nodes, reachable};

@@ -37,6 +37,14 @@ struct Candidate<'a> {
     weight: u32,
 }
 
+/// The nodes that a backend uses.
+pub(crate) struct Choice {
+    /// The addresses at which Envoy reaches the backend, with their weights.
+    pub weights: BTreeMap<IpAddr, u32>,
+    /// How many nodes it would use if Envoy had room for them.
+    pub wanted: u32,
+}
+
 impl Nodes {
     /// Prepares `set`.
     pub fn new(set: &NodeSet) -> Self {
@@ -80,14 +88,23 @@ impl Nodes {
         self.health_port
     }
 
-    /// The addresses at which Envoy reaches `target`, with their weights. `seed` picks the subset.
-    pub(crate) fn choose(&self, target: &NodePort, families: &[Family], size: u32, seed: u64) -> BTreeMap<IpAddr, u32> {
+    /// The nodes for `target`, of which `seed` picks a subset. `size` is that of the tenant's subsets, or zero, and does
+    /// not apply where the nodes are those with a pod. `most` is what Envoy has room for, and always applies.
+    pub(crate) fn choose(
+        &self,
+        target: &NodePort,
+        families: &[Family],
+        (size, most): (u32, Option<u32>),
+        seed: u64,
+    ) -> Choice {
         let mut candidates: Vec<_> = self.candidates(target, families).collect();
         if candidates.iter().any(|candidate| candidate.node.ready) {
             candidates.retain(|candidate| candidate.node.ready);
         }
-        let size = size as usize;
-        if target.health_check_port == 0 && (1..candidates.len()).contains(&size) {
+        let all = u32::try_from(candidates.len()).unwrap_or(u32::MAX);
+        let wanted = if target.health_check_port == 0 && size > 0 { size.min(all) } else { all };
+        let size = wanted.min(most.unwrap_or(u32::MAX)) as usize;
+        if size < candidates.len() {
             candidates.sort_by_key(|candidate| candidate.node.zone);
             candidates = subset(candidates, size, seed);
         }
@@ -96,7 +113,7 @@ impl Nodes {
         for candidate in candidates {
             *weights.entry(candidate.ip).or_default() += candidate.weight;
         }
-        weights
+        Choice { weights, wanted }
     }
 
     fn candidates<'a>(&'a self, target: &'a NodePort, families: &'a [Family]) -> impl Iterator<Item = Candidate<'a>> {

@@ -67,7 +67,7 @@ struct Encoded {
     version: Digest,
     name: Name,
     needs: Box<[Need]>,
-    demand: Demand,
+    demand: Option<Arc<Demand>>,
     bytes: Box<[u8]>,
 }
 
@@ -83,18 +83,18 @@ impl Resource {
     }
 
     pub(crate) fn encoded(kind: Kind, name: &Name, bytes: Vec<u8>, needs: Vec<Need>) -> Self {
-        let (version, name, demand) = (Digest::of(&bytes), name.clone(), Demand::default());
-        Self(Arc::new(Encoded { kind, version, name, needs: needs.into(), demand, bytes: bytes.into() }))
+        let (version, name) = (Digest::of(&bytes), name.clone());
+        Self(Arc::new(Encoded { kind, version, name, needs: needs.into(), demand: None, bytes: bytes.into() }))
     }
 
     /// Says what the resource takes of an Envoy's [`Budget`](crate::Budget).
     pub(crate) fn demanding(mut self, demand: Demand) -> Self {
-        Arc::make_mut(&mut self.0).demand = demand;
+        Arc::make_mut(&mut self.0).demand = (demand != Demand::default()).then(|| Arc::new(demand));
         self
     }
 
-    pub(crate) fn demand(&self) -> Demand {
-        self.0.demand
+    pub(crate) fn demand(&self) -> Option<&Arc<Demand>> {
+        self.0.demand.as_ref()
     }
 
     pub(crate) fn kind(&self) -> Kind {

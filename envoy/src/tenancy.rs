@@ -4,7 +4,7 @@ use std::fmt;
 
 use fairlead_proto::{ExportRef, Family, NodePort, Protocol, Secret};
 
-use crate::Nodes;
+use crate::{EndpointLimits, Nodes};
 
 /// A tenant, and what the hub decided for it.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,8 @@ pub struct Tenancy<'a> {
     pub health_port_is_silent: bool,
     /// The most nodes that one backend uses. Zero: all.
     pub subset_size: u32,
+    /// How its backends are cut back, as [`Budget::endpoint_limits`](crate::Budget::endpoint_limits) says.
+    pub endpoint_limits: EndpointLimits,
     /// The families that the Envoy pods have. Envoy binds these, and reaches nodes in these.
     pub families: &'a [Family],
     /// The limit that was given to [`render_tenant`](crate::render_tenant).

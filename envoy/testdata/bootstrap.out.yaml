@@ -5,6 +5,7 @@ admin:
   allow_paths:
   - exact: /ready
   - exact: /stats/prometheus
+  - exact: /stats?type=Gauges&usedonly&filter=_active
   ignore_global_conn_limit: true
 bootstrap_extensions:
 - name: envoy.bootstrap.internal_listener
@@ -61,6 +62,12 @@ overload_manager:
     - name: envoy.resource_monitors.fixed_heap
       threshold:
         value: 0.9
+  - name: envoy.overload_actions.reset_high_memory_stream
+    triggers:
+    - name: envoy.resource_monitors.fixed_heap
+      scaled:
+        saturation_threshold: 1.0
+        scaling_threshold: 0.8
   - name: envoy.overload_actions.reject_incoming_connections
     triggers:
     - name: envoy.resource_monitors.fixed_heap
@@ -71,6 +78,8 @@ overload_manager:
     - name: envoy.resource_monitors.fixed_heap
       threshold:
         value: 0.98
+  buffer_factory_config:
+    minimum_account_to_track_power_of_two: 10
   loadshed_points:
   - name: envoy.load_shed_points.tcp_proxy_on_data
     triggers:
@@ -238,6 +247,17 @@ static_resources:
                     string_match:
                       exact: GET
                   path: /stats/prometheus
+                route:
+                  cluster: admin
+              - match:
+                  headers:
+                  - name: ":method"
+                    string_match:
+                      exact: GET
+                  - name: ":path"
+                    string_match:
+                      exact: /stats?type=Gauges&usedonly&filter=_active
+                  path: /stats
                 route:
                   cluster: admin
           stat_prefix: probe

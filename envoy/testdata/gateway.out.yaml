@@ -502,7 +502,7 @@
   alt_stat_name: east/Backend/shop/db/5432/TCP
   circuit_breakers:
     thresholds:
-    - max_connections: 4294967295
+    - max_connections: 1
       max_pending_requests: 4096
       max_requests: 4294967295
       max_retries: 4294967295
@@ -566,7 +566,7 @@
   alt_stat_name: east/Backend/shop/web/80/TCP
   circuit_breakers:
     thresholds:
-    - max_connections: 4294967295
+    - max_connections: 1
       max_pending_requests: 4096
       max_requests: 4294967295
       max_retries: 4294967295

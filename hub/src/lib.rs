@@ -9,6 +9,7 @@
 //! All of that but `run` is synchronous code over plain data, owned by one task.
 
 mod admission;
+mod envoy_stats;
 mod index;
 mod ledger;
 mod marks;

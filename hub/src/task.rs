@@ -8,6 +8,7 @@ use fairlead_runtime::{Key, Target, Write};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::ledger::{Ledgers, Page, Slot, Space};
+use crate::world::serving::Count;
 use crate::world::{World, front_key};
 
 /// Work that every replica does in memory. All of it is done before any [`Task`] reads the outcome, and in the order
@@ -43,6 +44,8 @@ pub enum Derive {
     Arrival(Arc<str>, Key),
     /// What this namespace kept in this Proxy for open connections, since the departure with this number.
     Drained(Arc<str>, Key, u64),
+    /// A count of the connections that are open in this Proxy's Envoys.
+    Count(Key),
 }
 
 /// Work that ends in writes. Only the leader does it, except for `Report`.
@@ -106,6 +109,8 @@ pub struct Effects {
     pub alarms: Vec<(Task, SignedDuration)>,
     /// Writes to send.
     pub writes: Vec<Write>,
+    /// Envoys to read.
+    pub counts: Vec<Count>,
 }
 
 impl Effects {

@@ -13,8 +13,8 @@ use serde_json::json;
 
 use crate::rig::{self, LONG, bill::Bill, machine};
 
-/// A listener takes a descriptor for each worker and IP family, and a machine may allow an Envoy only 20,000.
-const TENANTS_OF_A_PROXY: usize = 50;
+/// Listeners and backends take descriptors for each worker, and a machine may allow an Envoy only 20,000.
+const TENANTS_OF_A_PROXY: usize = 25;
 
 pub struct Fleet {
     members: Vec<Member>,

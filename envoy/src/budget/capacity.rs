@@ -1,5 +1,8 @@
 //! How an Envoy's descriptors and memory divide between listeners and the kinds of traffic.
 
+use super::account::ClientShares;
+use crate::render::BUFFER_BYTES;
+
 const MIB: u64 = 1 << 20;
 
 /// The heap of an Envoy with no configuration.
@@ -12,8 +15,14 @@ const HEAP_PER_DESCRIPTOR: u64 = 16 * 1024;
 const OWN_DESCRIPTORS: u64 = 40;
 const WORKER_DESCRIPTORS: u64 = 12;
 
-/// The most that listeners and health checks may take. The rest is kept for traffic.
+/// The most that listeners and endpoints may take, and what endpoints may take beyond that. The rest is kept for traffic.
 const LISTENERS_PERCENT: u64 = 55;
+const ENDPOINTS_PERCENT: u64 = 5;
+
+/// The buffers that a connection fills when the readers at both ends have stalled: one each way, and three through
+/// the gate.
+const STALLED_DIRECT_BYTES: u64 = 2 * BUFFER_BYTES as u64;
+const STALLED_POOLED_BYTES: u64 = 6 * BUFFER_BYTES as u64;
 
 /// What is never given out. It covers connections that are left from larger shares, and listeners that are changing.
 const MARGIN_PERCENT: u64 = 10;
@@ -43,12 +52,24 @@ pub struct Totals {
 }
 
 impl Capacity {
-    /// The descriptors that listeners and health checks may take together.
+    /// The descriptors that listeners and endpoints may take together.
     pub fn for_listeners(&self) -> u64 {
         self.usable() * LISTENERS_PERCENT / 100
     }
 
-    /// What is left for traffic while listeners and health checks take `fixed` descriptors.
+    /// The descriptors that endpoints have even when listeners take all the others.
+    pub(super) fn kept_for_endpoints(&self) -> u64 {
+        self.usable() * ENDPOINTS_PERCENT / 100
+    }
+
+    /// What one tenant of a shared Proxy gets of `clients`: a quarter of each kind, and no more than can stall in a
+    /// third of the heap that is left for traffic.
+    pub(super) fn client_shares(&self, clients: u64) -> ClientShares {
+        let share = |stalled: u64| (clients / 4).min(self.spare_heap() / 3 / stalled);
+        ClientShares { pooled: share(STALLED_POOLED_BYTES), direct: share(STALLED_DIRECT_BYTES) }
+    }
+
+    /// What is left for traffic while listeners and endpoints take `fixed` descriptors.
     pub fn totals(&self, fixed: u64) -> Totals {
         let usable = self.usable();
         // In steps, so that most new listeners change no limit.
@@ -67,8 +88,11 @@ impl Capacity {
 
     /// The descriptors that Envoy can open beside its own, and has the memory for.
     fn usable(&self) -> u64 {
-        let heap = self.heap_bytes().saturating_sub(BASE_HEAP).max(BASE_HEAP / 2);
-        self.openable().min(heap / HEAP_PER_DESCRIPTOR)
+        self.openable().min(self.spare_heap() / HEAP_PER_DESCRIPTOR)
+    }
+
+    fn spare_heap(&self) -> u64 {
+        self.heap_bytes().saturating_sub(BASE_HEAP).max(BASE_HEAP / 2)
     }
 
     fn openable(&self) -> u64 {

@@ -1,17 +1,39 @@
 //! What a resource asks of an Envoy's descriptors.
 
+use fairlead_proto::Digest;
+
+use crate::Counted;
+
 /// What one resource takes at rest, and which traffic it carries.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Demand {
     /// The addresses that it binds, each once for every worker.
     pub addresses: u32,
-    /// The endpoints whose health it checks.
-    pub checks: u32,
-    pub traffic: Option<Traffic>,
+    pub endpoints: Endpoints,
+    pub carrier: Option<Carrier>,
+}
+
+/// The endpoints of one cluster, as they would be with no [`EndpointLimits`](super::EndpointLimits).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Endpoints {
+    pub backends: u32,
+    /// The most nodes that one of those backends uses.
+    pub nodes: u32,
+    /// Whether each endpoint has a health check, which takes a descriptor.
+    pub checked: bool,
+    /// Whether each worker keeps an HTTP connection pool for each endpoint. Envoy lets a pool open one connection
+    /// whatever the cluster's limit is.
+    pub pooled: bool,
+}
+
+/// A port or a destination whose connections the budget limits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Carrier {
+    pub traffic: Traffic,
     /// The limit that its owner has set on that traffic. Zero: none.
     pub stated: u32,
-    /// Whether its connections may pass through the listener of an export, where Envoy counts them as clients.
-    pub via_export: bool,
+    /// Its name in Envoy's statistics.
+    pub counted: Counted,
 }
 
 /// A kind of traffic that the budget limits.
@@ -25,6 +47,12 @@ pub(crate) enum Traffic {
     Servers,
     /// The sessions of a UDP port.
     Udp,
-    /// The connections to a destination with this many endpoints.
-    Destination(u32),
+    /// The connections to a destination.
+    Destination {
+        endpoints: u32,
+        /// Whether they may pass through the listener of an export, where Envoy counts them as clients.
+        via_export: bool,
+        /// The version of its cluster. Envoy counts from zero for each version, and leaves the older connections open.
+        cluster: Digest,
+    },
 }

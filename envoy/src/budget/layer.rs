@@ -42,6 +42,10 @@ impl Layer {
         self.set(format!("circuit_breakers.{cluster}.default.max_connections"), limit);
     }
 
+    pub fn lift_cluster(&mut self, cluster: &str) {
+        self.limit_cluster(cluster, u32::MAX.into());
+    }
+
     pub fn limit_pools(&mut self, cluster: &str, limit: u64) {
         self.set(format!("circuit_breakers.{cluster}.default.max_connection_pools"), limit);
     }
@@ -54,7 +58,8 @@ impl Layer {
     }
 
     pub fn finish(mut self) -> Vec<Resource> {
-        self.gauges.push(Resource::encoded(Kind::Runtime, &PART.into(), self.keys, Vec::new()));
+        let keys = Some(self.keys).filter(|keys| !keys.is_empty());
+        self.gauges.extend(keys.map(|keys| Resource::encoded(Kind::Runtime, &PART.into(), keys, Vec::new())));
         self.gauges
     }
 }

@@ -4,64 +4,93 @@
 //! to less than it has. It has one counter for all client connections, so the tenants' shares of those may overlap. It
 //! counts UDP sessions and connections to backends only for each cluster, so those are divided outright.
 //!
-//! A [`Budget`] is a function of a Proxy's resources and its [`Capacity`], so all replicas of the hub agree on it.
+//! ```text
+//! Capacity ─▶ listeners and endpoints ─▶ Totals ─▶ each tenant's Shares ─▶ Parts ─▶ Allowance ─▶ runtime keys
+//! ```
+//!
+//! The parts are a function of a Proxy's resources and its [`Capacity`], so all replicas of the hub agree on them. A
+//! limit stays below its part while connections that are left from earlier limits take the room.
 
+mod account;
+mod allowance;
 mod capacity;
 mod demand;
+mod endpoints;
 mod layer;
 mod process;
+mod usage;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
+use self::account::{Account, Shares};
+pub use self::allowance::Urgency;
 pub use self::capacity::{Capacity, Totals};
-pub(crate) use self::demand::{Demand, Traffic};
+pub(crate) use self::demand::{Carrier, Demand, Endpoints, Traffic};
+use self::endpoints::{Cost, fair_level};
+pub use self::endpoints::{EndpointLimits, FEWEST_NODES};
 use self::layer::Layer;
 pub(crate) use self::layer::{CLIENTS_KEY, HEAP_KEY};
 pub use self::process::ProcessLimits;
 pub(crate) use self::process::SCRIPT;
+pub use self::usage::{USAGE_PATH, Usage};
 use crate::Resource;
 use crate::bootstrap::ADMIN_CLUSTER;
-use crate::render::{UDP_SESSIONS, gate_name};
 use crate::resource::Name;
 
 /// The group in which a fleet holds what [`Budget::render`] gives.
 pub const BUDGET_GROUP: &str = "budget layer";
 
+/// On a shared Proxy, a tenant's listeners may take this many times what they leave free.
+pub const HELD_PER_FREE: u64 = 3;
+
 /// Each UDP session takes one of the machine's ephemeral ports, whichever tenant it serves.
 const EPHEMERAL_PORTS: u64 = 28_000;
 
-/// What the resources of one Proxy demand.
+/// A resource, and what it demands.
+type Noted = (Name, Arc<Demand>);
+
+/// What the resources of one Proxy demand, and what they get.
 #[derive(Debug, Default)]
 pub struct Budget {
-    groups: HashMap<Box<str>, Box<[(Name, Demand)]>>,
+    /// Whether the Proxy serves several tenants.
+    shared: bool,
+    capacity: Option<Capacity>,
+    groups: HashMap<Box<str>, Box<[Noted]>>,
     tenants: BTreeMap<Box<str>, Account>,
-    addresses: u64,
-    checks: u64,
-    /// What the limits were last made from. None once a demand has changed that they depend on.
-    rendered: Option<(Capacity, Totals, bool)>,
+    /// The totals that the limits were last made from. None once anything else has changed that they depend on.
+    rendered: Option<Option<Totals>>,
+    is_counting: bool,
 }
 
-/// What one tenant's resources demand.
-#[derive(Debug, Default)]
-struct Account {
-    checks: u64,
-    poolable: usize,
-    /// What carries traffic, with the number of groups that hold it.
-    carriers: BTreeMap<Name, (Demand, usize)>,
+/// The room that a tenant has for the backends of its routes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BackendRoom {
+    /// How many backends fit.
+    pub backends: u64,
+    /// Whether the Proxy has room for more, which is kept for other tenants.
+    pub is_share: bool,
 }
 
 impl Budget {
+    /// Says what each Envoy of the Proxy has, and whether it serves several tenants. Until then nothing is limited.
+    pub fn set_capacity(&mut self, capacity: Capacity, shared: bool) {
+        if (self.capacity, self.shared) != (Some(capacity), shared) {
+            (self.capacity, self.shared, self.rendered) = (Some(capacity), shared, None);
+        }
+    }
+
     /// Takes note of a group's resources, as they are given to the fleet.
     pub fn note(&mut self, group: &str, resources: &[Resource]) {
-        let demanding = resources.iter().filter(|resource| resource.demand() != Demand::default());
-        let new: Box<[_]> = demanding.map(|resource| (resource.name().clone(), resource.demand())).collect();
+        let demanding = resources.iter().filter_map(|it| Some((it.name().clone(), it.demand()?.clone())));
+        let new: Box<[_]> = demanding.collect();
         if self.groups.get(group).map_or(&[][..], |old| old) == &*new {
             return;
         }
         for (name, demand) in self.groups.remove(group).unwrap_or_default() {
-            self.count(&name, demand, false);
+            self.count(&name, &demand, false);
         }
-        new.iter().for_each(|(name, demand)| self.count(name, *demand, true));
+        new.iter().for_each(|(name, demand)| self.count(name, demand, true));
         self.groups.extend((!new.is_empty()).then(|| (group.into(), new)));
     }
 
@@ -70,148 +99,163 @@ impl Budget {
         self.tenants.get(tenant).is_some_and(Account::pools)
     }
 
-    /// How many endpoints are checked: those of all tenants, and those of `tenant`.
-    pub fn checks(&self, tenant: &str) -> (u64, u64) {
-        (self.checks, self.tenants.get(tenant).map_or(0, |account| account.checks))
+    /// Whether a group has endpoints that ask for health checks.
+    pub fn has_checks(&self, group: &str) -> bool {
+        self.groups.get(group).into_iter().flatten().any(|(_, demand)| demand.endpoints.checked)
     }
 
-    /// The descriptors that listeners and health checks take in an Envoy with this many workers.
-    pub fn fixed(&self, workers: u32) -> u64 {
-        self.addresses * u64::from(workers) + self.checks
+    /// The fewest descriptors that endpoints can do with: those of all tenants, and those of `tenant`.
+    pub fn least_for_endpoints(&self, tenant: &str, workers: u32) -> (u64, u64) {
+        let least = |account: &Account| account.endpoints.least(workers).total();
+        (self.tenants.values().map(least).sum(), self.tenants.get(tenant).map_or(0, least))
+    }
+
+    /// The tenants whose endpoints do not all fit, and how to render them so that they do. What the listeners leave
+    /// goes to the tenants in equal parts, as far as they ask for it.
+    pub fn endpoint_limits(&self) -> BTreeMap<&str, EndpointLimits> {
+        let Some(capacity) = self.capacity else { return BTreeMap::new() };
+        let workers = capacity.workers;
+        let least = |account: &Account| account.endpoints.least(workers).total();
+        let more =
+            |account: &Account| account.endpoints.under(EndpointLimits::default(), workers).total() - least(account);
+        let spare = self.room_for_endpoints(capacity).saturating_sub(self.tenants.values().map(least).sum());
+        let level = fair_level(self.tenants.values().map(more).collect(), spare);
+        let limits = |account: &Account| {
+            let room = self.room_of(account, capacity);
+            let fits = |cost: Cost| self.weighed(cost) <= room && cost.total() - least(account) <= level;
+            let fewest = account.endpoints.least(workers);
+            EndpointLimits {
+                nodes: account.endpoints.most_nodes(workers, fits),
+                unchecked: self.weighed(fewest) > room && fewest.checks > capacity.kept_for_endpoints(),
+            }
+        };
+        let all = self.tenants.iter().map(|(tenant, account)| (&**tenant, limits(account)));
+        all.filter(|(_, limits)| *limits != EndpointLimits::default()).collect()
+    }
+
+    /// The room for a tenant's backends, if each had the fewest nodes. None if nothing is limited.
+    pub fn backend_room(&self, tenant: &str) -> Option<BackendRoom> {
+        let (capacity, account) = self.capacity.zip(self.tenants.get(tenant))?;
+        let (all, _) = self.least_for_endpoints(tenant, capacity.workers);
+        Some(self.backend_room_beside(account, capacity, self.room_for_endpoints(capacity), all))
+    }
+
+    /// The tenants whose routes have more backends than there is room for.
+    pub fn tenants_over_backend_room(&self) -> Vec<&str> {
+        let Some(capacity) = self.capacity else { return Vec::new() };
+        let (room, (all, _)) = (self.room_for_endpoints(capacity), self.least_for_endpoints("", capacity.workers));
+        let is_over = |account: &Account| {
+            account.endpoints.backends > self.backend_room_beside(account, capacity, room, all).backends
+        };
+        self.tenants.iter().filter(|(_, account)| is_over(account)).map(|(tenant, _)| &**tenant).collect()
+    }
+
+    /// `room` is that for the endpoints of all tenants, and `least` is the least that those take.
+    fn backend_room_beside(&self, account: &Account, capacity: Capacity, room: u64, least: u64) -> BackendRoom {
+        let each = Cost { checks: 0, pools: u64::from(FEWEST_NODES) * u64::from(capacity.workers.max(1)) };
+        let free = room.saturating_sub(least - account.endpoints.least(capacity.workers).pools) / each.total();
+        let share = self.room_of(account, capacity) / self.weighed(each);
+        BackendRoom { backends: free.min(share), is_share: share < free }
     }
 
     /// The resources that put the limits in force, unless they are the same as at the last call.
-    pub fn render(&mut self, capacity: Capacity, shared: bool) -> Option<Vec<Resource>> {
-        let totals = capacity.totals(self.fixed(capacity.workers));
-        if self.rendered.replace((capacity, totals, shared)) == self.rendered {
+    pub fn render(&mut self) -> Option<Vec<Resource>> {
+        let totals = self.capacity.map(|capacity| capacity.totals(self.fixed(capacity)));
+        if self.rendered.replace(totals) == Some(totals) {
             return None;
         }
         let mut layer = Layer::default();
-        layer.set(CLIENTS_KEY.into(), totals.clients);
-        layer.set(HEAP_KEY.into(), capacity.heap_bytes());
-        layer.limit_cluster(ADMIN_CLUSTER, totals.clients);
-
-        // On a shared Proxy, half is kept for a tenant that is yet to come.
-        let users = |kind: fn(Traffic) -> bool| {
-            let having = self.tenants.values().filter(|account| account.carrying(kind).next().is_some());
-            having.count().max(if shared { 2 } else { 1 }) as u64
-        };
-        let is_udp = |traffic: Traffic| traffic == Traffic::Udp;
-        let is_destination = |traffic: Traffic| matches!(traffic, Traffic::Destination(_));
-        let sessions = totals.sessions.min(if shared { EPHEMERAL_PORTS } else { u64::MAX }) / users(is_udp);
-        let backends = totals.backends / users(is_destination);
-        for (tenant, account) in &self.tenants {
-            for (name, demand, part) in divide(sessions, account.carrying(is_udp).collect()).0 {
-                layer.limit_cluster(name, if demand.stated == 0 { part.min(UDP_SESSIONS.into()) } else { part });
-            }
-            let clients = shared.then(|| account.limit_clients(tenant, totals.clients / 4, &mut layer));
-            for (name, demand, part) in divide(backends, account.carrying(is_destination).collect()).0 {
-                let Some(Traffic::Destination(endpoints)) = demand.traffic else { continue };
-                let part = clients.as_ref().and_then(|parts| parts.get(name)).map_or(part, |most| part.min(*most));
-                layer.limit_cluster(name, part);
-                // Envoy lets each pool have a connection whatever the limit, and a client that signs in gets a pool.
-                layer.limit_pools(name, part + u64::from(endpoints) * u64::from(capacity.workers));
-            }
+        match self.capacity.zip(totals) {
+            Some((capacity, totals)) => self.limit(capacity, totals, &mut layer),
+            None => self.tenants.values().flat_map(Account::destinations).for_each(|name| layer.lift_cluster(name)),
         }
+        self.tenants.retain(|_, account| !account.is_empty());
         Some(layer.finish())
     }
 
-    fn count(&mut self, name: &Name, demand: Demand, present: bool) {
-        let step = |sum: u64, by: u32| if present { sum + u64::from(by) } else { sum - u64::from(by) };
+    fn limit(&mut self, capacity: Capacity, totals: Totals, layer: &mut Layer) {
+        // On a shared Proxy, half is kept for a tenant that is yet to come.
+        let users = |uses: fn(&Account) -> bool| {
+            self.tenants.values().filter(|account| uses(account)).count().max(if self.shared { 2 } else { 1 }) as u64
+        };
+        let sessions = totals.sessions.min(if self.shared { EPHEMERAL_PORTS } else { u64::MAX });
+        let shares = Shares {
+            clients: self.shared.then(|| capacity.client_shares(totals.clients)),
+            sessions: sessions / users(Account::has_udp),
+            backends: totals.backends / users(|account| account.destinations().next().is_some()),
+        };
+        // What a tenant holds from a larger share must not take the room of the others.
+        let mut excess = 0;
+        for (tenant, account) in &mut self.tenants {
+            excess += account.limit(tenant, shares, capacity.workers, layer);
+        }
+        let clients = (totals.clients + excess).min(capacity.max_connections.into()).max(1);
+        layer.set(CLIENTS_KEY.into(), clients);
+        layer.set(HEAP_KEY.into(), capacity.heap_bytes());
+        layer.limit_cluster(ADMIN_CLUSTER, clients);
+    }
+
+    /// How soon the hub should count what is open in the Envoys, after the last [`render`](Self::render).
+    pub fn urgency(&self) -> Option<Urgency> {
+        self.tenants.values().filter_map(Account::urgency).max().filter(|_| !self.is_counting)
+    }
+
+    /// Begins a count, unless one is under way. The Envoys must have the present limits before they are read.
+    pub fn begin_count(&mut self) -> bool {
+        if !self.is_counting {
+            self.tenants.values_mut().for_each(Account::begin_count);
+        }
+        !std::mem::replace(&mut self.is_counting, true)
+    }
+
+    /// Ends the count with what the Envoys had open.
+    pub fn end_count(&mut self, usage: &Usage) {
+        if std::mem::take(&mut self.is_counting) {
+            self.tenants.iter_mut().for_each(|(tenant, account)| account.end_count(tenant, usage));
+            self.rendered = None;
+        }
+    }
+
+    /// The descriptors that listeners and endpoints take, whatever the limits on traffic are.
+    pub(crate) fn fixed(&self, capacity: Capacity) -> u64 {
+        let limits = self.endpoint_limits();
+        let of_endpoints = self.tenants.iter().map(|(tenant, account)| {
+            account.endpoints.under(limits.get(&**tenant).copied().unwrap_or_default(), capacity.workers).total()
+        });
+        self.for_sockets(capacity) + of_endpoints.sum::<u64>()
+    }
+
+    fn for_sockets(&self, capacity: Capacity) -> u64 {
+        self.tenants.values().map(|account| account.addresses).sum::<u64>() * u64::from(capacity.workers)
+    }
+
+    fn room_for_endpoints(&self, capacity: Capacity) -> u64 {
+        capacity.for_listeners().saturating_sub(self.for_sockets(capacity)) + capacity.kept_for_endpoints()
+    }
+
+    /// What one tenant's endpoints may take, as [weighed](Self::weighed).
+    fn room_of(&self, account: &Account, capacity: Capacity) -> u64 {
+        let all = capacity.for_listeners();
+        let most = if self.shared { all * HELD_PER_FREE / (HELD_PER_FREE + 1) } else { all };
+        most.saturating_sub(account.addresses * u64::from(capacity.workers)) + capacity.kept_for_endpoints()
+    }
+
+    /// A tenant that edits its destinations has their pools open twice, which must cost its neighbours nothing.
+    fn weighed(&self, cost: Cost) -> u64 {
+        cost.checks + cost.pools * if self.shared { 2 } else { 1 }
+    }
+
+    fn count(&mut self, name: &Name, demand: &Demand, present: bool) {
         let tenant = name.split('/').next().unwrap_or_default();
         let account = self.tenants.entry(tenant.into()).or_default();
-        self.addresses = step(self.addresses, demand.addresses);
-        self.checks = step(self.checks, demand.checks);
-        account.checks = step(account.checks, demand.checks);
-        if let Some(traffic) = demand.traffic {
-            let pooled = account.pools();
-            account.carry(name, demand, present);
-            if !(traffic == Traffic::Poolable && pooled && account.pools()) {
-                self.rendered = None;
-            }
+        let pooled = account.pools();
+        account.count(name, demand, present);
+        let is_behind_gate = |carrier: &Carrier| carrier.traffic == Traffic::Poolable && pooled && account.pools();
+        if demand.carrier.as_ref().is_some_and(|carrier| !is_behind_gate(carrier)) {
+            self.rendered = None;
         }
-        if account.checks == 0 && account.carriers.is_empty() {
+        if account.is_empty() {
             self.tenants.remove(tenant);
         }
     }
-}
-
-impl Account {
-    fn pools(&self) -> bool {
-        // The gate costs time and memory for each connection, and a single port can be limited without it.
-        self.poolable > 1
-    }
-
-    fn carry(&mut self, name: &Name, demand: Demand, present: bool) {
-        let poolable = usize::from(demand.traffic == Some(Traffic::Poolable));
-        let (known, holders) = self.carriers.entry(name.clone()).or_default();
-        if present {
-            (*known, *holders, self.poolable) = (demand, *holders + 1, self.poolable + poolable);
-        } else {
-            (*holders, self.poolable) = (*holders - 1, self.poolable - poolable);
-            if *holders == 0 {
-                self.carriers.remove(name);
-            }
-        }
-    }
-
-    fn carrying(&self, kind: impl Fn(Traffic) -> bool) -> impl Iterator<Item = (&Name, Demand)> {
-        let all = self.carriers.iter().map(|(name, (demand, _))| (name, *demand));
-        all.filter(move |(_, demand)| demand.traffic.is_some_and(&kind))
-    }
-
-    /// Gives `share` to the ports that can use the gate, and as much to the others. Envoy counts a connection through
-    /// the gate twice, so the tenant can take three times `share` of all clients.
-    ///
-    /// Returns the parts of the destinations whose connections count as clients too.
-    fn limit_clients(&self, tenant: &str, share: u64, layer: &mut Layer) -> BTreeMap<&Name, u64> {
-        if self.pools() {
-            layer.limit_cluster(&gate_name(tenant), share.max(1));
-        } else if let Some((name, _)) = self.carrying(|traffic| traffic == Traffic::Poolable).next() {
-            layer.limit_listener(name, share.max(1));
-            layer.limit_cluster(name, share.max(1));
-        }
-        let is_direct = |(_, demand): &(&Name, Demand)| match demand.traffic {
-            Some(Traffic::Tcp | Traffic::Servers) => true,
-            Some(Traffic::Destination(_)) => demand.via_export,
-            Some(Traffic::Poolable | Traffic::Udp) | None => false,
-        };
-        let (parts, usual) = divide(share, self.carrying(|_| true).filter(is_direct).collect());
-        if parts.iter().any(|(_, demand, _)| demand.traffic == Some(Traffic::Servers) && demand.stated == 0) {
-            layer.show(format!("{tenant}/budget"), usual);
-        }
-        let mut destinations = BTreeMap::new();
-        for (name, demand, part) in parts {
-            match demand.traffic {
-                Some(Traffic::Destination(_)) => _ = destinations.insert(name, part),
-                Some(Traffic::Servers) => layer.limit_listener(name, part),
-                _ => {
-                    let part = if demand.via_export { part.div_ceil(2) } else { part };
-                    // The listener's count survives an edit of the cluster, but only a cluster shows what remains.
-                    layer.limit_listener(name, part);
-                    layer.limit_cluster(name, part);
-                }
-            }
-        }
-        destinations
-    }
-}
-
-/// The part of `share` for each of `carriers`, and the part of one without a stated limit. Stated limits are served
-/// first, and are cut in proportion if they would leave the others less than a quarter. No part is zero.
-fn divide(share: u64, carriers: Vec<(&Name, Demand)>) -> (Vec<(&Name, Demand, u64)>, u64) {
-    let equal = share / carriers.len().max(1) as u64;
-    let stated = |demand: &Demand| match (demand.traffic, u64::from(demand.stated)) {
-        // This limit is on requests, and must be reached first: a request over it gets 503, but waits for a connection.
-        (Some(Traffic::Destination(_)), requests) if 2 * requests <= equal => 0,
-        (Some(Traffic::Destination(_)), requests) => (2 * requests).min(share),
-        (_, connections) => connections.min(share),
-    };
-    let asked: u64 = carriers.iter().map(|(_, demand)| stated(demand)).sum();
-    let others = carriers.iter().filter(|(_, demand)| stated(demand) == 0).count() as u64;
-    let granted = asked.min(if others == 0 { share } else { share - share / 4 });
-    let usual = ((share - granted) / others.max(1)).max(1);
-    let part =
-        |demand: &Demand| if stated(demand) == 0 { usual } else { (stated(demand) * granted / asked.max(1)).max(1) };
-    (carriers.into_iter().map(|(name, demand)| (name, demand, part(&demand))).collect(), usual)
 }

@@ -17,9 +17,9 @@ use super::health::{self, Check};
 use super::pool::Pool;
 use super::wire::{flag, from_hub, number, seconds};
 use super::{Plan, endpoints, export, socket, split};
-use crate::Resource;
-use crate::budget::Traffic;
+use crate::budget::{Carrier, Traffic};
 use crate::resource::{Kind, Need};
+use crate::{Counted, Resource};
 
 /// A prime. A quarter of Envoy's default, and still over a hundred slots for each of a hundred nodes.
 const MAGLEV_SLOTS: u64 = 16_381;
@@ -50,13 +50,19 @@ pub fn of_destination(mut pool: Pool, mut cluster: Cluster, mut needs: Vec<Need>
     pool.isolates_exports = true;
     for thresholds in cluster.circuit_breakers.iter_mut().flat_map(|breakers| &mut breakers.thresholds) {
         thresholds.max_pending_requests = number(if requests == 0 { WAITING_REQUESTS } else { requests });
+        // The budget's runtime key gives the real limit. Once that key has gone with the cluster, the requests that still
+        // wait there must not each get a connection.
+        thresholds.max_connections = number(1);
     }
     needs.push((Kind::Endpoints, pool.name.clone()));
-    let own = [
-        Resource::needing(Kind::Cluster, &pool.name, &cluster, needs),
-        endpoints::resource(&pool, Some(Traffic::Destination), requests),
-    ];
-    own.into_iter().chain(export::resources(&pool)).collect()
+    let counted = Counted::named(&cluster.alt_stat_name);
+    let cluster = Resource::needing(Kind::Cluster, &pool.name, &cluster, needs);
+    let via_export = pool.targets.iter().any(|target| target.export.is_some());
+    let endpoints = endpoints::of_destination(&pool, |endpoints| {
+        let traffic = Traffic::Destination { endpoints, via_export, cluster: cluster.version() };
+        Carrier { traffic, stated: requests, counted }
+    });
+    [cluster, endpoints].into_iter().chain(export::resources(&pool)).collect()
 }
 
 /// `tls` is how to open TLS to the backends.

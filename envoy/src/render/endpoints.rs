@@ -13,7 +13,8 @@ use super::health::Check;
 use super::pool::{Pool, Target};
 use super::wire::number;
 use super::{export, socket, split};
-use crate::budget::{Demand, Traffic};
+use crate::budget::{Carrier, Demand, Endpoints};
+use crate::nodes::Choice;
 use crate::resource::Kind;
 use crate::{Resource, Tenancy};
 
@@ -30,25 +31,36 @@ struct Placed<'a> {
     nodes: BTreeMap<IpAddr, u32>,
 }
 
-/// The endpoints of `pool`. `traffic` makes, from their number, what the budget is to limit in the pool's cluster.
-pub fn resource(pool: &Pool, traffic: Option<fn(u32) -> Traffic>, stated: u32) -> Resource {
-    let assignment = assignment(pool);
-    let count = u32::try_from(assignment.endpoints.iter().flat_map(|level| &level.lb_endpoints).count());
-    let count = count.unwrap_or(u32::MAX);
-    let checks = if Check::of(pool).is_some() { count } else { 0 };
-    let via_export = traffic.is_some() && pool.targets.iter().any(|target| target.export.is_some());
-    let demand = Demand { addresses: 0, checks, traffic: traffic.map(|traffic| traffic(count)), stated, via_export };
+/// The endpoints of a listener's or an export's `pool`.
+pub fn resource(pool: &Pool) -> Resource {
+    let (assignment, endpoints) = assignment(pool);
+    let endpoints = if endpoints.checked { endpoints } else { Endpoints::default() };
+    Resource::new(Kind::Endpoints, &pool.name, &assignment).demanding(Demand { endpoints, ..Demand::default() })
+}
+
+/// The endpoints of a destination's `pool`. `carrier` makes, from their number, what the budget is to limit.
+pub fn of_destination(pool: &Pool, carrier: impl FnOnce(u32) -> Carrier) -> Resource {
+    let (assignment, endpoints) = assignment(pool);
+    let count = assignment.endpoints.iter().flat_map(|level| &level.lb_endpoints).count();
+    let carrier = Some(carrier(u32::try_from(count).unwrap_or(u32::MAX)));
+    let demand = Demand { addresses: 0, endpoints: Endpoints { pooled: true, ..endpoints }, carrier };
     Resource::new(Kind::Endpoints, &pool.name, &assignment).demanding(demand)
 }
 
-pub fn assignment(pool: &Pool) -> ClusterLoadAssignment {
+/// The endpoints of `pool`, and what they would be with no limits.
+fn assignment(pool: &Pool) -> (ClusterLoadAssignment, Endpoints) {
     let mut priorities = BTreeMap::<u32, Vec<Placed>>::new();
+    let mut endpoints =
+        Endpoints { backends: pool.backends(), checked: Check::wanted(pool).is_some(), ..Endpoints::default() };
     for target in &pool.targets {
-        let Tenancy { families, subset_size, .. } = pool.tenancy;
-        let mut nodes = target.nodes.choose(target.node_port, families, subset_size, pool.seed);
+        let Tenancy { families, subset_size, endpoint_limits, .. } = pool.tenancy;
+        let sizes = (subset_size, endpoint_limits.nodes);
+        let Choice { weights: mut nodes, mut wanted } =
+            target.nodes.choose(target.node_port, families, sizes, pool.seed);
         if !nodes.is_empty() && export::is_one_endpoint(pool, target) {
-            nodes = [(Ipv4Addr::UNSPECIFIED.into(), 1)].into();
+            (nodes, wanted) = ([(Ipv4Addr::UNSPECIFIED.into(), 1)].into(), 1);
         }
+        endpoints.nodes = endpoints.nodes.max(wanted);
         if !nodes.is_empty() {
             priorities.entry(target.priority).or_default().push(Placed { target, nodes });
         }
@@ -59,12 +71,13 @@ pub fn assignment(pool: &Pool) -> ClusterLoadAssignment {
         lb_endpoints: level(pool, backends),
         ..Default::default()
     });
-    ClusterLoadAssignment {
+    let assignment = ClusterLoadAssignment {
         cluster_name: pool.name.to_string(),
         endpoints: levels.collect(),
         policy: Some(Policy { overprovisioning_factor: number(OVERPROVISIONING_PERCENT), ..Default::default() }),
         ..Default::default()
-    }
+    };
+    (assignment, endpoints)
 }
 
 /// Each backend gets its share however many nodes it has, and divides that by its nodes' weights.

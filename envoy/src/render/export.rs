@@ -40,7 +40,7 @@ pub fn address(pool: &Pool, target: &Target, ip: IpAddr) -> Option<Address> {
 /// Whether the cluster of `pool` need not tell the nodes of `target` apart, since it neither checks nor hashes them.
 /// With one endpoint, a client that has signed in keeps its connection to the backend.
 pub fn is_one_endpoint(pool: &Pool, target: &Target) -> bool {
-    name(pool, target).is_some() && Check::of(pool).is_none() && pool.algorithm != Algorithm::SourceHash
+    name(pool, target).is_some() && Check::wanted(pool).is_none() && pool.algorithm != Algorithm::SourceHash
 }
 
 /// The listeners and clusters of the exports of `pool`. Pools of one tenant give equal resources for one export, so an
@@ -64,7 +64,7 @@ pub fn resources(pool: &Pool) -> Vec<Resource> {
         ];
         resources.extend([
             Resource::needing(Kind::Cluster, &name, &cluster, vec![(Kind::Endpoints, name.clone())]),
-            endpoints::resource(&alone, None, 0),
+            endpoints::resource(&alone),
             Resource::new(Kind::Listener, &name, &internal::listener(&name, filters)),
         ]);
     }

@@ -27,7 +27,13 @@ pub enum Check<'a> {
 }
 
 impl<'a> Check<'a> {
+    /// The check that the cluster of `pool` has.
     pub fn of(pool: &Pool<'a>) -> Option<Self> {
+        Self::wanted(pool).filter(|_| !pool.tenancy.endpoint_limits.unchecked)
+    }
+
+    /// The check that it would have if Envoy had room for it.
+    pub fn wanted(pool: &Pool<'a>) -> Option<Self> {
         let targets = || pool.targets.iter();
         let local = |target: &Target| target.node_port.health_check_port != 0;
         if let Some(check) = pool.upstream.and_then(|upstream| upstream.health_check.as_ref()) {

@@ -38,9 +38,9 @@ pub use self::routes::Prepared;
 pub use self::servers::render_servers;
 pub(crate) use self::socket::{BUFFER_BYTES, wildcard_addresses};
 pub use self::tls::render_secret;
-use crate::budget::{Demand, Traffic};
+use crate::budget::{Carrier, Demand, Traffic};
 use crate::resource::{Kind, Name};
-use crate::{Resource, Tenancy, stats};
+use crate::{Counted, Resource, Tenancy, stats};
 
 /// No cluster has this name, so a connection that is sent to it is closed.
 const NO_CLUSTER: &str = "none";
@@ -103,12 +103,12 @@ impl<'a> Plan<'a> {
     /// What its listener takes. A limit that the operator has set for the tenant replaces its share of connections.
     fn demand(&self, traffic: Traffic) -> Demand {
         let (own, tenant) = (self.listener.connection_limit, self.balancer.tenancy.connection_limit);
+        let stated = (own > 0).then_some(own).into_iter().chain(tenant).min().unwrap_or_default();
+        let carrier = || Carrier { traffic, stated, counted: Counted::named(&self.stat_prefix) };
         Demand {
             addresses: u32::try_from(socket::ips(self).len()).unwrap_or(u32::MAX),
-            checks: 0,
-            via_export: false,
-            traffic: Some(traffic).filter(|_| self.is_udp() || tenant.is_none()),
-            stated: (own > 0).then_some(own).into_iter().chain(tenant).min().unwrap_or_default(),
+            carrier: (self.is_udp() || tenant.is_none()).then(carrier),
+            ..Demand::default()
         }
     }
 }
@@ -127,7 +127,7 @@ pub fn render(balancer: &Balancer) -> Vec<Resource> {
             &cluster::of_listener(&plan, &pool),
             needs(Kind::Endpoints),
         ));
-        resources.push(endpoints::resource(&pool, None, 0));
+        resources.push(endpoints::resource(&pool));
         resources.extend(export::resources(&pool));
         if plan.is_udp() {
             let listener = Resource::new(Kind::Listener, name, &udp::listener(&plan, &pool));
@@ -136,7 +136,7 @@ pub fn render(balancer: &Balancer) -> Vec<Resource> {
             let traffic = if gate::suits(&plan, &pool) { Traffic::Poolable } else { Traffic::Tcp };
             let listener = Resource::needing(Kind::Listener, name, &tcp::listener(&plan, &pool), needs(Kind::Filter));
             resources.push(Resource::new(Kind::Filter, name, &tcp::filter(&plan, &pool)));
-            resources.push(listener.demanding(Demand { via_export: pool.isolates_exports, ..plan.demand(traffic) }));
+            resources.push(listener.demanding(plan.demand(traffic)));
         }
     }
     resources

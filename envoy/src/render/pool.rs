@@ -113,6 +113,11 @@ impl<'a> Pool<'a> {
         !self.udp && self.backends.len() > 1 && self.backends.iter().any(|backend| backend.export().is_some())
     }
 
+    /// How many backends it has, with those that lead nowhere at present. A pool counts as having at least one.
+    pub fn backends(&self) -> u32 {
+        u32::try_from(self.backends.len().max(1)).unwrap_or(u32::MAX)
+    }
+
     pub fn fails_over(&self) -> bool {
         self.backends.iter().any(|backend| backend.priority > 0)
     }

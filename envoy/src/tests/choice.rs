@@ -21,7 +21,7 @@ fn zoned(nodes: u8) -> Model {
 
 fn chosen(model: &Model, set: &NodeSet, service: usize) -> BTreeSet<IpAddr> {
     let target = model.spec.listeners[0].backends[0].node_port().unwrap();
-    Nodes::new(set).choose(target, BOTH, 9, hash(&service.to_string())).into_keys().collect()
+    Nodes::new(set).choose(target, BOTH, (9, None), hash(&service.to_string())).weights.into_keys().collect()
 }
 
 #[test]

@@ -4,7 +4,7 @@ use fairlead_api::{Route, RouteRecord, RouteStatus, names};
 use fairlead_envoy::Report;
 use fairlead_proto::Rule;
 use fairlead_runtime::Key;
-use fairlead_runtime::conditions::{self, Verdict};
+use fairlead_runtime::conditions::Verdict;
 use jiff::SignedDuration;
 
 use super::{Mandate, Planner};
@@ -13,7 +13,7 @@ use crate::task::{Derive, Task};
 use crate::world::group::Group;
 use crate::world::policy::Policy;
 use crate::world::routing::awaited::{Awaited, PENDING};
-use crate::world::routing::{RULES_REJECTED, is_rejected};
+use crate::world::routing::{RULES_REJECTED, is_accepted, is_rejected};
 
 /// How long a new version keeps the old status before its status says that it waits. Nearly all are served sooner, and
 /// so take one write.
@@ -85,7 +85,8 @@ impl Planner<'_> {
             Verdict::no("Invalid", format!("the Route in the management cluster is not valid, so delete it: {cause}"))
         });
         let costly = || routing.is_costly(key).then(|| Verdict::no("ExpressionsTooCostly", COSTLY));
-        if let Some(refusal) = self.world.route_over_limit(key).cloned().or(invalid).or_else(costly) {
+        let over = self.world.route_over_limit(key).cloned().or(invalid).or_else(|| routing.overfull.refusal(key));
+        if let Some(refusal) = over.or_else(costly) {
             let guards = if is_guarded { "; meanwhile its guarded paths answer 403" } else { "" };
             return Verdict { message: format!("{}{guards}", refusal.message), ..refusal };
         }
@@ -113,12 +114,10 @@ impl Planner<'_> {
             record.spec.rules.iter().map(|rule| &rule.source_ranges).chain([&record.spec.stream_source_ranges]);
         let hidden = routing.hides_clients_from(key) && ranges.flatten().any(|ranges| !ranges.cidrs.is_empty());
         let hidden = hidden.then(|| Verdict::no("ClientAddressHidden", HIDDEN));
-        super::summarise([confined, own, shared, hidden, routing.closed(key).cloned()].into_iter().flatten())
+        let unchecked = self.world.hosts.of(&key.namespace).find_map(|proxy| {
+            let destinations = routing.sends_to.targets(key).cloned().map(Group::Destination);
+            self.world.serving.unchecked(&policy.tenant, proxy, destinations)
+        });
+        super::summarise([confined, own, shared, hidden, routing.closed(key).cloned(), unchecked].into_iter().flatten())
     }
-}
-
-/// Whether its status already says that its present version is served.
-fn is_accepted(record: &RouteRecord) -> bool {
-    conditions::find(&record.status.conditions, names::ACCEPTED)
-        .is_some_and(|it| it.status == "True" && it.observed_generation == record.provenance.generation)
 }

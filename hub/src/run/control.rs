@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::Input;
+use super::usage::Counter;
 use super::watches::Watches;
 use crate::ledger::Ledgers;
 use crate::metrics::{self, Reading};
@@ -62,6 +63,7 @@ pub struct Control<'a> {
     /// Used for its alarms alone.
     deferred: Queue<Derive>,
     writer: Writer<Task>,
+    counter: Counter,
     role: Role,
     /// Until when it waits for tenants' Secrets, once it has all else.
     secrets_due: Option<Instant>,
@@ -93,6 +95,7 @@ impl<'a> Control<'a> {
             queue,
             deferred: Queue::default(),
             writer,
+            counter: Counter::default(),
             role,
             secrets_due: None,
             caught_up,
@@ -123,6 +126,7 @@ impl<'a> Control<'a> {
                 _ = inputs.recv_many(&mut batch, BATCH) => batch.drain(..).for_each(|input| self.take(input)),
                 Some(proxy) = reports.recv() => self.effects.tasks.push(Task::Report(proxy)),
                 Some(scrape) = scrapes.recv() => drop(scrape.send(self.reading())),
+                Some((proxy, usage)) = self.counter.next() => self.world.serving.counted(&proxy, &usage),
                 task = self.writer.next() => self.effects.tasks.extend(task),
                 task = self.queue.alarm() => self.effects.tasks.push(task),
                 work = self.deferred.alarm() => drop(self.effects.derive.insert(work)),
@@ -291,6 +295,10 @@ impl<'a> Control<'a> {
         let mine = |task: &Task| self.role.does(task);
         for task in self.effects.tasks.drain(..).filter(mine) {
             self.queue.push(&task.lane(), task);
+        }
+        for count in self.effects.counts.drain(..) {
+            self.counter.retain(|proxy| self.world.serving.budget(proxy).is_some());
+            self.counter.start(count);
         }
         for (work, delay) in self.effects.deferred.drain(..) {
             self.deferred.set_alarm(work, Instant::now() + delay.try_into().unwrap_or_default());

@@ -4,6 +4,7 @@ mod control;
 mod health_ports;
 mod heartbeat;
 mod inventory;
+mod usage;
 mod watches;
 mod xds;
 

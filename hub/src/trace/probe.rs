@@ -9,29 +9,23 @@ use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use fairlead_envoy::{COUNTS_PATH, Counted, Counts, PROBE_PORT};
+use fairlead_envoy::{COUNTS_PATH, Counted, Counts};
 use fairlead_proto::attempt::Outcome;
 use fairlead_proto::{Attempt, EnvoyCounts, Handshake, TraceResponse};
 use fairlead_runtime::Key;
 use futures::future::join_all;
-use http_body_util::{BodyExt, Empty};
-use hyper::body::Bytes;
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::survey::{Survey, Trial};
+use crate::envoy_stats::{self, REST};
 
 /// Long enough for a second SYN.
 const CONNECT_DEADLINE: Duration = Duration::from_millis(1_500);
 /// Longer than Envoy's connect timeout, so that a connect which has not failed by then has succeeded.
 const WINDOW: Duration = Duration::from_secs(2);
-const READ_DEADLINE: Duration = Duration::from_secs(3);
-const LINE_BYTES: usize = 64 << 10;
-/// Statistics are rendered by the thread that also takes configuration, and a shared Envoy has many. So each second of
-/// reading them is paid for with this many of rest, and a Proxy that owes more than `CREDIT` is not asked.
-const REST: u32 = 5;
+/// A Proxy that is owed more [`REST`] than this is not asked.
 const CREDIT: Duration = Duration::from_secs(20);
 
 /// The counts of some clusters.
@@ -150,32 +144,11 @@ async fn watch(envoy: IpAddr, Watch { tenant, trials, knocks }: &Watch<'_>) -> O
     Some((before, counts(envoy, tenant).await?))
 }
 
+/// Keeps only the lines of one tenant's clusters.
 async fn counts(envoy: IpAddr, tenant: &str) -> Option<Reading> {
-    timeout(READ_DEADLINE, read(envoy, tenant)).await.ok()?.ok()
-}
-
-/// Keeps only the lines of one tenant's clusters, so that memory does not grow with the Proxy.
-async fn read(envoy: IpAddr, tenant: &str) -> anyhow::Result<Reading> {
-    let stream = TokioIo::new(TcpStream::connect((envoy, PROBE_PORT)).await?);
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-    let exchange = async move {
-        let request = http::Request::get(COUNTS_PATH).header(http::header::HOST, "envoy").body(Empty::<Bytes>::new())?;
-        let response = sender.send_request(request).await?;
-        anyhow::ensure!(response.status().is_success(), "Envoy answers {}", response.status());
-        let (mut body, mut line, mut reading) = (response.into_body(), Vec::new(), Reading::new());
-        while let Some(frame) = body.frame().await {
-            for piece in frame?.into_data().unwrap_or_default().split_inclusive(|byte| *byte == b'\n') {
-                line.extend_from_slice(piece);
-                anyhow::ensure!(line.len() < LINE_BYTES, "a line is too long");
-                if line.ends_with(b"\n") {
-                    keep(&mut reading, &String::from_utf8_lossy(&line), tenant);
-                    line.clear();
-                }
-            }
-        }
-        Ok(reading)
-    };
-    tokio::join!(exchange, connection).0
+    let mut reading = Reading::new();
+    envoy_stats::read(envoy, COUNTS_PATH, |line| keep(&mut reading, line, tenant)).await.ok()?;
+    Some(reading)
 }
 
 fn keep(reading: &mut Reading, line: &str, tenant: &str) {

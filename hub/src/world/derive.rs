@@ -25,8 +25,14 @@ pub struct Deriver<'a> {
 impl Deriver<'_> {
     /// Does all the work in `out.derive`, and all that it causes.
     pub fn run(&mut self) {
-        while self.step() {}
-        self.send();
+        let mut judged = BTreeSet::new();
+        loop {
+            while self.step() {}
+            self.fit(&mut judged);
+            if self.out.derive.is_empty() {
+                break self.send();
+            }
+        }
     }
 
     /// Does the first piece of that work, and says whether there was one.
@@ -47,6 +53,7 @@ impl Deriver<'_> {
             Derive::Destination(key) => self.destination(&key),
             Derive::Drained(namespace, proxy, departure) => self.drained(&namespace, &proxy, departure),
             Derive::Arrival(namespace, proxy) => self.arrival(namespace, proxy),
+            Derive::Count(proxy) => self.count(proxy),
         }
         true
     }

@@ -18,7 +18,7 @@ mod nodes;
 pub mod policy;
 pub mod routing;
 pub mod service;
-mod serving;
+pub mod serving;
 pub mod sharing;
 pub mod slice;
 

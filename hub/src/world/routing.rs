@@ -4,6 +4,7 @@
 //! the tenant's Secrets go to each of the tenant's [hosts](super::hosts).
 
 pub mod awaited;
+mod room;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -16,6 +17,7 @@ use fairlead_runtime::Key;
 use fairlead_runtime::conditions::{self, Verdict};
 
 use self::awaited::Awaited;
+use self::room::Overfull;
 use super::derive::Deriver;
 use super::group::Group;
 use crate::index::Links;
@@ -48,6 +50,8 @@ pub struct Routing {
     costly: Links<Socket, Key>,
     /// The listeners on which some Envoy does not see the clients' addresses.
     clients_hidden: BTreeSet<Socket>,
+    /// The Routes whose backends do not fit in the Envoys.
+    pub overfull: Overfull,
     /// The Routes whose status waits for the Envoys.
     pub awaited: Awaited,
 }
@@ -131,6 +135,7 @@ impl Deriver<'_> {
             let form = match self.world.route_over_limit(key) {
                 _ if is_rejected(record) => Form::ClosedWithoutExpressions,
                 Some(_) => Form::Closed,
+                None if self.world.routing.overfull.refusal(key).is_some() => Form::Closed,
                 None => Form::Whole,
             };
             (&record.value, (record.provenance.digest, record.provenance.cluster.clone(), policy.tenant.clone(), form))
@@ -141,6 +146,7 @@ impl Deriver<'_> {
             self.report_again(&key.namespace);
         }
         let routing = &mut self.world.routing;
+        routing.overfull.route_changed(key);
         if routing.routes.get(key).map(|old| &old.version) == admitted.as_ref().map(|(_, version)| version) {
             return;
         }
@@ -311,6 +317,12 @@ impl Deriver<'_> {
 pub fn is_rejected(record: &RouteRecord) -> bool {
     conditions::find(&record.status.conditions, names::ACCEPTED)
         .is_some_and(|it| it.reason == RULES_REJECTED && it.observed_generation == record.provenance.generation)
+}
+
+/// Whether the status of a Route already says that its present version is served.
+pub fn is_accepted(record: &RouteRecord) -> bool {
+    conditions::find(&record.status.conditions, names::ACCEPTED)
+        .is_some_and(|it| it.status == "True" && it.observed_generation == record.provenance.generation)
 }
 
 /// The names of the Secrets that a listener's servers need.

@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use fairlead_api::{BalancerRecord, Records};
-use fairlead_envoy::{Balancer, Batch, Budget, Fleet, Nodes, Resource, Tenancy};
+use fairlead_envoy::{Balancer, Batch, Budget, EndpointLimits, Fleet, Nodes, Resource, Tenancy};
 use fairlead_proto::{Audience, Family, SourceRanges};
 use fairlead_runtime::Key;
 use ipnet::IpNet;
 
+pub use self::budgets::Count;
 use super::Fleets;
 use super::derive::Deriver;
 use super::group::Group;
@@ -30,6 +31,8 @@ pub struct Serving {
     held: HashMap<Key, Batch>,
     /// What the resources of each Proxy demand.
     budgets: HashMap<Key, Budget>,
+    /// The tenants whose endpoints do not all fit in each Proxy.
+    endpoint_limits: HashMap<Key, BTreeMap<Arc<str>, EndpointLimits>>,
     /// The NodeSets whose health port has never answered, although their agent is connected.
     pub silent_health_ports: BTreeSet<Key>,
     /// The Proxies that serve each load balancer.
@@ -112,6 +115,7 @@ impl<'a> View<'a> {
             nodes: admitted.map_or(&NO_NODES, |admitted| &admitted.nodes),
             health_port_is_silent: !silent.is_empty() && silent.contains(&set()),
             subset_size: self.policy.node_subset(),
+            endpoint_limits: self.world.serving.endpoint_limits(&self.policy.tenant),
             families,
             connection_limit: self.policy.limits().connections,
             allowed_domains: self.policy.allowed_domains(),

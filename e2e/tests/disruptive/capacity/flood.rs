@@ -2,16 +2,16 @@
 
 use std::{io::Write, net::IpAddr};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use fairlead_e2e::{
-    Cluster, Connection, Load, PATIENCE, Probe, ScratchTenant, eventually, lab,
+    Cluster, Connection, Load, PATIENCE, Probe, ScratchTenant, eventually,
     model::{self, Pod},
     status,
 };
-use fairlead_proto::{Listener, Server};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::stage::{SYSTEM, SharedProxy, Stage, answers, assert_says, envoys, one_envoy, probe};
+use super::shared_envoy::{SharedEnvoy, http_balancer};
+use super::stage::{SYSTEM, Stage, answers, assert_says, probe};
 
 /// More than an Envoy with 20,000 descriptors can hold, and few enough for this process, which has as many.
 const FLOOD: usize = 10_500;
@@ -19,24 +19,9 @@ const FLOOD: usize = 10_500;
 /// More than twice what a tenant's HTTP ports may hold there.
 const HTTP_FLOOD: usize = 3_000;
 
-fn envoy(proxy: &SharedProxy) -> Result<Value> {
-    let running = envoys(SYSTEM, proxy.name())?.into_iter().find(|pod| pod["metadata"]["deletionTimestamp"].is_null());
-    running.context("it has no pod")
-}
-
-/// The sum of an Envoy's samples of `metric` whose labels contain `labels`.
-fn figure(envoy: &Value, metric: &str, labels: &str) -> Result<u64> {
-    let address = envoy["status"]["podIP"].as_str().context("it has no address")?.parse()?;
-    let stats = Probe::to(address, 8002).timeout(PATIENCE);
-    let text = lab::on_host("hub-1", || stats.request("GET", "/stats/prometheus", &[]))?.body;
-    let samples = text.lines().filter(|line| line.starts_with(&format!("envoy_{metric}{{")) && line.contains(labels));
-    Ok(samples.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum())
-}
-
 /// Serves `0.test`, `1.test` and so on over HTTP, each from a backend of its own.
 fn gateway(stage: &Stage, pod: &Pod, backends: usize) -> IpAddr {
-    let listener = Listener { backends: Vec::new(), servers: vec![Server::default()], ..model::tcp(80, 0) };
-    let name = stage.agent.put(model::balancer("gateway", [listener]));
+    let name = stage.agent.put(http_balancer("gateway"));
     let hosts: Vec<_> = (0..backends).map(|number| format!("{number}.test")).collect();
     for (number, host) in hosts.iter().enumerate() {
         stage.agent.put(model::route(&format!("site-{number}"), &name, 80, &[host], pod.http(80)));
@@ -52,12 +37,9 @@ fn gateway(stage: &Stage, pod: &Pod, backends: usize) -> IpAddr {
 fn too_many_listeners_connections_and_flows_crash_no_envoy_and_cost_a_neighbour_nothing() {
     // The neighbour has a pod of its own, since the flood also fills the socket of the pod that it reaches.
     let [pod, quiet] = ["flood", "beside-flood"].map(Pod::start);
-    // With this many workers, a few hundred ports take as many descriptors as thousands do with two.
-    let mut spec = one_envoy();
-    spec["workers"] = json!(16);
-    let proxy = SharedProxy::new("flood", spec);
+    let envoy = SharedEnvoy::new("flood");
     let [greedy, neighbour] =
-        ["greedy", "beside-flood"].map(|label| Stage::serving(ScratchTenant::new(label, proxy.users())));
+        ["greedy", "beside-flood"].map(|label| Stage::serving(ScratchTenant::new(label, envoy.proxy.users())));
     let [target, beside] =
         [(&greedy, &pod, &[80, 81, 82][..]), (&neighbour, &quiet, &[80])].map(|(stage, pod, ports)| {
             let listeners = ports.iter().map(|port| pod.tcp(*port)).chain([pod.udp(80)]);
@@ -67,11 +49,8 @@ fn too_many_listeners_connections_and_flows_crash_no_envoy_and_cost_a_neighbour_
         });
     // Each of ten backends gets far fewer connections than the port takes.
     let (site, site_beside) = (gateway(&greedy, &pod, 10), gateway(&neighbour, &quiet, 1));
-    let descriptors = eventually("the Proxy knows its capacity", PATIENCE, || {
-        proxy.get()?["status"]["capacity"]["descriptors"].as_u64().context("it does not")
-    });
-    assert!(descriptors <= 20_000, "the flood is sized for the lab's limit on open files, not for {descriptors}");
-    let (first, beside) = (envoy(&proxy).unwrap(), probe(beside, 80).timeout(PATIENCE));
+    envoy.await_capacity();
+    let (first, beside) = (envoy.pod().unwrap(), probe(beside, 80).timeout(PATIENCE));
     let steady = Load::start(move || beside.tcp().and_then(|_| beside.udp()));
     let requests = probe(site_beside, 80).timeout(PATIENCE).web("0.test").load("/");
 
@@ -94,7 +73,7 @@ fn too_many_listeners_connections_and_flows_crash_no_envoy_and_cost_a_neighbour_
     let idle: Vec<_> = ports.iter().cycle().take(FLOOD).filter_map(|port| port.connect().ok()).collect();
     let tenant = format!("tenant=\"{}\"", greedy.tenant.name());
     eventually("at least half of the connections are refused and counted", PATIENCE, || {
-        let refused = figure(&first, "cluster_gate_upstream_cx_overflow", &tenant)?;
+        let refused = envoy.figure("cluster_gate_upstream_cx_overflow", &tenant)?;
         ensure!(refused >= FLOOD as u64 / 2, "{refused}");
         Ok(())
     });
@@ -102,7 +81,7 @@ fn too_many_listeners_connections_and_flows_crash_no_envoy_and_cost_a_neighbour_
         for _ in 0..FLOOD / 5 {
             ports[0].udp_socket()?.send(b"?")?;
         }
-        let refused = figure(&first, "cluster_upstream_cx_overflow", &tenant)?;
+        let refused = envoy.figure("cluster_upstream_cx_overflow", &tenant)?;
         ensure!(refused >= FLOOD as u64, "{refused}");
         Ok(())
     });
@@ -113,9 +92,9 @@ fn too_many_listeners_connections_and_flows_crash_no_envoy_and_cost_a_neighbour_
     };
     let slow: Vec<_> = (0..HTTP_FLOOD).filter_map(slow_request).collect();
     eventually("half of the clients are refused, and half of the others wait for their backend", PATIENCE, || {
-        let refused = figure(&first, "listener_downstream_cx_overflow", &tenant)?;
-        let open = figure(&first, "http_downstream_rq_active", &tenant)?;
-        let connected = figure(&first, "cluster_upstream_cx_active", "/site-0")?;
+        let refused = envoy.figure("listener_downstream_cx_overflow", &tenant)?;
+        let open = envoy.figure("http_downstream_rq_active", &tenant)?;
+        let connected = envoy.figure("cluster_upstream_cx_active", "/site-0")?;
         ensure!(refused >= HTTP_FLOOD as u64 / 2, "{refused} are refused");
         ensure!(connected > 20 && open >= 2 * connected, "{open} requests have {connected} connections");
         Ok(())
@@ -126,8 +105,8 @@ fn too_many_listeners_connections_and_flows_crash_no_envoy_and_cost_a_neighbour_
         ensure!(run.code == 1 && status::items(&run.json()?["problems"]).any(names_it), "{run}");
         Ok(())
     });
-    let held = figure(&first, "cluster_gate_upstream_cx_active", &tenant).unwrap();
-    let sessions = figure(&first, "udp_downstream_sess_active", &tenant).unwrap();
+    let held = envoy.figure("cluster_gate_upstream_cx_active", &tenant).unwrap();
+    let sessions = envoy.figure("udp_downstream_sess_active", &tenant).unwrap();
     println!("the tenant holds {held} connections and {sessions} sessions");
     assert!(held > 500 && sessions > 500, "{held} and {sessions}");
 
@@ -137,13 +116,13 @@ fn too_many_listeners_connections_and_flows_crash_no_envoy_and_cost_a_neighbour_
     requests.finish().assert_clean();
     drop((idle, slow));
     answers(ports[1]);
-    let now = envoy(&proxy).unwrap();
+    let now = envoy.pod().unwrap();
     assert_eq!(status::name(&now), status::name(&first));
     assert_eq!(now["status"]["containerStatuses"][0]["restartCount"], 0);
 
     Cluster::Hub.objects("Pod").within(SYSTEM).delete(status::name(&first)).unwrap();
     eventually("a new Envoy starts with all those listeners", PATIENCE, || {
-        let new = envoy(&proxy)?;
+        let new = envoy.pod()?;
         ensure!(status::name(&new) != status::name(&first), "it is the old one");
         status::condition(&new, "Ready", true)
     });

@@ -16,13 +16,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use fairlead_proto::Family;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use self::hub::{Hub, PROXY};
 use self::model::Model;
 use crate::bootstrap::ADMIN_SOCKET;
-use crate::{Bootstrap, CREDENTIALS_DIR, PROBE_PORT, Report, Resource, bootstrap, render_tenant};
+use crate::{
+    BUDGET_GROUP, Bootstrap, Budget, CREDENTIALS_DIR, Capacity, PROBE_PORT, Report, Resource, USAGE_PATH, Usage,
+    bootstrap, render_tenant,
+};
 
 pub const NODE: &str = "envoy-0";
 pub const BOTH: &[Family] = &[Family::IPv4, Family::IPv6];
@@ -50,6 +54,8 @@ pub struct Rig {
     pub hub: Hub,
     pub probe_port: u16,
     pub dir: TempDir,
+    /// Of what was given to [`set`](Self::set).
+    pub budget: Mutex<Budget>,
     envoy: Child,
     marks: AtomicU64,
 }
@@ -111,7 +117,7 @@ impl Rig {
             .unwrap();
         let (mut pipe, mut file) = (envoy.stdout.take().unwrap(), File::create(dir.path().join("stdout")).unwrap());
         std::thread::spawn(move || std::io::copy(&mut pipe, &mut file));
-        Self { hub, probe_port, dir, envoy, marks: AtomicU64::new(0) }
+        Self { hub, probe_port, dir, budget: Mutex::default(), envoy, marks: AtomicU64::new(0) }
     }
 
     /// Serves `model`, and waits until Envoy has accepted it.
@@ -122,8 +128,34 @@ impl Rig {
     }
 
     pub async fn set(&self, group: &str, resources: Vec<Resource>) -> Report {
+        self.budget.lock().note(group, &resources);
+        let batch = self.hub.fleet.batch();
         self.hub.fleet.set(group, resources);
+        self.send_limits();
+        drop(batch);
         self.settle().await
+    }
+
+    /// Budgets from now on for an Envoy that has `capacity`.
+    pub async fn limit(&self, capacity: Capacity, shared: bool) {
+        self.budget.lock().set_capacity(capacity, shared);
+        self.send_limits();
+        self.settle().await;
+    }
+
+    /// Counts the open connections, and puts the limits in force that follow.
+    pub async fn count(&self) {
+        assert!(self.budget.lock().begin_count());
+        let (answer, mut usage) = (self.probe(&format!("GET {USAGE_PATH}")).await, Usage::default());
+        assert!(answer.starts_with("HTTP/1.1 200"), "{answer}");
+        answer.lines().for_each(|line| usage.read(line));
+        self.budget.lock().end_count(&usage);
+        self.send_limits();
+        self.settle().await;
+    }
+
+    fn send_limits(&self) {
+        self.budget.lock().render().into_iter().for_each(|limits| self.hub.fleet.set(BUDGET_GROUP, limits));
     }
 
     /// Waits until Envoy has answered for everything, and its worker has caught up.

@@ -12,8 +12,8 @@ use serde_json::json;
 
 use super::{BOTH, peers};
 use crate::{
-    Balancer, Directory, Exported, Nodes, Prepared, Resource, SecretKind, Tenancy, destination_id, render,
-    render_destination, render_secret, render_servers,
+    Balancer, Directory, EndpointLimits, Exported, Nodes, Prepared, Resource, SecretKind, Tenancy, destination_id,
+    render, render_destination, render_secret, render_servers,
 };
 
 #[derive(Clone, Debug, Deserialize)]
@@ -28,6 +28,8 @@ pub struct Model {
     pub families: Vec<Family>,
     #[serde(default)]
     pub subset_size: u32,
+    #[serde(skip)]
+    pub endpoint_limits: EndpointLimits,
     #[serde(default)]
     pub front_enforces_ranges: bool,
     #[serde(default)]
@@ -87,6 +89,7 @@ impl Model {
             listener_ports: [(format!("80/{protocol}"), peers::port())].into(),
             families: BOTH.into(),
             subset_size: 0,
+            endpoint_limits: EndpointLimits::default(),
             front_enforces_ranges: false,
             pooled: false,
             admitted_ranges: Vec::new(),
@@ -125,6 +128,7 @@ impl Model {
                 nodes: &Nodes::new(&self.nodes),
                 health_port_is_silent: self.health_port_is_silent,
                 subset_size: self.subset_size,
+                endpoint_limits: self.endpoint_limits,
                 families: &self.families,
                 connection_limit: self.tenant_connection_limit,
                 allowed_domains: self.allowed_domains.as_deref(),

@@ -37,7 +37,9 @@ impl Planner<'_> {
             );
             Verdict::yes("ClientAddressHidden", message)
         });
-        confined.into_iter().chain(closed).chain(hidden)
+        let listeners = std::iter::once(Group::Listeners(member.key.clone()));
+        let unchecked = self.world.serving.unchecked(&site.policy.tenant, site.proxy, listeners);
+        confined.into_iter().chain(closed).chain(hidden).chain(unchecked)
     }
 
     /// What an Envoy of `proxy` refuses of it.

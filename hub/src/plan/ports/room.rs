@@ -3,23 +3,19 @@
 //! Only new ports are judged. A port that is held stays, whatever the Envoys turn out to have.
 
 use fairlead_api::BalancerRecord;
-use fairlead_envoy::Capacity;
-use fairlead_proto::{Listener, Protocol};
+use fairlead_envoy::{Capacity, FEWEST_NODES, HELD_PER_FREE};
+use fairlead_proto::{Backend, Listener, Protocol};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
 use crate::ledger::Slot;
 use crate::plan::Planner;
-use crate::world::policy::Policy;
 use crate::world::{front_key, proxy_settings};
 
 /// What an Envoy is taken to have until one has said. The listeners that this allows fit in 4,096 descriptors, which is
 /// the kernel's default limit.
 const ASSUMED_DESCRIPTORS: u32 = 6_144;
 const ASSUMED_HEAP_MIB: u32 = 128;
-
-/// On a shared Proxy, a tenant may hold this many times what it leaves free.
-const HELD_PER_FREE: u64 = 3;
 
 impl Planner<'_> {
     /// Why a load balancer may not claim the ports that it lacks in `proxy`, if it may not.
@@ -46,12 +42,13 @@ impl Planner<'_> {
         };
         let per_claim = addresses_per_claim as u64 * u64::from(workers);
         let claims = (new.len() * claims_per_port) as u64;
-        let checks: u64 = new.iter().map(|listener| self.checks(key, record, policy, listener)).sum();
+        let checks: u64 = new.iter().map(|listener| self.checks(key, record, listener)).sum();
         let (all_claims, own_claims) = self.claims(proxy, &key.namespace);
-        let (all_checks, own_checks) =
-            self.world.serving.budget(proxy).map(|budget| budget.checks(&policy.tenant)).unwrap_or_default();
+        let budget = self.world.serving.budget(proxy);
+        let (all_endpoints, own_endpoints) =
+            budget.map(|budget| budget.least_for_endpoints(&policy.tenant, workers)).unwrap_or_default();
         let asked = claims * per_claim + checks;
-        let (all, own) = (all_claims * per_claim + all_checks, own_claims * per_claim + own_checks);
+        let (all, own) = (all_claims * per_claim + all_endpoints, own_claims * per_claim + own_endpoints);
 
         let room = has.for_listeners();
         let need = format!("its new ports need {asked} file descriptors in each Envoy of the Proxy {proxy}");
@@ -74,7 +71,7 @@ impl Planner<'_> {
         let range = settings.port_range();
         let numbers = (u64::from(range.last.saturating_sub(range.first)) + 1).checked_sub(all_claims + claims);
         let cause = if (own + asked) / HELD_PER_FREE > free {
-            format!("{need}, where this tenant's listeners have {own} and only {} are free", free + asked)
+            format!("{need}, where this tenant's listeners and backends have {own} and only {} are free", free + asked)
         } else if !self.is_external(proxy) && numbers.is_some_and(|free| (own_claims + claims) / HELD_PER_FREE > free) {
             format!("this tenant has {own_claims} of the listener ports of the Proxy {proxy}")
         } else {
@@ -99,20 +96,13 @@ impl Planner<'_> {
         held.fold((0, 0), |(all, own), claim| (all + 1, own + u64::from(*claim.owner.namespace == *namespace)))
     }
 
-    /// About how many endpoints Envoy will check for a listener, each over a connection of its own.
-    fn checks(&self, key: &Key, record: &BalancerRecord, policy: &Policy, listener: &Listener) -> u64 {
+    /// About the fewest endpoints that Envoy can check for a listener, each over a connection of its own.
+    fn checks(&self, key: &Key, record: &BalancerRecord, listener: &Listener) -> u64 {
         let nodes = self.world.nodes_of(key, &record.provenance.cluster).map_or(0, |admitted| admitted.count);
-        let subset = Some(policy.node_subset()).filter(|size| *size > 0).map_or(nodes, |size| size.min(nodes));
+        let is_local = |backend: &Backend| backend.node_port().is_some_and(|local| local.health_check_port != 0);
         let checked = listener.protocol() == Protocol::Udp
             || listener.upstream.as_ref().is_some_and(|upstream| upstream.health_check.is_some())
-            || listener.backends.iter().any(|backend| backend.priority > 0);
-        let endpoints = listener.backends.iter().map(|backend| match backend.node_port() {
-            Some(local) if local.health_check_port != 0 => {
-                local.placement.as_ref().map_or(nodes.into(), |placement| placement.nodes.len() as u64)
-            }
-            _ if checked => subset.into(),
-            _ => 0,
-        });
-        endpoints.sum()
+            || listener.backends.iter().any(|backend| backend.priority > 0 || is_local(backend));
+        u64::from(checked) * listener.backends.len() as u64 * u64::from(nodes.min(FEWEST_NODES))
     }
 }

@@ -4,7 +4,7 @@ use fairlead_api::names;
 use fairlead_runtime::Key;
 use serde_json::{Value, json};
 
-use super::rig::{SYSTEM, Stored, differing, home, namespace, nodes, sent, tenant};
+use super::rig::{SYSTEM, Stored, differing, gone, home, namespace, nodes, sent, tenant};
 use super::rounds::{Leader, PEER};
 use super::writes::hub;
 
@@ -103,4 +103,96 @@ async fn an_external_proxy_gives_out_no_socket_that_its_envoys_cannot_open() {
     assert_eq!(hub.served().keys().filter(|name| name.contains(" Listener west/web")).count(), 10);
     report(&mut hub, "system/edge", &[20_000]);
     assert_eq!(refused(&hub, "west", "web"), None);
+}
+
+/// A route with `backends` Services of its own, whose nodes are `checked` or not.
+fn site(name: &str, backends: u16, checked: bool) -> Stored {
+    let names: Vec<_> = (0..backends).map(|number| format!("shop/{name}-{number}/80")).collect();
+    let target = json!({"port": 30_000, "families": ["IPv4"], "healthCheckPort": if checked { 30_001 } else { 0 }});
+    let destination = |name: &String| json!({"name": name, "backends": [{"weight": 1, "nodePort": target}]});
+    let spec = json!({
+        "attachments": [{"loadBalancer": "gateway", "port": 80, "hostnames": [format!("{name}.test")]}],
+        "rules": [{"shares": names.iter().map(|name| json!({"weight": 1, "destination": name})).collect::<Vec<_>>()}],
+        "destinations": names.iter().map(destination).collect::<Vec<_>>(),
+    });
+    sent("Route", "west", name, spec)
+}
+
+/// A shared Proxy with 1,000 descriptors, and a tenant with a gateway and sixteen nodes.
+fn hub_with_gateway() -> Leader {
+    let mut hub = hub("Global", 0);
+    let addresses: Vec<_> = (1..=16).map(|number| format!("198.51.100.{number}")).collect();
+    hub.put(nodes("west", &addresses.iter().map(String::as_str).collect::<Vec<_>>()));
+    let listeners = json!([{"port": 80, "protocol": "TCP", "servers": [{}]}]);
+    hub.put(sent(
+        "LoadBalancer",
+        "west",
+        "gateway",
+        json!({"addressing": {"families": ["IPv4"]}, "listeners": listeners}),
+    ));
+    hub.rest();
+    report(&mut hub, "system/shared", &[1_000]);
+    report(&mut hub, "system/shared", &[]);
+    hub
+}
+
+fn acceptance(hub: &Leader, kind: &str, name: &str) -> String {
+    let it = &hub.get(kind, &format!("{}/{name}", home("west")))["status"]["conditions"][0];
+    format!("{} {}", it["status"], it["reason"]).replace('"', "")
+}
+
+fn assert_a_restart_serves_the_same(hub: &Leader) {
+    let mut successor = hub.successor();
+    assert_eq!(successor.rest().get("Route/status"), None);
+    assert_eq!(differing(&hub.served(), &successor.served()), [] as [String; 0]);
+}
+
+#[tokio::test]
+async fn backends_use_fewer_nodes_as_they_grow_and_then_new_ones_are_refused() {
+    let mut hub = hub_with_gateway();
+    let add = |hub: &mut Leader, name: &str, backends| {
+        hub.send(site(name, backends, false));
+        hub.rest();
+        assert_a_restart_serves_the_same(hub);
+        (acceptance(hub, "Route", name), hub.world.serving.endpoint_limits("west").nodes)
+    };
+    // The tenant has 429 descriptors, and each node of a backend counts twice for each of two workers.
+    assert_eq!(add(&mut hub, "z", 6), ("True Accepted".into(), None));
+    let before = hub.served();
+    assert_eq!(add(&mut hub, "y", 14), ("True Accepted".into(), Some(4)));
+    assert!(differing(&before, &hub.served()).iter().any(|name| name.contains("Endpoints west/shop/z-0")));
+    assert_eq!(add(&mut hub, "x", 30), ("True Accepted".into(), Some(2)));
+    assert_eq!(add(&mut hub, "w", 4), ("False BackendsOverShare".into(), Some(2)));
+    assert!(!hub.served().keys().any(|name| name.contains("shop/w-")));
+    assert_eq!(add(&mut hub, "v", 3), ("True Accepted".into(), Some(2)));
+
+    // What has been accepted stays when the Envoys turn out to have less.
+    report(&mut hub, "system/shared", &[500]);
+    report(&mut hub, "system/shared", &[]);
+    assert!(["z", "y", "x", "v"].iter().all(|name| acceptance(&hub, "Route", name) == "True Accepted"));
+    assert_a_restart_serves_the_same(&hub);
+
+    ["x", "y"].into_iter().for_each(|name| hub.put(gone(site(name, 0, false))));
+    hub.rest();
+    assert_eq!(acceptance(&hub, "Route", "w"), "True Accepted");
+    assert_a_restart_serves_the_same(&hub);
+}
+
+#[tokio::test]
+async fn health_checks_that_do_not_fit_are_left_out_and_the_status_says_so() {
+    let mut hub = hub_with_gateway();
+    let (kind, key, mut local) = balancer("west", "local", "TCP", 1);
+    local["spec"]["listeners"][0]["backends"][0]["nodePort"]["healthCheckPort"] = json!(30_001);
+    for object in [(kind, key, local), site("plain", 1, false), site("checked", 50, true)] {
+        hub.send(object);
+        hub.rest();
+    }
+    let verdicts = |hub: &Leader| {
+        [("Route", "plain"), ("Route", "checked"), ("LoadBalancer", "gateway"), ("LoadBalancer", "local")]
+            .map(|(kind, name)| acceptance(hub, kind, name))
+    };
+    assert_eq!(verdicts(&hub), ["True Accepted", "True HealthChecksOff", "True Accepted", "True HealthChecksOff"]);
+    report(&mut hub, "system/shared", &[20_000]);
+    report(&mut hub, "system/shared", &[]);
+    assert_eq!(verdicts(&hub), ["True Accepted"; 4]);
 }

@@ -101,5 +101,5 @@ async fn a_change_costs_as_much_among_ten_thousand_neighbours_as_among_ten() {
     assert_eq!(costs(&mut hub, "second"), few);
 
     let sent: Vec<_> = few.iter().map(|(_, cost)| (cost.writes.values().sum::<usize>(), cost.resources)).collect();
-    assert_eq!(sent, [(9, 4), (1, 1), (7, 4), (1, 3), (1, 5), (0, 3), (0, 0)]);
+    assert_eq!(sent, [(9, 4), (1, 1), (7, 4), (1, 5), (1, 7), (0, 5), (0, 0)]);
 }

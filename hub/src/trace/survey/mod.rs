@@ -274,7 +274,8 @@ impl<'a> Surveyor<'a> {
             Err(obstacle) => return (Leg { obstacle: Some(obstacle), ..leg }, Vec::new()),
         };
         let owner = (&*self.policy.tenant, source.owner);
-        let dialled = |nodes| fairlead_envoy::dialled(nodes, target, self.families, self.policy.node_subset(), owner);
+        let sizes = (self.policy.node_subset(), self.world.serving.endpoint_limits(&self.policy.tenant));
+        let dialled = |nodes| fairlead_envoy::dialled(nodes, target, self.families, sizes, owner);
         let addresses = nodes.map(dialled).unwrap_or_default();
         (leg.node_port, leg.nodes) = (target.port, count(addresses.len()));
         leg.obstacle = addresses.is_empty().then(|| no_node(target, nodes, &leg));
