@@ -209,8 +209,7 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
     (
         &["ProxyFull"],
         Some(Stage::ListenerPort),
-        "Delete a load balancer or a route, or have the operator give the Envoys more open files and memory, or use \
-         another Proxy.",
+        "Delete a load balancer, or have the operator give the Envoys more open files and memory, or use another Proxy.",
     ),
     (
         &["OverShare"],
@@ -218,9 +217,10 @@ const KNOWN: &[(&[&str], Option<Stage>, &str)] = &[
         "Delete a load balancer, or have the operator set spec.limits of the Tenant to what it needs.",
     ),
     (
-        &["BackendsOverShare", "HealthChecksOff"],
+        &["BackendsOverCapacity", "BackendsOverShare", "HealthChecksOff"],
         None,
-        "Use fewer backends, or have the operator give the Envoys more open files or this tenant a Proxy of its own.",
+        "Use fewer backends, or have the operator give the Envoys more open files and memory, lower the Proxy's \
+         workers, or give this tenant a Proxy of its own.",
     ),
     (
         &["ExpressionsTooCostly"],

@@ -1,6 +1,7 @@
 //! Route: rules that an agent sent, and whether the hub serves them.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
@@ -30,4 +31,7 @@ pub struct RouteStatus {
     #[serde(default)]
     #[schemars(schema_with = "crate::schema::conditions")]
     pub conditions: Vec<Condition>,
+    /// The destinations that it is served with, each with the number of its backends. They stay when the Envoys are full.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub destinations: BTreeMap<String, u32>,
 }

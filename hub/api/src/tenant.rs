@@ -227,6 +227,9 @@ pub struct TenantStatus {
     /// How many of its nodes may get traffic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<u32>,
+    /// The most nodes that one backend uses. Set only while its Envoys lack the room for as many as it would use otherwise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nodes_per_backend: Option<u32>,
     /// The command that approves the node addresses that its agent reports. Check that they are the tenant's first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,

@@ -55,7 +55,8 @@ impl Planner<'_> {
             verdict = wait;
         }
         let accepted = verdict.condition(names::ACCEPTED, &old.conditions, generation, self.now);
-        self.set_status::<Route, _>(key, &record.stamp, old, &RouteStatus { conditions: vec![accepted] });
+        let destinations = self.world.routing.served_destinations(key);
+        self.set_status::<Route, _>(key, &record.stamp, old, &RouteStatus { conditions: vec![accepted], destinations });
     }
 
     /// Why the connected Envoys are not known to serve the present version of a Route, if they are not.
@@ -85,7 +86,7 @@ impl Planner<'_> {
             Verdict::no("Invalid", format!("the Route in the management cluster is not valid, so delete it: {cause}"))
         });
         let costly = || routing.is_costly(key).then(|| Verdict::no("ExpressionsTooCostly", COSTLY));
-        let over = self.world.route_over_limit(key).cloned().or(invalid).or_else(|| routing.overfull.refusal(key));
+        let over = self.world.route_over_limit(key).cloned().or(invalid);
         if let Some(refusal) = over.or_else(costly) {
             let guards = if is_guarded { "; meanwhile its guarded paths answer 403" } else { "" };
             return Verdict { message: format!("{}{guards}", refusal.message), ..refusal };
@@ -118,6 +119,7 @@ impl Planner<'_> {
             let destinations = routing.sends_to.targets(key).cloned().map(Group::Destination);
             self.world.serving.unchecked(&policy.tenant, proxy, destinations)
         });
-        super::summarise([confined, own, shared, hidden, routing.closed(key).cloned(), unchecked].into_iter().flatten())
+        let (left_out, closed) = (routing.overfull.refusal(key), routing.closed(key).cloned());
+        super::summarise([confined, own, shared, hidden, left_out, closed, unchecked].into_iter().flatten())
     }
 }

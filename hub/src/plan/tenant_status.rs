@@ -47,6 +47,7 @@ impl Planner<'_> {
             approval: nodes.and_then(|nodes| nodes.approval.clone()),
             kept: Some(kept),
             nodes: Some(nodes.map_or(0, |nodes| nodes.count)),
+            nodes_per_backend: self.world.serving.endpoint_limits(&key.name).nodes,
             load_balancers: Some(count(
                 namespace.and_then(|ns| self.world.quotas.get(ns)).map_or(0, |quota| quota.total()),
             )),

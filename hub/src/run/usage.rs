@@ -16,6 +16,8 @@ use crate::world::serving::Count;
 /// How long a count waits for the Envoys to take the limits that it is about. A tenant can keep them busy for ever.
 const SYNC_PATIENCE: Duration = Duration::from_secs(2);
 const SYNC_POLL: Duration = Duration::from_millis(20);
+/// How long a count tries again for an Envoy that has answered before. New limits of every tenant may be waiting for it.
+const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_secs(1);
 
 /// The counts that are under way.
@@ -30,7 +32,7 @@ pub struct Counter {
 struct History {
     /// Those that have answered, and are therefore waited for.
     answering: BTreeSet<IpAddr>,
-    /// Those that have never answered, of which the log has told.
+    /// Those that have not, of which the log has told.
     silent: BTreeSet<IpAddr>,
     rested_at: Option<Instant>,
 }
@@ -62,25 +64,30 @@ async fn run(Count { proxy, fleet, pods }: Count, history: History) -> (Key, Usa
         sleep(SYNC_POLL).await;
     }
     let began = Instant::now();
+    let is_connected = |name: &String| fleet.reports().contains_key(name);
     let read_pod = async |(name, address): &(String, IpAddr)| loop {
         match read(*address).await {
             // An Envoy that is too busy to answer may be the one that holds too much.
-            Err(_) if history.answering.contains(address) && fleet.reports().contains_key(name) => sleep(RETRY).await,
-            outcome => break (*address, outcome, began.elapsed()),
+            Err(_)
+                if history.answering.contains(address) && began.elapsed() < ANSWER_PATIENCE && is_connected(name) =>
+            {
+                sleep(RETRY).await;
+            }
+            outcome => break (outcome, began.elapsed()),
         }
     };
     let (mut usage, mut next, mut spent) = (Usage::default(), History::default(), Duration::ZERO);
-    for (address, outcome, took) in join_all(pods.iter().map(read_pod)).await {
+    for ((name, address), (outcome, took)) in pods.iter().zip(join_all(pods.iter().map(read_pod)).await) {
         match outcome {
             Ok(open) => {
                 (usage, spent) = (usage.max(open), spent.max(took));
-                next.answering.insert(address);
+                next.answering.insert(*address);
             }
             Err(error) => {
-                if !history.silent.contains(&address) && !history.answering.contains(&address) {
+                if !history.silent.contains(address) && is_connected(name) {
                     tracing::warn!(%proxy, %address, "cannot count an Envoy's connections, so let the hub reach its port 8002: {error}");
                 }
-                next.silent.insert(address);
+                next.silent.insert(*address);
             }
         }
     }

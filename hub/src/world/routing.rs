@@ -6,13 +6,14 @@
 pub mod awaited;
 mod room;
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use fairlead_api::{RouteRecord, names};
 use fairlead_envoy::{Balancer, Prepared, Resource, SecretKind};
-use fairlead_proto::{Audience, Destination, Digest, Listener, Port, Protocol, validate};
+use fairlead_proto::{Audience, Destination, Digest, Listener, Port, Protocol, Route, validate};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::{self, Verdict};
 
@@ -64,14 +65,15 @@ struct Admitted {
     prepared: Option<Prepared>,
     /// Why a rule is not valid. The hub stores no such Route, but others may write to the management cluster.
     invalid: Option<validate::Invalid>,
-    #[expect(dead_code, reason = "a variant lasts while a Route holds it")]
+    /// A variant lasts while a Route holds it.
     variants: Vec<Arc<Variant>>,
 }
 
 /// How much of a Route is served. Whatever keeps it out, its guarded matches stay and answer 403.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 enum Form {
-    Whole,
+    /// With all its rules, but without the destinations that are named.
+    Open(BTreeSet<String>),
     Closed,
     /// For a Route that Envoy has refused.
     ClosedWithoutExpressions,
@@ -135,8 +137,7 @@ impl Deriver<'_> {
             let form = match self.world.route_over_limit(key) {
                 _ if is_rejected(record) => Form::ClosedWithoutExpressions,
                 Some(_) => Form::Closed,
-                None if self.world.routing.overfull.refusal(key).is_some() => Form::Closed,
-                None => Form::Whole,
+                None => Form::Open(self.world.routing.overfull.refused(key).cloned().unwrap_or_default()),
             };
             (&record.value, (record.provenance.digest, record.provenance.cluster.clone(), policy.tenant.clone(), form))
         });
@@ -154,16 +155,19 @@ impl Deriver<'_> {
         let (mut sockets, mut destinations) = (BTreeSet::new(), BTreeSet::new());
         if let Some((RouteRecord { spec, .. }, version)) = admitted {
             let invalid = spec.rules.iter().try_for_each(validate::rule).err();
-            let is_whole = version.3 == Form::Whole && invalid.is_none();
-            let prepared = match version.3 {
-                _ if is_whole => Some(Prepared::new(&version.2, spec)),
-                Form::Whole | Form::Closed => Prepared::closed(&version.2, spec),
-                Form::ClosedWithoutExpressions => Prepared::closed_without_expressions(&version.2, spec),
+            let open = match &version.3 {
+                Form::Open(refused) if invalid.is_none() => Some(without(spec, refused)),
+                _ => None,
+            };
+            let prepared = match (&open, &version.3) {
+                (Some(open), _) => Some(Prepared::new(&version.2, open)),
+                (None, Form::Open(_) | Form::Closed) => Prepared::closed(&version.2, spec),
+                (None, Form::ClosedWithoutExpressions) => Prepared::closed_without_expressions(&version.2, spec),
             };
             let attached = spec.attachments.iter().filter(|_| prepared.is_some());
             sockets.extend(attached.filter_map(|at| Some((key.sibling(&*at.load_balancer), at.port.try_into().ok()?))));
             let mut variants = Vec::new();
-            for destination in spec.destinations.iter().filter(|_| is_whole) {
+            for destination in open.iter().flat_map(|open| &open.destinations) {
                 let id = key.sibling(fairlead_envoy::destination_id(destination));
                 let wanted = Variant { spec: destination.clone(), cluster: version.1.clone() };
                 let known = &mut routing.destinations.entry(id.clone()).or_default().variants;
@@ -311,6 +315,15 @@ impl Deriver<'_> {
             self.world.serving.set(proxy, group, resources.clone());
         }
     }
+}
+
+/// A route without the destinations that are named, so that their shares of the requests get 500.
+fn without<'a>(route: &'a Route, destinations: &BTreeSet<String>) -> Cow<'a, Route> {
+    let mut route = Cow::Borrowed(route);
+    if !destinations.is_empty() {
+        route.to_mut().destinations.retain(|destination| !destinations.contains(&destination.name));
+    }
+    route
 }
 
 /// Whether the leader has noted that an Envoy refused the present version of a Route.

@@ -882,6 +882,15 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              destinations:
+                additionalProperties:
+                  maximum: 4294967295
+                  minimum: 0.0
+                  type: integer
+                description: >-
+                  The destinations that it is served with, each with the number of its backends.
+                  They stay when the Envoys are full.
+                type: object
             type: object
         required: []
         title: Route

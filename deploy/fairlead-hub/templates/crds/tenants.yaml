@@ -529,6 +529,13 @@ spec:
                 maximum: 4294967295
                 minimum: 0.0
                 type: integer
+              nodesPerBackend:
+                description: >-
+                  The most nodes that one backend uses. Set only while its Envoys lack the room
+                  for as many as it would use otherwise.
+                maximum: 4294967295
+                minimum: 0.0
+                type: integer
               restoredAt:
                 description: >-
                   When the hub found this Tenant restored from a backup. Set until its agent has

@@ -70,7 +70,7 @@ fn ports_filled_in_turn_and_too_many_backends_cost_a_neighbour_nothing() {
 
     let refused = greedy.agent.put(route("too-many", &balancer, &pod, 200));
     assert_says(&greedy.lacks(&refused, "Accepted", "BackendsOverShare"), "file descriptors");
-    site.web("too-many.test").expect("/", 404).unwrap();
+    site.web("too-many.test").expect("/", 500).unwrap();
     site.web("fits.test").echo("/").unwrap();
     steady.finish().assert_no_failures();
 }

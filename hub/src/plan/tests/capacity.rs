@@ -154,7 +154,7 @@ async fn backends_use_fewer_nodes_as_they_grow_and_then_new_ones_are_refused() {
         hub.send(site(name, backends, false));
         hub.rest();
         assert_a_restart_serves_the_same(hub);
-        (acceptance(hub, "Route", name), hub.world.serving.endpoint_limits("west").nodes)
+        (acceptance(hub, "Route", name), hub.get("Tenant", "west")["status"]["nodesPerBackend"].as_u64())
     };
     // The tenant has 429 descriptors, and each node of a backend counts twice for each of two workers.
     assert_eq!(add(&mut hub, "z", 6), ("True Accepted".into(), None));
@@ -176,6 +176,63 @@ async fn backends_use_fewer_nodes_as_they_grow_and_then_new_ones_are_refused() {
     hub.rest();
     assert_eq!(acceptance(&hub, "Route", "w"), "True Accepted");
     assert_a_restart_serves_the_same(&hub);
+}
+
+#[tokio::test]
+async fn an_edit_costs_a_route_none_of_its_backends_when_there_is_no_room() {
+    let mut hub = hub_with_gateway();
+    let send = |hub: &mut Leader, route: Stored| {
+        hub.send(route);
+        hub.rest();
+        assert_a_restart_serves_the_same(hub);
+        let served = hub.served();
+        (
+            acceptance(hub, "Route", "shop"),
+            served.keys().filter(|name| name.contains("Endpoints west/shop/shop-")).count(),
+        )
+    };
+    let (whole, short) = (("True Accepted".to_owned(), 3), ("False BackendsOverShare".to_owned(), 3));
+    send(&mut hub, site("shop", 3, false));
+    assert_eq!(send(&mut hub, site("others", 50, false)), whole);
+    send(&mut hub, site("waiting", 1, false));
+
+    // First the room is just full, and then the tenant has twice what fits.
+    for descriptors in [1_000, 500] {
+        report(&mut hub, "system/shared", &[descriptors]);
+        report(&mut hub, "system/shared", &[]);
+        let mut renamed = site("shop", 3, false);
+        renamed.2["spec"]["attachments"][0]["hostnames"] = json!(["store.test"]);
+        assert_eq!(send(&mut hub, renamed), whole);
+        assert_eq!(send(&mut hub, site("shop", 3, true)).1, 3, "each destination is replaced");
+        assert_eq!(send(&mut hub, site("shop", 3, false)), whole);
+
+        let mut grown = site("shop", 4, false);
+        grown.2["spec"]["destinations"].as_array_mut().unwrap().reverse();
+        assert_eq!(send(&mut hub, grown), short);
+        let status = hub.get("Route", &format!("{}/shop", home("west")))["status"].to_string();
+        assert!(status.contains("the new backend shop/shop-3/80 get 500"), "{status}");
+        assert_eq!(send(&mut hub, site("shop", 3, false)), whole);
+        assert_eq!(acceptance(&hub, "Route", "waiting"), "False BackendsOverShare");
+    }
+}
+
+#[tokio::test]
+async fn splitting_a_destination_that_routes_share_gains_no_room() {
+    let mut hub = hub_with_gateway();
+    let route = |number: u16, port: u16| {
+        let mut spec = site("common", 1, false).2["spec"].take();
+        spec["destinations"][0]["backends"][0]["nodePort"]["port"] = json!(port);
+        sent("Route", "west", &format!("route-{number}"), spec)
+    };
+    hub.send(site("others", 52, false));
+    (0..20).for_each(|number| hub.send(route(number, 30_000)));
+    hub.rest();
+    for number in 1..20 {
+        hub.send(route(number, 30_000 + number));
+        hub.rest();
+    }
+    // There is room for 53, and an eighth more for destinations that replace others.
+    assert_eq!(hub.served().keys().filter(|name| name.contains("Endpoints west/shop/")).count(), 60);
 }
 
 #[tokio::test]

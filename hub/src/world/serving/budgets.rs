@@ -119,6 +119,7 @@ impl Deriver<'_> {
             let [before, after] = [&old, &new].map(|limits| limits.get(tenant).copied().unwrap_or_default());
             let Some(namespace) = self.records.namespace_of(tenant).filter(|_| before != after) else { continue };
             self.out.endpoints_in(self.records, self.world, &namespace);
+            self.out.tasks.push(Task::Tenant(tenant.clone()));
             if before.unchecked != after.unchecked {
                 self.out.fronts_in(self.records, &namespace);
                 let routes = self.records.routes.in_namespace(&namespace);
