@@ -1,4 +1,4 @@
-//! What holds when nothing fails and nothing changes.
+//! What holds when nothing changes, also across the death of all controllers.
 
 use std::{collections::BTreeSet, fs, thread, time::Duration};
 
@@ -6,8 +6,10 @@ use anyhow::ensure;
 use fairlead_e2e::{Cluster, Connection, Controller, PATIENCE, eventually, status};
 
 use crate::{
+    catalogue::{Replicas, kill},
     fleet::{Envoy, Fleet, PROBE_PORT},
     frame::{Frame, at_once},
+    shared_route::SharedRoute,
 };
 
 /// Longer than a watch lasts, and than Envoy's default of 15 s for a response.
@@ -18,7 +20,7 @@ const CONNECTIONS: usize = 1_100;
 const ALWAYS_WRITTEN: [&str; 3] = ["leases", "nodes", "serviceaccounts"];
 
 #[test]
-fn at_rest_only_leases_are_written_nothing_is_logged_and_many_idle_connections_stay_open() {
+fn at_rest_only_leases_are_written_and_killed_controllers_cost_no_connection_and_rewrite_nothing() {
     let frame = Frame::begin("at-rest");
     // All through one node, and so through one Envoy.
     let idle = at_once(frame.sites.each_ref(), |site| {
@@ -29,13 +31,17 @@ fn at_rest_only_leases_are_written_nothing_is_logged_and_many_idle_connections_s
         Fleet::of(tenant).envoys().unwrap().iter().for_each(|envoy| assert_no_admin_interface(envoy, tenant));
     }
 
+    let route = SharedRoute::new("routed");
     await_rest();
     Controller::ALL.into_iter().for_each(assert_nothing_waits);
+    route.assert_untouched_by(|| {
+        frame.step("SIGKILL of all hubs and agents", |frame| kill(frame, Controller::ALL, Replicas::All));
+    });
     idle.iter().flatten().for_each(Connection::assert_open);
 }
 
 /// Waits for a stretch of time in which only Leases are written, and no hub or agent logs a line.
-pub fn await_rest() {
+fn await_rest() {
     for Controller { cluster, .. } in Controller::ALL {
         eventually("what earlier tests left is gone", PATIENCE, || {
             for object in [cluster.objects("Namespace").list()?, cluster.objects("Pod").list()?].concat() {
@@ -46,9 +52,12 @@ pub fn await_rest() {
     }
     eventually("the clusters come to rest", PATIENCE, || {
         let before = &writes() | &log_lines()?;
-        thread::sleep(REST);
-        let grown = &(&writes() | &log_lines()?) - &before;
-        ensure!(grown.is_empty(), "these have grown: {grown:#?}");
+        // An attempt that meets the last writes of the setup fails early.
+        for stretch in [REST / 8, REST / 8, REST * 3 / 4] {
+            thread::sleep(stretch);
+            let grown = &(&writes() | &log_lines()?) - &before;
+            ensure!(grown.is_empty(), "these have grown: {grown:#?}");
+        }
         Ok(())
     });
 }

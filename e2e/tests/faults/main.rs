@@ -21,7 +21,7 @@ mod rebuild;
 mod restarts;
 mod restore;
 mod rollouts;
-mod routes;
 mod secrets;
+mod shared_route;
 mod soak;
 mod uninstall;

@@ -16,43 +16,7 @@ const ENVOY_IMAGE: &str = "fairlead.test/envoy:dev";
 const BROKEN_IMAGE: &str = "fairlead.test/echo:dev";
 
 #[test]
-fn envoys_roll_with_no_failed_request_and_drain_their_connections() {
-    let frame = Frame::begin("envoy-restart");
-    let config = Cluster::Hub.objects("HubConfig").get("default").unwrap();
-    let drain = Duration::from_secs(config["spec"]["proxy"]["drainSeconds"].as_u64().unwrap());
-    let before = fleet::envoy_processes();
-
-    frame.step("both fleets restart", |frame| {
-        frame.without_held_connections(|| at_once(frame.sites.each_ref(), |site| restart(site, drain)));
-    });
-    assert!(fleet::envoy_processes().is_disjoint(&before));
-}
-
-/// Restarts a tenant's fleet, and checks that each old pod keeps a connection for `drain` after it is told to go.
-fn restart(site: &Site, drain: Duration) {
-    let fleet = Fleet::of(site.tenant());
-    let envoys = fleet.envoys().unwrap();
-    let on = |node: &str| envoys.iter().find(|envoy| envoy.0["spec"]["nodeName"] == node).unwrap().name();
-    let held = site.probes().into_iter().map(|probe| probe.hold().unwrap());
-    let mut draining: Vec<(&str, Connection, Option<Instant>)> =
-        Cluster::Hub.nodes().into_iter().zip(held).map(|(node, connection)| (on(node), connection, None)).collect();
-
-    Cluster::Hub
-        .kubectl(&["-n", fleet.namespace, "rollout", "restart", &format!("daemonset/{}", fleet.name())])
-        .unwrap();
-    eventually("the old pods have had their drain time", 2 * PATIENCE, || {
-        let staying = fleet.envoys()?;
-        draining.retain_mut(|(pod, connection, since)| {
-            connection.assert_open();
-            staying.iter().any(|envoy| envoy.name() == *pod) || since.get_or_insert_with(Instant::now).elapsed() < drain
-        });
-        ensure!(draining.is_empty(), "{} have not", draining.len());
-        fleet.rolled_out()
-    });
-}
-
-#[test]
-fn an_upgrade_restarts_envoy_only_if_its_pod_changed_and_then_one_fleet_at_a_time() {
+fn envoys_roll_only_if_their_pod_changed_or_on_request_and_drain_their_connections() {
     let frame = Frame::begin("upgrade");
     let before = fleet::envoy_processes();
     let upgrade = |image: &str| {
@@ -81,20 +45,45 @@ fn an_upgrade_restarts_envoy_only_if_its_pod_changed_and_then_one_fleet_at_a_tim
     // Both upgrades replaced every hub, and the second left the Envoys' pods as they first were.
     assert_eq!(fleet::envoy_processes(), before);
 
+    let config = Cluster::Hub.objects("HubConfig");
+    let settings = config.get("default").unwrap()["spec"]["proxy"].take();
     frame.step("a change to every Envoy's pod rolls the fleets in turn", |frame| {
+        // No other test minds either value, so the change stays and saves a second roll.
+        let memory = if settings["resources"]["requests"]["memory"] == "97Mi" { "98Mi" } else { "97Mi" };
+        let resources = json!({ "requests": { "memory": memory } });
         frame.without_held_connections(|| {
-            let config = Cluster::Hub.objects("HubConfig");
-            let drain = config.get("default").unwrap()["spec"]["proxy"]["drainSeconds"].take();
-            let old_pod = container(&Fleet::BOTH[0].workload().unwrap())["lifecycle"].clone();
-            let set_drain =
-                |seconds| config.patch("default", json!({ "spec": { "proxy": { "drainSeconds": seconds } } }));
-            let _restored = Undo::by(|| {
-                set_drain(drain).unwrap();
-                await_fleets_in_turn(|container| container["lifecycle"] == old_pod);
-            });
-            set_drain(json!(1)).unwrap();
-            await_fleets_in_turn(|container| container["lifecycle"] != old_pod);
+            config.patch("default", json!({ "spec": { "proxy": { "resources": resources } } })).unwrap();
+            await_fleets_in_turn(|container| container["resources"]["requests"]["memory"] == memory);
         });
+    });
+
+    let (before, drain) = (fleet::envoy_processes(), Duration::from_secs(settings["drainSeconds"].as_u64().unwrap()));
+    frame.step("both fleets restart", |frame| {
+        frame.without_held_connections(|| at_once(frame.sites.each_ref(), |site| restart(site, drain)));
+    });
+    assert!(fleet::envoy_processes().is_disjoint(&before));
+}
+
+/// Restarts a tenant's fleet, and checks that each old pod keeps a connection for `drain` after it is told to go.
+fn restart(site: &Site, drain: Duration) {
+    let fleet = Fleet::of(site.tenant());
+    let envoys = fleet.envoys().unwrap();
+    let on = |node: &str| envoys.iter().find(|envoy| envoy.0["spec"]["nodeName"] == node).unwrap().name();
+    let held = site.probes().into_iter().map(|probe| probe.hold().unwrap());
+    let mut draining: Vec<(&str, Connection, Option<Instant>)> =
+        Cluster::Hub.nodes().into_iter().zip(held).map(|(node, connection)| (on(node), connection, None)).collect();
+
+    Cluster::Hub
+        .kubectl(&["-n", fleet.namespace, "rollout", "restart", &format!("daemonset/{}", fleet.name())])
+        .unwrap();
+    eventually("the old pods have had their drain time", 2 * PATIENCE, || {
+        let staying = fleet.envoys()?;
+        draining.retain_mut(|(pod, connection, since)| {
+            connection.assert_open();
+            staying.iter().any(|envoy| envoy.name() == *pod) || since.get_or_insert_with(Instant::now).elapsed() < drain
+        });
+        ensure!(draining.is_empty(), "{} have not", draining.len());
+        fleet.rolled_out()
     });
 }
 
