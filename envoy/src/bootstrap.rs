@@ -10,7 +10,7 @@ use crate::render::{BUFFER_BYTES, wildcard_addresses};
 use crate::resource::RUNTIME;
 use crate::stats;
 
-/// The port that answers `GET /ready` and `GET /stats/prometheus`, once Envoy is configured.
+/// The port that answers probes and requests for statistics, once Envoy is configured.
 pub const PROBE_PORT: u16 = 8002;
 
 /// Where Envoy reads `tls.crt`, `tls.key`, `ca.crt` and the [`credential_files`].

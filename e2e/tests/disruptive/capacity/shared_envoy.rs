@@ -1,7 +1,11 @@
 //! A shared Proxy with one Envoy, for a test to fill.
 
 use anyhow::{Context, Result};
-use fairlead_e2e::{PATIENCE, Probe, eventually, lab, model};
+use fairlead_e2e::{
+    Cluster, Controller, PATIENCE, Probe, eventually,
+    fault::{self, Fault},
+    lab, model,
+};
 use fairlead_proto::{Listener, LoadBalancer, Server};
 use serde_json::{Value, json};
 
@@ -30,6 +34,15 @@ impl SharedEnvoy {
     pub fn pod(&self) -> Result<Value> {
         let pods = envoys(SYSTEM, self.proxy.name())?;
         pods.into_iter().find(|pod| pod["metadata"]["deletionTimestamp"].is_null()).context("it has no pod")
+    }
+
+    /// Drops what the hub's pods send to the Envoy's probe port.
+    pub fn hide_from_hubs(&self) -> Vec<Fault> {
+        let address = |pod: &Value| pod["status"]["podIP"].as_str().expect("a ready pod has an address").to_owned();
+        let hubs: Vec<_> = Controller::HUB.replicas().iter().map(address).collect();
+        let envoy = address(&self.pod().expect("the Envoy runs"));
+        let matching = format!("ip saddr {{ {} }} ip daddr {envoy} tcp dport 8002", hubs.join(", "));
+        Cluster::Hub.nodes().into_iter().map(|node| fault::drop_packets(node, &matching)).collect()
     }
 
     /// The sum of the samples of `metric` whose labels contain `labels`.

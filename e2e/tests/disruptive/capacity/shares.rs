@@ -59,18 +59,30 @@ fn ports_filled_in_turn_and_too_many_backends_cost_a_neighbour_nothing() {
     let (balancer, site) = (later[2].0.clone(), later[2].1);
     drop((first, later));
     greedy.agent.put(route("fits", &balancer, &pod, 100));
-    eventually("the newest port has its part, now that the old connections have closed", PATIENCE, || {
-        let served = |_| {
-            let mut connection = site.web("fits.test").connect()?;
-            ensure!(connection.send("/")?.status == 200, "the route does not answer");
-            Ok(connection)
-        };
-        (0..share / 5).map(served).collect::<Result<Vec<_>>>()
-    });
+    let await_part = |site: Probe, host: &str, connections: u64| {
+        eventually("the newest port has its part", PATIENCE, || {
+            let served = |_| {
+                let mut connection = site.web(host).connect()?;
+                ensure!(connection.send("/")?.status == 200, "the route does not answer");
+                Ok(connection)
+            };
+            (0..connections).map(served).collect::<Result<Vec<_>>>()
+        });
+    };
+    await_part(site, "fits.test", share / 5);
 
     let refused = greedy.agent.put(route("too-many", &balancer, &pod, 200));
     assert_says(&greedy.lacks(&refused, "Accepted", "BackendsOverShare"), "file descriptors");
     site.web("too-many.test").expect("/", 500).unwrap();
     site.web("fits.test").echo("/").unwrap();
+
+    // The first of these takes what the tenant has to spare, so the second needs a count to end.
+    let _blocked = envoy.hide_from_hubs();
+    let [_, last] = ["fifth", "sixth"].map(|name| {
+        let balancer = greedy.agent.put(http_balancer(name));
+        greedy.agent.put(route(name, &balancer, &pod, 1));
+        probe(greedy.agent.address(&balancer), 80).timeout(PATIENCE)
+    });
+    await_part(last, "sixth.test", share / 8);
     steady.finish().assert_no_failures();
 }
