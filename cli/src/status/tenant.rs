@@ -182,8 +182,12 @@ fn problem(subject: &Subject, status: &Value) -> Option<Problem> {
         "Router" | "ExportedServiceSet" => judge(status, &["Accepted", "ResolvedRefs", READY]),
         _ if our_parents(status).next().is_none() => judge(&Value::Null, &[]),
         _ => our_parents(status).find_map(|parent| {
-            let dropped =
-                conditions(parent).into_iter().find(|it| it.type_ == "PartiallyInvalid" && it.status == "True");
+            // The agent leaves rules out under a condition of its own, and the hub under a reason of Accepted.
+            let dropped = conditions(parent).into_iter().find(|it| match it.type_.as_str() {
+                "PartiallyInvalid" => it.status == "True",
+                "Accepted" => it.reason != "Accepted",
+                _ => false,
+            });
             judge(parent, &["Accepted", "ResolvedRefs"]).or_else(|| Some(subject.clone().showing(&dropped?)))
         }),
     }

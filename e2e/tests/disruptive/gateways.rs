@@ -96,7 +96,7 @@ fn a_route_says_when_the_operator_forbids_its_hostname() {
     let namespace = Namespace::new(WEST, "gateway-domains");
     namespace.apply(gateway("front", &[listener("HTTP", 80)]));
     let redirect = json!({ "type": "RequestRedirect", "requestRedirect": { "scheme": "https" } });
-    let spec = json!({ "hostnames": ["shop.test"], "rules": [{ "filters": [redirect] }] });
+    let spec = json!({ "hostnames": ["shop.test", "www.other.test"], "rules": [{ "filters": [redirect] }] });
     namespace.apply(on("front", object("HTTPRoute", "site", spec)));
     let web = Probe::to(namespace.gateway_address("front", Family::V4), 80).web("shop.test");
     let becomes = |accepted, reason: &str, code| {
@@ -113,6 +113,18 @@ fn a_route_says_when_the_operator_forbids_its_hostname() {
     };
     let forbidden = Undo::by(|| allow(Value::Null));
     allow(json!(["*.other.test"]));
+    becomes(true, "DomainNotAllowed", 404);
+    eventually("the status and the metrics tell of a route that is served in part", PATIENCE, || {
+        let run = WEST.fairlead(&["status", "-n", namespace.name(), "-ojson"]);
+        let names_it = |problem: &Value| problem["name"] == "site" && problem["reason"] == "DomainNotAllowed";
+        ensure!(run.code == 1 && status::items(&run.json()?["problems"]).any(names_it), "{run}");
+        let scraped = fairlead_e2e::monitoring::scrape(AGENT, &AGENT.replicas()[0])?;
+        let counts_it =
+            |line: &str| line.starts_with("fairlead_agent_failing_objects") && line.contains("DomainNotAllowed");
+        ensure!(scraped.lines().any(counts_it), "no metric counts it");
+        Ok(())
+    });
+    allow(json!(["*.third.test"]));
     becomes(false, "DomainNotAllowed", 404);
     drop(forbidden);
     becomes(true, "Accepted", 302);

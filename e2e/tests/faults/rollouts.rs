@@ -46,18 +46,17 @@ fn envoys_roll_only_if_their_pod_changed_or_on_request_and_drain_their_connectio
     assert_eq!(fleet::envoy_processes(), before);
 
     let config = Cluster::Hub.objects("HubConfig");
-    let settings = config.get("default").unwrap()["spec"]["proxy"].take();
+    // No other test minds either value, so the change stays and saves a second roll.
+    let seconds = if config.get("default").unwrap()["spec"]["proxy"]["drainSeconds"] == 9 { 10 } else { 9 };
     frame.step("a change to every Envoy's pod rolls the fleets in turn", |frame| {
-        // No other test minds either value, so the change stays and saves a second roll.
-        let memory = if settings["resources"]["requests"]["memory"] == "97Mi" { "98Mi" } else { "97Mi" };
-        let resources = json!({ "requests": { "memory": memory } });
         frame.without_held_connections(|| {
-            config.patch("default", json!({ "spec": { "proxy": { "resources": resources } } })).unwrap();
-            await_fleets_in_turn(|container| container["resources"]["requests"]["memory"] == memory);
+            let old = container(&Fleet::BOTH[0].workload().unwrap())["lifecycle"].clone();
+            config.patch("default", json!({ "spec": { "proxy": { "drainSeconds": seconds } } })).unwrap();
+            await_fleets_in_turn(|container| container["lifecycle"] != old);
         });
     });
 
-    let (before, drain) = (fleet::envoy_processes(), Duration::from_secs(settings["drainSeconds"].as_u64().unwrap()));
+    let (before, drain) = (fleet::envoy_processes(), Duration::from_secs(seconds));
     frame.step("both fleets restart", |frame| {
         frame.without_held_connections(|| at_once(frame.sites.each_ref(), |site| restart(site, drain)));
     });

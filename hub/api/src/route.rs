@@ -31,7 +31,7 @@ pub struct RouteStatus {
     #[serde(default)]
     #[schemars(schema_with = "crate::schema::conditions")]
     pub conditions: Vec<Condition>,
-    /// The destinations that it is served with, each with the number of its backends. They stay when the Envoys are full.
+    /// The destinations that it has room for, each with the number of its backends. They stay when the Envoys are full.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub destinations: BTreeMap<String, u32>,
 }

@@ -55,7 +55,8 @@ impl Planner<'_> {
             verdict = wait;
         }
         let accepted = verdict.condition(names::ACCEPTED, &old.conditions, generation, self.now);
-        let destinations = self.world.routing.served_destinations(key);
+        let destinations =
+            if policy.applied.suspended { old.destinations.clone() } else { self.world.routing.held_destinations(key) };
         self.set_status::<Route, _>(key, &record.stamp, old, &RouteStatus { conditions: vec![accepted], destinations });
     }
 
@@ -119,7 +120,7 @@ impl Planner<'_> {
             let destinations = routing.sends_to.targets(key).cloned().map(Group::Destination);
             self.world.serving.unchecked(&policy.tenant, proxy, destinations)
         });
-        let (left_out, closed) = (routing.overfull.refusal(key), routing.closed(key).cloned());
+        let (left_out, closed) = (routing.shortage(key), routing.closed(key).cloned());
         super::summarise([confined, own, shared, hidden, left_out, closed, unchecked].into_iter().flatten())
     }
 }

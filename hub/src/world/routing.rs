@@ -4,6 +4,7 @@
 //! the tenant's Secrets go to each of the tenant's [hosts](super::hosts).
 
 pub mod awaited;
+mod claims;
 mod room;
 
 use std::borrow::Cow;
@@ -52,7 +53,7 @@ pub struct Routing {
     /// The listeners on which some Envoy does not see the clients' addresses.
     clients_hidden: BTreeSet<Socket>,
     /// The Routes whose backends do not fit in the Envoys.
-    pub overfull: Overfull,
+    overfull: Overfull,
     /// The Routes whose status waits for the Envoys.
     pub awaited: Awaited,
 }
@@ -137,7 +138,7 @@ impl Deriver<'_> {
             let form = match self.world.route_over_limit(key) {
                 _ if is_rejected(record) => Form::ClosedWithoutExpressions,
                 Some(_) => Form::Closed,
-                None => Form::Open(self.world.routing.overfull.refused(key).cloned().unwrap_or_default()),
+                None => Form::Open(self.world.routing.overfull.left_out(key)),
             };
             (&record.value, (record.provenance.digest, record.provenance.cluster.clone(), policy.tenant.clone(), form))
         });

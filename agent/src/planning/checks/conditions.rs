@@ -17,8 +17,15 @@ const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 
 /// Reports the first of `conditions` that shows a failure.
 pub fn report(pass: &Pass, about: &Target, conditions: &[Condition]) {
+    record(pass, about, failure(conditions));
+}
+
+fn failure(conditions: &[Condition]) -> Option<&Condition> {
     let find = |kind: &str, status: &str| conditions.iter().find(|it| it.type_ == kind && it.status == status);
-    let failed = REQUIRED.iter().find_map(|kind| find(kind, "False")).or_else(|| find(PARTIALLY_INVALID, "True"));
+    REQUIRED.iter().find_map(|kind| find(kind, "False")).or_else(|| find(PARTIALLY_INVALID, "True"))
+}
+
+fn record(pass: &Pass, about: &Target, failed: Option<&Condition>) {
     if let Some(failed) = failed {
         let finding = Finding::new(about, &Notice::warning(&failed.reason, &failed.message));
         pass.record.borrow_mut().findings.push(Finding { in_status: true, ..finding });
@@ -29,6 +36,9 @@ pub fn report(pass: &Pass, about: &Target, conditions: &[Condition]) {
 pub fn report_route(pass: &Pass, about: &Target, status: &Value) {
     let parents = status["parents"].as_array().into_iter().flatten();
     for parent in parents.filter(|parent| parent["controllerName"] == GATEWAY_CONTROLLER) {
-        report(pass, about, &Vec::deserialize(&parent["conditions"]).unwrap_or_default());
+        let conditions: Vec<Condition> = Vec::deserialize(&parent["conditions"]).unwrap_or_default();
+        // The hub accepts a route that it serves in part, with a reason for the rest.
+        let in_part = || conditions.iter().find(|it| it.type_ == "Accepted" && it.reason != "Accepted");
+        record(pass, about, failure(&conditions).or_else(in_part));
     }
 }

@@ -888,7 +888,7 @@ spec:
                   minimum: 0.0
                   type: integer
                 description: >-
-                  The destinations that it is served with, each with the number of its backends.
+                  The destinations that it has room for, each with the number of its backends.
                   They stay when the Envoys are full.
                 type: object
             type: object

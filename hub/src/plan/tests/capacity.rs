@@ -191,7 +191,7 @@ async fn an_edit_costs_a_route_none_of_its_backends_when_there_is_no_room() {
             served.keys().filter(|name| name.contains("Endpoints west/shop/shop-")).count(),
         )
     };
-    let (whole, short) = (("True Accepted".to_owned(), 3), ("False BackendsOverShare".to_owned(), 3));
+    let (whole, short) = (("True Accepted".to_owned(), 3), ("True BackendsOverShare".to_owned(), 3));
     send(&mut hub, site("shop", 3, false));
     assert_eq!(send(&mut hub, site("others", 50, false)), whole);
     send(&mut hub, site("waiting", 1, false));
@@ -210,9 +210,20 @@ async fn an_edit_costs_a_route_none_of_its_backends_when_there_is_no_room() {
         grown.2["spec"]["destinations"].as_array_mut().unwrap().reverse();
         assert_eq!(send(&mut hub, grown), short);
         let status = hub.get("Route", &format!("{}/shop", home("west")))["status"].to_string();
-        assert!(status.contains("the new backend shop/shop-3/80 get 500"), "{status}");
+        assert!(status.contains("backend shop/shop-3/80, since"), "{status}");
+        assert_eq!(send(&mut hub, site("shop", 3, false)), whole);
+        assert_eq!(send(&mut hub, site("shop", 11, true)).1, 3, "each is replaced, and the others are refused");
         assert_eq!(send(&mut hub, site("shop", 3, false)), whole);
         assert_eq!(acceptance(&hub, "Route", "waiting"), "False BackendsOverShare");
+    }
+
+    for suspended in [true, false] {
+        let mut west = hub.get("Tenant", "west").clone();
+        west["spec"]["suspended"] = json!(suspended);
+        hub.put(("Tenant", tenant("west", json!({})).1, west));
+        hub.rest();
+        let expected = if suspended { "False Suspended" } else { "True Accepted" };
+        assert_eq!(["shop", "others"].map(|name| acceptance(&hub, "Route", name)), [expected; 2]);
     }
 }
 

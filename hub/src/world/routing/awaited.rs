@@ -71,8 +71,8 @@ impl Routing {
         let sockets = self.attachments.targets(route);
         let listeners: Vec<_> =
             sockets.map(|socket| (self.listeners.get(socket), self.placed.targets(socket).count())).collect();
-        let is_closed = self.is_costly(route) || self.overfull.refusal(route).is_some();
-        let state = (provenance.generation, provenance.digest, is_closed, listeners);
+        let form = (self.is_costly(route), self.overfull.left_out(route));
+        let state = (provenance.generation, provenance.digest, form, listeners);
         let mut version = Digest::of(format!("{route} {state:?}")).to_string();
         version.truncate(16);
         Some(version)

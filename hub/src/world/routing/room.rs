@@ -1,24 +1,21 @@
 //! Leaves out the new backends of Routes when they do not fit in the Envoys.
 //!
 //! Every worker of an Envoy may keep a connection to every node of every backend, whatever the limits say. So a backend
-//! takes descriptors as a listener does. A Route's status lists the destinations that it has, and those stay whatever
-//! else is edited. New ones are admitted in order of their Routes' age, which gives the same result on every replica.
+//! takes descriptors as a listener does. Which ones fit follows from the Routes' [claims](super::claims) and their age
+//! alone, so it is the same on every replica.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fairlead_api::RouteRecord;
-use fairlead_envoy::{BackendRoom, Budget, destination_id};
-use fairlead_proto::Destination;
+use fairlead_envoy::{BackendRoom, Budget};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
-use super::{Routing, is_accepted, is_rejected};
+use super::claims::{Claim, Sizes, admit, sized};
+use super::{Routing, is_rejected};
 use crate::task::{Derive, Task};
 use crate::world::derive::Deriver;
-
-/// Destinations by their ids, each with the number of its backends.
-type Sizes = BTreeMap<String, u32>;
 
 /// The namespaces that have more backends than fit.
 #[derive(Debug, Default)]
@@ -27,32 +24,27 @@ pub struct Overfull(BTreeMap<Arc<str>, Decision>);
 #[derive(Debug)]
 struct Decision {
     room: BackendRoom,
-    /// The names of the destinations that each Route goes without.
-    refused: BTreeMap<Key, BTreeSet<String>>,
+    refused: BTreeMap<Key, Refused>,
     /// Whether a Route of the namespace has changed since.
     is_stale: bool,
 }
 
+#[derive(Debug, PartialEq)]
+struct Refused {
+    /// The names of the destinations that the Route goes without.
+    names: BTreeSet<String>,
+    /// Its earlier versions of those, whose room it keeps.
+    reserved: Sizes,
+}
+
 impl Overfull {
-    /// The names of a Route's destinations that do not fit, if there are any.
-    pub(super) fn refused(&self, route: &Key) -> Option<&BTreeSet<String>> {
-        self.0.get(&route.namespace)?.refused.get(route)
+    /// The names of a Route's destinations that do not fit.
+    pub(super) fn left_out(&self, route: &Key) -> BTreeSet<String> {
+        self.refused(route).map(|refused| refused.names.clone()).unwrap_or_default()
     }
 
-    /// Why some of a Route's destinations are left out, if they are.
-    pub fn refusal(&self, route: &Key) -> Option<Verdict> {
-        let (names, room) = (self.refused(route)?, self.0.get(&route.namespace)?.room);
-        let (reason, cause) = match room.is_share {
-            true => ("BackendsOverShare", "this tenant's share of the Envoys' file descriptors and memory is used up"),
-            false => ("BackendsOverCapacity", "the Envoys have too few file descriptors or too little memory left"),
-        };
-        let others = if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
-        let message = format!(
-            "requests for the new backend {}{others} get 500, since {cause}: delete a route to another Service, or ask \
-             the operator to raise the Envoys' limits or lower the Proxy's workers",
-            names.first()?
-        );
-        Some(Verdict::no(reason, message))
+    fn refused(&self, route: &Key) -> Option<&Refused> {
+        self.0.get(&route.namespace)?.refused.get(route)
     }
 
     pub(super) fn route_changed(&mut self, route: &Key) {
@@ -61,10 +53,27 @@ impl Overfull {
 }
 
 impl Routing {
-    /// The destinations that a Route is served with, for its status.
-    pub fn served_destinations(&self, route: &Key) -> Sizes {
+    /// Why some of a Route's destinations are left out, if they are. It holds if others are served.
+    pub fn shortage(&self, route: &Key) -> Option<Verdict> {
+        let (names, room) = (&self.overfull.refused(route)?.names, self.overfull.0.get(&route.namespace)?.room);
+        let (reason, cause) = match room.is_share {
+            true => ("BackendsOverShare", "this tenant's share of the Envoys' file descriptors and memory is used up"),
+            false => ("BackendsOverCapacity", "the Envoys have too few file descriptors or too little memory left"),
+        };
+        let others = if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
+        let message = format!(
+            "no traffic goes to the new or changed backend {}{others}, since {cause}: delete a route to another \
+             Service, or ask the operator to raise the Envoys' limits or lower the Proxy's workers",
+            names.first()?
+        );
+        Some(Verdict { holds: self.sends_to.targets(route).next().is_some(), ..Verdict::no(reason, message) })
+    }
+
+    /// The destinations that a Route has room for, as its status lists them.
+    pub fn held_destinations(&self, route: &Key) -> Sizes {
         let variants = self.routes.get(route).into_iter().flat_map(|admitted| &admitted.variants);
-        variants.map(|variant| sized(&variant.spec)).collect()
+        let reserved = self.overfull.refused(route).into_iter().flat_map(|refused| refused.reserved.clone());
+        variants.map(|variant| sized(&variant.spec)).chain(reserved).collect()
     }
 }
 
@@ -112,13 +121,13 @@ impl Deriver<'_> {
         let routes = self.records.routes.in_namespace(namespace).filter(|(key, record)| is_served(key, record));
         let mut routes: Vec<_> = routes.collect();
         routes.sort_by_cached_key(|(key, record)| (record.received, key.name.clone()));
-        let requests: Vec<_> = routes.iter().map(|(_, record)| Request::of(record)).collect();
-        let admitted = admit(&requests, room.backends);
+        let claims: Vec<_> = routes.iter().map(|(_, record)| Claim::of(record)).collect();
+        let admitted = admit(&claims, room.backends);
         let mut refused = BTreeMap::new();
-        for ((key, record), request) in routes.into_iter().zip(&requests) {
-            if request.wanted.keys().any(|id| !admitted.has(id)) {
-                let left_out = record.spec.destinations.iter().filter(|it| !admitted.has(&destination_id(it)));
-                refused.insert(key.clone(), left_out.map(|it| it.name.clone()).collect());
+        for ((key, _), claim) in routes.into_iter().zip(&claims) {
+            let names = admitted.left_out(claim);
+            if !names.is_empty() {
+                refused.insert(key.clone(), Refused { names, reserved: admitted.reserved(claim) });
             }
         }
         (admitted.backends > room.backends || !refused.is_empty()).then_some(Decision {
@@ -127,63 +136,4 @@ impl Deriver<'_> {
             is_stale: false,
         })
     }
-}
-
-/// The destinations that a Route wants, and those that it has.
-struct Request {
-    wanted: Sizes,
-    held: Sizes,
-}
-
-impl Request {
-    fn of(record: &RouteRecord) -> Self {
-        let wanted: Sizes = record.spec.destinations.iter().map(sized).collect();
-        // A status from 0.1.0 lists none.
-        let held = if is_accepted(record) { wanted.clone() } else { record.status.destinations.clone() };
-        Self { wanted, held }
-    }
-}
-
-#[derive(Default)]
-struct Admitted<'a> {
-    ids: HashSet<&'a str>,
-    backends: u64,
-}
-
-impl<'a> Admitted<'a> {
-    fn has(&self, id: &str) -> bool {
-        self.ids.contains(id)
-    }
-
-    /// Adds all of `destinations` if the backends then number at most `most`, and otherwise none.
-    fn add(&mut self, destinations: impl IntoIterator<Item = (&'a String, &'a u32)>, most: u64) {
-        let new: Vec<_> = destinations.into_iter().filter(|(id, _)| !self.has(id)).collect();
-        let backends = self.backends + new.iter().map(|(_, size)| u64::from(**size)).sum::<u64>();
-        if backends <= most {
-            self.ids.extend(new.into_iter().map(|(id, _)| id.as_str()));
-            self.backends = backends;
-        }
-    }
-}
-
-/// Admits what is held, then what takes the place of something that was held, and then the rest as far as `room` goes.
-fn admit(requests: &[Request], room: u64) -> Admitted<'_> {
-    let mut admitted = Admitted::default();
-    let held: HashSet<&String> = requests.iter().flat_map(|request| request.held.keys()).collect();
-    for request in requests {
-        admitted.add(request.wanted.iter().filter(|(id, _)| held.contains(id)), u64::MAX);
-    }
-    let mut replaced = HashSet::new();
-    for Request { wanted, held } in requests.iter().filter(|it| it.held.keys().any(|id| !it.wanted.contains_key(id))) {
-        let freed = held.iter().filter(|(id, _)| !admitted.has(id) && replaced.insert(*id));
-        let freed: u64 = freed.map(|(_, size)| u64::from(*size)).sum();
-        // The Routes to an edited Service change one by one, so the old destination lasts a moment beside the new.
-        admitted.add(wanted, (admitted.backends + freed).max(room + room.div_ceil(8)));
-    }
-    requests.iter().for_each(|request| admitted.add(&request.wanted, room));
-    admitted
-}
-
-fn sized(destination: &Destination) -> (String, u32) {
-    (destination_id(destination), u32::try_from(destination.backends.len().max(1)).unwrap_or(u32::MAX))
 }
