@@ -87,8 +87,7 @@ impl Planner<'_> {
             Verdict::no("Invalid", format!("the Route in the management cluster is not valid, so delete it: {cause}"))
         });
         let costly = || routing.is_costly(key).then(|| Verdict::no("ExpressionsTooCostly", COSTLY));
-        let over = self.world.route_over_limit(key).cloned().or(invalid);
-        if let Some(refusal) = over.or_else(costly) {
+        if let Some(refusal) = self.world.route_over_limit(key).cloned().or(invalid).or_else(costly) {
             let guards = if is_guarded { "; meanwhile its guarded paths answer 403" } else { "" };
             return Verdict { message: format!("{}{guards}", refusal.message), ..refusal };
         }

@@ -296,9 +296,9 @@ impl<'a> Control<'a> {
         for task in self.effects.tasks.drain(..).filter(mine) {
             self.queue.push(&task.lane(), task);
         }
-        for count in self.effects.counts.drain(..) {
+        if !self.effects.counts.is_empty() {
             self.counter.retain(|proxy| self.world.serving.budget(proxy).is_some());
-            self.counter.start(count);
+            self.effects.counts.drain(..).for_each(|count| self.counter.start(count));
         }
         for (work, delay) in self.effects.deferred.drain(..) {
             self.deferred.set_alarm(work, Instant::now() + delay.try_into().unwrap_or_default());

@@ -4,7 +4,7 @@ use fairlead_api::names;
 use fairlead_runtime::Key;
 use serde_json::{Value, json};
 
-use super::rig::{SYSTEM, Stored, differing, gone, home, namespace, nodes, sent, tenant};
+use super::rig::{SYSTEM, Stored, differing, gone, home, http_gateway, namespace, nodes, sent, tenant};
 use super::rounds::{Leader, PEER};
 use super::writes::hub;
 
@@ -123,13 +123,7 @@ fn hub_with_gateway() -> Leader {
     let mut hub = hub("Global", 0);
     let addresses: Vec<_> = (1..=16).map(|number| format!("198.51.100.{number}")).collect();
     hub.put(nodes("west", &addresses.iter().map(String::as_str).collect::<Vec<_>>()));
-    let listeners = json!([{"port": 80, "protocol": "TCP", "servers": [{}]}]);
-    hub.put(sent(
-        "LoadBalancer",
-        "west",
-        "gateway",
-        json!({"addressing": {"families": ["IPv4"]}, "listeners": listeners}),
-    ));
+    hub.put(http_gateway("west", 80));
     hub.rest();
     report(&mut hub, "system/shared", &[1_000]);
     report(&mut hub, "system/shared", &[]);

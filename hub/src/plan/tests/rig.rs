@@ -190,6 +190,12 @@ pub fn sent(kind: &'static str, tenant: &str, name: &str, mut spec: Value) -> St
     (kind, Key::new(home(tenant), name), json!({"metadata": {"annotations": {names::CLUSTER: tenant}}, "spec": spec}))
 }
 
+/// The load balancer `gateway`, which serves HTTP on one port.
+pub fn http_gateway(tenant: &str, port: u16) -> Stored {
+    let listeners = json!([{"port": port, "protocol": "TCP", "servers": [{}]}]);
+    sent("LoadBalancer", tenant, "gateway", json!({"addressing": {"families": ["IPv4"]}, "listeners": listeners}))
+}
+
 pub fn nodes(tenant: &str, ips: &[&str]) -> Stored {
     let nodes: Vec<_> = ips.iter().map(|ip| json!({"name": ip, "addresses": [{"ip": ip}]})).collect();
     sent("NodeSet", tenant, &fairlead_proto::names::node_set(tenant), json!({ "nodes": nodes }))

@@ -4,7 +4,7 @@ use fairlead_envoy::Report;
 use fairlead_runtime::Key;
 use serde_json::{Value, json};
 
-use super::rig::{SYSTEM, Stored, sent};
+use super::rig::{SYSTEM, Stored, http_gateway};
 use super::rounds::{Leader, PEER};
 use super::{hub, own, route, writes};
 use crate::world::group::Group;
@@ -72,13 +72,7 @@ fn a_guarded_route_says_when_envoy_cannot_see_its_clients() {
 /// A hub with one gateway on a shared Proxy, and an Envoy at another replica.
 fn leader() -> Leader {
     let mut hub = writes::hub("Global", 0);
-    let listeners = json!([{"port": 443, "protocol": "TCP", "servers": [{}]}]);
-    hub.put(sent(
-        "LoadBalancer",
-        "west",
-        "gateway",
-        json!({"addressing": {"families": ["IPv4"]}, "listeners": listeners}),
-    ));
+    hub.put(http_gateway("west", 443));
     hub.rest();
     report(&mut hub, PEER, json!([{"name": "envoy"}]));
     hub

@@ -45,13 +45,13 @@ impl Claim {
 
 /// The destinations that have room.
 #[derive(Default)]
-pub(super) struct Admitted<'a> {
+pub(super) struct Admission<'a> {
     ids: HashSet<&'a String>,
     /// How many backends they have.
     pub backends: u64,
 }
 
-impl<'a> Admitted<'a> {
+impl<'a> Admission<'a> {
     /// The names of the destinations that a Route goes without.
     pub fn left_out(&self, claim: &Claim) -> BTreeSet<String> {
         claim.wanted.keys().filter(|id| !self.ids.contains(id)).map(|id| name(id).to_owned()).collect()
@@ -78,8 +78,8 @@ impl<'a> Admitted<'a> {
 
 /// Admits what is held, then what takes the place of something that was held, and then the rest as far as `room` goes.
 /// `claims` are in order of age.
-pub(super) fn admit(claims: &[Claim], room: u64) -> Admitted<'_> {
-    let mut admitted = Admitted::default();
+pub(super) fn admit(claims: &[Claim], room: u64) -> Admission<'_> {
+    let mut admitted = Admission::default();
     let held: HashSet<&String> = claims.iter().flat_map(|claim| claim.held.keys()).collect();
     for claim in claims {
         admitted.add(claim.wanted.iter().filter(|(id, _)| held.contains(id)), u64::MAX);
@@ -87,7 +87,7 @@ pub(super) fn admit(claims: &[Claim], room: u64) -> Admitted<'_> {
 
     // Several Routes may have held a destination, and its room is given once.
     let mut given = HashSet::new();
-    let mut freed = |admitted: &Admitted, (id, size): Item| {
+    let mut freed = |admitted: &Admission, (id, size): Item| {
         if !admitted.ids.contains(id) && given.insert(id.clone()) { u64::from(*size) } else { 0 }
     };
     for (old, new) in claims.iter().flat_map(Claim::edits) {

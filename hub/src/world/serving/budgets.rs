@@ -115,7 +115,7 @@ impl Deriver<'_> {
         let new: BTreeMap<Arc<str>, _> = limits.map(|(tenant, limits)| (tenant.into(), limits)).collect();
         let old = serving.endpoint_limits.remove(proxy).unwrap_or_default();
         serving.endpoint_limits.extend((!new.is_empty()).then(|| (proxy.clone(), new.clone())));
-        for tenant in old.keys().chain(new.keys()) {
+        for tenant in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
             let [before, after] = [&old, &new].map(|limits| limits.get(tenant).copied().unwrap_or_default());
             let Some(namespace) = self.records.namespace_of(tenant).filter(|_| before != after) else { continue };
             self.out.endpoints_in(self.records, self.world, &namespace);
