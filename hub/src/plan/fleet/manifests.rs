@@ -188,6 +188,16 @@ mod tests {
     }
 
     #[test]
+    fn only_a_deployment_waits_after_a_new_pod_is_ready() {
+        let wait = |kind| {
+            let (proxy, spec, pools) = Default::default();
+            workload(&Design { proxy, tenant: None, spec, workload: kind, pools }, json!({}))["spec"]["minReadySeconds"]
+                .as_u64()
+        };
+        assert_eq!([Workload::Deployment, Workload::DaemonSet].map(wait), [Some(2), None]);
+    }
+
+    #[test]
     fn one_pool_on_every_node_lifts_the_affinity_of_the_others() {
         let edge =
             LabelSelector { match_labels: Some([("edge".into(), "yes".into())].into()), ..LabelSelector::default() };

@@ -4,6 +4,7 @@ use fairlead_api::names;
 use fairlead_runtime::Key;
 use serde_json::{Value, json};
 
+use super::OWN;
 use super::rig::{SYSTEM, Stored, differing, gone, home, http_gateway, namespace, nodes, sent, tenant};
 use super::rounds::{Leader, PEER};
 use super::writes::hub;
@@ -170,6 +171,21 @@ async fn backends_use_fewer_nodes_as_they_grow_and_then_new_ones_are_refused() {
     hub.rest();
     assert_eq!(acceptance(&hub, "Route", "w"), "True Accepted");
     assert_a_restart_serves_the_same(&hub);
+}
+
+#[tokio::test]
+async fn a_tenant_with_its_own_proxy_has_all_the_room_for_backends_and_no_more() {
+    let mut hub = hub("PerTenant", 0);
+    hub.put(http_gateway("west", 80));
+    hub.rest();
+    report(&mut hub, OWN, &[1_000]);
+    report(&mut hub, OWN, &[]);
+    // Endpoints have about 555 descriptors, and a backend on two nodes takes four.
+    for (name, backends, verdict) in [("fits", 130, "True Accepted"), ("more", 20, "False BackendsOverCapacity")] {
+        hub.send(site(name, backends, false));
+        hub.rest();
+        assert_eq!(acceptance(&hub, "Route", name), verdict);
+    }
 }
 
 #[tokio::test]
