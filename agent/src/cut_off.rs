@@ -1,7 +1,8 @@
 //! What becomes of a load balancer's readiness while the agent has no stream to the hub.
 
-use fairlead_proto::dial::REMOVED_FROM_HUB;
-use fairlead_runtime::conditions::{self, Verdict};
+use fairlead_pki::dial::REMOVED_FROM_HUB;
+use fairlead_runtime::conditions;
+use fairlead_runtime::conditions::Verdict;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 

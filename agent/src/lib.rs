@@ -37,8 +37,8 @@ mod trace;
 mod uninstall;
 mod values;
 
-pub use controller::run;
-pub use uninstall::Uninstall;
+pub use self::controller::run;
+pub use self::uninstall::Uninstall;
 
 /// The release of this agent.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

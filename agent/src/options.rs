@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use fairlead_proto::dial::{self, DialError};
+use fairlead_pki::dial;
+use fairlead_pki::dial::DialError;
 use fairlead_runtime::{Key, Target, logging};
 
 /// Gives this cluster's LoadBalancer Services addresses on a Fairlead hub.

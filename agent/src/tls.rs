@@ -1,7 +1,7 @@
 //! Certificates and authorities: whether they can be used, and sending those that are.
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Kind, Origin, Secret, names, validate};
+use fairlead_proto::{Kind, Origin, Secret, SecretContent, names};
 use fairlead_runtime::Key;
 
 use crate::planning::{Content, Holder, Pass};
@@ -42,7 +42,8 @@ pub fn authorities(pass: &Pass, first: &(Holder, Key), rest: &[(Holder, Key)]) -
         }
     }
     if !rest.is_empty() {
-        validate::secret(&bundle).map_err(|cause| Unusable::Invalid(first.0, first.1.clone(), cause.to_string()))?;
+        fairlead_pki::secret::check(&bundle)
+            .map_err(|cause| Unusable::Invalid(first.0, first.1.clone(), cause.to_string()))?;
     }
     Ok(send(pass, bundle))
 }
@@ -50,8 +51,11 @@ pub fn authorities(pass: &Pass, first: &(Holder, Key), rest: &[(Holder, Key)]) -
 fn read_certificate(pass: &Pass, key: &Key) -> Result<Secret, Unusable> {
     let source = Source::open(pass, Holder::Secret, key)?;
     let (certificates, private) = (source.text("tls.crt")?, source.text("tls.key")?);
-    let secret = Secret::from_pem(source.origin("Secret".into()), &certificates, &private);
-    let checked = source.content.as_certificate.get_or_init(|| validate::secret(&secret));
+    let secret = fairlead_pki::secret::from_pem(
+        source.origin("Secret".into()),
+        SecretContent::Certificate { chain: &certificates, key: &private },
+    );
+    let checked = source.content.as_certificate.get_or_init(|| fairlead_pki::secret::check(&secret));
     checked.as_ref().map_err(|cause| source.invalid(cause))?;
     Ok(secret)
 }
@@ -60,8 +64,8 @@ fn read_authorities(pass: &Pass, holder: Holder, key: &Key) -> Result<Secret, Un
     let source = Source::open(pass, holder, key)?;
     // One Secret may be both a certificate and an authority, which are two objects at the hub.
     let origin = source.origin(format!("{holder:?}-CA"));
-    let secret = Secret::from_pem(origin, &source.text("ca.crt")?, "");
-    let checked = source.content.as_authorities.get_or_init(|| validate::secret(&secret));
+    let secret = fairlead_pki::secret::from_pem(origin, SecretContent::Authorities(&source.text("ca.crt")?));
+    let checked = source.content.as_authorities.get_or_init(|| fairlead_pki::secret::check(&secret));
     checked.as_ref().map_err(|cause| source.invalid(cause))?;
     Ok(secret)
 }

@@ -10,9 +10,10 @@ use fairlead_runtime::{Key, conditions};
 use kube::api::ListParams;
 use serde::Serialize;
 
-use crate::cluster::{self, Cluster, Side};
-use crate::exit::{self, Exit};
+use crate::cluster::{Cluster, Side};
+use crate::exit::Exit;
 use crate::output::{Output, Table, Text, Tone};
+use crate::{cluster, exit};
 
 /// A loop makes a hundred rewrites, and a wide table many more.
 const STEPS_SHOWN: usize = 40;

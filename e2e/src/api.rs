@@ -1,14 +1,14 @@
 //! Blocking requests to a cluster's API server, over one client for each cluster.
 
-use std::{sync::OnceLock, time::Duration};
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use http::{Method, Request, header::CONTENT_TYPE};
-use kube::{
-    Client, Config, Discovery,
-    config::{KubeConfigOptions, Kubeconfig},
-    discovery::{ApiGroup, ApiResource, Scope},
-};
+use http::header::CONTENT_TYPE;
+use http::{Method, Request};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::discovery::{ApiGroup, ApiResource, Scope};
+use kube::{Client, Config, Discovery};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 

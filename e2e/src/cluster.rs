@@ -6,7 +6,8 @@ use anyhow::{Context, Result};
 use http::Method;
 use serde_json::Value;
 
-use crate::{Objects, api::Api, lab, plan};
+use crate::api::Api;
+use crate::{Objects, lab, plan};
 
 /// One of the lab's clusters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

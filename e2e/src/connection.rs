@@ -1,6 +1,7 @@
 //! A TCP connection that stays open across a change.
 
-use std::{net::TcpStream, time::Duration};
+use std::net::TcpStream;
+use std::time::Duration;
 
 use anyhow::Result;
 

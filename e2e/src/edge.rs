@@ -1,12 +1,10 @@
 //! An external Proxy of one test's own, and a plain Envoy process on a host that is in no cluster.
 
-use std::{
-    fs::{self, File},
-    net::IpAddr,
-    path::{Path, PathBuf},
-    process::{self, Child, Command},
-    thread,
-};
+use std::fs::File;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::{fs, process, thread};
 
 use anyhow::Result;
 use serde_json::{Value, json};

@@ -1,10 +1,14 @@
 //! Keeps test traffic in the lab. From outside, a packet to a lab address would take the machine's default route.
 
-use std::{fs, net::IpAddr, os::unix::fs::MetadataExt, path::Path};
+use std::fs;
+use std::net::IpAddr;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use parking_lot::Mutex;
 
-use crate::plan::{self, Family};
+use crate::plan;
+use crate::plan::Family;
 
 /// The lab's state. It exists only in the lab's mount namespace, as do the hosts in [`HOSTS`].
 pub const STATE: &str = "/run/fairlead";

@@ -1,14 +1,11 @@
 //! Runs `e2e/lab`, and code or programs on other hosts.
 
-use std::{
-    fs::File,
-    io::Write,
-    os::fd::AsFd,
-    panic,
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
-    thread,
-};
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{panic, thread};
 
 use anyhow::{Context, Result, ensure};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};

@@ -41,24 +41,22 @@ mod undo;
 mod wait;
 mod web;
 
-pub use crate::{
-    certificate::{Authority, Certificate},
-    cluster::Cluster,
-    connection::Connection,
-    controller::Controller,
-    edge::Edge,
-    explanation::Question,
-    load::{Load, LoadReport},
-    manifest::{Echo, Service, port},
-    namespace::Namespace,
-    objects::Objects,
-    plan::Family,
-    plugin::Run,
-    probe::{Identity, Probe},
-    scratch_tenant::{ScratchPool, ScratchTenant},
-    scripted_agent::{Enrolment, ScriptedAgent},
-    spare_node::SpareNode,
-    undo::Undo,
-    wait::{PATIENCE, consistently, eventually},
-    web::{GrpcStream, HttpConnection, HttpLoad, HttpLoadReport, Pending, Response, Tunnel, Web},
-};
+pub use crate::certificate::{Authority, Certificate};
+pub use crate::cluster::Cluster;
+pub use crate::connection::Connection;
+pub use crate::controller::Controller;
+pub use crate::edge::Edge;
+pub use crate::explanation::Question;
+pub use crate::load::{Load, LoadReport};
+pub use crate::manifest::{Echo, Service, port};
+pub use crate::namespace::Namespace;
+pub use crate::objects::Objects;
+pub use crate::plan::Family;
+pub use crate::plugin::Run;
+pub use crate::probe::{Identity, Probe};
+pub use crate::scratch_tenant::{ScratchPool, ScratchTenant};
+pub use crate::scripted_agent::{Enrolment, ScriptedAgent};
+pub use crate::spare_node::SpareNode;
+pub use crate::undo::Undo;
+pub use crate::wait::{PATIENCE, consistently, eventually};
+pub use crate::web::{GrpcStream, HttpConnection, HttpLoad, HttpLoadReport, Pending, Response, Tunnel, Web};

@@ -1,11 +1,10 @@
 //! Steady traffic in the background, to show that a change fails no request.
 
-use std::{
-    panic,
-    sync::mpsc::{self, RecvTimeoutError, Sender},
-    thread::{self, JoinHandle},
-    time::{Duration, Instant},
-};
+use std::sync::mpsc;
+use std::sync::mpsc::{RecvTimeoutError, Sender};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+use std::{panic, thread};
 
 use anyhow::Result;
 

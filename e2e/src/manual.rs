@@ -1,12 +1,14 @@
 //! The manual as tests read it: its pages, and what each YAML example on them is.
 
-use std::{fs, path::Path};
+use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 use serde_json::Value;
 
-use crate::{Cluster, lab::checkout};
+use crate::Cluster;
+use crate::lab::checkout;
 
 /// The kinds that an example may create in a namespace of its own, where they disturb nobody.
 const OWN_KINDS: [&str; 6] = ["Service", "Ingress", "Gateway", "HTTPRoute", "Router", "ReferenceGrant"];

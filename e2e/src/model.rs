@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 
+use fairlead_proto::backend::Target;
 use fairlead_proto::{
     Addressing, Attachment, Backend, Destination, Export, ExportedName, ExportedPort, Listener, LoadBalancer, Node,
-    NodeAddress, NodePort, NodeSet, Origin, Protocol, Route, Rule, Secret, Share, backend::Target, names,
+    NodeAddress, NodePort, NodeSet, Origin, Protocol, Route, Rule, Secret, SecretContent, Share, names,
 };
 use ipnet::IpNet;
 
@@ -43,7 +44,11 @@ pub fn udp(port: u16, node_port: u16) -> Listener {
 
 /// A made-up Secret. `key` is empty for authorities.
 pub fn secret(name: &str, certificates: &str, key: &str) -> Secret {
-    Secret::from_pem(origin("Secret", name), certificates, key)
+    let content = match key {
+        "" => SecretContent::Authorities(certificates),
+        key => SecretContent::Certificate { chain: certificates, key },
+    };
+    fairlead_pki::secret::from_pem(origin("Secret", name), content)
 }
 
 /// A route that sends every request for `hostnames` (none: any), on a port of the load balancer with this name at the

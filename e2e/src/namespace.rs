@@ -1,6 +1,8 @@
 //! One test's share of a cluster.
 
-use std::{cell::Cell, net::IpAddr, process, thread};
+use std::cell::Cell;
+use std::net::IpAddr;
+use std::{process, thread};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};

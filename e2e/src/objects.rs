@@ -4,7 +4,8 @@ use anyhow::Result;
 use http::Method;
 use serde_json::Value;
 
-use crate::{Cluster, api::Api, status};
+use crate::api::Api;
+use crate::{Cluster, status};
 
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";

@@ -1,6 +1,8 @@
 //! Runs `kubectl fairlead`.
 
-use std::{fmt, path::PathBuf, process::Command};
+use std::fmt;
+use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;

@@ -1,6 +1,7 @@
 //! A Tenant and an AddressPool of one test's own, so that it can change policy while other tests run.
 
-use std::{net::IpAddr, process, thread};
+use std::net::IpAddr;
+use std::{process, thread};
 
 use anyhow::{Context, Result, ensure};
 use ipnet::IpNet;

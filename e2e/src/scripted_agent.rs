@@ -6,30 +6,26 @@
 //!
 //! An error that came from the hub can be downcast to a [`tonic::Status`].
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    net::{IpAddr, SocketAddr},
-    process,
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
-    time::Duration,
-};
+use std::collections::{BTreeMap, HashMap};
+use std::net::{IpAddr, SocketAddr};
+use std::process;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use fairlead_pki::dial;
+use fairlead_pki::dial::Key;
+use fairlead_proto::agent_message::Body;
 use fairlead_proto::{
     AgentMessage, Condition, Credentials, Delete, Export, Hello, HubMessage, Inventory, JoinRequest, Kind,
     LoadBalancer, NodeSet, Offer, PROTOCOL_VERSION, Peering, Put, Refusal, RenewRequest, Route, Secret, Status,
-    agent_message::Body,
-    dial::{self, Key},
     hub_message, limits, names, put,
 };
 use parking_lot::Mutex;
-use tokio::{
-    sync::mpsc::{self, UnboundedSender},
-    task::JoinHandle,
-};
+use tokio::sync::mpsc;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::JoinHandle;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
 

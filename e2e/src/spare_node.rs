@@ -1,11 +1,10 @@
 //! Adds a node to a tenant without starting a kubelet.
 
-use std::{
-    net::IpAddr,
-    sync::mpsc::{self, RecvTimeoutError, Sender},
-    thread,
-    time::Duration,
-};
+use std::net::IpAddr;
+use std::sync::mpsc;
+use std::sync::mpsc::{RecvTimeoutError, Sender};
+use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::{Value, json};

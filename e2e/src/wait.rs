@@ -1,9 +1,7 @@
 //! Waits on conditions, so that tests need no sleeps.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 

@@ -3,7 +3,6 @@
 //! The `render` functions turn the model into [`Resource`]s. The hub puts them in the [`Fleet`] of the Proxy that
 //! carries them, and [`ads_service`] keeps that Proxy's Envoys, started from [`bootstrap`], equal to it over delta xDS.
 
-mod bootstrap;
 mod budget;
 mod evidence;
 mod inventory;
@@ -15,22 +14,21 @@ mod stats;
 mod tenancy;
 mod xds;
 
-pub use bootstrap::{Bootstrap, CREDENTIALS_DIR, Machine, PROBE_PORT, arguments, bootstrap, credential_files};
-pub use budget::{
+pub use self::budget::{
     BUDGET_GROUP, BackendRoom, Budget, Capacity, EndpointLimits, FEWEST_NODES, HELD_PER_FREE, ProcessLimits, Totals,
-    USAGE_PATH, Urgency, Usage,
+    Urgency, Usage,
 };
-pub use evidence::{COUNTS_PATH, Counted, Counts, dialled};
-pub use inventory::{Holding, INVENTORY_PORT, Inventory, SyncState};
-pub use nodes::{Nodes, reachable};
-pub use ports::AllowedPorts;
-pub use render::{
-    Balancer, Prepared, destination_id, render, render_destination, render_secret, render_servers, render_tenant,
+pub use self::evidence::{COUNTS_PATH, Counted, Counts, dialled};
+pub use self::nodes::{Nodes, hash, reachable};
+pub use self::ports::AllowedPorts;
+pub use self::render::{
+    Balancer, Prepared, admitted_ranges, destination_id, former_ranges, render, render_destination, render_secret,
+    render_servers, render_tenant,
 };
-pub use render::{admitted_ranges, former_ranges};
-pub use resource::Resource;
-pub use tenancy::{Directory, Exported, SecretKind, Tenancy};
-pub use xds::{AdsService, Attendance, Batch, Fleet, Fleets, Report, ads_service};
+pub use self::resource::{Kind, Resource};
+pub use self::stats::COUNTED_ROUTES;
+pub use self::tenancy::{Directory, Exported, Tenancy};
+pub use self::xds::{AdsService, Attendance, Batch, Fleet, Fleets, Report, ads_service};
 
 #[cfg(test)]
 mod tests;

@@ -38,7 +38,7 @@ struct Candidate<'a> {
 }
 
 /// The nodes that a backend uses.
-pub(crate) struct Choice {
+pub struct Choice {
     /// The addresses at which Envoy reaches the backend, with their weights.
     pub weights: BTreeMap<IpAddr, u32>,
     /// How many nodes it would use if Envoy had room for them.
@@ -90,7 +90,7 @@ impl Nodes {
 
     /// The nodes for `target`, of which `seed` picks a subset. `size` is that of the tenant's subsets, or zero, and does
     /// not apply where the nodes are those with a pod. `most` is what Envoy has room for, and always applies.
-    pub(crate) fn choose(
+    pub fn choose(
         &self,
         target: &NodePort,
         families: &[Family],
@@ -141,7 +141,7 @@ pub fn reachable(listener: &Listener, nodes: &Nodes, families: &[Family]) -> boo
 }
 
 /// A hash that is equal in every process and every release, so that replicas and upgrades keep the same subsets.
-pub(crate) fn hash(text: &str) -> u64 {
+pub fn hash(text: &str) -> u64 {
     Digest::of(text).as_bytes()[..8].iter().fold(0, |hash, byte| hash << 8 | u64::from(*byte))
 }
 

@@ -14,7 +14,8 @@ pub(crate) type Name = Arc<str>;
 
 /// The types of resource that we serve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Kind {
+#[allow(missing_docs, reason = "Envoy's own names")]
+pub enum Kind {
     Cluster,
     Endpoints,
     Filter,
@@ -25,17 +26,14 @@ pub(crate) enum Kind {
     Runtime,
 }
 
-/// The name of the runtime layer that Envoy asks for.
-pub(crate) const RUNTIME: &str = "limits";
-
 /// A resource that Envoy must fetch before it can use another.
 pub(crate) type Need = (Kind, Name);
 
 impl Kind {
-    pub const ALL: [Self; 7] =
+    pub(crate) const ALL: [Self; 7] =
         [Self::Cluster, Self::Endpoints, Self::Filter, Self::Listener, Self::Routes, Self::Secret, Self::Runtime];
 
-    pub fn type_url(self) -> &'static str {
+    pub(crate) fn type_url(self) -> &'static str {
         match self {
             Self::Cluster => "type.googleapis.com/envoy.config.cluster.v3.Cluster",
             Self::Endpoints => "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment",
@@ -47,12 +45,12 @@ impl Kind {
         }
     }
 
-    pub fn from_type_url(url: &str) -> Option<Self> {
+    pub(crate) fn from_type_url(url: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.type_url() == url)
     }
 
     /// Whether Envoy asks for all resources of this type. It asks for the others by name.
-    pub fn is_root(self) -> bool {
+    pub(crate) fn is_root(self) -> bool {
         matches!(self, Self::Cluster | Self::Listener)
     }
 }
@@ -74,11 +72,12 @@ struct Encoded {
 impl Resource {
     /// The version is a hash of the encoding, and envoy-types encodes maps in random order. So `message` must hold no
     /// map with more than one entry.
-    pub(crate) fn new(kind: Kind, name: &Name, message: &impl Message) -> Self {
+    pub fn new(kind: Kind, name: &Name, message: &impl Message) -> Self {
         Self::needing(kind, name, message, Vec::new())
     }
 
-    pub(crate) fn needing(kind: Kind, name: &Name, message: &impl Message, needs: Vec<Need>) -> Self {
+    /// A resource that Envoy can use only once it has fetched `needs`.
+    pub fn needing(kind: Kind, name: &Name, message: &impl Message, needs: Vec<Need>) -> Self {
         Self::encoded(kind, name, message.encode_to_vec(), needs)
     }
 
@@ -97,11 +96,13 @@ impl Resource {
         self.0.demand.as_ref()
     }
 
-    pub(crate) fn kind(&self) -> Kind {
+    /// The resource's type.
+    pub fn kind(&self) -> Kind {
         self.0.kind
     }
 
-    pub(crate) fn name(&self) -> &Name {
+    /// The resource's name, which is unique within its type.
+    pub fn name(&self) -> &Name {
         &self.0.name
     }
 
@@ -109,11 +110,13 @@ impl Resource {
         self.0.version
     }
 
-    pub(crate) fn needs(&self) -> &[Need] {
+    /// The resources that Envoy must fetch before it can use this one.
+    pub fn needs(&self) -> &[Need] {
         &self.0.needs
     }
 
-    pub(crate) fn bytes(&self) -> &[u8] {
+    /// The encoded message.
+    pub fn bytes(&self) -> &[u8] {
         &self.0.bytes
     }
 
@@ -121,7 +124,8 @@ impl Resource {
         self.0.bytes.len()
     }
 
-    pub(crate) fn to_any(&self) -> Any {
+    /// The resource as an xDS response carries it.
+    pub fn to_any(&self) -> Any {
         Any { type_url: self.kind().type_url().to_owned(), value: self.0.bytes.to_vec() }
     }
 }

@@ -1,7 +1,6 @@
-//! How statistics are named, which of them Envoy keeps, and how their names become labels.
+//! How statistics are named. The bootstrap turns the parts of these names into labels.
 
 use fairlead_proto::{ExportRef, Origin, Port};
-use serde_json::{Value, json};
 
 /// What a listener and its cluster are called in statistics, such as `east/Service/shop/web/80/TCP`.
 pub(crate) fn prefix(tenant: &str, origin: &Origin, port: Port) -> String {
@@ -10,7 +9,7 @@ pub(crate) fn prefix(tenant: &str, origin: &Origin, port: Port) -> String {
 
 /// How many of a server's routes have statistics, the oldest first. Envoy makes them again whenever it loads the table,
 /// which takes nearly twice as long if all routes have them.
-pub(crate) const COUNTED_ROUTES: usize = 100;
+pub const COUNTED_ROUTES: usize = 100;
 
 /// What a route is called in statistics, within a virtual host that is named after its tenant. The whole name is like
 /// `vhost.east.route.HTTPRoute/shop/web/route`, of which the tags leave `vhost.route`.
@@ -30,51 +29,4 @@ pub(crate) fn destination_prefix(tenant: &str, destination: &str) -> String {
 /// What the connections to an export are called in statistics, such as `east/Export/shop/web.west/80/TCP`.
 pub(crate) fn export_prefix(tenant: &str, export: &ExportRef) -> String {
     format!("{tenant}/Export/{}/{}.{}/{}/TCP", export.namespace, export.name, export.exporter, export.port)
-}
-
-/// The bootstrap's `stats_config`. Keeping every statistic would nearly double Envoy's memory.
-pub(crate) fn config() -> Value {
-    let whole = ["cluster_manager.", "control_plane.", "listener_manager.", "overload.", "server."];
-    let each = [
-        r"cluster\..*/(TCP|UDP)\.membership_(healthy|total)",
-        r"cluster\..*/(TCP|UDP)\.upstream_cx_(active|total|connect_fail|overflow|[rt]x_bytes_total)",
-        r"cluster\..*/(TCP|UDP)\.upstream_cx_none_healthy",
-        r"cluster\..*/gate\.upstream_cx_(active|overflow)",
-        r"cluster\.(.*/(TCP|UDP|gate|budget)|budget)\.circuit_breakers\.default\.remaining_cx",
-        r"cluster\.[^/]*/Backend/.*/TCP\.upstream_cx_pool_overflow",
-        r"cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|pending_active|total|[1-5]xx|retry|timeout)",
-        r"cluster\.[^/]*/Backend/.*/TCP\.upstream_rq_(active|pending|retry)_overflow",
-        r"http\..*/TCP\.downstream_(cx_active|rq_(active|total|time|[1-5]xx))",
-        r"vhost\..*/route\.upstream_rq_(total|[1-5]xx|retry|timeout)",
-        r"(http|tcp)\..*/TCP\.downstream_cx_([rt]x_bytes_total|no_route)",
-        r"listener\.[^/]*/[^/]*/[^/]*/[^/]*/[^/]*/TCP\.(downstream_cx_(active|total|overflow)|no_filter_chain_match)",
-        r"listener\.[^/]*/[^/]*/[^/]*/[^/]*/[^/]*/TCP\.downstream_(global_cx_overflow|cx_overload_reject)",
-        r"udp\..*/UDP\.downstream_sess_(active|total|no_route|[rt]x_bytes)",
-    ];
-    let whole = whole.into_iter().map(|prefix| json!({"prefix": prefix}));
-    let each = each.into_iter().map(|regex| json!({"safe_regex": {"regex": regex}}));
-    json!({
-        "stats_matcher": {"inclusion_list": {"patterns": whole.chain(each).collect::<Vec<_>>()}},
-        // The default tags would cut a name at its first dot, and an origin's name may have dots.
-        "use_all_default_tags": false,
-        "stats_tags": tags(),
-    })
-}
-
-/// Envoy removes an expression's first group from a name, and takes the second as the label's value. These expressions
-/// are slow, and it skips one only if that spells out a first word that the name lacks.
-fn tags() -> Vec<Value> {
-    let tag = |name: &str, family: &str, rest: &str| json!({"tag_name": name, "regex": format!(r"^{family}\.{rest}")});
-    let of_port = |family| {
-        [
-            tag("tenant", family, "(([^/.]+)/)"),
-            tag("origin", family, "[^/.]+/(([^/]+/[^/]+/[^/]+)/)"),
-            tag("port", family, r"(?:[^/]+/){4}(([^/.]+/(?:TCP|UDP))\.)"),
-        ]
-    };
-    let of_route = [
-        tag("tenant", "vhost", r"(([^/.]+)\.route\.)"),
-        tag("origin", "vhost", r"[^/.]+\.route\.(([^/]+/[^/]+/[^/]+)/)"),
-    ];
-    ["cluster", "http", "listener", "tcp", "udp"].into_iter().flat_map(of_port).chain(of_route).collect()
 }

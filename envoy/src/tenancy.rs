@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fairlead_proto::{ExportRef, Family, NodePort, Protocol, Secret};
+use fairlead_proto::{ExportRef, Family, NodePort, Protocol, SecretKind};
 
 use crate::{EndpointLimits, Nodes};
 
@@ -62,20 +62,4 @@ pub struct Exported<'a> {
     pub node_port: &'a NodePort,
     /// The exporter's admitted nodes.
     pub nodes: &'a Nodes,
-}
-
-/// What a Secret holds. A reference to a Secret of the wrong kind counts as one to a missing Secret.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum SecretKind {
-    /// A chain and its key.
-    Certificate,
-    /// Authorities to trust.
-    Authorities,
-}
-
-impl SecretKind {
-    /// What `secret` holds.
-    pub fn of(secret: &Secret) -> Self {
-        if secret.key.is_empty() { Self::Authorities } else { Self::Certificate }
-    }
 }

@@ -9,19 +9,21 @@
 //! All of that but `run` is synchronous code over plain data, owned by one task.
 
 mod admission;
+mod cache;
+mod credentials;
 mod envoy_stats;
 mod index;
 mod ledger;
-mod marks;
 mod metrics;
 mod plan;
 mod run;
 mod settings;
+mod sync;
 mod task;
 mod trace;
 mod uninstall;
 mod world;
 
-pub use run::run;
-pub use settings::Settings;
-pub use uninstall::Uninstall;
+pub use self::run::run;
+pub use self::settings::Settings;
+pub use self::uninstall::Uninstall;

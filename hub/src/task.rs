@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use fairlead_api::Records;
 use fairlead_proto::{Audience, LoadBalancer};
 use fairlead_runtime::{Key, Target, Write};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::cache::Records;
 use crate::ledger::{Ledgers, Page, Slot, Space};
 use crate::world::serving::Count;
 use crate::world::{World, front_key};

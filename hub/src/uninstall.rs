@@ -1,7 +1,7 @@
 //! The chart's hook after an uninstall. It deletes nothing that carries traffic, or that a new hub would need.
 
 use anyhow::Result;
-use fairlead_api::{Tenant, names};
+use fairlead_api::{Tenant, labels, names};
 use fairlead_runtime::uninstall::{Found, client_unless_installed, sweep};
 use fairlead_runtime::{Key, Kind, logging};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -40,7 +40,7 @@ impl Uninstall {
         sweep(&client, &Kind::of::<Lease>(), namespace, expire).await?;
 
         if tenants > 0 {
-            let selector = format!("{}={}", names::MANAGED_BY, names::HUB);
+            let selector = format!("{}={}", labels::MANAGED_BY, names::HUB);
             tracing::info!(
                 "the Tenants stay ({tenants}), and their Envoys keep serving until they restart. Install the chart \
                  again to carry on. To end all traffic and release the addresses: kubectl delete namespace --selector \

@@ -3,15 +3,14 @@
 //! The types are generated from `fairlead/v1/*.proto`. An object is [validated](validate) once, where it enters the
 //! hub, and compared by its [`Digest`] from then on.
 
-pub mod dial;
 mod digest;
 mod footprint;
 pub mod hostnames;
+pub mod inventory;
 pub mod limits;
 mod model;
 pub mod names;
-mod pem;
-mod token;
+mod secret;
 pub mod validate;
 
 #[allow(missing_docs, clippy::all, reason = "generated code")]
@@ -20,10 +19,11 @@ mod generated {
     include!(concat!(env!("OUT_DIR"), "/fairlead.v1.serde.rs"));
 }
 
-pub use digest::Digest;
 pub use generated::*;
-pub use model::Port;
-pub use token::{JoinToken, MalformedToken};
+
+pub use self::digest::Digest;
+pub use self::model::Port;
+pub use self::secret::{SecretContent, SecretKind};
 
 /// The version of the agent protocol. It rises only with a change that a feature cannot announce.
 pub const PROTOCOL_VERSION: u32 = 1;

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use crate::put::Object;
 use crate::{
-    Backend, ExportRef, Family, Kind, Listener, Node, NodePort, Origin, Protocol, Secret, SourceRanges, backend, names,
+    Backend, ExportRef, Family, Kind, Listener, Node, NodePort, Origin, Protocol, SourceRanges, backend, names,
 };
 
 /// What identifies a listener within its load balancer.
@@ -87,13 +87,6 @@ impl Backend {
     /// The export that it refers to, if that is what it is.
     pub fn export(&self) -> Option<&ExportRef> {
         if let Some(backend::Target::Export(export)) = &self.target { Some(export) } else { None }
-    }
-}
-
-/// Leaves out the key, so that no log holds it.
-impl fmt::Debug for Secret {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Secret").field("origin", &self.origin).finish_non_exhaustive()
     }
 }
 

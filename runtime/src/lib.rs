@@ -11,7 +11,6 @@
 //! version that it was planned from, so a stale store costs a retry and never a wrong write.
 
 pub mod conditions;
-pub mod crd;
 mod election;
 pub mod logging;
 pub mod metrics;
@@ -25,10 +24,10 @@ mod watch;
 mod write;
 mod writer;
 
-pub use election::{Election, Leadership};
-pub use object::{Key, Kind, Stamp, Target};
-pub use queue::Queue;
-pub use store::{Change, Entry, Store};
-pub use watch::{Event, Scope, Watch};
-pub use write::{Action, MANAGER, Write, WriteError};
-pub use writer::{Failures, Writer};
+pub use self::election::{Election, Leadership};
+pub use self::object::{Key, Kind, Stamp, Target};
+pub use self::queue::Queue;
+pub use self::store::{Change, Entry, Store};
+pub use self::watch::{Event, Scope, Watch};
+pub use self::write::{Action, MANAGER, Write, WriteError};
+pub use self::writer::{Failures, Writer};

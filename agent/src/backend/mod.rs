@@ -7,8 +7,9 @@ mod review;
 
 use std::fmt;
 
+use fairlead_proto::backend::Target;
 use fairlead_proto::destination::Speaks;
-use fairlead_proto::{Destination, ExportRef, NodePort, Port, Protocol, backend::Target, names};
+use fairlead_proto::{Destination, ExportRef, NodePort, Port, Protocol, names};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 

@@ -7,7 +7,8 @@ use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
 use crate::cluster::{Endpoint, Service, Slice};
-use crate::companion::{self, Flavour};
+use crate::companion;
+use crate::companion::Flavour;
 use crate::planning::Pass;
 
 /// The way to a port.

@@ -5,11 +5,11 @@ use k8s_openapi::api::core::v1 as core;
 
 use super::with_failover;
 use crate::cluster::Service;
-use crate::guard::{self, Guard};
+use crate::guard::Guard;
 use crate::notice::Notice;
 use crate::planning::{Job, Pass};
-use crate::service::{self, Settings};
-use crate::sharing;
+use crate::service::Settings;
+use crate::{guard, service, sharing};
 
 pub(super) const JOB: Job = Job::new("backend-annotations", review);
 

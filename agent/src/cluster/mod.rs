@@ -11,11 +11,10 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use tokio::sync::oneshot;
 
-pub use objects::{Endpoint, Namespace, Node, Service, Slice};
-pub(crate) use shelf::Shelf;
-pub use shelf::{Erased, Part, Registered, Source, Watched};
-
+pub use self::objects::{Endpoint, Namespace, Node, Service, Slice};
 use self::shelf::AnyShelf;
+pub(crate) use self::shelf::Shelf;
+pub use self::shelf::{Erased, Part, Registered, Source, Watched};
 use crate::planning::{Job, Registry, Subject, Topic};
 use crate::selector::Selector;
 use crate::{nodes, service};

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use fairlead_proto::{Family, Port, Protocol, names};
-use k8s_openapi::api::core::v1::{self as core, LoadBalancerIngress, ServicePort, ServiceSpec};
-use k8s_openapi::api::discovery::v1::{self as discovery, EndpointConditions, EndpointPort, EndpointSlice};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::core::v1::{LoadBalancerIngress, ServicePort, ServiceSpec};
+use k8s_openapi::api::discovery::v1 as discovery;
+use k8s_openapi::api::discovery::v1::{EndpointConditions, EndpointPort, EndpointSlice};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::{Value, json};
 

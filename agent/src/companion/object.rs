@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use fairlead_proto::{Family, Port, names};
 use fairlead_runtime::{Entry, Key, Write};
-use k8s_openapi::api::core::v1::{self as core, ServicePort};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::core::v1::ServicePort;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::{Value, json};
 

@@ -19,7 +19,8 @@ use tokio::time::{sleep, timeout};
 use self::feed::Feed;
 use self::term::Term;
 use crate::notice::Notice;
-use crate::options::{self, Options};
+use crate::options;
+use crate::options::Options;
 use crate::planning::Registry;
 use crate::trace::Line;
 

@@ -16,10 +16,11 @@ use tokio_util::sync::CancellationToken;
 use super::Process;
 use super::fetcher::Fetcher;
 use crate::cluster::{Cluster, Consequences, Update};
-use crate::link::{self, News};
-use crate::metrics::{self, Reading};
+use crate::link::News;
+use crate::metrics::Reading;
 use crate::options::Options;
 use crate::planning::{Effects, Planner, Registry, Setting, Subject};
+use crate::{link, metrics};
 
 const CONCURRENT_WRITES: usize = 16;
 const NEWS: usize = 256;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::limits::{self, Exceeded};
+use super::limits::Exceeded;
 use super::probe::Prober;
 use super::trie::Trie;
-use super::{Directory, Name, Outcome, Pattern, Segment, Shares, Table};
+use super::{Directory, Name, Outcome, Pattern, Segment, Shares, Table, limits};
 
 /// The names that requests can have: a prefix, and then segments of their own.
 pub struct Names<'a> {

@@ -1,8 +1,8 @@
 //! Binds one name, by the plainest reading of the rules.
 
-use super::limits::{self, Exceeded, Work};
+use super::limits::{Exceeded, Work};
 use super::namer::{NAMERS, Namer};
-use super::{Directory, Name, Outcome, Segment, Table, Tree};
+use super::{Directory, Name, Outcome, Segment, Table, Tree, limits};
 
 /// What became of a name, and how.
 #[derive(Clone, Debug, PartialEq)]

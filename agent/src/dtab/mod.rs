@@ -21,10 +21,10 @@ mod table;
 pub(crate) mod tests;
 mod trie;
 
-pub use compile::{Compiled, Entry, Fate, Length, Names, compile};
-pub use evaluate::{Step, Trace, evaluate};
-pub use name::{Name, Pattern, Segment};
-pub use namer::{Directory, Port, Target, has_namer};
-pub use outcome::{Outcome, Shares};
-pub use parse::SyntaxError;
-pub use table::{Rule, Table, Tree};
+pub use self::compile::{Compiled, Entry, Fate, Length, Names, compile};
+pub use self::evaluate::{Step, Trace, evaluate};
+pub use self::name::{Name, Pattern, Segment};
+pub use self::namer::{Directory, Port, Target, has_namer};
+pub use self::outcome::{Outcome, Shares};
+pub use self::parse::SyntaxError;
+pub use self::table::{Rule, Table, Tree};

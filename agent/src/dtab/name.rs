@@ -1,6 +1,7 @@
 //! Names, and the patterns that stand for many of them.
 
-use std::fmt::{self, Write};
+use std::fmt;
+use std::fmt::Write;
 use std::sync::Arc;
 
 /// One part of a name: any bytes, compared exactly. Cheap to clone.

@@ -6,10 +6,10 @@
 
 use std::collections::BTreeSet;
 
-use super::limits::{self, Exceeded, Work};
+use super::limits::{Exceeded, Work};
 use super::namer::{NAMER_SEGMENTS, NAMERS, Namer};
 use super::trie::Trie;
-use super::{Directory, Fate, Length, Names, Outcome, Pattern, Segment, Table, Tree};
+use super::{Directory, Fate, Length, Names, Outcome, Pattern, Segment, Table, Tree, limits};
 
 /// A name on its way through the table. Rules replace only the start of a name, so the request's part is at its end.
 struct Partial<'a> {

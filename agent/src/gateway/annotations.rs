@@ -8,8 +8,8 @@ use super::objects::{GATEWAY, Gateway};
 use crate::guard::Guard;
 use crate::kept::Doubts;
 use crate::notice::{Notice, quoted};
-use crate::service;
-use crate::values::{self, Parsed};
+use crate::values::Parsed;
+use crate::{service, values};
 
 const USE_DEFAULT_GATEWAYS: &str = "use-default-gateways";
 const ON_ROUTES: [&str; 2] = ["source-ranges", "use-default-gateways"];

@@ -10,7 +10,8 @@ use gateway_api::experimental::gateways::GatewayAddresses;
 use super::annotations::Settings;
 use super::listeners::{Carries, Listener};
 use super::route::Stream;
-use crate::backend::{self, Client, PortRef};
+use crate::backend;
+use crate::backend::{Client, PortRef};
 use crate::notice::{Notice, quoted};
 use crate::planning::{Pass, checks};
 

@@ -7,10 +7,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::conditions::{self, ACCEPTED, Conditions, Moment};
+use super::conditions::{ACCEPTED, Conditions, Moment};
 use super::objects::{LISTENER_SET, ListenerSet, Wire};
 use super::policy::Policy;
-use super::route;
+use super::{conditions, route};
 use crate::cluster::{Source, Watched};
 use crate::guard::Guard;
 use crate::marks::GATEWAY_CONTROLLER;

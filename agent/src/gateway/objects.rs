@@ -15,7 +15,8 @@ use serde_json::{Map, Value};
 
 use super::{GROUP, decode, referent, report};
 use crate::cluster::{Source, Watched};
-use crate::guard::{self, Guard};
+use crate::guard;
+use crate::guard::Guard;
 use crate::planning::Job;
 
 /// An object as the API server sends it.

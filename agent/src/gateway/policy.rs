@@ -10,9 +10,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::certificates::{Reference, Referrer};
-use super::conditions::{self, ACCEPTED, Entries, Moment};
+use super::conditions::{ACCEPTED, Entries, Moment};
 use super::objects::{GATEWAY, Meta, Wire};
-use super::{GROUP, decode};
+use super::{GROUP, conditions, decode};
 use crate::cluster::{Source, Watched};
 use crate::notice::{Notice, quoted};
 use crate::planning::{Fact, Job, Pass};

@@ -14,12 +14,12 @@ use gateway_api::experimental::gateways::{
 use serde_json::json;
 
 use super::balancer::ADDRESS_NOT_USABLE;
-use super::conditions::{self, ACCEPTED, Conditions, Moment, PROGRAMMED, RESOLVED_REFS, sentences};
+use super::conditions::{ACCEPTED, Conditions, Moment, PROGRAMMED, RESOLVED_REFS, sentences};
 use super::layout::{Exists, GatewayReport, Request, SetReport};
 use super::listeners::Listener;
-use super::objects::{self, Gateway, ListenerSet};
-use super::route::{self, Attached, Parent};
-use super::{GROUP, class};
+use super::objects::{Gateway, ListenerSet};
+use super::route::{Attached, Parent};
+use super::{GROUP, class, conditions, objects, route};
 use crate::catalog::Answer;
 use crate::cluster::Watched;
 use crate::marks::GATEWAY_CONTROLLER;

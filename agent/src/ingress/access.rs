@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use ipnet::IpNet;
 
-use crate::guard::{self, Guard, INVALID_SOURCE_RANGE};
+use crate::guard::{Guard, INVALID_SOURCE_RANGE};
 use crate::notice::Notice;
-use crate::{service, values};
+use crate::{guard, service, values};
 
 pub(super) const FORBIDDEN: u32 = 403;
 

@@ -9,9 +9,10 @@ use super::access;
 use super::https::Hsts;
 use super::objects::Ingress;
 use crate::backend::Client;
-use crate::guard::{self, Guard};
+use crate::guard::Guard;
 use crate::notice::{Notice, quoted};
-use crate::values::{self, Parsed};
+use crate::values::Parsed;
+use crate::{guard, values};
 
 pub(super) const UNAVAILABLE: u32 = 503;
 

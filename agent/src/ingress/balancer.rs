@@ -9,17 +9,17 @@ use fairlead_proto::{Addressing, Family, Listener, LoadBalancer, Protocol, Serve
 use fairlead_runtime::{Entry, Key, Target};
 use k8s_openapi::api::networking::v1::IngressClass;
 
-use super::access;
 use super::certificates::{Full, Terminated};
-use super::classes::{self, Balancer, Classes};
+use super::classes::{Balancer, Classes};
 use super::conflict::Claim;
 use super::front::{Front, InUse, Serving};
 use super::objects::Class;
+use super::{access, classes};
 use crate::catalog::Answer;
-use crate::kept;
 use crate::notice::Notice;
 use crate::planning::{Job, Pass};
-use crate::service::{self, Settings};
+use crate::service::Settings;
+use crate::{kept, service};
 
 pub(super) const HTTP: u32 = 80;
 pub(super) const HTTPS: u32 = 443;

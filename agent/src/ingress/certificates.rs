@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_proto::{Rule, hostnames, validate};
 use fairlead_runtime::{Key, Target};
-use k8s_openapi::api::networking::v1::{self as networking, IngressTLS};
+use k8s_openapi::api::networking::v1 as networking;
+use k8s_openapi::api::networking::v1::IngressTLS;
 
 use super::classes::Balancer;
-use super::conflict::{self, Certificate, Claim};
+use super::conflict;
+use super::conflict::{Certificate, Claim};
 use super::objects::Ingress;
 use crate::notice::Notice;
 use crate::planning::checks::certificates::review;

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use fairlead_proto::names;
-use k8s_openapi::api::networking::v1::{self as networking, IngressLoadBalancerIngress, IngressSpec};
+use k8s_openapi::api::networking::v1 as networking;
+use k8s_openapi::api::networking::v1::{IngressLoadBalancerIngress, IngressSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 
-use super::access;
-use super::classes::{self, OWN_LOAD_BALANCER};
+use super::classes::OWN_LOAD_BALANCER;
+use super::{access, classes};
 use crate::cluster::{Part, Source, Watched};
-use crate::guard::{self, Guard};
+use crate::guard::Guard;
 use crate::marks::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER};
 use crate::planning::Job;
-use crate::values;
+use crate::{guard, values};
 
 const OLD_CLASS: &str = "kubernetes.io/ingress.class";
 

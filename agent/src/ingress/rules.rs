@@ -13,14 +13,16 @@ use fairlead_proto::{
 use fairlead_runtime::Key;
 use k8s_openapi::api::networking::v1::{HTTPIngressPath, IngressBackend};
 
-use super::access::{self, FORBIDDEN};
+use super::access::FORBIDDEN;
 use super::annotations::{Behaviour, UNAVAILABLE};
 use super::classes::Balancer;
-use super::conflict::{self, Claim, PathGuard};
-use super::https::{self, SecureHosts};
+use super::conflict::{Claim, PathGuard};
+use super::https::SecureHosts;
 use super::objects::Ingress;
-use super::paths::{self, Path};
-use crate::backend::{self, PortRef, Resolved};
+use super::paths::Path;
+use super::{access, conflict, https, paths};
+use crate::backend;
+use crate::backend::{PortRef, Resolved};
 use crate::guard::Guard;
 use crate::notice::{Notice, quoted};
 use crate::planning::Pass;

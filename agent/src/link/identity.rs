@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use fairlead_proto::dial::{self, Key};
+use fairlead_pki::dial;
+use fairlead_pki::dial::Key;
 use fairlead_proto::hub_client::HubClient;
 use fairlead_proto::{Credentials, JoinRequest, RenewRequest, Trust};
 use jiff::Timestamp;

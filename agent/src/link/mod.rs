@@ -6,7 +6,8 @@ mod vault;
 
 use std::time::Duration;
 
-use fairlead_proto::dial::{self, DialError};
+use fairlead_pki::dial;
+use fairlead_pki::dial::DialError;
 use fairlead_proto::hub_client::HubClient;
 use fairlead_proto::{AgentMessage, Hello, HubMessage, PROTOCOL_VERSION, Trust, agent_message, hub_message};
 use tokio::sync::{mpsc, watch};

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use fairlead_proto::JoinToken;
+use fairlead_pki::JoinToken;
 use tokio::time::{Instant, sleep};
 
 use super::{Failure, REMINDER};

@@ -12,7 +12,8 @@ use k8s_openapi::api::core::v1 as core;
 
 pub use self::probe::Finding;
 use crate::catalog::Answer;
-use crate::cluster::{self, Cluster};
+use crate::cluster;
+use crate::cluster::Cluster;
 use crate::notice::Notice;
 use crate::options::{AddressType, HealthPort, Policy};
 use crate::planning::{Fact, Pass};

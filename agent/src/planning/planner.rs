@@ -13,9 +13,9 @@ use tokio::time::Instant;
 
 use super::board::{Board, Changed, Heading};
 use super::offers::Market;
-use super::outage::{self, Link};
+use super::outage::Link;
 use super::pass::{Record, Wait};
-use super::{Content, Expiry, Fetch, Findings, Holder, Job, Pass, Registry, Subject, Topic};
+use super::{Content, Expiry, Fetch, Findings, Holder, Job, Pass, Registry, Subject, Topic, outage};
 use crate::catalog::{Answer, Catalog, Description, Id, Item};
 use crate::cluster::Cluster;
 use crate::options::Options;

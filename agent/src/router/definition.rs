@@ -1,6 +1,6 @@
 //! The Router, as its owner writes and reads it.
 
-use fairlead_runtime::crd::{column, define};
+use fairlead_api::crd::{column, define};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;

@@ -13,9 +13,10 @@ use super::definition::RouterSpec;
 use super::directory::Services;
 use super::{job, status};
 use crate::cluster::{Cluster, Service, Update};
-use crate::dtab::{self, Length, Name, Outcome, Pattern, Segment, Table, Trace, Tree};
+use crate::dtab::{Length, Name, Outcome, Pattern, Segment, Table, Trace, Tree};
 use crate::options::Options;
-use crate::planning::{self, Registry};
+use crate::planning::Registry;
+use crate::{dtab, planning};
 
 /// The Services and ReferenceGrants that a Router is judged against.
 pub struct Surroundings {

@@ -7,11 +7,11 @@ use fairlead_proto::Protocol;
 use fairlead_runtime::Key;
 
 use super::{GROUP, KIND};
-use crate::backend::{self, PortRef};
+use crate::backend::PortRef;
 use crate::cluster::Service;
 use crate::dtab::{Directory, Port, Target};
-use crate::gateway;
 use crate::planning::Pass;
+use crate::{backend, gateway};
 
 /// Orders Services from the oldest.
 pub(super) type Age<'a> = (i64, &'a Key);

@@ -7,7 +7,8 @@ use fairlead_proto::{Case, limits};
 use super::Refusal;
 use super::config::Config;
 use crate::backend::Client;
-use crate::dtab::{self, Compiled, Directory, Names, Outcome, Shares, Target};
+use crate::dtab;
+use crate::dtab::{Compiled, Directory, Names, Outcome, Shares, Target};
 
 /// The answer to a request that has no name, or only the prefix, which binds to nothing.
 const UNIDENTIFIED: u32 = 400;

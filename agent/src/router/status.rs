@@ -8,9 +8,10 @@ use super::definition::{RouterSpec, UnboundRule};
 use super::directory::Services;
 use super::job::Served;
 use super::{GROUP, KIND, Refusal};
-use crate::backend::{self, PortRef};
-use crate::dtab::{self, Fate, Pattern, Rule, limits};
+use crate::backend::PortRef;
+use crate::dtab::{Fate, Pattern, Rule, limits};
 use crate::planning::Pass;
+use crate::{backend, dtab};
 
 const RULES_LISTED: usize = 100;
 const RULE_CHARS: usize = 200;

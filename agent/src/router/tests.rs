@@ -13,9 +13,10 @@ use super::cases;
 use super::config::Config;
 use super::identifier::Identifier;
 use super::routing::Routing;
-use crate::dtab::tests::Fixed;
-use crate::dtab::tests::arbitrary::{self, WORDS, pick};
-use crate::dtab::{self, Name, Outcome, Segment, Target};
+use crate::dtab;
+use crate::dtab::tests::arbitrary::{WORDS, pick};
+use crate::dtab::tests::{Fixed, arbitrary};
+use crate::dtab::{Name, Outcome, Segment, Target};
 
 #[derive(Debug)]
 struct Request {

@@ -7,11 +7,11 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, limits};
 
 use super::findings::{Findings, Reason};
-use crate::guard;
 use crate::kept::Doubts;
 use crate::notice::{Notice, quoted};
 use crate::selector::Selector;
-use crate::values::{self, Parsed};
+use crate::values::Parsed;
+use crate::{guard, values};
 
 const DOMAIN: &str = "fairlead.dev";
 pub(super) const NODE_SELECTOR: &str = "fairlead.dev/node-selector";

@@ -7,16 +7,16 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{HealthCheck, Listener, LoadBalancer, Placement, Port, Protocol, Upstream};
 use fairlead_runtime::Key;
 
-use super::addressing;
-use super::annotations::{self, NODE_SELECTOR, Settings};
+use super::annotations::{NODE_SELECTOR, Settings};
 use super::findings::{Findings, Reason};
-use crate::backend::{self, Reach, Way};
+use super::{addressing, annotations};
+use crate::backend::{Reach, Way};
 use crate::cluster::{Cluster, Service};
-use crate::companion::{self, Flavour};
+use crate::companion::Flavour;
 use crate::notice::Notice;
 use crate::planning::Pass;
 use crate::selector::Selector;
-use crate::values;
+use crate::{backend, companion, values};
 
 const DEFAULT_AFFINITY_SECONDS: u32 = 10_800;
 

@@ -3,11 +3,13 @@
 use std::net::IpAddr;
 
 use fairlead_proto::Family;
-use fairlead_runtime::conditions::{self, Verdict};
+use fairlead_runtime::conditions;
+use fairlead_runtime::conditions::Verdict;
 
 use super::annotations::Adopt;
 use super::findings::{Findings, Reason};
-use super::status::{self, ADOPTED};
+use super::status;
+use super::status::ADOPTED;
 use crate::cluster::Service;
 use crate::marks::SERVICE_CLASS;
 use crate::notice::Notice;

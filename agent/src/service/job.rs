@@ -3,8 +3,8 @@
 use fairlead_runtime::{Key, Target};
 use k8s_openapi::api::core::v1 as core;
 
-use super::Plan;
-use super::contention::{self, Contention, Turn};
+use super::contention::{Contention, Turn};
+use super::{Plan, contention};
 use crate::catalog::Item;
 use crate::planning::Pass;
 use crate::planning::checks::conditions as failing;

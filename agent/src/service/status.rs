@@ -5,10 +5,11 @@
 
 use std::net::IpAddr;
 
-use fairlead_runtime::conditions::{self, Verdict};
-use fairlead_runtime::{Entry, Key, Write};
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Entry, Key, Write, conditions};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{self as core, LoadBalancerIngress, PortStatus};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::core::v1::{LoadBalancerIngress, PortStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::json;
 

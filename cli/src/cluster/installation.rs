@@ -6,7 +6,8 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 
 use super::{Cluster, list};
-use crate::exit::{self, Exit};
+use crate::exit;
+use crate::exit::Exit;
 
 const USUAL_NAMESPACE: &str = "fairlead-system";
 

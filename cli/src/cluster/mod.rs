@@ -18,7 +18,8 @@ use tower::timeout::TimeoutLayer;
 
 pub use self::access::{Access, dns_label, duration, object_name};
 pub use self::installation::Side;
-use crate::exit::{self, Exit};
+use crate::exit;
+use crate::exit::Exit;
 
 const PAGE: u32 = 500;
 

@@ -14,7 +14,8 @@ use tonic::transport::Endpoint;
 
 use super::step::{Health, Stage, Step};
 use crate::cluster::{Cluster, Side};
-use crate::exit::{self, Exit};
+use crate::exit;
+use crate::exit::Exit;
 
 /// Longer than the agent waits for the hub.
 const GREETING_DEADLINE: Duration = Duration::from_secs(8);

@@ -7,8 +7,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use fairlead_api::{ProxySpec, names};
-use fairlead_envoy::{Bootstrap, Machine};
-use fairlead_proto::{Family, dial};
+use fairlead_bootstrap::{Bootstrap, Machine};
+use fairlead_pki::dial;
+use fairlead_proto::Family;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
@@ -115,7 +116,7 @@ impl Command {
             max_connections: settings.connection_limit(),
             max_heap_bytes: settings.max_heap_mib.map(|mib| u64::from(mib) << 20),
         });
-        let arguments = fairlead_envoy::arguments(settings.worker_threads(), settings.drain());
+        let arguments = fairlead_bootstrap::arguments(settings.worker_threads(), settings.drain());
 
         folder.write(CHOICES, &format!("{}\n", serde_json::to_string_pretty(&choices)?))?;
         let renewed = folder.swap(&credentials)?;

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use fairlead_envoy::{Holding, INVENTORY_PORT, Inventory, SyncState};
+use fairlead_proto::inventory::{Holding, INVENTORY_PORT, Inventory, SyncState};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use serde::Serialize;
 
-use crate::cluster::{self, Cluster, Side, dns_label};
-use crate::exit::{self, Exit};
+use crate::cluster::{Cluster, Side, dns_label};
+use crate::exit::Exit;
 use crate::output::{Output, Table, Text, Tone, count};
+use crate::{cluster, exit};
 
 const SUMMARY_COLUMNS: usize = 70;
 

@@ -9,9 +9,10 @@ use fairlead_api::Proxy;
 use kube::ResourceExt;
 use kube::api::ListParams;
 
-use crate::cluster::{self, Cluster, Side};
-use crate::exit::{self, Exit};
+use crate::cluster::{Cluster, Side};
+use crate::exit::Exit;
 use crate::output::Output;
+use crate::{cluster, exit};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

@@ -9,10 +9,10 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use serde::Serialize;
 
-use crate::cluster::{self, Cluster, Side};
+use crate::cluster::{Cluster, Side};
 use crate::exit::Exit;
 use crate::output::{Output, Table, Text};
-use crate::tenant;
+use crate::{cluster, tenant};
 
 #[derive(Debug, clap::Args)]
 pub struct Command {

@@ -7,7 +7,8 @@ use anyhow::Result;
 use fairlead_api::Export;
 use kube::api::ListParams;
 
-use crate::cluster::{self, Cluster};
+use crate::cluster;
+use crate::cluster::Cluster;
 use crate::output::{Text, Tone};
 
 async fn stored_exports(cluster: &Cluster, namespace: Option<&str>) -> Result<Vec<Export>> {

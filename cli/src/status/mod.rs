@@ -14,7 +14,8 @@ use serde::Serialize;
 use self::live::Live;
 use self::problem::{Problem, Subject};
 use crate::cluster::{Cluster, Side};
-use crate::exit::{self, Exit};
+use crate::exit;
+use crate::exit::Exit;
 use crate::explain::{Controller, Health};
 use crate::output::{Output, Screen};
 

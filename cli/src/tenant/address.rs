@@ -1,12 +1,13 @@
 //! Where the hub is reached from outside its cluster.
 
 use anyhow::{Context, Result, anyhow, bail};
-use fairlead_proto::dial;
+use fairlead_pki::dial;
 use k8s_openapi::api::core::v1::{Node, Service};
 use kube::ResourceExt;
 use kube::api::ListParams;
 
-use crate::cluster::{self, Cluster, Side};
+use crate::cluster;
+use crate::cluster::{Cluster, Side};
 
 /// On the hub's Service: the address to hand out, where that is not the Service's own.
 const ADDRESS: &str = "fairlead.dev/hub-address";

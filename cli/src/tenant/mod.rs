@@ -17,9 +17,10 @@ use serde::Serialize;
 pub use self::address::{hub_address, parse_address};
 use self::install::Recipe;
 use self::token::{Secrets, Token};
-use crate::cluster::{self, Cluster, Side};
-use crate::exit::{self, Exit};
+use crate::cluster::{Cluster, Side};
+use crate::exit::Exit;
 use crate::output::Output;
+use crate::{cluster, exit};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -236,7 +237,7 @@ impl Choice {
 
 /// The tenant of an object that the hub has stored.
 pub fn of(object: &impl ResourceExt) -> String {
-    object.labels().get(fairlead_api::names::TENANT).cloned().or_else(|| object.namespace()).unwrap_or_default()
+    object.labels().get(fairlead_api::labels::TENANT).cloned().or_else(|| object.namespace()).unwrap_or_default()
 }
 
 /// The policy in force, or the spec's until the hub has said.

@@ -10,9 +10,10 @@ use ipnet::IpNet;
 use k8s_openapi::api::core::v1::{Node, NodeAddress};
 use kube::ResourceExt;
 
-use crate::cluster::{self, Cluster};
-use crate::exit::{self, Exit};
+use crate::cluster::Cluster;
+use crate::exit::Exit;
 use crate::output::Output;
+use crate::{cluster, exit};
 
 /// How long each answer of the tenant's cluster is awaited. The Tenant is made with or without it.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use fairlead_api::names::{AGENT_IDENTITY, JOIN_TOKEN};
-use fairlead_proto::JoinToken;
+use fairlead_pki::JoinToken;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, Preconditions};

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use fairlead_api::Tenant;
-use fairlead_envoy::PROBE_PORT;
+use fairlead_bootstrap::PROBE_PORT;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -16,10 +16,10 @@ use kube::api::ListParams;
 
 use self::report::{Order, Report};
 use self::sample::Sample;
-use crate::cluster::{self, Cluster, Side, list};
-use crate::exit::{self, Exit};
+use crate::cluster::{Cluster, Side, list};
+use crate::exit::Exit;
 use crate::output::{Output, Screen};
-use crate::tenant;
+use crate::{cluster, exit, tenant};
 
 const ENVOYS: &str = "app.kubernetes.io/name=fairlead-envoy";
 /// How many port-forwards are open at a time.

@@ -33,7 +33,7 @@ fn assert_generated(path: &str, text: &str) {
 #[test]
 fn the_charts_hold_the_generated_crds() {
     for (chart, source, definitions) in
-        [("fairlead-hub", "hub/api", fairlead_api::definitions()), ("fairlead-agent", "agent/src", agent_definitions())]
+        [("fairlead-hub", "api", fairlead_api::definitions()), ("fairlead-agent", "agent/src", agent_definitions())]
     {
         let folder = format!("deploy/{chart}/templates/crds");
         for crd in &definitions {

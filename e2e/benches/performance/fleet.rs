@@ -1,17 +1,22 @@
 //! Many `Global` tenants, driven through the agent protocol from this process. All lead to one pod in `west`.
 
-use std::{net::IpAddr, time::Instant};
+use std::net::IpAddr;
+use std::time::Instant;
 
 use anyhow::Result;
+use fairlead_e2e::scripted_agent::IntoPut;
 use fairlead_e2e::{
     Cluster, Controller, Enrolment, Family, PATIENCE, Probe, ScratchTenant, ScriptedAgent, Undo, eventually, model,
-    plan, scripted_agent::IntoPut,
+    plan,
 };
-use fairlead_proto::{Hello, Listener, Put, Server, dial::Key};
+use fairlead_pki::dial::Key;
+use fairlead_proto::{Hello, Listener, Put, Server};
 use ipnet::IpNet;
 use serde_json::json;
 
-use crate::rig::{self, LONG, bill::Bill, machine};
+use crate::rig;
+use crate::rig::bill::Bill;
+use crate::rig::{LONG, machine};
 
 /// Listeners and backends take descriptors for each worker, and a machine may allow an Envoy only 20,000.
 const TENANTS_OF_A_PROXY: usize = 25;

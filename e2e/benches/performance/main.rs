@@ -13,17 +13,17 @@ mod scenarios;
 mod site;
 mod stage;
 
-use std::{
-    env, mem,
-    panic::{self, AssertUnwindSafe},
-    process::ExitCode,
-    time::Instant,
-};
+use std::panic::AssertUnwindSafe;
+use std::process::ExitCode;
+use std::time::Instant;
+use std::{env, mem, panic};
 
 use anyhow::{Context, Result, ensure};
 use fairlead_e2e::{guard, lab};
 
-use crate::{report::Report, scenarios::Scenario, stage::Stage};
+use crate::report::Report;
+use crate::scenarios::Scenario;
+use crate::stage::Stage;
 
 /// The most that fits the ranges of a lab that is not wide.
 const TRIAL: f64 = 0.01;

@@ -1,6 +1,8 @@
 //! Prints each figure as soon as it is known, and the misses again at the end.
 
-use std::{cell::RefCell, fmt::Display, process::ExitCode};
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::process::ExitCode;
 
 /// A figure that has no target.
 pub fn note(what: &str, value: impl Display) {

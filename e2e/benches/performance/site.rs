@@ -1,13 +1,16 @@
 //! A namespace in a real tenant, with one pod behind a NodePort, and the objects that scenarios add to it.
 
-use std::{net::IpAddr, ops::Range};
+use std::net::IpAddr;
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use fairlead_e2e::{Cluster, Controller, Echo, Family, Namespace, Service, eventually, lab, plan, port, status};
 use ipnet::{IpNet, Ipv4Net};
 use serde_json::{Value, json};
 
-use crate::rig::{self, LONG, machine, rest::Collection};
+use crate::rig;
+use crate::rig::rest::Collection;
+use crate::rig::{LONG, machine};
 
 pub const BACKEND: &str = "backend";
 const ADDED: &str = "bench.test/added";

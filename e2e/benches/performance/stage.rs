@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use fairlead_e2e::Cluster;
 
-use crate::{fleet::Fleet, site::Site};
+use crate::fleet::Fleet;
+use crate::site::Site;
 
 /// The load balancers, and the routes, of a hub at full size.
 pub const FULL: usize = 5_000;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use tokio::{sync::watch, time::timeout};
+use tokio::sync::watch;
+use tokio::time::timeout;
 
 /// For a test that never releases its requests.
 const LONGEST: Duration = Duration::from_secs(600);

@@ -1,35 +1,25 @@
 //! Describes any HTTP request in JSON. A few paths under `/-/` control the pod instead.
 
-use std::{
-    collections::BTreeMap,
-    io,
-    net::{Ipv6Addr, SocketAddr},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use axum::{
-    Router,
-    body::to_bytes,
-    extract::{ConnectInfo, Path, Request, State},
-    http::{
-        StatusCode,
-        header::{CONTENT_TYPE, UPGRADE},
-    },
-    response::IntoResponse,
-    routing::{get, post},
-    serve::ListenerExt,
-};
+use axum::Router;
+use axum::body::to_bytes;
+use axum::extract::{ConnectInfo, Path, Request, State};
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_TYPE, UPGRADE};
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use axum::serve::ListenerExt;
 use serde_json::json;
 use tokio::net::{TcpListener, lookup_host};
 
-use crate::{
-    hold::Hold,
-    identity::{Identity, unmapped},
-    streams,
-};
+use crate::hold::Hold;
+use crate::identity::{Identity, unmapped};
+use crate::streams;
 
 const MAX_BODY: usize = 64 << 20;
 

@@ -1,6 +1,7 @@
 //! Who is answering.
 
-use std::{env, net::SocketAddr};
+use std::env;
+use std::net::SocketAddr;
 
 /// Tells a test which cluster, pod and node its traffic reached.
 pub struct Identity {

@@ -16,7 +16,9 @@ mod proxy_protocol;
 mod sockets;
 mod streams;
 
-use std::{env, io, sync::Arc, time::Duration};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{env, io};
 
 use tokio::signal::unix::{SignalKind, signal};
 

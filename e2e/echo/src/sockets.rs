@@ -1,14 +1,10 @@
 //! The plain TCP and UDP servers.
 
-use std::{
-    io,
-    net::{Ipv6Addr, SocketAddr},
-};
+use std::io;
+use std::net::{Ipv6Addr, SocketAddr};
 
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    net::{TcpListener, TcpStream, UdpSocket},
-};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
 
 pub async fn serve_tcp<F>(port: u16, handle: impl Fn(TcpStream, SocketAddr) -> F) -> io::Result<()>
 where

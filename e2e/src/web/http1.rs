@@ -1,18 +1,14 @@
 //! HTTP/1.1, written by hand so that a test's path and headers reach the wire unchanged.
 
-use std::{
-    collections::BTreeMap,
-    io::{BufRead, BufReader, Read, Write},
-    time::Duration,
-};
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustls::{ClientConnection, StreamOwned};
 
-use super::{
-    Request, Response,
-    tls::{Tls, peer_certificate},
-};
+use super::tls::{Tls, peer_certificate};
+use super::{Request, Response};
 use crate::Probe;
 
 const WEBSOCKET_HEADERS: [(&str, &str); 4] = [

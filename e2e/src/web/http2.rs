@@ -1,25 +1,21 @@
 //! HTTP/2, and gRPC's framing on top of it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use h2::{
-    Reason, RecvStream, SendStream,
-    client::{ResponseFuture, SendRequest},
-};
+use h2::client::{ResponseFuture, SendRequest};
+use h2::{Reason, RecvStream, SendStream};
 use http::HeaderMap;
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
-};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::{
-    Request, Response,
-    tls::{Tls, peer_certificate},
-};
-use crate::{Probe, api::runtime};
+use super::tls::{Tls, peer_certificate};
+use super::{Request, Response};
+use crate::Probe;
+use crate::api::runtime;
 
 /// A gRPC message starts with a compression flag and a length of four bytes.
 const PREFIX: usize = 5;

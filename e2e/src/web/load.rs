@@ -1,11 +1,13 @@
 //! Steady HTTP traffic in the background, to show that a change fails no request and closes no connection.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 
-use super::{HttpConnection, Response, Web, http2::is_orderly_close};
+use super::http2::is_orderly_close;
+use super::{HttpConnection, Response, Web};
 use crate::{Load, PATIENCE, eventually};
 
 /// A [`Load`] of which each round is a request on a kept connection and one on a new connection.

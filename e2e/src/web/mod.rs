@@ -5,23 +5,22 @@ mod http2;
 mod load;
 mod tls;
 
-use std::{
-    collections::BTreeMap,
-    panic,
-    thread::{self, JoinHandle},
-    time::Duration,
-};
+use std::collections::BTreeMap;
+use std::thread::JoinHandle;
+use std::time::Duration;
+use std::{panic, thread};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use self::{http1::Http1, http2::Http2, tls::Tls};
-pub use self::{
-    http1::Tunnel,
-    http2::GrpcStream,
-    load::{HttpLoad, HttpLoadReport},
-};
-use crate::{Authority, Certificate, PATIENCE, Probe, connection::ANSWER_TIMEOUT};
+use self::http1::Http1;
+pub use self::http1::Tunnel;
+pub use self::http2::GrpcStream;
+use self::http2::Http2;
+pub use self::load::{HttpLoad, HttpLoadReport};
+use self::tls::Tls;
+use crate::connection::ANSWER_TIMEOUT;
+use crate::{Authority, Certificate, PATIENCE, Probe};
 
 /// An HTTP response.
 #[derive(Clone, Debug)]

@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use http::uri::Authority;
-use rustls::{
-    ClientConfig, CommonState, RootCertStore,
-    crypto::ring,
-    pki_types::{CertificateDer, ServerName},
-};
+use rustls::crypto::ring;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{ClientConfig, CommonState, RootCertStore};
 
 use crate::Certificate;
 

@@ -1,16 +1,18 @@
 //! The operator's settings that reach every tenant, and how a tenant's own Services learn of the hub's decisions.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
-use std::{collections::BTreeSet, net::IpAddr, time::Duration};
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use fairlead_e2e::scripted_agent::{call, hub_address};
 use fairlead_e2e::{
     Cluster, Echo, Enrolment, Family, Namespace, PATIENCE, Probe, ScratchPool, ScratchTenant, ScriptedAgent, Service,
-    Undo, consistently, eventually, model, plan, port,
-    scripted_agent::{call, hub_address},
-    status,
+    Undo, consistently, eventually, model, plan, port, status,
 };
-use fairlead_proto::{JoinRequest, dial};
+use fairlead_pki::dial;
+use fairlead_proto::JoinRequest;
 use serde_json::{Value, json};
 
 const READY: &str = "fairlead.dev/Ready";

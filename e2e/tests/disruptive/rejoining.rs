@@ -3,9 +3,10 @@
 use std::process::Command;
 
 use anyhow::ensure;
+use fairlead_e2e::scripted_agent::hub_address;
 use fairlead_e2e::{
     Cluster, Controller, Echo, Family, Namespace, PATIENCE, Probe, Run, ScratchTenant, Service, Undo, eventually, port,
-    scripted_agent::hub_address, status,
+    status,
 };
 use serde_json::json;
 

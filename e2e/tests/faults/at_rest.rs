@@ -1,16 +1,16 @@
 //! What holds when nothing changes, also across the death of all controllers.
 
-use std::{collections::BTreeSet, fs, thread, time::Duration};
+use std::collections::BTreeSet;
+use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::ensure;
 use fairlead_e2e::{Cluster, Connection, Controller, PATIENCE, eventually, status};
 
-use crate::{
-    catalogue::{Replicas, kill},
-    fleet::{Envoy, Fleet, PROBE_PORT},
-    frame::{Frame, at_once},
-    shared_route::SharedRoute,
-};
+use crate::catalogue::{Replicas, kill};
+use crate::fleet::{Envoy, Fleet, PROBE_PORT};
+use crate::frame::{Frame, at_once};
+use crate::shared_route::SharedRoute;
 
 /// Longer than a watch lasts, and than Envoy's default of 15 s for a response.
 const REST: Duration = Duration::from_secs(22);

@@ -1,17 +1,12 @@
 //! The faults of the control plane that may cost no request. The tests run each once, and the soak picks among them.
 
 use anyhow::{Context, ensure};
-use fairlead_e2e::{
-    Cluster, Controller, PATIENCE, eventually,
-    fault::{self, Fault},
-    plan, status,
-};
+use fairlead_e2e::fault::Fault;
+use fairlead_e2e::{Cluster, Controller, PATIENCE, eventually, fault, plan, status};
 use serde_json::Value;
 
-use crate::{
-    fleet,
-    frame::{Frame, at_once, outlast_timeouts},
-};
+use crate::fleet;
+use crate::frame::{Frame, at_once, outlast_timeouts};
 
 /// A fault, and its name.
 pub type Entry = (&'static str, fn(&Frame));

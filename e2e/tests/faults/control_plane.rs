@@ -1,10 +1,8 @@
 //! No failure of the control plane alone fails a request, moves an address or restarts an Envoy.
 
-use crate::{
-    catalogue::{Entry, FREEZES, KILLS, PARTITIONS},
-    fleet,
-    frame::Frame,
-};
+use crate::catalogue::{Entry, FREEZES, KILLS, PARTITIONS};
+use crate::fleet;
+use crate::frame::Frame;
 
 #[test]
 fn killed_controllers_cost_no_request() {

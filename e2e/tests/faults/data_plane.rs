@@ -5,10 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use fairlead_e2e::{Cluster, Controller, Load, PATIENCE, eventually, fault, status};
 
-use crate::{
-    fleet::{Envoy, Fleet},
-    frame::{Frame, Site, at_once},
-};
+use crate::fleet::{Envoy, Fleet};
+use crate::frame::{Frame, Site, at_once};
 
 #[test]
 fn a_lost_node_or_envoy_costs_only_the_traffic_that_must_pass_it() {

@@ -1,6 +1,8 @@
 //! The Envoys that carry a tenant's traffic.
 
-use std::{collections::BTreeSet, net::IpAddr, path::PathBuf};
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use fairlead_e2e::{Cluster, Controller, Objects, Probe, Response, lab, status};

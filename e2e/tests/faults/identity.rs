@@ -1,17 +1,16 @@
 //! Certificates and the CA change under traffic, and lost credentials cost no load balancer.
 
-use std::{collections::BTreeSet, fs};
+use std::collections::BTreeSet;
+use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use fairlead_e2e::{Cluster, Controller, Enrolment, Objects, PATIENCE, ScratchTenant, Undo, eventually, lab, status};
 use serde_json::{Value, json};
 
-use crate::{
-    catalogue::{await_envoys, await_tenants, isolate_hubs},
-    fleet,
-    frame::{Frame, at_once},
-    secrets::{self, AGENT_IDENTITY, AUTHORITY, HISTORY},
-};
+use crate::catalogue::{await_envoys, await_tenants, isolate_hubs};
+use crate::frame::{Frame, at_once};
+use crate::secrets::{AGENT_IDENTITY, AUTHORITY, HISTORY};
+use crate::{fleet, secrets};
 
 /// Long enough for the lab's kubelets to deliver each of Envoy's certificates before the last one ends.
 const SHORT_LIFE_SECONDS: u32 = 24;

@@ -8,10 +8,8 @@ use fairlead_e2e::{
 };
 use serde_json::json;
 
-use crate::{
-    frame::{Frame, at_once},
-    secrets,
-};
+use crate::frame::{Frame, at_once};
+use crate::secrets;
 
 const READY: &str = "fairlead.dev/Ready";
 

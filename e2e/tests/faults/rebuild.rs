@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use anyhow::ensure;
+use fairlead_e2e::model::Pod;
 use fairlead_e2e::{
-    Enrolment, Load, PATIENCE, Probe, ScratchTenant, ScriptedAgent, consistently, eventually,
-    model::{self, Pod},
-    status,
+    Enrolment, Load, PATIENCE, Probe, ScratchTenant, ScriptedAgent, consistently, eventually, model, status,
 };
 use fairlead_proto::NodeSet;
 use serde_json::json;

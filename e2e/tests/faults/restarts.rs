@@ -4,10 +4,8 @@ use anyhow::ensure;
 use fairlead_e2e::{Controller, PATIENCE, eventually};
 use serde_json::json;
 
-use crate::{
-    catalogue::await_tenants,
-    frame::{Frame, at_once},
-};
+use crate::catalogue::await_tenants;
+use crate::frame::{Frame, at_once};
 
 #[test]
 fn a_restart_moves_nothing_and_releases_what_went_meanwhile() {

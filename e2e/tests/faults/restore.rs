@@ -4,10 +4,9 @@ use anyhow::{Context, ensure};
 use fairlead_e2e::{Cluster, Controller, Family, PATIENCE, Undo, eventually, status};
 use serde_json::{Value, json};
 
-use crate::{
-    frame::Frame,
-    secrets::{self, AUTHORITY},
-};
+use crate::frame::Frame;
+use crate::secrets;
+use crate::secrets::AUTHORITY;
 
 const KINDS: [&str; 9] =
     ["HubConfig", "AddressPool", "Tenant", "Proxy", "Ledger", "NodeSet", "LoadBalancer", "Route", "Export"];

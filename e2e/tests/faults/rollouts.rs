@@ -6,10 +6,9 @@ use anyhow::{Context, ensure};
 use fairlead_e2e::{Cluster, Connection, Controller, PATIENCE, Undo, consistently, eventually};
 use serde_json::{Value, json};
 
-use crate::{
-    fleet::{self, Fleet},
-    frame::{Frame, Site, at_once},
-};
+use crate::fleet;
+use crate::fleet::Fleet;
+use crate::frame::{Frame, Site, at_once};
 
 const ENVOY_IMAGE: &str = "fairlead.test/envoy:dev";
 /// Every node has it, and it has no Envoy.

@@ -5,7 +5,8 @@ use fairlead_e2e::{Cluster, Controller, Objects, status};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use crate::fleet::{self, Fleet};
+use crate::fleet;
+use crate::fleet::Fleet;
 
 pub const AUTHORITY: &str = "fairlead-ca";
 pub const HISTORY: &str = "fairlead-ca-history";

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::ensure;
-use fairlead_e2e::{Authority, Cluster, Family, PATIENCE, Probe, Service, eventually, sharing::Pair, status};
+use fairlead_e2e::sharing::Pair;
+use fairlead_e2e::{Authority, Cluster, Family, PATIENCE, Probe, Service, eventually, status};
 use serde_json::{Value, json};
 
 const HOST: &str = "shop.test";

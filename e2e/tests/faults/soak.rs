@@ -1,16 +1,14 @@
 //! Faults in a random order. `SOAK_SECONDS` says for how long, and `SOAK_SEED` picks the order.
 
-use std::{
-    env,
-    time::{Duration, Instant},
-};
+use std::env;
+use std::time::{Duration, Instant};
 
-use rand::{SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
 
-use crate::{
-    catalogue::{FREEZES, KILLS, PARTITIONS},
-    frame::Frame,
-};
+use crate::catalogue::{FREEZES, KILLS, PARTITIONS};
+use crate::frame::Frame;
 
 #[test]
 fn random_faults_cost_no_request() {

@@ -2,12 +2,13 @@
 //!
 //! The module's name makes this the last test of all.
 
-use std::{collections::BTreeSet, fs};
+use std::collections::BTreeSet;
+use std::fs;
 
 use anyhow::{Result, ensure};
+use fairlead_e2e::sharing::Pair;
 use fairlead_e2e::{
-    Cluster, Controller, Echo, Family, Load, Namespace, PATIENCE, Probe, Service, Undo, eventually, lab, port,
-    sharing::Pair, status,
+    Cluster, Controller, Echo, Family, Load, Namespace, PATIENCE, Probe, Service, Undo, eventually, lab, port, status,
 };
 use serde_json::{Value, json};
 

@@ -1,8 +1,11 @@
 //! docs/annotations.md has the names that the code has, and no others.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
 
-use fairlead_e2e::{lab::checkout, manual::Page};
+use fairlead_e2e::lab::checkout;
+use fairlead_e2e::manual::Page;
 
 const DOMAIN: &str = "fairlead.dev/";
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use fairlead_e2e::{lab::checkout, manual::Page};
+use fairlead_e2e::lab::checkout;
+use fairlead_e2e::manual::Page;
 use pulldown_cmark::{Event, Tag, TagEnd};
 
 fn links(page: &Page) -> impl Iterator<Item = String> {

@@ -3,11 +3,8 @@
 
 use std::fs;
 
-use fairlead_e2e::{
-    lab,
-    monitoring::{alerts, dashboard, everything, of_kind, promtool, render},
-    status,
-};
+use fairlead_e2e::monitoring::{alerts, dashboard, everything, of_kind, promtool, render};
+use fairlead_e2e::{lab, status};
 use serde_json::{Value, json};
 
 const CHARTS: [&str; 2] = ["fairlead-hub", "fairlead-agent"];

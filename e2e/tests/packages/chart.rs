@@ -1,6 +1,7 @@
 //! Reads and renders a chart.
 
-use std::{fs, path::PathBuf};
+use std::fs;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use fairlead_e2e::lab::checkout;

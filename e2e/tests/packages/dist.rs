@@ -1,12 +1,15 @@
 //! `make dist`, with debug builds.
 
-use std::{env, fs, path::Path, process::Command};
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
 
 use anyhow::Result;
 use fairlead_e2e::lab::checkout;
 use serde_json::Value;
 
-use crate::{VERSION, chart::Chart, run, tool};
+use crate::chart::Chart;
+use crate::{VERSION, run, tool};
 
 fn make_dist(folder: &Path, profile: &str) -> Result<String> {
     let mut make = Command::new("make");

@@ -1,10 +1,13 @@
 //! Argo CD renders a chart away from the cluster at each refresh, and Flux compares what it stored with what is live.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::{VERSION, chart::Chart};
+use crate::VERSION;
+use crate::chart::Chart;
 
 const CLUSTER_SCOPED: [&str; 6] = [
     "ClusterRole",

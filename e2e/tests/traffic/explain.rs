@@ -2,14 +2,15 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
 use anyhow::ensure;
+use fairlead_e2e::scripted_agent::{call, hub_address};
+use fairlead_e2e::sharing::Pair;
 use fairlead_e2e::{
     Cluster, Echo, Family, Namespace, PATIENCE, Probe, Question, ScratchTenant, ScriptedAgent, Service, eventually,
-    model, port,
-    scripted_agent::{call, hub_address},
-    sharing::Pair,
-    status,
+    model, port, status,
 };
-use fairlead_proto::{Kind, TraceRequest, dial, tracer_client::TracerClient};
+use fairlead_pki::dial;
+use fairlead_proto::tracer_client::TracerClient;
+use fairlead_proto::{Kind, TraceRequest};
 use serde_json::{Value, json};
 use tonic::Code;
 

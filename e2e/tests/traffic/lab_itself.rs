@@ -1,6 +1,7 @@
 //! What other tests assume about the lab's clusters and network. None of this needs Fairlead.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use anyhow::ensure;
 use fairlead_e2e::{

@@ -2,10 +2,9 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
 use anyhow::{Result, ensure};
+use fairlead_e2e::manual::{Example, Page};
 use fairlead_e2e::{
-    Authority, Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, Undo, eventually, lab,
-    manual::{Example, Page},
-    port, status,
+    Authority, Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, Undo, eventually, lab, port, status,
 };
 use serde_json::{Value, json};
 

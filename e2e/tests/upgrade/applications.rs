@@ -1,11 +1,12 @@
 //! Every kind of object that a real tenant can have, and a request for each.
 
-use std::{net::IpAddr, time::Duration};
+use std::net::IpAddr;
+use std::time::Duration;
 
 use anyhow::ensure;
+use fairlead_e2e::sharing::Pair;
 use fairlead_e2e::{
-    Authority, Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, Undo, eventually, plan, port,
-    sharing::{self, Pair},
+    Authority, Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, Undo, eventually, plan, port, sharing,
 };
 use serde_json::json;
 

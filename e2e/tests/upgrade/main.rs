@@ -11,7 +11,10 @@ use anyhow::ensure;
 use fairlead_e2e::{Cluster, Controller, Family, PATIENCE, eventually, plan, status};
 use serde_json::Value;
 
-use crate::{applications::Applications, scripted::ScriptedTenants, stored::Assignments, traffic::Traffic};
+use crate::applications::Applications;
+use crate::scripted::ScriptedTenants;
+use crate::stored::Assignments;
+use crate::traffic::Traffic;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

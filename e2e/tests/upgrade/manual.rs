@@ -1,8 +1,12 @@
 //! The steps of docs/upgrading.md, run as that page prints them.
 
-use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
 
-use fairlead_e2e::{Controller, Run, guard, lab, manual::Page};
+use fairlead_e2e::manual::Page;
+use fairlead_e2e::{Controller, Run, guard, lab};
 
 /// The tag of this checkout's image on the lab's nodes, which stands for the new release's number.
 const TAG: &str = "dev";

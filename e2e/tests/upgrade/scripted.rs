@@ -4,15 +4,13 @@
 use std::net::IpAddr;
 
 use anyhow::ensure;
-use fairlead_e2e::{
-    Edge, Family, PATIENCE, ScratchTenant, ScriptedAgent, eventually,
-    model::{self, Pod},
-    plan, status,
-};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::{Edge, Family, PATIENCE, ScratchTenant, ScriptedAgent, eventually, model, plan, status};
 use fairlead_proto::{Addressing, LoadBalancer};
 use serde_json::json;
 
-use crate::{applications::probe, traffic::Request};
+use crate::applications::probe;
+use crate::traffic::Request;
 
 const POD: &str = "scripted";
 

@@ -1,6 +1,7 @@
 //! What the clusters store: the parts that an upgrade must not change, and a copy of all of it for other tests.
 
-use std::{collections::BTreeMap, env, fs};
+use std::collections::BTreeMap;
+use std::{env, fs};
 
 use fairlead_e2e::{Cluster, Controller, lab, status};
 use serde_json::{Value, json};

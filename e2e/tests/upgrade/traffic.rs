@@ -1,6 +1,8 @@
 //! Requests that are repeated throughout the upgrade, each on a new connection.
 
-use std::{sync::Mutex, thread, time::Duration};
+use std::sync::Mutex;
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use fairlead_e2e::{Identity, Load, PATIENCE, Probe, Web, eventually, lab};

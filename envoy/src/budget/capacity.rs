@@ -1,7 +1,8 @@
 //! How an Envoy's descriptors and memory divide between listeners and the kinds of traffic.
 
+use fairlead_bootstrap::BUFFER_BYTES;
+
 use super::account::ClientShares;
-use crate::render::BUFFER_BYTES;
 
 const MIB: u64 = 1 << 20;
 

@@ -3,18 +3,12 @@
 use envoy_types::pb::envoy::config::cluster::v3::Cluster;
 use envoy_types::pb::envoy::service::runtime::v3::Runtime;
 use envoy_types::pb::google::protobuf::{Struct, Value, value};
+use fairlead_bootstrap::RUNTIME;
 use prost::Message;
 
 use crate::Resource;
 use crate::render::circuit_breakers;
-use crate::resource::{Kind, RUNTIME};
-
-/// The key that limits the client connections of a whole Envoy. The resource monitor that is to replace it cannot be
-/// changed without a restart. Unlike that monitor, it also counts each connection to a listener in Envoy's memory.
-pub(crate) const CLIENTS_KEY: &str = "overload.global_downstream_max_connections";
-
-/// The key that holds the most heap, in bytes.
-pub(crate) const HEAP_KEY: &str = "fairlead.max_heap_bytes";
+use crate::resource::Kind;
 
 /// Of two parts of the runtime layer that have one key, the part whose name sorts last wins.
 const PART: &str = "~budget";

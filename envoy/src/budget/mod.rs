@@ -23,6 +23,8 @@ mod usage;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use fairlead_bootstrap::{ADMIN_CLUSTER, CLIENTS_KEY, HEAP_KEY};
+
 use self::account::{Account, Shares};
 pub use self::allowance::Urgency;
 pub use self::capacity::{Capacity, Totals};
@@ -30,12 +32,9 @@ pub(crate) use self::demand::{Carrier, Demand, Endpoints, Traffic};
 use self::endpoints::{Cost, fair_level};
 pub use self::endpoints::{EndpointLimits, FEWEST_NODES};
 use self::layer::Layer;
-pub(crate) use self::layer::{CLIENTS_KEY, HEAP_KEY};
 pub use self::process::ProcessLimits;
-pub(crate) use self::process::SCRIPT;
-pub use self::usage::{USAGE_PATH, Usage};
+pub use self::usage::Usage;
 use crate::Resource;
-use crate::bootstrap::ADMIN_CLUSTER;
 use crate::resource::Name;
 
 /// The group in which a fleet holds what [`Budget::render`] gives.

@@ -2,9 +2,6 @@
 
 use tonic::metadata::MetadataMap;
 
-/// The script that adds the headers that [`ProcessLimits::read`] takes.
-pub(crate) const SCRIPT: &str = include_str!("limits.lua");
-
 /// What one Envoy's process may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProcessLimits {

@@ -4,9 +4,6 @@ use std::collections::HashMap;
 
 use crate::Counted;
 
-/// Where an Envoy's [probe port](crate::PROBE_PORT) has the lines that [`Usage::read`] takes.
-pub const USAGE_PATH: &str = "/stats?type=Gauges&usedonly&filter=_active";
-
 /// What is open for each port, destination and gate.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Usage(HashMap<Counted, u64>);

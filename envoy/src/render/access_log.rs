@@ -6,7 +6,8 @@ use envoy_types::pb::envoy::config::core::v3::SubstitutionFormatString;
 use envoy_types::pb::envoy::config::core::v3::substitution_format_string::Format;
 use envoy_types::pb::envoy::extensions::access_loggers::stream::v3::StdoutAccessLog;
 use envoy_types::pb::envoy::extensions::access_loggers::stream::v3::stdout_access_log::AccessLogFormat;
-use envoy_types::pb::google::protobuf::{self, Any, Struct, value};
+use envoy_types::pb::google::protobuf;
+use envoy_types::pb::google::protobuf::{Any, Struct, value};
 use prost::Message;
 use serde_json::Value;
 

@@ -11,12 +11,13 @@ use envoy_types::pb::envoy::config::core::v3::proxy_protocol_config::Version;
 use envoy_types::pb::envoy::config::core::v3::{ProxyProtocolConfig, TransportSocket};
 use envoy_types::pb::envoy::r#type::v3::Percent;
 use envoy_types::pb::google::protobuf::UInt64Value;
+use fairlead_bootstrap::BUFFER_BYTES;
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 
-use super::health::{self, Check};
+use super::health::Check;
 use super::pool::Pool;
 use super::wire::{flag, from_hub, number, seconds};
-use super::{Plan, endpoints, export, socket, split};
+use super::{Plan, endpoints, export, health, socket, split};
 use crate::budget::{Carrier, Traffic};
 use crate::resource::{Kind, Need};
 use crate::{Counted, Resource};
@@ -136,7 +137,7 @@ fn for_tcp(pool: &Pool, tls: Option<TransportSocket>, cluster: Cluster) -> Clust
         None => tls,
     };
     Cluster {
-        per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
+        per_connection_buffer_limit_bytes: number(BUFFER_BYTES),
         upstream_connection_options: Some(options),
         outlier_detection: Some(ejection()),
         transport_socket_matches: transport_socket

@@ -17,6 +17,7 @@ use envoy_types::pb::envoy::config::endpoint::v3::{ClusterLoadAssignment, Endpoi
 use envoy_types::pb::envoy::config::listener::v3::{Listener, ListenerFilter, listener_filter};
 use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::ProxyProtocol;
 use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::proxy_protocol::{KeyValuePair, Rule};
+use fairlead_bootstrap::BUFFER_BYTES;
 
 use super::cluster::circuit_breakers;
 use super::pool::Pool;
@@ -54,7 +55,7 @@ pub fn cluster(name: &str, limit: Option<u32>) -> Cluster {
         name: name.into(),
         load_assignment: Some(ClusterLoadAssignment { cluster_name: name.into(), endpoints, ..Default::default() }),
         connect_timeout: seconds(1),
-        per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
+        per_connection_buffer_limit_bytes: number(BUFFER_BYTES),
         circuit_breakers: Some(circuit_breakers(limit)),
         transport_socket: Some(socket::with_proxy_header(header, socket::plain())),
         ..Default::default()

@@ -7,9 +7,10 @@ use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain, Listener
 use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::FilterStateValue;
 use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::filter_state_value::{Key, Value};
 use envoy_types::pb::envoy::extensions::filters::network::set_filter_state::v3::Config as SetFilterState;
+use fairlead_bootstrap::BUFFER_BYTES;
 
+use super::tcp;
 use super::wire::{number, template};
-use super::{socket, tcp};
 
 /// An address of the listener `name`. `endpoint_id` tells several endpoints at one listener apart.
 pub fn address(name: &str, endpoint_id: String) -> Address {
@@ -23,7 +24,7 @@ pub fn listener(name: &str, filters: Vec<Filter>) -> Listener {
         name: name.into(),
         listener_specifier: Some(ListenerSpecifier::InternalListener(InternalListenerConfig {})),
         filter_chains: vec![FilterChain { filters, ..Default::default() }],
-        per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
+        per_connection_buffer_limit_bytes: number(BUFFER_BYTES),
         ..Default::default()
     }
 }

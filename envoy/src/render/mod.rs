@@ -26,6 +26,7 @@ mod wire;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use fairlead_bootstrap::wildcard_addresses;
 use fairlead_proto::{Listener, LoadBalancer, Origin, Port, Protocol, SourceRanges};
 use ipnet::IpNet;
 
@@ -36,7 +37,6 @@ use self::pool::Pool;
 pub use self::ranges::{admitted_ranges, former_ranges};
 pub use self::routes::Prepared;
 pub use self::servers::render_servers;
-pub(crate) use self::socket::{BUFFER_BYTES, wildcard_addresses};
 pub use self::tls::render_secret;
 use crate::budget::{Carrier, Demand, Traffic};
 use crate::resource::{Kind, Name};

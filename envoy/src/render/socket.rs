@@ -1,6 +1,6 @@
 //! Addresses, and the settings of the sockets on both sides of Envoy.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::IpAddr;
 
 use envoy_types::pb::envoy::config::core::v3::socket_address::{PortSpecifier, Protocol};
 use envoy_types::pb::envoy::config::core::v3::transport_socket::ConfigType;
@@ -10,24 +10,15 @@ use envoy_types::pb::envoy::config::core::v3::{
 use envoy_types::pb::envoy::config::listener::v3::{AdditionalAddress, Listener};
 use envoy_types::pb::envoy::extensions::transport_sockets::proxy_protocol::v3::ProxyProtocolUpstreamTransport;
 use envoy_types::pb::envoy::extensions::transport_sockets::raw_buffer::v3::RawBuffer;
-use fairlead_proto::Family;
+use fairlead_bootstrap::{BUFFER_BYTES, wildcard_addresses};
 
 use super::Plan;
 use super::wire::{any, flag, number};
-
-/// What Envoy buffers for a slow reader before it stops reading from the other side.
-pub const BUFFER_BYTES: u32 = 128 * 1024;
 
 /// The most that the headers of a request or a response may take, and how many there may be. Large cookies and tokens
 /// exceed Envoy's defaults.
 pub const HEADERS_KIB: u32 = 96;
 pub const HEADERS: u32 = 256;
-
-/// The address that stands for all of a family's, for each of `families`, in a fixed order.
-pub fn wildcard_addresses(families: &[Family]) -> impl Iterator<Item = IpAddr> {
-    let all = [IpAddr::from(Ipv4Addr::UNSPECIFIED), IpAddr::from(Ipv6Addr::UNSPECIFIED)];
-    all.into_iter().filter(|ip| families.contains(&Family::of(*ip)))
-}
 
 pub(super) fn address(ip: IpAddr, port: u32, protocol: Protocol) -> Address {
     let socket = SocketAddress {

@@ -12,12 +12,13 @@ use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_pro
 use envoy_types::pb::envoy::r#type::v3::HashPolicy;
 use envoy_types::pb::envoy::r#type::v3::hash_policy::{PolicySpecifier, SourceIp};
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
+use fairlead_bootstrap::BUFFER_BYTES;
 use prost::Name;
 
 use super::pool::Pool;
-use super::ranges::{self, Guards};
+use super::ranges::Guards;
 use super::wire::{any, from_hub, milliseconds, number, seconds};
-use super::{NO_CLUSTER, Plan, access_log, export, gate, matcher, socket, split};
+use super::{NO_CLUSTER, Plan, access_log, export, gate, matcher, ranges, socket, split};
 
 const CHAIN: &str = "tcp";
 
@@ -41,7 +42,7 @@ pub fn with_chains(plan: &Plan, filter_chains: Vec<FilterChain>, choice: OnMatch
     Listener {
         filter_chains,
         filter_chain_matcher: Some(matcher::source_ranges(plan, choice)),
-        per_connection_buffer_limit_bytes: number(socket::BUFFER_BYTES),
+        per_connection_buffer_limit_bytes: number(BUFFER_BYTES),
         tcp_keepalive: socket::keepalive(),
         ..socket::bound(plan, Protocol::Tcp)
     }

@@ -2,6 +2,7 @@
 
 use envoy_types::pb::envoy::config::core::v3::data_source::Specifier;
 use envoy_types::pb::envoy::config::core::v3::{DataSource, TransportSocket};
+use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3 as envoy;
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::certificate_validation_context::TrustChainVerification;
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::common_tls_context::{
     CombinedCertificateValidationContext, ValidationContextType,
@@ -9,16 +10,16 @@ use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::common_tls_c
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::subject_alt_name_matcher::SanType;
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::tls_parameters::TlsProtocol;
 use envoy_types::pb::envoy::extensions::transport_sockets::tls::v3::{
-    self as envoy, CertificateValidationContext, CommonTlsContext, DownstreamTlsContext, SdsSecretConfig,
-    SubjectAltNameMatcher, TlsCertificate, TlsParameters, UpstreamTlsContext, secret,
+    CertificateValidationContext, CommonTlsContext, DownstreamTlsContext, SdsSecretConfig, SubjectAltNameMatcher,
+    TlsCertificate, TlsParameters, UpstreamTlsContext, secret,
 };
 use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
-use fairlead_proto::{BackendTls, Secret, Server, server};
+use fairlead_proto::{BackendTls, Secret, SecretContent, SecretKind, Server, server};
 
 use super::socket;
 use super::wire::{flag, from_hub, inline, text};
 use crate::resource::{Kind, Name, Need};
-use crate::{Resource, SecretKind, Tenancy};
+use crate::{Resource, Tenancy};
 
 const TRANSPORT: &str = "envoy.transport_sockets.tls";
 
@@ -33,19 +34,18 @@ pub struct Tls {
 
 /// The resource of a tenant's validated Secret. An Envoy gets it only once something there names it.
 pub fn render_secret(tenant: &str, name: &str, secret: &Secret) -> Vec<Resource> {
-    let (kind, certificates) = (SecretKind::of(secret), Some(inline(&secret.certificates)));
-    let content = match kind {
-        SecretKind::Certificate => secret::Type::TlsCertificate(TlsCertificate {
-            certificate_chain: certificates,
-            private_key: Some(inline(&secret.key)),
+    let content = match secret.content() {
+        SecretContent::Certificate { chain, key } => secret::Type::TlsCertificate(TlsCertificate {
+            certificate_chain: Some(inline(chain)),
+            private_key: Some(inline(key)),
             ..Default::default()
         }),
-        SecretKind::Authorities => secret::Type::ValidationContext(CertificateValidationContext {
-            trusted_ca: certificates,
+        SecretContent::Authorities(bundle) => secret::Type::ValidationContext(CertificateValidationContext {
+            trusted_ca: Some(inline(bundle)),
             ..Default::default()
         }),
     };
-    let name = resource_name(tenant, kind, name);
+    let name = resource_name(tenant, secret.kind(), name);
     vec![Resource::new(Kind::Secret, &name, &envoy::Secret { name: name.to_string(), r#type: Some(content) })]
 }
 

@@ -1,25 +1,7 @@
-//! Tests against a real Envoy on loopback, and against a model of one. They share a binary, since linking is slow.
+//! Tests of the budget's arithmetic, and of the xDS session against a model of Envoy.
 
-mod arbitrary;
-mod arbitrary_routes;
 mod budget;
-mod changes;
-mod choice;
-mod control;
-mod destinations;
-mod failover;
-mod filters;
-mod golden;
-mod guards;
-mod health;
-mod limits;
-mod precedence;
-mod rig;
-mod servers;
 mod session;
-mod sign_in;
-mod traffic;
-mod withdrawal;
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;

@@ -5,14 +5,14 @@
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::mem;
 
-use envoy_types::pb::envoy::service::discovery::v3::{
-    self as discovery, DeltaDiscoveryRequest, DeltaDiscoveryResponse,
-};
+use envoy_types::pb::envoy::service::discovery::v3 as discovery;
+use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
 use fairlead_proto::Digest;
+use fairlead_proto::inventory::SyncState;
 
 use super::store::Store;
+use crate::Resource;
 use crate::resource::{Kind, Name};
-use crate::{Resource, SyncState};
 
 /// A response ends with the resource that takes it over this size.
 const RESPONSE_BYTES: usize = 1 << 20;

@@ -7,6 +7,7 @@ use std::{fmt, mem};
 
 use envoy_types::pb::envoy::service::discovery::v3::DeltaDiscoveryResponse;
 use fairlead_proto::Digest;
+use fairlead_proto::inventory::Inventory;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tonic::Status;
@@ -15,7 +16,7 @@ use super::pace::{Attendance, Pace};
 use super::session::Session;
 use super::store::Store;
 use crate::resource::{Kind, Name};
-use crate::{Inventory, ProcessLimits, Resource, inventory};
+use crate::{ProcessLimits, Resource, inventory};
 
 /// One Proxy's resources and streams.
 #[derive(Default)]

@@ -11,6 +11,6 @@ mod service;
 pub(crate) mod session;
 pub(crate) mod store;
 
-pub use fleet::{Batch, Fleet, Report};
-pub use pace::Attendance;
-pub use service::{AdsService, Fleets, ads_service};
+pub use self::fleet::{Batch, Fleet, Report};
+pub use self::pace::Attendance;
+pub use self::service::{AdsService, Fleets, ads_service};

@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use fairlead_bootstrap::RUNTIME;
+
 use crate::Resource;
-use crate::resource::{Kind, Name, RUNTIME};
+use crate::resource::{Kind, Name};
 
 /// The group of the sum, which the hub must leave alone.
 const RUNTIME_GROUP: &str = "runtime layer";

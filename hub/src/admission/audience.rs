@@ -1,11 +1,11 @@
 //! Whether a tenant may have a load balancer for its imports, or for the management cluster.
 
-use fairlead_api::Records;
 use fairlead_proto::names::HUB_PEER;
 use fairlead_proto::{Audience, LoadBalancer};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
+use crate::cache::Records;
 use crate::world::policy::Policy;
 use crate::world::{external, proxy_settings};
 

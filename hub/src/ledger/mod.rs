@@ -12,12 +12,12 @@ mod tests;
 use std::collections::{BTreeMap, HashMap};
 use std::net::{IpAddr, SocketAddr};
 
-pub use book::{Book, Claim, Slot};
 use fairlead_api::{Ledger, LedgerSpec};
 use fairlead_proto::Port;
 use fairlead_runtime::Key;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+pub use self::book::{Book, Claim, Slot};
 use crate::index::Index;
 
 /// Which book.

@@ -5,11 +5,11 @@
 
 use std::net::IpAddr;
 
-use fairlead_api::{BalancerRecord, Records};
 use fairlead_proto::{Port, Protocol};
 use fairlead_runtime::Key;
 
 use super::{Claim, Ledgers, Page, Slot, Space, sockets};
+use crate::cache::{BalancerRecord, Records};
 use crate::task::{Derive, Effects};
 use crate::world::{World, front_key};
 

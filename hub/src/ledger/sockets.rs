@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use fairlead_api::External;
-use fairlead_envoy::PROBE_PORT;
+use fairlead_bootstrap::PROBE_PORT;
 use fairlead_proto::{Port, Protocol};
 use fairlead_runtime::Key;
 use jiff::Timestamp;

@@ -6,8 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::addresses::{self, Ranges};
-use super::{Book, Claim, Slot, book, ports};
+use super::addresses::Ranges;
+use super::{Book, Claim, Slot, addresses, book, ports};
 
 const HTTP: Port = Port { number: 80, protocol: Protocol::Tcp };
 const REST: SignedDuration = SignedDuration::from_secs(30);

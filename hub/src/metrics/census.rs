@@ -6,12 +6,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use fairlead_api::{Limits, Records, Tenant, names};
+use fairlead_api::{Limits, Tenant, names};
 use fairlead_proto::Audience;
 use fairlead_runtime::metrics::Sheet;
 use fairlead_runtime::{Key, Store, conditions};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use parking_lot::RwLock;
+
+use crate::cache::Records;
 
 /// The objects that are read under one hold of the lock.
 pub const PAGE: usize = 256;
@@ -59,7 +61,7 @@ impl Census {
             records.tenants.iter().map(|(key, tenant)| (key.name.clone(), Count::of(tenant))).collect()
         };
         let mut census = Self(tenants(&records.read()));
-        let balancer = |count: &mut Count, record: &fairlead_api::BalancerRecord| {
+        let balancer = |count: &mut Count, record: &crate::cache::BalancerRecord| {
             count.addressed += usize::from(record.spec.audience() != Audience::Management);
             count.ports += record.spec.listeners.len();
             count.add(BALANCER, verdict(&record.status.conditions, names::READY));

@@ -7,8 +7,7 @@ mod tests;
 
 use std::sync::{Arc, LazyLock};
 
-use fairlead_access::Access;
-use fairlead_api::{Records, Usage, Workload, names};
+use fairlead_api::{Usage, Workload, names};
 use fairlead_envoy::Attendance;
 use fairlead_runtime::Key;
 use fairlead_runtime::metrics::{Desk, Durations, Sheet, Work};
@@ -16,6 +15,8 @@ use parking_lot::RwLock;
 use tokio::net::TcpListener;
 
 use self::census::Census;
+use crate::cache::Records;
+use crate::sync::Access;
 use crate::world::{Fleets, World};
 
 /// Where the control loop answers.

@@ -1,6 +1,6 @@
 use std::pin::pin;
 
-use fairlead_api::{LoadBalancer, NamespaceRecord, Records, Tenant};
+use fairlead_api::{LoadBalancer, Tenant};
 use fairlead_runtime::metrics::Sheet;
 use fairlead_runtime::{Event, Key, Stamp};
 use futures::FutureExt;
@@ -8,6 +8,7 @@ use parking_lot::RwLock;
 use serde_json::{Value, json};
 
 use super::census::{Census, PAGE};
+use crate::cache::{NamespaceRecord, Records};
 
 fn ready(status: &str, reason: &str) -> Value {
     let time = "2000-01-01T00:00:00Z";

@@ -20,8 +20,7 @@ mod unreadable;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 
-use fairlead_access::Access;
-use fairlead_api::{HubConfig, HubConfigStatus, Records, names};
+use fairlead_api::{HubConfig, HubConfigStatus, labels, names};
 use fairlead_proto::Digest;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Failures, Key, Stamp, Target, Write};
@@ -30,9 +29,10 @@ use kube::Resource;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::cache::Records;
 use crate::ledger::Ledgers;
-use crate::marks;
 use crate::settings::Settings;
+use crate::sync::Access;
 use crate::task::{COUNT_DELAY, Effects, Task};
 use crate::world::World;
 use crate::world::policy::Policy;
@@ -165,7 +165,7 @@ impl<'a> Planner<'a> {
             (Some(mut manifest), found) => {
                 let hash = hash(&manifest);
                 if found.is_none_or(|(_, applied)| applied != hash) {
-                    manifest["metadata"]["annotations"][marks::HASH] = json!(hash);
+                    manifest["metadata"]["annotations"][labels::HASH] = json!(hash);
                     self.out.writes.push(Write::apply::<K>(key, manifest));
                 }
             }

@@ -1,6 +1,6 @@
 //! Writes the staged claims of one page of the ledger.
 
-use fairlead_api::{Ledger, names};
+use fairlead_api::{Ledger, labels};
 use fairlead_runtime::Write;
 use fairlead_runtime::conditions::Verdict;
 use serde_json::json;
@@ -25,7 +25,7 @@ impl Planner<'_> {
         self.out.writes.push(match self.world.pages.get(&key) {
             Some(stored) => Write::replace_own::<Ledger>(&key, &stored.stamp, vec![("/spec", json!(spec))]),
             None => {
-                Write::create::<Ledger>(&key, json!({"metadata": {"labels": names::labels(None, None)}, "spec": spec}))
+                Write::create::<Ledger>(&key, json!({"metadata": {"labels": labels::of(None, None)}, "spec": spec}))
             }
         });
     }

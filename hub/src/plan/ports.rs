@@ -7,12 +7,12 @@ mod room;
 
 use std::collections::BTreeSet;
 
-use fairlead_api::BalancerRecord;
 use fairlead_proto::{Listener, Port};
 use fairlead_runtime::Key;
 use jiff::SignedDuration;
 
 use super::{Mandate, NODES_FOLLOW, Planner};
+use crate::cache::BalancerRecord;
 use crate::ledger::{Slot, Space, ports};
 use crate::task::Task;
 use crate::world::policy::Policy;

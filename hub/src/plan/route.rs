@@ -1,6 +1,6 @@
 //! The status of a Route.
 
-use fairlead_api::{Route, RouteRecord, RouteStatus, names};
+use fairlead_api::{Route, RouteStatus, names};
 use fairlead_envoy::Report;
 use fairlead_proto::Rule;
 use fairlead_runtime::Key;
@@ -9,6 +9,7 @@ use jiff::SignedDuration;
 
 use super::{Mandate, Planner};
 use crate::admission::domains;
+use crate::cache::RouteRecord;
 use crate::task::{Derive, Task};
 use crate::world::group::Group;
 use crate::world::policy::Policy;

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_api::labels;
 use fairlead_proto::Family;
 use fairlead_runtime::{Action, Key, Write};
 use k8s_openapi::api::core::v1::Endpoints;
@@ -12,7 +13,6 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::{Value, json};
 
 use super::Planner;
-use crate::marks;
 use crate::task::Task;
 use crate::world::service::{Front, port_name};
 use crate::world::slice::{Endpoint, SliceRecord};
@@ -57,8 +57,8 @@ impl Planner<'_> {
         for family in stale {
             let (name, endpoints) = (slice_key(key, family), self.endpoints(front, family).unwrap_or_default());
             let mut labels = json!(front.labels);
-            labels[marks::SLICE_SERVICE] = json!(key.name);
-            labels[marks::SLICE_MANAGER] = json!(marks::HUB_SLICE_MANAGER);
+            labels[labels::SLICE_SERVICE] = json!(key.name);
+            labels[labels::SLICE_MANAGER] = json!(labels::HUB_SLICE_MANAGER);
             let slice = json!({
                 "metadata": {"labels": labels},
                 "addressType": family.as_str_name(),

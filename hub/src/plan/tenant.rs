@@ -4,8 +4,7 @@ pub(super) mod migration;
 
 use std::sync::Arc;
 
-use fairlead_access::{Access, Enrolment};
-use fairlead_api::{Kept, Proxy, Tenant, names};
+use fairlead_api::{Kept, Proxy, Tenant, labels, names};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1::Namespace;
@@ -14,6 +13,8 @@ use serde_json::json;
 
 use super::{Planner, found};
 use crate::admission::kept;
+use crate::credentials::Enrolment;
+use crate::sync::Access;
 use crate::task::Task;
 
 /// How far a tenant's setup has come.
@@ -56,7 +57,7 @@ impl Planner<'_> {
             return stalled(None);
         }
 
-        let (namespace, labels) = (Key::cluster(tenant.wanted_namespace()), names::labels(Some(&key.name), None));
+        let (namespace, labels) = (Key::cluster(tenant.wanted_namespace()), labels::of(Some(&key.name), None));
         match self.records.namespaces.get(&namespace) {
             None => {
                 let mut labels = labels;
@@ -98,7 +99,7 @@ impl Planner<'_> {
             policy.filter(|policy| policy.uses_default_proxy() && !self.records.proxies.contains(&policy.proxy))
         {
             let own = Some(&*key.name).filter(|_| policy.proxy.namespace == namespace.name);
-            let proxy = json!({"metadata": {"labels": names::labels(own, None)}, "spec": {}});
+            let proxy = json!({"metadata": {"labels": labels::of(own, None)}, "spec": {}});
             self.out.writes.push(Write::create::<Proxy>(&policy.proxy, proxy));
         }
         let (upkeep, enrolment) = access.plan_tenant(self.records, &key.name, self.now);
@@ -116,7 +117,7 @@ impl Planner<'_> {
             Some(found) if found.tenant.as_ref() == Some(&key.name) => {
                 let balancers = self.world.quotas.get(&namespace.name).map_or(0, |quota| quota.total());
                 if balancers > 0 && !tenant.confirms_deletion() && !found.deleting {
-                    let confirm = format!("kubectl annotate tenant {} {}=true", key.name, names::CONFIRM_DELETE);
+                    let confirm = format!("kubectl annotate tenant {} {}=true", key.name, labels::CONFIRM_DELETE);
                     let message =
                         format!("its {balancers} load balancers still serve; to delete them too, run: {confirm}");
                     return Verdict::no("DeletionUnconfirmed", message);

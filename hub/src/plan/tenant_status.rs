@@ -1,7 +1,6 @@
 //! The status of a Tenant and of its NodeSets.
 
-use fairlead_access::Enrolment;
-use fairlead_api::{ConnectionPhase, NodeSet, NodeSetStatus, Tenant, TenantStatus, names};
+use fairlead_api::{ConnectionPhase, NodeSet, NodeSetStatus, Tenant, TenantStatus, labels, names};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
 use jiff::{SignedDuration, Timestamp};
@@ -9,9 +8,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::tenant::{Setup, migration};
 use super::{Planner, count};
+use crate::credentials::Enrolment;
 use crate::task::Task;
-use crate::world::Admitted;
-use crate::world::policy::{self, Policy};
+use crate::world::policy::Policy;
+use crate::world::{Admitted, policy};
 
 /// How long a restored Tenant's agent is awaited.
 const RESTORE_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
@@ -112,7 +112,7 @@ impl Planner<'_> {
             (names::UNKNOWN_NODES, names::unknown_nodes(&policy.tenant, code))
         } else if let Some((cluster, left)) = self.left_by_earlier_clusters(tenant, &namespace) {
             let confirm =
-                format!("kubectl annotate --overwrite tenant {} {}={cluster}", policy.tenant, names::CONFIRM_CLUSTER);
+                format!("kubectl annotate --overwrite tenant {} {}={cluster}", policy.tenant, labels::CONFIRM_CLUSTER);
             (
                 "EarlierCluster",
                 format!(

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fairlead_access::{Access, Changed};
-use fairlead_api::{Records, names};
+use fairlead_api::names;
 use fairlead_runtime::metrics::Work;
 use fairlead_runtime::{Key, Leadership, Queue, Writer};
 use jiff::Timestamp;
@@ -17,10 +16,13 @@ use tokio_util::sync::CancellationToken;
 use super::Input;
 use super::usage::Counter;
 use super::watches::Watches;
+use crate::cache::Records;
 use crate::ledger::Ledgers;
-use crate::metrics::{self, Reading};
+use crate::metrics;
+use crate::metrics::Reading;
 use crate::plan::{Memory, Planner};
 use crate::settings::Settings;
+use crate::sync::{Access, Changed};
 use crate::task::{Derive, Effects, Task};
 use crate::world::derive::Deriver;
 use crate::world::ingest::{Ingest, Observation};

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use fairlead_api::{ConnectionPhase, Records};
+use fairlead_api::ConnectionPhase;
 use fairlead_runtime::Key;
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
@@ -15,6 +15,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::Input;
+use crate::cache::Records;
 use crate::world::World;
 
 const INTERVAL: Duration = Duration::from_secs(2);

@@ -10,7 +10,7 @@ use axum::Router;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::get;
-use fairlead_envoy::INVENTORY_PORT;
+use fairlead_proto::inventory::INVENTORY_PORT;
 use fairlead_runtime::Key;
 use tokio::net::TcpListener;
 

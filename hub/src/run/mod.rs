@@ -13,8 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use fairlead_access::Access;
-use fairlead_api::{Records, names};
+use fairlead_api::names;
 use fairlead_runtime::{Election, Key, probes, shutdown};
 use parking_lot::RwLock;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -24,7 +23,9 @@ use self::control::Control;
 use self::heartbeat::Heartbeat;
 pub use self::heartbeat::LABEL as HEARTBEAT_LABEL;
 use self::watches::{Behind, Watches};
+use crate::cache::Records;
 use crate::settings::Settings;
+use crate::sync::Access;
 use crate::trace::{Look, Traces};
 use crate::world::ingest::Observation;
 
@@ -57,7 +58,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     tracing::info!(version, replica, "starting");
 
     let records = Arc::new(RwLock::new(Records::default()));
-    let identity = fairlead_access::Settings { replica: replica.clone(), authority: authority.clone(), version };
+    let identity = crate::sync::Settings { replica: replica.clone(), authority: authority.clone(), version };
     let access = Access::new(client.clone(), identity, records.clone());
     let (inputs, inbox) = mpsc::channel(INPUT_BACKLOG);
     let heartbeat = Heartbeat::new(client.clone(), home(&settings.pod_name), replica.clone());
@@ -71,7 +72,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     background.spawn(async { probes.await.context("cannot serve probes") });
     let metrics = crate::metrics::serve(listen(settings.metrics_port)?, records.clone(), access.clone());
     background.spawn(async { metrics.await.context("cannot serve metrics") });
-    let Some(found) = stop.run_until_cancelled(fairlead_access::ensure_authority(&client, &authority)).await else {
+    let Some(found) = stop.run_until_cancelled(crate::credentials::ensure_authority(&client, &authority)).await else {
         return Ok(());
     };
     found?;

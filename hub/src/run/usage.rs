@@ -4,13 +4,15 @@ use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use fairlead_envoy::{USAGE_PATH, Usage};
+use fairlead_bootstrap::USAGE_PATH;
+use fairlead_envoy::Usage;
 use fairlead_runtime::Key;
 use futures::future::join_all;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::envoy_stats::{self, REST};
+use crate::envoy_stats;
+use crate::envoy_stats::REST;
 use crate::world::serving::Count;
 
 /// How long a count waits for the Envoys to take the limits that it is about. A tenant can keep them busy for ever.

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use dashmap::DashMap;
-use fairlead_api::{AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Route, Tenant, names};
+use fairlead_api::{
+    AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Route, Tenant, labels, names,
+};
 use fairlead_runtime::{Event, Scope, Watch};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Secret, Service};
@@ -103,7 +105,7 @@ impl Watches {
     ) -> Self {
         use Observation as O;
         let (all, home) = (Scope::default(), namespace.to_owned());
-        let ours = Scope { labels: Some(format!("{}={}", names::MANAGED_BY, names::HUB)), ..Scope::default() };
+        let ours = Scope { labels: Some(format!("{}={}", labels::MANAGED_BY, names::HUB)), ..Scope::default() };
         let mut start = Starter { client, inputs: &inputs, tasks, started: Vec::new() };
         start.watch(&all, |o: HubConfig| o, O::Config);
         start.watch(&all, |o: Tenant| o, O::Tenant);

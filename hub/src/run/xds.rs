@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fairlead_access::Access;
-use fairlead_api::Records;
 use fairlead_envoy::Fleet;
 use fairlead_runtime::Key;
 use parking_lot::RwLock;
@@ -14,6 +12,8 @@ use tonic::service::Routes;
 use tonic::{Code, Status};
 
 use super::watches::CatchUp;
+use crate::cache::Records;
+use crate::sync::Access;
 use crate::world::{Fleets, external};
 
 /// After this long, the Envoy is better off trying another replica.
@@ -55,7 +55,7 @@ impl Door {
                 let extensions = extensions.clone();
                 tokio::spawn(async move {
                     sleep(REFUSAL_TIME).await;
-                    fairlead_access::hang_up(&extensions);
+                    crate::sync::hang_up(&extensions);
                 });
             }
         })?;
@@ -74,7 +74,7 @@ impl fairlead_envoy::Fleets for Door {
         self.admit(extensions)?;
         // The Envoy may come from a replica that was further along, and must not be rolled back.
         if !matches!(timeout(CATCH_UP_PATIENCE, self.catch_up.ask()).await, Ok(Ok(()))) {
-            fairlead_access::hang_up(extensions);
+            crate::sync::hang_up(extensions);
             return Err(Status::unavailable("this hub replica is behind its API server"));
         }
         let proxy = self.admit(extensions)?;

@@ -7,11 +7,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fairlead_pki::provider;
 use fairlead_proto::BackendTls;
 use fairlead_proto::handshake::Outcome;
 use parking_lot::Mutex;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, InvalidMessage, SignatureScheme};
@@ -92,11 +92,6 @@ impl Expected {
             _ => false,
         }))
     }
-}
-
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the one provider in the workspace")]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn parsed<'a>(all: &'a [CertificateDer]) -> Option<Vec<X509Certificate<'a>>> {

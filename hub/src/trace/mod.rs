@@ -18,8 +18,6 @@ use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
-use fairlead_access::Access;
-use fairlead_api::Records;
 use fairlead_proto::tracer_server::{Tracer, TracerServer};
 use fairlead_proto::{Family, Leg, Scope, TRACE_PORT, TraceRequest, TraceResponse};
 use parking_lot::Mutex;
@@ -29,6 +27,8 @@ use tonic::{Request, Response, Status};
 
 use self::probe::Prober;
 pub use self::survey::Survey;
+use crate::cache::Records;
+use crate::sync::Access;
 use crate::world::World;
 
 const TRACES_AT_ONCE: usize = 8;

@@ -19,7 +19,8 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::survey::{Survey, Trial};
-use crate::envoy_stats::{self, REST};
+use crate::envoy_stats;
+use crate::envoy_stats::REST;
 
 /// Long enough for a second SYN.
 const CONNECT_DEADLINE: Duration = Duration::from_millis(1_500);

@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use fairlead_api::Records;
 use fairlead_runtime::Key;
 
 use super::slice::Endpoint;
 use super::{World, fleet_key, policy};
 use crate::admission::quota::Quota;
+use crate::cache::Records;
 use crate::ledger::Ledgers;
 use crate::settings::Settings;
 use crate::task::{COUNT_DELAY, Derive, Effects, Task};

@@ -2,11 +2,12 @@
 
 use std::net::IpAddr;
 
-use fairlead_api::{External, Records};
+use fairlead_api::External;
 use fairlead_runtime::Key;
 
 use super::World;
 use crate::admission::nodes::is_special;
+use crate::cache::Records;
 use crate::ledger::{Ledgers, sockets};
 use crate::task::{Effects, Task};
 

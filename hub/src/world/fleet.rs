@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use fairlead_api::Workload;
+use fairlead_api::{Workload, labels};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::Timestamp;
@@ -13,7 +13,6 @@ use kube::api::ObjectMeta;
 use kube::core::{Selector, SelectorExt};
 
 use super::World;
-use crate::marks;
 
 const NODES_NAMED: usize = 5;
 
@@ -22,7 +21,7 @@ const NODES_NAMED: usize = 5;
 pub struct Applied {
     /// The Proxy that it is part of, if it is.
     pub proxy: Option<Key>,
-    /// See [`marks::HASH`].
+    /// See [`labels::HASH`].
     pub hash: String,
 }
 
@@ -30,8 +29,8 @@ impl Applied {
     /// Reads the marks on an object.
     pub fn of(meta: &ObjectMeta) -> Self {
         Self {
-            proxy: marks::get(&meta.labels, marks::PROXY).map(|proxy| Key::of(meta).sibling(proxy)),
-            hash: marks::get(&meta.annotations, marks::HASH).unwrap_or_default().to_owned(),
+            proxy: labels::get(&meta.labels, labels::PROXY).map(|proxy| Key::of(meta).sibling(proxy)),
+            hash: labels::get(&meta.annotations, labels::HASH).unwrap_or_default().to_owned(),
         }
     }
 }
@@ -41,13 +40,13 @@ impl Applied {
 pub struct WorkloadRecord {
     /// What was applied.
     pub applied: Applied,
-    /// See [`marks::TEMPLATE_HASH`].
+    /// See [`labels::TEMPLATE_HASH`].
     pub template_hash: String,
-    /// See [`marks::OWN_HASH`].
+    /// See [`labels::OWN_HASH`].
     pub own_hash: String,
-    /// See [`marks::POOLS`].
+    /// See [`labels::POOLS`].
     pub pools: String,
-    /// See [`marks::ROLLING`].
+    /// See [`labels::ROLLING`].
     pub rolling: bool,
     /// When it was created.
     pub created: Timestamp,
@@ -65,15 +64,15 @@ impl WorkloadRecord {
         observed: Option<i64>,
         [wanted, ready, available, updated, all]: [Option<i32>; 5],
     ) -> Self {
-        let text = |key| marks::get(&meta.annotations, key).unwrap_or_default().to_owned();
+        let text = |key| labels::get(&meta.annotations, key).unwrap_or_default().to_owned();
         let count = |count: Option<i32>| count.unwrap_or_default().unsigned_abs();
         let settled = [available, updated, all].into_iter().all(|pods| count(pods) == count(wanted));
         Self {
             applied: Applied::of(meta),
-            template_hash: text(marks::TEMPLATE_HASH),
-            own_hash: text(marks::OWN_HASH),
-            pools: text(marks::POOLS),
-            rolling: marks::get(&meta.annotations, marks::ROLLING).is_some(),
+            template_hash: text(labels::TEMPLATE_HASH),
+            own_hash: text(labels::OWN_HASH),
+            pools: text(labels::POOLS),
+            rolling: labels::get(&meta.annotations, labels::ROLLING).is_some(),
             created: meta.creation_timestamp.as_ref().map(|time| time.0).unwrap_or_default(),
             wanted: count(wanted),
             ready: count(ready),
@@ -137,7 +136,7 @@ impl From<Pod> for PodRecord {
             addresses: status.pod_ips.iter().flatten().filter_map(|address| address.ip.parse().ok()).collect(),
             ready: holding("Ready").is_some() && !deleting,
             gated_since: serving_since.filter(|_| gated && !deleting),
-            listed: holding(marks::LISTED).is_some(),
+            listed: holding(labels::LISTED).is_some(),
             deleting,
             trouble: unscheduled.or(waiting.filter(|reason| reason != "ContainerCreating")),
         }

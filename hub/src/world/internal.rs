@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_api::{BalancerRecord, Exposure, Records, names};
+use fairlead_api::{Exposure, labels, names};
 use fairlead_proto::Audience;
-use fairlead_runtime::Key;
-use fairlead_runtime::conditions::{self, Verdict};
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Key, conditions};
 
 use super::{World, external, front_key};
+use crate::cache::{BalancerRecord, Records};
 
 /// The reason of a load balancer that asks for an internal address and cannot have one.
 pub const INTERNAL_UNAVAILABLE: &str = "InternalUnavailable";
@@ -67,7 +68,7 @@ impl World {
         // A front Service keeps such an annotation when the policy stops passing it.
         let reaches = |key: &String| {
             let passes = || {
-                rules.is_some_and(|rules| crate::marks::passes(rules, key))
+                rules.is_some_and(|rules| labels::passes(rules, key))
                     || has(front.map(|front| &front.annotations), key) == Some(true)
             };
             has(rules.and_then(|rules| rules.add.as_ref()), key).unwrap_or_else(passes)

@@ -27,7 +27,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use fairlead_api::{ProxySpec, Records, Tenant, Workload, names};
+use fairlead_api::{ProxySpec, Tenant, Workload, names};
 use fairlead_envoy::Fleet;
 use fairlead_proto::{Audience, LoadBalancer};
 use fairlead_runtime::conditions::Verdict;
@@ -42,6 +42,7 @@ use self::service::{Front, ServiceRecord};
 use self::slice::{Endpoint, SliceRecord};
 use crate::admission::audience;
 use crate::admission::quota::Quota;
+use crate::cache::Records;
 use crate::index::{Index, Links};
 use crate::ledger::Page;
 use crate::task::Derive;

@@ -17,8 +17,8 @@ use super::World;
 use super::derive::Deriver;
 use super::network::networks;
 use super::policy::Policy;
-use crate::admission::nodes::{self, Rank, Standing};
-use crate::admission::{ports, some_of};
+use crate::admission::nodes::{Rank, Standing};
+use crate::admission::{nodes, ports, some_of};
 use crate::ledger::addresses;
 use crate::task::{Derive, Effects, Task};
 

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use fairlead_api::{AppliedPolicy, ConnectionPhase, Limits, Records, Tenant, Topology, names};
+use fairlead_api::{AppliedPolicy, ConnectionPhase, Limits, Tenant, Topology, names};
 use fairlead_envoy::AllowedPorts;
 use fairlead_proto::{LoadBalancer, NodePort};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use ipnet::IpNet;
 
-use crate::admission::kept::{self, KeptNodes};
+use crate::admission::kept::KeptNodes;
 use crate::admission::nodes::Grant;
-use crate::admission::ports;
+use crate::admission::{kept, ports};
+use crate::cache::Records;
 
 const DEFAULT_NODE_SUBSET: u32 = 16;
 

@@ -12,16 +12,17 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use fairlead_api::{RouteRecord, names};
-use fairlead_envoy::{Balancer, Prepared, Resource, SecretKind};
-use fairlead_proto::{Audience, Destination, Digest, Listener, Port, Protocol, Route, validate};
-use fairlead_runtime::Key;
-use fairlead_runtime::conditions::{self, Verdict};
+use fairlead_api::names;
+use fairlead_envoy::{Balancer, Prepared, Resource};
+use fairlead_proto::{Audience, Destination, Digest, Listener, Port, Protocol, Route, SecretKind, validate};
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Key, conditions};
 
 use self::awaited::Awaited;
 use self::room::Overfull;
 use super::derive::Deriver;
 use super::group::Group;
+use crate::cache::RouteRecord;
 use crate::index::Links;
 use crate::task::{Derive, Task};
 
@@ -206,7 +207,7 @@ impl Deriver<'_> {
 
     pub(super) fn secret(&mut self, key: &Key) {
         let secret = self.records.tls.get(key).zip(self.world.policies.get(&key.namespace));
-        let kind = secret.map(|(secret, _)| SecretKind::of(&secret.spec));
+        let kind = secret.map(|(secret, _)| secret.spec.kind());
         let resources =
             secret.map(|(secret, policy)| fairlead_envoy::render_secret(&policy.tenant, &key.name, &secret.spec));
         self.publish(&key.namespace, &Group::Secret(key.clone()), resources.unwrap_or_default());

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use fairlead_api::{Records, names};
+use fairlead_api::{labels, names};
 use fairlead_proto::{Family, Port, Protocol};
 use fairlead_runtime::Key;
 use jiff::Timestamp;
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::fleet::Applied;
 use super::{World, internal};
-use crate::marks;
+use crate::cache::Records;
 use crate::task::{COUNT_DELAY, Derive, Effects, Task};
 
 /// Any Service.
@@ -64,7 +64,7 @@ pub struct Front {
     pub requested: Option<IpAddr>,
     /// Our labels.
     pub labels: BTreeMap<String, String>,
-    /// Our annotations and the policy's, without [`marks::PROXY`].
+    /// Our annotations and the policy's, without [`labels::PROXY`].
     pub annotations: BTreeMap<String, String>,
 }
 
@@ -77,7 +77,7 @@ impl ServiceRecord {
     /// Whether it has an address, or is a front Service that has had one.
     pub fn was_served(&self) -> bool {
         !self.ingress.is_empty()
-            || self.front.as_ref().is_some_and(|front| front.annotations.contains_key(marks::ADDRESSES))
+            || self.front.as_ref().is_some_and(|front| front.annotations.contains_key(labels::ADDRESSES))
     }
 }
 
@@ -146,15 +146,15 @@ impl Front {
     /// The pool that its addresses come from, if they do.
     pub fn pool(&self) -> Option<&str> {
         self.annotations
-            .get(marks::POOL)
+            .get(labels::POOL)
             .map(String::as_str)
-            .filter(|_| self.class.as_deref() == Some(marks::POOL_CLASS))
+            .filter(|_| self.class.as_deref() == Some(labels::POOL_CLASS))
     }
 
     /// The pool addresses that were chosen for it, or the IP addresses that its provider gave last.
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         self.annotations
-            .get(marks::ADDRESSES)
+            .get(labels::ADDRESSES)
             .into_iter()
             .flat_map(|all| all.split(','))
             .filter_map(|one| one.parse().ok())
@@ -171,7 +171,7 @@ impl Front {
             })
         });
         let mut annotations = merge_patch(old.map(|old| &old.annotations), &self.annotations);
-        annotations[marks::PROXY] = json!(self.proxy.to_string());
+        annotations[labels::PROXY] = json!(self.proxy.to_string());
         let selector = (!self.selector.is_empty()).then(|| merge_patch(old.map(|old| &old.selector), &self.selector));
         let sticky = self.affinity_seconds > 0;
         let dual_stack = if self.requires_both { "RequireDualStack" } else { "PreferDualStack" };
@@ -196,9 +196,9 @@ impl Front {
 
     fn read(service: &Service) -> Option<Self> {
         let (meta, spec) = (&service.metadata, service.spec.as_ref()?);
-        marks::get(&meta.labels, names::MANAGED_BY).filter(|manager| *manager == names::HUB)?;
+        labels::get(&meta.labels, labels::MANAGED_BY).filter(|manager| *manager == names::HUB)?;
         let by_policy: Vec<&str> =
-            marks::get(&meta.annotations, marks::POLICY_ANNOTATIONS).unwrap_or("").split(',').collect();
+            labels::get(&meta.annotations, labels::POLICY_ANNOTATIONS).unwrap_or("").split(',').collect();
         let keep = |map: &Option<BTreeMap<String, String>>, wanted: &dyn Fn(&str) -> bool| {
             map.iter().flatten().filter(|(key, _)| wanted(key)).map(|(k, v)| (k.clone(), v.clone())).collect()
         };
@@ -215,7 +215,7 @@ impl Front {
         let internal = spec.type_.as_deref() == Some("ClusterIP");
         Some(Self {
             internal,
-            proxy: Key::parse(marks::get(&meta.annotations, marks::PROXY)?),
+            proxy: Key::parse(labels::get(&meta.annotations, labels::PROXY)?),
             ports: ports.collect(),
             selector: spec.selector.clone().unwrap_or_default(),
             families: spec.ip_families.iter().flatten().filter_map(|family| Family::from_str_name(family)).collect(),
@@ -226,9 +226,9 @@ impl Front {
             affinity_seconds: affinity.unwrap_or_default().unsigned_abs(),
             source_ranges: spec.load_balancer_source_ranges.clone().unwrap_or_default(),
             requested: spec.load_balancer_ip.as_ref().and_then(|address| address.parse().ok()),
-            labels: keep(&meta.labels, &|key| marks::is_ours(key) || key == names::MANAGED_BY),
+            labels: keep(&meta.labels, &|key| labels::is_ours(key) || key == labels::MANAGED_BY),
             annotations: keep(&meta.annotations, &|key| {
-                (marks::is_ours(key) && key != marks::PROXY) || by_policy.contains(&key)
+                (labels::is_ours(key) && key != labels::PROXY) || by_policy.contains(&key)
             }),
         })
     }

@@ -6,7 +6,6 @@ mod budgets;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, LazyLock};
 
-use fairlead_api::{BalancerRecord, Records};
 use fairlead_envoy::{Balancer, Batch, Budget, EndpointLimits, Fleet, Nodes, Resource, Tenancy};
 use fairlead_proto::{Audience, Family, SourceRanges};
 use fairlead_runtime::Key;
@@ -19,6 +18,7 @@ use super::group::Group;
 use super::policy::Policy;
 use super::sharing::View;
 use crate::admission::audience;
+use crate::cache::{BalancerRecord, Records};
 use crate::index::Index;
 use crate::task::Derive;
 
@@ -83,7 +83,7 @@ impl Serving {
 
     /// The same, for one Proxy. A fleet that has no credentials and serves nobody is dropped.
     pub(super) fn check_identity(&mut self, records: &Records, proxy: &Key) {
-        let new = fairlead_access::envoy_id(records, proxy);
+        let new = crate::credentials::envoy_id(records, proxy);
         if self.identities.remove(proxy).is_some_and(|old| Some(&old) != new.as_ref()) {
             self.fleets.get(proxy).iter().for_each(|fleet| fleet.close());
         }

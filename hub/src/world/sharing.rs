@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fairlead_api::Records;
-use fairlead_envoy::{Directory, Exported, SecretKind};
+use fairlead_envoy::{Directory, Exported};
 use fairlead_proto::names::HUB_PEER;
-use fairlead_proto::{Audience, Backend, ExportRef, Protocol};
+use fairlead_proto::{Audience, Backend, ExportRef, Protocol, SecretKind};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
@@ -14,6 +13,7 @@ use super::World;
 use super::derive::Deriver;
 use super::policy::Policy;
 use crate::admission::ports::PORT_NOT_ALLOWED;
+use crate::cache::Records;
 use crate::task::{Derive, Effects, Task};
 
 /// An export as others refer to it: its tenant, and the name that it is exported as.

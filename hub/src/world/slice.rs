@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use fairlead_api::labels;
 use fairlead_proto::Family;
 use fairlead_runtime::Key;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-
-use crate::marks;
 
 /// An EndpointSlice.
 #[derive(Debug)]
@@ -55,8 +54,8 @@ impl From<EndpointSlice> for SliceRecord {
             })
         });
         Self {
-            service: Key::of(&slice.metadata).sibling(marks::get(labels, marks::SLICE_SERVICE).unwrap_or_default()),
-            ours: marks::get(labels, marks::SLICE_MANAGER) == Some(marks::HUB_SLICE_MANAGER),
+            service: Key::of(&slice.metadata).sibling(labels::get(labels, labels::SLICE_SERVICE).unwrap_or_default()),
+            ours: labels::get(labels, labels::SLICE_MANAGER) == Some(labels::HUB_SLICE_MANAGER),
             family: Family::from_str_name(&slice.address_type).unwrap_or_default(),
             ports: ports.collect(),
             endpoints: endpoints.collect(),

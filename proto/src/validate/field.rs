@@ -15,6 +15,7 @@ use crate::{Family, Origin, SourceRanges, limits, names};
 pub const PORTS: RangeInclusive<u32> = 1..=65_535;
 pub const OPTIONAL_PORTS: RangeInclusive<u32> = 0..=65_535;
 
+/// Checks the origin of an object.
 pub fn origin(origin: &Origin) -> Checked {
     let word =
         |text: &str| (1..=63).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
@@ -99,10 +100,12 @@ pub fn unless_empty(text: &str, check: impl FnOnce(&str) -> Checked) -> Checked 
     if text.is_empty() { Ok(()) } else { check(text) }
 }
 
+/// The value of a field that must be set.
 pub fn present<'a, T>(field: &str, value: &'a Option<T>) -> Result<&'a T, Invalid> {
     value.as_ref().ok_or_else(|| Invalid(format!("{field} must be set")))
 }
 
+/// Checks that a number lies in its range.
 pub fn within<T: PartialOrd + Display>(what: &str, value: T, range: RangeInclusive<T>) -> Checked {
     require!(range.contains(&value), "{what} must be from {} to {}, not {value}", range.start(), range.end());
     Ok(())
@@ -116,6 +119,7 @@ pub fn distinct<T: Hash + Eq + Display>(what: &str, values: impl IntoIterator<It
     }
 }
 
+/// Puts the name of the enclosing part in front of an error.
 pub fn inside(place: impl Display) -> impl FnOnce(Invalid) -> Invalid {
     move |Invalid(cause)| Invalid(format!("{place}: {cause}"))
 }

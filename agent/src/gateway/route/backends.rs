@@ -6,16 +6,15 @@ use fairlead_proto::Destination;
 use fairlead_proto::destination::Speaks;
 use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::HttpRouteRulesBackendRefs;
-
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{ClientCertificate, RouteKind, Subject};
-use crate::backend::{self, Client, PortRef};
+use crate::backend::{Client, PortRef};
 use crate::gateway::{grants, policy, referent};
 use crate::guard::{Guard, UNENFORCEABLE_GUARD};
 use crate::notice::{Notice, quoted};
-use crate::router;
+use crate::{backend, router};
 
 pub(super) type BackendRef = HttpRouteRulesBackendRefs;
 

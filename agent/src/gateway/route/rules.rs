@@ -6,8 +6,8 @@ use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::{HttpRouteRules, HttpRouteRulesRetry};
 use serde_json::{Value, json};
 
-use super::backends::{self, BackendRef, Backends, Target};
-use super::{RouteKind, filters, matches};
+use super::backends::{BackendRef, Backends, Target};
+use super::{RouteKind, backends, filters, matches};
 use crate::backend::Client;
 use crate::gateway::decode;
 use crate::guard::Guard;

@@ -9,12 +9,13 @@ use super::parents::{Binding, NO_MATCHING_PARENT};
 use super::rules::UNSUPPORTED_VALUE;
 use super::{Attached, Carried, Stored, Subject};
 use crate::catalog::Answer;
-use crate::gateway::conditions::{self, ACCEPTED, Entries, Moment, sentences};
-use crate::gateway::report;
+use crate::gateway::conditions::{ACCEPTED, Entries, Moment, sentences};
+use crate::gateway::{conditions, report};
 use crate::guard;
 use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
-use crate::planning::checks::{self, conditions as failing};
+use crate::planning::checks;
+use crate::planning::checks::conditions as failing;
 
 const PARENTS: Entries = Entries { list: "parents", reference: "parentRef", room: 32 };
 /// The reasons of `Accepted` that are not the hub's.

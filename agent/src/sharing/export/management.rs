@@ -1,8 +1,10 @@
 //! The load balancer by which the management cluster reaches a Service that is exported to the peer `hub`.
 
-use fairlead_proto::names::{self, HUB_PEER};
+use fairlead_proto::names::HUB_PEER;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Addressing, Audience, ExportRef, ExportedPort, Family, Kind, LoadBalancer, Origin, validate};
+use fairlead_proto::{
+    Addressing, Audience, ExportRef, ExportedPort, Family, Kind, LoadBalancer, Origin, names, validate,
+};
 use fairlead_runtime::Key;
 
 use super::service::objection;

@@ -1,6 +1,6 @@
 //! ExportedServiceSet: what may leave the cluster.
 
-use fairlead_runtime::crd::{column, define};
+use fairlead_api::crd::{column, define};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use kube::CustomResource;
 use schemars::JsonSchema;

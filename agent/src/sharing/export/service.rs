@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fairlead_proto::names::{self, DEFAULT_PEER, HUB_PEER};
+use fairlead_proto::names::{DEFAULT_PEER, HUB_PEER};
 use fairlead_proto::put::Object;
-use fairlead_proto::{Export, ExportedName, ExportedPort, Kind, Origin, Port, validate};
+use fairlead_proto::{Export, ExportedName, ExportedPort, Kind, Origin, Port, names, validate};
 use fairlead_runtime::Key;
 
 use super::naming::Claim;

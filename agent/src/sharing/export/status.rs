@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use fairlead_proto::names::{DEFAULT_PEER, HUB_PEER};
-use fairlead_runtime::Key;
-use fairlead_runtime::conditions::{self, Verdict};
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Key, conditions};
 
 use super::management;
 use super::resource::{ExportedService, ExportedServiceSetStatus, RefusedService};

@@ -4,7 +4,8 @@ use std::fmt;
 
 use fairlead_proto::{Offer, names};
 
-use super::yaml::{self, Fault, Field, Node, Value};
+use super::yaml;
+use super::yaml::{Fault, Field, Node, Value};
 use crate::notice::quoted;
 use crate::selector::Selector;
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use fairlead_runtime::Key;
 
 use super::config_map::{Applied, Data, Wanted};
-use super::configuration::{self, SelectorSet};
+use super::configuration;
+use super::configuration::SelectorSet;
 use crate::notice::{Notice, quoted};
 use crate::planning::{Fact, Job, Pass};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Debug;
 
 use anyhow::{Error, Result};
-use fairlead_api::{Export, LoadBalancer, Proxy, Route, Tenant, names};
+use fairlead_api::{Export, LoadBalancer, Proxy, Route, Tenant, labels};
 use fairlead_proto::Origin;
 use fairlead_proto::names::label_value;
 use k8s_openapi::NamespaceResourceScope;
@@ -139,7 +139,7 @@ impl<'a> Search<'a> {
     async fn behind_front(&self) -> Result<Vec<LoadBalancer>> {
         let mut members = Vec::new();
         for service in self.named::<k8s_openapi::api::core::v1::Service>().await? {
-            if service.labels().contains_key(names::TENANT) {
+            if service.labels().contains_key(labels::TENANT) {
                 let home = self.cluster.within(service.namespace().as_deref());
                 let all = list::<LoadBalancer>(&home, ListParams::default());
                 let front = |it: &LoadBalancer| it.status.as_ref().and_then(|status| status.front_service.clone());
@@ -154,7 +154,7 @@ impl<'a> Search<'a> {
     async fn made_from_it(&self) -> Result<Vec<Stored>> {
         let (Target { kind, name }, home) = (self.target, self.tenant.as_ref().map(Tenant::wanted_namespace));
         let (cluster, home) = (self.cluster, home.as_deref());
-        let selection = || ListParams::default().labels(&format!("{}={}", names::ORIGIN_NAME, label_value(name)));
+        let selection = || ListParams::default().labels(&format!("{}={}", labels::ORIGIN_NAME, label_value(name)));
         let mut stored = Vec::new();
         stored.extend(list(&cluster.within(home), selection()).await?.into_iter().map(Stored::Balancer));
         stored.extend(list(&cluster.within(home), selection()).await?.into_iter().map(Stored::Route));

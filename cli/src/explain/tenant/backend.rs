@@ -12,10 +12,10 @@ use serde_json::Value;
 use super::{Inquiry, Trace, get};
 use crate::cluster::list;
 use crate::exit;
-use crate::explain::leg::{self, Pods};
-use crate::explain::overflow;
+use crate::explain::leg::Pods;
 use crate::explain::step::{Stage, Step};
 use crate::explain::target::Kind;
+use crate::explain::{leg, overflow};
 use crate::output::count;
 
 /// A Service, with what else belongs to it. A part that may not be read is left out.
@@ -50,8 +50,8 @@ impl Surroundings {
         let label = |key: &str| self.service.labels().get(key).cloned();
         let export = label(MIRROR_OF).map(|exporter| ExportRef {
             exporter,
-            namespace: label(fairlead_api::names::ORIGIN_NAMESPACE).unwrap_or_default(),
-            name: label(fairlead_api::names::ORIGIN_NAME).unwrap_or_default(),
+            namespace: label(fairlead_api::labels::ORIGIN_NAMESPACE).unwrap_or_default(),
+            name: label(fairlead_api::labels::ORIGIN_NAME).unwrap_or_default(),
             port: port.port.unsigned_abs(),
         });
         Some(Backend {

@@ -6,8 +6,8 @@ use fairlead_agent::marks::GATEWAY_CONTROLLER;
 use fairlead_proto::Kind as Stored;
 use serde_json::Value;
 
-use super::backend::{self, permitted};
-use super::{Inquiry, condition, fails, front, get, items, key, shown, text, verdicts};
+use super::backend::permitted;
+use super::{Inquiry, backend, condition, fails, front, get, items, key, shown, text, verdicts};
 use crate::explain::frontage;
 use crate::explain::step::{Health, Stage, Step};
 use crate::output::count;

@@ -9,8 +9,8 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::backend::{self, permitted};
-use super::{Inquiry, front, items, key, shown, text, verdicts};
+use super::backend::permitted;
+use super::{Inquiry, backend, front, items, key, shown, text, verdicts};
 use crate::cluster::list;
 use crate::explain::frontage;
 use crate::explain::step::{Stage, Step};

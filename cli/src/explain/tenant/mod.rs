@@ -39,7 +39,7 @@ struct Inquiry<'a> {
 /// Whether a cluster that is a hub too has the object as a tenant's.
 pub async fn has(cluster: &Cluster, target: &Target) -> Result<bool> {
     let object = get(cluster, target.kind.resource(), Some(cluster.namespace()?), &target.name).await?;
-    Ok(object.is_some_and(|object| label(&object, fairlead_api::names::MANAGED_BY) != Some(fairlead_api::names::HUB)))
+    Ok(object.is_some_and(|object| label(&object, fairlead_api::labels::MANAGED_BY) != Some(fairlead_api::names::HUB)))
 }
 
 pub async fn explain(cluster: &Cluster, target: &Target) -> Result<Explanation> {

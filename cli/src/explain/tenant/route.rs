@@ -7,8 +7,8 @@ use fairlead_agent::planning::checks::dead_ends;
 use fairlead_proto::{Kind as Stored, Protocol};
 use serde_json::{Value, json};
 
-use super::backend::{self, Resolved, permitted};
-use super::{Inquiry, Trace, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
+use super::backend::{Resolved, permitted};
+use super::{Inquiry, Trace, backend, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
 use crate::explain::frontage;
 use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;

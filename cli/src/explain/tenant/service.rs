@@ -5,8 +5,8 @@ use fairlead_agent::marks::{MIRROR_OF, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_
 use fairlead_proto::Kind as Stored;
 use serde_json::Value;
 
-use super::backend::{self, Surroundings};
-use super::{Inquiry, condition, fails, front, items, key, label, shown, text, verdicts};
+use super::backend::Surroundings;
+use super::{Inquiry, backend, condition, fails, front, items, key, label, shown, text, verdicts};
 use crate::explain::frontage;
 use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;

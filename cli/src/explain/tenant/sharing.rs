@@ -5,8 +5,8 @@ use fairlead_agent::marks::MIRROR_PLACE;
 use fairlead_proto::Kind as Stored;
 use serde_json::Value;
 
-use super::backend::{self, Surroundings, permitted};
-use super::{Inquiry, front, items, key, text, verdicts};
+use super::backend::{Surroundings, permitted};
+use super::{Inquiry, backend, front, items, key, text, verdicts};
 use crate::explain::frontage;
 use crate::explain::step::{Health, Stage, Step};
 

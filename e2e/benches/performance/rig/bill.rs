@@ -1,6 +1,7 @@
 //! What a stretch of work cost: each program's processor time, and the API servers' write requests.
 
-use std::{collections::BTreeMap, fs};
+use std::collections::BTreeMap;
+use std::fs;
 
 use anyhow::{Result, ensure};
 use fairlead_e2e::Cluster;

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 use fairlead_e2e::{Cluster, Probe, eventually, lab, status};
 use serde_json::Value;
 
-use super::{LONG, machine::Process};
+use super::LONG;
+use super::machine::Process;
 
 /// The host from which pods are reached without kube-proxy.
 pub const NODE: &str = "hub-1";

@@ -1,11 +1,13 @@
 //! Sends HTTP/1.1 requests as fast as they are answered.
 
-use std::{fs, net::SocketAddr, process};
+use std::net::SocketAddr;
+use std::{fs, process};
 
 use anyhow::{Context, Result, ensure};
 use fairlead_e2e::{guard, lab};
 
-use super::{envoy, samples::Samples};
+use super::envoy;
+use super::samples::Samples;
 
 const CONNECTIONS: &str = "16";
 /// It has a fixed answer. Any other path echoes the headers, and so would cost the backend more behind one proxy.

@@ -1,12 +1,9 @@
 //! Memory and processor time, as the kernel counts them.
 
-use std::{
-    fs,
-    path::PathBuf,
-    sync::atomic::{AtomicUsize, Ordering},
-    thread,
-    time::Duration,
-};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use fairlead_e2e::{Cluster, Controller, lab, status};

@@ -9,7 +9,8 @@ pub mod rest;
 pub mod samples;
 pub mod watch;
 
-use std::{panic, thread, time::Duration};
+use std::time::Duration;
+use std::{panic, thread};
 
 use anyhow::Result;
 

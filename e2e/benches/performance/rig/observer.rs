@@ -1,33 +1,25 @@
 //! One more xDS stream of a Proxy, which asks as its Envoys do. Envoy's own counters do not say what it was sent.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::{IpAddr, SocketAddr},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use envoy_types::pb::envoy::{
-    config::{
-        core::v3::Node,
-        listener::v3::{Listener, filter::ConfigType},
-    },
-    extensions::filters::network::http_connection_manager::v3::{
-        HttpConnectionManager, http_connection_manager::RouteSpecifier,
-    },
-    service::discovery::v3::{
-        DeltaDiscoveryRequest, DeltaDiscoveryResponse, Resource,
-        aggregated_discovery_service_client::AggregatedDiscoveryServiceClient,
-    },
-};
+use envoy_types::pb::envoy::config::core::v3::Node;
+use envoy_types::pb::envoy::config::listener::v3::Listener;
+use envoy_types::pb::envoy::config::listener::v3::filter::ConfigType;
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::HttpConnectionManager;
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::RouteSpecifier;
+use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_client::AggregatedDiscoveryServiceClient;
+use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse, Resource};
 use fairlead_e2e::{Cluster, Controller, guard, lab, status};
-use fairlead_proto::dial::{self, Key};
+use fairlead_pki::dial;
+use fairlead_pki::dial::Key;
 use prost::Message;
-use tokio::{
-    runtime::{Builder, Runtime},
-    sync::mpsc::{self, UnboundedSender},
-    time::timeout,
-};
+use tokio::runtime::{Builder, Runtime};
+use tokio::sync::mpsc;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::timeout;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
 

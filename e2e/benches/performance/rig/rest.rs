@@ -1,16 +1,18 @@
 //! Plain requests for one kind. The harness's own use server-side apply, which costs more than a bare create.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use fairlead_e2e::{Cluster, scripted_agent::call, status};
-use http::{Method, Request, header::CONTENT_TYPE};
+use fairlead_e2e::scripted_agent::call;
+use fairlead_e2e::{Cluster, status};
+use http::header::CONTENT_TYPE;
+use http::{Method, Request};
 use serde_json::{Value, json};
 
-use super::{at_once, samples::Samples, watch::Watch};
+use super::at_once;
+use super::samples::Samples;
+use super::watch::Watch;
 
 /// Lets Kubernetes finish with one object before the next is timed.
 pub const PAUSE: Duration = Duration::from_millis(50);

@@ -1,14 +1,14 @@
 //! A watch that notes when each change arrived, so that no clock depends on polling the API server.
 
-use std::{
-    collections::HashSet,
-    pin::pin,
-    sync::mpsc::{self, Receiver, Sender},
-    time::Instant,
-};
+use std::collections::HashSet;
+use std::pin::pin;
+use std::sync::mpsc;
+use std::sync::mpsc::{Receiver, Sender};
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use fairlead_e2e::{scripted_agent::call, status};
+use fairlead_e2e::scripted_agent::call;
+use fairlead_e2e::status;
 use futures::{AsyncBufReadExt, TryStreamExt};
 use http::Request;
 use kube::Client;

@@ -9,12 +9,14 @@ use anyhow::Result;
 use fairlead_e2e::{Cluster, Echo, Family, Namespace, plan};
 use serde_json::{Value, json};
 
-use crate::{
-    report::{Report, note},
-    rig::{self, bill::Bill, envoy::Envoy, machine, rest::Collection},
-    site::{BACKEND, Site},
-    stage::Stage,
-};
+use crate::report::{Report, note};
+use crate::rig;
+use crate::rig::bill::Bill;
+use crate::rig::envoy::Envoy;
+use crate::rig::machine;
+use crate::rig::rest::Collection;
+use crate::site::{BACKEND, Site};
+use crate::stage::Stage;
 
 const CLUSTERS: [Cluster; 2] = [Cluster::Hub, Cluster::East];
 const PAGE: usize = 16;

@@ -3,11 +3,9 @@
 use anyhow::Result;
 use fairlead_e2e::{Cluster, Controller};
 
-use crate::{
-    report::{Report, note},
-    rig::machine::{Process, highest},
-    stage::Stage,
-};
+use crate::report::{Report, note};
+use crate::rig::machine::{Process, highest};
+use crate::stage::Stage;
 
 const ROUNDS: usize = 10;
 /// These let the allocator and the tables reach their working size.

@@ -3,18 +3,15 @@
 //! The clock starts before the command that cuts or mends. It stops at the first of ten answers in a row from the
 //! right cluster, each on a new socket and within half a second.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use fairlead_e2e::{Cluster, Controller, PATIENCE, Probe, fault, sharing::Pair};
+use fairlead_e2e::sharing::Pair;
+use fairlead_e2e::{Cluster, Controller, PATIENCE, Probe, fault};
 
-use crate::{
-    report::{Report, note},
-    stage::Stage,
-};
+use crate::report::{Report, note};
+use crate::stage::Stage;
 
 const ROUNDS: usize = 5;
 const TARGET_SECONDS: f64 = 5.0;

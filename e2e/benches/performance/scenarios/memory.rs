@@ -4,14 +4,11 @@ use anyhow::Result;
 use fairlead_e2e::{Cluster, Controller};
 
 use super::large_tenant;
-use crate::{
-    report::{Report, note},
-    rig::{
-        envoy::Envoy,
-        machine::{self, Process, highest},
-    },
-    stage::{FULL, Stage},
-};
+use crate::report::{Report, note};
+use crate::rig::envoy::Envoy;
+use crate::rig::machine;
+use crate::rig::machine::{Process, highest};
+use crate::stage::{FULL, Stage};
 
 const AGENT: Controller = Controller::agent(Cluster::East);
 

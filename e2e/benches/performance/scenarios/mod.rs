@@ -15,7 +15,8 @@ mod throughput;
 
 use anyhow::Result;
 
-use crate::{report::Report, stage::Stage};
+use crate::report::Report;
+use crate::stage::Stage;
 
 pub type Scenario = (&'static str, fn(&mut Stage, &Report) -> Result<()>);
 

@@ -5,15 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 
 use super::large_tenant;
-use crate::{
-    report::{Report, note},
-    rig::{
-        machine,
-        observer::{self, ENDPOINTS, Held, Observer},
-    },
-    site::Site,
-    stage::Stage,
-};
+use crate::report::{Report, note};
+use crate::rig::observer::{ENDPOINTS, Held, Observer};
+use crate::rig::{machine, observer};
+use crate::site::Site;
+use crate::stage::Stage;
 
 pub fn run(stage: &mut Stage, report: &Report) -> Result<()> {
     let size = large_tenant(stage);

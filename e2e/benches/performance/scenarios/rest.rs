@@ -1,19 +1,17 @@
 //! What a full hub and a full agent do when nothing changes.
 
-use std::{thread, time::Duration};
+use std::thread;
+use std::time::Duration;
 
 use anyhow::Result;
 use fairlead_e2e::{Cluster, Controller};
 
 use super::large_tenant;
-use crate::{
-    report::Report,
-    rig::{
-        bill::Bill,
-        machine::{self, Process},
-    },
-    stage::{FULL, Stage},
-};
+use crate::report::Report;
+use crate::rig::bill::Bill;
+use crate::rig::machine;
+use crate::rig::machine::Process;
+use crate::stage::{FULL, Stage};
 
 const SECONDS: usize = 30;
 

@@ -5,17 +5,13 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use fairlead_e2e::{Cluster, Controller, PATIENCE, eventually, status};
 
-use crate::{
-    report::{Report, note},
-    rig::{
-        LONG,
-        envoy::Envoy,
-        machine::{self, Process, highest},
-        observer::{self, Held, Observer},
-        rest::Collection,
-    },
-    stage::{FULL, Stage},
-};
+use crate::report::{Report, note};
+use crate::rig::envoy::Envoy;
+use crate::rig::machine::{Process, highest};
+use crate::rig::observer::{Held, Observer};
+use crate::rig::rest::Collection;
+use crate::rig::{LONG, machine, observer};
+use crate::stage::{FULL, Stage};
 
 /// What the hub keeps for tenants. Tenants and Proxies are left out: their status names the hub's processes.
 const KINDS: [(&str, &str); 9] = [

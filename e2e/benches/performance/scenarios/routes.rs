@@ -1,21 +1,20 @@
 //! Adds routes to one Gateway one by one, each with its own hostname, and times each until its first 200.
 
-use std::{
-    ops::Range,
-    thread,
-    time::{Duration, Instant},
-};
+use std::ops::Range;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use fairlead_e2e::{Cluster, PATIENCE, Probe, eventually};
 use serde_json::{Value, json};
 
-use crate::{
-    report::{Report, note},
-    rig::{self, LONG, bill::Bill, envoy, machine, samples::Samples},
-    site::Site,
-    stage::Stage,
-};
+use crate::report::{Report, note};
+use crate::rig;
+use crate::rig::bill::Bill;
+use crate::rig::samples::Samples;
+use crate::rig::{LONG, envoy, machine};
+use crate::site::Site;
+use crate::stage::Stage;
 
 const POLL: Duration = Duration::from_millis(2);
 const ROUTES: usize = 3_000;

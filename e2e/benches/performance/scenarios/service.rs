@@ -3,27 +3,22 @@
 //! The clock starts before the create. It stops when the Service shows an address and both Envoys accept a connection
 //! on its listener port. The rest of the time to the first answer at that address is kube-proxy's, in both clusters.
 
-use std::{
-    net::IpAddr,
-    thread,
-    time::{Duration, Instant},
-};
+use std::net::IpAddr;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use fairlead_e2e::{Cluster, Controller, Family, PATIENCE, Probe, lab, status};
 
-use crate::{
-    report::{Report, note},
-    rig::{
-        bill::Bill,
-        envoy::{self, Envoy},
-        machine::{self, Process, highest},
-        rest::PAUSE,
-        samples::Samples,
-    },
-    site::Site,
-    stage::{FULL, Stage},
-};
+use crate::report::{Report, note};
+use crate::rig::bill::Bill;
+use crate::rig::envoy::Envoy;
+use crate::rig::machine::{Process, highest};
+use crate::rig::rest::PAUSE;
+use crate::rig::samples::Samples;
+use crate::rig::{envoy, machine};
+use crate::site::Site;
+use crate::stage::{FULL, Stage};
 
 const PRESENT: usize = 10;
 const SAMPLES: usize = 100;

@@ -1,16 +1,16 @@
 //! How long the slices of a full `Global` fleet take to follow a pod that is deleted, and the one that replaces it.
 
-use std::{collections::BTreeSet, time::Instant};
+use std::collections::BTreeSet;
+use std::time::Instant;
 
 use anyhow::Result;
 use fairlead_e2e::{Cluster, status};
 use serde_json::Value;
 
-use crate::{
-    report::{Report, note},
-    rig::{envoy::Envoy, rest::Collection},
-    stage::{FULL, Stage},
-};
+use crate::report::{Report, note};
+use crate::rig::envoy::Envoy;
+use crate::rig::rest::Collection;
+use crate::stage::{FULL, Stage};
 
 pub fn run(stage: &mut Stage, _: &Report) -> Result<()> {
     stage.fleet(FULL)?;

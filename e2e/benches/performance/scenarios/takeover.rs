@@ -4,10 +4,8 @@
 //! The clock starts before the signal is sent. After it comes a change that only a leader acts on, and the clock stops
 //! when the result is in the management cluster.
 
-use std::{
-    process, thread,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
+use std::{process, thread};
 
 use anyhow::{Context, Result};
 use fairlead_e2e::{
@@ -16,7 +14,8 @@ use fairlead_e2e::{
 };
 use serde_json::json;
 
-use crate::{report::Report, stage::Stage};
+use crate::report::Report;
+use crate::stage::Stage;
 
 const ROUNDS: usize = 3;
 const POLL: Duration = Duration::from_millis(20);

@@ -8,16 +8,12 @@ use anyhow::{Context, Result};
 use fairlead_e2e::{Cluster, Family, Namespace, PATIENCE, Probe, eventually, lab, plan};
 use serde_json::{Value, json};
 
-use crate::{
-    report::{Report, note},
-    rig::{
-        envoy::{self, Envoy},
-        h2load, machine,
-        samples::Samples,
-    },
-    site::Site,
-    stage::Stage,
-};
+use crate::report::{Report, note};
+use crate::rig::envoy::Envoy;
+use crate::rig::samples::Samples;
+use crate::rig::{envoy, h2load, machine};
+use crate::site::Site;
+use crate::stage::Stage;
 
 const HOST: &str = "load-0.test";
 const ROUNDS: usize = 9;

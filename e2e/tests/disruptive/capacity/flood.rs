@@ -1,13 +1,11 @@
 //! One tenant at its worst on a shared Proxy with no limits set.
 
-use std::{io::Write, net::IpAddr};
+use std::io::Write;
+use std::net::IpAddr;
 
 use anyhow::{Result, ensure};
-use fairlead_e2e::{
-    Cluster, Connection, Load, PATIENCE, Probe, ScratchTenant, eventually,
-    model::{self, Pod},
-    status,
-};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::{Cluster, Connection, Load, PATIENCE, Probe, ScratchTenant, eventually, model, status};
 use serde_json::Value;
 
 use super::shared_envoy::{SharedEnvoy, http_balancer};

@@ -1,11 +1,8 @@
 //! A shared Proxy with one Envoy, for a test to fill.
 
 use anyhow::{Context, Result};
-use fairlead_e2e::{
-    Cluster, Controller, PATIENCE, Probe, eventually,
-    fault::{self, Fault},
-    lab, model,
-};
+use fairlead_e2e::fault::Fault;
+use fairlead_e2e::{Cluster, Controller, PATIENCE, Probe, eventually, fault, lab, model};
 use fairlead_proto::{Listener, LoadBalancer, Server};
 use serde_json::{Value, json};
 

@@ -3,10 +3,8 @@
 use std::net::TcpStream;
 
 use anyhow::{Result, ensure};
-use fairlead_e2e::{
-    Load, PATIENCE, Probe, ScratchTenant, eventually,
-    model::{self, Pod},
-};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::{Load, PATIENCE, Probe, ScratchTenant, eventually, model};
 use fairlead_proto::{Destination, Route, Share};
 
 use super::shared_envoy::{SharedEnvoy, http_balancer};

@@ -1,12 +1,10 @@
 //! Open connections end with the peer, the export or the range that admitted them.
 
 use anyhow::{Context, ensure};
-use fairlead_e2e::{
-    Connection, Family, PATIENCE, Probe, ScratchTenant, eventually, lab,
-    model::{self, Pod},
-    plan,
-};
-use fairlead_proto::{Audience, ExportRef, LoadBalancer, NodeSet, backend::Target};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::{Connection, Family, PATIENCE, Probe, ScratchTenant, eventually, lab, model, plan};
+use fairlead_proto::backend::Target;
+use fairlead_proto::{Audience, ExportRef, LoadBalancer, NodeSet};
 use ipnet::IpNet;
 use serde_json::json;
 

@@ -1,13 +1,11 @@
 //! What the operator's settings, and a firewall on the exporter's nodes, let through.
 
-use std::{fs, time::Duration};
+use std::fs;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use fairlead_e2e::{
-    Cluster, Controller, Family, PATIENCE, Probe, Undo, eventually, lab, plan,
-    sharing::{self, Pair},
-    status,
-};
+use fairlead_e2e::sharing::Pair;
+use fairlead_e2e::{Cluster, Controller, Family, PATIENCE, Probe, Undo, eventually, lab, plan, sharing, status};
 use serde_json::{Value, json};
 
 use super::{keep_selectors, select};

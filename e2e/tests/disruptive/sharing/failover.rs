@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use fairlead_e2e::{
-    Cluster, Controller, PATIENCE, eventually, fault,
-    sharing::{self, Pair},
-};
+use fairlead_e2e::sharing::Pair;
+use fairlead_e2e::{Cluster, Controller, PATIENCE, eventually, fault, sharing};
 
 #[test]
 fn an_address_answers_from_west_while_east_is_cut_off_and_then_returns() {

@@ -1,13 +1,9 @@
 //! The ConfigMap `service-selector` through edits, restarts and upgrades.
 
 use anyhow::{Context, ensure};
-use fairlead_e2e::{
-    Cluster, Controller, Load, Namespace, PATIENCE, Service, Undo, eventually,
-    manual::{Example, Page},
-    port,
-    sharing::{self, Pair},
-    status,
-};
+use fairlead_e2e::manual::{Example, Page};
+use fairlead_e2e::sharing::Pair;
+use fairlead_e2e::{Cluster, Controller, Load, Namespace, PATIENCE, Service, Undo, eventually, port, sharing, status};
 use serde_json::json;
 
 use super::{SELECTOR, keep_selectors, select, selectors};

@@ -7,10 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
-use fairlead_e2e::{
-    Cluster, Family,
-    status::{self, items},
-};
+use fairlead_e2e::status::items;
+use fairlead_e2e::{Cluster, Family, status};
 use serde_json::Value;
 
 use super::{PORT, Site};

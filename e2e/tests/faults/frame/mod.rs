@@ -3,14 +3,11 @@
 mod audit;
 mod site;
 
-use std::{
-    cell::RefCell,
-    collections::BTreeMap,
-    panic,
-    sync::mpsc,
-    thread,
-    time::{Duration, Instant},
-};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{panic, thread};
 
 use anyhow::ensure;
 use fairlead_e2e::{Cluster, Connection, Controller, Load, PATIENCE, eventually};

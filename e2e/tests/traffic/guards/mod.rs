@@ -1,11 +1,10 @@
 //! Guards hold for every request, and fail closed.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
-use fairlead_e2e::{
-    PATIENCE, ScratchTenant, Web, eventually,
-    model::{self, Pod},
-};
-use fairlead_proto::{Listener, Match, Route, Rule, Server, SourceRanges, TextMatch, text_match::Mode};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::{PATIENCE, ScratchTenant, Web, eventually, model};
+use fairlead_proto::text_match::Mode;
+use fairlead_proto::{Listener, Match, Route, Rule, Server, SourceRanges, TextMatch};
 use serde_json::json;
 
 use crate::tenants::stage::{SharedProxy, Stage, assert_says, one_envoy, probe};

@@ -1,9 +1,7 @@
 //! Holds a chart's queries and the manual's table against what is really scraped.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
-};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 
 use anyhow::ensure;
 use fairlead_e2e::{Controller, PATIENCE, eventually, lab, monitoring, status};

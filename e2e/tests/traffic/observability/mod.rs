@@ -7,19 +7,17 @@ mod audit;
 mod prometheus;
 
 use anyhow::ensure;
+use fairlead_e2e::model::Pod;
 use fairlead_e2e::{
     Cluster, Controller, Echo, Enrolment, Family, Namespace, PATIENCE, Probe, ScratchTenant, Service, eventually, lab,
-    model::{self, Pod},
-    plan, port, status,
+    model, plan, port, status,
 };
 use fairlead_proto::Listener;
 use serde_json::json;
 
 use self::prometheus::Prometheus;
-use crate::{
-    gateways::manifests::{await_answers, gateway, listener, on, route},
-    tenants::stage::{Stage, probe, unwired},
-};
+use crate::gateways::manifests::{await_answers, gateway, listener, on, route};
+use crate::tenants::stage::{Stage, probe, unwired};
 
 #[test]
 fn the_hub_and_the_envoys_tell_the_truth_and_every_query_has_its_metrics() {

@@ -1,12 +1,9 @@
 //! A real Prometheus on a node of a cluster, set up from a chart as the Prometheus Operator would.
 
-use std::{
-    collections::BTreeSet,
-    env, fs,
-    path::PathBuf,
-    process::{self, Child, Command},
-    thread,
-};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::{env, fs, process, thread};
 
 use anyhow::{Context, Result, ensure};
 use fairlead_e2e::{Controller, Family, PATIENCE, Probe, eventually, lab, monitoring, plan, status};

@@ -1,6 +1,9 @@
 //! What the plugin has in common with kubectl.
 
-use std::{env, fs, os::unix::fs::symlink, path::PathBuf, process::Command};
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
 
 use fairlead_e2e::{Cluster, Namespace, PATIENCE, Run, Undo, eventually};
 use serde_json::{Value, json};

@@ -1,16 +1,12 @@
 //! `tenant create`, `token` and `revoke`.
 
-use std::{
-    env, fs,
-    path::Path,
-    process::{self, Command},
-};
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs, process};
 
 use anyhow::ensure;
-use fairlead_e2e::{
-    Cluster, Enrolment, Family, PATIENCE, Run, ScratchTenant, Undo, eventually, guard, plan,
-    scripted_agent::hub_address,
-};
+use fairlead_e2e::scripted_agent::hub_address;
+use fairlead_e2e::{Cluster, Enrolment, Family, PATIENCE, Run, ScratchTenant, Undo, eventually, guard, plan};
 use serde_json::json;
 use tonic::Code;
 

@@ -1,6 +1,7 @@
 //! A namespace with one Gateway, on which each route has a hostname of its own.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use fairlead_e2e::{Cluster, Family, Namespace, PATIENCE, Probe, Service, Web, eventually, port};

@@ -1,6 +1,7 @@
 //! The annotations that shape a connection, and those that are wrong.
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use std::net::SocketAddr;
 
 use anyhow::{Context, ensure};

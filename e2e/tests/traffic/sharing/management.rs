@@ -1,10 +1,8 @@
 //! The management cluster as the peer `hub`.
 
 use anyhow::Context;
-use fairlead_e2e::{
-    Cluster, Echo, Namespace, PATIENCE, Probe, Service, eventually, lab,
-    sharing::{self, Pair},
-};
+use fairlead_e2e::sharing::Pair;
+use fairlead_e2e::{Cluster, Echo, Namespace, PATIENCE, Probe, Service, eventually, lab, sharing};
 use serde_json::json;
 
 use super::entry;

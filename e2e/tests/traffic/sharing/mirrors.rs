@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use fairlead_e2e::{
-    Cluster, PATIENCE, Probe, eventually, lab,
-    sharing::{self, Pair},
-};
+use fairlead_e2e::sharing::Pair;
+use fairlead_e2e::{Cluster, PATIENCE, Probe, eventually, lab, sharing};
 use serde_json::json;
 
 use super::entry;

@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use fairlead_e2e::{
-    Cluster, PATIENCE, eventually,
-    sharing::{self, Pair},
-};
+use fairlead_e2e::sharing::Pair;
+use fairlead_e2e::{Cluster, PATIENCE, eventually, sharing};
 use serde_json::json;
 
 #[test]

@@ -6,10 +6,8 @@ use fairlead_proto::Credentials;
 use serde_json::json;
 use tonic::Code;
 
-use super::{
-    stage::{Stage, refuses, unwired},
-    xds_client::{CLUSTERS, ENDPOINTS, XdsClient},
-};
+use super::stage::{Stage, refuses, unwired};
+use super::xds_client::{CLUSTERS, ENDPOINTS, XdsClient};
 
 #[test]
 fn an_envoy_gets_only_the_resources_of_the_proxy_in_its_certificate() {

@@ -1,21 +1,21 @@
 //! Envoys outside Kubernetes, and `proxy config`. These tests own the addresses of `west-api` and `hub-api`.
 
-use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt};
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 
 use anyhow::{Context, ensure};
+use fairlead_e2e::model::Pod;
 use fairlead_e2e::{
-    Authority, Cluster, Edge, Family, Load, PATIENCE, Probe, ScratchTenant, Undo, eventually, lab,
-    model::{self, Pod},
-    plan, status,
+    Authority, Cluster, Edge, Family, Load, PATIENCE, Probe, ScratchTenant, Undo, eventually, lab, model, plan, status,
 };
-use fairlead_proto::{Addressing, Audience, Listener, LoadBalancer, Server, SourceRanges, server::Mode};
+use fairlead_proto::server::Mode;
+use fairlead_proto::{Addressing, Audience, Listener, LoadBalancer, Server, SourceRanges};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::{
-    peering::import,
-    stage::{SYSTEM, Stage, answers, assert_says, envoys, falls_silent, reports},
-};
+use super::peering::import;
+use super::stage::{SYSTEM, Stage, answers, assert_says, envoys, falls_silent, reports};
 
 /// Waits until the only Envoy of a Proxy is in some state, and returns all that `proxy config` says of it.
 #[track_caller]

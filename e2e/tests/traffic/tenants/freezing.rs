@@ -3,11 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use fairlead_e2e::{
-    Family, PATIENCE, ScratchTenant, consistently, eventually,
-    model::{self, Pod},
-    status,
-};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::{Family, PATIENCE, ScratchTenant, consistently, eventually, model, status};
 use fairlead_proto::NodeSet;
 use serde_json::json;
 

@@ -1,17 +1,13 @@
 //! Who may become a tenant's agent, and who may not.
 
 use anyhow::{Context, ensure};
-use fairlead_e2e::{
-    Cluster, Enrolment, PATIENCE, ScratchTenant, ScriptedAgent, eventually,
-    model::{self, Pod},
-    scripted_agent::{IntoPut, call, hub_address},
-    status,
-};
-use fairlead_proto::{
-    AgentMessage, Goodbye, Hello, JoinToken, RenewRequest,
-    agent_message::Body,
-    dial::{self, Key},
-};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::scripted_agent::{IntoPut, call, hub_address};
+use fairlead_e2e::{Cluster, Enrolment, PATIENCE, ScratchTenant, ScriptedAgent, eventually, model, status};
+use fairlead_pki::dial::Key;
+use fairlead_pki::{JoinToken, dial};
+use fairlead_proto::agent_message::Body;
+use fairlead_proto::{AgentMessage, Goodbye, Hello, RenewRequest};
 use serde_json::json;
 use tonic::Code;
 

@@ -1,14 +1,11 @@
 //! More state than fits the 4 MiB that gRPC allows a message by default.
 
-use fairlead_e2e::{
-    Family, ScratchTenant, ScriptedAgent,
-    model::{self, Pod},
-    plan,
-    scripted_agent::IntoPut,
-};
-use fairlead_proto::{
-    Goodbye, LoadBalancer, Placement, Put, SourceRanges, agent_message::Body, backend::Target, limits,
-};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::scripted_agent::IntoPut;
+use fairlead_e2e::{Family, ScratchTenant, ScriptedAgent, model, plan};
+use fairlead_proto::agent_message::Body;
+use fairlead_proto::backend::Target;
+use fairlead_proto::{Goodbye, LoadBalancer, Placement, Put, SourceRanges, limits};
 use prost::Message;
 use serde_json::json;
 

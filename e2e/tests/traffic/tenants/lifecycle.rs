@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use anyhow::ensure;
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::plan::Family;
 use fairlead_e2e::{
-    Cluster, Enrolment, Namespace, PATIENCE, ScratchPool, ScratchTenant, ScriptedAgent, consistently, eventually,
-    model::Pod,
-    plan::{self, Family},
+    Cluster, Enrolment, Namespace, PATIENCE, ScratchPool, ScratchTenant, ScriptedAgent, consistently, eventually, plan,
 };
 use serde_json::{Value, json};
 use tonic::Code;

@@ -1,11 +1,8 @@
 //! A Tenant's limits on load balancers, ports and connections.
 
 use anyhow::{Result, ensure};
-use fairlead_e2e::{
-    Cluster, Connection, Controller, PATIENCE, Probe, ScratchTenant, eventually,
-    model::{self, Pod},
-    monitoring,
-};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::{Cluster, Connection, Controller, PATIENCE, Probe, ScratchTenant, eventually, model, monitoring};
 use serde_json::json;
 
 use super::stage::{SharedProxy, Stage, answers, assert_says, falls_silent, one_envoy, probe, reports, unwired};

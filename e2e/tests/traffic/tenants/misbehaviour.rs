@@ -1,13 +1,12 @@
 //! An agent with a valid certificate sends what no agent should.
 
-use fairlead_e2e::{
-    Load, PATIENCE, ScratchTenant, ScriptedAgent, eventually,
-    model::{self, Pod},
-    scripted_agent::{IntoPut, call, hub_address},
-};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::scripted_agent::{IntoPut, call, hub_address};
+use fairlead_e2e::{Load, PATIENCE, ScratchTenant, ScriptedAgent, eventually, model};
+use fairlead_pki::dial;
+use fairlead_proto::agent_message::Body;
 use fairlead_proto::{
-    AgentMessage, Delete, Digest, Inventory, Kind, LoadBalancer, Put, RenewRequest, SourceRanges, agent_message::Body,
-    dial, limits,
+    AgentMessage, Delete, Digest, Inventory, Kind, LoadBalancer, Put, RenewRequest, SourceRanges, limits,
 };
 use prost::Message;
 use tonic::Code;

@@ -1,13 +1,11 @@
 //! The path from a front Service to its Envoys changes under load.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 
 use anyhow::{Result, ensure};
-use fairlead_e2e::{
-    Cluster, Load, PATIENCE, Probe, ScratchTenant, eventually,
-    model::{self, Pod},
-    status,
-};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::{Cluster, Load, PATIENCE, Probe, ScratchTenant, eventually, model, status};
 use serde_json::{Value, json};
 
 use super::stage::{SYSTEM, SharedProxy, Stage, answers, create_proxy, envoys, reports};

@@ -2,17 +2,17 @@
 //!
 //! A tenant that claims made-up nodes here runs no Envoy, so nothing is sent to them.
 
-use std::{collections::BTreeMap, net::IpAddr, process::Command};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::process::Command;
 
 use anyhow::{Context, ensure};
 use fairlead_e2e::{Cluster, Family, PATIENCE, Run, ScratchTenant, eventually, lab, model, plan, status};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::{
-    provider::provide,
-    stage::{SYSTEM, Stage, assert_says, envoys, host, reports, unwired},
-};
+use super::provider::provide;
+use super::stage::{SYSTEM, Stage, assert_says, envoys, host, reports, unwired};
 
 const ADMITTED: &str = "";
 const FOREIGN: &str = "AnotherTenantsAddress";

@@ -1,12 +1,10 @@
 //! Who reaches an export through the hub, whatever the importer's agent claims.
 
 use anyhow::{Context, ensure};
-use fairlead_e2e::{
-    Family, PATIENCE, Probe, ScratchTenant, eventually, lab,
-    model::{self, Pod},
-    plan,
-};
-use fairlead_proto::{Audience, ExportRef, LoadBalancer, backend::Target};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::{Family, PATIENCE, Probe, ScratchTenant, eventually, lab, model, plan};
+use fairlead_proto::backend::Target;
+use fairlead_proto::{Audience, ExportRef, LoadBalancer};
 use ipnet::IpNet;
 use serde_json::json;
 

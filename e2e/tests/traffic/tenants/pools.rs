@@ -3,11 +3,8 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use fairlead_e2e::{
-    Family, PATIENCE, ScratchPool, ScratchTenant, consistently, eventually,
-    model::{self, Pod},
-    plan,
-};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::{Family, PATIENCE, ScratchPool, ScratchTenant, consistently, eventually, model, plan};
 use fairlead_proto::{Addressing, LoadBalancer};
 use ipnet::IpNet;
 use serde_json::json;

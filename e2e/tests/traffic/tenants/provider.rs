@@ -3,11 +3,8 @@
 use std::net::IpAddr;
 
 use anyhow::ensure;
-use fairlead_e2e::{
-    Family, PATIENCE, Probe, ScratchPool, ScratchTenant, eventually,
-    model::{self, Pod},
-    plan, status,
-};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::{Family, PATIENCE, Probe, ScratchPool, ScratchTenant, eventually, model, plan, status};
 use fairlead_proto::{Addressing, LoadBalancer};
 use serde_json::{Value, json};
 

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use fairlead_e2e::model::Pod;
 use fairlead_e2e::{
-    Cluster, Family, Load, PATIENCE, Probe, ScratchTenant, consistently, eventually, lab,
-    model::{self, Pod},
-    plan, status,
+    Cluster, Family, Load, PATIENCE, Probe, ScratchTenant, consistently, eventually, lab, model, plan, status,
 };
-use fairlead_proto::{LoadBalancer, SourceRanges, upstream::ProxyProtocol};
+use fairlead_proto::upstream::ProxyProtocol;
+use fairlead_proto::{LoadBalancer, SourceRanges};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 

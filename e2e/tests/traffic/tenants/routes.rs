@@ -1,11 +1,10 @@
 //! What the hub makes of a tenant's Routes and Secrets.
 
 use anyhow::ensure;
-use fairlead_e2e::{
-    Authority, Cluster, PATIENCE, ScratchTenant, eventually,
-    model::{self, Pod},
-};
-use fairlead_proto::{Listener, LoadBalancer, Server, server::Mode};
+use fairlead_e2e::model::Pod;
+use fairlead_e2e::{Authority, Cluster, PATIENCE, ScratchTenant, eventually, model};
+use fairlead_proto::server::Mode;
+use fairlead_proto::{Listener, LoadBalancer, Server};
 use serde_json::json;
 
 use super::stage::{SharedProxy, Stage, assert_says, one_envoy, probe, reports};

@@ -1,12 +1,12 @@
 //! The tenants and Proxies that these tests play on. Each runs as few Envoys as its test needs.
 
-use std::{net::IpAddr, process};
+use std::net::IpAddr;
+use std::process;
 
 use anyhow::{Context, Result, ensure};
+use fairlead_e2e::model::Pod;
 use fairlead_e2e::{
-    Cluster, Family, Objects, PATIENCE, Probe, ScratchTenant, ScriptedAgent, eventually,
-    model::{self, Pod},
-    plan, status,
+    Cluster, Family, Objects, PATIENCE, Probe, ScratchTenant, ScriptedAgent, eventually, model, plan, status,
 };
 use fairlead_proto::LoadBalancer;
 use serde_json::{Value, json};

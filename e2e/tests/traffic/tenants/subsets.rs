@@ -6,10 +6,8 @@ use anyhow::ensure;
 use fairlead_e2e::{Family, PATIENCE, ScratchTenant, eventually, model, plan};
 use serde_json::json;
 
-use super::{
-    stage::{Stage, unwired},
-    xds_client::{ENDPOINTS, XdsClient},
-};
+use super::stage::{Stage, unwired};
+use super::xds_client::{ENDPOINTS, XdsClient};
 
 const NODES: usize = 30;
 const ZONES: usize = 3;

@@ -1,7 +1,8 @@
 //! What a stream carries besides load balancers: routes, Secrets and exports one way, offers the other.
 
 use anyhow::ensure;
-use fairlead_e2e::{Authority, PATIENCE, ScratchTenant, ScriptedAgent, eventually, model, scripted_agent::IntoPut};
+use fairlead_e2e::scripted_agent::IntoPut;
+use fairlead_e2e::{Authority, PATIENCE, ScratchTenant, ScriptedAgent, eventually, model};
 use fairlead_proto::{Case, FieldMatch, Put, TextMatch, validate};
 use serde_json::json;
 use tonic::Code;

@@ -4,9 +4,11 @@ use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result};
 use fairlead_e2e::{Cluster, PATIENCE, ScratchTenant, eventually, guard, lab};
-use fairlead_proto::dial::{self, Key};
+use fairlead_pki::dial;
+use fairlead_pki::dial::Key;
 use tokio_stream::StreamExt;
-use tonic::{Request, client::Grpc};
+use tonic::Request;
+use tonic::client::Grpc;
 use tonic_prost::ProstCodec;
 
 use super::stage::SYSTEM;

@@ -18,8 +18,8 @@ use envoy_types::pb::envoy::r#type::v3::Int64Range;
 use fairlead_proto::hostnames::Hostname;
 
 use super::condition::{any_path, header, matching};
-use super::expression::{self, Beginnings, Cost, START_NANOS};
-use super::{Encoded, Prepared, action, encode};
+use super::expression::{Beginnings, Cost, START_NANOS};
+use super::{Encoded, Prepared, action, encode, expression};
 use crate::render::socket;
 
 /// The bytes of a request's path and headers. The header does not leave Envoy.

@@ -3,8 +3,8 @@
 use fairlead_proto::text_match::Mode;
 use fairlead_proto::{FieldMatch, Match, Route, Rule, TextMatch, validate};
 
-use super::order::{self, Reach};
-use super::{Prepared, services};
+use super::order::Reach;
+use super::{Prepared, order, services};
 
 impl Prepared {
     /// Encodes the [closed form](Route::closed) of a route of `tenant`, which need not be valid.

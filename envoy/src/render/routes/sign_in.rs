@@ -6,7 +6,8 @@
 //!
 //! If a script forgets a connection, its client has to sign in again. No other client can get its backend connection.
 
-use envoy_types::pb::envoy::config::common::mutation_rules::v3::{HeaderMutation, header_mutation::Action};
+use envoy_types::pb::envoy::config::common::mutation_rules::v3::HeaderMutation;
+use envoy_types::pb::envoy::config::common::mutation_rules::v3::header_mutation::Action;
 use envoy_types::pb::envoy::config::core::v3::TypedExtensionConfig;
 use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::FilterStateValue;
 use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::filter_state_value::{
@@ -15,7 +16,8 @@ use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::f
 use envoy_types::pb::envoy::extensions::filters::http::composite::v3::{
     Composite, ExecuteFilterAction, FilterChainConfiguration,
 };
-use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3::{self as mutation, Mutations};
+use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3 as mutation;
+use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3::Mutations;
 use envoy_types::pb::envoy::extensions::filters::http::set_filter_state::v3::Config;
 use envoy_types::pb::envoy::r#type::matcher::v3::HttpRequestHeaderMatchInput;
 use envoy_types::pb::google::protobuf::Any;

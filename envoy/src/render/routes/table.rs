@@ -14,9 +14,9 @@ use fairlead_proto::hostnames::Hostname;
 use prost::Message;
 
 use super::budget::Load;
-use super::order::{self, Guards};
+use super::order::Guards;
 use super::tree::{Node, Step, Tree};
-use super::{Entry, OWN_HEADERS, Place, Prepared, action, condition, spellings};
+use super::{Entry, OWN_HEADERS, Place, Prepared, action, condition, order, spellings};
 use crate::Resource;
 use crate::render::Balancer;
 use crate::render::wire::embed;

@@ -11,17 +11,18 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use envoy_types::pb::envoy::config::listener::v3::{FilterChain, Listener};
 use envoy_types::pb::envoy::service::runtime::v3::Runtime;
 use envoy_types::pb::google::protobuf::{Struct, Value, value};
+use fairlead_bootstrap::RUNTIME;
 use fairlead_proto::hostnames::Hostname;
 use fairlead_proto::{Port, Server, server};
 use ipnet::IpNet;
 
-use super::ranges::{self, Guards};
+use super::ranges::Guards;
 use super::routes::table::{Attached, Table};
 use super::routes::{Place, Prepared};
-use super::{Balancer, Plan, tcp};
+use super::{Balancer, Plan, ranges, tcp};
 use crate::Resource;
 use crate::budget::Traffic;
-use crate::resource::{Kind, Name, Need, RUNTIME};
+use crate::resource::{Kind, Name, Need};
 
 /// One listener's servers, and the routes of each.
 struct Site<'a> {

@@ -11,9 +11,9 @@ use fairlead_proto::server::Mode;
 
 use super::{Site, manager};
 use crate::Resource;
-use crate::render::ranges::{self, Guards};
+use crate::render::ranges::Guards;
 use crate::render::wire::{any, seconds};
-use crate::render::{Prepared, matcher, tcp, tls};
+use crate::render::{Prepared, matcher, ranges, tcp, tls};
 use crate::resource::{Kind, Name, Need};
 
 /// A chain with no filter, which closes its connections. It also gives every listener the one chain that it must have.

@@ -1,7 +1,9 @@
 //! What an operator is told of each resource.
 
+use fairlead_proto::inventory::SyncState;
+use fairlead_proto::inventory::SyncState::{Pending, Rejected, Removing, Synced};
+
 use super::*;
-use crate::SyncState::{self, Pending, Rejected, Removing, Synced};
 
 fn clusters(world: &World) -> Vec<SyncState> {
     world.session.feed(Kind::Cluster).standings(&world.store).into_iter().map(|(_, state, _)| state).collect()

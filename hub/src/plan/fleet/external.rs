@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use fairlead_api::{External, Proxy, ProxyStatus, Usage, names};
-use fairlead_runtime::Key;
-use fairlead_runtime::conditions::{self, Verdict};
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Key, conditions};
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::networking::v1::NetworkPolicy;

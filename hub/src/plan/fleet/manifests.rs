@@ -1,12 +1,11 @@
 //! The Kubernetes objects of a fleet.
 
-use fairlead_api::{ProxySpec, Workload, names};
-use fairlead_envoy::{Bootstrap, CREDENTIALS_DIR, PROBE_PORT};
+use fairlead_api::{ProxySpec, Workload, labels, names};
+use fairlead_bootstrap::{Bootstrap, CREDENTIALS_DIR, PROBE_PORT};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::{Value, json};
 
 use super::Design;
-use crate::marks;
 use crate::settings::Settings;
 
 /// How long a terminating pod may still get new connections, while slices and nodes catch up. Its drain time follows.
@@ -19,7 +18,7 @@ const USER: u32 = 65_532;
 /// The pod template. It holds the bootstrap, so that the two change together.
 pub fn template(design: &Design, settings: &Settings) -> Value {
     let spec = &design.spec;
-    let bootstrap = fairlead_envoy::bootstrap(&Bootstrap {
+    let bootstrap = fairlead_bootstrap::bootstrap(&Bootstrap {
         proxy: &design.proxy.to_string(),
         hub_host: &settings.xds_host,
         hub_port: settings.xds_port,
@@ -33,7 +32,7 @@ pub fn template(design: &Design, settings: &Settings) -> Value {
     };
     let stopping = spec.drain() + WITHDRAWAL_SECONDS;
     let mut args = vec!["--service-node".to_owned(), "$(POD_NAME)".to_owned()];
-    args.extend(fairlead_envoy::arguments(spec.worker_threads(), spec.drain()));
+    args.extend(fairlead_bootstrap::arguments(spec.worker_threads(), spec.drain()));
     args.extend(["--config-yaml".to_owned(), bootstrap]);
     let container = json!({
         "name": "envoy",
@@ -86,7 +85,7 @@ pub fn template(design: &Design, settings: &Settings) -> Value {
         "priorityClassName": spec.priority_class_name,
         "affinity": affinity(&design.pools.values().copied().collect::<Vec<_>>()),
         "topologySpreadConstraints": (design.workload == Workload::Deployment).then_some(spread),
-        "readinessGates": design.tenant.is_none().then(|| json!([{"conditionType": marks::LISTED}])),
+        "readinessGates": design.tenant.is_none().then(|| json!([{"conditionType": labels::LISTED}])),
     });
     if let Value::Object(fields) = &mut pod {
         fields.retain(|_, value| !value.is_null());
@@ -120,7 +119,7 @@ pub fn budget(design: &Design) -> Value {
 
 /// The bridge Service, whose slices track a shared Proxy's pods.
 pub fn bridge(design: &Design) -> Value {
-    let selector = marks::pod_selector(&design.proxy.name);
+    let selector = labels::pod_selector(&design.proxy.name);
     object(design, json!({"clusterIP": "None", "ipFamilyPolicy": "PreferDualStack", "selector": selector}))
 }
 
@@ -137,7 +136,7 @@ fn object(design: &Design, spec: Value) -> Value {
 }
 
 fn selector(design: &Design) -> Value {
-    json!({"matchLabels": marks::pod_selector(&design.proxy.name)})
+    json!({"matchLabels": labels::pod_selector(&design.proxy.name)})
 }
 
 /// Keeps pods on the nodes that any of the selectors picks. `None` if that is every node.

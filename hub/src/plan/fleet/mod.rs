@@ -8,8 +8,7 @@ mod status;
 
 use std::collections::BTreeMap;
 
-use fairlead_access::Access;
-use fairlead_api::{Ledger, ProxySpec, Workload, names};
+use fairlead_api::{Ledger, ProxySpec, Workload, labels, names};
 use fairlead_runtime::{Action, Key, Write};
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::{Pod, Secret, Service};
@@ -17,11 +16,11 @@ use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::json;
-pub use status::Health;
 
+pub use self::status::Health;
 use super::{Planner, found};
 use crate::ledger::Space;
-use crate::marks;
+use crate::sync::Access;
 use crate::task::Task;
 use crate::world::{fleet_key, proxy_settings};
 
@@ -58,7 +57,7 @@ impl<'a> Planner<'a> {
         if exists || needed {
             let files = match self.is_external(key) {
                 true => vec![(names::PROXY_SETTINGS, json!(design.spec).to_string())],
-                false => fairlead_envoy::credential_files(),
+                false => fairlead_bootstrap::credential_files(),
             };
             let upkeep = access.plan_proxy(records, key, &files, self.now);
             self.out.writes.extend(upkeep.writes);
@@ -156,7 +155,7 @@ impl<'a> Planner<'a> {
         self.memory.health.remove(key);
         let secret = fleet_key(key);
         if let Some(found) =
-            self.records.secrets.get(&secret).filter(|_| fairlead_access::envoy_id(self.records, key).is_some())
+            self.records.secrets.get(&secret).filter(|_| crate::credentials::envoy_id(self.records, key).is_some())
         {
             self.out.writes.push(Write::delete::<Secret>(&secret, &found.stamp));
         }
@@ -183,7 +182,7 @@ impl<'a> Planner<'a> {
             |address| world.bridges.get(key).into_iter().flatten().any(|endpoint| endpoint.address == address);
         for (name, pod, since) in gated {
             if (current && pod.addresses.iter().copied().all(bridged)) || since + LISTING_DEADLINE <= self.now {
-                let patch = json!({"status": {"conditions": [{"type": marks::LISTED, "status": "True"}]}});
+                let patch = json!({"status": {"conditions": [{"type": labels::LISTED, "status": "True"}]}});
                 self.out.writes.push(Write::new::<Pod>(name, Action::Strategic(patch)).to_status());
             } else {
                 self.out.alarms.push((Task::Proxy(key.clone()), LISTING_POLL));
@@ -194,6 +193,6 @@ impl<'a> Planner<'a> {
 
 impl Design<'_> {
     fn labels(&self) -> BTreeMap<String, String> {
-        names::labels(self.tenant, None).into_iter().chain(marks::pod_selector(&self.proxy.name)).collect()
+        labels::of(self.tenant, None).into_iter().chain(labels::pod_selector(&self.proxy.name)).collect()
     }
 }

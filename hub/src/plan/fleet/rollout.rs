@@ -3,7 +3,7 @@
 //! A change to one Proxy is applied at once. A change that reaches every fleet, from a new hub or the HubConfig, goes
 //! to one at a time: the next starts only when the last is complete, so a bad one stops at its first fleet.
 
-use fairlead_api::Workload;
+use fairlead_api::{Workload, labels};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::SignedDuration;
@@ -11,7 +11,6 @@ use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use serde_json::{Value, json};
 
 use super::{Design, manifests};
-use crate::marks;
 use crate::plan::{Planner, found, hash};
 use crate::task::Task;
 use crate::world::fleet_key;
@@ -55,12 +54,12 @@ impl Planner<'_> {
         }
         let mut manifest = manifests::workload(design, template);
         manifest["metadata"]["annotations"] = json!({
-            marks::TEMPLATE_HASH: template_hash,
-            marks::OWN_HASH: own_hash,
-            marks::POOLS: design.pools.keys().copied().collect::<Vec<_>>().join(","),
+            labels::TEMPLATE_HASH: template_hash,
+            labels::OWN_HASH: own_hash,
+            labels::POOLS: design.pools.keys().copied().collect::<Vec<_>>().join(","),
         });
         if begins_turn || current.is_some_and(|current| current.rolling && !current.complete) {
-            manifest["metadata"]["annotations"][marks::ROLLING] = json!("true");
+            manifest["metadata"]["annotations"][labels::ROLLING] = json!("true");
         }
         self.ensure_workload(proxy, design.workload, Some(manifest));
         None

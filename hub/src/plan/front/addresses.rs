@@ -6,10 +6,10 @@ use fairlead_proto::{Audience, Family};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
-use super::Site;
-use super::annotations::{self, Annotations};
+use super::annotations::Annotations;
 use super::members::Member;
 use super::pooled::Pool;
+use super::{Site, annotations};
 use crate::ledger::addresses::{Ranges, address, slot};
 use crate::plan::Planner;
 

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use fairlead_api::AnnotationPolicy;
+use fairlead_api::{AnnotationPolicy, labels};
 use fairlead_proto::LoadBalancer;
 
-use crate::marks;
 use crate::world::internal::is_internal;
 use crate::world::service::Front;
 
@@ -64,7 +63,7 @@ impl Request {
 /// wins over all, and stays when the policy stops passing it: without it, the provider would give a public one.
 pub fn passed(specs: &[&LoadBalancer], policy: Option<&AnnotationPolicy>, observed: Option<&Front>) -> Annotations {
     let is_added = |key: &str| policy.and_then(|policy| policy.add.as_ref()).is_some_and(|add| add.contains_key(key));
-    let is_allowed = |key: &str| policy.is_some_and(|policy| marks::passes(policy, key));
+    let is_allowed = |key: &str| policy.is_some_and(|policy| labels::passes(policy, key));
     let is_there = |key: &str| {
         let front = observed.filter(|front| front.pool().is_none());
         front.and_then(|front| front.annotations.get(key)).is_some_and(|value| is_internal(key, value))
@@ -77,12 +76,12 @@ pub fn passed(specs: &[&LoadBalancer], policy: Option<&AnnotationPolicy>, observ
 
 /// The annotations that have `passed` and those that the policy adds, with the list of their keys.
 pub fn by_policy(passed: &Annotations, policy: Option<&AnnotationPolicy>) -> Annotations {
-    let added = policy.into_iter().flat_map(|policy| &policy.add).flatten().filter(|(key, _)| !marks::is_ours(key));
+    let added = policy.into_iter().flat_map(|policy| &policy.add).flatten().filter(|(key, _)| !labels::is_ours(key));
     let mut annotations: Annotations =
         passed.iter().chain(added).map(|(key, value)| (key.clone(), value.clone())).collect();
     if !annotations.is_empty() {
         let keys = annotations.keys().map(String::as_str).collect::<Vec<_>>().join(",");
-        annotations.insert(marks::POLICY_ANNOTATIONS.to_owned(), keys);
+        annotations.insert(labels::POLICY_ANNOTATIONS.to_owned(), keys);
     }
     annotations
 }
@@ -93,7 +92,7 @@ mod tests {
 
     #[test]
     fn not_even_a_wildcard_passes_our_own_or_tracking_annotations() {
-        let keys = ["example.com/tier", "example.com/zone", marks::ADDRESSES, "argocd.argoproj.io/tracking-id"];
+        let keys = ["example.com/tier", "example.com/zone", labels::ADDRESSES, "argocd.argoproj.io/tracking-id"];
         let spec = LoadBalancer {
             annotations: keys.map(|key| (key.into(), "tenant".into())).into(),
             ..LoadBalancer::default()

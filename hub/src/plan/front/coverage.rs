@@ -2,8 +2,8 @@
 //! their condition names the node where connections fail.
 
 use fairlead_api::names;
-use fairlead_runtime::Key;
-use fairlead_runtime::conditions::{self, Verdict};
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Key, conditions};
 use jiff::{SignedDuration, Timestamp};
 
 use super::Site;

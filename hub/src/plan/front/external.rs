@@ -3,7 +3,6 @@
 //! They have sockets in place of a front Service, so such a move changes their addresses. The new ones are shown once
 //! every Envoy behind them serves the tenant, and the old ones answer for a drain time after that.
 
-use fairlead_api::BalancerRecord;
 use fairlead_proto::Audience;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write};
@@ -14,6 +13,7 @@ use super::Site;
 use super::members::Member;
 use super::sockets::Shortfall;
 use super::status::Finding;
+use crate::cache::BalancerRecord;
 use crate::ledger::Space;
 use crate::plan::Planner;
 use crate::plan::fleet::Health;

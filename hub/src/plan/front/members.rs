@@ -3,11 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 
-use fairlead_api::BalancerRecord;
 use fairlead_proto::{Family, Origin, Port, limits};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
 
+use crate::cache::BalancerRecord;
 use crate::plan::Planner;
 use crate::world::internal::INTERNAL_UNAVAILABLE;
 

@@ -3,8 +3,8 @@
 use fairlead_api::names;
 use fairlead_proto::upstream::ProxyProtocol;
 use fairlead_proto::{Audience, Backend, Listener};
-use fairlead_runtime::Key;
-use fairlead_runtime::conditions::{self, Verdict};
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Key, conditions};
 
 use super::Site;
 use super::members::Member;

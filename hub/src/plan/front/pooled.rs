@@ -5,7 +5,7 @@
 
 use std::net::IpAddr;
 
-use fairlead_api::names;
+use fairlead_api::{labels, names};
 use fairlead_proto::Family;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
@@ -15,9 +15,8 @@ use super::Site;
 use super::addresses::{Grant, unavailable};
 use super::members::Member;
 use super::status::ALLOCATING;
-use crate::ledger::Space;
-use crate::ledger::addresses::{self, Ranges, slot};
-use crate::marks;
+use crate::ledger::addresses::{Ranges, slot};
+use crate::ledger::{Space, addresses};
 use crate::plan::Planner;
 use crate::task::Task;
 use crate::world::service::ServiceRecord;
@@ -206,7 +205,7 @@ fn former_addresses<'a>(site: &'a Site, holding: bool) -> impl Iterator<Item = I
     let shown = |member: &'a Member| member.record.shown_addresses.iter().copied();
     let members = site.members.iter().filter(|member| member.seated);
 
-    let chosen_for = site.observed.and_then(|front| front.annotations.get(marks::ORIGIN_UID));
+    let chosen_for = site.observed.and_then(|front| front.annotations.get(labels::ORIGIN_UID));
     let oldest = members.clone().next();
     let replaced = oldest.filter(|m| m.key == *site.key && chosen_for.is_some_and(|uid| *uid != m.origin().uid));
     let arriving = oldest.filter(|m| site.young && m.record.status.front_service.as_deref() != Some(&site.key.name));

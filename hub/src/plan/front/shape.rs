@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_api::{ProxySpec, names};
+use fairlead_api::{ProxySpec, labels};
 use fairlead_proto::{Audience, Family, LoadBalancer, Port};
 
 use super::Site;
 use super::addresses::{Grant, Source};
 use super::annotations::by_policy;
-use crate::marks;
 use crate::world::service::Front;
 
 pub(super) fn front(site: &Site, grant: &Grant, ports: BTreeMap<Port, u16>, proxy: &ProxySpec) -> Front {
@@ -32,24 +31,24 @@ pub(super) fn front(site: &Site, grant: &Grant, ports: BTreeMap<Port, u16>, prox
     let class = match &grant.source {
         Source::Provider(class) => {
             let shown = site.service.map(|service| service.ingress.join(",")).filter(|shown| !shown.is_empty());
-            if let Some(given) = shown.or_else(|| site.observed?.annotations.get(marks::ADDRESSES).cloned()) {
-                note(marks::ADDRESSES, given);
+            if let Some(given) = shown.or_else(|| site.observed?.annotations.get(labels::ADDRESSES).cloned()) {
+                note(labels::ADDRESSES, given);
             }
             class.clone()
         }
         Source::Cluster => None,
         Source::Pool(pool) => {
-            note(marks::POOL, pool.clone());
-            note(marks::ADDRESSES, grant.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
-            note(marks::ORIGIN_UID, origin.map(|origin| origin.uid.clone()).unwrap_or_default());
-            Some(marks::POOL_CLASS.to_owned())
+            note(labels::POOL, pool.clone());
+            note(labels::ADDRESSES, grant.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(","));
+            note(labels::ORIGIN_UID, origin.map(|origin| origin.uid.clone()).unwrap_or_default());
+            Some(labels::POOL_CLASS.to_owned())
         }
     };
     Front {
         proxy: site.proxy.clone(),
         ports,
         selector: if site.proxy.namespace == site.key.namespace {
-            marks::pod_selector(&site.proxy.name)
+            labels::pod_selector(&site.proxy.name)
         } else {
             BTreeMap::new()
         },
@@ -60,7 +59,7 @@ pub(super) fn front(site: &Site, grant: &Grant, ports: BTreeMap<Port, u16>, prox
         affinity_seconds: specs.iter().map(|spec| spec.affinity_seconds).max().unwrap_or_default(),
         source_ranges: if site.audience == Audience::Public { source_ranges(&specs, &families) } else { Vec::new() },
         requested: grant.requested,
-        labels: names::labels(Some(&site.policy.tenant), origin),
+        labels: labels::of(Some(&site.policy.tenant), origin),
         annotations,
         families,
         requires_both,

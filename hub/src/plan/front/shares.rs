@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use fairlead_api::names;
+use fairlead_api::labels;
 use fairlead_proto::{Audience, Family};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
@@ -109,7 +109,7 @@ impl Planner<'_> {
             let Some(old) = member.record.status.front_service.as_deref().map(|name| site.key.sibling(name)) else {
                 return false;
             };
-            let labels = names::labels(Some(&site.policy.tenant), member.record.spec.origin.as_ref());
+            let labels = labels::of(Some(&site.policy.tenant), member.record.spec.origin.as_ref());
             let was_its_own = old == member.key || self.world.front(&old).is_some_and(|front| front.labels == labels);
             let had = self.world.services.get(&old).map_or(1, |service| service.node_ports.len());
             wanted <= had && (old == *site.key || (was_its_own && self.is_leaving(&old, site.key)))

@@ -2,12 +2,12 @@
 //!
 //! Only new ports are judged. A port that is held stays, whatever the Envoys turn out to have.
 
-use fairlead_api::BalancerRecord;
 use fairlead_envoy::{Capacity, FEWEST_NODES, HELD_PER_FREE};
 use fairlead_proto::{Backend, Listener, Protocol};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
+use crate::cache::BalancerRecord;
 use crate::ledger::Slot;
 use crate::plan::Planner;
 use crate::world::{front_key, proxy_settings};

@@ -1,13 +1,13 @@
 //! What a fleet gets around its pods, and what its Envoys' reports do to a load balancer.
 
-use fairlead_envoy::PROBE_PORT;
+use fairlead_api::labels;
+use fairlead_bootstrap::PROBE_PORT;
 use fairlead_runtime::Key;
 use serde_json::json;
 
 use super::rig::SYSTEM;
 use super::rounds::PEER;
 use super::writes::hub;
-use crate::marks;
 use crate::world::group::Group;
 
 #[tokio::test]
@@ -35,7 +35,7 @@ async fn a_fleet_s_network_policy_admits_every_listener_port_and_the_probes() {
     hub.settings.network_policies = true;
     hub.rest();
     let spec = &hub.applied["NetworkPolicy"]["spec"];
-    assert_eq!(spec["podSelector"]["matchLabels"], json!(marks::pod_selector("shared")));
+    assert_eq!(spec["podSelector"]["matchLabels"], json!(labels::pod_selector("shared")));
     let listeners = |protocol: &str| json!({"protocol": protocol, "port": 10_000, "endPort": 32_767});
     let ports = json!([listeners("TCP"), listeners("UDP"), {"protocol": "TCP", "port": PROBE_PORT}]);
     assert_eq!(spec["ingress"], json!([{"ports": ports}]));

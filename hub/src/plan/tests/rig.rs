@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Parser;
-use fairlead_api::{Kept, Records, TlsRecord, names};
+use fairlead_api::{Kept, labels};
 use fairlead_proto::{Digest, Family, TraceRequest};
 use fairlead_runtime::{Action, Event, Key, Stamp};
 use jiff::Timestamp;
@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::Settings;
+use crate::cache::{Records, TlsRecord};
 use crate::ledger::{Ledgers, PageRecord};
 use crate::plan::{Memory, Planner};
 use crate::task::{Effects, Task};
@@ -179,7 +180,7 @@ pub fn tenant(name: &str, mut spec: Value) -> Stored {
 }
 
 pub fn namespace(tenant: &str) -> Stored {
-    ("Namespace", Key::cluster(home(tenant)), json!({"metadata": {"labels": names::labels(Some(tenant), None)}}))
+    ("Namespace", Key::cluster(home(tenant)), json!({"metadata": {"labels": labels::of(Some(tenant), None)}}))
 }
 
 /// An object that a tenant's agent has sent.
@@ -187,7 +188,7 @@ pub fn sent(kind: &'static str, tenant: &str, name: &str, mut spec: Value) -> St
     if kind != "NodeSet" {
         spec["origin"] = json!({"kind": kind, "namespace": "shop", "name": name, "uid": "1"});
     }
-    (kind, Key::new(home(tenant), name), json!({"metadata": {"annotations": {names::CLUSTER: tenant}}, "spec": spec}))
+    (kind, Key::new(home(tenant), name), json!({"metadata": {"annotations": {labels::CLUSTER: tenant}}, "spec": spec}))
 }
 
 /// The load balancer `gateway`, which serves HTTP on one port.

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use fairlead_access::Access;
-use fairlead_api::{AddressPool, Export, LoadBalancer, NodeSet, Records, Route};
+use fairlead_api::{AddressPool, Export, LoadBalancer, NodeSet, Route};
 use fairlead_proto::Digest;
 use fairlead_runtime::{Action, Event, Key, Stamp, Write};
 use jiff::{SignedDuration, Timestamp};
@@ -17,8 +16,10 @@ use serde_json::{Value, json};
 
 use super::rig::{SYSTEM, Stored, served, settings};
 use crate::Settings;
+use crate::cache::Records;
 use crate::ledger::{Ledgers, PageRecord};
 use crate::plan::{Memory, Planner};
+use crate::sync::Access;
 use crate::task::{Effects, Task};
 use crate::world::World;
 use crate::world::derive::Deriver;
@@ -70,7 +71,7 @@ impl Leader {
         let mut nowhere = kube::Config::new("http://127.0.0.1:0".parse().unwrap());
         nowhere.root_cert = Some(Vec::new());
         let identity =
-            fairlead_access::Settings { replica: "hub".into(), authority: Key::new(SYSTEM, "ca"), version: "0".into() };
+            crate::sync::Settings { replica: "hub".into(), authority: Key::new(SYSTEM, "ca"), version: "0".into() };
         let (records, world, ledgers, memory, out, alarms, objects) = Default::default();
         let mut leader = Self {
             settings: settings(),

@@ -1,12 +1,11 @@
 //! How many writes a change takes, and how many of them wait for one another.
 
-use fairlead_api::names;
+use fairlead_api::{labels, names};
 use fairlead_runtime::Key;
 use serde_json::json;
 
 use super::rig::{SYSTEM, Stored, gone, namespace, nodes, sent, tenant};
 use super::rounds::{Leader, ROUND, Round, sum};
-use crate::marks;
 
 const TOPOLOGIES: [&str; 2] = ["PerTenant", "Global"];
 
@@ -18,10 +17,10 @@ fn service(name: &str) -> Stored {
 
 /// The shared Proxy's bridge Service, with one ready pod at `ip`.
 pub fn bridge(ip: &str) -> [Stored; 3] {
-    let (key, labels) = (Key::new(SYSTEM, names::fleet("shared")), marks::pod_selector("shared"));
+    let (key, labels) = (Key::new(SYSTEM, names::fleet("shared")), labels::pod_selector("shared"));
     let status = json!({"podIPs": [{"ip": ip}], "conditions": [{"type": "Ready", "status": "True"}]});
     let slice = json!({
-        "metadata": {"labels": {marks::SLICE_SERVICE: key.name}},
+        "metadata": {"labels": {labels::SLICE_SERVICE: key.name}},
         "addressType": "IPv4",
         "endpoints": [{"addresses": [ip]}],
     });

@@ -5,7 +5,6 @@ mod suspects;
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
-use fairlead_api::{BalancerRecord, Provenance, Records};
 use fairlead_envoy::{Counted, Nodes};
 use fairlead_proto::{
     Audience, Backend, Condition, Destination, Family, Frontage, Kind, Leg, Listener, NodePort, Port, Protocol,
@@ -15,6 +14,7 @@ use fairlead_runtime::Key;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 
 use super::handshake::Expected;
+use crate::cache::{BalancerRecord, Provenance, Records};
 use crate::world::policy::Policy;
 use crate::world::sharing::{Closed, View};
 use crate::world::{Admitted, World, proxy_settings};

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use fairlead_api::{BalancerRecord, Provenance, Records};
 use fairlead_envoy::{Counted, Counts};
 use fairlead_proto::{Destination, Family, Listener, Origin, Protocol, Scope};
 use fairlead_runtime::Key;
 
 use super::{LEGS, Survey, Surveyor, envoys, uncovered};
+use crate::cache::{BalancerRecord, Provenance, Records};
 use crate::trace::probe::Reading;
 use crate::world::World;
 use crate::world::policy::Policy;

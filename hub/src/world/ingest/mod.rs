@@ -7,11 +7,7 @@ mod proxy;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fairlead_access::Changed;
-use fairlead_api::{
-    AddressPool, BalancerRecord, ExportRecord, HubConfig, Ledger, LoadBalancer, NamespaceRecord, NodeSet,
-    NodeSetRecord, Proxy, Records, Route, RouteRecord, SecretRecord, Tenant,
-};
+use fairlead_api::{AddressPool, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Route, Tenant};
 use fairlead_runtime::{Change, Event, Stamp, Store, Target};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Service};
@@ -27,7 +23,9 @@ use super::service::ServiceRecord;
 use super::slice::SliceRecord;
 use super::{FrontGroup, World, fleet_key, front_key, policy};
 use crate::admission::quota::Size;
+use crate::cache::{BalancerRecord, ExportRecord, NamespaceRecord, NodeSetRecord, Records, RouteRecord, SecretRecord};
 use crate::ledger::{Ledgers, Page, PageRecord, Space, addresses};
+use crate::sync::Changed;
 use crate::task::{COUNT_DELAY, Derive, Effects, Task};
 
 /// An event of one of the hub's watches.

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use fairlead_access::Changed;
-use fairlead_api::NodeSetRecord;
 use fairlead_runtime::Change;
 use kube::core::{Selector, SelectorExt};
 
 use super::Ingest;
+use crate::cache::NodeSetRecord;
+use crate::sync::Changed;
 use crate::task::{Derive, Task};
 use crate::world::network::NodeRecord;
 use crate::world::proxy_settings;

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use fairlead_access::Changed;
-use fairlead_api::{Export, ExportRecord, RouteRecord, SecretRecord, TlsRecord};
+use fairlead_api::Export;
 use fairlead_runtime::{Change, Event, Key, Target};
 use k8s_openapi::api::core::v1::Secret;
 
 use super::Ingest;
 use crate::admission::quota::Size;
+use crate::cache::{ExportRecord, RouteRecord, SecretRecord, TlsRecord};
+use crate::sync::Changed;
 use crate::task::{Derive, Task};
 
 /// A Secret in the hub's namespace or a tenant's. One watch brings both sorts.

@@ -7,11 +7,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fairlead_api::{Records, RouteRecord, names};
+use fairlead_api::names;
 use fairlead_proto::Digest;
 use fairlead_runtime::{Key, conditions};
 
 use super::Routing;
+use crate::cache::{Records, RouteRecord};
 
 /// The reason of a Route whose present version some Envoy does not serve yet.
 pub const PENDING: &str = "Pending";

@@ -7,13 +7,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use fairlead_api::RouteRecord;
 use fairlead_envoy::{BackendRoom, Budget};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
 use super::claims::{Claim, Sizes, admit, sized};
 use super::{Routing, is_rejected};
+use crate::cache::RouteRecord;
 use crate::task::{Derive, Task};
 use crate::world::derive::Deriver;
 

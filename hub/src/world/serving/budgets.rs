@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use fairlead_api::{ProxyCapacity, Records};
+use fairlead_api::ProxyCapacity;
 use fairlead_envoy::{BUDGET_GROUP, Budget, Capacity, EndpointLimits, Fleet, Urgency, Usage};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::SignedDuration;
 
 use super::Serving;
+use crate::cache::Records;
 use crate::task::{Derive, Task};
 use crate::world::derive::Deriver;
 use crate::world::group::Group;

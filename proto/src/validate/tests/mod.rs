@@ -3,7 +3,6 @@
 mod balancers;
 mod patterns;
 mod routes;
-mod secrets;
 
 use super::*;
 use crate::Origin;

@@ -70,7 +70,7 @@ async fn a_deleted_namespaces_addresses_are_kept_until_its_agent_has_listed_agai
             hub = hub.successor();
         }
         let mut listed = nodes("east", &["192.0.2.1"]);
-        listed.2["metadata"]["annotations"][fairlead_api::names::EPOCH] = json!("2");
+        listed.2["metadata"]["annotations"][fairlead_api::labels::EPOCH] = json!("2");
         hub.put(listed);
         hub.settle();
         assert_eq!(["west/any", "west/picky"].map(|name| outcome(&hub, name)), ["PoolExhausted", "AddressUnavailable"]);

@@ -3,9 +3,10 @@
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
+use super::super::own;
 use super::super::rig::{Stored, namespace, nodes, tenant};
 use super::super::rounds::Leader;
-use super::super::{own, writes::bridge};
+use super::super::writes::bridge;
 use super::*;
 
 fn with_cidrs(name: &str, cidrs: Value) -> Stored {

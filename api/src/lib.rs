@@ -1,0 +1,33 @@
+//! The hub's custom resources, the names that go with them, and the compact [records](Records) kept of them.
+//!
+//! An operator writes [`Tenant`], [`HubConfig`], [`AddressPool`] and [`Proxy`]. The hub writes [`LoadBalancer`],
+//! [`NodeSet`], [`Route`] and [`Export`], from what agents send, and [`Ledger`], which holds its allocations. Doc
+//! comments here become the descriptions in the CRDs.
+
+mod config;
+pub mod crd;
+mod definitions;
+mod export;
+mod external;
+pub mod labels;
+mod ledger;
+mod load_balancer;
+pub mod names;
+mod node_set;
+mod pool;
+mod proxy;
+mod route;
+mod schema;
+mod tenant;
+
+pub use self::config::*;
+pub use self::definitions::definitions;
+pub use self::export::*;
+pub use self::external::*;
+pub use self::ledger::*;
+pub use self::load_balancer::*;
+pub use self::node_set::*;
+pub use self::pool::*;
+pub use self::proxy::*;
+pub use self::route::*;
+pub use self::tenant::*;

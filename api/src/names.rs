@@ -1,0 +1,49 @@
+//! The labels, annotations and object names that the hub's parts agree on.
+
+use fairlead_proto::names::{hashed, is_dns_label};
+
+use crate::labels::CONFIRM_CLUSTER;
+
+/// The hub's name.
+pub const HUB: &str = "fairlead-hub";
+
+/// The finalizer that holds a Tenant until all that it held is released.
+pub const TEARDOWN: &str = "fairlead.dev/teardown";
+
+/// The name of the one HubConfig that counts.
+pub const HUB_CONFIG: &str = "default";
+/// The Secret in a tenant's namespace whose key `token` is the join token.
+pub const JOIN_TOKEN: &str = "join-token";
+/// The Secret in a tenant's namespace that says which agent is the tenant's.
+pub const AGENT_IDENTITY: &str = "agent-identity";
+
+/// The key, in the Secret of an external Proxy's Envoys, of its spec over the defaults, in JSON.
+pub const PROXY_SETTINGS: &str = "settings.json";
+
+/// The condition that says whether policy admits an object.
+pub const ACCEPTED: &str = "Accepted";
+/// The condition that says whether an object does its job.
+pub const READY: &str = "Ready";
+/// The condition that says whether a tenant's agent is connected, or an Envoy of an external Proxy.
+pub const CONNECTED: &str = "Connected";
+
+/// The reason of a LoadBalancer that gets no new address until every restored tenant has reported.
+pub const RESTORING: &str = "Restoring";
+
+/// The reason of a Tenant, and of its agent's objects, while the agent's cluster may be a clone.
+pub const UNKNOWN_NODES: &str = "UnknownNodes";
+
+/// The message that goes with [`UNKNOWN_NODES`]. `code` is what the operator must confirm.
+pub fn unknown_nodes(tenant: &str, code: &str) -> String {
+    format!(
+        "the agent's cluster has none of the nodes that the hub knows, so it may be a clone, and the hub changes \
+         nothing for it. A clone needs a Tenant of its own. If this cluster is to take over the tenant's traffic, run \
+         on the management cluster: kubectl annotate --overwrite tenant {tenant} {CONFIRM_CLUSTER}={code}"
+    )
+}
+
+/// The name of a Proxy's workload, credentials, disruption budget and bridge Service.
+pub fn fleet(proxy: &str) -> String {
+    let plain = format!("envoy-{proxy}");
+    if is_dns_label(&plain) { plain } else { hashed(&plain, proxy) }
+}

@@ -1,0 +1,310 @@
+//! What an Envoy needs before it can ask the hub for the rest. A change here restarts every Envoy.
+
+mod stats;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use fairlead_proto::{Digest, Family, HUB_SERVER_NAME};
+use serde_json::{Value, json};
+
+/// The port that answers probes and requests for statistics, once Envoy is configured.
+pub const PROBE_PORT: u16 = 8002;
+
+/// The key that limits the client connections of a whole Envoy. The resource monitor that is to replace it cannot be
+/// changed without a restart. Unlike that monitor, it also counts each connection to a listener in Envoy's memory.
+pub const CLIENTS_KEY: &str = "overload.global_downstream_max_connections";
+
+/// The key that holds the most heap, in bytes.
+pub const HEAP_KEY: &str = "fairlead.max_heap_bytes";
+
+/// Where an Envoy's [probe port](PROBE_PORT) has the numbers of open connections.
+pub const USAGE_PATH: &str = "/stats?type=Gauges&usedonly&filter=_active";
+
+/// The name of the runtime layer that Envoy asks for.
+pub const RUNTIME: &str = "limits";
+
+/// What Envoy buffers for a slow reader before it stops reading from the other side.
+pub const BUFFER_BYTES: u32 = 128 * 1024;
+
+/// The script that adds the headers in which an Envoy tells the hub what its process may use.
+const SCRIPT: &str = include_str!("limits.lua");
+
+/// Where Envoy reads `tls.crt`, `tls.key`, `ca.crt` and the [`credential_files`].
+pub const CREDENTIALS_DIR: &str = "/etc/fairlead";
+
+/// An abstract Unix socket: no address leads to it, and it needs no writable file system.
+pub const ADMIN_SOCKET: &str = "@fairlead-envoy-admin";
+
+/// The cluster by which the probe port reaches that socket.
+pub const ADMIN_CLUSTER: &str = "admin";
+
+const PROBE_PATHS: [&str; 3] = ["/ready", "/stats/prometheus", USAGE_PATH];
+const HTTP_OPTIONS: &str = "upstreams.http.v3.HttpProtocolOptions";
+const IDENTITY: &str = "identity.json";
+const AUTHORITY: &str = "authority.json";
+
+/// What differs between the bootstraps of two Proxies.
+#[derive(Clone, Copy, Debug)]
+pub struct Bootstrap<'a> {
+    /// The Proxy, as `namespace/name`.
+    pub proxy: &'a str,
+    /// The hub's DNS name or IP address.
+    pub hub_host: &'a str,
+    /// The port on which the hub serves xDS.
+    pub hub_port: u16,
+    /// The families that the Envoy pods have.
+    pub families: &'a [Family],
+    /// The most client connections that one Envoy holds, until the hub has sent its budget. Zero: no limit.
+    pub max_connections: u32,
+    /// The heap size near which Envoy refuses connections, until the hub has sent its budget.
+    pub max_heap_bytes: Option<u64>,
+}
+
+/// An Envoy outside Kubernetes. It shares its machine's network, which may be public.
+#[derive(Clone, Copy, Debug)]
+pub struct Machine<'a> {
+    /// Its name in reports.
+    pub name: &'a str,
+    /// The absolute path of what is [`CREDENTIALS_DIR`] in a pod.
+    pub folder: &'a str,
+    /// The one address on which it opens [`PROBE_PORT`].
+    pub probe_address: IpAddr,
+}
+
+impl Machine<'_> {
+    /// Its bootstrap, as the text of a file.
+    pub fn bootstrap(&self, settings: &Bootstrap) -> String {
+        // The Envoys of one machine share the names of abstract sockets.
+        let admin = format!("{ADMIN_SOCKET}-{}", Digest::of(self.folder));
+        let mut bootstrap = build(settings, self.folder, &admin, &[self.probe_address]);
+        bootstrap["node"]["id"] = json!(self.name);
+        format!("{bootstrap:#}\n")
+    }
+
+    /// Its [`credential_files`].
+    pub fn credential_files(&self) -> Vec<(&'static str, String)> {
+        credential_files_in(self.folder)
+    }
+}
+
+/// Envoy's command line, less its name and its bootstrap.
+pub fn arguments(workers: u32, drain_seconds: u32) -> Vec<String> {
+    // At each change of a UDP listener, `misc` warns that the matcher for source ranges is not final.
+    let logs = "--file-flush-interval-msec 1000 --log-level warn --component-log-level misc:error";
+    let all = format!("--concurrency {workers} --drain-time-s {drain_seconds} --disable-hot-restart {logs}");
+    all.split(' ').map(str::to_owned).collect()
+}
+
+/// The bootstrap as compact JSON, for `--config-yaml`. The node's id must come from `--service-node`.
+pub fn bootstrap(settings: &Bootstrap) -> String {
+    let probe_addresses: Vec<_> = wildcard_addresses(settings.families).collect();
+    build(settings, CREDENTIALS_DIR, ADMIN_SOCKET, &probe_addresses).to_string()
+}
+
+fn build(settings: &Bootstrap, folder: &str, admin: &str, probe_addresses: &[IpAddr]) -> Value {
+    // With no timeout, Envoy is not ready until it has its configuration.
+    let from_hub = json!({"ads": {}, "resource_api_version": "V3", "initial_fetch_timeout": "0s"});
+    let clients = if settings.max_connections == 0 { u32::MAX } else { settings.max_connections };
+    let internal = json!({"buffer_size_kb": BUFFER_BYTES / 1024});
+    json!({
+        "node": {"cluster": settings.proxy},
+        "admin": {
+            "address": {"pipe": {"path": admin}},
+            "allow_paths": PROBE_PATHS.map(|path| json!({"exact": path})),
+            "ignore_global_conn_limit": true,
+        },
+        "dynamic_resources": {
+            "ads_config": {
+                "api_type": "DELTA_GRPC",
+                "transport_api_version": "V3",
+                "set_node_on_first_message_only": true,
+                "grpc_services": [{"envoy_grpc": {
+                    "cluster_name": "hub",
+                    "authority": HUB_SERVER_NAME,
+                    "retry_policy": {"retry_back_off": {"base_interval": "0.25s", "max_interval": "2s"}},
+                }}],
+            },
+            "cds_config": from_hub,
+            "lds_config": from_hub,
+        },
+        "static_resources": {
+            "listeners": [probe_listener(probe_addresses)],
+            "clusters": [hub_cluster(settings, folder), admin_cluster(admin, clients)],
+        },
+        "bootstrap_extensions": [
+            extension("envoy.bootstrap.internal_listener", "bootstrap.internal_listener.v3.InternalListener", internal),
+        ],
+        "layered_runtime": {"layers": [{"name": "fairlead", "static_layer": {
+            CLIENTS_KEY: clients,
+            // Otherwise a reply that is larger than the MTU is dropped, not fragmented.
+            "envoy.reloadable_features.udp_set_do_not_fragment": false,
+            // Otherwise Envoy rewrites old commands in a header's value, even escaped ones.
+            "envoy.reloadable_features.remove_legacy_route_formatter": true,
+            // Validation bounds tenants' expressions. Envoy's own bound would refuse a table for an everyday one.
+            "re2.max_program_size.error_level": 1_000_000,
+        }}, {"name": RUNTIME, "rtds_layer": {"name": RUNTIME, "rtds_config": from_hub}}]},
+        // A worker makes its copy of a cluster when it first needs it.
+        "cluster_manager": {"enable_deferred_cluster_creation": true},
+        "overload_manager": overload_manager(settings),
+        "stats_config": stats::config(),
+        "deferred_stat_options": {"enable_deferred_creation_stats": true},
+    })
+}
+
+/// The files to put beside the certificates, by name. They make Envoy read the certificates again whenever something
+/// is moved into the directory, as when the kubelet updates a Secret.
+pub fn credential_files() -> Vec<(&'static str, String)> {
+    credential_files_in(CREDENTIALS_DIR)
+}
+
+fn credential_files_in(folder: &str) -> Vec<(&'static str, String)> {
+    let file = |name: &str| json!({"filename": format!("{folder}/{name}")});
+    let watched = json!({"path": folder});
+    let identity = json!({"name": IDENTITY, "tls_certificate": {
+        "certificate_chain": file("tls.crt"),
+        "private_key": file("tls.key"),
+        "watched_directory": watched,
+    }});
+    let authority = json!({"name": AUTHORITY, "validation_context": {
+        "trusted_ca": file("ca.crt"),
+        "match_typed_subject_alt_names": [{"san_type": "DNS", "matcher": {"exact": HUB_SERVER_NAME}}],
+        "watched_directory": watched,
+    }});
+    let document = |secret| json!({"resources": [typed("transport_sockets.tls.v3.Secret", secret)]}).to_string();
+    vec![(IDENTITY, document(identity)), (AUTHORITY, document(authority))]
+}
+
+fn hub_cluster(settings: &Bootstrap, folder: &str) -> Value {
+    let secret = |name: &str| {
+        let source = json!({"path": format!("{folder}/{name}")});
+        json!({"name": name, "sds_config": {"path_config_source": source, "resource_api_version": "V3"}})
+    };
+    let tls = json!({"sni": HUB_SERVER_NAME, "common_tls_context": {
+        "tls_params": {"tls_minimum_protocol_version": "TLSv1_3", "tls_maximum_protocol_version": "TLSv1_3"},
+        "alpn_protocols": ["h2"],
+        "tls_certificate_sds_secret_configs": [secret(IDENTITY)],
+        "validation_context_sds_secret_config": secret(AUTHORITY),
+    }});
+    let transport = extension("envoy.transport_sockets.tls", "transport_sockets.tls.v3.UpstreamTlsContext", tls);
+    let script = json!({"default_source_code": {"inline_string": SCRIPT}});
+    let http2 = json!({
+        "explicit_http_config": {"http2_protocol_options": {"connection_keepalive": {"interval": "5s", "timeout": "5s"}}},
+        "http_filters": [
+            extension("envoy.filters.http.lua", "filters.http.lua.v3.Lua", script),
+            extension("envoy.filters.http.upstream_codec", "filters.http.upstream_codec.v3.UpstreamCodec", json!({})),
+        ],
+    });
+    let lookup = match [Family::IPv4, Family::IPv6].map(|family| settings.families.contains(&family)) {
+        [true, false] => "V4_ONLY",
+        [false, true] => "V6_ONLY",
+        _ => "V4_PREFERRED",
+    };
+    let address = json!({"socket_address": {"address": settings.hub_host, "port_value": settings.hub_port}});
+    json!({
+        "name": "hub",
+        "type": if settings.hub_host.parse::<IpAddr>().is_ok() { "STATIC" } else { "STRICT_DNS" },
+        "dns_lookup_family": lookup,
+        "connect_timeout": "3s",
+        "load_assignment": one_endpoint("hub", address),
+        "typed_extension_protocol_options": {format!("envoy.extensions.{HTTP_OPTIONS}"): typed(HTTP_OPTIONS, http2)},
+        "transport_socket": transport,
+    })
+}
+
+fn admin_cluster(socket: &str, clients: u32) -> Value {
+    let address = json!({"pipe": {"path": socket}});
+    // A connection that was kept open would count against the limit on clients.
+    let options = json!({
+        "explicit_http_config": {"http_protocol_options": {}},
+        "common_http_protocol_options": {"max_requests_per_connection": 1},
+    });
+    json!({
+        "name": ADMIN_CLUSTER,
+        // The hub gives this cluster the limit on clients, so what remains of it shows that limit at each scrape.
+        "alt_stat_name": "budget",
+        "circuit_breakers": {"thresholds": [{"max_connections": clients, "track_remaining": true}]},
+        "connect_timeout": "1s",
+        "load_assignment": one_endpoint(ADMIN_CLUSTER, address),
+        "typed_extension_protocol_options": {format!("envoy.extensions.{HTTP_OPTIONS}"): typed(HTTP_OPTIONS, options)},
+    })
+}
+
+fn probe_listener(addresses: &[IpAddr]) -> Value {
+    let get = json!({"name": ":method", "string_match": {"exact": "GET"}});
+    let routes = PROBE_PATHS.map(|path| {
+        let condition = match path.split_once('?') {
+            Some((bare, _)) => {
+                json!({"path": bare, "headers": [get, {"name": ":path", "string_match": {"exact": path}}]})
+            }
+            None => json!({"path": path, "headers": [get]}),
+        };
+        json!({"match": condition, "route": {"cluster": ADMIN_CLUSTER}})
+    });
+    let manager = extension(
+        "envoy.filters.network.http_connection_manager",
+        "filters.network.http_connection_manager.v3.HttpConnectionManager",
+        json!({
+            "stat_prefix": "probe",
+            "request_headers_timeout": "10s",
+            "common_http_protocol_options": {"idle_timeout": "120s"},
+            "route_config": {"virtual_hosts": [{"name": "probe", "domains": ["*"], "routes": routes}]},
+            "http_filters": [extension("envoy.filters.http.router", "filters.http.router.v3.Router", json!({}))],
+        }),
+    );
+    let mut addresses = addresses.iter().map(|ip| json!({"socket_address": {"address": ip, "port_value": PROBE_PORT}}));
+    json!({
+        "name": "probe",
+        "address": addresses.next(),
+        "additional_addresses": addresses.map(|address| json!({"address": address})).collect::<Vec<_>>(),
+        // A full Envoy that failed its probes would push its load onto the others.
+        "ignore_global_conn_limit": true,
+        "bypass_overload_manager": true,
+        "filter_chains": [{"filters": [manager]}],
+    })
+}
+
+fn overload_manager(settings: &Bootstrap) -> Value {
+    const HEAP: &str = "envoy.resource_monitors.fixed_heap";
+    const UNLIMITED: u64 = 1 << 50;
+    let bytes = settings.max_heap_bytes.filter(|bytes| *bytes > 0).unwrap_or(UNLIMITED);
+    let heap = json!({"max_heap_size_bytes_runtime": {"runtime_key": HEAP_KEY, "default_value": bytes}});
+    let at = |kind: &str, name: &str, share: f64| json!({"name": format!("envoy.{kind}.{name}"), "triggers": [{"name": HEAP, "threshold": {"value": share}}]});
+    json!({
+        "refresh_interval": "0.25s",
+        // Envoy sorts streams into eight sizes from this one. The highest, which goes first, is that of a full buffer.
+        "buffer_factory_config": {"minimum_account_to_track_power_of_two": BUFFER_BYTES.ilog2() - 7},
+        "resource_monitors": [extension(HEAP, "resource_monitors.fixed_heap.v3.FixedHeapConfig", heap)],
+        "actions": [
+            at("overload_actions", "shrink_heap", 0.9),
+            // A limit on connections does not bound the buffers of their HTTP/2 streams. Envoy resets up to 50 of the
+            // largest whenever the pressure changes within this range, so the range reaches to the top.
+            {"name": "envoy.overload_actions.reset_high_memory_stream", "triggers": [{"name": HEAP, "scaled": {
+                "scaling_threshold": 0.8,
+                "saturation_threshold": 1.0,
+            }}]},
+            at("overload_actions", "reject_incoming_connections", 0.95),
+            at("overload_actions", "stop_accepting_requests", 0.98),
+        ],
+        // The buffers of open connections can still grow. Closing those that send is better than losing all.
+        "loadshed_points": [at("load_shed_points", "tcp_proxy_on_data", 1.0)],
+    })
+}
+
+fn one_endpoint(cluster: &str, address: Value) -> Value {
+    json!({"cluster_name": cluster, "endpoints": [{"lb_endpoints": [{"endpoint": {"address": address}}]}]})
+}
+
+fn extension(name: &str, message: &str, fields: Value) -> Value {
+    json!({"name": name, "typed_config": typed(message, fields)})
+}
+
+fn typed(message: &str, mut fields: Value) -> Value {
+    fields["@type"] = json!(format!("type.googleapis.com/envoy.extensions.{message}"));
+    fields
+}
+
+/// The address that stands for all of a family's, for each of `families`, in a fixed order.
+pub fn wildcard_addresses(families: &[Family]) -> impl Iterator<Item = IpAddr> {
+    let all = [IpAddr::from(Ipv4Addr::UNSPECIFIED), IpAddr::from(Ipv6Addr::UNSPECIFIED)];
+    all.into_iter().filter(|ip| families.contains(&Family::of(*ip)))
+}

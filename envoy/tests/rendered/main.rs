@@ -1,0 +1,34 @@
+//! Resolves and renders models as the hub does, and tries the result on a real Envoy on loopback.
+#![cfg(test)]
+
+mod arbitrary;
+mod arbitrary_routes;
+mod budget;
+mod changes;
+mod choice;
+mod control;
+mod destinations;
+mod failover;
+mod filters;
+mod golden;
+mod guards;
+mod health;
+mod limits;
+mod precedence;
+mod rig;
+mod servers;
+mod sign_in;
+mod traffic;
+mod withdrawal;
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+
+/// One generator for each seed below `count`, or only for the seed in `SEED`. A failing test prints its seed last.
+fn seeded(count: u64) -> impl Iterator<Item = StdRng> {
+    let chosen = std::env::var("SEED").ok().map(|seed| seed.parse::<u64>().unwrap());
+    chosen.map_or(0..count, |seed| seed..seed + 1).map(|seed| {
+        println!("SEED={seed}");
+        StdRng::seed_from_u64(seed)
+    })
+}

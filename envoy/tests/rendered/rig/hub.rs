@@ -1,0 +1,98 @@
+//! The least of a hub: one fleet behind mTLS.
+
+use std::fs;
+use std::net::Ipv4Addr;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use fairlead_bootstrap::{CREDENTIALS_DIR, credential_files};
+use fairlead_envoy::{Fleet, Fleets, ads_service};
+use fairlead_proto::HUB_SERVER_NAME;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tokio::sync::watch;
+use tonic::Status;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig};
+
+use super::peers;
+
+pub const PROXY: &str = "fairlead-system/shared";
+
+pub struct Hub {
+    pub fleet: Arc<Fleet>,
+    pub port: u16,
+    pub door: Arc<Door>,
+    authority: CertifiedIssuer<'static, KeyPair>,
+}
+
+pub struct Door {
+    fleet: Arc<Fleet>,
+    pub caught_up: watch::Sender<bool>,
+    pub knocks: AtomicUsize,
+    pub announcements: AtomicUsize,
+}
+
+#[tonic::async_trait]
+impl Fleets for Door {
+    async fn open(&self, _: &http::Extensions) -> Result<(String, Arc<Fleet>), Status> {
+        self.knocks.fetch_add(1, Ordering::SeqCst);
+        self.caught_up.subscribe().wait_for(|caught_up| *caught_up).await.unwrap();
+        Ok((PROXY.into(), self.fleet.clone()))
+    }
+
+    fn reports_changed(&self, _: &str) {
+        self.announcements.fetch_add(1, Ordering::SeqCst);
+    }
+}
+
+impl Hub {
+    pub fn start() -> Self {
+        Self::named(HUB_SERVER_NAME)
+    }
+
+    /// A hub whose certificate is for `name`.
+    pub fn named(name: &str) -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, "authority");
+        let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        let fleet = Arc::<Fleet>::default();
+        let caught_up = watch::Sender::new(true);
+        let door = Arc::new(Door { fleet: fleet.clone(), caught_up, knocks: 0.into(), announcements: 0.into() });
+        let hub = Self { fleet, port: peers::port(), door, authority };
+
+        let (certificate, key) = hub.issue(name);
+        let tls = ServerTlsConfig::new()
+            .identity(Identity::from_pem(certificate, key))
+            .client_ca_root(Certificate::from_pem(hub.authority.pem()));
+        let incoming = TcpIncoming::bind((Ipv4Addr::LOCALHOST, hub.port).into()).unwrap().with_nodelay(Some(true));
+        let router = Server::builder().tls_config(tls).unwrap().add_service(ads_service(hub.door.clone()));
+        tokio::spawn(router.serve_with_incoming(incoming));
+        hub
+    }
+
+    /// Writes or replaces an Envoy's credentials as the kubelet does: all at once, by swapping one link.
+    pub fn mount_credentials(&self, dir: &Path) {
+        let generation = format!("..{}", self.port);
+        fs::create_dir_all(dir.join(&generation)).unwrap();
+        let (certificate, key) = self.issue("envoy.test");
+        let mut files = vec![("tls.crt", certificate), ("tls.key", key), ("ca.crt", self.authority.pem())];
+        files.extend(credential_files());
+        for (name, text) in files {
+            fs::write(dir.join(&generation).join(name), text.replace(CREDENTIALS_DIR, dir.to_str().unwrap())).unwrap();
+            if !dir.join(name).is_symlink() {
+                symlink(Path::new("..data").join(name), dir.join(name)).unwrap();
+            }
+        }
+        symlink(generation, dir.join("..data_tmp")).unwrap();
+        fs::rename(dir.join("..data_tmp"), dir.join("..data")).unwrap();
+    }
+
+    fn issue(&self, name: &str) -> (String, String) {
+        let key = KeyPair::generate().unwrap();
+        let certificate = CertificateParams::new([name.to_owned()]).unwrap().signed_by(&key, &self.authority).unwrap();
+        (certificate.pem(), key.serialize_pem())
+    }
+}

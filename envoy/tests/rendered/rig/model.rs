@@ -1,0 +1,179 @@
+//! The renderer's input, owned and editable.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+
+use fairlead_envoy::{
+    Balancer, Directory, EndpointLimits, Exported, Nodes, Prepared, Resource, Tenancy, destination_id, render,
+    render_destination, render_secret, render_servers,
+};
+use fairlead_proto::{
+    Destination, ExportRef, Family, Listener, LoadBalancer, Node, NodeAddress, NodePort, NodeSet, Port, Protocol,
+    Route, Secret, SecretKind, Upstream, backend, validate,
+};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{BOTH, peers};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Model {
+    pub tenant: String,
+    pub name: String,
+    pub spec: LoadBalancer,
+    pub nodes: NodeSet,
+    /// By `80/TCP` and the like.
+    pub listener_ports: BTreeMap<String, u16>,
+    pub families: Vec<Family>,
+    #[serde(default)]
+    pub subset_size: u32,
+    #[serde(skip)]
+    pub endpoint_limits: EndpointLimits,
+    #[serde(default)]
+    pub front_enforces_ranges: bool,
+    #[serde(default)]
+    pub pooled: bool,
+    #[serde(default)]
+    pub admitted_ranges: Vec<String>,
+    #[serde(default)]
+    pub health_port_is_silent: bool,
+    pub tenant_connection_limit: Option<u32>,
+    pub allowed_domains: Option<Vec<String>>,
+    #[serde(default)]
+    pub routes: Vec<Route>,
+    #[serde(default)]
+    pub secrets: BTreeMap<String, Secret>,
+    /// Certificates that the renderer is told of, though the fleet lacks them.
+    #[serde(default)]
+    pub promised: BTreeSet<String>,
+    /// By the exported name.
+    #[serde(skip)]
+    pub exports: BTreeMap<String, (NodePort, Nodes)>,
+}
+
+impl Directory for Model {
+    fn export(&self, export: &ExportRef, _: Protocol) -> Option<Exported<'_>> {
+        self.exports.get(&export.name).map(|(node_port, nodes)| Exported { node_port, nodes })
+    }
+
+    fn secret(&self, name: &str) -> Option<SecretKind> {
+        self.secrets.get(name).map(Secret::kind).or(self.promised.contains(name).then_some(SecretKind::Certificate))
+    }
+}
+
+/// The address of the node numbered `index`.
+pub fn node_ip(index: u8) -> Ipv4Addr {
+    Ipv4Addr::new(127, 77, 0, index + 1)
+}
+
+pub fn node(index: u8) -> Node {
+    let addresses = vec![NodeAddress { ip: node_ip(index).to_string(), since: 0 }];
+    Node { name: format!("node-{index}"), addresses, ..Default::default() }
+}
+
+impl Model {
+    /// A Service of the tenant `east` with one port over `protocol`, and a NodePort on which nothing listens yet.
+    pub fn new(name: &str, protocol: &str, nodes: u8) -> Self {
+        let backend = json!({"weight": 1, "nodePort": {"port": peers::port(), "families": ["IPv4"]}});
+        let spec = json!({
+            "origin": {"kind": "Service", "namespace": "shop", "name": name, "uid": "1"},
+            "addressing": {"families": ["IPv4"]},
+            "listeners": [{"port": 80, "protocol": protocol, "backends": [backend]}],
+        });
+        Self {
+            tenant: "east".into(),
+            name: name.into(),
+            spec: serde_json::from_value(spec).unwrap(),
+            nodes: NodeSet { nodes: (0..nodes).map(node).collect(), health_port: 0 },
+            listener_ports: [(format!("80/{protocol}"), peers::port())].into(),
+            families: BOTH.into(),
+            subset_size: 0,
+            endpoint_limits: EndpointLimits::default(),
+            front_enforces_ranges: false,
+            pooled: false,
+            admitted_ranges: Vec::new(),
+            health_port_is_silent: false,
+            tenant_connection_limit: None,
+            allowed_domains: None,
+            routes: Vec::new(),
+            secrets: BTreeMap::new(),
+            promised: BTreeSet::new(),
+            exports: BTreeMap::new(),
+        }
+    }
+
+    pub fn render(&self) -> Vec<Resource> {
+        validate::load_balancer(&self.spec).unwrap();
+        validate::node_set(&self.nodes).unwrap();
+        self.routes.iter().for_each(|route| validate::route(route).unwrap());
+        let routes: Vec<_> = self.routes.iter().map(|route| Prepared::new(&self.tenant, route)).collect();
+        let mut destinations = BTreeMap::<_, Vec<&Destination>>::new();
+        for destination in self.routes.iter().flat_map(|route| &route.destinations) {
+            destinations.entry(destination_id(destination)).or_default().push(destination);
+        }
+        self.as_balancer(|balancer| {
+            let mut resources = render(balancer);
+            resources.extend(self.spec.listeners.iter().flat_map(|one| render_servers(balancer, one.key(), &routes)));
+            resources.extend(destinations.into_values().flat_map(|alike| render_destination(&balancer.tenancy, alike)));
+            resources.extend(self.secrets.iter().flat_map(|(name, secret)| render_secret(&self.tenant, name, secret)));
+            resources
+        })
+    }
+
+    pub fn as_balancer<T>(&self, with: impl FnOnce(&Balancer) -> T) -> T {
+        with(&Balancer {
+            tenancy: Tenancy {
+                tenant: &self.tenant,
+                nodes: &Nodes::new(&self.nodes),
+                health_port_is_silent: self.health_port_is_silent,
+                subset_size: self.subset_size,
+                endpoint_limits: self.endpoint_limits,
+                families: &self.families,
+                connection_limit: self.tenant_connection_limit,
+                allowed_domains: self.allowed_domains.as_deref(),
+                directory: self,
+            },
+            name: &self.name,
+            spec: &self.spec,
+            listener_addresses: &BTreeMap::new(),
+            listener_ports: &self.listener_ports.iter().map(|(key, port)| (Port::parse(key).unwrap(), *port)).collect(),
+            source_ranges: self.spec.source_ranges.as_ref(),
+            enforce_source_ranges: !self.front_enforces_ranges,
+            former_ranges: &fairlead_envoy::former_ranges(self.spec.source_ranges.as_ref(), &self.admitted_ranges),
+            ranges_are_nodes: false,
+            pooled: self.pooled,
+        })
+    }
+
+    /// The port that Envoy binds for the first listener.
+    pub fn port(&self) -> u16 {
+        self.listener_ports[&self.spec.listeners[0].key().to_string()]
+    }
+
+    /// The NodePort of the first listener's first backend.
+    pub fn node_port(&self) -> u16 {
+        self.spec.listeners[0].backends[0].node_port().unwrap().port.try_into().unwrap()
+    }
+
+    pub fn listener(&mut self) -> &mut Listener {
+        &mut self.spec.listeners[0]
+    }
+
+    pub fn upstream(&mut self) -> &mut Upstream {
+        self.listener().upstream.get_or_insert_default()
+    }
+
+    pub fn target(&mut self, backend: usize) -> &mut NodePort {
+        let Some(backend::Target::NodePort(target)) = &mut self.listener().backends[backend].target else { panic!() };
+        target
+    }
+
+    /// Adds a backend with a NodePort of its own, and returns that.
+    pub fn add_backend(&mut self, weight: u32, priority: u32) -> u16 {
+        let port = peers::port();
+        let backend = json!({"weight": weight, "priority": priority, "nodePort": {"port": port, "families": ["IPv4"]}});
+        self.listener().backends.push(serde_json::from_value(backend).unwrap());
+        port
+    }
+}

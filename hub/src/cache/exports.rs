@@ -1,0 +1,141 @@
+//! Which export a peer gets under which name. What importers are told and what they may reach both come from here.
+
+use std::collections::BTreeSet;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use fairlead_api::{Export, ExportStatus};
+use fairlead_proto::ExportedName;
+use fairlead_proto::names::DEFAULT_PEER;
+use fairlead_runtime::{Change, Event, Key, Store};
+use jiff::Timestamp;
+
+use super::records::{received, trimmed};
+use super::{Provenance, Records};
+
+/// An Export.
+#[derive(Clone, Debug)]
+pub struct ExportRecord {
+    /// Its spec.
+    pub spec: fairlead_proto::Export,
+    /// Its status, empty if it has none.
+    pub status: ExportStatus,
+    /// Who wrote it.
+    pub provenance: Provenance,
+    /// See [`RECEIVED`].
+    pub received: Timestamp,
+}
+
+impl From<Export> for ExportRecord {
+    fn from(Export { metadata, spec, status }: Export) -> Self {
+        Self {
+            provenance: Provenance::new(spec.0.digest(), &metadata),
+            spec: trimmed(&spec.0),
+            status: trimmed(&status.unwrap_or_default()),
+            received: received(&metadata),
+        }
+    }
+}
+
+impl ExportRecord {
+    /// The namespace and name that it asks to have for `peer`, unless it is withheld from that peer.
+    pub fn name_for(&self, peer: &str) -> Option<Key> {
+        as_key(self.spec.names.get(peer).or_else(|| self.spec.names.get(DEFAULT_PEER))?)
+    }
+
+    /// Every name that it asks to have for some peer. A change to it affects the offers of these names alone.
+    pub fn names(&self) -> BTreeSet<Key> {
+        self.spec.names.values().filter_map(as_key).collect()
+    }
+}
+
+fn as_key(name: &ExportedName) -> Option<Key> {
+    (!name.name.is_empty()).then(|| Key::new(name.namespace.as_str(), name.name.as_str()))
+}
+
+/// The store of Exports, which can also be searched by the names that they ask for.
+#[derive(Default)]
+pub struct Exports {
+    store: Store<ExportRecord>,
+    /// The namespace of an Export, a name that it asks for, and its own name.
+    claims: BTreeSet<(Arc<str>, Key, Arc<str>)>,
+}
+
+impl Deref for Exports {
+    type Target = Store<ExportRecord>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.store
+    }
+}
+
+impl Exports {
+    /// See [`Store::apply`].
+    pub fn apply(&mut self, event: Event<ExportRecord>) -> Vec<Change<ExportRecord>> {
+        let changes = self.store.apply(event);
+        for Change { key, old } in &changes {
+            let claim = |name| (key.namespace.clone(), name, key.name.clone());
+            for name in old.iter().flat_map(|old| old.names()) {
+                self.claims.remove(&claim(name));
+            }
+            self.claims.extend(self.store.get(key).iter().flat_map(|new| new.names()).map(claim));
+        }
+        changes
+    }
+
+    /// The Exports in `namespace` that ask for `name`, for any peer.
+    pub fn claiming(&self, namespace: &Arc<str>, name: &Key) -> impl Iterator<Item = Key> + use<'_> {
+        let (namespace, name) = (namespace.clone(), name.clone());
+        let claims = self.claims.range((namespace.clone(), name.clone(), Arc::from(""))..);
+        let claims = claims.take_while(move |claim| claim.0 == namespace && claim.1 == name);
+        claims.map(|(namespace, _, export)| Key::new(namespace.clone(), export.clone()))
+    }
+}
+
+/// An export that a peer gets.
+#[derive(Clone, Debug)]
+pub struct Offered<'a> {
+    /// The namespace and name that the peer knows it by.
+    pub name: Key,
+    /// The Export.
+    pub key: Key,
+    /// Its record.
+    pub export: &'a ExportRecord,
+}
+
+impl Records {
+    /// The peers that `exporter` may export to now. It is never among them, and one that is being deleted has none.
+    pub fn peers_of<'a>(&'a self, exporter: &'a str) -> impl Iterator<Item = &'a str> {
+        let present = self.tenant(exporter).is_some_and(|tenant| !tenant.is_deleting());
+        let peers = self.in_force(exporter, |policy| policy.peers.as_deref()).filter(|_| present);
+        peers.into_iter().flatten().map(String::as_str).filter(move |peer| *peer != exporter)
+    }
+
+    /// The shared Proxies that may carry `importer`'s imports now.
+    pub fn gateways_of(&self, importer: &str) -> &[String] {
+        self.in_force(importer, |policy| policy.gateways.as_deref()).unwrap_or_default()
+    }
+
+    /// The export that `peer` gets from `exporter` under `name`. Of several that ask for the name, one that names the
+    /// peer wins over one that has it by default, and then the oldest.
+    ///
+    /// A suspended exporter's offers stand, so that mirrors keep their addresses. They carry no traffic.
+    pub fn offered(&self, exporter: &str, peer: &str, name: &Key) -> Option<Offered<'_>> {
+        self.peers_of(exporter).find(|known| *known == peer)?;
+        let claimants = self.exports.claiming(&self.namespace_of(exporter)?, name);
+        let claimants = claimants.filter_map(|key| Some((&self.exports.get(&key)?.value, key)));
+        let (export, key) = claimants
+            .filter(|(export, _)| export.name_for(peer).as_ref() == Some(name))
+            .min_by_key(|(export, _)| (!export.spec.names.contains_key(peer), export.received))?;
+        Some(Offered { name: name.clone(), key, export })
+    }
+
+    /// All that `peer` gets from `exporter`, in the order of the names.
+    #[cfg(test)]
+    pub fn offers(&self, exporter: &str, peer: &str) -> Vec<Offered<'_>> {
+        let namespace = self.namespace_of(exporter).filter(|_| self.peers_of(exporter).any(|known| known == peer));
+        let exports = namespace.iter().flat_map(|namespace| self.exports.in_namespace(namespace));
+        let names: BTreeSet<Key> = exports.filter_map(|(_, export)| export.name_for(peer)).collect();
+        names.iter().filter_map(|name| self.offered(exporter, peer, name)).collect()
+    }
+}

@@ -1,0 +1,29 @@
+//! The credentials that the hub keeps in Secrets: its CA, each tenant's join token and agent, and each Proxy's certificate.
+
+pub mod create_ca;
+pub mod enrolment;
+pub mod envoy;
+#[cfg(test)]
+pub mod fixture;
+pub mod keyring;
+pub mod live;
+mod secret;
+#[cfg(test)]
+mod tests;
+pub mod tls;
+
+use fairlead_runtime::Write;
+use jiff::Timestamp;
+
+pub use self::create_ca::ensure_authority;
+pub use self::enrolment::Enrolment;
+pub use self::envoy::envoy_id;
+
+/// What keeps some Secrets as they should be.
+#[derive(Default)]
+pub struct Upkeep {
+    /// The writes to send now. They hold keys and tokens, so never log them.
+    pub writes: Vec<Write>,
+    /// When to plan again, even if nothing changes.
+    pub revisit: Option<Timestamp>,
+}

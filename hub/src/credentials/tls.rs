@@ -1,0 +1,77 @@
+//! The hub's side of a TLS handshake.
+
+use std::sync::Arc;
+
+use fairlead_pki::provider;
+use rustls::client::danger::HandshakeSignatureValid;
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::{CertificateDer, UnixTime};
+use rustls::server::NoServerSessionStorage;
+use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
+use rustls::{DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme};
+use tokio_rustls::TlsAcceptor;
+
+use crate::credentials::keyring::Keyring;
+
+/// Accepts TLS 1.3 only: earlier versions send the client's certificate in the clear.
+pub fn acceptor(keyring: Arc<Keyring>) -> Result<TlsAcceptor, Error> {
+    let provider = provider();
+    let possession = Arc::new(Possession(provider.signature_verification_algorithms));
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_protocol_versions(&[&rustls::version::TLS13])?
+        .with_client_cert_verifier(possession)
+        .with_cert_resolver(keyring);
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    // A resumed session would carry the certificate of an earlier connection past its renewal.
+    config.session_storage = Arc::new(NoServerSessionStorage {});
+    config.send_tls13_tickets = 0;
+    Ok(Arc::new(config).into())
+}
+
+/// Checks only that a client holds the key of the certificate that it shows, if it shows one.
+///
+/// **Whether that certificate is ours is decided for each call**, by `Authority::recognise`. A TLS alert could not tell
+/// the client what is wrong, and a connection would outlive the removal of its authority.
+#[derive(Debug)]
+struct Possession(WebPkiSupportedAlgorithms);
+
+impl ClientCertVerifier for Possession {
+    fn client_auth_mandatory(&self) -> bool {
+        false
+    }
+
+    fn root_hint_subjects(&self) -> &[DistinguishedName] {
+        &[]
+    }
+
+    fn verify_client_cert(
+        &self,
+        _: &CertificateDer<'_>,
+        _: &[CertificateDer<'_>],
+        _: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        Ok(ClientCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, certificate, signature, &self.0)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, certificate, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}

@@ -1,0 +1,167 @@
+//! The metrics of the agents' streams and of certificates.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use fairlead_pki::authority::CERTIFICATE;
+use fairlead_runtime::Key;
+use fairlead_runtime::metrics::{Sheet, Tally};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use tonic::{Code, Status};
+
+use crate::sync::Access;
+
+/// The start and the end of a certificate, in seconds since 1970.
+type Validity = (i64, i64);
+
+/// What a caller asks for.
+#[derive(Clone, Copy)]
+pub enum Call {
+    Join,
+    Renew,
+    Sync,
+    Xds,
+}
+
+const CALLS: [&str; 4] = ["join", "renew", "sync", "xds"];
+
+/// The open streams, and those that were not let in.
+#[derive(Default)]
+pub struct Roster {
+    /// By tenant, and then in the order in which they opened.
+    streams: Mutex<BTreeMap<(String, u64), Standing>>,
+    opened: AtomicU64,
+    denials: [AtomicU64; CALLS.len()],
+}
+
+#[derive(Clone, Default)]
+struct Standing {
+    certificate: Option<Validity>,
+    queued: usize,
+    refused: Tally<(&'static str, &'static str)>,
+}
+
+/// A stream's place in the roster, until it is dropped.
+pub struct Presence<'a> {
+    roster: &'a Roster,
+    key: (String, u64),
+}
+
+impl Roster {
+    pub fn enter(&self, tenant: &str, chain: &[CertificateDer<'_>]) -> Presence<'_> {
+        let key = (tenant.to_owned(), self.opened.fetch_add(1, Ordering::Relaxed));
+        let standing = Standing { certificate: chain.first().and_then(|leaf| validity(leaf)), ..Standing::default() };
+        self.streams.lock().insert(key.clone(), standing);
+        Presence { roster: self, key }
+    }
+
+    /// Counts a call that failed, if its credentials were the cause.
+    pub fn turned_away(&self, call: Call, status: &Status) {
+        if matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied) {
+            self.denials[call as usize].fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// An agent that reconnects may have two streams for a while. The newer one speaks for it.
+    fn by_tenant(&self) -> BTreeMap<String, Standing> {
+        self.streams.lock().iter().map(|((tenant, _), standing)| (tenant.clone(), standing.clone())).collect()
+    }
+}
+
+impl Presence<'_> {
+    /// Says how many writes wait, and how many objects of each kind are refused for each reason.
+    pub fn update(&self, queued: usize, refused: &Tally<(&'static str, &'static str)>) {
+        if let Some(standing) = self.roster.streams.lock().get_mut(&self.key) {
+            standing.queued = queued;
+            if standing.refused != *refused {
+                standing.refused = refused.clone();
+            }
+        }
+    }
+}
+
+impl Drop for Presence<'_> {
+    fn drop(&mut self) {
+        self.roster.streams.lock().remove(&self.key);
+    }
+}
+
+impl Access {
+    /// Adds this replica's agents and certificates to `sheet`, and the certificates of these Proxies' Envoys.
+    pub async fn record_metrics(&self, sheet: &mut Sheet, proxies: impl Iterator<Item = &Key>) {
+        let streams = self.roster.by_tenant();
+        sheet.gauge("connected_agents", "Agents with a stream to this replica", streams.len() as f64);
+        let queued = streams.iter().map(|(tenant, stream)| ([tenant], stream.queued as f64));
+        sheet.gauges("agent_queue_depth", "Changes of an agent that wait to be stored", ["tenant"], queued);
+        let refused = streams.iter().flat_map(|(tenant, stream)| {
+            stream.refused.iter().map(move |(&(kind, reason), count)| ([tenant.as_str(), kind, reason], count))
+        });
+        let help = "Objects whose latest version the hub does not store";
+        sheet.gauges("refused_objects", help, ["tenant", "kind", "reason"], refused);
+        let denials = self.roster.denials.iter().map(|count| count.load(Ordering::Relaxed) as f64);
+        let denials = CALLS.into_iter().map(|call| [call]).zip(denials);
+        sheet.counters("denied_calls", "Calls that were refused for their credentials", ["call"], denials);
+        let usable = f64::from(self.keyring.is_secret_usable());
+        sheet.gauge(
+            "ca_usable",
+            "Whether a new replica could start from the CA's Secret, and the CA is recorded",
+            usable,
+        );
+
+        let labels = |holder: &str, tenant: &str, proxy: &str| [holder, tenant, proxy].map(str::to_owned);
+        let authority = self.keyring.authority().and_then(|authority| validity(authority.signer()));
+        let own = self.keyring.server_certificate(Timestamp::now()).and_then(|own| validity(own.cert.first()?));
+        let mut all = vec![(labels("ca", "", ""), authority), (labels("hub", "", ""), own)];
+        all.extend(streams.iter().map(|(tenant, stream)| (labels("agent", tenant, ""), stream.certificate)));
+        for proxy in proxies {
+            all.push((labels("envoy", "", &proxy.to_string()), self.envoy_certificate(proxy)));
+            tokio::task::coop::consume_budget().await;
+        }
+        let each = |figure: fn(Validity) -> i64| {
+            all.iter().filter_map(move |(labels, validity)| Some((labels.each_ref(), figure((*validity)?) as f64)))
+        };
+        let names = ["holder", "tenant", "proxy"];
+        let (expiries, lifetimes) = (each(|(_, end)| end), each(|(start, end)| end - start));
+        sheet.gauges("certificate_expiry_timestamp_seconds", "When a certificate expires", names, expiries);
+        sheet.gauges("certificate_lifetime_seconds", "How long a certificate is valid in all", names, lifetimes);
+    }
+
+    fn envoy_certificate(&self, proxy: &Key) -> Option<Validity> {
+        let pem = self
+            .records
+            .read()
+            .secrets
+            .get(&crate::credentials::envoy::secret_key(proxy))?
+            .data
+            .get(CERTIFICATE)?
+            .clone();
+        validity(&CertificateDer::from_pem_slice(&pem).ok()?)
+    }
+}
+
+fn validity(der: &[u8]) -> Option<Validity> {
+    let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
+    Some((certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_newer_of_two_streams_speaks_for_a_tenant_which_goes_with_the_last() {
+        let roster = Roster::default();
+        let queued = || roster.by_tenant().into_values().map(|stream| stream.queued).collect::<Vec<_>>();
+        let [old, new] = [(); 2].map(|()| roster.enter("east", &[]));
+        new.update(2, &Tally::new());
+        old.update(1, &Tally::new());
+        assert_eq!(queued(), [2]);
+        drop(old);
+        assert_eq!(queued(), [2]);
+        drop(new);
+        assert!(queued().is_empty());
+    }
+}

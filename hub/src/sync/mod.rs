@@ -1,0 +1,230 @@
+//! Who may talk to the hub, and the agents' streams.
+//!
+//! ```text
+//! CA Secret ──▶ keyring ──▶ listener (TLS) ──▶ service ──Join, Renew──▶ enrolment
+//!  history ◀──────▶│             │                └───────Sync───────▶ sync: one task and one Session a stream
+//!                  ▼             ▼
+//!          fleet (Secrets)   the caller's routes, which ask `Access::envoy` who is calling
+//! ```
+//!
+//! Every decision is a synchronous function of [`Records`], which watches feed and which therefore lag. So each write
+//! names the version that it was decided on, and the two answers that a retry cannot take back, a deletion and the
+//! refusal of a certificate, are first confirmed with the API server.
+
+mod ca_history;
+mod listener;
+mod metrics;
+mod rate;
+mod service;
+mod stream;
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fairlead_proto::hub_server::HubServer;
+use fairlead_proto::limits;
+use fairlead_runtime::Key;
+use jiff::Timestamp;
+use kube::Client;
+use parking_lot::RwLock;
+use tokio::net::TcpListener;
+use tokio::sync::{oneshot, watch};
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+
+use crate::cache::Records;
+use crate::credentials::keyring::Keyring;
+use crate::credentials::{Enrolment, Upkeep, enrolment, envoy};
+use crate::sync::metrics::{Call, Roster};
+use crate::sync::rate::{Limiter, Rate};
+use crate::sync::service::AgentService;
+use crate::sync::stream::{Load, Mailboxes};
+
+/// Refused joins from one address. A NodePort makes a whole fleet look like a few addresses.
+const REFUSED_JOINS: Rate = Rate { per_second: 2, burst: 60 };
+/// Streams and certificates for one agent. Each stream costs writes to its Tenant.
+const AGENT_CALLS: Rate = Rate { per_second: 2, burst: 30 };
+/// Traces for one agent. Each costs some dozens of connects.
+const AGENT_TRACES: Rate = Rate { per_second: 4, burst: 60 };
+/// How long a stopping hub waits for its streams to record that they have ended.
+const LAST_WRITES: Duration = Duration::from_secs(1);
+
+/// Closes the connection that the request with these extensions came by. Envoy opens each new stream on the connection
+/// that it has, so nothing less sends it to another replica.
+pub fn hang_up(extensions: &http::Extensions) {
+    if let Some(peer) = extensions.get::<listener::Peer>() {
+        peer.line.cancel();
+    }
+}
+
+/// What this process knows of itself.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// This process, as in [`Records::replicas`].
+    pub replica: String,
+    /// The CA Secret.
+    pub authority: Key,
+    /// The hub's release.
+    pub version: String,
+}
+
+/// What has changed in the records.
+#[derive(Clone, Debug)]
+pub enum Changed {
+    /// The HubConfig.
+    Config,
+    /// The set of live hub processes.
+    Replicas,
+    /// A Tenant, its namespace, or whether that namespace's Secrets are listed.
+    Tenant(Arc<str>),
+    /// One of the hub's own Secrets.
+    Secret(Key),
+    /// A LoadBalancer.
+    LoadBalancer(Key),
+    /// A NodeSet.
+    NodeSet(Key),
+    /// A Route.
+    Route(Key),
+    /// A Secret that an agent sent.
+    Tls(Key),
+    /// An Export, and the names that it had or has for any peer. There are none if only its status has changed.
+    Export(Key, BTreeSet<Key>),
+}
+
+/// The hub's two doors, and the credentials that open them.
+pub struct Access {
+    client: Client,
+    settings: Settings,
+    records: Arc<RwLock<Records>>,
+    keyring: Arc<Keyring>,
+    mailboxes: Mailboxes,
+    roster: Roster,
+    load: Load,
+    refused_joins: Limiter<IpAddr>,
+    /// By the id in the certificate, so that a revoked agent cannot use up its successor's share.
+    agent_calls: Limiter<String>,
+    /// Apart, so that tracing never keeps an agent from connecting.
+    agent_traces: Limiter<String>,
+}
+
+impl Access {
+    /// Prepares to serve. The caller must not hold the lock on `records`.
+    pub fn new(client: Client, settings: Settings, records: Arc<RwLock<Records>>) -> Arc<Self> {
+        let keyring = Arc::new(Keyring::new(settings.authority.clone()));
+        keyring.refresh(&records.read(), Timestamp::now());
+        Arc::new(Self {
+            client,
+            settings,
+            records,
+            keyring,
+            mailboxes: Mailboxes::default(),
+            roster: Roster::default(),
+            load: Load::default(),
+            refused_joins: Limiter::new(REFUSED_JOINS),
+            agent_calls: Limiter::new(AGENT_CALLS),
+            agent_traces: Limiter::new(AGENT_TRACES),
+        })
+    }
+
+    /// Wakes the streams that `change` concerns. Call it after the records changed, with no lock held.
+    pub fn changed(&self, change: Changed) {
+        match &change {
+            Changed::Secret(key) if self.keyring.follows(key) => self.reload(),
+            Changed::Config => self.reload(),
+            _ => self.mailboxes.deliver(&self.records.read(), change),
+        }
+    }
+
+    /// Whether a usable CA is loaded. A CA Secret that later breaks or goes leaves the last good one in use.
+    pub fn has_authority(&self) -> bool {
+        self.keyring.authority().is_some()
+    }
+
+    /// Keeps a tenant's Secrets `agent-identity` and `join-token`. Plan again when they or the CA change.
+    pub fn plan_tenant(&self, records: &Records, tenant: &str, now: Timestamp) -> (Upkeep, Enrolment) {
+        match self.keyring.refresh(records, now) {
+            Some(authority) => enrolment::plan(records, &authority, tenant, now),
+            None => (Upkeep::default(), Enrolment::Preparing),
+        }
+    }
+
+    /// Keeps the Secret of a Proxy's Envoys: their credentials, and `files`. Plan again when it, the CA or the
+    /// HubConfig change.
+    pub fn plan_proxy(
+        &self,
+        records: &Records,
+        proxy: &Key,
+        files: &[(&'static str, String)],
+        now: Timestamp,
+    ) -> Upkeep {
+        let authority = self.keyring.refresh(records, now);
+        authority.map(|authority| envoy::plan(records, &authority, proxy, files, now)).unwrap_or_default()
+    }
+
+    /// The Proxy whose Envoy made the request with these extensions. The caller must not hold the records' lock.
+    pub fn envoy(&self, extensions: &http::Extensions) -> Result<Key, tonic::Status> {
+        let chain = extensions.get::<listener::Peer>().map_or(&[][..], |peer| &peer.chain);
+        let authority = self.keyring.require()?;
+        envoy::admit(&self.records.read(), &authority, chain, Timestamp::now())
+            .inspect_err(|status| self.roster.turned_away(Call::Xds, status))
+    }
+
+    /// The Tenant whose agent asks for a trace with these extensions. The caller must not hold the records' lock.
+    pub fn tracing_tenant(&self, extensions: &http::Extensions) -> Result<String, tonic::Status> {
+        let chain = extensions.get::<listener::Peer>().map_or(&[][..], |peer| &peer.chain);
+        let (authority, records) = (self.keyring.require()?, self.records.read());
+        let agent = service::bearer(&authority, chain, service::Purpose::Sync, records.lifetimes(), Timestamp::now())?;
+        if !matches!(enrolment::standing(&records, &agent), enrolment::Standing::Enrolled(_)) {
+            return Err(enrolment::revoked(&records, &agent));
+        }
+        match self.agent_traces.admits(&agent.id, tokio::time::Instant::now()) {
+            true => Ok(agent.tenant),
+            false => {
+                Err(tonic::Status::resource_exhausted("this tenant asks for traces too often: wait, and try again"))
+            }
+        }
+    }
+
+    /// Serves agents until `stop`, then ends their streams and returns within about a second. The port also serves
+    /// `others`, which anybody can reach. Meanwhile it keeps the CA's history.
+    ///
+    /// `catch_up` must answer when the records hold all that the API server held at the time of the call.
+    pub async fn serve_agents(
+        self: Arc<Self>,
+        listener: TcpListener,
+        others: Routes,
+        catch_up: impl Fn() -> oneshot::Receiver<()> + Send + Sync + 'static,
+        stop: CancellationToken,
+    ) -> anyhow::Result<()> {
+        self.reload();
+        let streams = watch::Sender::new(());
+        let service = AgentService::new(self.clone(), Arc::new(catch_up), stop.clone(), streams.clone());
+        let routes = others.add_service(HubServer::new(service).max_decoding_message_size(limits::MESSAGE_BYTES));
+        let last_writes = async {
+            stop.run_until_cancelled(ca_history::run(&self)).await;
+            tokio::time::timeout(LAST_WRITES, streams.closed()).await.ok();
+            Ok(())
+        };
+        tokio::try_join!(listener::serve(listener, self.keyring.clone(), routes, stop.clone()), last_writes).map(drop)
+    }
+
+    /// Serves `routes` to Envoys until `stop`, then ends their streams and returns within about a second. Anybody can
+    /// reach the routes: each must ask [`envoy`](Self::envoy) who is calling.
+    pub async fn serve_envoys(
+        self: Arc<Self>,
+        listener: TcpListener,
+        routes: Routes,
+        stop: CancellationToken,
+    ) -> anyhow::Result<()> {
+        self.reload();
+        listener::serve(listener, self.keyring.clone(), routes, stop).await
+    }
+
+    fn reload(&self) {
+        let records = self.records.read();
+        self.keyring.refresh(&records, Timestamp::now());
+        self.mailboxes.deliver(&records, Changed::Config);
+    }
+}

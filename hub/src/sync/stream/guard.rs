@@ -1,0 +1,75 @@
+//! Ends a stream whose agent, certificate or replica no longer stands.
+
+use std::sync::Arc;
+
+use fairlead_pki::authority::Authority;
+use fairlead_proto::Trust;
+use tonic::Status;
+
+use super::task::Caller;
+use super::tenure::Tenure;
+use crate::credentials::enrolment;
+use crate::credentials::enrolment::Standing;
+use crate::sync::Access;
+
+pub fn superseded() -> Status {
+    Status::aborted("the Tenant no longer names this connection: connect again")
+}
+
+/// Decides whether a stream may go on.
+pub struct Guard<'a> {
+    access: &'a Access,
+    caller: &'a Caller,
+    tenure: &'a Tenure,
+    /// Whether the records have shown this connection. Until then they describe an earlier one.
+    pub echoed: bool,
+    /// Whether the records have shown this replica's heartbeat.
+    beating: bool,
+    authority: Option<Arc<Authority>>,
+    /// What the agent has yet to hear of the CA.
+    pub news: Option<Trust>,
+}
+
+impl<'a> Guard<'a> {
+    pub fn new(access: &'a Access, caller: &'a Caller, tenure: &'a Tenure) -> Self {
+        Self { access, caller, tenure, echoed: false, beating: false, authority: None, news: None }
+    }
+
+    pub fn check(&mut self) -> Result<(), Status> {
+        self.check_records()?;
+        let authority = self.access.keyring.require()?;
+        if !self.authority.as_ref().is_some_and(|known| Arc::ptr_eq(known, &authority)) {
+            // The agent has probably renewed since it opened this stream, so this is no verdict on the agent.
+            if authority.recognise(&self.caller.chain).is_none() {
+                return Err(Status::aborted(
+                    "this stream's certificate is from a CA that has been removed: connect again",
+                ));
+            }
+            let renew = !self.caller.chain.first().is_some_and(|certificate| authority.has_signed(certificate));
+            self.news = Some(Trust { authorities: authority.bundle().to_owned(), renew });
+            self.authority = Some(authority);
+        }
+        Ok(())
+    }
+
+    fn check_records(&mut self) -> Result<(), Status> {
+        let (records, agent) = (self.access.records.read(), &self.caller.agent);
+        match enrolment::standing(&records, agent) {
+            Standing::Enrolled(namespace) if namespace == self.caller.namespace => {}
+            Standing::Revoked => return Err(enrolment::revoked(&records, agent)),
+            _ => return Err(Status::unavailable("the hub is reloading this tenant: connect again")),
+        }
+        let tenant = records.tenant(&agent.tenant).ok_or_else(superseded)?;
+        if self.tenure.holds(tenant) {
+            self.echoed = true;
+        } else if self.echoed || tenant.connection().is_some_and(|other| other.epoch > self.tenure.epoch()) {
+            return Err(superseded());
+        }
+        // A replica that is cut off from its API server lets go, so that the agent can find one that is not.
+        let beating = records.replicas.contains(&self.access.settings.replica);
+        if std::mem::replace(&mut self.beating, beating) && !beating {
+            return Err(Status::unavailable("this hub replica has lost its API server: connect again"));
+        }
+        Ok(())
+    }
+}

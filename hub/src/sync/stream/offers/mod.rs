@@ -1,0 +1,218 @@
+//! Tells one agent what its tenant may share and import. Like the session, it is synchronous and level-triggered.
+//!
+//! An importer deletes the mirrors of what a complete listing lacks. So the listing starts only when the records have
+//! caught up, and is not called complete while something that could add to it cannot be read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use fairlead_proto::hub_message::Body;
+use fairlead_proto::names::HUB_PEER;
+use fairlead_proto::{Digest, ExportedPort, Offer, Offers, Peering, limits};
+use fairlead_runtime::{Key, Store};
+use prost::Message;
+
+use super::mailbox::{Mail, Subscription};
+use crate::cache::Records;
+
+/// Offers in one review, which is how long the records stay locked.
+const REVIEW_BATCH: usize = 256;
+/// A message takes no further offer beyond this size. With the largest one, it still fits the limit on messages.
+const CHUNK_BYTES: usize = limits::MESSAGE_BYTES - 2 * limits::EXPORT_BYTES;
+
+/// An exporter, and the name that it exports something as.
+pub type OfferId = (Arc<str>, Key);
+
+pub struct Offering {
+    tenant: Arc<str>,
+    /// The tenants that have this one as a peer, with their namespaces.
+    exporters: BTreeMap<Arc<str>, Arc<str>>,
+    exporters_changed: bool,
+    /// What the agent has heard.
+    peering: Option<Peering>,
+    told: BTreeMap<OfferId, Digest>,
+    complete: bool,
+    /// What may differ from that.
+    peering_marked: bool,
+    marked: BTreeSet<OfferId>,
+    /// What did differ when it was reviewed. It never outgrows the offers, however slowly the agent reads.
+    due: BTreeSet<OfferId>,
+    may_complete: bool,
+}
+
+impl Offering {
+    /// Starts the listing. `records` must hold all that the API server held when the stream opened.
+    pub fn new(tenant: &str, records: &Records, mailbox: &mut Subscription<'_>) -> Self {
+        let mut offering = Self {
+            tenant: tenant.into(),
+            exporters: BTreeMap::new(),
+            exporters_changed: false,
+            peering: None,
+            told: BTreeMap::new(),
+            complete: false,
+            peering_marked: true,
+            marked: BTreeSet::new(),
+            due: BTreeSet::new(),
+            may_complete: false,
+        };
+        offering.follow_all(records);
+        offering.subscribe(mailbox);
+        offering
+    }
+
+    /// Notes what may have changed.
+    pub fn take(&mut self, records: &Records, mail: &Mail, mailbox: &mut Subscription<'_>) {
+        self.peering_marked |= mail.terms;
+        if mail.defaults {
+            self.follow_all(records);
+        }
+        mail.exporters.iter().for_each(|exporter| self.follow(records, exporter));
+        self.marked.extend(mail.offers.iter().cloned());
+        self.subscribe(mailbox);
+    }
+
+    /// Whether all is listed, but an unreadable object keeps the listing from being complete.
+    pub fn is_stalled(&self) -> bool {
+        !self.complete && !self.has_marks() && !self.has_messages()
+    }
+
+    /// Whether [`review`](Self::review) has work.
+    pub fn has_marks(&self) -> bool {
+        !self.marked.is_empty()
+    }
+
+    /// Works out whether some of the marked offers differ from what the agent has heard.
+    pub fn review(&mut self, records: &Records, mailbox: &mut Subscription<'_>) {
+        for _ in 0..REVIEW_BATCH {
+            let Some(id) = self.marked.pop_first() else { break };
+            if self.offer(records, &id).as_ref().map(digest) == self.told.get(&id).copied() {
+                self.due.remove(&id);
+            } else {
+                self.due.insert(id);
+            }
+        }
+        self.subscribe(mailbox);
+        self.may_complete = !self.complete && self.marked.is_empty() && !self.is_in_doubt(records);
+    }
+
+    /// Whether [`next_message`](Self::next_message) may have something.
+    pub fn has_messages(&self) -> bool {
+        self.peering_marked || self.may_complete || !self.due.is_empty()
+    }
+
+    /// The next message, built from `records` as they are now. Call it only when the message can be sent.
+    pub fn next_message(&mut self, records: &Records, mailbox: &mut Subscription<'_>) -> Option<Body> {
+        if std::mem::take(&mut self.peering_marked) {
+            let peers = records.peers_of(&self.tenant).map(str::to_owned).collect();
+            let peering = Peering { peers, gateways: records.gateways_of(&self.tenant).to_vec() };
+            if self.peering.replace(peering.clone()).as_ref() != Some(&peering) {
+                return Some(Body::Peering(peering));
+            }
+        }
+
+        let (mut chunk, mut bytes) = (Offers::default(), 0);
+        for _ in 0..limits::CHUNK_ENTRIES {
+            let Some(id) = (bytes < CHUNK_BYTES).then(|| self.due.pop_first()).flatten() else { break };
+            let (list, offer) = match self.offer(records, &id) {
+                Some(offer) if self.told.insert(id.clone(), digest(&offer)) != Some(digest(&offer)) => {
+                    (&mut chunk.offered, offer)
+                }
+                None if self.told.remove(&id).is_some() => (&mut chunk.withdrawn, bare(&id)),
+                _ => continue,
+            };
+            bytes += offer.encoded_len();
+            list.push(offer);
+        }
+        let completes = std::mem::take(&mut self.may_complete) && self.confirm_listing(records);
+        self.subscribe(mailbox);
+        self.complete |= completes;
+        chunk.complete = self.complete;
+        (completes || bytes > 0).then_some(Body::Offers(chunk))
+    }
+
+    /// Makes `mailbox` hear of the present exporters. It ends each use of the records, so that they are still locked.
+    fn subscribe(&mut self, mailbox: &mut Subscription<'_>) {
+        if std::mem::take(&mut self.exporters_changed) {
+            mailbox.follow(self.exporters.keys());
+        }
+    }
+
+    /// Whether the agent has heard of every offer in `records`, which may be ahead of the mail.
+    fn confirm_listing(&mut self, records: &Records) -> bool {
+        if self.has_marks() || !self.due.is_empty() {
+            return false;
+        }
+        self.follow_all(records);
+        for (exporter, namespace) in &self.exporters {
+            let names = records.exports.in_namespace(namespace).filter_map(|(_, export)| export.name_for(&self.tenant));
+            self.marked.extend(names.map(|name| (exporter.clone(), name)).filter(|id| !self.told.contains_key(id)));
+        }
+        !self.has_marks() && !self.is_in_doubt(records)
+    }
+
+    fn follow_all(&mut self, records: &Records) {
+        let known: Vec<_> = self.exporters.keys().cloned().collect();
+        let tenants = records.tenants.iter().map(|(key, _)| &key.name);
+        known.iter().chain(tenants).for_each(|exporter| self.follow(records, exporter));
+    }
+
+    /// Marks all offers of `exporter` if it has begun or ceased to export to this tenant.
+    fn follow(&mut self, records: &Records, exporter: &Arc<str>) {
+        // What is exported to the management cluster is not for a Tenant that has its name.
+        let peered = &*self.tenant != HUB_PEER && records.peers_of(exporter).any(|peer| *peer == *self.tenant);
+        let namespace = peered.then(|| records.namespace_of(exporter)).flatten();
+        if namespace.as_ref() == self.exporters.get(exporter) {
+            return;
+        }
+        let told = self.told.range((exporter.clone(), Key::new("", ""))..).map(|(id, _)| id);
+        self.marked.extend(told.take_while(|id| id.0 == *exporter).cloned());
+        let exports = namespace.iter().flat_map(|namespace| records.exports.in_namespace(namespace));
+        let names = exports.filter_map(|(_, export)| export.name_for(&self.tenant));
+        self.marked.extend(names.map(|name| (exporter.clone(), name)));
+        match namespace {
+            Some(namespace) => self.exporters.insert(exporter.clone(), namespace),
+            None => self.exporters.remove(exporter),
+        };
+        self.exporters_changed = true;
+    }
+
+    /// An importer gets no NodePort, with which it could bypass the hub.
+    fn offer(&mut self, records: &Records, id: &OfferId) -> Option<Offer> {
+        // The records may be ahead of the mail. A peering that goes and comes back must be seen to have done both.
+        self.follow(records, &id.0);
+        self.exporters.get(&id.0)?;
+        let export = &records.offered(&id.0, &self.tenant, &id.1)?.export.spec;
+        let port = |port: &ExportedPort| ExportedPort {
+            name: port.name.clone(),
+            app_protocol: port.app_protocol.clone(),
+            node_port: None,
+            ..*port
+        };
+        Some(Offer { labels: export.labels.clone(), ports: export.ports.iter().map(port).collect(), ..bare(id) })
+    }
+
+    /// Whether an object that has never been read could add to the offers.
+    fn is_in_doubt(&self, records: &Records) -> bool {
+        fn never_read<T>(store: &Store<T>) -> impl Iterator<Item = &Key> {
+            store.unreadable_keys().filter(|key| store.get(key).is_none())
+        }
+        never_read(&records.configs).chain(never_read(&records.tenants)).next().is_some()
+            || never_read(&records.exports).any(|key| self.exporters.values().any(|its| *its == key.namespace))
+    }
+}
+
+fn bare((exporter, Key { namespace, name }): &OfferId) -> Offer {
+    Offer {
+        exporter: exporter.to_string(),
+        namespace: namespace.to_string(),
+        name: name.to_string(),
+        ..Offer::default()
+    }
+}
+
+fn digest(offer: &Offer) -> Digest {
+    Digest::of(offer.encode_to_vec())
+}
+
+#[cfg(test)]
+mod tests;

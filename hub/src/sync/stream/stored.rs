@@ -1,0 +1,231 @@
+//! A tenant's objects as the API server has them: how to read one, and how to write one.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use fairlead_api::{Export, LoadBalancer, NodeSet, Route, labels, names};
+use fairlead_proto::names::is_secret;
+use fairlead_proto::put::Object;
+use fairlead_proto::{Condition, Digest, Put, Status};
+use fairlead_runtime::{Action, Key, Stamp, Store, Write, conditions};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::json;
+
+use super::item::{Item, Kind};
+use crate::cache::{Provenance, Records, TlsRecord};
+
+const SHOWN_ADDRESSES: usize = 16;
+
+/// On whose behalf a stream writes.
+#[derive(Clone, Debug)]
+pub struct Author {
+    pub tenant: String,
+    pub namespace: Arc<str>,
+    pub cluster: String,
+    pub epoch: i64,
+    /// See [`labels::AGENT`].
+    pub agent: String,
+}
+
+/// An object that exists. Of one that cannot be read, only what an earlier version said is known.
+pub struct Stored<'a> {
+    pub stamp: &'a Stamp,
+    /// `None` if it cannot be read.
+    pub digest: Option<Digest>,
+    pub cluster: &'a str,
+    pub epoch: i64,
+    /// Whether it is a load balancer whose address the leader has yet to decide on, as after a restore.
+    pub undecided: bool,
+}
+
+pub fn get<'a>(records: &'a Records, namespace: &Arc<str>, item: &Item) -> Option<Stored<'a>> {
+    fn read<'a, T>(store: &'a Store<T>, key: &Key, of: fn(&T) -> &Provenance) -> Option<Stored<'a>> {
+        let (entry, unreadable) = (store.get(key), store.unreadable(key));
+        let provenance = entry.map(|entry| of(entry));
+        Some(Stored {
+            stamp: unreadable.map(|(stamp, _)| stamp).or(entry.map(|entry| &entry.stamp))?,
+            digest: provenance.filter(|_| unreadable.is_none()).map(|provenance| provenance.digest),
+            cluster: provenance.map_or("", |provenance| &provenance.cluster),
+            epoch: provenance.map_or(0, |provenance| provenance.epoch),
+            undecided: false,
+        })
+    }
+    let key = item.key(namespace);
+    match item.kind {
+        Kind::NodeSet => read(&records.node_sets, &key, |record| &record.provenance),
+        // Whatever label somebody puts on one of the hub's own Secrets, no stream sees it.
+        Kind::Secret => read(&records.tls, &key, |record| &record.provenance).filter(|_| is_secret(&item.name)),
+        Kind::Export => read(&records.exports, &key, |record| &record.provenance),
+        Kind::LoadBalancer => {
+            let undecided = records.balancers.get(&key).is_some_and(|record| record.is_undecided());
+            Some(Stored { undecided, ..read(&records.balancers, &key, |record| &record.provenance)? })
+        }
+        Kind::Route => read(&records.routes, &key, |record| &record.provenance),
+    }
+}
+
+/// The room that the last readable version takes. NodeSets take none, so nothing can hold up a change of nodes.
+pub fn footprint(records: &Records, namespace: &Arc<str>, item: &Item) -> usize {
+    let key = item.key(namespace);
+    let bytes = match item.kind {
+        Kind::NodeSet => None,
+        Kind::Secret => records.tls.get(&key).map(|record| record.spec.footprint()),
+        Kind::Export => records.exports.get(&key).map(|record| record.spec.footprint()),
+        Kind::LoadBalancer => records.balancers.get(&key).map(|record| record.spec.footprint()),
+        Kind::Route => records.routes.get(&key).map(|record| record.spec.footprint()),
+    };
+    bytes.unwrap_or_default()
+}
+
+/// Every object of one kind in `namespace`, readable or not.
+pub fn all(records: &Records, namespace: &str, kind: Kind) -> Vec<Item> {
+    fn list<T>(store: &Store<T>, namespace: &str, kind: Kind) -> Vec<Item> {
+        let unreadable = store.unreadable_keys().filter(|key| *key.namespace == *namespace);
+        let keys = store.in_namespace(namespace).map(|(key, _)| key).chain(unreadable);
+        keys.map(|key| Item::new(kind, key.name.clone())).collect()
+    }
+    match kind {
+        Kind::NodeSet => list(&records.node_sets, namespace, kind),
+        Kind::Secret => list(&records.tls, namespace, kind),
+        Kind::Export => list(&records.exports, namespace, kind),
+        Kind::LoadBalancer => list(&records.balancers, namespace, kind),
+        Kind::Route => list(&records.routes, namespace, kind),
+    }
+}
+
+/// The epoch of each object in `namespace`.
+pub fn epochs<'a>(records: &'a Records, namespace: &'a Arc<str>) -> impl Iterator<Item = i64> {
+    let items = Kind::ALL.into_iter().flat_map(|kind| all(records, namespace, kind));
+    items.filter_map(|item| Some(get(records, namespace, &item)?.epoch))
+}
+
+/// The objects from `cluster` that send to its nodes.
+pub fn users_of_nodes(records: &Records, namespace: &Arc<str>, cluster: &str) -> impl Iterator<Item = Item> {
+    let kinds = Kind::ALL.into_iter().filter(|kind| kind.uses_nodes());
+    let items = kinds.flat_map(move |kind| all(records, namespace, kind));
+    items.filter(move |item| get(records, namespace, item).is_some_and(|stored| stored.cluster == cluster))
+}
+
+/// What to tell the agent of an object, once the leader has decided on its present spec. Some kinds have no status.
+pub fn status(records: &Records, namespace: &Arc<str>, item: &Item) -> Option<Status> {
+    let key = item.key(namespace);
+    let mut status = Status { kind: item.kind.wire(), name: item.name.to_string(), ..Status::default() };
+    let (provenance, all, verdict) = match item.kind {
+        Kind::NodeSet | Kind::Secret => return None,
+        Kind::Export => {
+            let record = records.exports.get(&key)?;
+            status.importers.clone_from(&record.status.importers);
+            (&record.provenance, &record.status.conditions, names::ACCEPTED)
+        }
+        Kind::LoadBalancer => {
+            let record = records.balancers.get(&key)?;
+            status.addresses.clone_from(&record.status.addresses);
+            status.addresses_pending = record.status.addresses_pending;
+            (&record.provenance, &record.status.conditions, names::READY)
+        }
+        Kind::Route => {
+            let record = records.routes.get(&key)?;
+            (&record.provenance, &record.status.conditions, names::ACCEPTED)
+        }
+    };
+    conditions::find(all, verdict).filter(|decided| decided.observed_generation == provenance.generation)?;
+    let conditions = all.iter().map(|condition| Condition {
+        r#type: condition.type_.clone(),
+        holds: condition.status == "True",
+        reason: condition.reason.clone(),
+        message: condition.message.clone(),
+    });
+    Some(Status { digest: provenance.digest.as_bytes().to_vec(), conditions: conditions.collect(), ..status })
+}
+
+impl Author {
+    /// Stores a valid object: creates it, or replaces the version that `records` have.
+    pub fn write(
+        &self,
+        records: &Records,
+        item: &Item,
+        put: Put,
+        received: Timestamp,
+        now: Timestamp,
+    ) -> Option<Write> {
+        let key = item.key(&self.namespace);
+        let mut annotations = BTreeMap::new();
+        let mut note = |key: &str, value: String| drop(annotations.insert(key.to_owned(), value));
+        note(labels::CLUSTER, self.cluster.clone());
+        note(labels::EPOCH, self.epoch.to_string());
+        let first = |earlier: Option<Timestamp>| format!("{:.9}", earlier.unwrap_or(received));
+        let labels = |origin| json!(labels::of(Some(&self.tenant), origin));
+
+        let mut object = put.object?;
+        let (labels, pointer, content) = match &mut object {
+            Object::NodeSet(set) => {
+                note(labels::AGENT, self.agent.clone());
+                self.date_addresses(records, set, now);
+                (labels(None), "/spec", json!(set))
+            }
+            Object::Secret(secret) => {
+                let Secret { metadata, data, .. } = TlsRecord::stored(&self.tenant, secret);
+                metadata.annotations.into_iter().flatten().for_each(|(key, value)| note(&key, value));
+                (json!(metadata.labels), "/data", json!(data))
+            }
+            Object::Export(export) => {
+                note(labels::RECEIVED, first(records.exports.get(&key).map(|record| record.received)));
+                (labels(export.origin.as_ref()), "/spec", json!(export))
+            }
+            Object::LoadBalancer(balancer) => {
+                note(labels::RECEIVED, first(records.balancers.get(&key).map(|record| record.received)));
+                let shown = put.shown_addresses.iter().filter_map(|address| address.parse::<IpAddr>().ok());
+                let shown: Vec<_> = shown.take(SHOWN_ADDRESSES).map(|ip| ip.to_canonical().to_string()).collect();
+                if !shown.is_empty() {
+                    note(labels::SHOWN_ADDRESSES, shown.join(","));
+                }
+                (labels(balancer.origin.as_ref()), "/spec", json!(balancer))
+            }
+            Object::Route(route) => {
+                note(labels::RECEIVED, first(records.routes.get(&key).map(|record| record.received)));
+                (labels(route.origin.as_ref()), "/spec", json!(route))
+            }
+        };
+
+        if let Some(stored) = get(records, &self.namespace, item) {
+            let fields =
+                vec![("/metadata/labels", labels), ("/metadata/annotations", json!(annotations)), (pointer, content)];
+            return Some(self.act(item, Action::Replace(stored.stamp.clone(), fields)));
+        }
+        // A creation fails if the name is taken, so it cannot overwrite a Secret that no agent sent.
+        let mut body = json!({"metadata": {"labels": labels, "annotations": annotations}});
+        body[&pointer[1..]] = content;
+        Some(match item.kind {
+            Kind::NodeSet => Write::create::<NodeSet>(&key, body),
+            Kind::Secret => Write::create::<Secret>(&key, body),
+            Kind::Export => Write::create::<Export>(&key, body),
+            Kind::LoadBalancer => Write::create::<LoadBalancer>(&key, body),
+            Kind::Route => Write::create::<Route>(&key, body),
+        })
+    }
+
+    pub fn delete(&self, item: &Item, stamp: Stamp) -> Write {
+        self.act(item, Action::Delete(Some(stamp)))
+    }
+
+    fn act(&self, item: &Item, action: Action) -> Write {
+        Write { target: item.target(&self.namespace), status: false, action }
+    }
+
+    /// The earlier claim to an address wins it, so the agent has no say in the date.
+    fn date_addresses(&self, records: &Records, set: &mut fairlead_proto::NodeSet, now: Timestamp) {
+        let mut known = HashMap::<IpAddr, u64>::new();
+        let nodes = records.node_sets.in_namespace(&self.namespace).flat_map(|(_, record)| &record.spec.nodes);
+        for address in nodes.flat_map(|node| &node.addresses).filter(|address| address.since != 0) {
+            if let Ok(ip) = address.ip.parse() {
+                known.entry(ip).and_modify(|since| *since = address.since.min(*since)).or_insert(address.since);
+            }
+        }
+        let now = u64::try_from(now.as_millisecond()).unwrap_or_default();
+        for address in set.nodes.iter_mut().flat_map(|node| &mut node.addresses) {
+            address.since = address.ip.parse().ok().and_then(|ip: IpAddr| known.get(&ip).copied()).unwrap_or(now);
+        }
+    }
+}

@@ -1,0 +1,256 @@
+//! The task behind one stream: it moves messages, changes and writes to and from a [`Session`].
+
+use std::future::ready;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fairlead_api::ConnectionPhase;
+use fairlead_pki::dial;
+use fairlead_pki::identity::Agent;
+use fairlead_proto::hub_message::Body;
+use fairlead_proto::{AgentMessage, Digest, HubMessage, PROTOCOL_VERSION, Welcome};
+use fairlead_runtime::Writer;
+use futures::future::{Fuse, FusedFuture};
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
+use jiff::Timestamp;
+use prost::Message;
+use rustls::pki_types::CertificateDer;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::yield_now;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::{Code, Status, Streaming};
+
+use super::guard::{Guard, superseded};
+use super::item::Item;
+use super::load::PER_STREAM;
+use super::offers::Offering;
+use super::session::{Flow, Recognition, Session, greeting};
+use super::stored::Author;
+use super::tenure::Tenure;
+use crate::sync::Access;
+use crate::sync::rate::{Bucket, Rate};
+
+const HELLO_DEADLINE: Duration = Duration::from_secs(10);
+/// Records that do not show a connection this long after it was written are no basis for serving it.
+const ECHO_DEADLINE: Duration = Duration::from_secs(15);
+/// After this long without catching up, the agent is better off with another replica.
+const CATCH_UP_DEADLINE: Duration = Duration::from_secs(30);
+/// How often to look whether what keeps the listing of offers from being complete has gone.
+const STALLED_RECHECK: Duration = Duration::from_secs(5);
+/// A message costs one unit, and another for each whole KiB. An agent that sends more is read more slowly.
+const MESSAGES: Rate = Rate { per_second: 2_000, burst: 50_000 };
+/// How long a stream works before it lets other tasks run, such as the one that answers its connection's pings.
+const TURN: Duration = Duration::from_millis(2);
+/// How long a stream stays open for its agent to show that its load balancers are gone, and how much longer for each.
+const REMOVAL_PAUSE: Duration = Duration::from_secs(2);
+const REMOVAL_PAUSE_EACH: Duration = Duration::from_millis(10);
+const OUTBOX: usize = 16;
+
+/// Asks to be told when the records hold all that the API server holds now.
+pub type CatchUp = Arc<dyn Fn() -> oneshot::Receiver<()> + Send + Sync>;
+
+/// An authenticated agent.
+pub struct Caller {
+    pub agent: Agent,
+    pub namespace: Arc<str>,
+    pub chain: Arc<[CertificateDer<'static>]>,
+    /// When the replica that it has reached began to serve agents.
+    pub serving_since: Timestamp,
+    /// How that replica catches up.
+    pub catch_up: CatchUp,
+}
+
+/// Starts a stream's task, and returns what it says. The task holds `running` until it has made its last write.
+pub fn spawn(
+    access: Arc<Access>,
+    caller: Caller,
+    inbound: Streaming<AgentMessage>,
+    stop: CancellationToken,
+    running: watch::Receiver<()>,
+) -> BoxStream<'static, Result<HubMessage, Status>> {
+    let (outbound, messages) = mpsc::channel(OUTBOX);
+    // The reason for the end has a channel of its own, since the other may be full.
+    let (end, reason) = oneshot::channel();
+    tokio::spawn(async move {
+        let mut tenure = None;
+        let outcome = stop.run_until_cancelled(converse(&access, &caller, inbound, outbound, &mut tenure)).await;
+        let outcome =
+            outcome.unwrap_or_else(|| Err(Status::unavailable("this hub replica is stopping: connect again")));
+        let tenant = &caller.agent.tenant;
+        match (outcome, tenure) {
+            // The stream ends only after the write, so that the agent's successor finds the tenant free.
+            (Ok(()), Some(tenure)) => {
+                tracing::info!(%tenant, "the agent has said goodbye");
+                tenure.enter(ConnectionPhase::Closed).await;
+            }
+            (Err(reason), Some(tenure)) => {
+                tracing::info!(%tenant, "the agent's stream has ended: {}", reason.message());
+                end.send(reason).ok();
+                tenure.enter(ConnectionPhase::Lost).await;
+            }
+            (Err(reason), None) => {
+                tracing::debug!(%tenant, "refused a stream: {}", reason.message());
+                end.send(reason).ok();
+            }
+            (Ok(()), None) => {}
+        }
+        drop(running);
+    });
+    ReceiverStream::new(messages).map(Ok).chain(reason.into_stream().filter_map(|end| ready(end.ok().map(Err)))).boxed()
+}
+
+/// Runs until the agent says goodbye, or the stream must end for the reason returned.
+async fn converse(
+    access: &Arc<Access>,
+    caller: &Caller,
+    mut inbound: Streaming<AgentMessage>,
+    outbound: mpsc::Sender<HubMessage>,
+    attempted: &mut Option<Tenure>,
+) -> Result<(), Status> {
+    let first = timeout(HELLO_DEADLINE, inbound.message()).await;
+    let first = received(first.map_err(|_| Status::deadline_exceeded("the agent sent no Hello"))?)?;
+    let hello = greeting(first, &caller.agent.cluster)?;
+    let tenure = Tenure::take(access, caller, &hello, attempted).await?;
+    let Agent { tenant, cluster, id } = caller.agent.clone();
+    tracing::info!(%tenant, epoch = tenure.epoch(), version = %hello.version, "the agent has connected");
+
+    let version = access.settings.version.clone();
+    let welcome = Welcome { protocol: PROTOCOL_VERSION, features: Vec::new(), version, tenant: tenant.clone() };
+    outbound.send(HubMessage { body: Some(Body::Welcome(welcome)) }).await.ok();
+
+    // Subscribing before the first look at the records leaves no gap in which a change is missed.
+    let mut mailbox = access.mailboxes.subscribe(&tenant, &caller.namespace);
+    // With the id itself and a stolen CA key, a reader of NodeSets could forge this agent's certificate.
+    let agent = Digest::of(id).to_string();
+    let author = Author { tenant, namespace: caller.namespace.clone(), cluster, epoch: tenure.epoch(), agent };
+    let mut session = Session::new(author, tenure.recognition(), &access.records.read());
+    let mut guard = Guard::new(access, caller, &tenure);
+    guard.check()?;
+    let presence = access.roster.enter(&caller.agent.tenant, &caller.chain);
+
+    let mut writer = Writer::<Item>::new(access.client.clone(), PER_STREAM);
+    let mut share = access.load.share();
+    let mut allowance = Bucket::new(MESSAGES, Instant::now());
+    let mut echo_deadline = pin!(sleep(ECHO_DEADLINE));
+    let mut fence = pin!(Fuse::terminated());
+    let mut record_recognition = pin!(Fuse::terminated());
+    let mut record_synced = pin!(tenure.clone().enter(ConnectionPhase::Synced).fuse());
+    // The agent may come from a replica that was further along, and must not be told that what it has is gone.
+    let mut caught_up = pin!(timeout(CATCH_UP_DEADLINE, (caller.catch_up)()).fuse());
+    let mut offering: Option<Offering> = None;
+    let mut turn = Instant::now();
+    loop {
+        // While messages are buffered, nothing below has to wait.
+        if turn.elapsed() > TURN {
+            yield_now().await;
+            turn = Instant::now();
+        }
+        {
+            let records = access.records.read();
+            if let Some(offering) = &mut offering {
+                offering.review(&records, &mut mailbox);
+            }
+            session.review(&records, writer.failures());
+            while share.has_room(writer.under_way())
+                && let Some((item, write)) = session.next_write(&records, Timestamp::now())
+            {
+                writer.submit(item, write);
+            }
+        }
+        session.publish(&presence);
+        if tenure.note(session.recognition()) {
+            if let Recognition::Unconfirmed(_) = session.recognition() {
+                tracing::warn!(tenant = %caller.agent.tenant, "the agent's cluster has none of the known nodes");
+            }
+            record_recognition.set(tenure.clone().record().fuse());
+        }
+        if fence.is_terminated() && session.begin_fence() {
+            fence.set(tenure.clone().confirm().fuse());
+        }
+        let throttle = allowance.wait(Instant::now());
+        // An agent that has stopped listening may still have a Goodbye on its way, so that alone ends nothing.
+        let offers = |is: fn(&Offering) -> bool| offering.as_ref().is_some_and(is);
+        let has_news = guard.news.is_some() || session.has_messages() || offers(Offering::has_messages);
+        let may_speak = has_news && !outbound.is_closed();
+        let (busy, stalled) = (session.has_marks() || offers(Offering::has_marks), offers(Offering::is_stalled));
+
+        tokio::select! {
+            message = inbound.message(), if throttle.is_zero() => {
+                let message = received(message)?;
+                allowance.spend(u32::try_from(1 + message.encoded_len() / 1024).unwrap_or(u32::MAX), Instant::now());
+                if session.receive(message, Timestamp::now())? == Flow::Goodbye {
+                    return Ok(());
+                }
+            }
+            mail = mailbox.next() => {
+                if mail.terms && let Err(end) = guard.check() {
+                    if end.metadata().contains_key(dial::REMOVED_KEY) {
+                        report_removal(&session, &outbound).await;
+                    }
+                    return Err(end);
+                }
+                for item in &mail.items {
+                    writer.observed(&item.target(&caller.namespace));
+                    session.mark(item);
+                }
+                if let Some(offering) = &mut offering {
+                    offering.take(&access.records.read(), &mail, &mut mailbox);
+                }
+            }
+            outcome = &mut caught_up => {
+                outcome.ok().and_then(Result::ok).ok_or_else(behind)?;
+                offering = Some(Offering::new(&caller.agent.tenant, &access.records.read(), &mut mailbox));
+            }
+            Ok(slot) = outbound.reserve(), if may_speak => {
+                let records = access.records.read();
+                let news = guard.news.take().map(Body::Trust);
+                let news = news.or_else(|| offering.as_mut()?.next_message(&records, &mut mailbox));
+                let news = news.map(|body| HubMessage { body: Some(body) });
+                if let Some(message) = news.or_else(|| session.next_message(&records)) {
+                    slot.send(message);
+                }
+            }
+            settled = writer.next() => settled.iter().for_each(|item| session.mark(item)),
+            held = &mut fence => if held { session.pass_fence() } else { return Err(superseded()) },
+            () = &mut record_recognition => {}
+            () = &mut record_synced, if session.is_synced() => {}
+            () = yield_now(), if busy => {}
+            () = sleep(STALLED_RECHECK), if stalled => {}
+            () = sleep(throttle), if !throttle.is_zero() => {}
+            () = &mut echo_deadline, if !guard.echoed => return Err(behind()),
+        }
+    }
+}
+
+/// Tells the agent that none of its load balancers is served any more.
+async fn report_removal(session: &Session, outbound: &mpsc::Sender<HubMessage>) {
+    let messages = session.last_words(dial::REMOVED_FROM_HUB, dial::REMOVED_MESSAGE.to_owned());
+    let count = u32::try_from(messages.len()).unwrap_or(u32::MAX);
+    let report = async {
+        for message in messages {
+            outbound.send(message).await.ok();
+        }
+        // An agent forgets its answers when the stream ends, so it must have had time to write them.
+        outbound.closed().await;
+    };
+    if count > 0 {
+        timeout(REMOVAL_PAUSE + REMOVAL_PAUSE_EACH * count, report).await.ok();
+    }
+}
+
+fn behind() -> Status {
+    Status::unavailable("this hub replica is behind its API server: connect again")
+}
+
+fn received(message: Result<Option<AgentMessage>, Status>) -> Result<AgentMessage, Status> {
+    match message {
+        Ok(Some(message)) => Ok(message),
+        Ok(None) => Err(Status::aborted("the agent closed the stream with no Goodbye")),
+        Err(cause) if cause.code() == Code::OutOfRange => Err(Status::resource_exhausted(cause.message())),
+        Err(cause) => Err(cause),
+    }
+}

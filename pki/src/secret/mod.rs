@@ -1,0 +1,96 @@
+//! Secrets: a chain with its key, or authorities. The rules are those by which Envoy and BoringSSL refuse one.
+
+mod der;
+mod key;
+#[cfg(test)]
+mod tests;
+
+use fairlead_proto::validate::{Checked, Invalid, inside, origin, present, quoted, within};
+use fairlead_proto::{Origin, Secret, SecretContent, limits, require};
+use prost::Message;
+use x509_parser::oid_registry::OID_X509_EXT_SUBJECT_ALT_NAME;
+use x509_parser::prelude::{FromDer, X509Certificate};
+
+use crate::pem;
+use crate::pem::Block;
+
+/// The object identifier of the TLS Feature extension, 1.3.6.1.5.5.7.1.24.
+const MUST_STAPLE: &[u8] = &[0x2b, 6, 1, 5, 5, 7, 1, 24];
+/// The tags of the alternative names that Envoy counts: a DNS name, a URI and an IP address.
+const HOST_NAMES: [u8; 3] = [0x82, 0x86, 0x87];
+
+/// Checks a Secret. No message holds any part of its key.
+pub fn check(secret: &Secret) -> Checked {
+    within("its size in bytes", secret.encoded_len(), 0..=limits::SECRET_BYTES)?;
+    origin(present("origin", &secret.origin)?)?;
+
+    match secret.content() {
+        SecretContent::Authorities(bundle) => certificates(&blocks("certificates", bundle)?).map(drop),
+        SecretContent::Certificate { chain, key } => {
+            let chain = blocks("certificates", chain)?;
+            let chain = certificates(&chain)?;
+            within("the number of certificates in the chain", chain.len(), 1..=limits::CHAIN_CERTIFICATES)?;
+            let keys = blocks("key", key)?;
+            require!(keys.len() == 1 && keys[0].is_key(), "the key must be one private key in PEM, and nothing else");
+            key::pair(&keys[0], &chain[0])?;
+            leaf(&chain[0]).map_err(inside("the first certificate"))
+        }
+    }
+}
+
+fn certificates(blocks: &[Block]) -> Result<Vec<X509Certificate<'_>>, Invalid> {
+    let mut parsed = Vec::new();
+    for (number, block) in (1..).zip(blocks) {
+        require!(!block.is_key(), "the certificates must not hold a private key: remove it");
+        require!(block.label == "CERTIFICATE", "the certificates must not hold a block {}", quoted(&block.label));
+        parsed.push(certificate(&block.der).map_err(inside(format_args!("certificate {number}")))?);
+    }
+    Ok(parsed)
+}
+
+/// At least one block. Libraries disagree on untidy PEM, so Envoy might read other blocks from it than we do.
+fn blocks(what: &str, text: &str) -> Result<Vec<Block>, Invalid> {
+    let blocks = pem::read(text).map_err(|cause| Invalid(format!("the {what} cannot be read as PEM: {cause}")))?;
+    require!(!blocks.is_empty(), "the {what} must be in PEM, from a line -----BEGIN, and in base64 only once");
+    require!(
+        pem::write(&blocks).lines().eq(text.replace("\r\n", "\n").replace("-----\n\n", "-----\n").trim_end().lines()),
+        "the {what} must be PEM in lines of 64 characters, with no text around the blocks"
+    );
+    Ok(blocks)
+}
+
+fn certificate(bytes: &[u8]) -> Result<X509Certificate<'_>, Invalid> {
+    let parsed = der::is_certificate(bytes).then(|| X509Certificate::from_der(bytes).ok()).flatten();
+    parsed.map(|(_, certificate)| certificate).ok_or_else(|| Invalid("it is not valid X.509: issue it again".into()))
+}
+
+fn leaf(leaf: &X509Certificate<'_>) -> Checked {
+    let alternatives = leaf.get_extension_unique(&OID_X509_EXT_SUBJECT_ALT_NAME).ok().flatten();
+    let alternatives = alternatives.and_then(|extension| der::sequence(extension.value)).unwrap_or_default();
+    let is_name = |(tag, _): &der::Element<'_>| HOST_NAMES.contains(tag);
+    match leaf.subject().iter_common_name().next() {
+        Some(common) => require!(!common.as_slice().is_empty(), "its common name must not be empty: issue it again"),
+        None => require!(alternatives.iter().any(is_name), "it must have a DNS name or a common name: issue it again"),
+    }
+    require!(
+        leaf.extensions().iter().all(|extension| extension.oid.as_bytes() != MUST_STAPLE),
+        "it demands OCSP stapling, which is not supported: issue it without must-staple"
+    );
+    Ok(())
+}
+
+/// A Secret from PEM as people save it: with CRLF, comments, any wrapping, or chain and key together in both texts.
+/// What cannot be read is kept, for [`check`] to explain.
+pub fn from_pem(origin: Origin, content: SecretContent) -> Secret {
+    let tidy = |text: &str, keep: fn(&Block) -> bool| match pem::read(text) {
+        Ok(blocks) if blocks.iter().any(keep) => pem::write(blocks.iter().filter(|block| keep(block))),
+        _ => text.to_owned(),
+    };
+    match content {
+        SecretContent::Certificate { chain, key } => {
+            let (chain, key) = (&tidy(chain, |block| !block.is_key()), &tidy(key, Block::is_key));
+            Secret::new(origin, SecretContent::Certificate { chain, key })
+        }
+        SecretContent::Authorities(bundle) => Secret::new(origin, SecretContent::Authorities(&tidy(bundle, |_| true))),
+    }
+}
