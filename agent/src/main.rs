@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use fairlead_agent::Uninstall;
 use fairlead_agent::options::Options;
-use fairlead_runtime::logging::conclude;
+use fairlead_runtime::logging::exit_code;
 use fairlead_runtime::uninstall::Invocation;
 
 // Jobs run on the main thread, so that a slow one delays neither the Lease nor a ping. One more does all I/O.
@@ -13,11 +13,11 @@ async fn main() -> ExitCode {
     match Invocation::<Options, Uninstall>::parse() {
         Invocation::Controller(options) => {
             options.logging.install();
-            conclude(fairlead_agent::run(options).await)
+            exit_code(fairlead_agent::run(options).await)
         }
         Invocation::Hook(uninstall) => {
             uninstall.logging.install();
-            conclude(uninstall.run().await)
+            exit_code(uninstall.run().await)
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use fairlead_proto::names;
 use fairlead_runtime::conditions::Verdict;
-use fairlead_runtime::{Key, Target, Write};
+use fairlead_runtime::{Key, ObjectRef, Write};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -46,20 +46,20 @@ impl Notice {
     }
 
     /// Writes the Event, or moves its time if the same one is still there.
-    pub(crate) fn announce(&self, about: &Target, uid: &str, now: Timestamp) -> Write {
+    pub(crate) fn announce(&self, about: &ObjectRef, uid: &str, now: Timestamp) -> Write {
         let (key, body) = self.event(about, uid, now);
         Write::apply::<Event>(&key, body)
     }
 
     /// Writes the Event unless the same one is still there, as it is after a restart.
-    pub(crate) fn announce_once(&self, about: &Target, uid: &str, now: Timestamp) -> Write {
+    pub(crate) fn announce_once(&self, about: &ObjectRef, uid: &str, now: Timestamp) -> Write {
         let (key, body) = self.event(about, uid, now);
         Write::create::<Event>(&key, body)
     }
 
     /// The name is a hash of the content, so that a repeated write never makes a second Event.
-    fn event(&self, about: &Target, uid: &str, now: Timestamp) -> (Key, Value) {
-        let Target { kind, key } = about;
+    fn event(&self, about: &ObjectRef, uid: &str, now: Timestamp) -> (Key, Value) {
+        let ObjectRef { kind, key } = about;
         let name = names::hashed(&key.name, &format!("{uid}/{}/{}", self.reason, self.message));
         let body = json!({
             "involvedObject": {

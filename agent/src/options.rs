@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fairlead_pki::dial;
 use fairlead_pki::dial::DialError;
-use fairlead_runtime::{Key, Target, logging};
+use fairlead_runtime::{Key, ObjectRef, logging};
 
 /// Gives this cluster's LoadBalancer Services addresses on a Fairlead hub.
 #[derive(Debug, clap::Parser)]
@@ -68,9 +68,9 @@ pub struct Pod {
 
 impl Pod {
     /// The pod and its UID, for Events, if the process runs in one.
-    pub(crate) fn identity(&self) -> Option<(Target, &str)> {
+    pub(crate) fn identity(&self) -> Option<(ObjectRef, &str)> {
         let key = Key::new(&*self.namespace, self.pod_name.as_deref()?);
-        Some((Target::of::<k8s_openapi::api::core::v1::Pod>(&key), self.pod_uid.as_deref().unwrap_or_default()))
+        Some((ObjectRef::of::<k8s_openapi::api::core::v1::Pod>(&key), self.pod_uid.as_deref().unwrap_or_default()))
     }
 }
 

@@ -98,7 +98,7 @@ impl<'a> Source<'a> {
             kind,
             namespace: namespace.to_string(),
             name: name.to_string(),
-            uid: self.content.stamp.uid.to_string(),
+            uid: self.content.revision.uid.to_string(),
         }
     }
 

@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 use fairlead_runtime::uninstall::{Found, client_unless_installed, sweep};
-use fairlead_runtime::{Action, Entry, Key, Kind, Stamp, Write, logging};
+use fairlead_runtime::{Action, Entry, Key, Kind, Revision, Write, logging};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
@@ -76,7 +76,7 @@ fn purge_service(found: &Found) -> Option<Write> {
     let made = companion::is_companion(key, &value)
         || sharing::source(key, &value).is_some()
         || gateway::is_infrastructure(&value);
-    if made { found.delete() } else { service::abandon(key, &Entry { stamp: Stamp::of(&found.meta), value }) }
+    if made { found.delete() } else { service::abandon(key, &Entry { revision: Revision::of(&found.meta), value }) }
 }
 
 /// Sweeps an optional kind, in whichever versions the cluster serves it.

@@ -106,7 +106,8 @@ pub struct TenantPolicy {
     /// The shared Proxies, in the hub's namespace, that it may choose to carry an import. Default: none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::names")]
-    pub gateways: Option<Vec<String>>,
+    #[serde(rename = "gateways")]
+    pub import_proxies: Option<Vec<String>>,
 }
 
 #[allow(missing_docs, reason = "the field that holds it has the description")]
@@ -206,7 +207,7 @@ impl TenantPolicy {
             allowed_domains: own.allowed_domains.or(default.allowed_domains),
             peers: own.peers.or(default.peers),
             egress_cidrs: own.egress_cidrs.or(default.egress_cidrs),
-            gateways: own.gateways.or(default.gateways),
+            import_proxies: own.import_proxies.or(default.import_proxies),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use fairlead_proto::backend::Target;
 use fairlead_proto::{
     Addressing, Attachment, Backend, Destination, Export, ExportedName, ExportedPort, Listener, LoadBalancer, Node,
-    NodeAddress, NodePort, NodeSet, Origin, Protocol, Route, Rule, Secret, SecretContent, Share, names,
+    NodeAddress, NodePort, NodeSet, Origin, Protocol, Route, Rule, Secret, SecretContent, WeightedDestination, names,
 };
 use ipnet::IpNet;
 
@@ -56,7 +56,8 @@ pub fn secret(name: &str, certificates: &str, key: &str) -> Secret {
 pub fn route(name: &str, balancer: &str, port: u16, hostnames: &[&str], to: Listener) -> Route {
     let hostnames = hostnames.iter().map(ToString::to_string).collect();
     let destination = format!("{NAMESPACE}/{name}/80");
-    let shares = vec![Share { weight: 1, destination: destination.clone(), ..Share::default() }];
+    let shares =
+        vec![WeightedDestination { weight: 1, destination: destination.clone(), ..WeightedDestination::default() }];
     Route {
         origin: Some(origin("HTTPRoute", name)),
         attachments: vec![Attachment {
@@ -65,7 +66,7 @@ pub fn route(name: &str, balancer: &str, port: u16, hostnames: &[&str], to: List
             server: String::new(),
             hostnames,
         }],
-        rules: vec![Rule { shares, ..Rule::default() }],
+        rules: vec![Rule { forward_to: shares, ..Rule::default() }],
         destinations: vec![Destination { name: destination, backends: to.backends, ..Destination::default() }],
         ..Route::default()
     }

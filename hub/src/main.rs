@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use fairlead_hub::{Settings, Uninstall};
-use fairlead_runtime::logging::conclude;
+use fairlead_runtime::logging::exit_code;
 use fairlead_runtime::uninstall::Invocation;
 
 // More threads than this only cost memory: one task owns the state, and the rest is network I/O.
@@ -12,11 +12,11 @@ async fn main() -> ExitCode {
     match Invocation::<Settings, Uninstall>::parse() {
         Invocation::Controller(settings) => {
             settings.logging.install();
-            conclude(fairlead_hub::run(settings).await)
+            exit_code(fairlead_hub::run(settings).await)
         }
         Invocation::Hook(uninstall) => {
             uninstall.logging.install();
-            conclude(uninstall.run().await)
+            exit_code(uninstall.run().await)
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fairlead_proto::{Audience, LoadBalancer};
-use fairlead_runtime::{Key, Target, Write};
+use fairlead_runtime::{Key, ObjectRef, Write};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::cache::Records;
@@ -78,12 +78,12 @@ pub enum Task {
     /// What this Proxy's Envoys have told this replica.
     Report(Key),
     /// The Event that says that the hub cannot read this object.
-    Unreadable(Target),
+    Unreadable(ObjectRef),
 }
 
 impl Task {
     /// The lane in which it queues: a tenant's bulk work delays neither other tenants nor the hub's own.
-    pub fn lane(&self) -> Arc<str> {
+    pub fn flow(&self) -> Arc<str> {
         match self {
             Self::Ports(key) | Self::Front(key) | Self::Slices(key) | Self::Route(key) | Self::Export(key) => {
                 key.namespace.clone()

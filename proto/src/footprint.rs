@@ -7,8 +7,8 @@ use prost::Message;
 use crate::put::Object;
 use crate::text_match::Mode;
 use crate::{
-    Backend, Case, Export, FieldMatch, LoadBalancer, Match, NodePort, Route, Rule, Secret, Server, Share, TextMatch,
-    limits, server, validate,
+    Backend, Case, Export, FieldMatch, LoadBalancer, Match, NodePort, Route, Rule, Secret, Server, TextMatch,
+    WeightedDestination, limits, server, validate,
 };
 
 const ENDPOINT_BYTES: usize = 32;
@@ -96,11 +96,11 @@ fn rule(rule: &Rule) -> usize {
     let (matches, cases) = (listed(&rule.matches), listed(&rule.cases));
     let wildcards = rule.cors.iter().flat_map(|cors| &cors.origins).flat_map(|origin| origin.matches('*')).count();
     let rest = rule.encoded_len() - matches - cases + wildcards * WILDCARD_INSTRUCTIONS * INSTRUCTION_BYTES;
-    let entry = |shares: &[Share]| ENTRY_BYTES * shares.len().max(1);
+    let entry = |shares: &[WeightedDestination]| ENTRY_BYTES * shares.len().max(1);
     let in_match = |one: &Match| programs(one.path.as_ref(), one.headers.iter().chain(&one.query));
-    let in_case = |one: &Case| entry(&one.shares) + programs(one.path.as_ref(), one.headers.iter());
+    let in_case = |one: &Case| entry(&one.forward_to) + programs(one.path.as_ref(), one.headers.iter());
     let matches = matches + rule.matches.iter().map(in_match).sum::<usize>();
-    let cases = cases + entry(&rule.shares) + rule.cases.iter().map(in_case).sum::<usize>();
+    let cases = cases + entry(&rule.forward_to) + rule.cases.iter().map(in_case).sum::<usize>();
     let (rows, columns) = (rule.matches.len().max(1), rule.cases.len() + 1);
     rows * columns * rest + columns * matches + rows * cases
 }

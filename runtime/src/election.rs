@@ -15,7 +15,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Key, Stamp, Write};
+use crate::{Key, Revision, Write};
 
 /// How long a Lease must stand still before another replica takes it.
 const EXPIRY: Duration = Duration::from_secs(10);
@@ -41,9 +41,9 @@ struct Candidate {
     key: Key,
     identity: String,
     /// The last version of the Lease, and when we first saw it.
-    seen: Option<(Stamp, Instant)>,
+    seen: Option<(Revision, Instant)>,
     /// The version that our last attempt wrote.
-    written: Option<Stamp>,
+    written: Option<Revision>,
 }
 
 impl Election {
@@ -130,20 +130,21 @@ impl Candidate {
             "renewTime": MicroTime(Timestamp::now()),
         });
         // A renewal is one request, so that it fits its deadline when the API server is slow.
-        if let Some(stamp) = self.written.take()
-            && self.claim(Write::replace::<Lease>(&self.key, &stamp, vec![("/spec", spec.clone())])).await?
+        if let Some(revision) = self.written.take()
+            && self.claim(Write::replace::<Lease>(&self.key, &revision, vec![("/spec", spec.clone())])).await?
         {
             return Ok(true);
         }
         let write = match self.read().await? {
             None => Write::create::<Lease>(&self.key, json!({"spec": spec})),
-            Some((stamp, holder)) => {
-                let since = self.seen.take().filter(|(seen, _)| *seen == stamp).map_or_else(Instant::now, |(_, at)| at);
-                self.seen = Some((stamp.clone(), since));
+            Some((revision, holder)) => {
+                let since =
+                    self.seen.take().filter(|(seen, _)| *seen == revision).map_or_else(Instant::now, |(_, at)| at);
+                self.seen = Some((revision.clone(), since));
                 if !holder.is_empty() && holder != self.identity && since.elapsed() < EXPIRY {
                     return Ok(false);
                 }
-                Write::replace::<Lease>(&self.key, &stamp, vec![("/spec", spec)])
+                Write::replace::<Lease>(&self.key, &revision, vec![("/spec", spec)])
             }
         };
         self.claim(write).await
@@ -153,7 +154,7 @@ impl Candidate {
     async fn claim(&mut self, write: Write) -> anyhow::Result<bool> {
         match write.send(&self.client).await {
             Ok(answer) => {
-                self.written = serde_json::from_str(&answer).ok().map(|lease: Lease| Stamp::of(&lease.metadata));
+                self.written = serde_json::from_str(&answer).ok().map(|lease: Lease| Revision::of(&lease.metadata));
                 Ok(true)
             }
             Err(crate::WriteError::Stale(_)) => Ok(false),
@@ -162,16 +163,16 @@ impl Candidate {
     }
 
     async fn release(&self) -> anyhow::Result<()> {
-        if let Some((stamp, _)) = self.read().await?.filter(|(_, holder)| *holder == self.identity) {
-            Write::replace::<Lease>(&self.key, &stamp, vec![("/spec", json!({}))]).send(&self.client).await?;
+        if let Some((revision, _)) = self.read().await?.filter(|(_, holder)| *holder == self.identity) {
+            Write::replace::<Lease>(&self.key, &revision, vec![("/spec", json!({}))]).send(&self.client).await?;
         }
         Ok(())
     }
 
-    async fn read(&self) -> kube::Result<Option<(Stamp, String)>> {
+    async fn read(&self) -> kube::Result<Option<(Revision, String)>> {
         let lease = Api::<Lease>::namespaced(self.client.clone(), &self.key.namespace).get_opt(&self.key.name).await?;
         Ok(lease.map(|lease| {
-            (Stamp::of(&lease.metadata), lease.spec.and_then(|spec| spec.holder_identity).unwrap_or_default())
+            (Revision::of(&lease.metadata), lease.spec.and_then(|spec| spec.holder_identity).unwrap_or_default())
         }))
     }
 }

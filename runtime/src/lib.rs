@@ -25,7 +25,7 @@ mod write;
 mod writer;
 
 pub use self::election::{Election, Leadership};
-pub use self::object::{Key, Kind, Stamp, Target};
+pub use self::object::{Key, Kind, ObjectRef, Revision};
 pub use self::queue::Queue;
 pub use self::store::{Change, Entry, Store};
 pub use self::watch::{Event, Scope, Watch};

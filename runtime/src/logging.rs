@@ -41,7 +41,7 @@ impl Options {
 }
 
 /// Ends a program, with the cause of a failure as the last line of its log.
-pub fn conclude(outcome: anyhow::Result<()>) -> ExitCode {
+pub fn exit_code(outcome: anyhow::Result<()>) -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(cause) => {

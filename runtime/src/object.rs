@@ -51,14 +51,14 @@ impl fmt::Display for Key {
 
 /// One version of one object: what a write needs for its precondition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stamp {
+pub struct Revision {
     /// The object's UID.
     pub uid: Box<str>,
     /// Its resource version.
     pub version: Box<str>,
 }
 
-impl Stamp {
+impl Revision {
     /// The stamp of the object with this metadata.
     pub fn of(meta: &ObjectMeta) -> Self {
         let text = |field: &Option<String>| field.as_deref().unwrap_or_default().into();
@@ -94,21 +94,21 @@ impl Kind {
 
 /// One object of any kind.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Target {
+pub struct ObjectRef {
     /// Its kind.
     pub kind: Kind,
     /// Its key.
     pub key: Key,
 }
 
-impl Target {
+impl ObjectRef {
     /// The object of kind `K` with this key.
     pub fn of<K: Resource<DynamicType = ()>>(key: &Key) -> Self {
         Self { kind: Kind::of::<K>(), key: key.clone() }
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for ObjectRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.kind.name, self.key)
     }

@@ -1,4 +1,4 @@
-//! The keys that need planning, shared fairly between lanes.
+//! The keys that need planning, shared fairly between flows.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::hash::Hash;
@@ -6,81 +6,81 @@ use std::sync::Arc;
 
 use tokio::time::{Instant, sleep_until};
 
-/// A set of keys that come out lane by lane in turn, so that one busy lane, such as a tenant, delays no other. The lane
+/// A set of keys that come out flow by flow in turn, so that one busy flow, such as a tenant, delays no other. The flow
 /// with an empty name is for work that all others wait on, and has every second turn.
 pub struct Queue<K> {
     queued: HashSet<K>,
-    lanes: HashMap<Arc<str>, VecDeque<K>>,
+    flows: HashMap<Arc<str>, VecDeque<K>>,
     turns: VecDeque<Arc<str>>,
-    alarms: HashMap<K, Instant>,
+    due_at: HashMap<K, Instant>,
     by_time: BTreeSet<(Instant, K)>,
 }
 
 impl<K> Default for Queue<K> {
     fn default() -> Self {
-        let (queued, lanes, turns, alarms, by_time) = Default::default();
-        Self { queued, lanes, turns, alarms, by_time }
+        let (queued, flows, turns, due_at, by_time) = Default::default();
+        Self { queued, flows, turns, due_at, by_time }
     }
 }
 
 impl<K: Clone + Ord + Hash> Queue<K> {
-    /// Adds `key` to `lane`, unless it is waiting already.
-    pub fn push(&mut self, lane: &Arc<str>, key: K) {
+    /// Adds `key` to `flow`, unless it is waiting already.
+    pub fn push(&mut self, flow: &Arc<str>, key: K) {
         if self.queued.insert(key.clone()) {
-            let waiting = self.lanes.entry(lane.clone()).or_default();
+            let waiting = self.flows.entry(flow.clone()).or_default();
             waiting.push_back(key);
             if waiting.len() == 1 {
-                self.await_turn(lane.clone());
+                self.await_turn(flow.clone());
             }
         }
     }
 
-    /// The oldest key of the lane whose turn it is.
+    /// The oldest key of the flow whose turn it is.
     pub fn pop(&mut self) -> Option<K> {
-        let lane = self.turns.pop_front()?;
-        let waiting = self.lanes.get_mut(&lane)?;
+        let flow = self.turns.pop_front()?;
+        let waiting = self.flows.get_mut(&flow)?;
         let key = waiting.pop_front()?;
         if waiting.is_empty() {
-            self.lanes.remove(&lane);
+            self.flows.remove(&flow);
         } else {
-            self.await_turn(lane);
+            self.await_turn(flow);
         }
         self.queued.remove(&key);
         Some(key)
     }
 
-    fn await_turn(&mut self, lane: Arc<str>) {
-        let ahead = if lane.is_empty() { self.turns.len().min(1) } else { self.turns.len() };
-        self.turns.insert(ahead, lane);
+    fn await_turn(&mut self, flow: Arc<str>) {
+        let ahead = if flow.is_empty() { self.turns.len().min(1) } else { self.turns.len() };
+        self.turns.insert(ahead, flow);
     }
 
-    /// How many keys are waiting, alarms aside.
+    /// How many keys are waiting, due_at aside.
     pub fn len(&self) -> usize {
         self.queued.len()
     }
 
-    /// Whether no key is waiting, alarms aside.
+    /// Whether no key is waiting, due_at aside.
     pub fn is_empty(&self) -> bool {
         self.queued.is_empty()
     }
 
-    /// Makes `key` come out of [`alarm`](Self::alarm) at `at`, unless it is set to come earlier.
-    pub fn set_alarm(&mut self, key: K, at: Instant) {
-        if self.alarms.get(&key).is_some_and(|earlier| *earlier <= at) {
+    /// Makes `key` come out of [`next_due`](Self::next_due) at `at`, unless it is set to come earlier.
+    pub fn push_at(&mut self, key: K, at: Instant) {
+        if self.due_at.get(&key).is_some_and(|earlier| *earlier <= at) {
             return;
         }
-        if let Some(later) = self.alarms.insert(key.clone(), at) {
+        if let Some(later) = self.due_at.insert(key.clone(), at) {
             self.by_time.remove(&(later, key.clone()));
         }
         self.by_time.insert((at, key));
     }
 
     /// Waits for the next alarm and returns its key, which it does not push. Safe to cancel.
-    pub async fn alarm(&mut self) -> K {
+    pub async fn next_due(&mut self) -> K {
         let Some((at, key)) = self.by_time.first().cloned() else { return std::future::pending().await };
         sleep_until(at).await;
         self.by_time.pop_first();
-        self.alarms.remove(&key);
+        self.due_at.remove(&key);
         key
     }
 }
@@ -102,8 +102,8 @@ mod tests {
     #[test]
     fn the_common_lane_has_every_second_turn() {
         let mut queue = Queue::default();
-        for (lane, key) in [("a", 1), ("b", 2), ("c", 3), ("", 7), ("", 8), ("", 9), ("a", 4)] {
-            queue.push(&Arc::from(lane), key);
+        for (flow, key) in [("a", 1), ("b", 2), ("c", 3), ("", 7), ("", 8), ("", 9), ("a", 4)] {
+            queue.push(&Arc::from(flow), key);
         }
         assert_eq!(std::iter::from_fn(|| queue.pop()).collect::<Vec<_>>(), [1, 7, 2, 8, 3, 9, 4]);
     }

@@ -5,13 +5,13 @@ use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::{Event, Key, Stamp};
+use crate::{Event, Key, Revision};
 
 /// A stored object, cut down to a `T`.
 #[derive(Clone, Debug)]
 pub struct Entry<T> {
     /// The version that `value` was read from. If a later one is unreadable, writes planned from it fail.
-    pub stamp: Stamp,
+    pub revision: Revision,
     /// What we keep of it.
     pub value: T,
 }
@@ -38,7 +38,7 @@ pub struct Change<T> {
 pub struct Store<T> {
     /// Boxed, since a node of the map has room for about twice as many as it holds.
     entries: BTreeMap<Key, Box<Entry<T>>>,
-    unreadable: BTreeMap<Key, (Stamp, String)>,
+    unreadable: BTreeMap<Key, (Revision, String)>,
     /// For each listing under way, the keys that it has not named yet.
     unconfirmed: HashMap<Arc<str>, HashSet<Key>>,
     listed: HashSet<Arc<str>>,
@@ -60,20 +60,20 @@ impl<T> Store<T> {
                 self.unconfirmed.insert(namespace, known);
                 Vec::new()
             }
-            Event::Put(key, stamp, value) => {
+            Event::Put(key, revision, value) => {
                 self.confirm(&key);
                 self.unreadable.remove(&key);
-                if self.entries.get(&key).is_some_and(|entry| entry.stamp == stamp) {
+                if self.entries.get(&key).is_some_and(|entry| entry.revision == revision) {
                     return Vec::new();
                 }
                 let key = self.shared(key);
-                let old = self.entries.insert(key.clone(), Box::new(Entry { stamp, value })).map(|old| *old);
+                let old = self.entries.insert(key.clone(), Box::new(Entry { revision, value })).map(|old| *old);
                 vec![Change { key, old }]
             }
-            Event::Unreadable(key, stamp, cause) => {
+            Event::Unreadable(key, revision, cause) => {
                 tracing::warn!(object = %key, "cannot read this object, and keep what was known of it: {cause}");
                 self.confirm(&key);
-                self.unreadable.insert(key.clone(), (stamp, cause));
+                self.unreadable.insert(key.clone(), (revision, cause));
                 vec![Change { key, old: None }]
             }
             Event::Gone(key) => vec![self.remove(key)],
@@ -104,7 +104,7 @@ impl<T> Store<T> {
     }
 
     /// The stamp of an object's current version and why it cannot be read, if it cannot.
-    pub fn unreadable(&self, key: &Key) -> Option<&(Stamp, String)> {
+    pub fn unreadable(&self, key: &Key) -> Option<&(Revision, String)> {
         self.unreadable.get(key)
     }
 
@@ -177,7 +177,7 @@ mod tests {
     use super::*;
 
     fn put(key: &str, version: &str) -> Event<()> {
-        Event::Put(Key::parse(key), Stamp { uid: "u".into(), version: version.into() }, ())
+        Event::Put(Key::parse(key), Revision { uid: "u".into(), version: version.into() }, ())
     }
 
     fn changed(store: &mut Store<()>, events: impl IntoIterator<Item = Event<()>>) -> Vec<String> {
@@ -209,9 +209,9 @@ mod tests {
     #[test]
     fn an_unreadable_object_keeps_its_last_good_version() {
         let mut store = filled();
-        let unreadable = Event::Unreadable(Key::parse("a/1"), Stamp::default(), "a new enum value".into());
+        let unreadable = Event::Unreadable(Key::parse("a/1"), Revision::default(), "a new enum value".into());
         changed(&mut store, [Event::Listing("".into()), unreadable, put("b/1", "2"), Event::Listed("".into())]);
-        assert_eq!(&*store.get(&Key::parse("a/1")).unwrap().stamp.version, "1");
+        assert_eq!(&*store.get(&Key::parse("a/1")).unwrap().revision.version, "1");
         assert!(store.unreadable(&Key::parse("a/1")).is_some());
     }
 }

@@ -8,7 +8,7 @@ use kube::{Api, Client};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Action, Key, Kind, Stamp, Target, Write, WriteError};
+use crate::{Action, Key, Kind, ObjectRef, Revision, Write, WriteError};
 
 const PAGE: u32 = 250;
 /// How often a kind is gone through while others keep changing its objects.
@@ -50,7 +50,7 @@ pub async fn client_unless_installed(deployment: &Key) -> Result<Option<Client>>
 /// An object that a [`sweep`] has come to.
 pub struct Found {
     /// Which it is.
-    pub target: Target,
+    pub target: ObjectRef,
     /// Its metadata.
     pub meta: ObjectMeta,
     /// All of it.
@@ -60,12 +60,15 @@ pub struct Found {
 impl Found {
     /// Deletes this version, unless it is on its way out.
     pub fn delete(&self) -> Option<Write> {
-        self.meta.deletion_timestamp.is_none().then(|| self.write(false, Action::Delete(Some(Stamp::of(&self.meta)))))
+        self.meta
+            .deletion_timestamp
+            .is_none()
+            .then(|| self.write(false, Action::Delete(Some(Revision::of(&self.meta)))))
     }
 
     /// Sets the field at a JSON pointer in this version. Null clears it.
     pub fn set(&self, pointer: &'static str, value: Value) -> Write {
-        self.write(pointer.starts_with("/status"), Action::Replace(Stamp::of(&self.meta), vec![(pointer, value)]))
+        self.write(pointer.starts_with("/status"), Action::Replace(Revision::of(&self.meta), vec![(pointer, value)]))
     }
 
     fn write(&self, status: bool, action: Action) -> Write {
@@ -113,7 +116,7 @@ async fn plan_all(
         };
         for object in page["items"].as_array_mut().into_iter().flatten().map(Value::take) {
             let meta = ObjectMeta::deserialize(&object["metadata"])?;
-            writes.extend(plan(&Found { target: Target { kind: kind.clone(), key: Key::of(&meta) }, meta, object }));
+            writes.extend(plan(&Found { target: ObjectRef { kind: kind.clone(), key: Key::of(&meta) }, meta, object }));
         }
         match page["metadata"]["continue"].as_str().filter(|token| !token.is_empty()) {
             Some(token) => parameters.continue_token = Some(token.into()),

@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::metrics::api::WatchHealth;
-use crate::{Key, Kind, Stamp};
+use crate::{Key, Kind, Revision};
 
 const PAGE_SIZE: u32 = 250;
 const PAGE_DEADLINE: Duration = Duration::from_secs(30);
@@ -35,9 +35,9 @@ pub enum Event<T> {
     /// A listing of this namespace (empty: of all) begins. It may begin again without having ended.
     Listing(Arc<str>),
     /// An object exists.
-    Put(Key, Stamp, T),
+    Put(Key, Revision, T),
     /// An object exists but does not fit our types, for this reason. It has not been deleted.
-    Unreadable(Key, Stamp, String),
+    Unreadable(Key, Revision, String),
     /// An object is gone.
     Gone(Key),
     /// The listing of this namespace is complete: what it did not name is gone.
@@ -49,8 +49,8 @@ impl<T> Event<T> {
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Event<U> {
         match self {
             Self::Listing(namespace) => Event::Listing(namespace),
-            Self::Put(key, stamp, value) => Event::Put(key, stamp, convert(value)),
-            Self::Unreadable(key, stamp, cause) => Event::Unreadable(key, stamp, cause),
+            Self::Put(key, revision, value) => Event::Put(key, revision, convert(value)),
+            Self::Unreadable(key, revision, cause) => Event::Unreadable(key, revision, cause),
             Self::Gone(key) => Event::Gone(key),
             Self::Listed(namespace) => Event::Listed(namespace),
         }
@@ -118,10 +118,10 @@ impl Watch {
     {
         let decode = |raw: &RawValue| -> serde_json::Result<Event<T>> {
             Ok(match serde_json::from_str::<K>(raw.get()) {
-                Ok(object) => Event::Put(Key::of(object.meta()), Stamp::of(object.meta()), project(object)),
+                Ok(object) => Event::Put(Key::of(object.meta()), Revision::of(object.meta()), project(object)),
                 Err(cause) => {
                     let meta = metadata(raw)?;
-                    Event::Unreadable(Key::of(&meta), Stamp::of(&meta), cause.to_string())
+                    Event::Unreadable(Key::of(&meta), Revision::of(&meta), cause.to_string())
                 }
             })
         };
@@ -137,8 +137,8 @@ impl Watch {
         let decode = |raw: &RawValue| -> serde_json::Result<Event<T>> {
             let meta = metadata(raw)?;
             Ok(match read(raw.get()) {
-                Ok(value) => Event::Put(Key::of(&meta), Stamp::of(&meta), value),
-                Err(cause) => Event::Unreadable(Key::of(&meta), Stamp::of(&meta), cause.to_string()),
+                Ok(value) => Event::Put(Key::of(&meta), Revision::of(&meta), value),
+                Err(cause) => Event::Unreadable(Key::of(&meta), Revision::of(&meta), cause.to_string()),
             })
         };
         self.repeat(decode, deliver).await;
@@ -210,7 +210,7 @@ impl Watch {
                 match serde_json::from_str::<Line>(&line)? {
                     Line { r#type: "BOOKMARK", .. } => {}
                     Line { r#type: "ERROR", object } => bail!("{}", object.get()),
-                    Line { object, .. } => match Stamp::of(&metadata(object)?).version.parse()? {
+                    Line { object, .. } => match Revision::of(&metadata(object)?).version.parse()? {
                         version if version > present => return Ok(newest),
                         version => newest = version,
                     },
@@ -275,7 +275,9 @@ impl Watch {
             let version = if let "ADDED" | "MODIFIED" = r#type {
                 let event = decode(object)?;
                 let version = match &event {
-                    Event::Put(_, stamp, _) | Event::Unreadable(_, stamp, _) => Some(stamp.version.to_string()),
+                    Event::Put(_, revision, _) | Event::Unreadable(_, revision, _) => {
+                        Some(revision.version.to_string())
+                    }
                     _ => None,
                 };
                 deliver(event).await;

@@ -6,7 +6,7 @@ use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Client, Resource};
 use serde_json::{Value, json};
 
-use crate::{Key, Stamp, Target};
+use crate::{Key, ObjectRef, Revision};
 
 /// The field manager of every write.
 pub const MANAGER: &str = "fairlead";
@@ -16,7 +16,7 @@ const DEADLINE: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
     /// The object.
-    pub target: Target,
+    pub target: ObjectRef,
     /// Whether it goes to the `status` subresource.
     pub status: bool,
     /// What to do.
@@ -31,7 +31,7 @@ pub enum Action {
     /// Applies this object on the server's side, whatever is there.
     Apply(Value),
     /// Sets the fields at these JSON pointers, if the object still has this stamp. Null clears a field.
-    Replace(Stamp, Vec<(&'static str, Value)>),
+    Replace(Revision, Vec<(&'static str, Value)>),
     /// Puts this object in place of the version that its metadata names.
     Update(Value),
     /// Sends this JSON merge patch.
@@ -39,7 +39,7 @@ pub enum Action {
     /// Sends this strategic merge patch, which only built-in kinds take.
     Strategic(Value),
     /// Deletes the object, if it still has this stamp.
-    Delete(Option<Stamp>),
+    Delete(Option<Revision>),
 }
 
 /// Why a write failed.
@@ -64,50 +64,50 @@ impl Write {
         Self::new::<K>(key, Action::Apply(identified::<K>(key, body)))
     }
 
-    /// Sets whole fields of the version `stamp`, each named by a JSON pointer whose parent exists.
+    /// Sets whole fields of the version `revision`, each named by a JSON pointer whose parent exists.
     pub fn replace<K: Resource<DynamicType = ()>>(
         key: &Key,
-        stamp: &Stamp,
+        revision: &Revision,
         fields: Vec<(&'static str, Value)>,
     ) -> Self {
-        Self::new::<K>(key, Action::Replace(stamp.clone(), fields))
+        Self::new::<K>(key, Action::Replace(revision.clone(), fields))
     }
 
     /// The same, for an object that has no other author. It drops the record of who manages which field, and the API
     /// server then spares itself the comparison that keeps that up.
     pub fn replace_own<K: Resource<DynamicType = ()>>(
         key: &Key,
-        stamp: &Stamp,
+        revision: &Revision,
         mut fields: Vec<(&'static str, Value)>,
     ) -> Self {
         fields.push(("/metadata/managedFields", no_managers()));
-        Self::replace::<K>(key, stamp, fields)
+        Self::replace::<K>(key, revision, fields)
     }
 
-    /// Puts a whole object in place of the version `stamp`, which is the cheapest write for the API server. All that
+    /// Puts a whole object in place of the version `revision`, which is the cheapest write for the API server. All that
     /// others have added goes, even labels, and so does the record of who manages which field.
-    pub fn update<K: Resource<DynamicType = ()>>(key: &Key, stamp: &Stamp, mut body: Value) -> Self {
-        body["metadata"]["resourceVersion"] = json!(stamp.version);
+    pub fn update<K: Resource<DynamicType = ()>>(key: &Key, revision: &Revision, mut body: Value) -> Self {
+        body["metadata"]["resourceVersion"] = json!(revision.version);
         body["metadata"]["managedFields"] = no_managers();
         Self::new::<K>(key, Action::Update(identified::<K>(key, body)))
     }
 
-    /// Merges `patch` into the object: into the version `stamp` only, if that is given.
-    pub fn merge<K: Resource<DynamicType = ()>>(key: &Key, stamp: Option<&Stamp>, mut patch: Value) -> Self {
-        if let Some(stamp) = stamp {
-            patch["metadata"]["resourceVersion"] = json!(stamp.version);
+    /// Merges `patch` into the object: into the version `revision` only, if that is given.
+    pub fn merge<K: Resource<DynamicType = ()>>(key: &Key, revision: Option<&Revision>, mut patch: Value) -> Self {
+        if let Some(revision) = revision {
+            patch["metadata"]["resourceVersion"] = json!(revision.version);
         }
         Self::new::<K>(key, Action::Merge(patch))
     }
 
-    /// Deletes the version `stamp`.
-    pub fn delete<K: Resource<DynamicType = ()>>(key: &Key, stamp: &Stamp) -> Self {
-        Self::new::<K>(key, Action::Delete(Some(stamp.clone())))
+    /// Deletes the version `revision`.
+    pub fn delete<K: Resource<DynamicType = ()>>(key: &Key, revision: &Revision) -> Self {
+        Self::new::<K>(key, Action::Delete(Some(revision.clone())))
     }
 
     /// Any action on the object of kind `K` with this key.
     pub fn new<K: Resource<DynamicType = ()>>(key: &Key, action: Action) -> Self {
-        Self { target: Target::of::<K>(key), status: false, action }
+        Self { target: ObjectRef::of::<K>(key), status: false, action }
     }
 
     /// Sends it to the `status` subresource instead.
@@ -145,7 +145,7 @@ impl Write {
     }
 
     fn request(self) -> Result<http::Request<Vec<u8>>, kube::core::request::Error> {
-        let Target { kind, key } = &self.target;
+        let ObjectRef { kind, key } = &self.target;
         let requests = kind.requests(&key.namespace);
         let whole = PostParams { field_manager: Some(MANAGER.to_owned()), dry_run: false };
         let managed = PatchParams { field_manager: Some(MANAGER.to_owned()), ..Default::default() };
@@ -162,19 +162,19 @@ impl Write {
             Action::Apply(body) => patch(&managed.force(), Patch::Apply(body)),
             Action::Merge(body) => patch(&managed, Patch::Merge(body)),
             Action::Strategic(body) => patch(&managed, Patch::Strategic(body)),
-            Action::Replace(stamp, fields) => {
+            Action::Replace(revision, fields) => {
                 // Setting the version, unlike a `test` operation, makes a mismatch a plain conflict.
-                let fields = [("/metadata/resourceVersion", json!(stamp.version))].into_iter().chain(fields);
+                let fields = [("/metadata/resourceVersion", json!(revision.version))].into_iter().chain(fields);
                 let operations = fields.map(|(path, value)| json!({"op": "add", "path": path, "value": value}));
                 let mut request = patch(&managed, Patch::Merge(operations.collect()))?;
                 let json_patch = http::HeaderValue::from_static("application/json-patch+json");
                 request.headers_mut().insert(http::header::CONTENT_TYPE, json_patch);
                 Ok(request)
             }
-            Action::Delete(stamp) => {
-                let preconditions = stamp.map(|stamp| Preconditions {
-                    uid: Some(stamp.uid.into()),
-                    resource_version: Some(stamp.version.into()),
+            Action::Delete(revision) => {
+                let preconditions = revision.map(|revision| Preconditions {
+                    uid: Some(revision.uid.into()),
+                    resource_version: Some(revision.version.into()),
                 });
                 requests.delete(&key.name, &DeleteParams { preconditions, ..DeleteParams::background() })
             }

@@ -7,7 +7,7 @@ use kube::Client;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Target, Write, WriteError};
+use crate::{ObjectRef, Write, WriteError};
 
 /// How long a write's own watch event is awaited. Planning without it is safe, and only wastes a request.
 const SETTLE: Duration = Duration::from_secs(2);
@@ -17,7 +17,7 @@ const LAST_BACKOFF: Duration = Duration::from_secs(8);
 const MEMORY: Duration = Duration::from_secs(60);
 
 /// Why the last write to each object failed, for plans to report.
-pub type Failures = HashMap<Target, String>;
+pub type Failures = HashMap<ObjectRef, String>;
 
 /// Sends writes on behalf of owners of type `O`, the keys of a controller's plans.
 ///
@@ -26,9 +26,9 @@ pub type Failures = HashMap<Target, String>;
 pub struct Writer<O> {
     client: Client,
     limit: usize,
-    slots: HashMap<Target, Slot<O>>,
-    timers: BTreeSet<(Instant, Target)>,
-    running: JoinSet<(Target, Result<(), WriteError>)>,
+    slots: HashMap<ObjectRef, Slot<O>>,
+    timers: BTreeSet<(Instant, ObjectRef)>,
+    running: JoinSet<(ObjectRef, Result<(), WriteError>)>,
     due: VecDeque<O>,
     failures: Failures,
 }
@@ -69,7 +69,7 @@ impl<O: PartialEq> Writer<O> {
     }
 
     /// Whether a write to `target` would be sent now.
-    pub fn is_open(&self, target: &Target) -> bool {
+    pub fn is_open(&self, target: &ObjectRef) -> bool {
         self.slots.get(target).is_none_or(|slot| matches!(slot.phase, Phase::Open(_)))
     }
 
@@ -95,7 +95,7 @@ impl<O: PartialEq> Writer<O> {
     }
 
     /// Notes that the store has a new version of `target`, or has lost it.
-    pub fn observed(&mut self, target: &Target) {
+    pub fn observed(&mut self, target: &ObjectRef) {
         match self.slots.get(target).map(|slot| slot.phase) {
             Some(Phase::Sending { .. }) => self.enter(target, Phase::Sending { observed: true }),
             Some(Phase::Waiting(_)) => self.open(target),
@@ -124,7 +124,7 @@ impl<O: PartialEq> Writer<O> {
         }
     }
 
-    fn finish(&mut self, target: &Target, outcome: Result<(), WriteError>) {
+    fn finish(&mut self, target: &ObjectRef, outcome: Result<(), WriteError>) {
         let Some(slot) = self.slots.get_mut(target) else { return };
         let observed = slot.phase == Phase::Sending { observed: true };
         slot.attempts = if outcome.is_ok() { 0 } else { slot.attempts + 1 };
@@ -150,26 +150,26 @@ impl<O: PartialEq> Writer<O> {
         }
     }
 
-    fn expire(&mut self, target: &Target) {
+    fn expire(&mut self, target: &ObjectRef) {
         match self.slots.get(target).map(|slot| slot.phase) {
             Some(Phase::Waiting(_)) => self.open(target),
             _ => self.forget(target),
         }
     }
 
-    fn open(&mut self, target: &Target) {
+    fn open(&mut self, target: &ObjectRef) {
         let Some(slot) = self.slots.get_mut(target) else { return };
         self.due.extend(slot.owners.drain(..));
         if slot.attempts == 0 { self.forget(target) } else { self.enter(target, Phase::Open(Instant::now() + MEMORY)) }
     }
 
-    fn forget(&mut self, target: &Target) {
+    fn forget(&mut self, target: &ObjectRef) {
         self.enter(target, Phase::Sending { observed: false });
         self.slots.remove(target);
         self.failures.remove(target);
     }
 
-    fn enter(&mut self, target: &Target, phase: Phase) {
+    fn enter(&mut self, target: &ObjectRef, phase: Phase) {
         let Some(slot) = self.slots.get_mut(target) else { return };
         if let Phase::Waiting(at) | Phase::Open(at) = std::mem::replace(&mut slot.phase, phase) {
             self.timers.remove(&(at, target.clone()));

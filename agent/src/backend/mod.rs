@@ -8,7 +8,7 @@ mod review;
 use std::fmt;
 
 use fairlead_proto::backend::Target;
-use fairlead_proto::destination::Speaks;
+use fairlead_proto::destination::HttpVersion;
 use fairlead_proto::{Destination, ExportRef, NodePort, Port, Protocol, names};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
@@ -122,7 +122,7 @@ pub fn resolve(
     let mut destination = Destination {
         name: format!("{key}/{}", port.number),
         backends: with_failover(pass, key, found, own, &settings.failover_to, &mut Vec::new()),
-        speaks: if http2 { Speaks::Http2 } else { Speaks::Http1 }.into(),
+        http_version: if http2 { HttpVersion::Http2 } else { HttpVersion::Http1 }.into(),
         ..effective.destination()
     };
     if *client != Client::default() {

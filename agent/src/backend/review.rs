@@ -1,6 +1,6 @@
 //! Reports bad annotations on the Services that are not our load balancers, and so have no condition of ours.
 
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
 use super::with_failover;
@@ -46,5 +46,5 @@ fn review(pass: &Pass, key: &Key) {
         with_failover(pass, key, port, None, &settings.failover_to, &mut problems);
     }
     notices.extend(problems.into_iter().map(|problem| Notice::warning("FailoverUnavailable", problem)));
-    notices.iter().for_each(|notice| pass.tell(&Target::of::<core::Service>(key), &service.stamp.uid, notice));
+    notices.iter().for_each(|notice| pass.tell(&ObjectRef::of::<core::Service>(key), &service.revision.uid, notice));
 }

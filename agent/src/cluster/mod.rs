@@ -6,7 +6,7 @@ mod shelf;
 use std::any::TypeId;
 use std::collections::{BTreeSet, HashMap};
 
-use fairlead_runtime::{Change, Entry, Event, Key, Kind, Store, Target};
+use fairlead_runtime::{Change, Entry, Event, Key, Kind, ObjectRef, Store};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use tokio::sync::oneshot;
@@ -45,7 +45,7 @@ pub enum Update {
 #[derive(Debug, Default)]
 pub struct Consequences {
     /// The objects that have a new version, among the kinds that we write.
-    pub observed: Vec<Target>,
+    pub observed: Vec<ObjectRef>,
     /// What must be planned again.
     pub subjects: Vec<Subject>,
     /// What has changed for those who read it.
@@ -147,7 +147,7 @@ impl Cluster {
             Some(selector) => self.node_selectors.insert(key.clone(), selector),
             None => self.node_selectors.remove(&key),
         };
-        out.observed.push(Target::of::<core::Service>(&key));
+        out.observed.push(ObjectRef::of::<core::Service>(&key));
         out.topics.extend(Topic::around::<Service>(&key));
         out.subjects.extend(self.per_service.iter().map(|job| job.on(&key)));
         out.subjects.push(Subject::Service(key));
@@ -169,7 +169,7 @@ impl Cluster {
         }
         let owners = old.iter().chain(new).filter_map(owner);
         out.topics.extend(owners.map(|owner| Topic::Filed(TypeId::of::<Slice>(), owner)));
-        out.observed.push(Target::of::<EndpointSlice>(&key));
+        out.observed.push(ObjectRef::of::<EndpointSlice>(&key));
     }
 
     fn node_changed(&self, Change { key, old }: Change<Node>, out: &mut Consequences) {

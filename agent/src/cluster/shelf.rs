@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId};
 use std::collections::BTreeSet;
 
-use fairlead_runtime::{Change, Entry, Event, Key, Kind, Store, Target};
+use fairlead_runtime::{Change, Entry, Event, Key, Kind, ObjectRef, Store};
 use serde::de::DeserializeOwned;
 
 use super::Consequences;
@@ -132,12 +132,12 @@ impl<T: Watched> AnyShelf for Shelf<T> {
         let typed = event.map(|value| *value.downcast::<T>().expect("each watch reads the type of its own shelf"));
         for Change { key, old } in self.store.apply(typed) {
             out.subjects.extend(T::JOB.map(|job| job.on(&key)));
-            out.observed.extend(self.kind.clone().map(|kind| Target { kind, key: key.clone() }));
+            out.observed.extend(self.kind.clone().map(|kind| ObjectRef { kind, key: key.clone() }));
             let new = self.store.get(&key);
             let files = |entry: Option<&Entry<T>>| entry.map(|entry| entry.filed_under(&key)).unwrap_or_default();
             let (left, entered) = (files(old.as_ref()), files(new));
             let same = |(old, new): (&Entry<T>, &Entry<T>)| {
-                old.stamp.uid == new.stamp.uid && !new.differs_for_readers(old) && left == entered
+                old.revision.uid == new.revision.uid && !new.differs_for_readers(old) && left == entered
             };
             if old.as_ref().zip(new).is_some_and(same) {
                 continue;

@@ -13,7 +13,7 @@ mod object;
 use std::time::Duration;
 
 use fairlead_proto::{Family, Port};
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
 use self::object::Companion;
@@ -172,7 +172,7 @@ fn keep(pass: &Pass, key: &Key, flavour: Flavour, wanted: &[&Mention]) {
             let message =
                 format!("Fairlead needs a NodePort to reach this Service, and {cause}. Remove that obstacle.");
             let notice = Notice::warning("CompanionFailed", message);
-            pass.tell(&Target::of::<core::Service>(key), &original.stamp.uid, &notice);
+            pass.tell(&ObjectRef::of::<core::Service>(key), &original.revision.uid, &notice);
         }
         writes.into_iter().for_each(|write| pass.write(write));
     }

@@ -51,7 +51,7 @@ pub(crate) fn is_companion(key: &Key, service: &Service) -> bool {
 pub(super) fn removal(cluster: &Cluster, original: &Key, flavour: Flavour) -> Option<Write> {
     candidates(original, flavour).iter().find_map(|key| {
         let service = cluster.services.get(key).filter(|service| belongs_to(service, original) && !service.deleting)?;
-        Some(Write::delete::<core::Service>(key, &service.stamp))
+        Some(Write::delete::<core::Service>(key, &service.revision))
     })
 }
 
@@ -84,7 +84,7 @@ impl<'a> Companion<'a> {
         let is_wanted = |port: &&ServicePort| Service::carried(port).is_some_and(|port| wanted.contains(&port));
         let ports: Vec<_> = original.ports().iter().filter(is_wanted).cloned().collect();
         let Some(key) = self.key.as_ref().filter(|_| !ports.is_empty()) else { return Vec::new() };
-        let owners = owned_by(&self.original.name, &original.stamp.uid);
+        let owners = owned_by(&self.original.name, &original.revision.uid);
         // Kubernetes gives such a Service both families even where the cluster has one, and would refuse them here.
         let any_family = original.spec.cluster_ip.as_deref() == Some("None") && !original.has_selector();
         let spec = self.spec(original, &ports, original.is_local() || self.flavour == Flavour::Local, any_family);
@@ -100,15 +100,15 @@ impl<'a> Companion<'a> {
         // The first family cannot be changed, and a Service that loses its selector keeps its old endpoints for ever.
         let lost_selector = existing.has_selector() && !original.has_selector();
         if lost_selector || (!any_family && existing.families().first() != original.families().first()) {
-            return vec![Write::delete::<core::Service>(key, &existing.stamp)];
+            return vec![Write::delete::<core::Service>(key, &existing.revision)];
         }
         let mut writes = self.slice_writes(key, existing, original);
-        let same_owner = existing.owner_uid.as_deref() == Some(&original.stamp.uid);
+        let same_owner = existing.owner_uid.as_deref() == Some(&original.revision.uid);
         let same_type = existing.spec.type_.as_deref() == Some("NodePort");
         let has_any = any_family && existing.spec.ip_family_policy.as_deref() == Some("PreferDualStack");
         if !same_owner || !same_type || self.spec(existing, existing.ports(), existing.is_local(), has_any) != spec {
             let fields = spec.into_iter().chain([("/metadata/ownerReferences", owners)]).collect();
-            writes.push(Write::replace::<core::Service>(key, &existing.stamp, fields));
+            writes.push(Write::replace::<core::Service>(key, &existing.revision, fields));
         }
         writes
     }
@@ -156,21 +156,21 @@ impl<'a> Companion<'a> {
         let mut writes = Vec::new();
         for (source_key, source) in sources {
             // A slice's address type cannot be changed, and a re-created companion's old slices are being collected.
-            let identity = format!("{}/{}/{}", companion.stamp.uid, source_key.name, source.address_type);
+            let identity = format!("{}/{}/{}", companion.revision.uid, source_key.name, source.address_type);
             let copy_key = key.sibling(names::hashed(&key.name, &identity));
             let endpoints: Vec<_> = source.endpoints.iter().map(Endpoint::to_json).collect();
             match copies.remove(&copy_key) {
                 Some(copy) if copy.endpoints == source.endpoints && copy.ports == source.ports => {}
                 Some(copy) => {
                     let fields = vec![("/endpoints", json!(endpoints)), ("/ports", json!(source.ports))];
-                    writes.push(Write::replace::<EndpointSlice>(&copy_key, &copy.stamp, fields));
+                    writes.push(Write::replace::<EndpointSlice>(&copy_key, &copy.revision, fields));
                 }
                 None => {
                     let mut labels = self.labels();
                     labels["kubernetes.io/service-name"] = json!(key.name);
                     labels["endpointslice.kubernetes.io/managed-by"] = json!(Slice::MANAGER);
                     let body = json!({
-                        "metadata": {"labels": labels, "ownerReferences": owned_by(&key.name, &companion.stamp.uid)},
+                        "metadata": {"labels": labels, "ownerReferences": owned_by(&key.name, &companion.revision.uid)},
                         "addressType": source.address_type,
                         "endpoints": endpoints,
                         "ports": source.ports,
@@ -179,7 +179,7 @@ impl<'a> Companion<'a> {
                 }
             }
         }
-        writes.extend(copies.into_iter().map(|(key, copy)| Write::delete::<EndpointSlice>(key, &copy.stamp)));
+        writes.extend(copies.into_iter().map(|(key, copy)| Write::delete::<EndpointSlice>(key, &copy.revision)));
         writes
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fairlead_proto::{AgentMessage, Goodbye, agent_message};
 use fairlead_runtime::metrics::Work;
-use fairlead_runtime::{Leadership, Queue, Target, Writer};
+use fairlead_runtime::{Leadership, ObjectRef, Queue, Writer};
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -81,7 +81,7 @@ impl<'a> Term<'a> {
         let (sender, mut news) = mpsc::channel(NEWS);
         let mut link = JoinSet::new();
         let lease = leadership.clone();
-        let mut scrapes = metrics::DESK.attend();
+        let mut scrapes = metrics::SCRAPES.subscribe();
         let mut questions = self.process.line.questions();
         loop {
             if let Some(subjects) = self.rehearsed.take_if(|_| self.queue.is_empty() && self.fetcher.is_idle()) {
@@ -120,7 +120,7 @@ impl<'a> Term<'a> {
                     let subjects = self.planner.fetched(fetch, content);
                     self.push_all(Lane::Change, subjects);
                 }
-                subject = self.queue.alarm() => self.push(Lane::Change, subject),
+                subject = self.queue.next_due() => self.push(Lane::Change, subject),
                 () = tokio::task::coop::consume_budget(), if can_plan => match self.queue.pop() {
                     _ if !lease.is_held() => break,
                     Some(subject) => self.plan(subject),
@@ -145,20 +145,20 @@ impl<'a> Term<'a> {
         Reading::of(&mut self.planner, work, self.outbound.is_some())
     }
 
-    fn push_all(&mut self, lane: Lane, subjects: impl IntoIterator<Item = Subject>) {
-        subjects.into_iter().for_each(|subject| self.push(lane, subject));
+    fn push_all(&mut self, flow: Lane, subjects: impl IntoIterator<Item = Subject>) {
+        subjects.into_iter().for_each(|subject| self.push(flow, subject));
     }
 
-    fn push(&mut self, lane: Lane, subject: Subject) {
+    fn push(&mut self, flow: Lane, subject: Subject) {
         if subject == Subject::Nodes && Instant::now() < self.next_node_batch {
-            return self.queue.set_alarm(subject, self.next_node_batch);
+            return self.queue.push_at(subject, self.next_node_batch);
         }
-        let lane = match lane {
+        let flow = match flow {
             Lane::Change => "change",
             Lane::Answer => "answer",
             Lane::Review => "review",
         };
-        self.queue.push(&Arc::from(lane), subject);
+        self.queue.push(&Arc::from(flow), subject);
     }
 
     fn observe(&mut self, update: Update) {
@@ -191,20 +191,20 @@ impl<'a> Term<'a> {
         if subject == Subject::Nodes && self.rehearsed.is_none() {
             self.next_node_batch = Instant::now() + NODE_BATCH;
         }
-        let is_open = |target: &Target| self.writer.is_open(target);
+        let is_open = |target: &ObjectRef| self.writer.is_open(target);
         let setting = Setting {
             cluster: self.cluster,
             cluster_uid: &self.process.cluster,
             options: self.options,
             failures: self.writer.failures(),
-            is_open: self.rehearsed.is_none().then_some(&is_open as &dyn Fn(&Target) -> bool),
+            is_open: self.rehearsed.is_none().then_some(&is_open as &dyn Fn(&ObjectRef) -> bool),
             now: Timestamp::now(),
             instant: Instant::now(),
         };
         let Effects { writes, events, fetches, woken, alarms } = self.planner.run(&subject, setting);
         self.push_all(Lane::Change, woken);
         fetches.into_iter().for_each(|fetch| self.fetcher.ask(fetch));
-        alarms.into_iter().for_each(|(subject, at)| self.queue.set_alarm(subject, at));
+        alarms.into_iter().for_each(|(subject, at)| self.queue.push_at(subject, at));
         if let Some(rehearsed) = &mut self.rehearsed {
             rehearsed.extend((!writes.is_empty() || !events.is_empty()).then_some(subject));
             return;

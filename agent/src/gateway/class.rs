@@ -1,7 +1,7 @@
 //! GatewayClasses: creating ours, and saying what it supports.
 
 use fairlead_runtime::conditions::Verdict;
-use fairlead_runtime::{Action, Key, Target, Write};
+use fairlead_runtime::{Action, Key, ObjectRef, Write};
 use gateway_api::experimental::gatewayclasses::GatewayClassSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
@@ -119,7 +119,7 @@ pub(super) fn guard(pass: &Pass, name: &str) -> Guard {
 }
 
 /// Tells a Gateway whose class does not exist which of our classes it may have meant.
-pub(super) fn suggest(pass: &Pass, gateway: &Target, uid: &str, name: &str) {
+pub(super) fn suggest(pass: &Pass, gateway: &ObjectRef, uid: &str, name: &str) {
     if pass.get::<Class>(&Key::cluster(name)).is_none() {
         let ours = pass.list::<Class>("").into_iter().filter(|(_, class)| class.ours);
         near_miss::class(pass, gateway, uid, "GatewayClass", name, ours.map(|(key, _)| &*key.name));
@@ -147,7 +147,7 @@ fn create(pass: &Pass, key: &Key) {
 fn report(pass: &Pass, key: &Key) {
     let Some(class) = pass.get::<Class>(key).filter(|class| class.ours) else { return };
     if let Some(target) = pass.target::<Class>(key) {
-        class.guard.faults.iter().for_each(|fault| pass.tell(&target, &class.stamp.uid, fault));
+        class.guard.faults.iter().for_each(|fault| pass.tell(&target, &class.revision.uid, fault));
     }
     let mut absent = route::absent_kinds(pass);
     absent.extend(pass.kind::<ListenerSet>().is_none().then_some(LISTENER_SET));
@@ -169,6 +169,6 @@ fn report(pass: &Pass, key: &Key) {
     let settled = conditions.list == class.conditions && (class.features.is_null() || class.features == features);
     if let Some(target) = pass.target::<Class>(key).filter(|_| !settled) {
         let status = json!({"conditions": conditions.list, "supportedFeatures": features});
-        pass.write(conditions::write(target, &class.stamp, status));
+        pass.write(conditions::write(target, &class.revision, status));
     }
 }

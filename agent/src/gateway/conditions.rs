@@ -1,7 +1,7 @@
 //! Edits status so that what others wrote stays, and an unchanged verdict changes nothing.
 
 use fairlead_runtime::conditions::{Verdict, find};
-use fairlead_runtime::{Action, Stamp, Target, Write};
+use fairlead_runtime::{Action, ObjectRef, Revision, Write};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
@@ -120,7 +120,7 @@ impl Entries {
     }
 }
 
-/// The write that replaces the status of the version `stamp`.
-pub(super) fn write(target: Target, stamp: &Stamp, status: Value) -> Write {
-    Write { target, status: true, action: Action::Replace(stamp.clone(), vec![("/status", status)]) }
+/// The write that replaces the status of the version `revision`.
+pub(super) fn write(target: ObjectRef, revision: &Revision, status: Value) -> Write {
+    Write { target, status: true, action: Action::Replace(revision.clone(), vec![("/status", status)]) }
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use fairlead_proto::names;
-use fairlead_runtime::{Entry, Key, Target, Write};
+use fairlead_runtime::{Entry, Key, ObjectRef, Write};
 use k8s_openapi::api::core::v1 as core;
 use serde_json::json;
 
@@ -30,7 +30,7 @@ pub(crate) fn is_infrastructure(service: &Service) -> bool {
 pub(super) fn remove(pass: &Pass, gateway: &Key) {
     let key = service_key(gateway);
     if let Some(service) = pass.service(&key).filter(|it| it.labels.contains_key(CONTENT_LABEL) && !it.deleting) {
-        pass.write(Write::delete::<core::Service>(&key, &service.stamp));
+        pass.write(Write::delete::<core::Service>(&key, &service.revision));
     }
 }
 
@@ -49,7 +49,7 @@ pub(super) fn keep(pass: &Pass, key: &Key, gateway: &Entry<Gateway>) -> Option<N
     }
     labels.insert(format!("{GROUP}/gateway-name"), names::label_value(&key.name));
     labels.insert(format!("{GROUP}/gateway-class-name"), names::label_value(&gateway.spec.class));
-    let content = names::hashed("v", &json!([labels, annotations, gateway.stamp.uid]).to_string());
+    let content = names::hashed("v", &json!([labels, annotations, gateway.revision.uid]).to_string());
     labels.insert(CONTENT_LABEL.into(), content);
 
     let service_key = service_key(key);
@@ -61,14 +61,14 @@ pub(super) fn keep(pass: &Pass, key: &Key, gateway: &Entry<Gateway>) -> Option<N
         Some(service) if within(&labels, &service.labels) && within(&annotations, &service.annotations) => return None,
         _ => {
             let owner = json!({
-                "apiVersion": format!("{GROUP}/v1"), "kind": GATEWAY, "name": key.name, "uid": gateway.stamp.uid,
+                "apiVersion": format!("{GROUP}/v1"), "kind": GATEWAY, "name": key.name, "uid": gateway.revision.uid,
             });
             let body = json!({
                 "metadata": {"labels": labels, "annotations": annotations, "ownerReferences": [owner]},
                 "spec": {"clusterIP": "None"},
             });
             pass.write(Write::apply::<core::Service>(&service_key, body));
-            pass.failures().get(&Target::of::<core::Service>(&service_key))?
+            pass.failures().get(&ObjectRef::of::<core::Service>(&service_key))?
         }
     };
     let message = format!("The Service {service_key}, which carries spec.infrastructure, cannot be written: {cause}.");

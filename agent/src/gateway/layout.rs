@@ -2,7 +2,7 @@
 
 use fairlead_proto::put::Object;
 use fairlead_proto::{Digest, Kind, LoadBalancer, names, validate};
-use fairlead_runtime::{Entry, Key, Target};
+use fairlead_runtime::{Entry, Key, ObjectRef};
 use gateway_api::experimental::gateways::GatewayDefaultScope;
 
 use super::annotations::Settings;
@@ -83,7 +83,7 @@ fn run(pass: &Pass, key: &Key) {
     };
     let Some(target) = pass.target::<Gateway>(key) else { return };
     let Some(class) = class::claim(pass, &gateway.spec.class) else {
-        class::suggest(pass, &target, &gateway.stamp.uid, &gateway.spec.class);
+        class::suggest(pass, &target, &gateway.revision.uid, &gateway.spec.class);
         return infrastructure::remove(pass, key);
     };
     let spec = &gateway.spec;
@@ -94,7 +94,7 @@ fn run(pass: &Pass, key: &Key) {
 
     let mut merger = Merger::new(pass, key, spec.tls.frontend.as_ref());
     let mut own = merger.add(GATEWAY, key, &spec.listeners);
-    review_certificates(pass, &target, &gateway.stamp.uid, &own);
+    review_certificates(pass, &target, &gateway.revision.uid, &own);
     let mut sets = sets(pass, key, gateway, &mut merger, &mut notes);
     merger.mark_overlaps(&mut own);
     sets.iter_mut().flat_map(|set| &mut set.listeners).for_each(|listeners| merger.mark_overlaps(listeners));
@@ -104,7 +104,7 @@ fn run(pass: &Pass, key: &Key) {
     // Even if they are not sent: the version that the hub keeps needs the companions that this asks for.
     let ports = balancer::ports(pass, key, &all, &settings, &mut carried);
     let wanted = LoadBalancer {
-        origin: Some(origin(GATEWAY, key, &gateway.stamp.uid)),
+        origin: Some(origin(GATEWAY, key, &gateway.revision.uid)),
         listeners: ports,
         source_ranges: settings.guard.ranges(),
         annotations: settings.forwarded.clone(),
@@ -151,7 +151,7 @@ fn run(pass: &Pass, key: &Key) {
     }
 
     notes.extend(own.iter().flat_map(|listener| listener.notes.clone()));
-    notes.iter().chain(&refusal).for_each(|notice| pass.tell(&target, &gateway.stamp.uid, notice));
+    notes.iter().chain(&refusal).for_each(|notice| pass.tell(&target, &gateway.revision.uid, notice));
     let report = GatewayReport {
         generation: gateway.meta.generation,
         request,
@@ -187,15 +187,15 @@ fn sets<'a>(
         let guard = set.meta.guard();
         if let Some((target, listeners)) = pass.target::<ListenerSet>(set_key).zip(listeners.as_ref()) {
             let strays = annotations::strays(&set.meta.annotations, LISTENER_SET, &[]);
-            strays.iter().chain(&guard.faults).for_each(|notice| pass.tell(&target, &set.stamp.uid, notice));
-            review_certificates(pass, &target, &set.stamp.uid, listeners);
+            strays.iter().chain(&guard.faults).for_each(|notice| pass.tell(&target, &set.revision.uid, notice));
+            review_certificates(pass, &target, &set.revision.uid, listeners);
         }
         Set { key: set_key, generation: set.meta.generation, guard, listeners }
     };
     sets.into_iter().map(merge).collect()
 }
 
-fn review_certificates(pass: &Pass, owner: &Target, uid: &str, listeners: &[Listener]) {
+fn review_certificates(pass: &Pass, owner: &ObjectRef, uid: &str, listeners: &[Listener]) {
     for listener in listeners.iter().filter(|listener| !listener.secrets.is_empty()) {
         certificates::review(pass, owner, uid, &listener.secrets, std::slice::from_ref(&listener.socket.hostname));
     }
@@ -227,7 +227,7 @@ fn send(
 ) -> Request {
     let shown = gateway.shown_addresses();
     // An address that it shows outlives its UID, as when the cluster was restored from a backup.
-    let last = || kept::last_good(pass, &id, if shown.is_empty() { &gateway.stamp.uid } else { "" });
+    let last = || kept::last_good(pass, &id, if shown.is_empty() { &gateway.revision.uid } else { "" });
     let (mut addressing, bad_address) = match balancer::addressing(&gateway.spec.addresses, settings) {
         Ok(addressing) => (addressing, None),
         Err(fault) => (balancer::addressing(&[], settings).unwrap_or_default(), Some(fault)),
@@ -263,7 +263,7 @@ fn send(
     Request { id, digest, fault: conditions::summary(&settings.guard.faults).or(fault) }
 }
 
-fn client_certificate(pass: &Pass, target: &Target, gateway: &Entry<Gateway>) -> Result<ClientCertificate, Notice> {
+fn client_certificate(pass: &Pass, target: &ObjectRef, gateway: &Entry<Gateway>) -> Result<ClientCertificate, Notice> {
     let key = &target.key;
     let Some(one) = gateway.spec.tls.backend.as_ref().and_then(|backend| backend.client_certificate_ref.as_ref())
     else {
@@ -278,6 +278,6 @@ fn client_certificate(pass: &Pass, target: &Target, gateway: &Entry<Gateway>) ->
     let referrer = Referrer { pass, kind: GATEWAY, namespace: &key.namespace, sends: true };
     let name = referrer.certificate(&reference, "InvalidClientCertificateRef")?;
     let secret = referent(&key.namespace, reference.namespace, reference.name);
-    certificates::review(pass, target, &gateway.stamp.uid, &[secret], &[]);
+    certificates::review(pass, target, &gateway.revision.uid, &[secret], &[]);
     Ok(ClientCertificate::Named(name))
 }

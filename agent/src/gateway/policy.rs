@@ -183,6 +183,6 @@ fn report(pass: &Pass, key: &Key) {
         conditions.set_resolved_refs(&unresolved);
     });
     if let Some((target, status)) = pass.target::<Policy>(key).zip(status) {
-        pass.write(conditions::write(target, &policy.stamp, status));
+        pass.write(conditions::write(target, &policy.revision, status));
     }
 }

@@ -95,7 +95,7 @@ fn listener_set(pass: &Pass, key: &Key) {
     if reports.is_empty() {
         if let Some(target) = pass.target::<ListenerSet>(key) {
             let parents = set.filed_under(key);
-            parents.iter().for_each(|parent| route::suggest_parent(pass, &target, &set.stamp.uid, parent));
+            parents.iter().for_each(|parent| route::suggest_parent(pass, &target, &set.revision.uid, parent));
         }
         let verdict = Verdict::no("ParentNotAccepted", "Its parentRef names no Gateway that Fairlead serves.");
         return write(pass, key, set, before, released(before, moment, &verdict));
@@ -137,7 +137,7 @@ fn write<T: Watched>(pass: &Pass, key: &Key, object: &Entry<T>, before: &Gateway
     // Each count that is stored starts the wait again, or a steady flow of routes would never let it end.
     let shown = before.listeners.iter().flatten().map(|listener| i64::from(listener.attached_routes)).sum();
     if uncounted(&after) != uncounted(before) || pass.has_lasted_in(shown, "another count of routes", RECOUNT) {
-        pass.write(conditions::write(target, &object.stamp, json!(after)));
+        pass.write(conditions::write(target, &object.revision, json!(after)));
     }
 }
 

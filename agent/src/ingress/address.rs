@@ -58,5 +58,5 @@ pub(super) fn status(key: &Key, ingress: &Entry<Ingress>, addresses: &[String]) 
         Err(_) => json!({"hostname": address}),
     };
     let shown = json!({"ingress": addresses.iter().map(entry).collect::<Vec<_>>()});
-    Write::replace::<networking::Ingress>(key, &ingress.stamp, vec![("/status/loadBalancer", shown)]).to_status()
+    Write::replace::<networking::Ingress>(key, &ingress.revision, vec![("/status/loadBalancer", shown)]).to_status()
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fairlead_proto::put::Object;
 use fairlead_proto::server::Mode;
 use fairlead_proto::{Addressing, Family, Listener, LoadBalancer, Protocol, Server, validate};
-use fairlead_runtime::{Entry, Key, Target};
+use fairlead_runtime::{Entry, Key, ObjectRef};
 use k8s_openapi::api::networking::v1::IngressClass;
 
 use super::certificates::{Full, Terminated};
@@ -43,7 +43,11 @@ fn plan_class(pass: &Pass, key: &Key) {
     let Some(class) = pass.get::<Class>(key).filter(|class| class.ours) else { return };
     if class.has_parameters {
         let message = "Fairlead reads no parameters of an IngressClass. Remove them, and use annotations.";
-        pass.tell(&Target::of::<IngressClass>(key), &class.stamp.uid, &Notice::caution("IgnoredSettings", message));
+        pass.tell(
+            &ObjectRef::of::<IngressClass>(key),
+            &class.revision.uid,
+            &Notice::caution("IgnoredSettings", message),
+        );
     }
     let balancer = Classes::list(pass).balancer(key, class);
     if balancer != Balancer::default() {
@@ -109,7 +113,7 @@ fn plan(pass: &Pass, balancer: &Balancer, class_key: &Key, class: &Entry<Class>)
     }
     front.publish(pass, balancer);
     notices.extend(answer.and_then(|answer| super::objection(pass, answer, Notice::caution)));
-    notices.iter().for_each(|notice| pass.tell(&Target::of::<IngressClass>(class_key), &class.stamp.uid, notice));
+    notices.iter().for_each(|notice| pass.tell(&ObjectRef::of::<IngressClass>(class_key), &class.revision.uid, notice));
 }
 
 fn front(pass: &Pass, answer: &Answer) -> Front {

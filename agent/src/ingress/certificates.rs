@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_proto::{Rule, hostnames, validate};
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::networking::v1 as networking;
 use k8s_openapi::api::networking::v1::IngressTLS;
 
@@ -162,9 +162,9 @@ fn plan(pass: &Pass, key: &Key) {
     if !claims.is_empty() {
         pass.publish(&balancer.0, Terminated { ingress: key.clone(), claims });
     }
-    let target = Target::of::<networking::Ingress>(key);
-    served.into_iter().for_each(|(secret, hosts)| review(pass, &target, &ingress.stamp.uid, &[secret], &hosts));
-    notices.iter().for_each(|notice| pass.tell(&target, &ingress.stamp.uid, notice));
+    let target = ObjectRef::of::<networking::Ingress>(key);
+    served.into_iter().for_each(|(secret, hosts)| review(pass, &target, &ingress.revision.uid, &[secret], &hosts));
+    notices.iter().for_each(|notice| pass.tell(&target, &ingress.revision.uid, notice));
 }
 
 fn overruled(secret: &str, host: &str) -> Notice {

@@ -106,7 +106,7 @@ pub(super) fn is_ready_for_mark(pass: &Pass, own: &Balancer, class: &Class) -> b
 /// Records on a class that it has its own load balancer.
 pub(super) fn mark(key: &Key, class: &Entry<Class>) -> Write {
     let patch = json!({"metadata": {"annotations": {OWN_LOAD_BALANCER: "true"}}});
-    Write::merge::<IngressClass>(key, Some(&class.stamp), patch)
+    Write::merge::<IngressClass>(key, Some(&class.revision), patch)
 }
 
 /// The annotations that shape a load balancer or guard it. A note for people, such as an owner's name, is no setting.

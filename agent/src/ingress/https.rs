@@ -3,7 +3,9 @@
 //! Both go by host, so they also apply to an Ingress that has no `tls` and shares its host with another that has.
 
 use fairlead_proto::text_match::Mode;
-use fairlead_proto::{Case, FieldMatch, HeaderChanges, Match, Redirect, Rule, Share, TextMatch, hostnames};
+use fairlead_proto::{
+    Case, FieldMatch, HeaderChanges, Match, Redirect, Rule, TextMatch, WeightedDestination, hostnames,
+};
 use fairlead_runtime::Key;
 
 use super::classes::Balancer;
@@ -109,14 +111,15 @@ impl Hsts {
             format!("max-age={}{subdomains}{}", self.max_age_seconds, if self.preload { "; preload" } else { "" });
         let set = [("strict-transport-security".to_owned(), value)].into();
         let header = Some(HeaderChanges { set, ..Default::default() });
-        let with_header = |share: &Share| Share { response_headers: header.clone(), ..share.clone() };
-        let shares: Vec<_> = rule.shares.iter().map(with_header).collect();
+        let with_header =
+            |share: &WeightedDestination| WeightedDestination { response_headers: header.clone(), ..share.clone() };
+        let shares: Vec<_> = rule.forward_to.iter().map(with_header).collect();
         if rule.redirect.is_some() {
             rule.response_headers = header;
         } else if rule.require_tls {
-            rule.shares = shares;
+            rule.forward_to = shares;
         } else if !shares.is_empty() {
-            rule.cases = vec![Case { headers: vec![scheme_is("https")], shares, ..Default::default() }];
+            rule.cases = vec![Case { headers: vec![scheme_is("https")], forward_to: shares, ..Default::default() }];
         }
     }
 }

@@ -25,7 +25,7 @@ use std::time::Duration;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Attachment, Kind, Origin, Route, names, validate};
 use fairlead_runtime::uninstall::Found;
-use fairlead_runtime::{Key, Target, Write};
+use fairlead_runtime::{Key, ObjectRef, Write};
 use k8s_openapi::api::networking::v1 as networking;
 use serde::Deserialize;
 use serde_json::json;
@@ -68,18 +68,18 @@ fn plan(pass: &Pass, key: &Key) {
         return pass.wait();
     }
     let Some(ingress) = store.get(key) else { return };
-    let (target, classes) = (Target::of::<networking::Ingress>(key), Classes::list(pass));
+    let (target, classes) = (ObjectRef::of::<networking::Ingress>(key), Classes::list(pass));
     let Some((class_key, class)) = classes.of(ingress).filter(|_| !ingress.deleting) else {
         if ingress.shows_ours {
             pass.write(address::status(key, ingress, &[]));
         }
         let is_unknown = |name: &&str| !ingress.deleting && pass.get::<Class>(&Key::cluster(*name)).is_none();
         if let Some(named) = ingress.class.as_deref().filter(is_unknown) {
-            near_miss::class(pass, &target, &ingress.stamp.uid, "IngressClass", named, classes.names());
+            near_miss::class(pass, &target, &ingress.revision.uid, "IngressClass", named, classes.names());
         }
         return;
     };
-    origin.uid = ingress.stamp.uid.to_string();
+    origin.uid = ingress.revision.uid.to_string();
     let balancer = classes.balancer(class_key, class);
 
     let mut notices = Vec::new();
@@ -110,7 +110,7 @@ fn plan(pass: &Pass, key: &Key) {
 
     let is_secure = !secure.own.is_empty();
     notices.extend_from_slice(address::show(pass, key, ingress, &balancer, is_secure, answer.is_some_and(is_served)));
-    notices.iter().for_each(|notice| pass.tell(&target, &ingress.stamp.uid, notice));
+    notices.iter().for_each(|notice| pass.tell(&target, &ingress.revision.uid, notice));
 }
 
 /// Takes our addresses out of an Ingress, when the agent leaves for good.

@@ -5,10 +5,10 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use fairlead_proto::destination::Speaks;
+use fairlead_proto::destination::HttpVersion;
 use fairlead_proto::text_match::Mode;
 use fairlead_proto::{
-    BackendTls, Destination, Match, PathChange, Protocol, Redirect, Rule, Share, TextMatch, validate,
+    BackendTls, Destination, Match, PathChange, Protocol, Redirect, Rule, TextMatch, WeightedDestination, validate,
 };
 use fairlead_runtime::Key;
 use k8s_openapi::api::networking::v1::{HTTPIngressPath, IngressBackend};
@@ -258,7 +258,9 @@ impl<'a> Builder<'a> {
             (Some(status), _) => rule = Rule { status, redirect: None, rewrite_path: None, ..rule },
             (None, None) => rule.rewrite_path = None,
             (None, Some(backend)) => match self.destination(backend, behaviour) {
-                Ok(destination) => rule.shares = vec![Share { weight: 1, destination, ..Default::default() }],
+                Ok(destination) => {
+                    rule.forward_to = vec![WeightedDestination { weight: 1, destination, ..Default::default() }]
+                }
                 Err(cause) => {
                     self.tell(Notice::warning("BackendNotFound", format!("{cause} Until then its paths answer 503.")));
                     rule.status = UNAVAILABLE;
@@ -285,8 +287,8 @@ impl<'a> Builder<'a> {
         let Resolved { mut destination, obstacle, .. } =
             resolved.map_err(|why| why.explain(&key, port, Protocol::Tcp))?;
         obstacle.into_iter().for_each(|notice| self.tell(notice));
-        if behaviour.http2 && destination.speaks() != Speaks::Http2 {
-            destination.set_speaks(Speaks::Http2);
+        if behaviour.http2 && destination.http_version() != HttpVersion::Http2 {
+            destination.set_http_version(HttpVersion::Http2);
             backend::vary(&mut destination, "h2");
         }
         if behaviour.backend_tls {

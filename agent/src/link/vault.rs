@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fairlead_runtime::{Key, Stamp, Write};
+use fairlead_runtime::{Key, Revision, Write};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
@@ -55,19 +55,19 @@ impl Vault {
 
     /// Makes memory and Secret agree. The Secret wins, unless we have something newer or it has lost its credentials.
     pub async fn reconcile(&mut self) -> Result<(), Failure> {
-        let (stamp, stored) = self.read().await?.unzip();
+        let (revision, stored) = self.read().await?.unzip();
         let stored = stored.unwrap_or_default();
         if !self.unsaved && (stored.has_credentials() || self.content == Content::default()) {
             self.content = stored;
         } else if stored != self.content {
-            self.write(stamp.as_ref()).send(&self.client).await.map_err(|cause| self.failure(cause))?;
+            self.write(revision.as_ref()).send(&self.client).await.map_err(|cause| self.failure(cause))?;
             tracing::info!(secret = %self.key, "stored the agent's identity");
         }
         self.unsaved = false;
         Ok(())
     }
 
-    async fn read(&self) -> Result<Option<(Stamp, Content)>, Failure> {
+    async fn read(&self) -> Result<Option<(Revision, Content)>, Failure> {
         let secrets = Api::<Secret>::namespaced(self.client.clone(), &self.key.namespace);
         let answer = timeout(READ_DEADLINE, secrets.get_opt(&self.key.name)).await;
         let secret =
@@ -80,18 +80,18 @@ impl Vault {
             let mut data = secret.data.unwrap_or_default();
             let text = |field| data.remove(field).and_then(|bytes| String::from_utf8(bytes.0).ok()).unwrap_or_default();
             let [key, certificate, authorities, join_key] = FIELDS.map(text);
-            (Stamp::of(&secret.metadata), Content { key, certificate, authorities, join_key })
+            (Revision::of(&secret.metadata), Content { key, certificate, authorities, join_key })
         }))
     }
 
-    fn write(&self, stamp: Option<&Stamp>) -> Write {
+    fn write(&self, revision: Option<&Revision>) -> Write {
         let Content { key, certificate, authorities, join_key } = &self.content;
         let fields =
             FIELDS.into_iter().zip([key, certificate, authorities, join_key]).filter(|(_, pem)| !pem.is_empty());
         let data: serde_json::Map<_, _> =
             fields.map(|(field, pem)| (field.to_owned(), json!(ByteString(pem.clone().into_bytes())))).collect();
-        match stamp {
-            Some(stamp) => Write::replace::<Secret>(&self.key, stamp, vec![("/data", data.into())]),
+        match revision {
+            Some(revision) => Write::replace::<Secret>(&self.key, revision, vec![("/data", data.into())]),
             None => {
                 let labels = json!({"app.kubernetes.io/name": "fairlead-agent"});
                 Write::create::<Secret>(&self.key, json!({"metadata": {"labels": labels}, "data": data}))

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use fairlead_proto::Kind;
-use fairlead_runtime::metrics::{Desk, Durations, Sheet, Tally, Work};
+use fairlead_runtime::metrics::{Durations, Exposition, ScrapeRequests, Tally, Work};
 use fairlead_runtime::{Action, Write};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
@@ -15,7 +15,7 @@ pub(crate) use self::progress::Progress;
 use crate::planning::{Expiry, Planner};
 
 /// Where the leader's loop answers.
-pub(crate) static DESK: Desk<Reading> = Desk::new();
+pub(crate) static SCRAPES: ScrapeRequests<Reading> = ScrapeRequests::new();
 static SYNCS: LazyLock<Durations> = LazyLock::new(Durations::default);
 static LINK: Mutex<Link> = Mutex::new(Link { tenant: None, certificate: None, streams: 0, failures: Tally::new() });
 static WARNINGS: Mutex<Tally<String>> = Mutex::new(Tally::new());
@@ -81,44 +81,44 @@ pub(crate) fn told(event: &Write) {
 
 /// Answers scrapes.
 pub(crate) async fn serve(listener: TcpListener) -> std::io::Result<()> {
-    let fill = |mut sheet: Sheet| async move {
-        let reading = DESK.ask().await.unwrap_or_default();
-        reading.work.record(&mut sheet);
-        record_catalog(&mut sheet, &reading);
-        record_problems(&mut sheet, &reading);
-        record_link(&mut sheet, &reading);
-        sheet
+    let fill = |mut exposition: Exposition| async move {
+        let reading = SCRAPES.ask().await.unwrap_or_default();
+        reading.work.record(&mut exposition);
+        record_catalog(&mut exposition, &reading);
+        record_problems(&mut exposition, &reading);
+        record_link(&mut exposition, &reading);
+        exposition
     };
     fairlead_runtime::metrics::serve(listener, "fairlead_agent", fill).await
 }
 
-fn record_catalog(sheet: &mut Sheet, reading: &Reading) {
+fn record_catalog(exposition: &mut Exposition, reading: &Reading) {
     let if_leading = |figure: f64| reading.work.leading.then_some(figure);
     let lag = if_leading(reading.lag.as_secs_f64());
-    sheet.gauge("sync_lag_seconds", "The age of the oldest change that the hub has not confirmed", lag);
-    sheet.gauge("unsynced_objects", "Objects with such a change", if_leading(reading.unsynced as f64));
-    sheet.histogram("sync_duration_seconds", "How long the hub took to confirm a change", &SYNCS);
+    exposition.gauge("sync_lag_seconds", "The age of the oldest change that the hub has not confirmed", lag);
+    exposition.gauge("unsynced_objects", "Objects with such a change", if_leading(reading.unsynced as f64));
+    exposition.histogram("sync_duration_seconds", "How long the hub took to confirm a change", &SYNCS);
 
     let objects = KINDS.iter().filter_map(|kind| Some(([kind.label()], if_leading(reading.objects.get(kind))?)));
-    sheet.gauges("objects", "Objects that the hub should hold", ["kind"], objects);
+    exposition.gauges("objects", "Objects that the hub should hold", ["kind"], objects);
     for (name, help, tally) in [
         ("refused_objects", "Objects whose latest version the hub does not store", &reading.refused),
         ("unserved_objects", "Objects that the hub stores and that do not serve", &reading.unserved),
     ] {
         let rows = tally.iter().map(|((kind, reason), count)| ([kind.label(), reason], count));
-        sheet.gauges(name, help, ["kind", "reason"], rows);
+        exposition.gauges(name, help, ["kind", "reason"], rows);
     }
     let warnings = WARNINGS.lock().clone();
     let warnings = warnings.iter().map(|(reason, count)| ([reason], count));
-    sheet.counters("warnings", "Warning Events about the cluster's objects", ["reason"], warnings);
+    exposition.counters("warnings", "Warning Events about the cluster's objects", ["reason"], warnings);
 }
 
-fn record_problems(sheet: &mut Sheet, Reading { failing, expiries, .. }: &Reading) {
+fn record_problems(exposition: &mut Exposition, Reading { failing, expiries, .. }: &Reading) {
     let rows = failing.iter().map(|((kind, reason), count)| ([kind, reason], count));
-    sheet.gauges("failing_objects", "Objects whose requests fail for a known cause", ["kind", "reason"], rows);
+    exposition.gauges("failing_objects", "Objects whose requests fail for a known cause", ["kind", "reason"], rows);
     let mut each = |name, help, seconds: fn(&Expiry) -> i64| {
         let rows = expiries.iter().map(|it| ([it.origin.as_str(), it.key], seconds(it) as f64));
-        sheet.gauges(name, help, ["origin", "key"], rows);
+        exposition.gauges(name, help, ["origin", "key"], rows);
     };
     each("tls_expiry_timestamp_seconds", "When a certificate in use expires", |it| it.end.as_second());
     each("tls_lifetime_seconds", "How long a certificate in use is valid in all", |it| {
@@ -126,15 +126,19 @@ fn record_problems(sheet: &mut Sheet, Reading { failing, expiries, .. }: &Readin
     });
 }
 
-fn record_link(sheet: &mut Sheet, Reading { work, connected, .. }: &Reading) {
+fn record_link(exposition: &mut Exposition, Reading { work, connected, .. }: &Reading) {
     let Link { tenant, certificate, streams, failures } = LINK.lock().clone();
     let (tenant, certificate) = (tenant.filter(|_| work.leading), certificate.filter(|_| work.leading));
-    sheet.gauge("connected", "Whether there is a stream to the hub", work.leading.then_some(f64::from(*connected)));
-    sheet.gauges("tenant_info", "The Tenant that this cluster is", ["tenant"], tenant.map(|name| ([name], 1.0)));
-    sheet.counters("connections", "Streams that the hub has accepted", [], [([""; 0], streams as f64)]);
+    exposition.gauge(
+        "connected",
+        "Whether there is a stream to the hub",
+        work.leading.then_some(f64::from(*connected)),
+    );
+    exposition.gauges("tenant_info", "The Tenant that this cluster is", ["tenant"], tenant.map(|name| ([name], 1.0)));
+    exposition.counters("connections", "Streams that the hub has accepted", [], [([""; 0], streams as f64)]);
     let failures = failures.iter().map(|(reason, count)| ([reason], count));
-    sheet.counters("connection_failures", "Streams that broke or could not be opened", ["reason"], failures);
+    exposition.counters("connection_failures", "Streams that broke or could not be opened", ["reason"], failures);
     let (expiry, lifetime) = certificate.map(|(start, end)| (end as f64, (end - start) as f64)).unzip();
-    sheet.gauge("certificate_expiry_timestamp_seconds", "When the agent's certificate expires", expiry);
-    sheet.gauge("certificate_lifetime_seconds", "How long the agent's certificate is valid in all", lifetime);
+    exposition.gauge("certificate_expiry_timestamp_seconds", "When the agent's certificate expires", expiry);
+    exposition.gauge("certificate_lifetime_seconds", "How long the agent's certificate is valid in all", lifetime);
 }

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 
 use fairlead_proto::put::Object;
 use fairlead_proto::{Family, Kind, Node, NodeAddress, NodeSet, names, validate};
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
 pub use self::probe::Finding;
@@ -79,8 +79,8 @@ pub(crate) fn job(pass: &Pass) {
         pass.tell(&pod, uid, &Notice::normal("NodeHealthPortClosed", message));
     }
     for (key, notice) in &skipped {
-        let uid = cluster.nodes.get(key).map_or("", |node| &node.stamp.uid);
-        pass.tell(&Target::of::<core::Node>(key), uid, notice);
+        let uid = cluster.nodes.get(key).map_or("", |node| &node.revision.uid);
+        pass.tell(&ObjectRef::of::<core::Node>(key), uid, notice);
     }
     if let Some(notice) = shortage {
         pass.publish(&Key::default(), Shortage(notice));

@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use fairlead_proto::validate::Invalid;
-use fairlead_runtime::{Key, Stamp};
+use fairlead_runtime::{Key, Revision};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde::de::IgnoredAny;
@@ -34,10 +34,10 @@ impl Holder {
         }
     }
 
-    pub(super) fn stamp<'a>(self, cluster: &'a Cluster, key: &Key) -> Option<&'a Stamp> {
+    pub(super) fn revision<'a>(self, cluster: &'a Cluster, key: &Key) -> Option<&'a Revision> {
         match self {
-            Self::Secret => Some(&cluster.shelf::<SecretMark>()?.store.get(key)?.stamp),
-            Self::ConfigMap => Some(&cluster.shelf::<ConfigMapMark>()?.store.get(key)?.stamp),
+            Self::Secret => Some(&cluster.shelf::<SecretMark>()?.store.get(key)?.revision),
+            Self::ConfigMap => Some(&cluster.shelf::<ConfigMapMark>()?.store.get(key)?.revision),
         }
     }
 }
@@ -50,13 +50,13 @@ pub struct Fetch {
     /// Its key.
     pub key: Key,
     /// The version that the watch showed. What is read is at least as new.
-    pub stamp: Stamp,
+    pub revision: Revision,
 }
 
 /// The certificates in one object. It has no `Debug`, to keep keys out of logs.
 #[derive(Default)]
 pub struct Content {
-    pub(crate) stamp: Stamp,
+    pub(crate) revision: Revision,
     data: BTreeMap<String, String>,
     /// Checking a key is slow, and many jobs may read one Secret.
     pub(crate) as_certificate: OnceCell<Result<(), Invalid>>,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use fairlead_proto::put::Object;
 use fairlead_proto::{Offer, Peering};
-use fairlead_runtime::{Entry, Failures, Key, Kind, Target, Write};
+use fairlead_runtime::{Entry, Failures, Key, Kind, ObjectRef, Write};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -117,8 +117,8 @@ impl<'a> Pass<'a> {
     /// The UID of an object whose current version cannot be read, and why it cannot.
     pub fn unreadable<T: Watched>(&self, key: &Key) -> Option<(&'a str, &'a str)> {
         self.note_unless_own(Topic::Object, TypeId::of::<T>(), key, T::JOB.as_slice());
-        let (stamp, cause) = self.setting.cluster.shelf::<T>()?.store.unreadable(key)?;
-        Some((&stamp.uid, cause))
+        let (revision, cause) = self.setting.cluster.shelf::<T>()?.store.unreadable(key)?;
+        Some((&revision.uid, cause))
     }
 
     /// The objects of a kind in `namespace`, or in all if that is empty, in order of their keys.
@@ -144,8 +144,8 @@ impl<'a> Pass<'a> {
     }
 
     /// What a write to an object, or an Event about it, is addressed to.
-    pub fn target<T: Watched>(&self, key: &Key) -> Option<Target> {
-        Some(Target { kind: self.kind::<T>()?.clone(), key: key.clone() })
+    pub fn target<T: Watched>(&self, key: &Key) -> Option<ObjectRef> {
+        Some(ObjectRef { kind: self.kind::<T>()?.clone(), key: key.clone() })
     }
 
     /// A Service.
@@ -236,11 +236,11 @@ impl<'a> Pass<'a> {
     /// The certificates in a Secret or ConfigMap. If it has yet to be fetched, this pass is void and is repeated.
     pub(crate) fn content(&self, holder: Holder, key: &Key) -> Option<&'a Content> {
         self.note(Topic::Object(holder.type_id(), key.clone()));
-        let stamp = holder.stamp(self.setting.cluster, key)?;
+        let revision = holder.revision(self.setting.cluster, key)?;
         let content = self.knowledge.contents.get(&(holder.type_id(), key.clone()));
         let record = &mut *self.record.borrow_mut();
-        if content.is_none_or(|content| content.stamp != *stamp) {
-            record.fetches.push(Fetch { holder, key: key.clone(), stamp: stamp.clone() });
+        if content.is_none_or(|content| content.revision != *revision) {
+            record.fetches.push(Fetch { holder, key: key.clone(), revision: revision.clone() });
         }
         record.blind |= content.is_none();
         content
@@ -289,24 +289,24 @@ impl Pass<'_> {
     }
 
     /// Whether a write to `target` would be sent now.
-    pub fn can_write(&self, target: &Target) -> bool {
+    pub fn can_write(&self, target: &ObjectRef) -> bool {
         self.setting.is_open.is_some_and(|is_open| is_open(target))
     }
 
     /// Writes an Event, unless this job's last pass told the same. A warning is also a [problem](super::Findings) of
     /// the object for as long as the job repeats it.
-    pub fn tell(&self, about: &Target, uid: &str, notice: &Notice) {
+    pub fn tell(&self, about: &ObjectRef, uid: &str, notice: &Notice) {
         self.tell_finding(about, uid, Finding::new(about, notice));
     }
 
-    pub(super) fn tell_finding(&self, about: &Target, uid: &str, finding: Finding) {
+    pub(super) fn tell_finding(&self, about: &ObjectRef, uid: &str, finding: Finding) {
         let record = &mut *self.record.borrow_mut();
         record.told.push(finding.notice.announce_once(about, uid, self.now()));
         record.findings.extend(finding.notice.warning.then_some(finding));
     }
 
     /// Writes an Event that the job knows to be news, and logs it.
-    pub fn announce(&self, about: &Target, uid: &str, notice: &Notice) {
+    pub fn announce(&self, about: &ObjectRef, uid: &str, notice: &Notice) {
         if self.setting.is_open.is_some() {
             tracing::info!(object = %about, reason = notice.reason, "{}", notice.message);
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fairlead_proto::{Condition, Kind, Offer, Peering, hub_message};
-use fairlead_runtime::{Failures, Key, Target, Write};
+use fairlead_runtime::{Failures, Key, ObjectRef, Write};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -36,7 +36,7 @@ pub struct Setting<'a> {
     /// The writes that failed.
     pub failures: &'a Failures,
     /// Whether a write to an object would be sent now. `None` in a rehearsal, whose writes are not sent at all.
-    pub is_open: Option<&'a dyn Fn(&Target) -> bool>,
+    pub is_open: Option<&'a dyn Fn(&ObjectRef) -> bool>,
     /// The time of day.
     pub now: Timestamp,
     /// The time for waits.
@@ -81,7 +81,7 @@ struct Memo {
     reads: Vec<Topic>,
     objects: Vec<Id>,
     facts: Vec<Heading>,
-    told: Vec<Target>,
+    told: Vec<ObjectRef>,
     waits: Vec<(Wait, Instant)>,
 }
 
@@ -189,10 +189,10 @@ impl Planner {
     }
 
     /// Takes in what was fetched, and returns whom it concerns.
-    pub fn fetched(&mut self, Fetch { holder, key, stamp }: Fetch, mut content: Content) -> Vec<Subject> {
+    pub fn fetched(&mut self, Fetch { holder, key, revision }: Fetch, mut content: Content) -> Vec<Subject> {
         let readers = self.readers([Topic::Object(holder.type_id(), key.clone())]);
         if !readers.is_empty() {
-            content.stamp = stamp;
+            content.revision = revision;
             self.knowledge.contents.insert((holder.type_id(), key), content);
         }
         readers

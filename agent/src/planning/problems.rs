@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use fairlead_proto::{Problem, Problems, Scope};
 use fairlead_runtime::metrics::Tally;
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 
 use super::Subject;
 use super::checks::dead_ends::NO_DESTINATION;
@@ -31,7 +31,7 @@ pub(super) struct Finding {
 }
 
 impl Finding {
-    pub fn new(about: &Target, notice: &Notice) -> Self {
+    pub fn new(about: &ObjectRef, notice: &Notice) -> Self {
         Self::of(&about.kind.name, &about.key, notice.clone())
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_proto::{Case, Rule, Share};
+use fairlead_proto::{Case, Rule, WeightedDestination};
 
 use super::Refusal;
 use super::routing::{Answer, Routing};
@@ -17,7 +17,7 @@ pub(super) fn check(routing: &Routing, rule: &Rule) -> Result<(), Refusal> {
     let conflict = match routing.consumed {
         0 => return Ok(()),
         _ if rule.rewrite_path.is_some() => "a filter that rewrites the path",
-        _ if !rule.shares.is_empty() => "another backendRef, which would lose them too",
+        _ if !rule.forward_to.is_empty() => "another backendRef, which would lose them too",
         _ => return Ok(()),
     };
     let message = format!("it removes segments from the path, and so cannot stand beside {conflict}");
@@ -25,8 +25,13 @@ pub(super) fn check(routing: &Routing, rule: &Rule) -> Result<(), Refusal> {
 }
 
 /// Adds the Router to `rule`, with the weight and filters of `own`. A target with no destination answers 503.
-pub(super) fn fill(routing: &Routing, own: &Share, destinations: &BTreeMap<&Target, String>, rule: &mut Rule) {
-    let others = std::mem::take(&mut rule.shares);
+pub(super) fn fill(
+    routing: &Routing,
+    own: &WeightedDestination,
+    destinations: &BTreeMap<&Target, String>,
+    rule: &mut Rule,
+) {
+    let others = std::mem::take(&mut rule.forward_to);
     let total = others.iter().chain([own]).map(|share| f64::from(share.weight)).sum::<f64>();
     let case = |condition: Case, answer: &Answer| {
         if others.is_empty() && answer.targets().next().is_none() {
@@ -34,22 +39,25 @@ pub(super) fn fill(routing: &Routing, own: &Share, destinations: &BTreeMap<&Targ
         }
         let ours = answer.shares.iter().map(|(target, fraction)| {
             let share = match target.as_ref().map(|target| destinations.get(target)) {
-                Some(Some(name)) => Share { destination: name.clone(), ..own.clone() },
-                Some(None) => Share { status: UNAVAILABLE, ..Share::default() },
-                None => Share { status: answer.status, ..Share::default() },
+                Some(Some(name)) => WeightedDestination { destination: name.clone(), ..own.clone() },
+                Some(None) => WeightedDestination { status: UNAVAILABLE, ..WeightedDestination::default() },
+                None => WeightedDestination { status: answer.status, ..WeightedDestination::default() },
             };
             (fraction * f64::from(own.weight) / total, share)
         });
         let theirs = others.iter().map(|share| (f64::from(share.weight) / total, share.clone()));
-        Case { shares: weighted(ours.chain(theirs)), strip_segments: routing.consumed, ..condition }
+        Case { forward_to: weighted(ours.chain(theirs)), strip_segments: routing.consumed, ..condition }
     };
     rule.cases = routing.cases.iter().map(|(condition, answer)| case(condition.clone(), answer)).collect();
-    Case { shares: rule.shares, status: rule.status, .. } = case(Case::default(), &routing.otherwise);
+    Case { forward_to: rule.forward_to, status: rule.status, .. } = case(Case::default(), &routing.otherwise);
 }
 
 /// Gives each share the smallest whole weight that stands for its fraction, to within a millionth.
-fn weighted(parts: impl Iterator<Item = (f64, Share)>) -> Vec<Share> {
-    let whole = |(fraction, share): (f64, Share)| Share { weight: ((fraction * WHOLE).round() as u32).max(1), ..share };
+fn weighted(parts: impl Iterator<Item = (f64, WeightedDestination)>) -> Vec<WeightedDestination> {
+    let whole = |(fraction, share): (f64, WeightedDestination)| WeightedDestination {
+        weight: ((fraction * WHOLE).round() as u32).max(1),
+        ..share
+    };
     let mut shares: Vec<_> = parts.map(whole).collect();
     let divisor = shares.iter().fold(0, |divisor, share| greatest_common_divisor(divisor, share.weight));
     shares.iter_mut().for_each(|share| share.weight /= divisor);

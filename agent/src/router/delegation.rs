@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
-use fairlead_runtime::{Event, Key, Stamp};
+use fairlead_runtime::{Event, Key, Revision};
 use k8s_openapi::api::core::v1 as core;
 use kube::api::{DynamicObject, ObjectMeta};
 
@@ -50,16 +50,16 @@ impl Surroundings {
     /// Adds Services and ReferenceGrants.
     pub fn add(&mut self, services: Vec<core::Service>, grants: Vec<DynamicObject>) -> Result<()> {
         for service in services {
-            let (key, stamp) = identify(&service.metadata);
-            self.cluster.apply(Update::Service(Event::Put(key, stamp, Service::of(service))));
+            let (key, revision) = identify(&service.metadata);
+            self.cluster.apply(Update::Service(Event::Put(key, revision, Service::of(service))));
         }
         let kind = self.registry.kinds.iter().find(|kind| kind.source.kind == "ReferenceGrant");
         let kind = kind.context("the agent does not read ReferenceGrants")?;
         for grant in grants {
-            let (key, stamp) = identify(&grant.metadata);
+            let (key, revision) = identify(&grant.metadata);
             // The agent honours no grant that it cannot read.
             if let Ok(grant) = (kind.read)(&serde_json::to_string(&grant)?) {
-                self.cluster.apply(Update::Registered(kind.id, Event::Put(key, stamp, grant)));
+                self.cluster.apply(Update::Registered(kind.id, Event::Put(key, revision, grant)));
             }
         }
         Ok(())
@@ -110,7 +110,7 @@ fn is_identifiable(Config { identifier, prefix, .. }: &Config, name: &Name) -> b
     name.0.strip_prefix(&*prefix.0).is_some_and(|rest| fits(rest) && rest.iter().all(|part| identifier.admits(part)))
 }
 
-fn identify(metadata: &ObjectMeta) -> (Key, Stamp) {
+fn identify(metadata: &ObjectMeta) -> (Key, Revision) {
     let [namespace, name] = [&metadata.namespace, &metadata.name].map(|part| part.as_deref().unwrap_or_default());
-    (Key::new(namespace, name), Stamp::of(metadata))
+    (Key::new(namespace, name), Revision::of(metadata))
 }

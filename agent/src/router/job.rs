@@ -74,7 +74,7 @@ fn run(pass: &Pass, key: &Key) {
     let before = router.status.clone().unwrap_or_default();
     if let Some(target) = pass.target::<Stored>(key) {
         failing::report(pass, &target, &before.conditions);
-        router.guard.faults.iter().for_each(|fault| pass.tell(&target, &router.stamp.uid, fault));
+        router.guard.faults.iter().for_each(|fault| pass.tell(&target, &router.revision.uid, fault));
     }
 
     let (serving, refusal) = match attempt(pass, key, &router.spec, None) {
@@ -99,7 +99,7 @@ fn run(pass: &Pass, key: &Key) {
         serving: served.map(|served| served.spec.clone()).or_else(|| before.serving.clone()),
     };
     if after != before && unreadable.is_none() {
-        pass.write(Write::replace::<Router>(key, &router.stamp, vec![("/status", json!(after))]).to_status());
+        pass.write(Write::replace::<Router>(key, &router.revision, vec![("/status", json!(after))]).to_status());
     }
 }
 

@@ -20,7 +20,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
-use fairlead_proto::{Rule, Share};
+use fairlead_proto::{Rule, WeightedDestination};
 use fairlead_runtime::Key;
 
 pub use self::definition::{Router, RouterSpec, definition};
@@ -41,7 +41,7 @@ pub(crate) const KIND: &str = "Router";
 pub(crate) struct Reference {
     pub router: Key,
     /// Its weight, from 1, and its own filters.
-    pub share: Share,
+    pub share: WeightedDestination,
 }
 
 /// One port of a Service that a Router leads to, and may use.
@@ -89,10 +89,13 @@ pub(crate) fn expand(
         [only] => routing_for(pass, &only.router, rule),
         _ => Err(Refusal::new("UnsupportedValue", "A rule may name one Router. Weigh its names in a dtab union.")),
     };
-    let routing = outcome.inspect_err(|_| {
-        rule.shares
-            .extend(references.iter().map(|reference| Share { weight: reference.share.weight, ..Share::default() }));
-    })?;
+    let routing =
+        outcome.inspect_err(|_| {
+            rule.forward_to.extend(references.iter().map(|reference| WeightedDestination {
+                weight: reference.share.weight,
+                ..WeightedDestination::default()
+            }));
+        })?;
     let destinations = routing.targets().into_iter().filter_map(|target| {
         // The Router has yet to hear that this Service is gone, and may well have an alternative for it.
         if !directory::exists(pass, target) {

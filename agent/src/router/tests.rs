@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
 use fairlead_proto::text_match::Mode;
-use fairlead_proto::{Case, Rule, Share, TextMatch, validate};
+use fairlead_proto::{Case, Rule, TextMatch, WeightedDestination, validate};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use regex::Regex;
@@ -59,12 +59,12 @@ impl Proxy {
                 })
         };
         let (shares, status, removed) = match rule.cases.iter().find(holds) {
-            Some(case) => (&case.shares, case.status, case.strip_segments),
-            None => (&rule.shares, rule.status, 0),
+            Some(case) => (&case.forward_to, case.status, case.strip_segments),
+            None => (&rule.forward_to, rule.status, 0),
         };
         let total: u32 = shares.iter().map(|share| share.weight).sum();
         let mut spread = Spread::from_iter(shares.is_empty().then(|| (status.to_string(), 1.0)));
-        for Share { weight, destination, status, .. } in shares {
+        for WeightedDestination { weight, destination, status, .. } in shares {
             let place =
                 if destination.is_empty() { status.to_string() } else { format!("{destination} less {removed}") };
             *spread.entry(place).or_default() += f64::from(*weight) / f64::from(total);
@@ -139,10 +139,15 @@ fn check(seed: u64, identifier: impl Fn(&mut StdRng) -> Identifier) {
             continue;
         };
         let beside = routing.consumed == 0 && random.random_bool(0.3);
-        let other = Share { weight: 1, destination: "other".into(), ..Share::default() };
-        let mut rule = Rule { shares: Vec::from_iter(beside.then_some(other)), ..Rule::default() };
+        let other = WeightedDestination { weight: 1, destination: "other".into(), ..WeightedDestination::default() };
+        let mut rule = Rule { forward_to: Vec::from_iter(beside.then_some(other)), ..Rule::default() };
         let destinations = routing.targets().into_iter().map(|target| (target, name_of(target))).collect();
-        cases::fill(&routing, &Share { weight: 3, ..Share::default() }, &destinations, &mut rule);
+        cases::fill(
+            &routing,
+            &WeightedDestination { weight: 3, ..WeightedDestination::default() },
+            &destinations,
+            &mut rule,
+        );
         validate::rule(&rule).unwrap();
 
         for _ in 0..60 {

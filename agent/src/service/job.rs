@@ -1,6 +1,6 @@
 //! Carries out the plan of one Service.
 
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
 use super::contention::{Contention, Turn};
@@ -11,10 +11,10 @@ use crate::planning::checks::conditions as failing;
 
 /// Plans the Service `key`, which need not exist.
 pub(crate) fn job(pass: &Pass, key: &Key, contention: &mut Contention) {
-    let (cluster, id, target) = (pass.untracked(), super::id(key), Target::of::<core::Service>(key));
+    let (cluster, id, target) = (pass.untracked(), super::id(key), ObjectRef::of::<core::Service>(key));
     let service = cluster.services.get(key);
     let mut plan = super::plan(pass, key);
-    let uid = service.map_or("", |service| &service.stamp.uid);
+    let uid = service.map_or("", |service| &service.revision.uid);
     if let Some(service) = service.filter(|service| super::is_marked(service)) {
         failing::report(pass, &target, &service.conditions);
     }
@@ -38,7 +38,7 @@ pub(crate) fn job(pass: &Pass, key: &Key, contention: &mut Contention) {
 }
 
 /// Holds the status back if another controller keeps undoing the address in it.
-fn pace(pass: &Pass, target: &Target, uid: &str, contention: &mut Contention, plan: &mut Plan) {
+fn pace(pass: &Pass, target: &ObjectRef, uid: &str, contention: &mut Contention, plan: &mut Plan) {
     // The writer paces a write that fails, and no rival is to blame for repeating it.
     let Some(ingress) = plan.ingress().filter(|_| !pass.failures().contains_key(target)) else { return };
     match contention.turn(&target.key, uid, ingress, pass.instant()) {

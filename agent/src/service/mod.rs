@@ -88,16 +88,16 @@ fn plan(pass: &Pass, key: &Key) -> Plan {
     };
 
     // An address that it shows outlives its UID, as when the cluster was restored from a backup.
-    let last = kept::last_good(pass, &id(key), if service.ingress.is_empty() { &service.stamp.uid } else { "" });
+    let last = kept::last_good(pass, &id(key), if service.ingress.is_empty() { &service.revision.uid } else { "" });
     let addressing = addressing::describe(service, &settings, adoption.as_ref(), last, &mut findings);
     let balancer = LoadBalancer {
-        origin: Some(origin(key, &service.stamp.uid)),
+        origin: Some(origin(key, &service.revision.uid)),
         addressing: Some(addressing),
         ..balancer::describe(pass, key, service, &settings, last, &mut findings)
     };
     findings.outage = findings.outage.take().or_else(|| nodes::outage(pass).cloned());
     let requested = balancer.addressing.as_ref().map(|addressing| addressing.requested.clone()).unwrap_or_default();
-    plan.description = conclude(balancer, last, service, &mut findings);
+    plan.description = exit_code(balancer, last, service, &mut findings);
 
     let answer = pass.answer(&id(key));
     if plan.description == Description::Held && answer.is_some_and(kept::is_lost) {
@@ -133,7 +133,7 @@ fn origin(key: &Key, uid: &str) -> Origin {
 }
 
 /// Decides whether the hub gets `balancer`.
-fn conclude(
+fn exit_code(
     balancer: LoadBalancer,
     last: Option<&LoadBalancer>,
     service: &Service,

@@ -286,5 +286,5 @@ fn is_shown(wanted: &[LoadBalancerIngress], shown: &[LoadBalancerIngress]) -> bo
 fn write(key: &Key, service: &Stored, ingress: Option<&[LoadBalancerIngress]>, conditions: &[Condition]) -> Write {
     let mut fields = vec![("/status/conditions", json!(conditions))];
     fields.extend(ingress.map(|ingress| (INGRESS, json!({"ingress": ingress}))));
-    Write::replace::<core::Service>(key, &service.stamp, fields).to_status()
+    Write::replace::<core::Service>(key, &service.revision, fields).to_status()
 }

@@ -13,7 +13,7 @@ use fairlead_agent::options::Options;
 use fairlead_agent::planning::{Content, Holder, Planner, Registry, Setting, Subject};
 use fairlead_proto::put::Object;
 use fairlead_proto::{Condition, Kind, Problem, Scope, Status, hub_message};
-use fairlead_runtime::{Action, Event, Failures, Key, Stamp, Target, Write};
+use fairlead_runtime::{Action, Event, Failures, Key, ObjectRef, Revision, Write};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::{Value, json};
@@ -114,10 +114,10 @@ impl Rig {
     fn show(&mut self, kind: &str, key: Key) {
         fn event<T>(key: &Key, object: Option<&Value>, read: impl Fn(&str) -> serde_json::Result<T>) -> Event<T> {
             let Some(object) = object else { return Event::Gone(key.clone()) };
-            let stamp = Stamp::of(&serde_json::from_value(object["metadata"].clone()).unwrap());
+            let revision = Revision::of(&serde_json::from_value(object["metadata"].clone()).unwrap());
             match read(&object.to_string()) {
-                Ok(value) => Event::Put(key.clone(), stamp, value),
-                Err(cause) => Event::Unreadable(key.clone(), stamp, cause.to_string()),
+                Ok(value) => Event::Put(key.clone(), revision, value),
+                Err(cause) => Event::Unreadable(key.clone(), revision, cause.to_string()),
             }
         }
         let object = self.objects.get(&(kind.to_owned(), key.clone()));
@@ -158,7 +158,7 @@ impl Rig {
             cluster_uid: "cluster",
             options: &self.options,
             failures: &self.failures,
-            is_open: (!self.rehearsing).then_some(&|_: &Target| true),
+            is_open: (!self.rehearsing).then_some(&|_: &ObjectRef| true),
             now: self.now,
             instant: self.instant,
         };
@@ -280,7 +280,7 @@ impl Rig {
     }
 
     /// Puts in each status that is to be written, as the API server would, and returns the objects. It does not plan.
-    pub fn store(&mut self) -> Vec<Target> {
+    pub fn store(&mut self) -> Vec<ObjectRef> {
         let writes: Vec<_> = self.writes().into_iter().filter(|write| write.status).cloned().collect();
         for Write { target, action, .. } in &writes {
             let Action::Replace(_, fields) = action else { panic!("{action:?} has no precondition") };

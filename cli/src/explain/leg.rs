@@ -1,7 +1,7 @@
 //! The steps from Envoy to a backend's pods, judged by what the hub's trace tried.
 
 use fairlead_proto::attempt::Outcome;
-use fairlead_proto::{EnvoyCounts, Leg, Protocol, handshake};
+use fairlead_proto::{BackendPath, EnvoyCounts, Protocol, handshake};
 
 use super::reasons;
 use super::step::{Health, Stage, Step};
@@ -35,7 +35,7 @@ impl Pods {
 }
 
 /// The steps of each leg. `external` says that the Envoys are somewhere else than the hub, which made the attempts.
-pub fn steps(legs: &[(&Leg, Option<&Pods>)], external: bool) -> Vec<Step> {
+pub fn steps(legs: &[(&BackendPath, Option<&Pods>)], external: bool) -> Vec<Step> {
     let judged: Vec<_> = legs.iter().map(|(leg, pods)| (*leg, of_one(leg, *pods, external))).collect();
     let works = |steps: &[Step]| steps.iter().all(|step| step.health < Health::Waiting);
     let mut all = Vec::new();
@@ -67,7 +67,7 @@ fn unseen_pods() -> Step {
     Stage::Pods.named("").unknown("only the cluster that runs them shows them")
 }
 
-fn of_one(leg: &Leg, pods: Option<&Pods>, external: bool) -> Vec<Step> {
+fn of_one(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Vec<Step> {
     let mut steps = Vec::new();
     if let Some(export) = &leg.export {
         let place = Stage::Export.named(format!("{}/{}:{}", export.namespace, export.name, export.port));
@@ -79,8 +79,10 @@ fn of_one(leg: &Leg, pods: Option<&Pods>, external: bool) -> Vec<Step> {
     }
     let tls = backend_tls(leg);
     // Envoy counts a failed handshake as a failed connect and shuns the node for it, though the node is not at fault.
-    let blameless =
-        tls.as_ref().is_some_and(|tls| tls.health == Health::Broken).then(|| Leg { envoy: None, ..leg.clone() });
+    let blameless = tls
+        .as_ref()
+        .is_some_and(|tls| tls.health == Health::Broken)
+        .then(|| BackendPath { envoy: None, ..leg.clone() });
     let leg = blameless.as_ref().unwrap_or(leg);
     let port = node_port(leg, pods, external);
     let accepted = port.health == Health::Healthy || leg.attempts.iter().any(|it| it.outcome() == Outcome::Connected);
@@ -96,24 +98,24 @@ fn of_one(leg: &Leg, pods: Option<&Pods>, external: bool) -> Vec<Step> {
     steps
 }
 
-fn nodes(leg: &Leg, no_pod: bool) -> Step {
+fn nodes(leg: &BackendPath, no_pod: bool) -> Step {
     let place = Stage::Nodes.named("");
     let used = match leg.nodes {
         0 => "the exporter has some in use".to_owned(),
         nodes => format!("{} in use", count(nodes as usize, "node")),
     };
-    match (&leg.obstacle, leg.envoy.filter(|envoy| envoy.shunned > 0)) {
+    match (&leg.obstacle, leg.envoy.filter(|envoy| envoy.unhealthy > 0)) {
         (Some(_), _) if no_pod => place.waiting("none has a ready pod"),
         (Some(obstacle), _) => place.broken(&obstacle.reason, &obstacle.message),
         _ if !leg.refused.is_empty() => place.degraded("NodesRefused", format!("{used}, but {}", leg.refused)),
         (_, Some(envoy)) => {
-            place.degraded("NodesShunned", format!("{used}, and Envoy holds {} to be failing", envoy.shunned))
+            place.degraded("NodesShunned", format!("{used}, and Envoy holds {} to be failing", envoy.unhealthy))
         }
         _ => place.healthy(used),
     }
 }
 
-fn node_port(leg: &Leg, pods: Option<&Pods>, external: bool) -> Step {
+fn node_port(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Step {
     let name =
         if leg.node_port == 0 { String::new() } else { format!("{}/{}", leg.node_port, leg.protocol().as_str_name()) };
     let place = Stage::NodePort.named(name);
@@ -160,7 +162,7 @@ fn node_port(leg: &Leg, pods: Option<&Pods>, external: bool) -> Step {
         }
     } else if failed.len() < leg.attempts.len() {
         place.degraded(reason, format!("{failure}, and Envoy tries another node"))
-    } else if envoy_connects && envoy.shunned == 0 {
+    } else if envoy_connects && envoy.unhealthy == 0 {
         place.healthy("Envoy connects to it, though the hub's own pod cannot")
     } else {
         let witness = if envoy.failures > 0 { envoy_fails } else { "Envoy was not seen to try".into() };
@@ -174,7 +176,7 @@ fn node_port(leg: &Leg, pods: Option<&Pods>, external: bool) -> Step {
 }
 
 /// The step of the TLS that Envoy opens to the backend, if it opens any.
-fn backend_tls(leg: &Leg) -> Option<Step> {
+fn backend_tls(leg: &BackendPath) -> Option<Step> {
     use handshake::Outcome::{Completed, Inconclusive, NoAuthorities, NotTls, OutOfDate, UnknownIssuer, WrongName};
 
     let (outcome, envoy) = (leg.handshake?.outcome(), leg.envoy.unwrap_or_default());
@@ -222,15 +224,15 @@ mod tests {
 
     use super::*;
 
-    fn leg(outcomes: &[Outcome], (connects, failures): (u64, u64)) -> Leg {
+    fn leg(outcomes: &[Outcome], (connects, failures): (u64, u64)) -> BackendPath {
         let attempt = |outcome: &Outcome| Attempt { address: "192.0.2.1".into(), outcome: (*outcome).into() };
-        Leg {
+        BackendPath {
             protocol: Protocol::Tcp.into(),
             node_port: 30_080,
             nodes: 2,
             attempts: outcomes.iter().map(attempt).collect(),
             envoy: Some(EnvoyCounts { connects, failures, ..EnvoyCounts::default() }),
-            ..Leg::default()
+            ..BackendPath::default()
         }
     }
 
@@ -253,7 +255,7 @@ mod tests {
 
     #[test]
     fn failed_tls_is_named_and_no_node_is_blamed_also_once_requests_have_stopped() {
-        let failing = EnvoyCounts { connects: 4, failures: 4, shunned: 2, all_connects: 90, all_failures: 9 };
+        let failing = EnvoyCounts { connects: 4, failures: 4, unhealthy: 2, all_connects: 90, all_failures: 9 };
         let quiet = EnvoyCounts { all_connects: 9, all_failures: 9, ..EnvoyCounts::default() };
         let mended = EnvoyCounts { all_connects: 10, ..quiet };
         for (outcome, envoy, broken) in [
@@ -264,7 +266,8 @@ mod tests {
             (handshake::Outcome::Completed, mended, false),
         ] {
             let handshake = Some(Handshake { outcome: outcome.into() });
-            let steps = steps(&[(&Leg { handshake, envoy: Some(envoy), ..leg(&[Connected], (0, 0)) }, None)], false);
+            let steps =
+                steps(&[(&BackendPath { handshake, envoy: Some(envoy), ..leg(&[Connected], (0, 0)) }, None)], false);
             let faulty: Vec<_> =
                 steps.iter().filter(|it| it.health != Health::Healthy).map(|it| (it.stage, it.health)).collect();
             assert_eq!(faulty, Vec::from_iter(broken.then_some((Stage::BackendTls, Health::Broken))), "{outcome:?}");
@@ -281,9 +284,10 @@ mod tests {
     #[test]
     fn a_dead_backend_is_broken_unless_another_priority_works() {
         let (dead, live) = (leg(&[TimedOut], (0, 0)), leg(&[Connected], (0, 0)));
-        let worst = |other: &Leg| steps(&[(&dead, None), (other, None)], false).iter().map(|step| step.health).max();
+        let worst =
+            |other: &BackendPath| steps(&[(&dead, None), (other, None)], false).iter().map(|step| step.health).max();
         assert_eq!(worst(&live), Some(Health::Broken));
-        assert_eq!(worst(&Leg { priority: 1, ..live.clone() }), Some(Health::Degraded));
-        assert_eq!(worst(&Leg { priority: 1, ..dead.clone() }), Some(Health::Broken));
+        assert_eq!(worst(&BackendPath { priority: 1, ..live.clone() }), Some(Health::Degraded));
+        assert_eq!(worst(&BackendPath { priority: 1, ..dead.clone() }), Some(Health::Broken));
     }
 }

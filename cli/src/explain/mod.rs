@@ -9,7 +9,7 @@
 //! It only reads. A step is healthy only on evidence from this run: a status that nothing keeps current is none.
 
 mod controller;
-mod frontage;
+mod frontend;
 mod hub;
 pub mod leg;
 pub mod overflow;

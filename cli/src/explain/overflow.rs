@@ -26,18 +26,19 @@ pub fn step(Overflow { origin, port, refused }: &Overflow) -> Step {
 fn concerns(trace: &TraceResponse, overflow: &Overflow) -> bool {
     let Some(origin) = &overflow.origin else {
         // A port through which Envoy connected meanwhile is outside the tenant's limit.
-        let is_idle =
-            |leg: &fairlead_proto::Leg| leg.protocol() == Protocol::Tcp && leg.envoy.is_some_and(|it| it.connects == 0);
-        return trace.route.is_none() && trace.legs.iter().any(is_idle);
+        let is_idle = |leg: &fairlead_proto::BackendPath| {
+            leg.protocol() == Protocol::Tcp && leg.envoy.is_some_and(|it| it.connects == 0)
+        };
+        return trace.route.is_none() && trace.backends.iter().any(is_idle);
     };
     let number = overflow.port.split('/').next().unwrap_or_default();
     if origin.kind == "Backend" {
         let backend = [origin.namespace.as_str(), origin.name.as_str(), number];
-        return trace.legs.iter().any(|leg| leg.source.split('/').take(3).eq(backend));
+        return trace.backends.iter().any(|leg| leg.source.split('/').take(3).eq(backend));
     }
     let is_same =
         |own: &Origin| (&own.kind, &own.namespace, &own.name) == (&origin.kind, &origin.namespace, &origin.name);
     let is_attached = |route: &fairlead_proto::Route| route.attachments.iter().any(|at| at.port.to_string() == number);
-    trace.frontages.iter().flat_map(|it| &it.spec).flat_map(|spec| &spec.origin).any(is_same)
+    trace.frontends.iter().flat_map(|it| &it.spec).flat_map(|spec| &spec.origin).any(is_same)
         && trace.route.as_ref().is_none_or(is_attached)
 }

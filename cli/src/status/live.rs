@@ -58,10 +58,11 @@ impl Live {
         };
         if !trace.counted {
             report.unchecked.push(format!("{WHAT}: the hub has not read Envoy's counts. Try again"));
-        } else if trace.more_legs > 0 {
-            report
-                .unchecked
-                .push(format!("{} that Envoy has failed to reach", count(trace.more_legs as usize, "more backend")));
+        } else if trace.more_backends > 0 {
+            report.unchecked.push(format!(
+                "{} that Envoy has failed to reach",
+                count(trace.more_backends as usize, "more backend")
+            ));
         }
         // The operator sees this on the Proxy.
         if let Some(gap) = trace.uncovered.filter(|_| tenant.is_empty()) {
@@ -84,7 +85,7 @@ impl Live {
             let step = overflow::step(refusals);
             self.unreachable.insert(subject.clone(), subject.has(&step.reason.unwrap_or_default(), step.message));
         }
-        for leg in &trace.legs {
+        for leg in &trace.backends {
             let steps = leg::steps(&[(leg, None)], false);
             let Some(broken) = steps.into_iter().find(|step| step.health == Health::Broken) else { continue };
             let (reason, message) = (broken.reason.unwrap_or_default(), format!("{}: {}", leg.source, broken.message));

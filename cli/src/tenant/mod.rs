@@ -250,7 +250,7 @@ pub fn policy(tenant: &Tenant) -> &TenantPolicy {
 pub fn may_use(tenant: &Tenant, hub: &str, namespace: &str, proxy: &str) -> bool {
     let policy = policy(tenant);
     let global = policy.topology == Some(Topology::Global);
-    let mut shared = policy.gateways.iter().flatten().map(String::as_str);
+    let mut shared = policy.import_proxies.iter().flatten().map(String::as_str);
     namespace == tenant.wanted_namespace()
         || namespace == hub
             && (global && policy.proxy.as_deref().unwrap_or(Topology::Global.default_proxy()) == proxy

@@ -54,7 +54,7 @@ fn main() -> ExitCode {
             Err(_) => report.failure(name, "see the panic above"),
         }
     }
-    let outcome = report.conclude();
+    let outcome = report.exit_code();
     if options.keep {
         mem::forget(stage);
     }

@@ -34,7 +34,7 @@ impl Report {
         self.judge(false, format!("{scenario} did not finish: {cause}"));
     }
 
-    pub fn conclude(self) -> ExitCode {
+    pub fn exit_code(self) -> ExitCode {
         let misses = self.misses.into_inner();
         println!("\n{} missed", misses.len());
         misses.iter().for_each(|miss| println!("  {miss}"));

@@ -18,7 +18,7 @@ use envoy_types::pb::envoy::extensions::upstreams::http::v3::http_protocol_optio
     ExplicitHttpConfig, UpstreamProtocolOptions,
 };
 use envoy_types::pb::envoy::r#type::v3::{CodecClientType, Percent};
-use fairlead_proto::destination::Speaks;
+use fairlead_proto::destination::HttpVersion;
 use fairlead_proto::upstream::Algorithm;
 use fairlead_proto::{Backend, Destination, Digest, Placement, Protocol, backend};
 use prost::{Message, Name as _};
@@ -58,7 +58,7 @@ pub fn render_destination<'a>(tenancy: &Tenancy, alike: impl IntoIterator<Item =
     let Some(destination) = &united(alike) else { return Vec::new() };
     let name = Name::from(cluster_name(tenancy.tenant, destination));
     let alt_stat_name = stats::destination_prefix(tenancy.tenant, &destination.name);
-    let http2 = destination.speaks() == Speaks::Http2;
+    let http2 = destination.http_version() == HttpVersion::Http2;
     let (transport, needs) = match destination.tls.as_ref().map(|wanted| tls::to_backend(tenancy, wanted, http2)) {
         None => (None, Vec::new()),
         Some(Some(tls)) => (Some(tls.socket), tls.needs),
@@ -118,9 +118,9 @@ fn united<'a>(alike: impl IntoIterator<Item = &'a Destination>) -> Option<Destin
 }
 
 fn protocol(destination: &Destination, pool: &Pool) -> HttpProtocolOptions {
-    let protocol_config = Some(match destination.speaks() {
-        Speaks::Http1 => ProtocolConfig::HttpProtocolOptions(Http1ProtocolOptions::default()),
-        Speaks::Http2 => ProtocolConfig::Http2ProtocolOptions(socket::http2()),
+    let protocol_config = Some(match destination.http_version() {
+        HttpVersion::Http1 => ProtocolConfig::HttpProtocolOptions(Http1ProtocolOptions::default()),
+        HttpVersion::Http2 => ProtocolConfig::Http2ProtocolOptions(socket::http2()),
     });
     let header = |name: &str| PolicySpecifier::Header(Header { header_name: name.into(), regex_rewrite: None });
     let hashed = match destination.hash_header.as_str() {

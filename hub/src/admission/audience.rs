@@ -25,11 +25,11 @@ pub fn refusal(records: &Records, policy: &Policy, spec: &LoadBalancer) -> Optio
             let remedy = format!("ask the operator to add {HUB_PEER} to the Tenant's peers");
             Verdict::no("NotAPeer", format!("the tenant may not export to the management cluster: {remedy}"))
         }),
-        Audience::Importer if !spec.gateway.is_empty() && policy.gateway(&spec.gateway).is_none() => {
+        Audience::Importer if !spec.import_proxy.is_empty() && policy.import_proxy(&spec.import_proxy).is_none() => {
             let remedy = "name another, or ask the operator to add it to the Tenant's gateways";
             Some(Verdict::no(
                 "GatewayNotAllowed",
-                format!("the tenant may not use the gateway {}: {remedy}", spec.gateway),
+                format!("the tenant may not use the gateway {}: {remedy}", spec.import_proxy),
             ))
         }
         Audience::Importer => {

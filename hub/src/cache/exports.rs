@@ -112,8 +112,8 @@ impl Records {
     }
 
     /// The shared Proxies that may carry `importer`'s imports now.
-    pub fn gateways_of(&self, importer: &str) -> &[String] {
-        self.in_force(importer, |policy| policy.gateways.as_deref()).unwrap_or_default()
+    pub fn import_proxies_of(&self, importer: &str) -> &[String] {
+        self.in_force(importer, |policy| policy.import_proxies.as_deref()).unwrap_or_default()
     }
 
     /// The export that `peer` gets from `exporter` under `name`. Of several that ask for the name, one that names the

@@ -6,7 +6,7 @@ use fairlead_api::{HubConfig, HubConfigSpec, Tenant, TenantSpec, names};
 use fairlead_pki::JoinToken;
 use fairlead_pki::authority::{Authority, History, Supplied};
 use fairlead_pki::identity::{Agent, random_id};
-use fairlead_runtime::{Action, Event, Key, Stamp, Store, Write};
+use fairlead_runtime::{Action, Event, Key, Revision, Store, Write};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Secret;
 use rustls::pki_types::CertificateDer;
@@ -27,13 +27,13 @@ pub fn seconds(count: i64) -> SignedDuration {
 }
 
 /// The stamp of a new version.
-pub fn stamp() -> Stamp {
-    Stamp { uid: "uid".into(), version: random_id().into() }
+pub fn revision() -> Revision {
+    Revision { uid: "uid".into(), version: random_id().into() }
 }
 
 /// Stores a new version.
 pub fn put<T>(store: &mut Store<T>, key: &Key, value: T) {
-    store.apply(Event::Put(key.clone(), stamp(), value));
+    store.apply(Event::Put(key.clone(), revision(), value));
 }
 
 pub fn secret(fields: &Fields) -> SecretRecord {
@@ -83,21 +83,22 @@ pub fn apply(records: &mut Records, write: &Write) -> bool {
         read: fn(Value) -> serde_json::Result<K>,
     ) -> Option<Event<T>> {
         let key = &write.target.key;
-        let current = store.unreadable(key).map(|(stamp, _)| stamp).or(store.get(key).map(|entry| &entry.stamp));
+        let current =
+            store.unreadable(key).map(|(revision, _)| revision).or(store.get(key).map(|entry| &entry.revision));
         let mut object = match &write.action {
             Action::Create(object) if current.is_none() => object.clone(),
-            Action::Replace(stamp, fields) if current == Some(stamp) => {
+            Action::Replace(revision, fields) if current == Some(revision) => {
                 let mut object = json!({"metadata": {}});
                 for (pointer, value) in fields {
                     *pointer[1..].split('/').fold(&mut object, |parent, name| &mut parent[name]) = value.clone();
                 }
                 object
             }
-            Action::Delete(stamp) if current == stamp.as_ref() => return Some(Event::Gone(key.clone())),
+            Action::Delete(revision) if current == revision.as_ref() => return Some(Event::Gone(key.clone())),
             _ => return None,
         };
         object["metadata"]["generation"] = json!(1);
-        Some(Event::Put(key.clone(), stamp(), read(object).unwrap().into()))
+        Some(Event::Put(key.clone(), revision(), read(object).unwrap().into()))
     }
     macro_rules! to {
         ($store:expr, $kind:ty) => {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fairlead_api::Lifetimes;
 use fairlead_pki::authority::{Authority, History, Supplied};
-use fairlead_runtime::{Key, Stamp, Write};
+use fairlead_runtime::{Key, Revision, Write};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rustls::pki_types::CertificateDer;
@@ -28,7 +28,7 @@ pub struct Keyring {
 #[derive(Default)]
 struct State {
     /// The versions of the CA Secret and of its history that were last read, usable or not.
-    read: [Option<Stamp>; 2],
+    read: [Option<Revision>; 2],
     usable: bool,
     /// Whether the last attempt to write the history failed.
     unrecorded: bool,
@@ -52,7 +52,7 @@ impl Keyring {
     /// Catches up with `records`, which costs nothing unless one of the two Secrets has changed or an overlap ends.
     pub fn refresh(&self, records: &Records, now: Timestamp) -> Option<Arc<Authority>> {
         let [stored, history] = [&self.secret, &self.history].map(|key| records.secrets.get(key));
-        let read = [stored, history].map(|entry| entry.map(|entry| entry.stamp.clone()));
+        let read = [stored, history].map(|entry| entry.map(|entry| entry.revision.clone()));
         let mut state = self.state.lock();
         let outdated = state.authority.as_ref().is_some_and(|authority| authority.until <= now);
         if state.read == read && state.lifetimes == records.lifetimes() && !outdated {

@@ -17,7 +17,7 @@ pub type Fields = BTreeMap<&'static str, String>;
 /// Gives the Secret `key` exactly `fields`, provided that it is still as `records` have it.
 pub fn put(records: &Records, key: &Key, fields: &Fields) -> Write {
     match records.secrets.get(key) {
-        Some(stored) => Write::replace::<Secret>(key, &stored.stamp, vec![("/data", encoded(fields))]),
+        Some(stored) => Write::replace::<Secret>(key, &stored.revision, vec![("/data", encoded(fields))]),
         None => {
             let labels = labels::of(records.owner_of(&key.namespace).map(|tenant| &**tenant), None);
             Write::create::<Secret>(key, json!({"metadata": {"labels": labels}, "data": encoded(fields)}))

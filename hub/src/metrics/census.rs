@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use fairlead_api::{Limits, Tenant, names};
 use fairlead_proto::Audience;
-use fairlead_runtime::metrics::Sheet;
+use fairlead_runtime::metrics::Exposition;
 use fairlead_runtime::{Key, Store, conditions};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use parking_lot::RwLock;
@@ -95,36 +95,41 @@ impl Census {
         }
     }
 
-    pub fn record(&self, sheet: &mut Sheet) {
+    pub fn record(&self, exposition: &mut Exposition) {
         let tenants = || self.0.iter().map(|(tenant, count)| (&**tenant, count));
         let condition = |of: fn(&Count) -> &(bool, String)| {
             tenants().map(move |(tenant, count)| ([tenant, &of(count).1], f64::from(of(count).0)))
         };
         let labels = ["tenant", "reason"];
-        sheet.gauges("tenant_connected", "A Tenant's condition Connected", labels, condition(|of| &of.connected));
-        sheet.gauges("tenant_ready", "A Tenant's condition Ready", labels, condition(|of| &of.ready));
+        exposition.gauges("tenant_connected", "A Tenant's condition Connected", labels, condition(|of| &of.connected));
+        exposition.gauges("tenant_ready", "A Tenant's condition Ready", labels, condition(|of| &of.ready));
 
         let usage = tenants().flat_map(|(tenant, of)| {
             let all = [of.addressed, of.ports, of.objects[ROUTE], of.nodes as usize];
             RESOURCES.into_iter().zip(all).map(move |(resource, used)| ([tenant, resource], used as f64))
         });
-        sheet.gauges("tenant_usage", "What a tenant has of what can be limited", ["tenant", "resource"], usage);
+        exposition.gauges("tenant_usage", "What a tenant has of what can be limited", ["tenant", "resource"], usage);
         let limits = tenants().flat_map(|(tenant, Count { limits, .. })| {
             let all = [limits.load_balancers, limits.ports, limits.routes, limits.nodes, limits.connections];
             let set = RESOURCES.into_iter().zip(all);
             set.filter_map(move |(resource, limit)| Some(([tenant, resource], f64::from(limit?))))
         });
-        sheet.gauges("tenant_limit", "A tenant's limits", ["tenant", "resource"], limits);
+        exposition.gauges("tenant_limit", "A tenant's limits", ["tenant", "resource"], limits);
 
         let objects = tenants().flat_map(|(tenant, count)| {
             KINDS.into_iter().zip(count.objects).map(move |(kind, objects)| ([tenant, kind], objects as f64))
         });
-        sheet.gauges("objects", "Stored objects", ["tenant", "kind"], objects);
+        exposition.gauges("objects", "Stored objects", ["tenant", "kind"], objects);
         let unserved = tenants().flat_map(|(tenant, count)| {
             let all = count.unserved.iter();
             all.map(move |((kind, reason), objects)| ([tenant, KINDS[*kind], reason], *objects as f64))
         });
-        sheet.gauges("unserved_objects", "Stored objects that do not serve", ["tenant", "kind", "reason"], unserved);
+        exposition.gauges(
+            "unserved_objects",
+            "Stored objects that do not serve",
+            ["tenant", "kind", "reason"],
+            unserved,
+        );
     }
 }
 

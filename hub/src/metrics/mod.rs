@@ -10,7 +10,7 @@ use std::sync::{Arc, LazyLock};
 use fairlead_api::{Usage, Workload, names};
 use fairlead_envoy::Attendance;
 use fairlead_runtime::Key;
-use fairlead_runtime::metrics::{Desk, Durations, Sheet, Work};
+use fairlead_runtime::metrics::{Durations, Exposition, ScrapeRequests, Work};
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
 
@@ -20,7 +20,7 @@ use crate::sync::Access;
 use crate::world::{Fleets, World};
 
 /// Where the control loop answers.
-pub static DESK: Desk<Reading> = Desk::new();
+pub static SCRAPES: ScrapeRequests<Reading> = ScrapeRequests::new();
 /// How long Envoys took to catch up.
 pub static ENVOY_SYNCS: LazyLock<Durations> = LazyLock::new(Durations::default);
 
@@ -94,69 +94,74 @@ impl Reading {
 
 /// Answers scrapes.
 pub async fn serve(listener: TcpListener, records: Arc<RwLock<Records>>, access: Arc<Access>) -> std::io::Result<()> {
-    let fill = move |mut sheet: Sheet| {
+    let fill = move |mut exposition: Exposition| {
         let (records, access) = (records.clone(), access.clone());
         async move {
-            let mut reading = DESK.ask().await.unwrap_or_default();
-            reading.work.record(&mut sheet);
-            record_envoys(&mut sheet, &reading);
+            let mut reading = SCRAPES.ask().await.unwrap_or_default();
+            reading.work.record(&mut exposition);
+            record_envoys(&mut exposition, &reading);
 
             let census = if reading.work.leading { Census::take(&records).await } else { Census::default() };
             if !reading.work.leading {
                 reading = Reading::default();
             }
-            census.record(&mut sheet);
+            census.record(&mut exposition);
             let unreadable = reading.unreadable.iter().map(|(kind, count)| ([kind], *count as f64));
-            sheet.gauges(
+            exposition.gauges(
                 "unreadable_objects",
                 "Objects whose current version the hub cannot read",
                 ["kind"],
                 unreadable,
             );
-            record_capacity(&mut sheet, &reading);
-            access.record_metrics(&mut sheet, reading.proxies.iter().map(|proxy| &proxy.key)).await;
-            sheet
+            record_capacity(&mut exposition, &reading);
+            access.record_metrics(&mut exposition, reading.proxies.iter().map(|proxy| &proxy.key)).await;
+            exposition
         }
     };
     fairlead_runtime::metrics::serve(listener, "fairlead_hub", fill).await
 }
 
-fn record_envoys(sheet: &mut Sheet, Reading { fleets, proxies, .. }: &Reading) {
+fn record_envoys(exposition: &mut Exposition, Reading { fleets, proxies, .. }: &Reading) {
     let attendance =
         |key| fleets.get(key).map(|fleet| fleet.clone()).map(|fleet| fleet.attendance()).unwrap_or_default();
     let all: Vec<_> = proxies.iter().map(|proxy| (&proxy.key, attendance(&proxy.key))).collect();
     let mut each = |name, help, figure: fn(&Attendance) -> f64| {
-        sheet.gauges(name, help, ["proxy"], all.iter().map(|(key, attendance)| ([key], figure(attendance))));
+        exposition.gauges(name, help, ["proxy"], all.iter().map(|(key, attendance)| ([key], figure(attendance))));
     };
     each("connected_envoys", "Envoys with a stream to this replica", |of| of.envoys as f64);
     each("envoy_sync_lag_seconds", "For how long the slowest Envoy has been behind", |of| of.lag.as_secs_f64());
     each("envoy_rejections", "Parts of the configuration that an Envoy rejects", |of| of.rejected as f64);
-    sheet.histogram("envoy_sync_duration_seconds", "How long Envoys took to catch up with a change", &ENVOY_SYNCS);
+    exposition.histogram("envoy_sync_duration_seconds", "How long Envoys took to catch up with a change", &ENVOY_SYNCS);
 }
 
-fn record_capacity(sheet: &mut Sheet, Reading { proxies, pools, .. }: &Reading) {
+fn record_capacity(exposition: &mut Exposition, Reading { proxies, pools, .. }: &Reading) {
     let states = |usage: Usage| [("used", f64::from(usage.used)), ("free", f64::from(usage.free))];
     let addresses = pools
         .iter()
         .flat_map(|(pool, family, usage)| states(*usage).map(|(state, count)| ([&**pool, *family, state], count)));
-    sheet.gauges("pool_addresses", "The addresses of an AddressPool", ["pool", "family", "state"], addresses);
+    exposition.gauges("pool_addresses", "The addresses of an AddressPool", ["pool", "family", "state"], addresses);
 
     let ports = proxies.iter().flat_map(|proxy| {
         let states = proxy.ports.into_iter().flat_map(states);
         states.map(|(state, count)| ([proxy.key.to_string(), state.into()], count))
     });
-    sheet.gauges("proxy_listener_ports", "The listener ports of a Proxy", ["proxy", "state"], ports);
+    exposition.gauges("proxy_listener_ports", "The listener ports of a Proxy", ["proxy", "state"], ports);
     let ready = proxies.iter().filter_map(|proxy| {
         let (holds, reason) = proxy.ready.clone()?;
         Some(([proxy.key.to_string(), reason], f64::from(holds)))
     });
-    sheet.gauges("proxy_ready", "A Proxy's condition Ready", ["proxy", "reason"], ready);
+    exposition.gauges("proxy_ready", "A Proxy's condition Ready", ["proxy", "reason"], ready);
     let uncovered = proxies.iter().flat_map(|proxy| {
         proxy.uncovered.iter().map(|[node, pool]| ([proxy.key.to_string(), pool.clone(), node.clone()], 1.0))
     });
     let help = "A node that receives a pool's traffic and runs no Envoy of the Proxy";
-    sheet.gauges("proxy_node_without_envoy", help, ["proxy", "pool", "pool_node"], uncovered);
+    exposition.gauges("proxy_node_without_envoy", help, ["proxy", "pool", "pool_node"], uncovered);
     let pods = |count: fn(&ProxyReading) -> u32| proxies.iter().map(move |of| ([&of.key], f64::from(count(of))));
-    sheet.gauges("proxy_ready_pods", "The Envoy pods that are ready", ["proxy"], pods(|of| of.ready_pods));
-    sheet.gauges("proxy_desired_pods", "The Envoy pods that there should be", ["proxy"], pods(|of| of.desired_pods));
+    exposition.gauges("proxy_ready_pods", "The Envoy pods that are ready", ["proxy"], pods(|of| of.ready_pods));
+    exposition.gauges(
+        "proxy_desired_pods",
+        "The Envoy pods that there should be",
+        ["proxy"],
+        pods(|of| of.desired_pods),
+    );
 }

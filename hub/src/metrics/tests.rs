@@ -1,8 +1,8 @@
 use std::pin::pin;
 
 use fairlead_api::{LoadBalancer, Tenant};
-use fairlead_runtime::metrics::Sheet;
-use fairlead_runtime::{Event, Key, Stamp};
+use fairlead_runtime::metrics::Exposition;
+use fairlead_runtime::{Event, Key, Revision};
 use futures::FutureExt;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
@@ -21,10 +21,10 @@ fn fleet(balancers: usize) -> RwLock<Records> {
     for name in ["east", "west"] {
         let status = json!({"conditions": ready("True", "Serving"), "applied": {"limits": {"ports": 7}}});
         let tenant: Tenant = serde_json::from_value(json!({"metadata": {}, "spec": {}, "status": status})).unwrap();
-        records.tenants.apply(Event::Put(Key::cluster(name), Stamp::default(), tenant));
+        records.tenants.apply(Event::Put(Key::cluster(name), Revision::default(), tenant));
         let (namespace, record) =
             (format!("tenant-{name}"), NamespaceRecord { tenant: Some(name.into()), deleting: false });
-        records.namespaces.apply(Event::Put(Key::cluster(&*namespace), Stamp::default(), record));
+        records.namespaces.apply(Event::Put(Key::cluster(&*namespace), Revision::default(), record));
         for index in 0..balancers {
             let conditions = match index {
                 0 => ready("False", "PoolExhausted"),
@@ -34,16 +34,16 @@ fn fleet(balancers: usize) -> RwLock<Records> {
             let spec = json!({"listeners": [{"port": 80}, {"port": 443}]});
             let object = json!({"metadata": {}, "spec": spec, "status": {"conditions": conditions}});
             let record = serde_json::from_value::<LoadBalancer>(object).unwrap().into();
-            records.balancers.apply(Event::Put(Key::new(&*namespace, index.to_string()), Stamp::default(), record));
+            records.balancers.apply(Event::Put(Key::new(&*namespace, index.to_string()), Revision::default(), record));
         }
     }
     RwLock::new(records)
 }
 
 fn samples(census: &Census) -> Vec<String> {
-    let mut sheet = Sheet::new("hub");
-    census.record(&mut sheet);
-    sheet.text().unwrap().lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect()
+    let mut exposition = Exposition::new("hub");
+    census.record(&mut exposition);
+    exposition.text().unwrap().lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect()
 }
 
 #[tokio::test]

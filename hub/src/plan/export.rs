@@ -45,6 +45,11 @@ impl Planner<'_> {
         });
         let old = &record.status;
         let accepted = verdict.condition(names::ACCEPTED, &old.conditions, record.provenance.generation, self.now);
-        self.set_status::<Export, _>(key, &record.stamp, old, &ExportStatus { conditions: vec![accepted], importers });
+        self.set_status::<Export, _>(
+            key,
+            &record.revision,
+            old,
+            &ExportStatus { conditions: vec![accepted], importers },
+        );
     }
 }

@@ -23,7 +23,7 @@ use std::net::IpAddr;
 use fairlead_api::{HubConfig, HubConfigStatus, labels, names};
 use fairlead_proto::Digest;
 use fairlead_runtime::conditions::Verdict;
-use fairlead_runtime::{Entry, Failures, Key, Stamp, Target, Write};
+use fairlead_runtime::{Entry, Failures, Key, ObjectRef, Revision, Write};
 use jiff::{SignedDuration, Timestamp};
 use kube::Resource;
 use serde::Serialize;
@@ -72,7 +72,7 @@ pub struct Memory {
     /// The tasks that have lately written a status with counts, and until when those stay as they are.
     counted: HashMap<Task, Timestamp>,
     /// The version of each unreadable object that an Event reports, and when that Event is due again.
-    unreadable: HashMap<Target, (Stamp, Timestamp)>,
+    unreadable: HashMap<ObjectRef, (Revision, Timestamp)>,
 }
 
 /// All that a plan reads, and where its outcome goes.
@@ -123,19 +123,19 @@ impl<'a> Planner<'a> {
         };
         let old = config.status.clone().unwrap_or_default();
         let conditions = vec![verdict.condition(names::READY, &old.conditions, config.metadata.generation, self.now)];
-        self.set_status::<HubConfig, _>(&key, &config.stamp, &old, &HubConfigStatus { conditions });
+        self.set_status::<HubConfig, _>(&key, &config.revision, &old, &HubConfigStatus { conditions });
     }
 
-    /// Writes the status of the version `stamp`, if it would change.
+    /// Writes the status of the version `revision`, if it would change.
     fn set_status<K: Resource<DynamicType = ()>, S: PartialEq + Serialize>(
         &mut self,
         key: &Key,
-        stamp: &Stamp,
+        revision: &Revision,
         old: &S,
         new: &S,
     ) {
         if old != new {
-            self.out.writes.push(Write::replace::<K>(key, stamp, vec![("/status", json!(new))]).to_status());
+            self.out.writes.push(Write::replace::<K>(key, revision, vec![("/status", json!(new))]).to_status());
         }
     }
 
@@ -158,7 +158,7 @@ impl<'a> Planner<'a> {
     fn ensure<K: Resource<DynamicType = ()>>(
         &mut self,
         key: &Key,
-        found: Option<(&Stamp, &str)>,
+        found: Option<(&Revision, &str)>,
         wanted: Option<Value>,
     ) {
         match (wanted, found) {
@@ -169,17 +169,17 @@ impl<'a> Planner<'a> {
                     self.out.writes.push(Write::apply::<K>(key, manifest));
                 }
             }
-            (None, Some((stamp, _))) => self.out.writes.push(Write::delete::<K>(key, stamp)),
+            (None, Some((revision, _))) => self.out.writes.push(Write::delete::<K>(key, revision)),
             (None, None) => {}
         }
     }
 
     /// Why the last write to an object failed, as a verdict.
     fn failure<K: Resource<DynamicType = ()>>(&self, key: &Key) -> Option<Verdict> {
-        self.failure_of(&Target::of::<K>(key))
+        self.failure_of(&ObjectRef::of::<K>(key))
     }
 
-    fn failure_of(&self, target: &Target) -> Option<Verdict> {
+    fn failure_of(&self, target: &ObjectRef) -> Option<Verdict> {
         let cause = self.failures.get(target)?;
         let message = format!("the hub cannot write {target} in the management cluster, and keeps trying: {cause}");
         Some(Verdict::no("WriteFailed", message))
@@ -234,8 +234,8 @@ fn hash(value: &Value) -> String {
     Digest::of(value.to_string()).to_string()
 }
 
-fn found<T>(entry: Option<&Entry<T>>, hash: fn(&T) -> &str) -> Option<(&Stamp, &str)> {
-    entry.map(|entry| (&entry.stamp, hash(entry)))
+fn found<T>(entry: Option<&Entry<T>>, hash: fn(&T) -> &str) -> Option<(&Revision, &str)> {
+    entry.map(|entry| (&entry.revision, hash(entry)))
 }
 
 fn count(items: usize) -> u32 {

@@ -23,7 +23,7 @@ impl Planner<'_> {
             }
         }
         self.out.writes.push(match self.world.pages.get(&key) {
-            Some(stored) => Write::replace_own::<Ledger>(&key, &stored.stamp, vec![("/spec", json!(spec))]),
+            Some(stored) => Write::replace_own::<Ledger>(&key, &stored.revision, vec![("/spec", json!(spec))]),
             None => {
                 Write::create::<Ledger>(&key, json!({"metadata": {"labels": labels::of(None, None)}, "spec": spec}))
             }

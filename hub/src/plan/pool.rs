@@ -51,7 +51,7 @@ impl Planner<'_> {
         let (old, status) = (&pool.status, AddressPoolStatus { conditions, ipv4, ipv6, outside });
         let recounted = status != *old && status.conditions == old.conditions;
         if !(recounted && self.counts_wait(Task::Pool(name.clone()))) {
-            self.set_status::<AddressPool, _>(&key, &pool.stamp, old, &status);
+            self.set_status::<AddressPool, _>(&key, &pool.revision, old, &status);
         }
     }
 }

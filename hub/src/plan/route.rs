@@ -58,7 +58,12 @@ impl Planner<'_> {
         let accepted = verdict.condition(names::ACCEPTED, &old.conditions, generation, self.now);
         let destinations =
             if policy.applied.suspended { old.destinations.clone() } else { self.world.routing.held_destinations(key) };
-        self.set_status::<Route, _>(key, &record.stamp, old, &RouteStatus { conditions: vec![accepted], destinations });
+        self.set_status::<Route, _>(
+            key,
+            &record.revision,
+            old,
+            &RouteStatus { conditions: vec![accepted], destinations },
+        );
     }
 
     /// Why the connected Envoys are not known to serve the present version of a Route, if they are not.

@@ -40,7 +40,7 @@ impl Planner<'_> {
                 }
             };
             if obsolete {
-                self.out.writes.push(Write::delete::<EndpointSlice>(name, &slice.stamp));
+                self.out.writes.push(Write::delete::<EndpointSlice>(name, &slice.revision));
             }
             if obsolete && !slice.ours {
                 // Kubernetes would mirror it into another slice.
@@ -66,7 +66,7 @@ impl Planner<'_> {
                 "endpoints": endpoints.into_iter().map(manifest).collect::<Vec<_>>(),
             });
             self.out.writes.push(match world.slices.get(&name) {
-                Some(old) => Write::update::<EndpointSlice>(&name, &old.stamp, slice),
+                Some(old) => Write::update::<EndpointSlice>(&name, &old.revision, slice),
                 None => Write::create::<EndpointSlice>(&name, slice),
             });
         }

@@ -39,7 +39,7 @@ impl Planner<'_> {
         let copy = tenant.status.as_ref().and_then(|status| status.kept.as_ref()).map(kept::copy);
         if let Some(copy) = copy.filter(|copy| kept::stored_copy(tenant) != Some(copy) && !tenant.is_deleting()) {
             let patch = json!({"metadata": {"annotations": {Kept::ANNOTATION: copy}}});
-            self.out.writes.push(Write::merge::<Tenant>(&key, Some(&tenant.stamp), patch));
+            self.out.writes.push(Write::merge::<Tenant>(&key, Some(&tenant.revision), patch));
         }
     }
 
@@ -52,7 +52,11 @@ impl Planner<'_> {
             if let Some(kept) = tenant.status.as_ref().and_then(|status| status.kept.as_ref()) {
                 let finalizers = [finalizers, vec![names::TEARDOWN.to_owned()]].concat();
                 let metadata = json!({"finalizers": finalizers, "annotations": {Kept::ANNOTATION: kept::copy(kept)}});
-                self.out.writes.push(Write::merge::<Tenant>(key, Some(&tenant.stamp), json!({ "metadata": metadata })));
+                self.out.writes.push(Write::merge::<Tenant>(
+                    key,
+                    Some(&tenant.revision),
+                    json!({ "metadata": metadata }),
+                ));
             }
             return stalled(None);
         }
@@ -123,7 +127,7 @@ impl Planner<'_> {
                     return Verdict::no("DeletionUnconfirmed", message);
                 }
                 if !found.deleting {
-                    self.out.writes.push(Write::delete::<Namespace>(&namespace, &found.stamp));
+                    self.out.writes.push(Write::delete::<Namespace>(&namespace, &found.revision));
                 }
             }
             None if self.ledgers.is_held_from(&namespace.name) => {
@@ -134,7 +138,7 @@ impl Planner<'_> {
                 let mut finalizers = tenant.metadata.finalizers.clone().unwrap_or_default();
                 if finalizers.extract_if(.., |finalizer| finalizer == names::TEARDOWN).count() > 0 {
                     let patch = json!({"metadata": {"finalizers": finalizers}});
-                    self.out.writes.push(Write::merge::<Tenant>(key, Some(&tenant.stamp), patch));
+                    self.out.writes.push(Write::merge::<Tenant>(key, Some(&tenant.revision), patch));
                 }
             }
         }

@@ -57,7 +57,7 @@ impl Planner<'_> {
         let recounted =
             status != old && status == TenantStatus { load_balancers: status.load_balancers, ..old.clone() };
         if !(recounted && self.counts_wait(Task::Tenant(key.name.clone()))) {
-            self.set_status::<Tenant, _>(key, &tenant.stamp, &old, &status);
+            self.set_status::<Tenant, _>(key, &tenant.revision, &old, &status);
         }
     }
 
@@ -104,7 +104,9 @@ impl Planner<'_> {
             ("PoolNotFound", format!("the AddressPool {pool} does not exist: create it, or change addressPool"))
         } else if !self.records.proxies.contains(&policy.proxy) && !policy.uses_default_proxy() {
             ("ProxyNotFound", format!("the Proxy {} does not exist: create it, or change proxy", policy.proxy))
-        } else if let Some(gateway) = policy.gateways.iter().find(|gateway| !self.records.proxies.contains(gateway)) {
+        } else if let Some(gateway) =
+            policy.import_proxies.iter().find(|gateway| !self.records.proxies.contains(gateway))
+        {
             ("ProxyNotFound", format!("the Proxy {gateway} does not exist: create it, or change gateways"))
         } else if !connected.holds {
             return None;
@@ -169,7 +171,7 @@ impl Planner<'_> {
             admission(admitted).condition(names::ACCEPTED, &set.status.conditions, set.provenance.generation, self.now);
         let refused = admitted.refused.iter().take(REFUSALS_SHOWN).cloned().collect();
         let status = NodeSetStatus { conditions: vec![accepted], admitted: admitted.count, refused };
-        self.set_status::<NodeSet, _>(key, &set.stamp, &set.status, &status);
+        self.set_status::<NodeSet, _>(key, &set.revision, &set.status, &status);
     }
 }
 

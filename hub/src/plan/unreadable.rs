@@ -1,7 +1,7 @@
 //! Reports each object that the hub cannot read, with an Event. Such an object's status may be just as unreadable.
 
 use fairlead_api::names;
-use fairlead_runtime::{Key, Target, Write};
+use fairlead_runtime::{Key, ObjectRef, Write};
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -15,15 +15,15 @@ const REPEAT: SignedDuration = SignedDuration::from_mins(30);
 const CAUSE_CHARS: usize = 600;
 
 impl Planner<'_> {
-    pub(super) fn unreadable(&mut self, target: &Target) {
+    pub(super) fn unreadable(&mut self, target: &ObjectRef) {
         let told = self.memory.unreadable.remove(target);
-        let Some((stamp, cause)) = self.world.unreadable.get(target) else { return };
-        let Target { kind, key } = target;
-        let name = fairlead_proto::names::hashed(&key.name, &format!("{}/unreadable", stamp.uid));
+        let Some((revision, cause)) = self.world.unreadable.get(target) else { return };
+        let ObjectRef { kind, key } = target;
+        let name = fairlead_proto::names::hashed(&key.name, &format!("{}/unreadable", revision.uid));
         let event = Key::new(if key.namespace.is_empty() { "default" } else { &key.namespace }, name);
 
         let failed = self.failure::<Event>(&event).is_some();
-        let current = told.filter(|(told, until)| told == stamp && self.now < *until && !failed);
+        let current = told.filter(|(told, until)| told == revision && self.now < *until && !failed);
         if current.is_none() {
             let cause: String = cause.chars().take(CAUSE_CHARS).collect();
             let message = format!(
@@ -36,7 +36,7 @@ impl Planner<'_> {
                 "kind": kind.name,
                 "namespace": key.namespace,
                 "name": key.name,
-                "uid": stamp.uid,
+                "uid": revision.uid,
             });
             let body = json!({
                 "involvedObject": about,
@@ -51,8 +51,8 @@ impl Planner<'_> {
             });
             self.out.writes.push(Write::apply::<Event>(&event, body));
         }
-        let (stamp, until) = current.unwrap_or_else(|| (stamp.clone(), self.now + REPEAT));
+        let (revision, until) = current.unwrap_or_else(|| (revision.clone(), self.now + REPEAT));
         self.out.revisit(Task::Unreadable(target.clone()), until, self.now);
-        self.memory.unreadable.insert(target.clone(), (stamp, until));
+        self.memory.unreadable.insert(target.clone(), (revision, until));
     }
 }

@@ -119,7 +119,7 @@ impl<'a> Control<'a> {
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
         let mut batch = Vec::new();
-        let mut scrapes = metrics::DESK.attend();
+        let mut scrapes = metrics::SCRAPES.subscribe();
         loop {
             let is_listed = *listed.borrow();
             let busy = is_listed && !self.queue.is_empty() && self.writer.has_room();
@@ -130,8 +130,8 @@ impl<'a> Control<'a> {
                 Some(scrape) = scrapes.recv() => drop(scrape.send(self.reading())),
                 Some((proxy, usage)) = self.counter.next() => self.world.serving.counted(&proxy, &usage),
                 task = self.writer.next() => self.effects.tasks.extend(task),
-                task = self.queue.alarm() => self.effects.tasks.push(task),
-                work = self.deferred.alarm() => drop(self.effects.derive.insert(work)),
+                task = self.queue.next_due() => self.effects.tasks.push(task),
+                work = self.deferred.next_due() => drop(self.effects.derive.insert(work)),
                 role = next_role(&mut self.role, &mut leadership, &self.watches), if is_listed => self.assume(role?),
                 () = sleep_until(self.secrets_due.unwrap_or_else(Instant::now)), if self.secrets_due.is_some() => {}
                 () = tokio::task::yield_now(), if busy => {}
@@ -296,17 +296,17 @@ impl<'a> Control<'a> {
     fn schedule(&mut self) {
         let mine = |task: &Task| self.role.does(task);
         for task in self.effects.tasks.drain(..).filter(mine) {
-            self.queue.push(&task.lane(), task);
+            self.queue.push(&task.flow(), task);
         }
         if !self.effects.counts.is_empty() {
             self.counter.retain(|proxy| self.world.serving.budget(proxy).is_some());
             self.effects.counts.drain(..).for_each(|count| self.counter.start(count));
         }
         for (work, delay) in self.effects.deferred.drain(..) {
-            self.deferred.set_alarm(work, Instant::now() + delay.try_into().unwrap_or_default());
+            self.deferred.push_at(work, Instant::now() + delay.try_into().unwrap_or_default());
         }
         for (task, delay) in self.effects.alarms.drain(..).filter(|(task, _)| mine(task)) {
-            self.queue.set_alarm(task, Instant::now() + delay.try_into().unwrap_or_default());
+            self.queue.push_at(task, Instant::now() + delay.try_into().unwrap_or_default());
         }
     }
 }

@@ -108,7 +108,7 @@ impl Heartbeat {
                 }
                 if let Some((key, lease)) = leases.iter().find(|(key, _)| silent_for(key) > DELETED_AFTER) {
                     // Another replica may be first, and a failure is tried again in a second.
-                    drop(Write::delete::<Lease>(key, &lease.stamp).send(&self.client).await);
+                    drop(Write::delete::<Lease>(key, &lease.revision).send(&self.client).await);
                 }
             }
         };

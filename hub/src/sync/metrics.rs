@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use fairlead_pki::authority::CERTIFICATE;
 use fairlead_runtime::Key;
-use fairlead_runtime::metrics::{Sheet, Tally};
+use fairlead_runtime::metrics::{Exposition, Tally};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rustls::pki_types::CertificateDer;
@@ -90,22 +90,22 @@ impl Drop for Presence<'_> {
 }
 
 impl Access {
-    /// Adds this replica's agents and certificates to `sheet`, and the certificates of these Proxies' Envoys.
-    pub async fn record_metrics(&self, sheet: &mut Sheet, proxies: impl Iterator<Item = &Key>) {
+    /// Adds this replica's agents and certificates to `exposition`, and the certificates of these Proxies' Envoys.
+    pub async fn record_metrics(&self, exposition: &mut Exposition, proxies: impl Iterator<Item = &Key>) {
         let streams = self.roster.by_tenant();
-        sheet.gauge("connected_agents", "Agents with a stream to this replica", streams.len() as f64);
+        exposition.gauge("connected_agents", "Agents with a stream to this replica", streams.len() as f64);
         let queued = streams.iter().map(|(tenant, stream)| ([tenant], stream.queued as f64));
-        sheet.gauges("agent_queue_depth", "Changes of an agent that wait to be stored", ["tenant"], queued);
+        exposition.gauges("agent_queue_depth", "Changes of an agent that wait to be stored", ["tenant"], queued);
         let refused = streams.iter().flat_map(|(tenant, stream)| {
             stream.refused.iter().map(move |(&(kind, reason), count)| ([tenant.as_str(), kind, reason], count))
         });
         let help = "Objects whose latest version the hub does not store";
-        sheet.gauges("refused_objects", help, ["tenant", "kind", "reason"], refused);
+        exposition.gauges("refused_objects", help, ["tenant", "kind", "reason"], refused);
         let denials = self.roster.denials.iter().map(|count| count.load(Ordering::Relaxed) as f64);
         let denials = CALLS.into_iter().map(|call| [call]).zip(denials);
-        sheet.counters("denied_calls", "Calls that were refused for their credentials", ["call"], denials);
+        exposition.counters("denied_calls", "Calls that were refused for their credentials", ["call"], denials);
         let usable = f64::from(self.keyring.is_secret_usable());
-        sheet.gauge(
+        exposition.gauge(
             "ca_usable",
             "Whether a new replica could start from the CA's Secret, and the CA is recorded",
             usable,
@@ -125,8 +125,8 @@ impl Access {
         };
         let names = ["holder", "tenant", "proxy"];
         let (expiries, lifetimes) = (each(|(_, end)| end), each(|(start, end)| end - start));
-        sheet.gauges("certificate_expiry_timestamp_seconds", "When a certificate expires", names, expiries);
-        sheet.gauges("certificate_lifetime_seconds", "How long a certificate is valid in all", names, lifetimes);
+        exposition.gauges("certificate_expiry_timestamp_seconds", "When a certificate expires", names, expiries);
+        exposition.gauges("certificate_lifetime_seconds", "How long a certificate is valid in all", names, lifetimes);
     }
 
     fn envoy_certificate(&self, proxy: &Key) -> Option<Validity> {

@@ -19,7 +19,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use fairlead_proto::tracer_server::{Tracer, TracerServer};
-use fairlead_proto::{Family, Leg, Scope, TRACE_PORT, TraceRequest, TraceResponse};
+use fairlead_proto::{BackendPath, Family, Scope, TRACE_PORT, TraceRequest, TraceResponse};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tonic::transport::Server;
@@ -153,19 +153,19 @@ impl Tracer for Door {
         let _turn = if is_greeting(&request) { None } else { share.acquire().await.ok() };
         request.tenant = tenant;
         let mut response = self.traces.trace(request).await?;
-        response.legs.iter_mut().filter(|leg| leg.export.is_some()).for_each(conceal);
+        response.backends.iter_mut().filter(|leg| leg.export.is_some()).for_each(conceal);
         Ok(Response::new(response))
     }
 }
 
 /// Leaves of an exporter's nodes only what the importer's own connections would show.
-fn conceal(leg: &mut Leg) {
+fn conceal(leg: &mut BackendPath) {
     (leg.node_port, leg.nodes, leg.refused) = (0, 0, String::new());
     leg.attempts.iter_mut().for_each(|attempt| attempt.address.clear());
     leg.attempts.sort_by_key(|attempt| attempt.outcome);
     leg.attempts.dedup();
     if let Some(envoy) = &mut leg.envoy {
-        envoy.shunned = 0;
+        envoy.unhealthy = 0;
     }
 }
 
@@ -190,10 +190,11 @@ mod tests {
     #[test]
     fn an_importer_learns_neither_where_nor_how_many_its_exporters_nodes_are() {
         let refused = |address: &str| Attempt { address: address.into(), outcome: Outcome::Refused.into() };
-        let envoy = |shunned| Some(EnvoyCounts { connects: 1, failures: 1, shunned, ..EnvoyCounts::default() });
+        let envoy =
+            |shunned| Some(EnvoyCounts { connects: 1, failures: 1, unhealthy: shunned, ..EnvoyCounts::default() });
         let attempts = vec![refused("192.0.2.1"), refused("192.0.2.2")];
-        let mut leg = Leg { node_port: 31_000, nodes: 2, attempts, envoy: envoy(2), ..Leg::default() };
+        let mut leg = BackendPath { node_port: 31_000, nodes: 2, attempts, envoy: envoy(2), ..BackendPath::default() };
         conceal(&mut leg);
-        assert_eq!(leg, Leg { attempts: vec![refused("")], envoy: envoy(0), ..Leg::default() });
+        assert_eq!(leg, BackendPath { attempts: vec![refused("")], envoy: envoy(0), ..BackendPath::default() });
     }
 }

@@ -66,7 +66,8 @@ impl Prober {
         };
         let handshakes = join_all(trials.iter().zip(&attempts).map(|(trial, attempts)| handshake(trial, attempts)));
         let (windows, handshakes) = tokio::join!(windows, handshakes);
-        for ((leg, trial), tried) in response.legs.iter_mut().zip(&trials).zip(attempts.into_iter().zip(handshakes)) {
+        for ((leg, trial), tried) in response.backends.iter_mut().zip(&trials).zip(attempts.into_iter().zip(handshakes))
+        {
             (leg.attempts, leg.handshake) = tried;
             leg.envoy = trial.cluster.as_ref().and_then(|cluster| sum(&windows, cluster));
         }
@@ -166,7 +167,7 @@ fn sum(windows: &[(Reading, Reading)], cluster: &Counted) -> Option<EnvoyCounts>
         Some(EnvoyCounts {
             connects: after.connects.saturating_sub(before.connects),
             failures: after.failures.saturating_sub(before.failures),
-            shunned: after.nodes.saturating_sub(after.healthy),
+            unhealthy: after.nodes.saturating_sub(after.healthy),
             all_connects: after.connects,
             all_failures: after.failures,
         })
@@ -174,7 +175,7 @@ fn sum(windows: &[(Reading, Reading)], cluster: &Counted) -> Option<EnvoyCounts>
     windows.iter().filter_map(one).reduce(|a, b| EnvoyCounts {
         connects: a.connects + b.connects,
         failures: a.failures + b.failures,
-        shunned: a.shunned.max(b.shunned),
+        unhealthy: a.unhealthy.max(b.unhealthy),
         all_connects: a.all_connects + b.all_connects,
         all_failures: a.all_failures + b.all_failures,
     })

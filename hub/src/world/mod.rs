@@ -31,7 +31,7 @@ use fairlead_api::{ProxySpec, Tenant, Workload, names};
 use fairlead_envoy::Fleet;
 use fairlead_proto::{Audience, LoadBalancer};
 use fairlead_runtime::conditions::Verdict;
-use fairlead_runtime::{Entry, Key, Stamp, Store, Target};
+use fairlead_runtime::{Entry, Key, ObjectRef, Revision, Store};
 use ipnet::IpNet;
 
 use self::fleet::{Applied, PodRecord, WorkloadRecord};
@@ -88,7 +88,7 @@ pub struct World {
     /// The page that each Ledger is, if it is one. Its claims are in the books.
     pub pages: Store<Option<Page>>,
     /// The objects of any kind whose present version cannot be read, with that version and the cause.
-    pub unreadable: BTreeMap<Target, (Stamp, String)>,
+    pub unreadable: BTreeMap<ObjectRef, (Revision, String)>,
 
     /// The names of the load balancers behind each front Service.
     pub members: Index<Key, Arc<str>>,

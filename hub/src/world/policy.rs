@@ -28,7 +28,7 @@ pub struct Policy {
     /// The Proxy that should carry it.
     pub proxy: Key,
     /// The shared Proxies that it may choose for its imports.
-    pub gateways: Vec<Key>,
+    pub import_proxies: Vec<Key>,
     /// Where its nodes must be. `None`: it has no `backendCIDRs`.
     pub backend_networks: Option<Vec<IpNet>>,
     /// The node addresses that it keeps from 0.1.0. `None`: it awaits its migration.
@@ -84,19 +84,19 @@ impl Policy {
     }
 
     /// The gateway of this name, if it may use that.
-    pub fn gateway(&self, name: &str) -> Option<&Key> {
-        self.gateways.iter().find(|gateway| *gateway.name == *name)
+    pub fn import_proxy(&self, name: &str) -> Option<&Key> {
+        self.import_proxies.iter().find(|gateway| *gateway.name == *name)
     }
 
     /// The Proxy that should carry one of its load balancers. One that has lost its gateway is not served, and waits
     /// with its address in the tenant's own Proxy.
     pub fn proxy_for(&self, spec: &LoadBalancer) -> &Key {
-        self.gateway(&spec.gateway).unwrap_or(&self.proxy)
+        self.import_proxy(&spec.import_proxy).unwrap_or(&self.proxy)
     }
 
     /// Its own Proxy and its gateways.
     pub fn proxies(&self) -> impl Iterator<Item = &Key> {
-        std::iter::once(&self.proxy).chain(&self.gateways)
+        std::iter::once(&self.proxy).chain(&self.import_proxies)
     }
 
     /// Whether `proxy` is among those.
@@ -146,7 +146,11 @@ pub fn resolve(records: &Records, hub_namespace: &str, namespace: &Arc<str>) -> 
         tenant: name.clone(),
         proxy: Key::new(home, applied.policy.proxy.as_deref()?),
         namespace: namespace.clone(),
-        gateways: records.gateways_of(name).iter().map(|name| Key::new(hub_namespace, name.as_str())).collect(),
+        import_proxies: records
+            .import_proxies_of(name)
+            .iter()
+            .map(|name| Key::new(hub_namespace, name.as_str()))
+            .collect(),
         deleting: tenant.is_deleting(),
         backend_networks: cidrs.map(super::network::networks),
         kept: kept.as_ref().map(KeptNodes::from),

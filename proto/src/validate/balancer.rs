@@ -17,7 +17,7 @@ pub fn load_balancer(balancer: &LoadBalancer) -> Checked {
     addressing(present("addressing", &balancer.addressing)?).map_err(inside("addressing"))?;
 
     let audience: Audience = known("the audience", balancer.audience)?;
-    unless_empty(&balancer.gateway, |name| {
+    unless_empty(&balancer.import_proxy, |name| {
         require!(audience == Audience::Importer, "gateway is only for the audience Importer");
         require!(names::is_dns_subdomain(name), "gateway {} must be the name of a Proxy", quoted(name));
         Ok(())

@@ -114,7 +114,7 @@ fn around(text: &str) -> TextMatch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Attachment, Origin, Share};
+    use crate::{Attachment, Origin, WeightedDestination};
 
     fn guarded(mode: Mode, path: &str) -> Rule {
         Rule {
@@ -122,7 +122,11 @@ mod tests {
                 path: Some(TextMatch { mode: mode.into(), value: path.into() }),
                 ..Match::default()
             }],
-            shares: vec![Share { weight: 1, destination: "missing".into(), ..Share::default() }],
+            forward_to: vec![WeightedDestination {
+                weight: 1,
+                destination: "missing".into(),
+                ..WeightedDestination::default()
+            }],
             source_ranges: Some(SourceRanges { cidrs: vec!["192.0.2.0/24".into()] }),
             ..Rule::default()
         }

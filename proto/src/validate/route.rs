@@ -10,8 +10,8 @@ use super::field::{
 };
 use super::text::{hostname, lower_case_header, precise_hostname, visible};
 use super::{Checked, backend, rule};
-use crate::destination::Speaks;
-use crate::{Attachment, Audience, BackendTls, Destination, Protocol, Route, Share, limits};
+use crate::destination::HttpVersion;
+use crate::{Attachment, Audience, BackendTls, Destination, Protocol, Route, WeightedDestination, limits};
 
 /// Checks a route. What it is attached to, and the Secrets and exports that it names, need not exist.
 pub fn route(route: &Route) -> Checked {
@@ -32,11 +32,11 @@ pub fn route(route: &Route) -> Checked {
         require!(names.contains(name), "{} must be one of the route's destinations", quoted(name));
         Ok(())
     };
-    let share = |share: &Share| unless_empty(&share.destination, listed);
+    let share = |share: &WeightedDestination| unless_empty(&share.destination, listed);
     each("rules", &route.rules, limits::RULES, |one| {
         rule(one)?;
-        one.shares.iter().chain(one.cases.iter().flat_map(|case| &case.shares)).try_for_each(share)?;
-        one.copies.iter().try_for_each(|copy| listed(&copy.destination))
+        one.forward_to.iter().chain(one.cases.iter().flat_map(|case| &case.forward_to)).try_for_each(share)?;
+        one.request_mirrors.iter().try_for_each(|copy| listed(&copy.destination))
     })?;
     stream(&route.stream).and_then(|()| route.stream.iter().try_for_each(share)).map_err(inside("stream"))?;
     source_ranges(route.stream_source_ranges.as_ref()).map_err(inside("streamSourceRanges"))?;
@@ -56,9 +56,9 @@ fn attachment(attachment: &Attachment) -> Checked {
     each("hostnames", &attachment.hostnames, limits::HOSTNAMES, |name| hostname(name))
 }
 
-fn stream(shares: &[Share]) -> Checked {
+fn stream(shares: &[WeightedDestination]) -> Checked {
     rule::shares(shares)?;
-    let for_requests = |share: &Share| {
+    let for_requests = |share: &WeightedDestination| {
         share.request_headers.is_some() || share.response_headers.is_some() || !share.rewrite_host.is_empty()
     };
     require!(!shares.iter().any(for_requests), "a connection has no headers to change");
@@ -72,7 +72,7 @@ pub fn destination(destination: &Destination) -> Checked {
     require!(parts >= 3, "name must be NAMESPACE/SERVICE/PORT, with an optional /VARIANT");
     backend::backends(&destination.backends, Audience::Public)?;
     destination.upstream.as_ref().map_or(Ok(()), |settings| backend::upstream(settings, Protocol::Tcp))?;
-    known::<Speaks>("the protocol that it speaks", destination.speaks)?;
+    known::<HttpVersion>("the protocol that it speaks", destination.http_version)?;
     optional("tls", &destination.tls, tls)?;
     optional("retryBudget", &destination.retry_budget, |budget| within("percent", budget.percent, 0..=100))?;
     unless_empty(&destination.hash_header, lower_case_header).map_err(inside("hashHeader"))

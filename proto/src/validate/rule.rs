@@ -8,14 +8,15 @@ use super::text::{
 use super::{Checked, regex};
 use crate::text_match::Mode;
 use crate::{
-    Case, Cors, FieldMatch, HeaderChanges, Match, PathChange, Redirect, Retry, Rule, Share, TextMatch, limits,
+    Case, Cors, FieldMatch, HeaderChanges, Match, PathChange, Redirect, Retry, Rule, TextMatch, WeightedDestination,
+    limits,
 };
 
 /// Checks a rule, but not that the destinations which it names exist.
 pub fn rule(rule: &Rule) -> Checked {
     each("matches", &rule.matches, limits::MATCHES, one_match)?;
     unless_empty(&rule.hostname, hostname)?;
-    shares(&rule.shares)?;
+    shares(&rule.forward_to)?;
     status(rule.status)?;
     each("cases", &rule.cases, limits::CASES, case)?;
     optional("redirect", &rule.redirect, |one| redirect(one, &rule.matches))?;
@@ -25,7 +26,9 @@ pub fn rule(rule: &Rule) -> Checked {
     unless_empty(&rule.rewrite_host, authority).map_err(inside("rewriteHost"))?;
     optional("rewritePath", &rule.rewrite_path, |change| path_change(change, &rule.matches))?;
 
-    each("copies", &rule.copies, limits::COPIES, |copy| within("perMillion", copy.per_million, 0..=1_000_000))?;
+    each("copies", &rule.request_mirrors, limits::COPIES, |copy| {
+        within("perMillion", copy.per_million, 0..=1_000_000)
+    })?;
     optional("cors", &rule.cors, cors)?;
     optional("retry", &rule.retry, retry)?;
     source_ranges(rule.source_ranges.as_ref())
@@ -47,7 +50,7 @@ fn one_match(one: &Match) -> Checked {
 fn case(case: &Case) -> Checked {
     case.path.as_ref().map_or(Ok(()), path_match)?;
     each("headers", &case.headers, limits::CONDITIONS, header_match)?;
-    shares(&case.shares)?;
+    shares(&case.forward_to)?;
     status(case.status)?;
     within("stripSegments", case.strip_segments, 0..=limits::STRIPPED_SEGMENTS)
 }
@@ -79,7 +82,7 @@ fn text_match(condition: &TextMatch, plain: fn(&str) -> Checked) -> Checked {
     }
 }
 
-pub fn shares(shares: &[Share]) -> Checked {
+pub fn shares(shares: &[WeightedDestination]) -> Checked {
     each("shares", shares, limits::SHARES, |share| {
         within("weight", share.weight, 1..=limits::BACKEND_WEIGHT)?;
         let status = share.status;

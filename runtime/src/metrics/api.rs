@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::{Durations, Sheet};
+use super::{Durations, Exposition};
 use crate::{Kind, WriteError};
 
 const RESULTS: [&str; 3] = ["ok", "conflict", "error"];
@@ -75,18 +75,18 @@ impl Drop for WatchHealth {
     }
 }
 
-pub(super) fn record(sheet: &mut Sheet) {
+pub(super) fn record(exposition: &mut Exposition) {
     let (writes, watches) = (WRITES.lock().clone(), WATCHES.lock().clone());
     let results = writes.iter().flat_map(|(kind, counts)| {
         RESULTS.into_iter().zip(counts).map(move |(result, count)| ([&**kind, result], *count as f64))
     });
-    sheet.counters("api_writes", "Writes to the API server", ["kind", "result"], results);
-    sheet.histogram("api_write_duration_seconds", "How long writes to the API server took", &WRITE_DURATIONS);
+    exposition.counters("api_writes", "Writes to the API server", ["kind", "result"], results);
+    exposition.histogram("api_write_duration_seconds", "How long writes to the API server took", &WRITE_DURATIONS);
 
     let each = |field: fn(&Watches) -> u64| watches.iter().map(move |(kind, of)| ([kind], field(of) as f64));
-    sheet.counters("watch_listings", "Complete listings of a kind", ["kind"], each(|of| of.listings));
-    sheet.counters("watch_errors", "Listings and watches that failed", ["kind"], each(|of| of.errors));
-    sheet.gauges("failing_watches", "Watches whose last attempt failed", ["kind"], each(|of| of.failing));
+    exposition.counters("watch_listings", "Complete listings of a kind", ["kind"], each(|of| of.listings));
+    exposition.counters("watch_errors", "Listings and watches that failed", ["kind"], each(|of| of.errors));
+    exposition.gauges("failing_watches", "Watches whose last attempt failed", ["kind"], each(|of| of.failing));
 }
 
 #[cfg(test)]

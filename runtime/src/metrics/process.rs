@@ -3,23 +3,23 @@
 use std::fs;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::Sheet;
+use super::Exposition;
 
 /// The unit of processor time in `/proc`, whatever the kernel's own clock.
 const TICKS_PER_SECOND: f64 = 100.0;
 
-pub(super) fn record(sheet: &mut Sheet, started: SystemTime) {
+pub(super) fn record(exposition: &mut Exposition, started: SystemTime) {
     let read = |file: &str| fs::read_to_string(format!("/proc/self/{file}")).unwrap_or_default();
     let resident = number_after(&read("status"), "VmRSS:").map(|kibibytes| kibibytes * 1024.0);
     let open = fs::read_dir("/proc/self/fd").ok().map(|files| files.count() as f64);
     let most = number_after(&read("limits"), "Max open files");
     let started = started.duration_since(UNIX_EPOCH).ok().map(|since| since.as_secs_f64());
 
-    sheet.standard("process_cpu_seconds", "User and system processor time", true, cpu_seconds(&read("stat")));
-    sheet.standard("process_resident_memory_bytes", "Resident memory", false, resident);
-    sheet.standard("process_open_fds", "Open file descriptors", false, open);
-    sheet.standard("process_max_fds", "The limit on open file descriptors", false, most);
-    sheet.standard("process_start_time_seconds", "When the process started, since 1970", false, started);
+    exposition.standard("process_cpu_seconds", "User and system processor time", true, cpu_seconds(&read("stat")));
+    exposition.standard("process_resident_memory_bytes", "Resident memory", false, resident);
+    exposition.standard("process_open_fds", "Open file descriptors", false, open);
+    exposition.standard("process_max_fds", "The limit on open file descriptors", false, most);
+    exposition.standard("process_start_time_seconds", "When the process started, since 1970", false, started);
 }
 
 fn number_after(text: &str, heading: &str) -> Option<f64> {

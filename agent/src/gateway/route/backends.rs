@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_proto::Destination;
-use fairlead_proto::destination::Speaks;
+use fairlead_proto::destination::HttpVersion;
 use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::HttpRouteRulesBackendRefs;
 use serde::Deserialize;
@@ -121,10 +121,10 @@ impl Backends<'_, '_> {
             return None;
         }
         let resolved = backend::resolve(pass, service, PortRef::Number(port), kind.protocol(), client).ok()?;
-        resolved.obstacle.iter().for_each(|notice| pass.tell(&self.subject.target, &self.subject.stamp.uid, notice));
+        resolved.obstacle.iter().for_each(|notice| pass.tell(&self.subject.target, &self.subject.revision.uid, notice));
         let mut destination = resolved.destination;
         if kind == RouteKind::Grpc {
-            destination.set_speaks(Speaks::Http2);
+            destination.set_http_version(HttpVersion::Http2);
         }
         if let Some(certificate) = self.client_certificate {
             self.found.policies.extend(policy::naming(pass, service).cloned());

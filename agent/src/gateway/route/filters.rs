@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_proto::{Copy, Cors, HeaderChanges, PathChange, Redirect, Rule, Share};
+use fairlead_proto::{Cors, HeaderChanges, PathChange, Redirect, RequestMirror, Rule, WeightedDestination};
 use gateway_api::experimental::httproutes::{
     HttpRouteRulesFilters as Filter, HttpRouteRulesFiltersCors, HttpRouteRulesFiltersRequestHeaderModifier,
     HttpRouteRulesFiltersRequestMirror, HttpRouteRulesFiltersRequestRedirect, HttpRouteRulesFiltersType as Type,
@@ -38,7 +38,9 @@ pub(super) fn apply(filter: Filter, rule: &mut Rule, backends: &mut Backends) ->
             rule.rewrite_host = rewrite.hostname.unwrap_or(std::mem::take(&mut rule.rewrite_host));
             rule.rewrite_path = rewrite.path.map(path);
         }
-        Type::RequestMirror => rule.copies.extend(copy(filter.request_mirror.ok_or_else(incomplete)?, backends)?),
+        Type::RequestMirror => {
+            rule.request_mirrors.extend(copy(filter.request_mirror.ok_or_else(incomplete)?, backends)?)
+        }
         Type::Cors => rule.cors = Some(cors(filter.cors.ok_or_else(incomplete)?)),
         Type::ExtensionRef | Type::ExternalAuth => return Err(format!("Fairlead has no {name} filter")),
     }
@@ -46,18 +48,23 @@ pub(super) fn apply(filter: Filter, rule: &mut Rule, backends: &mut Backends) ->
 }
 
 /// The share of one backend, with its own filters and no destination yet.
-pub(super) fn share(reference: &BackendRef, weight: u32, backends: &mut Backends) -> Result<Share, String> {
+pub(super) fn share(
+    reference: &BackendRef,
+    weight: u32,
+    backends: &mut Backends,
+) -> Result<WeightedDestination, String> {
     let mut rule = Rule::default();
     for filter in reference.filters.iter().flatten() {
         apply(recast(filter)?, &mut rule, backends)?;
     }
-    let Rule { request_headers, response_headers, rewrite_host, redirect, rewrite_path, copies, cors, .. } = rule;
-    if redirect.is_some() || rewrite_path.is_some() || !copies.is_empty() || cors.is_some() {
+    let Rule { request_headers, response_headers, rewrite_host, redirect, rewrite_path, request_mirrors, cors, .. } =
+        rule;
+    if redirect.is_some() || rewrite_path.is_some() || !request_mirrors.is_empty() || cors.is_some() {
         return Err(
             "a backendRef's filters can change only headers and the hostname, so move the others to the rule".into()
         );
     }
-    Ok(Share { weight, request_headers, response_headers, rewrite_host, ..Default::default() })
+    Ok(WeightedDestination { weight, request_headers, response_headers, rewrite_host, ..Default::default() })
 }
 
 fn headers(modifier: &impl Serialize) -> Result<HeaderChanges, String> {
@@ -96,7 +103,7 @@ fn redirect(redirect: HttpRouteRulesFiltersRequestRedirect) -> Result<Redirect, 
 }
 
 /// A mirror whose backend cannot be resolved is left out, as the API asks, and requests are served without it.
-fn copy(mirror: HttpRouteRulesFiltersRequestMirror, backends: &mut Backends) -> Result<Option<Copy>, String> {
+fn copy(mirror: HttpRouteRulesFiltersRequestMirror, backends: &mut Backends) -> Result<Option<RequestMirror>, String> {
     let (part, whole) = match (mirror.percent, mirror.fraction) {
         (Some(percent), _) => (percent, 100),
         (None, Some(fraction)) => (fraction.numerator, fraction.denominator.unwrap_or(100)),
@@ -107,7 +114,7 @@ fn copy(mirror: HttpRouteRulesFiltersRequestMirror, backends: &mut Backends) -> 
     Ok(match backends.check(&recast(&mirror.backend_ref)?, false) {
         Some(Target::Service(service, port)) if per_million > 0 => backends
             .destination(&service, port, &Client::default())
-            .map(|destination| Copy { destination, per_million }),
+            .map(|destination| RequestMirror { destination, per_million }),
         _ => None,
     })
 }

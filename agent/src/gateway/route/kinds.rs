@@ -121,7 +121,7 @@ impl<const KIND: usize> Route<KIND> {
         match pass.get::<Self>(key) {
             Some(route) => {
                 let Some(target) = pass.target::<Self>(key) else { return };
-                super::plan(&super::Subject { pass, kind, target, stamp: &route.stamp, route: &route.0 });
+                super::plan(&super::Subject { pass, kind, target, revision: &route.revision, route: &route.0 });
             }
             None if pass.unreadable::<Self>(key).is_some() && !kind.takes_port() => pass.hold(super::id(kind, key)),
             None => {}

@@ -14,8 +14,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Attachment, Kind, Protocol, Route, Share, SourceRanges, names, validate};
-use fairlead_runtime::{Key, Stamp, Target};
+use fairlead_proto::{Attachment, Kind, Protocol, Route, SourceRanges, WeightedDestination, names, validate};
+use fairlead_runtime::{Key, ObjectRef, Revision};
 
 use self::backends::{Backends, Found};
 use self::kinds::Stored;
@@ -52,7 +52,7 @@ impl Attached {
 #[derive(PartialEq)]
 pub(super) struct Stream {
     created: i64,
-    pub route: Target,
+    pub route: ObjectRef,
     pub uid: String,
     pub generation: Option<i64>,
     pub source_ranges: Option<SourceRanges>,
@@ -86,7 +86,7 @@ impl Fact for Carried {}
 
 impl Carried {
     /// The key of these facts. Each Gateway publishes one fact there.
-    pub fn key(route: &Target) -> Key {
+    pub fn key(route: &ObjectRef) -> Key {
         route.key.sibling(format!("{}/{}", route.kind.name, route.key.name))
     }
 }
@@ -95,8 +95,8 @@ impl Carried {
 struct Subject<'s, 'a> {
     pass: &'s Pass<'a>,
     kind: RouteKind,
-    target: Target,
-    stamp: &'a Stamp,
+    target: ObjectRef,
+    revision: &'a Revision,
     route: &'a Stored,
 }
 
@@ -115,7 +115,7 @@ fn plan(subject: &Subject) {
     let mut outcome = Outcome::default();
     let mut bindings = parents::named(subject);
     let annotated = annotations::wants_defaults(&route.meta.annotations, kind.name(), &mut outcome.notes);
-    let tell = |notice: &Notice| pass.tell(&subject.target, &subject.stamp.uid, notice);
+    let tell = |notice: &Notice| pass.tell(&subject.target, &subject.revision.uid, notice);
     outcome.notes.iter().for_each(tell);
     if route.default_scope.as_deref().map_or(annotated, |scope| scope == "All")
         && let Some(unbound) = parents::add_defaults(subject, &mut bindings)
@@ -161,7 +161,7 @@ fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &
     } else if attached {
         let share = |(weight, service): (u32, Option<(Key, u32)>)| {
             let destination = service.and_then(|(key, port)| backends.destination(&key, port, &Client::default()));
-            Share { weight, destination: destination.unwrap_or_default(), ..Default::default() }
+            WeightedDestination { weight, destination: destination.unwrap_or_default(), ..Default::default() }
         };
         let stream: Vec<_> = stream.into_iter().map(share).collect();
         if backends.found.opens_tls {
@@ -169,7 +169,7 @@ fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &
         }
         let used = rules.iter().flat_map(rules::destinations_of).chain(stream.iter().map(|share| &share.destination));
         let route = Route {
-            origin: Some(origin(subject.kind.name(), &subject.target.key, &subject.stamp.uid)),
+            origin: Some(origin(subject.kind.name(), &subject.target.key, &subject.revision.uid)),
             created: subject.route.meta.created.unsigned_abs(),
             attachments: attachments(bindings),
             destinations: backends.found.named(used),
@@ -183,7 +183,7 @@ fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &
         }
     }
     for closure in closures.iter().chain(&backends.found.closures).filter(|_| attached) {
-        subject.pass.tell(&subject.target, &subject.stamp.uid, closure);
+        subject.pass.tell(&subject.target, &subject.revision.uid, closure);
     }
     outcome.faults.extend(backends.found.closures);
     outcome.unresolved = backends.found.unresolved;
@@ -224,7 +224,7 @@ fn bid(
             let stream = Stream {
                 created,
                 route: subject.target.clone(),
-                uid: subject.stamp.uid.to_string(),
+                uid: subject.revision.uid.to_string(),
                 generation: subject.route.meta.generation,
                 source_ranges: guard.clone().and(of_parent).ranges(),
                 backends: backends.to_vec(),

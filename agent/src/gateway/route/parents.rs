@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fairlead_proto::hostnames;
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 use gateway_api::experimental::httproutes::HttpRouteParentRefs;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
@@ -170,7 +170,7 @@ pub(super) fn add_defaults<'a>(subject: &Subject<'_, 'a>, bindings: &mut Vec<Bin
 }
 
 /// If the Gateway `named` does not exist, tells `child` which of our Gateways it may have meant.
-pub(in crate::gateway) fn suggest_parent(pass: &Pass, child: &Target, uid: &str, named: &Key) {
+pub(in crate::gateway) fn suggest_parent(pass: &Pass, child: &ObjectRef, uid: &str, named: &Key) {
     if pass.get::<Gateway>(named).is_none() {
         let all = pass.list::<Gateway>("").into_iter();
         let ours = all.filter(|(_, gateway)| class::claim(pass, &gateway.spec.class).is_some());
@@ -178,11 +178,11 @@ pub(in crate::gateway) fn suggest_parent(pass: &Pass, child: &Target, uid: &str,
     }
 }
 
-fn suggest_set(Subject { pass, target, stamp, .. }: &Subject, named: &Key) {
+fn suggest_set(Subject { pass, target, revision, .. }: &Subject, named: &Key) {
     if pass.get::<ListenerSet>(named).is_none() {
         let all = pass.list::<ListenerSet>("").into_iter().map(|(key, _)| key);
         let ours = all.filter(|key| pass.count::<Parent>(&Parent::key(LISTENER_SET, key)) > 0);
-        near_miss::parent(pass, target, &stamp.uid, LISTENER_SET, named, ours);
+        near_miss::parent(pass, target, &revision.uid, LISTENER_SET, named, ours);
     }
 }
 
@@ -195,7 +195,7 @@ fn bind<'a>(subject: &Subject<'_, 'a>, mut reference: HttpRouteParentRefs) -> Op
     let key = Parent::key(kind, &object);
     let Some(parent) = subject.pass.facts::<Parent>(&key).next() else {
         match kind.as_str() {
-            GATEWAY => suggest_parent(subject.pass, &subject.target, &subject.stamp.uid, &object),
+            GATEWAY => suggest_parent(subject.pass, &subject.target, &subject.revision.uid, &object),
             LISTENER_SET => suggest_set(subject, &object),
             _ => {}
         }

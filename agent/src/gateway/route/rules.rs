@@ -1,7 +1,7 @@
 //! Translates a route's rules. One that cannot be honoured keeps its requests and fails them, since dropping it would
 //! hand them to a broader rule that may lack its protection. If it is guarded, they get 403.
 
-use fairlead_proto::{Match, Retry, Rule, Share, validate};
+use fairlead_proto::{Match, Retry, Rule, WeightedDestination, validate};
 use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::{HttpRouteRules, HttpRouteRulesRetry};
 use serde_json::{Value, json};
@@ -161,7 +161,7 @@ fn complete(mut rule: Rule, fields: HttpRouteRules, backends: &mut Backends) -> 
             None => {}
         }
         let status = if share.destination.is_empty() { rule.status } else { 0 };
-        rule.shares.push(Share { status, ..share });
+        rule.forward_to.push(WeightedDestination { status, ..share });
     }
     if !routers.is_empty() {
         let pass = backends.subject.pass;
@@ -193,8 +193,8 @@ fn millis(text: Option<&str>) -> Result<u32, String> {
 
 /// The names of the destinations that `rule` sends to.
 pub(super) fn destinations_of(rule: &Rule) -> impl Iterator<Item = &String> {
-    let shares = rule.shares.iter().chain(rule.cases.iter().flat_map(|case| &case.shares));
-    shares.map(|share| &share.destination).chain(rule.copies.iter().map(|copy| &copy.destination))
+    let shares = rule.forward_to.iter().chain(rule.cases.iter().flat_map(|case| &case.forward_to));
+    shares.map(|share| &share.destination).chain(rule.request_mirrors.iter().map(|copy| &copy.destination))
 }
 
 /// Asks what the hub would make of one rule, so that it does not get its neighbours refused.

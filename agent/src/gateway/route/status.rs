@@ -103,7 +103,7 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
         conditions.set("PartiallyInvalid", partly.map(|fault| Verdict::yes(&fault.reason, fault.message)));
     });
     if let Some(status) = status {
-        pass.write(conditions::write(subject.target.clone(), subject.stamp, status));
+        pass.write(conditions::write(subject.target.clone(), subject.revision, status));
     }
 }
 

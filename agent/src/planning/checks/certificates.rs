@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 use jiff::Timestamp;
 use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
@@ -68,7 +68,7 @@ impl Validity {
 
 /// Tells `about` which of `secrets` are out of date, and which of `hosts` none of them is for. The job runs again when
 /// a certificate starts or ends. A Secret that cannot be used at all is the caller's to report.
-pub fn review(pass: &Pass, about: &Target, uid: &str, secrets: &[Key], hosts: &[String]) {
+pub fn review(pass: &Pass, about: &ObjectRef, uid: &str, secrets: &[Key], hosts: &[String]) {
     let read = |secret| Some((secret, pass.content(Holder::Secret, secret)?.certificate()?));
     let certificates: Vec<(&Key, &Validity)> = secrets.iter().filter_map(read).collect();
     let tell = |secret: &Key, hosts: &[String], reason, message: String| {

@@ -1,6 +1,6 @@
 //! Counts the objects whose own status says that they fail, so that the metrics cover them too.
 
-use fairlead_runtime::Target;
+use fairlead_runtime::ObjectRef;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::Value;
@@ -16,7 +16,7 @@ const REQUIRED: [&str; 6] = [SERVICE_READY, SERVICE_ACCEPTED, "Accepted", "Resol
 const PARTIALLY_INVALID: &str = "PartiallyInvalid";
 
 /// Reports the first of `conditions` that shows a failure.
-pub fn report(pass: &Pass, about: &Target, conditions: &[Condition]) {
+pub fn report(pass: &Pass, about: &ObjectRef, conditions: &[Condition]) {
     record(pass, about, failure(conditions));
 }
 
@@ -25,7 +25,7 @@ fn failure(conditions: &[Condition]) -> Option<&Condition> {
     REQUIRED.iter().find_map(|kind| find(kind, "False")).or_else(|| find(PARTIALLY_INVALID, "True"))
 }
 
-fn record(pass: &Pass, about: &Target, failed: Option<&Condition>) {
+fn record(pass: &Pass, about: &ObjectRef, failed: Option<&Condition>) {
     if let Some(failed) = failed {
         let finding = Finding::new(about, &Notice::warning(&failed.reason, &failed.message));
         pass.record.borrow_mut().findings.push(Finding { in_status: true, ..finding });
@@ -33,7 +33,7 @@ fn record(pass: &Pass, about: &Target, failed: Option<&Condition>) {
 }
 
 /// Reports the first failure under each of Fairlead's parents in a route's `status`.
-pub fn report_route(pass: &Pass, about: &Target, status: &Value) {
+pub fn report_route(pass: &Pass, about: &ObjectRef, status: &Value) {
     let parents = status["parents"].as_array().into_iter().flatten();
     for parent in parents.filter(|parent| parent["controllerName"] == GATEWAY_CONTROLLER) {
         let conditions: Vec<Condition> = Vec::deserialize(&parent["conditions"]).unwrap_or_default();

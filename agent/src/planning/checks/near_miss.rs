@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
 use crate::marks::SERVICE_CLASS;
@@ -20,7 +20,7 @@ const UNKNOWN_CLASS: &str = "UnknownClass";
 /// Tells `about` if the class that it names, which does not exist, is nearly one of `ours`.
 pub fn class<'a>(
     pass: &Pass,
-    about: &Target,
+    about: &ObjectRef,
     uid: &str,
     kind: &str,
     named: &str,
@@ -37,7 +37,7 @@ pub fn class<'a>(
 /// namespace is near too, since a parentRef's namespace is easily left out.
 pub fn parent<'a>(
     pass: &Pass,
-    about: &Target,
+    about: &ObjectRef,
     uid: &str,
     kind: &str,
     named: &Key,
@@ -67,7 +67,11 @@ fn service(pass: &Pass, key: &Key) {
              changed, so create the Service again.",
             quoted(class)
         );
-        pass.tell(&Target::of::<core::Service>(key), &service.stamp.uid, &Notice::warning(UNKNOWN_CLASS, message));
+        pass.tell(
+            &ObjectRef::of::<core::Service>(key),
+            &service.revision.uid,
+            &Notice::warning(UNKNOWN_CLASS, message),
+        );
     }
 }
 

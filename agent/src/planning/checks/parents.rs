@@ -1,6 +1,6 @@
 //! A route that is accepted fails all the same while its Gateway or its listener serves nobody.
 
-use fairlead_runtime::Target;
+use fairlead_runtime::ObjectRef;
 
 use crate::notice::Notice;
 use crate::planning::Pass;
@@ -10,7 +10,7 @@ use crate::planning::problems::Finding;
 pub const PARENT_NOT_SERVING: &str = "ParentNotServing";
 
 /// Reports it with no Event, since the Gateway has one and may have thousands of routes.
-pub(crate) fn report(pass: &Pass, route: &Target, cause: &str) {
+pub(crate) fn report(pass: &Pass, route: &ObjectRef, cause: &str) {
     let notice = Notice::warning(PARENT_NOT_SERVING, format!("{cause} Its status has the cause."));
     pass.record.borrow_mut().findings.push(Finding::new(route, &notice));
 }

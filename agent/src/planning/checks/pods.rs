@@ -9,7 +9,7 @@
 
 use fairlead_proto::put::Object;
 use fairlead_proto::{Backend, Origin, Port, Protocol, Route};
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 
 use crate::cluster::Service;
 use crate::notice::Notice;
@@ -33,7 +33,7 @@ impl Fact for Needed {
 impl Fact for Empty {}
 
 /// Gives `about` a problem for as long as no ready pod is behind this port of `service`.
-pub fn depend(pass: &Pass, about: &Target, service: &Key, port: Port) {
+pub fn depend(pass: &Pass, about: &ObjectRef, service: &Key, port: Port) {
     depend_as(pass, &about.kind.name, &about.key, service, port);
 }
 
@@ -51,8 +51,8 @@ pub(in crate::planning) fn review(pass: &Pass, object: &Object) {
             }
         }
         Object::Route(route @ Route { origin: Some(origin), .. }) => {
-            let cases = route.rules.iter().flat_map(|rule| &rule.cases).flat_map(|case| &case.shares);
-            let shares = route.rules.iter().flat_map(|rule| &rule.shares).chain(cases).chain(&route.stream);
+            let cases = route.rules.iter().flat_map(|rule| &rule.cases).flat_map(|case| &case.forward_to);
+            let shares = route.rules.iter().flat_map(|rule| &rule.forward_to).chain(cases).chain(&route.stream);
             // A destination that gets only copies of requests fails none.
             let used: std::collections::HashSet<_> = shares.map(|share| &share.destination).collect();
             let own = route.destinations.iter().filter(|it| used.contains(&it.name) && is_alone(&it.backends));

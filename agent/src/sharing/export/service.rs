@@ -56,7 +56,7 @@ fn run(pass: &Pass, key: &Key) {
         claim.by_peer.values().for_each(|selection| pass.publish(&selection.set, Outcome::refused(key, &notice)));
     };
     let mut export = match describe(service) {
-        Ok(export) => Export { origin: Some(origin(&service.stamp.uid)), ..export },
+        Ok(export) => Export { origin: Some(origin(&service.revision.uid)), ..export },
         Err(notice) => return refuse(notice),
     };
     if !claim.stake(pass) {

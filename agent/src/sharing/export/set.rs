@@ -111,7 +111,9 @@ fn run(pass: &Pass, key: &Key) {
         publish(Some(rules));
     }
     if status != set.status && pass.has_lasted("old status", REPORT_DELAY) {
-        pass.write(Write::replace::<ExportedServiceSet>(key, &set.stamp, vec![("/status", json!(status))]).to_status());
+        pass.write(
+            Write::replace::<ExportedServiceSet>(key, &set.revision, vec![("/status", json!(status))]).to_status(),
+        );
     }
 }
 

@@ -118,7 +118,7 @@ fn run(pass: &Pass, at: &Key) {
         addressing: Some(Addressing { families: families.into_iter().map(Into::into).collect(), ..Default::default() }),
         listeners,
         audience: Audience::Importer.into(),
-        gateway: gateway.into(),
+        import_proxy: gateway.into(),
         ..Default::default()
     };
     let (addresses, state) = match (validate::load_balancer(&balancer), pass.answer(&id)) {

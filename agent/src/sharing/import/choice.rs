@@ -60,7 +60,7 @@ fn run(pass: &Pass, key: &Key) {
         Err(Notice { reason, message, .. }) => {
             let notice = Notice::warning(&reason, format!("{}/{name} of {exporter}: {message}", key.namespace));
             if let Some(wanted) = Wanted::read(pass) {
-                pass.tell(&Wanted::target(pass), &wanted.stamp.uid, &notice);
+                pass.tell(&Wanted::target(pass), &wanted.revision.uid, &notice);
             }
             row(Some(number), State::Blocked(notice));
         }
@@ -69,7 +69,7 @@ fn run(pass: &Pass, key: &Key) {
 
 fn import(pass: &Pass, offer: &Offer, gateway: &str, at: &Key, existing: Stored) -> Result<(), Notice> {
     if !gateway.is_empty() {
-        let Some(allowed) = pass.peering().map(|peering| &peering.gateways) else { return Ok(()) };
+        let Some(allowed) = pass.peering().map(|peering| &peering.import_proxies) else { return Ok(()) };
         if !allowed.iter().any(|name| name == gateway) {
             remove(pass, at, existing);
             let allowed = if allowed.is_empty() { "none".into() } else { allowed.join(", ") };
@@ -122,7 +122,7 @@ fn send(pass: &Pass, write: Write) -> Result<(), Notice> {
 
 fn remove(pass: &Pass, at: &Key, existing: Stored) {
     if let Some(existing) = existing.filter(|existing| !existing.deleting) {
-        pass.write(Write::delete::<core::Service>(at, &existing.stamp));
+        pass.write(Write::delete::<core::Service>(at, &existing.revision));
     }
 }
 

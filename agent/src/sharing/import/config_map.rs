@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_runtime::{Entry, Key, Target, Write};
+use fairlead_runtime::{Entry, Key, ObjectRef, Write};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 
@@ -43,8 +43,8 @@ impl<const N: usize> Watched for Own<N> {
 }
 
 impl<const N: usize> Own<N> {
-    pub fn target(pass: &Pass) -> Target {
-        Target::of::<ConfigMap>(&Key::new(&*pass.options().pod.namespace, NAMES[N]))
+    pub fn target(pass: &Pass) -> ObjectRef {
+        ObjectRef::of::<ConfigMap>(&Key::new(&*pass.options().pod.namespace, NAMES[N]))
     }
 
     pub fn read<'a>(pass: &Pass<'a>) -> Option<&'a Entry<Self>> {
@@ -56,7 +56,7 @@ impl<const N: usize> Own<N> {
         let key = Self::target(pass).key;
         match Self::read(pass) {
             Some(stored) if stored.0 == *data => None,
-            Some(stored) => Some(Write::replace::<ConfigMap>(&key, &stored.stamp, vec![("/data", json!(data))])),
+            Some(stored) => Some(Write::replace::<ConfigMap>(&key, &stored.revision, vec![("/data", json!(data))])),
             None => Some(Write::create::<ConfigMap>(&key, json!({"data": data}))),
         }
     }

@@ -76,7 +76,7 @@ pub fn update(key: &Key, existing: Option<&Entry<Box<Service>>>, offer: &Offer, 
     }
     let spec = if same_ports { json!({}) } else { json!({"ports": ports}) };
     let patch = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
-    Some(Write::merge::<core::Service>(key, Some(&existing.stamp), patch))
+    Some(Write::merge::<core::Service>(key, Some(&existing.revision), patch))
 }
 
 /// An exporter must not steer what acts on labels here: deployment tools, Kubernetes itself, or this agent.

@@ -53,7 +53,7 @@ fn run(pass: &Pass, key: &Key) {
     // A number is used only once it is recorded, or a restart could give it to another mirror.
     if wish.place.as_ref() != Some(&assignment.place) {
         let patch = json!({"metadata": {"annotations": {MIRROR_PLACE: json!(assignment.place).to_string()}}});
-        pass.write(Write::merge::<core::Service>(key, Some(&service.stamp), patch));
+        pass.write(Write::merge::<core::Service>(key, Some(&service.revision), patch));
         // The address of the load balancer that it leaves may go to somebody else.
         if wish.place.as_ref().is_none_or(|place| place.part != assignment.place.part) {
             remove(pass, slices);
@@ -65,7 +65,7 @@ fn run(pass: &Pass, key: &Key) {
 
 /// It tells which load balancer the slice leads to. The slices of an earlier mirror of this name may still exist.
 fn slice_key(key: &Key, service: &Entry<Box<Service>>, family: Family, place: &Place) -> Key {
-    let identity = format!("{}/{family}/{}/{}", service.stamp.uid, place.gateway, place.part);
+    let identity = format!("{}/{family}/{}/{}", service.revision.uid, place.gateway, place.part);
     key.sibling(names::hashed(&key.name, &identity))
 }
 
@@ -103,7 +103,7 @@ fn lead_to(pass: &Pass, key: &Key, service: &Entry<Box<Service>>, mut slices: Sl
             Some(slice) if slice.endpoints == endpoints && slice.ports == ports => {}
             Some(slice) => {
                 let fields = vec![("/endpoints", json!(listed)), ("/ports", json!(ports))];
-                pass.write(Write::replace::<EndpointSlice>(&slice_key, &slice.stamp, fields));
+                pass.write(Write::replace::<EndpointSlice>(&slice_key, &slice.revision, fields));
             }
             None => {
                 let labels = json!({
@@ -111,7 +111,7 @@ fn lead_to(pass: &Pass, key: &Key, service: &Entry<Box<Service>>, mut slices: Sl
                     "endpointslice.kubernetes.io/managed-by": Slice::MIRROR_MANAGER,
                 });
                 let owner = json!({
-                    "apiVersion": "v1", "kind": "Service", "name": key.name, "uid": service.stamp.uid, "controller": true,
+                    "apiVersion": "v1", "kind": "Service", "name": key.name, "uid": service.revision.uid, "controller": true,
                 });
                 let body = json!({
                     "metadata": {"labels": labels, "ownerReferences": [owner]},
@@ -127,5 +127,5 @@ fn lead_to(pass: &Pass, key: &Key, service: &Entry<Box<Service>>, mut slices: Sl
 }
 
 fn remove(pass: &Pass, slices: Slices) {
-    slices.into_iter().for_each(|(key, slice)| pass.write(Write::delete::<EndpointSlice>(key, &slice.stamp)));
+    slices.into_iter().for_each(|(key, slice)| pass.write(Write::delete::<EndpointSlice>(key, &slice.revision)));
 }

@@ -49,7 +49,7 @@ fn run(pass: &Pass, _: &Key) {
     record.extend(problem.clone().map(|problem| (PROBLEM.into(), problem)));
     if let Some(write) = Applied::update(pass, &record) {
         if pass.can_write(&write.target) && !pass.failures().contains_key(&write.target) {
-            let uid = wanted.map_or("", |wanted| &wanted.stamp.uid);
+            let uid = wanted.map_or("", |wanted| &wanted.revision.uid);
             pass.announce(&Wanted::target(pass), uid, &news(good.as_ref(), problem));
         }
         pass.write(write);

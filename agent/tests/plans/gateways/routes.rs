@@ -80,11 +80,15 @@ fn a_rule_that_cannot_be_honoured_fails_its_own_requests_alone() {
         let status = world.status("HTTPRoute", "shop/site").to_string();
         assert!(status.contains(r#"Dropped Rule \"admin\""#) && status.contains(named), "{status}");
         let rules = world.sent("site").unwrap().rules;
-        assert_eq!((rules[0].matches.len(), rules[0].shares.len(), rules[1].shares.len()), (1, 0, 1), "{fault}");
+        assert_eq!(
+            (rules[0].matches.len(), rules[0].forward_to.len(), rules[1].forward_to.len()),
+            (1, 0, 1),
+            "{fault}"
+        );
 
         world.route("HTTPRoute", "shop/site", &format!("rules: [{faulty}]"));
         assert_eq!(world.parents("HTTPRoute", "shop/site"), ["front -Accepted:UnsupportedValue"], "{fault}");
-        assert_eq!(world.sent("site").unwrap().rules[0].shares, []);
+        assert_eq!(world.sent("site").unwrap().rules[0].forward_to, []);
     }
 }
 

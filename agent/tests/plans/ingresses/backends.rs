@@ -6,7 +6,7 @@ use fairlead_agent::catalog::Description;
 use fairlead_proto::put::Object;
 use fairlead_proto::upstream::Algorithm;
 use fairlead_proto::{Backend, Destination, Family, NodePort};
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 
@@ -82,7 +82,7 @@ fn a_companion_that_cannot_be_made_holds_nothing_back() {
         put(&mut rig, ingress("one", "app"));
         assert_eq!(route(&mut rig, "one"), None);
         if refused {
-            rig.failures.insert(Target::of::<Service>(&Key::parse("shop/app-nodeport")), "exceeded quota".into());
+            rig.failures.insert(ObjectRef::of::<Service>(&Key::parse("shop/app-nodeport")), "exceeded quota".into());
             rig.written();
             assert_eq!(route(&mut rig, "one"), None, "one failed write must change nothing");
             rig.advance(Duration::from_secs(3));

@@ -30,7 +30,7 @@ fn admitted(rig: &mut Rig, ingress: &str) -> Option<String> {
 }
 
 fn is_closed(rule: &Rule) -> bool {
-    rule.status == 403 && rule.shares.is_empty() && rule.source_ranges == Some(Default::default())
+    rule.status == 403 && rule.forward_to.is_empty() && rule.source_ranges == Some(Default::default())
 }
 
 #[test]
@@ -88,7 +88,7 @@ fn a_bad_annotation_holds_back_neither_narrower_ranges_nor_a_removed_path() {
     }
     put(&mut rig, edited);
     let rules = route(&mut rig, "one").unwrap().rules;
-    assert!(rules.len() == 1 && rules[0].shares.len() == 1, "{rules:?}");
+    assert!(rules.len() == 1 && rules[0].forward_to.len() == 1, "{rules:?}");
     assert_eq!((admitted(&mut rig, "one").unwrap(), rig.events.len()), ("10.1.0.0/16".into(), 6));
 }
 

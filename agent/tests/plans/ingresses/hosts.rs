@@ -1,6 +1,6 @@
 //! What goes by host: the redirect to HTTPS, HSTS, the default backend, and the names in a certificate.
 
-use fairlead_proto::{Rule, Share};
+use fairlead_proto::{Rule, WeightedDestination};
 use serde_json::{Value, json};
 
 use super::{annotated, ingress, put, rig, route, secret, told, with_paths};
@@ -22,7 +22,7 @@ fn rule(rig: &mut Rig) -> Rule {
     route(rig, "login").unwrap().rules.remove(0)
 }
 
-fn hsts(shares: &[Share]) -> Option<&str> {
+fn hsts(shares: &[WeightedDestination]) -> Option<&str> {
     Some(&shares[0].response_headers.as_ref()?.set["strict-transport-security"])
 }
 
@@ -74,20 +74,20 @@ fn an_ingress_that_redirects_to_https_fails_while_its_host_has_no_good_certifica
 fn hsts_goes_with_answers_over_https_only_and_can_be_changed() {
     let mut rig = rig();
     put(&mut rig, login("shop.test"));
-    assert!(hsts(&rule(&mut rig).shares).is_none() && rule(&mut rig).cases.is_empty());
+    assert!(hsts(&rule(&mut rig).forward_to).is_none() && rule(&mut rig).cases.is_empty());
     [secret("good", true), secured("secure", &["shop.test"])].into_iter().for_each(|it| put(&mut rig, it));
-    assert_eq!(hsts(&rule(&mut rig).shares), Some(HSTS));
+    assert_eq!(hsts(&rule(&mut rig).forward_to), Some(HSTS));
 
     let mut with = |name: &str, value| {
         put(&mut rig, annotated(login("shop.test"), &format!("fairlead.dev/{name}"), value));
         rule(&mut rig)
     };
     let both = with("ssl-redirect", "false");
-    assert_eq!((both.require_tls, hsts(&both.shares), hsts(&both.cases[0].shares)), (false, None, Some(HSTS)));
-    assert_eq!(hsts(&with("hsts", "false").shares), None);
-    assert_eq!(hsts(&with("hsts-max-age", "60").shares), Some("max-age=60; includeSubDomains"));
-    assert_eq!(hsts(&with("hsts-include-subdomains", "false").shares), Some("max-age=31536000"));
-    assert_eq!(hsts(&with("hsts-preload", "true").shares), Some(&*format!("{HSTS}; preload")));
+    assert_eq!((both.require_tls, hsts(&both.forward_to), hsts(&both.cases[0].forward_to)), (false, None, Some(HSTS)));
+    assert_eq!(hsts(&with("hsts", "false").forward_to), None);
+    assert_eq!(hsts(&with("hsts-max-age", "60").forward_to), Some("max-age=60; includeSubDomains"));
+    assert_eq!(hsts(&with("hsts-include-subdomains", "false").forward_to), Some("max-age=31536000"));
+    assert_eq!(hsts(&with("hsts-preload", "true").forward_to), Some(&*format!("{HSTS}; preload")));
 }
 
 #[test]

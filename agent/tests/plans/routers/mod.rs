@@ -4,7 +4,7 @@ mod shop;
 
 use std::time::Duration;
 
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1::Service;
 use serde_json::json;
 
@@ -184,7 +184,7 @@ fn nodeports_are_taken_only_for_an_accepted_route_and_only_for_bound_names() {
 #[test]
 fn a_service_that_gets_no_nodeport_holds_up_no_other() {
     let mut shop = Shop::new(ALL);
-    shop.0.failures.insert(Target::of::<Service>(&Key::parse("shop/web-nodeport")), "the range is full".into());
+    shop.0.failures.insert(ObjectRef::of::<Service>(&Key::parse("shop/web-nodeport")), "the range is full".into());
     shop.put(cluster_ip("shop/web"));
     shop.put(service("shop/new"));
     shop.0.advance(Duration::from_secs(3));

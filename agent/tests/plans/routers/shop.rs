@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fairlead_agent::catalog::Description;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Route, Share};
+use fairlead_proto::{Route, WeightedDestination};
 use fairlead_runtime::{Action, Key};
 use serde_json::{Value, json};
 
@@ -117,9 +117,10 @@ impl Shop {
 
     /// Where each value of the header or path goes, and under `*` the rest.
     pub fn names(&mut self) -> BTreeMap<String, String> {
-        let show = |shares: &[Share], status: u32| {
-            let place =
-                |share: &Share| share.destination.split('/').nth(1).map_or(share.status.to_string(), String::from);
+        let show = |shares: &[WeightedDestination], status: u32| {
+            let place = |share: &WeightedDestination| {
+                share.destination.split('/').nth(1).map_or(share.status.to_string(), String::from)
+            };
             match shares {
                 [] => status.to_string(),
                 [only] => place(only),
@@ -133,9 +134,9 @@ impl Shop {
         let rule = self.route().rules.remove(0);
         let cases = rule.cases.into_iter().map(|mut case| {
             let text = case.path.or_else(|| case.headers.pop()?.value).unwrap_or_default();
-            (text.value, show(&case.shares, case.status))
+            (text.value, show(&case.forward_to, case.status))
         });
-        cases.chain([("*".into(), show(&rule.shares, rule.status))]).collect()
+        cases.chain([("*".into(), show(&rule.forward_to, rule.status))]).collect()
     }
 
     #[track_caller]

@@ -7,7 +7,7 @@ use fairlead_agent::catalog::{Description, Id};
 use fairlead_proto::hub_message::Body;
 use fairlead_proto::put::Object;
 use fairlead_proto::{ExportedPort, LoadBalancer, Offer, Offers, Protocol, Status};
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 
@@ -213,7 +213,7 @@ fn a_namespace_is_created_only_on_request_and_a_failed_write_is_reported() {
     hear(&mut rig, &[offer("east", "absent/db", &[])]);
     assert_eq!(services(&rig), ["absent/db-east"]);
 
-    rig.failures.insert(Target::of::<Service>(&Key::parse("shop/cart-east")), "exceeded quota".into());
+    rig.failures.insert(ObjectRef::of::<Service>(&Key::parse("shop/cart-east")), "exceeded quota".into());
     rig.hear(Body::Offers(Offers { offered: vec![offer("east", "shop/cart", &[])], ..Default::default() }));
     assert!(rig.events.iter().any(|event| event.contains("WriteFailed") && event.contains("exceeded quota")));
 }

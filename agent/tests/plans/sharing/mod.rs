@@ -18,7 +18,7 @@ fn join(rig: &mut Rig, tenant: &str, peers: &[&str], gateways: &[&str]) {
     let owned = |names: &[&str]| names.iter().map(ToString::to_string).collect();
     rig.connect();
     rig.hear(Body::Welcome(Welcome { tenant: tenant.into(), ..Default::default() }));
-    rig.hear(Body::Peering(Peering { peers: owned(peers), gateways: owned(gateways) }));
+    rig.hear(Body::Peering(Peering { peers: owned(peers), import_proxies: owned(gateways) }));
 }
 
 /// Puts in what the agent writes until it is at rest, and returns what it wrote to.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use fairlead_agent::planning::checks::dead_ends;
 use fairlead_api::{LoadBalancer, Proxy, names};
-use fairlead_proto::{Backend, Frontage, Kind, Protocol};
+use fairlead_proto::{Backend, FrontendPath, Kind, Protocol};
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
@@ -15,7 +15,7 @@ use super::find::{Found, Stored};
 use super::{Inquiry, decided, fleet};
 use crate::cluster::list;
 use crate::explain::step::{Health, Stage, Step};
-use crate::explain::{frontage, leg, overflow};
+use crate::explain::{frontend, leg, overflow};
 use crate::output::count;
 
 impl Inquiry<'_> {
@@ -27,14 +27,14 @@ impl Inquiry<'_> {
             let mut steps = Vec::new();
             let conditions = match stored {
                 Stored::Balancer(balancer) => {
-                    let (front, spec) = (self.frontage(balancer).await?, &balancer.spec.0);
+                    let (front, spec) = (self.frontend(balancer).await?, &balancer.spec.0);
                     self.notes.extend(
                         spec.origin.iter().map(|it| format!("the LoadBalancer {} is made from {it}", front.name)),
                     );
                     if spec.listeners.iter().any(|listener| !listener.servers.is_empty()) {
                         self.notes.push("explain a route to follow its requests to the pods".into());
                     }
-                    steps.extend(frontage::steps(&front, &[]));
+                    steps.extend(frontend::steps(&front, &[]));
                     let backends = spec.listeners.iter().map(|listener| (listener.protocol(), &listener.backends[..]));
                     steps.extend(self.legs(&tenant, Kind::LoadBalancer, &front.name, backends.collect()).await);
                     front.conditions
@@ -70,7 +70,7 @@ impl Inquiry<'_> {
                     decided(export, Some(&status.conditions))
                 }
             };
-            frontage::apply(&mut steps, &conditions);
+            frontend::apply(&mut steps, &conditions);
             all.extend(steps);
         }
         // These two are the hub's word alone, while the others are also Kubernetes'.
@@ -82,29 +82,29 @@ impl Inquiry<'_> {
 
     async fn parent(&self, namespace: &str, name: &str, ports: &[u32]) -> Result<Vec<Step>> {
         let Some(balancer) = self.cluster.within::<LoadBalancer>(namespace).get_opt(name).await? else {
-            return Ok(frontage::absent());
+            return Ok(frontend::absent());
         };
-        let front = self.frontage(&balancer).await?;
-        let mut steps = frontage::steps(&front, ports);
-        frontage::apply_shared(&mut steps, &front.conditions);
+        let front = self.frontend(&balancer).await?;
+        let mut steps = frontend::steps(&front, ports);
+        frontend::apply_shared(&mut steps, &front.conditions);
         Ok(steps)
     }
 
-    async fn frontage(&self, balancer: &LoadBalancer) -> Result<Frontage> {
+    async fn frontend(&self, balancer: &LoadBalancer) -> Result<FrontendPath> {
         let (status, namespace) =
             (balancer.status.clone().unwrap_or_default(), balancer.namespace().unwrap_or_default());
         let ports = status
             .ports
             .iter()
             .filter_map(|it| Some((format!("{}/{}", it.port, it.protocol), it.listener_port?.into())));
-        let mut front = Frontage {
+        let mut front = FrontendPath {
             name: balancer.name_any(),
             spec: Some(balancer.spec.0.clone()),
             conditions: decided(balancer, Some(&status.conditions)),
             listener_ports: ports.collect(),
             addresses: status.addresses,
             proxy: status.proxy.unwrap_or_default(),
-            ..Frontage::default()
+            ..FrontendPath::default()
         };
         if let Some(name) = status.front_service
             && self.cluster.within::<Service>(&*namespace).get_opt(&name).await?.is_some()
@@ -147,11 +147,11 @@ impl Inquiry<'_> {
         let trace = self.hub.trace(tenant, kind, name, &[]).await;
         match trace.and_then(|it| if it.found { Ok(it) } else { Err("the hub has yet to read it".into()) }) {
             Ok(trace) => {
-                let legs: Vec<_> = trace.legs.iter().map(|leg| (leg, None)).collect();
-                let more = count(trace.more_legs as usize, "more backend");
+                let legs: Vec<_> = trace.backends.iter().map(|leg| (leg, None)).collect();
+                let more = count(trace.more_backends as usize, "more backend");
                 let more =
-                    (trace.more_legs > 0).then(|| Stage::Backend.named("").unknown(format!("{more} not followed")));
-                let legs = leg::steps(&legs, trace.frontages.iter().any(|it| it.external));
+                    (trace.more_backends > 0).then(|| Stage::Backend.named("").unknown(format!("{more} not followed")));
+                let legs = leg::steps(&legs, trace.frontends.iter().any(|it| it.external));
                 overflow::steps(&trace).into_iter().chain(legs).chain(more).collect()
             }
             Err(why) => {

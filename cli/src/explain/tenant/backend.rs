@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use fairlead_agent::marks::{COMPANION_OF, MIRROR_OF};
-use fairlead_proto::{ExportRef, Leg, Protocol};
+use fairlead_proto::{BackendPath, ExportRef, Protocol};
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
@@ -87,7 +87,7 @@ impl Surroundings {
 }
 
 impl Backend {
-    pub fn carries(&self, leg: &Leg) -> bool {
+    pub fn carries(&self, leg: &BackendPath) -> bool {
         self.protocol == leg.protocol()
             && if leg.export.is_some() { self.export == leg.export } else { self.node_ports.contains(&leg.node_port) }
     }
@@ -134,13 +134,13 @@ pub fn steps(backends: &[Resolved], trace: &Trace) -> Vec<Step> {
     let mut steps: Vec<Step> =
         backends.iter().filter_map(|it| it.as_ref().err().map(|step| (**step).clone())).collect();
     let (backends, traced) = (|| backends.iter().flatten(), trace.as_ref().ok());
-    let legs = traced.map_or(&[][..], |trace| &trace.legs);
-    let pods = |leg: &Leg| backends().find(|backend| backend.carries(leg))?.pods.as_ref();
-    let external = traced.is_some_and(|trace| trace.frontages.iter().any(|frontage| frontage.external));
+    let legs = traced.map_or(&[][..], |trace| &trace.backends);
+    let pods = |leg: &BackendPath| backends().find(|backend| backend.carries(leg))?.pods.as_ref();
+    let external = traced.is_some_and(|trace| trace.frontends.iter().any(|frontend| frontend.external));
     steps.extend(traced.into_iter().flat_map(overflow::steps));
     steps.extend(leg::steps(&legs.iter().map(|leg| (leg, pods(leg))).collect::<Vec<_>>(), external));
 
-    let more = traced.map_or(0, |trace| trace.more_legs) as usize;
+    let more = traced.map_or(0, |trace| trace.more_backends) as usize;
     let why = match trace {
         Err(why) => why,
         Ok(_) if more > 0 => "a trace follows only so many backends",

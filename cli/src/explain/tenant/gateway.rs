@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::backend::permitted;
 use super::{Inquiry, backend, condition, fails, front, get, items, key, shown, text, verdicts};
-use crate::explain::frontage;
+use crate::explain::frontend;
 use crate::explain::step::{Health, Stage, Step};
 use crate::output::count;
 
@@ -27,7 +27,7 @@ impl Inquiry<'_> {
         steps.extend(items(&gateway["status"]["listeners"]).map(|listener| self.listener(gateway, listener)));
         steps.extend(front(&trace, &shown(gateway), &[]));
         steps.extend(backend::steps(&[], &trace));
-        frontage::apply(&mut steps, verdicts(&trace));
+        frontend::apply(&mut steps, verdicts(&trace));
         if let Some(partly) = accepted.filter(|it| !fails(it) && it["reason"] == "Accepted" && it["message"] != SERVED)
         {
             self.blame(&mut steps, Stage::Settings, Health::Degraded, partly);

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::backend::permitted;
 use super::{Inquiry, backend, front, items, key, shown, text, verdicts};
 use crate::cluster::list;
-use crate::explain::frontage;
+use crate::explain::frontend;
 use crate::explain::step::{Stage, Step};
 use crate::output::age;
 
@@ -47,8 +47,8 @@ impl Inquiry<'_> {
         }
         let mut path = front(&trace, &shown(ingress), &[]);
         path.extend(backend::steps(&backends, &trace));
-        frontage::apply_shared(&mut path, verdicts(&trace));
-        frontage::apply(&mut path, stored.map_or(&[], |trace| &trace.conditions));
+        frontend::apply_shared(&mut path, verdicts(&trace));
+        frontend::apply(&mut path, stored.map_or(&[], |trace| &trace.conditions));
 
         let place = Stage::Route.named(format!("Ingress/{name}"));
         let mut steps = vec![match (&trace, stored) {
@@ -111,7 +111,7 @@ impl Inquiry<'_> {
 
 /// Its TLS hosts whose server has no certificate.
 fn uncertified<'a>(ingress: &'a Value, trace: &TraceResponse) -> Vec<&'a str> {
-    let listeners = trace.frontages.iter().flat_map(|found| &found.spec).flat_map(|spec| &spec.listeners);
+    let listeners = trace.frontends.iter().flat_map(|found| &found.spec).flat_map(|spec| &spec.listeners);
     let bare: Vec<_> = listeners.flat_map(|it| &it.servers).filter(|it| it.certificates.is_empty()).collect();
     let hosts = |entry: &'a Value| match entry.get("hosts") {
         Some(hosts) => items(hosts).collect::<Vec<_>>(),

@@ -18,7 +18,7 @@ use kube::core::{ApiResource, GroupVersionKind};
 use serde_json::Value;
 
 use super::controller::Controller;
-use super::frontage;
+use super::frontend;
 use super::report::{Explanation, Findings};
 use super::step::{Health, Stage, Step, blame};
 use super::target::{Kind, Target};
@@ -103,16 +103,16 @@ impl Inquiry<'_> {
 
 /// The steps of a traced load balancer up to its listener ports, without its conditions.
 fn front(trace: &Trace, shown: &[String], ports: &[u32]) -> Vec<Step> {
-    match trace.as_ref().map(|trace| trace.frontages.first()) {
-        Ok(Some(found)) => frontage::steps(found, ports),
-        Ok(None) => frontage::absent(),
-        Err(why) => frontage::unseen(shown, why),
+    match trace.as_ref().map(|trace| trace.frontends.first()) {
+        Ok(Some(found)) => frontend::steps(found, ports),
+        Ok(None) => frontend::absent(),
+        Err(why) => frontend::unseen(shown, why),
     }
 }
 
 /// The hub's conditions on that load balancer.
 fn verdicts(trace: &Trace) -> &[fairlead_proto::Condition] {
-    trace.as_ref().ok().and_then(|trace| trace.frontages.first()).map_or(&[], |found| &found.conditions)
+    trace.as_ref().ok().and_then(|trace| trace.frontends.first()).map_or(&[], |found| &found.conditions)
 }
 
 fn stored_name((kind, namespace, name): (&str, &str, &str)) -> String {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::backend::{Resolved, permitted};
 use super::{Inquiry, Trace, backend, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
-use crate::explain::frontage;
+use crate::explain::frontend;
 use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;
 use crate::output::count;
@@ -96,8 +96,8 @@ impl Inquiry<'_> {
         for parent in parents {
             let origin = ("Gateway", key(&parent.gateway).0, key(&parent.gateway).1);
             let mut own = trace.clone();
-            own.iter_mut().for_each(|own| own.frontages.retain(|found| found.name == stored_name(origin)));
-            if own.as_ref().is_ok_and(|own| own.frontages.is_empty()) {
+            own.iter_mut().for_each(|own| own.frontends.retain(|found| found.name == stored_name(origin)));
+            if own.as_ref().is_ok_and(|own| own.frontends.is_empty()) {
                 own = self.trace(Stored::LoadBalancer, origin, &parent.ports).await;
             }
             steps.extend(self.up_to_envoy(parent, &own));
@@ -106,7 +106,7 @@ impl Inquiry<'_> {
             steps.push(Stage::Backend.named("").waiting("the hub does not have this route"));
         }
         steps.extend(backend::steps(backends, trace));
-        frontage::apply(&mut steps, trace.as_ref().map_or(&[], |trace| &trace.conditions));
+        frontend::apply(&mut steps, trace.as_ref().map_or(&[], |trace| &trace.conditions));
         steps
     }
 
@@ -117,9 +117,10 @@ impl Inquiry<'_> {
             let (namespace, name) = key(&parent.gateway);
             let mut trace = self.trace(Stored::LoadBalancer, ("Gateway", namespace, name), &parent.ports).await;
             if let Ok(trace) = &mut trace {
-                let own = trace.legs.iter().filter(|leg| backends.iter().flatten().any(|backend| backend.carries(leg)));
+                let own =
+                    trace.backends.iter().filter(|leg| backends.iter().flatten().any(|backend| backend.carries(leg)));
                 let sources: Vec<_> = own.map(|leg| leg.source.clone()).collect();
-                trace.legs.retain(|leg| sources.contains(&leg.source));
+                trace.backends.retain(|leg| sources.contains(&leg.source));
             }
             steps.extend(self.up_to_envoy(parent, &trace));
             steps.extend(backend::steps(backends, &trace));
@@ -130,7 +131,7 @@ impl Inquiry<'_> {
     fn up_to_envoy(&mut self, parent: &Parent, trace: &Trace) -> Vec<Step> {
         let mut steps = parent.listeners.clone();
         steps.extend(front(trace, &shown(&parent.gateway), &parent.ports));
-        frontage::apply_shared(&mut steps, verdicts(trace));
+        frontend::apply_shared(&mut steps, verdicts(trace));
         self.blame_gateway(&mut steps, &parent.gateway);
         steps
     }
@@ -215,7 +216,7 @@ impl Inquiry<'_> {
     /// The Services of a trace that no backendRef names, such as those that a Router binds.
     async fn destinations(&self, trace: &Trace, known: &[Resolved]) -> Result<Vec<Resolved>> {
         let mut backends = Vec::new();
-        let legs = trace.iter().flat_map(|trace| &trace.legs);
+        let legs = trace.iter().flat_map(|trace| &trace.backends);
         for leg in legs.filter(|leg| leg.export.is_none() && !known.iter().flatten().any(|known| known.carries(leg))) {
             if let [namespace, name, port, ..] = leg.source.split('/').collect::<Vec<_>>()[..] {
                 backends.push(self.backend((namespace, name), &json!(port.parse::<u16>().ok()), Protocol::Tcp).await?);

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::backend::Surroundings;
 use super::{Inquiry, backend, condition, fails, front, items, key, label, shown, text, verdicts};
-use crate::explain::frontage;
+use crate::explain::frontend;
 use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;
 
@@ -40,7 +40,7 @@ impl Inquiry<'_> {
         let mut steps = vec![self.settings(Stage::Settings, "", accepted)];
         steps.extend(front(&trace, &shown(service), &[]));
         steps.extend(backend::steps(&surroundings.backends(), &trace));
-        frontage::apply(&mut steps, verdicts(&trace));
+        frontend::apply(&mut steps, verdicts(&trace));
         for failed in [accepted, ready].into_iter().flatten().filter(fails) {
             self.blame(&mut steps, Stage::Policy, Health::Broken, failed);
         }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::backend::{Surroundings, permitted};
 use super::{Inquiry, backend, front, items, key, text, verdicts};
-use crate::explain::frontage;
+use crate::explain::frontend;
 use crate::explain::step::{Health, Stage, Step};
 
 const SETS: (&str, &str, &str) = ("fairlead.dev", "ExportedServiceSet", "exportedservicesets");
@@ -30,7 +30,7 @@ impl Inquiry<'_> {
 
         let endpoints = surroundings.slices.iter().flatten().flat_map(|slice| &slice.endpoints);
         let addresses: Vec<_> = endpoints.flat_map(|endpoint| endpoint.addresses.clone()).collect();
-        let given = trace.as_ref().ok().and_then(|trace| trace.frontages.first()).map(|found| &found.addresses);
+        let given = trace.as_ref().ok().and_then(|trace| trace.frontends.first()).map(|found| &found.addresses);
         let mut steps = vec![match given {
             _ if surroundings.slices.is_none() => step.unknown("you may not read its EndpointSlices"),
             Some(given) if !given.is_empty() && given.iter().all(|it| it.parse::<std::net::IpAddr>().is_err()) => step
@@ -44,7 +44,7 @@ impl Inquiry<'_> {
         }];
         steps.extend(front(&trace, &addresses, &ports));
         steps.extend(backend::steps(&surroundings.backends(), &trace));
-        frontage::apply_shared(&mut steps, verdicts(&trace));
+        frontend::apply_shared(&mut steps, verdicts(&trace));
         self.notes.push("only the Tenant's egressCIDRs, or else its nodes, may connect to that address".into());
         Ok(steps)
     }
@@ -80,13 +80,13 @@ impl Inquiry<'_> {
         if steps.is_empty() && stored.is_some() {
             steps.push(Stage::Export.named("").healthy("the hub stores it"));
         }
-        if stored.is_some_and(|trace| trace.legs.is_empty()) {
+        if stored.is_some_and(|trace| trace.backends.is_empty()) {
             self.notes.push("an export gets a NodePort only while a peer imports it".into());
             steps.extend(surroundings.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));
         } else if listed || stored.is_some() {
             steps.extend(backend::steps(&surroundings.backends(), &trace));
         }
-        frontage::apply(&mut steps, stored.map_or(&[], |trace| &trace.conditions));
+        frontend::apply(&mut steps, stored.map_or(&[], |trace| &trace.conditions));
         Ok(steps)
     }
 }

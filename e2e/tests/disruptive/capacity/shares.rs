@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use anyhow::{Result, ensure};
 use fairlead_e2e::model::Pod;
 use fairlead_e2e::{Load, PATIENCE, Probe, ScratchTenant, eventually, model};
-use fairlead_proto::{Destination, Route, Share};
+use fairlead_proto::{Destination, Route, WeightedDestination};
 
 use super::shared_envoy::{SharedEnvoy, http_balancer};
 use super::stage::{Stage, assert_says, probe};
@@ -16,9 +16,9 @@ const FLOOD: usize = 3_000;
 /// A route for `NAME.test` that divides its requests between this many backends.
 fn route(name: &str, balancer: &str, pod: &Pod, backends: usize) -> Route {
     let mut route = model::route(name, balancer, 80, &[&format!("{name}.test")], pod.http(80));
-    let (destination, share) = (route.destinations.remove(0), route.rules[0].shares.remove(0));
+    let (destination, share) = (route.destinations.remove(0), route.rules[0].forward_to.remove(0));
     for name in (0..backends).map(|number| format!("shop/{name}-{number}/80")) {
-        route.rules[0].shares.push(Share { destination: name.clone(), ..share.clone() });
+        route.rules[0].forward_to.push(WeightedDestination { destination: name.clone(), ..share.clone() });
         route.destinations.push(Destination { name, ..destination.clone() });
     }
     route

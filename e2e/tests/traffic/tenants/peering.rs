@@ -35,7 +35,8 @@ fn an_import_is_open_only_to_its_importer_and_only_while_it_is_offered() {
     let importer = Stage::dry(ScratchTenant::new("importer", json!({ "egressCIDRs": client("hub-1") })));
     let (from, to) = (exporter.tenant.name().to_owned(), importer.tenant.name());
     let offer = exporter.agent.put(model::export("auth", [pod.tcp(80)]));
-    let name = importer.agent.put(LoadBalancer { gateway: gateway.name().into(), ..import(Audience::Importer, &from) });
+    let name =
+        importer.agent.put(LoadBalancer { import_proxy: gateway.name().into(), ..import(Audience::Importer, &from) });
     assert_says(&importer.lacks(&name, "Accepted", "GatewayNotAllowed"), "gateways");
 
     importer.edit(json!({ "gateways": [gateway.name()] }));

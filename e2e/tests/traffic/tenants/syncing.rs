@@ -59,11 +59,11 @@ fn offers_follow_exports_and_peers_and_a_new_stream_lists_them_all() {
 /// A route within a few percent of the most bytes. Its cases are few and long, since fields cost the API server time.
 fn largest_route() -> Put {
     let mut route = model::route("large", "absent", 80, &[], model::tcp(80, 30_000));
-    let shares = route.rules[0].shares.clone();
+    let shares = route.rules[0].forward_to.clone();
     let case = |index| {
         let value = Some(TextMatch { value: format!("{index}{}", "<".repeat(660)), ..TextMatch::default() });
         let headers = vec![FieldMatch { name: "x-service".into(), value }];
-        Case { headers, shares: shares.clone(), ..Case::default() }
+        Case { headers, forward_to: shares.clone(), ..Case::default() }
     };
     route.rules[0].cases = (0..260).map(case).collect();
     assert_says(&validate::route(&route).unwrap_err().to_string(), "bytes to store");

@@ -15,7 +15,7 @@ use envoy_types::pb::envoy::config::route::v3::{
 };
 use envoy_types::pb::envoy::extensions::retry::host::previous_hosts::v3::PreviousHostsPredicate;
 use envoy_types::pb::envoy::r#type::matcher::v3::RegexMatchAndSubstitute;
-use fairlead_proto::{PathChange, Rule, Share};
+use fairlead_proto::{PathChange, Rule, WeightedDestination};
 
 use super::Clusters;
 use super::condition::{Condition, is_present};
@@ -47,7 +47,13 @@ pub struct Forwarding<'a> {
 
 impl Forwarding<'_> {
     /// Routes that divide the requests of `condition` between `shares`, or else answer with `status`.
-    pub fn routes(&self, condition: &Condition, shares: &[Share], status: u32, strip_segments: u32) -> Vec<Route> {
+    pub fn routes(
+        &self,
+        condition: &Condition,
+        shares: &[WeightedDestination],
+        status: u32,
+        strip_segments: u32,
+    ) -> Vec<Route> {
         let or_500 = |status| if status == 0 { 500 } else { status };
         let (mut served, mut refused) = (Vec::new(), BTreeMap::<u32, u64>::new());
         for share in shares {
@@ -79,13 +85,13 @@ impl Forwarding<'_> {
     fn forward(
         &self,
         condition: &Condition,
-        served: &[(&Share, &String)],
+        served: &[(&WeightedDestination, &String)],
         after_fraction: bool,
         strip_segments: u32,
     ) -> Route {
         let mut action = self.action(strip_segments);
         let mut route = Route { r#match: Some(condition.to_match()), ..Default::default() };
-        let host = |share: &Share| {
+        let host = |share: &WeightedDestination| {
             [&share.rewrite_host, &self.rule.rewrite_host].into_iter().find(|host| !host.is_empty()).cloned()
         };
         if let [(share, cluster)] = served {
@@ -117,7 +123,7 @@ impl Forwarding<'_> {
     }
 
     fn action(&self, strip_segments: u32) -> RouteAction {
-        let copies = self.rule.copies.iter().filter_map(|copy| {
+        let request_mirrors = self.rule.request_mirrors.iter().filter_map(|copy| {
             Some(RequestMirrorPolicy {
                 cluster: self.clusters.get(&*copy.destination)?.clone(),
                 runtime_fraction: per_million(copy.per_million),
@@ -132,7 +138,7 @@ impl Forwarding<'_> {
             },
             timeout: milliseconds(self.rule.timeout_millis),
             retry_policy: retries(self.rule),
-            request_mirror_policies: copies.collect(),
+            request_mirror_policies: request_mirrors.collect(),
             ..Default::default()
         }
     }

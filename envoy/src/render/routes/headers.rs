@@ -4,7 +4,7 @@ use envoy_types::pb::envoy::config::core::v3::header_value_option::HeaderAppendA
 use envoy_types::pb::envoy::config::core::v3::{HeaderValue, HeaderValueOption};
 use envoy_types::pb::envoy::config::route::v3::Route;
 use envoy_types::pb::envoy::config::route::v3::weighted_cluster::ClusterWeight;
-use fairlead_proto::{HeaderChanges, Rule, Share};
+use fairlead_proto::{HeaderChanges, Rule, WeightedDestination};
 
 use crate::render::wire::literal;
 
@@ -21,7 +21,7 @@ struct Edits {
 }
 
 impl Changes {
-    pub fn of(rule: &Rule, share: Option<&Share>) -> Self {
+    pub fn of(rule: &Rule, share: Option<&WeightedDestination>) -> Self {
         Self {
             request: Edits::of([rule.request_headers.as_ref(), share.and_then(|share| share.request_headers.as_ref())]),
             response: Edits::of([

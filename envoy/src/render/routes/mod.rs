@@ -265,19 +265,20 @@ fn routes(
     let mut routes: Vec<_> = guard::preflight(rule, matched).into_iter().collect();
     for case in &rule.cases {
         if let Some(narrowed) = condition.and(case) {
-            routes.extend(forwarding.routes(&narrowed, &case.shares, case.status, case.strip_segments));
+            routes.extend(forwarding.routes(&narrowed, &case.forward_to, case.status, case.strip_segments));
         }
     }
     routes.extend(match rule.redirect.as_ref().zip(place) {
         Some((redirect, place)) => redirect::routes(redirect, rule, condition, place),
-        None => forwarding.routes(condition, &rule.shares, rule.status, 0),
+        None => forwarding.routes(condition, &rule.forward_to, rule.status, 0),
     });
     routes
 }
 
 /// Stands for the Services that `rules` send to, whatever the port.
 fn services<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> Box<[u64]> {
-    let shares = rules.into_iter().flat_map(|rule| rule.cases.iter().flat_map(|case| &case.shares).chain(&rule.shares));
+    let shares =
+        rules.into_iter().flat_map(|rule| rule.cases.iter().flat_map(|case| &case.forward_to).chain(&rule.forward_to));
     let hash = |name: &str| {
         let mut hasher = DefaultHasher::new();
         name.split('/').take(2).for_each(|part| part.hash(&mut hasher));

@@ -70,7 +70,7 @@ impl Planner<'_> {
             ..ProxyStatus::default()
         };
         if !self.record_capacity(design) {
-            self.set_status::<Proxy, _>(key, &proxy.stamp, &old, &status);
+            self.set_status::<Proxy, _>(key, &proxy.revision, &old, &status);
         }
     }
 

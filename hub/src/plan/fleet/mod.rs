@@ -157,11 +157,11 @@ impl<'a> Planner<'a> {
         if let Some(found) =
             self.records.secrets.get(&secret).filter(|_| crate::credentials::envoy_id(self.records, key).is_some())
         {
-            self.out.writes.push(Write::delete::<Secret>(&secret, &found.stamp));
+            self.out.writes.push(Write::delete::<Secret>(&secret, &found.revision));
         }
         for (page, stored) in self.world.pages.in_namespace(&key.namespace) {
             if stored.as_ref().is_some_and(|page| page.space == Space::Ports(key.clone())) {
-                self.out.writes.push(Write::delete::<Ledger>(page, &stored.stamp));
+                self.out.writes.push(Write::delete::<Ledger>(page, &stored.revision));
             }
         }
     }

@@ -105,7 +105,7 @@ impl Planner<'_> {
         };
         let recounted = status != old && status == ProxyStatus { listener_ports: status.listener_ports, ..old.clone() };
         if !(recounted && self.counts_wait(Task::Proxy(key.clone()))) {
-            self.set_status::<Proxy, _>(key, &proxy.stamp, &old, &status);
+            self.set_status::<Proxy, _>(key, &proxy.revision, &old, &status);
         }
     }
 
@@ -135,7 +135,7 @@ impl Planner<'_> {
         );
         self.set_status::<Proxy, _>(
             key,
-            &proxy.stamp,
+            &proxy.revision,
             &old,
             &ProxyStatus { conditions: vec![ready], ..ProxyStatus::default() },
         );

@@ -183,7 +183,7 @@ impl<'a> Planner<'a> {
         if self.now < until {
             self.out.revisit(Task::Front(key.clone()), until, self.now);
         } else {
-            self.out.writes.push(Write::delete::<Service>(key, &service.stamp));
+            self.out.writes.push(Write::delete::<Service>(key, &service.revision));
         }
     }
 }

@@ -118,7 +118,10 @@ impl Planner<'_> {
         let Remainder::Keep(hold_up) = self.external(key, policy, target, superseded) else { return };
         let internal = audience == Audience::Management;
         if let Some(service) = service.filter(|_| observed.is_some_and(|front| front.internal != internal)) {
-            return self.out.writes.extend((!service.deleting).then(|| Write::delete::<Service>(key, &service.stamp)));
+            return self
+                .out
+                .writes
+                .extend((!service.deleting).then(|| Write::delete::<Service>(key, &service.revision)));
         }
         let proxy = match observed.map(|front| &front.proxy) {
             Some(current) if current != target && !self.may_move(key, current, target, policy) => current,
@@ -205,7 +208,7 @@ impl Planner<'_> {
             Some(service) if service.deleting || matches!(mandate, Mandate::Release) => {}
             Some(service) => {
                 self.note_present(task, mandate);
-                self.out.writes.push(Write::delete::<Service>(key, &service.stamp));
+                self.out.writes.push(Write::delete::<Service>(key, &service.revision));
             }
             None => {
                 let is_lost = self.is_lost(task, &key.namespace);
@@ -256,10 +259,10 @@ impl Planner<'_> {
             Some((service, observed))
                 if observed.class != wanted.class || observed.families.first() != wanted.families.first() =>
             {
-                Write::delete::<Service>(site.key, &service.stamp)
+                Write::delete::<Service>(site.key, &service.revision)
             }
             Some((service, observed)) if *observed != wanted => {
-                Write::merge::<Service>(site.key, Some(&service.stamp), wanted.manifest(Some(observed)))
+                Write::merge::<Service>(site.key, Some(&service.revision), wanted.manifest(Some(observed)))
             }
             Some((service, _))
                 if matches!(grant.source, Source::Pool(_))
@@ -309,7 +312,7 @@ impl Planner<'_> {
 /// Puts pool addresses in a front Service's status, which makes kube-proxy answer for them.
 fn show(key: &Key, service: &Entry<ServiceRecord>, addresses: &[IpAddr]) -> Write {
     let ingress: Vec<_> = addresses.iter().map(|ip| json!({"ip": ip, "ipMode": "VIP"})).collect();
-    Write::merge::<Service>(key, Some(&service.stamp), json!({"status": {"loadBalancer": {"ingress": ingress}}}))
+    Write::merge::<Service>(key, Some(&service.revision), json!({"status": {"loadBalancer": {"ingress": ingress}}}))
         .to_status()
 }
 

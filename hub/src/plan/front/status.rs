@@ -97,7 +97,7 @@ impl Planner<'_> {
             }),
             addresses,
         };
-        self.set_status::<LoadBalancer, _>(&member.key, &record.stamp, old, &status);
+        self.set_status::<LoadBalancer, _>(&member.key, &record.revision, old, &status);
     }
 
     /// Whether the front Service alone should enforce source ranges: from before it hides clients' addresses from

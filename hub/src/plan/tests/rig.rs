@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::Parser;
 use fairlead_api::{Kept, labels};
 use fairlead_proto::{Digest, Family, TraceRequest};
-use fairlead_runtime::{Action, Event, Key, Stamp};
+use fairlead_runtime::{Action, Event, Key, Revision};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use serde::de::DeserializeOwned;
@@ -44,11 +44,11 @@ pub struct Hub {
     pub statuses: BTreeMap<String, Value>,
 }
 
-fn event<K: DeserializeOwned, T>(key: Key, stamp: Stamp, object: Value, project: impl Fn(K) -> T) -> Event<T> {
+fn event<K: DeserializeOwned, T>(key: Key, revision: Revision, object: Value, project: impl Fn(K) -> T) -> Event<T> {
     if object.is_null() {
         Event::Gone(key)
     } else {
-        Event::Put(key, stamp, project(serde_json::from_value(object).unwrap()))
+        Event::Put(key, revision, project(serde_json::from_value(object).unwrap()))
     }
 }
 
@@ -106,17 +106,17 @@ impl Hub {
             object["metadata"]["namespace"] = json!(*key.namespace);
         }
         self.versions += 1;
-        let stamp = Stamp { uid: "1".into(), version: self.versions.to_string().into() };
+        let revision = Revision { uid: "1".into(), version: self.versions.to_string().into() };
         self.observe(match kind {
-            "Tenant" => O::Tenant(event(key, stamp, object, |o| o)),
-            "Proxy" => O::Proxy(event(key, stamp, object, |o| o)),
-            "Namespace" => O::Namespace(event(key, stamp, object, |o: Namespace| o.into())),
-            "Secret" => O::Secret(event(key, stamp, object, |o: Secret| o.into())),
-            "LoadBalancer" => O::Balancer(event(key, stamp, object, |o: fairlead_api::LoadBalancer| o.into())),
-            "NodeSet" => O::NodeSet(event(key, stamp, object, |o: fairlead_api::NodeSet| o.into())),
-            "Route" => O::Route(event(key, stamp, object, |o: fairlead_api::Route| o.into())),
-            "Export" => O::Export(event(key, stamp, object, |o: fairlead_api::Export| o.into())),
-            "Ledger" => O::Page(event(key, stamp, object, |o| PageRecord::read(o, SYSTEM))),
+            "Tenant" => O::Tenant(event(key, revision, object, |o| o)),
+            "Proxy" => O::Proxy(event(key, revision, object, |o| o)),
+            "Namespace" => O::Namespace(event(key, revision, object, |o: Namespace| o.into())),
+            "Secret" => O::Secret(event(key, revision, object, |o: Secret| o.into())),
+            "LoadBalancer" => O::Balancer(event(key, revision, object, |o: fairlead_api::LoadBalancer| o.into())),
+            "NodeSet" => O::NodeSet(event(key, revision, object, |o: fairlead_api::NodeSet| o.into())),
+            "Route" => O::Route(event(key, revision, object, |o: fairlead_api::Route| o.into())),
+            "Export" => O::Export(event(key, revision, object, |o: fairlead_api::Export| o.into())),
+            "Ledger" => O::Page(event(key, revision, object, |o| PageRecord::read(o, SYSTEM))),
             other => panic!("no watch of {other}"),
         });
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fairlead_api::{AddressPool, Export, LoadBalancer, NodeSet, Route};
 use fairlead_proto::Digest;
-use fairlead_runtime::{Action, Event, Key, Stamp, Write};
+use fairlead_runtime::{Action, Event, Key, Revision, Write};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Secret, Service};
@@ -125,8 +125,8 @@ impl Leader {
     /// Takes in a version of an object that cannot be read. `watch` is the watch of its kind.
     pub fn spoil<T>(&mut self, watch: fn(Event<T>) -> Observation, key: &str, cause: &str) {
         self.versions += 1;
-        let stamp = Stamp { uid: "1".into(), version: self.versions.to_string().into() };
-        self.observe(watch(Event::Unreadable(Key::parse(key), stamp, cause.to_owned())));
+        let revision = Revision { uid: "1".into(), version: self.versions.to_string().into() };
+        self.observe(watch(Event::Unreadable(Key::parse(key), revision, cause.to_owned())));
     }
 
     /// Deletes all objects at once.
@@ -248,8 +248,8 @@ impl Leader {
                 assert_eq!(body["metadata"]["resourceVersion"], object["metadata"]["resourceVersion"]);
                 object = body;
             }
-            Action::Replace(stamp, fields) => {
-                assert_eq!(json!(stamp.version), object["metadata"]["resourceVersion"]);
+            Action::Replace(revision, fields) => {
+                assert_eq!(json!(revision.version), object["metadata"]["resourceVersion"]);
                 for (path, value) in fields {
                     *path.split('/').skip(1).fold(&mut object, |parent, name| &mut parent[name]) = value;
                 }
@@ -331,8 +331,8 @@ pub fn sum(rounds: impl IntoIterator<Item = Round>) -> Round {
 
 fn event<K: DeserializeOwned, T>(key: Key, object: Value, project: impl Fn(K) -> T) -> Event<T> {
     let Some(version) = object["metadata"]["resourceVersion"].as_str() else { return Event::Gone(key) };
-    let stamp = Stamp { uid: "1".into(), version: version.into() };
-    Event::Put(key, stamp, project(serde_json::from_value(object).unwrap()))
+    let revision = Revision { uid: "1".into(), version: version.into() };
+    Event::Put(key, revision, project(serde_json::from_value(object).unwrap()))
 }
 
 fn merge(object: &mut Value, patch: Value) {

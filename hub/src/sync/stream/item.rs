@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fairlead_api::{Export, LoadBalancer, NodeSet, Route};
 use fairlead_proto::limits;
-use fairlead_runtime::{Key, Target};
+use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1::Secret;
 
 /// In the order in which they are dealt with: what others refer to comes first.
@@ -71,14 +71,14 @@ impl Item {
         Key::new(namespace.clone(), self.name.clone())
     }
 
-    pub fn target(&self, namespace: &Arc<str>) -> Target {
+    pub fn target(&self, namespace: &Arc<str>) -> ObjectRef {
         let key = self.key(namespace);
         match self.kind {
-            Kind::NodeSet => Target::of::<NodeSet>(&key),
-            Kind::Secret => Target::of::<Secret>(&key),
-            Kind::Export => Target::of::<Export>(&key),
-            Kind::LoadBalancer => Target::of::<LoadBalancer>(&key),
-            Kind::Route => Target::of::<Route>(&key),
+            Kind::NodeSet => ObjectRef::of::<NodeSet>(&key),
+            Kind::Secret => ObjectRef::of::<Secret>(&key),
+            Kind::Export => ObjectRef::of::<Export>(&key),
+            Kind::LoadBalancer => ObjectRef::of::<LoadBalancer>(&key),
+            Kind::Route => ObjectRef::of::<Route>(&key),
         }
     }
 }

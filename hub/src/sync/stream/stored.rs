@@ -8,7 +8,7 @@ use fairlead_api::{Export, LoadBalancer, NodeSet, Route, labels, names};
 use fairlead_proto::names::is_secret;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Condition, Digest, Put, Status};
-use fairlead_runtime::{Action, Key, Stamp, Store, Write, conditions};
+use fairlead_runtime::{Action, Key, Revision, Store, Write, conditions};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
@@ -31,7 +31,7 @@ pub struct Author {
 
 /// An object that exists. Of one that cannot be read, only what an earlier version said is known.
 pub struct Stored<'a> {
-    pub stamp: &'a Stamp,
+    pub revision: &'a Revision,
     /// `None` if it cannot be read.
     pub digest: Option<Digest>,
     pub cluster: &'a str,
@@ -45,7 +45,7 @@ pub fn get<'a>(records: &'a Records, namespace: &Arc<str>, item: &Item) -> Optio
         let (entry, unreadable) = (store.get(key), store.unreadable(key));
         let provenance = entry.map(|entry| of(entry));
         Some(Stored {
-            stamp: unreadable.map(|(stamp, _)| stamp).or(entry.map(|entry| &entry.stamp))?,
+            revision: unreadable.map(|(revision, _)| revision).or(entry.map(|entry| &entry.revision))?,
             digest: provenance.filter(|_| unreadable.is_none()).map(|provenance| provenance.digest),
             cluster: provenance.map_or("", |provenance| &provenance.cluster),
             epoch: provenance.map_or(0, |provenance| provenance.epoch),
@@ -192,7 +192,7 @@ impl Author {
         if let Some(stored) = get(records, &self.namespace, item) {
             let fields =
                 vec![("/metadata/labels", labels), ("/metadata/annotations", json!(annotations)), (pointer, content)];
-            return Some(self.act(item, Action::Replace(stored.stamp.clone(), fields)));
+            return Some(self.act(item, Action::Replace(stored.revision.clone(), fields)));
         }
         // A creation fails if the name is taken, so it cannot overwrite a Secret that no agent sent.
         let mut body = json!({"metadata": {"labels": labels, "annotations": annotations}});
@@ -206,8 +206,8 @@ impl Author {
         })
     }
 
-    pub fn delete(&self, item: &Item, stamp: Stamp) -> Write {
-        self.act(item, Action::Delete(Some(stamp)))
+    pub fn delete(&self, item: &Item, revision: Revision) -> Write {
+        self.act(item, Action::Delete(Some(revision)))
     }
 
     fn act(&self, item: &Item, action: Action) -> Write {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fairlead_api::{AgentConnection, ConnectionPhase, Tenant};
 use fairlead_proto::Hello;
-use fairlead_runtime::{Key, Stamp, Write, WriteError};
+use fairlead_runtime::{Key, Revision, Write, WriteError};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use parking_lot::Mutex;
@@ -199,7 +199,7 @@ impl Tenure {
     }
 
     async fn write(&self, over: &Tenant, connection: &AgentConnection) -> Result<(), WriteError> {
-        let (key, stamp) = (Key::cluster(self.tenant.as_str()), Stamp::of(&over.metadata));
+        let (key, revision) = (Key::cluster(self.tenant.as_str()), Revision::of(&over.metadata));
         // A merge keeps what it does not name, so these two are always named.
         let (mut agent, recognition) = (json!(connection), self.recognition());
         agent["recognised"] = json!(recognition == Recognition::Recognised);
@@ -207,7 +207,7 @@ impl Tenure {
             Recognition::Unconfirmed(code) => json!(code),
             Recognition::Pending | Recognition::Recognised => json!(null),
         };
-        let write = Write::merge::<Tenant>(&key, Some(&stamp), json!({"status": {"agent": agent}}));
+        let write = Write::merge::<Tenant>(&key, Some(&revision), json!({"status": {"agent": agent}}));
         write.to_status().send(&self.access.client).await.map(drop)
     }
 

@@ -7,8 +7,8 @@ use std::net::{IpAddr, SocketAddr};
 
 use fairlead_envoy::{Counted, Nodes};
 use fairlead_proto::{
-    Audience, Backend, Condition, Destination, Family, Frontage, Kind, Leg, Listener, NodePort, Port, Protocol,
-    TraceRequest, TraceResponse,
+    Audience, Backend, BackendPath, Condition, Destination, Family, FrontendPath, Kind, Listener, NodePort, Port,
+    Protocol, TraceRequest, TraceResponse,
 };
 use fairlead_runtime::Key;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
@@ -104,7 +104,7 @@ impl<'a> Surveyor<'a> {
 
     fn balancer(&mut self, key: &Key, ports: &[u32]) -> Option<()> {
         let record = self.records.balancers.get(key)?;
-        self.frontage(key, record);
+        self.frontend(key, record);
         let followed = record.spec.listeners.iter().filter(|it| ports.is_empty() || ports.contains(&it.port));
         followed.for_each(|listener| self.listener(key, record, listener));
         Some(())
@@ -140,7 +140,7 @@ impl<'a> Surveyor<'a> {
         let parents: BTreeSet<_> = record.spec.attachments.iter().map(|at| at.load_balancer.as_str()).collect();
         for parent in parents.into_iter().take(FRONTAGES).map(|name| key.sibling(name)) {
             if let Some(balancer) = self.records.balancers.get(&parent) {
-                self.frontage(&parent, balancer);
+                self.frontend(&parent, balancer);
                 let is_attached = |it: &&Listener| {
                     record.spec.attachments.iter().any(|at| at.port == it.port && *at.load_balancer == *parent.name)
                 };
@@ -196,7 +196,7 @@ impl<'a> Surveyor<'a> {
         Some(())
     }
 
-    fn frontage(&mut self, key: &Key, record: &BalancerRecord) {
+    fn frontend(&mut self, key: &Key, record: &BalancerRecord) {
         let (world, status) = (self.world, &record.status);
         let proxy = status.proxy.as_deref().map_or_else(|| self.policy.proxy_for(&record.spec).clone(), Key::parse);
         let front =
@@ -214,7 +214,7 @@ impl<'a> Surveyor<'a> {
         let external = proxy_settings(self.records, &proxy).external.is_some();
         let ports = record.spec.listeners.iter().map(|listener| listener.key());
 
-        self.survey.response.frontages.push(Frontage {
+        self.survey.response.frontends.push(FrontendPath {
             name: key.name.to_string(),
             spec: Some(record.spec.clone()),
             conditions: decided(&status.conditions, &record.provenance),
@@ -237,7 +237,7 @@ impl<'a> Surveyor<'a> {
         let backends: Vec<_> = backends.iter().filter(|backend| backend.target.is_some()).collect();
         for backend in &backends {
             if self.survey.trials.len() == LEGS {
-                self.survey.response.more_legs += 1;
+                self.survey.response.more_backends += 1;
                 continue;
             }
             let (leg, addresses) = self.leg(source, backend);
@@ -249,18 +249,18 @@ impl<'a> Surveyor<'a> {
                 listener_port: source.listener_port.filter(|_| alone),
                 tls: source.tls.clone(),
             });
-            self.survey.response.legs.push(leg);
+            self.survey.response.backends.push(leg);
         }
     }
 
     /// With the addresses that Envoy dials for it. It dials none for a suspended tenant.
-    fn leg(&self, source: &Source, backend: &Backend) -> (Leg, Vec<IpAddr>) {
-        let mut leg = Leg {
+    fn leg(&self, source: &Source, backend: &Backend) -> (BackendPath, Vec<IpAddr>) {
+        let mut leg = BackendPath {
             source: source.name.clone(),
             priority: backend.priority,
             protocol: source.protocol.into(),
             export: backend.export().cloned(),
-            ..Leg::default()
+            ..BackendPath::default()
         };
         let resolved = match backend.node_port() {
             Some(target) => {
@@ -271,7 +271,7 @@ impl<'a> Surveyor<'a> {
         };
         let (target, nodes) = match resolved {
             Ok(resolved) => resolved,
-            Err(obstacle) => return (Leg { obstacle: Some(obstacle), ..leg }, Vec::new()),
+            Err(obstacle) => return (BackendPath { obstacle: Some(obstacle), ..leg }, Vec::new()),
         };
         let owner = (&*self.policy.tenant, source.owner);
         let sizes = (self.policy.node_subset(), self.world.serving.endpoint_limits(&self.policy.tenant));
@@ -305,7 +305,7 @@ fn uncovered(world: &World, proxy: &Key, namespace: &str) -> Option<Condition> {
     world.coverage_gap(proxy, Some(namespace)).map(|gap| obstacle(&gap.reason, &gap.message))
 }
 
-fn no_node(target: &NodePort, nodes: Option<&Nodes>, leg: &Leg) -> Condition {
+fn no_node(target: &NodePort, nodes: Option<&Nodes>, leg: &BackendPath) -> Condition {
     let nowhere = target.placement.as_ref().is_some_and(|only| only.nodes.is_empty());
     if nodes.is_some_and(|nodes| !nodes.allows(target)) {
         obstacle("PortNotAllowed", "its NodePort or its health check port is outside the Tenant's nodePorts")

@@ -88,7 +88,7 @@ impl Survey {
         let mut found: Vec<_> = found.into_values().collect();
         found.sort_by_key(|(_, counts, _)| Reverse((is_grave(counts), counts.failures)));
         for (suspect, counts, users) in found {
-            let before = surveyor.survey.response.legs.len();
+            let before = surveyor.survey.response.backends.len();
             match suspect {
                 // Nearly every backend has had a failed connect at some time.
                 _ if before == LEGS && !is_grave(&counts) => break,
@@ -97,7 +97,7 @@ impl Survey {
                     surveyor.destination(key, provenance, destination)
                 }
             }
-            if let Some(leg) = surveyor.survey.response.legs.get_mut(before) {
+            if let Some(leg) = surveyor.survey.response.backends.get_mut(before) {
                 leg.users = users;
             }
         }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fairlead_api::{AddressPool, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Route, Tenant};
-use fairlead_runtime::{Change, Event, Stamp, Store, Target};
+use fairlead_runtime::{Change, Event, ObjectRef, Revision, Store};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Service};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -60,7 +60,7 @@ pub struct Ingest<'a> {
     pub ledgers: &'a mut Ledgers,
     pub out: &'a mut Effects,
     /// The objects that changed, for the writer.
-    pub observed: Vec<Target>,
+    pub observed: Vec<ObjectRef>,
     /// What the agents' streams must hear of.
     pub changed: Vec<Changed>,
 }
@@ -117,7 +117,7 @@ impl Ingest<'_> {
     ) {
         for change in store(self).apply(event) {
             let unreadable = store(self).unreadable(&change.key).cloned();
-            if self.note(Target::of::<K>(&change.key), unreadable) {
+            if self.note(ObjectRef::of::<K>(&change.key), unreadable) {
                 react(self, change);
             }
         }
@@ -125,7 +125,7 @@ impl Ingest<'_> {
 
     /// Notes that an object has changed, and returns whether to react. An unreadable version is reported instead: it
     /// leaves the last good one in place, which is already indexed.
-    fn note(&mut self, target: Target, unreadable: Option<(Stamp, String)>) -> bool {
+    fn note(&mut self, target: ObjectRef, unreadable: Option<(Revision, String)>) -> bool {
         let readable = unreadable.is_none();
         if self.world.unreadable.remove(&target).is_some() || !readable {
             self.out.tasks.push(Task::Unreadable(target.clone()));
@@ -244,7 +244,7 @@ impl Ingest<'_> {
 
     fn pool(&mut self, Change { key, old }: Change<PoolRecord>) {
         self.out.tasks.push(Task::Pool(key.name.clone()));
-        let version = |pool: &fairlead_runtime::Entry<PoolRecord>| (pool.stamp.uid.clone(), pool.generation);
+        let version = |pool: &fairlead_runtime::Entry<PoolRecord>| (pool.revision.uid.clone(), pool.generation);
         if old.as_ref().map(version) != self.world.pools.get(&key).map(version) {
             let pools = old.iter().chain(self.world.pools.get(&key));
             self.out.claimants(self.world, pools.flat_map(|pool| &pool.networks).copied());

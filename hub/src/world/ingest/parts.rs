@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fairlead_api::Export;
-use fairlead_runtime::{Change, Event, Key, Target};
+use fairlead_runtime::{Change, Event, Key, ObjectRef};
 use k8s_openapi::api::core::v1::Secret;
 
 use super::Ingest;
@@ -32,17 +32,17 @@ impl Ingest<'_> {
         let (own, sent) = match event {
             Event::Listing(namespace) => (Some(Event::Listing(namespace.clone())), Some(Event::Listing(namespace))),
             Event::Listed(namespace) => (Some(Event::Listed(namespace.clone())), Some(Event::Listed(namespace))),
-            Event::Put(key, stamp, AnySecret::Own(record)) => {
+            Event::Put(key, revision, AnySecret::Own(record)) => {
                 let left = sent.contains(&key).then(|| Event::Gone(key.clone()));
-                (Some(Event::Put(key, stamp, record)), left)
+                (Some(Event::Put(key, revision, record)), left)
             }
-            Event::Put(key, stamp, AnySecret::Sent(record)) => {
-                (own.contains(&key).then(|| Event::Gone(key.clone())), Some(Event::Put(key, stamp, record)))
+            Event::Put(key, revision, AnySecret::Sent(record)) => {
+                (own.contains(&key).then(|| Event::Gone(key.clone())), Some(Event::Put(key, revision, record)))
             }
-            Event::Unreadable(key, stamp, cause) if sent.contains(&key) => {
-                (None, Some(Event::Unreadable(key, stamp, cause)))
+            Event::Unreadable(key, revision, cause) if sent.contains(&key) => {
+                (None, Some(Event::Unreadable(key, revision, cause)))
             }
-            Event::Unreadable(key, stamp, cause) => (Some(Event::Unreadable(key, stamp, cause)), None),
+            Event::Unreadable(key, revision, cause) => (Some(Event::Unreadable(key, revision, cause)), None),
             Event::Gone(key) if sent.contains(&key) => (None, Some(Event::Gone(key))),
             Event::Gone(key) => (Some(Event::Gone(key)), None),
         };
@@ -76,7 +76,7 @@ impl Ingest<'_> {
 
     pub(super) fn exports(&mut self, event: Event<ExportRecord>) {
         for Change { key, old } in self.records.exports.apply(event) {
-            if !self.note(Target::of::<Export>(&key), self.records.exports.unreadable(&key).cloned()) {
+            if !self.note(ObjectRef::of::<Export>(&key), self.records.exports.unreadable(&key).cloned()) {
                 continue;
             }
             let (old, new) = (old.as_deref(), self.records.exports.get(&key).map(|new| &new.value));

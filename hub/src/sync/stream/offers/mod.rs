@@ -104,7 +104,7 @@ impl Offering {
     pub fn next_message(&mut self, records: &Records, mailbox: &mut Subscription<'_>) -> Option<Body> {
         if std::mem::take(&mut self.peering_marked) {
             let peers = records.peers_of(&self.tenant).map(str::to_owned).collect();
-            let peering = Peering { peers, gateways: records.gateways_of(&self.tenant).to_vec() };
+            let peering = Peering { peers, import_proxies: records.import_proxies_of(&self.tenant).to_vec() };
             if self.peering.replace(peering.clone()).as_ref() != Some(&peering) {
                 return Some(Body::Peering(peering));
             }

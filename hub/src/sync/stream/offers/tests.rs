@@ -68,7 +68,11 @@ impl<'a> Importer<'a> {
             labels: [("app".to_owned(), label.to_owned())].into(),
             ports: vec![ExportedPort { port: 80, node_port, ..Default::default() }],
         };
-        self.apply(Event::Put(export_key(tenant, name), fixture::stamp(), Export::new(name, ExportSpec(spec)).into()));
+        self.apply(Event::Put(
+            export_key(tenant, name),
+            fixture::revision(),
+            Export::new(name, ExportSpec(spec)).into(),
+        ));
     }
 
     fn apply(&mut self, event: Event<ExportRecord>) {
@@ -183,18 +187,18 @@ fn the_listing_is_not_complete_while_something_in_it_has_never_been_read() {
     let mut importer = Importer::new(&all);
     importer.set_peers("west", Some(&[TENANT]));
     importer.export("west", "a", ("default", "auth"), "");
-    importer.apply(Event::Unreadable(export_key("west", "b"), fixture::stamp(), String::new()));
-    importer.apply(Event::Unreadable(export_key("stranger", "b"), fixture::stamp(), String::new()));
+    importer.apply(Event::Unreadable(export_key("west", "b"), fixture::revision(), String::new()));
+    importer.apply(Event::Unreadable(export_key("stranger", "b"), fixture::revision(), String::new()));
     assert_eq!(importer.settle(), ["Peering ", "+1 -0"]);
     assert!(importer.offering.is_stalled());
 
     importer.export("west", "b", ("default", "billing"), "");
-    importer.records.tenants.apply(Event::Unreadable(Key::cluster("north"), fixture::stamp(), String::new()));
+    importer.records.tenants.apply(Event::Unreadable(Key::cluster("north"), fixture::revision(), String::new()));
     assert_eq!(importer.settle(), ["+1 -0"]);
     importer.set_peers("north", None);
     assert_eq!(importer.settle(), ["+0 -0 complete"]);
 
-    importer.apply(Event::Unreadable(export_key("west", "b"), fixture::stamp(), String::new()));
+    importer.apply(Event::Unreadable(export_key("west", "b"), fixture::revision(), String::new()));
     assert!(importer.settle().is_empty(), "what was read before stands");
 }
 

@@ -15,7 +15,7 @@ mod room;
 use std::collections::{HashMap, HashSet};
 
 use fairlead_proto::{Digest, Put};
-use fairlead_runtime::{Failures, Stamp, Write};
+use fairlead_runtime::{Failures, Revision, Write};
 use jiff::Timestamp;
 use prost::Message;
 
@@ -57,9 +57,9 @@ pub struct Session {
     holders: HashMap<Item, HashSet<Item>>,
     pending_bytes: usize,
     /// Deletions: waiting for a read of the epoch, covered by the one under way, and allowed by one.
-    doomed: HashMap<Item, Stamp>,
-    fencing: HashMap<Item, Stamp>,
-    cleared: HashMap<Item, Stamp>,
+    doomed: HashMap<Item, Revision>,
+    fencing: HashMap<Item, Revision>,
+    cleared: HashMap<Item, Revision>,
     /// Whatever may name a Secret is written after the Secrets that came before it.
     secrets_first: Gate,
     /// A Secret is deleted after whatever came before, which may be what stops naming it.
@@ -216,8 +216,8 @@ impl Session {
                 Need::Store if item.kind.uses_secrets() && !self.secrets_first.admits(&item) => continue,
                 Need::Delete(_) if item.kind == Kind::Secret && !self.users_first.admits(&item) => continue,
                 Need::Store => self.store(records, &item, now),
-                Need::Delete(stamp) if self.cleared.remove(&item).as_ref() == Some(&stamp) => {
-                    Some(self.author.delete(&item, stamp))
+                Need::Delete(revision) if self.cleared.remove(&item).as_ref() == Some(&revision) => {
+                    Some(self.author.delete(&item, revision))
                 }
                 _ => None,
             };
@@ -238,9 +238,9 @@ impl Session {
 
     /// Allows the deletion of the versions that had been seen when the fence began.
     pub fn pass_fence(&mut self) {
-        for (item, stamp) in self.fencing.drain() {
+        for (item, revision) in self.fencing.drain() {
             self.writes.push(&item);
-            self.cleared.insert(item, stamp);
+            self.cleared.insert(item, revision);
         }
     }
 
@@ -316,12 +316,12 @@ impl Session {
         }
         let need = self.need(records, item);
 
-        let cleared = matches!(&need, Need::Delete(stamp) if self.cleared.get(item) == Some(stamp));
+        let cleared = matches!(&need, Need::Delete(revision) if self.cleared.get(item) == Some(revision));
         if !cleared {
             self.cleared.remove(item);
         }
         match &need {
-            Need::Delete(stamp) if !cleared => drop(self.doomed.insert(item.clone(), stamp.clone())),
+            Need::Delete(revision) if !cleared => drop(self.doomed.insert(item.clone(), revision.clone())),
             _ => drop(self.doomed.remove(item)),
         }
         self.writes.set(item, cleared || need == Need::Store);

@@ -1,6 +1,6 @@
 //! What one item needs, worked out from scratch from the agent's claim and the records.
 
-use fairlead_runtime::Stamp;
+use fairlead_runtime::Revision;
 
 use super::{Content, Objection, PENDING_BYTES, Recognition, Session};
 use crate::cache::Records;
@@ -14,7 +14,7 @@ pub(super) enum Need {
     Report,
     Fetch,
     Store,
-    Delete(Stamp),
+    Delete(Revision),
     /// The agent's cluster is not yet known to be the tenant's.
     Recognition,
     Wait(Obstacle),
@@ -34,7 +34,7 @@ impl Session {
         let stored = stored::get(records, &self.author.namespace, item);
         let Some(claim) = self.claims.get(item) else {
             let unwanted = stored.filter(|stored| self.may_delete(records, item, stored));
-            return unwanted.map_or(Need::Nothing, |stored| Need::Delete(stored.stamp.clone()));
+            return unwanted.map_or(Need::Nothing, |stored| Need::Delete(stored.revision.clone()));
         };
         if claim.digest.is_none() {
             return Need::Nothing;

@@ -144,7 +144,7 @@ fn routes_and_exports_report_their_own_kind_once_decided() {
         fixture::put(&mut bench.records.routes, &key(&route), record);
         let mut record = bench.records.exports.get(&key(&export)).unwrap().value.clone();
         (record.status.conditions, record.status.importers) = (accepted, vec!["hub".into(), "west".into()]);
-        bench.records.exports.apply(Event::Put(key(&export), fixture::stamp(), record));
+        bench.records.exports.apply(Event::Put(key(&export), fixture::revision(), record));
         [&route, &export].into_iter().for_each(|one| bench.session.mark(&item(one)));
         bench.settle();
         assert_eq!(bench.heard(), expected);

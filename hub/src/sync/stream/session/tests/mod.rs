@@ -86,7 +86,7 @@ fn an_object_that_the_agent_cannot_read_or_sends_broken_keeps_its_stored_version
 fn what_somebody_else_deletes_or_spoils_is_asked_for_again() {
     let (web, mut bench) = (balancer("web", 80), Bench::new(CLUSTER, &[]));
     bench.send(put(&web));
-    for event in [Event::Gone(key(&web)), Event::Unreadable(key(&web), Stamp::default(), "edited".into())] {
+    for event in [Event::Gone(key(&web)), Event::Unreadable(key(&web), Revision::default(), "edited".into())] {
         bench.records.balancers.apply(event);
         bench.session.mark(&item(&web));
         bench.settle();

@@ -141,7 +141,7 @@ proptest! {
                 }
                 Step::Vanish(put) => {
                     if let Some(stored) = stored::get(&bench.records, &NAMESPACE.into(), &item(&put)) {
-                        let write = author(CLUSTER, 1).delete(&item(&put), stored.stamp.clone());
+                        let write = author(CLUSTER, 1).delete(&item(&put), stored.revision.clone());
                         fixture::apply(&mut bench.records, &write);
                     }
                     bench.session.mark(&item(&put));

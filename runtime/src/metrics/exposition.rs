@@ -12,7 +12,7 @@ use prometheus_client::registry::Registry;
 const BUCKET_SECONDS: [f64; 12] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0];
 
 /// The metrics of one scrape. One with no series is still declared.
-pub struct Sheet {
+pub struct Exposition {
     prefix: &'static str,
     registry: Registry,
 }
@@ -31,7 +31,7 @@ struct Series {
     samples: Vec<(Vec<(&'static str, String)>, f64)>,
 }
 
-impl Sheet {
+impl Exposition {
     /// An empty sheet, whose names will begin with `prefix` and `_`.
     pub fn new(prefix: &'static str) -> Self {
         Self { prefix, registry: Registry::default() }
@@ -176,11 +176,11 @@ mod tests {
 
     #[test]
     fn label_values_are_escaped_and_a_metric_with_no_series_is_declared() {
-        let mut sheet = Sheet::new("test");
-        sheet.counters("writes", "Writes", ["kind"], [(["a\"\n\\"], 2.0)]);
-        sheet.gauge("absent", "Nothing", None);
-        sheet.gauge("depth", "Keys", 3.0);
-        let text = sheet.text().unwrap();
+        let mut exposition = Exposition::new("test");
+        exposition.counters("writes", "Writes", ["kind"], [(["a\"\n\\"], 2.0)]);
+        exposition.gauge("absent", "Nothing", None);
+        exposition.gauge("depth", "Keys", 3.0);
+        let text = exposition.text().unwrap();
         let lines: Vec<_> = text.lines().filter(|line| !line.starts_with("# HELP")).collect();
         let writes = ["# TYPE test_writes_total counter", r#"test_writes_total{kind="a\"\n\\"} 2.0"#];
         assert_eq!(lines[..2], writes);

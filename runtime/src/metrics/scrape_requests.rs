@@ -10,22 +10,22 @@ use tokio::time::timeout;
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Where scrapes ask for a `T`.
-pub struct Desk<T>(Mutex<Option<mpsc::Sender<oneshot::Sender<T>>>>);
+pub struct ScrapeRequests<T>(Mutex<Option<mpsc::Sender<oneshot::Sender<T>>>>);
 
-impl<T> Default for Desk<T> {
+impl<T> Default for ScrapeRequests<T> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<T> Desk<T> {
+impl<T> ScrapeRequests<T> {
     /// One that nobody attends yet.
     pub const fn new() -> Self {
         Self(Mutex::new(None))
     }
 
     /// The questions from now on, until the result is dropped.
-    pub fn attend(&self) -> mpsc::Receiver<oneshot::Sender<T>> {
+    pub fn subscribe(&self) -> mpsc::Receiver<oneshot::Sender<T>> {
         let (sender, questions) = mpsc::channel(1);
         *self.0.lock() = Some(sender);
         questions
@@ -48,12 +48,12 @@ mod tests {
 
     #[tokio::test]
     async fn there_is_an_answer_only_while_somebody_attends() {
-        let desk = Desk::new();
-        assert_eq!(desk.ask().await, None);
-        let mut questions = desk.attend();
-        let attend = async { questions.recv().await.unwrap().send(7).unwrap() };
-        assert_eq!(tokio::join!(desk.ask(), attend).0, Some(7));
+        let scrape_requests = ScrapeRequests::new();
+        assert_eq!(scrape_requests.ask().await, None);
+        let mut questions = scrape_requests.subscribe();
+        let subscribe = async { questions.recv().await.unwrap().send(7).unwrap() };
+        assert_eq!(tokio::join!(scrape_requests.ask(), subscribe).0, Some(7));
         drop(questions);
-        assert_eq!(desk.ask().await, None);
+        assert_eq!(scrape_requests.ask().await, None);
     }
 }

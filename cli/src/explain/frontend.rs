@@ -1,7 +1,7 @@
 //! The steps from a load balancer's address to Envoy's listener ports.
 
 use fairlead_api::names;
-use fairlead_proto::{Condition, Frontage};
+use fairlead_proto::{Condition, FrontendPath};
 
 use super::reasons;
 use super::step::{Health, Stage, Step, blame};
@@ -10,30 +10,30 @@ use crate::output::count;
 /// Listener ports beyond this many are counted, and not listed.
 const PORTS_SHOWN: usize = 16;
 
-/// The steps of `frontage`, for these ports or with none for all.
-pub fn steps(frontage: &Frontage, ports: &[u32]) -> Vec<Step> {
+/// The steps of `frontend`, for these ports or with none for all.
+pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
     let policy = Stage::Policy.named("");
-    let mut steps = vec![match frontage.conditions.is_empty() {
+    let mut steps = vec![match frontend.conditions.is_empty() {
         true => policy.waiting("the hub has yet to decide on this version"),
         false => policy.healthy("the Tenant's policy admits it"),
     }];
-    steps.push(address(frontage));
-    steps.extend((!frontage.external).then(|| front_service(frontage)));
-    steps.extend(bridge(frontage));
-    steps.push(proxy(frontage));
+    steps.push(address(frontend));
+    steps.extend((!frontend.external).then(|| front_service(frontend)));
+    steps.extend(bridge(frontend));
+    steps.push(proxy(frontend));
 
-    let listeners = frontage.spec.iter().flat_map(|spec| &spec.listeners);
+    let listeners = frontend.spec.iter().flat_map(|spec| &spec.listeners);
     let listeners: Vec<_> = listeners.filter(|listener| ports.is_empty() || ports.contains(&listener.port)).collect();
     for (index, port) in listeners.iter().map(|listener| listener.key()).enumerate() {
         let place = Stage::ListenerPort.named(port);
-        match frontage.listener_ports.get(&port.to_string()) {
+        match frontend.listener_ports.get(&port.to_string()) {
             Some(number) if index < PORTS_SHOWN => steps.push(place.healthy(format!("it is port {number} of Envoy"))),
             Some(_) => {}
             None => steps.push(place.waiting("it has none yet")),
         }
     }
     if listeners.len() > PORTS_SHOWN
-        && listeners.iter().all(|it| frontage.listener_ports.contains_key(&it.key().to_string()))
+        && listeners.iter().all(|it| frontend.listener_ports.contains_key(&it.key().to_string()))
     {
         let rest = count(listeners.len() - PORTS_SHOWN, "more port");
         steps.push(Stage::ListenerPort.named("").healthy(format!("{rest} have theirs too")));
@@ -83,22 +83,22 @@ fn is_fault(condition: &Condition) -> bool {
     !condition.holds || !condition.message.is_empty()
 }
 
-fn address(frontage: &Frontage) -> Step {
-    let place = Stage::Address.named(frontage.addresses.join(","));
-    let ranges = frontage.spec.as_ref().and_then(|spec| spec.source_ranges.as_ref());
+fn address(frontend: &FrontendPath) -> Step {
+    let place = Stage::Address.named(frontend.addresses.join(","));
+    let ranges = frontend.spec.as_ref().and_then(|spec| spec.source_ranges.as_ref());
     match ranges.map(|ranges| ranges.cidrs.join(", ")) {
-        _ if frontage.addresses.is_empty() => place.waiting("it has none yet"),
+        _ if frontend.addresses.is_empty() => place.waiting("it has none yet"),
         None => place.healthy("it is assigned"),
         Some(ranges) if ranges.is_empty() => place.broken("InvalidSourceRange", "its source ranges admit nobody"),
         Some(ranges) => place.healthy(format!("it is assigned, and open only to {ranges}")),
     }
 }
 
-fn front_service(frontage: &Frontage) -> Step {
-    let place = Stage::FrontService.named(&frontage.front_service);
-    match frontage.listed {
-        _ if frontage.front_service.is_empty() => place.waiting("there is none yet"),
-        0 if frontage.envoys_ready == 0 || frontage.bridged == Some(0) || frontage.addresses.is_empty() => {
+fn front_service(frontend: &FrontendPath) -> Step {
+    let place = Stage::FrontService.named(&frontend.front_service);
+    match frontend.listed {
+        _ if frontend.front_service.is_empty() => place.waiting("there is none yet"),
+        0 if frontend.envoys_ready == 0 || frontend.bridged == Some(0) || frontend.addresses.is_empty() => {
             place.waiting("it lists no ready Envoy")
         }
         0 => place.broken("NotListed", "its EndpointSlices list none of the ready Envoys"),
@@ -106,35 +106,35 @@ fn front_service(frontage: &Frontage) -> Step {
     }
 }
 
-fn bridge(frontage: &Frontage) -> Option<Step> {
-    let (namespace, proxy) = frontage.proxy.split_once('/')?;
+fn bridge(frontend: &FrontendPath) -> Option<Step> {
+    let (namespace, proxy) = frontend.proxy.split_once('/')?;
     let place = Stage::Bridge.named(format!("{namespace}/{}", names::fleet(proxy)));
-    Some(match frontage.bridged? {
-        0 if frontage.envoys_ready == 0 => place.waiting("it lists no ready Envoy"),
+    Some(match frontend.bridged? {
+        0 if frontend.envoys_ready == 0 => place.waiting("it lists no ready Envoy"),
         0 => place.broken("NotListed", "its EndpointSlices list none of the ready Envoys"),
         listed => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
     })
 }
 
-fn proxy(frontage: &Frontage) -> Step {
-    let Frontage { envoys_wanted: wanted, envoys_ready: ready, envoys_connected: connected, .. } = *frontage;
-    let place = Stage::Proxy.named(&frontage.proxy);
-    if frontage.external {
+fn proxy(frontend: &FrontendPath) -> Step {
+    let FrontendPath { envoys_wanted: wanted, envoys_ready: ready, envoys_connected: connected, .. } = *frontend;
+    let place = Stage::Proxy.named(&frontend.proxy);
+    if frontend.external {
         return match connected {
             0 => place.broken("NoEnvoys", "no Envoy of this external Proxy is connected to the hub"),
             _ => place.healthy(format!("{} connected", count(connected as usize, "external Envoy"))),
         };
     }
     let summary = format!("{ready} of {} ready", count(wanted.max(ready) as usize, "Envoy"));
-    let starting = frontage.conditions.iter().any(|condition| condition.reason == "ProxyStarting");
-    if let Some(gap) = &frontage.uncovered {
+    let starting = frontend.conditions.iter().any(|condition| condition.reason == "ProxyStarting");
+    if let Some(gap) = &frontend.uncovered {
         return place.broken(&gap.reason, &gap.message);
     }
     match ready {
-        _ if starting && !frontage.addresses.is_empty() => {
+        _ if starting && !frontend.addresses.is_empty() => {
             place.broken("ProxyStarting", format!("its Envoys are starting: {summary}"))
         }
-        0 if frontage.addresses.is_empty() => place.waiting(summary),
+        0 if frontend.addresses.is_empty() => place.waiting(summary),
         0 => place.broken("ProxyNotReady", summary),
         _ if ready < wanted => {
             place.degraded("EnvoysMissing", format!("{summary}: a pool's node with none drops traffic"))
