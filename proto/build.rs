@@ -13,7 +13,11 @@ fn main() -> Result<()> {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
 
     let model = protox::compile(["fairlead/v1/route.proto", "fairlead/v1/sharing.proto"], ["."])?.encode_to_vec();
-    pbjson_build::Builder::new().register_descriptors(&model)?.btree_map(["."]).build(&[".fairlead"])?;
+    pbjson_build::Builder::new()
+        .register_descriptors(&model)?
+        .btree_map(["."])
+        .exclude([".fairlead.v1.Filter"])
+        .build(&[".fairlead"])?;
 
     let pool = DescriptorPool::decode(model.as_slice())?;
     let comments = comments(&pool);
@@ -25,7 +29,8 @@ fn main() -> Result<()> {
     // Ordered maps make equal messages encode equally, which digests rely on.
     let all = protox::compile(["fairlead/v1/trace.proto"], ["."])?;
     let builder = tonic_prost_build::configure().btree_map(".").skip_debug([".fairlead.v1.Secret"]);
-    Ok(builder.build_transport(false).compile_fds(all)?)
+    let tagged = r#"#[derive(serde::Deserialize, serde::Serialize)] #[serde(rename_all = "camelCase")]"#;
+    Ok(builder.enum_attribute(".fairlead.v1.Filter.kind", tagged).build_transport(false).compile_fds(all)?)
 }
 
 /// The comment above each element, by the element's file and its path there.

@@ -27,13 +27,7 @@ pub const READY: &str = "Ready";
 /// The condition that says whether a tenant's agent is connected, or an Envoy of an external Proxy.
 pub const CONNECTED: &str = "Connected";
 
-/// The reason of a LoadBalancer that gets no new address until every restored tenant has reported.
-pub const RESTORING: &str = "Restoring";
-
-/// The reason of a Tenant, and of its agent's objects, while the agent's cluster may be a clone.
-pub const UNKNOWN_NODES: &str = "UnknownNodes";
-
-/// The message that goes with [`UNKNOWN_NODES`]. `code` is what the operator must confirm.
+/// The message that goes with the reason `UnknownNodes`. `code` is what the operator must confirm.
 pub fn unknown_nodes(tenant: &str, code: &str) -> String {
     format!(
         "the agent's cluster has none of the nodes that the hub knows, so it may be a clone, and the hub changes \

@@ -4,6 +4,7 @@
 
 use prost::Message;
 
+use crate::filters::FilterRef;
 use crate::put::Object;
 use crate::text_match::Mode;
 use crate::{
@@ -94,8 +95,7 @@ fn endpoints(target: &NodePort) -> usize {
 /// Each pair of a match and a case is an entry, which repeats both, and the rest of the rule.
 fn rule(rule: &Rule) -> usize {
     let (matches, cases) = (listed(&rule.matches), listed(&rule.cases));
-    let wildcards = rule.cors.iter().flat_map(|cors| &cors.origins).flat_map(|origin| origin.matches('*')).count();
-    let rest = rule.encoded_len() - matches - cases + wildcards * WILDCARD_INSTRUCTIONS * INSTRUCTION_BYTES;
+    let rest = rule.encoded_len() - matches - cases + rule.all_filters().map(filter).sum::<usize>();
     let entry = |shares: &[WeightedDestination]| ENTRY_BYTES * shares.len().max(1);
     let in_match = |one: &Match| programs(one.path.as_ref(), one.headers.iter().chain(&one.query));
     let in_case = |one: &Case| entry(&one.forward_to) + programs(one.path.as_ref(), one.headers.iter());
@@ -103,6 +103,18 @@ fn rule(rule: &Rule) -> usize {
     let cases = cases + entry(&rule.forward_to) + rule.cases.iter().map(in_case).sum::<usize>();
     let (rows, columns) = (rule.matches.len().max(1), rule.cases.len() + 1);
     rows * columns * rest + columns * matches + rows * cases
+}
+
+/// What a filter takes in Envoy beyond its encoding.
+fn filter(filter: FilterRef) -> usize {
+    match filter {
+        FilterRef::Cors(cors) => {
+            cors.origins.iter().flat_map(|origin| origin.matches('*')).count()
+                * WILDCARD_INSTRUCTIONS
+                * INSTRUCTION_BYTES
+        }
+        FilterRef::SourceRanges(_) | FilterRef::Unknown => 0,
+    }
 }
 
 /// The bytes of a repeated field whose tag takes one.

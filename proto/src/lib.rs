@@ -3,13 +3,17 @@
 //! The types are generated from `fairlead/v1/*.proto`. An object is [validated](validate) once, where it enters the
 //! hub, and compared by its [`Digest`] from then on.
 
+mod closed;
+mod destination_name;
 mod digest;
+pub mod filters;
 mod footprint;
 pub mod hostnames;
 pub mod inventory;
 pub mod limits;
 mod model;
 pub mod names;
+pub mod reasons;
 mod secret;
 pub mod validate;
 
@@ -21,8 +25,10 @@ mod generated {
 
 pub use generated::*;
 
+pub use self::destination_name::DestinationName;
 pub use self::digest::Digest;
 pub use self::model::Port;
+pub use self::reasons::Reason;
 pub use self::secret::{SecretContent, SecretKind};
 
 /// The version of the agent protocol. It rises only with a change that a feature cannot announce.

@@ -1,5 +1,6 @@
 //! Builds status conditions so that an unchanged verdict gives an unchanged object.
 
+use fairlead_proto::Reason;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
@@ -10,20 +11,20 @@ const MESSAGE_CHARS: usize = 2_000;
 pub struct Verdict {
     /// Whether it holds.
     pub holds: bool,
-    /// One CamelCase word.
-    pub reason: String,
+    /// Why it holds or does not.
+    pub reason: Reason,
     /// The cause and the remedy.
     pub message: String,
 }
 
 impl Verdict {
     /// It holds.
-    pub fn yes(reason: &str, message: impl Into<String>) -> Self {
-        Self { holds: true, reason: reason.to_owned(), message: message.into() }
+    pub fn yes(reason: impl Into<Reason>, message: impl Into<String>) -> Self {
+        Self { holds: true, reason: reason.into(), message: message.into() }
     }
 
     /// It does not hold.
-    pub fn no(reason: &str, message: impl Into<String>) -> Self {
+    pub fn no(reason: impl Into<Reason>, message: impl Into<String>) -> Self {
         Self { holds: false, ..Self::yes(reason, message) }
     }
 
@@ -35,7 +36,7 @@ impl Verdict {
         Condition {
             type_: kind.to_owned(),
             status: status.to_owned(),
-            reason: self.reason.clone(),
+            reason: self.reason.to_string(),
             message: self.message.chars().take(MESSAGE_CHARS).collect(),
             observed_generation: generation,
             last_transition_time: unchanged.map_or(Time(whole_seconds), |old| old.last_transition_time.clone()),

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Client, Resource};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{Key, ObjectRef, Revision};
@@ -55,13 +56,13 @@ pub enum WriteError {
 
 impl Write {
     /// Creates an object. Its type, namespace and name are filled in.
-    pub fn create<K: Resource<DynamicType = ()>>(key: &Key, body: Value) -> Self {
-        Self::new::<K>(key, Action::Create(identified::<K>(key, body)))
+    pub fn create<K: Resource<DynamicType = ()>>(key: &Key, body: impl Serialize) -> Self {
+        Self::new::<K>(key, Action::Create(identified::<K>(key, json!(body))))
     }
 
     /// Applies an object. Its type, namespace and name are filled in.
-    pub fn apply<K: Resource<DynamicType = ()>>(key: &Key, body: Value) -> Self {
-        Self::new::<K>(key, Action::Apply(identified::<K>(key, body)))
+    pub fn apply<K: Resource<DynamicType = ()>>(key: &Key, body: impl Serialize) -> Self {
+        Self::new::<K>(key, Action::Apply(identified::<K>(key, json!(body))))
     }
 
     /// Sets whole fields of the version `revision`, each named by a JSON pointer whose parent exists.

@@ -5,6 +5,7 @@ use fairlead_proto::{Condition, FrontendPath};
 
 use super::reasons;
 use super::step::{Health, Stage, Step, blame};
+use crate::explain::step::Place;
 use crate::output::count;
 
 /// Listener ports beyond this many are counted, and not listed.
@@ -12,7 +13,7 @@ const PORTS_SHOWN: usize = 16;
 
 /// The steps of `frontend`, for these ports or with none for all.
 pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
-    let policy = Stage::Policy.named("");
+    let policy = Place::new(Stage::Policy, "");
     let mut steps = vec![match frontend.conditions.is_empty() {
         true => policy.waiting("the hub has yet to decide on this version"),
         false => policy.healthy("the Tenant's policy admits it"),
@@ -25,7 +26,7 @@ pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
     let listeners = frontend.spec.iter().flat_map(|spec| &spec.listeners);
     let listeners: Vec<_> = listeners.filter(|listener| ports.is_empty() || ports.contains(&listener.port)).collect();
     for (index, port) in listeners.iter().map(|listener| listener.key()).enumerate() {
-        let place = Stage::ListenerPort.named(port);
+        let place = Place::new(Stage::ListenerPort, port);
         match frontend.listener_ports.get(&port.to_string()) {
             Some(number) if index < PORTS_SHOWN => steps.push(place.healthy(format!("it is port {number} of Envoy"))),
             Some(_) => {}
@@ -36,7 +37,7 @@ pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
         && listeners.iter().all(|it| frontend.listener_ports.contains_key(&it.key().to_string()))
     {
         let rest = count(listeners.len() - PORTS_SHOWN, "more port");
-        steps.push(Stage::ListenerPort.named("").healthy(format!("{rest} have theirs too")));
+        steps.push(Place::new(Stage::ListenerPort, "").healthy(format!("{rest} have theirs too")));
     }
     steps
 }
@@ -45,18 +46,18 @@ pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
 pub fn unseen(addresses: &[String], why: &str) -> Vec<Step> {
     let shown = if addresses.is_empty() { "the status shows none" } else { "the status shows it" };
     vec![
-        Stage::Policy.named("").unknown(format!("only the hub knows, and {why}")),
-        Stage::Address.named(addresses.join(",")).unknown(format!("{shown}, which may be out of date")),
-        Stage::FrontService.named("").unknown("it is in the management cluster"),
-        Stage::Bridge.named("").unknown("it is in the management cluster, if the Proxy is shared"),
-        Stage::Proxy.named("").unknown("it is in the management cluster"),
-        Stage::ListenerPort.named("").unknown("only the hub knows it"),
+        Place::new(Stage::Policy, "").unknown(format!("only the hub knows, and {why}")),
+        Place::new(Stage::Address, addresses.join(",")).unknown(format!("{shown}, which may be out of date")),
+        Place::new(Stage::FrontService, "").unknown("it is in the management cluster"),
+        Place::new(Stage::Bridge, "").unknown("it is in the management cluster, if the Proxy is shared"),
+        Place::new(Stage::Proxy, "").unknown("it is in the management cluster"),
+        Place::new(Stage::ListenerPort, "").unknown("only the hub knows it"),
     ]
 }
 
 /// What stands for them while the hub stores no such load balancer.
 pub fn absent() -> Vec<Step> {
-    vec![Stage::Address.named("").waiting("the hub has no load balancer for it yet")]
+    vec![Place::new(Stage::Address, "").waiting("the hub has no load balancer for it yet")]
 }
 
 /// Marks what the hub's conditions on an object say is wrong, or left out.
@@ -84,7 +85,7 @@ fn is_fault(condition: &Condition) -> bool {
 }
 
 fn address(frontend: &FrontendPath) -> Step {
-    let place = Stage::Address.named(frontend.addresses.join(","));
+    let place = Place::new(Stage::Address, frontend.addresses.join(","));
     let ranges = frontend.spec.as_ref().and_then(|spec| spec.source_ranges.as_ref());
     match ranges.map(|ranges| ranges.cidrs.join(", ")) {
         _ if frontend.addresses.is_empty() => place.waiting("it has none yet"),
@@ -95,7 +96,7 @@ fn address(frontend: &FrontendPath) -> Step {
 }
 
 fn front_service(frontend: &FrontendPath) -> Step {
-    let place = Stage::FrontService.named(&frontend.front_service);
+    let place = Place::new(Stage::FrontService, &frontend.front_service);
     match frontend.listed {
         _ if frontend.front_service.is_empty() => place.waiting("there is none yet"),
         0 if frontend.envoys_ready == 0 || frontend.bridged == Some(0) || frontend.addresses.is_empty() => {
@@ -108,7 +109,7 @@ fn front_service(frontend: &FrontendPath) -> Step {
 
 fn bridge(frontend: &FrontendPath) -> Option<Step> {
     let (namespace, proxy) = frontend.proxy.split_once('/')?;
-    let place = Stage::Bridge.named(format!("{namespace}/{}", names::fleet(proxy)));
+    let place = Place::new(Stage::Bridge, format!("{namespace}/{}", names::fleet(proxy)));
     Some(match frontend.bridged? {
         0 if frontend.envoys_ready == 0 => place.waiting("it lists no ready Envoy"),
         0 => place.broken("NotListed", "its EndpointSlices list none of the ready Envoys"),
@@ -118,7 +119,7 @@ fn bridge(frontend: &FrontendPath) -> Option<Step> {
 
 fn proxy(frontend: &FrontendPath) -> Step {
     let FrontendPath { envoys_wanted: wanted, envoys_ready: ready, envoys_connected: connected, .. } = *frontend;
-    let place = Stage::Proxy.named(&frontend.proxy);
+    let place = Place::new(Stage::Proxy, &frontend.proxy);
     if frontend.external {
         return match connected {
             0 => place.broken("NoEnvoys", "no Envoy of this external Proxy is connected to the hub"),

@@ -5,6 +5,7 @@ use fairlead_proto::{BackendPath, EnvoyCounts, Protocol, handshake};
 
 use super::reasons;
 use super::step::{Health, Stage, Step};
+use crate::explain::step::Place;
 use crate::output::count;
 
 /// A backend Service's endpoints for one port, as its own cluster shows them.
@@ -20,7 +21,7 @@ pub struct Pods {
 
 impl Pods {
     pub fn step(&self) -> Step {
-        let place = Stage::Pods.named(&self.service);
+        let place = Place::new(Stage::Pods, &self.service);
         match (self.ready, self.all, &self.selector) {
             (0, 0, Some(selector)) => {
                 place.broken("NoReadyPods", format!("no running pod matches {selector} and has the targetPort"))
@@ -57,20 +58,20 @@ pub fn steps(legs: &[(&BackendPath, Option<&Pods>)], external: bool) -> Vec<Step
 pub fn untried(node_ports: &[u32], protocol: Protocol, pods: Option<&Pods>, why: &str) -> Vec<Step> {
     let names: Vec<_> = node_ports.iter().map(|port| format!("{port}/{}", protocol.as_str_name())).collect();
     vec![
-        Stage::Nodes.named("").unknown("only a trace by the hub shows which it uses"),
-        Stage::NodePort.named(names.join(",")).unknown(format!("it was not tried: {why}")),
+        Place::new(Stage::Nodes, "").unknown("only a trace by the hub shows which it uses"),
+        Place::new(Stage::NodePort, names.join(",")).unknown(format!("it was not tried: {why}")),
         pods.map_or_else(unseen_pods, Pods::step),
     ]
 }
 
 fn unseen_pods() -> Step {
-    Stage::Pods.named("").unknown("only the cluster that runs them shows them")
+    Place::new(Stage::Pods, "").unknown("only the cluster that runs them shows them")
 }
 
 fn of_one(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Vec<Step> {
     let mut steps = Vec::new();
     if let Some(export) = &leg.export {
-        let place = Stage::Export.named(format!("{}/{}:{}", export.namespace, export.name, export.port));
+        let place = Place::new(Stage::Export, format!("{}/{}:{}", export.namespace, export.name, export.port));
         let exporter = if export.exporter.is_empty() { "the tenant" } else { &export.exporter };
         match leg.obstacle.as_ref().filter(|it| ["ExportNotOffered", "NoBackend"].contains(&it.reason.as_str())) {
             Some(closed) => return vec![place.broken(&closed.reason, &closed.message)],
@@ -90,8 +91,10 @@ fn of_one(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Vec<Step> {
     let last = match (pods, no_pod) {
         (Some(pods), None) => pods.step(),
         (Some(pods), Some(_)) if pods.ready == 0 => pods.step(),
-        (_, Some(no_pod)) => Stage::Pods.named(&leg.source).broken(&no_pod.reason, &no_pod.message),
-        (None, None) if accepted => Stage::Pods.named("").healthy("one accepted a connection through the NodePort"),
+        (_, Some(no_pod)) => Place::new(Stage::Pods, &leg.source).broken(&no_pod.reason, &no_pod.message),
+        (None, None) if accepted => {
+            Place::new(Stage::Pods, "").healthy("one accepted a connection through the NodePort")
+        }
         (None, None) => unseen_pods(),
     };
     steps.extend([nodes(leg, no_pod.is_some()), port].into_iter().chain(tls).chain([last]));
@@ -99,7 +102,7 @@ fn of_one(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Vec<Step> {
 }
 
 fn nodes(leg: &BackendPath, no_pod: bool) -> Step {
-    let place = Stage::Nodes.named("");
+    let place = Place::new(Stage::Nodes, "");
     let used = match leg.nodes {
         0 => "the exporter has some in use".to_owned(),
         nodes => format!("{} in use", count(nodes as usize, "node")),
@@ -118,7 +121,7 @@ fn nodes(leg: &BackendPath, no_pod: bool) -> Step {
 fn node_port(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Step {
     let name =
         if leg.node_port == 0 { String::new() } else { format!("{}/{}", leg.node_port, leg.protocol().as_str_name()) };
-    let place = Stage::NodePort.named(name);
+    let place = Place::new(Stage::NodePort, name);
     let failed: Vec<_> = leg.attempts.iter().filter(|attempt| attempt.outcome() != Outcome::Connected).collect();
     // A node sends few refusals each second, so it may drop the others. One is enough to show that packets arrive.
     let refused = failed.iter().any(|attempt| attempt.outcome() == Outcome::Refused);
@@ -180,7 +183,7 @@ fn backend_tls(leg: &BackendPath) -> Option<Step> {
     use handshake::Outcome::{Completed, Inconclusive, NoAuthorities, NotTls, OutOfDate, UnknownIssuer, WrongName};
 
     let (outcome, envoy) = (leg.handshake?.outcome(), leg.envoy.unwrap_or_default());
-    let place = Stage::BackendTls.named(&leg.source);
+    let place = Place::new(Stage::BackendTls, &leg.source);
     let fails = |cause: &str, remedy: &str| {
         place.broken("BackendTLSFailed", format!("TLS to the backend fails: {cause}")).remedied_by(remedy)
     };

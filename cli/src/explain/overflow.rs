@@ -3,6 +3,7 @@
 use fairlead_proto::{Origin, Overflow, Protocol, TraceResponse};
 
 use super::step::{Stage, Step};
+use crate::explain::step::Place;
 
 /// The refusals that concern the traced object, of all those of its tenant.
 pub fn steps(trace: &TraceResponse) -> Vec<Step> {
@@ -11,14 +12,15 @@ pub fn steps(trace: &TraceResponse) -> Vec<Step> {
 
 pub fn step(Overflow { origin, port, refused }: &Overflow) -> Step {
     let (place, what) = match origin {
-        None => (Stage::Policy.named(""), "the tenant is at its limit on connections".to_owned()),
+        None => (Place::new(Stage::Policy, ""), "the tenant is at its limit on connections".to_owned()),
         Some(Origin { kind, namespace, name, .. }) if kind == "Backend" => (
-            Stage::Backend.named(format!("{namespace}/{name}")),
+            Place::new(Stage::Backend, format!("{namespace}/{name}")),
             format!("its port {port} is at its limit on requests or connections"),
         ),
-        Some(_) => {
-            (Stage::ListenerPort.named(port), format!("the port {port}, or Envoy itself, is at a limit on connections"))
-        }
+        Some(_) => (
+            Place::new(Stage::ListenerPort, port),
+            format!("the port {port}, or Envoy itself, is at a limit on connections"),
+        ),
     };
     place.broken("LimitReached", format!("{what}, so Envoy refused or held back {refused} during the trace"))
 }

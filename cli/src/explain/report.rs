@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::step::{Health, Stage, Step};
 use super::target::Kind;
+use crate::explain::step::Place;
 use crate::output::{Table, Text, Tone, count};
 
 /// What is learnt on the way.
@@ -38,7 +39,7 @@ impl Findings {
         if steps.iter().all(|step| step.health != Health::Broken)
             && let Some(first) = steps.iter_mut().find(|step| step.health == Health::Waiting)
         {
-            *first = first.stage.named(&first.name).broken("Pending", &first.message);
+            *first = Place::new(first.stage, &first.name).broken("Pending", &first.message);
         }
         Explanation {
             kind: kind.name(),
@@ -134,15 +135,17 @@ mod tests {
 
     #[test]
     fn a_step_that_was_not_seen_keeps_the_whole_from_being_healthy() {
-        let (health, text) = explain(vec![Stage::Nodes.named("").healthy("2"), Stage::Pods.named("").unknown("far")]);
+        let (health, text) =
+            explain(vec![Place::new(Stage::Nodes, "").healthy("2"), Place::new(Stage::Pods, "").unknown("far")]);
         assert_eq!(health, Health::Unknown);
         assert!(text.contains("1 step could not be seen") && !text.contains("Every step"), "{text}");
     }
 
     #[test]
     fn a_step_that_waits_is_the_broken_one_only_if_no_other_is() {
-        let waiting = Stage::Address.named("").waiting("none yet");
-        let (_, text) = explain(vec![waiting.clone(), Stage::ListenerPort.named("").broken("PortsExhausted", "full")]);
+        let waiting = Place::new(Stage::Address, "").waiting("none yet");
+        let (_, text) =
+            explain(vec![waiting.clone(), Place::new(Stage::ListenerPort, "").broken("PortsExhausted", "full")]);
         assert!(text.contains("First broken step: listener port (PortsExhausted)"), "{text}");
         let (health, text) = explain(vec![waiting]);
         assert!(health == Health::Broken && text.contains("First broken step: address (Pending)"), "{text}");

@@ -1,37 +1,9 @@
 //! One step of a path, and its health.
 
+pub use fairlead_proto::reasons::Stage;
 use serde::Serialize;
 
 use super::reasons;
-
-/// The kinds of step, in the order of a path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub enum Stage {
-    Hub,
-    Agent,
-    Tenant,
-    Settings,
-    Listener,
-    Route,
-    Mirror,
-    Policy,
-    AddressPool,
-    Address,
-    FrontService,
-    Bridge,
-    Proxy,
-    ListenerPort,
-    Certificate,
-    Backend,
-    Export,
-    Companion,
-    Nodes,
-    NodePort,
-    #[serde(rename = "BackendTLS")]
-    BackendTls,
-    Pods,
-    LoadBalancer,
-}
 
 /// From the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -64,42 +36,11 @@ pub struct Step {
 /// A step whose health has yet to be judged.
 pub struct Place(Stage, String);
 
-impl Stage {
-    pub fn named(self, name: impl ToString) -> Place {
-        Place(self, name.to_string())
-    }
-
-    /// What a sentence calls it.
-    pub fn words(self) -> &'static str {
-        match self {
-            Self::Hub => "hub",
-            Self::Agent => "agent",
-            Self::Tenant => "Tenant",
-            Self::Settings => "settings",
-            Self::Listener => "listener",
-            Self::Route => "route",
-            Self::Mirror => "mirror",
-            Self::Policy => "policy",
-            Self::AddressPool => "address pool",
-            Self::Address => "address",
-            Self::FrontService => "front Service",
-            Self::Bridge => "bridge",
-            Self::Proxy => "Proxy",
-            Self::ListenerPort => "listener port",
-            Self::Certificate => "certificate",
-            Self::Companion => "companion",
-            Self::BackendTls => "backend TLS",
-            Self::Backend => "backend",
-            Self::Export => "export",
-            Self::Nodes => "nodes",
-            Self::NodePort => "NodePort",
-            Self::Pods => "pods",
-            Self::LoadBalancer => "load balancer",
-        }
-    }
-}
-
 impl Place {
+    pub fn new(stage: Stage, name: impl ToString) -> Self {
+        Self(stage, name.to_string())
+    }
+
     pub fn is(&self, health: Health, message: impl Into<String>) -> Step {
         Step { stage: self.0, name: self.1.clone(), health, reason: None, message: message.into(), remedy: None }
     }
@@ -144,7 +85,7 @@ pub fn blame(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: &s
 /// Does the same even if a step has that reason already, as it may for another cause.
 pub fn mark(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: &str, message: &str) {
     let stage = reasons::stage(reason).unwrap_or(otherwise);
-    let blamed = |name: &str| Step { health, ..stage.named(name).broken(reason, message) };
+    let blamed = |name: &str| Step { health, ..Place::new(stage, name).broken(reason, message) };
     let mut candidates: Vec<_> = steps.iter_mut().filter(|step| step.stage == stage).collect();
     match candidates.as_mut_slice() {
         [only] if only.reason.is_none() => **only = blamed(&only.name),
@@ -158,7 +99,8 @@ mod tests {
 
     #[test]
     fn a_reason_lands_on_its_own_step_and_one_from_a_newer_hub_is_still_shown() {
-        let mut steps = vec![Stage::Address.named("").waiting("none"), Stage::Proxy.named("a/b").healthy("ready")];
+        let mut steps =
+            vec![Place::new(Stage::Address, "").waiting("none"), Place::new(Stage::Proxy, "a/b").healthy("ready")];
         blame(&mut steps, Stage::Policy, Health::Broken, "ProxyNotReady", "down");
         blame(&mut steps, Stage::Policy, Health::Broken, "ProxyNotReady", "said twice");
         blame(&mut steps, Stage::Policy, Health::Broken, "Unheard", "new");

@@ -1,7 +1,7 @@
 //! Whether a tenant may have a load balancer for its imports, or for the management cluster.
 
 use fairlead_proto::names::HUB_PEER;
-use fairlead_proto::{Audience, LoadBalancer};
+use fairlead_proto::{Audience, LoadBalancer, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
@@ -17,18 +17,18 @@ pub fn refusal(records: &Records, policy: &Policy, spec: &LoadBalancer) -> Optio
             let cause =
                 format!("the Proxy {} has no pods for a Service of the management cluster to lead to", policy.proxy);
             Some(Verdict::no(
-                "ExternalProxy",
+                Reason::ExternalProxy,
                 format!("{cause}: do not export to {HUB_PEER}, or ask for another Proxy"),
             ))
         }
         Audience::Management => records.peers_of(&policy.tenant).all(|peer| peer != HUB_PEER).then(|| {
             let remedy = format!("ask the operator to add {HUB_PEER} to the Tenant's peers");
-            Verdict::no("NotAPeer", format!("the tenant may not export to the management cluster: {remedy}"))
+            Verdict::no(Reason::NotAPeer, format!("the tenant may not export to the management cluster: {remedy}"))
         }),
         Audience::Importer if !spec.import_proxy.is_empty() && policy.import_proxy(&spec.import_proxy).is_none() => {
             let remedy = "name another, or ask the operator to add it to the Tenant's gateways";
             Some(Verdict::no(
-                "GatewayNotAllowed",
+                Reason::GatewayNotAllowed,
                 format!("the tenant may not use the gateway {}: {remedy}", spec.import_proxy),
             ))
         }
@@ -49,5 +49,5 @@ pub fn hides_clients(records: &Records, policy: &Policy, proxy: &Key) -> bool {
 pub fn clients_hidden(proxy: &Key) -> Verdict {
     let remedy = "use another gateway, or ask the operator to set its preserveClientAddress";
     let cause = format!("the Proxy {proxy} does not see clients' addresses, so it cannot keep others from an import");
-    Verdict::no("ClientAddressHidden", format!("{cause}: {remedy}"))
+    Verdict::no(Reason::ClientAddressHidden, format!("{cause}: {remedy}"))
 }

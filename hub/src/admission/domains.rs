@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fairlead_proto::hostnames::confine;
-use fairlead_proto::{Attachment, LoadBalancer, Route};
+use fairlead_proto::{Attachment, LoadBalancer, Reason, Route};
 use fairlead_runtime::conditions::Verdict;
 
 const SHOWN: usize = 10;
@@ -43,7 +43,7 @@ fn judge<'a>(hostnames: impl Iterator<Item = &'a String>, allowed: &[String]) ->
         list(&cut),
         list(allowed)
     );
-    (!cut.is_empty()).then(|| Verdict { holds, ..Verdict::no("DomainNotAllowed", message) })
+    (!cut.is_empty()).then(|| Verdict { holds, ..Verdict::no(Reason::DomainNotAllowed, message) })
 }
 
 fn list(names: &[String]) -> String {

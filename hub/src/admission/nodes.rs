@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use fairlead_api::RefusedAddress;
-use fairlead_proto::{Node, NodeAddress, NodeSet};
+use fairlead_proto::{Node, NodeAddress, NodeSet, Reason};
 use ipnet::IpNet;
 
 use super::kept::KeptNodes;
@@ -96,7 +96,7 @@ pub fn decide(set: &NodeSet, grant: Grant, limit: Option<u32>, standing: impl Fn
         let mut judge = |address: &NodeAddress| {
             let Ok(ip) = address.ip.parse::<IpAddr>() else { return Some(SPECIAL) };
             let standing = standing(ip, address.since);
-            let refused = refusal(ip, grant, standing).or(full);
+            let refused = refusal(ip, grant, standing).or(full.clone());
             if refused.is_none() && refusal(ip, Grant { kept: Some(&nothing), ..grant }, standing).is_some() {
                 kept.push(ip);
             }
@@ -104,10 +104,10 @@ pub fn decide(set: &NodeSet, grant: Grant, limit: Option<u32>, standing: impl Fn
         };
         let mut admit = |address: &&NodeAddress| {
             let refusal = judge(address);
-            refused.extend(refusal.map(|(reason, message)| RefusedAddress {
+            refused.extend(refusal.clone().map(|(reason, message)| RefusedAddress {
                 node: node.name.clone(),
                 address: address.ip.clone(),
-                reason: reason.to_owned(),
+                reason: reason.to_string(),
                 message: message.to_owned(),
             }));
             refusal.is_none()
@@ -128,32 +128,35 @@ pub fn narrowest(networks: &[IpNet], address: IpAddr) -> Option<u8> {
 
 /// Whether nothing is known against a refused address but that the operator has not approved it.
 pub fn lacks_approval(refused: &RefusedAddress) -> bool {
-    [UNAPPROVED.0, OUTSIDE.0].contains(&refused.reason.as_str())
+    [UNAPPROVED.0, OUTSIDE.0].contains(&Reason::parse(&refused.reason))
 }
 
-type Refusal = (&'static str, &'static str);
+type Refusal = (Reason, &'static str);
 
-const SPECIAL: Refusal =
-    ("SpecialAddress", "it is a loopback, link-local, multicast or unspecified address: give the node a routable one");
+const SPECIAL: Refusal = (
+    Reason::SpecialAddress,
+    "it is a loopback, link-local, multicast or unspecified address: give the node a routable one",
+);
 const RESERVED: Refusal = (
-    "ReservedAddress",
+    Reason::ReservedAddress,
     "it is the address of a pool, a front Service, a ClusterIP or an Envoy, or in the HubConfig's reservedCIDRs: give \
      the node another",
 );
-const UNAPPROVED: Refusal = ("NoBackendCIDRs", "the Tenant has no backendCIDRs: ask the operator to set them");
-const OUTSIDE: Refusal = ("OutsideBackendCIDRs", "it is outside the Tenant's backendCIDRs: ask the operator to add it");
+const UNAPPROVED: Refusal = (Reason::NoBackendCIDRs, "the Tenant has no backendCIDRs: ask the operator to set them");
+const OUTSIDE: Refusal =
+    (Reason::OutsideBackendCIDRs, "it is outside the Tenant's backendCIDRs: ask the operator to add it");
 const MANAGEMENT: Refusal = (
-    "ManagementAddress",
+    Reason::ManagementAddress,
     "it belongs to the management cluster: if that is intended, ask the operator to list this single address in the \
      Tenant's backendCIDRs",
 );
 const FOREIGN: Refusal = (
-    "AnotherTenantsAddress",
+    Reason::AnotherTenantsAddress,
     "another tenant has it or reports it too: if it is this tenant's, ask the operator to list this single address in \
      the Tenant's backendCIDRs",
 );
 const OVER_LIMIT: Refusal =
-    ("OverLimit", "the tenant is at its limit of nodes: ask the operator to raise the Tenant's limits.nodes");
+    (Reason::OverLimit, "the tenant is at its limit of nodes: ask the operator to raise the Tenant's limits.nodes");
 
 fn refusal(address: IpAddr, grant: Grant, standing: Standing) -> Option<Refusal> {
     match grant.rank(address) {

@@ -4,11 +4,8 @@
 
 use fairlead_api::{Kept, NodePortRange, TenantPolicy};
 use fairlead_envoy::AllowedPorts;
-use fairlead_proto::NodePort;
+use fairlead_proto::{NodePort, Reason};
 use fairlead_runtime::conditions::Verdict;
-
-/// The reason of an object that names a port which may not be dialled.
-pub const PORT_NOT_ALLOWED: &str = "PortNotAllowed";
 
 /// Kubernetes' default for `--service-node-port-range`.
 const DEFAULT_NODE_PORTS: NodePortRange = NodePortRange { first: 30_000, last: 32_767 };
@@ -44,7 +41,7 @@ pub fn refusal(policy: &TenantPolicy, allowed: &AllowedPorts, target: &NodePort)
          port in that range, or ask the operator to set nodePorts to the cluster's --service-node-port-range",
         target.port
     );
-    Some(Verdict::no(PORT_NOT_ALLOWED, message))
+    Some(Verdict::no(Reason::PortNotAllowed, message))
 }
 
 /// Why a NodeSet's nodes are not checked at its health port, if that is not `allowed`.
@@ -53,5 +50,5 @@ pub fn health_refusal(allowed: &AllowedPorts, port: u32) -> Option<Verdict> {
         "the nodes' health port {port} is not checked, so UDP may go to a node that is down: ask the operator to add it \
          to the Tenant's healthPorts, or change the agent's nodes.healthPort"
     );
-    (!allowed.allows_checks(port)).then(|| Verdict::no("HealthPortNotAllowed", message))
+    (!allowed.allows_checks(port)).then(|| Verdict::no(Reason::HealthPortNotAllowed, message))
 }

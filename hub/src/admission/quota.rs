@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fairlead_api::Limits;
-use fairlead_proto::{Audience, LoadBalancer};
+use fairlead_proto::{Audience, LoadBalancer, Reason};
 use fairlead_runtime::conditions::Verdict;
 use jiff::Timestamp;
 
@@ -45,7 +45,10 @@ impl Size {
             let limit = limit(limits).filter(|limit| amount > *limit)?;
             let older = if field == "routes" { "route" } else { "load balancer" };
             let remedy = format!("delete an older {older}, or ask the operator to raise the Tenant's limits.{field}");
-            Some(Verdict::no("OverLimit", format!("this would exceed the tenant's limit of {limit} {what}: {remedy}")))
+            Some(Verdict::no(
+                Reason::OverLimit,
+                format!("this would exceed the tenant's limit of {limit} {what}: {remedy}"),
+            ))
         })
     }
 }

@@ -8,7 +8,7 @@ use fairlead_api::{
     HubConfig, HubConfigSpec, Lifetimes, LoadBalancer, LoadBalancerStatus, NodeSet, NodeSetStatus, Proxy, Route,
     RouteStatus, Tenant, TenantPolicy, labels, names,
 };
-use fairlead_proto::Digest;
+use fairlead_proto::{Digest, Reason};
 use fairlead_runtime::{Key, Store, conditions};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
@@ -169,7 +169,7 @@ pub struct BalancerRecord {
 impl BalancerRecord {
     /// Whether the leader has yet to decide on its address: it is new, or back from a backup.
     pub fn is_undecided(&self) -> bool {
-        conditions::find(&self.status.conditions, names::READY).is_none_or(|ready| ready.reason == names::RESTORING)
+        conditions::find(&self.status.conditions, names::READY).is_none_or(|ready| ready.reason == Reason::Restoring)
     }
 }
 

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fairlead_api::{Limits, Tenant, names};
-use fairlead_proto::Audience;
+use fairlead_proto::{Audience, Reason};
 use fairlead_runtime::metrics::Exposition;
 use fairlead_runtime::{Key, Store, conditions};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -25,9 +25,6 @@ const EXPORT: usize = 2;
 
 /// As in a Tenant's `limits`. Only Envoy knows the use of the last.
 const RESOURCES: [&str; 5] = ["loadBalancers", "ports", "routes", "nodes", "connections"];
-
-/// The reason of an object that has no status yet.
-const PENDING: &str = "Pending";
 
 /// The tenants, by name.
 #[derive(Default)]
@@ -137,8 +134,9 @@ impl Count {
     fn of(tenant: &Tenant) -> Self {
         let status = tenant.status.as_ref();
         let condition = |kind| {
-            let (holds, reason) =
-                status.and_then(|status| verdict(&status.conditions, kind)).unwrap_or((false, PENDING));
+            let (holds, reason) = status
+                .and_then(|status| verdict(&status.conditions, kind))
+                .unwrap_or((false, Reason::Pending.as_str()));
             (holds, reason.to_owned())
         };
         Self {
@@ -152,7 +150,7 @@ impl Count {
 
     fn add(&mut self, kind: usize, verdict: Option<(bool, &str)>) {
         self.objects[kind] += 1;
-        if let (false, reason) = verdict.unwrap_or((false, PENDING)) {
+        if let (false, reason) = verdict.unwrap_or((false, Reason::Pending.as_str())) {
             *self.unserved.entry((kind, reason.to_owned())).or_default() += 1;
         }
     }

@@ -1,6 +1,7 @@
 //! The status of an Export. Its importers tell the exporter's agent whether it needs a NodePort.
 
 use fairlead_api::{Export, ExportStatus, names};
+use fairlead_proto::Reason;
 use fairlead_proto::names::HUB_PEER;
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
@@ -36,10 +37,10 @@ impl Planner<'_> {
         let mut targets = record.spec.ports.iter().filter_map(|port| port.node_port.as_ref());
         let refusal = policy.suspension().or_else(|| targets.find_map(|target| policy.port_refusal(target)));
         let verdict = refusal.unwrap_or_else(|| match taken {
-            Some(message) => Verdict { holds: offered, ..Verdict::no("NameTaken", message) },
-            None if offered => Verdict::yes("Accepted", ""),
+            Some(message) => Verdict { holds: offered, ..Verdict::no(Reason::NameTaken, message) },
+            None if offered => Verdict::yes(Reason::Accepted, ""),
             None => Verdict::no(
-                "NoPeer",
+                Reason::NoPeer,
                 "it is exported to none of the Tenant's peers: name one, or ask the operator to extend spec.peers",
             ),
         });

@@ -21,7 +21,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 
 use fairlead_api::{HubConfig, HubConfigStatus, labels, names};
-use fairlead_proto::Digest;
+use fairlead_proto::{Digest, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Failures, Key, ObjectRef, Revision, Write};
 use jiff::{SignedDuration, Timestamp};
@@ -118,8 +118,8 @@ impl<'a> Planner<'a> {
         let key = Key::cluster(names::HUB_CONFIG);
         let Some(config) = self.records.configs.get(&key) else { return };
         let verdict = match config.spec.paused {
-            true => Verdict::no("Paused", "no tenant or Proxy changes until spec.paused is removed"),
-            false => Verdict::yes("Applied", ""),
+            true => Verdict::no(Reason::Paused, "no tenant or Proxy changes until spec.paused is removed"),
+            false => Verdict::yes(Reason::Applied, ""),
         };
         let old = config.status.clone().unwrap_or_default();
         let conditions = vec![verdict.condition(names::READY, &old.conditions, config.metadata.generation, self.now)];
@@ -182,7 +182,7 @@ impl<'a> Planner<'a> {
     fn failure_of(&self, target: &ObjectRef) -> Option<Verdict> {
         let cause = self.failures.get(target)?;
         let message = format!("the hub cannot write {target} in the management cluster, and keeps trying: {cause}");
-        Some(Verdict::no("WriteFailed", message))
+        Some(Verdict::no(Reason::WriteFailed, message))
     }
 
     /// What may be done about the load balancers of a namespace.
@@ -227,7 +227,7 @@ fn summarise(remarks: impl IntoIterator<Item = Verdict>) -> Verdict {
         (true, false) => next,
         (true, true) => Verdict { message: format!("{}; {}", first.message, next.message), ..first },
     };
-    remarks.into_iter().reduce(join).unwrap_or_else(|| Verdict::yes("Accepted", ""))
+    remarks.into_iter().reduce(join).unwrap_or_else(|| Verdict::yes(Reason::Accepted, ""))
 }
 
 fn hash(value: &Value) -> String {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fairlead_api::{AddressPool, AddressPoolStatus, Usage, names};
-use fairlead_proto::Family;
+use fairlead_proto::{Family, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
@@ -33,18 +33,18 @@ impl Planner<'_> {
             .find(|(family, usage)| pool.ranges.size(*family) > 0 && usage.is_some_and(|usage| usage.free == 0));
         let verdict = if let Some(cidr) = pool.unreadable.first() {
             Verdict::no(
-                "InvalidCIDR",
+                Reason::InvalidCIDR,
                 format!("{cidr:?} is not used: write it like 192.0.2.0/24, without leading zeros"),
             )
         } else if let Some((family, _)) = full {
-            Verdict::no("Exhausted", format!("every {family} address is held: add a network to spec.cidrs"))
+            Verdict::no(Reason::Exhausted, format!("every {family} address is held: add a network to spec.cidrs"))
         } else if let Some((ip, front)) = outside.first() {
             let cause = format!("load balancers keep addresses that are not in spec.cidrs, such as {ip} of {front}");
             let remedy =
                 "keep routing them to the pool's nodes until those load balancers request others or are deleted";
-            Verdict::yes("AddressesOutside", format!("{cause}: {remedy}"))
+            Verdict::yes(Reason::AddressesOutside, format!("{cause}: {remedy}"))
         } else {
-            Verdict::yes("Available", "")
+            Verdict::yes(Reason::Available, "")
         };
         let conditions = vec![verdict.condition(names::READY, &pool.status.conditions, pool.generation, self.now)];
         let outside = Some(count(outside.len())).filter(|outside| *outside > 0);

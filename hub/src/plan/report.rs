@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use fairlead_api::{EnvoyReport, Proxy};
 use fairlead_envoy::Report;
+use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, Write};
 use serde_json::json;
@@ -71,7 +72,7 @@ impl<'a> Planner<'a> {
             let remedy = "use another port, or ask the operator to free it there or give Envoy CAP_NET_BIND_SERVICE, \
                           and to restart that Envoy";
             return Some(Verdict::no(
-                "PortUnavailable",
+                Reason::PortUnavailable,
                 format!("an Envoy cannot listen on its machine: {remedy}: {cause}"),
             ));
         }
@@ -82,7 +83,7 @@ impl<'a> Planner<'a> {
             Group::Secret(key) => self.records.tls.get(key)?.spec.origin.as_ref()?.to_string(),
         };
         Some(Verdict::no(
-            "Rejected",
+            Reason::Rejected,
             format!("Envoy rejected {what} and keeps the version before; please report it: {cause}"),
         ))
     }

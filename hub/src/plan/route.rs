@@ -2,7 +2,7 @@
 
 use fairlead_api::{Route, RouteStatus, names};
 use fairlead_envoy::Report;
-use fairlead_proto::Rule;
+use fairlead_proto::{Reason, Rule};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::SignedDuration;
@@ -13,8 +13,8 @@ use crate::cache::RouteRecord;
 use crate::task::{Derive, Task};
 use crate::world::group::Group;
 use crate::world::policy::Policy;
-use crate::world::routing::awaited::{Awaited, PENDING};
-use crate::world::routing::{RULES_REJECTED, is_accepted, is_rejected};
+use crate::world::routing::awaited::Awaited;
+use crate::world::routing::{is_accepted, is_rejected};
 
 /// How long a new version keeps the old status before its status says that it waits. Nearly all are served sooner, and
 /// so take one write.
@@ -73,14 +73,14 @@ impl Planner<'_> {
         if proxies.iter().any(|proxy| self.lagging_envoy(proxy, &version).is_some()) {
             let message =
                 "an Envoy has not loaded this version yet: if that lasts, ask the operator to check the Proxy";
-            return Some(Verdict::no(PENDING, message));
+            return Some(Verdict::no(Reason::Pending, message));
         }
         let mut balancers = routing.attachments.targets(key).filter_map(|(at, _)| self.records.balancers.get(at));
         let is_coming = balancers.any(|balancer| {
             let proxy = policy.proxy_for(&balancer.spec);
             balancer.is_undecided() && !proxies.contains(proxy) && self.envoy_reports(proxy).next().is_some()
         });
-        is_coming.then(|| Verdict::no(PENDING, "its load balancer is still being set up"))
+        is_coming.then(|| Verdict::no(Reason::Pending, "its load balancer is still being set up"))
     }
 
     fn judge_route(&self, key: &Key, record: &RouteRecord, policy: &Policy) -> Verdict {
@@ -90,9 +90,12 @@ impl Planner<'_> {
         let routing = &self.world.routing;
         let is_guarded = record.spec.rules.iter().any(Rule::is_guarded);
         let invalid = routing.invalid(key).map(|cause| {
-            Verdict::no("Invalid", format!("the Route in the management cluster is not valid, so delete it: {cause}"))
+            Verdict::no(
+                Reason::Invalid,
+                format!("the Route in the management cluster is not valid, so delete it: {cause}"),
+            )
         });
-        let costly = || routing.is_costly(key).then(|| Verdict::no("ExpressionsTooCostly", COSTLY));
+        let costly = || routing.is_costly(key).then(|| Verdict::no(Reason::ExpressionsTooCostly, COSTLY));
         if let Some(refusal) = self.world.route_over_limit(key).cloned().or(invalid).or_else(costly) {
             let guards = if is_guarded { "; meanwhile its guarded paths answer 403" } else { "" };
             return Verdict { message: format!("{}{guards}", refusal.message), ..refusal };
@@ -111,16 +114,17 @@ impl Planner<'_> {
         let is_new = Awaited::is_undecided(record);
         let shared = shared.filter(|_| !is_new || self.wait(key, policy).is_none());
         let shared = shared.map(|Verdict { message, .. }| match is_accepted(record) {
-            false if is_new && is_guarded && message.contains(Report::TABLE) => {
-                Verdict::no(RULES_REJECTED, format!("its guarded paths answer 403 until it is edited: {message}"))
-            }
-            holds => Verdict { holds, ..Verdict::yes("ListenerRejected", message) },
+            false if is_new && is_guarded && message.contains(Report::TABLE) => Verdict::no(
+                Reason::RulesRejected,
+                format!("its guarded paths answer 403 until it is edited: {message}"),
+            ),
+            holds => Verdict { holds, ..Verdict::yes(Reason::ListenerRejected, message) },
         });
         let confined = policy.allowed_domains().and_then(|allowed| domains::of_route(&record.spec, allowed));
         let ranges =
             record.spec.rules.iter().map(|rule| &rule.source_ranges).chain([&record.spec.stream_source_ranges]);
         let hidden = routing.hides_clients_from(key) && ranges.flatten().any(|ranges| !ranges.cidrs.is_empty());
-        let hidden = hidden.then(|| Verdict::no("ClientAddressHidden", HIDDEN));
+        let hidden = hidden.then(|| Verdict::no(Reason::ClientAddressHidden, HIDDEN));
         let unchecked = self.world.hosts.of(&key.namespace).find_map(|proxy| {
             let destinations = routing.sends_to.targets(key).cloned().map(Group::Destination);
             self.world.serving.unchecked(&policy.tenant, proxy, destinations)

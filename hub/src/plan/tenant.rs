@@ -5,6 +5,7 @@ pub(super) mod migration;
 use std::sync::Arc;
 
 use fairlead_api::{Kept, Proxy, Tenant, labels, names};
+use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1::Namespace;
@@ -71,14 +72,14 @@ impl Planner<'_> {
             }
             Some(found) if found.deleting => {
                 let message = format!("the namespace {namespace} is being deleted, and is made again once it is gone");
-                return stalled(Some(Verdict::no("NamespaceDeleting", message)));
+                return stalled(Some(Verdict::no(Reason::NamespaceDeleting, message)));
             }
             Some(found) if found.tenant.as_ref() != Some(&key.name) => {
                 let message = format!(
                     "the hub did not create the namespace {namespace} for this Tenant: set spec.namespace to an unused \
                      name"
                 );
-                return stalled(Some(Verdict::no("NamespaceTaken", message)));
+                return stalled(Some(Verdict::no(Reason::NamespaceTaken, message)));
             }
             Some(_) => {}
         }
@@ -124,7 +125,7 @@ impl Planner<'_> {
                     let confirm = format!("kubectl annotate tenant {} {}=true", key.name, labels::CONFIRM_DELETE);
                     let message =
                         format!("its {balancers} load balancers still serve; to delete them too, run: {confirm}");
-                    return Verdict::no("DeletionUnconfirmed", message);
+                    return Verdict::no(Reason::DeletionUnconfirmed, message);
                 }
                 if !found.deleting {
                     self.out.writes.push(Write::delete::<Namespace>(&namespace, &found.revision));
@@ -142,6 +143,6 @@ impl Planner<'_> {
                 }
             }
         }
-        Verdict::no("Deleting", format!("waiting for the namespace {namespace} to go"))
+        Verdict::no(Reason::Deleting, format!("waiting for the namespace {namespace} to go"))
     }
 }

@@ -1,6 +1,7 @@
 //! The status of a Tenant and of its NodeSets.
 
 use fairlead_api::{ConnectionPhase, NodeSet, NodeSetStatus, Tenant, TenantStatus, labels, names};
+use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
 use jiff::{SignedDuration, Timestamp};
@@ -32,8 +33,8 @@ impl Planner<'_> {
 
         let connected = self.connected(tenant, &setup.enrolment);
         let ready = setup.obstacle.or_else(|| self.hindrance(tenant, policy?, &connected, nodes));
-        let ready =
-            ready.unwrap_or_else(|| if connected.holds { Verdict::yes("Serving", "") } else { connected.clone() });
+        let ready = ready
+            .unwrap_or_else(|| if connected.holds { Verdict::yes(Reason::Serving, "") } else { connected.clone() });
         let applied = policy::applied(self.records, &key.name, tenant);
         let kept = self.kept(tenant, &applied, policy);
         let migrated = migration::verdict(&kept, nodes).map(|verdict| (MIGRATED, verdict));
@@ -64,21 +65,22 @@ impl Planner<'_> {
     fn connected(&self, tenant: &Tenant, enrolment: &Enrolment) -> Verdict {
         let agent = tenant.connection();
         if agent.is_some_and(|agent| agent.phase.is_open() && self.records.replicas.contains(&agent.replica)) {
-            return Verdict::yes("Connected", "");
+            return Verdict::yes(Reason::Connected, "");
         }
         let secret = format!("the Secret {}/{}", tenant.wanted_namespace(), names::JOIN_TOKEN);
         match enrolment {
-            _ if tenant.is_deleting() => Verdict::no("Deleting", "a deleted Tenant takes no agent"),
-            Enrolment::Preparing => Verdict::no("Preparing", "the hub is making its namespace and join token"),
-            Enrolment::TokenIssued { expires } => {
-                Verdict::no("AwaitingAgent", format!("install the agent with the token in {secret}, by {expires:.0}"))
-            }
+            _ if tenant.is_deleting() => Verdict::no(Reason::Deleting, "a deleted Tenant takes no agent"),
+            Enrolment::Preparing => Verdict::no(Reason::Preparing, "the hub is making its namespace and join token"),
+            Enrolment::TokenIssued { expires } => Verdict::no(
+                Reason::AwaitingAgent,
+                format!("install the agent with the token in {secret}, by {expires:.0}"),
+            ),
             Enrolment::TokenExpired { at } => Verdict::no(
-                "TokenExpired",
+                Reason::TokenExpired,
                 format!("its join token expired at {at:.0}: delete {secret} to get a new one"),
             ),
             Enrolment::Joined => Verdict::no(
-                "Disconnected",
+                Reason::Disconnected,
                 "its agent is not connected, and its load balancers serve as they were: look at the agent's log",
             ),
         }
@@ -97,26 +99,26 @@ impl Planner<'_> {
         let [over, routes_over] = [&self.world.quotas, &self.world.route_quotas]
             .map(|quotas| quotas.get(namespace.as_str()).map_or(0, |quota| quota.refused()));
         let (reason, message) = if policy.paused {
-            ("Paused", "its configuration is frozen by spec.paused, here or in the HubConfig".to_owned())
+            (Reason::Paused, "its configuration is frozen by spec.paused, here or in the HubConfig".to_owned())
         } else if policy.applied.suspended {
-            ("Suspended", "its traffic is stopped by spec.suspended".to_owned())
+            (Reason::Suspended, "its traffic is stopped by spec.suspended".to_owned())
         } else if let Some(pool) = missing_pool {
-            ("PoolNotFound", format!("the AddressPool {pool} does not exist: create it, or change addressPool"))
+            (Reason::PoolNotFound, format!("the AddressPool {pool} does not exist: create it, or change addressPool"))
         } else if !self.records.proxies.contains(&policy.proxy) && !policy.uses_default_proxy() {
-            ("ProxyNotFound", format!("the Proxy {} does not exist: create it, or change proxy", policy.proxy))
+            (Reason::ProxyNotFound, format!("the Proxy {} does not exist: create it, or change proxy", policy.proxy))
         } else if let Some(gateway) =
             policy.import_proxies.iter().find(|gateway| !self.records.proxies.contains(gateway))
         {
-            ("ProxyNotFound", format!("the Proxy {gateway} does not exist: create it, or change gateways"))
+            (Reason::ProxyNotFound, format!("the Proxy {gateway} does not exist: create it, or change gateways"))
         } else if !connected.holds {
             return None;
         } else if let Some(code) = tenant.connection().and_then(|agent| agent.confirmation_code.as_ref()) {
-            (names::UNKNOWN_NODES, names::unknown_nodes(&policy.tenant, code))
+            (Reason::UnknownNodes, names::unknown_nodes(&policy.tenant, code))
         } else if let Some((cluster, left)) = self.left_by_earlier_clusters(tenant, &namespace) {
             let confirm =
                 format!("kubectl annotate --overwrite tenant {} {}={cluster}", policy.tenant, labels::CONFIRM_CLUSTER);
             (
-                "EarlierCluster",
+                Reason::EarlierCluster,
                 format!(
                     "{left} load balancers, routes or exports of an earlier cluster still serve; to delete them, run: \
                      {confirm}"
@@ -125,16 +127,22 @@ impl Planner<'_> {
         } else if let Some(verdict) = nodes.map(admission).filter(|verdict| !verdict.holds) {
             return Some(verdict);
         } else if nodes.is_none_or(|nodes| nodes.count == 0) {
-            ("NoNodes", "its agent has announced no node that may get traffic".to_owned())
+            (Reason::NoNodes, "its agent has announced no node that may get traffic".to_owned())
         } else if over > 0 {
-            ("OverLimit", format!("{over} of its load balancers are over its limits and not served: raise limits"))
+            (
+                Reason::OverLimit,
+                format!("{over} of its load balancers are over its limits and not served: raise limits"),
+            )
         } else if routes_over > 0 {
-            ("OverLimit", format!("{routes_over} of its routes are over its limit and not served: raise limits.routes"))
+            (
+                Reason::OverLimit,
+                format!("{routes_over} of its routes are over its limit and not served: raise limits.routes"),
+            )
         } else {
             let left =
                 self.ledgers.all_ports().any(|(proxy, book)| !policy.uses(proxy) && book.is_held_from(&namespace));
             return (left || self.world.moves.any_in(&policy.namespace)).then(|| {
-                Verdict::no("Moving", format!("its load balancers are moving to the Proxy {}", policy.proxy))
+                Verdict::no(Reason::Moving, format!("its load balancers are moving to the Proxy {}", policy.proxy))
             });
         };
         Some(Verdict::no(reason, message))
@@ -176,5 +184,5 @@ impl Planner<'_> {
 }
 
 fn admission(nodes: &Admitted) -> Verdict {
-    nodes.refusal().or_else(|| nodes.health_refusal.clone()).unwrap_or_else(|| Verdict::yes("Accepted", ""))
+    nodes.refusal().or_else(|| nodes.health_refusal.clone()).unwrap_or_else(|| Verdict::yes(Reason::Accepted, ""))
 }

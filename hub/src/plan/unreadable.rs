@@ -1,6 +1,7 @@
 //! Reports each object that the hub cannot read, with an Event. Such an object's status may be just as unreadable.
 
 use fairlead_api::names;
+use fairlead_proto::Reason;
 use fairlead_runtime::{Key, ObjectRef, Write};
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Event;
@@ -41,7 +42,7 @@ impl Planner<'_> {
             let body = json!({
                 "involvedObject": about,
                 "type": "Warning",
-                "reason": "Unreadable",
+                "reason": Reason::Unreadable.as_str(),
                 "message": message,
                 "source": {"component": names::HUB},
                 "reportingComponent": names::HUB,

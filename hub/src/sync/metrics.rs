@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use fairlead_pki::authority::CERTIFICATE;
+use fairlead_proto::Reason;
 use fairlead_runtime::Key;
 use fairlead_runtime::metrics::{Exposition, Tally};
 use jiff::Timestamp;
@@ -41,7 +42,7 @@ pub struct Roster {
 struct Standing {
     certificate: Option<Validity>,
     queued: usize,
-    refused: Tally<(&'static str, &'static str)>,
+    refused: Tally<(&'static str, Reason)>,
 }
 
 /// A stream's place in the roster, until it is dropped.
@@ -73,7 +74,7 @@ impl Roster {
 
 impl Presence<'_> {
     /// Says how many writes wait, and how many objects of each kind are refused for each reason.
-    pub fn update(&self, queued: usize, refused: &Tally<(&'static str, &'static str)>) {
+    pub fn update(&self, queued: usize, refused: &Tally<(&'static str, Reason)>) {
         if let Some(standing) = self.roster.streams.lock().get_mut(&self.key) {
             standing.queued = queued;
             if standing.refused != *refused {
@@ -97,7 +98,7 @@ impl Access {
         let queued = streams.iter().map(|(tenant, stream)| ([tenant], stream.queued as f64));
         exposition.gauges("agent_queue_depth", "Changes of an agent that wait to be stored", ["tenant"], queued);
         let refused = streams.iter().flat_map(|(tenant, stream)| {
-            stream.refused.iter().map(move |(&(kind, reason), count)| ([tenant.as_str(), kind, reason], count))
+            stream.refused.iter().map(move |((kind, reason), count)| ([tenant.as_str(), kind, reason.as_str()], count))
         });
         let help = "Objects whose latest version the hub does not store";
         exposition.gauges("refused_objects", help, ["tenant", "kind", "reason"], refused);

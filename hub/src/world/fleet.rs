@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use fairlead_api::{Workload, labels};
+use fairlead_proto::Reason;
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::Timestamp;
@@ -186,6 +187,6 @@ impl World {
             "{cause}, so connections that arrive there fail. {remedy}, narrow the pool's nodeSelector, or set \
              preserveClientAddress to false."
         );
-        Some(Verdict::no("NodeWithoutEnvoy", message))
+        Some(Verdict::no(Reason::NodeWithoutEnvoy, message))
     }
 }

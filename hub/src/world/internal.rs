@@ -3,15 +3,12 @@
 use std::collections::BTreeMap;
 
 use fairlead_api::{Exposure, labels, names};
-use fairlead_proto::Audience;
+use fairlead_proto::{Audience, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
 
 use super::{World, external, front_key};
 use crate::cache::{BalancerRecord, Records};
-
-/// The reason of a load balancer that asks for an internal address and cannot have one.
-pub const INTERNAL_UNAVAILABLE: &str = "InternalUnavailable";
 
 /// The clouds' annotations, each with the value that asks for a public address. Any other value counts as internal, so
 /// that a misspelt one exposes nothing.
@@ -84,10 +81,10 @@ impl World {
         let remedy = format!("remove the annotation and limit its clients with source ranges, or {remedy}");
         Some(if was_public(record) {
             let cause = format!("{annotation} asks for an internal address, but it keeps the public one that it has");
-            (Exposure::Public, Some(Verdict::yes("PublicAddressKept", format!("{cause}: {remedy}"))))
+            (Exposure::Public, Some(Verdict::yes(Reason::PublicAddressKept, format!("{cause}: {remedy}"))))
         } else {
             let cause = format!("{annotation} asks for an internal address, and the hub could give only a public one");
-            (Exposure::Withheld, Some(Verdict::no(INTERNAL_UNAVAILABLE, format!("{cause}: {remedy}"))))
+            (Exposure::Withheld, Some(Verdict::no(Reason::InternalUnavailable, format!("{cause}: {remedy}"))))
         })
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use fairlead_api::RefusedAddress;
 use fairlead_envoy::Nodes;
-use fairlead_proto::{Listener, NodeSet};
+use fairlead_proto::{Listener, NodeSet, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use ipnet::IpNet;
@@ -53,7 +53,7 @@ impl Admitted {
         let message = format!(
             "these node addresses get no traffic: {all}. The hub refuses {address} of {node}, since {message}{remedy}"
         );
-        Some(Verdict::no("NodesRefused", message))
+        Some(Verdict::no(Reason::NodesRefused, message))
     }
 
     /// A sentence that ends in the command of approval, to be added to the end of a message.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fairlead_api::{AppliedPolicy, ConnectionPhase, Limits, Tenant, Topology, names};
 use fairlead_envoy::AllowedPorts;
-use fairlead_proto::{LoadBalancer, NodePort};
+use fairlead_proto::{LoadBalancer, NodePort, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use ipnet::IpNet;
@@ -80,7 +80,7 @@ impl Policy {
     /// The verdict on all that it has, if it is suspended.
     pub fn suspension(&self) -> Option<Verdict> {
         let message = "the operator has suspended this tenant; its addresses stay reserved";
-        self.applied.suspended.then(|| Verdict::no("Suspended", message))
+        self.applied.suspended.then(|| Verdict::no(Reason::Suspended, message))
     }
 
     /// The gateway of this name, if it may use that.

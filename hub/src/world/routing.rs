@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use fairlead_api::names;
 use fairlead_envoy::{Balancer, Prepared, Resource};
-use fairlead_proto::{Audience, Destination, Digest, Listener, Port, Protocol, Route, SecretKind, validate};
+use fairlead_proto::{Audience, Destination, Digest, Listener, Port, Protocol, Reason, Route, SecretKind, validate};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
 
@@ -28,9 +28,6 @@ use crate::task::{Derive, Task};
 
 /// A listener with servers: its load balancer and its port.
 pub type Socket = (Key, u16);
-
-/// The reason of a guarded Route whose version an Envoy has refused. That version stays closed on every replica.
-pub const RULES_REJECTED: &str = "RulesRejected";
 
 /// The admitted Routes, and what they and the servers refer to.
 #[derive(Debug, Default)]
@@ -331,7 +328,7 @@ fn without<'a>(route: &'a Route, destinations: &BTreeSet<String>) -> Cow<'a, Rou
 /// Whether the leader has noted that an Envoy refused the present version of a Route.
 pub fn is_rejected(record: &RouteRecord) -> bool {
     conditions::find(&record.status.conditions, names::ACCEPTED)
-        .is_some_and(|it| it.reason == RULES_REJECTED && it.observed_generation == record.provenance.generation)
+        .is_some_and(|it| it.reason == Reason::RulesRejected && it.observed_generation == record.provenance.generation)
 }
 
 /// Whether the status of a Route already says that its present version is served.

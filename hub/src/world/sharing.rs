@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use fairlead_envoy::{Directory, Exported};
 use fairlead_proto::names::HUB_PEER;
-use fairlead_proto::{Audience, Backend, ExportRef, Protocol, SecretKind};
+use fairlead_proto::{Audience, Backend, ExportRef, Protocol, Reason, SecretKind};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
 use super::World;
 use super::derive::Deriver;
 use super::policy::Policy;
-use crate::admission::ports::PORT_NOT_ALLOWED;
 use crate::cache::Records;
 use crate::task::{Derive, Effects, Task};
 
@@ -84,7 +83,7 @@ impl<'a> View<'a> {
                         "{what} gets no traffic, since {exporter} serves it on a port outside that Tenant's nodePorts: \
                          ask its admin or the operator"
                     );
-                    return Some(Verdict::no(PORT_NOT_ALLOWED, message));
+                    return Some(Verdict::no(Reason::PortNotAllowed, message));
                 }
                 Ok(_) | Err(Closed::Pending) => return None,
                 Err(Closed::Suspended) => format!("{what} gets no traffic while the operator has suspended {exporter}"),
@@ -93,7 +92,7 @@ impl<'a> View<'a> {
                      it, and the operator to list {peer} among that Tenant's peers"
                 ),
             };
-            Some(Verdict::yes("ExportNotOffered", message))
+            Some(Verdict::yes(Reason::ExportNotOffered, message))
         })
     }
 

@@ -14,7 +14,6 @@ macro_rules! require {
 
 mod backend;
 mod balancer;
-mod closed;
 mod export;
 mod field;
 mod nodes;

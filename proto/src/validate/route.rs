@@ -11,7 +11,9 @@ use super::field::{
 use super::text::{hostname, lower_case_header, precise_hostname, visible};
 use super::{Checked, backend, rule};
 use crate::destination::HttpVersion;
-use crate::{Attachment, Audience, BackendTls, Destination, Protocol, Route, WeightedDestination, limits};
+use crate::{
+    Attachment, Audience, BackendTls, Destination, DestinationName, Protocol, Route, WeightedDestination, limits,
+};
 
 /// Checks a route. What it is attached to, and the Secrets and exports that it names, need not exist.
 pub fn route(route: &Route) -> Checked {
@@ -68,8 +70,12 @@ fn stream(shares: &[WeightedDestination]) -> Checked {
 /// Checks one destination of a route.
 pub fn destination(destination: &Destination) -> Checked {
     visible("name", &destination.name)?;
-    let parts = destination.name.splitn(4, '/').filter(|part| !part.is_empty()).count();
-    require!(parts >= 3, "name must be NAMESPACE/SERVICE/PORT, with an optional /VARIANT");
+    let is_whole =
+        |name: DestinationName| [name.namespace, name.service, name.port].iter().all(|part| !part.is_empty());
+    require!(
+        DestinationName::parse(&destination.name).is_some_and(is_whole),
+        "name must be NAMESPACE/SERVICE/PORT, with an optional /VARIANT"
+    );
     backend::backends(&destination.backends, Audience::Public)?;
     destination.upstream.as_ref().map_or(Ok(()), |settings| backend::upstream(settings, Protocol::Tcp))?;
     known::<HttpVersion>("the protocol that it speaks", destination.http_version)?;

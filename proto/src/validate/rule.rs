@@ -1,11 +1,14 @@
 //! One rule of a route: what it matches, and what it does.
 
-use super::field::{OPTIONAL_PORTS, each, inside, known, optional, quoted, source_ranges, unless_empty, within};
+use super::field::{
+    OPTIONAL_PORTS, distinct, each, inside, known, optional, quoted, source_ranges, unless_empty, within,
+};
 use super::text::{
     authority, changed_header, header_name, header_value, hostname, lower_case_header, path, precise_hostname, token,
     visible,
 };
 use super::{Checked, regex};
+use crate::filters::FilterRef;
 use crate::text_match::Mode;
 use crate::{
     Case, Cors, FieldMatch, HeaderChanges, Match, PathChange, Redirect, Retry, Rule, TextMatch, WeightedDestination,
@@ -29,9 +32,14 @@ pub fn rule(rule: &Rule) -> Checked {
     each("copies", &rule.request_mirrors, limits::COPIES, |copy| {
         within("perMillion", copy.per_million, 0..=1_000_000)
     })?;
-    optional("cors", &rule.cors, cors)?;
     optional("retry", &rule.retry, retry)?;
-    source_ranges(rule.source_ranges.as_ref())
+    within("the number of filters", rule.filters.len(), 0..=limits::LIST_ENTRIES)?;
+    distinct("the kinds of filter", rule.all_filters().filter_map(FilterRef::feature))?;
+    rule.all_filters().try_for_each(|filter| match filter {
+        FilterRef::SourceRanges(ranges) => source_ranges(Some(ranges)),
+        FilterRef::Cors(settings) => cors(settings).map_err(inside("cors")),
+        FilterRef::Unknown => Ok(()),
+    })
 }
 
 fn one_match(one: &Match) -> Checked {

@@ -93,7 +93,7 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
         let held = conditions.get(ACCEPTED).is_some_and(|old| old.status == "True");
         match (refusal, &progress[index]) {
             (Some(refusal), _) => conditions.set(ACCEPTED, refusal.verdict()),
-            (None, Some(verdict)) if held && verdict.reason == PENDING => {}
+            (None, Some(verdict)) if held && *verdict.reason == *PENDING => {}
             (None, Some(verdict)) => conditions.set(ACCEPTED, verdict.clone()),
             (None, None) if held || from_hub => {}
             (None, None) => conditions.set(ACCEPTED, Verdict::no(PENDING, "Waiting for the hub to serve it.")),

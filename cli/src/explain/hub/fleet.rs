@@ -10,7 +10,7 @@ use kube::api::ListParams;
 
 use super::{Inquiry, decided, key, named};
 use crate::cluster::list;
-use crate::explain::step::{Health, Stage, Step};
+use crate::explain::step::{Health, Place, Stage, Step};
 use crate::output::count;
 
 const PODS_SHOWN: usize = 5;
@@ -34,7 +34,7 @@ impl Inquiry<'_> {
     pub(super) async fn proxy(&self, proxy: &Proxy) -> Result<Vec<Step>> {
         let (status, namespace) = (proxy.status.clone().unwrap_or_default(), proxy.namespace().unwrap_or_default());
         let ((ready, wanted), connected, external) = (pods(proxy), connected(proxy), proxy.spec.external.is_some());
-        let place = Stage::Proxy.named(key(proxy));
+        let place = Place::new(Stage::Proxy, key(proxy));
         let summary = match external {
             true => format!("{} connected", count(connected as usize, "external Envoy")),
             false => format!("{ready} of {} ready", count(wanted as usize, "Envoy")),
@@ -65,18 +65,19 @@ impl Inquiry<'_> {
         let pods = list::<Pod>(&self.cluster.within(&*namespace), ListParams::default().labels(&selector)).await?;
         let troubled = pods.iter().filter_map(|pod| Some((pod.name_any(), trouble(pod)?))).take(PODS_SHOWN);
         steps.extend(
-            troubled.map(|(pod, why)| Stage::Pods.named(pod).degraded("EnvoyNotReady", why).remedied_by(&see_pods)),
+            troubled
+                .map(|(pod, why)| Place::new(Stage::Pods, pod).degraded("EnvoyNotReady", why).remedied_by(&see_pods)),
         );
         if namespace == self.hub.namespace && !external {
             let bridge = names::fleet(&proxy.name_any());
-            let place = Stage::Bridge.named(format!("{namespace}/{bridge}"));
+            let place = Place::new(Stage::Bridge, format!("{namespace}/{bridge}"));
             steps.push(match self.listed(&namespace, &bridge).await? {
                 0 if ready == 0 => place.waiting("it lists no ready Envoy"),
                 0 => place.broken("NotListed", "its EndpointSlices list none of the ready Envoys"),
                 listed => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
             });
         }
-        let ports = Stage::ListenerPort.named("");
+        let ports = Place::new(Stage::ListenerPort, "");
         steps.extend(status.listener_ports.filter(|_| !external).map(|usage| match usage.free {
             0 => ports.degraded("PortsExhausted", format!("all {} are used, so a new port gets none", usage.used)),
             free => self.as_current(ports.healthy(format!("{} used, {free} free", usage.used))),

@@ -14,7 +14,7 @@ use kube::api::ListParams;
 use super::find::{Found, Stored};
 use super::{Inquiry, decided, fleet};
 use crate::cluster::list;
-use crate::explain::step::{Health, Stage, Step};
+use crate::explain::step::{Health, Place, Stage, Step};
 use crate::explain::{frontend, leg, overflow};
 use crate::output::count;
 
@@ -57,7 +57,7 @@ impl Inquiry<'_> {
                     let (status, name) = (export.status.clone().unwrap_or_default(), export.name_any());
                     let importers =
                         if status.importers.is_empty() { "nobody".into() } else { status.importers.join(", ") };
-                    steps.push(Stage::Export.named(&name).healthy(format!("it is imported by {importers}")));
+                    steps.push(Place::new(Stage::Export, &name).healthy(format!("it is imported by {importers}")));
                     let target = |port: &fairlead_proto::ExportedPort| {
                         let target = port.node_port.clone().map(fairlead_proto::backend::Target::NodePort);
                         (port.protocol(), [Backend { target, ..Backend::default() }])
@@ -149,8 +149,8 @@ impl Inquiry<'_> {
             Ok(trace) => {
                 let legs: Vec<_> = trace.backends.iter().map(|leg| (leg, None)).collect();
                 let more = count(trace.more_backends as usize, "more backend");
-                let more =
-                    (trace.more_backends > 0).then(|| Stage::Backend.named("").unknown(format!("{more} not followed")));
+                let more = (trace.more_backends > 0)
+                    .then(|| Place::new(Stage::Backend, "").unknown(format!("{more} not followed")));
                 let legs = leg::steps(&legs, trace.frontends.iter().any(|it| it.external));
                 overflow::steps(&trace).into_iter().chain(legs).chain(more).collect()
             }
@@ -175,7 +175,7 @@ impl Inquiry<'_> {
 
 /// The agent turns a backend that it cannot resolve into an error of Envoy's own, and the cause stays in the tenant.
 fn rules(name: &str, route: &fairlead_proto::Route, undecided: bool) -> Step {
-    let place = Stage::Route.named(name);
+    let place = Place::new(Stage::Route, name);
     let failing = dead_ends::count(route);
     let origin = route.origin.clone().unwrap_or_default();
     let command =

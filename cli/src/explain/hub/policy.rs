@@ -10,7 +10,7 @@ use kube::core::Selector;
 use super::{Inquiry, decided, key, named};
 use crate::cluster::list;
 use crate::explain::reasons;
-use crate::explain::step::{Health, Stage, Step, blame};
+use crate::explain::step::{Health, Place, Stage, Step, blame};
 use crate::output::{age, count};
 use crate::tenant::policy;
 
@@ -21,7 +21,7 @@ impl Inquiry<'_> {
         let (status, namespace) = (tenant.status.clone().unwrap_or_default(), tenant.wanted_namespace());
         let policy = status.applied.unwrap_or_default().policy;
         let ready = named(decided(tenant, Some(&status.conditions)), names::READY);
-        let place = Stage::Tenant.named(tenant.name_any());
+        let place = Place::new(Stage::Tenant, tenant.name_any());
         let own = match ready {
             Some(_) => place.healthy(format!("its namespace is {namespace}")),
             None => place.waiting("the hub has yet to decide on this version"),
@@ -47,12 +47,12 @@ impl Inquiry<'_> {
         let sets = list::<NodeSet>(&self.cluster.within(&*namespace), ListParams::default()).await?;
         let admitted = status.nodes.unwrap_or_default() as usize;
         steps.push(match admitted {
-            0 => Stage::Nodes.named("").waiting(if sets.is_empty() {
+            0 => Place::new(Stage::Nodes, "").waiting(if sets.is_empty() {
                 "its agent has announced none"
             } else {
                 "none is admitted"
             }),
-            _ => self.as_current(Stage::Nodes.named("").healthy(format!("{} admitted", count(admitted, "node")))),
+            _ => self.as_current(Place::new(Stage::Nodes, "").healthy(format!("{} admitted", count(admitted, "node")))),
         });
         steps.extend(self.balancers(Some(&namespace), |_, _| true).await?);
 
@@ -76,7 +76,7 @@ impl Inquiry<'_> {
             Ok(selector) => list::<Node>(&self.cluster.all(), ListParams::default().labels_from(selector)).await?,
             Err(_) => Vec::new(),
         };
-        let place = Stage::Nodes.named("");
+        let place = Place::new(Stage::Nodes, "");
         let nodes = match nodes.len() {
             0 => place
                 .broken("NoNodes", "its nodeSelector matches no node of the management cluster")
@@ -96,7 +96,7 @@ impl Inquiry<'_> {
     }
 
     pub(super) fn agent(&self, tenant: &Tenant) -> Step {
-        let place = Stage::Agent.named(tenant.name_any());
+        let place = Place::new(Stage::Agent, tenant.name_any());
         let conditions = tenant.status.iter().flat_map(|status| &status.conditions);
         self.as_current(match conditions.into_iter().find(|it| it.type_ == names::CONNECTED) {
             Some(connected) if connected.status == "True" => place.healthy("it is connected"),
@@ -108,11 +108,12 @@ impl Inquiry<'_> {
     /// A pause shows on no load balancer, whose status stands still too.
     pub(super) fn standstill(&self, tenant: &Tenant) -> Option<Step> {
         let paused = tenant.status.as_ref()?.conditions.iter().find(|it| it.reason == "Paused")?;
-        Some(Stage::Tenant.named(tenant.name_any()).degraded(&paused.reason, &paused.message))
+        Some(Place::new(Stage::Tenant, tenant.name_any()).degraded(&paused.reason, &paused.message))
     }
 
     fn addresses(&self, pool: &AddressPool) -> Step {
-        let (place, status) = (Stage::AddressPool.named(pool.name_any()), pool.status.clone().unwrap_or_default());
+        let (place, status) =
+            (Place::new(Stage::AddressPool, pool.name_any()), pool.status.clone().unwrap_or_default());
         let usage = |(family, usage): (&str, Option<Usage>)| {
             usage.map(|it| format!("{family}: {} used, {} free", it.used, it.free))
         };
@@ -136,13 +137,12 @@ impl Inquiry<'_> {
             let fault = named(conditions, names::READY).filter(|ready| !ready.holds && counts(balancer, ready))?;
             let origin = balancer.spec.0.origin.clone().unwrap_or_default();
             let command = format!("kubectl fairlead explain lb/{} -n {}", balancer.name_any(), balancer.namespace()?);
-            let step = Stage::LoadBalancer
-                .named(key(balancer))
+            let step = Place::new(Stage::LoadBalancer, key(balancer))
                 .degraded(&fault.reason, format!("{origin}: {}", fault.message));
             Some(step.remedied_by(format!("Run: {command}")))
         };
         let mut steps: Vec<_> = all.iter().filter_map(faulty).collect();
-        let place = Stage::LoadBalancer.named("");
+        let place = Place::new(Stage::LoadBalancer, "");
         if steps.is_empty() {
             steps.push(self.as_current(place.healthy(format!("it has {}, and none reports a fault", all.len()))));
         } else if steps.len() > BALANCERS_SHOWN {

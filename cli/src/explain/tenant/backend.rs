@@ -13,7 +13,7 @@ use super::{Inquiry, Trace, get};
 use crate::cluster::list;
 use crate::exit;
 use crate::explain::leg::Pods;
-use crate::explain::step::{Stage, Step};
+use crate::explain::step::{Place, Stage, Step};
 use crate::explain::target::Kind;
 use crate::explain::{leg, overflow};
 use crate::output::count;
@@ -110,7 +110,7 @@ impl Inquiry<'_> {
         port: &Value,
         protocol: Protocol,
     ) -> Result<Resolved> {
-        let place = Stage::Backend.named(format!("{namespace}/{name}"));
+        let place = Place::new(Stage::Backend, format!("{namespace}/{name}"));
         let missing = |message: String| Ok(Err(place.broken("BackendNotFound", message).into()));
         let service = match permitted(get(self.cluster, Kind::Service.resource(), Some(namespace), name).await)? {
             None => return Ok(Err(place.unknown("you may not read this Service").into())),
@@ -150,7 +150,8 @@ pub fn steps(backends: &[Resolved], trace: &Trace) -> Vec<Step> {
         steps.extend(leg::untried(&backend.node_ports, backend.protocol, backend.pods.as_ref(), why));
     }
     steps.extend(
-        (more > 0).then(|| Stage::Backend.named("").unknown(format!("{} not followed", count(more, "more backend")))),
+        (more > 0)
+            .then(|| Place::new(Stage::Backend, "").unknown(format!("{} not followed", count(more, "more backend")))),
     );
     steps
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::backend::permitted;
 use super::{Inquiry, backend, condition, fails, front, get, items, key, shown, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Stage, Step};
+use crate::explain::step::{Health, Place, Stage, Step};
 use crate::output::count;
 
 /// The whole message of `Accepted` when the agent has nothing to add.
@@ -53,7 +53,7 @@ impl Inquiry<'_> {
     /// One entry in the status of a Gateway or a ListenerSet.
     pub(super) fn listener(&self, owner: &Value, status: &Value) -> Step {
         let name = format!("{}/{}", key(owner).1, text(&status["name"]));
-        let place = Stage::Listener.named(&name);
+        let place = Place::new(Stage::Listener, &name);
         let [accepted, resolved] = ["Accepted", "ResolvedRefs"].map(|kind| condition(owner, status, kind));
         match ([accepted, resolved].into_iter().flatten().find(fails), status["attachedRoutes"].as_u64()) {
             _ if self.agent.is_broken() || accepted.is_none() => self.settings(Stage::Listener, &name, accepted),
@@ -80,6 +80,6 @@ impl Inquiry<'_> {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Stage::Settings.named(key(gateway).1).broken("NotServed", message).remedied_by(remedy)))
+        Ok(Some(Place::new(Stage::Settings, key(gateway).1).broken("NotServed", message).remedied_by(remedy)))
     }
 }

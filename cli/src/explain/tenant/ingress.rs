@@ -13,7 +13,7 @@ use super::backend::permitted;
 use super::{Inquiry, backend, front, items, key, shown, text, verdicts};
 use crate::cluster::list;
 use crate::explain::frontend;
-use crate::explain::step::{Stage, Step};
+use crate::explain::step::{Place, Stage, Step};
 use crate::output::age;
 
 const EVENTS_SHOWN: usize = 5;
@@ -50,7 +50,7 @@ impl Inquiry<'_> {
         frontend::apply_shared(&mut path, verdicts(&trace));
         frontend::apply(&mut path, stored.map_or(&[], |trace| &trace.conditions));
 
-        let place = Stage::Route.named(format!("Ingress/{name}"));
+        let place = Place::new(Stage::Route, format!("Ingress/{name}"));
         let mut steps = vec![match (&trace, stored) {
             (Err(_), _) => place.unknown("an Ingress has no conditions, so only the hub shows what is served"),
             (_, None) => place.waiting("the hub does not have it"),
@@ -61,7 +61,7 @@ impl Inquiry<'_> {
             let bare = stored.map(|trace| uncertified(ingress, trace)).unwrap_or_default();
             let message = "no Ingress gives this host a usable certificate, so its handshakes fail";
             steps.extend(
-                bare.into_iter().map(|host| Stage::Certificate.named(host).broken(INVALID_CERTIFICATE, message)),
+                bare.into_iter().map(|host| Place::new(Stage::Certificate, host).broken(INVALID_CERTIFICATE, message)),
             );
         }
         // Those who may not ask the agent may still read its Events.
@@ -94,7 +94,7 @@ impl Inquiry<'_> {
             Some(name) => (format!("its class {name} is not one of Fairlead's"), use_ours),
             None => ("it names no class, and none of Fairlead's is the default".into(), use_ours),
         };
-        Ok(Some(Stage::Settings.named(key(ingress).1).broken("NotServed", message).remedied_by(remedy)))
+        Ok(Some(Place::new(Stage::Settings, key(ingress).1).broken("NotServed", message).remedied_by(remedy)))
     }
 
     /// The agent's, the newest first.

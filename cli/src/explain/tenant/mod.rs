@@ -24,6 +24,7 @@ use super::step::{Health, Stage, Step, blame};
 use super::target::{Kind, Target};
 use crate::cluster::{Cluster, Side};
 use crate::exit::Exit;
+use crate::explain::step::Place;
 
 const VERSIONS: [&str; 4] = ["v1", "v1alpha3", "v1alpha2", "v1alpha1"];
 
@@ -87,7 +88,7 @@ impl Inquiry<'_> {
 
     /// The verdict on an object's own fields, where its conditions find no fault.
     fn settings(&self, stage: Stage, name: &str, accepted: Option<&Value>) -> Step {
-        let place = stage.named(name);
+        let place = Place::new(stage, name);
         match accepted {
             _ if self.agent.is_broken() => place.unknown("its status may be out of date"),
             Some(_) => place.healthy("the agent accepts it"),

@@ -6,7 +6,7 @@ use fairlead_proto::{Problem, Scope};
 use serde_json::Value;
 
 use super::{Inquiry, items, key, text};
-use crate::explain::step::{Health, Stage, Step, mark};
+use crate::explain::step::{Health, Place, Stage, Step, mark};
 use crate::explain::target::Kind;
 
 const COMPANION_FAILED: &str = "CompanionFailed";
@@ -35,7 +35,9 @@ impl Inquiry<'_> {
             Ok(problems) => apply(&mut steps, otherwise, self.with_causes(object, problems).await),
             // Otherwise the agent's own step says that something cannot be seen.
             Err(why) if self.agent.step.health == Health::Healthy => {
-                steps.push(otherwise.named("").unknown(format!("the agent does not say what it finds wrong: {why}")));
+                steps.push(
+                    Place::new(otherwise, "").unknown(format!("the agent does not say what it finds wrong: {why}")),
+                );
             }
             Err(_) => {}
         }
@@ -74,7 +76,7 @@ impl Inquiry<'_> {
         }
         let problems = self.problems(text(&owner["kind"]), owner).await.unwrap_or_default();
         let served = problems.iter().filter(|problem| listeners.iter().any(|listener| serves(listener, problem)));
-        served.map(|it| Stage::Certificate.named(&it.secret).broken(&it.reason, &it.message)).collect()
+        served.map(|it| Place::new(Stage::Certificate, &it.secret).broken(&it.reason, &it.message)).collect()
     }
 }
 
@@ -97,10 +99,10 @@ fn apply(steps: &mut Vec<Step>, otherwise: Stage, problems: Vec<Problem>) {
             _ => None,
         };
         if let Some(step) = steps.iter_mut().find(|step| vague.is_some() && step.reason.as_deref() == vague) {
-            *step = step.stage.named(&step.name).broken(&reason, message);
+            *step = Place::new(step.stage, &step.name).broken(&reason, message);
         } else if !secret.is_empty() {
             let place = steps.iter().position(|step| step.stage > Stage::Certificate).unwrap_or(steps.len());
-            steps.insert(place, Stage::Certificate.named(secret).broken(&reason, message));
+            steps.insert(place, Place::new(Stage::Certificate, secret).broken(&reason, message));
         } else if !shown.iter().any(is_known) {
             mark(steps, otherwise, health, &reason, &message);
         }
@@ -120,8 +122,8 @@ mod tests {
             ..Problem::default()
         };
         let mut steps = vec![
-            Stage::Route.named("r").healthy("stored"),
-            Stage::Backend.named("b").broken("BackendNotFound", "none"),
+            Place::new(Stage::Route, "r").healthy("stored"),
+            Place::new(Stage::Backend, "b").broken("BackendNotFound", "none"),
         ];
         let problems = vec![
             problem("InvalidPath", "/a", true),

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::backend::{Resolved, permitted};
 use super::{Inquiry, Trace, backend, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Stage, Step};
+use crate::explain::step::{Health, Place, Stage, Step};
 use crate::explain::target::Kind;
 use crate::output::count;
 
@@ -45,7 +45,9 @@ impl Inquiry<'_> {
         }
         if seen.is_empty() {
             let remedy = "Name a Gateway in parentRefs, or ask for default Gateways and see the route's Events.";
-            return Ok(vec![Stage::Route.named(title).broken("NoParent", "it has no parent").remedied_by(remedy)]);
+            return Ok(vec![
+                Place::new(Stage::Route, title).broken("NoParent", "it has no parent").remedied_by(remedy),
+            ]);
         }
         if !parents.is_empty() {
             // Another controller's Gateway is no fault of a route that has one of ours too.
@@ -85,7 +87,7 @@ impl Inquiry<'_> {
         if dead_ends > 0 && steps.iter().all(|step| step.health != Health::Broken) {
             let message = format!("traffic is refused under {}, for want of a backend", count(dead_ends, "rule"));
             let remedy = "Give each rule a redirect, or a backendRef with a weight above 0. See the route's Events.";
-            steps.push(Stage::Backend.named("").broken("NoDestination", message).remedied_by(remedy));
+            steps.push(Place::new(Stage::Backend, "").broken("NoDestination", message).remedied_by(remedy));
         }
         Ok(steps)
     }
@@ -103,7 +105,7 @@ impl Inquiry<'_> {
             steps.extend(self.up_to_envoy(parent, &own));
         }
         if trace.as_ref().is_ok_and(|trace| !trace.found) {
-            steps.push(Stage::Backend.named("").waiting("the hub does not have this route"));
+            steps.push(Place::new(Stage::Backend, "").waiting("the hub does not have this route"));
         }
         steps.extend(backend::steps(backends, trace));
         frontend::apply(&mut steps, trace.as_ref().map_or(&[], |trace| &trace.conditions));
@@ -181,7 +183,7 @@ impl Inquiry<'_> {
     async fn referent(&self, namespace: &str, reference: &Value) -> Result<Result<Value, Box<Step>>> {
         let (namespace, name) = (reference["namespace"].as_str().unwrap_or(namespace), text(&reference["name"]));
         let kind = reference["kind"].as_str().unwrap_or("Gateway");
-        let place = Stage::Listener.named(name);
+        let place = Place::new(Stage::Listener, name);
         let remedy = "Correct the parentRef, or create the Gateway.";
         let resource = match kind {
             "Gateway" => Kind::Gateway.resource(),

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::backend::Surroundings;
 use super::{Inquiry, backend, condition, fails, front, items, key, label, shown, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Stage, Step};
+use crate::explain::step::{Health, Place, Stage, Step};
 use crate::explain::target::Kind;
 
 impl Inquiry<'_> {
@@ -26,7 +26,7 @@ impl Inquiry<'_> {
         let mut steps = self.users(Kind::Service, key(service)).await?;
         if steps.is_empty() && (!surroundings.companions.is_empty() || self.has_routers(key(service).0).await?) {
             let message = "a Router, or a route in another namespace, may send to it: explain that";
-            steps.push(Stage::Route.named("").unknown(message));
+            steps.push(Place::new(Stage::Route, "").unknown(message));
             steps.extend(surroundings.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));
         }
         Ok(if steps.is_empty() { vec![unclaimed] } else { steps })
@@ -80,6 +80,6 @@ impl Inquiry<'_> {
             ),
             None => return None,
         };
-        Some(Stage::Settings.named("").broken("NotServed", message).remedied_by(remedy))
+        Some(Place::new(Stage::Settings, "").broken("NotServed", message).remedied_by(remedy))
     }
 }

@@ -8,14 +8,14 @@ use serde_json::Value;
 use super::backend::{Surroundings, permitted};
 use super::{Inquiry, backend, front, items, key, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Stage, Step};
+use crate::explain::step::{Health, Place, Stage, Step};
 
 const SETS: (&str, &str, &str) = ("fairlead.dev", "ExportedServiceSet", "exportedservicesets");
 const SEE_IMPORTS: &str = "Run `kubectl fairlead imports`, which shows whether it is still on offer and selected.";
 
 impl Inquiry<'_> {
     pub(super) async fn mirror(&mut self, mirror: &Value, surroundings: &Surroundings) -> Result<Vec<Step>> {
-        let step = Stage::Mirror.named(key(mirror).1);
+        let step = Place::new(Stage::Mirror, key(mirror).1);
         let Ok(place) = serde_json::from_str::<Value>(text(&mirror["metadata"]["annotations"][MIRROR_PLACE])) else {
             return Ok(vec![
                 step.broken("NotImported", "the agent has given it no way to the hub").remedied_by(SEE_IMPORTS),
@@ -59,7 +59,7 @@ impl Inquiry<'_> {
             {
                 let is_it = |entry: &&Value| entry["service"] == format!("{namespace}/{name}");
                 let (status, peer) = (&set.data["status"], set.metadata.name.unwrap_or_default());
-                let place = Stage::Export.named(format!("to {peer}"));
+                let place = Place::new(Stage::Export, format!("to {peer}"));
                 for refused in items(&status["refusedServices"]).filter(is_it) {
                     steps.push(place.broken(text(&refused["reason"]), text(&refused["message"])));
                 }
@@ -78,7 +78,7 @@ impl Inquiry<'_> {
         let trace = self.trace(Stored::Export, ("Service", namespace, name), &[]).await;
         let stored = trace.as_ref().ok().filter(|trace| trace.found);
         if steps.is_empty() && stored.is_some() {
-            steps.push(Stage::Export.named("").healthy("the hub stores it"));
+            steps.push(Place::new(Stage::Export, "").healthy("the hub stores it"));
         }
         if stored.is_some_and(|trace| trace.backends.is_empty()) {
             self.notes.push("an export gets a NodePort only while a peer imports it".into());

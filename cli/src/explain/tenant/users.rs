@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::backend::permitted;
 use super::{Inquiry, VERSIONS, condition, fails, items, key, text};
-use crate::explain::step::{Health, Stage, Step};
+use crate::explain::step::{Health, Place, Stage, Step};
 use crate::explain::target::Kind;
 use crate::output::count;
 
@@ -19,7 +19,8 @@ impl Inquiry<'_> {
         let failed = [accepted, resolved].into_iter().flatten().find(fails);
         let delegate = format!("`kubectl fairlead delegate {} NAME` shows how a name is rewritten.", key(router).1);
         if steps[0].health == Health::Healthy {
-            let (place, names) = (Stage::Settings.named(&steps[0].name), status["boundNames"].as_u64().unwrap_or(0));
+            let (place, names) =
+                (Place::new(Stage::Settings, &steps[0].name), status["boundNames"].as_u64().unwrap_or(0));
             steps[0] = match failed {
                 Some(failed) => place
                     .broken(text(&failed["reason"]), text(&failed["message"]))
@@ -38,7 +39,7 @@ impl Inquiry<'_> {
         let users = self.users(Kind::Router, key(router)).await?;
         if users.is_empty() {
             let remedy = "Name it in a route's backendRefs, with the group fairlead.dev and the kind Router.";
-            steps.push(Stage::Route.named("").broken("NoRoutes", "no route names it").remedied_by(remedy));
+            steps.push(Place::new(Stage::Route, "").broken("NoRoutes", "no route names it").remedied_by(remedy));
         }
         Ok([steps, users].concat())
     }
@@ -65,9 +66,9 @@ impl Inquiry<'_> {
         }
         if users.len() > FOLLOWED {
             let more = count(users.len() - FOLLOWED, "more route");
-            steps.push(Stage::Route.named("").unknown(format!("{more} not followed")));
+            steps.push(Place::new(Stage::Route, "").unknown(format!("{more} not followed")));
         } else if users.is_empty() && !complete && kind == Kind::Router {
-            steps.push(Stage::Route.named("").unknown("none that you may read names it"));
+            steps.push(Place::new(Stage::Route, "").unknown("none that you may read names it"));
         }
         Ok(steps)
     }

@@ -462,6 +462,62 @@ spec:
                     fallback:
                       description: Whether it is tried only after every other rule of the server.
                       type: boolean
+                    filters:
+                      description: >-
+                        What a request must pass before it is forwarded, redirected or answered.
+                        Filters run in the order in which Filter lists their kinds. The fields sourceRanges and
+                        cors stand for filters too, and a rule has at most one of each kind.
+                      items:
+                        description: One policy of a rule.
+                        properties:
+                          cors:
+                            description: Who may call from a browser, as in the rule's own field.
+                            properties:
+                              credentials:
+                                description: Whether a call may carry credentials.
+                                type: boolean
+                              exposeHeaders:
+                                description: Response headers that a script may read, or `*`.
+                                items:
+                                  type: string
+                                type: array
+                              headers:
+                                description: Request headers, or `*`.
+                                items:
+                                  type: string
+                                type: array
+                              maxAgeSeconds:
+                                description: For how many seconds a browser may remember the answer.
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
+                              methods:
+                                description: Methods, or `*`.
+                                items:
+                                  type: string
+                                type: array
+                              origins:
+                                description: Origins, in which `*` stands for any text.
+                                items:
+                                  type: string
+                                type: array
+                              singleLabel:
+                                description: >-
+                                  Whether a `*` in an origin stands for exactly one label of a hostname. The
+                                  origin `*` still stands for any.
+                                type: boolean
+                            type: object
+                          sourceRanges:
+                            description: Who may use the rule, as in the rule's own field.
+                            properties:
+                              cidrs:
+                                description: Networks in CIDR notation. An empty list admits nobody.
+                                items:
+                                  type: string
+                                type: array
+                            type: object
+                        type: object
+                      type: array
                     guardStringPrefix:
                       description: >-
                         Whether its source ranges also guard every path that only starts with one of

@@ -293,7 +293,7 @@ async fn an_envoy_accepts_the_hub_with_any_credentials_that_have_not_expired() {
             }},
         }));
     }
-    let tools = concat!(env!("CARGO_MANIFEST_DIR"), "/../../e2e/tools");
+    let tools = concat!(env!("CARGO_MANIFEST_DIR"), "/../e2e/tools");
     let path = String::from_utf8(Command::new(tools).args(["path", "envoy"]).output().unwrap().stdout).unwrap();
     let config = json!({"static_resources": {"clusters": clusters}}).to_string();
     let mut envoy = tokio::process::Command::new(path.trim());

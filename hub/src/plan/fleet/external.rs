@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use fairlead_api::{External, Proxy, ProxyStatus, Usage, names};
+use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
 use jiff::SignedDuration;
@@ -51,7 +52,8 @@ impl Planner<'_> {
         let Some((proxy, external)) = self.records.proxies.get(key).zip(design.spec.external.as_ref()) else { return };
         let failure = self.out.writes.iter().find_map(|write| self.failure_of(&write.target));
         let problem = failure.or_else(|| self.unusable_address(key, external));
-        let ready = problem.unwrap_or(if connected.holds { Verdict::yes("Serving", "") } else { connected.clone() });
+        let ready =
+            problem.unwrap_or(if connected.holds { Verdict::yes(Reason::Serving, "") } else { connected.clone() });
 
         let old = proxy.status.clone().unwrap_or_default();
         let used = count(self.ledgers.ports(key).map_or(0, |book| book.held()));
@@ -77,27 +79,30 @@ impl Planner<'_> {
     fn connection(&mut self, key: &Key) -> Verdict {
         let until = self.memory.deserted.remove(key).unwrap_or(self.now + RECONNECT_TIME);
         if self.envoy_reports(key).next().is_some() {
-            return Verdict::yes("Connected", "");
+            return Verdict::yes(Reason::Connected, "");
         }
         if self.external_health(key) == Health::Up {
             self.memory.deserted.insert(key.clone(), until);
             if self.now < until {
                 self.out.revisit(Task::Proxy(key.clone()), until, self.now);
-                return Verdict::yes("Connected", "");
+                return Verdict::yes(Reason::Connected, "");
             }
         }
         let command = format!("kubectl fairlead proxy bootstrap {} --namespace {}", key.name, key.namespace);
-        Verdict::no("NoEnvoys", format!("no Envoy is connected: start one, or renew its credentials, with: {command}"))
+        Verdict::no(
+            Reason::NoEnvoys,
+            format!("no Envoy is connected: start one, or renew its credentials, with: {command}"),
+        )
     }
 
     fn unusable_address(&self, key: &Key, external: &External) -> Option<Verdict> {
         if let Some(text) = external.addresses.iter().find(|text| text.parse::<IpAddr>().is_err()) {
             let message =
                 format!("{text:?} is not used: write it like 192.0.2.1 or 2001:db8::1, without leading zeros");
-            return Some(Verdict::no("InvalidAddress", message));
+            return Some(Verdict::no(Reason::InvalidAddress, message));
         }
         let (address, cause) = external.ips().find_map(|ip| Some((ip, self.world.address_conflict(key, ip)?)))?;
         let message = format!("no new port is given out on {address}, which {cause}: list another in its place");
-        Some(Verdict::no("AddressConflict", message))
+        Some(Verdict::no(Reason::AddressConflict, message))
     }
 }

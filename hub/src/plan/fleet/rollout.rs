@@ -4,6 +4,7 @@
 //! to one at a time: the next starts only when the last is complete, so a bad one stops at its first fleet.
 
 use fairlead_api::{Workload, labels};
+use fairlead_proto::Reason;
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::SignedDuration;
@@ -48,7 +49,7 @@ impl Planner<'_> {
                 self.out.alarms.push((Task::Proxy(proxy.clone()), TURN_POLL));
                 let message =
                     format!("it is updated once the Proxy {other} has been; if that is stuck, look at its status");
-                return Some(Verdict::yes("AwaitingRollout", message));
+                return Some(Verdict::yes(Reason::AwaitingRollout, message));
             }
             self.memory.rolling = Some((proxy.clone(), self.now));
         }

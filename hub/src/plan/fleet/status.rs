@@ -1,6 +1,7 @@
 //! How a fleet is doing.
 
 use fairlead_api::{Proxy, ProxyStatus, Usage, Workload, names};
+use fairlead_proto::Reason;
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::{SignedDuration, Timestamp};
@@ -64,23 +65,24 @@ impl Planner<'_> {
         let workload = world.workload(key, design.workload);
         let failure = self.out.writes.iter().find_map(|write| self.failure_of(&write.target));
         let verdict = failure.unwrap_or_else(|| match workload {
-            _ if !needed => Verdict::yes("Idle", "it has nothing to serve, so it runs no pods"),
+            _ if !needed => Verdict::yes(Reason::Idle, "it has nothing to serve, so it runs no pods"),
             _ if paused => {
-                Verdict { holds: self.health(key) == Health::Up, ..Verdict::yes("Paused", "changes to it wait") }
+                Verdict { holds: self.health(key) == Health::Up, ..Verdict::yes(Reason::Paused, "changes to it wait") }
             }
-            Some(workload) if workload.complete && workload.wanted == 0 => {
-                Verdict::no("NoNodes", "no node matches both its nodeSelector and its pools', or tolerates its pods")
-            }
+            Some(workload) if workload.complete && workload.wanted == 0 => Verdict::no(
+                Reason::NoNodes,
+                "no node matches both its nodeSelector and its pools', or tolerates its pods",
+            ),
             Some(workload) if workload.complete => world
                 .coverage_gap(key, None)
                 .or_else(|| self.unpinned(design))
                 .or(held_back)
-                .unwrap_or(Verdict::yes("Serving", "")),
+                .unwrap_or(Verdict::yes(Reason::Serving, "")),
             _ => match world.pods(key).find_map(|(name, pod)| Some((name, pod.trouble.as_ref()?))) {
                 Some((pod, trouble)) => {
-                    Verdict::no("PodsFailing", format!("the pod {} does not run: {trouble}", pod.name))
+                    Verdict::no(Reason::PodsFailing, format!("the pod {} does not run: {trouble}", pod.name))
                 }
-                None => Verdict::no("Progressing", "not all of its pods are up to date and ready"),
+                None => Verdict::no(Reason::Progressing, "not all of its pods are up to date and ready"),
             },
         });
 
@@ -116,7 +118,7 @@ impl Planner<'_> {
         let routed = self.world.nodes.iter().any(|(_, node)| selectors.iter().any(|it| it.matches(&node.labels)));
         let message = "A Deployment may leave a node of its pools without an Envoy, and that node would drop traffic. \
                        Have the Proxy use a DaemonSet, or set preserveClientAddress to false.";
-        (routed && design.workload == Workload::Deployment).then(|| Verdict::yes("MayDropTraffic", message))
+        (routed && design.workload == Workload::Deployment).then(|| Verdict::yes(Reason::MayDropTraffic, message))
     }
 
     /// Tells the author of a Proxy that is in neither the hub's namespace nor a tenant's.
@@ -127,7 +129,7 @@ impl Planner<'_> {
         };
         let message = format!("create it in a tenant's namespace or, to share it, in {}", self.settings.namespace);
         let old = proxy.status.clone().unwrap_or_default();
-        let ready = Verdict::no("WrongNamespace", message).condition(
+        let ready = Verdict::no(Reason::WrongNamespace, message).condition(
             names::READY,
             &old.conditions,
             proxy.metadata.generation,

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use fairlead_proto::{Audience, Family};
+use fairlead_proto::{Audience, Family, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
@@ -88,7 +88,7 @@ impl Planner<'_> {
                 member.requires_all_families() || member.requested(*family).is_some()
             };
             match missing.iter().find(essential).filter(|_| member.record.status.addresses.is_empty()) {
-                Some((_, verdict)) => member.refuse(&verdict.reason, verdict.message.clone()),
+                Some((_, verdict)) => member.refuse(verdict.reason.clone(), verdict.message.clone()),
                 None => {
                     let new =
                         member.families().filter(|family| unavailable(*family).is_none() && !families.contains(family));
@@ -187,7 +187,7 @@ impl Planner<'_> {
         let most = limits.load_balancers.into_iter().chain(limits.ports).min()?;
         let remedy = "delete a load balancer that is over its limits, or ask the operator to raise them";
         let full = self.world.fronts_in(&site.key.namespace) >= most as usize;
-        full.then(|| Verdict::no("OverLimit", format!("the tenant already holds {most} addresses: {remedy}")))
+        full.then(|| Verdict::no(Reason::OverLimit, format!("the tenant already holds {most} addresses: {remedy}")))
     }
 }
 
@@ -203,7 +203,7 @@ fn requests(site: &mut Site, families: &[Family], live: &[IpAddr]) -> Vec<IpAddr
                 (Some(asked), Some(shared)) if asked != shared => {
                     let remedy = "request that one, or use another share key";
                     member.refuse(
-                        "ShareConflict",
+                        Reason::ShareConflict,
                         format!("{asked} was requested, but the shared address is {shared}: {remedy}"),
                     );
                 }
@@ -216,13 +216,19 @@ fn requests(site: &mut Site, families: &[Family], live: &[IpAddr]) -> Vec<IpAddr
 }
 
 pub fn unavailable(address: IpAddr, cause: &str) -> Verdict {
-    Verdict::no("AddressUnavailable", format!("the requested address {address} {cause}: request another, or none"))
+    Verdict::no(
+        Reason::AddressUnavailable,
+        format!("the requested address {address} {cause}: request another, or none"),
+    )
 }
 
 pub fn no_family(cause: String) -> Verdict {
-    Verdict::no("FamilyUnavailable", format!("{cause}: ask for another IP family, or ask the operator to add this one"))
+    Verdict::no(
+        Reason::FamilyUnavailable,
+        format!("{cause}: ask for another IP family, or ask the operator to add this one"),
+    )
 }
 
 fn no_pool(name: &str) -> Verdict {
-    Verdict::no("PoolNotFound", format!("the AddressPool {name} does not exist: ask the operator to create it"))
+    Verdict::no(Reason::PoolNotFound, format!("the AddressPool {name} does not exist: ask the operator to create it"))
 }

@@ -2,6 +2,7 @@
 //! their condition names the node where connections fail.
 
 use fairlead_api::names;
+use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
 use jiff::{SignedDuration, Timestamp};
@@ -45,7 +46,7 @@ impl Planner<'_> {
         let pool = site.observed.filter(|front| front.local)?.pool()?;
         // A new leader has yet to see the gap last, and goes by what the one before it wrote.
         let ready = conditions::find(&member.record.status.conditions, names::READY);
-        let said = ready.is_some_and(|ready| ready.reason == "NodeWithoutEnvoy");
+        let said = ready.is_some_and(|ready| ready.reason == Reason::NodeWithoutEnvoy);
         if !said && self.memory.gaps.get(site.proxy).is_none_or(|gap| gap.told.is_none()) {
             return None;
         }

@@ -3,7 +3,7 @@
 //! They have sockets in place of a front Service, so such a move changes their addresses. The new ones are shown once
 //! every Envoy behind them serves the tenant, and the old ones answer for a drain time after that.
 
-use fairlead_proto::Audience;
+use fairlead_proto::{Audience, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write};
 use jiff::{SignedDuration, Timestamp};
@@ -143,7 +143,7 @@ impl<'a> Planner<'a> {
         };
         let Some(external) = external::spec(self.records, proxy) else {
             let message = format!("the Proxy {proxy} does not exist: ask the operator to create it");
-            return Some(for_all(members, Verdict::no("ProxyNotFound", message)));
+            return Some(for_all(members, Verdict::no(Reason::ProxyNotFound, message)));
         };
         if let Some(slot) = awaited(self, members) {
             return self.page_failure(Space::Ports(proxy.clone()), slot).map(|failure| for_all(members, failure));
@@ -172,7 +172,7 @@ impl<'a> Planner<'a> {
 
     fn absence(&self, proxy: &Key) -> Option<Verdict> {
         let message = format!("no Envoy of the external Proxy {proxy} is connected: ask the operator to start one");
-        (self.health(proxy) == Health::Down).then(|| Verdict::no("ProxyNotReady", message))
+        (self.health(proxy) == Health::Down).then(|| Verdict::no(Reason::ProxyNotReady, message))
     }
 
     /// Deletes a front Service that nothing shows any more, once its clients have had time to follow.
@@ -189,5 +189,8 @@ impl<'a> Planner<'a> {
 }
 
 fn blocked_move(target: &Key, cause: &Verdict) -> Verdict {
-    Verdict::yes("MoveBlocked", format!("it serves, but cannot move to the Proxy {target} yet: {}", cause.message))
+    Verdict::yes(
+        Reason::MoveBlocked,
+        format!("it serves, but cannot move to the Proxy {target} yet: {}", cause.message),
+    )
 }

@@ -3,13 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 
-use fairlead_proto::{Family, Origin, Port, limits};
+use fairlead_proto::{Family, Origin, Port, Reason, limits};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
 
 use crate::cache::BalancerRecord;
 use crate::plan::Planner;
-use crate::world::internal::INTERNAL_UNAVAILABLE;
 
 /// A load balancer that belongs behind a front Service.
 pub struct Member<'a> {
@@ -51,7 +50,7 @@ impl Member<'_> {
     }
 
     /// Takes its place away.
-    pub fn refuse(&mut self, reason: &str, message: String) {
+    pub fn refuse(&mut self, reason: Reason, message: String) {
         self.seated = false;
         self.refusal.get_or_insert(Verdict::no(reason, message));
     }
@@ -65,7 +64,7 @@ impl<'a> Planner<'a> {
             let record = records.balancers.get(&key)?;
             let ports = self.wanted_ports(&key, record);
             let refusal = world.refusal(records, &key);
-            let withheld = refusal.as_ref().is_some_and(|refusal| refusal.reason == INTERNAL_UNAVAILABLE)
+            let withheld = refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::InternalUnavailable)
                 && record.status.addresses.is_empty();
             Some(Member { refusal, seated: !ports.is_empty() && !withheld, key, record, ports })
         };
@@ -103,6 +102,6 @@ fn seat(members: &mut [Member], one_set_of_ranges: bool) {
             first.get_or_insert(record);
             continue;
         };
-        member.refuse("ShareConflict", conflict);
+        member.refuse(Reason::ShareConflict, conflict);
     }
 }

@@ -20,7 +20,7 @@ mod status;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use fairlead_proto::{Audience, LoadBalancer, Port};
+use fairlead_proto::{Audience, LoadBalancer, Port, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write};
 use jiff::SignedDuration;
@@ -162,7 +162,7 @@ impl Planner<'_> {
             self.memory.waiting.insert(key.clone());
         }
         // Its members' status must go on naming the address that it is about to inherit.
-        if grant.problems.iter().any(|(_, problem)| problem.reason == status::ALLOCATING) {
+        if grant.problems.iter().any(|(_, problem)| problem.reason == Reason::Allocating) {
             return self.out.alarms.push((Task::Front(key.clone()), HEIR_POLL));
         }
         match self.build(&site, &grant) {
@@ -232,7 +232,7 @@ impl Planner<'_> {
     fn build(&mut self, site: &Site, grant: &Grant) -> Progress {
         if site.observed.is_none() && !self.records.proxies.contains(site.proxy) {
             let message = format!("the Proxy {} does not exist: ask the operator to create it", site.proxy);
-            return Progress::Blocked(Verdict::no("ProxyNotFound", message));
+            return Progress::Blocked(Verdict::no(Reason::ProxyNotFound, message));
         }
         let mut ports = match self.listener_ports(site) {
             Ok(ports) => ports,
@@ -253,7 +253,7 @@ impl Planner<'_> {
             None => Write::create::<Service>(site.key, wanted.manifest(None)),
             Some((service, _)) if service.deleting => {
                 let message = "its front Service is being deleted, and is made again once the provider lets go of it";
-                return Progress::Blocked(Verdict::no("Recreating", message));
+                return Progress::Blocked(Verdict::no(Reason::Recreating, message));
             }
             // Neither of these can change in place.
             Some((service, observed))
@@ -323,5 +323,5 @@ fn explain(failure: Verdict) -> Verdict {
     }
     let message = "the management cluster has no NodePort left for the front Service: ask the operator to widen \
                    --service-node-port-range, or delete another load balancer";
-    Verdict::no("NodePortsExhausted", message)
+    Verdict::no(Reason::NodePortsExhausted, message)
 }

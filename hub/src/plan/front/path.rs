@@ -2,7 +2,7 @@
 
 use fairlead_api::names;
 use fairlead_proto::upstream::ProxyProtocol;
-use fairlead_proto::{Audience, Backend, Listener};
+use fairlead_proto::{Audience, Backend, Listener, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
 
@@ -35,7 +35,7 @@ impl Planner<'_> {
                  operator to set its preserveClientAddress",
                 site.proxy
             );
-            Verdict::yes("ClientAddressHidden", message)
+            Verdict::yes(Reason::ClientAddressHidden, message)
         });
         let listeners = std::iter::once(Group::Listeners(member.key.clone()));
         let unchecked = self.world.serving.unchecked(&site.policy.tenant, site.proxy, listeners);
@@ -64,11 +64,11 @@ impl Planner<'_> {
             // What was ready stays so while a young fleet replaces a pod.
             Health::Starting if was_ready && self.world.pods(proxy).any(|(_, pod)| pod.ready) => None,
             Health::Starting => {
-                Some(Verdict::no("ProxyStarting", format!("the Envoys of the Proxy {proxy} are starting")))
+                Some(Verdict::no(Reason::ProxyStarting, format!("the Envoys of the Proxy {proxy} are starting")))
             }
             Health::Down => {
                 let message = format!("the Proxy {proxy} has no ready Envoy: ask the operator to look at its status");
-                Some(Verdict::no("ProxyNotReady", message))
+                Some(Verdict::no(Reason::ProxyNotReady, message))
             }
         }
     }
@@ -95,19 +95,21 @@ impl Planner<'_> {
             (None, _) => match view.closed(&listener.backends, listener.protocol()) {
                 Some(closed) => Verdict { holds: false, ..closed },
                 None if exports(listener).iter().all(|export| matches!(export, Err(Closed::Pending))) => {
-                    Verdict::no("NoBackend", format!("port {port} has no NodePort yet"))
+                    Verdict::no(Reason::NoBackend, format!("port {port} has no NodePort yet"))
                 }
-                None => Verdict::no("NoNodes", format!("the exporter has no node with which to serve port {port}")),
+                None => {
+                    Verdict::no(Reason::NoNodes, format!("the exporter has no node with which to serve port {port}"))
+                }
             },
             (Some(backend), _) if nowhere && backend.health_check_port > 0 => Verdict::no(
-                "NoReadyPods",
+                Reason::NoReadyPods,
                 "no eligible node has a ready pod, which the traffic policy Local needs: start one",
             ),
             (_, Some(refusal)) if !nowhere => {
                 Verdict { message: format!("port {port} has no node left, as {}", refusal.message), ..refusal }
             }
             _ => Verdict::no(
-                "NoNodes",
+                Reason::NoNodes,
                 format!(
                     "port {port} has no node to send to: one must match any node selector, and have an address in a \
                      family of both the Service and the management cluster"

@@ -5,8 +5,8 @@
 
 use std::net::IpAddr;
 
-use fairlead_api::{labels, names};
-use fairlead_proto::Family;
+use fairlead_api::labels;
+use fairlead_proto::{Family, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
 use jiff::{SignedDuration, Timestamp};
@@ -14,7 +14,6 @@ use jiff::{SignedDuration, Timestamp};
 use super::Site;
 use super::addresses::{Grant, unavailable};
 use super::members::Member;
-use super::status::ALLOCATING;
 use crate::ledger::addresses::{Ranges, slot};
 use crate::ledger::{Space, addresses};
 use crate::plan::Planner;
@@ -170,7 +169,7 @@ impl Planner<'_> {
                     self.out.tasks.push(Task::Front(holder.clone()));
                     self.memory.heirs.insert(address, front.clone());
                 }
-                Some(Err(Verdict::no(ALLOCATING, format!("{address} is moving to a new front Service"))))
+                Some(Err(Verdict::no(Reason::Allocating, format!("{address} is moving to a new front Service"))))
             }
             Some(_) => None,
         }
@@ -191,7 +190,7 @@ impl Planner<'_> {
         addresses::choose(&mut self.ledgers.addresses, front, pool.ranges, family, self.now, taken).ok_or_else(|| {
             let remedy = "delete another load balancer, or ask the operator to add addresses";
             Verdict::no(
-                "PoolExhausted",
+                Reason::PoolExhausted,
                 format!("the AddressPool {} has no free {family} address: {remedy}", pool.name),
             )
         })
@@ -219,5 +218,5 @@ fn former_addresses<'a>(site: &'a Site, holding: bool) -> impl Iterator<Item = I
 pub fn restoring() -> Verdict {
     let message = "the hub was restored from a backup, and gives out no address until every agent has said which it has, \
                    or five minutes have passed";
-    Verdict::no(names::RESTORING, message)
+    Verdict::no(Reason::Restoring, message)
 }

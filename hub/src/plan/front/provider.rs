@@ -5,7 +5,7 @@
 
 use std::net::IpAddr;
 
-use fairlead_proto::Family;
+use fairlead_proto::{Family, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::SignedDuration;
@@ -20,7 +20,6 @@ use crate::plan::Planner;
 use crate::task::Task;
 use crate::world::network::networks;
 
-const NOT_REQUESTABLE: &str = "AddressNotRequestable";
 /// How often a request for an address of a node, a pod or a Service is tried again. No event names who waits for that.
 const OCCUPIED_POLL: SignedDuration = SignedDuration::from_secs(10);
 
@@ -81,12 +80,12 @@ impl Planner<'_> {
             Request::Named | Request::Malformed if was_honoured => Ok(()),
             Request::Named if is_listed => Ok(()),
             Request::Named => Err(Verdict::no(
-                NOT_REQUESTABLE,
+                Reason::AddressNotRequestable,
                 "an address that is requested by name cannot be checked: remove the annotation, or ask the operator to \
                  list its key in full in the Tenant's annotations.allow",
             )),
             Request::Malformed => Err(Verdict::no(
-                NOT_REQUESTABLE,
+                Reason::AddressNotRequestable,
                 "the requested address cannot be read: write it like 192.0.2.1 or 2001:db8::1",
             )),
         };
@@ -103,7 +102,7 @@ impl Planner<'_> {
         if !self.may_request(site, address) {
             let cause = format!("the requested address {address} is outside the Tenant's requestableCIDRs");
             let remedy = "request none, or ask the operator to add it there";
-            return Err(Verdict::no(NOT_REQUESTABLE, format!("{cause}: {remedy}")));
+            return Err(Verdict::no(Reason::AddressNotRequestable, format!("{cause}: {remedy}")));
         }
         let occupied = self.world.is_occupied(address);
         self.out.alarms.extend(occupied.then(|| (Task::Front(site.key.clone()), OCCUPIED_POLL)));

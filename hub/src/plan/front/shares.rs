@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use fairlead_api::labels;
-use fairlead_proto::{Audience, Family};
+use fairlead_proto::{Audience, Family, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
@@ -15,8 +15,6 @@ use crate::ledger::share::{Census, Neighbour, Supply};
 use crate::plan::Planner;
 use crate::world::policy::Policy;
 use crate::world::{World, external, proxy_settings};
-
-pub(super) const OVER_SHARE: &str = "OverShare";
 
 /// The NodePorts that front Services have been allowed, and that the stores do not show yet. Without this count, a
 /// burst of new load balancers would all find the same ports free.
@@ -61,7 +59,7 @@ pub(super) fn neighbours<'a>(world: &'a World, own: &'a Policy) -> impl Iterator
 pub(super) fn over_share(supply: &str, enlarging: &str) -> Verdict {
     let cause = format!("the tenant holds its share of {supply} and the rest is kept for other tenants");
     let remedy = format!("ask the operator to {enlarging} or to set the Tenant's limits.loadBalancers");
-    Verdict::no(OVER_SHARE, format!("{cause}: delete another load balancer, or {remedy}"))
+    Verdict::no(Reason::OverShare, format!("{cause}: delete another load balancer, or {remedy}"))
 }
 
 impl Planner<'_> {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use fairlead_api::External;
-use fairlead_proto::{Family, Port};
+use fairlead_proto::{Family, Port, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::SignedDuration;
@@ -15,7 +15,7 @@ use jiff::SignedDuration;
 use super::addresses::unavailable;
 use super::members::Member;
 use super::pooled::restoring;
-use super::shares::{OVER_SHARE, neighbours, over_share};
+use super::shares::{neighbours, over_share};
 use crate::ledger::share::{Neighbour, Supply};
 use crate::ledger::sockets::{Obstacle, Survey};
 use crate::ledger::{Space, sockets};
@@ -64,7 +64,7 @@ impl Planner<'_> {
             };
             if let Some((asked, shared)) = shared.iter().find_map(differs) {
                 let cause = format!("{asked} was requested, but the shared address is {shared}");
-                member.refuse("ShareConflict", format!("{cause}: request that one, or use another share key"));
+                member.refuse(Reason::ShareConflict, format!("{cause}: request that one, or use another share key"));
             }
             let all = self.ledgers.sockets(proxy, &member.key);
             let all = all.into_iter().flat_map(|(port, addresses)| addresses.into_iter().map(move |ip| (ip, port)));
@@ -142,7 +142,7 @@ impl Search<'_> {
         if self.held.is_empty() && essential.is_some() {
             wanted.clear();
         }
-        let waiting = essential.iter().chain(&optional).any(|problem| problem.reason != NO_FAMILY);
+        let waiting = essential.iter().chain(&optional).any(|problem| problem.reason != Reason::FamilyUnavailable);
         let problem = essential.or(optional.filter(|_| wanted.is_empty()));
         (wanted, Shortfall { problem, waiting })
     }
@@ -156,11 +156,15 @@ impl Search<'_> {
         let joined =
             candidates.first().copied().filter(|ip| !unused(ip) && self.obtain(*ip, &self.member.ports).is_ok());
         let best = joined.or_else(|| fitting(self.group_ports)).or_else(|| fitting(&self.member.ports));
-        let is_kept = |ip: &IpAddr| self.obtain(*ip, &self.member.ports).is_err_and(|why| why.reason == OVER_SHARE);
+        let is_kept =
+            |ip: &IpAddr| self.obtain(*ip, &self.member.ports).is_err_and(|why| why.reason == Reason::OverShare);
         let best = best.or_else(|| candidates.iter().copied().find(is_kept));
         let Some(address) = best.or(candidates.first().copied()) else {
             let remedy = "ask for another IP family, or ask the operator to add this one";
-            return Err(Verdict::no(NO_FAMILY, format!("the Proxy {} has no {family} address: {remedy}", self.proxy)));
+            return Err(Verdict::no(
+                Reason::FamilyUnavailable,
+                format!("the Proxy {} has no {family} address: {remedy}", self.proxy),
+            ));
         };
         self.obtain(address, &self.member.ports).map(|()| address).map_err(|problem| match candidates.len() {
             1 => problem,
@@ -182,7 +186,7 @@ impl Search<'_> {
         }
         if let Some(cause) = self.world.address_conflict(proxy, address) {
             let message = format!("{address} {cause}: ask the operator to look at the Proxy {proxy}");
-            return Err(Verdict::no("AddressUnavailable", message));
+            return Err(Verdict::no(Reason::AddressUnavailable, message));
         }
         if self.world.restoring && !self.had(address) {
             return Err(restoring());
@@ -193,21 +197,21 @@ impl Search<'_> {
         let more = format!("ask the operator to add an address to the Proxy {proxy}");
         let (reason, message) = match obstacle {
             Obstacle::Reserved(port) => (
-                "PortUnavailable",
+                Reason::PortUnavailable,
                 format!("the Proxy {proxy} keeps port {port} for Envoy or its machine: use another port"),
             ),
             Obstacle::Held(port, holder) => {
                 // A tenant learns nothing of another's objects.
                 let own = holder.namespace == self.member.key.namespace;
                 let holder = if own { format!("the load balancer {}", holder.name) } else { "another tenant".into() };
-                ("PortUnavailable", format!("{holder} has port {port} on {address}: use another port, or {more}"))
+                (Reason::PortUnavailable, format!("{holder} has port {port} on {address}: use another port, or {more}"))
             }
             Obstacle::AnotherTenant => (
-                "AddressUnavailable",
+                Reason::AddressUnavailable,
                 format!("{address} is another tenant's: {more}, or to set its shareBetweenTenants"),
             ),
             Obstacle::Resting => (
-                "AddressUnavailable",
+                Reason::AddressUnavailable,
                 format!("another tenant has just left {address}, which is free once the Proxy's drain time has passed"),
             ),
         };
@@ -238,5 +242,3 @@ impl Search<'_> {
         Err(over_share(&format!("the {family} addresses of the Proxy {}", self.proxy), "add addresses"))
     }
 }
-
-const NO_FAMILY: &str = "FamilyUnavailable";

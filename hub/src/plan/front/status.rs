@@ -1,7 +1,7 @@
 //! The status of each load balancer behind a front Service: what it has, and the first thing on its path that is wrong.
 
 use fairlead_api::{LoadBalancer, LoadBalancerStatus, PortPath, Summary, names};
-use fairlead_proto::{Audience, Backend, Family, Listener};
+use fairlead_proto::{Audience, Backend, Family, Listener, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -14,9 +14,6 @@ use crate::plan::slices::slice_key;
 use crate::plan::{NODES_FOLLOW, Planner, summarise};
 use crate::task::Task;
 use crate::world::service::Front;
-
-pub const ALLOCATING: &str = "Allocating";
-const WAITING_FOR_PROVIDER: &str = "WaitingForProvider";
 
 /// Where a load balancer is served, and how that goes.
 pub(super) struct Finding {
@@ -64,7 +61,7 @@ impl Planner<'_> {
         let accepted = refusal.unwrap_or_else(|| summarise(remarks()));
         let problem = Some(accepted.clone()).filter(|accepted| !accepted.holds).or(problem);
         let ready =
-            problem.or_else(|| self.gap(site, member)).or(hold_up).unwrap_or_else(|| Verdict::yes("Serving", ""));
+            problem.or_else(|| self.gap(site, member)).or(hold_up).unwrap_or_else(|| Verdict::yes(Reason::Serving, ""));
 
         let old = &record.status;
         let verdicts = [(names::ACCEPTED, &accepted), (names::READY, &ready)];
@@ -82,7 +79,8 @@ impl Planner<'_> {
                 .into(),
             addresses_pending: addresses.is_empty()
                 && member.refusal.is_none()
-                && (blocked || [ALLOCATING, names::RESTORING, WAITING_FOR_PROVIDER].contains(&ready.reason.as_str())),
+                && (blocked
+                    || [Reason::Allocating, Reason::Restoring, Reason::WaitingForProvider].contains(&ready.reason)),
             exposure,
             ports: record.spec.listeners.iter().map(path).collect(),
             address_pool: site.observed.and_then(Front::pool).filter(|_| !addresses.is_empty()).map(str::to_owned),
@@ -128,7 +126,7 @@ impl Planner<'_> {
             let remedy =
                 "delete another load balancer, or ask the operator to widen its listenerPorts or use another Proxy";
             return Some(Verdict::no(
-                "PortsExhausted",
+                Reason::PortsExhausted,
                 format!("the Proxy {} has no free listener port: {remedy}", site.target),
             ));
         }
@@ -145,9 +143,9 @@ impl Planner<'_> {
         }
         if addresses.is_empty() {
             return Some(match grant.source {
-                Source::Pool(_) | Source::Cluster => Verdict::no(ALLOCATING, "the hub is choosing an address"),
+                Source::Pool(_) | Source::Cluster => Verdict::no(Reason::Allocating, "the hub is choosing an address"),
                 Source::Provider(_) => Verdict::no(
-                    WAITING_FOR_PROVIDER,
+                    Reason::WaitingForProvider,
                     format!(
                         "nothing in the management cluster has given the Service {} an address yet: if it has no load \
                          balancer provider, ask the operator to give the Tenant an addressPool",
@@ -172,7 +170,7 @@ fn closed_port(site: &Site, member: &Member) -> Option<Verdict> {
         site.proxy
     );
     let remedy = "put the ranges on the whole load balancer, or ask the operator to set its preserveClientAddress";
-    Some(Verdict::no("ClientAddressHidden", format!("{cause}, so that port admits nobody: {remedy}")))
+    Some(Verdict::no(Reason::ClientAddressHidden, format!("{cause}, so that port admits nobody: {remedy}")))
 }
 
 /// What the front Service shows, in the member's own families and their order.

@@ -3,7 +3,7 @@
 //! Only new ports are judged. A port that is held stays, whatever the Envoys turn out to have.
 
 use fairlead_envoy::{Capacity, FEWEST_NODES, HELD_PER_FREE};
-use fairlead_proto::{Backend, Listener, Protocol};
+use fairlead_proto::{Backend, Listener, Protocol, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
@@ -62,7 +62,7 @@ impl Planner<'_> {
                 ),
                 None => "there may be more once an Envoy of this release has connected and reported its limits".into(),
             };
-            return Some(Verdict::no("ProxyFull", format!("{cause}: {remedy}")));
+            return Some(Verdict::no(Reason::ProxyFull, format!("{cause}: {remedy}")));
         };
 
         if *proxy.namespace != *self.settings.namespace || policy.limits().ports.is_some() {
@@ -78,7 +78,7 @@ impl Planner<'_> {
             return None;
         };
         let remedy = "delete another load balancer, or ask the operator to set the Tenant's limits.ports";
-        Some(Verdict::no("OverShare", format!("{cause}; the rest is kept for other tenants: {remedy}")))
+        Some(Verdict::no(Reason::OverShare, format!("{cause}; the rest is kept for other tenants: {remedy}")))
     }
 
     /// The listeners that have no port in `proxy`. One that its front Service sends to has only lost its claim.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use fairlead_api::{AppliedPolicy, Kept, Tenant};
-use fairlead_proto::{Backend, NodePort};
+use fairlead_proto::{Backend, NodePort, Reason};
 use fairlead_runtime::conditions::Verdict;
 
 use crate::admission::{kept, ports, some_of};
@@ -59,7 +59,7 @@ pub(in crate::plan) fn verdict(kept: &Kept, nodes: Option<&Admitted>) -> Option<
     let remedy = nodes.filter(|_| !kept.nodes.is_empty()).and_then(Admitted::remedy).unwrap_or_default();
     let message =
         || format!("the hub migrated this Tenant from 0.1.0: {}; status.kept lists all{remedy}", summary(kept));
-    (*kept != Kept::default()).then(|| Verdict::yes("Kept", message()))
+    (*kept != Kept::default()).then(|| Verdict::yes(Reason::Kept, message()))
 }
 
 fn summary(kept: &Kept) -> String {

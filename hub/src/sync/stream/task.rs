@@ -119,7 +119,12 @@ async fn converse(
     tracing::info!(%tenant, epoch = tenure.epoch(), version = %hello.version, "the agent has connected");
 
     let version = access.settings.version.clone();
-    let welcome = Welcome { protocol: PROTOCOL_VERSION, features: Vec::new(), version, tenant: tenant.clone() };
+    let welcome = Welcome {
+        protocol: PROTOCOL_VERSION,
+        features: fairlead_proto::filters::features(),
+        version,
+        tenant: tenant.clone(),
+    };
     outbound.send(HubMessage { body: Some(Body::Welcome(welcome)) }).await.ok();
 
     // Subscribing before the first look at the records leaves no gap in which a change is missed.
@@ -228,7 +233,7 @@ async fn converse(
 
 /// Tells the agent that none of its load balancers is served any more.
 async fn report_removal(session: &Session, outbound: &mpsc::Sender<HubMessage>) {
-    let messages = session.last_words(dial::REMOVED_FROM_HUB, dial::REMOVED_MESSAGE.to_owned());
+    let messages = session.last_words(fairlead_proto::Reason::RemovedFromHub, dial::REMOVED_MESSAGE.to_owned());
     let count = u32::try_from(messages.len()).unwrap_or(u32::MAX);
     let report = async {
         for message in messages {

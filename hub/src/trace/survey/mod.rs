@@ -8,7 +8,7 @@ use std::net::{IpAddr, SocketAddr};
 use fairlead_envoy::{Counted, Nodes};
 use fairlead_proto::{
     Audience, Backend, BackendPath, Condition, Destination, Family, FrontendPath, Kind, Listener, NodePort, Port,
-    Protocol, TraceRequest, TraceResponse,
+    Protocol, Reason, TraceRequest, TraceResponse,
 };
 use fairlead_runtime::Key;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
@@ -287,8 +287,8 @@ impl<'a> Surveyor<'a> {
         match backend.export().map_or(Err(Closed::Pending), |export| view.resolve(export, source.protocol)) {
             Ok(exported) => Ok((exported.node_port, exported.nodes)),
             Err(_) => Err(match view.closed(std::slice::from_ref(backend), source.protocol) {
-                Some(closed) => obstacle(&closed.reason, &closed.message),
-                None => obstacle("NoBackend", "the exporter has yet to give the port a NodePort"),
+                Some(closed) => obstacle(closed.reason, &closed.message),
+                None => obstacle(Reason::NoBackend, "the exporter has yet to give the port a NodePort"),
             }),
         }
     }
@@ -302,19 +302,19 @@ fn envoys(world: &World, proxy: Key) -> (Key, Vec<IpAddr>) {
 }
 
 fn uncovered(world: &World, proxy: &Key, namespace: &str) -> Option<Condition> {
-    world.coverage_gap(proxy, Some(namespace)).map(|gap| obstacle(&gap.reason, &gap.message))
+    world.coverage_gap(proxy, Some(namespace)).map(|gap| obstacle(gap.reason, &gap.message))
 }
 
 fn no_node(target: &NodePort, nodes: Option<&Nodes>, leg: &BackendPath) -> Condition {
     let nowhere = target.placement.as_ref().is_some_and(|only| only.nodes.is_empty());
     if nodes.is_some_and(|nodes| !nodes.allows(target)) {
-        obstacle("PortNotAllowed", "its NodePort or its health check port is outside the Tenant's nodePorts")
+        obstacle(Reason::PortNotAllowed, "its NodePort or its health check port is outside the Tenant's nodePorts")
     } else if nowhere && target.health_check_port > 0 {
-        obstacle("NoReadyPods", "no eligible node has a ready pod, which the traffic policy Local needs")
+        obstacle(Reason::NoReadyPods, "no eligible node has a ready pod, which the traffic policy Local needs")
     } else if !nowhere && !leg.refused.is_empty() {
-        obstacle("NodesRefused", &leg.refused)
+        obstacle(Reason::NodesRefused, &leg.refused)
     } else {
-        obstacle("NoNodes", "no node matches the node selector and has an address in a family that Envoy has too")
+        obstacle(Reason::NoNodes, "no node matches the node selector and has an address in a family that Envoy has too")
     }
 }
 
@@ -338,13 +338,13 @@ fn decided(conditions: &[meta::Condition], provenance: &Provenance) -> Vec<Condi
     let told = |it: &meta::Condition| Condition {
         r#type: it.type_.clone(),
         holds: it.status == "True",
-        ..obstacle(&it.reason, &it.message)
+        ..obstacle(Reason::parse(&it.reason), &it.message)
     };
     current.map(told).collect()
 }
 
-fn obstacle(reason: &str, message: &str) -> Condition {
-    Condition { reason: reason.into(), message: message.into(), ..Condition::default() }
+fn obstacle(reason: Reason, message: &str) -> Condition {
+    Condition { reason: reason.to_string(), message: message.into(), ..Condition::default() }
 }
 
 fn count(items: usize) -> u32 {

@@ -8,14 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fairlead_api::names;
-use fairlead_proto::Digest;
+use fairlead_proto::{Digest, Reason};
 use fairlead_runtime::{Key, conditions};
 
 use super::Routing;
 use crate::cache::{Records, RouteRecord};
-
-/// The reason of a Route whose present version some Envoy does not serve yet.
-pub const PENDING: &str = "Pending";
 
 /// How many of a tenant's Routes, and of a Proxy's, are followed at once. The rest take their places in turn.
 const OF_A_TENANT: usize = 128;
@@ -29,7 +26,7 @@ impl Awaited {
     /// Whether the leader has yet to say that the present version of a Route is served, or why it is not.
     pub fn is_undecided(record: &RouteRecord) -> bool {
         conditions::find(&record.status.conditions, names::ACCEPTED)
-            .is_none_or(|it| it.observed_generation != record.provenance.generation || it.reason == PENDING)
+            .is_none_or(|it| it.observed_generation != record.provenance.generation || it.reason == Reason::Pending)
     }
 
     /// Returns whether that changes anything.

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fairlead_envoy::{BackendRoom, Budget};
+use fairlead_proto::Reason;
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
@@ -57,8 +58,12 @@ impl Routing {
     pub fn shortage(&self, route: &Key) -> Option<Verdict> {
         let (names, room) = (&self.overfull.refused(route)?.names, self.overfull.0.get(&route.namespace)?.room);
         let (reason, cause) = match room.is_share {
-            true => ("BackendsOverShare", "this tenant's share of the Envoys' file descriptors and memory is used up"),
-            false => ("BackendsOverCapacity", "the Envoys have too few file descriptors or too little memory left"),
+            true => {
+                (Reason::BackendsOverShare, "this tenant's share of the Envoys' file descriptors and memory is used up")
+            }
+            false => {
+                (Reason::BackendsOverCapacity, "the Envoys have too few file descriptors or too little memory left")
+            }
         };
         let others = if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { String::new() };
         let message = format!(

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use fairlead_api::ProxyCapacity;
 use fairlead_envoy::{BUDGET_GROUP, Budget, Capacity, EndpointLimits, Fleet, Urgency, Usage};
+use fairlead_proto::Reason;
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::SignedDuration;
@@ -66,7 +67,9 @@ impl Serving {
         let message = "its nodes get no health checks, because those of all this tenant's backends need more file \
                        descriptors than its Envoys have for them: use fewer checked backends, or ask the operator to \
                        raise the Envoys' limit on open files";
-        groups.any(|group| budget.has_checks(&group.to_string())).then(|| Verdict::yes("HealthChecksOff", message))
+        groups
+            .any(|group| budget.has_checks(&group.to_string()))
+            .then(|| Verdict::yes(Reason::HealthChecksOff, message))
     }
 }
 

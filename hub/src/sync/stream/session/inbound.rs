@@ -4,7 +4,9 @@
 
 use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
-use fairlead_proto::{AgentMessage, Delete, Digest, Hello, Inventory, PROTOCOL_VERSION, Put, limits, names, validate};
+use fairlead_proto::{
+    AgentMessage, Delete, Digest, Hello, Inventory, PROTOCOL_VERSION, Put, Reason, limits, names, validate,
+};
 use jiff::Timestamp;
 use prost::Message;
 use tonic::Status;
@@ -183,9 +185,9 @@ fn check(name: &str, claimed: Digest, object: &Object) -> Result<(), Objection> 
     // This comes first, since an object that has lost a field may look invalid for that reason alone.
     if object.digest() != claimed {
         let message = "it uses a feature that this hub does not know: upgrade the hub".to_owned();
-        return Err(Objection { reason: "Unsupported", message });
+        return Err(Objection { reason: Reason::Unsupported, message });
     }
-    let invalid = |message| Objection { reason: "Invalid", message };
+    let invalid = |message| Objection { reason: Reason::Invalid, message };
     let checked = match object {
         Object::LoadBalancer(balancer) => validate::load_balancer(balancer),
         Object::NodeSet(set) => validate::node_set(set),

@@ -14,7 +14,7 @@ mod room;
 
 use std::collections::{HashMap, HashSet};
 
-use fairlead_proto::{Digest, Put};
+use fairlead_proto::{Digest, Put, Reason};
 use fairlead_runtime::{Failures, Revision, Write};
 use jiff::Timestamp;
 use prost::Message;
@@ -117,7 +117,7 @@ enum Content {
 
 #[derive(Clone, Debug, PartialEq)]
 struct Objection {
-    reason: &'static str,
+    reason: Reason,
     message: String,
 }
 
@@ -375,7 +375,7 @@ impl Session {
             _ => failure.map(|cause| Objection::not_stored(cause)),
         };
         claim.objection = objection.map(Box::new);
-        self.refusals.set(item, claim.objection.as_ref().map(|objection| objection.reason));
+        self.refusals.set(item, claim.objection.as_ref().map(|objection| objection.reason.clone()));
         let held_back = claim.digest.is_none() && item.kind == Kind::LoadBalancer;
         self.reports.set(item, need == Need::Report || claim.objection.is_some() || held_back);
     }

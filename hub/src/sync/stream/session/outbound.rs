@@ -2,7 +2,7 @@
 
 use fairlead_api::names;
 use fairlead_proto::hub_message::Body;
-use fairlead_proto::{Condition, Digest, HubMessage, Kept, Refusal, Status, Want, limits};
+use fairlead_proto::{Condition, Digest, HubMessage, Kept, Reason, Refusal, Status, Want, limits};
 use prost::Message;
 
 use super::{Content, Need, Objection, Obstacle, Session};
@@ -38,7 +38,7 @@ impl Session {
     }
 
     /// What to say last of each load balancer, when all that was stored is gone for this cause.
-    pub fn last_words(&self, reason: &'static str, message: String) -> Vec<HubMessage> {
+    pub fn last_words(&self, reason: Reason, message: String) -> Vec<HubMessage> {
         let objection = Objection { reason, message };
         let balancers = self.claims.iter().filter(|(item, _)| item.kind == Kind::LoadBalancer);
         let statuses =
@@ -86,17 +86,17 @@ impl Session {
         }
         let objection = claim.objection.as_deref()?;
         // After a Refusal an agent takes the earlier version for still serving, but none of that traffic reaches it.
-        if objection.reason == names::UNKNOWN_NODES && item.kind == Kind::LoadBalancer {
+        if objection.reason == Reason::UnknownNodes && item.kind == Kind::LoadBalancer {
             return Some(Body::Status(objection.unserved(item, digest)));
         }
         let Objection { reason, message } = objection.clone();
-        Some(Body::Refusal(Refusal { kind, name, digest, reason: reason.to_owned(), message, kept: kept() }))
+        Some(Body::Refusal(Refusal { kind, name, digest, reason: reason.to_string(), message, kept: kept() }))
     }
 }
 
 impl Objection {
     pub(super) fn unknown_nodes(tenant: &str, code: &str) -> Self {
-        Self { reason: names::UNKNOWN_NODES, message: names::unknown_nodes(tenant, code) }
+        Self { reason: Reason::UnknownNodes, message: names::unknown_nodes(tenant, code) }
     }
 
     /// Says that a load balancer is not served, and leaves its origin the addresses that it shows.
@@ -104,7 +104,7 @@ impl Objection {
         let failed = |kind: &str| Condition {
             r#type: kind.to_owned(),
             holds: false,
-            reason: self.reason.to_owned(),
+            reason: self.reason.to_string(),
             message: self.message.clone(),
         };
         Status {
@@ -119,7 +119,7 @@ impl Objection {
 
     pub(super) fn not_stored(cause: &str) -> Self {
         let cause: String = cause.chars().take(CAUSE_CHARS).collect();
-        Self { reason: "NotStored", message: format!("the hub cannot store it, and keeps trying: {cause}") }
+        Self { reason: Reason::NotStored, message: format!("the hub cannot store it, and keeps trying: {cause}") }
     }
 }
 
@@ -127,20 +127,24 @@ impl Obstacle {
     pub(super) fn objection(self, kind: Kind) -> Objection {
         let (reason, message) = match self {
             Self::Paused => (
-                "Paused",
+                Reason::Paused,
                 "the hub's operator has paused this tenant: the change applies when it is resumed".to_owned(),
             ),
             Self::Superseded => (
-                "Superseded",
+                Reason::Superseded,
                 "a later connection of this tenant has written it: if this lasts, restart the agent".to_owned(),
             ),
             Self::LimitExceeded => {
                 let ((most, what), mebibytes) = (kind.limit(), limits::TENANT_BYTES >> 20);
-                ("LimitExceeded", format!("a tenant may have {most} {what}, of {mebibytes} MiB in all: delete some"))
+                (
+                    Reason::LimitExceeded,
+                    format!("a tenant may have {most} {what}, of {mebibytes} MiB in all: delete some"),
+                )
             }
-            Self::Backlog => {
-                ("Backlog", "too much of this tenant's is waiting to be stored: the hub will ask again".to_owned())
-            }
+            Self::Backlog => (
+                Reason::Backlog,
+                "too much of this tenant's is waiting to be stored: the hub will ask again".to_owned(),
+            ),
         };
         Objection { reason, message }
     }

@@ -2,21 +2,22 @@
 
 use std::collections::HashMap;
 
+use fairlead_proto::Reason;
 use fairlead_runtime::metrics::Tally;
 
 use crate::sync::stream::item::Item;
 
 #[derive(Default)]
 pub struct Refusals {
-    reasons: HashMap<Item, &'static str>,
+    reasons: HashMap<Item, Reason>,
     /// By kind and reason.
-    pub tally: Tally<(&'static str, &'static str)>,
+    pub tally: Tally<(&'static str, Reason)>,
 }
 
 impl Refusals {
-    pub fn set(&mut self, item: &Item, reason: Option<&'static str>) {
+    pub fn set(&mut self, item: &Item, reason: Option<Reason>) {
         let old = match reason {
-            Some(reason) => self.reasons.insert(item.clone(), reason),
+            Some(ref reason) => self.reasons.insert(item.clone(), reason.clone()),
             None => self.reasons.remove(item),
         };
         let kind = fairlead_proto::Kind::try_from(item.kind.wire()).unwrap_or_default().label();

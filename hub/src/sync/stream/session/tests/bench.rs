@@ -110,7 +110,8 @@ impl Bench {
             assert!(fixture::apply(&mut records, &write));
             // The leader has seen it, though not this generation, so there is no status to send.
             if let Some(mut record) = records.balancers.get(&key(put)).map(|entry| entry.value.clone()) {
-                record.status.conditions = vec![Verdict::yes("Serving", "").condition(READY, &[], Some(-1), now)];
+                record.status.conditions =
+                    vec![Verdict::yes(fairlead_proto::Reason::Serving, "").condition(READY, &[], Some(-1), now)];
                 fixture::put(&mut records.balancers, &key(put), record);
             }
         }

@@ -138,7 +138,12 @@ fn routes_and_exports_report_their_own_kind_once_decided() {
     let (route, export) = (object(Kind::Route, "web", 1), object(Kind::Export, "web", 1));
     let mut bench = synced(&[&route, &export]);
     for (generation, expected) in [(0, &[][..]), (1, &["Status Export hub,west", "Status Route "])] {
-        let accepted = vec![Verdict::yes("Accepted", "").condition(names::ACCEPTED, &[], Some(generation), bench.now)];
+        let accepted = vec![Verdict::yes(fairlead_proto::Reason::Accepted, "").condition(
+            names::ACCEPTED,
+            &[],
+            Some(generation),
+            bench.now,
+        )];
         let mut record = bench.records.routes.get(&key(&route)).unwrap().value.clone();
         record.status.conditions = accepted.clone();
         fixture::put(&mut bench.records.routes, &key(&route), record);

@@ -24,8 +24,12 @@ fn put(put: &Put) -> Body {
 fn decide(bench: &mut Bench, put: &Put, address: &str, generation: i64) {
     let mut record = bench.records.balancers.get(&key(put)).unwrap().value.clone();
     record.status.addresses = vec![address.to_owned()];
-    record.status.conditions =
-        vec![Verdict::yes("Serving", "").condition(names::READY, &[], Some(generation), bench.now)];
+    record.status.conditions = vec![Verdict::yes(fairlead_proto::Reason::Serving, "").condition(
+        names::READY,
+        &[],
+        Some(generation),
+        bench.now,
+    )];
     fixture::put(&mut bench.records.balancers, &key(put), record);
     bench.session.mark(&item(put));
 }

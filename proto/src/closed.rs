@@ -8,11 +8,6 @@ use crate::text_match::Mode;
 use crate::{Match, Route, Rule, SourceRanges, TextMatch, limits, validate};
 
 impl Rule {
-    /// Whether it keeps some clients out, or all of them.
-    pub fn is_guarded(&self) -> bool {
-        self.source_ranges.is_some()
-    }
-
     /// A rule that takes the same requests and answers 403. Release 0.1.0 knows all of its fields. A match that is
     /// not valid is replaced with a wider one that is.
     #[must_use]

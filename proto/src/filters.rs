@@ -1,0 +1,137 @@
+//! The filters of a rule, and what becomes of one that a hub does not know.
+//!
+//! An unknown filter may be a guard, so it closes its rule. It reaches a hub as a [`Filter`] with no kind: an agent
+//! empties each filter that the hub has not [announced](features), and a stored filter that cannot be read is emptied
+//! as it is decoded.
+
+use serde::ser::SerializeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::filter::Kind;
+use crate::{Cors, Filter, Route, Rule, SourceRanges};
+
+const SOURCE_RANGES: &str = "filter/sourceRanges";
+const CORS: &str = "filter/cors";
+
+/// The features by which a hub says, in its `Welcome`, which kinds of filter it knows.
+pub fn features() -> Vec<String> {
+    [SOURCE_RANGES, CORS].map(String::from).into()
+}
+
+/// One filter of a rule, whichever field it is written in.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum FilterRef<'a> {
+    /// Who may use the rule.
+    SourceRanges(&'a SourceRanges),
+    /// Who may call from a browser.
+    Cors(&'a Cors),
+    /// A filter from a later release.
+    Unknown,
+}
+
+impl FilterRef<'_> {
+    /// The feature that a hub announces if it knows this kind of filter.
+    pub fn feature(self) -> Option<&'static str> {
+        match self {
+            Self::SourceRanges(_) => Some(SOURCE_RANGES),
+            Self::Cors(_) => Some(CORS),
+            Self::Unknown => None,
+        }
+    }
+
+    /// Whether the filter can keep clients out. The requests of such a rule must never fall to a wider rule.
+    pub fn is_guard(self) -> bool {
+        match self {
+            Self::SourceRanges(_) | Self::Unknown => true,
+            Self::Cors(_) => false,
+        }
+    }
+}
+
+impl<'a> From<&'a Filter> for FilterRef<'a> {
+    fn from(filter: &'a Filter) -> Self {
+        match &filter.kind {
+            Some(Kind::SourceRanges(ranges)) => Self::SourceRanges(ranges),
+            Some(Kind::Cors(cors)) => Self::Cors(cors),
+            None => Self::Unknown,
+        }
+    }
+}
+
+impl Rule {
+    /// All filters of the rule. Agents write source ranges and CORS in the rule's own fields, which every hub knows.
+    pub fn all_filters(&self) -> impl Iterator<Item = FilterRef<'_>> {
+        let own = self.source_ranges.iter().map(FilterRef::SourceRanges).chain(self.cors.iter().map(FilterRef::Cors));
+        own.chain(self.filters.iter().map(FilterRef::from))
+    }
+
+    /// Whether the rule keeps some clients out, or all of them.
+    pub fn is_guarded(&self) -> bool {
+        self.all_filters().any(FilterRef::is_guard)
+    }
+}
+
+impl Route {
+    /// The route as a hub with these `features` can take it. That hub closes each rule whose filter is emptied here.
+    #[must_use]
+    pub fn with_filters_known_to(&self, features: &[String]) -> Self {
+        let mut route = self.clone();
+        for filter in route.rules.iter_mut().flat_map(|rule| &mut rule.filters) {
+            let feature = FilterRef::from(&*filter).feature();
+            if !features.iter().any(|known| Some(known.as_str()) == feature) {
+                filter.kind = None;
+            }
+        }
+        route
+    }
+}
+
+impl Serialize for Filter {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.kind {
+            Some(kind) => kind.serialize(serializer),
+            None => serializer.serialize_map(Some(0))?.end(),
+        }
+    }
+}
+
+/// An error would make the whole Route unreadable, and its last version, which may lack the guard, would go on serving.
+impl<'de> Deserialize<'de> for Filter {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self { kind: serde_json::from_value(serde_json::Value::deserialize(deserializer)?).ok() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn route(filters: Value) -> Route {
+        serde_json::from_value(json!({"rules": [{"filters": filters}]})).unwrap()
+    }
+
+    #[test]
+    fn known_filters_are_stored_as_they_were_written() {
+        let filters = json!([{"sourceRanges": {"cidrs": ["192.0.2.0/24"]}}, {"cors": {"origins": ["*"]}}]);
+        assert_eq!(json!(route(filters.clone()))["rules"][0]["filters"], filters);
+    }
+
+    #[test]
+    fn a_stored_filter_of_a_later_release_is_an_unknown_guard() {
+        for filter in [json!({"later": {}}), json!({"cors": {"later": 1}}), json!({"cors": {}, "later": {}}), json!({})]
+        {
+            let rule = &route(json!([filter])).rules[0];
+            assert_eq!(rule.all_filters().collect::<Vec<_>>(), [FilterRef::Unknown], "{filter}");
+            assert!(rule.is_guarded());
+        }
+    }
+
+    #[test]
+    fn only_the_filters_that_a_hub_has_not_announced_are_emptied() {
+        let both = route(json!([{"sourceRanges": {}}, {"cors": {}}]));
+        assert_eq!(both.with_filters_known_to(&features()), both);
+        assert_eq!(both.with_filters_known_to(&[SOURCE_RANGES.into()]), route(json!([{"sourceRanges": {}}, {}])));
+    }
+}

@@ -1,0 +1,216 @@
+//! Every reason that Fairlead gives. The operator is whoever runs the management cluster.
+
+use super::{Owner, Stage};
+
+// A row is `STAGE: REASON by OWNER, ... => REMEDY;`. A reason with the stage `Any` belongs to whichever step gives it.
+reasons! {
+    Any: HubUnreachable by Agent, Connecting by Agent
+        => "Check the agent's hub.address, that the hub runs, and that the network lets the agent's pods reach it.";
+    Any: JoinFailed by Agent, CredentialsRejected by Agent, TokenExpired by Hub
+        => "The operator issues a new token with `kubectl fairlead tenant token NAME`. Set it as the agent's \
+            hub.token.";
+    Any: AwaitingAgent by Hub
+        => "Install the agent in the tenant cluster. `kubectl fairlead tenant token NAME` gives its token.";
+    Any: Disconnected by Hub
+        => "Run `kubectl fairlead explain` on any load balancer's Service in the tenant cluster. It says why the \
+            agent does not connect.";
+    Any: TenantOccupied by Agent
+        => "Stop the other agent that has these credentials, as in a cloned cluster, or join this one as a new \
+            Tenant.";
+    Any: HubIncompatible by Agent => "Upgrade the older of the hub and the agent.";
+    Any: IdentityNotStored by Agent => "Check the agent's RBAC, and the quota of its namespace.";
+    Any: Pending by Both, Preparing by Hub, Progressing by Hub, Moving by Hub, Deleting by Hub, NamespaceDeleting by Hub,
+        Backlog by Hub
+        => "Wait a few seconds, and run this again. If it lasts, read the logs of the hub and the agent.";
+    Settings: UnknownAnnotation by Agent, InvalidAnnotation by Agent, AnnotationsTooLarge by Agent
+        => "Correct or remove the annotation that the message names.";
+    Settings: InvalidAddress by Hub, InvalidSourceRange by Agent, UnsupportedProtocol by Agent, InvalidService by Agent
+        => "Correct the field that the message names.";
+    Settings: FailoverUnavailable by Agent
+        => "Name only mirrors with that port in fairlead.dev/failover-to. `kubectl fairlead imports` lists them.";
+    Policy: OverLimit by Hub
+        => "Delete a load balancer or route that is not needed, or have the operator raise spec.limits of the \
+            Tenant.";
+    Policy: LimitExceeded by Hub
+        => "Delete some of the tenant's objects, or move them to another tenant. This limit is fixed.";
+    Policy: Suspended by Hub => "The operator resumes the tenant by removing spec.suspended from the Tenant.";
+    Policy: Paused by Hub => "The operator removes spec.paused from the Tenant or the HubConfig.";
+    Policy: ShareConflict by Hub
+        => "Change the port or the requested address, or use another key in fairlead.dev/share-address.";
+    Policy: DomainNotAllowed by Hub
+        => "Use a hostname that is allowed, or have the operator add this one to spec.allowedDomains of the \
+            Tenant.";
+    Policy: NotAPeer by Hub, NoPeer by Both, PeerNotAllowed by Agent
+        => "The operator adds the importer to spec.peers of the exporter's Tenant.";
+    Policy: GatewayNotAllowed by Both
+        => "Name another gateway in the ConfigMap service-selector, or have the operator add it to spec.gateways of \
+            the Tenant.";
+    Policy: ClientAddressHidden by Hub
+        => "Have the operator set preserveClientAddress on the Proxy. An import can also use another gateway.";
+    Address: PoolExhausted by Hub, Exhausted by Hub
+        => "The operator adds a network to spec.cidrs of the AddressPool. Deleting another load balancer frees an \
+            address too.";
+    Address: PoolNotFound by Hub => "The operator creates the AddressPool, or changes spec.addressPool of the Tenant.";
+    Address: AddressUnavailable by Hub, AddressNotUsable by Agent, Adopting by Agent
+        => "Request a free address of the tenant's pool, or none.";
+    Address: FamilyUnavailable by Hub, AddressNotAssigned by Agent
+        => "Ask for an IP family that the tenant's pool has free addresses in, or have the operator extend the \
+            pool.";
+    Address: WaitingForProvider by Hub
+        => "The operator reads the front Service's Events for its provider's cause, or sets spec.addressPool on the \
+            Tenant.";
+    Address: Allocating by Hub
+        => "Wait a few seconds, and run this again. If it lasts, read the logs of the hub and the agent.";
+    Address: Restoring by Hub
+        => "Wait until every restored tenant's agent has connected, or five minutes have passed.";
+    FrontService: NodePortsExhausted by Hub
+        => "The operator widens the management cluster's --service-node-port-range, or frees NodePorts there.";
+    FrontService: WriteFailed by Both, NotStored by Hub
+        => "The operator lifts the ResourceQuota or admission rule that the message names. The hub keeps trying.";
+    FrontService: Recreating by Hub => "Wait. If it lasts, the operator looks for a finalizer on the front Service.";
+    Any: NotListed by Plugin
+        => "The operator reads the hub's log, and checks that kube-controller-manager runs: one of them writes \
+            these EndpointSlices.";
+    Proxy: ProxyStarting by Hub => "Wait for its pods. If it lasts, the operator explains that Proxy.";
+    Proxy: ProxyNotFound by Hub => "The operator creates the Proxy, or changes spec.proxy of the Tenant.";
+    Proxy: ProxyNotReady by Hub, EnvoysMissing by Plugin
+        => "The operator runs `kubectl fairlead explain proxy/NAME -n NAMESPACE`, which says why its Envoys are not \
+            ready.";
+    Any: EnvoysDisconnected by Plugin, NoEnvoys by Hub
+        => "The operator reads the Envoys' logs, and checks that they run and that the network lets them reach the \
+            hub.";
+    ListenerPort: PortsExhausted by Hub
+        => "The operator widens spec.listenerPorts of the Proxy, or moves the tenant to another.";
+    ListenerPort: PortUnavailable by Hub
+        => "Use another port, or have the operator add an address to the external Proxy.";
+    ListenerPort: Rejected by Hub, ListenerRejected by Hub
+        => "Take back the last change, and report the message as a bug. `kubectl fairlead proxy config` shows what \
+            Envoy holds.";
+    Backend: BackendNotFound by Agent => "Create the Service with that port, or correct the reference to it.";
+    Certificate: InvalidCertificate by Agent => "Create the Secret that is named, with a certificate and its key.";
+    Any: InvalidCertificateRef by Agent => "Create the Secret that is named, with a certificate and its key.";
+    Certificate: CertificateExpired by Agent
+        => "Put a new certificate in the Secret. If cert-manager issues it, describe its Certificate to see why it \
+            has not.";
+    Certificate: CertificateNotYetValid by Agent
+        => "Wait until then, or correct the issuer's clock and issue the certificate again.";
+    Certificate: CertificateMismatch by Agent
+        => "Issue the certificate again with every host that it serves, or give those hosts another Secret.";
+    Certificate: TooManyCertificates by Agent
+        => "Use wildcard certificates, or move some Ingresses to an IngressClass with a load balancer of its own.";
+    Any: LimitReached by Plugin
+        => "Set or raise fairlead.dev/connection-limit for a port, or fairlead.dev/max-concurrent-requests for a \
+            backend. Or the operator gives the Proxy more pods, or raises spec.limits.connections of the Tenant.";
+    ListenerPort: ProxyFull by Hub
+        => "Delete a load balancer, or have the operator give the Envoys more open files and memory, or use another \
+            Proxy.";
+    ListenerPort: OverShare by Hub
+        => "Delete a load balancer, or have the operator set spec.limits of the Tenant to what it needs.";
+    Any: BackendsOverCapacity by Hub, BackendsOverShare by Hub, HealthChecksOff by Hub
+        => "Use fewer backends, or have the operator give the Envoys more open files and memory, lower the Proxy's \
+            workers, or give this tenant a Proxy of its own.";
+    Route: ExpressionsTooCostly by Hub
+        => "Use fewer or simpler regular expressions for that hostname, or match by prefix.";
+    Route: RulesRejected by Hub => "Edit the route to have it tried again, and report the message as a bug.";
+    Address: AddressNotRequestable by Hub
+        => "Request no address, or have the operator add this one to spec.requestableCIDRs of the Tenant.";
+    Any: AddressesOutside by Hub => "Keep routing those addresses, or put their network back in the pool's spec.cidrs.";
+    Address: LoadBalancerHeld by Agent => "Correct the annotation of the IngressClass that the message names.";
+    Any: AddressContested by Agent => "Stop the other controller that writes this Service's status.";
+    Any: NotAMirror by Agent => "Name the mirror itself, or remove the label fairlead.dev/mirror-of.";
+    Any: NoDefaultGateway by Agent => "Give a Gateway the default scope All, or name one in parentRefs.";
+    Any: UnknownClass by Agent, UnknownParent by Agent
+        => "Use the name that the message suggests, or create what is named.";
+    Any: ParentNotServing by Agent => "Explain the Gateway, or ask its owner to.";
+    Any: NoDestination by Agent => "Give each rule a redirect or a backend, and source ranges that admit somebody.";
+    Any: InvalidPath by Agent, InvalidHost by Agent, InvalidIngress by Agent
+        => "Correct the rule that the message names.";
+    Any: Conflict by Agent => "Remove the path, the default backend or the certificate from one of the two.";
+    Any: CanaryUnsupported by Agent => "Split the traffic with the weights of an HTTPRoute.";
+    Any: IgnoredAnnotations by Agent, IgnoredSettings by Agent, IgnoredOptions by Agent
+        => "Remove what is ignored, if it is not needed.";
+    Any: MisspeltGuard by Agent => "Correct the annotation as the message says. Until then every client is refused.";
+    Any: UnenforceableGuard by Agent => "Move the annotation to the object that the message names.";
+    Address: InternalUnavailable by Hub
+        => "Remove the cloud's annotation for an internal address, or have the operator pass it on to the \
+            provider.";
+    Proxy: NodeWithoutEnvoy by Hub
+        => "The operator makes the Proxy run on every node that the AddressPool's nodeSelector picks.";
+    Policy: PortNotAllowed by Hub
+        => "The operator sets spec.nodePorts of the Tenant to the tenant cluster's --service-node-port-range.";
+    Nodes: HealthPortNotAllowed by Hub
+        => "The operator adds the port to spec.healthPorts of the Tenant, or the tenant changes the agent's \
+            nodes.healthPort.";
+    Any: NodeHealthPortClosed by Agent => "Nothing is needed. To have nodes checked there, serve /healthz on that port.";
+    Any: Unreadable by Both => "Undo the last edit of the object, or upgrade the program that cannot read it.";
+    Any: RemovedFromHub by Agent
+        => "The operator runs `kubectl fairlead tenant token NAME --install-command`. Run its output in the tenant \
+            cluster.";
+    Policy: UnknownNodes by Hub
+        => "If this cluster is no clone, the operator runs the `kubectl annotate` command in the message.";
+    Any: NoMatchingListenerHostname by Agent => "Give the route a hostname that one of the Gateway's listeners covers.";
+    Any: NoMatchingParent by Agent => "Correct the parentRef's sectionName or port.";
+    Any: NotAllowedByListeners by Agent => "Let the listener's allowedRoutes admit this namespace and kind of route.";
+    Any: AccessControlUnsupported by Agent => "Enforce the restriction in the backend, and then remove the annotation.";
+    Any: RefNotPermitted by Agent => "Create a ReferenceGrant in the namespace that is referred to.";
+    Export: ExportNotOffered by Hub
+        => "The exporter's admin exports the Service to this tenant, and the operator lists it in spec.peers of the \
+            exporter's Tenant, which must not be suspended.";
+    Nodes: NodesRefused by Hub, NoBackendCIDRs by Hub
+        => "The operator makes spec.backendCIDRs and limits.nodes of the Tenant cover its nodes. The NodeSet's \
+            status has the cause for each.";
+    Nodes: NoNodes by Hub, NoUsableNodes by Agent, NoMatchingNodes by Agent
+        => "Check fairlead.dev/node-selector, and that some node has an address in an IP family of both the Service \
+            and the management cluster.";
+    Nodes: AllNodesExcluded by Agent
+        => "Remove the label node.kubernetes.io/exclude-from-external-load-balancers from some nodes, or set the \
+            agent's nodes.includeExcluded.";
+    Any: NodesShunned by Plugin
+        => "An ejected node is used again within 30 s. If this lasts, check that Envoy reaches the nodes' health \
+            check port, and any fairlead.dev/health-check.";
+    NodePort: NoBackend by Both, WaitingForNodePort by Agent
+        => "Wait a few seconds, and run this again. If it lasts, read the logs of the hub and the agent.";
+    Companion: CompanionFailed by Agent
+        => "Let the agent create a NodePort Service in this namespace: look for a ResourceQuota on \
+            services.nodeports.";
+    Any: NodePortBlocked by Plugin
+        => "Open this port on the tenant's nodes to the management cluster's nodes, in every firewall and security \
+            group between them. If it is open, look for a NetworkPolicy on the pods, a missing route or a dead \
+            node.";
+    Any: NodePortRefused by Plugin
+        => "Check that the Service has a ready pod that listens on its targetPort, that kube-proxy runs, and that \
+            no firewall rejects the port.";
+    Any: EnvoyCannotConnect by Plugin
+        => "Open this port on the tenant's nodes to the management nodes that run Envoy, and look for a \
+            NetworkPolicy on Envoy's namespace.";
+    Pods: NoReadyPods by Both
+        => "Start pods that match the Service's selector, or mend the readiness of those that do: `kubectl \
+            describe` them.";
+    Any: Accepted by Both, Applied by Hub, Available by Hub, Connected by Both, Idle by Hub, Serving by Hub => "";
+    Any: Invalid by Both => "Correct what the message names.";
+    Any: Unsupported by Hub => "Upgrade the hub.";
+    Any: Superseded by Hub
+        => "Wait a few seconds, and run this again. If it lasts, read the logs of the hub and the agent.";
+    Any: AddressConflict by Hub => "The operator lists another address in spec.external.addresses of the Proxy.";
+    Any: AwaitingRollout by Hub => "Wait. If it lasts, the operator explains the Proxy that the message names.";
+    Any: DeletionUnconfirmed by Hub, EarlierCluster by Hub
+        => "The operator runs the `kubectl annotate` command in the message.";
+    Any: ExternalProxy by Hub => "Do not export to hub, or have the operator give the Tenant a Proxy with pods.";
+    Any: InvalidCIDR by Hub => "The operator corrects spec.cidrs of the AddressPool.";
+    Any: Kept by Hub
+        => "The operator gives the Tenant the backendCIDRs, nodePorts or healthPorts that the message names.";
+    Any: MayDropTraffic by Hub
+        => "The operator sets spec.workload of the Proxy to DaemonSet, or preserveClientAddress to false.";
+    Any: MoveBlocked by Hub => "Remove the cause that the message gives. The load balancer serves meanwhile.";
+    Any: NameTaken by Both => "Export the Service under another name.";
+    Any: NamespaceTaken by Hub => "The operator sets spec.namespace of the Tenant to an unused name.";
+    Any: PodsFailing by Hub => "The operator describes the pod that the message names, and corrects the Proxy.";
+    Any: PublicAddressKept by Hub
+        => "Remove the cloud's annotation for an internal address, or have the operator pass it on to the \
+            provider.";
+    Any: WrongNamespace by Hub => "The operator creates the Proxy in a tenant's namespace, or in the hub's.";
+    Any: UnknownFilter by Hub => "Upgrade the hub. Until then the rule answers 403.";
+    Any: OutsideBackendCIDRs by Hub => "The operator adds the node's network to spec.backendCIDRs of the Tenant.";
+    Any: AnotherTenantsAddress by Hub, ManagementAddress by Hub, ReservedAddress by Hub, SpecialAddress by Hub
+        => "Give the node another address, or have the operator follow the message in the NodeSet's status.";
+}
