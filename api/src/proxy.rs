@@ -1,6 +1,6 @@
 //! Proxy: one fleet of Envoys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::{LocalObjectReference, ResourceRequirements, Toleration};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -212,4 +212,10 @@ pub struct EnvoyReport {
     /// Its reason for each LoadBalancer that it rejected, by namespace and name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub rejected: BTreeMap<String, String>,
+    /// The entries of `rejected` that are about a route table.
+    #[serde(rename = "rejectedTables", default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub rejected_tables: BTreeSet<String>,
+    /// The entries of `rejected` that are about a port which the Envoy cannot bind.
+    #[serde(rename = "failedBinds", default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub failed_binds: BTreeSet<String>,
 }

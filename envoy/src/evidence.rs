@@ -1,12 +1,13 @@
-//! What shows whether Envoy reaches a backend: the nodes that it dials, and its counts of connects.
+//! Envoy's counts of connects, which show whether it reaches a backend.
 
-use std::net::IpAddr;
+use std::fmt;
 use std::sync::Arc;
 
-use fairlead_proto::{Backend, Destination, Family, NodePort, Origin, Port};
+use fairlead_proto::{DestinationName, Origin, Port, Protocol};
 
 use crate::render::gate_name;
-use crate::{EndpointLimits, Nodes, nodes, stats};
+use crate::resolved::{Backend, Destination, Transport};
+use crate::stats;
 
 /// Where an Envoy's [probe port](crate::PROBE_PORT) has the lines that [`Counts::read`] takes.
 pub const COUNTS_PATH: &str = "/stats/prometheus";
@@ -31,17 +32,28 @@ impl Counted {
     }
 
     /// The cluster of a route's destination.
-    pub fn destination(tenant: &str, name: &str) -> Self {
+    pub fn destination(tenant: &str, name: &DestinationName) -> Self {
         Self(stats::destination_prefix(tenant, name).into())
     }
 
-    /// The cluster that counts the connects to the nodes of a destination with one backend. An export is reached through
-    /// a listener in memory, so the destination's own cluster sees a failure only if it opens TLS.
-    pub fn connects_of(tenant: &str, destination: &Destination) -> Self {
-        match destination.backends.first().and_then(Backend::export).filter(|_| destination.tls.is_none()) {
-            Some(export) => Self(stats::export_prefix(tenant, export).into()),
-            None => Self::destination(tenant, &destination.name),
+    /// The cluster behind the listener of an isolated backend.
+    pub(crate) fn isolated(tenant: &str, backend: &Backend) -> Option<Self> {
+        match &backend.transport {
+            Transport::Isolated { counted_as: (origin, port), .. } => {
+                let port = Port { number: u16::try_from(*port).ok()?, protocol: Protocol::Tcp };
+                Some(Self::listener(tenant, origin, port))
+            }
+            Transport::Direct | Transport::Revocable { .. } => None,
         }
+    }
+
+    /// The cluster that counts the connects of a destination with one backend. An isolated backend is reached through a
+    /// listener in memory, so the destination's own cluster sees a failure only if it opens TLS.
+    pub fn connects_of(tenant: &str, destination: &Destination) -> Self {
+        let first = destination.backends.first().filter(|_| destination.spec.tls.is_none());
+        first
+            .and_then(|backend| Self::isolated(tenant, backend))
+            .unwrap_or_else(|| Self::destination(tenant, &destination.name))
     }
 
     /// Whether it is one of this tenant's clusters.
@@ -55,6 +67,12 @@ impl Counted {
         let (kind, namespace, name) =
             (parts.next()?.into(), parts.next()?.into(), parts.next()?.split('~').next()?.into());
         Some((Origin { kind, namespace, name, uid: String::new() }, parts.next()?.into()))
+    }
+}
+
+impl fmt::Display for Counted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
     }
 }
 
@@ -125,18 +143,6 @@ impl Counts {
     }
 }
 
-/// The addresses at which Envoy dials `target` for `owner`, which is a load balancer's or a destination's name.
-pub fn dialled(
-    nodes: &Nodes,
-    target: &NodePort,
-    families: &[Family],
-    (subset_size, limits): (u32, EndpointLimits),
-    (tenant, owner): (&str, &str),
-) -> Vec<IpAddr> {
-    let seed = nodes::hash(&format!("{tenant}/{owner}"));
-    nodes.choose(target, families, (subset_size, limits.nodes), seed).weights.into_keys().collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -145,7 +151,7 @@ mod tests {
     fn a_line_counts_for_its_own_cluster_alone() {
         let line = r#"envoy_cluster_upstream_cx_connect_fail{tenant="east",origin="Backend/shop/web",port="80/TCP"} 7"#;
         let (cluster, counts) = Counts::read(line).expect("it is counted");
-        assert_eq!(cluster, Counted::destination("east", "shop/web/80"));
+        assert_eq!(cluster, Counted::destination("east", &DestinationName::parse("shop/web/80").unwrap()));
         assert_eq!(counts, Counts { failures: 7, ..Counts::default() });
 
         let others =

@@ -6,28 +6,23 @@
 mod budget;
 mod evidence;
 mod inventory;
-mod nodes;
-mod ports;
 mod render;
+pub mod resolved;
 mod resource;
 mod stats;
-mod tenancy;
 mod xds;
 
 pub use self::budget::{
     BUDGET_GROUP, BackendRoom, Budget, Capacity, EndpointLimits, FEWEST_NODES, HELD_PER_FREE, ProcessLimits, Totals,
     Urgency, Usage,
 };
-pub use self::evidence::{COUNTS_PATH, Counted, Counts, dialled};
-pub use self::nodes::{Nodes, hash, reachable};
-pub use self::ports::AllowedPorts;
+pub use self::evidence::{COUNTS_PATH, Counted, Counts};
 pub use self::render::{
-    Balancer, Prepared, admitted_ranges, destination_id, former_ranges, render, render_destination, render_secret,
-    render_servers, render_tenant,
+    Prepared, admitted_ranges, former_ranges, render_destination, render_listener, render_secret, render_servers,
+    render_tenant,
 };
 pub use self::resource::{Kind, Resource};
 pub use self::stats::COUNTED_ROUTES;
-pub use self::tenancy::{Directory, Exported, Tenancy};
 pub use self::xds::{AdsService, Attendance, Batch, Fleet, Fleets, Report, ads_service};
 
 #[cfg(test)]

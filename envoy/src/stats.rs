@@ -1,6 +1,6 @@
 //! How statistics are named. The bootstrap turns the parts of these names into labels.
 
-use fairlead_proto::{ExportRef, Origin, Port};
+use fairlead_proto::{DestinationName, Origin, Port};
 
 /// What a listener and its cluster are called in statistics, such as `east/Service/shop/web/80/TCP`.
 pub(crate) fn prefix(tenant: &str, origin: &Origin, port: Port) -> String {
@@ -18,15 +18,9 @@ pub(crate) fn route_prefix(origin: &Origin) -> String {
 }
 
 /// What a destination is called in statistics, such as `east/Backend/shop/web/80/TCP`. A variant follows the Service.
-pub(crate) fn destination_prefix(tenant: &str, destination: &str) -> String {
+pub(crate) fn destination_prefix(tenant: &str, name: &DestinationName) -> String {
     let safe = |part: &str| part.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    let mut parts = destination.splitn(4, '/').map(safe);
-    let [namespace, service, port] = [(); 3].map(|()| parts.next().unwrap_or_else(|| "_".into()));
-    let variant = parts.next().map(|variant| format!("~{variant}")).unwrap_or_default();
+    let [namespace, service, port] = [&name.namespace, &name.service, &name.port].map(|part| safe(part));
+    let variant = name.variant.as_ref().map(|variant| format!("~{}", safe(variant))).unwrap_or_default();
     format!("{tenant}/Backend/{namespace}/{service}{variant}/{port}/TCP")
-}
-
-/// What the connections to an export are called in statistics, such as `east/Export/shop/web.west/80/TCP`.
-pub(crate) fn export_prefix(tenant: &str, export: &ExportRef) -> String {
-    format!("{tenant}/Export/{}/{}.{}/{}/TCP", export.namespace, export.name, export.exporter, export.port)
 }

@@ -314,6 +314,11 @@
           name: cors
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.cors.v3.Cors
+        - disabled: true
+          name: later
+          typed_config:
+            "@type": >-
+              type.googleapis.com/envoy.extensions.filters.http.filter_chain.v3.FilterChainConfig
         - name: sign_in
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua

@@ -16,6 +16,7 @@ mod index;
 mod ledger;
 mod metrics;
 mod plan;
+pub mod resolve;
 mod run;
 mod settings;
 mod sync;

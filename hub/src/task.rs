@@ -158,7 +158,7 @@ impl Effects {
         self.derive.extend(records.balancers.in_namespace(namespace).map(|(key, _)| Derive::Listeners(key.clone())));
         self.derive.extend(world.routing.destinations_in(namespace).cloned().map(Derive::Destination));
         if let Some(tenant) = records.owner_of(namespace) {
-            self.importers_from(records, world, tenant);
+            self.importers_from(world, tenant);
         }
     }
 

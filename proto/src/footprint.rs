@@ -4,6 +4,7 @@
 
 use prost::Message;
 
+use crate::backend::Target;
 use crate::filters::FilterRef;
 use crate::put::Object;
 use crate::text_match::Mode;
@@ -80,7 +81,10 @@ fn server(server: &Server) -> usize {
 }
 
 fn backend(backend: &Backend) -> usize {
-    backend.node_port().map_or(ENDPOINT_BYTES * SUBSET, endpoints)
+    match &backend.target {
+        Some(Target::NodePort(target)) => endpoints(target),
+        Some(Target::Export(_)) | None => ENDPOINT_BYTES * SUBSET,
+    }
 }
 
 fn endpoints(target: &NodePort) -> usize {

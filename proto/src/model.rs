@@ -7,7 +7,8 @@ use ipnet::IpNet;
 
 use crate::put::Object;
 use crate::{
-    Backend, ExportRef, Family, Kind, Listener, Node, NodePort, Origin, Protocol, SourceRanges, backend, names,
+    Backend, ExportRef, Family, Kind, Listener, Node, NodePort, Origin, Protocol, SourceRanges, TextMatch, backend,
+    names, text_match,
 };
 
 /// What identifies a listener within its load balancer.
@@ -78,18 +79,6 @@ impl Listener {
     }
 }
 
-impl Backend {
-    /// Its NodePort, if that is what it is.
-    pub fn node_port(&self) -> Option<&NodePort> {
-        if let Some(backend::Target::NodePort(node_port)) = &self.target { Some(node_port) } else { None }
-    }
-
-    /// The export that it refers to, if that is what it is.
-    pub fn export(&self) -> Option<&ExportRef> {
-        if let Some(backend::Target::Export(export)) = &self.target { Some(export) } else { None }
-    }
-}
-
 impl Family {
     /// The family of `address`.
     pub fn of(address: IpAddr) -> Self {
@@ -120,5 +109,24 @@ impl Node {
     /// Its addresses.
     pub fn ips(&self) -> impl Iterator<Item = IpAddr> {
         self.addresses.iter().filter_map(|address| address.ip.parse().ok())
+    }
+}
+
+impl Backend {
+    /// The backend's NodePort, if that is what it is.
+    pub fn node_port(&self) -> Option<&NodePort> {
+        if let Some(backend::Target::NodePort(node_port)) = &self.target { Some(node_port) } else { None }
+    }
+
+    /// The export that the backend refers to, if that is what it is.
+    pub fn export(&self) -> Option<&ExportRef> {
+        if let Some(backend::Target::Export(export)) = &self.target { Some(export) } else { None }
+    }
+}
+
+impl TextMatch {
+    /// Whether this is a regular expression for paths with any first segment, as for a gRPC method of any service.
+    pub fn takes_any_first_segment(&self) -> bool {
+        self.mode() == text_match::Mode::Regex && self.value.starts_with("/[^/]+/")
     }
 }

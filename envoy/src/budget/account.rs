@@ -27,7 +27,7 @@ pub(super) struct Shares {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ClientShares {
     /// For the TCP ports that can use the gate. Envoy counts a connection through the gate twice.
-    pub pooled: u64,
+    pub gated: u64,
     /// For all other ports.
     pub direct: u64,
 }
@@ -39,8 +39,8 @@ pub(super) struct Account {
     pub endpoints: Tally,
     /// What carries traffic, with the number of groups that hold it.
     carriers: BTreeMap<Name, (Carrier, usize)>,
-    poolable: usize,
-    pooled: Allowance,
+    gateable: usize,
+    gated: Allowance,
     direct: Allowance,
     sessions: Allowance,
     backends: Allowance,
@@ -53,12 +53,12 @@ impl Account {
         self.addresses = if present { self.addresses + addresses } else { self.addresses - addresses };
         self.endpoints.count(demand.endpoints, present);
         let Some(carrier) = &demand.carrier else { return };
-        let poolable = usize::from(carrier.traffic == Traffic::Poolable);
+        let gateable = usize::from(carrier.traffic == Traffic::Gateable);
         let (known, holders) = self.carriers.entry(name.clone()).or_insert_with(|| (carrier.clone(), 0));
         if present {
-            (*known, *holders, self.poolable) = (carrier.clone(), *holders + 1, self.poolable + poolable);
+            (*known, *holders, self.gateable) = (carrier.clone(), *holders + 1, self.gateable + gateable);
         } else {
-            (*holders, self.poolable) = (*holders - 1, self.poolable - poolable);
+            (*holders, self.gateable) = (*holders - 1, self.gateable - gateable);
             if *holders == 0 {
                 self.carriers.remove(name);
             }
@@ -71,9 +71,9 @@ impl Account {
         is_idle && self.allowances().into_iter().all(Allowance::is_empty)
     }
 
-    pub fn pools(&self) -> bool {
+    pub fn uses_gate(&self) -> bool {
         // The gate costs time and memory for each connection, and a single port can be limited without it.
-        self.poolable > 1
+        self.gateable > 1
     }
 
     pub fn has_udp(&self) -> bool {
@@ -87,10 +87,10 @@ impl Account {
     /// Puts the limits of the tenant's ports and destinations into `layer`. Returns how far it is over its share of
     /// Envoy's count of clients.
     pub fn limit(&mut self, tenant: &str, shares: Shares, workers: u32, layer: &mut Layer) -> u64 {
-        let excess = shares.clients.map_or(0, |ClientShares { pooled, direct }| {
-            self.limit_pooled(tenant, pooled, layer);
+        let excess = shares.clients.map_or(0, |ClientShares { gated, direct }| {
+            self.limit_gated(tenant, gated, layer);
             self.limit_direct(tenant, direct, layer);
-            2 * self.pooled.taken().saturating_sub(ceiling(pooled, &[]))
+            2 * self.gated.taken().saturating_sub(ceiling(gated, &[]))
                 + self.direct.taken().saturating_sub(ceiling(direct, &[]))
         });
         self.limit_sessions(shares.sessions, layer);
@@ -98,19 +98,19 @@ impl Account {
         excess
     }
 
-    fn limit_pooled(&mut self, tenant: &str, share: u64, layer: &mut Layer) {
-        let sole = self.carrying(|traffic| traffic == Traffic::Poolable).next();
+    fn limit_gated(&mut self, tenant: &str, share: u64, layer: &mut Layer) {
+        let sole = self.carrying(|traffic| traffic == Traffic::Gateable).next();
         let part = match sole {
-            _ if self.pools() => {
+            _ if self.uses_gate() => {
                 let counter = Counter { counted: Counted::gate(tenant), weight: 1, cluster: None };
                 Some(Part { name: gate_name(tenant).into(), counter, size: share.max(1), at_once: AT_ONCE })
             }
             sole => sole.map(|(name, carrier)| part(name, carrier, share.max(1))),
         };
-        self.pooled.grant(part.as_slice(), ceiling(share, part.as_slice()));
-        for (name, limit) in limits(&self.pooled, part.as_slice()) {
+        self.gated.grant(part.as_slice(), ceiling(share, part.as_slice()));
+        for (name, limit) in limits(&self.gated, part.as_slice()) {
             layer.limit_cluster(name, limit);
-            if !self.pools() {
+            if !self.uses_gate() {
                 layer.limit_listener(name, limit);
             }
         }
@@ -118,7 +118,7 @@ impl Account {
 
     fn limit_direct(&mut self, tenant: &str, share: u64, layer: &mut Layer) {
         let is_direct = |traffic: Traffic| {
-            matches!(traffic, Traffic::Tcp | Traffic::Servers | Traffic::Destination { via_export: true, .. })
+            matches!(traffic, Traffic::Tcp | Traffic::Servers | Traffic::Destination { isolated: true, .. })
         };
         let (parts, usual) = divide(share, self.carrying(is_direct).collect());
         self.direct.grant(&parts, ceiling(share, &parts));
@@ -130,7 +130,7 @@ impl Account {
                     layer.limit_listener(name, limit);
                     layer.limit_cluster(name, limit);
                 }
-                Traffic::Destination { .. } | Traffic::Poolable | Traffic::Udp => {}
+                Traffic::Destination { .. } | Traffic::Gateable | Traffic::Udp => {}
             }
         }
         if self.carrying(|traffic| traffic == Traffic::Servers).any(|(_, carrier)| carrier.stated == 0) {
@@ -181,7 +181,7 @@ impl Account {
 
     pub fn end_count(&mut self, tenant: &str, usage: &Usage) {
         // A port's listener also counts the connections that went through the gate, which has been charged for those.
-        let gated = self.carrying(|traffic| traffic == Traffic::Poolable).filter(|_| self.pools());
+        let gated = self.carrying(|traffic| traffic == Traffic::Gateable).filter(|_| self.uses_gate());
         let gated: BTreeSet<Counted> = gated.map(|(_, carrier)| carrier.counted.clone()).collect();
         let at_gated_ports: u64 = gated.iter().map(|counted| usage.of(counted)).sum();
         let beside_gate = at_gated_ports.saturating_sub(usage.of(&Counted::gate(tenant)));
@@ -196,11 +196,11 @@ impl Account {
     }
 
     fn allowances(&self) -> [&Allowance; 4] {
-        [&self.pooled, &self.direct, &self.sessions, &self.backends]
+        [&self.gated, &self.direct, &self.sessions, &self.backends]
     }
 
     fn allowances_mut(&mut self) -> [&mut Allowance; 4] {
-        [&mut self.pooled, &mut self.direct, &mut self.sessions, &mut self.backends]
+        [&mut self.gated, &mut self.direct, &mut self.sessions, &mut self.backends]
     }
 }
 

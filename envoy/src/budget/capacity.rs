@@ -23,7 +23,7 @@ const ENDPOINTS_PERCENT: u64 = 5;
 /// The buffers that a connection fills when the readers at both ends have stalled: one each way, and three through
 /// the gate.
 const STALLED_DIRECT_BYTES: u64 = 2 * BUFFER_BYTES as u64;
-const STALLED_POOLED_BYTES: u64 = 6 * BUFFER_BYTES as u64;
+const STALLED_GATED_BYTES: u64 = 6 * BUFFER_BYTES as u64;
 
 /// What is never given out. It covers connections that are left from larger shares, and listeners that are changing.
 const MARGIN_PERCENT: u64 = 10;
@@ -67,7 +67,7 @@ impl Capacity {
     /// third of the heap that is left for traffic.
     pub(super) fn client_shares(&self, clients: u64) -> ClientShares {
         let share = |stalled: u64| (clients / 4).min(self.spare_heap() / 3 / stalled);
-        ClientShares { pooled: share(STALLED_POOLED_BYTES), direct: share(STALLED_DIRECT_BYTES) }
+        ClientShares { gated: share(STALLED_GATED_BYTES), direct: share(STALLED_DIRECT_BYTES) }
     }
 
     /// What is left for traffic while listeners and endpoints take `fixed` descriptors.

@@ -9,21 +9,21 @@ use crate::Counted;
 pub(crate) struct Demand {
     /// The addresses that it binds, each once for every worker.
     pub addresses: u32,
-    pub endpoints: Endpoints,
+    pub endpoints: EndpointDemand,
     pub carrier: Option<Carrier>,
 }
 
 /// The endpoints of one cluster, as they would be with no [`EndpointLimits`](super::EndpointLimits).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Endpoints {
+pub(crate) struct EndpointDemand {
     pub backends: u32,
-    /// The most nodes that one of those backends uses.
-    pub nodes: u32,
+    /// The most endpoints that one of those backends has.
+    pub per_backend: u32,
     /// Whether each endpoint has a health check, which takes a descriptor.
     pub checked: bool,
     /// Whether each worker keeps an HTTP connection pool for each endpoint. Envoy lets a pool open one connection
     /// whatever the cluster's limit is.
-    pub pooled: bool,
+    pub has_pools: bool,
 }
 
 /// A port or a destination whose connections the budget limits.
@@ -40,7 +40,7 @@ pub(crate) struct Carrier {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Traffic {
     /// The connections of a TCP port that may go through the gate.
-    Poolable,
+    Gateable,
     /// The connections of any other TCP port without servers.
     Tcp,
     /// The client connections of a port with servers.
@@ -51,7 +51,7 @@ pub(crate) enum Traffic {
     Destination {
         endpoints: u32,
         /// Whether they may pass through the listener of an export, where Envoy counts them as clients.
-        via_export: bool,
+        isolated: bool,
         /// The version of its cluster. Envoy counts from zero for each version, and leaves the older connections open.
         cluster: Digest,
     },

@@ -1,7 +1,7 @@
 //! Keeps the descriptors that go with endpoints within a budget: those of health checks, and the first connection of
 //! each HTTP pool. No limit of Envoy's covers either, so the hub gives it fewer endpoints.
 
-use super::demand::Endpoints;
+use super::demand::EndpointDemand;
 
 /// No backend is cut to fewer nodes than this, so that a retry has another node to go to.
 pub const FEWEST_NODES: u32 = 2;
@@ -43,22 +43,22 @@ impl Cost {
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Tally {
     checked: [u64; STEPS],
-    pooled: [u64; STEPS],
+    has_pools: [u64; STEPS],
     /// The backends of its destinations.
     pub backends: u64,
 }
 
 impl Tally {
     /// Adds a cluster's endpoints, or takes them away again.
-    pub fn count(&mut self, endpoints: Endpoints, present: bool) {
+    pub fn count(&mut self, endpoints: EndpointDemand, present: bool) {
         let change = |sum: &mut u64, by: u64| *sum = if present { *sum + by } else { *sum - by };
         let backends = u64::from(endpoints.backends);
         for step in 0..STEPS {
-            let number = backends * u64::from(endpoints.nodes.min(FEWEST_NODES << step));
+            let number = backends * u64::from(endpoints.per_backend.min(FEWEST_NODES << step));
             change(&mut self.checked[step], number * u64::from(endpoints.checked));
-            change(&mut self.pooled[step], number * u64::from(endpoints.pooled));
+            change(&mut self.has_pools[step], number * u64::from(endpoints.has_pools));
         }
-        change(&mut self.backends, backends * u64::from(endpoints.pooled));
+        change(&mut self.backends, backends * u64::from(endpoints.has_pools));
     }
 
     /// What the endpoints take with the fewest nodes.
@@ -80,7 +80,7 @@ impl Tally {
     }
 
     fn at(&self, step: usize, workers: u32) -> Cost {
-        Cost { checks: self.checked[step], pools: self.pooled[step] * u64::from(workers) }
+        Cost { checks: self.checked[step], pools: self.has_pools[step] * u64::from(workers) }
     }
 }
 

@@ -28,7 +28,7 @@ use fairlead_bootstrap::{ADMIN_CLUSTER, CLIENTS_KEY, HEAP_KEY};
 use self::account::{Account, Shares};
 pub use self::allowance::Urgency;
 pub use self::capacity::{Capacity, Totals};
-pub(crate) use self::demand::{Carrier, Demand, Endpoints, Traffic};
+pub(crate) use self::demand::{Carrier, Demand, EndpointDemand, Traffic};
 use self::endpoints::{Cost, fair_level};
 pub use self::endpoints::{EndpointLimits, FEWEST_NODES};
 use self::layer::Layer;
@@ -94,8 +94,8 @@ impl Budget {
     }
 
     /// Whether, on a shared Proxy, a tenant's TCP ports are to go through its gate and have one limit together.
-    pub fn pools(&self, tenant: &str) -> bool {
-        self.tenants.get(tenant).is_some_and(Account::pools)
+    pub fn uses_gate(&self, tenant: &str) -> bool {
+        self.tenants.get(tenant).is_some_and(Account::uses_gate)
     }
 
     /// Whether a group has endpoints that ask for health checks.
@@ -247,9 +247,9 @@ impl Budget {
     fn count(&mut self, name: &Name, demand: &Demand, present: bool) {
         let tenant = name.split('/').next().unwrap_or_default();
         let account = self.tenants.entry(tenant.into()).or_default();
-        let pooled = account.pools();
+        let gated = account.uses_gate();
         account.count(name, demand, present);
-        let is_behind_gate = |carrier: &Carrier| carrier.traffic == Traffic::Poolable && pooled && account.pools();
+        let is_behind_gate = |carrier: &Carrier| carrier.traffic == Traffic::Gateable && gated && account.uses_gate();
         if demand.carrier.as_ref().is_some_and(|carrier| !is_behind_gate(carrier)) {
             self.rendered = None;
         }

@@ -66,8 +66,14 @@ fn to_stdout(log: Any) -> AccessLog {
 
 fn labels(plan: &Plan) -> [(&'static str, String); 3] {
     [
-        ("tenant", literal(plan.balancer.tenancy.tenant)),
-        ("origin", literal(&format!("{}/{}/{}", plan.origin.kind, plan.origin.namespace, plan.origin.name))),
+        ("tenant", literal(plan.balancer.tenant.name)),
+        (
+            "origin",
+            literal(&format!(
+                "{}/{}/{}",
+                plan.balancer.origin.kind, plan.balancer.origin.namespace, plan.balancer.origin.name
+            )),
+        ),
         ("port", plan.listener.key().to_string()),
     ]
 }

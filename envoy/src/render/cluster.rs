@@ -17,7 +17,7 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use super::health::Check;
 use super::pool::Pool;
 use super::wire::{flag, from_hub, number, seconds};
-use super::{Plan, endpoints, export, health, socket, split};
+use super::{Plan, endpoints, health, isolated, socket, split};
 use crate::budget::{Carrier, Traffic};
 use crate::resource::{Kind, Need};
 use crate::{Counted, Resource};
@@ -35,7 +35,7 @@ const WAITING_REQUESTS: u32 = 4_096;
 pub fn of_listener(plan: &Plan, pool: &Pool) -> Cluster {
     let own_limit =
         Some(plan.listener.connection_limit).filter(|limit| *limit > 0).or(pool.udp.then_some(UDP_SESSIONS));
-    let tenant_limit = pool.tenancy.connection_limit.filter(|_| pool.udp);
+    let tenant_limit = pool.tenant.connection_limit.filter(|_| pool.udp);
     let limit = own_limit.into_iter().chain(tenant_limit).min();
     Cluster {
         alt_stat_name: plan.stat_prefix.clone(),
@@ -47,8 +47,7 @@ pub fn of_listener(plan: &Plan, pool: &Pool) -> Cluster {
 
 /// The resources of a destination with this `cluster`, which `needs` some Secrets. `requests` is its own limit on
 /// concurrent requests, or zero.
-pub fn of_destination(mut pool: Pool, mut cluster: Cluster, mut needs: Vec<Need>, requests: u32) -> Vec<Resource> {
-    pool.isolates_exports = true;
+pub fn of_destination(pool: Pool, mut cluster: Cluster, mut needs: Vec<Need>, requests: u32) -> Vec<Resource> {
     for thresholds in cluster.circuit_breakers.iter_mut().flat_map(|breakers| &mut breakers.thresholds) {
         thresholds.max_pending_requests = number(if requests == 0 { WAITING_REQUESTS } else { requests });
         // The budget's runtime key gives the real limit. Once that key has gone with the cluster, the requests that still
@@ -58,20 +57,20 @@ pub fn of_destination(mut pool: Pool, mut cluster: Cluster, mut needs: Vec<Need>
     needs.push((Kind::Endpoints, pool.name.clone()));
     let counted = Counted::named(&cluster.alt_stat_name);
     let cluster = Resource::needing(Kind::Cluster, &pool.name, &cluster, needs);
-    let via_export = pool.targets.iter().any(|target| target.export.is_some());
+    let isolated: Vec<_> = isolated::resources(&pool);
     let endpoints = endpoints::of_destination(&pool, |endpoints| {
-        let traffic = Traffic::Destination { endpoints, via_export, cluster: cluster.version() };
+        let traffic = Traffic::Destination { endpoints, isolated: !isolated.is_empty(), cluster: cluster.version() };
         Carrier { traffic, stated: requests, counted }
     });
-    [cluster, endpoints].into_iter().chain(export::resources(&pool)).collect()
+    [cluster, endpoints].into_iter().chain(isolated).collect()
 }
 
 /// `tls` is how to open TLS to the backends.
 pub fn cluster(pool: &Pool, tls: Option<TransportSocket>) -> Cluster {
-    let by_pods = pool.targets.iter().any(|target| target.node_port.health_check_port != 0);
+    let by_pods = pool.available().any(|(_, endpoints)| endpoints.readiness_port.is_some());
     let (policy, lb_config) = match pool.algorithm {
         // Envoy's random choice ignores weights.
-        Algorithm::Random if by_pods || pool.targets.len() > 1 => (LbPolicy::RoundRobin, None),
+        Algorithm::Random if by_pods || pool.available().count() > 1 => (LbPolicy::RoundRobin, None),
         // It would divide each weight by a count of connections, and so even out the backends' shares.
         Algorithm::LeastConnections if pool.divides() => (LbPolicy::RoundRobin, None),
         Algorithm::RoundRobin => (LbPolicy::RoundRobin, None),

@@ -20,14 +20,14 @@ use envoy_types::pb::envoy::extensions::upstreams::http::v3::http_protocol_optio
 use envoy_types::pb::envoy::r#type::v3::{CodecClientType, Percent};
 use fairlead_proto::destination::HttpVersion;
 use fairlead_proto::upstream::Algorithm;
-use fairlead_proto::{Backend, Destination, Digest, Placement, Protocol, backend};
-use prost::{Message, Name as _};
+use prost::Name as _;
 
 use super::pool::Pool;
 use super::wire::{any, number, seconds};
 use super::{cluster, socket, tls};
+use crate::resolved::{Destination, Tenant};
 use crate::resource::{Kind, Name};
-use crate::{Resource, Tenancy, stats};
+use crate::{Resource, stats};
 
 const DEFAULT_RETRY_PERCENT: u32 = 20;
 
@@ -40,26 +40,17 @@ const FAILURES_TO_EJECT: u32 = 3;
 
 const IDLE_SECONDS: u32 = 60;
 
-/// What identifies a destination within its tenant. It is equal for those that differ only in their placements.
-pub fn destination_id(destination: &Destination) -> String {
-    let mut unplaced = destination.clone();
-    unplaced.backends.iter_mut().filter_map(placement).for_each(|placement| *placement = None);
-    let mut digest = Digest::of(unplaced.encode_to_vec()).to_string();
-    digest.truncate(16);
-    format!("{}/{digest}", destination.name)
+pub(super) fn cluster_name(tenant: &str, id: &str) -> String {
+    format!("{tenant}/{id}")
 }
 
-pub(super) fn cluster_name(tenant: &str, destination: &Destination) -> String {
-    format!("{tenant}/{}", destination_id(destination))
-}
-
-/// The resources of the destinations in `alike`, which have one [`destination_id`].
-pub fn render_destination<'a>(tenancy: &Tenancy, alike: impl IntoIterator<Item = &'a Destination>) -> Vec<Resource> {
-    let Some(destination) = &united(alike) else { return Vec::new() };
-    let name = Name::from(cluster_name(tenancy.tenant, destination));
-    let alt_stat_name = stats::destination_prefix(tenancy.tenant, &destination.name);
+/// The resources of a destination.
+pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Resource> {
+    let name = Name::from(cluster_name(tenant.name, &destination.id));
+    let alt_stat_name = stats::destination_prefix(tenant.name, &destination.name);
+    let (backends, destination) = (&destination.backends, destination.spec);
     let http2 = destination.http_version() == HttpVersion::Http2;
-    let (transport, needs) = match destination.tls.as_ref().map(|wanted| tls::to_backend(tenancy, wanted, http2)) {
+    let (transport, needs) = match destination.tls.as_ref().map(|wanted| tls::to_backend(tenant, wanted, http2)) {
         None => (None, Vec::new()),
         Some(Some(tls)) => (Some(tls.socket), tls.needs),
         // It must not watch endpoints, or it would send to them without TLS while its successor warms.
@@ -69,7 +60,7 @@ pub fn render_destination<'a>(tenancy: &Tenancy, alike: impl IntoIterator<Item =
         }
     };
     let upstream = destination.upstream.as_ref();
-    let pool = Pool::new(*tenancy, name.clone(), &destination.name, Protocol::Tcp, &destination.backends, upstream);
+    let pool = Pool::new(*tenant, name.clone(), backends, upstream);
     let mut cluster = Cluster {
         alt_stat_name,
         typed_extension_protocol_options: [(HttpProtocolOptions::full_name(), any(&protocol(destination, &pool)))]
@@ -93,31 +84,7 @@ pub fn render_destination<'a>(tenancy: &Tenancy, alike: impl IntoIterator<Item =
     cluster::of_destination(pool, cluster, needs, destination.max_concurrent_requests)
 }
 
-fn placement(backend: &mut Backend) -> Option<&mut Option<Placement>> {
-    if let Some(backend::Target::NodePort(target)) = &mut backend.target { Some(&mut target.placement) } else { None }
-}
-
-/// One destination with the nodes of all, each at the greatest of its weights.
-fn united<'a>(alike: impl IntoIterator<Item = &'a Destination>) -> Option<Destination> {
-    let mut alike = alike.into_iter();
-    let mut all = alike.next()?.clone();
-    for other in alike {
-        for (ours, theirs) in all.backends.iter_mut().zip(&other.backends) {
-            let (Some(ours), Some(theirs)) = (placement(ours), theirs.node_port()) else { continue };
-            let (Some(placed), Some(more)) = (ours.as_mut(), &theirs.placement) else {
-                *ours = None;
-                continue;
-            };
-            for (node, &weight) in &more.nodes {
-                let known = placed.nodes.entry(node.clone()).or_default();
-                *known = weight.max(*known);
-            }
-        }
-    }
-    Some(all)
-}
-
-fn protocol(destination: &Destination, pool: &Pool) -> HttpProtocolOptions {
+fn protocol(destination: &fairlead_proto::Destination, pool: &Pool) -> HttpProtocolOptions {
     let protocol_config = Some(match destination.http_version() {
         HttpVersion::Http1 => ProtocolConfig::HttpProtocolOptions(Http1ProtocolOptions::default()),
         HttpVersion::Http2 => ProtocolConfig::Http2ProtocolOptions(socket::http2()),
@@ -144,7 +111,7 @@ fn protocol(destination: &Destination, pool: &Pool) -> HttpProtocolOptions {
     }
 }
 
-fn limits(destination: &Destination) -> CircuitBreakers {
+fn limits(destination: &fairlead_proto::Destination) -> CircuitBreakers {
     let mut thresholds: Thresholds = cluster::unlimited();
     if destination.max_concurrent_requests > 0 {
         thresholds.max_requests = number(destination.max_concurrent_requests);

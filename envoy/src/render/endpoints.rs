@@ -1,4 +1,4 @@
-//! A pool's backends as weighted, prioritised endpoints: the only resource that names nodes.
+//! A pool's backends as weighted, prioritised endpoints: the only resource that names their addresses.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
@@ -10,31 +10,32 @@ use envoy_types::pb::envoy::config::endpoint::v3::lb_endpoint::HostIdentifier;
 use envoy_types::pb::envoy::config::endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints};
 
 use super::health::Check;
-use super::pool::{Pool, Target};
+use super::pool::Pool;
 use super::wire::number;
-use super::{export, socket, split};
-use crate::budget::{Carrier, Demand, Endpoints};
-use crate::nodes::Choice;
+use super::{isolated, socket, split};
+use crate::Resource;
+use crate::budget::{Carrier, Demand, EndpointDemand};
+use crate::resolved::{Backend, Endpoints};
 use crate::resource::Kind;
-use crate::{Resource, Tenancy};
 
-/// So large that one healthy node in ten thousand keeps all traffic in its priority.
+/// So large that one healthy endpoint in ten thousand keeps all traffic in its priority.
 const OVERPROVISIONING_PERCENT: u32 = 1_000_000;
 
 /// What the backends of one priority divide between them. Envoy refuses a sum over 32 bits, and this leaves room for
 /// rounding every endpoint up.
 const TOTAL_WEIGHT: u32 = 1_000_000_000;
 
-/// A backend that has nodes.
+/// A backend that has endpoints.
 struct Placed<'a> {
-    target: &'a Target<'a>,
-    nodes: BTreeMap<IpAddr, u32>,
+    backend: &'a Backend,
+    endpoints: &'a Endpoints,
+    addresses: &'a BTreeMap<IpAddr, u32>,
 }
 
-/// The endpoints of a listener's or an export's `pool`.
+/// The endpoints of a listener's or an isolated backend's `pool`.
 pub fn resource(pool: &Pool) -> Resource {
     let (assignment, endpoints) = assignment(pool);
-    let endpoints = if endpoints.checked { endpoints } else { Endpoints::default() };
+    let endpoints = if endpoints.checked { endpoints } else { EndpointDemand::default() };
     Resource::new(Kind::Endpoints, &pool.name, &assignment).demanding(Demand { endpoints, ..Demand::default() })
 }
 
@@ -43,29 +44,24 @@ pub fn of_destination(pool: &Pool, carrier: impl FnOnce(u32) -> Carrier) -> Reso
     let (assignment, endpoints) = assignment(pool);
     let count = assignment.endpoints.iter().flat_map(|level| &level.lb_endpoints).count();
     let carrier = Some(carrier(u32::try_from(count).unwrap_or(u32::MAX)));
-    let demand = Demand { addresses: 0, endpoints: Endpoints { pooled: true, ..endpoints }, carrier };
+    let demand = Demand { addresses: 0, endpoints: EndpointDemand { has_pools: true, ..endpoints }, carrier };
     Resource::new(Kind::Endpoints, &pool.name, &assignment).demanding(demand)
 }
 
 /// The endpoints of `pool`, and what they would be with no limits.
-fn assignment(pool: &Pool) -> (ClusterLoadAssignment, Endpoints) {
+fn assignment(pool: &Pool) -> (ClusterLoadAssignment, EndpointDemand) {
+    let one_endpoint = [(Ipv4Addr::UNSPECIFIED.into(), 1)].into();
     let mut priorities = BTreeMap::<u32, Vec<Placed>>::new();
-    let mut endpoints =
-        Endpoints { backends: pool.backends(), checked: Check::wanted(pool).is_some(), ..Endpoints::default() };
-    for target in &pool.targets {
-        let Tenancy { families, subset_size, endpoint_limits, .. } = pool.tenancy;
-        let sizes = (subset_size, endpoint_limits.nodes);
-        let Choice { weights: mut nodes, mut wanted } =
-            target.nodes.choose(target.node_port, families, sizes, pool.seed);
-        if !nodes.is_empty() && export::is_one_endpoint(pool, target) {
-            (nodes, wanted) = ([(Ipv4Addr::UNSPECIFIED.into(), 1)].into(), 1);
-        }
-        endpoints.nodes = endpoints.nodes.max(wanted);
-        if !nodes.is_empty() {
-            priorities.entry(target.priority).or_default().push(Placed { target, nodes });
-        }
+    // A backend that leads nowhere at present counts too, and so does an empty pool.
+    let backends = u32::try_from(pool.backends.len().max(1)).unwrap_or(u32::MAX);
+    let mut demand = EndpointDemand { backends, checked: Check::wanted(pool).is_some(), ..EndpointDemand::default() };
+    for (backend, endpoints) in pool.available().filter(|(_, endpoints)| !endpoints.addresses.is_empty()) {
+        let is_one = isolated::is_one_endpoint(pool, backend);
+        let (addresses, wanted) = if is_one { (&one_endpoint, 1) } else { (&endpoints.addresses, endpoints.wanted) };
+        demand.per_backend = demand.per_backend.max(wanted);
+        priorities.entry(backend.priority).or_default().push(Placed { backend, endpoints, addresses });
     }
-    // Numbered afresh, since Envoy wants no gap where a priority has no nodes.
+    // Numbered afresh, since Envoy wants no gap where a priority has no endpoints.
     let levels = (0..).zip(priorities.values()).map(|(priority, backends)| LocalityLbEndpoints {
         priority,
         lb_endpoints: level(pool, backends),
@@ -77,27 +73,27 @@ fn assignment(pool: &Pool) -> (ClusterLoadAssignment, Endpoints) {
         policy: Some(Policy { overprovisioning_factor: number(OVERPROVISIONING_PERCENT), ..Default::default() }),
         ..Default::default()
     };
-    (assignment, endpoints)
+    (assignment, demand)
 }
 
-/// Each backend gets its share however many nodes it has, and divides that by its nodes' weights.
+/// Each backend gets its part however many endpoints it has, and divides that by their weights.
 fn level(pool: &Pool, backends: &[Placed]) -> Vec<LbEndpoint> {
     let check = Check::of(pool);
-    let all_backends: u128 = backends.iter().map(|backend| u128::from(backend.target.weight)).sum();
+    let all_backends: u128 = backends.iter().map(|placed| u128::from(placed.backend.weight)).sum();
     let mut endpoints = Vec::new();
-    for backend in backends {
-        let all_nodes: u128 = backend.nodes.values().copied().map(u128::from).sum();
-        for (&ip, &node_weight) in &backend.nodes {
+    for placed in backends {
+        let all_endpoints: u128 = placed.addresses.values().copied().map(u128::from).sum();
+        for (&ip, &own_weight) in placed.addresses {
             let weight = if backends.len() == 1 {
-                node_weight
+                own_weight
             } else {
-                let share = u128::from(TOTAL_WEIGHT) * u128::from(backend.target.weight) * u128::from(node_weight);
-                u32::try_from(share / (all_backends * all_nodes).max(1)).unwrap_or(TOTAL_WEIGHT)
+                let part = u128::from(TOTAL_WEIGHT) * u128::from(placed.backend.weight) * u128::from(own_weight);
+                u32::try_from(part / (all_backends * all_endpoints).max(1)).unwrap_or(TOTAL_WEIGHT)
             };
             endpoints.push(LbEndpoint {
-                host_identifier: Some(HostIdentifier::Endpoint(endpoint(pool, check, backend.target, ip))),
+                host_identifier: Some(HostIdentifier::Endpoint(endpoint(pool, check, placed, ip))),
                 load_balancing_weight: number(weight.max(1)),
-                metadata: split::mark(pool, backend.target),
+                metadata: split::mark(pool, placed.endpoints),
                 ..Default::default()
             });
         }
@@ -105,15 +101,15 @@ fn level(pool: &Pool, backends: &[Placed]) -> Vec<LbEndpoint> {
     endpoints
 }
 
-fn endpoint(pool: &Pool, check: Option<Check>, target: &Target, ip: IpAddr) -> Endpoint {
+fn endpoint(pool: &Pool, check: Option<Check>, Placed { backend, endpoints, .. }: &Placed, ip: IpAddr) -> Endpoint {
     // The listener decides the protocol. Envoy reads only the address and port.
     let at = |port| Some(socket::address(ip, port, Protocol::Tcp));
-    let health_check_config = check.and_then(|check| check.for_endpoint(pool, target));
-    let Some(inside) = export::address(pool, target, ip) else {
-        return Endpoint { address: at(target.node_port.port), health_check_config, ..Default::default() };
+    let health_check_config = check.and_then(|check| check.for_endpoint(pool, endpoints));
+    let Some(inside) = isolated::address(pool, backend, ip) else {
+        return Endpoint { address: at(endpoints.port), health_check_config, ..Default::default() };
     };
     let config = health_check_config.unwrap_or_default();
-    let address = at(if config.port_value == 0 { target.node_port.port } else { config.port_value });
-    let on_the_node = HealthCheckConfig { address, port_value: 0, ..config };
-    Endpoint { address: Some(inside), health_check_config: check.map(|_| on_the_node), ..Default::default() }
+    let address = at(if config.port_value == 0 { endpoints.port } else { config.port_value });
+    let outside = HealthCheckConfig { address, port_value: 0, ..config };
+    Endpoint { address: Some(inside), health_check_config: check.map(|_| outside), ..Default::default() }
 }

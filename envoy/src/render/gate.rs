@@ -32,9 +32,9 @@ pub fn name(tenant: &str) -> String {
 }
 
 /// Whether a port loses nothing by the gate, behind which Envoy can neither log the node nor pick a backend for each
-/// attempt. A port with a limit of its own has no need of it, and one that isolates exports would be counted thrice.
+/// attempt. A port with a limit of its own has no need of it, and one with isolated backends would be counted thrice.
 pub fn suits(plan: &Plan, pool: &Pool) -> bool {
-    !pool.splits && !pool.isolates_exports && !plan.listener.access_log && plan.listener.connection_limit == 0
+    !pool.splits && !pool.has_isolated() && !plan.listener.access_log && plan.listener.connection_limit == 0
 }
 
 /// What tells the gate to pass a connection on to `cluster`.

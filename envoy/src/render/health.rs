@@ -7,43 +7,45 @@ use envoy_types::pb::envoy::config::endpoint::v3::endpoint::HealthCheckConfig;
 use envoy_types::pb::envoy::r#type::v3::Int64Range;
 use envoy_types::pb::google::protobuf::{Struct, Value, value};
 
-use super::pool::{Pool, Target};
+use super::pool::Pool;
 use super::wire::{flag, milliseconds, number, seconds};
+use crate::resolved::Endpoints;
 
 const DEFAULT_INTERVAL_SECONDS: u32 = 5;
 
 /// What a cluster checks. Envoy allows it one check.
 #[derive(Clone, Copy)]
 pub enum Check<'a> {
-    /// The NodePort itself, as the tenant asked. That also fails on a node whose local pods are gone.
+    /// The endpoint itself, as the tenant asked. That also fails where nothing is ready behind it.
     Requested(&'a fairlead_proto::HealthCheck),
-    /// Whether a node holds a ready pod.
-    LocalPods,
-    /// Whether a node is alive, which UDP does not show.
-    Node,
-    /// Whether the NodePort accepts a connection. Traffic alone would take too long to leave a priority and return,
-    /// and a failed connect does not show through [the listener of an export](super::export).
+    /// Whether something is ready behind the endpoint, on its readiness port.
+    Readiness,
+    /// Whether the endpoint's machine is alive, which UDP does not show.
+    Liveness,
+    /// Whether the endpoint accepts a connection. Traffic alone would take too long to leave a priority and return,
+    /// and a failed connect does not show through [the listener of an isolated backend](super::isolated).
     Failover,
 }
 
 impl<'a> Check<'a> {
     /// The check that the cluster of `pool` has.
     pub fn of(pool: &Pool<'a>) -> Option<Self> {
-        Self::wanted(pool).filter(|_| !pool.tenancy.endpoint_limits.unchecked)
+        Self::wanted(pool).filter(|_| pool.tenant.health_checks)
     }
 
     /// The check that it would have if Envoy had room for it.
     pub fn wanted(pool: &Pool<'a>) -> Option<Self> {
-        let targets = || pool.targets.iter();
-        let local = |target: &Target| target.node_port.health_check_port != 0;
+        let all = || pool.available().map(|(_, endpoints)| endpoints);
+        let has_readiness = |endpoints: &Endpoints| endpoints.readiness_port.is_some();
+        let mixes = pool.backends.len() > 1 && pool.has_isolated();
         if let Some(check) = pool.upstream.and_then(|upstream| upstream.health_check.as_ref()) {
             Some(Self::Requested(check))
-        } else if (pool.fails_over() || pool.mixes_exports()) && !pool.udp && !targets().all(local) {
+        } else if (pool.fails_over() || mixes) && !pool.udp && !all().all(has_readiness) {
             Some(Self::Failover)
-        } else if targets().any(local) {
-            Some(Self::LocalPods)
+        } else if all().any(has_readiness) {
+            Some(Self::Readiness)
         } else {
-            (pool.udp && targets().any(|target| pool.health_port(target) != 0)).then_some(Self::Node)
+            (pool.udp && all().any(|endpoints| endpoints.liveness_port.is_some())).then_some(Self::Liveness)
         }
     }
 
@@ -55,8 +57,8 @@ impl<'a> Check<'a> {
                 let interval = if check.interval_seconds == 0 { usual } else { check.interval_seconds };
                 (interval, if check.http_path.is_empty() { connect } else { get(&check.http_path) })
             }
-            Self::LocalPods => (1, get("/healthz")),
-            Self::Node => (if pool.fails_over() { 1 } else { 2 }, get("/healthz")),
+            Self::Readiness => (1, get("/healthz")),
+            Self::Liveness => (if pool.fails_over() { 1 } else { 2 }, get("/healthz")),
             Self::Failover => (1, connect),
         };
         let requested = matches!(self, Self::Requested(_));
@@ -72,19 +74,19 @@ impl<'a> Check<'a> {
             // This counts timeouts and failed connects. A bad status fails the host at once.
             unhealthy_threshold: number(2),
             healthy_threshold: number(1),
-            // A kept connection to a NodePort would ask the same pod for ever.
-            reuse_connection: flag(matches!(self, Self::LocalPods | Self::Node)),
+            // A kept connection to the endpoint would ask the same pod for ever.
+            reuse_connection: flag(matches!(self, Self::Readiness | Self::Liveness)),
             transport_socket_match_criteria: Some(criteria()),
             ..Default::default()
         }
     }
 
-    /// Where the endpoints of `target` are checked, if not at their own port.
-    pub fn for_endpoint(self, pool: &Pool, target: &Target) -> Option<HealthCheckConfig> {
-        let port_value = match (self, target.node_port.health_check_port) {
+    /// Where `endpoints` are checked, if not at their own port.
+    pub fn for_endpoint(self, pool: &Pool, endpoints: &Endpoints) -> Option<HealthCheckConfig> {
+        let port_value = match (self, endpoints.readiness_port) {
             (Self::Requested(_) | Self::Failover, _) => return None,
-            (_, 0) if pool.udp => pool.health_port(target),
-            (_, port) => port,
+            (_, None) => endpoints.liveness_port.filter(|_| pool.udp).unwrap_or(0),
+            (_, Some(port)) => port,
         };
         Some(HealthCheckConfig { port_value, disable_active_health_check: port_value == 0, ..Default::default() })
     }

@@ -1,16 +1,17 @@
-//! The model as Envoy resources.
+//! The resolved form as Envoy resources.
 //!
 //! Resources are divided by what a change costs. An edit to a filter chain closes its connections, so a chain only
-//! names its proxy, its route table and its certificates. Nodes change often, so only endpoints mention them.
+//! names its proxy, its route table and its certificates. Addresses change often, so only endpoints have them.
 
 mod access_log;
 mod cluster;
 mod destination;
 mod endpoints;
-mod export;
+mod filters;
 mod gate;
 mod health;
 mod internal;
+mod isolated;
 mod matcher;
 mod pool;
 mod ranges;
@@ -23,15 +24,13 @@ mod tls;
 mod udp;
 mod wire;
 
-use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use fairlead_bootstrap::wildcard_addresses;
-use fairlead_proto::{Listener, LoadBalancer, Origin, Port, Protocol, SourceRanges};
-use ipnet::IpNet;
+use fairlead_proto::{Listener, Protocol};
 
 pub(crate) use self::cluster::{UDP_SESSIONS, circuit_breakers};
-pub use self::destination::{destination_id, render_destination};
+pub use self::destination::render_destination;
 pub(crate) use self::gate::name as gate_name;
 use self::pool::Pool;
 pub use self::ranges::{admitted_ranges, former_ranges};
@@ -39,60 +38,34 @@ pub use self::routes::Prepared;
 pub use self::servers::render_servers;
 pub use self::tls::render_secret;
 use crate::budget::{Carrier, Demand, Traffic};
+use crate::resolved::LoadBalancer;
 use crate::resource::{Kind, Name};
-use crate::{Counted, Resource, Tenancy, stats};
+use crate::{Counted, Resource, resolved, stats};
 
 /// No cluster has this name, so a connection that is sent to it is closed.
 const NO_CLUSTER: &str = "none";
 
-/// A validated load balancer, and what the hub decided for it.
-#[derive(Clone, Copy, Debug)]
-pub struct Balancer<'a> {
-    /// Its tenant.
-    pub tenancy: Tenancy<'a>,
-    /// The load balancer's name, unique within the tenant.
-    pub name: &'a str,
-    /// What the tenant asked for.
-    pub spec: &'a LoadBalancer,
-    /// The port that Envoy binds for each listener. A listener with no entry is not rendered.
-    pub listener_ports: &'a BTreeMap<Port, u16>,
-    /// The addresses that Envoy binds for each listener. With no entry, it binds all that it has.
-    pub listener_addresses: &'a BTreeMap<Port, Vec<IpAddr>>,
-    /// Who may connect, in place of the spec's ranges. None: everyone.
-    pub source_ranges: Option<&'a SourceRanges>,
-    /// False where Envoy does not see the client's address, and the front Service enforces the ranges.
-    pub enforce_source_ranges: bool,
-    /// The [`former_ranges`] of its spec, whose connections stay open.
-    pub former_ranges: &'a [IpNet],
-    /// Whether the ranges are the addresses of a cluster's nodes. Those come and go, and take their connections along.
-    pub ranges_are_nodes: bool,
-    /// Whether the tenant's TCP ports have one limit together, as [`Budget::pools`](crate::Budget::pools) says.
-    pub pooled: bool,
-}
-
 /// One listener of a load balancer, as every part of the renderer sees it.
 struct Plan<'a> {
-    balancer: &'a Balancer<'a>,
+    balancer: &'a LoadBalancer<'a>,
     listener: &'a Listener,
-    origin: &'a Origin,
+    addresses: Option<&'a [IpAddr]>,
     listener_port: u16,
     name: Name,
     stat_prefix: String,
 }
 
 impl<'a> Plan<'a> {
-    /// None if Envoy has nothing to bind.
-    fn new(balancer: &'a Balancer<'a>, listener: &'a Listener) -> Option<Self> {
-        let (tenant, port) = (balancer.tenancy.tenant, listener.key());
-        wildcard_addresses(balancer.tenancy.families).next()?;
-        let origin = balancer.spec.origin.as_ref()?;
-        Some(Self {
+    /// `None` if Envoy has nothing to bind.
+    fn new(balancer: &'a LoadBalancer<'a>, listener: &resolved::Listener<'a>) -> Option<Self> {
+        let (tenant, port) = (balancer.tenant.name, listener.spec.key());
+        wildcard_addresses(balancer.tenant.families).next().map(|_| Self {
             balancer,
-            listener,
-            origin,
-            listener_port: *balancer.listener_ports.get(&port)?,
+            listener: listener.spec,
+            addresses: listener.addresses,
+            listener_port: listener.listener_port,
             name: format!("{tenant}/{}/{port}", balancer.name).into(),
-            stat_prefix: stats::prefix(tenant, origin, port),
+            stat_prefix: stats::prefix(tenant, balancer.origin, port),
         })
     }
 
@@ -102,7 +75,7 @@ impl<'a> Plan<'a> {
 
     /// What its listener takes. A limit that the operator has set for the tenant replaces its share of connections.
     fn demand(&self, traffic: Traffic) -> Demand {
-        let (own, tenant) = (self.listener.connection_limit, self.balancer.tenancy.connection_limit);
+        let (own, tenant) = (self.listener.connection_limit, self.balancer.tenant.connection_limit);
         let stated = (own > 0).then_some(own).into_iter().chain(tenant).min().unwrap_or_default();
         let carrier = || Carrier { traffic, stated, counted: Counted::named(&self.stat_prefix) };
         Demand {
@@ -113,13 +86,12 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// The resources of a load balancer's listeners that have no servers. Like every other `render` function, it gives
-/// equal versions for equal input, in any process.
-pub fn render(balancer: &Balancer) -> Vec<Resource> {
+/// The resources of a listener that has no servers. Like every other `render` function, it gives equal versions for
+/// equal input, in any process.
+pub fn render_listener(balancer: &LoadBalancer, listener: &resolved::Listener) -> Vec<Resource> {
     let mut resources = Vec::new();
-    let listeners = balancer.spec.listeners.iter().filter(|listener| listener.servers.is_empty());
-    for plan in listeners.filter_map(|listener| Plan::new(balancer, listener)) {
-        let (name, pool) = (&plan.name, Pool::of_listener(&plan));
+    if let Some(plan) = Plan::new(balancer, listener) {
+        let (name, pool) = (&plan.name, Pool::of_listener(&plan, &listener.backends));
         let needs = |kind| vec![(kind, name.clone())];
         resources.push(Resource::needing(
             Kind::Cluster,
@@ -128,12 +100,12 @@ pub fn render(balancer: &Balancer) -> Vec<Resource> {
             needs(Kind::Endpoints),
         ));
         resources.push(endpoints::resource(&pool));
-        resources.extend(export::resources(&pool));
+        resources.extend(isolated::resources(&pool));
         if plan.is_udp() {
             let listener = Resource::new(Kind::Listener, name, &udp::listener(&plan, &pool));
             resources.push(listener.demanding(plan.demand(Traffic::Udp)));
         } else {
-            let traffic = if gate::suits(&plan, &pool) { Traffic::Poolable } else { Traffic::Tcp };
+            let traffic = if gate::suits(&plan, &pool) { Traffic::Gateable } else { Traffic::Tcp };
             let listener = Resource::needing(Kind::Listener, name, &tcp::listener(&plan, &pool), needs(Kind::Filter));
             resources.push(Resource::new(Kind::Filter, name, &tcp::filter(&plan, &pool)));
             resources.push(listener.demanding(plan.demand(traffic)));

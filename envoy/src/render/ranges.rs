@@ -52,7 +52,7 @@ pub struct Guards<'a> {
 /// The copies of `chain`, and the choice among them. `siblings` is how many chains of its listener are divided.
 pub fn divide(plan: &Plan, chain: FilterChain, guards: Guards, siblings: usize) -> (Vec<FilterChain>, OnMatch) {
     let balancer = plan.balancer;
-    let own = balancer.source_ranges.filter(|_| !balancer.ranges_are_nodes);
+    let own = balancer.source_ranges.filter(|_| !balancer.ranges_are_transient);
     let lists = [own, plan.listener.source_ranges.as_ref(), guards.required].into_iter().flatten();
     let lists: Vec<BTreeSet<IpNet>> = lists.map(|ranges| ranges.networks().map(|net| net.trunc()).collect()).collect();
     let most = (CHAINS / siblings.max(1)).clamp(1, COPIES);
@@ -69,7 +69,7 @@ pub fn divide(plan: &Plan, chain: FilterChain, guards: Guards, siblings: usize) 
     let mut copies = BTreeMap::new();
     copies.extend(named.iter().map(|(_, name)| (name.clone(), FilterChain { name: name.clone(), ..chain.clone() })));
     // No new client gets the copy of a range that a wider one has replaced, but its connections stay.
-    for former in balancer.former_ranges.iter().filter(|_| !balancer.ranges_are_nodes) {
+    for former in balancer.former_ranges.iter().filter(|_| !balancer.ranges_are_transient) {
         let others = lists.iter().skip(usize::from(own.is_some())).cloned();
         let then: Vec<_> = [BTreeSet::from([*former])].into_iter().chain(others).collect();
         for (_, name) in names(&chain.name, &then, &of_rules) {

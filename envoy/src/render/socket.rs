@@ -32,19 +32,17 @@ pub(super) fn address(ip: IpAddr, port: u32, protocol: Protocol) -> Address {
 
 /// The addresses that a listener binds.
 pub(super) fn ips(plan: &Plan) -> Vec<IpAddr> {
-    let chosen = plan.balancer.listener_addresses.get(&plan.listener.key());
-    chosen.cloned().unwrap_or_else(|| wildcard_addresses(plan.balancer.tenancy.families).collect())
+    plan.addresses.map(<[_]>::to_vec).unwrap_or_else(|| wildcard_addresses(plan.balancer.tenant.families).collect())
 }
 
 /// A listener that only binds. Each family has its own socket, so IPv4 clients never appear as IPv6 ones.
 pub(super) fn bound(plan: &Plan, protocol: Protocol) -> Listener {
-    let chosen = plan.balancer.listener_addresses.get(&plan.listener.key());
     let mut addresses = ips(plan).into_iter().map(|ip| address(ip, plan.listener_port.into(), protocol));
     Listener {
         name: plan.name.to_string(),
         stat_prefix: plan.stat_prefix.clone(),
         // A machine need not have an address all the time: it may be a standby, or one of several.
-        freebind: chosen.and(flag(true)),
+        freebind: plan.addresses.and(flag(true)),
         address: addresses.next(),
         additional_addresses: addresses.map(|a| AdditionalAddress { address: Some(a), ..Default::default() }).collect(),
         ..Default::default()

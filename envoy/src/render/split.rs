@@ -1,8 +1,8 @@
-//! Holds each backend of a TCP listener to its share.
+//! Holds each backend of a TCP listener to its weight.
 //!
-//! Weights on endpoints alone give the share of a backend that refuses connections to the others, for as long as its
-//! nodes are ejected, and every new NodePort refuses at first. So the proxy picks a backend for each attempt, and then
-//! one of that backend's nodes, which are a subset of the cluster.
+//! Weights on endpoints alone give the traffic of a backend that refuses connections to the others, for as long as its
+//! endpoints are ejected, and every new backend refuses at first. So the proxy picks a backend for each attempt, and then
+//! one of that backend's endpoints, which are a subset of the cluster.
 
 use std::collections::BTreeMap;
 
@@ -14,11 +14,13 @@ use envoy_types::pb::envoy::config::core::v3::Metadata;
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_proxy::weighted_cluster::ClusterWeight;
 use envoy_types::pb::google::protobuf::{Struct, Value, value};
 
-use super::pool::{Pool, Target};
+use super::pool::Pool;
+use crate::resolved::Endpoints;
 
+/// The metadata key under which an endpoint has its port, which tells the backends apart.
 const KEY: &str = "nodePort";
 
-/// A connection that names no backend, or one without nodes, goes by the weights of the endpoints.
+/// A connection that names no backend, or one without endpoints, goes by the weights of the endpoints.
 pub fn subsets(pool: &Pool) -> Option<LbSubsetConfig> {
     pool.splits.then(|| LbSubsetConfig {
         fallback_policy: LbSubsetFallbackPolicy::AnyEndpoint.into(),
@@ -27,24 +29,24 @@ pub fn subsets(pool: &Pool) -> Option<LbSubsetConfig> {
     })
 }
 
-/// What marks the endpoints of `target`.
-pub fn mark(pool: &Pool, target: &Target) -> Option<Metadata> {
-    pool.splits.then(|| subset(target.node_port.port))
+/// What marks the `endpoints` of one backend.
+pub fn mark(pool: &Pool, endpoints: &Endpoints) -> Option<Metadata> {
+    pool.splits.then(|| subset(endpoints.port))
 }
 
-/// The proxy's choice among the subsets. Backends whose NodePorts have one number share a subset.
-pub fn shares(pool: &Pool) -> Vec<ClusterWeight> {
+/// The proxy's choice among the subsets. Backends with one port number are one subset.
+pub fn weights(pool: &Pool) -> Vec<ClusterWeight> {
     let mut weights = BTreeMap::<u32, u32>::new();
-    for target in &pool.targets {
-        *weights.entry(target.node_port.port).or_default() += target.weight;
+    for (backend, endpoints) in pool.available() {
+        *weights.entry(endpoints.port).or_default() += backend.weight;
     }
     let share =
         |(port, weight)| ClusterWeight { name: pool.name.to_string(), weight, metadata_match: Some(subset(port)) };
     weights.into_iter().map(share).collect()
 }
 
-fn subset(node_port: u32) -> Metadata {
-    let number = Value { kind: Some(value::Kind::NumberValue(node_port.into())) };
+fn subset(port: u32) -> Metadata {
+    let number = Value { kind: Some(value::Kind::NumberValue(port.into())) };
     let fields = Struct { fields: [(KEY.to_owned(), number)].into() };
     Metadata { filter_metadata: [("envoy.lb".to_owned(), fields)].into(), ..Default::default() }
 }

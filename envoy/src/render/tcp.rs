@@ -18,20 +18,23 @@ use prost::Name;
 use super::pool::Pool;
 use super::ranges::Guards;
 use super::wire::{any, from_hub, milliseconds, number, seconds};
-use super::{NO_CLUSTER, Plan, access_log, export, gate, matcher, ranges, socket, split};
+use super::{NO_CLUSTER, Plan, access_log, gate, matcher, ranges, socket, split};
+use crate::resolved::Transport;
 
 const CHAIN: &str = "tcp";
 
-/// Envoy waits a random time below the backoff between attempts, so these span close to four seconds. A new NodePort
+/// Envoy waits a random time below the backoff between attempts, so these span close to four seconds. A new backend
 /// refuses connections for up to 1.3 s.
 const CONNECT_ATTEMPTS: u32 = 16;
 const BACKOFF_MILLISECONDS: u32 = 500;
 
-/// A change to a chain closes its connections. So a chain depends only on what admitted them: a source range, and an
-/// export if that is the port's one backend.
+/// A change to a chain closes its connections. So a chain depends only on what admitted them: a source range, and the
+/// id of a revocable backend.
 pub fn listener(plan: &Plan, pool: &Pool) -> Listener {
-    let sole = pool.targets.first().and_then(|target| target.export).filter(|_| !pool.isolates_exports);
-    let name = sole.map_or(CHAIN.into(), export::label);
+    let name = match pool.available().next().map(|(backend, _)| &backend.transport) {
+        Some(Transport::Revocable { id }) => id.clone(),
+        Some(Transport::Direct | Transport::Isolated { .. }) | None => CHAIN.into(),
+    };
     let chain = FilterChain { name, filters: vec![fetched(&plan.name)], ..Default::default() };
     let (chains, choice) = ranges::divide(plan, chain, Guards::default(), 1);
     with_chains(plan, chains, choice)
@@ -63,13 +66,13 @@ pub fn inline(name: &str, config: &impl Name) -> Filter {
 }
 
 pub fn filter(plan: &Plan, pool: &Pool) -> TypedExtensionConfig {
-    let tenancy = plan.balancer.tenancy;
-    let gated = tenancy.connection_limit.is_some() || (plan.balancer.pooled && gate::suits(plan, pool));
-    let cluster = if gated { gate::name(tenancy.tenant) } else { plan.name.to_string() };
+    let tenant = plan.balancer.tenant;
+    let gated = tenant.connection_limit.is_some() || (plan.balancer.uses_gate && gate::suits(plan, pool));
+    let cluster = if gated { gate::name(tenant.name) } else { plan.name.to_string() };
     let refusal = pool.refusal();
     // The gate's header cannot carry a choice that is made for each connection.
     let mut shares = match pool.splits && !gated {
-        true => split::shares(pool),
+        true => split::weights(pool),
         false => vec![share(&cluster, refusal.map_or(1, |refusal| refusal.served))],
     };
     shares.extend(refusal.map(|refusal| share(NO_CLUSTER, refusal.refused)));

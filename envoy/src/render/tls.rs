@@ -18,8 +18,9 @@ use fairlead_proto::{BackendTls, Secret, SecretContent, SecretKind, Server, serv
 
 use super::socket;
 use super::wire::{flag, from_hub, inline, text};
+use crate::Resource;
+use crate::resolved::Tenant;
 use crate::resource::{Kind, Name, Need};
-use crate::{Resource, Tenancy};
 
 const TRANSPORT: &str = "envoy.transport_sockets.tls";
 
@@ -50,8 +51,8 @@ pub fn render_secret(tenant: &str, name: &str, secret: &Secret) -> Vec<Resource>
 }
 
 /// How `server` ends TLS. None if it must refuse every client, for lack of a Secret.
-pub fn of_server(tenancy: &Tenancy, server: &Server) -> Option<Tls> {
-    let mut secrets = Secrets { tenancy, needs: Vec::new() };
+pub fn of_server(tenant: &Tenant, server: &Server) -> Option<Tls> {
+    let mut secrets = Secrets { tenant, needs: Vec::new() };
     let certificates: Vec<_> =
         server.certificates.iter().filter_map(|name| secrets.get(SecretKind::Certificate, name)).collect();
     if certificates.is_empty() {
@@ -75,8 +76,8 @@ pub fn of_server(tenancy: &Tenancy, server: &Server) -> Option<Tls> {
 }
 
 /// How to open TLS to a backend. None if a Secret is lacking.
-pub fn to_backend(tenancy: &Tenancy, tls: &BackendTls, http2: bool) -> Option<Tls> {
-    let mut secrets = Secrets { tenancy, needs: Vec::new() };
+pub fn to_backend(tenant: &Tenant, tls: &BackendTls, http2: bool) -> Option<Tls> {
+    let mut secrets = Secrets { tenant, needs: Vec::new() };
     let mut common =
         CommonTlsContext { alpn_protocols: http2.then(|| "h2".into()).into_iter().collect(), ..versions() };
     if !tls.client_certificate.is_empty() {
@@ -131,14 +132,14 @@ fn resource_name(tenant: &str, kind: SecretKind, name: &str) -> Name {
 
 /// Looks up a tenant's Secrets, and notes those that it found.
 struct Secrets<'a> {
-    tenancy: &'a Tenancy<'a>,
+    tenant: &'a Tenant<'a>,
     needs: Vec<Need>,
 }
 
 impl Secrets<'_> {
     fn get(&mut self, kind: SecretKind, name: &str) -> Option<SdsSecretConfig> {
-        self.tenancy.directory.secret(name).filter(|held| *held == kind)?;
-        let name = resource_name(self.tenancy.tenant, kind, name);
+        (self.tenant.secrets)(name).filter(|held| *held == kind)?;
+        let name = resource_name(self.tenant.name, kind, name);
         self.needs.push((Kind::Secret, name.clone()));
         Some(SdsSecretConfig { name: name.to_string(), sds_config: from_hub() })
     }

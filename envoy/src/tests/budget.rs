@@ -10,7 +10,7 @@ use prost::Message;
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use crate::budget::{Carrier, Demand, Endpoints, Traffic};
+use crate::budget::{Carrier, Demand, EndpointDemand, Traffic};
 use crate::resource::Kind;
 use crate::tests::seeded;
 use crate::{Budget, Capacity, Counted, Resource, Urgency, Usage};
@@ -32,14 +32,14 @@ fn budget(capacity: Capacity, shared: bool) -> Budget {
 }
 
 fn destination(version: u32) -> Traffic {
-    Traffic::Destination { endpoints: 2, via_export: false, cluster: Digest::of(version.to_be_bytes()) }
+    Traffic::Destination { endpoints: 2, isolated: false, cluster: Digest::of(version.to_be_bytes()) }
 }
 
 fn carrier(name: &str, traffic: Traffic, stated: u32) -> Resource {
-    let pooled = matches!(traffic, Traffic::Destination { .. });
+    let has_pools = matches!(traffic, Traffic::Destination { .. });
     let demand = Demand {
-        addresses: if pooled { 0 } else { 2 },
-        endpoints: Endpoints { backends: 1, nodes: 2, checked: traffic == Traffic::Udp, pooled },
+        addresses: if has_pools { 0 } else { 2 },
+        endpoints: EndpointDemand { backends: 1, per_backend: 2, checked: traffic == Traffic::Udp, has_pools },
         carrier: Some(Carrier { traffic, stated, counted: Counted::named(name) }),
     };
     Resource::new(Kind::Listener, &name.into(), &()).demanding(demand)
@@ -60,8 +60,8 @@ fn counted<'a>(budget: &mut Budget, open: impl IntoIterator<Item = (&'a String, 
 
 #[test]
 fn the_limits_fit_the_descriptors_and_do_not_depend_on_the_order_of_changes() {
-    let via_export = Traffic::Destination { endpoints: 2, via_export: true, cluster: Digest::of("") };
-    let kinds = [Traffic::Poolable, Traffic::Tcp, Traffic::Servers, Traffic::Udp, destination(0), via_export];
+    let isolated = Traffic::Destination { endpoints: 2, isolated: true, cluster: Digest::of("") };
+    let kinds = [Traffic::Gateable, Traffic::Tcp, Traffic::Servers, Traffic::Udp, destination(0), isolated];
     for mut rng in seeded(100) {
         let descriptors = [4_096, 20_000, 1_048_576][rng.random_range(..3_usize)];
         let (capacity, shared) = (Capacity { descriptors, ..SMALL }, rng.random_bool(0.5));
@@ -173,7 +173,7 @@ fn a_tenant_that_adds_listeners_beside_its_connections_leaves_the_others_clients
     budget.note(&site, &[carrier(&site, Traffic::Servers, 0)]);
     let add = |budget: &mut Budget, ports: std::ops::Range<u32>| {
         for name in ports.map(|number| format!("east/{number}")) {
-            budget.note(&name, &[carrier(&name, Traffic::Poolable, 0)]);
+            budget.note(&name, &[carrier(&name, Traffic::Gateable, 0)]);
         }
         keys(&budget.render().unwrap())
     };

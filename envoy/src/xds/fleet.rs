@@ -34,13 +34,12 @@ pub struct Report {
     pub served: BTreeSet<String>,
     /// Envoy's message for each group with a resource that it refused.
     pub rejected: BTreeMap<String, String>,
+    /// The groups in `rejected` of which Envoy refused a route table.
+    pub rejected_tables: BTreeSet<String>,
+    /// The groups in `rejected` with a listener that Envoy cannot bind.
+    pub failed_binds: BTreeSet<String>,
     /// What its process may use, if it has said.
     pub limits: Option<ProcessLimits>,
-}
-
-impl Report {
-    /// How a message starts if what Envoy refused is a route table.
-    pub const TABLE: &str = "in a route table: ";
 }
 
 #[derive(Default)]
@@ -286,7 +285,16 @@ impl Attachment {
             report.marks.clone_from(&state.marks);
             report.served.clone_from(&state.awaited);
         }
-        let rejected_before = mem::replace(&mut report.rejected, session.rejected(&state.store));
+        let rejected = session.rejected(&state.store);
+        let groups = |kind, words| {
+            let chosen = rejected.iter().filter(|(_, (refused, why))| *refused == kind && why.contains(words));
+            chosen.map(|(group, _)| group.clone()).collect()
+        };
+        // Envoy gives no code for a failed bind, only these words.
+        (report.rejected_tables, report.failed_binds) =
+            (groups(Kind::Routes, ""), groups(Kind::Listener, "cannot bind"));
+        let messages = rejected.into_iter().map(|(group, (_, why))| (group, why)).collect();
+        let rejected_before = mem::replace(&mut report.rejected, messages);
         if (earned || report.rejected != rejected_before)
             && let Some(node) = node.clone()
         {

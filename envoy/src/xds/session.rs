@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use envoy_types::pb::envoy::service::discovery::v3::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
 use tonic::Status;
 
-use super::Report;
 use super::feed::Feed;
 use super::store::Store;
 use crate::Resource;
@@ -105,18 +104,18 @@ impl Session {
             && [Kind::Cluster, Kind::Listener].into_iter().all(|kind| self.is_complete(kind, store))
     }
 
-    /// Envoy's objections, by the group at fault.
-    pub fn rejected(&self, store: &Store) -> BTreeMap<String, String> {
+    /// Envoy's objections, each with the kind of the resource, by the group at fault.
+    pub fn rejected(&self, store: &Store) -> BTreeMap<String, (Kind, String)> {
         let mut all = Vec::new();
         for kind in Kind::ALL {
             all.extend(self.feed(kind).rejections(store).map(|(name, message)| (kind, name, message)));
         }
         all.sort_unstable();
         // The last one wins in a map, and a cluster's fault explains more than its listener's.
-        let by_group = all.into_iter().rev().filter_map(|(kind, name, why)| {
-            let start = if kind == Kind::Routes { Report::TABLE } else { "" };
-            Some((store.group_of(kind, name)?.to_owned(), format!("{start}{why}")))
-        });
+        let by_group = all
+            .into_iter()
+            .rev()
+            .filter_map(|(kind, name, why)| Some((store.group_of(kind, name)?.to_owned(), (kind, why.clone()))));
         by_group.collect()
     }
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use fairlead_envoy::{Kind, Nodes, hash, reachable};
+use fairlead_envoy::Kind;
+use fairlead_hub::resolve::{Obstacle, Resolved};
 use fairlead_proto::{Family, NodeSet};
 
-use super::rig::BOTH;
 use super::rig::model::{Model, node_ip};
 
 fn zoned(nodes: u8) -> Model {
@@ -17,9 +17,13 @@ fn zoned(nodes: u8) -> Model {
     model
 }
 
+fn resolved(model: &Model, service: usize) -> Resolved<'_> {
+    model.resolve(|resolver| resolver.listener(&service.to_string(), &model.spec.listeners[0])).remove(0)
+}
+
 fn chosen(model: &Model, set: &NodeSet, service: usize) -> BTreeSet<IpAddr> {
-    let target = model.spec.listeners[0].backends[0].node_port().unwrap();
-    Nodes::new(set).choose(target, BOTH, (9, None), hash(&service.to_string())).weights.into_keys().collect()
+    let model = Model { nodes: set.clone(), subset_size: 9, ..model.clone() };
+    resolved(&model, service).backend.endpoints().unwrap().addresses.keys().copied().collect()
 }
 
 #[test]
@@ -72,12 +76,14 @@ fn unready_nodes_are_used_only_when_no_ready_one_is_eligible() {
 #[test]
 fn a_listener_is_reachable_only_through_a_node_in_a_shared_family() {
     let mut model = zoned(1);
-    let nodes = Nodes::new(&model.nodes);
-    assert!(reachable(model.listener(), &nodes, BOTH));
-    assert!(!reachable(model.listener(), &nodes, &[Family::IPv6]));
-    assert!(!reachable(model.listener(), &Nodes::default(), BOTH));
+    assert_eq!(resolved(&model, 0).obstacle, None);
+    let other_family = Model { families: vec![Family::IPv6], ..model.clone() };
+    assert_eq!(resolved(&other_family, 0).obstacle, Some(Obstacle::NoNodes));
+    assert_eq!(resolved(&zoned(0), 0).obstacle, Some(Obstacle::NoNodes));
     model.target(0).placement.get_or_insert_default();
-    assert!(!reachable(model.listener(), &nodes, BOTH));
+    assert_eq!(resolved(&model, 0).obstacle, Some(Obstacle::NoPlacement));
+    model.target(0).health_check_port = 1;
+    assert_eq!(resolved(&model, 0).obstacle, Some(Obstacle::NoReadyPods));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use fairlead_envoy::destination_id;
+use fairlead_hub::resolve::destination_id;
 use fairlead_proto::backend::Target;
 use tokio::net::TcpStream;
 

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use fairlead_envoy::Nodes;
+use fairlead_hub::resolve::Nodes;
 use fairlead_proto::{Backend, NodeSet};
 
 use super::rig::client::ask;

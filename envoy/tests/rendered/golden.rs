@@ -19,7 +19,8 @@ use super::rig::{BOTH, Rig, peers};
 const TESTDATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata");
 
 /// The files that define what we put in an `Any`.
-const PROTOS: [&str; 29] = [
+const PROTOS: &[&str] = &[
+    "envoy/extensions/filters/http/filter_chain/v3/filter_chain.proto",
     "envoy/extensions/filters/http/composite/v3/composite.proto",
     "envoy/extensions/filters/http/header_mutation/v3/header_mutation.proto",
     "envoy/extensions/filters/http/lua/v3/lua.proto",

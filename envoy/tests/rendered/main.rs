@@ -9,6 +9,7 @@ mod choice;
 mod control;
 mod destinations;
 mod failover;
+mod filter_order;
 mod filters;
 mod golden;
 mod guards;

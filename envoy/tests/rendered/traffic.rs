@@ -55,7 +55,7 @@ async fn open_connections_survive_every_edit() {
     peers::nodes(&model, 0..2).await;
     let edits: [fn(&mut Model); 14] = [
         |model| model.spec.source_ranges = ranges(&["127.0.0.0/8"]),
-        |model| model.pooled = true,
+        |model| model.uses_gate = true,
         |model| model.tenant_connection_limit = Some(100),
         |model| model.spec.source_ranges = ranges(&["127.0.0.1/32", "::1/128", "127.0.0.0/8"]),
         |model| model.listener().idle_timeout_seconds = 3_600,

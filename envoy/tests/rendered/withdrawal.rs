@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use fairlead_envoy::Nodes;
+use fairlead_hub::resolve::Nodes;
 use fairlead_proto::{Backend, NodeSet, SourceRanges};
 use tokio::io::AsyncBufReadExt;
 
@@ -47,7 +47,7 @@ async fn a_range_of_a_load_balancer_or_a_port_takes_its_connections_along() {
     let rig = Rig::without_drain_time();
     for (name, pooled) in [("balancer", false), ("port", true)] {
         let mut model = Model::new(name, "TCP", 1);
-        model.pooled = pooled;
+        model.uses_gate = pooled;
         peers::nodes(&model, [0]).await;
         let mut admit = async |ranges| {
             *if pooled { &mut model.listener().source_ranges } else { &mut model.spec.source_ranges } = ranges;

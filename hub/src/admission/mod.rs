@@ -4,6 +4,7 @@
 pub mod audience;
 pub mod domains;
 pub mod kept;
+pub mod node_table;
 pub mod nodes;
 pub mod ports;
 pub mod quota;

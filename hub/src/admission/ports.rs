@@ -1,9 +1,11 @@
 //! Which ports of a tenant's nodes may be dialled. An agent can name any port, such as that of SSH or of the kubelet.
 //!
-//! [`fairlead_envoy::Nodes`] enforces the outcome. This module works it out, and words the refusals.
+//! [`Nodes`](super::node_table::Nodes) enforces the outcome. This module works it out, and words the refusals.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use fairlead_api::{Kept, NodePortRange, TenantPolicy};
-use fairlead_envoy::AllowedPorts;
 use fairlead_proto::{NodePort, Reason};
 use fairlead_runtime::conditions::Verdict;
 
@@ -13,6 +15,34 @@ const DEFAULT_NODE_PORTS: NodePortRange = NodePortRange { first: 30_000, last: 3
 const DEFAULT_HEALTH_PORTS: [u16; 1] = [10_256];
 /// The migration keeps no privileged port.
 pub const FIRST_KEPT_PORT: u16 = 1_024;
+
+/// The ports at which Envoy may dial a tenant's nodes. The default allows none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct AllowedPorts {
+    /// The ranges that are open to traffic and to health checks.
+    pub ranges: Vec<RangeInclusive<u32>>,
+    /// Single ports that are open to traffic and to health checks.
+    pub node_ports: BTreeSet<u32>,
+    /// Single ports that are open to health checks alone.
+    pub health_ports: BTreeSet<u32>,
+}
+
+impl AllowedPorts {
+    /// Whether traffic may go to `port`.
+    pub fn allows_traffic(&self, port: u32) -> bool {
+        self.ranges.iter().any(|range| range.contains(&port)) || self.node_ports.contains(&port)
+    }
+
+    /// Whether health checks may go to `port`. Zero stands for no check, and is always allowed.
+    pub fn allows_checks(&self, port: u32) -> bool {
+        port == 0 || self.allows_traffic(port) || self.health_ports.contains(&port)
+    }
+
+    /// Whether both the port and the health port of `target` are allowed.
+    pub fn allows(&self, target: &NodePort) -> bool {
+        self.allows_traffic(target.port) && self.allows_checks(target.health_check_port)
+    }
+}
 
 /// The ports that `policy` opens, and those that the Tenant has `kept`. `None`: it awaits its migration.
 pub fn allowed(policy: &TenantPolicy, kept: Option<&Kept>) -> AllowedPorts {

@@ -36,6 +36,8 @@ impl<'a> Planner<'a> {
             name,
             arrived: report.marks.into_iter().collect(),
             rejected: report.rejected.into_iter().take(REJECTIONS_SHOWN).collect(),
+            rejected_tables: report.rejected_tables.into_iter().take(REJECTIONS_SHOWN).collect(),
+            failed_binds: report.failed_binds.into_iter().take(REJECTIONS_SHOWN).collect(),
             descriptors: report.limits.map(|limits| limits.descriptors),
             heap_mib: report.limits.map(|limits| limits.heap_mib),
             served: served.clone(),
@@ -67,8 +69,9 @@ impl<'a> Planner<'a> {
     /// Why one of a Proxy's Envoys has refused a group, if one has.
     pub(super) fn rejection(&self, proxy: &Key, group: &Group) -> Option<Verdict> {
         let mut reports = self.envoy_reports(proxy).filter(|report| !report.rejected.is_empty());
-        let cause = reports.find_map(|report| report.rejected.get(&group.to_string()))?;
-        if cause.contains("cannot bind") && self.is_external(proxy) {
+        let name = group.to_string();
+        let (report, cause) = reports.find_map(|report| Some((report, report.rejected.get(&name)?)))?;
+        if report.failed_binds.contains(&name) && self.is_external(proxy) {
             let remedy = "use another port, or ask the operator to free it there or give Envoy CAP_NET_BIND_SERVICE, \
                           and to restart that Envoy";
             return Some(Verdict::no(

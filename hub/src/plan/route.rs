@@ -1,7 +1,7 @@
 //! The status of a Route.
 
 use fairlead_api::{Route, RouteStatus, names};
-use fairlead_envoy::Report;
+use fairlead_proto::filters::FilterRef;
 use fairlead_proto::{Reason, Rule};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
@@ -26,6 +26,7 @@ const LOOK_AGAIN: SignedDuration = SignedDuration::from_secs(1);
 const COSTLY: &str = "its regular expressions, with those of older routes for the same hostname, could take too long for \
                       one request: use fewer, match by prefix, or lower a count that follows a repetition, as in .*a.{400}";
 
+const UNKNOWN_FILTER: &str = "a rule has a filter that this hub does not know, and answers 403: upgrade the hub";
 const HIDDEN: &str = "Envoy does not see the clients' addresses, so its source ranges admit nobody: put the ranges on \
                       the whole load balancer, or ask the operator to set the Proxy's preserveClientAddress";
 
@@ -83,6 +84,14 @@ impl Planner<'_> {
         is_coming.then(|| Verdict::no(Reason::Pending, "its load balancer is still being set up"))
     }
 
+    /// Whether some Envoy has refused a route table that a Route is part of.
+    fn rejects_table(&self, route: &Key) -> bool {
+        let reports = || self.world.hosts.of(&route.namespace).flat_map(|proxy| self.envoy_reports(proxy));
+        let mut groups =
+            self.world.routing.attachments.targets(route).map(|(at, port)| Group::Servers(at.clone(), *port));
+        groups.any(|group| reports().any(|report| report.rejected_tables.contains(&group.to_string())))
+    }
+
     fn judge_route(&self, key: &Key, record: &RouteRecord, policy: &Policy) -> Verdict {
         if let Some(suspension) = policy.suspension() {
             return suspension;
@@ -114,22 +123,25 @@ impl Planner<'_> {
         let is_new = Awaited::is_undecided(record);
         let shared = shared.filter(|_| !is_new || self.wait(key, policy).is_none());
         let shared = shared.map(|Verdict { message, .. }| match is_accepted(record) {
-            false if is_new && is_guarded && message.contains(Report::TABLE) => Verdict::no(
+            false if is_new && is_guarded && self.rejects_table(key) => Verdict::no(
                 Reason::RulesRejected,
                 format!("its guarded paths answer 403 until it is edited: {message}"),
             ),
             holds => Verdict { holds, ..Verdict::yes(Reason::ListenerRejected, message) },
         });
         let confined = policy.allowed_domains().and_then(|allowed| domains::of_route(&record.spec, allowed));
-        let ranges =
-            record.spec.rules.iter().map(|rule| &rule.source_ranges).chain([&record.spec.stream_source_ranges]);
-        let hidden = routing.hides_clients_from(key) && ranges.flatten().any(|ranges| !ranges.cidrs.is_empty());
+        let filters = || record.spec.rules.iter().flat_map(Rule::all_filters);
+        let stream = record.spec.stream_source_ranges.iter().map(FilterRef::SourceRanges);
+        let admits_some = |filter| matches!(filter, FilterRef::SourceRanges(ranges) if !ranges.cidrs.is_empty());
+        let unknown = filters().any(|filter| filter == FilterRef::Unknown);
+        let unknown = unknown.then(|| Verdict::yes(Reason::UnknownFilter, UNKNOWN_FILTER));
+        let hidden = routing.hides_clients_from(key) && filters().chain(stream).any(admits_some);
         let hidden = hidden.then(|| Verdict::no(Reason::ClientAddressHidden, HIDDEN));
         let unchecked = self.world.hosts.of(&key.namespace).find_map(|proxy| {
             let destinations = routing.sends_to.targets(key).cloned().map(Group::Destination);
             self.world.serving.unchecked(&policy.tenant, proxy, destinations)
         });
         let (left_out, closed) = (routing.shortage(key), routing.closed(key).cloned());
-        super::summarise([confined, own, shared, hidden, left_out, closed, unchecked].into_iter().flatten())
+        super::summarise([unknown, confined, own, shared, hidden, left_out, closed, unchecked].into_iter().flatten())
     }
 }

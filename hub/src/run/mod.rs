@@ -79,7 +79,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     background.spawn(heartbeat.clone().run(inputs.clone()));
 
     background.spawn(health_ports::watch(inputs.clone()));
-    let traces = Traces::new(settings.families(), inputs.clone(), Input::Look);
+    let traces = Traces::new(Arc::new(settings.clone()), inputs.clone(), Input::Look);
     let watches = Watches::start(&client, &settings.namespace, inputs, behind, &mut background);
     let (reports, report_inbox) = mpsc::unbounded_channel();
     let catch_up = watches.catch_up();

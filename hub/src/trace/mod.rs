@@ -19,7 +19,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use fairlead_proto::tracer_server::{Tracer, TracerServer};
-use fairlead_proto::{BackendPath, Family, Scope, TRACE_PORT, TraceRequest, TraceResponse};
+use fairlead_proto::{BackendPath, Scope, TRACE_PORT, TraceRequest, TraceResponse};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tonic::transport::Server;
@@ -28,6 +28,7 @@ use tonic::{Request, Response, Status};
 use self::probe::Prober;
 pub use self::survey::Survey;
 use crate::cache::Records;
+use crate::settings::Settings;
 use crate::sync::Access;
 use crate::world::World;
 
@@ -43,7 +44,7 @@ pub type Look = Box<dyn FnOnce(&Records, &World) + Send>;
 pub struct Traces {
     /// Hands a look to the control loop, or drops it if that is too busy.
     look: Box<dyn Fn(Look) + Send + Sync>,
-    families: Vec<Family>,
+    settings: Arc<Settings>,
     prober: Prober,
     room: Semaphore,
     shares: Shares,
@@ -68,11 +69,11 @@ pub struct Door {
 }
 
 impl Traces {
-    /// `families` are those of the management cluster's pods. Looks go to the control loop among its other `inputs`.
-    pub fn new<I: Send + 'static>(families: Vec<Family>, inputs: mpsc::Sender<I>, wrap: fn(Look) -> I) -> Arc<Self> {
+    /// Looks go to the control loop among its other `inputs`.
+    pub fn new<I: Send + 'static>(settings: Arc<Settings>, inputs: mpsc::Sender<I>, wrap: fn(Look) -> I) -> Arc<Self> {
         let look = Box::new(move |look| drop(inputs.try_send(wrap(look))));
         let room = Semaphore::new(TRACES_AT_ONCE);
-        Arc::new(Self { look, families, prober: Prober::default(), room, shares: Shares::default() })
+        Arc::new(Self { look, settings, prober: Prober::default(), room, shares: Shares::default() })
     }
 
     /// The service for the agents' port.
@@ -98,10 +99,10 @@ impl Traces {
             return Ok(TraceResponse { tenant: request.tenant, ..TraceResponse::default() });
         }
         let _turn = self.room.acquire().await.map_err(|_| busy())?;
-        let families = self.families.clone();
+        let settings = self.settings.clone();
         let survey = match request.failing.clone() {
             Some(scope) => self.failing(request.tenant, scope).await?,
-            None => self.read(move |records, world| Survey::of(records, world, &families, &request)).await?,
+            None => self.read(move |records, world| Survey::of(records, world, &settings, &request)).await?,
         };
         Ok(self.prober.complete(survey).await)
     }
@@ -117,8 +118,8 @@ impl Traces {
         if suspects.is_empty() {
             return Ok(survey);
         }
-        let families = self.families.clone();
-        self.read(move |records, world| survey.with_suspects(records, world, &families, &scope, &suspects)).await
+        let settings = self.settings.clone();
+        self.read(move |records, world| survey.with_suspects(records, world, &settings, &scope, &suspects)).await
     }
 
     async fn read<T: Send + 'static>(

@@ -79,7 +79,7 @@ impl Deriver<'_> {
         for (policy, present) in [(old, false), (new, true)] {
             let Some(policy) = policy else { continue };
             policy.proxies().for_each(|proxy| self.world.bound_for.set(proxy, namespace, present));
-            self.out.importers_from(self.records, self.world, &policy.tenant);
+            self.out.importers_from(self.world, &policy.tenant);
             self.out.tasks.push(Task::Tenant(policy.tenant.clone()));
             self.out.tasks.extend(policy.proxies().cloned().map(Task::Proxy));
         }

@@ -144,7 +144,7 @@ pub struct World {
     /// The Proxies that hold each tenant's destinations and Secrets.
     pub hosts: hosts::Hosts,
     /// From the rendering of admitted listeners and destinations to the exports that they refer to.
-    pub imports: Links<Derive, sharing::Import>,
+    pub imports: Links<Derive, crate::resolve::Import>,
     /// The load balancers that are on their way to another Proxy.
     pub moves: moves::Moves,
     /// What Envoy is served.

@@ -7,8 +7,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use fairlead_api::RefusedAddress;
-use fairlead_envoy::Nodes;
-use fairlead_proto::{Listener, NodeSet, Reason};
+use fairlead_proto::{NodeSet, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use ipnet::IpNet;
@@ -17,6 +16,7 @@ use super::World;
 use super::derive::Deriver;
 use super::network::networks;
 use super::policy::Policy;
+use crate::admission::node_table::Nodes;
 use crate::admission::nodes::{Rank, Standing};
 use crate::admission::{nodes, ports, some_of};
 use crate::ledger::addresses;
@@ -89,19 +89,6 @@ impl Deriver<'_> {
         self.out.tasks.extend(new.keys().cloned().map(Task::NodeSet));
         self.out.tasks.extend(policy.map(|policy| Task::Tenant(policy.tenant.clone())));
 
-        // A load balancer's status speaks of nodes only while some port reaches none.
-        let families = self.settings.families();
-        for (key, record) in self.records.balancers.in_namespace(namespace) {
-            let set = key.sibling(fairlead_proto::names::node_set(&record.provenance.cluster));
-            let reached = |admitted: Option<&Admitted>| {
-                let reaches =
-                    |port: &Listener| admitted.is_some_and(|a| fairlead_envoy::reachable(port, &a.nodes, &families));
-                record.spec.listeners.iter().all(reaches)
-            };
-            if !(reached(old.get(&set).copied()) && reached(new.get(&set))) {
-                self.out.front_of(self.records, key);
-            }
-        }
         for key in old.into_keys().cloned().collect::<Vec<_>>() {
             self.world.admitted.remove(&key);
         }

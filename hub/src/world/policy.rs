@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use fairlead_api::{AppliedPolicy, ConnectionPhase, Limits, Tenant, Topology, names};
-use fairlead_envoy::AllowedPorts;
 use fairlead_proto::{LoadBalancer, NodePort, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
@@ -11,6 +10,7 @@ use ipnet::IpNet;
 
 use crate::admission::kept::KeptNodes;
 use crate::admission::nodes::Grant;
+use crate::admission::ports::AllowedPorts;
 use crate::admission::{kept, ports};
 use crate::cache::Records;
 

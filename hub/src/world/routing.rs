@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use fairlead_api::names;
-use fairlead_envoy::{Balancer, Prepared, Resource};
+use fairlead_envoy::{Prepared, Resource, resolved};
 use fairlead_proto::{Audience, Destination, Digest, Listener, Port, Protocol, Reason, Route, SecretKind, validate};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
@@ -24,6 +24,8 @@ use super::derive::Deriver;
 use super::group::Group;
 use crate::cache::RouteRecord;
 use crate::index::Links;
+use crate::resolve;
+use crate::resolve::Resolved;
 use crate::task::{Derive, Task};
 
 /// A listener with servers: its load balancer and its port.
@@ -159,15 +161,17 @@ impl Deriver<'_> {
                 _ => None,
             };
             let prepared = match (&open, &version.3) {
-                (Some(open), _) => Some(Prepared::new(&version.2, open)),
-                (None, Form::Open(_) | Form::Closed) => Prepared::closed(&version.2, spec),
-                (None, Form::ClosedWithoutExpressions) => Prepared::closed_without_expressions(&version.2, spec),
+                (Some(open), _) => Some(Prepared::new(&version.2, &resolve::route(open))),
+                (None, Form::Open(_) | Form::Closed) => Prepared::closed(&version.2, &resolve::route(spec)),
+                (None, Form::ClosedWithoutExpressions) => {
+                    Prepared::closed_without_expressions(&version.2, &resolve::route(spec))
+                }
             };
             let attached = spec.attachments.iter().filter(|_| prepared.is_some());
             sockets.extend(attached.filter_map(|at| Some((key.sibling(&*at.load_balancer), at.port.try_into().ok()?))));
             let mut variants = Vec::new();
             for destination in open.iter().flat_map(|open| &open.destinations) {
-                let id = key.sibling(fairlead_envoy::destination_id(destination));
+                let id = key.sibling(crate::resolve::destination_id(destination));
                 let wanted = Variant { spec: destination.clone(), cluster: version.1.clone() };
                 let known = &mut routing.destinations.entry(id.clone()).or_default().variants;
                 variants.push(known.iter().find(|known| ***known == wanted).cloned().unwrap_or_else(|| {
@@ -231,11 +235,11 @@ impl Deriver<'_> {
         let costly = costly.map(|(route, _)| route.clone()).collect();
         let routes = || served.iter().filter_map(|served| served.map_or_else(|guards| guards, Some));
         let is_hidden = Cell::new(false);
-        let render = |balancer: &Balancer| {
+        let render = |balancer: &resolved::LoadBalancer, listener: &resolved::Listener| {
             is_hidden.set(is_hidden.get() || !balancer.enforce_source_ranges);
-            fairlead_envoy::render_servers(balancer, port, routes())
+            fairlead_envoy::render_servers(balancer, listener, routes())
         };
-        let rendered = listener.map(|_| self.render(key, render)).unwrap_or_default();
+        let rendered = listener.map(|listener| self.render(key, &[(listener, Vec::new())], render)).unwrap_or_default();
 
         let routing = &mut self.world.routing;
         let hidden = &mut routing.clients_hidden;
@@ -280,16 +284,17 @@ impl Deriver<'_> {
         let variants = self.world.routing.destinations.get(key).map_or(&[][..], |shared| &shared.variants);
         let specs = || variants.iter().map(|variant| &variant.spec);
         let (mut resources, mut imports, mut closed) = Default::default();
-        if let Some((policy, first)) = self.world.policies.get(&key.namespace).zip(specs().next()) {
+        if let Some((policy, spec)) = self.world.policies.get(&key.namespace).zip(resolve::united(specs())) {
             // Where a cluster and the one that it replaces agree on a destination, it is the present one's.
             let present = self.records.tenant(&policy.tenant).and_then(|tenant| tenant.connection());
             let clusters = variants.iter().map(|variant| &*variant.cluster);
             let cluster =
                 clusters.max_by_key(|cluster| (present.is_some_and(|agent| agent.cluster == *cluster), *cluster));
-            let (view, families) = (self.view(policy, Audience::Public), self.settings.families());
-            let tenancy = view.tenancy(cluster.unwrap_or_default(), &families);
-            resources = fairlead_envoy::render_destination(&tenancy, specs());
-            (imports, closed) = (view.imports(&first.backends), view.closed(&first.backends, Protocol::Tcp));
+            let view = self.view(policy, Audience::Public);
+            let backends = view.resolver(cluster.unwrap_or_default()).destination(&spec);
+            let destination = Resolved::destination(&spec, &backends);
+            resources = self.with_tenant(policy, |tenant| fairlead_envoy::render_destination(&tenant, &destination));
+            (imports, closed) = (view.imports(&backends), view.left_out(&backends, Protocol::Tcp));
         }
         let tls =
             specs().take(1).flat_map(|spec| &spec.tls).flat_map(|tls| [&tls.authorities, &tls.client_certificate]);

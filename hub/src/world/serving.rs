@@ -4,10 +4,10 @@
 mod budgets;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use fairlead_envoy::{Balancer, Batch, Budget, EndpointLimits, Fleet, Nodes, Resource, Tenancy};
-use fairlead_proto::{Audience, Family, SourceRanges};
+use fairlead_envoy::{Batch, Budget, EndpointLimits, Fleet, Resource, resolved};
+use fairlead_proto::{Audience, Listener, SourceRanges};
 use fairlead_runtime::Key;
 use ipnet::IpNet;
 
@@ -16,11 +16,13 @@ use super::Fleets;
 use super::derive::Deriver;
 use super::group::Group;
 use super::policy::Policy;
-use super::sharing::View;
 use crate::admission::audience;
 use crate::cache::{BalancerRecord, Records};
 use crate::index::Index;
+use crate::resolve::{Resolved, TenantView};
+use crate::settings::Settings;
 use crate::task::Derive;
+use crate::world::World;
 
 /// Where each load balancer is served.
 #[derive(Debug, Default)]
@@ -41,6 +43,8 @@ pub struct Serving {
     carried: Index<(Key, Arc<str>), Arc<str>>,
     /// The namespaces whose destinations and Secrets each Proxy holds.
     pub(super) hosted: Index<Key, Arc<str>>,
+    /// The load balancers with a backend that has no endpoint.
+    obstructed: BTreeSet<Key>,
     /// The Proxies whose fleets have marks.
     marked: BTreeSet<Key>,
     /// The id in each Proxy's credentials, as last seen.
@@ -103,24 +107,17 @@ impl Serving {
     }
 }
 
-impl<'a> View<'a> {
-    /// The tenant as the renderer sees it, for what `cluster` sent.
-    pub(super) fn tenancy(&'a self, cluster: &str, families: &'a [Family]) -> Tenancy<'a> {
-        static NO_NODES: LazyLock<Nodes> = LazyLock::new(Nodes::default);
-        let admitted = self.world.nodes_of(&Key::new(self.policy.namespace.clone(), ""), cluster);
-        let silent = &self.world.serving.silent_health_ports;
-        let set = || Key::new(self.policy.namespace.clone(), fairlead_proto::names::node_set(cluster));
-        Tenancy {
-            tenant: &self.policy.tenant,
-            nodes: admitted.map_or(&NO_NODES, |admitted| &admitted.nodes),
-            health_port_is_silent: !silent.is_empty() && silent.contains(&set()),
-            subset_size: self.policy.node_subset(),
-            endpoint_limits: self.world.serving.endpoint_limits(&self.policy.tenant),
-            families,
-            connection_limit: self.policy.limits().connections,
-            allowed_domains: self.policy.allowed_domains(),
-            directory: self,
-        }
+impl World {
+    /// The state as a tenant's objects for one audience may use it.
+    pub fn tenant_view<'a>(
+        &'a self,
+        settings: &Settings,
+        records: &'a Records,
+        policy: &'a Policy,
+        audience: Audience,
+    ) -> TenantView<'a> {
+        let (families, most_nodes) = (settings.families(), self.serving.endpoint_limits(&policy.tenant).nodes);
+        TenantView { records, world: self, policy, audience, families, most_nodes }
     }
 }
 
@@ -135,8 +132,20 @@ impl Deriver<'_> {
         }
     }
 
-    pub(super) fn view<'a>(&'a self, policy: &'a Policy, audience: Audience) -> View<'a> {
-        View { records: self.records, world: self.world, policy, audience }
+    pub(super) fn view<'a>(&'a self, policy: &'a Policy, audience: Audience) -> TenantView<'a> {
+        self.world.tenant_view(self.settings, self.records, policy, audience)
+    }
+
+    /// Calls `render` with a tenant in the resolved form.
+    pub(super) fn with_tenant<T>(&self, policy: &Policy, render: impl FnOnce(resolved::Tenant) -> T) -> T {
+        render(resolved::Tenant {
+            name: &policy.tenant,
+            families: &self.settings.families(),
+            connection_limit: policy.limits().connections,
+            allowed_domains: policy.allowed_domains(),
+            health_checks: !self.world.serving.endpoint_limits(&policy.tenant).unchecked,
+            secrets: &|name| self.world.routing.secrets.get(&Key::new(policy.namespace.clone(), name)).copied(),
+        })
     }
 
     /// A load balancer and its policy, if that lets it be served.
@@ -145,34 +154,46 @@ impl Deriver<'_> {
         Some((self.records.balancers.get(key).filter(|_| self.world.refusal(self.records, key).is_none())?, policy))
     }
 
-    /// Renders some part of a load balancer for each Proxy that should serve it.
-    pub(super) fn render(&self, key: &Key, part: impl Fn(&Balancer) -> Vec<Resource>) -> Vec<(Key, Vec<Resource>)> {
+    /// Renders some `listeners` of a load balancer, each with its backends, for each Proxy that should serve it.
+    pub(super) fn render(
+        &self,
+        key: &Key,
+        listeners: &[(&Listener, Vec<Resolved>)],
+        render: impl Fn(&resolved::LoadBalancer, &resolved::Listener) -> Vec<Resource>,
+    ) -> Vec<(Key, Vec<Resource>)> {
         let Some((record, policy)) = self.admitted(key) else { return Vec::new() };
-        let (view, families) = (self.view(policy, record.spec.audience()), self.settings.families());
-        let importers = (view.audience == Audience::Importer).then(|| self.egress(key, record, policy));
-        let at_front = record.status.source_ranges_at_front;
+        let (spec, at_front) = (&record.spec, record.status.source_ranges_at_front);
+        let importers = (spec.audience() == Audience::Importer).then(|| self.egress(key, record, policy));
         // An import's ranges are the hub's, not its spec's.
         let stored = if importers.is_none() { &record.status.admitted_ranges[..] } else { &[] };
-        let former_ranges = fairlead_envoy::former_ranges(record.spec.source_ranges.as_ref(), stored);
+        let former_ranges = fairlead_envoy::former_ranges(spec.source_ranges.as_ref(), stored);
         // Only Envoy keeps others from an import.
         let open = |proxy| importers.is_some() && (at_front || audience::hides_clients(self.records, policy, proxy));
-        let render = |proxy: &Key| {
-            let sockets = self.ledgers.sockets(proxy, key);
-            let balancer = Balancer {
-                tenancy: view.tenancy(&record.provenance.cluster, &families),
+        let in_proxy = |tenant: resolved::Tenant, proxy: &Key| {
+            let (ports, sockets) = (self.ledgers.bound_ports(proxy, key), self.ledgers.sockets(proxy, key));
+            let balancer = resolved::LoadBalancer {
+                tenant,
                 name: &key.name,
-                spec: &record.spec,
-                listener_ports: &self.ledgers.bound_ports(proxy, key),
-                listener_addresses: &sockets,
-                source_ranges: importers.as_ref().or(record.spec.source_ranges.as_ref()),
+                origin: spec.origin.as_ref()?,
+                has_affinity: spec.affinity_seconds > 0,
+                source_ranges: importers.as_ref().or(spec.source_ranges.as_ref()),
                 enforce_source_ranges: !at_front || !sockets.is_empty(),
                 former_ranges: &former_ranges,
-                ranges_are_nodes: importers.is_some() && policy.applied.policy.egress_cidrs.iter().all(Vec::is_empty),
-                pooled: self.pools(proxy, &policy.tenant),
+                ranges_are_transient: importers.is_some()
+                    && policy.applied.policy.egress_cidrs.iter().all(Vec::is_empty),
+                uses_gate: self.uses_gate(proxy, &policy.tenant),
             };
-            (proxy.clone(), part(&balancer))
+            let bound = listeners.iter().filter_map(|(spec, backends)| {
+                let (listener_port, addresses) =
+                    (*ports.get(&spec.key())?, sockets.get(&spec.key()).map(Vec::as_slice));
+                Some(resolved::Listener { spec, listener_port, addresses, backends: Resolved::for_renderer(backends) })
+            });
+            Some(bound.flat_map(|listener| render(&balancer, &listener)).collect())
         };
-        self.ledgers.proxies_of(key).filter(|proxy| !open(proxy)).map(render).collect()
+        let proxies = self.ledgers.proxies_of(key).filter(|proxy| !open(proxy));
+        self.with_tenant(policy, |tenant| {
+            proxies.map(|proxy| (proxy.clone(), in_proxy(tenant, proxy).unwrap_or_default())).collect()
+        })
     }
 
     /// Where the connections of the cluster that sent a load balancer come from. With no node, that is nowhere.
@@ -191,21 +212,31 @@ impl Deriver<'_> {
     }
 
     pub(super) fn listeners(&mut self, key: &Key) {
-        let imports = self.admitted(key).map(|(record, policy)| {
-            let backends = record.spec.listeners.iter().flat_map(|listener| &listener.backends);
-            self.view(policy, record.spec.audience()).imports(backends)
-        });
-        self.note_imports(Derive::Listeners(key.clone()), imports.unwrap_or_default());
-
-        let (group, rendered) = (Group::Listeners(key.clone()), self.render(key, fairlead_envoy::render));
+        let (mut listeners, mut imports) = (Vec::new(), BTreeSet::new());
+        if let Some((record, policy)) = self.admitted(key) {
+            let view = self.view(policy, record.spec.audience());
+            let resolver = view.resolver(&record.provenance.cluster);
+            let plain = record.spec.listeners.iter().filter(|listener| listener.servers.is_empty());
+            listeners.extend(plain.map(|listener| (listener, resolver.listener(&key.name, listener))));
+            imports = view.imports(listeners.iter().flat_map(|(_, backends)| backends));
+        }
+        let (group, rendered) =
+            (Group::Listeners(key.clone()), self.render(key, &listeners, fairlead_envoy::render_listener));
+        // A load balancer's status speaks of its backends only while one of them has no endpoint.
+        let is_obstructed = listeners.iter().flat_map(|(_, backends)| backends).any(|it| it.obstacle.is_some());
+        if self.world.serving.obstructed.remove(key) || is_obstructed {
+            self.world.serving.obstructed.extend(is_obstructed.then(|| key.clone()));
+            self.out.front_of(self.records, key);
+        }
+        self.note_imports(Derive::Listeners(key.clone()), imports);
         let left = self.world.serving.placed.get(key).filter(|proxy| rendered.iter().all(|(kept, _)| kept != *proxy));
         let left: Vec<Key> = left.cloned().collect();
         for (proxy, resources) in rendered {
             self.place(key, &proxy, true);
-            self.repooling(key, &proxy, |deriver| deriver.world.serving.set(&proxy, &group, resources));
+            self.changing_gate(key, &proxy, |deriver| deriver.world.serving.set(&proxy, &group, resources));
         }
         for proxy in left {
-            self.repooling(key, &proxy, |deriver| deriver.world.serving.set(&proxy, &group, Vec::new()));
+            self.changing_gate(key, &proxy, |deriver| deriver.world.serving.set(&proxy, &group, Vec::new()));
             self.place(key, &proxy, false);
         }
     }

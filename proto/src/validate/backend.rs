@@ -17,12 +17,18 @@ pub fn backends(backends: &[Backend], audience: Audience) -> Checked {
             None => Ok(()),
         }
     })?;
-    distinct("the NodePorts of the backends", backends.iter().filter_map(Backend::node_port).map(|n| n.port))?;
-    let exported = |backend: &Backend| {
-        let ExportRef { exporter, namespace, name, port } = backend.export()?;
-        Some(format!("{namespace}/{name}:{port} of {exporter:?} at priority {}", backend.priority))
-    };
-    distinct("the exports of the backends", backends.iter().filter_map(exported))?;
+    let (mut node_ports, mut exports) = (Vec::new(), Vec::new());
+    for backend in backends {
+        match &backend.target {
+            Some(Target::NodePort(target)) => node_ports.push(target.port),
+            Some(Target::Export(ExportRef { exporter, namespace, name, port })) => {
+                exports.push(format!("{namespace}/{name}:{port} of {exporter:?} at priority {}", backend.priority));
+            }
+            None => {}
+        }
+    }
+    distinct("the NodePorts of the backends", node_ports)?;
+    distinct("the exports of the backends", exports)?;
     let priorities: BTreeSet<u32> = backends.iter().map(|backend| backend.priority).collect();
     require!((0..).zip(priorities).all(|(rank, p)| rank == p), "priorities must start at 0 and have no gaps");
     Ok(())

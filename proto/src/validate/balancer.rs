@@ -7,6 +7,7 @@ use super::field::{
     unless_empty, within,
 };
 use super::{Checked, backend, hostname};
+use crate::backend::Target;
 use crate::server::Mode;
 use crate::{Addressing, Audience, Backend, Family, Listener, LoadBalancer, Protocol, Server, limits, names};
 
@@ -62,7 +63,11 @@ fn listener(listener: &Listener, audience: Audience) -> Checked {
     listener.upstream.as_ref().map_or(Ok(()), |settings| backend::upstream(settings, listener.protocol()))?;
 
     // The other audiences reach places that a tenant may use only for what the operator lets it share.
-    let only_exports = listener.servers.is_empty() && listener.backends.iter().find_map(Backend::node_port).is_none();
+    let is_own = |backend: &Backend| match backend.target {
+        Some(Target::NodePort(_)) => true,
+        Some(Target::Export(_)) | None => false,
+    };
+    let only_exports = listener.servers.is_empty() && !listener.backends.iter().any(is_own);
     require!(audience == Audience::Public || only_exports, "only the audience Public may have NodePorts or servers");
     if listener.servers.is_empty() {
         return Ok(());

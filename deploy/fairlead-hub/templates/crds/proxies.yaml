@@ -360,6 +360,11 @@ spec:
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
+                      failedBinds:
+                        description: The entries of `rejected` that are about a port which the Envoy cannot bind.
+                        items:
+                          type: string
+                        type: array
                       heapMiB:
                         description: "The heap that it can afford, in MiB: 80% of its memory limit, or without a limit half of its machine's memory."
                         maximum: 4294967295
@@ -373,6 +378,11 @@ spec:
                           type: string
                         description: Its reason for each LoadBalancer that it rejected, by namespace and name.
                         type: object
+                      rejectedTables:
+                        description: The entries of `rejected` that are about a route table.
+                        items:
+                          type: string
+                        type: array
                       served:
                         description: >-
                           The versions of Routes that wait to be accepted, and that all Envoys of this

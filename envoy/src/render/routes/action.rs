@@ -20,7 +20,7 @@ use fairlead_proto::{PathChange, Rule, WeightedDestination};
 use super::Clusters;
 use super::condition::{Condition, is_present};
 use super::headers::Changes;
-use super::sign_in::MARK_HEADER;
+use crate::render::filters::sign_in::MARK_HEADER;
 use crate::render::wire::{any, milliseconds, number, per_million, quoted, regex};
 
 /// Failures that show that the backend has not seen the request.

@@ -1,25 +1,26 @@
 //! What is served in place of a route that is refused: its guarded matches, which answer 403.
 
 use fairlead_proto::text_match::Mode;
-use fairlead_proto::{FieldMatch, Match, Route, Rule, TextMatch, validate};
+use fairlead_proto::{FieldMatch, Match, Rule, SourceRanges, TextMatch, validate};
 
 use super::order::Reach;
 use super::{Prepared, order, services};
+use crate::resolved;
+use crate::resolved::{Filter, Route};
 
 impl Prepared {
-    /// Encodes the [closed form](Route::closed) of a route of `tenant`, which need not be valid.
+    /// Encodes the [closed rules](Route::closed_rules) of a route of `tenant`, which need not be valid.
     pub fn closed(tenant: &str, route: &Route) -> Option<Self> {
-        let closed = Self::of(tenant, &route.closed()?).in_place_of(route);
+        let closed = Self::in_place_of(tenant, route, route.closed_rules.as_ref()?);
         Some(closed.or_else(|| Self::closed_without_expressions(tenant, route)))
     }
 
     /// Like [`closed`](Self::closed), but with no regular expression, so it costs nothing and Envoy cannot refuse it.
     /// A match that had one is widened to all paths that start as its own do.
     pub fn closed_without_expressions(tenant: &str, route: &Route) -> Option<Self> {
-        let closed = route.closed()?;
         let everything = [Match::default()];
         let (mut rules, mut unknown) = (Vec::new(), Vec::new());
-        for rule in &closed.rules {
+        for rule in route.closed_rules.as_ref()? {
             for one in if rule.matches.is_empty() { &everything[..] } else { &rule.matches } {
                 let (wide, reach) = (widened(one), Reach::new(one.path.as_ref(), false));
                 let same_depth = Reach::new(wide.path.as_ref(), false).depth == reach.barrier_depth();
@@ -32,7 +33,7 @@ impl Prepared {
                 });
             }
         }
-        let mut prepared = Self::of(tenant, &Route { rules, ..closed }).in_place_of(route);
+        let mut prepared = Self::in_place_of(tenant, route, &rules);
         // A rule that is more specific than the widened match need not be more specific than the guard was.
         for entry in prepared.entries.iter_mut().filter(|entry| unknown[entry.rule]) {
             if let Some(barrier) = entry.barrier.as_mut().filter(|barrier| barrier.depth < order::UNKNOWN) {
@@ -43,11 +44,15 @@ impl Prepared {
         Some(prepared)
     }
 
-    /// Makes its guards keep clients from the Services that those of `route` did.
-    fn in_place_of(mut self, route: &Route) -> Self {
-        let guarded = services(route.rules.iter().filter(|rule| rule.is_guarded()));
-        self.entries.iter_mut().for_each(|entry| entry.services = guarded.iter().copied().take(SERVICES).collect());
-        self
+    /// Encodes `rules`, which admit nobody, so that they keep clients from the Services that the guards of `route` did.
+    fn in_place_of(tenant: &str, route: &Route, rules: &[Rule]) -> Self {
+        let filters = vec![Filter::SourceRanges(SourceRanges::default())];
+        let rules = rules.iter().map(|spec| resolved::Rule { spec, filters: filters.clone(), services: [].into() });
+        let closed = Route { rules: rules.collect(), stream: &[], stream_source_ranges: None, ..route.clone() };
+        let guarded = services(route.rules.iter().filter(|rule| rule.source_ranges().is_some()));
+        let mut prepared = Self::of(tenant, &closed);
+        prepared.entries.iter_mut().for_each(|entry| entry.services = guarded.iter().copied().take(SERVICES).collect());
+        prepared
     }
 }
 

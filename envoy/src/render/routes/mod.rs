@@ -6,25 +6,22 @@
 mod action;
 mod budget;
 mod closed;
-mod condition;
+pub mod condition;
 mod expression;
-pub mod guard;
 pub mod headers;
 mod order;
 mod redirect;
-pub mod script;
-pub mod sign_in;
 pub mod spellings;
 pub mod table;
 mod tree;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use envoy_types::pb::envoy::config::route::v3 as envoy;
 use fairlead_proto::text_match::Mode;
-use fairlead_proto::{Attachment, Digest, Match, Redirect, Route, Rule, SourceRanges};
+use fairlead_proto::{Attachment, Digest, Match, Redirect, SourceRanges};
 use ipnet::IpNet;
 use prost::Message;
 
@@ -33,7 +30,9 @@ pub use self::budget::SIZE_HEADER;
 use self::budget::{Load, Meter};
 use self::condition::Condition;
 use self::order::{Barrier, Reach};
-use super::{NO_CLUSTER, destination};
+use super::filters::sign_in;
+use super::{NO_CLUSTER, filters};
+use crate::resolved::{Route, Rule};
 
 /// A request's Host and a colon, so that a prefix or an infix matches a hostname with or without a port. Envoy can
 /// strip the port only for backends too. The header does not leave Envoy.
@@ -125,19 +124,19 @@ impl Prepared {
 
     fn of(tenant: &str, route: &Route) -> Self {
         let clusters: Clusters =
-            route.destinations.iter().map(|one| (&*one.name, destination::cluster_name(tenant, one))).collect();
+            route.destinations.iter().map(|(name, id)| (*name, super::destination::cluster_name(tenant, id))).collect();
         let ports: BTreeSet<_> = route.attachments.iter().map(|attachment| attachment.port).collect();
         let everything = [Match::default()];
         let (mut entries, mut loads, mut meter) = (Vec::<Entry>::new(), Vec::new(), Meter::default());
         let mut rules: Vec<_> = route.rules.iter().enumerate().collect();
-        rules.sort_by_key(|(_, rule)| &rule.hostname);
-        for alike in rules.chunk_by(|one, next| one.1.hostname == next.1.hostname) {
+        rules.sort_by_key(|(_, rule)| &rule.spec.hostname);
+        for alike in rules.chunk_by(|one, next| one.1.spec.hostname == next.1.spec.hostname) {
             let first = entries.len();
             for (index, rule) in alike {
-                let matches = if rule.matches.is_empty() { &everything[..] } else { &rule.matches };
+                let matches = if rule.spec.matches.is_empty() { &everything[..] } else { &rule.spec.matches };
                 let entry = |one| Entry::new(*index, rule, one, &clusters, &ports, &mut meter);
                 entries.extend(matches.iter().filter_map(entry));
-                meter.origins(guard::wildcard_origins(rule));
+                meter.origins(rule.filters.iter().flat_map(|filter| filter.expressions()));
             }
             let load = meter.take();
             if let Some(entry) = entries.get_mut(first).filter(|_| load != Load::default()) {
@@ -149,20 +148,20 @@ impl Prepared {
         entries.shrink_to_fit();
         let cluster = |name: &str| clusters.get(name).map_or(NO_CLUSTER, String::as_str).to_owned();
         let stream = route.stream.iter().map(|share| (cluster(&share.destination), share.weight));
-        let ranges = route.rules.iter().flat_map(|rule| &rule.source_ranges).flat_map(SourceRanges::networks);
-        let origin = route.origin.clone().unwrap_or_default();
+        let ranges = route.rules.iter().flat_map(Rule::source_ranges).flat_map(SourceRanges::networks);
+        let origin = route.origin.clone();
         let counter = envoy::Route { stat_prefix: crate::stats::route_prefix(&origin), ..Default::default() };
         Self {
             counter: counter.encode_to_vec().into(),
-            age: (route.created, origin.namespace, origin.name, route.digest()),
-            attachments: route.attachments.clone(),
+            age: (route.created, origin.namespace, origin.name, route.digest),
+            attachments: route.attachments.to_vec(),
             stream: (route.rules.is_empty() || !route.stream.is_empty()).then(|| stream.collect()),
-            stream_source_ranges: route.stream_source_ranges.clone(),
+            stream_source_ranges: route.stream_source_ranges.cloned(),
             guarded_hostnames: route
                 .rules
                 .iter()
-                .filter(|rule| rule.is_guarded())
-                .map(|rule| rule.hostname.clone())
+                .filter(|rule| rule.source_ranges().is_some())
+                .map(|rule| rule.spec.hostname.clone())
                 .collect(),
             rule_ranges: ranges.collect::<BTreeSet<_>>().into_iter().collect(),
             entries,
@@ -182,13 +181,14 @@ impl Entry {
         ports: &BTreeSet<u32>,
         meter: &mut Meter,
     ) -> Option<Self> {
-        let condition = Condition::new(rule, matched)?;
+        let (spec, ranges) = (rule.spec, rule.source_ranges());
+        let condition = Condition::new(spec, matched)?;
         let forbidden = vec![action::answer(condition.to_match(), 403)];
         let at = |place| routes(rule, matched, &condition, clusters, place);
-        let is_closed = rule.source_ranges.as_ref().is_some_and(|ranges| ranges.networks().next().is_none());
+        let is_closed = ranges.is_some_and(|ranges| ranges.networks().next().is_none());
         let variants = if is_closed {
             vec![(None, forbidden.clone())]
-        } else if rule.redirect.is_some() || rule.require_tls {
+        } else if spec.redirect.is_some() || spec.require_tls {
             let places = ports.iter().flat_map(|&port| [false, true].map(|tls| Some(Place { port, tls })));
             places.map(|place| (place, at(place))).collect()
         } else {
@@ -202,9 +202,9 @@ impl Entry {
         meter.routes(largest.map_or(&[], Vec::as_slice));
 
         let path = matched.path.as_ref();
-        let reach = Reach::new(path, rule.guard_string_prefix);
-        let barrier = rule.source_ranges.as_ref().map(|ranges| {
-            let refusals = spellings::refusals(path, &condition, rule.guard_string_prefix);
+        let reach = Reach::new(path, spec.guard_string_prefix);
+        let barrier = ranges.map(|ranges| {
+            let refusals = spellings::refusals(path, &condition, spec.guard_string_prefix);
             meter.routes(&refusals);
             let (routes, outside) = (encode(&refusals, &[]), spellings::outside(ranges).into());
             Box::new(Barrier { depth: reach.barrier_depth(), routes, outside })
@@ -214,14 +214,14 @@ impl Entry {
             meter.exception(&path.value, &refusal);
             encode(&refusal, &[])
         });
-        let guards = if is_closed { Vec::new() } else { guard::encoded(rule) };
+        let filters = if is_closed { Vec::new() } else { filters::encoded(&rule.filters) };
         Some(Self {
             rule: index,
             rank: rank(matched),
-            fallback: rule.fallback,
-            hostname: Some(rule.hostname.clone()).filter(|hostname| !hostname.is_empty()),
-            variants: variants.iter().map(|(place, routes)| (*place, encode(routes, &guards))).collect(),
-            forbidden: rule.is_guarded().then(|| encode(&forbidden, &[])),
+            fallback: spec.fallback,
+            hostname: Some(spec.hostname.clone()).filter(|hostname| !hostname.is_empty()),
+            variants: variants.iter().map(|(place, routes)| (*place, encode(routes, &filters))).collect(),
+            forbidden: ranges.map(|_| encode(&forbidden, &[])),
             reach,
             services: services([rule]),
             barrier,
@@ -241,7 +241,7 @@ fn rank(matched: &Match) -> Rank {
     let (kind, length) = matched.path.as_ref().map_or(ROOT, |path| match path.mode() {
         Mode::Exact => (0, 0),
         // So a gRPC method of any service yields to a whole service, as Gateway API asks.
-        Mode::Regex if path.value.starts_with("/[^/]+/") => (3, 0),
+        Mode::Regex if path.takes_any_first_segment() => (3, 0),
         Mode::Prefix if path.value == "/" => ROOT,
         Mode::Regex => (1, 0),
         Mode::Prefix => (2, path.value.len()),
@@ -251,7 +251,7 @@ fn rank(matched: &Match) -> Rank {
 
 /// `place` is given if the rule may redirect.
 fn routes(
-    rule: &Rule,
+    Rule { spec: rule, filters, .. }: &Rule,
     matched: &Match,
     condition: &Condition,
     clusters: &Clusters,
@@ -262,7 +262,7 @@ fn routes(
         return redirect::routes(&to_tls, rule, condition, place);
     }
     let forwarding = Forwarding { rule, clusters, prefix: condition.prefix() };
-    let mut routes: Vec<_> = guard::preflight(rule, matched).into_iter().collect();
+    let mut routes: Vec<_> = filters.iter().filter_map(|filter| filter.extra_route(rule, matched)).collect();
     for case in &rule.cases {
         if let Some(narrowed) = condition.and(case) {
             routes.extend(forwarding.routes(&narrowed, &case.forward_to, case.status, case.strip_segments));
@@ -276,18 +276,12 @@ fn routes(
 }
 
 /// Stands for the Services that `rules` send to, whatever the port.
-fn services<'a>(rules: impl IntoIterator<Item = &'a Rule>) -> Box<[u64]> {
-    let shares =
-        rules.into_iter().flat_map(|rule| rule.cases.iter().flat_map(|case| &case.forward_to).chain(&rule.forward_to));
-    let hash = |name: &str| {
-        let mut hasher = DefaultHasher::new();
-        name.split('/').take(2).for_each(|part| part.hash(&mut hasher));
-        hasher.finish()
-    };
-    let names = shares.map(|share| &*share.destination).filter(|name| !name.is_empty());
-    names.map(hash).collect::<BTreeSet<_>>().into_iter().collect()
+fn services<'a>(rules: impl IntoIterator<Item = &'a Rule<'a>>) -> Box<[u64]> {
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    let services = rules.into_iter().flat_map(|rule| &rule.services);
+    services.map(|service| hasher.hash_one(service)).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-fn encode(routes: &[envoy::Route], guards: &[u8]) -> Encoded {
-    routes.iter().map(|route| [&route.encode_to_vec()[..], guards].concat().into()).collect()
+fn encode(routes: &[envoy::Route], filters: &[u8]) -> Encoded {
+    routes.iter().map(|route| [&route.encode_to_vec()[..], filters].concat().into()).collect()
 }

@@ -1,6 +1,6 @@
 //! The other spellings of a guarded path, such as `/Admin`, `/admin;x` and `/%61dmin.php` for `/admin`.
 //!
-//! On a hostname with a guard, `spellings.lua` writes each request's path in a plain spelling, and Envoy routes the
+//! On a hostname with a guard, `filters/spellings.lua` writes each request's path in a plain spelling, and Envoy routes the
 //! request again. The routes from this module match that spelling, and answer 403 to the clients outside the guard's
 //! ranges. They send nothing on, so the backend gets the path as it came, and other clients are routed as before.
 
@@ -17,10 +17,8 @@ use prost::Message;
 
 use super::condition::{Condition, any_path, header, matching, open_ended};
 use super::{Encoded, action, encode};
+use crate::render::filters::SPELLINGS;
 use crate::render::wire::{any, text};
-
-pub const FILTER: &str = "spellings";
-pub const SCRIPT: &str = include_str!("spellings.lua");
 
 /// The path in its plain spelling. The header does not leave Envoy.
 pub const PATH_HEADER: &str = "x-fairlead-path";
@@ -35,7 +33,7 @@ pub const CLIENT_HEADER: &str = "x-fairlead-client";
 
 /// What to join to a virtual host to turn the script on.
 pub static ENABLE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let typed_per_filter_config = [(FILTER.into(), any(&LuaPerRoute::default()))].into();
+    let typed_per_filter_config = [(SPELLINGS.into(), any(&LuaPerRoute::default()))].into();
     VirtualHost { typed_per_filter_config, ..Default::default() }.encode_to_vec()
 });
 

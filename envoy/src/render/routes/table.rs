@@ -18,8 +18,8 @@ use super::order::Guards;
 use super::tree::{Node, Step, Tree};
 use super::{Entry, OWN_HEADERS, Place, Prepared, action, condition, order, spellings};
 use crate::Resource;
-use crate::render::Balancer;
 use crate::render::wire::embed;
+use crate::resolved::LoadBalancer;
 use crate::resource::{Kind, Name};
 use crate::stats::COUNTED_ROUTES;
 
@@ -37,12 +37,12 @@ pub type Attached<'a> = (&'a Prepared, Vec<Hostname<'a>>);
 pub struct Table<'a> {
     name: Name,
     place: Place,
-    balancer: &'a Balancer<'a>,
+    balancer: &'a LoadBalancer<'a>,
     bytes: Vec<u8>,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(name: Name, balancer: &'a Balancer<'a>, place: Place) -> Self {
+    pub fn new(name: Name, balancer: &'a LoadBalancer<'a>, place: Place) -> Self {
         let head = RouteConfiguration {
             name: name.to_string(),
             ignore_port_in_host_matching: true,
@@ -105,7 +105,7 @@ impl<'a> Table<'a> {
     where
         'a: 't,
     {
-        let allowed = self.balancer.tenancy.allowed_domains;
+        let allowed = self.balancer.tenant.allowed_domains;
         let domains = || allowed.into_iter().flatten().map(|domain| Hostname::new(domain));
         // With no route, the server still keeps its hostnames from the others. An allowed domain may only inherit.
         let mut all: Vec<_> = domains().chain([server]).map(|hostname| (hostname, None)).collect();
@@ -160,7 +160,7 @@ impl<'a> Table<'a> {
 
     /// The hostnames of `nodes` that may be served.
     fn domains<'t>(&self, nodes: &[&Node<'t>]) -> Vec<Hostname<'t>> {
-        let allowed = self.balancer.tenancy.allowed_domains;
+        let allowed = self.balancer.tenant.allowed_domains;
         nodes.iter().map(|node| node.hostname).filter(|hostname| hostname.is_allowed(allowed)).collect()
     }
 
@@ -183,7 +183,7 @@ impl<'a> Table<'a> {
         }
         let mut host = VirtualHost {
             // Envoy uses the name for statistics alone.
-            name: self.balancer.tenancy.tenant.into(),
+            name: self.balancer.tenant.name.into(),
             retry_policy: Some(action::usual_retries()),
             ..Default::default()
         }

@@ -1,7 +1,5 @@
 //! The filter that speaks HTTP to clients. A change to it drains its connections, so it holds little of the model.
 
-use std::sync::LazyLock;
-
 use envoy_types::pb::envoy::config::common::mutation_rules::v3::HeaderMutation;
 use envoy_types::pb::envoy::config::common::mutation_rules::v3::header_mutation::{Action, RemoveOnMatch};
 use envoy_types::pb::envoy::config::core::v3::scheme_header_transformation::Transformation;
@@ -9,25 +7,19 @@ use envoy_types::pb::envoy::config::core::v3::{
     Http1ProtocolOptions, HttpProtocolOptions, SchemeHeaderTransformation, TypedExtensionConfig,
 };
 use envoy_types::pb::envoy::config::listener::v3::Filter;
-use envoy_types::pb::envoy::extensions::filters::http::cors::v3::Cors;
-use envoy_types::pb::envoy::extensions::filters::http::rbac::v3::Rbac;
-use envoy_types::pb::envoy::extensions::filters::http::router::v3::Router;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::{
     ForwardClientCertDetails, PathWithEscapedSlashesAction, RouteSpecifier, ServerHeaderTransformation,
     SetCurrentClientCertDetails, UpgradeConfig,
 };
-use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
-    HttpConnectionManager, HttpFilter, Rds, http_filter,
-};
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{HttpConnectionManager, Rds};
 use envoy_types::pb::envoy::extensions::http::early_header_mutation::header_mutation::v3 as early;
 use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
-use envoy_types::pb::google::protobuf::Any;
 use fairlead_proto::{Server, server};
 
-use crate::render::routes::guard::{CORS_FILTER, RANGES_FILTER};
-use crate::render::routes::{HOST_HEADER, OWN_HEADERS, SIZE_HEADER, headers, script, sign_in, spellings};
+use crate::render::filters::sign_in;
+use crate::render::routes::{HOST_HEADER, OWN_HEADERS, SIZE_HEADER, headers};
 use crate::render::wire::{any, flag, from_hub, number, regex, seconds, text};
-use crate::render::{Plan, access_log, socket, tcp};
+use crate::render::{Plan, access_log, filters, socket, tcp};
 
 /// Headers that backends or Envoy believe. Many servers read `_` as `-`.
 const TRUSTED_HEADERS: &str = r"forwarded|x[-_]real[-_]ip|x[-_](?:forwarded|envoy)[-_]\C*";
@@ -36,19 +28,6 @@ const TRUSTED_HEADERS: &str = r"forwarded|x[-_]real[-_]ip|x[-_](?:forwarded|envo
 const IDLE_SECONDS: u32 = 600;
 const HEADERS_SECONDS: u32 = 60;
 
-/// What a request passes, in order. A virtual host or a route turns on those that are disabled.
-static STAGES: LazyLock<Vec<HttpFilter>> = LazyLock::new(|| {
-    let guards = [
-        (spellings::FILTER, script::filter(spellings::FILTER, spellings::SCRIPT)),
-        (RANGES_FILTER, any(&Rbac::default())),
-        (CORS_FILTER, any(&Cors::default())),
-    ];
-    let guards = guards.map(|(name, config)| HttpFilter { disabled: true, ..stage(name, config) });
-    let router = ("router", any(&Router { suppress_envoy_headers: true, ..Default::default() }));
-    let always = sign_in::filters().into_iter().chain([router]).map(|(name, config)| stage(name, config));
-    guards.into_iter().chain(always).collect()
-});
-
 /// The filter for the connections of `server`, whose requests are routed by `table`.
 pub fn filter(plan: &Plan, server: &Server, table: &str) -> Filter {
     let idle = plan.listener.idle_timeout_seconds;
@@ -56,7 +35,7 @@ pub fn filter(plan: &Plan, server: &Server, table: &str) -> Filter {
     let mut manager = HttpConnectionManager {
         stat_prefix: plan.stat_prefix.clone(),
         route_specifier: Some(RouteSpecifier::Rds(Rds { config_source: from_hub(), route_config_name: table.into() })),
-        http_filters: STAGES.clone(),
+        http_filters: filters::ON_LISTENER.clone(),
         use_remote_address: flag(true),
         early_header_mutation_extensions: vec![provenance(plan)],
         // An HTTP/2 client names the scheme itself.
@@ -96,14 +75,6 @@ pub fn filter(plan: &Plan, server: &Server, table: &str) -> Filter {
             Some(SetCurrentClientCertDetails { subject: flag(true), dns: true, uri: true, ..Default::default() });
     }
     tcp::inline("envoy.filters.network.http_connection_manager", &manager)
-}
-
-fn stage(name: &str, config: Any) -> HttpFilter {
-    HttpFilter {
-        name: name.into(),
-        config_type: Some(http_filter::ConfigType::TypedConfig(config)),
-        ..Default::default()
-    }
 }
 
 /// Replaces what a client claims about itself, before any rule sees it. Envoy then adds X-Forwarded-For and -Proto.

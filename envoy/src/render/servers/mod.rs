@@ -13,16 +13,17 @@ use envoy_types::pb::envoy::service::runtime::v3::Runtime;
 use envoy_types::pb::google::protobuf::{Struct, Value, value};
 use fairlead_bootstrap::RUNTIME;
 use fairlead_proto::hostnames::Hostname;
-use fairlead_proto::{Port, Server, server};
+use fairlead_proto::{Server, server};
 use ipnet::IpNet;
 
 use super::ranges::Guards;
 use super::routes::table::{Attached, Table};
 use super::routes::{Place, Prepared};
-use super::{Balancer, Plan, ranges, tcp};
-use crate::Resource;
+use super::{Plan, ranges, tcp};
 use crate::budget::Traffic;
+use crate::resolved::LoadBalancer;
 use crate::resource::{Kind, Name, Need};
+use crate::{Resource, resolved};
 
 /// One listener's servers, and the routes of each.
 struct Site<'a> {
@@ -34,15 +35,14 @@ struct Site<'a> {
     guarded: Vec<(Hostname<'a>, &'a Prepared)>,
 }
 
-/// The resources of the listener on `port`, if it has servers. Those of `routes` that are not attached to it are left
+/// The resources of a listener, if it has servers. Those of `routes` that are not attached to it are left
 /// out. It takes time in proportion to the routes' size, but encodes none of them again.
 pub fn render_servers<'a>(
-    balancer: &Balancer,
-    port: Port,
+    balancer: &LoadBalancer,
+    listener: &resolved::Listener,
     routes: impl IntoIterator<Item = &'a Prepared>,
 ) -> Vec<Resource> {
-    let listener = balancer.spec.listeners.iter().find(|listener| listener.key() == port);
-    let Some(plan) = listener.and_then(|listener| Plan::new(balancer, listener)) else { return Vec::new() };
+    let Some(plan) = Plan::new(balancer, listener) else { return Vec::new() };
     let Some(first) = plan.listener.servers.first() else { return Vec::new() };
     let site = Site::new(&plan, routes);
     let mut resources = if first.mode() == server::Mode::Http { site.plain(first) } else { secure::render(&site) };
@@ -151,7 +151,7 @@ impl<'a> Site<'a> {
 /// Only the runtime can limit a listener as a whole, and changing it there closes no connection.
 fn connection_limit(plan: &Plan) -> Option<Resource> {
     let own = Some(plan.listener.connection_limit).filter(|limit| *limit > 0);
-    let limit = own.into_iter().chain(plan.balancer.tenancy.connection_limit).min()?;
+    let limit = own.into_iter().chain(plan.balancer.tenant.connection_limit).min()?;
     let key = format!("envoy.resource_limits.listener.{}.connection_limit", plan.name);
     let layer = Struct { fields: [(key, Value { kind: Some(value::Kind::NumberValue(limit.into())) })].into() };
     Some(Resource::new(Kind::Runtime, &plan.name, &Runtime { name: RUNTIME.into(), layer: Some(layer) }))

@@ -39,7 +39,7 @@ struct Chains<'a> {
 }
 
 pub(super) fn render(site: &Site) -> Vec<Resource> {
-    let allowed = site.plan.balancer.tenancy.allowed_domains;
+    let allowed = site.plan.balancer.tenant.allowed_domains;
     let streams = streams(site);
     let widest = site
         .servers
@@ -143,7 +143,7 @@ impl<'a> Chains<'a> {
     fn add(&mut self, name: &str, server: &Server, filter: Filter, guards: Guards) -> bool {
         let mut chain = FilterChain { name: name.into(), filters: vec![filter], ..Default::default() };
         if server.mode() != Mode::TlsPassthrough {
-            let Some(tls) = tls::of_server(&self.site.plan.balancer.tenancy, server) else {
+            let Some(tls) = tls::of_server(&self.site.plan.balancer.tenant, server) else {
                 self.choices.insert(name.into(), None);
                 return false;
             };

@@ -98,7 +98,8 @@ impl World {
             }
         }
         let expected: BTreeMap<_, _> = faulty.into_iter().map(|group| (group.to_owned(), "no".to_owned())).collect();
-        assert_eq!(self.session.rejected(&self.store), expected);
+        let rejected = self.session.rejected(&self.store).into_iter().map(|(group, (_, why))| (group, why));
+        assert_eq!(rejected.collect::<BTreeMap<_, _>>(), expected);
     }
 }
 

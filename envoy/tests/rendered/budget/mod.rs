@@ -34,7 +34,7 @@ async fn serve(rig: &Rig, models: &mut [&mut Model]) {
     }
     for model in &mut *models {
         let mut budget = rig.budget.lock();
-        model.pooled = budget.pools(&model.tenant);
+        model.uses_gate = budget.uses_gate(&model.tenant);
         model.endpoint_limits = budget.endpoint_limits().get(&*model.tenant).copied().unwrap_or_default();
         budget.note(&format!("{}/{}", model.tenant, model.name), &model.render());
     }

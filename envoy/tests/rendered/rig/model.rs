@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use fairlead_envoy::{
-    Balancer, Directory, EndpointLimits, Exported, Nodes, Prepared, Resource, Tenancy, destination_id, render,
-    render_destination, render_secret, render_servers,
+    EndpointLimits, Prepared, Resource, render_destination, render_listener, render_secret, render_servers, resolved,
 };
+use fairlead_hub::resolve::{Exports, Nodes, Obstacle, Resolved, Resolver, destination_id, united};
 use fairlead_proto::{
-    Destination, ExportRef, Family, Listener, LoadBalancer, Node, NodeAddress, NodePort, NodeSet, Port, Protocol,
-    Route, Secret, SecretKind, Upstream, backend, validate,
+    Destination, ExportRef, Family, Listener, LoadBalancer, Node, NodeAddress, NodePort, NodeSet, Protocol, Route,
+    Secret, SecretKind, Upstream, backend, validate,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -33,7 +33,7 @@ pub struct Model {
     #[serde(default)]
     pub front_enforces_ranges: bool,
     #[serde(default)]
-    pub pooled: bool,
+    pub uses_gate: bool,
     #[serde(default)]
     pub admitted_ranges: Vec<String>,
     #[serde(default)]
@@ -52,13 +52,9 @@ pub struct Model {
     pub exports: BTreeMap<String, (NodePort, Nodes)>,
 }
 
-impl Directory for Model {
-    fn export(&self, export: &ExportRef, _: Protocol) -> Option<Exported<'_>> {
-        self.exports.get(&export.name).map(|(node_port, nodes)| Exported { node_port, nodes })
-    }
-
-    fn secret(&self, name: &str) -> Option<SecretKind> {
-        self.secrets.get(name).map(Secret::kind).or(self.promised.contains(name).then_some(SecretKind::Certificate))
+impl Exports for Model {
+    fn find(&self, export: &ExportRef, _: Protocol) -> Result<(&NodePort, &Nodes), Obstacle> {
+        self.exports.get(&export.name).map(|(node_port, nodes)| (node_port, nodes)).ok_or(Obstacle::NotOffered)
     }
 }
 
@@ -91,7 +87,7 @@ impl Model {
             subset_size: 0,
             endpoint_limits: EndpointLimits::default(),
             front_enforces_ranges: false,
-            pooled: false,
+            uses_gate: false,
             admitted_ranges: Vec::new(),
             health_port_is_silent: false,
             tenant_connection_limit: None,
@@ -107,42 +103,67 @@ impl Model {
         validate::load_balancer(&self.spec).unwrap();
         validate::node_set(&self.nodes).unwrap();
         self.routes.iter().for_each(|route| validate::route(route).unwrap());
-        let routes: Vec<_> = self.routes.iter().map(|route| Prepared::new(&self.tenant, route)).collect();
+        let routes: Vec<_> =
+            self.routes.iter().map(|route| Prepared::new(&self.tenant, &fairlead_hub::resolve::route(route))).collect();
         let mut destinations = BTreeMap::<_, Vec<&Destination>>::new();
         for destination in self.routes.iter().flat_map(|route| &route.destinations) {
             destinations.entry(destination_id(destination)).or_default().push(destination);
         }
-        self.as_balancer(|balancer| {
-            let mut resources = render(balancer);
-            resources.extend(self.spec.listeners.iter().flat_map(|one| render_servers(balancer, one.key(), &routes)));
-            resources.extend(destinations.into_values().flat_map(|alike| render_destination(&balancer.tenancy, alike)));
-            resources.extend(self.secrets.iter().flat_map(|(name, secret)| render_secret(&self.tenant, name, secret)));
-            resources
+        let mut resources = self.render_listeners(&routes.iter().collect::<Vec<_>>());
+        for spec in destinations.into_values().filter_map(united) {
+            let destination = Resolved::destination(&spec, &self.resolve(|resolver| resolver.destination(&spec)));
+            resources.extend(self.as_tenant(|tenant| render_destination(&tenant, &destination)));
+        }
+        resources.extend(self.secrets.iter().flat_map(|(name, secret)| render_secret(&self.tenant, name, secret)));
+        resources
+    }
+
+    /// The resources of the listeners, those without servers first.
+    pub fn render_listeners(&self, routes: &[&Prepared]) -> Vec<Resource> {
+        let bound = self.spec.listeners.iter().filter_map(|spec| {
+            let backends = Resolved::for_renderer(&self.resolve(|resolver| resolver.listener(&self.name, spec)));
+            let listener_port = *self.listener_ports.get(&spec.key().to_string())?;
+            Some(resolved::Listener { spec, listener_port, addresses: None, backends })
+        });
+        let (plain, with_servers): (Vec<_>, Vec<_>) = bound.partition(|listener| listener.spec.servers.is_empty());
+        self.as_tenant(|tenant| {
+            let balancer = resolved::LoadBalancer {
+                tenant,
+                name: &self.name,
+                origin: self.spec.origin.as_ref().unwrap(),
+                has_affinity: self.spec.affinity_seconds > 0,
+                source_ranges: self.spec.source_ranges.as_ref(),
+                enforce_source_ranges: !self.front_enforces_ranges,
+                former_ranges: &fairlead_envoy::former_ranges(self.spec.source_ranges.as_ref(), &self.admitted_ranges),
+                ranges_are_transient: false,
+                uses_gate: self.uses_gate,
+            };
+            let plain = plain.iter().flat_map(|listener| render_listener(&balancer, listener));
+            plain.chain(with_servers.iter().flat_map(|it| render_servers(&balancer, it, routes.to_vec()))).collect()
         })
     }
 
-    pub fn as_balancer<T>(&self, with: impl FnOnce(&Balancer) -> T) -> T {
-        with(&Balancer {
-            tenancy: Tenancy {
-                tenant: &self.tenant,
-                nodes: &Nodes::new(&self.nodes),
-                health_port_is_silent: self.health_port_is_silent,
-                subset_size: self.subset_size,
-                endpoint_limits: self.endpoint_limits,
-                families: &self.families,
-                connection_limit: self.tenant_connection_limit,
-                allowed_domains: self.allowed_domains.as_deref(),
-                directory: self,
-            },
-            name: &self.name,
-            spec: &self.spec,
-            listener_addresses: &BTreeMap::new(),
-            listener_ports: &self.listener_ports.iter().map(|(key, port)| (Port::parse(key).unwrap(), *port)).collect(),
-            source_ranges: self.spec.source_ranges.as_ref(),
-            enforce_source_ranges: !self.front_enforces_ranges,
-            former_ranges: &fairlead_envoy::former_ranges(self.spec.source_ranges.as_ref(), &self.admitted_ranges),
-            ranges_are_nodes: false,
-            pooled: self.pooled,
+    pub fn resolve<T>(&self, with: impl FnOnce(Resolver) -> T) -> T {
+        with(Resolver {
+            tenant: &self.tenant,
+            nodes: &Nodes::new(&self.nodes),
+            health_port_is_silent: self.health_port_is_silent,
+            subset_size: self.subset_size,
+            most_nodes: self.endpoint_limits.nodes,
+            families: &self.families,
+            exports: self,
+        })
+    }
+
+    fn as_tenant<T>(&self, with: impl FnOnce(resolved::Tenant) -> T) -> T {
+        let promised = |name: &str| self.promised.contains(name).then_some(SecretKind::Certificate);
+        with(resolved::Tenant {
+            name: &self.tenant,
+            families: &self.families,
+            connection_limit: self.tenant_connection_limit,
+            allowed_domains: self.allowed_domains.as_deref(),
+            health_checks: !self.endpoint_limits.unchecked,
+            secrets: &|name| self.secrets.get(name).map(Secret::kind).or(promised(name)),
         })
     }
 
@@ -153,7 +174,8 @@ impl Model {
 
     /// The NodePort of the first listener's first backend.
     pub fn node_port(&self) -> u16 {
-        self.spec.listeners[0].backends[0].node_port().unwrap().port.try_into().unwrap()
+        let Some(backend::Target::NodePort(target)) = &self.spec.listeners[0].backends[0].target else { panic!() };
+        target.port.try_into().unwrap()
     }
 
     pub fn listener(&mut self) -> &mut Listener {

@@ -2,7 +2,7 @@
 
 use fairlead_api::names;
 use fairlead_proto::upstream::ProxyProtocol;
-use fairlead_proto::{Audience, Backend, Listener, Reason};
+use fairlead_proto::{Audience, Listener, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
 
@@ -11,20 +11,34 @@ use super::members::Member;
 use crate::admission::domains;
 use crate::plan::Planner;
 use crate::plan::fleet::Health;
+use crate::resolve::{Obstacle, Resolved, TenantView};
 use crate::world::group::Group;
 use crate::world::routing::secrets_of;
-use crate::world::sharing::{Closed, View};
 
 impl Planner<'_> {
-    fn view<'v>(&'v self, site: &Site<'v>) -> View<'v> {
-        View { records: self.records, world: self.world, policy: site.policy, audience: site.audience }
+    fn view<'v>(&'v self, site: &Site<'v>) -> TenantView<'v> {
+        self.world.tenant_view(self.settings, self.records, site.policy, site.audience)
+    }
+
+    /// Each listener of a load balancer, with its resolved backends.
+    pub(super) fn resolved<'m>(&self, site: &Site, member: &'m Member) -> Vec<(&'m Listener, Vec<Resolved<'m>>)> {
+        let view = self.view(site);
+        let resolver = view.resolver(&member.record.provenance.cluster);
+        member
+            .record
+            .spec
+            .listeners
+            .iter()
+            .map(|listener| (listener, resolver.listener(&member.key.name, listener)))
+            .collect()
     }
 
     /// The hostnames, the exports and the clients' addresses that it asks for and does not get.
     pub(super) fn omissions(&self, site: &Site, member: &Member) -> impl Iterator<Item = Verdict> {
         let (spec, view) = (&member.record.spec, self.view(site));
         let confined = site.policy.allowed_domains().and_then(|allowed| domains::of_balancer(spec, allowed));
-        let closed = spec.listeners.iter().find_map(|listener| view.closed(&listener.backends, listener.protocol()));
+        let closed =
+            self.resolved(site, member).iter().find_map(|(it, backends)| view.left_out(backends, it.protocol()));
         let upstreams = || spec.listeners.iter().filter_map(|listener| listener.upstream.as_ref());
         let hidden = site.audience == Audience::Public
             && !site.wants_local
@@ -73,46 +87,40 @@ impl Planner<'_> {
         }
     }
 
+    /// Why some port of a load balancer has nowhere to send to, if one has not.
     pub(super) fn backend_problem(&self, site: &Site, member: &Member) -> Option<Verdict> {
-        let nodes = self.world.nodes_of(&member.key, &member.record.provenance.cluster);
-        let (families, view) = (self.settings.families(), self.view(site));
-        let exports = |listener: &Listener| {
-            let references = listener.backends.iter().filter_map(Backend::export);
-            references.map(|reference| view.resolve(reference, listener.protocol())).collect::<Vec<_>>()
-        };
         // A Service's port always has somewhere to go. Any other may wait for a route, or be meant to refuse.
-        let is_service = member.record.spec.origin.as_ref().is_some_and(|origin| origin.kind == "Service");
-        let in_order = |listener: &&Listener| {
-            (!is_service && listener.backends.iter().all(|backend| backend.target.is_none()))
-                || nodes.is_some_and(|n| fairlead_envoy::reachable(listener, &n.nodes, &families))
-                || exports(listener).iter().flatten().any(|export| export.nodes.reach(export.node_port, &families))
+        let is_service = member.origin().kind == "Service";
+        let in_order = |backends: &[Resolved]| {
+            backends.iter().any(Resolved::is_reachable)
+                || (!is_service && backends.iter().all(|it| it.obstacle.is_none()))
         };
-        let listener = member.record.spec.listeners.iter().find(|listener| !in_order(listener))?;
-        let (port, backend) = (listener.key(), listener.backends.iter().find_map(Backend::node_port));
-        let nowhere =
-            backend.is_some_and(|backend| backend.placement.as_ref().is_some_and(|only| only.nodes.is_empty()));
-        Some(match (backend, nodes.and_then(|nodes| nodes.refusal())) {
-            (None, _) => match view.closed(&listener.backends, listener.protocol()) {
-                Some(closed) => Verdict { holds: false, ..closed },
-                None if exports(listener).iter().all(|export| matches!(export, Err(Closed::Pending))) => {
-                    Verdict::no(Reason::NoBackend, format!("port {port} has no NodePort yet"))
-                }
+        let (listener, backends) = self.resolved(site, member).into_iter().find(|(_, backends)| !in_order(backends))?;
+        let port = listener.key();
+        let Some(own) = backends.iter().find(|backend| backend.own.is_some()) else {
+            let is_pending = backends.iter().filter_map(|it| it.obstacle).all(|it| it == Obstacle::ExportPending);
+            return Some(match self.view(site).left_out(&backends, listener.protocol()) {
+                Some(left_out) => Verdict { holds: false, ..left_out },
+                None if is_pending => Verdict::no(Reason::NoBackend, format!("port {port} has no NodePort yet")),
                 None => {
                     Verdict::no(Reason::NoNodes, format!("the exporter has no node with which to serve port {port}"))
                 }
-            },
-            (Some(backend), _) if nowhere && backend.health_check_port > 0 => Verdict::no(
+            });
+        };
+        let nodes = self.world.nodes_of(&member.key, &member.record.provenance.cluster);
+        Some(match (own.obstacle, nodes.and_then(|nodes| nodes.refusal())) {
+            (Some(Obstacle::NoReadyPods), _) => Verdict::no(
                 Reason::NoReadyPods,
                 "no eligible node has a ready pod, which the traffic policy Local needs: start one",
             ),
-            (_, Some(refusal)) if !nowhere => {
+            (Some(Obstacle::NoNodes), Some(refusal)) => {
                 Verdict { message: format!("port {port} has no node left, as {}", refusal.message), ..refusal }
             }
             _ => Verdict::no(
                 Reason::NoNodes,
                 format!(
                     "port {port} has no node to send to: one must match any node selector, and have an address in a \
-                     family of both the Service and the management cluster"
+                 family of both the Service and the management cluster"
                 ),
             ),
         })

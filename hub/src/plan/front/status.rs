@@ -1,7 +1,7 @@
 //! The status of each load balancer behind a front Service: what it has, and the first thing on its path that is wrong.
 
 use fairlead_api::{LoadBalancer, LoadBalancerStatus, PortPath, Summary, names};
-use fairlead_proto::{Audience, Backend, Family, Listener, Reason};
+use fairlead_proto::{Audience, Family, Listener, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -12,6 +12,7 @@ use super::members::Member;
 use crate::admission::audience;
 use crate::plan::slices::slice_key;
 use crate::plan::{NODES_FOLLOW, Planner, summarise};
+use crate::resolve::Resolved;
 use crate::task::Task;
 use crate::world::service::Front;
 
@@ -66,11 +67,11 @@ impl Planner<'_> {
         let old = &record.status;
         let verdicts = [(names::ACCEPTED, &accepted), (names::READY, &ready)];
         let listener_ports = self.ledgers.bound_ports(&proxy, &member.key);
-        let path = |listener: &Listener| PortPath {
+        let path = |(listener, backends): (&Listener, Vec<Resolved>)| PortPath {
             port: listener.key().number,
             protocol: listener.protocol().as_str_name().to_owned(),
             listener_port: listener_ports.get(&listener.key()).copied(),
-            node_ports: listener.backends.iter().filter_map(Backend::node_port).map(|backend| backend.port).collect(),
+            node_ports: backends.iter().filter_map(|backend| Some(backend.own?.port)).collect(),
         };
         let origin = member.origin();
         let status = LoadBalancerStatus {
@@ -82,7 +83,7 @@ impl Planner<'_> {
                 && (blocked
                     || [Reason::Allocating, Reason::Restoring, Reason::WaitingForProvider].contains(&ready.reason)),
             exposure,
-            ports: record.spec.listeners.iter().map(path).collect(),
+            ports: self.resolved(site, member).into_iter().map(path).collect(),
             address_pool: site.observed.and_then(Front::pool).filter(|_| !addresses.is_empty()).map(str::to_owned),
             front_service: site.observed.map(|_| site.key.name.to_string()),
             proxy: Some(proxy.to_string()),

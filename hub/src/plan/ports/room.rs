@@ -2,14 +2,16 @@
 //!
 //! Only new ports are judged. A port that is held stays, whatever the Envoys turn out to have.
 
+use fairlead_envoy::resolved::Backend;
 use fairlead_envoy::{Capacity, FEWEST_NODES, HELD_PER_FREE};
-use fairlead_proto::{Backend, Listener, Protocol, Reason};
+use fairlead_proto::{Listener, Protocol, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
 use crate::cache::BalancerRecord;
 use crate::ledger::Slot;
 use crate::plan::Planner;
+use crate::world::policy::Policy;
 use crate::world::{front_key, proxy_settings};
 
 /// What an Envoy is taken to have until one has said. The listeners that this allows fit in 4,096 descriptors, which is
@@ -42,7 +44,7 @@ impl Planner<'_> {
         };
         let per_claim = addresses_per_claim as u64 * u64::from(workers);
         let claims = (new.len() * claims_per_port) as u64;
-        let checks: u64 = new.iter().map(|listener| self.checks(key, record, listener)).sum();
+        let checks: u64 = new.iter().map(|listener| self.checks(key, record, policy, listener)).sum();
         let (all_claims, own_claims) = self.claims(proxy, &key.namespace);
         let budget = self.world.serving.budget(proxy);
         let (all_endpoints, own_endpoints) =
@@ -97,12 +99,14 @@ impl Planner<'_> {
     }
 
     /// About the fewest endpoints that Envoy can check for a listener, each over a connection of its own.
-    fn checks(&self, key: &Key, record: &BalancerRecord, listener: &Listener) -> u64 {
+    fn checks(&self, key: &Key, record: &BalancerRecord, policy: &Policy, listener: &Listener) -> u64 {
         let nodes = self.world.nodes_of(key, &record.provenance.cluster).map_or(0, |admitted| admitted.count);
-        let is_local = |backend: &Backend| backend.node_port().is_some_and(|local| local.health_check_port != 0);
+        let view = self.world.tenant_view(self.settings, self.records, policy, record.spec.audience());
+        let backends = view.resolver(&record.provenance.cluster).listener(&key.name, listener);
+        let has_readiness = |backend: &Backend| backend.endpoints().is_some_and(|it| it.readiness_port.is_some());
         let checked = listener.protocol() == Protocol::Udp
             || listener.upstream.as_ref().is_some_and(|upstream| upstream.health_check.is_some())
-            || listener.backends.iter().any(|backend| backend.priority > 0 || is_local(backend));
+            || backends.iter().any(|it| it.backend.priority > 0 || has_readiness(&it.backend));
         u64::from(checked) * listener.backends.len() as u64 * u64::from(nodes.min(FEWEST_NODES))
     }
 }

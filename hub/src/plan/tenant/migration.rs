@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use fairlead_api::{AppliedPolicy, Kept, Tenant};
-use fairlead_proto::{Backend, NodePort, Reason};
+use fairlead_proto::backend::Target;
+use fairlead_proto::{NodePort, Reason};
 use fairlead_runtime::conditions::Verdict;
 
 use crate::admission::{kept, ports, some_of};
@@ -50,7 +51,11 @@ impl Planner<'_> {
         let exported = records.exports.in_namespace(namespace).flat_map(|(_, record)| &record.spec.ports);
         let backends =
             listeners.flat_map(|listener| &listener.backends).chain(destinations.flat_map(|to| &to.backends));
-        backends.filter_map(Backend::node_port).chain(exported.filter_map(|port| port.node_port.as_ref()))
+        let own = backends.filter_map(|backend| match backend.target.as_ref()? {
+            Target::NodePort(node_port) => Some(node_port),
+            Target::Export(_) => None,
+        });
+        own.chain(exported.filter_map(|port| port.node_port.as_ref()))
     }
 }
 

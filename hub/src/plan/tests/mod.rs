@@ -166,12 +166,21 @@ fn imports_are_not_served_by_a_proxy_that_hides_clients_or_by_a_gateway_that_is_
 }
 
 #[test]
+fn a_route_with_a_filter_that_the_hub_does_not_know_is_served_in_part_and_says_so() {
+    let mut hub = hub();
+    let mut later = route("later", own(30_000));
+    later.2["spec"]["rules"][0]["filters"] = json!([{"fromALaterRelease": {}}]);
+    hub.change([later]);
+    assert_eq!(hub.verdict("later"), "True UnknownFilter");
+}
+
+#[test]
 fn a_rejected_destination_is_blamed_on_the_routes_that_send_to_it() {
     let mut hub = hub();
     hub.trust("replica");
     let faulty = route("faulty", own(30_001));
     let destination = serde_json::from_value(faulty.2["spec"]["destinations"][0].clone()).unwrap();
-    let group = Group::Destination(faulty.1.sibling(fairlead_envoy::destination_id(&destination)));
+    let group = Group::Destination(faulty.1.sibling(crate::resolve::destination_id(&destination)));
     hub.change([faulty, route("sound", own(30_000))]);
     let report = json!({"name": "envoy", "rejected": {group.to_string(): "no"}});
     hub.change([proxy(OWN, json!({"spec": {}, "status": {"envoys": {"replica": [report]}}}))]);

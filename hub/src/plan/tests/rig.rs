@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Parser;
 use fairlead_api::{Kept, labels};
-use fairlead_proto::{Digest, Family, TraceRequest};
+use fairlead_proto::{Digest, TraceRequest};
 use fairlead_runtime::{Action, Event, Key, Revision};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
@@ -145,7 +145,7 @@ impl Hub {
 
     /// What a trace would try.
     pub fn survey(&self, request: &TraceRequest) -> Survey {
-        Survey::of(&self.records, &self.world, &[Family::IPv4], request)
+        Survey::of(&self.records, &self.world, &settings(), request)
     }
 
     /// The status and the reason of a Route's or Export's condition.

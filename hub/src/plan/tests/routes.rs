@@ -1,6 +1,5 @@
 //! Which Routes are served, and what their status says.
 
-use fairlead_envoy::Report;
 use fairlead_runtime::Key;
 use serde_json::{Value, json};
 
@@ -144,7 +143,7 @@ async fn a_guarded_route_that_envoy_refuses_is_closed_until_it_is_edited() {
     hub.follow();
     let group = Group::Servers(Key::new("tenant-west", "gateway"), 443).to_string();
     let refusal =
-        json!([{"name": "envoy", "served": awaited(&hub), "rejected": {group: format!("{}no", Report::TABLE)}}]);
+        json!([{"name": "envoy", "served": awaited(&hub), "rejected": {&group: "no"}, "rejectedTables": [group]}]);
     for envoys in [refusal, json!([{"name": "envoy"}])] {
         report(&mut hub, PEER, envoys);
         hub.follow();

@@ -5,18 +5,19 @@ mod suspects;
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
-use fairlead_envoy::{Counted, Nodes};
+use fairlead_envoy::Counted;
 use fairlead_proto::{
-    Audience, Backend, BackendPath, Condition, Destination, Family, FrontendPath, Kind, Listener, NodePort, Port,
-    Protocol, Reason, TraceRequest, TraceResponse,
+    Audience, BackendPath, Condition, Destination, Family, FrontendPath, Kind, Listener, NodePort, Port, Protocol,
+    Reason, TraceRequest, TraceResponse,
 };
 use fairlead_runtime::Key;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 
 use super::handshake::Expected;
 use crate::cache::{BalancerRecord, Provenance, Records};
+use crate::resolve::{Obstacle, Resolved, TenantView};
+use crate::settings::Settings;
 use crate::world::policy::Policy;
-use crate::world::sharing::{Closed, View};
 use crate::world::{Admitted, World, proxy_settings};
 
 const FRONTAGES: usize = 8;
@@ -57,7 +58,7 @@ pub struct Trial {
 struct Surveyor<'a> {
     records: &'a Records,
     world: &'a World,
-    families: &'a [Family],
+    settings: &'a Settings,
     policy: &'a Policy,
     survey: Survey,
 }
@@ -65,10 +66,8 @@ struct Surveyor<'a> {
 /// A listener, a destination or an exported port.
 struct Source<'a> {
     name: String,
-    /// What picks its subset of the nodes.
-    owner: &'a str,
     protocol: Protocol,
-    audience: Audience,
+    view: &'a TenantView<'a>,
     nodes: Option<&'a Admitted>,
     cluster: Option<Counted>,
     listener_port: Option<u16>,
@@ -76,13 +75,13 @@ struct Source<'a> {
 }
 
 impl Survey {
-    pub fn of(records: &Records, world: &World, families: &[Family], request: &TraceRequest) -> Self {
+    pub fn of(records: &Records, world: &World, settings: &Settings, request: &TraceRequest) -> Self {
         let mut survey = Self::default();
         survey.response.tenant.clone_from(&request.tenant);
         let policy = records.namespace_of(&request.tenant).and_then(|namespace| world.policies.get(&namespace));
         let Some(policy) = policy else { return survey };
         let key = Key::new(policy.namespace.clone(), request.name.as_str());
-        let mut surveyor = Surveyor { records, world, families, policy, survey };
+        let mut surveyor = Surveyor { records, world, settings, policy, survey };
         let found = match request.kind() {
             Kind::LoadBalancer => surveyor.balancer(&key, &request.ports),
             Kind::Route => surveyor.route(&key),
@@ -95,6 +94,10 @@ impl Survey {
 }
 
 impl<'a> Surveyor<'a> {
+    fn view(&self, audience: Audience) -> TenantView<'a> {
+        self.world.tenant_view(self.settings, self.records, self.policy, audience)
+    }
+
     fn finish(self) -> Survey {
         let mut survey = self.survey;
         let each = (CONNECTS / survey.trials.len().max(1)).min(CONNECTS_PER_LEG);
@@ -120,17 +123,17 @@ impl<'a> Surveyor<'a> {
         if !listener.servers.is_empty() {
             self.knock(record, port);
         }
+        let view = self.view(record.spec.audience());
         let source = Source {
             name: port.to_string(),
-            owner: &key.name,
             protocol: port.protocol,
-            audience: record.spec.audience(),
+            view: &view,
             nodes: self.world.nodes_of(key, &record.provenance.cluster),
             cluster: record.spec.origin.as_ref().map(|origin| Counted::listener(&self.policy.tenant, origin, port)),
             listener_port: listener_port(record, port).filter(|_| port.protocol == Protocol::Tcp),
             tls: None,
         };
-        self.legs(&source, &listener.backends);
+        self.legs(&source, &view.resolver(&record.provenance.cluster).listener(&key.name, listener));
     }
 
     fn route(&mut self, key: &Key) -> Option<()> {
@@ -162,36 +165,41 @@ impl<'a> Surveyor<'a> {
             authorities: self.records.tls.get(&route.sibling(&*tls.authorities)).map(|it| it.spec.certificates.clone()),
             proxied: destination.upstream.as_ref().is_some_and(|upstream| upstream.proxy_protocol != 0),
         };
+        let view = self.view(Audience::Public);
+        let backends = view.resolver(&provenance.cluster).destination(destination);
         let source = Source {
             name: destination.name.clone(),
-            owner: &destination.name,
             protocol: Protocol::Tcp,
-            audience: Audience::Public,
+            view: &view,
             nodes: self.world.nodes_of(route, &provenance.cluster),
-            cluster: Some(Counted::connects_of(&self.policy.tenant, destination)),
+            cluster: Some(Counted::connects_of(&self.policy.tenant, &Resolved::destination(destination, &backends))),
             listener_port: None,
             tls: destination.tls.as_ref().map(expected),
         };
-        self.legs(&source, &destination.backends);
+        self.legs(&source, &backends);
     }
 
     /// The Envoys that dial an export are its importers', so their counts are not the exporter's to see.
     fn export(&mut self, key: &Key) -> Option<()> {
         let record = self.records.exports.get(key)?;
         self.survey.response.conditions = decided(&record.status.conditions, &record.provenance);
+        let view = self.view(Audience::Public);
         for port in &record.spec.ports {
             let source = Source {
                 name: format!("{}/{}", port.port, port.protocol().as_str_name()),
-                owner: &key.name,
                 protocol: port.protocol(),
-                audience: Audience::Public,
+                view: &view,
                 nodes: self.world.nodes_of(key, &record.provenance.cluster),
                 cluster: None,
                 listener_port: None,
                 tls: None,
             };
             let target = port.node_port.clone().map(fairlead_proto::backend::Target::NodePort);
-            self.legs(&source, &[Backend { target, ..Backend::default() }]);
+            let listener = Listener {
+                backends: vec![fairlead_proto::Backend { target, ..Default::default() }],
+                ..Listener::default()
+            };
+            self.legs(&source, &view.resolver(&record.provenance.cluster).listener(&key.name, &listener));
         }
         Some(())
     }
@@ -233,8 +241,8 @@ impl<'a> Surveyor<'a> {
         self.survey.envoys.get_or_insert_with(|| envoys(world, proxy));
     }
 
-    fn legs(&mut self, source: &Source, backends: &[Backend]) {
-        let backends: Vec<_> = backends.iter().filter(|backend| backend.target.is_some()).collect();
+    fn legs(&mut self, source: &Source, backends: &[Resolved]) {
+        let backends: Vec<_> = backends.iter().filter(|it| it.is_reachable() || it.obstacle.is_some()).collect();
         for backend in &backends {
             if self.survey.trials.len() == LEGS {
                 self.survey.response.more_backends += 1;
@@ -253,44 +261,42 @@ impl<'a> Surveyor<'a> {
         }
     }
 
-    /// With the addresses that Envoy dials for it. It dials none for a suspended tenant.
-    fn leg(&self, source: &Source, backend: &Backend) -> (BackendPath, Vec<IpAddr>) {
-        let mut leg = BackendPath {
+    /// The path of one backend, and the addresses that Envoy dials for it. Envoy dials none for a suspended tenant.
+    fn leg(&self, source: &Source, resolved: &Resolved) -> (BackendPath, Vec<IpAddr>) {
+        let endpoints = resolved.backend.endpoints().cloned().unwrap_or_default();
+        let refused = source.nodes.zip(resolved.own).and_then(|(nodes, target)| refusals(nodes, target));
+        let explain = |cause| match (cause, &refused) {
+            (Obstacle::NotOffered | Obstacle::ExporterSuspended | Obstacle::ExportPending, _) => {
+                match source.view.left_out(std::slice::from_ref(resolved), source.protocol) {
+                    Some(left_out) => obstacle(left_out.reason, &left_out.message),
+                    None => obstacle(Reason::NoBackend, "the exporter has yet to give the port a NodePort"),
+                }
+            }
+            (Obstacle::PortNotAllowed, _) => obstacle(
+                Reason::PortNotAllowed,
+                "its NodePort or its health check port is outside the Tenant's nodePorts",
+            ),
+            (Obstacle::NoReadyPods, _) => {
+                obstacle(Reason::NoReadyPods, "no eligible node has a ready pod, which the traffic policy Local needs")
+            }
+            (Obstacle::NoNodes, Some(refused)) => obstacle(Reason::NodesRefused, refused),
+            (Obstacle::NoNodes | Obstacle::NoPlacement, _) => obstacle(
+                Reason::NoNodes,
+                "no node matches the node selector and has an address in a family that Envoy has too",
+            ),
+        };
+        let path = BackendPath {
             source: source.name.clone(),
-            priority: backend.priority,
+            priority: resolved.backend.priority,
             protocol: source.protocol.into(),
-            export: backend.export().cloned(),
+            export: resolved.export.cloned(),
+            node_port: endpoints.port,
+            nodes: count(endpoints.addresses.len()),
+            obstacle: resolved.obstacle.map(explain),
+            refused: refused.unwrap_or_default(),
             ..BackendPath::default()
         };
-        let resolved = match backend.node_port() {
-            Some(target) => {
-                leg.refused = source.nodes.and_then(|nodes| refusals(nodes, target)).unwrap_or_default();
-                Ok((target, source.nodes.map(|admitted| &admitted.nodes)))
-            }
-            None => self.resolve(source, backend).map(|(target, nodes)| (target, Some(nodes))),
-        };
-        let (target, nodes) = match resolved {
-            Ok(resolved) => resolved,
-            Err(obstacle) => return (BackendPath { obstacle: Some(obstacle), ..leg }, Vec::new()),
-        };
-        let owner = (&*self.policy.tenant, source.owner);
-        let sizes = (self.policy.node_subset(), self.world.serving.endpoint_limits(&self.policy.tenant));
-        let dialled = |nodes| fairlead_envoy::dialled(nodes, target, self.families, sizes, owner);
-        let addresses = nodes.map(dialled).unwrap_or_default();
-        (leg.node_port, leg.nodes) = (target.port, count(addresses.len()));
-        leg.obstacle = addresses.is_empty().then(|| no_node(target, nodes, &leg));
-        (leg, if self.policy.applied.suspended { Vec::new() } else { addresses })
-    }
-
-    fn resolve(&self, source: &Source, backend: &Backend) -> Result<(&'a NodePort, &'a Nodes), Condition> {
-        let view = View { records: self.records, world: self.world, policy: self.policy, audience: source.audience };
-        match backend.export().map_or(Err(Closed::Pending), |export| view.resolve(export, source.protocol)) {
-            Ok(exported) => Ok((exported.node_port, exported.nodes)),
-            Err(_) => Err(match view.closed(std::slice::from_ref(backend), source.protocol) {
-                Some(closed) => obstacle(closed.reason, &closed.message),
-                None => obstacle(Reason::NoBackend, "the exporter has yet to give the port a NodePort"),
-            }),
-        }
+        (path, endpoints.addresses.into_keys().filter(|_| !self.policy.applied.suspended).collect())
     }
 }
 
@@ -303,19 +309,6 @@ fn envoys(world: &World, proxy: Key) -> (Key, Vec<IpAddr>) {
 
 fn uncovered(world: &World, proxy: &Key, namespace: &str) -> Option<Condition> {
     world.coverage_gap(proxy, Some(namespace)).map(|gap| obstacle(gap.reason, &gap.message))
-}
-
-fn no_node(target: &NodePort, nodes: Option<&Nodes>, leg: &BackendPath) -> Condition {
-    let nowhere = target.placement.as_ref().is_some_and(|only| only.nodes.is_empty());
-    if nodes.is_some_and(|nodes| !nodes.allows(target)) {
-        obstacle(Reason::PortNotAllowed, "its NodePort or its health check port is outside the Tenant's nodePorts")
-    } else if nowhere && target.health_check_port > 0 {
-        obstacle(Reason::NoReadyPods, "no eligible node has a ready pod, which the traffic policy Local needs")
-    } else if !nowhere && !leg.refused.is_empty() {
-        obstacle(Reason::NodesRefused, &leg.refused)
-    } else {
-        obstacle(Reason::NoNodes, "no node matches the node selector and has an address in a family that Envoy has too")
-    }
 }
 
 /// Of the addresses that `target` could have used.

@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use fairlead_envoy::{Counted, Counts};
-use fairlead_proto::{Destination, Family, Listener, Origin, Protocol, Scope};
+use fairlead_proto::{Audience, Destination, Listener, Origin, Protocol, Scope};
 use fairlead_runtime::Key;
 
 use super::{LEGS, Survey, Surveyor, envoys, uncovered};
 use crate::cache::{BalancerRecord, Provenance, Records};
+use crate::resolve::Resolved;
+use crate::settings::Settings;
 use crate::trace::probe::Reading;
 use crate::world::World;
 use crate::world::policy::Policy;
@@ -39,13 +41,13 @@ impl Survey {
         self,
         records: &Records,
         world: &World,
-        families: &[Family],
+        settings: &Settings,
         scope: &Scope,
         suspects: &Reading,
     ) -> Self {
         let Some(policy) = policy(records, world, &self.response.tenant) else { return self };
         let within = |origin: &&Origin| scope.namespace.is_empty() || origin.namespace == scope.namespace;
-        let mut surveyor = Surveyor { records, world, families, policy, survey: self };
+        let mut surveyor = Surveyor { records, world, settings, policy, survey: self };
         let refuses = |cluster: &Counted| suspects.get(cluster).is_some_and(Counts::meets_limit);
         surveyor.survey.at_limits = suspects.keys().any(refuses);
         let mut is_gated = suspects.keys().any(|cluster| cluster.place().is_none() && refuses(cluster));
@@ -74,13 +76,18 @@ impl Survey {
                 }
             }
         }
+        let view = surveyor.view(Audience::Public);
         for (key, record) in records.routes.in_namespace(&policy.namespace) {
             let Some(origin) = record.spec.origin.as_ref().filter(within) else { continue };
             for destination in record.spec.destinations.iter().filter(|destination| destination.backends.len() == 1) {
-                let own = Some(Counted::destination(&policy.tenant, &destination.name));
+                let resolved = Resolved::destination(
+                    destination,
+                    &view.resolver(&record.provenance.cluster).destination(destination),
+                );
+                let own = Some(Counted::destination(&policy.tenant, &resolved.name));
                 let cluster = own
                     .filter(|own| suspects.contains_key(own))
-                    .unwrap_or_else(|| Counted::connects_of(&policy.tenant, destination));
+                    .unwrap_or_else(|| Counted::connects_of(&policy.tenant, &resolved));
                 note(cluster, Suspect::Destination(key, &record.provenance, destination), origin);
             }
         }

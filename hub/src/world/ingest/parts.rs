@@ -87,7 +87,7 @@ impl Ingest<'_> {
                 self.out.tasks.extend(self.records.exports.claiming(&key.namespace, name).map(Task::Export));
                 let Some(exporter) = self.records.owner_of(&key.namespace) else { continue };
                 let users = self.world.imports.sources(&(exporter.clone(), name.clone()));
-                users.for_each(|user| self.out.importer(self.records, user));
+                self.out.derive.extend(users.cloned());
             }
             self.out.tasks.push(Task::Export(key.clone()));
             self.changed.push(Changed::Export(key, names));

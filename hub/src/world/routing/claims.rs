@@ -5,11 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use fairlead_envoy::destination_id;
 use fairlead_proto::Destination;
 
 use super::is_accepted;
 use crate::cache::RouteRecord;
+use crate::resolve::destination_id;
 
 /// Destinations by their ids, each with the number of its backends.
 pub type Sizes = BTreeMap<String, u32>;

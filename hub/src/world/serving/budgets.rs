@@ -75,8 +75,8 @@ impl Serving {
 
 impl Deriver<'_> {
     /// Whether a tenant's TCP ports in a Proxy have one limit together.
-    pub(super) fn pools(&self, proxy: &Key, tenant: &str) -> bool {
-        self.is_shared(proxy) && self.world.serving.budget(proxy).is_some_and(|budget| budget.pools(tenant))
+    pub(super) fn uses_gate(&self, proxy: &Key, tenant: &str) -> bool {
+        self.is_shared(proxy) && self.world.serving.budget(proxy).is_some_and(|budget| budget.uses_gate(tenant))
     }
 
     fn is_shared(&self, proxy: &Key) -> bool {
@@ -85,12 +85,12 @@ impl Deriver<'_> {
 
     /// Does `change` to a load balancer in a Proxy, and renders its tenant's others again if they now enter or leave
     /// the gate.
-    pub(super) fn repooling(&mut self, balancer: &Key, proxy: &Key, change: impl FnOnce(&mut Self)) {
+    pub(super) fn changing_gate(&mut self, balancer: &Key, proxy: &Key, change: impl FnOnce(&mut Self)) {
         let tenant = self.world.policies.get(&balancer.namespace).map(|policy| policy.tenant.clone());
-        let pools = |deriver: &Self| tenant.as_ref().is_some_and(|tenant| deriver.pools(proxy, tenant));
-        let before = pools(self);
+        let uses_gate = |deriver: &Self| tenant.as_ref().is_some_and(|tenant| deriver.uses_gate(proxy, tenant));
+        let before = uses_gate(self);
         change(self);
-        if pools(self) != before {
+        if uses_gate(self) != before {
             let place = (proxy.clone(), balancer.namespace.clone());
             let carried = self.world.serving.carried.get(&place);
             self.out.derive.extend(carried.map(|name| Derive::Listeners(balancer.sibling(name.clone()))));

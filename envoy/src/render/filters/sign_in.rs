@@ -26,8 +26,9 @@ use envoy_types::pb::xds::r#type::matcher::v3::Matcher;
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_tree::{MatchMap, TreeType};
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::{MatcherTree, MatcherType};
 
-use super::{headers, script};
+use super::script;
 use crate::render::matcher;
+use crate::render::routes::headers;
 use crate::render::wire::{any, template};
 
 const SIGN_IN: &str = concat!(include_str!("recent.lua"), include_str!("sign_in.lua"));

@@ -1,11 +1,11 @@
-//! The way to an export that can be withdrawn under open connections.
+//! The way to a backend that can be withdrawn under open connections.
 //!
 //! Envoy keeps a connection open when its endpoint or its cluster goes. It closes one only with its filter chain, which
-//! a port's other backends and routes share. So a pool reaches each export through a listener in Envoy's memory. That
-//! listener goes when the export is no longer offered, and takes only the export's connections with it.
+//! a port's other backends and routes use too. So a pool reaches each such backend through a listener in Envoy's memory.
+//! That listener goes with the backend, and takes only that backend's connections with it.
 //!
 //! ```text
-//! cluster (weights, priorities, checks) ─▶ export's listener (in memory) ─▶ export's cluster (retries) ─▶ node
+//! cluster (weights, priorities, checks) ─▶ backend's listener (in memory) ─▶ backend's cluster (retries) ─▶ endpoint
 //! ```
 
 use std::net::IpAddr;
@@ -15,45 +15,44 @@ use envoy_types::pb::envoy::config::core::v3::Address;
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::TcpProxy;
 use envoy_types::pb::envoy::r#type::v3::HashPolicy;
 use envoy_types::pb::envoy::r#type::v3::hash_policy::{FilterState, PolicySpecifier};
-use fairlead_proto::ExportRef;
 use fairlead_proto::upstream::Algorithm;
 
 use super::health::Check;
-use super::pool::{Pool, Target};
+use super::pool::Pool;
 use super::{cluster, endpoints, internal, tcp};
+use crate::resolved::{Backend, Transport};
 use crate::resource::{Kind, Name};
-use crate::{Resource, stats};
+use crate::{Counted, Resource};
 
 /// Where a connection keeps the endpoint that its first cluster chose.
 const CHOICE: &str = "fairlead.endpoint";
 
-/// What tells an export's port from the others that a tenant uses.
-pub fn label(export: &ExportRef) -> String {
-    format!("export/{}/{}/{}/{}", export.exporter, export.namespace, export.name, export.port)
+/// What stands for the endpoint at `ip` in the cluster of `pool`, if `backend` is reached through a listener.
+pub fn address(pool: &Pool, backend: &Backend, ip: IpAddr) -> Option<Address> {
+    Some(internal::address(&name(pool, backend)?, ip.to_string()))
 }
 
-/// What stands for the node at `ip` in the cluster of `pool`, if `target` is reached through a listener.
-pub fn address(pool: &Pool, target: &Target, ip: IpAddr) -> Option<Address> {
-    Some(internal::address(&name(pool, target)?, ip.to_string()))
-}
-
-/// Whether the cluster of `pool` need not tell the nodes of `target` apart, since it neither checks nor hashes them.
+/// Whether the cluster of `pool` need not tell the endpoints of `backend` apart, since it neither checks nor hashes them.
 /// With one endpoint, a client that has signed in keeps its connection to the backend.
-pub fn is_one_endpoint(pool: &Pool, target: &Target) -> bool {
-    name(pool, target).is_some() && Check::wanted(pool).is_none() && pool.algorithm != Algorithm::SourceHash
+pub fn is_one_endpoint(pool: &Pool, backend: &Backend) -> bool {
+    name(pool, backend).is_some() && Check::wanted(pool).is_none() && pool.algorithm != Algorithm::SourceHash
 }
 
-/// The listeners and clusters of the exports of `pool`. Pools of one tenant give equal resources for one export, so an
+/// The listeners and clusters of the isolated backends of `pool`. Pools of one tenant give equal resources for one id, so an
 /// edit that replaces a destination closes nothing.
 pub fn resources(pool: &Pool) -> Vec<Resource> {
     let mut resources = Vec::<Resource>::new();
-    for target in &pool.targets {
-        let Some((name, export)) = name(pool, target).map(Name::from).zip(target.export) else { continue };
+    for (backend, _) in pool.available() {
+        let Some(name) = name(pool, backend).map(Name::from) else { continue };
         if resources.iter().any(|resource| *resource.name() == name) {
             continue;
         }
-        let alone = pool.only(target, name.clone());
-        let alt_stat_name = stats::export_prefix(pool.tenancy.tenant, export);
+        let direct = [Backend { weight: 1, priority: 0, transport: Transport::Direct, ..backend.clone() }];
+        let mut alone = Pool::new(pool.tenant, name.clone(), &direct, None);
+        if pool.algorithm == Algorithm::SourceHash {
+            alone.algorithm = pool.algorithm;
+        }
+        let alt_stat_name = Counted::isolated(pool.tenant.name, backend).map(|it| it.to_string()).unwrap_or_default();
         let circuit_breakers = Some(cluster::circuit_breakers(None));
         let cluster = Cluster { alt_stat_name, circuit_breakers, ..cluster::cluster(&alone, None) };
         let same_choice = PolicySpecifier::FilterState(FilterState { key: CHOICE.into() });
@@ -71,8 +70,10 @@ pub fn resources(pool: &Pool) -> Vec<Resource> {
     resources
 }
 
-fn name(pool: &Pool, target: &Target) -> Option<String> {
-    let export = target.export.filter(|_| pool.isolates_exports)?;
+fn name(pool: &Pool, backend: &Backend) -> Option<String> {
     let variant = if pool.algorithm == Algorithm::SourceHash { "/hash" } else { "" };
-    Some(format!("{}/{}{variant}", pool.tenancy.tenant, label(export)))
+    match &backend.transport {
+        Transport::Isolated { id, .. } => Some(format!("{}/{id}{variant}", pool.tenant.name)),
+        Transport::Direct | Transport::Revocable { .. } => None,
+    }
 }

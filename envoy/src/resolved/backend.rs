@@ -1,0 +1,87 @@
+//! Backends as endpoints, with the way in which Envoy reaches them.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use fairlead_proto::{DestinationName, Origin};
+
+/// One place that a listener or a destination sends to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Backend {
+    /// The backend's weight among those of its priority.
+    pub weight: u32,
+    /// The backend gets traffic only while those with a lower number are down.
+    pub priority: u32,
+    /// How Envoy reaches the endpoints.
+    pub transport: Transport,
+    /// What becomes of the backend's traffic.
+    pub target: Target,
+}
+
+/// How Envoy reaches a backend's endpoints.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Transport {
+    /// Envoy dials them.
+    Direct,
+    /// Envoy dials them, and closes the port's connections once it no longer has a backend with this id.
+    Revocable {
+        /// Stands for the permission to use the backend.
+        id: String,
+    },
+    /// Envoy dials them through a listener in its memory, which goes when no backend has this id. That closes the
+    /// connections to this backend, and no others.
+    Isolated {
+        /// Stands for the permission to use the backend. A tenant's backends with one id have equal endpoints.
+        id: String,
+        /// The object and the port that Envoy's statistics count the connections for.
+        counted_as: (Origin, u32),
+    },
+}
+
+/// What becomes of a backend's traffic.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Target {
+    /// It goes to these endpoints.
+    Endpoints(Endpoints),
+    /// It goes to the other backends, since this one leads nowhere at present.
+    Unavailable,
+    /// It is refused.
+    Refused,
+}
+
+/// The sockets at which a backend answers.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Endpoints {
+    /// The addresses to dial, with their weights. There may be none.
+    pub addresses: BTreeMap<IpAddr, u32>,
+    /// How many addresses there would be if the Envoys had room for them.
+    pub wanted: u32,
+    /// The port to dial.
+    pub port: u32,
+    /// The port on which each address says over HTTP whether it has something ready behind it.
+    pub readiness_port: Option<u32>,
+    /// The port on which each address shows over HTTP that it is alive.
+    pub liveness_port: Option<u32>,
+}
+
+impl Backend {
+    /// The backend's endpoints, unless it is unavailable or refused.
+    pub fn endpoints(&self) -> Option<&Endpoints> {
+        match &self.target {
+            Target::Endpoints(endpoints) => Some(endpoints),
+            Target::Unavailable | Target::Refused => None,
+        }
+    }
+}
+
+/// One cluster for all of a tenant's routes that send to one port of a Service in the same way.
+pub struct Destination<'a> {
+    /// What identifies the destination within its tenant. Other settings give another id.
+    pub id: String,
+    /// What statistics call the destination.
+    pub name: DestinationName,
+    /// How to speak to the backends, which are resolved in [`backends`](Self::backends).
+    pub spec: &'a fairlead_proto::Destination,
+    /// Where the requests go.
+    pub backends: Vec<Backend>,
+}

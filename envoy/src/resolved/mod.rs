@@ -1,0 +1,67 @@
+//! The resolved form: the renderer's input, which the hub makes from the model and from admission.
+//!
+//! Each backend has become endpoints with a way to reach them, and each rule has an ordered list of filters. The form
+//! is never stored or sent, so it can change freely. It borrows the parts of the model that need no resolving.
+
+mod backend;
+mod route;
+
+use std::net::IpAddr;
+
+use fairlead_proto::{Family, Origin, SecretKind, SourceRanges};
+use ipnet::IpNet;
+
+pub use self::backend::{Backend, Destination, Endpoints, Target, Transport};
+pub use self::route::{Filter, Route, Rule};
+
+/// What all resources of one tenant have in common.
+#[derive(Clone, Copy)]
+pub struct Tenant<'a> {
+    /// The Tenant's name.
+    pub name: &'a str,
+    /// The IP families that Envoy binds.
+    pub families: &'a [Family],
+    /// The limit that was given to [`render_tenant`](crate::render_tenant).
+    pub connection_limit: Option<u32>,
+    /// The hostnames that the tenant may serve, each a name or `*.` and a suffix. `None`: any.
+    pub allowed_domains: Option<&'a [String]>,
+    /// Whether the Envoys have room for the tenant's active health checks.
+    pub health_checks: bool,
+    /// What the tenant's Secret of some name holds, if it is served.
+    pub secrets: &'a dyn Fn(&str) -> Option<SecretKind>,
+}
+
+/// What all listeners of one load balancer have in common, in one Proxy.
+#[derive(Clone, Copy)]
+pub struct LoadBalancer<'a> {
+    /// The load balancer's tenant.
+    pub tenant: Tenant<'a>,
+    /// The load balancer's name, unique within the tenant.
+    pub name: &'a str,
+    /// The tenant's object that the load balancer was made from.
+    pub origin: &'a Origin,
+    /// Whether each client keeps to one endpoint.
+    pub has_affinity: bool,
+    /// Who may connect. `None`: everyone.
+    pub source_ranges: Option<&'a SourceRanges>,
+    /// False where Envoy does not see the client's address, and the front Service enforces the ranges.
+    pub enforce_source_ranges: bool,
+    /// The [`former_ranges`](crate::former_ranges), whose connections stay open.
+    pub former_ranges: &'a [IpNet],
+    /// Whether the ranges are single machines that come and go, and take their connections along.
+    pub ranges_are_transient: bool,
+    /// Whether the tenant's TCP ports go through the gate, as [`Budget::uses_gate`](crate::Budget::uses_gate) says.
+    pub uses_gate: bool,
+}
+
+/// One port of a load balancer.
+pub struct Listener<'a> {
+    /// The port's settings and servers. Its backends are resolved in [`backends`](Self::backends).
+    pub spec: &'a fairlead_proto::Listener,
+    /// The port that Envoy binds.
+    pub listener_port: u16,
+    /// The addresses that Envoy binds. `None`: all that it has.
+    pub addresses: Option<&'a [IpAddr]>,
+    /// Where the port's traffic goes, unless it has servers.
+    pub backends: Vec<Backend>,
+}

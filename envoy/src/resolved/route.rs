@@ -1,0 +1,58 @@
+//! Routes whose rules have their filters in one list.
+
+use std::collections::{BTreeSet, HashMap};
+
+use fairlead_proto::{Attachment, Cors, Digest, Origin, SourceRanges, WeightedDestination};
+
+/// Rules or a stream, and the servers that they are attached to.
+#[derive(Clone)]
+pub struct Route<'a> {
+    /// The tenant's object that the route was made from.
+    pub origin: Origin,
+    /// When the origin was created, in seconds since 1970.
+    pub created: u64,
+    /// Decides between routes of one age and name.
+    pub digest: Digest,
+    /// Where the route applies.
+    pub attachments: &'a [Attachment],
+    /// The rules for HTTP and HTTPS servers.
+    pub rules: Vec<Rule<'a>>,
+    /// Where the connections of TLS servers go.
+    pub stream: &'a [WeightedDestination],
+    /// Who may use the stream. `None`: everyone who may connect.
+    pub stream_source_ranges: Option<&'a SourceRanges>,
+    /// The [id](super::Destination::id) of each destination that is served, by its name in the rules.
+    pub destinations: HashMap<&'a str, String>,
+    /// The matches that answer 403 if the route cannot be served. `None` if the route guards nothing.
+    pub closed_rules: Option<Vec<fairlead_proto::Rule>>,
+}
+
+/// What happens to the requests that match.
+#[derive(Clone)]
+pub struct Rule<'a> {
+    /// The rule's matches and its action. Its filters are resolved in [`filters`](Self::filters).
+    pub spec: &'a fairlead_proto::Rule,
+    /// What a request passes before the action, in order.
+    pub filters: Vec<Filter<'a>>,
+    /// The namespace and name of each Service that the rule sends to.
+    pub services: BTreeSet<(String, String)>,
+}
+
+/// One policy of a rule. Each has a module in `render/filters`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Filter<'a> {
+    /// Answers 403 to the clients outside these ranges. With no range, it closes the rule.
+    SourceRanges(SourceRanges),
+    /// Answers a browser's preflight requests, and adds the CORS headers to other answers.
+    Cors(&'a Cors),
+}
+
+impl Rule<'_> {
+    /// The clients that may use the rule. `None`: everyone who may connect.
+    pub fn source_ranges(&self) -> Option<&SourceRanges> {
+        self.filters.iter().find_map(|filter| match filter {
+            Filter::SourceRanges(ranges) => Some(ranges),
+            Filter::Cors(_) => None,
+        })
+    }
+}

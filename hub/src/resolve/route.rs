@@ -1,0 +1,38 @@
+//! Gives each rule of a route its filters, in the order in which a request passes them.
+
+use fairlead_envoy::resolved::{self, Filter};
+use fairlead_proto::filters::FilterRef;
+use fairlead_proto::{DestinationName, Route, Rule, SourceRanges};
+
+use super::destination_id;
+
+/// A route in the resolved form. It need not be valid, but then only its closed rules may be served.
+pub fn route(route: &Route) -> resolved::Route<'_> {
+    let Route { origin, created, attachments, rules, stream, destinations, stream_source_ranges } = route;
+    resolved::Route {
+        origin: origin.clone().unwrap_or_default(),
+        created: *created,
+        digest: route.digest(),
+        attachments,
+        rules: rules.iter().map(rule).collect(),
+        stream,
+        stream_source_ranges: stream_source_ranges.as_ref(),
+        destinations: destinations.iter().map(|one| (&*one.name, destination_id(one))).collect(),
+        closed_rules: route.closed().map(|closed| closed.rules),
+    }
+}
+
+fn rule(spec: &Rule) -> resolved::Rule<'_> {
+    let filter = |filter| match filter {
+        FilterRef::SourceRanges(ranges) => Some(Filter::SourceRanges(ranges.clone())),
+        FilterRef::Cors(cors) => Some(Filter::Cors(cors)),
+        FilterRef::Unknown => None,
+    };
+    // A filter that this hub does not know may be a guard, so the rule admits nobody.
+    let closed = || vec![Filter::SourceRanges(SourceRanges::default())];
+    let mut filters = spec.all_filters().map(filter).collect::<Option<Vec<_>>>().unwrap_or_else(closed);
+    filters.sort_by_key(Filter::position);
+    let weighted = spec.cases.iter().flat_map(|case| &case.forward_to).chain(&spec.forward_to);
+    let names = weighted.filter_map(|to| DestinationName::parse(&to.destination));
+    resolved::Rule { spec, filters, services: names.map(|name| (name.namespace, name.service)).collect() }
+}

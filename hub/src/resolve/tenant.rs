@@ -1,0 +1,108 @@
+//! What one tenant's backends may lead to: its own admitted nodes, and the exports that are offered to it.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
+
+use fairlead_proto::names::{HUB_PEER, node_set};
+use fairlead_proto::{Audience, ExportRef, Family, NodePort, Protocol, Reason};
+use fairlead_runtime::Key;
+use fairlead_runtime::conditions::Verdict;
+
+use super::{Exports, Nodes, Obstacle, Resolved, Resolver};
+use crate::cache::Records;
+use crate::world::World;
+use crate::world::policy::Policy;
+
+/// An export as others refer to it: its tenant, and the name that it is exported as.
+pub type Import = (Arc<str>, Key);
+
+/// The hub's state, as far as one tenant's objects may use it.
+pub struct TenantView<'a> {
+    pub records: &'a Records,
+    pub world: &'a World,
+    pub policy: &'a Policy,
+    /// Whom the load balancer that is resolved is for. A route's audience is Public.
+    pub audience: Audience,
+    /// The IP families of the Envoys.
+    pub families: Vec<Family>,
+    /// The most nodes for one backend that the Envoys have room for.
+    pub most_nodes: Option<u32>,
+}
+
+impl TenantView<'_> {
+    /// The resolver for what the tenant's cluster with this UID has sent.
+    pub fn resolver(&self, cluster: &str) -> Resolver<'_> {
+        static NO_NODES: LazyLock<Nodes> = LazyLock::new(Nodes::default);
+        let set = Key::new(self.policy.namespace.clone(), node_set(cluster));
+        Resolver {
+            tenant: &self.policy.tenant,
+            nodes: self.world.admitted.get(&set).map_or(&NO_NODES, |admitted| &admitted.nodes),
+            health_port_is_silent: self.world.serving.silent_health_ports.contains(&set),
+            subset_size: self.policy.node_subset(),
+            most_nodes: self.most_nodes,
+            families: &self.families,
+            exports: self,
+        }
+    }
+
+    /// Names the first of `backends` that policy leaves out. For an export that is not offered the verdict holds, since
+    /// the rest are served. For a port that may not be dialled it does not.
+    pub fn left_out(&self, backends: &[Resolved], protocol: Protocol) -> Option<Verdict> {
+        let own = backends.iter().find_map(|backend| self.policy.port_refusal(backend.own?));
+        own.or_else(|| backends.iter().find_map(|it| self.export_refusal(it.export?, it.obstacle?, protocol)))
+    }
+
+    /// The exports that `backends` refer to, offered or not.
+    pub fn imports<'b>(&self, backends: impl IntoIterator<Item = &'b Resolved<'b>>) -> BTreeSet<Import> {
+        let references = backends.into_iter().filter_map(|backend| backend.export);
+        references.map(|reference| (self.parties(reference).0.into(), name(reference))).collect()
+    }
+
+    fn export_refusal(&self, reference: &ExportRef, obstacle: Obstacle, protocol: Protocol) -> Option<Verdict> {
+        let (exporter, peer) = self.parties(reference);
+        let what = format!("port {}/{} of {}", reference.port, protocol.as_str_name(), name(reference));
+        let message = match obstacle {
+            Obstacle::PortNotAllowed => {
+                let cause = format!("{exporter} serves it on a port outside that Tenant's nodePorts");
+                let message = format!("{what} gets no traffic, since {cause}: ask its admin or the operator");
+                return Some(Verdict::no(Reason::PortNotAllowed, message));
+            }
+            Obstacle::ExporterSuspended => {
+                format!("{what} gets no traffic while the operator has suspended {exporter}")
+            }
+            Obstacle::NotOffered => format!(
+                "{what} gets no traffic, since {exporter} does not offer it to {peer}: ask its admin to export it, and \
+                 the operator to list {peer} among that Tenant's peers"
+            ),
+            Obstacle::ExportPending | Obstacle::NoReadyPods | Obstacle::NoPlacement | Obstacle::NoNodes => return None,
+        };
+        Some(Verdict::yes(Reason::ExportNotOffered, message))
+    }
+
+    /// The exporter, and the peer that it must offer the export to.
+    fn parties<'r>(&'r self, reference: &'r ExportRef) -> (&'r str, &'r str) {
+        match self.audience {
+            Audience::Management => (&self.policy.tenant, HUB_PEER),
+            Audience::Public | Audience::Importer => (&reference.exporter, &self.policy.tenant),
+        }
+    }
+}
+
+impl Exports for TenantView<'_> {
+    fn find(&self, reference: &ExportRef, protocol: Protocol) -> Result<(&NodePort, &Nodes), Obstacle> {
+        let (exporter, peer) = self.parties(reference);
+        let offered = self.records.offered(exporter, peer, &name(reference)).ok_or(Obstacle::NotOffered)?;
+        let mut ports = offered.export.spec.ports.iter();
+        let port = ports.find(|port| port.port == reference.port && port.protocol() == protocol);
+        let (port, policy) = port.zip(self.world.policies.get(&offered.key.namespace)).ok_or(Obstacle::NotOffered)?;
+        if policy.applied.suspended {
+            return Err(Obstacle::ExporterSuspended);
+        }
+        let admitted = self.world.nodes_of(&offered.key, &offered.export.provenance.cluster);
+        port.node_port.as_ref().zip(admitted.map(|admitted| &admitted.nodes)).ok_or(Obstacle::ExportPending)
+    }
+}
+
+fn name(reference: &ExportRef) -> Key {
+    Key::new(reference.namespace.as_str(), reference.name.as_str())
+}
