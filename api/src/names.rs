@@ -37,7 +37,7 @@ pub fn unknown_nodes(tenant: &str, code: &str) -> String {
 }
 
 /// The name of a Proxy's workload, credentials, disruption budget and bridge Service.
-pub fn fleet(proxy: &str) -> String {
+pub fn workload(proxy: &str) -> String {
     let plain = format!("envoy-{proxy}");
     if is_dns_label(&plain) { plain } else { hashed(&plain, proxy) }
 }

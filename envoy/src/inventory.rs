@@ -22,14 +22,14 @@ pub(crate) fn holding(
     kind: Kind,
     name: &str,
     resource: Option<&Resource>,
-    standing: SyncState,
+    state: SyncState,
     rejection: Option<String>,
 ) -> Holding {
     Holding {
         kind: format!("{kind:?}"),
         name: name.to_owned(),
         version: resource.map(|resource| resource.version().to_string()),
-        state: standing,
+        state: state,
         rejection,
         summary: resource.and_then(summary).unwrap_or_default(),
     }

@@ -1,10 +1,10 @@
 //! The back end: everything that knows Envoy.
 //!
-//! The `render` functions turn the model into [`Resource`]s. The hub puts them in the [`Fleet`] of the Proxy that
+//! The `render` functions turn the model into [`Resource`]s. The hub puts them in the [`XdsCache`] of the Proxy that
 //! carries them, and [`ads_service`] keeps that Proxy's Envoys, started from [`bootstrap`], equal to it over delta xDS.
 
 mod budget;
-mod evidence;
+mod counts;
 mod inventory;
 mod render;
 pub mod resolved;
@@ -16,14 +16,14 @@ pub use self::budget::{
     BUDGET_GROUP, BackendRoom, Budget, Capacity, EndpointLimits, FEWEST_NODES, HELD_PER_FREE, ProcessLimits, Totals,
     Urgency, Usage,
 };
-pub use self::evidence::{COUNTS_PATH, Counted, Counts};
+pub use self::counts::{COUNTS_PATH, Counts, StatsName};
 pub use self::render::{
-    Prepared, admitted_ranges, former_ranges, render_destination, render_listener, render_secret, render_servers,
+    EncodedRoute, admitted_ranges, former_ranges, render_destination, render_listener, render_secret, render_servers,
     render_tenant,
 };
 pub use self::resource::{Kind, Resource};
 pub use self::stats::COUNTED_ROUTES;
-pub use self::xds::{AdsService, Attendance, Batch, Fleet, Fleets, Report, ads_service};
+pub use self::xds::{AdsService, Authorizer, Batch, Report, SyncSummary, XdsCache, ads_service};
 
 #[cfg(test)]
 mod tests;

@@ -8,16 +8,17 @@
 //!
 //! All of that but `run` is synchronous code over plain data, owned by one task.
 
-mod admission;
+mod admit;
+mod allocate;
 mod cache;
+mod controllers;
 mod credentials;
 mod envoy_stats;
 mod index;
-mod ledger;
 mod metrics;
-mod plan;
 pub mod resolve;
 mod run;
+mod serve;
 mod settings;
 mod sync;
 mod task;

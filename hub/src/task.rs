@@ -6,9 +6,9 @@ use fairlead_proto::{Audience, LoadBalancer};
 use fairlead_runtime::{Key, ObjectRef, Write};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::allocate::{Allocations, Page, Slot, Space};
 use crate::cache::Records;
-use crate::ledger::{Ledgers, Page, Slot, Space};
-use crate::world::serving::Count;
+use crate::serve::balancers::Count;
 use crate::world::{World, front_key};
 
 /// Work that every replica does in memory. All of it is done before any [`Task`] reads the outcome, and in the order
@@ -136,13 +136,13 @@ impl Effects {
     }
 
     /// The same, and also its Routes, its Exports, and what is left of load balancers that are gone.
-    pub fn namespace(&mut self, records: &Records, world: &World, ledgers: &Ledgers, namespace: &str) {
+    pub fn namespace(&mut self, records: &Records, world: &World, allocations: &Allocations, namespace: &str) {
         self.fronts_in(records, namespace);
         self.tasks.extend(records.routes.in_namespace(namespace).map(|(key, _)| Task::Route(key.clone())));
         self.tasks.extend(records.exports.in_namespace(namespace).map(|(key, _)| Task::Export(key.clone())));
         let services = world.services.in_namespace(namespace).map(|(key, _)| key);
         self.tasks.extend(services.flat_map(|key| [Task::Front(key.clone()), Task::Slices(key.clone())]));
-        self.claim_holders(ledgers, Some(namespace));
+        self.claim_holders(allocations, Some(namespace));
     }
 
     /// Renders all that a namespace has again.
@@ -183,24 +183,25 @@ impl Effects {
     }
 
     /// Plans again whoever holds a port or an address, in `namespace` if that is given. They may no longer exist.
-    pub fn claim_holders(&mut self, ledgers: &Ledgers, namespace: Option<&str>) {
-        let ports = ledgers.all_ports().map(|(_, book)| (book, Task::Ports as fn(Key) -> Task));
-        for (book, task) in ports.chain([(&ledgers.addresses, Task::Front as fn(Key) -> Task)]) {
-            self.tasks.extend(book.holders(namespace).cloned().map(task));
+    pub fn claim_holders(&mut self, allocations: &Allocations, namespace: Option<&str>) {
+        let ports = allocations.all_ports().map(|(_, allocator)| (allocator, Task::Ports as fn(Key) -> Task));
+        for (allocator, task) in ports.chain([(&allocations.addresses, Task::Front as fn(Key) -> Task)]) {
+            self.tasks.extend(allocator.holders(namespace).cloned().map(task));
         }
     }
 
     /// Plans every Proxy again, also those of which only parts are left.
-    pub fn proxies(&mut self, records: &Records, world: &World, ledgers: &Ledgers) {
+    pub fn proxies(&mut self, records: &Records, world: &World, allocations: &Allocations) {
         let workloads = world.deployments.iter().chain(world.daemon_sets.iter()).map(|(_, workload)| &workload.applied);
         let others = world.budgets.iter().chain(world.network_policies.iter()).map(|(_, applied)| &applied.value);
         let parts = workloads.chain(others).filter_map(|applied| applied.proxy.as_ref());
-        let known = records.proxies.iter().map(|(proxy, _)| proxy).chain(ledgers.all_ports().map(|(proxy, _)| proxy));
+        let known =
+            records.proxies.iter().map(|(proxy, _)| proxy).chain(allocations.all_ports().map(|(proxy, _)| proxy));
         self.tasks.extend(known.chain(parts).cloned().map(Task::Proxy));
     }
 
     /// Plans everything again, and so finds every orphan.
-    pub fn everything(&mut self, records: &Records, world: &World, ledgers: &Ledgers) {
+    pub fn everything(&mut self, records: &Records, world: &World, allocations: &Allocations) {
         self.tasks.push(Task::Config);
         self.tasks.extend(world.unreadable.keys().cloned().map(Task::Unreadable));
         self.tasks.extend(records.tenants.iter().map(|(key, _)| Task::Tenant(key.name.clone())));
@@ -208,9 +209,9 @@ impl Effects {
         self.tasks.extend(records.routes.iter().map(|(key, _)| Task::Route(key.clone())));
         self.tasks.extend(records.exports.iter().map(|(key, _)| Task::Export(key.clone())));
         self.tasks.extend(world.pools.iter().map(|(key, _)| Task::Pool(key.name.clone())));
-        self.proxies(records, world, ledgers);
+        self.proxies(records, world, allocations);
         records.balancers.iter().for_each(|(key, _)| self.balancer(records, key));
-        self.claim_holders(ledgers, None);
+        self.claim_holders(allocations, None);
         let fronts = world.services.iter().filter(|(_, service)| service.front.is_some()).map(|(key, _)| key);
         self.tasks.extend(fronts.flat_map(|key| [Task::Front(key.clone()), Task::Slices(key.clone())]));
         self.tasks.extend(world.slices_of.keys().cloned().map(Task::Slices));

@@ -109,7 +109,7 @@ fn front_service(frontend: &FrontendPath) -> Step {
 
 fn bridge(frontend: &FrontendPath) -> Option<Step> {
     let (namespace, proxy) = frontend.proxy.split_once('/')?;
-    let place = Place::new(Stage::Bridge, format!("{namespace}/{}", names::fleet(proxy)));
+    let place = Place::new(Stage::Bridge, format!("{namespace}/{}", names::workload(proxy)));
     Some(match frontend.bridged? {
         0 if frontend.envoys_ready == 0 => place.waiting("it lists no ready Envoy"),
         0 => place.broken("NotListed", "its EndpointSlices list none of the ready Envoys"),

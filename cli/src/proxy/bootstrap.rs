@@ -100,7 +100,7 @@ impl Command {
         let credentials = CREDENTIALS.into_iter().map(|name| Ok((name, field(name)?))).collect::<Result<Vec<_>>>()?;
         let expires = expiry(&field(CERTIFICATE)?)?;
 
-        let folder = Folder::open(&self.dir.clone().unwrap_or_else(|| names::fleet(&self.name).into()), CHOICES)?;
+        let folder = Folder::open(&self.dir.clone().unwrap_or_else(|| names::workload(&self.name).into()), CHOICES)?;
         let (dir, is_new) = (folder.path(), folder.read(BOOTSTRAP)?.is_none());
         let choices = self.choose(cluster, &folder, key).await?;
         if choices.probe_address.is_unspecified() || external.ips().any(|ip| ip == choices.probe_address) {
@@ -178,7 +178,7 @@ impl Command {
 
 /// The Proxy's Secret. The hub takes a moment to write that of a new Proxy, or one that was deleted to revoke it.
 async fn issued(cluster: &Cluster, namespace: &str, proxy: &str) -> Result<Secret> {
-    let name = names::fleet(proxy);
+    let name = names::workload(proxy);
     for _ in 0..40 {
         match cluster.within::<Secret>(namespace).get_opt(&name).await? {
             Some(secret) => return Ok(secret),

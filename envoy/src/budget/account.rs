@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::allowance::{Allowance, Counter, Part, Urgency};
-use super::demand::{Carrier, Demand, Traffic};
+use super::demand::{Demand, Limited, Traffic};
 use super::endpoints::Tally;
 use super::layer::Layer;
 use super::usage::Usage;
-use crate::Counted;
+use crate::StatsName;
 use crate::render::{UDP_SESSIONS, gate_name};
 use crate::resource::Name;
 
@@ -38,7 +38,7 @@ pub(super) struct Account {
     pub addresses: u64,
     pub endpoints: Tally,
     /// What carries traffic, with the number of groups that hold it.
-    carriers: BTreeMap<Name, (Carrier, usize)>,
+    limited: BTreeMap<Name, (Limited, usize)>,
     gateable: usize,
     gated: Allowance,
     direct: Allowance,
@@ -52,22 +52,22 @@ impl Account {
         let addresses = u64::from(demand.addresses);
         self.addresses = if present { self.addresses + addresses } else { self.addresses - addresses };
         self.endpoints.count(demand.endpoints, present);
-        let Some(carrier) = &demand.carrier else { return };
-        let gateable = usize::from(carrier.traffic == Traffic::Gateable);
-        let (known, holders) = self.carriers.entry(name.clone()).or_insert_with(|| (carrier.clone(), 0));
+        let Some(limited) = &demand.limited else { return };
+        let gateable = usize::from(limited.traffic == Traffic::Gateable);
+        let (known, holders) = self.limited.entry(name.clone()).or_insert_with(|| (limited.clone(), 0));
         if present {
-            (*known, *holders, self.gateable) = (carrier.clone(), *holders + 1, self.gateable + gateable);
+            (*known, *holders, self.gateable) = (limited.clone(), *holders + 1, self.gateable + gateable);
         } else {
             (*holders, self.gateable) = (*holders - 1, self.gateable - gateable);
             if *holders == 0 {
-                self.carriers.remove(name);
+                self.limited.remove(name);
             }
         }
     }
 
     /// Whether it demands nothing, and is charged for nothing.
     pub fn is_empty(&self) -> bool {
-        let is_idle = self.addresses == 0 && self.endpoints == Tally::default() && self.carriers.is_empty();
+        let is_idle = self.addresses == 0 && self.endpoints == Tally::default() && self.limited.is_empty();
         is_idle && self.allowances().into_iter().all(Allowance::is_empty)
     }
 
@@ -102,10 +102,10 @@ impl Account {
         let sole = self.carrying(|traffic| traffic == Traffic::Gateable).next();
         let part = match sole {
             _ if self.uses_gate() => {
-                let counter = Counter { counted: Counted::gate(tenant), weight: 1, cluster: None };
+                let counter = Counter { counted: StatsName::gate(tenant), weight: 1, cluster: None };
                 Some(Part { name: gate_name(tenant).into(), counter, size: share.max(1), at_once: AT_ONCE })
             }
-            sole => sole.map(|(name, carrier)| part(name, carrier, share.max(1))),
+            sole => sole.map(|(name, limited)| part(name, limited, share.max(1))),
         };
         self.gated.grant(part.as_slice(), ceiling(share, part.as_slice()));
         for (name, limit) in limits(&self.gated, part.as_slice()) {
@@ -123,7 +123,7 @@ impl Account {
         let (parts, usual) = divide(share, self.carrying(is_direct).collect());
         self.direct.grant(&parts, ceiling(share, &parts));
         for (name, limit) in limits(&self.direct, &parts) {
-            match self.carriers[name].0.traffic {
+            match self.limited[name].0.traffic {
                 Traffic::Servers => layer.limit_listener(name, limit),
                 Traffic::Tcp => {
                     // The listener's count survives an edit of the cluster, but only a cluster shows what remains.
@@ -133,14 +133,14 @@ impl Account {
                 Traffic::Destination { .. } | Traffic::Gateable | Traffic::Udp => {}
             }
         }
-        if self.carrying(|traffic| traffic == Traffic::Servers).any(|(_, carrier)| carrier.stated == 0) {
+        if self.carrying(|traffic| traffic == Traffic::Servers).any(|(_, limited)| limited.stated == 0) {
             layer.show(format!("{tenant}/budget"), usual);
         }
     }
 
     fn limit_sessions(&mut self, share: u64, layer: &mut Layer) {
         let (mut parts, _) = divide(share, self.carrying(is_udp).collect());
-        for part in parts.iter_mut().filter(|part| self.carriers[&part.name].0.stated == 0) {
+        for part in parts.iter_mut().filter(|part| self.limited[&part.name].0.stated == 0) {
             part.size = part.size.min(UDP_SESSIONS.into());
         }
         self.sessions.grant(&parts, ceiling(share, &parts));
@@ -149,7 +149,7 @@ impl Account {
 
     /// Envoy lets each pool have one connection whatever the limit, so a destination's part has those on top.
     fn limit_backends(&mut self, share: u64, workers: u32, layer: &mut Layer) {
-        let pools = |name: &Name| match self.carriers[name].0.traffic {
+        let pools = |name: &Name| match self.limited[name].0.traffic {
             Traffic::Destination { endpoints, .. } => u64::from(endpoints) * u64::from(workers),
             _ => 0,
         };
@@ -182,17 +182,17 @@ impl Account {
     pub fn end_count(&mut self, tenant: &str, usage: &Usage) {
         // A port's listener also counts the connections that went through the gate, which has been charged for those.
         let gated = self.carrying(|traffic| traffic == Traffic::Gateable).filter(|_| self.uses_gate());
-        let gated: BTreeSet<Counted> = gated.map(|(_, carrier)| carrier.counted.clone()).collect();
+        let gated: BTreeSet<StatsName> = gated.map(|(_, limited)| limited.counted.clone()).collect();
         let at_gated_ports: u64 = gated.iter().map(|counted| usage.of(counted)).sum();
-        let beside_gate = at_gated_ports.saturating_sub(usage.of(&Counted::gate(tenant)));
+        let beside_gate = at_gated_ports.saturating_sub(usage.of(&StatsName::gate(tenant)));
         let open =
-            |counted: &Counted| usage.of(counted).min(if gated.contains(counted) { beside_gate } else { u64::MAX });
+            |counted: &StatsName| usage.of(counted).min(if gated.contains(counted) { beside_gate } else { u64::MAX });
         self.allowances_mut().into_iter().for_each(|allowance| allowance.end_count(open));
     }
 
-    fn carrying(&self, kind: impl Fn(Traffic) -> bool) -> impl Iterator<Item = (&Name, &Carrier)> {
-        let all = self.carriers.iter().map(|(name, (carrier, _))| (name, carrier));
-        all.filter(move |(_, carrier)| kind(carrier.traffic))
+    fn carrying(&self, kind: impl Fn(Traffic) -> bool) -> impl Iterator<Item = (&Name, &Limited)> {
+        let all = self.limited.iter().map(|(name, (limited, _))| (name, limited));
+        all.filter(move |(_, limited)| kind(limited.traffic))
     }
 
     fn allowances(&self) -> [&Allowance; 4] {
@@ -224,32 +224,32 @@ fn limits<'a>(allowance: &'a Allowance, parts: &'a [Part]) -> impl Iterator<Item
 }
 
 /// A TCP connection takes two descriptors, where a connection to an HTTP port takes one.
-fn weight(carrier: &Carrier) -> u64 {
-    if carrier.traffic == Traffic::Tcp { 2 } else { 1 }
+fn weight(limited: &Limited) -> u64 {
+    if limited.traffic == Traffic::Tcp { 2 } else { 1 }
 }
 
-/// The part for `carrier` that takes `amount` of a share.
-fn part(name: &Name, carrier: &Carrier, amount: u64) -> Part {
-    let cluster = if let Traffic::Destination { cluster, .. } = carrier.traffic { Some(cluster) } else { None };
-    let counter = Counter { counted: carrier.counted.clone(), weight: weight(carrier), cluster };
+/// The part for `limited` that takes `amount` of a share.
+fn part(name: &Name, limited: &Limited, amount: u64) -> Part {
+    let cluster = if let Traffic::Destination { cluster, .. } = limited.traffic { Some(cluster) } else { None };
+    let counter = Counter { counted: limited.counted.clone(), weight: weight(limited), cluster };
     Part { name: name.clone(), size: (amount / counter.weight).max(1), counter, at_once: AT_ONCE }
 }
 
-/// The part of `share` for each of `carriers`, and the amount for one without a stated limit. Stated limits are served
+/// The part of `share` for each of `limited`, and the amount for one without a stated limit. Stated limits are served
 /// first, and are cut in proportion if they would leave the others less than a quarter. No part is zero.
-fn divide(share: u64, carriers: Vec<(&Name, &Carrier)>) -> (Vec<Part>, u64) {
-    let equal = share / carriers.len().max(1) as u64;
-    let stated = |carrier: &Carrier| match (carrier.traffic, u64::from(carrier.stated)) {
+fn divide(share: u64, limited: Vec<(&Name, &Limited)>) -> (Vec<Part>, u64) {
+    let equal = share / limited.len().max(1) as u64;
+    let stated = |limited: &Limited| match (limited.traffic, u64::from(limited.stated)) {
         // This limit is on requests, and must be reached first: a request over it gets 503, but waits for a connection.
         (Traffic::Destination { .. }, requests) if 2 * requests <= equal => 0,
         (Traffic::Destination { .. }, requests) => (2 * requests).min(share),
-        (_, connections) => (weight(carrier) * connections).min(share),
+        (_, connections) => (weight(limited) * connections).min(share),
     };
-    let asked: u64 = carriers.iter().map(|(_, carrier)| stated(carrier)).sum();
-    let others = carriers.iter().filter(|(_, carrier)| stated(carrier) == 0).count() as u64;
+    let asked: u64 = limited.iter().map(|(_, limited)| stated(limited)).sum();
+    let others = limited.iter().filter(|(_, limited)| stated(limited) == 0).count() as u64;
     let granted = asked.min(if others == 0 { share } else { share - share / 4 });
     let usual = ((share - granted) / others.max(1)).max(1);
     let amount =
-        |carrier: &Carrier| if stated(carrier) == 0 { usual } else { stated(carrier) * granted / asked.max(1) };
-    (carriers.into_iter().map(|(name, carrier)| part(name, carrier, amount(carrier))).collect(), usual)
+        |limited: &Limited| if stated(limited) == 0 { usual } else { stated(limited) * granted / asked.max(1) };
+    (limited.into_iter().map(|(name, limited)| part(name, limited, amount(limited))).collect(), usual)
 }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use fairlead_proto::Digest;
 
-use crate::Counted;
+use crate::StatsName;
 use crate::resource::Name;
 
 /// What a port or destination should get of its tenant's share.
@@ -25,7 +25,7 @@ pub(super) struct Part {
 /// What counts a part's connections. When this changes, the open connections are no longer under the part's limit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Counter {
-    pub counted: Counted,
+    pub counted: StatsName,
     /// How much of the share each connection takes.
     pub weight: u64,
     /// The version of the cluster, for a destination.
@@ -41,7 +41,7 @@ pub(super) struct Allowance {
     /// How many of those were retired before the present count began.
     retired_before_count: usize,
     /// What grants that were retired earlier still held at the last count: the weight, and the connections.
-    left_open: BTreeMap<Counted, (u64, u64)>,
+    left_open: BTreeMap<StatsName, (u64, u64)>,
     /// Whether a part has shrunk or gone since the last count began.
     has_shrunk: bool,
     is_tight: bool,
@@ -138,7 +138,7 @@ impl Allowance {
     /// A replaced cluster has the same statistics as its successor. Their connections count as the old cluster's until
     /// they fit in the new one's limit, since a busy destination would otherwise be charged twice for ever. So a tenant
     /// can hide as many connections in old clusters as its limits allow, but no more.
-    pub fn end_count(&mut self, open: impl Fn(&Counted) -> u64) {
+    pub fn end_count(&mut self, open: impl Fn(&StatsName) -> u64) {
         for (_, Grant { counter, charge, .. }) in self.retired.drain(..std::mem::take(&mut self.retired_before_count)) {
             let (weight, connections) = self.left_open.entry(counter.counted).or_default();
             (*weight, *connections) = (counter.weight.max(*weight), *connections + charge);

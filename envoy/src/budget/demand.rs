@@ -2,7 +2,7 @@
 
 use fairlead_proto::Digest;
 
-use crate::Counted;
+use crate::StatsName;
 
 /// What one resource takes at rest, and which traffic it carries.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -10,7 +10,7 @@ pub(crate) struct Demand {
     /// The addresses that it binds, each once for every worker.
     pub addresses: u32,
     pub endpoints: EndpointDemand,
-    pub carrier: Option<Carrier>,
+    pub limited: Option<Limited>,
 }
 
 /// The endpoints of one cluster, as they would be with no [`EndpointLimits`](super::EndpointLimits).
@@ -28,12 +28,12 @@ pub(crate) struct EndpointDemand {
 
 /// A port or a destination whose connections the budget limits.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Carrier {
+pub(crate) struct Limited {
     pub traffic: Traffic,
     /// The limit that its owner has set on that traffic. Zero: none.
     pub stated: u32,
     /// Its name in Envoy's statistics.
-    pub counted: Counted,
+    pub counted: StatsName,
 }
 
 /// A kind of traffic that the budget limits.

@@ -28,7 +28,7 @@ use fairlead_bootstrap::{ADMIN_CLUSTER, CLIENTS_KEY, HEAP_KEY};
 use self::account::{Account, Shares};
 pub use self::allowance::Urgency;
 pub use self::capacity::{Capacity, Totals};
-pub(crate) use self::demand::{Carrier, Demand, EndpointDemand, Traffic};
+pub(crate) use self::demand::{Demand, EndpointDemand, Limited, Traffic};
 use self::endpoints::{Cost, fair_level};
 pub use self::endpoints::{EndpointLimits, FEWEST_NODES};
 use self::layer::Layer;
@@ -249,8 +249,8 @@ impl Budget {
         let account = self.tenants.entry(tenant.into()).or_default();
         let gated = account.uses_gate();
         account.count(name, demand, present);
-        let is_behind_gate = |carrier: &Carrier| carrier.traffic == Traffic::Gateable && gated && account.uses_gate();
-        if demand.carrier.as_ref().is_some_and(|carrier| !is_behind_gate(carrier)) {
+        let is_behind_gate = |limited: &Limited| limited.traffic == Traffic::Gateable && gated && account.uses_gate();
+        if demand.limited.as_ref().is_some_and(|limited| !is_behind_gate(limited)) {
             self.rendered = None;
         }
         if account.is_empty() {

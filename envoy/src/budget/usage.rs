@@ -2,17 +2,17 @@
 
 use std::collections::HashMap;
 
-use crate::Counted;
+use crate::StatsName;
 
 /// What is open for each port, destination and gate.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Usage(HashMap<Counted, u64>);
+pub struct Usage(HashMap<StatsName, u64>);
 
 impl Usage {
     /// Takes in a line of one Envoy's statistics.
     pub fn read(&mut self, line: &str) {
         if let Some((name, open)) = parse(line).filter(|(_, open)| *open > 0) {
-            *self.0.entry(Counted::named(name)).or_default() += open;
+            *self.0.entry(StatsName::named(name)).or_default() += open;
         }
     }
 
@@ -25,7 +25,7 @@ impl Usage {
         self
     }
 
-    pub(super) fn of(&self, counted: &Counted) -> u64 {
+    pub(super) fn of(&self, counted: &StatsName) -> u64 {
         self.0.get(counted).copied().unwrap_or_default()
     }
 }

@@ -11,21 +11,21 @@ use envoy_types::pb::google::protobuf::{Any, Struct, value};
 use prost::Message;
 use serde_json::Value;
 
-use super::Plan;
+use super::ListenerContext;
 use super::wire::{any, literal, template};
 
-pub fn logs(plan: &Plan) -> Vec<AccessLog> {
-    if !plan.listener.access_log {
+pub fn logs(context: &ListenerContext) -> Vec<AccessLog> {
+    if !context.listener.access_log {
         return Vec::new();
     }
-    let log = StdoutAccessLog { access_log_format: Some(AccessLogFormat::LogFormat(template(line(plan)))) };
+    let log = StdoutAccessLog { access_log_format: Some(AccessLogFormat::LogFormat(template(line(context)))) };
     vec![to_stdout(any(&log))]
 }
 
 /// A request holds a client's text, so Envoy must write the JSON. Its format is a map, which is encoded one entry at a
 /// time to fix the order.
-pub fn request_logs(plan: &Plan) -> Vec<AccessLog> {
-    if !plan.listener.access_log {
+pub fn request_logs(context: &ListenerContext) -> Vec<AccessLog> {
+    if !context.listener.access_log {
         return Vec::new();
     }
     let commands = [
@@ -46,7 +46,7 @@ pub fn request_logs(plan: &Plan) -> Vec<AccessLog> {
         ("flags", "RESPONSE_FLAGS"),
     ];
     let mut log = any(&StdoutAccessLog::default());
-    for (key, text) in labels(plan).into_iter().chain(commands.map(|(key, command)| (key, format!("%{command}%")))) {
+    for (key, text) in labels(context).into_iter().chain(commands.map(|(key, command)| (key, format!("%{command}%")))) {
         let fields = [(key.to_owned(), protobuf::Value { kind: Some(value::Kind::StringValue(text)) })].into();
         let format =
             SubstitutionFormatString { format: Some(Format::JsonFormat(Struct { fields })), ..Default::default() };
@@ -64,29 +64,29 @@ fn to_stdout(log: Any) -> AccessLog {
     }
 }
 
-fn labels(plan: &Plan) -> [(&'static str, String); 3] {
+fn labels(context: &ListenerContext) -> [(&'static str, String); 3] {
     [
-        ("tenant", literal(plan.balancer.tenant.name)),
+        ("tenant", literal(context.balancer.tenant.name)),
         (
             "origin",
             literal(&format!(
                 "{}/{}/{}",
-                plan.balancer.origin.kind, plan.balancer.origin.namespace, plan.balancer.origin.name
+                context.balancer.origin.kind, context.balancer.origin.namespace, context.balancer.origin.name
             )),
         ),
-        ("port", plan.listener.key().to_string()),
+        ("port", context.listener.key().to_string()),
     ]
 }
 
 /// Written as text because Envoy's JSON format is a map, whose encoding would differ from run to run. None of these
 /// commands can expand to a character that JSON must escape.
-fn line(plan: &Plan) -> String {
+fn line(context: &ListenerContext) -> String {
     let text = |command: &str| format!("\"%{command}%\"");
     let session = |key: &str| format!("%DYNAMIC_METADATA(udp.proxy.session:{key})%");
     let mut fields = vec![("time", text("START_TIME"))];
-    fields.extend(labels(plan).map(|(key, label)| (key, Value::from(label).to_string())));
+    fields.extend(labels(context).map(|(key, label)| (key, Value::from(label).to_string())));
     fields.extend([("client", text("DOWNSTREAM_REMOTE_ADDRESS")), ("node", text("UPSTREAM_HOST"))]);
-    if plan.is_udp() {
+    if context.is_udp() {
         fields.extend([("bytes_received", session("bytes_received")), ("bytes_sent", session("bytes_sent"))]);
     } else {
         fields.extend([

@@ -15,12 +15,12 @@ use fairlead_bootstrap::BUFFER_BYTES;
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 
 use super::health::Check;
-use super::pool::Pool;
+use super::input::ClusterInput;
 use super::wire::{flag, from_hub, number, seconds};
-use super::{Plan, endpoints, health, isolated, socket, split};
-use crate::budget::{Carrier, Traffic};
+use super::{ListenerContext, endpoints, health, isolated, socket, split};
+use crate::budget::{Limited, Traffic};
 use crate::resource::{Kind, Need};
-use crate::{Counted, Resource};
+use crate::{Resource, StatsName};
 
 /// A prime. A quarter of Envoy's default, and still over a hundred slots for each of a hundred nodes.
 const MAGLEV_SLOTS: u64 = 16_381;
@@ -32,47 +32,47 @@ pub const UDP_SESSIONS: u32 = 14_000;
 const WAITING_REQUESTS: u32 = 4_096;
 
 /// The cluster of a listener's own backends.
-pub fn of_listener(plan: &Plan, pool: &Pool) -> Cluster {
+pub fn of_listener(context: &ListenerContext, input: &ClusterInput) -> Cluster {
     let own_limit =
-        Some(plan.listener.connection_limit).filter(|limit| *limit > 0).or(pool.udp.then_some(UDP_SESSIONS));
-    let tenant_limit = pool.tenant.connection_limit.filter(|_| pool.udp);
+        Some(context.listener.connection_limit).filter(|limit| *limit > 0).or(input.udp.then_some(UDP_SESSIONS));
+    let tenant_limit = input.tenant.connection_limit.filter(|_| input.udp);
     let limit = own_limit.into_iter().chain(tenant_limit).min();
     Cluster {
-        alt_stat_name: plan.stat_prefix.clone(),
+        alt_stat_name: context.stat_prefix.clone(),
         circuit_breakers: Some(circuit_breakers(limit)),
-        lb_subset_config: split::subsets(pool),
-        ..cluster(pool, None)
+        lb_subset_config: split::subsets(input),
+        ..cluster(input, None)
     }
 }
 
 /// The resources of a destination with this `cluster`, which `needs` some Secrets. `requests` is its own limit on
 /// concurrent requests, or zero.
-pub fn of_destination(pool: Pool, mut cluster: Cluster, mut needs: Vec<Need>, requests: u32) -> Vec<Resource> {
+pub fn of_destination(input: ClusterInput, mut cluster: Cluster, mut needs: Vec<Need>, requests: u32) -> Vec<Resource> {
     for thresholds in cluster.circuit_breakers.iter_mut().flat_map(|breakers| &mut breakers.thresholds) {
         thresholds.max_pending_requests = number(if requests == 0 { WAITING_REQUESTS } else { requests });
         // The budget's runtime key gives the real limit. Once that key has gone with the cluster, the requests that still
         // wait there must not each get a connection.
         thresholds.max_connections = number(1);
     }
-    needs.push((Kind::Endpoints, pool.name.clone()));
-    let counted = Counted::named(&cluster.alt_stat_name);
-    let cluster = Resource::needing(Kind::Cluster, &pool.name, &cluster, needs);
-    let isolated: Vec<_> = isolated::resources(&pool);
-    let endpoints = endpoints::of_destination(&pool, |endpoints| {
+    needs.push((Kind::Endpoints, input.name.clone()));
+    let counted = StatsName::named(&cluster.alt_stat_name);
+    let cluster = Resource::needing(Kind::Cluster, &input.name, &cluster, needs);
+    let isolated: Vec<_> = isolated::resources(&input);
+    let endpoints = endpoints::of_destination(&input, |endpoints| {
         let traffic = Traffic::Destination { endpoints, isolated: !isolated.is_empty(), cluster: cluster.version() };
-        Carrier { traffic, stated: requests, counted }
+        Limited { traffic, stated: requests, counted }
     });
     [cluster, endpoints].into_iter().chain(isolated).collect()
 }
 
 /// `tls` is how to open TLS to the backends.
-pub fn cluster(pool: &Pool, tls: Option<TransportSocket>) -> Cluster {
-    let by_pods = pool.available().any(|(_, endpoints)| endpoints.readiness_port.is_some());
-    let (policy, lb_config) = match pool.algorithm {
+pub fn cluster(input: &ClusterInput, tls: Option<TransportSocket>) -> Cluster {
+    let by_pods = input.available().any(|(_, endpoints)| endpoints.readiness_port.is_some());
+    let (policy, lb_config) = match input.algorithm {
         // Envoy's random choice ignores weights.
-        Algorithm::Random if by_pods || pool.available().count() > 1 => (LbPolicy::RoundRobin, None),
+        Algorithm::Random if by_pods || input.available().count() > 1 => (LbPolicy::RoundRobin, None),
         // It would divide each weight by a count of connections, and so even out the backends' shares.
-        Algorithm::LeastConnections if pool.divides() => (LbPolicy::RoundRobin, None),
+        Algorithm::LeastConnections if input.divides() => (LbPolicy::RoundRobin, None),
         Algorithm::RoundRobin => (LbPolicy::RoundRobin, None),
         Algorithm::LeastConnections => (LbPolicy::LeastRequest, None),
         Algorithm::Random => (LbPolicy::Random, None),
@@ -82,7 +82,7 @@ pub fn cluster(pool: &Pool, tls: Option<TransportSocket>) -> Cluster {
         }
     };
     let cluster = Cluster {
-        name: pool.name.to_string(),
+        name: input.name.to_string(),
         cluster_discovery_type: Some(ClusterDiscoveryType::Type(DiscoveryType::Eds.into())),
         eds_cluster_config: Some(EdsClusterConfig { eds_config: from_hub(), ..Default::default() }),
         lb_policy: policy.into(),
@@ -94,12 +94,12 @@ pub fn cluster(pool: &Pool, tls: Option<TransportSocket>) -> Cluster {
             update_merge_window: seconds(0),
             ..Default::default()
         }),
-        health_checks: Check::of(pool).map(|check| check.for_cluster(pool)).into_iter().collect(),
+        health_checks: Check::of(input).map(|check| check.for_cluster(input)).into_iter().collect(),
         ignore_health_on_host_removal: true,
         connect_timeout: seconds(1),
         ..Default::default()
     };
-    if pool.udp { cluster } else { for_tcp(pool, tls, cluster) }
+    if input.udp { cluster } else { for_tcp(input, tls, cluster) }
 }
 
 /// Limits connections to `limit`.
@@ -120,8 +120,8 @@ pub fn unlimited() -> Thresholds {
     }
 }
 
-fn for_tcp(pool: &Pool, tls: Option<TransportSocket>, cluster: Cluster) -> Cluster {
-    let version = pool.upstream.and_then(|upstream| match upstream.proxy_protocol() {
+fn for_tcp(input: &ClusterInput, tls: Option<TransportSocket>, cluster: Cluster) -> Cluster {
+    let version = input.upstream.and_then(|upstream| match upstream.proxy_protocol() {
         ProxyProtocol::Off => None,
         ProxyProtocol::V1 => Some(Version::V1),
         ProxyProtocol::V2 => Some(Version::V2),
@@ -129,7 +129,7 @@ fn for_tcp(pool: &Pool, tls: Option<TransportSocket>, cluster: Cluster) -> Clust
     let header = version.map(|version| ProxyProtocolConfig { version: version.into(), ..Default::default() });
     let options = UpstreamConnectionOptions { tcp_keepalive: socket::keepalive(), ..Default::default() };
     // Only a request to the backend itself is made over its TLS.
-    let asks_backend = matches!(Check::of(pool), Some(Check::Requested(check)) if !check.http_path.is_empty());
+    let asks_backend = matches!(Check::of(input), Some(Check::Requested(check)) if !check.http_path.is_empty());
     let for_checks = tls.clone().filter(|_| asks_backend).unwrap_or_else(socket::plain);
     let transport_socket = match header {
         Some(header) => Some(socket::with_proxy_header(header, tls.unwrap_or_else(socket::plain))),

@@ -22,7 +22,7 @@ use fairlead_proto::destination::HttpVersion;
 use fairlead_proto::upstream::Algorithm;
 use prost::Name as _;
 
-use super::pool::Pool;
+use super::input::ClusterInput;
 use super::wire::{any, number, seconds};
 use super::{cluster, socket, tls};
 use crate::resolved::{Destination, Tenant};
@@ -60,10 +60,10 @@ pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Res
         }
     };
     let upstream = destination.upstream.as_ref();
-    let pool = Pool::new(*tenant, name.clone(), backends, upstream);
+    let input = ClusterInput::new(*tenant, name.clone(), backends, upstream);
     let mut cluster = Cluster {
         alt_stat_name,
-        typed_extension_protocol_options: [(HttpProtocolOptions::full_name(), any(&protocol(destination, &pool)))]
+        typed_extension_protocol_options: [(HttpProtocolOptions::full_name(), any(&protocol(destination, &input)))]
             .into(),
         circuit_breakers: Some(limits(destination)),
         outlier_detection: Some(OutlierDetection {
@@ -72,7 +72,7 @@ pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Res
             enforcing_consecutive_5xx: number(0),
             ..cluster::ejection()
         }),
-        ..cluster::cluster(&pool, transport)
+        ..cluster::cluster(&input, transport)
     };
     if let Some(HealthChecker::HttpHealthCheck(check)) =
         cluster.health_checks.first_mut().and_then(|check| check.health_checker.as_mut())
@@ -81,10 +81,10 @@ pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Res
     {
         check.set_codec_client_type(CodecClientType::Http2);
     }
-    cluster::of_destination(pool, cluster, needs, destination.max_concurrent_requests)
+    cluster::of_destination(input, cluster, needs, destination.max_concurrent_requests)
 }
 
-fn protocol(destination: &fairlead_proto::Destination, pool: &Pool) -> HttpProtocolOptions {
+fn protocol(destination: &fairlead_proto::Destination, input: &ClusterInput) -> HttpProtocolOptions {
     let protocol_config = Some(match destination.http_version() {
         HttpVersion::Http1 => ProtocolConfig::HttpProtocolOptions(Http1ProtocolOptions::default()),
         HttpVersion::Http2 => ProtocolConfig::Http2ProtocolOptions(socket::http2()),
@@ -106,7 +106,7 @@ fn protocol(destination: &fairlead_proto::Destination, pool: &Pool) -> HttpProto
             max_response_headers_kb: number(socket::HEADERS_KIB),
             ..Default::default()
         }),
-        hash_policy: (pool.algorithm == Algorithm::SourceHash).then_some(hash).into_iter().collect(),
+        hash_policy: (input.algorithm == Algorithm::SourceHash).then_some(hash).into_iter().collect(),
         ..Default::default()
     }
 }

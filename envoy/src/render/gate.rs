@@ -20,9 +20,9 @@ use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::p
 use fairlead_bootstrap::BUFFER_BYTES;
 
 use super::cluster::circuit_breakers;
-use super::pool::Pool;
+use super::input::ClusterInput;
 use super::wire::{any, number, seconds};
-use super::{NO_CLUSTER, Plan, internal, socket, tcp};
+use super::{ListenerContext, NO_CLUSTER, internal, socket, tcp};
 
 /// The first of the types that the PROXY protocol leaves to applications.
 const CLUSTER_TLV: u32 = 0xE0;
@@ -33,8 +33,8 @@ pub fn name(tenant: &str) -> String {
 
 /// Whether a port loses nothing by the gate, behind which Envoy can neither log the node nor pick a backend for each
 /// attempt. A port with a limit of its own has no need of it, and one with isolated backends would be counted thrice.
-pub fn suits(plan: &Plan, pool: &Pool) -> bool {
-    !pool.splits && !pool.has_isolated() && !plan.listener.access_log && plan.listener.connection_limit == 0
+pub fn suits(context: &ListenerContext, input: &ClusterInput) -> bool {
+    !input.splits && !input.has_isolated() && !context.listener.access_log && context.listener.connection_limit == 0
 }
 
 /// What tells the gate to pass a connection on to `cluster`.

@@ -7,7 +7,7 @@ use envoy_types::pb::envoy::config::endpoint::v3::endpoint::HealthCheckConfig;
 use envoy_types::pb::envoy::r#type::v3::Int64Range;
 use envoy_types::pb::google::protobuf::{Struct, Value, value};
 
-use super::pool::Pool;
+use super::input::ClusterInput;
 use super::wire::{flag, milliseconds, number, seconds};
 use crate::resolved::Endpoints;
 
@@ -28,37 +28,37 @@ pub enum Check<'a> {
 }
 
 impl<'a> Check<'a> {
-    /// The check that the cluster of `pool` has.
-    pub fn of(pool: &Pool<'a>) -> Option<Self> {
-        Self::wanted(pool).filter(|_| pool.tenant.health_checks)
+    /// The check that the cluster of `input` has.
+    pub fn of(input: &ClusterInput<'a>) -> Option<Self> {
+        Self::wanted(input).filter(|_| input.tenant.health_checks)
     }
 
     /// The check that it would have if Envoy had room for it.
-    pub fn wanted(pool: &Pool<'a>) -> Option<Self> {
-        let all = || pool.available().map(|(_, endpoints)| endpoints);
+    pub fn wanted(input: &ClusterInput<'a>) -> Option<Self> {
+        let all = || input.available().map(|(_, endpoints)| endpoints);
         let has_readiness = |endpoints: &Endpoints| endpoints.readiness_port.is_some();
-        let mixes = pool.backends.len() > 1 && pool.has_isolated();
-        if let Some(check) = pool.upstream.and_then(|upstream| upstream.health_check.as_ref()) {
+        let mixes = input.backends.len() > 1 && input.has_isolated();
+        if let Some(check) = input.upstream.and_then(|upstream| upstream.health_check.as_ref()) {
             Some(Self::Requested(check))
-        } else if (pool.fails_over() || mixes) && !pool.udp && !all().all(has_readiness) {
+        } else if (input.fails_over() || mixes) && !input.udp && !all().all(has_readiness) {
             Some(Self::Failover)
         } else if all().any(has_readiness) {
             Some(Self::Readiness)
         } else {
-            (pool.udp && all().any(|endpoints| endpoints.liveness_port.is_some())).then_some(Self::Liveness)
+            (input.udp && all().any(|endpoints| endpoints.liveness_port.is_some())).then_some(Self::Liveness)
         }
     }
 
-    pub fn for_cluster(self, pool: &Pool) -> HealthCheck {
+    pub fn for_cluster(self, input: &ClusterInput) -> HealthCheck {
         let connect = HealthChecker::TcpHealthCheck(TcpHealthCheck::default());
         let (interval, checker) = match self {
             Self::Requested(check) => {
-                let usual = if pool.fails_over() { 1 } else { DEFAULT_INTERVAL_SECONDS };
+                let usual = if input.fails_over() { 1 } else { DEFAULT_INTERVAL_SECONDS };
                 let interval = if check.interval_seconds == 0 { usual } else { check.interval_seconds };
                 (interval, if check.http_path.is_empty() { connect } else { get(&check.http_path) })
             }
             Self::Readiness => (1, get("/healthz")),
-            Self::Liveness => (if pool.fails_over() { 1 } else { 2 }, get("/healthz")),
+            Self::Liveness => (if input.fails_over() { 1 } else { 2 }, get("/healthz")),
             Self::Failover => (1, connect),
         };
         let requested = matches!(self, Self::Requested(_));
@@ -68,7 +68,7 @@ impl<'a> Check<'a> {
             // The first client of an idle cluster needs as fresh an answer as any other.
             no_traffic_interval: seconds(interval),
             // How soon a first failure is confirmed.
-            unhealthy_edge_interval: milliseconds(250).filter(|_| pool.fails_over()),
+            unhealthy_edge_interval: milliseconds(250).filter(|_| input.fails_over()),
             interval_jitter_percent: 10,
             timeout: seconds(if requested { 2 } else { 1 }),
             // This counts timeouts and failed connects. A bad status fails the host at once.
@@ -82,10 +82,10 @@ impl<'a> Check<'a> {
     }
 
     /// Where `endpoints` are checked, if not at their own port.
-    pub fn for_endpoint(self, pool: &Pool, endpoints: &Endpoints) -> Option<HealthCheckConfig> {
+    pub fn for_endpoint(self, input: &ClusterInput, endpoints: &Endpoints) -> Option<HealthCheckConfig> {
         let port_value = match (self, endpoints.readiness_port) {
             (Self::Requested(_) | Self::Failover, _) => return None,
-            (_, None) => endpoints.liveness_port.filter(|_| pool.udp).unwrap_or(0),
+            (_, None) => endpoints.liveness_port.filter(|_| input.udp).unwrap_or(0),
             (_, Some(port)) => port,
         };
         Some(HealthCheckConfig { port_value, disable_active_health_check: port_value == 0, ..Default::default() })

@@ -18,41 +18,42 @@ use envoy_types::pb::envoy::r#type::v3::hash_policy::{FilterState, PolicySpecifi
 use fairlead_proto::upstream::Algorithm;
 
 use super::health::Check;
-use super::pool::Pool;
+use super::input::ClusterInput;
 use super::{cluster, endpoints, internal, tcp};
 use crate::resolved::{Backend, Transport};
 use crate::resource::{Kind, Name};
-use crate::{Counted, Resource};
+use crate::{Resource, StatsName};
 
 /// Where a connection keeps the endpoint that its first cluster chose.
 const CHOICE: &str = "fairlead.endpoint";
 
-/// What stands for the endpoint at `ip` in the cluster of `pool`, if `backend` is reached through a listener.
-pub fn address(pool: &Pool, backend: &Backend, ip: IpAddr) -> Option<Address> {
-    Some(internal::address(&name(pool, backend)?, ip.to_string()))
+/// What stands for the endpoint at `ip` in the cluster of `input`, if `backend` is reached through a listener.
+pub fn address(input: &ClusterInput, backend: &Backend, ip: IpAddr) -> Option<Address> {
+    Some(internal::address(&name(input, backend)?, ip.to_string()))
 }
 
-/// Whether the cluster of `pool` need not tell the endpoints of `backend` apart, since it neither checks nor hashes them.
+/// Whether the cluster of `input` need not tell the endpoints of `backend` apart, since it neither checks nor hashes them.
 /// With one endpoint, a client that has signed in keeps its connection to the backend.
-pub fn is_one_endpoint(pool: &Pool, backend: &Backend) -> bool {
-    name(pool, backend).is_some() && Check::wanted(pool).is_none() && pool.algorithm != Algorithm::SourceHash
+pub fn is_one_endpoint(input: &ClusterInput, backend: &Backend) -> bool {
+    name(input, backend).is_some() && Check::wanted(input).is_none() && input.algorithm != Algorithm::SourceHash
 }
 
-/// The listeners and clusters of the isolated backends of `pool`. Pools of one tenant give equal resources for one id, so an
+/// The listeners and clusters of the isolated backends of `input`. Pools of one tenant give equal resources for one id, so an
 /// edit that replaces a destination closes nothing.
-pub fn resources(pool: &Pool) -> Vec<Resource> {
+pub fn resources(input: &ClusterInput) -> Vec<Resource> {
     let mut resources = Vec::<Resource>::new();
-    for (backend, _) in pool.available() {
-        let Some(name) = name(pool, backend).map(Name::from) else { continue };
+    for (backend, _) in input.available() {
+        let Some(name) = name(input, backend).map(Name::from) else { continue };
         if resources.iter().any(|resource| *resource.name() == name) {
             continue;
         }
         let direct = [Backend { weight: 1, priority: 0, transport: Transport::Direct, ..backend.clone() }];
-        let mut alone = Pool::new(pool.tenant, name.clone(), &direct, None);
-        if pool.algorithm == Algorithm::SourceHash {
-            alone.algorithm = pool.algorithm;
+        let mut alone = ClusterInput::new(input.tenant, name.clone(), &direct, None);
+        if input.algorithm == Algorithm::SourceHash {
+            alone.algorithm = input.algorithm;
         }
-        let alt_stat_name = Counted::isolated(pool.tenant.name, backend).map(|it| it.to_string()).unwrap_or_default();
+        let alt_stat_name =
+            StatsName::isolated(input.tenant.name, backend).map(|it| it.to_string()).unwrap_or_default();
         let circuit_breakers = Some(cluster::circuit_breakers(None));
         let cluster = Cluster { alt_stat_name, circuit_breakers, ..cluster::cluster(&alone, None) };
         let same_choice = PolicySpecifier::FilterState(FilterState { key: CHOICE.into() });
@@ -70,10 +71,10 @@ pub fn resources(pool: &Pool) -> Vec<Resource> {
     resources
 }
 
-fn name(pool: &Pool, backend: &Backend) -> Option<String> {
-    let variant = if pool.algorithm == Algorithm::SourceHash { "/hash" } else { "" };
+fn name(input: &ClusterInput, backend: &Backend) -> Option<String> {
+    let variant = if input.algorithm == Algorithm::SourceHash { "/hash" } else { "" };
     match &backend.transport {
-        Transport::Isolated { id, .. } => Some(format!("{}/{id}{variant}", pool.tenant.name)),
+        Transport::Isolated { id, .. } => Some(format!("{}/{id}{variant}", input.tenant.name)),
         Transport::Direct | Transport::Revocable { .. } => None,
     }
 }

@@ -18,8 +18,8 @@ use fairlead_proto::SourceRanges;
 use fairlead_proto::hostnames::Hostname;
 use ipnet::IpNet;
 
-use super::Plan;
-use super::pool::Refusal;
+use super::ListenerContext;
+use super::input::Refusal;
 use super::wire::{any, cidr};
 
 pub fn action(action: &impl prost::Name) -> OnMatch {
@@ -32,9 +32,9 @@ pub fn chain(name: &str) -> OnMatch {
 }
 
 /// A matcher that yields `admit` for the clients that may connect, and nothing for the rest.
-pub fn source_ranges(plan: &Plan, mut admit: OnMatch) -> Matcher {
+pub fn source_ranges(context: &ListenerContext, mut admit: OnMatch) -> Matcher {
     let only = |ranges: &SourceRanges, admit| clients(vec![(ranges.networks().collect(), admit)], None);
-    let (balancer, own) = (plan.balancer, plan.listener.source_ranges.as_ref());
+    let (balancer, own) = (context.balancer, context.listener.source_ranges.as_ref());
     match own {
         // A front Service has one list of ranges for all its ports, so it cannot enforce a port's own.
         Some(own) if !balancer.enforce_source_ranges || own.networks().next().is_none() => return Matcher::default(),

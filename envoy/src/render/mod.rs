@@ -10,10 +10,10 @@ mod endpoints;
 mod filters;
 mod gate;
 mod health;
+mod input;
 mod internal;
 mod isolated;
 mod matcher;
-mod pool;
 mod ranges;
 mod routes;
 mod servers;
@@ -32,21 +32,21 @@ use fairlead_proto::{Listener, Protocol};
 pub(crate) use self::cluster::{UDP_SESSIONS, circuit_breakers};
 pub use self::destination::render_destination;
 pub(crate) use self::gate::name as gate_name;
-use self::pool::Pool;
+use self::input::ClusterInput;
 pub use self::ranges::{admitted_ranges, former_ranges};
-pub use self::routes::Prepared;
+pub use self::routes::EncodedRoute;
 pub use self::servers::render_servers;
 pub use self::tls::render_secret;
-use crate::budget::{Carrier, Demand, Traffic};
+use crate::budget::{Demand, Limited, Traffic};
 use crate::resolved::LoadBalancer;
 use crate::resource::{Kind, Name};
-use crate::{Counted, Resource, resolved, stats};
+use crate::{Resource, StatsName, resolved, stats};
 
 /// No cluster has this name, so a connection that is sent to it is closed.
 const NO_CLUSTER: &str = "none";
 
 /// One listener of a load balancer, as every part of the renderer sees it.
-struct Plan<'a> {
+struct ListenerContext<'a> {
     balancer: &'a LoadBalancer<'a>,
     listener: &'a Listener,
     addresses: Option<&'a [IpAddr]>,
@@ -55,7 +55,7 @@ struct Plan<'a> {
     stat_prefix: String,
 }
 
-impl<'a> Plan<'a> {
+impl<'a> ListenerContext<'a> {
     /// `None` if Envoy has nothing to bind.
     fn new(balancer: &'a LoadBalancer<'a>, listener: &resolved::Listener<'a>) -> Option<Self> {
         let (tenant, port) = (balancer.tenant.name, listener.spec.key());
@@ -77,10 +77,10 @@ impl<'a> Plan<'a> {
     fn demand(&self, traffic: Traffic) -> Demand {
         let (own, tenant) = (self.listener.connection_limit, self.balancer.tenant.connection_limit);
         let stated = (own > 0).then_some(own).into_iter().chain(tenant).min().unwrap_or_default();
-        let carrier = || Carrier { traffic, stated, counted: Counted::named(&self.stat_prefix) };
+        let limited = || Limited { traffic, stated, counted: StatsName::named(&self.stat_prefix) };
         Demand {
             addresses: u32::try_from(socket::ips(self).len()).unwrap_or(u32::MAX),
-            carrier: (self.is_udp() || tenant.is_none()).then(carrier),
+            limited: (self.is_udp() || tenant.is_none()).then(limited),
             ..Demand::default()
         }
     }
@@ -90,25 +90,26 @@ impl<'a> Plan<'a> {
 /// equal input, in any process.
 pub fn render_listener(balancer: &LoadBalancer, listener: &resolved::Listener) -> Vec<Resource> {
     let mut resources = Vec::new();
-    if let Some(plan) = Plan::new(balancer, listener) {
-        let (name, pool) = (&plan.name, Pool::of_listener(&plan, &listener.backends));
+    if let Some(context) = ListenerContext::new(balancer, listener) {
+        let (name, input) = (&context.name, ClusterInput::of_listener(&context, &listener.backends));
         let needs = |kind| vec![(kind, name.clone())];
         resources.push(Resource::needing(
             Kind::Cluster,
             name,
-            &cluster::of_listener(&plan, &pool),
+            &cluster::of_listener(&context, &input),
             needs(Kind::Endpoints),
         ));
-        resources.push(endpoints::resource(&pool));
-        resources.extend(isolated::resources(&pool));
-        if plan.is_udp() {
-            let listener = Resource::new(Kind::Listener, name, &udp::listener(&plan, &pool));
-            resources.push(listener.demanding(plan.demand(Traffic::Udp)));
+        resources.push(endpoints::resource(&input));
+        resources.extend(isolated::resources(&input));
+        if context.is_udp() {
+            let listener = Resource::new(Kind::Listener, name, &udp::listener(&context, &input));
+            resources.push(listener.demanding(context.demand(Traffic::Udp)));
         } else {
-            let traffic = if gate::suits(&plan, &pool) { Traffic::Gateable } else { Traffic::Tcp };
-            let listener = Resource::needing(Kind::Listener, name, &tcp::listener(&plan, &pool), needs(Kind::Filter));
-            resources.push(Resource::new(Kind::Filter, name, &tcp::filter(&plan, &pool)));
-            resources.push(listener.demanding(plan.demand(traffic)));
+            let traffic = if gate::suits(&context, &input) { Traffic::Gateable } else { Traffic::Tcp };
+            let listener =
+                Resource::needing(Kind::Listener, name, &tcp::listener(&context, &input), needs(Kind::Filter));
+            resources.push(Resource::new(Kind::Filter, name, &tcp::filter(&context, &input)));
+            resources.push(listener.demanding(context.demand(traffic)));
         }
     }
     resources

@@ -11,7 +11,7 @@ use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
 use fairlead_proto::{Digest, SourceRanges};
 use ipnet::IpNet;
 
-use super::{Plan, matcher};
+use super::{ListenerContext, matcher};
 
 /// The most copies of one chain, and of all chains of a listener. Each copy takes memory in every Envoy.
 const COPIES: usize = 64;
@@ -50,21 +50,26 @@ pub struct Guards<'a> {
 }
 
 /// The copies of `chain`, and the choice among them. `siblings` is how many chains of its listener are divided.
-pub fn divide(plan: &Plan, chain: FilterChain, guards: Guards, siblings: usize) -> (Vec<FilterChain>, OnMatch) {
-    let balancer = plan.balancer;
+pub fn divide(
+    context: &ListenerContext,
+    chain: FilterChain,
+    guards: Guards,
+    siblings: usize,
+) -> (Vec<FilterChain>, OnMatch) {
+    let balancer = context.balancer;
     let own = balancer.source_ranges.filter(|_| !balancer.ranges_are_transient);
-    let lists = [own, plan.listener.source_ranges.as_ref(), guards.required].into_iter().flatten();
+    let lists = [own, context.listener.source_ranges.as_ref(), guards.required].into_iter().flatten();
     let lists: Vec<BTreeSet<IpNet>> = lists.map(|ranges| ranges.networks().map(|net| net.trunc()).collect()).collect();
     let most = (CHAINS / siblings.max(1)).clamp(1, COPIES);
     let required: usize = lists.iter().map(BTreeSet::len).sum();
     if !balancer.enforce_source_ranges || required > most || lists.iter().any(BTreeSet::is_empty) {
-        return undivided(plan, chain, &lists, guards);
+        return undivided(context, chain, &lists, guards);
     }
     let of_rules = if required + guards.of_rules.len() <= most { guards.of_rules } else { BTreeSet::new() };
 
     let named = names(&chain.name, &lists, &of_rules);
     if named.is_empty() && !lists.is_empty() {
-        return undivided(plan, chain, &lists, Guards { of_rules, ..guards });
+        return undivided(context, chain, &lists, Guards { of_rules, ..guards });
     }
     let mut copies = BTreeMap::new();
     copies.extend(named.iter().map(|(_, name)| (name.clone(), FilterChain { name: name.clone(), ..chain.clone() })));
@@ -105,7 +110,7 @@ fn names(chain: &str, lists: &[BTreeSet<IpNet>], of_rules: &BTreeSet<IpNet>) -> 
 /// One chain for all clients, where Envoy cannot tell them apart or the copies would be too many. Any change of the
 /// ranges replaces it, since keeping it would keep the connections of a range that is withdrawn.
 fn undivided(
-    plan: &Plan,
+    context: &ListenerContext,
     mut chain: FilterChain,
     lists: &[BTreeSet<IpNet>],
     guards: Guards,
@@ -116,7 +121,7 @@ fn undivided(
     }
     let mut choice = matcher::chain(&chain.name);
     if let Some(required) = guards.required {
-        let visible = required.networks().filter(|_| plan.balancer.enforce_source_ranges);
+        let visible = required.networks().filter(|_| context.balancer.enforce_source_ranges);
         choice = matcher::by_client(vec![(visible.collect(), choice)], guards.refusal);
     }
     (vec![chain], choice)

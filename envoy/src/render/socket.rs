@@ -12,7 +12,7 @@ use envoy_types::pb::envoy::extensions::transport_sockets::proxy_protocol::v3::P
 use envoy_types::pb::envoy::extensions::transport_sockets::raw_buffer::v3::RawBuffer;
 use fairlead_bootstrap::{BUFFER_BYTES, wildcard_addresses};
 
-use super::Plan;
+use super::ListenerContext;
 use super::wire::{any, flag, number};
 
 /// The most that the headers of a request or a response may take, and how many there may be. Large cookies and tokens
@@ -31,18 +31,21 @@ pub(super) fn address(ip: IpAddr, port: u32, protocol: Protocol) -> Address {
 }
 
 /// The addresses that a listener binds.
-pub(super) fn ips(plan: &Plan) -> Vec<IpAddr> {
-    plan.addresses.map(<[_]>::to_vec).unwrap_or_else(|| wildcard_addresses(plan.balancer.tenant.families).collect())
+pub(super) fn ips(context: &ListenerContext) -> Vec<IpAddr> {
+    context
+        .addresses
+        .map(<[_]>::to_vec)
+        .unwrap_or_else(|| wildcard_addresses(context.balancer.tenant.families).collect())
 }
 
 /// A listener that only binds. Each family has its own socket, so IPv4 clients never appear as IPv6 ones.
-pub(super) fn bound(plan: &Plan, protocol: Protocol) -> Listener {
-    let mut addresses = ips(plan).into_iter().map(|ip| address(ip, plan.listener_port.into(), protocol));
+pub(super) fn bound(context: &ListenerContext, protocol: Protocol) -> Listener {
+    let mut addresses = ips(context).into_iter().map(|ip| address(ip, context.listener_port.into(), protocol));
     Listener {
-        name: plan.name.to_string(),
-        stat_prefix: plan.stat_prefix.clone(),
+        name: context.name.to_string(),
+        stat_prefix: context.stat_prefix.clone(),
         // A machine need not have an address all the time: it may be a standby, or one of several.
-        freebind: plan.addresses.and(flag(true)),
+        freebind: context.addresses.and(flag(true)),
         address: addresses.next(),
         additional_addresses: addresses.map(|a| AdditionalAddress { address: Some(a), ..Default::default() }).collect(),
         ..Default::default()

@@ -14,15 +14,15 @@ use envoy_types::pb::envoy::config::core::v3::Metadata;
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_proxy::weighted_cluster::ClusterWeight;
 use envoy_types::pb::google::protobuf::{Struct, Value, value};
 
-use super::pool::Pool;
+use super::input::ClusterInput;
 use crate::resolved::Endpoints;
 
 /// The metadata key under which an endpoint has its port, which tells the backends apart.
 const KEY: &str = "nodePort";
 
 /// A connection that names no backend, or one without endpoints, goes by the weights of the endpoints.
-pub fn subsets(pool: &Pool) -> Option<LbSubsetConfig> {
-    pool.splits.then(|| LbSubsetConfig {
+pub fn subsets(input: &ClusterInput) -> Option<LbSubsetConfig> {
+    input.splits.then(|| LbSubsetConfig {
         fallback_policy: LbSubsetFallbackPolicy::AnyEndpoint.into(),
         subset_selectors: vec![LbSubsetSelector { keys: vec![KEY.into()], ..Default::default() }],
         ..Default::default()
@@ -30,18 +30,18 @@ pub fn subsets(pool: &Pool) -> Option<LbSubsetConfig> {
 }
 
 /// What marks the `endpoints` of one backend.
-pub fn mark(pool: &Pool, endpoints: &Endpoints) -> Option<Metadata> {
-    pool.splits.then(|| subset(endpoints.port))
+pub fn mark(input: &ClusterInput, endpoints: &Endpoints) -> Option<Metadata> {
+    input.splits.then(|| subset(endpoints.port))
 }
 
 /// The proxy's choice among the subsets. Backends with one port number are one subset.
-pub fn weights(pool: &Pool) -> Vec<ClusterWeight> {
+pub fn weights(input: &ClusterInput) -> Vec<ClusterWeight> {
     let mut weights = BTreeMap::<u32, u32>::new();
-    for (backend, endpoints) in pool.available() {
+    for (backend, endpoints) in input.available() {
         *weights.entry(endpoints.port).or_default() += backend.weight;
     }
     let share =
-        |(port, weight)| ClusterWeight { name: pool.name.to_string(), weight, metadata_match: Some(subset(port)) };
+        |(port, weight)| ClusterWeight { name: input.name.to_string(), weight, metadata_match: Some(subset(port)) };
     weights.into_iter().map(share).collect()
 }
 

@@ -15,10 +15,10 @@ use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
 use fairlead_bootstrap::BUFFER_BYTES;
 use prost::Name;
 
-use super::pool::Pool;
+use super::input::ClusterInput;
 use super::ranges::Guards;
 use super::wire::{any, from_hub, milliseconds, number, seconds};
-use super::{NO_CLUSTER, Plan, access_log, gate, matcher, ranges, socket, split};
+use super::{ListenerContext, NO_CLUSTER, access_log, gate, matcher, ranges, socket, split};
 use crate::resolved::Transport;
 
 const CHAIN: &str = "tcp";
@@ -30,24 +30,24 @@ const BACKOFF_MILLISECONDS: u32 = 500;
 
 /// A change to a chain closes its connections. So a chain depends only on what admitted them: a source range, and the
 /// id of a revocable backend.
-pub fn listener(plan: &Plan, pool: &Pool) -> Listener {
-    let name = match pool.available().next().map(|(backend, _)| &backend.transport) {
+pub fn listener(context: &ListenerContext, input: &ClusterInput) -> Listener {
+    let name = match input.available().next().map(|(backend, _)| &backend.transport) {
         Some(Transport::Revocable { id }) => id.clone(),
         Some(Transport::Direct | Transport::Isolated { .. }) | None => CHAIN.into(),
     };
-    let chain = FilterChain { name, filters: vec![fetched(&plan.name)], ..Default::default() };
-    let (chains, choice) = ranges::divide(plan, chain, Guards::default(), 1);
-    with_chains(plan, chains, choice)
+    let chain = FilterChain { name, filters: vec![fetched(&context.name)], ..Default::default() };
+    let (chains, choice) = ranges::divide(context, chain, Guards::default(), 1);
+    with_chains(context, chains, choice)
 }
 
 /// A listener on which `choice` names the chain of each client that may connect.
-pub fn with_chains(plan: &Plan, filter_chains: Vec<FilterChain>, choice: OnMatch) -> Listener {
+pub fn with_chains(context: &ListenerContext, filter_chains: Vec<FilterChain>, choice: OnMatch) -> Listener {
     Listener {
         filter_chains,
-        filter_chain_matcher: Some(matcher::source_ranges(plan, choice)),
+        filter_chain_matcher: Some(matcher::source_ranges(context, choice)),
         per_connection_buffer_limit_bytes: number(BUFFER_BYTES),
         tcp_keepalive: socket::keepalive(),
-        ..socket::bound(plan, Protocol::Tcp)
+        ..socket::bound(context, Protocol::Tcp)
     }
 }
 
@@ -65,19 +65,19 @@ pub fn inline(name: &str, config: &impl Name) -> Filter {
     Filter { name: name.into(), config_type: Some(ConfigType::TypedConfig(any(config))) }
 }
 
-pub fn filter(plan: &Plan, pool: &Pool) -> TypedExtensionConfig {
-    let tenant = plan.balancer.tenant;
-    let gated = tenant.connection_limit.is_some() || (plan.balancer.uses_gate && gate::suits(plan, pool));
-    let cluster = if gated { gate::name(tenant.name) } else { plan.name.to_string() };
-    let refusal = pool.refusal();
+pub fn filter(context: &ListenerContext, input: &ClusterInput) -> TypedExtensionConfig {
+    let tenant = context.balancer.tenant;
+    let gated = tenant.connection_limit.is_some() || (context.balancer.uses_gate && gate::suits(context, input));
+    let cluster = if gated { gate::name(tenant.name) } else { context.name.to_string() };
+    let refusal = input.refusal();
     // The gate's header cannot carry a choice that is made for each connection.
-    let mut shares = match pool.splits && !gated {
-        true => split::weights(pool),
+    let mut shares = match input.splits && !gated {
+        true => split::weights(input),
         false => vec![share(&cluster, refusal.map_or(1, |refusal| refusal.served))],
     };
     shares.extend(refusal.map(|refusal| share(NO_CLUSTER, refusal.refused)));
-    let proxy_protocol_tlvs = gated.then(|| gate::destination(&plan.name)).into_iter().collect();
-    named(&plan.name, &TcpProxy { proxy_protocol_tlvs, ..choosing(plan, shares) })
+    let proxy_protocol_tlvs = gated.then(|| gate::destination(&context.name)).into_iter().collect();
+    named(&context.name, &TcpProxy { proxy_protocol_tlvs, ..choosing(context, shares) })
 }
 
 pub fn named(name: &str, proxy: &TcpProxy) -> TypedExtensionConfig {
@@ -85,21 +85,25 @@ pub fn named(name: &str, proxy: &TcpProxy) -> TypedExtensionConfig {
 }
 
 /// A listener's proxy to clusters with weights.
-pub fn sharing(plan: &Plan, shares: &[(String, u32)]) -> TcpProxy {
-    choosing(plan, shares.iter().map(|(cluster, weight)| share(cluster, *weight)).collect())
+pub fn sharing(context: &ListenerContext, shares: &[(String, u32)]) -> TcpProxy {
+    choosing(context, shares.iter().map(|(cluster, weight)| share(cluster, *weight)).collect())
 }
 
 fn share(cluster: &str, weight: u32) -> ClusterWeight {
     ClusterWeight { name: cluster.into(), weight, metadata_match: None }
 }
 
-fn choosing(plan: &Plan, mut clusters: Vec<ClusterWeight>) -> TcpProxy {
+fn choosing(context: &ListenerContext, mut clusters: Vec<ClusterWeight>) -> TcpProxy {
     clusters.retain(|cluster| cluster.weight > 0);
-    let mut proxy = proxy(&plan.stat_prefix, clusters.first().map_or(NO_CLUSTER, |first| &first.name));
+    let mut proxy = proxy(&context.stat_prefix, clusters.first().map_or(NO_CLUSTER, |first| &first.name));
     if clusters.len() > 1 {
         proxy.cluster_specifier = Some(ClusterSpecifier::WeightedClusters(WeightedCluster { clusters }));
     }
-    TcpProxy { idle_timeout: seconds(plan.listener.idle_timeout_seconds), access_log: access_log::logs(plan), ..proxy }
+    TcpProxy {
+        idle_timeout: seconds(context.listener.idle_timeout_seconds),
+        access_log: access_log::logs(context),
+        ..proxy
+    }
 }
 
 /// A proxy to `cluster` that retries, and has no idle timeout.

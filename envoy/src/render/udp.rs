@@ -9,30 +9,30 @@ use envoy_types::pb::envoy::extensions::filters::udp::udp_proxy::v3::udp_proxy_c
 use envoy_types::pb::envoy::extensions::filters::udp::udp_proxy::v3::{Route, UdpProxyConfig};
 use envoy_types::pb::google::protobuf::UInt64Value;
 
-use super::pool::Pool;
+use super::input::ClusterInput;
 use super::wire::{any, flag, seconds};
-use super::{Plan, access_log, matcher, socket};
+use super::{ListenerContext, access_log, matcher, socket};
 
 const DEFAULT_IDLE_SECONDS: u32 = 60;
 
 /// The largest that UDP allows. Envoy's default drops whatever is over 1,500 bytes.
 const DATAGRAM_BYTES: u64 = 65_535;
 
-pub fn listener(plan: &Plan, pool: &Pool) -> Listener {
+pub fn listener(context: &ListenerContext, input: &ClusterInput) -> Listener {
     let sockets =
         UdpSocketConfig { max_rx_datagram_size: Some(UInt64Value { value: DATAGRAM_BYTES }), prefer_gro: flag(false) };
-    let idle = plan.listener.idle_timeout_seconds;
-    let mut route = matcher::action(&Route { cluster: plan.name.to_string() });
-    if let Some(refusal) = pool.refusal() {
+    let idle = context.listener.idle_timeout_seconds;
+    let mut route = matcher::action(&Route { cluster: context.name.to_string() });
+    if let Some(refusal) = input.refusal() {
         route = matcher::unless_refused(refusal, route);
     }
     let proxy = UdpProxyConfig {
-        stat_prefix: plan.stat_prefix.clone(),
-        route_specifier: Some(RouteSpecifier::Matcher(matcher::source_ranges(plan, route))),
+        stat_prefix: context.stat_prefix.clone(),
+        route_specifier: Some(RouteSpecifier::Matcher(matcher::source_ranges(context, route))),
         idle_timeout: seconds(if idle == 0 { DEFAULT_IDLE_SECONDS } else { idle }),
         hash_policies: vec![HashPolicy { policy_specifier: Some(PolicySpecifier::SourceIp(true)) }],
         upstream_socket_config: Some(sockets),
-        access_log: access_log::logs(plan),
+        access_log: access_log::logs(context),
         ..Default::default()
     };
     let filter = ListenerFilter {
@@ -43,6 +43,6 @@ pub fn listener(plan: &Plan, pool: &Pool) -> Listener {
     Listener {
         listener_filters: vec![filter],
         udp_listener_config: Some(UdpListenerConfig { downstream_socket_config: Some(sockets), ..Default::default() }),
-        ..socket::bound(plan, Protocol::Udp)
+        ..socket::bound(context, Protocol::Udp)
     }
 }

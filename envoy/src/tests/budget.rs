@@ -10,10 +10,10 @@ use prost::Message;
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use crate::budget::{Carrier, Demand, EndpointDemand, Traffic};
+use crate::budget::{Demand, EndpointDemand, Limited, Traffic};
 use crate::resource::Kind;
 use crate::tests::seeded;
-use crate::{Budget, Capacity, Counted, Resource, Urgency, Usage};
+use crate::{Budget, Capacity, Resource, StatsName, Urgency, Usage};
 
 const SMALL: Capacity = Capacity { descriptors: 20_000, heap_mib: 8_192, workers: 2, max_connections: 100_000 };
 
@@ -35,12 +35,12 @@ fn destination(version: u32) -> Traffic {
     Traffic::Destination { endpoints: 2, isolated: false, cluster: Digest::of(version.to_be_bytes()) }
 }
 
-fn carrier(name: &str, traffic: Traffic, stated: u32) -> Resource {
+fn limited(name: &str, traffic: Traffic, stated: u32) -> Resource {
     let has_pools = matches!(traffic, Traffic::Destination { .. });
     let demand = Demand {
         addresses: if has_pools { 0 } else { 2 },
         endpoints: EndpointDemand { backends: 1, per_backend: 2, checked: traffic == Traffic::Udp, has_pools },
-        carrier: Some(Carrier { traffic, stated, counted: Counted::named(name) }),
+        limited: Some(Limited { traffic, stated, counted: StatsName::named(name) }),
     };
     Resource::new(Kind::Listener, &name.into(), &()).demanding(demand)
 }
@@ -68,7 +68,7 @@ fn the_limits_fit_the_descriptors_and_do_not_depend_on_the_order_of_changes() {
         let (mut changed, mut groups) = (budget(capacity, shared), BTreeMap::new());
         for _ in 0..60 {
             let name = format!("t{}/{}", rng.random_range(..3_u8), rng.random_range(..12_u8));
-            let resource = carrier(&name, kinds[rng.random_range(..kinds.len())], any_stated(&mut rng));
+            let resource = limited(&name, kinds[rng.random_range(..kinds.len())], any_stated(&mut rng));
             let resources = Vec::from_iter(rng.random_bool(0.8).then_some(resource));
             changed.note(&name, &resources);
             groups.insert(name, resources);
@@ -82,7 +82,7 @@ fn the_limits_fit_the_descriptors_and_do_not_depend_on_the_order_of_changes() {
 
         let keys = keys(&served);
         let outright =
-            groups.values().flatten().filter_map(|resource| match resource.demand()?.carrier.as_ref()?.traffic {
+            groups.values().flatten().filter_map(|resource| match resource.demand()?.limited.as_ref()?.traffic {
                 Traffic::Udp | Traffic::Destination { .. } => {
                     Some(keys[&format!("circuit_breakers.{}.default.max_connections", resource.name())])
                 }
@@ -110,7 +110,7 @@ fn no_series_of_changes_lets_a_tenant_that_fills_every_limit_pass_its_share() {
         for version in 0..80 {
             let name = format!("east/{}", rng.random_range(..10_u8));
             let traffic = if of_backends { destination(version) } else { Traffic::Servers };
-            let resource = rng.random_bool(0.8).then(|| carrier(&name, traffic, any_stated(&mut rng)));
+            let resource = rng.random_bool(0.8).then(|| limited(&name, traffic, any_stated(&mut rng)));
             if of_backends || resource.is_none() {
                 *left.entry(name.clone()).or_default() += live.remove(&name).unwrap_or_default();
             }
@@ -143,9 +143,9 @@ fn no_series_of_changes_lets_a_tenant_that_fills_every_limit_pass_its_share() {
 fn a_busy_backend_has_its_whole_part_again_after_an_edit() {
     let (mut budget, name) = (budget(SMALL, false), String::from("east/web"));
     let key = "circuit_breakers.east/web.default.max_connections";
-    budget.note(&name, &[carrier(&name, destination(0), 0)]);
+    budget.note(&name, &[limited(&name, destination(0), 0)]);
     let part = keys(&budget.render().unwrap())[key];
-    budget.note(&name, &[carrier(&name, destination(1), 0)]);
+    budget.note(&name, &[limited(&name, destination(1), 0)]);
     let mut limit = keys(&budget.render().unwrap())[key];
     assert_eq!((limit < part, budget.urgency()), (true, Some(Urgency::Now)));
     for _ in 0..3 {
@@ -159,7 +159,7 @@ fn a_burst_of_new_backends_has_room_before_any_count() {
     let mut budget = budget(SMALL, true);
     for number in 0..300 {
         let name = format!("east/{number}");
-        budget.note(&name, &[carrier(&name, destination(0), 0)]);
+        budget.note(&name, &[limited(&name, destination(0), 0)]);
         let keys = keys(&budget.render().unwrap());
         let connections = keys[&format!("circuit_breakers.{name}.default.max_connections")];
         assert!(connections >= (SMALL.totals(4 * 300).backends / 2 / (number + 1)).min(16), "{name}: {connections}");
@@ -170,10 +170,10 @@ fn a_burst_of_new_backends_has_room_before_any_count() {
 fn a_tenant_that_adds_listeners_beside_its_connections_leaves_the_others_clients() {
     let mut budget = budget(SMALL, true);
     let [site, gate] = ["east/site", "east/gate"].map(String::from);
-    budget.note(&site, &[carrier(&site, Traffic::Servers, 0)]);
+    budget.note(&site, &[limited(&site, Traffic::Servers, 0)]);
     let add = |budget: &mut Budget, ports: std::ops::Range<u32>| {
         for name in ports.map(|number| format!("east/{number}")) {
-            budget.note(&name, &[carrier(&name, Traffic::Gateable, 0)]);
+            budget.note(&name, &[limited(&name, Traffic::Gateable, 0)]);
         }
         keys(&budget.render().unwrap())
     };

@@ -119,16 +119,16 @@ impl Feed {
     }
 
     /// Every name that Envoy has or is to get, in order, with its objection to each that it refused.
-    pub fn standings(&self, store: &Store) -> Vec<(Name, SyncState, Option<String>)> {
+    pub fn states(&self, store: &Store) -> Vec<(Name, SyncState, Option<String>)> {
         let unanswered = self.unanswered.iter().flat_map(|(_, entries)| entries).map(|(name, _)| name);
         let awaited: BTreeSet<_> = unanswered.chain(self.suspects.iter().flatten()).chain(&self.updates).collect();
-        let standing = |name: &Name| match self.rejected.get(name).filter(|_| self.is_current(name, store)) {
+        let state = |name: &Name| match self.rejected.get(name).filter(|_| self.is_current(name, store)) {
             Some(objection) => (name.clone(), SyncState::Rejected, Some(objection.clone())),
             None if store.get(self.kind, name).is_none() => (name.clone(), SyncState::Removing, None),
             None if awaited.contains(name) => (name.clone(), SyncState::Pending, None),
             None => (name.clone(), SyncState::Synced, None),
         };
-        self.sent.keys().chain(awaited.iter().copied()).collect::<BTreeSet<_>>().into_iter().map(standing).collect()
+        self.sent.keys().chain(awaited.iter().copied()).collect::<BTreeSet<_>>().into_iter().map(state).collect()
     }
 
     pub fn receive(&mut self, request: &DeltaDiscoveryRequest, store: &Store) {

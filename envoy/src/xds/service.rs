@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::fleet::{Attachment, Fleet};
+use super::cache::{Attachment, XdsCache};
 use super::session::Session;
 use crate::ProcessLimits;
 
@@ -29,12 +29,12 @@ const NODE_ID_CHARS: usize = 253;
 
 /// The hub's side of the server.
 #[tonic::async_trait]
-pub trait Fleets: Send + Sync + 'static {
+pub trait Authorizer: Send + Sync + 'static {
     /// Authenticates by the request's extensions and waits until the hub has caught up. Returns the Proxy, as
     /// `namespace/name`, and its fleet. Until it returns the server sends nothing.
-    async fn open(&self, extensions: &http::Extensions) -> Result<(String, Arc<Fleet>), Status>;
+    async fn open(&self, extensions: &http::Extensions) -> Result<(String, Arc<XdsCache>), Status>;
 
-    /// Called when [`Fleet::reports`] has changed, with no lock held.
+    /// Called when [`XdsCache::reports`] has changed, with no lock held.
     fn reports_changed(&self, proxy: &str);
 
     /// Called when an Envoy has answered for all changes, with the time since the first of them.
@@ -44,13 +44,13 @@ pub trait Fleets: Send + Sync + 'static {
 /// The tonic service that [`ads_service`] makes.
 pub type AdsService = AggregatedDiscoveryServiceServer<Ads>;
 
-/// Serves each Envoy the fleet that `fleets` opens for it.
-pub fn ads_service(fleets: Arc<dyn Fleets>) -> AdsService {
-    AggregatedDiscoveryServiceServer::new(Ads { fleets }).max_decoding_message_size(REQUEST_BYTES)
+/// Serves each Envoy the fleet that `authorizer` opens for it.
+pub fn ads_service(authorizer: Arc<dyn Authorizer>) -> AdsService {
+    AggregatedDiscoveryServiceServer::new(Ads { authorizer }).max_decoding_message_size(REQUEST_BYTES)
 }
 
 pub struct Ads {
-    fleets: Arc<dyn Fleets>,
+    authorizer: Arc<dyn Authorizer>,
 }
 
 #[tonic::async_trait]
@@ -70,18 +70,19 @@ impl AggregatedDiscoveryService for Ads {
         request: Request<Streaming<DeltaDiscoveryRequest>>,
     ) -> Result<Response<Self::DeltaAggregatedResourcesStream>, Status> {
         let (headers, extensions, requests) = request.into_parts();
-        let (proxy, fleet) = self.fleets.open(&extensions).await?;
+        let (proxy, xds_cache) = self.authorizer.open(&extensions).await?;
         // With room for one, a response is built only when the network can take it.
         let (responses, outgoing) = mpsc::channel(1);
         let limits = ProcessLimits::read(&headers);
-        let stream = Stream { fleets: self.fleets.clone(), proxy, attachment: fleet.attach(), limits, responses };
+        let stream =
+            Stream { authorizer: self.authorizer.clone(), proxy, attachment: xds_cache.attach(), limits, responses };
         tokio::spawn(stream.run(requests));
         Ok(Response::new(ReceiverStream::new(outgoing)))
     }
 }
 
 struct Stream {
-    fleets: Arc<dyn Fleets>,
+    authorizer: Arc<dyn Authorizer>,
     proxy: String,
     attachment: Attachment,
     limits: Option<ProcessLimits>,
@@ -158,11 +159,11 @@ impl Stream {
     }
 
     fn announce(&self) {
-        if let Some(spell) = self.attachment.take_spell() {
-            self.fleets.caught_up(spell);
+        if let Some(spell) = self.attachment.take_sync_time() {
+            self.authorizer.caught_up(spell);
         }
-        if self.attachment.take_news() {
-            self.fleets.reports_changed(&self.proxy);
+        if self.attachment.take_changed() {
+            self.authorizer.reports_changed(&self.proxy);
         }
     }
 }

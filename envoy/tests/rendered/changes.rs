@@ -30,9 +30,9 @@ async fn moving_a_route_under_load_fails_no_request_in_any_order_of_groups() {
         let (clusters, rest) = gateway.render().into_iter().partition(is_cluster);
         let mut groups = [("clusters", clusters), ("listener", rest)];
         groups.rotate_left(usize::from(!clusters_first));
-        let batch = rig.hub.fleet.batch();
+        let batch = rig.hub.xds_cache.batch();
         for (group, resources) in groups {
-            rig.hub.fleet.set(group, resources);
+            rig.hub.xds_cache.set(group, resources);
             // Time for the stream to send, if it were going to.
             rig.probe("GET /ready").await;
         }
@@ -77,7 +77,7 @@ async fn a_reconnect_resends_no_table_secret_or_limit() {
     };
     let before = updates().await;
     assert!(["_rds_", "sds_", "runtime_"].iter().all(|kind| before.concat().contains(kind)), "{before:?}");
-    rig.hub.fleet.close();
+    rig.hub.xds_cache.close();
     rig.settle().await;
     assert_eq!(updates().await, before);
 }

@@ -22,13 +22,13 @@ async fn envoy_is_ready_only_once_it_is_configured() {
     let hub = Hub::start();
     let model = Model::new("web", "TCP", 1);
     peers::nodes(&model, [0]).await;
-    hub.fleet.set("web", model.render());
-    hub.door.caught_up.send_replace(false);
+    hub.xds_cache.set("web", model.render());
+    hub.authorizer.caught_up.send_replace(false);
     let rig = Rig::launch(hub, |_| {});
-    eventually("Envoy has connected", async || rig.hub.door.knocks.load(Ordering::SeqCst) > 0).await;
+    eventually("Envoy has connected", async || rig.hub.authorizer.streams_opened.load(Ordering::SeqCst) > 0).await;
     assert_eq!(rig.probe("GET /ready").await, "");
 
-    rig.hub.door.caught_up.send_replace(true);
+    rig.hub.authorizer.caught_up.send_replace(true);
     eventually("Envoy is ready", async || rig.probe("GET /ready").await.starts_with("HTTP/1.1 200")).await;
     assert!(connect(V4, model.port()).await.is_some());
     // Nothing else lets the hub change the limit on clients while Envoy runs.
@@ -61,7 +61,7 @@ async fn a_hub_with_another_name_is_not_trusted() {
         config["stats_config"] = serde_json::json!({});
     });
     eventually("Envoy refuses the hub", async || rig.stat("cluster_ssl_fail_verify_san", "").await > 0).await;
-    assert_eq!(rig.hub.door.knocks.load(Ordering::SeqCst), 0);
+    assert_eq!(rig.hub.authorizer.streams_opened.load(Ordering::SeqCst), 0);
 }
 
 #[tokio::test]
@@ -75,17 +75,17 @@ async fn new_credentials_are_used_with_no_restart() {
         start_unconfigured(config);
     });
     eventually("Envoy has started", async || rig.probe("GET /ready").await.starts_with("HTTP/1.1 200")).await;
-    assert!(hub.fleet.reports().is_empty());
+    assert!(hub.xds_cache.reports().is_empty());
     hub.mount_credentials(&rig.dir.path().join("credentials"));
-    eventually("Envoy has connected", async || hub.fleet.reports().contains_key(NODE)).await;
+    eventually("Envoy has connected", async || hub.xds_cache.reports().contains_key(NODE)).await;
 }
 
 #[tokio::test]
 async fn an_envoy_of_another_proxy_is_refused() {
     let rig = Rig::launch(Hub::start(), |config| config["node"]["cluster"] = "tenant-west/west".into());
     logs(&rig, "7, this Envoy asks for the Proxy tenant-west/west, but its certificate is for").await;
-    assert!(rig.hub.fleet.reports().is_empty());
-    assert_eq!(rig.hub.door.announcements.load(Ordering::SeqCst), 0);
+    assert!(rig.hub.xds_cache.reports().is_empty());
+    assert_eq!(rig.hub.authorizer.announcements.load(Ordering::SeqCst), 0);
 }
 
 #[tokio::test]
@@ -110,16 +110,16 @@ async fn a_reconnect_sends_only_what_changed_meanwhile() {
     };
     let before = updates().await;
     assert_eq!(before.0, 1);
-    rig.hub.fleet.close();
+    rig.hub.xds_cache.close();
     rig.settle().await;
     assert_eq!(updates().await, before);
 
-    rig.hub.door.caught_up.send_replace(false);
-    rig.hub.fleet.close();
+    rig.hub.authorizer.caught_up.send_replace(false);
+    rig.hub.xds_cache.close();
     edited.nodes.nodes = vec![node(1)];
-    rig.hub.fleet.set("east/edited", edited.render());
-    rig.hub.fleet.set("east/deleted", Vec::new());
-    rig.hub.door.caught_up.send_replace(true);
+    rig.hub.xds_cache.set("east/edited", edited.render());
+    rig.hub.xds_cache.set("east/deleted", Vec::new());
+    rig.hub.authorizer.caught_up.send_replace(true);
     rig.settle().await;
     assert_eq!(updates().await.0, 1);
     assert_eq!(answers(edited.port(), 1).await, ["1"]);
@@ -129,18 +129,18 @@ async fn a_reconnect_sends_only_what_changed_meanwhile() {
 #[tokio::test]
 async fn the_hub_hears_only_of_real_changes_to_the_reports() {
     let rig = Rig::start().await;
-    let heard = || rig.hub.door.announcements.load(Ordering::SeqCst);
+    let heard = || rig.hub.authorizer.announcements.load(Ordering::SeqCst);
     let before = heard();
     let model = Model::new("web", "TCP", 1);
     peers::nodes(&model, [0]).await;
-    rig.hub.fleet.set("web", model.render());
+    rig.hub.xds_cache.set("web", model.render());
     eventually("it serves", async || connect(V4, model.port()).await.is_some()).await;
     assert_eq!(heard(), before);
 
-    rig.hub.door.caught_up.send_replace(false);
-    rig.hub.fleet.close();
+    rig.hub.authorizer.caught_up.send_replace(false);
+    rig.hub.xds_cache.close();
     eventually("the hub hears", async || heard() == before + 1).await;
-    assert!(rig.hub.fleet.reports().is_empty());
+    assert!(rig.hub.xds_cache.reports().is_empty());
 }
 
 /// The resources of `model`, with the one of `kind` changed by `spoil`.
@@ -167,10 +167,10 @@ async fn a_cluster_that_was_warming_at_a_reconnect_finishes() {
     };
     rig.set("web", misnamed(&model)).await;
     model.listener().connection_limit = 1;
-    rig.hub.fleet.set("web", misnamed(&model));
+    rig.hub.xds_cache.set("web", misnamed(&model));
     rig.await_stat("cluster_manager_warming_clusters", "", 1).await;
 
-    rig.hub.fleet.close();
+    rig.hub.xds_cache.close();
     rig.settle().await;
     assert_eq!(rig.stat("cluster_manager_warming_clusters", "").await, 0);
 }
@@ -195,16 +195,18 @@ async fn a_rejection_is_pinned_on_its_group_and_spares_the_rest() {
     }
     // With no await between them, these go out in the same responses.
     for model in &models {
-        rig.hub.fleet.set(&model.name, model.render());
+        rig.hub.xds_cache.set(&model.name, model.render());
     }
     let negative = |cluster: &mut Cluster| cluster.connect_timeout = Some(Duration { seconds: -1, nanos: 0 });
-    rig.hub.fleet.set("web-2", spoiled(&models[2], Kind::Cluster, negative));
-    rig.hub.fleet.set("web-5", spoiled(&models[5], Kind::Listener, |listener: &mut Listener| listener.address = None));
+    rig.hub.xds_cache.set("web-2", spoiled(&models[2], Kind::Cluster, negative));
+    rig.hub
+        .xds_cache
+        .set("web-5", spoiled(&models[5], Kind::Listener, |listener: &mut Listener| listener.address = None));
     let rejected = rig.settle().await.rejected;
     assert_eq!(rejected.keys().collect::<Vec<_>>(), ["web-2", "web-5"], "{rejected:?}");
     assert_eq!(
-        rig.hub.fleet.attendance(),
-        fairlead_envoy::Attendance { envoys: 1, lag: Default::default(), rejected: 2 }
+        rig.hub.xds_cache.sync_summary(),
+        fairlead_envoy::SyncSummary { envoys: 1, lag: Default::default(), rejected: 2 }
     );
     for index in [0, 1, 3, 4, 6, 7] {
         assert_eq!(answers(models[index].port(), 1).await, ["0"]);

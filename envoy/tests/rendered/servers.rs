@@ -153,7 +153,7 @@ async fn a_missing_or_bad_secret_stops_only_its_own_server() {
     gateway.destination('t', "tls: {serverName: a.test, authorities: ca, clientCertificate: promised}");
     gateway.route("", "", "rules: [{shares: @a}]");
     gateway.route("", "t.test", "rules: [{shares: @t}]");
-    hub.fleet.set("edge", gateway.render());
+    hub.xds_cache.set("edge", gateway.render());
     let rig = Rig::launch(hub, |_| {});
     assert!(rig.settle().await.rejected["edge"].contains("private key"));
     let refused = ["a.test", "b.test", "c.test"].map(|name| (name, name, "refused"));

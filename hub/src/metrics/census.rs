@@ -28,7 +28,7 @@ const RESOURCES: [&str; 5] = ["loadBalancers", "ports", "routes", "nodes", "conn
 
 /// The tenants, by name.
 #[derive(Default)]
-pub struct Census(BTreeMap<Arc<str>, Count>);
+pub struct TenantCounts(BTreeMap<Arc<str>, Count>);
 
 #[derive(Default)]
 struct Count {
@@ -52,7 +52,7 @@ fn accepted(all: &[Condition]) -> Option<(bool, &str)> {
     verdict(all, names::ACCEPTED)
 }
 
-impl Census {
+impl TenantCounts {
     pub async fn take(records: &RwLock<Records>) -> Self {
         let tenants = |records: &Records| {
             records.tenants.iter().map(|(key, tenant)| (key.name.clone(), Count::of(tenant))).collect()

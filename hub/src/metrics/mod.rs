@@ -8,16 +8,16 @@ mod tests;
 use std::sync::{Arc, LazyLock};
 
 use fairlead_api::{Usage, Workload, names};
-use fairlead_envoy::Attendance;
+use fairlead_envoy::SyncSummary;
 use fairlead_runtime::Key;
 use fairlead_runtime::metrics::{Durations, Exposition, ScrapeRequests, Work};
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
 
-use self::census::Census;
+use self::census::TenantCounts;
 use crate::cache::Records;
 use crate::sync::Access;
-use crate::world::{Fleets, World};
+use crate::world::{World, XdsCaches};
 
 /// Where the control loop answers.
 pub static SCRAPES: ScrapeRequests<Reading> = ScrapeRequests::new();
@@ -28,7 +28,7 @@ pub static ENVOY_SYNCS: LazyLock<Durations> = LazyLock::new(Durations::default);
 #[derive(Default)]
 pub struct Reading {
     work: Work,
-    fleets: Fleets,
+    xds_caches: XdsCaches,
     proxies: Vec<ProxyReading>,
     /// The name of a pool, a family, and its use.
     pools: Vec<(Arc<str>, &'static str, Usage)>,
@@ -84,7 +84,7 @@ impl Reading {
         ];
         Self {
             work,
-            fleets: world.serving.fleets.clone(),
+            xds_caches: world.serving.xds_caches.clone(),
             proxies: proxies.collect(),
             pools: pools.collect(),
             unreadable,
@@ -101,7 +101,8 @@ pub async fn serve(listener: TcpListener, records: Arc<RwLock<Records>>, access:
             reading.work.record(&mut exposition);
             record_envoys(&mut exposition, &reading);
 
-            let census = if reading.work.leading { Census::take(&records).await } else { Census::default() };
+            let census =
+                if reading.work.leading { TenantCounts::take(&records).await } else { TenantCounts::default() };
             if !reading.work.leading {
                 reading = Reading::default();
             }
@@ -121,12 +122,13 @@ pub async fn serve(listener: TcpListener, records: Arc<RwLock<Records>>, access:
     fairlead_runtime::metrics::serve(listener, "fairlead_hub", fill).await
 }
 
-fn record_envoys(exposition: &mut Exposition, Reading { fleets, proxies, .. }: &Reading) {
-    let attendance =
-        |key| fleets.get(key).map(|fleet| fleet.clone()).map(|fleet| fleet.attendance()).unwrap_or_default();
-    let all: Vec<_> = proxies.iter().map(|proxy| (&proxy.key, attendance(&proxy.key))).collect();
-    let mut each = |name, help, figure: fn(&Attendance) -> f64| {
-        exposition.gauges(name, help, ["proxy"], all.iter().map(|(key, attendance)| ([key], figure(attendance))));
+fn record_envoys(exposition: &mut Exposition, Reading { xds_caches, proxies, .. }: &Reading) {
+    let sync_summary = |key| {
+        xds_caches.get(key).map(|tenants| tenants.clone()).map(|tenants| tenants.sync_summary()).unwrap_or_default()
+    };
+    let all: Vec<_> = proxies.iter().map(|proxy| (&proxy.key, sync_summary(&proxy.key))).collect();
+    let mut each = |name, help, figure: fn(&SyncSummary) -> f64| {
+        exposition.gauges(name, help, ["proxy"], all.iter().map(|(key, sync_summary)| ([key], figure(sync_summary))));
     };
     each("connected_envoys", "Envoys with a stream to this replica", |of| of.envoys as f64);
     each("envoy_sync_lag_seconds", "For how long the slowest Envoy has been behind", |of| of.lag.as_secs_f64());

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
-use super::census::{Census, PAGE};
+use super::census::{PAGE, TenantCounts};
 use crate::cache::{NamespaceRecord, Records};
 
 fn ready(status: &str, reason: &str) -> Value {
@@ -16,7 +16,7 @@ fn ready(status: &str, reason: &str) -> Value {
 }
 
 /// Two tenants with this many load balancers each, of which the first has no address and the second no status.
-fn fleet(balancers: usize) -> RwLock<Records> {
+fn tenants(balancers: usize) -> RwLock<Records> {
     let mut records = Records::default();
     for name in ["east", "west"] {
         let status = json!({"conditions": ready("True", "Serving"), "applied": {"limits": {"ports": 7}}});
@@ -40,7 +40,7 @@ fn fleet(balancers: usize) -> RwLock<Records> {
     RwLock::new(records)
 }
 
-fn samples(census: &Census) -> Vec<String> {
+fn samples(census: &TenantCounts) -> Vec<String> {
     let mut exposition = Exposition::new("hub");
     census.record(&mut exposition);
     exposition.text().unwrap().lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect()
@@ -48,9 +48,9 @@ fn samples(census: &Census) -> Vec<String> {
 
 #[tokio::test]
 async fn a_large_tenant_has_as_many_series_as_a_small_one_and_a_deleted_one_has_none() {
-    let records = fleet(5_000);
-    let all = samples(&Census::take(&records).await);
-    assert_eq!(all.len(), samples(&Census::take(&fleet(3)).await).len());
+    let records = tenants(5_000);
+    let all = samples(&TenantCounts::take(&records).await);
+    assert_eq!(all.len(), samples(&TenantCounts::take(&tenants(3)).await).len());
     for expected in [
         r#"hub_objects{tenant="west",kind="LoadBalancer"} 5000.0"#,
         r#"hub_unserved_objects{tenant="west",kind="LoadBalancer",reason="PoolExhausted"} 1.0"#,
@@ -63,14 +63,14 @@ async fn a_large_tenant_has_as_many_series_as_a_small_one_and_a_deleted_one_has_
     }
 
     records.write().tenants.apply(Event::Gone(Key::cluster("west")));
-    let left = samples(&Census::take(&records).await);
+    let left = samples(&TenantCounts::take(&records).await);
     assert!(left.len() == all.len() / 2 && left.iter().all(|line| line.contains("east")), "{left:#?}");
 }
 
 #[tokio::test]
 async fn a_scrape_lets_go_of_the_records_after_every_page() {
-    let records = fleet(5_000);
-    let (mut census, mut pauses) = (pin!(Census::take(&records)), 0);
+    let records = tenants(5_000);
+    let (mut census, mut pauses) = (pin!(TenantCounts::take(&records)), 0);
     while census.as_mut().now_or_never().is_none() {
         assert!(!records.is_locked());
         pauses += 1;

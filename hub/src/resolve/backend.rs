@@ -1,6 +1,7 @@
 //! Resolves each kind of backend to endpoints and a transport, and says why one gets no traffic.
 
-use fairlead_envoy::resolved::{self, Target, Transport};
+use fairlead_envoy::resolved;
+use fairlead_envoy::resolved::{Target, Transport};
 use fairlead_proto::backend::Target as Kind;
 use fairlead_proto::{Backend, ExportRef, Listener, NodePort, Origin, Protocol};
 

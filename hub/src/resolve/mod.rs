@@ -15,7 +15,7 @@ pub use self::backend::{Obstacle, Resolved};
 pub use self::destination::{destination_id, united};
 pub use self::route::route;
 pub(crate) use self::tenant::{Import, TenantView};
-pub use crate::admission::node_table::Nodes;
+pub use crate::admit::node_table::Nodes;
 
 /// Resolves the backends that one tenant's cluster has sent.
 #[derive(Clone, Copy)]

@@ -1,6 +1,7 @@
 //! Gives each rule of a route its filters, in the order in which a request passes them.
 
-use fairlead_envoy::resolved::{self, Filter};
+use fairlead_envoy::resolved;
+use fairlead_envoy::resolved::Filter;
 use fairlead_proto::filters::FilterRef;
 use fairlead_proto::{DestinationName, Route, Rule, SourceRanges};
 

@@ -6,7 +6,7 @@ use fairlead_envoy::resolved::Endpoints;
 use fairlead_proto::NodePort;
 
 use super::Resolver;
-use crate::admission::node_table::{Candidate, Nodes, hash};
+use crate::admit::node_table::{Candidate, Nodes, hash};
 
 impl Resolver<'_> {
     /// The endpoints of `target` on some of `nodes`. Backends with one `owner` get the same subset, so that a node's

@@ -9,9 +9,9 @@ use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
 use super::{Exports, Nodes, Obstacle, Resolved, Resolver};
+use crate::admit::policy::Policy;
 use crate::cache::Records;
 use crate::world::World;
-use crate::world::policy::Policy;
 
 /// An export as others refer to it: its tenant, and the name that it is exported as.
 pub type Import = (Arc<str>, Key);

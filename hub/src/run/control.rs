@@ -16,17 +16,17 @@ use tokio_util::sync::CancellationToken;
 use super::Input;
 use super::usage::Counter;
 use super::watches::Watches;
+use crate::allocate::Allocations;
 use crate::cache::Records;
-use crate::ledger::Ledgers;
+use crate::controllers::{Memory, Planner};
 use crate::metrics;
 use crate::metrics::Reading;
-use crate::plan::{Memory, Planner};
 use crate::settings::Settings;
 use crate::sync::{Access, Changed};
 use crate::task::{Derive, Effects, Task};
 use crate::world::derive::Deriver;
 use crate::world::ingest::{Ingest, Observation};
-use crate::world::{Fleets, World};
+use crate::world::{World, XdsCaches};
 
 const WRITES_AT_ONCE: usize = 16;
 /// How many inputs, and then plans, are handled before the other gets its turn.
@@ -58,7 +58,7 @@ pub struct Control<'a> {
     access: Arc<Access>,
     watches: Watches,
     world: World,
-    ledgers: Ledgers,
+    allocations: Allocations,
     memory: Memory,
     effects: Effects,
     queue: Queue<Task>,
@@ -82,7 +82,7 @@ impl<'a> Control<'a> {
         access: Arc<Access>,
         watches: Watches,
     ) -> Self {
-        let (world, ledgers, memory, effects, queue, caught_up) = Default::default();
+        let (world, allocations, memory, effects, queue, caught_up) = Default::default();
         let (writer, role) = (Writer::new(client, WRITES_AT_ONCE), Role::Following);
         Self {
             settings,
@@ -91,7 +91,7 @@ impl<'a> Control<'a> {
             access,
             watches,
             world,
-            ledgers,
+            allocations,
             memory,
             effects,
             queue,
@@ -105,8 +105,8 @@ impl<'a> Control<'a> {
     }
 
     /// The resources that it keeps for the xDS server.
-    pub fn fleets(&self) -> Fleets {
-        self.world.serving.fleets.clone()
+    pub fn xds_caches(&self) -> XdsCaches {
+        self.world.serving.xds_caches.clone()
     }
 
     /// Runs until `stop`. `listed` turns true once all stored state has been read.
@@ -177,13 +177,13 @@ impl<'a> Control<'a> {
         match role {
             Role::Following => {
                 tracing::info!("no longer the leader");
-                self.ledgers.abandon();
+                self.allocations.abandon();
                 self.memory = Memory::default();
             }
             Role::CatchingUp(..) => {}
             Role::Leading => {
                 tracing::info!("now the leader");
-                self.effects.everything(&self.records.read(), &self.world, &self.ledgers);
+                self.effects.everything(&self.records.read(), &self.world, &self.allocations);
             }
         }
         self.role = role;
@@ -192,7 +192,7 @@ impl<'a> Control<'a> {
     fn take(&mut self, input: Input) {
         match input {
             Input::Observed(observation) => self.observe(*observation),
-            Input::Look(look) => look(&self.records.read(), &self.world),
+            Input::Query(query) => query(&self.records.read(), &self.world),
             Input::SilentHealthPorts(sets) => {
                 let before = std::mem::replace(&mut self.world.serving.silent_health_ports, sets);
                 for set in before.symmetric_difference(&self.world.serving.silent_health_ports) {
@@ -204,7 +204,7 @@ impl<'a> Control<'a> {
                 let mut records = self.records.write();
                 if records.replicas.contains(&self.replica) && !alive.contains(&self.replica) {
                     tracing::warn!("cut off from the API server: sending agents and Envoys to another replica");
-                    self.world.serving.fleets.iter().for_each(|fleet| fleet.close());
+                    self.world.serving.xds_caches.iter().for_each(|xds_cache| xds_cache.close());
                 }
                 records.replicas = alive;
                 self.effects.tasks.extend(records.tenants.iter().map(|(key, _)| Task::Tenant(key.name.clone())));
@@ -221,9 +221,9 @@ impl<'a> Control<'a> {
     fn observe(&mut self, observation: Observation) {
         let rights = matches!(observation, Observation::Namespace(_) | Observation::Binding(_));
         let mut records = self.records.write();
-        let (world, ledgers, out) = (&mut self.world, &mut self.ledgers, &mut self.effects);
+        let (world, allocations, out) = (&mut self.world, &mut self.allocations, &mut self.effects);
         let mut ingest =
-            Ingest { records: &mut records, world, ledgers, out, observed: Vec::new(), changed: Vec::new() };
+            Ingest { records: &mut records, world, allocations, out, observed: Vec::new(), changed: Vec::new() };
         ingest.observe(observation);
         let Ingest { observed, changed, .. } = ingest;
 
@@ -262,8 +262,8 @@ impl<'a> Control<'a> {
         let records = self.records.clone();
         let records = &*records.read();
         let (settings, world, out) = (self.settings, &mut self.world, &mut self.effects);
-        self.ledgers.recover(records, world, out);
-        Deriver { settings, records, ledgers: &self.ledgers, world, out }.run();
+        self.allocations.recover(records, world, out);
+        Deriver { settings, records, allocations: &self.allocations, world, out }.run();
         for waiter in self.caught_up.drain(..) {
             // One that has gone needs no answer.
             let _ = waiter.send(());
@@ -279,8 +279,8 @@ impl<'a> Control<'a> {
                 continue;
             }
             let (world, failures, now) = (&self.world, self.writer.failures(), Timestamp::now());
-            let (ledgers, memory, out) = (&mut self.ledgers, &mut self.memory, &mut self.effects);
-            Planner { settings, records, world, failures, now, ledgers, memory, out }.plan(
+            let (allocations, memory, out) = (&mut self.allocations, &mut self.memory, &mut self.effects);
+            Planner { settings, records, world, failures, now, allocations, memory, out }.plan(
                 &task,
                 &self.access,
                 &self.replica,

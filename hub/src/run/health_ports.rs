@@ -33,8 +33,8 @@ pub async fn watch(inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
     for round in 0.. {
         sleep(INTERVAL).await;
         let (tell, told) = oneshot::channel();
-        let look = move |records: &Records, world: &World| drop(tell.send(samples(records, world, round)));
-        let Ok(()) = inputs.send(Input::Look(Box::new(look))).await else { break };
+        let query = move |records: &Records, world: &World| drop(tell.send(samples(records, world, round)));
+        let Ok(()) = inputs.send(Input::Query(Box::new(query))).await else { break };
         let Ok(samples) = told.await else { break };
 
         let mut tries = JoinSet::new();

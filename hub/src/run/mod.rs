@@ -26,7 +26,7 @@ use self::watches::{Behind, Watches};
 use crate::cache::Records;
 use crate::settings::Settings;
 use crate::sync::Access;
-use crate::trace::{Look, Traces};
+use crate::trace::{Query, Traces};
 use crate::world::ingest::Observation;
 
 /// Bounds the memory of a listing: a watch waits while this many inputs do.
@@ -42,7 +42,7 @@ enum Input {
     /// All that the API server held when these waiters asked has come before this.
     CaughtUp(Vec<oneshot::Sender<()>>),
     /// A trace wants to read the state.
-    Look(Look),
+    Query(Query),
     /// The NodeSets whose health port has never answered.
     SilentHealthPorts(BTreeSet<Key>),
 }
@@ -79,14 +79,14 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     background.spawn(heartbeat.clone().run(inputs.clone()));
 
     background.spawn(health_ports::watch(inputs.clone()));
-    let traces = Traces::new(Arc::new(settings.clone()), inputs.clone(), Input::Look);
+    let traces = Traces::new(Arc::new(settings.clone()), inputs.clone(), Input::Query);
     let watches = Watches::start(&client, &settings.namespace, inputs, behind, &mut background);
     let (reports, report_inbox) = mpsc::unbounded_channel();
     let catch_up = watches.catch_up();
     let election = Election::join(client.clone(), home(names::HUB), replica.clone());
     let control = Control::new(&settings, client, replica, records.clone(), access.clone(), watches);
-    let (envoys, outside) = xds::routes(access.clone(), records, control.fleets(), catch_up.clone(), reports);
-    background.spawn(inventory::serve(control.fleets()));
+    let (envoys, outside) = xds::routes(access.clone(), records, control.xds_caches(), catch_up.clone(), reports);
+    background.spawn(inventory::serve(control.xds_caches()));
     background.spawn(traces.clone().serve_operator());
 
     let mut servers = JoinSet::new();

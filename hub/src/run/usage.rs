@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::envoy_stats;
 use crate::envoy_stats::REST;
-use crate::world::serving::Count;
+use crate::serve::balancers::Count;
 
 /// How long a count waits for the Envoys to take the limits that it is about. A tenant can keep them busy for ever.
 const SYNC_PATIENCE: Duration = Duration::from_secs(2);
@@ -58,15 +58,15 @@ impl Counter {
     }
 }
 
-async fn run(Count { proxy, fleet, pods }: Count, history: History) -> (Key, Usage, History) {
+async fn run(Count { proxy, xds_cache, pods }: Count, history: History) -> (Key, Usage, History) {
     let asked = Instant::now();
     sleep_until(history.rested_at.unwrap_or(asked)).await;
     sleep(SYNC_POLL).await;
-    while fleet.attendance().lag >= asked.elapsed() && asked.elapsed() < SYNC_PATIENCE {
+    while xds_cache.sync_summary().lag >= asked.elapsed() && asked.elapsed() < SYNC_PATIENCE {
         sleep(SYNC_POLL).await;
     }
     let began = Instant::now();
-    let is_connected = |name: &String| fleet.reports().contains_key(name);
+    let is_connected = |name: &String| xds_cache.reports().contains_key(name);
     let read_pod = async |(name, address): &(String, IpAddr)| loop {
         match read(*address).await {
             // An Envoy that is too busy to answer may be the one that holds too much.

@@ -22,8 +22,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::Input;
-use crate::ledger::PageRecord;
-use crate::world::fleet::Applied;
+use crate::allocate::PageRecord;
+use crate::cache::workloads::Applied;
 use crate::world::ingest::Observation;
 
 const CATCH_UP_RETRY: Duration = Duration::from_millis(300);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fairlead_envoy::Fleet;
+use fairlead_envoy::XdsCache;
 use fairlead_runtime::Key;
 use parking_lot::RwLock;
 use tokio::sync::mpsc;
@@ -14,7 +14,7 @@ use tonic::{Code, Status};
 use super::watches::CatchUp;
 use crate::cache::Records;
 use crate::sync::Access;
-use crate::world::{Fleets, external};
+use crate::world::{XdsCaches, external};
 
 /// After this long, the Envoy is better off trying another replica.
 const CATCH_UP_PATIENCE: Duration = Duration::from_secs(6);
@@ -23,12 +23,12 @@ const CATCH_UP_PATIENCE: Duration = Duration::from_secs(6);
 const REFUSAL_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
-struct Door {
+struct XdsService {
     /// Whether it is reached from outside the management cluster.
     public: bool,
     access: Arc<Access>,
     records: Arc<RwLock<Records>>,
-    fleets: Fleets,
+    xds_caches: XdsCaches,
     catch_up: CatchUp,
     reports: mpsc::UnboundedSender<Key>,
 }
@@ -38,16 +38,16 @@ struct Door {
 pub fn routes(
     access: Arc<Access>,
     records: Arc<RwLock<Records>>,
-    fleets: Fleets,
+    xds_caches: XdsCaches,
     catch_up: CatchUp,
     reports: mpsc::UnboundedSender<Key>,
 ) -> (Routes, Routes) {
-    let door = Door { public: false, access, records, fleets, catch_up, reports };
-    let serve = |door| Routes::new(fairlead_envoy::ads_service(Arc::new(door)));
-    (serve(door.clone()), serve(Door { public: true, ..door }))
+    let service = XdsService { public: false, access, records, xds_caches, catch_up, reports };
+    let serve = |service| Routes::new(fairlead_envoy::ads_service(Arc::new(service)));
+    (serve(service.clone()), serve(XdsService { public: true, ..service }))
 }
 
-impl Door {
+impl XdsService {
     fn admit(&self, extensions: &http::Extensions) -> Result<Key, Status> {
         let proxy = self.access.envoy(extensions).inspect_err(|refusal| {
             // Envoy shows a new certificate only on a new connection.
@@ -69,8 +69,8 @@ impl Door {
 }
 
 #[tonic::async_trait]
-impl fairlead_envoy::Fleets for Door {
-    async fn open(&self, extensions: &http::Extensions) -> Result<(String, Arc<Fleet>), Status> {
+impl fairlead_envoy::Authorizer for XdsService {
+    async fn open(&self, extensions: &http::Extensions) -> Result<(String, Arc<XdsCache>), Status> {
         self.admit(extensions)?;
         // The Envoy may come from a replica that was further along, and must not be rolled back.
         if !matches!(timeout(CATCH_UP_PATIENCE, self.catch_up.ask()).await, Ok(Ok(()))) {
@@ -78,7 +78,7 @@ impl fairlead_envoy::Fleets for Door {
             return Err(Status::unavailable("this hub replica is behind its API server"));
         }
         let proxy = self.admit(extensions)?;
-        Ok((proxy.to_string(), self.fleets.entry(proxy).or_default().clone()))
+        Ok((proxy.to_string(), self.xds_caches.entry(proxy).or_default().clone()))
     }
 
     fn caught_up(&self, after: Duration) {

@@ -80,14 +80,15 @@ impl Expected {
 
     fn is_named_in(&self, leaf: &X509Certificate) -> Option<bool> {
         let BackendTls { server_name, dns_names, uris, .. } = &self.tls;
-        let hosts = if dns_names.is_empty() && uris.is_empty() { std::slice::from_ref(server_name) } else { dns_names };
+        let retention =
+            if dns_names.is_empty() && uris.is_empty() { std::slice::from_ref(server_name) } else { dns_names };
         let fits = |name: &str, host: &str| match name.split_once('*') {
             Some((_, suffix)) => host.ends_with(&suffix.to_ascii_lowercase()),
             None => name.eq_ignore_ascii_case(host),
         };
         let names = leaf.subject_alternative_name().ok()?;
         Some(names.iter().flat_map(|names| &names.value.general_names).any(|name| match name {
-            GeneralName::DNSName(name) => hosts.iter().any(|host| fits(name, host)),
+            GeneralName::DNSName(name) => retention.iter().any(|host| fits(name, host)),
             GeneralName::URI(uri) => uris.iter().any(|wanted| wanted == uri),
             _ => false,
         }))

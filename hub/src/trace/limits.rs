@@ -22,7 +22,7 @@ pub fn overflows(windows: &[(Reading, Reading)]) -> Vec<Overflow> {
             }
         }
     }
-    let overflow = |(counted, refused): (&fairlead_envoy::Counted, u64)| {
+    let overflow = |(counted, refused): (&fairlead_envoy::StatsName, u64)| {
         let (origin, port) = counted.place().unzip();
         Overflow { origin, port: port.unwrap_or_default(), refused }
     };

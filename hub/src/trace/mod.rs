@@ -11,8 +11,8 @@
 
 mod handshake;
 mod limits;
+mod path;
 mod probe;
-mod survey;
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
@@ -25,8 +25,8 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use tonic::transport::Server;
 use tonic::{Request, Response, Status};
 
+pub use self::path::TracePlan;
 use self::probe::Prober;
-pub use self::survey::Survey;
 use crate::cache::Records;
 use crate::settings::Settings;
 use crate::sync::Access;
@@ -38,23 +38,23 @@ const TRACES_PER_AGENT: usize = 2;
 const REQUEST_BYTES: usize = 16 << 10;
 
 /// Something to read from the state that the control loop owns.
-pub type Look = Box<dyn FnOnce(&Records, &World) + Send>;
+pub type Query = Box<dyn FnOnce(&Records, &World) + Send>;
 
 /// See the module.
 pub struct Traces {
     /// Hands a look to the control loop, or drops it if that is too busy.
-    look: Box<dyn Fn(Look) + Send + Sync>,
+    query: Box<dyn Fn(Query) + Send + Sync>,
     settings: Arc<Settings>,
     prober: Prober,
-    room: Semaphore,
-    shares: Shares,
+    permits: Semaphore,
+    shares: TenantPermits,
 }
 
 /// The part of the room that each tenant's agent may take, while it traces.
 #[derive(Default)]
-struct Shares(Mutex<HashMap<String, Arc<Semaphore>>>);
+struct TenantPermits(Mutex<HashMap<String, Arc<Semaphore>>>);
 
-impl Shares {
+impl TenantPermits {
     fn of(&self, tenant: &str) -> Arc<Semaphore> {
         let mut shares = self.0.lock();
         shares.retain(|_, share| Arc::strong_count(share) > 1);
@@ -63,21 +63,21 @@ impl Shares {
 }
 
 /// One way in. Without `agents` it is the operator's, who may ask about any tenant.
-pub struct Door {
+pub struct TraceService {
     traces: Arc<Traces>,
     agents: Option<Arc<Access>>,
 }
 
 impl Traces {
     /// Looks go to the control loop among its other `inputs`.
-    pub fn new<I: Send + 'static>(settings: Arc<Settings>, inputs: mpsc::Sender<I>, wrap: fn(Look) -> I) -> Arc<Self> {
-        let look = Box::new(move |look| drop(inputs.try_send(wrap(look))));
-        let room = Semaphore::new(TRACES_AT_ONCE);
-        Arc::new(Self { look, settings, prober: Prober::default(), room, shares: Shares::default() })
+    pub fn new<I: Send + 'static>(settings: Arc<Settings>, inputs: mpsc::Sender<I>, wrap: fn(Query) -> I) -> Arc<Self> {
+        let query = Box::new(move |query| drop(inputs.try_send(wrap(query))));
+        let permits = Semaphore::new(TRACES_AT_ONCE);
+        Arc::new(Self { query, settings, prober: Prober::default(), permits, shares: TenantPermits::default() })
     }
 
     /// The service for the agents' port.
-    pub fn for_agents(self: Arc<Self>, access: Arc<Access>) -> TracerServer<Door> {
+    pub fn for_agents(self: Arc<Self>, access: Arc<Access>) -> TracerServer<TraceService> {
         self.service(Some(access))
     }
 
@@ -90,36 +90,36 @@ impl Traces {
         std::future::pending().await
     }
 
-    fn service(self: Arc<Self>, agents: Option<Arc<Access>>) -> TracerServer<Door> {
-        TracerServer::new(Door { traces: self, agents }).max_decoding_message_size(REQUEST_BYTES)
+    fn service(self: Arc<Self>, agents: Option<Arc<Access>>) -> TracerServer<TraceService> {
+        TracerServer::new(TraceService { traces: self, agents }).max_decoding_message_size(REQUEST_BYTES)
     }
 
     async fn trace(&self, request: TraceRequest) -> Result<TraceResponse, Status> {
         if is_greeting(&request) {
             return Ok(TraceResponse { tenant: request.tenant, ..TraceResponse::default() });
         }
-        let _turn = self.room.acquire().await.map_err(|_| busy())?;
+        let _turn = self.permits.acquire().await.map_err(|_| busy())?;
         let settings = self.settings.clone();
-        let survey = match request.failing.clone() {
+        let plan = match request.failing.clone() {
             Some(scope) => self.failing(request.tenant, scope).await?,
-            None => self.read(move |records, world| Survey::of(records, world, &settings, &request)).await?,
+            None => self.read(move |records, world| TracePlan::of(records, world, &settings, &request)).await?,
         };
-        Ok(self.prober.complete(survey).await)
+        Ok(self.prober.complete(plan).await)
     }
 
     /// Envoy's counts only rise, so they show which backends to suspect, and the probe shows which still fail.
-    async fn failing(&self, tenant: String, scope: Scope) -> Result<Survey, Status> {
-        let mut survey = self.read(move |records, world| Survey::of_tenant(records, world, tenant)).await?;
-        let Some((proxy, envoys)) = survey.envoys.clone() else { return Ok(survey) };
-        let Some(suspects) = self.prober.suspects(proxy, &envoys, &survey.response.tenant).await else {
-            return Ok(survey);
+    async fn failing(&self, tenant: String, scope: Scope) -> Result<TracePlan, Status> {
+        let mut plan = self.read(move |records, world| TracePlan::of_tenant(records, world, tenant)).await?;
+        let Some((proxy, envoys)) = plan.envoys.clone() else { return Ok(plan) };
+        let Some(suspects) = self.prober.suspects(proxy, &envoys, &plan.response.tenant).await else {
+            return Ok(plan);
         };
-        survey.response.counted = true;
+        plan.response.counted = true;
         if suspects.is_empty() {
-            return Ok(survey);
+            return Ok(plan);
         }
         let settings = self.settings.clone();
-        self.read(move |records, world| survey.with_suspects(records, world, &settings, &scope, &suspects)).await
+        self.read(move |records, world| plan.with_suspects(records, world, &settings, &scope, &suspects)).await
     }
 
     async fn read<T: Send + 'static>(
@@ -127,7 +127,7 @@ impl Traces {
         read: impl FnOnce(&Records, &World) -> T + Send + 'static,
     ) -> Result<T, Status> {
         let (answer, answered) = oneshot::channel();
-        (self.look)(Box::new(move |records, world| drop(answer.send(read(records, world)))));
+        (self.query)(Box::new(move |records, world| drop(answer.send(read(records, world)))));
         answered.await.map_err(|_| busy())
     }
 }
@@ -142,7 +142,7 @@ fn busy() -> Status {
 }
 
 #[tonic::async_trait]
-impl Tracer for Door {
+impl Tracer for TraceService {
     async fn trace(&self, request: Request<TraceRequest>) -> Result<Response<TraceResponse>, Status> {
         let (_, extensions, mut request) = request.into_parts();
         let Some(access) = &self.agents else { return self.traces.trace(request).await.map(Response::new) };
@@ -154,18 +154,18 @@ impl Tracer for Door {
         let _turn = if is_greeting(&request) { None } else { share.acquire().await.ok() };
         request.tenant = tenant;
         let mut response = self.traces.trace(request).await?;
-        response.backends.iter_mut().filter(|leg| leg.export.is_some()).for_each(conceal);
+        response.backends.iter_mut().filter(|path| path.export.is_some()).for_each(conceal);
         Ok(Response::new(response))
     }
 }
 
 /// Leaves of an exporter's nodes only what the importer's own connections would show.
-fn conceal(leg: &mut BackendPath) {
-    (leg.node_port, leg.nodes, leg.refused) = (0, 0, String::new());
-    leg.attempts.iter_mut().for_each(|attempt| attempt.address.clear());
-    leg.attempts.sort_by_key(|attempt| attempt.outcome);
-    leg.attempts.dedup();
-    if let Some(envoy) = &mut leg.envoy {
+fn conceal(path: &mut BackendPath) {
+    (path.node_port, path.nodes, path.refused) = (0, 0, String::new());
+    path.attempts.iter_mut().for_each(|attempt| attempt.address.clear());
+    path.attempts.sort_by_key(|attempt| attempt.outcome);
+    path.attempts.dedup();
+    if let Some(envoy) = &mut path.envoy {
         envoy.unhealthy = 0;
     }
 }
@@ -179,7 +179,7 @@ mod tests {
 
     #[test]
     fn a_tenant_that_uses_all_its_share_leaves_anothers_free() {
-        let shares = Shares::default();
+        let shares = TenantPermits::default();
         let taken: Vec<_> = (0..=TRACES_PER_AGENT).map(|_| shares.of("east").try_acquire_owned().ok()).collect();
         assert_eq!(taken.iter().flatten().count(), TRACES_PER_AGENT);
         assert!(shares.of("west").try_acquire_owned().is_ok());
@@ -194,8 +194,8 @@ mod tests {
         let envoy =
             |shunned| Some(EnvoyCounts { connects: 1, failures: 1, unhealthy: shunned, ..EnvoyCounts::default() });
         let attempts = vec![refused("192.0.2.1"), refused("192.0.2.2")];
-        let mut leg = BackendPath { node_port: 31_000, nodes: 2, attempts, envoy: envoy(2), ..BackendPath::default() };
-        conceal(&mut leg);
-        assert_eq!(leg, BackendPath { attempts: vec![refused("")], envoy: envoy(0), ..BackendPath::default() });
+        let mut path = BackendPath { node_port: 31_000, nodes: 2, attempts, envoy: envoy(2), ..BackendPath::default() };
+        conceal(&mut path);
+        assert_eq!(path, BackendPath { attempts: vec![refused("")], envoy: envoy(0), ..BackendPath::default() });
     }
 }

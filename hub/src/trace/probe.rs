@@ -9,7 +9,7 @@ use std::io::ErrorKind;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use fairlead_envoy::{COUNTS_PATH, Counted, Counts};
+use fairlead_envoy::{COUNTS_PATH, Counts, StatsName};
 use fairlead_proto::attempt::Outcome;
 use fairlead_proto::{Attempt, EnvoyCounts, Handshake, TraceResponse};
 use fairlead_runtime::Key;
@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::survey::{Survey, Trial};
+use super::path::{BackendProbe, TracePlan};
 use crate::envoy_stats;
 use crate::envoy_stats::REST;
 
@@ -30,13 +30,13 @@ const WINDOW: Duration = Duration::from_secs(2);
 const CREDIT: Duration = Duration::from_secs(20);
 
 /// The counts of some clusters.
-pub type Reading = BTreeMap<Counted, Counts>;
+pub type Reading = BTreeMap<StatsName, Counts>;
 
 /// What to look for in Envoy's counts, and what to do meanwhile.
 struct Watch<'a> {
     tenant: &'a str,
-    trials: &'a [Trial],
-    knocks: &'a [u16],
+    probes: &'a [BackendProbe],
+    ports_to_try: &'a [u16],
 }
 
 /// See the module.
@@ -46,30 +46,34 @@ pub struct Prober {
 }
 
 impl Prober {
-    pub async fn complete(&self, Survey { mut response, trials, envoys, knocks, at_limits }: Survey) -> TraceResponse {
+    pub async fn complete(
+        &self,
+        TracePlan { mut response, probes, envoys, ports_to_try, at_limits }: TracePlan,
+    ) -> TraceResponse {
         // First, since Envoy's retries would use up the few refusals that a node sends each second.
-        let attempts = join_all(trials.iter().map(|trial| join_all(trial.targets.iter().map(|at| attempt(*at))))).await;
+        let attempts = join_all(probes.iter().map(|probe| join_all(probe.targets.iter().map(|at| attempt(*at))))).await;
         let windows = async {
             match envoys
-                .filter(|_| at_limits || !knocks.is_empty() || trials.iter().any(|trial| trial.cluster.is_some()))
+                .filter(|_| at_limits || !ports_to_try.is_empty() || probes.iter().any(|probe| probe.cluster.is_some()))
             {
                 Some((proxy, addresses)) => {
                     self.watch_all(
                         proxy,
                         &addresses,
-                        &Watch { tenant: &response.tenant, trials: &trials, knocks: &knocks },
+                        &Watch { tenant: &response.tenant, probes: &probes, ports_to_try: &ports_to_try },
                     )
                     .await
                 }
                 None => Vec::new(),
             }
         };
-        let handshakes = join_all(trials.iter().zip(&attempts).map(|(trial, attempts)| handshake(trial, attempts)));
+        let handshakes = join_all(probes.iter().zip(&attempts).map(|(probe, attempts)| handshake(probe, attempts)));
         let (windows, handshakes) = tokio::join!(windows, handshakes);
-        for ((leg, trial), tried) in response.backends.iter_mut().zip(&trials).zip(attempts.into_iter().zip(handshakes))
+        for ((path, probe), tried) in
+            response.backends.iter_mut().zip(&probes).zip(attempts.into_iter().zip(handshakes))
         {
-            (leg.attempts, leg.handshake) = tried;
-            leg.envoy = trial.cluster.as_ref().and_then(|cluster| sum(&windows, cluster));
+            (path.attempts, path.handshake) = tried;
+            path.envoy = probe.cluster.as_ref().and_then(|cluster| sum(&windows, cluster));
         }
         response.overflows = super::limits::overflows(&windows);
         response
@@ -132,15 +136,15 @@ async fn attempt(target: SocketAddr) -> Attempt {
 }
 
 /// With the first node that accepted a connection.
-async fn handshake(trial: &Trial, attempts: &[Attempt]) -> Option<Handshake> {
-    let open = trial.targets.iter().zip(attempts).find(|(_, attempt)| attempt.outcome() == Outcome::Connected);
-    Some(Handshake { outcome: trial.tls.as_ref()?.try_at(open.map(|(target, _)| *target)).await.into() })
+async fn handshake(probe: &BackendProbe, attempts: &[Attempt]) -> Option<Handshake> {
+    let open = probe.targets.iter().zip(attempts).find(|(_, attempt)| attempt.outcome() == Outcome::Connected);
+    Some(Handshake { outcome: probe.tls.as_ref()?.try_at(open.map(|(target, _)| *target)).await.into() })
 }
 
 /// One Envoy's counts before and after a connect to each listener port.
-async fn watch(envoy: IpAddr, Watch { tenant, trials, knocks }: &Watch<'_>) -> Option<(Reading, Reading)> {
+async fn watch(envoy: IpAddr, Watch { tenant, probes, ports_to_try }: &Watch<'_>) -> Option<(Reading, Reading)> {
     let before = counts(envoy, tenant).await?;
-    let ports = trials.iter().filter_map(|trial| trial.listener_port).chain(knocks.iter().copied());
+    let ports = probes.iter().filter_map(|probe| probe.listener_port).chain(ports_to_try.iter().copied());
     let _held = join_all(ports.map(|port| timeout(CONNECT_DEADLINE, TcpStream::connect((envoy, port))))).await;
     sleep(WINDOW).await;
     Some((before, counts(envoy, tenant).await?))
@@ -161,7 +165,7 @@ fn keep(reading: &mut Reading, line: &str, tenant: &str) {
     }
 }
 
-fn sum(windows: &[(Reading, Reading)], cluster: &Counted) -> Option<EnvoyCounts> {
+fn sum(windows: &[(Reading, Reading)], cluster: &StatsName) -> Option<EnvoyCounts> {
     let one = |(before, after): &(Reading, Reading)| {
         let (before, after) = (before.get(cluster).copied().unwrap_or_default(), after.get(cluster)?);
         Some(EnvoyCounts {

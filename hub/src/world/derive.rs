@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use fairlead_runtime::Key;
 
-use super::slice::Endpoint;
-use super::{World, fleet_key, policy};
-use crate::admission::quota::Quota;
+use super::{World, workload_key};
+use crate::admit::policy;
+use crate::admit::quota::Quota;
+use crate::allocate::Allocations;
 use crate::cache::Records;
-use crate::ledger::Ledgers;
+use crate::cache::slices::Endpoint;
 use crate::settings::Settings;
 use crate::task::{COUNT_DELAY, Derive, Effects, Task};
 
@@ -17,7 +18,7 @@ use crate::task::{COUNT_DELAY, Derive, Effects, Task};
 pub struct Deriver<'a> {
     pub settings: &'a Settings,
     pub records: &'a Records,
-    pub ledgers: &'a Ledgers,
+    pub allocations: &'a Allocations,
     pub world: &'a mut World,
     pub out: &'a mut Effects,
 }
@@ -84,7 +85,7 @@ impl Deriver<'_> {
             self.out.tasks.extend(policy.proxies().cloned().map(Task::Proxy));
         }
         self.out.tasks.extend(self.records.proxies.in_namespace(namespace).map(|(key, _)| Task::Proxy(key.clone())));
-        self.out.namespace(self.records, self.world, self.ledgers, namespace);
+        self.out.namespace(self.records, self.world, self.allocations, namespace);
         // What was kept for this tenant may now be free for others.
         self.out.tasks.push(Task::Waiting);
     }
@@ -111,7 +112,7 @@ impl Deriver<'_> {
     }
 
     fn bridge(&mut self, proxy: Key) {
-        let service = fleet_key(&proxy);
+        let service = workload_key(&proxy);
         let world = &*self.world;
         if !(world.services.contains(&service) || world.pods_of.has(&proxy) || world.fronts_of.has(&proxy)) {
             return drop(self.world.bridges.remove(&proxy));
@@ -124,7 +125,7 @@ impl Deriver<'_> {
             let pod = world.pods(&proxy).map(|(_, pod)| pod).find(|pod| pod.addresses.contains(&endpoint.address))?;
             // A new pod is not ready until it is listed, so it is listed as soon as nothing else keeps it unready.
             let terminating = endpoint.terminating || pod.deleting;
-            let ready = !terminating && (pod.ready || pod.gated_since.is_some());
+            let ready = !terminating && (pod.ready || pod.awaits_gate_since.is_some());
             let serving = ready || (terminating && endpoint.serving);
             serving.then(|| Endpoint { ready, serving, terminating, ..endpoint.clone() })
         });

@@ -6,9 +6,9 @@ use fairlead_api::External;
 use fairlead_runtime::Key;
 
 use super::World;
-use crate::admission::nodes::is_special;
+use crate::admit::nodes::is_special;
+use crate::allocate::{Allocations, sockets};
 use crate::cache::Records;
-use crate::ledger::{Ledgers, sockets};
 use crate::task::{Effects, Task};
 
 /// What makes a Proxy external, if it exists and is.
@@ -17,10 +17,10 @@ pub fn spec<'a>(records: &'a Records, proxy: &Key) -> Option<&'a External> {
 }
 
 /// Whether a Proxy's Envoys run outside Kubernetes. One that was deleted stays what it was while it serves.
-pub fn is_external(records: &Records, ledgers: &Ledgers, proxy: &Key) -> bool {
+pub fn is_external(records: &Records, allocations: &Allocations, proxy: &Key) -> bool {
     match records.proxies.get(proxy) {
         Some(proxy) => proxy.spec.external.is_some(),
-        None => ledgers.ports(proxy).is_some_and(|book| book.claims_in(sockets::SLOTS).next().is_some()),
+        None => allocations.ports(proxy).is_some_and(|allocator| allocator.claims_in(sockets::SLOTS).next().is_some()),
     }
 }
 

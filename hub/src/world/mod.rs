@@ -6,21 +6,7 @@
 
 pub mod derive;
 pub mod external;
-pub mod fleet;
-pub mod group;
-mod hosts;
 pub mod ingest;
-pub mod internal;
-mod moves;
-pub mod network;
-mod node_ports;
-mod nodes;
-pub mod policy;
-pub mod routing;
-pub mod service;
-pub mod serving;
-pub mod sharing;
-pub mod slice;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
@@ -28,27 +14,27 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use fairlead_api::{ProxySpec, Tenant, Workload, names};
-use fairlead_envoy::Fleet;
+use fairlead_envoy::XdsCache;
 use fairlead_proto::{Audience, LoadBalancer};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, ObjectRef, Revision, Store};
 use ipnet::IpNet;
 
-use self::fleet::{Applied, PodRecord, WorkloadRecord};
-use self::network::{NodeRecord, PoolRecord};
-pub use self::nodes::Admitted;
-use self::policy::Policy;
-use self::service::{Front, ServiceRecord};
-use self::slice::{Endpoint, SliceRecord};
-use crate::admission::audience;
-use crate::admission::quota::Quota;
+use crate::admit::audience;
+pub use crate::admit::node_sets::Admitted;
+use crate::admit::policy::Policy;
+use crate::admit::quota::Quota;
+use crate::allocate::Page;
 use crate::cache::Records;
+use crate::cache::network::{NodeRecord, PoolRecord};
+use crate::cache::services::{Front, ServiceRecord};
+use crate::cache::slices::{Endpoint, SliceRecord};
+use crate::cache::workloads::{Applied, PodRecord, WorkloadRecord};
 use crate::index::{Index, Links};
-use crate::ledger::Page;
 use crate::task::Derive;
 
 /// The Envoy resources and streams of each Proxy, shared with the xDS server.
-pub type Fleets = Arc<DashMap<Key, Arc<Fleet>>>;
+pub type XdsCaches = Arc<DashMap<Key, Arc<XdsCache>>>;
 
 /// What some front Services have in common.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -97,9 +83,9 @@ pub struct World {
     /// The same, counted.
     pub front_counts: HashMap<Key, BTreeMap<FrontGroup, usize>>,
     /// How many front Services of each namespace take an address of a pool or a provider.
-    addressed: BTreeMap<Arc<str>, usize>,
+    pub addressed: BTreeMap<Arc<str>, usize>,
     /// The management cluster's NodePorts.
-    pub node_ports: node_ports::NodePorts,
+    pub node_ports: crate::cache::node_ports::NodePorts,
     /// The front Services that send to a Proxy's listener port.
     pub targeted: Index<(Key, u16), Key>,
     /// The front Services that have, or ask a provider for, an address.
@@ -107,28 +93,28 @@ pub struct World {
     /// The front Services whose load balancers have yet to reclaim an address that their origins show.
     pub reclaiming: Index<IpAddr, (Key, Arc<str>)>,
     /// The external Proxies that list an address.
-    external_at: Index<IpAddr, Key>,
+    pub external_at: Index<IpAddr, Key>,
     /// The slices of each Service.
     pub slices_of: Index<Key, Key>,
     /// The pods of each Proxy.
     pub pods_of: Index<Key, Key>,
     /// What has an address in the management cluster, and whether that reserves it.
-    occupants: Index<IpAddr, (Key, bool)>,
+    pub occupants: Index<IpAddr, (Key, bool)>,
     /// Since when which NodeSets have claimed an address.
-    node_claims: Index<IpAddr, (u64, Key)>,
+    pub node_claims: Index<IpAddr, (u64, Key)>,
     /// The management nodes that have each network.
-    node_networks: Index<IpNet, Arc<str>>,
+    pub node_networks: Index<IpNet, Arc<str>>,
     /// The Tenants that want each namespace.
-    wanting: Index<Arc<str>, Arc<str>>,
+    pub wanting: Index<Arc<str>, Arc<str>>,
     /// The Tenants that are back from a backup.
-    restored: BTreeSet<Arc<str>>,
+    pub restored: BTreeSet<Arc<str>>,
 
     /// The policy in force, by namespace.
     pub policies: BTreeMap<Arc<str>, Policy>,
     /// The namespaces whose policy names each Proxy, as their own or as a gateway.
-    bound_for: Index<Key, Arc<str>>,
+    pub bound_for: Index<Key, Arc<str>>,
     /// The namespaces whose policy has each network among its `backendCIDRs`.
-    grants: Index<IpNet, Arc<str>>,
+    pub grants: Index<IpNet, Arc<str>>,
     /// Whether some Tenant is back from a backup, so that the ledger may lack addresses that are in use.
     pub restoring: bool,
     /// The load balancers against their limits, by namespace.
@@ -140,15 +126,15 @@ pub struct World {
     /// What the slices of a shared Proxy's front Services should list. Absent while that is unknown.
     pub bridges: HashMap<Key, Vec<Endpoint>>,
     /// The admitted Routes, and what they refer to.
-    pub routing: routing::Routing,
+    pub routing: crate::serve::routes::Routing,
     /// The Proxies that hold each tenant's destinations and Secrets.
-    pub hosts: hosts::Hosts,
+    pub retention: crate::serve::retention::Retention,
     /// From the rendering of admitted listeners and destinations to the exports that they refer to.
     pub imports: Links<Derive, crate::resolve::Import>,
     /// The load balancers that are on their way to another Proxy.
-    pub moves: moves::Moves,
+    pub moves: crate::serve::moves::Moves,
     /// What Envoy is served.
-    pub serving: serving::Serving,
+    pub serving: crate::serve::balancers::Serving,
 }
 
 impl World {
@@ -199,7 +185,7 @@ impl World {
     /// A Proxy's workload of one kind.
     pub fn workload(&self, proxy: &Key, kind: Workload) -> Option<&Entry<WorkloadRecord>> {
         let store = if kind == Workload::Deployment { &self.deployments } else { &self.daemon_sets };
-        store.get(&fleet_key(proxy))
+        store.get(&workload_key(proxy))
     }
 
     /// Why its tenant may not have a load balancer, if it may not.
@@ -246,7 +232,7 @@ impl World {
         self.occupants.has(&address) || self.node_claims.has(&address) || self.is_on_management_node(address)
     }
 
-    fn is_on_management_node(&self, address: IpAddr) -> bool {
+    pub fn is_on_management_node(&self, address: IpAddr) -> bool {
         self.node_networks.around(address).next().is_some()
     }
 
@@ -258,8 +244,8 @@ impl World {
 }
 
 /// The key of a Proxy's workload, credentials and bridge Service.
-pub fn fleet_key(proxy: &Key) -> Key {
-    proxy.sibling(names::fleet(&proxy.name))
+pub fn workload_key(proxy: &Key) -> Key {
+    proxy.sibling(names::workload(&proxy.name))
 }
 
 /// The key of the front Service of the load balancer `key`. Only public ones share theirs.

@@ -69,7 +69,7 @@ impl Inquiry<'_> {
                 .map(|(pod, why)| Place::new(Stage::Pods, pod).degraded("EnvoyNotReady", why).remedied_by(&see_pods)),
         );
         if namespace == self.hub.namespace && !external {
-            let bridge = names::fleet(&proxy.name_any());
+            let bridge = names::workload(&proxy.name_any());
             let place = Place::new(Stage::Bridge, format!("{namespace}/{bridge}"));
             steps.push(match self.listed(&namespace, &bridge).await? {
                 0 if ready == 0 => place.waiting("it lists no ready Envoy"),

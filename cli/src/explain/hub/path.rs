@@ -117,7 +117,7 @@ impl Inquiry<'_> {
         {
             front.external = proxy.spec.external.is_some();
             if home != namespace && !front.external {
-                front.bridged = Some(self.listed(home, &names::fleet(name)).await?);
+                front.bridged = Some(self.listed(home, &names::workload(name)).await?);
             }
             (front.envoys_ready, front.envoys_wanted) = fleet::pods(&proxy);
             front.envoys_connected = fleet::connected(&proxy);

@@ -19,7 +19,7 @@ use fairlead_proto::hostnames::Hostname;
 
 use super::condition::{any_path, header, matching};
 use super::expression::{Beginnings, Cost, START_NANOS};
-use super::{Encoded, Prepared, action, encode, expression};
+use super::{Encoded, EncodedRoute, action, encode, expression};
 use crate::render::socket;
 
 /// The bytes of a request's path and headers. The header does not leave Envoy.
@@ -237,7 +237,7 @@ impl<'a> Account<'a> {
     }
 }
 
-impl Prepared {
+impl EncodedRoute {
     /// What to serve for each of `routes` on one listener. In order of age, a route is served whole if its regular
     /// expressions fit the budget beside those before it. Otherwise the result is what stays of its guards, if any.
     pub fn within_budget<'a>(

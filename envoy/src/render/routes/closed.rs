@@ -4,11 +4,11 @@ use fairlead_proto::text_match::Mode;
 use fairlead_proto::{FieldMatch, Match, Rule, SourceRanges, TextMatch, validate};
 
 use super::order::Reach;
-use super::{Prepared, order, services};
+use super::{EncodedRoute, order, services};
 use crate::resolved;
 use crate::resolved::{Filter, Route};
 
-impl Prepared {
+impl EncodedRoute {
     /// Encodes the [closed rules](Route::closed_rules) of a route of `tenant`, which need not be valid.
     pub fn closed(tenant: &str, route: &Route) -> Option<Self> {
         let closed = Self::in_place_of(tenant, route, route.closed_rules.as_ref()?);
@@ -33,15 +33,15 @@ impl Prepared {
                 });
             }
         }
-        let mut prepared = Self::in_place_of(tenant, route, &rules);
+        let mut encoded = Self::in_place_of(tenant, route, &rules);
         // A rule that is more specific than the widened match need not be more specific than the guard was.
-        for entry in prepared.entries.iter_mut().filter(|entry| unknown[entry.rule]) {
+        for entry in encoded.entries.iter_mut().filter(|entry| unknown[entry.rule]) {
             if let Some(barrier) = entry.barrier.as_mut().filter(|barrier| barrier.depth < order::UNKNOWN) {
                 barrier.depth = order::UNKNOWN;
                 entry.reach.depth = order::UNKNOWN;
             }
         }
-        Some(prepared)
+        Some(encoded)
     }
 
     /// Encodes `rules`, which admit nobody, so that they keep clients from the Services that the guards of `route` did.
@@ -50,9 +50,9 @@ impl Prepared {
         let rules = rules.iter().map(|spec| resolved::Rule { spec, filters: filters.clone(), services: [].into() });
         let closed = Route { rules: rules.collect(), stream: &[], stream_source_ranges: None, ..route.clone() };
         let guarded = services(route.rules.iter().filter(|rule| rule.source_ranges().is_some()));
-        let mut prepared = Self::of(tenant, &closed);
-        prepared.entries.iter_mut().for_each(|entry| entry.services = guarded.iter().copied().take(SERVICES).collect());
-        prepared
+        let mut encoded = Self::of(tenant, &closed);
+        encoded.entries.iter_mut().for_each(|entry| entry.services = guarded.iter().copied().take(SERVICES).collect());
+        encoded
     }
 }
 

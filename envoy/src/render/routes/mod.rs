@@ -51,7 +51,7 @@ pub const OWN_HEADERS: [&str; 7] = [
 
 /// A validated Route, encoded. Keep it until the Route changes.
 #[derive(Debug)]
-pub struct Prepared {
+pub struct EncodedRoute {
     /// Creation, namespace, name, and a tie-breaker.
     pub(super) age: (u64, String, String, Digest),
     pub(super) attachments: Vec<Attachment>,
@@ -110,7 +110,7 @@ pub struct Place {
 /// A route's clusters, by the names of its destinations.
 type Clusters<'a> = HashMap<&'a str, String>;
 
-impl Prepared {
+impl EncodedRoute {
     /// Encodes a route of `tenant`.
     pub fn new(tenant: &str, route: &Route) -> Self {
         Self::of(tenant, route).or_else(|| Self::closed(tenant, route))

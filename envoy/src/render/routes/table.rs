@@ -16,7 +16,7 @@ use prost::Message;
 use super::budget::Load;
 use super::order::Guards;
 use super::tree::{Node, Step, Tree};
-use super::{Entry, OWN_HEADERS, Place, Prepared, action, condition, order, spellings};
+use super::{EncodedRoute, Entry, OWN_HEADERS, Place, action, condition, order, spellings};
 use crate::Resource;
 use crate::render::wire::embed;
 use crate::resolved::LoadBalancer;
@@ -32,7 +32,7 @@ const ROUTES_TAG: u32 = 3;
 const LEAST_HOST_BYTES: usize = 2_048;
 
 /// A route, and the hostnames for which it is attached to a server.
-pub type Attached<'a> = (&'a Prepared, Vec<Hostname<'a>>);
+pub type Attached<'a> = (&'a EncodedRoute, Vec<Hostname<'a>>);
 
 pub struct Table<'a> {
     name: Name,
@@ -130,7 +130,7 @@ impl<'a> Table<'a> {
 
         let mut ages: Vec<_> = routes.iter().map(|(route, _)| &route.age).collect();
         let uncounted = (ages.len() > COUNTED_ROUTES).then(|| *ages.select_nth_unstable(COUNTED_ROUTES).1);
-        let step = |(entry, route): (&'t Entry, &'t Prepared)| Step {
+        let step = |(entry, route): (&'t Entry, &'t EncodedRoute)| Step {
             guards: false,
             joined: if uncounted.is_none_or(|first| route.age < *first) { &route.counter } else { &[] },
             fallback: entry.fallback,

@@ -19,7 +19,7 @@ use fairlead_proto::{Server, server};
 use crate::render::filters::sign_in;
 use crate::render::routes::{HOST_HEADER, OWN_HEADERS, SIZE_HEADER, headers};
 use crate::render::wire::{any, flag, from_hub, number, regex, seconds, text};
-use crate::render::{Plan, access_log, filters, socket, tcp};
+use crate::render::{ListenerContext, access_log, filters, socket, tcp};
 
 /// Headers that backends or Envoy believe. Many servers read `_` as `-`.
 const TRUSTED_HEADERS: &str = r"forwarded|x[-_]real[-_]ip|x[-_](?:forwarded|envoy)[-_]\C*";
@@ -29,15 +29,15 @@ const IDLE_SECONDS: u32 = 600;
 const HEADERS_SECONDS: u32 = 60;
 
 /// The filter for the connections of `server`, whose requests are routed by `table`.
-pub fn filter(plan: &Plan, server: &Server, table: &str) -> Filter {
-    let idle = plan.listener.idle_timeout_seconds;
+pub fn filter(context: &ListenerContext, server: &Server, table: &str) -> Filter {
+    let idle = context.listener.idle_timeout_seconds;
     let scheme = if server.mode() == server::Mode::Http { "http" } else { "https" };
     let mut manager = HttpConnectionManager {
-        stat_prefix: plan.stat_prefix.clone(),
+        stat_prefix: context.stat_prefix.clone(),
         route_specifier: Some(RouteSpecifier::Rds(Rds { config_source: from_hub(), route_config_name: table.into() })),
         http_filters: filters::ON_LISTENER.clone(),
         use_remote_address: flag(true),
-        early_header_mutation_extensions: vec![provenance(plan)],
+        early_header_mutation_extensions: vec![provenance(context)],
         // An HTTP/2 client names the scheme itself.
         scheme_header_transformation: Some(SchemeHeaderTransformation {
             transformation: Some(Transformation::SchemeToOverwrite(scheme.into())),
@@ -65,7 +65,7 @@ pub fn filter(plan: &Plan, server: &Server, table: &str) -> Filter {
             ..Default::default()
         }),
         http2_protocol_options: Some(socket::http2()),
-        access_log: access_log::request_logs(plan),
+        access_log: access_log::request_logs(context),
         ..Default::default()
     };
     // Where validation is optional, a backend could not tell a trusted certificate from any other.
@@ -78,7 +78,7 @@ pub fn filter(plan: &Plan, server: &Server, table: &str) -> Filter {
 }
 
 /// Replaces what a client claims about itself, before any rule sees it. Envoy then adds X-Forwarded-For and -Proto.
-fn provenance(plan: &Plan) -> TypedExtensionConfig {
+fn provenance(context: &ListenerContext) -> TypedExtensionConfig {
     let claims = RemoveOnMatch {
         key_matcher: Some(text(MatchPattern::SafeRegex(regex(format!("{TRUSTED_HEADERS}|{}", OWN_HEADERS.join("|")))))),
     };
@@ -86,7 +86,7 @@ fn provenance(plan: &Plan) -> TypedExtensionConfig {
         (SIZE_HEADER, "%REQUEST_HEADERS_BYTES%".into()),
         (sign_in::CONNECTION_HEADER, "%CONNECTION_ID%".into()),
         ("x-forwarded-host", "%REQ(:authority)%".into()),
-        ("x-forwarded-port", plan.listener.port.to_string()),
+        ("x-forwarded-port", context.listener.port.to_string()),
         ("x-real-ip", "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%".into()),
         (HOST_HEADER, "%REQ(:authority)%:".into()),
     ];

@@ -18,21 +18,21 @@ use ipnet::IpNet;
 
 use super::ranges::Guards;
 use super::routes::table::{Attached, Table};
-use super::routes::{Place, Prepared};
-use super::{Plan, ranges, tcp};
+use super::routes::{EncodedRoute, Place};
+use super::{ListenerContext, ranges, tcp};
 use crate::budget::Traffic;
 use crate::resolved::LoadBalancer;
 use crate::resource::{Kind, Name, Need};
 use crate::{Resource, resolved};
 
 /// One listener's servers, and the routes of each.
-struct Site<'a> {
-    plan: &'a Plan<'a>,
+struct PortServers<'a> {
+    context: &'a ListenerContext<'a>,
     servers: BTreeMap<Hostname<'a>, &'a Server>,
     /// Shared routes are under any hostname.
     routes: HashMap<Hostname<'a>, Vec<Attached<'a>>>,
     /// Each hostname at which a route has a rule with source ranges.
-    guarded: Vec<(Hostname<'a>, &'a Prepared)>,
+    guarded: Vec<(Hostname<'a>, &'a EncodedRoute)>,
 }
 
 /// The resources of a listener, if it has servers. Those of `routes` that are not attached to it are left
@@ -40,23 +40,24 @@ struct Site<'a> {
 pub fn render_servers<'a>(
     balancer: &LoadBalancer,
     listener: &resolved::Listener,
-    routes: impl IntoIterator<Item = &'a Prepared>,
+    routes: impl IntoIterator<Item = &'a EncodedRoute>,
 ) -> Vec<Resource> {
-    let Some(plan) = Plan::new(balancer, listener) else { return Vec::new() };
-    let Some(first) = plan.listener.servers.first() else { return Vec::new() };
-    let site = Site::new(&plan, routes);
-    let mut resources = if first.mode() == server::Mode::Http { site.plain(first) } else { secure::render(&site) };
-    resources.extend(connection_limit(&plan));
+    let Some(context) = ListenerContext::new(balancer, listener) else { return Vec::new() };
+    let Some(first) = context.listener.servers.first() else { return Vec::new() };
+    let port_servers = PortServers::new(&context, routes);
+    let mut resources =
+        if first.mode() == server::Mode::Http { port_servers.plain(first) } else { secure::render(&port_servers) };
+    resources.extend(connection_limit(&context));
     resources
 }
 
-impl<'a> Site<'a> {
-    fn new<'r: 'a>(plan: &'a Plan<'a>, prepared: impl IntoIterator<Item = &'r Prepared>) -> Self {
+impl<'a> PortServers<'a> {
+    fn new<'r: 'a>(context: &'a ListenerContext<'a>, encoded: impl IntoIterator<Item = &'r EncodedRoute>) -> Self {
         let mut routes = HashMap::<_, Vec<Attached<'a>>>::new();
-        for route in prepared {
+        for route in encoded {
             let attachments = route.attachments.iter();
             for attachment in
-                attachments.filter(|to| to.load_balancer == plan.balancer.name && to.port == plan.listener.port)
+                attachments.filter(|to| to.load_balancer == context.balancer.name && to.port == context.listener.port)
             {
                 let server = Hostname::new(&attachment.server);
                 let attached = routes.entry(server).or_default();
@@ -70,10 +71,10 @@ impl<'a> Site<'a> {
                 attached.push((route, hostnames));
             }
         }
-        let servers = plan.listener.servers.iter().map(|server| (Hostname::new(&server.hostname), server)).collect();
-        let mut guarded: Vec<(Hostname<'a>, &'a Prepared)> = Vec::new();
+        let servers = context.listener.servers.iter().map(|server| (Hostname::new(&server.hostname), server)).collect();
+        let mut guarded: Vec<(Hostname<'a>, &'a EncodedRoute)> = Vec::new();
         for (route, attached) in routes.values().flatten() {
-            let route: &'a Prepared = route;
+            let route: &'a EncodedRoute = route;
             for own in &route.guarded_hostnames {
                 if own.is_empty() {
                     guarded.extend(attached.iter().map(|hostname| (*hostname, route)));
@@ -82,7 +83,7 @@ impl<'a> Site<'a> {
                 }
             }
         }
-        Self { plan, servers, routes, guarded }
+        Self { context, servers, routes, guarded }
     }
 
     /// The server that fits `hostname` best.
@@ -94,7 +95,7 @@ impl<'a> Site<'a> {
 
     fn routes_of(&self, server: Hostname<'a>) -> &[Attached<'a>] {
         self.routes
-            .get(&if self.plan.listener.shared_routes { Hostname::ANY } else { server })
+            .get(&if self.context.listener.shared_routes { Hostname::ANY } else { server })
             .map_or(&[], Vec::as_slice)
     }
 
@@ -111,14 +112,15 @@ impl<'a> Site<'a> {
     }
 
     fn resource(&self, listener: &Listener, needs: Vec<Need>) -> Resource {
-        Resource::needing(Kind::Listener, &self.plan.name, listener, needs)
-            .demanding(self.plan.demand(Traffic::Servers))
+        Resource::needing(Kind::Listener, &self.context.name, listener, needs)
+            .demanding(self.context.demand(Traffic::Servers))
     }
 
     /// A table with the routes of `servers`, or with the shared ones.
     fn table(&self, name: &Name, tls: bool, servers: impl IntoIterator<Item = Hostname<'a>>) -> Table<'a> {
-        let mut table = Table::new(name.clone(), self.plan.balancer, Place { port: self.plan.listener.port, tls });
-        if self.plan.listener.shared_routes {
+        let mut table =
+            Table::new(name.clone(), self.context.balancer, Place { port: self.context.listener.port, tls });
+        if self.context.listener.shared_routes {
             table.serve(Hostname::ANY, |_| true, self.routes_of(Hostname::ANY));
             return table;
         }
@@ -135,12 +137,12 @@ impl<'a> Site<'a> {
     /// Without TLS, one chain and one table serve every server.
     fn plain(&self, any_server: &Server) -> Vec<Resource> {
         const CHAIN: &str = "http";
-        let table = Name::from(format!("{}/{CHAIN}", self.plan.name));
-        let filters = vec![manager::filter(self.plan, any_server, &table)];
+        let table = Name::from(format!("{}/{CHAIN}", self.context.name));
+        let filters = vec![manager::filter(self.context, any_server, &table)];
         let chain = FilterChain { name: CHAIN.into(), filters, ..Default::default() };
         let guards = Guards { of_rules: self.rule_ranges(None), ..Guards::default() };
-        let (chains, choice) = ranges::divide(self.plan, chain, guards, 1);
-        let listener = tcp::with_chains(self.plan, chains, choice);
+        let (chains, choice) = ranges::divide(self.context, chain, guards, 1);
+        let listener = tcp::with_chains(self.context, chains, choice);
         vec![
             self.table(&table, false, self.servers.keys().copied()).finish(),
             self.resource(&listener, vec![(Kind::Routes, table)]),
@@ -149,10 +151,10 @@ impl<'a> Site<'a> {
 }
 
 /// Only the runtime can limit a listener as a whole, and changing it there closes no connection.
-fn connection_limit(plan: &Plan) -> Option<Resource> {
-    let own = Some(plan.listener.connection_limit).filter(|limit| *limit > 0);
-    let limit = own.into_iter().chain(plan.balancer.tenant.connection_limit).min()?;
-    let key = format!("envoy.resource_limits.listener.{}.connection_limit", plan.name);
+fn connection_limit(context: &ListenerContext) -> Option<Resource> {
+    let own = Some(context.listener.connection_limit).filter(|limit| *limit > 0);
+    let limit = own.into_iter().chain(context.balancer.tenant.connection_limit).min()?;
+    let key = format!("envoy.resource_limits.listener.{}.connection_limit", context.name);
     let layer = Struct { fields: [(key, Value { kind: Some(value::Kind::NumberValue(limit.into())) })].into() };
-    Some(Resource::new(Kind::Runtime, &plan.name, &Runtime { name: RUNTIME.into(), layer: Some(layer) }))
+    Some(Resource::new(Kind::Runtime, &context.name, &Runtime { name: RUNTIME.into(), layer: Some(layer) }))
 }

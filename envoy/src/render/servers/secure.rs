@@ -9,11 +9,11 @@ use fairlead_proto::Server;
 use fairlead_proto::hostnames::{Hostname, confine};
 use fairlead_proto::server::Mode;
 
-use super::{Site, manager};
+use super::{PortServers, manager};
 use crate::Resource;
 use crate::render::ranges::Guards;
 use crate::render::wire::{any, seconds};
-use crate::render::{Prepared, matcher, ranges, tcp, tls};
+use crate::render::{EncodedRoute, matcher, ranges, tcp, tls};
 use crate::resource::{Kind, Name, Need};
 
 /// A chain with no filter, which closes its connections. It also gives every listener the one chain that it must have.
@@ -25,7 +25,7 @@ const HANDSHAKE_SECONDS: u32 = 15;
 const LISTED_SERVERS: usize = 64;
 
 struct Chains<'a> {
-    site: &'a Site<'a>,
+    port_servers: &'a PortServers<'a>,
     /// The servers that no other covers.
     widest: Vec<Hostname<'a>>,
     /// How many servers and streams there are.
@@ -38,29 +38,29 @@ struct Chains<'a> {
     secrets: Vec<Need>,
 }
 
-pub(super) fn render(site: &Site) -> Vec<Resource> {
-    let allowed = site.plan.balancer.tenant.allowed_domains;
-    let streams = streams(site);
-    let widest = site
+pub(super) fn render(port_servers: &PortServers) -> Vec<Resource> {
+    let allowed = port_servers.context.balancer.tenant.allowed_domains;
+    let streams = streams(port_servers);
+    let widest = port_servers
         .servers
         .keys()
         .copied()
-        .filter(|server| !server.fits().skip(1).any(|wider| site.servers.contains_key(&wider)));
+        .filter(|server| !server.fits().skip(1).any(|wider| port_servers.servers.contains_key(&wider)));
     let refuse = FilterChain { name: REFUSE.into(), ..Default::default() };
     let mut chains = Chains {
-        site,
+        port_servers,
         widest: widest.collect(),
-        count: site.servers.len() + streams.len(),
+        count: port_servers.servers.len() + streams.len(),
         choices: BTreeMap::new(),
         copies: [(REFUSE.into(), refuse)].into(),
         resources: BTreeMap::new(),
         secrets: Vec::new(),
     };
     // The choice can differ only at these names.
-    let mut names: BTreeSet<_> = site.servers.keys().chain(streams.keys()).copied().collect();
+    let mut names: BTreeSet<_> = port_servers.servers.keys().chain(streams.keys()).copied().collect();
     names.extend(allowed.into_iter().flatten().map(|domain| Hostname::new(domain)));
     let choices = names.into_iter().filter_map(|name| {
-        let (owner, server) = site.owner(name)?;
+        let (owner, server) = port_servers.owner(name)?;
         let chain = if confine(&server.hostname, allowed).is_empty() {
             None
         } else if server.mode() == Mode::Https {
@@ -78,20 +78,20 @@ pub(super) fn render(site: &Site) -> Vec<Resource> {
         config_type: Some(listener_filter::ConfigType::TypedConfig(any(&TlsInspector::default()))),
         ..Default::default()
     };
-    let listener = tcp::with_chains(site.plan, chains.copies.into_values().collect(), choice);
+    let listener = tcp::with_chains(port_servers.context, chains.copies.into_values().collect(), choice);
     let listener = Listener { listener_filters: vec![inspector], ..listener };
     let mut needs = chains.secrets;
     needs.extend(chains.resources.values().map(|resource| (resource.kind(), resource.name().clone())));
-    chains.resources.into_values().chain([site.resource(&listener, needs)]).collect()
+    chains.resources.into_values().chain([port_servers.resource(&listener, needs)]).collect()
 }
 
 /// The oldest route with a stream for each hostname, among the routes of the server that owns it.
-fn streams<'a>(site: &'a Site<'a>) -> BTreeMap<Hostname<'a>, &'a Prepared> {
-    let mut streams = BTreeMap::<_, &Prepared>::new();
-    for (&server, _) in site.servers.iter().filter(|(_, server)| server.mode() != Mode::Https) {
-        for (route, hostnames) in site.routes_of(server).iter().filter(|(route, _)| route.stream.is_some()) {
+fn streams<'a>(port_servers: &'a PortServers<'a>) -> BTreeMap<Hostname<'a>, &'a EncodedRoute> {
+    let mut streams = BTreeMap::<_, &EncodedRoute>::new();
+    for (&server, _) in port_servers.servers.iter().filter(|(_, server)| server.mode() != Mode::Https) {
+        for (route, hostnames) in port_servers.routes_of(server).iter().filter(|(route, _)| route.stream.is_some()) {
             for hostname in hostnames.iter().filter_map(|hostname| hostname.intersect(server)) {
-                if site.owner(hostname).is_some_and(|(owner, _)| owner == server) {
+                if port_servers.owner(hostname).is_some_and(|(owner, _)| owner == server) {
                     let oldest = streams.entry(hostname).or_insert(route);
                     if route.age < oldest.age {
                         *oldest = route;
@@ -105,19 +105,19 @@ fn streams<'a>(site: &'a Site<'a>) -> BTreeMap<Hostname<'a>, &'a Prepared> {
 
 impl<'a> Chains<'a> {
     fn https(&mut self, hostname: Hostname<'a>, server: &Server) -> Option<OnMatch> {
-        let (site, name) = (self.site, format!("https/{hostname}"));
+        let (port_servers, name) = (self.port_servers, format!("https/{hostname}"));
         if !self.choices.contains_key(&name) {
-            let shared = site.plan.listener.shared_routes;
-            let table = Name::from(format!("{}/{}", site.plan.name, if shared { "https" } else { &name }));
-            let of_rules = site.rule_ranges(Some(hostname));
+            let shared = port_servers.context.listener.shared_routes;
+            let table = Name::from(format!("{}/{}", port_servers.context.name, if shared { "https" } else { &name }));
+            let of_rules = port_servers.rule_ranges(Some(hostname));
             if self.add(
                 &name,
                 server,
-                manager::filter(site.plan, server, &table),
+                manager::filter(port_servers.context, server, &table),
                 Guards { of_rules, ..Guards::default() },
             ) && !self.resources.contains_key(&table)
             {
-                let mut routes = site.table(&table, true, [hostname]);
+                let mut routes = port_servers.table(&table, true, [hostname]);
                 if !shared {
                     routes.misdirect(&self.others(hostname));
                 }
@@ -127,13 +127,13 @@ impl<'a> Chains<'a> {
         self.choices.get(&name)?.clone()
     }
 
-    fn stream(&mut self, hostname: Hostname, server: &Server, route: &Prepared) -> Option<OnMatch> {
-        let (plan, name) = (self.site.plan, format!("stream/{hostname}"));
-        let filter = Name::from(format!("{}/{name}", plan.name));
+    fn stream(&mut self, hostname: Hostname, server: &Server, route: &EncodedRoute) -> Option<OnMatch> {
+        let (context, name) = (self.port_servers.context, format!("stream/{hostname}"));
+        let filter = Name::from(format!("{}/{name}", context.name));
         let guards = Guards { required: route.stream_source_ranges.as_ref(), ..Guards::default() };
         if !self.choices.contains_key(&name) && self.add(&name, server, tcp::fetched(&filter), guards) {
             let shares = route.stream.as_deref().unwrap_or_default();
-            let proxy = Resource::new(Kind::Filter, &filter, &tcp::named(&filter, &tcp::sharing(plan, shares)));
+            let proxy = Resource::new(Kind::Filter, &filter, &tcp::named(&filter, &tcp::sharing(context, shares)));
             self.resources.insert(filter, proxy);
         }
         self.choices.get(&name)?.clone()
@@ -143,7 +143,7 @@ impl<'a> Chains<'a> {
     fn add(&mut self, name: &str, server: &Server, filter: Filter, guards: Guards) -> bool {
         let mut chain = FilterChain { name: name.into(), filters: vec![filter], ..Default::default() };
         if server.mode() != Mode::TlsPassthrough {
-            let Some(tls) = tls::of_server(&self.site.plan.balancer.tenant, server) else {
+            let Some(tls) = tls::of_server(&self.port_servers.context.balancer.tenant, server) else {
                 self.choices.insert(name.into(), None);
                 return false;
             };
@@ -153,7 +153,7 @@ impl<'a> Chains<'a> {
         }
         // With no choice at all, a client that is refused here would fall to a wider hostname.
         let guards = Guards { refusal: Some(matcher::chain(REFUSE)), ..guards };
-        let (copies, choice) = ranges::divide(self.site.plan, chain, guards, self.count);
+        let (copies, choice) = ranges::divide(self.port_servers.context, chain, guards, self.count);
         self.copies.extend(copies.into_iter().map(|copy| (copy.name.clone(), copy)));
         self.choices.insert(name.into(), Some(choice));
         true
@@ -161,8 +161,13 @@ impl<'a> Chains<'a> {
 
     /// Hostnames that together hold all that belongs to servers other than `own`.
     fn others(&self, own: Hostname<'a>) -> Vec<Hostname<'a>> {
-        let within =
-            self.site.servers.range(own..).skip(1).map(|(other, _)| *other).take_while(|other| own.covers(*other));
+        let within = self
+            .port_servers
+            .servers
+            .range(own..)
+            .skip(1)
+            .map(|(other, _)| *other)
+            .take_while(|other| own.covers(*other));
         let around = if self.widest.len() > LISTED_SERVERS { &[Hostname::ANY][..] } else { &self.widest };
         within.chain(around.iter().copied().filter(|other| *other != own)).collect()
     }

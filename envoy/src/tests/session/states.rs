@@ -6,7 +6,7 @@ use fairlead_proto::inventory::SyncState::{Pending, Rejected, Removing, Synced};
 use super::*;
 
 fn clusters(world: &World) -> Vec<SyncState> {
-    world.session.feed(Kind::Cluster).standings(&world.store).into_iter().map(|(_, state, _)| state).collect()
+    world.session.feed(Kind::Cluster).states(&world.store).into_iter().map(|(_, state, _)| state).collect()
 }
 
 #[test]

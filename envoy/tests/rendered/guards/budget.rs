@@ -10,8 +10,8 @@ fn costly(width: usize, index: usize) -> String {
 /// Whether each route is served whole.
 fn verdicts(gateway: &Gateway) -> Vec<bool> {
     let routes: Vec<_> =
-        gateway.routes.iter().map(|route| Prepared::new("east", &fairlead_hub::resolve::route(route))).collect();
-    Prepared::within_budget("edge", 80, &Vec::from_iter(&routes)).iter().map(Result::is_ok).collect()
+        gateway.routes.iter().map(|route| EncodedRoute::new("east", &fairlead_hub::resolve::route(route))).collect();
+    EncodedRoute::within_budget("edge", 80, &Vec::from_iter(&routes)).iter().map(Result::is_ok).collect()
 }
 
 fn gateway_with(rules: impl IntoIterator<Item = String>) -> Gateway {
@@ -101,8 +101,8 @@ async fn a_route_that_does_not_fit_keeps_its_guards() {
     gateway.rules(&[&matching(&costly(400, 0), "shares: @b"), &matching("/v[0-9]+/admin.*", GUARDED)]);
     gateway.rules(&[&matching(&format!("/keys{}", costly(400, 0)), GUARDED)]);
     let routes: Vec<_> =
-        gateway.routes.iter().map(|route| Prepared::new("east", &fairlead_hub::resolve::route(route))).collect();
-    let served = Prepared::within_budget("edge", 80, &Vec::from_iter(&routes));
+        gateway.routes.iter().map(|route| EncodedRoute::new("east", &fairlead_hub::resolve::route(route))).collect();
+    let served = EncodedRoute::within_budget("edge", 80, &Vec::from_iter(&routes));
     assert_eq!(Vec::from_iter(served.iter().map(Result::is_ok)), [true, false, false]);
     serve_prepared(&rig, &gateway, served.into_iter().filter_map(|one| one.map_or_else(|rest| rest, Some)).collect())
         .await;

@@ -5,7 +5,7 @@ mod spellings;
 
 use std::net::Ipv4Addr;
 
-use fairlead_envoy::{Prepared, Resource};
+use fairlead_envoy::{EncodedRoute, Resource};
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
 
@@ -31,7 +31,7 @@ async fn expect(gateway: &Gateway, outcomes: &[(&str, &str, &str)]) {
 }
 
 /// Serves the gateway's backends, with `routes` in place of its own.
-async fn serve_prepared(rig: &Rig, gateway: &Gateway, routes: Vec<&Prepared>) {
+async fn serve_prepared(rig: &Rig, gateway: &Gateway, routes: Vec<&EncodedRoute>) {
     let mut resources = gateway.render_listeners(&routes);
     let is_new = |old: &Resource| resources.iter().all(|new| (new.kind(), new.name()) != (old.kind(), old.name()));
     let others: Vec<_> = gateway.render().into_iter().filter(is_new).collect();
@@ -143,8 +143,8 @@ async fn a_closed_route_keeps_its_guarded_paths_from_everyone() {
     let mut gateway = Gateway::http("abg").await;
     gateway.rules(&["shares: @a", &under("/admin/public", "shares: @a"), &under("/files/open", "shares: @a")]);
     gateway.rules(&[&under("/admin", GUARDED), &matching(r"/files/.*\.key", GUARDED), &under("/b", "shares: @b")]);
-    let open = Prepared::new("east", &fairlead_hub::resolve::route(&gateway.routes[0]));
-    let forms = [Prepared::closed, Prepared::closed_without_expressions]
+    let open = EncodedRoute::new("east", &fairlead_hub::resolve::route(&gateway.routes[0]));
+    let forms = [EncodedRoute::closed, EncodedRoute::closed_without_expressions]
         .map(|form| form("east", &fairlead_hub::resolve::route(&gateway.routes[1])));
     for (closed, other_file) in forms.into_iter().zip(["a", "403"]) {
         serve_prepared(&rig, &gateway, vec![&open, &closed.unwrap()]).await;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fairlead_bootstrap::{CREDENTIALS_DIR, credential_files};
-use fairlead_envoy::{Fleet, Fleets, ads_service};
+use fairlead_envoy::{Authorizer, XdsCache, ads_service};
 use fairlead_proto::HUB_SERVER_NAME;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tokio::sync::watch;
@@ -21,25 +21,25 @@ use super::peers;
 pub const PROXY: &str = "fairlead-system/shared";
 
 pub struct Hub {
-    pub fleet: Arc<Fleet>,
+    pub xds_cache: Arc<XdsCache>,
     pub port: u16,
-    pub door: Arc<Door>,
+    pub authorizer: Arc<TestAuthorizer>,
     authority: CertifiedIssuer<'static, KeyPair>,
 }
 
-pub struct Door {
-    fleet: Arc<Fleet>,
+pub struct TestAuthorizer {
+    xds_cache: Arc<XdsCache>,
     pub caught_up: watch::Sender<bool>,
-    pub knocks: AtomicUsize,
+    pub streams_opened: AtomicUsize,
     pub announcements: AtomicUsize,
 }
 
 #[tonic::async_trait]
-impl Fleets for Door {
-    async fn open(&self, _: &http::Extensions) -> Result<(String, Arc<Fleet>), Status> {
-        self.knocks.fetch_add(1, Ordering::SeqCst);
+impl Authorizer for TestAuthorizer {
+    async fn open(&self, _: &http::Extensions) -> Result<(String, Arc<XdsCache>), Status> {
+        self.streams_opened.fetch_add(1, Ordering::SeqCst);
         self.caught_up.subscribe().wait_for(|caught_up| *caught_up).await.unwrap();
-        Ok((PROXY.into(), self.fleet.clone()))
+        Ok((PROXY.into(), self.xds_cache.clone()))
     }
 
     fn reports_changed(&self, _: &str) {
@@ -58,17 +58,22 @@ impl Hub {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.distinguished_name.push(DnType::CommonName, "authority");
         let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-        let fleet = Arc::<Fleet>::default();
+        let xds_cache = Arc::<XdsCache>::default();
         let caught_up = watch::Sender::new(true);
-        let door = Arc::new(Door { fleet: fleet.clone(), caught_up, knocks: 0.into(), announcements: 0.into() });
-        let hub = Self { fleet, port: peers::port(), door, authority };
+        let authorizer = Arc::new(TestAuthorizer {
+            xds_cache: xds_cache.clone(),
+            caught_up,
+            streams_opened: 0.into(),
+            announcements: 0.into(),
+        });
+        let hub = Self { xds_cache, port: peers::port(), authorizer, authority };
 
         let (certificate, key) = hub.issue(name);
         let tls = ServerTlsConfig::new()
             .identity(Identity::from_pem(certificate, key))
             .client_ca_root(Certificate::from_pem(hub.authority.pem()));
         let incoming = TcpIncoming::bind((Ipv4Addr::LOCALHOST, hub.port).into()).unwrap().with_nodelay(Some(true));
-        let router = Server::builder().tls_config(tls).unwrap().add_service(ads_service(hub.door.clone()));
+        let router = Server::builder().tls_config(tls).unwrap().add_service(ads_service(hub.authorizer.clone()));
         tokio::spawn(router.serve_with_incoming(incoming));
         hub
     }

@@ -120,15 +120,15 @@ impl Rig {
 
     /// Serves `model`, and waits until Envoy has accepted it.
     pub async fn serve(&self, model: &Model) {
-        self.hub.fleet.set(&model.tenant, render_tenant(&model.tenant, model.tenant_connection_limit));
+        self.hub.xds_cache.set(&model.tenant, render_tenant(&model.tenant, model.tenant_connection_limit));
         let report = self.set(&format!("{}/{}", model.tenant, model.name), model.render()).await;
         assert_eq!(report.rejected, [].into());
     }
 
     pub async fn set(&self, group: &str, resources: Vec<Resource>) -> Report {
         self.budget.lock().note(group, &resources);
-        let batch = self.hub.fleet.batch();
-        self.hub.fleet.set(group, resources);
+        let batch = self.hub.xds_cache.batch();
+        self.hub.xds_cache.set(group, resources);
         self.send_limits();
         drop(batch);
         self.settle().await
@@ -153,16 +153,16 @@ impl Rig {
     }
 
     fn send_limits(&self) {
-        self.budget.lock().render().into_iter().for_each(|limits| self.hub.fleet.set(BUDGET_GROUP, limits));
+        self.budget.lock().render().into_iter().for_each(|limits| self.hub.xds_cache.set(BUDGET_GROUP, limits));
     }
 
     /// Waits until Envoy has answered for everything, and its worker has caught up.
     pub async fn settle(&self) -> Report {
         let mark = self.marks.fetch_add(1, Ordering::Relaxed).to_string();
-        self.hub.fleet.set_marks([mark.clone()].into());
+        self.hub.xds_cache.set_marks([mark.clone()].into());
         let mut report = Report::default();
         eventually("Envoy is in sync", async || {
-            report = self.hub.fleet.reports().remove(NODE).unwrap_or_default();
+            report = self.hub.xds_cache.reports().remove(NODE).unwrap_or_default();
             report.marks.contains(&mark)
         })
         .await;

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 
 use fairlead_envoy::{
-    EndpointLimits, Prepared, Resource, render_destination, render_listener, render_secret, render_servers, resolved,
+    EncodedRoute, EndpointLimits, Resource, render_destination, render_listener, render_secret, render_servers,
+    resolved,
 };
 use fairlead_hub::resolve::{Exports, Nodes, Obstacle, Resolved, Resolver, destination_id, united};
 use fairlead_proto::{
@@ -103,8 +104,11 @@ impl Model {
         validate::load_balancer(&self.spec).unwrap();
         validate::node_set(&self.nodes).unwrap();
         self.routes.iter().for_each(|route| validate::route(route).unwrap());
-        let routes: Vec<_> =
-            self.routes.iter().map(|route| Prepared::new(&self.tenant, &fairlead_hub::resolve::route(route))).collect();
+        let routes: Vec<_> = self
+            .routes
+            .iter()
+            .map(|route| EncodedRoute::new(&self.tenant, &fairlead_hub::resolve::route(route)))
+            .collect();
         let mut destinations = BTreeMap::<_, Vec<&Destination>>::new();
         for destination in self.routes.iter().flat_map(|route| &route.destinations) {
             destinations.entry(destination_id(destination)).or_default().push(destination);
@@ -119,7 +123,7 @@ impl Model {
     }
 
     /// The resources of the listeners, those without servers first.
-    pub fn render_listeners(&self, routes: &[&Prepared]) -> Vec<Resource> {
+    pub fn render_listeners(&self, routes: &[&EncodedRoute]) -> Vec<Resource> {
         let bound = self.spec.listeners.iter().filter_map(|spec| {
             let backends = Resolved::for_renderer(&self.resolve(|resolver| resolver.listener(&self.name, spec)));
             let listener_port = *self.listener_ports.get(&spec.key().to_string())?;

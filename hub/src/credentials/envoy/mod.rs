@@ -23,7 +23,7 @@ pub fn envoy_id(records: &Records, proxy: &Key) -> Option<String> {
 }
 
 pub fn secret_key(proxy: &Key) -> Key {
-    proxy.sibling(names::fleet(&proxy.name))
+    proxy.sibling(names::workload(&proxy.name))
 }
 
 pub fn plan(

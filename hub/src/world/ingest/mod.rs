@@ -17,14 +17,15 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::api::rbac::v1::RoleBinding;
 
 pub use self::parts::AnySecret;
-use super::fleet::{Applied, PodRecord, WorkloadRecord};
-use super::network::{NodeRecord, PoolRecord};
-use super::service::ServiceRecord;
-use super::slice::SliceRecord;
-use super::{FrontGroup, World, fleet_key, front_key, policy};
-use crate::admission::quota::Size;
+use super::{FrontGroup, World, front_key, workload_key};
+use crate::admit::policy;
+use crate::admit::quota::Size;
+use crate::allocate::{Allocations, Page, PageRecord, Space, addresses};
+use crate::cache::network::{NodeRecord, PoolRecord};
+use crate::cache::services::ServiceRecord;
+use crate::cache::slices::SliceRecord;
+use crate::cache::workloads::{Applied, PodRecord, WorkloadRecord};
 use crate::cache::{BalancerRecord, ExportRecord, NamespaceRecord, NodeSetRecord, Records, RouteRecord, SecretRecord};
-use crate::ledger::{Ledgers, Page, PageRecord, Space, addresses};
 use crate::sync::Changed;
 use crate::task::{COUNT_DELAY, Derive, Effects, Task};
 
@@ -57,7 +58,7 @@ pub enum Observation {
 pub struct Ingest<'a> {
     pub records: &'a mut Records,
     pub world: &'a mut World,
-    pub ledgers: &'a mut Ledgers,
+    pub allocations: &'a mut Allocations,
     pub out: &'a mut Effects,
     /// The objects that changed, for the writer.
     pub observed: Vec<ObjectRef>,
@@ -92,7 +93,7 @@ impl Ingest<'_> {
                 self.any_secret(e);
                 if let Some(namespace) = listed {
                     self.secrets_in(&namespace);
-                    self.out.namespace(self.records, self.world, self.ledgers, &namespace);
+                    self.out.namespace(self.records, self.world, self.allocations, &namespace);
                 }
             }
             O::Service(e) => self.each::<Service, _>(e, |i| &mut i.world.services, Self::service),
@@ -156,7 +157,7 @@ impl Ingest<'_> {
         self.out.tasks.push(Task::Config);
         if old.as_ref().map(|old| &old.spec) != self.records.configs.get(&key).map(|new| &new.spec) {
             self.out.derive.insert(Derive::Policies);
-            self.out.everything(self.records, self.world, self.ledgers);
+            self.out.everything(self.records, self.world, self.allocations);
             self.out.all_imports(self.records);
             self.changed.push(Changed::Config);
         }
@@ -190,18 +191,19 @@ impl Ingest<'_> {
             self.changed.push(Changed::Tenant(tenant.clone()));
         }
         if old.is_some_and(|old| old.tenant.is_some()) && !self.records.namespaces.contains(&key) {
-            self.out.claim_holders(self.ledgers, Some(&key.name));
+            self.out.claim_holders(self.allocations, Some(&key.name));
         }
     }
 
     fn secret(&mut self, Change { key, old }: Change<SecretRecord>) {
         self.secrets_in(&key.namespace);
         let same = old.as_ref().map(|old| &old.data) == self.records.secrets.get(&key).map(|new| &new.data);
-        let of_a_fleet = || self.records.proxies.in_namespace(&key.namespace).any(|(proxy, _)| fleet_key(proxy) == key);
-        if self.records.owner_of(&key.namespace).is_none() && !same && !of_a_fleet() {
+        let of_a_proxy =
+            || self.records.proxies.in_namespace(&key.namespace).any(|(proxy, _)| workload_key(proxy) == key);
+        if self.records.owner_of(&key.namespace).is_none() && !same && !of_a_proxy() {
             // It may be the authority, which every token and certificate follows.
             self.out.tasks.extend(self.records.tenants.iter().map(|(tenant, _)| Task::Tenant(tenant.name.clone())));
-            self.out.proxies(self.records, self.world, self.ledgers);
+            self.out.proxies(self.records, self.world, self.allocations);
         }
         self.changed.push(Changed::Secret(key));
     }
@@ -248,7 +250,7 @@ impl Ingest<'_> {
         if old.as_ref().map(version) != self.world.pools.get(&key).map(version) {
             let pools = old.iter().chain(self.world.pools.get(&key));
             self.out.claimants(self.world, pools.flat_map(|pool| &pool.networks).copied());
-            self.out.everything(self.records, self.world, self.ledgers);
+            self.out.everything(self.records, self.world, self.allocations);
         }
     }
 
@@ -256,12 +258,13 @@ impl Ingest<'_> {
         let Some(page) = new.map(|record| record.page.clone()).or(old.and_then(|old| old.value)) else {
             return tracing::warn!(ledger = %key, "ignoring a Ledger that the hub did not write under this name");
         };
-        let was_idle = |ledgers: &Ledgers, proxy| ledgers.ports(proxy).is_none_or(|book| book.held() == 0);
-        let idle = if let Space::Ports(proxy) = &page.space { was_idle(self.ledgers, proxy) } else { false };
+        let was_idle =
+            |allocations: &Allocations, proxy| allocations.ports(proxy).is_none_or(|allocator| allocator.held() == 0);
+        let idle = if let Space::Ports(proxy) = &page.space { was_idle(self.allocations, proxy) } else { false };
         let mut tenants: Vec<Arc<str>> = Vec::new();
-        let (held, concerned) = (self.ledgers.addresses.held(), self.ledgers.load(&page, new));
+        let (held, concerned) = (self.allocations.addresses.held(), self.allocations.load(&page, new));
         let slots = concerned.iter().map(|(slot, _)| slot).collect::<BTreeSet<_>>().len();
-        let only_taken = self.ledgers.addresses.held() == held + slots;
+        let only_taken = self.allocations.addresses.held() == held + slots;
         for (slot, owner) in concerned {
             tenants.extend(self.records.owner_of(&owner.namespace).cloned());
             if page.space == Space::Addresses {

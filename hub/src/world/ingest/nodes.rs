@@ -8,9 +8,9 @@ use kube::core::{Selector, SelectorExt};
 
 use super::Ingest;
 use crate::cache::NodeSetRecord;
+use crate::cache::network::NodeRecord;
 use crate::sync::Changed;
 use crate::task::{Derive, Task};
-use crate::world::network::NodeRecord;
 use crate::world::proxy_settings;
 
 type Labels = BTreeMap<String, String>;
@@ -43,7 +43,7 @@ impl Ingest<'_> {
                 let proxies = self.records.proxies.iter().map(|(proxy, _)| proxy).filter(selects_by_a_changed_label);
                 self.out.tasks.extend(proxies.cloned().map(Task::Proxy));
             }
-            _ => self.out.proxies(self.records, self.world, self.ledgers),
+            _ => self.out.proxies(self.records, self.world, self.allocations),
         }
         let [old, new] = [old, new].map(|node| node.iter().flat_map(|n| &n.networks).copied().collect::<BTreeSet<_>>());
         for network in old.symmetric_difference(&new) {

@@ -7,7 +7,7 @@ use fairlead_runtime::{Change, Event, Key, ObjectRef};
 use k8s_openapi::api::core::v1::Secret;
 
 use super::Ingest;
-use crate::admission::quota::Size;
+use crate::admit::quota::Size;
 use crate::cache::{ExportRecord, RouteRecord, SecretRecord, TlsRecord};
 use crate::sync::Changed;
 use crate::task::{Derive, Task};

@@ -8,8 +8,8 @@ use fairlead_proto::Audience;
 use fairlead_runtime::{Change, Key};
 
 use super::Ingest;
+use crate::serve::group::Group;
 use crate::task::{Derive, Task};
-use crate::world::group::Group;
 
 impl Ingest<'_> {
     pub(super) fn proxy(&mut self, Change { key, old }: Change<Proxy>) {
@@ -36,7 +36,8 @@ impl Ingest<'_> {
     fn imports_through(&mut self, proxy: &Key) {
         let (records, users) = (&*self.records, self.world.users_of(proxy));
         let bound_for = users.into_iter().flat_map(|namespace| records.balancers.in_namespace(namespace));
-        let claims = self.ledgers.ports(proxy).into_iter().flat_map(|book| book.held_in(0..=u16::MAX.into()));
+        let claims =
+            self.allocations.ports(proxy).into_iter().flat_map(|allocator| allocator.held_in(0..=u16::MAX.into()));
         let carried = claims.filter_map(|(_, claim)| Some((&claim.owner, records.balancers.get(&claim.owner)?)));
         let imports = bound_for.chain(carried).filter(|(_, record)| record.spec.audience() != Audience::Public);
         self.out.derive.extend(imports.map(|(key, _)| Derive::Resources(key.clone())));

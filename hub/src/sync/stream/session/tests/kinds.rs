@@ -56,7 +56,7 @@ fn each_kind_reads_back_as_sent_and_must_be_named_after_its_origin() {
 #[test]
 fn the_hubs_own_secrets_cannot_be_named_and_are_never_swept() {
     let secret = object(Kind::Secret, "web", 1);
-    for name in [names::JOIN_TOKEN, names::AGENT_IDENTITY, &names::fleet("tls-a"), "tls-by-hand"] {
+    for name in [names::JOIN_TOKEN, names::AGENT_IDENTITY, &names::workload("tls-a"), "tls-by-hand"] {
         let mut bench = Bench::new(CLUSTER, &[(&author(CLUSTER, 1), &secret)]);
         // As if somebody had given it the label and the annotations of a tenant's Secret.
         let mislabelled = bench.records.tls.get(&key(&secret)).unwrap().value.clone();

@@ -1,0 +1,183 @@
+//! Envoy's counts of connects, which show whether it reaches a backend.
+
+use std::fmt;
+use std::sync::Arc;
+
+use fairlead_proto::{DestinationName, Origin, Port, Protocol};
+
+use crate::render::gate_name;
+use crate::resolved::{Backend, Destination, Transport};
+use crate::stats;
+
+/// Where an Envoy's [probe port](crate::PROBE_PORT) has the lines that [`Counts::read`] takes.
+pub const COUNTS_PATH: &str = "/stats/prometheus";
+
+/// A cluster with its listener, as Envoy's statistics name it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StatsName(Arc<str>);
+
+impl StatsName {
+    pub(crate) fn named(prefix: &str) -> Self {
+        Self(prefix.into())
+    }
+
+    /// The cluster through which a tenant's TCP ports have one limit together.
+    pub(crate) fn gate(tenant: &str) -> Self {
+        Self(gate_name(tenant).into())
+    }
+
+    /// The cluster of a listener's own backends.
+    pub fn listener(tenant: &str, origin: &Origin, port: Port) -> Self {
+        Self(stats::prefix(tenant, origin, port).into())
+    }
+
+    /// The cluster of a route's destination.
+    pub fn destination(tenant: &str, name: &DestinationName) -> Self {
+        Self(stats::destination_prefix(tenant, name).into())
+    }
+
+    /// The cluster behind the listener of an isolated backend.
+    pub(crate) fn isolated(tenant: &str, backend: &Backend) -> Option<Self> {
+        match &backend.transport {
+            Transport::Isolated { counted_as: (origin, port), .. } => {
+                let port = Port { number: u16::try_from(*port).ok()?, protocol: Protocol::Tcp };
+                Some(Self::listener(tenant, origin, port))
+            }
+            Transport::Direct | Transport::Revocable { .. } => None,
+        }
+    }
+
+    /// The cluster that counts the connects of a destination with one backend. An isolated backend is reached through a
+    /// listener in memory, so the destination's own cluster sees a failure only if it opens TLS.
+    pub fn connects_of(tenant: &str, destination: &Destination) -> Self {
+        let first = destination.backends.first().filter(|_| destination.spec.tls.is_none());
+        first
+            .and_then(|backend| Self::isolated(tenant, backend))
+            .unwrap_or_else(|| Self::destination(tenant, &destination.name))
+    }
+
+    /// Whether it is one of this tenant's clusters.
+    pub fn is_of(&self, tenant: &str) -> bool {
+        self.0.split('/').next() == Some(tenant)
+    }
+
+    /// The object and the port that it counts for, unless it counts for a whole tenant.
+    pub fn place(&self) -> Option<(Origin, String)> {
+        let mut parts = self.0.splitn(5, '/').skip(1);
+        let (kind, namespace, name) =
+            (parts.next()?.into(), parts.next()?.into(), parts.next()?.split('~').next()?.into());
+        Some((Origin { kind, namespace, name, uid: String::new() }, parts.next()?.into()))
+    }
+}
+
+impl fmt::Display for StatsName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// One Envoy's counts for one cluster. The first two only rise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// The connects that it has begun.
+    pub connects: u64,
+    /// Those that have failed, in TCP or in TLS.
+    pub failures: u64,
+    /// Its nodes that are neither ejected nor unhealthy.
+    pub healthy: u64,
+    /// All its nodes.
+    pub nodes: u64,
+    /// The connections, sessions and requests that a limit has refused, at the cluster or its listener. It only rises.
+    pub refusals: u64,
+    /// The requests that wait for a connection to their backend at present.
+    pub waiting: u64,
+}
+
+impl Counts {
+    /// Whether a limit has been reached, or may be at present.
+    pub fn meets_limit(&self) -> bool {
+        self.refusals > 0 || self.waiting > 0
+    }
+
+    /// The cluster that a line of statistics is about, and the counts in that line.
+    pub fn read(line: &str) -> Option<(StatsName, Self)> {
+        let (metric, rest) = line.strip_prefix("envoy_")?.split_once('{')?;
+        let field: fn(&mut Self) -> &mut u64 = match metric {
+            "cluster_upstream_cx_total" => |counts| &mut counts.connects,
+            "cluster_upstream_cx_connect_fail" => |counts| &mut counts.failures,
+            "cluster_membership_healthy" => |counts| &mut counts.healthy,
+            "cluster_membership_total" => |counts| &mut counts.nodes,
+            "cluster_upstream_rq_pending_active" => |counts| &mut counts.waiting,
+            // A request waits for a free connection to its backend, so that is no refusal.
+            "cluster_upstream_cx_overflow" if rest.contains("origin=\"Backend/") => return None,
+            "cluster_upstream_cx_overflow"
+            | "cluster_gate_upstream_cx_overflow"
+            | "cluster_upstream_rq_active_overflow"
+            | "cluster_upstream_rq_pending_overflow"
+            | "listener_downstream_cx_overflow"
+            | "listener_downstream_global_cx_overflow"
+            | "listener_downstream_cx_overload_reject" => |counts| &mut counts.refusals,
+            _ => return None,
+        };
+        let (labels, value) = rest.rsplit_once('}')?;
+        let mut counts = Self::default();
+        *field(&mut counts) = value.trim().parse().ok()?;
+        let label = |key: &str| {
+            labels.split(',').find_map(|pair| pair.strip_prefix(key)?.strip_prefix("=\"")?.strip_suffix('"'))
+        };
+        let name = match metric.starts_with("cluster_gate_") {
+            true => label("tenant")?.to_owned(),
+            false => format!("{}/{}/{}", label("tenant")?, label("origin")?, label("port")?),
+        };
+        Some((StatsName(name.into()), counts))
+    }
+
+    /// Takes in another line about the same cluster.
+    pub fn absorb(&mut self, line: Self) {
+        self.connects += line.connects;
+        self.failures += line.failures;
+        self.healthy += line.healthy;
+        self.nodes += line.nodes;
+        self.refusals += line.refusals;
+        self.waiting += line.waiting;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_counts_for_its_own_cluster_alone() {
+        let line = r#"envoy_cluster_upstream_cx_connect_fail{tenant="east",origin="Backend/shop/web",port="80/TCP"} 7"#;
+        let (cluster, counts) = Counts::read(line).expect("it is counted");
+        assert_eq!(cluster, StatsName::destination("east", &DestinationName::parse("shop/web/80").unwrap()));
+        assert_eq!(counts, Counts { failures: 7, ..Counts::default() });
+
+        let others =
+            ["# TYPE envoy_cluster_membership_total gauge", r#"envoy_cluster_upstream_cx_total{tenant="a"} 1"#];
+        assert!(others.into_iter().all(|line| Counts::read(line).is_none()));
+    }
+
+    #[test]
+    fn a_refusal_counts_for_its_port_or_for_its_whole_tenant() {
+        let place = |line: &str| {
+            let (counted, counts) = Counts::read(line)?;
+            assert!(counted.is_of("east") && counts.refusals == 3, "{line}");
+            Some(counted.place().map(|(origin, port)| format!("{origin} {port}")))
+        };
+        let of = |metric: &str, origin: &str| {
+            place(&format!(r#"envoy_{metric}{{tenant="east",origin="{origin}",port="80/TCP"}} 3"#))
+        };
+        assert_eq!(
+            of("listener_downstream_cx_overflow", "Service/shop/web"),
+            Some(Some("Service shop/web 80/TCP".into()))
+        );
+        assert_eq!(
+            of("cluster_upstream_rq_active_overflow", "Backend/shop/web~h2"),
+            Some(Some("Backend shop/web 80/TCP".into()))
+        );
+        assert_eq!(of("cluster_upstream_cx_overflow", "Backend/shop/web"), None);
+        assert_eq!(place(r#"envoy_cluster_gate_upstream_cx_overflow{tenant="east"} 3"#), Some(None));
+    }
+}

@@ -1,0 +1,53 @@
+//! Whether a tenant may have a load balancer for its imports, or for the management cluster.
+
+use fairlead_proto::names::HUB_PEER;
+use fairlead_proto::{Audience, LoadBalancer, Reason};
+use fairlead_runtime::Key;
+use fairlead_runtime::conditions::Verdict;
+
+use super::policy::Policy;
+use crate::cache::Records;
+use crate::world::{external, proxy_settings};
+
+/// Why it may not, if it may not.
+pub fn refusal(records: &Records, policy: &Policy, spec: &LoadBalancer) -> Option<Verdict> {
+    match spec.audience() {
+        Audience::Public => None,
+        Audience::Management if external::spec(records, &policy.proxy).is_some() => {
+            let cause =
+                format!("the Proxy {} has no pods for a Service of the management cluster to lead to", policy.proxy);
+            Some(Verdict::no(
+                Reason::ExternalProxy,
+                format!("{cause}: do not export to {HUB_PEER}, or ask for another Proxy"),
+            ))
+        }
+        Audience::Management => records.peers_of(&policy.tenant).all(|peer| peer != HUB_PEER).then(|| {
+            let remedy = format!("ask the operator to add {HUB_PEER} to the Tenant's peers");
+            Verdict::no(Reason::NotAPeer, format!("the tenant may not export to the management cluster: {remedy}"))
+        }),
+        Audience::Importer if !spec.import_proxy.is_empty() && policy.import_proxy(&spec.import_proxy).is_none() => {
+            let remedy = "name another, or ask the operator to add it to the Tenant's gateways";
+            Some(Verdict::no(
+                Reason::GatewayNotAllowed,
+                format!("the tenant may not use the gateway {}: {remedy}", spec.import_proxy),
+            ))
+        }
+        Audience::Importer => {
+            let proxy = policy.proxy_for(spec);
+            hides_clients(records, policy, proxy).then(|| clients_hidden(proxy))
+        }
+    }
+}
+
+/// Whether a Proxy's front Services hide clients' addresses, or are about to. Those of a paused tenant or of a deleted
+/// Proxy stay as they are.
+pub fn hides_clients(records: &Records, policy: &Policy, proxy: &Key) -> bool {
+    !policy.paused && records.proxies.contains(proxy) && !proxy_settings(records, proxy).preserves_client_address()
+}
+
+/// The verdict on imports whose Envoys cannot tell the importer from anyone else.
+pub fn clients_hidden(proxy: &Key) -> Verdict {
+    let remedy = "use another gateway, or ask the operator to set its preserveClientAddress";
+    let cause = format!("the Proxy {proxy} does not see clients' addresses, so it cannot keep others from an import");
+    Verdict::no(Reason::ClientAddressHidden, format!("{cause}: {remedy}"))
+}

@@ -1,0 +1,103 @@
+//! What a Tenant keeps from release 0.1.0, which admitted nodes without `backendCIDRs` and dialled any port.
+//!
+//! The leader records once what such a Tenant uses, in its status. Until a replica sees that record it judges the Tenant
+//! as 0.1.0 did, so all replicas serve the same nodes before, during and after the migration. Every other Tenant gets
+//! an empty record before it can have an agent.
+//!
+//! The record is no part of the spec, which deployment tools overwrite, whose changes wait while the Tenant is paused,
+//! and whose lists are short. An annotation holds a copy, because a backup has no status and a leader of 0.1.0 drops
+//! the fields of the status that it does not know.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use fairlead_api::{AppliedPolicy, Kept, Tenant, names};
+use ipnet::IpNet;
+
+use super::nodes::Grant;
+use crate::cache::network::networks;
+
+/// The most that the annotation takes of the 256 KiB that an object's annotations may have together.
+const COPY_BYTES: usize = 192 << 10;
+
+/// The addresses of a [`Kept`].
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KeptNodes {
+    /// See [`Kept::nodes`].
+    pub nodes: BTreeSet<IpAddr>,
+    /// See [`Kept::exceptions`].
+    pub exceptions: BTreeSet<IpAddr>,
+}
+
+impl From<&Kept> for KeptNodes {
+    fn from(kept: &Kept) -> Self {
+        let parse = |addresses: &[String]| addresses.iter().filter_map(|address| address.parse().ok()).collect();
+        Self { nodes: parse(&kept.nodes), exceptions: parse(&kept.exceptions) }
+    }
+}
+
+/// What a Tenant keeps under the policy `applied`. `None`: 0.1.0 stored the Tenant, and it awaits its migration.
+pub fn in_force(tenant: &Tenant, applied: &AppliedPolicy) -> Option<Kept> {
+    let status = tenant.status.as_ref();
+    let finalized = tenant.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == names::TEARDOWN);
+    let seen_by_a_hub = finalized || status.is_some_and(|status| status.applied.is_some());
+    // A copy that someone has spoilt keeps nothing, and does not start the migration again.
+    let copy = || stored_copy(tenant).map(|json| serde_json::from_str(json).unwrap_or_default());
+    let recorded = status.and_then(|status| status.kept.clone()).or_else(copy);
+    recorded.or_else(|| (!seen_by_a_hub).then(Kept::default)).map(|kept| without_superseded(kept, applied))
+}
+
+/// Drops each part that the operator has since decided on.
+fn without_superseded(mut kept: Kept, applied: &AppliedPolicy) -> Kept {
+    let networks = networks(applied.policy.backend_cidrs.iter().flatten());
+    if !networks.is_empty() {
+        let grant = Grant { networks: &networks, own: !applied.inherits_backend_cidrs, kept: None };
+        let needed = |ip: IpAddr| networks.iter().any(|network: &IpNet| network.contains(&ip)) && !grant.names(ip);
+        kept.nodes.clear();
+        kept.exceptions.retain(|address| address.parse().is_ok_and(needed));
+    }
+    if applied.policy.node_ports.is_some() {
+        kept.node_ports.clear();
+    }
+    if applied.policy.health_ports.is_some() {
+        kept.health_ports.clear();
+    }
+    kept
+}
+
+/// The annotation as it is.
+pub fn stored_copy(tenant: &Tenant) -> Option<&str> {
+    tenant.metadata.annotations.as_ref()?.get(Kept::ANNOTATION).map(String::as_str)
+}
+
+/// The annotation as it should be. A record that is too long loses its last entries, which are then not kept across a
+/// restore. The addresses are in order, so those are IPv6 addresses of a cluster with thousands of nodes.
+pub fn copy(kept: &Kept) -> String {
+    let mut kept = kept.clone();
+    loop {
+        let json = serde_json::json!(kept).to_string();
+        if json.len() <= COPY_BYTES {
+            return json;
+        }
+        kept.nodes.truncate(kept.nodes.len() * 9 / 10);
+        kept.exceptions.truncate(kept.exceptions.len() * 9 / 10);
+        kept.node_ports.truncate(kept.node_ports.len().min(4_096));
+        kept.health_ports.truncate(kept.health_ports.len().min(4_096));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_copy_of_the_largest_record_fits_an_annotation_and_has_every_ipv4_address() {
+        let count = u32::try_from(fairlead_proto::limits::NODES).unwrap();
+        let v4 = (0..count).map(|n| std::net::Ipv4Addr::from(0xc612_6464 + n).to_string());
+        let v6 = (0..count).map(|n| format!("2001:db8:aaaa:bbbb:cccc:dddd:eeee:{n:x}"));
+        let kept = Kept { nodes: v4.chain(v6).collect(), node_ports: (1024..=u16::MAX).collect(), ..Kept::default() };
+        let json = copy(&kept);
+        let read: Kept = serde_json::from_str(&json).unwrap();
+        assert!(json.len() < 256 << 10 && read.nodes.len() > count as usize && kept.nodes.starts_with(&read.nodes));
+    }
+}

@@ -1,0 +1,163 @@
+//! The policy in force for each tenant that has a namespace.
+
+use std::sync::Arc;
+
+use fairlead_api::{AppliedPolicy, ConnectionPhase, Limits, Tenant, Topology, names};
+use fairlead_proto::{LoadBalancer, NodePort, Reason};
+use fairlead_runtime::Key;
+use fairlead_runtime::conditions::Verdict;
+use ipnet::IpNet;
+
+use super::kept::KeptNodes;
+use super::nodes::Grant;
+use super::ports::AllowedPorts;
+use super::{kept, ports};
+use crate::cache::Records;
+
+const DEFAULT_NODE_SUBSET: u32 = 16;
+
+/// What the plans of a tenant's load balancers need to know of it. When it changes, all of them are made again.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    /// The Tenant's name.
+    pub tenant: Arc<str>,
+    /// Its namespace.
+    pub namespace: Arc<str>,
+    /// Its settings.
+    pub applied: AppliedPolicy,
+    /// The Proxy that should carry it.
+    pub proxy: Key,
+    /// The shared Proxies that it may choose for its imports.
+    pub import_proxies: Vec<Key>,
+    /// Where its nodes must be. `None`: it has no `backendCIDRs`.
+    pub backend_networks: Option<Vec<IpNet>>,
+    /// The node addresses that it keeps from 0.1.0. `None`: it awaits its migration.
+    pub kept: Option<KeptNodes>,
+    /// The ports at which its nodes may be dialled.
+    pub ports: Arc<AllowedPorts>,
+    /// Whether its configuration is frozen.
+    pub paused: bool,
+    /// Whether its Tenant is being deleted, which ends its exports.
+    pub deleting: bool,
+    /// Whether its namespace is being deleted, so that nothing can be created there.
+    pub closing: bool,
+    /// Whether it was restored from a backup and its agent has not yet said what still exists.
+    pub unconfirmed: bool,
+}
+
+impl Policy {
+    /// Its limits.
+    pub fn limits(&self) -> Limits {
+        self.applied.policy.limits.unwrap_or_default()
+    }
+
+    /// Where it may have nodes.
+    pub fn grant(&self) -> Grant<'_> {
+        let networks = self.backend_networks.as_deref().unwrap_or_default();
+        Grant { networks, own: !self.applied.inherits_backend_cidrs, kept: self.kept.as_ref() }
+    }
+
+    /// Why one of its backends gets no traffic, if that names a port which may not be dialled.
+    pub fn port_refusal(&self, target: &NodePort) -> Option<Verdict> {
+        ports::refusal(&self.applied.policy, &self.ports, target)
+    }
+
+    /// The pool for its new load balancers.
+    pub fn pool(&self) -> Option<&str> {
+        self.applied.policy.address_pool.as_deref().filter(|pool| !pool.is_empty())
+    }
+
+    /// How many nodes each of its load balancers uses. Zero: all.
+    pub fn node_subset(&self) -> u32 {
+        self.applied.policy.node_subset.unwrap_or(DEFAULT_NODE_SUBSET)
+    }
+
+    /// The hostnames that it may serve. `None`: any.
+    pub fn allowed_domains(&self) -> Option<&[String]> {
+        self.applied.policy.allowed_domains.as_deref().filter(|domains| !domains.is_empty())
+    }
+
+    /// The verdict on all that it has, if it is suspended.
+    pub fn suspension(&self) -> Option<Verdict> {
+        let message = "the operator has suspended this tenant; its addresses stay reserved";
+        self.applied.suspended.then(|| Verdict::no(Reason::Suspended, message))
+    }
+
+    /// The gateway of this name, if it may use that.
+    pub fn import_proxy(&self, name: &str) -> Option<&Key> {
+        self.import_proxies.iter().find(|gateway| *gateway.name == *name)
+    }
+
+    /// The Proxy that should carry one of its load balancers. One that has lost its gateway is not served, and waits
+    /// with its address in the tenant's own Proxy.
+    pub fn proxy_for(&self, spec: &LoadBalancer) -> &Key {
+        self.import_proxy(&spec.import_proxy).unwrap_or(&self.proxy)
+    }
+
+    /// Its own Proxy and its gateways.
+    pub fn proxies(&self) -> impl Iterator<Item = &Key> {
+        std::iter::once(&self.proxy).chain(&self.import_proxies)
+    }
+
+    /// Whether `proxy` is among those.
+    pub fn uses(&self, proxy: &Key) -> bool {
+        self.proxies().any(|own| own == proxy)
+    }
+
+    /// Whether its Proxy is one that the hub creates.
+    pub fn uses_default_proxy(&self) -> bool {
+        *self.proxy.name == *self.applied.policy.topology.unwrap_or_default().default_proxy()
+    }
+}
+
+/// A Tenant's settings over the defaults or, while it is paused, as they were.
+pub fn applied(records: &Records, name: &str, tenant: &Tenant) -> AppliedPolicy {
+    let frozen = tenant.status.as_ref().and_then(|status| status.applied.as_ref()).filter(|_| records.is_paused(name));
+    frozen.cloned().unwrap_or_else(|| {
+        let defaults = records.config().and_then(|config| config.tenant.clone()).unwrap_or_default();
+        let mut policy = tenant.spec.policy.or(&defaults);
+        let topology = *policy.topology.get_or_insert_default();
+        policy.proxy.get_or_insert_with(|| topology.default_proxy().to_owned());
+        let inherits_backend_cidrs = tenant.spec.policy.backend_cidrs.is_none() && policy.backend_cidrs.is_some();
+        AppliedPolicy { policy, inherits_backend_cidrs, suspended: tenant.spec.suspended }
+    })
+}
+
+/// Whether a Tenant came from a backup and has not been dealt with. The hub writes a new Tenant's status before it adds
+/// its finalizer, so only a restore gives the finalizer without the status.
+pub fn is_restored(tenant: &Tenant) -> bool {
+    let finalized = tenant.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == names::TEARDOWN);
+    match tenant.status.as_ref().filter(|status| status.applied.is_some()) {
+        Some(status) => status.restored_at.is_some(),
+        None => finalized,
+    }
+}
+
+/// The policy in force in a namespace, if the hub created that for a Tenant that still wants it.
+pub fn resolve(records: &Records, hub_namespace: &str, namespace: &Arc<str>) -> Option<Policy> {
+    let name = records.owner_of(namespace)?;
+    let tenant = records.tenant(name).filter(|tenant| tenant.wanted_namespace() == **namespace)?;
+    let applied = applied(records, name, tenant);
+    let home = if applied.policy.topology == Some(Topology::Global) { hub_namespace } else { namespace };
+    let cidrs = applied.policy.backend_cidrs.as_ref().filter(|cidrs| !cidrs.is_empty());
+    let kept = kept::in_force(tenant, &applied);
+    let synced = tenant.connection().is_some_and(|agent| agent.phase == ConnectionPhase::Synced);
+    Some(Policy {
+        tenant: name.clone(),
+        proxy: Key::new(home, applied.policy.proxy.as_deref()?),
+        namespace: namespace.clone(),
+        import_proxies: records
+            .import_proxies_of(name)
+            .iter()
+            .map(|name| Key::new(hub_namespace, name.as_str()))
+            .collect(),
+        deleting: tenant.is_deleting(),
+        backend_networks: cidrs.map(crate::cache::network::networks),
+        kept: kept.as_ref().map(KeptNodes::from),
+        ports: ports::allowed(&applied.policy, kept.as_ref()).into(),
+        paused: records.is_paused(name),
+        closing: records.namespace_of(name).is_none(),
+        unconfirmed: is_restored(tenant) && !synced,
+        applied,
+    })
+}

@@ -1,0 +1,64 @@
+//! The management cluster's nodes and address pools.
+
+use std::collections::BTreeMap;
+
+use fairlead_api::{AddressPool, AddressPoolStatus};
+use ipnet::IpNet;
+use k8s_openapi::api::core::v1::Node;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use crate::allocate::addresses::Ranges;
+
+/// The networks in a list of CIDRs. The API server has checked their form.
+pub fn networks<'a>(cidrs: impl IntoIterator<Item = &'a String>) -> Vec<IpNet> {
+    cidrs.into_iter().filter_map(|cidr| cidr.parse::<IpNet>().ok()).map(|network| network.trunc()).collect()
+}
+
+/// A management node.
+#[derive(Debug, Default, PartialEq)]
+pub struct NodeRecord {
+    /// Its addresses, and its pods'.
+    pub networks: Vec<IpNet>,
+    /// Its labels.
+    pub labels: BTreeMap<String, String>,
+}
+
+impl From<Node> for NodeRecord {
+    fn from(node: Node) -> Self {
+        let pods = node.spec.and_then(|spec| spec.pod_cidrs).unwrap_or_default();
+        let addresses = node.status.and_then(|status| status.addresses).unwrap_or_default();
+        let own = addresses.iter().filter_map(|entry| entry.address.parse::<std::net::IpAddr>().ok()).map(IpNet::from);
+        Self { networks: own.chain(networks(&pods)).collect(), labels: node.metadata.labels.unwrap_or_default() }
+    }
+}
+
+/// An AddressPool.
+#[derive(Debug, Default)]
+pub struct PoolRecord {
+    /// Its networks.
+    pub networks: Vec<IpNet>,
+    /// Its CIDRs that are not networks to us.
+    pub unreadable: Vec<String>,
+    /// The addresses that it gives out.
+    pub ranges: Ranges,
+    /// The nodes that they are routed to.
+    pub node_selector: LabelSelector,
+    /// Its generation.
+    pub generation: Option<i64>,
+    /// Its status.
+    pub status: AddressPoolStatus,
+}
+
+impl From<AddressPool> for PoolRecord {
+    fn from(pool: AddressPool) -> Self {
+        let networks = networks(&pool.spec.cidrs);
+        Self {
+            ranges: Ranges::new(&networks),
+            networks,
+            unreadable: pool.spec.cidrs.into_iter().filter(|cidr| cidr.parse::<IpNet>().is_err()).collect(),
+            node_selector: pool.spec.node_selector.unwrap_or_default(),
+            generation: pool.metadata.generation,
+            status: pool.status.unwrap_or_default(),
+        }
+    }
+}

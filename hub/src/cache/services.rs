@@ -1,0 +1,236 @@
+//! Services of the management cluster, and the shape of a front Service.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use fairlead_api::{labels, names};
+use fairlead_proto::{Family, Port, Protocol};
+use fairlead_runtime::Key;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde_json::{Value, json};
+
+use super::Records;
+use super::workloads::Applied;
+use crate::admit::exposure;
+use crate::task::{COUNT_DELAY, Derive, Effects, Task};
+use crate::world::World;
+
+/// Any Service.
+#[derive(Debug, Default)]
+pub struct ServiceRecord {
+    /// Its ClusterIPs.
+    pub cluster_ips: Vec<IpAddr>,
+    /// The IP addresses and hostnames in its status or, if it is an internal front Service, its ClusterIPs.
+    pub ingress: Vec<String>,
+    /// Its NodePorts, with that of its health check.
+    pub node_ports: Vec<u16>,
+    /// Its shape, if it is a front Service.
+    pub front: Option<Box<Front>>,
+    /// What was applied, if it is a bridge Service.
+    pub applied: Applied,
+    /// When it was created.
+    pub created: Timestamp,
+    /// Whether it is being deleted, which a provider's finalizer can make slow.
+    pub deleting: bool,
+}
+
+/// All that the hub decides about a front Service. The planned and the observed one compare equal when no write is due.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Front {
+    /// The Proxy that it leads to.
+    pub proxy: Key,
+    /// The listener port of each port.
+    pub ports: BTreeMap<Port, u16>,
+    /// Empty if the Proxy is in another namespace.
+    pub selector: BTreeMap<String, String>,
+    /// The primary one first.
+    pub families: Vec<Family>,
+    /// Whether it has two, and a provider that lacks one should give no address.
+    pub requires_both: bool,
+    /// Whether it is of the type ClusterIP, for the management cluster alone.
+    pub internal: bool,
+    /// Its `loadBalancerClass`.
+    pub class: Option<String>,
+    /// Whether its traffic policy is `Local`.
+    pub local: bool,
+    /// Whether it takes NodePorts.
+    pub node_ports: bool,
+    /// Zero: no affinity.
+    pub affinity_seconds: u32,
+    /// Empty: everyone.
+    pub source_ranges: Vec<String>,
+    /// The address asked of the provider.
+    pub requested: Option<IpAddr>,
+    /// Our labels.
+    pub labels: BTreeMap<String, String>,
+    /// Our annotations and the policy's, without [`labels::PROXY`].
+    pub annotations: BTreeMap<String, String>,
+}
+
+impl ServiceRecord {
+    /// The IP addresses in its status.
+    pub fn ingress_ips(&self) -> impl Iterator<Item = IpAddr> {
+        self.ingress.iter().filter_map(|address| address.parse().ok())
+    }
+
+    /// Whether it has an address, or is a front Service that has had one.
+    pub fn was_served(&self) -> bool {
+        !self.ingress.is_empty()
+            || self.front.as_ref().is_some_and(|front| front.annotations.contains_key(labels::ADDRESSES))
+    }
+}
+
+impl From<Service> for ServiceRecord {
+    fn from(service: Service) -> Self {
+        let front = Front::read(&service).map(Box::new);
+        let node_ports = service.spec.iter().flat_map(|spec| {
+            spec.ports.iter().flatten().filter_map(|port| port.node_port).chain(spec.health_check_node_port)
+        });
+        let node_ports: BTreeSet<u16> = node_ports.filter_map(|port| u16::try_from(port).ok()).collect();
+        let cluster_ips = service.spec.and_then(|spec| spec.cluster_ips).unwrap_or_default();
+        let ingress = service.status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
+        Self {
+            cluster_ips: cluster_ips.iter().filter_map(|address| address.parse().ok()).collect(),
+            ingress: match front.as_ref().is_some_and(|front| front.internal) {
+                true => cluster_ips,
+                false => ingress.into_iter().flat_map(|entry| [entry.ip, entry.hostname]).flatten().collect(),
+            },
+            node_ports: node_ports.into_iter().collect(),
+            front,
+            applied: Applied::of(&service.metadata),
+            created: service.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
+            deleting: service.metadata.deletion_timestamp.is_some(),
+        }
+    }
+}
+
+impl World {
+    /// Follows a change to a Service in the NodePorts' count, and in what depends on a front Service's source.
+    pub fn recount_service(&mut self, records: &Records, out: &mut Effects, key: &Key, old: Option<&ServiceRecord>) {
+        let new = self.services.get(key).map(|new| &new.value);
+        old.iter().for_each(|old| self.node_ports.count(key, old, false));
+        new.iter().for_each(|new| self.node_ports.count(key, new, true));
+        let [had, has] = [old, new].map(|service| service.map_or(0, |service| service.node_ports.len()));
+        if has < had {
+            out.tasks.push(Task::Waiting);
+        }
+
+        // A pool counts the addresses that it has dropped by their front Services.
+        for front in old.into_iter().chain(new).filter_map(|service| service.front.as_deref()) {
+            let Some(name) = front.pool().map(Key::cluster) else { continue };
+            if self.pools.get(&name).is_some_and(|pool| !front.addresses().all(|ip| pool.ranges.contains(ip))) {
+                out.alarms.push((Task::Pool(name.name), COUNT_DELAY));
+            }
+        }
+
+        let members = self.members.get(key).map(|name| key.sibling(name.clone()));
+        let is_internal =
+            |member: &Key| records.balancers.get(member).is_some_and(|it| exposure::internal_keys(it).next().is_some());
+        out.derive.extend(members.filter(is_internal).map(Derive::Resources));
+    }
+}
+
+/// The name of a port, which ties a Service's port to a slice's.
+pub fn port_name(port: Port) -> String {
+    format!("{}-{}", port.protocol.as_str_name().to_ascii_lowercase(), port.number)
+}
+
+impl Front {
+    /// The pool that its addresses come from, if they do.
+    pub fn pool(&self) -> Option<&str> {
+        self.annotations
+            .get(labels::POOL)
+            .map(String::as_str)
+            .filter(|_| self.class.as_deref() == Some(labels::POOL_CLASS))
+    }
+
+    /// The pool addresses that were chosen for it, or the IP addresses that its provider gave last.
+    pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
+        self.annotations
+            .get(labels::ADDRESSES)
+            .into_iter()
+            .flat_map(|all| all.split(','))
+            .filter_map(|one| one.parse().ok())
+    }
+
+    /// The Service to create, or with `old`, the merge patch that makes that into this.
+    pub fn manifest(&self, old: Option<&Self>) -> Value {
+        let ports = self.ports.iter().map(|(port, listener)| {
+            json!({
+                "name": port_name(*port),
+                "port": port.number,
+                "protocol": port.protocol.as_str_name(),
+                "targetPort": listener,
+            })
+        });
+        let mut annotations = merge_patch(old.map(|old| &old.annotations), &self.annotations);
+        annotations[labels::PROXY] = json!(self.proxy.to_string());
+        let selector = (!self.selector.is_empty()).then(|| merge_patch(old.map(|old| &old.selector), &self.selector));
+        let sticky = self.affinity_seconds > 0;
+        let dual_stack = if self.requires_both { "RequireDualStack" } else { "PreferDualStack" };
+        json!({
+            "metadata": {"labels": merge_patch(old.map(|old| &old.labels), &self.labels), "annotations": annotations},
+            "spec": {
+                "type": if self.internal { "ClusterIP" } else { "LoadBalancer" },
+                "loadBalancerClass": self.class,
+                "ports": ports.collect::<Vec<_>>(),
+                "selector": selector,
+                "ipFamilies": self.families.iter().map(Family::as_str_name).collect::<Vec<_>>(),
+                "ipFamilyPolicy": if self.families.len() > 1 { dual_stack } else { "SingleStack" },
+                "externalTrafficPolicy": (!self.internal).then_some(if self.local { "Local" } else { "Cluster" }),
+                "allocateLoadBalancerNodePorts": (!self.internal).then_some(self.node_ports),
+                "sessionAffinity": if sticky { "ClientIP" } else { "None" },
+                "sessionAffinityConfig": sticky.then(|| json!({"clientIP": {"timeoutSeconds": self.affinity_seconds}})),
+                "loadBalancerSourceRanges": self.source_ranges,
+                "loadBalancerIP": self.requested,
+            },
+        })
+    }
+
+    fn read(service: &Service) -> Option<Self> {
+        let (meta, spec) = (&service.metadata, service.spec.as_ref()?);
+        labels::get(&meta.labels, labels::MANAGED_BY).filter(|manager| *manager == names::HUB)?;
+        let by_policy: Vec<&str> =
+            labels::get(&meta.annotations, labels::POLICY_ANNOTATIONS).unwrap_or("").split(',').collect();
+        let keep = |map: &Option<BTreeMap<String, String>>, wanted: &dyn Fn(&str) -> bool| {
+            map.iter().flatten().filter(|(key, _)| wanted(key)).map(|(k, v)| (k.clone(), v.clone())).collect()
+        };
+        let ports = spec.ports.iter().flatten().map(|port| {
+            let protocol = port.protocol.as_deref().and_then(Protocol::from_str_name).unwrap_or_default();
+            let listener = match port.target_port {
+                Some(IntOrString::Int(listener)) => u16::try_from(listener).unwrap_or_default(),
+                _ => 0,
+            };
+            (Port { number: u16::try_from(port.port).unwrap_or_default(), protocol }, listener)
+        });
+        let affinity =
+            spec.session_affinity_config.as_ref().and_then(|config| config.client_ip.as_ref()?.timeout_seconds);
+        let internal = spec.type_.as_deref() == Some("ClusterIP");
+        Some(Self {
+            internal,
+            proxy: Key::parse(labels::get(&meta.annotations, labels::PROXY)?),
+            ports: ports.collect(),
+            selector: spec.selector.clone().unwrap_or_default(),
+            families: spec.ip_families.iter().flatten().filter_map(|family| Family::from_str_name(family)).collect(),
+            requires_both: spec.ip_family_policy.as_deref() == Some("RequireDualStack"),
+            class: spec.load_balancer_class.clone(),
+            local: spec.external_traffic_policy.as_deref() == Some("Local"),
+            node_ports: spec.allocate_load_balancer_node_ports.unwrap_or(!internal),
+            affinity_seconds: affinity.unwrap_or_default().unsigned_abs(),
+            source_ranges: spec.load_balancer_source_ranges.clone().unwrap_or_default(),
+            requested: spec.load_balancer_ip.as_ref().and_then(|address| address.parse().ok()),
+            labels: keep(&meta.labels, &|key| labels::is_ours(key) || key == labels::MANAGED_BY),
+            annotations: keep(&meta.annotations, &|key| {
+                (labels::is_ours(key) && key != labels::PROXY) || by_policy.contains(&key)
+            }),
+        })
+    }
+}
+
+/// The merge patch that turns the map `old` into `new`, and leaves keys that are in neither.
+fn merge_patch(old: Option<&BTreeMap<String, String>>, new: &BTreeMap<String, String>) -> Value {
+    let dropped = old.into_iter().flatten().map(|(key, _)| (key.clone(), Value::Null));
+    Value::Object(dropped.chain(new.iter().map(|(key, value)| (key.clone(), json!(value)))).collect())
+}

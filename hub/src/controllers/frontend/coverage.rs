@@ -1,0 +1,57 @@
+//! Tells load balancers that some node of their pool runs no Envoy. They stay ready, since the other nodes serve, but
+//! their condition names the node where connections fail.
+
+use fairlead_api::names;
+use fairlead_proto::Reason;
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Key, conditions};
+use jiff::{SignedDuration, Timestamp};
+
+use super::FrontPlan;
+use super::members::Member;
+use crate::controllers::Planner;
+use crate::task::Task;
+
+/// How long a node must lack an Envoy before its load balancers say so. A shorter gap, as when a node joins, would
+/// cost two writes for each of them.
+const LASTING: SignedDuration = SignedDuration::from_secs(5);
+
+/// A Proxy's nodes without an Envoy.
+#[derive(Debug)]
+pub struct Gap {
+    since: Timestamp,
+    /// What the Proxy's load balancers were last planned with.
+    told: Option<Verdict>,
+}
+
+impl Planner<'_> {
+    /// Plans a Proxy's load balancers again when a gap has lasted, changes or closes.
+    pub(in crate::controllers) fn follow_gap(&mut self, proxy: &Key) {
+        let Some(found) = self.world.coverage_gap(proxy, None) else {
+            if self.memory.gaps.remove(proxy).is_some() {
+                self.out.users_of(self.records, self.world, proxy);
+            }
+            return;
+        };
+        let gap = self.memory.gaps.entry(proxy.clone()).or_insert(Gap { since: self.now, told: None });
+        if self.now < gap.since + LASTING {
+            self.out.revisit(Task::Proxy(proxy.clone()), gap.since + LASTING, self.now);
+        } else if gap.told.replace(found.clone()) != Some(found) {
+            self.out.users_of(self.records, self.world, proxy);
+        }
+    }
+
+    /// What to say of a load balancer that serves, if it does not on every node of its pool.
+    pub(super) fn gap(&self, plan: &FrontPlan, member: &Member) -> Option<Verdict> {
+        let pool = plan.observed.filter(|front| front.local)?.pool()?;
+        // A new leader has yet to see the gap last, and goes by what the one before it wrote.
+        let ready = conditions::find(&member.record.status.conditions, names::READY);
+        let said = ready.is_some_and(|ready| ready.reason == Reason::NodeWithoutEnvoy);
+        if !said && self.memory.gaps.get(plan.proxy).is_none_or(|gap| gap.told.is_none()) {
+            return None;
+        }
+        let namespace = Some(&*plan.key.namespace);
+        self.world.nodes_without_envoy(plan.proxy, namespace).into_values().find(|uncovered| *uncovered == pool)?;
+        self.world.coverage_gap(plan.proxy, namespace).map(|gap| Verdict { holds: true, ..gap })
+    }
+}

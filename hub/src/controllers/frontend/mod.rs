@@ -1,0 +1,332 @@
+//! Keeps one front Service, its addresses, and the status of the load balancers behind it: one, or all of a tenant's
+//! that have the same share key.
+//!
+//! Claims come first, then the Service's spec, then its status, then the load balancers'. An address is released only
+//! once the Service no longer shows it.
+
+mod addresses;
+mod annotations;
+mod coverage;
+mod desired;
+mod external;
+mod members;
+mod path;
+mod pool_addresses;
+mod provider;
+mod shares;
+mod sockets;
+mod status;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use fairlead_proto::{Audience, LoadBalancer, Port, Reason};
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Entry, Key, Write};
+use jiff::SignedDuration;
+use k8s_openapi::api::core::v1::Service;
+use serde_json::json;
+
+use self::addresses::{Assignment, Source};
+pub use self::coverage::Gap;
+use self::external::NextStep;
+use self::members::Member;
+pub use self::shares::ReservedNodePorts;
+use super::lost::UNREADABLE_POLL;
+use super::{AllowedActions, Planner};
+use crate::admit::policy::Policy;
+use crate::allocate;
+use crate::allocate::Space;
+use crate::cache::services::{Front, ServiceRecord};
+use crate::task::Task;
+use crate::world::proxy_settings;
+
+/// Covers the Services of one `kubectl apply`, in whatever order they reach the hub.
+const YOUNG: SignedDuration = SignedDuration::from_secs(5);
+
+/// How often a front Service that is to inherit an address looks whether its holder is still leaving.
+const HANDOVER_POLL: SignedDuration = SignedDuration::from_secs(2);
+
+/// One front Service, as its plan finds it.
+struct FrontPlan<'a> {
+    key: &'a Key,
+    policy: &'a Policy,
+    service: Option<&'a Entry<ServiceRecord>>,
+    /// The shape of that Service.
+    observed: Option<&'a Front>,
+    /// The Proxy that it should lead to now.
+    proxy: &'a Key,
+    /// The Proxy that it should lead to in the end.
+    target: &'a Key,
+    /// Whom its members are for.
+    audience: Audience,
+    /// Whether Envoy should see clients' addresses.
+    wants_local: bool,
+    /// Whether it can yet, or still must.
+    local: bool,
+    /// Whether it is so new that nobody relies on its address yet.
+    young: bool,
+    /// Why its members have not moved to an external Proxy yet.
+    move_blocked: Option<Verdict>,
+    /// The oldest first.
+    members: Vec<Member<'a>>,
+}
+
+impl FrontPlan<'_> {
+    /// The specs of the members that have a place, the oldest first.
+    fn specs(&self) -> Vec<&LoadBalancer> {
+        self.members.iter().filter(|member| member.admitted).map(|member| &member.record.spec).collect()
+    }
+}
+
+/// How far a plan got.
+enum Progress {
+    /// A write is under way, and the plan will run again at once.
+    Writing,
+    /// It cannot go on for now.
+    Blocked(Verdict),
+    /// The Service is as it should be.
+    Done,
+}
+
+impl Planner<'_> {
+    pub(super) fn front(&mut self, key: &Key) {
+        let reserved = self.memory.reserved.withdraw(key);
+        let wider = self.memory.reserved.is_outgrown(self.world.node_ports.supply());
+        self.keep_front(key, reserved);
+        let unused = reserved > 0 && !self.memory.reserved.has(key) && !self.world.services.contains(key);
+        if wider || unused {
+            self.out.tasks.push(Task::Waiting);
+        }
+    }
+
+    fn keep_front(&mut self, key: &Key, reserved: usize) {
+        self.memory.waiting.remove(key);
+        let superseded = self.memory.superseded.remove(key);
+        let (world, allowed_actions) = (self.world, self.allowed_actions(&key.namespace));
+        let service = world.services.get(key).filter(|service| service.front.is_some());
+        // Only public load balancers share a front Service, so any member speaks for all in what follows.
+        let first = world.members.get(key).find_map(|name| self.records.balancers.get(&key.sibling(name.clone())));
+        let Some(first) = first else { return self.remove_unused(key, service, allowed_actions) };
+        self.note_present(Task::Front(key.clone()), allowed_actions);
+        if self.reclaim_addresses(key, service) {
+            return;
+        }
+        let AllowedActions::Full(policy) = allowed_actions else { return self.keep_addresses(key, service) };
+
+        let (observed, target, audience) = (world.front(key), policy.proxy_for(&first.spec), first.spec.audience());
+        let NextStep::Keep(move_blocked) = self.external(key, policy, target, superseded) else { return };
+        let internal = audience == Audience::Management;
+        if let Some(service) = service.filter(|_| observed.is_some_and(|front| front.internal != internal)) {
+            return self
+                .out
+                .writes
+                .extend((!service.deleting).then(|| Write::delete::<Service>(key, &service.revision)));
+        }
+        let proxy = match observed.map(|front| &front.proxy) {
+            Some(current) if current != target && !self.may_move(key, current, target, policy) => current,
+            _ => target,
+        };
+        let wants_local = match observed {
+            _ if internal => false,
+            Some(front) if !self.records.proxies.contains(proxy) => front.local,
+            _ => proxy_settings(self.records, proxy).preserves_client_address(),
+        };
+        let was_local = observed.map_or(wants_local, |front| front.local);
+        let members = self.members(key, wants_local && was_local);
+        let checked_by_envoy =
+            |m: &Member| m.admitted && m.record.spec.source_ranges.is_some() && !m.record.status.source_ranges_at_front;
+        // `Local` waits for a pod on every node. `Cluster` waits until Envoy, which will see nodes as its clients, has
+        // stopped checking source ranges.
+        let local = match wants_local {
+            true => was_local || self.is_in_place(proxy),
+            false => was_local && members.iter().any(checked_by_envoy),
+        };
+        let young = service.is_none_or(|service| self.now < service.created + YOUNG);
+        let mut plan = FrontPlan {
+            key,
+            policy,
+            service,
+            observed,
+            proxy,
+            target,
+            audience,
+            wants_local,
+            local,
+            young,
+            move_blocked,
+            members,
+        };
+        let assignment = self.assign(&mut plan, reserved);
+        if assignment.waiting {
+            self.memory.waiting.insert(key.clone());
+        }
+        // Its members' status must go on naming the address that it is about to inherit.
+        if assignment.problems.iter().any(|(_, problem)| problem.reason == Reason::Allocating) {
+            return self.out.alarms.push((Task::Front(key.clone()), HANDOVER_POLL));
+        }
+        match self.build(&plan, &assignment) {
+            Progress::Writing => {}
+            Progress::Blocked(cause) => self.report_members(&plan, &assignment, Some(&cause)),
+            Progress::Done => self.report_members(&plan, &assignment, None),
+        }
+    }
+
+    /// Shows a frozen front Service's pool addresses again if a restore has dropped them, since no traffic flows
+    /// without.
+    fn keep_addresses(&mut self, key: &Key, service: Option<&Entry<ServiceRecord>>) {
+        let Some((service, front)) = service.zip(self.world.front(key).filter(|front| front.pool().is_some())) else {
+            return;
+        };
+        let held =
+            |address: &IpAddr| self.allocations.addresses.holder(allocate::addresses::slot(*address)) == Some(key);
+        let addresses: Vec<IpAddr> = front.addresses().filter(held).collect();
+        if service.ingress.is_empty()
+            && !addresses.is_empty()
+            && self.world.policies.get(&key.namespace).is_some_and(|p| p.paused)
+        {
+            self.out.writes.push(show(key, service, &addresses));
+        }
+    }
+
+    /// Removes a front Service that nothing is behind, and then releases its addresses.
+    fn remove_unused(&mut self, key: &Key, service: Option<&Entry<ServiceRecord>>, allowed_actions: AllowedActions) {
+        let task = Task::Front(key.clone());
+        let mut held: Vec<IpAddr> =
+            self.allocations.addresses.held_by(key).map(|(slot, _)| allocate::addresses::address(slot)).collect();
+        let holds_nothing = held.is_empty() && self.allocations.addresses.awaited_by(key).is_none();
+        if matches!(allowed_actions, AllowedActions::Release) || (service.is_none() && holds_nothing) {
+            self.note_released(&task);
+        }
+        if !allowed_actions.may_release() || (service.is_none() && holds_nothing) {
+            return;
+        }
+        // A LoadBalancer that cannot be read may be behind it.
+        if self.records.balancers.unreadable_keys().any(|other| other.namespace == key.namespace) {
+            return self.out.alarms.push((task, UNREADABLE_POLL));
+        }
+        match service {
+            Some(service) if service.deleting || matches!(allowed_actions, AllowedActions::Release) => {}
+            Some(service) => {
+                self.note_present(task, allowed_actions);
+                self.out.writes.push(Write::delete::<Service>(key, &service.revision));
+            }
+            None => {
+                let is_lost = self.is_lost(task, &key.namespace);
+                held.retain(|address| is_lost && self.recipient_of(*address).is_none());
+                self.release_addresses(key, &held);
+            }
+        }
+    }
+
+    /// Whether the new Proxy can take this front Service's traffic: it serves already, or the old one does not.
+    fn may_move(&self, key: &Key, current: &Key, target: &Key, policy: &Policy) -> bool {
+        let covered = self.world.members.get(key).map(|name| key.sibling(name.clone())).all(|balancer| {
+            let there = self.allocations.listener_ports(target, &balancer);
+            self.allocations.listener_ports(current, &balancer).keys().all(|port| there.contains_key(port))
+        });
+        let abandoned = self.world.pods(current).next().is_none();
+        let has_pods = self.records.proxies.contains(target) && !self.is_external(target);
+        has_pods && covered && (abandoned || self.has_arrived(policy, target))
+    }
+
+    fn build(&mut self, plan: &FrontPlan, assignment: &Assignment) -> Progress {
+        if plan.observed.is_none() && !self.records.proxies.contains(plan.proxy) {
+            let message = format!("the Proxy {} does not exist: ask the operator to create it", plan.proxy);
+            return Progress::Blocked(Verdict::no(Reason::ProxyNotFound, message));
+        }
+        let mut ports = match self.listener_ports(plan) {
+            Ok(ports) => ports,
+            Err(progress) => return progress,
+        };
+        if let Some(front) = plan.observed.filter(|_| assignment.no_new_ports) {
+            ports.retain(|port, _| front.ports.contains_key(port));
+        }
+        if let Some(slot) = self.allocations.addresses.awaited_by(plan.key) {
+            return self.page_failure(Space::Addresses, slot).map_or(Progress::Writing, Progress::Blocked);
+        }
+        if ports.is_empty() || (assignment.families.is_empty() && plan.observed.is_none()) {
+            return Progress::Done;
+        }
+
+        let wanted = desired::front(plan, assignment, ports, &proxy_settings(self.records, plan.proxy));
+        let write = match plan.service.zip(plan.observed) {
+            None => Write::create::<Service>(plan.key, wanted.manifest(None)),
+            Some((service, _)) if service.deleting => {
+                let message = "its front Service is being deleted, and is made again once the provider lets go of it";
+                return Progress::Blocked(Verdict::no(Reason::Recreating, message));
+            }
+            // Neither of these can change in place.
+            Some((service, observed))
+                if observed.class != wanted.class || observed.families.first() != wanted.families.first() =>
+            {
+                Write::delete::<Service>(plan.key, &service.revision)
+            }
+            Some((service, observed)) if *observed != wanted => {
+                Write::merge::<Service>(plan.key, Some(&service.revision), wanted.manifest(Some(observed)))
+            }
+            Some((service, _))
+                if matches!(assignment.source, Source::Pool(_))
+                    && !service.ingress_ips().eq(assignment.addresses.iter().copied()) =>
+            {
+                show(plan.key, service, &assignment.addresses)
+            }
+            Some(_) => {
+                self.release_addresses(plan.key, &assignment.addresses);
+                return Progress::Done;
+            }
+        };
+        self.out.writes.push(write);
+        self.failure::<Service>(plan.key).map_or(Progress::Writing, |failure| Progress::Blocked(explain(failure)))
+    }
+
+    /// The listener port of each port to expose, once every member has all that it can get.
+    fn listener_ports(&self, plan: &FrontPlan) -> Result<BTreeMap<Port, u16>, Progress> {
+        let mut ports = BTreeMap::new();
+        for member in plan.members.iter().filter(|member| member.admitted) {
+            let held = self.allocations.listener_ports(plan.proxy, &member.key);
+            if let Some(slot) =
+                self.allocations.ports(plan.proxy).and_then(|allocator| allocator.awaited_by(&member.key))
+            {
+                let failure = self.page_failure(Space::Ports(plan.proxy.clone()), slot);
+                return Err(failure.map_or(Progress::Writing, Progress::Blocked));
+            }
+            if !member.ports.iter().all(|port| held.contains_key(port))
+                && !self.memory.out_of_ports.contains(&member.key)
+            {
+                return Err(Progress::Writing);
+            }
+            ports.extend(held.into_iter().filter(|(port, _)| member.ports.contains(port)));
+        }
+        Ok(ports)
+    }
+
+    fn release_addresses(&mut self, key: &Key, kept: &[IpAddr]) {
+        let held = self.allocations.addresses.held_by(key).map(|(slot, _)| (slot, allocate::addresses::address(slot)));
+        for (slot, address) in held.filter(|(_, address)| !kept.contains(address)).collect::<Vec<_>>() {
+            match self.recipient_of(address).cloned() {
+                Some(recipient) => self.allocations.addresses.hand_over(slot, &recipient),
+                None => self.allocations.addresses.release(slot, self.now),
+            }
+            self.memory.handovers.remove(&address);
+            self.out.flush(Space::Addresses, slot);
+        }
+    }
+}
+
+/// Puts pool addresses in a front Service's status, which makes kube-proxy answer for them.
+fn show(key: &Key, service: &Entry<ServiceRecord>, addresses: &[IpAddr]) -> Write {
+    let ingress: Vec<_> = addresses.iter().map(|ip| json!({"ip": ip, "ipMode": "VIP"})).collect();
+    Write::merge::<Service>(key, Some(&service.revision), json!({"status": {"loadBalancer": {"ingress": ingress}}}))
+        .to_status()
+}
+
+/// Names the one refusal of a Service that an operator will meet at scale.
+fn explain(failure: Verdict) -> Verdict {
+    if !(failure.message.contains("range is full") && failure.message.to_ascii_lowercase().contains("nodeport")) {
+        return failure;
+    }
+    let message = "the management cluster has no NodePort left for the front Service: ask the operator to widen \
+                   --service-node-port-range, or delete another load balancer";
+    Verdict::no(Reason::NodePortsExhausted, message)
+}

@@ -1,0 +1,128 @@
+//! What is wrong with a load balancer's path behind its front Service, and what policy leaves out of it.
+
+use fairlead_api::names;
+use fairlead_proto::upstream::ProxyProtocol;
+use fairlead_proto::{Audience, Listener, Reason};
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Key, conditions};
+
+use super::FrontPlan;
+use super::members::Member;
+use crate::admit::domains;
+use crate::controllers::Planner;
+use crate::controllers::proxy::Health;
+use crate::resolve::{Obstacle, Resolved, TenantView};
+use crate::serve::group::Group;
+use crate::serve::routes::secrets_of;
+
+impl Planner<'_> {
+    fn view<'v>(&'v self, plan: &FrontPlan<'v>) -> TenantView<'v> {
+        self.world.tenant_view(self.settings, self.records, plan.policy, plan.audience)
+    }
+
+    /// Each listener of a load balancer, with its resolved backends.
+    pub(super) fn resolved<'m>(&self, plan: &FrontPlan, member: &'m Member) -> Vec<(&'m Listener, Vec<Resolved<'m>>)> {
+        let view = self.view(plan);
+        let resolver = view.resolver(&member.record.provenance.cluster);
+        member
+            .record
+            .spec
+            .listeners
+            .iter()
+            .map(|listener| (listener, resolver.listener(&member.key.name, listener)))
+            .collect()
+    }
+
+    /// The hostnames, the exports and the clients' addresses that it asks for and does not get.
+    pub(super) fn omissions(&self, plan: &FrontPlan, member: &Member) -> impl Iterator<Item = Verdict> {
+        let (spec, view) = (&member.record.spec, self.view(plan));
+        let confined = plan.policy.allowed_domains().and_then(|allowed| domains::of_balancer(spec, allowed));
+        let closed =
+            self.resolved(plan, member).iter().find_map(|(it, backends)| view.left_out(backends, it.protocol()));
+        let upstreams = || spec.listeners.iter().filter_map(|listener| listener.upstream.as_ref());
+        let hidden = plan.audience == Audience::Public
+            && !plan.wants_local
+            && upstreams().any(|upstream| upstream.proxy_protocol() != ProxyProtocol::Off);
+        let hidden = hidden.then(|| {
+            let message = format!(
+                "PROXY headers name a management node, since the Proxy {} does not see clients' addresses: ask the \
+                 operator to set its preserveClientAddress",
+                plan.proxy
+            );
+            Verdict::yes(Reason::ClientAddressHidden, message)
+        });
+        let listeners = std::iter::once(Group::Listeners(member.key.clone()));
+        let unchecked = self.world.serving.unchecked(&plan.policy.tenant, plan.proxy, listeners);
+        confined.into_iter().chain(closed).chain(hidden).chain(unchecked)
+    }
+
+    /// What an Envoy of `proxy` refuses of it.
+    pub(super) fn rejection_of(&self, proxy: &Key, member: &Member) -> Option<Verdict> {
+        let key = &member.key;
+        let routed = member.record.spec.listeners.iter().filter(|listener| !listener.servers.is_empty());
+        let secrets = routed.clone().flat_map(secrets_of).map(|name| Group::Secret(key.sibling(name.as_str())));
+        let servers = routed.map(|listener| Group::Servers(key.clone(), listener.key().number));
+        let own = [Group::Listeners(key.clone()), Group::Tenant(key.namespace.to_string())];
+        secrets.chain(servers).chain(own).find_map(|group| self.rejection(proxy, &group))
+    }
+
+    pub(super) fn proxy_problem(&self, plan: &FrontPlan, member: &Member) -> Option<Verdict> {
+        let proxy = plan.proxy;
+        if let Some(rejection) = self.rejection_of(proxy, member) {
+            return Some(rejection);
+        }
+        let was_ready =
+            conditions::find(&member.record.status.conditions, names::READY).is_some_and(|c| c.status == "True");
+        match self.health(proxy) {
+            Health::Up => None,
+            // What was ready stays so while a young fleet replaces a pod.
+            Health::Starting if was_ready && self.world.pods(proxy).any(|(_, pod)| pod.ready) => None,
+            Health::Starting => {
+                Some(Verdict::no(Reason::ProxyStarting, format!("the Envoys of the Proxy {proxy} are starting")))
+            }
+            Health::Down => {
+                let message = format!("the Proxy {proxy} has no ready Envoy: ask the operator to look at its status");
+                Some(Verdict::no(Reason::ProxyNotReady, message))
+            }
+        }
+    }
+
+    /// Why some port of a load balancer has nowhere to send to, if one has not.
+    pub(super) fn backend_problem(&self, plan: &FrontPlan, member: &Member) -> Option<Verdict> {
+        // A Service's port always has somewhere to go. Any other may wait for a route, or be meant to refuse.
+        let is_service = member.origin().kind == "Service";
+        let in_order = |backends: &[Resolved]| {
+            backends.iter().any(Resolved::is_reachable)
+                || (!is_service && backends.iter().all(|it| it.obstacle.is_none()))
+        };
+        let (listener, backends) = self.resolved(plan, member).into_iter().find(|(_, backends)| !in_order(backends))?;
+        let port = listener.key();
+        let Some(own) = backends.iter().find(|backend| backend.own.is_some()) else {
+            let is_pending = backends.iter().filter_map(|it| it.obstacle).all(|it| it == Obstacle::ExportPending);
+            return Some(match self.view(plan).left_out(&backends, listener.protocol()) {
+                Some(left_out) => Verdict { holds: false, ..left_out },
+                None if is_pending => Verdict::no(Reason::NoBackend, format!("port {port} has no NodePort yet")),
+                None => {
+                    Verdict::no(Reason::NoNodes, format!("the exporter has no node with which to serve port {port}"))
+                }
+            });
+        };
+        let nodes = self.world.nodes_of(&member.key, &member.record.provenance.cluster);
+        Some(match (own.obstacle, nodes.and_then(|nodes| nodes.refusal())) {
+            (Some(Obstacle::NoReadyPods), _) => Verdict::no(
+                Reason::NoReadyPods,
+                "no eligible node has a ready pod, which the traffic policy Local needs: start one",
+            ),
+            (Some(Obstacle::NoNodes), Some(refusal)) => {
+                Verdict { message: format!("port {port} has no node left, as {}", refusal.message), ..refusal }
+            }
+            _ => Verdict::no(
+                Reason::NoNodes,
+                format!(
+                    "port {port} has no node to send to: one must match any node selector, and have an address in a \
+                 family of both the Service and the management cluster"
+                ),
+            ),
+        })
+    }
+}

@@ -1,0 +1,198 @@
+//! The status of each load balancer behind a front Service: what it has, and the first thing on its path that is wrong.
+
+use fairlead_api::{LoadBalancer, LoadBalancerStatus, PortPath, Summary, names};
+use fairlead_proto::{Audience, Family, Listener, Reason};
+use fairlead_runtime::Key;
+use fairlead_runtime::conditions::Verdict;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+
+use super::FrontPlan;
+use super::addresses::{Assignment, Source};
+use super::members::Member;
+use crate::admit::audience;
+use crate::cache::services::Front;
+use crate::controllers::slices::slice_key;
+use crate::controllers::{NODES_FOLLOW, Planner, summarise};
+use crate::resolve::Resolved;
+use crate::task::Task;
+
+/// Where a load balancer is served, and how that goes.
+pub(super) struct Outcome {
+    pub proxy: Key,
+    pub addresses: Vec<String>,
+    /// The first thing on its path that is wrong.
+    pub problem: Option<Verdict>,
+    /// Whether that keeps its front Service from being written.
+    pub blocked: bool,
+    /// Whether its front Service alone enforces source ranges.
+    pub at_front: bool,
+    /// Why it has not moved to another Proxy yet.
+    pub move_blocked: Option<Verdict>,
+}
+
+impl Planner<'_> {
+    /// `blocked` says why the front Service is not as it should be, if it is not.
+    pub(super) fn report_members(&mut self, plan: &FrontPlan, assignment: &Assignment, blocked: Option<&Verdict>) {
+        let at_front = self.guards_ranges(plan);
+        for member in &plan.members {
+            let addresses = addresses(plan, member);
+            let hidden =
+                (at_front && plan.audience == Audience::Importer).then(|| audience::clients_hidden(plan.proxy));
+            let outcome = Outcome {
+                proxy: plan.proxy.clone(),
+                problem: blocked
+                    .cloned()
+                    .or_else(|| self.problem(plan, assignment, member, &addresses))
+                    .or(hidden)
+                    .or_else(|| closed_port(plan, member)),
+                addresses,
+                blocked: blocked.is_some(),
+                at_front,
+                move_blocked: plan.move_blocked.clone(),
+            };
+            self.report_member(plan, member, self.until_arrival(plan, member, outcome));
+        }
+    }
+
+    pub(super) fn report_member(&mut self, plan: &FrontPlan, member: &Member, outcome: Outcome) {
+        let (record, Outcome { proxy, addresses, problem, blocked, at_front, move_blocked }) = (member.record, outcome);
+        let refusal = member.refusal.clone().or_else(|| plan.policy.suspension());
+        let (exposure, remark) = self.world.exposure(self.records, &member.key).unzip();
+        let remarks = || remark.flatten().into_iter().chain(self.omissions(plan, member));
+        let accepted = refusal.unwrap_or_else(|| summarise(remarks()));
+        let problem = Some(accepted.clone()).filter(|accepted| !accepted.holds).or(problem);
+        let ready = problem
+            .or_else(|| self.gap(plan, member))
+            .or(move_blocked)
+            .unwrap_or_else(|| Verdict::yes(Reason::Serving, ""));
+
+        let old = &record.status;
+        let verdicts = [(names::ACCEPTED, &accepted), (names::READY, &ready)];
+        let listener_ports = self.allocations.bound_ports(&proxy, &member.key);
+        let path = |(listener, backends): (&Listener, Vec<Resolved>)| PortPath {
+            port: listener.key().number,
+            protocol: listener.protocol().as_str_name().to_owned(),
+            listener_port: listener_ports.get(&listener.key()).copied(),
+            node_ports: backends.iter().filter_map(|backend| Some(backend.own?.port)).collect(),
+        };
+        let origin = member.origin();
+        let status = LoadBalancerStatus {
+            conditions: verdicts
+                .map(|(kind, v)| v.condition(kind, &old.conditions, record.provenance.generation, self.now))
+                .into(),
+            addresses_pending: addresses.is_empty()
+                && member.refusal.is_none()
+                && (blocked
+                    || [Reason::Allocating, Reason::Restoring, Reason::WaitingForProvider].contains(&ready.reason)),
+            exposure,
+            ports: self.resolved(plan, member).into_iter().map(path).collect(),
+            address_pool: plan.observed.and_then(Front::pool).filter(|_| !addresses.is_empty()).map(str::to_owned),
+            front_service: plan.observed.map(|_| plan.key.name.to_string()),
+            proxy: Some(proxy.to_string()),
+            source_ranges_at_front: member.admitted && at_front,
+            admitted_ranges: fairlead_envoy::admitted_ranges(record.spec.source_ranges.as_ref(), &old.admitted_ranges),
+            summary: Some(Summary {
+                origin: format!("{}/{}", origin.namespace, origin.name),
+                addresses: addresses.join(","),
+                ports: port_list(&record.spec.listeners),
+            }),
+            addresses,
+        };
+        self.set_status::<LoadBalancer, _>(&member.key, &record.revision, old, &status);
+    }
+
+    /// Whether the front Service alone should enforce source ranges: from before it hides clients' addresses from
+    /// Envoy, until every node has stopped doing so.
+    fn guards_ranges(&mut self, plan: &FrontPlan) -> bool {
+        let since = self.memory.turned_local.remove(plan.key);
+        let Some(front) = plan.observed.filter(|front| !front.internal) else { return false };
+        if !front.local || front.source_ranges.is_empty() || !plan.wants_local {
+            return !front.local || !front.source_ranges.is_empty();
+        }
+        let since = since.unwrap_or(self.now);
+        let guards = plan.members.iter().any(|member| member.record.status.source_ranges_at_front);
+        if guards {
+            self.memory.turned_local.insert(plan.key.clone(), since);
+        }
+        let lingers = guards && self.now < since + NODES_FOLLOW;
+        if lingers {
+            self.out.revisit(Task::Front(plan.key.clone()), since + NODES_FOLLOW, self.now);
+        }
+        lingers
+    }
+
+    fn problem(
+        &self,
+        plan: &FrontPlan,
+        assignment: &Assignment,
+        member: &Member,
+        addresses: &[String],
+    ) -> Option<Verdict> {
+        if self.memory.out_of_ports.contains(&member.key) {
+            if let Some(shortage) = self.shortage(plan.target, &member.key) {
+                return Some(shortage);
+            }
+            let remedy =
+                "delete another load balancer, or ask the operator to widen its listenerPorts or use another Proxy";
+            return Some(Verdict::no(
+                Reason::PortsExhausted,
+                format!("the Proxy {} has no free listener port: {remedy}", plan.target),
+            ));
+        }
+        if let Some((_, problem)) = assignment.unmet.iter().find(|(key, _)| *key == member.key) {
+            return Some(problem.clone());
+        }
+        let essential = |family: Family| {
+            addresses.is_empty() || member.requires_all_families() || member.requested(family).is_some()
+        };
+        if let Some((_, problem)) =
+            assignment.problems.iter().find(|(f, _)| member.families().any(|own| own == *f) && essential(*f))
+        {
+            return Some(problem.clone());
+        }
+        if addresses.is_empty() {
+            return Some(match assignment.source {
+                Source::Pool(_) | Source::Cluster => Verdict::no(Reason::Allocating, "the hub is choosing an address"),
+                Source::Provider(_) => Verdict::no(
+                    Reason::WaitingForProvider,
+                    format!(
+                        "nothing in the management cluster has given the Service {} an address yet: if it has no load \
+                         balancer provider, ask the operator to give the Tenant an addressPool",
+                        plan.key
+                    ),
+                ),
+            });
+        }
+        let slices = || {
+            self.stale_slices(plan.key).into_iter().find_map(|f| self.failure::<EndpointSlice>(&slice_key(plan.key, f)))
+        };
+        slices().or_else(|| self.proxy_problem(plan, member)).or_else(|| self.backend_problem(plan, member))
+    }
+}
+
+/// A port with source ranges of its own admits nobody while Envoy does not see clients' addresses.
+fn closed_port(plan: &FrontPlan, member: &Member) -> Option<Verdict> {
+    let guarded = member.record.spec.listeners.iter().find(|listener| listener.source_ranges.is_some());
+    let port = guarded.filter(|_| plan.audience == Audience::Public && !plan.local)?.key();
+    let cause = format!(
+        "port {port} has source ranges of its own, and the Proxy {} does not see clients' addresses",
+        plan.proxy
+    );
+    let remedy = "put the ranges on the whole load balancer, or ask the operator to set its preserveClientAddress";
+    Some(Verdict::no(Reason::ClientAddressHidden, format!("{cause}, so that port admits nobody: {remedy}")))
+}
+
+/// What the front Service shows, in the member's own families and their order.
+fn addresses(plan: &FrontPlan, member: &Member) -> Vec<String> {
+    let Some(service) = plan.service.filter(|_| member.admitted) else { return Vec::new() };
+    let ips = member.families().flat_map(|family| service.ingress_ips().filter(move |ip| Family::of(*ip) == family));
+    let hostnames = service.ingress.iter().filter(|address| address.parse::<std::net::IpAddr>().is_err());
+    ips.map(|ip| ip.to_string()).chain(hostnames.cloned()).collect()
+}
+
+fn port_list(listeners: &[Listener]) -> String {
+    const SHOWN: usize = 4;
+    let shown = listeners.iter().take(SHOWN).map(|listener| listener.key().to_string());
+    let more = listeners.len().checked_sub(SHOWN).filter(|more| *more > 0).map(|more| format!("+{more}"));
+    shown.chain(more).collect::<Vec<_>>().join(",")
+}

@@ -1,0 +1,122 @@
+//! Keeps the EndpointSlices of one front Service.
+//!
+//! They follow the front Service as it is stored, so they track a shared Proxy's pods also while the tenant is paused.
+//! When a Service gains or loses its selector, the slices of the old path stay until the new path has a ready endpoint.
+
+use std::collections::BTreeMap;
+
+use fairlead_api::labels;
+use fairlead_proto::Family;
+use fairlead_runtime::{Action, Key, Write};
+use k8s_openapi::api::core::v1::Endpoints;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use serde_json::{Value, json};
+
+use super::Planner;
+use crate::cache::services::{Front, port_name};
+use crate::cache::slices::{Endpoint, SliceRecord};
+use crate::task::Task;
+
+impl Planner<'_> {
+    pub(super) fn slices(&mut self, key: &Key) {
+        let world = self.world;
+        if self.records.owner_of(&key.namespace).is_none()
+            || world.policies.get(&key.namespace).is_none_or(|p| p.closing)
+        {
+            return;
+        }
+        let front = world.front(key);
+        let serves = |ours: bool, family: Family| {
+            let mut slices = world.slices(key).filter(|(_, slice)| slice.ours == ours && slice.family == family);
+            slices.any(|(_, slice)| slice.endpoints.iter().any(|endpoint| endpoint.ready))
+        };
+        let stale = self.stale_slices(key);
+        for (name, slice) in world.slices(key) {
+            let obsolete = match front {
+                None => slice.ours,
+                Some(front) if !front.families.contains(&slice.family) => slice.ours || front.selector.is_empty(),
+                Some(front) => {
+                    slice.ours != front.selector.is_empty() && stale.is_empty() && serves(!slice.ours, slice.family)
+                }
+            };
+            if obsolete {
+                self.out.writes.push(Write::delete::<EndpointSlice>(name, &slice.revision));
+            }
+            if obsolete && !slice.ours {
+                // Kubernetes would mirror it into another slice.
+                self.out.writes.push(Write::new::<Endpoints>(key, Action::Delete(None)));
+            }
+        }
+
+        let Some(front) = front else { return };
+        if stale.iter().any(|family| self.failure::<EndpointSlice>(&slice_key(key, *family)).is_some())
+            || stale.is_empty()
+        {
+            self.out.tasks.push(Task::Front(key.clone()));
+        }
+        for family in stale {
+            let (name, endpoints) = (slice_key(key, family), self.endpoints(front, family).unwrap_or_default());
+            let mut labels = json!(front.labels);
+            labels[labels::SLICE_SERVICE] = json!(key.name);
+            labels[labels::SLICE_MANAGER] = json!(labels::HUB_SLICE_MANAGER);
+            let slice = json!({
+                "metadata": {"labels": labels},
+                "addressType": family.as_str_name(),
+                "ports": ports_manifest(front),
+                "endpoints": endpoints.into_iter().map(manifest).collect::<Vec<_>>(),
+            });
+            self.out.writes.push(match world.slices.get(&name) {
+                Some(old) => Write::update::<EndpointSlice>(&name, &old.revision, slice),
+                None => Write::create::<EndpointSlice>(&name, slice),
+            });
+        }
+    }
+
+    /// The families in which a front Service's own slice is missing or out of date.
+    pub(super) fn stale_slices(&self, key: &Key) -> Vec<Family> {
+        let Some(front) = self.world.front(key).filter(|front| front.selector.is_empty()) else { return Vec::new() };
+        let ports = named_ports(front);
+        let is_stale = |family: &Family| {
+            let current = |slice: &SliceRecord, wanted: &[&Endpoint]| {
+                slice.ports == ports && slice.endpoints.iter().eq(wanted.iter().copied())
+            };
+            let slice = self.world.slices.get(&slice_key(key, *family));
+            self.endpoints(front, *family).is_some_and(|wanted| !slice.is_some_and(|slice| current(slice, &wanted)))
+        };
+        front.families.iter().copied().filter(is_stale).collect()
+    }
+
+    /// Whether all of a front Service's slices lead to the Proxy and ports that it names.
+    pub(super) fn has_one_path(&self, key: &Key) -> bool {
+        let Some(front) = self.world.front(key) else { return true };
+        let pods: Vec<_> = self.world.pods(&front.proxy).flat_map(|(_, pod)| &pod.addresses).collect();
+        self.world.slices(key).flat_map(|(_, slice)| &slice.endpoints).all(|endpoint| pods.contains(&&endpoint.address))
+    }
+
+    /// What a selectorless front Service should list, if the bridge is known.
+    fn endpoints(&self, front: &Front, family: Family) -> Option<Vec<&Endpoint>> {
+        let all = self.world.bridges.get(&front.proxy)?;
+        Some(all.iter().filter(|endpoint| Family::of(endpoint.address) == family).collect())
+    }
+}
+
+/// The key of a front Service's own slice of one family.
+pub(super) fn slice_key(front: &Key, family: Family) -> Key {
+    front.sibling(format!("{}-{}", front.name, family.as_str_name().to_ascii_lowercase()))
+}
+
+fn named_ports(front: &Front) -> BTreeMap<String, u16> {
+    front.ports.iter().map(|(port, listener)| (port_name(*port), *listener)).collect()
+}
+
+fn ports_manifest(front: &Front) -> Value {
+    let ports = front.ports.iter();
+    ports
+        .map(|(port, to)| json!({"name": port_name(*port), "protocol": port.protocol.as_str_name(), "port": to}))
+        .collect()
+}
+
+fn manifest(Endpoint { address, node, ready, serving, terminating }: &Endpoint) -> Value {
+    let conditions = json!({"ready": ready, "serving": serving, "terminating": terminating});
+    json!({"addresses": [address], "nodeName": node, "conditions": conditions})
+}

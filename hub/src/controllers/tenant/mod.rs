@@ -1,0 +1,149 @@
+//! Sets a Tenant up and tears it down: its namespace, the hub's rights there, its token and its default Proxy.
+
+pub(super) mod migration;
+mod status;
+
+use std::sync::Arc;
+
+use fairlead_api::{Kept, Proxy, Tenant, labels, names};
+use fairlead_proto::Reason;
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Entry, Key, Write};
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::rbac::v1::RoleBinding;
+use serde_json::json;
+
+use super::{Planner, found};
+use crate::admit::kept;
+use crate::credentials::Enrolment;
+use crate::sync::Access;
+use crate::task::Task;
+
+/// How far a tenant's setup has come.
+pub(super) struct Setup {
+    pub enrolment: Enrolment,
+    /// What stands in its way.
+    pub obstacle: Option<Verdict>,
+}
+
+impl Planner<'_> {
+    pub(super) fn tenant(&mut self, name: &Arc<str>, access: &Access) {
+        let key = Key::cluster(name.clone());
+        let Some(tenant) = self.records.tenants.get(&key) else { return };
+        let setup = if tenant.is_deleting() {
+            Setup { enrolment: Enrolment::Preparing, obstacle: Some(self.tear_down(&key, tenant)) }
+        } else {
+            self.set_up(&key, tenant, access)
+        };
+        let failure = self.out.writes.iter().find_map(|write| self.failure_of(&write.target));
+        self.tenant_status(&key, tenant, Setup { obstacle: failure.or(setup.obstacle), ..setup });
+        // After the status, which is written first if both are due, so that a refused annotation delays nothing.
+        let copy = tenant.status.as_ref().and_then(|status| status.kept.as_ref()).map(kept::copy);
+        if let Some(copy) = copy.filter(|copy| kept::stored_copy(tenant) != Some(copy) && !tenant.is_deleting()) {
+            let patch = json!({"metadata": {"annotations": {Kept::ANNOTATION: copy}}});
+            self.out.writes.push(Write::merge::<Tenant>(&key, Some(&tenant.revision), patch));
+        }
+    }
+
+    fn set_up(&mut self, key: &Key, tenant: &Entry<Tenant>, access: &Access) -> Setup {
+        let stalled = |obstacle| Setup { enrolment: Enrolment::Preparing, obstacle };
+        let finalizers = tenant.metadata.finalizers.clone().unwrap_or_default();
+        if !finalizers.iter().any(|finalizer| finalizer == names::TEARDOWN) {
+            // Only after the status, which is how a restored Tenant is told from a new one, and only with the
+            // annotation, which is how a backup of this release is told from one of 0.1.0.
+            if let Some(kept) = tenant.status.as_ref().and_then(|status| status.kept.as_ref()) {
+                let finalizers = [finalizers, vec![names::TEARDOWN.to_owned()]].concat();
+                let metadata = json!({"finalizers": finalizers, "annotations": {Kept::ANNOTATION: kept::copy(kept)}});
+                self.out.writes.push(Write::merge::<Tenant>(
+                    key,
+                    Some(&tenant.revision),
+                    json!({ "metadata": metadata }),
+                ));
+            }
+            return stalled(None);
+        }
+
+        let (namespace, labels) = (Key::cluster(tenant.wanted_namespace()), labels::of(Some(&key.name), None));
+        match self.records.namespaces.get(&namespace) {
+            None => {
+                let mut labels = labels;
+                labels.insert("pod-security.kubernetes.io/enforce".to_owned(), "restricted".to_owned());
+                self.out.writes.push(Write::create::<Namespace>(&namespace, json!({"metadata": {"labels": labels}})));
+                return stalled(None);
+            }
+            Some(found) if found.deleting => {
+                let message = format!("the namespace {namespace} is being deleted, and is made again once it is gone");
+                return stalled(Some(Verdict::no(Reason::NamespaceDeleting, message)));
+            }
+            Some(found) if found.tenant.as_ref() != Some(&key.name) => {
+                let message = format!(
+                    "the hub did not create the namespace {namespace} for this Tenant: set spec.namespace to an unused \
+                     name"
+                );
+                return stalled(Some(Verdict::no(Reason::NamespaceTaken, message)));
+            }
+            Some(_) => {}
+        }
+
+        let binding = Key::new(namespace.name.clone(), names::HUB);
+        let manifest = json!({
+            "metadata": {"labels": labels},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": self.settings.tenant_role},
+            "subjects": [{
+                "kind": "ServiceAccount",
+                "namespace": self.settings.namespace,
+                "name": self.settings.service_account,
+            }],
+        });
+        self.ensure::<RoleBinding>(&binding, found(self.world.bindings.get(&binding), |b| &b.hash), Some(manifest));
+        if !self.records.secrets.is_listed(&namespace.name) {
+            return stalled(None);
+        }
+
+        let policy = self.world.policies.get(&namespace.name);
+        if let Some(policy) =
+            policy.filter(|policy| policy.uses_default_proxy() && !self.records.proxies.contains(&policy.proxy))
+        {
+            let own = Some(&*key.name).filter(|_| policy.proxy.namespace == namespace.name);
+            let proxy = json!({"metadata": {"labels": labels::of(own, None)}, "spec": {}});
+            self.out.writes.push(Write::create::<Proxy>(&policy.proxy, proxy));
+        }
+        let (upkeep, enrolment) = access.plan_tenant(self.records, &key.name, self.now);
+        self.out.writes.extend(upkeep.writes);
+        if let Some(at) = upkeep.revisit {
+            self.out.revisit(Task::Tenant(key.name.clone()), at, self.now);
+        }
+        Setup { enrolment, obstacle: None }
+    }
+
+    /// Deleting the namespace takes everything in it. What is held outside it is released as its owners go.
+    fn tear_down(&mut self, key: &Key, tenant: &Entry<Tenant>) -> Verdict {
+        let namespace = Key::cluster(tenant.wanted_namespace());
+        match self.records.namespaces.get(&namespace) {
+            Some(found) if found.tenant.as_ref() == Some(&key.name) => {
+                let balancers = self.world.quotas.get(&namespace.name).map_or(0, |quota| quota.total());
+                if balancers > 0 && !tenant.confirms_deletion() && !found.deleting {
+                    let confirm = format!("kubectl annotate tenant {} {}=true", key.name, labels::CONFIRM_DELETE);
+                    let message =
+                        format!("its {balancers} load balancers still serve; to delete them too, run: {confirm}");
+                    return Verdict::no(Reason::DeletionUnconfirmed, message);
+                }
+                if !found.deleting {
+                    self.out.writes.push(Write::delete::<Namespace>(&namespace, &found.revision));
+                }
+            }
+            None if self.allocations.is_held_from(&namespace.name) => {
+                self.out.claim_holders(self.allocations, Some(&namespace.name));
+                self.out.alarms.push((Task::Tenant(key.name.clone()), crate::task::COUNT_DELAY));
+            }
+            _ => {
+                let mut finalizers = tenant.metadata.finalizers.clone().unwrap_or_default();
+                if finalizers.extract_if(.., |finalizer| finalizer == names::TEARDOWN).count() > 0 {
+                    let patch = json!({"metadata": {"finalizers": finalizers}});
+                    self.out.writes.push(Write::merge::<Tenant>(key, Some(&tenant.revision), patch));
+                }
+            }
+        }
+        Verdict::no(Reason::Deleting, format!("waiting for the namespace {namespace} to go"))
+    }
+}
