@@ -1,16 +1,18 @@
 //! The hub: gives tenants' load balancers their ports and addresses, and programs the Envoys that carry them.
 //!
 //! ```text
-//! agents ─▶ fairlead-access ─▶ API server ─▶ world::ingest ─▶ world::derive ─▶ fairlead-envoy ─▶ Envoys
-//!                                  ▲                               │
-//!                                  └────────── plan ◀──────────────┘  (the leader only)
+//! agents ─▶ sync ─▶ API server ─▶ cache ─▶ admit ─▶ serve ─▶ resolve ─▶ fairlead-envoy ─▶ Envoys
+//!                       ▲                            │
+//!                       └──── controllers ◀──────────┘  (the leader only)
 //! ```
 //!
-//! All of that but `run` is synchronous code over plain data, owned by one task.
+//! `changes` is how those parts wake each other, `state` holds them, and `run` drives them. From `cache` to
+//! `controllers`, all is synchronous code over plain data that one task owns.
 
 mod admit;
 mod allocate;
 mod cache;
+mod changes;
 mod controllers;
 mod credentials;
 mod envoy_stats;
@@ -20,11 +22,10 @@ pub mod resolve;
 mod run;
 mod serve;
 mod settings;
+mod state;
 mod sync;
-mod task;
 mod trace;
 mod uninstall;
-mod world;
 
 pub use self::run::run;
 pub use self::settings::Settings;

@@ -1,6 +1,7 @@
 //! The hub's flags.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use fairlead_proto::Family;
 
@@ -35,6 +36,9 @@ pub struct Settings {
     /// Write a NetworkPolicy for each Envoy fleet.
     #[arg(long)]
     pub network_policies: bool,
+    /// How long the leader takes to reconcile every object once more, in case a change has failed to wake it.
+    #[arg(long, default_value = "30m", value_parser = interval)]
+    pub sweep_interval: Duration,
     /// The port for agents.
     #[arg(long, default_value_t = 8443)]
     pub agent_port: u16,
@@ -59,4 +63,12 @@ impl Settings {
         families.dedup();
         families
     }
+}
+
+/// Reads a duration of at least a second.
+fn interval(text: &str) -> Result<Duration, String> {
+    let duration = text.parse::<jiff::SignedDuration>().ok().and_then(|duration| Duration::try_from(duration).ok());
+    duration
+        .filter(|duration| duration.as_secs() >= 1)
+        .ok_or_else(|| "give at least a second, such as 90s or 30m".into())
 }

@@ -75,6 +75,11 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         self.by_time.insert((at, key));
     }
 
+    /// When `key` comes out of [`next_due`](Self::next_due), if it is set to.
+    pub fn due_at(&self, key: &K) -> Option<Instant> {
+        self.due_at.get(key).copied()
+    }
+
     /// Waits for the next alarm and returns its key, which it does not push. Safe to cancel.
     pub async fn next_due(&mut self) -> K {
         let Some((at, key)) = self.by_time.first().cloned() else { return std::future::pending().await };

@@ -37,10 +37,13 @@ async fn connected(rig: &Rig) -> (Gateway, Client) {
 async fn a_new_filter_holds_on_an_open_connection_and_drains_none() {
     let rig = Rig::start().await;
     let (mut gateway, mut client) = connected(&rig).await;
-    for (filters, request, outcome) in [(ANY_ORIGIN, PREFLIGHT, "200"), (ELSEWHERE, "GET /", "403")] {
+    // Envoy answers the preflight itself, so no backend names itself in that answer.
+    let cases = [(ANY_ORIGIN, PREFLIGHT, ["", "https://shop.example"]), (ELSEWHERE, "GET /", ["403", ""])];
+    for (filters, request, expected) in cases {
         set_filters(&mut gateway, filters);
         rig.serve(&gateway).await;
-        assert_eq!(client.ask(request).await.unwrap().outcome(), outcome);
+        let answer = client.ask(request).await.unwrap();
+        assert_eq!([answer.outcome(), answer.header("access-control-allow-origin")], expected);
         assert_eq!(rig.stat(DRAINING, "").await, 0);
     }
 }

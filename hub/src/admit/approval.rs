@@ -6,19 +6,18 @@ use std::net::IpAddr;
 use fairlead_api::Tenant;
 use ipnet::IpNet;
 
-use super::node_sets::Admitted;
-use super::nodes;
+use super::node_sets::AdmittedNodes;
 use super::policy::Policy;
+use super::{AdmitStage, nodes};
 use crate::index::Index;
-use crate::world::World;
 
 /// The prefix lengths, for IPv4 and IPv6, that are tried in turn until the list is short enough.
 const WIDTHS: [(u8, u8); 5] = [(32, 128), (28, 120), (24, 64), (20, 56), (16, 48)];
 
-impl World {
+impl AdmitStage<'_> {
     /// The command that admits those addresses in `sets` which only lack the operator's approval, and loses none that
     /// is admitted. `None` if there are no such addresses, or if they fit no list.
-    pub fn approval(&self, policy: &Policy, reserved: &[IpNet], sets: &[&Admitted]) -> Option<String> {
+    pub(super) fn approval(&self, policy: &Policy, reserved: &[IpNet], sets: &[&AdmittedNodes]) -> Option<String> {
         let refused = sets.iter().flat_map(|set| &set.refused).filter(|refused| nodes::lacks_approval(refused));
         let mut wanted: BTreeSet<IpAddr> = refused.filter_map(|refused| refused.address.parse().ok()).collect();
         let grant = policy.grant();
@@ -51,12 +50,13 @@ impl World {
 
     /// Whether some address of `network` is known as the management cluster's or another tenant's.
     fn holds_anothers(&self, policy: &Policy, reserved: &[IpNet], network: IpNet) -> bool {
-        let pools = self.pools.iter().flat_map(|(_, pool)| &pool.networks);
-        self.occupants.inside(network).next().is_some()
-            || self.external_at.inside(network).next().is_some()
-            || self.node_claims.inside(network).any(|(_, set)| set.namespace != policy.namespace)
-            || within(&self.node_networks, network).next().is_some()
-            || within(&self.grants, network).any(|namespace| *namespace != policy.namespace)
+        let pools = self.cluster.pools.iter().flat_map(|(_, pool)| &pool.networks);
+        self.cluster.services.index.by_address.inside(network).next().is_some()
+            || self.cluster.pods.index.by_address.inside(network).next().is_some()
+            || self.records.proxies.index.by_address.inside(network).next().is_some()
+            || self.records.node_sets.index.by_address.inside(network).any(|(_, set)| set.namespace != policy.namespace)
+            || within(&self.cluster.nodes.index.by_network, network).next().is_some()
+            || within(&self.admissions.grants, network).any(|namespace| *namespace != policy.namespace)
             || pools.chain(reserved).any(|other| network.contains(other))
     }
 }

@@ -7,13 +7,12 @@ use fairlead_runtime::conditions::Verdict;
 
 use super::policy::Policy;
 use crate::cache::Records;
-use crate::world::{external, proxy_settings};
 
 /// Why it may not, if it may not.
 pub fn refusal(records: &Records, policy: &Policy, spec: &LoadBalancer) -> Option<Verdict> {
     match spec.audience() {
         Audience::Public => None,
-        Audience::Management if external::spec(records, &policy.proxy).is_some() => {
+        Audience::Management if records.external(&policy.proxy).is_some() => {
             let cause =
                 format!("the Proxy {} has no pods for a Service of the management cluster to lead to", policy.proxy);
             Some(Verdict::no(
@@ -42,7 +41,7 @@ pub fn refusal(records: &Records, policy: &Policy, spec: &LoadBalancer) -> Optio
 /// Whether a Proxy's front Services hide clients' addresses, or are about to. Those of a paused tenant or of a deleted
 /// Proxy stay as they are.
 pub fn hides_clients(records: &Records, policy: &Policy, proxy: &Key) -> bool {
-    !policy.paused && records.proxies.contains(proxy) && !proxy_settings(records, proxy).preserves_client_address()
+    !policy.paused && records.proxies.contains(proxy) && !records.proxy_settings(proxy).preserves_client_address()
 }
 
 /// The verdict on imports whose Envoys cannot tell the importer from anyone else.

@@ -7,8 +7,8 @@ use fairlead_proto::{Audience, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
 
-use crate::cache::{BalancerRecord, Records};
-use crate::world::{World, external, front_key};
+use super::Admissions;
+use crate::cache::{BalancerRecord, ClusterCache, Records, front_key};
 
 /// The clouds' annotations, each with the value that asks for a public address. Any other value counts as internal, so
 /// that a misspelt one exposes nothing.
@@ -45,18 +45,24 @@ pub fn internal_keys(record: &BalancerRecord) -> impl Iterator<Item = &String> {
     annotations.filter(|(key, value)| is_internal(key, value)).map(|(key, _)| key)
 }
 
-impl World {
+impl Admissions {
     /// What has come of a load balancer's wish for an internal address, if it has that wish, and what to tell its owner
     /// unless the wish is honoured.
-    pub fn exposure(&self, records: &Records, key: &Key) -> Option<(Exposure, Option<Verdict>)> {
+    pub fn exposure(
+        &self,
+        records: &Records,
+        cluster: &ClusterCache,
+        key: &Key,
+    ) -> Option<(Exposure, Option<Verdict>)> {
         let record = records.balancers.get(key)?;
         let annotation = internal_keys(record).next()?;
         let policy = self.policies.get(&key.namespace)?;
         let front_key = front_key(key, &record.spec);
-        let front = self.front(&front_key);
-        let by_provider = external::spec(records, &policy.proxy).is_none()
+        let front = cluster.front(&front_key);
+        let by_provider = records.external(&policy.proxy).is_none()
             && front.is_none_or(|front| front.pool().is_none())
-            && (policy.pool().is_none() || self.services.get(&front_key).is_some_and(|service| service.was_served()));
+            && (policy.pool().is_none()
+                || cluster.services.get(&front_key).is_some_and(|service| service.was_served()));
 
         let rules = policy.applied.policy.annotations.as_ref();
         let has = |annotations: Option<&BTreeMap<String, String>>, key: &str| {

@@ -12,8 +12,12 @@ pub mod nodes;
 pub mod policy;
 pub mod ports;
 pub mod quota;
+mod stage;
 
 use std::fmt::Display;
+
+pub use self::node_sets::AdmittedNodes;
+pub use self::stage::{Admissions, AdmitStage};
 
 /// How many items of a list a message names.
 const LISTED: usize = 6;

@@ -1,4 +1,4 @@
-//! Admits each tenant's nodes, against all that the world knows of their addresses.
+//! Admits each tenant's nodes, against all that the hub knows of their addresses.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -13,19 +13,17 @@ use ipnet::IpNet;
 use super::node_table::Nodes;
 use super::nodes::{AddressFacts, Rank};
 use super::policy::Policy;
-use super::{nodes, ports, some_of};
+use super::{AdmitStage, nodes, ports, some_of};
 use crate::allocate::addresses;
 use crate::cache::network::networks;
-use crate::task::{Derive, Effects, Task};
-use crate::world::World;
-use crate::world::derive::Deriver;
+use crate::changes::{Change, address_use};
 
 /// The longest command that a message holds. An Event is cut off after a thousand characters.
 const COMMAND_CHARS: usize = 480;
 
 /// The outcome of admission for one NodeSet.
 #[derive(Debug, Default, PartialEq)]
-pub struct Admitted {
+pub struct AdmittedNodes {
     /// The nodes that may get traffic.
     pub nodes: Nodes,
     /// How many they are.
@@ -42,7 +40,7 @@ pub struct Admitted {
     pub approval: Option<String>,
 }
 
-impl Admitted {
+impl AdmittedNodes {
     /// Names the refused addresses, a cause, and the remedy, if any address is refused.
     pub fn refusal(&self) -> Option<Verdict> {
         let RefusedAddress { node, address, message, .. } = self.refused.first()?;
@@ -64,43 +62,31 @@ impl Admitted {
     }
 }
 
-impl Effects {
-    /// Judges again whoever claims an address in one of these networks: a tenant for a node, or an external Proxy.
-    pub fn claimants(&mut self, world: &World, networks: impl IntoIterator<Item = impl Into<IpNet>>) {
-        for network in networks.into_iter().map(Into::<IpNet>::into) {
-            self.derive.extend(world.node_claims.inside(network).map(|(_, set)| Derive::Nodes(set.namespace.clone())));
-            let proxies = world.external_at.inside(network);
-            self.tasks.extend(proxies.flat_map(|proxy| [Task::Proxy(proxy.clone()), Task::Waiting]));
-        }
-    }
-}
-
-impl Deriver<'_> {
-    pub fn nodes(&mut self, namespace: &Arc<str>) {
-        let policy = self.world.policies.get(namespace);
+impl AdmitStage<'_> {
+    /// Decides which nodes of a namespace may get traffic.
+    pub(super) fn nodes(&mut self, namespace: &Arc<str>) {
+        let policy = self.admissions.policies.get(namespace);
         let new = policy.map(|policy| self.admit(policy)).unwrap_or_default();
-        let known = self.world.admitted.range(Key::new(namespace.clone(), "")..);
-        let old: BTreeMap<&Key, &Admitted> = known.take_while(|(key, _)| key.namespace == *namespace).collect();
+        let known = self.admissions.nodes.range(Key::new(namespace.clone(), "")..);
+        let old: BTreeMap<&Key, &AdmittedNodes> = known.take_while(|(key, _)| key.namespace == *namespace).collect();
         if old.iter().map(|(key, set)| (*key, *set)).eq(&new) {
             return;
         }
-        self.out.tasks.extend(new.keys().cloned().map(Task::NodeSet));
-        self.out.tasks.extend(policy.map(|policy| Task::Tenant(policy.tenant.clone())));
 
         for key in old.into_keys().cloned().collect::<Vec<_>>() {
-            self.world.admitted.remove(&key);
+            self.admissions.nodes.remove(&key);
         }
-        self.world.admitted.extend(new);
-        self.out.endpoints_in(self.records, self.world, namespace);
+        self.admissions.nodes.extend(new);
+        self.changes.push(Change::AdmittedNodes(namespace.clone()));
     }
 
     /// Judges each of a tenant's NodeSets.
-    fn admit(&self, policy: &Policy) -> BTreeMap<Key, Admitted> {
+    fn admit(&self, policy: &Policy) -> BTreeMap<Key, AdmittedNodes> {
         let reserved = networks(self.records.config().iter().flat_map(|config| &config.reserved_cidrs).flatten());
         let admit = |set: &NodeSet| {
             let facts = |address, since| self.facts(policy, &reserved, address, since);
             let decision = nodes::decide(set, policy.grant(), policy.limits().nodes, facts);
-            Admitted {
+            AdmittedNodes {
                 nodes: Nodes::new(&decision.admitted).limited_to(policy.ports.clone()),
                 count: u32::try_from(decision.admitted.nodes.len()).unwrap_or(u32::MAX),
                 addresses: decision.admitted.nodes.iter().flat_map(|node| node.ips()).collect(),
@@ -111,34 +97,42 @@ impl Deriver<'_> {
             }
         };
         let sets = self.records.node_sets.in_namespace(&policy.namespace);
-        let mut sets: BTreeMap<Key, Admitted> = sets.map(|(key, set)| (key.clone(), admit(&set.spec))).collect();
-        let approval = self.world.approval(policy, &reserved, &sets.values().collect::<Vec<_>>());
+        let mut sets: BTreeMap<Key, AdmittedNodes> = sets.map(|(key, set)| (key.clone(), admit(&set.spec))).collect();
+        let approval = self.approval(policy, &reserved, &sets.values().collect::<Vec<_>>());
         sets.values_mut().for_each(|set| set.approval.clone_from(&approval));
         sets
     }
 
     /// Follows a change in where a namespace's nodes may be. The outer `None`: it has no policy.
-    pub fn regrant(&mut self, namespace: &Arc<str>, old: Option<Option<&[IpNet]>>, new: Option<Option<&[IpNet]>>) {
+    pub(super) fn regrant(
+        &mut self,
+        namespace: &Arc<str>,
+        old: Option<Option<&[IpNet]>>,
+        new: Option<Option<&[IpNet]>>,
+    ) {
         for (networks, present) in [(old, false), (new, true)].into_iter().filter(|_| old != new) {
             let networks = networks.flatten().unwrap_or_default();
-            networks.iter().for_each(|network| self.world.grants.set(network, namespace, present));
-            self.out.claimants(self.world, networks.iter().copied());
+            networks.iter().for_each(|network| self.admissions.grants.set(network, namespace, present));
+            self.changes.extend(address_use(networks.iter().copied()));
         }
         // Its own claims keep others off an address only where it may have that, by its networks or its migration.
         let nodes = self.records.node_sets.in_namespace(namespace).flat_map(|(_, set)| &set.spec.nodes);
-        self.out.claimants(self.world, nodes.flat_map(|node| node.ips()));
+        self.changes.extend(address_use(nodes.flat_map(|node| node.ips())));
     }
 
     fn facts(&self, policy: &Policy, reserved: &[IpNet], address: IpAddr, since: u64) -> AddressFacts {
-        let (world, namespace, grant) = (&*self.world, &policy.namespace, policy.grant());
-        let occupied = |reserves: bool| world.occupants.get(&address).any(|(_, kind)| *kind == reserves);
-        let pools = world.pools.iter().flat_map(|(_, pool)| &pool.networks);
+        let (cluster, admissions, namespace, grant) =
+            (self.cluster, &*self.admissions, &policy.namespace, policy.grant());
+        let occupied =
+            |reserves: bool| cluster.services.index.by_address.get(&address).any(|(_, kind)| *kind == reserves);
+        let pools = cluster.pools.iter().flat_map(|(_, pool)| &pool.networks);
         let alone = AddressFacts {
             reserved: occupied(true)
+                || cluster.pods.index.by_address.has(&address)
                 || pools.chain(reserved).any(|network| network.contains(&address))
-                || world.external_at.has(&address)
+                || self.records.proxies.index.by_address.has(&address)
                 || self.allocations.addresses.holder(addresses::slot(address)).is_some(),
-            management: occupied(false) || world.is_on_management_node(address),
+            management: occupied(false) || cluster.is_on_node(address),
             ..AddressFacts::default()
         };
         // Any number of tenants may be given one address singly, and none of them has to look at the others.
@@ -146,10 +140,11 @@ impl Deriver<'_> {
             return alone;
         }
 
-        let grants = || world.grants.around(address).filter(|(_, other)| *other != namespace);
+        let grants = || admissions.grants.around(address).filter(|(_, other)| *other != namespace);
         let claims = || {
-            let others = world.node_claims.get(&address).filter(|(_, set)| set.namespace != *namespace);
-            others.filter_map(|(at, set)| Some((*at, world.policies.get(&set.namespace)?)))
+            let others =
+                self.records.node_sets.index.by_address.get(&address).filter(|(_, set)| set.namespace != *namespace);
+            others.filter_map(|(at, set)| Some((*at, admissions.policies.get(&set.namespace)?)))
         };
         let contested = match grant.rank(address) {
             Some(rank) => claims().any(|(at, other)| match other.grant().rank(address) {
@@ -160,7 +155,7 @@ impl Deriver<'_> {
             }),
             // Of two tenants that await approval for one address, the hub cannot tell which is lying.
             None => {
-                let own = |other| world.policies.get(other).is_some_and(|other: &Policy| other.grant().own);
+                let own = |other| admissions.policies.get(other).is_some_and(|other: &Policy| other.grant().own);
                 claims().any(|(_, other)| other.backend_networks.is_none() || other.grant().rank(address).is_some())
                     || grants().any(|(prefix, other)| prefix > 0 && own(other))
             }

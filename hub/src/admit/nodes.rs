@@ -8,6 +8,7 @@ use fairlead_proto::{Node, NodeAddress, NodeSet, Reason};
 use ipnet::IpNet;
 
 use super::kept::KeptNodes;
+use crate::cache::addresses::is_special;
 
 /// Where the operator lets a tenant have nodes.
 #[derive(Clone, Copy, Debug)]
@@ -175,16 +176,6 @@ fn refusal(address: IpAddr, grant: Grant, facts: AddressFacts) -> Option<Refusal
         None if grant.networks.is_empty() => Some(UNAPPROVED),
         None => Some(OUTSIDE),
     }
-}
-
-/// Whether an address cannot be a host's own on a network.
-pub fn is_special(address: IpAddr) -> bool {
-    address.is_multicast()
-        || match address {
-            IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.is_broadcast() || v4.octets()[0] == 0,
-            // `to_ipv4` covers `::`, `::1` and both ways of writing an IPv4 address as IPv6.
-            IpAddr::V6(v6) => v6.is_unicast_link_local() || v6.to_ipv4().is_some(),
-        }
 }
 
 #[cfg(test)]

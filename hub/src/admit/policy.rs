@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fairlead_api::{AppliedPolicy, ConnectionPhase, Limits, Tenant, Topology, names};
+use fairlead_api::{AppliedPolicy, ConnectionPhase, Limits, Tenant, Topology};
 use fairlead_proto::{LoadBalancer, NodePort, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
@@ -12,7 +12,7 @@ use super::kept::KeptNodes;
 use super::nodes::Grant;
 use super::ports::AllowedPorts;
 use super::{kept, ports};
-use crate::cache::Records;
+use crate::cache::{Records, is_restored};
 
 const DEFAULT_NODE_SUBSET: u32 = 16;
 
@@ -121,16 +121,6 @@ pub fn applied(records: &Records, name: &str, tenant: &Tenant) -> AppliedPolicy 
         let inherits_backend_cidrs = tenant.spec.policy.backend_cidrs.is_none() && policy.backend_cidrs.is_some();
         AppliedPolicy { policy, inherits_backend_cidrs, suspended: tenant.spec.suspended }
     })
-}
-
-/// Whether a Tenant came from a backup and has not been dealt with. The hub writes a new Tenant's status before it adds
-/// its finalizer, so only a restore gives the finalizer without the status.
-pub fn is_restored(tenant: &Tenant) -> bool {
-    let finalized = tenant.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == names::TEARDOWN);
-    match tenant.status.as_ref().filter(|status| status.applied.is_some()) {
-        Some(status) => status.restored_at.is_some(),
-        None => finalized,
-    }
 }
 
 /// The policy in force in a namespace, if the hub created that for a Tenant that still wants it.

@@ -17,6 +17,7 @@ use fairlead_proto::Port;
 use fairlead_runtime::Key;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+pub use self::recovery::Evidence;
 pub use self::slots::{Claim, Slot, SlotAllocator};
 use crate::index::Index;
 

@@ -1,17 +1,18 @@
 //! Which export a peer gets under which name. What importers are told and what they may reach both come from here.
 
 use std::collections::BTreeSet;
-use std::ops::Deref;
 use std::sync::Arc;
 
 use fairlead_api::{Export, ExportStatus};
 use fairlead_proto::ExportedName;
 use fairlead_proto::names::DEFAULT_PEER;
-use fairlead_runtime::{Change, Event, Key, Store};
+use fairlead_runtime::Key;
 use jiff::Timestamp;
 
+use super::indexed::Indexes;
 use super::records::{received, trimmed};
 use super::{Provenance, Records};
+use crate::index::Index;
 
 /// An Export.
 #[derive(Clone, Debug)]
@@ -53,42 +54,23 @@ fn as_key(name: &ExportedName) -> Option<Key> {
     (!name.name.is_empty()).then(|| Key::new(name.namespace.as_str(), name.name.as_str()))
 }
 
-/// The store of Exports, which can also be searched by the names that they ask for.
-#[derive(Default)]
-pub struct Exports {
-    store: Store<ExportRecord>,
-    /// The namespace of an Export, a name that it asks for, and its own name.
-    claims: BTreeSet<(Arc<str>, Key, Arc<str>)>,
+/// The index of the Exports.
+#[derive(Debug, Default)]
+pub struct ExportIndex {
+    /// The Exports of each namespace that ask for each name.
+    by_name: Index<(Arc<str>, Key), Key>,
 }
 
-impl Deref for Exports {
-    type Target = Store<ExportRecord>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.store
+impl Indexes<ExportRecord> for ExportIndex {
+    fn update(&mut self, key: &Key, export: &ExportRecord, present: bool) {
+        export.names().into_iter().for_each(|name| self.by_name.set(&(key.namespace.clone(), name), key, present));
     }
 }
 
-impl Exports {
-    /// See [`Store::apply`].
-    pub fn apply(&mut self, event: Event<ExportRecord>) -> Vec<Change<ExportRecord>> {
-        let changes = self.store.apply(event);
-        for Change { key, old } in &changes {
-            let claim = |name| (key.namespace.clone(), name, key.name.clone());
-            for name in old.iter().flat_map(|old| old.names()) {
-                self.claims.remove(&claim(name));
-            }
-            self.claims.extend(self.store.get(key).iter().flat_map(|new| new.names()).map(claim));
-        }
-        changes
-    }
-
+impl ExportIndex {
     /// The Exports in `namespace` that ask for `name`, for any peer.
     pub fn claiming(&self, namespace: &Arc<str>, name: &Key) -> impl Iterator<Item = Key> + use<'_> {
-        let (namespace, name) = (namespace.clone(), name.clone());
-        let claims = self.claims.range((namespace.clone(), name.clone(), Arc::from(""))..);
-        let claims = claims.take_while(move |claim| claim.0 == namespace && claim.1 == name);
-        claims.map(|(namespace, _, export)| Key::new(namespace.clone(), export.clone()))
+        self.by_name.get(&(namespace.clone(), name.clone())).cloned()
     }
 }
 
@@ -122,7 +104,7 @@ impl Records {
     /// A suspended exporter's offers stand, so that mirrors keep their addresses. They carry no traffic.
     pub fn offered(&self, exporter: &str, peer: &str, name: &Key) -> Option<Offered<'_>> {
         self.peers_of(exporter).find(|known| *known == peer)?;
-        let claimants = self.exports.claiming(&self.namespace_of(exporter)?, name);
+        let claimants = self.exports.index.claiming(&self.namespace_of(exporter)?, name);
         let claimants = claimants.filter_map(|key| Some((&self.exports.get(&key)?.value, key)));
         let (export, key) = claimants
             .filter(|(export, _)| export.name_for(peer).as_ref() == Some(name))

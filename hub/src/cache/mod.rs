@@ -1,14 +1,24 @@
 //! The objects of the management cluster, as the watches last saw them.
+//!
+//! Each kind has one [cache](indexed::Cache), which keeps a small record of each object and its own indexes. The caches are in two
+//! groups: [`Records`], which the agents' streams read too, and [`ClusterCache`].
 
+pub mod addresses;
+mod cluster;
+mod coverage;
+mod crds;
 mod exports;
+pub mod indexed;
 pub mod network;
-pub mod node_ports;
+mod node_ports;
 mod records;
 pub mod services;
 pub mod slices;
 mod tls;
 pub mod workloads;
 
+pub use self::cluster::ClusterCache;
+pub use self::crds::*;
 pub use self::exports::*;
 pub use self::records::*;
 pub use self::tls::*;

@@ -1,13 +1,17 @@
 //! The management cluster's nodes and address pools.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use fairlead_api::{AddressPool, AddressPoolStatus};
+use fairlead_runtime::Key;
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
+use super::indexed::Indexes;
 use crate::allocate::addresses::Ranges;
+use crate::index::Index;
 
 /// The networks in a list of CIDRs. The API server has checked their form.
 pub fn networks<'a>(cidrs: impl IntoIterator<Item = &'a String>) -> Vec<IpNet> {
@@ -29,6 +33,19 @@ impl From<Node> for NodeRecord {
         let addresses = node.status.and_then(|status| status.addresses).unwrap_or_default();
         let own = addresses.iter().filter_map(|entry| entry.address.parse::<std::net::IpAddr>().ok()).map(IpNet::from);
         Self { networks: own.chain(networks(&pods)).collect(), labels: node.metadata.labels.unwrap_or_default() }
+    }
+}
+
+/// The index of the management nodes.
+#[derive(Debug, Default)]
+pub struct NodeIndex {
+    /// The names of the nodes that have each network.
+    pub by_network: Index<IpNet, Arc<str>>,
+}
+
+impl Indexes<NodeRecord> for NodeIndex {
+    fn update(&mut self, key: &Key, node: &NodeRecord, present: bool) {
+        node.networks.iter().for_each(|network| self.by_network.set(network, &key.name, present));
     }
 }
 

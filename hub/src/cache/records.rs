@@ -1,91 +1,16 @@
-//! What the hub keeps in memory of its own resources. One task feeds [`Records`]; the agents' streams read it.
+//! What the hub keeps in memory of each of its own resources.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use fairlead_api::labels::annotation;
-use fairlead_api::{
-    HubConfig, HubConfigSpec, Lifetimes, LoadBalancer, LoadBalancerStatus, NodeSet, NodeSetStatus, Proxy, Route,
-    RouteStatus, Tenant, TenantPolicy, labels, names,
-};
+use fairlead_api::{LoadBalancer, LoadBalancerStatus, NodeSet, NodeSetStatus, Route, RouteStatus, labels, names};
 use fairlead_proto::{Digest, Reason};
-use fairlead_runtime::{Key, Store, conditions};
+use fairlead_runtime::conditions;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::ObjectMeta;
-
-use super::{Exports, TlsRecord};
-
-/// The stored state that both the planner and the agents' streams need.
-#[derive(Default)]
-pub struct Records {
-    /// The HubConfig.
-    pub configs: Store<HubConfig>,
-    /// The Tenants.
-    pub tenants: Store<Tenant>,
-    /// The Proxies.
-    pub proxies: Store<Proxy>,
-    /// The namespaces of the management cluster.
-    pub namespaces: Store<NamespaceRecord>,
-    /// The hub's own Secrets, in its namespace and the tenants', each of which is listed on its own.
-    pub secrets: Store<SecretRecord>,
-    /// The LoadBalancers.
-    pub balancers: Store<BalancerRecord>,
-    /// The NodeSets.
-    pub node_sets: Store<NodeSetRecord>,
-    /// The Routes.
-    pub routes: Store<RouteRecord>,
-    /// The Secrets that agents sent. A namespace of them is listed together with that of `secrets`.
-    pub tls: Store<TlsRecord>,
-    /// The Exports.
-    pub exports: Exports,
-    /// The hub processes whose heartbeat has not stopped.
-    pub replicas: BTreeSet<String>,
-}
-
-impl Records {
-    /// The hub's settings, if the operator has written any.
-    pub fn config(&self) -> Option<&HubConfigSpec> {
-        self.configs.get(&Key::cluster(names::HUB_CONFIG)).map(|config| &config.spec)
-    }
-
-    /// How long tokens and certificates last.
-    pub fn lifetimes(&self) -> Lifetimes {
-        self.config().and_then(|config| config.lifetimes).unwrap_or_default()
-    }
-
-    /// The Tenant of this name.
-    pub fn tenant(&self, name: &str) -> Option<&Tenant> {
-        self.tenants.get(&Key::cluster(name)).map(|entry| &entry.value)
-    }
-
-    /// Whether this tenant's configuration is frozen.
-    pub fn is_paused(&self, tenant: &str) -> bool {
-        self.config().is_some_and(|config| config.paused)
-            || self.tenant(tenant).is_some_and(|tenant| tenant.spec.paused)
-    }
-
-    /// One field of a tenant's policy: its own or else the default or, while it is paused, as it was.
-    pub(crate) fn in_force<T: ?Sized>(&self, name: &str, field: fn(&TenantPolicy) -> Option<&T>) -> Option<&T> {
-        let tenant = self.tenant(name)?;
-        match tenant.status.as_ref().and_then(|status| status.applied.as_ref()).filter(|_| self.is_paused(name)) {
-            Some(frozen) => field(&frozen.policy),
-            None => field(&tenant.spec.policy).or_else(|| field(self.config()?.tenant.as_ref()?)),
-        }
-    }
-
-    /// A tenant's namespace, if the hub has created it for that tenant and it is not being deleted.
-    pub fn namespace_of(&self, tenant: &str) -> Option<Arc<str>> {
-        let key = Key::cluster(self.tenant(tenant)?.wanted_namespace());
-        let namespace = self.namespaces.get(&key)?;
-        (namespace.tenant.as_deref() == Some(tenant) && !namespace.deleting).then_some(key.name)
-    }
-
-    /// The tenant that the hub created this namespace for. That Tenant may be gone.
-    pub fn owner_of(&self, namespace: &str) -> Option<&Arc<str>> {
-        self.namespaces.get(&Key::cluster(namespace))?.tenant.as_ref()
-    }
-}
 
 /// A namespace.
 #[derive(Clone, Debug, Default)]
@@ -163,10 +88,15 @@ pub struct BalancerRecord {
     /// See [`labels::RECEIVED`].
     pub received: Timestamp,
     /// See [`labels::SHOWN_ADDRESSES`].
-    pub shown_addresses: Vec<std::net::IpAddr>,
+    pub shown_addresses: Vec<IpAddr>,
 }
 
 impl BalancerRecord {
+    /// The addresses that the load balancer's origin shows, for as long as the leader may give them back to it.
+    pub fn reclaiming(&self) -> impl Iterator<Item = &IpAddr> {
+        self.shown_addresses.iter().filter(|_| self.is_undecided())
+    }
+
     /// Whether the leader has yet to decide on its address: it is new, or back from a backup.
     pub fn is_undecided(&self) -> bool {
         conditions::find(&self.status.conditions, names::READY).is_none_or(|ready| ready.reason == Reason::Restoring)
@@ -197,6 +127,14 @@ pub struct NodeSetRecord {
     pub provenance: Provenance,
     /// See [`labels::AGENT`].
     pub agent: Option<String>,
+}
+
+impl NodeSetRecord {
+    /// Each address of its nodes, with the time since which the tenant has claimed it.
+    pub fn claims(&self) -> impl Iterator<Item = (IpAddr, u64)> {
+        let addresses = self.spec.nodes.iter().flat_map(|node| &node.addresses);
+        addresses.filter_map(|address| Some((address.ip.parse().ok()?, address.since)))
+    }
 }
 
 impl From<NodeSet> for NodeSetRecord {

@@ -1,7 +1,8 @@
 //! Services of the management cluster, and the shape of a front Service.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use fairlead_api::{labels, names};
 use fairlead_proto::{Family, Port, Protocol};
@@ -11,11 +12,11 @@ use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
-use super::Records;
+use super::indexed::Indexes;
+use super::node_ports::NodePorts;
 use super::workloads::Applied;
-use crate::admit::exposure;
-use crate::task::{COUNT_DELAY, Derive, Effects, Task};
-use crate::world::World;
+use crate::allocate::share::CountByNamespace;
+use crate::index::Index;
 
 /// Any Service.
 #[derive(Debug, Default)]
@@ -106,29 +107,57 @@ impl From<Service> for ServiceRecord {
     }
 }
 
-impl World {
-    /// Follows a change to a Service in the NodePorts' count, and in what depends on a front Service's source.
-    pub fn recount_service(&mut self, records: &Records, out: &mut Effects, key: &Key, old: Option<&ServiceRecord>) {
-        let new = self.services.get(key).map(|new| &new.value);
-        old.iter().for_each(|old| self.node_ports.count(key, old, false));
-        new.iter().for_each(|new| self.node_ports.count(key, new, true));
-        let [had, has] = [old, new].map(|service| service.map_or(0, |service| service.node_ports.len()));
-        if has < had {
-            out.tasks.push(Task::Waiting);
-        }
+/// What some front Services have in common.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FrontGroup {
+    pub namespace: Arc<str>,
+    /// `None`: a provider gives their addresses.
+    pub pool: Option<String>,
+    /// Whether they need an Envoy on the node that traffic enters by.
+    pub local: bool,
+    /// Whether they have cluster IPs alone.
+    pub internal: bool,
+}
 
-        // A pool counts the addresses that it has dropped by their front Services.
-        for front in old.into_iter().chain(new).filter_map(|service| service.front.as_deref()) {
-            let Some(name) = front.pool().map(Key::cluster) else { continue };
-            if self.pools.get(&name).is_some_and(|pool| !front.addresses().all(|ip| pool.ranges.contains(ip))) {
-                out.alarms.push((Task::Pool(name.name), COUNT_DELAY));
-            }
-        }
+/// The indexes of the Services.
+#[derive(Debug, Default)]
+pub struct ServiceIndex {
+    /// The Services that have each address, and whether that reserves it: a ClusterIP or a front Service's address does.
+    pub by_address: Index<IpAddr, (Key, bool)>,
+    /// The front Services that have each address, or ask a provider for it.
+    pub fronts_by_address: Index<IpAddr, Key>,
+    /// The front Services that lead to each Proxy.
+    pub fronts_by_proxy: Index<Key, Key>,
+    /// The front Services that send to each listener port of each Proxy.
+    pub fronts_by_port: Index<(Key, u16), Key>,
+    /// How many front Services of each group lead to each Proxy.
+    pub front_groups: HashMap<Key, BTreeMap<FrontGroup, usize>>,
+    /// How many front Services of each namespace take an address of a pool or a provider.
+    pub addressed: CountByNamespace,
+    /// The management cluster's NodePorts.
+    pub node_ports: NodePorts,
+}
 
-        let members = self.members.get(key).map(|name| key.sibling(name.clone()));
-        let is_internal =
-            |member: &Key| records.balancers.get(member).is_some_and(|it| exposure::internal_keys(it).next().is_some());
-        out.derive.extend(members.filter(is_internal).map(Derive::Resources));
+impl Indexes<ServiceRecord> for ServiceIndex {
+    fn update(&mut self, key: &Key, service: &ServiceRecord, present: bool) {
+        let ingress = service.ingress_ips().map(|ip| (ip, service.front.is_some()));
+        for (ip, reserves) in service.cluster_ips.iter().map(|ip| (*ip, true)).chain(ingress) {
+            self.by_address.set(&ip, &(key.clone(), reserves), present);
+        }
+        self.node_ports.count(key, service, present);
+        let Some(front) = &service.front else { return };
+        service.ingress_ips().chain(front.requested).for_each(|ip| self.fronts_by_address.set(&ip, key, present));
+        self.fronts_by_proxy.set(&front.proxy, key, present);
+        front.ports.values().for_each(|port| self.fronts_by_port.set(&(front.proxy.clone(), *port), key, present));
+        self.addressed.count(&key.namespace, usize::from(!front.internal), present);
+
+        let (groups, group) = (self.front_groups.entry(front.proxy.clone()).or_default(), front.group(key));
+        let before = groups.remove(&group).unwrap_or_default();
+        let after = if present { before + 1 } else { before - 1 };
+        groups.extend((after > 0).then_some((group, after)));
+        if groups.is_empty() {
+            self.front_groups.remove(&front.proxy);
+        }
     }
 }
 
@@ -144,6 +173,12 @@ impl Front {
             .get(labels::POOL)
             .map(String::as_str)
             .filter(|_| self.class.as_deref() == Some(labels::POOL_CLASS))
+    }
+
+    /// The group of the front Service `key`, which has this shape.
+    pub fn group(&self, key: &Key) -> FrontGroup {
+        let (namespace, pool) = (key.namespace.clone(), self.pool().map(str::to_owned));
+        FrontGroup { namespace, pool, local: self.local, internal: self.internal }
     }
 
     /// The pool addresses that were chosen for it, or the IP addresses that its provider gave last.

@@ -8,6 +8,9 @@ use fairlead_proto::Family;
 use fairlead_runtime::Key;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 
+use super::indexed::Indexes;
+use crate::index::Index;
+
 /// An EndpointSlice.
 #[derive(Debug)]
 pub struct SliceRecord {
@@ -60,5 +63,18 @@ impl From<EndpointSlice> for SliceRecord {
             ports: ports.collect(),
             endpoints: endpoints.collect(),
         }
+    }
+}
+
+/// The index of the EndpointSlices.
+#[derive(Debug, Default)]
+pub struct SliceIndex {
+    /// The slices of each Service.
+    pub by_service: Index<Key, Key>,
+}
+
+impl Indexes<SliceRecord> for SliceIndex {
+    fn update(&mut self, key: &Key, slice: &SliceRecord, present: bool) {
+        self.by_service.set(&slice.service, key, present);
     }
 }

@@ -6,9 +6,33 @@ use fairlead_proto::names::HUB_PEER;
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
-use super::{AllowedActions, Planner};
+use super::{AllowedActions, Controller, Task, Wakeups};
+use crate::changes::{Change, Update};
+use crate::controllers::Reconciler;
 
-impl Planner<'_> {
+/// Keeps the status of each Export.
+#[derive(Default)]
+pub struct ExportController;
+
+impl Controller for ExportController {
+    fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
+        let exports = &wakeups.records.exports;
+        match change {
+            Change::Export(export @ Update { key, .. }) => {
+                export
+                    .names()
+                    .iter()
+                    .for_each(|name| wakeups.now(Task::Export, exports.index.claiming(&key.namespace, name)));
+                wakeups.now(Task::Export, [key.clone()]);
+            }
+            Change::Importers { namespace, name } => wakeups.now(Task::Export, exports.index.claiming(namespace, name)),
+            Change::Resync(namespace) => wakeups.now(Task::Export, exports.keys_in(namespace)),
+            _ => {}
+        }
+    }
+}
+
+impl Reconciler<'_, ExportController> {
     pub(super) fn export(&mut self, key: &Key) {
         let records = self.records;
         let (AllowedActions::Full(policy), Some(record)) =
@@ -29,7 +53,7 @@ impl Planner<'_> {
             }
             offered = true;
             let import = (policy.tenant.clone(), offer.name);
-            if peer == HUB_PEER || records.namespace_of(peer).is_some_and(|at| self.world.is_imported(&import, &at)) {
+            if peer == HUB_PEER || records.namespace_of(peer).is_some_and(|at| self.serving.is_imported(&import, &at)) {
                 importers.push(peer.to_owned());
             }
         }

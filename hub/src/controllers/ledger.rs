@@ -5,31 +5,43 @@ use fairlead_runtime::Write;
 use fairlead_runtime::conditions::Verdict;
 use serde_json::json;
 
-use super::Planner;
+use super::{Controller, Task, Wakeups};
 use crate::allocate::{Page, Slot, Space};
-use crate::task::Task;
+use crate::changes::{Change, Claims};
+use crate::controllers::Reconciler;
 
-impl Planner<'_> {
+/// Writes the Ledgers.
+#[derive(Default)]
+pub struct LedgerController;
+
+impl Controller for LedgerController {
+    fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
+        match change {
+            Change::PageStaged(page) | Change::Claims(Claims { page, .. }) => wakeups.now(Task::Page, [page.clone()]),
+            _ => {}
+        }
+    }
+}
+
+impl Reconciler<'_, LedgerController> {
     pub(super) fn page(&mut self, page: &Page) {
         let Some(spec) = self.allocations.draft(page) else { return };
         let key = page.key(&self.settings.namespace);
         if self.failure::<Ledger>(&key).is_some() {
             // So that those who wait for this page say why.
-            for owner in spec.claims.iter().map(|claim| fairlead_runtime::Key::parse(&claim.owner)) {
-                match page.space {
-                    Space::Addresses => self.out.tasks.push(Task::Front(owner)),
-                    Space::Ports(_) => self.out.front_of(self.records, &owner),
-                }
-            }
+            let owners = spec.claims.iter().map(|claim| fairlead_runtime::Key::parse(&claim.owner));
+            self.out.changes.extend(owners.map(|owner| Change::PageFailed(page.space.clone(), owner)));
         }
-        self.out.writes.push(match self.world.pages.get(&key) {
+        self.out.writes.push(match self.cluster.pages.get(&key) {
             Some(stored) => Write::replace_own::<Ledger>(&key, &stored.revision, vec![("/spec", json!(spec))]),
             None => {
                 Write::create::<Ledger>(&key, json!({"metadata": {"labels": labels::of(None, None)}, "spec": spec}))
             }
         });
     }
+}
 
+impl<C> Reconciler<'_, C> {
     /// Why the page of a staged claim cannot be written, if it cannot.
     pub(super) fn page_failure(&self, space: Space, slot: Slot) -> Option<Verdict> {
         self.failure::<Ledger>(&Page::holding(space, slot).key(&self.settings.namespace))

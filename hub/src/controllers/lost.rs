@@ -6,18 +6,17 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use fairlead_api::ConnectionPhase;
-use fairlead_runtime::Key;
 use jiff::SignedDuration;
 
-use super::{AllowedActions, Planner};
-use crate::task::Task;
+use super::{AllowedActions, Reconciler, Wakeups};
+use crate::controllers::Task;
 
 /// How long the watches get to bring what an agent has listed.
 const LISTING_ARRIVES: SignedDuration = SignedDuration::from_secs(3);
 /// How often the leader looks whether a LoadBalancer can be read again, or is gone. No event names who waits for that.
 pub(super) const UNREADABLE_POLL: SignedDuration = SignedDuration::from_secs(5);
 
-/// What the leader knows about the holders of addresses. Each holder is named by the task that plans it.
+/// What a controller knows about the holders of addresses. Each holder is named by the task that plans it.
 #[derive(Debug, Default)]
 pub struct Holders {
     /// The holders that it has seen with a load balancer, in a namespace that has not been deleted since.
@@ -26,26 +25,33 @@ pub struct Holders {
     lost: HashMap<Arc<str>, BTreeSet<Task>>,
 }
 
-impl Planner<'_> {
+impl Holders {
+    /// Wakes the holders whose load balancers a Tenant may yet bring back.
+    pub(super) fn wake_lost(&mut self, tenant: &str, wakeups: &mut Wakeups) {
+        wakeups.out.tasks.extend(self.lost.remove(tenant).into_iter().flatten());
+    }
+}
+
+impl<C: AsMut<Holders>> Reconciler<'_, C> {
     /// Notes that `holder` has a load balancer.
     pub(super) fn note_present(&mut self, holder: Task, allowed_actions: AllowedActions) {
         match allowed_actions {
             AllowedActions::Release => self.note_released(&holder),
-            AllowedActions::Full(_) | AllowedActions::None => drop(self.memory.holders.seen.insert(holder)),
+            AllowedActions::Full(_) | AllowedActions::None => drop(self.state.as_mut().seen.insert(holder)),
         }
     }
 
     /// Notes that `holder` holds nothing any more.
     pub(super) fn note_released(&mut self, holder: &Task) {
-        self.memory.holders.seen.remove(holder);
+        self.state.as_mut().seen.remove(holder);
     }
 
     /// Whether `holder`, which has no load balancer, may get it back. If so, it is planned again when that changes.
     pub(super) fn is_lost(&mut self, holder: Task, namespace: &Arc<str>) -> bool {
-        let Some((name, tenant)) = self.world.tenant_of(self.records, namespace) else { return false };
+        let Some((name, tenant)) = self.records.tenant_of(namespace) else { return false };
         if matches!(self.allowed_actions(namespace), AllowedActions::Release) {
             self.note_released(&holder);
-        } else if self.memory.holders.seen.contains(&holder) {
+        } else if self.state.as_mut().seen.contains(&holder) {
             return false;
         } else if let Some(agent) = tenant.connection().filter(|agent| agent.phase == ConnectionPhase::Synced) {
             // The Tenant may still show a connection from before the namespace was made again. Every listing has a
@@ -58,29 +64,7 @@ impl Planner<'_> {
                 self.out.revisit(holder.clone(), arrived, self.now);
             }
         }
-        self.memory.holders.lost.entry(name.clone()).or_default().insert(holder);
+        self.state.as_mut().lost.entry(name.clone()).or_default().insert(holder);
         true
-    }
-
-    /// Plans the holders again whose load balancers a Tenant may yet bring back.
-    pub(super) fn recall_lost(&mut self, tenant: &str) {
-        self.out.tasks.extend(self.memory.holders.lost.remove(tenant).into_iter().flatten());
-    }
-
-    /// Plans a load balancer's ports, unless they are the sockets of a lost one. A socket is its address.
-    pub(super) fn ports_or_keep(&mut self, key: &Key) {
-        let task = Task::Ports(key.clone());
-        self.out.tasks.extend(self.allocations.unsaved_pages(key).map(Task::Page));
-        let has_sockets = self.allocations.proxies_of(key).any(|proxy| self.is_external(proxy));
-        if self.records.balancers.get(key).is_some() && has_sockets {
-            self.note_present(task, self.allowed_actions(&key.namespace));
-        } else if self.records.balancers.get(key).is_none() && self.records.balancers.contains(key) {
-            self.out.alarms.push((task, UNREADABLE_POLL));
-        } else if !has_sockets {
-            self.note_released(&task);
-        } else if self.is_lost(task, &key.namespace) {
-            return;
-        }
-        self.ports(key);
     }
 }

@@ -7,17 +7,46 @@ use fairlead_proto::{Family, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
-use super::{Planner, count};
-use crate::allocate::Slot;
+use super::{Controller, CountThrottle, Task, Wakeups, count};
 use crate::allocate::addresses::address;
-use crate::task::Task;
+use crate::allocate::{Slot, Space};
+use crate::changes::Change;
+use crate::controllers::Reconciler;
 
-impl Planner<'_> {
+/// Keeps the status of each AddressPool.
+#[derive(Default)]
+pub struct PoolController {
+    throttle: CountThrottle,
+}
+
+impl Controller for PoolController {
+    fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
+        let pools = &wakeups.cluster.pools;
+        let all = || pools.iter().map(|(key, _)| key.name.clone());
+        match change {
+            Change::Pool(pool) => wakeups.now(Task::Pool, [pool.key.name.clone()]),
+            Change::Resync(namespace) if namespace.is_empty() => wakeups.now(Task::Pool, all()),
+            Change::Claims(claims) if claims.page.space == Space::Addresses => wakeups.soon(Task::Pool, all()),
+            // A pool counts the addresses that it has dropped by their front Services.
+            Change::Service(service) => {
+                for front in service.versions().filter_map(|service| service.front.as_deref()) {
+                    let Some(name) = front.pool().map(Key::cluster) else { continue };
+                    if pools.get(&name).is_some_and(|pool| !front.addresses().all(|ip| pool.ranges.contains(ip))) {
+                        wakeups.soon(Task::Pool, [name.name]);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Reconciler<'_, PoolController> {
     pub(super) fn pool(&mut self, name: &Arc<str>) {
         let key = Key::cluster(name.clone());
-        let Some(pool) = self.world.pools.get(&key) else { return };
+        let Some(pool) = self.cluster.pools.get(&key) else { return };
         // An address that the pool has dropped is still its own, by the word of the front Service that holds it.
-        let is_own = |front: &Key| self.world.front(front).is_some_and(|front| front.pool() == Some(name));
+        let is_own = |front: &Key| self.cluster.front(front).is_some_and(|front| front.pool() == Some(name));
         let held = self.allocations.addresses.held_in(0..=Slot::MAX).map(|(slot, claim)| (address(slot), &claim.owner));
         let outside: Vec<_> = held.filter(|(ip, front)| !pool.ranges.contains(*ip) && is_own(front)).collect();
         let usage = |family: Family| {
@@ -50,7 +79,7 @@ impl Planner<'_> {
         let outside = Some(count(outside.len())).filter(|outside| *outside > 0);
         let (old, status) = (&pool.status, AddressPoolStatus { conditions, ipv4, ipv6, outside });
         let recounted = status != *old && status.conditions == old.conditions;
-        if !(recounted && self.counts_wait(Task::Pool(name.clone()))) {
+        if !(recounted && self.state.throttle.holds_back(Task::Pool(name.clone()), self.now, self.out)) {
             self.set_status::<AddressPool, _>(&key, &pool.revision, old, &status);
         }
     }

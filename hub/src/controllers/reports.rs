@@ -9,23 +9,39 @@ use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, Write};
 use serde_json::json;
 
-use super::Planner;
+use super::{Controller, Task, Wakeups};
 use crate::admit::policy::Policy;
+use crate::changes::{Change, Update};
+use crate::controllers::Reconciler;
 use crate::serve::group::Group;
-use crate::task::Task;
 
 /// Keeps a Proxy's status far below the size of an object, whatever its Envoys reject.
 const REJECTIONS_SHOWN: usize = 20;
 
-impl<'a> Planner<'a> {
-    pub(super) fn report(&mut self, key: &Key, replica: &str) {
-        let Some(proxy) = self.records.proxies.get(key) else { return };
-        let awaited = self.world.routing.awaited_from(self.records, key);
-        let arrived = awaited.iter().filter(|(_, version)| self.lagging_envoy(key, version).is_none());
-        let arrived: Vec<_> = arrived.map(|(route, _)| Task::Route((*route).clone())).collect();
-        self.out.tasks.extend(arrived);
+/// Keeps this replica's entry in the status of each Proxy. It is the one controller that runs on every replica.
+#[derive(Default)]
+pub struct ReportsController;
 
-        let reports = self.world.serving.xds_caches.get(key).map(|xds_cache| {
+impl Controller for ReportsController {
+    fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
+        match change {
+            Change::Proxy(Update { key, .. }) | Change::Envoys(key) => wakeups.now(Task::Report, [key.clone()]),
+            Change::Replicas => wakeups.now(Task::Report, wakeups.records.proxies.keys_in("")),
+            _ => {}
+        }
+    }
+}
+
+impl Reconciler<'_, ReportsController> {
+    pub(super) fn report(&mut self, key: &Key) {
+        let replica = self.replica;
+        let Some(proxy) = self.records.proxies.get(key) else { return };
+        let awaited = self.serving.routing.awaited_from(self.records, key);
+        let arrived = awaited.iter().filter(|(_, version)| self.lagging_envoy(key, version).is_none());
+        let arrived: Vec<_> = arrived.map(|(route, _)| Change::RouteServed((*route).clone())).collect();
+        self.out.changes.extend(arrived);
+
+        let reports = self.serving.proxies.xds_caches.get(key).map(|xds_cache| {
             xds_cache.set_awaited(awaited.into_iter().map(|(_, version)| version).collect());
             xds_cache.reports()
         });
@@ -51,9 +67,11 @@ impl<'a> Planner<'a> {
                 .push(Write::merge::<Proxy>(key, None, json!({"status": {"envoys": {replica: reports}}})).to_status());
         }
     }
+}
 
+impl<'a, C> Reconciler<'a, C> {
     /// What a Proxy's Envoys have told the replicas that are alive.
-    pub(super) fn envoy_reports(&self, proxy: &Key) -> impl Iterator<Item = &'a EnvoyReport> + use<'a> {
+    pub(super) fn envoy_reports(&self, proxy: &Key) -> impl Iterator<Item = &'a EnvoyReport> + use<'a, C> {
         let records = self.records;
         let by_replica =
             records.proxies.get(proxy).and_then(|proxy| proxy.status.as_ref()).into_iter().flat_map(|s| &s.envoys);
@@ -101,7 +119,7 @@ impl<'a> Planner<'a> {
             let mut reports = self.envoy_reports(proxy).filter(|report| *report.name == *pod.name);
             reports.any(|report| report.arrived.iter().any(|tenant| **tenant == *policy.tenant))
         };
-        let mut ready = self.world.pods(proxy).filter(|(_, pod)| pod.ready);
+        let mut ready = self.cluster.pods(proxy).filter(|(_, pod)| pod.ready);
         self.health(proxy) == super::proxy::Health::Up && ready.all(|(pod, _)| serves(pod)) && self.is_in_place(proxy)
     }
 }

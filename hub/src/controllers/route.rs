@@ -1,20 +1,24 @@
 //! The status of a Route.
 
+use std::collections::HashMap;
+
 use fairlead_api::{Route, RouteStatus, names};
 use fairlead_proto::filters::FilterRef;
 use fairlead_proto::{Reason, Rule};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 
-use super::{AllowedActions, Planner};
+use super::{AllowedActions, Controller, Task, Wakeups};
 use crate::admit::domains;
 use crate::admit::policy::Policy;
 use crate::cache::RouteRecord;
+use crate::changes::Change;
+use crate::controllers::Reconciler;
+use crate::serve::Work;
 use crate::serve::group::Group;
 use crate::serve::routes::awaited::Awaited;
 use crate::serve::routes::{is_accepted, is_rejected};
-use crate::task::{Derive, Task};
 
 /// How long a new version keeps the old status before its status says that it waits. Nearly all are served sooner, and
 /// so take one write.
@@ -30,9 +34,46 @@ const UNKNOWN_FILTER: &str = "a rule has a filter that this hub does not know, a
 const HIDDEN: &str = "Envoy does not see the clients' addresses, so its source ranges admit nobody: put the ranges on \
                       the whole load balancer, or ask the operator to set the Proxy's preserveClientAddress";
 
-impl Planner<'_> {
+/// Keeps the status of each Route.
+#[derive(Default)]
+pub struct RouteController {
+    /// Since when the leader has waited for the Envoys to serve each Route, and for which generation.
+    awaited: HashMap<Key, (Option<i64>, Timestamp)>,
+}
+
+impl Controller for RouteController {
+    fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
+        let routing = &wakeups.serving.routing;
+        match change {
+            Change::Route(route) => wakeups.now(Task::Route, [route.key.clone()]),
+            Change::RouteQuota(key) | Change::RouteServed(key) => wakeups.now(Task::Route, [key.clone()]),
+            Change::Resync(namespace)
+            | Change::RouteProxies(namespace)
+            | Change::EndpointLimits { namespace, checks: true } => {
+                wakeups.now(Task::Route, wakeups.records.routes.keys_in(namespace));
+            }
+            Change::Rejection(group) => match Group::parse(group) {
+                Some(Group::Servers(balancer, port)) => {
+                    wakeups.now(Task::Route, routing.attachments.sources(&(balancer, port)).cloned());
+                }
+                Some(Group::Destination(id)) => wakeups.now(Task::Route, routing.sends_to.sources(&id).cloned()),
+                Some(Group::Secret(secret)) => {
+                    for user in routing.needs.sources(&secret) {
+                        if let Work::Destination(id) = user {
+                            wakeups.now(Task::Route, routing.sends_to.sources(id).cloned());
+                        }
+                    }
+                }
+                Some(Group::Tenant(_) | Group::Listeners(_)) | None => {}
+            },
+            _ => {}
+        }
+    }
+}
+
+impl Reconciler<'_, RouteController> {
     pub(super) fn route(&mut self, key: &Key) {
-        let waited = self.memory.awaited.remove(key);
+        let waited = self.state.awaited.remove(key);
         let (AllowedActions::Full(policy), Some(record)) =
             (self.allowed_actions(&key.namespace), self.records.routes.get(key))
         else {
@@ -45,8 +86,8 @@ impl Planner<'_> {
         let mut verdict = self.judge_route(key, record, policy);
         if let Some(wait) = (verdict.holds && !is_accepted(record)).then(|| self.wait(key, policy)).flatten() {
             let since = waited.filter(|(of, _)| *of == generation).map_or(self.now, |(_, since)| since);
-            self.memory.awaited.insert(key.clone(), (generation, since));
-            let has_turn = self.world.routing.awaited.of(&key.namespace).any(|route| route == key);
+            self.state.awaited.insert(key.clone(), (generation, since));
+            let has_turn = self.serving.routing.awaited.of(&key.namespace).any(|route| route == key);
             self.out.revisit(
                 Task::Route(key.clone()),
                 self.now + if has_turn { LOOK_AGAIN } else { PATIENCE },
@@ -59,8 +100,11 @@ impl Planner<'_> {
             verdict = wait;
         }
         let accepted = verdict.condition(names::ACCEPTED, &old.conditions, generation, self.now);
-        let destinations =
-            if policy.applied.suspended { old.destinations.clone() } else { self.world.routing.held_destinations(key) };
+        let destinations = if policy.applied.suspended {
+            old.destinations.clone()
+        } else {
+            self.serving.routing.held_destinations(key)
+        };
         self.set_status::<Route, _>(
             key,
             &record.revision,
@@ -71,7 +115,7 @@ impl Planner<'_> {
 
     /// Why the connected Envoys are not known to serve the present version of a Route, if they are not.
     fn wait(&self, key: &Key, policy: &Policy) -> Option<Verdict> {
-        let routing = &self.world.routing;
+        let routing = &self.serving.routing;
         let (proxies, version) = (routing.proxies_of(key), routing.version(self.records, key)?);
         if proxies.iter().any(|proxy| self.lagging_envoy(proxy, &version).is_some()) {
             let message =
@@ -88,9 +132,9 @@ impl Planner<'_> {
 
     /// Whether some Envoy has refused a route table that a Route is part of.
     fn rejects_table(&self, route: &Key) -> bool {
-        let reports = || self.world.retention.of(&route.namespace).flat_map(|proxy| self.envoy_reports(proxy));
+        let reports = || self.serving.retention.of(&route.namespace).flat_map(|proxy| self.envoy_reports(proxy));
         let mut groups =
-            self.world.routing.attachments.targets(route).map(|(at, port)| Group::Servers(at.clone(), *port));
+            self.serving.routing.attachments.targets(route).map(|(at, port)| Group::Servers(at.clone(), *port));
         groups.any(|group| reports().any(|report| report.rejected_tables.contains(&group.to_string())))
     }
 
@@ -98,7 +142,7 @@ impl Planner<'_> {
         if let Some(suspension) = policy.suspension() {
             return suspension;
         }
-        let routing = &self.world.routing;
+        let routing = &self.serving.routing;
         let is_guarded = record.spec.rules.iter().any(Rule::is_guarded);
         let invalid = routing.invalid(key).map(|cause| {
             Verdict::no(
@@ -107,14 +151,14 @@ impl Planner<'_> {
             )
         });
         let costly = || routing.is_costly(key).then(|| Verdict::no(Reason::ExpressionsTooCostly, COSTLY));
-        if let Some(refusal) = self.world.route_over_limit(key).cloned().or(invalid).or_else(costly) {
+        if let Some(refusal) = self.admissions.route_over_limit(key).cloned().or(invalid).or_else(costly) {
             let guards = if is_guarded { "; meanwhile its guarded paths answer 403" } else { "" };
             return Verdict { message: format!("{}{guards}", refusal.message), ..refusal };
         }
         let rejected =
-            |group: Group| self.world.retention.of(&key.namespace).find_map(|proxy| self.rejection(proxy, &group));
+            |group: Group| self.serving.retention.of(&key.namespace).find_map(|proxy| self.rejection(proxy, &group));
         let own = routing.sends_to.targets(key).find_map(|id| {
-            let secrets = routing.needs.targets(&Derive::Destination(id.clone())).cloned().map(Group::Secret);
+            let secrets = routing.needs.targets(&Work::Destination(id.clone())).cloned().map(Group::Secret);
             secrets.chain([Group::Destination(id.clone())]).find_map(rejected)
         });
         // Envoy takes or leaves a listener's routes as one, and does not say whose fault it found. It keeps serving
@@ -139,9 +183,9 @@ impl Planner<'_> {
         let unknown = unknown.then(|| Verdict::yes(Reason::UnknownFilter, UNKNOWN_FILTER));
         let hidden = routing.hides_clients_from(key) && filters().chain(stream).any(admits_some);
         let hidden = hidden.then(|| Verdict::no(Reason::ClientAddressHidden, HIDDEN));
-        let unchecked = self.world.retention.of(&key.namespace).find_map(|proxy| {
+        let unchecked = self.serving.retention.of(&key.namespace).find_map(|proxy| {
             let destinations = routing.sends_to.targets(key).cloned().map(Group::Destination);
-            self.world.serving.unchecked(&policy.tenant, proxy, destinations)
+            self.serving.proxies.unchecked(&policy.tenant, proxy, destinations)
         });
         let (left_out, closed) = (routing.shortage(key), routing.closed(key).cloned());
         super::summarise([unknown, confined, own, shared, hidden, left_out, closed, unchecked].into_iter().flatten())

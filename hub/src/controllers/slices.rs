@@ -12,26 +12,51 @@ use k8s_openapi::api::core::v1::Endpoints;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::{Value, json};
 
-use super::Planner;
+use super::{Controller, Task, Wakeups};
 use crate::cache::services::{Front, port_name};
 use crate::cache::slices::{Endpoint, SliceRecord};
-use crate::task::Task;
+use crate::changes::Change;
+use crate::controllers::Reconciler;
 
-impl Planner<'_> {
+/// Keeps the EndpointSlices of front Services.
+#[derive(Default)]
+pub struct SlicesController;
+
+impl Controller for SlicesController {
+    fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
+        let (cluster, services) = (wakeups.cluster, &wakeups.cluster.services);
+        match change {
+            Change::Service(service) if service.versions().any(|service| service.front.is_some()) => {
+                wakeups.now(Task::Slices, [service.key.clone()]);
+            }
+            Change::Slice(slice) => {
+                let is_bridge = |key: &Key| services.get(key).is_some_and(|service| service.applied.proxy.is_some());
+                wakeups.now(Task::Slices, slice.versions().map(|it| it.service.clone()).filter(|key| !is_bridge(key)));
+            }
+            Change::Bridge(proxy) => wakeups.now(Task::Slices, services.index.fronts_by_proxy.get(proxy).cloned()),
+            Change::Resync(namespace) => {
+                wakeups.now(Task::Slices, cluster.fronts_in(namespace));
+                wakeups.now(Task::Slices, cluster.slices.within(namespace).map(|(_, slice)| slice.service.clone()));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Reconciler<'_, SlicesController> {
     pub(super) fn slices(&mut self, key: &Key) {
-        let world = self.world;
         if self.records.owner_of(&key.namespace).is_none()
-            || world.policies.get(&key.namespace).is_none_or(|p| p.closing)
+            || self.admissions.policies.get(&key.namespace).is_none_or(|p| p.closing)
         {
             return;
         }
-        let front = world.front(key);
+        let front = self.cluster.front(key);
         let serves = |ours: bool, family: Family| {
-            let mut slices = world.slices(key).filter(|(_, slice)| slice.ours == ours && slice.family == family);
+            let mut slices = self.cluster.slices(key).filter(|(_, slice)| slice.ours == ours && slice.family == family);
             slices.any(|(_, slice)| slice.endpoints.iter().any(|endpoint| endpoint.ready))
         };
         let stale = self.stale_slices(key);
-        for (name, slice) in world.slices(key) {
+        for (name, slice) in self.cluster.slices(key) {
             let obsolete = match front {
                 None => slice.ours,
                 Some(front) if !front.families.contains(&slice.family) => slice.ours || front.selector.is_empty(),
@@ -52,7 +77,7 @@ impl Planner<'_> {
         if stale.iter().any(|family| self.failure::<EndpointSlice>(&slice_key(key, *family)).is_some())
             || stale.is_empty()
         {
-            self.out.tasks.push(Task::Front(key.clone()));
+            self.out.changes.push(Change::SlicesSettled(key.clone()));
         }
         for family in stale {
             let (name, endpoints) = (slice_key(key, family), self.endpoints(front, family).unwrap_or_default());
@@ -65,22 +90,24 @@ impl Planner<'_> {
                 "ports": ports_manifest(front),
                 "endpoints": endpoints.into_iter().map(manifest).collect::<Vec<_>>(),
             });
-            self.out.writes.push(match world.slices.get(&name) {
+            self.out.writes.push(match self.cluster.slices.get(&name) {
                 Some(old) => Write::update::<EndpointSlice>(&name, &old.revision, slice),
                 None => Write::create::<EndpointSlice>(&name, slice),
             });
         }
     }
+}
 
+impl<C> Reconciler<'_, C> {
     /// The families in which a front Service's own slice is missing or out of date.
     pub(super) fn stale_slices(&self, key: &Key) -> Vec<Family> {
-        let Some(front) = self.world.front(key).filter(|front| front.selector.is_empty()) else { return Vec::new() };
+        let Some(front) = self.cluster.front(key).filter(|front| front.selector.is_empty()) else { return Vec::new() };
         let ports = named_ports(front);
         let is_stale = |family: &Family| {
             let current = |slice: &SliceRecord, wanted: &[&Endpoint]| {
                 slice.ports == ports && slice.endpoints.iter().eq(wanted.iter().copied())
             };
-            let slice = self.world.slices.get(&slice_key(key, *family));
+            let slice = self.cluster.slices.get(&slice_key(key, *family));
             self.endpoints(front, *family).is_some_and(|wanted| !slice.is_some_and(|slice| current(slice, &wanted)))
         };
         front.families.iter().copied().filter(is_stale).collect()
@@ -88,14 +115,17 @@ impl Planner<'_> {
 
     /// Whether all of a front Service's slices lead to the Proxy and ports that it names.
     pub(super) fn has_one_path(&self, key: &Key) -> bool {
-        let Some(front) = self.world.front(key) else { return true };
-        let pods: Vec<_> = self.world.pods(&front.proxy).flat_map(|(_, pod)| &pod.addresses).collect();
-        self.world.slices(key).flat_map(|(_, slice)| &slice.endpoints).all(|endpoint| pods.contains(&&endpoint.address))
+        let Some(front) = self.cluster.front(key) else { return true };
+        let pods: Vec<_> = self.cluster.pods(&front.proxy).flat_map(|(_, pod)| &pod.addresses).collect();
+        self.cluster
+            .slices(key)
+            .flat_map(|(_, slice)| &slice.endpoints)
+            .all(|endpoint| pods.contains(&&endpoint.address))
     }
 
     /// What a selectorless front Service should list, if the bridge is known.
     fn endpoints(&self, front: &Front, family: Family) -> Option<Vec<&Endpoint>> {
-        let all = self.world.bridges.get(&front.proxy)?;
+        let all = self.serving.bridges.get(&front.proxy)?;
         Some(all.iter().filter(|endpoint| Family::of(endpoint.address) == family).collect())
     }
 }

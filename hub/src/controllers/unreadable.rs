@@ -1,24 +1,46 @@
 //! Reports each object that the hub cannot read, with an Event. Such an object's status may be just as unreadable.
 
+use std::collections::HashMap;
+
 use fairlead_api::names;
 use fairlead_proto::Reason;
-use fairlead_runtime::{Key, ObjectRef, Write};
-use jiff::SignedDuration;
+use fairlead_runtime::{Key, ObjectRef, Revision, Write};
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 
-use super::Planner;
-use crate::task::Task;
+use super::{Controller, Task, Wakeups};
+use crate::changes::Change;
+use crate::controllers::Reconciler;
 
 /// How often the Event is written again. The API server deletes it after an hour.
 const REPEAT: SignedDuration = SignedDuration::from_mins(30);
 const CAUSE_CHARS: usize = 600;
 
-impl Planner<'_> {
+/// Writes the Events about unreadable objects.
+#[derive(Default)]
+pub struct UnreadableController {
+    /// The version of each unreadable object that an Event reports, and when that Event is due again.
+    reported: HashMap<ObjectRef, (Revision, Timestamp)>,
+}
+
+impl Controller for UnreadableController {
+    fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
+        match change {
+            Change::Unreadable(object) => wakeups.now(Task::Unreadable, [object.clone().into()]),
+            Change::Resync(namespace) if namespace.is_empty() => {
+                wakeups.now(Task::Unreadable, wakeups.cluster.unreadable.keys().cloned().map(Box::new));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Reconciler<'_, UnreadableController> {
     pub(super) fn unreadable(&mut self, target: &ObjectRef) {
-        let told = self.memory.unreadable.remove(target);
-        let Some((revision, cause)) = self.world.unreadable.get(target) else { return };
+        let told = self.state.reported.remove(target);
+        let Some((revision, cause)) = self.cluster.unreadable.get(target) else { return };
         let ObjectRef { kind, key } = target;
         let name = fairlead_proto::names::hashed(&key.name, &format!("{}/unreadable", revision.uid));
         let event = Key::new(if key.namespace.is_empty() { "default" } else { &key.namespace }, name);
@@ -53,7 +75,7 @@ impl Planner<'_> {
             self.out.writes.push(Write::apply::<Event>(&event, body));
         }
         let (revision, until) = current.unwrap_or_else(|| (revision.clone(), self.now + REPEAT));
-        self.out.revisit(Task::Unreadable(target.clone()), until, self.now);
-        self.memory.unreadable.insert(target.clone(), (revision, until));
+        self.out.revisit(Task::Unreadable(target.clone().into()), until, self.now);
+        self.state.reported.insert(target.clone(), (revision, until));
     }
 }

@@ -13,6 +13,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
+use crate::cache::indexed::{Cache, Indexes};
 use crate::cache::{NamespaceRecord, Records, SecretRecord};
 use crate::credentials::enrolment::{Applicant, Denial};
 use crate::credentials::secret::Fields;
@@ -32,7 +33,7 @@ pub fn revision() -> Revision {
 }
 
 /// Stores a new version.
-pub fn put<T>(store: &mut Store<T>, key: &Key, value: T) {
+pub fn put<T, I: Indexes<T>>(store: &mut Cache<T, I>, key: &Key, value: T) {
     store.apply(Event::Put(key.clone(), revision(), value));
 }
 

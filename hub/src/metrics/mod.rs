@@ -16,8 +16,10 @@ use tokio::net::TcpListener;
 
 use self::census::TenantCounts;
 use crate::cache::Records;
+use crate::serve::XdsCaches;
+use crate::state::State;
+use crate::state::sweep::SweepTotals;
 use crate::sync::Access;
-use crate::world::{World, XdsCaches};
 
 /// Where the control loop answers.
 pub static SCRAPES: ScrapeRequests<Reading> = ScrapeRequests::new();
@@ -28,6 +30,7 @@ pub static ENVOY_SYNCS: LazyLock<Durations> = LazyLock::new(Durations::default);
 #[derive(Default)]
 pub struct Reading {
     work: Work,
+    sweep: SweepTotals,
     xds_caches: XdsCaches,
     proxies: Vec<ProxyReading>,
     /// The name of a pool, a family, and its use.
@@ -48,10 +51,10 @@ struct ProxyReading {
 }
 
 impl Reading {
-    pub fn new(work: Work, records: &Records, world: &World) -> Self {
+    pub fn new(work: Work, sweep: SweepTotals, records: &Records, state: &State) -> Self {
         let proxies = records.proxies.iter().map(|(key, proxy)| {
             let status = proxy.status.as_ref();
-            let workload = world.workload(key, status.and_then(|s| s.workload).unwrap_or(Workload::Deployment));
+            let workload = state.cluster.workload(key, status.and_then(|s| s.workload).unwrap_or(Workload::Deployment));
             let ready = status.and_then(|status| census::verdict(&status.conditions, names::READY));
             ProxyReading {
                 key: key.clone(),
@@ -59,14 +62,15 @@ impl Reading {
                 ports: status.and_then(|status| status.listener_ports),
                 ready_pods: workload.map_or(0, |workload| workload.ready),
                 desired_pods: workload.map_or(0, |workload| workload.wanted),
-                uncovered: world
+                uncovered: state
+                    .cluster
                     .nodes_without_envoy(key, None)
                     .into_iter()
                     .map(|(node, pool)| [node.into(), pool.into()])
                     .collect(),
             }
         });
-        let pools = world.pools.iter().flat_map(|(key, pool)| {
+        let pools = state.cluster.pools.iter().flat_map(|(key, pool)| {
             let families = [("IPv4", pool.status.ipv4), ("IPv6", pool.status.ipv6)].into_iter();
             families.filter_map(|(family, usage)| Some((key.name.clone(), family, usage?)))
         });
@@ -74,8 +78,8 @@ impl Reading {
             ("HubConfig", records.configs.unreadable_keys().count()),
             ("Tenant", records.tenants.unreadable_keys().count()),
             ("Proxy", records.proxies.unreadable_keys().count()),
-            ("AddressPool", world.pools.unreadable_keys().count()),
-            ("Ledger", world.pages.unreadable_keys().count()),
+            ("AddressPool", state.cluster.pools.unreadable_keys().count()),
+            ("Ledger", state.cluster.pages.unreadable_keys().count()),
             ("LoadBalancer", records.balancers.unreadable_keys().count()),
             ("NodeSet", records.node_sets.unreadable_keys().count()),
             ("Route", records.routes.unreadable_keys().count()),
@@ -84,7 +88,8 @@ impl Reading {
         ];
         Self {
             work,
-            xds_caches: world.serving.xds_caches.clone(),
+            sweep,
+            xds_caches: state.serving.proxies.xds_caches.clone(),
             proxies: proxies.collect(),
             pools: pools.collect(),
             unreadable,
@@ -99,6 +104,7 @@ pub async fn serve(listener: TcpListener, records: Arc<RwLock<Records>>, access:
         async move {
             let mut reading = SCRAPES.ask().await.unwrap_or_default();
             reading.work.record(&mut exposition);
+            record_sweep(&mut exposition, reading.sweep);
             record_envoys(&mut exposition, &reading);
 
             let census =
@@ -120,6 +126,12 @@ pub async fn serve(listener: TcpListener, records: Arc<RwLock<Records>>, access:
         }
     };
     fairlead_runtime::metrics::serve(listener, "fairlead_hub", fill).await
+}
+
+fn record_sweep(exposition: &mut Exposition, SweepTotals { passes, writes }: SweepTotals) {
+    let mut counter = |name, help, count: u32| exposition.counters::<&str, 0>(name, help, [], [([], count.into())]);
+    counter("sweeps", "Passes in which this replica has reconciled everything once more", passes);
+    counter("sweep_writes", "Writes that only such a pass has caused, because a change failed to", writes);
 }
 
 fn record_envoys(exposition: &mut Exposition, Reading { xds_caches, proxies, .. }: &Reading) {

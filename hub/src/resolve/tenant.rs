@@ -9,9 +9,9 @@ use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
 use super::{Exports, Nodes, Obstacle, Resolved, Resolver};
+use crate::admit::Admissions;
 use crate::admit::policy::Policy;
 use crate::cache::Records;
-use crate::world::World;
 
 /// An export as others refer to it: its tenant, and the name that it is exported as.
 pub type Import = (Arc<str>, Key);
@@ -19,7 +19,7 @@ pub type Import = (Arc<str>, Key);
 /// The hub's state, as far as one tenant's objects may use it.
 pub struct TenantView<'a> {
     pub records: &'a Records,
-    pub world: &'a World,
+    pub admissions: &'a Admissions,
     pub policy: &'a Policy,
     /// Whom the load balancer that is resolved is for. A route's audience is Public.
     pub audience: Audience,
@@ -36,8 +36,8 @@ impl TenantView<'_> {
         let set = Key::new(self.policy.namespace.clone(), node_set(cluster));
         Resolver {
             tenant: &self.policy.tenant,
-            nodes: self.world.admitted.get(&set).map_or(&NO_NODES, |admitted| &admitted.nodes),
-            health_port_is_silent: self.world.serving.silent_health_ports.contains(&set),
+            nodes: self.admissions.nodes.get(&set).map_or(&NO_NODES, |admitted| &admitted.nodes),
+            health_port_is_silent: self.admissions.silent_health_ports.contains(&set),
             subset_size: self.policy.node_subset(),
             most_nodes: self.most_nodes,
             families: &self.families,
@@ -94,11 +94,12 @@ impl Exports for TenantView<'_> {
         let offered = self.records.offered(exporter, peer, &name(reference)).ok_or(Obstacle::NotOffered)?;
         let mut ports = offered.export.spec.ports.iter();
         let port = ports.find(|port| port.port == reference.port && port.protocol() == protocol);
-        let (port, policy) = port.zip(self.world.policies.get(&offered.key.namespace)).ok_or(Obstacle::NotOffered)?;
+        let (port, policy) =
+            port.zip(self.admissions.policies.get(&offered.key.namespace)).ok_or(Obstacle::NotOffered)?;
         if policy.applied.suspended {
             return Err(Obstacle::ExporterSuspended);
         }
-        let admitted = self.world.nodes_of(&offered.key, &offered.export.provenance.cluster);
+        let admitted = self.admissions.nodes_of(&offered.key, &offered.export.provenance.cluster);
         port.node_port.as_ref().zip(admitted.map(|admitted| &admitted.nodes)).ok_or(Obstacle::ExportPending)
     }
 }

@@ -1,12 +1,14 @@
-//! The one task that owns the hub's state. It takes inputs, derives, and, while this replica leads, plans and writes.
+//! The one task that owns the hub's state. It takes in inputs, admits and serves, and while this replica leads,
+//! reconciles and writes.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use fairlead_api::names;
-use fairlead_runtime::metrics::Work;
-use fairlead_runtime::{Key, Leadership, Queue, Writer};
+use fairlead_runtime::{Key, Kind, Leadership, Queue, Writer};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::rbac::v1::RoleBinding;
 use kube::Client;
 use parking_lot::RwLock;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -16,20 +18,19 @@ use tokio_util::sync::CancellationToken;
 use super::Input;
 use super::usage::Counter;
 use super::watches::Watches;
-use crate::allocate::Allocations;
 use crate::cache::Records;
-use crate::controllers::{Memory, Planner};
+use crate::changes::Change;
+use crate::controllers::Task;
 use crate::metrics;
 use crate::metrics::Reading;
+use crate::serve::{Work, XdsCaches};
 use crate::settings::Settings;
+use crate::state::sweep::{Busy, Sweep};
+use crate::state::{Environment, Ingested, Observation, State, kinds};
 use crate::sync::{Access, Changed};
-use crate::task::{Derive, Effects, Task};
-use crate::world::derive::Deriver;
-use crate::world::ingest::{Ingest, Observation};
-use crate::world::{World, XdsCaches};
 
 const WRITES_AT_ONCE: usize = 16;
-/// How many inputs, and then plans, are handled before the other gets its turn.
+/// How many inputs, and then tasks, are handled before the other gets its turn.
 const BATCH: usize = 128;
 /// How long a stopping leader waits for its last writes before it hands the Lease on.
 const LAST_WRITES: Duration = Duration::from_millis(500);
@@ -50,22 +51,19 @@ impl Role {
     }
 }
 
-/// See the module.
-pub struct Control<'a> {
-    settings: &'a Settings,
+/// The control loop.
+pub struct Control {
     replica: String,
     records: Arc<RwLock<Records>>,
     access: Arc<Access>,
     watches: Watches,
-    world: World,
-    allocations: Allocations,
-    memory: Memory,
-    effects: Effects,
+    state: State,
     queue: Queue<Task>,
-    /// Used for its alarms alone.
-    deferred: Queue<Derive>,
+    /// The work of serving that is due later.
+    deferred: Queue<Work>,
     writer: Writer<Task>,
     counter: Counter,
+    sweep: Sweep,
     role: Role,
     /// Until when it waits for tenants' Secrets, once it has all else.
     secrets_due: Option<Instant>,
@@ -73,27 +71,24 @@ pub struct Control<'a> {
     caught_up: Vec<oneshot::Sender<()>>,
 }
 
-impl<'a> Control<'a> {
+impl Control {
     pub fn new(
-        settings: &'a Settings,
+        settings: Settings,
         client: Client,
         replica: String,
         records: Arc<RwLock<Records>>,
         access: Arc<Access>,
         watches: Watches,
     ) -> Self {
-        let (world, allocations, memory, effects, queue, caught_up) = Default::default();
+        let (queue, caught_up) = Default::default();
         let (writer, role) = (Writer::new(client, WRITES_AT_ONCE), Role::Following);
         Self {
-            settings,
+            sweep: Sweep::new(settings.sweep_interval),
+            state: State::new(settings),
             replica,
             records,
             access,
             watches,
-            world,
-            allocations,
-            memory,
-            effects,
             queue,
             deferred: Queue::default(),
             writer,
@@ -106,7 +101,7 @@ impl<'a> Control<'a> {
 
     /// The resources that it keeps for the xDS server.
     pub fn xds_caches(&self) -> XdsCaches {
-        self.world.serving.xds_caches.clone()
+        self.state.serving.proxies.xds_caches.clone()
     }
 
     /// Runs until `stop`. `listed` turns true once all stored state has been read.
@@ -123,17 +118,19 @@ impl<'a> Control<'a> {
         loop {
             let is_listed = *listed.borrow();
             let busy = is_listed && !self.queue.is_empty() && self.writer.has_room();
+            let is_idle = matches!(self.role, Role::Leading) && self.queue.is_empty() && self.writer.has_room();
             tokio::select! {
                 () = stop.cancelled() => break,
                 _ = inputs.recv_many(&mut batch, BATCH) => batch.drain(..).for_each(|input| self.take(input)),
-                Some(proxy) = reports.recv() => self.effects.tasks.push(Task::Report(proxy)),
+                Some(proxy) = reports.recv() => self.state.announce(&self.records.read(), [Change::Envoys(proxy)]),
                 Some(scrape) = scrapes.recv() => drop(scrape.send(self.reading())),
-                Some((proxy, usage)) = self.counter.next() => self.world.serving.counted(&proxy, &usage),
-                task = self.writer.next() => self.effects.tasks.extend(task),
-                task = self.queue.next_due() => self.effects.tasks.push(task),
-                work = self.deferred.next_due() => drop(self.effects.derive.insert(work)),
+                Some((proxy, usage)) = self.counter.next() => self.state.serving.proxies.counted(&proxy, &usage),
+                task = self.writer.next() => self.state.effects.tasks.extend(task),
+                task = self.queue.next_due() => self.state.effects.tasks.push(task),
+                work = self.deferred.next_due() => drop(self.state.serving.pending.insert(work)),
                 role = next_role(&mut self.role, &mut leadership, &self.watches), if is_listed => self.assume(role?),
                 () = sleep_until(self.secrets_due.unwrap_or_else(Instant::now)), if self.secrets_due.is_some() => {}
+                () = sleep_until(self.sweep.due), if is_idle => self.sweep(&leadership),
                 () = tokio::task::yield_now(), if busy => {}
             }
             if is_listed || self.is_listed() {
@@ -152,7 +149,9 @@ impl<'a> Control<'a> {
     /// Whether all stored state has been read. Without a tenant's Secrets, its Envoys would be told to refuse TLS.
     fn is_listed(&mut self) -> bool {
         let (records, due) = (self.records.read(), self.secrets_due.take());
-        if !(self.world.is_listed(&records, &self.settings.namespace) && records.replicas.contains(&self.replica)) {
+        if !(kinds::are_listed(&records, &self.state.cluster, &self.state.settings.namespace)
+            && records.replicas.contains(&self.replica))
+        {
             return false;
         }
         let Some(namespace) = self.watches.followed().find(|namespace| !records.tls.is_listed(namespace)) else {
@@ -169,21 +168,25 @@ impl<'a> Control<'a> {
 
     fn reading(&self) -> Reading {
         let leading = matches!(self.role, Role::Leading);
-        let work = Work { leading, queued: self.queue.len(), failing: self.writer.failures().len() };
-        Reading::new(work, &self.records.read(), &self.world)
+        let work = fairlead_runtime::metrics::Work {
+            leading,
+            queued: self.queue.len(),
+            failing: self.writer.failures().len(),
+        };
+        Reading::new(work, self.sweep.totals, &self.records.read(), &self.state)
     }
 
     fn assume(&mut self, role: Role) {
         match role {
             Role::Following => {
                 tracing::info!("no longer the leader");
-                self.allocations.abandon();
-                self.memory = Memory::default();
+                self.state.stop_leading();
+                self.sweep.restart();
             }
             Role::CatchingUp(..) => {}
             Role::Leading => {
                 tracing::info!("now the leader");
-                self.effects.everything(&self.records.read(), &self.world, &self.allocations);
+                self.state.announce(&self.records.read(), [Change::Resync("".into())]);
             }
         }
         self.role = role;
@@ -191,27 +194,23 @@ impl<'a> Control<'a> {
 
     fn take(&mut self, input: Input) {
         match input {
-            Input::Observed(observation) => self.observe(*observation),
-            Input::Query(query) => query(&self.records.read(), &self.world),
+            Input::Observed(observation) => self.observe(observation),
+            Input::Query(query) => query(&self.records.read(), &self.state),
             Input::SilentHealthPorts(sets) => {
-                let before = std::mem::replace(&mut self.world.serving.silent_health_ports, sets);
-                for set in before.symmetric_difference(&self.world.serving.silent_health_ports) {
-                    self.effects.endpoints_in(&self.records.read(), &self.world, &set.namespace);
-                }
+                let before = std::mem::replace(&mut self.state.admissions.silent_health_ports, sets.clone());
+                let changed =
+                    before.symmetric_difference(&sets).map(|set| Change::AdmittedNodes(set.namespace.clone()));
+                self.state.announce(&self.records.read(), changed);
             }
             Input::CaughtUp(waiters) => self.caught_up.extend(waiters),
             Input::Replicas(alive) => {
                 let mut records = self.records.write();
                 if records.replicas.contains(&self.replica) && !alive.contains(&self.replica) {
                     tracing::warn!("cut off from the API server: sending agents and Envoys to another replica");
-                    self.world.serving.xds_caches.iter().for_each(|xds_cache| xds_cache.close());
+                    self.state.serving.proxies.xds_caches.iter().for_each(|xds_cache| xds_cache.close());
                 }
                 records.replicas = alive;
-                self.effects.tasks.extend(records.tenants.iter().map(|(key, _)| Task::Tenant(key.name.clone())));
-                let proxies = records.proxies.iter().map(|(key, _)| key);
-                self.effects
-                    .tasks
-                    .extend(proxies.flat_map(|key| [Task::Proxy(key.clone()), Task::Report(key.clone())]));
+                self.state.announce(&records, [Change::Replicas]);
                 drop(records);
                 self.access.changed(Changed::Replicas);
             }
@@ -219,38 +218,26 @@ impl<'a> Control<'a> {
     }
 
     fn observe(&mut self, observation: Observation) {
-        let rights = matches!(observation, Observation::Namespace(_) | Observation::Binding(_));
         let mut records = self.records.write();
-        let (world, allocations, out) = (&mut self.world, &mut self.allocations, &mut self.effects);
-        let mut ingest =
-            Ingest { records: &mut records, world, allocations, out, observed: Vec::new(), changed: Vec::new() };
-        ingest.observe(observation);
-        let Ingest { observed, changed, .. } = ingest;
-
-        for target in observed {
-            if rights {
-                let Key { namespace, name } = &target.key;
-                let namespace = if namespace.is_empty() { name } else { namespace };
-                let bound = self.world.bindings.contains(&Key::new(namespace.clone(), names::HUB));
-                let wanted = records
-                    .namespaces
-                    .get(&Key::cluster(namespace.clone()))
-                    .is_some_and(|n| n.tenant.is_some() && !n.deleting);
-                // A binding that is deleted comes back, so only the namespace's end stops the watch.
-                if wanted && bound {
-                    self.watches.follow_secrets(namespace);
-                } else if !wanted && self.watches.drop_secrets(namespace) {
-                    records.secrets.forget(namespace);
-                    self.effects
-                        .derive
-                        .extend(records.tls.forget(namespace).into_iter().map(|c| Derive::Secret(c.key)));
-                    self.world.serving.check_identities(&records, namespace);
-                }
+        let Ingested { objects, for_streams } = self.state.observe(&mut records, observation);
+        for object in objects {
+            self.writer.observed(&object);
+            let namespace = match &object.kind {
+                kind if *kind == Kind::of::<Namespace>() => &object.key.name,
+                kind if *kind == Kind::of::<RoleBinding>() => &object.key.namespace,
+                _ => continue,
+            };
+            let found = records.namespaces.get(&Key::cluster(namespace.clone()));
+            let is_a_tenants = found.is_some_and(|found| found.tenant.is_some() && !found.deleting);
+            // A binding that is deleted comes back, so only the namespace's end stops the watch of its Secrets.
+            if is_a_tenants && self.state.cluster.bindings.contains(&Key::new(namespace.clone(), names::HUB)) {
+                self.watches.follow_secrets(namespace);
+            } else if !is_a_tenants && self.watches.drop_secrets(namespace) {
+                self.state.forget_secrets(&mut records, namespace);
             }
-            self.writer.observed(&target);
         }
         drop(records);
-        for change in changed {
+        for change in for_streams {
             if let Changed::Tls(key) = &change {
                 self.watches.await_secrets(&key.namespace);
             }
@@ -261,9 +248,7 @@ impl<'a> Control<'a> {
     fn work(&mut self, leadership: &Leadership) {
         let records = self.records.clone();
         let records = &*records.read();
-        let (settings, world, out) = (self.settings, &mut self.world, &mut self.effects);
-        self.allocations.recover(records, world, out);
-        Deriver { settings, records, allocations: &self.allocations, world, out }.run();
+        self.state.update(records);
         for waiter in self.caught_up.drain(..) {
             // One that has gone needs no answer.
             let _ = waiter.send(());
@@ -278,34 +263,43 @@ impl<'a> Control<'a> {
             if !self.role.does(&task) {
                 continue;
             }
-            let (world, failures, now) = (&self.world, self.writer.failures(), Timestamp::now());
-            let (allocations, memory, out) = (&mut self.allocations, &mut self.memory, &mut self.effects);
-            Planner { settings, records, world, failures, now, allocations, memory, out }.plan(
-                &task,
-                &self.access,
-                &self.replica,
-            );
-            for write in self.effects.writes.drain(..) {
+            self.sweep.clear(&task);
+            let (access, replica, failures) = (&*self.access, &*self.replica, self.writer.failures());
+            self.state.reconcile(records, Environment { access, replica, failures, now: Timestamp::now() }, &task);
+            for write in self.state.effects.writes.drain(..) {
                 self.writer.submit(task.clone(), write);
             }
             self.schedule();
         }
     }
 
-    /// Queues the tasks that have come up. A follower drops the leader's: on taking over it plans everything.
+    /// Does the next step of the sweep. The queue must be empty.
+    fn sweep(&mut self, leadership: &Leadership) {
+        if !leadership.is_held() {
+            return self.assume(Role::Following);
+        }
+        let (access, replica, failures) = (&*self.access, &*self.replica, self.writer.failures());
+        let environment = Environment { access, replica, failures, now: Timestamp::now() };
+        let busy = Busy { task_due: &|task| self.queue.due_at(task), object: &|object| !self.writer.is_open(object) };
+        for (task, write) in self.sweep.step(&mut self.state, &self.records.read(), environment, busy, Instant::now()) {
+            self.writer.submit(task, write);
+        }
+    }
+
+    /// Queues the tasks that have come up. A follower drops the leader's: on taking over it reconciles everything.
     fn schedule(&mut self) {
         let mine = |task: &Task| self.role.does(task);
-        for task in self.effects.tasks.drain(..).filter(mine) {
+        for task in self.state.effects.tasks.drain(..).filter(mine) {
             self.queue.push(&task.flow(), task);
         }
-        if !self.effects.counts.is_empty() {
-            self.counter.retain(|proxy| self.world.serving.budget(proxy).is_some());
-            self.effects.counts.drain(..).for_each(|count| self.counter.start(count));
+        if !self.state.serving.counts.is_empty() {
+            self.counter.retain(|proxy| self.state.serving.proxies.budget(proxy).is_some());
+            self.state.serving.counts.drain(..).for_each(|count| self.counter.start(count));
         }
-        for (work, delay) in self.effects.deferred.drain(..) {
+        for (work, delay) in self.state.serving.deferred.drain(..) {
             self.deferred.push_at(work, Instant::now() + delay.try_into().unwrap_or_default());
         }
-        for (task, delay) in self.effects.alarms.drain(..).filter(|(task, _)| mine(task)) {
+        for (task, delay) in self.state.effects.delayed.drain(..).filter(|(task, _)| mine(task)) {
             self.queue.push_at(task, Instant::now() + delay.try_into().unwrap_or_default());
         }
     }

@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Input;
 use crate::cache::Records;
-use crate::world::World;
+use crate::state::State;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -33,7 +33,7 @@ pub async fn watch(inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
     for round in 0.. {
         sleep(INTERVAL).await;
         let (tell, told) = oneshot::channel();
-        let query = move |records: &Records, world: &World| drop(tell.send(samples(records, world, round)));
+        let query = move |records: &Records, state: &State| drop(tell.send(samples(records, state, round)));
         let Ok(()) = inputs.send(Input::Query(Box::new(query))).await else { break };
         let Ok(samples) = told.await else { break };
 
@@ -65,8 +65,8 @@ pub async fn watch(inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
 
 /// Where to try each health port in this round: on admitted nodes alone, and nowhere unless the cluster's agent is
 /// connected, since only that shows the cluster to be alive.
-fn samples(records: &Records, world: &World, round: usize) -> BTreeMap<Subject, Vec<SocketAddr>> {
-    let sample = |(set, admitted): (&Key, &crate::world::Admitted)| {
+fn samples(records: &Records, state: &State, round: usize) -> BTreeMap<Subject, Vec<SocketAddr>> {
+    let sample = |(set, admitted): (&Key, &crate::admit::AdmittedNodes)| {
         let port = u16::try_from(admitted.nodes.health_port()).ok().filter(|port| *port != 0)?;
         let agent = records.owner_of(&set.namespace).and_then(|tenant| records.tenant(tenant)?.connection());
         let alive = agent.is_some_and(|agent| {
@@ -78,5 +78,5 @@ fn samples(records: &Records, world: &World, round: usize) -> BTreeMap<Subject, 
         let addresses = admitted.addresses.iter().cycle().skip(round * SAMPLE % count.max(1)).take(count.min(SAMPLE));
         Some(((set.clone(), port), addresses.map(|ip| SocketAddr::new(*ip, port)).collect()))
     };
-    world.admitted.iter().filter_map(sample).collect()
+    state.admissions.nodes.iter().filter_map(sample).collect()
 }

@@ -14,7 +14,7 @@ use fairlead_proto::inventory::INVENTORY_PORT;
 use fairlead_runtime::Key;
 use tokio::net::TcpListener;
 
-use crate::world::XdsCaches;
+use crate::serve::XdsCaches;
 
 pub async fn serve(xds_caches: XdsCaches) -> anyhow::Result<()> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, INVENTORY_PORT)).await;

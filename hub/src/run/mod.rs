@@ -25,9 +25,9 @@ pub use self::heartbeat::LABEL as HEARTBEAT_LABEL;
 use self::watches::{Behind, Watches};
 use crate::cache::Records;
 use crate::settings::Settings;
+use crate::state::Observation;
 use crate::sync::Access;
 use crate::trace::{Query, Traces};
-use crate::world::ingest::Observation;
 
 /// Bounds the memory of a listing: a watch waits while this many inputs do.
 const INPUT_BACKLOG: usize = 256;
@@ -36,7 +36,7 @@ const STOP_DEADLINE: Duration = Duration::from_secs(3);
 /// All that reaches the control loop, in one order.
 enum Input {
     /// A watch event.
-    Observed(Box<Observation>),
+    Observed(Observation),
     /// The hub processes that are alive.
     Replicas(BTreeSet<String>),
     /// All that the API server held when these waiters asked has come before this.
@@ -84,7 +84,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let (reports, report_inbox) = mpsc::unbounded_channel();
     let catch_up = watches.catch_up();
     let election = Election::join(client.clone(), home(names::HUB), replica.clone());
-    let control = Control::new(&settings, client, replica, records.clone(), access.clone(), watches);
+    let control = Control::new(settings.clone(), client, replica, records.clone(), access.clone(), watches);
     let (envoys, outside) = xds::routes(access.clone(), records, control.xds_caches(), catch_up.clone(), reports);
     background.spawn(inventory::serve(control.xds_caches()));
     background.spawn(traces.clone().serve_operator());

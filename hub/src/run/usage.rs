@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::envoy_stats;
 use crate::envoy_stats::REST;
-use crate::serve::balancers::Count;
+use crate::serve::Count;
 
 /// How long a count waits for the Envoys to take the limits that it is about. A tenant can keep them busy for ever.
 const SYNC_PATIENCE: Duration = Duration::from_secs(2);

@@ -6,25 +6,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use dashmap::DashMap;
-use fairlead_api::{
-    AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Route, Tenant, labels, names,
-};
-use fairlead_runtime::{Event, Scope, Watch};
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Secret, Service};
-use k8s_openapi::api::discovery::v1::EndpointSlice;
-use k8s_openapi::api::networking::v1::NetworkPolicy;
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::api::rbac::v1::RoleBinding;
+use fairlead_runtime::{Event, Watch};
+use k8s_openapi::api::core::v1::Secret;
 use kube::{Client, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::Input;
-use crate::allocate::PageRecord;
-use crate::cache::workloads::Applied;
-use crate::world::ingest::Observation;
+use crate::state::kinds;
+use crate::state::kinds::{Visitor, WatchedKind};
 
 const CATCH_UP_RETRY: Duration = Duration::from_millis(300);
 const SECRETS_PATIENCE: Duration = Duration::from_secs(3);
@@ -75,23 +66,27 @@ struct Starter<'a> {
     started: Vec<Watch>,
 }
 
-impl Starter<'_> {
-    fn watch<K, T>(
-        &mut self,
-        scope: &Scope,
-        project: impl Fn(K) -> T + Send + Sync + 'static,
-        wrap: fn(Event<T>) -> Observation,
-    ) where
-        K: Resource<DynamicType = ()> + DeserializeOwned + Send + 'static,
+impl Visitor for Starter<'_> {
+    fn visit<K, T>(&mut self, kind: WatchedKind<T>)
+    where
+        K: Resource<DynamicType = ()> + DeserializeOwned + Into<T> + Send + 'static,
         T: Send + 'static,
     {
-        let (watch, inputs) = (Watch::new::<K>(self.client, scope.clone()), self.inputs.clone());
+        let watch = Watch::new::<K>(self.client, kind.scope.clone());
         self.started.push(watch.clone());
-        self.tasks.spawn(async move {
-            watch.run(project, |event| inputs.send(Input::Observed(Box::new(wrap(event))))).await;
-            Ok(())
-        });
+        self.tasks.spawn(deliver::<K, T>(watch, kind, self.inputs.clone()));
     }
+}
+
+/// Hands the events of a watch to the control loop.
+async fn deliver<K, T>(watch: Watch, kind: WatchedKind<T>, inputs: mpsc::Sender<Input>) -> anyhow::Result<()>
+where
+    K: Resource + DeserializeOwned + Into<T>,
+    T: Send + 'static,
+{
+    let input = |event: Event<T>| Input::Observed(kind.observation(event));
+    watch.run(K::into, |event| inputs.send(input(event))).await;
+    Ok(())
 }
 
 impl Watches {
@@ -103,31 +98,8 @@ impl Watches {
         behind: Behind,
         tasks: &mut JoinSet<anyhow::Result<()>>,
     ) -> Self {
-        use Observation as O;
-        let (all, home) = (Scope::default(), namespace.to_owned());
-        let ours = Scope { labels: Some(format!("{}={}", labels::MANAGED_BY, names::HUB)), ..Scope::default() };
         let mut start = Starter { client, inputs: &inputs, tasks, started: Vec::new() };
-        start.watch(&all, |o: HubConfig| o, O::Config);
-        start.watch(&all, |o: Tenant| o, O::Tenant);
-        start.watch(&all, |o: Proxy| o, O::Proxy);
-        start.watch(&all, |o: LoadBalancer| o.into(), O::Balancer);
-        start.watch(&all, |o: NodeSet| o.into(), O::NodeSet);
-        start.watch(&all, |o: Route| o.into(), O::Route);
-        start.watch(&all, |o: Export| o.into(), O::Export);
-        start.watch(&all, |o: AddressPool| o.into(), O::Pool);
-        start.watch(&all, move |o: Ledger| PageRecord::read(o, &home), O::Page);
-        start.watch(&all, |o: Namespace| o.into(), O::Namespace);
-        start.watch(&all, |o: Service| o.into(), O::Service);
-        start.watch(&all, |o: Node| o.into(), O::Node);
-        start.watch(&secrets_in(namespace.into()), |o: Secret| o.into(), O::Secret);
-        start.watch(&ours, |o: EndpointSlice| o.into(), O::Slice);
-        start.watch(&ours, |o: Pod| o.into(), O::Pod);
-        start.watch(&ours, |o: Deployment| o.into(), O::Deployment);
-        start.watch(&ours, |o: DaemonSet| o.into(), O::DaemonSet);
-        start.watch(&ours, |o: PodDisruptionBudget| Applied::of(&o.metadata), O::Budget);
-        start.watch(&ours, |o: NetworkPolicy| Applied::of(&o.metadata), O::NetworkPolicy);
-        start.watch(&ours, |o: RoleBinding| Applied::of(&o.metadata), O::Binding);
-
+        kinds::for_each(namespace, &mut start);
         let (started, certified) = (start.started, Certified::default());
         let [for_streams, for_leading] = behind.0.map(|behind| {
             let (asks, askers) = mpsc::unbounded_channel();
@@ -170,22 +142,11 @@ impl Watches {
         if self.secrets.contains_key(namespace) {
             return;
         }
-        let (watch, inputs) = (Watch::new::<Secret>(&self.client, secrets_in(namespace.clone())), self.inputs.clone());
-        let progress = watch.clone();
-        let deliver = async move {
-            watch
-                .run(
-                    |secret: Secret| secret.into(),
-                    |event| inputs.send(Input::Observed(Box::new(Observation::Secret(event)))),
-                )
-                .await;
-        };
-        self.secrets.insert(namespace.clone(), (progress, tokio::spawn(deliver).abort_handle()));
+        let kind = kinds::secrets(namespace.clone());
+        let watch = Watch::new::<Secret>(&self.client, kind.scope.clone());
+        let task = tokio::spawn(deliver::<Secret, _>(watch.clone(), kind, self.inputs.clone()));
+        self.secrets.insert(namespace.clone(), (watch, task.abort_handle()));
     }
-}
-
-fn secrets_in(namespace: Arc<str>) -> Scope {
-    Scope { namespace, fields: Some("type!=helm.sh/release.v1".to_owned()), ..Scope::default() }
 }
 
 /// Answers all who have asked so far with one round of checks, begun after they asked.

@@ -13,8 +13,8 @@ use tonic::{Code, Status};
 
 use super::watches::CatchUp;
 use crate::cache::Records;
+use crate::serve::XdsCaches;
 use crate::sync::Access;
-use crate::world::{XdsCaches, external};
 
 /// After this long, the Envoy is better off trying another replica.
 const CATCH_UP_PATIENCE: Duration = Duration::from_secs(6);
@@ -59,7 +59,7 @@ impl XdsService {
                 });
             }
         })?;
-        if self.public && external::spec(&self.records.read(), &proxy).is_none() {
+        if self.public && self.records.read().external(&proxy).is_none() {
             return Err(Status::permission_denied(format!(
                 "this port serves only external Proxies, and {proxy} is none"
             )));

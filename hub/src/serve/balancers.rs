@@ -1,10 +1,10 @@
 //! Keeps each Proxy's Envoy resources equal to stored state: a load balancer is served by every Proxy in which it holds
 //! listener ports, if policy admits it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fairlead_envoy::{Batch, Budget, EndpointLimits, Resource, XdsCache, resolved};
+use fairlead_envoy::{Resource, resolved};
 use fairlead_proto::{Audience, Listener, SourceRanges};
 use fairlead_runtime::Key;
 use ipnet::IpNet;
@@ -12,125 +12,24 @@ use ipnet::IpNet;
 use super::group::Group;
 use crate::admit::audience;
 use crate::admit::policy::Policy;
-use crate::cache::{BalancerRecord, Records};
-use crate::index::Index;
+use crate::cache::BalancerRecord;
+use crate::changes::Change;
 use crate::resolve::{Resolved, TenantView};
-pub use crate::serve::budgets::Count;
-use crate::settings::Settings;
-use crate::task::Derive;
-use crate::world::derive::Deriver;
-use crate::world::{World, XdsCaches};
+use crate::serve::{ServeStage, Work};
 
-/// Where each load balancer is served.
-#[derive(Debug, Default)]
-pub struct Serving {
-    /// The resources and streams of each Proxy.
-    pub xds_caches: XdsCaches,
-    /// The fleets that have changed since `send`. Their Envoys must not see half of a change.
-    pub held: HashMap<Key, Batch>,
-    /// What the resources of each Proxy demand.
-    pub budgets: HashMap<Key, Budget>,
-    /// The tenants whose endpoints do not all fit in each Proxy.
-    pub endpoint_limits: HashMap<Key, BTreeMap<Arc<str>, EndpointLimits>>,
-    /// The NodeSets whose health port has never answered, although their agent is connected.
-    pub silent_health_ports: BTreeSet<Key>,
-    /// The Proxies that serve each load balancer.
-    pub placed: Index<Key, Key>,
-    /// The load balancers that each Proxy serves.
-    pub carried: Index<(Key, Arc<str>), Arc<str>>,
-    /// The namespaces whose destinations and Secrets each Proxy holds.
-    pub hosted: Index<Key, Arc<str>>,
-    /// The load balancers with a backend that has no endpoint.
-    pub obstructed: BTreeSet<Key>,
-    /// The Proxies whose fleets have marks.
-    pub marked: BTreeSet<Key>,
-    /// The id in each Proxy's credentials, as last seen.
-    pub identities: BTreeMap<Key, String>,
-}
-
-impl Serving {
-    /// A Proxy's fleet, whose streams wait until the next `send`.
-    pub fn hold(&mut self, proxy: &Key) -> Arc<XdsCache> {
-        let xds_cache = self.xds_caches.entry(proxy.clone()).or_default().clone();
-        self.held.entry(proxy.clone()).or_insert_with(|| xds_cache.batch());
-        xds_cache
-    }
-
-    /// Replaces a group of a Proxy's resources, which its Envoys get after the next `send`.
-    pub fn set(&mut self, proxy: &Key, group: &Group, resources: Vec<Resource>) {
-        let group = group.to_string();
-        self.budgets.entry(proxy.clone()).or_default().note(&group, &resources);
-        self.hold(proxy).set(&group, resources);
-    }
-
-    /// Replaces the tenants that a Proxy's Envoys report once they serve all that was set before.
-    pub fn mark(&mut self, proxy: &Key, tenants: BTreeSet<String>) {
-        self.marked.remove(proxy);
-        self.marked.extend((!tenants.is_empty()).then(|| proxy.clone()));
-        self.hold(proxy).set_marks(tenants);
-    }
-
-    /// Ends the streams of the Proxies in `namespace` whose credentials were deleted or replaced.
-    pub fn check_identities(&mut self, records: &Records, namespace: &str) {
-        let served = self.xds_caches.iter().filter(|xds_cache| *xds_cache.key().namespace == *namespace);
-        let served = served.map(|xds_cache| xds_cache.key().clone());
-        let known = self.identities.range(Key::new(namespace, "")..).map(|(proxy, _)| proxy);
-        let known = known.take_while(|proxy| *proxy.namespace == *namespace);
-        let stored = records.proxies.in_namespace(namespace).map(|(proxy, _)| proxy);
-        for proxy in served.chain(known.chain(stored).cloned()).collect::<BTreeSet<_>>() {
-            self.check_identity(records, &proxy);
-        }
-    }
-
-    /// The same, for one Proxy. A fleet that has no credentials and serves nobody is dropped.
-    pub fn check_identity(&mut self, records: &Records, proxy: &Key) {
-        let new = crate::credentials::envoy_id(records, proxy);
-        if self.identities.remove(proxy).is_some_and(|old| Some(&old) != new.as_ref()) {
-            self.xds_caches.get(proxy).iter().for_each(|xds_cache| xds_cache.close());
-        }
-        match new {
-            Some(id) => drop(self.identities.insert(proxy.clone(), id)),
-            None if self.carries(proxy) || self.hosted.has(proxy) || self.marked.contains(proxy) => {}
-            None => {
-                self.budgets.remove(proxy);
-                self.xds_caches.remove(proxy).iter().for_each(|(_, xds_cache)| xds_cache.close());
-            }
-        }
-    }
-
-    fn carries(&self, proxy: &Key) -> bool {
-        let first = self.carried.pairs_from((proxy.clone(), Arc::default())).next();
-        first.is_some_and(|((carrier, _), _)| carrier == proxy)
-    }
-}
-
-impl World {
-    /// The state as a tenant's objects for one audience may use it.
-    pub fn tenant_view<'a>(
-        &'a self,
-        settings: &Settings,
-        records: &'a Records,
-        policy: &'a Policy,
-        audience: Audience,
-    ) -> TenantView<'a> {
-        let (families, most_nodes) = (settings.families(), self.serving.endpoint_limits(&policy.tenant).nodes);
-        TenantView { records, world: self, policy, audience, families, most_nodes }
-    }
-}
-
-impl Deriver<'_> {
+impl ServeStage<'_> {
     /// Lets the Envoys have all that was set.
     pub fn send(&mut self) {
-        for proxy in self.world.serving.held.keys().cloned().collect::<Vec<_>>() {
+        for proxy in self.serving.proxies.held.keys().cloned().collect::<Vec<_>>() {
             self.limit(&proxy);
         }
-        for proxy in std::mem::take(&mut self.world.serving.held).into_keys() {
-            self.world.serving.check_identity(self.records, &proxy);
+        for proxy in std::mem::take(&mut self.serving.proxies.held).into_keys() {
+            self.serving.proxies.check_identity(self.records, &proxy);
         }
     }
 
     pub fn view<'a>(&'a self, policy: &'a Policy, audience: Audience) -> TenantView<'a> {
-        self.world.tenant_view(self.settings, self.records, policy, audience)
+        self.serving.tenant_view(self.settings, self.records, self.admissions, policy, audience)
     }
 
     /// Calls `render` with a tenant in the resolved form.
@@ -140,15 +39,21 @@ impl Deriver<'_> {
             families: &self.settings.families(),
             connection_limit: policy.limits().connections,
             allowed_domains: policy.allowed_domains(),
-            health_checks: !self.world.serving.endpoint_limits(&policy.tenant).unchecked,
-            secrets: &|name| self.world.routing.secrets.get(&Key::new(policy.namespace.clone(), name)).copied(),
+            health_checks: !self.serving.proxies.endpoint_limits(&policy.tenant).unchecked,
+            secrets: &|name| self.serving.routing.secrets.get(&Key::new(policy.namespace.clone(), name)).copied(),
         })
     }
 
     /// A load balancer and its policy, if that lets it be served.
     fn admitted(&self, key: &Key) -> Option<(&BalancerRecord, &Policy)> {
-        let policy = self.world.policies.get(&key.namespace).filter(|policy| !policy.applied.suspended)?;
-        Some((self.records.balancers.get(key).filter(|_| self.world.refusal(self.records, key).is_none())?, policy))
+        let policy = self.admissions.policies.get(&key.namespace).filter(|policy| !policy.applied.suspended)?;
+        Some((
+            self.records
+                .balancers
+                .get(key)
+                .filter(|_| self.admissions.refusal(self.records, self.cluster, key).is_none())?,
+            policy,
+        ))
     }
 
     /// Renders some `listeners` of a load balancer, each with its backends, for each Proxy that should serve it.
@@ -196,14 +101,14 @@ impl Deriver<'_> {
     /// Where the connections of the cluster that sent a load balancer come from. With no node, that is nowhere.
     fn egress(&self, key: &Key, record: &BalancerRecord, policy: &Policy) -> SourceRanges {
         let stated = policy.applied.policy.egress_cidrs.clone().filter(|cidrs| !cidrs.is_empty());
-        let nodes = self.world.nodes_of(key, &record.provenance.cluster).into_iter().flat_map(|n| &n.addresses);
+        let nodes = self.admissions.nodes_of(key, &record.provenance.cluster).into_iter().flat_map(|n| &n.addresses);
         SourceRanges { cidrs: stated.unwrap_or_else(|| nodes.map(|ip| IpNet::from(*ip).to_string()).collect()) }
     }
 
     pub fn resources(&mut self, key: &Key) {
-        self.out.derive.insert(Derive::Listeners(key.clone()));
+        self.serving.pending.insert(Work::Listeners(key.clone()));
         if let Some(record) = self.records.balancers.get(key) {
-            self.out.servers_of(key, &record.spec);
+            self.serving.wake_servers(key, &record.spec);
         }
         self.note_progress(key);
     }
@@ -221,26 +126,26 @@ impl Deriver<'_> {
             (Group::Listeners(key.clone()), self.render(key, &listeners, fairlead_envoy::render_listener));
         // A load balancer's status speaks of its backends only while one of them has no endpoint.
         let is_obstructed = listeners.iter().flat_map(|(_, backends)| backends).any(|it| it.obstacle.is_some());
-        if self.world.serving.obstructed.remove(key) || is_obstructed {
-            self.world.serving.obstructed.extend(is_obstructed.then(|| key.clone()));
-            self.out.front_of(self.records, key);
+        if self.serving.proxies.obstructed.remove(key) || is_obstructed {
+            self.serving.proxies.obstructed.extend(is_obstructed.then(|| key.clone()));
+            self.changes.push(Change::BalancerServed(key.clone()));
         }
-        self.note_imports(Derive::Listeners(key.clone()), imports);
-        let left = self.world.serving.placed.get(key).filter(|proxy| rendered.iter().all(|(kept, _)| kept != *proxy));
+        self.note_imports(Work::Listeners(key.clone()), imports);
+        let left = self.serving.proxies.placed.get(key).filter(|proxy| rendered.iter().all(|(kept, _)| kept != *proxy));
         let left: Vec<Key> = left.cloned().collect();
         for (proxy, resources) in rendered {
             self.place(key, &proxy, true);
-            self.changing_gate(key, &proxy, |deriver| deriver.world.serving.set(&proxy, &group, resources));
+            self.changing_gate(key, &proxy, |stage| stage.serving.proxies.set(&proxy, &group, resources));
         }
         for proxy in left {
-            self.changing_gate(key, &proxy, |deriver| deriver.world.serving.set(&proxy, &group, Vec::new()));
+            self.changing_gate(key, &proxy, |stage| stage.serving.proxies.set(&proxy, &group, Vec::new()));
             self.place(key, &proxy, false);
         }
     }
 
     /// Notes whether `proxy` serves a load balancer. What a tenant shares comes with its first, and goes with its last.
     fn place(&mut self, key: &Key, proxy: &Key, present: bool) {
-        let (serving, place) = (&mut self.world.serving, (proxy.clone(), key.namespace.clone()));
+        let (serving, place) = (&mut self.serving.proxies, (proxy.clone(), key.namespace.clone()));
         let before = serving.carried.has(&place);
         serving.placed.set(key, proxy, present);
         serving.carried.set(&place, &key.name, present);
@@ -250,19 +155,19 @@ impl Deriver<'_> {
     }
 
     pub fn shared_resources(&mut self, namespace: &Arc<str>) {
-        let places = self.world.serving.placed.pairs_from(Key::new(namespace.clone(), ""));
+        let places = self.serving.proxies.placed.pairs_from(Key::new(namespace.clone(), ""));
         let places = places.take_while(|(balancer, _)| balancer.namespace == *namespace);
-        let proxies = places.map(|(_, proxy)| proxy).chain(self.world.retention.of(namespace));
+        let proxies = places.map(|(_, proxy)| proxy).chain(self.serving.retention.of(namespace));
         for proxy in proxies.cloned().collect::<BTreeSet<_>>() {
             self.share(namespace, &proxy);
         }
     }
 
     pub fn share(&mut self, namespace: &Arc<str>, proxy: &Key) {
-        let serving = &mut self.world.serving;
-        let hosted = self.world.retention.of(namespace).any(|host| host == proxy);
+        let serving = &mut self.serving.proxies;
+        let hosted = self.serving.retention.of(namespace).any(|host| host == proxy);
         let needed = hosted || serving.carried.has(&(proxy.clone(), namespace.clone()));
-        let policy = self.world.policies.get(namespace).filter(|_| needed);
+        let policy = self.admissions.policies.get(namespace).filter(|_| needed);
         let resources = policy.map(|policy| fairlead_envoy::render_tenant(&policy.tenant, policy.limits().connections));
         serving.set(proxy, &Group::Tenant(namespace.to_string()), resources.unwrap_or_default());
     }

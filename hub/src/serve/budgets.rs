@@ -11,11 +11,11 @@ use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::SignedDuration;
 
-use super::balancers::Serving;
 use super::group::Group;
+use super::proxies::ProxyResources;
 use crate::cache::Records;
-use crate::task::{Derive, Task};
-use crate::world::derive::Deriver;
+use crate::changes::Change;
+use crate::serve::{ServeStage, Work};
 
 /// How long a count of open connections waits if no limit is waiting for it.
 const COUNT_LATER: SignedDuration = SignedDuration::from_secs(5);
@@ -29,7 +29,7 @@ pub struct Count {
     pub pods: Vec<(String, IpAddr)>,
 }
 
-impl Serving {
+impl ProxyResources {
     /// What a Proxy's Envoys have, once one has said. Every replica reads it from the status, so that all agree.
     pub fn capacity(&self, records: &Records, proxy: &Key) -> Option<Capacity> {
         let stored = records.proxies.get(proxy)?.status.as_ref()?.capacity?;
@@ -73,10 +73,10 @@ impl Serving {
     }
 }
 
-impl Deriver<'_> {
+impl ServeStage<'_> {
     /// Whether a tenant's TCP ports in a Proxy have one limit together.
     pub fn uses_gate(&self, proxy: &Key, tenant: &str) -> bool {
-        self.is_shared(proxy) && self.world.serving.budget(proxy).is_some_and(|budget| budget.uses_gate(tenant))
+        self.is_shared(proxy) && self.serving.proxies.budget(proxy).is_some_and(|budget| budget.uses_gate(tenant))
     }
 
     fn is_shared(&self, proxy: &Key) -> bool {
@@ -86,25 +86,25 @@ impl Deriver<'_> {
     /// Does `change` to a load balancer in a Proxy, and renders its tenant's others again if they now enter or leave
     /// the gate.
     pub fn changing_gate(&mut self, balancer: &Key, proxy: &Key, change: impl FnOnce(&mut Self)) {
-        let tenant = self.world.policies.get(&balancer.namespace).map(|policy| policy.tenant.clone());
-        let uses_gate = |deriver: &Self| tenant.as_ref().is_some_and(|tenant| deriver.uses_gate(proxy, tenant));
+        let tenant = self.admissions.policies.get(&balancer.namespace).map(|policy| policy.tenant.clone());
+        let uses_gate = |stage: &Self| tenant.as_ref().is_some_and(|tenant| stage.uses_gate(proxy, tenant));
         let before = uses_gate(self);
         change(self);
         if uses_gate(self) != before {
             let place = (proxy.clone(), balancer.namespace.clone());
-            let carried = self.world.serving.carried.get(&place);
-            self.out.derive.extend(carried.map(|name| Derive::Listeners(balancer.sibling(name.clone()))));
+            let carried = self.serving.proxies.carried.get(&place);
+            self.serving.pending.extend(carried.map(|name| Work::Listeners(balancer.sibling(name.clone()))));
         }
     }
 
     /// Asks for the work that makes routes and endpoints fit in the Proxies that have changed. It must be done before
     /// their Envoys get anything. `judged` has the namespaces whose Routes have been judged in this run.
     pub fn fit(&mut self, judged: &mut BTreeSet<Arc<str>>) {
-        let changed: Vec<Key> = self.world.serving.held.keys().cloned().collect();
+        let changed: Vec<Key> = self.serving.proxies.held.keys().cloned().collect();
         for proxy in &changed {
             // A Proxy that was deleted keeps the limits that it has.
-            let (capacity, shared) = (self.world.serving.capacity(self.records, proxy), self.is_shared(proxy));
-            if let Some((budget, capacity)) = self.world.serving.budgets.get_mut(proxy).zip(capacity) {
+            let (capacity, shared) = (self.serving.proxies.capacity(self.records, proxy), self.is_shared(proxy));
+            if let Some((budget, capacity)) = self.serving.proxies.budgets.get_mut(proxy).zip(capacity) {
                 budget.set_capacity(capacity, shared);
             }
         }
@@ -114,7 +114,7 @@ impl Deriver<'_> {
     }
 
     fn fit_endpoints(&mut self, proxy: &Key) {
-        let serving = &mut self.world.serving;
+        let serving = &mut self.serving.proxies;
         let limits = serving.budget(proxy).into_iter().flat_map(Budget::endpoint_limits);
         let new: BTreeMap<Arc<str>, _> = limits.map(|(tenant, limits)| (tenant.into(), limits)).collect();
         let old = serving.endpoint_limits.remove(proxy).unwrap_or_default();
@@ -122,20 +122,14 @@ impl Deriver<'_> {
         for tenant in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
             let [before, after] = [&old, &new].map(|limits| limits.get(tenant).copied().unwrap_or_default());
             let Some(namespace) = self.records.namespace_of(tenant).filter(|_| before != after) else { continue };
-            self.out.endpoints_in(self.records, self.world, &namespace);
-            self.out.tasks.push(Task::Tenant(tenant.clone()));
-            if before.unchecked != after.unchecked {
-                self.out.fronts_in(self.records, &namespace);
-                let routes = self.records.routes.in_namespace(&namespace);
-                self.out.tasks.extend(routes.map(|(key, _)| Task::Route(key.clone())));
-            }
+            self.changes.push(Change::EndpointLimits { namespace, checks: before.unchecked != after.unchecked });
         }
     }
 
     /// Puts a Proxy's limits among its resources, and asks for a count of its connections if they need one.
     pub fn limit(&mut self, proxy: &Key) {
-        let xds_cache = self.world.serving.hold(proxy);
-        let Some(budget) = self.world.serving.budgets.get_mut(proxy) else { return };
+        let xds_cache = self.serving.proxies.hold(proxy);
+        let Some(budget) = self.serving.proxies.budgets.get_mut(proxy) else { return };
         let Some(mut limits) = budget.render() else { return };
         // These limits hold only in the Envoys of this replica. With none, nothing is open under them.
         if xds_cache.sync_summary().envoys == 0 && budget.urgency().is_some() && budget.begin_count() {
@@ -144,17 +138,17 @@ impl Deriver<'_> {
         }
         xds_cache.set(BUDGET_GROUP, limits);
         let delay = |urgency| if urgency == Urgency::Now { SignedDuration::ZERO } else { COUNT_LATER };
-        self.out.deferred.extend(budget.urgency().map(|urgency| (Derive::Count(proxy.clone()), delay(urgency))));
+        self.serving.deferred.extend(budget.urgency().map(|urgency| (Work::Count(proxy.clone()), delay(urgency))));
     }
 
     pub fn count(&mut self, proxy: Key) {
-        let serving = &mut self.world.serving;
+        let serving = &mut self.serving.proxies;
         let Some(xds_cache) = serving.xds_caches.get(&proxy).map(|xds_cache| xds_cache.clone()) else { return };
         if serving.budgets.get_mut(&proxy).is_some_and(Budget::begin_count) {
             let connected = xds_cache.reports();
-            let pods = self.world.pods(&proxy).filter(|(key, _)| connected.contains_key(&*key.name));
+            let pods = self.cluster.pods(&proxy).filter(|(key, _)| connected.contains_key(&*key.name));
             let pods = pods.filter_map(|(key, pod)| Some((key.name.to_string(), *pod.addresses.first()?))).collect();
-            self.out.counts.push(Count { proxy, xds_cache, pods });
+            self.serving.counts.push(Count { proxy, xds_cache, pods });
         }
     }
 }

@@ -1,9 +1,16 @@
-//! Keeps the resources that Envoy is served equal to stored state.
+//! Keeps the resources that Envoy is served equal to stored state. Every replica does that, after admission.
 
-pub mod balancers;
-pub mod budgets;
+mod balancers;
+mod bridges;
+mod budgets;
 pub mod group;
-pub mod imports;
-pub mod moves;
-pub mod retention;
+mod imports;
+mod moves;
+mod proxies;
+mod retention;
 pub mod routes;
+mod stage;
+
+pub use self::budgets::Count;
+pub use self::proxies::XdsCaches;
+pub use self::stage::{ServeStage, Serving, Work};

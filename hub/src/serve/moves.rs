@@ -7,8 +7,7 @@ use fairlead_proto::Audience;
 use fairlead_runtime::Key;
 
 use crate::index::Links;
-use crate::task::Derive;
-use crate::world::derive::Deriver;
+use crate::serve::{ServeStage, Work};
 
 /// The moves under way.
 #[derive(Debug, Default)]
@@ -28,9 +27,9 @@ impl Moves {
     }
 }
 
-impl Deriver<'_> {
+impl ServeStage<'_> {
     pub fn note_progress(&mut self, key: &Key) {
-        let found = self.world.policies.get(&key.namespace).zip(self.records.balancers.get(key));
+        let found = self.admissions.policies.get(&key.namespace).zip(self.records.balancers.get(key));
         let progress = found.and_then(|(policy, record)| {
             let target = policy.proxy_for(&record.spec);
             let mut elsewhere = self.allocations.proxies_of(key).filter(|proxy| *proxy != target).peekable();
@@ -39,23 +38,23 @@ impl Deriver<'_> {
             let mut ports = elsewhere.flat_map(|proxy| self.allocations.bound_ports(proxy, key).into_keys());
             // An external Proxy has no sockets for these, so the rest of the tenant does not wait for them.
             let left_out = (record.status.addresses.is_empty() || record.spec.audience() == Audience::Management)
-                && crate::world::external::is_external(self.records, self.allocations, target);
+                && self.records.is_external(self.allocations, target);
             Some((key.namespace.clone(), target.clone(), left_out || ports.all(|port| here.contains_key(&port))))
         });
-        let changed = self.world.moves.progress.replace(key, BTreeSet::from_iter(progress));
-        self.out.derive.extend(changed.into_iter().map(|(namespace, proxy, _)| Derive::Arrival(namespace, proxy)));
+        let changed = self.serving.moves.progress.replace(key, BTreeSet::from_iter(progress));
+        self.serving.pending.extend(changed.into_iter().map(|(namespace, proxy, _)| Work::Arrival(namespace, proxy)));
     }
 
     pub fn arrival(&mut self, namespace: Arc<str>, proxy: Key) {
-        let Moves { progress, arrived } = &mut self.world.moves;
+        let Moves { progress, arrived } = &mut self.serving.moves;
         let any = |covered| progress.sources(&(namespace.clone(), proxy.clone(), covered)).next().is_some();
-        let policy = self.world.policies.get(&namespace).filter(|_| any(true) && !any(false));
+        let policy = self.admissions.policies.get(&namespace).filter(|_| any(true) && !any(false));
         let (new, place) = (policy.map(|policy| policy.tenant.clone()), (proxy.clone(), namespace));
         let old = arrived.remove(&place);
         arrived.extend(new.clone().map(|tenant| (place, tenant)));
         if old != new {
             let here = arrived.range((proxy.clone(), Arc::default())..).take_while(|((at, _), _)| *at == proxy);
-            self.world.serving.mark(&proxy, here.map(|(_, tenant)| tenant.to_string()).collect());
+            self.serving.proxies.mark(&proxy, here.map(|(_, tenant)| tenant.to_string()).collect());
         }
     }
 }

@@ -10,9 +10,8 @@ use fairlead_runtime::Key;
 use jiff::SignedDuration;
 
 use super::group::Group;
-use crate::task::{Derive, Task};
-use crate::world::derive::Deriver;
-use crate::world::proxy_settings;
+use crate::changes::Change;
+use crate::serve::{ServeStage, Work};
 
 /// For the time that an Envoy takes to hear that a listener is gone.
 const DRAIN_MARGIN: SignedDuration = SignedDuration::from_secs(5);
@@ -38,55 +37,54 @@ impl Retention {
     }
 }
 
-impl Deriver<'_> {
+impl ServeStage<'_> {
     /// Notes that `proxy` serves one more of a namespace's listeners with servers.
     pub fn enter_host(&mut self, namespace: &Arc<str>, proxy: &Key) {
-        let stays = self.world.retention.stays.entry(namespace.clone()).or_default();
+        let stays = self.serving.retention.stays.entry(namespace.clone()).or_default();
         let is_new = !stays.contains_key(proxy);
         stays.entry(proxy.clone()).or_default().listeners += 1;
         if is_new {
-            self.world.serving.hosted.set(proxy, namespace, true);
-            let routing = &self.world.routing;
-            self.out.derive.extend(routing.destinations_in(namespace).cloned().map(Derive::Destination));
-            self.out.derive.extend(routing.secrets_in(namespace).cloned().map(Derive::Secret));
+            self.serving.proxies.hosted.set(proxy, namespace, true);
+            let routing = &self.serving.routing;
+            self.serving.pending.extend(routing.destinations_in(namespace).cloned().map(Work::Destination));
+            self.serving.pending.extend(routing.secrets_in(namespace).cloned().map(Work::Secret));
             self.hosts_changed(namespace, proxy);
         }
     }
 
     /// Notes that it serves one fewer.
     pub fn leave_host(&mut self, namespace: &Arc<str>, proxy: &Key) {
-        let Retention { stays, departures } = &mut self.world.retention;
+        let Retention { stays, departures } = &mut self.serving.retention;
         let Some(stay) = stays.get_mut(namespace).and_then(|stays| stays.get_mut(proxy)) else { return };
         *departures += 1;
         *stay = Stay { listeners: stay.listeners - 1, departure: *departures };
         if stay.listeners == 0 {
-            let drain = SignedDuration::from_secs(proxy_settings(self.records, proxy).drain().into());
-            let work = Derive::Drained(namespace.clone(), proxy.clone(), stay.departure);
-            self.out.deferred.push((work, drain + DRAIN_MARGIN));
+            let drain = SignedDuration::from_secs(self.records.proxy_settings(proxy).drain().into());
+            let work = Work::Drained(namespace.clone(), proxy.clone(), stay.departure);
+            self.serving.deferred.push((work, drain + DRAIN_MARGIN));
         }
     }
 
     pub fn drained(&mut self, namespace: &Arc<str>, proxy: &Key, departure: u64) {
-        let Some(stays) = self.world.retention.stays.get_mut(namespace) else { return };
+        let Some(stays) = self.serving.retention.stays.get_mut(namespace) else { return };
         if !stays.get(proxy).is_some_and(|stay| stay.listeners == 0 && stay.departure == departure) {
             return;
         }
         stays.remove(proxy);
-        self.world.serving.hosted.set(proxy, namespace, false);
+        self.serving.proxies.hosted.set(proxy, namespace, false);
         if stays.is_empty() {
-            self.world.retention.stays.remove(namespace);
+            self.serving.retention.stays.remove(namespace);
         }
-        let routing = &self.world.routing;
+        let routing = &self.serving.routing;
         let destinations = routing.destinations_in(namespace).cloned().map(Group::Destination);
         for group in destinations.chain(routing.secrets_in(namespace).cloned().map(Group::Secret)) {
-            self.world.serving.set(proxy, &group, Vec::new());
+            self.serving.proxies.set(proxy, &group, Vec::new());
         }
         self.hosts_changed(namespace, proxy);
     }
 
     fn hosts_changed(&mut self, namespace: &Arc<str>, proxy: &Key) {
         self.share(namespace, proxy);
-        // A Route's status says what the Envoys of the hosts reject.
-        self.out.tasks.extend(self.records.routes.in_namespace(namespace).map(|(key, _)| Task::Route(key.clone())));
+        self.changes.push(Change::RouteProxies(namespace.clone()));
     }
 }

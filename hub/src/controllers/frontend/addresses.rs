@@ -9,9 +9,9 @@ use fairlead_runtime::conditions::Verdict;
 use super::annotations::Annotations;
 use super::members::Member;
 use super::pool_addresses::Pool;
-use super::{FrontPlan, annotations};
+use super::{FrontPlan, FrontendController, annotations};
 use crate::allocate::addresses::{Ranges, address, slot};
-use crate::controllers::Planner;
+use crate::controllers::Reconciler;
 
 /// Where addresses come from.
 pub enum Source {
@@ -52,7 +52,7 @@ impl Assignment {
     }
 }
 
-impl Planner<'_> {
+impl Reconciler<'_, FrontendController> {
     /// Decides on the addresses, and unseats the members that cannot live with them. The front Service was `reserved`
     /// so many NodePorts when it was last planned.
     pub(super) fn assign(&mut self, plan: &mut FrontPlan, reserved: usize) -> Assignment {
@@ -61,7 +61,7 @@ impl Planner<'_> {
         let source = self.source(plan, &[&held[..], &brought].concat());
         let (none, cluster) = (Ranges::default(), self.settings.families());
         let pool = match &source {
-            Source::Pool(name) => self.world.pools.get(&Key::cluster(name.as_str())).map(|pool| &pool.ranges),
+            Source::Pool(name) => self.cluster.pools.get(&Key::cluster(name.as_str())).map(|pool| &pool.ranges),
             Source::Provider(_) | Source::Cluster => None,
         };
         let live: Vec<IpAddr> = match &source {
@@ -140,7 +140,7 @@ impl Planner<'_> {
         }
         let goes_ahead = !assignment.families.is_empty() || self.allocations.addresses.awaited_by(plan.key).is_some();
         if (goes_ahead || returning) && !assignment.no_new_ports {
-            self.memory.reserved.give(plan.key, node_ports);
+            self.state.reserved.give(plan.key, node_ports);
         }
         assignment
     }
@@ -168,7 +168,7 @@ impl Planner<'_> {
             member.record.status.address_pool.as_deref()
         };
         let holding =
-            || self.world.pools.iter().find(|(_, pool)| held.iter().any(|address| pool.ranges.contains(*address)));
+            || self.cluster.pools.iter().find(|(_, pool)| held.iter().any(|address| pool.ranges.contains(*address)));
         let never_served = plan.service.is_none_or(|service| !service.was_served());
         let pool = match plan.observed {
             Some(front) if front.pool().is_some() => front.pool(),
@@ -192,7 +192,7 @@ impl Planner<'_> {
         let limits = plan.policy.limits();
         let most = limits.load_balancers.into_iter().chain(limits.ports).min()?;
         let remedy = "delete a load balancer that is over its limits, or ask the operator to raise them";
-        let full = self.world.fronts_in(&plan.key.namespace) >= most as usize;
+        let full = self.cluster.services.index.addressed.of(&plan.key.namespace) >= most as usize;
         full.then(|| Verdict::no(Reason::OverLimit, format!("the tenant already holds {most} addresses: {remedy}")))
     }
 }

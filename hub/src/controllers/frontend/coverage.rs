@@ -7,10 +7,10 @@ use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
 use jiff::{SignedDuration, Timestamp};
 
-use super::FrontPlan;
 use super::members::Member;
-use crate::controllers::Planner;
-use crate::task::Task;
+use super::{FrontPlan, FrontendController};
+use crate::changes::Change;
+use crate::controllers::{Reconciler, Task};
 
 /// How long a node must lack an Envoy before its load balancers say so. A shorter gap, as when a node joins, would
 /// cost two writes for each of them.
@@ -24,20 +24,20 @@ pub struct Gap {
     told: Option<Verdict>,
 }
 
-impl Planner<'_> {
-    /// Plans a Proxy's load balancers again when a gap has lasted, changes or closes.
+impl Reconciler<'_, FrontendController> {
+    /// Wakes a Proxy's load balancers again when a gap has lasted, changes or closes.
     pub(in crate::controllers) fn follow_gap(&mut self, proxy: &Key) {
-        let Some(found) = self.world.coverage_gap(proxy, None) else {
-            if self.memory.gaps.remove(proxy).is_some() {
-                self.out.users_of(self.records, self.world, proxy);
+        let Some(found) = self.cluster.coverage_gap(proxy, None) else {
+            if self.state.gaps.remove(proxy).is_some() {
+                self.out.changes.push(Change::ProxyState(proxy.clone()));
             }
             return;
         };
-        let gap = self.memory.gaps.entry(proxy.clone()).or_insert(Gap { since: self.now, told: None });
+        let gap = self.state.gaps.entry(proxy.clone()).or_insert(Gap { since: self.now, told: None });
         if self.now < gap.since + LASTING {
-            self.out.revisit(Task::Proxy(proxy.clone()), gap.since + LASTING, self.now);
+            self.out.revisit(Task::Coverage(proxy.clone()), gap.since + LASTING, self.now);
         } else if gap.told.replace(found.clone()) != Some(found) {
-            self.out.users_of(self.records, self.world, proxy);
+            self.out.changes.push(Change::ProxyState(proxy.clone()));
         }
     }
 
@@ -47,11 +47,11 @@ impl Planner<'_> {
         // A new leader has yet to see the gap last, and goes by what the one before it wrote.
         let ready = conditions::find(&member.record.status.conditions, names::READY);
         let said = ready.is_some_and(|ready| ready.reason == Reason::NodeWithoutEnvoy);
-        if !said && self.memory.gaps.get(plan.proxy).is_none_or(|gap| gap.told.is_none()) {
+        if !said && self.state.gaps.get(plan.proxy).is_none_or(|gap| gap.told.is_none()) {
             return None;
         }
         let namespace = Some(&*plan.key.namespace);
-        self.world.nodes_without_envoy(plan.proxy, namespace).into_values().find(|uncovered| *uncovered == pool)?;
-        self.world.coverage_gap(plan.proxy, namespace).map(|gap| Verdict { holds: true, ..gap })
+        self.cluster.nodes_without_envoy(plan.proxy, namespace).into_values().find(|uncovered| *uncovered == pool)?;
+        self.cluster.coverage_gap(plan.proxy, namespace).map(|gap| Verdict { holds: true, ..gap })
     }
 }

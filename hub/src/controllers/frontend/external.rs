@@ -9,18 +9,16 @@ use fairlead_runtime::{Entry, Key, Write};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Service;
 
-use super::FrontPlan;
 use super::members::Member;
 use super::sockets::SocketOutcome;
 use super::status::Outcome;
+use super::{FrontPlan, FrontendController};
 use crate::admit::policy::Policy;
 use crate::allocate::Space;
 use crate::cache::BalancerRecord;
 use crate::cache::services::ServiceRecord;
-use crate::controllers::Planner;
 use crate::controllers::proxy::Health;
-use crate::task::Task;
-use crate::world::{external, proxy_settings};
+use crate::controllers::{Reconciler, Task};
 
 const LOOK_AGAIN: SignedDuration = SignedDuration::from_secs(2);
 
@@ -32,15 +30,7 @@ pub enum NextStep {
     Keep(Option<Verdict>),
 }
 
-impl<'a> Planner<'a> {
-    /// The external Proxy whose addresses a load balancer shows, if it does.
-    pub(in crate::controllers) fn external_home(&self, key: &Key, record: &BalancerRecord) -> Option<Key> {
-        let shown = record.status.proxy.as_deref()?;
-        let home =
-            self.allocations.proxies_of(key).find(|proxy| self.is_external(proxy) && proxy.to_string() == shown)?;
-        Some(home.clone())
-    }
-
+impl Reconciler<'_, FrontendController> {
     /// Plans the load balancers of the front Service `key` as far as an external Proxy is concerned. `superseded` is
     /// since when they have shown that Proxy's addresses beside this Service.
     pub(super) fn external(
@@ -54,8 +44,8 @@ impl<'a> Planner<'a> {
         if !self.is_external(target) {
             return NextStep::Keep(None);
         }
-        let service = self.world.services.get(key).filter(|service| service.front.is_some());
-        self.memory.superseded.extend(superseded.filter(|_| service.is_some()).map(|since| (key.clone(), since)));
+        let service = self.cluster.services.get(key).filter(|service| service.front.is_some());
+        self.state.superseded.extend(superseded.filter(|_| service.is_some()).map(|since| (key.clone(), since)));
         let mut members = self.members(key, true);
         let audience = members.first().map_or(Audience::Public, |member| member.record.spec.audience());
         members.iter_mut().for_each(|member| member.admitted &= audience != Audience::Management);
@@ -70,7 +60,7 @@ impl<'a> Planner<'a> {
         let move_blocked =
             cause.or_else(|| self.absence(target)).or(rejection).map(|cause| blocked_move(target, &cause));
         let moved = |member: &Member| member.record.status.proxy.as_deref() == Some(&target.to_string());
-        let serves = service.zip(self.world.front(key)).is_some_and(|(service, front)| {
+        let serves = service.zip(self.cluster.front(key)).is_some_and(|(service, front)| {
             front.proxy != *target && (!service.ingress.is_empty() || front.addresses().next().is_some())
         });
         if serves && !may_move && audience != Audience::Management && !members.iter().any(moved) {
@@ -128,7 +118,7 @@ impl<'a> Planner<'a> {
     /// Keeps the sockets of those that an external Proxy carries until they have moved to `target`.
     fn keep_homes(&mut self, key: &Key, target: &Key) {
         let home = |this: &Self, balancer: &Key| this.external_home(balancer, this.records.balancers.get(balancer)?);
-        let mut homes = self.world.members.get(key).filter_map(|name| home(self, &key.sibling(name.clone())));
+        let mut homes = self.records.members(key).filter_map(|member| home(self, &member));
         if let Some(found) = homes.find(|home| home != target) {
             drop(homes);
             let mut members = self.members(key, true);
@@ -145,7 +135,7 @@ impl<'a> Planner<'a> {
         let for_all = |members: &[Member], problem: Verdict| {
             members.iter().map(|_| SocketOutcome { problem: Some(problem.clone()), waiting: false }).collect()
         };
-        let Some(external) = external::spec(self.records, proxy) else {
+        let Some(external) = self.records.external(proxy) else {
             let message = format!("the Proxy {proxy} does not exist: ask the operator to create it");
             return Some(for_all(members, Verdict::no(Reason::ProxyNotFound, message)));
         };
@@ -154,7 +144,7 @@ impl<'a> Planner<'a> {
         }
         let outcomes = self.claim_sockets(proxy, external, members);
         if outcomes.iter().any(|outcome| outcome.waiting) {
-            self.out.alarms.push((Task::Front(key.clone()), LOOK_AGAIN));
+            self.out.delayed.push((Task::Front(key.clone()), LOOK_AGAIN));
         }
         awaited(self, members).is_none().then_some(outcomes)
     }
@@ -182,13 +172,23 @@ impl<'a> Planner<'a> {
     /// Deletes a front Service that nothing shows any more, once its clients have had time to follow.
     fn retire(&mut self, key: &Key, service: &Entry<ServiceRecord>) {
         let Some(front) = service.front.as_ref().filter(|_| !service.deleting) else { return };
-        let drain = SignedDuration::from_secs(proxy_settings(self.records, &front.proxy).drain().into());
-        let until = *self.memory.superseded.entry(key.clone()).or_insert(self.now) + drain;
+        let drain = SignedDuration::from_secs(self.records.proxy_settings(&front.proxy).drain().into());
+        let until = *self.state.superseded.entry(key.clone()).or_insert(self.now) + drain;
         if self.now < until {
             self.out.revisit(Task::Front(key.clone()), until, self.now);
         } else {
             self.out.writes.push(Write::delete::<Service>(key, &service.revision));
         }
+    }
+}
+
+impl<C> Reconciler<'_, C> {
+    /// The external Proxy whose addresses a load balancer shows, if it does.
+    pub(in crate::controllers) fn external_home(&self, key: &Key, record: &BalancerRecord) -> Option<Key> {
+        let shown = record.status.proxy.as_deref()?;
+        let home =
+            self.allocations.proxies_of(key).find(|proxy| self.is_external(proxy) && proxy.to_string() == shown)?;
+        Some(home.clone())
     }
 }
 

@@ -16,30 +16,30 @@ mod provider;
 mod shares;
 mod sockets;
 mod status;
+mod wake;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 
 use fairlead_proto::{Audience, LoadBalancer, Port, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Service;
 use serde_json::json;
 
 use self::addresses::{Assignment, Source};
-pub use self::coverage::Gap;
+use self::coverage::Gap;
 use self::external::NextStep;
 use self::members::Member;
-pub use self::shares::ReservedNodePorts;
-use super::lost::UNREADABLE_POLL;
-use super::{AllowedActions, Planner};
+use self::shares::ReservedNodePorts;
+use super::AllowedActions;
+use super::lost::{Holders, UNREADABLE_POLL};
 use crate::admit::policy::Policy;
 use crate::allocate;
 use crate::allocate::Space;
 use crate::cache::services::{Front, ServiceRecord};
-use crate::task::Task;
-use crate::world::proxy_settings;
+use crate::controllers::{Reconciler, Task};
 
 /// Covers the Services of one `kubectl apply`, in whatever order they reach the hub.
 const YOUNG: SignedDuration = SignedDuration::from_secs(5);
@@ -89,24 +89,49 @@ enum Progress {
     Done,
 }
 
-impl Planner<'_> {
+/// Keeps the front Services, their addresses, and the status of the load balancers.
+#[derive(Default)]
+pub struct FrontendController {
+    /// The front Services that wait for an address.
+    waiting: BTreeSet<Key>,
+    /// The waiting front Services that take over an address from a front Service that is going.
+    handovers: HashMap<IpAddr, Key>,
+    /// The management NodePorts that front Services are about to take.
+    reserved: ReservedNodePorts,
+    /// The load balancers for which the ports controller has found no free listener port.
+    out_of_ports: HashSet<Key>,
+    /// Since when each front Service's load balancers have shown an external Proxy's addresses instead of its own.
+    superseded: HashMap<Key, Timestamp>,
+    /// Since when each front Service that still guards source ranges has been `Local`.
+    turned_local: HashMap<Key, Timestamp>,
+    /// The Proxies that leave a node of a pool without an Envoy.
+    gaps: HashMap<Key, Gap>,
+    holders: Holders,
+}
+
+impl Reconciler<'_, FrontendController> {
     pub(super) fn front(&mut self, key: &Key) {
-        let reserved = self.memory.reserved.withdraw(key);
-        let wider = self.memory.reserved.is_outgrown(self.world.node_ports.supply());
+        let reserved = self.state.reserved.withdraw(key);
+        let wider = self.state.reserved.is_outgrown(self.cluster.services.index.node_ports.supply());
         self.keep_front(key, reserved);
-        let unused = reserved > 0 && !self.memory.reserved.has(key) && !self.world.services.contains(key);
+        let unused = reserved > 0 && !self.state.reserved.has(key) && !self.cluster.services.contains(key);
         if wider || unused {
             self.out.tasks.push(Task::Waiting);
         }
     }
 
+    /// Queues every front Service that waits for an address.
+    pub(super) fn retry_waiting(&mut self) {
+        self.out.tasks.extend(self.state.waiting.iter().cloned().map(Task::Front));
+    }
+
     fn keep_front(&mut self, key: &Key, reserved: usize) {
-        self.memory.waiting.remove(key);
-        let superseded = self.memory.superseded.remove(key);
-        let (world, allowed_actions) = (self.world, self.allowed_actions(&key.namespace));
-        let service = world.services.get(key).filter(|service| service.front.is_some());
+        self.state.waiting.remove(key);
+        let superseded = self.state.superseded.remove(key);
+        let allowed_actions = self.allowed_actions(&key.namespace);
+        let service = self.cluster.services.get(key).filter(|service| service.front.is_some());
         // Only public load balancers share a front Service, so any member speaks for all in what follows.
-        let first = world.members.get(key).find_map(|name| self.records.balancers.get(&key.sibling(name.clone())));
+        let first = self.records.members(key).find_map(|member| self.records.balancers.get(&member));
         let Some(first) = first else { return self.remove_unused(key, service, allowed_actions) };
         self.note_present(Task::Front(key.clone()), allowed_actions);
         if self.reclaim_addresses(key, service) {
@@ -114,7 +139,8 @@ impl Planner<'_> {
         }
         let AllowedActions::Full(policy) = allowed_actions else { return self.keep_addresses(key, service) };
 
-        let (observed, target, audience) = (world.front(key), policy.proxy_for(&first.spec), first.spec.audience());
+        let (observed, target, audience) =
+            (self.cluster.front(key), policy.proxy_for(&first.spec), first.spec.audience());
         let NextStep::Keep(move_blocked) = self.external(key, policy, target, superseded) else { return };
         let internal = audience == Audience::Management;
         if let Some(service) = service.filter(|_| observed.is_some_and(|front| front.internal != internal)) {
@@ -130,7 +156,7 @@ impl Planner<'_> {
         let wants_local = match observed {
             _ if internal => false,
             Some(front) if !self.records.proxies.contains(proxy) => front.local,
-            _ => proxy_settings(self.records, proxy).preserves_client_address(),
+            _ => self.records.proxy_settings(proxy).preserves_client_address(),
         };
         let was_local = observed.map_or(wants_local, |front| front.local);
         let members = self.members(key, wants_local && was_local);
@@ -159,11 +185,11 @@ impl Planner<'_> {
         };
         let assignment = self.assign(&mut plan, reserved);
         if assignment.waiting {
-            self.memory.waiting.insert(key.clone());
+            self.state.waiting.insert(key.clone());
         }
         // Its members' status must go on naming the address that it is about to inherit.
         if assignment.problems.iter().any(|(_, problem)| problem.reason == Reason::Allocating) {
-            return self.out.alarms.push((Task::Front(key.clone()), HANDOVER_POLL));
+            return self.out.delayed.push((Task::Front(key.clone()), HANDOVER_POLL));
         }
         match self.build(&plan, &assignment) {
             Progress::Writing => {}
@@ -175,7 +201,7 @@ impl Planner<'_> {
     /// Shows a frozen front Service's pool addresses again if a restore has dropped them, since no traffic flows
     /// without.
     fn keep_addresses(&mut self, key: &Key, service: Option<&Entry<ServiceRecord>>) {
-        let Some((service, front)) = service.zip(self.world.front(key).filter(|front| front.pool().is_some())) else {
+        let Some((service, front)) = service.zip(self.cluster.front(key).filter(|front| front.pool().is_some())) else {
             return;
         };
         let held =
@@ -183,7 +209,7 @@ impl Planner<'_> {
         let addresses: Vec<IpAddr> = front.addresses().filter(held).collect();
         if service.ingress.is_empty()
             && !addresses.is_empty()
-            && self.world.policies.get(&key.namespace).is_some_and(|p| p.paused)
+            && self.admissions.policies.get(&key.namespace).is_some_and(|p| p.paused)
         {
             self.out.writes.push(show(key, service, &addresses));
         }
@@ -203,7 +229,7 @@ impl Planner<'_> {
         }
         // A LoadBalancer that cannot be read may be behind it.
         if self.records.balancers.unreadable_keys().any(|other| other.namespace == key.namespace) {
-            return self.out.alarms.push((task, UNREADABLE_POLL));
+            return self.out.delayed.push((task, UNREADABLE_POLL));
         }
         match service {
             Some(service) if service.deleting || matches!(allowed_actions, AllowedActions::Release) => {}
@@ -221,11 +247,11 @@ impl Planner<'_> {
 
     /// Whether the new Proxy can take this front Service's traffic: it serves already, or the old one does not.
     fn may_move(&self, key: &Key, current: &Key, target: &Key, policy: &Policy) -> bool {
-        let covered = self.world.members.get(key).map(|name| key.sibling(name.clone())).all(|balancer| {
+        let covered = self.records.members(key).all(|balancer| {
             let there = self.allocations.listener_ports(target, &balancer);
             self.allocations.listener_ports(current, &balancer).keys().all(|port| there.contains_key(port))
         });
-        let abandoned = self.world.pods(current).next().is_none();
+        let abandoned = self.cluster.pods(current).next().is_none();
         let has_pods = self.records.proxies.contains(target) && !self.is_external(target);
         has_pods && covered && (abandoned || self.has_arrived(policy, target))
     }
@@ -249,7 +275,7 @@ impl Planner<'_> {
             return Progress::Done;
         }
 
-        let wanted = desired::front(plan, assignment, ports, &proxy_settings(self.records, plan.proxy));
+        let wanted = desired::front(plan, assignment, ports, &self.records.proxy_settings(plan.proxy));
         let write = match plan.service.zip(plan.observed) {
             None => Write::create::<Service>(plan.key, wanted.manifest(None)),
             Some((service, _)) if service.deleting => {
@@ -292,7 +318,7 @@ impl Planner<'_> {
                 return Err(failure.map_or(Progress::Writing, Progress::Blocked));
             }
             if !member.ports.iter().all(|port| held.contains_key(port))
-                && !self.memory.out_of_ports.contains(&member.key)
+                && !self.state.out_of_ports.contains(&member.key)
             {
                 return Err(Progress::Writing);
             }
@@ -308,7 +334,7 @@ impl Planner<'_> {
                 Some(recipient) => self.allocations.addresses.hand_over(slot, &recipient),
                 None => self.allocations.addresses.release(slot, self.now),
             }
-            self.memory.handovers.remove(&address);
+            self.state.handovers.remove(&address);
             self.out.flush(Space::Addresses, slot);
         }
     }
@@ -329,4 +355,10 @@ fn explain(failure: Verdict) -> Verdict {
     let message = "the management cluster has no NodePort left for the front Service: ask the operator to widen \
                    --service-node-port-range, or delete another load balancer";
     Verdict::no(Reason::NodePortsExhausted, message)
+}
+
+impl AsMut<Holders> for FrontendController {
+    fn as_mut(&mut self) -> &mut Holders {
+        &mut self.holders
+    }
 }

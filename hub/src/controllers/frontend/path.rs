@@ -6,18 +6,18 @@ use fairlead_proto::{Audience, Listener, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
 
-use super::FrontPlan;
 use super::members::Member;
+use super::{FrontPlan, FrontendController};
 use crate::admit::domains;
-use crate::controllers::Planner;
+use crate::controllers::Reconciler;
 use crate::controllers::proxy::Health;
 use crate::resolve::{Obstacle, Resolved, TenantView};
 use crate::serve::group::Group;
 use crate::serve::routes::secrets_of;
 
-impl Planner<'_> {
+impl Reconciler<'_, FrontendController> {
     fn view<'v>(&'v self, plan: &FrontPlan<'v>) -> TenantView<'v> {
-        self.world.tenant_view(self.settings, self.records, plan.policy, plan.audience)
+        self.serving.tenant_view(self.settings, self.records, self.admissions, plan.policy, plan.audience)
     }
 
     /// Each listener of a load balancer, with its resolved backends.
@@ -52,7 +52,7 @@ impl Planner<'_> {
             Verdict::yes(Reason::ClientAddressHidden, message)
         });
         let listeners = std::iter::once(Group::Listeners(member.key.clone()));
-        let unchecked = self.world.serving.unchecked(&plan.policy.tenant, plan.proxy, listeners);
+        let unchecked = self.serving.proxies.unchecked(&plan.policy.tenant, plan.proxy, listeners);
         confined.into_iter().chain(closed).chain(hidden).chain(unchecked)
     }
 
@@ -76,7 +76,7 @@ impl Planner<'_> {
         match self.health(proxy) {
             Health::Up => None,
             // What was ready stays so while a young fleet replaces a pod.
-            Health::Starting if was_ready && self.world.pods(proxy).any(|(_, pod)| pod.ready) => None,
+            Health::Starting if was_ready && self.cluster.pods(proxy).any(|(_, pod)| pod.ready) => None,
             Health::Starting => {
                 Some(Verdict::no(Reason::ProxyStarting, format!("the Envoys of the Proxy {proxy} are starting")))
             }
@@ -107,7 +107,7 @@ impl Planner<'_> {
                 }
             });
         };
-        let nodes = self.world.nodes_of(&member.key, &member.record.provenance.cluster);
+        let nodes = self.admissions.nodes_of(&member.key, &member.record.provenance.cluster);
         Some(match (own.obstacle, nodes.and_then(|nodes| nodes.refusal())) {
             (Some(Obstacle::NoReadyPods), _) => Verdict::no(
                 Reason::NoReadyPods,

@@ -11,14 +11,13 @@ use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
 use jiff::{SignedDuration, Timestamp};
 
-use super::FrontPlan;
 use super::addresses::{Assignment, unavailable};
 use super::members::Member;
+use super::{FrontPlan, FrontendController};
 use crate::allocate::addresses::{Ranges, slot};
 use crate::allocate::{Space, addresses};
 use crate::cache::services::ServiceRecord;
-use crate::controllers::Planner;
-use crate::task::Task;
+use crate::controllers::{Reconciler, Task};
 
 /// How long another tenant's request waits for a released address, so that it cannot take one from a Service that is
 /// being deleted and made again.
@@ -39,11 +38,11 @@ impl Pool<'_> {
     }
 }
 
-impl Planner<'_> {
+impl Reconciler<'_, FrontendController> {
     /// Claims the pool addresses again that a front Service shows and that the ledger has no record of, as when a page
     /// was deleted. Says whether there were any.
     pub(super) fn reclaim_addresses(&mut self, key: &Key, service: Option<&Entry<ServiceRecord>>) -> bool {
-        let Some((service, front)) = service.zip(self.world.front(key).filter(|front| front.pool().is_some())) else {
+        let Some((service, front)) = service.zip(self.cluster.front(key).filter(|front| front.pool().is_some())) else {
             return false;
         };
         let allocator = &mut self.allocations.addresses;
@@ -110,7 +109,7 @@ impl Planner<'_> {
             self.allocations.addresses.take(slot(claim), plan.key, None);
             self.out.flush(Space::Addresses, slot(claim));
             // Those that were over their share now find the pool exhausted.
-            if !self.memory.waiting.is_empty() && self.is_full(pool, Family::of(claim)) {
+            if !self.state.waiting.is_empty() && self.is_full(pool, Family::of(claim)) {
                 self.out.tasks.push(Task::Waiting);
             }
         }
@@ -120,7 +119,7 @@ impl Planner<'_> {
         if !pool.offers(request) {
             return Err(unavailable(request, &format!("is not in the tenant's AddressPool {}", pool.name)));
         }
-        if self.world.restoring && !former_addresses(plan, false).any(|former| former == request) {
+        if self.records.is_restoring() && !former_addresses(plan, false).any(|former| former == request) {
             return Err(restoring());
         }
         if let Some(free) = self.reserved_until(plan.key, request) {
@@ -135,7 +134,7 @@ impl Planner<'_> {
     /// Until when `address` is kept from `front` for another tenant that has just released it, if it is.
     fn reserved_until(&self, front: &Key, address: IpAddr) -> Option<Timestamp> {
         // A restored ledger may name a holder that let go long ago.
-        let last = self.allocations.addresses.claim(slot(address)).filter(|_| !self.world.restoring);
+        let last = self.allocations.addresses.claim(slot(address)).filter(|_| !self.records.is_restoring());
         let released = last.filter(|last| last.owner.namespace != front.namespace).and_then(|last| last.released);
         released.map(|at| at + RESERVED_FOR).filter(|free| self.now < *free)
     }
@@ -148,7 +147,7 @@ impl Planner<'_> {
         let mut recorded = at_front.chain(plan.members.iter().flat_map(Member::had));
         if held.iter().filter(|held| Family::of(**held) == family).count() == 1
             || recorded.any(|had| had == address)
-            || self.world.restoring
+            || self.records.is_restoring()
         {
             return Ok(());
         }
@@ -157,17 +156,17 @@ impl Planner<'_> {
 
     /// The front Service that waits to take over `address`, if one does.
     pub(super) fn recipient_of(&self, address: IpAddr) -> Option<&Key> {
-        self.memory.handovers.get(&address).filter(|recipient| self.memory.waiting.contains(*recipient))
+        self.state.handovers.get(&address).filter(|recipient| self.state.waiting.contains(*recipient))
     }
 
     /// Whether `front` can claim `address` now, or is to inherit it. `None`: it is someone else's.
     fn obtain(&mut self, front: &Key, address: IpAddr) -> Option<Result<(), Verdict>> {
         match self.allocations.addresses.holder(slot(address)) {
-            None => (!self.world.is_anothers(front, address)).then_some(Ok(())),
+            None => (!self.cluster.is_anothers(self.records, front, address)).then_some(Ok(())),
             Some(holder) if self.is_leaving(holder, front) => {
                 if self.recipient_of(address).is_none() {
                     self.out.tasks.push(Task::Front(holder.clone()));
-                    self.memory.handovers.insert(address, front.clone());
+                    self.state.handovers.insert(address, front.clone());
                 }
                 Some(Err(Verdict::no(Reason::Allocating, format!("{address} is moving to a new front Service"))))
             }
@@ -177,16 +176,16 @@ impl Planner<'_> {
 
     /// Whether `other` is a front Service of the same tenant that is on its way out, as when a share key changes.
     pub(super) fn is_leaving(&self, other: &Key, front: &Key) -> bool {
-        other.namespace == front.namespace && !self.world.members.has(other)
+        other.namespace == front.namespace && !self.records.balancers.index.by_front.has(other)
     }
 
     fn new_address(&mut self, plan: &FrontPlan, pool: Pool, family: Family) -> Result<IpAddr, Verdict> {
-        if self.world.restoring {
+        if self.records.is_restoring() {
             return Err(restoring());
         }
         self.check_pool_share(plan, pool, family)?;
         let front = plan.key;
-        let taken = |address| self.world.is_anothers(front, address);
+        let taken = |address| self.cluster.is_anothers(self.records, front, address);
         addresses::choose(&mut self.allocations.addresses, front, pool.ranges, family, self.now, taken).ok_or_else(
             || {
                 let remedy = "delete another load balancer, or ask the operator to add addresses";

@@ -10,20 +10,19 @@ use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::SignedDuration;
 
-use super::FrontPlan;
 use super::addresses::{Assignment, no_family, unavailable};
 use super::annotations::Request;
 use super::members::Member;
+use super::{FrontPlan, FrontendController};
 use crate::allocate::Space;
 use crate::allocate::addresses::slot;
 use crate::cache::network::networks;
-use crate::controllers::Planner;
-use crate::task::Task;
+use crate::controllers::{Reconciler, Task};
 
 /// How often a request for an address of a node, a pod or a Service is tried again. No event names who waits for that.
 const OCCUPIED_POLL: SignedDuration = SignedDuration::from_secs(10);
 
-impl Planner<'_> {
+impl Reconciler<'_, FrontendController> {
     /// Puts in `assignment` what the provider may be asked for. A front Service with a request that does not pass is not
     /// made. One that exists goes on asking for what it did, if it may.
     pub(super) fn ask_provider(&mut self, plan: &FrontPlan, requests: &[IpAddr], assignment: &mut Assignment) {
@@ -105,11 +104,11 @@ impl Planner<'_> {
             let remedy = "request none, or ask the operator to add it there";
             return Err(Verdict::no(Reason::AddressNotRequestable, format!("{cause}: {remedy}")));
         }
-        let occupied = self.world.is_occupied(address);
-        self.out.alarms.extend(occupied.then(|| (Task::Front(plan.key.clone()), OCCUPIED_POLL)));
-        let pooled = self.world.pools.iter().any(|(_, pool)| pool.ranges.contains(address))
+        let occupied = self.cluster.has_address(address) || self.records.node_sets.index.by_address.has(&address);
+        self.out.delayed.extend(occupied.then(|| (Task::Front(plan.key.clone()), OCCUPIED_POLL)));
+        let pooled = self.cluster.pools.iter().any(|(_, pool)| pool.ranges.contains(address))
             || self.allocations.addresses.claim(slot(address)).is_some_and(|claim| claim.released.is_none());
-        if pooled || occupied || self.world.is_anothers(plan.key, address) {
+        if pooled || occupied || self.cluster.is_anothers(self.records, plan.key, address) {
             return Err(unavailable(address, "belongs to another load balancer, a node or an AddressPool"));
         }
         Ok(())
@@ -148,8 +147,13 @@ impl Planner<'_> {
             return;
         }
         // Two front Services at one address would take the record from each other without end.
-        let is_alone =
-            self.world.fronts_at.get(&address).all(|front| front == plan.key || self.is_leaving(front, plan.key));
+        let is_alone = self
+            .cluster
+            .services
+            .index
+            .fronts_by_address
+            .get(&address)
+            .all(|front| front == plan.key || self.is_leaving(front, plan.key));
         if let Some(member) = self.having(plan, address).filter(|_| is_alone) {
             self.allocations.addresses.remember(slot(address), &member.key, self.now);
             self.out.flush(Space::Addresses, slot(address));

@@ -8,13 +8,13 @@ use fairlead_proto::{Audience, Family, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
-use super::FrontPlan;
 use super::addresses::{Assignment, Source};
 use super::pool_addresses::Pool;
+use super::{FrontPlan, FrontendController};
+use crate::admit::Admissions;
 use crate::admit::policy::Policy;
 use crate::allocate::share::{CountByNamespace, OtherTenant, Supply};
-use crate::controllers::Planner;
-use crate::world::{World, external, proxy_settings};
+use crate::controllers::Reconciler;
 
 /// The NodePorts that front Services have been allowed, and that the stores do not show yet. Without this count, a
 /// burst of new load balancers would all find the same ports free.
@@ -51,8 +51,8 @@ impl ReservedNodePorts {
 }
 
 /// The tenants other than `own`.
-pub(super) fn other_tenants<'a>(world: &'a World, own: &'a Policy) -> impl Iterator<Item = &'a Policy> {
-    world.policies.values().filter(|other| other.namespace != own.namespace && !other.deleting)
+pub(super) fn other_tenants<'a>(admissions: &'a Admissions, own: &'a Policy) -> impl Iterator<Item = &'a Policy> {
+    admissions.policies.values().filter(|other| other.namespace != own.namespace && !other.deleting)
 }
 
 /// The verdict on a tenant that holds its share of `supply`, which the operator can enlarge by `enlarging`.
@@ -62,15 +62,15 @@ pub(super) fn over_share(supply: &str, enlarging: &str) -> Verdict {
     Verdict::no(Reason::OverShare, format!("{cause}: delete another load balancer, or {remedy}"))
 }
 
-impl Planner<'_> {
+impl Reconciler<'_, FrontendController> {
     /// Whether the tenant may take one more address of a pool. A pool that is full is no matter of shares.
     pub(super) fn check_pool_share(&mut self, plan: &FrontPlan, pool: Pool, family: Family) -> Result<(), Verdict> {
         let (records, ranges) = (self.records, pool.ranges.of(family).cloned().collect::<Vec<_>>());
         let census = self.allocations.addresses.census(&ranges);
         let supply =
             Supply { size: pool.ranges.size(family), used: census.total(), own: census.of(&plan.key.namespace) };
-        let others = other_tenants(self.world, plan.policy)
-            .filter(|other| other.pool() == Some(pool.name) && external::spec(records, &other.proxy).is_none())
+        let others = other_tenants(self.admissions, plan.policy)
+            .filter(|other| other.pool() == Some(pool.name) && records.external(&other.proxy).is_none())
             .map(|other| OtherTenant { held: census.of(&other.namespace), limit: other.limits().load_balancers });
         if plan.policy.limits().load_balancers.is_some() || supply.used >= supply.size || supply.allows(1, others) {
             return Ok(());
@@ -91,7 +91,7 @@ impl Planner<'_> {
             return 0;
         }
         let for_each_port = matches!(assignment.source, Source::Provider(_))
-            && proxy_settings(self.records, plan.proxy).provider_node_ports.unwrap_or(false);
+            && self.records.proxy_settings(plan.proxy).provider_node_ports.unwrap_or(false);
         let ports: usize = plan.members.iter().filter(|member| member.admitted).map(|member| member.ports.len()).sum();
         let new_ports = ports.saturating_sub(plan.observed.map_or(0, |front| front.ports.len()));
         usize::from(plan.observed.is_none() && plan.local && ports > 0) + if for_each_port { new_ports } else { 0 }
@@ -108,25 +108,25 @@ impl Planner<'_> {
                 return false;
             };
             let labels = labels::of(Some(&plan.policy.tenant), member.record.spec.origin.as_ref());
-            let was_its_own = old == member.key || self.world.front(&old).is_some_and(|front| front.labels == labels);
-            let had = self.world.services.get(&old).map_or(1, |service| service.node_ports.len());
+            let was_its_own = old == member.key || self.cluster.front(&old).is_some_and(|front| front.labels == labels);
+            let had = self.cluster.services.get(&old).map_or(1, |service| service.node_ports.len());
             wanted <= had && (old == *plan.key || (was_its_own && self.is_leaving(&old, plan.key)))
         })
     }
 
     /// Whether the tenant may take `wanted` more of the management cluster's NodePorts.
     pub(super) fn check_node_port_share(&mut self, plan: &FrontPlan, wanted: usize) -> Result<(), Verdict> {
-        let (taken, reserved) = (&self.world.node_ports, &self.memory.reserved.census);
+        let (taken, reserved) = (&self.cluster.services.index.node_ports, &self.state.reserved.census);
         let held = |namespace: &str| taken.fronts.of(namespace) + reserved.of(namespace);
         let used = taken.fronts.total() + reserved.total();
         let supply = Supply { size: taken.supply(), used, own: held(&plan.key.namespace) };
-        let others = other_tenants(self.world, plan.policy)
-            .filter(|other| external::spec(self.records, &other.proxy).is_none())
+        let others = other_tenants(self.admissions, plan.policy)
+            .filter(|other| self.records.external(&other.proxy).is_none())
             .map(|other| OtherTenant { held: held(&other.namespace), limit: None });
         if plan.policy.limits().load_balancers.is_some() || supply.allows(wanted, others) {
             return Ok(());
         }
-        self.memory.reserved.refused_among = Some(supply.size);
+        self.state.reserved.refused_among = Some(supply.size);
         Err(over_share("the management cluster's NodePorts", "widen --service-node-port-range"))
     }
 }

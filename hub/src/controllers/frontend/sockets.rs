@@ -12,16 +12,18 @@ use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::SignedDuration;
 
+use super::FrontendController;
 use super::addresses::unavailable;
 use super::members::Member;
 use super::pool_addresses::restoring;
 use super::shares::{other_tenants, over_share};
+use crate::admit::Admissions;
 use crate::allocate::share::{OtherTenant, Supply};
 use crate::allocate::sockets::{Obstacle, SocketUsage};
 use crate::allocate::{Space, sockets};
-use crate::controllers::Planner;
+use crate::cache::{ClusterCache, Records};
+use crate::controllers::Reconciler;
 use crate::controllers::ports::REST_MARGIN;
-use crate::world::{World, proxy_settings};
 
 /// What is in the way of one load balancer.
 #[derive(Default)]
@@ -34,7 +36,9 @@ pub struct SocketOutcome {
 
 /// One load balancer's search for sockets.
 struct Search<'a> {
-    world: &'a World,
+    records: &'a Records,
+    cluster: &'a ClusterCache,
+    admissions: &'a Admissions,
     proxy: &'a Key,
     external: &'a External,
     usage: SocketUsage<'a>,
@@ -47,7 +51,7 @@ struct Search<'a> {
     group_addresses: &'a [IpAddr],
 }
 
-impl Planner<'_> {
+impl Reconciler<'_, FrontendController> {
     /// Stages the claims and releases of `members`, who share their addresses and have none staged.
     pub(super) fn claim_sockets(
         &mut self,
@@ -55,7 +59,7 @@ impl Planner<'_> {
         external: &External,
         members: &mut [Member],
     ) -> Vec<SocketOutcome> {
-        let drain = SignedDuration::from_secs(proxy_settings(self.records, proxy).drain().into());
+        let drain = SignedDuration::from_secs(self.records.proxy_settings(proxy).drain().into());
         let rested_by = self.now - drain - REST_MARGIN;
         let admitted = || members.iter().filter(|member| member.admitted);
         let group_ports = admitted().flat_map(|member| member.ports.iter().copied()).collect();
@@ -79,7 +83,9 @@ impl Planner<'_> {
                     && external.ips().any(|listed| listed == *address)
             };
             let search = Search {
-                world: self.world,
+                records: self.records,
+                cluster: self.cluster,
+                admissions: self.admissions,
                 proxy,
                 external,
                 usage: SocketUsage::new(self.allocations, external, &member.key, rested_by),
@@ -190,11 +196,11 @@ impl Search<'_> {
         if !self.external.ips().any(|listed| listed == address) {
             return Err(unavailable(address, &format!("is not one of the Proxy {proxy}")));
         }
-        if let Some(cause) = self.world.address_conflict(proxy, address) {
+        if let Some(cause) = self.cluster.address_conflict(self.records, proxy, address) {
             let message = format!("{address} {cause}: ask the operator to look at the Proxy {proxy}");
             return Err(Verdict::no(Reason::AddressUnavailable, message));
         }
-        if self.world.restoring && !self.had(address) {
+        if self.records.is_restoring() && !self.had(address) {
             return Err(restoring());
         }
         let Some(obstacle) = self.usage.obstacle(address, ports.iter().copied()) else {
@@ -228,15 +234,15 @@ impl Search<'_> {
     /// each port has shares of its own.
     fn check_share(&self, address: IpAddr, ports: &BTreeSet<Port>) -> Result<(), Verdict> {
         let (family, namespace) = (Family::of(address), &self.member.key.namespace);
-        let Some(policy) = self.world.policies.get(namespace) else { return Ok(()) };
+        let Some(policy) = self.admissions.policies.get(namespace) else { return Ok(()) };
         // A load balancer that moves gives up its old address, unless another of the tenant's stays there.
         let vacated = |old: &IpAddr| *old != address && Family::of(*old) == family && self.usage.is_alone_on(*old);
         let left = usize::from(self.held.iter().any(|(old, _)| vacated(old)));
-        let exempt = policy.limits().load_balancers.is_some() || self.world.restoring;
+        let exempt = policy.limits().load_balancers.is_some() || self.records.is_restoring();
         let size = self.external.ips().filter(|listed| Family::of(*listed) == family).count();
         let fits = |port: &Port| {
             let Some(census) = self.usage.census(address, *port) else { return true };
-            let others = other_tenants(self.world, policy).filter(|other| other.uses(self.proxy));
+            let others = other_tenants(self.admissions, policy).filter(|other| other.uses(self.proxy));
             let others = others
                 .map(|other| OtherTenant { held: census.of(&other.namespace), limit: other.limits().load_balancers });
             let (used, own) = (census.total().saturating_sub(left), census.of(namespace).saturating_sub(left));

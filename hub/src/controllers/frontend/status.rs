@@ -6,15 +6,14 @@ use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 
-use super::FrontPlan;
 use super::addresses::{Assignment, Source};
 use super::members::Member;
+use super::{FrontPlan, FrontendController};
 use crate::admit::audience;
 use crate::cache::services::Front;
 use crate::controllers::slices::slice_key;
-use crate::controllers::{NODES_FOLLOW, Planner, summarise};
+use crate::controllers::{NODES_FOLLOW, Reconciler, Task, summarise};
 use crate::resolve::Resolved;
-use crate::task::Task;
 
 /// Where a load balancer is served, and how that goes.
 pub(super) struct Outcome {
@@ -30,7 +29,7 @@ pub(super) struct Outcome {
     pub move_blocked: Option<Verdict>,
 }
 
-impl Planner<'_> {
+impl Reconciler<'_, FrontendController> {
     /// `blocked` says why the front Service is not as it should be, if it is not.
     pub(super) fn report_members(&mut self, plan: &FrontPlan, assignment: &Assignment, blocked: Option<&Verdict>) {
         let at_front = self.guards_ranges(plan);
@@ -57,7 +56,7 @@ impl Planner<'_> {
     pub(super) fn report_member(&mut self, plan: &FrontPlan, member: &Member, outcome: Outcome) {
         let (record, Outcome { proxy, addresses, problem, blocked, at_front, move_blocked }) = (member.record, outcome);
         let refusal = member.refusal.clone().or_else(|| plan.policy.suspension());
-        let (exposure, remark) = self.world.exposure(self.records, &member.key).unzip();
+        let (exposure, remark) = self.admissions.exposure(self.records, self.cluster, &member.key).unzip();
         let remarks = || remark.flatten().into_iter().chain(self.omissions(plan, member));
         let accepted = refusal.unwrap_or_else(|| summarise(remarks()));
         let problem = Some(accepted.clone()).filter(|accepted| !accepted.holds).or(problem);
@@ -104,7 +103,7 @@ impl Planner<'_> {
     /// Whether the front Service alone should enforce source ranges: from before it hides clients' addresses from
     /// Envoy, until every node has stopped doing so.
     fn guards_ranges(&mut self, plan: &FrontPlan) -> bool {
-        let since = self.memory.turned_local.remove(plan.key);
+        let since = self.state.turned_local.remove(plan.key);
         let Some(front) = plan.observed.filter(|front| !front.internal) else { return false };
         if !front.local || front.source_ranges.is_empty() || !plan.wants_local {
             return !front.local || !front.source_ranges.is_empty();
@@ -112,7 +111,7 @@ impl Planner<'_> {
         let since = since.unwrap_or(self.now);
         let guards = plan.members.iter().any(|member| member.record.status.source_ranges_at_front);
         if guards {
-            self.memory.turned_local.insert(plan.key.clone(), since);
+            self.state.turned_local.insert(plan.key.clone(), since);
         }
         let lingers = guards && self.now < since + NODES_FOLLOW;
         if lingers {
@@ -128,7 +127,7 @@ impl Planner<'_> {
         member: &Member,
         addresses: &[String],
     ) -> Option<Verdict> {
-        if self.memory.out_of_ports.contains(&member.key) {
+        if self.state.out_of_ports.contains(&member.key) {
             if let Some(shortage) = self.shortage(plan.target, &member.key) {
                 return Some(shortage);
             }

@@ -10,26 +10,26 @@ use fairlead_runtime::conditions::Verdict;
 
 use crate::admit::policy::Policy;
 use crate::allocate::Slot;
-use crate::cache::BalancerRecord;
-use crate::controllers::Planner;
-use crate::world::{front_key, proxy_settings};
+use crate::cache::{BalancerRecord, front_key};
+use crate::controllers::Reconciler;
 
 /// What an Envoy is taken to have until one has said. The listeners that this allows fit in 4,096 descriptors, which is
 /// the kernel's default limit.
 const ASSUMED_DESCRIPTORS: u32 = 6_144;
 const ASSUMED_HEAP_MIB: u32 = 128;
 
-impl Planner<'_> {
+impl<C> Reconciler<'_, C> {
     /// Why a load balancer may not claim the ports that it lacks in `proxy`, if it may not.
     pub(in crate::controllers) fn shortage(&self, proxy: &Key, key: &Key) -> Option<Verdict> {
-        let (record, policy) = self.records.balancers.get(key).zip(self.world.policies.get(&key.namespace))?;
+        let (record, policy) = self.records.balancers.get(key).zip(self.admissions.policies.get(&key.namespace))?;
         let new = self.new_listeners(proxy, key, record);
         if new.is_empty() {
             return None;
         }
-        let (settings, known) = (proxy_settings(self.records, proxy), self.world.serving.capacity(self.records, proxy));
+        let (settings, known) =
+            (self.records.proxy_settings(proxy), self.serving.proxies.capacity(self.records, proxy));
         // A pod that serves without having reported is about to be replaced, and its tenants must not wait for that.
-        if known.is_none() && self.world.pods(proxy).any(|(_, pod)| pod.ready) {
+        if known.is_none() && self.cluster.pods(proxy).any(|(_, pod)| pod.ready) {
             return None;
         }
         let workers = settings.worker_threads();
@@ -46,7 +46,7 @@ impl Planner<'_> {
         let claims = (new.len() * claims_per_port) as u64;
         let checks: u64 = new.iter().map(|listener| self.checks(key, record, policy, listener)).sum();
         let (all_claims, own_claims) = self.claims(proxy, &key.namespace);
-        let budget = self.world.serving.budget(proxy);
+        let budget = self.serving.proxies.budget(proxy);
         let (all_endpoints, own_endpoints) =
             budget.map(|budget| budget.least_for_endpoints(&policy.tenant, workers)).unwrap_or_default();
         let asked = claims * per_claim + checks;
@@ -86,7 +86,7 @@ impl Planner<'_> {
     /// The listeners that have no port in `proxy`. One that its front Service sends to has only lost its claim.
     fn new_listeners<'r>(&self, proxy: &Key, key: &Key, record: &'r BalancerRecord) -> Vec<&'r Listener> {
         let (wanted, held) = (self.wanted_ports(key, record), self.allocations.bound_ports(proxy, key));
-        let front = self.world.front(&front_key(key, &record.spec)).filter(|front| front.proxy == *proxy);
+        let front = self.cluster.front(&front_key(key, &record.spec)).filter(|front| front.proxy == *proxy);
         let had = |port| held.contains_key(&port) || front.is_some_and(|front| front.ports.contains_key(&port));
         record.spec.listeners.iter().filter(|new| wanted.contains(&new.key()) && !had(new.key())).collect()
     }
@@ -100,8 +100,9 @@ impl Planner<'_> {
 
     /// About the fewest endpoints that Envoy can check for a listener, each over a connection of its own.
     fn checks(&self, key: &Key, record: &BalancerRecord, policy: &Policy, listener: &Listener) -> u64 {
-        let nodes = self.world.nodes_of(key, &record.provenance.cluster).map_or(0, |admitted| admitted.count);
-        let view = self.world.tenant_view(self.settings, self.records, policy, record.spec.audience());
+        let nodes = self.admissions.nodes_of(key, &record.provenance.cluster).map_or(0, |admitted| admitted.count);
+        let view =
+            self.serving.tenant_view(self.settings, self.records, self.admissions, policy, record.spec.audience());
         let backends = view.resolver(&record.provenance.cluster).listener(&key.name, listener);
         let has_readiness = |backend: &Backend| backend.endpoints().is_some_and(|it| it.readiness_port.is_some());
         let checked = listener.protocol() == Protocol::Udp

@@ -4,10 +4,10 @@ use fairlead_api::{Proxy, ProxyCapacity};
 use fairlead_runtime::Write;
 use serde_json::json;
 
-use super::{ProxyConfig, manifests};
-use crate::controllers::Planner;
+use super::{ProxyConfig, ProxyController, manifests};
+use crate::controllers::Reconciler;
 
-impl Planner<'_> {
+impl Reconciler<'_, ProxyController> {
     /// Writes the least that any connected Envoy has, and returns whether that is new. The figures stay while no
     /// Envoy is connected, since those that have lost the hub still serve.
     pub(super) fn record_capacity(&mut self, config: &ProxyConfig) -> bool {

@@ -11,41 +11,30 @@ use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 
-use super::{Health, ProxyConfig};
-use crate::controllers::{Planner, count, found};
-use crate::task::Task;
-use crate::world::{external, workload_key};
+use super::{Health, ProxyConfig, ProxyController};
+use crate::cache::workloads::workload_key;
+use crate::changes::Change;
+use crate::controllers::{Reconciler, Task, count, found};
 
 /// How long a fleet counts as up after its last stream has ended, as all do when the hub restarts.
 const RECONNECT_TIME: SignedDuration = SignedDuration::from_secs(15);
 
-impl Planner<'_> {
-    pub(in crate::controllers) fn is_external(&self, proxy: &Key) -> bool {
-        external::is_external(self.records, self.allocations, proxy)
-    }
-
-    pub(super) fn external_health(&self, proxy: &Key) -> Health {
-        let status = self.records.proxies.get(proxy).and_then(|proxy| proxy.status.as_ref());
-        let connected = status.and_then(|status| conditions::find(&status.conditions, names::CONNECTED));
-        let up = self.envoy_reports(proxy).next().is_some() || connected.is_some_and(|c| c.status == "True");
-        if up { Health::Up } else { Health::Down }
-    }
-
+impl Reconciler<'_, ProxyController> {
     pub(super) fn external_proxy(&mut self, config: &ProxyConfig) {
-        let (world, key, name) = (self.world, &config.proxy, workload_key(&config.proxy));
+        let (key, name) = (&config.proxy, workload_key(&config.proxy));
         // An earlier Proxy of this name may have had pods.
         self.workloads(config, false);
-        self.ensure::<PodDisruptionBudget>(&name, found(world.budgets.get(&name), |b| &b.hash), None);
-        self.ensure::<NetworkPolicy>(&name, found(world.network_policies.get(&name), |p| &p.hash), None);
-        let bridge = world.services.get(&name).filter(|service| service.applied.proxy.is_some());
+        self.ensure::<PodDisruptionBudget>(&name, found(self.cluster.budgets.get(&name), |b| &b.hash), None);
+        self.ensure::<NetworkPolicy>(&name, found(self.cluster.network_policies.get(&name), |p| &p.hash), None);
+        let bridge = self.cluster.services.get(&name).filter(|service| service.applied.proxy.is_some());
         self.ensure::<Service>(&name, found(bridge, |s| &s.applied.hash), None);
 
         // A move waits for each Envoy that is connected, so the departure of one can let it go on.
         let moving_in = self.envoy_reports(key).any(|report| !report.arrived.is_empty());
         let envoys = self.envoy_reports(key).filter(|_| moving_in).map(|report| key.sibling(report.name.as_str()));
         let health = (self.external_health(key), true, envoys.collect::<Vec<_>>());
-        if self.memory.health.insert(key.clone(), health.clone()) != Some(health) {
-            self.out.users_of(self.records, world, key);
+        if self.state.health.insert(key.clone(), health.clone()) != Some(health) {
+            self.out.changes.push(Change::ProxyState(key.clone()));
         }
 
         let connected = self.connection(key);
@@ -65,7 +54,7 @@ impl Planner<'_> {
                 .map(|(kind, v)| v.condition(kind, &old.conditions, proxy.metadata.generation, self.now))
                 .into(),
             connected_envoys: Some(count(self.envoy_reports(key).count())),
-            tenants: Some(count(world.users_of(key).len())),
+            tenants: Some(count(self.admissions.users_of(self.cluster, key).len())),
             listener_ports: Some(Usage { used, free: sockets.saturating_sub(used) }),
             capacity: old.capacity,
             envoys,
@@ -77,12 +66,12 @@ impl Planner<'_> {
     }
 
     fn connection(&mut self, key: &Key) -> Verdict {
-        let until = self.memory.no_envoy_until.remove(key).unwrap_or(self.now + RECONNECT_TIME);
+        let until = self.state.no_envoy_until.remove(key).unwrap_or(self.now + RECONNECT_TIME);
         if self.envoy_reports(key).next().is_some() {
             return Verdict::yes(Reason::Connected, "");
         }
         if self.external_health(key) == Health::Up {
-            self.memory.no_envoy_until.insert(key.clone(), until);
+            self.state.no_envoy_until.insert(key.clone(), until);
             if self.now < until {
                 self.out.revisit(Task::Proxy(key.clone()), until, self.now);
                 return Verdict::yes(Reason::Connected, "");
@@ -101,8 +90,22 @@ impl Planner<'_> {
                 format!("{text:?} is not used: write it like 192.0.2.1 or 2001:db8::1, without leading zeros");
             return Some(Verdict::no(Reason::InvalidAddress, message));
         }
-        let (address, cause) = external.ips().find_map(|ip| Some((ip, self.world.address_conflict(key, ip)?)))?;
+        let (address, cause) =
+            external.ips().find_map(|ip| Some((ip, self.cluster.address_conflict(self.records, key, ip)?)))?;
         let message = format!("no new port is given out on {address}, which {cause}: list another in its place");
         Some(Verdict::no(Reason::AddressConflict, message))
+    }
+}
+
+impl<C> Reconciler<'_, C> {
+    pub(in crate::controllers) fn is_external(&self, proxy: &Key) -> bool {
+        self.records.is_external(self.allocations, proxy)
+    }
+
+    pub(super) fn external_health(&self, proxy: &Key) -> Health {
+        let status = self.records.proxies.get(proxy).and_then(|proxy| proxy.status.as_ref());
+        let connected = status.and_then(|status| conditions::find(&status.conditions, names::CONNECTED));
+        let up = self.envoy_reports(proxy).next().is_some() || connected.is_some_and(|c| c.status == "True");
+        if up { Health::Up } else { Health::Down }
     }
 }

@@ -5,12 +5,13 @@ mod external;
 mod manifests;
 mod rollout;
 mod status;
+mod wake;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use fairlead_api::{Ledger, ProxySpec, Workload, labels, names};
 use fairlead_runtime::{Action, Key, Write};
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Pod, Secret, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
@@ -18,11 +19,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::json;
 
 pub use self::status::Health;
-use super::{Planner, found};
+use super::{CountThrottle, found};
 use crate::allocate::Space;
-use crate::sync::Access;
-use crate::task::Task;
-use crate::world::{proxy_settings, workload_key};
+use crate::cache::workloads::workload_key;
+use crate::changes::Change;
+use crate::controllers::{Reconciler, Task};
 
 /// How long a fleet outlives its last listener, so that re-creating a Service does not start it anew.
 const LINGER: SignedDuration = SignedDuration::from_secs(10);
@@ -42,10 +43,24 @@ pub struct ProxyConfig<'a> {
     pools: BTreeMap<&'a str, &'a LabelSelector>,
 }
 
-impl<'a> Planner<'a> {
-    pub(super) fn proxy(&mut self, key: &Key, access: &Access) {
-        let (records, world) = (self.records, self.world);
-        let owner = world.policies.get(&key.namespace);
+/// Keeps each Proxy's Envoys running, and its status.
+#[derive(Default)]
+pub struct ProxyController {
+    /// Each Proxy's state when a change was last announced: its health, whether it is in place, and the Envoys that a
+    /// move waits for.
+    health: HashMap<Key, (Health, bool, Vec<Key>)>,
+    /// Until when each external Proxy that has lost its last Envoy counts as up.
+    no_envoy_until: HashMap<Key, Timestamp>,
+    /// The Proxy that was last told to take its turn in a rollout, and when. The cache may not show that yet.
+    rolling: Option<(Key, Timestamp)>,
+    throttle: CountThrottle,
+}
+
+impl Reconciler<'_, ProxyController> {
+    pub(super) fn proxy(&mut self, key: &Key) {
+        self.out.changes.push(Change::ProxyReconciled(key.clone()));
+        let records = self.records;
+        let owner = self.admissions.policies.get(&key.namespace);
         if *key.namespace != *self.settings.namespace && owner.is_none() {
             return self.misplaced(key);
         }
@@ -59,7 +74,7 @@ impl<'a> Planner<'a> {
                 true => vec![(names::PROXY_SETTINGS, json!(config.spec).to_string())],
                 false => fairlead_bootstrap::credential_files(),
             };
-            let upkeep = access.plan_proxy(records, key, &files, self.now);
+            let upkeep = self.access.plan_proxy(records, key, &files, self.now);
             self.out.writes.extend(upkeep.writes);
             if let Some(at) = upkeep.revisit {
                 self.out.revisit(Task::Proxy(key.clone()), at, self.now);
@@ -74,20 +89,21 @@ impl<'a> Planner<'a> {
 
         // A fleet whose Proxy was deleted keeps running as it is, for as long as it has listeners.
         let paused = owner.map_or_else(|| records.config().is_some_and(|config| config.paused), |policy| policy.paused);
-        let running =
-            [Workload::Deployment, Workload::DaemonSet].into_iter().any(|kind| world.workload(key, kind).is_some());
+        let running = [Workload::Deployment, Workload::DaemonSet]
+            .into_iter()
+            .any(|kind| self.cluster.workload(key, kind).is_some());
         let frozen = running && (paused || (needed && !exists));
         let held_back = if frozen { None } else { self.workloads(&config, needed) };
 
         let name = workload_key(key);
         if !frozen {
             let budget = needed.then(|| manifests::budget(&config));
-            self.ensure::<PodDisruptionBudget>(&name, found(world.budgets.get(&name), |b| &b.hash), budget);
+            self.ensure::<PodDisruptionBudget>(&name, found(self.cluster.budgets.get(&name), |b| &b.hash), budget);
             let policy = (needed && self.settings.network_policies).then(|| manifests::network_policy(&config));
-            self.ensure::<NetworkPolicy>(&name, found(world.network_policies.get(&name), |p| &p.hash), policy);
+            self.ensure::<NetworkPolicy>(&name, found(self.cluster.network_policies.get(&name), |p| &p.hash), policy);
         }
         if config.tenant.is_none() {
-            let bridge = world.services.get(&name).filter(|service| service.applied.proxy.is_some());
+            let bridge = self.cluster.services.get(&name).filter(|service| service.applied.proxy.is_some());
             self.ensure::<Service>(
                 &name,
                 found(bridge, |s| &s.applied.hash),
@@ -100,41 +116,6 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn proxy_config(&self, proxy: &Key) -> ProxyConfig<'a> {
-        // A pool that is gone may have been routed anywhere.
-        static ANYWHERE: LabelSelector = LabelSelector { match_expressions: None, match_labels: None };
-        let (world, spec) = (self.world, proxy_settings(self.records, proxy));
-        let local = spec.preserves_client_address();
-        let users = world.users_of(proxy);
-        let policies = users.iter().filter_map(|namespace| world.policies.get(*namespace));
-        let for_new = policies.filter(|policy| policy.uses(proxy)).filter_map(|policy| policy.pool());
-        // Leaving a pool's nodes would restart every pod, which one tenant's doing must not cause.
-        let workloads =
-            [Workload::Deployment, Workload::DaemonSet].into_iter().filter_map(|kind| world.workload(proxy, kind));
-        let former = workloads
-            .flat_map(|workload| workload.pools.split(','))
-            .filter(|pool| world.pools.contains(&Key::cluster(*pool)));
-        // A tenant that is moving here brings the addresses that it has, and one that is paused keeps its policy.
-        let groups = world.front_counts.iter().flat_map(|(at, counts)| counts.keys().map(move |group| (at, group)));
-        let needing =
-            groups.filter(|(at, group)| users.contains(&group.namespace) && (local || (group.local && *at == proxy)));
-        let in_use = needing.filter_map(|(_, group)| group.pool.as_deref());
-        let nodes = |pool| world.pools.get(&Key::cluster(pool)).map_or(&ANYWHERE, |pool| &pool.node_selector);
-        let pools: BTreeMap<_, _> =
-            for_new.chain(former).filter(|_| local).chain(in_use).map(|pool| (pool, nodes(pool))).collect();
-        ProxyConfig {
-            proxy: proxy.clone(),
-            tenant: world.policies.get(&proxy.namespace).map(|policy| &*policy.tenant),
-            workload: spec.workload.unwrap_or(if pools.is_empty() {
-                Workload::Deployment
-            } else {
-                Workload::DaemonSet
-            }),
-            spec,
-            pools,
-        }
-    }
-
     /// Whether the fleet should have pods. A shared one is kept ready for its tenants' first load balancer.
     fn is_needed(&mut self, key: &Key, shared: bool) -> bool {
         let allocator = self.allocations.ports(key);
@@ -142,8 +123,10 @@ impl<'a> Planner<'a> {
             .and_then(|allocator| allocator.last_release())
             .map(|at| at + LINGER)
             .filter(|until| self.now < *until);
-        let wanted = shared && self.records.proxies.contains(key) && !self.world.users_of(key).is_empty();
-        let serving = allocator.is_some_and(|allocator| allocator.held() > 0) || self.world.fronts_of.has(key);
+        let wanted =
+            shared && self.records.proxies.contains(key) && !self.admissions.users_of(self.cluster, key).is_empty();
+        let serving = allocator.is_some_and(|allocator| allocator.held() > 0)
+            || self.cluster.services.index.fronts_by_proxy.has(key);
         if let Some(until) = lingers.filter(|_| !serving) {
             self.out.revisit(Task::Proxy(key.clone()), until, self.now);
         }
@@ -152,17 +135,17 @@ impl<'a> Planner<'a> {
 
     /// Deletes the credentials and the ledger of a Proxy that is gone, once its pods are.
     fn forget(&mut self, key: &Key) {
-        if self.world.pods(key).next().is_some() {
+        if self.cluster.pods(key).next().is_some() {
             return;
         }
-        self.memory.health.remove(key);
+        self.state.health.remove(key);
         let secret = workload_key(key);
         if let Some(found) =
             self.records.secrets.get(&secret).filter(|_| crate::credentials::envoy_id(self.records, key).is_some())
         {
             self.out.writes.push(Write::delete::<Secret>(&secret, &found.revision));
         }
-        for (page, stored) in self.world.pages.in_namespace(&key.namespace) {
+        for (page, stored) in self.cluster.pages.in_namespace(&key.namespace) {
             if stored.as_ref().is_some_and(|page| page.space == Space::Ports(key.clone())) {
                 self.out.writes.push(Write::delete::<Ledger>(page, &stored.revision));
             }
@@ -171,25 +154,76 @@ impl<'a> Planner<'a> {
 
     /// Lets a shared Proxy's new pods become ready, and so its rollout go on, once every front Service lists them.
     fn set_readiness_gates(&mut self, key: &Key) {
-        let world = self.world;
-        let gated: Vec<_> = world
+        let gated: Vec<_> = self
+            .cluster
             .pods(key)
             .filter_map(|(name, pod)| Some((name, pod, pod.awaits_gate_since.filter(|_| !pod.listed)?)))
             .collect();
         if gated.is_empty() {
             return;
         }
-        let live = |front: &&Key| world.policies.get(&front.namespace).is_some_and(|policy| !policy.closing);
-        let current = world.fronts_of.get(key).filter(live).all(|front| self.stale_slices(front).is_empty());
+        let live = |front: &&Key| self.admissions.policies.get(&front.namespace).is_some_and(|policy| !policy.closing);
+        let current = self
+            .cluster
+            .services
+            .index
+            .fronts_by_proxy
+            .get(key)
+            .filter(live)
+            .all(|front| self.stale_slices(front).is_empty());
         let bridged =
-            |address| world.bridges.get(key).into_iter().flatten().any(|endpoint| endpoint.address == address);
+            |address| self.serving.bridges.get(key).into_iter().flatten().any(|endpoint| endpoint.address == address);
         for (name, pod, since) in gated {
             if (current && pod.addresses.iter().copied().all(bridged)) || since + LISTING_DEADLINE <= self.now {
                 let patch = json!({"status": {"conditions": [{"type": labels::LISTED, "status": "True"}]}});
                 self.out.writes.push(Write::new::<Pod>(name, Action::Strategic(patch)).to_status());
             } else {
-                self.out.alarms.push((Task::Proxy(key.clone()), LISTING_POLL));
+                self.out.delayed.push((Task::Proxy(key.clone()), LISTING_POLL));
             }
+        }
+    }
+}
+
+impl<'a, C> Reconciler<'a, C> {
+    fn proxy_config(&self, proxy: &Key) -> ProxyConfig<'a> {
+        // A pool that is gone may have been routed anywhere.
+        static ANYWHERE: LabelSelector = LabelSelector { match_expressions: None, match_labels: None };
+        let spec = self.records.proxy_settings(proxy);
+        let local = spec.preserves_client_address();
+        let users = self.admissions.users_of(self.cluster, proxy);
+        let policies = users.iter().filter_map(|namespace| self.admissions.policies.get(*namespace));
+        let for_new = policies.filter(|policy| policy.uses(proxy)).filter_map(|policy| policy.pool());
+        // Leaving a pool's nodes would restart every pod, which one tenant's doing must not cause.
+        let workloads = [Workload::Deployment, Workload::DaemonSet]
+            .into_iter()
+            .filter_map(|kind| self.cluster.workload(proxy, kind));
+        let former = workloads
+            .flat_map(|workload| workload.pools.split(','))
+            .filter(|pool| self.cluster.pools.contains(&Key::cluster(*pool)));
+        // A tenant that is moving here brings the addresses that it has, and one that is paused keeps its policy.
+        let groups = self
+            .cluster
+            .services
+            .index
+            .front_groups
+            .iter()
+            .flat_map(|(at, counts)| counts.keys().map(move |group| (at, group)));
+        let needing =
+            groups.filter(|(at, group)| users.contains(&group.namespace) && (local || (group.local && *at == proxy)));
+        let in_use = needing.filter_map(|(_, group)| group.pool.as_deref());
+        let nodes = |pool| self.cluster.pools.get(&Key::cluster(pool)).map_or(&ANYWHERE, |pool| &pool.node_selector);
+        let pools: BTreeMap<_, _> =
+            for_new.chain(former).filter(|_| local).chain(in_use).map(|pool| (pool, nodes(pool))).collect();
+        ProxyConfig {
+            proxy: proxy.clone(),
+            tenant: self.admissions.policies.get(&proxy.namespace).map(|policy| &*policy.tenant),
+            workload: spec.workload.unwrap_or(if pools.is_empty() {
+                Workload::Deployment
+            } else {
+                Workload::DaemonSet
+            }),
+            spec,
+            pools,
         }
     }
 }

@@ -7,9 +7,9 @@ use fairlead_runtime::conditions::Verdict;
 use jiff::{SignedDuration, Timestamp};
 use kube::core::{Selector, SelectorExt};
 
-use super::ProxyConfig;
-use crate::controllers::{Planner, count};
-use crate::task::Task;
+use super::{ProxyConfig, ProxyController};
+use crate::changes::Change;
+use crate::controllers::{Reconciler, Task, count};
 
 /// How long a new fleet's missing pods count as starting, rather than as missing.
 const STARTUP: SignedDuration = SignedDuration::from_mins(2);
@@ -25,29 +25,7 @@ pub enum Health {
     Down,
 }
 
-impl Planner<'_> {
-    pub(in crate::controllers) fn health(&self, proxy: &Key) -> Health {
-        if self.is_external(proxy) {
-            self.external_health(proxy)
-        } else if self.starting_until(proxy).is_some() {
-            Health::Starting
-        } else if self.world.pods(proxy).any(|(_, pod)| pod.ready) {
-            Health::Up
-        } else {
-            Health::Down
-        }
-    }
-
-    /// Until when a fleet counts as starting, if it does: it has no workload yet, or its oldest is young and
-    /// lacks pods.
-    fn starting_until(&self, proxy: &Key) -> Option<Timestamp> {
-        let workloads =
-            [Workload::Deployment, Workload::DaemonSet].into_iter().filter_map(|kind| self.world.workload(proxy, kind));
-        let Some(oldest) = workloads.min_by_key(|workload| workload.created) else { return Some(self.now + STARTUP) };
-        let serving = count(self.world.pods(proxy).filter(|(_, pod)| pod.ready).count());
-        Some(oldest.created + STARTUP).filter(|until| self.now < *until && serving < oldest.wanted.max(1))
-    }
-
+impl Reconciler<'_, ProxyController> {
     pub(super) fn proxy_status(
         &mut self,
         config: &ProxyConfig,
@@ -55,20 +33,20 @@ impl Planner<'_> {
         paused: bool,
         held_back: Option<Verdict>,
     ) {
-        let (world, key) = (self.world, &config.proxy);
+        let key = &config.proxy;
         if let Some(until) = self.starting_until(key).filter(|_| needed) {
             self.out.revisit(Task::Proxy(key.clone()), until, self.now);
         }
         let Some(proxy) = self.records.proxies.get(key) else { return };
         // A move waits for each ready pod; otherwise load balancers care only about the fleet as a whole.
         let moving_in = self.envoy_reports(key).any(|report| !report.arrived.is_empty());
-        let ready_pods = world.pods(key).filter(|(_, pod)| pod.ready && moving_in).map(|(pod, _)| pod.clone());
+        let ready_pods = self.cluster.pods(key).filter(|(_, pod)| pod.ready && moving_in).map(|(pod, _)| pod.clone());
         let health = (self.health(key), self.is_in_place(key), ready_pods.collect::<Vec<_>>());
-        if self.memory.health.insert(key.clone(), health.clone()) != Some(health) {
-            self.out.users_of(self.records, world, key);
+        if self.state.health.insert(key.clone(), health.clone()) != Some(health) {
+            self.out.changes.push(Change::ProxyState(key.clone()));
         }
 
-        let workload = world.workload(key, config.workload);
+        let workload = self.cluster.workload(key, config.workload);
         let failure = self.out.writes.iter().find_map(|write| self.failure_of(&write.target));
         let verdict = failure.unwrap_or_else(|| match workload {
             _ if !needed => Verdict::yes(Reason::Idle, "it has nothing to serve, so it runs no pods"),
@@ -79,12 +57,13 @@ impl Planner<'_> {
                 Reason::NoNodes,
                 "no node matches both its nodeSelector and its pools', or tolerates its pods",
             ),
-            Some(workload) if workload.complete => world
+            Some(workload) if workload.complete => self
+                .cluster
                 .coverage_gap(key, None)
                 .or_else(|| self.unpinned(config))
                 .or(held_back)
                 .unwrap_or(Verdict::yes(Reason::Serving, "")),
-            _ => match world.pods(key).find_map(|(name, pod)| Some((name, pod.trouble.as_ref()?))) {
+            _ => match self.cluster.pods(key).find_map(|(name, pod)| Some((name, pod.trouble.as_ref()?))) {
                 Some((pod, trouble)) => {
                     Verdict::no(Reason::PodsFailing, format!("the pod {} does not run: {trouble}", pod.name))
                 }
@@ -102,7 +81,7 @@ impl Planner<'_> {
             workload: Some(config.workload),
             pods: Some(workload.map_or("0/0".to_owned(), |workload| format!("{}/{}", workload.ready, workload.wanted))),
             connected_envoys: None,
-            tenants: Some(count(world.users_of(key).len())),
+            tenants: Some(count(self.admissions.users_of(self.cluster, key).len())),
             listener_ports: Some(Usage {
                 used: count(allocator.map_or(0, |allocator| allocator.held())),
                 free: size - used_in_range,
@@ -116,7 +95,7 @@ impl Planner<'_> {
             ..old.clone()
         };
         let recounted = status != old && status == ProxyStatus { listener_ports: status.listener_ports, ..old.clone() };
-        if !(recounted && self.counts_wait(Task::Proxy(key.clone()))) {
+        if !(recounted && self.state.throttle.holds_back(Task::Proxy(key.clone()), self.now, self.out)) {
             self.set_status::<Proxy, _>(key, &proxy.revision, &old, &status);
         }
     }
@@ -125,7 +104,7 @@ impl Planner<'_> {
     fn unpinned(&self, config: &ProxyConfig) -> Option<Verdict> {
         let selectors: Vec<Selector> =
             config.pools.values().filter_map(|nodes| (*nodes).clone().try_into().ok()).collect();
-        let routed = self.world.nodes.iter().any(|(_, node)| selectors.iter().any(|it| it.matches(&node.labels)));
+        let routed = self.cluster.nodes.iter().any(|(_, node)| selectors.iter().any(|it| it.matches(&node.labels)));
         let message = "A Deployment may leave a node of its pools without an Envoy, and that node would drop traffic. \
                        Have the Proxy use a DaemonSet, or set preserveClientAddress to false.";
         (routed && config.workload == Workload::Deployment).then(|| Verdict::yes(Reason::MayDropTraffic, message))
@@ -151,5 +130,30 @@ impl Planner<'_> {
             &old,
             &ProxyStatus { conditions: vec![ready], ..ProxyStatus::default() },
         );
+    }
+}
+
+impl<C> Reconciler<'_, C> {
+    pub(in crate::controllers) fn health(&self, proxy: &Key) -> Health {
+        if self.is_external(proxy) {
+            self.external_health(proxy)
+        } else if self.starting_until(proxy).is_some() {
+            Health::Starting
+        } else if self.cluster.pods(proxy).any(|(_, pod)| pod.ready) {
+            Health::Up
+        } else {
+            Health::Down
+        }
+    }
+
+    /// Until when a fleet counts as starting, if it does: it has no workload yet, or its oldest is young and
+    /// lacks pods.
+    fn starting_until(&self, proxy: &Key) -> Option<Timestamp> {
+        let workloads = [Workload::Deployment, Workload::DaemonSet]
+            .into_iter()
+            .filter_map(|kind| self.cluster.workload(proxy, kind));
+        let Some(oldest) = workloads.min_by_key(|workload| workload.created) else { return Some(self.now + STARTUP) };
+        let serving = count(self.cluster.pods(proxy).filter(|(_, pod)| pod.ready).count());
+        Some(oldest.created + STARTUP).filter(|until| self.now < *until && serving < oldest.wanted.max(1))
     }
 }

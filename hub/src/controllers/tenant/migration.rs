@@ -8,12 +8,12 @@ use fairlead_proto::backend::Target;
 use fairlead_proto::{NodePort, Reason};
 use fairlead_runtime::conditions::Verdict;
 
+use super::TenantController;
 use crate::admit::policy::Policy;
-use crate::admit::{kept, ports, some_of};
-use crate::controllers::Planner;
-use crate::world::Admitted;
+use crate::admit::{AdmittedNodes, kept, ports, some_of};
+use crate::controllers::Reconciler;
 
-impl Planner<'_> {
+impl Reconciler<'_, TenantController> {
     /// What a Tenant keeps: its record or, if it awaits its migration, what it uses now and would otherwise lose.
     pub(in crate::controllers) fn kept(
         &self,
@@ -26,7 +26,7 @@ impl Planner<'_> {
 
     fn migrate(&self, policy: &Policy) -> Kept {
         let sets = || self.records.node_sets.in_namespace(&policy.namespace);
-        let admitted = sets().filter_map(|(key, _)| self.world.admitted.get(key));
+        let admitted = sets().filter_map(|(key, _)| self.admissions.nodes.get(key));
         let addresses: BTreeSet<&IpAddr> = admitted.flat_map(|admitted| &admitted.kept).collect();
         let addresses = addresses.into_iter().map(ToString::to_string).collect();
         let (nodes, exceptions) =
@@ -65,8 +65,8 @@ impl Planner<'_> {
 }
 
 /// The verdict of the condition `Migrated`, which a Tenant has for as long as it keeps anything.
-pub(in crate::controllers) fn verdict(kept: &Kept, nodes: Option<&Admitted>) -> Option<Verdict> {
-    let remedy = nodes.filter(|_| !kept.nodes.is_empty()).and_then(Admitted::remedy).unwrap_or_default();
+pub(in crate::controllers) fn verdict(kept: &Kept, nodes: Option<&AdmittedNodes>) -> Option<Verdict> {
+    let remedy = nodes.filter(|_| !kept.nodes.is_empty()).and_then(AdmittedNodes::remedy).unwrap_or_default();
     let message =
         || format!("the hub migrated this Tenant from 0.1.0: {}; status.kept lists all{remedy}", summary(kept));
     (*kept != Kept::default()).then(|| Verdict::yes(Reason::Kept, message()))

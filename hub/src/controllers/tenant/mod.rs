@@ -2,6 +2,7 @@
 
 pub(super) mod migration;
 mod status;
+mod wake;
 
 use std::sync::Arc;
 
@@ -13,11 +14,11 @@ use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::rbac::v1::RoleBinding;
 use serde_json::json;
 
-use super::{Planner, found};
+use super::{COUNT_DELAY, CountThrottle, found};
 use crate::admit::kept;
+use crate::changes::Change;
+use crate::controllers::{Reconciler, Task};
 use crate::credentials::Enrolment;
-use crate::sync::Access;
-use crate::task::Task;
 
 /// How far a tenant's setup has come.
 pub(super) struct Setup {
@@ -26,14 +27,21 @@ pub(super) struct Setup {
     pub obstacle: Option<Verdict>,
 }
 
-impl Planner<'_> {
-    pub(super) fn tenant(&mut self, name: &Arc<str>, access: &Access) {
+/// Keeps each Tenant, and the status of its NodeSets.
+#[derive(Default)]
+pub struct TenantController {
+    throttle: CountThrottle,
+}
+
+impl Reconciler<'_, TenantController> {
+    pub(super) fn tenant(&mut self, name: &Arc<str>) {
+        self.out.changes.push(Change::TenantReconciled(name.clone()));
         let key = Key::cluster(name.clone());
         let Some(tenant) = self.records.tenants.get(&key) else { return };
         let setup = if tenant.is_deleting() {
             Setup { enrolment: Enrolment::Preparing, obstacle: Some(self.tear_down(&key, tenant)) }
         } else {
-            self.set_up(&key, tenant, access)
+            self.set_up(&key, tenant)
         };
         let failure = self.out.writes.iter().find_map(|write| self.failure_of(&write.target));
         self.tenant_status(&key, tenant, Setup { obstacle: failure.or(setup.obstacle), ..setup });
@@ -45,7 +53,7 @@ impl Planner<'_> {
         }
     }
 
-    fn set_up(&mut self, key: &Key, tenant: &Entry<Tenant>, access: &Access) -> Setup {
+    fn set_up(&mut self, key: &Key, tenant: &Entry<Tenant>) -> Setup {
         let stalled = |obstacle| Setup { enrolment: Enrolment::Preparing, obstacle };
         let finalizers = tenant.metadata.finalizers.clone().unwrap_or_default();
         if !finalizers.iter().any(|finalizer| finalizer == names::TEARDOWN) {
@@ -95,12 +103,12 @@ impl Planner<'_> {
                 "name": self.settings.service_account,
             }],
         });
-        self.ensure::<RoleBinding>(&binding, found(self.world.bindings.get(&binding), |b| &b.hash), Some(manifest));
+        self.ensure::<RoleBinding>(&binding, found(self.cluster.bindings.get(&binding), |b| &b.hash), Some(manifest));
         if !self.records.secrets.is_listed(&namespace.name) {
             return stalled(None);
         }
 
-        let policy = self.world.policies.get(&namespace.name);
+        let policy = self.admissions.policies.get(&namespace.name);
         if let Some(policy) =
             policy.filter(|policy| policy.uses_default_proxy() && !self.records.proxies.contains(&policy.proxy))
         {
@@ -108,7 +116,7 @@ impl Planner<'_> {
             let proxy = json!({"metadata": {"labels": labels::of(own, None)}, "spec": {}});
             self.out.writes.push(Write::create::<Proxy>(&policy.proxy, proxy));
         }
-        let (upkeep, enrolment) = access.plan_tenant(self.records, &key.name, self.now);
+        let (upkeep, enrolment) = self.access.plan_tenant(self.records, &key.name, self.now);
         self.out.writes.extend(upkeep.writes);
         if let Some(at) = upkeep.revisit {
             self.out.revisit(Task::Tenant(key.name.clone()), at, self.now);
@@ -121,7 +129,7 @@ impl Planner<'_> {
         let namespace = Key::cluster(tenant.wanted_namespace());
         match self.records.namespaces.get(&namespace) {
             Some(found) if found.tenant.as_ref() == Some(&key.name) => {
-                let balancers = self.world.quotas.get(&namespace.name).map_or(0, |quota| quota.total());
+                let balancers = self.admissions.quotas.get(&namespace.name).map_or(0, |quota| quota.total());
                 if balancers > 0 && !tenant.confirms_deletion() && !found.deleting {
                     let confirm = format!("kubectl annotate tenant {} {}=true", key.name, labels::CONFIRM_DELETE);
                     let message =
@@ -133,8 +141,8 @@ impl Planner<'_> {
                 }
             }
             None if self.allocations.is_held_from(&namespace.name) => {
-                self.out.claim_holders(self.allocations, Some(&namespace.name));
-                self.out.alarms.push((Task::Tenant(key.name.clone()), crate::task::COUNT_DELAY));
+                self.out.changes.push(Change::NamespaceGone(namespace.name.clone()));
+                self.out.delayed.push((Task::Tenant(key.name.clone()), COUNT_DELAY));
             }
             _ => {
                 let mut finalizers = tenant.metadata.finalizers.clone().unwrap_or_default();

@@ -7,13 +7,11 @@ use fairlead_runtime::{Entry, Key};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{Setup, migration};
-use crate::admit::policy;
+use super::{Setup, TenantController, migration};
 use crate::admit::policy::Policy;
-use crate::controllers::{Planner, count};
+use crate::admit::{AdmittedNodes, policy};
+use crate::controllers::{Reconciler, Task, count};
 use crate::credentials::Enrolment;
-use crate::task::Task;
-use crate::world::Admitted;
 
 /// How long a restored Tenant's agent is awaited.
 const RESTORE_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
@@ -22,15 +20,15 @@ const RECLAIM_TIME: SignedDuration = SignedDuration::from_secs(3);
 const REFUSALS_SHOWN: usize = 100;
 const MIGRATED: &str = "Migrated";
 
-impl Planner<'_> {
+impl Reconciler<'_, TenantController> {
     pub(super) fn tenant_status(&mut self, key: &Key, tenant: &Entry<Tenant>, setup: Setup) {
         let old = tenant.status.clone().unwrap_or_default();
         let wanted = tenant.wanted_namespace();
-        let policy = self.world.policies.get(wanted.as_str()).filter(|policy| policy.tenant == key.name);
+        let policy = self.admissions.policies.get(wanted.as_str()).filter(|policy| policy.tenant == key.name);
         let namespace = policy.map(|_| wanted.as_str());
         let nodes = namespace
             .zip(tenant.connection())
-            .and_then(|(ns, agent)| self.world.nodes_of(&Key::new(ns, ""), &agent.cluster));
+            .and_then(|(ns, agent)| self.admissions.nodes_of(&Key::new(ns, ""), &agent.cluster));
 
         let connected = self.connected(tenant, &setup.enrolment);
         let ready = setup.obstacle.or_else(|| self.first_problem(tenant, policy?, &connected, nodes));
@@ -49,16 +47,16 @@ impl Planner<'_> {
             approval: nodes.and_then(|nodes| nodes.approval.clone()),
             kept: Some(kept),
             nodes: Some(nodes.map_or(0, |nodes| nodes.count)),
-            nodes_per_backend: self.world.serving.endpoint_limits(&key.name).nodes,
+            nodes_per_backend: self.serving.proxies.endpoint_limits(&key.name).nodes,
             load_balancers: Some(count(
-                namespace.and_then(|ns| self.world.quotas.get(ns)).map_or(0, |quota| quota.total()),
+                namespace.and_then(|ns| self.admissions.quotas.get(ns)).map_or(0, |quota| quota.total()),
             )),
             agent: old.agent.clone(),
             restored_at: self.restored_at(key, tenant, &setup.enrolment).map(Time),
         };
         let recounted =
             status != old && status == TenantStatus { load_balancers: status.load_balancers, ..old.clone() };
-        if !(recounted && self.counts_wait(Task::Tenant(key.name.clone()))) {
+        if !(recounted && self.state.throttle.holds_back(Task::Tenant(key.name.clone()), self.now, self.out)) {
             self.set_status::<Tenant, _>(key, &tenant.revision, &old, &status);
         }
     }
@@ -93,11 +91,11 @@ impl Planner<'_> {
         tenant: &Tenant,
         policy: &Policy,
         connected: &Verdict,
-        nodes: Option<&Admitted>,
+        nodes: Option<&AdmittedNodes>,
     ) -> Option<Verdict> {
         let namespace = tenant.wanted_namespace();
-        let missing_pool = policy.pool().filter(|pool| !self.world.pools.contains(&Key::cluster(*pool)));
-        let [over, routes_over] = [&self.world.quotas, &self.world.route_quotas]
+        let missing_pool = policy.pool().filter(|pool| !self.cluster.pools.contains(&Key::cluster(*pool)));
+        let [over, routes_over] = [&self.admissions.quotas, &self.admissions.route_quotas]
             .map(|quotas| quotas.get(namespace.as_str()).map_or(0, |quota| quota.refused()));
         let (reason, message) = if policy.paused {
             (Reason::Paused, "its configuration is frozen by spec.paused, here or in the HubConfig".to_owned())
@@ -144,7 +142,7 @@ impl Planner<'_> {
                 .allocations
                 .all_ports()
                 .any(|(proxy, allocator)| !policy.uses(proxy) && allocator.is_held_from(&namespace));
-            return (left || self.world.moves.any_in(&policy.namespace)).then(|| {
+            return (left || self.serving.moves.any_in(&policy.namespace)).then(|| {
                 Verdict::no(Reason::Moving, format!("its load balancers are moving to the Proxy {}", policy.proxy))
             });
         };
@@ -165,7 +163,7 @@ impl Planner<'_> {
     /// When the Tenant was found restored, for as long as its agent may still bring addresses that the ledger lacks.
     fn restored_at(&mut self, key: &Key, tenant: &Tenant, enrolment: &Enrolment) -> Option<Timestamp> {
         let has_agent = matches!(enrolment, Enrolment::Joined | Enrolment::Preparing) && !tenant.is_deleting();
-        if !policy::is_restored(tenant) || !has_agent {
+        if !crate::cache::is_restored(tenant) || !has_agent {
             return None;
         }
         let since =
@@ -177,7 +175,7 @@ impl Planner<'_> {
     }
 
     pub(in crate::controllers) fn node_set(&mut self, key: &Key) {
-        let Some((set, admitted)) = self.records.node_sets.get(key).zip(self.world.admitted.get(key)) else { return };
+        let Some((set, admitted)) = self.records.node_sets.get(key).zip(self.admissions.nodes.get(key)) else { return };
         let accepted =
             admission(admitted).condition(names::ACCEPTED, &set.status.conditions, set.provenance.generation, self.now);
         let refused = admitted.refused.iter().take(REFUSALS_SHOWN).cloned().collect();
@@ -186,6 +184,6 @@ impl Planner<'_> {
     }
 }
 
-fn admission(nodes: &Admitted) -> Verdict {
+fn admission(nodes: &AdmittedNodes) -> Verdict {
     nodes.refusal().or_else(|| nodes.health_refusal.clone()).unwrap_or_else(|| Verdict::yes(Reason::Accepted, ""))
 }

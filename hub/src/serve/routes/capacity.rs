@@ -15,8 +15,8 @@ use fairlead_runtime::conditions::Verdict;
 use super::claims::{Claim, Sizes, admit, sized};
 use super::{Routing, is_rejected};
 use crate::cache::RouteRecord;
-use crate::task::{Derive, Task};
-use crate::world::derive::Deriver;
+use crate::changes::Change;
+use crate::serve::{ServeStage, Work};
 
 /// The namespaces that have more backends than fit.
 #[derive(Debug, Default)]
@@ -83,37 +83,37 @@ impl Routing {
     }
 }
 
-impl Deriver<'_> {
+impl ServeStage<'_> {
     /// Judges the Routes of namespaces that are short of room, until the outcome for one changes. That changes the room
     /// of the others, so it returns true, and leaves them to the next call. Each of `judged` has had its one turn.
     pub fn fit_routes(&mut self, proxies: &[Key], judged: &mut BTreeSet<Arc<str>>) -> bool {
-        let budgets = proxies.iter().filter_map(|proxy| self.world.serving.budget(proxy));
+        let budgets = proxies.iter().filter_map(|proxy| self.serving.proxies.budget(proxy));
         let over = budgets.flat_map(Budget::tenants_over_backend_room).filter_map(|it| self.records.namespace_of(it));
-        let short: BTreeSet<Arc<str>> = over.chain(self.world.routing.over_capacity.0.keys().cloned()).collect();
+        let short: BTreeSet<Arc<str>> = over.chain(self.serving.routing.over_capacity.0.keys().cloned()).collect();
         short.into_iter().any(|namespace| judged.insert(namespace.clone()) && self.judge_routes(namespace))
     }
 
     /// Returns whether that changes which destinations are refused.
     fn judge_routes(&mut self, namespace: Arc<str>) -> bool {
-        let tenant = self.world.policies.get(&namespace).map(|policy| &*policy.tenant).unwrap_or_default();
-        let budgets = self.world.retention.of(&namespace).filter_map(|proxy| self.world.serving.budget(proxy));
+        let tenant = self.admissions.policies.get(&namespace).map(|policy| &*policy.tenant).unwrap_or_default();
+        let budgets = self.serving.retention.of(&namespace).filter_map(|proxy| self.serving.proxies.budget(proxy));
         let room = budgets.filter_map(|budget| budget.backend_room(tenant)).min_by_key(|room| room.backends);
-        let known = self.world.routing.over_capacity.0.get(&namespace);
+        let known = self.serving.routing.over_capacity.0.get(&namespace);
         if known.is_some_and(|known| !known.is_stale && Some(known.room) == room) {
             return false;
         }
         let new = room.and_then(|room| self.decide(&namespace, room));
-        let old = self.world.routing.over_capacity.0.remove(&namespace);
+        let old = self.serving.routing.over_capacity.0.remove(&namespace);
         let none = BTreeMap::new();
         let [before, after] = [&old, &new].map(|decision| decision.as_ref().map_or(&none, |it| &it.refused));
         let changed = before.keys().chain(after.keys()).filter(|key| before.get(key) != after.get(key));
         let changed: BTreeSet<Key> = changed.cloned().collect();
         if old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.room.is_share != new.room.is_share) {
-            self.out.tasks.extend(after.keys().cloned().map(Task::Route));
+            self.changes.extend(after.keys().cloned().map(Change::RouteServed));
         }
-        self.out.tasks.extend(changed.iter().cloned().map(Task::Route));
-        self.out.derive.extend(changed.iter().cloned().map(Derive::Route));
-        self.world.routing.over_capacity.0.extend(new.map(|new| (namespace, new)));
+        self.changes.extend(changed.iter().cloned().map(Change::RouteServed));
+        self.serving.pending.extend(changed.iter().cloned().map(Work::Route));
+        self.serving.routing.over_capacity.0.extend(new.map(|new| (namespace, new)));
         !changed.is_empty()
     }
 
@@ -121,8 +121,8 @@ impl Deriver<'_> {
     fn decide(&self, namespace: &str, room: BackendRoom) -> Option<Decision> {
         let is_served = |key: &Key, record: &RouteRecord| {
             !is_rejected(record)
-                && self.world.route_over_limit(key).is_none()
-                && self.world.routing.invalid(key).is_none()
+                && self.admissions.route_over_limit(key).is_none()
+                && self.serving.routing.invalid(key).is_none()
         };
         let routes = self.records.routes.in_namespace(namespace).filter(|(key, record)| is_served(key, record));
         let mut routes: Vec<_> = routes.collect();

@@ -22,11 +22,11 @@ use self::awaited::Awaited;
 use self::capacity::OverCapacity;
 use super::group::Group;
 use crate::cache::RouteRecord;
+use crate::changes::Change;
 use crate::index::Links;
 use crate::resolve;
 use crate::resolve::Resolved;
-use crate::task::{Derive, Task};
-use crate::world::derive::Deriver;
+use crate::serve::{ServeStage, Work};
 
 /// A listener with servers: its load balancer and its port.
 pub type Socket = (Key, u16);
@@ -43,7 +43,7 @@ pub struct Routing {
     /// From Routes to their destinations.
     pub sends_to: Links<Key, Key>,
     /// From the rendering of servers and destinations to the Secrets that they name, which need not exist.
-    pub needs: Links<Derive, Key>,
+    pub needs: Links<Work, Key>,
     /// From listeners with servers to the Proxies that serve them.
     placed: Links<Socket, Key>,
     /// Stands for the load balancer and the Secrets that each of those listeners was rendered from.
@@ -130,24 +130,24 @@ fn keys_in<'a, T>(map: &'a BTreeMap<Key, T>, namespace: &'a Arc<str>) -> impl It
     map.range(Key::new(namespace.clone(), "")..).map(|(key, _)| key).take_while(|key| key.namespace == *namespace)
 }
 
-impl Deriver<'_> {
+impl ServeStage<'_> {
     pub fn route(&mut self, key: &Key) {
-        let policy = self.world.policies.get(&key.namespace).filter(|policy| !policy.applied.suspended);
+        let policy = self.admissions.policies.get(&key.namespace).filter(|policy| !policy.applied.suspended);
         let found = self.records.routes.get(key).zip(policy);
         let admitted = found.map(|(record, policy)| {
-            let form = match self.world.route_over_limit(key) {
+            let form = match self.admissions.route_over_limit(key) {
                 _ if is_rejected(record) => Form::ClosedWithoutExpressions,
                 Some(_) => Form::Closed,
-                None => Form::Open(self.world.routing.over_capacity.left_out(key)),
+                None => Form::Open(self.serving.routing.over_capacity.left_out(key)),
             };
             (&record.value, (record.provenance.digest, record.provenance.cluster.clone(), policy.tenant.clone(), form))
         });
         // The leader writes no status for a paused tenant.
         let waits = found.is_some_and(|(record, policy)| !policy.paused && Awaited::is_undecided(record));
-        if self.world.routing.awaited.set(key, waits) {
+        if self.serving.routing.awaited.set(key, waits) {
             self.report_again(&key.namespace);
         }
-        let routing = &mut self.world.routing;
+        let routing = &mut self.serving.routing;
         routing.over_capacity.route_changed(key);
         if routing.routes.get(key).map(|old| &old.version) == admitted.as_ref().map(|(_, version)| version) {
             return;
@@ -177,7 +177,7 @@ impl Deriver<'_> {
                 variants.push(known.iter().find(|known| ***known == wanted).cloned().unwrap_or_else(|| {
                     let new = Arc::new(wanted);
                     known.push(new.clone());
-                    self.out.derive.insert(Derive::Destination(id.clone()));
+                    self.serving.pending.insert(Work::Destination(id.clone()));
                     new
                 }));
                 destinations.insert(id);
@@ -190,36 +190,36 @@ impl Deriver<'_> {
         for id in routing.sends_to.targets(key) {
             let Some(Shared { variants, .. }) = routing.destinations.get_mut(id) else { continue };
             if variants.extract_if(.., |variant| Arc::strong_count(variant) == 1).count() > 0 {
-                self.out.derive.insert(Derive::Destination(id.clone()));
+                self.serving.pending.insert(Work::Destination(id.clone()));
             }
         }
         routing.sends_to.replace(key, destinations);
         let touched = routing.attachments.targets(key).chain(&sockets).cloned();
-        self.out.derive.extend(touched.map(|(balancer, port)| Derive::Servers(balancer, port)));
+        self.serving.pending.extend(touched.map(|(balancer, port)| Work::Servers(balancer, port)));
         routing.attachments.replace(key, sockets);
     }
 
     /// Has this replica tell its Envoys of a namespace again which versions it waits for.
     fn report_again(&mut self, namespace: &Arc<str>) {
-        let xds_caches = &self.world.serving.xds_caches;
+        let xds_caches = &self.serving.proxies.xds_caches;
         let has_envoys =
             |proxy: &&Key| xds_caches.get(*proxy).is_some_and(|xds_cache| xds_cache.sync_summary().envoys > 0);
-        self.out.tasks.extend(self.world.retention.of(namespace).filter(has_envoys).cloned().map(Task::Report));
+        self.changes.extend(self.serving.retention.of(namespace).filter(has_envoys).cloned().map(Change::Envoys));
     }
 
     pub fn secret(&mut self, key: &Key) {
-        let secret = self.records.tls.get(key).zip(self.world.policies.get(&key.namespace));
+        let secret = self.records.tls.get(key).zip(self.admissions.policies.get(&key.namespace));
         let kind = secret.map(|(secret, _)| secret.spec.kind());
         let resources =
             secret.map(|(secret, policy)| fairlead_envoy::render_secret(&policy.tenant, &key.name, &secret.spec));
         self.publish(&key.namespace, &Group::Secret(key.clone()), resources.unwrap_or_default());
-        let routing = &mut self.world.routing;
+        let routing = &mut self.serving.routing;
         let before = match kind {
             Some(kind) => routing.secrets.insert(key.clone(), kind),
             None => routing.secrets.remove(key),
         };
         if before != kind {
-            self.out.derive.extend(routing.needs.sources(key).cloned());
+            self.serving.pending.extend(routing.needs.sources(key).cloned());
         }
     }
 
@@ -227,7 +227,7 @@ impl Deriver<'_> {
         let (socket, port) = ((key.clone(), number), Port { number, protocol: Protocol::Tcp });
         let listeners = self.records.balancers.get(key).into_iter().flat_map(|record| &record.spec.listeners);
         let listener = listeners.filter(|listener| !listener.servers.is_empty()).find(|found| found.key() == port);
-        let routing = &self.world.routing;
+        let routing = &self.serving.routing;
         let attached = routing.attachments.sources(&socket).filter(|_| listener.is_some());
         let (keys, attached): (Vec<_>, Vec<_>) =
             attached.filter_map(|route| Some((route, routing.routes.get(route)?.encoded.as_ref()?))).unzip();
@@ -242,15 +242,15 @@ impl Deriver<'_> {
         };
         let rendered = listener.map(|listener| self.render(key, &[(listener, Vec::new())], render)).unwrap_or_default();
 
-        let routing = &mut self.world.routing;
+        let routing = &mut self.serving.routing;
         let hidden = &mut routing.clients_hidden;
         let changed = if is_hidden.get() { hidden.insert(socket.clone()) } else { hidden.remove(&socket) };
         if changed {
-            self.out.tasks.extend(routing.attachments.sources(&socket).cloned().map(Task::Route));
+            self.changes.extend(routing.attachments.sources(&socket).cloned().map(Change::RouteServed));
         }
         let named = listener.into_iter().flat_map(secrets_of).map(|name| key.sibling(name.as_str()));
-        routing.needs.replace(&Derive::Servers(key.clone(), number), named.collect());
-        self.out.tasks.extend(routing.costly.replace(&socket, costly).into_iter().map(Task::Route));
+        routing.needs.replace(&Work::Servers(key.clone(), number), named.collect());
+        self.changes.extend(routing.costly.replace(&socket, costly).into_iter().map(Change::RouteServed));
         let secrets = listener.into_iter().flat_map(secrets_of);
         let present = secrets.filter(|name| routing.secrets.contains_key(&key.sibling(name.as_str()))).count();
         match self.records.balancers.get(key).filter(|_| !rendered.is_empty()) {
@@ -263,18 +263,18 @@ impl Deriver<'_> {
         let moved = routing.placed.replace(&socket, proxies.collect());
         let any_waits = routing.awaited.of(&key.namespace).next().is_some();
         if !moved.is_empty() {
-            self.out.tasks.extend(routing.awaited.of(&key.namespace).cloned().map(Task::Route));
+            self.changes.extend(routing.awaited.of(&key.namespace).cloned().map(Change::RouteServed));
         }
         for proxy in moved {
             if rendered.iter().any(|(kept, _)| *kept == proxy) {
                 self.enter_host(&key.namespace, &proxy);
             } else {
-                self.world.serving.set(&proxy, &group, Vec::new());
+                self.serving.proxies.set(&proxy, &group, Vec::new());
                 self.leave_host(&key.namespace, &proxy);
             }
         }
         for (proxy, resources) in rendered {
-            self.world.serving.set(&proxy, &group, resources);
+            self.serving.proxies.set(&proxy, &group, resources);
         }
         if any_waits {
             self.report_again(&key.namespace);
@@ -282,10 +282,10 @@ impl Deriver<'_> {
     }
 
     pub fn destination(&mut self, key: &Key) {
-        let variants = self.world.routing.destinations.get(key).map_or(&[][..], |shared| &shared.variants);
+        let variants = self.serving.routing.destinations.get(key).map_or(&[][..], |shared| &shared.variants);
         let specs = || variants.iter().map(|variant| &variant.spec);
         let (mut resources, mut imports, mut closed) = Default::default();
-        if let Some((policy, spec)) = self.world.policies.get(&key.namespace).zip(resolve::united(specs())) {
+        if let Some((policy, spec)) = self.admissions.policies.get(&key.namespace).zip(resolve::united(specs())) {
             // Where a cluster and the one that it replaces agree on a destination, it is the present one's.
             let present = self.records.tenant(&policy.tenant).and_then(|tenant| tenant.connection());
             let clusters = variants.iter().map(|variant| &*variant.cluster);
@@ -302,13 +302,13 @@ impl Deriver<'_> {
         let named = tls.filter(|name| !name.is_empty()).map(|name| key.sibling(name.as_str())).collect();
 
         self.publish(&key.namespace, &Group::Destination(key.clone()), resources);
-        self.note_imports(Derive::Destination(key.clone()), imports);
-        let routing = &mut self.world.routing;
-        routing.needs.replace(&Derive::Destination(key.clone()), named);
+        self.note_imports(Work::Destination(key.clone()), imports);
+        let routing = &mut self.serving.routing;
+        routing.needs.replace(&Work::Destination(key.clone()), named);
         match routing.destinations.get_mut(key).filter(|shared| !shared.variants.is_empty()) {
             Some(shared) if shared.closed != closed => {
                 shared.closed = closed;
-                self.out.tasks.extend(routing.sends_to.sources(key).cloned().map(Task::Route));
+                self.changes.extend(routing.sends_to.sources(key).cloned().map(Change::RouteServed));
             }
             Some(_) => {}
             None => drop(routing.destinations.remove(key)),
@@ -316,8 +316,8 @@ impl Deriver<'_> {
     }
 
     fn publish(&mut self, namespace: &Arc<str>, group: &Group, resources: Vec<Resource>) {
-        for proxy in self.world.retention.of(namespace) {
-            self.world.serving.set(proxy, group, resources.clone());
+        for proxy in self.serving.retention.of(namespace) {
+            self.serving.proxies.set(proxy, group, resources.clone());
         }
     }
 }

@@ -14,11 +14,12 @@ use fairlead_runtime::Key;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 
 use super::handshake::Expected;
+use crate::admit::AdmittedNodes;
 use crate::admit::policy::Policy;
 use crate::cache::{BalancerRecord, Provenance, Records};
 use crate::resolve::{Obstacle, Resolved, TenantView};
 use crate::settings::Settings;
-use crate::world::{Admitted, World, proxy_settings};
+use crate::state::State;
 
 const FRONTENDS: usize = 8;
 const BACKENDS: usize = 32;
@@ -57,7 +58,7 @@ pub struct BackendProbe {
 
 struct PathFinder<'a> {
     records: &'a Records,
-    world: &'a World,
+    state: &'a State,
     settings: &'a Settings,
     policy: &'a Policy,
     plan: TracePlan,
@@ -68,20 +69,21 @@ struct Source<'a> {
     name: String,
     protocol: Protocol,
     view: &'a TenantView<'a>,
-    nodes: Option<&'a Admitted>,
+    nodes: Option<&'a AdmittedNodes>,
     cluster: Option<StatsName>,
     listener_port: Option<u16>,
     tls: Option<Expected>,
 }
 
 impl TracePlan {
-    pub fn of(records: &Records, world: &World, settings: &Settings, request: &TraceRequest) -> Self {
+    pub fn of(records: &Records, state: &State, settings: &Settings, request: &TraceRequest) -> Self {
         let mut plan = Self::default();
         plan.response.tenant.clone_from(&request.tenant);
-        let policy = records.namespace_of(&request.tenant).and_then(|namespace| world.policies.get(&namespace));
+        let policy =
+            records.namespace_of(&request.tenant).and_then(|namespace| state.admissions.policies.get(&namespace));
         let Some(policy) = policy else { return plan };
         let key = Key::new(policy.namespace.clone(), request.name.as_str());
-        let mut finder = PathFinder { records, world, settings, policy, plan };
+        let mut finder = PathFinder { records, state, settings, policy, plan };
         let found = match request.kind() {
             Kind::LoadBalancer => finder.balancer(&key, &request.ports),
             Kind::Route => finder.route(&key),
@@ -95,7 +97,7 @@ impl TracePlan {
 
 impl<'a> PathFinder<'a> {
     fn view(&self, audience: Audience) -> TenantView<'a> {
-        self.world.tenant_view(self.settings, self.records, self.policy, audience)
+        self.state.serving.tenant_view(self.settings, self.records, &self.state.admissions, self.policy, audience)
     }
 
     fn finish(self) -> TracePlan {
@@ -128,7 +130,7 @@ impl<'a> PathFinder<'a> {
             name: port.to_string(),
             protocol: port.protocol,
             view: &view,
-            nodes: self.world.nodes_of(key, &record.provenance.cluster),
+            nodes: self.state.admissions.nodes_of(key, &record.provenance.cluster),
             cluster: record.spec.origin.as_ref().map(|origin| StatsName::listener(&self.policy.tenant, origin, port)),
             listener_port: listener_port(record, port).filter(|_| port.protocol == Protocol::Tcp),
             tls: None,
@@ -171,7 +173,7 @@ impl<'a> PathFinder<'a> {
             name: destination.name.clone(),
             protocol: Protocol::Tcp,
             view: &view,
-            nodes: self.world.nodes_of(route, &provenance.cluster),
+            nodes: self.state.admissions.nodes_of(route, &provenance.cluster),
             cluster: Some(StatsName::connects_of(&self.policy.tenant, &Resolved::destination(destination, &backends))),
             listener_port: None,
             tls: destination.tls.as_ref().map(expected),
@@ -189,7 +191,7 @@ impl<'a> PathFinder<'a> {
                 name: format!("{}/{}", port.port, port.protocol().as_str_name()),
                 protocol: port.protocol(),
                 view: &view,
-                nodes: self.world.nodes_of(key, &record.provenance.cluster),
+                nodes: self.state.admissions.nodes_of(key, &record.provenance.cluster),
                 cluster: None,
                 listener_port: None,
                 tls: None,
@@ -205,21 +207,25 @@ impl<'a> PathFinder<'a> {
     }
 
     fn frontend(&mut self, key: &Key, record: &BalancerRecord) {
-        let (world, status) = (self.world, &record.status);
+        let (state, status) = (self.state, &record.status);
         let proxy = status.proxy.as_deref().map_or_else(|| self.policy.proxy_for(&record.spec).clone(), Key::parse);
-        let front =
-            status.front_service.as_deref().map(|name| key.sibling(name)).filter(|at| world.front(at).is_some());
-        let ready: Vec<_> = world.pods(&proxy).filter(|(_, pod)| pod.ready).map(|(_, pod)| pod).collect();
-        let endpoints = || front.iter().flat_map(|front| world.slices(front)).flat_map(|(_, slice)| &slice.endpoints);
+        let front = status
+            .front_service
+            .as_deref()
+            .map(|name| key.sibling(name))
+            .filter(|at| state.cluster.front(at).is_some());
+        let ready: Vec<_> = state.cluster.pods(&proxy).filter(|(_, pod)| pod.ready).map(|(_, pod)| pod).collect();
+        let endpoints =
+            || front.iter().flat_map(|front| state.cluster.slices(front)).flat_map(|(_, slice)| &slice.endpoints);
         let listed = ready.iter().filter(|pod| endpoints().any(|it| it.ready && pod.addresses.contains(&it.address)));
-        let bridge = || world.bridges.get(&proxy).into_iter().flatten();
+        let bridge = || state.serving.bridges.get(&proxy).into_iter().flatten();
         let bridged = ready.iter().filter(|pod| bridge().any(|it| it.ready && pod.addresses.contains(&it.address)));
         let xds_cache = self.records.proxies.get(&proxy).and_then(|proxy| proxy.status.as_ref());
-        let workload = xds_cache.and_then(|xds_cache| world.workload(&proxy, xds_cache.workload?));
+        let workload = xds_cache.and_then(|xds_cache| state.cluster.workload(&proxy, xds_cache.workload?));
         let reports = xds_cache.into_iter().flat_map(|xds_cache| &xds_cache.envoys);
         let reports = reports.filter(|(replica, _)| self.records.replicas.contains(*replica));
         let connected: BTreeSet<_> = reports.flat_map(|(_, reports)| reports).map(|report| &report.name).collect();
-        let external = proxy_settings(self.records, &proxy).external.is_some();
+        let external = self.records.proxy_settings(&proxy).external.is_some();
         let ports = record.spec.listeners.iter().map(|listener| listener.key());
 
         self.plan.response.frontends.push(FrontendPath {
@@ -236,9 +242,9 @@ impl<'a> PathFinder<'a> {
             envoys_ready: count(ready.len()),
             envoys_connected: count(connected.len()),
             listener_ports: ports.filter_map(|it| Some((it.to_string(), listener_port(record, it)?.into()))).collect(),
-            uncovered: uncovered(world, &proxy, &key.namespace).filter(|_| status.address_pool.is_some()),
+            uncovered: uncovered(state, &proxy, &key.namespace).filter(|_| status.address_pool.is_some()),
         });
-        self.plan.envoys.get_or_insert_with(|| envoys(world, proxy));
+        self.plan.envoys.get_or_insert_with(|| envoys(state, proxy));
     }
 
     fn add_backends(&mut self, source: &Source, backends: &[Resolved]) {
@@ -301,18 +307,18 @@ impl<'a> PathFinder<'a> {
 }
 
 /// A Proxy, and the addresses of some of its ready Envoys.
-fn envoys(world: &World, proxy: Key) -> (Key, Vec<IpAddr>) {
-    let ready = world.pods(&proxy).filter(|(_, pod)| pod.ready);
+fn envoys(state: &State, proxy: Key) -> (Key, Vec<IpAddr>) {
+    let ready = state.cluster.pods(&proxy).filter(|(_, pod)| pod.ready);
     let addresses = ready.filter_map(|(_, pod)| pod.addresses.first().copied()).take(ENVOYS).collect();
     (proxy, addresses)
 }
 
-fn uncovered(world: &World, proxy: &Key, namespace: &str) -> Option<Condition> {
-    world.coverage_gap(proxy, Some(namespace)).map(|gap| obstacle(gap.reason, &gap.message))
+fn uncovered(state: &State, proxy: &Key, namespace: &str) -> Option<Condition> {
+    state.cluster.coverage_gap(proxy, Some(namespace)).map(|gap| obstacle(gap.reason, &gap.message))
 }
 
 /// Of the addresses that `target` could have used.
-fn refusals(nodes: &Admitted, target: &NodePort) -> Option<String> {
+fn refusals(nodes: &AdmittedNodes, target: &NodePort) -> Option<String> {
     let family = |address: &str| address.parse().ok().map(Family::of);
     let usable = |address: &str| target.families().any(|wanted| Some(wanted) == family(address));
     let mut refused = nodes.refused.iter().filter(|refused| usable(&refused.address));

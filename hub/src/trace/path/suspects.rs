@@ -12,8 +12,8 @@ use crate::admit::policy::Policy;
 use crate::cache::{BalancerRecord, Provenance, Records};
 use crate::resolve::Resolved;
 use crate::settings::Settings;
+use crate::state::State;
 use crate::trace::probe::Reading;
-use crate::world::World;
 
 /// How many of the objects that send to one backend are named.
 const USERS: usize = 200;
@@ -26,11 +26,11 @@ enum Suspect<'a> {
 
 impl TracePlan {
     /// A survey with no legs yet, which has the Envoys of the tenant's Proxy.
-    pub fn of_tenant(records: &Records, world: &World, tenant: String) -> Self {
+    pub fn of_tenant(records: &Records, state: &State, tenant: String) -> Self {
         let mut plan = Self::default();
-        if let Some(policy) = policy(records, world, &tenant) {
-            plan.response.uncovered = uncovered(world, &policy.proxy, &policy.namespace);
-            plan.envoys = Some(envoys(world, policy.proxy.clone()));
+        if let Some(policy) = policy(records, state, &tenant) {
+            plan.response.uncovered = uncovered(state, &policy.proxy, &policy.namespace);
+            plan.envoys = Some(envoys(state, policy.proxy.clone()));
         }
         plan.response.tenant = tenant;
         plan
@@ -40,14 +40,14 @@ impl TracePlan {
     pub fn with_suspects(
         self,
         records: &Records,
-        world: &World,
+        state: &State,
         settings: &Settings,
         scope: &Scope,
         suspects: &Reading,
     ) -> Self {
-        let Some(policy) = policy(records, world, &self.response.tenant) else { return self };
+        let Some(policy) = policy(records, state, &self.response.tenant) else { return self };
         let within = |origin: &&Origin| scope.namespace.is_empty() || origin.namespace == scope.namespace;
-        let mut finder = PathFinder { records, world, settings, policy, plan: self };
+        let mut finder = PathFinder { records, state, settings, policy, plan: self };
         let refuses = |cluster: &StatsName| suspects.get(cluster).is_some_and(Counts::meets_limit);
         finder.plan.at_limits = suspects.keys().any(refuses);
         let mut is_gated = suspects.keys().any(|cluster| cluster.place().is_none() && refuses(cluster));
@@ -115,6 +115,6 @@ fn is_grave(counts: &Counts) -> bool {
     counts.nodes == 0 || counts.healthy < counts.nodes || counts.failures * 2 > counts.connects
 }
 
-fn policy<'a>(records: &Records, world: &'a World, tenant: &str) -> Option<&'a Policy> {
-    world.policies.get(&records.namespace_of(tenant)?)
+fn policy<'a>(records: &Records, state: &'a State, tenant: &str) -> Option<&'a Policy> {
+    state.admissions.policies.get(&records.namespace_of(tenant)?)
 }

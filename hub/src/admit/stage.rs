@@ -1,0 +1,174 @@
+//! The results of admission, what wakes it, and the order of its work.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use fairlead_runtime::Key;
+use fairlead_runtime::conditions::Verdict;
+use ipnet::IpNet;
+
+use super::audience;
+use super::node_sets::AdmittedNodes;
+use super::policy::{self, Policy};
+use super::quota::{Quota, Size};
+use crate::allocate::Allocations;
+use crate::cache::{ClusterCache, Records};
+use crate::changes::{Change, Update};
+use crate::index::Index;
+use crate::settings::Settings;
+
+/// What admission has decided.
+#[derive(Debug, Default)]
+pub struct Admissions {
+    pending: BTreeSet<Work>,
+    /// The policy in force, by namespace.
+    pub policies: BTreeMap<Arc<str>, Policy>,
+    /// The namespaces whose policy names each Proxy, as their own or for their imports.
+    by_proxy: Index<Key, Arc<str>>,
+    /// The namespaces whose policy has each network among its `backendCIDRs`.
+    pub(super) grants: Index<IpNet, Arc<str>>,
+    /// The load balancers against their limits, by namespace.
+    pub quotas: HashMap<Arc<str>, Quota>,
+    /// The Routes against their limit, by namespace.
+    pub route_quotas: HashMap<Arc<str>, Quota>,
+    /// The admitted nodes of each NodeSet.
+    pub nodes: BTreeMap<Key, AdmittedNodes>,
+    /// The NodeSets whose health port has never answered, although their agent is connected.
+    pub silent_health_ports: BTreeSet<Key>,
+}
+
+/// A piece of work for one namespace. Pieces are done in the order of these variants, so that a burst of changes to
+/// what comes first costs one run of what comes later.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Work {
+    /// Finds the policy in force.
+    Policy(Arc<str>),
+    /// Decides which load balancers and Routes are within the limits.
+    Quota(Arc<str>),
+    /// Decides which nodes may get traffic.
+    Nodes(Arc<str>),
+}
+
+impl Admissions {
+    /// Queues the work that `change` calls for.
+    pub fn wake(&mut self, change: &Change, records: &Records) {
+        match change {
+            Change::Config(config) if config.changes(|config| &config.spec) => {
+                let namespaces = self.policies.keys().chain(records.tenants.index.by_namespace.keys());
+                self.pending.extend(namespaces.cloned().map(Work::Policy));
+                if config.changes(|config| &config.spec.reserved_cidrs) {
+                    self.pending.extend(self.policies.keys().cloned().map(Work::Nodes));
+                }
+            }
+            Change::Tenant(tenant) => {
+                self.pending.extend(tenant.versions().map(|tenant| Work::Policy(tenant.wanted_namespace().into())));
+            }
+            Change::Namespace(Update { key, .. }) => self.pending.extend([Work::Policy(key.name.clone())]),
+            Change::Policy { namespace, .. } => {
+                self.pending.extend([Work::Quota(namespace.clone()), Work::Nodes(namespace.clone())]);
+            }
+            Change::Balancer(balancer @ Update { key, old, new }) if balancer.changes_serving() => {
+                let quota = self.quotas.entry(key.namespace.clone()).or_default();
+                old.iter().for_each(|old| quota.count(&key.name, old.received, None));
+                new.iter().for_each(|new| quota.count(&key.name, new.received, Some(Size::of(&new.spec))));
+                self.pending.insert(Work::Quota(key.namespace.clone()));
+            }
+            Change::Route(route @ Update { key, old, new }) if route.changes(|route| route.received) => {
+                let quota = self.route_quotas.entry(key.namespace.clone()).or_default();
+                old.iter().for_each(|old| quota.count(&key.name, old.received, None));
+                new.iter().for_each(|new| quota.count(&key.name, new.received, Some(Size::ROUTE)));
+                self.pending.insert(Work::Quota(key.namespace.clone()));
+            }
+            Change::NodeSet(Update { key, .. }) => self.pending.extend([Work::Nodes(key.namespace.clone())]),
+            Change::AddressUse(network) => {
+                let claims = records.node_sets.index.by_address.inside(*network);
+                self.pending.extend(claims.map(|(_, set)| Work::Nodes(set.namespace.clone())));
+            }
+            _ => {}
+        }
+    }
+
+    /// Why a load balancer's tenant may not have it, if the tenant may not.
+    pub fn refusal(&self, records: &Records, cluster: &ClusterCache, balancer: &Key) -> Option<Verdict> {
+        let over_limit = self.quotas.get(&balancer.namespace).and_then(|quota| quota.refusal(&balancer.name));
+        let withheld = || self.exposure(records, cluster, balancer)?.1.filter(|verdict| !verdict.holds);
+        over_limit.cloned().or_else(withheld).or_else(|| {
+            audience::refusal(records, self.policies.get(&balancer.namespace)?, &records.balancers.get(balancer)?.spec)
+        })
+    }
+
+    /// Why a Route is over its tenant's limit, if it is.
+    pub fn route_over_limit(&self, route: &Key) -> Option<&Verdict> {
+        self.route_quotas.get(&route.namespace)?.refusal(&route.name)
+    }
+
+    /// The admitted nodes of the tenant cluster with the UID `cluster`, which has sent `object`.
+    pub fn nodes_of(&self, object: &Key, cluster: &str) -> Option<&AdmittedNodes> {
+        self.nodes.get(&object.sibling(fairlead_proto::names::node_set(cluster)))
+    }
+
+    /// The namespaces that a Proxy carries, or should carry, or whose imports it may carry.
+    pub fn users_of<'a>(&'a self, cluster: &'a ClusterCache, proxy: &Key) -> BTreeSet<&'a Arc<str>> {
+        let groups = cluster.services.index.front_groups.get(proxy).into_iter().flatten();
+        self.by_proxy.get(proxy).chain(groups.map(|(group, _)| &group.namespace)).collect()
+    }
+}
+
+/// Does the pending work of [`Admissions`].
+pub struct AdmitStage<'a> {
+    pub settings: &'a Settings,
+    pub records: &'a Records,
+    pub cluster: &'a ClusterCache,
+    pub allocations: &'a Allocations,
+    pub admissions: &'a mut Admissions,
+    /// Where it announces what it has changed.
+    pub changes: &'a mut Vec<Change<'static>>,
+}
+
+impl AdmitStage<'_> {
+    /// Does the first piece of work, and says whether there was one.
+    pub fn step(&mut self) -> bool {
+        let Some(work) = self.admissions.pending.pop_first() else { return false };
+        let (Work::Policy(namespace) | Work::Quota(namespace) | Work::Nodes(namespace)) = &work;
+        let tenant = self.records.owner_of(namespace).map(|tenant| &**tenant);
+        let _span = tracing::error_span!("admit", tenant, object = ?work).entered();
+        match work {
+            Work::Policy(_) => self.policy(namespace),
+            Work::Quota(_) => self.quota(namespace),
+            Work::Nodes(_) => self.nodes(namespace),
+        }
+        true
+    }
+
+    fn policy(&mut self, namespace: &Arc<str>) {
+        let new = policy::resolve(self.records, &self.settings.namespace, namespace);
+        if self.admissions.policies.get(namespace) == new.as_ref() {
+            return;
+        }
+        let old = self.admissions.policies.remove(namespace);
+        let [before, after] = [&old, &new].map(|policy| policy.as_ref().map(|p| p.backend_networks.as_deref()));
+        self.regrant(namespace, before, after);
+        let (mut tenants, mut proxies) = (Vec::new(), Vec::new());
+        for (policy, present) in [(&old, false), (&new, true)] {
+            let Some(policy) = policy else { continue };
+            policy.proxies().for_each(|proxy| self.admissions.by_proxy.set(proxy, namespace, present));
+            tenants.push(policy.tenant.clone());
+            proxies.extend(policy.proxies().cloned());
+        }
+        self.admissions.policies.extend(new.map(|new| (namespace.clone(), new)));
+        self.changes.push(Change::Policy { namespace: namespace.clone(), tenants, proxies });
+    }
+
+    fn quota(&mut self, namespace: &Arc<str>) {
+        let limits = self.admissions.policies.get(namespace).map(Policy::limits).unwrap_or_default();
+        let decide = |quotas: &mut HashMap<Arc<str>, Quota>| {
+            let changed = quotas.get_mut(namespace).map(|quota| quota.decide(limits)).unwrap_or_default();
+            if quotas.get(namespace).is_some_and(|quota| quota.total() == 0) {
+                quotas.remove(namespace);
+            }
+            changed.into_iter().map(|name| Key::new(namespace.clone(), name))
+        };
+        self.changes.extend(decide(&mut self.admissions.quotas).map(Change::BalancerQuota));
+        self.changes.extend(decide(&mut self.admissions.route_quotas).map(Change::RouteQuota));
+    }
+}

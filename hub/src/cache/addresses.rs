@@ -1,0 +1,56 @@
+//! Who has an IP address, going by all caches together.
+
+use std::net::IpAddr;
+
+use fairlead_runtime::Key;
+
+use super::{ClusterCache, Records};
+
+impl ClusterCache {
+    /// Whether a front Service other than `front` has `address`, asks for it or is about to reclaim it, or an external
+    /// Proxy lists it.
+    pub fn is_anothers(&self, records: &Records, front: &Key, address: IpAddr) -> bool {
+        // Of two front Services that would reclaim one address, the first to be reconciled gets it.
+        let reclaiming = &records.balancers.index.reclaiming;
+        (reclaiming.has(&address) && reclaiming.get(&address).all(|(other, _)| other != front))
+            || records.proxies.index.by_address.has(&address)
+            || self.services.index.fronts_by_address.get(&address).any(|other| other != front)
+    }
+
+    /// Whether `address` is a node's, a pod's or a Service's in the management cluster.
+    pub fn has_address(&self, address: IpAddr) -> bool {
+        self.services.index.by_address.has(&address)
+            || self.pods.index.by_address.has(&address)
+            || self.is_on_node(address)
+    }
+
+    /// Whether `address` is a management node's own, or in the network of its pods.
+    pub fn is_on_node(&self, address: IpAddr) -> bool {
+        self.nodes.index.by_network.around(address).next().is_some()
+    }
+
+    /// Why an external Proxy gives out nothing on one of its addresses, as the end of a sentence about that address.
+    pub fn address_conflict(&self, records: &Records, proxy: &Key, address: IpAddr) -> Option<String> {
+        let pool = self.pools.iter().find(|(_, pool)| pool.networks.iter().any(|network| network.contains(&address)));
+        if is_special(address) {
+            Some("is a loopback, link-local, multicast or unspecified address".to_owned())
+        } else if let Some((pool, _)) = pool {
+            Some(format!("is in the AddressPool {}", pool.name))
+        } else if let Some(other) = records.proxies.index.by_address.get(&address).find(|other| *other != proxy) {
+            Some(format!("is listed by the Proxy {other} too"))
+        } else {
+            let cause = "belongs to a node, a pod or a Service of the management cluster";
+            self.has_address(address).then(|| cause.to_owned())
+        }
+    }
+}
+
+/// Whether an address cannot be a host's own on a network.
+pub fn is_special(address: IpAddr) -> bool {
+    address.is_multicast()
+        || match address {
+            IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.is_broadcast() || v4.octets()[0] == 0,
+            // `to_ipv4` covers `::`, `::1` and both ways of writing an IPv4 address as IPv6.
+            IpAddr::V6(v6) => v6.is_unicast_link_local() || v6.to_ipv4().is_some(),
+        }
+}

@@ -1,0 +1,46 @@
+//! The changes that wake the tenant controller.
+
+use super::TenantController;
+use crate::changes::{Change, Update};
+use crate::controllers::{Controller, Task, Wakeups};
+
+impl Controller for TenantController {
+    fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
+        let records = wakeups.records;
+        let owner = |namespace: &str| records.owner_of(namespace).cloned();
+        let all = || records.tenants.iter().map(|(key, _)| key.name.clone());
+        match change {
+            Change::Tenant(tenant) => wakeups.now(Task::Tenant, [tenant.key.name.clone()]),
+            Change::Namespace(Update { key, .. }) => {
+                wakeups.now(Task::Tenant, records.tenants.index.by_namespace.get(&key.name).cloned());
+            }
+            Change::Policy { tenants, .. } => wakeups.now(Task::Tenant, tenants.iter().cloned()),
+            Change::Binding(binding) => wakeups.now(Task::Tenant, owner(&binding.key.namespace)),
+            Change::SecretsIn(namespace) | Change::EndpointLimits { namespace, .. } => {
+                wakeups.now(Task::Tenant, owner(namespace));
+            }
+            Change::NodeSet(Update { key, .. }) => {
+                wakeups.now(Task::NodeSet, [key.clone()]);
+                wakeups.now(Task::Tenant, owner(&key.namespace));
+            }
+            Change::Resync(namespace) | Change::AdmittedNodes(namespace) => {
+                wakeups.now(Task::Tenant, owner(namespace));
+                wakeups.now(Task::Tenant, all().take_while(|_| namespace.is_empty()));
+                wakeups.now(Task::NodeSet, records.node_sets.keys_in(namespace));
+            }
+            Change::ProxyState(proxy) => {
+                let users = wakeups.admissions.users_of(wakeups.cluster, proxy);
+                wakeups.now(Task::Tenant, users.into_iter().filter_map(|namespace| owner(namespace)));
+            }
+            Change::Authority | Change::Replicas => wakeups.now(Task::Tenant, all()),
+            Change::Balancer(balancer) if balancer.changes_serving() => {
+                wakeups.soon(Task::Tenant, owner(&balancer.key.namespace));
+            }
+            Change::RouteQuota(route) => wakeups.soon(Task::Tenant, owner(&route.namespace)),
+            Change::Claims(claims) => {
+                wakeups.soon(Task::Tenant, claims.changed.iter().filter_map(|(_, holder)| owner(&holder.namespace)));
+            }
+            _ => {}
+        }
+    }
+}

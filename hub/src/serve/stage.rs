@@ -1,0 +1,247 @@
+//! What is served, what wakes the rendering, and the order of its work.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use fairlead_proto::{Audience, LoadBalancer};
+use fairlead_runtime::Key;
+use jiff::SignedDuration;
+
+use super::budgets::Count;
+use super::moves::Moves;
+use super::proxies::ProxyResources;
+use super::retention::Retention;
+use super::routes::Routing;
+use crate::admit::policy::Policy;
+use crate::admit::{Admissions, exposure};
+use crate::allocate::{Allocations, Space};
+use crate::cache::slices::Endpoint;
+use crate::cache::{BalancerRecord, ClusterCache, Records};
+use crate::changes::{Change, Update};
+use crate::index::Links;
+use crate::resolve::{Import, TenantView};
+use crate::settings::Settings;
+
+/// What the Envoys are served.
+#[derive(Debug, Default)]
+pub struct Serving {
+    /// The work that is due.
+    pub pending: BTreeSet<Work>,
+    /// Work that the control loop should make due after a delay.
+    pub deferred: Vec<(Work, SignedDuration)>,
+    /// The Envoys whose connections the control loop should count.
+    pub counts: Vec<Count>,
+    /// The Envoy resources of each Proxy.
+    pub proxies: ProxyResources,
+    /// What the slices of a shared Proxy's front Services should list. A Proxy is absent while that is unknown.
+    pub bridges: HashMap<Key, Vec<Endpoint>>,
+    /// The admitted Routes, and what they refer to.
+    pub routing: Routing,
+    /// The Proxies that hold each tenant's destinations and Secrets.
+    pub retention: Retention,
+    /// From the rendering of admitted listeners and destinations to the exports that they refer to.
+    pub(super) imports: Links<Work, Import>,
+    /// The load balancers that are on their way to another Proxy.
+    pub moves: Moves,
+}
+
+/// A piece of work, named by what it brings up to date. Pieces are done in the order of these variants, so that a burst
+/// of changes to what comes first costs one run of what comes later.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Work {
+    /// The pods behind this shared Proxy's bridge Service.
+    Bridge(Key),
+    /// The Envoy resources that this namespace's load balancers share.
+    SharedResources(Arc<str>),
+    /// Whether this Route is admitted, its encoding, and what it refers to.
+    Route(Key),
+    /// The Envoy resource of this Secret.
+    Secret(Key),
+    /// Where this load balancer is served, and all its Envoy resources.
+    Resources(Key),
+    /// The Envoy resources of this load balancer's listeners that have no servers.
+    Listeners(Key),
+    /// The Envoy resources of this load balancer's listener on this port, with its servers and their Routes.
+    Servers(Key, u16),
+    /// The Envoy resources of the destination with this namespace and id.
+    Destination(Key),
+    /// Whether this namespace's load balancers that move to this Proxy have all arrived.
+    Arrival(Arc<str>, Key),
+    /// What this namespace kept in this Proxy for open connections, since the departure with this number.
+    Drained(Arc<str>, Key, u64),
+    /// A count of the connections that are open in this Proxy's Envoys.
+    Count(Key),
+}
+
+/// The least of all values, which an [index](crate::index) needs.
+impl Default for Work {
+    fn default() -> Self {
+        Self::Bridge(Key::default())
+    }
+}
+
+impl Work {
+    fn namespace(&self) -> &str {
+        match self {
+            Self::SharedResources(namespace) | Self::Arrival(namespace, _) | Self::Drained(namespace, ..) => namespace,
+            Self::Bridge(key)
+            | Self::Route(key)
+            | Self::Secret(key)
+            | Self::Resources(key)
+            | Self::Listeners(key)
+            | Self::Servers(key, _)
+            | Self::Destination(key)
+            | Self::Count(key) => &key.namespace,
+        }
+    }
+}
+
+impl Serving {
+    /// The state as a tenant's objects for one audience may use it.
+    pub fn tenant_view<'a>(
+        &self,
+        settings: &Settings,
+        records: &'a Records,
+        admissions: &'a Admissions,
+        policy: &'a Policy,
+        audience: Audience,
+    ) -> TenantView<'a> {
+        let (families, most_nodes) = (settings.families(), self.proxies.endpoint_limits(&policy.tenant).nodes);
+        TenantView { records, admissions, policy, audience, families, most_nodes }
+    }
+
+    /// The load balancers that are about to be rendered whole.
+    pub fn pending_balancers(&self) -> impl Iterator<Item = &Key> {
+        let pending = self.pending.range(Work::Resources(Key::default())..);
+        pending.map_while(|work| if let Work::Resources(balancer) = work { Some(balancer) } else { None })
+    }
+
+    /// Renders the listeners again that have servers in this version of a load balancer.
+    pub(super) fn wake_servers(&mut self, key: &Key, spec: &LoadBalancer) {
+        let listeners = spec.listeners.iter().filter(|listener| !listener.servers.is_empty());
+        self.pending.extend(listeners.map(|listener| Work::Servers(key.clone(), listener.key().number)));
+    }
+}
+
+/// Queues and does the work of [`Serving`].
+pub struct ServeStage<'a> {
+    pub settings: &'a Settings,
+    pub records: &'a Records,
+    pub cluster: &'a ClusterCache,
+    pub allocations: &'a Allocations,
+    pub admissions: &'a Admissions,
+    pub serving: &'a mut Serving,
+    /// Where it announces what it has changed.
+    pub changes: &'a mut Vec<Change<'static>>,
+}
+
+impl ServeStage<'_> {
+    /// Queues the work that `change` calls for.
+    pub fn wake(&mut self, change: &Change) {
+        let (records, cluster, pending) = (self.records, self.cluster, &mut self.serving.pending);
+        match change {
+            Change::Balancer(balancer @ Update { key, old, .. }) if balancer.changes_serving() => {
+                pending.insert(Work::Resources(key.clone()));
+                old.iter().for_each(|old| self.serving.wake_servers(key, &old.spec));
+            }
+            Change::BalancerQuota(key) => pending.extend([Work::Resources(key.clone())]),
+            Change::Claims(claims) if claims.page.space != Space::Addresses => {
+                pending.extend(claims.changed.iter().map(|(_, owner)| Work::Resources(owner.clone())));
+            }
+            Change::Route(Update { key, .. }) | Change::RouteQuota(key) => pending.extend([Work::Route(key.clone())]),
+            Change::Tls(Update { key, .. }) => pending.extend([Work::Secret(key.clone())]),
+            Change::Export(export) => {
+                let Some(exporter) = records.owner_of(&export.key.namespace) else { return };
+                for name in export.names() {
+                    pending.extend(self.serving.imports.sources(&(exporter.clone(), name)).cloned());
+                }
+            }
+            Change::Policy { namespace, tenants, .. } => {
+                pending.insert(Work::SharedResources(namespace.clone()));
+                pending.extend(records.balancers.keys_in(namespace).map(Work::Resources));
+                pending.extend(records.routes.keys_in(namespace).map(Work::Route));
+                pending.extend(records.tls.keys_in(namespace).map(Work::Secret));
+                self.wake_endpoints(namespace);
+                tenants.iter().for_each(|tenant| self.wake_importers(tenant));
+            }
+            Change::AdmittedNodes(namespace) | Change::EndpointLimits { namespace, .. } => {
+                self.wake_endpoints(namespace)
+            }
+            // Whether an import is admitted depends on its Proxy's settings, whose defaults are in the HubConfig.
+            Change::Config(config) if config.changes(|config| &config.spec) => {
+                let imports = records.balancers.iter().filter(|(_, it)| it.spec.audience() == Audience::Importer);
+                pending.extend(imports.map(|(key, _)| Work::Resources(key.clone())));
+            }
+            Change::Proxy(proxy) => {
+                self.serving.proxies.review_budget(&proxy.key);
+                if proxy.changes(|proxy| &proxy.spec) {
+                    self.wake_private_balancers(&proxy.key);
+                    self.serving.proxies.check_identity(records, &proxy.key);
+                }
+            }
+            Change::SecretsIn(namespace) => self.serving.proxies.check_identities(records, namespace),
+            Change::Service(service) => {
+                let has_one_front = |proxy: &&Key| cluster.services.index.fronts_by_proxy.get(proxy).nth(1).is_none();
+                let behind = service.versions().filter_map(|it| Some(&it.front.as_ref()?.proxy)).filter(has_one_front);
+                let bridged = service.versions().filter_map(|it| it.applied.proxy.as_ref());
+                pending.extend(bridged.chain(behind).cloned().map(Work::Bridge));
+                // Whether a load balancer gets the internal address that it asks for depends on its front Service.
+                let is_internal = |it: &BalancerRecord| exposure::internal_keys(it).next().is_some();
+                let members = records.members(&service.key);
+                let internal = members.filter(|key| records.balancers.get(key).is_some_and(|it| is_internal(it)));
+                pending.extend(internal.map(Work::Resources));
+            }
+            Change::Slice(slice) => {
+                let services = slice.versions().filter_map(|slice| cluster.services.get(&slice.service));
+                pending.extend(services.filter_map(|service| service.applied.proxy.clone()).map(Work::Bridge));
+            }
+            Change::Pod(pod) => pending.extend(pod.versions().filter_map(|pod| pod.proxy.clone()).map(Work::Bridge)),
+            _ => {}
+        }
+    }
+
+    /// Renders again what sends to a namespace's nodes, or admits them as clients.
+    fn wake_endpoints(&mut self, namespace: &Arc<str>) {
+        let Serving { pending, routing, .. } = self.serving;
+        pending.extend(self.records.balancers.keys_in(namespace).map(Work::Listeners));
+        pending.extend(routing.destinations_in(namespace).cloned().map(Work::Destination));
+        self.records.owner_of(namespace).into_iter().for_each(|tenant| self.wake_importers(tenant));
+    }
+
+    /// Renders again what refers to any export of a tenant.
+    fn wake_importers(&mut self, exporter: &Arc<str>) {
+        let links = self.serving.imports.sources_from((exporter.clone(), Key::default()));
+        self.serving.pending.extend(links.take_while(|((from, _), _)| from == exporter).map(|(_, user)| user.clone()));
+    }
+
+    /// Renders again the imports and the exports to the hub that a Proxy carries or should carry.
+    fn wake_private_balancers(&mut self, proxy: &Key) {
+        let (records, users) = (self.records, self.admissions.users_of(self.cluster, proxy));
+        let bound_for = users.into_iter().flat_map(|namespace| records.balancers.in_namespace(namespace));
+        let claims = self.allocations.ports(proxy).into_iter().flat_map(|ports| ports.held_in(0..=u16::MAX.into()));
+        let carried = claims.filter_map(|(_, claim)| Some((&claim.owner, records.balancers.get(&claim.owner)?)));
+        let private = bound_for.chain(carried).filter(|(_, record)| record.spec.audience() != Audience::Public);
+        self.serving.pending.extend(private.map(|(key, _)| Work::Resources(key.clone())));
+    }
+
+    /// Does the first piece of work, and says whether there was one.
+    pub fn step(&mut self) -> bool {
+        let Some(work) = self.serving.pending.pop_first() else { return false };
+        let tenant = self.records.owner_of(work.namespace()).map(|tenant| &**tenant);
+        let _span = tracing::error_span!("serve", tenant, object = ?work).entered();
+        match work {
+            Work::Bridge(proxy) => self.bridge(proxy),
+            Work::SharedResources(namespace) => self.shared_resources(&namespace),
+            Work::Route(key) => self.route(&key),
+            Work::Secret(key) => self.secret(&key),
+            Work::Resources(balancer) => self.resources(&balancer),
+            Work::Listeners(balancer) => self.listeners(&balancer),
+            Work::Servers(balancer, port) => self.servers(&balancer, port),
+            Work::Destination(key) => self.destination(&key),
+            Work::Drained(namespace, proxy, departure) => self.drained(&namespace, &proxy, departure),
+            Work::Arrival(namespace, proxy) => self.arrival(namespace, proxy),
+            Work::Count(proxy) => self.count(proxy),
+        }
+        true
+    }
+}

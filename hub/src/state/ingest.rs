@@ -1,0 +1,187 @@
+//! Takes in watch events: each updates a cache, and is announced as a [`Change`].
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use fairlead_api::Ledger;
+use fairlead_runtime::{Event, Key, ObjectRef, Revision};
+use k8s_openapi::api::core::v1::Secret;
+
+use super::{State, Subscribers};
+use crate::allocate::{Allocations, PageRecord, SlotAllocator, Space};
+use crate::cache::{ClusterCache, Records, SecretRecord, TlsRecord};
+use crate::changes::{Change, Claims};
+use crate::sync::Changed;
+
+/// An event of one of the hub's watches, ready to be taken in.
+pub type Observation = Box<dyn FnOnce(&mut Ingest) + Send>;
+
+/// The state while it takes in an event.
+pub struct Ingest<'a> {
+    pub(super) records: &'a mut Records,
+    pub(super) cluster: &'a mut ClusterCache,
+    pub(super) allocations: &'a mut Allocations,
+    pub(super) subscribers: Subscribers<'a>,
+    pub(super) outcome: Ingested,
+}
+
+/// What the rest of the hub must hear of an event.
+#[derive(Default)]
+pub struct Ingested {
+    /// The objects that have changed, for the writer.
+    pub objects: Vec<ObjectRef>,
+    /// What the agents' streams must hear.
+    pub for_streams: Vec<Changed>,
+}
+
+/// Applies a watch event about objects of the type `$kind` to a cache, and announces each update as `$change`.
+macro_rules! apply {
+    ($ingest:ident, $event:expr, $kind:ty, $group:ident.$cache:ident, $change:path) => {
+        for fairlead_runtime::Change { key, old } in $ingest.$group.$cache.apply($event) {
+            let unreadable = $ingest.$group.$cache.unreadable(&key).cloned();
+            if $ingest.note(fairlead_runtime::ObjectRef::of::<$kind>(&key), unreadable) {
+                let new = $ingest.$group.$cache.get(&key);
+                let change = $change(crate::changes::Update { key, old: old.as_ref(), new });
+                $ingest.outcome.tell_streams(&change, $ingest.records);
+                $ingest.subscribers.announce(&change, $ingest.records, $ingest.cluster, $ingest.allocations);
+            }
+        }
+    };
+}
+pub(super) use apply;
+
+impl State {
+    /// Takes in one watch event.
+    pub fn observe(&mut self, records: &mut Records, observation: Observation) -> Ingested {
+        let Self { settings, cluster, allocations, admissions, serving, controllers, effects } = self;
+        let subscribers = Subscribers { settings, admissions, serving, controllers, effects };
+        let mut ingest = Ingest { records, cluster, allocations, subscribers, outcome: Ingested::default() };
+        observation(&mut ingest);
+        ingest.outcome
+    }
+
+    /// Drops the Secrets of a namespace whose watch has ended.
+    pub fn forget_secrets(&mut self, records: &mut Records, namespace: &Arc<str>) {
+        records.secrets.forget(namespace);
+        let sent = records.tls.forget(namespace).into_iter();
+        self.serving.pending.extend(sent.map(|gone| crate::serve::Work::Secret(gone.key)));
+        self.announce(records, [Change::SecretsIn(namespace.clone())]);
+    }
+}
+
+impl Ingest<'_> {
+    /// Notes that an object has changed, and returns whether its new version can be read. An unreadable version leaves
+    /// the last good one in the cache, so it is only reported.
+    pub(super) fn note(&mut self, object: ObjectRef, unreadable: Option<(Revision, String)>) -> bool {
+        let readable = unreadable.is_none();
+        if self.cluster.unreadable.remove(&object).is_some() || !readable {
+            self.cluster.unreadable.extend(unreadable.map(|cause| (object.clone(), cause)));
+            self.announce(Change::Unreadable(object.clone()));
+        }
+        self.outcome.objects.push(object);
+        readable
+    }
+
+    fn announce(&mut self, change: Change) {
+        self.subscribers.announce(&change, self.records, self.cluster, self.allocations);
+    }
+
+    /// Takes in an event about Secrets. The hub's own and those that agents sent have a cache each, and a Secret whose
+    /// label changes goes from one to the other.
+    pub(super) fn secret(&mut self, event: Event<AnySecret>) {
+        let listed = if let Event::Listed(namespace) = &event { Some(namespace.clone()) } else { None };
+        let (own, sent) = (&self.records.secrets, &self.records.tls);
+        let (own, sent) = match event {
+            Event::Listing(namespace) => (Some(Event::Listing(namespace.clone())), Some(Event::Listing(namespace))),
+            Event::Listed(namespace) => (Some(Event::Listed(namespace.clone())), Some(Event::Listed(namespace))),
+            Event::Put(key, revision, AnySecret::Own(record)) => {
+                let left = sent.contains(&key).then(|| Event::Gone(key.clone()));
+                (Some(Event::Put(key, revision, record)), left)
+            }
+            Event::Put(key, revision, AnySecret::Sent(record)) => {
+                (own.contains(&key).then(|| Event::Gone(key.clone())), Some(Event::Put(key, revision, record)))
+            }
+            Event::Unreadable(key, revision, cause) if sent.contains(&key) => {
+                (None, Some(Event::Unreadable(key, revision, cause)))
+            }
+            Event::Unreadable(key, revision, cause) => (Some(Event::Unreadable(key, revision, cause)), None),
+            Event::Gone(key) if sent.contains(&key) => (None, Some(Event::Gone(key))),
+            Event::Gone(key) => (Some(Event::Gone(key)), None),
+        };
+        if let Some(event) = sent {
+            apply!(self, event, Secret, records.tls, Change::Tls);
+        }
+        if let Some(event) = own {
+            apply!(self, event, Secret, records.secrets, Change::Secret);
+        }
+        if let Some(namespace) = listed {
+            self.outcome.for_streams.extend(self.records.owner_of(&namespace).cloned().map(Changed::Tenant));
+            self.announce(Change::SecretsIn(namespace.clone()));
+            self.announce(Change::Resync(namespace));
+        }
+    }
+
+    /// Takes in an event about Ledgers. The cache keeps which page each one is, and the allocators keep its claims.
+    pub(super) fn ledger(&mut self, event: Event<Ledger>) {
+        let mut record = None;
+        let event = event.map(|ledger| {
+            record = PageRecord::read(ledger, &self.subscribers.settings.namespace);
+            record.as_ref().map(|record| record.page.clone())
+        });
+        for fairlead_runtime::Change { key, old } in self.cluster.pages.apply(event) {
+            if self.note(ObjectRef::of::<Ledger>(&key), self.cluster.pages.unreadable(&key).cloned()) {
+                self.load_page(&key, old.and_then(|old| old.value), record.as_ref());
+            }
+        }
+    }
+
+    fn load_page(&mut self, key: &Key, old: Option<crate::allocate::Page>, new: Option<&PageRecord>) {
+        let Some(page) = new.map(|record| record.page.clone()).or(old) else {
+            return tracing::warn!(ledger = %key, "ignoring a Ledger that the hub did not write under this name");
+        };
+        let held = |allocations: &Allocations| match &page.space {
+            Space::Addresses => allocations.addresses.held(),
+            Space::Ports(proxy) => allocations.ports(proxy).map_or(0, SlotAllocator::held),
+        };
+        let (before, changed) = (held(self.allocations), self.allocations.load(&page, new));
+        let slots = changed.iter().map(|(slot, _)| slot).collect::<BTreeSet<_>>().len();
+        let only_taken = held(self.allocations) == before + slots;
+        self.announce(Change::Claims(Claims { page, changed, was_empty: before == 0, only_taken }));
+    }
+}
+
+impl Ingested {
+    /// Notes what the agents' streams must hear of `change`.
+    pub(super) fn tell_streams(&mut self, change: &Change, records: &Records) {
+        let told = &mut self.for_streams;
+        match change {
+            Change::Config(config) if config.changes(|config| &config.spec) => told.push(Changed::Config),
+            Change::Tenant(tenant) => told.push(Changed::Tenant(tenant.key.name.clone())),
+            Change::Namespace(namespace) => {
+                told.extend(records.tenants.index.by_namespace.get(&namespace.key.name).cloned().map(Changed::Tenant));
+            }
+            Change::Secret(secret) => {
+                told.extend(records.owner_of(&secret.key.namespace).cloned().map(Changed::Tenant));
+                told.push(Changed::Secret(secret.key.clone()));
+            }
+            Change::Balancer(balancer) => told.push(Changed::LoadBalancer(balancer.key.clone())),
+            Change::NodeSet(set) => told.push(Changed::NodeSet(set.key.clone())),
+            Change::Route(route) => told.push(Changed::Route(route.key.clone())),
+            Change::Tls(secret) => told.push(Changed::Tls(secret.key.clone())),
+            Change::Export(export) => told.push(Changed::Export(export.key.clone(), export.names())),
+            _ => {}
+        }
+    }
+}
+
+/// A Secret in the hub's namespace or a tenant's. One watch brings both sorts.
+pub enum AnySecret {
+    Own(SecretRecord),
+    Sent(TlsRecord),
+}
+
+impl From<Secret> for AnySecret {
+    fn from(secret: Secret) -> Self {
+        if TlsRecord::is_one(&secret) { Self::Sent(secret.into()) } else { Self::Own(secret.into()) }
+    }
+}

@@ -1,0 +1,112 @@
+//! The one table of the kinds that the hub watches.
+
+use std::sync::Arc;
+
+use fairlead_api::{
+    AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Route, Tenant, labels, names,
+};
+use fairlead_runtime::{Event, Scope};
+use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
+use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Secret, Service};
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::api::rbac::v1::RoleBinding;
+use kube::Resource;
+use serde::de::DeserializeOwned;
+
+use super::ingest::{AnySecret, apply};
+use super::{Ingest, Observation};
+use crate::cache::{ClusterCache, Records};
+use crate::changes::Change;
+
+/// How the hub watches one kind, of whose objects it keeps a `T`.
+pub struct WatchedKind<T> {
+    /// The objects that are watched.
+    pub scope: Scope,
+    ingest: fn(&mut Ingest, Event<T>),
+    is_listed: fn(&Records, &ClusterCache) -> bool,
+}
+
+impl<T: Send + 'static> WatchedKind<T> {
+    /// Prepares an event of the watch for the control loop.
+    pub fn observation(&self, event: Event<T>) -> Observation {
+        let ingest = self.ingest;
+        Box::new(move |state| ingest(state, event))
+    }
+}
+
+/// Something that is done for each watched kind.
+pub trait Visitor {
+    /// Does it for the kind `K`.
+    fn visit<K, T>(&mut self, kind: WatchedKind<T>)
+    where
+        K: Resource<DynamicType = ()> + DeserializeOwned + Into<T> + Send + 'static,
+        T: Send + 'static;
+}
+
+/// Shows `visitor` every kind that is watched from the start. Tenants' [Secrets](secrets) are watched later.
+pub fn for_each(hub_namespace: &str, visitor: &mut impl Visitor) {
+    macro_rules! watch {
+        ($kind:ty, $scope:expr, $group:ident.$cache:ident, $change:path) => {
+            visitor.visit::<$kind, _>(WatchedKind {
+                scope: $scope.clone(),
+                ingest: |ingest, event| apply!(ingest, event, $kind, $group.$cache, $change),
+                is_listed: |records, cluster| Caches { records, cluster }.$group.$cache.is_listed(""),
+            })
+        };
+    }
+    let all = Scope::default();
+    let ours = Scope { labels: Some(format!("{}={}", labels::MANAGED_BY, names::HUB)), ..Scope::default() };
+    watch!(HubConfig, all, records.configs, Change::Config);
+    watch!(Tenant, all, records.tenants, Change::Tenant);
+    watch!(Proxy, all, records.proxies, Change::Proxy);
+    watch!(LoadBalancer, all, records.balancers, Change::Balancer);
+    watch!(NodeSet, all, records.node_sets, Change::NodeSet);
+    watch!(Route, all, records.routes, Change::Route);
+    watch!(Export, all, records.exports, Change::Export);
+    watch!(Namespace, all, records.namespaces, Change::Namespace);
+    watch!(AddressPool, all, cluster.pools, Change::Pool);
+    watch!(Service, all, cluster.services, Change::Service);
+    watch!(Node, all, cluster.nodes, Change::Node);
+    watch!(EndpointSlice, ours, cluster.slices, Change::Slice);
+    watch!(Pod, ours, cluster.pods, Change::Pod);
+    watch!(Deployment, ours, cluster.deployments, Change::Workload);
+    watch!(DaemonSet, ours, cluster.daemon_sets, Change::Workload);
+    watch!(PodDisruptionBudget, ours, cluster.budgets, Change::ProxyPolicy);
+    watch!(NetworkPolicy, ours, cluster.network_policies, Change::ProxyPolicy);
+    watch!(RoleBinding, ours, cluster.bindings, Change::Binding);
+    visitor.visit::<Ledger, _>(WatchedKind {
+        scope: all,
+        ingest: |ingest, event| ingest.ledger(event),
+        is_listed: |_, cluster| cluster.pages.is_listed(""),
+    });
+    visitor.visit::<Secret, _>(secrets(hub_namespace.into()));
+}
+
+/// The Secrets of one namespace. The hub may read Secrets only in its own namespace and its tenants'.
+pub fn secrets(namespace: Arc<str>) -> WatchedKind<AnySecret> {
+    let scope = Scope { namespace, fields: Some("type!=helm.sh/release.v1".to_owned()), ..Scope::default() };
+    WatchedKind { scope, ingest: |ingest, event| ingest.secret(event), is_listed: |_, _| true }
+}
+
+/// Both groups of caches, under the names that the table uses for them.
+struct Caches<'a> {
+    records: &'a Records,
+    cluster: &'a ClusterCache,
+}
+
+/// Whether every watch has delivered a complete listing. Until then nothing is admitted, served or written.
+pub fn are_listed(records: &Records, cluster: &ClusterCache, hub_namespace: &str) -> bool {
+    struct Check<'a>(Caches<'a>, bool);
+    impl Visitor for Check<'_> {
+        fn visit<K, T>(&mut self, kind: WatchedKind<T>) {
+            self.1 &= (kind.is_listed)(self.0.records, self.0.cluster);
+        }
+    }
+    // Without the defaults of an unreadable HubConfig, every tenant that relies on them would be changed.
+    let has_config = records.configs.unreadable_keys().all(|key| records.configs.get(key).is_some());
+    let mut check = Check(Caches { records, cluster }, has_config && records.secrets.is_listed(hub_namespace));
+    for_each(hub_namespace, &mut check);
+    check.1
+}

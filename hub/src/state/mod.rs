@@ -1,0 +1,152 @@
+//! All that the control loop knows, and the order in which its parts work.
+//!
+//! A watch event updates a cache, which announces a [`Change`]. That wakes admission, serving and the controllers.
+//! Admission works first, then serving, and only then does a controller read the outcome.
+
+mod ingest;
+pub mod kinds;
+mod recovery;
+pub mod sweep;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use fairlead_runtime::Failures;
+use jiff::Timestamp;
+
+pub use self::ingest::{Ingest, Ingested, Observation};
+use crate::admit::{Admissions, AdmitStage};
+use crate::allocate::Allocations;
+use crate::cache::{ClusterCache, Records};
+use crate::changes::Change;
+use crate::controllers::{Controllers, Effects, Reconciler, Task, Wakeups};
+use crate::serve::{ServeStage, Serving};
+use crate::settings::Settings;
+use crate::sync::Access;
+
+/// The hub's state, apart from the [`Records`], which the agents' streams share. It is plain data that one task owns.
+pub struct State {
+    pub settings: Settings,
+    pub cluster: ClusterCache,
+    pub allocations: Allocations,
+    pub admissions: Admissions,
+    pub serving: Serving,
+    controllers: Controllers,
+    /// What the control loop has to do next.
+    pub effects: Effects,
+}
+
+/// What a controller needs from outside the state.
+#[derive(Clone, Copy)]
+pub struct Environment<'a> {
+    pub access: &'a Access,
+    /// The name of this hub process.
+    pub replica: &'a str,
+    pub failures: &'a Failures,
+    pub now: Timestamp,
+}
+
+/// The parts of the state that changes wake. They are apart from the caches, from which a change may borrow.
+struct Subscribers<'a> {
+    settings: &'a Settings,
+    admissions: &'a mut Admissions,
+    serving: &'a mut Serving,
+    controllers: &'a mut Controllers,
+    effects: &'a mut Effects,
+}
+
+impl Subscribers<'_> {
+    /// Tells every part of `change`, and of the changes that it implies.
+    fn announce(&mut self, change: &Change, records: &Records, cluster: &ClusterCache, allocations: &Allocations) {
+        self.admissions.wake(change, records);
+        let (settings, admissions, serving, out) =
+            (self.settings, &*self.admissions, &mut *self.serving, &mut *self.effects);
+        ServeStage { settings, records, cluster, allocations, admissions, serving, changes: &mut out.changes }
+            .wake(change);
+        self.controllers.wake(change, &mut Wakeups { records, cluster, admissions, serving, allocations, out });
+        change.implied(records).iter().for_each(|implied| self.announce(implied, records, cluster, allocations));
+    }
+}
+
+impl State {
+    pub fn new(settings: Settings) -> Self {
+        let (cluster, allocations, admissions, serving, controllers, effects) = Default::default();
+        Self { settings, cluster, allocations, admissions, serving, controllers, effects }
+    }
+
+    /// Tells every part of some `changes`, and of those in the effects.
+    pub fn announce(&mut self, records: &Records, changes: impl IntoIterator<Item = Change<'static>>) {
+        let Self { settings, cluster, allocations, admissions, serving, controllers, effects } = self;
+        let announced = std::mem::take(&mut effects.changes);
+        let mut subscribers = Subscribers { settings, admissions, serving, controllers, effects };
+        for change in announced.into_iter().chain(changes) {
+            subscribers.announce(&change, records, cluster, allocations);
+        }
+    }
+
+    /// Does all the work of admission and of serving, and lets the Envoys have the outcome. Every replica does. Returns
+    /// how many pieces of work that took.
+    pub fn update(&mut self, records: &Records) -> usize {
+        self.recover_claims(records);
+        let (mut pieces, mut judged) = (0, BTreeSet::new());
+        loop {
+            while self.admit_stage(records).step() || self.serve_stage(records).step() {
+                self.announce(records, []);
+                pieces += 1;
+            }
+            self.serve_stage(records).fit(&mut judged);
+            self.announce(records, []);
+            if self.serving.pending.is_empty() {
+                self.serve_stage(records).send();
+                return pieces;
+            }
+        }
+    }
+
+    /// Runs one task of a controller. Its writes, and the tasks that follow from it, are in the effects.
+    pub fn reconcile(&mut self, records: &Records, environment: Environment, task: &Task) {
+        let Self { settings, cluster, allocations, admissions, serving, controllers: state, effects: out } = self;
+        let Environment { access, replica, failures, now } = environment;
+        Reconciler {
+            settings,
+            access,
+            replica,
+            records,
+            cluster,
+            admissions,
+            serving,
+            failures,
+            now,
+            allocations,
+            out,
+            state,
+        }
+        .reconcile(task);
+        self.announce(records, []);
+    }
+
+    /// Every task that the controllers have, with those that would only clean up. Some come more than once.
+    pub fn all_tasks(&mut self, records: &Records) -> Vec<Task> {
+        let (Self { cluster, allocations, admissions, serving, controllers, .. }, mut all) = (self, Effects::default());
+        let mut wakeups = Wakeups { records, cluster, admissions, serving, allocations, out: &mut all };
+        controllers.wake(&Change::Resync("".into()), &mut wakeups);
+        all.tasks
+    }
+
+    /// Forgets all that only a leader knows.
+    pub fn stop_leading(&mut self) {
+        self.allocations.abandon();
+        self.controllers = Controllers::default();
+    }
+
+    fn admit_stage<'a>(&'a mut self, records: &'a Records) -> AdmitStage<'a> {
+        let Self { settings, cluster, allocations, admissions, effects, .. } = self;
+        AdmitStage { settings, records, cluster, allocations, admissions, changes: &mut effects.changes }
+    }
+
+    fn serve_stage<'a>(&'a mut self, records: &'a Records) -> ServeStage<'a> {
+        let Self { settings, cluster, allocations, admissions, serving, effects, .. } = self;
+        ServeStage { settings, records, cluster, allocations, admissions, serving, changes: &mut effects.changes }
+    }
+}
