@@ -90,7 +90,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_busy_lane_delays_no_other_and_a_key_waits_once() {
+    fn a_busy_flow_delays_no_other_and_a_key_waits_once() {
         let (mut queue, busy, quiet) = (Queue::default(), Arc::from("busy"), Arc::from("quiet"));
         for key in [1, 2, 3, 1] {
             queue.push(&busy, key);
@@ -100,7 +100,7 @@ mod tests {
     }
 
     #[test]
-    fn the_common_lane_has_every_second_turn() {
+    fn the_common_flow_has_every_second_turn() {
         let mut queue = Queue::default();
         for (flow, key) in [("a", 1), ("b", 2), ("c", 3), ("", 7), ("", 8), ("", 9), ("a", 4)] {
             queue.push(&Arc::from(flow), key);

@@ -88,7 +88,7 @@ struct Page<'a> {
 }
 
 #[derive(Deserialize)]
-struct Line<'a> {
+struct WatchEvent<'a> {
     r#type: &'a str,
     #[serde(borrow)]
     object: &'a RawValue,
@@ -207,10 +207,10 @@ impl Watch {
             let mut lines = std::pin::pin!(self.open(&position, 1).await?);
             while let Some(line) = lines.next().await {
                 let line = line?;
-                match serde_json::from_str::<Line>(&line)? {
-                    Line { r#type: "BOOKMARK", .. } => {}
-                    Line { r#type: "ERROR", object } => bail!("{}", object.get()),
-                    Line { object, .. } => match Revision::of(&metadata(object)?).version.parse()? {
+                match serde_json::from_str::<WatchEvent>(&line)? {
+                    WatchEvent { r#type: "BOOKMARK", .. } => {}
+                    WatchEvent { r#type: "ERROR", object } => bail!("{}", object.get()),
+                    WatchEvent { object, .. } => match Revision::of(&metadata(object)?).version.parse()? {
                         version if version > present => return Ok(newest),
                         version => newest = version,
                     },
@@ -266,7 +266,7 @@ impl Watch {
         let (mut lines, opened) = (std::pin::pin!(lines?), Instant::now());
         while let Some(line) = lines.next().await {
             let line = line?;
-            let Line { r#type, object } = serde_json::from_str(&line)?;
+            let WatchEvent { r#type, object } = serde_json::from_str(&line)?;
             if r#type == "ERROR" {
                 let status: Status = serde_json::from_str(object.get())?;
                 self.forget_if_expired(&status);

@@ -30,7 +30,7 @@ const PAUSE: Duration = Duration::from_millis(500);
 pub async fn ensure_authority(client: &Client, secret: &Key) -> anyhow::Result<()> {
     let deadline = Instant::now() + PATIENCE;
     loop {
-        match found(client, secret).await {
+        match create_if_new(client, secret).await {
             Ok(true) => return Ok(()),
             Ok(false) => bail!(
                 "there are Tenants, but the CA Secret {secret} is missing, and a new CA would lock their agents out. \
@@ -44,7 +44,7 @@ pub async fn ensure_authority(client: &Client, secret: &Key) -> anyhow::Result<(
 }
 
 /// Whether the Secret exists afterwards.
-async fn found(client: &Client, key: &Key) -> anyhow::Result<bool> {
+async fn create_if_new(client: &Client, key: &Key) -> anyhow::Result<bool> {
     if live::secret(client, key).await?.is_some() {
         return Ok(true);
     }

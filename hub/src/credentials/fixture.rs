@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fairlead_api::{HubConfig, HubConfigSpec, Tenant, TenantSpec, names};
 use fairlead_pki::JoinToken;
-use fairlead_pki::authority::{Authority, History, Supplied};
+use fairlead_pki::authority::{Authority, CaSecret, History};
 use fairlead_pki::identity::{Agent, random_id};
 use fairlead_runtime::{Action, Event, Key, Revision, Store, Write};
 use jiff::{SignedDuration, Timestamp};
@@ -14,7 +14,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
 use crate::cache::{NamespaceRecord, Records, SecretRecord};
-use crate::credentials::enrolment::{Applicant, Denial};
+use crate::credentials::enrolment::{Denial, JoinAttempt};
 use crate::credentials::secret::Fields;
 use crate::credentials::{create_ca, enrolment};
 
@@ -46,8 +46,8 @@ pub fn authority() -> Authority {
 
 /// The authority of a hub that has only ever had this CA Secret.
 pub fn authority_of(fields: &Fields) -> Authority {
-    let supplied = Supplied::load(&secret(fields).data, Timestamp::now()).unwrap();
-    Authority::new(&supplied, &History::default(), Default::default(), Timestamp::now()).unwrap()
+    let ca_secret = CaSecret::load(&secret(fields).data, Timestamp::now()).unwrap();
+    Authority::new(&ca_secret, &History::default(), Default::default(), Timestamp::now()).unwrap()
 }
 
 pub fn chain(pem: &str) -> Vec<CertificateDer<'static>> {
@@ -127,7 +127,7 @@ pub fn issue_token(records: &mut Records, authority: &Authority, now: Timestamp)
 }
 
 pub fn join(records: &mut Records, token: &JoinToken, key_fingerprint: &str, now: Timestamp) -> Result<Agent, Denial> {
-    let admission = enrolment::admit(records, &Applicant { token, key_fingerprint, cluster: CLUSTER }, now)?;
-    assert!(admission.write.is_none_or(|write| apply(records, &write)));
-    Ok(admission.agent)
+    let accepted = enrolment::admit(records, &JoinAttempt { token, key_fingerprint, cluster: CLUSTER }, now)?;
+    assert!(accepted.write.is_none_or(|write| apply(records, &write)));
+    Ok(accepted.agent)
 }

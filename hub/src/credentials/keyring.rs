@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use fairlead_api::Lifetimes;
-use fairlead_pki::authority::{Authority, History, Supplied};
+use fairlead_pki::authority::{Authority, CaSecret, History};
 use fairlead_runtime::{Key, Revision, Write};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -32,7 +32,7 @@ struct State {
     usable: bool,
     /// Whether the last attempt to write the history failed.
     unrecorded: bool,
-    supplied: Option<Supplied>,
+    ca_secret: Option<CaSecret>,
     authority: Option<Arc<Authority>>,
     lifetimes: Lifetimes,
     /// The hub's certificate, and when it was issued.
@@ -63,10 +63,10 @@ impl Keyring {
                 Some(_) => "this process keeps the last good CA, but a new one could not start",
                 None => "no agent or Envoy can connect",
             };
-            let loaded = stored.map(|stored| Supplied::load(&stored.data, now));
+            let loaded = stored.map(|stored| CaSecret::load(&stored.data, now));
             state.usable = matches!(loaded, Some(Ok(_)));
             match loaded {
-                Some(Ok(supplied)) => state.supplied = Some(supplied),
+                Some(Ok(ca_secret)) => state.ca_secret = Some(ca_secret),
                 Some(Err(cause)) => {
                     tracing::error!(secret = %self.secret, "the CA is unusable: {cause:#}; {meanwhile}")
                 }
@@ -75,7 +75,7 @@ impl Keyring {
         }
         (state.read, state.lifetimes) = (read, records.lifetimes());
         let history = history.map(|history| History::read(&history.data, now)).unwrap_or_default();
-        match Authority::new(state.supplied.as_ref()?, &history, state.lifetimes, now) {
+        match Authority::new(state.ca_secret.as_ref()?, &history, state.lifetimes, now) {
             Ok(authority) => {
                 let summary = |authority: &Authority| (hex::encode(authority.pin()), authority.replaced());
                 let (signer, replaced) = summary(&authority);

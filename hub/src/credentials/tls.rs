@@ -16,7 +16,7 @@ use crate::credentials::keyring::Keyring;
 /// Accepts TLS 1.3 only: earlier versions send the client's certificate in the clear.
 pub fn acceptor(keyring: Arc<Keyring>) -> Result<TlsAcceptor, Error> {
     let provider = provider();
-    let possession = Arc::new(Possession(provider.signature_verification_algorithms));
+    let possession = Arc::new(ProofOfPossession(provider.signature_verification_algorithms));
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_protocol_versions(&[&rustls::version::TLS13])?
         .with_client_cert_verifier(possession)
@@ -33,9 +33,9 @@ pub fn acceptor(keyring: Arc<Keyring>) -> Result<TlsAcceptor, Error> {
 /// **Whether that certificate is ours is decided for each call**, by `Authority::recognise`. A TLS alert could not tell
 /// the client what is wrong, and a connection would outlive the removal of its authority.
 #[derive(Debug)]
-struct Possession(WebPkiSupportedAlgorithms);
+struct ProofOfPossession(WebPkiSupportedAlgorithms);
 
-impl ClientCertVerifier for Possession {
+impl ClientCertVerifier for ProofOfPossession {
     fn client_auth_mandatory(&self) -> bool {
         false
     }

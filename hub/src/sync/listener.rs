@@ -32,16 +32,16 @@ use crate::credentials::tls;
 const HANDSHAKES: usize = 512;
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 /// A stranger has shown no certificate of ours. It needs a connection only to join, or to be told why it may not stay.
-const STRANGERS: usize = 512;
-const STRANGER_DEADLINE: Duration = Duration::from_secs(30);
-const STRANGER_BYTES: usize = 256 * 1024;
+const ANONYMOUS_CONNECTIONS: usize = 512;
+const ANONYMOUS_DEADLINE: Duration = Duration::from_secs(30);
+const ANONYMOUS_BYTES: usize = 256 * 1024;
 /// An agent needs two at most. Its certificate may be revoked, and any further connection counts as a stranger's.
 const CONNECTIONS_PER_AGENT: usize = 16;
 const STREAMS_PER_CONNECTION: u32 = 4;
 const PING_EVERY: Duration = Duration::from_secs(3);
 const PING_DEADLINE: Duration = Duration::from_secs(4);
 /// How long streams get to end by themselves when the hub stops.
-const FAREWELL: Duration = Duration::from_millis(500);
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 
 /// The other end of a connection, found in the extensions of each of its requests.
@@ -51,7 +51,7 @@ pub struct Peer {
     /// What it showed, if anything. It holds the first certificate's key; nothing else has been checked.
     pub chain: Arc<[CertificateDer<'static>]>,
     /// Cancelling it closes the connection.
-    pub line: CancellationToken,
+    pub close: CancellationToken,
 }
 
 /// Serves `routes` until `stop`, and closes every connection soon after.
@@ -61,17 +61,17 @@ pub async fn serve(
     routes: Routes,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    let cut = CancellationToken::new();
-    let _cut_on_return = cut.clone().drop_guard();
+    let close_all = CancellationToken::new();
+    let _close_on_return = close_all.clone().drop_guard();
     let (accepted, incoming) = mpsc::channel(1);
-    let strangers = Arc::new(Semaphore::new(STRANGERS));
-    let door = Arc::new(Door {
+    let anonymous = Arc::new(Semaphore::new(ANONYMOUS_CONNECTIONS));
+    let acceptor = Arc::new(Acceptor {
         tls: tls::acceptor(keyring.clone())?,
         keyring,
-        strangers,
+        anonymous,
         agents: Mutex::default(),
         accepted,
-        cut,
+        close_all,
     });
     let server = Server::builder()
         .http2_keepalive_interval(Some(PING_EVERY))
@@ -80,8 +80,8 @@ pub async fn serve(
         .add_routes(routes)
         .serve_with_incoming_shutdown(ReceiverStream::new(incoming), stop.cancelled());
     let accept = async {
-        stop.run_until_cancelled(door.accept(listener)).await;
-        sleep(FAREWELL).await;
+        stop.run_until_cancelled(acceptor.accept(listener)).await;
+        sleep(SHUTDOWN_GRACE).await;
     };
     tokio::select! {
         outcome = server => Ok(outcome?),
@@ -89,17 +89,17 @@ pub async fn serve(
     }
 }
 
-struct Door {
+struct Acceptor {
     tls: TlsAcceptor,
     keyring: Arc<Keyring>,
-    strangers: Arc<Semaphore>,
+    anonymous: Arc<Semaphore>,
     /// By the id in the certificate. Each connection holds a reference, so their number is the count of those.
     agents: Mutex<HashMap<String, Weak<()>>>,
     accepted: mpsc::Sender<io::Result<Connection>>,
-    cut: CancellationToken,
+    close_all: CancellationToken,
 }
 
-impl Door {
+impl Acceptor {
     async fn accept(self: Arc<Self>, listener: TcpListener) {
         let mut handshakes = JoinSet::new();
         let mut by_age = VecDeque::<AbortHandle>::new();
@@ -135,46 +135,46 @@ impl Door {
         stream.set_nodelay(true)?;
         let stream = timeout(HANDSHAKE_DEADLINE, self.tls.accept(stream)).await??;
         let chain: Arc<[_]> = stream.get_ref().1.peer_certificates().unwrap_or_default().into();
-        let line = self.cut.child_token();
+        let close = self.close_all.child_token();
         let leaf = self.keyring.authority().and_then(|authority| authority.recognise(&chain));
         let end = match leaf.map(|leaf| leaf.identity) {
             Some(Identity::Agent(agent)) => {
-                self.seat(agent.id).map(|seat| line.clone().cancelled_owned().map(move |()| drop(seat)).boxed())
+                self.agent_slot(agent.id).map(|slot| close.clone().cancelled_owned().map(move |()| drop(slot)).boxed())
             }
             // An agent's stream watches the CA itself, and can say why it ends. An Envoy's does not.
             Some(Identity::Envoy { .. }) => {
                 let (keyring, chain) = (self.keyring.clone(), chain.clone());
                 let distrusted = async move { keyring.await_distrust(&chain).await };
-                Some(line.clone().run_until_cancelled_owned(distrusted).map(drop).boxed())
+                Some(close.clone().run_until_cancelled_owned(distrusted).map(drop).boxed())
             }
             None => None,
         };
         let (end, allowance) = match end {
             Some(end) => (end, None),
             None => {
-                let place = self.strangers.clone().try_acquire_owned();
-                let place = place.map_err(|_| io::Error::other("too many connections with no certificate"))?;
-                let allowance = Allowance { bytes: STRANGER_BYTES, _place: place };
-                (timeout(STRANGER_DEADLINE, line.clone().cancelled_owned()).map(drop).boxed(), Some(allowance))
+                let permit = self.anonymous.clone().try_acquire_owned();
+                let permit = permit.map_err(|_| io::Error::other("too many connections with no certificate"))?;
+                let allowance = Allowance { bytes: ANONYMOUS_BYTES, _permit: permit };
+                (timeout(ANONYMOUS_DEADLINE, close.clone().cancelled_owned()).map(drop).boxed(), Some(allowance))
             }
         };
-        Ok(Connection { stream, peer: Peer { address, chain, line }, end: end.fuse(), allowance })
+        Ok(Connection { stream, peer: Peer { address, chain, close }, end: end.fuse(), allowance })
     }
 
     /// A place for one more of an agent's connections, held for as long as the result is.
-    fn seat(&self, id: String) -> Option<Arc<()>> {
+    fn agent_slot(&self, id: String) -> Option<Arc<()>> {
         let mut agents = self.agents.lock();
-        agents.retain(|_, seats| seats.strong_count() > 0);
-        let seat = agents.get(&id).and_then(Weak::upgrade).unwrap_or_default();
-        agents.insert(id, Arc::downgrade(&seat));
-        (Arc::strong_count(&seat) <= CONNECTIONS_PER_AGENT).then_some(seat)
+        agents.retain(|_, slots| slots.strong_count() > 0);
+        let slot = agents.get(&id).and_then(Weak::upgrade).unwrap_or_default();
+        agents.insert(id, Arc::downgrade(&slot));
+        (Arc::strong_count(&slot) <= CONNECTIONS_PER_AGENT).then_some(slot)
     }
 }
 
 /// What a stranger may still send.
 struct Allowance {
     bytes: usize,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 /// A connection that fails once `end` is ready. tonic offers no other way to close one that has streams open.

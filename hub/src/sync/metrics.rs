@@ -31,69 +31,70 @@ const CALLS: [&str; 4] = ["join", "renew", "sync", "xds"];
 
 /// The open streams, and those that were not let in.
 #[derive(Default)]
-pub struct Roster {
+pub struct StreamMetrics {
     /// By tenant, and then in the order in which they opened.
-    streams: Mutex<BTreeMap<(String, u64), Standing>>,
+    streams: Mutex<BTreeMap<(String, u64), StreamStats>>,
     opened: AtomicU64,
     denials: [AtomicU64; CALLS.len()],
 }
 
 #[derive(Clone, Default)]
-struct Standing {
+struct StreamStats {
     certificate: Option<Validity>,
     queued: usize,
     refused: Tally<(&'static str, Reason)>,
 }
 
 /// A stream's place in the roster, until it is dropped.
-pub struct Presence<'a> {
-    roster: &'a Roster,
+pub struct StreamRegistration<'a> {
+    metrics: &'a StreamMetrics,
     key: (String, u64),
 }
 
-impl Roster {
-    pub fn enter(&self, tenant: &str, chain: &[CertificateDer<'_>]) -> Presence<'_> {
+impl StreamMetrics {
+    pub fn register(&self, tenant: &str, chain: &[CertificateDer<'_>]) -> StreamRegistration<'_> {
         let key = (tenant.to_owned(), self.opened.fetch_add(1, Ordering::Relaxed));
-        let standing = Standing { certificate: chain.first().and_then(|leaf| validity(leaf)), ..Standing::default() };
-        self.streams.lock().insert(key.clone(), standing);
-        Presence { roster: self, key }
+        let stats =
+            StreamStats { certificate: chain.first().and_then(|leaf| validity(leaf)), ..StreamStats::default() };
+        self.streams.lock().insert(key.clone(), stats);
+        StreamRegistration { metrics: self, key }
     }
 
     /// Counts a call that failed, if its credentials were the cause.
-    pub fn turned_away(&self, call: Call, status: &Status) {
+    pub fn count_denial(&self, call: Call, status: &Status) {
         if matches!(status.code(), Code::Unauthenticated | Code::PermissionDenied) {
             self.denials[call as usize].fetch_add(1, Ordering::Relaxed);
         }
     }
 
     /// An agent that reconnects may have two streams for a while. The newer one speaks for it.
-    fn by_tenant(&self) -> BTreeMap<String, Standing> {
-        self.streams.lock().iter().map(|((tenant, _), standing)| (tenant.clone(), standing.clone())).collect()
+    fn by_tenant(&self) -> BTreeMap<String, StreamStats> {
+        self.streams.lock().iter().map(|((tenant, _), stats)| (tenant.clone(), stats.clone())).collect()
     }
 }
 
-impl Presence<'_> {
+impl StreamRegistration<'_> {
     /// Says how many writes wait, and how many objects of each kind are refused for each reason.
     pub fn update(&self, queued: usize, refused: &Tally<(&'static str, Reason)>) {
-        if let Some(standing) = self.roster.streams.lock().get_mut(&self.key) {
-            standing.queued = queued;
-            if standing.refused != *refused {
-                standing.refused = refused.clone();
+        if let Some(stats) = self.metrics.streams.lock().get_mut(&self.key) {
+            stats.queued = queued;
+            if stats.refused != *refused {
+                stats.refused = refused.clone();
             }
         }
     }
 }
 
-impl Drop for Presence<'_> {
+impl Drop for StreamRegistration<'_> {
     fn drop(&mut self) {
-        self.roster.streams.lock().remove(&self.key);
+        self.metrics.streams.lock().remove(&self.key);
     }
 }
 
 impl Access {
     /// Adds this replica's agents and certificates to `exposition`, and the certificates of these Proxies' Envoys.
     pub async fn record_metrics(&self, exposition: &mut Exposition, proxies: impl Iterator<Item = &Key>) {
-        let streams = self.roster.by_tenant();
+        let streams = self.metrics.by_tenant();
         exposition.gauge("connected_agents", "Agents with a stream to this replica", streams.len() as f64);
         let queued = streams.iter().map(|(tenant, stream)| ([tenant], stream.queued as f64));
         exposition.gauges("agent_queue_depth", "Changes of an agent that wait to be stored", ["tenant"], queued);
@@ -102,7 +103,7 @@ impl Access {
         });
         let help = "Objects whose latest version the hub does not store";
         exposition.gauges("refused_objects", help, ["tenant", "kind", "reason"], refused);
-        let denials = self.roster.denials.iter().map(|count| count.load(Ordering::Relaxed) as f64);
+        let denials = self.metrics.denials.iter().map(|count| count.load(Ordering::Relaxed) as f64);
         let denials = CALLS.into_iter().map(|call| [call]).zip(denials);
         exposition.counters("denied_calls", "Calls that were refused for their credentials", ["call"], denials);
         let usable = f64::from(self.keyring.is_secret_usable());
@@ -154,9 +155,9 @@ mod tests {
 
     #[test]
     fn the_newer_of_two_streams_speaks_for_a_tenant_which_goes_with_the_last() {
-        let roster = Roster::default();
-        let queued = || roster.by_tenant().into_values().map(|stream| stream.queued).collect::<Vec<_>>();
-        let [old, new] = [(); 2].map(|()| roster.enter("east", &[]));
+        let metrics = StreamMetrics::default();
+        let queued = || metrics.by_tenant().into_values().map(|stream| stream.queued).collect::<Vec<_>>();
+        let [old, new] = [(); 2].map(|()| metrics.register("east", &[]));
         new.update(2, &Tally::new());
         old.update(1, &Tally::new());
         assert_eq!(queued(), [2]);

@@ -37,10 +37,10 @@ use tonic::service::Routes;
 use crate::cache::Records;
 use crate::credentials::keyring::Keyring;
 use crate::credentials::{Enrolment, Upkeep, enrolment, envoy};
-use crate::sync::metrics::{Call, Roster};
+use crate::sync::metrics::{Call, StreamMetrics};
 use crate::sync::rate::{Limiter, Rate};
 use crate::sync::service::AgentService;
-use crate::sync::stream::{Load, Mailboxes};
+use crate::sync::stream::{ChangeBus, WriteLimiter};
 
 /// Refused joins from one address. A NodePort makes a whole fleet look like a few addresses.
 const REFUSED_JOINS: Rate = Rate { per_second: 2, burst: 60 };
@@ -55,7 +55,7 @@ const LAST_WRITES: Duration = Duration::from_secs(1);
 /// that it has, so nothing less sends it to another replica.
 pub fn hang_up(extensions: &http::Extensions) {
     if let Some(peer) = extensions.get::<listener::Peer>() {
-        peer.line.cancel();
+        peer.close.cancel();
     }
 }
 
@@ -99,9 +99,9 @@ pub struct Access {
     settings: Settings,
     records: Arc<RwLock<Records>>,
     keyring: Arc<Keyring>,
-    mailboxes: Mailboxes,
-    roster: Roster,
-    load: Load,
+    changes: ChangeBus,
+    metrics: StreamMetrics,
+    write_limiter: WriteLimiter,
     refused_joins: Limiter<IpAddr>,
     /// By the id in the certificate, so that a revoked agent cannot use up its successor's share.
     agent_calls: Limiter<String>,
@@ -119,9 +119,9 @@ impl Access {
             settings,
             records,
             keyring,
-            mailboxes: Mailboxes::default(),
-            roster: Roster::default(),
-            load: Load::default(),
+            changes: ChangeBus::default(),
+            metrics: StreamMetrics::default(),
+            write_limiter: WriteLimiter::default(),
             refused_joins: Limiter::new(REFUSED_JOINS),
             agent_calls: Limiter::new(AGENT_CALLS),
             agent_traces: Limiter::new(AGENT_TRACES),
@@ -133,7 +133,7 @@ impl Access {
         match &change {
             Changed::Secret(key) if self.keyring.follows(key) => self.reload(),
             Changed::Config => self.reload(),
-            _ => self.mailboxes.deliver(&self.records.read(), change),
+            _ => self.changes.deliver(&self.records.read(), change),
         }
     }
 
@@ -168,15 +168,16 @@ impl Access {
         let chain = extensions.get::<listener::Peer>().map_or(&[][..], |peer| &peer.chain);
         let authority = self.keyring.require()?;
         envoy::admit(&self.records.read(), &authority, chain, Timestamp::now())
-            .inspect_err(|status| self.roster.turned_away(Call::Xds, status))
+            .inspect_err(|status| self.metrics.count_denial(Call::Xds, status))
     }
 
     /// The Tenant whose agent asks for a trace with these extensions. The caller must not hold the records' lock.
     pub fn tracing_tenant(&self, extensions: &http::Extensions) -> Result<String, tonic::Status> {
         let chain = extensions.get::<listener::Peer>().map_or(&[][..], |peer| &peer.chain);
         let (authority, records) = (self.keyring.require()?, self.records.read());
-        let agent = service::bearer(&authority, chain, service::Purpose::Sync, records.lifetimes(), Timestamp::now())?;
-        if !matches!(enrolment::standing(&records, &agent), enrolment::Standing::Enrolled(_)) {
+        let agent =
+            service::certified_agent(&authority, chain, service::Purpose::Sync, records.lifetimes(), Timestamp::now())?;
+        if !matches!(enrolment::agent_state(&records, &agent), enrolment::AgentState::Enrolled(_)) {
             return Err(enrolment::revoked(&records, &agent));
         }
         match self.agent_traces.admits(&agent.id, tokio::time::Instant::now()) {
@@ -225,6 +226,6 @@ impl Access {
     fn reload(&self) {
         let records = self.records.read();
         self.keyring.refresh(&records, Timestamp::now());
-        self.mailboxes.deliver(&records, Changed::Config);
+        self.changes.deliver(&records, Changed::Config);
     }
 }

@@ -13,7 +13,7 @@ use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize};
 
 use super::signer::Signer;
-use super::{SecretData, Supplied, pem};
+use super::{CaSecret, SecretData, pem};
 use crate::JoinToken;
 
 const FIELD: &str = "authorities.json";
@@ -66,18 +66,18 @@ impl History {
         [(FIELD, serde_json::json!(self.0).to_string())].into()
     }
 
-    /// Whether `supplied` may sign before this history is written again. A CA that signed without being recorded would
+    /// Whether `ca_secret` may sign before this history is written again. A CA that signed without being recorded would
     /// lock its agents out if it were replaced in turn. A first CA has no predecessor that could sign meanwhile.
-    pub fn admits(&self, supplied: &Supplied) -> bool {
-        let certificate = pem(&supplied.certificate);
+    pub fn admits(&self, ca_secret: &CaSecret) -> bool {
+        let certificate = pem(&ca_secret.certificate);
         self.0.iter().all(|entry| entry.replaced.is_some()) || self.0.iter().any(|it| it.certificate == certificate)
     }
 
-    /// What the history should be, now that the CA Secret holds `supplied`.
-    pub fn following(&self, supplied: &Supplied, lifetimes: Lifetimes, now: Timestamp) -> Self {
-        let (certificate, pin) = (pem(&supplied.certificate), hex::encode(JoinToken::pin(&supplied.certificate)));
-        let present = Entry { certificate, key: supplied.key.clone(), replaced: None, listed_beside: None };
-        let listed: Vec<_> = supplied.listed.iter().map(|listed| pem(listed)).collect();
+    /// What the history should be, now that the CA Secret holds `ca_secret`.
+    pub fn following(&self, ca_secret: &CaSecret, lifetimes: Lifetimes, now: Timestamp) -> Self {
+        let (certificate, pin) = (pem(&ca_secret.certificate), hex::encode(JoinToken::pin(&ca_secret.certificate)));
+        let present = Entry { certificate, key: ca_secret.key.clone(), replaced: None, listed_beside: None };
+        let listed: Vec<_> = ca_secret.listed.iter().map(|listed| pem(listed)).collect();
         let follow = |entry: &Entry| {
             if entry.certificate == present.certificate {
                 return Some(present.clone());

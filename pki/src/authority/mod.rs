@@ -8,10 +8,10 @@
 //! - Envoy also checks a trusted CA's dates and path length, so a cross-certificate may not do. The hub's own
 //!   certificate therefore comes from the replaced CA for as long as an Envoy may hold credentials from that time.
 
+mod ca_secret;
 mod history;
 mod signer;
 mod signing_key;
-mod supplied;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,9 +30,9 @@ use rustls::server::danger::ClientCertVerifier;
 use rustls::sign::CertifiedKey;
 use time::OffsetDateTime;
 
+pub use self::ca_secret::CaSecret;
 pub use self::history::{History, MOST_REPLACED};
 use self::signer::Signer;
-pub use self::supplied::Supplied;
 use crate::identity::{Identity, Leaf};
 use crate::provider;
 
@@ -67,9 +67,9 @@ pub struct Authority {
 
 impl Authority {
     /// Combines the CA Secret with the history that is stored.
-    pub fn new(supplied: &Supplied, stored: &History, lifetimes: Lifetimes, now: Timestamp) -> anyhow::Result<Self> {
-        let history = stored.following(supplied, lifetimes, now);
-        let in_force = if stored.admits(supplied) { &history } else { stored };
+    pub fn new(ca_secret: &CaSecret, stored: &History, lifetimes: Lifetimes, now: Timestamp) -> anyhow::Result<Self> {
+        let history = stored.following(ca_secret, lifetimes, now);
+        let in_force = if stored.admits(ca_secret) { &history } else { stored };
         let (mut signers, mut present, mut serving, mut until) = (Vec::new(), None, None, Timestamp::MAX);
         for entry in &in_force.0 {
             let signer = Arc::new(entry.signer(now)?);
@@ -93,9 +93,9 @@ impl Authority {
 
         // Of two equivalent certificates Envoy might pick the one that has expired.
         let own = distinct([&present].into_iter().chain(&signers));
-        let further = supplied.published().filter(|listed| own.iter().all(|own| own.certificate != **listed));
+        let further = ca_secret.published().filter(|listed| own.iter().all(|own| own.certificate != **listed));
         let bundle = own.iter().map(|own| &own.certificate).chain(further).map(|trusted| pem(trusted)).collect();
-        let recognised = roots(own.iter().map(|own| &own.certificate).chain(&supplied.listed))?;
+        let recognised = roots(own.iter().map(|own| &own.certificate).chain(&ca_secret.listed))?;
         let clients = WebPkiClientVerifier::builder_with_provider(recognised, provider()).build()?;
         Ok(Self { present, serving, signers, bundle, clients, history, until })
     }

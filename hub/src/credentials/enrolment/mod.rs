@@ -77,14 +77,14 @@ impl From<Denial> for Status {
 }
 
 /// Who asks to join.
-pub struct Applicant<'a> {
+pub struct JoinAttempt<'a> {
     pub token: &'a JoinToken,
     pub key_fingerprint: &'a str,
     pub cluster: &'a str,
 }
 
 /// A join that may go ahead.
-pub struct Admission {
+pub struct AcceptedJoin {
     pub agent: Agent,
     /// What must succeed first. `None` if this repeats a join.
     pub write: Option<Write>,
@@ -92,7 +92,7 @@ pub struct Admission {
 
 /// What the records say of an agent's certificate.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum AgentState {
     /// It is the tenant's agent, and this is the tenant's namespace.
     Enrolled(std::sync::Arc<str>),
     /// The tenant's Secrets have not been listed.
@@ -144,8 +144,8 @@ pub fn plan(records: &Records, authority: &Authority, tenant: &str, now: Timesta
     (upkeep, if identity.text(ID).is_some() { Enrolment::Joined } else { enrolment })
 }
 
-pub fn admit(records: &Records, applicant: &Applicant<'_>, now: Timestamp) -> Result<Admission, Denial> {
-    let &Applicant { token, key_fingerprint, cluster } = applicant;
+pub fn admit(records: &Records, attempt: &JoinAttempt<'_>, now: Timestamp) -> Result<AcceptedJoin, Denial> {
+    let &JoinAttempt { token, key_fingerprint, cluster } = attempt;
     let key = identity_key(records, &token.tenant).ok_or(Denial::Wrong)?;
     if !records.secrets.is_listed(&key.namespace) {
         return Err(Denial::Loading);
@@ -161,7 +161,7 @@ pub fn admit(records: &Records, applicant: &Applicant<'_>, now: Timestamp) -> Re
             joined.is_some_and(|at| now.duration_since(at) <= lifetimes.certificate() + lifetimes.renewal_grace());
         let same = identity.text(KEY_FINGERPRINT) == Some(key_fingerprint) && identity.text(CLUSTER) == Some(cluster);
         let id = identity.text(ID).filter(|_| same && timely).ok_or(Denial::Used)?;
-        return Ok(Admission { agent: agent(id), write: None });
+        return Ok(AcceptedJoin { agent: agent(id), write: None });
     }
 
     let nonce = identity.text(NONCE).ok_or(Denial::Wrong)?;
@@ -181,16 +181,16 @@ pub fn admit(records: &Records, applicant: &Applicant<'_>, now: Timestamp) -> Re
         (TOKEN_HASH, hash(token)),
         (JOINED, format!("{now:.0}")),
     ];
-    Ok(Admission { agent: agent(&id), write: Some(secret::put(records, &key, &fields.into())) })
+    Ok(AcceptedJoin { agent: agent(&id), write: Some(secret::put(records, &key, &fields.into())) })
 }
 
-pub fn standing(records: &Records, agent: &Agent) -> Standing {
+pub fn agent_state(records: &Records, agent: &Agent) -> AgentState {
     match identity_key(records, &agent.tenant) {
-        Some(key) if !records.secrets.is_listed(&key.namespace) => Standing::Loading,
+        Some(key) if !records.secrets.is_listed(&key.namespace) => AgentState::Loading,
         Some(key) if records.secrets.get(&key).is_some_and(|identity| names_agent(identity, agent)) => {
-            Standing::Enrolled(key.namespace)
+            AgentState::Enrolled(key.namespace)
         }
-        _ => Standing::Revoked,
+        _ => AgentState::Revoked,
     }
 }
 
@@ -199,7 +199,7 @@ pub fn names_agent(identity: &SecretRecord, agent: &Agent) -> bool {
     identity.text(ID) == Some(&agent.id) && identity.text(CLUSTER) == Some(&agent.cluster)
 }
 
-/// The answer to an agent whose standing is [`Standing::Revoked`]. It says so if its load balancers are gone too.
+/// The answer to an agent whose standing is [`AgentState::Revoked`]. It says so if its load balancers are gone too.
 pub fn revoked(records: &Records, agent: &Agent) -> Status {
     let Agent { tenant, cluster, .. } = agent;
     let mut status = Status::unauthenticated(format!(

@@ -18,7 +18,7 @@ fn a_token_works_for_one_key_and_may_be_repeated_with_it() {
     assert!(matches!(plan(&records, &authority, TENANT, now).1, Enrolment::TokenIssued { .. }));
 
     let agent = join(&mut records, &token, "first", now).unwrap();
-    assert_eq!(standing(&records, &agent), Standing::Enrolled(NAMESPACE.into()));
+    assert_eq!(agent_state(&records, &agent), AgentState::Enrolled(NAMESPACE.into()));
     assert_eq!(plan(&records, &authority, TENANT, now).1, Enrolment::Joined);
     assert_eq!(join(&mut records, &token, "second", now), Err(Denial::Used));
     assert_eq!(join(&mut records, &token, "first", now + seconds(2 * DAY)), Ok(agent));
@@ -30,7 +30,7 @@ fn of_two_joins_decided_on_the_same_records_only_one_is_stored() {
     let (mut records, now) = (records(), Timestamp::now());
     let token = &issue_token(&mut records, &authority(), now);
     let writes = ["first", "second"].map(|key_fingerprint| {
-        admit(&records, &Applicant { token, key_fingerprint, cluster: "c" }, now).unwrap().write
+        admit(&records, &JoinAttempt { token, key_fingerprint, cluster: "c" }, now).unwrap().write
     });
     assert_eq!(writes.map(|write| apply(&mut records, &write.unwrap())), [true, false]);
 }
@@ -65,10 +65,10 @@ fn a_new_token_revokes_the_agent_only_when_it_is_used() {
     let old = join(&mut records, &first, "key", now).unwrap();
     delete(&mut records, names::JOIN_TOKEN);
     let second = issue_token(&mut records, &authority, now);
-    assert_ne!(standing(&records, &old), Standing::Revoked);
+    assert_ne!(agent_state(&records, &old), AgentState::Revoked);
 
     join(&mut records, &second, "key", now).unwrap();
-    assert_eq!(standing(&records, &old), Standing::Revoked);
+    assert_eq!(agent_state(&records, &old), AgentState::Revoked);
     assert_eq!(join(&mut records, &first, "key", now), Err(Denial::Wrong));
 }
 
@@ -79,7 +79,7 @@ fn deleting_the_identity_revokes_the_agent_and_never_revives_its_token() {
     let agent = join(&mut records, &token, "key", now).unwrap();
     delete(&mut records, names::AGENT_IDENTITY);
     for _ in 0..3 {
-        assert_eq!(standing(&records, &agent), Standing::Revoked);
+        assert_eq!(agent_state(&records, &agent), AgentState::Revoked);
         assert_eq!(join(&mut records, &token, "key", now), Err(Denial::Wrong));
         for write in plan(&records, &authority, TENANT, now).0.writes {
             apply(&mut records, &write);
@@ -104,7 +104,7 @@ fn a_tenant_that_is_being_deleted_has_no_agent() {
     let token = issue_token(&mut records, &authority(), now);
     let agent = join(&mut records, &token, "key", now).unwrap();
     fixture::edit_tenant(&mut records, |tenant| tenant.metadata.deletion_timestamp = Some(Time(now)));
-    assert_eq!(standing(&records, &agent), Standing::Revoked);
+    assert_eq!(agent_state(&records, &agent), AgentState::Revoked);
 }
 
 #[test]
@@ -113,6 +113,6 @@ fn unlisted_secrets_are_neither_replaced_nor_taken_for_a_revocation() {
     let token = issue_token(&mut records, &authority(), now);
     let agent = join(&mut records, &token, "key", now).unwrap();
     records.secrets.forget(NAMESPACE);
-    assert_eq!(standing(&records, &agent), Standing::Loading);
+    assert_eq!(agent_state(&records, &agent), AgentState::Loading);
     assert!(plan(&records, &authority(), TENANT, now).0.writes.is_empty());
 }

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::credentials::enrolment::{Applicant, Denial, NEW_TOKEN, Standing};
+use crate::credentials::enrolment::{AgentState, Denial, JoinAttempt, NEW_TOKEN};
 use crate::credentials::{enrolment, live};
 use crate::sync::listener::Peer;
 use crate::sync::metrics::Call;
@@ -59,22 +59,22 @@ impl Hub for AgentService {
             return Err(Status::invalid_argument("cluster must be the UID of the namespace kube-system"));
         }
         let key = RequestedKey::from_csr(&csr).map_err(|why| self.count_refusal(address, why))?;
-        let applicant = Applicant { token: &token, key_fingerprint: &key.fingerprint, cluster: &cluster };
-        let agent = self.enrol(&applicant, address).await?;
+        let attempt = JoinAttempt { token: &token, key_fingerprint: &key.fingerprint, cluster: &cluster };
+        let agent = self.enrol(&attempt, address).await?;
         self.count_call(&agent)?;
         self.credentials(agent, &key)
     }
 
     async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<Credentials>, Status> {
         let caller = self.authenticate(&peer(&request)?, Purpose::Renew).await;
-        let (agent, _) = caller.inspect_err(|status| self.access.roster.turned_away(Call::Renew, status))?;
+        let (agent, _) = caller.inspect_err(|status| self.access.metrics.count_denial(Call::Renew, status))?;
         self.credentials(agent, &RequestedKey::from_csr(&request.get_ref().csr)?)
     }
 
     async fn sync(&self, request: Request<Streaming<AgentMessage>>) -> Result<Response<Self::SyncStream>, Status> {
         let peer = peer(&request)?;
         let caller = self.authenticate(&peer, Purpose::Sync).await;
-        let (agent, namespace) = caller.inspect_err(|status| self.access.roster.turned_away(Call::Sync, status))?;
+        let (agent, namespace) = caller.inspect_err(|status| self.access.metrics.count_denial(Call::Sync, status))?;
         let caller = Caller {
             agent,
             namespace,
@@ -92,8 +92,8 @@ impl AgentService {
         Self { access, catch_up, stop, streams, serving_since: Timestamp::now() }
     }
 
-    async fn enrol(&self, applicant: &Applicant<'_>, address: IpAddr) -> Result<Agent, Status> {
-        let decide = || enrolment::admit(&self.access.records.read(), applicant, Timestamp::now());
+    async fn enrol(&self, attempt: &JoinAttempt<'_>, address: IpAddr) -> Result<Agent, Status> {
+        let decide = || enrolment::admit(&self.access.records.read(), attempt, Timestamp::now());
         let mut decision = decide();
         if let Err(denial) = decision {
             let refusal = self.count_refusal(address, denial.into());
@@ -106,13 +106,13 @@ impl AgentService {
                 decision = decide();
             }
         }
-        let admission = decision.inspect_err(|denial| tracing::debug!(%address, "refused a join: {denial}"))?;
-        let Some(write) = admission.write else { return Ok(admission.agent) };
+        let accepted = decision.inspect_err(|denial| tracing::debug!(%address, "refused a join: {denial}"))?;
+        let Some(write) = accepted.write else { return Ok(accepted.agent) };
         match write.send(&self.access.client).await {
             Ok(_) => {
-                let Agent { tenant, cluster, .. } = &admission.agent;
+                let Agent { tenant, cluster, .. } = &accepted.agent;
                 tracing::info!(%tenant, %cluster, %address, "an agent has joined");
-                Ok(admission.agent)
+                Ok(accepted.agent)
             }
             // Another join won. Whether it had the same key shows when its write arrives.
             Err(WriteError::Stale(_)) => {
@@ -121,7 +121,7 @@ impl AgentService {
                 again.write.is_none().then_some(again.agent).ok_or_else(catching_up)
             }
             Err(WriteError::Failed(cause)) => {
-                tracing::warn!(tenant = %applicant.token.tenant, "cannot record a join: {cause}");
+                tracing::warn!(tenant = %attempt.token.tenant, "cannot record a join: {cause}");
                 Err(Status::unavailable("the hub cannot record the join: see its log, and try again"))
             }
         }
@@ -130,16 +130,16 @@ impl AgentService {
     /// The agent that holds `peer`'s certificate, and its tenant's namespace.
     async fn authenticate(&self, peer: &Peer, purpose: Purpose) -> Result<(Agent, Arc<str>), Status> {
         let (authority, lifetimes) = (self.access.keyring.require()?, self.access.records.read().lifetimes());
-        let agent = bearer(&authority, &peer.chain, purpose, lifetimes, Timestamp::now())?;
+        let agent = certified_agent(&authority, &peer.chain, purpose, lifetimes, Timestamp::now())?;
         self.count_call(&agent)?;
-        let standing = || enrolment::standing(&self.access.records.read(), &agent);
-        if standing() == Standing::Revoked && !self.is_enrolled_live(&agent).await? {
+        let agent_state = || enrolment::agent_state(&self.access.records.read(), &agent);
+        if agent_state() == AgentState::Revoked && !self.is_enrolled_live(&agent).await? {
             return Err(enrolment::revoked(&self.access.records.read(), &agent));
         }
-        await_records(|| matches!(standing(), Standing::Enrolled(_))).await;
-        match standing() {
-            Standing::Enrolled(namespace) => Ok((agent, namespace)),
-            Standing::Loading | Standing::Revoked => Err(catching_up()),
+        await_records(|| matches!(agent_state(), AgentState::Enrolled(_))).await;
+        match agent_state() {
+            AgentState::Enrolled(namespace) => Ok((agent, namespace)),
+            AgentState::Loading | AgentState::Revoked => Err(catching_up()),
         }
     }
 
@@ -163,7 +163,7 @@ impl AgentService {
 
     /// Only refusals count against an address, so a valid token gets through whatever its neighbours send.
     fn count_refusal(&self, address: IpAddr, refusal: Status) -> Status {
-        self.access.roster.turned_away(Call::Join, &refusal);
+        self.access.metrics.count_denial(Call::Join, &refusal);
         let source = match address {
             IpAddr::V4(_) => address,
             // One host has a whole /64 to choose from.
@@ -184,7 +184,7 @@ impl AgentService {
 }
 
 /// The agent that `chain` names, if its certificate is good for `purpose`. It may have been revoked.
-pub fn bearer(
+pub fn certified_agent(
     authority: &Authority,
     chain: &[CertificateDer<'_>],
     purpose: Purpose,

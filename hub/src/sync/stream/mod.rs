@@ -9,17 +9,17 @@
 //!                  session: what the agent claims against what is stored. Synchronous; it makes every decision.
 //! ```
 
-mod guard;
+mod changes;
+mod dedup_queue;
 mod item;
-mod line;
-mod load;
-mod mailbox;
+mod lease;
 mod offers;
 mod session;
 mod stored;
 mod task;
-mod tenure;
+mod validity;
+mod write_limiter;
 
-pub use self::load::Load;
-pub use self::mailbox::Mailboxes;
+pub use self::changes::ChangeBus;
 pub use self::task::{Caller, CatchUp, spawn};
+pub use self::write_limiter::WriteLimiter;

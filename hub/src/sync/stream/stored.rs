@@ -30,7 +30,7 @@ pub struct Author {
 }
 
 /// An object that exists. Of one that cannot be read, only what an earlier version said is known.
-pub struct Stored<'a> {
+pub struct StoredObject<'a> {
     pub revision: &'a Revision,
     /// `None` if it cannot be read.
     pub digest: Option<Digest>,
@@ -40,11 +40,11 @@ pub struct Stored<'a> {
     pub undecided: bool,
 }
 
-pub fn get<'a>(records: &'a Records, namespace: &Arc<str>, item: &Item) -> Option<Stored<'a>> {
-    fn read<'a, T>(store: &'a Store<T>, key: &Key, of: fn(&T) -> &Provenance) -> Option<Stored<'a>> {
+pub fn get<'a>(records: &'a Records, namespace: &Arc<str>, item: &Item) -> Option<StoredObject<'a>> {
+    fn read<'a, T>(store: &'a Store<T>, key: &Key, of: fn(&T) -> &Provenance) -> Option<StoredObject<'a>> {
         let (entry, unreadable) = (store.get(key), store.unreadable(key));
         let provenance = entry.map(|entry| of(entry));
-        Some(Stored {
+        Some(StoredObject {
             revision: unreadable.map(|(revision, _)| revision).or(entry.map(|entry| &entry.revision))?,
             digest: provenance.filter(|_| unreadable.is_none()).map(|provenance| provenance.digest),
             cluster: provenance.map_or("", |provenance| &provenance.cluster),
@@ -60,7 +60,7 @@ pub fn get<'a>(records: &'a Records, namespace: &Arc<str>, item: &Item) -> Optio
         Kind::Export => read(&records.exports, &key, |record| &record.provenance),
         Kind::LoadBalancer => {
             let undecided = records.balancers.get(&key).is_some_and(|record| record.is_undecided());
-            Some(Stored { undecided, ..read(&records.balancers, &key, |record| &record.provenance)? })
+            Some(StoredObject { undecided, ..read(&records.balancers, &key, |record| &record.provenance)? })
         }
         Kind::Route => read(&records.routes, &key, |record| &record.provenance),
     }

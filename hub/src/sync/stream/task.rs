@@ -24,19 +24,19 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status, Streaming};
 
-use super::guard::{Guard, superseded};
 use super::item::Item;
-use super::load::PER_STREAM;
-use super::offers::Offering;
-use super::session::{Flow, Recognition, Session, greeting};
+use super::lease::ConnectionLease;
+use super::offers::OfferSync;
+use super::session::{Flow, Recognition, Session, check_hello};
 use super::stored::Author;
-use super::tenure::Tenure;
+use super::validity::{ValidityCheck, superseded};
+use super::write_limiter::PER_STREAM;
 use crate::sync::Access;
 use crate::sync::rate::{Bucket, Rate};
 
 const HELLO_DEADLINE: Duration = Duration::from_secs(10);
 /// Records that do not show a connection this long after it was written are no basis for serving it.
-const ECHO_DEADLINE: Duration = Duration::from_secs(15);
+const LEASE_DEADLINE: Duration = Duration::from_secs(15);
 /// After this long without catching up, the agent is better off with another replica.
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(30);
 /// How often to look whether what keeps the listing of offers from being complete has gone.
@@ -76,21 +76,21 @@ pub fn spawn(
     // The reason for the end has a channel of its own, since the other may be full.
     let (end, reason) = oneshot::channel();
     tokio::spawn(async move {
-        let mut tenure = None;
-        let outcome = stop.run_until_cancelled(converse(&access, &caller, inbound, outbound, &mut tenure)).await;
+        let mut lease = None;
+        let outcome = stop.run_until_cancelled(run(&access, &caller, inbound, outbound, &mut lease)).await;
         let outcome =
             outcome.unwrap_or_else(|| Err(Status::unavailable("this hub replica is stopping: connect again")));
         let tenant = &caller.agent.tenant;
-        match (outcome, tenure) {
+        match (outcome, lease) {
             // The stream ends only after the write, so that the agent's successor finds the tenant free.
-            (Ok(()), Some(tenure)) => {
+            (Ok(()), Some(lease)) => {
                 tracing::info!(%tenant, "the agent has said goodbye");
-                tenure.enter(ConnectionPhase::Closed).await;
+                lease.record_phase(ConnectionPhase::Closed).await;
             }
-            (Err(reason), Some(tenure)) => {
+            (Err(reason), Some(lease)) => {
                 tracing::info!(%tenant, "the agent's stream has ended: {}", reason.message());
                 end.send(reason).ok();
-                tenure.enter(ConnectionPhase::Lost).await;
+                lease.record_phase(ConnectionPhase::Lost).await;
             }
             (Err(reason), None) => {
                 tracing::debug!(%tenant, "refused a stream: {}", reason.message());
@@ -104,19 +104,19 @@ pub fn spawn(
 }
 
 /// Runs until the agent says goodbye, or the stream must end for the reason returned.
-async fn converse(
+async fn run(
     access: &Arc<Access>,
     caller: &Caller,
     mut inbound: Streaming<AgentMessage>,
     outbound: mpsc::Sender<HubMessage>,
-    attempted: &mut Option<Tenure>,
+    attempted: &mut Option<ConnectionLease>,
 ) -> Result<(), Status> {
     let first = timeout(HELLO_DEADLINE, inbound.message()).await;
     let first = received(first.map_err(|_| Status::deadline_exceeded("the agent sent no Hello"))?)?;
-    let hello = greeting(first, &caller.agent.cluster)?;
-    let tenure = Tenure::take(access, caller, &hello, attempted).await?;
+    let hello = check_hello(first, &caller.agent.cluster)?;
+    let lease = ConnectionLease::acquire(access, caller, &hello, attempted).await?;
     let Agent { tenant, cluster, id } = caller.agent.clone();
-    tracing::info!(%tenant, epoch = tenure.epoch(), version = %hello.version, "the agent has connected");
+    tracing::info!(%tenant, epoch = lease.epoch(), version = %hello.version, "the agent has connected");
 
     let version = access.settings.version.clone();
     let welcome = Welcome {
@@ -128,25 +128,25 @@ async fn converse(
     outbound.send(HubMessage { body: Some(Body::Welcome(welcome)) }).await.ok();
 
     // Subscribing before the first look at the records leaves no gap in which a change is missed.
-    let mut mailbox = access.mailboxes.subscribe(&tenant, &caller.namespace);
+    let mut subscription = access.changes.subscribe(&tenant, &caller.namespace);
     // With the id itself and a stolen CA key, a reader of NodeSets could forge this agent's certificate.
     let agent = Digest::of(id).to_string();
-    let author = Author { tenant, namespace: caller.namespace.clone(), cluster, epoch: tenure.epoch(), agent };
-    let mut session = Session::new(author, tenure.recognition(), &access.records.read());
-    let mut guard = Guard::new(access, caller, &tenure);
-    guard.check()?;
-    let presence = access.roster.enter(&caller.agent.tenant, &caller.chain);
+    let author = Author { tenant, namespace: caller.namespace.clone(), cluster, epoch: lease.epoch(), agent };
+    let mut session = Session::new(author, lease.recognition(), &access.records.read());
+    let mut validity = ValidityCheck::new(access, caller, &lease);
+    validity.check()?;
+    let registration = access.metrics.register(&caller.agent.tenant, &caller.chain);
 
     let mut writer = Writer::<Item>::new(access.client.clone(), PER_STREAM);
-    let mut share = access.load.share();
+    let mut share = access.write_limiter.share();
     let mut allowance = Bucket::new(MESSAGES, Instant::now());
-    let mut echo_deadline = pin!(sleep(ECHO_DEADLINE));
+    let mut lease_deadline = pin!(sleep(LEASE_DEADLINE));
     let mut fence = pin!(Fuse::terminated());
     let mut record_recognition = pin!(Fuse::terminated());
-    let mut record_synced = pin!(tenure.clone().enter(ConnectionPhase::Synced).fuse());
+    let mut record_synced = pin!(lease.clone().record_phase(ConnectionPhase::Synced).fuse());
     // The agent may come from a replica that was further along, and must not be told that what it has is gone.
     let mut caught_up = pin!(timeout(CATCH_UP_DEADLINE, (caller.catch_up)()).fuse());
-    let mut offering: Option<Offering> = None;
+    let mut offer_sync: Option<OfferSync> = None;
     let mut turn = Instant::now();
     loop {
         // While messages are buffered, nothing below has to wait.
@@ -156,8 +156,8 @@ async fn converse(
         }
         {
             let records = access.records.read();
-            if let Some(offering) = &mut offering {
-                offering.review(&records, &mut mailbox);
+            if let Some(offer_sync) = &mut offer_sync {
+                offer_sync.review(&records, &mut subscription);
             }
             session.review(&records, writer.failures());
             while share.has_room(writer.under_way())
@@ -166,22 +166,23 @@ async fn converse(
                 writer.submit(item, write);
             }
         }
-        session.publish(&presence);
-        if tenure.note(session.recognition()) {
+        session.publish(&registration);
+        if lease.note_recognition(session.recognition()) {
             if let Recognition::Unconfirmed(_) = session.recognition() {
                 tracing::warn!(tenant = %caller.agent.tenant, "the agent's cluster has none of the known nodes");
             }
-            record_recognition.set(tenure.clone().record().fuse());
+            record_recognition.set(lease.clone().record_recognition().fuse());
         }
         if fence.is_terminated() && session.begin_fence() {
-            fence.set(tenure.clone().confirm().fuse());
+            fence.set(lease.clone().confirm().fuse());
         }
         let throttle = allowance.wait(Instant::now());
         // An agent that has stopped listening may still have a Goodbye on its way, so that alone ends nothing.
-        let offers = |is: fn(&Offering) -> bool| offering.as_ref().is_some_and(is);
-        let has_news = guard.news.is_some() || session.has_messages() || offers(Offering::has_messages);
-        let may_speak = has_news && !outbound.is_closed();
-        let (busy, stalled) = (session.has_marks() || offers(Offering::has_marks), offers(Offering::is_stalled));
+        let offers = |is: fn(&OfferSync) -> bool| offer_sync.as_ref().is_some_and(is);
+        let has_messages =
+            validity.pending_trust.is_some() || session.has_messages() || offers(OfferSync::has_messages);
+        let may_send = has_messages && !outbound.is_closed();
+        let (busy, stalled) = (session.has_marks() || offers(OfferSync::has_marks), offers(OfferSync::is_stalled));
 
         tokio::select! {
             message = inbound.message(), if throttle.is_zero() => {
@@ -191,31 +192,31 @@ async fn converse(
                     return Ok(());
                 }
             }
-            mail = mailbox.next() => {
-                if mail.terms && let Err(end) = guard.check() {
+            changes = subscription.next() => {
+                if changes.settings && let Err(end) = validity.check() {
                     if end.metadata().contains_key(dial::REMOVED_KEY) {
                         report_removal(&session, &outbound).await;
                     }
                     return Err(end);
                 }
-                for item in &mail.items {
+                for item in &changes.items {
                     writer.observed(&item.target(&caller.namespace));
                     session.mark(item);
                 }
-                if let Some(offering) = &mut offering {
-                    offering.take(&access.records.read(), &mail, &mut mailbox);
+                if let Some(offer_sync) = &mut offer_sync {
+                    offer_sync.take(&access.records.read(), &changes, &mut subscription);
                 }
             }
             outcome = &mut caught_up => {
                 outcome.ok().and_then(Result::ok).ok_or_else(behind)?;
-                offering = Some(Offering::new(&caller.agent.tenant, &access.records.read(), &mut mailbox));
+                offer_sync = Some(OfferSync::new(&caller.agent.tenant, &access.records.read(), &mut subscription));
             }
-            Ok(slot) = outbound.reserve(), if may_speak => {
+            Ok(slot) = outbound.reserve(), if may_send => {
                 let records = access.records.read();
-                let news = guard.news.take().map(Body::Trust);
-                let news = news.or_else(|| offering.as_mut()?.next_message(&records, &mut mailbox));
-                let news = news.map(|body| HubMessage { body: Some(body) });
-                if let Some(message) = news.or_else(|| session.next_message(&records)) {
+                let body = validity.pending_trust.take().map(Body::Trust);
+                let body = body.or_else(|| offer_sync.as_mut()?.next_message(&records, &mut subscription));
+                let body = body.map(|body| HubMessage { body: Some(body) });
+                if let Some(message) = body.or_else(|| session.next_message(&records)) {
                     slot.send(message);
                 }
             }
@@ -226,14 +227,14 @@ async fn converse(
             () = yield_now(), if busy => {}
             () = sleep(STALLED_RECHECK), if stalled => {}
             () = sleep(throttle), if !throttle.is_zero() => {}
-            () = &mut echo_deadline, if !guard.echoed => return Err(behind()),
+            () = &mut lease_deadline, if !validity.lease_observed => return Err(behind()),
         }
     }
 }
 
 /// Tells the agent that none of its load balancers is served any more.
 async fn report_removal(session: &Session, outbound: &mpsc::Sender<HubMessage>) {
-    let messages = session.last_words(fairlead_proto::Reason::RemovedFromHub, dial::REMOVED_MESSAGE.to_owned());
+    let messages = session.final_statuses(fairlead_proto::Reason::RemovedFromHub, dial::REMOVED_MESSAGE.to_owned());
     let count = u32::try_from(messages.len()).unwrap_or(u32::MAX);
     let report = async {
         for message in messages {

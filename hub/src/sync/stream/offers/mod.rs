@@ -12,7 +12,7 @@ use fairlead_proto::{Digest, ExportedPort, Offer, Offers, Peering, limits};
 use fairlead_runtime::{Key, Store};
 use prost::Message;
 
-use super::mailbox::{Mail, Subscription};
+use super::changes::{PendingChanges, Subscription};
 use crate::cache::Records;
 
 /// Offers in one review, which is how long the records stay locked.
@@ -23,14 +23,14 @@ const CHUNK_BYTES: usize = limits::MESSAGE_BYTES - 2 * limits::EXPORT_BYTES;
 /// An exporter, and the name that it exports something as.
 pub type OfferId = (Arc<str>, Key);
 
-pub struct Offering {
+pub struct OfferSync {
     tenant: Arc<str>,
     /// The tenants that have this one as a peer, with their namespaces.
     exporters: BTreeMap<Arc<str>, Arc<str>>,
     exporters_changed: bool,
     /// What the agent has heard.
     peering: Option<Peering>,
-    told: BTreeMap<OfferId, Digest>,
+    sent: BTreeMap<OfferId, Digest>,
     complete: bool,
     /// What may differ from that.
     peering_marked: bool,
@@ -40,35 +40,35 @@ pub struct Offering {
     may_complete: bool,
 }
 
-impl Offering {
+impl OfferSync {
     /// Starts the listing. `records` must hold all that the API server held when the stream opened.
-    pub fn new(tenant: &str, records: &Records, mailbox: &mut Subscription<'_>) -> Self {
-        let mut offering = Self {
+    pub fn new(tenant: &str, records: &Records, subscription: &mut Subscription<'_>) -> Self {
+        let mut offer_sync = Self {
             tenant: tenant.into(),
             exporters: BTreeMap::new(),
             exporters_changed: false,
             peering: None,
-            told: BTreeMap::new(),
+            sent: BTreeMap::new(),
             complete: false,
             peering_marked: true,
             marked: BTreeSet::new(),
             due: BTreeSet::new(),
             may_complete: false,
         };
-        offering.follow_all(records);
-        offering.subscribe(mailbox);
-        offering
+        offer_sync.follow_all(records);
+        offer_sync.subscribe(subscription);
+        offer_sync
     }
 
     /// Notes what may have changed.
-    pub fn take(&mut self, records: &Records, mail: &Mail, mailbox: &mut Subscription<'_>) {
-        self.peering_marked |= mail.terms;
-        if mail.defaults {
+    pub fn take(&mut self, records: &Records, changes: &PendingChanges, subscription: &mut Subscription<'_>) {
+        self.peering_marked |= changes.settings;
+        if changes.defaults {
             self.follow_all(records);
         }
-        mail.exporters.iter().for_each(|exporter| self.follow(records, exporter));
-        self.marked.extend(mail.offers.iter().cloned());
-        self.subscribe(mailbox);
+        changes.exporters.iter().for_each(|exporter| self.follow(records, exporter));
+        self.marked.extend(changes.offers.iter().cloned());
+        self.subscribe(subscription);
     }
 
     /// Whether all is listed, but an unreadable object keeps the listing from being complete.
@@ -82,16 +82,16 @@ impl Offering {
     }
 
     /// Works out whether some of the marked offers differ from what the agent has heard.
-    pub fn review(&mut self, records: &Records, mailbox: &mut Subscription<'_>) {
+    pub fn review(&mut self, records: &Records, subscription: &mut Subscription<'_>) {
         for _ in 0..REVIEW_BATCH {
             let Some(id) = self.marked.pop_first() else { break };
-            if self.offer(records, &id).as_ref().map(digest) == self.told.get(&id).copied() {
+            if self.offer(records, &id).as_ref().map(digest) == self.sent.get(&id).copied() {
                 self.due.remove(&id);
             } else {
                 self.due.insert(id);
             }
         }
-        self.subscribe(mailbox);
+        self.subscribe(subscription);
         self.may_complete = !self.complete && self.marked.is_empty() && !self.is_in_doubt(records);
     }
 
@@ -101,7 +101,7 @@ impl Offering {
     }
 
     /// The next message, built from `records` as they are now. Call it only when the message can be sent.
-    pub fn next_message(&mut self, records: &Records, mailbox: &mut Subscription<'_>) -> Option<Body> {
+    pub fn next_message(&mut self, records: &Records, subscription: &mut Subscription<'_>) -> Option<Body> {
         if std::mem::take(&mut self.peering_marked) {
             let peers = records.peers_of(&self.tenant).map(str::to_owned).collect();
             let peering = Peering { peers, import_proxies: records.import_proxies_of(&self.tenant).to_vec() };
@@ -114,26 +114,26 @@ impl Offering {
         for _ in 0..limits::CHUNK_ENTRIES {
             let Some(id) = (bytes < CHUNK_BYTES).then(|| self.due.pop_first()).flatten() else { break };
             let (list, offer) = match self.offer(records, &id) {
-                Some(offer) if self.told.insert(id.clone(), digest(&offer)) != Some(digest(&offer)) => {
+                Some(offer) if self.sent.insert(id.clone(), digest(&offer)) != Some(digest(&offer)) => {
                     (&mut chunk.offered, offer)
                 }
-                None if self.told.remove(&id).is_some() => (&mut chunk.withdrawn, bare(&id)),
+                None if self.sent.remove(&id).is_some() => (&mut chunk.withdrawn, bare(&id)),
                 _ => continue,
             };
             bytes += offer.encoded_len();
             list.push(offer);
         }
         let completes = std::mem::take(&mut self.may_complete) && self.confirm_listing(records);
-        self.subscribe(mailbox);
+        self.subscribe(subscription);
         self.complete |= completes;
         chunk.complete = self.complete;
         (completes || bytes > 0).then_some(Body::Offers(chunk))
     }
 
-    /// Makes `mailbox` hear of the present exporters. It ends each use of the records, so that they are still locked.
-    fn subscribe(&mut self, mailbox: &mut Subscription<'_>) {
+    /// Makes `subscription` hear of the present exporters. It ends each use of the records, so that they are still locked.
+    fn subscribe(&mut self, subscription: &mut Subscription<'_>) {
         if std::mem::take(&mut self.exporters_changed) {
-            mailbox.follow(self.exporters.keys());
+            subscription.follow(self.exporters.keys());
         }
     }
 
@@ -145,7 +145,7 @@ impl Offering {
         self.follow_all(records);
         for (exporter, namespace) in &self.exporters {
             let names = records.exports.in_namespace(namespace).filter_map(|(_, export)| export.name_for(&self.tenant));
-            self.marked.extend(names.map(|name| (exporter.clone(), name)).filter(|id| !self.told.contains_key(id)));
+            self.marked.extend(names.map(|name| (exporter.clone(), name)).filter(|id| !self.sent.contains_key(id)));
         }
         !self.has_marks() && !self.is_in_doubt(records)
     }
@@ -164,8 +164,8 @@ impl Offering {
         if namespace.as_ref() == self.exporters.get(exporter) {
             return;
         }
-        let told = self.told.range((exporter.clone(), Key::new("", ""))..).map(|(id, _)| id);
-        self.marked.extend(told.take_while(|id| id.0 == *exporter).cloned());
+        let sent = self.sent.range((exporter.clone(), Key::new("", ""))..).map(|(id, _)| id);
+        self.marked.extend(sent.take_while(|id| id.0 == *exporter).cloned());
         let exports = namespace.iter().flat_map(|namespace| records.exports.in_namespace(namespace));
         let names = exports.filter_map(|(_, export)| export.name_for(&self.tenant));
         self.marked.extend(names.map(|name| (exporter.clone(), name)));

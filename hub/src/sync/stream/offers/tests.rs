@@ -15,15 +15,15 @@ use crate::cache::{ExportRecord, NamespaceRecord};
 use crate::credentials::fixture;
 use crate::credentials::fixture::{NAMESPACE, TENANT};
 use crate::sync::Changed;
-use crate::sync::stream::Mailboxes;
+use crate::sync::stream::ChangeBus;
 
 struct Importer<'a> {
     records: Records,
-    all: &'a Mailboxes,
+    all: &'a ChangeBus,
     /// Changes that the records have, and the mailboxes have yet to hear of.
     undelivered: Vec<Changed>,
-    mailbox: Subscription<'a>,
-    offering: Offering,
+    subscription: Subscription<'a>,
+    offer_sync: OfferSync,
     /// What its agent knows.
     known: BTreeMap<String, Offer>,
     complete: bool,
@@ -38,10 +38,18 @@ fn export_key(tenant: &str, name: &str) -> Key {
 }
 
 impl<'a> Importer<'a> {
-    fn new(all: &'a Mailboxes) -> Self {
-        let (records, mut mailbox) = (fixture::records(), all.subscribe(TENANT, &NAMESPACE.into()));
-        let offering = Offering::new(TENANT, &records, &mut mailbox);
-        Self { records, all, undelivered: Vec::new(), mailbox, offering, known: BTreeMap::new(), complete: false }
+    fn new(all: &'a ChangeBus) -> Self {
+        let (records, mut subscription) = (fixture::records(), all.subscribe(TENANT, &NAMESPACE.into()));
+        let offer_sync = OfferSync::new(TENANT, &records, &mut subscription);
+        Self {
+            records,
+            all,
+            undelivered: Vec::new(),
+            subscription,
+            offer_sync,
+            known: BTreeMap::new(),
+            complete: false,
+        }
     }
 
     fn set_peers(&mut self, tenant: &str, peers: Option<&[&str]>) {
@@ -85,17 +93,17 @@ impl<'a> Importer<'a> {
 
     fn deliver(&mut self) -> bool {
         self.undelivered.drain(..).for_each(|change| self.all.deliver(&self.records, change));
-        let mail = self.mailbox.next().now_or_never();
-        mail.map(|mail| self.offering.take(&self.records, &mail, &mut self.mailbox)).is_some()
+        let changes = self.subscription.next().now_or_never();
+        changes.map(|changes| self.offer_sync.take(&self.records, &changes, &mut self.subscription)).is_some()
     }
 
     fn review(&mut self) {
-        self.offering.review(&self.records, &mut self.mailbox);
+        self.offer_sync.review(&self.records, &mut self.subscription);
     }
 
     /// Takes the next message, and describes it.
     fn hear(&mut self) -> Option<String> {
-        let body = self.offering.next_message(&self.records, &mut self.mailbox)?;
+        let body = self.offer_sync.next_message(&self.records, &mut self.subscription)?;
         assert!(body.encoded_len() <= limits::MESSAGE_BYTES);
         let Offers { offered, withdrawn, complete } = match body {
             Body::Offers(offers) => offers,
@@ -118,7 +126,7 @@ impl<'a> Importer<'a> {
         let mut heard = Vec::new();
         loop {
             self.review();
-            match (self.offering.has_marks(), self.offering.has_messages()) {
+            match (self.offer_sync.has_marks(), self.offer_sync.has_messages()) {
                 (true, _) => {}
                 (false, true) => heard.extend(self.hear()),
                 (false, false) => return heard,
@@ -138,7 +146,7 @@ impl<'a> Importer<'a> {
 
 #[test]
 fn peering_comes_first_and_then_only_what_peers_export_to_this_tenant() {
-    let all = Mailboxes::default();
+    let all = ChangeBus::default();
     let mut importer = Importer::new(&all);
     importer.set_peers(TENANT, Some(&["hub"]));
     importer.set_peers("west", Some(&[TENANT]));
@@ -159,7 +167,7 @@ fn peering_comes_first_and_then_only_what_peers_export_to_this_tenant() {
 
 #[test]
 fn a_large_listing_comes_in_chunks_and_one_change_then_costs_one_look() {
-    let all = Mailboxes::default();
+    let all = ChangeBus::default();
     let mut importer = Importer::new(&all);
     importer.set_peers("west", Some(&[TENANT]));
     for name in (0..2_500).map(|index| format!("s{index}")) {
@@ -171,7 +179,7 @@ fn a_large_listing_comes_in_chunks_and_one_change_then_costs_one_look() {
         importer.export("west", "s7", ("default", "s7"), label);
         importer.set_peers("west", Some(&[TENANT, "north"]));
         importer.deliver();
-        assert_eq!(importer.offering.marked.len(), 1);
+        assert_eq!(importer.offer_sync.marked.len(), 1);
         assert_eq!(importer.settle(), expected);
     }
 
@@ -183,14 +191,14 @@ fn a_large_listing_comes_in_chunks_and_one_change_then_costs_one_look() {
 
 #[test]
 fn the_listing_is_not_complete_while_something_in_it_has_never_been_read() {
-    let all = Mailboxes::default();
+    let all = ChangeBus::default();
     let mut importer = Importer::new(&all);
     importer.set_peers("west", Some(&[TENANT]));
     importer.export("west", "a", ("default", "auth"), "");
     importer.apply(Event::Unreadable(export_key("west", "b"), fixture::revision(), String::new()));
     importer.apply(Event::Unreadable(export_key("stranger", "b"), fixture::revision(), String::new()));
     assert_eq!(importer.settle(), ["Peering ", "+1 -0"]);
-    assert!(importer.offering.is_stalled());
+    assert!(importer.offer_sync.is_stalled());
 
     importer.export("west", "b", ("default", "billing"), "");
     importer.records.tenants.apply(Event::Unreadable(Key::cluster("north"), fixture::revision(), String::new()));
@@ -232,7 +240,7 @@ proptest! {
 
     #[test]
     fn in_any_order_of_events_the_agent_ends_up_with_what_is_offered(steps in vec(any_step(), 0..80)) {
-        let all = Mailboxes::default();
+        let all = ChangeBus::default();
         let mut importer = Importer::new(&all);
         for step in steps {
             match step {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use prost::Message;
 use tonic::Status;
 
-use super::{Claim, Content, Objection, PENDING_BYTES, Session};
+use super::{Content, DesiredObject, PENDING_BYTES, RefusalCause, Session};
 use crate::sync::stream::item::{Item, Kind};
 
 /// Deletions that one stream may send before its inventories are complete.
@@ -25,7 +25,7 @@ pub enum Flow {
 }
 
 /// Checks the first message of an agent whose certificate is for `cluster`.
-pub fn greeting(message: AgentMessage, cluster: &str) -> Result<Hello, Status> {
+pub fn check_hello(message: AgentMessage, cluster: &str) -> Result<Hello, Status> {
     let Some(Body::Hello(hello)) = message.body else {
         return Err(Status::invalid_argument("the first message must be a Hello"));
     };
@@ -90,7 +90,7 @@ impl Session {
         }
         for (name, bytes) in &inventory.digests {
             let claimed = if bytes.is_empty() { None } else { Some(digest(bytes)?) };
-            self.claim(&self.item(kind, name)?, claimed);
+            self.set_desired(&self.item(kind, name)?, claimed);
         }
         if inventory.complete {
             self.complete.insert(kind);
@@ -108,13 +108,13 @@ impl Session {
         let (item, claimed) = (self.item(kind, &put.name)?, digest(&put.digest)?);
         let verdict = check(&put.name, claimed, object);
 
-        let freed = std::mem::take(&mut self.claim(&item, Some(claimed)).content).bytes();
+        let freed = std::mem::take(&mut self.set_desired(&item, Some(claimed)).content).bytes();
         self.pending_bytes -= freed;
         // The one NodeSet always fits: objects that cannot be stored must not hold up a change of nodes.
         let fits = kind == Kind::NodeSet || self.pending_bytes + put.encoded_len() <= PENDING_BYTES;
         let footprint = if verdict.is_ok() && kind != Kind::NodeSet { object.footprint() } else { 0 };
         let content = match verdict {
-            Err(objection) => Content::Invalid(objection.into()),
+            Err(refusal) => Content::Invalid(refusal.into()),
             Ok(()) if fits => Content::Held(put.encode_to_vec()),
             Ok(()) => Content::Dropped,
         };
@@ -124,20 +124,20 @@ impl Session {
             // This version may name a Secret that came after the last one.
             self.secrets_first.forget(&item);
         }
-        let claim = self.claims.entry(item).or_default();
-        claim.content = content;
-        claim.footprint = footprint;
-        claim.received.get_or_insert(now);
+        let desired = self.desired.entry(item).or_default();
+        desired.content = content;
+        desired.footprint = footprint;
+        desired.received.get_or_insert(now);
         // An agent that sends an object again may have forgotten what it was told of it.
-        claim.told = None;
+        desired.sent = None;
         Ok(())
     }
 
     fn take_delete(&mut self, delete: Delete) -> Result<(), Status> {
         let kind = Kind::from_wire(delete.kind).ok_or_else(|| unknown("kind of object"))?;
         let item = self.item(kind, &delete.name)?;
-        if let Some(claim) = self.claims.remove(&item) {
-            self.pending_bytes -= claim.content.bytes();
+        if let Some(desired) = self.desired.remove(&item) {
+            self.pending_bytes -= desired.content.bytes();
             self.named[kind as usize] -= 1;
         }
         self.marked.push(&item);
@@ -147,19 +147,19 @@ impl Session {
         Ok(())
     }
 
-    fn claim(&mut self, item: &Item, digest: Option<Digest>) -> &mut Claim {
+    fn set_desired(&mut self, item: &Item, digest: Option<Digest>) -> &mut DesiredObject {
         self.marked.push(item);
         self.withdrawn.remove(item);
         if !self.complete.contains(&item.kind) {
             self.awaited.insert(item.clone());
         }
-        self.named[item.kind as usize] += usize::from(!self.claims.contains_key(item));
-        let claim = self.claims.entry(item.clone()).or_default();
-        if claim.digest != digest {
-            self.pending_bytes -= claim.content.bytes();
-            *claim = Claim { digest, received: claim.received, ..Claim::default() };
+        self.named[item.kind as usize] += usize::from(!self.desired.contains_key(item));
+        let desired = self.desired.entry(item.clone()).or_default();
+        if desired.digest != digest {
+            self.pending_bytes -= desired.content.bytes();
+            *desired = DesiredObject { digest, received: desired.received, ..DesiredObject::default() };
         }
-        claim
+        desired
     }
 
     /// The only way from an agent's text to the name of an object.
@@ -181,13 +181,13 @@ impl Session {
     }
 }
 
-fn check(name: &str, claimed: Digest, object: &Object) -> Result<(), Objection> {
+fn check(name: &str, claimed: Digest, object: &Object) -> Result<(), RefusalCause> {
     // This comes first, since an object that has lost a field may look invalid for that reason alone.
     if object.digest() != claimed {
         let message = "it uses a feature that this hub does not know: upgrade the hub".to_owned();
-        return Err(Objection { reason: Reason::Unsupported, message });
+        return Err(RefusalCause { reason: Reason::Unsupported, message });
     }
-    let invalid = |message| Objection { reason: Reason::Invalid, message };
+    let invalid = |message| RefusalCause { reason: Reason::Invalid, message };
     let checked = match object {
         Object::LoadBalancer(balancer) => validate::load_balancer(balancer),
         Object::NodeSet(set) => validate::node_set(set),

@@ -1,16 +1,16 @@
 //! Brings what is stored in line with what one agent claims. It does no I/O and reads no clock.
 //!
 //! It is level-triggered. A message or a change in the records only marks an item. [`Session::review`] then works out
-//! the item's [`Need`] from scratch, and puts it in the line for that. Writes and messages are built as they leave
+//! the item's [`NextAction`] from scratch, and puts it in the line for that. Writes and messages are built as they leave
 //! their line, from the state at that moment, so whatever waits is coalesced.
 
-mod gate;
+mod barrier;
 mod inbound;
-mod need;
+mod next_action;
 mod outbound;
+mod quota;
 mod recognition;
 mod refusals;
-mod room;
 
 use std::collections::{HashMap, HashSet};
 
@@ -19,18 +19,18 @@ use fairlead_runtime::{Failures, Revision, Write};
 use jiff::Timestamp;
 use prost::Message;
 
-use self::gate::Gate;
-pub use self::inbound::{Flow, greeting};
-use self::need::{Need, Obstacle};
+use self::barrier::WriteBarrier;
+pub use self::inbound::{Flow, check_hello};
+use self::next_action::{NextAction, WaitReason};
+use self::quota::StorageQuota;
 pub use self::recognition::Recognition;
 use self::refusals::Refusals;
-use self::room::Room;
+use super::dedup_queue::DedupQueue;
 use super::item::{Item, Kind};
-use super::line::Line;
 use super::stored;
 use super::stored::Author;
 use crate::cache::Records;
-use crate::sync::metrics::Presence;
+use crate::sync::metrics::StreamRegistration;
 
 /// The most encoded bytes that wait to be written. What does not fit is asked for again later.
 const PENDING_BYTES: usize = 16 * 1024 * 1024;
@@ -39,9 +39,9 @@ const REVIEW_BATCH: usize = 256;
 
 pub struct Session {
     author: Author,
-    terms: Terms,
+    settings: OperatorSettings,
     recognition: Recognition,
-    claims: HashMap<Item, Claim>,
+    desired: HashMap<Item, DesiredObject>,
     /// The number of claims of each kind.
     named: [usize; Kind::ALL.len()],
     /// The kinds whose inventory is complete.
@@ -52,32 +52,32 @@ pub struct Session {
     withdrawn: HashSet<Item>,
     /// What the inventories named, and is neither stored nor refused yet.
     awaited: HashSet<Item>,
-    room: Room,
+    quota: StorageQuota,
     /// For each NodeSet of another cluster, the objects that still use it.
-    holders: HashMap<Item, HashSet<Item>>,
+    node_set_users: HashMap<Item, HashSet<Item>>,
     pending_bytes: usize,
     /// Deletions: waiting for a read of the epoch, covered by the one under way, and allowed by one.
-    doomed: HashMap<Item, Revision>,
-    fencing: HashMap<Item, Revision>,
-    cleared: HashMap<Item, Revision>,
+    deletes_waiting: HashMap<Item, Revision>,
+    deletes_fencing: HashMap<Item, Revision>,
+    deletes_allowed: HashMap<Item, Revision>,
     /// Whatever may name a Secret is written after the Secrets that came before it.
-    secrets_first: Gate,
+    secrets_first: WriteBarrier,
     /// A Secret is deleted after whatever came before, which may be what stops naming it.
-    users_first: Gate,
+    users_first: WriteBarrier,
     /// What an earlier cluster still serves is taken over after this cluster's first nodes are stored.
-    nodes_first: Gate,
-    marked: Line,
-    writes: Line,
-    wants: Line,
-    reports: Line,
-    over_limit: [Line; Kind::ALL.len()],
-    backlog: Line,
+    nodes_first: WriteBarrier,
+    marked: DedupQueue,
+    writes: DedupQueue,
+    wants: DedupQueue,
+    reports: DedupQueue,
+    over_limit: [DedupQueue; Kind::ALL.len()],
+    backlog: DedupQueue,
     refusals: Refusals,
 }
 
 /// The operator's say in what a session does.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Terms {
+struct OperatorSettings {
     paused: bool,
     /// Whether the operator agrees that this cluster has replaced the earlier ones.
     confirmed: bool,
@@ -85,7 +85,7 @@ struct Terms {
 
 /// The agent's word that an object exists.
 #[derive(Default)]
-struct Claim {
+struct DesiredObject {
     /// `None` if the agent cannot read it.
     digest: Option<Digest>,
     content: Content,
@@ -94,9 +94,9 @@ struct Claim {
     /// When the hub first had it.
     received: Option<Timestamp>,
     /// Why it is not stored, as of the last review.
-    objection: Option<Box<Objection>>,
+    refusal: Option<Box<RefusalCause>>,
     /// A hash of the last Status or Refusal sent.
-    told: Option<Digest>,
+    sent: Option<Digest>,
     /// Whether a Refusal of this version was sent, which a Status must then supersede.
     refused: bool,
 }
@@ -112,11 +112,11 @@ enum Content {
     Held(Vec<u8>),
     /// It came when there was no room to hold it.
     Dropped,
-    Invalid(Box<Objection>),
+    Invalid(Box<RefusalCause>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
-struct Objection {
+struct RefusalCause {
     reason: Reason,
     message: String,
 }
@@ -127,35 +127,35 @@ impl Session {
         let mut session = Self {
             author,
             recognition,
-            room: Room::default(),
-            terms: Terms::default(),
-            claims: HashMap::new(),
+            quota: StorageQuota::default(),
+            settings: OperatorSettings::default(),
+            desired: HashMap::new(),
             named: Default::default(),
             complete: HashSet::new(),
             swept: HashSet::new(),
             withdrawn: HashSet::new(),
             awaited: HashSet::new(),
-            holders: HashMap::new(),
+            node_set_users: HashMap::new(),
             pending_bytes: 0,
-            doomed: HashMap::new(),
-            fencing: HashMap::new(),
-            cleared: HashMap::new(),
-            secrets_first: Gate::default(),
-            users_first: Gate::default(),
-            nodes_first: Gate::default(),
-            marked: Line::default(),
-            writes: Line::default(),
-            wants: Line::default(),
-            reports: Line::default(),
+            deletes_waiting: HashMap::new(),
+            deletes_fencing: HashMap::new(),
+            deletes_allowed: HashMap::new(),
+            secrets_first: WriteBarrier::default(),
+            users_first: WriteBarrier::default(),
+            nodes_first: WriteBarrier::default(),
+            marked: DedupQueue::default(),
+            writes: DedupQueue::default(),
+            wants: DedupQueue::default(),
+            reports: DedupQueue::default(),
             over_limit: Default::default(),
-            backlog: Line::default(),
+            backlog: DedupQueue::default(),
             refusals: Refusals::default(),
         };
         for kind in Kind::ALL {
             stored::all(records, &session.author.namespace, kind).iter().for_each(|item| session.index(records, item));
         }
         session.review_recognition(records);
-        session.follow_terms(records);
+        session.follow_settings(records);
         session
     }
 
@@ -175,20 +175,20 @@ impl Session {
     }
 
     /// Brings the stream's metrics up to date.
-    pub fn publish(&self, presence: &Presence) {
-        presence.update(self.writes.len(), &self.refusals.tally);
+    pub fn publish(&self, registration: &StreamRegistration) {
+        registration.update(self.writes.len(), &self.refusals.tally);
     }
 
     /// Works out what some of the marked items need.
     pub fn review(&mut self, records: &Records, failures: &Failures) {
-        self.follow_terms(records);
+        self.follow_settings(records);
         for _ in 0..REVIEW_BATCH {
             let Some(item) = self.marked.pop() else { break };
             self.review_item(records, failures, &item);
         }
         self.sweep(records);
-        for gate in [&mut self.secrets_first, &mut self.users_first, &mut self.nodes_first] {
-            while let Some(item) = gate.released() {
+        for barrier in [&mut self.secrets_first, &mut self.users_first, &mut self.nodes_first] {
+            while let Some(item) = barrier.released() {
                 self.marked.push(&item);
             }
         }
@@ -200,7 +200,7 @@ impl Session {
                 self.marked.push(&item);
             }
         }
-        if self.has_room_to_hold()
+        if self.can_buffer_more()
             && let Some(item) = self.backlog.pop()
         {
             self.marked.push(&item);
@@ -209,14 +209,14 @@ impl Session {
 
     /// The next write, built from `records` as they are now.
     pub fn next_write(&mut self, records: &Records, now: Timestamp) -> Option<(Item, Write)> {
-        self.follow_terms(records);
+        self.follow_settings(records);
         while let Some(item) = self.writes.pop() {
-            let write = match self.need(records, &item) {
-                Need::Store if self.takes_over(records, &item) && !self.nodes_first.admits(&item) => continue,
-                Need::Store if item.kind.uses_secrets() && !self.secrets_first.admits(&item) => continue,
-                Need::Delete(_) if item.kind == Kind::Secret && !self.users_first.admits(&item) => continue,
-                Need::Store => self.store(records, &item, now),
-                Need::Delete(revision) if self.cleared.remove(&item).as_ref() == Some(&revision) => {
+            let write = match self.next_action(records, &item) {
+                NextAction::Store if self.takes_over(records, &item) && !self.nodes_first.admits(&item) => continue,
+                NextAction::Store if item.kind.uses_secrets() && !self.secrets_first.admits(&item) => continue,
+                NextAction::Delete(_) if item.kind == Kind::Secret && !self.users_first.admits(&item) => continue,
+                NextAction::Store => self.store(records, &item, now),
+                NextAction::Delete(revision) if self.deletes_allowed.remove(&item).as_ref() == Some(&revision) => {
                     Some(self.author.delete(&item, revision))
                 }
                 _ => None,
@@ -232,27 +232,27 @@ impl Session {
     /// Whether there are deletions to allow. If so, read the Tenant *from now on*, and call
     /// [`pass_fence`](Self::pass_fence) if it still has this session's epoch.
     pub fn begin_fence(&mut self) -> bool {
-        self.fencing.extend(self.doomed.drain());
-        !self.fencing.is_empty()
+        self.deletes_fencing.extend(self.deletes_waiting.drain());
+        !self.deletes_fencing.is_empty()
     }
 
     /// Allows the deletion of the versions that had been seen when the fence began.
     pub fn pass_fence(&mut self) {
-        for (item, revision) in self.fencing.drain() {
+        for (item, revision) in self.deletes_fencing.drain() {
             self.writes.push(&item);
-            self.cleared.insert(item, revision);
+            self.deletes_allowed.insert(item, revision);
         }
     }
 
-    fn follow_terms(&mut self, records: &Records) {
+    fn follow_settings(&mut self, records: &Records) {
         let Author { tenant, cluster, .. } = &self.author;
         let confirms = |value| records.tenant(tenant).is_some_and(|tenant| tenant.confirms_cluster(value));
-        let terms = Terms { paused: records.is_paused(tenant), confirmed: confirms(cluster) };
+        let settings = OperatorSettings { paused: records.is_paused(tenant), confirmed: confirms(cluster) };
         let admitted = matches!(&self.recognition, Recognition::Unconfirmed(code) if confirms(code));
         if admitted {
             self.recognition = Recognition::Recognised;
         }
-        if std::mem::replace(&mut self.terms, terms) != terms || admitted {
+        if std::mem::replace(&mut self.settings, settings) != settings || admitted {
             self.mark_all(records);
         }
     }
@@ -264,13 +264,13 @@ impl Session {
         let found = self.recognise(records);
         if found != self.recognition {
             self.recognition = found;
-            self.follow_terms(records);
+            self.follow_settings(records);
             self.mark_all(records);
         }
     }
 
     fn mark_all(&mut self, records: &Records) {
-        let mut claimed: Vec<_> = self.claims.iter().map(|(item, claim)| (claim.received, item)).collect();
+        let mut claimed: Vec<_> = self.desired.iter().map(|(item, desired)| (desired.received, item)).collect();
         claimed.sort_unstable();
         claimed.into_iter().for_each(|(_, item)| self.marked.push(item));
         Kind::ALL.into_iter().for_each(|kind| self.mark_stored(records, kind));
@@ -291,12 +291,12 @@ impl Session {
 
     /// Notes whether `item` is on its way to the API server, for the writes that must follow it.
     fn set_under_way(&mut self, item: &Item, under_way: bool) {
-        let gate = match item.kind {
+        let barrier = match item.kind {
             Kind::Secret => &mut self.secrets_first,
             kind if kind.uses_secrets() => &mut self.users_first,
             _ => return,
         };
-        if under_way { gate.block(item) } else { gate.forget(item) }
+        if under_way { barrier.block(item) } else { barrier.forget(item) }
     }
 
     /// Whether storing `item` would move traffic from another cluster's nodes to this one's.
@@ -314,89 +314,93 @@ impl Session {
         if item.kind == Kind::NodeSet {
             self.review_recognition(records);
         }
-        let need = self.need(records, item);
+        let action = self.next_action(records, item);
 
-        let cleared = matches!(&need, Need::Delete(revision) if self.cleared.get(item) == Some(revision));
-        if !cleared {
-            self.cleared.remove(item);
+        let may_delete =
+            matches!(&action, NextAction::Delete(revision) if self.deletes_allowed.get(item) == Some(revision));
+        if !may_delete {
+            self.deletes_allowed.remove(item);
         }
-        match &need {
-            Need::Delete(revision) if !cleared => drop(self.doomed.insert(item.clone(), revision.clone())),
-            _ => drop(self.doomed.remove(item)),
+        match &action {
+            NextAction::Delete(revision) if !may_delete => {
+                drop(self.deletes_waiting.insert(item.clone(), revision.clone()))
+            }
+            _ => drop(self.deletes_waiting.remove(item)),
         }
-        self.writes.set(item, cleared || need == Need::Store);
-        self.over_limit[item.kind as usize].set(item, need == Need::Wait(Obstacle::LimitExceeded));
-        self.backlog.set(item, need == Need::Wait(Obstacle::Backlog));
+        self.writes.set(item, may_delete || action == NextAction::Store);
+        self.over_limit[item.kind as usize].set(item, action == NextAction::Wait(WaitReason::LimitExceeded));
+        self.backlog.set(item, action == NextAction::Wait(WaitReason::Backlog));
 
-        let failure = (need == Need::Store).then(|| failures.get(&item.target(&self.author.namespace))).flatten();
-        let coming = match &need {
-            Need::Fetch | Need::Store | Need::Recognition => true,
-            Need::Wait(obstacle) => matches!(obstacle, Obstacle::Paused | Obstacle::Backlog),
-            Need::Nothing | Need::Report | Need::Delete(_) | Need::Refuse(_) => false,
+        let failure =
+            (action == NextAction::Store).then(|| failures.get(&item.target(&self.author.namespace))).flatten();
+        let coming = match &action {
+            NextAction::Fetch | NextAction::Store | NextAction::AwaitRecognition => true,
+            NextAction::Wait(reason) => matches!(reason, WaitReason::Paused | WaitReason::Backlog),
+            NextAction::Nothing | NextAction::Report | NextAction::Delete(_) | NextAction::Refuse(_) => false,
         };
         if !coming || failure.is_some() {
             self.awaited.remove(item);
         }
         // What cannot be stored must not hold up the rest.
-        self.set_under_way(item, need == Need::Store && failure.is_none());
+        self.set_under_way(item, action == NextAction::Store && failure.is_none());
         if item.kind == Kind::NodeSet
             && coming
             && failure.is_none()
             && !records.node_sets.contains(&item.key(&self.author.namespace))
         {
             self.nodes_first.block(item);
-        } else if item.kind == Kind::NodeSet || need != Need::Store {
+        } else if item.kind == Kind::NodeSet || action != NextAction::Store {
             self.nodes_first.forget(item);
         }
-        match (item.kind, &need) {
-            (Kind::Secret, Need::Delete(_)) => {}
+        match (item.kind, &action) {
+            (Kind::Secret, NextAction::Delete(_)) => {}
             (Kind::Secret, _) => self.users_first.forget(item),
-            (_, Need::Store) => {}
+            (_, NextAction::Store) => {}
             _ => self.secrets_first.forget(item),
         }
 
-        let Some(claim) = self.claims.get_mut(item) else {
+        let Some(desired) = self.desired.get_mut(item) else {
             self.wants.remove(item);
             self.reports.remove(item);
             self.refusals.set(item, None);
             return;
         };
-        self.wants.set(item, need == Need::Fetch && !matches!(claim.content, Content::Wanted));
-        if matches!(need, Need::Report | Need::Wait(Obstacle::Paused | Obstacle::LimitExceeded)) {
-            self.pending_bytes -= std::mem::take(&mut claim.content).bytes();
+        self.wants.set(item, action == NextAction::Fetch && !matches!(desired.content, Content::Wanted));
+        if matches!(action, NextAction::Report | NextAction::Wait(WaitReason::Paused | WaitReason::LimitExceeded)) {
+            self.pending_bytes -= std::mem::take(&mut desired.content).bytes();
         }
-        let objection = match &need {
-            Need::Refuse(objection) => Some(objection.clone()),
-            Need::Wait(obstacle) => Some(obstacle.objection(item.kind)),
-            Need::Recognition => match &self.recognition {
-                Recognition::Unconfirmed(code) => Some(Objection::unknown_nodes(&self.author.tenant, code)),
+        let refusal = match &action {
+            NextAction::Refuse(refusal) => Some(refusal.clone()),
+            NextAction::Wait(reason) => Some(reason.refusal(item.kind)),
+            NextAction::AwaitRecognition => match &self.recognition {
+                Recognition::Unconfirmed(code) => Some(RefusalCause::unknown_nodes(&self.author.tenant, code)),
                 Recognition::Pending | Recognition::Recognised => None,
             },
-            _ => failure.map(|cause| Objection::not_stored(cause)),
+            _ => failure.map(|cause| RefusalCause::not_stored(cause)),
         };
-        claim.objection = objection.map(Box::new);
-        self.refusals.set(item, claim.objection.as_ref().map(|objection| objection.reason.clone()));
-        let held_back = claim.digest.is_none() && item.kind == Kind::LoadBalancer;
-        self.reports.set(item, need == Need::Report || claim.objection.is_some() || held_back);
+        desired.refusal = refusal.map(Box::new);
+        self.refusals.set(item, desired.refusal.as_ref().map(|refusal| refusal.reason.clone()));
+        let held_back = desired.digest.is_none() && item.kind == Kind::LoadBalancer;
+        self.reports.set(item, action == NextAction::Report || desired.refusal.is_some() || held_back);
     }
 
-    /// Keeps `room` and `holders` true of `item`.
+    /// Keeps `quota` and `node_set_users` true of `item`.
     fn index(&mut self, records: &Records, item: &Item) {
         let namespace = &self.author.namespace;
         let stored = stored::get(records, namespace, item);
         match &stored {
-            Some(stored) => self.room.set(item, stored.digest, || stored::footprint(records, namespace, item)),
-            None => self.room.remove(item),
+            Some(stored) => self.quota.set(item, stored.digest, || stored::footprint(records, namespace, item)),
+            None => self.quota.remove(item),
         }
         match (item.kind, stored.map(|stored| stored.cluster).filter(|cluster| *cluster != self.author.cluster)) {
             (Kind::NodeSet, Some(cluster)) => {
-                self.holders.insert(item.clone(), stored::users_of_nodes(records, namespace, cluster).collect());
+                self.node_set_users.insert(item.clone(), stored::users_of_nodes(records, namespace, cluster).collect());
             }
-            (Kind::NodeSet, None) => drop(self.holders.remove(item)),
+            (Kind::NodeSet, None) => drop(self.node_set_users.remove(item)),
             (_, Some(_)) => {}
             (_, None) => {
-                for (node_set, holders) in &mut self.holders {
-                    if holders.remove(item) && holders.is_empty() {
+                for (node_set, node_set_users) in &mut self.node_set_users {
+                    if node_set_users.remove(item) && node_set_users.is_empty() {
                         self.marked.push(node_set);
                     }
                 }
@@ -405,11 +409,13 @@ impl Session {
     }
 
     fn store(&mut self, records: &Records, item: &Item, now: Timestamp) -> Option<Write> {
-        let Claim { content: Content::Held(encoded), digest, received, footprint, .. } = self.claims.get(item)? else {
+        let DesiredObject { content: Content::Held(encoded), digest, received, footprint, .. } =
+            self.desired.get(item)?
+        else {
             return None;
         };
         let write = self.author.write(records, item, Put::decode(&encoded[..]).ok()?, received.unwrap_or(now), now)?;
-        self.room.set(item, *digest, || *footprint);
+        self.quota.set(item, *digest, || *footprint);
         Some(write)
     }
 }

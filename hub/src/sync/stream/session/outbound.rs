@@ -5,7 +5,7 @@ use fairlead_proto::hub_message::Body;
 use fairlead_proto::{Condition, Digest, HubMessage, Kept, Reason, Refusal, Status, Want, limits};
 use prost::Message;
 
-use super::{Content, Need, Objection, Obstacle, Session};
+use super::{Content, NextAction, RefusalCause, Session, WaitReason};
 use crate::cache::Records;
 use crate::sync::stream::item::{Item, Kind};
 use crate::sync::stream::stored;
@@ -26,11 +26,11 @@ impl Session {
         }
         while let Some(item) = self.reports.pop() {
             let Some(body) = self.report(records, &item) else { continue };
-            let Some(claim) = self.claims.get_mut(&item) else { continue };
-            claim.refused |= matches!(body, Body::Refusal(_));
+            let Some(desired) = self.desired.get_mut(&item) else { continue };
+            desired.refused |= matches!(body, Body::Refusal(_));
             let message = HubMessage { body: Some(body) };
             let hash = Some(Digest::of(message.encode_to_vec()));
-            if std::mem::replace(&mut claim.told, hash) != hash {
+            if std::mem::replace(&mut desired.sent, hash) != hash {
                 return Some(message);
             }
         }
@@ -38,11 +38,11 @@ impl Session {
     }
 
     /// What to say last of each load balancer, when all that was stored is gone for this cause.
-    pub fn last_words(&self, reason: Reason, message: String) -> Vec<HubMessage> {
-        let objection = Objection { reason, message };
-        let balancers = self.claims.iter().filter(|(item, _)| item.kind == Kind::LoadBalancer);
+    pub fn final_statuses(&self, reason: Reason, message: String) -> Vec<HubMessage> {
+        let refusal = RefusalCause { reason, message };
+        let balancers = self.desired.iter().filter(|(item, _)| item.kind == Kind::LoadBalancer);
         let statuses =
-            balancers.filter_map(|(item, claim)| Some(objection.unserved(item, claim.digest?.as_bytes().to_vec())));
+            balancers.filter_map(|(item, desired)| Some(refusal.unserved(item, desired.digest?.as_bytes().to_vec())));
         statuses.map(|status| HubMessage { body: Some(Body::Status(status)) }).collect()
     }
 
@@ -53,10 +53,10 @@ impl Session {
             && let Some(item) = self.wants.pop()
         {
             // The object may have come, or gone, since the review that put it in line.
-            if self.need(records, &item) == Need::Fetch
-                && let Some(claim) = self.claims.get_mut(&item)
+            if self.next_action(records, &item) == NextAction::Fetch
+                && let Some(desired) = self.desired.get_mut(&item)
             {
-                claim.content = Content::Wanted;
+                desired.content = Content::Wanted;
                 want.kind = item.kind.wire();
                 want.names.push(item.name.to_string());
             }
@@ -65,36 +65,36 @@ impl Session {
     }
 
     fn report(&self, records: &Records, item: &Item) -> Option<Body> {
-        let claim = self.claims.get(item)?;
+        let desired = self.desired.get(item)?;
         let (kind, name) = (item.kind.wire(), item.name.to_string());
         let kept = || {
             let stored = || records.balancers.get(&item.key(&self.author.namespace));
             (item.kind == Kind::LoadBalancer)
                 .then(|| Kept { load_balancer: stored().map(|record| record.spec.clone()) })
         };
-        let Some(digest) = claim.digest.map(|digest| digest.as_bytes().to_vec()) else {
+        let Some(digest) = desired.digest.map(|digest| digest.as_bytes().to_vec()) else {
             return Some(Body::Status(Status { kind, name, kept: Some(kept()?), ..Status::default() }));
         };
-        if self.need(records, item) == Need::Report {
+        if self.next_action(records, item) == NextAction::Report {
             let status = match item.kind {
                 Kind::NodeSet | Kind::Secret => {
-                    claim.refused.then(|| Status { kind, name, digest, ..Status::default() })
+                    desired.refused.then(|| Status { kind, name, digest, ..Status::default() })
                 }
                 _ => stored::status(records, &self.author.namespace, item),
             };
             return status.map(Body::Status);
         }
-        let objection = claim.objection.as_deref()?;
+        let refusal = desired.refusal.as_deref()?;
         // After a Refusal an agent takes the earlier version for still serving, but none of that traffic reaches it.
-        if objection.reason == Reason::UnknownNodes && item.kind == Kind::LoadBalancer {
-            return Some(Body::Status(objection.unserved(item, digest)));
+        if refusal.reason == Reason::UnknownNodes && item.kind == Kind::LoadBalancer {
+            return Some(Body::Status(refusal.unserved(item, digest)));
         }
-        let Objection { reason, message } = objection.clone();
+        let RefusalCause { reason, message } = refusal.clone();
         Some(Body::Refusal(Refusal { kind, name, digest, reason: reason.to_string(), message, kept: kept() }))
     }
 }
 
-impl Objection {
+impl RefusalCause {
     pub(super) fn unknown_nodes(tenant: &str, code: &str) -> Self {
         Self { reason: Reason::UnknownNodes, message: names::unknown_nodes(tenant, code) }
     }
@@ -123,8 +123,8 @@ impl Objection {
     }
 }
 
-impl Obstacle {
-    pub(super) fn objection(self, kind: Kind) -> Objection {
+impl WaitReason {
+    pub(super) fn refusal(self, kind: Kind) -> RefusalCause {
         let (reason, message) = match self {
             Self::Paused => (
                 Reason::Paused,
@@ -146,6 +146,6 @@ impl Obstacle {
                 "too much of this tenant's is waiting to be stored: the hub will ask again".to_owned(),
             ),
         };
-        Objection { reason, message }
+        RefusalCause { reason, message }
     }
 }

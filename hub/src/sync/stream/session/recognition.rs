@@ -45,7 +45,7 @@ impl Session {
             !stored.spec.nodes.is_empty() && stored.agent.as_ref().is_none_or(|agent| *agent == self.author.agent)
         });
         let Some(stored) = stored else { return Recognition::Recognised };
-        let put = match self.claims.get(&item).map(|claim| (claim.digest, &claim.content)) {
+        let put = match self.desired.get(&item).map(|desired| (desired.digest, &desired.content)) {
             Some((digest, _)) if digest == Some(stored.provenance.digest) => return Recognition::Recognised,
             Some((_, Content::Held(encoded))) => Put::decode(&encoded[..]).unwrap_or_default(),
             Some((None, _) | (_, Content::Invalid(_))) => Put::default(),

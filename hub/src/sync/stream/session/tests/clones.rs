@@ -9,30 +9,31 @@ const OLD: [&str; 2] = ["192.0.2.1", "192.0.2.2"];
 const NEW: [&str; 2] = ["198.51.100.1", "198.51.100.2"];
 
 /// A session over what `earlier` stored: the nodes [`OLD`], and the load balancers `same`, `changed` and `unlisted`.
-fn after(earlier: &Author) -> Bench {
+fn after(earlier: &Author) -> Harness {
     let stored = [nodes(CLUSTER, &OLD), balancer("same", 80), balancer("changed", 80), balancer("unlisted", 80)];
-    Bench::new(CLUSTER, &stored.iter().map(|put| (earlier, put)).collect::<Vec<_>>())
+    Harness::new(CLUSTER, &stored.iter().map(|put| (earlier, put)).collect::<Vec<_>>())
 }
 
 /// Lists `same`, `changed`, `new` and `set`, and sends each of them as a real agent would.
-fn announce(bench: &mut Bench, set: Option<&Put>) {
+fn announce(harness: &mut Harness, set: Option<&Put>) {
     let balancers = [balancer("same", 80), balancer("changed", 81), balancer("new", 80)];
     let all: Vec<_> = balancers.iter().chain(set).collect();
-    bench.list(&Kind::ALL, &all);
-    answer(bench, &all);
+    harness.list(&Kind::ALL, &all);
+    answer(harness, &all);
 }
 
-fn answer(bench: &mut Bench, all: &[&Put]) {
+fn answer(harness: &mut Harness, all: &[&Put]) {
     let is_want = |body: &hub_message::Body| matches!(body, hub_message::Body::Want(_));
-    while let Some(hub_message::Body::Want(want)) = bench.said.iter().position(is_want).map(|at| bench.said.remove(at))
+    while let Some(hub_message::Body::Want(want)) =
+        harness.said.iter().position(is_want).map(|at| harness.said.remove(at))
     {
-        all.iter().filter(|one| want.names.contains(&one.name)).for_each(|one| bench.send(put(one)));
+        all.iter().filter(|one| want.names.contains(&one.name)).for_each(|one| harness.send(put(one)));
     }
 }
 
-fn has_taken_over(bench: &Bench) -> bool {
-    let stored = [balancer("changed", 81), balancer("new", 80)].iter().all(|put| bench.has(put));
-    stored && !bench.has(&balancer("unlisted", 80)) && bench.session.is_synced()
+fn has_taken_over(harness: &Harness) -> bool {
+    let stored = [balancer("changed", 81), balancer("new", 80)].iter().all(|put| harness.has(put));
+    stored && !harness.has(&balancer("unlisted", 80)) && harness.session.is_synced()
 }
 
 fn edited(set: Put, edit: impl FnOnce(&mut NodeSet)) -> Put {
@@ -41,14 +42,14 @@ fn edited(set: Put, edit: impl FnOnce(&mut NodeSet)) -> Put {
     Put { digest: nodes.digest().as_bytes().to_vec(), object: Some(Object::NodeSet(nodes)), ..set }
 }
 
-fn confirm(bench: &mut Bench, value: &str) {
+fn confirm(harness: &mut Harness, value: &str) {
     let confirmation = [(labels::CONFIRM_CLUSTER.to_owned(), value.to_owned())].into();
-    fixture::edit_tenant(&mut bench.records, |tenant| tenant.metadata.annotations = Some(confirmation));
-    bench.settle();
+    fixture::edit_tenant(&mut harness.records, |tenant| tenant.metadata.annotations = Some(confirmation));
+    harness.settle();
 }
 
-fn code(bench: &Bench) -> String {
-    let Recognition::Unconfirmed(code) = bench.session.recognition() else { panic!("it needs no confirmation") };
+fn code(harness: &Harness) -> String {
+    let Recognition::Unconfirmed(code) = harness.session.recognition() else { panic!("it needs no confirmation") };
     code.clone()
 }
 
@@ -59,15 +60,16 @@ fn a_cluster_with_none_of_the_known_nodes_changes_nothing_and_is_told_why() {
     let invalid = nodes(CLUSTER, &["text"]);
     let sets = [nodes(CLUSTER, &NEW), restored, nodes(CLUSTER, &[]), unreadable, invalid];
     for set in sets.iter().map(Some).chain([None]) {
-        let mut bench = after(&author(CLUSTER, 1));
-        confirm(&mut bench, CLUSTER);
-        bench.send(put(&balancer("early", 80)));
-        announce(&mut bench, set);
-        bench.send(delete(&balancer("same", 80)));
-        assert!(bench.writes.is_empty() && !bench.session.is_synced(), "{set:?}");
+        let mut harness = after(&author(CLUSTER, 1));
+        confirm(&mut harness, CLUSTER);
+        harness.send(put(&balancer("early", 80)));
+        announce(&mut harness, set);
+        harness.send(delete(&balancer("same", 80)));
+        assert!(harness.writes.is_empty() && !harness.session.is_synced(), "{set:?}");
 
-        let command = format!("kubectl annotate --overwrite tenant east fairlead.dev/confirm-cluster={}", code(&bench));
-        let statuses = bench.said.iter().filter_map(|body| match body {
+        let command =
+            format!("kubectl annotate --overwrite tenant east fairlead.dev/confirm-cluster={}", code(&harness));
+        let statuses = harness.said.iter().filter_map(|body| match body {
             hub_message::Body::Status(status) => Some(status),
             _ => None,
         });
@@ -82,79 +84,79 @@ fn a_cluster_with_none_of_the_known_nodes_changes_nothing_and_is_told_why() {
 
 #[test]
 fn a_confirmation_admits_one_cluster_once() {
-    let (mut bench, set) = (after(&author(CLUSTER, 1)), nodes(CLUSTER, &NEW));
-    announce(&mut bench, Some(&set));
-    let first = code(&bench);
-    confirm(&mut bench, &first);
-    answer(&mut bench, &[&balancer("changed", 81), &balancer("new", 80)]);
-    assert!(has_taken_over(&bench) && bench.has(&set));
+    let (mut harness, set) = (after(&author(CLUSTER, 1)), nodes(CLUSTER, &NEW));
+    announce(&mut harness, Some(&set));
+    let first = code(&harness);
+    confirm(&mut harness, &first);
+    answer(&mut harness, &[&balancer("changed", 81), &balancer("new", 80)]);
+    assert!(has_taken_over(&harness) && harness.has(&set));
 
-    bench.session = Session::new(author(CLUSTER, 11), Recognition::Pending, &bench.records);
-    announce(&mut bench, Some(&nodes(CLUSTER, &OLD)));
-    assert!(code(&bench) != first && bench.has(&set));
+    harness.session = Session::new(author(CLUSTER, 11), Recognition::Pending, &harness.records);
+    announce(&mut harness, Some(&nodes(CLUSTER, &OLD)));
+    assert!(code(&harness) != first && harness.has(&set));
 }
 
 #[test]
 fn a_cluster_that_replaces_its_nodes_one_by_one_needs_no_confirmation() {
-    let mut bench = after(&author(CLUSTER, 1));
+    let mut harness = after(&author(CLUSTER, 1));
     for (epoch, ips) in (11..).zip([OLD, [OLD[1], NEW[0]], NEW]) {
-        bench.session = Session::new(author(CLUSTER, epoch), Recognition::Pending, &bench.records);
+        harness.session = Session::new(author(CLUSTER, epoch), Recognition::Pending, &harness.records);
         let set = nodes(CLUSTER, &ips);
-        announce(&mut bench, Some(&set));
-        assert!(has_taken_over(&bench) && bench.has(&set), "{ips:?}");
+        announce(&mut harness, Some(&set));
+        assert!(has_taken_over(&harness) && harness.has(&set), "{ips:?}");
     }
-    bench.send(put(&nodes(CLUSTER, &OLD)));
-    assert!(bench.has(&nodes(CLUSTER, &OLD)), "within one stream all may change at once");
+    harness.send(put(&nodes(CLUSTER, &OLD)));
+    assert!(harness.has(&nodes(CLUSTER, &OLD)), "within one stream all may change at once");
 }
 
 #[test]
 fn a_held_cluster_is_let_in_when_a_known_node_is_ready_again() {
-    let mut bench = after(&author(CLUSTER, 1));
-    announce(&mut bench, Some(&edited(nodes(CLUSTER, &OLD[..1]), |set| set.nodes[0].not_ready = true)));
-    code(&bench);
-    bench.send(put(&nodes(CLUSTER, &OLD[..1])));
-    answer(&mut bench, &[&balancer("changed", 81), &balancer("new", 80)]);
-    assert!(has_taken_over(&bench));
+    let mut harness = after(&author(CLUSTER, 1));
+    announce(&mut harness, Some(&edited(nodes(CLUSTER, &OLD[..1]), |set| set.nodes[0].not_ready = true)));
+    code(&harness);
+    harness.send(put(&nodes(CLUSTER, &OLD[..1])));
+    answer(&mut harness, &[&balancer("changed", 81), &balancer("new", 80)]);
+    assert!(has_taken_over(&harness));
 }
 
 #[test]
 fn an_agent_may_correct_addresses_that_the_hub_refuses() {
-    let (mut bench, set) = (after(&author(CLUSTER, 1)), nodes(CLUSTER, &NEW));
-    let mut record = bench.records.node_sets.get(&key(&set)).unwrap().value.clone();
+    let (mut harness, set) = (after(&author(CLUSTER, 1)), nodes(CLUSTER, &NEW));
+    let mut record = harness.records.node_sets.get(&key(&set)).unwrap().value.clone();
     record.status.refused = OLD.map(|address| RefusedAddress { address: address.into(), ..Default::default() }).into();
-    fixture::put(&mut bench.records.node_sets, &key(&set), record);
-    announce(&mut bench, Some(&set));
-    assert!(has_taken_over(&bench));
+    fixture::put(&mut harness.records.node_sets, &key(&set), record);
+    announce(&mut harness, Some(&set));
+    assert!(has_taken_over(&harness));
 }
 
 #[test]
 fn an_agent_may_switch_to_another_type_of_address() {
     for (further, recognised) in [(OLD[1], true), ("203.0.113.1", false)] {
-        let mut bench = after(&author(CLUSTER, 1));
-        announce(&mut bench, Some(&Put { shown_addresses: vec![further.into()], ..nodes(CLUSTER, &NEW) }));
-        assert_eq!(has_taken_over(&bench), recognised);
+        let mut harness = after(&author(CLUSTER, 1));
+        announce(&mut harness, Some(&Put { shown_addresses: vec![further.into()], ..nodes(CLUSTER, &NEW) }));
+        assert_eq!(has_taken_over(&harness), recognised);
     }
 }
 
 #[test]
 fn a_new_token_admits_any_nodes_but_not_a_later_clone() {
     for ips in [OLD, NEW] {
-        let mut bench = after(&Author { agent: "revoked".into(), ..author(CLUSTER, 1) });
-        announce(&mut bench, Some(&nodes(CLUSTER, &ips)));
-        assert!(has_taken_over(&bench));
+        let mut harness = after(&Author { agent: "revoked".into(), ..author(CLUSTER, 1) });
+        announce(&mut harness, Some(&nodes(CLUSTER, &ips)));
+        assert!(has_taken_over(&harness));
 
-        bench.session = Session::new(author(CLUSTER, 11), Recognition::Pending, &bench.records);
-        announce(&mut bench, Some(&nodes(CLUSTER, &["203.0.113.1"])));
-        code(&bench);
+        harness.session = Session::new(author(CLUSTER, 11), Recognition::Pending, &harness.records);
+        announce(&mut harness, Some(&nodes(CLUSTER, &["203.0.113.1"])));
+        code(&harness);
     }
 }
 
 #[test]
 fn nodes_that_name_no_agent_are_guarded_too() {
-    let (mut bench, set) = (after(&author(CLUSTER, 1)), nodes(CLUSTER, &NEW));
-    let record = bench.records.node_sets.get(&key(&set)).unwrap().value.clone();
-    fixture::put(&mut bench.records.node_sets, &key(&set), crate::cache::NodeSetRecord { agent: None, ..record });
-    bench.session = Session::new(author(CLUSTER, 10), Recognition::Pending, &bench.records);
-    announce(&mut bench, Some(&set));
-    assert!(bench.writes.is_empty() && !code(&bench).is_empty());
+    let (mut harness, set) = (after(&author(CLUSTER, 1)), nodes(CLUSTER, &NEW));
+    let record = harness.records.node_sets.get(&key(&set)).unwrap().value.clone();
+    fixture::put(&mut harness.records.node_sets, &key(&set), crate::cache::NodeSetRecord { agent: None, ..record });
+    harness.session = Session::new(author(CLUSTER, 10), Recognition::Pending, &harness.records);
+    announce(&mut harness, Some(&set));
+    assert!(harness.writes.is_empty() && !code(&harness).is_empty());
 }

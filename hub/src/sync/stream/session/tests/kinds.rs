@@ -5,36 +5,36 @@ use fairlead_proto::Delete;
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::Secret;
 
-use super::bench::{object, send};
+use super::harness::{object, send};
 use super::*;
 use crate::cache::TlsRecord;
 
 const NAMED_BY_ORIGIN: [Kind; 4] = [Kind::Secret, Kind::Export, Kind::LoadBalancer, Kind::Route];
 
 /// A synced session over objects that an earlier connection stored.
-fn synced(stored: &[&Put]) -> Bench {
+fn synced(stored: &[&Put]) -> Harness {
     let earlier = author(CLUSTER, 1);
-    let mut bench = Bench::new(CLUSTER, &stored.iter().map(|put| (&earlier, *put)).collect::<Vec<_>>());
-    bench.list(&Kind::ALL, stored);
-    assert!(bench.session.is_synced() && bench.writes.is_empty() && bench.heard().is_empty());
-    bench
+    let mut harness = Harness::new(CLUSTER, &stored.iter().map(|put| (&earlier, *put)).collect::<Vec<_>>());
+    harness.list(&Kind::ALL, stored);
+    assert!(harness.session.is_synced() && harness.writes.is_empty() && harness.heard().is_empty());
+    harness
 }
 
 /// The writes that the session would have under way together.
-fn under_way(bench: &mut Bench) -> Vec<(Item, Write)> {
-    bench.review();
-    if bench.session.begin_fence() {
-        bench.session.pass_fence();
+fn under_way(harness: &mut Harness) -> Vec<(Item, Write)> {
+    harness.review();
+    if harness.session.begin_fence() {
+        harness.session.pass_fence();
     }
-    std::iter::from_fn(|| bench.session.next_write(&bench.records, bench.now)).collect()
+    std::iter::from_fn(|| harness.session.next_write(&harness.records, harness.now)).collect()
 }
 
 /// Lets those land, and returns their kinds.
-fn round(bench: &mut Bench) -> Vec<Kind> {
-    let writes = under_way(bench);
+fn round(harness: &mut Harness) -> Vec<Kind> {
+    let writes = under_way(harness);
     let land = |(item, write): (Item, Write)| {
-        assert!(fixture::apply(&mut bench.records, &write));
-        bench.session.mark(&item);
+        assert!(fixture::apply(&mut harness.records, &write));
+        harness.session.mark(&item);
         item.kind
     };
     writes.into_iter().map(land).collect()
@@ -44,12 +44,12 @@ fn round(bench: &mut Bench) -> Vec<Kind> {
 fn each_kind_reads_back_as_sent_and_must_be_named_after_its_origin() {
     for kind in NAMED_BY_ORIGIN {
         let (first, second) = (object(kind, "web", 1), object(kind, "web", 2));
-        let mut bench = synced(&[&first]);
-        bench.send(put(&second));
-        bench.send(put(&Put { name: first.name.clone(), ..object(kind, "other", 1) }));
-        assert!(bench.has(&second) && bench.heard() == ["Invalid"], "{kind:?}");
-        bench.send(delete(&second));
-        assert!(!bench.has(&second) && bench.writes.len() == 2, "{kind:?}");
+        let mut harness = synced(&[&first]);
+        harness.send(put(&second));
+        harness.send(put(&Put { name: first.name.clone(), ..object(kind, "other", 1) }));
+        assert!(harness.has(&second) && harness.heard() == ["Invalid"], "{kind:?}");
+        harness.send(delete(&second));
+        assert!(!harness.has(&second) && harness.writes.len() == 2, "{kind:?}");
     }
 }
 
@@ -57,113 +57,113 @@ fn each_kind_reads_back_as_sent_and_must_be_named_after_its_origin() {
 fn the_hubs_own_secrets_cannot_be_named_and_are_never_swept() {
     let secret = object(Kind::Secret, "web", 1);
     for name in [names::JOIN_TOKEN, names::AGENT_IDENTITY, &names::fleet("tls-a"), "tls-by-hand"] {
-        let mut bench = Bench::new(CLUSTER, &[(&author(CLUSTER, 1), &secret)]);
+        let mut harness = Harness::new(CLUSTER, &[(&author(CLUSTER, 1), &secret)]);
         // As if somebody had given it the label and the annotations of a tenant's Secret.
-        let mislabelled = bench.records.tls.get(&key(&secret)).unwrap().value.clone();
-        fixture::put(&mut bench.records.tls, &Key::new(NAMESPACE, name), mislabelled);
+        let mislabelled = harness.records.tls.get(&key(&secret)).unwrap().value.clone();
+        fixture::put(&mut harness.records.tls, &Key::new(NAMESPACE, name), mislabelled);
         let named = Put { name: name.into(), ..secret.clone() };
         let deletion = Body::Delete(Delete { kind: Kind::Secret.wire(), name: name.into() });
         for body in [put(&named), inventory(Kind::Secret, &[&named], false), deletion] {
-            assert_eq!(bench.receive(body).unwrap_err().code(), Code::InvalidArgument);
+            assert_eq!(harness.receive(body).unwrap_err().code(), Code::InvalidArgument);
         }
-        bench.list(&Kind::ALL, &[]);
-        assert_eq!(bench.writes.iter().map(|write| &write.target.key).collect::<Vec<_>>(), [&key(&secret)]);
+        harness.list(&Kind::ALL, &[]);
+        assert_eq!(harness.writes.iter().map(|write| &write.target.key).collect::<Vec<_>>(), [&key(&secret)]);
     }
 }
 
 #[test]
 fn a_secret_is_created_with_the_label_that_tells_it_from_the_hubs_own() {
-    let mut bench = synced(&[]);
-    bench.send(put(&object(Kind::Secret, "web", 1)));
-    let fairlead_runtime::Action::Create(body) = bench.writes.remove(0).action else { panic!("not a creation") };
+    let mut harness = synced(&[]);
+    harness.send(put(&object(Kind::Secret, "web", 1)));
+    let fairlead_runtime::Action::Create(body) = harness.writes.remove(0).action else { panic!("not a creation") };
     assert!(TlsRecord::is_one(&serde_json::from_value::<Secret>(body).unwrap()));
 }
 
 #[test]
 fn a_change_of_certificate_stores_the_new_then_its_users_and_deletes_the_old_last() {
     let old = object(Kind::Secret, "old", 1);
-    let mut bench = synced(&[&old, &balancer("web", 1)]);
-    bench.receive(delete(&old)).unwrap();
+    let mut harness = synced(&[&old, &balancer("web", 1)]);
+    harness.receive(delete(&old)).unwrap();
     for (kind, name) in [(Kind::Secret, "new"), (Kind::LoadBalancer, "web"), (Kind::Route, "web"), (Kind::Export, "a")]
     {
-        bench.receive(put(&object(kind, name, 2))).unwrap();
+        harness.receive(put(&object(kind, name, 2))).unwrap();
     }
-    assert_eq!(round(&mut bench), [Kind::Secret, Kind::Export]);
-    assert_eq!(round(&mut bench), [Kind::LoadBalancer, Kind::Route]);
-    assert!(bench.has(&old));
-    assert_eq!(round(&mut bench), [Kind::Secret]);
-    assert!(!bench.has(&old));
+    assert_eq!(round(&mut harness), [Kind::Secret, Kind::Export]);
+    assert_eq!(round(&mut harness), [Kind::LoadBalancer, Kind::Route]);
+    assert!(harness.has(&old));
+    assert_eq!(round(&mut harness), [Kind::Secret]);
+    assert!(!harness.has(&old));
 }
 
 #[test]
 fn a_secret_that_comes_later_or_cannot_be_stored_holds_nothing_up() {
-    let (stuck, route, mut bench) = (object(Kind::Secret, "stuck", 1), object(Kind::Route, "web", 1), synced(&[]));
-    bench.receive(put(&stuck)).unwrap();
-    bench.receive(put(&route)).unwrap();
-    assert_eq!(under_way(&mut bench).len(), 1);
+    let (stuck, route, mut harness) = (object(Kind::Secret, "stuck", 1), object(Kind::Route, "web", 1), synced(&[]));
+    harness.receive(put(&stuck)).unwrap();
+    harness.receive(put(&route)).unwrap();
+    assert_eq!(under_way(&mut harness).len(), 1);
 
-    bench.receive(put(&object(Kind::Secret, "later", 1))).unwrap();
-    bench.failures.insert(item(&stuck).target(&NAMESPACE.into()), "exceeded quota".into());
-    bench.session.mark(&item(&stuck));
-    assert!(under_way(&mut bench).iter().any(|(written, _)| *written == item(&route)));
+    harness.receive(put(&object(Kind::Secret, "later", 1))).unwrap();
+    harness.failures.insert(item(&stuck).target(&NAMESPACE.into()), "exceeded quota".into());
+    harness.session.mark(&item(&stuck));
+    assert!(under_way(&mut harness).iter().any(|(written, _)| *written == item(&route)));
 }
 
 #[test]
 fn on_connecting_a_secret_is_swept_only_when_the_rest_is_stored() {
     let (old, changed, earlier) = (object(Kind::Secret, "old", 1), balancer("web", 2), author(CLUSTER, 1));
-    let mut bench = Bench::new(CLUSTER, &[(&earlier, &old), (&earlier, &balancer("web", 1))]);
-    bench.list(&Kind::ALL, &[&changed]);
-    assert!(bench.has(&old) && bench.heard() == ["Want 1"]);
-    bench.send(put(&changed));
-    assert!(!bench.has(&old));
+    let mut harness = Harness::new(CLUSTER, &[(&earlier, &old), (&earlier, &balancer("web", 1))]);
+    harness.list(&Kind::ALL, &[&changed]);
+    assert!(harness.has(&old) && harness.heard() == ["Want 1"]);
+    harness.send(put(&changed));
+    assert!(!harness.has(&old));
 }
 
 #[test]
 fn what_an_earlier_cluster_left_keeps_its_nodes_until_the_operator_confirms() {
     for kind in NAMED_BY_ORIGIN {
         let (old, left, old_nodes) = (author("old", 1), object(kind, "left", 1), nodes("old", &[]));
-        let mut bench = Bench::new("new", &[(&old, &left), (&old, &old_nodes)]);
-        bench.list(&Kind::ALL, &[]);
-        assert!(bench.has(&left) && bench.has(&old_nodes) == (kind != Kind::Secret), "{kind:?}");
+        let mut harness = Harness::new("new", &[(&old, &left), (&old, &old_nodes)]);
+        harness.list(&Kind::ALL, &[]);
+        assert!(harness.has(&left) && harness.has(&old_nodes) == (kind != Kind::Secret), "{kind:?}");
 
         let confirmation = [(labels::CONFIRM_CLUSTER.to_owned(), "new".to_owned())].into();
-        fixture::edit_tenant(&mut bench.records, |tenant| tenant.metadata.annotations = Some(confirmation));
-        bench.settle();
-        assert!(!bench.has(&left) && !bench.has(&old_nodes), "{kind:?}");
+        fixture::edit_tenant(&mut harness.records, |tenant| tenant.metadata.annotations = Some(confirmation));
+        harness.settle();
+        assert!(!harness.has(&left) && !harness.has(&old_nodes), "{kind:?}");
     }
 }
 
 #[test]
 fn routes_and_exports_report_their_own_kind_once_decided() {
     let (route, export) = (object(Kind::Route, "web", 1), object(Kind::Export, "web", 1));
-    let mut bench = synced(&[&route, &export]);
+    let mut harness = synced(&[&route, &export]);
     for (generation, expected) in [(0, &[][..]), (1, &["Status Export hub,west", "Status Route "])] {
         let accepted = vec![Verdict::yes(fairlead_proto::Reason::Accepted, "").condition(
             names::ACCEPTED,
             &[],
             Some(generation),
-            bench.now,
+            harness.now,
         )];
-        let mut record = bench.records.routes.get(&key(&route)).unwrap().value.clone();
+        let mut record = harness.records.routes.get(&key(&route)).unwrap().value.clone();
         record.status.conditions = accepted.clone();
-        fixture::put(&mut bench.records.routes, &key(&route), record);
-        let mut record = bench.records.exports.get(&key(&export)).unwrap().value.clone();
+        fixture::put(&mut harness.records.routes, &key(&route), record);
+        let mut record = harness.records.exports.get(&key(&export)).unwrap().value.clone();
         (record.status.conditions, record.status.importers) = (accepted, vec!["hub".into(), "west".into()]);
-        bench.records.exports.apply(Event::Put(key(&export), fixture::revision(), record));
-        [&route, &export].into_iter().for_each(|one| bench.session.mark(&item(one)));
-        bench.settle();
-        assert_eq!(bench.heard(), expected);
+        harness.records.exports.apply(Event::Put(key(&export), fixture::revision(), record));
+        [&route, &export].into_iter().for_each(|one| harness.session.mark(&item(one)));
+        harness.settle();
+        assert_eq!(harness.heard(), expected);
     }
 }
 
 #[test]
 fn the_refusal_of_a_secret_is_taken_back_when_it_is_stored() {
-    let (secret, mut bench) = (object(Kind::Secret, "web", 1), synced(&[]));
+    let (secret, mut harness) = (object(Kind::Secret, "web", 1), synced(&[]));
     for paused in [true, false] {
-        fixture::edit_tenant(&mut bench.records, |tenant| tenant.spec.paused = paused);
-        bench.send(put(&secret));
+        fixture::edit_tenant(&mut harness.records, |tenant| tenant.spec.paused = paused);
+        harness.send(put(&secret));
     }
-    assert_eq!(bench.heard(), ["Paused", "Status Secret "]);
+    assert_eq!(harness.heard(), ["Paused", "Status Secret "]);
 }
 
 #[test]
@@ -176,10 +176,10 @@ fn routes_that_fill_their_room_leave_that_of_other_kinds() {
         (route.attachments, route.rules) = (vec![attachment], vec![Default::default(); 150]);
         send(Object::Route(route))
     };
-    let mut bench = synced(&[]);
-    (0..5).for_each(|index| bench.send(put(&wide(index))));
-    bench.send(put(&balancer("web", 80)));
-    assert!(bench.heard() == ["LimitExceeded"] && bench.writes.len() == 5);
-    bench.send(delete(&wide(0)));
-    assert_eq!(bench.heard(), ["Want 1"]);
+    let mut harness = synced(&[]);
+    (0..5).for_each(|index| harness.send(put(&wide(index))));
+    harness.send(put(&balancer("web", 80)));
+    assert!(harness.heard() == ["LimitExceeded"] && harness.writes.len() == 5);
+    harness.send(delete(&wide(0)));
+    assert_eq!(harness.heard(), ["Want 1"]);
 }

@@ -11,7 +11,7 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use prost::Message;
 
-use super::bench::{Bench, author, balancer, delete, item, nodes, object};
+use super::harness::{Harness, author, balancer, delete, item, nodes, object};
 use crate::credentials::fixture;
 use crate::credentials::fixture::{CLUSTER, NAMESPACE};
 use crate::sync::stream::item::{Item, Kind};
@@ -74,13 +74,13 @@ fn written(write: &Write) -> Item {
 }
 
 /// Sends what the hub has asked for, as an agent does.
-fn answer(bench: &mut Bench, truth: &BTreeMap<Item, Put>) {
-    bench.listen();
-    for said in std::mem::take(&mut bench.said) {
+fn answer(harness: &mut Harness, truth: &BTreeMap<Item, Put>) {
+    harness.listen();
+    for said in std::mem::take(&mut harness.said) {
         let hub_message::Body::Want(want) = said else { continue };
         let kind = Kind::from_wire(want.kind).unwrap();
         for put in want.names.iter().filter_map(|name| truth.get(&Item::new(kind, name.as_str()))) {
-            bench.receive(Body::Put(put.clone())).unwrap();
+            harness.receive(Body::Put(put.clone())).unwrap();
         }
     }
 }
@@ -91,21 +91,21 @@ proptest! {
     #[test]
     fn no_messages_reach_another_namespace_or_delete_what_was_not_given_up(bodies in vec(any_message(), 0..30)) {
         let (ours, foreign) = (balancer("a", 80), balancer("foreign", 80));
-        let mut bench = Bench::new(CLUSTER, &[(&author(CLUSTER, 1), &ours), (&author("old", 1), &foreign)]);
+        let mut harness = Harness::new(CLUSTER, &[(&author(CLUSTER, 1), &ours), (&author("old", 1), &foreign)]);
         let (mut complete, mut deleted) = (HashSet::new(), HashSet::new());
         for body in bodies {
             let message = AgentMessage { body: body.clone() };
-            match (bench.session.receive(message, bench.now), body) {
+            match (harness.session.receive(message, harness.now), body) {
                 (Err(_), _) => {
-                    bench.session = super::Session::new(author(CLUSTER, 10), super::Recognition::Pending, &bench.records);
+                    harness.session = super::Session::new(author(CLUSTER, 10), super::Recognition::Pending, &harness.records);
                     (complete, deleted) = Default::default();
                 }
                 (_, Some(Body::Inventory(chunk))) if chunk.complete => drop(complete.insert(chunk.kind)),
                 (_, Some(Body::Delete(Delete { kind, name }))) => drop(deleted.insert((kind, name))),
                 _ => {}
             }
-            bench.settle();
-            for write in bench.writes.drain(..) {
+            harness.settle();
+            for write in harness.writes.drain(..) {
                 let key = &write.target.key;
                 prop_assert!(&*key.namespace == NAMESPACE && names::is_dns_label(&key.name));
                 let kind = written(&write).kind;
@@ -114,15 +114,15 @@ proptest! {
                 let given_up = complete.contains(&id.0) || deleted.contains(&id);
                 prop_assert!(given_up || !matches!(write.action, Action::Delete(_)));
             }
-            prop_assert!(bench.has(&foreign));
+            prop_assert!(harness.has(&foreign));
         }
     }
 
     #[test]
     fn in_any_order_of_events_the_store_ends_up_as_the_agent_says(steps in vec(any_step(), 0..80)) {
-        let mut bench = Bench::new(CLUSTER, &[]);
+        let mut harness = Harness::new(CLUSTER, &[]);
         let mut truth = BTreeMap::new();
-        bench.list(&Kind::ALL, &[]);
+        harness.list(&Kind::ALL, &[]);
         // For each object, the Secrets that came before it and have not been written since.
         let (mut unwritten, mut before) = (HashSet::new(), BTreeMap::new());
         for step in steps {
@@ -133,29 +133,29 @@ proptest! {
                         unwritten.insert(put.digest.clone());
                     }
                     before.insert(item(&put), unwritten.clone());
-                    bench.receive(Body::Put(put)).unwrap();
+                    harness.receive(Body::Put(put)).unwrap();
                 }
                 Step::Delete(put) => {
                     truth.remove(&item(&put));
-                    bench.receive(delete(&put)).unwrap();
+                    harness.receive(delete(&put)).unwrap();
                 }
                 Step::Vanish(put) => {
-                    if let Some(stored) = stored::get(&bench.records, &NAMESPACE.into(), &item(&put)) {
+                    if let Some(stored) = stored::get(&harness.records, &NAMESPACE.into(), &item(&put)) {
                         let write = author(CLUSTER, 1).delete(&item(&put), stored.revision.clone());
-                        fixture::apply(&mut bench.records, &write);
+                        fixture::apply(&mut harness.records, &write);
                     }
-                    bench.session.mark(&item(&put));
+                    harness.session.mark(&item(&put));
                 }
                 Step::Revert(put) => {
-                    bench.session.mark(&item(&put));
-                    let write = author(CLUSTER, 1).write(&bench.records, &item(&put), put, bench.now, bench.now);
-                    fixture::apply(&mut bench.records, &write.unwrap());
+                    harness.session.mark(&item(&put));
+                    let write = author(CLUSTER, 1).write(&harness.records, &item(&put), put, harness.now, harness.now);
+                    fixture::apply(&mut harness.records, &write.unwrap());
                 }
-                Step::Pause(paused) => fixture::edit_tenant(&mut bench.records, |tenant| tenant.spec.paused = paused),
-                Step::Review => bench.review(),
-                Step::Write if bench.write() => {
-                    let write = bench.writes.last().unwrap();
-                    prop_assert!(!bench.records.is_paused(fixture::TENANT));
+                Step::Pause(paused) => fixture::edit_tenant(&mut harness.records, |tenant| tenant.spec.paused = paused),
+                Step::Review => harness.review(),
+                Step::Write if harness.write() => {
+                    let write = harness.writes.last().unwrap();
+                    prop_assert!(!harness.records.is_paused(fixture::TENANT));
                     let deletes = matches!(write.action, Action::Delete(_));
                     prop_assert_eq!(deletes, !truth.contains_key(&written(write)));
                     if !deletes && written(write).kind.uses_secrets() {
@@ -164,21 +164,21 @@ proptest! {
                     }
                 }
                 Step::Write => {}
-                Step::BeginFence => drop(bench.session.begin_fence()),
-                Step::PassFence => bench.session.pass_fence(),
-                Step::Answer => answer(&mut bench, &truth),
+                Step::BeginFence => drop(harness.session.begin_fence()),
+                Step::PassFence => harness.session.pass_fence(),
+                Step::Answer => answer(&mut harness, &truth),
             }
-            let paused = bench.records.is_paused(fixture::TENANT);
-            unwritten.retain(|digest| !paused && truth.values().any(|put| put.digest == *digest && !bench.has(put)));
+            let paused = harness.records.is_paused(fixture::TENANT);
+            unwritten.retain(|digest| !paused && truth.values().any(|put| put.digest == *digest && !harness.has(put)));
             before.values_mut().for_each(|earlier| earlier.retain(|digest| unwritten.contains(digest)));
         }
-        fixture::edit_tenant(&mut bench.records, |tenant| tenant.spec.paused = false);
-        bench.settle();
-        answer(&mut bench, &truth);
-        bench.settle();
-        prop_assert!(truth.values().all(|put| bench.has(put)));
-        let all = Kind::ALL.into_iter().flat_map(|kind| stored::all(&bench.records, NAMESPACE, kind));
+        fixture::edit_tenant(&mut harness.records, |tenant| tenant.spec.paused = false);
+        harness.settle();
+        answer(&mut harness, &truth);
+        harness.settle();
+        prop_assert!(truth.values().all(|put| harness.has(put)));
+        let all = Kind::ALL.into_iter().flat_map(|kind| stored::all(&harness.records, NAMESPACE, kind));
         prop_assert_eq!(all.count(), truth.len());
-        prop_assert_eq!(bench.session.pending_bytes, 0);
+        prop_assert_eq!(harness.session.pending_bytes, 0);
     }
 }

@@ -73,7 +73,7 @@ fn next_epoch(previous: Option<&AgentConnection>, objects: impl Iterator<Item = 
 
 /// One connection's hold on its tenant.
 #[derive(Clone)]
-pub struct Tenure {
+pub struct ConnectionLease {
     access: Arc<Access>,
     tenant: String,
     connection: AgentConnection,
@@ -81,10 +81,10 @@ pub struct Tenure {
     recognition: Arc<Mutex<Recognition>>,
 }
 
-impl Tenure {
+impl ConnectionLease {
     /// Takes the tenant. `attempted` gets each tenure before it is written, since a write that fails or is dropped may
     /// have happened all the same, and must then be ended.
-    pub async fn take(
+    pub async fn acquire(
         access: &Arc<Access>,
         caller: &Caller,
         hello: &Hello,
@@ -116,10 +116,10 @@ impl Tenure {
             };
             let recognition = if connection.recognised { Recognition::Recognised } else { Recognition::Pending };
             let (tenant_name, recognition) = (caller.agent.tenant.clone(), Arc::new(Mutex::new(recognition)));
-            let tenure = Self { access: access.clone(), tenant: tenant_name, connection, recognition };
-            *attempted = Some(tenure.clone());
-            match tenure.write(&tenant, &tenure.connection).await {
-                Ok(()) => return Ok(tenure),
+            let lease = Self { access: access.clone(), tenant: tenant_name, connection, recognition };
+            *attempted = Some(lease.clone());
+            match lease.write(&tenant, &lease.connection).await {
+                Ok(()) => return Ok(lease),
                 Err(WriteError::Stale(_)) => *attempted = None,
                 Err(WriteError::Failed(cause)) => {
                     return Err(Status::unavailable(format!("the hub cannot record the connection: {cause}")));
@@ -138,8 +138,8 @@ impl Tenure {
     }
 
     /// Notes what the session has found, and says whether the operator must hear of it now, by a
-    /// [`record`](Self::record). Anything else waits for the next phase.
-    pub fn note(&self, found: &Recognition) -> bool {
+    /// [`record_recognition`](Self::record_recognition). Anything else waits for the next phase.
+    pub fn note_recognition(&self, found: &Recognition) -> bool {
         let mut known = self.recognition.lock();
         let urgent = [&*known, found].iter().any(|either| matches!(either, Recognition::Unconfirmed(_)));
         let changed = *known != *found;
@@ -168,13 +168,13 @@ impl Tenure {
 
     /// Records `phase`, unless another connection has taken over. It never gives up: an open phase that outlived its
     /// stream would keep every other agent process out for as long as this replica runs.
-    pub async fn enter(self, phase: ConnectionPhase) {
+    pub async fn record_phase(self, phase: ConnectionPhase) {
         // Dated by the attempt, since a lost agent cannot come back while the API server is away either.
         self.update(|stored| AgentConnection { phase, since: Time(Timestamp::now()), ..stored.clone() }).await;
     }
 
     /// Records the recognition, unless another connection has taken over.
-    pub async fn record(self) {
+    pub async fn record_recognition(self) {
         self.update(AgentConnection::clone).await;
     }
 

@@ -22,9 +22,9 @@ enum Topic {
 }
 
 #[derive(Default)]
-pub struct Mail {
+pub struct PendingChanges {
     /// Whether the Tenant, its agent's identity, the HubConfig, the CA or the replicas may have changed.
-    pub terms: bool,
+    pub settings: bool,
     /// Whether the HubConfig may have, which can change every tenant's peers.
     pub defaults: bool,
     pub items: HashSet<Item>,
@@ -34,87 +34,87 @@ pub struct Mail {
 }
 
 #[derive(Default)]
-struct Mailbox {
-    mail: Mutex<Mail>,
-    bell: Notify,
+struct Subscriber {
+    changes: Mutex<PendingChanges>,
+    notify: Notify,
 }
 
-type Subscribers = HashMap<Topic, Vec<Arc<Mailbox>>>;
+type ByTopic = HashMap<Topic, Vec<Arc<Subscriber>>>;
 
 /// The mailboxes of all open streams.
 #[derive(Default)]
-pub struct Mailboxes(Mutex<Subscribers>);
+pub struct ChangeBus(Mutex<ByTopic>);
 
-impl Mailboxes {
+impl ChangeBus {
     pub fn subscribe(&self, tenant: &str, namespace: &Arc<str>) -> Subscription<'_> {
-        let mut subscription = Subscription { all: self, topics: HashSet::new(), mailbox: Arc::default() };
+        let mut subscription = Subscription { all: self, topics: HashSet::new(), subscriber: Arc::default() };
         subscription.set([Topic::Tenant(tenant.into()), Topic::Namespace(namespace.clone())].into());
         subscription
     }
 
     pub fn deliver(&self, records: &Records, change: Changed) {
         match change {
-            Changed::Config => self.broadcast(|mail| (mail.terms, mail.defaults) = (true, true)),
-            Changed::Replicas => self.broadcast(|mail| mail.terms = true),
+            Changed::Config => self.broadcast(|changes| (changes.settings, changes.defaults) = (true, true)),
+            Changed::Replicas => self.broadcast(|changes| changes.settings = true),
             Changed::Tenant(tenant) => {
-                self.post(&Topic::Tenant(tenant.clone()), |mail| mail.terms = true);
+                self.publish(&Topic::Tenant(tenant.clone()), |changes| changes.settings = true);
                 let peers = records.peers_of(&tenant).map(|peer| Topic::Tenant(peer.into()));
                 for topic in peers.chain([Topic::Exporter(tenant.clone())]) {
-                    self.post(&topic, |mail| mail.exporters.extend([tenant.clone()]));
+                    self.publish(&topic, |changes| changes.exporters.extend([tenant.clone()]));
                 }
             }
             Changed::Secret(key) if &*key.name == names::AGENT_IDENTITY => {
-                self.post(&Topic::Namespace(key.namespace), |mail| mail.terms = true);
+                self.publish(&Topic::Namespace(key.namespace), |changes| changes.settings = true);
             }
             Changed::Secret(_) => {}
-            Changed::LoadBalancer(key) => self.post_item(Kind::LoadBalancer, key),
-            Changed::NodeSet(key) => self.post_item(Kind::NodeSet, key),
-            Changed::Route(key) => self.post_item(Kind::Route, key),
-            Changed::Tls(key) => self.post_item(Kind::Secret, key),
+            Changed::LoadBalancer(key) => self.publish_item(Kind::LoadBalancer, key),
+            Changed::NodeSet(key) => self.publish_item(Kind::NodeSet, key),
+            Changed::Route(key) => self.publish_item(Kind::Route, key),
+            Changed::Tls(key) => self.publish_item(Kind::Secret, key),
             Changed::Export(key, names) => {
                 if let Some(exporter) = records.owner_of(&key.namespace).filter(|_| !names.is_empty()) {
                     let ids = || names.iter().map(|name| (exporter.clone(), name.clone()));
-                    self.post(&Topic::Exporter(exporter.clone()), |mail| mail.offers.extend(ids()));
+                    self.publish(&Topic::Exporter(exporter.clone()), |changes| changes.offers.extend(ids()));
                 }
-                self.post_item(Kind::Export, key);
+                self.publish_item(Kind::Export, key);
             }
         }
     }
 
-    fn post_item(&self, kind: Kind, Key { namespace, name }: Key) {
-        self.post(&Topic::Namespace(namespace), |mail| mail.items.extend([Item::new(kind, name.clone())]));
+    fn publish_item(&self, kind: Kind, Key { namespace, name }: Key) {
+        self.publish(&Topic::Namespace(namespace), |changes| changes.items.extend([Item::new(kind, name.clone())]));
     }
 
-    fn post(&self, topic: &Topic, write: impl Fn(&mut Mail)) {
-        self.0.lock().get(topic).into_iter().flatten().for_each(|mailbox| mailbox.take_in(&write));
+    fn publish(&self, topic: &Topic, write: impl Fn(&mut PendingChanges)) {
+        self.0.lock().get(topic).into_iter().flatten().for_each(|subscriber| subscriber.push(&write));
     }
 
-    fn broadcast(&self, write: impl Fn(&mut Mail)) {
+    fn broadcast(&self, write: impl Fn(&mut PendingChanges)) {
         let all = self.0.lock();
         let streams = all.iter().filter(|(topic, _)| matches!(topic, Topic::Tenant(_)));
-        streams.flat_map(|(_, mailboxes)| mailboxes).for_each(|mailbox| mailbox.take_in(&write));
+        streams.flat_map(|(_, subscribers)| subscribers).for_each(|subscriber| subscriber.push(&write));
     }
 }
 
-impl Mailbox {
-    fn take_in(&self, write: impl Fn(&mut Mail)) {
-        write(&mut self.mail.lock());
-        self.bell.notify_one();
+impl Subscriber {
+    fn push(&self, write: impl Fn(&mut PendingChanges)) {
+        write(&mut self.changes.lock());
+        self.notify.notify_one();
     }
 }
 
 /// One stream's mailbox, until it is dropped.
 pub struct Subscription<'a> {
-    all: &'a Mailboxes,
+    all: &'a ChangeBus,
     topics: HashSet<Topic>,
-    mailbox: Arc<Mailbox>,
+    subscriber: Arc<Subscriber>,
 }
 
 impl Subscription<'_> {
     /// Waits for mail. Safe to cancel.
-    pub async fn next(&self) -> Mail {
-        self.mailbox.bell.notified().await;
-        std::mem::take(&mut self.mailbox.mail.lock())
+    pub async fn next(&self) -> PendingChanges {
+        self.subscriber.notify.notified().await;
+        std::mem::take(&mut self.subscriber.changes.lock())
     }
 
     /// Hears of these exporters and no others. So that no change is missed, the records that they were found in must
@@ -127,12 +127,12 @@ impl Subscription<'_> {
     fn set(&mut self, topics: HashSet<Topic>) {
         let mut all = self.all.0.lock();
         for topic in topics.difference(&self.topics) {
-            all.entry(topic.clone()).or_default().push(self.mailbox.clone());
+            all.entry(topic.clone()).or_default().push(self.subscriber.clone());
         }
         for topic in self.topics.difference(&topics) {
-            let Some(mailboxes) = all.get_mut(topic) else { continue };
-            mailboxes.retain(|mailbox| !Arc::ptr_eq(mailbox, &self.mailbox));
-            if mailboxes.is_empty() {
+            let Some(subscribers) = all.get_mut(topic) else { continue };
+            subscribers.retain(|subscriber| !Arc::ptr_eq(subscriber, &self.subscriber));
+            if subscribers.is_empty() {
                 all.remove(topic);
             }
         }

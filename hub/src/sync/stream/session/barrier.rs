@@ -6,14 +6,14 @@ use crate::sync::stream::item::Item;
 
 /// An item may pass once all that blocked when it first asked has stopped. What blocks later cannot starve it.
 #[derive(Default)]
-pub struct Gate {
+pub struct WriteBarrier {
     issued: u64,
     tickets: HashMap<Item, u64>,
     blocking: BTreeSet<u64>,
     waiting: BTreeMap<u64, Item>,
 }
 
-impl Gate {
+impl WriteBarrier {
     pub fn block(&mut self, item: &Item) {
         let ticket = self.ticket(item);
         self.blocking.insert(ticket);

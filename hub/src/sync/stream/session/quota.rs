@@ -8,7 +8,7 @@ use crate::sync::stream::item::{Item, Kind};
 
 /// The footprint of each object that is stored or being created. Each kind has room of its own.
 #[derive(Default)]
-pub struct Room {
+pub struct StorageQuota {
     footprints: HashMap<Item, (Option<Digest>, usize)>,
     used: [Use; Kind::ALL.len()],
 }
@@ -19,7 +19,7 @@ struct Use {
     bytes: usize,
 }
 
-impl Room {
+impl StorageQuota {
     /// Counts this version of `item`. A route's footprint takes a while, so it is asked for once for each version.
     pub fn set(&mut self, item: &Item, version: Option<Digest>, footprint: impl FnOnce() -> usize) {
         if self.footprints.get(item).is_none_or(|(counted, _)| *counted != version) {

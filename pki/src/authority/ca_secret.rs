@@ -9,7 +9,7 @@ use super::signer::{Signer, has_signed};
 use super::{BUNDLE, CERTIFICATE, PRIVATE_KEY, SecretData, roots};
 
 /// One usable version of the CA Secret. It has no `Debug`, to keep the key out of logs.
-pub struct Supplied {
+pub struct CaSecret {
     /// The first certificate in `tls.crt`.
     pub certificate: CertificateDer<'static>,
     /// `tls.key`.
@@ -20,7 +20,7 @@ pub struct Supplied {
     chain: Vec<CertificateDer<'static>>,
 }
 
-impl Supplied {
+impl CaSecret {
     /// Reads the CA Secret. It fails unless the certificate and the key make a CA that has not expired.
     pub fn load(secret: &SecretData, now: Timestamp) -> anyhow::Result<Self> {
         let (chain, listed) = (certificates(secret, CERTIFICATE)?, certificates(secret, BUNDLE)?);

@@ -9,13 +9,13 @@ const SPARE: usize = 16;
 
 /// First come, first served, within each kind, and the kinds in their order.
 #[derive(Default)]
-pub struct Line {
+pub struct DedupQueue {
     order: BTreeMap<(Kind, u64), Item>,
     tickets: HashMap<Item, u64>,
     issued: u64,
 }
 
-impl Line {
+impl DedupQueue {
     pub fn push(&mut self, item: &Item) {
         if !self.tickets.contains_key(item) {
             self.issued += 1;

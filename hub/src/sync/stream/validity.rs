@@ -6,10 +6,10 @@ use fairlead_pki::authority::Authority;
 use fairlead_proto::Trust;
 use tonic::Status;
 
+use super::lease::ConnectionLease;
 use super::task::Caller;
-use super::tenure::Tenure;
 use crate::credentials::enrolment;
-use crate::credentials::enrolment::Standing;
+use crate::credentials::enrolment::AgentState;
 use crate::sync::Access;
 
 pub fn superseded() -> Status {
@@ -17,22 +17,30 @@ pub fn superseded() -> Status {
 }
 
 /// Decides whether a stream may go on.
-pub struct Guard<'a> {
+pub struct ValidityCheck<'a> {
     access: &'a Access,
     caller: &'a Caller,
-    tenure: &'a Tenure,
+    lease: &'a ConnectionLease,
     /// Whether the records have shown this connection. Until then they describe an earlier one.
-    pub echoed: bool,
+    pub lease_observed: bool,
     /// Whether the records have shown this replica's heartbeat.
-    beating: bool,
+    heartbeat_observed: bool,
     authority: Option<Arc<Authority>>,
     /// What the agent has yet to hear of the CA.
-    pub news: Option<Trust>,
+    pub pending_trust: Option<Trust>,
 }
 
-impl<'a> Guard<'a> {
-    pub fn new(access: &'a Access, caller: &'a Caller, tenure: &'a Tenure) -> Self {
-        Self { access, caller, tenure, echoed: false, beating: false, authority: None, news: None }
+impl<'a> ValidityCheck<'a> {
+    pub fn new(access: &'a Access, caller: &'a Caller, lease: &'a ConnectionLease) -> Self {
+        Self {
+            access,
+            caller,
+            lease,
+            lease_observed: false,
+            heartbeat_observed: false,
+            authority: None,
+            pending_trust: None,
+        }
     }
 
     pub fn check(&mut self) -> Result<(), Status> {
@@ -46,7 +54,7 @@ impl<'a> Guard<'a> {
                 ));
             }
             let renew = !self.caller.chain.first().is_some_and(|certificate| authority.has_signed(certificate));
-            self.news = Some(Trust { authorities: authority.bundle().to_owned(), renew });
+            self.pending_trust = Some(Trust { authorities: authority.bundle().to_owned(), renew });
             self.authority = Some(authority);
         }
         Ok(())
@@ -54,20 +62,20 @@ impl<'a> Guard<'a> {
 
     fn check_records(&mut self) -> Result<(), Status> {
         let (records, agent) = (self.access.records.read(), &self.caller.agent);
-        match enrolment::standing(&records, agent) {
-            Standing::Enrolled(namespace) if namespace == self.caller.namespace => {}
-            Standing::Revoked => return Err(enrolment::revoked(&records, agent)),
+        match enrolment::agent_state(&records, agent) {
+            AgentState::Enrolled(namespace) if namespace == self.caller.namespace => {}
+            AgentState::Revoked => return Err(enrolment::revoked(&records, agent)),
             _ => return Err(Status::unavailable("the hub is reloading this tenant: connect again")),
         }
         let tenant = records.tenant(&agent.tenant).ok_or_else(superseded)?;
-        if self.tenure.holds(tenant) {
-            self.echoed = true;
-        } else if self.echoed || tenant.connection().is_some_and(|other| other.epoch > self.tenure.epoch()) {
+        if self.lease.holds(tenant) {
+            self.lease_observed = true;
+        } else if self.lease_observed || tenant.connection().is_some_and(|other| other.epoch > self.lease.epoch()) {
             return Err(superseded());
         }
         // A replica that is cut off from its API server lets go, so that the agent can find one that is not.
-        let beating = records.replicas.contains(&self.access.settings.replica);
-        if std::mem::replace(&mut self.beating, beating) && !beating {
+        let heartbeat_observed = records.replicas.contains(&self.access.settings.replica);
+        if std::mem::replace(&mut self.heartbeat_observed, heartbeat_observed) && !heartbeat_observed {
             return Err(Status::unavailable("this hub replica has lost its API server: connect again"));
         }
         Ok(())

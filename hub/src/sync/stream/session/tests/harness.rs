@@ -91,7 +91,7 @@ pub fn delete(put: &Put) -> Body {
     Body::Delete(Delete { kind: item(put).kind.wire(), name: put.name.clone() })
 }
 
-pub struct Bench {
+pub struct Harness {
     pub records: Records,
     pub session: Session,
     pub failures: Failures,
@@ -101,7 +101,7 @@ pub struct Bench {
     pub said: Vec<hub_message::Body>,
 }
 
-impl Bench {
+impl Harness {
     /// A session of `cluster` with epoch 10, over objects that earlier authors stored.
     pub fn new(cluster: &str, stored: &[(&Author, &Put)]) -> Self {
         let (mut records, now) = (fixture::records(), Timestamp::from_second(1_000).unwrap());

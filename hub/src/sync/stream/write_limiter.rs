@@ -7,35 +7,35 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 pub const PER_STREAM: usize = 8;
 /// While all streams together have this many, each gets only one. That one never waits, so tenants whose writes hang
 /// cannot stop another's.
-const CROWDED: usize = 32;
+const ALL_STREAMS: usize = 32;
 
 /// The writes that all streams have under way.
 #[derive(Default)]
-pub struct Load(AtomicUsize);
+pub struct WriteLimiter(AtomicUsize);
 
-impl Load {
-    pub fn share(&self) -> Share<'_> {
-        Share { all: &self.0, own: 0 }
+impl WriteLimiter {
+    pub fn share(&self) -> WriteShare<'_> {
+        WriteShare { all: &self.0, own: 0 }
     }
 }
 
 /// One stream's part of the load, until it is dropped.
-pub struct Share<'a> {
+pub struct WriteShare<'a> {
     all: &'a AtomicUsize,
     own: usize,
 }
 
-impl Share<'_> {
+impl WriteShare<'_> {
     /// Notes how many writes the stream has under way, and says whether it may start another. If not, the end of one
     /// of its own is the time to ask again.
     pub fn has_room(&mut self, under_way: usize) -> bool {
         self.all.fetch_add(under_way, Ordering::Relaxed);
         self.all.fetch_sub(std::mem::replace(&mut self.own, under_way), Ordering::Relaxed);
-        under_way == 0 || (under_way < PER_STREAM && self.all.load(Ordering::Relaxed) < CROWDED)
+        under_way == 0 || (under_way < PER_STREAM && self.all.load(Ordering::Relaxed) < ALL_STREAMS)
     }
 }
 
-impl Drop for Share<'_> {
+impl Drop for WriteShare<'_> {
     fn drop(&mut self) {
         self.all.fetch_sub(self.own, Ordering::Relaxed);
     }
@@ -46,13 +46,13 @@ mod tests {
     use super::*;
 
     /// How many writes a stream starts that has none under way and no end of them to make.
-    fn fill(share: &mut Share) -> usize {
+    fn fill(share: &mut WriteShare) -> usize {
         (0..).find(|under_way| !share.has_room(*under_way)).unwrap()
     }
 
     #[test]
     fn a_crowd_gets_one_write_each_and_leaves_the_room_that_it_took() {
-        let load = Load::default();
+        let load = WriteLimiter::default();
         let mut shares: Vec<_> = (0..100).map(|_| load.share()).collect();
         let first: Vec<_> = shares.iter_mut().map(fill).collect();
         assert_eq!(first, [[PER_STREAM; 4].as_slice(), &[1; 96]].concat());
