@@ -9,7 +9,7 @@ use std::time::Duration;
 use fairlead_proto::hub_client::HubClient;
 use fairlead_proto::{Credentials, HUB_SERVER_NAME};
 use hyper_util::rt::TokioIo;
-use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
+use rcgen::{CertificateParams, KeyPair};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
@@ -21,6 +21,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tonic::transport::{Channel, Endpoint, Uri};
 
+use crate::authority::new_key;
 use crate::{JoinToken, provider};
 
 /// The metadata key with which the hub, in refusing an agent, says that its cluster's load balancers are gone.
@@ -61,7 +62,7 @@ pub struct Key(Arc<KeyPair>);
 impl Key {
     /// A new key.
     pub fn generate() -> Result<Self, DialError> {
-        KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map(|pair| Self(pair.into())).map_err(unusable)
+        new_key().map(|pair| Self(pair.into())).map_err(unusable)
     }
 
     /// Reads what [`pem`](Self::pem) wrote.

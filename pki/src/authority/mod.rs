@@ -18,8 +18,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use fairlead_api::Lifetimes;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, KeyPair, PublicKeyData, SanType};
@@ -34,6 +32,7 @@ pub use self::ca_secret::CaSecret;
 pub use self::history::{History, MOST_REPLACED};
 use self::signer::Signer;
 use crate::identity::{Identity, Leaf};
+use crate::pem::Pem;
 use crate::provider;
 
 /// The data of a Kubernetes Secret.
@@ -219,8 +218,7 @@ fn roots<'a>(
 
 /// A certificate in PEM, from its DER.
 pub fn pem(certificate: &[u8]) -> String {
-    let lines: Vec<String> = certificate.chunks(48).map(|line| STANDARD.encode(line)).collect();
-    format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+    crate::pem::write([&Pem::new("CERTIFICATE", certificate)])
 }
 
 fn unix(time: Timestamp) -> UnixTime {

@@ -8,7 +8,7 @@ use x509_parser::oid_registry::OID_X509_EXT_KEY_USAGE;
 use x509_parser::prelude::X509Certificate;
 
 use super::der::{BIT_STRING, Element, FIRST_OPTION, INTEGER, OCTET_STRING, SEQUENCE, has_first_bit, sequence};
-use crate::pem::Block;
+use crate::pem::Pem;
 
 // The contents of an AlgorithmIdentifier.
 const RSA: &[u8] = b"\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01\x05\x00";
@@ -16,11 +16,11 @@ const P256: &[u8] = b"\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\x
 const P384: &[u8] = b"\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x05\x2b\x81\x04\x00\x22";
 
 /// Checks that Envoy can serve `leaf` with `key`.
-pub fn pair(key: &Block, leaf: &X509Certificate<'_>) -> Checked {
+pub fn pair(key: &Pem, leaf: &X509Certificate<'_>) -> Checked {
     require!(
-        matches!(key.label.as_str(), "PRIVATE KEY" | "RSA PRIVATE KEY" | "EC PRIVATE KEY"),
+        matches!(key.tag(), "PRIVATE KEY" | "RSA PRIVATE KEY" | "EC PRIVATE KEY"),
         "the key is a block {}, and must be in PKCS #8, PKCS #1 or SEC 1",
-        quoted(&key.label)
+        quoted(key.tag())
     );
     match sequence(leaf.public_key().raw).as_deref() {
         Some([(SEQUENCE, RSA), (BIT_STRING, [0, public @ ..])]) => rsa(key, public),
@@ -34,9 +34,9 @@ fn mismatch() -> Invalid {
 }
 
 /// ring is of no use here: it refuses sizes that Envoy serves, and skips a check that BoringSSL makes.
-fn rsa(key: &Block, public: &[u8]) -> Checked {
-    let inner = match (key.label.as_str(), sequence(&key.der).as_deref()) {
-        ("RSA PRIVATE KEY", _) => &key.der[..],
+fn rsa(key: &Pem, public: &[u8]) -> Checked {
+    let inner = match (key.tag(), sequence(key.contents()).as_deref()) {
+        ("RSA PRIVATE KEY", _) => key.contents(),
         ("PRIVATE KEY", Some([(INTEGER, [0]), (SEQUENCE, RSA), (OCTET_STRING, inner), ..])) => inner,
         _ => return Err(mismatch()),
     };
@@ -58,11 +58,11 @@ fn rsa(key: &Block, public: &[u8]) -> Checked {
     if factors && fits(p, dp) && fits(q, dq) && (inverse * q) % p == one { Ok(()) } else { Err(damaged()) }
 }
 
-fn ecdsa(key: &Block, leaf: &X509Certificate<'_>) -> Checked {
-    let der = match (key.label.as_str(), sequence(&key.der).as_deref()) {
-        ("EC PRIVATE KEY", Some([_, _, (FIRST_OPTION, _), ..])) => Some(PrivateKeyDer::Sec1(key.der[..].into())),
+fn ecdsa(key: &Pem, leaf: &X509Certificate<'_>) -> Checked {
+    let der = match (key.tag(), sequence(key.contents()).as_deref()) {
+        ("EC PRIVATE KEY", Some([_, _, (FIRST_OPTION, _), ..])) => Some(PrivateKeyDer::Sec1(key.contents().into())),
         ("EC PRIVATE KEY", _) => None,
-        ("PRIVATE KEY", Some([_, (SEQUENCE, P256 | P384), ..])) => Some(PrivateKeyDer::Pkcs8(key.der[..].into())),
+        ("PRIVATE KEY", Some([_, (SEQUENCE, P256 | P384), ..])) => Some(PrivateKeyDer::Pkcs8(key.contents().into())),
         _ => return Err(mismatch()),
     };
     let Some(signer) = der.and_then(|der| rustls::crypto::ring::sign::any_ecdsa_type(&der).ok()) else {

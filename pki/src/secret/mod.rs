@@ -12,7 +12,7 @@ use x509_parser::oid_registry::OID_X509_EXT_SUBJECT_ALT_NAME;
 use x509_parser::prelude::{FromDer, X509Certificate};
 
 use crate::pem;
-use crate::pem::Block;
+use crate::pem::Pem;
 
 /// The object identifier of the TLS Feature extension, 1.3.6.1.5.5.7.1.24.
 const MUST_STAPLE: &[u8] = &[0x2b, 6, 1, 5, 5, 7, 1, 24];
@@ -31,25 +31,28 @@ pub fn check(secret: &Secret) -> Checked {
             let chain = certificates(&chain)?;
             within("the number of certificates in the chain", chain.len(), 1..=limits::CHAIN_CERTIFICATES)?;
             let keys = blocks("key", key)?;
-            require!(keys.len() == 1 && keys[0].is_key(), "the key must be one private key in PEM, and nothing else");
+            require!(
+                keys.len() == 1 && pem::is_key(&keys[0]),
+                "the key must be one private key in PEM, and nothing else"
+            );
             key::pair(&keys[0], &chain[0])?;
             leaf(&chain[0]).map_err(inside("the first certificate"))
         }
     }
 }
 
-fn certificates(blocks: &[Block]) -> Result<Vec<X509Certificate<'_>>, Invalid> {
+fn certificates(blocks: &[Pem]) -> Result<Vec<X509Certificate<'_>>, Invalid> {
     let mut parsed = Vec::new();
     for (number, block) in (1..).zip(blocks) {
-        require!(!block.is_key(), "the certificates must not hold a private key: remove it");
-        require!(block.label == "CERTIFICATE", "the certificates must not hold a block {}", quoted(&block.label));
-        parsed.push(certificate(&block.der).map_err(inside(format_args!("certificate {number}")))?);
+        require!(!pem::is_key(block), "the certificates must not hold a private key: remove it");
+        require!(block.tag() == "CERTIFICATE", "the certificates must not hold a block {}", quoted(block.tag()));
+        parsed.push(certificate(block.contents()).map_err(inside(format_args!("certificate {number}")))?);
     }
     Ok(parsed)
 }
 
 /// At least one block. Libraries disagree on untidy PEM, so Envoy might read other blocks from it than we do.
-fn blocks(what: &str, text: &str) -> Result<Vec<Block>, Invalid> {
+fn blocks(what: &str, text: &str) -> Result<Vec<Pem>, Invalid> {
     let blocks = pem::read(text).map_err(|cause| Invalid(format!("the {what} cannot be read as PEM: {cause}")))?;
     require!(!blocks.is_empty(), "the {what} must be in PEM, from a line -----BEGIN, and in base64 only once");
     require!(
@@ -82,13 +85,13 @@ fn leaf(leaf: &X509Certificate<'_>) -> Checked {
 /// A Secret from PEM as people save it: with CRLF, comments, any wrapping, or chain and key together in both texts.
 /// What cannot be read is kept, for [`check`] to explain.
 pub fn from_pem(origin: Origin, content: SecretContent) -> Secret {
-    let tidy = |text: &str, keep: fn(&Block) -> bool| match pem::read(text) {
+    let tidy = |text: &str, keep: fn(&Pem) -> bool| match pem::read(text) {
         Ok(blocks) if blocks.iter().any(keep) => pem::write(blocks.iter().filter(|block| keep(block))),
         _ => text.to_owned(),
     };
     match content {
         SecretContent::Certificate { chain, key } => {
-            let (chain, key) = (&tidy(chain, |block| !block.is_key()), &tidy(key, Block::is_key));
+            let (chain, key) = (&tidy(chain, |block| !pem::is_key(block)), &tidy(key, pem::is_key));
             Secret::new(origin, SecretContent::Certificate { chain, key })
         }
         SecretContent::Authorities(bundle) => Secret::new(origin, SecretContent::Authorities(&tidy(bundle, |_| true))),

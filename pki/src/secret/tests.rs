@@ -41,6 +41,13 @@ fn issue(options: &str) -> (String, String) {
     (certificate.to_owned(), key.to_owned())
 }
 
+/// `block` as text, with some bits of one byte inverted.
+fn flipped(block: &Pem, at: usize, bits: u8) -> String {
+    let mut der = block.contents().to_vec();
+    der[at] ^= bits;
+    pem::write([&Pem::new(block.tag(), der)])
+}
+
 fn check(certificates: &str, key: &str) -> Checked {
     super::check(&tidied(certificates, key))
 }
@@ -92,11 +99,9 @@ fn what_envoy_would_not_serve_is_refused() {
 fn no_damage_to_a_key_goes_unnoticed() {
     for options in ["rsa:2048", P256] {
         let (certificate, key) = issue(options);
-        let mut blocks = pem::read(&key).unwrap();
-        for at in (0..blocks[0].der.len()).filter(|at| *at < 40 || at % 11 == 0) {
-            blocks[0].der[at] ^= 4;
-            assert!(check(&certificate, &pem::write(&blocks)).is_err(), "{options}, byte {at}");
-            blocks[0].der[at] ^= 4;
+        let key = pem::read(&key).unwrap().remove(0);
+        for at in (0..key.contents().len()).filter(|at| *at < 40 || at % 11 == 0) {
+            assert!(check(&certificate, &flipped(&key, at, 4)).is_err(), "{options}, byte {at}");
         }
     }
 }
@@ -104,14 +109,12 @@ fn no_damage_to_a_key_goes_unnoticed() {
 #[test]
 fn a_certificate_with_any_tag_changed_is_refused() {
     let (certificate, _) = issue(&format!("{P256} -addext subjectAltName=DNS:example.com"));
-    let mut blocks = pem::read(&certificate).unwrap();
+    let block = pem::read(&certificate).unwrap().remove(0);
     let listing = openssl("asn1parse", &certificate);
     let tags: Vec<usize> = listing.lines().filter_map(|line| line.split_once(":d=")?.0.trim().parse().ok()).collect();
     assert!(tags.len() > 30);
     for (at, bit) in tags.into_iter().flat_map(|at| [(at, 0x20), (at, 0x80)]) {
-        blocks[0].der[at] ^= bit;
-        assert_refused(check(&pem::write(&blocks), ""), "not valid X.509");
-        blocks[0].der[at] ^= bit;
+        assert_refused(check(&flipped(&block, at, bit), ""), "not valid X.509");
     }
 }
 
@@ -132,12 +135,16 @@ fn authorities_hold_certificates_and_nothing_else() {
 fn pem_is_taken_as_people_save_it_and_only_tidy_pem_reaches_envoy() {
     let (certificate, key) = issue(P256);
     let tidy = tidied(&certificate, &key);
-    let savings: [fn(&str) -> String; 5] = [
+    assert_eq!([&tidy.certificates, &tidy.key], [&certificate, &key], "the text that OpenSSL writes keeps its digest");
+    let savings: [fn(&str) -> String; 8] = [
         |text| format!("\u{feff}{}", text.replace('\n', "\r\n")),
         |text| format!("Bag Attributes\n    friendlyName: web\n{text}"),
         |text| text.replace('\n', "\n    "),
         |text| text.replace('\n', "\n\n"),
         |text| text.replace('\n', " "),
+        |text| text.replace('\n', "\r\n\r\n"),
+        |text| text.replace('\n', "\r"),
+        |text| format!("# Not ENCRYPTED\n\n{}# The end", text.replace('\n', "")),
     ];
     for save in savings {
         assert_eq!(tidied(&save(&certificate), &save(&key)), tidy);
@@ -147,4 +154,20 @@ fn pem_is_taken_as_people_save_it_and_only_tidy_pem_reaches_envoy() {
     assert_eq!(tidied(&both, &both), tidy);
     let with_parameters = openssl("ecparam -name prime256v1", "") + &key;
     assert_eq!(tidied(&certificate, &with_parameters), tidy);
+}
+
+#[test]
+fn the_message_for_a_damaged_key_names_the_cause_and_quotes_none_of_the_key() {
+    let (certificate, key) = issue(P256);
+    let line = key.lines().nth(2).unwrap();
+    for (damaged, words) in [
+        (key.replace(line, &format!("{line}!")), "not base64"),
+        (key.replace("END PRIVATE", "END EC PRIVATE"), "do not match"),
+        (key.replacen("KEY-----", "KEY", 1), "cut short"),
+        (key.trim_end().trim_end_matches('-').to_owned(), "cut short"),
+        (key.replace("-----END", "END"), "no END line"),
+    ] {
+        let message = check(&certificate, &damaged).unwrap_err().to_string();
+        assert!(message.contains(words) && !message.contains(&line[..8]), "{message}");
+    }
 }
