@@ -1,20 +1,14 @@
 //! HTTP/2, and gRPC's framing on top of it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use fairlead_http1::Io;
 use h2::client::{ResponseFuture, SendRequest};
 use h2::{Reason, RecvStream, SendStream};
-use http::HeaderMap;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
 
-use super::tls::{Tls, peer_certificate};
-use super::{Request, Response};
-use crate::Probe;
+use super::{Request, Response, by_name, within};
 use crate::api::runtime;
 
 /// A gRPC message starts with a compression flag and a length of four bytes.
@@ -27,21 +21,11 @@ pub(super) struct Http2 {
 }
 
 impl Http2 {
-    /// Also returns the server's certificate.
-    pub fn open(probe: &Probe, tls: &Tls, timeout: Duration) -> Result<(Self, Option<Vec<u8>>)> {
-        let socket = probe.connect()?;
-        socket.set_nonblocking(true)?;
-        within(timeout, async {
-            let socket = TcpStream::from_std(socket)?;
-            let Some((config, name)) = tls.client("h2")? else {
-                return Ok((Self { sender: handshake(socket).await?, scheme: "http", timeout }, None));
-            };
-            let stream = TlsConnector::from(config).connect(name, socket).await.context("TLS handshake")?;
-            let session = stream.get_ref().1;
-            ensure!(session.alpn_protocol() == Some(b"h2"), "the server did not choose h2");
-            let certificate = peer_certificate(session);
-            Ok((Self { sender: handshake(stream).await?, scheme: "https", timeout }, certificate))
-        })
+    pub fn over(stream: Box<dyn Io>, scheme: &'static str, timeout: Duration) -> Result<Self> {
+        let (sender, connection) = within(timeout, async { Ok(h2::client::handshake(stream).await?) })?;
+        // An error of the connection fails its requests too.
+        runtime().spawn(connection);
+        Ok(Self { sender, scheme, timeout })
     }
 
     pub fn send(&self, request: &Request, path: &str) -> Result<Response> {
@@ -128,17 +112,6 @@ pub(super) fn is_orderly_close(error: &anyhow::Error) -> bool {
         .is_some_and(|error| error.is_go_away() && error.reason() == Some(Reason::NO_ERROR))
 }
 
-fn within<T>(timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
-    runtime().block_on(async { tokio::time::timeout(timeout, work).await.context("no answer in time")? })
-}
-
-async fn handshake(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> Result<SendRequest<Bytes>> {
-    let (sender, connection) = h2::client::handshake(stream).await?;
-    // Its errors show on the requests too.
-    tokio::spawn(connection);
-    Ok(sender)
-}
-
 /// Appends the next data, or returns false at the end.
 async fn receive(stream: &mut RecvStream, into: &mut Vec<u8>) -> Result<bool> {
     let Some(data) = stream.data().await.transpose()? else { return Ok(false) };
@@ -151,8 +124,4 @@ fn take_message(received: &mut Vec<u8>) -> Option<Vec<u8>> {
     let [_, length @ ..] = *received.first_chunk::<PREFIX>()?;
     let end = PREFIX + u32::from_be_bytes(length) as usize;
     (received.len() >= end).then(|| received.drain(..end).skip(PREFIX).collect())
-}
-
-fn by_name(headers: &HeaderMap) -> BTreeMap<String, String> {
-    headers.iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())).collect()
 }

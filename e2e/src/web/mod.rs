@@ -11,6 +11,7 @@ use std::time::Duration;
 use std::{panic, thread};
 
 use anyhow::{Context, Result, ensure};
+use http::HeaderMap;
 use serde_json::Value;
 
 use self::http1::Http1;
@@ -19,6 +20,7 @@ pub use self::http2::GrpcStream;
 use self::http2::Http2;
 pub use self::load::{HttpLoad, HttpLoadReport};
 use self::tls::Tls;
+use crate::api::runtime;
 use crate::connection::ANSWER_TIMEOUT;
 use crate::{Authority, Certificate, PATIENCE, Probe};
 
@@ -141,12 +143,12 @@ impl Web {
 
     /// Makes a WebSocket handshake over HTTP/1.1.
     pub fn upgrade(&self, path: &str) -> Result<Tunnel> {
-        Http1::open(&self.probe, &self.tls, self.patience())?.0.upgrade(&self.request, path)
+        self.open_http1(self.patience())?.0.upgrade(&self.request, path)
     }
 
     /// Starts a bidirectional gRPC call.
     pub fn grpc(&self, path: &str) -> Result<GrpcStream> {
-        Http2::open(&self.probe, &self.tls, self.patience())?.0.grpc(&self.request, path)
+        self.open_http2(self.patience())?.0.grpc(&self.request, path)
     }
 
     /// Starts repeating the request, and returns after the first round.
@@ -161,11 +163,23 @@ impl Web {
 
     fn open(&self, timeout: Duration) -> Result<HttpConnection> {
         let (protocol, certificate) = if self.http2 {
-            Http2::open(&self.probe, &self.tls, timeout).map(|(client, peer)| (Protocol::Http2(client), peer))?
+            self.open_http2(timeout).map(|(client, peer)| (Protocol::Http2(client), peer))?
         } else {
-            Http1::open(&self.probe, &self.tls, timeout).map(|(client, peer)| (Protocol::Http1(client), peer))?
+            self.open_http1(timeout).map(|(client, peer)| (Protocol::Http1(client), peer))?
         };
         Ok(HttpConnection { protocol, certificate, request: self.request.clone() })
+    }
+
+    /// Opens a connection, and also returns the server's certificate.
+    fn open_http1(&self, timeout: Duration) -> Result<(Http1, Option<Vec<u8>>)> {
+        let (stream, certificate) = within(timeout, self.tls.wrap(self.probe.connect()?, "http/1.1"))?;
+        Ok((Http1 { stream, timeout }, certificate))
+    }
+
+    /// Opens a connection, and also returns the server's certificate.
+    fn open_http2(&self, timeout: Duration) -> Result<(Http2, Option<Vec<u8>>)> {
+        let (stream, certificate) = within(timeout, self.tls.wrap(self.probe.connect()?, "h2"))?;
+        Ok((Http2::over(stream, if certificate.is_some() { "https" } else { "http" }, timeout)?, certificate))
     }
 }
 
@@ -209,4 +223,12 @@ impl Pending {
     pub fn finish(self) -> Result<Response> {
         self.0.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
     }
+}
+
+fn within<T>(timeout: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    runtime().block_on(async { tokio::time::timeout(timeout, work).await.context("no answer in time")? })
+}
+
+fn by_name(headers: &HeaderMap) -> BTreeMap<String, String> {
+    headers.iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())).collect()
 }

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use fairlead_http1::Io;
 use http::uri::Authority;
 use rustls::crypto::ring;
 use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, CommonState, RootCertStore};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 
 use crate::Certificate;
 
@@ -24,9 +27,21 @@ impl Tls {
         Self { name, roots: Vec::new(), identity: None }
     }
 
+    /// Adds TLS to `socket` unless it is off, and also returns the server's certificate. `protocol` is offered by ALPN.
+    pub async fn wrap(&self, socket: std::net::TcpStream, protocol: &str) -> Result<(Box<dyn Io>, Option<Vec<u8>>)> {
+        socket.set_nonblocking(true)?;
+        let socket = TcpStream::from_std(socket)?;
+        let Some((config, name)) = self.client(protocol)? else { return Ok((Box::new(socket), None)) };
+        let stream = TlsConnector::from(config).connect(name, socket).await.context("TLS handshake")?;
+        let session = stream.get_ref().1;
+        ensure!(protocol != "h2" || session.alpn_protocol() == Some(b"h2"), "the server did not choose h2");
+        let certificate = session.peer_certificates().and_then(|chain| Some(chain.first()?.to_vec()));
+        Ok((Box::new(stream), certificate))
+    }
+
     /// New for each connection: a resumed session would show the certificate of an earlier one.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the one provider in the workspace")]
-    pub fn client(&self, protocol: &str) -> Result<Option<(Arc<ClientConfig>, ServerName<'static>)>> {
+    fn client(&self, protocol: &str) -> Result<Option<(Arc<ClientConfig>, ServerName<'static>)>> {
         if self.roots.is_empty() {
             return Ok(None);
         }
@@ -41,8 +56,4 @@ impl Tls {
         config.alpn_protocols = vec![protocol.into()];
         Ok(Some((Arc::new(config), self.name.clone().try_into()?)))
     }
-}
-
-pub(super) fn peer_certificate(session: &CommonState) -> Option<Vec<u8>> {
-    Some(session.peer_certificates()?.first()?.to_vec())
 }

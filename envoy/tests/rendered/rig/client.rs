@@ -1,21 +1,20 @@
-//! An HTTP/1.1 client that sends exactly what a test says, over loopback.
+//! HTTP/1.1 requests over loopback, each written as one line.
 
+use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+pub use fairlead_http1::Io;
+use http::HeaderMap;
 use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::BufReader;
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::DEADLINE;
 use super::peers::V4;
-
-pub trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
 pub struct Client {
     pub stream: BufReader<Box<dyn Io>>,
@@ -26,7 +25,7 @@ pub struct Client {
 #[derive(Debug)]
 pub struct Answer {
     pub status: u16,
-    head: String,
+    headers: HeaderMap,
     body: String,
 }
 
@@ -57,31 +56,22 @@ impl Client {
         let first = parts.next().unwrap();
         let (method, url) = first.split_once(' ').unwrap_or(("GET", first));
         let (host, path) = url.split_at(url.find('/').unwrap());
-        let headers: String = parts.map(|header| format!("{header}\r\n")).collect();
-        self.stream
-            .write_all(format!("{method} {path} HTTP/1.1\r\nhost: {host}\r\n{headers}\r\n").as_bytes())
-            .await
-            .ok()?;
-        timeout(DEADLINE, self.answer()).await.unwrap()
-    }
-
-    async fn answer(&mut self) -> Option<Answer> {
-        let mut head = String::new();
-        while !head.ends_with("\r\n\r\n") {
-            self.stream.read_line(&mut head).await.ok().filter(|size| *size > 0)?;
-        }
-        let mut body = vec![0; field(&head, "content-length").parse().unwrap_or(0)];
-        self.stream.read_exact(&mut body).await.ok()?;
-        Some(Answer { status: head[9..12].parse().unwrap(), head, body: String::from_utf8(body).unwrap() })
+        let headers = parts.map(|header| header.split_once(": ").unwrap());
+        let request = fairlead_http1::request(method, host, path, headers, "");
+        let (head, body) = unless_closed(fairlead_http1::send(&mut self.stream, request, DEADLINE).await)?.into_parts();
+        Some(Answer { status: head.status.as_u16(), headers: head.headers, body })
     }
 
     /// Whether the other end of a WebSocket or stream still echoes.
     pub async fn echoes(&mut self) -> bool {
-        let mut line = String::new();
-        self.stream.write_all(b"ping\n").await.is_ok()
-            && timeout(DEADLINE, self.stream.read_line(&mut line)).await.unwrap().is_ok()
-            && line == "ping\n"
+        let line = fairlead_http1::exchange_raw(&mut self.stream, "ping\n", DEADLINE).await;
+        unless_closed(line).is_some_and(|line| line == "ping\n")
     }
+}
+
+/// None if the connection has closed. Silence must not pass for that, so a timeout panics.
+fn unless_closed<T>(outcome: io::Result<T>) -> Option<T> {
+    outcome.inspect_err(|error| assert_ne!(error.kind(), io::ErrorKind::TimedOut)).ok()
 }
 
 /// One request on a new connection.
@@ -95,8 +85,10 @@ impl Answer {
         if self.status == 200 { self.header("backend") } else { self.status.to_string() }
     }
 
+    /// The values of a response header, joined by commas.
     pub fn header(&self, name: &str) -> String {
-        field(&self.head, name)
+        let values = self.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        values.collect::<Vec<_>>().join(",")
     }
 
     /// A header as the backend got it.

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, UdpSocket};
 use tokio::time::timeout;
 
@@ -169,21 +169,13 @@ pub async fn exchange(from: IpAddr, port: u16, payload: &[u8]) -> String {
     String::from_utf8_lossy(&buffer[..size]).into_owned()
 }
 
+/// Sends a request such as `GET /ready` on a new connection, and returns the status line and the body.
 pub async fn http(port: u16, request: &str) -> io::Result<String> {
+    let (method, path) = request.split_once(' ').unwrap();
+    let request = fairlead_http1::request(method, "test", path, [("connection", "close")], "");
     let mut stream = TcpStream::connect((V4, port)).await?;
-    stream.write_all(format!("{request} HTTP/1.1\r\nhost: test\r\nconnection: close\r\n\r\n").as_bytes()).await?;
-    let mut response = String::new();
-    timeout(Duration::from_secs(20), stream.read_to_string(&mut response)).await??;
-    let Some((head, mut rest)) = response.split_once("\r\n\r\n").filter(|(head, _)| head.contains("chunked")) else {
-        return Ok(response);
-    };
-    let mut whole = format!("{head}\r\n\r\n");
-    while let Some((size, after)) = rest.trim_start().split_once("\r\n") {
-        let (chunk, after) = after.split_at(usize::from_str_radix(size, 16).unwrap());
-        whole.push_str(chunk);
-        rest = after;
-    }
-    Ok(whole)
+    let response = fairlead_http1::send(&mut stream, request, Duration::from_secs(20)).await?;
+    Ok(format!("HTTP/1.1 {}\r\n\r\n{}", response.status(), response.body()))
 }
 
 fn envoy(from: IpAddr, port: u16) -> SocketAddr {
