@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::{Api, Client};
 use serde_json::json;
@@ -124,19 +124,20 @@ impl Candidate {
 
     /// Takes or renews the Lease if it can be had, and says whether it is ours.
     async fn attempt(&mut self) -> anyhow::Result<bool> {
-        let spec = json!({
-            "holderIdentity": self.identity,
-            "leaseDurationSeconds": EXPIRY.as_secs(),
-            "renewTime": MicroTime(Timestamp::now()),
-        });
+        let spec = LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: EXPIRY.as_secs().try_into().ok(),
+            renew_time: Some(MicroTime(Timestamp::now())),
+            ..LeaseSpec::default()
+        };
         // A renewal is one request, so that it fits its deadline when the API server is slow.
         if let Some(revision) = self.written.take()
-            && self.claim(Write::replace::<Lease>(&self.key, &revision, vec![("/spec", spec.clone())])).await?
+            && self.claim(self.replace(&revision, &spec)).await?
         {
             return Ok(true);
         }
         let write = match self.read().await? {
-            None => Write::create::<Lease>(&self.key, json!({"spec": spec})),
+            None => Write::create::<Lease>(&self.key, Lease { spec: Some(spec), ..Lease::default() }),
             Some((revision, holder)) => {
                 let since =
                     self.seen.take().filter(|(seen, _)| *seen == revision).map_or_else(Instant::now, |(_, at)| at);
@@ -144,7 +145,7 @@ impl Candidate {
                 if !holder.is_empty() && holder != self.identity && since.elapsed() < EXPIRY {
                     return Ok(false);
                 }
-                Write::replace::<Lease>(&self.key, &revision, vec![("/spec", spec)])
+                self.replace(&revision, &spec)
             }
         };
         self.claim(write).await
@@ -164,9 +165,13 @@ impl Candidate {
 
     async fn release(&self) -> anyhow::Result<()> {
         if let Some((revision, _)) = self.read().await?.filter(|(_, holder)| *holder == self.identity) {
-            Write::replace::<Lease>(&self.key, &revision, vec![("/spec", json!({}))]).send(&self.client).await?;
+            self.replace(&revision, &LeaseSpec::default()).send(&self.client).await?;
         }
         Ok(())
+    }
+
+    fn replace(&self, revision: &Revision, spec: &LeaseSpec) -> Write {
+        Write::replace::<Lease>(&self.key, revision, vec![("/spec", json!(spec))])
     }
 
     async fn read(&self) -> kube::Result<Option<(Revision, String)>> {

@@ -1,12 +1,19 @@
 //! Structured logs on standard error.
 //!
 //! A line's message says what happened and why. Its fields say to what, under the names in docs/observability.md.
+//! Each piece of work gives those fields to its span, once. Use `error_span!`, which no log level turns off.
 
+use std::fmt;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
+use serde_json::{Map, Value};
+use tracing::{Event, Subscriber};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::fmt::format::{JsonFields, Writer, format};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormattedFields};
+use tracing_subscriber::registry::LookupSpan;
 
 /// The flags that shape the log.
 #[derive(Clone, Debug, clap::Args)]
@@ -33,10 +40,32 @@ impl Options {
         match self.log_format {
             Format::Text => lines.with_ansi(std::io::stderr().is_terminal()).init(),
             Format::Json => {
-                lines.json().flatten_event(true).init();
+                lines.json().event_format(FlatJson).init();
                 std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
             }
         }
+    }
+}
+
+/// Writes JSON lines that have the fields of their spans at the top level. Of two with one name, the innermost wins.
+struct FlatJson;
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for FlatJson {
+    fn format_event(&self, context: &FmtContext<S, JsonFields>, mut writer: Writer, event: &Event) -> fmt::Result {
+        let parse = |json: &str| serde_json::from_str::<Map<String, Value>>(json).unwrap_or_default();
+        let (mut line, plain) = (String::new(), format().json().flatten_event(true));
+        plain.with_current_span(false).with_span_list(false).format_event(context, Writer::new(&mut line), event)?;
+        let mut written = parse(&line);
+        writer.write_str(line.strip_suffix("}\n").ok_or(fmt::Error)?)?;
+        for span in context.event_scope().into_iter().flatten() {
+            let fields = span.extensions().get::<FormattedFields<JsonFields>>().map(|fields| parse(fields));
+            for (name, value) in fields.unwrap_or_default() {
+                if written.insert(name.clone(), Value::Null).is_none() {
+                    write!(writer, r#","{name}":{value}"#)?;
+                }
+            }
+        }
+        writer.write_str("}\n")
     }
 }
 
@@ -76,6 +105,22 @@ mod tests {
         assert_eq!(directives(" TRACE ").unwrap(), "warn,kube_client=off,fairlead=trace");
         assert_eq!(directives("error").unwrap(), "error,kube_client=off,fairlead=error");
         assert_eq!(directives("h2=debug,").unwrap(), "warn,kube_client=off,fairlead=info,h2=debug");
+    }
+
+    #[test]
+    fn a_json_line_has_the_fields_of_its_spans_at_the_top_level_and_each_only_once() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let lines = tracing_subscriber::fmt().with_env_filter(directives("warn").unwrap());
+        let subscriber = lines.with_writer(file.reopen().unwrap()).json().event_format(FlatJson).finish();
+        tracing::subscriber::with_default(subscriber, || {
+            let _plan = tracing::error_span!("plan", tenant = "east", object = "outer", reason = "outer").entered();
+            tracing::warn!(parent: tracing::error_span!("write", object = "inner"), reason = "own", "it failed");
+        });
+        let text = std::fs::read_to_string(file.path()).unwrap();
+        let line: Value = serde_json::from_str(&text).unwrap();
+        let fields = ["level", "message", "tenant", "object", "reason"].map(|name| &line[name]);
+        assert_eq!(fields, ["WARN", "it failed", "east", "inner", "own"]);
+        assert!(!text.contains("outer") && text.ends_with("}\n"), "{text}");
     }
 
     #[test]

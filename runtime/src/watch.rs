@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
+use tracing::Instrument;
 
 use crate::metrics::api::WatchHealth;
 use crate::{Key, Kind, Revision};
@@ -149,13 +150,14 @@ impl Watch {
         decode: impl Fn(&RawValue) -> serde_json::Result<Event<T>>,
         deliver: impl Fn(Event<T>) -> F,
     ) {
+        let span = tracing::error_span!("watch", kind = &*self.kind.name, namespace = &*self.scope.namespace);
         let (mut backoff, mut health) = (FIRST_BACKOFF, WatchHealth::new(&self.kind));
         loop {
             let version = self.progress.borrow().clone();
             let listing = version.is_none();
             let outcome = match version {
-                None => self.list(&decode, &deliver).await,
-                Some(version) => self.follow(&version, &decode, &deliver).await,
+                None => self.list(&decode, &deliver).instrument(span.clone()).await,
+                Some(version) => self.follow(&version, &decode, &deliver).instrument(span.clone()).await,
             };
             health.ended(listing, outcome.is_err());
             let Err(error) = outcome else {
@@ -163,8 +165,7 @@ impl Watch {
                 continue;
             };
             if backoff == LAST_BACKOFF {
-                let (kind, namespace) = (&*self.kind.name, &*self.scope.namespace);
-                tracing::warn!(kind, namespace, "cannot watch: {error:#}");
+                tracing::warn!(parent: &span, "cannot watch: {error:#}");
             }
             sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
             backoff = LAST_BACKOFF.min(backoff * 2);

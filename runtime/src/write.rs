@@ -126,11 +126,8 @@ impl Write {
 
     async fn exchange(self, client: &Client) -> Result<String, WriteError> {
         let failed = |cause: &dyn std::fmt::Display| WriteError::Failed(cause.to_string());
-        let (creates, deletes) = match self.action {
-            Action::Create(_) | Action::Apply(_) => (true, false),
-            Action::Delete(_) => (false, true),
-            _ => (false, false),
-        };
+        let creates = matches!(self.action, Action::Create(_) | Action::Apply(_));
+        let deletes = matches!(self.action, Action::Delete(_));
         let request = self.request().map_err(|cause| failed(&cause))?;
         match tokio::time::timeout(DEADLINE, client.request_text(request)).await {
             Ok(Ok(answer)) => Ok(answer),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use kube::Client;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
+use tracing::{Instrument, Span};
 
 use crate::{ObjectRef, Write, WriteError};
 
@@ -28,7 +29,7 @@ pub struct Writer<O> {
     limit: usize,
     slots: HashMap<ObjectRef, Slot<O>>,
     timers: BTreeSet<(Instant, ObjectRef)>,
-    running: JoinSet<(ObjectRef, Result<(), WriteError>)>,
+    running: JoinSet<(ObjectRef, Span, Result<(), WriteError>)>,
     due: VecDeque<O>,
     failures: Failures,
 }
@@ -88,9 +89,10 @@ impl<O: PartialEq> Writer<O> {
         }
         if matches!(slot.phase, Phase::Open(_)) {
             self.enter(&target, Phase::Sending { observed: false });
-            tracing::debug!(object = %target, status = write.status, "writing");
-            let client = self.client.clone();
-            self.running.spawn(async move { (target, write.send(&client).await.map(drop)) });
+            let (client, span) = (self.client.clone(), tracing::error_span!("write", object = %target));
+            tracing::debug!(parent: &span, status = write.status, "writing");
+            self.running
+                .spawn(async move { (target, span.clone(), write.send(&client).instrument(span).await.map(drop)) });
         }
     }
 
@@ -109,7 +111,7 @@ impl<O: PartialEq> Writer<O> {
             let timer = self.timers.first().cloned();
             let at = timer.as_ref().map_or_else(Instant::now, |(at, _)| *at);
             tokio::select! {
-                Some(Ok((target, outcome))) = self.running.join_next() => self.finish(&target, outcome),
+                Some(Ok((target, span, outcome))) = self.running.join_next() => self.finish(&target, &span, outcome),
                 () = sleep_until(at), if timer.is_some() => self.expire(&timer?.1),
                 else => std::future::pending().await,
             }
@@ -119,12 +121,12 @@ impl<O: PartialEq> Writer<O> {
 
     /// Waits until no request is under way.
     pub async fn drain(&mut self) {
-        while let Some(Ok((target, outcome))) = self.running.join_next().await {
-            self.finish(&target, outcome);
+        while let Some(Ok((target, span, outcome))) = self.running.join_next().await {
+            self.finish(&target, &span, outcome);
         }
     }
 
-    fn finish(&mut self, target: &ObjectRef, outcome: Result<(), WriteError>) {
+    fn finish(&mut self, target: &ObjectRef, span: &Span, outcome: Result<(), WriteError>) {
         let Some(slot) = self.slots.get_mut(target) else { return };
         let observed = slot.phase == Phase::Sending { observed: true };
         slot.attempts = if outcome.is_ok() { 0 } else { slot.attempts + 1 };
@@ -139,7 +141,7 @@ impl<O: PartialEq> Writer<O> {
             Err(WriteError::Stale(_)) if slot.attempts < 4 => Some(backoff),
             Err(WriteError::Stale(cause) | WriteError::Failed(cause)) => {
                 if self.failures.insert(target.clone(), cause.clone()).as_ref() != Some(&cause) {
-                    tracing::warn!(object = %target, "cannot write: {cause}");
+                    tracing::warn!(parent: span, "cannot write: {cause}");
                 }
                 Some(backoff)
             }

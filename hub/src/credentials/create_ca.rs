@@ -13,7 +13,6 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::ListParams;
 use kube::{Api, Client};
 use rcgen::{BasicConstraints, IsCa, KeyUsagePurpose};
-use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::credentials::secret::Fields;
@@ -54,10 +53,8 @@ async fn create_if_new(client: &Client, key: &Key) -> anyhow::Result<bool> {
         return Ok(live::secret(client, key).await?.is_some());
     }
     // It has none of the hub's labels: it is the operator's from now on, and no clean-up may take it for ours.
-    let body = json!({
-        "type": "kubernetes.io/tls",
-        "data": secret::encoded(&generate(Timestamp::now())?),
-    });
+    let data = Some(secret::data(&generate(Timestamp::now())?));
+    let body = Secret { type_: Some("kubernetes.io/tls".to_owned()), data, ..Secret::default() };
     match Write::create::<Secret>(key, body).send(client).await {
         Ok(_) => tracing::info!(secret = %key, "created the CA; back this Secret up"),
         Err(WriteError::Stale(_)) => {}

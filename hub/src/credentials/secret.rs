@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use fairlead_api::labels;
 use fairlead_runtime::{Key, Write};
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use serde_json::{Value, json};
+use kube::api::ObjectMeta;
+use serde_json::json;
 
 use crate::cache::{Records, SecretRecord};
 
@@ -17,10 +17,11 @@ pub type Fields = BTreeMap<&'static str, String>;
 /// Gives the Secret `key` exactly `fields`, provided that it is still as `records` have it.
 pub fn put(records: &Records, key: &Key, fields: &Fields) -> Write {
     match records.secrets.get(key) {
-        Some(stored) => Write::replace::<Secret>(key, &stored.revision, vec![("/data", encoded(fields))]),
+        Some(stored) => Write::replace::<Secret>(key, &stored.revision, vec![("/data", json!(data(fields)))]),
         None => {
             let labels = labels::of(records.owner_of(&key.namespace).map(|tenant| &**tenant), None);
-            Write::create::<Secret>(key, json!({"metadata": {"labels": labels}, "data": encoded(fields)}))
+            let metadata = ObjectMeta { labels: Some(labels), ..ObjectMeta::default() };
+            Write::create::<Secret>(key, Secret { metadata, data: Some(data(fields)), ..Secret::default() })
         }
     }
 }
@@ -30,6 +31,7 @@ pub fn holds(secret: &SecretRecord, fields: &Fields) -> bool {
     secret.data.len() == fields.len() && fields.iter().all(|(key, value)| secret.text(key) == Some(value))
 }
 
-pub fn encoded(fields: &Fields) -> Value {
-    fields.iter().map(|(key, value)| (*key, STANDARD.encode(value))).collect()
+/// `fields` as the `data` of a Secret.
+pub fn data(fields: &Fields) -> BTreeMap<String, ByteString> {
+    fields.iter().map(|(key, value)| ((*key).to_owned(), ByteString(value.clone().into_bytes()))).collect()
 }

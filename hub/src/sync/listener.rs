@@ -65,14 +65,8 @@ pub async fn serve(
     let _close_on_return = close_all.clone().drop_guard();
     let (accepted, incoming) = mpsc::channel(1);
     let anonymous = Arc::new(Semaphore::new(ANONYMOUS_CONNECTIONS));
-    let acceptor = Arc::new(Acceptor {
-        tls: tls::acceptor(keyring.clone())?,
-        keyring,
-        anonymous,
-        agents: Mutex::default(),
-        accepted,
-        close_all,
-    });
+    let tls = tls::acceptor(keyring.clone())?;
+    let acceptor = Arc::new(Acceptor { tls, keyring, anonymous, agents: Mutex::default(), accepted, close_all });
     let server = Server::builder()
         .http2_keepalive_interval(Some(PING_EVERY))
         .http2_keepalive_timeout(Some(PING_DEADLINE))

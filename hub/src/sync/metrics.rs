@@ -13,6 +13,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tonic::{Code, Status};
 
+use crate::credentials::envoy;
 use crate::sync::Access;
 
 /// The start and the end of a certificate, in seconds since 1970.
@@ -107,11 +108,8 @@ impl Access {
         let denials = CALLS.into_iter().map(|call| [call]).zip(denials);
         exposition.counters("denied_calls", "Calls that were refused for their credentials", ["call"], denials);
         let usable = f64::from(self.keyring.is_secret_usable());
-        exposition.gauge(
-            "ca_usable",
-            "Whether a new replica could start from the CA's Secret, and the CA is recorded",
-            usable,
-        );
+        let help = "Whether a new replica could start from the CA's Secret, and the CA is recorded";
+        exposition.gauge("ca_usable", help, usable);
 
         let labels = |holder: &str, tenant: &str, proxy: &str| [holder, tenant, proxy].map(str::to_owned);
         let authority = self.keyring.authority().and_then(|authority| validity(authority.signer()));
@@ -132,14 +130,8 @@ impl Access {
     }
 
     fn envoy_certificate(&self, proxy: &Key) -> Option<Validity> {
-        let pem = self
-            .records
-            .read()
-            .secrets
-            .get(&crate::credentials::envoy::secret_key(proxy))?
-            .data
-            .get(CERTIFICATE)?
-            .clone();
+        let secret = envoy::secret_key(proxy);
+        let pem = self.records.read().secrets.get(&secret)?.data.get(CERTIFICATE)?.clone();
         validity(&CertificateDer::from_pem_slice(&pem).ok()?)
     }
 }

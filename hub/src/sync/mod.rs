@@ -180,12 +180,9 @@ impl Access {
         if !matches!(enrolment::agent_state(&records, &agent), enrolment::AgentState::Enrolled(_)) {
             return Err(enrolment::revoked(&records, &agent));
         }
-        match self.agent_traces.admits(&agent.id, tokio::time::Instant::now()) {
-            true => Ok(agent.tenant),
-            false => {
-                Err(tonic::Status::resource_exhausted("this tenant asks for traces too often: wait, and try again"))
-            }
-        }
+        let refusal =
+            || tonic::Status::resource_exhausted("this tenant asks for traces too often: wait, and try again");
+        self.agent_traces.admits(&agent.id, tokio::time::Instant::now()).then_some(agent.tenant).ok_or_else(refusal)
     }
 
     /// Serves agents until `stop`, then ends their streams and returns within about a second. The port also serves

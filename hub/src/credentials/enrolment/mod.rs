@@ -225,12 +225,12 @@ fn equal(a: &str, b: &str) -> bool {
     a.len() == b.len() && a.bytes().zip(b.bytes()).fold(0, |difference, (a, b)| black_box(difference | (a ^ b))) == 0
 }
 
-#[cfg(test)]
-mod tests;
-
 /// Whether anything from `cluster` is stored that an agent which has synced always has, or that has an address.
 fn has_any_from(records: &Records, namespace: &str, cluster: &str) -> bool {
     let node_sets = records.node_sets.in_namespace(namespace).map(|(_, record)| &record.provenance);
     let balancers = records.balancers.in_namespace(namespace).map(|(_, record)| &record.provenance);
     node_sets.chain(balancers).any(|provenance| *provenance.cluster == *cluster)
 }
+
+#[cfg(test)]
+mod tests;

@@ -18,6 +18,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
+use tracing::Instrument;
 
 use crate::credentials::enrolment::{AgentState, Denial, JoinAttempt, NEW_TOKEN};
 use crate::credentials::{enrolment, live};
@@ -60,7 +61,8 @@ impl Hub for AgentService {
         }
         let key = RequestedKey::from_csr(&csr).map_err(|why| self.count_refusal(address, why))?;
         let attempt = JoinAttempt { token: &token, key_fingerprint: &key.fingerprint, cluster: &cluster };
-        let agent = self.enrol(&attempt, address).await?;
+        let span = tracing::error_span!("join", tenant = %token.tenant, %address);
+        let agent = self.enrol(&attempt, address).instrument(span).await?;
         self.count_call(&agent)?;
         self.credentials(agent, &key)
     }
@@ -68,6 +70,7 @@ impl Hub for AgentService {
     async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<Credentials>, Status> {
         let caller = self.authenticate(&peer(&request)?, Purpose::Renew).await;
         let (agent, _) = caller.inspect_err(|status| self.access.metrics.count_denial(Call::Renew, status))?;
+        let _span = tracing::error_span!("renew", tenant = %agent.tenant).entered();
         self.credentials(agent, &RequestedKey::from_csr(&request.get_ref().csr)?)
     }
 
@@ -75,13 +78,8 @@ impl Hub for AgentService {
         let peer = peer(&request)?;
         let caller = self.authenticate(&peer, Purpose::Sync).await;
         let (agent, namespace) = caller.inspect_err(|status| self.access.metrics.count_denial(Call::Sync, status))?;
-        let caller = Caller {
-            agent,
-            namespace,
-            chain: peer.chain,
-            serving_since: self.serving_since,
-            catch_up: self.catch_up.clone(),
-        };
+        let (serving_since, catch_up) = (self.serving_since, self.catch_up.clone());
+        let caller = Caller { agent, namespace, chain: peer.chain, serving_since, catch_up };
         let (access, stop) = (self.access.clone(), self.stop.clone());
         Ok(Response::new(stream::spawn(access, caller, request.into_inner(), stop, self.streams.subscribe())))
     }
@@ -106,12 +104,11 @@ impl AgentService {
                 decision = decide();
             }
         }
-        let accepted = decision.inspect_err(|denial| tracing::debug!(%address, "refused a join: {denial}"))?;
+        let accepted = decision.inspect_err(|denial| tracing::debug!("refused a join: {denial}"))?;
         let Some(write) = accepted.write else { return Ok(accepted.agent) };
         match write.send(&self.access.client).await {
             Ok(_) => {
-                let Agent { tenant, cluster, .. } = &accepted.agent;
-                tracing::info!(%tenant, %cluster, %address, "an agent has joined");
+                tracing::info!(cluster = %accepted.agent.cluster, "an agent has joined");
                 Ok(accepted.agent)
             }
             // Another join won. Whether it had the same key shows when its write arrives.
@@ -121,7 +118,7 @@ impl AgentService {
                 again.write.is_none().then_some(again.agent).ok_or_else(catching_up)
             }
             Err(WriteError::Failed(cause)) => {
-                tracing::warn!(tenant = %attempt.token.tenant, "cannot record a join: {cause}");
+                tracing::warn!("cannot record a join: {cause}");
                 Err(Status::unavailable("the hub cannot record the join: see its log, and try again"))
             }
         }

@@ -213,7 +213,7 @@ impl ConnectionLease {
 
     async fn back_off(&self, backoff: &mut Duration, cause: &str) {
         if *backoff == FIRST_BACKOFF {
-            tracing::warn!(tenant = %self.tenant, "cannot reach the Tenant's status, and keep trying: {cause}");
+            tracing::warn!("cannot reach the Tenant's status, and keep trying: {cause}");
         }
         sleep(*backoff).await;
         *backoff = LAST_BACKOFF.min(*backoff * 2);

@@ -1,17 +1,21 @@
 //! A tenant's objects as the API server has them: how to read one, and how to write one.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use fairlead_api::{Export, LoadBalancer, NodeSet, Route, labels, names};
+use fairlead_api::{
+    Export, ExportSpec, LoadBalancer, LoadBalancerSpec, NodeSet, NodeSetSpec, Route, RouteSpec, labels, names,
+};
 use fairlead_proto::names::is_secret;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Condition, Digest, Put, Status};
+use fairlead_proto::{Condition, Digest, Origin, Put, Status};
 use fairlead_runtime::{Action, Key, Revision, Store, Write, conditions};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
-use serde_json::json;
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::item::{Item, Kind};
 use crate::cache::{Provenance, Records, TlsRecord};
@@ -19,7 +23,7 @@ use crate::cache::{Provenance, Records, TlsRecord};
 const SHOWN_ADDRESSES: usize = 16;
 
 /// On whose behalf a stream writes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Author {
     pub tenant: String,
     pub namespace: Arc<str>,
@@ -151,67 +155,66 @@ impl Author {
         now: Timestamp,
     ) -> Option<Write> {
         let key = item.key(&self.namespace);
-        let mut annotations = BTreeMap::new();
-        let mut note = |key: &str, value: String| drop(annotations.insert(key.to_owned(), value));
-        note(labels::CLUSTER, self.cluster.clone());
-        note(labels::EPOCH, self.epoch.to_string());
-        let first = |earlier: Option<Timestamp>| format!("{:.9}", earlier.unwrap_or(received));
-        let labels = |origin| json!(labels::of(Some(&self.tenant), origin));
-
-        let mut object = put.object?;
-        let (labels, pointer, content) = match &mut object {
-            Object::NodeSet(set) => {
-                note(labels::AGENT, self.agent.clone());
-                self.date_addresses(records, set, now);
-                (labels(None), "/spec", json!(set))
+        let metadata = |origin: Option<&Origin>, annotation: &str, value: String| ObjectMeta {
+            labels: Some(labels::of(Some(&self.tenant), origin)),
+            annotations: Some([(annotation.to_owned(), value)].into()),
+            ..ObjectMeta::default()
+        };
+        let first_received = |origin: Option<&Origin>, earlier: Option<Timestamp>| {
+            metadata(origin, labels::RECEIVED, format!("{:.9}", earlier.unwrap_or(received)))
+        };
+        Some(match put.object? {
+            Object::NodeSet(mut set) => {
+                self.date_addresses(records, &mut set, now);
+                let metadata = metadata(None, labels::AGENT, self.agent.clone());
+                self.upsert(records, item, NodeSet { metadata, spec: NodeSetSpec(set), status: None })
             }
-            Object::Secret(secret) => {
-                let Secret { metadata, data, .. } = TlsRecord::stored(&self.tenant, secret);
-                metadata.annotations.into_iter().flatten().for_each(|(key, value)| note(&key, value));
-                (json!(metadata.labels), "/data", json!(data))
-            }
+            Object::Secret(secret) => self.upsert(records, item, TlsRecord::stored(&self.tenant, &secret)),
             Object::Export(export) => {
-                note(labels::RECEIVED, first(records.exports.get(&key).map(|record| record.received)));
-                (labels(export.origin.as_ref()), "/spec", json!(export))
+                let metadata = first_received(export.origin.as_ref(), records.exports.get(&key).map(|it| it.received));
+                self.upsert(records, item, Export { metadata, spec: ExportSpec(export), status: None })
             }
             Object::LoadBalancer(balancer) => {
-                note(labels::RECEIVED, first(records.balancers.get(&key).map(|record| record.received)));
+                let earlier = records.balancers.get(&key).map(|record| record.received);
+                let mut metadata = first_received(balancer.origin.as_ref(), earlier);
                 let shown = put.shown_addresses.iter().filter_map(|address| address.parse::<IpAddr>().ok());
                 let shown: Vec<_> = shown.take(SHOWN_ADDRESSES).map(|ip| ip.to_canonical().to_string()).collect();
                 if !shown.is_empty() {
-                    note(labels::SHOWN_ADDRESSES, shown.join(","));
+                    metadata
+                        .annotations
+                        .get_or_insert_default()
+                        .insert(labels::SHOWN_ADDRESSES.into(), shown.join(","));
                 }
-                (labels(balancer.origin.as_ref()), "/spec", json!(balancer))
+                self.upsert(records, item, LoadBalancer { metadata, spec: LoadBalancerSpec(balancer), status: None })
             }
             Object::Route(route) => {
-                note(labels::RECEIVED, first(records.routes.get(&key).map(|record| record.received)));
-                (labels(route.origin.as_ref()), "/spec", json!(route))
+                let metadata = first_received(route.origin.as_ref(), records.routes.get(&key).map(|it| it.received));
+                self.upsert(records, item, Route { metadata, spec: RouteSpec(route), status: None })
             }
-        };
-
-        if let Some(stored) = get(records, &self.namespace, item) {
-            let fields =
-                vec![("/metadata/labels", labels), ("/metadata/annotations", json!(annotations)), (pointer, content)];
-            return Some(self.act(item, Action::Replace(stored.revision.clone(), fields)));
-        }
-        // A creation fails if the name is taken, so it cannot overwrite a Secret that no agent sent.
-        let mut body = json!({"metadata": {"labels": labels, "annotations": annotations}});
-        body[&pointer[1..]] = content;
-        Some(match item.kind {
-            Kind::NodeSet => Write::create::<NodeSet>(&key, body),
-            Kind::Secret => Write::create::<Secret>(&key, body),
-            Kind::Export => Write::create::<Export>(&key, body),
-            Kind::LoadBalancer => Write::create::<LoadBalancer>(&key, body),
-            Kind::Route => Write::create::<Route>(&key, body),
         })
     }
 
-    pub fn delete(&self, item: &Item, revision: Revision) -> Write {
-        self.act(item, Action::Delete(Some(revision)))
+    /// Creates `object`, or gives the stored version its labels, annotations and content.
+    fn upsert<K: Resource<DynamicType = ()> + Serialize>(
+        &self,
+        records: &Records,
+        item: &Item,
+        mut object: K,
+    ) -> Write {
+        let provenance = [(labels::CLUSTER, self.cluster.clone()), (labels::EPOCH, self.epoch.to_string())];
+        object.annotations_mut().extend(provenance.map(|(key, value)| (key.to_owned(), value)));
+        let Some(stored) = get(records, &self.namespace, item) else {
+            // A creation fails if the name is taken, so it cannot overwrite a Secret that no agent sent.
+            return Write::create::<K>(&item.key(&self.namespace), object);
+        };
+        let (mut object, content) = (json!(object), if item.kind == Kind::Secret { "/data" } else { "/spec" });
+        let field = |pointer| (pointer, object.pointer_mut(pointer).map(Value::take).unwrap_or_default());
+        let fields = ["/metadata/labels", "/metadata/annotations", content].map(field);
+        Write::replace::<K>(&item.key(&self.namespace), stored.revision, fields.into())
     }
 
-    fn act(&self, item: &Item, action: Action) -> Write {
-        Write { target: item.target(&self.namespace), status: false, action }
+    pub fn delete(&self, item: &Item, revision: Revision) -> Write {
+        Write { target: item.target(&self.namespace), status: false, action: Action::Delete(Some(revision)) }
     }
 
     /// The earlier claim to an address wins it, so the agent has no say in the date.

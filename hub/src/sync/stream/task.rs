@@ -23,6 +23,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status, Streaming};
+use tracing::Instrument;
 
 use super::item::Item;
 use super::lease::ConnectionLease;
@@ -75,31 +76,32 @@ pub fn spawn(
     let (outbound, messages) = mpsc::channel(OUTBOX);
     // The reason for the end has a channel of its own, since the other may be full.
     let (end, reason) = oneshot::channel();
-    tokio::spawn(async move {
+    let span = tracing::error_span!("sync", tenant = %caller.agent.tenant);
+    let task = async move {
         let mut lease = None;
         let outcome = stop.run_until_cancelled(run(&access, &caller, inbound, outbound, &mut lease)).await;
         let outcome =
             outcome.unwrap_or_else(|| Err(Status::unavailable("this hub replica is stopping: connect again")));
-        let tenant = &caller.agent.tenant;
         match (outcome, lease) {
             // The stream ends only after the write, so that the agent's successor finds the tenant free.
             (Ok(()), Some(lease)) => {
-                tracing::info!(%tenant, "the agent has said goodbye");
+                tracing::info!("the agent has said goodbye");
                 lease.record_phase(ConnectionPhase::Closed).await;
             }
             (Err(reason), Some(lease)) => {
-                tracing::info!(%tenant, "the agent's stream has ended: {}", reason.message());
+                tracing::info!("the agent's stream has ended: {}", reason.message());
                 end.send(reason).ok();
                 lease.record_phase(ConnectionPhase::Lost).await;
             }
             (Err(reason), None) => {
-                tracing::debug!(%tenant, "refused a stream: {}", reason.message());
+                tracing::debug!("refused a stream: {}", reason.message());
                 end.send(reason).ok();
             }
             (Ok(()), None) => {}
         }
         drop(running);
-    });
+    };
+    tokio::spawn(task.instrument(span));
     ReceiverStream::new(messages).map(Ok).chain(reason.into_stream().filter_map(|end| ready(end.ok().map(Err)))).boxed()
 }
 
@@ -116,15 +118,10 @@ async fn run(
     let hello = check_hello(first, &caller.agent.cluster)?;
     let lease = ConnectionLease::acquire(access, caller, &hello, attempted).await?;
     let Agent { tenant, cluster, id } = caller.agent.clone();
-    tracing::info!(%tenant, epoch = lease.epoch(), version = %hello.version, "the agent has connected");
+    tracing::info!(epoch = lease.epoch(), version = %hello.version, "the agent has connected");
 
-    let version = access.settings.version.clone();
-    let welcome = Welcome {
-        protocol: PROTOCOL_VERSION,
-        features: fairlead_proto::filters::features(),
-        version,
-        tenant: tenant.clone(),
-    };
+    let (features, version) = (fairlead_proto::filters::features(), access.settings.version.clone());
+    let welcome = Welcome { protocol: PROTOCOL_VERSION, features, version, tenant: tenant.clone() };
     outbound.send(HubMessage { body: Some(Body::Welcome(welcome)) }).await.ok();
 
     // Subscribing before the first look at the records leaves no gap in which a change is missed.
@@ -169,7 +166,7 @@ async fn run(
         session.publish(&registration);
         if lease.note_recognition(session.recognition()) {
             if let Recognition::Unconfirmed(_) = session.recognition() {
-                tracing::warn!(tenant = %caller.agent.tenant, "the agent's cluster has none of the known nodes");
+                tracing::warn!("the agent's cluster has none of the known nodes");
             }
             record_recognition.set(lease.clone().record_recognition().fuse());
         }

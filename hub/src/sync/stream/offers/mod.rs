@@ -23,6 +23,8 @@ const CHUNK_BYTES: usize = limits::MESSAGE_BYTES - 2 * limits::EXPORT_BYTES;
 /// An exporter, and the name that it exports something as.
 pub type OfferId = (Arc<str>, Key);
 
+/// Keeps one agent's view of the offers and the peering up to date.
+#[derive(Default)]
 pub struct OfferSync {
     tenant: Arc<str>,
     /// The tenants that have this one as a peer, with their namespaces.
@@ -43,18 +45,7 @@ pub struct OfferSync {
 impl OfferSync {
     /// Starts the listing. `records` must hold all that the API server held when the stream opened.
     pub fn new(tenant: &str, records: &Records, subscription: &mut Subscription<'_>) -> Self {
-        let mut offer_sync = Self {
-            tenant: tenant.into(),
-            exporters: BTreeMap::new(),
-            exporters_changed: false,
-            peering: None,
-            sent: BTreeMap::new(),
-            complete: false,
-            peering_marked: true,
-            marked: BTreeSet::new(),
-            due: BTreeSet::new(),
-            may_complete: false,
-        };
+        let mut offer_sync = Self { tenant: tenant.into(), peering_marked: true, ..Self::default() };
         offer_sync.follow_all(records);
         offer_sync.subscribe(subscription);
         offer_sync

@@ -37,6 +37,8 @@ const PENDING_BYTES: usize = 16 * 1024 * 1024;
 /// Items in one review, which is how long the records stay locked.
 const REVIEW_BATCH: usize = 256;
 
+/// The state of one stream: what the agent wants stored, and what remains to be written and said for that.
+#[derive(Default)]
 pub struct Session {
     author: Author,
     settings: OperatorSettings,
@@ -124,33 +126,7 @@ struct RefusalCause {
 impl Session {
     /// `recognition` is what an earlier stream of the same agent process has established.
     pub fn new(author: Author, recognition: Recognition, records: &Records) -> Self {
-        let mut session = Self {
-            author,
-            recognition,
-            quota: StorageQuota::default(),
-            settings: OperatorSettings::default(),
-            desired: HashMap::new(),
-            named: Default::default(),
-            complete: HashSet::new(),
-            swept: HashSet::new(),
-            withdrawn: HashSet::new(),
-            awaited: HashSet::new(),
-            node_set_users: HashMap::new(),
-            pending_bytes: 0,
-            deletes_waiting: HashMap::new(),
-            deletes_fencing: HashMap::new(),
-            deletes_allowed: HashMap::new(),
-            secrets_first: WriteBarrier::default(),
-            users_first: WriteBarrier::default(),
-            nodes_first: WriteBarrier::default(),
-            marked: DedupQueue::default(),
-            writes: DedupQueue::default(),
-            wants: DedupQueue::default(),
-            reports: DedupQueue::default(),
-            over_limit: Default::default(),
-            backlog: DedupQueue::default(),
-            refusals: Refusals::default(),
-        };
+        let mut session = Self { author, recognition, ..Self::default() };
         for kind in Kind::ALL {
             stored::all(records, &session.author.namespace, kind).iter().for_each(|item| session.index(records, item));
         }

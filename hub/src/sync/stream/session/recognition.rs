@@ -17,9 +17,10 @@ use crate::sync::stream::item::{Item, Kind};
 const CODE_CHARS: usize = 12;
 
 /// What the hub takes an agent's cluster for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Recognition {
     /// The agent has yet to send its nodes.
+    #[default]
     Pending,
     /// It has none of the known nodes. The operator can let it in with this code.
     Unconfirmed(String),
