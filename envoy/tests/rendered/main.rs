@@ -16,6 +16,7 @@ mod health;
 mod limits;
 mod precedence;
 mod rig;
+mod secrets;
 mod servers;
 mod sign_in;
 mod traffic;

@@ -6,6 +6,9 @@ pub const OCTET_STRING: u8 = 0x04;
 pub const SEQUENCE: u8 = 0x30;
 /// The explicit tag `[0]`.
 pub const FIRST_OPTION: u8 = 0xa0;
+pub const DNS_NAME: u8 = 0x82;
+pub const URI: u8 = 0x86;
+pub const IP_ADDRESS: u8 = 0x87;
 
 const BOOLEAN: u8 = 0x01;
 const NULL: u8 = 0x05;
@@ -19,7 +22,10 @@ const UTC_TIME: u8 = 0x17;
 const GENERALIZED_TIME: u8 = 0x18;
 const BMP_STRING: u8 = 0x1e;
 const SET: u8 = 0x31;
+const EMAIL: u8 = 0x81;
+const REGISTERED_ID: u8 = 0x88;
 const EXTENSIONS: u8 = 0xa3;
+const DIRECTORY_NAME: u8 = 0xa4;
 const VERSION_3: &[u8] = &[INTEGER, 1, 2];
 
 /// A tag and its contents.
@@ -38,8 +44,34 @@ pub fn is_certificate(der: &[u8]) -> bool {
 
 /// Whether `der` is a string of bits whose first is set.
 pub fn has_first_bit(der: &[u8]) -> bool {
-    matches!(elements(der).as_deref(), Some([(BIT_STRING, bits @ [unused @ 0..=7, 0x80..=0xff, ..])])
-        if bits.last().is_some_and(|last| last.trailing_zeros() >= u32::from(*unused)))
+    matches!(elements(der).as_deref(), Some(&[bits @ (BIT_STRING, [_, 0x80..=0xff, ..])]) if is_value(bits))
+}
+
+/// Whether `name` is a well-formed alternative name. BoringSSL drops all of a certificate's names if one is not.
+pub fn is_alternative_name(name: Element<'_>) -> bool {
+    let is_one_value = |inside: &[Element<'_>]| matches!(inside, &[value] if is_value(value));
+    let is_other = |fields: &[Element<'_>]| matches!(fields, &[id, value] if is_oid(id) && holds(FIRST_OPTION, value, is_one_value));
+    matches!(name.0, EMAIL | DNS_NAME | URI | IP_ADDRESS)
+        || (name.0 == REGISTERED_ID && is_oid((OID, name.1)))
+        || holds(DIRECTORY_NAME, name, |inside| matches!(inside, &[name] if is_name(name)))
+        || holds(FIRST_OPTION, name, is_other)
+}
+
+/// Whether what follows the key in PKCS #8 is nothing, or well-formed attributes such as Windows adds.
+pub fn are_key_attributes(rest: &[Element<'_>]) -> bool {
+    let are_values = |values: &[Element<'_>]| values.iter().copied().all(is_value);
+    let is_attribute =
+        |fields: &[Element<'_>]| matches!(fields, &[id, set] if is_oid(id) && holds(SET, set, are_values));
+    let all = |list: &[Element<'_>]| list.iter().all(|one| holds(SEQUENCE, *one, is_attribute));
+    rest.len() <= 1 && rest.iter().all(|tagged| holds(FIRST_OPTION, *tagged, all))
+}
+
+/// Whether `value` is well-formed, and of a type that is in use where any type is allowed.
+fn is_value(value: Element<'_>) -> bool {
+    match value {
+        (BIT_STRING, [unused @ 0..=7, .., last]) => last.trailing_zeros() >= u32::from(*unused),
+        _ => matches!(value.0, OCTET_STRING | SEQUENCE) || is_text(value) || is_oid(value),
+    }
 }
 
 fn is_body(body: &[Element<'_>]) -> bool {

@@ -7,7 +7,9 @@ use x509_parser::num_bigint::BigUint;
 use x509_parser::oid_registry::OID_X509_EXT_KEY_USAGE;
 use x509_parser::prelude::X509Certificate;
 
-use super::der::{BIT_STRING, Element, FIRST_OPTION, INTEGER, OCTET_STRING, SEQUENCE, has_first_bit, sequence};
+use super::der::{
+    BIT_STRING, Element, FIRST_OPTION, INTEGER, OCTET_STRING, SEQUENCE, are_key_attributes, has_first_bit, sequence,
+};
 use crate::pem::Pem;
 
 // The contents of an AlgorithmIdentifier.
@@ -22,6 +24,11 @@ pub fn pair(key: &Pem, leaf: &X509Certificate<'_>) -> Checked {
         "the key is a block {}, and must be in PKCS #8, PKCS #1 or SEC 1",
         quoted(key.tag())
     );
+    let fields = sequence(key.contents()).filter(|_| key.tag() == "PRIVATE KEY").unwrap_or_default();
+    require!(
+        are_key_attributes(fields.get(3..).unwrap_or_default()),
+        "the key's attributes are damaged: export it again"
+    );
     match sequence(leaf.public_key().raw).as_deref() {
         Some([(SEQUENCE, RSA), (BIT_STRING, [0, public @ ..])]) => rsa(key, public),
         Some([(SEQUENCE, P256 | P384), _]) => ecdsa(key, leaf),
@@ -33,7 +40,7 @@ fn mismatch() -> Invalid {
     Invalid("the key does not belong to the first certificate: put the server's own before its issuers".into())
 }
 
-/// ring is of no use here: it refuses sizes that Envoy serves, and skips a check that BoringSSL makes.
+/// Checks an RSA key by hand, since ring refuses sizes that Envoy serves, and skips a check that BoringSSL makes.
 fn rsa(key: &Pem, public: &[u8]) -> Checked {
     let inner = match (key.tag(), sequence(key.contents()).as_deref()) {
         ("RSA PRIVATE KEY", _) => key.contents(),

@@ -1,4 +1,5 @@
-//! Secrets: a chain with its key, or authorities. The rules are those by which Envoy and BoringSSL refuse one.
+//! Secrets: a chain with its key, or authorities. The checks refuse whatever Envoy and BoringSSL would, and
+//! `envoy/tests/rendered/secrets` holds them against a real Envoy.
 
 mod der;
 mod key;
@@ -17,7 +18,7 @@ use crate::pem::Pem;
 /// The object identifier of the TLS Feature extension, 1.3.6.1.5.5.7.1.24.
 const MUST_STAPLE: &[u8] = &[0x2b, 6, 1, 5, 5, 7, 1, 24];
 /// The tags of the alternative names that Envoy counts: a DNS name, a URI and an IP address.
-const HOST_NAMES: [u8; 3] = [0x82, 0x86, 0x87];
+const HOST_NAMES: [u8; 3] = [der::DNS_NAME, der::URI, der::IP_ADDRESS];
 
 /// Checks a Secret. No message holds any part of its key.
 pub fn check(secret: &Secret) -> Checked {
@@ -51,7 +52,7 @@ fn certificates(blocks: &[Pem]) -> Result<Vec<X509Certificate<'_>>, Invalid> {
     Ok(parsed)
 }
 
-/// At least one block. Libraries disagree on untidy PEM, so Envoy might read other blocks from it than we do.
+/// Reads at least one block of tidy PEM. Libraries disagree on untidy PEM, so Envoy might find other blocks in it.
 fn blocks(what: &str, text: &str) -> Result<Vec<Pem>, Invalid> {
     let blocks = pem::read(text).map_err(|cause| Invalid(format!("the {what} cannot be read as PEM: {cause}")))?;
     require!(!blocks.is_empty(), "the {what} must be in PEM, from a line -----BEGIN, and in base64 only once");
@@ -70,10 +71,11 @@ fn certificate(bytes: &[u8]) -> Result<X509Certificate<'_>, Invalid> {
 fn leaf(leaf: &X509Certificate<'_>) -> Checked {
     let alternatives = leaf.get_extension_unique(&OID_X509_EXT_SUBJECT_ALT_NAME).ok().flatten();
     let alternatives = alternatives.and_then(|extension| der::sequence(extension.value)).unwrap_or_default();
-    let is_name = |(tag, _): &der::Element<'_>| HOST_NAMES.contains(tag);
+    let has_host = alternatives.iter().any(|(tag, _)| HOST_NAMES.contains(tag));
+    let is_named = has_host && alternatives.into_iter().all(der::is_alternative_name);
     match leaf.subject().iter_common_name().next() {
         Some(common) => require!(!common.as_slice().is_empty(), "its common name must not be empty: issue it again"),
-        None => require!(alternatives.iter().any(is_name), "it must have a DNS name or a common name: issue it again"),
+        None => require!(is_named, "it must have a DNS name or a common name, and no malformed name: issue it again"),
     }
     require!(
         leaf.extensions().iter().all(|extension| extension.oid.as_bytes() != MUST_STAPLE),
