@@ -1,25 +1,20 @@
-//! Envoys outside Kubernetes, and `proxy config`. These tests own the addresses of `west-api` and `hub-api`.
+//! Tenants together on an Envoy outside Kubernetes, and `proxy config`. These tests own the addresses of `hub-api`.
 
-use std::fs;
 use std::net::TcpListener;
-use std::os::unix::fs::PermissionsExt;
 
 use anyhow::{Context, ensure};
 use fairlead_e2e::model::Pod;
-use fairlead_e2e::{
-    Authority, Cluster, Edge, Family, Load, PATIENCE, Probe, ScratchTenant, Undo, eventually, lab, model, plan, status,
-};
-use fairlead_proto::server::Mode;
-use fairlead_proto::{Addressing, Audience, Listener, LoadBalancer, Server, SourceRanges};
+use fairlead_e2e::{Cluster, Edge, Family, PATIENCE, Probe, ScratchTenant, eventually, lab, model, plan, status};
+use fairlead_proto::Audience;
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::peering::import;
-use super::stage::{SYSTEM, Stage, answers, assert_says, envoys, falls_silent, reports};
+use super::stage::{SYSTEM, Stage, answers, assert_says, envoys, falls_silent};
 
 /// Waits until the only Envoy of a Proxy is in some state, and returns all that `proxy config` says of it.
 #[track_caller]
-fn await_state(proxy: &[&str], state: &str) -> Value {
+pub fn await_state(proxy: &[&str], state: &str) -> Value {
     eventually(&format!("the Envoy is {state}"), PATIENCE, || {
         let run = Cluster::Hub.fairlead(&[&["proxy", "config", "--output=json"], proxy].concat());
         let envoy = run.json()?["envoys"][0].take();
@@ -29,123 +24,9 @@ fn await_state(proxy: &[&str], state: &str) -> Value {
 }
 
 #[track_caller]
-fn held<'a>(envoy: &'a Value, kind: &str, name: &str) -> &'a Value {
+pub fn held<'a>(envoy: &'a Value, kind: &str, name: &str) -> &'a Value {
     let found = status::items(&envoy["resources"]).find(|held| held["kind"] == kind && held["name"] == name);
     found.unwrap_or_else(|| panic!("no {kind} {name} in {envoy:#}"))
-}
-
-/// Gives the user of the Proxy's name what the manual says that a timer needs.
-fn least_rights(edge: &Edge) -> Undo<'static> {
-    let (name, group) = (edge.name().to_owned(), "rbac.authorization.k8s.io");
-    let rule = |group: &str, resource: &str, name: &str| {
-        let names = [name];
-        json!({ "apiGroups": [group], "resources": [resource], "resourceNames": names, "verbs": ["get"] })
-    };
-    let metadata = json!({ "namespace": SYSTEM, "name": name });
-    let rules = [rule("fairlead.dev", "proxies", &name), rule("", "secrets", &format!("envoy-{name}"))];
-    let (role, user) = (json!({ "kind": "Role", "name": name }), json!({ "kind": "User", "name": name }));
-    let version = format!("{group}/v1");
-    Cluster::Hub.apply(json!({ "apiVersion": version, "kind": "Role", "metadata": metadata, "rules": rules })).unwrap();
-    let binding = json!({ "apiVersion": version, "kind": "RoleBinding", "metadata": metadata, "roleRef": role, "subjects": [user] });
-    Cluster::Hub.apply(binding).unwrap();
-    let remove = move || {
-        ["RoleBinding", "Role"]
-            .iter()
-            .for_each(|kind| Cluster::Hub.objects(kind).within(SYSTEM).delete(&name).unwrap());
-    };
-    Undo::by(remove)
-}
-
-#[test]
-fn an_envoy_on_a_host_serves_each_port_as_itself_and_keeps_its_connections_through_renewal_and_revocation() {
-    let (pod, mut edge) = (Pod::start("edge"), Edge::new("edge", "west-api"));
-    let _rights = least_rights(&edge);
-    let stage = Stage::serving(ScratchTenant::new("edge", edge.users()));
-    let [ipv4, ipv6] = Family::BOTH.map(|family| edge.address(family));
-    let web = model::balancer("web", [pod.tcp(80), pod.udp(80)]);
-    let name = stage.agent.put(web.clone());
-    assert_says(&stage.lacks(&name, "Ready", "ProxyNotReady"), "no Envoy");
-    assert_says(&reports(|| edge.get(), "Ready", false, "NoEnvoys"), "proxy bootstrap");
-
-    edge.start();
-    assert_eq!(stage.agent.address(&name), ipv4);
-    answers(Probe::to(ipv4, 80));
-    answers(Probe::to(ipv4, 80).via("hub-1"));
-    assert_eq!(eventually("UDP is answered", PATIENCE, || Probe::to(ipv4, 80).udp()).name, "edge");
-    assert!(stage.tenant.objects("Service").list().unwrap().is_empty());
-    assert!(envoys(SYSTEM, edge.name()).unwrap().is_empty());
-    assert!(Probe::to(ipv6, 80).connect().is_err(), "it listens on an address that it was not given");
-    assert!(Probe::to(ipv4, 8002).connect().is_err(), "its statistics are public");
-    assert_eq!(fs::metadata(edge.folder().join("tls.key")).unwrap().permissions().mode() & 0o777, 0o600);
-
-    let families = vec![fairlead_proto::Family::IPv4.into(), fairlead_proto::Family::IPv6.into()];
-    let allowed = Family::BOTH.map(|family| IpNet::from(plan::address("client", family)).to_string());
-    let web = LoadBalancer {
-        addressing: Some(Addressing { families, ..Addressing::default() }),
-        source_ranges: Some(SourceRanges { cidrs: allowed.into() }),
-        ..web
-    };
-    stage.agent.put(web);
-    answers(Probe::to(ipv6, 80));
-    eventually("UDP is answered over IPv6", PATIENCE, || Probe::to(ipv6, 80).udp());
-    falls_silent(Probe::to(ipv4, 80).via("hub-1"));
-
-    let probe = Probe::to(ipv4, 80).timeout(PATIENCE);
-    let (connection, load) = (probe.hold().unwrap(), Load::start(move || probe.tcp()));
-    let (secrets, secret) = (Cluster::Hub.objects("Secret").within(SYSTEM), format!("envoy-{}", edge.name()));
-    let as_timer = ["--namespace", SYSTEM, "--as", edge.name()];
-    let key = || fs::read_to_string(edge.folder().join("tls.key")).unwrap();
-    let renew = |why: &str| {
-        let before = key();
-        eventually(why, PATIENCE, || {
-            let issued = secrets.get(&secret)?["data"]["tls.crt"].is_string();
-            ensure!(issued && edge.bootstrap(&as_timer)["credentials"] == "Updated", "the hub has not issued others");
-            Ok(())
-        });
-        assert_ne!(key(), before);
-    };
-    let report = edge.bootstrap(&as_timer);
-    assert_eq!([&report["credentials"], &report["bootstrap"]], ["Unchanged", "Unchanged"]);
-    // The hub replaces a missing certificate as it does one that is half spent.
-    secrets.patch(&secret, json!({ "data": { "tls.crt": null } })).unwrap();
-    renew("the credentials are renewed");
-    await_state(&[edge.name()], "Synced");
-
-    secrets.delete(&secret).unwrap();
-    eventually("the revoked Envoy is cut off", PATIENCE, || {
-        let status = edge.get()?["status"].take();
-        ensure!(status["connectedEnvoys"] == 0, "{status}");
-        Ok(())
-    });
-    renew("the revoked credentials are replaced");
-
-    // Only an Envoy that has reconnected with those can learn of this.
-    let authority = Authority::new();
-    let certificate = authority.issue(&["shop.test"]);
-    let tls = stage.agent.put(model::secret("shop", certificate.pem(), certificate.key_pem()));
-    let servers = vec![Server { mode: Mode::Https.into(), certificates: vec![tls], ..Server::default() }];
-    let listener = Listener { backends: Vec::new(), servers, ..model::tcp(443, 0) };
-    let gateway = stage.agent.put(model::balancer("gateway", [listener]));
-    stage.agent.put(model::route("shop", &gateway, 443, &["shop.test"], pod.http(80)));
-    let https = Probe::to(ipv4, 443).web("shop.test").tls(&authority);
-    eventually("HTTPS is answered", PATIENCE, || https.echo("/"));
-    connection.assert_open();
-    load.finish().assert_no_failures();
-
-    let envoy = await_state(&[edge.name()], "Synced");
-    let listener = format!("{}/{name}/80/TCP", stage.tenant.name());
-    assert_eq!(held(&envoy, "Listener", &listener)["summary"], json!([format!("{ipv4}:80"), format!("[{ipv6}]:80")]));
-    assert!(status::items(&envoy["resources"]).any(|held| held["kind"] == "Secret" && held["state"] == "Synced"));
-    let table = eventually("the table is shown", PATIENCE, || {
-        Cluster::Hub.fairlead(&["proxy", "config", edge.name(), "--output=wide"]).success()
-    });
-    assert_says(&table, &listener);
-    for shown in [envoy.to_string(), table] {
-        let keys = [certificate.key_pem(), &key()].concat();
-        assert!(!keys.lines().any(|line| shown.contains(&line[..line.len().min(24)]) && line.len() > 20), "{shown}");
-    }
-    let refused = Cluster::Hub.fairlead(&[&["proxy", "config", edge.name()][..], &as_timer].concat());
-    assert!(refused.code != 0 && refused.stdout.is_empty(), "{refused}");
 }
 
 #[test]

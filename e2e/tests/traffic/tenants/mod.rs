@@ -7,6 +7,7 @@
 mod annotations;
 mod envoy_access;
 mod external;
+mod external_envoy;
 mod freezing;
 mod joining;
 mod large_state;
