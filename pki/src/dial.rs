@@ -26,9 +26,9 @@ use crate::{JoinToken, provider};
 
 /// The metadata key with which the hub, in refusing an agent, says that its cluster's load balancers are gone.
 pub const REMOVED_KEY: &str = "fairlead-removed";
-/// The reason that the agent's objects then show.
+/// The reason that an agent's objects show after a refusal with [`REMOVED_KEY`].
 pub const REMOVED_FROM_HUB: &str = "RemovedFromHub";
-/// The message that goes with that reason.
+/// The message that goes with [`REMOVED_FROM_HUB`].
 pub const REMOVED_MESSAGE: &str = "the hub has none of this cluster's load balancers, and has revoked its agent, as \
     when the Tenant or its namespace is deleted. Install the agent with a new join token, from: kubectl fairlead \
     tenant token TENANT --install-command";
@@ -60,7 +60,7 @@ pub enum DialError {
 pub struct Key(Arc<KeyPair>);
 
 impl Key {
-    /// A new key.
+    /// Generates a new key.
     pub fn generate() -> Result<Self, DialError> {
         new_key().map(|pair| Self(pair.into())).map_err(unusable)
     }

@@ -20,9 +20,9 @@ const REQUEST_BYTES: usize = 16 * 1024;
 pub struct Agent {
     /// The Tenant's name.
     pub tenant: String,
-    /// Random, and good for as long as the Secret `agent-identity` holds it.
+    /// A random id, which is valid for as long as the Secret `agent-identity` holds it.
     pub id: String,
-    /// The UID of its cluster's `kube-system` namespace.
+    /// The UID of the tenant cluster's `kube-system` namespace.
     pub cluster: String,
 }
 
@@ -35,7 +35,7 @@ pub enum Identity {
     Envoy {
         /// The Proxy.
         proxy: Key,
-        /// Random, and good for as long as the Proxy's Secret holds it.
+        /// A random id, which is valid for as long as the Proxy's Secret holds it.
         id: String,
     },
 }

@@ -15,7 +15,7 @@ const PREFIX: &str = "fl1";
 pub struct JoinToken {
     /// The Tenant's name.
     pub tenant: String,
-    /// Random bytes.
+    /// The random bytes that the hub compares with its own copy.
     pub secret: [u8; 32],
     /// The [pin](Self::pin) of the authority that signs the hub's certificate.
     pub authority: [u8; 32],

@@ -34,13 +34,13 @@ impl Rule {
 }
 
 impl Route {
-    /// Whether a rule of it, or its stream, keeps some clients out.
+    /// Whether one of the route's rules, or its stream, keeps some clients out.
     pub fn is_guarded(&self) -> bool {
         self.stream_source_ranges.is_some() || self.rules.iter().any(Rule::is_guarded)
     }
 
     /// The route with only its guarded rules, each [closed](Rule::closed). None if it is not guarded. A guarded stream
-    /// keeps its hostnames and loses its shares, so its connections are closed.
+    /// keeps its hostnames and loses its destinations, so its connections are closed.
     ///
     /// The result is valid if the origin and the attachments are. If the guarded matches are too many for one route,
     /// it closes the whole of their hostnames.
@@ -84,7 +84,7 @@ fn starting_with(text: &str) -> TextMatch {
     if short { TextMatch { mode: Mode::Regex.into(), value } } else { around(text) }
 }
 
-/// `one` if it is valid. Otherwise only its path is kept, or a match around its path.
+/// The match itself if it is valid. Otherwise a match of only its path, or a wider one around that path.
 fn valid(one: &Match) -> Match {
     let passes = |one: &Match| validate::rule(&Rule { matches: vec![one.clone()], ..Rule::default() }).is_ok();
     let kept = [one.clone(), Match { path: one.path.clone(), ..Match::default() }].into_iter().find(passes);

@@ -1,6 +1,6 @@
 //! Roughly the bytes that it takes to store an object and to serve it, however many nodes the tenant has.
 //!
-//! A small object can stand for much configuration, so a tenant's room is counted in these and not in encoded bytes.
+//! A small object can stand for much configuration, so a tenant's quota is counted in these and not in encoded bytes.
 
 use prost::Message;
 
@@ -22,7 +22,7 @@ const CHAIN_BYTES: usize = 4_096;
 const WILDCARD_INSTRUCTIONS: usize = 16;
 
 impl Object {
-    /// Roughly the bytes that it takes to store it and to serve it.
+    /// Roughly the bytes needed to store the object and to serve it.
     pub fn footprint(&self) -> usize {
         match self {
             Self::LoadBalancer(balancer) => balancer.footprint(),
@@ -35,7 +35,7 @@ impl Object {
 }
 
 impl LoadBalancer {
-    /// Roughly the bytes that it takes to store it and to serve its servers and endpoints.
+    /// Roughly the bytes needed to store the load balancer and to serve its servers and endpoints.
     pub fn footprint(&self) -> usize {
         let endpoints: usize = self.listeners.iter().flat_map(|listener| &listener.backends).map(backend).sum();
         let servers: usize = self.listeners.iter().flat_map(|listener| &listener.servers).map(server).sum();
@@ -44,17 +44,17 @@ impl LoadBalancer {
 }
 
 impl Route {
-    /// Roughly the bytes that it takes in Envoy's tables, where each rule is written out for each of its hostnames.
+    /// Roughly the bytes that the route takes in Envoy's tables, which repeat each rule for each hostname.
     pub fn table_bytes(&self) -> usize {
         let hostnames: usize = self.attachments.iter().map(|one| one.hostnames.len().max(1)).sum();
         let places = |one: &Rule| if one.hostname.is_empty() { hostnames } else { self.attachments.len() };
-        // With neither rules nor shares, it still has chains, which close their connections.
+        // With neither rules nor destinations, a route still has chains, which close their connections.
         let chains = if self.stream.is_empty() && !self.rules.is_empty() { 0 } else { hostnames };
         let stream = chains * (CHAIN_BYTES + ENTRY_BYTES * self.stream.len());
         self.rules.iter().map(|one| rule(one).saturating_mul(places(one))).fold(stream, usize::saturating_add)
     }
 
-    /// Roughly the bytes that it takes to store it and to serve its rules and endpoints.
+    /// Roughly the bytes needed to store the route and to serve its rules and endpoints.
     pub fn footprint(&self) -> usize {
         let endpoints: usize = self.destinations.iter().flat_map(|one| &one.backends).map(backend).sum();
         self.table_bytes().saturating_add(self.encoded_len() + endpoints)
@@ -62,14 +62,14 @@ impl Route {
 }
 
 impl Secret {
-    /// Roughly the bytes that it takes to store it.
+    /// Roughly the bytes needed to store the Secret.
     pub fn footprint(&self) -> usize {
         self.encoded_len()
     }
 }
 
 impl Export {
-    /// Roughly the bytes that it takes to store it and to serve its endpoints.
+    /// Roughly the bytes needed to store the export and to serve its endpoints.
     pub fn footprint(&self) -> usize {
         self.encoded_len() + self.ports.iter().filter_map(|port| port.node_port.as_ref()).map(endpoints).sum::<usize>()
     }

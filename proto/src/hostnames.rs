@@ -17,38 +17,38 @@ impl<'a> Hostname<'a> {
         Self(text.strip_prefix('*').unwrap_or(text))
     }
 
-    /// What every name within it ends in.
+    /// The suffix of every name that this hostname stands for.
     pub fn tail(self) -> &'a str {
         self.0
     }
 
-    /// How Envoy writes it as a domain, in two parts.
+    /// The hostname as Envoy writes a domain, in two parts.
     pub fn as_domain(self) -> [&'a str; 2] {
         [if self.is_exact() { "" } else { "*" }, self.0]
     }
 
-    /// Whether it is one name.
+    /// Whether the hostname is one name, and no wildcard.
     pub fn is_exact(self) -> bool {
         !self.0.is_empty() && !self.0.starts_with('.')
     }
 
-    /// Whether every name that `other` stands for is also one that it stands for.
+    /// Whether every name that `other` stands for is also one that this hostname stands for.
     pub fn covers(self, other: Hostname) -> bool {
         if self.is_exact() { self.0 == other.0 } else { other.0.ends_with(self.0) }
     }
 
-    /// What is within both.
+    /// The names that both hostnames stand for, if there are any.
     pub fn intersect(self, other: Self) -> Option<Self> {
         if self.covers(other) { Some(other) } else { other.covers(self).then_some(self) }
     }
 
-    /// All that cover it, from the best fit, which is itself, to the worst.
+    /// Every hostname that covers this one, from the best fit, which is itself, to the worst.
     pub fn fits(self) -> impl Iterator<Item = Self> {
         let suffixes = self.0.match_indices('.').filter(|(at, _)| *at > 0).map(move |(at, _)| Self(&self.0[at..]));
         [self].into_iter().chain(suffixes).chain((!self.0.is_empty()).then_some(Self("")))
     }
 
-    /// Whether all of it lies within `allowed`, where None allows anything.
+    /// Whether the whole hostname lies within `allowed`, where None allows anything.
     pub fn is_allowed(self, allowed: Option<&[String]>) -> bool {
         allowed.is_none_or(|allowed| allowed.iter().any(|domain| Hostname::new(domain).covers(self)))
     }
@@ -67,7 +67,7 @@ impl PartialOrd for Hostname<'_> {
     }
 }
 
-/// As Envoy writes a domain.
+/// Formats the hostname as Envoy writes a domain.
 impl fmt::Display for Hostname<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.as_domain().into_iter().try_for_each(|part| f.write_str(part))
@@ -83,12 +83,12 @@ pub fn confine(hostname: &str, allowed: Option<&[String]>) -> Vec<String> {
     allowed.into_iter().flatten().filter(|domain| whole.covers(Hostname::new(domain))).cloned().collect()
 }
 
-/// [`Hostname::covers`], for the model's form.
+/// Whether `outer` stands for every name that `inner` does. Both are in the model's form.
 pub fn covers(outer: &str, inner: &str) -> bool {
     Hostname::new(outer).covers(Hostname::new(inner))
 }
 
-/// What stands for the names that both stand for, if there are any.
+/// The hostname for the names that both `one` and `other` stand for, if there are any.
 pub fn intersection<'a>(one: &'a str, other: &'a str) -> Option<&'a str> {
     if covers(one, other) { Some(other) } else { covers(other, one).then_some(one) }
 }

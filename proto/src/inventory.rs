@@ -9,11 +9,11 @@ pub const INVENTORY_PORT: u16 = 8082;
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Inventory {
-    /// Its pod, or the name of a machine outside Kubernetes.
+    /// The Envoy's pod, or the name of a machine outside Kubernetes.
     pub name: String,
-    /// Whether it has answered for all that it uses. A rejection is an answer.
+    /// Whether the Envoy has answered for all that it uses. A rejection is an answer.
     pub settled: bool,
-    /// By kind, and then by name.
+    /// The Envoy's resources, by kind and then by name.
     pub resources: Vec<Holding>,
 }
 
@@ -23,14 +23,14 @@ pub struct Inventory {
 pub struct Holding {
     /// Listener, Filter, Routes, Cluster, Endpoints, Secret or Runtime.
     pub kind: String,
-    /// Its name in Envoy.
+    /// The resource's name in Envoy.
     pub name: String,
     /// The version that Envoy should have.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// Whether it does.
+    /// Whether Envoy has that version.
     pub state: SyncState,
-    /// Envoy's objection.
+    /// Envoy's message, if it rejected the resource.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rejection: Option<String>,
     /// A listener's sockets, a cluster's algorithm, the sockets of endpoints, or the hostnames of routes.
@@ -41,12 +41,12 @@ pub struct Holding {
 /// Where an Envoy stands with a resource, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub enum SyncState {
-    /// It has accepted the current version.
+    /// Envoy has accepted the current version.
     Synced,
-    /// It still has one that is gone.
+    /// Envoy still has a resource that is gone.
     Removing,
-    /// It has not been sent the current version, or has not answered.
+    /// Envoy has not been sent the current version, or has not answered.
     Pending,
-    /// It has refused the current version, and keeps any from before.
+    /// Envoy has refused the current version, and keeps any from before.
     Rejected,
 }

@@ -1,4 +1,4 @@
-//! The model and the agent protocol, free of both Kubernetes and Envoy.
+//! The model and the agent protocol. This crate links no library of Kubernetes or Envoy.
 //!
 //! The types are generated from `fairlead/v1/*.proto`. An object is [validated](validate) once, where it enters the
 //! hub, and compared by its [`Digest`] from then on.

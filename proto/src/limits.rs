@@ -16,7 +16,7 @@ pub const NODES: usize = 5_000;
 pub const LISTENERS: usize = 1_000;
 /// Backends of one listener or destination.
 pub const BACKENDS: usize = 16;
-/// The weight of a backend, or of a share.
+/// The weight of a backend, or of a weighted destination.
 pub const BACKEND_WEIGHT: u32 = 1_000_000;
 /// The weight of a node in a placement.
 pub const NODE_WEIGHT: u32 = 10_000;
@@ -54,18 +54,18 @@ pub const HOSTNAMES: usize = 1_024;
 pub const RULES: usize = 5_000;
 /// Matches of one rule.
 pub const MATCHES: usize = 128;
-/// Cases of one rule. [`STORED_BYTES`] holds this many with one header and one share each.
+/// Cases of one rule. [`STORED_BYTES`] holds this many with one header and one destination each.
 pub const CASES: usize = 5_000;
 /// Conditions on headers, or on query parameters, in one match or case.
 pub const CONDITIONS: usize = 32;
 /// Destinations of one route.
 pub const DESTINATIONS: usize = 2_000;
-/// Shares of one rule, case or stream. The sum of their weights must fit 32 bits.
+/// Weighted destinations of one rule, case or stream. The sum of their weights must fit 32 bits.
 pub const SHARES: usize = 1_000;
 const _: () = assert!(SHARES as u64 * BACKEND_WEIGHT as u64 <= u32::MAX as u64);
-/// Copies of one rule.
+/// Request mirrors of one rule.
 pub const COPIES: usize = 16;
-/// Headers that a rule or a share changes in a request, or in a response.
+/// Headers that a rule or a weighted destination changes in a request, or in a response.
 pub const HEADER_CHANGES: usize = 100;
 /// Entries of any other list in a route, such as the origins to admit.
 pub const LIST_ENTRIES: usize = 256;

@@ -56,12 +56,12 @@ impl Election {
         Self { leadership: Leadership(leadership), stop, task }
     }
 
-    /// A view of the outcome.
+    /// A handle that tells whether this replica leads.
     pub fn leadership(&self) -> Leadership {
         self.leadership.clone()
     }
 
-    /// Leaves, and hands the Lease back if it is ours. Call it after the last write.
+    /// Leaves the election, and hands the Lease back if it is ours. Call it after the last write.
     pub async fn resign(self) {
         self.stop.cancel();
         if let Err(cause) = self.task.await {

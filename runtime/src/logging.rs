@@ -114,7 +114,8 @@ mod tests {
         let subscriber = lines.with_writer(file.reopen().unwrap()).json().event_format(FlatJson).finish();
         tracing::subscriber::with_default(subscriber, || {
             let _plan = tracing::error_span!("plan", tenant = "east", object = "outer", reason = "outer").entered();
-            tracing::warn!(parent: tracing::error_span!("write", object = "inner"), reason = "own", "it failed");
+            let write = tracing::error_span!("write", object = "inner");
+            tracing::warn!(parent: &write, reason = "own", "it failed");
         });
         let text = std::fs::read_to_string(file.path()).unwrap();
         let line: Value = serde_json::from_str(&text).unwrap();

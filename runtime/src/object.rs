@@ -10,9 +10,9 @@ use kube::api::ObjectMeta;
 /// An object's namespace, which is empty at cluster scope, and its name. Cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
-    /// The namespace.
+    /// The object's namespace. Empty at cluster scope.
     pub namespace: Arc<str>,
-    /// The name.
+    /// The object's name.
     pub name: Arc<str>,
 }
 
@@ -54,12 +54,12 @@ impl fmt::Display for Key {
 pub struct Revision {
     /// The object's UID.
     pub uid: Box<str>,
-    /// Its resource version.
+    /// The object's resource version.
     pub version: Box<str>,
 }
 
 impl Revision {
-    /// The stamp of the object with this metadata.
+    /// The revision of the object with this metadata.
     pub fn of(meta: &ObjectMeta) -> Self {
         let text = |field: &Option<String>| field.as_deref().unwrap_or_default().into();
         Self { uid: text(&meta.uid), version: text(&meta.resource_version) }
@@ -69,11 +69,11 @@ impl Revision {
 /// A kind of object in the API server.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Kind {
-    /// Such as `Deployment`.
+    /// The kind's name, such as `Deployment`.
     pub name: Cow<'static, str>,
-    /// Such as `apps/v1`.
+    /// The group and version, such as `apps/v1`.
     pub api_version: Cow<'static, str>,
-    /// Such as `deployments`.
+    /// The name in URLs, such as `deployments`.
     pub plural: Cow<'static, str>,
 }
 
@@ -95,9 +95,9 @@ impl Kind {
 /// One object of any kind.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectRef {
-    /// Its kind.
+    /// The object's kind.
     pub kind: Kind,
-    /// Its key.
+    /// The object's namespace and name.
     pub key: Key,
 }
 

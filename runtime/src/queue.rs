@@ -54,12 +54,12 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         self.turns.insert(ahead, flow);
     }
 
-    /// How many keys are waiting, due_at aside.
+    /// How many keys are queued, not counting those that wait for a time.
     pub fn len(&self) -> usize {
         self.queued.len()
     }
 
-    /// Whether no key is waiting, due_at aside.
+    /// Whether no key is queued, not counting those that wait for a time.
     pub fn is_empty(&self) -> bool {
         self.queued.is_empty()
     }
@@ -75,7 +75,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         self.by_time.insert((at, key));
     }
 
-    /// Waits for the next alarm and returns its key, which it does not push. Safe to cancel.
+    /// Waits until the next key from [`push_at`](Self::push_at) is due, and returns it unqueued. Safe to cancel.
     pub async fn next_due(&mut self) -> K {
         let Some((at, key)) = self.by_time.first().cloned() else { return std::future::pending().await };
         sleep_until(at).await;

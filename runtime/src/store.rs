@@ -12,7 +12,7 @@ use crate::{Event, Key, Revision};
 pub struct Entry<T> {
     /// The version that `value` was read from. If a later one is unreadable, writes planned from it fail.
     pub revision: Revision,
-    /// What we keep of it.
+    /// The part of the object that is kept.
     pub value: T,
 }
 
@@ -27,16 +27,16 @@ impl<T> Deref for Entry<T> {
 /// An object has a new version, or is gone. The store already holds the outcome.
 #[derive(Debug)]
 pub struct Change<T> {
-    /// The object.
+    /// The key of the object that changed.
     pub key: Key,
-    /// What it replaced. `None` if it is new, or if it is unreadable and so replaced nothing.
+    /// The previous entry. `None` if the object is new, or is unreadable and so replaced nothing.
     pub old: Option<Entry<T>>,
 }
 
 /// The objects of one kind, in order of their keys.
 #[derive(Debug)]
 pub struct Store<T> {
-    /// Boxed, since a node of the map has room for about twice as many as it holds.
+    /// The entries are boxed, since a node of the map has room for about twice as many as it holds.
     entries: BTreeMap<Key, Box<Entry<T>>>,
     unreadable: BTreeMap<Key, (Revision, String)>,
     /// For each listing under way, the keys that it has not named yet.
@@ -103,7 +103,7 @@ impl<T> Store<T> {
         self.entries.get(key).map(Box::as_ref)
     }
 
-    /// The stamp of an object's current version and why it cannot be read, if it cannot.
+    /// The revision of an object's current version and why it cannot be read, if it cannot.
     pub fn unreadable(&self, key: &Key) -> Option<&(Revision, String)> {
         self.unreadable.get(key)
     }

@@ -1,5 +1,5 @@
-//! What the charts' hooks share. They run once, after the controller and its rights are gone, so they list and do not
-//! watch.
+//! The common part of the charts' uninstall hooks. They run once, after the controller and its rights are gone, so they
+//! list and do not watch.
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::apps::v1::Deployment;
@@ -16,9 +16,9 @@ const ROUNDS: usize = 10;
 
 /// What a program was started as.
 pub enum Invocation<C, H> {
-    /// With flags alone.
+    /// The controller, started with flags alone.
     Controller(C),
-    /// With the hook's subcommand.
+    /// The uninstall hook, started with its subcommand.
     Hook(H),
 }
 
@@ -49,11 +49,11 @@ pub async fn client_unless_installed(deployment: &Key) -> Result<Option<Client>>
 
 /// An object that a [`sweep`] has come to.
 pub struct Found {
-    /// Which it is.
+    /// The object's kind and key.
     pub target: ObjectRef,
-    /// Its metadata.
+    /// The object's metadata.
     pub meta: ObjectMeta,
-    /// All of it.
+    /// The whole object.
     pub object: Value,
 }
 

@@ -46,7 +46,7 @@ pub enum Event<T> {
 }
 
 impl<T> Event<T> {
-    /// The same event, with its object converted.
+    /// Converts the event's object, if it has one.
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Event<U> {
         match self {
             Self::Listing(namespace) => Event::Listing(namespace),
@@ -61,7 +61,7 @@ impl<T> Event<T> {
 /// Which objects of a kind to watch. The default is all of them.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
-    /// The namespace. Empty: all.
+    /// The namespace to watch. Empty: all namespaces.
     pub namespace: Arc<str>,
     /// A label selector.
     pub labels: Option<String>,
@@ -106,7 +106,7 @@ impl Watch {
         Self::of(client, Kind::of::<K>(), scope)
     }
 
-    /// The same, for a kind whose version is known only at run time.
+    /// Prepares a watch of a kind whose version is known only at run time.
     pub fn of(client: &Client, kind: Kind, scope: Scope) -> Self {
         Self { client: client.clone(), kind, scope, progress: watch::Sender::new(None) }
     }
@@ -129,7 +129,7 @@ impl Watch {
         self.repeat(decode, deliver).await;
     }
 
-    /// As [`run`](Self::run), with each object read from its JSON by `read`.
+    /// Hands every event to `deliver`, for ever, with each object read from its JSON by `read`. It retries all errors.
     pub async fn run_json<T, F: Future>(
         self,
         read: impl Fn(&str) -> serde_json::Result<T>,

@@ -13,14 +13,14 @@ use crate::{Key, ObjectRef, Revision};
 pub const MANAGER: &str = "fairlead";
 const DEADLINE: Duration = Duration::from_secs(10);
 
-/// One write.
+/// One request that changes an object.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Write {
-    /// The object.
+    /// The object to write.
     pub target: ObjectRef,
-    /// Whether it goes to the `status` subresource.
+    /// Whether the write goes to the `status` subresource.
     pub status: bool,
-    /// What to do.
+    /// What to do to the object.
     pub action: Action,
 }
 
@@ -31,7 +31,7 @@ pub enum Action {
     Create(Value),
     /// Applies this object on the server's side, whatever is there.
     Apply(Value),
-    /// Sets the fields at these JSON pointers, if the object still has this stamp. Null clears a field.
+    /// Sets the fields at these JSON pointers, if the object still has this revision. Null clears a field.
     Replace(Revision, Vec<(&'static str, Value)>),
     /// Puts this object in place of the version that its metadata names.
     Update(Value),
@@ -39,7 +39,7 @@ pub enum Action {
     Merge(Value),
     /// Sends this strategic merge patch, which only built-in kinds take.
     Strategic(Value),
-    /// Deletes the object, if it still has this stamp.
+    /// Deletes the object, if it still has this revision.
     Delete(Option<Revision>),
 }
 
@@ -74,8 +74,8 @@ impl Write {
         Self::new::<K>(key, Action::Replace(revision.clone(), fields))
     }
 
-    /// The same, for an object that has no other author. It drops the record of who manages which field, and the API
-    /// server then spares itself the comparison that keeps that up.
+    /// Sets whole fields of an object that has no other author. It also clears `managedFields`, which spares the API
+    /// server the comparison that maintains them.
     pub fn replace_own<K: Resource<DynamicType = ()>>(
         key: &Key,
         revision: &Revision,
@@ -111,12 +111,12 @@ impl Write {
         Self { target: ObjectRef::of::<K>(key), status: false, action }
     }
 
-    /// Sends it to the `status` subresource instead.
+    /// Directs the write to the `status` subresource instead.
     pub fn to_status(self) -> Self {
         Self { status: true, ..self }
     }
 
-    /// Sends it, with a deadline, and returns the server's answer. Deleting what is gone succeeds.
+    /// Sends the write, with a deadline, and returns the server's answer. Deleting what is gone succeeds.
     pub async fn send(self, client: &Client) -> Result<String, WriteError> {
         let (kind, started) = (self.target.kind.clone(), Instant::now());
         let outcome = self.exchange(client).await;

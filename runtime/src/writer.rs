@@ -37,7 +37,7 @@ pub struct Writer<O> {
 struct Slot<O> {
     phase: Phase,
     owners: Vec<O>,
-    /// Writes in a row that did not succeed.
+    /// How many writes in a row did not succeed.
     attempts: u32,
 }
 
@@ -46,7 +46,7 @@ enum Phase {
     Sending {
         observed: bool,
     },
-    /// Until the object's next watch event, or this time.
+    /// Closed to writes until the object's next watch event, or until this time.
     Waiting(Instant),
     /// Open for the next attempt, and forgotten at this time.
     Open(Instant),
@@ -74,7 +74,7 @@ impl<O: PartialEq> Writer<O> {
         self.slots.get(target).is_none_or(|slot| matches!(slot.phase, Phase::Open(_)))
     }
 
-    /// The failures that still stand.
+    /// Why the last write to each object failed, unless one has since succeeded.
     pub fn failures(&self) -> &Failures {
         &self.failures
     }

@@ -19,7 +19,7 @@ use crate::credentials::secret::Fields;
 use crate::credentials::{live, secret};
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(20 * 365 * 24);
-/// On a first install, the CRDs and our permissions may be a moment behind the pod.
+/// How long to retry. On a first install, the CRDs and our permissions may be a moment behind the pod.
 const PATIENCE: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(500);
 
@@ -42,7 +42,7 @@ pub async fn ensure_authority(client: &Client, secret: &Key) -> anyhow::Result<(
     }
 }
 
-/// Whether the Secret exists afterwards.
+/// Creates the CA Secret unless it or a Tenant exists, and says whether the Secret exists afterwards.
 async fn create_if_new(client: &Client, key: &Key) -> anyhow::Result<bool> {
     if live::secret(client, key).await?.is_some() {
         return Ok(true);

@@ -26,7 +26,7 @@ pub fn seconds(count: i64) -> SignedDuration {
     SignedDuration::from_secs(count)
 }
 
-/// The stamp of a new version.
+/// A revision that no object has had.
 pub fn revision() -> Revision {
     Revision { uid: "uid".into(), version: random_id().into() }
 }

@@ -1,4 +1,4 @@
-//! The credentials that the hub keeps in Secrets: its CA, each tenant's join token and agent, and each Proxy's certificate.
+//! The hub's Secrets: its CA, each tenant's join token and agent identity, and each Proxy's certificate.
 
 pub mod create_ca;
 pub mod enrolment;
@@ -19,7 +19,7 @@ pub use self::create_ca::ensure_authority;
 pub use self::enrolment::Enrolment;
 pub use self::envoy::envoy_id;
 
-/// What keeps some Secrets as they should be.
+/// The plan for the Secrets of a tenant or a Proxy.
 #[derive(Default)]
 pub struct Upkeep {
     /// The writes to send now. They hold keys and tokens, so never log them.

@@ -1,4 +1,4 @@
-//! Serves gRPC over TLS, with bounds on what a stranger can hold.
+//! Serves gRPC over TLS, with bounds on what an anonymous client can hold.
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
@@ -31,11 +31,11 @@ use crate::credentials::tls;
 
 const HANDSHAKES: usize = 512;
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
-/// A stranger has shown no certificate of ours. It needs a connection only to join, or to be told why it may not stay.
+/// An anonymous client has shown no certificate of ours. It connects only to join, or to be told why it is refused.
 const ANONYMOUS_CONNECTIONS: usize = 512;
 const ANONYMOUS_DEADLINE: Duration = Duration::from_secs(30);
 const ANONYMOUS_BYTES: usize = 256 * 1024;
-/// An agent needs two at most. Its certificate may be revoked, and any further connection counts as a stranger's.
+/// An agent needs two at most. Its certificate may be revoked, and any further connection counts as anonymous.
 const CONNECTIONS_PER_AGENT: usize = 16;
 const STREAMS_PER_CONNECTION: u32 = 4;
 const PING_EVERY: Duration = Duration::from_secs(3);
@@ -48,9 +48,9 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub struct Peer {
     pub address: IpAddr,
-    /// What it showed, if anything. It holds the first certificate's key; nothing else has been checked.
+    /// The certificates that the client showed. Nothing is checked yet, except that it holds the key of the first.
     pub chain: Arc<[CertificateDer<'static>]>,
-    /// Cancelling it closes the connection.
+    /// Cancelling this token closes the connection.
     pub close: CancellationToken,
 }
 
@@ -87,7 +87,7 @@ struct Acceptor {
     tls: TlsAcceptor,
     keyring: Arc<Keyring>,
     anonymous: Arc<Semaphore>,
-    /// By the id in the certificate. Each connection holds a reference, so their number is the count of those.
+    /// The connections of each agent, by the id in its certificate. Each holds one strong reference.
     agents: Mutex<HashMap<String, Weak<()>>>,
     accepted: mpsc::Sender<io::Result<Connection>>,
     close_all: CancellationToken,
@@ -135,7 +135,7 @@ impl Acceptor {
             Some(Identity::Agent(agent)) => {
                 self.agent_slot(agent.id).map(|slot| close.clone().cancelled_owned().map(move |()| drop(slot)).boxed())
             }
-            // An agent's stream watches the CA itself, and can say why it ends. An Envoy's does not.
+            // An agent's stream watches the CA itself, and can say why it ends. An Envoy's stream does not.
             Some(Identity::Envoy { .. }) => {
                 let (keyring, chain) = (self.keyring.clone(), chain.clone());
                 let distrusted = async move { keyring.await_distrust(&chain).await };
@@ -155,7 +155,7 @@ impl Acceptor {
         Ok(Connection { stream, peer: Peer { address, chain, close }, end: end.fuse(), allowance })
     }
 
-    /// A place for one more of an agent's connections, held for as long as the result is.
+    /// Counts one more connection of an agent, until the result is dropped. `None` if the agent has too many.
     fn agent_slot(&self, id: String) -> Option<Arc<()>> {
         let mut agents = self.agents.lock();
         agents.retain(|_, slots| slots.strong_count() > 0);
@@ -165,7 +165,7 @@ impl Acceptor {
     }
 }
 
-/// What a stranger may still send.
+/// How much an anonymous client may still send.
 struct Allowance {
     bytes: usize,
     _permit: OwnedSemaphorePermit,

@@ -30,10 +30,10 @@ pub enum Call {
 
 const CALLS: [&str; 4] = ["join", "renew", "sync", "xds"];
 
-/// The open streams, and those that were not let in.
+/// The figures of each open stream, and the counts of calls that were denied.
 #[derive(Default)]
 pub struct StreamMetrics {
-    /// By tenant, and then in the order in which they opened.
+    /// The open streams, by tenant and then in the order in which they opened.
     streams: Mutex<BTreeMap<(String, u64), StreamStats>>,
     opened: AtomicU64,
     denials: [AtomicU64; CALLS.len()],
@@ -46,7 +46,7 @@ struct StreamStats {
     refused: Tally<(&'static str, Reason)>,
 }
 
-/// A stream's place in the roster, until it is dropped.
+/// Keeps a stream in the metrics until it is dropped.
 pub struct StreamRegistration<'a> {
     metrics: &'a StreamMetrics,
     key: (String, u64),
@@ -68,7 +68,7 @@ impl StreamMetrics {
         }
     }
 
-    /// An agent that reconnects may have two streams for a while. The newer one speaks for it.
+    /// The figures of each tenant's newest stream. An agent that reconnects may have two streams for a while.
     fn by_tenant(&self) -> BTreeMap<String, StreamStats> {
         self.streams.lock().iter().map(|((tenant, _), stats)| (tenant.clone(), stats.clone())).collect()
     }

@@ -2,9 +2,9 @@
 //!
 //! ```text
 //! CA Secret ──▶ keyring ──▶ listener (TLS) ──▶ service ──Join, Renew──▶ enrolment
-//!  history ◀──────▶│             │                └───────Sync───────▶ sync: one task and one Session a stream
+//!  history ◀──────▶│             │                └───────Sync───────▶ stream: one task and one Session a stream
 //!                  ▼             ▼
-//!          fleet (Secrets)   the caller's routes, which ask `Access::envoy` who is calling
+//!        Envoys' Secrets     the caller's routes, which ask `Access::envoy` who is calling
 //! ```
 //!
 //! Every decision is a synchronous function of [`Records`], which watches feed and which therefore lag. So each write
@@ -42,11 +42,11 @@ use crate::sync::rate::{Limiter, Rate};
 use crate::sync::service::AgentService;
 use crate::sync::stream::{ChangeBus, WriteLimiter};
 
-/// Refused joins from one address. A NodePort makes a whole fleet look like a few addresses.
+/// How often one address may have a join refused. A NodePort makes all agents look like a few addresses.
 const REFUSED_JOINS: Rate = Rate { per_second: 2, burst: 60 };
-/// Streams and certificates for one agent. Each stream costs writes to its Tenant.
+/// How often one agent may open a stream or get a certificate. Each stream costs writes to its Tenant.
 const AGENT_CALLS: Rate = Rate { per_second: 2, burst: 30 };
-/// Traces for one agent. Each costs some dozens of connects.
+/// How often one agent may ask for a trace. Each trace costs some dozens of connects.
 const AGENT_TRACES: Rate = Rate { per_second: 4, burst: 60 };
 /// How long a stopping hub waits for its streams to record that they have ended.
 const LAST_WRITES: Duration = Duration::from_secs(1);
@@ -59,10 +59,10 @@ pub fn hang_up(extensions: &http::Extensions) {
     }
 }
 
-/// What this process knows of itself.
+/// The identity of this hub replica.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// This process, as in [`Records::replicas`].
+    /// The name of this process, as in [`Records::replicas`].
     pub replica: String,
     /// The CA Secret.
     pub authority: Key,
@@ -89,11 +89,11 @@ pub enum Changed {
     Route(Key),
     /// A Secret that an agent sent.
     Tls(Key),
-    /// An Export, and the names that it had or has for any peer. There are none if only its status has changed.
+    /// An Export, and the names that it had or has for any peer. The set is empty if only the status has changed.
     Export(Key, BTreeSet<Key>),
 }
 
-/// The hub's two doors, and the credentials that open them.
+/// Serves the ports for agents and for Envoys, and keeps the credentials with which both authenticate.
 pub struct Access {
     client: Client,
     settings: Settings,
@@ -103,9 +103,9 @@ pub struct Access {
     metrics: StreamMetrics,
     write_limiter: WriteLimiter,
     refused_joins: Limiter<IpAddr>,
-    /// By the id in the certificate, so that a revoked agent cannot use up its successor's share.
+    /// Limits calls by the id in the certificate, so that a revoked agent cannot use up its successor's limit.
     agent_calls: Limiter<String>,
-    /// Apart, so that tracing never keeps an agent from connecting.
+    /// Traces have their own limit, so that tracing never keeps an agent from connecting.
     agent_traces: Limiter<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Rate limits. Each keeps one time: when all that has been spent will have been earned back.
+//! Rate limits. A bucket keeps one time: when all that has been spent will have been earned back.
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::marker::PhantomData;
@@ -43,7 +43,7 @@ impl Bucket {
     }
 }
 
-/// A limit for each key. Which keys share a bucket is random, so nobody can pick a neighbour.
+/// A rate limit for each key. Which keys share a bucket is random, so nobody can pick a neighbour.
 pub struct Limiter<K> {
     hasher: RandomState,
     buckets: Mutex<Vec<Bucket>>,

@@ -12,7 +12,7 @@ use super::{BUNDLE, CERTIFICATE, PRIVATE_KEY, SecretData, roots};
 pub struct CaSecret {
     /// The first certificate in `tls.crt`.
     pub certificate: CertificateDer<'static>,
-    /// `tls.key`.
+    /// The private key in `tls.key`, in PEM.
     pub key: String,
     /// The certificates in `ca.crt`.
     pub listed: Vec<CertificateDer<'static>>,

@@ -17,7 +17,7 @@ use super::{CaSecret, SecretData, pem};
 use crate::JoinToken;
 
 const FIELD: &str = "authorities.json";
-/// Each replaced CA adds a cross-certificate to the hub's chain, and an agent follows six at most.
+/// The most replaced CAs that are kept. Each adds a cross-certificate to the hub's chain, and an agent follows six.
 pub const MOST_REPLACED: usize = 6;
 
 /// The CAs in the order in which each first signed. It has no `Debug`, to keep the keys out of logs.

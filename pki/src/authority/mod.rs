@@ -60,7 +60,7 @@ pub struct Authority {
     clients: Arc<dyn ClientCertVerifier>,
     /// What the history's Secret should hold.
     pub history: History,
-    /// When it must be made again, even if neither Secret changes.
+    /// When this value must be built again, even if neither Secret changes.
     pub until: Timestamp,
 }
 
@@ -109,7 +109,7 @@ impl Authority {
         &self.present.certificate
     }
 
-    /// What a new join token pins.
+    /// The pin of the present CA, which goes into new join tokens.
     pub fn pin(&self) -> [u8; 32] {
         self.present.pin()
     }
@@ -159,7 +159,7 @@ impl Authority {
         Ok(CertifiedKey::from_der(chain, key.into(), &provider())?)
     }
 
-    /// The claims of a client certificate that a trusted authority has issued. **It may have expired.**
+    /// The claims of a client certificate that a trusted authority has issued. **The certificate may have expired.**
     pub fn recognise(&self, chain: &[CertificateDer<'_>]) -> Option<Leaf> {
         let certificate = chain.first()?;
         let leaf = Leaf::parse(certificate)?;

@@ -27,7 +27,7 @@ pub struct Signer {
 }
 
 impl Signer {
-    /// Reads a CA's certificate and its key in PEM, and proves that they belong together. It may have expired.
+    /// Reads a CA's certificate and its key in PEM, and proves that they belong together. The CA may have expired.
     pub fn new(certificate: CertificateDer<'static>, key: &str, now: Timestamp) -> anyhow::Result<Self> {
         let (_, parsed) = parse_x509_certificate(&certificate).ok().context("tls.crt is not an X.509 certificate")?;
         ensure!(parsed.is_ca(), "tls.crt must be a CA's certificate (with cert-manager, set isCA)");
@@ -47,7 +47,7 @@ impl Signer {
         JoinToken::pin(&self.certificate)
     }
 
-    /// Whether both have one name and one key, as after a renewal that kept the key. Each then verifies what the
+    /// Whether both CAs have one name and one key, as after a renewal that kept the key. Each then verifies what the
     /// other has signed.
     pub fn is_equivalent(&self, other: &Self) -> bool {
         self.name == other.name && self.issuer.key().der_bytes() == other.issuer.key().der_bytes()

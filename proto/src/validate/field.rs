@@ -42,7 +42,7 @@ pub fn families(families: &[i32]) -> Checked {
     distinct("families", families)
 }
 
-/// An IPv4 address written as IPv6 would slip past every check of IPv4 ranges.
+/// Reads an IP address. IPv4 written as IPv6 is refused, since it would slip past every check of IPv4 ranges.
 pub fn ip(text: &str) -> Result<IpAddr, Invalid> {
     let address = text.parse::<IpAddr>().ok().filter(|address| *address == address.to_canonical());
     address.ok_or_else(|| Invalid(format!("{} must be a plain IPv4 or IPv6 address", quoted(text))))

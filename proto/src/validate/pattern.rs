@@ -27,7 +27,7 @@ pub fn regex(text: &str) -> Checked {
     program_size(text).map(drop).map_err(inside(format_args!("regular expression {}", quoted(text))))
 }
 
-/// No fewer than the instructions that RE2 compiles `text` into.
+/// An upper bound on the instructions that RE2 compiles `text` into.
 pub fn program_size(text: &str) -> Result<usize, Invalid> {
     require!((1..=limits::REGEX_BYTES).contains(&text.len()), "it must have 1 to {} bytes", limits::REGEX_BYTES);
     require!(!text.contains(char::is_control), "it must have no line break or other control character");

@@ -12,7 +12,7 @@ use crate::{Kind, WriteError};
 
 const RESULTS: [&str; 3] = ["ok", "conflict", "error"];
 
-/// By the name of the kind. All series of a kind start together, so that its first error shows as an increase.
+/// Figures by the name of a kind. All series of a kind start together, so that its first error shows as an increase.
 type ByKind<T> = Mutex<BTreeMap<Cow<'static, str>, T>>;
 
 static WRITES: ByKind<[u64; RESULTS.len()]> = Mutex::new(BTreeMap::new());

@@ -11,7 +11,7 @@ use prometheus_client::registry::Registry;
 
 const BUCKET_SECONDS: [f64; 12] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0];
 
-/// The metrics of one scrape. One with no series is still declared.
+/// The metrics of one scrape. A metric with no series is still declared.
 pub struct Exposition {
     prefix: &'static str,
     registry: Registry,
@@ -32,7 +32,7 @@ struct Series {
 }
 
 impl Exposition {
-    /// An empty sheet, whose names will begin with `prefix` and `_`.
+    /// An empty exposition, whose metrics' names will begin with `prefix` and `_`.
     pub fn new(prefix: &'static str) -> Self {
         Self { prefix, registry: Registry::default() }
     }
@@ -53,7 +53,7 @@ impl Exposition {
         self.add(name, help, Series::new(false, labels, rows));
     }
 
-    /// The same for a counter. Its name gets `_total`.
+    /// Adds a counter with a series for each of `rows`. Its name gets the suffix `_total`.
     pub fn counters<V: ToString, const N: usize>(
         &mut self,
         name: &str,
@@ -69,7 +69,7 @@ impl Exposition {
         self.add(name, help, durations.0.clone());
     }
 
-    /// The sheet in Prometheus' text format.
+    /// The metrics in Prometheus' text format.
     pub fn text(&self) -> Result<String, fmt::Error> {
         let mut text = String::new();
         prometheus_text::encode(&mut text, &self.registry).map(|()| text)
@@ -123,7 +123,7 @@ impl Default for Durations {
 }
 
 impl Durations {
-    /// Counts one.
+    /// Records one duration.
     pub fn observe(&self, took: Duration) {
         self.0.observe(took.as_secs_f64());
     }
@@ -136,7 +136,7 @@ impl<K> Default for Tally<K> {
 }
 
 impl<K> Tally<K> {
-    /// One with no key.
+    /// An empty tally.
     pub const fn new() -> Self {
         Self(BTreeMap::new())
     }

@@ -1,7 +1,7 @@
 //! Prometheus metrics.
 //!
-//! Each scrape fills a new [`Exposition`] from the present state, so the series of whatever is gone go with it, and nothing
-//! is computed while nobody scrapes. Only counters and histograms are kept in between.
+//! Each scrape fills a new [`Exposition`] from the present state, so the series of whatever is gone go with it, and
+//! nothing is computed while nobody scrapes. Only counters and histograms are kept in between.
 
 pub(crate) mod api;
 mod exposition;
@@ -23,19 +23,19 @@ use tokio::sync::Mutex;
 pub use self::exposition::{Durations, Exposition, Tally};
 pub use self::scrape_requests::ScrapeRequests;
 
-/// What a control loop says of itself.
+/// The state of a control loop, for its metrics.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Work {
-    /// Whether it leads.
+    /// Whether this replica leads.
     pub leading: bool,
-    /// The keys that wait to be planned.
+    /// How many keys wait to be planned.
     pub queued: usize,
-    /// The objects whose last write failed.
+    /// How many objects' last write failed.
     pub failing: usize,
 }
 
 impl Work {
-    /// Adds it to `exposition`.
+    /// Adds these figures to `exposition`.
     pub fn record(self, exposition: &mut Exposition) {
         exposition.gauge("leader", "Whether this replica leads, and its control loop answers", f64::from(self.leading));
         exposition.gauge("queue_depth", "Keys that wait to be planned", self.queued as f64);

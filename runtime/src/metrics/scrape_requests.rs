@@ -6,10 +6,10 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-/// Well within Prometheus' default of 10 s, so that a stuck task does not hide the other metrics.
+/// How long a scrape waits: well within Prometheus' default of 10 s, so that a stuck task hides no other metric.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// Where scrapes ask for a `T`.
+/// Passes each scrape's request for a `T` to the task that has subscribed.
 pub struct ScrapeRequests<T>(Mutex<Option<mpsc::Sender<oneshot::Sender<T>>>>);
 
 impl<T> Default for ScrapeRequests<T> {
@@ -19,23 +19,23 @@ impl<T> Default for ScrapeRequests<T> {
 }
 
 impl<T> ScrapeRequests<T> {
-    /// One that nobody attends yet.
+    /// Starts with no subscriber.
     pub const fn new() -> Self {
         Self(Mutex::new(None))
     }
 
-    /// The questions from now on, until the result is dropped.
+    /// Receives the requests from now on, until the result is dropped.
     pub fn subscribe(&self) -> mpsc::Receiver<oneshot::Sender<T>> {
-        let (sender, questions) = mpsc::channel(1);
+        let (sender, requests) = mpsc::channel(1);
         *self.0.lock() = Some(sender);
-        questions
+        requests
     }
 
-    /// The answer, unless nobody attends or it does not come in time.
+    /// Asks the subscriber. `None` if there is none, or it does not answer in time.
     pub async fn ask(&self) -> Option<T> {
-        let (questions, (question, answer)) = (self.0.lock().clone()?, oneshot::channel());
+        let (requests, (request, answer)) = (self.0.lock().clone()?, oneshot::channel());
         let exchange = async {
-            questions.send(question).await.ok()?;
+            requests.send(request).await.ok()?;
             answer.await.ok()
         };
         timeout(PATIENCE, exchange).await.ok()?
@@ -47,13 +47,13 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn there_is_an_answer_only_while_somebody_attends() {
+    async fn there_is_an_answer_only_while_somebody_is_subscribed() {
         let scrape_requests = ScrapeRequests::new();
         assert_eq!(scrape_requests.ask().await, None);
-        let mut questions = scrape_requests.subscribe();
-        let subscribe = async { questions.recv().await.unwrap().send(7).unwrap() };
-        assert_eq!(tokio::join!(scrape_requests.ask(), subscribe).0, Some(7));
-        drop(questions);
+        let mut requests = scrape_requests.subscribe();
+        let answer = async { requests.recv().await.unwrap().send(7).unwrap() };
+        assert_eq!(tokio::join!(scrape_requests.ask(), answer).0, Some(7));
+        drop(requests);
         assert_eq!(scrape_requests.ask().await, None);
     }
 }

@@ -53,7 +53,7 @@ spec:
               labels:
                 additionalProperties:
                   type: string
-                description: Its labels, which importers select by.
+                description: The Service's labels, which importers select by.
                 type: object
                 x-kubernetes-map-type: atomic
               names:
@@ -61,35 +61,35 @@ spec:
                   description: What an export is called for a peer. With no name, that peer does not get it.
                   properties:
                     name:
-                      description: The name.
+                      description: The name that the peer sees.
                       type: string
                     namespace:
-                      description: The namespace.
+                      description: The namespace that the peer sees.
                       type: string
                   type: object
                 description: >-
-                  What it is called for each peer, by the peer's name. The entry `default` is for
-                  the peers that have none. Only the Tenant's peers get it.
+                  What the export is called for each peer, by the peer's name. The entry
+                  `default` is for the peers that have none. Only the Tenant's peers get the export.
                 type: object
                 x-kubernetes-map-type: atomic
               origin:
-                description: The Service.
+                description: The exported Service.
                 properties:
                   kind:
-                    description: Its kind, such as Service.
+                    description: The object's kind, such as Service.
                     type: string
                   name:
-                    description: Its name.
+                    description: The object's name.
                     type: string
                   namespace:
-                    description: Its namespace.
+                    description: The object's namespace.
                     type: string
                   uid:
-                    description: Its UID, which tells it from an earlier object of the same name.
+                    description: The object's UID, which tells it from an earlier object of the same name.
                     type: string
                 type: object
               ports:
-                description: Its ports.
+                description: The Service's ports.
                 items:
                   description: One port of an export.
                   properties:
@@ -97,13 +97,15 @@ spec:
                       description: The Service's appProtocol.
                       type: string
                     name:
-                      description: Its name in the Service.
+                      description: The port's name in the Service.
                       type: string
                     nodePort:
-                      description: Where it is reached. Absent until somebody imports it, and in an offer.
+                      description: >-
+                        The NodePort that leads to the port. Absent until somebody imports the Service,
+                        and in an offer.
                       properties:
                         families:
-                          description: The families in which it answers, the preferred one first.
+                          description: The families in which the NodePort answers, the preferred one first.
                           items:
                             enum:
                             - IPv4
@@ -128,18 +130,18 @@ spec:
                               x-kubernetes-map-type: atomic
                           type: object
                         port:
-                          description: The port.
+                          description: The NodePort's number.
                           maximum: 4294967295.0
                           minimum: 0.0
                           type: integer
                       type: object
                     port:
-                      description: The port.
+                      description: The port's number in the Service.
                       maximum: 4294967295.0
                       minimum: 0.0
                       type: integer
                     protocol:
-                      description: Its protocol.
+                      description: The port's protocol.
                       enum:
                       - TCP
                       - UDP

@@ -57,7 +57,7 @@ spec:
             description: A set of listeners behind one address for each IP family.
             properties:
               addressing:
-                description: What address it asks for.
+                description: The address that the load balancer asks for.
                 properties:
                   families:
                     description: The families wanted, the preferred one first.
@@ -76,7 +76,9 @@ spec:
                     description: Whether it is an error to get only some of the families.
                     type: boolean
                   shareKey:
-                    description: Load balancers of one tenant with the same key share their addresses.
+                    description: >-
+                      The share key. Load balancers of one tenant with the same key get the same
+                      addresses.
                     type: string
                 type: object
               affinitySeconds:
@@ -93,17 +95,17 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               audience:
-                description: Whom it is for.
+                description: Whom the load balancer is for.
                 enum:
                 - Public
                 - Importer
                 - Management
                 type: string
               gateway:
-                description: "The shared Proxy that carries it, among the Tenant's gateways. Empty: the Tenant's own. For the audience Importer."
+                description: "The import Proxy that carries a load balancer with the audience Importer. It must be listed in the Tenant's `spec.gateways`. Empty: the Tenant's own Proxy."
                 type: string
               listeners:
-                description: The ports that it serves.
+                description: The ports that the load balancer serves.
                 items:
                   description: One port of a load balancer.
                   properties:
@@ -112,8 +114,8 @@ spec:
                       type: boolean
                     backends:
                       description: >-
-                        Where its traffic goes, unless it has servers. With neither, connections are
-                        closed.
+                        Where the port's traffic goes, unless it has servers. With neither, connections
+                        are closed.
                       items:
                         description: One place that a listener or a destination sends to.
                         properties:
@@ -128,13 +130,15 @@ spec:
                                   tenant itself.
                                 type: string
                               name:
-                                description: The name that it is exported as.
+                                description: The name that the Service is exported as.
                                 type: string
                               namespace:
-                                description: The namespace that it is exported in.
+                                description: The namespace that the Service is exported in.
                                 type: string
                               port:
-                                description: The port. Its protocol is that of the listener, or TCP for a destination.
+                                description: >-
+                                  The exported port. Its protocol is that of the listener, or TCP for a
+                                  destination.
                                 maximum: 4294967295.0
                                 minimum: 0.0
                                 type: integer
@@ -143,7 +147,7 @@ spec:
                             description: A NodePort of the tenant's own nodes.
                             properties:
                               families:
-                                description: The families in which it answers, the preferred one first.
+                                description: The families in which the NodePort answers, the preferred one first.
                                 items:
                                   enum:
                                   - IPv4
@@ -168,7 +172,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 type: object
                               port:
-                                description: The port.
+                                description: The NodePort's number.
                                 maximum: 4294967295.0
                                 minimum: 0.0
                                 type: integer
@@ -181,7 +185,7 @@ spec:
                             minimum: 0.0
                             type: integer
                           weight:
-                            description: Its share of the traffic among the backends of its priority, from 1.
+                            description: The backend's weight among the backends of its priority, from 1.
                             maximum: 4294967295.0
                             minimum: 0.0
                             type: integer
@@ -203,27 +207,28 @@ spec:
                       minimum: 0.0
                       type: integer
                     protocol:
-                      description: Its protocol.
+                      description: The port's protocol.
                       enum:
                       - TCP
                       - UDP
                       type: string
                     servers:
                       description: >-
-                        What Routes attach to. TCP only. Either all are HTTP or none is, and their
-                        hostnames differ.
+                        The servers that Routes attach to. TCP only. Either all are HTTP or none is,
+                        and their hostnames differ.
                       items:
                         description: "The part of a listener that answers for some hostnames. The one that fits best is chosen: an exact name, then the longest wildcard, then none."
                         properties:
                           certificates:
                             description: >-
-                              The Secrets with its certificates and keys, if it ends TLS. With none that the
-                              hub holds, its hostnames are refused, and do not fall to another server.
+                              The Secrets with the server's certificates and keys, if it ends TLS. If the hub
+                              holds none of them, the server's hostnames are refused, and do not fall to
+                              another server.
                             items:
                               type: string
                             type: array
                           clientValidation:
-                            description: "What it asks of clients' certificates. Absent: nothing."
+                            description: "What the server asks of clients' certificates. Absent: nothing."
                             properties:
                               authorities:
                                 description: >-
@@ -235,10 +240,10 @@ spec:
                                 type: boolean
                             type: object
                           hostname:
-                            description: "A name, or `*.` and a suffix, which stands for one label or more. Empty: any."
+                            description: "The server's hostname: a name, or `*.` and a suffix, which stands for one label or more. Empty: any."
                             type: string
                           mode:
-                            description: What it speaks.
+                            description: The protocol that the server speaks.
                             enum:
                             - HTTP
                             - HTTPS
@@ -299,16 +304,16 @@ spec:
                 description: The tenant's object that this load balancer was made from.
                 properties:
                   kind:
-                    description: Its kind, such as Service.
+                    description: The object's kind, such as Service.
                     type: string
                   name:
-                    description: Its name.
+                    description: The object's name.
                     type: string
                   namespace:
-                    description: Its namespace.
+                    description: The object's namespace.
                     type: string
                   uid:
-                    description: Its UID, which tells it from an earlier object of the same name.
+                    description: The object's UID, which tells it from an earlier object of the same name.
                     type: string
                 type: object
               sourceRanges:

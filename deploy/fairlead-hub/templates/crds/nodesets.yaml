@@ -53,7 +53,7 @@ spec:
                   description: A node of a tenant cluster.
                   properties:
                     addresses:
-                      description: Its addresses, at most one for each family.
+                      description: The node's addresses, at most one for each family.
                       items:
                         description: An address of a node.
                         properties:
@@ -62,23 +62,23 @@ spec:
                             type: string
                           since:
                             description: >-
-                              When the tenant first claimed it, in milliseconds since 1970, which decides
-                              between two tenants that claim one address. The hub sets it, and it is no part of
-                              the digest.
+                              When the tenant first claimed the address, in milliseconds since 1970. This
+                              decides between two tenants that claim one address. The hub sets it, and it is no
+                              part of the digest.
                             pattern: ^[0-9]{1,19}$
                             type: string
                         type: object
                       type: array
                     name:
-                      description: Its name.
+                      description: The node's name.
                       type: string
                     notReady:
                       description: >-
-                        Whether its kubelet reports it as not ready. Such a node is used only when no
-                        other is left.
+                        Whether the node's kubelet reports it as not ready. Such a node is used only
+                        when no other is left.
                       type: boolean
                     zone:
-                      description: Its topology zone, if it has one.
+                      description: The node's topology zone, if it has one.
                       type: string
                   type: object
                 type: array

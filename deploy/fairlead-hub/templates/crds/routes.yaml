@@ -55,9 +55,11 @@ spec:
             description: "Rules, and the servers that they are attached to. A request is tried against the routes of its server whose hostname fits best, then against those that fit less well. Among those, the order is: an exact path, a regular expression, the longest prefix; a method; the most headers; the most query parameters; the oldest route; its namespace and name; the first rule. Fallback rules come last of all. A rule with source ranges also goes before every regular expression that is no more specific than it is."
             properties:
               attachments:
-                description: Where it applies.
+                description: The servers that the route is attached to.
                 items:
-                  description: One server that a route is attached to. One that does not exist has no effect.
+                  description: >-
+                    One server that a route is attached to. An attachment to a server that does not
+                    exist has no effect.
                   properties:
                     hostnames:
                       description: "The hostnames that the route serves there, each a name or `*.` and a suffix. None: all of the server's."
@@ -82,15 +84,15 @@ spec:
                 pattern: ^[0-9]{1,19}$
                 type: string
               destinations:
-                description: Everything that its rules and its stream send to.
+                description: Everything that the route's rules and its stream send to.
                 items:
                   description: >-
                     One port of a Service, and how to speak to it. Destinations of one tenant that
-                    are equal but for their placements share their connections, limits and health,
+                    are equal but for their placements have the same connections, limits and health,
                     and use the nodes of all those placements.
                   properties:
                     backends:
-                      description: Where it is. With none that has a node, requests get 503.
+                      description: The destination's backends. If none of them has a node, requests get 503.
                       items:
                         description: One place that a listener or a destination sends to.
                         properties:
@@ -105,13 +107,15 @@ spec:
                                   tenant itself.
                                 type: string
                               name:
-                                description: The name that it is exported as.
+                                description: The name that the Service is exported as.
                                 type: string
                               namespace:
-                                description: The namespace that it is exported in.
+                                description: The namespace that the Service is exported in.
                                 type: string
                               port:
-                                description: The port. Its protocol is that of the listener, or TCP for a destination.
+                                description: >-
+                                  The exported port. Its protocol is that of the listener, or TCP for a
+                                  destination.
                                 maximum: 4294967295.0
                                 minimum: 0.0
                                 type: integer
@@ -120,7 +124,7 @@ spec:
                             description: A NodePort of the tenant's own nodes.
                             properties:
                               families:
-                                description: The families in which it answers, the preferred one first.
+                                description: The families in which the NodePort answers, the preferred one first.
                                 items:
                                   enum:
                                   - IPv4
@@ -145,7 +149,7 @@ spec:
                                     x-kubernetes-map-type: atomic
                                 type: object
                               port:
-                                description: The port.
+                                description: The NodePort's number.
                                 maximum: 4294967295.0
                                 minimum: 0.0
                                 type: integer
@@ -158,7 +162,7 @@ spec:
                             minimum: 0.0
                             type: integer
                           weight:
-                            description: Its share of the traffic among the backends of its priority, from 1.
+                            description: The backend's weight among the backends of its priority, from 1.
                             maximum: 4294967295.0
                             minimum: 0.0
                             type: integer
@@ -174,8 +178,8 @@ spec:
                       type: integer
                     name:
                       description: >-
-                        Its name, as `NAMESPACE/SERVICE/PORT` with an optional `/VARIANT`. Unique
-                        within the route.
+                        The destination's name, as `NAMESPACE/SERVICE/PORT` with an optional
+                        `/VARIANT`. Unique within the route.
                       type: string
                     retryBudget:
                       description: "Retries, as a percentage of the open requests, beyond 100 at once. Absent: 20."
@@ -187,7 +191,7 @@ spec:
                           type: integer
                       type: object
                     speaks:
-                      description: What requests are sent in.
+                      description: The HTTP version in which requests are sent to the backends.
                       enum:
                       - HTTP1
                       - HTTP2
@@ -202,7 +206,7 @@ spec:
                           description: "The Secret with the certificate to present. Empty: none."
                           type: string
                         dnsNames:
-                          description: DNS names, of which or of the URIs the certificate must have one.
+                          description: DNS names. The certificate must have one of these names, or one of the URIs.
                           items:
                             type: string
                           type: array
@@ -217,7 +221,7 @@ spec:
                             authorities or other names are set.
                           type: boolean
                         uris:
-                          description: URIs, likewise.
+                          description: URIs. The certificate must have one of these URIs, or one of the DNS names.
                           items:
                             type: string
                           type: array
@@ -259,20 +263,20 @@ spec:
                 description: The tenant's object that this route was made from.
                 properties:
                   kind:
-                    description: Its kind, such as Service.
+                    description: The object's kind, such as Service.
                     type: string
                   name:
-                    description: Its name.
+                    description: The object's name.
                     type: string
                   namespace:
-                    description: Its namespace.
+                    description: The object's namespace.
                     type: string
                   uid:
-                    description: Its UID, which tells it from an earlier object of the same name.
+                    description: The object's UID, which tells it from an earlier object of the same name.
                     type: string
                 type: object
               rules:
-                description: Its rules for HTTP and HTTPS servers.
+                description: The rules for HTTP and HTTPS servers.
                 items:
                   description: What happens to the requests that match.
                   properties:
@@ -283,8 +287,8 @@ spec:
                       type: integer
                     cases:
                       description: >-
-                        Tried in order before the above. The first that holds decides where a request
-                        goes.
+                        Cases that are tried in order, before the rule's own destinations or redirect.
+                        The first that holds decides where a request goes.
                       items:
                         description: >-
                           Some of a rule's requests, and where they go. It does not affect the rule's
@@ -296,20 +300,20 @@ spec:
                               description: A condition on a header or a query parameter.
                               properties:
                                 name:
-                                  description: Its name. `host` is the request's Host, with no port.
+                                  description: The name of the header or parameter. `host` is the request's Host, with no port.
                                   type: string
                                 value:
-                                  description: "Its value. Absent: the request must lack the field."
+                                  description: "The condition on the field's value. Absent: the request must lack the field."
                                   properties:
                                     mode:
-                                      description: How to compare.
+                                      description: How to compare the text with the value.
                                       enum:
                                       - Exact
                                       - Prefix
                                       - Regex
                                       type: string
                                     value:
-                                      description: With what.
+                                      description: The value to compare the text with.
                                       type: string
                                   type: object
                               type: object
@@ -318,18 +322,18 @@ spec:
                             description: A condition on the path, besides the rule's.
                             properties:
                               mode:
-                                description: How to compare.
+                                description: How to compare the text with the value.
                                 enum:
                                 - Exact
                                 - Prefix
                                 - Regex
                                 type: string
                               value:
-                                description: With what.
+                                description: The value to compare the text with.
                                 type: string
                             type: object
                           shares:
-                            description: Where the requests go.
+                            description: The weighted destinations of the case's requests.
                             items:
                               description: A part of some traffic, and where it goes.
                               properties:
@@ -342,18 +346,18 @@ spec:
                                     add:
                                       additionalProperties:
                                         type: string
-                                      description: Adds a value to the header.
+                                      description: Headers to add a value to.
                                       type: object
                                       x-kubernetes-map-type: atomic
                                     remove:
-                                      description: Removes the header.
+                                      description: Headers to remove.
                                       items:
                                         type: string
                                       type: array
                                     set:
                                       additionalProperties:
                                         type: string
-                                      description: Replaces the header.
+                                      description: Headers to replace, with their new values.
                                       type: object
                                       x-kubernetes-map-type: atomic
                                   type: object
@@ -363,18 +367,18 @@ spec:
                                     add:
                                       additionalProperties:
                                         type: string
-                                      description: Adds a value to the header.
+                                      description: Headers to add a value to.
                                       type: object
                                       x-kubernetes-map-type: atomic
                                     remove:
-                                      description: Removes the header.
+                                      description: Headers to remove.
                                       items:
                                         type: string
                                       type: array
                                     set:
                                       additionalProperties:
                                         type: string
-                                      description: Replaces the header.
+                                      description: Headers to replace, with their new values.
                                       type: object
                                       x-kubernetes-map-type: atomic
                                   type: object
@@ -382,19 +386,19 @@ spec:
                                   description: The Host to send to the backend, in place of the rule's.
                                   type: string
                                 status:
-                                  description: "The status for a share with no destination: 400, 500, 502 or 503. Zero: 500."
+                                  description: "The status to answer with if the entry names no destination: 400, 500, 502 or 503. Zero: 500."
                                   maximum: 4294967295.0
                                   minimum: 0.0
                                   type: integer
                                 weight:
-                                  description: Its weight among the others, from 1.
+                                  description: The entry's weight among the others in its list, from 1.
                                   maximum: 4294967295.0
                                   minimum: 0.0
                                   type: integer
                               type: object
                             type: array
                           status:
-                            description: The status to answer with, in place of the 500 for no share.
+                            description: "The status to answer with if the case has no weighted destination. Zero: 500."
                             maximum: 4294967295.0
                             minimum: 0.0
                             type: integer
@@ -408,9 +412,9 @@ spec:
                         type: object
                       type: array
                     copies:
-                      description: Where copies of requests go.
+                      description: The request mirrors, which get copies of requests.
                       items:
-                        description: Copies of requests, whose answers are dropped.
+                        description: "A request mirror: a destination that gets copies of requests, whose answers are dropped."
                         properties:
                           destination:
                             description: The name of one of the route's destinations.
@@ -434,7 +438,7 @@ spec:
                             type: string
                           type: array
                         headers:
-                          description: Request headers, or `*`.
+                          description: The allowed request headers, or `*`.
                           items:
                             type: string
                           type: array
@@ -444,12 +448,12 @@ spec:
                           minimum: 0.0
                           type: integer
                         methods:
-                          description: Methods, or `*`.
+                          description: The allowed methods, or `*`.
                           items:
                             type: string
                           type: array
                         origins:
-                          description: Origins, in which `*` stands for any text.
+                          description: The allowed origins, in which `*` stands for any text.
                           items:
                             type: string
                           type: array
@@ -460,7 +464,7 @@ spec:
                           type: boolean
                       type: object
                     fallback:
-                      description: Whether it is tried only after every other rule of the server.
+                      description: Whether the rule is tried only after every other rule of the server.
                       type: boolean
                     filters:
                       description: >-
@@ -482,7 +486,7 @@ spec:
                                   type: string
                                 type: array
                               headers:
-                                description: Request headers, or `*`.
+                                description: The allowed request headers, or `*`.
                                 items:
                                   type: string
                                 type: array
@@ -492,12 +496,12 @@ spec:
                                 minimum: 0.0
                                 type: integer
                               methods:
-                                description: Methods, or `*`.
+                                description: The allowed methods, or `*`.
                                 items:
                                   type: string
                                 type: array
                               origins:
-                                description: Origins, in which `*` stands for any text.
+                                description: The allowed origins, in which `*` stands for any text.
                                 items:
                                   type: string
                                 type: array
@@ -520,79 +524,79 @@ spec:
                       type: array
                     guardStringPrefix:
                       description: >-
-                        Whether its source ranges also guard every path that only starts with one of
-                        its prefixes, as `/administrator` starts with `/admin`. It does not change where
-                        the admitted clients' requests go.
+                        Whether the rule's source ranges also guard every path that only starts with
+                        one of its prefixes, as `/administrator` starts with `/admin`. It does not change
+                        where the admitted clients' requests go.
                       type: boolean
                     hostname:
-                      description: The one hostname that it is for, in place of the attachments' hostnames.
+                      description: The one hostname that the rule is for, in place of the attachments' hostnames.
                       type: string
                     matches:
-                      description: "The requests. One match is enough, and each takes its own place in the order. None: all, as the prefix `/`."
+                      description: "The requests that the rule takes. One match is enough, and each has its own place in the order. None: all requests, as the prefix `/`."
                       items:
                         description: Conditions on a request, all of which must hold.
                         properties:
                           headers:
-                            description: On its headers, whose names are in lower case.
+                            description: Conditions on the request's headers, whose names are in lower case.
                             items:
                               description: A condition on a header or a query parameter.
                               properties:
                                 name:
-                                  description: Its name. `host` is the request's Host, with no port.
+                                  description: The name of the header or parameter. `host` is the request's Host, with no port.
                                   type: string
                                 value:
-                                  description: "Its value. Absent: the request must lack the field."
+                                  description: "The condition on the field's value. Absent: the request must lack the field."
                                   properties:
                                     mode:
-                                      description: How to compare.
+                                      description: How to compare the text with the value.
                                       enum:
                                       - Exact
                                       - Prefix
                                       - Regex
                                       type: string
                                     value:
-                                      description: With what.
+                                      description: The value to compare the text with.
                                       type: string
                                   type: object
                               type: object
                             type: array
                           method:
-                            description: "Its method. Empty: any."
+                            description: "The request's method. Empty: any."
                             type: string
                           path:
-                            description: "On its path, without the query. Absent: the prefix `/`."
+                            description: "The condition on the request's path, without the query. Absent: the prefix `/`."
                             properties:
                               mode:
-                                description: How to compare.
+                                description: How to compare the text with the value.
                                 enum:
                                 - Exact
                                 - Prefix
                                 - Regex
                                 type: string
                               value:
-                                description: With what.
+                                description: The value to compare the text with.
                                 type: string
                             type: object
                           query:
-                            description: On its query parameters.
+                            description: Conditions on the request's query parameters.
                             items:
                               description: A condition on a header or a query parameter.
                               properties:
                                 name:
-                                  description: Its name. `host` is the request's Host, with no port.
+                                  description: The name of the header or parameter. `host` is the request's Host, with no port.
                                   type: string
                                 value:
-                                  description: "Its value. Absent: the request must lack the field."
+                                  description: "The condition on the field's value. Absent: the request must lack the field."
                                   properties:
                                     mode:
-                                      description: How to compare.
+                                      description: How to compare the text with the value.
                                       enum:
                                       - Exact
                                       - Prefix
                                       - Regex
                                       type: string
                                     value:
-                                      description: With what.
+                                      description: The value to compare the text with.
                                       type: string
                                   type: object
                               type: object
@@ -606,30 +610,30 @@ spec:
                           description: Whether the request's query is left out of the new URL.
                           type: boolean
                         hostname:
-                          description: The host.
+                          description: The new URL's host.
                           type: string
                         path:
-                          description: The path.
+                          description: The new URL's path.
                           properties:
                             prefix:
                               description: >-
-                                Whether it replaces only the prefix that matched. Every match of the rule is
-                                then a prefix.
+                                Whether the new text replaces only the prefix that matched. Every match of the
+                                rule is then a prefix.
                               type: boolean
                             value:
                               description: The new text, which starts with `/`.
                               type: string
                           type: object
                         port:
-                          description: "The port. Zero: the usual one of `scheme` if that is set, or else the listener's. A usual port is not written."
+                          description: "The new URL's port. Zero: the default port of `scheme` if that is set, or else the listener's. A default port is not written."
                           maximum: 4294967295.0
                           minimum: 0.0
                           type: integer
                         scheme:
-                          description: "`http` or `https`."
+                          description: "The new URL's scheme: `http` or `https`."
                           type: string
                         status:
-                          description: 301, 302, 303, 307 or 308.
+                          description: "The redirect's status: 301, 302, 303, 307 or 308."
                           maximum: 4294967295.0
                           minimum: 0.0
                           type: integer
@@ -640,18 +644,18 @@ spec:
                         add:
                           additionalProperties:
                             type: string
-                          description: Adds a value to the header.
+                          description: Headers to add a value to.
                           type: object
                           x-kubernetes-map-type: atomic
                         remove:
-                          description: Removes the header.
+                          description: Headers to remove.
                           items:
                             type: string
                           type: array
                         set:
                           additionalProperties:
                             type: string
-                          description: Replaces the header.
+                          description: Headers to replace, with their new values.
                           type: object
                           x-kubernetes-map-type: atomic
                       type: object
@@ -664,18 +668,18 @@ spec:
                         add:
                           additionalProperties:
                             type: string
-                          description: Adds a value to the header.
+                          description: Headers to add a value to.
                           type: object
                           x-kubernetes-map-type: atomic
                         remove:
-                          description: Removes the header.
+                          description: Headers to remove.
                           items:
                             type: string
                           type: array
                         set:
                           additionalProperties:
                             type: string
-                          description: Replaces the header.
+                          description: Headers to replace, with their new values.
                           type: object
                           x-kubernetes-map-type: atomic
                       type: object
@@ -693,7 +697,7 @@ spec:
                           minimum: 0.0
                           type: integer
                         statuses:
-                          description: The statuses.
+                          description: The response statuses that cause a retry.
                           items:
                             maximum: 4294967295.0
                             minimum: 0.0
@@ -708,8 +712,8 @@ spec:
                       properties:
                         prefix:
                           description: >-
-                            Whether it replaces only the prefix that matched. Every match of the rule is
-                            then a prefix.
+                            Whether the new text replaces only the prefix that matched. Every match of the
+                            rule is then a prefix.
                           type: boolean
                         value:
                           description: The new text, which starts with `/`.
@@ -717,8 +721,8 @@ spec:
                       type: object
                     shares:
                       description: >-
-                        Where requests go, unless it redirects. With no share, or for a share with no
-                        destination, the answer is 500.
+                        The weighted destinations of requests, unless the rule redirects. With no
+                        entry, or for an entry that names no destination, the answer is 500.
                       items:
                         description: A part of some traffic, and where it goes.
                         properties:
@@ -731,18 +735,18 @@ spec:
                               add:
                                 additionalProperties:
                                   type: string
-                                description: Adds a value to the header.
+                                description: Headers to add a value to.
                                 type: object
                                 x-kubernetes-map-type: atomic
                               remove:
-                                description: Removes the header.
+                                description: Headers to remove.
                                 items:
                                   type: string
                                 type: array
                               set:
                                 additionalProperties:
                                   type: string
-                                description: Replaces the header.
+                                description: Headers to replace, with their new values.
                                 type: object
                                 x-kubernetes-map-type: atomic
                             type: object
@@ -752,18 +756,18 @@ spec:
                               add:
                                 additionalProperties:
                                   type: string
-                                description: Adds a value to the header.
+                                description: Headers to add a value to.
                                 type: object
                                 x-kubernetes-map-type: atomic
                               remove:
-                                description: Removes the header.
+                                description: Headers to remove.
                                 items:
                                   type: string
                                 type: array
                               set:
                                 additionalProperties:
                                   type: string
-                                description: Replaces the header.
+                                description: Headers to replace, with their new values.
                                 type: object
                                 x-kubernetes-map-type: atomic
                             type: object
@@ -771,22 +775,22 @@ spec:
                             description: The Host to send to the backend, in place of the rule's.
                             type: string
                           status:
-                            description: "The status for a share with no destination: 400, 500, 502 or 503. Zero: 500."
+                            description: "The status to answer with if the entry names no destination: 400, 500, 502 or 503. Zero: 500."
                             maximum: 4294967295.0
                             minimum: 0.0
                             type: integer
                           weight:
-                            description: Its weight among the others, from 1.
+                            description: The entry's weight among the others in its list, from 1.
                             maximum: 4294967295.0
                             minimum: 0.0
                             type: integer
                         type: object
                       type: array
                     singleLabel:
-                      description: Whether a wildcard in that hostname stands for exactly one label.
+                      description: Whether a wildcard in the rule's hostname stands for exactly one label.
                       type: boolean
                     sourceRanges:
-                      description: "Who may use it. The rest get 403, also for other spellings of its paths, such as `/Admin;x` for `/admin`. An empty list closes the rule. Absent: everyone who may connect."
+                      description: "Who may use the rule. Other clients get 403, also for other spellings of its paths, such as `/Admin;x` for `/admin`. An empty list closes the rule. Absent: everyone who may connect."
                       properties:
                         cidrs:
                           description: Networks in CIDR notation. An empty list admits nobody.
@@ -795,7 +799,7 @@ spec:
                           type: array
                       type: object
                     status:
-                      description: The status to answer with, in place of the 500 for no share.
+                      description: "The status to answer with if the rule has no weighted destination. Zero: 500."
                       maximum: 4294967295.0
                       minimum: 0.0
                       type: integer
@@ -822,18 +826,18 @@ spec:
                         add:
                           additionalProperties:
                             type: string
-                          description: Adds a value to the header.
+                          description: Headers to add a value to.
                           type: object
                           x-kubernetes-map-type: atomic
                         remove:
-                          description: Removes the header.
+                          description: Headers to remove.
                           items:
                             type: string
                           type: array
                         set:
                           additionalProperties:
                             type: string
-                          description: Replaces the header.
+                          description: Headers to replace, with their new values.
                           type: object
                           x-kubernetes-map-type: atomic
                       type: object
@@ -843,18 +847,18 @@ spec:
                         add:
                           additionalProperties:
                             type: string
-                          description: Adds a value to the header.
+                          description: Headers to add a value to.
                           type: object
                           x-kubernetes-map-type: atomic
                         remove:
-                          description: Removes the header.
+                          description: Headers to remove.
                           items:
                             type: string
                           type: array
                         set:
                           additionalProperties:
                             type: string
-                          description: Replaces the header.
+                          description: Headers to replace, with their new values.
                           type: object
                           x-kubernetes-map-type: atomic
                       type: object
@@ -862,19 +866,19 @@ spec:
                       description: The Host to send to the backend, in place of the rule's.
                       type: string
                     status:
-                      description: "The status for a share with no destination: 400, 500, 502 or 503. Zero: 500."
+                      description: "The status to answer with if the entry names no destination: 400, 500, 502 or 503. Zero: 500."
                       maximum: 4294967295.0
                       minimum: 0.0
                       type: integer
                     weight:
-                      description: Its weight among the others, from 1.
+                      description: The entry's weight among the others in its list, from 1.
                       maximum: 4294967295.0
                       minimum: 0.0
                       type: integer
                   type: object
                 type: array
               streamSourceRanges:
-                description: "Who may use its stream. The connections of the rest are closed, and go to no other route. Absent: everyone who may connect."
+                description: "Who may use the route's stream. Other clients' connections are closed, and go to no other route. Absent: everyone who may connect."
                 properties:
                   cidrs:
                     description: Networks in CIDR notation. An empty list admits nobody.

@@ -34,14 +34,14 @@ pub const NEW_TOKEN: &str = "delete the Secret join-token in the tenant's namesp
 /// How far a tenant has come towards having an agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Enrolment {
-    /// Its join token is not stored yet.
+    /// The join token is not stored yet.
     Preparing,
-    /// Its join token waits to be used.
+    /// The join token waits to be used.
     TokenIssued {
         /// When the token stops working.
         expires: Timestamp,
     },
-    /// Its join token was never used. Deleting the Secret issues another.
+    /// The join token was never used. Deleting the Secret issues another.
     TokenExpired {
         /// When the token stopped working.
         at: Timestamp,
@@ -53,7 +53,7 @@ pub enum Enrolment {
 /// Why a token does not let its bearer in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Denial {
-    /// Also for a Tenant that does not exist, so that nobody learns which do.
+    /// The token is wrong, or its Tenant does not exist. Both get one answer, so that nobody learns which Tenants do.
     #[error(
         "the join token is wrong, or has been replaced: copy the key `token` of the Secret join-token in the tenant's \
          namespace of the management cluster"
@@ -76,7 +76,7 @@ impl From<Denial> for Status {
     }
 }
 
-/// Who asks to join.
+/// What an agent presents in order to join.
 pub struct JoinAttempt<'a> {
     pub token: &'a JoinToken,
     pub key_fingerprint: &'a str,
@@ -86,14 +86,14 @@ pub struct JoinAttempt<'a> {
 /// A join that may go ahead.
 pub struct AcceptedJoin {
     pub agent: Agent,
-    /// What must succeed first. `None` if this repeats a join.
+    /// The write that must succeed first. `None` if this repeats a join.
     pub write: Option<Write>,
 }
 
 /// What the records say of an agent's certificate.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AgentState {
-    /// It is the tenant's agent, and this is the tenant's namespace.
+    /// The certificate is that of the tenant's agent. The value is the tenant's namespace.
     Enrolled(std::sync::Arc<str>),
     /// The tenant's Secrets have not been listed.
     Loading,
@@ -199,7 +199,7 @@ pub fn names_agent(identity: &SecretRecord, agent: &Agent) -> bool {
     identity.text(ID) == Some(&agent.id) && identity.text(CLUSTER) == Some(&agent.cluster)
 }
 
-/// The answer to an agent whose standing is [`AgentState::Revoked`]. It says so if its load balancers are gone too.
+/// The answer to an agent whose state is [`AgentState::Revoked`]. It says so if its load balancers are gone too.
 pub fn revoked(records: &Records, agent: &Agent) -> Status {
     let Agent { tenant, cluster, .. } = agent;
     let mut status = Status::unauthenticated(format!(

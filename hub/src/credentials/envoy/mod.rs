@@ -1,4 +1,4 @@
-//! The credentials that a Proxy's Envoys share.
+//! The credentials that all of a Proxy's Envoys use.
 
 use fairlead_api::names;
 use fairlead_pki::authority::{Authority, BUNDLE, CERTIFICATE, PRIVATE_KEY, backdating, new_key};

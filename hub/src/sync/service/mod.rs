@@ -140,7 +140,7 @@ impl AgentService {
         }
     }
 
-    /// To lagging records, an agent that has just joined through another replica looks revoked.
+    /// Asks the API server, since lagging records take an agent that has just joined elsewhere for revoked.
     async fn is_enrolled_live(&self, agent: &Agent) -> Result<bool, Status> {
         let client = &self.access.client;
         let Some(tenant) = live::tenant(client, &agent.tenant).await?.filter(|tenant| !tenant.is_deleting()) else {
@@ -158,7 +158,7 @@ impl AgentService {
         Ok(Response::new(Credentials { certificate, authorities: authority.bundle().to_owned() }))
     }
 
-    /// Only refusals count against an address, so a valid token gets through whatever its neighbours send.
+    /// Counts a refused join against its address. Valid tokens are not counted, so no neighbour can lock them out.
     fn count_refusal(&self, address: IpAddr, refusal: Status) -> Status {
         self.access.metrics.count_denial(Call::Join, &refusal);
         let source = match address {
@@ -180,7 +180,7 @@ impl AgentService {
     }
 }
 
-/// The agent that `chain` names, if its certificate is good for `purpose`. It may have been revoked.
+/// The agent that `chain` names, if its certificate is good for `purpose`. The agent may have been revoked.
 pub fn certified_agent(
     authority: &Authority,
     chain: &[CertificateDer<'_>],
@@ -214,7 +214,7 @@ fn catching_up() -> Status {
     Status::unavailable("this hub replica is still catching up: try again")
 }
 
-/// Waits, briefly, until `caught_up`.
+/// Waits until `caught_up` returns true, or for [`LAG`] at most.
 async fn await_records(caught_up: impl Fn() -> bool) {
     let deadline = Instant::now() + LAG;
     while !caught_up() && Instant::now() < deadline {

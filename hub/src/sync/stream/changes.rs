@@ -17,7 +17,7 @@ use crate::sync::Changed;
 enum Topic {
     Tenant(Arc<str>),
     Namespace(Arc<str>),
-    /// A tenant, for those that it exports to.
+    /// A tenant as an exporter. The streams of its importers subscribe.
     Exporter(Arc<str>),
 }
 
@@ -25,7 +25,7 @@ enum Topic {
 pub struct PendingChanges {
     /// Whether the Tenant, its agent's identity, the HubConfig, the CA or the replicas may have changed.
     pub settings: bool,
-    /// Whether the HubConfig may have, which can change every tenant's peers.
+    /// Whether the HubConfig may have changed, which can change every tenant's peers.
     pub defaults: bool,
     pub items: HashSet<Item>,
     /// The tenants that may have begun or ceased to export to this one.
@@ -41,7 +41,7 @@ struct Subscriber {
 
 type ByTopic = HashMap<Topic, Vec<Arc<Subscriber>>>;
 
-/// The mailboxes of all open streams.
+/// Passes each change in the records to the streams that it concerns.
 #[derive(Default)]
 pub struct ChangeBus(Mutex<ByTopic>);
 
@@ -103,7 +103,7 @@ impl Subscriber {
     }
 }
 
-/// One stream's mailbox, until it is dropped.
+/// Collects the changes for one stream, until it is dropped.
 pub struct Subscription<'a> {
     all: &'a ChangeBus,
     topics: HashSet<Topic>,
@@ -111,14 +111,14 @@ pub struct Subscription<'a> {
 }
 
 impl Subscription<'_> {
-    /// Waits for mail. Safe to cancel.
+    /// Waits for changes, and takes all that are pending. Safe to cancel.
     pub async fn next(&self) -> PendingChanges {
         self.subscriber.notify.notified().await;
         std::mem::take(&mut self.subscriber.changes.lock())
     }
 
-    /// Hears of these exporters and no others. So that no change is missed, the records that they were found in must
-    /// still be locked.
+    /// Subscribes to these exporters and no others. So that no change is missed, the records that they were found in
+    /// must still be locked.
     pub fn follow<'a>(&mut self, exporters: impl Iterator<Item = &'a Arc<str>>) {
         let own = self.topics.iter().filter(|topic| !matches!(topic, Topic::Exporter(_))).cloned();
         self.set(own.chain(exporters.cloned().map(Topic::Exporter)).collect());

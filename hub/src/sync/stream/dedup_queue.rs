@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::item::{Item, Kind};
 
-/// An empty line keeps room for this many. Every item of a tenant passes through when its agent connects.
+/// The capacity that an empty queue keeps. Every item of a tenant passes through when its agent connects.
 const SPARE: usize = 16;
 
-/// First come, first served, within each kind, and the kinds in their order.
+/// A queue of distinct items, ordered by kind and then by arrival.
 #[derive(Default)]
 pub struct DedupQueue {
     order: BTreeMap<(Kind, u64), Item>,
@@ -31,7 +31,7 @@ impl DedupQueue {
         }
     }
 
-    /// Makes `item` wait, or not. One that waits already keeps its place.
+    /// Adds or removes `item`. An item that is already queued keeps its place.
     pub fn set(&mut self, item: &Item, waits: bool) {
         if waits { self.push(item) } else { self.remove(item) }
     }
@@ -55,7 +55,7 @@ impl DedupQueue {
         self.order.is_empty()
     }
 
-    /// How many items have joined it so far.
+    /// How many items have been queued so far.
     #[cfg(test)]
     pub fn joined(&self) -> u64 {
         self.issued

@@ -7,7 +7,7 @@ use fairlead_proto::limits;
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1::Secret;
 
-/// In the order in which they are dealt with: what others refer to comes first.
+/// The kinds of object, in the order in which they are handled: what others refer to comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     NodeSet,
@@ -34,7 +34,7 @@ impl Kind {
         }
     }
 
-    /// How many of them a tenant may have, and what a message calls them. A cluster can name only one NodeSet.
+    /// How many objects of this kind a tenant may have, and their name in messages. A cluster has only one NodeSet.
     pub fn limit(self) -> (usize, &'static str) {
         match self {
             Self::NodeSet => (usize::MAX, "node sets"),
@@ -45,12 +45,12 @@ impl Kind {
         }
     }
 
-    /// Whether its objects send to the NodePorts of their cluster.
+    /// Whether objects of this kind send to the NodePorts of their cluster.
     pub fn uses_nodes(self) -> bool {
         matches!(self, Self::Export | Self::LoadBalancer | Self::Route)
     }
 
-    /// Whether its objects name Secrets.
+    /// Whether objects of this kind name Secrets.
     pub fn uses_secrets(self) -> bool {
         matches!(self, Self::LoadBalancer | Self::Route)
     }

@@ -22,13 +22,13 @@ use crate::sync::Access;
 
 /// How long a process that lost its stream has the tenant to itself: longer than an agent's backoff.
 const RESERVED: SignedDuration = SignedDuration::from_secs(4);
-/// The same after this replica began to serve, when every agent is looking for a hub.
+/// How long a tenant is kept for its last process after this replica began to serve, when all agents reconnect.
 const RESERVED_AT_START: SignedDuration = SignedDuration::from_secs(10);
 /// How long a tenant must have been without an agent before a contender, which is probably a clone, gets it.
 const RESERVED_FROM_CONTENDERS: SignedDuration = SignedDuration::from_mins(10);
 /// An epoch on an object that is further ahead of the clock than this was not written by a hub.
 const PLAUSIBLE_SECONDS: i64 = 365 * 86_400;
-/// The leader writes the same status, so conflicts are routine.
+/// How many conflicts are retried at once. The leader writes the same status, so they are routine.
 const CONFLICTS: usize = 10;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LAST_BACKOFF: Duration = Duration::from_secs(3);
@@ -64,25 +64,25 @@ fn may_take(
     Ok(())
 }
 
-/// Above every epoch so far. The clock, and the epochs on `objects`, stand in for a status that a restore has lost.
+/// An epoch above all earlier ones. The clock and the epochs on `objects` stand in for a status lost in a restore.
 fn next_epoch(previous: Option<&AgentConnection>, objects: impl Iterator<Item = i64>, now: Timestamp) -> i64 {
     let plausible = objects.filter(|epoch| *epoch < now.as_second() + PLAUSIBLE_SECONDS);
     let earlier = plausible.chain(previous.map(|previous| previous.epoch));
     earlier.map(|epoch| epoch.saturating_add(1)).fold(now.as_second(), i64::max)
 }
 
-/// One connection's hold on its tenant.
+/// The exclusive right of one connection to write its tenant's objects.
 #[derive(Clone)]
 pub struct ConnectionLease {
     access: Arc<Access>,
     tenant: String,
     connection: AgentConnection,
-    /// What the session has last found. Clones share it, so that every write carries the latest.
+    /// The session's last verdict on the cluster. Clones share it, so that every write carries the latest.
     recognition: Arc<Mutex<Recognition>>,
 }
 
 impl ConnectionLease {
-    /// Takes the tenant. `attempted` gets each tenure before it is written, since a write that fails or is dropped may
+    /// Takes the tenant. `attempted` gets each lease before it is written, since a write that fails or is dropped may
     /// have happened all the same, and must then be ended.
     pub async fn acquire(
         access: &Arc<Access>,
@@ -137,7 +137,7 @@ impl ConnectionLease {
         self.recognition.lock().clone()
     }
 
-    /// Notes what the session has found, and says whether the operator must hear of it now, by a
+    /// Notes the session's verdict, and says whether the operator must hear of it now, through
     /// [`record_recognition`](Self::record_recognition). Anything else waits for the next phase.
     pub fn note_recognition(&self, found: &Recognition) -> bool {
         let mut known = self.recognition.lock();

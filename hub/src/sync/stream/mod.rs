@@ -1,8 +1,8 @@
 //! An agent's stream.
 //!
 //! ```text
-//! agent ──messages──▶ stream ◀──what changed── mailbox ◀── Access::changed
-//!                     │  │ └──▶ tenure: Tenant.status.agent, by compare-and-swap
+//! agent ──messages──▶ task ◀──what changed── changes ◀── Access::changed
+//!                     │  │ └──▶ lease: Tenant.status.agent, by compare-and-swap
 //!                     │  ├────▶ Writer ──▶ API server
 //!                     │  └────▶ offers: what the tenant may import, against what its agent has heard
 //!                     ▼

@@ -22,25 +22,25 @@ use crate::cache::{Provenance, Records, TlsRecord};
 
 const SHOWN_ADDRESSES: usize = 16;
 
-/// On whose behalf a stream writes.
+/// The agent and the connection on whose behalf a stream writes.
 #[derive(Clone, Debug, Default)]
 pub struct Author {
     pub tenant: String,
     pub namespace: Arc<str>,
     pub cluster: String,
     pub epoch: i64,
-    /// See [`labels::AGENT`].
+    /// A hash of the agent's id, for the annotation [`labels::AGENT`].
     pub agent: String,
 }
 
-/// An object that exists. Of one that cannot be read, only what an earlier version said is known.
+/// An object in the API server. If it cannot be read, its cluster and epoch are those of an earlier version.
 pub struct StoredObject<'a> {
     pub revision: &'a Revision,
-    /// `None` if it cannot be read.
+    /// The digest of the stored version. `None` if that cannot be read.
     pub digest: Option<Digest>,
     pub cluster: &'a str,
     pub epoch: i64,
-    /// Whether it is a load balancer whose address the leader has yet to decide on, as after a restore.
+    /// Whether the object is a load balancer whose address the leader has yet to decide on, as after a restore.
     pub undecided: bool,
 }
 
@@ -70,7 +70,7 @@ pub fn get<'a>(records: &'a Records, namespace: &Arc<str>, item: &Item) -> Optio
     }
 }
 
-/// The room that the last readable version takes. NodeSets take none, so nothing can hold up a change of nodes.
+/// How much of the quota the last readable version takes. NodeSets take none, so nothing holds up a change of nodes.
 pub fn footprint(records: &Records, namespace: &Arc<str>, item: &Item) -> usize {
     let key = item.key(namespace);
     let bytes = match item.kind {
@@ -217,7 +217,7 @@ impl Author {
         Write { target: item.target(&self.namespace), status: false, action: Action::Delete(Some(revision)) }
     }
 
-    /// The earlier claim to an address wins it, so the agent has no say in the date.
+    /// Sets when each address was first claimed. The earlier claim wins an address, so the agent has no say in this.
     fn date_addresses(&self, records: &Records, set: &mut fairlead_proto::NodeSet, now: Timestamp) {
         let mut known = HashMap::<IpAddr, u64>::new();
         let nodes = records.node_sets.in_namespace(&self.namespace).flat_map(|(_, record)| &record.spec.nodes);

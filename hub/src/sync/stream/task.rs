@@ -36,7 +36,7 @@ use crate::sync::Access;
 use crate::sync::rate::{Bucket, Rate};
 
 const HELLO_DEADLINE: Duration = Duration::from_secs(10);
-/// Records that do not show a connection this long after it was written are no basis for serving it.
+/// How long the records may take to show a new lease. After that they are too far behind to serve the stream.
 const LEASE_DEADLINE: Duration = Duration::from_secs(15);
 /// After this long without catching up, the agent is better off with another replica.
 const CATCH_UP_DEADLINE: Duration = Duration::from_secs(30);
@@ -61,11 +61,11 @@ pub struct Caller {
     pub chain: Arc<[CertificateDer<'static>]>,
     /// When the replica that it has reached began to serve agents.
     pub serving_since: Timestamp,
-    /// How that replica catches up.
+    /// Waits for the records of that replica to catch up.
     pub catch_up: CatchUp,
 }
 
-/// Starts a stream's task, and returns what it says. The task holds `running` until it has made its last write.
+/// Starts a stream's task, and returns its messages to the agent. The task holds `running` until its last write.
 pub fn spawn(
     access: Arc<Access>,
     caller: Caller,

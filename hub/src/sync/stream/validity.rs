@@ -1,4 +1,4 @@
-//! Ends a stream whose agent, certificate or replica no longer stands.
+//! Ends a stream whose agent, certificate or replica is no longer valid.
 
 use std::sync::Arc;
 
@@ -26,7 +26,7 @@ pub struct ValidityCheck<'a> {
     /// Whether the records have shown this replica's heartbeat.
     heartbeat_observed: bool,
     authority: Option<Arc<Authority>>,
-    /// What the agent has yet to hear of the CA.
+    /// The message about a changed CA that has yet to be sent to the agent.
     pub pending_trust: Option<Trust>,
 }
 

@@ -1,15 +1,15 @@
-//! Shares the API server between streams. Each write under way takes a connection, so when a fleet has much to store
-//! at once, their number decides the hub's memory.
+//! Limits the streams' concurrent writes. Each write under way takes a connection, so when many agents have much to
+//! store at once, their number decides the hub's memory.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The most writes that one stream has under way.
 pub const PER_STREAM: usize = 8;
-/// While all streams together have this many, each gets only one. That one never waits, so tenants whose writes hang
-/// cannot stop another's.
+/// While all streams together have this many writes under way, each gets only one. That write never waits, so tenants
+/// whose writes hang cannot stop another's.
 const ALL_STREAMS: usize = 32;
 
-/// The writes that all streams have under way.
+/// Counts the writes that all streams have under way.
 #[derive(Default)]
 pub struct WriteLimiter(AtomicUsize);
 
@@ -19,7 +19,7 @@ impl WriteLimiter {
     }
 }
 
-/// One stream's part of the load, until it is dropped.
+/// One stream's share of the concurrent writes, until it is dropped.
 pub struct WriteShare<'a> {
     all: &'a AtomicUsize,
     own: usize,
@@ -51,9 +51,9 @@ mod tests {
     }
 
     #[test]
-    fn a_crowd_gets_one_write_each_and_leaves_the_room_that_it_took() {
-        let load = WriteLimiter::default();
-        let mut shares: Vec<_> = (0..100).map(|_| load.share()).collect();
+    fn many_streams_get_one_write_each_and_free_it_when_they_end() {
+        let limiter = WriteLimiter::default();
+        let mut shares: Vec<_> = (0..100).map(|_| limiter.share()).collect();
         let first: Vec<_> = shares.iter_mut().map(fill).collect();
         assert_eq!(first, [[PER_STREAM; 4].as_slice(), &[1; 96]].concat());
         assert_eq!(shares.iter_mut().map(fill).collect::<Vec<_>>(), [1; 100]);

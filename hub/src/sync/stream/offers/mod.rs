@@ -1,4 +1,4 @@
-//! Tells one agent what its tenant may share and import. Like the session, it is synchronous and level-triggered.
+//! Tells one agent what its tenant may export and import. Like the session, it is synchronous and level-triggered.
 //!
 //! An importer deletes the mirrors of what a complete listing lacks. So the listing starts only when the records have
 //! caught up, and is not called complete while something that could add to it cannot be read.
@@ -15,9 +15,9 @@ use prost::Message;
 use super::changes::{PendingChanges, Subscription};
 use crate::cache::Records;
 
-/// Offers in one review, which is how long the records stay locked.
+/// The most offers in one review, which bounds how long the records stay locked.
 const REVIEW_BATCH: usize = 256;
-/// A message takes no further offer beyond this size. With the largest one, it still fits the limit on messages.
+/// A message takes no further offer beyond this size. With the largest offer, it still fits the limit on messages.
 const CHUNK_BYTES: usize = limits::MESSAGE_BYTES - 2 * limits::EXPORT_BYTES;
 
 /// An exporter, and the name that it exports something as.
@@ -30,14 +30,14 @@ pub struct OfferSync {
     /// The tenants that have this one as a peer, with their namespaces.
     exporters: BTreeMap<Arc<str>, Arc<str>>,
     exporters_changed: bool,
-    /// What the agent has heard.
+    /// The peering that the agent was last sent. `sent` and `complete` say the same of the offers.
     peering: Option<Peering>,
     sent: BTreeMap<OfferId, Digest>,
     complete: bool,
-    /// What may differ from that.
+    /// Whether the peering may differ from the one sent. `marked` has the offers that may differ.
     peering_marked: bool,
     marked: BTreeSet<OfferId>,
-    /// What did differ when it was reviewed. It never outgrows the offers, however slowly the agent reads.
+    /// The offers that a review found to differ. The set never outgrows the offers, however slowly the agent reads.
     due: BTreeSet<OfferId>,
     may_complete: bool,
 }
@@ -121,14 +121,14 @@ impl OfferSync {
         (completes || bytes > 0).then_some(Body::Offers(chunk))
     }
 
-    /// Makes `subscription` hear of the present exporters. It ends each use of the records, so that they are still locked.
+    /// Makes `subscription` follow the present exporters. Call it last, while the records are still locked.
     fn subscribe(&mut self, subscription: &mut Subscription<'_>) {
         if std::mem::take(&mut self.exporters_changed) {
             subscription.follow(self.exporters.keys());
         }
     }
 
-    /// Whether the agent has heard of every offer in `records`, which may be ahead of the mail.
+    /// Whether the agent has heard of every offer in `records`, which may be ahead of the pending changes.
     fn confirm_listing(&mut self, records: &Records) -> bool {
         if self.has_marks() || !self.due.is_empty() {
             return false;
@@ -167,9 +167,9 @@ impl OfferSync {
         self.exporters_changed = true;
     }
 
-    /// An importer gets no NodePort, with which it could bypass the hub.
+    /// The offer as an importer gets it: with no NodePort, with which the importer could bypass the hub.
     fn offer(&mut self, records: &Records, id: &OfferId) -> Option<Offer> {
-        // The records may be ahead of the mail. A peering that goes and comes back must be seen to have done both.
+        // The records may be ahead of the changes. A peering that goes and comes back must be seen to have done both.
         self.follow(records, &id.0);
         self.exporters.get(&id.0)?;
         let export = &records.offered(&id.0, &self.tenant, &id.1)?.export.spec;

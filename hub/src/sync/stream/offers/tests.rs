@@ -1,4 +1,4 @@
-//! An importer's view, fed through a real mailbox as a stream feeds it.
+//! An importer's view, fed through a real subscription as a stream feeds it.
 
 use fairlead_api::{Export, ExportSpec, HubConfig, Tenant, TenantSpec, names};
 use fairlead_proto::{ExportedName, NodePort};
@@ -20,7 +20,7 @@ use crate::sync::stream::ChangeBus;
 struct Importer<'a> {
     records: Records,
     all: &'a ChangeBus,
-    /// Changes that the records have, and the mailboxes have yet to hear of.
+    /// Changes that the records have, and the subscriptions have yet to hear of.
     undelivered: Vec<Changed>,
     subscription: Subscription<'a>,
     offer_sync: OfferSync,

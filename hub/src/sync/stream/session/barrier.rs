@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::sync::stream::item::Item;
 
-/// An item may pass once all that blocked when it first asked has stopped. What blocks later cannot starve it.
+/// Lets an item pass once the writes that blocked when it first asked are done. Later writes cannot starve it.
 #[derive(Default)]
 pub struct WriteBarrier {
     issued: u64,

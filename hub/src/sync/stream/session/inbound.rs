@@ -14,7 +14,7 @@ use tonic::Status;
 use super::{Content, DesiredObject, PENDING_BYTES, RefusalCause, Session};
 use crate::sync::stream::item::{Item, Kind};
 
-/// Deletions that one stream may send before its inventories are complete.
+/// The most deletions that one stream may send before its inventories are complete.
 const EARLY_DELETIONS: usize = 2 * limits::LOAD_BALANCERS;
 const HELLO_TEXT_BYTES: usize = 128;
 
@@ -162,7 +162,7 @@ impl Session {
         desired
     }
 
-    /// The only way from an agent's text to the name of an object.
+    /// Checks a name from an agent. No other code turns an agent's text into the name of an object.
     fn item(&self, kind: Kind, name: &str) -> Result<Item, Status> {
         match kind {
             // This keeps an agent from the hub's own Secrets, which share the namespace.

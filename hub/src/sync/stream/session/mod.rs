@@ -1,8 +1,8 @@
 //! Brings what is stored in line with what one agent claims. It does no I/O and reads no clock.
 //!
 //! It is level-triggered. A message or a change in the records only marks an item. [`Session::review`] then works out
-//! the item's [`NextAction`] from scratch, and puts it in the line for that. Writes and messages are built as they leave
-//! their line, from the state at that moment, so whatever waits is coalesced.
+//! the item's [`NextAction`] from scratch, and queues the item for it. Writes and messages are built as they leave
+//! their queue, from the state at that moment, so whatever waits is coalesced.
 
 mod barrier;
 mod inbound;
@@ -34,7 +34,7 @@ use crate::sync::metrics::StreamRegistration;
 
 /// The most encoded bytes that wait to be written. What does not fit is asked for again later.
 const PENDING_BYTES: usize = 16 * 1024 * 1024;
-/// Items in one review, which is how long the records stay locked.
+/// The most items in one review, which bounds how long the records stay locked.
 const REVIEW_BATCH: usize = 256;
 
 /// The state of one stream: what the agent wants stored, and what remains to be written and said for that.
@@ -44,11 +44,11 @@ pub struct Session {
     settings: OperatorSettings,
     recognition: Recognition,
     desired: HashMap<Item, DesiredObject>,
-    /// The number of claims of each kind.
+    /// The number of desired objects of each kind.
     named: [usize; Kind::ALL.len()],
     /// The kinds whose inventory is complete.
     complete: HashSet<Kind>,
-    /// Those of them of which what is not claimed is deleted.
+    /// The kinds whose stored objects are deleted unless they are desired.
     swept: HashSet<Kind>,
     /// What the agent deleted before its kind was swept.
     withdrawn: HashSet<Item>,
@@ -58,7 +58,7 @@ pub struct Session {
     /// For each NodeSet of another cluster, the objects that still use it.
     node_set_users: HashMap<Item, HashSet<Item>>,
     pending_bytes: usize,
-    /// Deletions: waiting for a read of the epoch, covered by the one under way, and allowed by one.
+    /// A deletion waits here for a fence, which reads the Tenant's epoch. It then moves through the next two maps.
     deletes_waiting: HashMap<Item, Revision>,
     deletes_fencing: HashMap<Item, Revision>,
     deletes_allowed: HashMap<Item, Revision>,
@@ -85,17 +85,17 @@ struct OperatorSettings {
     confirmed: bool,
 }
 
-/// The agent's word that an object exists.
+/// An object that the agent says exists.
 #[derive(Default)]
 struct DesiredObject {
-    /// `None` if the agent cannot read it.
+    /// The digest of the desired version. `None` if the agent cannot read the object.
     digest: Option<Digest>,
     content: Content,
-    /// The footprint of that version, once it has come.
+    /// The footprint of the desired version, once its content has come.
     footprint: usize,
-    /// When the hub first had it.
+    /// When the hub first received the object.
     received: Option<Timestamp>,
-    /// Why it is not stored, as of the last review.
+    /// Why the object is not stored, as of the last review.
     refusal: Option<Box<RefusalCause>>,
     /// A hash of the last Status or Refusal sent.
     sent: Option<Digest>,
@@ -103,16 +103,16 @@ struct DesiredObject {
     refused: bool,
 }
 
-/// What we have of the claimed version.
+/// What the hub has of the desired version.
 #[derive(Default)]
 enum Content {
     #[default]
     Absent,
-    /// We have asked for it.
+    /// The hub has asked the agent for the content.
     Wanted,
     /// A valid `Put`. Encoded, it takes a fraction of the memory.
     Held(Vec<u8>),
-    /// It came when there was no room to hold it.
+    /// The content came while the buffer was full.
     Dropped,
     Invalid(Box<RefusalCause>),
 }
@@ -124,7 +124,7 @@ struct RefusalCause {
 }
 
 impl Session {
-    /// `recognition` is what an earlier stream of the same agent process has established.
+    /// Starts a session. `recognition` is what an earlier stream of the same agent process has established.
     pub fn new(author: Author, recognition: Recognition, records: &Records) -> Self {
         let mut session = Self { author, recognition, ..Self::default() };
         for kind in Kind::ALL {

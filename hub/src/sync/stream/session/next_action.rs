@@ -1,4 +1,4 @@
-//! What one item needs, worked out from scratch from the agent's claim and the records.
+//! The next action for one item, worked out from scratch from the desired object and the records.
 
 use fairlead_runtime::Revision;
 
@@ -10,7 +10,7 @@ use crate::sync::stream::stored;
 #[derive(Debug, PartialEq)]
 pub(super) enum NextAction {
     Nothing,
-    /// The claimed version is stored.
+    /// The desired version is stored, so the agent gets its status.
     Report,
     Fetch,
     Store,

@@ -10,7 +10,7 @@ use crate::cache::Records;
 use crate::sync::stream::item::{Item, Kind};
 use crate::sync::stream::stored;
 
-/// The API server's message can quote the whole object.
+/// How much of an API server's error is passed on, since it can quote the whole object.
 const CAUSE_CHARS: usize = 1_000;
 
 impl Session {
@@ -37,7 +37,7 @@ impl Session {
         None
     }
 
-    /// What to say last of each load balancer, when all that was stored is gone for this cause.
+    /// The last Status of each load balancer, for when all that was stored is gone for this cause.
     pub fn final_statuses(&self, reason: Reason, message: String) -> Vec<HubMessage> {
         let refusal = RefusalCause { reason, message };
         let balancers = self.desired.iter().filter(|(item, _)| item.kind == Kind::LoadBalancer);
@@ -52,7 +52,7 @@ impl Session {
             && self.wants.first().is_some_and(|next| want.names.is_empty() || next.kind.wire() == want.kind)
             && let Some(item) = self.wants.pop()
         {
-            // The object may have come, or gone, since the review that put it in line.
+            // The object may have come, or gone, since the review that queued it.
             if self.next_action(records, &item) == NextAction::Fetch
                 && let Some(desired) = self.desired.get_mut(&item)
             {

@@ -6,7 +6,7 @@ use fairlead_proto::{Digest, limits};
 
 use crate::sync::stream::item::{Item, Kind};
 
-/// The footprint of each object that is stored or being created. Each kind has room of its own.
+/// The footprint of each object that is stored or being created. Each kind has a quota of its own.
 #[derive(Default)]
 pub struct StorageQuota {
     footprints: HashMap<Item, (Option<Digest>, usize)>,
@@ -37,7 +37,7 @@ impl StorageQuota {
         }
     }
 
-    /// Whether `item` may be stored with this footprint. What does not grow always may.
+    /// Whether `item` may be stored with this footprint. An object that does not grow always fits.
     pub fn fits(&self, item: &Item, footprint: usize) -> bool {
         let Use { objects, bytes } = self.used[item.kind as usize];
         match self.footprints.get(item) {

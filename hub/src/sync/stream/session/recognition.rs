@@ -13,7 +13,7 @@ use super::{Content, Session};
 use crate::cache::{NodeSetRecord, Records};
 use crate::sync::stream::item::{Item, Kind};
 
-/// Enough of a hash that two confirmations never share a code by chance.
+/// The length of a confirmation code: enough that no two are equal by chance.
 const CODE_CHARS: usize = 12;
 
 /// What the hub takes an agent's cluster for.
@@ -22,9 +22,9 @@ pub enum Recognition {
     /// The agent has yet to send its nodes.
     #[default]
     Pending,
-    /// It has none of the known nodes. The operator can let it in with this code.
+    /// The cluster has none of the known nodes. The operator can let it in with this code.
     Unconfirmed(String),
-    /// It is the tenant's cluster, for the rest of the stream.
+    /// The cluster counts as the tenant's, for the rest of the stream.
     Recognised,
 }
 
@@ -69,8 +69,8 @@ impl Session {
 
 /// Whether one of `claimed` is a stored node, or one of the `further` addresses of ready nodes is a stored one.
 ///
-/// A node must be ready, because a cluster that is restored onto other machines still lists the original's nodes. It must
-/// have the stored address, because such machines often get the same names. A name does only for a node whose
+/// A node must be ready, because a cluster that is restored onto other machines still lists the original's nodes. It
+/// must have the stored address, because such machines often get the same names. A name does only for a node whose
 /// addresses are all refused, so that an agent can correct which type of address it reports.
 fn has_known_node(claimed: &[Node], further: &[String], stored: &NodeSetRecord) -> bool {
     let known: HashSet<_> = stored.spec.nodes.iter().flat_map(addresses).collect();

@@ -10,7 +10,7 @@ use crate::sync::stream::item::Item;
 #[derive(Default)]
 pub struct Refusals {
     reasons: HashMap<Item, Reason>,
-    /// By kind and reason.
+    /// The number of refused objects, by kind and reason.
     pub tally: Tally<(&'static str, Reason)>,
 }
 
