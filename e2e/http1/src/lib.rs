@@ -23,7 +23,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
 /// Builds a request whose path and header values reach the wire byte for byte. Header names go in lower case.
 ///
-/// Panics if hyper would refuse or change the request. Send such a request with [`exchange_raw`].
+/// Panics if hyper would refuse or change the request. Send such a request with [`send_raw`].
 pub fn request<'a>(
     method: &str,
     host: &str,
@@ -61,9 +61,25 @@ pub async fn send(stream: &mut impl Io, request: Request<String>, patience: Dura
     }
 }
 
-/// Sends exactly `text`, and returns the next line that comes back, with its line break. This is for upgraded
-/// connections, and for malformed requests, where that line is the status line.
-pub async fn exchange_raw(stream: &mut impl Io, text: &str, patience: Duration) -> io::Result<String> {
+/// Sends exactly `text`, such as a malformed request, and reads the whole response as that to a GET.
+pub async fn send_raw(stream: &mut impl Io, text: &str, patience: Duration) -> io::Result<Response<String>> {
+    let (mut near, mut far) = tokio::io::duplex(1 << 16);
+    let relay = async move {
+        // hyper takes a response only after a request of its own, so it sends one that goes nowhere.
+        drop(far.read_u8().await);
+        // A server may answer and close before it has read all of the text.
+        drop((stream.write_all(text.as_bytes()).await, stream.flush().await));
+        drop((tokio::io::copy(stream, &mut far).await, far));
+        std::future::pending().await
+    };
+    tokio::select! {
+        outcome = send(&mut near, request("GET", "unused", "/", [], ""), patience) => outcome,
+        never = relay => never,
+    }
+}
+
+/// Sends `text` on an upgraded connection, and returns the next line that comes back, with its line break.
+pub async fn exchange_line(stream: &mut impl Io, text: &str, patience: Duration) -> io::Result<String> {
     let exchange = async {
         stream.write_all(text.as_bytes()).await?;
         stream.flush().await?;
@@ -88,7 +104,7 @@ mod tests {
     async fn answer(server: &mut DuplexStream, response: &str) -> String {
         let mut head = String::new();
         while !head.ends_with("\r\n\r\n") {
-            head += &exchange_raw(server, "", PATIENCE).await.unwrap();
+            head += &exchange_line(server, "", PATIENCE).await.unwrap();
         }
         server.write_all(response.as_bytes()).await.unwrap();
         head
@@ -108,6 +124,14 @@ mod tests {
     #[should_panic(expected = "cannot send the path")]
     fn a_path_that_hyper_would_change_is_refused() {
         request("GET", "t", "/a#b", [], "");
+    }
+
+    #[tokio::test]
+    async fn a_malformed_request_is_sent_as_it_is_and_its_response_is_read() {
+        let ((mut client, mut server), text) = (duplex(1024), "GET /a b#c HTTP/9\r\nNo Colon\r\n\r\n");
+        let answering = answer(&mut server, "HTTP/1.1 400 Bad Request\r\nContent-Length: 2\r\n\r\nno");
+        let (response, head) = tokio::join!(send_raw(&mut client, text, PATIENCE), answering);
+        assert_eq!((head.as_str(), response.unwrap().body().as_str()), (text, "no"));
     }
 
     #[tokio::test]

@@ -46,6 +46,6 @@ impl Tunnel {
     /// Sends a line, and returns the line that comes back.
     pub fn exchange(&mut self, line: &str) -> Result<String> {
         let (Http1 { stream, timeout }, line) = (&mut self.0, format!("{line}\r\n"));
-        Ok(runtime().block_on(fairlead_http1::exchange_raw(stream, &line, *timeout))?.trim_end_matches("\r\n").into())
+        Ok(runtime().block_on(fairlead_http1::exchange_line(stream, &line, *timeout))?.trim_end_matches("\r\n").into())
     }
 }

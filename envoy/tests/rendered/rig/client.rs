@@ -16,6 +16,9 @@ use tokio_rustls::TlsConnector;
 use super::DEADLINE;
 use super::peers::V4;
 
+/// The longest path that hyper sends.
+const LONGEST_URI: usize = 65_534;
+
 pub struct Client {
     pub stream: BufReader<Box<dyn Io>>,
     /// The server's.
@@ -56,15 +59,22 @@ impl Client {
         let first = parts.next().unwrap();
         let (method, url) = first.split_once(' ').unwrap_or(("GET", first));
         let (host, path) = url.split_at(url.find('/').unwrap());
-        let headers = parts.map(|header| header.split_once(": ").unwrap());
-        let request = fairlead_http1::request(method, host, path, headers, "");
-        let (head, body) = unless_closed(fairlead_http1::send(&mut self.stream, request, DEADLINE).await)?.into_parts();
+        let response = if path.len() <= LONGEST_URI {
+            let headers = parts.map(|header| header.split_once(": ").unwrap());
+            fairlead_http1::send(&mut self.stream, fairlead_http1::request(method, host, path, headers, ""), DEADLINE)
+                .await
+        } else {
+            let headers: String = parts.map(|header| format!("{header}\r\n")).collect();
+            let text = format!("{method} {path} HTTP/1.1\r\nhost: {host}\r\n{headers}\r\n");
+            fairlead_http1::send_raw(&mut self.stream, &text, DEADLINE).await
+        };
+        let (head, body) = unless_closed(response)?.into_parts();
         Some(Answer { status: head.status.as_u16(), headers: head.headers, body })
     }
 
     /// Whether the other end of a WebSocket or stream still echoes.
     pub async fn echoes(&mut self) -> bool {
-        let line = fairlead_http1::exchange_raw(&mut self.stream, "ping\n", DEADLINE).await;
+        let line = fairlead_http1::exchange_line(&mut self.stream, "ping\n", DEADLINE).await;
         unless_closed(line).is_some_and(|line| line == "ping\n")
     }
 }
