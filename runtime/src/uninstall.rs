@@ -60,10 +60,8 @@ pub struct Found {
 impl Found {
     /// Deletes this version, unless it is on its way out.
     pub fn delete(&self) -> Option<Write> {
-        self.meta
-            .deletion_timestamp
-            .is_none()
-            .then(|| self.write(false, Action::Delete(Some(Revision::of(&self.meta)))))
+        let delete = || self.write(false, Action::Delete(Some(Revision::of(&self.meta))));
+        self.meta.deletion_timestamp.is_none().then(delete)
     }
 
     /// Sets the field at a JSON pointer in this version. Null clears it.

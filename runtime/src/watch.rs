@@ -176,7 +176,7 @@ impl Watch {
     /// a backlog it takes a second, however many objects there are: further watches, from where the first one stands,
     /// show what is missing.
     ///
-    /// It relies on the API server sending a change that it holds within that second.
+    /// The call relies on the API server sending a change that it holds within that second.
     pub async fn caught_up(&self) -> anyhow::Result<()> {
         let mut progress = self.progress.subscribe();
         let from = progress.borrow().as_ref().context("the listing is not complete")?.parse()?;
@@ -276,9 +276,7 @@ impl Watch {
             let version = if let "ADDED" | "MODIFIED" = r#type {
                 let event = decode(object)?;
                 let version = match &event {
-                    Event::Put(_, revision, _) | Event::Unreadable(_, revision, _) => {
-                        Some(revision.version.to_string())
-                    }
+                    Event::Put(_, at, _) | Event::Unreadable(_, at, _) => Some(at.version.to_string()),
                     _ => None,
                 };
                 deliver(event).await;

@@ -52,7 +52,7 @@ async fn create_if_new(client: &Client, key: &Key) -> anyhow::Result<bool> {
         // Another replica may have made the CA, and the operator a Tenant, since the first look.
         return Ok(live::secret(client, key).await?.is_some());
     }
-    // It has none of the hub's labels: it is the operator's from now on, and no clean-up may take it for ours.
+    // The Secret has none of the hub's labels: it is the operator's from now on, and no clean-up may take it for ours.
     let data = Some(secret::data(&generate(Timestamp::now())?));
     let body = Secret { type_: Some("kubernetes.io/tls".to_owned()), data, ..Secret::default() };
     match Write::create::<Secret>(key, body).send(client).await {

@@ -67,9 +67,7 @@ impl Keyring {
             state.usable = matches!(loaded, Some(Ok(_)));
             match loaded {
                 Some(Ok(ca_secret)) => state.ca_secret = Some(ca_secret),
-                Some(Err(cause)) => {
-                    tracing::error!(secret = %self.secret, "the CA is unusable: {cause:#}; {meanwhile}")
-                }
+                Some(Err(why)) => tracing::error!(secret = %self.secret, "the CA is unusable: {why:#}; {meanwhile}"),
                 None => tracing::error!(secret = %self.secret, "the CA Secret is gone: restore it; {meanwhile}"),
             }
         }

@@ -49,8 +49,9 @@ pub fn has_first_bit(der: &[u8]) -> bool {
 
 /// Whether `name` is a well-formed alternative name. BoringSSL drops all of a certificate's names if one is not.
 pub fn is_alternative_name(name: Element<'_>) -> bool {
-    let is_one_value = |inside: &[Element<'_>]| matches!(inside, &[value] if is_value(value));
-    let is_other = |fields: &[Element<'_>]| matches!(fields, &[id, value] if is_oid(id) && holds(FIRST_OPTION, value, is_one_value));
+    let is_one_value = |inside: &[Element]| matches!(inside, &[value] if is_value(value));
+    let is_other =
+        |fields: &[Element]| matches!(fields, &[id, value] if is_oid(id) && holds(FIRST_OPTION, value, is_one_value));
     matches!(name.0, EMAIL | DNS_NAME | URI | IP_ADDRESS)
         || (name.0 == REGISTERED_ID && is_oid((OID, name.1)))
         || holds(DIRECTORY_NAME, name, |inside| matches!(inside, &[name] if is_name(name)))
@@ -59,10 +60,9 @@ pub fn is_alternative_name(name: Element<'_>) -> bool {
 
 /// Whether what follows the key in PKCS #8 is nothing, or well-formed attributes such as Windows adds.
 pub fn are_key_attributes(rest: &[Element<'_>]) -> bool {
-    let are_values = |values: &[Element<'_>]| values.iter().copied().all(is_value);
-    let is_attribute =
-        |fields: &[Element<'_>]| matches!(fields, &[id, set] if is_oid(id) && holds(SET, set, are_values));
-    let all = |list: &[Element<'_>]| list.iter().all(|one| holds(SEQUENCE, *one, is_attribute));
+    let are_values = |values: &[Element]| values.iter().copied().all(is_value);
+    let is_attribute = |fields: &[Element]| matches!(fields, &[id, set] if is_oid(id) && holds(SET, set, are_values));
+    let all = |list: &[Element]| list.iter().all(|one| holds(SEQUENCE, *one, is_attribute));
     rest.len() <= 1 && rest.iter().all(|tagged| holds(FIRST_OPTION, *tagged, all))
 }
 
@@ -80,7 +80,7 @@ fn is_body(body: &[Element<'_>]) -> bool {
         [(FIRST_OPTION, VERSION_3), fields @ ..] | fields => fields,
     };
     let &[(INTEGER, serial), algorithm, issuer, validity, subject, key] = fields else { return false };
-    let is_key = |key: &[Element<'_>]| matches!(key, &[algorithm, (BIT_STRING, [0, ..])] if is_algorithm(algorithm));
+    let is_key = |key: &[Element]| matches!(key, &[algorithm, (BIT_STRING, [0, ..])] if is_algorithm(algorithm));
     !matches!(serial, [] | [0, 0..=0x7f, ..] | [0xff, 0x80..=0xff, ..])
         && is_algorithm(algorithm)
         && is_name(issuer)
@@ -90,11 +90,11 @@ fn is_body(body: &[Element<'_>]) -> bool {
 }
 
 fn are_extensions(tagged: Element<'_>) -> bool {
-    let is_extension = |fields: &[Element<'_>]| match fields {
+    let is_extension = |fields: &[Element]| match fields {
         &[id, (OCTET_STRING, _)] | &[id, (BOOLEAN, [0 | 0xff]), (OCTET_STRING, _)] => is_oid(id),
         _ => false,
     };
-    let all = |list: &[Element<'_>]| list.iter().all(|one| holds(SEQUENCE, *one, is_extension));
+    let all = |list: &[Element]| list.iter().all(|one| holds(SEQUENCE, *one, is_extension));
     holds(EXTENSIONS, tagged, |inside| matches!(inside, &[list] if holds(SEQUENCE, list, all)))
 }
 
@@ -107,8 +107,8 @@ fn is_algorithm(algorithm: Element<'_>) -> bool {
 }
 
 fn is_name(name: Element<'_>) -> bool {
-    let is_attribute = |fields: &[Element<'_>]| matches!(fields, &[id, value] if is_oid(id) && is_text(value));
-    let is_part = |part: &[Element<'_>]| !part.is_empty() && part.iter().all(|one| holds(SEQUENCE, *one, is_attribute));
+    let is_attribute = |fields: &[Element]| matches!(fields, &[id, value] if is_oid(id) && is_text(value));
+    let is_part = |part: &[Element]| !part.is_empty() && part.iter().all(|one| holds(SEQUENCE, *one, is_attribute));
     holds(SEQUENCE, name, |parts| parts.iter().all(|part| holds(SET, *part, is_part)))
 }
 

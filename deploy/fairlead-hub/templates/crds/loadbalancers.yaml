@@ -102,7 +102,7 @@ spec:
                 - Management
                 type: string
               gateway:
-                description: "The import Proxy that carries a load balancer with the audience Importer. It must be listed in the Tenant's `spec.gateways`. Empty: the Tenant's own Proxy."
+                description: "For the audience Importer: the import Proxy to use, one of the Tenant's `spec.gateways`. Empty: the Tenant's own."
                 type: string
               listeners:
                 description: The ports that the load balancer serves.

@@ -287,8 +287,8 @@ spec:
                       type: integer
                     cases:
                       description: >-
-                        Cases that are tried in order, before the rule's own destinations or redirect.
-                        The first that holds decides where a request goes.
+                        Cases to try in order, before the rule's own action. The first that holds
+                        decides where a request goes.
                       items:
                         description: >-
                           Some of a rule's requests, and where they go. It does not affect the rule's
@@ -532,7 +532,7 @@ spec:
                       description: The one hostname that the rule is for, in place of the attachments' hostnames.
                       type: string
                     matches:
-                      description: "The requests that the rule takes. One match is enough, and each has its own place in the order. None: all requests, as the prefix `/`."
+                      description: "The requests to take. One match is enough, and each has its own place in the order. None: all, as the prefix `/`."
                       items:
                         description: Conditions on a request, all of which must hold.
                         properties:
@@ -625,7 +625,7 @@ spec:
                               type: string
                           type: object
                         port:
-                          description: "The new URL's port. Zero: the default port of `scheme` if that is set, or else the listener's. A default port is not written."
+                          description: "The new port. Zero: the default of `scheme` if that is set, or else the listener's. A default port is not written."
                           maximum: 4294967295.0
                           minimum: 0.0
                           type: integer
@@ -721,8 +721,8 @@ spec:
                       type: object
                     shares:
                       description: >-
-                        The weighted destinations of requests, unless the rule redirects. With no
-                        entry, or for an entry that names no destination, the answer is 500.
+                        Where requests go, unless the rule redirects. With no entry, or for one with no
+                        destination, the answer is 500.
                       items:
                         description: A part of some traffic, and where it goes.
                         properties:

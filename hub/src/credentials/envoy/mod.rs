@@ -41,16 +41,12 @@ pub fn plan(
     let id = envoy_id(records, proxy).unwrap_or_else(random_id);
     let identity = Identity::Envoy { proxy: proxy.clone(), id: id.clone() };
 
-    let kept =
-        stored.and_then(|stored| keep(stored, authority, &identity, lifetime)).filter(|kept| now < kept.renew_at);
-    let Credentials { certificate, private_key, renew_at } =
-        match kept.map_or_else(|| issue(authority, &identity, lifetime, now), Ok) {
-            Ok(credentials) => credentials,
-            Err(cause) => {
-                tracing::error!(%proxy, "cannot issue a certificate for Envoy: {cause:#}");
-                return Upkeep { writes: Vec::new(), revisit: Some(now + RETRY) };
-            }
-        };
+    let kept = stored.and_then(|stored| keep(stored, authority, &identity, lifetime)).filter(|it| now < it.renew_at);
+    let credentials = kept.map_or_else(|| issue(authority, &identity, lifetime, now), Ok);
+    let failed = |cause: &anyhow::Error| tracing::error!(%proxy, "cannot issue a certificate for Envoy: {cause:#}");
+    let Ok(Credentials { certificate, private_key, renew_at }) = credentials.inspect_err(failed) else {
+        return Upkeep { writes: Vec::new(), revisit: Some(now + RETRY) };
+    };
     let own = [(CERTIFICATE, certificate), (PRIVATE_KEY, private_key), (BUNDLE, authority.bundle().into()), (ID, id)];
     let fields: Fields = files.iter().cloned().chain(own).collect();
     let current = stored.is_some_and(|stored| secret::holds(stored, &fields));

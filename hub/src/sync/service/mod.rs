@@ -173,10 +173,8 @@ impl AgentService {
     }
 
     fn count_call(&self, agent: &Agent) -> Result<(), Status> {
-        match self.access.agent_calls.admits(&agent.id, Instant::now()) {
-            true => Ok(()),
-            false => Err(Status::resource_exhausted("this agent connects or renews too often: wait, and try again")),
-        }
+        let refusal = || Status::resource_exhausted("this agent connects or renews too often: wait, and try again");
+        self.access.agent_calls.admits(&agent.id, Instant::now()).then_some(()).ok_or_else(refusal)
     }
 }
 

@@ -101,8 +101,7 @@ impl ConnectionLease {
                 next_epoch(tenant.connection(), stored::epochs(&records, &caller.namespace), now)
             };
             // A process that was recognised stays so, whatever became of its nodes while it had no stream.
-            let same =
-                |previous: &&AgentConnection| previous.process == hello.process && previous.cluster == hello.cluster;
+            let own = tenant.connection().filter(|it| it.process == hello.process && it.cluster == hello.cluster);
             let connection = AgentConnection {
                 epoch,
                 phase: ConnectionPhase::Syncing,
@@ -111,7 +110,7 @@ impl ConnectionLease {
                 process: hello.process.clone(),
                 cluster: hello.cluster.clone(),
                 version: hello.version.clone(),
-                recognised: tenant.connection().filter(same).is_some_and(|previous| previous.recognised),
+                recognised: own.is_some_and(|previous| previous.recognised),
                 confirmation_code: None,
             };
             let recognition = if connection.recognised { Recognition::Recognised } else { Recognition::Pending };
@@ -149,10 +148,8 @@ impl ConnectionLease {
 
     /// Whether `tenant` names this connection.
     pub fn holds(&self, tenant: &Tenant) -> bool {
-        let ours = &self.connection;
-        tenant
-            .connection()
-            .is_some_and(|its| its.epoch == ours.epoch && its.replica == ours.replica && its.process == ours.process)
+        let AgentConnection { epoch, replica, process, .. } = &self.connection;
+        tenant.connection().is_some_and(|it| (&it.epoch, &it.replica, &it.process) == (epoch, replica, process))
     }
 
     /// Asks the API server, until it answers, whether this connection still holds the tenant.

@@ -32,15 +32,8 @@ pub struct ValidityCheck<'a> {
 
 impl<'a> ValidityCheck<'a> {
     pub fn new(access: &'a Access, caller: &'a Caller, lease: &'a ConnectionLease) -> Self {
-        Self {
-            access,
-            caller,
-            lease,
-            lease_observed: false,
-            heartbeat_observed: false,
-            authority: None,
-            pending_trust: None,
-        }
+        let (lease_observed, heartbeat_observed, authority, pending_trust) = Default::default();
+        Self { access, caller, lease, lease_observed, heartbeat_observed, authority, pending_trust }
     }
 
     pub fn check(&mut self) -> Result<(), Status> {
@@ -49,9 +42,8 @@ impl<'a> ValidityCheck<'a> {
         if !self.authority.as_ref().is_some_and(|known| Arc::ptr_eq(known, &authority)) {
             // The agent has probably renewed since it opened this stream, so this is no verdict on the agent.
             if authority.recognise(&self.caller.chain).is_none() {
-                return Err(Status::aborted(
-                    "this stream's certificate is from a CA that has been removed: connect again",
-                ));
+                let cause = "this stream's certificate is from a CA that has been removed: connect again";
+                return Err(Status::aborted(cause));
             }
             let renew = !self.caller.chain.first().is_some_and(|certificate| authority.has_signed(certificate));
             self.pending_trust = Some(Trust { authorities: authority.bundle().to_owned(), renew });

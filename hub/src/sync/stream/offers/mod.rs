@@ -193,12 +193,8 @@ impl OfferSync {
 }
 
 fn bare((exporter, Key { namespace, name }): &OfferId) -> Offer {
-    Offer {
-        exporter: exporter.to_string(),
-        namespace: namespace.to_string(),
-        name: name.to_string(),
-        ..Offer::default()
-    }
+    let [exporter, namespace, name] = [exporter, namespace, name].map(|text| text.to_string());
+    Offer { exporter, namespace, name, ..Offer::default() }
 }
 
 fn digest(offer: &Offer) -> Digest {

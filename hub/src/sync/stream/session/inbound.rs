@@ -55,7 +55,7 @@ pub fn check_hello(message: AgentMessage, cluster: &str) -> Result<Hello, Status
 impl Session {
     /// Takes in a message that follows the Hello. After an error the session must not be used.
     ///
-    /// It needs no records, so they are not locked while a large object is validated.
+    /// This call needs no records, so they are not locked while a large object is validated.
     pub fn receive(&mut self, message: AgentMessage, now: Timestamp) -> Result<Flow, Status> {
         match message.body.ok_or_else(|| unknown("message"))? {
             Body::Hello(_) => return Err(Status::invalid_argument("only the first message may be a Hello")),

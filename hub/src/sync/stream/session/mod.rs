@@ -1,6 +1,6 @@
 //! Brings what is stored in line with what one agent claims. It does no I/O and reads no clock.
 //!
-//! It is level-triggered. A message or a change in the records only marks an item. [`Session::review`] then works out
+//! A session is level-triggered. A message or a change in the records only marks an item. [`Session::review`] then works out
 //! the item's [`NextAction`] from scratch, and queues the item for it. Writes and messages are built as they leave
 //! their queue, from the state at that moment, so whatever waits is coalesced.
 
@@ -246,9 +246,9 @@ impl Session {
     }
 
     fn mark_all(&mut self, records: &Records) {
-        let mut claimed: Vec<_> = self.desired.iter().map(|(item, desired)| (desired.received, item)).collect();
-        claimed.sort_unstable();
-        claimed.into_iter().for_each(|(_, item)| self.marked.push(item));
+        let mut by_age: Vec<_> = self.desired.iter().map(|(item, desired)| (desired.received, item)).collect();
+        by_age.sort_unstable();
+        by_age.into_iter().for_each(|(_, item)| self.marked.push(item));
         Kind::ALL.into_iter().for_each(|kind| self.mark_stored(records, kind));
     }
 
@@ -292,23 +292,21 @@ impl Session {
         }
         let action = self.next_action(records, item);
 
-        let may_delete =
-            matches!(&action, NextAction::Delete(revision) if self.deletes_allowed.get(item) == Some(revision));
+        let deletion = if let NextAction::Delete(revision) = &action { Some(revision) } else { None };
+        let may_delete = deletion.is_some() && self.deletes_allowed.get(item) == deletion;
         if !may_delete {
             self.deletes_allowed.remove(item);
         }
-        match &action {
-            NextAction::Delete(revision) if !may_delete => {
-                drop(self.deletes_waiting.insert(item.clone(), revision.clone()))
-            }
-            _ => drop(self.deletes_waiting.remove(item)),
-        }
-        self.writes.set(item, may_delete || action == NextAction::Store);
+        match deletion.filter(|_| !may_delete) {
+            Some(revision) => self.deletes_waiting.insert(item.clone(), revision.clone()),
+            None => self.deletes_waiting.remove(item),
+        };
+        let stores = action == NextAction::Store;
+        self.writes.set(item, may_delete || stores);
         self.over_limit[item.kind as usize].set(item, action == NextAction::Wait(WaitReason::LimitExceeded));
         self.backlog.set(item, action == NextAction::Wait(WaitReason::Backlog));
 
-        let failure =
-            (action == NextAction::Store).then(|| failures.get(&item.target(&self.author.namespace))).flatten();
+        let failure = stores.then(|| failures.get(&item.target(&self.author.namespace))).flatten();
         let coming = match &action {
             NextAction::Fetch | NextAction::Store | NextAction::AwaitRecognition => true,
             NextAction::Wait(reason) => matches!(reason, WaitReason::Paused | WaitReason::Backlog),
@@ -318,14 +316,11 @@ impl Session {
             self.awaited.remove(item);
         }
         // What cannot be stored must not hold up the rest.
-        self.set_under_way(item, action == NextAction::Store && failure.is_none());
-        if item.kind == Kind::NodeSet
-            && coming
-            && failure.is_none()
-            && !records.node_sets.contains(&item.key(&self.author.namespace))
-        {
+        self.set_under_way(item, stores && failure.is_none());
+        let lacks_nodes = item.kind == Kind::NodeSet && !records.node_sets.contains(&item.key(&self.author.namespace));
+        if lacks_nodes && coming && failure.is_none() {
             self.nodes_first.block(item);
-        } else if item.kind == Kind::NodeSet || action != NextAction::Store {
+        } else if item.kind == Kind::NodeSet || !stores {
             self.nodes_first.forget(item);
         }
         match (item.kind, &action) {
@@ -375,8 +370,8 @@ impl Session {
             (Kind::NodeSet, None) => drop(self.node_set_users.remove(item)),
             (_, Some(_)) => {}
             (_, None) => {
-                for (node_set, node_set_users) in &mut self.node_set_users {
-                    if node_set_users.remove(item) && node_set_users.is_empty() {
+                for (node_set, users) in &mut self.node_set_users {
+                    if users.remove(item) && users.is_empty() {
                         self.marked.push(node_set);
                     }
                 }
@@ -385,13 +380,11 @@ impl Session {
     }
 
     fn store(&mut self, records: &Records, item: &Item, now: Timestamp) -> Option<Write> {
-        let DesiredObject { content: Content::Held(encoded), digest, received, footprint, .. } =
-            self.desired.get(item)?
-        else {
-            return None;
-        };
-        let write = self.author.write(records, item, Put::decode(&encoded[..]).ok()?, received.unwrap_or(now), now)?;
-        self.quota.set(item, *digest, || *footprint);
+        let desired = self.desired.get(item)?;
+        let Content::Held(encoded) = &desired.content else { return None };
+        let (put, received) = (Put::decode(&encoded[..]).ok()?, desired.received.unwrap_or(now));
+        let write = self.author.write(records, item, put, received, now)?;
+        self.quota.set(item, desired.digest, || desired.footprint);
         Some(write)
     }
 }

@@ -125,27 +125,19 @@ impl RefusalCause {
 
 impl WaitReason {
     pub(super) fn refusal(self, kind: Kind) -> RefusalCause {
-        let (reason, message) = match self {
-            Self::Paused => (
-                Reason::Paused,
-                "the hub's operator has paused this tenant: the change applies when it is resumed".to_owned(),
-            ),
-            Self::Superseded => (
-                Reason::Superseded,
-                "a later connection of this tenant has written it: if this lasts, restart the agent".to_owned(),
-            ),
-            Self::LimitExceeded => {
-                let ((most, what), mebibytes) = (kind.limit(), limits::TENANT_BYTES >> 20);
-                (
-                    Reason::LimitExceeded,
-                    format!("a tenant may have {most} {what}, of {mebibytes} MiB in all: delete some"),
-                )
-            }
-            Self::Backlog => (
-                Reason::Backlog,
-                "too much of this tenant's is waiting to be stored: the hub will ask again".to_owned(),
-            ),
+        let reason = match self {
+            Self::Paused => Reason::Paused,
+            Self::Superseded => Reason::Superseded,
+            Self::LimitExceeded => Reason::LimitExceeded,
+            Self::Backlog => Reason::Backlog,
         };
-        RefusalCause { reason, message }
+        let ((most, what), mebibytes) = (kind.limit(), limits::TENANT_BYTES >> 20);
+        let message = match self {
+            Self::Paused => "the hub's operator has paused this tenant: the change applies when it is resumed",
+            Self::Superseded => "a later connection of this tenant has written it: if this lasts, restart the agent",
+            Self::LimitExceeded => &format!("a tenant may have {most} {what}, of {mebibytes} MiB in all: delete some"),
+            Self::Backlog => "too much of this tenant's is waiting to be stored: the hub will ask again",
+        };
+        RefusalCause { reason, message: message.to_owned() }
     }
 }
