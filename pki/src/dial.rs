@@ -9,7 +9,7 @@ use std::time::Duration;
 use fairlead_proto::hub_client::HubClient;
 use fairlead_proto::{Credentials, HUB_SERVER_NAME};
 use hyper_util::rt::TokioIo;
-use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256};
+use rcgen::{CertificateParams, KeyPair};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
@@ -21,13 +21,14 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tonic::transport::{Channel, Endpoint, Uri};
 
+use crate::authority::new_key;
 use crate::{JoinToken, provider};
 
 /// The metadata key with which the hub, in refusing an agent, says that its cluster's load balancers are gone.
 pub const REMOVED_KEY: &str = "fairlead-removed";
-/// The reason that the agent's objects then show.
+/// The reason that an agent's objects show after a refusal with [`REMOVED_KEY`].
 pub const REMOVED_FROM_HUB: &str = "RemovedFromHub";
-/// The message that goes with that reason.
+/// The message that goes with [`REMOVED_FROM_HUB`].
 pub const REMOVED_MESSAGE: &str = "the hub has none of this cluster's load balancers, and has revoked its agent, as \
     when the Tenant or its namespace is deleted. Install the agent with a new join token, from: kubectl fairlead \
     tenant token TENANT --install-command";
@@ -59,9 +60,9 @@ pub enum DialError {
 pub struct Key(Arc<KeyPair>);
 
 impl Key {
-    /// A new key.
+    /// Generates a new key.
     pub fn generate() -> Result<Self, DialError> {
-        KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map(|pair| Self(pair.into())).map_err(unusable)
+        new_key().map(|pair| Self(pair.into())).map_err(unusable)
     }
 
     /// Reads what [`pem`](Self::pem) wrote.

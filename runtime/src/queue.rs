@@ -54,12 +54,12 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         self.turns.insert(ahead, flow);
     }
 
-    /// How many keys are waiting, due_at aside.
+    /// How many keys are queued, not counting those that wait for a time.
     pub fn len(&self) -> usize {
         self.queued.len()
     }
 
-    /// Whether no key is waiting, due_at aside.
+    /// Whether no key is queued, not counting those that wait for a time.
     pub fn is_empty(&self) -> bool {
         self.queued.is_empty()
     }
@@ -80,7 +80,7 @@ impl<K: Clone + Ord + Hash> Queue<K> {
         self.due_at.get(key).copied()
     }
 
-    /// Waits for the next alarm and returns its key, which it does not push. Safe to cancel.
+    /// Waits until the next key from [`push_at`](Self::push_at) is due, and returns it unqueued. Safe to cancel.
     pub async fn next_due(&mut self) -> K {
         let Some((at, key)) = self.by_time.first().cloned() else { return std::future::pending().await };
         sleep_until(at).await;
@@ -95,7 +95,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_busy_lane_delays_no_other_and_a_key_waits_once() {
+    fn a_busy_flow_delays_no_other_and_a_key_waits_once() {
         let (mut queue, busy, quiet) = (Queue::default(), Arc::from("busy"), Arc::from("quiet"));
         for key in [1, 2, 3, 1] {
             queue.push(&busy, key);
@@ -105,7 +105,7 @@ mod tests {
     }
 
     #[test]
-    fn the_common_lane_has_every_second_turn() {
+    fn the_common_flow_has_every_second_turn() {
         let mut queue = Queue::default();
         for (flow, key) in [("a", 1), ("b", 2), ("c", 3), ("", 7), ("", 8), ("", 9), ("a", 4)] {
             queue.push(&Arc::from(flow), key);

@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
+use tracing::Instrument;
 
 use crate::metrics::api::WatchHealth;
 use crate::{Key, Kind, Revision};
@@ -45,7 +46,7 @@ pub enum Event<T> {
 }
 
 impl<T> Event<T> {
-    /// The same event, with its object converted.
+    /// Converts the event's object, if it has one.
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Event<U> {
         match self {
             Self::Listing(namespace) => Event::Listing(namespace),
@@ -60,7 +61,7 @@ impl<T> Event<T> {
 /// Which objects of a kind to watch. The default is all of them.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
-    /// The namespace. Empty: all.
+    /// The namespace to watch. Empty: all namespaces.
     pub namespace: Arc<str>,
     /// A label selector.
     pub labels: Option<String>,
@@ -88,7 +89,7 @@ struct Page<'a> {
 }
 
 #[derive(Deserialize)]
-struct Line<'a> {
+struct WatchEvent<'a> {
     r#type: &'a str,
     #[serde(borrow)]
     object: &'a RawValue,
@@ -105,7 +106,7 @@ impl Watch {
         Self::of(client, Kind::of::<K>(), scope)
     }
 
-    /// The same, for a kind whose version is known only at run time.
+    /// Prepares a watch of a kind whose version is known only at run time.
     pub fn of(client: &Client, kind: Kind, scope: Scope) -> Self {
         Self { client: client.clone(), kind, scope, progress: watch::Sender::new(None) }
     }
@@ -128,7 +129,7 @@ impl Watch {
         self.repeat(decode, deliver).await;
     }
 
-    /// As [`run`](Self::run), with each object read from its JSON by `read`.
+    /// Hands every event to `deliver`, for ever, with each object read from its JSON by `read`. It retries all errors.
     pub async fn run_json<T, F: Future>(
         self,
         read: impl Fn(&str) -> serde_json::Result<T>,
@@ -149,13 +150,14 @@ impl Watch {
         decode: impl Fn(&RawValue) -> serde_json::Result<Event<T>>,
         deliver: impl Fn(Event<T>) -> F,
     ) {
+        let span = tracing::error_span!("watch", kind = &*self.kind.name, namespace = &*self.scope.namespace);
         let (mut backoff, mut health) = (FIRST_BACKOFF, WatchHealth::new(&self.kind));
         loop {
             let version = self.progress.borrow().clone();
             let listing = version.is_none();
             let outcome = match version {
-                None => self.list(&decode, &deliver).await,
-                Some(version) => self.follow(&version, &decode, &deliver).await,
+                None => self.list(&decode, &deliver).instrument(span.clone()).await,
+                Some(version) => self.follow(&version, &decode, &deliver).instrument(span.clone()).await,
             };
             health.ended(listing, outcome.is_err());
             let Err(error) = outcome else {
@@ -163,8 +165,7 @@ impl Watch {
                 continue;
             };
             if backoff == LAST_BACKOFF {
-                let (kind, namespace) = (&*self.kind.name, &*self.scope.namespace);
-                tracing::warn!(kind, namespace, "cannot watch: {error:#}");
+                tracing::warn!(parent: &span, "cannot watch: {error:#}");
             }
             sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
             backoff = LAST_BACKOFF.min(backoff * 2);
@@ -175,7 +176,7 @@ impl Watch {
     /// a backlog it takes a second, however many objects there are: further watches, from where the first one stands,
     /// show what is missing.
     ///
-    /// It relies on the API server sending a change that it holds within that second.
+    /// The call relies on the API server sending a change that it holds within that second.
     pub async fn caught_up(&self) -> anyhow::Result<()> {
         let mut progress = self.progress.subscribe();
         let from = progress.borrow().as_ref().context("the listing is not complete")?.parse()?;
@@ -207,10 +208,10 @@ impl Watch {
             let mut lines = std::pin::pin!(self.open(&position, 1).await?);
             while let Some(line) = lines.next().await {
                 let line = line?;
-                match serde_json::from_str::<Line>(&line)? {
-                    Line { r#type: "BOOKMARK", .. } => {}
-                    Line { r#type: "ERROR", object } => bail!("{}", object.get()),
-                    Line { object, .. } => match Revision::of(&metadata(object)?).version.parse()? {
+                match serde_json::from_str::<WatchEvent>(&line)? {
+                    WatchEvent { r#type: "BOOKMARK", .. } => {}
+                    WatchEvent { r#type: "ERROR", object } => bail!("{}", object.get()),
+                    WatchEvent { object, .. } => match Revision::of(&metadata(object)?).version.parse()? {
                         version if version > present => return Ok(newest),
                         version => newest = version,
                     },
@@ -266,7 +267,7 @@ impl Watch {
         let (mut lines, opened) = (std::pin::pin!(lines?), Instant::now());
         while let Some(line) = lines.next().await {
             let line = line?;
-            let Line { r#type, object } = serde_json::from_str(&line)?;
+            let WatchEvent { r#type, object } = serde_json::from_str(&line)?;
             if r#type == "ERROR" {
                 let status: Status = serde_json::from_str(object.get())?;
                 self.forget_if_expired(&status);
@@ -275,9 +276,7 @@ impl Watch {
             let version = if let "ADDED" | "MODIFIED" = r#type {
                 let event = decode(object)?;
                 let version = match &event {
-                    Event::Put(_, revision, _) | Event::Unreadable(_, revision, _) => {
-                        Some(revision.version.to_string())
-                    }
+                    Event::Put(_, at, _) | Event::Unreadable(_, at, _) => Some(at.version.to_string()),
                     _ => None,
                 };
                 deliver(event).await;

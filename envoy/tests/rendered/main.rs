@@ -17,6 +17,7 @@ mod health;
 mod limits;
 mod precedence;
 mod rig;
+mod secrets;
 mod servers;
 mod sign_in;
 mod traffic;

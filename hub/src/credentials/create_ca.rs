@@ -13,14 +13,13 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::ListParams;
 use kube::{Api, Client};
 use rcgen::{BasicConstraints, IsCa, KeyUsagePurpose};
-use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::credentials::secret::Fields;
 use crate::credentials::{live, secret};
 
 const LIFETIME: SignedDuration = SignedDuration::from_hours(20 * 365 * 24);
-/// On a first install, the CRDs and our permissions may be a moment behind the pod.
+/// How long to retry. On a first install, the CRDs and our permissions may be a moment behind the pod.
 const PATIENCE: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(500);
 
@@ -30,7 +29,7 @@ const PAUSE: Duration = Duration::from_millis(500);
 pub async fn ensure_authority(client: &Client, secret: &Key) -> anyhow::Result<()> {
     let deadline = Instant::now() + PATIENCE;
     loop {
-        match found(client, secret).await {
+        match create_if_new(client, secret).await {
             Ok(true) => return Ok(()),
             Ok(false) => bail!(
                 "there are Tenants, but the CA Secret {secret} is missing, and a new CA would lock their agents out. \
@@ -43,8 +42,8 @@ pub async fn ensure_authority(client: &Client, secret: &Key) -> anyhow::Result<(
     }
 }
 
-/// Whether the Secret exists afterwards.
-async fn found(client: &Client, key: &Key) -> anyhow::Result<bool> {
+/// Creates the CA Secret unless it or a Tenant exists, and says whether the Secret exists afterwards.
+async fn create_if_new(client: &Client, key: &Key) -> anyhow::Result<bool> {
     if live::secret(client, key).await?.is_some() {
         return Ok(true);
     }
@@ -53,11 +52,9 @@ async fn found(client: &Client, key: &Key) -> anyhow::Result<bool> {
         // Another replica may have made the CA, and the operator a Tenant, since the first look.
         return Ok(live::secret(client, key).await?.is_some());
     }
-    // It has none of the hub's labels: it is the operator's from now on, and no clean-up may take it for ours.
-    let body = json!({
-        "type": "kubernetes.io/tls",
-        "data": secret::encoded(&generate(Timestamp::now())?),
-    });
+    // The Secret has none of the hub's labels: it is the operator's from now on, and no clean-up may take it for ours.
+    let data = Some(secret::data(&generate(Timestamp::now())?));
+    let body = Secret { type_: Some("kubernetes.io/tls".to_owned()), data, ..Secret::default() };
     match Write::create::<Secret>(key, body).send(client).await {
         Ok(_) => tracing::info!(secret = %key, "created the CA; back this Secret up"),
         Err(WriteError::Stale(_)) => {}

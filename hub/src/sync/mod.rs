@@ -2,9 +2,9 @@
 //!
 //! ```text
 //! CA Secret ──▶ keyring ──▶ listener (TLS) ──▶ service ──Join, Renew──▶ enrolment
-//!  history ◀──────▶│             │                └───────Sync───────▶ sync: one task and one Session a stream
+//!  history ◀──────▶│             │                └───────Sync───────▶ stream: one task and one Session a stream
 //!                  ▼             ▼
-//!          fleet (Secrets)   the caller's routes, which ask `Access::envoy` who is calling
+//!        Envoys' Secrets     the caller's routes, which ask `Access::envoy` who is calling
 //! ```
 //!
 //! Every decision is a synchronous function of [`Records`], which watches feed and which therefore lag. So each write
@@ -37,16 +37,16 @@ use tonic::service::Routes;
 use crate::cache::Records;
 use crate::credentials::keyring::Keyring;
 use crate::credentials::{Enrolment, Upkeep, enrolment, envoy};
-use crate::sync::metrics::{Call, Roster};
+use crate::sync::metrics::{Call, StreamMetrics};
 use crate::sync::rate::{Limiter, Rate};
 use crate::sync::service::AgentService;
-use crate::sync::stream::{Load, Mailboxes};
+use crate::sync::stream::{ChangeBus, WriteLimiter};
 
-/// Refused joins from one address. A NodePort makes a whole fleet look like a few addresses.
+/// How often one address may have a join refused. A NodePort makes all agents look like a few addresses.
 const REFUSED_JOINS: Rate = Rate { per_second: 2, burst: 60 };
-/// Streams and certificates for one agent. Each stream costs writes to its Tenant.
+/// How often one agent may open a stream or get a certificate. Each stream costs writes to its Tenant.
 const AGENT_CALLS: Rate = Rate { per_second: 2, burst: 30 };
-/// Traces for one agent. Each costs some dozens of connects.
+/// How often one agent may ask for a trace. Each trace costs some dozens of connects.
 const AGENT_TRACES: Rate = Rate { per_second: 4, burst: 60 };
 /// How long a stopping hub waits for its streams to record that they have ended.
 const LAST_WRITES: Duration = Duration::from_secs(1);
@@ -55,14 +55,14 @@ const LAST_WRITES: Duration = Duration::from_secs(1);
 /// that it has, so nothing less sends it to another replica.
 pub fn hang_up(extensions: &http::Extensions) {
     if let Some(peer) = extensions.get::<listener::Peer>() {
-        peer.line.cancel();
+        peer.close.cancel();
     }
 }
 
-/// What this process knows of itself.
+/// The identity of this hub replica.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// This process, as in [`Records::replicas`].
+    /// The name of this process, as in [`Records::replicas`].
     pub replica: String,
     /// The CA Secret.
     pub authority: Key,
@@ -89,23 +89,23 @@ pub enum Changed {
     Route(Key),
     /// A Secret that an agent sent.
     Tls(Key),
-    /// An Export, and the names that it had or has for any peer. There are none if only its status has changed.
+    /// An Export, and the names that it had or has for any peer. The set is empty if only the status has changed.
     Export(Key, BTreeSet<Key>),
 }
 
-/// The hub's two doors, and the credentials that open them.
+/// Serves the ports for agents and for Envoys, and keeps the credentials with which both authenticate.
 pub struct Access {
     client: Client,
     settings: Settings,
     records: Arc<RwLock<Records>>,
     keyring: Arc<Keyring>,
-    mailboxes: Mailboxes,
-    roster: Roster,
-    load: Load,
+    changes: ChangeBus,
+    metrics: StreamMetrics,
+    write_limiter: WriteLimiter,
     refused_joins: Limiter<IpAddr>,
-    /// By the id in the certificate, so that a revoked agent cannot use up its successor's share.
+    /// Limits calls by the id in the certificate, so that a revoked agent cannot use up its successor's limit.
     agent_calls: Limiter<String>,
-    /// Apart, so that tracing never keeps an agent from connecting.
+    /// Traces have their own limit, so that tracing never keeps an agent from connecting.
     agent_traces: Limiter<String>,
 }
 
@@ -119,9 +119,9 @@ impl Access {
             settings,
             records,
             keyring,
-            mailboxes: Mailboxes::default(),
-            roster: Roster::default(),
-            load: Load::default(),
+            changes: ChangeBus::default(),
+            metrics: StreamMetrics::default(),
+            write_limiter: WriteLimiter::default(),
             refused_joins: Limiter::new(REFUSED_JOINS),
             agent_calls: Limiter::new(AGENT_CALLS),
             agent_traces: Limiter::new(AGENT_TRACES),
@@ -133,7 +133,7 @@ impl Access {
         match &change {
             Changed::Secret(key) if self.keyring.follows(key) => self.reload(),
             Changed::Config => self.reload(),
-            _ => self.mailboxes.deliver(&self.records.read(), change),
+            _ => self.changes.deliver(&self.records.read(), change),
         }
     }
 
@@ -168,23 +168,21 @@ impl Access {
         let chain = extensions.get::<listener::Peer>().map_or(&[][..], |peer| &peer.chain);
         let authority = self.keyring.require()?;
         envoy::admit(&self.records.read(), &authority, chain, Timestamp::now())
-            .inspect_err(|status| self.roster.turned_away(Call::Xds, status))
+            .inspect_err(|status| self.metrics.count_denial(Call::Xds, status))
     }
 
     /// The Tenant whose agent asks for a trace with these extensions. The caller must not hold the records' lock.
     pub fn tracing_tenant(&self, extensions: &http::Extensions) -> Result<String, tonic::Status> {
         let chain = extensions.get::<listener::Peer>().map_or(&[][..], |peer| &peer.chain);
         let (authority, records) = (self.keyring.require()?, self.records.read());
-        let agent = service::bearer(&authority, chain, service::Purpose::Sync, records.lifetimes(), Timestamp::now())?;
-        if !matches!(enrolment::standing(&records, &agent), enrolment::Standing::Enrolled(_)) {
+        let agent =
+            service::certified_agent(&authority, chain, service::Purpose::Sync, records.lifetimes(), Timestamp::now())?;
+        if !matches!(enrolment::agent_state(&records, &agent), enrolment::AgentState::Enrolled(_)) {
             return Err(enrolment::revoked(&records, &agent));
         }
-        match self.agent_traces.admits(&agent.id, tokio::time::Instant::now()) {
-            true => Ok(agent.tenant),
-            false => {
-                Err(tonic::Status::resource_exhausted("this tenant asks for traces too often: wait, and try again"))
-            }
-        }
+        let refusal =
+            || tonic::Status::resource_exhausted("this tenant asks for traces too often: wait, and try again");
+        self.agent_traces.admits(&agent.id, tokio::time::Instant::now()).then_some(agent.tenant).ok_or_else(refusal)
     }
 
     /// Serves agents until `stop`, then ends their streams and returns within about a second. The port also serves
@@ -225,6 +223,6 @@ impl Access {
     fn reload(&self) {
         let records = self.records.read();
         self.keyring.refresh(&records, Timestamp::now());
-        self.mailboxes.deliver(&records, Changed::Config);
+        self.changes.deliver(&records, Changed::Config);
     }
 }

@@ -8,18 +8,16 @@
 //! - Envoy also checks a trusted CA's dates and path length, so a cross-certificate may not do. The hub's own
 //!   certificate therefore comes from the replaced CA for as long as an Envoy may hold credentials from that time.
 
+mod ca_secret;
 mod history;
 mod signer;
 mod signing_key;
-mod supplied;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use fairlead_api::Lifetimes;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, KeyPair, PublicKeyData, SanType};
@@ -30,10 +28,11 @@ use rustls::server::danger::ClientCertVerifier;
 use rustls::sign::CertifiedKey;
 use time::OffsetDateTime;
 
+pub use self::ca_secret::CaSecret;
 pub use self::history::{History, MOST_REPLACED};
 use self::signer::Signer;
-pub use self::supplied::Supplied;
 use crate::identity::{Identity, Leaf};
+use crate::pem::Pem;
 use crate::provider;
 
 /// The data of a Kubernetes Secret.
@@ -61,15 +60,15 @@ pub struct Authority {
     clients: Arc<dyn ClientCertVerifier>,
     /// What the history's Secret should hold.
     pub history: History,
-    /// When it must be made again, even if neither Secret changes.
+    /// When this value must be built again, even if neither Secret changes.
     pub until: Timestamp,
 }
 
 impl Authority {
     /// Combines the CA Secret with the history that is stored.
-    pub fn new(supplied: &Supplied, stored: &History, lifetimes: Lifetimes, now: Timestamp) -> anyhow::Result<Self> {
-        let history = stored.following(supplied, lifetimes, now);
-        let in_force = if stored.admits(supplied) { &history } else { stored };
+    pub fn new(ca_secret: &CaSecret, stored: &History, lifetimes: Lifetimes, now: Timestamp) -> anyhow::Result<Self> {
+        let history = stored.following(ca_secret, lifetimes, now);
+        let in_force = if stored.admits(ca_secret) { &history } else { stored };
         let (mut signers, mut present, mut serving, mut until) = (Vec::new(), None, None, Timestamp::MAX);
         for entry in &in_force.0 {
             let signer = Arc::new(entry.signer(now)?);
@@ -93,9 +92,9 @@ impl Authority {
 
         // Of two equivalent certificates Envoy might pick the one that has expired.
         let own = distinct([&present].into_iter().chain(&signers));
-        let further = supplied.published().filter(|listed| own.iter().all(|own| own.certificate != **listed));
+        let further = ca_secret.published().filter(|listed| own.iter().all(|own| own.certificate != **listed));
         let bundle = own.iter().map(|own| &own.certificate).chain(further).map(|trusted| pem(trusted)).collect();
-        let recognised = roots(own.iter().map(|own| &own.certificate).chain(&supplied.listed))?;
+        let recognised = roots(own.iter().map(|own| &own.certificate).chain(&ca_secret.listed))?;
         let clients = WebPkiClientVerifier::builder_with_provider(recognised, provider()).build()?;
         Ok(Self { present, serving, signers, bundle, clients, history, until })
     }
@@ -110,7 +109,7 @@ impl Authority {
         &self.present.certificate
     }
 
-    /// What a new join token pins.
+    /// The pin of the present CA, which goes into new join tokens.
     pub fn pin(&self) -> [u8; 32] {
         self.present.pin()
     }
@@ -160,7 +159,7 @@ impl Authority {
         Ok(CertifiedKey::from_der(chain, key.into(), &provider())?)
     }
 
-    /// The claims of a client certificate that a trusted authority has issued. **It may have expired.**
+    /// The claims of a client certificate that a trusted authority has issued. **The certificate may have expired.**
     pub fn recognise(&self, chain: &[CertificateDer<'_>]) -> Option<Leaf> {
         let certificate = chain.first()?;
         let leaf = Leaf::parse(certificate)?;
@@ -219,8 +218,7 @@ fn roots<'a>(
 
 /// A certificate in PEM, from its DER.
 pub fn pem(certificate: &[u8]) -> String {
-    let lines: Vec<String> = certificate.chunks(48).map(|line| STANDARD.encode(line)).collect();
-    format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", lines.join("\n"))
+    crate::pem::write([&Pem::new("CERTIFICATE", certificate)])
 }
 
 fn unix(time: Timestamp) -> UnixTime {

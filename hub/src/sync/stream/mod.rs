@@ -1,25 +1,25 @@
 //! An agent's stream.
 //!
 //! ```text
-//! agent ──messages──▶ stream ◀──what changed── mailbox ◀── Access::changed
-//!                     │  │ └──▶ tenure: Tenant.status.agent, by compare-and-swap
+//! agent ──messages──▶ task ◀──what changed── changes ◀── Access::changed
+//!                     │  │ └──▶ lease: Tenant.status.agent, by compare-and-swap
 //!                     │  ├────▶ Writer ──▶ API server
 //!                     │  └────▶ offers: what the tenant may import, against what its agent has heard
 //!                     ▼
 //!                  session: what the agent claims against what is stored. Synchronous; it makes every decision.
 //! ```
 
-mod guard;
+mod changes;
+mod dedup_queue;
 mod item;
-mod line;
-mod load;
-mod mailbox;
+mod lease;
 mod offers;
 mod session;
 mod stored;
 mod task;
-mod tenure;
+mod validity;
+mod write_limiter;
 
-pub use self::load::Load;
-pub use self::mailbox::Mailboxes;
+pub use self::changes::ChangeBus;
 pub use self::task::{Caller, CatchUp, spawn};
+pub use self::write_limiter::WriteLimiter;

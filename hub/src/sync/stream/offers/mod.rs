@@ -1,4 +1,4 @@
-//! Tells one agent what its tenant may share and import. Like the session, it is synchronous and level-triggered.
+//! Tells one agent what its tenant may export and import. Like the session, it is synchronous and level-triggered.
 //!
 //! An importer deletes the mirrors of what a complete listing lacks. So the listing starts only when the records have
 //! caught up, and is not called complete while something that could add to it cannot be read.
@@ -12,63 +12,54 @@ use fairlead_proto::{Digest, ExportedPort, Offer, Offers, Peering, limits};
 use fairlead_runtime::{Key, Store};
 use prost::Message;
 
-use super::mailbox::{Mail, Subscription};
+use super::changes::{PendingChanges, Subscription};
 use crate::cache::Records;
 
-/// Offers in one review, which is how long the records stay locked.
+/// The most offers in one review, which bounds how long the records stay locked.
 const REVIEW_BATCH: usize = 256;
-/// A message takes no further offer beyond this size. With the largest one, it still fits the limit on messages.
+/// A message takes no further offer beyond this size. With the largest offer, it still fits the limit on messages.
 const CHUNK_BYTES: usize = limits::MESSAGE_BYTES - 2 * limits::EXPORT_BYTES;
 
 /// An exporter, and the name that it exports something as.
 pub type OfferId = (Arc<str>, Key);
 
-pub struct Offering {
+/// Keeps one agent's view of the offers and the peering up to date.
+#[derive(Default)]
+pub struct OfferSync {
     tenant: Arc<str>,
     /// The tenants that have this one as a peer, with their namespaces.
     exporters: BTreeMap<Arc<str>, Arc<str>>,
     exporters_changed: bool,
-    /// What the agent has heard.
+    /// The peering that the agent was last sent. `sent` and `complete` say the same of the offers.
     peering: Option<Peering>,
-    told: BTreeMap<OfferId, Digest>,
+    sent: BTreeMap<OfferId, Digest>,
     complete: bool,
-    /// What may differ from that.
+    /// Whether the peering may differ from the one sent. `marked` has the offers that may differ.
     peering_marked: bool,
     marked: BTreeSet<OfferId>,
-    /// What did differ when it was reviewed. It never outgrows the offers, however slowly the agent reads.
+    /// The offers that a review found to differ. The set never outgrows the offers, however slowly the agent reads.
     due: BTreeSet<OfferId>,
     may_complete: bool,
 }
 
-impl Offering {
+impl OfferSync {
     /// Starts the listing. `records` must hold all that the API server held when the stream opened.
-    pub fn new(tenant: &str, records: &Records, mailbox: &mut Subscription<'_>) -> Self {
-        let mut offering = Self {
-            tenant: tenant.into(),
-            exporters: BTreeMap::new(),
-            exporters_changed: false,
-            peering: None,
-            told: BTreeMap::new(),
-            complete: false,
-            peering_marked: true,
-            marked: BTreeSet::new(),
-            due: BTreeSet::new(),
-            may_complete: false,
-        };
-        offering.follow_all(records);
-        offering.subscribe(mailbox);
-        offering
+    pub fn new(tenant: &str, records: &Records, subscription: &mut Subscription<'_>) -> Self {
+        let mut offer_sync = Self { tenant: tenant.into(), peering_marked: true, ..Self::default() };
+        offer_sync.follow_all(records);
+        offer_sync.subscribe(subscription);
+        offer_sync
     }
 
     /// Notes what may have changed.
-    pub fn take(&mut self, records: &Records, mail: &Mail, mailbox: &mut Subscription<'_>) {
-        self.peering_marked |= mail.terms;
-        if mail.defaults {
+    pub fn take(&mut self, records: &Records, changes: &PendingChanges, subscription: &mut Subscription<'_>) {
+        self.peering_marked |= changes.settings;
+        if changes.defaults {
             self.follow_all(records);
         }
-        mail.exporters.iter().for_each(|exporter| self.follow(records, exporter));
-        self.marked.extend(mail.offers.iter().cloned());
-        self.subscribe(mailbox);
+        changes.exporters.iter().for_each(|exporter| self.follow(records, exporter));
+        self.marked.extend(changes.offers.iter().cloned());
+        self.subscribe(subscription);
     }
 
     /// Whether all is listed, but an unreadable object keeps the listing from being complete.
@@ -82,16 +73,16 @@ impl Offering {
     }
 
     /// Works out whether some of the marked offers differ from what the agent has heard.
-    pub fn review(&mut self, records: &Records, mailbox: &mut Subscription<'_>) {
+    pub fn review(&mut self, records: &Records, subscription: &mut Subscription<'_>) {
         for _ in 0..REVIEW_BATCH {
             let Some(id) = self.marked.pop_first() else { break };
-            if self.offer(records, &id).as_ref().map(digest) == self.told.get(&id).copied() {
+            if self.offer(records, &id).as_ref().map(digest) == self.sent.get(&id).copied() {
                 self.due.remove(&id);
             } else {
                 self.due.insert(id);
             }
         }
-        self.subscribe(mailbox);
+        self.subscribe(subscription);
         self.may_complete = !self.complete && self.marked.is_empty() && !self.is_in_doubt(records);
     }
 
@@ -101,7 +92,7 @@ impl Offering {
     }
 
     /// The next message, built from `records` as they are now. Call it only when the message can be sent.
-    pub fn next_message(&mut self, records: &Records, mailbox: &mut Subscription<'_>) -> Option<Body> {
+    pub fn next_message(&mut self, records: &Records, subscription: &mut Subscription<'_>) -> Option<Body> {
         if std::mem::take(&mut self.peering_marked) {
             let peers = records.peers_of(&self.tenant).map(str::to_owned).collect();
             let peering = Peering { peers, import_proxies: records.import_proxies_of(&self.tenant).to_vec() };
@@ -114,30 +105,30 @@ impl Offering {
         for _ in 0..limits::CHUNK_ENTRIES {
             let Some(id) = (bytes < CHUNK_BYTES).then(|| self.due.pop_first()).flatten() else { break };
             let (list, offer) = match self.offer(records, &id) {
-                Some(offer) if self.told.insert(id.clone(), digest(&offer)) != Some(digest(&offer)) => {
+                Some(offer) if self.sent.insert(id.clone(), digest(&offer)) != Some(digest(&offer)) => {
                     (&mut chunk.offered, offer)
                 }
-                None if self.told.remove(&id).is_some() => (&mut chunk.withdrawn, bare(&id)),
+                None if self.sent.remove(&id).is_some() => (&mut chunk.withdrawn, bare(&id)),
                 _ => continue,
             };
             bytes += offer.encoded_len();
             list.push(offer);
         }
         let completes = std::mem::take(&mut self.may_complete) && self.confirm_listing(records);
-        self.subscribe(mailbox);
+        self.subscribe(subscription);
         self.complete |= completes;
         chunk.complete = self.complete;
         (completes || bytes > 0).then_some(Body::Offers(chunk))
     }
 
-    /// Makes `mailbox` hear of the present exporters. It ends each use of the records, so that they are still locked.
-    fn subscribe(&mut self, mailbox: &mut Subscription<'_>) {
+    /// Makes `subscription` follow the present exporters. Call it last, while the records are still locked.
+    fn subscribe(&mut self, subscription: &mut Subscription<'_>) {
         if std::mem::take(&mut self.exporters_changed) {
-            mailbox.follow(self.exporters.keys());
+            subscription.follow(self.exporters.keys());
         }
     }
 
-    /// Whether the agent has heard of every offer in `records`, which may be ahead of the mail.
+    /// Whether the agent has heard of every offer in `records`, which may be ahead of the pending changes.
     fn confirm_listing(&mut self, records: &Records) -> bool {
         if self.has_marks() || !self.due.is_empty() {
             return false;
@@ -145,7 +136,7 @@ impl Offering {
         self.follow_all(records);
         for (exporter, namespace) in &self.exporters {
             let names = records.exports.in_namespace(namespace).filter_map(|(_, export)| export.name_for(&self.tenant));
-            self.marked.extend(names.map(|name| (exporter.clone(), name)).filter(|id| !self.told.contains_key(id)));
+            self.marked.extend(names.map(|name| (exporter.clone(), name)).filter(|id| !self.sent.contains_key(id)));
         }
         !self.has_marks() && !self.is_in_doubt(records)
     }
@@ -164,8 +155,8 @@ impl Offering {
         if namespace.as_ref() == self.exporters.get(exporter) {
             return;
         }
-        let told = self.told.range((exporter.clone(), Key::new("", ""))..).map(|(id, _)| id);
-        self.marked.extend(told.take_while(|id| id.0 == *exporter).cloned());
+        let sent = self.sent.range((exporter.clone(), Key::new("", ""))..).map(|(id, _)| id);
+        self.marked.extend(sent.take_while(|id| id.0 == *exporter).cloned());
         let exports = namespace.iter().flat_map(|namespace| records.exports.in_namespace(namespace));
         let names = exports.filter_map(|(_, export)| export.name_for(&self.tenant));
         self.marked.extend(names.map(|name| (exporter.clone(), name)));
@@ -176,9 +167,9 @@ impl Offering {
         self.exporters_changed = true;
     }
 
-    /// An importer gets no NodePort, with which it could bypass the hub.
+    /// The offer as an importer gets it: with no NodePort, with which the importer could bypass the hub.
     fn offer(&mut self, records: &Records, id: &OfferId) -> Option<Offer> {
-        // The records may be ahead of the mail. A peering that goes and comes back must be seen to have done both.
+        // The records may be ahead of the changes. A peering that goes and comes back must be seen to have done both.
         self.follow(records, &id.0);
         self.exporters.get(&id.0)?;
         let export = &records.offered(&id.0, &self.tenant, &id.1)?.export.spec;
@@ -202,12 +193,8 @@ impl Offering {
 }
 
 fn bare((exporter, Key { namespace, name }): &OfferId) -> Offer {
-    Offer {
-        exporter: exporter.to_string(),
-        namespace: namespace.to_string(),
-        name: name.to_string(),
-        ..Offer::default()
-    }
+    let [exporter, namespace, name] = [exporter, namespace, name].map(|text| text.to_string());
+    Offer { exporter, namespace, name, ..Offer::default() }
 }
 
 fn digest(offer: &Offer) -> Digest {

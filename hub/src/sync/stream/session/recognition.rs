@@ -13,17 +13,18 @@ use super::{Content, Session};
 use crate::cache::{NodeSetRecord, Records};
 use crate::sync::stream::item::{Item, Kind};
 
-/// Enough of a hash that two confirmations never share a code by chance.
+/// The length of a confirmation code: enough that no two are equal by chance.
 const CODE_CHARS: usize = 12;
 
 /// What the hub takes an agent's cluster for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Recognition {
     /// The agent has yet to send its nodes.
+    #[default]
     Pending,
-    /// It has none of the known nodes. The operator can let it in with this code.
+    /// The cluster has none of the known nodes. The operator can let it in with this code.
     Unconfirmed(String),
-    /// It is the tenant's cluster, for the rest of the stream.
+    /// The cluster counts as the tenant's, for the rest of the stream.
     Recognised,
 }
 
@@ -45,7 +46,7 @@ impl Session {
             !stored.spec.nodes.is_empty() && stored.agent.as_ref().is_none_or(|agent| *agent == self.author.agent)
         });
         let Some(stored) = stored else { return Recognition::Recognised };
-        let put = match self.claims.get(&item).map(|claim| (claim.digest, &claim.content)) {
+        let put = match self.desired.get(&item).map(|desired| (desired.digest, &desired.content)) {
             Some((digest, _)) if digest == Some(stored.provenance.digest) => return Recognition::Recognised,
             Some((_, Content::Held(encoded))) => Put::decode(&encoded[..]).unwrap_or_default(),
             Some((None, _) | (_, Content::Invalid(_))) => Put::default(),
@@ -68,8 +69,8 @@ impl Session {
 
 /// Whether one of `claimed` is a stored node, or one of the `further` addresses of ready nodes is a stored one.
 ///
-/// A node must be ready, because a cluster that is restored onto other machines still lists the original's nodes. It must
-/// have the stored address, because such machines often get the same names. A name does only for a node whose
+/// A node must be ready, because a cluster that is restored onto other machines still lists the original's nodes. It
+/// must have the stored address, because such machines often get the same names. A name does only for a node whose
 /// addresses are all refused, so that an agent can correct which type of address it reports.
 fn has_known_node(claimed: &[Node], further: &[String], stored: &NodeSetRecord) -> bool {
     let known: HashSet<_> = stored.spec.nodes.iter().flat_map(addresses).collect();

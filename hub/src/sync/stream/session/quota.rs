@@ -6,9 +6,9 @@ use fairlead_proto::{Digest, limits};
 
 use crate::sync::stream::item::{Item, Kind};
 
-/// The footprint of each object that is stored or being created. Each kind has room of its own.
+/// The footprint of each object that is stored or being created. Each kind has a quota of its own.
 #[derive(Default)]
-pub struct Room {
+pub struct StorageQuota {
     footprints: HashMap<Item, (Option<Digest>, usize)>,
     used: [Use; Kind::ALL.len()],
 }
@@ -19,7 +19,7 @@ struct Use {
     bytes: usize,
 }
 
-impl Room {
+impl StorageQuota {
     /// Counts this version of `item`. A route's footprint takes a while, so it is asked for once for each version.
     pub fn set(&mut self, item: &Item, version: Option<Digest>, footprint: impl FnOnce() -> usize) {
         if self.footprints.get(item).is_none_or(|(counted, _)| *counted != version) {
@@ -37,7 +37,7 @@ impl Room {
         }
     }
 
-    /// Whether `item` may be stored with this footprint. What does not grow always may.
+    /// Whether `item` may be stored with this footprint. An object that does not grow always fits.
     pub fn fits(&self, item: &Item, footprint: usize) -> bool {
         let Use { objects, bytes } = self.used[item.kind as usize];
         match self.footprints.get(item) {

@@ -22,13 +22,13 @@ use crate::sync::Access;
 
 /// How long a process that lost its stream has the tenant to itself: longer than an agent's backoff.
 const RESERVED: SignedDuration = SignedDuration::from_secs(4);
-/// The same after this replica began to serve, when every agent is looking for a hub.
+/// How long a tenant is kept for its last process after this replica began to serve, when all agents reconnect.
 const RESERVED_AT_START: SignedDuration = SignedDuration::from_secs(10);
 /// How long a tenant must have been without an agent before a contender, which is probably a clone, gets it.
 const RESERVED_FROM_CONTENDERS: SignedDuration = SignedDuration::from_mins(10);
 /// An epoch on an object that is further ahead of the clock than this was not written by a hub.
 const PLAUSIBLE_SECONDS: i64 = 365 * 86_400;
-/// The leader writes the same status, so conflicts are routine.
+/// How many conflicts are retried at once. The leader writes the same status, so they are routine.
 const CONFLICTS: usize = 10;
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LAST_BACKOFF: Duration = Duration::from_secs(3);
@@ -64,27 +64,27 @@ fn may_take(
     Ok(())
 }
 
-/// Above every epoch so far. The clock, and the epochs on `objects`, stand in for a status that a restore has lost.
+/// An epoch above all earlier ones. The clock and the epochs on `objects` stand in for a status lost in a restore.
 fn next_epoch(previous: Option<&AgentConnection>, objects: impl Iterator<Item = i64>, now: Timestamp) -> i64 {
     let plausible = objects.filter(|epoch| *epoch < now.as_second() + PLAUSIBLE_SECONDS);
     let earlier = plausible.chain(previous.map(|previous| previous.epoch));
     earlier.map(|epoch| epoch.saturating_add(1)).fold(now.as_second(), i64::max)
 }
 
-/// One connection's hold on its tenant.
+/// The exclusive right of one connection to write its tenant's objects.
 #[derive(Clone)]
-pub struct Tenure {
+pub struct ConnectionLease {
     access: Arc<Access>,
     tenant: String,
     connection: AgentConnection,
-    /// What the session has last found. Clones share it, so that every write carries the latest.
+    /// The session's last verdict on the cluster. Clones share it, so that every write carries the latest.
     recognition: Arc<Mutex<Recognition>>,
 }
 
-impl Tenure {
-    /// Takes the tenant. `attempted` gets each tenure before it is written, since a write that fails or is dropped may
+impl ConnectionLease {
+    /// Takes the tenant. `attempted` gets each lease before it is written, since a write that fails or is dropped may
     /// have happened all the same, and must then be ended.
-    pub async fn take(
+    pub async fn acquire(
         access: &Arc<Access>,
         caller: &Caller,
         hello: &Hello,
@@ -101,8 +101,7 @@ impl Tenure {
                 next_epoch(tenant.connection(), stored::epochs(&records, &caller.namespace), now)
             };
             // A process that was recognised stays so, whatever became of its nodes while it had no stream.
-            let same =
-                |previous: &&AgentConnection| previous.process == hello.process && previous.cluster == hello.cluster;
+            let own = tenant.connection().filter(|it| it.process == hello.process && it.cluster == hello.cluster);
             let connection = AgentConnection {
                 epoch,
                 phase: ConnectionPhase::Syncing,
@@ -111,15 +110,15 @@ impl Tenure {
                 process: hello.process.clone(),
                 cluster: hello.cluster.clone(),
                 version: hello.version.clone(),
-                recognised: tenant.connection().filter(same).is_some_and(|previous| previous.recognised),
+                recognised: own.is_some_and(|previous| previous.recognised),
                 confirmation_code: None,
             };
             let recognition = if connection.recognised { Recognition::Recognised } else { Recognition::Pending };
             let (tenant_name, recognition) = (caller.agent.tenant.clone(), Arc::new(Mutex::new(recognition)));
-            let tenure = Self { access: access.clone(), tenant: tenant_name, connection, recognition };
-            *attempted = Some(tenure.clone());
-            match tenure.write(&tenant, &tenure.connection).await {
-                Ok(()) => return Ok(tenure),
+            let lease = Self { access: access.clone(), tenant: tenant_name, connection, recognition };
+            *attempted = Some(lease.clone());
+            match lease.write(&tenant, &lease.connection).await {
+                Ok(()) => return Ok(lease),
                 Err(WriteError::Stale(_)) => *attempted = None,
                 Err(WriteError::Failed(cause)) => {
                     return Err(Status::unavailable(format!("the hub cannot record the connection: {cause}")));
@@ -137,9 +136,9 @@ impl Tenure {
         self.recognition.lock().clone()
     }
 
-    /// Notes what the session has found, and says whether the operator must hear of it now, by a
-    /// [`record`](Self::record). Anything else waits for the next phase.
-    pub fn note(&self, found: &Recognition) -> bool {
+    /// Notes the session's verdict, and says whether the operator must hear of it now, through
+    /// [`record_recognition`](Self::record_recognition). Anything else waits for the next phase.
+    pub fn note_recognition(&self, found: &Recognition) -> bool {
         let mut known = self.recognition.lock();
         let urgent = [&*known, found].iter().any(|either| matches!(either, Recognition::Unconfirmed(_)));
         let changed = *known != *found;
@@ -149,10 +148,8 @@ impl Tenure {
 
     /// Whether `tenant` names this connection.
     pub fn holds(&self, tenant: &Tenant) -> bool {
-        let ours = &self.connection;
-        tenant
-            .connection()
-            .is_some_and(|its| its.epoch == ours.epoch && its.replica == ours.replica && its.process == ours.process)
+        let AgentConnection { epoch, replica, process, .. } = &self.connection;
+        tenant.connection().is_some_and(|it| (&it.epoch, &it.replica, &it.process) == (epoch, replica, process))
     }
 
     /// Asks the API server, until it answers, whether this connection still holds the tenant.
@@ -168,13 +165,13 @@ impl Tenure {
 
     /// Records `phase`, unless another connection has taken over. It never gives up: an open phase that outlived its
     /// stream would keep every other agent process out for as long as this replica runs.
-    pub async fn enter(self, phase: ConnectionPhase) {
+    pub async fn record_phase(self, phase: ConnectionPhase) {
         // Dated by the attempt, since a lost agent cannot come back while the API server is away either.
         self.update(|stored| AgentConnection { phase, since: Time(Timestamp::now()), ..stored.clone() }).await;
     }
 
     /// Records the recognition, unless another connection has taken over.
-    pub async fn record(self) {
+    pub async fn record_recognition(self) {
         self.update(AgentConnection::clone).await;
     }
 
@@ -213,7 +210,7 @@ impl Tenure {
 
     async fn back_off(&self, backoff: &mut Duration, cause: &str) {
         if *backoff == FIRST_BACKOFF {
-            tracing::warn!(tenant = %self.tenant, "cannot reach the Tenant's status, and keep trying: {cause}");
+            tracing::warn!("cannot reach the Tenant's status, and keep trying: {cause}");
         }
         sleep(*backoff).await;
         *backoff = LAST_BACKOFF.min(*backoff * 2);
