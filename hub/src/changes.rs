@@ -16,7 +16,7 @@ use crate::cache::services::ServiceRecord;
 use crate::cache::slices::SliceRecord;
 use crate::cache::workloads::{Applied, PodRecord, WorkloadRecord, workload_key};
 use crate::cache::{
-    BalancerRecord, ExportRecord, NamespaceRecord, NodeSetRecord, Records, RouteRecord, SecretRecord, TlsRecord,
+    BalancerRecord, CrdCache, ExportRecord, NamespaceRecord, NodeSetRecord, RouteRecord, SecretRecord, TlsRecord,
 };
 
 /// Something that has happened. The state already shows it.
@@ -187,7 +187,7 @@ impl<'a> Update<'a, Proxy> {
 
 impl Change<'_> {
     /// The changes that follow from this one, and that several parts of the hub would otherwise each work out.
-    pub fn implied(&self, records: &Records) -> Vec<Change<'static>> {
+    pub fn implied(&self, crds: &CrdCache) -> Vec<Change<'static>> {
         let everything = || Change::Resync(Arc::default());
         match self {
             Self::Config(config) if config.changes(|config| &config.spec) => vec![everything()],
@@ -199,8 +199,8 @@ impl Change<'_> {
                 vec![Change::NamespaceGone(key.name.clone())]
             }
             Self::Secret(secret @ Update { key, .. }) => {
-                let mut proxies = records.proxies.in_namespace(&key.namespace);
-                let may_be_authority = records.owner_of(&key.namespace).is_none()
+                let mut proxies = crds.proxies.in_namespace(&key.namespace);
+                let may_be_authority = crds.owner_of(&key.namespace).is_none()
                     && secret.changes(|secret| &secret.data)
                     && !proxies.any(|(proxy, _)| workload_key(proxy) == *key);
                 let authority = may_be_authority.then_some(Change::Authority);
@@ -210,7 +210,7 @@ impl Change<'_> {
                 let arrived = proxy.reported(|report| report.arrived.iter().map(|tenant| (&**tenant, "")).collect());
                 let rejected =
                     proxy.reported(|report| report.rejected.iter().map(|(at, why)| (&**at, &**why)).collect());
-                let arrivals = arrived.into_iter().filter_map(|tenant| records.namespace_of(tenant));
+                let arrivals = arrived.into_iter().filter_map(|tenant| crds.namespace_of(tenant));
                 let mut all: Vec<_> = arrivals.map(Change::Arrival).collect();
                 all.extend(rejected.into_iter().map(|group| Change::Rejection(group.to_owned())));
                 if proxy.changes(|proxy| &proxy.spec) {

@@ -53,8 +53,8 @@ impl AdmitStage<'_> {
         let pools = self.cluster.pools.iter().flat_map(|(_, pool)| &pool.networks);
         self.cluster.services.index.by_address.inside(network).next().is_some()
             || self.cluster.pods.index.by_address.inside(network).next().is_some()
-            || self.records.proxies.index.by_address.inside(network).next().is_some()
-            || self.records.node_sets.index.by_address.inside(network).any(|(_, set)| set.namespace != policy.namespace)
+            || self.crds.proxies.index.by_address.inside(network).next().is_some()
+            || self.crds.node_sets.index.by_address.inside(network).any(|(_, set)| set.namespace != policy.namespace)
             || within(&self.cluster.nodes.index.by_network, network).next().is_some()
             || within(&self.admissions.grants, network).any(|namespace| *namespace != policy.namespace)
             || pools.chain(reserved).any(|other| network.contains(other))

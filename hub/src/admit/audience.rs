@@ -6,13 +6,13 @@ use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
 use super::policy::Policy;
-use crate::cache::Records;
+use crate::cache::CrdCache;
 
 /// Why it may not, if it may not.
-pub fn refusal(records: &Records, policy: &Policy, spec: &LoadBalancer) -> Option<Verdict> {
+pub fn refusal(crds: &CrdCache, policy: &Policy, spec: &LoadBalancer) -> Option<Verdict> {
     match spec.audience() {
         Audience::Public => None,
-        Audience::Management if records.external(&policy.proxy).is_some() => {
+        Audience::Management if crds.external(&policy.proxy).is_some() => {
             let cause =
                 format!("the Proxy {} has no pods for a Service of the management cluster to lead to", policy.proxy);
             Some(Verdict::no(
@@ -20,7 +20,7 @@ pub fn refusal(records: &Records, policy: &Policy, spec: &LoadBalancer) -> Optio
                 format!("{cause}: do not export to {HUB_PEER}, or ask for another Proxy"),
             ))
         }
-        Audience::Management => records.peers_of(&policy.tenant).all(|peer| peer != HUB_PEER).then(|| {
+        Audience::Management => crds.peers_of(&policy.tenant).all(|peer| peer != HUB_PEER).then(|| {
             let remedy = format!("ask the operator to add {HUB_PEER} to the Tenant's peers");
             Verdict::no(Reason::NotAPeer, format!("the tenant may not export to the management cluster: {remedy}"))
         }),
@@ -33,15 +33,15 @@ pub fn refusal(records: &Records, policy: &Policy, spec: &LoadBalancer) -> Optio
         }
         Audience::Importer => {
             let proxy = policy.proxy_for(spec);
-            hides_clients(records, policy, proxy).then(|| clients_hidden(proxy))
+            hides_clients(crds, policy, proxy).then(|| clients_hidden(proxy))
         }
     }
 }
 
 /// Whether a Proxy's front Services hide clients' addresses, or are about to. Those of a paused tenant or of a deleted
 /// Proxy stay as they are.
-pub fn hides_clients(records: &Records, policy: &Policy, proxy: &Key) -> bool {
-    !policy.paused && records.proxies.contains(proxy) && !records.proxy_settings(proxy).preserves_client_address()
+pub fn hides_clients(crds: &CrdCache, policy: &Policy, proxy: &Key) -> bool {
+    !policy.paused && crds.proxies.contains(proxy) && !crds.proxy_settings(proxy).preserves_client_address()
 }
 
 /// The verdict on imports whose Envoys cannot tell the importer from anyone else.

@@ -8,7 +8,7 @@ use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
 
 use super::Admissions;
-use crate::cache::{BalancerRecord, ClusterCache, Records, front_key};
+use crate::cache::{BalancerRecord, ClusterCache, CrdCache, front_key};
 
 /// The clouds' annotations, each with the value that asks for a public address. Any other value counts as internal, so
 /// that a misspelt one exposes nothing.
@@ -48,18 +48,13 @@ pub fn internal_keys(record: &BalancerRecord) -> impl Iterator<Item = &String> {
 impl Admissions {
     /// What has come of a load balancer's wish for an internal address, if it has that wish, and what to tell its owner
     /// unless the wish is honoured.
-    pub fn exposure(
-        &self,
-        records: &Records,
-        cluster: &ClusterCache,
-        key: &Key,
-    ) -> Option<(Exposure, Option<Verdict>)> {
-        let record = records.balancers.get(key)?;
+    pub fn exposure(&self, crds: &CrdCache, cluster: &ClusterCache, key: &Key) -> Option<(Exposure, Option<Verdict>)> {
+        let record = crds.balancers.get(key)?;
         let annotation = internal_keys(record).next()?;
         let policy = self.policies.get(&key.namespace)?;
         let front_key = front_key(key, &record.spec);
         let front = cluster.front(&front_key);
-        let by_provider = records.external(&policy.proxy).is_none()
+        let by_provider = crds.external(&policy.proxy).is_none()
             && front.is_none_or(|front| front.pool().is_none())
             && (policy.pool().is_none()
                 || cluster.services.get(&front_key).is_some_and(|service| service.was_served()));

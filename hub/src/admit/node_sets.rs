@@ -82,7 +82,7 @@ impl AdmitStage<'_> {
 
     /// Judges each of a tenant's NodeSets.
     fn admit(&self, policy: &Policy) -> BTreeMap<Key, AdmittedNodes> {
-        let reserved = networks(self.records.config().iter().flat_map(|config| &config.reserved_cidrs).flatten());
+        let reserved = networks(self.crds.config().iter().flat_map(|config| &config.reserved_cidrs).flatten());
         let admit = |set: &NodeSet| {
             let facts = |address, since| self.facts(policy, &reserved, address, since);
             let decision = nodes::decide(set, policy.grant(), policy.limits().nodes, facts);
@@ -96,7 +96,7 @@ impl AdmitStage<'_> {
                 approval: None,
             }
         };
-        let sets = self.records.node_sets.in_namespace(&policy.namespace);
+        let sets = self.crds.node_sets.in_namespace(&policy.namespace);
         let mut sets: BTreeMap<Key, AdmittedNodes> = sets.map(|(key, set)| (key.clone(), admit(&set.spec))).collect();
         let approval = self.approval(policy, &reserved, &sets.values().collect::<Vec<_>>());
         sets.values_mut().for_each(|set| set.approval.clone_from(&approval));
@@ -116,7 +116,7 @@ impl AdmitStage<'_> {
             self.changes.extend(address_use(networks.iter().copied()));
         }
         // Its own claims keep others off an address only where it may have that, by its networks or its migration.
-        let nodes = self.records.node_sets.in_namespace(namespace).flat_map(|(_, set)| &set.spec.nodes);
+        let nodes = self.crds.node_sets.in_namespace(namespace).flat_map(|(_, set)| &set.spec.nodes);
         self.changes.extend(address_use(nodes.flat_map(|node| node.ips())));
     }
 
@@ -130,7 +130,7 @@ impl AdmitStage<'_> {
             reserved: occupied(true)
                 || cluster.pods.index.by_address.has(&address)
                 || pools.chain(reserved).any(|network| network.contains(&address))
-                || self.records.proxies.index.by_address.has(&address)
+                || self.crds.proxies.index.by_address.has(&address)
                 || self.allocations.addresses.holder(addresses::slot(address)).is_some(),
             management: occupied(false) || cluster.is_on_node(address),
             ..AddressFacts::default()
@@ -143,7 +143,7 @@ impl AdmitStage<'_> {
         let grants = || admissions.grants.around(address).filter(|(_, other)| *other != namespace);
         let claims = || {
             let others =
-                self.records.node_sets.index.by_address.get(&address).filter(|(_, set)| set.namespace != *namespace);
+                self.crds.node_sets.index.by_address.get(&address).filter(|(_, set)| set.namespace != *namespace);
             others.filter_map(|(at, set)| Some((*at, admissions.policies.get(&set.namespace)?)))
         };
         let contested = match grant.rank(address) {

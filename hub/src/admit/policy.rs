@@ -12,7 +12,7 @@ use super::kept::KeptNodes;
 use super::nodes::Grant;
 use super::ports::AllowedPorts;
 use super::{kept, ports};
-use crate::cache::{Records, is_restored};
+use crate::cache::{CrdCache, is_restored};
 
 const DEFAULT_NODE_SUBSET: u32 = 16;
 
@@ -111,10 +111,10 @@ impl Policy {
 }
 
 /// A Tenant's settings over the defaults or, while it is paused, as they were.
-pub fn applied(records: &Records, name: &str, tenant: &Tenant) -> AppliedPolicy {
-    let frozen = tenant.status.as_ref().and_then(|status| status.applied.as_ref()).filter(|_| records.is_paused(name));
+pub fn applied(crds: &CrdCache, name: &str, tenant: &Tenant) -> AppliedPolicy {
+    let frozen = tenant.status.as_ref().and_then(|status| status.applied.as_ref()).filter(|_| crds.is_paused(name));
     frozen.cloned().unwrap_or_else(|| {
-        let defaults = records.config().and_then(|config| config.tenant.clone()).unwrap_or_default();
+        let defaults = crds.config().and_then(|config| config.tenant.clone()).unwrap_or_default();
         let mut policy = tenant.spec.policy.or(&defaults);
         let topology = *policy.topology.get_or_insert_default();
         policy.proxy.get_or_insert_with(|| topology.default_proxy().to_owned());
@@ -124,10 +124,10 @@ pub fn applied(records: &Records, name: &str, tenant: &Tenant) -> AppliedPolicy 
 }
 
 /// The policy in force in a namespace, if the hub created that for a Tenant that still wants it.
-pub fn resolve(records: &Records, hub_namespace: &str, namespace: &Arc<str>) -> Option<Policy> {
-    let name = records.owner_of(namespace)?;
-    let tenant = records.tenant(name).filter(|tenant| tenant.wanted_namespace() == **namespace)?;
-    let applied = applied(records, name, tenant);
+pub fn resolve(crds: &CrdCache, hub_namespace: &str, namespace: &Arc<str>) -> Option<Policy> {
+    let name = crds.owner_of(namespace)?;
+    let tenant = crds.tenant(name).filter(|tenant| tenant.wanted_namespace() == **namespace)?;
+    let applied = applied(crds, name, tenant);
     let home = if applied.policy.topology == Some(Topology::Global) { hub_namespace } else { namespace };
     let cidrs = applied.policy.backend_cidrs.as_ref().filter(|cidrs| !cidrs.is_empty());
     let kept = kept::in_force(tenant, &applied);
@@ -136,7 +136,7 @@ pub fn resolve(records: &Records, hub_namespace: &str, namespace: &Arc<str>) -> 
         tenant: name.clone(),
         proxy: Key::new(home, applied.policy.proxy.as_deref()?),
         namespace: namespace.clone(),
-        import_proxies: records
+        import_proxies: crds
             .import_proxies_of(name)
             .iter()
             .map(|name| Key::new(hub_namespace, name.as_str()))
@@ -145,8 +145,8 @@ pub fn resolve(records: &Records, hub_namespace: &str, namespace: &Arc<str>) -> 
         backend_networks: cidrs.map(crate::cache::network::networks),
         kept: kept.as_ref().map(KeptNodes::from),
         ports: ports::allowed(&applied.policy, kept.as_ref()).into(),
-        paused: records.is_paused(name),
-        closing: records.namespace_of(name).is_none(),
+        paused: crds.is_paused(name),
+        closing: crds.namespace_of(name).is_none(),
         unconfirmed: is_restored(tenant) && !synced,
         applied,
     })

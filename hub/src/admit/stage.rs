@@ -12,7 +12,7 @@ use super::node_sets::AdmittedNodes;
 use super::policy::{self, Policy};
 use super::quota::{Quota, Size};
 use crate::allocate::Allocations;
-use crate::cache::{ClusterCache, Records};
+use crate::cache::{ClusterCache, CrdCache};
 use crate::changes::{Change, Update};
 use crate::index::Index;
 use crate::settings::Settings;
@@ -51,10 +51,10 @@ enum Work {
 
 impl Admissions {
     /// Queues the work that `change` calls for.
-    pub fn wake(&mut self, change: &Change, records: &Records) {
+    pub fn wake(&mut self, change: &Change, crds: &CrdCache) {
         match change {
             Change::Config(config) if config.changes(|config| &config.spec) => {
-                let namespaces = self.policies.keys().chain(records.tenants.index.by_namespace.keys());
+                let namespaces = self.policies.keys().chain(crds.tenants.index.by_namespace.keys());
                 self.pending.extend(namespaces.cloned().map(Work::Policy));
                 if config.changes(|config| &config.spec.reserved_cidrs) {
                     self.pending.extend(self.policies.keys().cloned().map(Work::Nodes));
@@ -81,7 +81,7 @@ impl Admissions {
             }
             Change::NodeSet(Update { key, .. }) => self.pending.extend([Work::Nodes(key.namespace.clone())]),
             Change::AddressUse(network) => {
-                let claims = records.node_sets.index.by_address.inside(*network);
+                let claims = crds.node_sets.index.by_address.inside(*network);
                 self.pending.extend(claims.map(|(_, set)| Work::Nodes(set.namespace.clone())));
             }
             _ => {}
@@ -89,11 +89,11 @@ impl Admissions {
     }
 
     /// Why a load balancer's tenant may not have it, if the tenant may not.
-    pub fn refusal(&self, records: &Records, cluster: &ClusterCache, balancer: &Key) -> Option<Verdict> {
+    pub fn refusal(&self, crds: &CrdCache, cluster: &ClusterCache, balancer: &Key) -> Option<Verdict> {
         let over_limit = self.quotas.get(&balancer.namespace).and_then(|quota| quota.refusal(&balancer.name));
-        let withheld = || self.exposure(records, cluster, balancer)?.1.filter(|verdict| !verdict.holds);
+        let withheld = || self.exposure(crds, cluster, balancer)?.1.filter(|verdict| !verdict.holds);
         over_limit.cloned().or_else(withheld).or_else(|| {
-            audience::refusal(records, self.policies.get(&balancer.namespace)?, &records.balancers.get(balancer)?.spec)
+            audience::refusal(crds, self.policies.get(&balancer.namespace)?, &crds.balancers.get(balancer)?.spec)
         })
     }
 
@@ -117,7 +117,7 @@ impl Admissions {
 /// Does the pending work of [`Admissions`].
 pub struct AdmitStage<'a> {
     pub settings: &'a Settings,
-    pub records: &'a Records,
+    pub crds: &'a CrdCache,
     pub cluster: &'a ClusterCache,
     pub allocations: &'a Allocations,
     pub admissions: &'a mut Admissions,
@@ -130,7 +130,7 @@ impl AdmitStage<'_> {
     pub fn step(&mut self) -> bool {
         let Some(work) = self.admissions.pending.pop_first() else { return false };
         let (Work::Policy(namespace) | Work::Quota(namespace) | Work::Nodes(namespace)) = &work;
-        let tenant = self.records.owner_of(namespace).map(|tenant| &**tenant);
+        let tenant = self.crds.owner_of(namespace).map(|tenant| &**tenant);
         let _span = tracing::error_span!("admit", tenant, object = ?work).entered();
         match work {
             Work::Policy(_) => self.policy(namespace),
@@ -141,7 +141,7 @@ impl AdmitStage<'_> {
     }
 
     fn policy(&mut self, namespace: &Arc<str>) {
-        let new = policy::resolve(self.records, &self.settings.namespace, namespace);
+        let new = policy::resolve(self.crds, &self.settings.namespace, namespace);
         if self.admissions.policies.get(namespace) == new.as_ref() {
             return;
         }

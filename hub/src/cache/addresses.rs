@@ -4,16 +4,16 @@ use std::net::IpAddr;
 
 use fairlead_runtime::Key;
 
-use super::{ClusterCache, Records};
+use super::{ClusterCache, CrdCache};
 
 impl ClusterCache {
     /// Whether a front Service other than `front` has `address`, asks for it or is about to reclaim it, or an external
     /// Proxy lists it.
-    pub fn is_anothers(&self, records: &Records, front: &Key, address: IpAddr) -> bool {
+    pub fn is_anothers(&self, crds: &CrdCache, front: &Key, address: IpAddr) -> bool {
         // Of two front Services that would reclaim one address, the first to be reconciled gets it.
-        let reclaiming = &records.balancers.index.reclaiming;
+        let reclaiming = &crds.balancers.index.reclaiming;
         (reclaiming.has(&address) && reclaiming.get(&address).all(|(other, _)| other != front))
-            || records.proxies.index.by_address.has(&address)
+            || crds.proxies.index.by_address.has(&address)
             || self.services.index.fronts_by_address.get(&address).any(|other| other != front)
     }
 
@@ -30,13 +30,13 @@ impl ClusterCache {
     }
 
     /// Why an external Proxy gives out nothing on one of its addresses, as the end of a sentence about that address.
-    pub fn address_conflict(&self, records: &Records, proxy: &Key, address: IpAddr) -> Option<String> {
+    pub fn address_conflict(&self, crds: &CrdCache, proxy: &Key, address: IpAddr) -> Option<String> {
         let pool = self.pools.iter().find(|(_, pool)| pool.networks.iter().any(|network| network.contains(&address)));
         if is_special(address) {
             Some("is a loopback, link-local, multicast or unspecified address".to_owned())
         } else if let Some((pool, _)) = pool {
             Some(format!("is in the AddressPool {}", pool.name))
-        } else if let Some(other) = records.proxies.index.by_address.get(&address).find(|other| *other != proxy) {
+        } else if let Some(other) = crds.proxies.index.by_address.get(&address).find(|other| *other != proxy) {
             Some(format!("is listed by the Proxy {other} too"))
         } else {
             let cause = "belongs to a node, a pod or a Service of the management cluster";

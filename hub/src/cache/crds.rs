@@ -17,7 +17,7 @@ use crate::index::Index;
 
 /// The caches of Fairlead's own resources, with the namespaces and Secrets that belong to them.
 #[derive(Default)]
-pub struct Records {
+pub struct CrdCache {
     /// The HubConfig.
     pub configs: Cache<HubConfig>,
     /// The Tenants.
@@ -42,7 +42,7 @@ pub struct Records {
     pub replicas: BTreeSet<String>,
 }
 
-impl Records {
+impl CrdCache {
     /// The hub's settings, if the operator has written any.
     pub fn config(&self) -> Option<&HubConfigSpec> {
         self.configs.get(&Key::cluster(names::HUB_CONFIG)).map(|config| &config.spec)

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 
 use super::indexed::Indexes;
 use super::records::{received, trimmed};
-use super::{Provenance, Records};
+use super::{CrdCache, Provenance};
 use crate::index::Index;
 
 /// An Export.
@@ -85,7 +85,7 @@ pub struct Offered<'a> {
     pub export: &'a ExportRecord,
 }
 
-impl Records {
+impl CrdCache {
     /// The peers that `exporter` may export to now. It is never among them, and one that is being deleted has none.
     pub fn peers_of<'a>(&'a self, exporter: &'a str) -> impl Iterator<Item = &'a str> {
         let present = self.tenant(exporter).is_some_and(|tenant| !tenant.is_deleting());

@@ -1,7 +1,7 @@
 //! The objects of the management cluster, as the watches last saw them.
 //!
 //! Each kind has one [cache](indexed::Cache), which keeps a small record of each object and its own indexes. The caches are in two
-//! groups: [`Records`], which the agents' streams read too, and [`ClusterCache`].
+//! groups: [`CrdCache`], which the agents' streams read too, and [`ClusterCache`].
 
 pub mod addresses;
 mod cluster;

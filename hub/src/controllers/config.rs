@@ -26,7 +26,7 @@ impl Controller for ConfigController {
 impl Reconciler<'_, ConfigController> {
     pub(super) fn config(&mut self) {
         let key = Key::cluster(names::HUB_CONFIG);
-        let Some(config) = self.records.configs.get(&key) else { return };
+        let Some(config) = self.crds.configs.get(&key) else { return };
         let verdict = match config.spec.paused {
             true => Verdict::no(Reason::Paused, "no tenant or Proxy changes until spec.paused is removed"),
             false => Verdict::yes(Reason::Applied, ""),

@@ -16,7 +16,7 @@ pub struct ExportController;
 
 impl Controller for ExportController {
     fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
-        let exports = &wakeups.records.exports;
+        let exports = &wakeups.crds.exports;
         match change {
             Change::Export(export @ Update { key, .. }) => {
                 export
@@ -34,16 +34,15 @@ impl Controller for ExportController {
 
 impl Reconciler<'_, ExportController> {
     pub(super) fn export(&mut self, key: &Key) {
-        let records = self.records;
+        let crds = self.crds;
         let (AllowedActions::Full(policy), Some(record)) =
-            (self.allowed_actions(&key.namespace), records.exports.get(key))
+            (self.allowed_actions(&key.namespace), crds.exports.get(key))
         else {
             return;
         };
         let (mut importers, mut offered, mut taken) = (Vec::new(), false, None);
-        for peer in records.peers_of(&policy.tenant) {
-            let Some(offer) = record.name_for(peer).and_then(|name| records.offered(&policy.tenant, peer, &name))
-            else {
+        for peer in crds.peers_of(&policy.tenant) {
+            let Some(offer) = record.name_for(peer).and_then(|name| crds.offered(&policy.tenant, peer, &name)) else {
                 continue;
             };
             if offer.key != *key {
@@ -53,7 +52,7 @@ impl Reconciler<'_, ExportController> {
             }
             offered = true;
             let import = (policy.tenant.clone(), offer.name);
-            if peer == HUB_PEER || records.namespace_of(peer).is_some_and(|at| self.serving.is_imported(&import, &at)) {
+            if peer == HUB_PEER || crds.namespace_of(peer).is_some_and(|at| self.serving.is_imported(&import, &at)) {
                 importers.push(peer.to_owned());
             }
         }

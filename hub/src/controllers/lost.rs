@@ -48,7 +48,7 @@ impl<C: AsMut<Holders>> Reconciler<'_, C> {
 
     /// Whether `holder`, which has no load balancer, may get it back. If so, it is planned again when that changes.
     pub(super) fn is_lost(&mut self, holder: Task, namespace: &Arc<str>) -> bool {
-        let Some((name, tenant)) = self.records.tenant_of(namespace) else { return false };
+        let Some((name, tenant)) = self.crds.tenant_of(namespace) else { return false };
         if matches!(self.allowed_actions(namespace), AllowedActions::Release) {
             self.note_released(&holder);
         } else if self.state.as_mut().seen.contains(&holder) {
@@ -56,7 +56,7 @@ impl<C: AsMut<Holders>> Reconciler<'_, C> {
         } else if let Some(agent) = tenant.connection().filter(|agent| agent.phase == ConnectionPhase::Synced) {
             // The Tenant may still show a connection from before the namespace was made again. Every listing has a
             // NodeSet, so one from this connection or an earlier one proves that it does not.
-            if self.records.node_sets.in_namespace(namespace).any(|(_, set)| set.provenance.epoch <= agent.epoch) {
+            if self.crds.node_sets.in_namespace(namespace).any(|(_, set)| set.provenance.epoch <= agent.epoch) {
                 let arrived = agent.since.0 + LISTING_ARRIVES;
                 if arrived <= self.now {
                     return false;

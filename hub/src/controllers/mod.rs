@@ -28,7 +28,7 @@ use self::task::{COUNT_DELAY, CountThrottle};
 pub use self::task::{Effects, Task};
 use crate::admit::Admissions;
 use crate::allocate::Allocations;
-use crate::cache::{ClusterCache, Records};
+use crate::cache::{ClusterCache, CrdCache};
 use crate::changes::Change;
 use crate::serve::Serving;
 
@@ -44,7 +44,7 @@ trait Controller {
 
 /// What a controller reads to decide which tasks a change concerns, and where it puts them.
 pub struct Wakeups<'a> {
-    pub records: &'a Records,
+    pub crds: &'a CrdCache,
     pub cluster: &'a ClusterCache,
     pub admissions: &'a Admissions,
     pub serving: &'a Serving,
@@ -95,7 +95,7 @@ impl Controllers {
 impl Reconciler<'_, Controllers> {
     /// Hands `task` to its controller.
     pub fn reconcile(self, task: &Task) {
-        let _span = tracing::error_span!("reconcile", tenant = task.tenant(self.records), object = ?task).entered();
+        let _span = tracing::error_span!("reconcile", tenant = task.tenant(self.crds), object = ?task).entered();
         match task {
             Task::Config => self.of(|all| &mut all.config).config(),
             Task::Tenant(name) => self.of(|all| &mut all.tenant).tenant(name),

@@ -13,7 +13,7 @@ use super::Effects;
 use crate::admit::Admissions;
 use crate::admit::policy::Policy;
 use crate::allocate::Allocations;
-use crate::cache::{ClusterCache, Records};
+use crate::cache::{ClusterCache, CrdCache};
 use crate::serve::Serving;
 use crate::settings::Settings;
 use crate::sync::Access;
@@ -26,7 +26,7 @@ pub struct Reconciler<'a, C> {
     pub access: &'a Access,
     /// The name of this hub process.
     pub replica: &'a str,
-    pub records: &'a Records,
+    pub crds: &'a CrdCache,
     pub cluster: &'a ClusterCache,
     pub admissions: &'a Admissions,
     pub serving: &'a Serving,
@@ -45,7 +45,7 @@ impl<'a, C> Reconciler<'a, C> {
             settings,
             access,
             replica,
-            records,
+            crds,
             cluster,
             admissions,
             serving,
@@ -60,7 +60,7 @@ impl<'a, C> Reconciler<'a, C> {
             settings,
             access,
             replica,
-            records,
+            crds,
             cluster,
             admissions,
             serving,
@@ -122,9 +122,9 @@ impl<'a, C> Reconciler<'a, C> {
         match self.admissions.policies.get(namespace) {
             Some(policy) if policy.closing => AllowedActions::Release,
             // Its Secrets are listed once the hub's rights there are in force.
-            Some(policy) if !policy.paused && self.records.secrets.is_listed(namespace) => AllowedActions::Full(policy),
+            Some(policy) if !policy.paused && self.crds.secrets.is_listed(namespace) => AllowedActions::Full(policy),
             // A namespace without its Tenant may be half way through a restore.
-            _ if self.records.namespaces.contains(&Key::cluster(namespace)) => AllowedActions::None,
+            _ if self.crds.namespaces.contains(&Key::cluster(namespace)) => AllowedActions::None,
             _ => AllowedActions::Release,
         }
     }

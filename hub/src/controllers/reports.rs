@@ -26,7 +26,7 @@ impl Controller for ReportsController {
     fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
         match change {
             Change::Proxy(Update { key, .. }) | Change::Envoys(key) => wakeups.now(Task::Report, [key.clone()]),
-            Change::Replicas => wakeups.now(Task::Report, wakeups.records.proxies.keys_in("")),
+            Change::Replicas => wakeups.now(Task::Report, wakeups.crds.proxies.keys_in("")),
             _ => {}
         }
     }
@@ -35,8 +35,8 @@ impl Controller for ReportsController {
 impl Reconciler<'_, ReportsController> {
     pub(super) fn report(&mut self, key: &Key) {
         let replica = self.replica;
-        let Some(proxy) = self.records.proxies.get(key) else { return };
-        let awaited = self.serving.routing.awaited_from(self.records, key);
+        let Some(proxy) = self.crds.proxies.get(key) else { return };
+        let awaited = self.serving.routing.awaited_from(self.crds, key);
         let arrived = awaited.iter().filter(|(_, version)| self.lagging_envoy(key, version).is_none());
         let arrived: Vec<_> = arrived.map(|(route, _)| Change::RouteServed((*route).clone())).collect();
         self.out.changes.extend(arrived);
@@ -60,7 +60,7 @@ impl Reconciler<'_, ReportsController> {
         });
         let reports = Some(reports.collect::<Vec<_>>()).filter(|reports| !reports.is_empty());
         // The leader removes the entry of a replica whose heartbeat it has not seen.
-        let alive = self.records.replicas.contains(replica);
+        let alive = self.crds.replicas.contains(replica);
         if alive && reports.as_ref() != stored {
             self.out
                 .writes
@@ -72,10 +72,10 @@ impl Reconciler<'_, ReportsController> {
 impl<'a, C> Reconciler<'a, C> {
     /// What a Proxy's Envoys have told the replicas that are alive.
     pub(super) fn envoy_reports(&self, proxy: &Key) -> impl Iterator<Item = &'a EnvoyReport> + use<'a, C> {
-        let records = self.records;
+        let crds = self.crds;
         let by_replica =
-            records.proxies.get(proxy).and_then(|proxy| proxy.status.as_ref()).into_iter().flat_map(|s| &s.envoys);
-        by_replica.filter(|(replica, _)| records.replicas.contains(*replica)).flat_map(|(_, reports)| reports)
+            crds.proxies.get(proxy).and_then(|proxy| proxy.status.as_ref()).into_iter().flat_map(|s| &s.envoys);
+        by_replica.filter(|(replica, _)| crds.replicas.contains(*replica)).flat_map(|(_, reports)| reports)
     }
 
     /// An Envoy of a Proxy that is not known to serve this version of a Route.
@@ -101,7 +101,7 @@ impl<'a, C> Reconciler<'a, C> {
             Group::Tenant(_) | Group::Listeners(_) => "this configuration".to_owned(),
             Group::Servers(_, port) => format!("the servers and routes of port {port}"),
             Group::Destination(id) => format!("the backend {}", id.name),
-            Group::Secret(key) => self.records.tls.get(key)?.spec.origin.as_ref()?.to_string(),
+            Group::Secret(key) => self.crds.tls.get(key)?.spec.origin.as_ref()?.to_string(),
         };
         Some(Verdict::no(
             Reason::Rejected,

@@ -50,7 +50,7 @@ impl Controller for RouteController {
             Change::Resync(namespace)
             | Change::RouteProxies(namespace)
             | Change::EndpointLimits { namespace, checks: true } => {
-                wakeups.now(Task::Route, wakeups.records.routes.keys_in(namespace));
+                wakeups.now(Task::Route, wakeups.crds.routes.keys_in(namespace));
             }
             Change::Rejection(group) => match Group::parse(group) {
                 Some(Group::Servers(balancer, port)) => {
@@ -75,7 +75,7 @@ impl Reconciler<'_, RouteController> {
     pub(super) fn route(&mut self, key: &Key) {
         let waited = self.state.awaited.remove(key);
         let (AllowedActions::Full(policy), Some(record)) =
-            (self.allowed_actions(&key.namespace), self.records.routes.get(key))
+            (self.allowed_actions(&key.namespace), self.crds.routes.get(key))
         else {
             return;
         };
@@ -116,13 +116,13 @@ impl Reconciler<'_, RouteController> {
     /// Why the connected Envoys are not known to serve the present version of a Route, if they are not.
     fn wait(&self, key: &Key, policy: &Policy) -> Option<Verdict> {
         let routing = &self.serving.routing;
-        let (proxies, version) = (routing.proxies_of(key), routing.version(self.records, key)?);
+        let (proxies, version) = (routing.proxies_of(key), routing.version(self.crds, key)?);
         if proxies.iter().any(|proxy| self.lagging_envoy(proxy, &version).is_some()) {
             let message =
                 "an Envoy has not loaded this version yet: if that lasts, ask the operator to check the Proxy";
             return Some(Verdict::no(Reason::Pending, message));
         }
-        let mut balancers = routing.attachments.targets(key).filter_map(|(at, _)| self.records.balancers.get(at));
+        let mut balancers = routing.attachments.targets(key).filter_map(|(at, _)| self.crds.balancers.get(at));
         let is_coming = balancers.any(|balancer| {
             let proxy = policy.proxy_for(&balancer.spec);
             balancer.is_undecided() && !proxies.contains(proxy) && self.envoy_reports(proxy).next().is_some()

@@ -45,7 +45,7 @@ impl Controller for SlicesController {
 
 impl Reconciler<'_, SlicesController> {
     pub(super) fn slices(&mut self, key: &Key) {
-        if self.records.owner_of(&key.namespace).is_none()
+        if self.crds.owner_of(&key.namespace).is_none()
             || self.admissions.policies.get(&key.namespace).is_none_or(|p| p.closing)
         {
             return;

@@ -7,7 +7,7 @@ use fairlead_runtime::{Key, ObjectRef, Write};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::allocate::{Page, Slot, Space};
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::changes::Change;
 
 /// How long a count in some status may lag, so that a burst of changes costs it one write.
@@ -61,7 +61,7 @@ impl Task {
     }
 
     /// The tenant for which the task is done, if it is for one.
-    pub(super) fn tenant<'a>(&'a self, records: &'a Records) -> Option<&'a str> {
+    pub(super) fn tenant<'a>(&'a self, crds: &'a CrdCache) -> Option<&'a str> {
         let namespace = match self {
             Self::Tenant(name) => return Some(name),
             Self::Config | Self::Pool(_) | Self::Waiting | Self::Page(_) => return None,
@@ -76,7 +76,7 @@ impl Task {
             | Self::Proxy(key)
             | Self::Report(key) => &key.namespace,
         };
-        records.owner_of(namespace).map(|tenant| &**tenant)
+        crds.owner_of(namespace).map(|tenant| &**tenant)
     }
 }
 

@@ -14,7 +14,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
 use crate::cache::indexed::{Cache, Indexes};
-use crate::cache::{NamespaceRecord, Records, SecretRecord};
+use crate::cache::{CrdCache, NamespaceRecord, SecretRecord};
 use crate::credentials::enrolment::{Denial, JoinAttempt};
 use crate::credentials::secret::Fields;
 use crate::credentials::{create_ca, enrolment};
@@ -56,28 +56,28 @@ pub fn chain(pem: &str) -> Vec<CertificateDer<'static>> {
 }
 
 /// One Tenant, whose namespace is listed and empty.
-pub fn records() -> Records {
-    let mut records = Records::default();
-    put(&mut records.tenants, &Key::cluster(TENANT), Tenant::new(TENANT, TenantSpec::default()));
+pub fn crds() -> CrdCache {
+    let mut crds = CrdCache::default();
+    put(&mut crds.tenants, &Key::cluster(TENANT), Tenant::new(TENANT, TenantSpec::default()));
     let namespace = NamespaceRecord { tenant: Some(Arc::from(TENANT)), ..Default::default() };
-    put(&mut records.namespaces, &Key::cluster(NAMESPACE), namespace);
-    records.secrets.apply(Event::Listed(NAMESPACE.into()));
-    records
+    put(&mut crds.namespaces, &Key::cluster(NAMESPACE), namespace);
+    crds.secrets.apply(Event::Listed(NAMESPACE.into()));
+    crds
 }
 
-pub fn edit_tenant(records: &mut Records, edit: impl FnOnce(&mut Tenant)) {
-    let mut tenant = records.tenant(TENANT).unwrap().clone();
+pub fn edit_tenant(crds: &mut CrdCache, edit: impl FnOnce(&mut Tenant)) {
+    let mut tenant = crds.tenant(TENANT).unwrap().clone();
     edit(&mut tenant);
-    put(&mut records.tenants, &Key::cluster(TENANT), tenant);
+    put(&mut crds.tenants, &Key::cluster(TENANT), tenant);
 }
 
-pub fn set_lifetimes(records: &mut Records, lifetimes: Value) {
+pub fn set_lifetimes(crds: &mut CrdCache, lifetimes: Value) {
     let spec: HubConfigSpec = serde_json::from_value(json!({"lifetimes": lifetimes})).unwrap();
-    put(&mut records.configs, &Key::cluster(names::HUB_CONFIG), HubConfig::new(names::HUB_CONFIG, spec));
+    put(&mut crds.configs, &Key::cluster(names::HUB_CONFIG), HubConfig::new(names::HUB_CONFIG, spec));
 }
 
 /// Applies a write if its precondition holds, and says whether it did.
-pub fn apply(records: &mut Records, write: &Write) -> bool {
+pub fn apply(crds: &mut CrdCache, write: &Write) -> bool {
     fn event<T, K: Into<T>>(
         store: &Store<T>,
         write: &Write,
@@ -107,28 +107,28 @@ pub fn apply(records: &mut Records, write: &Write) -> bool {
         };
     }
     match &*write.target.kind.name {
-        "Secret" if write.target.key.name.starts_with("tls-") => to!(records.tls, Secret),
-        "Secret" => to!(records.secrets, Secret),
-        "NodeSet" => to!(records.node_sets, fairlead_api::NodeSet),
-        "Route" => to!(records.routes, fairlead_api::Route),
-        "Export" => to!(records.exports, fairlead_api::Export),
-        _ => to!(records.balancers, fairlead_api::LoadBalancer),
+        "Secret" if write.target.key.name.starts_with("tls-") => to!(crds.tls, Secret),
+        "Secret" => to!(crds.secrets, Secret),
+        "NodeSet" => to!(crds.node_sets, fairlead_api::NodeSet),
+        "Route" => to!(crds.routes, fairlead_api::Route),
+        "Export" => to!(crds.exports, fairlead_api::Export),
+        _ => to!(crds.balancers, fairlead_api::LoadBalancer),
     }
 }
 
 /// Plans the tenant's Secrets until they rest, and returns the token.
-pub fn issue_token(records: &mut Records, authority: &Authority, now: Timestamp) -> JoinToken {
+pub fn issue_token(crds: &mut CrdCache, authority: &Authority, now: Timestamp) -> JoinToken {
     for _ in 0..2 {
-        for write in enrolment::plan(records, authority, TENANT, now).0.writes {
-            assert!(apply(records, &write));
+        for write in enrolment::plan(crds, authority, TENANT, now).0.writes {
+            assert!(apply(crds, &write));
         }
     }
-    assert!(enrolment::plan(records, authority, TENANT, now).0.writes.is_empty());
-    records.secrets.get(&Key::new(NAMESPACE, names::JOIN_TOKEN)).unwrap().text("token").unwrap().parse().unwrap()
+    assert!(enrolment::plan(crds, authority, TENANT, now).0.writes.is_empty());
+    crds.secrets.get(&Key::new(NAMESPACE, names::JOIN_TOKEN)).unwrap().text("token").unwrap().parse().unwrap()
 }
 
-pub fn join(records: &mut Records, token: &JoinToken, key_fingerprint: &str, now: Timestamp) -> Result<Agent, Denial> {
-    let accepted = enrolment::admit(records, &JoinAttempt { token, key_fingerprint, cluster: CLUSTER }, now)?;
-    assert!(accepted.write.is_none_or(|write| apply(records, &write)));
+pub fn join(crds: &mut CrdCache, token: &JoinToken, key_fingerprint: &str, now: Timestamp) -> Result<Agent, Denial> {
+    let accepted = enrolment::admit(crds, &JoinAttempt { token, key_fingerprint, cluster: CLUSTER }, now)?;
+    assert!(accepted.write.is_none_or(|write| apply(crds, &write)));
     Ok(accepted.agent)
 }

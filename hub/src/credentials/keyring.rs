@@ -14,7 +14,7 @@ use rustls::sign::CertifiedKey;
 use tokio::sync::watch;
 use tonic::Status;
 
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::credentials::secret;
 
 pub struct Keyring {
@@ -49,13 +49,13 @@ impl Keyring {
         *key == self.secret || *key == self.history
     }
 
-    /// Catches up with `records`, which costs nothing unless one of the two Secrets has changed or an overlap ends.
-    pub fn refresh(&self, records: &Records, now: Timestamp) -> Option<Arc<Authority>> {
-        let [stored, history] = [&self.secret, &self.history].map(|key| records.secrets.get(key));
+    /// Catches up with `crds`, which costs nothing unless one of the two Secrets has changed or an overlap ends.
+    pub fn refresh(&self, crds: &CrdCache, now: Timestamp) -> Option<Arc<Authority>> {
+        let [stored, history] = [&self.secret, &self.history].map(|key| crds.secrets.get(key));
         let read = [stored, history].map(|entry| entry.map(|entry| entry.revision.clone()));
         let mut state = self.state.lock();
         let outdated = state.authority.as_ref().is_some_and(|authority| authority.until <= now);
-        if state.read == read && state.lifetimes == records.lifetimes() && !outdated {
+        if state.read == read && state.lifetimes == crds.lifetimes() && !outdated {
             return state.authority.clone();
         }
         if state.read[0] != read[0] {
@@ -71,7 +71,7 @@ impl Keyring {
                 None => tracing::error!(secret = %self.secret, "the CA Secret is gone: restore it; {meanwhile}"),
             }
         }
-        (state.read, state.lifetimes) = (read, records.lifetimes());
+        (state.read, state.lifetimes) = (read, crds.lifetimes());
         let history = history.map(|history| History::read(&history.data, now)).unwrap_or_default();
         match Authority::new(state.ca_secret.as_ref()?, &history, state.lifetimes, now) {
             Ok(authority) => {
@@ -89,10 +89,10 @@ impl Keyring {
     }
 
     /// The write that brings the history's Secret up to date, if it is not. It holds keys, so never log it.
-    pub fn history_write(&self, records: &Records, now: Timestamp) -> Option<Write> {
-        let fields = self.refresh(records, now)?.history.fields();
-        let current = records.secrets.get(&self.history).is_some_and(|stored| secret::holds(stored, &fields));
-        (!current).then(|| secret::put(records, &self.history, &fields))
+    pub fn history_write(&self, crds: &CrdCache, now: Timestamp) -> Option<Write> {
+        let fields = self.refresh(crds, now)?.history.fields();
+        let current = crds.secrets.get(&self.history).is_some_and(|stored| secret::holds(stored, &fields));
+        (!current).then(|| secret::put(crds, &self.history, &fields))
     }
 
     /// Notes why the history cannot be written, or that nothing stands in the way.

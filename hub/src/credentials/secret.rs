@@ -9,17 +9,17 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::ObjectMeta;
 use serde_json::json;
 
-use crate::cache::{Records, SecretRecord};
+use crate::cache::{CrdCache, SecretRecord};
 
 /// All the data of a Secret.
 pub type Fields = BTreeMap<&'static str, String>;
 
-/// Gives the Secret `key` exactly `fields`, provided that it is still as `records` have it.
-pub fn put(records: &Records, key: &Key, fields: &Fields) -> Write {
-    match records.secrets.get(key) {
+/// Gives the Secret `key` exactly `fields`, provided that it is still as `crds` have it.
+pub fn put(crds: &CrdCache, key: &Key, fields: &Fields) -> Write {
+    match crds.secrets.get(key) {
         Some(stored) => Write::replace::<Secret>(key, &stored.revision, vec![("/data", json!(data(fields)))]),
         None => {
-            let labels = labels::of(records.owner_of(&key.namespace).map(|tenant| &**tenant), None);
+            let labels = labels::of(crds.owner_of(&key.namespace).map(|tenant| &**tenant), None);
             let metadata = ObjectMeta { labels: Some(labels), ..ObjectMeta::default() };
             Write::create::<Secret>(key, Secret { metadata, data: Some(data(fields)), ..Secret::default() })
         }

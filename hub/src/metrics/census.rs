@@ -13,7 +13,7 @@ use fairlead_runtime::{Key, Store, conditions};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use parking_lot::RwLock;
 
-use crate::cache::Records;
+use crate::cache::CrdCache;
 
 /// The objects that are read under one hold of the lock.
 pub const PAGE: usize = 256;
@@ -53,35 +53,34 @@ fn accepted(all: &[Condition]) -> Option<(bool, &str)> {
 }
 
 impl TenantCounts {
-    pub async fn take(records: &RwLock<Records>) -> Self {
-        let tenants = |records: &Records| {
-            records.tenants.iter().map(|(key, tenant)| (key.name.clone(), Count::of(tenant))).collect()
-        };
-        let mut census = Self(tenants(&records.read()));
+    pub async fn take(crds: &RwLock<CrdCache>) -> Self {
+        let tenants =
+            |crds: &CrdCache| crds.tenants.iter().map(|(key, tenant)| (key.name.clone(), Count::of(tenant))).collect();
+        let mut census = Self(tenants(&crds.read()));
         let balancer = |count: &mut Count, record: &crate::cache::BalancerRecord| {
             count.addressed += usize::from(record.spec.audience() != Audience::Management);
             count.ports += record.spec.listeners.len();
             count.add(BALANCER, verdict(&record.status.conditions, names::READY));
         };
-        census.walk(records, |all| &all.balancers, balancer).await;
-        census.walk(records, |all| &all.routes, |count, of| count.add(ROUTE, accepted(&of.status.conditions))).await;
-        census.walk(records, |all| &all.exports, |count, of| count.add(EXPORT, accepted(&of.status.conditions))).await;
+        census.walk(crds, |all| &all.balancers, balancer).await;
+        census.walk(crds, |all| &all.routes, |count, of| count.add(ROUTE, accepted(&of.status.conditions))).await;
+        census.walk(crds, |all| &all.exports, |count, of| count.add(EXPORT, accepted(&of.status.conditions))).await;
         census
     }
 
     async fn walk<T>(
         &mut self,
-        records: &RwLock<Records>,
-        store: fn(&Records) -> &Store<T>,
+        crds: &RwLock<CrdCache>,
+        store: fn(&CrdCache) -> &Store<T>,
         visit: impl Fn(&mut Count, &T),
     ) {
         let mut after = Some(Key::default());
         while let Some(last) = after {
             after = {
-                let records = &*records.read();
-                let page: Vec<_> = store(records).after(&last).take(PAGE).collect();
+                let crds = &*crds.read();
+                let page: Vec<_> = store(crds).after(&last).take(PAGE).collect();
                 for run in page.chunk_by(|(one, _), (next, _)| one.namespace == next.namespace) {
-                    let tenant = records.owner_of(&run[0].0.namespace);
+                    let tenant = crds.owner_of(&run[0].0.namespace);
                     if let Some(count) = tenant.and_then(|tenant| self.0.get_mut(tenant)) {
                         run.iter().for_each(|(_, record)| visit(count, record));
                     }

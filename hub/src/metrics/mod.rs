@@ -15,7 +15,7 @@ use parking_lot::RwLock;
 use tokio::net::TcpListener;
 
 use self::census::TenantCounts;
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::serve::XdsCaches;
 use crate::state::State;
 use crate::state::sweep::SweepTotals;
@@ -51,8 +51,8 @@ struct ProxyReading {
 }
 
 impl Reading {
-    pub fn new(work: Work, sweep: SweepTotals, records: &Records, state: &State) -> Self {
-        let proxies = records.proxies.iter().map(|(key, proxy)| {
+    pub fn new(work: Work, sweep: SweepTotals, crds: &CrdCache, state: &State) -> Self {
+        let proxies = crds.proxies.iter().map(|(key, proxy)| {
             let status = proxy.status.as_ref();
             let workload = state.cluster.workload(key, status.and_then(|s| s.workload).unwrap_or(Workload::Deployment));
             let ready = status.and_then(|status| census::verdict(&status.conditions, names::READY));
@@ -75,16 +75,16 @@ impl Reading {
             families.filter_map(|(family, usage)| Some((key.name.clone(), family, usage?)))
         });
         let unreadable = vec![
-            ("HubConfig", records.configs.unreadable_keys().count()),
-            ("Tenant", records.tenants.unreadable_keys().count()),
-            ("Proxy", records.proxies.unreadable_keys().count()),
+            ("HubConfig", crds.configs.unreadable_keys().count()),
+            ("Tenant", crds.tenants.unreadable_keys().count()),
+            ("Proxy", crds.proxies.unreadable_keys().count()),
             ("AddressPool", state.cluster.pools.unreadable_keys().count()),
             ("Ledger", state.cluster.pages.unreadable_keys().count()),
-            ("LoadBalancer", records.balancers.unreadable_keys().count()),
-            ("NodeSet", records.node_sets.unreadable_keys().count()),
-            ("Route", records.routes.unreadable_keys().count()),
-            ("Export", records.exports.unreadable_keys().count()),
-            ("Secret", records.tls.unreadable_keys().count()),
+            ("LoadBalancer", crds.balancers.unreadable_keys().count()),
+            ("NodeSet", crds.node_sets.unreadable_keys().count()),
+            ("Route", crds.routes.unreadable_keys().count()),
+            ("Export", crds.exports.unreadable_keys().count()),
+            ("Secret", crds.tls.unreadable_keys().count()),
         ];
         Self {
             work,
@@ -98,17 +98,16 @@ impl Reading {
 }
 
 /// Answers scrapes.
-pub async fn serve(listener: TcpListener, records: Arc<RwLock<Records>>, access: Arc<Access>) -> std::io::Result<()> {
+pub async fn serve(listener: TcpListener, crds: Arc<RwLock<CrdCache>>, access: Arc<Access>) -> std::io::Result<()> {
     let fill = move |mut exposition: Exposition| {
-        let (records, access) = (records.clone(), access.clone());
+        let (crds, access) = (crds.clone(), access.clone());
         async move {
             let mut reading = SCRAPES.ask().await.unwrap_or_default();
             reading.work.record(&mut exposition);
             record_sweep(&mut exposition, reading.sweep);
             record_envoys(&mut exposition, &reading);
 
-            let census =
-                if reading.work.leading { TenantCounts::take(&records).await } else { TenantCounts::default() };
+            let census = if reading.work.leading { TenantCounts::take(&crds).await } else { TenantCounts::default() };
             if !reading.work.leading {
                 reading = Reading::default();
             }

@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 use serde_json::{Value, json};
 
 use super::census::{PAGE, TenantCounts};
-use crate::cache::{NamespaceRecord, Records};
+use crate::cache::{CrdCache, NamespaceRecord};
 
 fn ready(status: &str, reason: &str) -> Value {
     let time = "2000-01-01T00:00:00Z";
@@ -16,15 +16,15 @@ fn ready(status: &str, reason: &str) -> Value {
 }
 
 /// Two tenants with this many load balancers each, of which the first has no address and the second no status.
-fn tenants(balancers: usize) -> RwLock<Records> {
-    let mut records = Records::default();
+fn tenants(balancers: usize) -> RwLock<CrdCache> {
+    let mut crds = CrdCache::default();
     for name in ["east", "west"] {
         let status = json!({"conditions": ready("True", "Serving"), "applied": {"limits": {"ports": 7}}});
         let tenant: Tenant = serde_json::from_value(json!({"metadata": {}, "spec": {}, "status": status})).unwrap();
-        records.tenants.apply(Event::Put(Key::cluster(name), Revision::default(), tenant));
+        crds.tenants.apply(Event::Put(Key::cluster(name), Revision::default(), tenant));
         let (namespace, record) =
             (format!("tenant-{name}"), NamespaceRecord { tenant: Some(name.into()), deleting: false });
-        records.namespaces.apply(Event::Put(Key::cluster(&*namespace), Revision::default(), record));
+        crds.namespaces.apply(Event::Put(Key::cluster(&*namespace), Revision::default(), record));
         for index in 0..balancers {
             let conditions = match index {
                 0 => ready("False", "PoolExhausted"),
@@ -34,10 +34,10 @@ fn tenants(balancers: usize) -> RwLock<Records> {
             let spec = json!({"listeners": [{"port": 80}, {"port": 443}]});
             let object = json!({"metadata": {}, "spec": spec, "status": {"conditions": conditions}});
             let record = serde_json::from_value::<LoadBalancer>(object).unwrap().into();
-            records.balancers.apply(Event::Put(Key::new(&*namespace, index.to_string()), Revision::default(), record));
+            crds.balancers.apply(Event::Put(Key::new(&*namespace, index.to_string()), Revision::default(), record));
         }
     }
-    RwLock::new(records)
+    RwLock::new(crds)
 }
 
 fn samples(census: &TenantCounts) -> Vec<String> {
@@ -48,8 +48,8 @@ fn samples(census: &TenantCounts) -> Vec<String> {
 
 #[tokio::test]
 async fn a_large_tenant_has_as_many_series_as_a_small_one_and_a_deleted_one_has_none() {
-    let records = tenants(5_000);
-    let all = samples(&TenantCounts::take(&records).await);
+    let crds = tenants(5_000);
+    let all = samples(&TenantCounts::take(&crds).await);
     assert_eq!(all.len(), samples(&TenantCounts::take(&tenants(3)).await).len());
     for expected in [
         r#"hub_objects{tenant="west",kind="LoadBalancer"} 5000.0"#,
@@ -62,17 +62,17 @@ async fn a_large_tenant_has_as_many_series_as_a_small_one_and_a_deleted_one_has_
         assert!(all.iter().any(|line| line == expected), "{expected} is not in {all:#?}");
     }
 
-    records.write().tenants.apply(Event::Gone(Key::cluster("west")));
-    let left = samples(&TenantCounts::take(&records).await);
+    crds.write().tenants.apply(Event::Gone(Key::cluster("west")));
+    let left = samples(&TenantCounts::take(&crds).await);
     assert!(left.len() == all.len() / 2 && left.iter().all(|line| line.contains("east")), "{left:#?}");
 }
 
 #[tokio::test]
 async fn a_scrape_lets_go_of_the_records_after_every_page() {
-    let records = tenants(5_000);
-    let (mut census, mut pauses) = (pin!(TenantCounts::take(&records)), 0);
+    let crds = tenants(5_000);
+    let (mut census, mut pauses) = (pin!(TenantCounts::take(&crds)), 0);
     while census.as_mut().now_or_never().is_none() {
-        assert!(!records.is_locked());
+        assert!(!crds.is_locked());
         pauses += 1;
     }
     assert!(pauses >= 10_000 / PAGE, "it paused {pauses} times");

@@ -11,14 +11,14 @@ use fairlead_runtime::conditions::Verdict;
 use super::{Exports, Nodes, Obstacle, Resolved, Resolver};
 use crate::admit::Admissions;
 use crate::admit::policy::Policy;
-use crate::cache::Records;
+use crate::cache::CrdCache;
 
 /// An export as others refer to it: its tenant, and the name that it is exported as.
 pub type Import = (Arc<str>, Key);
 
 /// The hub's state, as far as one tenant's objects may use it.
 pub struct TenantView<'a> {
-    pub records: &'a Records,
+    pub crds: &'a CrdCache,
     pub admissions: &'a Admissions,
     pub policy: &'a Policy,
     /// Whom the load balancer that is resolved is for. A route's audience is Public.
@@ -91,7 +91,7 @@ impl TenantView<'_> {
 impl Exports for TenantView<'_> {
     fn find(&self, reference: &ExportRef, protocol: Protocol) -> Result<(&NodePort, &Nodes), Obstacle> {
         let (exporter, peer) = self.parties(reference);
-        let offered = self.records.offered(exporter, peer, &name(reference)).ok_or(Obstacle::NotOffered)?;
+        let offered = self.crds.offered(exporter, peer, &name(reference)).ok_or(Obstacle::NotOffered)?;
         let mut ports = offered.export.spec.ports.iter();
         let port = ports.find(|port| port.port == reference.port && port.protocol() == protocol);
         let (port, policy) =

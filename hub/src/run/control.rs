@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::Input;
 use super::usage::Counter;
 use super::watches::Watches;
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::changes::Change;
 use crate::controllers::Task;
 use crate::metrics;
@@ -54,7 +54,7 @@ impl Role {
 /// The control loop.
 pub struct Control {
     replica: String,
-    records: Arc<RwLock<Records>>,
+    crds: Arc<RwLock<CrdCache>>,
     access: Arc<Access>,
     watches: Watches,
     state: State,
@@ -76,7 +76,7 @@ impl Control {
         settings: Settings,
         client: Client,
         replica: String,
-        records: Arc<RwLock<Records>>,
+        crds: Arc<RwLock<CrdCache>>,
         access: Arc<Access>,
         watches: Watches,
     ) -> Self {
@@ -86,7 +86,7 @@ impl Control {
             sweep: Sweep::new(settings.sweep_interval),
             state: State::new(settings),
             replica,
-            records,
+            crds,
             access,
             watches,
             queue,
@@ -122,7 +122,7 @@ impl Control {
             tokio::select! {
                 () = stop.cancelled() => break,
                 _ = inputs.recv_many(&mut batch, BATCH) => batch.drain(..).for_each(|input| self.take(input)),
-                Some(proxy) = reports.recv() => self.state.announce(&self.records.read(), [Change::Envoys(proxy)]),
+                Some(proxy) = reports.recv() => self.state.announce(&self.crds.read(), [Change::Envoys(proxy)]),
                 Some(scrape) = scrapes.recv() => drop(scrape.send(self.reading())),
                 Some((proxy, usage)) = self.counter.next() => self.state.serving.proxies.counted(&proxy, &usage),
                 task = self.writer.next() => self.state.effects.tasks.extend(task),
@@ -148,13 +148,13 @@ impl Control {
 
     /// Whether all stored state has been read. Without a tenant's Secrets, its Envoys would be told to refuse TLS.
     fn is_listed(&mut self) -> bool {
-        let (records, due) = (self.records.read(), self.secrets_due.take());
-        if !(kinds::are_listed(&records, &self.state.cluster, &self.state.settings.namespace)
-            && records.replicas.contains(&self.replica))
+        let (crds, due) = (self.crds.read(), self.secrets_due.take());
+        if !(kinds::are_listed(&crds, &self.state.cluster, &self.state.settings.namespace)
+            && crds.replicas.contains(&self.replica))
         {
             return false;
         }
-        let Some(namespace) = self.watches.followed().find(|namespace| !records.tls.is_listed(namespace)) else {
+        let Some(namespace) = self.watches.followed().find(|namespace| !crds.tls.is_listed(namespace)) else {
             return true;
         };
         let due = due.unwrap_or_else(|| Instant::now() + SECRETS_DEADLINE);
@@ -173,7 +173,7 @@ impl Control {
             queued: self.queue.len(),
             failing: self.writer.failures().len(),
         };
-        Reading::new(work, self.sweep.totals, &self.records.read(), &self.state)
+        Reading::new(work, self.sweep.totals, &self.crds.read(), &self.state)
     }
 
     fn assume(&mut self, role: Role) {
@@ -186,7 +186,7 @@ impl Control {
             Role::CatchingUp(..) => {}
             Role::Leading => {
                 tracing::info!("now the leader");
-                self.state.announce(&self.records.read(), [Change::Resync("".into())]);
+                self.state.announce(&self.crds.read(), [Change::Resync("".into())]);
             }
         }
         self.role = role;
@@ -195,31 +195,31 @@ impl Control {
     fn take(&mut self, input: Input) {
         match input {
             Input::Observed(observation) => self.observe(observation),
-            Input::Query(query) => query(&self.records.read(), &self.state),
+            Input::Query(query) => query(&self.crds.read(), &self.state),
             Input::SilentHealthPorts(sets) => {
                 let before = std::mem::replace(&mut self.state.admissions.silent_health_ports, sets.clone());
                 let changed =
                     before.symmetric_difference(&sets).map(|set| Change::AdmittedNodes(set.namespace.clone()));
-                self.state.announce(&self.records.read(), changed);
+                self.state.announce(&self.crds.read(), changed);
             }
             Input::CaughtUp(waiters) => self.caught_up.extend(waiters),
             Input::Replicas(alive) => {
-                let mut records = self.records.write();
-                if records.replicas.contains(&self.replica) && !alive.contains(&self.replica) {
+                let mut crds = self.crds.write();
+                if crds.replicas.contains(&self.replica) && !alive.contains(&self.replica) {
                     tracing::warn!("cut off from the API server: sending agents and Envoys to another replica");
                     self.state.serving.proxies.xds_caches.iter().for_each(|xds_cache| xds_cache.close());
                 }
-                records.replicas = alive;
-                self.state.announce(&records, [Change::Replicas]);
-                drop(records);
+                crds.replicas = alive;
+                self.state.announce(&crds, [Change::Replicas]);
+                drop(crds);
                 self.access.changed(Changed::Replicas);
             }
         }
     }
 
     fn observe(&mut self, observation: Observation) {
-        let mut records = self.records.write();
-        let Ingested { objects, for_streams } = self.state.observe(&mut records, observation);
+        let mut crds = self.crds.write();
+        let Ingested { objects, for_streams } = self.state.observe(&mut crds, observation);
         for object in objects {
             self.writer.observed(&object);
             let namespace = match &object.kind {
@@ -227,16 +227,16 @@ impl Control {
                 kind if *kind == Kind::of::<RoleBinding>() => &object.key.namespace,
                 _ => continue,
             };
-            let found = records.namespaces.get(&Key::cluster(namespace.clone()));
+            let found = crds.namespaces.get(&Key::cluster(namespace.clone()));
             let is_a_tenants = found.is_some_and(|found| found.tenant.is_some() && !found.deleting);
             // A binding that is deleted comes back, so only the namespace's end stops the watch of its Secrets.
             if is_a_tenants && self.state.cluster.bindings.contains(&Key::new(namespace.clone(), names::HUB)) {
                 self.watches.follow_secrets(namespace);
             } else if !is_a_tenants && self.watches.drop_secrets(namespace) {
-                self.state.forget_secrets(&mut records, namespace);
+                self.state.forget_secrets(&mut crds, namespace);
             }
         }
-        drop(records);
+        drop(crds);
         for change in for_streams {
             if let Changed::Tls(key) = &change {
                 self.watches.await_secrets(&key.namespace);
@@ -246,9 +246,9 @@ impl Control {
     }
 
     fn work(&mut self, leadership: &Leadership) {
-        let records = self.records.clone();
-        let records = &*records.read();
-        self.state.update(records);
+        let crds = self.crds.clone();
+        let crds = &*crds.read();
+        self.state.update(crds);
         for waiter in self.caught_up.drain(..) {
             // One that has gone needs no answer.
             let _ = waiter.send(());
@@ -265,7 +265,7 @@ impl Control {
             }
             self.sweep.clear(&task);
             let (access, replica, failures) = (&*self.access, &*self.replica, self.writer.failures());
-            self.state.reconcile(records, Environment { access, replica, failures, now: Timestamp::now() }, &task);
+            self.state.reconcile(crds, Environment { access, replica, failures, now: Timestamp::now() }, &task);
             for write in self.state.effects.writes.drain(..) {
                 self.writer.submit(task.clone(), write);
             }
@@ -281,7 +281,7 @@ impl Control {
         let (access, replica, failures) = (&*self.access, &*self.replica, self.writer.failures());
         let environment = Environment { access, replica, failures, now: Timestamp::now() };
         let busy = Busy { task_due: &|task| self.queue.due_at(task), object: &|object| !self.writer.is_open(object) };
-        for (task, write) in self.sweep.step(&mut self.state, &self.records.read(), environment, busy, Instant::now()) {
+        for (task, write) in self.sweep.step(&mut self.state, &self.crds.read(), environment, busy, Instant::now()) {
             self.writer.submit(task, write);
         }
     }

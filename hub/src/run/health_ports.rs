@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::Input;
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::state::State;
 
 const INTERVAL: Duration = Duration::from_secs(2);
@@ -33,7 +33,7 @@ pub async fn watch(inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
     for round in 0.. {
         sleep(INTERVAL).await;
         let (tell, told) = oneshot::channel();
-        let query = move |records: &Records, state: &State| drop(tell.send(samples(records, state, round)));
+        let query = move |crds: &CrdCache, state: &State| drop(tell.send(samples(crds, state, round)));
         let Ok(()) = inputs.send(Input::Query(Box::new(query))).await else { break };
         let Ok(samples) = told.await else { break };
 
@@ -65,13 +65,13 @@ pub async fn watch(inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
 
 /// Where to try each health port in this round: on admitted nodes alone, and nowhere unless the cluster's agent is
 /// connected, since only that shows the cluster to be alive.
-fn samples(records: &Records, state: &State, round: usize) -> BTreeMap<Subject, Vec<SocketAddr>> {
+fn samples(crds: &CrdCache, state: &State, round: usize) -> BTreeMap<Subject, Vec<SocketAddr>> {
     let sample = |(set, admitted): (&Key, &crate::admit::AdmittedNodes)| {
         let port = u16::try_from(admitted.nodes.health_port()).ok().filter(|port| *port != 0)?;
-        let agent = records.owner_of(&set.namespace).and_then(|tenant| records.tenant(tenant)?.connection());
+        let agent = crds.owner_of(&set.namespace).and_then(|tenant| crds.tenant(tenant)?.connection());
         let alive = agent.is_some_and(|agent| {
             agent.phase == ConnectionPhase::Synced
-                && records.replicas.contains(&agent.replica)
+                && crds.replicas.contains(&agent.replica)
                 && *set.name == fairlead_proto::names::node_set(&agent.cluster)
         });
         let count = if alive { admitted.addresses.len() } else { 0 };

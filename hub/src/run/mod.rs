@@ -23,7 +23,7 @@ use self::control::Control;
 use self::heartbeat::Heartbeat;
 pub use self::heartbeat::LABEL as HEARTBEAT_LABEL;
 use self::watches::{Behind, Watches};
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::settings::Settings;
 use crate::state::Observation;
 use crate::sync::Access;
@@ -57,9 +57,9 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let (authority, version) = (home(&settings.authority_secret), env!("CARGO_PKG_VERSION").to_owned());
     tracing::info!(version, replica, "starting");
 
-    let records = Arc::new(RwLock::new(Records::default()));
+    let crds = Arc::new(RwLock::new(CrdCache::default()));
     let identity = crate::sync::Settings { replica: replica.clone(), authority: authority.clone(), version };
-    let access = Access::new(client.clone(), identity, records.clone());
+    let access = Access::new(client.clone(), identity, crds.clone());
     let (inputs, inbox) = mpsc::channel(INPUT_BACKLOG);
     let heartbeat = Heartbeat::new(client.clone(), home(&settings.pod_name), replica.clone());
     let (listed, mut is_listed) = watch::channel(false);
@@ -67,10 +67,10 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let behind = Behind::default();
 
     let mut background = JoinSet::new();
-    let ready = readiness(is_listed.clone(), access.clone(), records.clone(), replica.clone(), behind.clone());
+    let ready = readiness(is_listed.clone(), access.clone(), crds.clone(), replica.clone(), behind.clone());
     let probes = probes::serve(listen(settings.probe_port)?, ready);
     background.spawn(async { probes.await.context("cannot serve probes") });
-    let metrics = crate::metrics::serve(listen(settings.metrics_port)?, records.clone(), access.clone());
+    let metrics = crate::metrics::serve(listen(settings.metrics_port)?, crds.clone(), access.clone());
     background.spawn(async { metrics.await.context("cannot serve metrics") });
     let Some(found) = stop.run_until_cancelled(crate::credentials::ensure_authority(&client, &authority)).await else {
         return Ok(());
@@ -84,8 +84,8 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let (reports, report_inbox) = mpsc::unbounded_channel();
     let catch_up = watches.catch_up();
     let election = Election::join(client.clone(), home(names::HUB), replica.clone());
-    let control = Control::new(settings.clone(), client, replica, records.clone(), access.clone(), watches);
-    let (envoys, outside) = xds::routes(access.clone(), records, control.xds_caches(), catch_up.clone(), reports);
+    let control = Control::new(settings.clone(), client, replica, crds.clone(), access.clone(), watches);
+    let (envoys, outside) = xds::routes(access.clone(), crds, control.xds_caches(), catch_up.clone(), reports);
     background.spawn(inventory::serve(control.xds_caches()));
     background.spawn(traces.clone().serve_operator());
 
@@ -120,7 +120,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
 fn readiness(
     listed: watch::Receiver<bool>,
     access: Arc<Access>,
-    records: Arc<RwLock<Records>>,
+    crds: Arc<RwLock<CrdCache>>,
     replica: String,
     behind: Behind,
 ) -> impl Fn() -> Result<(), String> + Clone + Send + Sync {
@@ -128,7 +128,7 @@ fn readiness(
         let reasons = [
             (*listed.borrow(), "the stored state has not been read yet"),
             (access.has_authority(), "the certificate authority's Secret is not usable"),
-            (records.read().replicas.contains(&replica), "the API server does not answer"),
+            (crds.read().replicas.contains(&replica), "the API server does not answer"),
             (!behind.is_set(), "a watch cannot catch up with the API server"),
         ];
         reasons.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, reason)| Err(reason.to_owned()))

@@ -12,7 +12,7 @@ use tonic::service::Routes;
 use tonic::{Code, Status};
 
 use super::watches::CatchUp;
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::serve::XdsCaches;
 use crate::sync::Access;
 
@@ -27,7 +27,7 @@ struct XdsService {
     /// Whether it is reached from outside the management cluster.
     public: bool,
     access: Arc<Access>,
-    records: Arc<RwLock<Records>>,
+    crds: Arc<RwLock<CrdCache>>,
     xds_caches: XdsCaches,
     catch_up: CatchUp,
     reports: mpsc::UnboundedSender<Key>,
@@ -37,12 +37,12 @@ struct XdsService {
 /// new.
 pub fn routes(
     access: Arc<Access>,
-    records: Arc<RwLock<Records>>,
+    crds: Arc<RwLock<CrdCache>>,
     xds_caches: XdsCaches,
     catch_up: CatchUp,
     reports: mpsc::UnboundedSender<Key>,
 ) -> (Routes, Routes) {
-    let service = XdsService { public: false, access, records, xds_caches, catch_up, reports };
+    let service = XdsService { public: false, access, crds, xds_caches, catch_up, reports };
     let serve = |service| Routes::new(fairlead_envoy::ads_service(Arc::new(service)));
     (serve(service.clone()), serve(XdsService { public: true, ..service }))
 }
@@ -59,7 +59,7 @@ impl XdsService {
                 });
             }
         })?;
-        if self.public && self.records.read().external(&proxy).is_none() {
+        if self.public && self.crds.read().external(&proxy).is_none() {
             return Err(Status::permission_denied(format!(
                 "this port serves only external Proxies, and {proxy} is none"
             )));

@@ -24,12 +24,12 @@ impl ServeStage<'_> {
             self.limit(&proxy);
         }
         for proxy in std::mem::take(&mut self.serving.proxies.held).into_keys() {
-            self.serving.proxies.check_identity(self.records, &proxy);
+            self.serving.proxies.check_identity(self.crds, &proxy);
         }
     }
 
     pub fn view<'a>(&'a self, policy: &'a Policy, audience: Audience) -> TenantView<'a> {
-        self.serving.tenant_view(self.settings, self.records, self.admissions, policy, audience)
+        self.serving.tenant_view(self.settings, self.crds, self.admissions, policy, audience)
     }
 
     /// Calls `render` with a tenant in the resolved form.
@@ -48,10 +48,7 @@ impl ServeStage<'_> {
     fn admitted(&self, key: &Key) -> Option<(&BalancerRecord, &Policy)> {
         let policy = self.admissions.policies.get(&key.namespace).filter(|policy| !policy.applied.suspended)?;
         Some((
-            self.records
-                .balancers
-                .get(key)
-                .filter(|_| self.admissions.refusal(self.records, self.cluster, key).is_none())?,
+            self.crds.balancers.get(key).filter(|_| self.admissions.refusal(self.crds, self.cluster, key).is_none())?,
             policy,
         ))
     }
@@ -70,7 +67,7 @@ impl ServeStage<'_> {
         let stored = if importers.is_none() { &record.status.admitted_ranges[..] } else { &[] };
         let former_ranges = fairlead_envoy::former_ranges(spec.source_ranges.as_ref(), stored);
         // Only Envoy keeps others from an import.
-        let open = |proxy| importers.is_some() && (at_front || audience::hides_clients(self.records, policy, proxy));
+        let open = |proxy| importers.is_some() && (at_front || audience::hides_clients(self.crds, policy, proxy));
         let in_proxy = |tenant: resolved::Tenant, proxy: &Key| {
             let (ports, sockets) = (self.allocations.bound_ports(proxy, key), self.allocations.sockets(proxy, key));
             let balancer = resolved::LoadBalancer {
@@ -107,7 +104,7 @@ impl ServeStage<'_> {
 
     pub fn resources(&mut self, key: &Key) {
         self.serving.pending.insert(Work::Listeners(key.clone()));
-        if let Some(record) = self.records.balancers.get(key) {
+        if let Some(record) = self.crds.balancers.get(key) {
             self.serving.wake_servers(key, &record.spec);
         }
         self.note_progress(key);

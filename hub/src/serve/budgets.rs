@@ -13,7 +13,7 @@ use jiff::SignedDuration;
 
 use super::group::Group;
 use super::proxies::ProxyResources;
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::changes::Change;
 use crate::serve::{ServeStage, Work};
 
@@ -31,8 +31,8 @@ pub struct Count {
 
 impl ProxyResources {
     /// What a Proxy's Envoys have, once one has said. Every replica reads it from the status, so that all agree.
-    pub fn capacity(&self, records: &Records, proxy: &Key) -> Option<Capacity> {
-        let stored = records.proxies.get(proxy)?.status.as_ref()?.capacity?;
+    pub fn capacity(&self, crds: &CrdCache, proxy: &Key) -> Option<Capacity> {
+        let stored = crds.proxies.get(proxy)?.status.as_ref()?.capacity?;
         let ProxyCapacity { descriptors, heap_mib, workers, max_connections } = stored;
         Some(Capacity { descriptors, heap_mib, workers, max_connections })
     }
@@ -103,7 +103,7 @@ impl ServeStage<'_> {
         let changed: Vec<Key> = self.serving.proxies.held.keys().cloned().collect();
         for proxy in &changed {
             // A Proxy that was deleted keeps the limits that it has.
-            let (capacity, shared) = (self.serving.proxies.capacity(self.records, proxy), self.is_shared(proxy));
+            let (capacity, shared) = (self.serving.proxies.capacity(self.crds, proxy), self.is_shared(proxy));
             if let Some((budget, capacity)) = self.serving.proxies.budgets.get_mut(proxy).zip(capacity) {
                 budget.set_capacity(capacity, shared);
             }
@@ -121,7 +121,7 @@ impl ServeStage<'_> {
         serving.endpoint_limits.extend((!new.is_empty()).then(|| (proxy.clone(), new.clone())));
         for tenant in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
             let [before, after] = [&old, &new].map(|limits| limits.get(tenant).copied().unwrap_or_default());
-            let Some(namespace) = self.records.namespace_of(tenant).filter(|_| before != after) else { continue };
+            let Some(namespace) = self.crds.namespace_of(tenant).filter(|_| before != after) else { continue };
             self.changes.push(Change::EndpointLimits { namespace, checks: before.unchecked != after.unchecked });
         }
     }

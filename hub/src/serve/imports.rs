@@ -20,7 +20,7 @@ impl ServeStage<'_> {
     /// Notes which exports `user` refers to, so that it follows them, and they list its tenant.
     pub fn note_imports(&mut self, user: Work, imports: BTreeSet<Import>) {
         for (exporter, name) in self.serving.imports.replace(&user, imports) {
-            if let Some(namespace) = self.records.namespace_of(&exporter) {
+            if let Some(namespace) = self.crds.namespace_of(&exporter) {
                 self.changes.push(Change::Importers { namespace, name });
             }
         }

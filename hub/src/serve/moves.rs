@@ -29,7 +29,7 @@ impl Moves {
 
 impl ServeStage<'_> {
     pub fn note_progress(&mut self, key: &Key) {
-        let found = self.admissions.policies.get(&key.namespace).zip(self.records.balancers.get(key));
+        let found = self.admissions.policies.get(&key.namespace).zip(self.crds.balancers.get(key));
         let progress = found.and_then(|(policy, record)| {
             let target = policy.proxy_for(&record.spec);
             let mut elsewhere = self.allocations.proxies_of(key).filter(|proxy| *proxy != target).peekable();
@@ -38,7 +38,7 @@ impl ServeStage<'_> {
             let mut ports = elsewhere.flat_map(|proxy| self.allocations.bound_ports(proxy, key).into_keys());
             // An external Proxy has no sockets for these, so the rest of the tenant does not wait for them.
             let left_out = (record.status.addresses.is_empty() || record.spec.audience() == Audience::Management)
-                && self.records.is_external(self.allocations, target);
+                && self.crds.is_external(self.allocations, target);
             Some((key.namespace.clone(), target.clone(), left_out || ports.all(|port| here.contains_key(&port))))
         });
         let changed = self.serving.moves.progress.replace(key, BTreeSet::from_iter(progress));

@@ -8,7 +8,7 @@ use fairlead_envoy::{Batch, Budget, EndpointLimits, Resource, XdsCache};
 use fairlead_runtime::Key;
 
 use super::group::Group;
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::index::Index;
 
 /// The Envoy resources and streams of each Proxy, shared with the xDS server.
@@ -62,20 +62,20 @@ impl ProxyResources {
     }
 
     /// Ends the streams of the Proxies in `namespace` whose credentials were deleted or replaced.
-    pub fn check_identities(&mut self, records: &Records, namespace: &str) {
+    pub fn check_identities(&mut self, crds: &CrdCache, namespace: &str) {
         let served = self.xds_caches.iter().filter(|xds_cache| *xds_cache.key().namespace == *namespace);
         let served = served.map(|xds_cache| xds_cache.key().clone());
         let known = self.identities.range(Key::new(namespace, "")..).map(|(proxy, _)| proxy);
         let known = known.take_while(|proxy| *proxy.namespace == *namespace);
-        let stored = records.proxies.in_namespace(namespace).map(|(proxy, _)| proxy);
+        let stored = crds.proxies.in_namespace(namespace).map(|(proxy, _)| proxy);
         for proxy in served.chain(known.chain(stored).cloned()).collect::<BTreeSet<_>>() {
-            self.check_identity(records, &proxy);
+            self.check_identity(crds, &proxy);
         }
     }
 
     /// The same, for one Proxy. A fleet that has no credentials and serves nobody is dropped.
-    pub fn check_identity(&mut self, records: &Records, proxy: &Key) {
-        let new = crate::credentials::envoy_id(records, proxy);
+    pub fn check_identity(&mut self, crds: &CrdCache, proxy: &Key) {
+        let new = crate::credentials::envoy_id(crds, proxy);
         if self.identities.remove(proxy).is_some_and(|old| Some(&old) != new.as_ref()) {
             self.xds_caches.get(proxy).iter().for_each(|xds_cache| xds_cache.close());
         }

@@ -59,7 +59,7 @@ impl ServeStage<'_> {
         *departures += 1;
         *stay = Stay { listeners: stay.listeners - 1, departure: *departures };
         if stay.listeners == 0 {
-            let drain = SignedDuration::from_secs(self.records.proxy_settings(proxy).drain().into());
+            let drain = SignedDuration::from_secs(self.crds.proxy_settings(proxy).drain().into());
             let work = Work::Drained(namespace.clone(), proxy.clone(), stay.departure);
             self.serving.deferred.push((work, drain + DRAIN_MARGIN));
         }

@@ -16,7 +16,7 @@ use crate::admit::policy::Policy;
 use crate::admit::{Admissions, exposure};
 use crate::allocate::{Allocations, Space};
 use crate::cache::slices::Endpoint;
-use crate::cache::{BalancerRecord, ClusterCache, Records};
+use crate::cache::{BalancerRecord, ClusterCache, CrdCache};
 use crate::changes::{Change, Update};
 use crate::index::Links;
 use crate::resolve::{Import, TenantView};
@@ -101,13 +101,13 @@ impl Serving {
     pub fn tenant_view<'a>(
         &self,
         settings: &Settings,
-        records: &'a Records,
+        crds: &'a CrdCache,
         admissions: &'a Admissions,
         policy: &'a Policy,
         audience: Audience,
     ) -> TenantView<'a> {
         let (families, most_nodes) = (settings.families(), self.proxies.endpoint_limits(&policy.tenant).nodes);
-        TenantView { records, admissions, policy, audience, families, most_nodes }
+        TenantView { crds, admissions, policy, audience, families, most_nodes }
     }
 
     /// The load balancers that are about to be rendered whole.
@@ -126,7 +126,7 @@ impl Serving {
 /// Queues and does the work of [`Serving`].
 pub struct ServeStage<'a> {
     pub settings: &'a Settings,
-    pub records: &'a Records,
+    pub crds: &'a CrdCache,
     pub cluster: &'a ClusterCache,
     pub allocations: &'a Allocations,
     pub admissions: &'a Admissions,
@@ -138,7 +138,7 @@ pub struct ServeStage<'a> {
 impl ServeStage<'_> {
     /// Queues the work that `change` calls for.
     pub fn wake(&mut self, change: &Change) {
-        let (records, cluster, pending) = (self.records, self.cluster, &mut self.serving.pending);
+        let (crds, cluster, pending) = (self.crds, self.cluster, &mut self.serving.pending);
         match change {
             Change::Balancer(balancer @ Update { key, old, .. }) if balancer.changes_serving() => {
                 pending.insert(Work::Resources(key.clone()));
@@ -151,16 +151,16 @@ impl ServeStage<'_> {
             Change::Route(Update { key, .. }) | Change::RouteQuota(key) => pending.extend([Work::Route(key.clone())]),
             Change::Tls(Update { key, .. }) => pending.extend([Work::Secret(key.clone())]),
             Change::Export(export) => {
-                let Some(exporter) = records.owner_of(&export.key.namespace) else { return };
+                let Some(exporter) = crds.owner_of(&export.key.namespace) else { return };
                 for name in export.names() {
                     pending.extend(self.serving.imports.sources(&(exporter.clone(), name)).cloned());
                 }
             }
             Change::Policy { namespace, tenants, .. } => {
                 pending.insert(Work::SharedResources(namespace.clone()));
-                pending.extend(records.balancers.keys_in(namespace).map(Work::Resources));
-                pending.extend(records.routes.keys_in(namespace).map(Work::Route));
-                pending.extend(records.tls.keys_in(namespace).map(Work::Secret));
+                pending.extend(crds.balancers.keys_in(namespace).map(Work::Resources));
+                pending.extend(crds.routes.keys_in(namespace).map(Work::Route));
+                pending.extend(crds.tls.keys_in(namespace).map(Work::Secret));
                 self.wake_endpoints(namespace);
                 tenants.iter().for_each(|tenant| self.wake_importers(tenant));
             }
@@ -169,17 +169,17 @@ impl ServeStage<'_> {
             }
             // Whether an import is admitted depends on its Proxy's settings, whose defaults are in the HubConfig.
             Change::Config(config) if config.changes(|config| &config.spec) => {
-                let imports = records.balancers.iter().filter(|(_, it)| it.spec.audience() == Audience::Importer);
+                let imports = crds.balancers.iter().filter(|(_, it)| it.spec.audience() == Audience::Importer);
                 pending.extend(imports.map(|(key, _)| Work::Resources(key.clone())));
             }
             Change::Proxy(proxy) => {
                 self.serving.proxies.review_budget(&proxy.key);
                 if proxy.changes(|proxy| &proxy.spec) {
                     self.wake_private_balancers(&proxy.key);
-                    self.serving.proxies.check_identity(records, &proxy.key);
+                    self.serving.proxies.check_identity(crds, &proxy.key);
                 }
             }
-            Change::SecretsIn(namespace) => self.serving.proxies.check_identities(records, namespace),
+            Change::SecretsIn(namespace) => self.serving.proxies.check_identities(crds, namespace),
             Change::Service(service) => {
                 let has_one_front = |proxy: &&Key| cluster.services.index.fronts_by_proxy.get(proxy).nth(1).is_none();
                 let behind = service.versions().filter_map(|it| Some(&it.front.as_ref()?.proxy)).filter(has_one_front);
@@ -187,8 +187,8 @@ impl ServeStage<'_> {
                 pending.extend(bridged.chain(behind).cloned().map(Work::Bridge));
                 // Whether a load balancer gets the internal address that it asks for depends on its front Service.
                 let is_internal = |it: &BalancerRecord| exposure::internal_keys(it).next().is_some();
-                let members = records.members(&service.key);
-                let internal = members.filter(|key| records.balancers.get(key).is_some_and(|it| is_internal(it)));
+                let members = crds.members(&service.key);
+                let internal = members.filter(|key| crds.balancers.get(key).is_some_and(|it| is_internal(it)));
                 pending.extend(internal.map(Work::Resources));
             }
             Change::Slice(slice) => {
@@ -203,9 +203,9 @@ impl ServeStage<'_> {
     /// Renders again what sends to a namespace's nodes, or admits them as clients.
     fn wake_endpoints(&mut self, namespace: &Arc<str>) {
         let Serving { pending, routing, .. } = self.serving;
-        pending.extend(self.records.balancers.keys_in(namespace).map(Work::Listeners));
+        pending.extend(self.crds.balancers.keys_in(namespace).map(Work::Listeners));
         pending.extend(routing.destinations_in(namespace).cloned().map(Work::Destination));
-        self.records.owner_of(namespace).into_iter().for_each(|tenant| self.wake_importers(tenant));
+        self.crds.owner_of(namespace).into_iter().for_each(|tenant| self.wake_importers(tenant));
     }
 
     /// Renders again what refers to any export of a tenant.
@@ -216,10 +216,10 @@ impl ServeStage<'_> {
 
     /// Renders again the imports and the exports to the hub that a Proxy carries or should carry.
     fn wake_private_balancers(&mut self, proxy: &Key) {
-        let (records, users) = (self.records, self.admissions.users_of(self.cluster, proxy));
-        let bound_for = users.into_iter().flat_map(|namespace| records.balancers.in_namespace(namespace));
+        let (crds, users) = (self.crds, self.admissions.users_of(self.cluster, proxy));
+        let bound_for = users.into_iter().flat_map(|namespace| crds.balancers.in_namespace(namespace));
         let claims = self.allocations.ports(proxy).into_iter().flat_map(|ports| ports.held_in(0..=u16::MAX.into()));
-        let carried = claims.filter_map(|(_, claim)| Some((&claim.owner, records.balancers.get(&claim.owner)?)));
+        let carried = claims.filter_map(|(_, claim)| Some((&claim.owner, crds.balancers.get(&claim.owner)?)));
         let private = bound_for.chain(carried).filter(|(_, record)| record.spec.audience() != Audience::Public);
         self.serving.pending.extend(private.map(|(key, _)| Work::Resources(key.clone())));
     }
@@ -227,7 +227,7 @@ impl ServeStage<'_> {
     /// Does the first piece of work, and says whether there was one.
     pub fn step(&mut self) -> bool {
         let Some(work) = self.serving.pending.pop_first() else { return false };
-        let tenant = self.records.owner_of(work.namespace()).map(|tenant| &**tenant);
+        let tenant = self.crds.owner_of(work.namespace()).map(|tenant| &**tenant);
         let _span = tracing::error_span!("serve", tenant, object = ?work).entered();
         match work {
             Work::Bridge(proxy) => self.bridge(proxy),

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 
 use super::{State, Subscribers};
 use crate::allocate::{Allocations, PageRecord, SlotAllocator, Space};
-use crate::cache::{ClusterCache, Records, SecretRecord, TlsRecord};
+use crate::cache::{ClusterCache, CrdCache, SecretRecord, TlsRecord};
 use crate::changes::{Change, Claims};
 use crate::sync::Changed;
 
@@ -18,7 +18,7 @@ pub type Observation = Box<dyn FnOnce(&mut Ingest) + Send>;
 
 /// The state while it takes in an event.
 pub struct Ingest<'a> {
-    pub(super) records: &'a mut Records,
+    pub(super) crds: &'a mut CrdCache,
     pub(super) cluster: &'a mut ClusterCache,
     pub(super) allocations: &'a mut Allocations,
     pub(super) subscribers: Subscribers<'a>,
@@ -42,8 +42,8 @@ macro_rules! apply {
             if $ingest.note(fairlead_runtime::ObjectRef::of::<$kind>(&key), unreadable) {
                 let new = $ingest.$group.$cache.get(&key);
                 let change = $change(crate::changes::Update { key, old: old.as_ref(), new });
-                $ingest.outcome.tell_streams(&change, $ingest.records);
-                $ingest.subscribers.announce(&change, $ingest.records, $ingest.cluster, $ingest.allocations);
+                $ingest.outcome.tell_streams(&change, $ingest.crds);
+                $ingest.subscribers.announce(&change, $ingest.crds, $ingest.cluster, $ingest.allocations);
             }
         }
     };
@@ -52,20 +52,20 @@ pub(super) use apply;
 
 impl State {
     /// Takes in one watch event.
-    pub fn observe(&mut self, records: &mut Records, observation: Observation) -> Ingested {
+    pub fn observe(&mut self, crds: &mut CrdCache, observation: Observation) -> Ingested {
         let Self { settings, cluster, allocations, admissions, serving, controllers, effects } = self;
         let subscribers = Subscribers { settings, admissions, serving, controllers, effects };
-        let mut ingest = Ingest { records, cluster, allocations, subscribers, outcome: Ingested::default() };
+        let mut ingest = Ingest { crds, cluster, allocations, subscribers, outcome: Ingested::default() };
         observation(&mut ingest);
         ingest.outcome
     }
 
     /// Drops the Secrets of a namespace whose watch has ended.
-    pub fn forget_secrets(&mut self, records: &mut Records, namespace: &Arc<str>) {
-        records.secrets.forget(namespace);
-        let sent = records.tls.forget(namespace).into_iter();
+    pub fn forget_secrets(&mut self, crds: &mut CrdCache, namespace: &Arc<str>) {
+        crds.secrets.forget(namespace);
+        let sent = crds.tls.forget(namespace).into_iter();
         self.serving.pending.extend(sent.map(|gone| crate::serve::Work::Secret(gone.key)));
-        self.announce(records, [Change::SecretsIn(namespace.clone())]);
+        self.announce(crds, [Change::SecretsIn(namespace.clone())]);
     }
 }
 
@@ -83,14 +83,14 @@ impl Ingest<'_> {
     }
 
     fn announce(&mut self, change: Change) {
-        self.subscribers.announce(&change, self.records, self.cluster, self.allocations);
+        self.subscribers.announce(&change, self.crds, self.cluster, self.allocations);
     }
 
     /// Takes in an event about Secrets. The hub's own and those that agents sent have a cache each, and a Secret whose
     /// label changes goes from one to the other.
     pub(super) fn secret(&mut self, event: Event<AnySecret>) {
         let listed = if let Event::Listed(namespace) = &event { Some(namespace.clone()) } else { None };
-        let (own, sent) = (&self.records.secrets, &self.records.tls);
+        let (own, sent) = (&self.crds.secrets, &self.crds.tls);
         let (own, sent) = match event {
             Event::Listing(namespace) => (Some(Event::Listing(namespace.clone())), Some(Event::Listing(namespace))),
             Event::Listed(namespace) => (Some(Event::Listed(namespace.clone())), Some(Event::Listed(namespace))),
@@ -109,13 +109,13 @@ impl Ingest<'_> {
             Event::Gone(key) => (Some(Event::Gone(key)), None),
         };
         if let Some(event) = sent {
-            apply!(self, event, Secret, records.tls, Change::Tls);
+            apply!(self, event, Secret, crds.tls, Change::Tls);
         }
         if let Some(event) = own {
-            apply!(self, event, Secret, records.secrets, Change::Secret);
+            apply!(self, event, Secret, crds.secrets, Change::Secret);
         }
         if let Some(namespace) = listed {
-            self.outcome.for_streams.extend(self.records.owner_of(&namespace).cloned().map(Changed::Tenant));
+            self.outcome.for_streams.extend(self.crds.owner_of(&namespace).cloned().map(Changed::Tenant));
             self.announce(Change::SecretsIn(namespace.clone()));
             self.announce(Change::Resync(namespace));
         }
@@ -152,16 +152,16 @@ impl Ingest<'_> {
 
 impl Ingested {
     /// Notes what the agents' streams must hear of `change`.
-    pub(super) fn tell_streams(&mut self, change: &Change, records: &Records) {
+    pub(super) fn tell_streams(&mut self, change: &Change, crds: &CrdCache) {
         let told = &mut self.for_streams;
         match change {
             Change::Config(config) if config.changes(|config| &config.spec) => told.push(Changed::Config),
             Change::Tenant(tenant) => told.push(Changed::Tenant(tenant.key.name.clone())),
             Change::Namespace(namespace) => {
-                told.extend(records.tenants.index.by_namespace.get(&namespace.key.name).cloned().map(Changed::Tenant));
+                told.extend(crds.tenants.index.by_namespace.get(&namespace.key.name).cloned().map(Changed::Tenant));
             }
             Change::Secret(secret) => {
-                told.extend(records.owner_of(&secret.key.namespace).cloned().map(Changed::Tenant));
+                told.extend(crds.owner_of(&secret.key.namespace).cloned().map(Changed::Tenant));
                 told.push(Changed::Secret(secret.key.clone()));
             }
             Change::Balancer(balancer) => told.push(Changed::LoadBalancer(balancer.key.clone())),

@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 
 use super::ingest::{AnySecret, apply};
 use super::{Ingest, Observation};
-use crate::cache::{ClusterCache, Records};
+use crate::cache::{ClusterCache, CrdCache};
 use crate::changes::Change;
 
 /// How the hub watches one kind, of whose objects it keeps a `T`.
@@ -25,7 +25,7 @@ pub struct WatchedKind<T> {
     /// The objects that are watched.
     pub scope: Scope,
     ingest: fn(&mut Ingest, Event<T>),
-    is_listed: fn(&Records, &ClusterCache) -> bool,
+    is_listed: fn(&CrdCache, &ClusterCache) -> bool,
 }
 
 impl<T: Send + 'static> WatchedKind<T> {
@@ -52,20 +52,20 @@ pub fn for_each(hub_namespace: &str, visitor: &mut impl Visitor) {
             visitor.visit::<$kind, _>(WatchedKind {
                 scope: $scope.clone(),
                 ingest: |ingest, event| apply!(ingest, event, $kind, $group.$cache, $change),
-                is_listed: |records, cluster| Caches { records, cluster }.$group.$cache.is_listed(""),
+                is_listed: |crds, cluster| Caches { crds, cluster }.$group.$cache.is_listed(""),
             })
         };
     }
     let all = Scope::default();
     let ours = Scope { labels: Some(format!("{}={}", labels::MANAGED_BY, names::HUB)), ..Scope::default() };
-    watch!(HubConfig, all, records.configs, Change::Config);
-    watch!(Tenant, all, records.tenants, Change::Tenant);
-    watch!(Proxy, all, records.proxies, Change::Proxy);
-    watch!(LoadBalancer, all, records.balancers, Change::Balancer);
-    watch!(NodeSet, all, records.node_sets, Change::NodeSet);
-    watch!(Route, all, records.routes, Change::Route);
-    watch!(Export, all, records.exports, Change::Export);
-    watch!(Namespace, all, records.namespaces, Change::Namespace);
+    watch!(HubConfig, all, crds.configs, Change::Config);
+    watch!(Tenant, all, crds.tenants, Change::Tenant);
+    watch!(Proxy, all, crds.proxies, Change::Proxy);
+    watch!(LoadBalancer, all, crds.balancers, Change::Balancer);
+    watch!(NodeSet, all, crds.node_sets, Change::NodeSet);
+    watch!(Route, all, crds.routes, Change::Route);
+    watch!(Export, all, crds.exports, Change::Export);
+    watch!(Namespace, all, crds.namespaces, Change::Namespace);
     watch!(AddressPool, all, cluster.pools, Change::Pool);
     watch!(Service, all, cluster.services, Change::Service);
     watch!(Node, all, cluster.nodes, Change::Node);
@@ -92,21 +92,21 @@ pub fn secrets(namespace: Arc<str>) -> WatchedKind<AnySecret> {
 
 /// Both groups of caches, under the names that the table uses for them.
 struct Caches<'a> {
-    records: &'a Records,
+    crds: &'a CrdCache,
     cluster: &'a ClusterCache,
 }
 
 /// Whether every watch has delivered a complete listing. Until then nothing is admitted, served or written.
-pub fn are_listed(records: &Records, cluster: &ClusterCache, hub_namespace: &str) -> bool {
+pub fn are_listed(crds: &CrdCache, cluster: &ClusterCache, hub_namespace: &str) -> bool {
     struct Check<'a>(Caches<'a>, bool);
     impl Visitor for Check<'_> {
         fn visit<K, T>(&mut self, kind: WatchedKind<T>) {
-            self.1 &= (kind.is_listed)(self.0.records, self.0.cluster);
+            self.1 &= (kind.is_listed)(self.0.crds, self.0.cluster);
         }
     }
     // Without the defaults of an unreadable HubConfig, every tenant that relies on them would be changed.
-    let has_config = records.configs.unreadable_keys().all(|key| records.configs.get(key).is_some());
-    let mut check = Check(Caches { records, cluster }, has_config && records.secrets.is_listed(hub_namespace));
+    let has_config = crds.configs.unreadable_keys().all(|key| crds.configs.get(key).is_some());
+    let mut check = Check(Caches { crds, cluster }, has_config && crds.secrets.is_listed(hub_namespace));
     for_each(hub_namespace, &mut check);
     check.1
 }

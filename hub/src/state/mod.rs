@@ -18,14 +18,14 @@ use jiff::Timestamp;
 pub use self::ingest::{Ingest, Ingested, Observation};
 use crate::admit::{Admissions, AdmitStage};
 use crate::allocate::Allocations;
-use crate::cache::{ClusterCache, Records};
+use crate::cache::{ClusterCache, CrdCache};
 use crate::changes::Change;
 use crate::controllers::{Controllers, Effects, Reconciler, Task, Wakeups};
 use crate::serve::{ServeStage, Serving};
 use crate::settings::Settings;
 use crate::sync::Access;
 
-/// The hub's state, apart from the [`Records`], which the agents' streams share. It is plain data that one task owns.
+/// The hub's state, apart from the [`CrdCache`], which the agents' streams share. It is plain data that one task owns.
 pub struct State {
     pub settings: Settings,
     pub cluster: ClusterCache,
@@ -58,14 +58,14 @@ struct Subscribers<'a> {
 
 impl Subscribers<'_> {
     /// Tells every part of `change`, and of the changes that it implies.
-    fn announce(&mut self, change: &Change, records: &Records, cluster: &ClusterCache, allocations: &Allocations) {
-        self.admissions.wake(change, records);
+    fn announce(&mut self, change: &Change, crds: &CrdCache, cluster: &ClusterCache, allocations: &Allocations) {
+        self.admissions.wake(change, crds);
         let (settings, admissions, serving, out) =
             (self.settings, &*self.admissions, &mut *self.serving, &mut *self.effects);
-        ServeStage { settings, records, cluster, allocations, admissions, serving, changes: &mut out.changes }
+        ServeStage { settings, crds, cluster, allocations, admissions, serving, changes: &mut out.changes }
             .wake(change);
-        self.controllers.wake(change, &mut Wakeups { records, cluster, admissions, serving, allocations, out });
-        change.implied(records).iter().for_each(|implied| self.announce(implied, records, cluster, allocations));
+        self.controllers.wake(change, &mut Wakeups { crds, cluster, admissions, serving, allocations, out });
+        change.implied(crds).iter().for_each(|implied| self.announce(implied, crds, cluster, allocations));
     }
 }
 
@@ -76,43 +76,43 @@ impl State {
     }
 
     /// Tells every part of some `changes`, and of those in the effects.
-    pub fn announce(&mut self, records: &Records, changes: impl IntoIterator<Item = Change<'static>>) {
+    pub fn announce(&mut self, crds: &CrdCache, changes: impl IntoIterator<Item = Change<'static>>) {
         let Self { settings, cluster, allocations, admissions, serving, controllers, effects } = self;
         let announced = std::mem::take(&mut effects.changes);
         let mut subscribers = Subscribers { settings, admissions, serving, controllers, effects };
         for change in announced.into_iter().chain(changes) {
-            subscribers.announce(&change, records, cluster, allocations);
+            subscribers.announce(&change, crds, cluster, allocations);
         }
     }
 
     /// Does all the work of admission and of serving, and lets the Envoys have the outcome. Every replica does. Returns
     /// how many pieces of work that took.
-    pub fn update(&mut self, records: &Records) -> usize {
-        self.recover_claims(records);
+    pub fn update(&mut self, crds: &CrdCache) -> usize {
+        self.recover_claims(crds);
         let (mut pieces, mut judged) = (0, BTreeSet::new());
         loop {
-            while self.admit_stage(records).step() || self.serve_stage(records).step() {
-                self.announce(records, []);
+            while self.admit_stage(crds).step() || self.serve_stage(crds).step() {
+                self.announce(crds, []);
                 pieces += 1;
             }
-            self.serve_stage(records).fit(&mut judged);
-            self.announce(records, []);
+            self.serve_stage(crds).fit(&mut judged);
+            self.announce(crds, []);
             if self.serving.pending.is_empty() {
-                self.serve_stage(records).send();
+                self.serve_stage(crds).send();
                 return pieces;
             }
         }
     }
 
     /// Runs one task of a controller. Its writes, and the tasks that follow from it, are in the effects.
-    pub fn reconcile(&mut self, records: &Records, environment: Environment, task: &Task) {
+    pub fn reconcile(&mut self, crds: &CrdCache, environment: Environment, task: &Task) {
         let Self { settings, cluster, allocations, admissions, serving, controllers: state, effects: out } = self;
         let Environment { access, replica, failures, now } = environment;
         Reconciler {
             settings,
             access,
             replica,
-            records,
+            crds,
             cluster,
             admissions,
             serving,
@@ -123,13 +123,13 @@ impl State {
             state,
         }
         .reconcile(task);
-        self.announce(records, []);
+        self.announce(crds, []);
     }
 
     /// Every task that the controllers have, with those that would only clean up. Some come more than once.
-    pub fn all_tasks(&mut self, records: &Records) -> Vec<Task> {
+    pub fn all_tasks(&mut self, crds: &CrdCache) -> Vec<Task> {
         let (Self { cluster, allocations, admissions, serving, controllers, .. }, mut all) = (self, Effects::default());
-        let mut wakeups = Wakeups { records, cluster, admissions, serving, allocations, out: &mut all };
+        let mut wakeups = Wakeups { crds, cluster, admissions, serving, allocations, out: &mut all };
         controllers.wake(&Change::Resync("".into()), &mut wakeups);
         all.tasks
     }
@@ -140,13 +140,13 @@ impl State {
         self.controllers = Controllers::default();
     }
 
-    fn admit_stage<'a>(&'a mut self, records: &'a Records) -> AdmitStage<'a> {
+    fn admit_stage<'a>(&'a mut self, crds: &'a CrdCache) -> AdmitStage<'a> {
         let Self { settings, cluster, allocations, admissions, effects, .. } = self;
-        AdmitStage { settings, records, cluster, allocations, admissions, changes: &mut effects.changes }
+        AdmitStage { settings, crds, cluster, allocations, admissions, changes: &mut effects.changes }
     }
 
-    fn serve_stage<'a>(&'a mut self, records: &'a Records) -> ServeStage<'a> {
+    fn serve_stage<'a>(&'a mut self, crds: &'a CrdCache) -> ServeStage<'a> {
         let Self { settings, cluster, allocations, admissions, serving, effects, .. } = self;
-        ServeStage { settings, records, cluster, allocations, admissions, serving, changes: &mut effects.changes }
+        ServeStage { settings, crds, cluster, allocations, admissions, serving, changes: &mut effects.changes }
     }
 }

@@ -5,15 +5,15 @@ use fairlead_runtime::Key;
 
 use super::State;
 use crate::allocate::{Evidence, sockets};
-use crate::cache::{BalancerRecord, ClusterCache, Records, front_key};
+use crate::cache::{BalancerRecord, ClusterCache, CrdCache, front_key};
 
 impl State {
     /// Presumes the missing claims of each load balancer that is about to be rendered, so that no Envoy is told of a
     /// deleted Ledger.
-    pub(super) fn recover_claims(&mut self, records: &Records) {
+    pub(super) fn recover_claims(&mut self, crds: &CrdCache) {
         for balancer in self.serving.pending_balancers() {
-            match records.balancers.get(balancer) {
-                Some(record) => evidence(records, &self.cluster, balancer, record)
+            match crds.balancers.get(balancer) {
+                Some(record) => evidence(crds, &self.cluster, balancer, record)
                     .for_each(|it| self.allocations.presume(balancer, it)),
                 None => self.allocations.forget_presumed(balancer),
             }
@@ -24,7 +24,7 @@ impl State {
 /// Where the hub's other objects say that a load balancer is served. Its front Service is written before its status,
 /// and so comes first. A shared front Service does not say which of its ports is whose.
 fn evidence(
-    records: &Records,
+    crds: &CrdCache,
     cluster: &ClusterCache,
     key: &Key,
     record: &BalancerRecord,
@@ -38,7 +38,7 @@ fn evidence(
     }
     let status = &record.status;
     if let Some(proxy) = status.proxy.as_deref().map(Key::parse) {
-        let external = match records.proxies.get(&proxy) {
+        let external = match crds.proxies.get(&proxy) {
             Some(proxy) => proxy.spec.external.is_some(),
             None => status.front_service.is_none() && !status.addresses.is_empty(),
         };
@@ -57,8 +57,7 @@ fn evidence(
         }
     }
     // A page in a namespace that is being deleted cannot be written again.
-    let going =
-        |proxy: &Key| records.namespaces.get(&Key::cluster(proxy.namespace.clone())).is_some_and(|n| n.deleting);
+    let going = |proxy: &Key| crds.namespaces.get(&Key::cluster(proxy.namespace.clone())).is_some_and(|n| n.deleting);
     found.retain(|evidence| !going(&evidence.proxy));
     found.into_iter()
 }

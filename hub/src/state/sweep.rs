@@ -11,7 +11,7 @@ use fairlead_runtime::{ObjectRef, Write};
 use tokio::time::Instant;
 
 use super::{Environment, State};
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::controllers::Task;
 
 /// The least time between two steps.
@@ -74,13 +74,13 @@ impl Sweep {
     pub fn step(
         &mut self,
         state: &mut State,
-        records: &Records,
+        crds: &CrdCache,
         environment: Environment,
         busy: Busy,
         now: Instant,
     ) -> Vec<(Task, Write)> {
         let remaining = self.remaining.get_or_insert_with(|| {
-            let all = Vec::from_iter(BTreeSet::from_iter(state.all_tasks(records)));
+            let all = Vec::from_iter(BTreeSet::from_iter(state.all_tasks(crds)));
             let pause = STEP.max(self.interval.div_f64(all.len().max(1) as f64));
             self.pace = ((all.len() as f64 * pause.div_duration_f64(self.interval)).round().max(1.0) as usize, pause);
             all
@@ -95,7 +95,7 @@ impl Sweep {
             if (busy.task_due)(&task).is_some_and(|due| due < now + DUE_SOON) {
                 continue;
             }
-            state.reconcile(records, environment, &task);
+            state.reconcile(crds, environment, &task);
             // What a task wakes stays in the sweep. In the queue it would write without being counted.
             tasks.append(&mut state.effects.tasks);
             let is_new =

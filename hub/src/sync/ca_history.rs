@@ -19,7 +19,7 @@ pub async fn run(access: &Access) {
     let mut changed = keyring.changed.subscribe();
     loop {
         let now = Timestamp::now();
-        let write = keyring.history_write(&access.records.read(), now);
+        let write = keyring.history_write(&access.crds.read(), now);
         // No event tells the streams that an overlap has ended.
         let until = keyring.authority().map(|authority| authority.until);
         if std::mem::replace(&mut announced, until) != until {

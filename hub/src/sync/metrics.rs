@@ -131,7 +131,7 @@ impl Access {
 
     fn envoy_certificate(&self, proxy: &Key) -> Option<Validity> {
         let secret = envoy::secret_key(proxy);
-        let pem = self.records.read().secrets.get(&secret)?.data.get(CERTIFICATE)?.clone();
+        let pem = self.crds.read().secrets.get(&secret)?.data.get(CERTIFICATE)?.clone();
         validity(&CertificateDer::from_pem_slice(&pem).ok()?)
     }
 }

@@ -7,7 +7,7 @@
 //!        Envoys' Secrets     the caller's routes, which ask `Access::envoy` who is calling
 //! ```
 //!
-//! Every decision is a synchronous function of [`Records`], which watches feed and which therefore lag. So each write
+//! Every decision is a synchronous function of [`CrdCache`], which watches feed and which therefore lag. So each write
 //! names the version that it was decided on, and the two answers that a retry cannot take back, a deletion and the
 //! refusal of a certificate, are first confirmed with the API server.
 
@@ -34,7 +34,7 @@ use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::credentials::keyring::Keyring;
 use crate::credentials::{Enrolment, Upkeep, enrolment, envoy};
 use crate::sync::metrics::{Call, StreamMetrics};
@@ -62,7 +62,7 @@ pub fn hang_up(extensions: &http::Extensions) {
 /// The identity of this hub replica.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// The name of this process, as in [`Records::replicas`].
+    /// The name of this process, as in [`CrdCache::replicas`].
     pub replica: String,
     /// The CA Secret.
     pub authority: Key,
@@ -97,7 +97,7 @@ pub enum Changed {
 pub struct Access {
     client: Client,
     settings: Settings,
-    records: Arc<RwLock<Records>>,
+    crds: Arc<RwLock<CrdCache>>,
     keyring: Arc<Keyring>,
     changes: ChangeBus,
     metrics: StreamMetrics,
@@ -110,14 +110,14 @@ pub struct Access {
 }
 
 impl Access {
-    /// Prepares to serve. The caller must not hold the lock on `records`.
-    pub fn new(client: Client, settings: Settings, records: Arc<RwLock<Records>>) -> Arc<Self> {
+    /// Prepares to serve. The caller must not hold the lock on `crds`.
+    pub fn new(client: Client, settings: Settings, crds: Arc<RwLock<CrdCache>>) -> Arc<Self> {
         let keyring = Arc::new(Keyring::new(settings.authority.clone()));
-        keyring.refresh(&records.read(), Timestamp::now());
+        keyring.refresh(&crds.read(), Timestamp::now());
         Arc::new(Self {
             client,
             settings,
-            records,
+            crds,
             keyring,
             changes: ChangeBus::default(),
             metrics: StreamMetrics::default(),
@@ -133,7 +133,7 @@ impl Access {
         match &change {
             Changed::Secret(key) if self.keyring.follows(key) => self.reload(),
             Changed::Config => self.reload(),
-            _ => self.changes.deliver(&self.records.read(), change),
+            _ => self.changes.deliver(&self.crds.read(), change),
         }
     }
 
@@ -143,42 +143,36 @@ impl Access {
     }
 
     /// Keeps a tenant's Secrets `agent-identity` and `join-token`. Plan again when they or the CA change.
-    pub fn plan_tenant(&self, records: &Records, tenant: &str, now: Timestamp) -> (Upkeep, Enrolment) {
-        match self.keyring.refresh(records, now) {
-            Some(authority) => enrolment::plan(records, &authority, tenant, now),
+    pub fn plan_tenant(&self, crds: &CrdCache, tenant: &str, now: Timestamp) -> (Upkeep, Enrolment) {
+        match self.keyring.refresh(crds, now) {
+            Some(authority) => enrolment::plan(crds, &authority, tenant, now),
             None => (Upkeep::default(), Enrolment::Preparing),
         }
     }
 
     /// Keeps the Secret of a Proxy's Envoys: their credentials, and `files`. Plan again when it, the CA or the
     /// HubConfig change.
-    pub fn plan_proxy(
-        &self,
-        records: &Records,
-        proxy: &Key,
-        files: &[(&'static str, String)],
-        now: Timestamp,
-    ) -> Upkeep {
-        let authority = self.keyring.refresh(records, now);
-        authority.map(|authority| envoy::plan(records, &authority, proxy, files, now)).unwrap_or_default()
+    pub fn plan_proxy(&self, crds: &CrdCache, proxy: &Key, files: &[(&'static str, String)], now: Timestamp) -> Upkeep {
+        let authority = self.keyring.refresh(crds, now);
+        authority.map(|authority| envoy::plan(crds, &authority, proxy, files, now)).unwrap_or_default()
     }
 
     /// The Proxy whose Envoy made the request with these extensions. The caller must not hold the records' lock.
     pub fn envoy(&self, extensions: &http::Extensions) -> Result<Key, tonic::Status> {
         let chain = extensions.get::<listener::Peer>().map_or(&[][..], |peer| &peer.chain);
         let authority = self.keyring.require()?;
-        envoy::admit(&self.records.read(), &authority, chain, Timestamp::now())
+        envoy::admit(&self.crds.read(), &authority, chain, Timestamp::now())
             .inspect_err(|status| self.metrics.count_denial(Call::Xds, status))
     }
 
     /// The Tenant whose agent asks for a trace with these extensions. The caller must not hold the records' lock.
     pub fn tracing_tenant(&self, extensions: &http::Extensions) -> Result<String, tonic::Status> {
         let chain = extensions.get::<listener::Peer>().map_or(&[][..], |peer| &peer.chain);
-        let (authority, records) = (self.keyring.require()?, self.records.read());
+        let (authority, crds) = (self.keyring.require()?, self.crds.read());
         let agent =
-            service::certified_agent(&authority, chain, service::Purpose::Sync, records.lifetimes(), Timestamp::now())?;
-        if !matches!(enrolment::agent_state(&records, &agent), enrolment::AgentState::Enrolled(_)) {
-            return Err(enrolment::revoked(&records, &agent));
+            service::certified_agent(&authority, chain, service::Purpose::Sync, crds.lifetimes(), Timestamp::now())?;
+        if !matches!(enrolment::agent_state(&crds, &agent), enrolment::AgentState::Enrolled(_)) {
+            return Err(enrolment::revoked(&crds, &agent));
         }
         let refusal =
             || tonic::Status::resource_exhausted("this tenant asks for traces too often: wait, and try again");
@@ -221,8 +215,8 @@ impl Access {
     }
 
     fn reload(&self) {
-        let records = self.records.read();
-        self.keyring.refresh(&records, Timestamp::now());
-        self.changes.deliver(&records, Changed::Config);
+        let crds = self.crds.read();
+        self.keyring.refresh(&crds, Timestamp::now());
+        self.changes.deliver(&crds, Changed::Config);
     }
 }

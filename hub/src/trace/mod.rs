@@ -27,7 +27,7 @@ use tonic::{Request, Response, Status};
 
 pub use self::path::TracePlan;
 use self::probe::Prober;
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::settings::Settings;
 use crate::state::State;
 use crate::sync::Access;
@@ -38,7 +38,7 @@ const TRACES_PER_AGENT: usize = 2;
 const REQUEST_BYTES: usize = 16 << 10;
 
 /// Something to read from the state that the control loop owns.
-pub type Query = Box<dyn FnOnce(&Records, &State) + Send>;
+pub type Query = Box<dyn FnOnce(&CrdCache, &State) + Send>;
 
 /// See the module.
 pub struct Traces {
@@ -102,14 +102,14 @@ impl Traces {
         let settings = self.settings.clone();
         let plan = match request.failing.clone() {
             Some(scope) => self.failing(request.tenant, scope).await?,
-            None => self.read(move |records, state| TracePlan::of(records, state, &settings, &request)).await?,
+            None => self.read(move |crds, state| TracePlan::of(crds, state, &settings, &request)).await?,
         };
         Ok(self.prober.complete(plan).await)
     }
 
     /// Envoy's counts only rise, so they show which backends to suspect, and the probe shows which still fail.
     async fn failing(&self, tenant: String, scope: Scope) -> Result<TracePlan, Status> {
-        let mut plan = self.read(move |records, state| TracePlan::of_tenant(records, state, tenant)).await?;
+        let mut plan = self.read(move |crds, state| TracePlan::of_tenant(crds, state, tenant)).await?;
         let Some((proxy, envoys)) = plan.envoys.clone() else { return Ok(plan) };
         let Some(suspects) = self.prober.suspects(proxy, &envoys, &plan.response.tenant).await else {
             return Ok(plan);
@@ -119,15 +119,15 @@ impl Traces {
             return Ok(plan);
         }
         let settings = self.settings.clone();
-        self.read(move |records, state| plan.with_suspects(records, state, &settings, &scope, &suspects)).await
+        self.read(move |crds, state| plan.with_suspects(crds, state, &settings, &scope, &suspects)).await
     }
 
     async fn read<T: Send + 'static>(
         &self,
-        read: impl FnOnce(&Records, &State) -> T + Send + 'static,
+        read: impl FnOnce(&CrdCache, &State) -> T + Send + 'static,
     ) -> Result<T, Status> {
         let (answer, answered) = oneshot::channel();
-        (self.query)(Box::new(move |records, state| drop(answer.send(read(records, state)))));
+        (self.query)(Box::new(move |crds, state| drop(answer.send(read(crds, state)))));
         answered.await.map_err(|_| busy())
     }
 }

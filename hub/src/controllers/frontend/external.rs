@@ -117,8 +117,8 @@ impl Reconciler<'_, FrontendController> {
 
     /// Keeps the sockets of those that an external Proxy carries until they have moved to `target`.
     fn keep_homes(&mut self, key: &Key, target: &Key) {
-        let home = |this: &Self, balancer: &Key| this.external_home(balancer, this.records.balancers.get(balancer)?);
-        let mut homes = self.records.members(key).filter_map(|member| home(self, &member));
+        let home = |this: &Self, balancer: &Key| this.external_home(balancer, this.crds.balancers.get(balancer)?);
+        let mut homes = self.crds.members(key).filter_map(|member| home(self, &member));
         if let Some(found) = homes.find(|home| home != target) {
             drop(homes);
             let mut members = self.members(key, true);
@@ -135,7 +135,7 @@ impl Reconciler<'_, FrontendController> {
         let for_all = |members: &[Member], problem: Verdict| {
             members.iter().map(|_| SocketOutcome { problem: Some(problem.clone()), waiting: false }).collect()
         };
-        let Some(external) = self.records.external(proxy) else {
+        let Some(external) = self.crds.external(proxy) else {
             let message = format!("the Proxy {proxy} does not exist: ask the operator to create it");
             return Some(for_all(members, Verdict::no(Reason::ProxyNotFound, message)));
         };
@@ -172,7 +172,7 @@ impl Reconciler<'_, FrontendController> {
     /// Deletes a front Service that nothing shows any more, once its clients have had time to follow.
     fn retire(&mut self, key: &Key, service: &Entry<ServiceRecord>) {
         let Some(front) = service.front.as_ref().filter(|_| !service.deleting) else { return };
-        let drain = SignedDuration::from_secs(self.records.proxy_settings(&front.proxy).drain().into());
+        let drain = SignedDuration::from_secs(self.crds.proxy_settings(&front.proxy).drain().into());
         let until = *self.state.superseded.entry(key.clone()).or_insert(self.now) + drain;
         if self.now < until {
             self.out.revisit(Task::Front(key.clone()), until, self.now);

@@ -60,16 +60,16 @@ impl Member<'_> {
 impl<'a> Reconciler<'a, FrontendController> {
     /// The load balancers of a front Service, the oldest first. `local`: Envoy will see clients' addresses.
     pub(super) fn members(&self, front: &Key, local: bool) -> Vec<Member<'a>> {
-        let records = self.records;
+        let crds = self.crds;
         let member = |key: Key| {
-            let record = records.balancers.get(&key)?;
+            let record = crds.balancers.get(&key)?;
             let ports = self.wanted_ports(&key, record);
-            let refusal = self.admissions.refusal(records, self.cluster, &key);
+            let refusal = self.admissions.refusal(crds, self.cluster, &key);
             let withheld = refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::InternalUnavailable)
                 && record.status.addresses.is_empty();
             Some(Member { refusal, admitted: !ports.is_empty() && !withheld, key, record, ports })
         };
-        let mut members: Vec<Member> = self.records.members(front).filter_map(member).collect();
+        let mut members: Vec<Member> = self.crds.members(front).filter_map(member).collect();
         members.sort_by_key(|member| member.record.received);
         // Until Envoy is known to enforce source ranges again, the front Service must go on doing so.
         let one_set_of_ranges = !local || members.iter().any(|member| member.record.status.source_ranges_at_front);

@@ -131,7 +131,7 @@ impl Reconciler<'_, FrontendController> {
         let allowed_actions = self.allowed_actions(&key.namespace);
         let service = self.cluster.services.get(key).filter(|service| service.front.is_some());
         // Only public load balancers share a front Service, so any member speaks for all in what follows.
-        let first = self.records.members(key).find_map(|member| self.records.balancers.get(&member));
+        let first = self.crds.members(key).find_map(|member| self.crds.balancers.get(&member));
         let Some(first) = first else { return self.remove_unused(key, service, allowed_actions) };
         self.note_present(Task::Front(key.clone()), allowed_actions);
         if self.reclaim_addresses(key, service) {
@@ -155,8 +155,8 @@ impl Reconciler<'_, FrontendController> {
         };
         let wants_local = match observed {
             _ if internal => false,
-            Some(front) if !self.records.proxies.contains(proxy) => front.local,
-            _ => self.records.proxy_settings(proxy).preserves_client_address(),
+            Some(front) if !self.crds.proxies.contains(proxy) => front.local,
+            _ => self.crds.proxy_settings(proxy).preserves_client_address(),
         };
         let was_local = observed.map_or(wants_local, |front| front.local);
         let members = self.members(key, wants_local && was_local);
@@ -228,7 +228,7 @@ impl Reconciler<'_, FrontendController> {
             return;
         }
         // A LoadBalancer that cannot be read may be behind it.
-        if self.records.balancers.unreadable_keys().any(|other| other.namespace == key.namespace) {
+        if self.crds.balancers.unreadable_keys().any(|other| other.namespace == key.namespace) {
             return self.out.delayed.push((task, UNREADABLE_POLL));
         }
         match service {
@@ -247,17 +247,17 @@ impl Reconciler<'_, FrontendController> {
 
     /// Whether the new Proxy can take this front Service's traffic: it serves already, or the old one does not.
     fn may_move(&self, key: &Key, current: &Key, target: &Key, policy: &Policy) -> bool {
-        let covered = self.records.members(key).all(|balancer| {
+        let covered = self.crds.members(key).all(|balancer| {
             let there = self.allocations.listener_ports(target, &balancer);
             self.allocations.listener_ports(current, &balancer).keys().all(|port| there.contains_key(port))
         });
         let abandoned = self.cluster.pods(current).next().is_none();
-        let has_pods = self.records.proxies.contains(target) && !self.is_external(target);
+        let has_pods = self.crds.proxies.contains(target) && !self.is_external(target);
         has_pods && covered && (abandoned || self.has_arrived(policy, target))
     }
 
     fn build(&mut self, plan: &FrontPlan, assignment: &Assignment) -> Progress {
-        if plan.observed.is_none() && !self.records.proxies.contains(plan.proxy) {
+        if plan.observed.is_none() && !self.crds.proxies.contains(plan.proxy) {
             let message = format!("the Proxy {} does not exist: ask the operator to create it", plan.proxy);
             return Progress::Blocked(Verdict::no(Reason::ProxyNotFound, message));
         }
@@ -275,7 +275,7 @@ impl Reconciler<'_, FrontendController> {
             return Progress::Done;
         }
 
-        let wanted = desired::front(plan, assignment, ports, &self.records.proxy_settings(plan.proxy));
+        let wanted = desired::front(plan, assignment, ports, &self.crds.proxy_settings(plan.proxy));
         let write = match plan.service.zip(plan.observed) {
             None => Write::create::<Service>(plan.key, wanted.manifest(None)),
             Some((service, _)) if service.deleting => {

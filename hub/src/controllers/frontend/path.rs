@@ -17,7 +17,7 @@ use crate::serve::routes::secrets_of;
 
 impl Reconciler<'_, FrontendController> {
     fn view<'v>(&'v self, plan: &FrontPlan<'v>) -> TenantView<'v> {
-        self.serving.tenant_view(self.settings, self.records, self.admissions, plan.policy, plan.audience)
+        self.serving.tenant_view(self.settings, self.crds, self.admissions, plan.policy, plan.audience)
     }
 
     /// Each listener of a load balancer, with its resolved backends.

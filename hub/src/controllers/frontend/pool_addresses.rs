@@ -119,7 +119,7 @@ impl Reconciler<'_, FrontendController> {
         if !pool.offers(request) {
             return Err(unavailable(request, &format!("is not in the tenant's AddressPool {}", pool.name)));
         }
-        if self.records.is_restoring() && !former_addresses(plan, false).any(|former| former == request) {
+        if self.crds.is_restoring() && !former_addresses(plan, false).any(|former| former == request) {
             return Err(restoring());
         }
         if let Some(free) = self.reserved_until(plan.key, request) {
@@ -134,7 +134,7 @@ impl Reconciler<'_, FrontendController> {
     /// Until when `address` is kept from `front` for another tenant that has just released it, if it is.
     fn reserved_until(&self, front: &Key, address: IpAddr) -> Option<Timestamp> {
         // A restored ledger may name a holder that let go long ago.
-        let last = self.allocations.addresses.claim(slot(address)).filter(|_| !self.records.is_restoring());
+        let last = self.allocations.addresses.claim(slot(address)).filter(|_| !self.crds.is_restoring());
         let released = last.filter(|last| last.owner.namespace != front.namespace).and_then(|last| last.released);
         released.map(|at| at + RESERVED_FOR).filter(|free| self.now < *free)
     }
@@ -147,7 +147,7 @@ impl Reconciler<'_, FrontendController> {
         let mut recorded = at_front.chain(plan.members.iter().flat_map(Member::had));
         if held.iter().filter(|held| Family::of(**held) == family).count() == 1
             || recorded.any(|had| had == address)
-            || self.records.is_restoring()
+            || self.crds.is_restoring()
         {
             return Ok(());
         }
@@ -162,7 +162,7 @@ impl Reconciler<'_, FrontendController> {
     /// Whether `front` can claim `address` now, or is to inherit it. `None`: it is someone else's.
     fn obtain(&mut self, front: &Key, address: IpAddr) -> Option<Result<(), Verdict>> {
         match self.allocations.addresses.holder(slot(address)) {
-            None => (!self.cluster.is_anothers(self.records, front, address)).then_some(Ok(())),
+            None => (!self.cluster.is_anothers(self.crds, front, address)).then_some(Ok(())),
             Some(holder) if self.is_leaving(holder, front) => {
                 if self.recipient_of(address).is_none() {
                     self.out.tasks.push(Task::Front(holder.clone()));
@@ -176,16 +176,16 @@ impl Reconciler<'_, FrontendController> {
 
     /// Whether `other` is a front Service of the same tenant that is on its way out, as when a share key changes.
     pub(super) fn is_leaving(&self, other: &Key, front: &Key) -> bool {
-        other.namespace == front.namespace && !self.records.balancers.index.by_front.has(other)
+        other.namespace == front.namespace && !self.crds.balancers.index.by_front.has(other)
     }
 
     fn new_address(&mut self, plan: &FrontPlan, pool: Pool, family: Family) -> Result<IpAddr, Verdict> {
-        if self.records.is_restoring() {
+        if self.crds.is_restoring() {
             return Err(restoring());
         }
         self.check_pool_share(plan, pool, family)?;
         let front = plan.key;
-        let taken = |address| self.cluster.is_anothers(self.records, front, address);
+        let taken = |address| self.cluster.is_anothers(self.crds, front, address);
         addresses::choose(&mut self.allocations.addresses, front, pool.ranges, family, self.now, taken).ok_or_else(
             || {
                 let remedy = "delete another load balancer, or ask the operator to add addresses";

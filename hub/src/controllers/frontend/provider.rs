@@ -104,11 +104,11 @@ impl Reconciler<'_, FrontendController> {
             let remedy = "request none, or ask the operator to add it there";
             return Err(Verdict::no(Reason::AddressNotRequestable, format!("{cause}: {remedy}")));
         }
-        let occupied = self.cluster.has_address(address) || self.records.node_sets.index.by_address.has(&address);
+        let occupied = self.cluster.has_address(address) || self.crds.node_sets.index.by_address.has(&address);
         self.out.delayed.extend(occupied.then(|| (Task::Front(plan.key.clone()), OCCUPIED_POLL)));
         let pooled = self.cluster.pools.iter().any(|(_, pool)| pool.ranges.contains(address))
             || self.allocations.addresses.claim(slot(address)).is_some_and(|claim| claim.released.is_none());
-        if pooled || occupied || self.cluster.is_anothers(self.records, plan.key, address) {
+        if pooled || occupied || self.cluster.is_anothers(self.crds, plan.key, address) {
             return Err(unavailable(address, "belongs to another load balancer, a node or an AddressPool"));
         }
         Ok(())

@@ -65,12 +65,12 @@ pub(super) fn over_share(supply: &str, enlarging: &str) -> Verdict {
 impl Reconciler<'_, FrontendController> {
     /// Whether the tenant may take one more address of a pool. A pool that is full is no matter of shares.
     pub(super) fn check_pool_share(&mut self, plan: &FrontPlan, pool: Pool, family: Family) -> Result<(), Verdict> {
-        let (records, ranges) = (self.records, pool.ranges.of(family).cloned().collect::<Vec<_>>());
+        let (crds, ranges) = (self.crds, pool.ranges.of(family).cloned().collect::<Vec<_>>());
         let census = self.allocations.addresses.census(&ranges);
         let supply =
             Supply { size: pool.ranges.size(family), used: census.total(), own: census.of(&plan.key.namespace) };
         let others = other_tenants(self.admissions, plan.policy)
-            .filter(|other| other.pool() == Some(pool.name) && records.external(&other.proxy).is_none())
+            .filter(|other| other.pool() == Some(pool.name) && crds.external(&other.proxy).is_none())
             .map(|other| OtherTenant { held: census.of(&other.namespace), limit: other.limits().load_balancers });
         if plan.policy.limits().load_balancers.is_some() || supply.used >= supply.size || supply.allows(1, others) {
             return Ok(());
@@ -91,7 +91,7 @@ impl Reconciler<'_, FrontendController> {
             return 0;
         }
         let for_each_port = matches!(assignment.source, Source::Provider(_))
-            && self.records.proxy_settings(plan.proxy).provider_node_ports.unwrap_or(false);
+            && self.crds.proxy_settings(plan.proxy).provider_node_ports.unwrap_or(false);
         let ports: usize = plan.members.iter().filter(|member| member.admitted).map(|member| member.ports.len()).sum();
         let new_ports = ports.saturating_sub(plan.observed.map_or(0, |front| front.ports.len()));
         usize::from(plan.observed.is_none() && plan.local && ports > 0) + if for_each_port { new_ports } else { 0 }
@@ -121,7 +121,7 @@ impl Reconciler<'_, FrontendController> {
         let used = taken.fronts.total() + reserved.total();
         let supply = Supply { size: taken.supply(), used, own: held(&plan.key.namespace) };
         let others = other_tenants(self.admissions, plan.policy)
-            .filter(|other| self.records.external(&other.proxy).is_none())
+            .filter(|other| self.crds.external(&other.proxy).is_none())
             .map(|other| OtherTenant { held: held(&other.namespace), limit: None });
         if plan.policy.limits().load_balancers.is_some() || supply.allows(wanted, others) {
             return Ok(());

@@ -21,7 +21,7 @@ use crate::admit::Admissions;
 use crate::allocate::share::{OtherTenant, Supply};
 use crate::allocate::sockets::{Obstacle, SocketUsage};
 use crate::allocate::{Space, sockets};
-use crate::cache::{ClusterCache, Records};
+use crate::cache::{ClusterCache, CrdCache};
 use crate::controllers::Reconciler;
 use crate::controllers::ports::REST_MARGIN;
 
@@ -36,7 +36,7 @@ pub struct SocketOutcome {
 
 /// One load balancer's search for sockets.
 struct Search<'a> {
-    records: &'a Records,
+    crds: &'a CrdCache,
     cluster: &'a ClusterCache,
     admissions: &'a Admissions,
     proxy: &'a Key,
@@ -59,7 +59,7 @@ impl Reconciler<'_, FrontendController> {
         external: &External,
         members: &mut [Member],
     ) -> Vec<SocketOutcome> {
-        let drain = SignedDuration::from_secs(self.records.proxy_settings(proxy).drain().into());
+        let drain = SignedDuration::from_secs(self.crds.proxy_settings(proxy).drain().into());
         let rested_by = self.now - drain - REST_MARGIN;
         let admitted = || members.iter().filter(|member| member.admitted);
         let group_ports = admitted().flat_map(|member| member.ports.iter().copied()).collect();
@@ -83,7 +83,7 @@ impl Reconciler<'_, FrontendController> {
                     && external.ips().any(|listed| listed == *address)
             };
             let search = Search {
-                records: self.records,
+                crds: self.crds,
                 cluster: self.cluster,
                 admissions: self.admissions,
                 proxy,
@@ -196,11 +196,11 @@ impl Search<'_> {
         if !self.external.ips().any(|listed| listed == address) {
             return Err(unavailable(address, &format!("is not one of the Proxy {proxy}")));
         }
-        if let Some(cause) = self.cluster.address_conflict(self.records, proxy, address) {
+        if let Some(cause) = self.cluster.address_conflict(self.crds, proxy, address) {
             let message = format!("{address} {cause}: ask the operator to look at the Proxy {proxy}");
             return Err(Verdict::no(Reason::AddressUnavailable, message));
         }
-        if self.records.is_restoring() && !self.had(address) {
+        if self.crds.is_restoring() && !self.had(address) {
             return Err(restoring());
         }
         let Some(obstacle) = self.usage.obstacle(address, ports.iter().copied()) else {
@@ -238,7 +238,7 @@ impl Search<'_> {
         // A load balancer that moves gives up its old address, unless another of the tenant's stays there.
         let vacated = |old: &IpAddr| *old != address && Family::of(*old) == family && self.usage.is_alone_on(*old);
         let left = usize::from(self.held.iter().any(|(old, _)| vacated(old)));
-        let exempt = policy.limits().load_balancers.is_some() || self.records.is_restoring();
+        let exempt = policy.limits().load_balancers.is_some() || self.crds.is_restoring();
         let size = self.external.ips().filter(|listed| Family::of(*listed) == family).count();
         let fits = |port: &Port| {
             let Some(census) = self.usage.census(address, *port) else { return true };

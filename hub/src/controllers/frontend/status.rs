@@ -56,7 +56,7 @@ impl Reconciler<'_, FrontendController> {
     pub(super) fn report_member(&mut self, plan: &FrontPlan, member: &Member, outcome: Outcome) {
         let (record, Outcome { proxy, addresses, problem, blocked, at_front, move_blocked }) = (member.record, outcome);
         let refusal = member.refusal.clone().or_else(|| plan.policy.suspension());
-        let (exposure, remark) = self.admissions.exposure(self.records, self.cluster, &member.key).unzip();
+        let (exposure, remark) = self.admissions.exposure(self.crds, self.cluster, &member.key).unzip();
         let remarks = || remark.flatten().into_iter().chain(self.omissions(plan, member));
         let accepted = refusal.unwrap_or_else(|| summarise(remarks()));
         let problem = Some(accepted.clone()).filter(|accepted| !accepted.holds).or(problem);

@@ -2,7 +2,7 @@
 
 use super::FrontendController;
 use crate::allocate::Space;
-use crate::cache::{Records, front_key, is_restored};
+use crate::cache::{CrdCache, front_key, is_restored};
 use crate::changes::{Change, Claims, Update};
 use crate::controllers::{Controller, Task, Wakeups};
 use crate::serve::Work;
@@ -10,10 +10,9 @@ use crate::serve::group::Group;
 
 impl Controller for FrontendController {
     fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
-        let records = wakeups.records;
-        let fronts_for =
-            |namespace: &str| records.balancers.within(namespace).map(|(key, it)| front_key(key, &it.spec));
-        if may_end_a_wait(change, records) {
+        let crds = wakeups.crds;
+        let fronts_for = |namespace: &str| crds.balancers.within(namespace).map(|(key, it)| front_key(key, &it.spec));
+        if may_end_a_wait(change, crds) {
             wakeups.out.tasks.push(Task::Waiting);
         }
         match change {
@@ -29,16 +28,16 @@ impl Controller for FrontendController {
             Change::BalancerQuota(balancer)
             | Change::BalancerServed(balancer)
             | Change::PageFailed(Space::Ports(_), balancer) => {
-                wakeups.now(Task::Front, records.front_of(balancer));
+                wakeups.now(Task::Front, crds.front_of(balancer));
             }
             Change::OutOfPorts(balancer, is_out) => {
                 self.out_of_ports.remove(balancer);
                 self.out_of_ports.extend(is_out.then(|| balancer.clone()));
-                wakeups.now(Task::Front, records.front_of(balancer));
+                wakeups.now(Task::Front, crds.front_of(balancer));
             }
             Change::Claims(Claims { page, changed, .. }) => match page.space {
                 Space::Addresses => wakeups.now(Task::Front, changed.iter().map(|(_, front)| front.clone())),
-                Space::Ports(_) => wakeups.now(Task::Front, changed.iter().filter_map(|(_, it)| records.front_of(it))),
+                Space::Ports(_) => wakeups.now(Task::Front, changed.iter().filter_map(|(_, it)| crds.front_of(it))),
             },
             Change::Resync(namespace) | Change::NamespaceGone(namespace) => {
                 let holders = wakeups.allocations.addresses.holders(Some(&**namespace).filter(|it| !it.is_empty()));
@@ -55,12 +54,12 @@ impl Controller for FrontendController {
             Change::Rejection(group) => match Group::parse(group) {
                 Some(Group::Tenant(namespace)) => wakeups.now(Task::Front, fronts_for(&namespace)),
                 Some(Group::Listeners(balancer) | Group::Servers(balancer, _)) => {
-                    wakeups.now(Task::Front, records.front_of(&balancer));
+                    wakeups.now(Task::Front, crds.front_of(&balancer));
                 }
                 Some(Group::Secret(secret)) => {
                     for user in wakeups.serving.routing.needs.sources(&secret) {
                         if let Work::Servers(balancer, _) = user {
-                            wakeups.now(Task::Front, records.front_of(balancer));
+                            wakeups.now(Task::Front, crds.front_of(balancer));
                         }
                     }
                 }
@@ -74,7 +73,7 @@ impl Controller for FrontendController {
 }
 
 /// Whether a front Service that waits for an address or for NodePorts may get them after `change`.
-fn may_end_a_wait(change: &Change, records: &Records) -> bool {
+fn may_end_a_wait(change: &Change, crds: &CrdCache) -> bool {
     match change {
         // What was kept for that tenant may now be free for others.
         Change::Policy { .. } => true,
@@ -86,7 +85,7 @@ fn may_end_a_wait(change: &Change, records: &Records) -> bool {
         Change::Proxy(proxy) => {
             proxy.changes(|it| &it.spec) && proxy.old.is_some_and(|old| old.spec.external.is_some())
         }
-        Change::AddressUse(network) => records.proxies.index.by_address.inside(*network).next().is_some(),
+        Change::AddressUse(network) => crds.proxies.index.by_address.inside(*network).next().is_some(),
         Change::Service(service @ Update { old: Some(old), new, .. }) => {
             let provided = service.changes(|service| {
                 let front = service.front.as_ref()?;

@@ -21,13 +21,12 @@ const ASSUMED_HEAP_MIB: u32 = 128;
 impl<C> Reconciler<'_, C> {
     /// Why a load balancer may not claim the ports that it lacks in `proxy`, if it may not.
     pub(in crate::controllers) fn shortage(&self, proxy: &Key, key: &Key) -> Option<Verdict> {
-        let (record, policy) = self.records.balancers.get(key).zip(self.admissions.policies.get(&key.namespace))?;
+        let (record, policy) = self.crds.balancers.get(key).zip(self.admissions.policies.get(&key.namespace))?;
         let new = self.new_listeners(proxy, key, record);
         if new.is_empty() {
             return None;
         }
-        let (settings, known) =
-            (self.records.proxy_settings(proxy), self.serving.proxies.capacity(self.records, proxy));
+        let (settings, known) = (self.crds.proxy_settings(proxy), self.serving.proxies.capacity(self.crds, proxy));
         // A pod that serves without having reported is about to be replaced, and its tenants must not wait for that.
         if known.is_none() && self.cluster.pods(proxy).any(|(_, pod)| pod.ready) {
             return None;
@@ -101,8 +100,7 @@ impl<C> Reconciler<'_, C> {
     /// About the fewest endpoints that Envoy can check for a listener, each over a connection of its own.
     fn checks(&self, key: &Key, record: &BalancerRecord, policy: &Policy, listener: &Listener) -> u64 {
         let nodes = self.admissions.nodes_of(key, &record.provenance.cluster).map_or(0, |admitted| admitted.count);
-        let view =
-            self.serving.tenant_view(self.settings, self.records, self.admissions, policy, record.spec.audience());
+        let view = self.serving.tenant_view(self.settings, self.crds, self.admissions, policy, record.spec.audience());
         let backends = view.resolver(&record.provenance.cluster).listener(&key.name, listener);
         let has_readiness = |backend: &Backend| backend.endpoints().is_some_and(|it| it.readiness_port.is_some());
         let checked = listener.protocol() == Protocol::Udp

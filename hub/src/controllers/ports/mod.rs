@@ -40,9 +40,9 @@ impl Reconciler<'_, PortsController> {
         let task = Task::Ports(key.clone());
         self.out.changes.extend(self.allocations.unsaved_pages(key).map(Change::PageStaged));
         let has_sockets = self.allocations.proxies_of(key).any(|proxy| self.is_external(proxy));
-        if self.records.balancers.get(key).is_some() && has_sockets {
+        if self.crds.balancers.get(key).is_some() && has_sockets {
             self.note_present(task, self.allowed_actions(&key.namespace));
-        } else if self.records.balancers.get(key).is_none() && self.records.balancers.contains(key) {
+        } else if self.crds.balancers.get(key).is_none() && self.crds.balancers.contains(key) {
             self.out.delayed.push((task, UNREADABLE_POLL));
         } else if !has_sockets {
             self.note_released(&task);
@@ -55,9 +55,9 @@ impl Reconciler<'_, PortsController> {
     fn ports(&mut self, key: &Key) {
         let was_out_of_ports = self.state.out_of_ports.remove(key);
         let holding: Vec<Key> = self.allocations.proxies_of(key).cloned().collect();
-        match (self.allowed_actions(&key.namespace), self.records.balancers.get(key)) {
+        match (self.allowed_actions(&key.namespace), self.crds.balancers.get(key)) {
             (AllowedActions::Full(policy), Some(record)) => self.keep_ports(key, record, policy, &holding),
-            (allowed_actions, None) if allowed_actions.may_release() && !self.records.balancers.contains(key) => {
+            (allowed_actions, None) if allowed_actions.may_release() && !self.crds.balancers.contains(key) => {
                 self.state.moved.remove(key);
                 // A ledger in a namespace that is going cannot be written, and goes with it.
                 let going = |proxy: &Key| {
@@ -79,7 +79,7 @@ impl Reconciler<'_, PortsController> {
         let wanted = self.wanted_ports(key, record);
         let front = front_key(key, &record.spec);
         let current = self.cluster.front(&front).map(|front| &front.proxy);
-        let target = Some(policy.proxy_for(&record.spec)).filter(|proxy| self.records.proxies.contains(proxy));
+        let target = Some(policy.proxy_for(&record.spec)).filter(|proxy| self.crds.proxies.contains(proxy));
         let home = self.external_home(key, record);
         let proxies: BTreeSet<&Key> = current.into_iter().chain(target).chain(&home).collect();
         for proxy in &proxies {
@@ -93,7 +93,7 @@ impl Reconciler<'_, PortsController> {
 
         let left: Vec<&Key> = holding.iter().filter(|proxy| !proxies.contains(proxy)).collect();
         // Clients dial a socket themselves, and take longer than nodes do to learn of a new address.
-        let drains = left.iter().filter(|p| self.is_external(p)).map(|p| self.records.proxy_settings(p).drain());
+        let drains = left.iter().filter(|p| self.is_external(p)).map(|p| self.crds.proxy_settings(p).drain());
         let follow = drains.max().map_or(NODES_FOLLOW, |seconds| SignedDuration::from_secs(seconds.into()));
         if left.is_empty() || proxies.is_empty() || !self.has_one_path(&front) {
             self.state.moved.remove(key);
@@ -127,7 +127,7 @@ impl Reconciler<'_, PortsController> {
         }
         let short = self.shortage(proxy, key).is_some();
         let allocator = self.allocations.ports_mut(proxy);
-        let settings = self.records.proxy_settings(proxy);
+        let settings = self.crds.proxy_settings(proxy);
         let front = self.cluster.front(front).filter(|front| front.proxy == *proxy);
         let targeted = |slot: Slot| {
             u16::try_from(slot).is_ok_and(|port| self.cluster.services.index.fronts_by_port.has(&(proxy.clone(), port)))
@@ -155,7 +155,7 @@ impl<C> Reconciler<'_, C> {
     /// The ports that a load balancer should have listeners for. One that policy refuses keeps those it has.
     pub(super) fn wanted_ports(&self, key: &Key, record: &BalancerRecord) -> BTreeSet<Port> {
         let mut wanted: BTreeSet<Port> = record.spec.listeners.iter().map(Listener::key).collect();
-        if self.admissions.refusal(self.records, self.cluster, key).is_some() {
+        if self.admissions.refusal(self.crds, self.cluster, key).is_some() {
             let held =
                 self.allocations.proxies_of(key).flat_map(|proxy| self.allocations.bound_ports(proxy, key).into_keys());
             wanted = &wanted & &held.collect();

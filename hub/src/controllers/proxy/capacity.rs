@@ -12,7 +12,7 @@ impl Reconciler<'_, ProxyController> {
     /// Envoy is connected, since those that have lost the hub still serve.
     pub(super) fn record_capacity(&mut self, config: &ProxyConfig) -> bool {
         let (key, spec) = (&config.proxy, &config.spec);
-        let Some(status) = self.records.proxies.get(key).and_then(|proxy| proxy.status.as_ref()) else { return false };
+        let Some(status) = self.crds.proxies.get(key).and_then(|proxy| proxy.status.as_ref()) else { return false };
         let descriptors = self.envoy_reports(key).filter_map(|report| report.descriptors).min();
         let affordable = self.envoy_reports(key).filter_map(|report| report.heap_mib).min();
         let Some((descriptors, affordable)) =

@@ -38,7 +38,7 @@ impl Reconciler<'_, ProxyController> {
         }
 
         let connected = self.connection(key);
-        let Some((proxy, external)) = self.records.proxies.get(key).zip(config.spec.external.as_ref()) else { return };
+        let Some((proxy, external)) = self.crds.proxies.get(key).zip(config.spec.external.as_ref()) else { return };
         let failure = self.out.writes.iter().find_map(|write| self.failure_of(&write.target));
         let problem = failure.or_else(|| self.unusable_address(key, external));
         let ready =
@@ -48,7 +48,7 @@ impl Reconciler<'_, ProxyController> {
         let used = count(self.allocations.ports(key).map_or(0, |allocator| allocator.held()));
         let sockets = count(external.ips().count() * 2 * usize::from(u16::MAX));
         let mut envoys = old.envoys.clone();
-        envoys.retain(|replica, _| self.records.replicas.contains(replica));
+        envoys.retain(|replica, _| self.crds.replicas.contains(replica));
         let status = ProxyStatus {
             conditions: [(names::CONNECTED, connected), (names::READY, ready)]
                 .map(|(kind, v)| v.condition(kind, &old.conditions, proxy.metadata.generation, self.now))
@@ -91,7 +91,7 @@ impl Reconciler<'_, ProxyController> {
             return Some(Verdict::no(Reason::InvalidAddress, message));
         }
         let (address, cause) =
-            external.ips().find_map(|ip| Some((ip, self.cluster.address_conflict(self.records, key, ip)?)))?;
+            external.ips().find_map(|ip| Some((ip, self.cluster.address_conflict(self.crds, key, ip)?)))?;
         let message = format!("no new port is given out on {address}, which {cause}: list another in its place");
         Some(Verdict::no(Reason::AddressConflict, message))
     }
@@ -99,11 +99,11 @@ impl Reconciler<'_, ProxyController> {
 
 impl<C> Reconciler<'_, C> {
     pub(in crate::controllers) fn is_external(&self, proxy: &Key) -> bool {
-        self.records.is_external(self.allocations, proxy)
+        self.crds.is_external(self.allocations, proxy)
     }
 
     pub(super) fn external_health(&self, proxy: &Key) -> Health {
-        let status = self.records.proxies.get(proxy).and_then(|proxy| proxy.status.as_ref());
+        let status = self.crds.proxies.get(proxy).and_then(|proxy| proxy.status.as_ref());
         let connected = status.and_then(|status| conditions::find(&status.conditions, names::CONNECTED));
         let up = self.envoy_reports(proxy).next().is_some() || connected.is_some_and(|c| c.status == "True");
         if up { Health::Up } else { Health::Down }

@@ -59,22 +59,22 @@ pub struct ProxyController {
 impl Reconciler<'_, ProxyController> {
     pub(super) fn proxy(&mut self, key: &Key) {
         self.out.changes.push(Change::ProxyReconciled(key.clone()));
-        let records = self.records;
+        let crds = self.crds;
         let owner = self.admissions.policies.get(&key.namespace);
         if *key.namespace != *self.settings.namespace && owner.is_none() {
             return self.misplaced(key);
         }
-        if owner.is_some_and(|policy| policy.closing) || !records.secrets.is_listed(&key.namespace) {
+        if owner.is_some_and(|policy| policy.closing) || !crds.secrets.is_listed(&key.namespace) {
             return;
         }
         let config = self.proxy_config(key);
-        let (exists, needed) = (records.proxies.contains(key), self.is_needed(key, owner.is_none()));
+        let (exists, needed) = (crds.proxies.contains(key), self.is_needed(key, owner.is_none()));
         if exists || needed {
             let files = match self.is_external(key) {
                 true => vec![(names::PROXY_SETTINGS, json!(config.spec).to_string())],
                 false => fairlead_bootstrap::credential_files(),
             };
-            let upkeep = self.access.plan_proxy(records, key, &files, self.now);
+            let upkeep = self.access.plan_proxy(crds, key, &files, self.now);
             self.out.writes.extend(upkeep.writes);
             if let Some(at) = upkeep.revisit {
                 self.out.revisit(Task::Proxy(key.clone()), at, self.now);
@@ -88,7 +88,7 @@ impl Reconciler<'_, ProxyController> {
         }
 
         // A fleet whose Proxy was deleted keeps running as it is, for as long as it has listeners.
-        let paused = owner.map_or_else(|| records.config().is_some_and(|config| config.paused), |policy| policy.paused);
+        let paused = owner.map_or_else(|| crds.config().is_some_and(|config| config.paused), |policy| policy.paused);
         let running = [Workload::Deployment, Workload::DaemonSet]
             .into_iter()
             .any(|kind| self.cluster.workload(key, kind).is_some());
@@ -124,7 +124,7 @@ impl Reconciler<'_, ProxyController> {
             .map(|at| at + LINGER)
             .filter(|until| self.now < *until);
         let wanted =
-            shared && self.records.proxies.contains(key) && !self.admissions.users_of(self.cluster, key).is_empty();
+            shared && self.crds.proxies.contains(key) && !self.admissions.users_of(self.cluster, key).is_empty();
         let serving = allocator.is_some_and(|allocator| allocator.held() > 0)
             || self.cluster.services.index.fronts_by_proxy.has(key);
         if let Some(until) = lingers.filter(|_| !serving) {
@@ -141,7 +141,7 @@ impl Reconciler<'_, ProxyController> {
         self.state.health.remove(key);
         let secret = workload_key(key);
         if let Some(found) =
-            self.records.secrets.get(&secret).filter(|_| crate::credentials::envoy_id(self.records, key).is_some())
+            self.crds.secrets.get(&secret).filter(|_| crate::credentials::envoy_id(self.crds, key).is_some())
         {
             self.out.writes.push(Write::delete::<Secret>(&secret, &found.revision));
         }
@@ -188,7 +188,7 @@ impl<'a, C> Reconciler<'a, C> {
     fn proxy_config(&self, proxy: &Key) -> ProxyConfig<'a> {
         // A pool that is gone may have been routed anywhere.
         static ANYWHERE: LabelSelector = LabelSelector { match_expressions: None, match_labels: None };
-        let spec = self.records.proxy_settings(proxy);
+        let spec = self.crds.proxy_settings(proxy);
         let local = spec.preserves_client_address();
         let users = self.admissions.users_of(self.cluster, proxy);
         let policies = users.iter().filter_map(|namespace| self.admissions.policies.get(*namespace));

@@ -35,7 +35,7 @@ impl Reconciler<'_, ProxyController> {
             return None;
         }
         // A pod that starts before its Secret exists waits out the kubelet's backoff.
-        if !self.records.secrets.contains(&workload_key(proxy)) {
+        if !self.crds.secrets.contains(&workload_key(proxy)) {
             return None;
         }
 
@@ -101,6 +101,6 @@ impl<C> Reconciler<'_, C> {
     }
 
     fn own_hash(&self, config: &ProxyConfig) -> String {
-        hash(&json!([self.records.proxies.get(&config.proxy).map(|proxy| &proxy.spec), config.pools]))
+        hash(&json!([self.crds.proxies.get(&config.proxy).map(|proxy| &proxy.spec), config.pools]))
     }
 }

@@ -37,7 +37,7 @@ impl Reconciler<'_, ProxyController> {
         if let Some(until) = self.starting_until(key).filter(|_| needed) {
             self.out.revisit(Task::Proxy(key.clone()), until, self.now);
         }
-        let Some(proxy) = self.records.proxies.get(key) else { return };
+        let Some(proxy) = self.crds.proxies.get(key) else { return };
         // A move waits for each ready pod; otherwise load balancers care only about the fleet as a whole.
         let moving_in = self.envoy_reports(key).any(|report| !report.arrived.is_empty());
         let ready_pods = self.cluster.pods(key).filter(|(_, pod)| pod.ready && moving_in).map(|(pod, _)| pod.clone());
@@ -90,7 +90,7 @@ impl Reconciler<'_, ProxyController> {
                 .envoys
                 .clone()
                 .into_iter()
-                .filter(|(replica, _)| self.records.replicas.contains(replica))
+                .filter(|(replica, _)| self.crds.replicas.contains(replica))
                 .collect(),
             ..old.clone()
         };
@@ -112,8 +112,7 @@ impl Reconciler<'_, ProxyController> {
 
     /// Tells the author of a Proxy that is in neither the hub's namespace nor a tenant's.
     pub(super) fn misplaced(&mut self, key: &Key) {
-        let Some(proxy) = self.records.proxies.get(key).filter(|_| self.records.owner_of(&key.namespace).is_none())
-        else {
+        let Some(proxy) = self.crds.proxies.get(key).filter(|_| self.crds.owner_of(&key.namespace).is_none()) else {
             return;
         };
         let message = format!("create it in a tenant's namespace or, to share it, in {}", self.settings.namespace);

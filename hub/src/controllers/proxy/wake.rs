@@ -13,7 +13,7 @@ use crate::controllers::{Controller, Task, Wakeups};
 
 impl Controller for ProxyController {
     fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
-        let (records, cluster) = (wakeups.records, wakeups.cluster);
+        let (crds, cluster) = (wakeups.crds, wakeups.cluster);
         match change {
             Change::Proxy(Update { key, .. }) | Change::Bridge(key) => wakeups.now(Task::Proxy, [key.clone()]),
             Change::Workload(part) => {
@@ -40,22 +40,22 @@ impl Controller for ProxyController {
             }
             Change::Policy { proxies, .. } => wakeups.now(Task::Proxy, proxies.iter().cloned()),
             Change::AddressUse(network) => {
-                wakeups.now(Task::Proxy, records.proxies.index.by_address.inside(*network).cloned());
+                wakeups.now(Task::Proxy, crds.proxies.index.by_address.inside(*network).cloned());
             }
             Change::Node(node) => match node.old.zip(node.new) {
                 Some((old, new)) if old.labels == new.labels => {}
                 Some((old, new)) if !changes_pools(cluster, &old.labels, &new.labels) => {
                     let selects_by_a_changed_label = |proxy: &Key| {
-                        let selector = records.proxy_settings(proxy).node_selector.unwrap_or_default();
+                        let selector = crds.proxy_settings(proxy).node_selector.unwrap_or_default();
                         selector.keys().any(|label| old.labels.get(label) != new.labels.get(label))
                     };
-                    wakeups.now(Task::Proxy, records.proxies.keys_in("").filter(selects_by_a_changed_label));
+                    wakeups.now(Task::Proxy, crds.proxies.keys_in("").filter(selects_by_a_changed_label));
                 }
                 _ => wake_all(wakeups),
             },
             Change::Resync(namespace) if namespace.is_empty() => wake_all(wakeups),
             Change::Resync(namespace) | Change::SecretsIn(namespace) => {
-                wakeups.now(Task::Proxy, records.proxies.keys_in(namespace));
+                wakeups.now(Task::Proxy, crds.proxies.keys_in(namespace));
             }
             Change::Authority | Change::Replicas => wake_all(wakeups),
             _ => {}
@@ -65,10 +65,10 @@ impl Controller for ProxyController {
 
 /// Wakes every Proxy, also those of which only parts are left.
 fn wake_all(wakeups: &mut Wakeups) {
-    let (records, cluster) = (wakeups.records, wakeups.cluster);
+    let (crds, cluster) = (wakeups.crds, wakeups.cluster);
     let workloads = cluster.deployments.iter().chain(cluster.daemon_sets.iter()).map(|(_, it)| &it.applied);
     let policies = cluster.budgets.iter().chain(cluster.network_policies.iter()).map(|(_, it)| &it.value);
-    wakeups.now(Task::Proxy, records.proxies.keys_in(""));
+    wakeups.now(Task::Proxy, crds.proxies.keys_in(""));
     wakeups.now(Task::Proxy, wakeups.allocations.all_ports().map(|(proxy, _)| proxy.clone()));
     wakeups.now(Task::Proxy, workloads.chain(policies).filter_map(|applied| applied.proxy.clone()));
 }

@@ -25,7 +25,7 @@ impl Reconciler<'_, TenantController> {
     }
 
     fn migrate(&self, policy: &Policy) -> Kept {
-        let sets = || self.records.node_sets.in_namespace(&policy.namespace);
+        let sets = || self.crds.node_sets.in_namespace(&policy.namespace);
         let admitted = sets().filter_map(|(key, _)| self.admissions.nodes.get(key));
         let addresses: BTreeSet<&IpAddr> = admitted.flat_map(|admitted| &admitted.kept).collect();
         let addresses = addresses.into_iter().map(ToString::to_string).collect();
@@ -50,10 +50,10 @@ impl Reconciler<'_, TenantController> {
 
     /// Every NodePort that a tenant's load balancers, Routes and Exports name.
     fn targets(&self, policy: &Policy) -> impl Iterator<Item = &NodePort> {
-        let (records, namespace) = (self.records, &*policy.namespace);
-        let listeners = records.balancers.in_namespace(namespace).flat_map(|(_, record)| &record.spec.listeners);
-        let destinations = records.routes.in_namespace(namespace).flat_map(|(_, record)| &record.spec.destinations);
-        let exported = records.exports.in_namespace(namespace).flat_map(|(_, record)| &record.spec.ports);
+        let (crds, namespace) = (self.crds, &*policy.namespace);
+        let listeners = crds.balancers.in_namespace(namespace).flat_map(|(_, record)| &record.spec.listeners);
+        let destinations = crds.routes.in_namespace(namespace).flat_map(|(_, record)| &record.spec.destinations);
+        let exported = crds.exports.in_namespace(namespace).flat_map(|(_, record)| &record.spec.ports);
         let backends =
             listeners.flat_map(|listener| &listener.backends).chain(destinations.flat_map(|to| &to.backends));
         let own = backends.filter_map(|backend| match backend.target.as_ref()? {

@@ -37,7 +37,7 @@ impl Reconciler<'_, TenantController> {
     pub(super) fn tenant(&mut self, name: &Arc<str>) {
         self.out.changes.push(Change::TenantReconciled(name.clone()));
         let key = Key::cluster(name.clone());
-        let Some(tenant) = self.records.tenants.get(&key) else { return };
+        let Some(tenant) = self.crds.tenants.get(&key) else { return };
         let setup = if tenant.is_deleting() {
             Setup { enrolment: Enrolment::Preparing, obstacle: Some(self.tear_down(&key, tenant)) }
         } else {
@@ -72,7 +72,7 @@ impl Reconciler<'_, TenantController> {
         }
 
         let (namespace, labels) = (Key::cluster(tenant.wanted_namespace()), labels::of(Some(&key.name), None));
-        match self.records.namespaces.get(&namespace) {
+        match self.crds.namespaces.get(&namespace) {
             None => {
                 let mut labels = labels;
                 labels.insert("pod-security.kubernetes.io/enforce".to_owned(), "restricted".to_owned());
@@ -104,19 +104,19 @@ impl Reconciler<'_, TenantController> {
             }],
         });
         self.ensure::<RoleBinding>(&binding, found(self.cluster.bindings.get(&binding), |b| &b.hash), Some(manifest));
-        if !self.records.secrets.is_listed(&namespace.name) {
+        if !self.crds.secrets.is_listed(&namespace.name) {
             return stalled(None);
         }
 
         let policy = self.admissions.policies.get(&namespace.name);
         if let Some(policy) =
-            policy.filter(|policy| policy.uses_default_proxy() && !self.records.proxies.contains(&policy.proxy))
+            policy.filter(|policy| policy.uses_default_proxy() && !self.crds.proxies.contains(&policy.proxy))
         {
             let own = Some(&*key.name).filter(|_| policy.proxy.namespace == namespace.name);
             let proxy = json!({"metadata": {"labels": labels::of(own, None)}, "spec": {}});
             self.out.writes.push(Write::create::<Proxy>(&policy.proxy, proxy));
         }
-        let (upkeep, enrolment) = self.access.plan_tenant(self.records, &key.name, self.now);
+        let (upkeep, enrolment) = self.access.plan_tenant(self.crds, &key.name, self.now);
         self.out.writes.extend(upkeep.writes);
         if let Some(at) = upkeep.revisit {
             self.out.revisit(Task::Tenant(key.name.clone()), at, self.now);
@@ -127,7 +127,7 @@ impl Reconciler<'_, TenantController> {
     /// Deleting the namespace takes everything in it. What is held outside it is released as its owners go.
     fn tear_down(&mut self, key: &Key, tenant: &Entry<Tenant>) -> Verdict {
         let namespace = Key::cluster(tenant.wanted_namespace());
-        match self.records.namespaces.get(&namespace) {
+        match self.crds.namespaces.get(&namespace) {
             Some(found) if found.tenant.as_ref() == Some(&key.name) => {
                 let balancers = self.admissions.quotas.get(&namespace.name).map_or(0, |quota| quota.total());
                 if balancers > 0 && !tenant.confirms_deletion() && !found.deleting {

@@ -34,7 +34,7 @@ impl Reconciler<'_, TenantController> {
         let ready = setup.obstacle.or_else(|| self.first_problem(tenant, policy?, &connected, nodes));
         let ready = ready
             .unwrap_or_else(|| if connected.holds { Verdict::yes(Reason::Serving, "") } else { connected.clone() });
-        let applied = policy::applied(self.records, &key.name, tenant);
+        let applied = policy::applied(self.crds, &key.name, tenant);
         let kept = self.kept(tenant, &applied, policy);
         let migrated = migration::verdict(&kept, nodes).map(|verdict| (MIGRATED, verdict));
         let verdicts = [(names::CONNECTED, connected), (names::READY, ready)].into_iter().chain(migrated);
@@ -63,7 +63,7 @@ impl Reconciler<'_, TenantController> {
 
     fn connected(&self, tenant: &Tenant, enrolment: &Enrolment) -> Verdict {
         let agent = tenant.connection();
-        if agent.is_some_and(|agent| agent.phase.is_open() && self.records.replicas.contains(&agent.replica)) {
+        if agent.is_some_and(|agent| agent.phase.is_open() && self.crds.replicas.contains(&agent.replica)) {
             return Verdict::yes(Reason::Connected, "");
         }
         let secret = format!("the Secret {}/{}", tenant.wanted_namespace(), names::JOIN_TOKEN);
@@ -103,10 +103,9 @@ impl Reconciler<'_, TenantController> {
             (Reason::Suspended, "its traffic is stopped by spec.suspended".to_owned())
         } else if let Some(pool) = missing_pool {
             (Reason::PoolNotFound, format!("the AddressPool {pool} does not exist: create it, or change addressPool"))
-        } else if !self.records.proxies.contains(&policy.proxy) && !policy.uses_default_proxy() {
+        } else if !self.crds.proxies.contains(&policy.proxy) && !policy.uses_default_proxy() {
             (Reason::ProxyNotFound, format!("the Proxy {} does not exist: create it, or change proxy", policy.proxy))
-        } else if let Some(gateway) =
-            policy.import_proxies.iter().find(|gateway| !self.records.proxies.contains(gateway))
+        } else if let Some(gateway) = policy.import_proxies.iter().find(|gateway| !self.crds.proxies.contains(gateway))
         {
             (Reason::ProxyNotFound, format!("the Proxy {gateway} does not exist: create it, or change gateways"))
         } else if !connected.holds {
@@ -152,10 +151,10 @@ impl Reconciler<'_, TenantController> {
     /// The tenant's present cluster, and how many objects only earlier ones have announced, if any.
     fn left_by_earlier_clusters<'t>(&self, tenant: &'t Tenant, namespace: &str) -> Option<(&'t str, usize)> {
         let cluster = tenant.connection()?.cluster.as_str();
-        self.records.node_sets.in_namespace(namespace).find(|(_, set)| *set.provenance.cluster != *cluster)?;
-        let balancers = self.records.balancers.in_namespace(namespace).map(|(_, record)| &record.provenance);
-        let routes = self.records.routes.in_namespace(namespace).map(|(_, record)| &record.provenance);
-        let exports = self.records.exports.in_namespace(namespace).map(|(_, record)| &record.provenance);
+        self.crds.node_sets.in_namespace(namespace).find(|(_, set)| *set.provenance.cluster != *cluster)?;
+        let balancers = self.crds.balancers.in_namespace(namespace).map(|(_, record)| &record.provenance);
+        let routes = self.crds.routes.in_namespace(namespace).map(|(_, record)| &record.provenance);
+        let exports = self.crds.exports.in_namespace(namespace).map(|(_, record)| &record.provenance);
         let left = balancers.chain(routes).chain(exports).filter(|sent| *sent.cluster != *cluster).count();
         (left > 0).then_some((cluster, left))
     }
@@ -175,7 +174,7 @@ impl Reconciler<'_, TenantController> {
     }
 
     pub(in crate::controllers) fn node_set(&mut self, key: &Key) {
-        let Some((set, admitted)) = self.records.node_sets.get(key).zip(self.admissions.nodes.get(key)) else { return };
+        let Some((set, admitted)) = self.crds.node_sets.get(key).zip(self.admissions.nodes.get(key)) else { return };
         let accepted =
             admission(admitted).condition(names::ACCEPTED, &set.status.conditions, set.provenance.generation, self.now);
         let refused = admitted.refused.iter().take(REFUSALS_SHOWN).cloned().collect();

@@ -6,13 +6,13 @@ use crate::controllers::{Controller, Task, Wakeups};
 
 impl Controller for TenantController {
     fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
-        let records = wakeups.records;
-        let owner = |namespace: &str| records.owner_of(namespace).cloned();
-        let all = || records.tenants.iter().map(|(key, _)| key.name.clone());
+        let crds = wakeups.crds;
+        let owner = |namespace: &str| crds.owner_of(namespace).cloned();
+        let all = || crds.tenants.iter().map(|(key, _)| key.name.clone());
         match change {
             Change::Tenant(tenant) => wakeups.now(Task::Tenant, [tenant.key.name.clone()]),
             Change::Namespace(Update { key, .. }) => {
-                wakeups.now(Task::Tenant, records.tenants.index.by_namespace.get(&key.name).cloned());
+                wakeups.now(Task::Tenant, crds.tenants.index.by_namespace.get(&key.name).cloned());
             }
             Change::Policy { tenants, .. } => wakeups.now(Task::Tenant, tenants.iter().cloned()),
             Change::Binding(binding) => wakeups.now(Task::Tenant, owner(&binding.key.namespace)),
@@ -26,7 +26,7 @@ impl Controller for TenantController {
             Change::Resync(namespace) | Change::AdmittedNodes(namespace) => {
                 wakeups.now(Task::Tenant, owner(namespace));
                 wakeups.now(Task::Tenant, all().take_while(|_| namespace.is_empty()));
-                wakeups.now(Task::NodeSet, records.node_sets.keys_in(namespace));
+                wakeups.now(Task::NodeSet, crds.node_sets.keys_in(namespace));
             }
             Change::ProxyState(proxy) => {
                 let users = wakeups.admissions.users_of(wakeups.cluster, proxy);

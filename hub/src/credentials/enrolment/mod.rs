@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use tonic::Status;
 use tonic::metadata::MetadataValue;
 
-use crate::cache::{Records, SecretRecord};
+use crate::cache::{CrdCache, SecretRecord};
 use crate::credentials::{Upkeep, secret};
 
 const NONCE: &str = "nonce";
@@ -101,9 +101,9 @@ pub enum AgentState {
 }
 
 /// The key of the Secret `agent-identity` of a Tenant that is not being deleted.
-fn identity_key(records: &Records, tenant: &str) -> Option<Key> {
-    records.tenant(tenant).filter(|tenant| !tenant.is_deleting())?;
-    Some(Key::new(records.namespace_of(tenant)?, names::AGENT_IDENTITY))
+fn identity_key(crds: &CrdCache, tenant: &str) -> Option<Key> {
+    crds.tenant(tenant).filter(|tenant| !tenant.is_deleting())?;
+    Some(Key::new(crds.namespace_of(tenant)?, names::AGENT_IDENTITY))
 }
 
 /// A token that belongs to the present identity.
@@ -112,23 +112,22 @@ struct Issued {
     expires: Timestamp,
 }
 
-fn issued(records: &Records, identity_key: &Key, tenant: &str, nonce: &str) -> Option<Issued> {
-    let secret = records.secrets.get(&identity_key.sibling(names::JOIN_TOKEN))?;
+fn issued(crds: &CrdCache, identity_key: &Key, tenant: &str, nonce: &str) -> Option<Issued> {
+    let secret = crds.secrets.get(&identity_key.sibling(names::JOIN_TOKEN))?;
     let token: JoinToken = secret.text(TOKEN)?.parse().ok()?;
     let expires = secret.text(EXPIRES)?.trim().parse().ok()?;
     (secret.text(NONCE) == Some(nonce) && token.tenant == tenant).then_some(Issued { token, expires })
 }
 
-pub fn plan(records: &Records, authority: &Authority, tenant: &str, now: Timestamp) -> (Upkeep, Enrolment) {
-    let Some(key) = identity_key(records, tenant).filter(|key| records.secrets.is_listed(&key.namespace)) else {
+pub fn plan(crds: &CrdCache, authority: &Authority, tenant: &str, now: Timestamp) -> (Upkeep, Enrolment) {
+    let Some(key) = identity_key(crds, tenant).filter(|key| crds.secrets.is_listed(&key.namespace)) else {
         return (Upkeep::default(), Enrolment::Preparing);
     };
     let writing = |write| Upkeep { writes: vec![write], revisit: None };
-    let Some((identity, nonce)) = records.secrets.get(&key).and_then(|secret| Some((secret, secret.text(NONCE)?)))
-    else {
-        return (writing(secret::put(records, &key, &[(NONCE, random_id())].into())), Enrolment::Preparing);
+    let Some((identity, nonce)) = crds.secrets.get(&key).and_then(|secret| Some((secret, secret.text(NONCE)?))) else {
+        return (writing(secret::put(crds, &key, &[(NONCE, random_id())].into())), Enrolment::Preparing);
     };
-    let (upkeep, enrolment) = match issued(records, &key, tenant, nonce) {
+    let (upkeep, enrolment) = match issued(crds, &key, tenant, nonce) {
         Some(Issued { token, .. }) if has_spent(identity, &token) => (Upkeep::default(), Enrolment::Joined),
         Some(Issued { expires, .. }) if expires <= now => (Upkeep::default(), Enrolment::TokenExpired { at: expires }),
         Some(Issued { token, expires }) if authority.satisfies(token.authority) => {
@@ -136,26 +135,26 @@ pub fn plan(records: &Records, authority: &Authority, tenant: &str, now: Timesta
         }
         _ => {
             let token = JoinToken { tenant: tenant.to_owned(), secret: rand::random(), authority: authority.pin() };
-            let expires = format!("{:.0}", now + records.lifetimes().join_token());
+            let expires = format!("{:.0}", now + crds.lifetimes().join_token());
             let fields = [(TOKEN, token.reveal()), (EXPIRES, expires), (NONCE, nonce.to_owned())].into();
-            (writing(secret::put(records, &key.sibling(names::JOIN_TOKEN), &fields)), Enrolment::Preparing)
+            (writing(secret::put(crds, &key.sibling(names::JOIN_TOKEN), &fields)), Enrolment::Preparing)
         }
     };
     (upkeep, if identity.text(ID).is_some() { Enrolment::Joined } else { enrolment })
 }
 
-pub fn admit(records: &Records, attempt: &JoinAttempt<'_>, now: Timestamp) -> Result<AcceptedJoin, Denial> {
+pub fn admit(crds: &CrdCache, attempt: &JoinAttempt<'_>, now: Timestamp) -> Result<AcceptedJoin, Denial> {
     let &JoinAttempt { token, key_fingerprint, cluster } = attempt;
-    let key = identity_key(records, &token.tenant).ok_or(Denial::Wrong)?;
-    if !records.secrets.is_listed(&key.namespace) {
+    let key = identity_key(crds, &token.tenant).ok_or(Denial::Wrong)?;
+    if !crds.secrets.is_listed(&key.namespace) {
         return Err(Denial::Loading);
     }
-    let identity = records.secrets.get(&key).ok_or(Denial::Wrong)?;
+    let identity = crds.secrets.get(&key).ok_or(Denial::Wrong)?;
     let agent = |id: &str| Agent { tenant: token.tenant.clone(), id: id.to_owned(), cluster: cluster.to_owned() };
 
     if has_spent(identity, token) {
         // A repeat replaces a lost answer, so it works for as long as that answer could have been renewed.
-        let lifetimes = records.lifetimes();
+        let lifetimes = crds.lifetimes();
         let joined = identity.text(JOINED).and_then(|time| time.parse::<Timestamp>().ok());
         let timely =
             joined.is_some_and(|at| now.duration_since(at) <= lifetimes.certificate() + lifetimes.renewal_grace());
@@ -165,7 +164,7 @@ pub fn admit(records: &Records, attempt: &JoinAttempt<'_>, now: Timestamp) -> Re
     }
 
     let nonce = identity.text(NONCE).ok_or(Denial::Wrong)?;
-    let issued = issued(records, &key, &token.tenant, nonce).ok_or(Denial::Wrong)?;
+    let issued = issued(crds, &key, &token.tenant, nonce).ok_or(Denial::Wrong)?;
     if !equal(&hash(&issued.token), &hash(token)) {
         return Err(Denial::Wrong);
     }
@@ -181,13 +180,13 @@ pub fn admit(records: &Records, attempt: &JoinAttempt<'_>, now: Timestamp) -> Re
         (TOKEN_HASH, hash(token)),
         (JOINED, format!("{now:.0}")),
     ];
-    Ok(AcceptedJoin { agent: agent(&id), write: Some(secret::put(records, &key, &fields.into())) })
+    Ok(AcceptedJoin { agent: agent(&id), write: Some(secret::put(crds, &key, &fields.into())) })
 }
 
-pub fn agent_state(records: &Records, agent: &Agent) -> AgentState {
-    match identity_key(records, &agent.tenant) {
-        Some(key) if !records.secrets.is_listed(&key.namespace) => AgentState::Loading,
-        Some(key) if records.secrets.get(&key).is_some_and(|identity| names_agent(identity, agent)) => {
+pub fn agent_state(crds: &CrdCache, agent: &Agent) -> AgentState {
+    match identity_key(crds, &agent.tenant) {
+        Some(key) if !crds.secrets.is_listed(&key.namespace) => AgentState::Loading,
+        Some(key) if crds.secrets.get(&key).is_some_and(|identity| names_agent(identity, agent)) => {
             AgentState::Enrolled(key.namespace)
         }
         _ => AgentState::Revoked,
@@ -200,13 +199,13 @@ pub fn names_agent(identity: &SecretRecord, agent: &Agent) -> bool {
 }
 
 /// The answer to an agent whose state is [`AgentState::Revoked`]. It says so if its load balancers are gone too.
-pub fn revoked(records: &Records, agent: &Agent) -> Status {
+pub fn revoked(crds: &CrdCache, agent: &Agent) -> Status {
     let Agent { tenant, cluster, .. } = agent;
     let mut status = Status::unauthenticated(format!(
         "this agent's certificate has been revoked: the Tenant {tenant}, its namespace or its Secret agent-identity was \
          deleted, or another agent has joined. To join again, {NEW_TOKEN}"
     ));
-    if !records.namespace_of(tenant).is_some_and(|namespace| has_any_from(records, &namespace, cluster)) {
+    if !crds.namespace_of(tenant).is_some_and(|namespace| has_any_from(crds, &namespace, cluster)) {
         status.metadata_mut().insert(dial::REMOVED_KEY, MetadataValue::from_static("true"));
     }
     status
@@ -226,9 +225,9 @@ fn equal(a: &str, b: &str) -> bool {
 }
 
 /// Whether anything from `cluster` is stored that an agent which has synced always has, or that has an address.
-fn has_any_from(records: &Records, namespace: &str, cluster: &str) -> bool {
-    let node_sets = records.node_sets.in_namespace(namespace).map(|(_, record)| &record.provenance);
-    let balancers = records.balancers.in_namespace(namespace).map(|(_, record)| &record.provenance);
+fn has_any_from(crds: &CrdCache, namespace: &str, cluster: &str) -> bool {
+    let node_sets = crds.node_sets.in_namespace(namespace).map(|(_, record)| &record.provenance);
+    let balancers = crds.balancers.in_namespace(namespace).map(|(_, record)| &record.provenance);
     node_sets.chain(balancers).any(|provenance| *provenance.cluster == *cluster)
 }
 

@@ -10,7 +10,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tonic::Status;
 
-use crate::cache::{Records, SecretRecord};
+use crate::cache::{CrdCache, SecretRecord};
 use crate::credentials::secret::Fields;
 use crate::credentials::{Upkeep, secret};
 
@@ -18,8 +18,8 @@ const ID: &str = "id";
 const RETRY: SignedDuration = SignedDuration::from_secs(10);
 
 /// The id that a Proxy's Envoys must have in their certificate. It changes when their Secret is deleted.
-pub fn envoy_id(records: &Records, proxy: &Key) -> Option<String> {
-    Some(records.secrets.get(&secret_key(proxy))?.text(ID).filter(|id| is_id(id))?.to_owned())
+pub fn envoy_id(crds: &CrdCache, proxy: &Key) -> Option<String> {
+    Some(crds.secrets.get(&secret_key(proxy))?.text(ID).filter(|id| is_id(id))?.to_owned())
 }
 
 pub fn secret_key(proxy: &Key) -> Key {
@@ -27,18 +27,18 @@ pub fn secret_key(proxy: &Key) -> Key {
 }
 
 pub fn plan(
-    records: &Records,
+    crds: &CrdCache,
     authority: &Authority,
     proxy: &Key,
     files: &[(&'static str, String)],
     now: Timestamp,
 ) -> Upkeep {
-    if !records.secrets.is_listed(&proxy.namespace) {
+    if !crds.secrets.is_listed(&proxy.namespace) {
         return Upkeep::default();
     }
-    let (key, lifetime) = (secret_key(proxy), records.lifetimes().certificate());
-    let stored = records.secrets.get(&key);
-    let id = envoy_id(records, proxy).unwrap_or_else(random_id);
+    let (key, lifetime) = (secret_key(proxy), crds.lifetimes().certificate());
+    let stored = crds.secrets.get(&key);
+    let id = envoy_id(crds, proxy).unwrap_or_else(random_id);
     let identity = Identity::Envoy { proxy: proxy.clone(), id: id.clone() };
 
     let kept = stored.and_then(|stored| keep(stored, authority, &identity, lifetime)).filter(|it| now < it.renew_at);
@@ -50,7 +50,7 @@ pub fn plan(
     let own = [(CERTIFICATE, certificate), (PRIVATE_KEY, private_key), (BUNDLE, authority.bundle().into()), (ID, id)];
     let fields: Fields = files.iter().cloned().chain(own).collect();
     let current = stored.is_some_and(|stored| secret::holds(stored, &fields));
-    let writes = if current { Vec::new() } else { vec![secret::put(records, &key, &fields)] };
+    let writes = if current { Vec::new() } else { vec![secret::put(crds, &key, &fields)] };
     Upkeep { writes, revisit: Some(renew_at) }
 }
 
@@ -92,7 +92,7 @@ fn issue(
 
 /// The Proxy whose Envoy has shown `chain`.
 pub fn admit(
-    records: &Records,
+    crds: &CrdCache,
     authority: &Authority,
     chain: &[CertificateDer<'_>],
     now: Timestamp,
@@ -109,10 +109,10 @@ pub fn admit(
     if now > leaf.not_after {
         return Err(refuse(&format!("the certificate of Proxy {proxy} expired at {}", leaf.not_after)));
     }
-    if !records.secrets.is_listed(&proxy.namespace) {
+    if !crds.secrets.is_listed(&proxy.namespace) {
         return Err(Status::unavailable(format!("the hub has not loaded the credentials of Proxy {proxy}: try again")));
     }
-    if envoy_id(records, &proxy) != Some(id) {
+    if envoy_id(crds, &proxy) != Some(id) {
         return Err(refuse(&format!("this certificate of Proxy {proxy} has been revoked")));
     }
     Ok(proxy)

@@ -84,32 +84,32 @@ fn an_operators_authority_may_have_its_key_in_any_usual_form() {
 #[test]
 fn a_broken_or_deleted_secret_leaves_the_last_good_authority() {
     let (key, now) = (Key::new("fairlead-system", "fairlead-ca"), Timestamp::now());
-    let (keyring, mut records, good) =
-        (Keyring::new(key.clone()), crate::credentials::fixture::records(), generate(now).unwrap());
-    crate::credentials::fixture::put(&mut records.secrets, &key, secret(&good));
-    let first = keyring.refresh(&records, now).unwrap();
+    let (keyring, mut crds, good) =
+        (Keyring::new(key.clone()), crate::credentials::fixture::crds(), generate(now).unwrap());
+    crate::credentials::fixture::put(&mut crds.secrets, &key, secret(&good));
+    let first = keyring.refresh(&crds, now).unwrap();
     assert!(keyring.is_secret_usable());
 
     let other_key = KeyPair::generate().unwrap().serialize_pem();
     for (field, value) in [(PRIVATE_KEY, other_key), (CERTIFICATE, "text".into()), (BUNDLE, "text".into())] {
         let mut broken = good.clone();
         broken.insert(field, value);
-        crate::credentials::fixture::put(&mut records.secrets, &key, secret(&broken));
-        assert_eq!(keyring.refresh(&records, now).unwrap().pin(), first.pin(), "{field}");
+        crate::credentials::fixture::put(&mut crds.secrets, &key, secret(&broken));
+        assert_eq!(keyring.refresh(&crds, now).unwrap().pin(), first.pin(), "{field}");
         assert!(!keyring.is_secret_usable(), "{field}");
     }
-    records.secrets.apply(fairlead_runtime::Event::Gone(key));
-    assert_eq!(keyring.refresh(&records, now).unwrap().pin(), first.pin());
+    crds.secrets.apply(fairlead_runtime::Event::Gone(key));
+    assert_eq!(keyring.refresh(&crds, now).unwrap().pin(), first.pin());
 }
 
 #[test]
 fn the_hubs_certificate_is_renewed_half_way_and_when_the_authority_changes() {
     let (key, now) = (Key::new("fairlead-system", "fairlead-ca"), Timestamp::now());
-    let (keyring, mut records) = (Keyring::new(key.clone()), crate::credentials::fixture::records());
-    crate::credentials::fixture::set_lifetimes(&mut records, serde_json::json!({"certificateSeconds": 10}));
+    let (keyring, mut crds) = (Keyring::new(key.clone()), crate::credentials::fixture::crds());
+    crate::credentials::fixture::set_lifetimes(&mut crds, serde_json::json!({"certificateSeconds": 10}));
     let mut replace_authority = || {
-        crate::credentials::fixture::put(&mut records.secrets, &key, secret(&generate(now).unwrap()));
-        keyring.refresh(&records, now);
+        crate::credentials::fixture::put(&mut crds.secrets, &key, secret(&generate(now).unwrap()));
+        keyring.refresh(&crds, now);
     };
     let at = |offset| keyring.server_certificate(now + seconds(offset)).unwrap().cert.clone();
     replace_authority();

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
 use super::*;
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::credentials::fixture::TENANT;
 use crate::credentials::secret::Fields;
 use crate::credentials::{enrolment, fixture};
@@ -73,17 +73,17 @@ fn authority_key() -> Key {
 
 /// A management cluster. Each look at it is by a hub process that has just started, and so remembers nothing.
 struct Hub {
-    records: Records,
+    crds: CrdCache,
     now: Timestamp,
 }
 
 impl Hub {
     fn new() -> Self {
-        Self { records: fixture::records(), now: Timestamp::now() }
+        Self { crds: fixture::crds(), now: Timestamp::now() }
     }
 
     fn supply(&mut self, fields: &Fields) {
-        fixture::put(&mut self.records.secrets, &authority_key(), secret(fields));
+        fixture::put(&mut self.crds.secrets, &authority_key(), secret(fields));
     }
 
     fn install(&mut self, fields: &Fields) -> Arc<Authority> {
@@ -93,10 +93,10 @@ impl Hub {
 
     fn settle(&mut self) -> Arc<Authority> {
         let keyring = Keyring::new(authority_key());
-        if let Some(write) = keyring.history_write(&self.records, self.now) {
-            assert!(fixture::apply(&mut self.records, &write));
+        if let Some(write) = keyring.history_write(&self.crds, self.now) {
+            assert!(fixture::apply(&mut self.crds, &write));
         }
-        assert!(keyring.history_write(&self.records, self.now).is_none(), "the history does not rest");
+        assert!(keyring.history_write(&self.crds, self.now).is_none(), "the history does not rest");
         keyring.require().unwrap()
     }
 
@@ -167,14 +167,14 @@ async fn an_agent_gets_in_although_the_ca_that_it_knows_has_expired() {
 async fn deleting_the_history_ends_the_trust_at_once_also_in_a_running_hub() {
     let (mut hub, running) = (Hub::new(), Keyring::new(authority_key()));
     let [old, new] = [(); 2].map(|()| hub.install(&generate(Timestamp::now()).unwrap()));
-    assert_eq!(meeting(&running.refresh(&hub.records, hub.now).unwrap(), &old).await, [true; 3]);
+    assert_eq!(meeting(&running.refresh(&hub.crds, hub.now).unwrap(), &old).await, [true; 3]);
 
     let envoy = client(&old);
     let mut connection = std::pin::pin!(running.await_distrust(&envoy));
     assert!(futures::poll!(&mut connection).is_pending());
 
-    hub.records.secrets.apply(Event::Gone(History::key(&authority_key())));
-    for authority in [running.refresh(&hub.records, hub.now).unwrap(), hub.settle()] {
+    hub.crds.secrets.apply(Event::Gone(History::key(&authority_key())));
+    for authority in [running.refresh(&hub.crds, hub.now).unwrap(), hub.settle()] {
         assert_eq!(meeting(&authority, &old).await, [false; 3]);
         assert_eq!(meeting(&authority, &new).await, [true; 3]);
         assert!(!authority.bundle().contains(old.bundle()));
@@ -187,7 +187,7 @@ fn a_running_hub_ends_an_overlap_by_the_clock() {
     let (mut hub, running) = (Hub::new(), Keyring::new(authority_key()));
     let [old, _] = [(); 2].map(|()| hub.install(&generate(Timestamp::now()).unwrap()));
     let on = |day| {
-        let authority = running.refresh(&hub.records, hub.now + seconds(day * DAY)).unwrap();
+        let authority = running.refresh(&hub.crds, hub.now + seconds(day * DAY)).unwrap();
         (authority.serving_pin() == old.pin(), authority.recognise(&client(&old)).is_some())
     };
     assert_eq!([0, 1, 31, 32].map(on), [(true, true), (false, true), (false, true), (false, false)]);
@@ -212,7 +212,7 @@ fn a_new_ca_signs_only_once_it_is_recorded_and_the_oldest_makes_room() {
     let mut hub = Hub::new();
     let first = hub.install(&generate(hub.now).unwrap());
     hub.supply(&generate(hub.now).unwrap());
-    assert_eq!(Keyring::new(authority_key()).refresh(&hub.records, hub.now).unwrap().pin(), first.pin());
+    assert_eq!(Keyring::new(authority_key()).refresh(&hub.crds, hub.now).unwrap().pin(), first.pin());
     let second = hub.settle();
     assert_ne!(second.pin(), first.pin());
 
@@ -224,7 +224,7 @@ fn a_new_ca_signs_only_once_it_is_recorded_and_the_oldest_makes_room() {
 fn a_damaged_history_is_written_anew() {
     let mut hub = Hub::new();
     let damaged = secret(&[("authorities.json", "text".to_owned())].into());
-    fixture::put(&mut hub.records.secrets, &History::key(&authority_key()), damaged);
+    fixture::put(&mut hub.crds.secrets, &History::key(&authority_key()), damaged);
     let [old, new] = [(); 2].map(|()| hub.install(&generate(Timestamp::now()).unwrap()));
     assert!(new.satisfies(old.pin()));
 }
@@ -233,10 +233,10 @@ fn a_damaged_history_is_written_anew() {
 fn an_unused_token_stays_as_it_is() {
     let mut hub = Hub::new();
     let old = hub.install(&generate(hub.now).unwrap());
-    let token = fixture::issue_token(&mut hub.records, &old, hub.now);
+    let token = fixture::issue_token(&mut hub.crds, &old, hub.now);
     let new = hub.install(&generate(hub.now).unwrap());
-    assert!(enrolment::plan(&hub.records, &new, TENANT, hub.now).0.writes.is_empty());
-    fixture::join(&mut hub.records, &token, "key", hub.now).unwrap();
+    assert!(enrolment::plan(&hub.crds, &new, TENANT, hub.now).0.writes.is_empty());
+    fixture::join(&mut hub.crds, &token, "key", hub.now).unwrap();
 }
 
 #[tokio::test]

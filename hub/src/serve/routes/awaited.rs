@@ -12,7 +12,7 @@ use fairlead_proto::{Digest, Reason};
 use fairlead_runtime::{Key, conditions};
 
 use super::Routing;
-use crate::cache::{Records, RouteRecord};
+use crate::cache::{CrdCache, RouteRecord};
 
 /// How many of a tenant's Routes, and of a Proxy's, are followed at once. The rest take their places in turn.
 const OF_A_TENANT: usize = 128;
@@ -47,14 +47,14 @@ impl Awaited {
 
 impl Routing {
     /// The Routes that wait for the Envoys of `proxy`, with their versions. Each tenant has an equal part.
-    pub fn awaited_from<'a>(&'a self, records: &Records, proxy: &Key) -> Vec<(&'a Key, String)> {
+    pub fn awaited_from<'a>(&'a self, crds: &CrdCache, proxy: &Key) -> Vec<(&'a Key, String)> {
         let mut routes = Vec::new();
         for namespace in self.awaited.0.keys() {
             let here = self.awaited.of(namespace).filter(|route| self.proxies_of(route).contains(proxy));
             routes.extend(here.enumerate());
         }
         routes.sort_unstable();
-        let versions = routes.into_iter().filter_map(|(_, route)| Some((route, self.version(records, route)?)));
+        let versions = routes.into_iter().filter_map(|(_, route)| Some((route, self.version(crds, route)?)));
         versions.take(OF_A_PROXY).collect()
     }
 
@@ -64,8 +64,8 @@ impl Routing {
     }
 
     /// Stands for a Route's generation together with the listeners that it is attached to, as they are now.
-    pub fn version(&self, records: &Records, route: &Key) -> Option<String> {
-        let provenance = &records.routes.get(route)?.provenance;
+    pub fn version(&self, crds: &CrdCache, route: &Key) -> Option<String> {
+        let provenance = &crds.routes.get(route)?.provenance;
         let sockets = self.attachments.targets(route);
         let listeners: Vec<_> =
             sockets.map(|socket| (self.listeners.get(socket), self.placed.targets(socket).count())).collect();

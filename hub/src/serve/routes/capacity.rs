@@ -88,7 +88,7 @@ impl ServeStage<'_> {
     /// of the others, so it returns true, and leaves them to the next call. Each of `judged` has had its one turn.
     pub fn fit_routes(&mut self, proxies: &[Key], judged: &mut BTreeSet<Arc<str>>) -> bool {
         let budgets = proxies.iter().filter_map(|proxy| self.serving.proxies.budget(proxy));
-        let over = budgets.flat_map(Budget::tenants_over_backend_room).filter_map(|it| self.records.namespace_of(it));
+        let over = budgets.flat_map(Budget::tenants_over_backend_room).filter_map(|it| self.crds.namespace_of(it));
         let short: BTreeSet<Arc<str>> = over.chain(self.serving.routing.over_capacity.0.keys().cloned()).collect();
         short.into_iter().any(|namespace| judged.insert(namespace.clone()) && self.judge_routes(namespace))
     }
@@ -124,7 +124,7 @@ impl ServeStage<'_> {
                 && self.admissions.route_over_limit(key).is_none()
                 && self.serving.routing.invalid(key).is_none()
         };
-        let routes = self.records.routes.in_namespace(namespace).filter(|(key, record)| is_served(key, record));
+        let routes = self.crds.routes.in_namespace(namespace).filter(|(key, record)| is_served(key, record));
         let mut routes: Vec<_> = routes.collect();
         routes.sort_by_cached_key(|(key, record)| (record.received, key.name.clone()));
         let claims: Vec<_> = routes.iter().map(|(_, record)| Claim::of(record)).collect();

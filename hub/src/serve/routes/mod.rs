@@ -133,7 +133,7 @@ fn keys_in<'a, T>(map: &'a BTreeMap<Key, T>, namespace: &'a Arc<str>) -> impl It
 impl ServeStage<'_> {
     pub fn route(&mut self, key: &Key) {
         let policy = self.admissions.policies.get(&key.namespace).filter(|policy| !policy.applied.suspended);
-        let found = self.records.routes.get(key).zip(policy);
+        let found = self.crds.routes.get(key).zip(policy);
         let admitted = found.map(|(record, policy)| {
             let form = match self.admissions.route_over_limit(key) {
                 _ if is_rejected(record) => Form::ClosedWithoutExpressions,
@@ -208,7 +208,7 @@ impl ServeStage<'_> {
     }
 
     pub fn secret(&mut self, key: &Key) {
-        let secret = self.records.tls.get(key).zip(self.admissions.policies.get(&key.namespace));
+        let secret = self.crds.tls.get(key).zip(self.admissions.policies.get(&key.namespace));
         let kind = secret.map(|(secret, _)| secret.spec.kind());
         let resources =
             secret.map(|(secret, policy)| fairlead_envoy::render_secret(&policy.tenant, &key.name, &secret.spec));
@@ -225,7 +225,7 @@ impl ServeStage<'_> {
 
     pub fn servers(&mut self, key: &Key, number: u16) {
         let (socket, port) = ((key.clone(), number), Port { number, protocol: Protocol::Tcp });
-        let listeners = self.records.balancers.get(key).into_iter().flat_map(|record| &record.spec.listeners);
+        let listeners = self.crds.balancers.get(key).into_iter().flat_map(|record| &record.spec.listeners);
         let listener = listeners.filter(|listener| !listener.servers.is_empty()).find(|found| found.key() == port);
         let routing = &self.serving.routing;
         let attached = routing.attachments.sources(&socket).filter(|_| listener.is_some());
@@ -253,7 +253,7 @@ impl ServeStage<'_> {
         self.changes.extend(routing.costly.replace(&socket, costly).into_iter().map(Change::RouteServed));
         let secrets = listener.into_iter().flat_map(secrets_of);
         let present = secrets.filter(|name| routing.secrets.contains_key(&key.sibling(name.as_str()))).count();
-        match self.records.balancers.get(key).filter(|_| !rendered.is_empty()) {
+        match self.crds.balancers.get(key).filter(|_| !rendered.is_empty()) {
             Some(record) => {
                 routing.listeners.insert(socket.clone(), Digest::of(format!("{} {present}", record.provenance.digest)))
             }
@@ -287,7 +287,7 @@ impl ServeStage<'_> {
         let (mut resources, mut imports, mut closed) = Default::default();
         if let Some((policy, spec)) = self.admissions.policies.get(&key.namespace).zip(resolve::united(specs())) {
             // Where a cluster and the one that it replaces agree on a destination, it is the present one's.
-            let present = self.records.tenant(&policy.tenant).and_then(|tenant| tenant.connection());
+            let present = self.crds.tenant(&policy.tenant).and_then(|tenant| tenant.connection());
             let clusters = variants.iter().map(|variant| &*variant.cluster);
             let cluster =
                 clusters.max_by_key(|cluster| (present.is_some_and(|agent| agent.cluster == *cluster), *cluster));

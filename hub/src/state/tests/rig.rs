@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::Settings;
-use crate::cache::{Records, TlsRecord};
+use crate::cache::{CrdCache, TlsRecord};
 use crate::controllers::Task;
 use crate::state::kinds::{Visitor, WatchedKind};
 use crate::state::sweep::{Busy, Sweep};
@@ -43,7 +43,7 @@ pub struct Hub {
 
 /// The state of one hub process.
 pub struct Replica {
-    pub records: Records,
+    pub crds: CrdCache,
     pub state: State,
     access: Arc<Access>,
 }
@@ -59,7 +59,7 @@ impl Replica {
         let identity =
             crate::sync::Settings { replica: "hub".into(), authority: Key::new(SYSTEM, "ca"), version: "0".into() };
         let access = Access::new(nowhere.try_into().unwrap(), identity, Arc::default());
-        let mut replica = Self { records: Records::default(), state: State::new(settings()), access };
+        let mut replica = Self { crds: CrdCache::default(), state: State::new(settings()), access };
         replica.observe("Secret", Event::Listed("".into()));
         replica
     }
@@ -80,13 +80,13 @@ impl Replica {
         }
         let mut decoder = Decoder(kind, Some(event), None);
         kinds::for_each(SYSTEM, &mut decoder);
-        self.state.observe(&mut self.records, decoder.2.unwrap_or_else(|| panic!("no watch of {kind}")));
+        self.state.observe(&mut self.crds, decoder.2.unwrap_or_else(|| panic!("no watch of {kind}")));
     }
 
     /// Runs a task at the time `now`, and returns its writes.
     pub fn reconcile(&mut self, task: &Task, now: Timestamp) -> Vec<Write> {
         let environment = Environment { access: &self.access, replica: "hub", failures: &Default::default(), now };
-        self.state.reconcile(&self.records, environment, task);
+        self.state.reconcile(&self.crds, environment, task);
         std::mem::take(&mut self.state.effects.writes)
     }
 
@@ -94,7 +94,7 @@ impl Replica {
     pub fn sweep(&mut self, sweep: &mut Sweep, now: Timestamp) -> Vec<(Task, Write)> {
         let environment = Environment { access: &self.access, replica: "hub", failures: &Default::default(), now };
         let idle = Busy { task_due: &|_| None, object: &|_| false };
-        sweep.step(&mut self.state, &self.records, environment, idle, sweep.due)
+        sweep.step(&mut self.state, &self.crds, environment, idle, sweep.due)
     }
 
     /// Makes the delayed work of serving due.
@@ -127,7 +127,7 @@ impl Hub {
     /// Takes in some changes at once, and returns the tasks that they cause.
     pub fn change(&mut self, objects: impl IntoIterator<Item = Stored>) -> BTreeSet<Task> {
         objects.into_iter().for_each(|object| self.store(object));
-        self.replica.state.update(&self.replica.records);
+        self.replica.state.update(&self.replica.crds);
         let tasks: BTreeSet<Task> = self.replica.state.effects.tasks.drain(..).collect();
         let statuses = tasks.iter().filter(|task| matches!(task, Task::Route(_) | Task::Export(_)));
         for write in statuses.flat_map(|task| self.replica.reconcile(task, Timestamp::UNIX_EPOCH)) {
@@ -158,7 +158,7 @@ impl Hub {
 
     /// Makes a hub process count as alive.
     pub fn trust(&mut self, replica: &str) {
-        self.replica.records.replicas.insert(replica.to_owned());
+        self.replica.crds.replicas.insert(replica.to_owned());
     }
 
     /// The version of each Envoy resource, by its Proxy, kind and name.
@@ -175,7 +175,7 @@ impl Hub {
 
     /// What a trace would try.
     pub fn plan(&self, request: &TraceRequest) -> TracePlan {
-        TracePlan::of(&self.replica.records, &self.replica.state, &settings(), request)
+        TracePlan::of(&self.replica.crds, &self.replica.state, &settings(), request)
     }
 
     /// The status and the reason of a Route's or Export's condition.

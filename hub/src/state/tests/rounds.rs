@@ -60,7 +60,7 @@ impl Leader {
             plans: 0,
             derivations: 0,
         };
-        leader.replica.records.replicas.insert(PEER.to_owned());
+        leader.replica.crds.replicas.insert(PEER.to_owned());
         leader
     }
 
@@ -69,7 +69,7 @@ impl Leader {
         let (node_ports, node_ports_given) = (self.node_ports.clone(), self.node_ports_given);
         let mut next = Self { now: self.now, node_ports, node_ports_given, ..Self::new() };
         self.objects.iter().for_each(|((kind, key), object)| next.store(kind, key.clone(), object.clone()));
-        next.replica.state.announce(&next.replica.records, [Change::Resync("".into())]);
+        next.replica.state.announce(&next.replica.crds, [Change::Resync("".into())]);
         next
     }
 
@@ -129,13 +129,13 @@ impl Leader {
 
     /// How often each field occurs in a dump of the state, without what counts events.
     pub fn state(&self) -> BTreeMap<String, usize> {
-        let Replica { records, state, .. } = &self.replica;
+        let Replica { crds, state, .. } = &self.replica;
         let indexes = (
-            &records.tenants.index,
-            &records.proxies.index,
-            &records.balancers.index,
-            &records.node_sets.index,
-            &records.exports.index,
+            &crds.tenants.index,
+            &crds.proxies.index,
+            &crds.balancers.index,
+            &crds.node_sets.index,
+            &crds.exports.index,
         );
         let dump = format!("{:?}", (indexes, &state.cluster, &state.admissions, &state.serving));
         let mut counts = BTreeMap::new();
@@ -178,7 +178,7 @@ impl Leader {
 
     /// Does the work in memory, which is all that a replica does that does not lead.
     pub fn derive(&mut self) {
-        self.derivations += self.replica.state.update(&self.replica.records);
+        self.derivations += self.replica.state.update(&self.replica.crds);
     }
 
     /// Plans all that is due, and then stores the first write to each object.

@@ -87,7 +87,7 @@ fn report(hub: &mut Leader, replica: &str, envoys: Value) {
 fn awaited(hub: &Leader) -> Vec<String> {
     let mut other = hub.successor();
     other.round();
-    let routes = other.replica.state.serving.routing.awaited_from(&other.replica.records, &Key::parse(SHARED));
+    let routes = other.replica.state.serving.routing.awaited_from(&other.replica.crds, &Key::parse(SHARED));
     routes.into_iter().map(|(_, version)| version).collect()
 }
 

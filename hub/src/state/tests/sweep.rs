@@ -1,7 +1,8 @@
 //! The sweep finds a wake-up that was lost, and nothing else.
 
-use fairlead_runtime::Key;
 use std::time::Duration;
+
+use fairlead_runtime::Key;
 
 use super::rig::nodes;
 use super::rounds::Leader;

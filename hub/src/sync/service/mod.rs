@@ -91,7 +91,7 @@ impl AgentService {
     }
 
     async fn enrol(&self, attempt: &JoinAttempt<'_>, address: IpAddr) -> Result<Agent, Status> {
-        let decide = || enrolment::admit(&self.access.records.read(), attempt, Timestamp::now());
+        let decide = || enrolment::admit(&self.access.crds.read(), attempt, Timestamp::now());
         let mut decision = decide();
         if let Err(denial) = decision {
             let refusal = self.count_refusal(address, denial.into());
@@ -126,12 +126,12 @@ impl AgentService {
 
     /// The agent that holds `peer`'s certificate, and its tenant's namespace.
     async fn authenticate(&self, peer: &Peer, purpose: Purpose) -> Result<(Agent, Arc<str>), Status> {
-        let (authority, lifetimes) = (self.access.keyring.require()?, self.access.records.read().lifetimes());
+        let (authority, lifetimes) = (self.access.keyring.require()?, self.access.crds.read().lifetimes());
         let agent = certified_agent(&authority, &peer.chain, purpose, lifetimes, Timestamp::now())?;
         self.count_call(&agent)?;
-        let agent_state = || enrolment::agent_state(&self.access.records.read(), &agent);
+        let agent_state = || enrolment::agent_state(&self.access.crds.read(), &agent);
         if agent_state() == AgentState::Revoked && !self.is_enrolled_live(&agent).await? {
-            return Err(enrolment::revoked(&self.access.records.read(), &agent));
+            return Err(enrolment::revoked(&self.access.crds.read(), &agent));
         }
         await_records(|| matches!(agent_state(), AgentState::Enrolled(_))).await;
         match agent_state() {
@@ -151,7 +151,7 @@ impl AgentService {
     }
 
     fn credentials(&self, agent: Agent, key: &RequestedKey) -> Result<Response<Credentials>, Status> {
-        let (authority, lifetimes) = (self.access.keyring.require()?, self.access.records.read().lifetimes());
+        let (authority, lifetimes) = (self.access.keyring.require()?, self.access.crds.read().lifetimes());
         let certificate = authority
             .issue_client(&Identity::Agent(agent), &key.public, lifetimes.certificate(), Timestamp::now())
             .map_err(|cause| Status::internal(format!("the hub cannot issue a certificate: {cause:#}")))?;

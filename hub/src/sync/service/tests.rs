@@ -13,7 +13,7 @@ use tonic::Code;
 use tonic::transport::Channel;
 
 use super::*;
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::credentials::fixture::{CLUSTER, seconds};
 use crate::credentials::{create_ca, fixture};
 use crate::sync::{Changed, Settings};
@@ -34,25 +34,25 @@ fn authority_key() -> Key {
     Key::new("fairlead-system", "fairlead-ca")
 }
 
-fn put_authority(records: &mut Records, also_trusted: &str) {
+fn put_authority(crds: &mut CrdCache, also_trusted: &str) {
     let mut fields = create_ca::generate(Timestamp::now()).unwrap();
     fields.insert("ca.crt", also_trusted.to_owned());
-    fixture::put(&mut records.secrets, &authority_key(), fixture::secret(&fields));
+    fixture::put(&mut crds.secrets, &authority_key(), fixture::secret(&fields));
 }
 
 impl Served {
     async fn start() -> Self {
         let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let config = kube::Config::new(format!("http://{}", silent.local_addr().unwrap()).parse().unwrap());
-        let mut records = fixture::records();
-        put_authority(&mut records, "");
+        let mut crds = fixture::crds();
+        put_authority(&mut crds, "");
         let settings = Settings { replica: "hub-1".into(), authority: authority_key(), version: "1".into() };
-        let access = Access::new(config.try_into().unwrap(), settings, Arc::new(RwLock::new(records)));
+        let access = Access::new(config.try_into().unwrap(), settings, Arc::new(RwLock::new(crds)));
 
         let (key, now) = (dial::Key::generate().unwrap(), Timestamp::now());
-        let token = fixture::issue_token(&mut access.records.write(), &access.keyring.require().unwrap(), now);
+        let token = fixture::issue_token(&mut access.crds.write(), &access.keyring.require().unwrap(), now);
         let fingerprint = RequestedKey::from_csr(&key.csr().unwrap()).unwrap().fingerprint;
-        let agent = fixture::join(&mut access.records.write(), &token, &fingerprint, now).unwrap();
+        let agent = fixture::join(&mut access.crds.write(), &token, &fingerprint, now).unwrap();
 
         let (listener, stop) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), CancellationToken::new());
         let address = listener.local_addr().unwrap().to_string();
@@ -167,7 +167,7 @@ async fn a_replaced_authority_applies_to_open_connections() {
     let hub = Served::start().await;
     let (old, mut client) = (hub.authority(), hub.dial_as_agent(0).await);
     let replace = |also_trusted| {
-        put_authority(&mut hub.access.records.write(), also_trusted);
+        put_authority(&mut hub.access.crds.write(), also_trusted);
         hub.access.changed(Changed::Secret(authority_key()));
     };
     replace(old.bundle());

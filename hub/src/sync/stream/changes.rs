@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 
 use super::item::{Item, Kind};
 use super::offers::OfferId;
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::sync::Changed;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -52,13 +52,13 @@ impl ChangeBus {
         subscription
     }
 
-    pub fn deliver(&self, records: &Records, change: Changed) {
+    pub fn deliver(&self, crds: &CrdCache, change: Changed) {
         match change {
             Changed::Config => self.broadcast(|changes| (changes.settings, changes.defaults) = (true, true)),
             Changed::Replicas => self.broadcast(|changes| changes.settings = true),
             Changed::Tenant(tenant) => {
                 self.publish(&Topic::Tenant(tenant.clone()), |changes| changes.settings = true);
-                let peers = records.peers_of(&tenant).map(|peer| Topic::Tenant(peer.into()));
+                let peers = crds.peers_of(&tenant).map(|peer| Topic::Tenant(peer.into()));
                 for topic in peers.chain([Topic::Exporter(tenant.clone())]) {
                     self.publish(&topic, |changes| changes.exporters.extend([tenant.clone()]));
                 }
@@ -72,7 +72,7 @@ impl ChangeBus {
             Changed::Route(key) => self.publish_item(Kind::Route, key),
             Changed::Tls(key) => self.publish_item(Kind::Secret, key),
             Changed::Export(key, names) => {
-                if let Some(exporter) = records.owner_of(&key.namespace).filter(|_| !names.is_empty()) {
+                if let Some(exporter) = crds.owner_of(&key.namespace).filter(|_| !names.is_empty()) {
                     let ids = || names.iter().map(|name| (exporter.clone(), name.clone()));
                     self.publish(&Topic::Exporter(exporter.clone()), |changes| changes.offers.extend(ids()));
                 }

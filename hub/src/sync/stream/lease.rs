@@ -92,13 +92,13 @@ impl ConnectionLease {
     ) -> Result<Self, Status> {
         for _ in 0..CONFLICTS {
             let tenant = live::tenant(&access.client, &caller.agent.tenant).await?;
-            let revoked = || enrolment::revoked(&access.records.read(), &caller.agent);
+            let revoked = || enrolment::revoked(&access.crds.read(), &caller.agent);
             let tenant = tenant.filter(|tenant| !tenant.is_deleting()).ok_or_else(revoked)?;
             let now = Timestamp::now();
             let epoch = {
-                let records = access.records.read();
-                may_take(tenant.connection(), hello, &records.replicas, caller.serving_since, now)?;
-                next_epoch(tenant.connection(), stored::epochs(&records, &caller.namespace), now)
+                let crds = access.crds.read();
+                may_take(tenant.connection(), hello, &crds.replicas, caller.serving_since, now)?;
+                next_epoch(tenant.connection(), stored::epochs(&crds, &caller.namespace), now)
             };
             // A process that was recognised stays so, whatever became of its nodes while it had no stream.
             let own = tenant.connection().filter(|it| it.process == hello.process && it.cluster == hello.cluster);

@@ -18,7 +18,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::item::{Item, Kind};
-use crate::cache::{Provenance, Records, TlsRecord};
+use crate::cache::{CrdCache, Provenance, TlsRecord};
 
 const SHOWN_ADDRESSES: usize = 16;
 
@@ -44,7 +44,7 @@ pub struct StoredObject<'a> {
     pub undecided: bool,
 }
 
-pub fn get<'a>(records: &'a Records, namespace: &Arc<str>, item: &Item) -> Option<StoredObject<'a>> {
+pub fn get<'a>(crds: &'a CrdCache, namespace: &Arc<str>, item: &Item) -> Option<StoredObject<'a>> {
     fn read<'a, T>(store: &'a Store<T>, key: &Key, of: fn(&T) -> &Provenance) -> Option<StoredObject<'a>> {
         let (entry, unreadable) = (store.get(key), store.unreadable(key));
         let provenance = entry.map(|entry| of(entry));
@@ -58,79 +58,79 @@ pub fn get<'a>(records: &'a Records, namespace: &Arc<str>, item: &Item) -> Optio
     }
     let key = item.key(namespace);
     match item.kind {
-        Kind::NodeSet => read(&records.node_sets, &key, |record| &record.provenance),
+        Kind::NodeSet => read(&crds.node_sets, &key, |record| &record.provenance),
         // Whatever label somebody puts on one of the hub's own Secrets, no stream sees it.
-        Kind::Secret => read(&records.tls, &key, |record| &record.provenance).filter(|_| is_secret(&item.name)),
-        Kind::Export => read(&records.exports, &key, |record| &record.provenance),
+        Kind::Secret => read(&crds.tls, &key, |record| &record.provenance).filter(|_| is_secret(&item.name)),
+        Kind::Export => read(&crds.exports, &key, |record| &record.provenance),
         Kind::LoadBalancer => {
-            let undecided = records.balancers.get(&key).is_some_and(|record| record.is_undecided());
-            Some(StoredObject { undecided, ..read(&records.balancers, &key, |record| &record.provenance)? })
+            let undecided = crds.balancers.get(&key).is_some_and(|record| record.is_undecided());
+            Some(StoredObject { undecided, ..read(&crds.balancers, &key, |record| &record.provenance)? })
         }
-        Kind::Route => read(&records.routes, &key, |record| &record.provenance),
+        Kind::Route => read(&crds.routes, &key, |record| &record.provenance),
     }
 }
 
 /// How much of the quota the last readable version takes. NodeSets take none, so nothing holds up a change of nodes.
-pub fn footprint(records: &Records, namespace: &Arc<str>, item: &Item) -> usize {
+pub fn footprint(crds: &CrdCache, namespace: &Arc<str>, item: &Item) -> usize {
     let key = item.key(namespace);
     let bytes = match item.kind {
         Kind::NodeSet => None,
-        Kind::Secret => records.tls.get(&key).map(|record| record.spec.footprint()),
-        Kind::Export => records.exports.get(&key).map(|record| record.spec.footprint()),
-        Kind::LoadBalancer => records.balancers.get(&key).map(|record| record.spec.footprint()),
-        Kind::Route => records.routes.get(&key).map(|record| record.spec.footprint()),
+        Kind::Secret => crds.tls.get(&key).map(|record| record.spec.footprint()),
+        Kind::Export => crds.exports.get(&key).map(|record| record.spec.footprint()),
+        Kind::LoadBalancer => crds.balancers.get(&key).map(|record| record.spec.footprint()),
+        Kind::Route => crds.routes.get(&key).map(|record| record.spec.footprint()),
     };
     bytes.unwrap_or_default()
 }
 
 /// Every object of one kind in `namespace`, readable or not.
-pub fn all(records: &Records, namespace: &str, kind: Kind) -> Vec<Item> {
+pub fn all(crds: &CrdCache, namespace: &str, kind: Kind) -> Vec<Item> {
     fn list<T>(store: &Store<T>, namespace: &str, kind: Kind) -> Vec<Item> {
         let unreadable = store.unreadable_keys().filter(|key| *key.namespace == *namespace);
         let keys = store.in_namespace(namespace).map(|(key, _)| key).chain(unreadable);
         keys.map(|key| Item::new(kind, key.name.clone())).collect()
     }
     match kind {
-        Kind::NodeSet => list(&records.node_sets, namespace, kind),
-        Kind::Secret => list(&records.tls, namespace, kind),
-        Kind::Export => list(&records.exports, namespace, kind),
-        Kind::LoadBalancer => list(&records.balancers, namespace, kind),
-        Kind::Route => list(&records.routes, namespace, kind),
+        Kind::NodeSet => list(&crds.node_sets, namespace, kind),
+        Kind::Secret => list(&crds.tls, namespace, kind),
+        Kind::Export => list(&crds.exports, namespace, kind),
+        Kind::LoadBalancer => list(&crds.balancers, namespace, kind),
+        Kind::Route => list(&crds.routes, namespace, kind),
     }
 }
 
 /// The epoch of each object in `namespace`.
-pub fn epochs<'a>(records: &'a Records, namespace: &'a Arc<str>) -> impl Iterator<Item = i64> {
-    let items = Kind::ALL.into_iter().flat_map(|kind| all(records, namespace, kind));
-    items.filter_map(|item| Some(get(records, namespace, &item)?.epoch))
+pub fn epochs<'a>(crds: &'a CrdCache, namespace: &'a Arc<str>) -> impl Iterator<Item = i64> {
+    let items = Kind::ALL.into_iter().flat_map(|kind| all(crds, namespace, kind));
+    items.filter_map(|item| Some(get(crds, namespace, &item)?.epoch))
 }
 
 /// The objects from `cluster` that send to its nodes.
-pub fn users_of_nodes(records: &Records, namespace: &Arc<str>, cluster: &str) -> impl Iterator<Item = Item> {
+pub fn users_of_nodes(crds: &CrdCache, namespace: &Arc<str>, cluster: &str) -> impl Iterator<Item = Item> {
     let kinds = Kind::ALL.into_iter().filter(|kind| kind.uses_nodes());
-    let items = kinds.flat_map(move |kind| all(records, namespace, kind));
-    items.filter(move |item| get(records, namespace, item).is_some_and(|stored| stored.cluster == cluster))
+    let items = kinds.flat_map(move |kind| all(crds, namespace, kind));
+    items.filter(move |item| get(crds, namespace, item).is_some_and(|stored| stored.cluster == cluster))
 }
 
 /// What to tell the agent of an object, once the leader has decided on its present spec. Some kinds have no status.
-pub fn status(records: &Records, namespace: &Arc<str>, item: &Item) -> Option<Status> {
+pub fn status(crds: &CrdCache, namespace: &Arc<str>, item: &Item) -> Option<Status> {
     let key = item.key(namespace);
     let mut status = Status { kind: item.kind.wire(), name: item.name.to_string(), ..Status::default() };
     let (provenance, all, verdict) = match item.kind {
         Kind::NodeSet | Kind::Secret => return None,
         Kind::Export => {
-            let record = records.exports.get(&key)?;
+            let record = crds.exports.get(&key)?;
             status.importers.clone_from(&record.status.importers);
             (&record.provenance, &record.status.conditions, names::ACCEPTED)
         }
         Kind::LoadBalancer => {
-            let record = records.balancers.get(&key)?;
+            let record = crds.balancers.get(&key)?;
             status.addresses.clone_from(&record.status.addresses);
             status.addresses_pending = record.status.addresses_pending;
             (&record.provenance, &record.status.conditions, names::READY)
         }
         Kind::Route => {
-            let record = records.routes.get(&key)?;
+            let record = crds.routes.get(&key)?;
             (&record.provenance, &record.status.conditions, names::ACCEPTED)
         }
     };
@@ -145,15 +145,8 @@ pub fn status(records: &Records, namespace: &Arc<str>, item: &Item) -> Option<St
 }
 
 impl Author {
-    /// Stores a valid object: creates it, or replaces the version that `records` have.
-    pub fn write(
-        &self,
-        records: &Records,
-        item: &Item,
-        put: Put,
-        received: Timestamp,
-        now: Timestamp,
-    ) -> Option<Write> {
+    /// Stores a valid object: creates it, or replaces the version that `crds` have.
+    pub fn write(&self, crds: &CrdCache, item: &Item, put: Put, received: Timestamp, now: Timestamp) -> Option<Write> {
         let key = item.key(&self.namespace);
         let metadata = |origin: Option<&Origin>, annotation: &str, value: String| ObjectMeta {
             labels: Some(labels::of(Some(&self.tenant), origin)),
@@ -165,17 +158,17 @@ impl Author {
         };
         Some(match put.object? {
             Object::NodeSet(mut set) => {
-                self.date_addresses(records, &mut set, now);
+                self.date_addresses(crds, &mut set, now);
                 let metadata = metadata(None, labels::AGENT, self.agent.clone());
-                self.upsert(records, item, NodeSet { metadata, spec: NodeSetSpec(set), status: None })
+                self.upsert(crds, item, NodeSet { metadata, spec: NodeSetSpec(set), status: None })
             }
-            Object::Secret(secret) => self.upsert(records, item, TlsRecord::stored(&self.tenant, &secret)),
+            Object::Secret(secret) => self.upsert(crds, item, TlsRecord::stored(&self.tenant, &secret)),
             Object::Export(export) => {
-                let metadata = first_received(export.origin.as_ref(), records.exports.get(&key).map(|it| it.received));
-                self.upsert(records, item, Export { metadata, spec: ExportSpec(export), status: None })
+                let metadata = first_received(export.origin.as_ref(), crds.exports.get(&key).map(|it| it.received));
+                self.upsert(crds, item, Export { metadata, spec: ExportSpec(export), status: None })
             }
             Object::LoadBalancer(balancer) => {
-                let earlier = records.balancers.get(&key).map(|record| record.received);
+                let earlier = crds.balancers.get(&key).map(|record| record.received);
                 let mut metadata = first_received(balancer.origin.as_ref(), earlier);
                 let shown = put.shown_addresses.iter().filter_map(|address| address.parse::<IpAddr>().ok());
                 let shown: Vec<_> = shown.take(SHOWN_ADDRESSES).map(|ip| ip.to_canonical().to_string()).collect();
@@ -185,25 +178,20 @@ impl Author {
                         .get_or_insert_default()
                         .insert(labels::SHOWN_ADDRESSES.into(), shown.join(","));
                 }
-                self.upsert(records, item, LoadBalancer { metadata, spec: LoadBalancerSpec(balancer), status: None })
+                self.upsert(crds, item, LoadBalancer { metadata, spec: LoadBalancerSpec(balancer), status: None })
             }
             Object::Route(route) => {
-                let metadata = first_received(route.origin.as_ref(), records.routes.get(&key).map(|it| it.received));
-                self.upsert(records, item, Route { metadata, spec: RouteSpec(route), status: None })
+                let metadata = first_received(route.origin.as_ref(), crds.routes.get(&key).map(|it| it.received));
+                self.upsert(crds, item, Route { metadata, spec: RouteSpec(route), status: None })
             }
         })
     }
 
     /// Creates `object`, or gives the stored version its labels, annotations and content.
-    fn upsert<K: Resource<DynamicType = ()> + Serialize>(
-        &self,
-        records: &Records,
-        item: &Item,
-        mut object: K,
-    ) -> Write {
+    fn upsert<K: Resource<DynamicType = ()> + Serialize>(&self, crds: &CrdCache, item: &Item, mut object: K) -> Write {
         let provenance = [(labels::CLUSTER, self.cluster.clone()), (labels::EPOCH, self.epoch.to_string())];
         object.annotations_mut().extend(provenance.map(|(key, value)| (key.to_owned(), value)));
-        let Some(stored) = get(records, &self.namespace, item) else {
+        let Some(stored) = get(crds, &self.namespace, item) else {
             // A creation fails if the name is taken, so it cannot overwrite a Secret that no agent sent.
             return Write::create::<K>(&item.key(&self.namespace), object);
         };
@@ -218,9 +206,9 @@ impl Author {
     }
 
     /// Sets when each address was first claimed. The earlier claim wins an address, so the agent has no say in this.
-    fn date_addresses(&self, records: &Records, set: &mut fairlead_proto::NodeSet, now: Timestamp) {
+    fn date_addresses(&self, crds: &CrdCache, set: &mut fairlead_proto::NodeSet, now: Timestamp) {
         let mut known = HashMap::<IpAddr, u64>::new();
-        let nodes = records.node_sets.in_namespace(&self.namespace).flat_map(|(_, record)| &record.spec.nodes);
+        let nodes = crds.node_sets.in_namespace(&self.namespace).flat_map(|(_, record)| &record.spec.nodes);
         for address in nodes.flat_map(|node| &node.addresses).filter(|address| address.since != 0) {
             if let Ok(ip) = address.ip.parse() {
                 known.entry(ip).and_modify(|since| *since = address.since.min(*since)).or_insert(address.since);

@@ -129,7 +129,7 @@ async fn run(
     // With the id itself and a stolen CA key, a reader of NodeSets could forge this agent's certificate.
     let agent = Digest::of(id).to_string();
     let author = Author { tenant, namespace: caller.namespace.clone(), cluster, epoch: lease.epoch(), agent };
-    let mut session = Session::new(author, lease.recognition(), &access.records.read());
+    let mut session = Session::new(author, lease.recognition(), &access.crds.read());
     let mut validity = ValidityCheck::new(access, caller, &lease);
     validity.check()?;
     let registration = access.metrics.register(&caller.agent.tenant, &caller.chain);
@@ -152,13 +152,13 @@ async fn run(
             turn = Instant::now();
         }
         {
-            let records = access.records.read();
+            let crds = access.crds.read();
             if let Some(offer_sync) = &mut offer_sync {
-                offer_sync.review(&records, &mut subscription);
+                offer_sync.review(&crds, &mut subscription);
             }
-            session.review(&records, writer.failures());
+            session.review(&crds, writer.failures());
             while share.has_room(writer.under_way())
-                && let Some((item, write)) = session.next_write(&records, Timestamp::now())
+                && let Some((item, write)) = session.next_write(&crds, Timestamp::now())
             {
                 writer.submit(item, write);
             }
@@ -201,19 +201,19 @@ async fn run(
                     session.mark(item);
                 }
                 if let Some(offer_sync) = &mut offer_sync {
-                    offer_sync.take(&access.records.read(), &changes, &mut subscription);
+                    offer_sync.take(&access.crds.read(), &changes, &mut subscription);
                 }
             }
             outcome = &mut caught_up => {
                 outcome.ok().and_then(Result::ok).ok_or_else(behind)?;
-                offer_sync = Some(OfferSync::new(&caller.agent.tenant, &access.records.read(), &mut subscription));
+                offer_sync = Some(OfferSync::new(&caller.agent.tenant, &access.crds.read(), &mut subscription));
             }
             Ok(slot) = outbound.reserve(), if may_send => {
-                let records = access.records.read();
+                let crds = access.crds.read();
                 let body = validity.pending_trust.take().map(Body::Trust);
-                let body = body.or_else(|| offer_sync.as_mut()?.next_message(&records, &mut subscription));
+                let body = body.or_else(|| offer_sync.as_mut()?.next_message(&crds, &mut subscription));
                 let body = body.map(|body| HubMessage { body: Some(body) });
-                if let Some(message) = body.or_else(|| session.next_message(&records)) {
+                if let Some(message) = body.or_else(|| session.next_message(&crds)) {
                     slot.send(message);
                 }
             }

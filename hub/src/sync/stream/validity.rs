@@ -53,20 +53,20 @@ impl<'a> ValidityCheck<'a> {
     }
 
     fn check_records(&mut self) -> Result<(), Status> {
-        let (records, agent) = (self.access.records.read(), &self.caller.agent);
-        match enrolment::agent_state(&records, agent) {
+        let (crds, agent) = (self.access.crds.read(), &self.caller.agent);
+        match enrolment::agent_state(&crds, agent) {
             AgentState::Enrolled(namespace) if namespace == self.caller.namespace => {}
-            AgentState::Revoked => return Err(enrolment::revoked(&records, agent)),
+            AgentState::Revoked => return Err(enrolment::revoked(&crds, agent)),
             _ => return Err(Status::unavailable("the hub is reloading this tenant: connect again")),
         }
-        let tenant = records.tenant(&agent.tenant).ok_or_else(superseded)?;
+        let tenant = crds.tenant(&agent.tenant).ok_or_else(superseded)?;
         if self.lease.holds(tenant) {
             self.lease_observed = true;
         } else if self.lease_observed || tenant.connection().is_some_and(|other| other.epoch > self.lease.epoch()) {
             return Err(superseded());
         }
         // A replica that is cut off from its API server lets go, so that the agent can find one that is not.
-        let heartbeat_observed = records.replicas.contains(&self.access.settings.replica);
+        let heartbeat_observed = crds.replicas.contains(&self.access.settings.replica);
         if std::mem::replace(&mut self.heartbeat_observed, heartbeat_observed) && !heartbeat_observed {
             return Err(Status::unavailable("this hub replica has lost its API server: connect again"));
         }

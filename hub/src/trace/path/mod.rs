@@ -16,7 +16,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use super::handshake::Expected;
 use crate::admit::AdmittedNodes;
 use crate::admit::policy::Policy;
-use crate::cache::{BalancerRecord, Provenance, Records};
+use crate::cache::{BalancerRecord, CrdCache, Provenance};
 use crate::resolve::{Obstacle, Resolved, TenantView};
 use crate::settings::Settings;
 use crate::state::State;
@@ -57,7 +57,7 @@ pub struct BackendProbe {
 }
 
 struct PathFinder<'a> {
-    records: &'a Records,
+    crds: &'a CrdCache,
     state: &'a State,
     settings: &'a Settings,
     policy: &'a Policy,
@@ -76,14 +76,13 @@ struct Source<'a> {
 }
 
 impl TracePlan {
-    pub fn of(records: &Records, state: &State, settings: &Settings, request: &TraceRequest) -> Self {
+    pub fn of(crds: &CrdCache, state: &State, settings: &Settings, request: &TraceRequest) -> Self {
         let mut plan = Self::default();
         plan.response.tenant.clone_from(&request.tenant);
-        let policy =
-            records.namespace_of(&request.tenant).and_then(|namespace| state.admissions.policies.get(&namespace));
+        let policy = crds.namespace_of(&request.tenant).and_then(|namespace| state.admissions.policies.get(&namespace));
         let Some(policy) = policy else { return plan };
         let key = Key::new(policy.namespace.clone(), request.name.as_str());
-        let mut finder = PathFinder { records, state, settings, policy, plan };
+        let mut finder = PathFinder { crds, state, settings, policy, plan };
         let found = match request.kind() {
             Kind::LoadBalancer => finder.balancer(&key, &request.ports),
             Kind::Route => finder.route(&key),
@@ -97,7 +96,7 @@ impl TracePlan {
 
 impl<'a> PathFinder<'a> {
     fn view(&self, audience: Audience) -> TenantView<'a> {
-        self.state.serving.tenant_view(self.settings, self.records, &self.state.admissions, self.policy, audience)
+        self.state.serving.tenant_view(self.settings, self.crds, &self.state.admissions, self.policy, audience)
     }
 
     fn finish(self) -> TracePlan {
@@ -108,7 +107,7 @@ impl<'a> PathFinder<'a> {
     }
 
     fn balancer(&mut self, key: &Key, ports: &[u32]) -> Option<()> {
-        let record = self.records.balancers.get(key)?;
+        let record = self.crds.balancers.get(key)?;
         self.frontend(key, record);
         let followed = record.spec.listeners.iter().filter(|it| ports.is_empty() || ports.contains(&it.port));
         followed.for_each(|listener| self.listener(key, record, listener));
@@ -139,12 +138,12 @@ impl<'a> PathFinder<'a> {
     }
 
     fn route(&mut self, key: &Key) -> Option<()> {
-        let record = self.records.routes.get(key)?;
+        let record = self.crds.routes.get(key)?;
         self.plan.response.conditions = decided(&record.status.conditions, &record.provenance);
         self.plan.response.route = Some(fairlead_proto::Route::clone(&record.spec));
         let parents: BTreeSet<_> = record.spec.attachments.iter().map(|at| at.load_balancer.as_str()).collect();
         for parent in parents.into_iter().take(FRONTENDS).map(|name| key.sibling(name)) {
-            if let Some(balancer) = self.records.balancers.get(&parent) {
+            if let Some(balancer) = self.crds.balancers.get(&parent) {
                 self.frontend(&parent, balancer);
                 let is_attached = |it: &&Listener| {
                     record.spec.attachments.iter().any(|at| at.port == it.port && *at.load_balancer == *parent.name)
@@ -164,7 +163,7 @@ impl<'a> PathFinder<'a> {
     fn destination(&mut self, route: &Key, provenance: &Provenance, destination: &Destination) {
         let expected = |tls: &fairlead_proto::BackendTls| Expected {
             tls: tls.clone(),
-            authorities: self.records.tls.get(&route.sibling(&*tls.authorities)).map(|it| it.spec.certificates.clone()),
+            authorities: self.crds.tls.get(&route.sibling(&*tls.authorities)).map(|it| it.spec.certificates.clone()),
             proxied: destination.upstream.as_ref().is_some_and(|upstream| upstream.proxy_protocol != 0),
         };
         let view = self.view(Audience::Public);
@@ -183,7 +182,7 @@ impl<'a> PathFinder<'a> {
 
     /// The Envoys that dial an export are its importers', so their counts are not the exporter's to see.
     fn export(&mut self, key: &Key) -> Option<()> {
-        let record = self.records.exports.get(key)?;
+        let record = self.crds.exports.get(key)?;
         self.plan.response.conditions = decided(&record.status.conditions, &record.provenance);
         let view = self.view(Audience::Public);
         for port in &record.spec.ports {
@@ -220,12 +219,12 @@ impl<'a> PathFinder<'a> {
         let listed = ready.iter().filter(|pod| endpoints().any(|it| it.ready && pod.addresses.contains(&it.address)));
         let bridge = || state.serving.bridges.get(&proxy).into_iter().flatten();
         let bridged = ready.iter().filter(|pod| bridge().any(|it| it.ready && pod.addresses.contains(&it.address)));
-        let xds_cache = self.records.proxies.get(&proxy).and_then(|proxy| proxy.status.as_ref());
+        let xds_cache = self.crds.proxies.get(&proxy).and_then(|proxy| proxy.status.as_ref());
         let workload = xds_cache.and_then(|xds_cache| state.cluster.workload(&proxy, xds_cache.workload?));
         let reports = xds_cache.into_iter().flat_map(|xds_cache| &xds_cache.envoys);
-        let reports = reports.filter(|(replica, _)| self.records.replicas.contains(*replica));
+        let reports = reports.filter(|(replica, _)| self.crds.replicas.contains(*replica));
         let connected: BTreeSet<_> = reports.flat_map(|(_, reports)| reports).map(|report| &report.name).collect();
-        let external = self.records.proxy_settings(&proxy).external.is_some();
+        let external = self.crds.proxy_settings(&proxy).external.is_some();
         let ports = record.spec.listeners.iter().map(|listener| listener.key());
 
         self.plan.response.frontends.push(FrontendPath {

@@ -9,7 +9,7 @@ use fairlead_runtime::Key;
 
 use super::{BACKENDS, PathFinder, TracePlan, envoys, uncovered};
 use crate::admit::policy::Policy;
-use crate::cache::{BalancerRecord, Provenance, Records};
+use crate::cache::{BalancerRecord, CrdCache, Provenance};
 use crate::resolve::Resolved;
 use crate::settings::Settings;
 use crate::state::State;
@@ -26,9 +26,9 @@ enum Suspect<'a> {
 
 impl TracePlan {
     /// A survey with no legs yet, which has the Envoys of the tenant's Proxy.
-    pub fn of_tenant(records: &Records, state: &State, tenant: String) -> Self {
+    pub fn of_tenant(crds: &CrdCache, state: &State, tenant: String) -> Self {
         let mut plan = Self::default();
-        if let Some(policy) = policy(records, state, &tenant) {
+        if let Some(policy) = policy(crds, state, &tenant) {
             plan.response.uncovered = uncovered(state, &policy.proxy, &policy.namespace);
             plan.envoys = Some(envoys(state, policy.proxy.clone()));
         }
@@ -39,15 +39,15 @@ impl TracePlan {
     /// Adds a leg for each of the `suspects` that an object in the namespace of `scope` sends to, the worst first.
     pub fn with_suspects(
         self,
-        records: &Records,
+        crds: &CrdCache,
         state: &State,
         settings: &Settings,
         scope: &Scope,
         suspects: &Reading,
     ) -> Self {
-        let Some(policy) = policy(records, state, &self.response.tenant) else { return self };
+        let Some(policy) = policy(crds, state, &self.response.tenant) else { return self };
         let within = |origin: &&Origin| scope.namespace.is_empty() || origin.namespace == scope.namespace;
-        let mut finder = PathFinder { records, state, settings, policy, plan: self };
+        let mut finder = PathFinder { crds, state, settings, policy, plan: self };
         let refuses = |cluster: &StatsName| suspects.get(cluster).is_some_and(Counts::meets_limit);
         finder.plan.at_limits = suspects.keys().any(refuses);
         let mut is_gated = suspects.keys().any(|cluster| cluster.place().is_none() && refuses(cluster));
@@ -59,7 +59,7 @@ impl TracePlan {
             }
         };
         // The counts of a cluster with failover do not say which of its backends failed.
-        for (key, record) in records.balancers.in_namespace(&policy.namespace) {
+        for (key, record) in crds.balancers.in_namespace(&policy.namespace) {
             let Some(origin) = record.spec.origin.as_ref().filter(within) else { continue };
             for listener in &record.spec.listeners {
                 let cluster = StatsName::listener(&policy.tenant, origin, listener.key());
@@ -77,7 +77,7 @@ impl TracePlan {
             }
         }
         let view = finder.view(Audience::Public);
-        for (key, record) in records.routes.in_namespace(&policy.namespace) {
+        for (key, record) in crds.routes.in_namespace(&policy.namespace) {
             let Some(origin) = record.spec.origin.as_ref().filter(within) else { continue };
             for destination in record.spec.destinations.iter().filter(|destination| destination.backends.len() == 1) {
                 let resolved = Resolved::destination(
@@ -115,6 +115,6 @@ fn is_grave(counts: &Counts) -> bool {
     counts.nodes == 0 || counts.healthy < counts.nodes || counts.failures * 2 > counts.connects
 }
 
-fn policy<'a>(records: &Records, state: &'a State, tenant: &str) -> Option<&'a Policy> {
-    state.admissions.policies.get(&records.namespace_of(tenant)?)
+fn policy<'a>(crds: &CrdCache, state: &'a State, tenant: &str) -> Option<&'a Policy> {
+    state.admissions.policies.get(&crds.namespace_of(tenant)?)
 }

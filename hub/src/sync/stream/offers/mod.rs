@@ -13,7 +13,7 @@ use fairlead_runtime::{Key, Store};
 use prost::Message;
 
 use super::changes::{PendingChanges, Subscription};
-use crate::cache::Records;
+use crate::cache::CrdCache;
 
 /// The most offers in one review, which bounds how long the records stay locked.
 const REVIEW_BATCH: usize = 256;
@@ -43,21 +43,21 @@ pub struct OfferSync {
 }
 
 impl OfferSync {
-    /// Starts the listing. `records` must hold all that the API server held when the stream opened.
-    pub fn new(tenant: &str, records: &Records, subscription: &mut Subscription<'_>) -> Self {
+    /// Starts the listing. `crds` must hold all that the API server held when the stream opened.
+    pub fn new(tenant: &str, crds: &CrdCache, subscription: &mut Subscription<'_>) -> Self {
         let mut offer_sync = Self { tenant: tenant.into(), peering_marked: true, ..Self::default() };
-        offer_sync.follow_all(records);
+        offer_sync.follow_all(crds);
         offer_sync.subscribe(subscription);
         offer_sync
     }
 
     /// Notes what may have changed.
-    pub fn take(&mut self, records: &Records, changes: &PendingChanges, subscription: &mut Subscription<'_>) {
+    pub fn take(&mut self, crds: &CrdCache, changes: &PendingChanges, subscription: &mut Subscription<'_>) {
         self.peering_marked |= changes.settings;
         if changes.defaults {
-            self.follow_all(records);
+            self.follow_all(crds);
         }
-        changes.exporters.iter().for_each(|exporter| self.follow(records, exporter));
+        changes.exporters.iter().for_each(|exporter| self.follow(crds, exporter));
         self.marked.extend(changes.offers.iter().cloned());
         self.subscribe(subscription);
     }
@@ -73,17 +73,17 @@ impl OfferSync {
     }
 
     /// Works out whether some of the marked offers differ from what the agent has heard.
-    pub fn review(&mut self, records: &Records, subscription: &mut Subscription<'_>) {
+    pub fn review(&mut self, crds: &CrdCache, subscription: &mut Subscription<'_>) {
         for _ in 0..REVIEW_BATCH {
             let Some(id) = self.marked.pop_first() else { break };
-            if self.offer(records, &id).as_ref().map(digest) == self.sent.get(&id).copied() {
+            if self.offer(crds, &id).as_ref().map(digest) == self.sent.get(&id).copied() {
                 self.due.remove(&id);
             } else {
                 self.due.insert(id);
             }
         }
         self.subscribe(subscription);
-        self.may_complete = !self.complete && self.marked.is_empty() && !self.is_in_doubt(records);
+        self.may_complete = !self.complete && self.marked.is_empty() && !self.is_in_doubt(crds);
     }
 
     /// Whether [`next_message`](Self::next_message) may have something.
@@ -91,11 +91,11 @@ impl OfferSync {
         self.peering_marked || self.may_complete || !self.due.is_empty()
     }
 
-    /// The next message, built from `records` as they are now. Call it only when the message can be sent.
-    pub fn next_message(&mut self, records: &Records, subscription: &mut Subscription<'_>) -> Option<Body> {
+    /// The next message, built from `crds` as they are now. Call it only when the message can be sent.
+    pub fn next_message(&mut self, crds: &CrdCache, subscription: &mut Subscription<'_>) -> Option<Body> {
         if std::mem::take(&mut self.peering_marked) {
-            let peers = records.peers_of(&self.tenant).map(str::to_owned).collect();
-            let peering = Peering { peers, import_proxies: records.import_proxies_of(&self.tenant).to_vec() };
+            let peers = crds.peers_of(&self.tenant).map(str::to_owned).collect();
+            let peering = Peering { peers, import_proxies: crds.import_proxies_of(&self.tenant).to_vec() };
             if self.peering.replace(peering.clone()).as_ref() != Some(&peering) {
                 return Some(Body::Peering(peering));
             }
@@ -104,7 +104,7 @@ impl OfferSync {
         let (mut chunk, mut bytes) = (Offers::default(), 0);
         for _ in 0..limits::CHUNK_ENTRIES {
             let Some(id) = (bytes < CHUNK_BYTES).then(|| self.due.pop_first()).flatten() else { break };
-            let (list, offer) = match self.offer(records, &id) {
+            let (list, offer) = match self.offer(crds, &id) {
                 Some(offer) if self.sent.insert(id.clone(), digest(&offer)) != Some(digest(&offer)) => {
                     (&mut chunk.offered, offer)
                 }
@@ -114,7 +114,7 @@ impl OfferSync {
             bytes += offer.encoded_len();
             list.push(offer);
         }
-        let completes = std::mem::take(&mut self.may_complete) && self.confirm_listing(records);
+        let completes = std::mem::take(&mut self.may_complete) && self.confirm_listing(crds);
         self.subscribe(subscription);
         self.complete |= completes;
         chunk.complete = self.complete;
@@ -128,36 +128,36 @@ impl OfferSync {
         }
     }
 
-    /// Whether the agent has heard of every offer in `records`, which may be ahead of the pending changes.
-    fn confirm_listing(&mut self, records: &Records) -> bool {
+    /// Whether the agent has heard of every offer in `crds`, which may be ahead of the pending changes.
+    fn confirm_listing(&mut self, crds: &CrdCache) -> bool {
         if self.has_marks() || !self.due.is_empty() {
             return false;
         }
-        self.follow_all(records);
+        self.follow_all(crds);
         for (exporter, namespace) in &self.exporters {
-            let names = records.exports.in_namespace(namespace).filter_map(|(_, export)| export.name_for(&self.tenant));
+            let names = crds.exports.in_namespace(namespace).filter_map(|(_, export)| export.name_for(&self.tenant));
             self.marked.extend(names.map(|name| (exporter.clone(), name)).filter(|id| !self.sent.contains_key(id)));
         }
-        !self.has_marks() && !self.is_in_doubt(records)
+        !self.has_marks() && !self.is_in_doubt(crds)
     }
 
-    fn follow_all(&mut self, records: &Records) {
+    fn follow_all(&mut self, crds: &CrdCache) {
         let known: Vec<_> = self.exporters.keys().cloned().collect();
-        let tenants = records.tenants.iter().map(|(key, _)| &key.name);
-        known.iter().chain(tenants).for_each(|exporter| self.follow(records, exporter));
+        let tenants = crds.tenants.iter().map(|(key, _)| &key.name);
+        known.iter().chain(tenants).for_each(|exporter| self.follow(crds, exporter));
     }
 
     /// Marks all offers of `exporter` if it has begun or ceased to export to this tenant.
-    fn follow(&mut self, records: &Records, exporter: &Arc<str>) {
+    fn follow(&mut self, crds: &CrdCache, exporter: &Arc<str>) {
         // What is exported to the management cluster is not for a Tenant that has its name.
-        let peered = &*self.tenant != HUB_PEER && records.peers_of(exporter).any(|peer| *peer == *self.tenant);
-        let namespace = peered.then(|| records.namespace_of(exporter)).flatten();
+        let peered = &*self.tenant != HUB_PEER && crds.peers_of(exporter).any(|peer| *peer == *self.tenant);
+        let namespace = peered.then(|| crds.namespace_of(exporter)).flatten();
         if namespace.as_ref() == self.exporters.get(exporter) {
             return;
         }
         let sent = self.sent.range((exporter.clone(), Key::new("", ""))..).map(|(id, _)| id);
         self.marked.extend(sent.take_while(|id| id.0 == *exporter).cloned());
-        let exports = namespace.iter().flat_map(|namespace| records.exports.in_namespace(namespace));
+        let exports = namespace.iter().flat_map(|namespace| crds.exports.in_namespace(namespace));
         let names = exports.filter_map(|(_, export)| export.name_for(&self.tenant));
         self.marked.extend(names.map(|name| (exporter.clone(), name)));
         match namespace {
@@ -168,11 +168,11 @@ impl OfferSync {
     }
 
     /// The offer as an importer gets it: with no NodePort, with which the importer could bypass the hub.
-    fn offer(&mut self, records: &Records, id: &OfferId) -> Option<Offer> {
+    fn offer(&mut self, crds: &CrdCache, id: &OfferId) -> Option<Offer> {
         // The records may be ahead of the changes. A peering that goes and comes back must be seen to have done both.
-        self.follow(records, &id.0);
+        self.follow(crds, &id.0);
         self.exporters.get(&id.0)?;
-        let export = &records.offered(&id.0, &self.tenant, &id.1)?.export.spec;
+        let export = &crds.offered(&id.0, &self.tenant, &id.1)?.export.spec;
         let port = |port: &ExportedPort| ExportedPort {
             name: port.name.clone(),
             app_protocol: port.app_protocol.clone(),
@@ -183,12 +183,12 @@ impl OfferSync {
     }
 
     /// Whether an object that has never been read could add to the offers.
-    fn is_in_doubt(&self, records: &Records) -> bool {
+    fn is_in_doubt(&self, crds: &CrdCache) -> bool {
         fn never_read<T>(store: &Store<T>) -> impl Iterator<Item = &Key> {
             store.unreadable_keys().filter(|key| store.get(key).is_none())
         }
-        never_read(&records.configs).chain(never_read(&records.tenants)).next().is_some()
-            || never_read(&records.exports).any(|key| self.exporters.values().any(|its| *its == key.namespace))
+        never_read(&crds.configs).chain(never_read(&crds.tenants)).next().is_some()
+            || never_read(&crds.exports).any(|key| self.exporters.values().any(|its| *its == key.namespace))
     }
 }
 

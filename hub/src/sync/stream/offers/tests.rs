@@ -18,7 +18,7 @@ use crate::sync::Changed;
 use crate::sync::stream::ChangeBus;
 
 struct Importer<'a> {
-    records: Records,
+    crds: CrdCache,
     all: &'a ChangeBus,
     /// Changes that the records have, and the subscriptions have yet to hear of.
     undelivered: Vec<Changed>,
@@ -39,31 +39,23 @@ fn export_key(tenant: &str, name: &str) -> Key {
 
 impl<'a> Importer<'a> {
     fn new(all: &'a ChangeBus) -> Self {
-        let (records, mut subscription) = (fixture::records(), all.subscribe(TENANT, &NAMESPACE.into()));
-        let offer_sync = OfferSync::new(TENANT, &records, &mut subscription);
-        Self {
-            records,
-            all,
-            undelivered: Vec::new(),
-            subscription,
-            offer_sync,
-            known: BTreeMap::new(),
-            complete: false,
-        }
+        let (crds, mut subscription) = (fixture::crds(), all.subscribe(TENANT, &NAMESPACE.into()));
+        let offer_sync = OfferSync::new(TENANT, &crds, &mut subscription);
+        Self { crds, all, undelivered: Vec::new(), subscription, offer_sync, known: BTreeMap::new(), complete: false }
     }
 
     fn set_peers(&mut self, tenant: &str, peers: Option<&[&str]>) {
         let spec: TenantSpec = serde_json::from_value(json!({"peers": peers})).unwrap();
-        fixture::put(&mut self.records.tenants, &Key::cluster(tenant), Tenant::new(tenant, spec));
+        fixture::put(&mut self.crds.tenants, &Key::cluster(tenant), Tenant::new(tenant, spec));
         let namespace = NamespaceRecord { tenant: Some(tenant.into()), deleting: false };
-        fixture::put(&mut self.records.namespaces, &Key::cluster(format!("tenant-{tenant}")), namespace);
+        fixture::put(&mut self.crds.namespaces, &Key::cluster(format!("tenant-{tenant}")), namespace);
         self.undelivered.push(Changed::Tenant(tenant.into()));
     }
 
     fn set_default_peers(&mut self, peers: &[&str]) {
         let spec = serde_json::from_value(json!({"tenant": {"peers": peers}})).unwrap();
         let config = HubConfig::new(names::HUB_CONFIG, spec);
-        fixture::put(&mut self.records.configs, &Key::cluster(names::HUB_CONFIG), config);
+        fixture::put(&mut self.crds.configs, &Key::cluster(names::HUB_CONFIG), config);
         self.undelivered.push(Changed::Config);
     }
 
@@ -84,26 +76,26 @@ impl<'a> Importer<'a> {
     }
 
     fn apply(&mut self, event: Event<ExportRecord>) {
-        for change in self.records.exports.apply(event) {
-            let versions = change.old.iter().chain(self.records.exports.get(&change.key));
+        for change in self.crds.exports.apply(event) {
+            let versions = change.old.iter().chain(self.crds.exports.get(&change.key));
             let names = versions.flat_map(|version| version.names()).collect();
             self.undelivered.push(Changed::Export(change.key, names));
         }
     }
 
     fn deliver(&mut self) -> bool {
-        self.undelivered.drain(..).for_each(|change| self.all.deliver(&self.records, change));
+        self.undelivered.drain(..).for_each(|change| self.all.deliver(&self.crds, change));
         let changes = self.subscription.next().now_or_never();
-        changes.map(|changes| self.offer_sync.take(&self.records, &changes, &mut self.subscription)).is_some()
+        changes.map(|changes| self.offer_sync.take(&self.crds, &changes, &mut self.subscription)).is_some()
     }
 
     fn review(&mut self) {
-        self.offer_sync.review(&self.records, &mut self.subscription);
+        self.offer_sync.review(&self.crds, &mut self.subscription);
     }
 
     /// Takes the next message, and describes it.
     fn hear(&mut self) -> Option<String> {
-        let body = self.offer_sync.next_message(&self.records, &mut self.subscription)?;
+        let body = self.offer_sync.next_message(&self.crds, &mut self.subscription)?;
         assert!(body.encoded_len() <= limits::MESSAGE_BYTES);
         let Offers { offered, withdrawn, complete } = match body {
             Body::Offers(offers) => offers,
@@ -136,8 +128,8 @@ impl<'a> Importer<'a> {
 
     /// The labels of each offer, worked out from nothing.
     fn truth(&self) -> BTreeMap<String, &BTreeMap<String, String>> {
-        let offers = self.records.tenants.iter().flat_map(|(key, _)| {
-            let all = self.records.offers(&key.name, TENANT).into_iter();
+        let offers = self.crds.tenants.iter().flat_map(|(key, _)| {
+            let all = self.crds.offers(&key.name, TENANT).into_iter();
             all.map(|offer| (format!("{}/{}", key.name, offer.name.name), &offer.export.spec.labels))
         });
         offers.collect()
@@ -201,7 +193,7 @@ fn the_listing_is_not_complete_while_something_in_it_has_never_been_read() {
     assert!(importer.offer_sync.is_stalled());
 
     importer.export("west", "b", ("default", "billing"), "");
-    importer.records.tenants.apply(Event::Unreadable(Key::cluster("north"), fixture::revision(), String::new()));
+    importer.crds.tenants.apply(Event::Unreadable(Key::cluster("north"), fixture::revision(), String::new()));
     assert_eq!(importer.settle(), ["+1 -0"]);
     importer.set_peers("north", None);
     assert_eq!(importer.settle(), ["+0 -0 complete"]);
@@ -247,7 +239,7 @@ proptest! {
                 Step::Peers(tenant, peers) => importer.set_peers(tenant, peers.as_deref()),
                 Step::DefaultPeers(peers) => importer.set_default_peers(&peers),
                 Step::RemoveTenant(tenant) => {
-                    importer.records.tenants.apply(Event::Gone(Key::cluster(tenant)));
+                    importer.crds.tenants.apply(Event::Gone(Key::cluster(tenant)));
                     importer.undelivered.push(Changed::Tenant(tenant.into()));
                 }
                 Step::Export(tenant, name, peer, alias, app) => importer.export(tenant, &name, (peer, &alias), &app),

@@ -29,7 +29,7 @@ use super::dedup_queue::DedupQueue;
 use super::item::{Item, Kind};
 use super::stored;
 use super::stored::Author;
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::sync::metrics::StreamRegistration;
 
 /// The most encoded bytes that wait to be written. What does not fit is asked for again later.
@@ -125,13 +125,13 @@ struct RefusalCause {
 
 impl Session {
     /// Starts a session. `recognition` is what an earlier stream of the same agent process has established.
-    pub fn new(author: Author, recognition: Recognition, records: &Records) -> Self {
+    pub fn new(author: Author, recognition: Recognition, crds: &CrdCache) -> Self {
         let mut session = Self { author, recognition, ..Self::default() };
         for kind in Kind::ALL {
-            stored::all(records, &session.author.namespace, kind).iter().for_each(|item| session.index(records, item));
+            stored::all(crds, &session.author.namespace, kind).iter().for_each(|item| session.index(crds, item));
         }
-        session.review_recognition(records);
-        session.follow_settings(records);
+        session.review_recognition(crds);
+        session.follow_settings(crds);
         session
     }
 
@@ -156,13 +156,13 @@ impl Session {
     }
 
     /// Works out what some of the marked items need.
-    pub fn review(&mut self, records: &Records, failures: &Failures) {
-        self.follow_settings(records);
+    pub fn review(&mut self, crds: &CrdCache, failures: &Failures) {
+        self.follow_settings(crds);
         for _ in 0..REVIEW_BATCH {
             let Some(item) = self.marked.pop() else { break };
-            self.review_item(records, failures, &item);
+            self.review_item(crds, failures, &item);
         }
-        self.sweep(records);
+        self.sweep(crds);
         for barrier in [&mut self.secrets_first, &mut self.users_first, &mut self.nodes_first] {
             while let Some(item) = barrier.released() {
                 self.marked.push(&item);
@@ -183,15 +183,15 @@ impl Session {
         }
     }
 
-    /// The next write, built from `records` as they are now.
-    pub fn next_write(&mut self, records: &Records, now: Timestamp) -> Option<(Item, Write)> {
-        self.follow_settings(records);
+    /// The next write, built from `crds` as they are now.
+    pub fn next_write(&mut self, crds: &CrdCache, now: Timestamp) -> Option<(Item, Write)> {
+        self.follow_settings(crds);
         while let Some(item) = self.writes.pop() {
-            let write = match self.next_action(records, &item) {
-                NextAction::Store if self.takes_over(records, &item) && !self.nodes_first.admits(&item) => continue,
+            let write = match self.next_action(crds, &item) {
+                NextAction::Store if self.takes_over(crds, &item) && !self.nodes_first.admits(&item) => continue,
                 NextAction::Store if item.kind.uses_secrets() && !self.secrets_first.admits(&item) => continue,
                 NextAction::Delete(_) if item.kind == Kind::Secret && !self.users_first.admits(&item) => continue,
-                NextAction::Store => self.store(records, &item, now),
+                NextAction::Store => self.store(crds, &item, now),
                 NextAction::Delete(revision) if self.deletes_allowed.remove(&item).as_ref() == Some(&revision) => {
                     Some(self.author.delete(&item, revision))
                 }
@@ -220,47 +220,47 @@ impl Session {
         }
     }
 
-    fn follow_settings(&mut self, records: &Records) {
+    fn follow_settings(&mut self, crds: &CrdCache) {
         let Author { tenant, cluster, .. } = &self.author;
-        let confirms = |value| records.tenant(tenant).is_some_and(|tenant| tenant.confirms_cluster(value));
-        let settings = OperatorSettings { paused: records.is_paused(tenant), confirmed: confirms(cluster) };
+        let confirms = |value| crds.tenant(tenant).is_some_and(|tenant| tenant.confirms_cluster(value));
+        let settings = OperatorSettings { paused: crds.is_paused(tenant), confirmed: confirms(cluster) };
         let admitted = matches!(&self.recognition, Recognition::Unconfirmed(code) if confirms(code));
         if admitted {
             self.recognition = Recognition::Recognised;
         }
         if std::mem::replace(&mut self.settings, settings) != settings || admitted {
-            self.mark_all(records);
+            self.mark_all(crds);
         }
     }
 
-    fn review_recognition(&mut self, records: &Records) {
+    fn review_recognition(&mut self, crds: &CrdCache) {
         if self.recognition == Recognition::Recognised {
             return;
         }
-        let found = self.recognise(records);
+        let found = self.recognise(crds);
         if found != self.recognition {
             self.recognition = found;
-            self.follow_settings(records);
-            self.mark_all(records);
+            self.follow_settings(crds);
+            self.mark_all(crds);
         }
     }
 
-    fn mark_all(&mut self, records: &Records) {
+    fn mark_all(&mut self, crds: &CrdCache) {
         let mut by_age: Vec<_> = self.desired.iter().map(|(item, desired)| (desired.received, item)).collect();
         by_age.sort_unstable();
         by_age.into_iter().for_each(|(_, item)| self.marked.push(item));
-        Kind::ALL.into_iter().for_each(|kind| self.mark_stored(records, kind));
+        Kind::ALL.into_iter().for_each(|kind| self.mark_stored(crds, kind));
     }
 
     /// Starts to delete what complete inventories lack. Secrets wait until the rest is stored, since the versions that
     /// it replaces may still name them.
-    fn sweep(&mut self, records: &Records) {
+    fn sweep(&mut self, crds: &CrdCache) {
         for kind in Kind::ALL {
             let due = if kind == Kind::Secret { self.is_synced() } else { self.complete.contains(&kind) };
             if due && self.swept.insert(kind) {
                 self.withdrawn.retain(|item| item.kind != kind);
                 self.awaited.shrink_to_fit();
-                self.mark_stored(records, kind);
+                self.mark_stored(crds, kind);
             }
         }
     }
@@ -276,21 +276,21 @@ impl Session {
     }
 
     /// Whether storing `item` would move traffic from another cluster's nodes to this one's.
-    fn takes_over(&self, records: &Records, item: &Item) -> bool {
-        let stored = stored::get(records, &self.author.namespace, item);
+    fn takes_over(&self, crds: &CrdCache, item: &Item) -> bool {
+        let stored = stored::get(crds, &self.author.namespace, item);
         item.kind.uses_nodes() && stored.is_some_and(|stored| stored.cluster != self.author.cluster)
     }
 
-    fn mark_stored(&mut self, records: &Records, kind: Kind) {
-        stored::all(records, &self.author.namespace, kind).iter().for_each(|item| self.marked.push(item));
+    fn mark_stored(&mut self, crds: &CrdCache, kind: Kind) {
+        stored::all(crds, &self.author.namespace, kind).iter().for_each(|item| self.marked.push(item));
     }
 
-    fn review_item(&mut self, records: &Records, failures: &Failures, item: &Item) {
-        self.index(records, item);
+    fn review_item(&mut self, crds: &CrdCache, failures: &Failures, item: &Item) {
+        self.index(crds, item);
         if item.kind == Kind::NodeSet {
-            self.review_recognition(records);
+            self.review_recognition(crds);
         }
-        let action = self.next_action(records, item);
+        let action = self.next_action(crds, item);
 
         let deletion = if let NextAction::Delete(revision) = &action { Some(revision) } else { None };
         let may_delete = deletion.is_some() && self.deletes_allowed.get(item) == deletion;
@@ -317,7 +317,7 @@ impl Session {
         }
         // What cannot be stored must not hold up the rest.
         self.set_under_way(item, stores && failure.is_none());
-        let lacks_nodes = item.kind == Kind::NodeSet && !records.node_sets.contains(&item.key(&self.author.namespace));
+        let lacks_nodes = item.kind == Kind::NodeSet && !crds.node_sets.contains(&item.key(&self.author.namespace));
         if lacks_nodes && coming && failure.is_none() {
             self.nodes_first.block(item);
         } else if item.kind == Kind::NodeSet || !stores {
@@ -356,16 +356,16 @@ impl Session {
     }
 
     /// Keeps `quota` and `node_set_users` true of `item`.
-    fn index(&mut self, records: &Records, item: &Item) {
+    fn index(&mut self, crds: &CrdCache, item: &Item) {
         let namespace = &self.author.namespace;
-        let stored = stored::get(records, namespace, item);
+        let stored = stored::get(crds, namespace, item);
         match &stored {
-            Some(stored) => self.quota.set(item, stored.digest, || stored::footprint(records, namespace, item)),
+            Some(stored) => self.quota.set(item, stored.digest, || stored::footprint(crds, namespace, item)),
             None => self.quota.remove(item),
         }
         match (item.kind, stored.map(|stored| stored.cluster).filter(|cluster| *cluster != self.author.cluster)) {
             (Kind::NodeSet, Some(cluster)) => {
-                self.node_set_users.insert(item.clone(), stored::users_of_nodes(records, namespace, cluster).collect());
+                self.node_set_users.insert(item.clone(), stored::users_of_nodes(crds, namespace, cluster).collect());
             }
             (Kind::NodeSet, None) => drop(self.node_set_users.remove(item)),
             (_, Some(_)) => {}
@@ -379,11 +379,11 @@ impl Session {
         }
     }
 
-    fn store(&mut self, records: &Records, item: &Item, now: Timestamp) -> Option<Write> {
+    fn store(&mut self, crds: &CrdCache, item: &Item, now: Timestamp) -> Option<Write> {
         let desired = self.desired.get(item)?;
         let Content::Held(encoded) = &desired.content else { return None };
         let (put, received) = (Put::decode(&encoded[..]).ok()?, desired.received.unwrap_or(now));
-        let write = self.author.write(records, item, put, received, now)?;
+        let write = self.author.write(crds, item, put, received, now)?;
         self.quota.set(item, desired.digest, || desired.footprint);
         Some(write)
     }

@@ -3,7 +3,7 @@
 use fairlead_runtime::Revision;
 
 use super::{Content, PENDING_BYTES, Recognition, RefusalCause, Session};
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::sync::stream::item::{Item, Kind};
 use crate::sync::stream::stored;
 
@@ -30,10 +30,10 @@ pub(super) enum WaitReason {
 }
 
 impl Session {
-    pub(super) fn next_action(&self, records: &Records, item: &Item) -> NextAction {
-        let stored = stored::get(records, &self.author.namespace, item);
+    pub(super) fn next_action(&self, crds: &CrdCache, item: &Item) -> NextAction {
+        let stored = stored::get(crds, &self.author.namespace, item);
         let Some(desired) = self.desired.get(item) else {
-            let unwanted = stored.filter(|stored| self.may_delete(records, item, stored));
+            let unwanted = stored.filter(|stored| self.may_delete(crds, item, stored));
             return unwanted.map_or(NextAction::Nothing, |stored| NextAction::Delete(stored.revision.clone()));
         };
         if desired.digest.is_none() {
@@ -50,7 +50,7 @@ impl Session {
         }
         // The nodes must name this agent, since a clone is told from it only by nodes that it has stored itself.
         let inherited = item.kind == Kind::NodeSet && {
-            let stored = records.node_sets.get(&item.key(&self.author.namespace));
+            let stored = crds.node_sets.get(&item.key(&self.author.namespace));
             stored.is_some_and(|stored| stored.agent.as_ref() != Some(&self.author.agent))
         };
         // Only a Put says which addresses the origin shows, so what came back from a backup is fetched once more.
@@ -75,7 +75,7 @@ impl Session {
         }
     }
 
-    fn may_delete(&self, records: &Records, item: &Item, stored: &stored::StoredObject<'_>) -> bool {
+    fn may_delete(&self, crds: &CrdCache, item: &Item, stored: &stored::StoredObject<'_>) -> bool {
         let gone = self.swept.contains(&item.kind) || self.withdrawn.contains(item);
         gone && !self.settings.paused
             && self.recognition == Recognition::Recognised
@@ -83,7 +83,7 @@ impl Session {
             && (stored.cluster == self.author.cluster
                 || match item.kind {
                     Kind::NodeSet => {
-                        stored::users_of_nodes(records, &self.author.namespace, stored.cluster).next().is_none()
+                        stored::users_of_nodes(crds, &self.author.namespace, stored.cluster).next().is_none()
                     }
                     _ => self.settings.confirmed,
                 })

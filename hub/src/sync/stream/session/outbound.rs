@@ -6,7 +6,7 @@ use fairlead_proto::{Condition, Digest, HubMessage, Kept, Reason, Refusal, Statu
 use prost::Message;
 
 use super::{Content, NextAction, RefusalCause, Session, WaitReason};
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::sync::stream::item::{Item, Kind};
 use crate::sync::stream::stored;
 
@@ -19,13 +19,13 @@ impl Session {
         !self.wants.is_empty() || !self.reports.is_empty()
     }
 
-    /// The next message, built from `records` as they are now. Call it only when the message can be sent.
-    pub fn next_message(&mut self, records: &Records) -> Option<HubMessage> {
-        if let Some(want) = self.next_want(records) {
+    /// The next message, built from `crds` as they are now. Call it only when the message can be sent.
+    pub fn next_message(&mut self, crds: &CrdCache) -> Option<HubMessage> {
+        if let Some(want) = self.next_want(crds) {
             return Some(HubMessage { body: Some(Body::Want(want)) });
         }
         while let Some(item) = self.reports.pop() {
-            let Some(body) = self.report(records, &item) else { continue };
+            let Some(body) = self.report(crds, &item) else { continue };
             let Some(desired) = self.desired.get_mut(&item) else { continue };
             desired.refused |= matches!(body, Body::Refusal(_));
             let message = HubMessage { body: Some(body) };
@@ -46,14 +46,14 @@ impl Session {
         statuses.map(|status| HubMessage { body: Some(Body::Status(status)) }).collect()
     }
 
-    fn next_want(&mut self, records: &Records) -> Option<Want> {
+    fn next_want(&mut self, crds: &CrdCache) -> Option<Want> {
         let mut want = Want::default();
         while want.names.len() < limits::CHUNK_ENTRIES
             && self.wants.first().is_some_and(|next| want.names.is_empty() || next.kind.wire() == want.kind)
             && let Some(item) = self.wants.pop()
         {
             // The object may have come, or gone, since the review that queued it.
-            if self.next_action(records, &item) == NextAction::Fetch
+            if self.next_action(crds, &item) == NextAction::Fetch
                 && let Some(desired) = self.desired.get_mut(&item)
             {
                 desired.content = Content::Wanted;
@@ -64,23 +64,23 @@ impl Session {
         (!want.names.is_empty()).then_some(want)
     }
 
-    fn report(&self, records: &Records, item: &Item) -> Option<Body> {
+    fn report(&self, crds: &CrdCache, item: &Item) -> Option<Body> {
         let desired = self.desired.get(item)?;
         let (kind, name) = (item.kind.wire(), item.name.to_string());
         let kept = || {
-            let stored = || records.balancers.get(&item.key(&self.author.namespace));
+            let stored = || crds.balancers.get(&item.key(&self.author.namespace));
             (item.kind == Kind::LoadBalancer)
                 .then(|| Kept { load_balancer: stored().map(|record| record.spec.clone()) })
         };
         let Some(digest) = desired.digest.map(|digest| digest.as_bytes().to_vec()) else {
             return Some(Body::Status(Status { kind, name, kept: Some(kept()?), ..Status::default() }));
         };
-        if self.next_action(records, item) == NextAction::Report {
+        if self.next_action(crds, item) == NextAction::Report {
             let status = match item.kind {
                 Kind::NodeSet | Kind::Secret => {
                     desired.refused.then(|| Status { kind, name, digest, ..Status::default() })
                 }
-                _ => stored::status(records, &self.author.namespace, item),
+                _ => stored::status(crds, &self.author.namespace, item),
             };
             return status.map(Body::Status);
         }

@@ -10,7 +10,7 @@ use fairlead_proto::{Digest, Node, Put, names};
 use prost::Message;
 
 use super::{Content, Session};
-use crate::cache::{NodeSetRecord, Records};
+use crate::cache::{CrdCache, NodeSetRecord};
 use crate::sync::stream::item::{Item, Kind};
 
 /// The length of a confirmation code: enough that no two are equal by chance.
@@ -39,10 +39,10 @@ impl Session {
     }
 
     /// Compares the nodes that the agent claims with those that are stored for its cluster.
-    pub(super) fn recognise(&self, records: &Records) -> Recognition {
+    pub(super) fn recognise(&self, crds: &CrdCache) -> Recognition {
         let item = self.own_nodes();
         // An agent that has joined since they were stored got its token from the operator.
-        let stored = records.node_sets.get(&item.key(&self.author.namespace)).filter(|stored| {
+        let stored = crds.node_sets.get(&item.key(&self.author.namespace)).filter(|stored| {
             !stored.spec.nodes.is_empty() && stored.agent.as_ref().is_none_or(|agent| *agent == self.author.agent)
         });
         let Some(stored) = stored else { return Recognition::Recognised };

@@ -44,7 +44,7 @@ fn edited(set: Put, edit: impl FnOnce(&mut NodeSet)) -> Put {
 
 fn confirm(harness: &mut Harness, value: &str) {
     let confirmation = [(labels::CONFIRM_CLUSTER.to_owned(), value.to_owned())].into();
-    fixture::edit_tenant(&mut harness.records, |tenant| tenant.metadata.annotations = Some(confirmation));
+    fixture::edit_tenant(&mut harness.crds, |tenant| tenant.metadata.annotations = Some(confirmation));
     harness.settle();
 }
 
@@ -91,7 +91,7 @@ fn a_confirmation_admits_one_cluster_once() {
     answer(&mut harness, &[&balancer("changed", 81), &balancer("new", 80)]);
     assert!(has_taken_over(&harness) && harness.has(&set));
 
-    harness.session = Session::new(author(CLUSTER, 11), Recognition::Pending, &harness.records);
+    harness.session = Session::new(author(CLUSTER, 11), Recognition::Pending, &harness.crds);
     announce(&mut harness, Some(&nodes(CLUSTER, &OLD)));
     assert!(code(&harness) != first && harness.has(&set));
 }
@@ -100,7 +100,7 @@ fn a_confirmation_admits_one_cluster_once() {
 fn a_cluster_that_replaces_its_nodes_one_by_one_needs_no_confirmation() {
     let mut harness = after(&author(CLUSTER, 1));
     for (epoch, ips) in (11..).zip([OLD, [OLD[1], NEW[0]], NEW]) {
-        harness.session = Session::new(author(CLUSTER, epoch), Recognition::Pending, &harness.records);
+        harness.session = Session::new(author(CLUSTER, epoch), Recognition::Pending, &harness.crds);
         let set = nodes(CLUSTER, &ips);
         announce(&mut harness, Some(&set));
         assert!(has_taken_over(&harness) && harness.has(&set), "{ips:?}");
@@ -122,9 +122,9 @@ fn a_held_cluster_is_let_in_when_a_known_node_is_ready_again() {
 #[test]
 fn an_agent_may_correct_addresses_that_the_hub_refuses() {
     let (mut harness, set) = (after(&author(CLUSTER, 1)), nodes(CLUSTER, &NEW));
-    let mut record = harness.records.node_sets.get(&key(&set)).unwrap().value.clone();
+    let mut record = harness.crds.node_sets.get(&key(&set)).unwrap().value.clone();
     record.status.refused = OLD.map(|address| RefusedAddress { address: address.into(), ..Default::default() }).into();
-    fixture::put(&mut harness.records.node_sets, &key(&set), record);
+    fixture::put(&mut harness.crds.node_sets, &key(&set), record);
     announce(&mut harness, Some(&set));
     assert!(has_taken_over(&harness));
 }
@@ -145,7 +145,7 @@ fn a_new_token_admits_any_nodes_but_not_a_later_clone() {
         announce(&mut harness, Some(&nodes(CLUSTER, &ips)));
         assert!(has_taken_over(&harness));
 
-        harness.session = Session::new(author(CLUSTER, 11), Recognition::Pending, &harness.records);
+        harness.session = Session::new(author(CLUSTER, 11), Recognition::Pending, &harness.crds);
         announce(&mut harness, Some(&nodes(CLUSTER, &["203.0.113.1"])));
         code(&harness);
     }
@@ -154,9 +154,9 @@ fn a_new_token_admits_any_nodes_but_not_a_later_clone() {
 #[test]
 fn nodes_that_name_no_agent_are_guarded_too() {
     let (mut harness, set) = (after(&author(CLUSTER, 1)), nodes(CLUSTER, &NEW));
-    let record = harness.records.node_sets.get(&key(&set)).unwrap().value.clone();
-    fixture::put(&mut harness.records.node_sets, &key(&set), crate::cache::NodeSetRecord { agent: None, ..record });
-    harness.session = Session::new(author(CLUSTER, 10), Recognition::Pending, &harness.records);
+    let record = harness.crds.node_sets.get(&key(&set)).unwrap().value.clone();
+    fixture::put(&mut harness.crds.node_sets, &key(&set), crate::cache::NodeSetRecord { agent: None, ..record });
+    harness.session = Session::new(author(CLUSTER, 10), Recognition::Pending, &harness.crds);
     announce(&mut harness, Some(&set));
     assert!(harness.writes.is_empty() && !code(&harness).is_empty());
 }

@@ -13,7 +13,7 @@ use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Failures, Key, Write};
 use jiff::Timestamp;
 
-use crate::cache::Records;
+use crate::cache::CrdCache;
 use crate::credentials::fixture;
 use crate::credentials::fixture::{NAMESPACE, TENANT};
 use crate::sync::stream::item::{Item, Kind};
@@ -92,7 +92,7 @@ pub fn delete(put: &Put) -> Body {
 }
 
 pub struct Harness {
-    pub records: Records,
+    pub crds: CrdCache,
     pub session: Session,
     pub failures: Failures,
     pub now: Timestamp,
@@ -104,20 +104,20 @@ pub struct Harness {
 impl Harness {
     /// A session of `cluster` with epoch 10, over objects that earlier authors stored.
     pub fn new(cluster: &str, stored: &[(&Author, &Put)]) -> Self {
-        let (mut records, now) = (fixture::records(), Timestamp::from_second(1_000).unwrap());
+        let (mut crds, now) = (fixture::crds(), Timestamp::from_second(1_000).unwrap());
         for (author, put) in stored {
-            let write = author.write(&records, &item(put), (*put).clone(), now, now).unwrap();
-            assert!(fixture::apply(&mut records, &write));
+            let write = author.write(&crds, &item(put), (*put).clone(), now, now).unwrap();
+            assert!(fixture::apply(&mut crds, &write));
             // The leader has seen it, though not this generation, so there is no status to send.
-            if let Some(mut record) = records.balancers.get(&key(put)).map(|entry| entry.value.clone()) {
+            if let Some(mut record) = crds.balancers.get(&key(put)).map(|entry| entry.value.clone()) {
                 record.status.conditions =
                     vec![Verdict::yes(fairlead_proto::Reason::Serving, "").condition(READY, &[], Some(-1), now)];
-                fixture::put(&mut records.balancers, &key(put), record);
+                fixture::put(&mut crds.balancers, &key(put), record);
             }
         }
         let (session, now) =
-            (Session::new(author(cluster, 10), Recognition::Pending, &records), now + fixture::seconds(1_000));
-        Self { records, session, failures: Failures::new(), now, writes: Vec::new(), said: Vec::new() }
+            (Session::new(author(cluster, 10), Recognition::Pending, &crds), now + fixture::seconds(1_000));
+        Self { crds, session, failures: Failures::new(), now, writes: Vec::new(), said: Vec::new() }
     }
 
     pub fn receive(&mut self, body: Body) -> Result<(), tonic::Status> {
@@ -138,23 +138,23 @@ impl Harness {
     }
 
     pub fn review(&mut self) {
-        self.session.review(&self.records, &self.failures);
+        self.session.review(&self.crds, &self.failures);
         while self.session.has_marks() {
-            self.session.review(&self.records, &self.failures);
+            self.session.review(&self.crds, &self.failures);
         }
     }
 
     /// Applies the next write, if there is one.
     pub fn write(&mut self) -> bool {
-        let Some((item, write)) = self.session.next_write(&self.records, self.now) else { return false };
-        assert!(fixture::apply(&mut self.records, &write));
+        let Some((item, write)) = self.session.next_write(&self.crds, self.now) else { return false };
+        assert!(fixture::apply(&mut self.crds, &write));
         self.session.mark(&item);
         self.writes.push(write);
         true
     }
 
     pub fn listen(&mut self) {
-        self.said.extend(std::iter::from_fn(|| self.session.next_message(&self.records)?.body));
+        self.said.extend(std::iter::from_fn(|| self.session.next_message(&self.crds)?.body));
     }
 
     /// Lets every write succeed and every fence pass, until the session rests.
@@ -187,7 +187,7 @@ impl Harness {
     }
 
     pub fn has(&self, put: &Put) -> bool {
-        let stored = crate::sync::stream::stored::get(&self.records, &NAMESPACE.into(), &item(put));
+        let stored = crate::sync::stream::stored::get(&self.crds, &NAMESPACE.into(), &item(put));
         stored.and_then(|stored| stored.digest).is_some_and(|digest| digest.as_bytes()[..] == put.digest)
     }
 }

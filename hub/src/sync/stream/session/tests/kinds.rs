@@ -26,14 +26,14 @@ fn under_way(harness: &mut Harness) -> Vec<(Item, Write)> {
     if harness.session.begin_fence() {
         harness.session.pass_fence();
     }
-    std::iter::from_fn(|| harness.session.next_write(&harness.records, harness.now)).collect()
+    std::iter::from_fn(|| harness.session.next_write(&harness.crds, harness.now)).collect()
 }
 
 /// Lets those land, and returns their kinds.
 fn round(harness: &mut Harness) -> Vec<Kind> {
     let writes = under_way(harness);
     let land = |(item, write): (Item, Write)| {
-        assert!(fixture::apply(&mut harness.records, &write));
+        assert!(fixture::apply(&mut harness.crds, &write));
         harness.session.mark(&item);
         item.kind
     };
@@ -59,8 +59,8 @@ fn the_hubs_own_secrets_cannot_be_named_and_are_never_swept() {
     for name in [names::JOIN_TOKEN, names::AGENT_IDENTITY, &names::workload("tls-a"), "tls-by-hand"] {
         let mut harness = Harness::new(CLUSTER, &[(&author(CLUSTER, 1), &secret)]);
         // As if somebody had given it the label and the annotations of a tenant's Secret.
-        let mislabelled = harness.records.tls.get(&key(&secret)).unwrap().value.clone();
-        fixture::put(&mut harness.records.tls, &Key::new(NAMESPACE, name), mislabelled);
+        let mislabelled = harness.crds.tls.get(&key(&secret)).unwrap().value.clone();
+        fixture::put(&mut harness.crds.tls, &Key::new(NAMESPACE, name), mislabelled);
         let named = Put { name: name.into(), ..secret.clone() };
         let deletion = Body::Delete(Delete { kind: Kind::Secret.wire(), name: name.into() });
         for body in [put(&named), inventory(Kind::Secret, &[&named], false), deletion] {
@@ -127,7 +127,7 @@ fn what_an_earlier_cluster_left_keeps_its_nodes_until_the_operator_confirms() {
         assert!(harness.has(&left) && harness.has(&old_nodes) == (kind != Kind::Secret), "{kind:?}");
 
         let confirmation = [(labels::CONFIRM_CLUSTER.to_owned(), "new".to_owned())].into();
-        fixture::edit_tenant(&mut harness.records, |tenant| tenant.metadata.annotations = Some(confirmation));
+        fixture::edit_tenant(&mut harness.crds, |tenant| tenant.metadata.annotations = Some(confirmation));
         harness.settle();
         assert!(!harness.has(&left) && !harness.has(&old_nodes), "{kind:?}");
     }
@@ -144,12 +144,12 @@ fn routes_and_exports_report_their_own_kind_once_decided() {
             Some(generation),
             harness.now,
         )];
-        let mut record = harness.records.routes.get(&key(&route)).unwrap().value.clone();
+        let mut record = harness.crds.routes.get(&key(&route)).unwrap().value.clone();
         record.status.conditions = accepted.clone();
-        fixture::put(&mut harness.records.routes, &key(&route), record);
-        let mut record = harness.records.exports.get(&key(&export)).unwrap().value.clone();
+        fixture::put(&mut harness.crds.routes, &key(&route), record);
+        let mut record = harness.crds.exports.get(&key(&export)).unwrap().value.clone();
         (record.status.conditions, record.status.importers) = (accepted, vec!["hub".into(), "west".into()]);
-        harness.records.exports.apply(Event::Put(key(&export), fixture::revision(), record));
+        harness.crds.exports.apply(Event::Put(key(&export), fixture::revision(), record));
         [&route, &export].into_iter().for_each(|one| harness.session.mark(&item(one)));
         harness.settle();
         assert_eq!(harness.heard(), expected);
@@ -160,7 +160,7 @@ fn routes_and_exports_report_their_own_kind_once_decided() {
 fn the_refusal_of_a_secret_is_taken_back_when_it_is_stored() {
     let (secret, mut harness) = (object(Kind::Secret, "web", 1), synced(&[]));
     for paused in [true, false] {
-        fixture::edit_tenant(&mut harness.records, |tenant| tenant.spec.paused = paused);
+        fixture::edit_tenant(&mut harness.crds, |tenant| tenant.spec.paused = paused);
         harness.send(put(&secret));
     }
     assert_eq!(harness.heard(), ["Paused", "Status Secret "]);

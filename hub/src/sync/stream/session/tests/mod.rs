@@ -22,7 +22,7 @@ fn put(put: &Put) -> Body {
 
 /// Gives a load balancer a status, as the leader would.
 fn decide(harness: &mut Harness, put: &Put, address: &str, generation: i64) {
-    let mut record = harness.records.balancers.get(&key(put)).unwrap().value.clone();
+    let mut record = harness.crds.balancers.get(&key(put)).unwrap().value.clone();
     record.status.addresses = vec![address.to_owned()];
     record.status.conditions = vec![Verdict::yes(fairlead_proto::Reason::Serving, "").condition(
         names::READY,
@@ -30,7 +30,7 @@ fn decide(harness: &mut Harness, put: &Put, address: &str, generation: i64) {
         Some(generation),
         harness.now,
     )];
-    fixture::put(&mut harness.records.balancers, &key(put), record);
+    fixture::put(&mut harness.crds.balancers, &key(put), record);
     harness.session.mark(&item(put));
 }
 
@@ -45,7 +45,7 @@ fn only_what_differs_is_asked_for_and_synced_means_stored() {
     assert!(!harness.session.is_synced());
     harness.send(put(&new));
     assert!(harness.session.is_synced() && harness.writes.len() == 2 && harness.heard().is_empty());
-    let received = |put| harness.records.balancers.get(&key(put)).unwrap().received.as_second();
+    let received = |put| harness.crds.balancers.get(&key(put)).unwrap().received.as_second();
     assert_eq!((received(&changed), received(&new)), (1_000, 2_000));
 }
 
@@ -91,7 +91,7 @@ fn what_somebody_else_deletes_or_spoils_is_asked_for_again() {
     let (web, mut harness) = (balancer("web", 80), Harness::new(CLUSTER, &[]));
     harness.send(put(&web));
     for event in [Event::Gone(key(&web)), Event::Unreadable(key(&web), Revision::default(), "edited".into())] {
-        harness.records.balancers.apply(event);
+        harness.crds.balancers.apply(event);
         harness.session.mark(&item(&web));
         harness.settle();
         assert_eq!(harness.heard(), ["Want 1"]);
@@ -122,7 +122,7 @@ fn a_rebuilt_cluster_takes_over_what_it_announces_and_deletes_the_rest_only_once
     assert!(harness.has(&left) && harness.has(&old_nodes));
 
     let confirmation = [(labels::CONFIRM_CLUSTER.to_owned(), "new".to_owned())].into();
-    fixture::edit_tenant(&mut harness.records, |tenant| tenant.metadata.annotations = Some(confirmation));
+    fixture::edit_tenant(&mut harness.crds, |tenant| tenant.metadata.annotations = Some(confirmation));
     harness.settle();
     assert!(harness.has(&kept) && !harness.has(&left) && !harness.has(&old_nodes));
 }
@@ -142,12 +142,12 @@ fn a_rebuilt_cluster_takes_nothing_over_before_its_nodes_are_stored() {
 fn a_pause_freezes_everything_and_resuming_catches_up() {
     let (gone, new) = (balancer("gone", 80), balancer("new", 80));
     let mut harness = Harness::new(CLUSTER, &[(&author(CLUSTER, 1), &gone)]);
-    fixture::edit_tenant(&mut harness.records, |tenant| tenant.spec.paused = true);
+    fixture::edit_tenant(&mut harness.crds, |tenant| tenant.spec.paused = true);
     harness.send(delete(&gone));
     harness.send(put(&new));
     assert!(harness.writes.is_empty() && harness.heard() == ["Paused"]);
 
-    fixture::edit_tenant(&mut harness.records, |tenant| tenant.spec.paused = false);
+    fixture::edit_tenant(&mut harness.crds, |tenant| tenant.spec.paused = false);
     harness.settle();
     assert_eq!(harness.heard(), ["Want 1"]);
     harness.send(put(&new));
@@ -183,7 +183,7 @@ fn a_refused_write_is_reported_once_and_tried_again() {
     for _ in 0..3 {
         harness.review();
         harness.listen();
-        assert!(harness.session.next_write(&harness.records, harness.now).is_some());
+        assert!(harness.session.next_write(&harness.crds, harness.now).is_some());
         harness.session.mark(&item(&web));
     }
     assert_eq!(harness.heard(), ["NotStored"]);
@@ -197,9 +197,9 @@ fn the_hub_dates_node_addresses_and_keeps_only_real_shown_addresses() {
     let (set, web) = (nodes("new", &["2001:DB8::1", "192.0.2.2"]), balancer("web", 80));
     harness.send(put(&set));
     harness.send(put(&Put { shown_addresses: vec!["lb.example".into(), "192.0.2.9".into()], ..web.clone() }));
-    let stored = &harness.records.node_sets.get(&key(&set)).unwrap().spec.nodes;
+    let stored = &harness.crds.node_sets.get(&key(&set)).unwrap().spec.nodes;
     assert_eq!([stored[0].addresses[0].since, stored[1].addresses[0].since], [1_000_000, 2_000_000]);
-    assert_eq!(format!("{:?}", harness.records.balancers.get(&key(&web)).unwrap().shown_addresses), "[192.0.2.9]");
+    assert_eq!(format!("{:?}", harness.crds.balancers.get(&key(&web)).unwrap().shown_addresses), "[192.0.2.9]");
 }
 
 #[test]
@@ -237,11 +237,11 @@ fn what_does_not_fit_in_memory_is_asked_for_again() {
 fn the_limit_counts_what_is_stored_and_one_change_there_is_one_write() {
     let (first, extra) = (balancer("first", 80), balancer("extra", 80));
     let mut harness = Harness::new(CLUSTER, &[(&author(CLUSTER, 1), &first)]);
-    let record = harness.records.balancers.get(&key(&first)).unwrap().value.clone();
+    let record = harness.crds.balancers.get(&key(&first)).unwrap().value.clone();
     for index in 1..limits::LOAD_BALANCERS {
-        fixture::put(&mut harness.records.balancers, &key(&first).sibling(format!("n{index}")), record.clone());
+        fixture::put(&mut harness.crds.balancers, &key(&first).sibling(format!("n{index}")), record.clone());
     }
-    harness.session = Session::new(author(CLUSTER, 10), Recognition::Pending, &harness.records);
+    harness.session = Session::new(author(CLUSTER, 10), Recognition::Pending, &harness.crds);
     harness.send(put(&extra));
     harness.send(put(&balancer("first", 81)));
     assert!(harness.heard() == ["LimitExceeded"] && harness.writes.len() == 1);
@@ -266,13 +266,13 @@ fn a_small_message_that_would_render_too_many_endpoints_is_refused() {
 fn a_load_balancer_from_a_backup_is_fetched_once_for_the_addresses_that_its_origin_shows() {
     let restored = Put { shown_addresses: vec!["192.0.2.7".into()], ..balancer("web", 80) };
     let mut harness = Harness::new(CLUSTER, &[(&author(CLUSTER, 1), &balancer("web", 80))]);
-    let mut record = harness.records.balancers.get(&key(&restored)).unwrap().value.clone();
+    let mut record = harness.crds.balancers.get(&key(&restored)).unwrap().value.clone();
     record.status = Default::default();
-    fixture::put(&mut harness.records.balancers, &key(&restored), record);
+    fixture::put(&mut harness.crds.balancers, &key(&restored), record);
     harness.send(inventory(Kind::LoadBalancer, &[&restored], true));
     assert_eq!(harness.heard(), ["Want 1"]);
     harness.send(put(&restored));
-    assert_eq!(harness.records.balancers.get(&key(&restored)).unwrap().shown_addresses.len(), 1);
+    assert_eq!(harness.crds.balancers.get(&key(&restored)).unwrap().shown_addresses.len(), 1);
     assert!(harness.heard().is_empty() && harness.writes.len() == 1);
 }
 

@@ -97,7 +97,7 @@ proptest! {
             let message = AgentMessage { body: body.clone() };
             match (harness.session.receive(message, harness.now), body) {
                 (Err(_), _) => {
-                    harness.session = super::Session::new(author(CLUSTER, 10), super::Recognition::Pending, &harness.records);
+                    harness.session = super::Session::new(author(CLUSTER, 10), super::Recognition::Pending, &harness.crds);
                     (complete, deleted) = Default::default();
                 }
                 (_, Some(Body::Inventory(chunk))) if chunk.complete => drop(complete.insert(chunk.kind)),
@@ -140,22 +140,22 @@ proptest! {
                     harness.receive(delete(&put)).unwrap();
                 }
                 Step::Vanish(put) => {
-                    if let Some(stored) = stored::get(&harness.records, &NAMESPACE.into(), &item(&put)) {
+                    if let Some(stored) = stored::get(&harness.crds, &NAMESPACE.into(), &item(&put)) {
                         let write = author(CLUSTER, 1).delete(&item(&put), stored.revision.clone());
-                        fixture::apply(&mut harness.records, &write);
+                        fixture::apply(&mut harness.crds, &write);
                     }
                     harness.session.mark(&item(&put));
                 }
                 Step::Revert(put) => {
                     harness.session.mark(&item(&put));
-                    let write = author(CLUSTER, 1).write(&harness.records, &item(&put), put, harness.now, harness.now);
-                    fixture::apply(&mut harness.records, &write.unwrap());
+                    let write = author(CLUSTER, 1).write(&harness.crds, &item(&put), put, harness.now, harness.now);
+                    fixture::apply(&mut harness.crds, &write.unwrap());
                 }
-                Step::Pause(paused) => fixture::edit_tenant(&mut harness.records, |tenant| tenant.spec.paused = paused),
+                Step::Pause(paused) => fixture::edit_tenant(&mut harness.crds, |tenant| tenant.spec.paused = paused),
                 Step::Review => harness.review(),
                 Step::Write if harness.write() => {
                     let write = harness.writes.last().unwrap();
-                    prop_assert!(!harness.records.is_paused(fixture::TENANT));
+                    prop_assert!(!harness.crds.is_paused(fixture::TENANT));
                     let deletes = matches!(write.action, Action::Delete(_));
                     prop_assert_eq!(deletes, !truth.contains_key(&written(write)));
                     if !deletes && written(write).kind.uses_secrets() {
@@ -168,16 +168,16 @@ proptest! {
                 Step::PassFence => harness.session.pass_fence(),
                 Step::Answer => answer(&mut harness, &truth),
             }
-            let paused = harness.records.is_paused(fixture::TENANT);
+            let paused = harness.crds.is_paused(fixture::TENANT);
             unwritten.retain(|digest| !paused && truth.values().any(|put| put.digest == *digest && !harness.has(put)));
             before.values_mut().for_each(|earlier| earlier.retain(|digest| unwritten.contains(digest)));
         }
-        fixture::edit_tenant(&mut harness.records, |tenant| tenant.spec.paused = false);
+        fixture::edit_tenant(&mut harness.crds, |tenant| tenant.spec.paused = false);
         harness.settle();
         answer(&mut harness, &truth);
         harness.settle();
         prop_assert!(truth.values().all(|put| harness.has(put)));
-        let all = Kind::ALL.into_iter().flat_map(|kind| stored::all(&harness.records, NAMESPACE, kind));
+        let all = Kind::ALL.into_iter().flat_map(|kind| stored::all(&harness.crds, NAMESPACE, kind));
         prop_assert_eq!(all.count(), truth.len());
         prop_assert_eq!(harness.session.pending_bytes, 0);
     }
