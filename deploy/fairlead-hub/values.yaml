@@ -18,6 +18,9 @@ envoy:
 # The Secret with the certificate authority. The hub creates it on a first install, unless you have.
 authoritySecret: fairlead-ca
 
+# How long the leader takes to reconcile every object once more, in case a change has failed to wake it.
+sweepInterval: 30m
+
 # The Service that agents dial. It must not be served by Fairlead itself.
 agentService:
   # LoadBalancer, NodePort or ClusterIP.

@@ -74,8 +74,12 @@ node_policy() {
   fi
 }
 
+# A quick sweep, so that the tests find each lost wake-up. The benchmark keeps the default, and 0.1.0 has no sweep.
+sweep_interval() { is_wide || [[ $image_tag != dev ]] || echo "sweepInterval: 3s"; }
+
 install_hub() {
   install_chart hub fairlead-hub <<END
+$(sweep_interval)
 envoy:
   image: $(image_name envoy)
 agentService:

@@ -69,6 +69,8 @@ pub struct Scope {
     pub fields: Option<String>,
     /// Whether the server is to send only the objects' metadata.
     pub metadata_only: bool,
+    /// Whether the kind's CRD may be missing. The kind then has no objects, and the watch looks for it every few seconds.
+    pub optional: bool,
 }
 
 /// A list and watch of one kind. Clones share their progress.
@@ -77,8 +79,18 @@ pub struct Watch {
     client: Client,
     kind: Kind,
     scope: Scope,
-    /// The resource version up to which events were handed on. `None` while listing.
-    progress: watch::Sender<Option<String>>,
+    progress: watch::Sender<Progress>,
+}
+
+/// How far a watch has come.
+#[derive(Clone, PartialEq)]
+enum Progress {
+    /// It has no complete listing.
+    Listing,
+    /// Its optional kind is not installed, and it has delivered an empty listing.
+    NotInstalled,
+    /// It has delivered the events up to this resource version.
+    At(String),
 }
 
 #[derive(Deserialize)]
@@ -108,7 +120,7 @@ impl Watch {
 
     /// Prepares a watch of a kind whose version is known only at run time.
     pub fn of(client: &Client, kind: Kind, scope: Scope) -> Self {
-        Self { client: client.clone(), kind, scope, progress: watch::Sender::new(None) }
+        Self { client: client.clone(), kind, scope, progress: watch::Sender::new(Progress::Listing) }
     }
 
     /// Hands every event to `deliver`, for ever, with each object cut down by `project`. It retries all errors.
@@ -153,18 +165,25 @@ impl Watch {
         let span = tracing::error_span!("watch", kind = &*self.kind.name, namespace = &*self.scope.namespace);
         let (mut backoff, mut health) = (FIRST_BACKOFF, WatchHealth::new(&self.kind));
         loop {
-            let version = self.progress.borrow().clone();
-            let listing = version.is_none();
-            let outcome = match version {
-                None => self.list(&decode, &deliver).instrument(span.clone()).await,
-                Some(version) => self.follow(&version, &decode, &deliver).instrument(span.clone()).await,
+            let progress = self.progress.borrow().clone();
+            let outcome = match &progress {
+                Progress::Listing | Progress::NotInstalled => {
+                    self.list(&decode, &deliver).instrument(span.clone()).await
+                }
+                Progress::At(version) => self.follow(version, &decode, &deliver).instrument(span.clone()).await,
             };
-            health.ended(listing, outcome.is_err());
+            let is_missing = outcome.as_ref().is_err_and(|error| self.is_missing(error));
+            health.ended(!matches!(progress, Progress::At(_)), outcome.is_err() && !is_missing);
+            if is_missing && progress != Progress::NotInstalled {
+                deliver(Event::Listing(self.scope.namespace.clone())).await;
+                deliver(Event::Listed(self.scope.namespace.clone())).await;
+                self.progress.send_replace(Progress::NotInstalled);
+            }
             let Err(error) = outcome else {
                 backoff = FIRST_BACKOFF;
                 continue;
             };
-            if backoff == LAST_BACKOFF {
+            if backoff == LAST_BACKOFF && !is_missing {
                 tracing::warn!(parent: &span, "cannot watch: {error:#}");
             }
             sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
@@ -179,11 +198,24 @@ impl Watch {
     /// The call relies on the API server sending a change that it holds within that second.
     pub async fn caught_up(&self) -> anyhow::Result<()> {
         let mut progress = self.progress.subscribe();
-        let from = progress.borrow().as_ref().context("the listing is not complete")?.parse()?;
-        let newest = self.newest_change(from, self.present_version().await?).await?;
-        let reached = |at: &Option<String>| at.as_ref().and_then(|at| at.parse::<u64>().ok()) >= Some(newest);
+        let from = match progress.borrow().clone() {
+            Progress::Listing => bail!("the listing is not complete"),
+            Progress::NotInstalled => None,
+            Progress::At(version) => Some(version.parse()?),
+        };
+        let newest = match self.present_version().await {
+            Err(error) if from.is_none() && self.is_missing(&error) => return Ok(()),
+            present => self.newest_change(from.context("the CRD has only just been installed")?, present?).await?,
+        };
+        let reached =
+            |at: &Progress| matches!(at, Progress::At(version) if version.parse::<u64>().ok() >= Some(newest));
         timeout(SILENCE_MARGIN, progress.wait_for(reached)).await.context("the watch is behind")??;
         Ok(())
+    }
+
+    /// Whether `error` says that an optional kind is not installed.
+    fn is_missing(&self, error: &anyhow::Error) -> bool {
+        self.scope.optional && matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 404)
     }
 
     /// The resource version that the API server's storage has now.
@@ -229,7 +261,7 @@ impl Watch {
         decode: &impl Fn(&RawValue) -> serde_json::Result<Event<T>>,
         deliver: &impl Fn(Event<T>) -> F,
     ) -> anyhow::Result<()> {
-        let Scope { namespace, labels, fields, metadata_only } = self.scope.clone();
+        let Scope { namespace, labels, fields, metadata_only, .. } = self.scope.clone();
         let mut params =
             ListParams { label_selector: labels, field_selector: fields, ..Default::default() }.limit(PAGE_SIZE);
         loop {
@@ -247,7 +279,7 @@ impl Watch {
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 deliver(Event::Listed(namespace)).await;
-                self.progress.send_replace(page.metadata.resource_version);
+                self.progress.send_replace(page.metadata.resource_version.map_or(Progress::Listing, Progress::At));
                 return Ok(());
             }
         }
@@ -288,7 +320,7 @@ impl Watch {
                 }
                 meta.resource_version
             };
-            self.progress.send_replace(version);
+            self.progress.send_replace(version.map_or(Progress::Listing, Progress::At));
         }
         anyhow::ensure!(opened.elapsed() > FIRST_BACKOFF, "the server closed the watch at once");
         Ok(())
@@ -297,12 +329,12 @@ impl Watch {
     /// Makes the next round a listing if the server no longer has our version.
     fn forget_if_expired(&self, status: &Status) {
         if status.code == 410 {
-            self.progress.send_replace(None);
+            self.progress.send_replace(Progress::Listing);
         }
     }
 
     async fn open(&self, from: &str, seconds: u32) -> anyhow::Result<impl Stream<Item = anyhow::Result<String>>> {
-        let Scope { namespace, labels, fields, metadata_only } = self.scope.clone();
+        let Scope { namespace, labels, fields, metadata_only, .. } = self.scope.clone();
         let params =
             WatchParams { label_selector: labels, field_selector: fields, ..Default::default() }.timeout(seconds);
         let requests = self.kind.requests(&namespace);
@@ -345,7 +377,7 @@ mod tests {
         let config = kube::Config::new(format!("http://{}", listener.local_addr().unwrap()).parse().unwrap());
         tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
         let watch = Watch::new::<Secret>(&config.try_into().unwrap(), Scope::default());
-        watch.progress.send_replace(Some("10".into()));
+        watch.progress.send_replace(Progress::At("10".into()));
         watch
     }
 
@@ -359,7 +391,7 @@ mod tests {
     async fn a_kind_that_keeps_changing_is_caught_up_with_what_came_before_the_call() {
         let watch = behind(|from| vec![from + 7, from + 14]).await;
         assert_eq!(watch.newest_change(10, 50).await.unwrap(), 45);
-        watch.progress.send_replace(Some("45".into()));
+        watch.progress.send_replace(Progress::At("45".into()));
         watch.caught_up().await.unwrap();
     }
 }

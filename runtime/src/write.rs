@@ -87,7 +87,8 @@ impl Write {
 
     /// Puts a whole object in place of the version `revision`, which is the cheapest write for the API server. All that
     /// others have added goes, even labels, and so does the record of who manages which field.
-    pub fn update<K: Resource<DynamicType = ()>>(key: &Key, revision: &Revision, mut body: Value) -> Self {
+    pub fn update<K: Resource<DynamicType = ()>>(key: &Key, revision: &Revision, body: impl Serialize) -> Self {
+        let mut body = json!(body);
         body["metadata"]["resourceVersion"] = json!(revision.version);
         body["metadata"]["managedFields"] = no_managers();
         Self::new::<K>(key, Action::Update(identified::<K>(key, body)))

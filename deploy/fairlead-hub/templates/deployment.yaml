@@ -35,6 +35,9 @@ spec:
             {{- if .Values.networkPolicy.enabled }}
             - --network-policies
             {{- end }}
+            {{- with .Values.sweepInterval }}
+            - "--sweep-interval={{ . }}"
+            {{- end }}
             - "--log-level={{ .Values.log.level }}"
             - "--log-format={{ .Values.log.format }}"
           env:

@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
+use tracing::Instrument;
 
 use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_server::{
     AggregatedDiscoveryService, AggregatedDiscoveryServiceServer,
@@ -76,7 +77,8 @@ impl AggregatedDiscoveryService for Ads {
         let limits = ProcessLimits::read(&headers);
         let stream =
             Stream { authorizer: self.authorizer.clone(), proxy, attachment: xds_cache.attach(), limits, responses };
-        tokio::spawn(stream.run(requests));
+        let span = tracing::error_span!("xds", proxy = stream.proxy);
+        tokio::spawn(stream.run(requests).instrument(span));
         Ok(Response::new(ReceiverStream::new(outgoing)))
     }
 }
@@ -94,7 +96,7 @@ impl Stream {
         let outcome = self.serve(requests).await;
         self.attachment.detach();
         self.announce();
-        tracing::debug!(proxy = self.proxy, "an Envoy's stream ended: {outcome:?}");
+        tracing::debug!("an Envoy's stream ended: {outcome:?}");
         if let Err(status) = outcome {
             let _ = timeout(DEADLINE, self.responses.send(Err(status))).await;
         }
@@ -103,7 +105,7 @@ impl Stream {
     async fn serve(&self, mut requests: Streaming<DeltaDiscoveryRequest>) -> Result<(), Status> {
         let silent = |_| Status::deadline_exceeded("the stream opened, and no request followed");
         let Some(first) = timeout(DEADLINE, requests.message()).await.map_err(silent)?? else { return Ok(()) };
-        let refused = |why: &Status| tracing::warn!(proxy = self.proxy, "refused an Envoy: {}", why.message());
+        let refused = |why: &Status| tracing::warn!("refused an Envoy: {}", why.message());
         let node = self.admit(&first).inspect_err(refused)?;
         self.attachment.identify(node.clone(), self.limits);
         self.receive(&node, first)?;
@@ -153,7 +155,7 @@ impl Stream {
     fn receive(&self, node: &str, request: DeltaDiscoveryRequest) -> Result<(), Status> {
         if let Some(objection) = &request.error_detail {
             let message: String = objection.message.chars().take(1_000).collect();
-            tracing::warn!(proxy = self.proxy, envoy = node, "Envoy rejected configuration: {message:?}");
+            tracing::warn!(envoy = node, "Envoy rejected configuration: {message:?}");
         }
         self.attachment.with(|session, store| session.receive(&request, store))?
     }

@@ -131,7 +131,7 @@ impl AdmitStage<'_> {
         let Some(work) = self.admissions.pending.pop_first() else { return false };
         let (Work::Policy(namespace) | Work::Quota(namespace) | Work::Nodes(namespace)) = &work;
         let tenant = self.crds.owner_of(namespace).map(|tenant| &**tenant);
-        let _span = tracing::error_span!("admit", tenant, object = ?work).entered();
+        let _span = tracing::error_span!("admit", tenant, namespace = &**namespace).entered();
         match work {
             Work::Policy(_) => self.policy(namespace),
             Work::Quota(_) => self.quota(namespace),

@@ -8,7 +8,8 @@ use fairlead_api::{labels, names};
 use fairlead_proto::{Family, Port, Protocol};
 use fairlead_runtime::Key;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::core::v1::{ClientIPConfig, Service, ServicePort, ServiceSpec, SessionAffinityConfig};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
@@ -190,38 +191,43 @@ impl Front {
             .filter_map(|one| one.parse().ok())
     }
 
-    /// The Service to create, or with `old`, the merge patch that makes that into this.
-    pub fn manifest(&self, old: Option<&Self>) -> Value {
-        let ports = self.ports.iter().map(|(port, listener)| {
-            json!({
-                "name": port_name(*port),
-                "port": port.number,
-                "protocol": port.protocol.as_str_name(),
-                "targetPort": listener,
-            })
+    /// The Service that has this shape.
+    pub fn service(&self) -> Service {
+        let ports = self.ports.iter().map(|(port, listener)| ServicePort {
+            name: Some(port_name(*port)),
+            port: port.number.into(),
+            protocol: Some(port.protocol.as_str_name().into()),
+            target_port: Some(IntOrString::Int((*listener).into())),
+            ..Default::default()
         });
-        let mut annotations = merge_patch(old.map(|old| &old.annotations), &self.annotations);
-        annotations[labels::PROXY] = json!(self.proxy.to_string());
-        let selector = (!self.selector.is_empty()).then(|| merge_patch(old.map(|old| &old.selector), &self.selector));
-        let sticky = self.affinity_seconds > 0;
+        let mut annotations = self.annotations.clone();
+        annotations.insert(labels::PROXY.into(), self.proxy.to_string());
+        let affinity = i32::try_from(self.affinity_seconds).ok().filter(|seconds| *seconds > 0);
         let dual_stack = if self.requires_both { "RequireDualStack" } else { "PreferDualStack" };
-        json!({
-            "metadata": {"labels": merge_patch(old.map(|old| &old.labels), &self.labels), "annotations": annotations},
-            "spec": {
-                "type": if self.internal { "ClusterIP" } else { "LoadBalancer" },
-                "loadBalancerClass": self.class,
-                "ports": ports.collect::<Vec<_>>(),
-                "selector": selector,
-                "ipFamilies": self.families.iter().map(Family::as_str_name).collect::<Vec<_>>(),
-                "ipFamilyPolicy": if self.families.len() > 1 { dual_stack } else { "SingleStack" },
-                "externalTrafficPolicy": (!self.internal).then_some(if self.local { "Local" } else { "Cluster" }),
-                "allocateLoadBalancerNodePorts": (!self.internal).then_some(self.node_ports),
-                "sessionAffinity": if sticky { "ClientIP" } else { "None" },
-                "sessionAffinityConfig": sticky.then(|| json!({"clientIP": {"timeoutSeconds": self.affinity_seconds}})),
-                "loadBalancerSourceRanges": self.source_ranges,
-                "loadBalancerIP": self.requested,
-            },
-        })
+        let spec = ServiceSpec {
+            type_: Some(if self.internal { "ClusterIP" } else { "LoadBalancer" }.into()),
+            load_balancer_class: self.class.clone(),
+            ports: Some(ports.collect()),
+            selector: (!self.selector.is_empty()).then(|| self.selector.clone()),
+            ip_families: Some(self.families.iter().map(|family| family.as_str_name().into()).collect()),
+            ip_family_policy: Some(if self.families.len() > 1 { dual_stack } else { "SingleStack" }.into()),
+            external_traffic_policy: (!self.internal).then(|| if self.local { "Local" } else { "Cluster" }.into()),
+            allocate_load_balancer_node_ports: (!self.internal).then_some(self.node_ports),
+            session_affinity: Some(if affinity.is_some() { "ClientIP" } else { "None" }.into()),
+            session_affinity_config: affinity
+                .map(|_| SessionAffinityConfig { client_ip: Some(ClientIPConfig { timeout_seconds: affinity }) }),
+            load_balancer_source_ranges: Some(self.source_ranges.clone()),
+            load_balancer_ip: self.requested.map(|address| address.to_string()),
+            ..Default::default()
+        };
+        let metadata =
+            ObjectMeta { labels: Some(self.labels.clone()), annotations: Some(annotations), ..Default::default() };
+        Service { metadata, spec: Some(spec), status: None }
+    }
+
+    /// The merge patch that gives a Service with the shape `old` this shape. It leaves what others have added.
+    pub fn patch(&self, old: &Self) -> Value {
+        merge_patch(json!(old.service()), json!(self.service()))
     }
 
     fn read(service: &Service) -> Option<Self> {
@@ -264,8 +270,13 @@ impl Front {
     }
 }
 
-/// The merge patch that turns the map `old` into `new`, and leaves keys that are in neither.
-fn merge_patch(old: Option<&BTreeMap<String, String>>, new: &BTreeMap<String, String>) -> Value {
-    let dropped = old.into_iter().flatten().map(|(key, _)| (key.clone(), Value::Null));
-    Value::Object(dropped.chain(new.iter().map(|(key, value)| (key.clone(), json!(value)))).collect())
+/// The merge patch that sets all of `new`, and removes the fields that only `old` has.
+fn merge_patch(old: Value, mut new: Value) -> Value {
+    if let (Value::Object(old), Value::Object(fields)) = (old, &mut new) {
+        for (name, before) in old {
+            let field = fields.entry(name).or_insert(Value::Null);
+            *field = merge_patch(before, field.take());
+        }
+    }
+    new
 }

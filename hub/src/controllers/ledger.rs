@@ -5,7 +5,7 @@ use fairlead_runtime::Write;
 use fairlead_runtime::conditions::Verdict;
 use serde_json::json;
 
-use super::{Controller, Task, Wakeups};
+use super::{Controller, Task, Wakeups, labelled};
 use crate::allocate::{Page, Slot, Space};
 use crate::changes::{Change, Claims};
 use crate::controllers::Reconciler;
@@ -34,9 +34,7 @@ impl Reconciler<'_, LedgerController> {
         }
         self.out.writes.push(match self.cluster.pages.get(&key) {
             Some(stored) => Write::replace_own::<Ledger>(&key, &stored.revision, vec![("/spec", json!(spec))]),
-            None => {
-                Write::create::<Ledger>(&key, json!({"metadata": {"labels": labels::of(None, None)}, "spec": spec}))
-            }
+            None => Write::create::<Ledger>(&key, Ledger { metadata: labelled(labels::of(None, None)), spec }),
         });
     }
 }

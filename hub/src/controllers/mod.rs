@@ -23,7 +23,7 @@ mod unreadable;
 use jiff::SignedDuration;
 
 pub use self::reconciler::Reconciler;
-use self::reconciler::{AllowedActions, count, found, hash, summarise};
+use self::reconciler::{AllowedActions, count, found, hash, labelled, summarise};
 use self::task::{COUNT_DELAY, CountThrottle};
 pub use self::task::{Effects, Task};
 use crate::admit::Admissions;
@@ -95,7 +95,7 @@ impl Controllers {
 impl Reconciler<'_, Controllers> {
     /// Hands `task` to its controller.
     pub fn reconcile(self, task: &Task) {
-        let _span = tracing::error_span!("reconcile", tenant = task.tenant(self.crds), object = ?task).entered();
+        let _span = task.span(self.crds).entered();
         match task {
             Task::Config => self.of(|all| &mut all.config).config(),
             Task::Tenant(name) => self.of(|all| &mut all.tenant).tenant(name),

@@ -1,13 +1,16 @@
 //! What every controller reads while it reconciles, and the ways in which all of them write.
 
+use std::collections::BTreeMap;
+
 use fairlead_api::labels;
 use fairlead_proto::{Digest, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Failures, Key, ObjectRef, Revision, Write};
 use jiff::Timestamp;
-use kube::Resource;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::{Resource, ResourceExt};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Effects;
 use crate::admit::Admissions;
@@ -86,18 +89,16 @@ impl<'a, C> Reconciler<'a, C> {
     }
 
     /// Makes an object `wanted`, or absent. `found` is its revision and the hash that it was applied with.
-    pub(super) fn ensure<K: Resource<DynamicType = ()>>(
-        &mut self,
-        key: &Key,
-        found: Option<(&Revision, &str)>,
-        wanted: Option<Value>,
-    ) {
+    pub(super) fn ensure<K>(&mut self, key: &Key, found: Option<(&Revision, &str)>, wanted: Option<K>)
+    where
+        K: Resource<DynamicType = ()> + Serialize,
+    {
         match (wanted, found) {
-            (Some(mut manifest), found) => {
-                let hash = hash(&manifest);
+            (Some(mut object), found) => {
+                let hash = hash(&object);
                 if found.is_none_or(|(_, applied)| applied != hash) {
-                    manifest["metadata"]["annotations"][labels::HASH] = json!(hash);
-                    self.out.writes.push(Write::apply::<K>(key, manifest));
+                    object.annotations_mut().insert(labels::HASH.to_owned(), hash);
+                    self.out.writes.push(Write::apply::<K>(key, object));
                 }
             }
             (None, Some((revision, _))) => self.out.writes.push(Write::delete::<K>(key, revision)),
@@ -162,14 +163,22 @@ pub(super) fn summarise(remarks: impl IntoIterator<Item = Verdict>) -> Verdict {
     remarks.into_iter().reduce(join).unwrap_or_else(|| Verdict::yes(Reason::Accepted, ""))
 }
 
-pub(super) fn hash(value: &Value) -> String {
-    Digest::of(value.to_string()).to_string()
+/// The digest of the JSON of `value`.
+pub(super) fn hash(value: &impl Serialize) -> String {
+    Digest::of(json!(value).to_string()).to_string()
 }
 
+/// The metadata of a new object that has these labels.
+pub(super) fn labelled(labels: BTreeMap<String, String>) -> ObjectMeta {
+    ObjectMeta { labels: Some(labels), ..Default::default() }
+}
+
+/// The revision of a cached object and the hash that it was applied with, for [`Reconciler::ensure`].
 pub(super) fn found<T>(entry: Option<&Entry<T>>, hash: fn(&T) -> &str) -> Option<(&Revision, &str)> {
     entry.map(|entry| (&entry.revision, hash(entry)))
 }
 
+/// A number of items, as a status field holds it.
 pub(super) fn count(items: usize) -> u32 {
     u32::try_from(items).unwrap_or(u32::MAX)
 }

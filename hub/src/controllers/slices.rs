@@ -9,10 +9,10 @@ use fairlead_api::labels;
 use fairlead_proto::Family;
 use fairlead_runtime::{Action, Key, Write};
 use k8s_openapi::api::core::v1::Endpoints;
+use k8s_openapi::api::discovery::v1 as discovery;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use serde_json::{Value, json};
 
-use super::{Controller, Task, Wakeups};
+use super::{Controller, Task, Wakeups, labelled};
 use crate::cache::services::{Front, port_name};
 use crate::cache::slices::{Endpoint, SliceRecord};
 use crate::changes::Change;
@@ -81,15 +81,7 @@ impl Reconciler<'_, SlicesController> {
         }
         for family in stale {
             let (name, endpoints) = (slice_key(key, family), self.endpoints(front, family).unwrap_or_default());
-            let mut labels = json!(front.labels);
-            labels[labels::SLICE_SERVICE] = json!(key.name);
-            labels[labels::SLICE_MANAGER] = json!(labels::HUB_SLICE_MANAGER);
-            let slice = json!({
-                "metadata": {"labels": labels},
-                "addressType": family.as_str_name(),
-                "ports": ports_manifest(front),
-                "endpoints": endpoints.into_iter().map(manifest).collect::<Vec<_>>(),
-            });
+            let slice = manifest(key, front, family, endpoints);
             self.out.writes.push(match self.cluster.slices.get(&name) {
                 Some(old) => Write::update::<EndpointSlice>(&name, &old.revision, slice),
                 None => Write::create::<EndpointSlice>(&name, slice),
@@ -139,14 +131,26 @@ fn named_ports(front: &Front) -> BTreeMap<String, u16> {
     front.ports.iter().map(|(port, listener)| (port_name(*port), *listener)).collect()
 }
 
-fn ports_manifest(front: &Front) -> Value {
-    let ports = front.ports.iter();
-    ports
-        .map(|(port, to)| json!({"name": port_name(*port), "protocol": port.protocol.as_str_name(), "port": to}))
-        .collect()
-}
-
-fn manifest(Endpoint { address, node, ready, serving, terminating }: &Endpoint) -> Value {
-    let conditions = json!({"ready": ready, "serving": serving, "terminating": terminating});
-    json!({"addresses": [address], "nodeName": node, "conditions": conditions})
+/// The slice of one family for the front Service `key`.
+fn manifest(key: &Key, front: &Front, family: Family, endpoints: Vec<&Endpoint>) -> EndpointSlice {
+    let mut labels = front.labels.clone();
+    labels.insert(labels::SLICE_SERVICE.into(), key.name.to_string());
+    labels.insert(labels::SLICE_MANAGER.into(), labels::HUB_SLICE_MANAGER.into());
+    let ports = front.ports.iter().map(|(port, listener)| discovery::EndpointPort {
+        name: Some(port_name(*port)),
+        protocol: Some(port.protocol.as_str_name().into()),
+        port: Some((*listener).into()),
+        app_protocol: None,
+    });
+    let endpoints = endpoints.into_iter().map(|endpoint| {
+        let [ready, serving, terminating] = [endpoint.ready, endpoint.serving, endpoint.terminating].map(Some);
+        discovery::Endpoint {
+            addresses: vec![endpoint.address.to_string()],
+            node_name: endpoint.node.clone(),
+            conditions: Some(discovery::EndpointConditions { ready, serving, terminating }),
+            ..Default::default()
+        }
+    });
+    let (address_type, ports) = (family.as_str_name().into(), Some(ports.collect()));
+    EndpointSlice { metadata: labelled(labels), address_type, ports, endpoints: endpoints.collect() }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use tracing::Span;
 
 use fairlead_runtime::{Key, ObjectRef, Write};
 use jiff::{SignedDuration, Timestamp};
@@ -60,12 +61,13 @@ impl Task {
         }
     }
 
-    /// The tenant for which the task is done, if it is for one.
-    pub(super) fn tenant<'a>(&'a self, crds: &'a CrdCache) -> Option<&'a str> {
-        let namespace = match self {
-            Self::Tenant(name) => return Some(name),
-            Self::Config | Self::Pool(_) | Self::Waiting | Self::Page(_) => return None,
-            Self::Unreadable(object) => &object.key.namespace,
+    /// The log span of one run of the task, which names its object and that object's tenant.
+    pub fn span(&self, crds: &CrdCache) -> Span {
+        let object = match self {
+            Self::Tenant(tenant) => return tracing::error_span!("reconcile", tenant = &**tenant),
+            Self::Pool(pool) => return tracing::error_span!("reconcile", object = &**pool),
+            Self::Config | Self::Waiting | Self::Page(_) => return tracing::error_span!("reconcile"),
+            Self::Unreadable(object) => &object.key,
             Self::NodeSet(key)
             | Self::Route(key)
             | Self::Export(key)
@@ -74,9 +76,9 @@ impl Task {
             | Self::Slices(key)
             | Self::Coverage(key)
             | Self::Proxy(key)
-            | Self::Report(key) => &key.namespace,
+            | Self::Report(key) => key,
         };
-        crds.owner_of(namespace).map(|tenant| &**tenant)
+        tracing::error_span!("reconcile", tenant = crds.owner_of(&object.namespace).map(|name| &**name), %object)
     }
 }
 

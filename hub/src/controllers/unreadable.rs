@@ -6,9 +6,8 @@ use fairlead_api::names;
 use fairlead_proto::Reason;
 use fairlead_runtime::{Key, ObjectRef, Revision, Write};
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::Event;
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde_json::json;
 
 use super::{Controller, Task, Wakeups};
 use crate::changes::Change;
@@ -54,24 +53,26 @@ impl Reconciler<'_, UnreadableController> {
                  Undo the edit, or upgrade the hub if a newer release wrote it.",
                 kind.name
             );
-            let about = json!({
-                "apiVersion": kind.api_version,
-                "kind": kind.name,
-                "namespace": key.namespace,
-                "name": key.name,
-                "uid": revision.uid,
-            });
-            let body = json!({
-                "involvedObject": about,
-                "type": "Warning",
-                "reason": Reason::Unreadable.as_str(),
-                "message": message,
-                "source": {"component": names::HUB},
-                "reportingComponent": names::HUB,
-                "count": 1,
-                "firstTimestamp": Time(self.now),
-                "lastTimestamp": Time(self.now),
-            });
+            let involved_object = ObjectReference {
+                api_version: Some(kind.api_version.to_string()),
+                kind: Some(kind.name.to_string()),
+                namespace: Some(key.namespace.to_string()),
+                name: Some(key.name.to_string()),
+                uid: Some(revision.uid.to_string()),
+                ..Default::default()
+            };
+            let body = Event {
+                involved_object,
+                type_: Some("Warning".into()),
+                reason: Some(Reason::Unreadable.to_string()),
+                message: Some(message),
+                source: Some(EventSource { component: Some(names::HUB.into()), host: None }),
+                reporting_component: Some(names::HUB.into()),
+                count: Some(1),
+                first_timestamp: Some(Time(self.now)),
+                last_timestamp: Some(Time(self.now)),
+                ..Default::default()
+            };
             self.out.writes.push(Write::apply::<Event>(&event, body));
         }
         let (revision, until) = current.unwrap_or_else(|| (revision.clone(), self.now + REPEAT));

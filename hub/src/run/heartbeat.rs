@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use fairlead_runtime::{Action, Key, Scope, Store, Watch, Write};
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use kube::Client;
-use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 
@@ -57,10 +56,14 @@ impl Heartbeat {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
-            let (seconds, now) = (DEAD_AFTER.as_secs(), MicroTime(Timestamp::now()));
-            let spec = json!({"holderIdentity": self.replica, "leaseDurationSeconds": seconds, "renewTime": now});
-            let write =
-                Write::apply::<Lease>(&self.key, json!({"metadata": {"labels": {LABEL: "true"}}, "spec": spec}));
+            let spec = LeaseSpec {
+                holder_identity: Some(self.replica.clone()),
+                lease_duration_seconds: DEAD_AFTER.as_secs().try_into().ok(),
+                renew_time: Some(MicroTime(Timestamp::now())),
+                ..Default::default()
+            };
+            let metadata = ObjectMeta { labels: Some([(LABEL.into(), "true".into())].into()), ..Default::default() };
+            let write = Write::apply::<Lease>(&self.key, Lease { metadata, spec: Some(spec) });
             // A beat that fails shows as one that does not come back.
             let Ok(Ok(answer)) = timeout(BEAT_EVERY, write.send(&self.client)).await else { continue };
             let version = serde_json::from_str::<Lease>(&answer).ok().and_then(|lease| lease.metadata.resource_version);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use tracing::Span;
 
 use fairlead_proto::{Audience, LoadBalancer};
 use fairlead_runtime::Key;
@@ -81,17 +82,21 @@ impl Default for Work {
 }
 
 impl Work {
-    fn namespace(&self) -> &str {
+    /// The log span of the work, which names its object or its namespace, and the tenant.
+    fn span(&self, crds: &CrdCache) -> Span {
+        let tenant = |namespace: &str| crds.owner_of(namespace).map(|name| &**name);
         match self {
-            Self::SharedResources(namespace) | Self::Arrival(namespace, _) | Self::Drained(namespace, ..) => namespace,
-            Self::Bridge(key)
-            | Self::Route(key)
-            | Self::Secret(key)
-            | Self::Resources(key)
-            | Self::Listeners(key)
-            | Self::Servers(key, _)
-            | Self::Destination(key)
-            | Self::Count(key) => &key.namespace,
+            Self::SharedResources(namespace) | Self::Arrival(namespace, _) | Self::Drained(namespace, ..) => {
+                tracing::error_span!("serve", tenant = tenant(namespace), namespace = &**namespace)
+            }
+            Self::Bridge(object)
+            | Self::Route(object)
+            | Self::Secret(object)
+            | Self::Resources(object)
+            | Self::Listeners(object)
+            | Self::Servers(object, _)
+            | Self::Destination(object)
+            | Self::Count(object) => tracing::error_span!("serve", tenant = tenant(&object.namespace), %object),
         }
     }
 }
@@ -227,8 +232,7 @@ impl ServeStage<'_> {
     /// Does the first piece of work, and says whether there was one.
     pub fn step(&mut self) -> bool {
         let Some(work) = self.serving.pending.pop_first() else { return false };
-        let tenant = self.crds.owner_of(work.namespace()).map(|tenant| &**tenant);
-        let _span = tracing::error_span!("serve", tenant, object = ?work).entered();
+        let _span = work.span(self.crds).entered();
         match work {
             Work::Bridge(proxy) => self.bridge(proxy),
             Work::SharedResources(namespace) => self.shared_resources(&namespace),

@@ -94,6 +94,7 @@ impl Traces {
         TracerServer::new(TraceService { traces: self, agents }).max_decoding_message_size(REQUEST_BYTES)
     }
 
+    #[tracing::instrument(level = "error", skip_all, fields(tenant = request.tenant, object = request.name))]
     async fn trace(&self, request: TraceRequest) -> Result<TraceResponse, Status> {
         if is_greeting(&request) {
             return Ok(TraceResponse { tenant: request.tenant, ..TraceResponse::default() });

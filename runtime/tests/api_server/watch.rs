@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use fairlead_runtime::{Event, Scope, Store, Watch};
+use fairlead_runtime::{Action, Event, Key, Kind, ObjectRef, Scope, Store, Watch, Write};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{ListParams, ObjectMeta, VersionMatch};
 use kube::{Client, Resource};
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::json;
 use tokio::sync::RwLock;
 
 use crate::eventually;
@@ -172,4 +174,42 @@ async fn a_watch_that_is_cut_off_has_not_caught_up() {
     let watched = Watched::start(&server, &link.client).await;
     link.cut();
     watched.watch.caught_up().await.unwrap_err();
+}
+
+#[tokio::test]
+async fn an_optional_kind_has_no_objects_before_its_crd_is_installed_and_after_it_is_removed() {
+    let server = Server::shared().await;
+    let group = format!("{}.example", server.namespace);
+    let kind = Kind { name: "Widget".into(), api_version: format!("{group}/v1").into(), plural: "widgets".into() };
+    let start = |optional| {
+        let watch = Watch::of(&server.client, kind.clone(), Scope { optional, ..Scope::default() });
+        let store = Arc::new(Mutex::new(Store::default()));
+        let shared = store.clone();
+        tokio::spawn(watch.clone().run_json(|_| Ok(()), move |event| std::future::ready(shared.lock().apply(event))));
+        (watch, store)
+    };
+    let ((watch, store), (_, required)) = (start(true), start(false));
+    let shows = async |objects: usize| {
+        let is_current = async || watch.caught_up().await.is_ok() && store.lock().iter().count() == objects;
+        eventually(&format!("the watch has caught up with {objects} objects"), is_current).await;
+    };
+    shows(0).await;
+    assert!(store.lock().is_listed("") && !required.lock().is_listed(""));
+
+    let version =
+        json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let spec = json!({"group": group, "scope": "Cluster", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version]});
+    let name = Key::cluster(format!("widgets.{group}"));
+    let definition: CustomResourceDefinition = serde_json::from_value(json!({"spec": spec})).unwrap();
+    Write::create::<CustomResourceDefinition>(&name, definition).send(&server.client).await.unwrap();
+    let widget = json!({"apiVersion": kind.api_version, "kind": "Widget", "metadata": {"name": "a"}});
+    let create =
+        Write { target: ObjectRef { kind, key: Key::cluster("a") }, status: false, action: Action::Create(widget) };
+    eventually("the CRD is served", async || create.clone().send(&server.client).await.is_ok()).await;
+    shows(1).await;
+
+    Write::new::<CustomResourceDefinition>(&name, Action::Delete(None)).send(&server.client).await.unwrap();
+    let definitions = kube::Api::<CustomResourceDefinition>::all(server.client.clone());
+    eventually("the CRD is gone", async || definitions.get_opt(&name.name).await.unwrap().is_none()).await;
+    shows(0).await;
 }

@@ -2,6 +2,7 @@
 
 mod audit;
 mod site;
+mod sweep;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ pub struct Frame {
 impl Frame {
     pub fn begin(label: &str) -> Self {
         let began = Instant::now();
+        let pass = sweep::Pass::next();
         let sites = at_once(Cluster::TENANTS, |tenant| Site::new(tenant, label));
         let (loads, held, places) = Default::default();
         let frame = Self { loads, held, places, sites };
@@ -39,6 +41,7 @@ impl Frame {
                 fleet.rolled_out()
             });
         }
+        pass.await_end();
         frame.loads.replace(frame.start_loads());
         frame.hold_connections();
         println!("ready after {:.1?}", began.elapsed());
@@ -97,6 +100,7 @@ impl Frame {
         for (uid, place) in places {
             assert_eq!(*known.entry(uid).or_insert_with(|| place.clone()), place, "a Service has moved");
         }
+        sweep::assert_no_lost_wake_up();
     }
 
     fn start_loads(&self) -> Vec<Load> {

@@ -25,7 +25,7 @@ use fairlead_proto::{Audience, LoadBalancer, Port, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write};
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::core::v1::{LoadBalancerIngress, LoadBalancerStatus, Service};
 use serde_json::json;
 
 use self::addresses::{Assignment, Source};
@@ -277,7 +277,7 @@ impl Reconciler<'_, FrontendController> {
 
         let wanted = desired::front(plan, assignment, ports, &self.crds.proxy_settings(plan.proxy));
         let write = match plan.service.zip(plan.observed) {
-            None => Write::create::<Service>(plan.key, wanted.manifest(None)),
+            None => Write::create::<Service>(plan.key, wanted.service()),
             Some((service, _)) if service.deleting => {
                 let message = "its front Service is being deleted, and is made again once the provider lets go of it";
                 return Progress::Blocked(Verdict::no(Reason::Recreating, message));
@@ -289,7 +289,7 @@ impl Reconciler<'_, FrontendController> {
                 Write::delete::<Service>(plan.key, &service.revision)
             }
             Some((service, observed)) if *observed != wanted => {
-                Write::merge::<Service>(plan.key, Some(&service.revision), wanted.manifest(Some(observed)))
+                Write::merge::<Service>(plan.key, Some(&service.revision), wanted.patch(observed))
             }
             Some((service, _))
                 if matches!(assignment.source, Source::Pool(_))
@@ -342,9 +342,13 @@ impl Reconciler<'_, FrontendController> {
 
 /// Puts pool addresses in a front Service's status, which makes kube-proxy answer for them.
 fn show(key: &Key, service: &Entry<ServiceRecord>, addresses: &[IpAddr]) -> Write {
-    let ingress: Vec<_> = addresses.iter().map(|ip| json!({"ip": ip, "ipMode": "VIP"})).collect();
-    Write::merge::<Service>(key, Some(&service.revision), json!({"status": {"loadBalancer": {"ingress": ingress}}}))
-        .to_status()
+    let entry = |ip: &IpAddr| LoadBalancerIngress {
+        ip: Some(ip.to_string()),
+        ip_mode: Some("VIP".into()),
+        ..Default::default()
+    };
+    let status = LoadBalancerStatus { ingress: Some(addresses.iter().map(entry).collect()) };
+    Write::merge::<Service>(key, Some(&service.revision), json!({"status": {"loadBalancer": status}})).to_status()
 }
 
 /// Names the one refusal of a Service that an operator will meet at scale.

@@ -4,7 +4,7 @@ use fairlead_api::{Proxy, ProxyCapacity};
 use fairlead_runtime::Write;
 use serde_json::json;
 
-use super::{ProxyConfig, ProxyController, manifests};
+use super::{ProxyConfig, ProxyController, pod};
 use crate::controllers::Reconciler;
 
 impl Reconciler<'_, ProxyController> {
@@ -20,7 +20,7 @@ impl Reconciler<'_, ProxyController> {
         else {
             return false;
         };
-        let by_limit = manifests::max_heap_bytes(spec).and_then(|bytes| u32::try_from(bytes >> 20).ok());
+        let by_limit = pod::max_heap_bytes(spec).and_then(|bytes| u32::try_from(bytes >> 20).ok());
         let capacity = ProxyCapacity {
             descriptors,
             heap_mib: spec.max_heap_mib.unwrap_or(affordable.min(by_limit.unwrap_or(u32::MAX))),

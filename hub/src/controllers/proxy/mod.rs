@@ -3,6 +3,7 @@
 mod capacity;
 mod external;
 mod manifests;
+mod pod;
 mod rollout;
 mod status;
 mod wake;
@@ -15,11 +16,11 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Pod, Secret, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
 use serde_json::json;
 
 pub use self::status::Health;
-use super::{CountThrottle, found};
+use super::{CountThrottle, found, labelled};
 use crate::allocate::Space;
 use crate::cache::workloads::workload_key;
 use crate::changes::Change;
@@ -229,7 +230,18 @@ impl<'a, C> Reconciler<'a, C> {
 }
 
 impl ProxyConfig<'_> {
-    fn labels(&self) -> BTreeMap<String, String> {
-        labels::of(self.tenant, None).into_iter().chain(labels::pod_selector(&self.proxy.name)).collect()
+    /// The metadata of each of the Proxy's objects.
+    fn metadata(&self) -> ObjectMeta {
+        labelled(labels::of(self.tenant, None).into_iter().chain(labels::pod_selector(&self.proxy.name)).collect())
+    }
+
+    /// Selects the Proxy's pods.
+    fn selector(&self) -> LabelSelector {
+        LabelSelector { match_labels: Some(labels::pod_selector(&self.proxy.name)), match_expressions: None }
+    }
+
+    /// How many pods a Deployment has.
+    fn replicas(&self) -> u32 {
+        self.spec.replicas.unwrap_or(2)
     }
 }

@@ -8,10 +8,10 @@ use fairlead_proto::Reason;
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use jiff::SignedDuration;
-use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::{ProxyConfig, ProxyController, manifests};
+use super::{ProxyConfig, ProxyController, manifests, pod};
 use crate::cache::workloads::workload_key;
 use crate::controllers::{Reconciler, Task, found, hash};
 
@@ -28,10 +28,10 @@ impl Reconciler<'_, ProxyController> {
         if !needed || current.is_some_and(|current| current.complete && current.ready > 0) {
             let other =
                 if config.workload == Workload::Deployment { Workload::DaemonSet } else { Workload::Deployment };
-            self.ensure_workload(proxy, other, None);
+            self.ensure_workload(config, other, None);
         }
         if !needed {
-            self.ensure_workload(proxy, config.workload, None);
+            self.ensure_workload(config, config.workload, None);
             return None;
         }
         // A pod that starts before its Secret exists waits out the kubelet's backoff.
@@ -39,7 +39,7 @@ impl Reconciler<'_, ProxyController> {
             return None;
         }
 
-        let template = manifests::template(config, self.settings);
+        let template = pod::template(config, self.settings);
         let (template_hash, own_hash) = (hash(&template), self.own_hash(config));
         let begins_turn =
             current.is_some_and(|current| current.template_hash != template_hash && current.own_hash == own_hash);
@@ -52,16 +52,17 @@ impl Reconciler<'_, ProxyController> {
             }
             self.state.rolling = Some((proxy.clone(), self.now));
         }
-        let mut manifest = manifests::workload(config, template);
-        manifest["metadata"]["annotations"] = json!({
-            labels::TEMPLATE_HASH: template_hash,
-            labels::OWN_HASH: own_hash,
-            labels::POOLS: config.pools.keys().copied().collect::<Vec<_>>().join(","),
-        });
-        if begins_turn || current.is_some_and(|current| current.rolling && !current.complete) {
-            manifest["metadata"]["annotations"][labels::ROLLING] = json!("true");
-        }
-        self.ensure_workload(proxy, config.workload, Some(manifest));
+        let is_rolling = begins_turn || current.is_some_and(|current| current.rolling && !current.complete);
+        let pools = config.pools.keys().copied().collect::<Vec<_>>().join(",");
+        let annotations =
+            [(labels::TEMPLATE_HASH, template_hash), (labels::OWN_HASH, own_hash), (labels::POOLS, pools)];
+        let annotations = annotations.into_iter().chain(is_rolling.then(|| (labels::ROLLING, "true".into())));
+        let annotations = Some(annotations.map(|(key, value)| (key.into(), value)).collect());
+        self.ensure_workload(
+            config,
+            config.workload,
+            Some((ObjectMeta { annotations, ..config.metadata() }, template)),
+        );
         None
     }
 
@@ -77,15 +78,20 @@ impl Reconciler<'_, ProxyController> {
         seen.chain(told).find(|proxy| *proxy != besides).cloned()
     }
 
-    fn ensure_workload(&mut self, proxy: &Key, kind: Workload, wanted: Option<Value>) {
-        let (key, current) = (workload_key(proxy), self.cluster.workload(proxy, kind));
-        // `kubectl scale` leaves the hash as it was.
-        let replicas = wanted.as_ref().and_then(|manifest| manifest["spec"]["replicas"].as_u64());
-        let scaled = current.zip(replicas).is_some_and(|(current, replicas)| u64::from(current.wanted) != replicas);
-        let found = found(current, |workload| &workload.applied.hash).filter(|_| !scaled);
+    /// Applies the workload of one kind with the `wanted` metadata and pod template, or deletes it.
+    fn ensure_workload(&mut self, config: &ProxyConfig, kind: Workload, wanted: Option<(ObjectMeta, PodTemplateSpec)>) {
+        let (key, current) = (workload_key(&config.proxy), self.cluster.workload(&config.proxy, kind));
+        let found = found(current, |workload| &workload.applied.hash);
         match kind {
-            Workload::Deployment => self.ensure::<Deployment>(&key, found, wanted),
-            Workload::DaemonSet => self.ensure::<DaemonSet>(&key, found, wanted),
+            Workload::Deployment => {
+                // `kubectl scale` leaves the hash as it was.
+                let scaled = wanted.is_some() && current.is_some_and(|current| current.wanted != config.replicas());
+                let wanted = wanted.map(|(metadata, pod)| manifests::deployment(config, metadata, pod));
+                self.ensure(&key, found.filter(|_| !scaled), wanted);
+            }
+            Workload::DaemonSet => {
+                self.ensure(&key, found, wanted.map(|(metadata, pod)| manifests::daemon_set(config, metadata, pod)))
+            }
         }
     }
 }
@@ -101,6 +107,6 @@ impl<C> Reconciler<'_, C> {
     }
 
     fn own_hash(&self, config: &ProxyConfig) -> String {
-        hash(&json!([self.crds.proxies.get(&config.proxy).map(|proxy| &proxy.spec), config.pools]))
+        hash(&(self.crds.proxies.get(&config.proxy).map(|proxy| &proxy.spec), &config.pools))
     }
 }

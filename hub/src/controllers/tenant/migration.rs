@@ -44,7 +44,7 @@ impl Reconciler<'_, TenantController> {
             node_ports: distinct(self.targets(policy).filter(|target| now.allows(target)).flat_map(lost)),
             health_ports: distinct(sets().map(|(_, set)| set.spec.health_port).filter(lost_check)),
         };
-        tracing::info!(tenant = %policy.tenant, "migrating this Tenant from 0.1.0: {}", summary(&kept));
+        tracing::info!("migrating this Tenant from 0.1.0: {}", summary(&kept));
         kept
     }
 

@@ -11,14 +11,15 @@ use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1::Namespace;
-use k8s_openapi::api::rbac::v1::RoleBinding;
+use k8s_openapi::api::rbac::v1::{RoleBinding, RoleRef, Subject};
 use serde_json::json;
 
-use super::{COUNT_DELAY, CountThrottle, found};
+use super::{COUNT_DELAY, CountThrottle, found, labelled};
 use crate::admit::kept;
 use crate::changes::Change;
 use crate::controllers::{Reconciler, Task};
 use crate::credentials::Enrolment;
+use crate::settings::Settings;
 
 /// How far a tenant's setup has come.
 pub(super) struct Setup {
@@ -76,7 +77,10 @@ impl Reconciler<'_, TenantController> {
             None => {
                 let mut labels = labels;
                 labels.insert("pod-security.kubernetes.io/enforce".to_owned(), "restricted".to_owned());
-                self.out.writes.push(Write::create::<Namespace>(&namespace, json!({"metadata": {"labels": labels}})));
+                self.out.writes.push(Write::create::<Namespace>(
+                    &namespace,
+                    Namespace { metadata: labelled(labels), ..Default::default() },
+                ));
                 return stalled(None);
             }
             Some(found) if found.deleting => {
@@ -94,15 +98,12 @@ impl Reconciler<'_, TenantController> {
         }
 
         let binding = Key::new(namespace.name.clone(), names::HUB);
-        let manifest = json!({
-            "metadata": {"labels": labels},
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": self.settings.tenant_role},
-            "subjects": [{
-                "kind": "ServiceAccount",
-                "namespace": self.settings.namespace,
-                "name": self.settings.service_account,
-            }],
-        });
+        let Settings { tenant_role, namespace: home, service_account, .. } = self.settings.clone();
+        let hub =
+            Subject { kind: "ServiceAccount".into(), namespace: Some(home), name: service_account, api_group: None };
+        let role_ref =
+            RoleRef { api_group: "rbac.authorization.k8s.io".into(), kind: "ClusterRole".into(), name: tenant_role };
+        let manifest = RoleBinding { metadata: labelled(labels), role_ref, subjects: Some(vec![hub]) };
         self.ensure::<RoleBinding>(&binding, found(self.cluster.bindings.get(&binding), |b| &b.hash), Some(manifest));
         if !self.crds.secrets.is_listed(&namespace.name) {
             return stalled(None);
@@ -113,7 +114,7 @@ impl Reconciler<'_, TenantController> {
             policy.filter(|policy| policy.uses_default_proxy() && !self.crds.proxies.contains(&policy.proxy))
         {
             let own = Some(&*key.name).filter(|_| policy.proxy.namespace == namespace.name);
-            let proxy = json!({"metadata": {"labels": labels::of(own, None)}, "spec": {}});
+            let proxy = Proxy { metadata: labelled(labels::of(own, None)), spec: Default::default(), status: None };
             self.out.writes.push(Write::create::<Proxy>(&policy.proxy, proxy));
         }
         let (upkeep, enrolment) = self.access.plan_tenant(self.crds, &key.name, self.now);
