@@ -10,34 +10,26 @@
 //! Every replica keeps a [`Cluster`](cluster::Cluster). The holder of the Lease also plans, writes and talks to the
 //! hub. Planning and the catalog are synchronous; only `controller` and `link` wait for anything.
 
+pub mod annotations;
 pub mod backend;
+pub mod cache;
 pub mod catalog;
-pub mod cluster;
-mod companion;
-mod controller;
+pub mod checks;
 mod cut_off;
 pub mod dtab;
-pub mod gateway;
-pub mod guard;
-mod ingress;
-pub mod kept;
+pub mod engine;
 mod link;
 pub mod marks;
 mod metrics;
 pub mod nodes;
 pub mod notice;
 pub mod options;
-pub mod planning;
-pub mod router;
-mod selector;
-pub mod service;
-pub mod sharing;
+mod run;
+pub mod sources;
 pub mod tls;
-mod trace;
 mod uninstall;
-mod values;
 
-pub use self::controller::run;
+pub use self::run::run;
 pub use self::uninstall::Uninstall;
 
 /// The release of this agent.

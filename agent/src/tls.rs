@@ -4,7 +4,7 @@ use fairlead_proto::put::Object;
 use fairlead_proto::{Kind, Origin, Secret, SecretContent, names};
 use fairlead_runtime::Key;
 
-use crate::planning::{Content, Holder, Pass};
+use crate::engine::{Content, Holder, Pass};
 
 /// Why a Secret or ConfigMap cannot be used. It is displayed as a sentence with the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

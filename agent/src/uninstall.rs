@@ -12,8 +12,9 @@ use kube::Client;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cluster::{Service, Source};
-use crate::{companion, gateway, ingress, router, service, sharing};
+use crate::backend::companion;
+use crate::cache::{Service, Source};
+use crate::sources::{gateway, ingress, router, service, sharing};
 
 /// Once the agent's Deployment is gone, removes its Lease, and with --purge all else that it wrote.
 #[derive(Debug, clap::Parser)]

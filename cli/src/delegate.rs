@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use fairlead_agent::dtab::{Name, Outcome, SyntaxError, Tree};
-use fairlead_agent::router::{Delegation, Router, RouterSpec, Surroundings};
+use fairlead_agent::sources::router::{Delegation, Router, RouterSpec, Surroundings};
 use fairlead_proto::names::is_dns_label;
 use fairlead_runtime::{Key, conditions};
 use kube::api::ListParams;

@@ -6,10 +6,10 @@ use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
 use super::reach;
-use crate::cluster::Service;
-use crate::guard::Guard;
-use crate::planning::Pass;
-use crate::sharing;
+use crate::annotations::guard::Guard;
+use crate::cache::Service;
+use crate::engine::Pass;
+use crate::sources::sharing;
 
 /// The backends of a port: its `own`, and after it each of `mirrors` that can be used. `problems` says why not the
 /// rest.

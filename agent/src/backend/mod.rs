@@ -1,7 +1,9 @@
 //! Turns one port of a Service into somewhere that Envoy can send to.
 
 mod client;
+pub(crate) mod companion;
 mod failover;
+pub(crate) mod grants;
 mod reach;
 mod review;
 
@@ -17,13 +19,13 @@ pub use self::client::Client;
 pub(crate) use self::failover::with_failover;
 pub(crate) use self::reach::{Reach, Way, reach};
 pub(crate) use self::review::unguarded_ways;
-use crate::cluster::Service;
-use crate::guard::Guard;
+use crate::annotations::guard::Guard;
+use crate::cache::Service;
+use crate::engine::{Pass, Registry};
 use crate::notice::Notice;
 use crate::options::Options;
-use crate::planning::{Pass, Registry};
-use crate::service::Settings;
-use crate::sharing;
+use crate::sources::service::Settings;
+use crate::sources::sharing;
 
 /// A port of a Service, as something else names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

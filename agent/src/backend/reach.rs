@@ -6,10 +6,10 @@ use fairlead_proto::{Family, NodePort, Placement, limits};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
-use crate::cluster::{Endpoint, Service, Slice};
-use crate::companion;
-use crate::companion::Flavour;
-use crate::planning::Pass;
+use crate::backend::companion;
+use crate::backend::companion::Flavour;
+use crate::cache::{Endpoint, Service, Slice};
+use crate::engine::Pass;
 
 /// The way to a port.
 pub(crate) enum Reach {

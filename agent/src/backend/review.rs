@@ -4,12 +4,13 @@ use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
 use super::with_failover;
-use crate::cluster::Service;
-use crate::guard::Guard;
+use crate::annotations::guard;
+use crate::annotations::guard::Guard;
+use crate::cache::Service;
+use crate::engine::{Job, Pass};
 use crate::notice::Notice;
-use crate::planning::{Job, Pass};
-use crate::service::Settings;
-use crate::{guard, service, sharing};
+use crate::sources::service::Settings;
+use crate::sources::{service, sharing};
 
 pub(super) const JOB: Job = Job::new("backend-annotations", review);
 

@@ -3,6 +3,8 @@
 //! Only names are queued. A body is read when the stream has room for it, so many changes to one object make one
 //! message.
 
+pub mod kept;
+pub(crate) mod progress;
 mod substitutes;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};

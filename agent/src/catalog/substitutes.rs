@@ -9,7 +9,7 @@ use fairlead_proto::put::Object;
 use fairlead_proto::{Digest, Kind, Refusal, Route, Rule};
 
 use super::{Answer, Description, Id, Item};
-use crate::kept;
+use crate::catalog::kept;
 
 /// The hub's reasons that last for as long as the version does. Under its other reasons it keeps trying by itself.
 const LASTING: [&str; 2] = ["Unsupported", "Invalid"];

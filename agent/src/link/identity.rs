@@ -11,10 +11,10 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::transport::Channel;
 
-use super::vault::{Content, Vault};
+use super::identity_secret::{Content, Vault};
 use super::{Failure, token};
-use crate::controller::Process;
 use crate::options;
+use crate::run::Process;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
 /// How often the Secret is checked and a failed renewal repeated.

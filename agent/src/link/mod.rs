@@ -1,8 +1,9 @@
 //! Keeps a stream to the hub open for as long as this replica leads.
 
 mod identity;
+mod identity_secret;
 mod token;
-mod vault;
+pub(crate) mod trace;
 
 use std::time::Duration;
 
@@ -16,8 +17,8 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status, Streaming};
 
 use self::identity::Identity;
-use crate::controller::Process;
 use crate::notice::Notice;
+use crate::run::Process;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LAST_BACKOFF: Duration = Duration::from_secs(3);

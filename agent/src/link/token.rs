@@ -7,9 +7,9 @@ use fairlead_pki::JoinToken;
 use tokio::time::{Instant, sleep};
 
 use super::{Failure, REMINDER};
-use crate::controller::Process;
 use crate::notice::Notice;
 use crate::options;
+use crate::run::Process;
 
 /// How often the file is read again. The kubelet replaces it when its Secret changes.
 const LOOK_AGAIN: Duration = Duration::from_secs(3);

@@ -11,12 +11,12 @@ use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
 pub use self::probe::Finding;
+use crate::cache;
+use crate::cache::Cluster;
 use crate::catalog::Answer;
-use crate::cluster;
-use crate::cluster::Cluster;
+use crate::engine::{Fact, Pass};
 use crate::notice::Notice;
 use crate::options::{AddressType, HealthPort, Policy};
-use crate::planning::{Fact, Pass};
 
 const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -127,7 +127,7 @@ fn other_addresses(cluster: &Cluster, set: &NodeSet) -> Vec<String> {
 }
 
 /// A node's address in each family, of the first of `types` that it has.
-fn addresses(node: &cluster::Node, types: &[AddressType]) -> impl Iterator<Item = IpAddr> {
+fn addresses(node: &cache::Node, types: &[AddressType]) -> impl Iterator<Item = IpAddr> {
     [Family::IPv4, Family::IPv6].into_iter().filter_map(move |family| {
         let of_type = |wanted| node.addresses.iter().find(|(kind, ip)| kind == wanted && Family::of(*ip) == family);
         types.iter().find_map(of_type).map(|(_, ip)| *ip)

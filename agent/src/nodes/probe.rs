@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
-use crate::cluster::{Node, Update};
+use crate::cache::{Node, Update};
 use crate::options::AddressType;
 
 /// The port on which kube-proxy answers `GET /healthz`.

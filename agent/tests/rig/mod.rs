@@ -7,10 +7,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::Parser;
+use fairlead_agent::cache::{Cluster, Node, Part, Service, Slice, Update};
 use fairlead_agent::catalog::{Description, Id};
-use fairlead_agent::cluster::{Cluster, Node, Part, Service, Slice, Update};
+use fairlead_agent::engine::{Content, Holder, Planner, Registry, Setting, Subject};
 use fairlead_agent::options::Options;
-use fairlead_agent::planning::{Content, Holder, Planner, Registry, Setting, Subject};
 use fairlead_proto::put::Object;
 use fairlead_proto::{Condition, Kind, Problem, Scope, Status, hub_message};
 use fairlead_runtime::{Action, Event, Failures, Key, ObjectRef, Revision, Write};

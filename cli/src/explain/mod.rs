@@ -8,10 +8,10 @@
 //!
 //! It only reads. A step is healthy only on evidence from this run: a status that nothing keeps current is none.
 
+pub mod backend_path;
 mod controller;
 mod frontend;
 mod hub;
-pub mod leg;
 pub mod overflow;
 mod reasons;
 mod report;

@@ -1,7 +1,7 @@
 //! The object that the command line names.
 
 use anyhow::Result;
-use fairlead_agent::gateway::GROUP as GATEWAY_API;
+use fairlead_agent::sources::gateway::GROUP as GATEWAY_API;
 
 use crate::cluster::object_name;
 use crate::exit::Exit;

@@ -1,7 +1,7 @@
 //! What is on offer, to whom, and who takes it.
 
 use anyhow::Result;
-use fairlead_agent::sharing::ExportedServiceSet;
+use fairlead_agent::sources::sharing::ExportedServiceSet;
 use fairlead_api::Export;
 use fairlead_proto::names::DEFAULT_PEER;
 use fairlead_runtime::conditions;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use fairlead_agent::planning::checks::dead_ends;
+use fairlead_agent::checks::dead_ends;
 use fairlead_api::names::{ACCEPTED, CONNECTED, READY};
 use fairlead_api::{AddressPool, Export, HubConfig, LoadBalancer, Proxy, Route, Tenant, Topology, Usage};
 use fairlead_runtime::conditions;

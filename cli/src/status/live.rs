@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_agent::planning::checks::dead_ends::NO_DESTINATION;
+use fairlead_agent::checks::dead_ends::NO_DESTINATION;
 use fairlead_proto::Scope;
 
 use super::{Problem, Report, Subject};
-use crate::explain::{Controller, Health, leg, overflow};
+use crate::explain::{Controller, Health, backend_path, overflow};
 use crate::output::count;
 
 /// The findings that no row of the report has taken yet, by their object.
@@ -86,7 +86,7 @@ impl Live {
             self.unreachable.insert(subject.clone(), subject.has(&step.reason.unwrap_or_default(), step.message));
         }
         for leg in &trace.backends {
-            let steps = leg::steps(&[(leg, None)], false);
+            let steps = backend_path::steps(&[(leg, None)], false);
             let Some(broken) = steps.into_iter().find(|step| step.health == Health::Broken) else { continue };
             let (reason, message) = (broken.reason.unwrap_or_default(), format!("{}: {}", leg.source, broken.message));
             for user in &leg.users {

@@ -1,8 +1,8 @@
 //! The state of one tenant cluster, from the statuses that its agent has written and the problems that it knows of.
 
 use anyhow::Result;
-use fairlead_agent::gateway::GROUP as GATEWAY_API;
 use fairlead_agent::marks::{GATEWAY_CONTROLLER, INGRESS_CONTROLLER, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY};
+use fairlead_agent::sources::gateway::GROUP as GATEWAY_API;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use kube::api::DynamicObject;

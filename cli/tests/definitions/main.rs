@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 fn agent_definitions() -> Vec<Value> {
-    vec![fairlead_agent::sharing::definition(), fairlead_agent::router::definition()]
+    vec![fairlead_agent::sources::sharing::definition(), fairlead_agent::sources::router::definition()]
 }
 
 fn in_checkout(path: &str) -> PathBuf {

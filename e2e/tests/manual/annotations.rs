@@ -55,16 +55,16 @@ fn collect_mentions(path: &Path, names: &mut Names) {
 #[test]
 fn each_setting_is_listed_for_the_objects_that_take_it() {
     let on = |object| documented("Load balancers and backends", Some(object));
-    assert_eq!(&on("Service") | &on("backend"), listed("service/annotations.rs", "ANNOTATIONS"));
-    assert_eq!(on("backend"), listed("service/annotations.rs", "FOR_BACKENDS"));
-    assert_eq!(on("Gateway"), listed("gateway/annotations.rs", "ON_GATEWAYS"));
-    assert_eq!(on("route"), listed("gateway/annotations.rs", "ON_ROUTES"));
-    assert_eq!(on("IngressClass"), listed("ingress/balancer.rs", "ANNOTATIONS"));
+    assert_eq!(&on("Service") | &on("backend"), listed("annotations/service.rs", "ANNOTATIONS"));
+    assert_eq!(on("backend"), listed("annotations/service.rs", "FOR_BACKENDS"));
+    assert_eq!(on("Gateway"), listed("sources/gateway/annotations.rs", "ON_GATEWAYS"));
+    assert_eq!(on("route"), listed("sources/gateway/annotations.rs", "ON_ROUTES"));
+    assert_eq!(on("IngressClass"), listed("sources/ingress/balancer.rs", "ANNOTATIONS"));
 }
 
 #[test]
 fn the_annotations_of_an_ingress_are_those_that_the_agent_reads() {
-    let arms = source("ingress/annotations.rs", "match name {", "_ => return Ok(None)");
+    let arms = source("sources/ingress/annotations.rs", "match name {", "_ => return Ok(None)");
     let patterns = arms.lines().filter_map(|line| line.split_once("=>")?.0.trim().split(" if ").next());
     let read: Names = patterns.filter(|arm| arm.starts_with('"')).flat_map(|arm| enclosed(arm, '"')).collect();
     assert_eq!(documented("Ingresses", None), read);

@@ -11,7 +11,7 @@ mod tls;
 use std::time::Duration;
 
 use fairlead_agent::catalog::{Description, Id};
-use fairlead_agent::planning::Subject;
+use fairlead_agent::engine::Subject;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Condition, Kind, LoadBalancer, Route, Status};
 use fairlead_runtime::{Action, Key, Write};

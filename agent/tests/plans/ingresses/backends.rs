@@ -197,7 +197,7 @@ fn mirrors_are_backends_and_stand_in_for_services_in_order() {
     assert_eq!(exports(&destination(&mut rig, "two").backends), [(0, "west".into(), 80)]);
     let backends = destination(&mut rig, "one").backends;
     assert_eq!(exports(&backends), [(1, "west".into(), 80), (2, "north".into(), 8080)]);
-    let own = rig.hub().remove(&fairlead_agent::service::id(&Key::parse("shop/app")));
+    let own = rig.hub().remove(&fairlead_agent::sources::service::id(&Key::parse("shop/app")));
     let Some(Description::Present(_, Object::LoadBalancer(own))) = own else { panic!("{own:?}") };
     assert_eq!(own.listeners[0].backends, backends);
     for cause in ["names app-gone, which does not exist", "names web, which is not a mirror"] {

@@ -8,12 +8,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::Parser;
+use fairlead_agent::cache::{Cluster, Update};
 use fairlead_agent::catalog::Description;
-use fairlead_agent::cluster::{Cluster, Update};
+use fairlead_agent::engine::Subject;
+use fairlead_agent::nodes;
 use fairlead_agent::nodes::Finding;
 use fairlead_agent::options::Options;
-use fairlead_agent::planning::Subject;
-use fairlead_agent::{nodes, service};
+use fairlead_agent::sources::service;
 use fairlead_proto::{Condition, Kind, Refusal, Status, hub_message};
 use fairlead_runtime::{Action, Key};
 use serde::Deserialize;

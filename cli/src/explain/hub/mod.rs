@@ -3,9 +3,9 @@
 //! All but the legs is read from the API, so that the path is shown also while no hub runs.
 
 mod find;
-mod fleet;
 mod path;
 mod policy;
+mod proxy;
 
 use anyhow::Result;
 use fairlead_api::{AddressPool, Tenant};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use fairlead_agent::planning::checks::dead_ends;
+use fairlead_agent::checks::dead_ends;
 use fairlead_api::{LoadBalancer, Proxy, names};
 use fairlead_proto::{Backend, FrontendPath, Kind, Protocol};
 use k8s_openapi::api::core::v1::Service;
@@ -12,10 +12,10 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 
 use super::find::{Found, Stored};
-use super::{Inquiry, decided, fleet};
+use super::{Inquiry, decided, proxy};
 use crate::cluster::list;
 use crate::explain::step::{Health, Place, Stage, Step};
-use crate::explain::{frontend, leg, overflow};
+use crate::explain::{backend_path, frontend, overflow};
 use crate::output::count;
 
 impl Inquiry<'_> {
@@ -119,8 +119,8 @@ impl Inquiry<'_> {
             if home != namespace && !front.external {
                 front.bridged = Some(self.listed(home, &names::fleet(name)).await?);
             }
-            (front.envoys_ready, front.envoys_wanted) = fleet::pods(&proxy);
-            front.envoys_connected = fleet::connected(&proxy);
+            (front.envoys_ready, front.envoys_wanted) = proxy::pods(&proxy);
+            front.envoys_connected = proxy::connected(&proxy);
             let conditions = decided(&proxy, proxy.status.as_ref().map(|status| &status.conditions));
             let is_gap =
                 |it: &fairlead_proto::Condition| it.reason == "NodeWithoutEnvoy" && status.address_pool.is_some();
@@ -151,13 +151,13 @@ impl Inquiry<'_> {
                 let more = count(trace.more_backends as usize, "more backend");
                 let more = (trace.more_backends > 0)
                     .then(|| Place::new(Stage::Backend, "").unknown(format!("{more} not followed")));
-                let legs = leg::steps(&legs, trace.frontends.iter().any(|it| it.external));
+                let legs = backend_path::steps(&legs, trace.frontends.iter().any(|it| it.external));
                 overflow::steps(&trace).into_iter().chain(legs).chain(more).collect()
             }
             Err(why) => {
                 let untried = |(protocol, backends): (Protocol, &[Backend])| {
                     let ports: Vec<_> = backends.iter().filter_map(Backend::node_port).map(|it| it.port).collect();
-                    leg::untried(&ports, protocol, None, &why)
+                    backend_path::untried(&ports, protocol, None, &why)
                 };
                 backends.into_iter().filter(|(_, backends)| !backends.is_empty()).flat_map(untried).collect()
             }

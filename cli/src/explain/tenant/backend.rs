@@ -12,10 +12,10 @@ use serde_json::Value;
 use super::{Inquiry, Trace, get};
 use crate::cluster::list;
 use crate::exit;
-use crate::explain::leg::Pods;
+use crate::explain::backend_path::Pods;
 use crate::explain::step::{Place, Stage, Step};
 use crate::explain::target::Kind;
-use crate::explain::{leg, overflow};
+use crate::explain::{backend_path, overflow};
 use crate::output::count;
 
 /// A Service, with what else belongs to it. A part that may not be read is left out.
@@ -138,7 +138,7 @@ pub fn steps(backends: &[Resolved], trace: &Trace) -> Vec<Step> {
     let pods = |leg: &BackendPath| backends().find(|backend| backend.carries(leg))?.pods.as_ref();
     let external = traced.is_some_and(|trace| trace.frontends.iter().any(|frontend| frontend.external));
     steps.extend(traced.into_iter().flat_map(overflow::steps));
-    steps.extend(leg::steps(&legs.iter().map(|leg| (leg, pods(leg))).collect::<Vec<_>>(), external));
+    steps.extend(backend_path::steps(&legs.iter().map(|leg| (leg, pods(leg))).collect::<Vec<_>>(), external));
 
     let more = traced.map_or(0, |trace| trace.more_backends) as usize;
     let why = match trace {
@@ -147,7 +147,7 @@ pub fn steps(backends: &[Resolved], trace: &Trace) -> Vec<Step> {
         Ok(_) => "the hub sends nothing to it",
     };
     for backend in backends().filter(|backend| !legs.iter().any(|leg| backend.carries(leg))) {
-        steps.extend(leg::untried(&backend.node_ports, backend.protocol, backend.pods.as_ref(), why));
+        steps.extend(backend_path::untried(&backend.node_ports, backend.protocol, backend.pods.as_ref(), why));
     }
     steps.extend(
         (more > 0)

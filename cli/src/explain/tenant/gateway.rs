@@ -1,8 +1,8 @@
 //! A Gateway: its class, its listeners and its load balancer.
 
 use anyhow::Result;
-use fairlead_agent::gateway::GROUP;
 use fairlead_agent::marks::GATEWAY_CONTROLLER;
+use fairlead_agent::sources::gateway::GROUP;
 use fairlead_proto::Kind as Stored;
 use serde_json::Value;
 

@@ -1,7 +1,7 @@
 //! Adds what the agent knows to be wrong with an object, and no status shows, to that object's path.
 
-use fairlead_agent::planning::checks::dead_ends::NO_DESTINATION;
-use fairlead_agent::planning::checks::parents::PARENT_NOT_SERVING;
+use fairlead_agent::checks::dead_ends::NO_DESTINATION;
+use fairlead_agent::checks::parents::PARENT_NOT_SERVING;
 use fairlead_proto::{Problem, Scope};
 use serde_json::Value;
 

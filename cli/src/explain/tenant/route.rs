@@ -1,9 +1,9 @@
 //! A route of Gateway API: its parents, their load balancers, and its backends.
 
 use anyhow::Result;
-use fairlead_agent::gateway::GROUP;
+use fairlead_agent::checks::dead_ends;
 use fairlead_agent::marks::GATEWAY_CONTROLLER;
-use fairlead_agent::planning::checks::dead_ends;
+use fairlead_agent::sources::gateway::GROUP;
 use fairlead_proto::{Kind as Stored, Protocol};
 use serde_json::{Value, json};
 

@@ -1,0 +1,322 @@
+//! Reads from an object's annotations which clients may use it. A guard that cannot be understood admits nobody.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fairlead_proto::{SourceRanges, limits};
+use ipnet::IpNet;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use crate::annotations::values;
+use crate::cache::Service;
+use crate::notice::{Notice, quoted};
+use crate::sources::service;
+
+/// Lists the networks whose clients may use an object.
+pub const SOURCE_RANGES: &str = "fairlead.dev/source-ranges";
+/// Kubernetes' older spelling of a Service's `loadBalancerSourceRanges`.
+pub const LOAD_BALANCER_SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
+
+/// The reason for a list of networks that cannot be read, or is too long.
+pub const INVALID_SOURCE_RANGE: &str = "InvalidSourceRange";
+/// The reason for a key that looks like a guard and is none.
+pub const MISSPELT_GUARD: &str = "MisspeltGuard";
+/// The reason for a guard that cannot be enforced where it stands.
+pub const UNENFORCEABLE_GUARD: &str = "UnenforceableGuard";
+
+const NGINX: &str = "nginx.ingress.kubernetes.io";
+const NGINX_PREFIXES: [&str; 3] = [NGINX, "ingress.kubernetes.io", "fairlead.dev"];
+const DENYLIST: &str = "denylist-source-range";
+const NGINX_NAMES: [&str; 3] = ["allowlist-source-range", "whitelist-source-range", DENYLIST];
+
+/// Parts of the names that people guess for a list of clients.
+const GUESSES: [&str; 13] = [
+    "range",
+    "sourceip",
+    "cidr",
+    "allowlist",
+    "whitelist",
+    "denylist",
+    "blacklist",
+    "blocklist",
+    "allowedip",
+    "allowedsource",
+    "allowedclient",
+    "allowednet",
+    "allowfrom",
+];
+
+/// The clients that may use an object. The default admits everyone.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Guard {
+    /// `None` is everyone.
+    admitted: Option<BTreeSet<IpNet>>,
+    /// Why it admits nobody, if that is not what its author meant. Each has the cause and the remedy.
+    pub faults: Vec<Notice>,
+}
+
+impl Guard {
+    /// Reads every guard among `annotations`, whatever kind of object it was made for. A client must pass them all.
+    pub fn read<'a>(annotations: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
+        let (mut guard, mut denied) = (Self::default(), BTreeSet::new());
+        // Templates write an empty value for a setting that was left out.
+        for (key, value) in annotations.into_iter().filter(|(_, value)| !value.trim().is_empty()) {
+            if is_exact(key) {
+                match Self::parse(&format!("the annotation {key}"), &values::items(value).collect::<Vec<_>>()) {
+                    Ok(networks) if key.ends_with(DENYLIST) => denied.extend(networks),
+                    listed => guard = guard.and(&listed.map_or_else(Self::closed, Self::admitting)),
+                }
+            } else if let Some(meant) = meant(key) {
+                let message =
+                    format!("Every client is refused, since the annotation {key} is unknown. Did you mean {meant}?");
+                guard = guard.and(&Self::closed(Notice::warning(MISSPELT_GUARD, message)));
+            }
+        }
+        if denied.is_empty() {
+            return guard;
+        }
+        let everyone = [IpNet::V4(Default::default()), IpNet::V6(Default::default())];
+        let (denied, mut left) = (Vec::from_iter(denied), BTreeSet::new());
+        for network in guard.admitted.take().unwrap_or_else(|| everyone.into()) {
+            subtract(network, &denied, &mut left);
+        }
+        guard.and(&Self::admitting(left))
+    }
+
+    /// Reads the guards of the Service that something else sends to. Its `loadBalancerSourceRanges`, in either
+    /// spelling, guard only its own address.
+    pub fn of_backend(service: &Service) -> Self {
+        let annotations = service.annotations.iter().filter(|(key, _)| *key != LOAD_BALANCER_SOURCE_RANGES);
+        Self::read(annotations).and_labels(service.labels.keys())
+    }
+
+    /// Reads the guards of an object with this metadata.
+    pub fn of_object(meta: &ObjectMeta) -> Self {
+        Self::read(meta.annotations.iter().flatten()).and_labels(meta.labels.iter().flat_map(BTreeMap::keys))
+    }
+
+    /// Admits nobody if one of these keys of labels was meant as a guard.
+    pub fn and_labels<'a>(self, keys: impl IntoIterator<Item = &'a String>) -> Self {
+        keys.into_iter().filter(|key| concerns(key)).fold(self, |guard, key| {
+            let message =
+                format!("Every client is refused, since {key} has no effect as a label. Make it an annotation.");
+            guard.and(&Self::closed(Notice::warning(MISSPELT_GUARD, message)))
+        })
+    }
+
+    /// Admits the clients in `networks`, or nobody if those are too many.
+    pub fn of_networks(networks: impl IntoIterator<Item = IpNet>) -> Self {
+        Self::admitting(networks.into_iter().collect())
+    }
+
+    /// Admits the clients that `ranges` of the model admit.
+    pub fn of_ranges(ranges: Option<&SourceRanges>) -> Self {
+        Self { admitted: ranges.map(|ranges| ranges.networks().collect()), faults: Vec::new() }
+    }
+
+    /// Admits nobody, because of `fault`.
+    pub fn closed(fault: Notice) -> Self {
+        Self { admitted: Some(BTreeSet::new()), faults: vec![fault] }
+    }
+
+    /// Admits the clients that pass both guards.
+    pub fn and(mut self, other: &Self) -> Self {
+        let narrower = |a: &IpNet, b: &IpNet| if a.contains(b) { Some(*b) } else { b.contains(a).then_some(*a) };
+        let both = match (self.admitted.take(), &other.admitted) {
+            (Some(own), Some(others)) => {
+                Self::admitting(own.iter().flat_map(|a| others.iter().filter_map(|b| narrower(a, b))).collect())
+            }
+            (own, others) => Self { admitted: own.or_else(|| others.clone()), faults: Vec::new() },
+        };
+        for fault in other.faults.iter().chain(&both.faults) {
+            if !self.faults.contains(fault) {
+                self.faults.push(fault.clone());
+            }
+        }
+        Self { faults: self.faults, ..both }
+    }
+
+    /// Names the object that has the guard in each fault, for the status of another object that the guard closes.
+    pub fn on(mut self, object: &str) -> Self {
+        self.faults.iter_mut().for_each(|fault| fault.message = format!("On the {object}: {}", fault.message));
+        self
+    }
+
+    /// Whether it admits everyone.
+    pub fn is_open(&self) -> bool {
+        self.admitted.is_none()
+    }
+
+    /// Whether it admits every client that `other` admits.
+    pub fn covers(&self, other: &Self) -> bool {
+        let Some(own) = &self.admitted else { return true };
+        let own = IpNet::aggregate(&own.iter().copied().collect());
+        other.admitted.as_ref().is_some_and(|others| others.iter().all(|b| own.iter().any(|a| a.contains(b))))
+    }
+
+    /// The guard as the model has it, within the model's limit. `None` admits everyone, and an empty list nobody.
+    pub fn ranges(&self) -> Option<SourceRanges> {
+        let networks = self.admitted.as_ref()?;
+        Some(SourceRanges { cidrs: networks.iter().map(ToString::to_string).collect() })
+    }
+
+    /// One bad item spoils the list, since it may have been meant as an exception to the others.
+    fn parse(place: &str, items: &[&str]) -> Result<BTreeSet<IpNet>, Notice> {
+        let invalid = |what: String| {
+            let remedy = "List networks such as 192.0.2.0/24 or 2001:db8::/32.";
+            Notice::warning(INVALID_SOURCE_RANGE, format!("Every client is refused, since {place} {what}. {remedy}"))
+        };
+        if items.is_empty() {
+            return Err(invalid("lists no network".into()));
+        }
+        let network = |item: &&str| values::network(item).ok_or_else(|| invalid(format!("has {}", quoted(item))));
+        items.iter().map(network).collect()
+    }
+
+    fn admitting(mut networks: BTreeSet<IpNet>) -> Self {
+        if networks.len() > limits::SOURCE_RANGES {
+            networks = IpNet::aggregate(&networks.into_iter().collect()).into_iter().collect();
+        }
+        if networks.len() > limits::SOURCE_RANGES {
+            let message = format!(
+                "Every client is refused, since the source ranges come to {} networks and the limit is {}. Merge some.",
+                networks.len(),
+                limits::SOURCE_RANGES
+            );
+            return Self::closed(Notice::warning(INVALID_SOURCE_RANGE, message));
+        }
+        Self { admitted: Some(networks), faults: Vec::new() }
+    }
+}
+
+/// Whether [`Guard::read`] deals with `key`, as a guard or as a misspelt guard. Other readers must then leave it out.
+pub fn concerns(key: &str) -> bool {
+    is_exact(key) || meant(key).is_some()
+}
+
+fn is_exact(key: &str) -> bool {
+    let of_nginx = |(prefix, name)| NGINX_PREFIXES.contains(&prefix) && NGINX_NAMES.contains(&name);
+    [SOURCE_RANGES, LOAD_BALANCER_SOURCE_RANGES].contains(&key) || key.split_once('/').is_some_and(of_nginx)
+}
+
+/// The guard that the author of `key` probably meant.
+fn meant(key: &str) -> Option<String> {
+    let letters = |text: &str| text.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "");
+    let (prefix, name) = key.split_once('/').unwrap_or(("", key));
+    let is_alike = || service::likeness("source-ranges", name).is_some();
+    let name = letters(name);
+    let distance = |known: &str| strsim::damerau_levenshtein(&name, &letters(known));
+    // The long names are too peculiar to mean anything else, whatever their prefix.
+    if let Some(known) = NGINX_NAMES.iter().filter(|known| distance(known) <= 3).min_by_key(|known| distance(known)) {
+        return Some(format!("{NGINX}/{known}"));
+    }
+    let ours = prefix.is_empty() || service::resembles_ours(prefix) || letters(prefix).contains("fairlead");
+    if distance("load-balancer-source-ranges") <= 3 {
+        return Some(if ours { SOURCE_RANGES } else { LOAD_BALANCER_SOURCE_RANGES }.into());
+    }
+    let misspelt = distance("source-ranges") <= 2 && (ours || prefix.ends_with("kubernetes.io"));
+    let lacks_slash = prefix.is_empty() && distance(SOURCE_RANGES) <= 3;
+    let guessed = ours && !prefix.is_empty() && (is_alike() || GUESSES.iter().any(|guess| name.contains(guess)));
+    (misspelt || lacks_slash || guessed).then(|| SOURCE_RANGES.into())
+}
+
+/// Adds to `left` the parts of `network` that lie outside every network of `denied`.
+fn subtract(network: IpNet, denied: &[IpNet], left: &mut BTreeSet<IpNet>) {
+    if denied.iter().any(|hole| hole.contains(&network)) {
+        return;
+    }
+    let holes: Vec<_> = denied.iter().copied().filter(|hole| network.contains(hole)).collect();
+    if holes.is_empty() {
+        left.insert(network);
+        return;
+    }
+    network.subnets(network.prefix_len() + 1).into_iter().flatten().for_each(|half| subtract(half, &holes, left));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DENY: &str = "nginx.ingress.kubernetes.io/denylist-source-range";
+
+    fn read(annotations: &[(&str, &str)]) -> Guard {
+        let owned: BTreeMap<_, _> =
+            annotations.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+        Guard::read(&owned)
+    }
+
+    fn admitted(annotations: &[(&str, &str)]) -> Vec<String> {
+        read(annotations).ranges().unwrap().cidrs
+    }
+
+    #[test]
+    fn a_client_must_pass_every_guard() {
+        let (ours, theirs) = ((SOURCE_RANGES, "10.0.0.0/8, 192.0.2.1"), "10.1.0.0/30, 192.0.2.0/24, ::/0");
+        for key in [LOAD_BALANCER_SOURCE_RANGES, "nginx.ingress.kubernetes.io/whitelist-source-range"] {
+            assert_eq!(admitted(&[ours, (key, theirs)]), ["10.1.0.0/30", "192.0.2.1/32"]);
+        }
+        assert_eq!(admitted(&[(SOURCE_RANGES, "10.0.0.0/30"), (DENY, "10.0.0.1")]), ["10.0.0.0/32", "10.0.0.2/31"]);
+        assert_eq!(admitted(&[(DENY, "128.0.0.0/1")]), ["0.0.0.0/1", "::/0"]);
+    }
+
+    #[test]
+    fn a_bad_value_admits_nobody() {
+        let scattered = (0..=limits::SOURCE_RANGES).map(|n| format!("2001:db8:{n:x}::1")).collect::<Vec<_>>().join(",");
+        for key in [SOURCE_RANGES, DENY] {
+            for value in ["office", "10.0.0.0/33", "0.0.0.0/0, !192.0.2.1", "[]", "010.0.0.0/8", &scattered] {
+                let guard = read(&[(key, value)]);
+                assert_eq!(guard.ranges(), Some(SourceRanges::default()), "{key}: {value}");
+                assert_eq!(guard.faults[0].reason, INVALID_SOURCE_RANGE);
+            }
+        }
+    }
+
+    #[test]
+    fn a_misspelt_key_admits_nobody_and_gets_the_right_spelling() {
+        let allowlist = "nginx.ingress.kubernetes.io/allowlist-source-range";
+        for (key, meant) in [
+            ("fairlead.dev/source-range", SOURCE_RANGES),
+            ("fairlead.dev/SourceRanges", SOURCE_RANGES),
+            ("fairlead.dev/source_ranges", SOURCE_RANGES),
+            ("fairlead.dev/soruce-rnages", SOURCE_RANGES),
+            ("fairlead.dev/allowed-cidrs", SOURCE_RANGES),
+            ("fairlead.dev/allowed-ranges", SOURCE_RANGES),
+            ("fairlead.dev/allow-from", SOURCE_RANGES),
+            ("fairlead.dev/sources", SOURCE_RANGES),
+            ("fairlead.dev/loadBalancerSourceRanges", SOURCE_RANGES),
+            ("Fairlead.dev/source-ranges", SOURCE_RANGES),
+            ("fairlead.io/source-ranges", SOURCE_RANGES),
+            ("farilead.dev/source-ranges", SOURCE_RANGES),
+            ("fairlead-dev/source-ranges", SOURCE_RANGES),
+            ("fairlead.dev.source-ranges", SOURCE_RANGES),
+            ("source-ranges", SOURCE_RANGES),
+            ("service.beta.kubernetes.io/source-ranges", SOURCE_RANGES),
+            ("service.beta.kubernetes.io/load-balancer-source-range", LOAD_BALANCER_SOURCE_RANGES),
+            ("service.kubernetes.io/load-balancer-source-ranges", LOAD_BALANCER_SOURCE_RANGES),
+            ("nginx.ingress.kubernetes.io/allowlist-source-ranges", allowlist),
+            ("ngnix.ingress.kubernetes.io/allowlist-source-range", allowlist),
+            ("allow-list-source-range", allowlist),
+            ("nginx.ingress.kubernetes.io/deny-list-source-range", DENY),
+        ] {
+            let guard = read(&[(key, "10.0.0.0/8"), (SOURCE_RANGES, "10.0.0.0/8")]);
+            assert_eq!(guard.ranges(), Some(SourceRanges::default()), "{key}");
+            assert!(guard.faults[0].message.ends_with(&format!("Did you mean {meant}?")), "{:?}", guard.faults);
+        }
+    }
+
+    #[test]
+    fn other_annotations_and_empty_values_are_no_guards() {
+        for key in ["fairlead.dev/share-address", "example.com/source-ranges", "pod-cidr", "argocd.argoproj.io/sources"]
+        {
+            assert!(read(&[(key, "10.0.0.0/8")]).is_open(), "{key}");
+        }
+        assert!(read(&[(SOURCE_RANGES, " "), ("fairlead.dev/source-range", "")]).is_open());
+    }
+
+    #[test]
+    fn a_guard_covers_those_that_admit_no_other_client() {
+        let guard = |list| read(&[(SOURCE_RANGES, list)]);
+        assert!(guard("10.0.0.0/9, 10.128.0.0/9").covers(&guard("10.0.0.0/8")));
+        assert!(!guard("10.0.0.0/9").covers(&guard("10.0.0.0/8")));
+        assert!(Guard::default().covers(&guard("10.0.0.0/8")) && !guard("10.0.0.0/8").covers(&Guard::default()));
+    }
+}

@@ -1,0 +1,6 @@
+//! Reads the annotations that several sources share. A value that cannot be read gives a notice with its remedy.
+
+pub mod guard;
+pub(crate) mod selector;
+pub(crate) mod service;
+pub(crate) mod values;

@@ -1,0 +1,315 @@
+//! Reads a Service's annotations.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
+use fairlead_proto::{Family, limits};
+
+use crate::annotations::selector::Selector;
+use crate::annotations::values::Parsed;
+use crate::annotations::{guard, values};
+use crate::catalog::kept::Doubts;
+use crate::notice::{Notice, quoted};
+use crate::sources::service::findings::{Findings, Reason};
+
+const DOMAIN: &str = "fairlead.dev";
+pub(crate) const NODE_SELECTOR: &str = "fairlead.dev/node-selector";
+const FOREIGN_DOMAINS: [&str; 3] = ["metallb.io", "metallb.universe.tf", "kubelb.k8c.io"];
+
+/// What `fairlead.dev/adopt` says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Adopt {
+    #[default]
+    Unset,
+    Yes,
+    No,
+    /// A typing error must neither take a Service nor hand one back.
+    Unreadable,
+}
+
+/// What the annotations ask for. A value that cannot be read leaves its default.
+#[derive(Debug, Default)]
+pub(crate) struct Settings {
+    pub adopt: Adopt,
+    pub addresses: Vec<IpAddr>,
+    pub families: Vec<Family>,
+    pub share_key: String,
+    /// Which of those three cannot be read.
+    pub doubts: Doubts,
+    pub node_selector: Option<Selector>,
+    /// Whether the node selector cannot be read.
+    pub node_selector_in_doubt: bool,
+    pub proxy_protocol: ProxyProtocol,
+    pub algorithm: Option<Algorithm>,
+    /// Zero: never.
+    pub idle_timeout: Option<u32>,
+    pub connection_limit: u32,
+    pub health_check: Option<String>,
+    pub health_check_interval: u32,
+    pub access_log: bool,
+    /// The names of mirrors in the Service's namespace.
+    pub failover_to: Vec<String>,
+    pub node_local: Option<bool>,
+    pub hash_header: Option<String>,
+    pub retry_budget: Option<u32>,
+    /// Zero: no limit.
+    pub max_concurrent_requests: Option<u32>,
+}
+
+struct Annotation {
+    name: &'static str,
+    read: fn(&mut Settings, &str) -> Parsed<()>,
+}
+
+/// Those that apply to a Service as the backend of a route.
+const FOR_BACKENDS: [&str; 7] = [
+    "algorithm",
+    "failover-to",
+    "hash-header",
+    "max-concurrent-requests",
+    "node-local",
+    "retry-budget",
+    "source-ranges",
+];
+
+const ANNOTATIONS: [Annotation; 18] = [
+    Annotation { name: "access-log", read: |s, v| values::switch(v).map(|v| s.access_log = v) },
+    Annotation { name: "address", read: |s, v| values::addresses(v).map(|v| s.addresses = v) },
+    Annotation { name: "adopt", read: Settings::read_adopt },
+    Annotation { name: "algorithm", read: |s, v| values::algorithm(v).map(|v| s.algorithm = Some(v)) },
+    Annotation { name: "connection-limit", read: |s, v| values::connection_limit(v).map(|v| s.connection_limit = v) },
+    Annotation { name: "failover-to", read: |s, v| values::mirrors(v).map(|v| s.failover_to = v) },
+    Annotation { name: "hash-header", read: |s, v| values::header_name(v).map(|v| s.hash_header = Some(v)) },
+    Annotation { name: "health-check", read: |s, v| values::health_check(v).map(|v| s.health_check = v) },
+    Annotation { name: "health-check-interval", read: |s, v| values::interval(v).map(|v| s.health_check_interval = v) },
+    Annotation { name: "idle-timeout", read: |s, v| values::idle_timeout(v).map(|v| s.idle_timeout = Some(v)) },
+    Annotation { name: "ip-families", read: |s, v| values::families(v).map(|v| s.families = v) },
+    Annotation {
+        name: "max-concurrent-requests",
+        read: |s, v| values::connection_limit(v).map(|v| s.max_concurrent_requests = Some(v)),
+    },
+    Annotation { name: "node-local", read: |s, v| values::switch(v).map(|v| s.node_local = Some(v)) },
+    Annotation { name: "node-selector", read: |s, v| values::node_selector(v).map(|v| s.node_selector = Some(v)) },
+    Annotation { name: "proxy-protocol", read: |s, v| values::proxy_protocol(v).map(|v| s.proxy_protocol = v) },
+    Annotation { name: "retry-budget", read: |s, v| values::percent(v).map(|v| s.retry_budget = Some(v)) },
+    Annotation { name: "share-address", read: |s, v| values::share_key(v).map(|v| s.share_key = v) },
+    // The guard module reads it. It is listed here to be suggested for an unknown key.
+    Annotation { name: "source-ranges", read: |_, _| Ok(()) },
+];
+
+impl Settings {
+    /// Reads them, and leaves it to others to report what is wrong.
+    pub fn of(annotations: &BTreeMap<String, String>) -> Self {
+        Self::read(annotations, &mut Findings::default())
+    }
+
+    /// Reads those that apply to a backend, and says what is wrong with them.
+    pub fn of_backend(annotations: &BTreeMap<String, String>) -> (Self, Vec<Notice>) {
+        let (settings, findings) = Self::among(annotations, &FOR_BACKENDS);
+        (settings, findings.problems)
+    }
+
+    /// Reads those with `names`, and says what is wrong with them, and whether a setting of the address is in doubt.
+    pub fn of_class(annotations: &BTreeMap<String, String>, names: &[&str]) -> (Self, Vec<Notice>, bool) {
+        let (settings, mut findings) = Self::among(annotations, names);
+        for name in annotations
+            .keys()
+            .filter(|key| !guard::concerns(key))
+            .filter_map(|key| known(key))
+            .filter(|name| !names.contains(name))
+        {
+            let message = format!("The annotation {DOMAIN}/{name} does nothing here. Put it on a Service.");
+            findings.problem(Reason::InvalidAnnotation, message);
+        }
+        (settings, findings.problems, findings.blocker.is_some())
+    }
+
+    fn among(annotations: &BTreeMap<String, String>, names: &[&str]) -> (Self, Findings) {
+        let kept = annotations.iter().filter(|(key, _)| known(key).is_none_or(|name| names.contains(&name)));
+        let mut findings = Findings::default();
+        (Self::read(&kept.map(|(key, value)| (key.clone(), value.clone())).collect(), &mut findings), findings)
+    }
+
+    pub(crate) fn read(annotations: &BTreeMap<String, String>, findings: &mut Findings) -> Self {
+        let mut settings = Self::default();
+        let mut foreign = Vec::new();
+        for (key, value) in annotations.iter().filter(|(key, _)| !guard::concerns(key)) {
+            let Some((domain, name)) = key.split_once('/') else { continue };
+            match ANNOTATIONS.iter().find(|annotation| domain == DOMAIN && annotation.name == name) {
+                Some(annotation) => settings.apply(annotation, values::trimmed(value), findings),
+                None if resembles_ours(domain) => {
+                    let known = ANNOTATIONS.iter().map(|annotation| annotation.name);
+                    findings.problem(Reason::UnknownAnnotation, unknown(key, name, known));
+                }
+                // MetalLB writes the second one itself.
+                None if FOREIGN_DOMAINS.contains(&domain) && name != "ip-allocated-from-pool" => {
+                    foreign.push(with_counterpart(key, name));
+                }
+                None => {}
+            }
+        }
+        if settings.hash_header.is_some() && settings.algorithm.is_some_and(|chosen| chosen != Algorithm::SourceHash) {
+            let message = "The annotation fairlead.dev/hash-header needs the algorithm consistent-hash. \
+                           Change or remove fairlead.dev/algorithm.";
+            findings.problem(Reason::InvalidAnnotation, message);
+        }
+        if !foreign.is_empty() {
+            let message =
+                format!("Fairlead ignores these annotations of other implementations: {}.", foreign.join(", "));
+            findings.notes.push(Notice::caution("IgnoredAnnotations", message));
+        }
+        settings
+    }
+
+    fn apply(&mut self, annotation: &Annotation, value: &str, findings: &mut Findings) {
+        // Templates write an empty value for a setting that was left out.
+        if value.is_empty() {
+            return;
+        }
+        if let Err(remedy) = (annotation.read)(self, value) {
+            let message = format!("The annotation {DOMAIN}/{} cannot be {}: {remedy}.", annotation.name, quoted(value));
+            // The defaults of these could move an address or send traffic where it must not go.
+            let doubt = match annotation.name {
+                "address" => &mut self.doubts.address,
+                "ip-families" => &mut self.doubts.families,
+                "share-address" => &mut self.doubts.share_key,
+                "node-selector" => &mut self.node_selector_in_doubt,
+                _ => return findings.problem(Reason::InvalidAnnotation, message),
+            };
+            *doubt = true;
+            findings.blocker(Reason::InvalidAnnotation, message);
+        }
+    }
+
+    fn read_adopt(&mut self, value: &str) -> Parsed<()> {
+        self.adopt = Adopt::Unreadable;
+        values::switch(value).map(|yes| self.adopt = if yes { Adopt::Yes } else { Adopt::No })
+    }
+}
+
+/// The annotations that the Tenant's policy may pass to the front Service. The largest go if they do not all fit.
+///
+/// The text of a `node_selector` goes with them, since the hub's copy is the only record of the last good selector.
+pub(crate) fn forwarded(
+    annotations: &BTreeMap<String, String>,
+    node_selector: Option<&String>,
+    findings: &mut Findings,
+) -> BTreeMap<String, String> {
+    let ours = |key: &str| key.split_once('/').is_some_and(|(domain, _)| domain.eq_ignore_ascii_case(DOMAIN));
+    let others = annotations.iter().map(|(key, value)| (key.as_str(), value)).filter(|(key, _)| !ours(key));
+    let mut by_size: Vec<_> = others.chain(node_selector.map(|text| (NODE_SELECTOR, text))).collect();
+    by_size.sort_by_key(|(key, value)| key.len() + value.len());
+    let (mut kept, mut dropped, mut bytes) = (BTreeMap::new(), Vec::new(), 0);
+    for (key, value) in by_size {
+        bytes += key.len() + value.len();
+        if bytes <= limits::ANNOTATION_BYTES {
+            kept.insert(key.to_owned(), value.clone());
+        } else {
+            dropped.push(key);
+        }
+    }
+    if !dropped.is_empty() {
+        let message = format!(
+            "The hub takes {} KiB of annotations, so it does not get {}. Shorten them if it needs them.",
+            limits::ANNOTATION_BYTES / 1024,
+            dropped.join(", ")
+        );
+        findings.problem(Reason::AnnotationsTooLarge, message);
+    }
+    kept
+}
+
+/// The name in `key`, if it is one of our annotations.
+fn known(key: &str) -> Option<&str> {
+    let name = key.strip_prefix(DOMAIN)?.strip_prefix('/')?;
+    ANNOTATIONS.iter().any(|annotation| annotation.name == name).then_some(name)
+}
+
+pub(crate) fn resembles_ours(domain: &str) -> bool {
+    if domain == crate::sources::sharing::RECORDS {
+        return false;
+    }
+    let domain = domain.to_ascii_lowercase();
+    domain.split('.').any(|part| part == "fairlead") || strsim::damerau_levenshtein(&domain, DOMAIN) <= 2
+}
+
+/// What to say about `key`, if it looks like one of ours and is none of the `known` names of its object.
+pub(crate) fn stray_annotation(key: &str, known: &[&str]) -> Option<String> {
+    let (domain, name) = key.split_once('/')?;
+    let is_known = domain == DOMAIN && known.contains(&name);
+    (resembles_ours(domain) && !is_known && !guard::concerns(key)).then(|| unknown(key, name, known.iter().copied()))
+}
+
+/// What [`forwarded`] keeps of the annotations of another kind of object, and why not more.
+pub(crate) fn forwarded_annotations(annotations: &BTreeMap<String, String>) -> (BTreeMap<String, String>, Vec<Notice>) {
+    let mut findings = Findings::default();
+    (forwarded(annotations, None, &mut findings), findings.problems)
+}
+
+/// How much `name` is like the `known` name of an annotation, if enough to be taken for it.
+pub(crate) fn likeness(known: &str, name: &str) -> Option<f64> {
+    let name = name.to_ascii_lowercase();
+    Some(strsim::normalized_damerau_levenshtein(known, &name) + strsim::jaro_winkler(known, &name))
+        .filter(|it| *it >= 1.2)
+}
+
+fn unknown<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+    let alike = known.clone().filter_map(|known| Some((known, likeness(known, name)?)));
+    let nearest = alike.max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(known, _)| known);
+    match nearest {
+        Some(nearest) => format!("The annotation {key} is unknown. Did you mean {DOMAIN}/{nearest}?"),
+        None => format!(
+            "The annotation {key} is unknown. Under {DOMAIN}/ there are {}.",
+            known.collect::<Vec<_>>().join(", ")
+        ),
+    }
+}
+
+fn with_counterpart(key: &str, name: &str) -> String {
+    let counterpart = match name {
+        "loadBalancerIPs" => "address",
+        "allow-shared-ip" => "share-address",
+        "proxy-protocol" => "proxy-protocol",
+        _ => return key.to_owned(),
+    };
+    format!("{key} (use {DOMAIN}/{counterpart})")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn problems(key: &str) -> Vec<String> {
+        let mut findings = Findings::default();
+        Settings::read(&BTreeMap::from([(key.to_owned(), "x".to_owned())]), &mut findings);
+        findings.problems.into_iter().map(|problem| problem.message).collect()
+    }
+
+    #[test]
+    fn a_misspelt_key_gets_a_suggestion() {
+        for (key, meant) in [
+            ("fairlead.dev/proxy-protcol", "proxy-protocol"),
+            ("fairlead.dev/ProxyProtocol", "proxy-protocol"),
+            ("fairlead.dev/idle_timeout", "idle-timeout"),
+            ("fairlead.dev/adpot", "adopt"),
+            ("fairlead.dev/shared-address", "share-address"),
+            ("fairlead.io/address", "address"),
+            ("FairLaed.dev/algorithm", "algorithm"),
+        ] {
+            assert!(problems(key)[0].ends_with(&format!("Did you mean fairlead.dev/{meant}?")), "{key}");
+        }
+        assert!(problems("fairlead.dev/colour")[0].contains("there are access-log, "));
+        assert!(problems("example.com/address").is_empty());
+    }
+
+    #[test]
+    fn one_huge_annotation_does_not_crowd_out_the_rest() {
+        let huge = "x".repeat(limits::ANNOTATION_BYTES);
+        let all = [("a/huge", huge.as_str()), ("b/small", "1"), ("fairlead.dev/adopt", "true")];
+        let mut findings = Findings::default();
+        let kept = forwarded(&all.map(|(key, value)| (key.into(), value.into())).into(), None, &mut findings);
+        assert_eq!(kept.keys().collect::<Vec<_>>(), ["b/small"]);
+        assert!(findings.problems[0].message.contains("a/huge"));
+    }
+}

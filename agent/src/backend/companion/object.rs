@@ -1,0 +1,194 @@
+//! One companion as an object: its name, its fields and its slices.
+
+use std::collections::BTreeMap;
+
+use fairlead_proto::{Family, Port, names};
+use fairlead_runtime::{Entry, Key, Write};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::core::v1::ServicePort;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use serde_json::{Value, json};
+
+use super::Flavour;
+use crate::cache::{Cluster, Endpoint, Service, Slice};
+use crate::engine::Pass;
+use crate::marks::{COMPANION_OF, ORIGIN_NAME, ORIGIN_NAMESPACE};
+
+type Stored = Entry<Box<Service>>;
+
+/// A companion of one Service, whether it exists or not.
+pub(super) struct Companion<'a> {
+    pass: &'a Pass<'a>,
+    original: &'a Key,
+    flavour: Flavour,
+    /// `None` if other Services hold both of the names that it may have.
+    pub key: Option<Key>,
+    existing: Option<&'a Stored>,
+}
+
+/// The keys that a companion may have, the preferred one first.
+pub(super) fn candidates(original: &Key, flavour: Flavour) -> Vec<Key> {
+    let (plain, identity) = match flavour {
+        Flavour::Plain => (format!("{}-nodeport", original.name), original.to_string()),
+        Flavour::Local => (format!("{}-nodeport-local", original.name), format!("{original}/local")),
+    };
+    let hashed = names::hashed(&plain, &identity);
+    [plain, hashed].into_iter().filter(|name| names::is_dns_label(name)).map(|name| original.sibling(name)).collect()
+}
+
+/// Only its label makes a Service a companion, so that a user's Service of the same name is never taken for one.
+fn belongs_to(service: &Service, original: &Key) -> bool {
+    service.companion_of.as_deref() == Some(&original.name)
+}
+
+/// Whether a Service has both the label and a name of a companion.
+pub(crate) fn is_companion(key: &Key, service: &Service) -> bool {
+    let Some(original) = service.companion_of.as_deref().map(|name| key.sibling(name)) else { return false };
+    [Flavour::Plain, Flavour::Local].into_iter().any(|flavour| candidates(&original, flavour).contains(key))
+}
+
+/// The write that deletes a companion, if it exists. Its slices go with it.
+pub(super) fn removal(cluster: &Cluster, original: &Key, flavour: Flavour) -> Option<Write> {
+    candidates(original, flavour).iter().find_map(|key| {
+        let service = cluster.services.get(key).filter(|service| belongs_to(service, original) && !service.deleting)?;
+        Some(Write::delete::<core::Service>(key, &service.revision))
+    })
+}
+
+impl<'a> Companion<'a> {
+    pub fn of(pass: &'a Pass<'a>, original: &'a Key, flavour: Flavour) -> Self {
+        let keys = candidates(original, flavour);
+        let ours = |key: &Key| {
+            let service = pass.service(key).filter(|service| belongs_to(service, original))?;
+            Some((Some(key.clone()), Some(service)))
+        };
+        let free = || (keys.iter().find(|key| !pass.service_exists(key)).cloned(), None);
+        let (key, existing) = keys.iter().find_map(ours).unwrap_or_else(free);
+        Self { pass, original, flavour, key, existing }
+    }
+
+    /// Its ports that have a NodePort, with that.
+    pub fn node_ports(&self) -> Vec<(Port, u32)> {
+        let pair = |port: &ServicePort| {
+            Some((Service::carried(port)?, port.node_port.filter(|number| *number > 0)?.unsigned_abs()))
+        };
+        self.existing.iter().flat_map(|existing| existing.ports()).filter_map(pair).collect()
+    }
+
+    pub fn families(&self) -> Vec<Family> {
+        self.existing.map(|existing| existing.families()).unwrap_or_default()
+    }
+
+    /// The writes that make it match `original`, with those of its ports that are `wanted`.
+    pub fn writes(&self, original: &Stored, wanted: &[Port]) -> Vec<Write> {
+        let is_wanted = |port: &&ServicePort| Service::carried(port).is_some_and(|port| wanted.contains(&port));
+        let ports: Vec<_> = original.ports().iter().filter(is_wanted).cloned().collect();
+        let Some(key) = self.key.as_ref().filter(|_| !ports.is_empty()) else { return Vec::new() };
+        let owners = owned_by(&self.original.name, &original.revision.uid);
+        // Kubernetes gives such a Service both families even where the cluster has one, and would refuse them here.
+        let any_family = original.spec.cluster_ip.as_deref() == Some("None") && !original.has_selector();
+        let spec = self.spec(original, &ports, original.is_local() || self.flavour == Flavour::Local, any_family);
+        let Some(existing) = self.existing else {
+            let spec: BTreeMap<_, _> =
+                spec.into_iter().map(|(path, value)| (path.trim_start_matches("/spec/"), value)).collect();
+            let body = json!({"metadata": {"labels": self.labels(), "ownerReferences": owners}, "spec": spec});
+            return vec![Write::create::<core::Service>(key, body)];
+        };
+        if existing.deleting {
+            return Vec::new();
+        }
+        // The first family cannot be changed, and a Service that loses its selector keeps its old endpoints for ever.
+        let lost_selector = existing.has_selector() && !original.has_selector();
+        if lost_selector || (!any_family && existing.families().first() != original.families().first()) {
+            return vec![Write::delete::<core::Service>(key, &existing.revision)];
+        }
+        let mut writes = self.slice_writes(key, existing, original);
+        let same_owner = existing.owner_uid.as_deref() == Some(&original.revision.uid);
+        let same_type = existing.spec.type_.as_deref() == Some("NodePort");
+        let has_any = any_family && existing.spec.ip_family_policy.as_deref() == Some("PreferDualStack");
+        if !same_owner || !same_type || self.spec(existing, existing.ports(), existing.is_local(), has_any) != spec {
+            let fields = spec.into_iter().chain([("/metadata/ownerReferences", owners)]).collect();
+            writes.push(Write::replace::<core::Service>(key, &existing.revision, fields));
+        }
+        writes
+    }
+
+    /// The fields that a companion of `service` has. Those of a companion's own companion are the same, which is how
+    /// the two are compared whatever else the API server has filled in.
+    fn spec(
+        &self,
+        service: &Service,
+        ports: &[ServicePort],
+        local: bool,
+        any_family: bool,
+    ) -> Vec<(&'static str, Value)> {
+        let taken = self.node_ports();
+        let node_port = |port: &ServicePort| {
+            let (_, number) = taken.iter().find(|(other, _)| Some(*other) == Service::carried(port))?;
+            i32::try_from(*number).ok()
+        };
+        let ports: Vec<_> =
+            ports.iter().map(|port| ServicePort { node_port: node_port(port), ..port.clone() }).collect();
+        let spec = &service.spec;
+        let mut fields = vec![
+            ("/spec/type", json!("NodePort")),
+            ("/spec/selector", json!(spec.selector.as_ref().filter(|_| service.has_selector()))),
+            ("/spec/ports", json!(ports)),
+            ("/spec/externalTrafficPolicy", json!(if local { "Local" } else { "Cluster" })),
+            ("/spec/sessionAffinity", json!(spec.session_affinity.as_deref().unwrap_or("None"))),
+            ("/spec/sessionAffinityConfig", json!(spec.session_affinity_config)),
+            ("/spec/publishNotReadyAddresses", json!(spec.publish_not_ready_addresses.unwrap_or(false))),
+        ];
+        let families: Vec<_> = service.families().iter().map(|family| family.as_str_name()).collect();
+        let policy = if families.len() > 1 { "RequireDualStack" } else { "SingleStack" };
+        match any_family {
+            true => fields.push(("/spec/ipFamilyPolicy", json!("PreferDualStack"))),
+            false => fields.extend([("/spec/ipFamilyPolicy", json!(policy)), ("/spec/ipFamilies", json!(families))]),
+        }
+        fields
+    }
+
+    /// Kubernetes writes no slices for a Service without a selector, so the original's are copied.
+    fn slice_writes(&self, key: &Key, companion: &Stored, original: &Service) -> Vec<Write> {
+        let mut copies: BTreeMap<_, _> =
+            self.pass.slices_of(key).into_iter().filter(|(_, slice)| slice.is_copy).collect();
+        let sources = if original.has_selector() { Vec::new() } else { self.pass.slices_of(self.original) };
+        let mut writes = Vec::new();
+        for (source_key, source) in sources {
+            // A slice's address type cannot be changed, and a re-created companion's old slices are being collected.
+            let identity = format!("{}/{}/{}", companion.revision.uid, source_key.name, source.address_type);
+            let copy_key = key.sibling(names::hashed(&key.name, &identity));
+            let endpoints: Vec<_> = source.endpoints.iter().map(Endpoint::to_json).collect();
+            match copies.remove(&copy_key) {
+                Some(copy) if copy.endpoints == source.endpoints && copy.ports == source.ports => {}
+                Some(copy) => {
+                    let fields = vec![("/endpoints", json!(endpoints)), ("/ports", json!(source.ports))];
+                    writes.push(Write::replace::<EndpointSlice>(&copy_key, &copy.revision, fields));
+                }
+                None => {
+                    let mut labels = self.labels();
+                    labels["kubernetes.io/service-name"] = json!(key.name);
+                    labels["endpointslice.kubernetes.io/managed-by"] = json!(Slice::MANAGER);
+                    let body = json!({
+                        "metadata": {"labels": labels, "ownerReferences": owned_by(&key.name, &companion.revision.uid)},
+                        "addressType": source.address_type,
+                        "endpoints": endpoints,
+                        "ports": source.ports,
+                    });
+                    writes.push(Write::create::<EndpointSlice>(&copy_key, body));
+                }
+            }
+        }
+        writes.extend(copies.into_iter().map(|(key, copy)| Write::delete::<EndpointSlice>(key, &copy.revision)));
+        writes
+    }
+
+    fn labels(&self) -> Value {
+        let Key { namespace, name } = self.original;
+        json!({COMPANION_OF: name, ORIGIN_NAMESPACE: namespace, ORIGIN_NAME: name})
+    }
+}
+
+fn owned_by(service: &str, uid: &str) -> Value {
+    json!([{"apiVersion": "v1", "kind": "Service", "name": service, "uid": uid, "controller": true}])
+}

@@ -1,0 +1,162 @@
+//! The last good version of a load balancer, and what stays of it while the present version cannot be used whole.
+//!
+//! The hub is the only durable record of that version. A new leader lists such a load balancer without a digest, and
+//! the hub answers with what it has stored.
+
+use fairlead_proto::backend::Target;
+use fairlead_proto::put::Object;
+use fairlead_proto::{Addressing, Backend, Family, Kept, Listener, LoadBalancer, Refusal, Server, Status};
+
+use crate::annotations::guard::Guard;
+use crate::catalog::{Answer, Description, Id};
+use crate::engine::Pass;
+
+/// The settings of an address whose values cannot be read. Their defaults could move the address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Doubts {
+    /// The addresses to request.
+    pub address: bool,
+    /// The IP families.
+    pub families: bool,
+    /// The key under which the address is shared.
+    pub share_key: bool,
+}
+
+impl Doubts {
+    /// Whether any setting is in doubt.
+    pub fn any(self) -> bool {
+        self != Self::default()
+    }
+
+    /// Gives each setting in doubt the value that it has in `last`.
+    pub fn restore(self, addressing: &mut Addressing, last: &LoadBalancer) {
+        let Some(last) = &last.addressing else { return };
+        if self.address {
+            addressing.requested.clone_from(&last.requested);
+        }
+        // A requested address implies its family, so the families stay with it.
+        if self.address || self.families {
+            addressing.families.clone_from(&last.families);
+            addressing.require_all_families = last.require_all_families;
+        }
+        if self.share_key {
+            addressing.share_key.clone_from(&last.share_key);
+        }
+        for family in addressing.requested.iter().filter_map(|address| address.parse().ok()).map(Family::of) {
+            if !addressing.families.contains(&family.into()) {
+                addressing.families.push(family.into());
+            }
+        }
+    }
+}
+
+/// The version that this leader last described, or else the one that the hub has stored. Unless `uid` is empty, that
+/// version must have been made from the object with this UID. `None` also while the hub has not answered.
+pub fn last_good<'a>(pass: &Pass<'a>, id: &Id, uid: &str) -> Option<&'a LoadBalancer> {
+    let last = match pass.described(id).map(|item| &item.description) {
+        Some(Description::Present(_, Object::LoadBalancer(described))) => described,
+        _ => kept(pass.answer(id)?)?.load_balancer.as_ref()?,
+    };
+    (uid.is_empty() || last.origin.as_ref().is_some_and(|origin| origin.uid == uid)).then_some(last)
+}
+
+/// Whether `answer` says that the hub has stored no version at all.
+pub fn is_lost(answer: &Answer) -> bool {
+    kept(answer).is_some_and(|kept| kept.load_balancer.is_none())
+}
+
+fn kept(answer: &Answer) -> Option<&Kept> {
+    let (Answer::Status(Status { kept, .. }) | Answer::Refusal(Refusal { kept, .. })) = answer;
+    kept.as_ref()
+}
+
+/// `last` without the clients, ports, backends and certificates that `wanted` has given up, and with nothing else new.
+/// `None` if `wanted` has given up none.
+pub fn narrowed(last: &LoadBalancer, wanted: &LoadBalancer) -> Option<LoadBalancer> {
+    let narrow = |old: &Listener| Some(listener(old, wanted.listeners.iter().find(|new| new.key() == old.key())?));
+    let mut listeners: Vec<_> = last.listeners.iter().filter_map(narrow).collect();
+    // A load balancer needs a port to keep its address. This one closes its connections.
+    if let Some(first) = last.listeners.first().filter(|_| listeners.is_empty()) {
+        listeners.push(Listener { port: first.port, protocol: first.protocol, ..Listener::default() });
+    }
+    let guard = |balancer: &LoadBalancer| Guard::of_ranges(balancer.source_ranges.as_ref());
+    let source_ranges = match guard(wanted).covers(&guard(last)) {
+        true => last.source_ranges.clone(),
+        false => guard(last).and(&guard(wanted)).ranges(),
+    };
+    Some(LoadBalancer { listeners, source_ranges, ..last.clone() }).filter(|narrowed| narrowed != last)
+}
+
+fn listener(old: &Listener, new: &Listener) -> Listener {
+    let within = |some: &[Backend], all: &[Backend]| some.iter().all(|a| all.iter().any(|b| same_place(a, b)));
+    let guard = |listener: &Listener| Guard::of_ranges(listener.source_ranges.as_ref());
+    // The port closes in place of getting new ranges, since a hub may refuse that field.
+    let backends = if !guard(new).covers(&guard(old)) {
+        Vec::new()
+    } else if within(&new.backends, &old.backends) {
+        new.backends.clone()
+    } else if within(&old.backends, &new.backends) {
+        old.backends.clone()
+    } else {
+        Vec::new()
+    };
+    // A server that is no longer wanted stays without its certificates, so that its hostnames fall to no neighbour.
+    let server = |old: &Server| {
+        let alike = |new: &&Server| {
+            (&new.hostname, new.mode, &new.client_validation) == (&old.hostname, old.mode, &old.client_validation)
+        };
+        let certificates = new.servers.iter().find(alike).map(|new| new.certificates.clone());
+        Server { certificates: certificates.unwrap_or_default(), ..old.clone() }
+    };
+    Listener { backends, servers: old.servers.iter().map(server).collect(), ..old.clone() }
+}
+
+fn same_place(a: &Backend, b: &Backend) -> bool {
+    match (&a.target, &b.target) {
+        (Some(Target::NodePort(a)), Some(Target::NodePort(b))) => a.port == b.port,
+        (None, _) => true,
+        (a, b) => a == b,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn balancer(ranges: &[&str], listeners: &[Value]) -> LoadBalancer {
+        serde_json::from_value(json!({"sourceRanges": {"cidrs": ranges}, "listeners": listeners})).unwrap()
+    }
+
+    fn port(number: u32, node_ports: &[u32]) -> Value {
+        let backends: Vec<_> = node_ports.iter().map(|port| json!({"weight": 1, "nodePort": {"port": port}})).collect();
+        json!({"port": number, "protocol": "TCP", "backends": backends})
+    }
+
+    #[test]
+    fn what_is_given_up_goes_and_nothing_is_added() {
+        let last = balancer(&["10.0.0.0/8"], &[port(1, &[1, 2]), port(2, &[2]), port(3, &[3]), port(4, &[4])]);
+        let wanted = [port(1, &[1]), port(3, &[3, 9]), port(4, &[9]), port(5, &[5])];
+        let wanted = balancer(&["10.1.0.0/16", "192.0.2.0/24"], &wanted);
+        let expected = balancer(&["10.1.0.0/16"], &[port(1, &[1]), port(3, &[3]), port(4, &[])]);
+        assert_eq!(narrowed(&last, &wanted).as_ref(), Some(&expected));
+        assert_eq!(narrowed(&expected, &wanted), None);
+    }
+
+    #[test]
+    fn a_port_that_gains_a_guard_closes() {
+        let last = balancer(&[], &[port(1, &[1])]);
+        let mut guarded = port(1, &[1]);
+        guarded["sourceRanges"] = json!({"cidrs": ["10.0.0.0/8"]});
+        assert_eq!(narrowed(&last, &balancer(&[], &[guarded])), Some(balancer(&[], &[port(1, &[])])));
+    }
+
+    #[test]
+    fn a_server_that_starts_to_ask_for_client_certificates_closes() {
+        let on_443 = |server: Value| balancer(&[], &[json!({"port": 443, "protocol": "TCP", "servers": [server]})]);
+        let last = on_443(json!({"mode": "HTTPS", "certificates": ["a"]}));
+        let wanted = on_443(json!({"mode": "HTTPS", "certificates": ["a"], "clientValidation": {"authorities": "b"}}));
+        assert_eq!(narrowed(&last, &wanted), Some(on_443(json!({"mode": "HTTPS"}))));
+    }
+}

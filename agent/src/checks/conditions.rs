@@ -1,0 +1,44 @@
+//! Counts the objects whose own status says that they fail, so that the metrics cover them too.
+
+use fairlead_runtime::ObjectRef;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::engine::Pass;
+use crate::engine::problems::Finding;
+use crate::marks::{GATEWAY_CONTROLLER, SERVICE_ACCEPTED, SERVICE_READY};
+use crate::notice::Notice;
+
+/// The conditions that must hold, with causes before their effects.
+const REQUIRED: [&str; 6] = [SERVICE_READY, SERVICE_ACCEPTED, "Accepted", "ResolvedRefs", "Programmed", "Ready"];
+/// It holds when some of a route's rules are dropped.
+const PARTIALLY_INVALID: &str = "PartiallyInvalid";
+
+/// Reports the first of `conditions` that shows a failure.
+pub fn report(pass: &Pass, about: &ObjectRef, conditions: &[Condition]) {
+    record(pass, about, failure(conditions));
+}
+
+fn failure(conditions: &[Condition]) -> Option<&Condition> {
+    let find = |kind: &str, status: &str| conditions.iter().find(|it| it.type_ == kind && it.status == status);
+    REQUIRED.iter().find_map(|kind| find(kind, "False")).or_else(|| find(PARTIALLY_INVALID, "True"))
+}
+
+fn record(pass: &Pass, about: &ObjectRef, failed: Option<&Condition>) {
+    if let Some(failed) = failed {
+        let finding = Finding::new(about, &Notice::warning(&failed.reason, &failed.message));
+        pass.record.borrow_mut().findings.push(Finding { in_status: true, ..finding });
+    }
+}
+
+/// Reports the first failure under each of Fairlead's parents in a route's `status`.
+pub fn report_route(pass: &Pass, about: &ObjectRef, status: &Value) {
+    let parents = status["parents"].as_array().into_iter().flatten();
+    for parent in parents.filter(|parent| parent["controllerName"] == GATEWAY_CONTROLLER) {
+        let conditions: Vec<Condition> = Vec::deserialize(&parent["conditions"]).unwrap_or_default();
+        // The hub accepts a route that it serves in part, with a reason for the rest.
+        let in_part = || conditions.iter().find(|it| it.type_ == "Accepted" && it.reason != "Accepted");
+        record(pass, about, failure(&conditions).or_else(in_part));
+    }
+}

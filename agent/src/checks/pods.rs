@@ -1,0 +1,98 @@
+//! Finds the objects whose backend has no ready pod.
+//!
+//! ```text
+//! any job ── Needed ──▶ count ── Empty ──▶ that job's problem
+//! ```
+//!
+//! Only `count` reads EndpointSlices, so a pod that comes or goes plans nothing else unless it is the first or the last.
+//! No Event is written, since a backend is empty for a while at every first deployment.
+
+use fairlead_proto::put::Object;
+use fairlead_proto::{Backend, Origin, Port, Protocol, Route};
+use fairlead_runtime::{Key, ObjectRef};
+
+use crate::cache::Service;
+use crate::engine::problems::Finding;
+use crate::engine::{Fact, Job, Pass};
+use crate::notice::Notice;
+
+const COUNT: Job = Job::new("ready-pods", count);
+
+/// Something sends traffic to this port of this Service.
+#[derive(PartialEq)]
+struct Needed(Key, Port);
+
+/// That port has no pod to take the traffic.
+#[derive(PartialEq)]
+struct Empty;
+
+impl Fact for Needed {
+    const JOB: Option<Job> = Some(COUNT);
+}
+
+impl Fact for Empty {}
+
+/// Gives `about` a problem for as long as no ready pod is behind this port of `service`.
+pub fn depend(pass: &Pass, about: &ObjectRef, service: &Key, port: Port) {
+    depend_as(pass, &about.kind.name, &about.key, service, port);
+}
+
+/// Does the same for each backend of a Route, or of a Service's load balancer, that has no failover.
+pub(crate) fn review(pass: &Pass, object: &Object) {
+    let is_alone = |backends: &[Backend]| matches!(backends, [only] if only.node_port().is_some());
+    let key = |origin: &Origin| Key::new(&*origin.namespace, &*origin.name);
+    match object {
+        Object::LoadBalancer(balancer) => {
+            let Some(service) = balancer.origin.as_ref().filter(|origin| origin.kind == "Service").map(key) else {
+                return;
+            };
+            for listener in balancer.listeners.iter().filter(|listener| is_alone(&listener.backends)) {
+                depend_as(pass, "Service", &service, &service, listener.key());
+            }
+        }
+        Object::Route(route @ Route { origin: Some(origin), .. }) => {
+            let cases = route.rules.iter().flat_map(|rule| &rule.cases).flat_map(|case| &case.forward_to);
+            let shares = route.rules.iter().flat_map(|rule| &rule.forward_to).chain(cases).chain(&route.stream);
+            // A destination that gets only copies of requests fails none.
+            let used: std::collections::HashSet<_> = shares.map(|share| &share.destination).collect();
+            let own = route.destinations.iter().filter(|it| used.contains(&it.name) && is_alone(&it.backends));
+            for (service, port) in own.filter_map(|destination| service_port(&destination.name)) {
+                depend_as(pass, &origin.kind, &key(origin), &service, port);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Reads a destination's name, which is `NAMESPACE/SERVICE/PORT` with an optional `/VARIANT`.
+fn service_port(destination: &str) -> Option<(Key, Port)> {
+    let mut parts = destination.split('/');
+    let service = Key::new(parts.next()?, parts.next()?);
+    Some((service, Port { number: parts.next()?.parse().ok()?, protocol: Protocol::Tcp }))
+}
+
+fn depend_as(pass: &Pass, kind: &str, user: &Key, service: &Key, port: Port) {
+    let key = service.sibling(format!("{}/{port}", service.name));
+    pass.publish(&key, Needed(service.clone(), port));
+    if pass.count::<Empty>(&key) > 0 {
+        let message = format!("The Service {service} has no ready pod behind its port {port}.");
+        pass.record.borrow_mut().findings.push(Finding::of(kind, user, Notice::warning("NoReadyPods", message)));
+    }
+}
+
+fn count(pass: &Pass, key: &Key) {
+    let Some(Needed(service_key, port)) = pass.own_facts(key).next() else { return };
+    let Some(service) = pass.service(service_key) else { return };
+    let Some(found) = service.ports().iter().find(|it| Service::carried(it) == Some(*port)) else { return };
+    if !crate::sources::service::Settings::of(&service.annotations).failover_to.is_empty() {
+        return;
+    }
+    let name = found.name.as_deref().unwrap_or_default();
+    let slices = pass.slices_of(service_key);
+    let of_port =
+        slices.iter().filter(|(_, it)| it.ports.iter().any(|it| it.name.as_deref().unwrap_or_default() == name));
+    // kube-proxy falls back on pods that still serve while they stop.
+    if !of_port.flat_map(|(_, slice)| &slice.endpoints).any(|pod| pod.ready || (pod.serving && pod.terminating)) {
+        pass.publish(key, Empty);
+    }
+}

@@ -1,0 +1,325 @@
+//! Runs subjects, and works out from what each read and did which others must run.
+
+use std::any::TypeId;
+use std::cell::Cell;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use fairlead_proto::{Condition, Kind, Offer, Peering, hub_message};
+use fairlead_runtime::{Failures, Key, ObjectRef, Write};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::facts::{Board, Changed, Heading};
+use super::offers::Market;
+use super::outage::Link;
+use super::reader::{Record, Wait};
+use super::{Content, Expiry, Fetch, Findings, Holder, Job, Pass, Registry, Subject, Topic, outage};
+use crate::cache::Cluster;
+use crate::catalog::{Answer, Catalog, Description, Id, Item};
+use crate::nodes;
+use crate::options::Options;
+use crate::sources::service;
+
+/// How long the hub keeps a Secret after its last use, so that whatever replaces it is served first.
+const SECRET_LINGER: Duration = Duration::from_secs(5);
+
+/// The circumstances of one pass.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    /// The tenant cluster.
+    pub cluster: &'a Cluster,
+    /// The UID of its namespace `kube-system`.
+    pub cluster_uid: &'a str,
+    /// The agent's settings.
+    pub options: &'a Options,
+    /// The writes that failed.
+    pub failures: &'a Failures,
+    /// Whether a write to an object would be sent now. `None` in a rehearsal, whose writes are not sent at all.
+    pub is_open: Option<&'a dyn Fn(&ObjectRef) -> bool>,
+    /// The time of day.
+    pub now: Timestamp,
+    /// The time for waits.
+    pub instant: Instant,
+}
+
+/// What must happen after a pass.
+#[derive(Debug, Default)]
+pub struct Effects {
+    /// Writes, after each of which the subject must run again.
+    pub writes: Vec<Write>,
+    /// Events.
+    pub events: Vec<Write>,
+    /// Objects to read, and to hand to [`Planner::fetched`].
+    pub fetches: Vec<Fetch>,
+    /// Subjects to run.
+    pub woken: Vec<Subject>,
+    /// Subjects to run later.
+    pub alarms: Vec<(Subject, Instant)>,
+}
+
+/// What jobs read, besides the cluster.
+#[derive(Default)]
+pub(super) struct Knowledge {
+    pub catalog: Catalog,
+    pub board: Board,
+    pub contents: HashMap<(TypeId, Key), Content>,
+    pub market: Market,
+    pub per_offer: Vec<Job>,
+    pub peering: Option<Peering>,
+    pub tenant: Option<String>,
+    pub link: Link,
+    /// When the hub last answered about any object.
+    pub last_answer: Option<Instant>,
+    /// See [`Planner::reads`].
+    pub reads: Cell<usize>,
+}
+
+/// What remains of a subject's last pass.
+#[derive(Default, PartialEq)]
+struct Memo {
+    reads: Vec<Topic>,
+    objects: Vec<Id>,
+    facts: Vec<Heading>,
+    told: Vec<ObjectRef>,
+    waits: Vec<(Wait, Instant)>,
+}
+
+/// The state of planning during one term.
+#[derive(Default)]
+pub struct Planner {
+    knowledge: Knowledge,
+    memos: HashMap<Arc<Subject>, Memo>,
+    /// Most topics have one reader, and a set takes room for eleven, so it holds pointers.
+    readers: HashMap<Topic, BTreeSet<Arc<Subject>>>,
+    /// How many subjects describe each object.
+    describers: HashMap<Id, usize>,
+    /// When each Secret that none describes is withdrawn.
+    leftovers: HashMap<Id, Instant>,
+    contention: service::Contention,
+    findings: Findings,
+}
+
+impl Planner {
+    /// A planner, and the subjects that it must start with.
+    pub fn new(registry: &Registry, cluster: &Cluster) -> (Self, Vec<Subject>) {
+        let subjects = [Subject::Nodes].into_iter().chain(cluster.subjects()).chain(registry.at_start.iter().cloned());
+        let knowledge = Knowledge { per_offer: registry.per_offer.clone(), ..Knowledge::default() };
+        (Self { knowledge, ..Self::default() }, subjects.collect())
+    }
+
+    /// What the hub should hold.
+    pub fn catalog(&mut self) -> &mut Catalog {
+        &mut self.knowledge.catalog
+    }
+
+    /// What is wrong in the cluster at present.
+    pub fn findings(&self) -> &Findings {
+        &self.findings
+    }
+
+    /// The period of validity of each certificate that is in use.
+    pub fn expiries(&self) -> Vec<Expiry> {
+        let holder = |id: &TypeId| if *id == Holder::Secret.type_id() { Holder::Secret } else { Holder::ConfigMap };
+        self.knowledge.contents.iter().flat_map(|((id, key), content)| content.expiries(holder(id), key)).collect()
+    }
+
+    /// The subjects that have read any of `topics`.
+    pub fn readers(&self, topics: impl IntoIterator<Item = Topic>) -> Vec<Subject> {
+        let readers = topics.into_iter().filter_map(|topic| self.readers.get(&topic)).flatten();
+        readers.map(|subject| Subject::clone(subject)).collect()
+    }
+
+    /// How much jobs have read so far: one for each question, and one for each entry of a list that they got.
+    pub fn reads(&self) -> usize {
+        self.knowledge.reads.get()
+    }
+
+    /// How many subjects, topics, headings and objects it keeps something for.
+    pub fn kept(&self) -> usize {
+        let Knowledge { catalog, board, contents, .. } = &self.knowledge;
+        let objects = catalog.iter().count() + contents.len() + self.describers.len() + self.leftovers.len();
+        self.memos.len() + self.readers.len() + board.headings() + self.findings.subjects() + objects
+    }
+
+    /// Starts the exchange over a new stream, and returns whom that concerns.
+    pub fn connect(&mut self) -> Option<Subject> {
+        self.knowledge.catalog.connect();
+        self.knowledge.market.connect();
+        self.set_link(Link::Up)
+    }
+
+    /// Notes that a stream has ended or could not be opened, and returns whom that concerns.
+    pub fn disconnect(&mut self, cause: Option<&Condition>) -> Option<Subject> {
+        self.knowledge.catalog.disconnect();
+        self.set_link(Link::failed(cause))
+    }
+
+    fn set_link(&mut self, link: Link) -> Option<Subject> {
+        (std::mem::replace(&mut self.knowledge.link, link) != self.knowledge.link)
+            .then(|| outage::JOB.on(&Key::default()))
+    }
+
+    /// Takes in a message from the hub, and returns whom it concerns.
+    pub fn hear(&mut self, message: hub_message::Body, now: Instant) -> Vec<Subject> {
+        let Knowledge { catalog, market, peering, tenant, last_answer, .. } = &mut self.knowledge;
+        if matches!(message, hub_message::Body::Status(_) | hub_message::Body::Refusal(_)) {
+            *last_answer = Some(now);
+        }
+        let standing = Topic::Served(TypeId::of::<Peering>());
+        let topic = match message {
+            hub_message::Body::Status(status) => catalog.answered(Answer::Status(status)).map(Topic::Answer),
+            hub_message::Body::Refusal(refusal) => catalog.answered(Answer::Refusal(refusal)).map(Topic::Answer),
+            hub_message::Body::Peering(new) => (peering.replace(new) != *peering).then_some(standing),
+            hub_message::Body::Welcome(welcome) => (tenant.replace(welcome.tenant) != *tenant).then_some(standing),
+            hub_message::Body::Trust(_) => None,
+            hub_message::Body::Want(want) => {
+                catalog.want(want);
+                None
+            }
+            hub_message::Body::Offers(offers) => {
+                let known = market.offers.is_some();
+                let keys = market.hear(offers);
+                let listed = (known != market.offers.is_some()).then(|| Topic::Served(TypeId::of::<Offer>()));
+                let jobs = keys.iter().flat_map(|key| self.knowledge.per_offer.iter().map(|job| job.on(key)));
+                return jobs.chain(self.readers(keys.iter().flat_map(Topic::around::<Offer>).chain(listed))).collect();
+            }
+        };
+        self.readers(topic)
+    }
+
+    /// Takes in what was fetched, and returns whom it concerns.
+    pub fn fetched(&mut self, Fetch { holder, key, revision }: Fetch, mut content: Content) -> Vec<Subject> {
+        let readers = self.readers([Topic::Object(holder.type_id(), key.clone())]);
+        if !readers.is_empty() {
+            content.revision = revision;
+            self.knowledge.contents.insert((holder.type_id(), key), content);
+        }
+        readers
+    }
+
+    /// Runs one subject.
+    pub fn run(&mut self, subject: &Subject, setting: Setting) -> Effects {
+        let (shared, mut memo) =
+            self.memos.remove_entry(subject).unwrap_or_else(|| (Arc::new(subject.clone()), Memo::default()));
+        let pass =
+            Pass { subject, setting, knowledge: &self.knowledge, waits: &memo.waits, record: Default::default() };
+        match subject {
+            Subject::Nodes => nodes::job(&pass),
+            Subject::Service(key) => service::job(&pass, key, &mut self.contention),
+            Subject::Job(job, key) => (job.run)(&pass, key),
+            Subject::Leftovers => return self.sweep(setting.instant),
+        }
+        let Record { reads, objects, facts, writes, told, announced, findings, fetches, waits, alarm, waiting, blind } =
+            pass.record.into_inner();
+        let alarms = alarm.map(|at| (subject.clone(), at)).into_iter().collect();
+        let mut effects = Effects { fetches, alarms, ..Effects::default() };
+        let provisional = waiting || blind;
+        memo.waits = waits;
+        self.subscribe(&shared, &mut memo, reads, provisional);
+
+        let mut changes = Vec::new();
+        if !provisional {
+            let (kept, gone) = memo.objects.drain(..).partition(|id| objects.contains_key(id));
+            memo.objects = kept;
+            gone.into_iter().for_each(|id| self.withdraw(id, setting.instant, &mut effects));
+            for heading in memo.facts.extract_if(.., |heading| !facts.contains_key(heading)) {
+                changes.extend(self.knowledge.board.retract(&heading, subject).map(|change| (heading, change)));
+            }
+        }
+        for (id, item) in objects {
+            if let Err(place) = memo.objects.binary_search(&id) {
+                memo.objects.insert(place, id.clone());
+                *self.describers.entry(id.clone()).or_default() += 1;
+                self.leftovers.remove(&id);
+            }
+            if !provisional {
+                self.knowledge.catalog.set(id, item);
+            } else if self.knowledge.catalog.get(&id).is_none() {
+                self.knowledge.catalog.set(id, Item { description: Description::Held, ..item });
+            }
+        }
+        if provisional && setting.is_open.is_none() {
+            self.leave_to_the_hub(&memo.objects);
+        }
+        for (heading, fact) in facts.into_iter().filter(|_| !blind) {
+            if let Err(place) = memo.facts.binary_search(&heading) {
+                memo.facts.insert(place, heading.clone());
+            }
+            changes.extend(self.knowledge.board.post(&heading, &shared, fact).map(|change| (heading, change)));
+        }
+        for ((id, key), Changed(job)) in changes {
+            effects.woken.extend(job.map(|job| job.on(&key)));
+            effects.woken.extend(self.readers([Topic::Filed(id, key)]));
+        }
+
+        if !provisional {
+            self.findings.set(&shared, findings);
+            let targets = told.iter().map(|event| event.target.clone()).collect();
+            effects.events =
+                told.into_iter().filter(|event| !memo.told.contains(&event.target)).chain(announced).collect();
+            effects.writes = writes;
+            if setting.is_open.is_some() {
+                memo.told = targets;
+            }
+        }
+        if memo != Memo::default() {
+            memo.objects.shrink_to_fit();
+            memo.facts.shrink_to_fit();
+            self.memos.insert(shared, memo);
+        }
+        effects
+    }
+
+    /// Makes `subject` a reader of `reads`, and of nothing else unless its pass was provisional.
+    fn subscribe(&mut self, subject: &Arc<Subject>, memo: &mut Memo, mut reads: BTreeSet<Topic>, provisional: bool) {
+        for topic in reads.iter().filter(|topic| memo.reads.binary_search(topic).is_err()) {
+            self.readers.entry(topic.clone()).or_default().insert(subject.clone());
+        }
+        for topic in std::mem::take(&mut memo.reads) {
+            if provisional {
+                reads.insert(topic);
+            } else if !reads.contains(&topic)
+                && self.readers.get_mut(&topic).is_some_and(|readers| readers.remove(subject) && readers.is_empty())
+            {
+                self.readers.remove(&topic);
+                if let Topic::Object(id, key) = topic {
+                    self.knowledge.contents.remove(&(id, key));
+                }
+            }
+        }
+        memo.reads = reads.into_iter().collect();
+    }
+
+    /// An earlier pass of a rehearsal may have lacked facts, so what it described must not replace the hub's version.
+    /// A Secret is the same whoever describes it, and whenever.
+    fn leave_to_the_hub(&mut self, ids: &[Id]) {
+        for id in ids.iter().filter(|id| id.0 != Kind::Secret && self.describers.get(id) == Some(&1)) {
+            let created = self.knowledge.catalog.get(id).map_or(0, |item| item.created);
+            self.knowledge.catalog.set(id.clone(), Item { created, ..Item::bare(Description::Held) });
+        }
+    }
+
+    fn withdraw(&mut self, id: Id, now: Instant, effects: &mut Effects) {
+        if let Some(count) = self.describers.get_mut(&id).filter(|count| **count > 1) {
+            *count -= 1;
+            return;
+        }
+        self.describers.remove(&id);
+        if id.0 == Kind::Secret {
+            self.leftovers.insert(id, now + SECRET_LINGER);
+            effects.alarms.push((Subject::Leftovers, now + SECRET_LINGER));
+        } else {
+            self.knowledge.catalog.set(id, Item::bare(Description::Absent));
+        }
+    }
+
+    fn sweep(&mut self, now: Instant) -> Effects {
+        for (id, _) in self.leftovers.extract_if(|_, due| *due <= now) {
+            self.knowledge.catalog.set(id, Item::bare(Description::Absent));
+        }
+        let next = self.leftovers.values().min().map(|due| (Subject::Leftovers, *due));
+        Effects { alarms: next.into_iter().collect(), ..Effects::default() }
+    }
+}

@@ -1,0 +1,142 @@
+//! The agent's metrics. Every replica reports its own requests. Only the leader has a catalog and a link to report.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use fairlead_proto::Kind;
+use fairlead_runtime::metrics::{Durations, Exposition, ScrapeRequests, Tally, Work};
+use fairlead_runtime::{Action, Write};
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+
+pub(crate) use crate::catalog::progress::Progress;
+use crate::engine::{Expiry, Planner};
+
+/// Where the leader's loop answers.
+pub(crate) static SCRAPES: ScrapeRequests<Reading> = ScrapeRequests::new();
+pub(crate) static SYNCS: LazyLock<Durations> = LazyLock::new(Durations::default);
+static LINK: Mutex<Link> = Mutex::new(Link { tenant: None, certificate: None, streams: 0, failures: Tally::new() });
+static WARNINGS: Mutex<Tally<String>> = Mutex::new(Tally::new());
+
+const KINDS: [Kind; 5] = [Kind::LoadBalancer, Kind::Route, Kind::Export, Kind::Secret, Kind::NodeSet];
+
+/// What the leader's loop knows. It grows only with the certificates in use.
+#[derive(Default)]
+pub(crate) struct Reading {
+    pub work: Work,
+    pub connected: bool,
+    pub unsynced: usize,
+    pub lag: Duration,
+    pub objects: Tally<Kind>,
+    pub refused: Tally<(Kind, String)>,
+    pub unserved: Tally<(Kind, String)>,
+    pub failing: Tally<(String, String)>,
+    pub expiries: Vec<Expiry>,
+}
+
+impl Reading {
+    pub fn of(planner: &mut Planner, work: Work, connected: bool) -> Self {
+        let (failing, expiries) = (planner.findings().failing(), planner.expiries());
+        Self { failing, expiries, ..planner.catalog().progress().reading(work, connected) }
+    }
+}
+
+#[derive(Clone)]
+struct Link {
+    tenant: Option<String>,
+    /// The start and the end of the certificate, in seconds since 1970.
+    certificate: Option<(i64, i64)>,
+    streams: u64,
+    failures: Tally<&'static str>,
+}
+
+/// Counts a stream that the hub has accepted.
+pub(crate) fn connected(tenant: &str) {
+    let mut link = LINK.lock();
+    link.tenant = Some(tenant.to_owned());
+    link.streams += 1;
+}
+
+/// Counts a stream that has broken, or an attempt at one that has failed.
+pub(crate) fn link_failed(reason: &'static str) {
+    LINK.lock().failures.add(reason);
+}
+
+/// Notes the start and the end of the agent's certificate.
+pub(crate) fn holds_certificate(validity: Option<(i64, i64)>) {
+    LINK.lock().certificate = validity;
+}
+
+/// Counts an Event, if it is a warning.
+pub(crate) fn told(event: &Write) {
+    if let Action::Create(body) | Action::Apply(body) = &event.action
+        && body["type"] == "Warning"
+        && let Some(reason) = body["reason"].as_str()
+    {
+        WARNINGS.lock().add(reason.to_owned());
+    }
+}
+
+/// Answers scrapes.
+pub(crate) async fn serve(listener: TcpListener) -> std::io::Result<()> {
+    let fill = |mut exposition: Exposition| async move {
+        let reading = SCRAPES.ask().await.unwrap_or_default();
+        reading.work.record(&mut exposition);
+        record_catalog(&mut exposition, &reading);
+        record_problems(&mut exposition, &reading);
+        record_link(&mut exposition, &reading);
+        exposition
+    };
+    fairlead_runtime::metrics::serve(listener, "fairlead_agent", fill).await
+}
+
+fn record_catalog(exposition: &mut Exposition, reading: &Reading) {
+    let if_leading = |figure: f64| reading.work.leading.then_some(figure);
+    let lag = if_leading(reading.lag.as_secs_f64());
+    exposition.gauge("sync_lag_seconds", "The age of the oldest change that the hub has not confirmed", lag);
+    exposition.gauge("unsynced_objects", "Objects with such a change", if_leading(reading.unsynced as f64));
+    exposition.histogram("sync_duration_seconds", "How long the hub took to confirm a change", &SYNCS);
+
+    let objects = KINDS.iter().filter_map(|kind| Some(([kind.label()], if_leading(reading.objects.get(kind))?)));
+    exposition.gauges("objects", "Objects that the hub should hold", ["kind"], objects);
+    for (name, help, tally) in [
+        ("refused_objects", "Objects whose latest version the hub does not store", &reading.refused),
+        ("unserved_objects", "Objects that the hub stores and that do not serve", &reading.unserved),
+    ] {
+        let rows = tally.iter().map(|((kind, reason), count)| ([kind.label(), reason], count));
+        exposition.gauges(name, help, ["kind", "reason"], rows);
+    }
+    let warnings = WARNINGS.lock().clone();
+    let warnings = warnings.iter().map(|(reason, count)| ([reason], count));
+    exposition.counters("warnings", "Warning Events about the cluster's objects", ["reason"], warnings);
+}
+
+fn record_problems(exposition: &mut Exposition, Reading { failing, expiries, .. }: &Reading) {
+    let rows = failing.iter().map(|((kind, reason), count)| ([kind, reason], count));
+    exposition.gauges("failing_objects", "Objects whose requests fail for a known cause", ["kind", "reason"], rows);
+    let mut each = |name, help, seconds: fn(&Expiry) -> i64| {
+        let rows = expiries.iter().map(|it| ([it.origin.as_str(), it.key], seconds(it) as f64));
+        exposition.gauges(name, help, ["origin", "key"], rows);
+    };
+    each("tls_expiry_timestamp_seconds", "When a certificate in use expires", |it| it.end.as_second());
+    each("tls_lifetime_seconds", "How long a certificate in use is valid in all", |it| {
+        it.end.as_second() - it.start.as_second()
+    });
+}
+
+fn record_link(exposition: &mut Exposition, Reading { work, connected, .. }: &Reading) {
+    let Link { tenant, certificate, streams, failures } = LINK.lock().clone();
+    let (tenant, certificate) = (tenant.filter(|_| work.leading), certificate.filter(|_| work.leading));
+    exposition.gauge(
+        "connected",
+        "Whether there is a stream to the hub",
+        work.leading.then_some(f64::from(*connected)),
+    );
+    exposition.gauges("tenant_info", "The Tenant that this cluster is", ["tenant"], tenant.map(|name| ([name], 1.0)));
+    exposition.counters("connections", "Streams that the hub has accepted", [], [([""; 0], streams as f64)]);
+    let failures = failures.iter().map(|(reason, count)| ([reason], count));
+    exposition.counters("connection_failures", "Streams that broke or could not be opened", ["reason"], failures);
+    let (expiry, lifetime) = certificate.map(|(start, end)| (end as f64, (end - start) as f64)).unzip();
+    exposition.gauge("certificate_expiry_timestamp_seconds", "When the agent's certificate expires", expiry);
+    exposition.gauge("certificate_lifetime_seconds", "How long the agent's certificate is valid in all", lifetime);
+}

@@ -1,0 +1,113 @@
+//! The life of the process: watch always, and lead while the Lease is ours.
+
+mod fetcher;
+mod optional_crd;
+mod term;
+mod watches;
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::Context;
+use fairlead_runtime::{Election, Key, Write, probes, shutdown};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use kube::{Api, Client};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use self::term::Term;
+use self::watches::Feed;
+use crate::engine::Registry;
+use crate::link::trace::Line;
+use crate::notice::Notice;
+use crate::options;
+use crate::options::Options;
+
+const RETRY: Duration = Duration::from_secs(1);
+const READ_DEADLINE: Duration = Duration::from_secs(5);
+
+/// What stays the same for as long as the process runs.
+#[derive(Clone)]
+pub(crate) struct Process {
+    pub client: Client,
+    pub hub: options::Hub,
+    pub pod: options::Pod,
+    /// Random, to tell this process from a clone with the same credentials.
+    pub id: String,
+    /// The UID of the namespace `kube-system`.
+    pub cluster: String,
+    pub line: Line,
+}
+
+impl Process {
+    /// An Event on the agent's own pod, if it runs in one.
+    pub fn event(&self, notice: &Notice) -> Option<Write> {
+        let (pod, uid) = self.pod.identity()?;
+        Some(notice.announce(&pod, uid, Timestamp::now()))
+    }
+}
+
+/// Runs the agent until it is told to stop.
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let stop = shutdown::on_signal()?;
+    tracing::info!(version = crate::VERSION, hub = options.hub.address, "starting");
+    let client = Client::try_default().await.context("cannot find the tenant cluster's API server")?;
+    let mut tasks = JoinSet::new();
+    let registry = Registry::new(&options);
+    let mut feed = Feed::start(&client, &registry, &options.pod.namespace, &mut tasks);
+    feed.probe_nodes(&options.policy, &mut tasks);
+
+    let listener = probes::listen(options.probe_port).context("cannot listen on --probe-port")?;
+    let listed = feed.listed.clone();
+    let ready = move || match listed.load(Ordering::Relaxed) {
+        true => Ok(()),
+        false => Err("not every kind has been listed yet: the log names any that cannot be".to_owned()),
+    };
+    tasks.spawn(async move { drop(probes::serve(listener, ready).await) });
+    let listener = probes::listen(options.metrics_port).context("cannot listen on --metrics-port")?;
+    tasks.spawn(async move { drop(crate::metrics::serve(listener).await) });
+    let line = Line::default();
+    tasks.spawn(line.clone().serve());
+
+    // A replica that cannot read the cluster must not keep the Lease from one that can.
+    let Some(cluster) = stop.run_until_cancelled(feed.follow_until(cluster_uid(&client))).await else { return Ok(()) };
+    let id = format!("{:032x}", rand::random::<u128>());
+    let holder = format!("{}_{id}", options.pod.pod_name.as_deref().unwrap_or("fairlead-agent"));
+    let election = Election::join(client.clone(), Key::new(&*options.pod.namespace, &*options.lease), holder);
+    let process = Process { client, hub: options.hub.clone(), pod: options.pod.clone(), id, cluster, line };
+
+    let terms = async {
+        while stop.run_until_cancelled(feed.await_turn(election.leadership())).await.is_some() {
+            tracing::info!("now the leader");
+            Term::begin(&process, &options, &registry, &mut feed.cluster)
+                .run(&mut feed.updates, election.leadership(), &stop)
+                .await?;
+            tracing::info!("no longer the leader");
+        }
+        Ok(())
+    };
+    let outcome = tokio::select! {
+        outcome = terms => outcome,
+        ended = tasks.join_next() => Err(anyhow::anyhow!("a watch or a server ended: {ended:?}")),
+    };
+    election.resign().await;
+    outcome
+}
+
+async fn cluster_uid(client: &Client) -> String {
+    let namespaces = Api::<core::Namespace>::all(client.clone());
+    let read = async || {
+        let namespace = timeout(READ_DEADLINE, namespaces.get("kube-system")).await??;
+        namespace.metadata.uid.context("it has no UID")
+    };
+    loop {
+        match read().await {
+            Ok(uid) => return uid,
+            Err(cause) => {
+                tracing::warn!("cannot read the namespace kube-system, which identifies the cluster: {cause:#}")
+            }
+        }
+        sleep(RETRY).await;
+    }
+}

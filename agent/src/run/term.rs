@@ -1,0 +1,216 @@
+//! One spell as the leader. Nothing here outlives it: the next leader starts from the cluster and the hub.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fairlead_proto::{AgentMessage, Goodbye, agent_message};
+use fairlead_runtime::metrics::Work;
+use fairlead_runtime::{Leadership, ObjectRef, Queue, Writer};
+use jiff::Timestamp;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::Process;
+use super::fetcher::Fetcher;
+use crate::cache::{Cluster, Consequences, Update};
+use crate::engine::{Effects, Planner, Registry, Setting, Subject};
+use crate::link::News;
+use crate::metrics::Reading;
+use crate::options::Options;
+use crate::{link, metrics};
+
+const CONCURRENT_WRITES: usize = 16;
+const NEWS: usize = 256;
+/// The least time between two descriptions of the nodes. The first change after a quiet spell does not wait.
+const NODE_BATCH: Duration = Duration::from_millis(500);
+const FAREWELL_DEADLINE: Duration = Duration::from_millis(500);
+
+pub(super) struct Term<'a> {
+    process: &'a Process,
+    options: &'a Options,
+    cluster: &'a mut Cluster,
+    planner: Planner,
+    queue: Queue<Subject>,
+    /// Events have no owner, since nothing is planned again because of one.
+    writer: Writer<Option<Subject>>,
+    outbound: Option<mpsc::Sender<AgentMessage>>,
+    fetcher: Fetcher,
+    next_node_batch: Instant,
+    /// A term starts with a rehearsal: jobs run until none has anything new, and nothing is written or sent. So the
+    /// catalog is complete before there is a stream to list it on. These are the subjects that would have written.
+    rehearsed: Option<BTreeSet<Subject>>,
+}
+
+/// Keeps a flood of one kind of work, such as the answers after a reconnect, from delaying the others.
+#[derive(Clone, Copy)]
+enum Lane {
+    Change,
+    Answer,
+    Review,
+}
+
+impl<'a> Term<'a> {
+    pub fn begin(process: &'a Process, options: &'a Options, registry: &Registry, cluster: &'a mut Cluster) -> Self {
+        let (planner, subjects) = Planner::new(registry, cluster);
+        let mut term = Self {
+            process,
+            options,
+            cluster,
+            planner,
+            queue: Queue::default(),
+            writer: Writer::new(process.client.clone(), CONCURRENT_WRITES),
+            outbound: None,
+            fetcher: Fetcher::new(process.client.clone()),
+            next_node_batch: Instant::now(),
+            rehearsed: Some(BTreeSet::new()),
+        };
+        term.push_all(Lane::Review, subjects);
+        term
+    }
+
+    /// Leads until the Lease is lost or the process stops.
+    pub async fn run(
+        mut self,
+        updates: &mut mpsc::Receiver<Update>,
+        mut leadership: Leadership,
+        stop: &CancellationToken,
+    ) -> anyhow::Result<()> {
+        let (sender, mut news) = mpsc::channel(NEWS);
+        let mut link = JoinSet::new();
+        let lease = leadership.clone();
+        let mut scrapes = metrics::SCRAPES.subscribe();
+        let mut questions = self.process.line.questions();
+        loop {
+            if let Some(subjects) = self.rehearsed.take_if(|_| self.queue.is_empty() && self.fetcher.is_idle()) {
+                link.spawn(link::run(self.process.clone(), sender.clone()));
+                self.push_all(Lane::Review, subjects);
+            }
+            let room = self.outbound.clone().filter(|_| self.planner.catalog().has_pending());
+            let can_plan = self.writer.has_room() && !self.queue.is_empty();
+            // The Lease is checked again before each act, because the process may have been frozen while it waited.
+            tokio::select! {
+                () = stop.cancelled() => break,
+                () = leadership.lost() => break,
+                Some(ended) = link.join_next() => anyhow::bail!("the link to the hub ended: {ended:?}"),
+                Some(update) = updates.recv() => self.observe(update),
+                Some(news) = news.recv() => self.hear(news),
+                Some(scrape) = scrapes.recv() => drop(scrape.send(self.reading())),
+                // Before the rehearsal is over, a missing problem would mean nothing.
+                Some((scope, answer)) = questions.recv(), if self.rehearsed.is_none() => {
+                    drop(answer.send(self.planner.findings().list(&scope)));
+                }
+                Some(permit) = async { Some(room?.reserve_owned().await) } => match permit {
+                    Ok(permit) if lease.is_held() => {
+                        if let Some(body) = self.planner.catalog().next_message() {
+                            permit.send(AgentMessage { body: Some(body) });
+                        }
+                    }
+                    Ok(_) => break,
+                    Err(_) => self.outbound = None,
+                },
+                owner = self.writer.next() => {
+                    if let Some(subject) = owner.flatten() {
+                        self.push(Lane::Review, subject);
+                    }
+                }
+                Some((fetch, content)) = self.fetcher.next() => {
+                    let subjects = self.planner.fetched(fetch, content);
+                    self.push_all(Lane::Change, subjects);
+                }
+                subject = self.queue.next_due() => self.push(Lane::Change, subject),
+                () = tokio::task::coop::consume_budget(), if can_plan => match self.queue.pop() {
+                    _ if !lease.is_held() => break,
+                    Some(subject) => self.plan(subject),
+                    None => {}
+                },
+            }
+        }
+        drop(news);
+        let farewell = async {
+            if let Some(outbound) = self.outbound.take() {
+                let _ = outbound.send(AgentMessage { body: Some(agent_message::Body::Goodbye(Goodbye {})) }).await;
+                drop(outbound);
+                link.join_next().await;
+            }
+        };
+        let _ = timeout(FAREWELL_DEADLINE, futures::future::join(farewell, self.writer.drain())).await;
+        Ok(())
+    }
+
+    fn reading(&mut self) -> Reading {
+        let work = Work { leading: true, queued: self.queue.len(), failing: self.writer.failures().len() };
+        Reading::of(&mut self.planner, work, self.outbound.is_some())
+    }
+
+    fn push_all(&mut self, flow: Lane, subjects: impl IntoIterator<Item = Subject>) {
+        subjects.into_iter().for_each(|subject| self.push(flow, subject));
+    }
+
+    fn push(&mut self, flow: Lane, subject: Subject) {
+        if subject == Subject::Nodes && Instant::now() < self.next_node_batch {
+            return self.queue.push_at(subject, self.next_node_batch);
+        }
+        let flow = match flow {
+            Lane::Change => "change",
+            Lane::Answer => "answer",
+            Lane::Review => "review",
+        };
+        self.queue.push(&Arc::from(flow), subject);
+    }
+
+    fn observe(&mut self, update: Update) {
+        let Consequences { observed, subjects, topics } = self.cluster.apply(update);
+        observed.iter().for_each(|target| self.writer.observed(target));
+        self.push_all(Lane::Change, subjects);
+        self.push_all(Lane::Change, self.planner.readers(topics));
+    }
+
+    fn hear(&mut self, news: News) {
+        match news {
+            News::Connected(outbound) => {
+                self.outbound = Some(outbound);
+                let woken = self.planner.connect();
+                self.push_all(Lane::Change, woken);
+            }
+            News::Disconnected => {
+                self.outbound = None;
+                let woken = self.planner.disconnect(self.process.line.failure().as_ref());
+                self.push_all(Lane::Change, woken);
+            }
+            News::Message(message) => {
+                let subjects = self.planner.hear(message, Instant::now());
+                self.push_all(Lane::Answer, subjects);
+            }
+        }
+    }
+
+    fn plan(&mut self, subject: Subject) {
+        if subject == Subject::Nodes && self.rehearsed.is_none() {
+            self.next_node_batch = Instant::now() + NODE_BATCH;
+        }
+        let is_open = |target: &ObjectRef| self.writer.is_open(target);
+        let setting = Setting {
+            cluster: self.cluster,
+            cluster_uid: &self.process.cluster,
+            options: self.options,
+            failures: self.writer.failures(),
+            is_open: self.rehearsed.is_none().then_some(&is_open as &dyn Fn(&ObjectRef) -> bool),
+            now: Timestamp::now(),
+            instant: Instant::now(),
+        };
+        let Effects { writes, events, fetches, woken, alarms } = self.planner.run(&subject, setting);
+        self.push_all(Lane::Change, woken);
+        fetches.into_iter().for_each(|fetch| self.fetcher.ask(fetch));
+        alarms.into_iter().for_each(|(subject, at)| self.queue.push_at(subject, at));
+        if let Some(rehearsed) = &mut self.rehearsed {
+            rehearsed.extend((!writes.is_empty() || !events.is_empty()).then_some(subject));
+            return;
+        }
+        events.iter().for_each(metrics::told);
+        events.into_iter().for_each(|event| self.writer.submit(None, event));
+        writes.into_iter().for_each(|write| self.writer.submit(Some(subject.clone()), write));
+    }
+}

@@ -1,0 +1,144 @@
+//! The cluster, and the watches that feed it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use fairlead_runtime::{Leadership, Scope, Watch};
+use futures::future::{try_join, try_join_all};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::{Client, Resource};
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::RETRY;
+use super::optional_crd::CustomWatch;
+use crate::cache::{Cluster, Node, Part, Registered, Service, Slice, Update};
+use crate::engine::Registry;
+use crate::nodes::{Finding, probe};
+use crate::options::{HealthPort, Policy};
+
+const UPDATES: usize = 256;
+
+pub(super) struct Feed {
+    pub cluster: Cluster,
+    pub updates: mpsc::Receiver<Update>,
+    pub listed: Arc<AtomicBool>,
+    sender: mpsc::Sender<Update>,
+    watches: Vec<Watch>,
+    custom: Vec<CustomWatch>,
+}
+
+impl Feed {
+    pub fn start(client: &Client, registry: &Registry, own_namespace: &str, tasks: &mut JoinSet<()>) -> Self {
+        let (sender, updates) = mpsc::channel(UPDATES);
+        let mut watches = vec![
+            watch::<core::Service, _>(client, tasks, &sender, Service::of, Update::Service),
+            watch::<EndpointSlice, _>(client, tasks, &sender, Slice::of, Update::Slice),
+            watch::<core::Node, _>(client, tasks, &sender, Node::of, Update::Node),
+        ];
+        let (mut cluster, mut custom) = (Cluster::new(registry), Vec::new());
+        for &registered in &registry.kinds {
+            let (source, scope) = (registered.source, scope(registered.source.part, own_namespace));
+            if source.custom {
+                custom.push(CustomWatch::start(client, registered, scope, &sender, tasks));
+            } else {
+                let kind = source.in_version(source.versions[0]);
+                cluster.apply(Update::Served(registered.id, Some(kind.clone())));
+                let watch = Watch::of(client, kind, scope);
+                tasks.spawn(follow(watch.clone(), registered, sender.clone()));
+                watches.push(watch);
+            }
+        }
+        Self { cluster, updates, listed: Arc::default(), sender, watches, custom }
+    }
+
+    /// Starts to probe the nodes' health port, unless `policy` names it. The cluster is not listed before the first result.
+    pub fn probe_nodes(&mut self, policy: &Policy, tasks: &mut JoinSet<()>) {
+        if policy.node_health_port == HealthPort::Auto {
+            self.cluster.apply(Update::HealthPort(Finding::Pending));
+            tasks.spawn(probe::run(policy.node_address_types.clone(), self.sender.clone()));
+        }
+    }
+
+    /// Keeps the stores warm until they are listed and `goal` is reached.
+    pub async fn follow_until<T>(&mut self, goal: impl Future<Output = T>) -> T {
+        let mut goal = std::pin::pin!(goal);
+        loop {
+            self.listed.store(self.cluster.is_listed(), Ordering::Relaxed);
+            tokio::select! {
+                Some(update) = self.updates.recv() => drop(self.cluster.apply(update)),
+                reached = &mut goal, if self.cluster.is_listed() => return reached,
+                else => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Returns once this replica leads and knows all that the last leader can have known. An inventory from older
+    /// stores would make the hub delete what was created since.
+    pub async fn await_turn(&mut self, mut leadership: Leadership) {
+        let (watches, custom) = (self.watches.clone(), self.custom.clone());
+        self.follow_until(async {
+            loop {
+                leadership.gained().await;
+                let built_in = try_join_all(watches.iter().map(Watch::caught_up));
+                match try_join(built_in, try_join_all(custom.iter().map(CustomWatch::caught_up))).await {
+                    Ok(_) if leadership.is_held() => return,
+                    Ok(_) => {}
+                    Err(cause) => {
+                        tracing::warn!("holding the Lease, but not yet up to date with the API server: {cause:#}");
+                        sleep(RETRY).await;
+                    }
+                }
+            }
+        })
+        .await;
+        for _ in 0..self.updates.len() {
+            if let Ok(update) = self.updates.try_recv() {
+                self.cluster.apply(update);
+            }
+        }
+    }
+}
+
+fn watch<K, T>(
+    client: &Client,
+    tasks: &mut JoinSet<()>,
+    updates: &mpsc::Sender<Update>,
+    project: fn(K) -> T,
+    wrap: fn(fairlead_runtime::Event<T>) -> Update,
+) -> Watch
+where
+    K: Resource<DynamicType = ()> + DeserializeOwned + 'static,
+    T: Send + 'static,
+{
+    let (watch, updates) = (Watch::new::<K>(client, Scope::default()), updates.clone());
+    tasks.spawn(watch.clone().run(project, move |event| {
+        let (updates, update) = (updates.clone(), wrap(event));
+        async move { drop(updates.send(update).await) }
+    }));
+    watch
+}
+
+/// Sends on what the watch of a registered kind sees.
+pub(super) async fn follow(watch: Watch, Registered { id, read, .. }: Registered, updates: mpsc::Sender<Update>) {
+    let deliver = move |event| {
+        let updates = updates.clone();
+        async move { drop(updates.send(Update::Registered(id, event)).await) }
+    };
+    watch.run_json(read, deliver).await;
+}
+
+fn scope(part: Part, own_namespace: &str) -> Scope {
+    let all = Scope::default();
+    match part {
+        Part::All => all,
+        Part::Metadata => Scope { metadata_only: true, ..all },
+        Part::Own(name) => {
+            Scope { namespace: own_namespace.into(), fields: Some(format!("metadata.name={name}")), ..all }
+        }
+        Part::Labelled(selector) => Scope { labels: Some(selector.to_owned()), ..all },
+    }
+}

@@ -1,0 +1,120 @@
+//! Reads the annotations of Gateways and routes.
+
+use std::collections::BTreeMap;
+
+use fairlead_proto::Family;
+
+use super::objects::{GATEWAY, Gateway};
+use crate::annotations::guard::Guard;
+use crate::annotations::values;
+use crate::annotations::values::Parsed;
+use crate::catalog::kept::Doubts;
+use crate::notice::{Notice, quoted};
+use crate::sources::service;
+
+const USE_DEFAULT_GATEWAYS: &str = "use-default-gateways";
+const ON_ROUTES: [&str; 2] = ["source-ranges", "use-default-gateways"];
+const ON_GATEWAYS: [&str; 7] = [
+    "access-log",
+    "connection-limit",
+    "default-scope",
+    "idle-timeout",
+    "ip-families",
+    "share-address",
+    "source-ranges",
+];
+
+/// What a Gateway's annotations ask for. A value that cannot be read leaves its default.
+#[derive(Default)]
+pub(super) struct Settings {
+    pub access_log: bool,
+    pub connection_limit: u32,
+    pub is_default: bool,
+    pub idle_timeout: u32,
+    pub families: Vec<Family>,
+    pub share_key: String,
+    /// Which of those two cannot be read.
+    pub doubts: Doubts,
+    pub guard: Guard,
+    /// Those that the Tenant's policy may pass to the front Service.
+    pub forwarded: BTreeMap<String, String>,
+    /// What is wrong with a value whose default could move the address.
+    pub blocker: Option<Notice>,
+    /// What else is wrong.
+    pub notes: Vec<Notice>,
+}
+
+impl Settings {
+    /// Reads those of `spec.infrastructure` too, where other implementations take them. The Gateway's own win,
+    /// but a client must pass the guards of both.
+    pub fn of(gateway: &Gateway) -> Self {
+        let mut all = gateway.spec.infrastructure.annotations.clone().unwrap_or_default();
+        let labels = gateway.spec.infrastructure.labels.iter().flatten().map(|(key, _)| key);
+        let guard = Guard::read(all.iter().chain(&gateway.meta.annotations));
+        let guard = guard.and_labels(labels.chain(&gateway.meta.guard_labels));
+        all.extend(gateway.meta.annotations.clone());
+        let (forwarded, mut notes) = service::forwarded_annotations(&all);
+        notes.extend(strays(&all, GATEWAY, &ON_GATEWAYS));
+        let (mut bad_families, mut bad_key) = (Vec::new(), Vec::new());
+        let families = read(&all, "ip-families", values::families, &mut bad_families);
+        let share_key = read(&all, "share-address", values::share_key, &mut bad_key);
+        Self {
+            access_log: read(&all, "access-log", values::switch, &mut notes),
+            connection_limit: read(&all, "connection-limit", values::connection_limit, &mut notes),
+            is_default: read(&all, "default-scope", scope, &mut notes),
+            idle_timeout: read(&all, "idle-timeout", values::idle_timeout, &mut notes),
+            families,
+            share_key,
+            doubts: Doubts { address: false, families: !bad_families.is_empty(), share_key: !bad_key.is_empty() },
+            guard,
+            forwarded,
+            blocker: bad_families.first().or(bad_key.first()).map(|fault| Notice::warning("Invalid", &fault.message)),
+            notes,
+        }
+    }
+}
+
+/// Whether a route's annotations ask for default Gateways. What is wrong with them is added to `notes`.
+pub(super) fn wants_defaults(annotations: &BTreeMap<String, String>, kind: &str, notes: &mut Vec<Notice>) -> bool {
+    notes.extend(strays(annotations, kind, &ON_ROUTES));
+    read(annotations, USE_DEFAULT_GATEWAYS, scope, notes)
+}
+
+/// The annotations that look like ours, and are not among the `known` ones of this kind.
+pub(super) fn strays(annotations: &BTreeMap<String, String>, kind: &str, known: &[&str]) -> Vec<Notice> {
+    let stray = |key: &String| {
+        let suggestion = service::stray_annotation(key, known)?;
+        let name = key.strip_prefix("fairlead.dev/").unwrap_or_default();
+        let message = match name {
+            USE_DEFAULT_GATEWAYS => format!("The annotation {key} does nothing on a {kind}. Put it on a route."),
+            _ if ON_GATEWAYS.contains(&name) || known.is_empty() => {
+                format!("The annotation {key} does nothing on a {kind}. Put it on the Gateway.")
+            }
+            _ => suggestion,
+        };
+        Some(Notice::caution("UnknownAnnotation", message))
+    };
+    annotations.keys().filter_map(stray).collect()
+}
+
+fn read<T: Default>(
+    annotations: &BTreeMap<String, String>,
+    name: &str,
+    parse: fn(&str) -> Parsed<T>,
+    faults: &mut Vec<Notice>,
+) -> T {
+    let key = format!("fairlead.dev/{name}");
+    // Templates write an empty value for a setting that was left out.
+    let Some(value) = annotations.get(&key).map(|value| values::trimmed(value)).filter(|it| !it.is_empty()) else {
+        return T::default();
+    };
+    parse(value).unwrap_or_else(|remedy| {
+        let message = format!("The annotation {key} cannot be {}: {remedy}.", quoted(value));
+        faults.push(Notice::caution("InvalidAnnotation", message));
+        T::default()
+    })
+}
+
+fn scope(text: &str) -> Parsed<bool> {
+    if values::keyword(text) == "all" { Ok(true) } else { values::switch(text).map_err(|_| "use All or None".into()) }
+}

@@ -1,0 +1,135 @@
+//! Builds a Gateway's load balancer: its addresses, its ports, and the backends of TCP and UDP listeners.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use fairlead_proto::{Addressing, Backend, Family, Port, Protocol, Upstream, limits};
+use fairlead_runtime::Key;
+use gateway_api::experimental::gateways::GatewayAddresses;
+
+use super::annotations::Settings;
+use super::listeners::{Carries, Listener};
+use super::route::Stream;
+use crate::backend::{Client, PortRef};
+use crate::engine::Pass;
+use crate::notice::{Notice, quoted};
+use crate::{backend, checks};
+
+pub(super) const UNSUPPORTED_ADDRESS: &str = "UnsupportedAddress";
+pub(super) const ADDRESS_NOT_USABLE: &str = "AddressNotUsable";
+
+pub(super) fn addressing(addresses: &[GatewayAddresses], settings: &Settings) -> Result<Addressing, Notice> {
+    if let Some(kind) = addresses.iter().filter_map(|one| one.r#type.as_deref()).find(|kind| *kind != "IPAddress") {
+        let message = format!("An address cannot have the type {}. Use IPAddress, or name none.", quoted(kind));
+        return Err(Notice::warning(UNSUPPORTED_ADDRESS, message));
+    }
+    let mut requested: Vec<IpAddr> = Vec::new();
+    for text in addresses.iter().filter_map(|one| one.value.as_deref()).filter(|text| !text.is_empty()) {
+        let unusable = |message: String| Notice::warning(ADDRESS_NOT_USABLE, message);
+        let address = text.parse::<IpAddr>().map_err(|_| unusable(format!("{} is no IP address.", quoted(text))))?;
+        let address = address.to_canonical();
+        if let Some(rival) = requested.iter().find(|other| Family::of(**other) == Family::of(address)) {
+            return Err(unusable(format!("A Gateway has one address of each family. Remove {rival} or {address}.")));
+        }
+        requested.push(address);
+    }
+    let mut families = settings.families.clone();
+    for family in requested.iter().map(|address| Family::of(*address)) {
+        if !families.contains(&family) {
+            families.push(family);
+        }
+    }
+    // Two entries can only mean both families, also where they leave the values to us.
+    for family in [Family::IPv4, Family::IPv6] {
+        if families.len() < addresses.len().max(1) && !families.contains(&family) {
+            families.push(family);
+        }
+    }
+    Ok(Addressing {
+        require_all_families: families.len() > 1,
+        families: families.into_iter().map(Into::into).collect(),
+        requested: requested.iter().map(ToString::to_string).collect(),
+        share_key: settings.share_key.clone(),
+    })
+}
+
+/// The ports. That of an invalid listener stays and closes its connections, which keeps the Gateway's address.
+/// The TCPRoutes and UDPRoutes that get a port are added to `carried`.
+pub(super) fn ports<'a>(
+    pass: &Pass<'a>,
+    gateway: &Key,
+    listeners: &[&Listener],
+    settings: &Settings,
+    carried: &mut Vec<&'a Stream>,
+) -> Vec<fairlead_proto::Listener> {
+    let known: Vec<_> = listeners.iter().filter(|listener| listener.carries != Carries::Nothing).collect();
+    let placeholder = listeners.first().filter(|_| known.is_empty());
+    let mut ports = BTreeMap::new();
+    for listener in known.into_iter().chain(placeholder) {
+        let (number, protocol) = (listener.socket.port, listener.protocol());
+        let port = ports.entry((number, protocol)).or_insert_with(|| fairlead_proto::Listener {
+            port: number,
+            protocol: protocol.into(),
+            idle_timeout_seconds: settings.idle_timeout,
+            connection_limit: settings.connection_limit,
+            access_log: settings.access_log,
+            ..Default::default()
+        });
+        port.servers.extend(listener.server());
+        if listener.carries == Carries::Stream(protocol)
+            && listener.is_valid()
+            && let Some(stream) = Stream::oldest(pass, gateway, number, protocol)
+        {
+            (port.backends, port.upstream) = backends(pass, stream, protocol);
+            port.source_ranges.clone_from(&stream.source_ranges);
+            carried.push(stream);
+        }
+    }
+    // Reordering a Gateway's listeners must not make a new version.
+    ports.values_mut().for_each(|port| port.servers.sort_by(|a, b| a.hostname.cmp(&b.hostname)));
+    ports.into_values().collect()
+}
+
+/// A port has one way to speak to its backends, which is that of the first Service.
+fn backends(pass: &Pass, stream: &Stream, protocol: Protocol) -> (Vec<Backend>, Option<Upstream>) {
+    let (mut backends, mut upstream) = (Vec::<Backend>::new(), None);
+    for (weight, service) in &stream.backends {
+        let resolve = |(service, port): &(Key, u32)| {
+            backend::resolve(pass, service, PortRef::Number(*port), protocol, &Client::default()).ok()
+        };
+        let mut found = Vec::new();
+        if let Some(resolved) = service.as_ref().and_then(resolve) {
+            resolved.obstacle.iter().for_each(|notice| pass.tell(&stream.route, &stream.uid, notice));
+            if let Some(((key, _), Ok(number))) = service.as_ref().map(|service| (service, resolved.port.try_into()))
+                && matches!(&resolved.destination.backends[..], [only] if only.node_port().is_some())
+            {
+                checks::pods::depend(pass, &stream.route, key, Port { number, protocol });
+            }
+            upstream.get_or_insert(resolved.destination.upstream);
+            found = resolved.destination.backends;
+        }
+        if found.is_empty() {
+            found.push(Backend::default());
+        }
+        for one in found {
+            match backends.iter_mut().find(|other| other.target == one.target) {
+                Some(same) => (same.weight, same.priority) = (same.weight + weight, same.priority.min(one.priority)),
+                None => backends.push(Backend { weight: *weight, ..one }),
+            }
+        }
+    }
+    if backends.iter().all(|backend| backend.target.is_none()) {
+        return (Vec::new(), None);
+    }
+    backends.sort_by_key(|backend| backend.priority);
+    backends.truncate(limits::BACKENDS);
+    let heaviest = backends.iter().map(|backend| backend.weight).max().unwrap_or_default();
+    let divisor = heaviest.div_ceil(limits::BACKEND_WEIGHT).max(1);
+    let mut priorities: Vec<_> = backends.iter().map(|backend| backend.priority).collect();
+    priorities.dedup();
+    for backend in &mut backends {
+        backend.weight = backend.weight.div_ceil(divisor);
+        backend.priority = priorities.iter().map(|earlier| u32::from(*earlier < backend.priority)).sum();
+    }
+    (backends, upstream.flatten())
+}

@@ -1,0 +1,79 @@
+//! References to certificates and authorities.
+
+use fairlead_runtime::Key;
+
+use super::referent;
+use crate::backend::grants;
+use crate::engine::{Holder, Pass};
+use crate::notice::{Notice, quoted};
+use crate::tls;
+
+/// One reference, whichever of the crate's types it came in.
+pub(super) struct Reference<'a> {
+    pub group: &'a str,
+    pub kind: &'a str,
+    pub namespace: Option<&'a str>,
+    pub name: &'a str,
+}
+
+/// An object that refers to certificates.
+pub(super) struct Referrer<'a, 'p> {
+    pub pass: &'a Pass<'p>,
+    pub kind: &'static str,
+    pub namespace: &'a str,
+    /// Whether what is usable goes to the hub. Otherwise it is only checked, and its name there is empty.
+    pub sends: bool,
+}
+
+impl Referrer<'_, '_> {
+    /// The name at the hub of a certificate with its key. `invalid` is the reason to give if it cannot be used.
+    pub fn certificate(&self, reference: &Reference, invalid: &str) -> Result<String, Notice> {
+        if (reference.group, reference.kind) != ("", "Secret") {
+            return Err(wrong_kind(invalid, reference, "a Secret"));
+        }
+        let key = self.reach(reference, "Secret")?;
+        let name = match self.sends {
+            true => tls::certificate(self.pass, &key),
+            false => tls::check_certificate(self.pass, &key).map(|()| String::new()),
+        };
+        name.map_err(|cause| Notice::warning(invalid, cause.to_string()))
+    }
+
+    /// The name at the hub of those authorities that can be used, if any can. The others are added to `faults`, where
+    /// `invalid_kind` is the reason for a kind that holds none.
+    pub fn authorities<'r>(
+        &self,
+        references: impl IntoIterator<Item = Reference<'r>>,
+        invalid_kind: &str,
+        faults: &mut Vec<Notice>,
+    ) -> Option<String> {
+        let invalid = |cause: tls::Unusable| Notice::warning("InvalidCACertificateRef", cause.to_string());
+        let check = |reference: Reference| {
+            let (holder, kind) = match (reference.group, reference.kind) {
+                ("", "ConfigMap") => (Holder::ConfigMap, "ConfigMap"),
+                ("", "Secret") => (Holder::Secret, "Secret"),
+                _ => return Err(wrong_kind(invalid_kind, &reference, "a ConfigMap or a Secret")),
+            };
+            let key = self.reach(&reference, kind)?;
+            tls::check_authorities(self.pass, holder, &key).map_err(invalid)?;
+            Ok((holder, key))
+        };
+        let usable: Vec<_> =
+            references.into_iter().filter_map(|one| check(one).map_err(|fault| faults.push(fault)).ok()).collect();
+        let (first, rest) = usable.split_first()?;
+        if !self.sends {
+            return Some(String::new());
+        }
+        tls::authorities(self.pass, first, rest).map_err(|cause| faults.push(invalid(cause))).ok()
+    }
+
+    fn reach(&self, reference: &Reference, kind: &'static str) -> Result<Key, Notice> {
+        let key = referent(self.namespace, reference.namespace, reference.name);
+        grants::require(self.pass, self.kind, self.namespace, ("", kind), &key).map(|()| key)
+    }
+}
+
+fn wrong_kind(reason: &str, Reference { group, kind, name, .. }: &Reference, wanted: &str) -> Notice {
+    let message = format!("{name} is a {kind} of the group {}. Name {wanted}, whose group is \"\".", quoted(group));
+    Notice::warning(reason, message)
+}

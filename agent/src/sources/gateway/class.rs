@@ -1,0 +1,174 @@
+//! GatewayClasses: creating ours, and saying what it supports.
+
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Action, Key, ObjectRef, Write};
+use gateway_api::experimental::gatewayclasses::GatewayClassSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::conditions::{ACCEPTED, Conditions, Moment};
+use super::objects::{LISTENER_SET, ListenerSet, Wire};
+use super::policy::Policy;
+use super::{conditions, route};
+use crate::annotations::guard::Guard;
+use crate::cache::{Source, Watched};
+use crate::checks::near_miss;
+use crate::engine::{Job, Pass};
+use crate::marks::GATEWAY_CONTROLLER;
+use crate::notice::Notice;
+
+pub(super) const CREATE: Job = Job::new("create-gateway-class", create);
+
+/// In order, as the API asks. The upstream conformance suite reads this list to choose its tests.
+const FEATURES: [&str; 48] = [
+    "BackendTLSPolicy",
+    "BackendTLSPolicySANValidation",
+    "GRPCRoute",
+    "GRPCRouteNamedRouteRule",
+    "Gateway",
+    "GatewayAddressEmpty",
+    "GatewayBackendClientCertificate",
+    "GatewayFrontendClientCertificateValidation",
+    "GatewayFrontendClientCertificateValidationInsecureFallback",
+    "GatewayHTTPListenerIsolation",
+    "GatewayHTTPSListenerDetectMisdirectedRequests",
+    "GatewayInfrastructurePropagation",
+    "GatewayPort8080",
+    "GatewayStaticAddresses",
+    "HTTPRoute",
+    "HTTPRoute303RedirectStatusCode",
+    "HTTPRoute307RedirectStatusCode",
+    "HTTPRoute308RedirectStatusCode",
+    "HTTPRouteBackendProtocolH2C",
+    "HTTPRouteBackendProtocolWebSocket",
+    "HTTPRouteBackendRequestHeaderModification",
+    "HTTPRouteBackendTimeout",
+    "HTTPRouteCORS",
+    "HTTPRouteDestinationPortMatching",
+    "HTTPRouteHostRewrite",
+    "HTTPRouteMethodMatching",
+    "HTTPRouteNamedRouteRule",
+    "HTTPRouteParentRefPort",
+    "HTTPRoutePathRedirect",
+    "HTTPRoutePathRewrite",
+    "HTTPRoutePortRedirect",
+    "HTTPRouteQueryParamMatching",
+    "HTTPRouteRequestMirror",
+    "HTTPRouteRequestMultipleMirrors",
+    "HTTPRouteRequestPercentageMirror",
+    "HTTPRouteRequestTimeout",
+    "HTTPRouteResponseHeaderModification",
+    "HTTPRouteRetry",
+    "HTTPRouteRetryBackendTimeout",
+    "HTTPRouteRetryConnectionError",
+    "HTTPRouteSchemeRedirect",
+    "ListenerSet",
+    "ReferenceGrant",
+    "TCPRoute",
+    "TLSRoute",
+    "TLSRouteModeMixed",
+    "TLSRouteModeTerminate",
+    "UDPRoute",
+];
+
+#[derive(PartialEq)]
+pub(super) struct Class {
+    ours: bool,
+    has_parameters: bool,
+    guard: Guard,
+    generation: Option<i64>,
+    conditions: Vec<Condition>,
+    features: Value,
+}
+
+impl Watched for Class {
+    const SOURCE: Source = super::source("GatewayClass", "gatewayclasses", &["v1"]);
+    const JOB: Option<Job> = Some(Job::new("gateway-class", report));
+    type Wire = Wire<GatewayClassSpec>;
+
+    fn of(wire: Self::Wire) -> Self {
+        Self {
+            ours: wire.spec.controller_name == GATEWAY_CONTROLLER,
+            has_parameters: wire.spec.parameters_ref.is_some(),
+            guard: Guard::of_object(&wire.metadata),
+            generation: wire.metadata.generation,
+            conditions: Vec::deserialize(&wire.status["conditions"]).unwrap_or_default(),
+            features: wire.status["supportedFeatures"].clone(),
+        }
+    }
+
+    fn differs_for_readers(&self, old: &Self) -> bool {
+        (self.ours, self.has_parameters, &self.guard) != (old.ours, old.has_parameters, &old.guard)
+    }
+}
+
+/// Whether the Gateways of a class are ours, and if so whether it is valid.
+pub(super) fn claim(pass: &Pass, name: &str) -> Option<Result<(), Notice>> {
+    match pass.get::<Class>(&Key::cluster(name)) {
+        Some(class) => class.ours.then(|| if class.has_parameters { Err(no_parameters(name)) } else { Ok(()) }),
+        // We are about to create it again, and its Gateways must not lose their addresses meanwhile.
+        None => (name == pass.options().policy.gateway_class).then_some(Ok(())),
+    }
+}
+
+/// The guard on a class, which holds for each of its Gateways.
+pub(super) fn guard(pass: &Pass, name: &str) -> Guard {
+    let class = pass.get::<Class>(&Key::cluster(name));
+    class.map(|class| class.guard.clone().on(&format!("GatewayClass {name}"))).unwrap_or_default()
+}
+
+/// Tells a Gateway whose class does not exist which of our classes it may have meant.
+pub(super) fn suggest(pass: &Pass, gateway: &ObjectRef, uid: &str, name: &str) {
+    if pass.get::<Class>(&Key::cluster(name)).is_none() {
+        let ours = pass.list::<Class>("").into_iter().filter(|(_, class)| class.ours);
+        near_miss::class(pass, gateway, uid, "GatewayClass", name, ours.map(|(key, _)| &*key.name));
+    }
+}
+
+fn no_parameters(class: &str) -> Notice {
+    let message = format!("Fairlead takes no parameters. Remove parametersRef from the GatewayClass {class}.");
+    Notice::warning("InvalidParameters", message)
+}
+
+fn create(pass: &Pass, key: &Key) {
+    let Some(target) = pass.target::<Class>(key) else { return };
+    if pass.get::<Class>(key).is_none() && pass.unreadable::<Class>(key).is_none() {
+        let body = json!({
+            "apiVersion": target.kind.api_version,
+            "kind": target.kind.name,
+            "metadata": {"name": key.name},
+            "spec": {"controllerName": GATEWAY_CONTROLLER},
+        });
+        pass.write(Write { target, status: false, action: Action::Create(body) });
+    }
+}
+
+fn report(pass: &Pass, key: &Key) {
+    let Some(class) = pass.get::<Class>(key).filter(|class| class.ours) else { return };
+    if let Some(target) = pass.target::<Class>(key) {
+        class.guard.faults.iter().for_each(|fault| pass.tell(&target, &class.revision.uid, fault));
+    }
+    let mut absent = route::absent_kinds(pass);
+    absent.extend(pass.kind::<ListenerSet>().is_none().then_some(LISTENER_SET));
+    absent.extend(pass.kind::<Policy>().is_none().then_some(Policy::SOURCE.kind));
+    let verdict = match (class.has_parameters, absent.is_empty()) {
+        (true, _) => no_parameters(&key.name).verdict(),
+        (false, true) => Verdict::yes(ACCEPTED, "Fairlead serves this class."),
+        (false, false) => {
+            Verdict::yes(ACCEPTED, format!("Fairlead serves this class. Not installed: {}.", absent.join(", ")))
+        }
+    };
+    let moment = Moment { generation: class.generation, now: pass.now() };
+    let mut conditions = Conditions::new(class.conditions.clone(), moment);
+    conditions.set(ACCEPTED, verdict);
+
+    let installed = FEATURES.iter().filter(|feature| !absent.iter().any(|kind| feature.starts_with(kind)));
+    let features: Value = installed.map(|name| json!({"name": name})).collect();
+    // Older CRDs prune the features, so their absence beside our condition is nothing that a write could mend.
+    let settled = conditions.list == class.conditions && (class.features.is_null() || class.features == features);
+    if let Some(target) = pass.target::<Class>(key).filter(|_| !settled) {
+        let status = json!({"conditions": conditions.list, "supportedFeatures": features});
+        pass.write(conditions::write(target, &class.revision, status));
+    }
+}

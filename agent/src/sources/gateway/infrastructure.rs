@@ -1,0 +1,76 @@
+//! The Service that carries a Gateway's infrastructure labels and annotations. The Gateway's real infrastructure is in
+//! another cluster, so this one has no ports: it is for the tools that look beside a Gateway.
+
+use std::collections::BTreeMap;
+
+use fairlead_proto::names;
+use fairlead_runtime::{Entry, Key, ObjectRef, Write};
+use k8s_openapi::api::core::v1 as core;
+use serde_json::json;
+
+use super::GROUP;
+use super::objects::{GATEWAY, Gateway};
+use crate::cache::Service;
+use crate::engine::Pass;
+use crate::notice::Notice;
+
+/// A hash of what was last written, which shows that a key has to go although others may add keys of their own.
+const CONTENT_LABEL: &str = "fairlead.dev/infrastructure";
+
+fn service_key(gateway: &Key) -> Key {
+    gateway.sibling(names::hashed(&format!("{}-gateway", gateway.name), &gateway.to_string()))
+}
+
+/// Whether a Service was made for a Gateway.
+pub(crate) fn is_infrastructure(service: &Service) -> bool {
+    service.labels.contains_key(CONTENT_LABEL) && service.ports().is_empty()
+}
+
+/// Deletes the Service, if it exists.
+pub(super) fn remove(pass: &Pass, gateway: &Key) {
+    let key = service_key(gateway);
+    if let Some(service) = pass.service(&key).filter(|it| it.labels.contains_key(CONTENT_LABEL) && !it.deleting) {
+        pass.write(Write::delete::<core::Service>(&key, &service.revision));
+    }
+}
+
+/// Keeps the Service as the Gateway asks, and says so if it cannot.
+pub(super) fn keep(pass: &Pass, key: &Key, gateway: &Entry<Gateway>) -> Option<Notice> {
+    let passed_on = |given: &Option<BTreeMap<String, String>>| {
+        let mut kept = given.clone().unwrap_or_default();
+        kept.retain(|key, _| !names::is_tracking_key(key) && !key.starts_with("fairlead.dev/"));
+        kept
+    };
+    let infrastructure = &gateway.spec.infrastructure;
+    let (mut labels, annotations) = (passed_on(&infrastructure.labels), passed_on(&infrastructure.annotations));
+    if gateway.meta.deleting || (labels.is_empty() && annotations.is_empty()) {
+        remove(pass, key);
+        return None;
+    }
+    labels.insert(format!("{GROUP}/gateway-name"), names::label_value(&key.name));
+    labels.insert(format!("{GROUP}/gateway-class-name"), names::label_value(&gateway.spec.class));
+    let content = names::hashed("v", &json!([labels, annotations, gateway.revision.uid]).to_string());
+    labels.insert(CONTENT_LABEL.into(), content);
+
+    let service_key = service_key(key);
+    let within = |part: &BTreeMap<_, _>, whole: &BTreeMap<String, String>| {
+        part.iter().all(|(key, value)| whole.get(key) == Some(value))
+    };
+    let cause = match pass.service(&service_key) {
+        Some(service) if !service.labels.contains_key(CONTENT_LABEL) => "another Service has that name",
+        Some(service) if within(&labels, &service.labels) && within(&annotations, &service.annotations) => return None,
+        _ => {
+            let owner = json!({
+                "apiVersion": format!("{GROUP}/v1"), "kind": GATEWAY, "name": key.name, "uid": gateway.revision.uid,
+            });
+            let body = json!({
+                "metadata": {"labels": labels, "annotations": annotations, "ownerReferences": [owner]},
+                "spec": {"clusterIP": "None"},
+            });
+            pass.write(Write::apply::<core::Service>(&service_key, body));
+            pass.failures().get(&ObjectRef::of::<core::Service>(&service_key))?
+        }
+    };
+    let message = format!("The Service {service_key}, which carries spec.infrastructure, cannot be written: {cause}.");
+    Some(Notice::warning("InfrastructureFailed", message))
+}

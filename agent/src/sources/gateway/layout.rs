@@ -1,0 +1,282 @@
+//! Plans one Gateway with its ListenerSets: its load balancer, what may attach, and what its status must say.
+
+use fairlead_proto::put::Object;
+use fairlead_proto::{Digest, Kind, LoadBalancer, names, validate};
+use fairlead_runtime::{Entry, Key, ObjectRef};
+use gateway_api::experimental::gateways::GatewayDefaultScope;
+
+use super::annotations::Settings;
+use super::certificates::{Reference, Referrer};
+use super::listeners::{Listener, Merger};
+use super::objects::{GATEWAY, Gateway, LISTENER_SET, ListenerSet};
+use super::route::{Carried, ClientCertificate, DefaultGateway, Namespaces, Parent};
+use super::{annotations, balancer, class, conditions, infrastructure, listeners, origin, referent};
+use crate::annotations::guard::Guard;
+use crate::catalog::kept::Doubts;
+use crate::catalog::{Id, kept};
+use crate::checks::certificates;
+use crate::engine::{Fact, Job, Pass};
+use crate::notice::Notice;
+
+/// Says that a Gateway exists. It starts this job, which thus does not run each time that the status is written.
+#[derive(PartialEq)]
+pub(super) struct Exists;
+
+impl Fact for Exists {
+    const JOB: Option<Job> = Some(Job::new("gateway-layout", run));
+}
+
+/// What the hub was told.
+#[derive(Clone, PartialEq)]
+pub(super) struct Request {
+    pub id: Id,
+    /// The version that it was sent, if any.
+    pub digest: Option<Digest>,
+    /// Why that is not all that the Gateway asks for.
+    pub fault: Option<Notice>,
+}
+
+/// What the status of a Gateway must say.
+#[derive(PartialEq)]
+pub(super) struct GatewayReport {
+    pub generation: Option<i64>,
+    pub request: Request,
+    /// Why it is not accepted, its listeners aside.
+    pub refusal: Option<Notice>,
+    pub notes: Vec<Notice>,
+    pub client_certificate_fault: Option<Notice>,
+    pub falls_back: bool,
+    pub is_default: bool,
+    pub listeners: Vec<Listener>,
+    pub attached_sets: i32,
+}
+
+impl Fact for GatewayReport {}
+
+/// What the status of a ListenerSet must say.
+#[derive(PartialEq)]
+pub(super) struct SetReport {
+    pub generation: Option<i64>,
+    pub request: Request,
+    pub refusal: Option<Notice>,
+    pub listeners: Vec<Listener>,
+}
+
+impl Fact for SetReport {}
+
+struct Set<'a> {
+    key: &'a Key,
+    generation: Option<i64>,
+    guard: Guard,
+    /// `None` if the Gateway does not allow it.
+    listeners: Option<Vec<Listener>>,
+}
+
+fn run(pass: &Pass, key: &Key) {
+    let id = (Kind::LoadBalancer, names::load_balancer(&origin(GATEWAY, key, "")));
+    if pass.facts::<Exists>(key).next().is_none() {
+        return;
+    }
+    let Some(gateway) = pass.get::<Gateway>(key) else {
+        return pass.unreadable::<Gateway>(key).into_iter().for_each(|_| pass.hold(id.clone()));
+    };
+    let Some(target) = pass.target::<Gateway>(key) else { return };
+    let Some(class) = class::claim(pass, &gateway.spec.class) else {
+        class::suggest(pass, &target, &gateway.revision.uid, &gateway.spec.class);
+        return infrastructure::remove(pass, key);
+    };
+    let spec = &gateway.spec;
+    let mut settings = Settings::of(gateway);
+    settings.guard = settings.guard.and(&class::guard(pass, &spec.class));
+    let mut notes = std::mem::take(&mut settings.notes);
+    notes.extend(infrastructure::keep(pass, key, gateway));
+
+    let mut merger = Merger::new(pass, key, spec.tls.frontend.as_ref());
+    let mut own = merger.add(GATEWAY, key, &spec.listeners);
+    review_certificates(pass, &target, &gateway.revision.uid, &own);
+    let mut sets = sets(pass, key, gateway, &mut merger, &mut notes);
+    merger.mark_overlaps(&mut own);
+    sets.iter_mut().flat_map(|set| &mut set.listeners).for_each(|listeners| merger.mark_overlaps(listeners));
+
+    let all: Vec<_> = own.iter().chain(sets.iter().flat_map(|set| &set.listeners).flatten()).collect();
+    let mut carried = Vec::new();
+    // Even if they are not sent: the version that the hub keeps needs the companions that this asks for.
+    let ports = balancer::ports(pass, key, &all, &settings, &mut carried);
+    let wanted = LoadBalancer {
+        origin: Some(origin(GATEWAY, key, &gateway.revision.uid)),
+        listeners: ports,
+        source_ranges: settings.guard.ranges(),
+        annotations: settings.forwarded.clone(),
+        ..Default::default()
+    };
+    let request = send(pass, id.clone(), gateway, &settings, objection(gateway, class), wanted);
+    let refusal = request.fault.clone().filter(|fault| fault.reason != balancer::ADDRESS_NOT_USABLE);
+    for stream in carried {
+        pass.publish(
+            &Carried::key(&stream.route),
+            Carried { gateway: key.clone(), generation: stream.generation, request: request.clone() },
+        );
+    }
+
+    let client_certificate = client_certificate(pass, &target, gateway);
+    let parent = |listeners: &[Listener], guard: Guard| Parent {
+        guard,
+        refuses_all: !settings.guard.faults.is_empty(),
+        invalid: listeners.iter().filter(|it| !it.is_valid()).map(|it| it.socket.name.clone()).collect(),
+        gateway: key.clone(),
+        balancer: id.1.clone(),
+        sockets: listeners.iter().map(|listener| listener.socket.clone()).collect(),
+        client_certificate: client_certificate.clone().unwrap_or(ClientCertificate::Unusable),
+    };
+    pass.publish(&Parent::key(GATEWAY, key), parent(&own, Guard::default()));
+    let is_default = spec.default_scope.as_ref().map_or(settings.is_default, |it| *it == GatewayDefaultScope::All);
+    if is_default {
+        pass.publish(&Key::default(), DefaultGateway(key.clone()));
+    }
+    let attached_sets = sets.iter().flat_map(|set| &set.listeners).filter(|it| it.iter().any(Listener::is_valid));
+    let attached_sets = attached_sets.map(|_| i32::from(refusal.is_none())).sum();
+    for Set { key: set, generation, guard, listeners } in sets {
+        let refusal = match (&listeners, &refusal) {
+            (None, _) => Some(Notice::warning(
+                "NotAllowed",
+                format!("The Gateway {key} does not allow ListenerSets from here. See its spec.allowedListeners."),
+            )),
+            (_, Some(_)) => Some(Notice::warning("ParentNotAccepted", format!("The Gateway {key} is not accepted."))),
+            _ => guard.faults.first().cloned(),
+        };
+        let listeners = listeners.unwrap_or_default();
+        pass.publish(&Parent::key(LISTENER_SET, set), parent(&listeners, guard.on(&format!("ListenerSet {set}"))));
+        pass.publish(set, SetReport { generation, request: request.clone(), refusal, listeners });
+    }
+
+    notes.extend(own.iter().flat_map(|listener| listener.notes.clone()));
+    notes.iter().chain(&refusal).for_each(|notice| pass.tell(&target, &gateway.revision.uid, notice));
+    let report = GatewayReport {
+        generation: gateway.meta.generation,
+        request,
+        refusal,
+        notes,
+        client_certificate_fault: client_certificate.err(),
+        falls_back: spec.tls.frontend.as_ref().is_some_and(listeners::falls_back),
+        is_default,
+        listeners: own,
+        attached_sets,
+    };
+    pass.publish(key, report);
+}
+
+/// The ListenerSets that name the Gateway, the oldest first.
+fn sets<'a>(
+    pass: &Pass<'a>,
+    key: &Key,
+    gateway: &Gateway,
+    merger: &mut Merger,
+    notes: &mut Vec<Notice>,
+) -> Vec<Set<'a>> {
+    let allowed = Namespaces::read(&gateway.spec.allowed_listeners.namespaces, Namespaces::None);
+    let allowed = allowed.unwrap_or_else(|cause| {
+        notes.push(Notice::warning("InvalidSelector", format!("No ListenerSet is allowed: {cause}.")));
+        Namespaces::None
+    });
+    let mut sets = pass.filed::<ListenerSet>(key);
+    sets.sort_by_key(|(_, set)| set.meta.created);
+    let merge = |(set_key, set): (&'a Key, &Entry<ListenerSet>)| {
+        let admitted = allowed.admit(pass, &key.namespace, &set_key.namespace);
+        let listeners = admitted.then(|| merger.add(LISTENER_SET, set_key, &set.listeners));
+        let guard = set.meta.guard();
+        if let Some((target, listeners)) = pass.target::<ListenerSet>(set_key).zip(listeners.as_ref()) {
+            let strays = annotations::strays(&set.meta.annotations, LISTENER_SET, &[]);
+            strays.iter().chain(&guard.faults).for_each(|notice| pass.tell(&target, &set.revision.uid, notice));
+            review_certificates(pass, &target, &set.revision.uid, listeners);
+        }
+        Set { key: set_key, generation: set.meta.generation, guard, listeners }
+    };
+    sets.into_iter().map(merge).collect()
+}
+
+fn review_certificates(pass: &Pass, owner: &ObjectRef, uid: &str, listeners: &[Listener]) {
+    for listener in listeners.iter().filter(|listener| !listener.secrets.is_empty()) {
+        certificates::review(pass, owner, uid, &listener.secrets, std::slice::from_ref(&listener.socket.hostname));
+    }
+}
+
+/// What Fairlead does not understand of a Gateway, and what may thus be meant to restrict it.
+fn objection(gateway: &Gateway, class: Result<(), Notice>) -> Result<(), Notice> {
+    class?;
+    if gateway.spec.infrastructure.parameters_ref.is_some() {
+        let message = "Fairlead takes no parameters. Remove spec.infrastructure.parametersRef.";
+        return Err(Notice::warning("InvalidParameters", message));
+    }
+    if let Some((field, cause)) = gateway.spec.unreadable.first() {
+        let message = format!("spec.{field} cannot be honoured: {cause}. Remove it, or upgrade Fairlead.");
+        return Err(Notice::warning("Invalid", message));
+    }
+    Ok(())
+}
+
+/// Gives `wanted` its address and sends it. A setting of the address that cannot be used keeps its last good value.
+/// Under an `objection`, the last good version only loses what `wanted` has given up.
+fn send(
+    pass: &Pass,
+    id: Id,
+    gateway: &Entry<Gateway>,
+    settings: &Settings,
+    objection: Result<(), Notice>,
+    mut wanted: LoadBalancer,
+) -> Request {
+    let shown = gateway.shown_addresses();
+    // An address that it shows outlives its UID, as when the cluster was restored from a backup.
+    let last = || kept::last_good(pass, &id, if shown.is_empty() { &gateway.revision.uid } else { "" });
+    let (mut addressing, bad_address) = match balancer::addressing(&gateway.spec.addresses, settings) {
+        Ok(addressing) => (addressing, None),
+        Err(fault) => (balancer::addressing(&[], settings).unwrap_or_default(), Some(fault)),
+    };
+    let doubts = Doubts { address: bad_address.is_some(), ..settings.doubts };
+    if let Some(last) = doubts.any().then(last).flatten() {
+        doubts.restore(&mut addressing, last);
+    }
+    wanted.addressing = Some(addressing);
+    if gateway.spec.unreadable.iter().any(|(field, _)| field == "tls") {
+        // What cannot be read may ask clients for certificates.
+        wanted.listeners.iter_mut().flat_map(|port| &mut port.servers).for_each(|server| server.certificates.clear());
+    }
+
+    let invalid = |cause| Notice::warning("Invalid", format!("The hub would refuse this Gateway: {cause}."));
+    let objection = objection.and_then(|()| validate::load_balancer(&wanted).map_err(invalid)).err();
+    let balancer = match objection {
+        Some(_) => last().map(|last| kept::narrowed(last, &wanted).unwrap_or_else(|| last.clone())),
+        None => (!doubts.any() || last().is_some()).then_some(wanted),
+    };
+    let meanwhile = match &objection {
+        _ if shown.is_empty() => "",
+        Some(_) => " Until then the Gateway gains no listener, backend or client.",
+        None => " Until then the address stays as it is.",
+    };
+    let fault = objection.or(bad_address).or_else(|| settings.blocker.clone());
+    let fault = fault.map(|fault| Notice { message: fault.message.clone() + meanwhile, ..fault });
+    // The hub answers with the version that it has. With no address shown, that was made from an earlier Gateway.
+    if balancer.is_none() && !shown.is_empty() {
+        pass.hold(id.clone());
+    }
+    let digest = balancer.map(|it| pass.describe(id.clone(), Object::LoadBalancer(it), gateway.meta.created, shown));
+    Request { id, digest, fault: conditions::summary(&settings.guard.faults).or(fault) }
+}
+
+fn client_certificate(pass: &Pass, target: &ObjectRef, gateway: &Entry<Gateway>) -> Result<ClientCertificate, Notice> {
+    let key = &target.key;
+    let Some(one) = gateway.spec.tls.backend.as_ref().and_then(|backend| backend.client_certificate_ref.as_ref())
+    else {
+        return Ok(ClientCertificate::None);
+    };
+    let reference = Reference {
+        group: one.group.as_deref().unwrap_or_default(),
+        kind: one.kind.as_deref().unwrap_or("Secret"),
+        namespace: one.namespace.as_deref(),
+        name: &one.name,
+    };
+    let referrer = Referrer { pass, kind: GATEWAY, namespace: &key.namespace, sends: true };
+    let name = referrer.certificate(&reference, "InvalidClientCertificateRef")?;
+    let secret = referent(&key.namespace, reference.namespace, reference.name);
+    certificates::review(pass, target, &gateway.revision.uid, &[secret], &[]);
+    Ok(ClientCertificate::Named(name))
+}

@@ -1,0 +1,291 @@
+//! Checks the listeners of a Gateway and its ListenerSets: alone, against each other, and their references.
+
+use std::collections::HashMap;
+
+use fairlead_proto::server::Mode;
+use fairlead_proto::{ClientValidation, Protocol, Server, hostnames, limits, validate};
+use fairlead_runtime::Key;
+use gateway_api::experimental::gateways::{
+    GatewayListeners, GatewayListenersTlsMode, GatewayTlsFrontend, GatewayTlsFrontendDefaultValidation,
+    GatewayTlsFrontendDefaultValidationMode,
+};
+
+use super::certificates::{Reference, Referrer};
+use super::objects::{GATEWAY, ListenerSpec};
+use super::route::{Namespaces, RouteKind, Socket};
+use super::{GROUP, decode, referent};
+use crate::engine::Pass;
+use crate::notice::{Notice, quoted};
+
+/// What a listener carries.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Carries {
+    Server(Mode),
+    Stream(Protocol),
+    Nothing,
+}
+
+/// A listener, and what was found about it.
+#[derive(Clone, PartialEq)]
+pub(super) struct Listener {
+    /// What routes see of it.
+    pub socket: Socket,
+    pub carries: Carries,
+    /// Why it is not accepted.
+    pub refusal: Option<Notice>,
+    /// Whether that is a conflict with another listener.
+    pub conflicted: bool,
+    pub unresolved: Vec<Notice>,
+    pub notes: Vec<Notice>,
+    /// Whether another listener ends TLS for some of the same names on this port.
+    pub overlaps: bool,
+    pub certificates: Vec<String>,
+    /// The Secrets that those certificates come from.
+    pub secrets: Vec<Key>,
+    client_validation: Option<ClientValidation>,
+}
+
+impl Listener {
+    /// Whether traffic can flow through it.
+    pub fn is_valid(&self) -> bool {
+        self.refusal.is_none() && !self.socket.kinds.is_empty() && !(self.ends_tls() && self.certificates.is_empty())
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        if let Carries::Stream(protocol) = self.carries { protocol } else { Protocol::Tcp }
+    }
+
+    /// An invalid listener has one too, so that its hostnames do not fall to a neighbour that asks less of clients.
+    pub fn server(&self) -> Option<Server> {
+        let Carries::Server(mode) = self.carries else { return None };
+        (!self.conflicted).then(|| Server {
+            hostname: self.socket.hostname.clone(),
+            mode: mode.into(),
+            certificates: self.certificates.clone(),
+            client_validation: self.client_validation.clone(),
+        })
+    }
+
+    fn ends_tls(&self) -> bool {
+        matches!(self.carries, Carries::Server(Mode::Https | Mode::TlsTerminate))
+    }
+
+    /// Refuses it, and any route that asks for it.
+    fn close(&mut self, refusal: Notice) {
+        self.socket.closed = true;
+        self.refusal = Some(refusal);
+    }
+
+    fn read(spec: &ListenerSpec) -> Self {
+        let GatewayListeners { name, hostname, port, protocol, tls, allowed_routes } = &spec.fields;
+        let passthrough = tls.as_ref().is_some_and(|tls| tls.mode == Some(GatewayListenersTlsMode::Passthrough));
+        let (carries, kinds): (_, &[_]) = match protocol.as_str() {
+            "HTTP" => (Carries::Server(Mode::Http), &[RouteKind::Http, RouteKind::Grpc]),
+            "HTTPS" => (Carries::Server(Mode::Https), &[RouteKind::Http, RouteKind::Grpc]),
+            "TLS" if passthrough => (Carries::Server(Mode::TlsPassthrough), &[RouteKind::Tls]),
+            "TLS" => (Carries::Server(Mode::TlsTerminate), &[RouteKind::Tls]),
+            "TCP" => (Carries::Stream(Protocol::Tcp), &[RouteKind::Tcp]),
+            "UDP" => (Carries::Stream(Protocol::Udp), &[RouteKind::Udp]),
+            _ => (Carries::Nothing, &[]),
+        };
+        let mut listener = Self {
+            socket: Socket {
+                name: name.clone(),
+                port: port.unsigned_abs(),
+                hostname: hostname.clone().unwrap_or_default(),
+                kinds: kinds.to_vec(),
+                namespaces: Namespaces::Same,
+                passthrough,
+                closed: false,
+            },
+            carries,
+            refusal: None,
+            conflicted: false,
+            unresolved: Vec::new(),
+            notes: Vec::new(),
+            overlaps: false,
+            certificates: Vec::new(),
+            secrets: Vec::new(),
+            client_validation: None,
+        };
+        let allowed = allowed_routes.clone().unwrap_or_default();
+        let wanted = allowed.kinds.unwrap_or_default();
+        if !wanted.is_empty() {
+            listener.socket.kinds.clear();
+        }
+        for one in wanted {
+            let is_ours = one.group.as_deref().unwrap_or(GROUP) == GROUP;
+            match kinds.iter().find(|kind| is_ours && kind.name() == one.kind) {
+                Some(kind) if listener.socket.kinds.contains(kind) => {}
+                Some(kind) => listener.socket.kinds.push(*kind),
+                None => listener.unresolved.push(Notice::warning(
+                    "InvalidRouteKinds",
+                    format!("A {protocol} listener takes no {}. Remove it from allowedRoutes.kinds.", one.kind),
+                )),
+            }
+        }
+        let namespaces = Namespaces::read(&allowed.namespaces, Namespaces::Same);
+        match spec.unreadable.clone().map_or(namespaces, Err) {
+            Ok(namespaces) => listener.socket.namespaces = namespaces,
+            Err(cause) => {
+                listener.close(Notice::warning("UnsupportedValue", format!("This listener is closed: {cause}.")));
+            }
+        }
+        if carries == Carries::Nothing {
+            let message = format!("The protocol {} is unknown. Use HTTP, HTTPS, TLS, TCP or UDP.", quoted(protocol));
+            listener.close(Notice::warning("UnsupportedProtocol", message));
+        }
+        if let Some(Err(cause)) = hostname.as_deref().map(validate::hostname) {
+            listener.close(Notice::warning("UnsupportedValue", format!("This listener is closed: {cause}.")));
+            listener.carries = Carries::Nothing;
+        }
+        let options: Vec<_> = tls.iter().flat_map(|tls| &tls.options).flatten().map(|(key, _)| key.as_str()).collect();
+        if !options.is_empty() {
+            let message = format!("The listener {name} has TLS options that have no effect: {}.", options.join(", "));
+            listener.notes.push(Notice::caution("IgnoredOptions", message));
+        }
+        listener
+    }
+
+    /// The reason why it cannot share its port with `other`, if it cannot.
+    fn conflict(&self, other: &Self) -> Option<&'static str> {
+        match (self.carries, other.carries) {
+            (Carries::Server(a), Carries::Server(b)) if (a == Mode::Http) == (b == Mode::Http) => {
+                (self.socket.hostname == other.socket.hostname).then_some("HostnameConflict")
+            }
+            (Carries::Nothing, _) | (_, Carries::Nothing) => None,
+            _ => (self.protocol() == other.protocol()).then_some("ProtocolConflict"),
+        }
+    }
+
+    fn refuse_for(&mut self, reason: &str, rival: &str) {
+        let what = if reason == "HostnameConflict" { "the same hostname" } else { "a protocol that cannot share it" };
+        let message = format!("Port {} is also used by {rival}, with {what}. Change one of them.", self.socket.port);
+        self.close(Notice::warning(reason, message));
+        self.conflicted = true;
+    }
+}
+
+/// Takes in the listeners of a Gateway, and then those of each ListenerSet in order of precedence.
+pub(super) struct Merger<'a, 'p> {
+    pass: &'a Pass<'p>,
+    gateway: &'a Key,
+    frontend: Option<&'a GatewayTlsFrontend>,
+    /// For each port, the listeners that later ones must not conflict with, and the kinds of their owners.
+    standing: HashMap<u32, Vec<(Listener, &'static str)>>,
+    count: usize,
+}
+
+impl<'a, 'p> Merger<'a, 'p> {
+    pub fn new(pass: &'a Pass<'p>, gateway: &'a Key, frontend: Option<&'a GatewayTlsFrontend>) -> Self {
+        Self { pass, gateway, frontend, standing: HashMap::new(), count: 0 }
+    }
+
+    /// An earlier owner wins a conflict. Within one owner nobody does.
+    pub fn add(&mut self, kind: &'static str, owner: &Key, specs: &[ListenerSpec]) -> Vec<Listener> {
+        let mut listeners: Vec<_> = specs.iter().map(Listener::read).collect();
+        for listener in &mut listeners {
+            let mut earlier = self.standing.get(&listener.socket.port).into_iter().flatten();
+            if let Some((reason, kind)) = earlier.find_map(|(other, kind)| Some((listener.conflict(other)?, kind))) {
+                // Its name would tell the users of one namespace about another.
+                listener.refuse_for(reason, if *kind == GATEWAY { "the Gateway" } else { "an older ListenerSet" });
+            } else if self.count >= limits::LISTENERS {
+                let message = format!("A Gateway has at most {} listeners. Use another Gateway.", limits::LISTENERS);
+                listener.close(Notice::warning("TooManyListeners", message));
+                listener.carries = Carries::Nothing;
+            } else {
+                self.count += 1;
+            }
+        }
+        let contenders: Vec<_> = listeners.iter().filter(|listener| !listener.conflicted).cloned().collect();
+        for (listener, spec) in listeners.iter_mut().zip(specs) {
+            let Socket { name, port, .. } = listener.socket.clone();
+            let mut siblings = contenders.iter().filter(|other| other.socket.port == port && other.socket.name != name);
+            let rival = siblings.find_map(|other| Some((listener.conflict(other)?, &other.socket.name)));
+            if let Some((reason, rival)) = rival.filter(|_| !listener.conflicted) {
+                listener.refuse_for(reason, &format!("the listener {rival}"));
+            }
+            if listener.ends_tls() && spec.unreadable.is_none() {
+                self.secure(listener, &spec.fields, kind, owner);
+            }
+        }
+        for listener in contenders {
+            self.standing.entry(listener.socket.port).or_default().push((listener, kind));
+        }
+        listeners
+    }
+
+    /// Notes the overlaps of hostnames, once every listener is in.
+    pub fn mark_overlaps(&self, listeners: &mut [Listener]) {
+        for listener in listeners.iter_mut().filter(|listener| listener.ends_tls() && !listener.conflicted) {
+            let own = &listener.socket.hostname;
+            let others = self.standing.get(&listener.socket.port).into_iter().flatten();
+            let mut names = others.filter(|(other, _)| other.ends_tls()).map(|(other, _)| &other.socket.hostname);
+            listener.overlaps = names.any(|other| other != own && hostnames::intersection(own, other).is_some());
+        }
+    }
+
+    fn secure(&self, listener: &mut Listener, fields: &GatewayListeners, kind: &'static str, owner: &Key) {
+        let pass = self.pass;
+        if let Some(validation) = self.frontend.and_then(|frontend| validation(frontend, fields.port)) {
+            let sends = listener.refusal.is_none();
+            let references = validation.ca_certificate_refs.iter().map(|one| Reference {
+                group: &one.group,
+                kind: &one.kind,
+                namespace: one.namespace.as_deref(),
+                name: &one.name,
+            });
+            let gateway = Referrer { pass, kind: GATEWAY, namespace: &self.gateway.namespace, sends };
+            match gateway.authorities(references, "InvalidCACertificateKind", &mut listener.unresolved) {
+                Some(authorities) => {
+                    let optional = is_insecure(&validation);
+                    listener.client_validation = sends.then_some(ClientValidation { authorities, optional });
+                }
+                None => {
+                    let message = "No authority for clients' certificates can be used. See ResolvedRefs.";
+                    listener.refusal.get_or_insert(Notice::warning("NoValidCACertificate", message));
+                }
+            }
+        }
+        const INVALID: &str = "InvalidCertificateRef";
+        let references: Vec<_> = fields.tls.iter().flat_map(|tls| &tls.certificate_refs).flatten().collect();
+        if references.is_empty() {
+            listener.unresolved.push(Notice::warning(INVALID, "Name a Secret in tls.certificateRefs."));
+        }
+        let owner = Referrer { pass, kind, namespace: &owner.namespace, sends: listener.refusal.is_none() };
+        for one in references {
+            let reference = Reference {
+                group: one.group.as_deref().unwrap_or_default(),
+                kind: one.kind.as_deref().unwrap_or("Secret"),
+                namespace: one.namespace.as_deref(),
+                name: &one.name,
+            };
+            match owner.certificate(&reference, INVALID) {
+                Ok(name) if owner.sends && !listener.certificates.contains(&name) => {
+                    listener.certificates.push(name);
+                    listener.secrets.push(referent(owner.namespace, reference.namespace, reference.name));
+                }
+                Ok(_) => {}
+                Err(fault) => listener.unresolved.push(fault),
+            }
+        }
+    }
+}
+
+/// Whether any port serves clients whose certificates are not valid.
+pub(super) fn falls_back(frontend: &GatewayTlsFrontend) -> bool {
+    let ports = frontend.per_port.iter().flatten().filter_map(|one| validation(frontend, one.port));
+    frontend.default.validation.clone().into_iter().chain(ports).any(|validation| is_insecure(&validation))
+}
+
+fn is_insecure(validation: &GatewayTlsFrontendDefaultValidation) -> bool {
+    validation.mode == Some(GatewayTlsFrontendDefaultValidationMode::AllowInsecureFallback)
+}
+
+fn validation(frontend: &GatewayTlsFrontend, port: i32) -> Option<GatewayTlsFrontendDefaultValidation> {
+    match frontend.per_port.iter().flatten().find(|one| one.port == port) {
+        // The default has no authorities, and so admits nobody.
+        Some(one) => one.tls.validation.as_ref().map(|validation| decode::recast(validation).unwrap_or_default()),
+        None => frontend.default.validation.clone(),
+    }
+}

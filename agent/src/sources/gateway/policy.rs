@@ -1,0 +1,188 @@
+//! BackendTLSPolicies: which one holds for a Service's port, what it asks for, and its status.
+
+use std::collections::BTreeSet;
+
+use fairlead_proto::{BackendTls, Destination, validate};
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Entry, Key};
+use gateway_api::backendtlspolicies::{BackendTlsPolicySpec, BackendTlsPolicyTargetRefs};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::certificates::{Reference, Referrer};
+use super::conditions::{ACCEPTED, Entries, Moment};
+use super::objects::{GATEWAY, Meta, Wire};
+use super::{GROUP, conditions, decode};
+use crate::cache::{Source, Watched};
+use crate::engine::{Fact, Job, Pass};
+use crate::notice::{Notice, quoted};
+
+const KIND: &str = "BackendTLSPolicy";
+const ANCESTORS: Entries = Entries { list: "ancestors", reference: "ancestorRef", room: 16 };
+
+#[derive(PartialEq)]
+pub(super) struct Policy {
+    meta: Meta,
+    /// Read apart from the rest, so that a policy that cannot be read still keeps plain text from its Services.
+    targets: Vec<BackendTlsPolicyTargetRefs>,
+    spec: Result<BackendTlsPolicySpec, String>,
+    status: Value,
+}
+
+impl Watched for Policy {
+    const SOURCE: Source = super::source(KIND, "backendtlspolicies", &["v1", "v1alpha3"]);
+    const JOB: Option<Job> = Some(Job::new("backend-tls-policy", report));
+    type Wire = Wire<Value>;
+
+    fn of(wire: Self::Wire) -> Self {
+        let mut targets: Vec<BackendTlsPolicyTargetRefs> =
+            Vec::deserialize(&wire.spec["targetRefs"]).unwrap_or_default();
+        targets.retain(|target| target.group.is_empty() && target.kind == "Service");
+        let meta = Meta::of(wire.metadata);
+        let spec = match meta.guard().is_open() {
+            true => decode::exactly(&wire.spec),
+            false => Err("an annotation gives it source ranges, which belong on its Service or on a route".into()),
+        };
+        Self { meta, targets, spec, status: wire.status }
+    }
+
+    fn differs_for_readers(&self, old: &Self) -> bool {
+        self.targets != old.targets || self.spec != old.spec
+    }
+
+    /// Its Services.
+    fn filed_under(&self, key: &Key) -> Vec<Key> {
+        self.targets.iter().map(|target| key.sibling(target.name.as_str())).collect()
+    }
+}
+
+/// A route sends to a policy's Service through a Gateway.
+#[derive(PartialEq)]
+struct Use {
+    policy: Key,
+    gateway: Key,
+}
+
+impl Fact for Use {
+    const JOB: Option<Job> = Some(Job::new("policy-ancestor", ancestor));
+}
+
+/// The Gateway of any such route, so that the others come and go without the policy being planned again.
+#[derive(PartialEq)]
+struct Ancestor(Key);
+
+impl Fact for Ancestor {}
+
+/// Says that this pass's route sends to the Service of `policy` through `gateway`.
+pub(super) fn used(pass: &Pass, policy: &Key, gateway: &Key) {
+    let key = policy.sibling(format!("{}/{gateway}", policy.name));
+    pass.publish(&key, Use { policy: policy.clone(), gateway: gateway.clone() });
+}
+
+fn ancestor(pass: &Pass, key: &Key) {
+    if let Some(Use { policy, gateway }) = pass.own_facts(key).next() {
+        pass.publish(policy, Ancestor(gateway.clone()));
+    }
+}
+
+/// The policies that name a Service.
+pub(super) fn naming<'a>(pass: &Pass<'a>, service: &Key) -> impl Iterator<Item = &'a Key> + use<'a> {
+    pass.filed::<Policy>(service).into_iter().map(|(key, _)| key)
+}
+
+/// The TLS to open to a port of a Service, if a policy asks for any. An error means that none may be opened.
+pub(super) fn tls_for(pass: &Pass, service: &Key, port_name: &str) -> Option<Result<BackendTls, Notice>> {
+    let (key, policy) = winner(pass, service, Some(port_name)).or_else(|| winner(pass, service, None))?;
+    let explain = |fault: Notice| {
+        let message = format!("The {KIND} {key} is not valid, so nothing is sent to {service}. See its status.");
+        Notice::warning(&fault.reason, message)
+    };
+    Some(translate(pass, key, policy, true, &mut Vec::new()).map_err(explain))
+}
+
+/// The oldest policy for exactly this section.
+fn winner<'a>(pass: &Pass<'a>, service: &Key, section: Option<&str>) -> Option<(&'a Key, &'a Entry<Policy>)> {
+    let fits = |target: &BackendTlsPolicyTargetRefs| {
+        *target.name == *service.name && target.section_name.as_deref() == section
+    };
+    let rivals = pass.filed::<Policy>(service).into_iter().filter(|(_, policy)| policy.targets.iter().any(fits));
+    rivals.min_by_key(|(key, policy)| (policy.meta.created, *key))
+}
+
+fn translate(
+    pass: &Pass,
+    key: &Key,
+    policy: &Policy,
+    sends: bool,
+    unresolved: &mut Vec<Notice>,
+) -> Result<BackendTls, Notice> {
+    let invalid = |message: String| Notice::warning("Invalid", message);
+    let spec = policy.spec.as_ref().map_err(|cause| invalid(format!("The policy cannot be honoured: {cause}.")))?;
+    let validation = &spec.validation;
+    let authorities = match validation.well_known_ca_certificates.as_deref().filter(|name| !name.is_empty()) {
+        Some("System") => String::new(),
+        Some(other) => return Err(invalid(format!("wellKnownCACertificates must be System, not {}.", quoted(other)))),
+        None => {
+            let references = validation.ca_certificate_refs.iter().flatten();
+            let references = references.map(|one| Reference {
+                group: &one.group,
+                kind: &one.kind,
+                namespace: None,
+                name: &one.name,
+            });
+            let referrer = Referrer { pass, kind: KIND, namespace: &key.namespace, sends };
+            let none = || Notice::warning("NoValidCACertificate", "No authority can be used. See ResolvedRefs.");
+            referrer.authorities(references, "InvalidKind", unresolved).ok_or_else(none)?
+        }
+    };
+    let alternatives = || validation.subject_alt_names.iter().flatten();
+    let tls = BackendTls {
+        server_name: validation.hostname.clone(),
+        authorities,
+        dns_names: alternatives().filter_map(|name| name.hostname.clone()).collect(),
+        uris: alternatives().filter_map(|name| name.uri.clone()).collect(),
+        ..Default::default()
+    };
+    let sample = Destination { name: format!("{key}/1"), tls: Some(tls.clone()), ..Default::default() };
+    validate::destination(&sample).map(|()| tls).map_err(|cause| invalid(format!("The policy is not valid: {cause}.")))
+}
+
+/// Why the policy does not hold for one of its targets, if it does not.
+fn displacement(pass: &Pass, key: &Key, target: &BackendTlsPolicyTargetRefs) -> Option<Notice> {
+    let (service, section) = (key.sibling(target.name.as_str()), target.section_name.as_deref());
+    if let Some((older, _)) = winner(pass, &service, section).filter(|(winner, _)| *winner != key) {
+        let message = format!("The older policy {} holds for the Service {}. Remove one.", older.name, service.name);
+        return Some(Notice::warning("Conflicted", message));
+    }
+    let (section, ports) = (section?, pass.service(&service)?.ports());
+    let message = format!("The Service {} has no port named {section}. Correct sectionName.", service.name);
+    ports.iter().all(|port| port.name.as_deref() != Some(section)).then(|| Notice::warning("TargetNotFound", message))
+}
+
+fn report(pass: &Pass, key: &Key) {
+    let Some(policy) = pass.get::<Policy>(key) else { return };
+    let gateways: BTreeSet<_> = pass.facts(key).map(|Ancestor(gateway)| gateway).collect();
+    let (mut faults, mut unresolved) = (Vec::new(), Vec::new());
+    if !gateways.is_empty() {
+        faults.extend(translate(pass, key, policy, false, &mut unresolved).err());
+        faults.extend(policy.targets.iter().filter_map(|target| displacement(pass, key, target)));
+    }
+    let options = policy.spec.iter().flat_map(|spec| &spec.options).flatten().map(|(key, _)| key.as_str());
+    let message = match options.collect::<Vec<_>>().join(", ") {
+        options if options.is_empty() => "The policy is in force.".to_owned(),
+        options => format!("The policy is in force. These options have no effect: {options}."),
+    };
+    let accepted =
+        conditions::summary(&faults).map_or_else(|| Verdict::yes(ACCEPTED, message), |fault| fault.verdict());
+
+    let ancestor = |it: &Key| json!({"group": GROUP, "kind": GATEWAY, "namespace": it.namespace, "name": it.name});
+    let ancestors: Vec<_> = gateways.into_iter().map(ancestor).collect();
+    let moment = Moment { generation: policy.meta.generation, now: pass.now() };
+    let status = ANCESTORS.restate(&policy.status, &ancestors, moment, |_, conditions| {
+        conditions.set(ACCEPTED, accepted.clone());
+        conditions.set_resolved_refs(&unresolved);
+    });
+    if let Some((target, status)) = pass.target::<Policy>(key).zip(status) {
+        pass.write(conditions::write(target, &policy.revision, status));
+    }
+}

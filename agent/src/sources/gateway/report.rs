@@ -1,0 +1,275 @@
+//! Writes the status of Gateways and ListenerSets.
+//!
+//! Without an answer about the current version, whatever came from the hub stays as it is. That is why a restart or a
+//! short loss of the connection clears nothing and writes nothing.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Entry, Key};
+use gateway_api::experimental::gateways::{
+    GatewayStatus, GatewayStatusAddresses, GatewayStatusListeners, GatewayStatusListenersSupportedKinds,
+};
+use serde_json::json;
+
+use super::balancer::ADDRESS_NOT_USABLE;
+use super::conditions::{ACCEPTED, Conditions, Moment, PROGRAMMED, RESOLVED_REFS, sentences};
+use super::layout::{Exists, GatewayReport, Request, SetReport};
+use super::listeners::Listener;
+use super::objects::{Gateway, ListenerSet};
+use super::route::{Attached, Parent};
+use super::{GROUP, class, conditions, objects, route};
+use crate::cache::Watched;
+use crate::catalog::Answer;
+use crate::checks::conditions as failing;
+use crate::engine::{Job, Pass};
+use crate::marks::GATEWAY_CONTROLLER;
+use crate::notice::Notice;
+
+pub(super) const GATEWAY: Job = Job::new("gateway-status", gateway);
+pub(super) const LISTENER_SET: Job = Job::new("listener-set-status", listener_set);
+
+/// How long a new count of routes waits, so that a run of new routes does not cost a second write each.
+const RECOUNT: Duration = Duration::from_secs(1);
+const LISTENERS_NOT_VALID: &str = "ListenersNotValid";
+const INSECURE: &str = "InsecureFrontendValidationMode";
+const DEFAULT_GATEWAY: &str = "DefaultGateway";
+const INVALID: &str = "Invalid";
+const PENDING: &str = "Pending";
+/// How the message of `Accepted` starts. A status names no controller, so this tells ours from another's.
+pub(super) const SERVED: &str = "Fairlead serves it.";
+pub(super) const REFUSED: &str = "Fairlead cannot accept it.";
+
+fn gateway(pass: &Pass, key: &Key) {
+    if pass.get::<Gateway>(key).is_none() && pass.unreadable::<Gateway>(key).is_none() {
+        return;
+    }
+    pass.publish(key, Exists);
+    let Some(gateway) = pass.get::<Gateway>(key) else { return };
+    let (before, moment) = (&gateway.status, Moment { generation: gateway.meta.generation, now: pass.now() });
+    if class::claim(pass, &gateway.spec.class).is_none() {
+        let message =
+            format!("The GatewayClass {} does not name the controller {GATEWAY_CONTROLLER}.", gateway.spec.class);
+        return write(pass, key, gateway, before, released(before, moment, &Verdict::no(PENDING, message)));
+    }
+    count_failures::<Gateway>(pass, key, before);
+    let Some(report) = pass.facts::<GatewayReport>(key).find(|it| it.generation == moment.generation) else { return };
+
+    let invalid = invalid_listeners(&report.listeners);
+    let none_accepted = report.listeners.iter().all(|listener| listener.refusal.is_some());
+    let refusal = report.refusal.clone().or_else(|| invalid.clone().filter(|_| none_accepted));
+    let mut conditions = Conditions::new(before.conditions.clone().unwrap_or_default(), moment);
+    conditions.set(ACCEPTED, accepted(refusal.as_ref(), invalid.as_ref(), &report.notes));
+    let progress = match &refusal {
+        Some(refusal) => Some(Verdict::no(INVALID, &refusal.message)),
+        None => progress(pass, &report.request),
+    };
+    set_programmed(pass, &mut conditions, progress.clone());
+    let unresolved = names(&report.listeners, |listener| !listener.unresolved.is_empty()).map(|names| {
+        Notice::warning("ListenersNotResolved", format!("These listeners have unresolved references: {names}."))
+    });
+    conditions
+        .set_resolved_refs(&Vec::from_iter(report.client_certificate_fault.clone().into_iter().chain(unresolved)));
+    let insecure = Verdict::yes("ConfigurationChanged", "Clients without a valid certificate are served too.");
+    conditions.set(INSECURE, report.falls_back.then_some(insecure));
+    let default = Verdict::yes(DEFAULT_GATEWAY, "This Gateway has the default scope All.");
+    conditions.set(DEFAULT_GATEWAY, report.is_default.then_some(default));
+
+    let parent = Parent::key(objects::GATEWAY, key);
+    let status = GatewayStatus {
+        addresses: addresses(pass, &report.request).unwrap_or_else(|| before.addresses.clone()),
+        // CRDs from before ListenerSets prune this field.
+        attached_listener_sets: Some(report.attached_sets)
+            .filter(|count| *count > 0 || before.attached_listener_sets.is_some()),
+        conditions: Some(conditions.list),
+        listeners: listeners(pass, &parent, &report.listeners, progress.as_ref(), before, moment),
+    };
+    write(pass, key, gateway, before, Some(status));
+}
+
+fn listener_set(pass: &Pass, key: &Key) {
+    let Some(set) = pass.get::<ListenerSet>(key) else { return };
+    let (before, moment) = (&set.status, Moment { generation: set.meta.generation, now: pass.now() });
+    let reports: Vec<_> = pass.facts::<SetReport>(key).collect();
+    if reports.is_empty() {
+        if let Some(target) = pass.target::<ListenerSet>(key) {
+            let parents = set.filed_under(key);
+            parents.iter().for_each(|parent| route::suggest_parent(pass, &target, &set.revision.uid, parent));
+        }
+        let verdict = Verdict::no("ParentNotAccepted", "Its parentRef names no Gateway that Fairlead serves.");
+        return write(pass, key, set, before, released(before, moment, &verdict));
+    }
+    count_failures::<ListenerSet>(pass, key, before);
+    let Some(report) = reports.into_iter().find(|report| report.generation == moment.generation) else { return };
+
+    let invalid = invalid_listeners(&report.listeners);
+    let none_valid = !report.listeners.iter().any(Listener::is_valid);
+    let refusal = report.refusal.clone().or_else(|| invalid.clone().filter(|_| none_valid));
+    let mut conditions = Conditions::new(before.conditions.clone().unwrap_or_default(), moment);
+    conditions.set(ACCEPTED, accepted(refusal.as_ref(), invalid.as_ref(), &[]));
+    let progress = refusal.map(|refusal| refusal.verdict()).or_else(|| progress(pass, &report.request));
+    set_programmed(pass, &mut conditions, progress.clone());
+    let parent = Parent::key(objects::LISTENER_SET, key);
+    let listeners = listeners(pass, &parent, &report.listeners, progress.as_ref(), before, moment);
+    write(
+        pass,
+        key,
+        set,
+        before,
+        Some(GatewayStatus { conditions: Some(conditions.list), listeners, ..Default::default() }),
+    );
+}
+
+fn count_failures<T: Watched>(pass: &Pass, key: &Key, status: &GatewayStatus) {
+    let Some(target) = pass.target::<T>(key) else { return };
+    let of_listeners = status.listeners.iter().flatten().map(|listener| &listener.conditions);
+    status.conditions.iter().chain(of_listeners).for_each(|conditions| failing::report(pass, &target, conditions));
+}
+
+fn write<T: Watched>(pass: &Pass, key: &Key, object: &Entry<T>, before: &GatewayStatus, after: Option<GatewayStatus>) {
+    let Some((target, after)) = pass.target::<T>(key).zip(after.filter(|after| after != before)) else { return };
+    let uncounted = |status: &GatewayStatus| {
+        let mut status = status.clone();
+        status.listeners.iter_mut().flatten().for_each(|listener| listener.attached_routes = 0);
+        status
+    };
+    // Each count that is stored starts the wait again, or a steady flow of routes would never let it end.
+    let shown = before.listeners.iter().flatten().map(|listener| i64::from(listener.attached_routes)).sum();
+    if uncounted(&after) != uncounted(before) || pass.has_lasted_in(shown, "another count of routes", RECOUNT) {
+        pass.write(conditions::write(target, &object.revision, json!(after)));
+    }
+}
+
+/// The status of what is no longer ours, if it still says that it is.
+fn released(before: &GatewayStatus, moment: Moment, verdict: &Verdict) -> Option<GatewayStatus> {
+    let mut conditions = Conditions::new(before.conditions.clone()?, moment);
+    conditions.get(ACCEPTED).filter(|old| [SERVED, REFUSED].iter().any(|mark| old.message.starts_with(mark)))?;
+    [ACCEPTED, PROGRAMMED].into_iter().for_each(|kind| conditions.set(kind, verdict.clone()));
+    [RESOLVED_REFS, INSECURE, DEFAULT_GATEWAY].into_iter().for_each(|kind| conditions.set(kind, None));
+    Some(GatewayStatus { conditions: Some(conditions.list), ..Default::default() })
+}
+
+fn names(listeners: &[Listener], test: impl Fn(&Listener) -> bool) -> Option<String> {
+    let names: Vec<_> = listeners.iter().filter(|it| test(it)).map(|it| it.socket.name.as_str()).collect();
+    (!names.is_empty()).then(|| names.join(", "))
+}
+
+fn invalid_listeners(listeners: &[Listener]) -> Option<Notice> {
+    let names = names(listeners, |listener| !listener.is_valid())?;
+    Some(Notice::warning(LISTENERS_NOT_VALID, format!("These listeners are not valid: {names}. See their status.")))
+}
+
+fn accepted(refusal: Option<&Notice>, invalid: Option<&Notice>, notes: &[Notice]) -> Verdict {
+    match refusal {
+        Some(refusal) => Verdict::no(&refusal.reason, sentences(REFUSED, [refusal].into_iter().chain(notes))),
+        None => {
+            let reason = invalid.map_or(ACCEPTED, |invalid| &invalid.reason);
+            Verdict::yes(reason, sentences(SERVED, invalid.into_iter().chain(notes)))
+        }
+    }
+}
+
+fn answer<'a>(pass: &Pass<'a>, request: &Request) -> Option<&'a Answer> {
+    let digest = request.digest?;
+    pass.answer(&request.id).filter(|answer| answer.describes(digest))
+}
+
+/// Whether the Gateway is served as it asks. `None` while the hub has not said.
+fn progress(pass: &Pass, request: &Request) -> Option<Verdict> {
+    request.fault.as_ref().map(Notice::verdict).or_else(|| served(pass, request))
+}
+
+/// Whether the hub serves the version that it was sent. `None` while it has not said.
+pub(super) fn served(pass: &Pass, request: &Request) -> Option<Verdict> {
+    let status = match answer(pass, request)? {
+        Answer::Refusal(refusal) => return Some(Verdict::no(&refusal.reason, &refusal.message)),
+        Answer::Status(status) => status,
+    };
+    let find = |kind: &str| status.conditions.iter().find(|condition| condition.r#type == kind);
+    let ready = find("Ready")?;
+    // A listener with no route, or a backend with no pod, is programmed all the same.
+    if ready.holds || ["NoBackend", "NoReadyPods"].contains(&ready.reason.as_str()) {
+        return Some(match find(ACCEPTED).filter(|accepted| accepted.reason != ACCEPTED) {
+            Some(partly) => Verdict::yes(&partly.reason, &partly.message),
+            None => Verdict::yes(PROGRAMMED, "The hub serves it."),
+        });
+    }
+    let reason = match ready.reason.as_str() {
+        "AddressUnavailable" => ADDRESS_NOT_USABLE,
+        "FamilyUnavailable" | "PoolExhausted" => "AddressNotAssigned",
+        "ProxyStarting" => PENDING,
+        _ if status.addresses_pending => "AddressNotAssigned",
+        other => other,
+    };
+    Some(Verdict::no(reason, &ready.message))
+}
+
+fn set_programmed(pass: &Pass, conditions: &mut Conditions, progress: Option<Verdict>) {
+    // What held keeps its generation, which shows that the hub has yet to take the edit.
+    let stands = conditions.get(PROGRAMMED).is_some_and(|old| old.status != "False")
+        || conditions.current(PROGRAMMED).is_some_and(|old| old.reason != INVALID);
+    let message = "Waiting for the hub. If this lasts, see the Events and the log of the agent's pods.";
+    let outage = pass.hub_outage().filter(|_| progress.is_none());
+    if let Some(verdict) = progress.or_else(|| (!stands).then(|| Verdict::no(PENDING, message))) {
+        conditions.set(PROGRAMMED, verdict);
+    }
+    outage.inspect(|outage| conditions.doubt(outage));
+}
+
+/// The addresses to show, or `None` to leave those shown.
+fn addresses(pass: &Pass, request: &Request) -> Option<Option<Vec<GatewayStatusAddresses>>> {
+    let Answer::Status(status) = answer(pass, request)? else { return None };
+    let entry = |address: &String| GatewayStatusAddresses {
+        r#type: Some(if address.parse::<IpAddr>().is_ok() { "IPAddress" } else { "Hostname" }.into()),
+        value: address.clone(),
+    };
+    match status.addresses.is_empty() {
+        true => (!status.addresses_pending).then_some(None),
+        false => Some(Some(status.addresses.iter().map(entry).collect())),
+    }
+}
+
+fn listeners(
+    pass: &Pass,
+    parent: &Key,
+    listeners: &[Listener],
+    progress: Option<&Verdict>,
+    before: &GatewayStatus,
+    moment: Moment,
+) -> Option<Vec<GatewayStatusListeners>> {
+    let entry = |listener: &Listener| {
+        let name = &listener.socket.name;
+        let old = before.listeners.iter().flatten().find(|old| old.name == *name);
+        let mut conditions = Conditions::new(old.map(|old| old.conditions.clone()).unwrap_or_default(), moment);
+        judge(pass, listener, progress, &mut conditions);
+        let kinds = listener.socket.kinds.iter();
+        let kinds = kinds
+            .map(|kind| GatewayStatusListenersSupportedKinds { group: Some(GROUP.into()), kind: kind.name().into() });
+        GatewayStatusListeners {
+            name: name.clone(),
+            attached_routes: pass.count::<Attached>(&Attached::key(parent, name)).try_into().unwrap_or(i32::MAX),
+            conditions: conditions.list,
+            supported_kinds: Some(kinds.collect()),
+        }
+    };
+    (!listeners.is_empty()).then(|| listeners.iter().map(entry).collect())
+}
+
+fn judge(pass: &Pass, listener: &Listener, progress: Option<&Verdict>, conditions: &mut Conditions) {
+    let accepted = || Verdict::yes(ACCEPTED, sentences("The listener is accepted.", &listener.notes));
+    conditions.set(ACCEPTED, listener.refusal.as_ref().map_or_else(accepted, Notice::verdict));
+    let conflict = listener.refusal.as_ref().filter(|_| listener.conflicted);
+    let programmed = match (conflict, listener.is_valid()) {
+        (Some(conflict), _) => Some(conflict.verdict()),
+        (_, false) => Some(Verdict::no(INVALID, sentences("", listener.refusal.iter().chain(&listener.unresolved)))),
+        (_, true) => progress.cloned(),
+    };
+    set_programmed(pass, conditions, programmed);
+    conditions.set_resolved_refs(&listener.unresolved);
+    let conflicted = conflict.map(|conflict| Verdict::yes(&conflict.reason, &conflict.message));
+    conditions.set("Conflicted", conflicted.unwrap_or_else(|| Verdict::no("NoConflicts", "")));
+    let message = "Another listener ends TLS for some of the same hostnames on this port. A client that reuses a \
+                   connection for the other's names gets 421.";
+    conditions.set("OverlappingTLSConfig", listener.overlaps.then(|| Verdict::yes("OverlappingHostnames", message)));
+}

@@ -1,0 +1,156 @@
+//! Resolves a route's references to backends.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fairlead_proto::Destination;
+use fairlead_proto::destination::HttpVersion;
+use fairlead_runtime::Key;
+use gateway_api::experimental::httproutes::HttpRouteRulesBackendRefs;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{ClientCertificate, RouteKind, Subject};
+use crate::annotations::guard::{Guard, UNENFORCEABLE_GUARD};
+use crate::backend;
+use crate::backend::{Client, PortRef, grants};
+use crate::notice::{Notice, quoted};
+use crate::sources::gateway::{policy, referent};
+use crate::sources::router;
+
+pub(super) type BackendRef = HttpRouteRulesBackendRefs;
+
+/// What a reference names.
+pub(super) enum Target {
+    Service(Key, u32),
+    Router(Key),
+}
+
+/// The backends of one route.
+pub(super) struct Backends<'s, 'a> {
+    pub subject: &'s Subject<'s, 'a>,
+    /// Whether the route is attached. Otherwise references are only checked, and no NodePort is asked for.
+    pub attached: bool,
+    /// What to present where a policy asks for TLS. `None` if the client's own TLS passes through.
+    pub client_certificate: Option<&'a ClientCertificate>,
+    /// The guard of the rule that is being translated, or of the stream.
+    pub guard: Guard,
+    pub found: Found,
+}
+
+/// What resolving has led to.
+#[derive(Default)]
+pub(super) struct Found {
+    pub destinations: BTreeMap<String, Destination>,
+    pub unresolved: Vec<Notice>,
+    /// Why the guards of its backends close some of them.
+    pub closures: Vec<Notice>,
+    /// The BackendTLSPolicies that name its Services.
+    pub policies: BTreeSet<Key>,
+    /// Whether one of them holds.
+    pub opens_tls: bool,
+}
+
+impl Found {
+    /// The destinations with these names, each once.
+    pub fn named<'n>(&self, names: impl Iterator<Item = &'n String>) -> Vec<Destination> {
+        names.collect::<BTreeSet<_>>().into_iter().filter_map(|name| self.destinations.get(name)).cloned().collect()
+    }
+}
+
+impl Backends<'_, '_> {
+    /// What `reference` names, if that exists and may be used.
+    pub fn check(&mut self, reference: &BackendRef, takes_router: bool) -> Option<Target> {
+        self.target(reference, takes_router).map_err(|fault| self.found.unresolved.push(fault)).ok()
+    }
+
+    /// Narrows the guard by those of the backends that `rule` names. It takes the rule as JSON, so that they hold
+    /// whatever else is wrong with the rule.
+    pub fn add_guards_of(&mut self, rule: &Value) {
+        let pass = self.subject.pass;
+        for reference in rule["backendRefs"].as_array().into_iter().flatten() {
+            let mut reference = reference.clone();
+            reference.as_object_mut().and_then(|fields| fields.remove("filters"));
+            let Some(reference) = BackendRef::deserialize(reference).ok().filter(|it| weight(it) > 0) else { continue };
+            let guard = match self.target(&reference, self.subject.kind.carries_requests()) {
+                Ok(Target::Service(service, _)) => backend::guard(pass, &service),
+                Ok(Target::Router(router)) => router::guard(pass, &router),
+                Err(_) => continue,
+            };
+            self.found.closures.extend(guard.faults.iter().cloned());
+            self.guard = std::mem::take(&mut self.guard).and(&guard);
+        }
+    }
+
+    fn target(&self, reference: &BackendRef, takes_router: bool) -> Result<Target, Notice> {
+        let Subject { pass, kind: from, .. } = *self.subject;
+        let namespace = self.subject.namespace();
+        let key = referent(namespace, reference.namespace.as_deref(), &reference.name);
+        let require = |to| grants::require(pass, from.name(), namespace, to, &key);
+        match (reference.group.as_deref().unwrap_or_default(), reference.kind.as_deref().unwrap_or("Service")) {
+            ("", "Service") => {
+                require(("", "Service"))?;
+                let port = PortRef::Number(reference.port.unwrap_or_default().unsigned_abs());
+                match backend::lookup(pass, &key, port, from.protocol()) {
+                    Ok(port) => Ok(Target::Service(key, port)),
+                    Err(cause) => Err(Notice::warning("BackendNotFound", cause.explain(&key, port, from.protocol()))),
+                }
+            }
+            (router::GROUP, router::KIND) if takes_router => {
+                require((router::GROUP, router::KIND)).map(|()| Target::Router(key))
+            }
+            (group, kind) => {
+                let choice = if takes_router { "a Service, or a Router of fairlead.dev" } else { "a Service" };
+                let message = format!("The backend {key} is a {kind} of the group {}. Name {choice}.", quoted(group));
+                Err(Notice::warning("InvalidKind", message))
+            }
+        }
+    }
+
+    /// The name of the destination for a Service's port, if requests may go there.
+    pub fn destination(&mut self, service: &Key, port: u32, client: &Client) -> Option<String> {
+        let Subject { pass, kind, .. } = *self.subject;
+        if !self.attached {
+            return None;
+        }
+        // The Service of a mirror filter, or one of the many behind a Router, must not narrow the whole rule.
+        if !backend::guard(pass, service).covers(&self.guard) {
+            let message = format!(
+                "The Service {service} gets no requests, since its source ranges leave out clients that this route \
+                 admits. Name it in a backendRef of its own, or give the route those ranges."
+            );
+            self.found.closures.push(Notice::warning(UNENFORCEABLE_GUARD, message));
+            return None;
+        }
+        let resolved = backend::resolve(pass, service, PortRef::Number(port), kind.protocol(), client).ok()?;
+        resolved.obstacle.iter().for_each(|notice| pass.tell(&self.subject.target, &self.subject.revision.uid, notice));
+        let mut destination = resolved.destination;
+        if kind == RouteKind::Grpc {
+            destination.set_http_version(HttpVersion::Http2);
+        }
+        if let Some(certificate) = self.client_certificate {
+            self.found.policies.extend(policy::naming(pass, service).cloned());
+            if let Some(tls) = policy::tls_for(pass, service, &resolved.port_name) {
+                self.found.opens_tls = true;
+                let presenting =
+                    |client_certificate| tls.map(|tls| fairlead_proto::BackendTls { client_certificate, ..tls });
+                let tls = match certificate {
+                    ClientCertificate::None => presenting(String::new()),
+                    ClientCertificate::Named(name) => presenting(name.clone()),
+                    ClientCertificate::Unusable => Err(Notice::warning(
+                        "InvalidClientCertificateRef",
+                        format!("The Gateway's client certificate cannot be used, so nothing is sent to {service}."),
+                    )),
+                };
+                destination.tls = Some(tls.map_err(|fault| self.found.unresolved.push(fault)).ok()?);
+            }
+        }
+        let name = destination.name.clone();
+        self.found.destinations.insert(name.clone(), destination);
+        Some(name)
+    }
+}
+
+/// The weight of a reference, where 0 means that it gets nothing.
+pub(super) fn weight(reference: &BackendRef) -> u32 {
+    reference.weight.map_or(1, i32::unsigned_abs)
+}

@@ -1,0 +1,132 @@
+//! Translates filters. Each error is a clause that says what cannot be honoured.
+
+use std::collections::BTreeMap;
+
+use fairlead_proto::{Cors, HeaderChanges, PathChange, Redirect, RequestMirror, Rule, WeightedDestination};
+use gateway_api::experimental::httproutes::{
+    HttpRouteRulesFilters as Filter, HttpRouteRulesFiltersCors, HttpRouteRulesFiltersRequestHeaderModifier,
+    HttpRouteRulesFiltersRequestMirror, HttpRouteRulesFiltersRequestRedirect, HttpRouteRulesFiltersType as Type,
+    HttpRouteRulesFiltersUrlRewritePath,
+};
+use serde::Serialize;
+use serde_json::json;
+
+use super::backends::{BackendRef, Backends, Target};
+use super::matches;
+use crate::backend::Client;
+use crate::sources::gateway::decode::recast;
+
+const MILLION: u32 = 1_000_000;
+
+/// Applies a rule's own filter.
+pub(super) fn apply(filter: Filter, rule: &mut Rule, backends: &mut Backends) -> Result<(), String> {
+    let name = json!(filter.r#type).as_str().unwrap_or_default().to_owned();
+    let incomplete = || format!("its {name} filter has no settings");
+    match filter.r#type {
+        Type::RequestHeaderModifier => {
+            let mut changes = headers(&filter.request_header_modifier.ok_or_else(incomplete)?)?;
+            // Envoy changes Host only by a rewrite.
+            rule.rewrite_host = changes.set.remove("host").unwrap_or(std::mem::take(&mut rule.rewrite_host));
+            rule.request_headers = Some(changes);
+        }
+        Type::ResponseHeaderModifier => {
+            rule.response_headers = Some(headers(&filter.response_header_modifier.ok_or_else(incomplete)?)?);
+        }
+        Type::RequestRedirect => rule.redirect = Some(redirect(filter.request_redirect.ok_or_else(incomplete)?)?),
+        Type::UrlRewrite => {
+            let rewrite = filter.url_rewrite.ok_or_else(incomplete)?;
+            rule.rewrite_host = rewrite.hostname.unwrap_or(std::mem::take(&mut rule.rewrite_host));
+            rule.rewrite_path = rewrite.path.map(path);
+        }
+        Type::RequestMirror => {
+            rule.request_mirrors.extend(copy(filter.request_mirror.ok_or_else(incomplete)?, backends)?)
+        }
+        Type::Cors => rule.cors = Some(cors(filter.cors.ok_or_else(incomplete)?)),
+        Type::ExtensionRef | Type::ExternalAuth => return Err(format!("Fairlead has no {name} filter")),
+    }
+    Ok(())
+}
+
+/// The share of one backend, with its own filters and no destination yet.
+pub(super) fn share(
+    reference: &BackendRef,
+    weight: u32,
+    backends: &mut Backends,
+) -> Result<WeightedDestination, String> {
+    let mut rule = Rule::default();
+    for filter in reference.filters.iter().flatten() {
+        apply(recast(filter)?, &mut rule, backends)?;
+    }
+    let Rule { request_headers, response_headers, rewrite_host, redirect, rewrite_path, request_mirrors, cors, .. } =
+        rule;
+    if redirect.is_some() || rewrite_path.is_some() || !request_mirrors.is_empty() || cors.is_some() {
+        return Err(
+            "a backendRef's filters can change only headers and the hostname, so move the others to the rule".into()
+        );
+    }
+    Ok(WeightedDestination { weight, request_headers, response_headers, rewrite_host, ..Default::default() })
+}
+
+fn headers(modifier: &impl Serialize) -> Result<HeaderChanges, String> {
+    let HttpRouteRulesFiltersRequestHeaderModifier { add, remove, set } = recast(modifier)?;
+    // Of several entries for one name, the API has the first count.
+    let by_name = |pairs: Vec<(String, String)>| -> BTreeMap<_, _> {
+        pairs.into_iter().rev().map(|(name, value)| (name.to_ascii_lowercase(), value)).collect()
+    };
+    let mut remove: Vec<_> = remove.iter().flatten().map(|name| name.to_ascii_lowercase()).collect();
+    remove.sort();
+    remove.dedup();
+    Ok(HeaderChanges {
+        set: by_name(set.into_iter().flatten().map(|one| (one.name, one.value)).collect()),
+        add: by_name(add.into_iter().flatten().map(|one| (one.name, one.value)).collect()),
+        remove,
+    })
+}
+
+fn path(change: HttpRouteRulesFiltersUrlRewritePath) -> PathChange {
+    let rooted = |path: String| if path.starts_with('/') { path } else { format!("/{path}") };
+    match change.replace_prefix_match {
+        Some(prefix) => PathChange { value: matches::prefix(&rooted(prefix)), prefix: true },
+        None => PathChange { value: rooted(change.replace_full_path.unwrap_or_default()), prefix: false },
+    }
+}
+
+fn redirect(redirect: HttpRouteRulesFiltersRequestRedirect) -> Result<Redirect, String> {
+    Ok(Redirect {
+        status: redirect.status_code.map_or(302, |code| code.try_into().unwrap_or_default()),
+        scheme: json!(redirect.scheme).as_str().unwrap_or_default().into(),
+        hostname: redirect.hostname.unwrap_or_default(),
+        port: redirect.port.unwrap_or_default().unsigned_abs(),
+        path: redirect.path.as_ref().map(recast).transpose()?.map(path),
+        drop_query: false,
+    })
+}
+
+/// A mirror whose backend cannot be resolved is left out, as the API asks, and requests are served without it.
+fn copy(mirror: HttpRouteRulesFiltersRequestMirror, backends: &mut Backends) -> Result<Option<RequestMirror>, String> {
+    let (part, whole) = match (mirror.percent, mirror.fraction) {
+        (Some(percent), _) => (percent, 100),
+        (None, Some(fraction)) => (fraction.numerator, fraction.denominator.unwrap_or(100)),
+        (None, None) => (1, 1),
+    };
+    let exact = (u64::from(part.unsigned_abs()) * u64::from(MILLION)).div_ceil(whole.unsigned_abs().max(1).into());
+    let per_million = u32::try_from(exact).unwrap_or(MILLION).min(MILLION);
+    Ok(match backends.check(&recast(&mirror.backend_ref)?, false) {
+        Some(Target::Service(service, port)) if per_million > 0 => backends
+            .destination(&service, port, &Client::default())
+            .map(|destination| RequestMirror { destination, per_million }),
+        _ => None,
+    })
+}
+
+fn cors(cors: HttpRouteRulesFiltersCors) -> Cors {
+    Cors {
+        origins: cors.allow_origins.unwrap_or_default(),
+        methods: cors.allow_methods.unwrap_or_default(),
+        headers: cors.allow_headers.unwrap_or_default(),
+        expose_headers: cors.expose_headers.unwrap_or_default(),
+        credentials: cors.allow_credentials.unwrap_or_default(),
+        max_age_seconds: cors.max_age.unwrap_or(5).unsigned_abs(),
+        single_label: false,
+    }
+}

@@ -1,0 +1,271 @@
+//! Plans one route of any kind.
+//!
+//! `parents` finds its listeners, `rules` translates it with `matches`, `filters` and `backends`, and `status` reports.
+
+mod backends;
+mod filters;
+mod kinds;
+mod matches;
+mod parents;
+mod rules;
+mod status;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fairlead_proto::put::Object;
+use fairlead_proto::{Attachment, Kind, Protocol, Route, SourceRanges, WeightedDestination, names, validate};
+use fairlead_runtime::{Key, ObjectRef, Revision};
+
+use self::backends::{Backends, Found};
+use self::kinds::Stored;
+pub(super) use self::kinds::{RouteKind, absent_kinds, register};
+use self::parents::Binding;
+pub(super) use self::parents::{ClientCertificate, DefaultGateway, Namespaces, Parent, Socket, suggest_parent};
+use self::rules::{Translation, UNSUPPORTED_VALUE};
+use self::status::Outcome;
+use super::layout::Request;
+use super::{annotations, conditions, origin, policy};
+use crate::annotations::guard::Guard;
+use crate::backend::Client;
+use crate::catalog::Id;
+use crate::engine::{Fact, Pass};
+use crate::notice::Notice;
+
+/// A route and what it refers to often come from one file, and their watches deliver them in either order.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// A route is attached to a listener.
+#[derive(PartialEq)]
+pub(super) struct Attached;
+
+impl Fact for Attached {}
+
+impl Attached {
+    /// The key of these facts, from [that of the parent](Parent::key).
+    pub fn key(parent: &Key, listener: &str) -> Key {
+        parent.sibling(format!("{}/{listener}", parent.name))
+    }
+}
+
+/// A TCPRoute's or UDPRoute's bid for one port of a Gateway.
+#[derive(PartialEq)]
+pub(super) struct Stream {
+    created: i64,
+    pub route: ObjectRef,
+    pub uid: String,
+    pub generation: Option<i64>,
+    pub source_ranges: Option<SourceRanges>,
+    /// Weights, and the Service ports that can be used.
+    pub backends: Vec<(u32, Option<(Key, u32)>)>,
+}
+
+impl Fact for Stream {}
+
+impl Stream {
+    fn key(gateway: &Key, port: u32, protocol: Protocol) -> Key {
+        gateway.sibling(format!("{}/{port}/{}", gateway.name, protocol.as_str_name()))
+    }
+
+    /// The bid that wins.
+    pub fn oldest<'a>(pass: &Pass<'a>, gateway: &Key, port: u32, protocol: Protocol) -> Option<&'a Self> {
+        pass.facts::<Self>(&Self::key(gateway, port, protocol)).min_by_key(|stream| (stream.created, &stream.route.key))
+    }
+}
+
+/// A Gateway has given a port to one generation of a TCPRoute or UDPRoute.
+#[derive(PartialEq)]
+pub(super) struct Carried {
+    pub gateway: Key,
+    pub generation: Option<i64>,
+    /// What the hub was told of that Gateway.
+    pub request: Request,
+}
+
+impl Fact for Carried {}
+
+impl Carried {
+    /// The key of these facts. Each Gateway publishes one fact there.
+    pub fn key(route: &ObjectRef) -> Key {
+        route.key.sibling(format!("{}/{}", route.kind.name, route.key.name))
+    }
+}
+
+/// The route that is being planned.
+struct Subject<'s, 'a> {
+    pass: &'s Pass<'a>,
+    kind: RouteKind,
+    target: ObjectRef,
+    revision: &'a Revision,
+    route: &'a Stored,
+}
+
+impl Subject<'_, '_> {
+    fn namespace(&self) -> &str {
+        &self.target.key.namespace
+    }
+}
+
+fn id(kind: RouteKind, key: &Key) -> Id {
+    (Kind::Route, names::route(&origin(kind.name(), key, "")))
+}
+
+fn plan(subject: &Subject) {
+    let Subject { pass, kind, route, .. } = *subject;
+    let mut outcome = Outcome::default();
+    let mut bindings = parents::named(subject);
+    let annotated = annotations::wants_defaults(&route.meta.annotations, kind.name(), &mut outcome.notes);
+    let tell = |notice: &Notice| pass.tell(&subject.target, &subject.revision.uid, notice);
+    outcome.notes.iter().for_each(tell);
+    if route.default_scope.as_deref().map_or(annotated, |scope| scope == "All")
+        && let Some(unbound) = parents::add_defaults(subject, &mut bindings)
+    {
+        if pass.has_lasted("no default Gateway", GRACE) {
+            tell(&unbound);
+        }
+        outcome.notes.push(unbound);
+    }
+    if !bindings.is_empty() {
+        serve(subject, &mut bindings, &mut outcome);
+    }
+    status::write(subject, &bindings, &outcome);
+}
+
+fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &mut Outcome) {
+    let ends_tls = |binding: &&Binding| binding.sockets.iter().any(|(socket, _)| !socket.passthrough);
+    let client_certificate = bindings.iter().find(ends_tls).map(|binding| &binding.parent.client_certificate);
+    let attached = bindings.iter().any(|binding| binding.refusal.is_none());
+    let own_guard = subject.route.meta.guard();
+    // The hub has one Route for all parents, so it must pass the guard of each. A port has a guard of its own.
+    let parents = bindings.iter().filter(|binding| binding.refusal.is_none() && !subject.kind.takes_port());
+    let guard = parents.fold(own_guard, |guard, binding| guard.and(&binding.parent.guard));
+    let mut backends =
+        Backends { subject, attached, client_certificate, guard: Guard::default(), found: Found::default() };
+    let Translation { rules, stream, faults, any_honoured } = rules::translate(&mut backends, &guard);
+    let mut closures = guard.faults.clone();
+    if !subject.kind.carries_requests() {
+        closures.clone_from(&backends.guard.faults);
+    }
+    outcome.refusal = conditions::summary(&closures).or(conditions::summary(&faults).filter(|_| !any_honoured));
+    outcome.faults = faults;
+
+    // Only after an edit of the route. A Service or a grant that goes takes effect at once.
+    let hasty = attached && !backends.found.unresolved.is_empty() && status::lags(subject.route);
+    if hasty && !subject.pass.has_lasted("a missing reference", GRACE) {
+        subject.pass.wait();
+        if !subject.kind.takes_port() {
+            subject.pass.hold(id(subject.kind, &subject.target.key));
+        }
+    } else if subject.kind.takes_port() {
+        bid(subject, bindings, &stream, &backends.guard, outcome);
+    } else if attached {
+        let share = |(weight, service): (u32, Option<(Key, u32)>)| {
+            let destination = service.and_then(|(key, port)| backends.destination(&key, port, &Client::default()));
+            WeightedDestination { weight, destination: destination.unwrap_or_default(), ..Default::default() }
+        };
+        let stream: Vec<_> = stream.into_iter().map(share).collect();
+        if backends.found.opens_tls {
+            confine(bindings, client_certificate);
+        }
+        let used = rules.iter().flat_map(rules::destinations_of).chain(stream.iter().map(|share| &share.destination));
+        let route = Route {
+            origin: Some(origin(subject.kind.name(), &subject.target.key, &subject.revision.uid)),
+            created: subject.route.meta.created.unsigned_abs(),
+            attachments: attachments(bindings),
+            destinations: backends.found.named(used),
+            rules,
+            stream,
+            stream_source_ranges: backends.guard.ranges().filter(|_| !subject.kind.carries_requests()),
+        };
+        send(subject, route, outcome);
+        for binding in bindings.iter().filter(|binding| binding.refusal.is_none()) {
+            backends.found.policies.iter().for_each(|key| policy::used(subject.pass, key, &binding.parent.gateway));
+        }
+    }
+    for closure in closures.iter().chain(&backends.found.closures).filter(|_| attached) {
+        subject.pass.tell(&subject.target, &subject.revision.uid, closure);
+    }
+    outcome.faults.extend(backends.found.closures);
+    outcome.unresolved = backends.found.unresolved;
+}
+
+fn send(subject: &Subject, route: Route, outcome: &mut Outcome) {
+    if subject.kind.carries_requests() && route.rules.is_empty() {
+        return;
+    }
+    let route = match validate::route(&route) {
+        Ok(()) => route,
+        Err(cause) => {
+            let closed = route.closed().filter(|closed| validate::route(closed).is_ok());
+            let meanwhile = if closed.is_some() { " Until then, what it guards is refused." } else { "" };
+            let message = format!("The hub would refuse this route: {cause}.{meanwhile}");
+            outcome.refusal = Some(Notice::warning(UNSUPPORTED_VALUE, message));
+            let Some(closed) = closed else { return };
+            closed
+        }
+    };
+    let id = id(subject.kind, &subject.target.key);
+    outcome.digest = Some(subject.pass.describe(id, Object::Route(route), subject.route.meta.created, Vec::new()));
+}
+
+fn bid(
+    subject: &Subject,
+    bindings: &[Binding],
+    backends: &[(u32, Option<(Key, u32)>)],
+    guard: &Guard,
+    outcome: &mut Outcome,
+) {
+    let (created, route, protocol) = (subject.route.meta.created, &subject.target.key, subject.kind.protocol());
+    for Binding { parent: Parent { gateway, guard: of_parent, .. }, sockets, .. } in bindings {
+        if let Some(fault) = conditions::summary(&of_parent.faults).filter(|_| !sockets.is_empty()) {
+            outcome.faults.push(fault);
+        }
+        for (Socket { name, port, .. }, _) in sockets {
+            let stream = Stream {
+                created,
+                route: subject.target.clone(),
+                uid: subject.revision.uid.to_string(),
+                generation: subject.route.meta.generation,
+                source_ranges: guard.clone().and(of_parent).ranges(),
+                backends: backends.to_vec(),
+            };
+            subject.pass.publish(&Stream::key(gateway, *port, protocol), stream);
+            let oldest = Stream::oldest(subject.pass, gateway, *port, protocol);
+            if let Some(older) = oldest.filter(|other| (other.created, &other.route.key) < (created, route)) {
+                let message = format!("The older route {} gets the traffic of the listener {name}.", older.route.key);
+                outcome.notes.push(Notice::warning("Shadowed", message));
+            } else {
+                outcome.ports_at.push(gateway.clone());
+            }
+        }
+    }
+}
+
+/// A Route opens TLS to its backends in one way, so it leaves the listeners that need another. Otherwise the clients
+/// of one Gateway would reach the backends with the identity of another.
+fn confine(bindings: &mut [Binding], certificate: Option<&ClientCertificate>) {
+    for binding in bindings.iter_mut().filter(|binding| binding.refusal.is_none()) {
+        let same = Some(&binding.parent.client_certificate) == certificate;
+        binding.sockets.retain(|(socket, _)| same && !socket.passthrough);
+        if binding.sockets.is_empty() {
+            let message = "A BackendTLSPolicy holds for its backends, and this parent passes TLS through or has \
+                           another client certificate than an earlier one. Give this parent a route of its own.";
+            binding.refusal = Some(Notice::warning(UNSUPPORTED_VALUE, message));
+        }
+    }
+}
+
+fn attachments(bindings: &[Binding]) -> Vec<Attachment> {
+    let mut servers = BTreeMap::new();
+    for Binding { parent, sockets, .. } in bindings {
+        servers
+            .extend(sockets.iter().map(|(socket, names)| ((&parent.balancer, socket.port, &socket.hostname), names)));
+    }
+    let attachment = |((balancer, port, server), hostnames): ((&String, u32, &String), &Vec<String>)| Attachment {
+        load_balancer: balancer.clone(),
+        port,
+        server: server.clone(),
+        hostnames: hostnames.clone(),
+    };
+    servers.into_iter().map(attachment).collect()
+}

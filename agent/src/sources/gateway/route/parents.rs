@@ -1,0 +1,253 @@
+//! Which listeners a route attaches to.
+
+use std::collections::BTreeSet;
+
+use fairlead_proto::hostnames;
+use fairlead_runtime::{Key, ObjectRef};
+use gateway_api::experimental::httproutes::HttpRouteParentRefs;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{RouteKind, Subject};
+use crate::annotations::guard::Guard;
+use crate::annotations::selector::Selector;
+use crate::cache::Namespace;
+use crate::checks::near_miss;
+use crate::engine::{Fact, Pass};
+use crate::notice::Notice;
+use crate::sources::gateway::objects::{GATEWAY, Gateway, LISTENER_SET, ListenerSet};
+use crate::sources::gateway::{GROUP, class, referent};
+
+pub(super) const NO_MATCHING_PARENT: &str = "NoMatchingParent";
+
+/// A Gateway or a ListenerSet of ours, as routes see it.
+#[derive(PartialEq)]
+pub(in crate::sources::gateway) struct Parent {
+    pub gateway: Key,
+    /// The name of the Gateway's load balancer.
+    pub balancer: String,
+    pub sockets: Vec<Socket>,
+    pub client_certificate: ClientCertificate,
+    /// A ListenerSet's guard, which its routes enforce. A Gateway's guard holds for the whole load balancer.
+    pub guard: Guard,
+    /// Whether a fault in the Gateway's own guard makes it refuse every client.
+    pub refuses_all: bool,
+    /// The names of the sockets that carry no traffic.
+    pub invalid: Vec<String>,
+}
+
+impl Fact for Parent {}
+
+impl Parent {
+    /// The key of the facts about a parent.
+    pub fn key(kind: &str, object: &Key) -> Key {
+        object.sibling(format!("{kind}/{}", object.name))
+    }
+}
+
+/// Names a default Gateway. All are under the empty key.
+#[derive(PartialEq)]
+pub(in crate::sources::gateway) struct DefaultGateway(pub Key);
+
+impl Fact for DefaultGateway {}
+
+/// What a Gateway presents to backends.
+#[derive(Clone, PartialEq)]
+pub(in crate::sources::gateway) enum ClientCertificate {
+    None,
+    /// The Secret of this name at the hub.
+    Named(String),
+    Unusable,
+}
+
+/// A listener, as routes see it.
+#[derive(Clone, PartialEq)]
+pub(in crate::sources::gateway) struct Socket {
+    pub name: String,
+    pub port: u32,
+    pub hostname: String,
+    pub kinds: Vec<RouteKind>,
+    pub namespaces: Namespaces,
+    pub passthrough: bool,
+    /// Whether nothing may attach, as when its port and hostname belong to another listener.
+    pub closed: bool,
+}
+
+/// The namespaces from which something may attach.
+#[derive(Clone, PartialEq)]
+pub(in crate::sources::gateway) enum Namespaces {
+    None,
+    Same,
+    All,
+    Selected(Selector),
+}
+
+impl Namespaces {
+    /// Reads the `namespaces` of `allowedRoutes` or `allowedListeners`. The error is a clause.
+    pub fn read(field: &impl Serialize, default: Self) -> Result<Self, String> {
+        let field = json!(field);
+        match field["from"].as_str() {
+            None => Ok(default),
+            Some("All") => Ok(Self::All),
+            Some("Same") => Ok(Self::Same),
+            Some("Selector") => LabelSelector::deserialize(&field["selector"])
+                .map_err(|_| "`from: Selector` needs a selector".to_owned())
+                .and_then(|selector| Selector::of(&selector).map_err(|cause| format!("in its selector, {cause}")))
+                .map(Self::Selected),
+            Some(_) => Ok(Self::None),
+        }
+    }
+
+    pub fn admit(&self, pass: &Pass, own: &str, other: &str) -> bool {
+        match self {
+            Self::None => false,
+            Self::Same => own == other,
+            Self::All => true,
+            Self::Selected(selector) => {
+                pass.get::<Namespace>(&Key::cluster(other)).is_some_and(|other| selector.matches(&other.labels))
+            }
+        }
+    }
+}
+
+/// A route and one of its parents.
+pub(super) struct Binding<'a> {
+    /// As the status shows it.
+    pub reference: HttpRouteParentRefs,
+    /// The key of the facts about the parent.
+    pub key: Key,
+    pub parent: &'a Parent,
+    /// The listeners that it attaches to, and the hostnames that it serves on each.
+    pub sockets: Vec<(&'a Socket, Vec<String>)>,
+    /// Why there are none.
+    pub refusal: Option<Notice>,
+}
+
+impl Binding<'_> {
+    /// Why requests fail here although the route is attached.
+    pub fn outage(&self) -> Option<String> {
+        let Parent { gateway, refuses_all, invalid, .. } = self.parent;
+        let mut names = self.sockets.iter().map(|(socket, _)| &socket.name);
+        let name = names.find(|name| *refuses_all || invalid.contains(name))?;
+        Some(match refuses_all {
+            true => format!("The Gateway {gateway} refuses every client."),
+            false => format!("The listener {name} of {} serves nobody.", self.reference.name),
+        })
+    }
+}
+
+/// One binding for each of the route's references to a parent of ours.
+pub(super) fn named<'a>(subject: &Subject<'_, 'a>) -> Vec<Binding<'a>> {
+    subject.route.parents.iter().filter_map(|reference| bind(subject, reference.clone())).collect()
+}
+
+/// Adds the default Gateways that admit the route, and says so if none does.
+pub(super) fn add_defaults<'a>(subject: &Subject<'_, 'a>, bindings: &mut Vec<Binding<'a>>) -> Option<Notice> {
+    let (mut admitted, mut refusals) = (false, Vec::new());
+    for DefaultGateway(gateway) in subject.pass.facts(&Key::default()) {
+        let (namespace, name) = (Some(gateway.namespace.to_string()), gateway.name.to_string());
+        let Some(binding) = bind(subject, HttpRouteParentRefs { namespace, name, ..Default::default() }) else {
+            continue;
+        };
+        if let Some(refusal) = binding.refusal {
+            refusals.push(format!("{gateway}: {}", refusal.message));
+            continue;
+        }
+        admitted = true;
+        let whole = |other: &Binding| other.reference.section_name.is_none() && other.reference.port.is_none();
+        if !bindings.iter().any(|other| other.key == binding.key && whole(other)) {
+            bindings.push(binding);
+        }
+    }
+    let message = match refusals.is_empty() {
+        true => "This route asks for default Gateways, and Fairlead serves none. Give a Gateway the default scope \
+                 All, or name one in parentRefs."
+            .to_owned(),
+        false => format!("This route asks for default Gateways, and none admits it. {}", refusals.join(" ")),
+    };
+    (!admitted).then(|| Notice::warning("NoDefaultGateway", message))
+}
+
+/// If the Gateway `named` does not exist, tells `child` which of our Gateways it may have meant.
+pub(in crate::sources::gateway) fn suggest_parent(pass: &Pass, child: &ObjectRef, uid: &str, named: &Key) {
+    if pass.get::<Gateway>(named).is_none() {
+        let all = pass.list::<Gateway>("").into_iter();
+        let ours = all.filter(|(_, gateway)| class::claim(pass, &gateway.spec.class).is_some());
+        near_miss::parent(pass, child, uid, GATEWAY, named, ours.map(|(key, _)| key));
+    }
+}
+
+fn suggest_set(Subject { pass, target, revision, .. }: &Subject, named: &Key) {
+    if pass.get::<ListenerSet>(named).is_none() {
+        let all = pass.list::<ListenerSet>("").into_iter().map(|(key, _)| key);
+        let ours = all.filter(|key| pass.count::<Parent>(&Parent::key(LISTENER_SET, key)) > 0);
+        near_miss::parent(pass, target, &revision.uid, LISTENER_SET, named, ours);
+    }
+}
+
+fn bind<'a>(subject: &Subject<'_, 'a>, mut reference: HttpRouteParentRefs) -> Option<Binding<'a>> {
+    if reference.group.get_or_insert_with(|| GROUP.into()) != GROUP {
+        return None;
+    }
+    let object = referent(subject.namespace(), reference.namespace.as_deref(), &reference.name);
+    let kind = reference.kind.get_or_insert_with(|| GATEWAY.into());
+    let key = Parent::key(kind, &object);
+    let Some(parent) = subject.pass.facts::<Parent>(&key).next() else {
+        match kind.as_str() {
+            GATEWAY => suggest_parent(subject.pass, &subject.target, &subject.revision.uid, &object),
+            LISTENER_SET => suggest_set(subject, &object),
+            _ => {}
+        }
+        return None;
+    };
+    let (sockets, refusal) = match attach(subject, &reference, &object.namespace, parent) {
+        Ok(sockets) => (sockets, None),
+        Err(refusal) => (Vec::new(), Some(refusal)),
+    };
+    Some(Binding { reference, key, parent, sockets, refusal })
+}
+
+fn attach<'a>(
+    subject: &Subject,
+    reference: &HttpRouteParentRefs,
+    parent_namespace: &str,
+    parent: &'a Parent,
+) -> Result<Vec<(&'a Socket, Vec<String>)>, Notice> {
+    const NOT_ALLOWED: &str = "NotAllowedByListeners";
+    let Subject { pass, kind, route, .. } = *subject;
+    let mut sockets: Vec<_> = parent.sockets.iter().collect();
+    let mut narrow = |test: &dyn Fn(&Socket) -> bool, reason: &str, message: &dyn Fn() -> String| {
+        sockets.retain(|socket| test(socket));
+        if sockets.is_empty() { Err(Notice::warning(reason, message())) } else { Ok(()) }
+    };
+    narrow(&|_| true, NO_MATCHING_PARENT, &|| "The parent is not accepted. See its status.".into())?;
+    if let Some(section) = &reference.section_name {
+        let message = || format!("No listener is named {section}. Correct sectionName.");
+        narrow(&|socket| socket.name == *section, NO_MATCHING_PARENT, &message)?;
+    }
+    if let Some(port) = reference.port {
+        let message = || format!("No listener that the parentRef names has the port {port}. Correct the port.");
+        narrow(&|socket| socket.port == port.unsigned_abs(), NO_MATCHING_PARENT, &message)?;
+    }
+    let message = || format!("No listener takes a {}. See their protocols and allowedRoutes.kinds.", kind.name());
+    narrow(&|socket| socket.kinds.contains(&kind), NOT_ALLOWED, &message)?;
+    let message = || "No listener that could take it is accepted. See the parent's status.".into();
+    narrow(&|socket| !socket.closed, NO_MATCHING_PARENT, &message)?;
+    let namespace = subject.namespace();
+    let message = || format!("No listener admits routes from {namespace}. See their allowedRoutes.namespaces.");
+    narrow(&|socket| socket.namespaces.admit(pass, parent_namespace, namespace), NOT_ALLOWED, &message)?;
+
+    let serve = |socket: &&'a Socket| {
+        let shared = route.hostnames.iter().filter_map(|name| hostnames::intersection(&socket.hostname, name));
+        let shared: Vec<_> = BTreeSet::from_iter(shared).into_iter().map(String::from).collect();
+        (route.hostnames.is_empty() || !shared.is_empty()).then_some((*socket, shared))
+    };
+    let served: Vec<_> = sockets.iter().filter_map(serve).collect();
+    if served.is_empty() {
+        let names: Vec<_> = sockets.iter().map(|socket| socket.hostname.as_str()).collect();
+        let message = format!("None of its hostnames is one of the listeners': {}.", names.join(", "));
+        return Err(Notice::warning("NoMatchingListenerHostname", message));
+    }
+    Ok(served)
+}

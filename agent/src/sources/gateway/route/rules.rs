@@ -1,0 +1,203 @@
+//! Translates a route's rules. One that cannot be honoured keeps its requests and fails them, since dropping it would
+//! hand them to a broader rule that may lack its protection. If it is guarded, they get 403.
+
+use fairlead_proto::{Match, Retry, Rule, WeightedDestination, validate};
+use fairlead_runtime::Key;
+use gateway_api::experimental::httproutes::{HttpRouteRules, HttpRouteRulesRetry};
+use serde_json::{Value, json};
+
+use super::backends::{BackendRef, Backends, Target};
+use super::{RouteKind, backends, filters, matches};
+use crate::annotations::guard::Guard;
+use crate::backend::Client;
+use crate::notice::{Notice, quoted};
+use crate::sources::gateway::decode;
+use crate::sources::router;
+
+pub(super) const UNSUPPORTED_VALUE: &str = "UnsupportedValue";
+
+/// What became of a route's rules.
+#[derive(Default)]
+pub(super) struct Translation {
+    /// For HTTPRoutes and GRPCRoutes.
+    pub rules: Vec<Rule>,
+    /// For the other kinds: weights, and the Service ports that can be used.
+    pub stream: Vec<(u32, Option<(Key, u32)>)>,
+    /// What cannot be honoured.
+    pub faults: Vec<Notice>,
+    /// Whether any rule does what it says.
+    pub any_honoured: bool,
+}
+
+/// `guard` is that of the whole route. Afterwards `backends` has the guard of the stream, if the route has one.
+pub(super) fn translate(backends: &mut Backends, guard: &Guard) -> Translation {
+    let (kind, route) = (backends.subject.kind, backends.subject.route);
+    let given = route.rules();
+    let mut translation = Translation { any_honoured: given.is_empty(), ..Default::default() };
+    backends.guard = guard.clone();
+    for (index, mut value) in given.into_iter().enumerate() {
+        if kind.carries_requests() {
+            backends.guard = guard.clone();
+        }
+        backends.add_guards_of(&value);
+        let label = value["name"].as_str().map_or_else(|| format!("spec.rules[{index}]"), quoted);
+        let mut fault = |what: &str, cause: String| {
+            translation
+                .faults
+                .push(Notice::warning(UNSUPPORTED_VALUE, format!("Dropped Rule {label}, {what}: {cause}.")));
+        };
+        // The matches are read first and apart, so that they hold whatever else is wrong.
+        let matches = value.as_object_mut().and_then(|fields| fields.remove("matches")).unwrap_or_default();
+        let fields = match &route.unknown_field {
+            Some(name) => Err(decode::unknown_field(&format!("spec.{name}"))),
+            None => decode::exactly::<HttpRouteRules>(&value),
+        };
+        if !kind.carries_requests() {
+            match fields {
+                Ok(fields) => {
+                    translation.any_honoured = true;
+                    translation.stream.extend(stream(&fields.backend_refs.unwrap_or_default(), backends));
+                }
+                Err(cause) => fault("whose connections are closed", cause),
+            }
+            continue;
+        }
+        let matches = matches.as_array().map_or(&[][..], Vec::as_slice);
+        let guarded = !backends.guard.is_open() || may_restrict(&value);
+        let (mut kept, mut dropped) = (Vec::new(), Vec::new());
+        for one in matches {
+            match read_match(one, kind) {
+                Ok(one) => kept.push(one),
+                Err(cause) => {
+                    fault("for one of its matches", cause);
+                    dropped.push(outline(one, kind));
+                }
+            }
+        }
+        if guarded && !dropped.is_empty() {
+            translation.rules.push(Rule { matches: dropped, ..Default::default() }.closed());
+        }
+        if kept.is_empty() && !matches.is_empty() {
+            continue;
+        }
+        let source_ranges = backends.guard.ranges();
+        let failing = Rule { matches: kept, status: failure_status(kind), source_ranges, ..Default::default() };
+        match fields.and_then(|fields| complete(failing.clone(), fields, backends)) {
+            Ok(rule) => {
+                translation.any_honoured = true;
+                translation.rules.push(rule);
+            }
+            Err(cause) if guarded => {
+                fault("whose requests get 403", cause);
+                translation.rules.push(failing.closed());
+            }
+            Err(cause) => {
+                fault("whose requests fail", cause);
+                translation.rules.push(failing);
+            }
+        }
+    }
+    translation
+}
+
+/// Whether a rule has a filter that Fairlead lacks, and that may be meant to keep clients out.
+fn may_restrict(rule: &Value) -> bool {
+    const KNOWN: [&str; 6] =
+        ["RequestHeaderModifier", "ResponseHeaderModifier", "RequestRedirect", "URLRewrite", "RequestMirror", "CORS"];
+    let holders = rule["backendRefs"].as_array().into_iter().flatten().chain([rule]);
+    let mut filters = holders.flat_map(|holder| holder["filters"].as_array().into_iter().flatten());
+    filters.any(|filter| !KNOWN.contains(&filter["type"].as_str().unwrap_or_default()))
+}
+
+/// As much of a match as can be read. It need not be valid, and takes at least the requests that the match was for.
+fn outline(value: &Value, kind: RouteKind) -> Match {
+    let read = if kind == RouteKind::Grpc { matches::grpc } else { matches::http };
+    let path = if kind == RouteKind::Grpc { "method" } else { "path" };
+    read(value).or_else(|_| read(&json!({path: value[path]}))).unwrap_or_default()
+}
+
+/// A gRPC client must see UNAVAILABLE, which is 503. Zero stands for 500.
+fn failure_status(kind: RouteKind) -> u32 {
+    if kind == RouteKind::Grpc { 503 } else { 0 }
+}
+
+fn stream(references: &[BackendRef], backends: &mut Backends) -> Vec<(u32, Option<(Key, u32)>)> {
+    let check = |reference| match backends.check(reference, false) {
+        Some(Target::Service(service, port)) => (backends::weight(reference), Some((service, port))),
+        _ => (backends::weight(reference), None),
+    };
+    references.iter().map(check).filter(|(weight, _)| *weight > 0).collect()
+}
+
+fn read_match(value: &Value, kind: RouteKind) -> Result<Match, String> {
+    let one = if kind == RouteKind::Grpc { matches::grpc(value) } else { matches::http(value) }?;
+    validate_alone(&Rule { matches: vec![one.clone()], ..Default::default() }).map(|()| one)
+}
+
+fn complete(mut rule: Rule, fields: HttpRouteRules, backends: &mut Backends) -> Result<Rule, String> {
+    if fields.session_persistence.is_some() {
+        return Err("Fairlead has no sessionPersistence, since a node chooses the pod".into());
+    }
+    for filter in fields.filters.into_iter().flatten() {
+        filters::apply(filter, &mut rule, backends)?;
+    }
+    let timeouts = fields.timeouts.unwrap_or_default();
+    rule.timeout_millis = millis(timeouts.request.as_deref())?;
+    rule.attempt_timeout_millis = millis(timeouts.backend_request.as_deref())?;
+    rule.retry = fields.retry.map(retry).transpose()?;
+
+    let mut routers = Vec::new();
+    for reference in fields.backend_refs.iter().flatten() {
+        let mut share = filters::share(reference, backends::weight(reference), backends)?;
+        match backends.check(reference, true) {
+            _ if share.weight == 0 => continue,
+            Some(Target::Router(router)) => {
+                routers.push(router::Reference { router, share });
+                continue;
+            }
+            Some(Target::Service(service, port)) => {
+                share.destination = backends.destination(&service, port, &Client::default()).unwrap_or_default();
+            }
+            None => {}
+        }
+        let status = if share.destination.is_empty() { rule.status } else { 0 };
+        rule.forward_to.push(WeightedDestination { status, ..share });
+    }
+    if !routers.is_empty() {
+        let pass = backends.subject.pass;
+        let resolve = |bound: &router::Bound| backends.destination(bound.service, bound.port, bound.client);
+        if let Err(refusal) = router::expand(pass, &routers, &mut rule, resolve) {
+            backends.found.unresolved.push(Notice::warning(refusal.reason, refusal.message));
+        }
+    }
+    validate_alone(&rule).map(|()| rule)
+}
+
+fn retry(retry: HttpRouteRulesRetry) -> Result<Retry, String> {
+    let number = |number: i64| u32::try_from(number).map_err(|_| format!("its retry cannot have the number {number}"));
+    let mut statuses = retry.codes.into_iter().flatten().map(number).collect::<Result<Vec<_>, _>>()?;
+    statuses.sort_unstable();
+    statuses.dedup();
+    Ok(Retry {
+        attempts: number(retry.attempts.unwrap_or(1))?,
+        statuses,
+        backoff_millis: millis(retry.backoff.as_deref())?,
+    })
+}
+
+fn millis(text: Option<&str>) -> Result<u32, String> {
+    let Some(text) = text else { return Ok(0) };
+    let millis = text.parse::<gateway_api::Duration>().ok().and_then(|duration| duration.as_millis().try_into().ok());
+    millis.ok_or_else(|| format!("{} must be a duration such as 1m30s, of 49 days at most", json!(text)))
+}
+
+/// The names of the destinations that `rule` sends to.
+pub(super) fn destinations_of(rule: &Rule) -> impl Iterator<Item = &String> {
+    let shares = rule.forward_to.iter().chain(rule.cases.iter().flat_map(|case| &case.forward_to));
+    shares.map(|share| &share.destination).chain(rule.request_mirrors.iter().map(|copy| &copy.destination))
+}
+
+/// Asks what the hub would make of one rule, so that it does not get its neighbours refused.
+fn validate_alone(rule: &Rule) -> Result<(), String> {
+    validate::rule(rule).map_err(|cause| cause.to_string().replace("matches[0]: ", ""))
+}

@@ -1,0 +1,132 @@
+//! Writes a route's status.
+
+use fairlead_proto::Digest;
+use fairlead_runtime::Key;
+use fairlead_runtime::conditions::Verdict;
+use serde_json::json;
+
+use super::parents::{Binding, NO_MATCHING_PARENT};
+use super::rules::UNSUPPORTED_VALUE;
+use super::{Attached, Carried, Stored, Subject};
+use crate::annotations::guard;
+use crate::catalog::Answer;
+use crate::checks;
+use crate::checks::conditions as failing;
+use crate::marks::GATEWAY_CONTROLLER;
+use crate::notice::Notice;
+use crate::sources::gateway::conditions::{ACCEPTED, Entries, Moment, sentences};
+use crate::sources::gateway::{conditions, report};
+
+const PARENTS: Entries = Entries { list: "parents", reference: "parentRef", room: 32 };
+/// The reasons of `Accepted` that are not the hub's.
+const OWN_REASONS: [&str; 7] = [
+    ACCEPTED,
+    NO_MATCHING_PARENT,
+    "NotAllowedByListeners",
+    "NoMatchingListenerHostname",
+    UNSUPPORTED_VALUE,
+    guard::INVALID_SOURCE_RANGE,
+    guard::MISSPELT_GUARD,
+];
+/// The reason of `Accepted` until Envoy serves the route.
+const PENDING: &str = "Pending";
+
+/// What holds for a route under all its parents.
+#[derive(Default)]
+pub(super) struct Outcome {
+    /// The version that the hub was sent.
+    pub digest: Option<Digest>,
+    /// The Gateways at which it is the oldest TCPRoute or UDPRoute for some port.
+    pub ports_at: Vec<Key>,
+    /// Why none of it does what it says.
+    pub refusal: Option<Notice>,
+    /// Why parts do not.
+    pub faults: Vec<Notice>,
+    pub unresolved: Vec<Notice>,
+    pub notes: Vec<Notice>,
+}
+
+/// Whether the status has yet to describe this version of the route.
+pub(super) fn lags(route: &Stored) -> bool {
+    let status = route.status();
+    let ours = || {
+        status[PARENTS.list].as_array().into_iter().flatten().filter(|it| it["controllerName"] == GATEWAY_CONTROLLER)
+    };
+    route.meta.generation.is_some_and(|now| ours().all(|entry| entry["conditions"][0]["observedGeneration"] != now))
+}
+
+pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) {
+    let Subject { pass, kind, route, .. } = *subject;
+    failing::report_route(pass, &subject.target, &route.status());
+    for binding in bindings.iter().filter(|binding| binding.refusal.is_none() && outcome.refusal.is_none()) {
+        binding.outage().inspect(|cause| checks::parents::report(pass, &subject.target, cause));
+        for (socket, _) in &binding.sockets {
+            pass.publish(&Attached::key(&binding.key, &socket.name), Attached);
+        }
+    }
+
+    let answer = outcome.digest.and_then(|digest| {
+        pass.answer(&super::id(kind, &subject.target.key)).filter(|answer| answer.describes(digest))
+    });
+    let progress = |Binding { parent, .. }: &Binding| match outcome.digest {
+        Some(_) => answer.map(|answer| accepted(Some(answer), &outcome.notes)),
+        None if outcome.ports_at.contains(&parent.gateway) => {
+            carried(subject, &parent.gateway).map(|it| if it.holds { accepted(None, &outcome.notes) } else { it })
+        }
+        None => Some(accepted(None, &outcome.notes)),
+    };
+    let progress: Vec<_> = bindings.iter().map(progress).collect();
+    let flawless = outcome.faults.is_empty()
+        && outcome.refusal.is_none()
+        && outcome.unresolved.is_empty()
+        && bindings.iter().all(|binding| binding.refusal.is_none());
+    // Good news waits for the hub, so that `Accepted` can be relied on and is written once.
+    if !progress.is_empty() && progress.iter().all(Option::is_none) && flawless {
+        return;
+    }
+    let references: Vec<_> = bindings.iter().map(|binding| json!(binding.reference)).collect();
+    let moment = Moment { generation: route.meta.generation, now: pass.now() };
+    let status = PARENTS.restate(&route.status(), &references, moment, |index, conditions| {
+        let refusal = bindings[index].refusal.as_ref().or(outcome.refusal.as_ref());
+        let from_hub = conditions.current(ACCEPTED).is_some_and(|old| !OWN_REASONS.contains(&old.reason.as_str()));
+        // What held keeps its generation, which shows that the edit is not served yet.
+        let held = conditions.get(ACCEPTED).is_some_and(|old| old.status == "True");
+        match (refusal, &progress[index]) {
+            (Some(refusal), _) => conditions.set(ACCEPTED, refusal.verdict()),
+            (None, Some(verdict)) if held && *verdict.reason == *PENDING => {}
+            (None, Some(verdict)) => conditions.set(ACCEPTED, verdict.clone()),
+            (None, None) if held || from_hub => {}
+            (None, None) => conditions.set(ACCEPTED, Verdict::no(PENDING, "Waiting for the hub to serve it.")),
+        }
+        conditions.set_resolved_refs(&outcome.unresolved);
+        let partly = conditions::summary(&outcome.faults).filter(|_| refusal.is_none());
+        conditions.set("PartiallyInvalid", partly.map(|fault| Verdict::yes(&fault.reason, fault.message)));
+    });
+    if let Some(status) = status {
+        pass.write(conditions::write(subject.target.clone(), subject.revision, status));
+    }
+}
+
+/// Whether the hub serves the ports that a TCPRoute or UDPRoute has at `gateway`. `None` while it has not said.
+fn carried(Subject { pass, target, route, .. }: &Subject, gateway: &Key) -> Option<Verdict> {
+    let mut all = pass.facts::<Carried>(&Carried::key(target));
+    let request = &all.find(|it| it.gateway == *gateway && it.generation == route.meta.generation)?.request;
+    let verdict = match request.digest {
+        Some(_) => report::served(pass, request)?,
+        None => request.fault.as_ref()?.verdict(),
+    };
+    let pending = Verdict::no(PENDING, format!("Its Gateway is not served. {}", verdict.message));
+    Some(if verdict.holds { verdict } else { pending })
+}
+
+fn accepted(answer: Option<&Answer>, notes: &[Notice]) -> Verdict {
+    let hub = match answer {
+        Some(Answer::Refusal(refusal)) => return Verdict::no(&refusal.reason, &refusal.message),
+        Some(Answer::Status(status)) => status.conditions.iter().find(|condition| condition.r#type == ACCEPTED),
+        None => None,
+    };
+    match hub.filter(|hub| hub.reason != ACCEPTED) {
+        Some(hub) => Verdict { holds: hub.holds, ..Verdict::yes(&hub.reason, &hub.message) },
+        None => Verdict::yes(ACCEPTED, sentences("The route is accepted.", notes)),
+    }
+}

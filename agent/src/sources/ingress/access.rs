@@ -1,0 +1,151 @@
+//! Recognises the access control that an Ingress or its class asks for and Fairlead cannot honour.
+
+use std::collections::BTreeMap;
+
+use ipnet::IpNet;
+
+use crate::annotations::guard::{Guard, INVALID_SOURCE_RANGE};
+use crate::annotations::{guard, values};
+use crate::notice::Notice;
+use crate::sources::service;
+
+pub(super) const FORBIDDEN: u32 = 403;
+
+/// Parts of the domains of ingress controllers.
+const CONTROLLER_DOMAINS: [&str; 9] =
+    ["ingress", "nginx", "haproxy", "traefik", "konghq", "contour", "apisix", "higress", "citrix"];
+
+/// Parts of the names by which ingress controllers restrict clients, or load code that may.
+const RESTRICTIONS: [&str; 22] = [
+    "auth",
+    "whitelist",
+    "allowlist",
+    "blacklist",
+    "denylist",
+    "blocklist",
+    "sourcerange",
+    "inboundcidrs",
+    "securitygroups",
+    "jwt",
+    "oidc",
+    "modsecurity",
+    "owasp",
+    "appprotect",
+    "waf",
+    "snippet",
+    "middlewares",
+    "plugins",
+    "sslpassthrough",
+    "proxysslsecret",
+    "proxysslverify",
+    "verifyclient",
+];
+
+/// These names only exempt clients from rate limits.
+const RATE_LIMIT_EXEMPTIONS: [&str; 2] = ["limitwhitelist", "limitallowlist"];
+
+/// Directives that only add headers to a response.
+const HARMLESS_DIRECTIVES: [&str; 3] = ["add_header", "more_set_headers", "more_clear_headers"];
+
+/// The guard of an Ingress or an IngressClass. It admits nobody if any of the object's restrictions cannot be enforced.
+pub(super) fn guard(annotations: &BTreeMap<String, String>, labels: &BTreeMap<String, String>) -> Guard {
+    let mut guard = Guard::read(annotations);
+    // cert-manager gives its solvers a list of all addresses. As a guard, it would end open connections when it goes.
+    if guard.covers(&Guard::of_networks([IpNet::V4(Default::default()), IpNet::V6(Default::default())])) {
+        guard = Guard::default();
+    }
+    let unhonoured = annotations.iter().filter(|(key, value)| is_unhonoured_restriction(key, value));
+    let unhonoured: Vec<_> = unhonoured.map(|(key, _)| key.as_str()).collect();
+    if !unhonoured.is_empty() {
+        let message = format!(
+            "Every client is refused, since these annotations may restrict access and Fairlead cannot honour them: {}. \
+             Enforce that in the backend, and then remove them.",
+            unhonoured.join(", ")
+        );
+        guard = guard.and(&Guard::closed(Notice::warning("AccessControlUnsupported", message)));
+    }
+    guard.and_labels(labels.keys())
+}
+
+pub(super) fn admits_nobody(guard: &Guard) -> bool {
+    guard.ranges().is_some_and(|ranges| ranges.cidrs.is_empty())
+}
+
+/// What to say of guards that are each well written, and together admit nobody.
+pub(super) fn nobody_passes() -> Notice {
+    let message = "Every client is refused, since no address passes all the source ranges that apply, with those of a \
+                   backend Service. Make the ranges overlap.";
+    Notice::warning(INVALID_SOURCE_RANGE, message)
+}
+
+/// Whether annotations under `domain` are meant for an ingress controller.
+pub(super) fn is_for_a_controller(domain: &str) -> bool {
+    let domain = domain.to_ascii_lowercase();
+    CONTROLLER_DOMAINS.iter().any(|part| domain.contains(part)) || service::resembles_ours(&domain)
+}
+
+/// Whether an annotation may keep some clients out, and is none that [`Guard::read`] deals with.
+pub(super) fn is_unhonoured_restriction(key: &str, value: &str) -> bool {
+    let restricts = |(domain, name)| is_for_a_controller(domain) && restricts(name, value);
+    !values::trimmed(value).is_empty() && key.split_once('/').is_some_and(restricts) && !guard::concerns(key)
+}
+
+fn restricts(name: &str, value: &str) -> bool {
+    let name = values::keyword(name);
+    if RATE_LIMIT_EXEMPTIONS.contains(&name.as_str()) {
+        return false;
+    }
+    let switched_off = values::switch(values::trimmed(value)) == Ok(false);
+    let harmless = name.ends_with("snippet") && directives(value).all(|word| HARMLESS_DIRECTIVES.contains(&word));
+    let misspelt = |known: &str| strsim::damerau_levenshtein(&name, known) <= 3;
+    let listed = RESTRICTIONS.iter().any(|part| name.contains(part));
+    !switched_off && !harmless && (listed || ["authurl", "authtype", "authsecret"].into_iter().any(misspelt))
+}
+
+/// The first word of each statement of an nginx snippet.
+fn directives(snippet: &str) -> impl Iterator<Item = &str> {
+    let (mut quote, mut escaped, mut comment) = (None, false, false);
+    let ends = move |c: char| {
+        match (quote, c) {
+            _ if comment => comment = c != '\n',
+            _ if escaped => escaped = false,
+            (_, '\\') => escaped = true,
+            (Some(open), _) => quote = Some(open).filter(|open| *open != c),
+            (None, '"' | '\'') => quote = Some(c),
+            (None, '#') => comment = true,
+            (None, _) => return matches!(c, ';' | '{' | '}'),
+        }
+        false
+    };
+    snippet.split(ends).filter_map(|statement| {
+        statement
+            .lines()
+            .map(str::trim)
+            .find(|line| !line.is_empty() && !line.starts_with('#'))?
+            .split_whitespace()
+            .next()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_snippet_restricts_unless_it_only_adds_response_headers() {
+        let headers = "# it's only; headers\nmore_set_headers \"CSP: a; b\";\r\nadd_header X 'y;\\'z';\n";
+        assert!(!restricts("configuration-snippet", headers));
+        for more in ["deny all;", "# why\n  return 403", "if ($x) { return 403; }", "auth_request /a;"] {
+            assert!(restricts("configuration-snippet", &format!("{headers}{more}")), "{more}");
+        }
+    }
+
+    #[test]
+    fn a_restriction_is_recognised_when_misspelt_and_not_when_switched_off() {
+        for name in ["auth-url", "auht-url", "Auth_TLS_Secret", "white-list-source-range", "whitlist-source-range"] {
+            assert!(restricts(name, "x"), "{name}");
+        }
+        assert!(!restricts("enable-global-auth", "false") && !restricts("proxy-body-size", "8m"));
+        assert!(!restricts("limit-whitelist", "192.0.2.0/24"));
+    }
+}

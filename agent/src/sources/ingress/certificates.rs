@@ -1,0 +1,180 @@
+//! The hosts for which an Ingress ends TLS.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fairlead_proto::{Rule, hostnames, validate};
+use fairlead_runtime::{Key, ObjectRef};
+use k8s_openapi::api::networking::v1 as networking;
+use k8s_openapi::api::networking::v1::IngressTLS;
+
+use super::classes::Balancer;
+use super::conflict;
+use super::conflict::{Certificate, Claim};
+use super::objects::Ingress;
+use crate::checks::certificates::review;
+use crate::engine::{Fact, Job, Pass};
+use crate::notice::Notice;
+use crate::tls;
+
+/// A job of its own, so that a renewal never waits for a backend, nor a rule for a Secret.
+const JOB: Job = Job::new("ingress-certificates", plan);
+const CERTIFICATE: &str = "certificate";
+
+/// The Ingress is ours, and needs TLS on this load balancer.
+#[derive(PartialEq)]
+struct Asks {
+    balancer: Balancer,
+    /// The hosts that it redirects to HTTPS and does not list itself.
+    redirected: Vec<String>,
+}
+
+impl Fact for Asks {
+    const JOB: Option<Job> = Some(JOB);
+}
+
+/// What one Ingress asks of its load balancer.
+#[derive(PartialEq)]
+pub(super) struct Terminated {
+    pub ingress: Key,
+    /// Its claims by hostname, which is empty for the default certificate.
+    pub claims: BTreeMap<String, Claim>,
+}
+
+/// The load balancer has no room for the hosts that this claim, or any younger, wins.
+#[derive(PartialEq)]
+pub(super) struct Full(pub Claim);
+
+impl Fact for Terminated {}
+
+impl Fact for Full {}
+
+/// The hostnames that its certificates are for.
+pub(super) fn secure_hosts(ingress: &Ingress) -> Vec<String> {
+    ingress.spec.tls.iter().flatten().flat_map(|entry| hosts(ingress, entry)).collect()
+}
+
+/// Has the certificates for its `own` hosts served, and those checked to which its `rules` redirect.
+pub(super) fn ask(pass: &Pass, key: &Key, balancer: &Balancer, own: &[String], rules: &[Rule]) {
+    let is_anothers = |host: &&String| !host.is_empty() && !own.iter().any(|own| hostnames::covers(own, host));
+    let redirected = rules.iter().filter(|rule| rule.require_tls).map(|rule| &rule.hostname).filter(is_anothers);
+    let redirected = Vec::from_iter(redirected.cloned().collect::<BTreeSet<_>>());
+    if !own.is_empty() || !redirected.is_empty() {
+        pass.publish(key, Asks { balancer: balancer.clone(), redirected });
+    }
+}
+
+/// Those that an entry lists, or else all of the Ingress's.
+fn hosts(ingress: &Ingress, entry: &IngressTLS) -> Vec<String> {
+    let ruled = ingress.spec.rules.iter().flatten().map(|rule| rule.host.clone().unwrap_or_default()).collect();
+    let choices = [entry.hosts.clone().unwrap_or_default(), ruled];
+    choices.into_iter().find(|hosts| !hosts.is_empty()).unwrap_or_else(|| vec![String::new()])
+}
+
+/// Sends the Secrets, and offers them to the load balancer.
+fn plan(pass: &Pass, key: &Key) {
+    let Some(Asks { balancer, redirected }) = pass.own_facts(key).next() else { return };
+    let Some(ingress) = pass.get::<Ingress>(key) else { return };
+    let (mut notices, mut claims) = (Vec::new(), BTreeMap::<String, Claim>::new());
+    let mut borrowing = redirected.clone();
+    for entry in ingress.spec.tls.iter().flatten() {
+        let mut hosts = hosts(ingress, entry);
+        hosts.retain(|host| match validate::hostname(host) {
+            Err(cause) if !host.is_empty() => {
+                notices.push(Notice::warning("InvalidHost", format!("A host gets no TLS: {cause}.")));
+                false
+            }
+            _ => true,
+        });
+        // With no Secret, the hosts get whichever certificate another Ingress has for them.
+        let Some(secret) = entry.secret_name.as_deref().filter(|name| !name.is_empty()) else {
+            borrowing.extend(hosts);
+            continue;
+        };
+        let certificate = tls::certificate(pass, &key.sibling(secret)).inspect_err(|cause| {
+            let message = format!("{cause} Until then this Ingress has no certificate for {}.", listed(&hosts));
+            notices.push(Notice::warning("InvalidCertificate", message));
+        });
+        let certificate = certificate.ok().map(|name| Certificate { secret: key.sibling(secret), name });
+        let claim = Claim { empty: certificate.is_none(), created: ingress.created, ingress: key.clone(), certificate };
+        for host in hosts {
+            match claims.get(&host).filter(|first| !first.empty) {
+                None => drop(claims.insert(host, claim.clone())),
+                Some(first) if claim.empty || *first == claim => {}
+                Some(_) => notices.push(overruled(secret, &host)),
+            }
+        }
+    }
+    // The hosts of this Ingress, by the Secret that serves them.
+    let mut served = BTreeMap::<Key, Vec<String>>::new();
+    let mut serve = |host: &str, claim: &Claim| {
+        claim.certificate.iter().for_each(|found| served.entry(found.secret.clone()).or_default().push(host.into()));
+    };
+    let (full, mut left_out) = (pass.facts::<Full>(&balancer.0).next(), Vec::new());
+    for (host, claim) in &claims {
+        let winner = conflict::stake(pass, &balancer.key(host, CERTIFICATE), claim);
+        if let Some(winner) = winner.filter(|winner| !claim.empty && winner.certificate != claim.certificate) {
+            let message = format!(
+                "The certificate for {} comes from the older Ingress {}. Name one Secret for it, in one namespace.",
+                conflict::named(host),
+                winner.ingress
+            );
+            notices.push(Notice::caution("Conflict", message));
+        }
+        match winner.unwrap_or(claim) {
+            winner if full.is_some_and(|Full(first)| first <= winner) => left_out.push(host.clone()),
+            winner => serve(host, winner),
+        }
+    }
+    if !left_out.is_empty() {
+        let message = format!(
+            "The load balancer has as many TLS hosts as the hub takes. Use wildcard certificates, or an IngressClass \
+             with a load balancer of its own. Until then this Ingress has no certificate for {}.",
+            listed(&left_out)
+        );
+        notices.push(Notice::warning("TooManyCertificates", message));
+    }
+    let best_claim = |name: String| {
+        claims.get(&name).into_iter().chain(conflict::best_rival(pass, &balancer.key(&name, CERTIFICATE), key)).min()
+    };
+    let mut lacking = Vec::new();
+    for host in borrowing {
+        let lender = hostnames::covering(&host).find_map(best_claim);
+        match lender {
+            Some(lender) if lender.empty && lender.ingress != *key => {
+                let message = format!(
+                    "HTTPS fails for {}, since the Ingress {} lists it and has no certificate. Mend that one's Secret.",
+                    conflict::named(&host),
+                    lender.ingress
+                );
+                notices.push(Notice::warning("InvalidCertificate", message));
+            }
+            Some(lender) => serve(&host, lender),
+            None => lacking.push(host),
+        }
+    }
+    if !lacking.is_empty() {
+        let message = format!(
+            "No Ingress has a certificate for {}, and Fairlead has none of its own. Add a tls entry with a secretName.",
+            listed(&lacking)
+        );
+        notices.push(Notice::warning("InvalidCertificate", message));
+    }
+    if !claims.is_empty() {
+        pass.publish(&balancer.0, Terminated { ingress: key.clone(), claims });
+    }
+    let target = ObjectRef::of::<networking::Ingress>(key);
+    served.into_iter().for_each(|(secret, hosts)| review(pass, &target, &ingress.revision.uid, &[secret], &hosts));
+    notices.iter().for_each(|notice| pass.tell(&target, &ingress.revision.uid, notice));
+}
+
+fn overruled(secret: &str, host: &str) -> Notice {
+    let host = conflict::named(host);
+    Notice::caution(
+        "Conflict",
+        format!("The Secret {secret} is not used for {host}, which an earlier entry names. Remove one."),
+    )
+}
+
+fn listed(hosts: &[String]) -> String {
+    hosts.iter().map(|host| conflict::named(host)).collect::<Vec<_>>().join(", ")
+}

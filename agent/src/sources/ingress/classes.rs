@@ -1,0 +1,124 @@
+//! Decides which load balancer serves each IngressClass.
+//!
+//! The oldest class has the shared load balancer. A class with other settings gets its own, and is marked with
+//! [`OWN_LOAD_BALANCER`]. The mark keeps the class there, so that deleting an older class moves no address.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fairlead_proto::{Kind, Origin, names};
+use fairlead_runtime::{Entry, Key, Write};
+use k8s_openapi::api::networking::v1::IngressClass;
+use serde_json::json;
+
+use super::access;
+use super::objects::{Class, Ingress};
+use crate::annotations::{guard, values};
+use crate::catalog::{Answer, Id};
+use crate::engine::Pass;
+use crate::sources::service;
+
+/// Annotates a class that has a load balancer of its own.
+pub(super) const OWN_LOAD_BALANCER: &str = "fairlead.dev/own-load-balancer";
+
+/// How long a class that used to share has had an address of its own before it is marked.
+const MARK_AFTER: Duration = Duration::from_secs(60);
+
+/// Parts of the keys by which providers of load balancers are configured.
+const PROVIDER_KEYS: [&str; 8] = [
+    "loadbalancer",
+    "service.beta.kubernetes.io/",
+    "service.kubernetes.io/",
+    "networking.gke.io/",
+    "cloud.google.com/",
+    "metallb",
+    "lbipam",
+    "kubevip",
+];
+
+/// One load balancer of Ingresses. Its key is that of the class which owns it, or empty for the shared load balancer.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Balancer(pub Key);
+
+impl Balancer {
+    /// The origin has no UID of a real object, since Ingresses and classes may both be replaced.
+    pub fn origin(&self, pass: &Pass) -> Origin {
+        let (kind, name) =
+            if self.0.name.is_empty() { ("Ingresses", "ingress") } else { ("IngressClass", &*self.0.name) };
+        let namespace = pass.options().pod.namespace.clone();
+        Origin { kind: kind.into(), namespace, name: name.into(), uid: "ingress".into() }
+    }
+
+    pub fn id(&self, pass: &Pass) -> Id {
+        (Kind::LoadBalancer, names::load_balancer(&self.origin(pass)))
+    }
+
+    /// The key of the facts about `what` on `host`. Ingresses on different load balancers never see each other's.
+    pub fn key(&self, host: &str, what: &str) -> Key {
+        Key::new(host, format!("{}/{what}", self.0.name))
+    }
+}
+
+/// Fairlead's classes, the oldest first.
+pub(super) struct Classes<'a>(Vec<(&'a Key, &'a Entry<Class>)>);
+
+impl<'a> Classes<'a> {
+    pub fn list(pass: &Pass<'a>) -> Self {
+        let mut ours: Vec<_> = pass.list::<Class>("").into_iter().filter(|(_, class)| class.ours).collect();
+        ours.sort_by_key(|(key, class)| (class.created, *key));
+        Self(ours)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'a str> {
+        self.0.iter().map(|(key, _)| &*key.name)
+    }
+
+    /// The class that serves `ingress`. Of several default classes the newest does, as the API server would choose.
+    pub fn of(&self, ingress: &Ingress) -> Option<(&'a Key, &'a Entry<Class>)> {
+        let classes = self.0.iter().copied();
+        match &ingress.class {
+            Some(name) => classes.clone().find(|(key, _)| *key.name == **name),
+            None => classes.filter(|(_, class)| class.default).min_by_key(|(key, class)| (-class.created, *key)),
+        }
+    }
+
+    /// The class whose settings the shared load balancer has.
+    pub fn of_shared_balancer(&self) -> Option<(&'a Key, &'a Entry<Class>)> {
+        self.0.iter().copied().find(|(_, class)| class.marked != Some(true))
+    }
+
+    /// The load balancer that serves a class.
+    pub fn balancer(&self, key: &Key, class: &Class) -> Balancer {
+        let shared = self.of_shared_balancer().map(|(_, oldest)| &oldest.settings);
+        let shares = class.marked != Some(true) && (class.settings.is_empty() || Some(&class.settings) == shared);
+        if shares { Balancer::default() } else { Balancer(key.clone()) }
+    }
+}
+
+/// Whether a class will stay on its own load balancer. A new class is taken at its word. An older one may differ only
+/// for a moment, as when two classes get the same edit in turn, and must then share again.
+pub(super) fn is_ready_for_mark(pass: &Pass, own: &Balancer, class: &Class) -> bool {
+    let is_new = pass.now().as_second() - class.created < MARK_AFTER.as_secs().cast_signed();
+    let has_address =
+        matches!(pass.answer(&own.id(pass)), Some(Answer::Status(status)) if !status.addresses.is_empty());
+    is_new || has_address && pass.has_lasted("a load balancer of its own", MARK_AFTER)
+}
+
+/// Records on a class that it has its own load balancer.
+pub(super) fn mark(key: &Key, class: &Entry<Class>) -> Write {
+    let patch = json!({"metadata": {"annotations": {OWN_LOAD_BALANCER: "true"}}});
+    Write::merge::<IngressClass>(key, Some(&class.revision), patch)
+}
+
+/// The annotations that shape a load balancer or guard it. A note for people, such as an owner's name, is no setting.
+pub(super) fn settings(annotations: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let is_setting = |key: &str, value: &str| {
+        let keyword = values::keyword(key);
+        key.split_once('/').is_some_and(|(domain, _)| service::resembles_ours(domain))
+            || guard::concerns(key)
+            || access::is_unhonoured_restriction(key, value)
+            || PROVIDER_KEYS.iter().any(|part| keyword.contains(part))
+    };
+    let set = annotations.iter().map(|(key, value)| (key, value.trim())).filter(|(_, value)| !value.is_empty());
+    set.filter(|(key, value)| is_setting(key, value)).map(|(key, value)| (key.clone(), value.to_owned())).collect()
+}

@@ -1,0 +1,63 @@
+//! Tells an Ingress which other Ingress of its load balancer has what it asks for.
+
+use fairlead_runtime::Key;
+
+use crate::annotations::guard::Guard;
+use crate::engine::{Fact, Pass};
+
+/// One Ingress's claim to a path or to a host's certificate. The least wins.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Claim {
+    /// Whether it has no certificate to serve, and so yields to any that has.
+    pub empty: bool,
+    pub created: i64,
+    pub ingress: Key,
+    pub certificate: Option<Certificate>,
+}
+
+/// A certificate that can be served.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Certificate {
+    /// The tenant's Secret.
+    pub secret: Key,
+    /// Its name at the hub.
+    pub name: String,
+}
+
+/// One Ingress's guard on a path. It applies whichever Ingress wins the path.
+#[derive(PartialEq)]
+pub(super) struct PathGuard {
+    pub ingress: Key,
+    pub guard: Guard,
+}
+
+impl Fact for Claim {}
+
+impl Fact for PathGuard {}
+
+/// Claims what `key` stands for, and returns the claim that beats this one.
+pub(super) fn stake<'a>(pass: &Pass<'a>, key: &Key, claim: &Claim) -> Option<&'a Claim> {
+    pass.publish(key, claim.clone());
+    best_rival(pass, key, &claim.ingress).filter(|other| *other < claim)
+}
+
+/// The best claim to `key` among those of other Ingresses than `ingress`.
+pub(super) fn best_rival<'a>(pass: &Pass<'a>, key: &Key, ingress: &Key) -> Option<&'a Claim> {
+    pass.facts::<Claim>(key).filter(|other| other.ingress != *ingress).min()
+}
+
+/// Puts the guard of `ingress` on the path `key`, and returns the guards that other Ingresses have on that path.
+pub(super) fn exchange_guards<'a>(pass: &Pass<'a>, key: &Key, ingress: &Key, guard: &Guard) -> Vec<&'a PathGuard> {
+    if !guard.is_open() {
+        let mut guard = guard.clone();
+        // The faults are told where they can be mended.
+        guard.faults.clear();
+        pass.publish(key, PathGuard { ingress: ingress.clone(), guard });
+    }
+    pass.facts::<PathGuard>(key).filter(|other| other.ingress != *ingress).collect()
+}
+
+/// A host as a message names it.
+pub(super) fn named(host: &str) -> &str {
+    if host.is_empty() { "any host" } else { host }
+}

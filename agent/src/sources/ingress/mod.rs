@@ -1,0 +1,150 @@
+//! Serves Ingresses: one Route for each Ingress, on the load balancer of its class.
+//!
+//! ```text
+//! Ingress ─▶ annotations, paths, https ─▶ rules ─▶ Route
+//!    ▲  └──▶ certificates ─▶ balancer ─▶ LoadBalancer
+//!    └─ address ◀── front ◀────┘ ▲
+//! IngressClass ─▶ classes ───────┘
+//! ```
+
+mod access;
+mod address;
+mod annotations;
+mod balancer;
+mod balancer_status;
+mod certificates;
+mod classes;
+mod conflict;
+mod https;
+mod objects;
+mod paths;
+mod rules;
+
+use std::time::Duration;
+
+use fairlead_proto::put::Object;
+use fairlead_proto::{Attachment, Kind, Origin, Route, names, validate};
+use fairlead_runtime::uninstall::Found;
+use fairlead_runtime::{Key, ObjectRef, Write};
+use k8s_openapi::api::networking::v1 as networking;
+use serde::Deserialize;
+use serde_json::json;
+
+use self::annotations::Behaviour;
+use self::classes::Classes;
+use self::https::SecureHosts;
+use self::objects::{Class, Ingress};
+use crate::cache::Watched;
+use crate::catalog;
+use crate::catalog::Answer;
+use crate::checks::near_miss;
+use crate::engine::{Job, Pass, Registry};
+use crate::notice::Notice;
+use crate::options::Options;
+
+const JOB: Job = Job::new("ingress", plan);
+/// The hub's reason while its Envoys have yet to take in a version.
+const PENDING: &str = "Pending";
+/// How long that may take before it is told.
+const PENDING_GRACE: Duration = Duration::from_secs(10);
+
+pub(crate) fn register(registry: &mut Registry, options: &Options) {
+    if options.policy.ingress {
+        registry.watch::<Ingress>();
+        registry.watch::<Class>();
+        registry.watch_secrets();
+        registry.at_start(balancer::SHARED_JOB.on(&Key::default()));
+    }
+}
+
+fn plan(pass: &Pass, key: &Key) {
+    let (namespace, name) = (key.namespace.to_string(), key.name.to_string());
+    let mut origin = Origin { kind: "Ingress".into(), namespace, name, uid: String::new() };
+    let id = (Kind::Route, names::route(&origin));
+    // Each change to it starts this job, so reading it untracked leaves no trace of one that is gone.
+    let Some(store) = pass.untracked().shelf::<Ingress>().map(|shelf| &shelf.store) else { return };
+    if store.unreadable(key).is_some() {
+        pass.hold(id);
+        return pass.wait();
+    }
+    let Some(ingress) = store.get(key) else { return };
+    let (target, classes) = (ObjectRef::of::<networking::Ingress>(key), Classes::list(pass));
+    let Some((class_key, class)) = classes.of(ingress).filter(|_| !ingress.deleting) else {
+        if ingress.shows_ours {
+            pass.write(address::status(key, ingress, &[]));
+        }
+        let is_unknown = |name: &&str| !ingress.deleting && pass.get::<Class>(&Key::cluster(*name)).is_none();
+        if let Some(named) = ingress.class.as_deref().filter(is_unknown) {
+            near_miss::class(pass, &target, &ingress.revision.uid, "IngressClass", named, classes.names());
+        }
+        return;
+    };
+    origin.uid = ingress.revision.uid.to_string();
+    let balancer = classes.balancer(class_key, class);
+
+    let mut notices = Vec::new();
+    let behaviour = Behaviour::read(ingress, &mut notices);
+    let secure = SecureHosts::announce(pass, &balancer, certificates::secure_hosts(ingress));
+    let (rules, destinations) = rules::build(pass, key, ingress, &balancer, &behaviour, &secure, &mut notices);
+    certificates::ask(pass, key, &balancer, &secure.own, &rules);
+    let attachment = |port| Attachment { load_balancer: balancer.id(pass).1, port, ..Default::default() };
+    let route = Route {
+        origin: Some(origin),
+        created: ingress.created.unsigned_abs(),
+        attachments: [balancer::HTTP, balancer::HTTPS].map(attachment).into(),
+        rules,
+        destinations,
+        ..Default::default()
+    };
+    let answer = match sendable(route, class, &mut notices) {
+        Some(route) => {
+            let digest = pass.describe(id.clone(), Object::Route(route), ingress.created, Vec::new());
+            pass.answer(&id).filter(|answer| answer.describes(digest))
+        }
+        None => {
+            pass.hold(id);
+            None
+        }
+    };
+    notices.extend(answer.and_then(|answer| objection(pass, answer, Notice::warning)));
+
+    let is_secure = !secure.own.is_empty();
+    notices.extend_from_slice(address::show(pass, key, ingress, &balancer, is_secure, answer.is_some_and(is_served)));
+    notices.iter().for_each(|notice| pass.tell(&target, &ingress.revision.uid, notice));
+}
+
+/// Takes our addresses out of an Ingress, when the agent leaves for good.
+pub(crate) fn purge(found: &Found) -> Option<Write> {
+    let ingress = Ingress::of(networking::Ingress::deserialize(&found.object).ok()?);
+    ingress.shows_ours.then(|| found.set("/status/loadBalancer", json!({})))
+}
+
+/// The route, if the hub will take it. `None` keeps the last version, which must not outlive a new restriction.
+fn sendable(route: Route, class: &Class, notices: &mut Vec<Notice>) -> Option<Route> {
+    let Err(cause) = validate::route(&route) else { return Some(route) };
+    let closed = catalog::closed(&route, !class.guard.is_open());
+    let outcome = if closed.is_some() { "its guarded paths answer 403" } else { "its last good version serves" };
+    let message = format!("The hub would refuse this Ingress: {cause}. Split it up. Until then {outcome}.");
+    notices.push(Notice::warning("InvalidIngress", message));
+    closed
+}
+
+/// Whether the hub has stored an object, and finds nothing that keeps it from being served.
+fn is_served(answer: &Answer) -> bool {
+    matches!(answer, Answer::Status(status) if status.conditions.iter().all(|condition| condition.holds))
+}
+
+/// What the hub cannot honour. `in_part` makes the notice if the hub serves the rest of the object.
+fn objection(pass: &Pass, answer: &Answer, in_part: fn(&str, String) -> Notice) -> Option<Notice> {
+    let status = match answer {
+        Answer::Refusal(refusal) => return Some(Notice::warning(&refusal.reason, &refusal.message)),
+        Answer::Status(status) => status,
+    };
+    let accepted = status.conditions.iter().find(|condition| condition.r#type == "Accepted")?;
+    let (reason, message) = (accepted.reason.as_str(), accepted.message.clone());
+    match accepted.holds {
+        true => (reason != "Accepted" && !message.is_empty()).then(|| in_part(reason, message)),
+        false if reason == PENDING && !pass.has_lasted(PENDING, PENDING_GRACE) => None,
+        false => Some(Notice::warning(reason, message)),
+    }
+}

@@ -1,0 +1,114 @@
+//! What the agent keeps of Ingresses and their classes.
+
+use std::collections::BTreeMap;
+
+use fairlead_proto::names;
+use k8s_openapi::api::networking::v1 as networking;
+use k8s_openapi::api::networking::v1::{IngressLoadBalancerIngress, IngressSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
+
+use super::classes::OWN_LOAD_BALANCER;
+use super::{access, classes};
+use crate::annotations::guard::Guard;
+use crate::annotations::{guard, values};
+use crate::cache::{Part, Source, Watched};
+use crate::engine::Job;
+use crate::marks::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER};
+
+const OLD_CLASS: &str = "kubernetes.io/ingress.class";
+
+const fn source(kind: &'static str, plural: &'static str) -> Source {
+    Source { group: "networking.k8s.io", kind, plural, versions: &["v1"], custom: false, part: Part::All }
+}
+
+fn created(meta: &ObjectMeta) -> i64 {
+    meta.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second())
+}
+
+fn without_tracking(annotations: Option<BTreeMap<String, String>>) -> BTreeMap<String, String> {
+    annotations.into_iter().flatten().filter(|(key, _)| !names::is_tracking_key(key)).collect()
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Ingress {
+    pub created: i64,
+    pub deleting: bool,
+    /// From the field, or else from the annotation.
+    pub class: Option<String>,
+    pub annotations: BTreeMap<String, String>,
+    pub guard: Guard,
+    pub spec: IngressSpec,
+    /// The IP addresses and hostnames in its status.
+    pub shown: Vec<String>,
+    /// Whether there are some, and we wrote them. An Ingress has no conditions, so its managed fields are the record.
+    pub shows_ours: bool,
+}
+
+impl Watched for Ingress {
+    const SOURCE: Source = source("Ingress", "ingresses");
+    const JOB: Option<Job> = Some(super::JOB);
+    type Wire = networking::Ingress;
+
+    fn of(networking::Ingress { metadata, spec, status }: Self::Wire) -> Self {
+        let (created, mut spec) = (created(&metadata), spec.unwrap_or_default());
+        let mut annotations = without_tracking(metadata.annotations);
+        let old_class = annotations.remove(OLD_CLASS).map(|name| values::trimmed(&name).to_ascii_lowercase());
+        let address = |entry: IngressLoadBalancerIngress| entry.ip.into_iter().chain(entry.hostname).next();
+        let entries = status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
+        let shown: Vec<_> = entries.into_iter().filter_map(address).collect();
+        let wrote_status = |entry: &ManagedFieldsEntry| {
+            let fields = entry.fields_v1.as_ref().and_then(|all| all.0.pointer("/f:status/f:loadBalancer/f:ingress"));
+            entry.manager.as_deref() == Some(fairlead_runtime::MANAGER) && fields.is_some()
+        };
+        Self {
+            created,
+            deleting: metadata.deletion_timestamp.is_some(),
+            class: spec.ingress_class_name.take().or(old_class).filter(|name| !name.is_empty()),
+            guard: access::guard(&annotations, &metadata.labels.unwrap_or_default()),
+            annotations,
+            spec,
+            shows_ours: !shown.is_empty() && metadata.managed_fields.iter().flatten().any(wrote_status),
+            shown,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Class {
+    pub created: i64,
+    pub ours: bool,
+    pub default: bool,
+    pub has_parameters: bool,
+    /// What [`OWN_LOAD_BALANCER`] says, if the class has that annotation.
+    pub marked: Option<bool>,
+    pub annotations: BTreeMap<String, String>,
+    /// The annotations and misplaced guards that make the class need a load balancer of its own.
+    pub settings: BTreeMap<String, String>,
+    pub guard: Guard,
+}
+
+impl Watched for Class {
+    const SOURCE: Source = source("IngressClass", "ingressclasses");
+    const JOB: Option<Job> = Some(super::balancer::CLASS_JOB);
+    type Wire = networking::IngressClass;
+
+    fn of(networking::IngressClass { metadata, spec }: Self::Wire) -> Self {
+        let (created, spec) = (created(&metadata), spec.unwrap_or_default());
+        let mut annotations = without_tracking(metadata.annotations);
+        // As exact as the API server's own reading, by which it gives new Ingresses their class.
+        let default = annotations.remove(DEFAULT_INGRESS_CLASS).as_deref() == Some("true");
+        let mark = annotations.remove(OWN_LOAD_BALANCER).filter(|value| !values::trimmed(value).is_empty());
+        let mut labels = metadata.labels.unwrap_or_default();
+        labels.retain(|key, _| guard::concerns(key));
+        Self {
+            created,
+            ours: spec.controller.as_deref() == Some(INGRESS_CONTROLLER),
+            default,
+            has_parameters: spec.parameters.is_some(),
+            marked: mark.map(|value| values::switch(values::trimmed(&value)) != Ok(false)),
+            guard: access::guard(&annotations, &labels),
+            settings: classes::settings(&annotations).into_iter().chain(labels).collect(),
+            annotations,
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! The kinds of object that the agent translates into the model. Each source also writes its objects' status.
+//!
+//! `gateway` imports `router`, since a route may name a Router. No other source imports another.
+
+pub mod gateway;
+pub(crate) mod ingress;
+pub mod router;
+pub mod service;
+pub mod sharing;

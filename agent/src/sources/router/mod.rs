@@ -1,0 +1,124 @@
+//! Routers: a backendRef that finds each request's Service by name, through a [delegation table](crate::dtab).
+//!
+//! ```text
+//! Router ──▶ Config ──┐                    ┌──▶ status
+//! Services, grants ───┴── job ──▶ Routing ─┴──▶ expand, in the job of each route ──▶ cases and destinations
+//! ```
+//!
+//! The table is worked out once for each Router, and only for its own changes and those of the Services that it can
+//! see. NodePorts are asked for by the routes, so a Router that none uses takes none.
+
+mod cases;
+mod config;
+mod definition;
+mod delegation;
+mod directory;
+mod identifier;
+mod job;
+mod routing;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use fairlead_proto::{Rule, WeightedDestination};
+use fairlead_runtime::Key;
+
+pub use self::definition::{Router, RouterSpec, definition};
+pub use self::delegation::{Delegation, Surroundings};
+use self::job::{Published, Stored};
+use self::routing::Routing;
+use crate::annotations::guard::Guard;
+use crate::backend::Client;
+use crate::engine::{Pass, Registry};
+use crate::options::Options;
+
+/// The group of a backendRef that names a Router.
+pub(crate) const GROUP: &str = "fairlead.dev";
+/// Its kind.
+pub(crate) const KIND: &str = "Router";
+
+/// One backendRef that names a Router.
+pub(crate) struct Reference {
+    pub router: Key,
+    /// Its weight, from 1, and its own filters.
+    pub share: WeightedDestination,
+}
+
+/// One port of a Service that a Router leads to, and may use.
+pub(crate) struct Bound<'a> {
+    pub service: &'a Key,
+    pub port: u32,
+    pub client: &'a Client,
+}
+
+/// Why something cannot serve, for a condition.
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+impl Refusal {
+    fn new(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { reason, message: message.into() }
+    }
+}
+
+/// Watches Routers. Only routes of Gateway API can name them.
+pub fn register(registry: &mut Registry, options: &Options) {
+    if options.policy.gateway_api {
+        registry.watch::<Stored>();
+    }
+}
+
+/// The guard on a Router, which holds for every rule that names the Router.
+pub(crate) fn guard(pass: &Pass, router: &Key) -> Guard {
+    pass.get::<Stored>(router).map(|stored| stored.guard.clone().on(&format!("Router {router}"))).unwrap_or_default()
+}
+
+/// Adds a rule's Routers to it, once it has its filters and its other backends. `resolve` gives the name of the route's
+/// destination for a Service, or `None` for a 503. After an error, the Routers' weight is in the rule as a 500.
+pub(crate) fn expand(
+    pass: &Pass,
+    references: &[Reference],
+    rule: &mut Rule,
+    mut resolve: impl FnMut(&Bound) -> Option<String>,
+) -> Result<(), Refusal> {
+    let outcome = match references {
+        [] => return Ok(()),
+        [only] => routing_for(pass, &only.router, rule),
+        _ => Err(Refusal::new("UnsupportedValue", "A rule may name one Router. Weigh its names in a dtab union.")),
+    };
+    let routing =
+        outcome.inspect_err(|_| {
+            rule.forward_to.extend(references.iter().map(|reference| WeightedDestination {
+                weight: reference.share.weight,
+                ..WeightedDestination::default()
+            }));
+        })?;
+    let destinations = routing.targets().into_iter().filter_map(|target| {
+        // The Router has yet to hear that this Service is gone, and may well have an alternative for it.
+        if !directory::exists(pass, target) {
+            pass.wait();
+        }
+        Some((target, resolve(&Bound { service: &target.service, port: target.port, client: &routing.client })?))
+    });
+    cases::fill(routing, &references[0].share, &destinations.collect(), rule);
+    Ok(())
+}
+
+fn routing_for<'a>(pass: &Pass<'a>, router: &Key, rule: &Rule) -> Result<&'a Routing, Refusal> {
+    let exists = pass.get::<Stored>(router).is_some() || pass.unreadable::<Stored>(router).is_some();
+    let published = pass.facts::<Published>(router).next();
+    if exists && published.is_none() {
+        pass.wait();
+    }
+    let routing = match published.filter(|_| exists) {
+        Some(Published(Some(routing))) => cases::check(routing, rule).map(|()| routing),
+        Some(Published(None)) => Err(Refusal::new("BackendNotFound", "it has no table that serves. See its status.")),
+        None => Err(Refusal::new("BackendNotFound", "it does not exist. Create it, or mend the backendRef.")),
+    };
+    routing.map_err(|Refusal { reason, message }| {
+        Refusal::new(reason, format!("Router {router} cannot be used: {message}"))
+    })
+}

@@ -1,0 +1,163 @@
+//! Builds the listeners of a Service, and their backends.
+
+use std::collections::BTreeMap;
+
+use fairlead_proto::backend::Target;
+use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
+use fairlead_proto::{HealthCheck, Listener, LoadBalancer, Placement, Port, Protocol, Upstream};
+use fairlead_runtime::Key;
+
+use super::addressing;
+use super::findings::{Findings, Reason};
+use crate::annotations::selector::Selector;
+use crate::annotations::service::{NODE_SELECTOR, Settings};
+use crate::annotations::values;
+use crate::backend;
+use crate::backend::companion::Flavour;
+use crate::backend::{Reach, Way, companion};
+use crate::cache::{Cluster, Service};
+use crate::engine::Pass;
+use crate::notice::Notice;
+
+const DEFAULT_AFFINITY_SECONDS: u32 = 10_800;
+
+/// Everything of the load balancer but its origin and addressing. A port with no NodePort yet has no backend.
+/// If the node selector cannot be read, that of `last` holds.
+pub(super) fn describe(
+    pass: &Pass,
+    key: &Key,
+    service: &Service,
+    settings: &Settings,
+    last: Option<&LoadBalancer>,
+    findings: &mut Findings,
+) -> LoadBalancer {
+    let (selector_text, selector) = if settings.node_selector_in_doubt {
+        let text = last.and_then(|last| last.annotations.get(NODE_SELECTOR));
+        if text.is_some() {
+            // The cluster's index knows only the selectors that can be read, so this job follows the nodes itself.
+            pass.nodes();
+        }
+        (text, text.and_then(|text| values::node_selector(values::trimmed(text)).ok()))
+    } else {
+        let text = service.annotations.get(NODE_SELECTOR).filter(|_| settings.node_selector.is_some());
+        (text, settings.node_selector.clone())
+    };
+    let selected = selector.map(|selector| selected_nodes(pass.untracked(), &selector, findings));
+    let (mut listeners, mut unusable_mirrors) = (Vec::new(), Vec::new());
+    for port in service.ports() {
+        let Some(Port { protocol, .. }) = Service::carried(port) else {
+            let name = port.protocol.as_deref().unwrap_or_default();
+            let message = format!("Port {}/{name} is not served: Fairlead carries only TCP and UDP.", port.port);
+            findings.problem(Reason::UnsupportedProtocol, message);
+            continue;
+        };
+        let mut ranked =
+            |own| backend::with_failover(pass, key, port, own, &settings.failover_to, &mut unusable_mirrors);
+        let backends = match backend::reach(pass, key, service, port, Way { within: selected.as_ref(), ..Way::ANY }) {
+            Reach::By(node_port) => ranked(Some(Target::NodePort(node_port))),
+            Reach::Blocked => ranked(None),
+            Reach::Pending => Vec::new(),
+        };
+        listeners.push(Listener {
+            port: port.port.unsigned_abs(),
+            protocol: protocol.into(),
+            backends,
+            upstream: upstream(settings, protocol),
+            idle_timeout_seconds: settings.idle_timeout.unwrap_or_default(),
+            connection_limit: settings.connection_limit,
+            access_log: settings.access_log,
+            ..Default::default()
+        });
+    }
+    // Reordering a Service's ports must not make a new version.
+    listeners.sort_by_key(Listener::key);
+    report_ineffective(service, settings, &listeners, findings);
+    unusable_mirrors.into_iter().for_each(|problem| findings.problem(Reason::FailoverUnavailable, problem));
+    if service.ports().iter().any(|port| Service::carried(port).is_some() && port.node_port.unwrap_or(0) == 0) {
+        report_companion(pass, key, &listeners, findings);
+    }
+    LoadBalancer {
+        listeners,
+        source_ranges: addressing::source_ranges(service, findings),
+        affinity_seconds: affinity_seconds(service),
+        annotations: crate::annotations::service::forwarded(&service.annotations, selector_text, findings),
+        ..Default::default()
+    }
+}
+
+fn report_companion(pass: &Pass, key: &Key, listeners: &[Listener], findings: &mut Findings) {
+    let lacking = listeners.iter().any(|listener| listener.backends.is_empty());
+    if let Some(cause) = companion::standing(pass, key, Flavour::Plain).and_then(|it| it.obstacle.as_ref()) {
+        let message = format!(
+            "This Service has no NodePorts, and {cause}. Remove that obstacle, or set allocateLoadBalancerNodePorts."
+        );
+        findings.problem(Reason::CompanionFailed, &message);
+        findings.outage = findings.outage.take().or(lacking.then(|| Reason::CompanionFailed.warning(message)));
+    } else if lacking {
+        let message = "Waiting for the NodePorts of its companion Service.";
+        findings.outage = Some(Notice::normal(Reason::WaitingForNodePort.as_str(), message));
+    }
+}
+
+fn affinity_seconds(service: &Service) -> u32 {
+    if service.spec.session_affinity.as_deref() != Some("ClientIP") {
+        return 0;
+    }
+    let config = service.spec.session_affinity_config.as_ref().and_then(|config| config.client_ip.as_ref());
+    config.and_then(|config| config.timeout_seconds).map_or(DEFAULT_AFFINITY_SECONDS, i32::unsigned_abs)
+}
+
+fn upstream(settings: &Settings, protocol: Protocol) -> Option<Upstream> {
+    let mut upstream = Upstream { algorithm: settings.algorithm.unwrap_or_default().into(), ..Default::default() };
+    if protocol == Protocol::Tcp {
+        let interval_seconds = settings.health_check_interval;
+        upstream.proxy_protocol = settings.proxy_protocol.into();
+        upstream.health_check =
+            settings.health_check.clone().map(|http_path| HealthCheck { http_path, interval_seconds });
+    }
+    (upstream != Upstream::default()).then_some(upstream)
+}
+
+fn selected_nodes(cluster: &Cluster, selector: &Selector, findings: &mut Findings) -> Placement {
+    let selected = cluster.nodes.iter().filter(|(_, node)| selector.matches(&node.labels));
+    let nodes: BTreeMap<_, _> = selected.map(|(key, _)| (key.name.to_string(), 1)).collect();
+    if nodes.is_empty() {
+        let message = "No node matches fairlead.dev/node-selector. Label a node, or change the selector.";
+        findings.outage = Some(Reason::NoMatchingNodes.warning(message));
+    }
+    Placement { nodes }
+}
+
+/// Reports settings that are valid but do less than their author may expect.
+fn report_ineffective(service: &Service, settings: &Settings, listeners: &[Listener], findings: &mut Findings) {
+    let has = |protocol| listeners.iter().any(|listener| listener.protocol() == protocol);
+    let proxied = settings.proxy_protocol != ProxyProtocol::Off;
+    for (name, is_set) in [("proxy-protocol", proxied), ("health-check", settings.health_check.is_some())] {
+        if is_set && !has(Protocol::Tcp) {
+            let message = format!("The annotation fairlead.dev/{name} needs a TCP port. Remove it.");
+            findings.problem(Reason::InvalidAnnotation, message);
+        } else if is_set && has(Protocol::Udp) {
+            let message = format!("The annotation fairlead.dev/{name} applies to the TCP ports only.");
+            findings.notes.push(Notice::normal("TCPOnly", message));
+        }
+    }
+    if settings.idle_timeout == Some(0) && has(Protocol::Udp) {
+        let message = "The annotation fairlead.dev/idle-timeout cannot be turned off for UDP, whose sessions end after \
+                       60 s of silence. Give it a time of up to 30d.";
+        findings.problem(Reason::InvalidAnnotation, message);
+    }
+    if settings.health_check_interval != 0 && settings.health_check.is_none() {
+        let message =
+            "The annotation fairlead.dev/health-check-interval needs fairlead.dev/health-check. Set that too.";
+        findings.problem(Reason::InvalidAnnotation, message);
+    }
+    if affinity_seconds(service) != 0 && settings.algorithm.is_some_and(|chosen| chosen != Algorithm::SourceHash) {
+        let message = "sessionAffinity: ClientIP overrides the annotation fairlead.dev/algorithm. Remove one.";
+        findings.problem(Reason::InvalidAnnotation, message);
+    }
+    if service.is_local() && !proxied {
+        let message = "Pods see the proxy's address and not the client's, even with externalTrafficPolicy: Local. \
+                       If they can read the PROXY protocol on TCP, set the annotation fairlead.dev/proxy-protocol: v2.";
+        findings.notes.push(Notice::caution("ClientAddressNotPreserved", message));
+    }
+}

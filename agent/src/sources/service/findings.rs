@@ -1,0 +1,76 @@
+//! What the agent itself has to say about a Service.
+
+use crate::annotations::guard;
+use crate::nodes;
+use crate::notice::Notice;
+
+macro_rules! reasons {
+    ($($name:ident),+ $(,)?) => {
+        /// A reason for a condition that the agent gives, and not the hub.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Reason { $($name),+ }
+
+        impl Reason {
+            const NAMES: &[&str] = &[$(stringify!($name)),+];
+        }
+    };
+}
+
+reasons! {
+    UnknownAnnotation,
+    InvalidAnnotation,
+    AnnotationsTooLarge,
+    InvalidAddress,
+    InvalidSourceRange,
+    UnsupportedProtocol,
+    InvalidService,
+    CompanionFailed,
+    FailoverUnavailable,
+    WaitingForNodePort,
+    NoMatchingNodes,
+}
+
+impl Reason {
+    pub fn as_str(self) -> &'static str {
+        Self::NAMES[self as usize]
+    }
+
+    pub fn warning(self, message: impl Into<String>) -> Notice {
+        Notice::warning(self.as_str(), message)
+    }
+
+    /// Whether the agent can tell, without the hub, that a condition with this reason no longer applies.
+    pub fn is_local(reason: &str) -> bool {
+        Self::NAMES.contains(&reason)
+            || [nodes::ALL_NODES_EXCLUDED, nodes::NO_USABLE_NODES, guard::MISSPELT_GUARD].contains(&reason)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
+    /// What cannot be honoured.
+    pub problems: Vec<Notice>,
+    /// What is honoured as far as it can be, but may surprise.
+    pub notes: Vec<Notice>,
+    /// The first problem with a setting whose default could move an address or reach other nodes.
+    pub blocker: Option<Notice>,
+    /// Why traffic cannot flow, whatever the hub says.
+    pub outage: Option<Notice>,
+}
+
+impl Findings {
+    /// Records a problem. The rest of the Service still applies.
+    pub fn problem(&mut self, reason: Reason, message: impl Into<String>) {
+        let only_skipped = [Reason::UnknownAnnotation, Reason::InvalidAnnotation, Reason::AnnotationsTooLarge];
+        let notice = if only_skipped.contains(&reason) { Notice::caution } else { Notice::warning };
+        self.problems.push(notice(reason.as_str(), message));
+    }
+
+    /// Records a problem with a setting that must keep its last good value.
+    pub fn blocker(&mut self, reason: Reason, message: impl Into<String>) {
+        let notice = reason
+            .warning(message.into() + " Until then its last good value holds, and a new Service gets no address.");
+        self.blocker.get_or_insert_with(|| notice.clone());
+        self.problems.push(notice);
+    }
+}

@@ -1,0 +1,290 @@
+//! The status of a Service, and the Events that go with a change to it.
+//!
+//! Without an answer about the current version, whatever came from the hub stays as it is. That is why a restart or a
+//! short loss of the connection clears nothing and writes nothing.
+
+use std::net::IpAddr;
+
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Entry, Key, Write, conditions};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::core::v1::{LoadBalancerIngress, PortStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use serde_json::json;
+
+use super::claim::Adoption;
+use super::findings::{Findings, Reason};
+use super::wait::Wait;
+use crate::cache::Service;
+use crate::catalog::{Answer, Description, kept};
+use crate::cut_off;
+use crate::marks::{SERVICE_ACCEPTED, SERVICE_READY};
+use crate::notice::Notice;
+
+pub(super) const ADOPTED: &str = "fairlead.dev/Adopted";
+pub(super) const INGRESS: &str = "/status/loadBalancer";
+const PORT_ERROR: &str = "fairlead.dev/UnsupportedProtocol";
+/// The hub's reason while a tenant's first load balancer, which has its address already, waits for Envoys.
+const PROXY_STARTING: &str = "ProxyStarting";
+/// The hub's reason while it chooses an address.
+const ALLOCATING: &str = "Allocating";
+
+type Stored = Entry<Box<Service>>;
+
+/// Whether `service` carries one of our conditions.
+pub(crate) fn is_marked(service: &Service) -> bool {
+    service.conditions.iter().any(is_ours)
+}
+
+/// The write that removes our conditions, if there are any.
+pub(super) fn withdraw(key: &Key, service: &Stored, keep_address: bool) -> Option<Write> {
+    let others: Vec<_> = service.conditions.iter().filter(|condition| !is_ours(condition)).cloned().collect();
+    is_marked(service).then(|| write(key, service, (!keep_address).then_some(&[]), &others))
+}
+
+/// The same when the agent leaves for good. Until an adoption is complete, the address shown is another's.
+pub(crate) fn abandon(key: &Key, service: &Stored) -> Option<Write> {
+    withdraw(key, service, conditions::find(&service.conditions, ADOPTED).is_some_and(|it| it.status != "True"))
+}
+
+/// The outcome of translating a Service that is ours.
+pub(super) struct Report<'a> {
+    pub description: &'a Description,
+    pub findings: &'a Findings,
+    pub adoption: Option<Adoption>,
+    /// The addresses that the hub was asked for.
+    pub requested: Vec<String>,
+    /// Why the hub has been out of reach for long, if it has.
+    pub cut_off: Option<&'a Notice>,
+}
+
+impl Report<'_> {
+    /// What a Service that has no status of ours waits for, if nothing is wrong and nothing must be recorded.
+    pub fn wait(&self, service: &Service, answer: Option<&Answer>) -> Option<Wait> {
+        let Findings { problems, outage, .. } = self.findings;
+        let troubled = !problems.is_empty() || outage.as_ref().is_some_and(|outage| outage.warning);
+        if troubled || is_marked(service) || self.adoption.is_some() {
+            return None;
+        }
+        match self.current(answer) {
+            None => Some(Wait::InLine),
+            Some(Answer::Status(status)) if status.addresses_pending && status.addresses.is_empty() => {
+                let allocating = failed(status, "Ready").is_some_and(|notice| notice.reason == ALLOCATING);
+                Some(if allocating { Wait::InLine } else { Wait::OnOthers })
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// The write and the news, if the status must change.
+    pub fn write(
+        mut self,
+        key: &Key,
+        service: &Stored,
+        answer: Option<&Answer>,
+        now: Timestamp,
+    ) -> Option<(Write, Vec<Notice>)> {
+        let answer = self.current(answer);
+        let addresses = self.addresses(answer);
+        let ingress = addresses.map(|addresses| ingress(addresses, service));
+        let ingress = ingress.filter(|ingress| !is_shown(ingress, &service.ingress));
+
+        let mut conditions = service.conditions.clone();
+        conditions.retain(|condition| condition.type_ != ADOPTED || self.adoption.is_some());
+        for (kind, verdict) in [
+            (SERVICE_ACCEPTED, self.accepted(service, answer)),
+            (SERVICE_READY, self.ready(service, answer)),
+            (ADOPTED, self.adoption.as_ref().map(Adoption::verdict)),
+        ] {
+            let Some(verdict) = verdict else { continue };
+            let condition = verdict.condition(kind, &service.conditions, service.generation, now);
+            match conditions.iter_mut().find(|old| old.type_ == kind) {
+                Some(old) => *old = condition,
+                None => conditions.push(condition),
+            }
+        }
+        if let Some(outage) = self.cut_off.filter(|_| self.findings.outage.is_none()) {
+            cut_off::doubt(&mut conditions, SERVICE_READY, outage, service.generation, now);
+        }
+        if ingress.is_none() && conditions == service.conditions {
+            return None;
+        }
+        Some((write(key, service, ingress.as_deref(), &conditions), self.news(service, answer, addresses)))
+    }
+
+    /// The answer, if it is about this version.
+    fn current<'a>(&self, answer: Option<&'a Answer>) -> Option<&'a Answer> {
+        let Description::Present(digest, _) = self.description else { return None };
+        answer.filter(|answer| answer.describes(*digest))
+    }
+
+    /// The addresses to show, or `None` to leave those shown. It completes an adoption that they satisfy.
+    fn addresses<'a>(&mut self, answer: Option<&'a Answer>) -> Option<&'a [String]> {
+        let addresses: &[String] = match answer {
+            Some(Answer::Status(status)) if !(status.addresses_pending && status.addresses.is_empty()) => {
+                &status.addresses
+            }
+            None if *self.description == Description::Absent => &[],
+            _ => return None,
+        };
+        if let Some(adoption) = self.adoption.as_mut().filter(|adoption| !adoption.complete) {
+            adoption.complete = !addresses.is_empty() && self.requested.iter().all(|wanted| addresses.contains(wanted));
+            return adoption.complete.then_some(addresses);
+        }
+        Some(addresses)
+    }
+
+    /// `None` leaves the condition as it is.
+    fn accepted(&self, service: &Service, answer: Option<&Answer>) -> Option<Verdict> {
+        let Findings { problems, notes, .. } = self.findings;
+        let (hub, remark) = (answer.and_then(objection), answer.and_then(remark));
+        let sentences = problems.iter().chain(notes).chain(&hub).chain(&remark).map(|notice| notice.message.as_str());
+        let message = sentences.collect::<Vec<_>>().join(" ");
+
+        let awaiting = answer.is_none() && *self.description != Description::Absent;
+        if let Some(old) =
+            conditions::find(&service.conditions, SERVICE_ACCEPTED).filter(|old| awaiting && old.reason != "Accepted")
+        {
+            // The hub's part comes last, and may still apply.
+            let same_cause =
+                problems.first().map_or(!Reason::is_local(&old.reason), |first| first.reason == old.reason);
+            if same_cause && old.message.starts_with(&message) {
+                return None;
+            }
+        }
+        Some(match problems.first().or(hub.as_ref()) {
+            Some(first) => Verdict::no(&first.reason, message),
+            None if message.is_empty() => Verdict::yes("Accepted", "Every setting is honoured."),
+            None => Verdict::yes(remark.as_ref().map_or("Accepted", |remark| &remark.reason), message),
+        })
+    }
+
+    /// `None` leaves the condition as it is.
+    fn ready(&self, service: &Service, answer: Option<&Answer>) -> Option<Verdict> {
+        if let Some(outage) = &self.findings.outage {
+            return Some(outage.verdict());
+        }
+        let old = conditions::find(&service.conditions, SERVICE_READY);
+        match answer {
+            Some(Answer::Status(status)) => {
+                if let Some(ready) = status.conditions.iter().find(|condition| condition.r#type == "Ready") {
+                    if ready.holds && self.adoption.as_ref().is_some_and(|adoption| !adoption.complete) {
+                        return Some(Verdict::no(
+                            "Adopting",
+                            "The hub has not granted the address that was asked for.",
+                        ));
+                    }
+                    return Some(Verdict { holds: ready.holds, ..Verdict::yes(&ready.reason, &ready.message) });
+                }
+            }
+            // An earlier version that serves goes on serving.
+            Some(answer @ Answer::Refusal(refusal))
+                if kept::is_lost(answer) || old.is_none_or(|old| old.status != "True") =>
+            {
+                return Some(Verdict::no(&refusal.reason, &refusal.message));
+            }
+            _ => {}
+        }
+        let message = "Waiting for the hub. If this lasts, see the Events and the log of the agent's pods.";
+        let pending =
+            || self.findings.blocker.as_ref().map_or_else(|| Verdict::no("Pending", message), Notice::verdict);
+        old.is_none_or(|old| old.status != "True" && Reason::is_local(&old.reason)).then(pending)
+    }
+
+    fn news(&self, service: &Service, answer: Option<&Answer>, addresses: Option<&[String]>) -> Vec<Notice> {
+        let Findings { problems, notes, outage, .. } = self.findings;
+        // What the hub makes of an outage that we know of would only say it again, and less exactly.
+        let hindered = answer.filter(|_| outage.is_none()).and_then(hindrance);
+        let from_hub = answer.and_then(objection).into_iter().chain(answer.and_then(remark)).chain(hindered);
+        let local = problems.iter().chain(notes).chain(outage.iter().filter(|outage| outage.warning)).cloned();
+        let told = |notice: &Notice| {
+            service.conditions.iter().any(|old| is_ours(old) && old.message.contains(&notice.message))
+        };
+        let mut news = Vec::new();
+        for notice in local.chain(from_hub) {
+            if !told(&notice) && !news.contains(&notice) {
+                news.push(notice);
+            }
+        }
+        let was_adopted = conditions::find(&service.conditions, ADOPTED).is_some_and(|old| old.status == "True");
+        let just_adopted = self.adoption.is_some() && !was_adopted;
+        // A first address is no news: the status says it.
+        let moved = |new: &[String]| !service.ingress.is_empty() && new != service.shown_addresses();
+        if let Some(addresses) = addresses.filter(|new| !new.is_empty() && (just_adopted || moved(new))) {
+            news.push(Notice::normal(
+                "AddressAssigned",
+                format!("The load balancer is at {}.", addresses.join(" and ")),
+            ));
+        }
+        news
+    }
+}
+
+/// What the hub cannot honour.
+fn objection(answer: &Answer) -> Option<Notice> {
+    match answer {
+        Answer::Refusal(refusal) => Some(Notice::warning(&refusal.reason, &refusal.message)),
+        Answer::Status(status) => failed(status, "Accepted"),
+    }
+}
+
+/// What the hub has to say of a Service that it accepts.
+fn remark(answer: &Answer) -> Option<Notice> {
+    let Answer::Status(status) = answer else { return None };
+    let accepted = status.conditions.iter().find(|condition| condition.r#type == "Accepted" && condition.holds)?;
+    (accepted.reason != "Accepted").then(|| Notice::caution(&accepted.reason, &accepted.message))
+}
+
+/// Why the hub does not serve it, unless the hub is still at work on it.
+fn hindrance(answer: &Answer) -> Option<Notice> {
+    match answer {
+        Answer::Status(status) if !status.addresses_pending => {
+            failed(status, "Ready").filter(|notice| notice.reason != PROXY_STARTING)
+        }
+        _ => None,
+    }
+}
+
+fn failed(status: &fairlead_proto::Status, kind: &str) -> Option<Notice> {
+    let condition = status.conditions.iter().find(|condition| condition.r#type == kind && !condition.holds)?;
+    Some(Notice::warning(&condition.reason, &condition.message))
+}
+
+fn is_ours(condition: &Condition) -> bool {
+    [SERVICE_READY, SERVICE_ACCEPTED, ADOPTED].contains(&condition.type_.as_str())
+}
+
+fn ingress(addresses: &[String], service: &Service) -> Vec<LoadBalancerIngress> {
+    let ports = service.ports().iter().map(|port| PortStatus {
+        port: port.port,
+        protocol: port.protocol.clone().unwrap_or_else(|| "TCP".into()),
+        error: Service::carried(port).is_none().then(|| PORT_ERROR.into()),
+    });
+    let ports = Some(ports.collect::<Vec<_>>()).filter(|ports| ports.iter().any(|port| port.error.is_some()));
+    let entry = |address: &String| {
+        let is_ip = address.parse::<IpAddr>().is_ok();
+        LoadBalancerIngress {
+            ip: is_ip.then(|| address.clone()),
+            // Otherwise kube-proxy would answer for the address itself, and pods would bypass Envoy.
+            ip_mode: is_ip.then(|| "Proxy".into()),
+            hostname: (!is_ip).then(|| address.clone()),
+            ports: ports.clone(),
+        }
+    };
+    addresses.iter().map(entry).collect()
+}
+
+/// An API server either fills in `ipMode` or drops it, so its absence is nothing that a write could mend.
+fn is_shown(wanted: &[LoadBalancerIngress], shown: &[LoadBalancerIngress]) -> bool {
+    let same = |(wanted, shown): (&LoadBalancerIngress, &LoadBalancerIngress)| {
+        *wanted == LoadBalancerIngress { ip_mode: shown.ip_mode.clone().or(wanted.ip_mode.clone()), ..shown.clone() }
+    };
+    wanted.len() == shown.len() && wanted.iter().zip(shown).all(same)
+}
+
+fn write(key: &Key, service: &Stored, ingress: Option<&[LoadBalancerIngress]>, conditions: &[Condition]) -> Write {
+    let mut fields = vec![("/status/conditions", json!(conditions))];
+    fields.extend(ingress.map(|ingress| (INGRESS, json!({"ingress": ingress}))));
+    Write::replace::<core::Service>(key, &service.revision, fields).to_status()
+}

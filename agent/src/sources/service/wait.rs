@@ -1,0 +1,27 @@
+//! How long a new Service goes without a status. Its address usually comes within milliseconds, and a status that says
+//! "soon" would cost as much to write as the one that replaces it.
+
+use std::time::Duration;
+
+use crate::engine::Pass;
+
+const PATIENCE: Duration = Duration::from_secs(2);
+/// While the hub answers about other objects, this one is probably in line behind them.
+const PATIENCE_IN_LINE: Duration = Duration::from_secs(300);
+
+/// All that there is to say of a new Service.
+#[derive(Clone, Copy)]
+pub(super) enum Wait {
+    /// Fairlead has yet to get to it.
+    InLine,
+    /// The hub waits for something else, such as its provider.
+    OnOthers,
+}
+
+impl Wait {
+    /// Whether it has lasted long enough. If not, the Service is planned again when it may have.
+    pub fn is_worth_showing(self, pass: &Pass) -> bool {
+        let [short, long] = [PATIENCE, PATIENCE_IN_LINE].map(|time| pass.has_lasted("an address", time));
+        short && (long || matches!(self, Self::OnOthers) || pass.hub_is_quiet_for(PATIENCE))
+    }
+}

@@ -1,0 +1,22 @@
+//! What may leave the cluster.
+//!
+//! ```text
+//! ExportedServiceSet ─▶ set ──InForce──▶ service ──▶ Export, and a LoadBalancer for the peer `hub`
+//!         ▲              │  ◀──Outcome──  │   ▲
+//!         └─── status ◀──┘                └───┘ Claim: who else wants the name (`naming`)
+//! ```
+
+mod management;
+mod naming;
+pub(super) mod resource;
+mod rules;
+mod service;
+mod set;
+mod status;
+
+use crate::engine::Registry;
+
+pub(super) fn register(registry: &mut Registry) {
+    registry.watch::<set::Set>();
+    registry.for_each_service(service::JOB);
+}

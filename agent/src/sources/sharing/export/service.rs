@@ -1,0 +1,196 @@
+//! Plans one Service as an export. What it sends depends on no answer, so that a restart changes nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fairlead_proto::names::{DEFAULT_PEER, HUB_PEER};
+use fairlead_proto::put::Object;
+use fairlead_proto::{Export, ExportedName, ExportedPort, Kind, Origin, Port, names, validate};
+use fairlead_runtime::Key;
+
+use super::naming::Claim;
+use super::status::{Heard, Outcome};
+use super::{management, set};
+use crate::annotations::guard::{Guard, UNENFORCEABLE_GUARD};
+use crate::backend;
+use crate::cache::Service;
+use crate::catalog::{Answer, Id};
+use crate::engine::{Job, Pass};
+use crate::notice::Notice;
+use crate::sources::sharing::mirror_of;
+
+pub const JOB: Job = Job::new("export", run);
+
+type Names<'a> = BTreeMap<&'a str, Result<&'a Key, Notice>>;
+
+fn run(pass: &Pass, key: &Key) {
+    if !pass.service_exists(key) {
+        return;
+    }
+    let home = &*pass.options().pod.namespace;
+    let admins = set::in_force(pass, home);
+    if admins.is_empty() {
+        return;
+    }
+    let delegated = if *key.namespace == *home { Vec::new() } else { set::in_force(pass, &key.namespace) };
+    let origin = |uid: &str| Origin {
+        kind: "Service".into(),
+        namespace: key.namespace.to_string(),
+        name: key.name.to_string(),
+        uid: uid.into(),
+    };
+    let id = || (Kind::Export, names::export(&origin("")));
+    let readable = admins.iter().chain(&delegated).all(|set| set.rules.is_some());
+    let Some(service) = pass.service(key).filter(|_| readable) else {
+        return hold(pass, key, id());
+    };
+    let claim = Claim::of(key, service, &admins, &delegated);
+    if claim.by_peer.is_empty() || service.deleting {
+        return;
+    }
+    if let Some(notice) = own_making(service) {
+        // A wildcard does not mean these, so only a rule that names one hears about it.
+        let named = claim.by_peer.values().filter(|selection| selection.found.by_name);
+        return named.for_each(|selection| pass.publish(&selection.set, Outcome::refused(key, &notice)));
+    }
+    let refuse = |notice: Notice| {
+        claim.by_peer.values().for_each(|selection| pass.publish(&selection.set, Outcome::refused(key, &notice)));
+    };
+    let mut export = match describe(service) {
+        Ok(export) => Export { origin: Some(origin(&service.revision.uid)), ..export },
+        Err(notice) => return refuse(notice),
+    };
+    if !claim.stake(pass) {
+        return pass.wait();
+    }
+    let names = claim.judge(pass);
+    export.names = entries(&names);
+    if export.names.is_empty() {
+        return report(pass, key, &claim, &names, &Heard::default());
+    }
+
+    let id = id();
+    let mut heard = hear(pass, &id);
+    reach(pass, key, &mut export.ports, heard.importers.as_deref());
+    if let Err(cause) = validate::export(&export) {
+        return refuse(Notice::warning("InvalidService", format!("The hub would refuse it: {cause}.")));
+    }
+    if let Some(Ok(name)) = names.get(HUB_PEER).or(names.get(DEFAULT_PEER)) {
+        management::plan(pass, name, service.created, &export.ports, &mut heard);
+    }
+    report(pass, key, &claim, &names, &heard);
+    pass.describe(id, Object::Export(export), service.created, Vec::new());
+}
+
+/// Keeps what the hub has, and the companion that it leads to, whose NodePorts could otherwise go to another Service.
+fn hold(pass: &Pass, key: &Key, id: Id) {
+    if let Some(Ok(mut export)) = pass.service(key).map(|service| describe(service)) {
+        reach(pass, key, &mut export.ports, None);
+    }
+    pass.hold(id);
+    management::hold(pass, key);
+    // That one is named after the alias, if there was one.
+    pass.wait();
+}
+
+/// Two clusters that export everything to each other would otherwise mirror mirrors without end.
+fn own_making(service: &Service) -> Option<Notice> {
+    let (reason, message) = if mirror_of(service).is_some() {
+        ("Mirror", "A mirror is never exported. Export its Service from the cluster that has it.")
+    } else if service.companion_of.is_some() {
+        ("Companion", "A companion is never exported. Export the Service that it stands beside.")
+    } else if service.of_hub {
+        ("HubService", "The Services of a hub are never exported, since it would depend on itself.")
+    } else {
+        return None;
+    };
+    Some(Notice::warning(reason, message))
+}
+
+fn describe(service: &Service) -> Result<Export, Notice> {
+    if service.spec.type_.as_deref() == Some("ExternalName") {
+        let message =
+            "An ExternalName Service has no endpoints for the hub to reach. Create it in the importer instead.";
+        return Err(Notice::warning("ExternalName", message));
+    }
+    if !Guard::of_backend(service).is_open() {
+        let message = "An annotation gives it source ranges, which Fairlead cannot enforce for an importer's clients. \
+                       Move them to loadBalancerSourceRanges or to its routes, or export another Service.";
+        return Err(Notice::warning(UNENFORCEABLE_GUARD, message));
+    }
+    let ports = service.ports().iter().filter_map(|port| {
+        let Port { number, protocol } = Service::carried(port)?;
+        Some(ExportedPort {
+            name: port.name.clone().unwrap_or_default(),
+            port: number.into(),
+            protocol: protocol.into(),
+            app_protocol: port.app_protocol.clone().unwrap_or_default(),
+            node_port: None,
+        })
+    });
+    let export = Export { labels: service.labels.clone(), ports: ports.collect(), ..Default::default() };
+    if export.ports.is_empty() {
+        return Err(Notice::warning("NoPorts", "Fairlead carries TCP and UDP, and it has no port of either. Add one."));
+    }
+    Ok(export)
+}
+
+/// Leaves out the peers that fare like all others, so that a set for one peer changes only the exports that it affects.
+fn entries(names: &Names) -> BTreeMap<String, ExportedName> {
+    let name_for = |peer: &str| names.get(peer).and_then(|name| name.as_ref().ok()).copied();
+    let entry = |name: Option<&Key>| {
+        let Key { namespace, name } = name.cloned().unwrap_or_default();
+        ExportedName { namespace: namespace.to_string(), name: name.to_string() }
+    };
+    let usual = name_for(DEFAULT_PEER);
+    let peers = names.keys().filter(|peer| name_for(peer) != if **peer == DEFAULT_PEER { None } else { usual });
+    peers.map(|peer| ((*peer).to_owned(), entry(name_for(peer)))).collect()
+}
+
+fn hear(pass: &Pass, id: &Id) -> Heard {
+    let answer = pass.answer(id);
+    let importers = match answer {
+        Some(Answer::Status(status)) => Some(status.importers.clone()),
+        _ => None,
+    };
+    // The set's status explains the first from Peering, and the second passes once both Services are planned.
+    let objection = answer.map(|answer| objection(answer, &["NoPeer", "NameTaken"]));
+    Heard { importers, objection }
+}
+
+/// Why the hub does not accept an object, unless for one of the `expected` reasons.
+pub fn objection(answer: &Answer, expected: &[&str]) -> Option<String> {
+    match answer {
+        Answer::Refusal(refusal) => Some(refusal.message.clone()),
+        Answer::Status(status) => {
+            let refused =
+                status.conditions.iter().find(|condition| condition.r#type == "Accepted" && !condition.holds)?;
+            (!expected.contains(&&*refused.reason)).then(|| refused.message.clone())
+        }
+    }
+}
+
+/// Asks for a companion only for an importer, and keeps one that exists until the hub has said that there is none.
+fn reach(pass: &Pass, key: &Key, ports: &mut [ExportedPort], importers: Option<&[String]>) {
+    for port in ports {
+        let find = |ask: bool| backend::node_port(pass, key, port.port, port.protocol(), ask);
+        port.node_port = match importers {
+            Some(importers) => find(!importers.is_empty()),
+            None => find(false).and_then(|_| find(true)),
+        };
+    }
+}
+
+fn report(pass: &Pass, key: &Key, claim: &Claim, names: &Names, heard: &Heard) {
+    for set in claim.by_peer.values().map(|selection| &selection.set).collect::<BTreeSet<_>>() {
+        let decides = |peer: &str| claim.selection(peer).is_some_and(|selection| selection.set == *set);
+        let mut results = names.iter().filter(|(peer, _)| decides(peer)).map(|(_, name)| name);
+        let importers = heard.importers.as_ref().map(|all| all.iter().filter(|peer| decides(peer)).cloned().collect());
+        let outcome = Outcome {
+            service: key.clone(),
+            exported_as: results.clone().find_map(|name| name.as_ref().ok()).map(|name| (*name).clone()),
+            refusal: results.find_map(|name| name.as_ref().err()).cloned(),
+            heard: Heard { importers, objection: heard.objection.clone() },
+        };
+        pass.publish(set, outcome);
+    }
+}

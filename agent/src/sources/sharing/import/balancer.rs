@@ -1,0 +1,213 @@
+//! Plans one load balancer for imports: gives each port of its mirrors a listener, and passes on what does not fit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::ops::Range;
+use std::sync::Arc;
+
+use fairlead_proto::put::Object;
+use fairlead_proto::{
+    Addressing, Audience, Digest, ExportRef, Family, Kind, LoadBalancer, Origin, Port, Status, limits, names, validate,
+};
+use fairlead_runtime::Key;
+use serde::{Deserialize, Serialize};
+
+use super::report::Carrier;
+use crate::catalog::Answer;
+use crate::engine::{Fact, Job, Pass};
+use crate::sources::sharing::listener;
+
+/// A load balancer with this many listeners takes no more mirrors. It bounds what one import's change rewrites.
+const FULL: usize = 256;
+/// Below the NodePorts and the kernel's ephemeral ports, for a Proxy that binds these numbers itself.
+const NUMBERS: Range<u16> = 10_000..30_000;
+
+/// Where the hub listens for one mirror. It is recorded on the mirror.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Place {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub gateway: String,
+    /// Which of the gateway's load balancers, from 0.
+    pub part: u16,
+    /// The listener's number for each port, such as `80/TCP`.
+    ports: BTreeMap<String, u16>,
+}
+
+impl Place {
+    pub fn number(&self, port: Port) -> Option<u16> {
+        self.ports.get(&port.to_string()).copied()
+    }
+}
+
+/// What one mirror needs, under the load balancer that it asks.
+#[derive(Debug, PartialEq)]
+pub struct Wish {
+    pub mirror: Key,
+    pub created: i64,
+    pub export: ExportRef,
+    pub ports: Vec<Port>,
+    pub families: Vec<Family>,
+    pub place: Option<Place>,
+    /// The numbers that its slices lead to there. The namespace's users can edit `place`, so these count for more.
+    pub in_use: BTreeSet<u16>,
+}
+
+impl Wish {
+    fn is_in(&self, part: u16) -> bool {
+        self.place.as_ref().is_some_and(|place| place.part == part)
+    }
+
+    /// The load balancer to ask first. A record alone brings no new one into being.
+    pub fn balancer(&self, gateway: &str) -> Key {
+        key(gateway, self.place.as_ref().filter(|_| !self.in_use.is_empty()).map_or(0, |place| place.part))
+    }
+}
+
+impl Fact for Arc<Wish> {
+    const JOB: Option<Job> = Some(Job::new("imports", run));
+}
+
+/// The wishes that the load balancer before this one has no room for.
+#[derive(PartialEq)]
+struct Overflow(Vec<Arc<Wish>>);
+
+impl Fact for Overflow {
+    const JOB: Option<Job> = <Arc<Wish>>::JOB;
+}
+
+/// The answer to a wish, under its mirror.
+#[derive(Debug, PartialEq)]
+pub struct Assignment {
+    pub wish: Arc<Wish>,
+    pub place: Place,
+    /// `None` while the hub has not said.
+    pub addresses: Option<Vec<IpAddr>>,
+}
+
+impl Fact for Assignment {}
+
+fn key(gateway: &str, part: u16) -> Key {
+    Key::new(gateway, part.to_string())
+}
+
+fn run(pass: &Pass, at: &Key) {
+    let (gateway, part) = (&*at.namespace, at.name.parse::<u16>().unwrap_or_default());
+    let passed_on = pass.own_facts::<Overflow>(at).flat_map(|overflow| &overflow.0);
+    let wishes: BTreeMap<_, _> =
+        passed_on.chain(pass.own_facts::<Arc<Wish>>(at)).map(|wish| (&wish.mirror, wish)).collect();
+    let (admitted, overflow) = admit(wishes.into_values().collect(), part);
+    if let Some(next) = part.checked_add(1).filter(|_| !overflow.is_empty()) {
+        pass.publish(&key(gateway, next), Overflow(overflow));
+    }
+    let Some(created) = admitted.iter().map(|wish| wish.created).min() else { return };
+    let places = number(&admitted, gateway, part);
+
+    let mut listeners = Vec::new();
+    for (wish, place) in admitted.iter().zip(&places) {
+        listeners.extend(wish.ports.iter().filter_map(|port| {
+            let export = ExportRef { port: port.number.into(), ..wish.export.clone() };
+            Some(listener(place.number(*port)?.into(), port.protocol, export))
+        }));
+    }
+    listeners.sort_unstable_by_key(|listener| listener.port);
+    let families: BTreeSet<_> = admitted.iter().flat_map(|wish| wish.families.iter().copied()).collect();
+    let origin = origin(pass, gateway, part);
+    let (id, name) = ((Kind::LoadBalancer, names::load_balancer(&origin)), origin.name.clone());
+    let balancer = LoadBalancer {
+        origin: Some(origin),
+        addressing: Some(Addressing { families: families.into_iter().map(Into::into).collect(), ..Default::default() }),
+        listeners,
+        audience: Audience::Importer.into(),
+        import_proxy: gateway.into(),
+        ..Default::default()
+    };
+    let (addresses, state) = match (validate::load_balancer(&balancer), pass.answer(&id)) {
+        (Err(cause), _) => {
+            pass.hold(id);
+            (None, Some(format!("The hub would refuse it: {cause}.")))
+        }
+        (Ok(()), answer) => {
+            pass.describe(id, Object::LoadBalancer(balancer), created, Vec::new());
+            match answer {
+                Some(Answer::Status(status)) => (addresses(status), Some(state(status))),
+                Some(Answer::Refusal(refusal)) => (None, Some(format!("{}: {}", refusal.reason, refusal.message))),
+                None => (None, None),
+            }
+        }
+    };
+    pass.publish(&Key::default(), Carrier { name, mirrors: admitted.len(), state });
+    for (wish, place) in admitted.into_iter().zip(places) {
+        pass.publish(&wish.mirror, Assignment { wish: wish.clone(), place, addresses: addresses.clone() });
+    }
+}
+
+/// Mirrors that are here already come first, and may grow to the hub's limit. Beyond it, the one that grows moves.
+fn admit(mut wishes: Vec<&Arc<Wish>>, part: u16) -> (Vec<&Arc<Wish>>, Vec<Arc<Wish>>) {
+    let is_here = |wish: &Wish| wish.is_in(part);
+    wishes.sort_by_key(|wish| (!is_here(wish), wish.ports.len() > wish.in_use.len(), wish.created));
+    let mut taken = 0;
+    let (admitted, overflow): (Vec<_>, Vec<_>) = wishes.into_iter().partition(|wish| {
+        let fits = taken == 0 || taken + wish.ports.len() <= if is_here(wish) { limits::LISTENERS } else { FULL };
+        taken += if fits { wish.ports.len() } else { 0 };
+        fits
+    });
+    (admitted, overflow.into_iter().cloned().collect())
+}
+
+/// Keeps the recorded numbers. A new one comes from a hash, and not from the lowest gap, since nodes may still be
+/// sending to a number that another mirror has just given up.
+fn number(wishes: &[&Arc<Wish>], gateway: &str, part: u16) -> Vec<Place> {
+    let mut taken = BTreeSet::new();
+    let in_use: BTreeSet<_> = wishes.iter().filter(|wish| wish.is_in(part)).flat_map(|wish| &wish.in_use).collect();
+    let may_have = |wish: &Wish, n: &u16| !in_use.contains(n) || (wish.is_in(part) && wish.in_use.contains(n));
+    let mut keep = |wish: &Wish| {
+        let here = wish.place.as_ref().filter(|_| wish.is_in(part));
+        let recorded = wish.ports.iter().filter_map(|port| Some((port.to_string(), here?.number(*port)?)));
+        let recorded = recorded.filter(|(_, number)| may_have(wish, number));
+        let ports = recorded.filter(|(_, number)| NUMBERS.contains(number) && taken.insert(*number)).collect();
+        Place { gateway: gateway.into(), part, ports }
+    };
+    let mut places: Vec<_> = wishes.iter().map(|wish| keep(wish)).collect();
+    for (wish, place) in wishes.iter().zip(&mut places) {
+        for port in &wish.ports {
+            if place.number(*port).is_some() {
+                continue;
+            }
+            let digest = Digest::of(&*format!("{}/{port}", wish.mirror));
+            let hash = digest.as_bytes().iter().take(4).fold(0, |hash, byte| hash << 8 | usize::from(*byte));
+            let mut candidates = NUMBERS.skip(hash % NUMBERS.len()).chain(NUMBERS);
+            let free = candidates.find(|number| may_have(wish, number) && taken.insert(*number));
+            place.ports.extend(free.map(|number| (port.to_string(), number)));
+        }
+    }
+    places
+}
+
+fn origin(pass: &Pass, gateway: &str, part: u16) -> Origin {
+    let gateway = if gateway.is_empty() { String::new() } else { format!("-{gateway}") };
+    let part = if part == 0 { String::new() } else { format!(".{part}") };
+    Origin {
+        kind: "Imports".into(),
+        namespace: pass.options().pod.namespace.clone(),
+        name: format!("imports{gateway}{part}"),
+        uid: pass.cluster_uid().into(),
+    }
+}
+
+fn addresses(status: &Status) -> Option<Vec<IpAddr>> {
+    let decided = !status.addresses_pending || !status.addresses.is_empty();
+    decided.then(|| status.addresses.iter().filter_map(|address| address.parse().ok()).collect())
+}
+
+fn state(status: &Status) -> String {
+    let listed = status.addresses.join(", ");
+    match status.conditions.iter().find(|condition| !condition.holds) {
+        Some(condition) => format!("{}: {}", condition.reason, condition.message),
+        None if listed.is_empty() => "Waiting for an address.".into(),
+        None if addresses(status).is_some_and(|addresses| addresses.is_empty()) => format!(
+            "It has only the hostname {listed}, and a mirror needs an IP address. Ask the hub's operator for an \
+             AddressPool."
+        ),
+        None => format!("Ready at {listed}."),
+    }
+}

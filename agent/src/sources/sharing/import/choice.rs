@@ -1,0 +1,131 @@
+//! Plans one offer: whether it is wanted, and whether it can have a mirror.
+
+use fairlead_proto::{ExportRef, Offer};
+use fairlead_runtime::{Entry, Key, Write};
+use k8s_openapi::api::core::v1 as core;
+use serde_json::json;
+
+use super::config_map::Wanted;
+use super::report::{Row, State};
+use super::{mirror, selectors};
+use crate::cache::{Namespace, Service};
+use crate::engine::{Fact, Job, Pass, offer_key};
+use crate::notice::Notice;
+
+pub const JOB: Job = Job::new("import", run);
+
+/// A mirror exists, under the key of its offer. That may have ended while no agent ran.
+#[derive(PartialEq)]
+pub struct Mirrored;
+
+impl Fact for Mirrored {
+    const JOB: Option<Job> = Some(JOB);
+}
+
+type Stored<'a> = Option<&'a Entry<Box<Service>>>;
+
+/// The export that a Service may lead to. Whoever can write a Service can give it a mirror's labels, and keep it from
+/// being deleted, so those alone open nothing. Until the offers and the selectors are known, what is stored stands.
+pub fn imported(pass: &Pass, at: &Key, service: &Service) -> Option<ExportRef> {
+    let export = mirror::source(at, service).filter(|_| !service.deleting)?;
+    let Some(offer) = pass.offer(&offer_key(&export.exporter, &export.namespace, &export.name)) else {
+        return Some(export);
+    };
+    let offer = offer?;
+    selectors::in_force(pass).is_none_or(|sets| sets.iter().any(|set| set.selects(offer))).then_some(export)
+}
+
+fn run(pass: &Pass, key: &Key) {
+    let Some((offer, (name, exporter))) = pass.offer(key).zip(key.name.split_once('/')) else { return };
+    let at = mirror::key(exporter, &key.namespace, name);
+    let is_ours = |service: &Service| {
+        mirror::mirror_of(service)
+            .is_some_and(|export| offer_key(&export.exporter, &export.namespace, &export.name) == *key)
+    };
+    let Some(offer) = offer else {
+        // `Mirrored` brings this job back for as long as there is something to delete.
+        return remove(pass, &at, pass.untracked().services.get(&at).filter(|service| is_ours(service)));
+    };
+    let existing = pass.service(&at).filter(|service| is_ours(service));
+    let row = |set, state| pass.publish(&Key::default(), Row::new(offer, set, &at, state));
+    let Some(sets) = selectors::in_force(pass) else {
+        return row(None, if existing.is_some() { progress(pass, &at) } else { State::NotSelected });
+    };
+    let Some((number, set)) = (1..).zip(sets).find(|(_, set)| set.selects(offer)) else {
+        remove(pass, &at, existing);
+        return row(None, State::NotSelected);
+    };
+    match import(pass, offer, &set.gateway, &at, existing) {
+        Ok(()) => row(Some(number), progress(pass, &at)),
+        Err(Notice { reason, message, .. }) => {
+            let notice = Notice::warning(&reason, format!("{}/{name} of {exporter}: {message}", key.namespace));
+            if let Some(wanted) = Wanted::read(pass) {
+                pass.tell(&Wanted::target(pass), &wanted.revision.uid, &notice);
+            }
+            row(Some(number), State::Blocked(notice));
+        }
+    }
+}
+
+fn import(pass: &Pass, offer: &Offer, gateway: &str, at: &Key, existing: Stored) -> Result<(), Notice> {
+    if !gateway.is_empty() {
+        let Some(allowed) = pass.peering().map(|peering| &peering.import_proxies) else { return Ok(()) };
+        if !allowed.iter().any(|name| name == gateway) {
+            remove(pass, at, existing);
+            let allowed = if allowed.is_empty() { "none".into() } else { allowed.join(", ") };
+            let message = format!(
+                "this tenant may not use the gateway {gateway}. Ask the hub's operator to add it to spec.gateways of \
+                 the Tenant, or choose another. The gateways that are allowed: {allowed}."
+            );
+            return Err(Notice::warning("GatewayNotAllowed", message));
+        }
+    }
+    if existing.is_none() {
+        if pass.service_exists(at) {
+            let message = format!("another Service is called {at}. Remove it, or ask the exporter for an alias.");
+            return Err(Notice::warning("NameTaken", message));
+        }
+        if !has_namespace(pass, &offer.namespace)? {
+            return Ok(());
+        }
+    }
+    if existing.is_some_and(|existing| existing.deleting) {
+        return Ok(());
+    }
+    mirror::update(at, existing, offer, gateway).map_or(Ok(()), |write| send(pass, write))
+}
+
+/// `false` while it is being created.
+fn has_namespace(pass: &Pass, name: &str) -> Result<bool, Notice> {
+    let key = Key::cluster(name);
+    let missing = |message| Err(Notice::warning("NamespaceMissing", message));
+    match pass.get::<Namespace>(&key) {
+        Some(namespace) if namespace.deleting => missing(format!("the namespace {name} is being deleted.")),
+        Some(_) => Ok(true),
+        None if pass.options().policy.create_namespaces => {
+            let labels = json!({"app.kubernetes.io/created-by": "fairlead-agent"});
+            send(pass, Write::create::<core::Namespace>(&key, json!({"metadata": {"labels": labels}}))).map(|()| false)
+        }
+        None => missing(format!(
+            "the namespace {name} does not exist. Create it, or set imports.createNamespaces in the agent's chart."
+        )),
+    }
+}
+
+fn send(pass: &Pass, write: Write) -> Result<(), Notice> {
+    let failure = pass.failures().get_key_value(&write.target);
+    pass.write(write);
+    failure.map_or(Ok(()), |(target, cause)| {
+        Err(Notice::warning("WriteFailed", format!("{target} cannot be written: {cause}")))
+    })
+}
+
+fn remove(pass: &Pass, at: &Key, existing: Stored) {
+    if let Some(existing) = existing.filter(|existing| !existing.deleting) {
+        pass.write(Write::delete::<core::Service>(at, &existing.revision));
+    }
+}
+
+fn progress(pass: &Pass, at: &Key) -> State {
+    if pass.slices_of(at).iter().any(|(_, slice)| slice.of_mirror) { State::Imported } else { State::Pending }
+}

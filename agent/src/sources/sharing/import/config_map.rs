@@ -1,0 +1,63 @@
+//! The three ConfigMaps about imports, in the agent's namespace.
+
+use std::collections::BTreeMap;
+
+use fairlead_runtime::{Entry, Key, ObjectRef, Write};
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde_json::json;
+
+use crate::cache::{Part, Source, Watched};
+use crate::engine::Pass;
+
+const NAMES: [&str; 3] = ["service-selector", "service-selector-applied", "service-selector-status"];
+/// The names of those that only the agent writes.
+pub const REPORTS: [&str; 2] = [NAMES[1], NAMES[2]];
+
+/// The admin's selectors.
+pub type Wanted = Own<0>;
+/// The last of them that could be read.
+pub type Applied = Own<1>;
+/// What they come to.
+pub type Status = Own<2>;
+
+pub type Data = BTreeMap<String, String>;
+
+/// The data of the ConfigMap with the `N`th name.
+#[derive(Debug, PartialEq)]
+pub struct Own<const N: usize>(pub Data);
+
+impl<const N: usize> Watched for Own<N> {
+    const SOURCE: Source = Source {
+        group: "",
+        kind: "ConfigMap",
+        plural: "configmaps",
+        versions: &["v1"],
+        custom: false,
+        part: Part::Own(NAMES[N]),
+    };
+    type Wire = ConfigMap;
+
+    fn of(config_map: ConfigMap) -> Self {
+        Self(config_map.data.unwrap_or_default())
+    }
+}
+
+impl<const N: usize> Own<N> {
+    pub fn target(pass: &Pass) -> ObjectRef {
+        ObjectRef::of::<ConfigMap>(&Key::new(&*pass.options().pod.namespace, NAMES[N]))
+    }
+
+    pub fn read<'a>(pass: &Pass<'a>) -> Option<&'a Entry<Self>> {
+        pass.get(&Self::target(pass).key)
+    }
+
+    /// The write that gives it this data, unless it has that.
+    pub fn update(pass: &Pass, data: &Data) -> Option<Write> {
+        let key = Self::target(pass).key;
+        match Self::read(pass) {
+            Some(stored) if stored.0 == *data => None,
+            Some(stored) => Some(Write::replace::<ConfigMap>(&key, &stored.revision, vec![("/data", json!(data))])),
+            None => Some(Write::create::<ConfigMap>(&key, json!({"data": data}))),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The Service that stands for an import, and what is recorded on it.
+
+use std::collections::BTreeMap;
+
+use fairlead_proto::{ExportRef, Offer, names};
+use fairlead_runtime::{Entry, Key, Write};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::core::v1::ServicePort;
+use serde_json::{Map, Value, json};
+
+use crate::cache::Service;
+use crate::marks::{MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE};
+
+const GATEWAY: &str = "mirror.fairlead.dev/gateway";
+/// Which labels are the exporter's, so that those which others add can stay.
+const COPIED: &str = "mirror.fairlead.dev/copied-labels";
+
+/// The export that a Service claims to mirror, with no port. One with backends of its own is its user's.
+pub fn mirror_of(service: &Service) -> Option<ExportRef> {
+    let label = |key: &str| service.labels.get(key).filter(|value| names::is_dns_label(value)).cloned();
+    let export = ExportRef {
+        exporter: label(MIRROR_OF)?,
+        namespace: label(ORIGIN_NAMESPACE)?,
+        name: label(ORIGIN_NAME)?,
+        port: 0,
+    };
+    (!service.has_selector() && service.spec.external_name.is_none()).then_some(export)
+}
+
+/// Where the mirror of an export is.
+pub fn key(exporter: &str, namespace: &str, name: &str) -> Key {
+    let plain = format!("{name}-{exporter}");
+    let fits = names::is_dns_label(&plain) && plain.starts_with(|c: char| c.is_ascii_lowercase());
+    Key::new(namespace, if fits { plain } else { names::hashed(&plain, &format!("{name}/{exporter}")) })
+}
+
+/// Like [`mirror_of`], but not for a copy that somebody has made of a mirror.
+pub fn source(at: &Key, service: &Service) -> Option<ExportRef> {
+    mirror_of(service).filter(|export| key(&export.exporter, &export.namespace, &export.name) == *at)
+}
+
+/// The shared Proxy that carries a mirror's traffic. Empty: the tenant's own.
+pub fn gateway(mirror: &Service) -> &str {
+    mirror.annotations.get(GATEWAY).map_or("", String::as_str)
+}
+
+/// The write that makes the mirror at `key` match `offer`, if it does not.
+pub fn update(key: &Key, existing: Option<&Entry<Box<Service>>>, offer: &Offer, through: &str) -> Option<Write> {
+    let mut labels: BTreeMap<_, _> =
+        offer.labels.iter().map(|(key, value)| (&**key, &**value)).filter(|(key, _)| is_copied(key)).collect();
+    let copied = labels.keys().copied().collect::<Vec<_>>().join(",");
+    labels.extend([(MIRROR_OF, &*offer.exporter), (ORIGIN_NAMESPACE, &offer.namespace), (ORIGIN_NAME, &offer.name)]);
+    let mut annotations = BTreeMap::from([(GATEWAY, through), (COPIED, &copied)]);
+    annotations.retain(|_, value| !value.is_empty());
+    let text = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+    let ports = offer.ports.iter().map(|port| ServicePort {
+        name: text(&port.name),
+        port: port.port.try_into().unwrap_or_default(),
+        protocol: Some(port.protocol().as_str_name().into()),
+        app_protocol: text(&port.app_protocol),
+        ..Default::default()
+    });
+    let ports: Vec<_> = ports.collect();
+
+    let Some(existing) = existing else {
+        let body = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": {"ports": ports}});
+        return Some(Write::create::<core::Service>(key, body));
+    };
+    let copied_before = existing.annotations.get(COPIED).into_iter().flat_map(|keys| keys.split(','));
+    let labels = difference(&existing.labels, &labels, copied_before);
+    let annotations = difference(&existing.annotations, &annotations, [GATEWAY, COPIED]);
+    let bare = |port: &ServicePort| ServicePort { target_port: None, node_port: None, ..port.clone() };
+    let same_ports = existing.ports().iter().map(bare).eq(ports.iter().cloned());
+    if same_ports && labels.is_empty() && annotations.is_empty() {
+        return None;
+    }
+    let spec = if same_ports { json!({}) } else { json!({"ports": ports}) };
+    let patch = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
+    Some(Write::merge::<core::Service>(key, Some(&existing.revision), patch))
+}
+
+/// An exporter must not steer what acts on labels here: deployment tools, Kubernetes itself, or this agent.
+fn is_copied(key: &str) -> bool {
+    let domain = key.split_once('/').map_or("", |(domain, _)| domain);
+    let within = |parent: &&str| domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+    let reserved = domain != "app.kubernetes.io" && ["fairlead.dev", "kubernetes.io", "k8s.io"].iter().any(within);
+    !reserved && !names::is_tracking_key(key)
+}
+
+/// The merge patch that sets `wanted`, and removes the rest of `ours`.
+fn difference<'a>(
+    stored: &BTreeMap<String, String>,
+    wanted: &BTreeMap<&'a str, &str>,
+    ours: impl IntoIterator<Item = &'a str>,
+) -> Map<String, Value> {
+    let keys = ours.into_iter().chain(wanted.keys().copied());
+    let changed = keys.filter(|key| stored.get(*key).map(String::as_str) != wanted.get(key).copied());
+    changed.map(|key| (key.to_owned(), json!(wanted.get(key)))).collect()
+}

@@ -1,0 +1,131 @@
+//! Plans one mirror's way to the hub: its place in a load balancer, and the EndpointSlices that lead there.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use fairlead_proto::{Family, names};
+use fairlead_runtime::{Entry, Key, Write};
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::discovery::v1::{EndpointPort, EndpointSlice};
+use serde_json::json;
+
+use super::balancer::{Assignment, Place, Wish};
+use super::choice::{Mirrored, imported};
+use super::mirror;
+use crate::cache::{Endpoint, Service, Slice};
+use crate::engine::{Job, Pass, offer_key};
+use crate::marks::MIRROR_PLACE;
+
+pub const JOB: Job = Job::new("mirror", run);
+
+type Slices<'a> = BTreeMap<&'a Key, &'a Entry<Slice>>;
+
+fn run(pass: &Pass, key: &Key) {
+    // Every change to a Service starts this job, so one that has never been a mirror needs no subscription.
+    let cluster = pass.untracked();
+    let Some(service) = cluster.services.get(key) else { return };
+    // A finalizer can keep a mirror long after its listeners have gone to others.
+    let Some(export) = mirror::source(key, service).filter(|_| !service.deleting) else {
+        return remove(pass, cluster.slices_of(key).filter(|(_, slice)| slice.of_mirror).collect());
+    };
+    let slices: Slices = pass.slices_of(key).into_iter().filter(|(_, slice)| slice.of_mirror).collect();
+    pass.publish(&offer_key(&export.exporter, &export.namespace, &export.name), Mirrored);
+    if imported(pass, key, service).is_none() {
+        return;
+    }
+
+    let gateway = mirror::gateway(service);
+    let place = service.annotations.get(MIRROR_PLACE).and_then(|text| serde_json::from_str::<Place>(text).ok());
+    let place = place.filter(|place| place.gateway == gateway);
+    let wish = Arc::new(Wish {
+        mirror: key.clone(),
+        created: service.created,
+        export,
+        ports: service.ports().iter().filter_map(Service::carried).collect(),
+        families: service.families(),
+        in_use: place.as_ref().map(|place| in_use(key, service, &slices, place)).unwrap_or_default(),
+        place,
+    });
+    pass.publish(&wish.balancer(gateway), wish.clone());
+    let Some(assignment) = pass.facts::<Assignment>(key).find(|assignment| assignment.wish == wish) else { return };
+
+    // A number is used only once it is recorded, or a restart could give it to another mirror.
+    if wish.place.as_ref() != Some(&assignment.place) {
+        let patch = json!({"metadata": {"annotations": {MIRROR_PLACE: json!(assignment.place).to_string()}}});
+        pass.write(Write::merge::<core::Service>(key, Some(&service.revision), patch));
+        // The address of the load balancer that it leaves may go to somebody else.
+        if wish.place.as_ref().is_none_or(|place| place.part != assignment.place.part) {
+            remove(pass, slices);
+        }
+    } else if let Some(addresses) = &assignment.addresses {
+        lead_to(pass, key, service, slices, addresses, &assignment.place);
+    }
+}
+
+/// It tells which load balancer the slice leads to. The slices of an earlier mirror of this name may still exist.
+fn slice_key(key: &Key, service: &Entry<Box<Service>>, family: Family, place: &Place) -> Key {
+    let identity = format!("{}/{family}/{}/{}", service.revision.uid, place.gateway, place.part);
+    key.sibling(names::hashed(&key.name, &identity))
+}
+
+/// The listeners that the mirror's slices lead to, in the load balancer of `place`.
+fn in_use(key: &Key, service: &Entry<Box<Service>>, slices: &Slices, place: &Place) -> BTreeSet<u16> {
+    let own = service.families().into_iter().filter_map(|family| slices.get(&slice_key(key, service, family, place)));
+    own.flat_map(|slice| &slice.ports).filter_map(|port| port.port?.try_into().ok()).collect()
+}
+
+fn lead_to(pass: &Pass, key: &Key, service: &Entry<Box<Service>>, mut slices: Slices, to: &[IpAddr], place: &Place) {
+    let ports = service.ports().iter().filter_map(|port| {
+        Some(EndpointPort {
+            name: Some(port.name.clone().unwrap_or_default()),
+            port: Some(place.number(Service::carried(port)?)?.into()),
+            protocol: port.protocol.clone(),
+            app_protocol: port.app_protocol.clone(),
+        })
+    });
+    let ports: Vec<_> = ports.collect();
+    for family in service.families() {
+        let endpoint = |address: &IpAddr| Endpoint {
+            address: address.to_string().into(),
+            node: None,
+            ready: true,
+            serving: true,
+            terminating: false,
+        };
+        let endpoints: Vec<_> = to.iter().filter(|address| Family::of(**address) == family).map(endpoint).collect();
+        if endpoints.is_empty() {
+            continue;
+        }
+        let slice_key = slice_key(key, service, family, place);
+        let listed: Vec<_> = endpoints.iter().map(Endpoint::to_json).collect();
+        match slices.remove(&slice_key) {
+            Some(slice) if slice.endpoints == endpoints && slice.ports == ports => {}
+            Some(slice) => {
+                let fields = vec![("/endpoints", json!(listed)), ("/ports", json!(ports))];
+                pass.write(Write::replace::<EndpointSlice>(&slice_key, &slice.revision, fields));
+            }
+            None => {
+                let labels = json!({
+                    "kubernetes.io/service-name": key.name,
+                    "endpointslice.kubernetes.io/managed-by": Slice::MIRROR_MANAGER,
+                });
+                let owner = json!({
+                    "apiVersion": "v1", "kind": "Service", "name": key.name, "uid": service.revision.uid, "controller": true,
+                });
+                let body = json!({
+                    "metadata": {"labels": labels, "ownerReferences": [owner]},
+                    "addressType": family.as_str_name(),
+                    "endpoints": listed,
+                    "ports": ports,
+                });
+                pass.write(Write::create::<EndpointSlice>(&slice_key, body));
+            }
+        }
+    }
+    remove(pass, slices);
+}
+
+fn remove(pass: &Pass, slices: Slices) {
+    slices.into_iter().for_each(|(key, slice)| pass.write(Write::delete::<EndpointSlice>(key, &slice.revision)));
+}

@@ -1,0 +1,121 @@
+//! Writes what is on offer, what matched and by which set, for the importer to read in its own cluster.
+
+use fairlead_proto::Offer;
+use fairlead_runtime::Key;
+
+use super::config_map::{Data, Status};
+use crate::engine::{Fact, Job, Pass};
+use crate::notice::Notice;
+use crate::sources::sharing::REPORT_DELAY;
+
+pub const JOB: Job = Job::new("import-report", run);
+
+/// With these, the ConfigMap stays under 700 KiB, whatever exporters send.
+const ROWS: usize = 800;
+const PROBLEMS: usize = 100;
+const PORTS_CHARS: usize = 60;
+const LABELS_CHARS: usize = 300;
+const LINE_CHARS: usize = 600;
+
+/// What became of an offer. Those that come first here are the last to be left out.
+#[derive(Debug, PartialEq)]
+pub enum State {
+    Blocked(Notice),
+    Pending,
+    Imported,
+    NotSelected,
+}
+
+impl State {
+    fn rank_and_name(&self) -> (u8, &str) {
+        match self {
+            Self::Blocked(notice) => (0, &notice.reason),
+            Self::Pending => (1, "Pending"),
+            Self::Imported => (2, "Imported"),
+            Self::NotSelected => (3, "NotSelected"),
+        }
+    }
+}
+
+/// One offer.
+#[derive(Debug, PartialEq)]
+pub struct Row {
+    cells: [String; 7],
+    state: State,
+}
+
+impl Fact for Row {}
+
+impl Row {
+    /// `set` is the number of the selector set that matched, from 1.
+    pub fn new(offer: &Offer, set: Option<usize>, mirror: &Key, state: State) -> Self {
+        let ports = offer.ports.iter().map(|port| format!("{}/{}", port.port, port.protocol().as_str_name()));
+        let labels = offer.labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let cells = [
+            offer.exporter.clone(),
+            format!("{}/{}", offer.namespace, offer.name),
+            set.map_or("-".into(), |set| set.to_string()),
+            if matches!(state, State::Pending | State::Imported) { mirror.name.to_string() } else { "-".into() },
+            state.rank_and_name().1.into(),
+            cut(&ports.collect::<Vec<_>>().join(","), PORTS_CHARS),
+            cut(&labels.collect::<Vec<_>>().join(","), LABELS_CHARS),
+        ];
+        Self { cells, state }
+    }
+}
+
+/// One load balancer for imports.
+#[derive(Debug, PartialEq)]
+pub struct Carrier {
+    pub name: String,
+    pub mirrors: usize,
+    /// `None` while the hub has not said.
+    pub state: Option<String>,
+}
+
+impl Fact for Carrier {}
+
+fn run(pass: &Pass, key: &Key) {
+    let carriers = pass.facts::<Carrier>(key).map(|Carrier { name, mirrors, state }| {
+        Some(cut(&format!("{name} (mirrors: {mirrors}): {}", state.as_ref()?), LINE_CHARS) + "\n")
+    });
+    // After a restart, the report stays until all that it tells is known again.
+    let Some((offers, carriers)) = pass.offers().zip(carriers.collect::<Option<Vec<_>>>()) else { return };
+    let mut rows: Vec<&Row> = pass.facts(key).collect();
+    if rows.len() != offers.len() {
+        return;
+    }
+    rows.sort_by_key(|row| row.state.rank_and_name().0);
+    let count = |rank: u8| rows.iter().filter(|row| row.state.rank_and_name().0 == rank).count();
+    let (all, blocked, pending, imported) = (rows.len(), count(0), count(1), count(2));
+    let problems = rows.iter().take(PROBLEMS).filter_map(|row| match &row.state {
+        State::Blocked(notice) => Some(cut(&notice.message, LINE_CHARS) + "\n"),
+        _ => None,
+    });
+    let mut data = Data::from([
+        ("summary".into(), format!("{all} on offer, {imported} imported, {pending} pending, {blocked} blocked\n")),
+        ("offers".into(), table(&rows)),
+        ("problems".into(), problems.collect()),
+        ("loadBalancers".into(), carriers.into_iter().take(PROBLEMS).collect()),
+    ]);
+    data.retain(|_, text| !text.is_empty());
+    if let Some(write) = Status::update(pass, &data).filter(|_| pass.has_lasted("old report", REPORT_DELAY)) {
+        pass.write(write);
+    }
+}
+
+fn table(rows: &[&Row]) -> String {
+    let heading = ["EXPORTER", "SERVICE", "SET", "MIRROR", "STATE", "PORTS", "LABELS"].map(String::from);
+    let lines = [&heading].into_iter().chain(rows.iter().take(ROWS).map(|row| &row.cells));
+    let widths: [usize; 7] = std::array::from_fn(|n| lines.clone().map(|cells| cells[n].len()).max().unwrap_or(0));
+    let line = |cells: &[String; 7]| {
+        let padded: String = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", padded.trim_end())
+    };
+    let more = (rows.len() > ROWS).then(|| format!("and {} more\n", rows.len() - ROWS));
+    lines.clone().map(line).chain(more).collect()
+}
+
+fn cut(text: &str, chars: usize) -> String {
+    text.char_indices().nth(chars).map_or_else(|| text.to_owned(), |(end, _)| format!("{}...", &text[..end]))
+}

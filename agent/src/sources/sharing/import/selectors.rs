@@ -1,0 +1,83 @@
+//! Decides which selector sets are in force, and keeps a copy of them that outlives a broken edit and a restart.
+
+use std::time::Duration;
+
+use fairlead_runtime::Key;
+
+use super::config_map::{Applied, Data, Wanted};
+use super::configuration;
+use super::configuration::SelectorSet;
+use crate::engine::{Fact, Job, Pass};
+use crate::notice::{Notice, quoted};
+
+pub const JOB: Job = Job::new("service-selector", run);
+
+const CONFIGURATION: &str = "selectorConfiguration";
+const PROBLEM: &str = "problem";
+const DEFAULT: &str = "- matchLabels:\n    fairlead.dev/export: true\n";
+/// Some tools replace a ConfigMap by deleting it first, which must not cost the mirrors their addresses.
+const REPLACEMENT: Duration = Duration::from_secs(3);
+
+/// The sets in force.
+#[derive(PartialEq)]
+struct Selectors(Vec<SelectorSet>);
+
+impl Fact for Selectors {}
+
+/// `None` if no version has ever been readable.
+pub fn in_force<'a>(pass: &Pass<'a>) -> Option<&'a [SelectorSet]> {
+    pass.facts::<Selectors>(&Key::default()).next().map(|selectors| &*selectors.0)
+}
+
+fn run(pass: &Pass, _: &Key) {
+    let (wanted, applied) = (Wanted::read(pass), Applied::read(pass));
+    let last_good = applied.and_then(|applied| read(&applied.0).ok());
+    let (good, problem) = match wanted.map(|wanted| read(&wanted.0)) {
+        Some(Ok(good)) => (Some(good), None),
+        Some(Err(problem)) => (last_good, Some(problem)),
+        // Made here and not by the chart, whose upgrades would then own it.
+        None if applied.is_none() => {
+            let default = Data::from([(CONFIGURATION.into(), DEFAULT.into())]);
+            return Wanted::update(pass, &default).into_iter().for_each(|write| pass.write(write));
+        }
+        None if pass.has_lasted("absence", REPLACEMENT) => (Some(("[]\n", Vec::new())), None),
+        None => return last_good.into_iter().for_each(|(_, sets)| pass.publish(&Key::default(), Selectors(sets))),
+    };
+
+    let mut record = Data::new();
+    record.extend(good.as_ref().map(|(text, _)| (CONFIGURATION.into(), (*text).into())));
+    record.extend(problem.clone().map(|problem| (PROBLEM.into(), problem)));
+    if let Some(write) = Applied::update(pass, &record) {
+        if pass.can_write(&write.target) && !pass.failures().contains_key(&write.target) {
+            let uid = wanted.map_or("", |wanted| &wanted.revision.uid);
+            pass.announce(&Wanted::target(pass), uid, &news(good.as_ref(), problem));
+        }
+        pass.write(write);
+    }
+    if let Some((_, sets)) = good {
+        pass.publish(&Key::default(), Selectors(sets));
+    }
+}
+
+fn read(data: &Data) -> Result<(&str, Vec<SelectorSet>), String> {
+    let Some(text) = data.get(CONFIGURATION) else {
+        let found = data.keys().next().map(|key| format!(", but {}", quoted(key))).unwrap_or_default();
+        return Err(format!("There is no key {CONFIGURATION} under data{found}. Put the list there, as UTF-8 text."));
+    };
+    let sets = configuration::read(text).map_err(|fault| format!("{CONFIGURATION}, {fault}."))?;
+    Ok((text, sets))
+}
+
+fn news(good: Option<&(&str, Vec<SelectorSet>)>, problem: Option<String>) -> Notice {
+    match (good, problem) {
+        (Some(_), Some(problem)) => {
+            Notice::warning("InvalidSelectors", format!("{problem} The last good selectors stay in force."))
+        }
+        (None, Some(problem)) => Notice::warning("InvalidSelectors", format!("{problem} Nothing new is imported.")),
+        (Some((_, sets)), None) if !sets.is_empty() => {
+            let sets: Vec<_> = (1..).zip(sets).map(|(number, set)| format!("{number}: {set}")).collect();
+            Notice::normal("SelectorsApplied", format!("The selector sets in force are {}.", sets.join("; ")))
+        }
+        (_, None) => Notice::normal("SelectorsApplied", "There is no selector set, so nothing is imported."),
+    }
+}
