@@ -2,6 +2,7 @@
 //! new agent would need.
 
 use anyhow::Result;
+use fairlead_api::tenant_cluster::{ExportedServiceSet, IMPORT_CONFIG_MAPS, Router};
 use fairlead_runtime::uninstall::{Found, client_unless_installed, sweep};
 use fairlead_runtime::{Action, Entry, Key, Kind, Revision, Write, logging};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -14,7 +15,7 @@ use serde_json::Value;
 
 use crate::backend::companion;
 use crate::cache::{Service, Source};
-use crate::sources::{gateway, ingress, router, service, sharing};
+use crate::sources::{gateway, ingress, service, sharing};
 
 /// Once the agent's Deployment is gone, removes its Lease, and with --purge all else that it wrote.
 #[derive(Debug, clap::Parser)]
@@ -57,10 +58,10 @@ impl Uninstall {
         writes += sweep(&client, &Kind::of::<Ingress>(), "", ingress::purge).await?;
         writes += gateway::purge(&client).await?;
         let clear = |found: &Found| found.object.get("status").map(|_| found.set("/status", Value::Null));
-        for kind in [Kind::of::<router::Router>(), Kind::of::<sharing::ExportedServiceSet>()] {
+        for kind in [Kind::of::<Router>(), Kind::of::<ExportedServiceSet>()] {
             writes += sweep(&client, &kind, "", clear).await?;
         }
-        for name in sharing::REPORTS {
+        for &name in &IMPORT_CONFIG_MAPS[1..] {
             Write::new::<ConfigMap>(&own.sibling(name), Action::Delete(None)).send(&client).await?;
         }
         Write::new::<Secret>(&own.sibling(&*self.identity_secret), Action::Delete(None)).send(&client).await?;

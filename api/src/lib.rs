@@ -19,6 +19,7 @@ mod proxy;
 mod route;
 mod schema;
 mod tenant;
+pub mod tenant_cluster;
 
 pub use self::config::*;
 pub use self::definitions::definitions;

@@ -4,6 +4,7 @@
 //! hub, and compared by its [`Digest`] from then on.
 
 mod closed;
+mod dead_ends;
 mod destination_name;
 mod digest;
 pub mod filters;

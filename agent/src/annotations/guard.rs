@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fairlead_api::tenant_cluster::labels::{DOMAIN, LOAD_BALANCER_SOURCE_RANGES, SOURCE_RANGES};
 use fairlead_proto::{SourceRanges, limits};
 use ipnet::IpNet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -11,11 +12,6 @@ use crate::cache::Service;
 use crate::notice::{Notice, quoted};
 use crate::sources::service;
 
-/// Lists the networks whose clients may use an object.
-pub const SOURCE_RANGES: &str = "fairlead.dev/source-ranges";
-/// Kubernetes' older spelling of a Service's `loadBalancerSourceRanges`.
-pub const LOAD_BALANCER_SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
-
 /// The reason for a list of networks that cannot be read, or is too long.
 pub const INVALID_SOURCE_RANGE: &str = "InvalidSourceRange";
 /// The reason for a key that looks like a guard and is none.
@@ -24,7 +20,7 @@ pub const MISSPELT_GUARD: &str = "MisspeltGuard";
 pub const UNENFORCEABLE_GUARD: &str = "UnenforceableGuard";
 
 const NGINX: &str = "nginx.ingress.kubernetes.io";
-const NGINX_PREFIXES: [&str; 3] = [NGINX, "ingress.kubernetes.io", "fairlead.dev"];
+const NGINX_PREFIXES: [&str; 3] = [NGINX, "ingress.kubernetes.io", DOMAIN];
 const DENYLIST: &str = "denylist-source-range";
 const NGINX_NAMES: [&str; 3] = ["allowlist-source-range", "whitelist-source-range", DENYLIST];
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use fairlead_api::tenant_cluster::labels::{DOMAIN, MIRROR_DOMAIN, NODE_SELECTOR, ON_BACKENDS};
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, limits};
 
@@ -13,8 +14,6 @@ use crate::catalog::kept::Doubts;
 use crate::notice::{Notice, quoted};
 use crate::sources::service::findings::{Findings, Reason};
 
-const DOMAIN: &str = "fairlead.dev";
-pub(crate) const NODE_SELECTOR: &str = "fairlead.dev/node-selector";
 const FOREIGN_DOMAINS: [&str; 3] = ["metallb.io", "metallb.universe.tf", "kubelb.k8c.io"];
 
 /// What `fairlead.dev/adopt` says.
@@ -62,17 +61,6 @@ struct Annotation {
     read: fn(&mut Settings, &str) -> Parsed<()>,
 }
 
-/// Those that apply to a Service as the backend of a route.
-const FOR_BACKENDS: [&str; 7] = [
-    "algorithm",
-    "failover-to",
-    "hash-header",
-    "max-concurrent-requests",
-    "node-local",
-    "retry-budget",
-    "source-ranges",
-];
-
 const ANNOTATIONS: [Annotation; 18] = [
     Annotation { name: "access-log", read: |s, v| values::switch(v).map(|v| s.access_log = v) },
     Annotation { name: "address", read: |s, v| values::addresses(v).map(|v| s.addresses = v) },
@@ -106,7 +94,7 @@ impl Settings {
 
     /// Reads those that apply to a backend, and says what is wrong with them.
     pub fn of_backend(annotations: &BTreeMap<String, String>) -> (Self, Vec<Notice>) {
-        let (settings, findings) = Self::among(annotations, &FOR_BACKENDS);
+        let (settings, findings) = Self::among(annotations, &ON_BACKENDS);
         (settings, findings.problems)
     }
 
@@ -227,7 +215,7 @@ fn known(key: &str) -> Option<&str> {
 }
 
 pub(crate) fn resembles_ours(domain: &str) -> bool {
-    if domain == crate::sources::sharing::RECORDS {
+    if domain == MIRROR_DOMAIN {
         return false;
     }
     let domain = domain.to_ascii_lowercase();

@@ -1,5 +1,6 @@
 //! The mirrors that stand in for a Service.
 
+use fairlead_api::tenant_cluster::carried_port;
 use fairlead_proto::backend::Target;
 use fairlead_proto::{Backend, ExportRef, Placement, Port};
 use fairlead_runtime::Key;
@@ -7,7 +8,6 @@ use k8s_openapi::api::core::v1::ServicePort;
 
 use super::reach;
 use crate::annotations::guard::Guard;
-use crate::cache::Service;
 use crate::engine::Pass;
 use crate::sources::sharing;
 
@@ -51,9 +51,9 @@ fn export(pass: &Pass, mirror: &Key, port: &ServicePort) -> Result<ExportRef, St
     if !Guard::of_backend(service).is_open() {
         return Err("has source ranges, which a failover cannot enforce. Move them to this Service".into());
     }
-    let wanted = Service::carried(port).ok_or("carries only TCP and UDP")?;
+    let wanted = carried_port(port).ok_or("carries only TCP and UDP")?;
     let alike = || {
-        let ports = service.ports().iter().filter_map(|other| Some((other, Service::carried(other)?)));
+        let ports = service.ports().iter().filter_map(|other| Some((other, carried_port(other)?)));
         ports.filter(|(_, carried)| carried.protocol == wanted.protocol)
     };
     let by_name = || alike().find(|(other, _)| other.name.is_some() && other.name == port.name);

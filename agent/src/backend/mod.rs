@@ -7,8 +7,7 @@ pub(crate) mod grants;
 mod reach;
 mod review;
 
-use std::fmt;
-
+use fairlead_api::tenant_cluster::{PortRef, Unresolved, find_port};
 use fairlead_proto::backend::Target;
 use fairlead_proto::destination::HttpVersion;
 use fairlead_proto::{Destination, ExportRef, NodePort, Port, Protocol, names};
@@ -27,24 +26,6 @@ use crate::options::Options;
 use crate::sources::service::Settings;
 use crate::sources::sharing;
 
-/// A port of a Service, as something else names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PortRef<'a> {
-    /// By its `port`.
-    Number(u32),
-    /// By its `name`.
-    Name(&'a str),
-}
-
-impl fmt::Display for PortRef<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Number(number) => number.fmt(f),
-            Self::Name(name) => name.fmt(f),
-        }
-    }
-}
-
 /// One port of a Service.
 #[derive(Clone, Debug)]
 pub struct Resolved {
@@ -58,32 +39,6 @@ pub struct Resolved {
     pub app_protocol: String,
     /// What to tell the one who named it, if its companion cannot be made.
     pub obstacle: Option<Notice>,
-}
-
-/// Why a reference leads nowhere.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unresolved {
-    /// The Service does not exist.
-    NoService,
-    /// It has no such port of that protocol.
-    NoPort,
-    /// It is only a name in DNS.
-    ExternalName,
-}
-
-impl Unresolved {
-    /// The cause and the remedy.
-    pub fn explain(self, service: &Key, port: PortRef, protocol: Protocol) -> String {
-        let protocol = protocol.as_str_name();
-        match self {
-            Self::NoService => format!("The Service {service} does not exist. Create it, or name another."),
-            Self::NoPort => format!("The Service {service} has no {protocol} port {port}. Name one of its ports."),
-            Self::ExternalName => format!(
-                "The Service {service} is an ExternalName, which has no NodePort. \
-                 Use a Service without a selector, and list the addresses in an EndpointSlice."
-            ),
-        }
-    }
 }
 
 pub(crate) fn register(registry: &mut Registry, _: &Options) {
@@ -169,20 +124,9 @@ pub fn vary(destination: &mut Destination, word: &str) {
 fn find<'a>(
     pass: &Pass<'a>,
     key: &Key,
-    wanted: PortRef,
+    port: PortRef,
     protocol: Protocol,
 ) -> Result<(&'a Service, &'a ServicePort, Port), Unresolved> {
     let service: &Service = pass.service(key).ok_or(Unresolved::NoService)?;
-    if service.spec.type_.as_deref() == Some("ExternalName") {
-        return Err(Unresolved::ExternalName);
-    }
-    let fits = |found: &'a ServicePort| {
-        let port = Service::carried(found).filter(|port| port.protocol == protocol)?;
-        let named = match wanted {
-            PortRef::Number(number) => number == u32::from(port.number),
-            PortRef::Name(name) => found.name.as_deref() == Some(name),
-        };
-        named.then_some((service, found, port))
-    };
-    service.ports().iter().find_map(fits).ok_or(Unresolved::NoPort)
+    find_port(&service.spec, port, protocol).map(|(found, port)| (service, found, port))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fairlead_api::tenant_cluster::carried_port;
 use fairlead_proto::{Family, NodePort, Placement, limits};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
@@ -39,7 +40,7 @@ impl Way<'_> {
 /// Finds the way to a port.
 pub(crate) fn reach(pass: &Pass, key: &Key, service: &Service, port: &ServicePort, way: Way) -> Reach {
     let Way { node_local, within, ask } = way;
-    let Some(carried) = Service::carried(port) else { return Reach::Blocked };
+    let Some(carried) = carried_port(port) else { return Reach::Blocked };
     let flavour = if node_local && !service.is_local() { Flavour::Local } else { Flavour::Plain };
     let (number, mut families) = match own(port).filter(|_| flavour == Flavour::Plain) {
         Some(number) => (number, service.families()),

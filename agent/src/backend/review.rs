@@ -1,5 +1,6 @@
 //! Reports bad annotations on the Services that are not our load balancers, and so have no condition of ours.
 
+use fairlead_api::tenant_cluster::carried_port;
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
@@ -43,7 +44,7 @@ fn review(pass: &Pass, key: &Key) {
         notices.push(Notice::warning("NotAMirror", message));
     }
     let mut problems = Vec::new();
-    for port in service.ports().iter().filter(|port| Service::carried(port).is_some()) {
+    for port in service.ports().iter().filter(|port| carried_port(port).is_some()) {
         with_failover(pass, key, port, None, &settings.failover_to, &mut problems);
     }
     notices.extend(problems.into_iter().map(|problem| Notice::warning("FailoverUnavailable", problem)));

@@ -28,7 +28,7 @@ const SAMPLED_NODES: usize = 8;
 #[derive(Debug)]
 pub enum Update {
     /// Of Services.
-    Service(Event<Box<Service>>),
+    Service(Event<Service>),
     /// Of EndpointSlices.
     Slice(Event<Slice>),
     /// Of Nodes.
@@ -57,7 +57,7 @@ pub struct Consequences {
 /// The stores, and the indexes that lead from a change to its subjects.
 #[derive(Default)]
 pub struct Cluster {
-    pub(crate) services: Store<Box<Service>>,
+    pub(crate) services: Store<Service>,
     pub(crate) nodes: Store<Node>,
     pub(crate) health_port: nodes::Finding,
     slices: Store<Slice>,
@@ -143,7 +143,7 @@ impl Cluster {
         keys.filter_map(|key| Some((key, self.slices.get(key)?)))
     }
 
-    fn service_changed(&mut self, Change { key, .. }: Change<Box<Service>>, out: &mut Consequences) {
+    fn service_changed(&mut self, Change { key, .. }: Change<Service>, out: &mut Consequences) {
         let new = self.services.get(&key);
         match new.and_then(|service| service::node_selector(service)) {
             Some(selector) => self.node_selectors.insert(key.clone(), selector),

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use fairlead_proto::{Family, Port, Protocol, names};
+use fairlead_api::tenant_cluster::labels::{
+    COMPANION_OF, COMPANION_SLICE_MANAGER, MIRROR_DOMAIN, SLICE_MANAGER, SLICE_SERVICE, is_of_hub,
+};
+use fairlead_proto::{Family, names};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::core::v1::{LoadBalancerIngress, ServicePort, ServiceSpec};
 use k8s_openapi::api::discovery::v1 as discovery;
@@ -12,7 +15,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::{Value, json};
 
 use super::{Part, Source, Watched};
-use crate::marks::COMPANION_OF;
 use crate::options::AddressType;
 
 const CLOUD_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
@@ -39,17 +41,17 @@ pub struct Service {
 
 impl Service {
     /// Cuts down a Service.
-    pub fn of(service: core::Service) -> Box<Self> {
+    pub fn of(service: core::Service) -> Self {
         let (meta, status) = (service.metadata, service.status.unwrap_or_default());
         let mut labels = meta.labels.unwrap_or_default();
         let mut annotations = meta.annotations.unwrap_or_default();
         annotations.retain(|key, _| !names::is_tracking_key(key));
-        let names_hub = |key: &str| labels.get(key).is_some_and(|value| value == "fairlead-hub");
-        Box::new(Self {
+
+        Self {
             created: meta.creation_timestamp.map_or(0, |time| time.0.as_second()),
             generation: meta.generation,
             deleting: meta.deletion_timestamp.is_some(),
-            of_hub: names_hub("app.kubernetes.io/managed-by") || names_hub("app.kubernetes.io/name"),
+            of_hub: is_of_hub(&labels),
             of_cloud: meta.finalizers.iter().flatten().any(|finalizer| finalizer == CLOUD_FINALIZER),
             companion_of: labels.remove(COMPANION_OF),
             owner_uid: meta.owner_references.into_iter().flatten().next().map(|owner| owner.uid),
@@ -58,7 +60,7 @@ impl Service {
             spec: service.spec.unwrap_or_default(),
             ingress: status.load_balancer.and_then(|balancer| balancer.ingress).unwrap_or_default(),
             conditions: status.conditions.unwrap_or_default(),
-        })
+        }
     }
 
     pub(crate) fn is_load_balancer(&self) -> bool {
@@ -71,12 +73,6 @@ impl Service {
 
     pub(crate) fn has_selector(&self) -> bool {
         self.spec.selector.as_ref().is_some_and(|selector| !selector.is_empty())
-    }
-
-    /// The number and protocol of a port, if we carry that protocol.
-    pub(crate) fn carried(port: &ServicePort) -> Option<Port> {
-        let protocol = Protocol::from_str_name(port.protocol.as_deref().unwrap_or("TCP"))?;
-        Some(Port { number: port.port.try_into().ok()?, protocol })
     }
 
     pub(crate) fn ports(&self) -> &[ServicePort] {
@@ -126,19 +122,16 @@ impl Slice {
     pub fn of(slice: EndpointSlice) -> Self {
         let mut labels = slice.metadata.labels.unwrap_or_default();
         // Kubernetes copies a Service's labels to the slices that it writes, so our label alone proves nothing.
-        let manager = labels.get("endpointslice.kubernetes.io/managed-by");
+        let manager = labels.get(SLICE_MANAGER);
         Self {
-            is_copy: manager.is_some_and(|manager| manager == Self::MANAGER),
-            of_mirror: manager.is_some_and(|manager| manager == Self::MIRROR_MANAGER),
-            service: labels.remove("kubernetes.io/service-name"),
+            is_copy: manager.is_some_and(|manager| manager == COMPANION_SLICE_MANAGER),
+            of_mirror: manager.is_some_and(|manager| manager == MIRROR_DOMAIN),
+            service: labels.remove(SLICE_SERVICE),
             address_type: slice.address_type,
             ports: slice.ports.unwrap_or_default(),
             endpoints: slice.endpoints.into_iter().filter_map(Endpoint::of).collect(),
         }
     }
-
-    pub(crate) const MANAGER: &str = "agent.fairlead.dev";
-    pub(crate) const MIRROR_MANAGER: &str = "mirror.fairlead.dev";
 }
 
 impl Endpoint {

@@ -1,5 +1,9 @@
 //! Counts the objects whose own status says that they fail, so that the metrics cover them too.
 
+use fairlead_api::tenant_cluster::conditions::{
+    ACCEPTED, PARTIALLY_INVALID, PROGRAMMED, READY, RESOLVED_REFS, SERVICE_ACCEPTED, SERVICE_READY,
+};
+use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
 use fairlead_runtime::ObjectRef;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
@@ -7,13 +11,10 @@ use serde_json::Value;
 
 use crate::engine::Pass;
 use crate::engine::problems::Finding;
-use crate::marks::{GATEWAY_CONTROLLER, SERVICE_ACCEPTED, SERVICE_READY};
 use crate::notice::Notice;
 
 /// The conditions that must hold, with causes before their effects.
-const REQUIRED: [&str; 6] = [SERVICE_READY, SERVICE_ACCEPTED, "Accepted", "ResolvedRefs", "Programmed", "Ready"];
-/// It holds when some of a route's rules are dropped.
-const PARTIALLY_INVALID: &str = "PartiallyInvalid";
+const REQUIRED: [&str; 6] = [SERVICE_READY, SERVICE_ACCEPTED, ACCEPTED, RESOLVED_REFS, PROGRAMMED, READY];
 
 /// Reports the first of `conditions` that shows a failure.
 pub fn report(pass: &Pass, about: &ObjectRef, conditions: &[Condition]) {
@@ -38,7 +39,7 @@ pub fn report_route(pass: &Pass, about: &ObjectRef, status: &Value) {
     for parent in parents.filter(|parent| parent["controllerName"] == GATEWAY_CONTROLLER) {
         let conditions: Vec<Condition> = Vec::deserialize(&parent["conditions"]).unwrap_or_default();
         // The hub accepts a route that it serves in part, with a reason for the rest.
-        let in_part = || conditions.iter().find(|it| it.type_ == "Accepted" && it.reason != "Accepted");
+        let in_part = || conditions.iter().find(|it| it.type_ == ACCEPTED && it.reason != "Accepted");
         record(pass, about, failure(&conditions).or_else(in_part));
     }
 }

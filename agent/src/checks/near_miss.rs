@@ -4,11 +4,11 @@
 
 use std::time::Duration;
 
+use fairlead_api::tenant_cluster::labels::SERVICE_CLASS;
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
 use crate::engine::{Job, Pass};
-use crate::marks::SERVICE_CLASS;
 use crate::notice::{Notice, quoted};
 
 pub(crate) const SERVICE: Job = Job::new("service-class", service);

@@ -7,11 +7,11 @@
 //! Only `count` reads EndpointSlices, so a pod that comes or goes plans nothing else unless it is the first or the last.
 //! No Event is written, since a backend is empty for a while at every first deployment.
 
+use fairlead_api::tenant_cluster::carried_port;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Backend, Origin, Port, Protocol, Route};
 use fairlead_runtime::{Key, ObjectRef};
 
-use crate::cache::Service;
 use crate::engine::problems::Finding;
 use crate::engine::{Fact, Job, Pass};
 use crate::notice::Notice;
@@ -83,7 +83,7 @@ fn depend_as(pass: &Pass, kind: &str, user: &Key, service: &Key, port: Port) {
 fn count(pass: &Pass, key: &Key) {
     let Some(Needed(service_key, port)) = pass.own_facts(key).next() else { return };
     let Some(service) = pass.service(service_key) else { return };
-    let Some(found) = service.ports().iter().find(|it| Service::carried(it) == Some(*port)) else { return };
+    let Some(found) = service.ports().iter().find(|it| carried_port(it) == Some(*port)) else { return };
     if !crate::sources::service::Settings::of(&service.annotations).failover_to.is_empty() {
         return;
     }

@@ -5,7 +5,6 @@
 //! needs no index of its own, and none can be forgotten, among the twenty kinds that refer to each other.
 
 mod facts;
-mod inspect;
 mod offers;
 mod outage;
 mod planner;
@@ -18,10 +17,10 @@ use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use fairlead_proto::Origin;
 use fairlead_runtime::Key;
 
 pub use self::facts::Fact;
-pub(crate) use self::inspect::inspect;
 pub use self::offers::offer_key;
 pub use self::planner::{Effects, Planner, Setting};
 pub use self::problems::Findings;
@@ -115,4 +114,9 @@ impl Topic {
         let id = TypeId::of::<T>();
         [Self::Object(id, key.clone()), Self::Namespace(id, key.namespace.clone()), Self::Namespace(id, Arc::default())]
     }
+}
+
+/// The model's record of the tenant's object that something was made from.
+pub(crate) fn origin(kind: &str, key: &Key, uid: &str) -> Origin {
+    Origin { kind: kind.into(), namespace: key.namespace.to_string(), name: key.name.to_string(), uid: uid.into() }
 }

@@ -149,7 +149,7 @@ impl<'a> Pass<'a> {
     }
 
     /// A Service.
-    pub fn service(&self, key: &Key) -> Option<&'a Entry<Box<Service>>> {
+    pub fn service(&self, key: &Key) -> Option<&'a Entry<Service>> {
         self.note_unless_own(Topic::Object, TypeId::of::<Service>(), key, &self.setting.cluster.per_service);
         self.setting.cluster.services.get(key)
     }
@@ -160,7 +160,7 @@ impl<'a> Pass<'a> {
     }
 
     /// The Services of `namespace`, or of all if that is empty.
-    pub fn services(&self, namespace: &str) -> Vec<(&'a Key, &'a Entry<Box<Service>>)> {
+    pub fn services(&self, namespace: &str) -> Vec<(&'a Key, &'a Entry<Service>)> {
         self.note(Topic::Namespace(TypeId::of::<Service>(), namespace.into()));
         self.counted(self.setting.cluster.services.within(namespace)).collect()
     }

@@ -1,12 +1,11 @@
 //! The object that the command line names.
 
 use anyhow::Result;
-use fairlead_agent::sources::gateway::GROUP as GATEWAY_API;
+use fairlead_api::tenant_cluster::GATEWAY_API;
+use fairlead_api::tenant_cluster::labels::DOMAIN;
 
 use crate::cluster::object_name;
 use crate::exit::Exit;
-
-const FAIRLEAD: &str = "fairlead.dev";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -37,13 +36,13 @@ const KINDS: [(Kind, &str, &str, &str, &[&str]); 15] = [
     (Kind::TlsRoute, "TLSRoute", "tlsroutes", GATEWAY_API, &[]),
     (Kind::TcpRoute, "TCPRoute", "tcproutes", GATEWAY_API, &[]),
     (Kind::UdpRoute, "UDPRoute", "udproutes", GATEWAY_API, &[]),
-    (Kind::Router, "Router", "routers", FAIRLEAD, &[]),
-    (Kind::LoadBalancer, "LoadBalancer", "loadbalancers", FAIRLEAD, &["lb"]),
-    (Kind::Route, "Route", "routes", FAIRLEAD, &[]),
-    (Kind::Export, "Export", "exports", FAIRLEAD, &[]),
-    (Kind::Tenant, "Tenant", "tenants", FAIRLEAD, &[]),
-    (Kind::Proxy, "Proxy", "proxies", FAIRLEAD, &[]),
-    (Kind::AddressPool, "AddressPool", "addresspools", FAIRLEAD, &["pool"]),
+    (Kind::Router, "Router", "routers", DOMAIN, &[]),
+    (Kind::LoadBalancer, "LoadBalancer", "loadbalancers", DOMAIN, &["lb"]),
+    (Kind::Route, "Route", "routes", DOMAIN, &[]),
+    (Kind::Export, "Export", "exports", DOMAIN, &[]),
+    (Kind::Tenant, "Tenant", "tenants", DOMAIN, &[]),
+    (Kind::Proxy, "Proxy", "proxies", DOMAIN, &[]),
+    (Kind::AddressPool, "AddressPool", "addresspools", DOMAIN, &["pool"]),
 ];
 
 impl Kind {

@@ -1,8 +1,9 @@
 //! What is on offer, to whom, and who takes it.
 
 use anyhow::Result;
-use fairlead_agent::sources::sharing::ExportedServiceSet;
 use fairlead_api::Export;
+use fairlead_api::tenant_cluster::ExportedServiceSet;
+use fairlead_api::tenant_cluster::conditions::{ACCEPTED, READY};
 use fairlead_proto::names::DEFAULT_PEER;
 use fairlead_runtime::conditions;
 use kube::ResourceExt;
@@ -84,7 +85,7 @@ fn stored(export: &Export, peers: &[String]) -> Vec<Row> {
         let meant =
             |importer: &&String| *importer == peer || peer == DEFAULT_PEER && !spec.names.contains_key(*importer);
         let importers: Vec<_> = status.importers.iter().filter(meant).cloned().collect();
-        let (state, message) = match conditions::find(&status.conditions, "Accepted") {
+        let (state, message) = match conditions::find(&status.conditions, ACCEPTED) {
             None => ("Pending", String::new()),
             Some(accepted) if accepted.reason != "Accepted" => (&*accepted.reason, accepted.message.clone()),
             Some(_) if peer != DEFAULT_PEER && !peers.contains(peer) => {
@@ -115,10 +116,10 @@ impl Report {
     fn add(&mut self, set: &ExportedServiceSet) {
         let (peer, status) = (set.name_any(), set.status.clone().unwrap_or_default());
         let name = format!("{}/{peer}", set.namespace().unwrap_or_default());
-        let ready = conditions::find(&status.conditions, "Ready");
+        let ready = conditions::find(&status.conditions, READY);
         // Any other reason is about one rule or one Service.
         let closed = ready.filter(|ready| matches!(&*ready.reason, "PeerNotAllowed" | "WaitingForHub"));
-        match conditions::find(&status.conditions, "Accepted") {
+        match conditions::find(&status.conditions, ACCEPTED) {
             None => self.warnings.push(format!("The agent has not seen the set {name} yet.")),
             Some(it) if it.status != "True" => self.warnings.push(format!("The set {name}: {}", it.message)),
             Some(_) => {}

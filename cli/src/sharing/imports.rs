@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use fairlead_api::Export;
+use fairlead_api::tenant_cluster::IMPORT_CONFIG_MAPS;
 use fairlead_proto::names::DEFAULT_PEER;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
@@ -92,11 +93,12 @@ impl Report {
             let found = cluster.within::<ConfigMap>(namespace).get_opt(name).await?;
             anyhow::Ok(found.map(|config_map| config_map.data.unwrap_or_default()))
         };
-        let mut report = match data("service-selector-status").await? {
+        let [_, applied, status] = IMPORT_CONFIG_MAPS;
+        let mut report = match data(status).await? {
             Some(status) => Self::parse(&status).context("cannot read the ConfigMap service-selector-status")?,
             None => Self { warnings: vec!["The agent has not heard of the offers yet.".into()], ..Self::default() },
         };
-        let problem = data("service-selector-applied").await?.and_then(|mut applied| applied.remove("problem"));
+        let problem = data(applied).await?.and_then(|mut applied| applied.remove("problem"));
         report
             .problems
             .extend(problem.map(|problem| format!("The ConfigMap service-selector is not in force: {problem}")));

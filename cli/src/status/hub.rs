@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use fairlead_agent::checks::dead_ends;
 use fairlead_api::names::{ACCEPTED, CONNECTED, READY};
 use fairlead_api::{AddressPool, Export, HubConfig, LoadBalancer, Proxy, Route, Tenant, Topology, Usage};
 use fairlead_runtime::conditions;
@@ -80,7 +79,7 @@ impl From<Value> for SentSpec {
     fn from(spec: Value) -> Self {
         let origin = Origin::deserialize(&spec["origin"]).unwrap_or_default();
         let route = serde_json::from_value::<fairlead_proto::Route>(spec);
-        Self { origin, dead_ends: route.map_or(0, |route| dead_ends::count(&route)) }
+        Self { origin, dead_ends: route.map_or(0, |route| route.dead_ends()) }
     }
 }
 
@@ -174,7 +173,7 @@ pub async fn survey(cluster: &Cluster, only: Option<Tenant>, mut live: Live, rep
                 let message = format!(
                     "traffic is refused under {rules}: `kubectl fairlead status` in the tenant cluster says why"
                 );
-                subject.clone().has(dead_ends::NO_DESTINATION, message)
+                subject.clone().has("NoDestination", message)
             });
             let shown = subject.clone().judged_by(&status.conditions, &[ACCEPTED, READY]).or(refusing);
             column(row).count(live.judge(&subject, shown, report).as_deref().unwrap_or(READY));

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_agent::checks::dead_ends::NO_DESTINATION;
 use fairlead_proto::Scope;
 
 use super::{Problem, Report, Subject};
@@ -101,7 +100,7 @@ impl Live {
     pub fn judge(&mut self, subject: &Subject, shows: Option<Problem>, report: &mut Report) -> Option<String> {
         let shown = shows.as_ref().map(|problem| problem.reason.clone());
         let is_news = |it: &fairlead_proto::Problem| {
-            shown.as_ref().is_none_or(|shown| ![shown, NO_DESTINATION].contains(&&*it.reason))
+            shown.as_ref().is_none_or(|shown| ![shown, "NoDestination"].contains(&&*it.reason))
         };
         let mut failures = Vec::from_iter(shows);
         for known in self.known.remove(subject).into_iter().flatten().filter(is_news) {

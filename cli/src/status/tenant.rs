@@ -1,8 +1,13 @@
 //! The state of one tenant cluster, from the statuses that its agent has written and the problems that it knows of.
 
 use anyhow::Result;
-use fairlead_agent::marks::{GATEWAY_CONTROLLER, INGRESS_CONTROLLER, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY};
-use fairlead_agent::sources::gateway::GROUP as GATEWAY_API;
+use fairlead_api::tenant_cluster::GATEWAY_API;
+use fairlead_api::tenant_cluster::conditions::{
+    ACCEPTED, PARTIALLY_INVALID, PROGRAMMED, RESOLVED_REFS, SERVICE_ACCEPTED, SERVICE_READY,
+};
+use fairlead_api::tenant_cluster::labels::{
+    DEFAULT_INGRESS_CLASS, GATEWAY_CONTROLLER, INGRESS_CONTROLLER, OLD_INGRESS_CLASS, SERVICE_CLASS, is_of_hub,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -113,7 +118,7 @@ impl Claims {
             classes => {
                 let ours = classes?.into_iter().filter(|class| class.data["spec"][field] == controller);
                 let names = ours.flat_map(|class| {
-                    let default = class.annotations().get("ingressclass.kubernetes.io/is-default-class");
+                    let default = class.annotations().get(DEFAULT_INGRESS_CLASS);
                     [class.name_any()].into_iter().chain(default.filter(|it| *it == "true").map(|_| String::new()))
                 });
                 anyhow::Ok(names.collect::<Vec<_>>())
@@ -141,13 +146,7 @@ impl Claims {
         match &*subject.kind {
             "Service" => {
                 let marked = conditions(status).iter().any(|condition| SERVICE_CONDITIONS.contains(&&*condition.type_));
-                let of_hub = ["name", "managed-by"].iter().any(|key| {
-                    object
-                        .labels()
-                        .get(&format!("app.kubernetes.io/{key}"))
-                        .is_some_and(|value| value == "fairlead-hub")
-                });
-                let by_default = self.classless && !of_hub && addresses(status).is_empty();
+                let by_default = self.classless && !is_of_hub(object.labels()) && addresses(status).is_empty();
                 let wanted = spec["loadBalancerClass"].as_str().map_or(by_default, |class| class == SERVICE_CLASS);
                 spec["type"] == "LoadBalancer" && (marked || wanted)
             }
@@ -157,7 +156,7 @@ impl Claims {
                 ours
             }
             "Ingress" => {
-                let annotated = object.annotations().get("kubernetes.io/ingress.class").map(String::as_str);
+                let annotated = object.annotations().get(OLD_INGRESS_CLASS).map(String::as_str);
                 let class = spec["ingressClassName"].as_str().or(annotated).unwrap_or_default();
                 self.ingress_classes.iter().any(|ours| ours == class)
             }
@@ -172,23 +171,23 @@ fn problem(subject: &Subject, status: &Value) -> Option<Problem> {
     let judge = |status: &Value, wanted: &[&str]| subject.clone().judged_by(&conditions(status), wanted);
     match &*subject.kind {
         "Service" => judge(status, SERVICE_CONDITIONS),
-        "Gateway" | "ListenerSet" => judge(status, &["Accepted", "Programmed"]).or_else(|| {
+        "Gateway" | "ListenerSet" => judge(status, &[ACCEPTED, PROGRAMMED]).or_else(|| {
             items(&status["listeners"]).find_map(|listener| {
-                let problem = judge(listener, &["Accepted", "ResolvedRefs", "Programmed"])?;
+                let problem = judge(listener, &[ACCEPTED, RESOLVED_REFS, PROGRAMMED])?;
                 let name = listener["name"].as_str().unwrap_or_default();
                 Some(Problem { message: format!("listener {name}: {}", problem.message), ..problem })
             })
         }),
-        "Router" | "ExportedServiceSet" => judge(status, &["Accepted", "ResolvedRefs", READY]),
+        "Router" | "ExportedServiceSet" => judge(status, &[ACCEPTED, RESOLVED_REFS, READY]),
         _ if our_parents(status).next().is_none() => judge(&Value::Null, &[]),
         _ => our_parents(status).find_map(|parent| {
             // The agent leaves rules out under a condition of its own, and the hub under a reason of Accepted.
             let dropped = conditions(parent).into_iter().find(|it| match it.type_.as_str() {
-                "PartiallyInvalid" => it.status == "True",
-                "Accepted" => it.reason != "Accepted",
+                PARTIALLY_INVALID => it.status == "True",
+                ACCEPTED => it.reason != "Accepted",
                 _ => false,
             });
-            judge(parent, &["Accepted", "ResolvedRefs"]).or_else(|| Some(subject.clone().showing(&dropped?)))
+            judge(parent, &[ACCEPTED, RESOLVED_REFS]).or_else(|| Some(subject.clone().showing(&dropped?)))
         }),
     }
 }

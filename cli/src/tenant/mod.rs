@@ -8,6 +8,7 @@ mod token;
 
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
+use fairlead_api::tenant_cluster::conditions::READY;
 use fairlead_api::{Tenant, TenantPolicy, TenantSpec, Topology};
 use ipnet::IpNet;
 use kube::ResourceExt;
@@ -129,7 +130,7 @@ impl Create {
             Exit::Failed.because(format!("{}. Once that is mended, {again}", exit::describe(&error)))
         })?;
         let tenant = find(cluster, name).await?;
-        let ready = tenant.status.iter().flat_map(|status| &status.conditions).find(|it| it.type_ == "Ready");
+        let ready = tenant.status.iter().flat_map(|status| &status.conditions).find(|it| it.type_ == READY);
         if let Some(ready) = ready.filter(|ready| ready.reason.ends_with("NotFound")) {
             output.warning(&ready.message);
         }

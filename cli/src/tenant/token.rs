@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use fairlead_api::names::{AGENT_IDENTITY, JOIN_TOKEN};
+use fairlead_api::tenant_cluster::conditions::READY;
 use fairlead_pki::JoinToken;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
@@ -107,7 +108,7 @@ impl<'a> Secrets<'a> {
             return Ok(());
         }
         let conditions = super::find(self.cluster, self.tenant).await?.status.unwrap_or_default().conditions;
-        let ready = conditions.into_iter().find(|condition| condition.type_ == "Ready" && condition.status != "True");
+        let ready = conditions.into_iter().find(|condition| condition.type_ == READY && condition.status != "True");
         let said = ready.map(|ready| format!(" It last said: {}.", ready.message)).unwrap_or_default();
         let (tenant, seconds) = (self.tenant, PATIENCE.as_secs());
         bail!("the hub has not {awaited} for {tenant} within {seconds} s.{said} See `kubectl fairlead status`")

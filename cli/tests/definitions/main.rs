@@ -1,4 +1,4 @@
-//! The charts' CRDs and docs/api.md are what the Rust types give. Only this crate has the hub's types and the agent's.
+//! The charts' CRDs and docs/api.md are what the Rust types give.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
 mod reference;
@@ -7,11 +7,8 @@ mod releases;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use fairlead_api::tenant_cluster;
 use serde_json::Value;
-
-fn agent_definitions() -> Vec<Value> {
-    vec![fairlead_agent::sources::sharing::definition(), fairlead_agent::sources::router::definition()]
-}
 
 fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
@@ -32,13 +29,12 @@ fn assert_generated(path: &str, text: &str) {
 
 #[test]
 fn the_charts_hold_the_generated_crds() {
-    for (chart, source, definitions) in
-        [("fairlead-hub", "api", fairlead_api::definitions()), ("fairlead-agent", "agent/src", agent_definitions())]
+    for (chart, definitions) in
+        [("fairlead-hub", fairlead_api::definitions()), ("fairlead-agent", tenant_cluster::definitions())]
     {
         let folder = format!("deploy/{chart}/templates/crds");
         for crd in &definitions {
-            let text =
-                format!("# Generated from {source} by `make generate`.\n{}", serde_saphyr::to_string(crd).unwrap());
+            let text = format!("# Generated from api by `make generate`.\n{}", serde_saphyr::to_string(crd).unwrap());
             assert_generated(&format!("{folder}/{}.yaml", crd["spec"]["names"]["plural"].as_str().unwrap()), &text);
         }
         let files = in_checkout(&folder).read_dir().unwrap().count();
@@ -48,7 +44,7 @@ fn the_charts_hold_the_generated_crds() {
 
 #[test]
 fn the_manual_holds_the_generated_reference() {
-    assert_generated("docs/api.md", &reference::page(&fairlead_api::definitions(), &agent_definitions()));
+    assert_generated("docs/api.md", &reference::page(&fairlead_api::definitions(), &tenant_cluster::definitions()));
 }
 
 #[test]
@@ -61,7 +57,7 @@ fn every_field_has_a_description() {
             check(&path, &field["items"]);
         }
     }
-    for crd in fairlead_api::definitions().iter().chain(&agent_definitions()) {
+    for crd in fairlead_api::definitions().iter().chain(&tenant_cluster::definitions()) {
         check(crd["spec"]["names"]["kind"].as_str().unwrap(), schema(crd));
     }
 }

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use fairlead_agent::sources::router::Router;
-use fairlead_agent::sources::sharing::ExportedServiceSet;
+use fairlead_api::tenant_cluster::{ExportedServiceSet, Router};
 use fairlead_api::{AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Route, Tenant};
 use serde::Serialize;
 use serde::de::DeserializeOwned;

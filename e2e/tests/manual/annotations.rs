@@ -8,6 +8,7 @@ use fairlead_e2e::lab::checkout;
 use fairlead_e2e::manual::Page;
 
 const DOMAIN: &str = "fairlead.dev/";
+const LABELS: &str = "api/src/tenant_cluster/labels.rs";
 
 type Names = BTreeSet<String>;
 
@@ -24,9 +25,9 @@ fn enclosed(text: &str, quote: char) -> Names {
     text.split(quote).skip(1).step_by(2).map(str::to_owned).collect()
 }
 
-/// The part of one of the agent's files from `start` to the next `end`.
+/// The part of a file from `start` to the next `end`.
 fn source(file: &str, start: &str, end: &str) -> String {
-    let text = fs::read_to_string(checkout().join("agent/src").join(file)).unwrap();
+    let text = fs::read_to_string(checkout().join(file)).unwrap();
     let part = text.split_once(start).and_then(|(_, rest)| rest.split_once(end));
     part.unwrap_or_else(|| panic!("{file} no longer has {start}")).0.into()
 }
@@ -55,16 +56,16 @@ fn collect_mentions(path: &Path, names: &mut Names) {
 #[test]
 fn each_setting_is_listed_for_the_objects_that_take_it() {
     let on = |object| documented("Load balancers and backends", Some(object));
-    assert_eq!(&on("Service") | &on("backend"), listed("annotations/service.rs", "ANNOTATIONS"));
-    assert_eq!(on("backend"), listed("annotations/service.rs", "FOR_BACKENDS"));
-    assert_eq!(on("Gateway"), listed("sources/gateway/annotations.rs", "ON_GATEWAYS"));
-    assert_eq!(on("route"), listed("sources/gateway/annotations.rs", "ON_ROUTES"));
-    assert_eq!(on("IngressClass"), listed("sources/ingress/balancer.rs", "ANNOTATIONS"));
+    assert_eq!(&on("Service") | &on("backend"), listed("agent/src/annotations/service.rs", "ANNOTATIONS"));
+    assert_eq!(on("backend"), listed(LABELS, "ON_BACKENDS"));
+    assert_eq!(on("Gateway"), listed(LABELS, "ON_GATEWAYS"));
+    assert_eq!(on("route"), listed(LABELS, "ON_ROUTES"));
+    assert_eq!(on("IngressClass"), listed(LABELS, "ON_INGRESS_CLASSES"));
 }
 
 #[test]
 fn the_annotations_of_an_ingress_are_those_that_the_agent_reads() {
-    let arms = source("sources/ingress/annotations.rs", "match name {", "_ => return Ok(None)");
+    let arms = source("agent/src/sources/ingress/annotations.rs", "match name {", "_ => return Ok(None)");
     let patterns = arms.lines().filter_map(|line| line.split_once("=>")?.0.trim().split(" if ").next());
     let read: Names = patterns.filter(|arm| arm.starts_with('"')).flat_map(|arm| enclosed(arm, '"')).collect();
     assert_eq!(documented("Ingresses", None), read);
@@ -73,7 +74,7 @@ fn the_annotations_of_an_ingress_are_those_that_the_agent_reads() {
 #[test]
 fn every_other_name_under_the_domain_is_listed() {
     let mut mentioned = Names::new();
-    for folder in ["agent/src", "cli/src", "deploy", "envoy/src", "hub", "proto", "runtime/src"] {
+    for folder in ["agent/src", "api", "cli/src", "deploy", "dtab", "envoy", "hub", "pki", "proto", "runtime/src"] {
         collect_mentions(&checkout().join(folder), &mut mentioned);
     }
     let settings = &documented("Load balancers and backends", None) | &documented("Ingresses", None);

@@ -12,13 +12,13 @@ mod object;
 
 use std::time::Duration;
 
+use fairlead_api::tenant_cluster::carried_port;
 use fairlead_proto::{Family, Port};
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
 use self::object::Companion;
 pub(crate) use self::object::is_companion;
-use crate::cache::Service;
 use crate::engine::{Fact, Job, Pass, Registry};
 use crate::notice::Notice;
 use crate::options::Options;
@@ -116,7 +116,7 @@ fn sight(pass: &Pass, key: &Key) {
     let Some(original) = companion.companion_of.as_deref().map(|name| key.sibling(name)) else { return };
     let named = |flavour: &Flavour| object::candidates(&original, *flavour).contains(key);
     let Some(flavour) = [Flavour::Plain, Flavour::Local].into_iter().find(named) else { return };
-    for port in companion.ports().iter().filter_map(Service::carried) {
+    for port in companion.ports().iter().filter_map(carried_port) {
         Mention { original: original.clone(), flavour, port, needed: false }.publish(pass);
     }
 }

@@ -2,6 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_api::tenant_cluster::carried_port;
+use fairlead_api::tenant_cluster::labels::{
+    COMPANION_OF, COMPANION_SLICE_MANAGER, ORIGIN_NAME, ORIGIN_NAMESPACE, SLICE_MANAGER, SLICE_SERVICE,
+};
 use fairlead_proto::{Family, Port, names};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1 as core;
@@ -10,11 +14,10 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::{Value, json};
 
 use super::Flavour;
-use crate::cache::{Cluster, Endpoint, Service, Slice};
+use crate::cache::{Cluster, Endpoint, Service};
 use crate::engine::Pass;
-use crate::marks::{COMPANION_OF, ORIGIN_NAME, ORIGIN_NAMESPACE};
 
-type Stored = Entry<Box<Service>>;
+type Stored = Entry<Service>;
 
 /// A companion of one Service, whether it exists or not.
 pub(super) struct Companion<'a> {
@@ -70,7 +73,7 @@ impl<'a> Companion<'a> {
     /// Its ports that have a NodePort, with that.
     pub fn node_ports(&self) -> Vec<(Port, u32)> {
         let pair = |port: &ServicePort| {
-            Some((Service::carried(port)?, port.node_port.filter(|number| *number > 0)?.unsigned_abs()))
+            Some((carried_port(port)?, port.node_port.filter(|number| *number > 0)?.unsigned_abs()))
         };
         self.existing.iter().flat_map(|existing| existing.ports()).filter_map(pair).collect()
     }
@@ -81,7 +84,7 @@ impl<'a> Companion<'a> {
 
     /// The writes that make it match `original`, with those of its ports that are `wanted`.
     pub fn writes(&self, original: &Stored, wanted: &[Port]) -> Vec<Write> {
-        let is_wanted = |port: &&ServicePort| Service::carried(port).is_some_and(|port| wanted.contains(&port));
+        let is_wanted = |port: &&ServicePort| carried_port(port).is_some_and(|port| wanted.contains(&port));
         let ports: Vec<_> = original.ports().iter().filter(is_wanted).cloned().collect();
         let Some(key) = self.key.as_ref().filter(|_| !ports.is_empty()) else { return Vec::new() };
         let owners = owned_by(&self.original.name, &original.revision.uid);
@@ -124,7 +127,7 @@ impl<'a> Companion<'a> {
     ) -> Vec<(&'static str, Value)> {
         let taken = self.node_ports();
         let node_port = |port: &ServicePort| {
-            let (_, number) = taken.iter().find(|(other, _)| Some(*other) == Service::carried(port))?;
+            let (_, number) = taken.iter().find(|(other, _)| Some(*other) == carried_port(port))?;
             i32::try_from(*number).ok()
         };
         let ports: Vec<_> =
@@ -167,8 +170,8 @@ impl<'a> Companion<'a> {
                 }
                 None => {
                     let mut labels = self.labels();
-                    labels["kubernetes.io/service-name"] = json!(key.name);
-                    labels["endpointslice.kubernetes.io/managed-by"] = json!(Slice::MANAGER);
+                    labels[SLICE_SERVICE] = json!(key.name);
+                    labels[SLICE_MANAGER] = json!(COMPANION_SLICE_MANAGER);
                     let body = json!({
                         "metadata": {"labels": labels, "ownerReferences": owned_by(&key.name, &companion.revision.uid)},
                         "addressType": source.address_type,

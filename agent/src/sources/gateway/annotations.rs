@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_api::tenant_cluster::labels::{ON_GATEWAYS, ON_ROUTES};
 use fairlead_proto::Family;
 
 use super::objects::{GATEWAY, Gateway};
@@ -13,16 +14,6 @@ use crate::notice::{Notice, quoted};
 use crate::sources::service;
 
 const USE_DEFAULT_GATEWAYS: &str = "use-default-gateways";
-const ON_ROUTES: [&str; 2] = ["source-ranges", "use-default-gateways"];
-const ON_GATEWAYS: [&str; 7] = [
-    "access-log",
-    "connection-limit",
-    "default-scope",
-    "idle-timeout",
-    "ip-families",
-    "share-address",
-    "source-ranges",
-];
 
 /// What a Gateway's annotations ask for. A value that cannot be read leaves its default.
 #[derive(Default)]

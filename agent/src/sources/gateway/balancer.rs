@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use fairlead_api::tenant_cluster::PortRef;
 use fairlead_proto::{Addressing, Backend, Family, Port, Protocol, Upstream, limits};
 use fairlead_runtime::Key;
 use gateway_api::experimental::gateways::GatewayAddresses;
@@ -10,7 +11,7 @@ use gateway_api::experimental::gateways::GatewayAddresses;
 use super::annotations::Settings;
 use super::listeners::{Carries, Listener};
 use super::route::Stream;
-use crate::backend::{Client, PortRef};
+use crate::backend::Client;
 use crate::engine::Pass;
 use crate::notice::{Notice, quoted};
 use crate::{backend, checks};

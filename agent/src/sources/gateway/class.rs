@@ -1,5 +1,7 @@
 //! GatewayClasses: creating ours, and saying what it supports.
 
+use fairlead_api::tenant_cluster::conditions::ACCEPTED;
+use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Action, Key, ObjectRef, Write};
 use gateway_api::experimental::gatewayclasses::GatewayClassSpec;
@@ -7,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::conditions::{ACCEPTED, Conditions, Moment};
+use super::conditions::{Conditions, Moment};
 use super::objects::{LISTENER_SET, ListenerSet, Wire};
 use super::policy::Policy;
 use super::{conditions, route};
@@ -15,7 +17,6 @@ use crate::annotations::guard::Guard;
 use crate::cache::{Source, Watched};
 use crate::checks::near_miss;
 use crate::engine::{Job, Pass};
-use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
 
 pub(super) const CREATE: Job = Job::new("create-gateway-class", create);

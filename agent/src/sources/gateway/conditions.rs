@@ -1,5 +1,7 @@
 //! Edits status so that what others wrote stays, and an unchanged verdict changes nothing.
 
+use fairlead_api::tenant_cluster::conditions::{PROGRAMMED, RESOLVED_REFS};
+use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
 use fairlead_runtime::conditions::{Verdict, find};
 use fairlead_runtime::{Action, ObjectRef, Revision, Write};
 use jiff::Timestamp;
@@ -8,12 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::cut_off;
-use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
-
-pub(super) const ACCEPTED: &str = "Accepted";
-pub(super) const PROGRAMMED: &str = "Programmed";
-pub(super) const RESOLVED_REFS: &str = "ResolvedRefs";
 
 /// The version of an object that conditions describe, and the time for those that change.
 #[derive(Clone, Copy)]

@@ -3,19 +3,17 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_api::tenant_cluster::GATEWAY_API;
+use fairlead_api::tenant_cluster::labels::INFRASTRUCTURE;
 use fairlead_proto::names;
 use fairlead_runtime::{Entry, Key, ObjectRef, Write};
 use k8s_openapi::api::core::v1 as core;
 use serde_json::json;
 
-use super::GROUP;
 use super::objects::{GATEWAY, Gateway};
 use crate::cache::Service;
 use crate::engine::Pass;
 use crate::notice::Notice;
-
-/// A hash of what was last written, which shows that a key has to go although others may add keys of their own.
-const CONTENT_LABEL: &str = "fairlead.dev/infrastructure";
 
 fn service_key(gateway: &Key) -> Key {
     gateway.sibling(names::hashed(&format!("{}-gateway", gateway.name), &gateway.to_string()))
@@ -23,13 +21,13 @@ fn service_key(gateway: &Key) -> Key {
 
 /// Whether a Service was made for a Gateway.
 pub(crate) fn is_infrastructure(service: &Service) -> bool {
-    service.labels.contains_key(CONTENT_LABEL) && service.ports().is_empty()
+    service.labels.contains_key(INFRASTRUCTURE) && service.ports().is_empty()
 }
 
 /// Deletes the Service, if it exists.
 pub(super) fn remove(pass: &Pass, gateway: &Key) {
     let key = service_key(gateway);
-    if let Some(service) = pass.service(&key).filter(|it| it.labels.contains_key(CONTENT_LABEL) && !it.deleting) {
+    if let Some(service) = pass.service(&key).filter(|it| it.labels.contains_key(INFRASTRUCTURE) && !it.deleting) {
         pass.write(Write::delete::<core::Service>(&key, &service.revision));
     }
 }
@@ -47,21 +45,21 @@ pub(super) fn keep(pass: &Pass, key: &Key, gateway: &Entry<Gateway>) -> Option<N
         remove(pass, key);
         return None;
     }
-    labels.insert(format!("{GROUP}/gateway-name"), names::label_value(&key.name));
-    labels.insert(format!("{GROUP}/gateway-class-name"), names::label_value(&gateway.spec.class));
+    labels.insert(format!("{GATEWAY_API}/gateway-name"), names::label_value(&key.name));
+    labels.insert(format!("{GATEWAY_API}/gateway-class-name"), names::label_value(&gateway.spec.class));
     let content = names::hashed("v", &json!([labels, annotations, gateway.revision.uid]).to_string());
-    labels.insert(CONTENT_LABEL.into(), content);
+    labels.insert(INFRASTRUCTURE.into(), content);
 
     let service_key = service_key(key);
     let within = |part: &BTreeMap<_, _>, whole: &BTreeMap<String, String>| {
         part.iter().all(|(key, value)| whole.get(key) == Some(value))
     };
     let cause = match pass.service(&service_key) {
-        Some(service) if !service.labels.contains_key(CONTENT_LABEL) => "another Service has that name",
+        Some(service) if !service.labels.contains_key(INFRASTRUCTURE) => "another Service has that name",
         Some(service) if within(&labels, &service.labels) && within(&annotations, &service.annotations) => return None,
         _ => {
             let owner = json!({
-                "apiVersion": format!("{GROUP}/v1"), "kind": GATEWAY, "name": key.name, "uid": gateway.revision.uid,
+                "apiVersion": format!("{GATEWAY_API}/v1"), "kind": GATEWAY, "name": key.name, "uid": gateway.revision.uid,
             });
             let body = json!({
                 "metadata": {"labels": labels, "annotations": annotations, "ownerReferences": [owner]},

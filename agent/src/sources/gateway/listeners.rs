@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_proto::server::Mode;
 use fairlead_proto::{ClientValidation, Protocol, Server, hostnames, limits, validate};
 use fairlead_runtime::Key;
@@ -13,7 +14,7 @@ use gateway_api::experimental::gateways::{
 use super::certificates::{Reference, Referrer};
 use super::objects::{GATEWAY, ListenerSpec};
 use super::route::{Namespaces, RouteKind, Socket};
-use super::{GROUP, decode, referent};
+use super::{decode, referent};
 use crate::engine::Pass;
 use crate::notice::{Notice, quoted};
 
@@ -114,7 +115,7 @@ impl Listener {
             listener.socket.kinds.clear();
         }
         for one in wanted {
-            let is_ours = one.group.as_deref().unwrap_or(GROUP) == GROUP;
+            let is_ours = one.group.as_deref().unwrap_or(GATEWAY_API) == GATEWAY_API;
             match kinds.iter().find(|kind| is_ours && kind.name() == one.kind) {
                 Some(kind) if listener.socket.kinds.contains(kind) => {}
                 Some(kind) => listener.socket.kinds.push(*kind),

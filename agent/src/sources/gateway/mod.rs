@@ -27,19 +27,16 @@ mod purge;
 mod report;
 mod route;
 
+use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_proto::Origin;
 use fairlead_runtime::Key;
 
 pub(crate) use self::infrastructure::is_infrastructure;
 pub(crate) use self::purge::purge;
 use crate::backend::grants;
-pub(crate) use crate::backend::grants::permits;
 use crate::cache::{Namespace, Part, Source};
 use crate::engine::Registry;
 use crate::options::Options;
-
-/// The API group of Gateway API.
-pub const GROUP: &str = "gateway.networking.k8s.io";
 
 /// Watches the kinds of Gateway API, as far as they are installed.
 pub fn register(registry: &mut Registry, options: &Options) {
@@ -60,7 +57,7 @@ pub fn register(registry: &mut Registry, options: &Options) {
 }
 
 pub(crate) const fn source(kind: &'static str, plural: &'static str, versions: &'static [&'static str]) -> Source {
-    Source { group: GROUP, kind, plural, versions, custom: true, part: Part::All }
+    Source { group: GATEWAY_API, kind, plural, versions, custom: true, part: Part::All }
 }
 
 fn origin(kind: &str, key: &Key, uid: &str) -> Origin {

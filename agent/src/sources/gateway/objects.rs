@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_proto::names;
 use fairlead_runtime::Key;
 use gateway_api::experimental::gateways::{
@@ -13,7 +14,7 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{GROUP, decode, referent, report};
+use super::{decode, referent, report};
 use crate::annotations::guard;
 use crate::annotations::guard::Guard;
 use crate::cache::{Source, Watched};
@@ -185,7 +186,8 @@ impl Watched for ListenerSet {
     /// Its Gateway.
     fn filed_under(&self, key: &Key) -> Vec<Key> {
         let ListenerSetParentRef { group, kind, name, namespace } = &self.parent;
-        let is_gateway = group.as_deref().unwrap_or(GROUP) == GROUP && kind.as_deref().unwrap_or(GATEWAY) == GATEWAY;
+        let is_gateway =
+            group.as_deref().unwrap_or(GATEWAY_API) == GATEWAY_API && kind.as_deref().unwrap_or(GATEWAY) == GATEWAY;
         is_gateway.then(|| referent(&key.namespace, namespace.as_deref(), name)).into_iter().collect()
     }
 }

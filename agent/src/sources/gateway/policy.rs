@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use fairlead_api::tenant_cluster::GATEWAY_API;
+use fairlead_api::tenant_cluster::conditions::ACCEPTED;
 use fairlead_proto::{BackendTls, Destination, validate};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
@@ -10,9 +12,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::certificates::{Reference, Referrer};
-use super::conditions::{ACCEPTED, Entries, Moment};
+use super::conditions::{Entries, Moment};
 use super::objects::{GATEWAY, Meta, Wire};
-use super::{GROUP, conditions, decode};
+use super::{conditions, decode};
 use crate::cache::{Source, Watched};
 use crate::engine::{Fact, Job, Pass};
 use crate::notice::{Notice, quoted};
@@ -175,7 +177,8 @@ fn report(pass: &Pass, key: &Key) {
     let accepted =
         conditions::summary(&faults).map_or_else(|| Verdict::yes(ACCEPTED, message), |fault| fault.verdict());
 
-    let ancestor = |it: &Key| json!({"group": GROUP, "kind": GATEWAY, "namespace": it.namespace, "name": it.name});
+    let ancestor =
+        |it: &Key| json!({"group": GATEWAY_API, "kind": GATEWAY, "namespace": it.namespace, "name": it.name});
     let ancestors: Vec<_> = gateways.into_iter().map(ancestor).collect();
     let moment = Moment { generation: policy.meta.generation, now: pass.now() };
     let status = ANCESTORS.restate(&policy.status, &ancestors, moment, |_, conditions| {

@@ -1,6 +1,8 @@
 //! Takes back what the agent wrote on Gateway API's objects, when it leaves for good.
 
 use anyhow::Result;
+use fairlead_api::tenant_cluster::conditions::is_written_by_agent;
+use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
 use fairlead_runtime::uninstall::Found;
 use fairlead_runtime::{MANAGER, Write};
 use kube::Client;
@@ -9,10 +11,8 @@ use serde_json::{Value, json};
 use super::class::Class;
 use super::objects::{Gateway, ListenerSet};
 use super::policy::Policy;
-use super::report::{REFUSED, SERVED};
 use super::route::RouteKind;
 use crate::cache::Watched;
-use crate::marks::GATEWAY_CONTROLLER;
 use crate::uninstall::sweep_source;
 
 /// Returns how many objects it changed.
@@ -41,7 +41,7 @@ fn class(class: &Found) -> Option<Write> {
 fn gateway(gateway: &Found) -> Option<Write> {
     let mut messages =
         gateway.object["status"]["conditions"].as_array()?.iter().filter_map(|it| it["message"].as_str());
-    let ours = messages.any(|message| message.starts_with(SERVED) || message.starts_with(REFUSED));
+    let ours = messages.any(is_written_by_agent);
     ours.then(|| gateway.set("/status", Value::Null))
 }
 

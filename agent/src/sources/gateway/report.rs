@@ -6,6 +6,12 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use fairlead_api::tenant_cluster::GATEWAY_API;
+use fairlead_api::tenant_cluster::conditions::{
+    ACCEPTED, CONFLICTED, DEFAULT_GATEWAY, GATEWAY_REFUSED, GATEWAY_SERVED, INSECURE_VALIDATION, OVERLAPPING_TLS,
+    PROGRAMMED, READY, RESOLVED_REFS, is_written_by_agent,
+};
+use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
 use gateway_api::experimental::gateways::{
@@ -14,17 +20,16 @@ use gateway_api::experimental::gateways::{
 use serde_json::json;
 
 use super::balancer::ADDRESS_NOT_USABLE;
-use super::conditions::{ACCEPTED, Conditions, Moment, PROGRAMMED, RESOLVED_REFS, sentences};
+use super::conditions::{Conditions, Moment, sentences};
 use super::layout::{Exists, GatewayReport, Request, SetReport};
 use super::listeners::Listener;
 use super::objects::{Gateway, ListenerSet};
 use super::route::{Attached, Parent};
-use super::{GROUP, class, conditions, objects, route};
+use super::{class, conditions, objects, route};
 use crate::cache::Watched;
 use crate::catalog::Answer;
 use crate::checks::conditions as failing;
 use crate::engine::{Job, Pass};
-use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
 
 pub(super) const GATEWAY: Job = Job::new("gateway-status", gateway);
@@ -33,13 +38,8 @@ pub(super) const LISTENER_SET: Job = Job::new("listener-set-status", listener_se
 /// How long a new count of routes waits, so that a run of new routes does not cost a second write each.
 const RECOUNT: Duration = Duration::from_secs(1);
 const LISTENERS_NOT_VALID: &str = "ListenersNotValid";
-const INSECURE: &str = "InsecureFrontendValidationMode";
-const DEFAULT_GATEWAY: &str = "DefaultGateway";
 const INVALID: &str = "Invalid";
 const PENDING: &str = "Pending";
-/// How the message of `Accepted` starts. A status names no controller, so this tells ours from another's.
-pub(super) const SERVED: &str = "Fairlead serves it.";
-pub(super) const REFUSED: &str = "Fairlead cannot accept it.";
 
 fn gateway(pass: &Pass, key: &Key) {
     if pass.get::<Gateway>(key).is_none() && pass.unreadable::<Gateway>(key).is_none() {
@@ -72,7 +72,7 @@ fn gateway(pass: &Pass, key: &Key) {
     conditions
         .set_resolved_refs(&Vec::from_iter(report.client_certificate_fault.clone().into_iter().chain(unresolved)));
     let insecure = Verdict::yes("ConfigurationChanged", "Clients without a valid certificate are served too.");
-    conditions.set(INSECURE, report.falls_back.then_some(insecure));
+    conditions.set(INSECURE_VALIDATION, report.falls_back.then_some(insecure));
     let default = Verdict::yes(DEFAULT_GATEWAY, "This Gateway has the default scope All.");
     conditions.set(DEFAULT_GATEWAY, report.is_default.then_some(default));
 
@@ -144,9 +144,9 @@ fn write<T: Watched>(pass: &Pass, key: &Key, object: &Entry<T>, before: &Gateway
 /// The status of what is no longer ours, if it still says that it is.
 fn released(before: &GatewayStatus, moment: Moment, verdict: &Verdict) -> Option<GatewayStatus> {
     let mut conditions = Conditions::new(before.conditions.clone()?, moment);
-    conditions.get(ACCEPTED).filter(|old| [SERVED, REFUSED].iter().any(|mark| old.message.starts_with(mark)))?;
+    conditions.get(ACCEPTED).filter(|old| is_written_by_agent(&old.message))?;
     [ACCEPTED, PROGRAMMED].into_iter().for_each(|kind| conditions.set(kind, verdict.clone()));
-    [RESOLVED_REFS, INSECURE, DEFAULT_GATEWAY].into_iter().for_each(|kind| conditions.set(kind, None));
+    [RESOLVED_REFS, INSECURE_VALIDATION, DEFAULT_GATEWAY].into_iter().for_each(|kind| conditions.set(kind, None));
     Some(GatewayStatus { conditions: Some(conditions.list), ..Default::default() })
 }
 
@@ -162,10 +162,10 @@ fn invalid_listeners(listeners: &[Listener]) -> Option<Notice> {
 
 fn accepted(refusal: Option<&Notice>, invalid: Option<&Notice>, notes: &[Notice]) -> Verdict {
     match refusal {
-        Some(refusal) => Verdict::no(&refusal.reason, sentences(REFUSED, [refusal].into_iter().chain(notes))),
+        Some(refusal) => Verdict::no(&refusal.reason, sentences(GATEWAY_REFUSED, [refusal].into_iter().chain(notes))),
         None => {
             let reason = invalid.map_or(ACCEPTED, |invalid| &invalid.reason);
-            Verdict::yes(reason, sentences(SERVED, invalid.into_iter().chain(notes)))
+            Verdict::yes(reason, sentences(GATEWAY_SERVED, invalid.into_iter().chain(notes)))
         }
     }
 }
@@ -187,7 +187,7 @@ pub(super) fn served(pass: &Pass, request: &Request) -> Option<Verdict> {
         Answer::Status(status) => status,
     };
     let find = |kind: &str| status.conditions.iter().find(|condition| condition.r#type == kind);
-    let ready = find("Ready")?;
+    let ready = find(READY)?;
     // A listener with no route, or a backend with no pod, is programmed all the same.
     if ready.holds || ["NoBackend", "NoReadyPods"].contains(&ready.reason.as_str()) {
         return Some(match find(ACCEPTED).filter(|accepted| accepted.reason != ACCEPTED) {
@@ -244,8 +244,10 @@ fn listeners(
         let mut conditions = Conditions::new(old.map(|old| old.conditions.clone()).unwrap_or_default(), moment);
         judge(pass, listener, progress, &mut conditions);
         let kinds = listener.socket.kinds.iter();
-        let kinds = kinds
-            .map(|kind| GatewayStatusListenersSupportedKinds { group: Some(GROUP.into()), kind: kind.name().into() });
+        let kinds = kinds.map(|kind| GatewayStatusListenersSupportedKinds {
+            group: Some(GATEWAY_API.into()),
+            kind: kind.name().into(),
+        });
         GatewayStatusListeners {
             name: name.clone(),
             attached_routes: pass.count::<Attached>(&Attached::key(parent, name)).try_into().unwrap_or(i32::MAX),
@@ -268,8 +270,8 @@ fn judge(pass: &Pass, listener: &Listener, progress: Option<&Verdict>, condition
     set_programmed(pass, conditions, programmed);
     conditions.set_resolved_refs(&listener.unresolved);
     let conflicted = conflict.map(|conflict| Verdict::yes(&conflict.reason, &conflict.message));
-    conditions.set("Conflicted", conflicted.unwrap_or_else(|| Verdict::no("NoConflicts", "")));
+    conditions.set(CONFLICTED, conflicted.unwrap_or_else(|| Verdict::no("NoConflicts", "")));
     let message = "Another listener ends TLS for some of the same hostnames on this port. A client that reuses a \
                    connection for the other's names gets 421.";
-    conditions.set("OverlappingTLSConfig", listener.overlaps.then(|| Verdict::yes("OverlappingHostnames", message)));
+    conditions.set(OVERLAPPING_TLS, listener.overlaps.then(|| Verdict::yes("OverlappingHostnames", message)));
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use fairlead_api::tenant_cluster::labels::ON_INGRESS_CLASSES;
 use fairlead_proto::put::Object;
 use fairlead_proto::server::Mode;
 use fairlead_proto::{Addressing, Family, Listener, LoadBalancer, Protocol, Server, validate};
@@ -28,10 +29,6 @@ pub(super) const CLASS_JOB: Job = Job::new("ingress-class", plan_class);
 
 /// How long a load balancer may be unready before its Ingresses are told, since every new one is for a moment.
 const PATIENCE: Duration = Duration::from_secs(5);
-
-/// The annotations of a Service that an IngressClass may have too.
-const ANNOTATIONS: [&str; 7] =
-    ["access-log", "address", "connection-limit", "idle-timeout", "ip-families", "share-address", "source-ranges"];
 
 fn plan_shared(pass: &Pass, _: &Key) {
     if let Some((key, class)) = Classes::list(pass).of_shared_balancer() {
@@ -61,7 +58,7 @@ fn plan_class(pass: &Pass, key: &Key) {
 fn plan(pass: &Pass, balancer: &Balancer, class_key: &Key, class: &Entry<Class>) {
     let mut honoured = class.annotations.clone();
     honoured.retain(|key, value| !access::is_unhonoured_restriction(key, value));
-    let (settings, mut notices, _) = Settings::of_class(&honoured, &ANNOTATIONS);
+    let (settings, mut notices, _) = Settings::of_class(&honoured, &ON_INGRESS_CLASSES);
     let (annotations, too_large) = service::forwarded_annotations(&class.annotations);
     notices.extend(too_large);
     let mut guard = class.guard.clone();

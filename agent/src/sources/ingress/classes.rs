@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use fairlead_api::tenant_cluster::labels::OWN_LOAD_BALANCER;
 use fairlead_proto::{Kind, Origin, names};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::networking::v1::IngressClass;
@@ -17,9 +18,6 @@ use crate::annotations::{guard, values};
 use crate::catalog::{Answer, Id};
 use crate::engine::Pass;
 use crate::sources::service;
-
-/// Annotates a class that has a load balancer of its own.
-pub(super) const OWN_LOAD_BALANCER: &str = "fairlead.dev/own-load-balancer";
 
 /// How long a class that used to share has had an address of its own before it is marked.
 const MARK_AFTER: Duration = Duration::from_secs(60);

@@ -22,6 +22,7 @@ mod rules;
 
 use std::time::Duration;
 
+use fairlead_api::tenant_cluster::conditions::ACCEPTED;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Attachment, Kind, Origin, Route, names, validate};
 use fairlead_runtime::uninstall::Found;
@@ -140,7 +141,7 @@ fn objection(pass: &Pass, answer: &Answer, in_part: fn(&str, String) -> Notice) 
         Answer::Refusal(refusal) => return Some(Notice::warning(&refusal.reason, &refusal.message)),
         Answer::Status(status) => status,
     };
-    let accepted = status.conditions.iter().find(|condition| condition.r#type == "Accepted")?;
+    let accepted = status.conditions.iter().find(|condition| condition.r#type == ACCEPTED)?;
     let (reason, message) = (accepted.reason.as_str(), accepted.message.clone());
     match accepted.holds {
         true => (reason != "Accepted" && !message.is_empty()).then(|| in_part(reason, message)),

@@ -2,20 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_api::tenant_cluster::labels::{
+    DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER, OLD_INGRESS_CLASS, OWN_LOAD_BALANCER,
+};
 use fairlead_proto::names;
 use k8s_openapi::api::networking::v1 as networking;
 use k8s_openapi::api::networking::v1::{IngressLoadBalancerIngress, IngressSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
 
-use super::classes::OWN_LOAD_BALANCER;
 use super::{access, classes};
 use crate::annotations::guard::Guard;
 use crate::annotations::{guard, values};
 use crate::cache::{Part, Source, Watched};
 use crate::engine::Job;
-use crate::marks::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER};
-
-const OLD_CLASS: &str = "kubernetes.io/ingress.class";
 
 const fn source(kind: &'static str, plural: &'static str) -> Source {
     Source { group: "networking.k8s.io", kind, plural, versions: &["v1"], custom: false, part: Part::All }
@@ -52,7 +51,7 @@ impl Watched for Ingress {
     fn of(networking::Ingress { metadata, spec, status }: Self::Wire) -> Self {
         let (created, mut spec) = (created(&metadata), spec.unwrap_or_default());
         let mut annotations = without_tracking(metadata.annotations);
-        let old_class = annotations.remove(OLD_CLASS).map(|name| values::trimmed(&name).to_ascii_lowercase());
+        let old_class = annotations.remove(OLD_INGRESS_CLASS).map(|name| values::trimmed(&name).to_ascii_lowercase());
         let address = |entry: IngressLoadBalancerIngress| entry.ip.into_iter().chain(entry.hostname).next();
         let entries = status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
         let shown: Vec<_> = entries.into_iter().filter_map(address).collect();

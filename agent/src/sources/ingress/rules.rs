@@ -5,6 +5,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use fairlead_api::tenant_cluster::PortRef;
 use fairlead_proto::destination::HttpVersion;
 use fairlead_proto::text_match::Mode;
 use fairlead_proto::{
@@ -23,7 +24,7 @@ use super::paths::Path;
 use super::{access, conflict, https, paths};
 use crate::annotations::guard::Guard;
 use crate::backend;
-use crate::backend::{PortRef, Resolved};
+use crate::backend::Resolved;
 use crate::engine::Pass;
 use crate::notice::{Notice, quoted};
 

@@ -1,19 +1,19 @@
 //! Plans one Router: chooses the spec that serves, publishes its routing, and writes its status.
 
-use std::collections::BTreeSet;
-
+use fairlead_api::tenant_cluster::conditions::{ACCEPTED, RESOLVED_REFS};
+use fairlead_api::tenant_cluster::labels::DOMAIN;
+use fairlead_api::tenant_cluster::{Balancing, Router, RouterSpec, RouterStatus};
+use fairlead_dtab::router;
+use fairlead_dtab::router::{Age, ROUTER, Resolution, Routing};
+use fairlead_proto::upstream::Algorithm;
 use fairlead_runtime::{Key, Write};
 use serde_json::json;
 
-use super::config::Config;
-use super::definition::{Router, RouterSpec, RouterStatus};
-use super::directory::{Age, Services};
-use super::routing::Routing;
-use super::{GROUP, KIND, Refusal, status};
+use super::status;
 use crate::annotations::guard::Guard;
-use crate::cache::{Part, Source, Watched};
+use crate::backend::{Client, grants};
+use crate::cache::{Part, Service, Source, Watched};
 use crate::checks::conditions as failing;
-use crate::dtab::{Compiled, Table};
 use crate::engine::{Fact, Job, Pass};
 use crate::notice::Notice;
 
@@ -27,8 +27,14 @@ pub(super) struct Stored {
 }
 
 impl Watched for Stored {
-    const SOURCE: Source =
-        Source { group: GROUP, kind: KIND, plural: "routers", versions: &["v1alpha1"], custom: true, part: Part::All };
+    const SOURCE: Source = Source {
+        group: DOMAIN,
+        kind: "Router",
+        plural: "routers",
+        versions: &["v1alpha1"],
+        custom: true,
+        part: Part::All,
+    };
     const JOB: Option<Job> = Some(Job::new("router", run));
     type Wire = Router;
 
@@ -45,22 +51,9 @@ impl Watched for Stored {
 
 /// Published under the key of every readable Router. `None`: no spec of it has been accepted.
 #[derive(PartialEq)]
-pub(super) struct Published(pub Option<Routing>);
+pub(super) struct Published(pub Option<(Client, Routing)>);
 
 impl Fact for Published {}
-
-/// What a serving spec came to.
-pub(super) struct Served<'a> {
-    pub spec: &'a RouterSpec,
-    pub table: Table,
-    pub compiled: Compiled,
-    /// The namespaces that want a ReferenceGrant.
-    pub closed: BTreeSet<String>,
-    /// The oldest of the Services for which there is no room.
-    pub left_out: Option<Age<'a>>,
-}
-
-type Attempt<'a> = Result<(Routing, Served<'a>), Refusal>;
 
 fn run(pass: &Pass, key: &Key) {
     let unreadable = pass.unreadable::<Stored>(key);
@@ -77,48 +70,66 @@ fn run(pass: &Pass, key: &Key) {
         router.guard.faults.iter().for_each(|fault| pass.tell(&target, &router.revision.uid, fault));
     }
 
-    let (serving, refusal) = match attempt(pass, key, &router.spec, None) {
-        Ok(serving) => (Some(serving), None),
-        Err(refusal) => {
-            let earlier = router.status.as_ref().and_then(|status| status.serving.as_ref());
-            (earlier.and_then(|spec| fit(pass, key, spec).ok()), Some(refusal))
-        }
+    let (serving, refusal) = match Resolution::of(pass, key, &router.spec, None) {
+        Ok(resolution) => (Some((&router.spec, resolution)), None),
+        Err(refusal) => (
+            before.serving.as_ref().and_then(|spec| Some((spec, Resolution::fitted(pass, key, spec).ok()?))),
+            Some(refusal),
+        ),
     };
-    let (routing, served) = serving.unzip();
-    pass.publish(key, Published(routing));
+    let (spec, served) = serving.unzip();
 
     let verdicts = [
-        ("Accepted", status::accepted(&router.spec, refusal, served.as_ref())),
-        ("ResolvedRefs", status::resolved(pass, key, served.as_ref())),
+        (ACCEPTED, status::accepted(refusal, spec == Some(&router.spec), served.as_ref())),
+        (RESOLVED_REFS, status::resolved(pass, key, served.as_ref())),
     ];
     let conditions = verdicts.map(|(kind, it)| it.condition(kind, &before.conditions, router.generation, pass.now()));
     let after = RouterStatus {
         conditions: conditions.into(),
         bound_names: served.as_ref().map_or(0, |served| served.compiled.bound_names as u32),
         unbound_rules: served.as_ref().map(status::unbound_rules).unwrap_or_default(),
-        serving: served.map(|served| served.spec.clone()).or_else(|| before.serving.clone()),
+        serving: spec.or(before.serving.as_ref()).cloned(),
     };
+    let routing = served.zip(spec).map(|(Resolution { routing, .. }, spec)| (client(spec, &routing), routing));
+    pass.publish(key, Published(routing));
     if after != before && unreadable.is_none() {
         pass.write(Write::replace::<Router>(key, &router.revision, vec![("/status", json!(after))]).to_status());
     }
 }
 
-fn attempt<'a>(pass: &'a Pass, key: &'a Key, spec: &'a RouterSpec, left_out: Option<Age<'a>>) -> Attempt<'a> {
-    let config = Config::of(spec)?;
-    let services = Services::new(pass, key, left_out);
-    let (routing, compiled) = Routing::of(&config, &services)?;
-    Ok((routing, Served { spec, table: config.table, compiled, closed: services.closed.into_inner(), left_out }))
+fn client(spec: &RouterSpec, routing: &Routing) -> Client {
+    Client {
+        node_local: spec.node_local == Some(true),
+        algorithm: match spec.load_balancer {
+            None | Some(Balancing::LeastRequest) => None,
+            Some(Balancing::RoundRobin) => Some(Algorithm::RoundRobin),
+            Some(Balancing::ConsistentHash) => Some(Algorithm::SourceHash),
+        },
+        hash_header: routing.hash_header.clone(),
+        retry_budget: spec.retry_budget_percent,
+        max_concurrent_requests: spec.max_concurrent_requests.unwrap_or(0),
+    }
 }
 
-/// Serves a spec that was accepted once. If the Services have since outgrown it, the youngest are left out: one Service
-/// too many must neither take the others down, nor freeze them with their grants.
-pub(super) fn fit<'a>(pass: &'a Pass, key: &'a Key, spec: &'a RouterSpec) -> Attempt<'a> {
-    attempt(pass, key, spec, None).or_else(|refusal| {
-        // The attempts read every Service that matters. This search is too dear to repeat for a change to any other.
-        let services = pass.untracked().services.iter();
-        let mut ages: Vec<Age> = services.map(|(key, service)| (service.created, key)).collect();
-        ages.sort_unstable();
-        let fitting = ages.partition_point(|age| attempt(pass, key, spec, Some(*age)).is_ok());
-        attempt(pass, key, spec, Some(ages[fitting.checked_sub(1).ok_or(refusal)?]))
-    })
+impl router::Cluster for Pass<'_> {
+    fn service(&self, key: &Key) -> Option<router::Service<'_>> {
+        Pass::service(self, key).map(|service| view(service))
+    }
+
+    fn services(&self, namespace: &str) -> Vec<(&Key, router::Service<'_>)> {
+        Pass::services(self, namespace).into_iter().map(|(key, service)| (key, view(service))).collect()
+    }
+
+    /// Untracked, since the search that asks for this is too costly to repeat for a change to any Service.
+    fn ages(&self) -> Vec<Age> {
+        self.untracked().services.iter().map(|(key, service)| (service.created, key.clone())).collect()
+    }
+
+    fn is_granted(&self, namespace: &str, service: &Key) -> bool {
+        grants::permits(self, ROUTER, namespace, ("", "Service"), service)
+    }
+}
+
+fn view(service: &Service) -> router::Service<'_> {
+    router::Service { created: service.created, companion_of: service.companion_of.as_deref(), spec: &service.spec }
 }

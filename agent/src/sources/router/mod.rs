@@ -1,4 +1,4 @@
-//! Routers: a backendRef that finds each request's Service by name, through a [delegation table](crate::dtab).
+//! Routers: a backendRef that finds each request's Service by name, through a [delegation table](fairlead_dtab).
 //!
 //! ```text
 //! Router ──▶ Config ──┐                    ┌──▶ status
@@ -8,34 +8,20 @@
 //! The table is worked out once for each Router, and only for its own changes and those of the Services that it can
 //! see. NodePorts are asked for by the routes, so a Router that none uses takes none.
 
-mod cases;
-mod config;
-mod definition;
-mod delegation;
-mod directory;
-mod identifier;
 mod job;
-mod routing;
 mod status;
-#[cfg(test)]
-mod tests;
 
-use fairlead_proto::{Rule, WeightedDestination};
+use fairlead_api::tenant_cluster::PortRef;
+use fairlead_dtab::router::{Refusal, Routing, cases};
+use fairlead_proto::{Protocol, Rule, WeightedDestination};
 use fairlead_runtime::Key;
 
-pub use self::definition::{Router, RouterSpec, definition};
-pub use self::delegation::{Delegation, Surroundings};
 use self::job::{Published, Stored};
-use self::routing::Routing;
 use crate::annotations::guard::Guard;
+use crate::backend;
 use crate::backend::Client;
 use crate::engine::{Pass, Registry};
 use crate::options::Options;
-
-/// The group of a backendRef that names a Router.
-pub(crate) const GROUP: &str = "fairlead.dev";
-/// Its kind.
-pub(crate) const KIND: &str = "Router";
 
 /// One backendRef that names a Router.
 pub(crate) struct Reference {
@@ -49,19 +35,6 @@ pub(crate) struct Bound<'a> {
     pub service: &'a Key,
     pub port: u32,
     pub client: &'a Client,
-}
-
-/// Why something cannot serve, for a condition.
-#[derive(Debug)]
-pub(crate) struct Refusal {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Refusal {
-    fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
-    }
 }
 
 /// Watches Routers. Only routes of Gateway API can name them.
@@ -89,7 +62,7 @@ pub(crate) fn expand(
         [only] => routing_for(pass, &only.router, rule),
         _ => Err(Refusal::new("UnsupportedValue", "A rule may name one Router. Weigh its names in a dtab union.")),
     };
-    let routing =
+    let (client, routing) =
         outcome.inspect_err(|_| {
             rule.forward_to.extend(references.iter().map(|reference| WeightedDestination {
                 weight: reference.share.weight,
@@ -98,23 +71,23 @@ pub(crate) fn expand(
         })?;
     let destinations = routing.targets().into_iter().filter_map(|target| {
         // The Router has yet to hear that this Service is gone, and may well have an alternative for it.
-        if !directory::exists(pass, target) {
+        if backend::lookup(pass, &target.service, PortRef::Number(target.port), Protocol::Tcp).is_err() {
             pass.wait();
         }
-        Some((target, resolve(&Bound { service: &target.service, port: target.port, client: &routing.client })?))
+        Some((target, resolve(&Bound { service: &target.service, port: target.port, client })?))
     });
     cases::fill(routing, &references[0].share, &destinations.collect(), rule);
     Ok(())
 }
 
-fn routing_for<'a>(pass: &Pass<'a>, router: &Key, rule: &Rule) -> Result<&'a Routing, Refusal> {
+fn routing_for<'a>(pass: &Pass<'a>, router: &Key, rule: &Rule) -> Result<&'a (Client, Routing), Refusal> {
     let exists = pass.get::<Stored>(router).is_some() || pass.unreadable::<Stored>(router).is_some();
     let published = pass.facts::<Published>(router).next();
     if exists && published.is_none() {
         pass.wait();
     }
     let routing = match published.filter(|_| exists) {
-        Some(Published(Some(routing))) => cases::check(routing, rule).map(|()| routing),
+        Some(Published(Some(serving))) => cases::check(&serving.1, rule).map(|()| serving),
         Some(Published(None)) => Err(Refusal::new("BackendNotFound", "it has no table that serves. See its status.")),
         None => Err(Refusal::new("BackendNotFound", "it does not exist. Create it, or mend the backendRef.")),
     };

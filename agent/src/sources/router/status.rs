@@ -1,29 +1,25 @@
 //! What a Router's owner is told.
 
-use fairlead_proto::Protocol;
+use fairlead_api::tenant_cluster::UnboundRule;
+use fairlead_dtab::router::{Refusal, Resolution, miss, not_permitted};
+use fairlead_dtab::{Fate, Rule, limits};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
-use super::definition::{RouterSpec, UnboundRule};
-use super::directory::Services;
-use super::job::Served;
-use super::{GROUP, KIND, Refusal};
-use crate::backend::PortRef;
-use crate::dtab::{Fate, Pattern, Rule, limits};
 use crate::engine::Pass;
-use crate::{backend, dtab};
 
 const RULES_LISTED: usize = 100;
 const RULE_CHARS: usize = 200;
 const PROBLEMS_TOLD: usize = 5;
 
-pub(super) fn accepted(spec: &RouterSpec, refusal: Option<Refusal>, served: Option<&Served>) -> Verdict {
+/// The Router's `Accepted`. `is_latest` says that `served` comes from the present spec.
+pub(super) fn accepted(refusal: Option<Refusal>, is_latest: bool, served: Option<&Resolution>) -> Verdict {
     let Some(Refusal { reason, mut message }) = refusal else {
         return Verdict::yes("Accepted", "The table serves the routes that name this Router.");
     };
     match served {
         None => message += " Routes answer 500 until this is mended.",
-        Some(served) if served.spec != spec => message += " The spec in status.serving keeps serving.",
+        Some(_) if !is_latest => message += " The spec in status.serving keeps serving.",
         Some(_) => {}
     }
     if served.is_some_and(|served| served.left_out.is_some()) {
@@ -32,8 +28,8 @@ pub(super) fn accepted(spec: &RouterSpec, refusal: Option<Refusal>, served: Opti
     Verdict::no(reason, message)
 }
 
-pub(super) fn resolved(pass: &Pass, router: &Key, served: Option<&Served>) -> Verdict {
-    let Some(Served { compiled, closed, .. }) = served else {
+pub(super) fn resolved(pass: &Pass, router: &Key, served: Option<&Resolution>) -> Verdict {
+    let Some(Resolution { compiled, closed, .. }) = served else {
         return Verdict::no("NotAccepted", "No table serves: see the condition Accepted.");
     };
     let too_deep = compiled.too_deep.iter().map(|names| {
@@ -53,34 +49,7 @@ pub(super) fn resolved(pass: &Pass, router: &Key, served: Option<&Served>) -> Ve
     Verdict::no(first.reason, sentences.join(" "))
 }
 
-/// Why no namer binds a name that the table spells out.
-pub(super) fn miss(pass: &Pass, router: &Key, name: &Pattern) -> Option<Refusal> {
-    if !dtab::has_namer(name) {
-        let message = format!("{name} is not a namer that Fairlead has. Use /#/k8s/NAMESPACE/PORT/SERVICE.");
-        return Some(Refusal::new("UnknownNamer", message));
-    }
-    let segments: Vec<_> = name.0.iter().flatten().map(ToString::to_string).collect();
-    let [.., namespace, port, service] = &segments[..] else { return None };
-    let key = Key::new(namespace.as_str(), service.as_str());
-    if !Services::new(pass, router, None).may_use(&key) {
-        return Some(not_permitted(router, namespace, &format!("Service {service}")));
-    }
-    let number = port.parse::<u32>().ok().filter(|number| number.to_string() == *port);
-    let port = number.map_or(PortRef::Name(port), PortRef::Number);
-    let cause = match pass.service(&key).and_then(|service| service.companion_of.as_ref()) {
-        Some(original) => format!("Service {key} is a companion. Name {original} instead."),
-        None => backend::lookup(pass, &key, port, Protocol::Tcp).err()?.explain(&key, port, Protocol::Tcp),
-    };
-    Some(Refusal::new("BackendNotFound", format!("{name} is negative: {cause}")))
-}
-
-fn not_permitted(router: &Key, namespace: &str, what: &str) -> Refusal {
-    let from = format!("group {GROUP}, kind {KIND}, namespace {}", router.namespace);
-    let remedy = format!("Create a ReferenceGrant there, from {from}, to kind Service.");
-    Refusal::new("RefNotPermitted", format!("This Router may not use {what} of namespace {namespace}. {remedy}"))
-}
-
-pub(super) fn unbound_rules(served: &Served) -> Vec<UnboundRule> {
+pub(super) fn unbound_rules(served: &Resolution) -> Vec<UnboundRule> {
     let unbound = |(rule, fate): (&Rule, &Fate)| {
         let (reason, message) = match fate {
             Fate::Binds => return None,

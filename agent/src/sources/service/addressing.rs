@@ -2,11 +2,12 @@
 
 use std::net::IpAddr;
 
+use fairlead_api::tenant_cluster::labels::LOAD_BALANCER_SOURCE_RANGES;
 use fairlead_proto::{Addressing, Family, LoadBalancer, SourceRanges};
 
 use super::claim::Adoption;
 use super::findings::{Findings, Reason};
-use crate::annotations::guard::{Guard, LOAD_BALANCER_SOURCE_RANGES};
+use crate::annotations::guard::Guard;
 use crate::annotations::service::Settings;
 use crate::annotations::values;
 use crate::cache::Service;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_api::tenant_cluster::carried_port;
+use fairlead_api::tenant_cluster::labels::NODE_SELECTOR;
 use fairlead_proto::backend::Target;
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{HealthCheck, Listener, LoadBalancer, Placement, Port, Protocol, Upstream};
@@ -10,7 +12,7 @@ use fairlead_runtime::Key;
 use super::addressing;
 use super::findings::{Findings, Reason};
 use crate::annotations::selector::Selector;
-use crate::annotations::service::{NODE_SELECTOR, Settings};
+use crate::annotations::service::Settings;
 use crate::annotations::values;
 use crate::backend;
 use crate::backend::companion::Flavour;
@@ -45,7 +47,7 @@ pub(super) fn describe(
     let selected = selector.map(|selector| selected_nodes(pass.untracked(), &selector, findings));
     let (mut listeners, mut unusable_mirrors) = (Vec::new(), Vec::new());
     for port in service.ports() {
-        let Some(Port { protocol, .. }) = Service::carried(port) else {
+        let Some(Port { protocol, .. }) = carried_port(port) else {
             let name = port.protocol.as_deref().unwrap_or_default();
             let message = format!("Port {}/{name} is not served: Fairlead carries only TCP and UDP.", port.port);
             findings.problem(Reason::UnsupportedProtocol, message);
@@ -73,7 +75,7 @@ pub(super) fn describe(
     listeners.sort_by_key(Listener::key);
     report_ineffective(service, settings, &listeners, findings);
     unusable_mirrors.into_iter().for_each(|problem| findings.problem(Reason::FailoverUnavailable, problem));
-    if service.ports().iter().any(|port| Service::carried(port).is_some() && port.node_port.unwrap_or(0) == 0) {
+    if service.ports().iter().any(|port| carried_port(port).is_some() && port.node_port.unwrap_or(0) == 0) {
         report_companion(pass, key, &listeners, findings);
     }
     LoadBalancer {

@@ -2,16 +2,16 @@
 
 use std::net::IpAddr;
 
+use fairlead_api::tenant_cluster::conditions::SERVICE_ADOPTED;
+use fairlead_api::tenant_cluster::labels::SERVICE_CLASS;
 use fairlead_proto::Family;
 use fairlead_runtime::conditions;
 use fairlead_runtime::conditions::Verdict;
 
 use super::findings::{Findings, Reason};
 use super::status;
-use super::status::ADOPTED;
 use crate::annotations::service::Adopt;
 use crate::cache::Service;
-use crate::marks::SERVICE_CLASS;
 use crate::notice::Notice;
 
 #[derive(Debug)]
@@ -91,7 +91,7 @@ impl Adoption {
     }
 
     fn recorded(service: &Service) -> Option<Self> {
-        let condition = conditions::find(&service.conditions, ADOPTED)?;
+        let condition = conditions::find(&service.conditions, SERVICE_ADOPTED)?;
         let addresses = condition.message.split([' ', ',']).filter_map(|word| word.parse().ok()).collect();
         Some(Self { addresses, complete: condition.status == "True" })
     }

@@ -13,6 +13,7 @@ mod job;
 mod status;
 mod wait;
 
+use fairlead_api::tenant_cluster::labels::SERVICE_CLASS;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Kind, LoadBalancer, Origin, names, validate};
 use fairlead_runtime::{Action, Key, Write};
@@ -30,7 +31,6 @@ pub(crate) use crate::annotations::service::{
 use crate::cache::Service;
 use crate::catalog::{Description, Id, kept};
 use crate::engine::Pass;
-use crate::marks::SERVICE_CLASS;
 use crate::notice::Notice;
 use crate::{backend, nodes};
 

@@ -5,6 +5,10 @@
 
 use std::net::IpAddr;
 
+use fairlead_api::tenant_cluster::carried_port;
+use fairlead_api::tenant_cluster::conditions::{
+    ACCEPTED, PORT_ERROR, READY, SERVICE_ACCEPTED, SERVICE_ADOPTED, SERVICE_HONOURED, SERVICE_READY,
+};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write, conditions};
 use jiff::Timestamp;
@@ -19,18 +23,15 @@ use super::wait::Wait;
 use crate::cache::Service;
 use crate::catalog::{Answer, Description, kept};
 use crate::cut_off;
-use crate::marks::{SERVICE_ACCEPTED, SERVICE_READY};
 use crate::notice::Notice;
 
-pub(super) const ADOPTED: &str = "fairlead.dev/Adopted";
 pub(super) const INGRESS: &str = "/status/loadBalancer";
-const PORT_ERROR: &str = "fairlead.dev/UnsupportedProtocol";
 /// The hub's reason while a tenant's first load balancer, which has its address already, waits for Envoys.
 const PROXY_STARTING: &str = "ProxyStarting";
 /// The hub's reason while it chooses an address.
 const ALLOCATING: &str = "Allocating";
 
-type Stored = Entry<Box<Service>>;
+type Stored = Entry<Service>;
 
 /// Whether `service` carries one of our conditions.
 pub(crate) fn is_marked(service: &Service) -> bool {
@@ -45,7 +46,7 @@ pub(super) fn withdraw(key: &Key, service: &Stored, keep_address: bool) -> Optio
 
 /// The same when the agent leaves for good. Until an adoption is complete, the address shown is another's.
 pub(crate) fn abandon(key: &Key, service: &Stored) -> Option<Write> {
-    withdraw(key, service, conditions::find(&service.conditions, ADOPTED).is_some_and(|it| it.status != "True"))
+    withdraw(key, service, conditions::find(&service.conditions, SERVICE_ADOPTED).is_some_and(|it| it.status != "True"))
 }
 
 /// The outcome of translating a Service that is ours.
@@ -70,7 +71,7 @@ impl Report<'_> {
         match self.current(answer) {
             None => Some(Wait::InLine),
             Some(Answer::Status(status)) if status.addresses_pending && status.addresses.is_empty() => {
-                let allocating = failed(status, "Ready").is_some_and(|notice| notice.reason == ALLOCATING);
+                let allocating = failed(status, READY).is_some_and(|notice| notice.reason == ALLOCATING);
                 Some(if allocating { Wait::InLine } else { Wait::OnOthers })
             }
             Some(_) => None,
@@ -91,11 +92,11 @@ impl Report<'_> {
         let ingress = ingress.filter(|ingress| !is_shown(ingress, &service.ingress));
 
         let mut conditions = service.conditions.clone();
-        conditions.retain(|condition| condition.type_ != ADOPTED || self.adoption.is_some());
+        conditions.retain(|condition| condition.type_ != SERVICE_ADOPTED || self.adoption.is_some());
         for (kind, verdict) in [
             (SERVICE_ACCEPTED, self.accepted(service, answer)),
             (SERVICE_READY, self.ready(service, answer)),
-            (ADOPTED, self.adoption.as_ref().map(Adoption::verdict)),
+            (SERVICE_ADOPTED, self.adoption.as_ref().map(Adoption::verdict)),
         ] {
             let Some(verdict) = verdict else { continue };
             let condition = verdict.condition(kind, &service.conditions, service.generation, now);
@@ -155,7 +156,7 @@ impl Report<'_> {
         }
         Some(match problems.first().or(hub.as_ref()) {
             Some(first) => Verdict::no(&first.reason, message),
-            None if message.is_empty() => Verdict::yes("Accepted", "Every setting is honoured."),
+            None if message.is_empty() => Verdict::yes("Accepted", SERVICE_HONOURED),
             None => Verdict::yes(remark.as_ref().map_or("Accepted", |remark| &remark.reason), message),
         })
     }
@@ -168,7 +169,7 @@ impl Report<'_> {
         let old = conditions::find(&service.conditions, SERVICE_READY);
         match answer {
             Some(Answer::Status(status)) => {
-                if let Some(ready) = status.conditions.iter().find(|condition| condition.r#type == "Ready") {
+                if let Some(ready) = status.conditions.iter().find(|condition| condition.r#type == READY) {
                     if ready.holds && self.adoption.as_ref().is_some_and(|adoption| !adoption.complete) {
                         return Some(Verdict::no(
                             "Adopting",
@@ -207,7 +208,8 @@ impl Report<'_> {
                 news.push(notice);
             }
         }
-        let was_adopted = conditions::find(&service.conditions, ADOPTED).is_some_and(|old| old.status == "True");
+        let was_adopted =
+            conditions::find(&service.conditions, SERVICE_ADOPTED).is_some_and(|old| old.status == "True");
         let just_adopted = self.adoption.is_some() && !was_adopted;
         // A first address is no news: the status says it.
         let moved = |new: &[String]| !service.ingress.is_empty() && new != service.shown_addresses();
@@ -225,14 +227,14 @@ impl Report<'_> {
 fn objection(answer: &Answer) -> Option<Notice> {
     match answer {
         Answer::Refusal(refusal) => Some(Notice::warning(&refusal.reason, &refusal.message)),
-        Answer::Status(status) => failed(status, "Accepted"),
+        Answer::Status(status) => failed(status, ACCEPTED),
     }
 }
 
 /// What the hub has to say of a Service that it accepts.
 fn remark(answer: &Answer) -> Option<Notice> {
     let Answer::Status(status) = answer else { return None };
-    let accepted = status.conditions.iter().find(|condition| condition.r#type == "Accepted" && condition.holds)?;
+    let accepted = status.conditions.iter().find(|condition| condition.r#type == ACCEPTED && condition.holds)?;
     (accepted.reason != "Accepted").then(|| Notice::caution(&accepted.reason, &accepted.message))
 }
 
@@ -240,7 +242,7 @@ fn remark(answer: &Answer) -> Option<Notice> {
 fn hindrance(answer: &Answer) -> Option<Notice> {
     match answer {
         Answer::Status(status) if !status.addresses_pending => {
-            failed(status, "Ready").filter(|notice| notice.reason != PROXY_STARTING)
+            failed(status, READY).filter(|notice| notice.reason != PROXY_STARTING)
         }
         _ => None,
     }
@@ -252,14 +254,14 @@ fn failed(status: &fairlead_proto::Status, kind: &str) -> Option<Notice> {
 }
 
 fn is_ours(condition: &Condition) -> bool {
-    [SERVICE_READY, SERVICE_ACCEPTED, ADOPTED].contains(&condition.type_.as_str())
+    [SERVICE_READY, SERVICE_ACCEPTED, SERVICE_ADOPTED].contains(&condition.type_.as_str())
 }
 
 fn ingress(addresses: &[String], service: &Service) -> Vec<LoadBalancerIngress> {
     let ports = service.ports().iter().map(|port| PortStatus {
         port: port.port,
         protocol: port.protocol.clone().unwrap_or_else(|| "TCP".into()),
-        error: Service::carried(port).is_none().then(|| PORT_ERROR.into()),
+        error: carried_port(port).is_none().then(|| PORT_ERROR.into()),
     });
     let ports = Some(ports.collect::<Vec<_>>()).filter(|ports| ports.iter().any(|port| port.error.is_some()));
     let entry = |address: &String| {

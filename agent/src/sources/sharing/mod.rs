@@ -7,15 +7,10 @@ use std::time::Duration;
 
 use fairlead_proto::{Backend, ExportRef, Listener, Protocol, backend};
 
-pub use self::export::resource::{ExportedServiceSet, definition};
 pub use self::import::choice::imported;
-pub(crate) use self::import::config_map::REPORTS;
 pub use self::import::mirror::{mirror_of, source};
 use crate::engine::Registry;
 use crate::options::Options;
-
-/// The domain of the annotations that the agent itself keeps on a mirror.
-pub(crate) const RECORDS: &str = "mirror.fairlead.dev";
 
 /// How long a report stays out of date before it is rewritten, so that a burst of changes makes one write.
 const REPORT_DELAY: Duration = Duration::from_millis(250);

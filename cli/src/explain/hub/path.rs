@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use fairlead_agent::checks::dead_ends;
 use fairlead_api::{LoadBalancer, Proxy, names};
 use fairlead_proto::{Backend, FrontendPath, Kind, Protocol};
 use k8s_openapi::api::core::v1::Service;
@@ -176,7 +175,7 @@ impl Inquiry<'_> {
 /// The agent turns a backend that it cannot resolve into an error of Envoy's own, and the cause stays in the tenant.
 fn rules(name: &str, route: &fairlead_proto::Route, undecided: bool) -> Step {
     let place = Place::new(Stage::Route, name);
-    let failing = dead_ends::count(route);
+    let failing = route.dead_ends();
     let origin = route.origin.clone().unwrap_or_default();
     let command =
         format!("kubectl fairlead explain {}/{} -n {}", origin.kind.to_lowercase(), origin.name, origin.namespace);

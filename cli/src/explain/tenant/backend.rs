@@ -1,7 +1,7 @@
 //! The Services that traffic ends at: their NodePorts and their pods, joined with the legs of a trace.
 
 use anyhow::Result;
-use fairlead_agent::marks::{COMPANION_OF, MIRROR_OF};
+use fairlead_api::tenant_cluster::labels::{COMPANION_OF, MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE, SLICE_SERVICE};
 use fairlead_proto::{BackendPath, ExportRef, Protocol};
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -50,8 +50,8 @@ impl Surroundings {
         let label = |key: &str| self.service.labels().get(key).cloned();
         let export = label(MIRROR_OF).map(|exporter| ExportRef {
             exporter,
-            namespace: label(fairlead_api::labels::ORIGIN_NAMESPACE).unwrap_or_default(),
-            name: label(fairlead_api::labels::ORIGIN_NAME).unwrap_or_default(),
+            namespace: label(ORIGIN_NAMESPACE).unwrap_or_default(),
+            name: label(ORIGIN_NAME).unwrap_or_default(),
             port: port.port.unsigned_abs(),
         });
         Some(Backend {
@@ -99,7 +99,7 @@ impl Inquiry<'_> {
         let (namespace, name) = (service.namespace(), service.name_any());
         let with = |label: &str| ListParams::default().labels(&format!("{label}={name}"));
         let companions = permitted(list(&self.cluster.within(namespace.as_deref()), with(COMPANION_OF)).await)?;
-        let slices = list(&self.cluster.within(namespace.as_deref()), with("kubernetes.io/service-name")).await;
+        let slices = list(&self.cluster.within(namespace.as_deref()), with(SLICE_SERVICE)).await;
         Ok(Surroundings { service, companions: companions.unwrap_or_default(), slices: permitted(slices)? })
     }
 

@@ -1,8 +1,9 @@
 //! A Gateway: its class, its listeners and its load balancer.
 
 use anyhow::Result;
-use fairlead_agent::marks::GATEWAY_CONTROLLER;
-use fairlead_agent::sources::gateway::GROUP;
+use fairlead_api::tenant_cluster::GATEWAY_API;
+use fairlead_api::tenant_cluster::conditions::{ACCEPTED, PROGRAMMED, RESOLVED_REFS, has_remarks};
+use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
 use fairlead_proto::Kind as Stored;
 use serde_json::Value;
 
@@ -12,9 +13,6 @@ use crate::explain::frontend;
 use crate::explain::step::{Health, Place, Stage, Step};
 use crate::output::count;
 
-/// The whole message of `Accepted` when the agent has nothing to add.
-const SERVED: &str = "Fairlead serves it.";
-
 impl Inquiry<'_> {
     pub(super) async fn gateway(&mut self, gateway: &Value) -> Result<Vec<Step>> {
         if let Some(step) = self.unserved(gateway).await? {
@@ -22,13 +20,14 @@ impl Inquiry<'_> {
         }
         let (namespace, name) = key(gateway);
         let trace = self.trace(Stored::LoadBalancer, ("Gateway", namespace, name), &[]).await;
-        let accepted = condition(gateway, &gateway["status"], "Accepted");
+        let accepted = condition(gateway, &gateway["status"], ACCEPTED);
         let mut steps = vec![self.settings(Stage::Settings, "", accepted)];
         steps.extend(items(&gateway["status"]["listeners"]).map(|listener| self.listener(gateway, listener)));
         steps.extend(front(&trace, &shown(gateway), &[]));
         steps.extend(backend::steps(&[], &trace));
         frontend::apply(&mut steps, verdicts(&trace));
-        if let Some(partly) = accepted.filter(|it| !fails(it) && it["reason"] == "Accepted" && it["message"] != SERVED)
+        if let Some(partly) =
+            accepted.filter(|it| !fails(it) && it["reason"] == "Accepted" && has_remarks(text(&it["message"])))
         {
             self.blame(&mut steps, Stage::Settings, Health::Degraded, partly);
         }
@@ -40,11 +39,11 @@ impl Inquiry<'_> {
     /// Marks a Gateway's own failed conditions. `Programmed` repeats, under other reasons, what a step may show
     /// already.
     pub(super) fn blame_gateway(&mut self, steps: &mut Vec<Step>, gateway: &Value) {
-        for (kind, stage) in [("Accepted", Stage::Settings), ("Programmed", Stage::Policy)] {
+        for (kind, stage) in [(ACCEPTED, Stage::Settings), (PROGRAMMED, Stage::Policy)] {
             let Some(failed) = condition(gateway, &gateway["status"], kind).filter(fails) else { continue };
             let shown = |step: &Step| step.health == Health::Broken && step.stage < Stage::Backend;
             let by_listeners = failed["reason"] == "ListenersNotValid";
-            if (kind == "Accepted" && !by_listeners) || !steps.iter().any(shown) {
+            if (kind == ACCEPTED && !by_listeners) || !steps.iter().any(shown) {
                 self.blame(steps, stage, Health::Broken, failed);
             }
         }
@@ -54,7 +53,7 @@ impl Inquiry<'_> {
     pub(super) fn listener(&self, owner: &Value, status: &Value) -> Step {
         let name = format!("{}/{}", key(owner).1, text(&status["name"]));
         let place = Place::new(Stage::Listener, &name);
-        let [accepted, resolved] = ["Accepted", "ResolvedRefs"].map(|kind| condition(owner, status, kind));
+        let [accepted, resolved] = [ACCEPTED, RESOLVED_REFS].map(|kind| condition(owner, status, kind));
         match ([accepted, resolved].into_iter().flatten().find(fails), status["attachedRoutes"].as_u64()) {
             _ if self.agent.is_broken() || accepted.is_none() => self.settings(Stage::Listener, &name, accepted),
             (Some(failed), _) => place.broken(text(&failed["reason"]), text(&failed["message"])),
@@ -68,7 +67,7 @@ impl Inquiry<'_> {
     /// Why Fairlead does not serve a Gateway, if it does not.
     pub(super) async fn unserved(&self, gateway: &Value) -> Result<Option<Step>> {
         let name = text(&gateway["spec"]["gatewayClassName"]);
-        let class = permitted(get(self.cluster, (GROUP, "GatewayClass", "gatewayclasses"), None, name).await)?;
+        let class = permitted(get(self.cluster, (GATEWAY_API, "GatewayClass", "gatewayclasses"), None, name).await)?;
         let use_ours = "Set the Gateway's gatewayClassName to a class of Fairlead's, such as fairlead.";
         let (message, remedy) = match class {
             _ if self.is_off("--gateway-api") => {

@@ -1,7 +1,7 @@
 //! An Ingress. It has no conditions, so the Route that the hub stores is the evidence, and the agent gives the causes.
 
 use anyhow::Result;
-use fairlead_agent::marks::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER};
+use fairlead_api::tenant_cluster::labels::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER, OLD_INGRESS_CLASS};
 use fairlead_proto::{Kind as Stored, Protocol, TraceResponse};
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::api::networking::v1::IngressClass;
@@ -77,7 +77,7 @@ impl Inquiry<'_> {
 
     /// Why Fairlead does not serve it, if it does not.
     async fn unserved_ingress(&self, ingress: &Value) -> Result<Option<Step>> {
-        let annotated = ingress["metadata"]["annotations"]["kubernetes.io/ingress.class"].as_str();
+        let annotated = ingress["metadata"]["annotations"][OLD_INGRESS_CLASS].as_str();
         let named = ingress["spec"]["ingressClassName"].as_str().or(annotated).map(str::trim);
         let classes = permitted(list::<IngressClass>(&self.cluster.all(), ListParams::default()).await)?;
         let serves = |class: &IngressClass| {

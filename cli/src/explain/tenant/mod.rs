@@ -10,7 +10,7 @@ mod sharing;
 mod users;
 
 use anyhow::Result;
-use fairlead_agent::marks::COMPANION_OF;
+use fairlead_api::tenant_cluster::labels::COMPANION_OF;
 use fairlead_proto::{Origin, TraceResponse, names};
 use kube::Api;
 use kube::api::DynamicObject;

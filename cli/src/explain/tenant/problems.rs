@@ -1,7 +1,5 @@
 //! Adds what the agent knows to be wrong with an object, and no status shows, to that object's path.
 
-use fairlead_agent::checks::dead_ends::NO_DESTINATION;
-use fairlead_agent::checks::parents::PARENT_NOT_SERVING;
 use fairlead_proto::{Problem, Scope};
 use serde_json::Value;
 
@@ -82,14 +80,14 @@ impl Inquiry<'_> {
 
 fn apply(steps: &mut Vec<Step>, otherwise: Stage, problems: Vec<Problem>) {
     if problems.iter().any(|problem| problem.reason == COMPANION_FAILED) {
-        steps.retain(|step| step.reason.as_deref() != Some(NO_DESTINATION));
+        steps.retain(|step| step.reason.as_deref() != Some("NoDestination"));
     }
     let shown = steps.clone();
     for Problem { reason, message, fails, secret, .. } in problems {
         let health = if fails { Health::Broken } else { Health::Degraded };
         let is_known = |step: &Step| {
             step.health >= health
-                && ([NO_DESTINATION, PARENT_NOT_SERVING].contains(&&*reason) || step.reason.as_ref() == Some(&reason))
+                && (["NoDestination", "ParentNotServing"].contains(&&*reason) || step.reason.as_ref() == Some(&reason))
                 && step.health != Health::Waiting
         };
         // The path has found that nothing serves the object, and the agent adds the likely name.
@@ -129,7 +127,7 @@ mod tests {
             problem("InvalidPath", "/a", true),
             problem("InvalidPath", "/b", true),
             problem("BackendNotFound", "again", true),
-            problem(NO_DESTINATION, "vaguer", true),
+            problem("NoDestination", "vaguer", true),
             problem("IgnoredAnnotations", "x", false),
         ];
         apply(&mut steps, Stage::Route, problems);

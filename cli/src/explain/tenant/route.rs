@@ -1,9 +1,9 @@
 //! A route of Gateway API: its parents, their load balancers, and its backends.
 
 use anyhow::Result;
-use fairlead_agent::checks::dead_ends;
-use fairlead_agent::marks::GATEWAY_CONTROLLER;
-use fairlead_agent::sources::gateway::GROUP;
+use fairlead_api::tenant_cluster::GATEWAY_API;
+use fairlead_api::tenant_cluster::conditions::{ACCEPTED, PARTIALLY_INVALID, RESOLVED_REFS, has_remarks};
+use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
 use fairlead_proto::{Kind as Stored, Protocol};
 use serde_json::{Value, json};
 
@@ -13,9 +13,6 @@ use crate::explain::frontend;
 use crate::explain::step::{Health, Place, Stage, Step};
 use crate::explain::target::Kind;
 use crate::output::count;
-
-/// The whole message of `Accepted` when there is nothing to add.
-const ACCEPTED: &str = "The route is accepted.";
 
 /// What a parentRef leads to.
 struct Parent {
@@ -52,7 +49,7 @@ impl Inquiry<'_> {
         if !parents.is_empty() {
             // Another controller's Gateway is no fault of a route that has one of ours too.
             steps.retain(|step| step.reason.as_deref() != Some("NotServed"));
-            let accepted = entries.iter().find_map(|entry| condition(route, entry, "Accepted"));
+            let accepted = entries.iter().find_map(|entry| condition(route, entry, ACCEPTED));
             steps.push(self.settings(Stage::Route, &title, accepted));
         } else if steps.iter().all(|step| step.health == Health::Broken) {
             return Ok(steps);
@@ -65,7 +62,7 @@ impl Inquiry<'_> {
             Kind::TcpRoute | Kind::UdpRoute => self.through_listeners(&parents, &backends).await,
             _ => {
                 let trace = self.trace(Stored::Route, (kind.name(), namespace, name), &[]).await;
-                dead_ends = trace.iter().flat_map(|trace| &trace.route).map(dead_ends::count).sum();
+                dead_ends = trace.iter().flat_map(|trace| &trace.route).map(|route| route.dead_ends()).sum();
                 backends.extend(self.destinations(&trace, &backends).await?);
                 self.through_servers(&parents, &backends, &trace).await
             }
@@ -73,8 +70,8 @@ impl Inquiry<'_> {
         steps.extend(path);
         for entry in entries {
             let [accepted, resolved, partly] =
-                ["Accepted", "ResolvedRefs", "PartiallyInvalid"].map(|it| condition(route, entry, it));
-            if let Some(fault) = accepted.filter(|it| it["message"] != ACCEPTED) {
+                [ACCEPTED, RESOLVED_REFS, PARTIALLY_INVALID].map(|it| condition(route, entry, it));
+            if let Some(fault) = accepted.filter(|it| has_remarks(text(&it["message"]))) {
                 let health = if fault["reason"] == "Accepted" { Health::Degraded } else { Health::Broken };
                 self.blame(&mut steps, Stage::Route, health, fault);
             }
@@ -187,7 +184,7 @@ impl Inquiry<'_> {
         let remedy = "Correct the parentRef, or create the Gateway.";
         let resource = match kind {
             "Gateway" => Kind::Gateway.resource(),
-            "ListenerSet" => (GROUP, kind, "listenersets"),
+            "ListenerSet" => (GATEWAY_API, kind, "listenersets"),
             _ => {
                 let step = place.broken("NotServed", format!("Fairlead serves no parent of the kind {kind}"));
                 return Ok(Err(step.remedied_by(remedy).into()));

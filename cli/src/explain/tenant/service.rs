@@ -1,7 +1,8 @@
 //! A Service: as a load balancer, a mirror, an export or a backend.
 
 use anyhow::Result;
-use fairlead_agent::marks::{MIRROR_OF, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY};
+use fairlead_api::tenant_cluster::conditions::{SERVICE_ACCEPTED, SERVICE_READY, has_remarks};
+use fairlead_api::tenant_cluster::labels::{ADOPT, MIRROR_OF, SERVICE_CLASS};
 use fairlead_proto::Kind as Stored;
 use serde_json::Value;
 
@@ -44,7 +45,7 @@ impl Inquiry<'_> {
         for failed in [accepted, ready].into_iter().flatten().filter(fails) {
             self.blame(&mut steps, Stage::Policy, Health::Broken, failed);
         }
-        let remark = accepted.filter(|it| !fails(it) && it["message"] != "Every setting is honoured.");
+        let remark = accepted.filter(|it| !fails(it) && has_remarks(text(&it["message"])));
         self.notes.extend(remark.map(|it| text(&it["message"]).to_owned()));
         steps
     }
@@ -54,7 +55,7 @@ impl Inquiry<'_> {
         let class = service["spec"]["loadBalancerClass"].as_str();
         let marked = items(&service["status"]["conditions"])
             .any(|it| it["type"] == SERVICE_READY || it["type"] == SERVICE_ACCEPTED);
-        let adopt = text(&service["metadata"]["annotations"]["fairlead.dev/adopt"]).trim().to_ascii_lowercase();
+        let adopt = text(&service["metadata"]["annotations"][ADOPT]).trim().to_ascii_lowercase();
         let (message, remedy) = match class {
             _ if service["spec"]["type"] != "LoadBalancer" => (
                 format!(

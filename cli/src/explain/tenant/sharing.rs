@@ -1,7 +1,8 @@
 //! A Service that is shared: a mirror's way to its exporter, and an export's way to its pods.
 
 use anyhow::Result;
-use fairlead_agent::marks::MIRROR_PLACE;
+use fairlead_api::tenant_cluster::MirrorPlace;
+use fairlead_api::tenant_cluster::labels::MIRROR_PLACE;
 use fairlead_proto::Kind as Stored;
 use serde_json::Value;
 
@@ -16,16 +17,14 @@ const SEE_IMPORTS: &str = "Run `kubectl fairlead imports`, which shows whether i
 impl Inquiry<'_> {
     pub(super) async fn mirror(&mut self, mirror: &Value, surroundings: &Surroundings) -> Result<Vec<Step>> {
         let step = Place::new(Stage::Mirror, key(mirror).1);
-        let Ok(place) = serde_json::from_str::<Value>(text(&mirror["metadata"]["annotations"][MIRROR_PLACE])) else {
+        let Ok(place) = serde_json::from_str::<MirrorPlace>(text(&mirror["metadata"]["annotations"][MIRROR_PLACE]))
+        else {
             return Ok(vec![
                 step.broken("NotImported", "the agent has given it no way to the hub").remedied_by(SEE_IMPORTS),
             ]);
         };
-        let gateway = place["gateway"].as_str().map(|gateway| format!("-{gateway}")).unwrap_or_default();
-        let part = place["part"].as_u64().filter(|part| *part > 0).map(|part| format!(".{part}")).unwrap_or_default();
-        let numbers = place["ports"].as_object().into_iter().flat_map(|ports| ports.values());
-        let ports: Vec<u32> = numbers.filter_map(|number| number.as_u64()?.try_into().ok()).collect();
-        let origin = ("Imports", self.agent.namespace.as_str(), &*format!("imports{gateway}{part}"));
+        let ports: Vec<u32> = place.ports.values().map(|number| (*number).into()).collect();
+        let origin = ("Imports", self.agent.namespace.as_str(), &*place.origin_name());
         let trace = self.trace(Stored::LoadBalancer, origin, &ports).await;
 
         let endpoints = surroundings.slices.iter().flatten().flat_map(|slice| &slice.endpoints);

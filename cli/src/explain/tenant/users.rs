@@ -1,6 +1,7 @@
 //! What has no address of its own, a Router or a plain Service, is explained through the routes that name it.
 
 use anyhow::Result;
+use fairlead_api::tenant_cluster::conditions::{ACCEPTED, RESOLVED_REFS};
 use serde_json::Value;
 
 use super::backend::permitted;
@@ -14,7 +15,7 @@ const FOLLOWED: usize = 3;
 impl Inquiry<'_> {
     pub(super) async fn router(&mut self, router: &Value) -> Result<Vec<Step>> {
         let status = &router["status"];
-        let [accepted, resolved] = ["Accepted", "ResolvedRefs"].map(|kind| condition(router, status, kind));
+        let [accepted, resolved] = [ACCEPTED, RESOLVED_REFS].map(|kind| condition(router, status, kind));
         let mut steps = vec![self.settings(Stage::Settings, &format!("Router/{}", key(router).1), accepted)];
         let failed = [accepted, resolved].into_iter().flatten().find(fails);
         let delegate = format!("`kubectl fairlead delegate {} NAME` shows how a name is rewritten.", key(router).1);

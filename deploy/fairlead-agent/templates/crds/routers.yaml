@@ -1,4 +1,4 @@
-# Generated from agent/src by `make generate`.
+# Generated from api by `make generate`.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

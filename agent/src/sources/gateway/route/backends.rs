@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fairlead_api::tenant_cluster::PortRef;
+use fairlead_dtab::router::ROUTER;
 use fairlead_proto::Destination;
 use fairlead_proto::destination::HttpVersion;
 use fairlead_runtime::Key;
@@ -12,7 +14,7 @@ use serde_json::Value;
 use super::{ClientCertificate, RouteKind, Subject};
 use crate::annotations::guard::{Guard, UNENFORCEABLE_GUARD};
 use crate::backend;
-use crate::backend::{Client, PortRef, grants};
+use crate::backend::{Client, grants};
 use crate::notice::{Notice, quoted};
 use crate::sources::gateway::{policy, referent};
 use crate::sources::router;
@@ -95,9 +97,7 @@ impl Backends<'_, '_> {
                     Err(cause) => Err(Notice::warning("BackendNotFound", cause.explain(&key, port, from.protocol()))),
                 }
             }
-            (router::GROUP, router::KIND) if takes_router => {
-                require((router::GROUP, router::KIND)).map(|()| Target::Router(key))
-            }
+            ROUTER if takes_router => require(ROUTER).map(|()| Target::Router(key)),
             (group, kind) => {
                 let choice = if takes_router { "a Service, or a Router of fairlead.dev" } else { "a Service" };
                 let message = format!("The backend {key} is a {kind} of the group {}. Name {choice}.", quoted(group));

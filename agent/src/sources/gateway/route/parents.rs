@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_proto::hostnames;
 use fairlead_runtime::{Key, ObjectRef};
 use gateway_api::experimental::httproutes::HttpRouteParentRefs;
@@ -17,7 +18,7 @@ use crate::checks::near_miss;
 use crate::engine::{Fact, Pass};
 use crate::notice::Notice;
 use crate::sources::gateway::objects::{GATEWAY, Gateway, LISTENER_SET, ListenerSet};
-use crate::sources::gateway::{GROUP, class, referent};
+use crate::sources::gateway::{class, referent};
 
 pub(super) const NO_MATCHING_PARENT: &str = "NoMatchingParent";
 
@@ -187,7 +188,7 @@ fn suggest_set(Subject { pass, target, revision, .. }: &Subject, named: &Key) {
 }
 
 fn bind<'a>(subject: &Subject<'_, 'a>, mut reference: HttpRouteParentRefs) -> Option<Binding<'a>> {
-    if reference.group.get_or_insert_with(|| GROUP.into()) != GROUP {
+    if reference.group.get_or_insert_with(|| GATEWAY_API.into()) != GATEWAY_API {
         return None;
     }
     let object = referent(subject.namespace(), reference.namespace.as_deref(), &reference.name);

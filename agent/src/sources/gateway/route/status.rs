@@ -1,5 +1,7 @@
 //! Writes a route's status.
 
+use fairlead_api::tenant_cluster::conditions::{ACCEPTED, PARTIALLY_INVALID, ROUTE_ACCEPTED};
+use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
 use fairlead_proto::Digest;
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
@@ -12,9 +14,8 @@ use crate::annotations::guard;
 use crate::catalog::Answer;
 use crate::checks;
 use crate::checks::conditions as failing;
-use crate::marks::GATEWAY_CONTROLLER;
 use crate::notice::Notice;
-use crate::sources::gateway::conditions::{ACCEPTED, Entries, Moment, sentences};
+use crate::sources::gateway::conditions::{Entries, Moment, sentences};
 use crate::sources::gateway::{conditions, report};
 
 const PARENTS: Entries = Entries { list: "parents", reference: "parentRef", room: 32 };
@@ -100,7 +101,7 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
         }
         conditions.set_resolved_refs(&outcome.unresolved);
         let partly = conditions::summary(&outcome.faults).filter(|_| refusal.is_none());
-        conditions.set("PartiallyInvalid", partly.map(|fault| Verdict::yes(&fault.reason, fault.message)));
+        conditions.set(PARTIALLY_INVALID, partly.map(|fault| Verdict::yes(&fault.reason, fault.message)));
     });
     if let Some(status) = status {
         pass.write(conditions::write(subject.target.clone(), subject.revision, status));
@@ -127,6 +128,6 @@ fn accepted(answer: Option<&Answer>, notes: &[Notice]) -> Verdict {
     };
     match hub.filter(|hub| hub.reason != ACCEPTED) {
         Some(hub) => Verdict { holds: hub.holds, ..Verdict::yes(&hub.reason, &hub.message) },
-        None => Verdict::yes(ACCEPTED, sentences("The route is accepted.", notes)),
+        None => Verdict::yes(ACCEPTED, sentences(ROUTE_ACCEPTED, notes)),
     }
 }

@@ -8,7 +8,6 @@
 
 mod management;
 mod naming;
-pub(super) mod resource;
 mod rules;
 mod service;
 mod set;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_api::tenant_cluster::{ByName, ExportRule};
 use fairlead_runtime::Key;
 
-use super::resource::{ByName, ExportRule};
 use crate::annotations::selector::Selector;
 
 const ANY: &str = "*";

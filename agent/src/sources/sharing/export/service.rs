@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use fairlead_api::tenant_cluster::carried_port;
+use fairlead_api::tenant_cluster::conditions::ACCEPTED;
 use fairlead_proto::names::{DEFAULT_PEER, HUB_PEER};
 use fairlead_proto::put::Object;
 use fairlead_proto::{Export, ExportedName, ExportedPort, Kind, Origin, Port, names, validate};
@@ -118,7 +120,7 @@ fn describe(service: &Service) -> Result<Export, Notice> {
         return Err(Notice::warning(UNENFORCEABLE_GUARD, message));
     }
     let ports = service.ports().iter().filter_map(|port| {
-        let Port { number, protocol } = Service::carried(port)?;
+        let Port { number, protocol } = carried_port(port)?;
         Some(ExportedPort {
             name: port.name.clone().unwrap_or_default(),
             port: number.into(),
@@ -163,7 +165,7 @@ pub fn objection(answer: &Answer, expected: &[&str]) -> Option<String> {
         Answer::Refusal(refusal) => Some(refusal.message.clone()),
         Answer::Status(status) => {
             let refused =
-                status.conditions.iter().find(|condition| condition.r#type == "Accepted" && !condition.holds)?;
+                status.conditions.iter().find(|condition| condition.r#type == ACCEPTED && !condition.holds)?;
             (!expected.contains(&&*refused.reason)).then(|| refused.message.clone())
         }
     }

@@ -1,11 +1,11 @@
 //! Plans one ExportedServiceSet: whether its rules are in force, and its status.
 
+use fairlead_api::tenant_cluster::{ExportedServiceSet, ExportedServiceSetSpec, ExportedServiceSetStatus};
 use fairlead_proto::names::DEFAULT_PEER;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, Write};
 use serde_json::json;
 
-use super::resource::{ExportedServiceSet, ExportedServiceSetSpec, ExportedServiceSetStatus};
 use super::rules::Rules;
 use super::status;
 use crate::annotations::guard::{Guard, UNENFORCEABLE_GUARD};

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use fairlead_api::tenant_cluster::conditions::{ACCEPTED, READY};
+use fairlead_api::tenant_cluster::{ExportedService, ExportedServiceSetStatus, RefusedService};
 use fairlead_proto::names::{DEFAULT_PEER, HUB_PEER};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
 
 use super::management;
-use super::resource::{ExportedService, ExportedServiceSetStatus, RefusedService};
 use super::rules::Rules;
 use super::set::Set;
 use crate::engine::{Fact, Pass};
@@ -17,7 +18,6 @@ const LISTED_EXPORTS: usize = 500;
 const LISTED_REFUSALS: usize = 100;
 const MESSAGE_CHARS: usize = 1_000;
 const REFUSED_BY_HUB: &str = "RefusedByHub";
-const READY: &str = "Ready";
 
 /// What the hub has said of an export. Where it has said nothing, the status stays as it is.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -80,7 +80,7 @@ pub fn report(pass: &Pass, key: &Key, set: &Set, rules: &Rules, accepted: &Verdi
         },
     };
     ExportedServiceSetStatus {
-        conditions: vec![condition("Accepted", accepted), ready],
+        conditions: vec![condition(ACCEPTED, accepted), ready],
         exported: count(exported.len()),
         imported: if unheard { old.imported } else { imported },
         refused: count(refused.len()),

@@ -5,15 +5,16 @@ use std::net::IpAddr;
 use std::ops::Range;
 use std::sync::Arc;
 
+use fairlead_api::tenant_cluster::MirrorPlace;
 use fairlead_proto::put::Object;
 use fairlead_proto::{
-    Addressing, Audience, Digest, ExportRef, Family, Kind, LoadBalancer, Origin, Port, Status, limits, names, validate,
+    Addressing, Audience, Digest, ExportRef, Family, Kind, LoadBalancer, Port, Status, limits, names, validate,
 };
 use fairlead_runtime::Key;
-use serde::{Deserialize, Serialize};
 
 use super::report::Carrier;
 use crate::catalog::Answer;
+use crate::engine;
 use crate::engine::{Fact, Job, Pass};
 use crate::sources::sharing::listener;
 
@@ -21,23 +22,6 @@ use crate::sources::sharing::listener;
 const FULL: usize = 256;
 /// Below the NodePorts and the kernel's ephemeral ports, for a Proxy that binds these numbers itself.
 const NUMBERS: Range<u16> = 10_000..30_000;
-
-/// Where the hub listens for one mirror. It is recorded on the mirror.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
-pub struct Place {
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub gateway: String,
-    /// Which of the gateway's load balancers, from 0.
-    pub part: u16,
-    /// The listener's number for each port, such as `80/TCP`.
-    ports: BTreeMap<String, u16>,
-}
-
-impl Place {
-    pub fn number(&self, port: Port) -> Option<u16> {
-        self.ports.get(&port.to_string()).copied()
-    }
-}
 
 /// What one mirror needs, under the load balancer that it asks.
 #[derive(Debug, PartialEq)]
@@ -47,7 +31,7 @@ pub struct Wish {
     pub export: ExportRef,
     pub ports: Vec<Port>,
     pub families: Vec<Family>,
-    pub place: Option<Place>,
+    pub place: Option<MirrorPlace>,
     /// The numbers that its slices lead to there. The namespace's users can edit `place`, so these count for more.
     pub in_use: BTreeSet<u16>,
 }
@@ -79,7 +63,7 @@ impl Fact for Overflow {
 #[derive(Debug, PartialEq)]
 pub struct Assignment {
     pub wish: Arc<Wish>,
-    pub place: Place,
+    pub place: MirrorPlace,
     /// `None` while the hub has not said.
     pub addresses: Option<Vec<IpAddr>>,
 }
@@ -111,7 +95,11 @@ fn run(pass: &Pass, at: &Key) {
     }
     listeners.sort_unstable_by_key(|listener| listener.port);
     let families: BTreeSet<_> = admitted.iter().flat_map(|wish| wish.families.iter().copied()).collect();
-    let origin = origin(pass, gateway, part);
+    let origin = engine::origin(
+        "Imports",
+        &Key::new(&*pass.options().pod.namespace, places[0].origin_name()),
+        pass.cluster_uid(),
+    );
     let (id, name) = ((Kind::LoadBalancer, names::load_balancer(&origin)), origin.name.clone());
     let balancer = LoadBalancer {
         origin: Some(origin),
@@ -156,7 +144,7 @@ fn admit(mut wishes: Vec<&Arc<Wish>>, part: u16) -> (Vec<&Arc<Wish>>, Vec<Arc<Wi
 
 /// Keeps the recorded numbers. A new one comes from a hash, and not from the lowest gap, since nodes may still be
 /// sending to a number that another mirror has just given up.
-fn number(wishes: &[&Arc<Wish>], gateway: &str, part: u16) -> Vec<Place> {
+fn number(wishes: &[&Arc<Wish>], gateway: &str, part: u16) -> Vec<MirrorPlace> {
     let mut taken = BTreeSet::new();
     let in_use: BTreeSet<_> = wishes.iter().filter(|wish| wish.is_in(part)).flat_map(|wish| &wish.in_use).collect();
     let may_have = |wish: &Wish, n: &u16| !in_use.contains(n) || (wish.is_in(part) && wish.in_use.contains(n));
@@ -165,7 +153,7 @@ fn number(wishes: &[&Arc<Wish>], gateway: &str, part: u16) -> Vec<Place> {
         let recorded = wish.ports.iter().filter_map(|port| Some((port.to_string(), here?.number(*port)?)));
         let recorded = recorded.filter(|(_, number)| may_have(wish, number));
         let ports = recorded.filter(|(_, number)| NUMBERS.contains(number) && taken.insert(*number)).collect();
-        Place { gateway: gateway.into(), part, ports }
+        MirrorPlace { import_proxy: gateway.into(), part, ports }
     };
     let mut places: Vec<_> = wishes.iter().map(|wish| keep(wish)).collect();
     for (wish, place) in wishes.iter().zip(&mut places) {
@@ -181,17 +169,6 @@ fn number(wishes: &[&Arc<Wish>], gateway: &str, part: u16) -> Vec<Place> {
         }
     }
     places
-}
-
-fn origin(pass: &Pass, gateway: &str, part: u16) -> Origin {
-    let gateway = if gateway.is_empty() { String::new() } else { format!("-{gateway}") };
-    let part = if part == 0 { String::new() } else { format!(".{part}") };
-    Origin {
-        kind: "Imports".into(),
-        namespace: pass.options().pod.namespace.clone(),
-        name: format!("imports{gateway}{part}"),
-        uid: pass.cluster_uid().into(),
-    }
 }
 
 fn addresses(status: &Status) -> Option<Vec<IpAddr>> {

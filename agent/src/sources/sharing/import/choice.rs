@@ -22,7 +22,7 @@ impl Fact for Mirrored {
     const JOB: Option<Job> = Some(JOB);
 }
 
-type Stored<'a> = Option<&'a Entry<Box<Service>>>;
+type Stored<'a> = Option<&'a Entry<Service>>;
 
 /// The export that a Service may lead to. Whoever can write a Service can give it a mirror's labels, and keep it from
 /// being deleted, so those alone open nothing. Until the offers and the selectors are known, what is stored stands.

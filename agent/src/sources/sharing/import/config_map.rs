@@ -2,16 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_api::tenant_cluster::IMPORT_CONFIG_MAPS;
 use fairlead_runtime::{Entry, Key, ObjectRef, Write};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 
 use crate::cache::{Part, Source, Watched};
 use crate::engine::Pass;
-
-const NAMES: [&str; 3] = ["service-selector", "service-selector-applied", "service-selector-status"];
-/// The names of those that only the agent writes.
-pub const REPORTS: [&str; 2] = [NAMES[1], NAMES[2]];
 
 /// The admin's selectors.
 pub type Wanted = Own<0>;
@@ -33,7 +30,7 @@ impl<const N: usize> Watched for Own<N> {
         plural: "configmaps",
         versions: &["v1"],
         custom: false,
-        part: Part::Own(NAMES[N]),
+        part: Part::Own(IMPORT_CONFIG_MAPS[N]),
     };
     type Wire = ConfigMap;
 
@@ -44,7 +41,7 @@ impl<const N: usize> Watched for Own<N> {
 
 impl<const N: usize> Own<N> {
     pub fn target(pass: &Pass) -> ObjectRef {
-        ObjectRef::of::<ConfigMap>(&Key::new(&*pass.options().pod.namespace, NAMES[N]))
+        ObjectRef::of::<ConfigMap>(&Key::new(&*pass.options().pod.namespace, IMPORT_CONFIG_MAPS[N]))
     }
 
     pub fn read<'a>(pass: &Pass<'a>) -> Option<&'a Entry<Self>> {

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_api::tenant_cluster::labels::{
+    MIRROR_COPIED_LABELS, MIRROR_IMPORT_PROXY, MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE,
+};
 use fairlead_proto::{ExportRef, Offer, names};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1 as core;
@@ -9,11 +12,6 @@ use k8s_openapi::api::core::v1::ServicePort;
 use serde_json::{Map, Value, json};
 
 use crate::cache::Service;
-use crate::marks::{MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE};
-
-const GATEWAY: &str = "mirror.fairlead.dev/gateway";
-/// Which labels are the exporter's, so that those which others add can stay.
-const COPIED: &str = "mirror.fairlead.dev/copied-labels";
 
 /// The export that a Service claims to mirror, with no port. One with backends of its own is its user's.
 pub fn mirror_of(service: &Service) -> Option<ExportRef> {
@@ -41,16 +39,16 @@ pub fn source(at: &Key, service: &Service) -> Option<ExportRef> {
 
 /// The shared Proxy that carries a mirror's traffic. Empty: the tenant's own.
 pub fn gateway(mirror: &Service) -> &str {
-    mirror.annotations.get(GATEWAY).map_or("", String::as_str)
+    mirror.annotations.get(MIRROR_IMPORT_PROXY).map_or("", String::as_str)
 }
 
 /// The write that makes the mirror at `key` match `offer`, if it does not.
-pub fn update(key: &Key, existing: Option<&Entry<Box<Service>>>, offer: &Offer, through: &str) -> Option<Write> {
+pub fn update(key: &Key, existing: Option<&Entry<Service>>, offer: &Offer, through: &str) -> Option<Write> {
     let mut labels: BTreeMap<_, _> =
         offer.labels.iter().map(|(key, value)| (&**key, &**value)).filter(|(key, _)| is_copied(key)).collect();
     let copied = labels.keys().copied().collect::<Vec<_>>().join(",");
     labels.extend([(MIRROR_OF, &*offer.exporter), (ORIGIN_NAMESPACE, &offer.namespace), (ORIGIN_NAME, &offer.name)]);
-    let mut annotations = BTreeMap::from([(GATEWAY, through), (COPIED, &copied)]);
+    let mut annotations = BTreeMap::from([(MIRROR_IMPORT_PROXY, through), (MIRROR_COPIED_LABELS, &copied)]);
     annotations.retain(|_, value| !value.is_empty());
     let text = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
     let ports = offer.ports.iter().map(|port| ServicePort {
@@ -66,9 +64,9 @@ pub fn update(key: &Key, existing: Option<&Entry<Box<Service>>>, offer: &Offer, 
         let body = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": {"ports": ports}});
         return Some(Write::create::<core::Service>(key, body));
     };
-    let copied_before = existing.annotations.get(COPIED).into_iter().flat_map(|keys| keys.split(','));
+    let copied_before = existing.annotations.get(MIRROR_COPIED_LABELS).into_iter().flat_map(|keys| keys.split(','));
     let labels = difference(&existing.labels, &labels, copied_before);
-    let annotations = difference(&existing.annotations, &annotations, [GATEWAY, COPIED]);
+    let annotations = difference(&existing.annotations, &annotations, [MIRROR_IMPORT_PROXY, MIRROR_COPIED_LABELS]);
     let bare = |port: &ServicePort| ServicePort { target_port: None, node_port: None, ..port.clone() };
     let same_ports = existing.ports().iter().map(bare).eq(ports.iter().cloned());
     if same_ports && labels.is_empty() && annotations.is_empty() {

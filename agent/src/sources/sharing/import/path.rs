@@ -4,18 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use fairlead_api::tenant_cluster::labels::{MIRROR_DOMAIN, MIRROR_PLACE, SLICE_MANAGER, SLICE_SERVICE};
+use fairlead_api::tenant_cluster::{MirrorPlace, carried_port};
 use fairlead_proto::{Family, names};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1::{EndpointPort, EndpointSlice};
 use serde_json::json;
 
-use super::balancer::{Assignment, Place, Wish};
+use super::balancer::{Assignment, Wish};
 use super::choice::{Mirrored, imported};
 use super::mirror;
 use crate::cache::{Endpoint, Service, Slice};
 use crate::engine::{Job, Pass, offer_key};
-use crate::marks::MIRROR_PLACE;
 
 pub const JOB: Job = Job::new("mirror", run);
 
@@ -36,13 +37,13 @@ fn run(pass: &Pass, key: &Key) {
     }
 
     let gateway = mirror::gateway(service);
-    let place = service.annotations.get(MIRROR_PLACE).and_then(|text| serde_json::from_str::<Place>(text).ok());
-    let place = place.filter(|place| place.gateway == gateway);
+    let place = service.annotations.get(MIRROR_PLACE).and_then(|text| serde_json::from_str::<MirrorPlace>(text).ok());
+    let place = place.filter(|place| place.import_proxy == gateway);
     let wish = Arc::new(Wish {
         mirror: key.clone(),
         created: service.created,
         export,
-        ports: service.ports().iter().filter_map(Service::carried).collect(),
+        ports: service.ports().iter().filter_map(carried_port).collect(),
         families: service.families(),
         in_use: place.as_ref().map(|place| in_use(key, service, &slices, place)).unwrap_or_default(),
         place,
@@ -64,22 +65,22 @@ fn run(pass: &Pass, key: &Key) {
 }
 
 /// It tells which load balancer the slice leads to. The slices of an earlier mirror of this name may still exist.
-fn slice_key(key: &Key, service: &Entry<Box<Service>>, family: Family, place: &Place) -> Key {
-    let identity = format!("{}/{family}/{}/{}", service.revision.uid, place.gateway, place.part);
+fn slice_key(key: &Key, service: &Entry<Service>, family: Family, place: &MirrorPlace) -> Key {
+    let identity = format!("{}/{family}/{}/{}", service.revision.uid, place.import_proxy, place.part);
     key.sibling(names::hashed(&key.name, &identity))
 }
 
 /// The listeners that the mirror's slices lead to, in the load balancer of `place`.
-fn in_use(key: &Key, service: &Entry<Box<Service>>, slices: &Slices, place: &Place) -> BTreeSet<u16> {
+fn in_use(key: &Key, service: &Entry<Service>, slices: &Slices, place: &MirrorPlace) -> BTreeSet<u16> {
     let own = service.families().into_iter().filter_map(|family| slices.get(&slice_key(key, service, family, place)));
     own.flat_map(|slice| &slice.ports).filter_map(|port| port.port?.try_into().ok()).collect()
 }
 
-fn lead_to(pass: &Pass, key: &Key, service: &Entry<Box<Service>>, mut slices: Slices, to: &[IpAddr], place: &Place) {
+fn lead_to(pass: &Pass, key: &Key, service: &Entry<Service>, mut slices: Slices, to: &[IpAddr], place: &MirrorPlace) {
     let ports = service.ports().iter().filter_map(|port| {
         Some(EndpointPort {
             name: Some(port.name.clone().unwrap_or_default()),
-            port: Some(place.number(Service::carried(port)?)?.into()),
+            port: Some(place.number(carried_port(port)?)?.into()),
             protocol: port.protocol.clone(),
             app_protocol: port.app_protocol.clone(),
         })
@@ -107,8 +108,8 @@ fn lead_to(pass: &Pass, key: &Key, service: &Entry<Box<Service>>, mut slices: Sl
             }
             None => {
                 let labels = json!({
-                    "kubernetes.io/service-name": key.name,
-                    "endpointslice.kubernetes.io/managed-by": Slice::MIRROR_MANAGER,
+                    SLICE_SERVICE: key.name,
+                    SLICE_MANAGER: MIRROR_DOMAIN,
                 });
                 let owner = json!({
                     "apiVersion": "v1", "kind": "Service", "name": key.name, "uid": service.revision.uid, "controller": true,

@@ -1,15 +1,19 @@
 //! `delegate`: each rewrite of a name by a Router's table.
 
+mod snapshot;
+
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use fairlead_agent::dtab::{Name, Outcome, SyntaxError, Tree};
-use fairlead_agent::sources::router::{Delegation, Router, RouterSpec, Surroundings};
+use fairlead_api::tenant_cluster::conditions::ACCEPTED;
+use fairlead_api::tenant_cluster::{Router, RouterSpec};
+use fairlead_dtab::router::Delegation;
+use fairlead_dtab::{Name, Outcome, SyntaxError, Tree};
 use fairlead_proto::names::is_dns_label;
 use fairlead_runtime::{Key, conditions};
-use kube::api::ListParams;
 use serde::Serialize;
 
+use self::snapshot::Snapshot;
 use crate::cluster::{Cluster, Side};
 use crate::exit::Exit;
 use crate::output::{Output, Table, Text, Tone};
@@ -68,7 +72,7 @@ impl Command {
             Exit::NotFound.because(format!("there is no Router {key}. `kubectl get routers -A` lists them"))
         })?;
         let status = router.status.unwrap_or_default();
-        let refusal = conditions::find(&status.conditions, "Accepted").filter(|accepted| accepted.status != "True");
+        let refusal = conditions::find(&status.conditions, ACCEPTED).filter(|accepted| accepted.status != "True");
         let mut warnings = Vec::new();
         match (&status.serving, refusal) {
             (None, Some(refusal)) => {
@@ -95,17 +99,18 @@ impl Command {
     /// Reads only the namespaces that the name leads into, so that it takes no more permissions than that.
     async fn delegate(&self, cluster: &Cluster, key: &Key, spec: &RouterSpec, everywhere: bool) -> Result<Delegation> {
         let (name, relative) = self.name()?;
-        let mut surroundings = Surroundings::new()?;
+        let mut snapshot = Snapshot::default();
         if everywhere {
-            read(cluster, None, true, &mut surroundings).await?;
+            read(cluster, None, true, &mut snapshot).await?;
         }
         let mut known = BTreeSet::new();
         loop {
-            let delegation = (surroundings.delegate(key, spec, &name, relative))
-                .map_err(|cause| Exit::Problem.because(format!("the Router {key} serves no table. {cause}")))?;
+            let delegation = Delegation::of(&snapshot, key, spec, &name, relative).map_err(|refusal| {
+                Exit::Problem.because(format!("the Router {key} serves no table. {}", refusal.message))
+            })?;
             let unknown = delegation.namespaces().find(|it| is_dns_label(it) && !everywhere && !known.contains(*it));
             let Some(namespace) = unknown.map(String::from) else { return Ok(delegation) };
-            read(cluster, Some(&namespace), namespace != *key.namespace, &mut surroundings).await?;
+            read(cluster, Some(&namespace), namespace != *key.namespace, &mut snapshot).await?;
             known.insert(namespace);
         }
     }
@@ -120,15 +125,8 @@ impl Command {
     }
 }
 
-async fn read(cluster: &Cluster, namespace: Option<&str>, grants: bool, into: &mut Surroundings) -> Result<()> {
-    const GRANTS: (&str, &str, &str) = ("gateway.networking.k8s.io", "ReferenceGrant", "referencegrants");
-    let reading = async {
-        let services = cluster::list(&cluster.within(namespace), ListParams::default()).await?;
-        let grants =
-            if grants { cluster.list_optional(GRANTS, &["v1", "v1beta1"], namespace).await? } else { Vec::new() };
-        into.add(services, grants)
-    };
-    match reading.await {
+async fn read(cluster: &Cluster, namespace: Option<&str>, grants: bool, into: &mut Snapshot) -> Result<()> {
+    match into.read(cluster, namespace, grants).await {
         Err(error) if exit::is_forbidden(&error) => Err(error).context("cannot tell what the name is bound to"),
         other => other,
     }

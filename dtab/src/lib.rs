@@ -6,7 +6,7 @@
 //! ```
 //!
 //! Both ask a [`Directory`] which Services exist. They walk the table in different ways on purpose, so that tests can
-//! hold one against the other.
+//! hold one against the other. [`router`] applies them to a Router.
 
 mod compile;
 mod evaluate;
@@ -16,9 +16,10 @@ mod namer;
 mod outcome;
 mod parse;
 mod probe;
+pub mod router;
 mod table;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 mod trie;
 
 pub use self::compile::{Compiled, Entry, Fate, Length, Names, compile};

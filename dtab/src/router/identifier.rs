@@ -5,7 +5,7 @@
 use fairlead_proto::text_match::Mode;
 use fairlead_proto::{Case, FieldMatch, TextMatch};
 
-use crate::dtab::{Length, Pattern, Segment};
+use crate::{Length, Pattern, Segment};
 
 /// Where a request's name is taken from. Headers are named in lower case.
 #[derive(Clone, Debug, PartialEq)]

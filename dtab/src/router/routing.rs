@@ -6,9 +6,7 @@ use fairlead_proto::{Case, limits};
 
 use super::Refusal;
 use super::config::Config;
-use crate::backend::Client;
-use crate::dtab;
-use crate::dtab::{Compiled, Directory, Names, Outcome, Shares, Target};
+use crate::{Compiled, Directory, Names, Outcome, Shares, Target};
 
 /// The answer to a request that has no name, or only the prefix, which binds to nothing.
 const UNIDENTIFIED: u32 = 400;
@@ -22,13 +20,14 @@ const BRANCHES: usize = 32;
 
 /// Where the requests of a Router go. It holds no NodePort: only a route that uses it asks for those.
 #[derive(Debug, PartialEq)]
-pub(super) struct Routing {
+pub struct Routing {
     /// The first condition that holds decides.
-    pub cases: Vec<(Case, Answer)>,
-    pub otherwise: Answer,
+    pub(super) cases: Vec<(Case, Answer)>,
+    pub(super) otherwise: Answer,
     /// How many segments a request loses on its way to a Service.
-    pub consumed: u32,
-    pub client: Client,
+    pub(super) consumed: u32,
+    /// The header that `ConsistentHash` hashes, in lower case. Empty: the client's address.
+    pub hash_header: String,
 }
 
 /// Where some requests go.
@@ -52,12 +51,12 @@ impl Answer {
 
 impl Routing {
     /// The routing, and what was learnt about the table, whose entries have moved into the routing.
-    pub fn of(config: &Config, directory: &dyn Directory) -> Result<(Self, Compiled), Refusal> {
-        let Config { identifier, prefix, table, client } = config;
+    pub(super) fn of(config: &Config, directory: &dyn Directory) -> Result<(Self, Compiled), Refusal> {
+        let Config { identifier, prefix, table, hash_header } = config;
         let names = Names { prefix, length: identifier.length(), admits: &|segment| identifier.admits(segment) };
-        let mut compiled = dtab::compile(table, &names, directory).map_err(too_large)?;
+        let mut compiled = crate::compile(table, &names, directory).map_err(too_large)?;
 
-        let named = |entry: dtab::Entry| (identifier.condition(&entry.pattern), Answer::new(entry.shares, UNBOUND));
+        let named = |entry: crate::Entry| (identifier.condition(&entry.pattern), Answer::new(entry.shares, UNBOUND));
         let mut cases: Vec<_> = std::mem::take(&mut compiled.entries).into_iter().map(named).collect();
         let otherwise = match cases.pop_if(|(condition, _)| *condition == Case::default()) {
             Some((_, answer)) => answer,
@@ -67,7 +66,7 @@ impl Routing {
         if bare != otherwise {
             cases.extend(identifier.nameless().into_iter().map(|condition| (condition, bare.clone())));
         }
-        let routing = Self { cases, otherwise, consumed: identifier.consumed(), client: client.clone() };
+        let routing = Self { cases, otherwise, consumed: identifier.consumed(), hash_header: hash_header.clone() };
         routing.check_size()?;
         Ok((routing, compiled))
     }
@@ -76,6 +75,7 @@ impl Routing {
         self.cases.iter().map(|(_, answer)| answer).chain([&self.otherwise])
     }
 
+    /// Every port of a Service that some request reaches.
     pub fn targets(&self) -> BTreeSet<&Target> {
         self.answers().flat_map(Answer::targets).collect()
     }
@@ -100,6 +100,6 @@ fn texts(case: &Case) -> impl Iterator<Item = &str> {
     case.path.iter().chain(case.headers.iter().flat_map(|header| &header.value)).map(|text| text.value.as_str())
 }
 
-fn too_large(cause: impl std::fmt::Display) -> Refusal {
+pub(super) fn too_large(cause: impl std::fmt::Display) -> Refusal {
     Refusal::new("TooLarge", format!("The table is too large: {cause}."))
 }

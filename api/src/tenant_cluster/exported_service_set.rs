@@ -1,17 +1,18 @@
 //! ExportedServiceSet: what may leave the cluster.
 
-use fairlead_api::crd::{column, define};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::crd::{column, define};
+
 const NAMESPACE: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 const NAME_OR_ANY: &str = r"^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$";
 
 /// The CRD.
-pub fn definition() -> Value {
+pub(super) fn definition() -> Value {
     let rules = json!([{
         "rule": "self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,54}[a-z0-9])?$')",
         "message": "name the set after the Tenant that it is for, or 'hub', or 'default' for all peers",

@@ -1,20 +1,19 @@
 //! A Router's spec, checked.
 
-use fairlead_proto::upstream::Algorithm;
+use fairlead_api::tenant_cluster::{Balancing, IdentifierKind, IdentifierSpec, RouterSpec};
+use fairlead_proto::validate;
+use fairlead_proto::validate::quoted;
 
 use super::Refusal;
-use super::definition::{Balancing, IdentifierKind, IdentifierSpec, RouterSpec};
 use super::identifier::Identifier;
-use crate::annotations::values;
-use crate::backend::Client;
-use crate::dtab::{Name, SyntaxError, Table};
-use crate::notice::quoted;
+use crate::{Name, SyntaxError, Table};
 
 pub(super) struct Config {
     pub identifier: Identifier,
     pub prefix: Name,
     pub table: Table,
-    pub client: Client,
+    /// The header that `ConsistentHash` hashes, in lower case. Empty: the client's address.
+    pub hash_header: String,
 }
 
 impl Config {
@@ -24,7 +23,11 @@ impl Config {
             table: spec.dtab.parse().map_err(|error| Refusal::new("SyntaxError", format!("spec.dtab, {error}.")))?,
             prefix: prefix.parse().map_err(|error: SyntaxError| invalid("dstPrefix", prefix, &error.problem))?,
             identifier: identifier(&spec.identifier.clone().unwrap_or_default())?,
-            client: client(spec)?,
+            hash_header: match (&spec.hash_header, spec.load_balancer) {
+                (None, _) => String::new(),
+                (Some(header), Some(Balancing::ConsistentHash)) => header_name("hashHeader", header)?,
+                (Some(_), _) => return Err(needless("hashHeader", "loadBalancer is ConsistentHash")),
+            },
         })
     }
 }
@@ -48,31 +51,12 @@ fn identifier(spec: &IdentifierSpec) -> Result<Identifier, Refusal> {
     }
 }
 
-fn client(spec: &RouterSpec) -> Result<Client, Refusal> {
-    let hash_header = match (&spec.hash_header, spec.load_balancer) {
-        (None, _) => String::new(),
-        (Some(header), Some(Balancing::ConsistentHash)) => header_name("hashHeader", header)?,
-        (Some(_), _) => return Err(needless("hashHeader", "loadBalancer is ConsistentHash")),
-    };
-    let algorithm = match spec.load_balancer {
-        None | Some(Balancing::LeastRequest) => None,
-        Some(Balancing::RoundRobin) => Some(Algorithm::RoundRobin),
-        Some(Balancing::ConsistentHash) => Some(Algorithm::SourceHash),
-    };
-    Ok(Client {
-        node_local: spec.node_local == Some(true),
-        algorithm,
-        hash_header,
-        retry_budget: spec.retry_budget_percent,
-        max_concurrent_requests: spec.max_concurrent_requests.unwrap_or(0),
-    })
-}
-
 fn header_name(field: &str, text: &str) -> Result<String, Refusal> {
     // Linkerd's HTTP/2 routers know the Host by this name.
-    match values::trimmed(text) {
+    match text.trim() {
         ":authority" => Ok("host".into()),
-        name => values::header_name(name).map_err(|remedy| invalid(field, text, &remedy)),
+        name if validate::header_name(name).is_ok() => Ok(name.to_ascii_lowercase()),
+        _ => Err(invalid(field, text, "use the name of one header, such as x-user-id")),
     }
 }
 

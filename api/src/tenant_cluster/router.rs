@@ -1,11 +1,15 @@
 //! The Router, as its owner writes and reads it.
 
-use fairlead_api::crd::{column, define};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::crd::{column, define};
+
+/// The most segments of a request's name that a Router's result may depend on.
+pub const NAME_SEGMENTS: usize = 16;
 
 /// How requests get their names, what the names are bound to, and how those Services are called.
 #[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
@@ -53,13 +57,14 @@ pub struct IdentifierSpec {
     pub header: Option<String>,
     /// How many segments Path takes. Absent: 1.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 1, max = crate::dtab::limits::NAME_SEGMENTS))]
+    #[schemars(range(min = 1, max = NAME_SEGMENTS))]
     pub segments: Option<u32>,
     /// Whether Path removes those segments from the request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consume: Option<bool>,
 }
 
+#[allow(missing_docs, reason = "comments here would change the schema; the field describes the values")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub enum IdentifierKind {
     HeaderToken,
@@ -73,6 +78,7 @@ pub enum IdentifierKind {
     LinkerdPath,
 }
 
+#[allow(missing_docs, reason = "comments here would change the schema; the field describes the values")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 pub enum Balancing {
     LeastRequest,
@@ -113,7 +119,7 @@ pub struct UnboundRule {
 }
 
 /// The CRD.
-pub fn definition() -> Value {
+pub(super) fn definition() -> Value {
     let columns = vec![
         column("Names", "integer", ".status.boundNames"),
         column("Resolved", "string", r#".status.conditions[?(@.type=="ResolvedRefs")].status"#),

@@ -6,14 +6,14 @@ use fairlead_proto::{Case, Rule, WeightedDestination};
 
 use super::Refusal;
 use super::routing::{Answer, Routing};
-use crate::dtab::Target;
+use crate::Target;
 
 /// What the weights of one case add up to, before they are reduced.
 const WHOLE: f64 = 1e6;
 const UNAVAILABLE: u32 = 503;
 
 /// Refuses what a rule of the model cannot express: it changes the path once, for all of its backends.
-pub(super) fn check(routing: &Routing, rule: &Rule) -> Result<(), Refusal> {
+pub fn check(routing: &Routing, rule: &Rule) -> Result<(), Refusal> {
     let conflict = match routing.consumed {
         0 => return Ok(()),
         _ if rule.rewrite_path.is_some() => "a filter that rewrites the path",
@@ -25,12 +25,7 @@ pub(super) fn check(routing: &Routing, rule: &Rule) -> Result<(), Refusal> {
 }
 
 /// Adds the Router to `rule`, with the weight and filters of `own`. A target with no destination answers 503.
-pub(super) fn fill(
-    routing: &Routing,
-    own: &WeightedDestination,
-    destinations: &BTreeMap<&Target, String>,
-    rule: &mut Rule,
-) {
+pub fn fill(routing: &Routing, own: &WeightedDestination, destinations: &BTreeMap<&Target, String>, rule: &mut Rule) {
     let others = std::mem::take(&mut rule.forward_to);
     let total = others.iter().chain([own]).map(|share| f64::from(share.weight)).sum::<f64>();
     let case = |condition: Case, answer: &Answer| {

@@ -13,10 +13,9 @@ use super::cases;
 use super::config::Config;
 use super::identifier::Identifier;
 use super::routing::Routing;
-use crate::dtab;
-use crate::dtab::tests::arbitrary::{WORDS, pick};
-use crate::dtab::tests::{Fixed, arbitrary};
-use crate::dtab::{Name, Outcome, Segment, Target};
+use crate::tests::arbitrary::{WORDS, pick};
+use crate::tests::{Fixed, arbitrary};
+use crate::{Name, Outcome, Segment, Target};
 
 #[derive(Debug)]
 struct Request {
@@ -92,7 +91,7 @@ fn expected(config: &Config, services: &Fixed, request: &Request) -> (Outcome, S
         return (Outcome::Negative, Spread::from([("400".into(), 1.0)]));
     };
     let name = Name(config.prefix.0.iter().cloned().chain(own.iter().map(Segment::new)).collect());
-    let outcome = dtab::evaluate(&config.table, &name, services).unwrap().outcome;
+    let outcome = crate::evaluate(&config.table, &name, services).unwrap().outcome;
     let (unbound, removed) = match config.identifier {
         Identifier::Path { segments, consume } => ("502", if consume { segments } else { 0 }),
         _ if request.header.as_deref().unwrap_or_default().is_empty() => ("400", 0),
@@ -132,7 +131,7 @@ fn check(seed: u64, identifier: impl Fn(&mut StdRng) -> Identifier) {
             identifier: identifier(random),
             prefix: pick(random, &["/svc", "/svc", "/svc", "/svc", "/svc/a", "/p", "/#"]).parse().unwrap(),
             table: text.parse().unwrap(),
-            client: Default::default(),
+            hash_header: String::new(),
         };
         let Ok((routing, _)) = Routing::of(&config, &services) else {
             *seen.entry("too large").or_default() += 1;
@@ -195,7 +194,7 @@ fn cases_on_the_path_agree_with_the_evaluator() {
 fn only_an_open_segment_costs_a_regular_expression() {
     let conditions = |identifier| {
         let table = "/svc => /#/k8s/shop/http; /svc/*/v1.0 => /#/k8s/shop/http/b".parse().unwrap();
-        let config = Config { identifier, prefix: "/svc".parse().unwrap(), table, client: Default::default() };
+        let config = Config { identifier, prefix: "/svc".parse().unwrap(), table, hash_header: String::new() };
         let cases = Routing::of(&config, &Fixed::shop(["a", "b"])).unwrap().0.cases.into_iter();
         let texts = cases.filter_map(|(mut case, _)| case.path.or_else(|| case.headers.pop()?.value));
         texts.map(|text| format!("{:?} {}", text.mode(), text.value)).collect::<Vec<_>>()

@@ -13,7 +13,7 @@ pub const WEIGHT: f64 = 1e9;
 /// The longest chain of lookups.
 pub const LOOKUPS: usize = 100;
 /// The most segments of a request's name that a result may depend on.
-pub const NAME_SEGMENTS: usize = 16;
+pub const NAME_SEGMENTS: usize = fairlead_api::tenant_cluster::NAME_SEGMENTS;
 /// The most work for one evaluation or compilation. A step handles one segment, branch or port.
 pub const STEPS: usize = 1_000_000;
 

@@ -1,0 +1,23 @@
+//! The API of a tenant's cluster, which the agent and the plugin share: its CRDs, labels, annotations and conditions.
+
+pub mod conditions;
+mod exported_service_set;
+mod grants;
+mod imports;
+pub mod labels;
+mod ports;
+mod router;
+
+pub use self::exported_service_set::*;
+pub use self::grants::*;
+pub use self::imports::*;
+pub use self::ports::*;
+pub use self::router::*;
+
+/// The API group of Gateway API.
+pub const GATEWAY_API: &str = "gateway.networking.k8s.io";
+
+/// Every CRD of the agent.
+pub fn definitions() -> Vec<serde_json::Value> {
+    vec![exported_service_set::definition(), router::definition()]
+}
