@@ -1,20 +1,17 @@
 //! The agent's metrics. Every replica reports its own requests. Only the leader has a catalog and a link to report.
 
-use std::sync::LazyLock;
-use std::time::Duration;
-
 use fairlead_proto::Kind;
-use fairlead_runtime::metrics::{Durations, Exposition, ScrapeRequests, Tally, Work};
+use fairlead_runtime::metrics::{Exposition, ScrapeRequests, Tally, Work};
 use fairlead_runtime::{Action, Write};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
-pub(crate) use crate::catalog::progress::Progress;
-use crate::engine::{Expiry, Planner};
+use crate::cache::contents::Expiry;
+use crate::catalog::progress::{Figures, SYNCS};
+use crate::engine::Planner;
 
 /// Where the leader's loop answers.
 pub(crate) static SCRAPES: ScrapeRequests<Reading> = ScrapeRequests::new();
-pub(crate) static SYNCS: LazyLock<Durations> = LazyLock::new(Durations::default);
 static LINK: Mutex<Link> = Mutex::new(Link { tenant: None, certificate: None, streams: 0, failures: Tally::new() });
 static WARNINGS: Mutex<Tally<String>> = Mutex::new(Tally::new());
 
@@ -23,21 +20,17 @@ const KINDS: [Kind; 5] = [Kind::LoadBalancer, Kind::Route, Kind::Export, Kind::S
 /// What the leader's loop knows. It grows only with the certificates in use.
 #[derive(Default)]
 pub(crate) struct Reading {
-    pub work: Work,
-    pub connected: bool,
-    pub unsynced: usize,
-    pub lag: Duration,
-    pub objects: Tally<Kind>,
-    pub refused: Tally<(Kind, String)>,
-    pub unserved: Tally<(Kind, String)>,
-    pub failing: Tally<(String, String)>,
-    pub expiries: Vec<Expiry>,
+    work: Work,
+    connected: bool,
+    catalog: Figures,
+    failing: Tally<(String, String)>,
+    expiries: Vec<Expiry>,
 }
 
 impl Reading {
     pub fn of(planner: &mut Planner, work: Work, connected: bool) -> Self {
         let (failing, expiries) = (planner.findings().failing(), planner.expiries());
-        Self { failing, expiries, ..planner.catalog().progress().reading(work, connected) }
+        Self { work, connected, failing, expiries, catalog: planner.catalog().progress().figures() }
     }
 }
 
@@ -92,16 +85,17 @@ pub(crate) async fn serve(listener: TcpListener) -> std::io::Result<()> {
 
 fn record_catalog(exposition: &mut Exposition, reading: &Reading) {
     let if_leading = |figure: f64| reading.work.leading.then_some(figure);
-    let lag = if_leading(reading.lag.as_secs_f64());
+    let lag = if_leading(reading.catalog.lag.as_secs_f64());
     exposition.gauge("sync_lag_seconds", "The age of the oldest change that the hub has not confirmed", lag);
-    exposition.gauge("unsynced_objects", "Objects with such a change", if_leading(reading.unsynced as f64));
+    exposition.gauge("unsynced_objects", "Objects with such a change", if_leading(reading.catalog.unsynced as f64));
     exposition.histogram("sync_duration_seconds", "How long the hub took to confirm a change", &SYNCS);
 
-    let objects = KINDS.iter().filter_map(|kind| Some(([kind.label()], if_leading(reading.objects.get(kind))?)));
+    let objects =
+        KINDS.iter().filter_map(|kind| Some(([kind.label()], if_leading(reading.catalog.objects.get(kind))?)));
     exposition.gauges("objects", "Objects that the hub should hold", ["kind"], objects);
     for (name, help, tally) in [
-        ("refused_objects", "Objects whose latest version the hub does not store", &reading.refused),
-        ("unserved_objects", "Objects that the hub stores and that do not serve", &reading.unserved),
+        ("refused_objects", "Objects whose latest version the hub does not store", &reading.catalog.refused),
+        ("unserved_objects", "Objects that the hub stores and that do not serve", &reading.catalog.unserved),
     ] {
         let rows = tally.iter().map(|((kind, reason), count)| ([kind.label(), reason], count));
         exposition.gauges(name, help, ["kind", "reason"], rows);

@@ -4,7 +4,8 @@ use fairlead_proto::put::Object;
 use fairlead_proto::{Kind, Origin, Secret, SecretContent, names};
 use fairlead_runtime::Key;
 
-use crate::engine::{Content, Holder, Pass};
+use crate::cache::contents::{Content, Holder};
+use crate::engine::Pass;
 
 /// Why a Secret or ConfigMap cannot be used. It is displayed as a sentence with the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -72,7 +73,7 @@ fn read_authorities(pass: &Pass, holder: Holder, key: &Key) -> Result<Secret, Un
 
 fn send(pass: &Pass, secret: Secret) -> String {
     let name = secret.origin.as_ref().map(names::secret).unwrap_or_default();
-    pass.describe((Kind::Secret, name.clone()), Object::Secret(secret), 0, Vec::new());
+    pass.out.describe((Kind::Secret, name.clone()), Object::Secret(secret), 0, Vec::new());
     name
 }
 

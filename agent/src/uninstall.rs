@@ -9,13 +9,12 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::api::networking::v1::Ingress;
-use kube::Client;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::backend::companion;
-use crate::cache::{Service, Source};
-use crate::sources::{gateway, ingress, service, sharing};
+use crate::backend::{companion, mirror};
+use crate::cache::{Service, Watched};
+use crate::sources::{gateway, ingress, service};
 
 /// Once the agent's Deployment is gone, removes its Lease, and with --purge all else that it wrote.
 #[derive(Debug, clap::Parser)]
@@ -76,22 +75,7 @@ impl Uninstall {
 fn purge_service(found: &Found) -> Option<Write> {
     let (key, value) = (&found.target.key, Service::of(core::Service::deserialize(&found.object).ok()?));
     let made = companion::is_companion(key, &value)
-        || sharing::source(key, &value).is_some()
+        || mirror::source(key, &value).is_some()
         || gateway::is_infrastructure(&value);
     if made { found.delete() } else { service::abandon(key, &Entry { revision: Revision::of(&found.meta), value }) }
-}
-
-/// Sweeps an optional kind, in whichever versions the cluster serves it.
-pub(crate) async fn sweep_source(
-    client: &Client,
-    source: &Source,
-    plan: impl Fn(&Found) -> Option<Write>,
-) -> Result<usize> {
-    let mut writes = 0;
-    for version in source.versions {
-        let api_version = format!("{}/{version}", source.group).into();
-        let kind = Kind { name: source.kind.into(), api_version, plural: source.plural.into() };
-        writes += sweep(client, &kind, "", &plan).await?;
-    }
-    Ok(writes)
 }

@@ -7,10 +7,9 @@ use fairlead_proto::{SourceRanges, limits};
 use ipnet::IpNet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::annotations::values;
+use crate::annotations::{spelling, values};
 use crate::cache::Service;
 use crate::notice::{Notice, quoted};
-use crate::sources::service;
 
 /// The reason for a list of networks that cannot be read, or is too long.
 pub const INVALID_SOURCE_RANGE: &str = "InvalidSourceRange";
@@ -198,14 +197,14 @@ fn is_exact(key: &str) -> bool {
 fn meant(key: &str) -> Option<String> {
     let letters = |text: &str| text.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "");
     let (prefix, name) = key.split_once('/').unwrap_or(("", key));
-    let is_alike = || service::likeness("source-ranges", name).is_some();
+    let is_alike = || spelling::likeness("source-ranges", name).is_some();
     let name = letters(name);
     let distance = |known: &str| strsim::damerau_levenshtein(&name, &letters(known));
     // The long names are too peculiar to mean anything else, whatever their prefix.
     if let Some(known) = NGINX_NAMES.iter().filter(|known| distance(known) <= 3).min_by_key(|known| distance(known)) {
         return Some(format!("{NGINX}/{known}"));
     }
-    let ours = prefix.is_empty() || service::resembles_ours(prefix) || letters(prefix).contains("fairlead");
+    let ours = prefix.is_empty() || spelling::resembles_ours(prefix) || letters(prefix).contains("fairlead");
     if distance("load-balancer-source-ranges") <= 3 {
         return Some(if ours { SOURCE_RANGES } else { LOAD_BALANCER_SOURCE_RANGES }.into());
     }

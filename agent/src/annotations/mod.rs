@@ -1,6 +1,9 @@
 //! Reads the annotations that several sources share. A value that cannot be read gives a notice with its remedy.
 
+pub(crate) mod doubts;
+pub(crate) mod findings;
 pub mod guard;
 pub(crate) mod selector;
 pub(crate) mod service;
+pub(crate) mod spelling;
 pub(crate) mod values;

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use fairlead_api::tenant_cluster::labels::{DOMAIN, MIRROR_DOMAIN, NODE_SELECTOR, ON_BACKENDS};
+use fairlead_api::tenant_cluster::labels::{DOMAIN, NODE_SELECTOR, ON_BACKENDS};
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
-use fairlead_proto::{Family, limits};
+use fairlead_proto::{Family, Reason, limits};
+use kube::core::Selector;
 
-use crate::annotations::selector::Selector;
+use super::spelling::{resembles_ours, unknown};
+use crate::annotations::doubts::Doubts;
+use crate::annotations::findings::Findings;
 use crate::annotations::values::Parsed;
 use crate::annotations::{guard, values};
-use crate::catalog::kept::Doubts;
 use crate::notice::{Notice, quoted};
-use crate::sources::service::findings::{Findings, Reason};
 
 const FOREIGN_DOMAINS: [&str; 3] = ["metallb.io", "metallb.universe.tf", "kubelb.k8c.io"];
 
@@ -214,44 +215,10 @@ fn known(key: &str) -> Option<&str> {
     ANNOTATIONS.iter().any(|annotation| annotation.name == name).then_some(name)
 }
 
-pub(crate) fn resembles_ours(domain: &str) -> bool {
-    if domain == MIRROR_DOMAIN {
-        return false;
-    }
-    let domain = domain.to_ascii_lowercase();
-    domain.split('.').any(|part| part == "fairlead") || strsim::damerau_levenshtein(&domain, DOMAIN) <= 2
-}
-
-/// What to say about `key`, if it looks like one of ours and is none of the `known` names of its object.
-pub(crate) fn stray_annotation(key: &str, known: &[&str]) -> Option<String> {
-    let (domain, name) = key.split_once('/')?;
-    let is_known = domain == DOMAIN && known.contains(&name);
-    (resembles_ours(domain) && !is_known && !guard::concerns(key)).then(|| unknown(key, name, known.iter().copied()))
-}
-
 /// What [`forwarded`] keeps of the annotations of another kind of object, and why not more.
 pub(crate) fn forwarded_annotations(annotations: &BTreeMap<String, String>) -> (BTreeMap<String, String>, Vec<Notice>) {
     let mut findings = Findings::default();
     (forwarded(annotations, None, &mut findings), findings.problems)
-}
-
-/// How much `name` is like the `known` name of an annotation, if enough to be taken for it.
-pub(crate) fn likeness(known: &str, name: &str) -> Option<f64> {
-    let name = name.to_ascii_lowercase();
-    Some(strsim::normalized_damerau_levenshtein(known, &name) + strsim::jaro_winkler(known, &name))
-        .filter(|it| *it >= 1.2)
-}
-
-fn unknown<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
-    let alike = known.clone().filter_map(|known| Some((known, likeness(known, name)?)));
-    let nearest = alike.max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(known, _)| known);
-    match nearest {
-        Some(nearest) => format!("The annotation {key} is unknown. Did you mean {DOMAIN}/{nearest}?"),
-        None => format!(
-            "The annotation {key} is unknown. Under {DOMAIN}/ there are {}.",
-            known.collect::<Vec<_>>().join(", ")
-        ),
-    }
 }
 
 fn with_counterpart(key: &str, name: &str) -> String {

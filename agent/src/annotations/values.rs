@@ -5,8 +5,9 @@ use std::net::IpAddr;
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, limits, names, validate};
 use ipnet::IpNet;
+use kube::core::Selector;
 
-use crate::annotations::selector::Selector;
+use crate::annotations::selector;
 
 pub(crate) type Parsed<T> = Result<T, String>;
 
@@ -158,7 +159,7 @@ pub(crate) fn share_key(text: &str) -> Parsed<String> {
 }
 
 pub(crate) fn node_selector(text: &str) -> Parsed<Selector> {
-    Selector::parse(text)
+    selector::parse(text)
         .map_err(|cause| format!("{cause}, so write it as for kubectl, such as pool=edge,zone in (a,b)"))
 }
 

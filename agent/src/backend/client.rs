@@ -3,7 +3,7 @@
 use fairlead_proto::upstream::Algorithm;
 use fairlead_proto::{Destination, RetryBudget, Upstream};
 
-use crate::sources::service::Settings;
+use crate::annotations::service::Settings;
 
 /// What the one who names a Service asks for. The Service's own annotations override each field.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -6,10 +6,9 @@ use fairlead_proto::{Backend, ExportRef, Placement, Port};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
-use super::reach;
+use super::{mirror, reach};
 use crate::annotations::guard::Guard;
 use crate::engine::Pass;
-use crate::sources::sharing;
 
 /// The backends of a port: its `own`, and after it each of `mirrors` that can be used. `problems` says why not the
 /// rest.
@@ -46,7 +45,7 @@ pub(crate) fn with_failover(
 /// The mirror's port with the number of `port`, or else with its name.
 fn export(pass: &Pass, mirror: &Key, port: &ServicePort) -> Result<ExportRef, String> {
     let service = pass.service(mirror).ok_or("does not exist in this namespace. Import it, or remove the name")?;
-    let export = sharing::imported(pass, mirror, service)
+    let export = mirror::imported(pass, mirror, service)
         .ok_or("is not a mirror. Name a Service imported from another cluster")?;
     if !Guard::of_backend(service).is_open() {
         return Err("has source ranges, which a failover cannot enforce. Move them to this Service".into());

@@ -14,7 +14,7 @@ pub(crate) struct Grant {
 }
 
 impl Watched for Grant {
-    const SOURCE: Source = crate::sources::gateway::source("ReferenceGrant", "referencegrants", &["v1", "v1beta1"]);
+    const SOURCE: Source = Source::custom(GATEWAY_API, "ReferenceGrant", "referencegrants", &["v1", "v1beta1"]);
     type Wire = Self;
 
     fn of(wire: Self::Wire) -> Self {

@@ -4,6 +4,7 @@ mod client;
 pub(crate) mod companion;
 mod failover;
 pub(crate) mod grants;
+pub(crate) mod mirror;
 mod reach;
 mod review;
 
@@ -19,12 +20,10 @@ pub(crate) use self::failover::with_failover;
 pub(crate) use self::reach::{Reach, Way, reach};
 pub(crate) use self::review::unguarded_ways;
 use crate::annotations::guard::Guard;
-use crate::cache::Service;
+use crate::annotations::service::Settings;
+use crate::cache::{Service, Slice};
 use crate::engine::{Pass, Registry};
 use crate::notice::Notice;
-use crate::options::Options;
-use crate::sources::service::Settings;
-use crate::sources::sharing;
 
 /// One port of a Service.
 #[derive(Clone, Debug)]
@@ -41,8 +40,10 @@ pub struct Resolved {
     pub obstacle: Option<Notice>,
 }
 
-pub(crate) fn register(registry: &mut Registry, _: &Options) {
-    registry.for_each_service(review::JOB);
+pub(crate) fn register(registry: &mut Registry) {
+    registry.watch::<Slice>();
+    registry.for_each::<Service>(review::JOB);
+    registry.for_each::<Service>(companion::SIGHT);
 }
 
 /// Resolves a port, and asks for the companion that it needs. While that is on its way, the pass [waits](Pass::wait).
@@ -58,8 +59,8 @@ pub fn resolve(
     let settings = Settings::of(&service.annotations);
     let effective = client.overridden_by(&settings);
     let mut obstacle = None;
-    let own = match sharing::mirror_of(service) {
-        Some(_) => sharing::imported(pass, key, service)
+    let own = match mirror::mirror_of(service) {
+        Some(_) => mirror::imported(pass, key, service)
             .map(|export| Target::Export(ExportRef { port: port.number.into(), ..export })),
         None => match reach(pass, key, service, found, Way { node_local: effective.node_local, ..Way::ANY }) {
             Reach::By(node_port) => Some(Target::NodePort(node_port)),
@@ -69,7 +70,7 @@ pub fn resolve(
                 None
             }
             Reach::Pending => {
-                pass.wait();
+                pass.out.wait();
                 None
             }
         },

@@ -86,7 +86,7 @@ pub(super) fn has_pods(pass: &Pass, key: &Key, port: &ServicePort) -> bool {
 fn slices<'a>(pass: &Pass<'a>, key: &Key, port: &'a ServicePort) -> impl Iterator<Item = &'a Slice> + use<'a> {
     let name = port.name.as_deref().unwrap_or_default();
     let serves = move |slice: &&Slice| slice.ports.iter().any(|port| port.name.as_deref().unwrap_or_default() == name);
-    pass.slices_of(key).into_iter().map(|(_, slice)| &slice.value).filter(serves)
+    pass.filed::<Slice>(key).into_iter().map(|(_, slice)| &slice.value).filter(serves)
 }
 
 /// The nodes with ready pods behind `port`, or else, as for kube-proxy, with pods that still serve while they stop.

@@ -4,21 +4,20 @@ use fairlead_api::tenant_cluster::carried_port;
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
-use super::with_failover;
-use crate::annotations::guard;
+use super::{mirror, with_failover};
 use crate::annotations::guard::Guard;
+use crate::annotations::service::Settings;
+use crate::annotations::{guard, spelling};
 use crate::cache::Service;
 use crate::engine::{Job, Pass};
 use crate::notice::Notice;
-use crate::sources::service::Settings;
-use crate::sources::{service, sharing};
 
 pub(super) const JOB: Job = Job::new("backend-annotations", review);
 
 /// What is wrong with a guard of ours on a Service that is not our load balancer. Routes and Ingresses enforce such
 /// a guard, and report the requests that it fails.
 pub(crate) fn unguarded_ways(service: &Service) -> Vec<Notice> {
-    let ours = |key: &str| guard::concerns(key) && service::resembles_ours(key.split('/').next().unwrap_or_default());
+    let ours = |key: &str| guard::concerns(key) && spelling::resembles_ours(key.split('/').next().unwrap_or_default());
     let guard = Guard::read(service.annotations.iter().filter(|(key, _)| ours(key)));
     let guard = guard.and_labels(service.labels.keys().filter(|key| ours(key)));
     let mut notices: Vec<_> = guard.faults.iter().map(|fault| Notice::caution(&fault.reason, &fault.message)).collect();
@@ -31,14 +30,13 @@ pub(crate) fn unguarded_ways(service: &Service) -> Vec<Notice> {
 }
 
 fn review(pass: &Pass, key: &Key) {
-    // Reading it untracked leaves no trace of the many Services that have none of our annotations.
-    let Some(service) = pass.untracked().services.get(key) else { return };
-    if service.deleting || service.of_hub || service::reports_annotations(service) {
+    let Some(service) = pass.service(key) else { return };
+    if service.deleting || service.of_hub || service.may_be_ours() {
         return;
     }
     let (settings, mut notices) = Settings::of_backend(&service.annotations);
     notices.extend(unguarded_ways(service));
-    if sharing::mirror_of(service).is_some() && sharing::source(key, service).is_none() {
+    if mirror::mirror_of(service).is_some() && mirror::source(key, service).is_none() {
         let message = "It has a mirror's labels, but not that mirror's namespace and name, so routes to it get no \
                        backend. Name the mirror itself, or remove the label fairlead.dev/mirror-of.";
         notices.push(Notice::warning("NotAMirror", message));
@@ -48,5 +46,7 @@ fn review(pass: &Pass, key: &Key) {
         with_failover(pass, key, port, None, &settings.failover_to, &mut problems);
     }
     notices.extend(problems.into_iter().map(|problem| Notice::warning("FailoverUnavailable", problem)));
-    notices.iter().for_each(|notice| pass.tell(&ObjectRef::of::<core::Service>(key), &service.revision.uid, notice));
+    notices
+        .iter()
+        .for_each(|notice| pass.out.tell(&ObjectRef::of::<core::Service>(key), &service.revision.uid, notice));
 }

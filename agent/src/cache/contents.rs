@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde::de::IgnoredAny;
 
+use super::validity::Validity;
 use crate::cache::{Cluster, Part, Source, Watched};
-use crate::checks::certificates::Validity;
 
 /// The keys that hold certificates. Nothing else is kept.
 const KEYS: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
@@ -36,8 +36,8 @@ impl Holder {
 
     pub(crate) fn revision<'a>(self, cluster: &'a Cluster, key: &Key) -> Option<&'a Revision> {
         match self {
-            Self::Secret => Some(&cluster.shelf::<SecretMark>()?.store.get(key)?.revision),
-            Self::ConfigMap => Some(&cluster.shelf::<ConfigMapMark>()?.store.get(key)?.revision),
+            Self::Secret => Some(&cluster.get::<SecretMark>(key)?.revision),
+            Self::ConfigMap => Some(&cluster.get::<ConfigMapMark>(key)?.revision),
         }
     }
 }
@@ -131,14 +131,7 @@ macro_rules! mark {
         pub(crate) struct $name;
 
         impl Watched for $name {
-            const SOURCE: Source = Source {
-                group: "",
-                kind: $kind,
-                plural: $plural,
-                versions: &["v1"],
-                custom: false,
-                part: Part::Metadata,
-            };
+            const SOURCE: Source = Source::built_in("", $kind, $plural, Part::Metadata);
             type Wire = IgnoredAny;
 
             fn of(_: IgnoredAny) -> Self {

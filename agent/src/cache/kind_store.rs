@@ -3,11 +3,10 @@
 use std::any::{Any, TypeId};
 use std::collections::BTreeSet;
 
-use fairlead_runtime::{Change, Entry, Event, Key, Kind, ObjectRef, Store};
+use fairlead_runtime::{Entry, Event, Key, Kind, Store};
 use serde::de::DeserializeOwned;
 
-use super::Consequences;
-use crate::engine::{Job, Subject, Topic};
+use super::Change;
 
 /// Where the objects of a kind come from.
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +39,21 @@ pub enum Part {
 }
 
 impl Source {
+    /// A kind that every cluster has, in the version `v1`.
+    pub const fn built_in(group: &'static str, kind: &'static str, plural: &'static str, part: Part) -> Self {
+        Self { group, kind, plural, versions: &["v1"], custom: false, part }
+    }
+
+    /// A kind that a CRD defines.
+    pub const fn custom(
+        group: &'static str,
+        kind: &'static str,
+        plural: &'static str,
+        versions: &'static [&'static str],
+    ) -> Self {
+        Self { group, kind, plural, versions, custom: true, part: Part::All }
+    }
+
     /// The kind in one of its versions.
     pub fn in_version(&self, version: &str) -> Kind {
         let api_version = if self.group.is_empty() { version.to_owned() } else { format!("{}/{version}", self.group) };
@@ -51,8 +65,7 @@ impl Source {
 pub trait Watched: PartialEq + Send + Sized + 'static {
     /// Where the objects come from.
     const SOURCE: Source;
-    /// The job that runs on an object's key at each new version, and when it is gone.
-    const JOB: Option<Job> = None;
+
     /// What an object's JSON is read as.
     type Wire: DeserializeOwned;
 
@@ -82,7 +95,7 @@ pub struct Registered {
     pub source: Source,
     /// Reads one of them.
     pub read: fn(&str) -> serde_json::Result<Erased>,
-    shelf: fn() -> Box<dyn AnyShelf>,
+    pub(super) new_store: fn() -> Box<dyn AnyShelf>,
 }
 
 impl Registered {
@@ -91,78 +104,71 @@ impl Registered {
             id: TypeId::of::<T>(),
             source: T::SOURCE,
             read: |json| Ok(Box::new(T::of(serde_json::from_str(json)?))),
-            shelf: || {
-                Box::new(Shelf::<T> { store: Store::default(), files: BTreeSet::new(), kind: None, listed: false })
-            },
+            new_store: || Box::new(Shelf::<T> { store: Store::default(), index: BTreeSet::new(), kind: None }),
         }
-    }
-
-    pub(super) fn shelf(&self) -> Box<dyn AnyShelf> {
-        (self.shelf)()
     }
 }
 
 /// The objects of one kind.
-pub(crate) struct Shelf<T> {
+pub(super) struct Shelf<T> {
     pub store: Store<T>,
     /// Pairs of a key that objects are filed under, and one of those objects.
-    files: BTreeSet<(Key, Key)>,
+    index: BTreeSet<(Key, Key)>,
     /// `None` while its CRD is not installed.
-    pub kind: Option<Kind>,
-    listed: bool,
+    kind: Option<Kind>,
 }
 
 impl<T> Shelf<T> {
     pub fn filed(&self, under: Key) -> impl Iterator<Item = (&Key, &Entry<T>)> {
-        let pairs = self.files.range((under.clone(), Key::default())..).take_while(move |(file, _)| *file == under);
+        let pairs = self.index.range((under.clone(), Key::default())..).take_while(move |(first, _)| *first == under);
         pairs.filter_map(|(_, key)| Some((key, self.store.get(key)?)))
     }
 }
 
 pub(super) trait AnyShelf: Any + Send {
-    fn apply(&mut self, event: Event<Erased>, out: &mut Consequences);
-    fn serve(&mut self, kind: Option<Kind>, out: &mut Consequences);
+    fn apply(&mut self, event: Event<Erased>) -> Vec<Change>;
+    fn serve(&mut self, kind: Option<Kind>);
+    fn kind(&self) -> Option<&Kind>;
     fn is_listed(&self) -> bool;
-    fn subjects(&self) -> Vec<Subject>;
+    fn keys(&self) -> Vec<Key>;
 }
 
 impl<T: Watched> AnyShelf for Shelf<T> {
-    fn apply(&mut self, event: Event<Erased>, out: &mut Consequences) {
-        self.listed |= matches!(event, Event::Listed(_));
-        let typed = event.map(|value| *value.downcast::<T>().expect("each watch reads the type of its own shelf"));
-        for Change { key, old } in self.store.apply(typed) {
-            out.subjects.extend(T::JOB.map(|job| job.on(&key)));
-            out.observed.extend(self.kind.clone().map(|kind| ObjectRef { kind, key: key.clone() }));
+    fn apply(&mut self, event: Event<Erased>) -> Vec<Change> {
+        let typed = event.map(|value| *value.downcast::<T>().expect("each watch reads the type of its own store"));
+        let mut changes = Vec::new();
+        for fairlead_runtime::Change { key, old } in self.store.apply(typed) {
+            changes.push(Change::Version(TypeId::of::<T>(), key.clone()));
             let new = self.store.get(&key);
-            let files = |entry: Option<&Entry<T>>| entry.map(|entry| entry.filed_under(&key)).unwrap_or_default();
-            let (left, entered) = (files(old.as_ref()), files(new));
+            let index_keys = |entry: Option<&Entry<T>>| entry.map(|entry| entry.filed_under(&key)).unwrap_or_default();
+            let (left, entered) = (index_keys(old.as_ref()), index_keys(new));
             let same = |(old, new): (&Entry<T>, &Entry<T>)| {
                 old.revision.uid == new.revision.uid && !new.differs_for_readers(old) && left == entered
             };
-            if old.as_ref().zip(new).is_some_and(same) {
-                continue;
+            if !old.as_ref().zip(new).is_some_and(same) {
+                for under in &left {
+                    self.index.remove(&(under.clone(), key.clone()));
+                }
+                self.index.extend(entered.iter().map(|under| (under.clone(), key.clone())));
+                changes.push(Change::Content(TypeId::of::<T>(), key, [left, entered].concat()));
             }
-            for file in &left {
-                self.files.remove(&(file.clone(), key.clone()));
-            }
-            self.files.extend(entered.iter().map(|file| (file.clone(), key.clone())));
-            out.topics.extend(left.into_iter().chain(entered).map(|file| Topic::Filed(TypeId::of::<T>(), file)));
-            out.topics.extend(Topic::around::<T>(&key));
         }
+        changes
     }
 
-    fn serve(&mut self, kind: Option<Kind>, out: &mut Consequences) {
+    fn serve(&mut self, kind: Option<Kind>) {
         self.kind = kind;
-        out.topics.push(Topic::Served(TypeId::of::<T>()));
-        out.subjects.extend(self.subjects());
+    }
+
+    fn kind(&self) -> Option<&Kind> {
+        self.kind.as_ref()
     }
 
     fn is_listed(&self) -> bool {
-        self.listed
+        self.store.is_listed("")
     }
 
-    fn subjects(&self) -> Vec<Subject> {
-        let keys = self.store.iter().map(|(key, _)| key).chain(self.store.unreadable_keys());
-        keys.filter_map(|key| Some(T::JOB?.on(key))).collect()
+    fn keys(&self) -> Vec<Key> {
+        self.store.iter().map(|(key, _)| key).chain(self.store.unreadable_keys()).cloned().collect()
     }
 }

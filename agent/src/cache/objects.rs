@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use fairlead_api::tenant_cluster::conditions::{SERVICE_ACCEPTED, SERVICE_ADOPTED, SERVICE_READY};
 use fairlead_api::tenant_cluster::labels::{
-    COMPANION_OF, COMPANION_SLICE_MANAGER, MIRROR_DOMAIN, SLICE_MANAGER, SLICE_SERVICE, is_of_hub,
+    COMPANION_OF, COMPANION_SLICE_MANAGER, MIRROR_DOMAIN, SERVICE_CLASS, SLICE_MANAGER, SLICE_SERVICE, is_of_hub,
 };
 use fairlead_proto::{Family, names};
+use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::core::v1::{LoadBalancerIngress, ServicePort, ServiceSpec};
 use k8s_openapi::api::discovery::v1 as discovery;
 use k8s_openapi::api::discovery::v1::{EndpointConditions, EndpointPort, EndpointSlice};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 use serde_json::{Value, json};
 
 use super::{Part, Source, Watched};
@@ -39,16 +41,15 @@ pub struct Service {
     pub(crate) conditions: Vec<Condition>,
 }
 
-impl Service {
-    /// Cuts down a Service.
-    pub fn of(service: core::Service) -> Self {
-        let (meta, status) = (service.metadata, service.status.unwrap_or_default());
-        let mut labels = meta.labels.unwrap_or_default();
-        let mut annotations = meta.annotations.unwrap_or_default();
-        annotations.retain(|key, _| !names::is_tracking_key(key));
+impl Watched for Service {
+    const SOURCE: Source = Source::built_in("", "Service", "services", Part::All);
+    type Wire = core::Service;
 
+    fn of(service: core::Service) -> Self {
+        let (meta, status) = (service.metadata, service.status.unwrap_or_default());
+        let (created, mut labels) = (created(&meta), meta.labels.unwrap_or_default());
         Self {
-            created: meta.creation_timestamp.map_or(0, |time| time.0.as_second()),
+            created,
             generation: meta.generation,
             deleting: meta.deletion_timestamp.is_some(),
             of_hub: is_of_hub(&labels),
@@ -56,11 +57,28 @@ impl Service {
             companion_of: labels.remove(COMPANION_OF),
             owner_uid: meta.owner_references.into_iter().flatten().next().map(|owner| owner.uid),
             labels,
-            annotations,
+            annotations: without_tracking(meta.annotations),
             spec: service.spec.unwrap_or_default(),
             ingress: status.load_balancer.and_then(|balancer| balancer.ingress).unwrap_or_default(),
             conditions: status.conditions.unwrap_or_default(),
         }
+    }
+
+    /// Readers write to Services, so they need each new version.
+    fn differs_for_readers(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Service {
+    /// Whether the Service carries one of Fairlead's conditions.
+    pub(crate) fn is_marked(&self) -> bool {
+        self.conditions.iter().any(is_our_condition)
+    }
+
+    /// Whether the Service is a load balancer that names no other implementation's class.
+    pub(crate) fn may_be_ours(&self) -> bool {
+        self.is_load_balancer() && self.spec.load_balancer_class.as_deref().is_none_or(|class| class == SERVICE_CLASS)
     }
 
     pub(crate) fn is_load_balancer(&self) -> bool {
@@ -94,7 +112,7 @@ impl Service {
 }
 
 /// An EndpointSlice.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Slice {
     pub(crate) service: Option<String>,
     /// Whether we wrote it for a companion.
@@ -117,9 +135,11 @@ pub struct Endpoint {
     pub(crate) terminating: bool,
 }
 
-impl Slice {
-    /// Cuts down an EndpointSlice.
-    pub fn of(slice: EndpointSlice) -> Self {
+impl Watched for Slice {
+    const SOURCE: Source = Source::built_in("discovery.k8s.io", "EndpointSlice", "endpointslices", Part::All);
+    type Wire = EndpointSlice;
+
+    fn of(slice: EndpointSlice) -> Self {
         let mut labels = slice.metadata.labels.unwrap_or_default();
         // Kubernetes copies a Service's labels to the slices that it writes, so our label alone proves nothing.
         let manager = labels.get(SLICE_MANAGER);
@@ -131,6 +151,16 @@ impl Slice {
             ports: slice.ports.unwrap_or_default(),
             endpoints: slice.endpoints.into_iter().filter_map(Endpoint::of).collect(),
         }
+    }
+
+    /// Readers write to slices, so they need each new version.
+    fn differs_for_readers(&self, _: &Self) -> bool {
+        true
+    }
+
+    /// A slice is indexed by its Service.
+    fn filed_under(&self, key: &Key) -> Vec<Key> {
+        self.service.iter().map(|name| key.sibling(&**name)).collect()
     }
 }
 
@@ -165,9 +195,11 @@ pub struct Node {
     pub(crate) leaving: bool,
 }
 
-impl Node {
-    /// Cuts down a Node.
-    pub fn of(node: core::Node) -> Self {
+impl Watched for Node {
+    const SOURCE: Source = Source::built_in("", "Node", "nodes", Part::All);
+    type Wire = core::Node;
+
+    fn of(node: core::Node) -> Self {
         let status = node.status.unwrap_or_default();
         let address = |address: core::NodeAddress| {
             Some((AddressType::parse(&address.type_).ok()?, address.address.parse::<IpAddr>().ok()?.to_canonical()))
@@ -192,17 +224,25 @@ pub struct Namespace {
 }
 
 impl Watched for Namespace {
-    const SOURCE: Source = Source {
-        group: "",
-        kind: "Namespace",
-        plural: "namespaces",
-        versions: &["v1"],
-        custom: false,
-        part: Part::All,
-    };
+    const SOURCE: Source = Source::built_in("", "Namespace", "namespaces", Part::All);
     type Wire = core::Namespace;
 
     fn of(core::Namespace { metadata, .. }: core::Namespace) -> Self {
         Self { labels: metadata.labels.unwrap_or_default(), deleting: metadata.deletion_timestamp.is_some() }
     }
+}
+
+/// Whether a Service's condition is of a type that the agent writes.
+pub(crate) fn is_our_condition(condition: &Condition) -> bool {
+    [SERVICE_READY, SERVICE_ACCEPTED, SERVICE_ADOPTED].contains(&condition.type_.as_str())
+}
+
+/// When an object was created, in seconds since 1970.
+pub(crate) fn created(meta: &ObjectMeta) -> i64 {
+    meta.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second())
+}
+
+/// An object's annotations without the tracking keys, one of which holds a copy of the whole object.
+pub(crate) fn without_tracking(annotations: Option<BTreeMap<String, String>>) -> BTreeMap<String, String> {
+    annotations.into_iter().flatten().filter(|(key, _)| !names::is_tracking_key(key)).collect()
 }

@@ -1,74 +1,12 @@
-//! The last good version of a load balancer, and what stays of it while the present version cannot be used whole.
+//! What stays of a load balancer's last good version while the present version cannot be used whole.
 //!
 //! The hub is the only durable record of that version. A new leader lists such a load balancer without a digest, and
 //! the hub answers with what it has stored.
 
 use fairlead_proto::backend::Target;
-use fairlead_proto::put::Object;
-use fairlead_proto::{Addressing, Backend, Family, Kept, Listener, LoadBalancer, Refusal, Server, Status};
+use fairlead_proto::{Backend, Listener, LoadBalancer, Server};
 
 use crate::annotations::guard::Guard;
-use crate::catalog::{Answer, Description, Id};
-use crate::engine::Pass;
-
-/// The settings of an address whose values cannot be read. Their defaults could move the address.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Doubts {
-    /// The addresses to request.
-    pub address: bool,
-    /// The IP families.
-    pub families: bool,
-    /// The key under which the address is shared.
-    pub share_key: bool,
-}
-
-impl Doubts {
-    /// Whether any setting is in doubt.
-    pub fn any(self) -> bool {
-        self != Self::default()
-    }
-
-    /// Gives each setting in doubt the value that it has in `last`.
-    pub fn restore(self, addressing: &mut Addressing, last: &LoadBalancer) {
-        let Some(last) = &last.addressing else { return };
-        if self.address {
-            addressing.requested.clone_from(&last.requested);
-        }
-        // A requested address implies its family, so the families stay with it.
-        if self.address || self.families {
-            addressing.families.clone_from(&last.families);
-            addressing.require_all_families = last.require_all_families;
-        }
-        if self.share_key {
-            addressing.share_key.clone_from(&last.share_key);
-        }
-        for family in addressing.requested.iter().filter_map(|address| address.parse().ok()).map(Family::of) {
-            if !addressing.families.contains(&family.into()) {
-                addressing.families.push(family.into());
-            }
-        }
-    }
-}
-
-/// The version that this leader last described, or else the one that the hub has stored. Unless `uid` is empty, that
-/// version must have been made from the object with this UID. `None` also while the hub has not answered.
-pub fn last_good<'a>(pass: &Pass<'a>, id: &Id, uid: &str) -> Option<&'a LoadBalancer> {
-    let last = match pass.described(id).map(|item| &item.description) {
-        Some(Description::Present(_, Object::LoadBalancer(described))) => described,
-        _ => kept(pass.answer(id)?)?.load_balancer.as_ref()?,
-    };
-    (uid.is_empty() || last.origin.as_ref().is_some_and(|origin| origin.uid == uid)).then_some(last)
-}
-
-/// Whether `answer` says that the hub has stored no version at all.
-pub fn is_lost(answer: &Answer) -> bool {
-    kept(answer).is_some_and(|kept| kept.load_balancer.is_none())
-}
-
-fn kept(answer: &Answer) -> Option<&Kept> {
-    let (Answer::Status(Status { kept, .. }) | Answer::Refusal(Refusal { kept, .. })) = answer;
-    kept.as_ref()
-}
 
 /// `last` without the clients, ports, backends and certificates that `wanted` has given up, and with nothing else new.
 /// `None` if `wanted` has given up none.
@@ -112,10 +50,10 @@ fn listener(old: &Listener, new: &Listener) -> Listener {
 }
 
 fn same_place(a: &Backend, b: &Backend) -> bool {
-    match (&a.target, &b.target) {
-        (Some(Target::NodePort(a)), Some(Target::NodePort(b))) => a.port == b.port,
-        (None, _) => true,
-        (a, b) => a == b,
+    match &a.target {
+        Some(Target::NodePort(a)) => matches!(&b.target, Some(Target::NodePort(b)) if a.port == b.port),
+        Some(Target::Export(_)) => a.target == b.target,
+        None => true,
     }
 }
 

@@ -11,11 +11,11 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Delete, Digest, Inventory, Kind, Put, Refusal, Status, Want, limits};
+use fairlead_proto::{Delete, Digest, Inventory, Kept, Kind, Put, Refusal, Status, Want, limits};
 
+use self::progress::Progress;
 use self::substitutes::Substitutes;
 pub(crate) use self::substitutes::closed;
-use crate::metrics::Progress;
 
 /// The kinds in the order in which they are sent: what others refer to comes first.
 const KINDS: [Kind; 5] = [Kind::NodeSet, Kind::Secret, Kind::Export, Kind::LoadBalancer, Kind::Route];
@@ -50,6 +50,17 @@ impl Answer {
         let (Self::Status(Status { digest, .. }) | Self::Refusal(Refusal { digest, .. })) = self;
         digest == version.as_bytes()
     }
+
+    /// What the hub has stored in place of the version that it was asked about, if it says.
+    pub fn kept(&self) -> Option<&Kept> {
+        let (Self::Status(Status { kept, .. }) | Self::Refusal(Refusal { kept, .. })) = self;
+        kept.as_ref()
+    }
+
+    /// Whether the hub says that it has stored no version at all.
+    pub fn is_lost(&self) -> bool {
+        self.kept().is_some_and(|kept| kept.load_balancer.is_none())
+    }
 }
 
 /// One object of the catalog.
@@ -80,6 +91,8 @@ pub struct Catalog {
     items: HashMap<Id, Item>,
     exchange: Option<Exchange>,
     progress: Progress,
+    /// What the hub announced in its last `Welcome`.
+    pub(crate) hub_features: Vec<String>,
 }
 
 #[derive(Debug, Default)]

@@ -1,13 +1,13 @@
 //! Keeps the catalog's figures as it changes, so that a scrape need not walk it.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::Instant;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use fairlead_proto::Kind;
-use fairlead_runtime::metrics::{Tally, Work};
+use fairlead_runtime::metrics::{Durations, Tally};
 
 use crate::catalog::{Answer, Id};
-use crate::metrics::{Reading, SYNCS};
 
 /// What the hub has yet to confirm, and what it has objected to.
 #[derive(Debug, Default)]
@@ -22,6 +22,19 @@ pub(crate) struct Progress {
     objects: Tally<Kind>,
     refused: Tally<(Kind, String)>,
     unserved: Tally<(Kind, String)>,
+}
+
+/// How long the hub took to confirm each change.
+pub(crate) static SYNCS: LazyLock<Durations> = LazyLock::new(Durations::default);
+
+/// What [`Progress`] comes to at one moment.
+#[derive(Default)]
+pub(crate) struct Figures {
+    pub unsynced: usize,
+    pub lag: Duration,
+    pub objects: Tally<Kind>,
+    pub refused: Tally<(Kind, String)>,
+    pub unserved: Tally<(Kind, String)>,
 }
 
 impl Progress {
@@ -85,16 +98,13 @@ impl Progress {
         self.unserved.shift(failure(old), failure(new));
     }
 
-    pub fn reading(&self, work: Work, connected: bool) -> Reading {
-        Reading {
-            work,
-            connected,
+    pub fn figures(&self) -> Figures {
+        Figures {
             unsynced: self.unsynced.len(),
             lag: self.changes.values().next().map(|(since, _)| since.elapsed()).unwrap_or_default(),
             objects: self.objects.clone(),
             refused: self.refused.clone(),
             unserved: self.unserved.clone(),
-            ..Reading::default()
         }
     }
 
@@ -129,8 +139,8 @@ mod tests {
         Answer::Status(Status { kind: KIND.into(), name: "web".into(), digest, conditions, ..Status::default() })
     }
 
-    fn read(catalog: &Catalog) -> Reading {
-        catalog.progress().reading(Work::default(), true)
+    fn read(catalog: &Catalog) -> Figures {
+        catalog.progress().figures()
     }
 
     /// Sends all that waits, and says how many objects are then not confirmed.
@@ -181,7 +191,7 @@ mod tests {
     #[test]
     fn an_object_counts_under_its_last_answer_alone_and_under_none_once_it_is_gone() {
         let (mut catalog, key) = (connected(), (KIND, "Because".to_owned()));
-        let counts = |of: Reading| [of.objects.get(&KIND), of.refused.get(&key), of.unserved.get(&key)];
+        let counts = |of: Figures| [of.objects.get(&KIND), of.refused.get(&key), of.unserved.get(&key)];
         let refusal = Refusal { kind: KIND.into(), name: "web".into(), reason: key.1.clone(), ..Refusal::default() };
         catalog.answered(Answer::Refusal(refusal));
         assert_eq!(counts(read(&catalog)), [1.0, 1.0, 0.0]);

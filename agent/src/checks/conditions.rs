@@ -29,7 +29,7 @@ fn failure(conditions: &[Condition]) -> Option<&Condition> {
 fn record(pass: &Pass, about: &ObjectRef, failed: Option<&Condition>) {
     if let Some(failed) = failed {
         let finding = Finding::new(about, &Notice::warning(&failed.reason, &failed.message));
-        pass.record.borrow_mut().findings.push(Finding { in_status: true, ..finding });
+        pass.out.report(Finding { in_status: true, ..finding });
     }
 }
 

@@ -18,10 +18,6 @@ pub(crate) fn review(pass: &Pass, object: &Object) {
         let message =
             format!("Traffic is refused under {rules} of its rules, for want of a backend or an admitted client.");
         let key = Key::new(&*origin.namespace, &*origin.name);
-        pass.record.borrow_mut().findings.push(Finding::of(
-            &origin.kind,
-            &key,
-            Notice::warning(NO_DESTINATION, message),
-        ));
+        pass.out.report(Finding::of(&origin.kind, &key, Notice::warning(NO_DESTINATION, message)));
     }
 }

@@ -7,3 +7,11 @@ pub mod dead_ends;
 pub mod near_miss;
 pub mod parents;
 pub mod pods;
+use crate::cache::Service;
+use crate::engine::Registry;
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry.for_each::<Service>(near_miss::SERVICE);
+    registry.check_desired(dead_ends::review);
+    registry.check_desired(pods::review);
+}

@@ -29,7 +29,7 @@ pub fn class<'a>(
     let likely = ours.into_iter().filter_map(|own| Some((distance(named, own)?, own))).min();
     if let Some((_, likely)) = likely.filter(|_| pass.has_lasted("an unknown class", GRACE)) {
         let message = format!("There is no {kind} {}, so nothing serves this. Did you mean {likely}?", quoted(named));
-        pass.tell(about, uid, &Notice::warning(UNKNOWN_CLASS, message));
+        pass.out.tell(about, uid, &Notice::warning(UNKNOWN_CLASS, message));
     }
 }
 
@@ -51,13 +51,12 @@ pub fn parent<'a>(
     if let Some((.., likely)) = likely.filter(|_| pass.has_lasted("an unknown parent", GRACE)) {
         let named = quoted(&named.to_string());
         let message = format!("There is no {kind} {named}, so nothing serves that parentRef. Did you mean {likely}?");
-        pass.tell(about, uid, &Notice::warning("UnknownParent", message));
+        pass.out.tell(about, uid, &Notice::warning("UnknownParent", message));
     }
 }
 
 fn service(pass: &Pass, key: &Key) {
-    // Each change to the Service starts this job, so reading it untracked leaves no trace of one that is gone.
-    let Some(service) = pass.untracked().services.get(key) else { return };
+    let Some(service) = pass.service(key) else { return };
     let Some(class) = service.spec.load_balancer_class.as_deref().filter(|class| is_meant_for_us(class)) else {
         return;
     };
@@ -67,7 +66,7 @@ fn service(pass: &Pass, key: &Key) {
              changed, so create the Service again.",
             quoted(class)
         );
-        pass.tell(
+        pass.out.tell(
             &ObjectRef::of::<core::Service>(key),
             &service.revision.uid,
             &Notice::warning(UNKNOWN_CLASS, message),

@@ -12,5 +12,5 @@ pub const PARENT_NOT_SERVING: &str = "ParentNotServing";
 /// Reports it with no Event, since the Gateway has one and may have thousands of routes.
 pub(crate) fn report(pass: &Pass, route: &ObjectRef, cause: &str) {
     let notice = Notice::warning(PARENT_NOT_SERVING, format!("{cause} Its status has the cause."));
-    pass.record.borrow_mut().findings.push(Finding::new(route, &notice));
+    pass.out.report(Finding::new(route, &notice));
 }

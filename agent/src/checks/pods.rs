@@ -12,6 +12,8 @@ use fairlead_proto::put::Object;
 use fairlead_proto::{Backend, Origin, Port, Protocol, Route};
 use fairlead_runtime::{Key, ObjectRef};
 
+use crate::annotations::service::Settings;
+use crate::cache::Slice;
 use crate::engine::problems::Finding;
 use crate::engine::{Fact, Job, Pass};
 use crate::notice::Notice;
@@ -73,26 +75,26 @@ fn service_port(destination: &str) -> Option<(Key, Port)> {
 
 fn depend_as(pass: &Pass, kind: &str, user: &Key, service: &Key, port: Port) {
     let key = service.sibling(format!("{}/{port}", service.name));
-    pass.publish(&key, Needed(service.clone(), port));
+    pass.out.publish(&key, Needed(service.clone(), port));
     if pass.count::<Empty>(&key) > 0 {
         let message = format!("The Service {service} has no ready pod behind its port {port}.");
-        pass.record.borrow_mut().findings.push(Finding::of(kind, user, Notice::warning("NoReadyPods", message)));
+        pass.out.report(Finding::of(kind, user, Notice::warning("NoReadyPods", message)));
     }
 }
 
 fn count(pass: &Pass, key: &Key) {
-    let Some(Needed(service_key, port)) = pass.own_facts(key).next() else { return };
+    let Some(Needed(service_key, port)) = pass.facts(key).next() else { return };
     let Some(service) = pass.service(service_key) else { return };
     let Some(found) = service.ports().iter().find(|it| carried_port(it) == Some(*port)) else { return };
-    if !crate::sources::service::Settings::of(&service.annotations).failover_to.is_empty() {
+    if !Settings::of(&service.annotations).failover_to.is_empty() {
         return;
     }
     let name = found.name.as_deref().unwrap_or_default();
-    let slices = pass.slices_of(service_key);
+    let slices = pass.filed::<Slice>(service_key);
     let of_port =
         slices.iter().filter(|(_, it)| it.ports.iter().any(|it| it.name.as_deref().unwrap_or_default() == name));
     // kube-proxy falls back on pods that still serve while they stop.
     if !of_port.flat_map(|(_, slice)| &slice.endpoints).any(|pod| pod.ready || (pod.serving && pod.terminating)) {
-        pass.publish(key, Empty);
+        pass.out.publish(key, Empty);
     }
 }

@@ -14,7 +14,7 @@ pub trait Fact: PartialEq + Send + 'static {
     const JOB: Option<Job> = None;
 }
 
-pub(crate) trait AnyFact: Any + Send {
+pub(super) trait AnyFact: Any + Send {
     fn equals(&self, other: &dyn Any) -> bool;
     fn job(&self) -> Option<Job>;
 }

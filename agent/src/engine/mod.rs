@@ -1,12 +1,15 @@
-//! Decides what to plan again, and keeps what the plans have said.
+//! Runs jobs, and runs each again when something that it read has changed. The engine knows no feature.
 //!
-//! A [`Subject`] is a [`Job`] and a key. The job is a synchronous function that reads and acts through a [`Pass`],
-//! which notes each [`Topic`] read. The [`Planner`] runs the subject again when one of those changes. So a reference
-//! needs no index of its own, and none can be forgotten, among the twenty kinds that refer to each other.
+//! A [`Job`] is a synchronous function of one key, and a [`WorkItem`] is a job with its key. The job reads through a
+//! [`Reader`], which notes each [`Dependency`], and states what should be in an [`Output`]. The [`Planner`] withdraws
+//! whatever a job no longer states. So a reference between objects needs no index of its own.
+//!
+//! The exceptions are the reads that [`Reader`] calls untracked. Each caller says what runs its job again instead.
 
 mod facts;
 mod offers;
-mod outage;
+pub(crate) mod outage;
+mod output;
 mod planner;
 pub(crate) mod problems;
 mod reader;
@@ -22,17 +25,18 @@ use fairlead_runtime::Key;
 
 pub use self::facts::Fact;
 pub use self::offers::offer_key;
+pub use self::output::Output;
 pub use self::planner::{Effects, Planner, Setting};
 pub use self::problems::Findings;
-pub use self::reader::Pass;
+pub use self::reader::Reader;
 pub use self::registry::Registry;
-pub use crate::cache::contents::{Content, Expiry, Fetch, Holder};
 use crate::catalog::Id;
 
 /// One kind of planning. Its name tells it from the others.
 #[derive(Clone, Copy)]
 pub struct Job {
-    name: &'static str,
+    /// What the log calls the job.
+    pub name: &'static str,
     run: fn(&Pass, &Key),
 }
 
@@ -44,7 +48,7 @@ impl Job {
 
     /// This job for one key.
     pub fn on(self, key: &Key) -> Subject {
-        Subject::Job(self, key.clone())
+        Subject { job: self, key: key.clone() }
     }
 }
 
@@ -80,17 +84,28 @@ impl Hash for Job {
     }
 }
 
-/// Something that is planned as a whole.
+/// One job for one key, which is what the queue holds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Subject {
-    /// All nodes.
-    Nodes,
-    /// A Service, as a load balancer.
-    Service(Key),
-    /// Whatever a feature's job makes of a key.
-    Job(Job, Key),
-    /// The Secrets at the hub that nothing refers to any more.
-    Leftovers,
+pub struct Subject {
+    /// What to run.
+    pub job: Job,
+    /// The key that the job is given.
+    pub key: Key,
+}
+
+/// What one run of a job is given. It reads as its [`Reader`], so a function that only reads can take that alone.
+pub struct Pass<'a> {
+    reader: Reader<'a>,
+    /// Where the job states what should be.
+    pub out: Output<'a>,
+}
+
+impl<'a> std::ops::Deref for Pass<'a> {
+    type Target = Reader<'a>;
+
+    fn deref(&self) -> &Reader<'a> {
+        &self.reader
+    }
 }
 
 /// Something that a job can read, and that can change.
@@ -103,17 +118,9 @@ pub enum Topic {
     /// The objects or facts of a type that are filed under a key.
     Filed(TypeId, Key),
     /// Whether a type's kind is installed, and in which version.
-    Served(TypeId),
+    Whole(TypeId),
     /// The hub's answer about an object.
     Answer(Id),
-}
-
-impl Topic {
-    /// The topics that a change to one object touches.
-    pub(crate) fn around<T: 'static>(key: &Key) -> [Self; 3] {
-        let id = TypeId::of::<T>();
-        [Self::Object(id, key.clone()), Self::Namespace(id, key.namespace.clone()), Self::Namespace(id, Arc::default())]
-    }
 }
 
 /// The model's record of the tenant's object that something was made from.

@@ -3,17 +3,18 @@
 use std::time::Duration;
 
 use fairlead_proto::Condition;
-use fairlead_runtime::Key;
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Key, conditions};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 
-use super::{Fact, Job, Pass};
+use super::{Fact, Job, Pass, Reader};
 use crate::notice::Notice;
 
 pub(super) const JOB: Job = Job::new("hub-outage", plan);
 
 /// Longer than a rollout or a failover of the hub, neither of which should cost a write to every status.
 const GRACE: Duration = Duration::from_secs(90);
-/// The link's reason once the hub has said that it holds nothing of this tenant's.
-const REMOVED: &str = "RemovedFromHub";
 
 /// The state of the link, as far as jobs care.
 #[derive(Clone, Default, PartialEq)]
@@ -29,8 +30,8 @@ pub(super) enum Link {
 impl Link {
     /// The state after a failure with this cause.
     pub fn failed(cause: Option<&Condition>) -> Self {
-        let removal = cause.filter(|cause| cause.reason == REMOVED);
-        removal.map_or(Self::Down, |cause| Self::Removed(Notice::warning(REMOVED, &cause.message)))
+        let removal = cause.filter(|cause| cause.reason == "RemovedFromHub");
+        removal.map_or(Self::Down, |cause| Self::Removed(Notice::warning("RemovedFromHub", &cause.message)))
     }
 }
 
@@ -45,23 +46,41 @@ fn plan(pass: &Pass, key: &Key) {
     let message = "The agent has lost the hub, so whether this still serves is not known, and changes wait. The Events \
                    of the agent's pods have the cause.";
     match &pass.knowledge.link {
-        Link::Removed(notice) => pass.publish(key, Outage(notice.clone())),
+        Link::Removed(notice) => pass.out.publish(key, Outage(notice.clone())),
         Link::Down if pass.has_lasted("no stream", GRACE) => {
-            pass.publish(key, Outage(Notice::warning("HubUnreachable", message)));
+            pass.out.publish(key, Outage(Notice::warning("HubUnreachable", message)));
         }
         Link::Down | Link::Up => {}
     }
 }
 
-impl<'a> Pass<'a> {
+impl<'a> Reader<'a> {
     /// Why the hub's last word no longer holds: `HubUnreachable` after 90 seconds with no stream, or `RemovedFromHub` as
     /// soon as the hub has said that.
     pub fn hub_outage(&self) -> Option<&'a Notice> {
         self.facts(&Key::default()).next().map(|Outage(notice)| notice)
     }
+}
 
-    /// Whether there is such an [outage](Self::hub_outage).
-    pub fn is_cut_off(&self) -> bool {
-        self.hub_outage().is_some()
+/// Changes the condition `kind`, which says that the hub serves an object, for the time of `outage`. It becomes
+/// `False` if the hub has dropped the tenant. Otherwise `True` becomes `Unknown`, and a known failure stays.
+pub(crate) fn doubt(
+    list: &mut [meta::Condition],
+    kind: &str,
+    outage: &Notice,
+    generation: Option<i64>,
+    now: Timestamp,
+) {
+    let Some(old) = conditions::find(list, kind) else { return };
+    let mut new = Verdict::no(&outage.reason, &outage.message).condition(kind, list, generation, now);
+    if outage.reason != "RemovedFromHub" {
+        if old.status == "False" {
+            return;
+        }
+        if old.status == "Unknown" {
+            new.last_transition_time = old.last_transition_time.clone();
+        }
+        new.status = "Unknown".into();
     }
+    list.iter_mut().filter(|old| old.type_ == kind).for_each(|old| *old = new.clone());
 }

@@ -1,11 +1,12 @@
 //! Runs subjects, and works out from what each read and did which others must run.
 
-use std::any::TypeId;
-use std::cell::Cell;
+use std::any::{Any, TypeId};
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use fairlead_proto::put::Object;
 use fairlead_proto::{Condition, Kind, Offer, Peering, hub_message};
 use fairlead_runtime::{Failures, Key, ObjectRef, Write};
 use jiff::Timestamp;
@@ -14,16 +15,18 @@ use tokio::time::Instant;
 use super::facts::{Board, Changed, Heading};
 use super::offers::Market;
 use super::outage::Link;
-use super::reader::{Record, Wait};
-use super::{Content, Expiry, Fetch, Findings, Holder, Job, Pass, Registry, Subject, Topic, outage};
-use crate::cache::Cluster;
+use super::output::{Output, Stated};
+use super::reader::{Reads, Wait};
+use super::{Findings, Job, Pass, Reader, Registry, Subject, Topic, outage};
+use crate::cache::contents::{Content, Expiry, Fetch, Holder};
+use crate::cache::{Change, Cluster};
 use crate::catalog::{Answer, Catalog, Description, Id, Item};
-use crate::nodes;
 use crate::options::Options;
-use crate::sources::service;
 
 /// How long the hub keeps a Secret after its last use, so that whatever replaces it is served first.
 const SECRET_LINGER: Duration = Duration::from_secs(5);
+/// Withdraws the Secrets that have lingered. The planner does that itself.
+const UNUSED_SECRETS: Job = Job::new("unused-secrets", |_, _| {});
 
 /// The circumstances of one pass.
 #[derive(Clone, Copy)]
@@ -66,7 +69,8 @@ pub(super) struct Knowledge {
     pub board: Board,
     pub contents: HashMap<(TypeId, Key), Content>,
     pub market: Market,
-    pub per_offer: Vec<Job>,
+    /// The jobs that run on the key of each object of a type.
+    pub triggers: Vec<(TypeId, Job)>,
     pub peering: Option<Peering>,
     pub tenant: Option<String>,
     pub link: Link,
@@ -77,13 +81,21 @@ pub(super) struct Knowledge {
 }
 
 /// What remains of a subject's last pass.
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 struct Memo {
     reads: Vec<Topic>,
     objects: Vec<Id>,
     facts: Vec<Heading>,
     told: Vec<ObjectRef>,
     waits: Vec<(Wait, Instant)>,
+    state: Option<Box<dyn Any + Send>>,
+}
+
+impl Memo {
+    fn is_empty(&self) -> bool {
+        let Self { reads, objects, facts, told, waits, state } = self;
+        reads.len() + objects.len() + facts.len() + told.len() + waits.len() == 0 && state.is_none()
+    }
 }
 
 /// The state of planning during one term.
@@ -97,16 +109,18 @@ pub struct Planner {
     describers: HashMap<Id, usize>,
     /// When each Secret that none describes is withdrawn.
     leftovers: HashMap<Id, Instant>,
-    contention: service::Contention,
+    checks: Vec<fn(&Pass, &Object)>,
     findings: Findings,
 }
 
 impl Planner {
     /// A planner, and the subjects that it must start with.
     pub fn new(registry: &Registry, cluster: &Cluster) -> (Self, Vec<Subject>) {
-        let subjects = [Subject::Nodes].into_iter().chain(cluster.subjects()).chain(registry.at_start.iter().cloned());
-        let knowledge = Knowledge { per_offer: registry.per_offer.clone(), ..Knowledge::default() };
-        (Self { knowledge, ..Self::default() }, subjects.collect())
+        let Registry { at_start, triggers, checks, .. } = registry;
+        let objects = triggers.iter().flat_map(|(id, job)| cluster.keys(*id).into_iter().map(|key| job.on(&key)));
+        let subjects = objects.chain(at_start.iter().cloned()).chain([outage::JOB.on(&Key::default())]).collect();
+        let knowledge = Knowledge { triggers: triggers.clone(), ..Knowledge::default() };
+        (Self { knowledge, checks: checks.clone(), ..Self::default() }, subjects)
     }
 
     /// What the hub should hold.
@@ -125,8 +139,28 @@ impl Planner {
         self.knowledge.contents.iter().flat_map(|((id, key), content)| content.expiries(holder(id), key)).collect()
     }
 
-    /// The subjects that have read any of `topics`.
-    pub fn readers(&self, topics: impl IntoIterator<Item = Topic>) -> Vec<Subject> {
+    /// This tenant's name, once the hub has said it.
+    pub fn tenant(&self) -> Option<&str> {
+        self.knowledge.tenant.as_deref()
+    }
+
+    /// The work items that a change starts, or that have read what changed.
+    pub fn affected_by(&self, change: Change) -> Vec<Subject> {
+        match change {
+            Change::Version(id, key) => {
+                let triggered = self.knowledge.triggers.iter().filter(|(other, _)| *other == id);
+                triggered.map(|(_, job)| job.on(&key)).collect()
+            }
+            Change::Content(id, key, index_keys) => {
+                let lists = [key.namespace.clone(), Arc::default()].map(|namespace| Topic::Namespace(id, namespace));
+                let indexed = index_keys.into_iter().map(|key| Topic::Filed(id, key));
+                self.readers(indexed.chain([Topic::Object(id, key)]).chain(lists))
+            }
+            Change::Whole(id) => self.readers([Topic::Whole(id)]),
+        }
+    }
+
+    fn readers(&self, topics: impl IntoIterator<Item = Topic>) -> Vec<Subject> {
         let readers = topics.into_iter().filter_map(|topic| self.readers.get(&topic)).flatten();
         readers.map(|subject| Subject::clone(subject)).collect()
     }
@@ -167,12 +201,15 @@ impl Planner {
         if matches!(message, hub_message::Body::Status(_) | hub_message::Body::Refusal(_)) {
             *last_answer = Some(now);
         }
-        let standing = Topic::Served(TypeId::of::<Peering>());
+        let policy = Topic::Whole(TypeId::of::<Peering>());
         let topic = match message {
             hub_message::Body::Status(status) => catalog.answered(Answer::Status(status)).map(Topic::Answer),
             hub_message::Body::Refusal(refusal) => catalog.answered(Answer::Refusal(refusal)).map(Topic::Answer),
-            hub_message::Body::Peering(new) => (peering.replace(new) != *peering).then_some(standing),
-            hub_message::Body::Welcome(welcome) => (tenant.replace(welcome.tenant) != *tenant).then_some(standing),
+            hub_message::Body::Peering(new) => (peering.replace(new) != *peering).then_some(policy),
+            hub_message::Body::Welcome(welcome) => {
+                catalog.hub_features = welcome.features;
+                (tenant.replace(welcome.tenant) != *tenant).then_some(policy)
+            }
             hub_message::Body::Trust(_) => None,
             hub_message::Body::Want(want) => {
                 catalog.want(want);
@@ -181,9 +218,12 @@ impl Planner {
             hub_message::Body::Offers(offers) => {
                 let known = market.offers.is_some();
                 let keys = market.hear(offers);
-                let listed = (known != market.offers.is_some()).then(|| Topic::Served(TypeId::of::<Offer>()));
-                let jobs = keys.iter().flat_map(|key| self.knowledge.per_offer.iter().map(|job| job.on(key)));
-                return jobs.chain(self.readers(keys.iter().flat_map(Topic::around::<Offer>).chain(listed))).collect();
+                let id = TypeId::of::<Offer>();
+                let listed = (known != market.offers.is_some()).then_some(Change::Whole(id));
+                let changes = keys
+                    .into_iter()
+                    .flat_map(|key| [Change::Version(id, key.clone()), Change::Content(id, key, Vec::new())]);
+                return changes.chain(listed).flat_map(|change| self.affected_by(change)).collect();
             }
         };
         self.readers(topic)
@@ -201,22 +241,36 @@ impl Planner {
 
     /// Runs one subject.
     pub fn run(&mut self, subject: &Subject, setting: Setting) -> Effects {
+        let Subject { job, key } = subject;
+        let _span = tracing::info_span!("job", tenant = self.tenant(), object = %key, job = job.name).entered();
+        if *job == UNUSED_SECRETS {
+            return self.sweep(setting.instant);
+        }
         let (shared, mut memo) =
             self.memos.remove_entry(subject).unwrap_or_else(|| (Arc::new(subject.clone()), Memo::default()));
-        let pass =
-            Pass { subject, setting, knowledge: &self.knowledge, waits: &memo.waits, record: Default::default() };
-        match subject {
-            Subject::Nodes => nodes::job(&pass),
-            Subject::Service(key) => service::job(&pass, key, &mut self.contention),
-            Subject::Job(job, key) => (job.run)(&pass, key),
-            Subject::Leftovers => return self.sweep(setting.instant),
+        let pass = Pass {
+            reader: Reader {
+                subject,
+                setting,
+                knowledge: &self.knowledge,
+                waits: &memo.waits,
+                record: RefCell::default(),
+            },
+            out: Output { setting, record: RefCell::new(Stated { state: memo.state.take(), ..Stated::default() }) },
+        };
+        (job.run)(&pass, key);
+        let objects = std::mem::take(&mut pass.out.record.borrow_mut().objects);
+        for item in objects.values() {
+            if let Description::Present(_, object) = &item.description {
+                self.checks.iter().for_each(|check| check(&pass, object));
+            }
         }
-        let Record { reads, objects, facts, writes, told, announced, findings, fetches, waits, alarm, waiting, blind } =
-            pass.record.into_inner();
+        let Stated { facts, writes, told, announced, findings, waiting, state, .. } = pass.out.record.into_inner();
+        let Reads { topics: reads, fetches, waits, alarm, blind } = pass.reader.record.into_inner();
         let alarms = alarm.map(|at| (subject.clone(), at)).into_iter().collect();
         let mut effects = Effects { fetches, alarms, ..Effects::default() };
         let provisional = waiting || blind;
-        memo.waits = waits;
+        (memo.waits, memo.state) = (waits, state);
         self.subscribe(&shared, &mut memo, reads, provisional);
 
         let mut changes = Vec::new();
@@ -264,7 +318,7 @@ impl Planner {
                 memo.told = targets;
             }
         }
-        if memo != Memo::default() {
+        if !memo.is_empty() {
             memo.objects.shrink_to_fit();
             memo.facts.shrink_to_fit();
             self.memos.insert(shared, memo);
@@ -309,7 +363,7 @@ impl Planner {
         self.describers.remove(&id);
         if id.0 == Kind::Secret {
             self.leftovers.insert(id, now + SECRET_LINGER);
-            effects.alarms.push((Subject::Leftovers, now + SECRET_LINGER));
+            effects.alarms.push((UNUSED_SECRETS.on(&Key::default()), now + SECRET_LINGER));
         } else {
             self.knowledge.catalog.set(id, Item::bare(Description::Absent));
         }
@@ -319,7 +373,7 @@ impl Planner {
         for (id, _) in self.leftovers.extract_if(|_, due| *due <= now) {
             self.knowledge.catalog.set(id, Item::bare(Description::Absent));
         }
-        let next = self.leftovers.values().min().map(|due| (Subject::Leftovers, *due));
+        let next = self.leftovers.values().min().map(|due| (UNUSED_SECRETS.on(&Key::default()), *due));
         Effects { alarms: next.into_iter().collect(), ..Effects::default() }
     }
 }

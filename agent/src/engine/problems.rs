@@ -11,7 +11,6 @@ use fairlead_runtime::metrics::Tally;
 use fairlead_runtime::{Key, ObjectRef};
 
 use super::Subject;
-use crate::checks::dead_ends::NO_DESTINATION;
 use crate::notice::{MESSAGE_CHARS, Notice};
 
 /// The most problems in one answer, which keeps it well under gRPC's limit of 4 MiB.
@@ -46,8 +45,8 @@ pub struct Findings(HashMap<Arc<Subject>, Vec<Finding>>);
 
 impl Findings {
     pub(super) fn set(&mut self, subject: &Arc<Subject>, mut findings: Vec<Finding>) {
-        if findings.iter().any(|it| it.notice.fails && it.notice.reason != NO_DESTINATION) {
-            findings.retain(|it| it.notice.reason != NO_DESTINATION);
+        if findings.iter().any(|it| it.notice.fails && it.notice.reason != "NoDestination") {
+            findings.retain(|it| it.notice.reason != "NoDestination");
         }
         match findings.is_empty() {
             true => self.0.remove(subject),

@@ -1,4 +1,4 @@
-//! One run of one job: all that it may read, and all that it may do.
+//! What one run of a job may read: the cluster, other jobs' facts, the hub's answers, and the time.
 
 use std::any::TypeId;
 use std::cell::RefCell;
@@ -6,57 +6,47 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Offer, Peering};
-use fairlead_runtime::{Entry, Failures, Key, Kind, ObjectRef, Write};
+use fairlead_proto::{LoadBalancer, Offer, Peering};
+use fairlead_runtime::{Entry, Failures, Key, Kind, ObjectRef};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::facts::{AnyFact, Fact, Heading};
+use super::facts::Fact;
 use super::planner::{Knowledge, Setting};
-use super::problems::Finding;
-use super::{Content, Fetch, Holder, Job, Subject, Topic};
-use crate::cache::{Cluster, Node, Service, Slice, Watched};
-use crate::catalog::{Answer, Description, Id, Item};
-use crate::notice::Notice;
+use super::{Subject, Topic};
+use crate::cache::contents::{Content, Fetch, Holder};
+use crate::cache::{Cluster, HealthPortState, Service, Watched};
+use crate::catalog::{Answer, Description, Id};
 use crate::options::Options;
 
 /// See the module. Whatever is read through it makes the job run again when it changes.
-pub struct Pass<'a> {
+pub struct Reader<'a> {
     pub(super) subject: &'a Subject,
     pub(super) setting: Setting<'a>,
     pub(super) knowledge: &'a Knowledge,
     /// Since when the subject has asked, in every pass, about each of its waits.
     pub(super) waits: &'a [(Wait, Instant)],
-    pub(crate) record: RefCell<Record>,
+    pub(super) record: RefCell<Reads>,
 }
 
 /// What a subject waits for, and in which round.
 pub(super) type Wait = (&'static str, i64);
 
-/// What a pass read and did.
+/// What one run has read and asked for.
 #[derive(Default)]
-pub(crate) struct Record {
-    pub reads: BTreeSet<Topic>,
-    pub objects: BTreeMap<Id, Item>,
-    pub facts: BTreeMap<Heading, Box<dyn AnyFact>>,
-    pub writes: Vec<Write>,
-    /// Events that stand for as long as the job repeats them.
-    pub told: Vec<Write>,
-    pub announced: Vec<Write>,
-    pub findings: Vec<Finding>,
+pub(super) struct Reads {
+    pub topics: BTreeSet<Topic>,
     pub fetches: Vec<Fetch>,
     pub waits: Vec<(Wait, Instant)>,
     pub alarm: Option<Instant>,
-    pub waiting: bool,
-    /// Whether it read an object that has not been fetched yet, so that nothing it concluded holds.
+    /// Whether the run read an object that has not been fetched yet, so that nothing it concluded holds.
     pub blind: bool,
 }
 
-/// Reading.
-impl<'a> Pass<'a> {
+impl<'a> Reader<'a> {
     fn note(&self, topic: Topic) {
         self.knowledge.reads.update(|reads| reads + 1);
-        self.record.borrow_mut().reads.insert(topic);
+        self.record.borrow_mut().topics.insert(topic);
     }
 
     /// Counts the entries that the job looks at.
@@ -65,11 +55,19 @@ impl<'a> Pass<'a> {
         entries.inspect(|_| reads.update(|reads| reads + 1))
     }
 
-    /// Notes a topic of `key`, unless it starts this very subject anyway, as one of `jobs`. So a job whose object is
-    /// gone leaves nothing behind.
-    fn note_unless_own(&self, topic: fn(TypeId, Key) -> Topic, id: TypeId, key: &Key, jobs: &[Job]) {
-        if !matches!(self.subject, Subject::Job(job, own) if own == key && jobs.contains(job)) {
-            self.note(topic(id, key.clone()));
+    /// Notes a dependency on an object, unless each change to the object starts this work item anyway. So a job whose
+    /// object is gone leaves nothing behind.
+    fn note_object<T: 'static>(&self, key: &Key) {
+        let id = TypeId::of::<T>();
+        if self.subject.key != *key || !self.knowledge.triggers.contains(&(id, self.subject.job)) {
+            self.note(Topic::Object(id, key.clone()));
+        }
+    }
+
+    /// Notes a dependency on the facts under `key`, unless each change to them starts this work item anyway.
+    fn note_facts<F: Fact>(&self, key: &Key) {
+        if self.subject.key != *key || F::JOB != Some(self.subject.job) {
+            self.note(Topic::Filed(TypeId::of::<F>(), key.clone()));
         }
     }
 
@@ -93,9 +91,14 @@ impl<'a> Pass<'a> {
         self.setting.instant
     }
 
-    /// What this term has last described of an object. A change to it runs no job again.
-    pub fn described(&self, id: &Id) -> Option<&'a Item> {
-        self.knowledge.catalog.get(id)
+    /// The last good version of a load balancer: what this term last desired, which is read untracked, or else what the
+    /// hub has stored. Unless `uid` is empty, it must be the origin's. `None` also while the hub has not answered.
+    pub fn last_good(&self, id: &Id, uid: &str) -> Option<&'a LoadBalancer> {
+        let last = match self.knowledge.catalog.get(id).map(|item| &item.description) {
+            Some(Description::Present(_, Object::LoadBalancer(desired))) => desired,
+            _ => self.answer(id)?.kept()?.load_balancer.as_ref()?,
+        };
+        (uid.is_empty() || last.origin.as_ref().is_some_and(|origin| origin.uid == uid)).then_some(last)
     }
 
     /// The writes that failed. A job runs again after each attempt at one of its own.
@@ -110,37 +113,33 @@ impl<'a> Pass<'a> {
 
     /// The last readable version of an object.
     pub fn get<T: Watched>(&self, key: &Key) -> Option<&'a Entry<T>> {
-        self.note_unless_own(Topic::Object, TypeId::of::<T>(), key, T::JOB.as_slice());
-        self.setting.cluster.shelf()?.store.get(key)
+        self.note_object::<T>(key);
+        self.setting.cluster.get(key)
     }
 
     /// The UID of an object whose current version cannot be read, and why it cannot.
     pub fn unreadable<T: Watched>(&self, key: &Key) -> Option<(&'a str, &'a str)> {
-        self.note_unless_own(Topic::Object, TypeId::of::<T>(), key, T::JOB.as_slice());
-        let (revision, cause) = self.setting.cluster.shelf::<T>()?.store.unreadable(key)?;
+        self.note_object::<T>(key);
+        let (revision, cause) = self.setting.cluster.store::<T>()?.unreadable(key)?;
         Some((&revision.uid, cause))
     }
 
     /// The objects of a kind in `namespace`, or in all if that is empty, in order of their keys.
     pub fn list<T: Watched>(&self, namespace: &str) -> Vec<(&'a Key, &'a Entry<T>)> {
         self.note(Topic::Namespace(TypeId::of::<T>(), namespace.into()));
-        self.setting
-            .cluster
-            .shelf()
-            .map(|shelf| self.counted(shelf.store.within(namespace)).collect())
-            .unwrap_or_default()
+        self.counted(self.setting.cluster.list(namespace)).collect()
     }
 
     /// The objects of a kind that are [filed under](Watched::filed_under) `key`, in order of their keys.
     pub fn filed<T: Watched>(&self, key: &Key) -> Vec<(&'a Key, &'a Entry<T>)> {
         self.note(Topic::Filed(TypeId::of::<T>(), key.clone()));
-        self.setting.cluster.shelf().map(|shelf| self.counted(shelf.filed(key.clone())).collect()).unwrap_or_default()
+        self.counted(self.setting.cluster.filed(key)).collect()
     }
 
     /// A kind in the version that is watched. `None` if it is not installed.
     pub fn kind<T: Watched>(&self) -> Option<&'a Kind> {
-        self.note(Topic::Served(TypeId::of::<T>()));
-        self.setting.cluster.shelf::<T>()?.kind.as_ref()
+        self.note(Topic::Whole(TypeId::of::<T>()));
+        self.setting.cluster.kind(TypeId::of::<T>())
     }
 
     /// What a write to an object, or an Event about it, is addressed to.
@@ -150,48 +149,30 @@ impl<'a> Pass<'a> {
 
     /// A Service.
     pub fn service(&self, key: &Key) -> Option<&'a Entry<Service>> {
-        self.note_unless_own(Topic::Object, TypeId::of::<Service>(), key, &self.setting.cluster.per_service);
-        self.setting.cluster.services.get(key)
+        self.get(key)
     }
 
-    /// Whether a Service exists, readable or not.
-    pub fn service_exists(&self, key: &Key) -> bool {
-        self.service(key).is_some() || self.setting.cluster.services.contains(key)
+    /// Whether an object exists, readable or not.
+    pub fn exists<T: Watched>(&self, key: &Key) -> bool {
+        self.get::<T>(key).is_some() || self.setting.cluster.store::<T>().is_some_and(|store| store.contains(key))
     }
 
-    /// The Services of `namespace`, or of all if that is empty.
-    pub fn services(&self, namespace: &str) -> Vec<(&'a Key, &'a Entry<Service>)> {
-        self.note(Topic::Namespace(TypeId::of::<Service>(), namespace.into()));
-        self.counted(self.setting.cluster.services.within(namespace)).collect()
-    }
-
-    /// The EndpointSlices of a Service.
-    pub fn slices_of(&self, service: &Key) -> Vec<(&'a Key, &'a Entry<Slice>)> {
-        self.note(Topic::Filed(TypeId::of::<Slice>(), service.clone()));
-        self.counted(self.setting.cluster.slices_of(service)).collect()
-    }
-
-    /// The Nodes.
-    pub fn nodes(&self) -> Vec<(&'a Key, &'a Entry<Node>)> {
-        self.note(Topic::Namespace(TypeId::of::<Node>(), "".into()));
-        self.counted(self.setting.cluster.nodes.iter()).collect()
+    /// Whether the nodes answer on kube-proxy's health port.
+    pub fn health_port(&self) -> HealthPortState {
+        self.note(Topic::Whole(TypeId::of::<HealthPortState>()));
+        self.setting.cluster.health_port
     }
 
     /// What jobs have published under `key`, in order of their subjects.
     pub fn facts<F: Fact>(&self, key: &Key) -> impl Iterator<Item = &'a F> + use<'a, F> {
-        self.note_unless_own(Topic::Filed, TypeId::of::<F>(), key, F::JOB.as_slice());
-        self.own_facts(key)
+        self.note_facts::<F>(key);
+        self.counted(self.knowledge.board.read(key))
     }
 
     /// How many jobs have published under `key`. It takes no longer for many than for one.
     pub fn count<F: Fact>(&self, key: &Key) -> usize {
-        self.note_unless_own(Topic::Filed, TypeId::of::<F>(), key, F::JOB.as_slice());
+        self.note_facts::<F>(key);
         self.knowledge.board.count::<F>(key)
-    }
-
-    /// The same for a fact's own [job](Fact::JOB), which needs no subscription and so can end without a trace.
-    pub fn own_facts<F: Fact>(&self, key: &Key) -> impl Iterator<Item = &'a F> + use<'a, F> {
-        self.counted(self.knowledge.board.read(key))
     }
 
     /// The hub's last answer about an object, which may be about an earlier version. There is none while the hub is
@@ -209,27 +190,27 @@ impl<'a> Pass<'a> {
 
     /// One offer, if it stands. `None` until the hub has listed them once.
     pub fn offer(&self, key: &Key) -> Option<Option<&'a Offer>> {
-        self.note_unless_own(Topic::Object, TypeId::of::<Offer>(), key, &self.knowledge.per_offer);
+        self.note_object::<Offer>(key);
         Some(self.listed_offers()?.get(key))
     }
 
     fn listed_offers(&self) -> Option<&'a BTreeMap<Key, Offer>> {
         let offers = self.knowledge.market.offers.as_ref();
         if offers.is_none() {
-            self.note(Topic::Served(TypeId::of::<Offer>()));
+            self.note(Topic::Whole(TypeId::of::<Offer>()));
         }
         offers
     }
 
     /// What the operator allows. `None` until the hub has said.
     pub fn peering(&self) -> Option<&'a Peering> {
-        self.note(Topic::Served(TypeId::of::<Peering>()));
+        self.note(Topic::Whole(TypeId::of::<Peering>()));
         self.knowledge.peering.as_ref()
     }
 
     /// This tenant's name at the hub. `None` until the hub has said.
     pub fn tenant(&self) -> Option<&'a str> {
-        self.note(Topic::Served(TypeId::of::<Peering>()));
+        self.note(Topic::Whole(TypeId::of::<Peering>()));
         self.knowledge.tenant.as_deref()
     }
 
@@ -244,79 +225,6 @@ impl<'a> Pass<'a> {
         }
         record.blind |= content.is_none();
         content
-    }
-}
-
-/// Acting. What a job described or published in its last pass, and does not in this one, is withdrawn.
-impl Pass<'_> {
-    /// Says what the hub should hold. Several jobs may describe one object, if they describe it alike.
-    pub fn describe_item(&self, id: Id, item: Item) {
-        if let Description::Present(_, object) = &item.description {
-            crate::checks::dead_ends::review(self, object);
-            crate::checks::pods::review(self, object);
-        }
-        if item.description != Description::Absent {
-            self.record.borrow_mut().objects.insert(id, item);
-        }
-    }
-
-    /// The same for a valid object whose origin was `created` then and shows these addresses. Returns its digest.
-    pub fn describe(
-        &self,
-        id: Id,
-        object: Object,
-        created: i64,
-        shown_addresses: Vec<String>,
-    ) -> fairlead_proto::Digest {
-        let digest = object.digest();
-        self.describe_item(id, Item { created, shown_addresses, description: Description::Present(digest, object) });
-        digest
-    }
-
-    /// Says that the hub should keep whichever version of an object it has.
-    pub fn hold(&self, id: Id) {
-        self.describe_item(id, Item::bare(Description::Held));
-    }
-
-    /// Publishes a fact, in place of any of its type that this pass has put under `key`.
-    pub fn publish<F: Fact>(&self, key: &Key, fact: F) {
-        self.record.borrow_mut().facts.insert((TypeId::of::<F>(), key.clone()), Box::new(fact));
-    }
-
-    /// Sends a write, unless one to the same object is under way. Either way the job runs again afterwards.
-    pub fn write(&self, write: Write) {
-        self.record.borrow_mut().writes.push(write);
-    }
-
-    /// Whether a write to `target` would be sent now.
-    pub fn can_write(&self, target: &ObjectRef) -> bool {
-        self.setting.is_open.is_some_and(|is_open| is_open(target))
-    }
-
-    /// Writes an Event, unless this job's last pass told the same. A warning is also a [problem](super::Findings) of
-    /// the object for as long as the job repeats it.
-    pub fn tell(&self, about: &ObjectRef, uid: &str, notice: &Notice) {
-        self.tell_finding(about, uid, Finding::new(about, notice));
-    }
-
-    pub(crate) fn tell_finding(&self, about: &ObjectRef, uid: &str, finding: Finding) {
-        let record = &mut *self.record.borrow_mut();
-        record.told.push(finding.notice.announce_once(about, uid, self.now()));
-        record.findings.extend(finding.notice.warning.then_some(finding));
-    }
-
-    /// Writes an Event that the job knows to be news, and logs it.
-    pub fn announce(&self, about: &ObjectRef, uid: &str, notice: &Notice) {
-        if self.setting.is_open.is_some() {
-            tracing::info!(object = %about, reason = notice.reason, "{}", notice.message);
-        }
-        self.record.borrow_mut().announced.push(notice.announce(about, uid, self.now()));
-    }
-
-    /// Says that something is about to be ready. The hub keeps this job's objects as they are, its writes and Events
-    /// are dropped, and its facts stand beside those of its last pass.
-    pub fn wait(&self) {
-        self.record.borrow_mut().waiting = true;
     }
 
     /// Whether every pass of this subject for `time` has asked about `what`. If not, it runs again when that is over.

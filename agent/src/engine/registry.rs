@@ -1,71 +1,69 @@
-//! What the features ask of the frame: kinds to watch, and jobs to run.
+//! What features ask of the engine: kinds to watch, and jobs to run.
 
-use fairlead_runtime::Key;
+use std::any::TypeId;
+use std::collections::HashMap;
+use std::time::Duration;
 
-use super::{Job, Subject};
+use fairlead_proto::Offer;
+use fairlead_proto::put::Object;
+
+use super::{Job, Pass, Subject};
 use crate::cache::contents::{ConfigMapMark, SecretMark};
 use crate::cache::{Registered, Watched};
-use crate::options::Options;
 
 /// The kinds and jobs of the features that are switched on.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Registry {
-    /// The kinds to watch, besides Services, EndpointSlices and Nodes.
+    /// The kinds to watch.
     pub kinds: Vec<Registered>,
-    pub(crate) at_start: Vec<Subject>,
-    pub(crate) per_service: Vec<Job>,
-    pub(crate) per_offer: Vec<Job>,
+    pub(super) at_start: Vec<Subject>,
+    pub(super) triggers: Vec<(TypeId, Job)>,
+    pub(super) checks: Vec<fn(&Pass, &Object)>,
+    pub(crate) intervals: HashMap<Job, Duration>,
 }
 
 impl Registry {
-    /// Asks each feature.
-    pub fn new(options: &Options) -> Self {
-        let features: &[fn(&mut Self, &Options)] = &[
-            crate::sources::gateway::register,
-            crate::sources::router::register,
-            crate::sources::sharing::register,
-            crate::backend::register,
-            crate::sources::ingress::register,
-            crate::backend::companion::register,
-        ];
-        let mut registry = Self::default();
-        features.iter().for_each(|register| register(&mut registry, options));
-        registry.for_each_service(crate::checks::near_miss::SERVICE);
-        registry.at_start(super::outage::JOB.on(&Key::default()));
-        registry
-    }
-
-    /// Watches a kind. Asking twice is harmless.
+    /// Watches a kind, so that jobs can read it. Asking twice is harmless.
     pub fn watch<T: Watched>(&mut self) {
-        let kind = Registered::of::<T>();
-        if self.kinds.iter().all(|other| other.id != kind.id) {
-            self.kinds.push(kind);
+        if self.kinds.iter().all(|other| other.id != TypeId::of::<T>()) {
+            self.kinds.push(Registered::of::<T>());
         }
     }
 
-    /// Lets jobs read Secrets and ConfigMaps, through [`tls`](crate::tls).
+    /// Watches a kind, and runs `job` on the key of each object: at the start, at each new version, and when it is gone.
+    pub fn for_each<T: Watched>(&mut self, job: Job) {
+        self.watch::<T>();
+        self.triggers.push((TypeId::of::<T>(), job));
+    }
+
+    /// Runs `job` on the [key](super::offer_key) of every offer that comes, changes or goes.
+    pub fn for_each_offer(&mut self, job: Job) {
+        self.triggers.push((TypeId::of::<Offer>(), job));
+    }
+
+    /// Lets jobs read the certificates in Secrets and ConfigMaps.
     pub fn watch_certificates(&mut self) {
-        self.watch::<SecretMark>();
+        self.watch_secrets();
         self.watch::<ConfigMapMark>();
     }
 
-    /// The same for Secrets alone.
+    /// Lets jobs read the certificates in Secrets.
     pub fn watch_secrets(&mut self) {
         self.watch::<SecretMark>();
     }
 
-    /// Runs a subject at the start of each term.
+    /// Runs a work item at the start of each term.
     pub fn at_start(&mut self, subject: Subject) {
         self.at_start.push(subject);
     }
 
-    /// Runs a job on the key of every Service: at the start, at each change, and when it is gone.
-    pub fn for_each_service(&mut self, job: Job) {
-        self.per_service.push(job);
+    /// Keeps runs of `job` at least `interval` apart. The first run after a quiet spell does not wait.
+    pub fn at_most_every(&mut self, interval: Duration, job: Job) {
+        self.intervals.insert(job, interval);
     }
 
-    /// Runs a job on the [key](super::offer_key) of every offer that comes, changes or goes.
-    pub fn for_each_offer(&mut self, job: Job) {
-        self.per_offer.push(job);
+    /// Calls `check` for each object that a job desires at the hub, as a part of that job's run.
+    pub fn check_desired(&mut self, check: fn(&Pass, &Object)) {
+        self.checks.push(check);
     }
 }

@@ -12,9 +12,8 @@ use tokio::time::{Instant, sleep, timeout};
 use tonic::transport::Channel;
 
 use super::identity_secret::{Content, Vault};
-use super::{Failure, token};
+use super::{Failure, Process, token};
 use crate::options;
-use crate::run::Process;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
 /// How often the Secret is checked and a failed renewal repeated.

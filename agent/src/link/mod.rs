@@ -11,14 +11,19 @@ use fairlead_pki::dial;
 use fairlead_pki::dial::DialError;
 use fairlead_proto::hub_client::HubClient;
 use fairlead_proto::{AgentMessage, Hello, HubMessage, PROTOCOL_VERSION, Trust, agent_message, hub_message};
+use fairlead_runtime::Write;
+use jiff::Timestamp;
+use kube::Client;
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status, Streaming};
+use tracing::Instrument;
 
 use self::identity::Identity;
+use self::trace::Line;
 use crate::notice::Notice;
-use crate::run::Process;
+use crate::options;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LAST_BACKOFF: Duration = Duration::from_secs(3);
@@ -94,8 +99,7 @@ impl From<Status> for Failure {
             Code::Unauthenticated | Code::PermissionDenied => Self::Rejected(format!("the hub refused: {cause}")),
             Code::AlreadyExists => Self::Occupied(format!("the hub refused: {cause}")),
             Code::FailedPrecondition | Code::Unimplemented => Self::Incompatible(format!("the hub refused: {cause}")),
-            // In TLS 1.3 a server refuses a client's certificate only after the client has finished its handshake.
-            _ if cause.contains("received fatal alert") => Self::Rejected(format!("the hub refused: {cause}")),
+            _ if is_tls_alert(&cause) => Self::Rejected(format!("the hub refused: {cause}")),
             _ => Self::Unreachable(format!("the call to the hub failed: {cause}")),
         }
     }
@@ -108,7 +112,8 @@ pub(crate) async fn run(process: Process, news: mpsc::Sender<News>) {
     let mut backoff = FIRST_BACKOFF;
     loop {
         let started = Instant::now();
-        let outcome = link.attempt().await;
+        let span = tracing::info_span!("stream", tenant = tracing::field::Empty, object = link.process.hub.address);
+        let outcome = link.attempt().instrument(span.clone()).await;
         if let Err(failure) = &outcome {
             link.note(failure);
         }
@@ -120,7 +125,7 @@ pub(crate) async fn run(process: Process, news: mpsc::Sender<News>) {
             backoff = FIRST_BACKOFF;
         }
         let Err(failure) = outcome else { continue };
-        link.report(failure).await;
+        link.report(failure).instrument(span).await;
         sleep(backoff.mul_f64(rand::random_range(0.5..1.0))).await;
         backoff = LAST_BACKOFF.min(backoff * 2);
     }
@@ -162,6 +167,7 @@ impl Link {
         let tenant = match first {
             hub_message::Body::Welcome(welcome) if welcome.protocol == PROTOCOL_VERSION => {
                 tracing::info!(tenant = welcome.tenant, hub_version = welcome.version, "connected to the hub");
+                tracing::Span::current().record("tenant", &welcome.tenant);
                 crate::metrics::connected(&welcome.tenant);
                 let tenant = welcome.tenant.clone();
                 let _ = self.news.send(News::Message(hub_message::Body::Welcome(welcome))).await;
@@ -234,4 +240,31 @@ async fn receive(inbound: &mut Streaming<HubMessage>) -> Result<hub_message::Bod
             return Ok(body);
         }
     }
+}
+
+/// What stays the same for as long as the process runs.
+#[derive(Clone)]
+pub(crate) struct Process {
+    pub client: Client,
+    pub hub: options::Hub,
+    pub pod: options::Pod,
+    /// Random, to tell this process from a clone with the same credentials.
+    pub id: String,
+    /// The UID of the namespace `kube-system`.
+    pub cluster: String,
+    pub line: Line,
+}
+
+impl Process {
+    /// An Event on the agent's own pod, if it runs in one.
+    pub fn event(&self, notice: &Notice) -> Option<Write> {
+        let (pod, uid) = self.pod.identity()?;
+        Some(notice.announce(&pod, uid, Timestamp::now()))
+    }
+}
+
+/// Whether a call failed on a TLS alert. In TLS 1.3 that is how a server refuses a client's certificate, after the
+/// client has finished its handshake. The HTTP/2 library keeps only the text of such an error.
+fn is_tls_alert(cause: &str) -> bool {
+    cause.contains("received fatal alert")
 }

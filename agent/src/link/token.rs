@@ -6,10 +6,9 @@ use std::time::Duration;
 use fairlead_pki::JoinToken;
 use tokio::time::{Instant, sleep};
 
-use super::{Failure, REMINDER};
+use super::{Failure, Process, REMINDER};
 use crate::notice::Notice;
 use crate::options;
-use crate::run::Process;
 
 /// How often the file is read again. The kubelet replaces it when its Secret changes.
 const LOOK_AGAIN: Duration = Duration::from_secs(3);

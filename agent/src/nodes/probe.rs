@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
-use crate::cache::{Node, Update};
+use crate::cache::{HealthPortState, Node, Update};
 use crate::options::AddressType;
 
 /// The port on which kube-proxy answers `GET /healthz`.
@@ -22,21 +22,10 @@ const UNTIL_LISTED: Duration = Duration::from_millis(50);
 /// A change of the port ends UDP sessions, so a port that has answered is given up only after this many rounds.
 const SILENT_ROUNDS: u32 = 3;
 
-/// What is known of kube-proxy's health port.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Finding {
-    /// The first probe is under way.
-    Pending,
-    /// A node answers, or nothing says otherwise.
-    #[default]
-    Open,
-    /// No node answers.
-    Closed,
-}
-
 /// Probes some of the ready nodes for as long as the process runs, and reports each change.
+#[tracing::instrument(name = "probe", skip_all, fields(object = "Nodes"))]
 pub(crate) async fn run(types: Vec<AddressType>, updates: mpsc::Sender<Update>) {
-    let mut history = History { finding: Finding::Pending, silent_rounds: 0 };
+    let mut history = History { finding: HealthPortState::Pending, silent_rounds: 0 };
     loop {
         let (sender, sample) = oneshot::channel();
         if updates.send(Update::SampleNodes(sender)).await.is_err() {
@@ -64,18 +53,18 @@ async fn answers(addresses: Vec<IpAddr>, port: u16) -> Option<bool> {
 }
 
 struct History {
-    finding: Finding,
+    finding: HealthPortState,
     silent_rounds: u32,
 }
 
 impl History {
     /// Takes in one round, and returns the finding if it has changed.
-    fn note(&mut self, answer: Option<bool>) -> Option<Finding> {
+    fn note(&mut self, answer: Option<bool>) -> Option<HealthPortState> {
         self.silent_rounds = if answer == Some(false) { self.silent_rounds.saturating_add(1) } else { 0 };
         let finding = match (answer, self.finding) {
-            (Some(true), _) | (None, Finding::Pending) => Finding::Open,
-            (Some(false), before) if before == Finding::Pending || self.silent_rounds >= SILENT_ROUNDS => {
-                Finding::Closed
+            (Some(true), _) | (None, HealthPortState::Pending) => HealthPortState::Open,
+            (Some(false), before) if before == HealthPortState::Pending || self.silent_rounds >= SILENT_ROUNDS => {
+                HealthPortState::Closed
             }
             (_, before) => before,
         };
@@ -104,9 +93,9 @@ mod tests {
 
     #[test]
     fn the_first_round_decides_and_a_port_that_has_answered_survives_a_short_silence() {
-        let mut history = History { finding: Finding::Pending, silent_rounds: 0 };
+        let mut history = History { finding: HealthPortState::Pending, silent_rounds: 0 };
         let rounds = [false, true, false, false, true, false, false, false].map(|answer| history.note(Some(answer)));
-        let (open, closed) = (Some(Finding::Open), Some(Finding::Closed));
+        let (open, closed) = (Some(HealthPortState::Open), Some(HealthPortState::Closed));
         assert_eq!(rounds, [closed, open, None, None, None, None, None, closed]);
     }
 }

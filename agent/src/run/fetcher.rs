@@ -9,9 +9,10 @@ use kube::{Api, Client};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
+use tracing::Instrument;
 
 use super::{READ_DEADLINE, RETRY};
-use crate::engine::{Content, Fetch, Holder};
+use crate::cache::contents::{Content, Fetch, Holder};
 
 const CONCURRENT_READS: usize = 8;
 
@@ -32,12 +33,13 @@ impl Fetcher {
         self.running.is_empty()
     }
 
-    pub fn ask(&mut self, fetch: Fetch) {
+    pub fn ask(&mut self, fetch: Fetch, tenant: Option<&str>) {
         if !self.asked.insert((fetch.holder, fetch.key.clone())) {
             return;
         }
         let (client, turns) = (self.client.clone(), self.turns.clone());
-        self.running.spawn(async move {
+        let span = tracing::info_span!("fetch", tenant, object = %fetch.key, kind = ?fetch.holder);
+        let fetching = async move {
             let mut logged = false;
             // A failed read says nothing about the object, so it must never look like a missing certificate.
             loop {
@@ -53,7 +55,8 @@ impl Fetcher {
                 drop(turn);
                 sleep(RETRY).await;
             }
-        });
+        };
+        self.running.spawn(fetching.instrument(span));
     }
 
     /// Waits for the next object. Safe to cancel.

@@ -9,8 +9,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context;
-use fairlead_runtime::{Election, Key, Write, probes, shutdown};
-use jiff::Timestamp;
+use fairlead_runtime::{Election, Key, probes, shutdown};
 use k8s_openapi::api::core::v1 as core;
 use kube::{Api, Client};
 use tokio::task::JoinSet;
@@ -18,35 +17,13 @@ use tokio::time::{sleep, timeout};
 
 use self::term::Term;
 use self::watches::Feed;
-use crate::engine::Registry;
+use crate::features;
+use crate::link::Process;
 use crate::link::trace::Line;
-use crate::notice::Notice;
-use crate::options;
 use crate::options::Options;
 
 const RETRY: Duration = Duration::from_secs(1);
 const READ_DEADLINE: Duration = Duration::from_secs(5);
-
-/// What stays the same for as long as the process runs.
-#[derive(Clone)]
-pub(crate) struct Process {
-    pub client: Client,
-    pub hub: options::Hub,
-    pub pod: options::Pod,
-    /// Random, to tell this process from a clone with the same credentials.
-    pub id: String,
-    /// The UID of the namespace `kube-system`.
-    pub cluster: String,
-    pub line: Line,
-}
-
-impl Process {
-    /// An Event on the agent's own pod, if it runs in one.
-    pub fn event(&self, notice: &Notice) -> Option<Write> {
-        let (pod, uid) = self.pod.identity()?;
-        Some(notice.announce(&pod, uid, Timestamp::now()))
-    }
-}
 
 /// Runs the agent until it is told to stop.
 pub async fn run(options: Options) -> anyhow::Result<()> {
@@ -54,7 +31,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     tracing::info!(version = crate::VERSION, hub = options.hub.address, "starting");
     let client = Client::try_default().await.context("cannot find the tenant cluster's API server")?;
     let mut tasks = JoinSet::new();
-    let registry = Registry::new(&options);
+    let registry = features::registry(&options);
     let mut feed = Feed::start(&client, &registry, &options.pod.namespace, &mut tasks);
     feed.probe_nodes(&options.policy, &mut tasks);
 

@@ -139,7 +139,7 @@ impl State {
             Some(watch) => drop(self.task.spawn(super::watches::follow(watch, self.registered, self.updates.clone()))),
             None => {
                 for event in [Event::Listing(Arc::default()), Event::Listed(Arc::default())] {
-                    let _ = self.updates.send(Update::Registered(id, event)).await;
+                    let _ = self.updates.send(Update::Objects(id, event)).await;
                 }
             }
         }

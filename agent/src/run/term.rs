@@ -1,6 +1,6 @@
 //! One spell as the leader. Nothing here outlives it: the next leader starts from the cluster and the hub.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,19 +13,16 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::Process;
 use super::fetcher::Fetcher;
-use crate::cache::{Cluster, Consequences, Update};
-use crate::engine::{Effects, Planner, Registry, Setting, Subject};
-use crate::link::News;
+use crate::cache::{Change, Cluster, Update};
+use crate::engine::{Effects, Job, Planner, Registry, Setting, Subject};
+use crate::link::{News, Process};
 use crate::metrics::Reading;
 use crate::options::Options;
 use crate::{link, metrics};
 
 const CONCURRENT_WRITES: usize = 16;
 const NEWS: usize = 256;
-/// The least time between two descriptions of the nodes. The first change after a quiet spell does not wait.
-const NODE_BATCH: Duration = Duration::from_millis(500);
 const FAREWELL_DEADLINE: Duration = Duration::from_millis(500);
 
 pub(super) struct Term<'a> {
@@ -38,7 +35,9 @@ pub(super) struct Term<'a> {
     writer: Writer<Option<Subject>>,
     outbound: Option<mpsc::Sender<AgentMessage>>,
     fetcher: Fetcher,
-    next_node_batch: Instant,
+    registry: &'a Registry,
+    /// When each job with a least interval may run again.
+    not_before: HashMap<Job, Instant>,
     /// A term starts with a rehearsal: jobs run until none has anything new, and nothing is written or sent. So the
     /// catalog is complete before there is a stream to list it on. These are the subjects that would have written.
     rehearsed: Option<BTreeSet<Subject>>,
@@ -53,7 +52,7 @@ enum Lane {
 }
 
 impl<'a> Term<'a> {
-    pub fn begin(process: &'a Process, options: &'a Options, registry: &Registry, cluster: &'a mut Cluster) -> Self {
+    pub fn begin(process: &'a Process, options: &'a Options, registry: &'a Registry, cluster: &'a mut Cluster) -> Self {
         let (planner, subjects) = Planner::new(registry, cluster);
         let mut term = Self {
             process,
@@ -64,7 +63,8 @@ impl<'a> Term<'a> {
             writer: Writer::new(process.client.clone(), CONCURRENT_WRITES),
             outbound: None,
             fetcher: Fetcher::new(process.client.clone()),
-            next_node_batch: Instant::now(),
+            registry,
+            not_before: HashMap::new(),
             rehearsed: Some(BTreeSet::new()),
         };
         term.push_all(Lane::Review, subjects);
@@ -145,27 +145,31 @@ impl<'a> Term<'a> {
         Reading::of(&mut self.planner, work, self.outbound.is_some())
     }
 
-    fn push_all(&mut self, flow: Lane, subjects: impl IntoIterator<Item = Subject>) {
-        subjects.into_iter().for_each(|subject| self.push(flow, subject));
+    fn push_all(&mut self, lane: Lane, subjects: impl IntoIterator<Item = Subject>) {
+        subjects.into_iter().for_each(|subject| self.push(lane, subject));
     }
 
-    fn push(&mut self, flow: Lane, subject: Subject) {
-        if subject == Subject::Nodes && Instant::now() < self.next_node_batch {
-            return self.queue.push_at(subject, self.next_node_batch);
+    fn push(&mut self, lane: Lane, subject: Subject) {
+        if let Some(due) = self.not_before.get(&subject.job).filter(|due| Instant::now() < **due) {
+            return self.queue.push_at(subject, *due);
         }
-        let flow = match flow {
+        let lane = match lane {
             Lane::Change => "change",
             Lane::Answer => "answer",
             Lane::Review => "review",
         };
-        self.queue.push(&Arc::from(flow), subject);
+        self.queue.push(&Arc::from(lane), subject);
     }
 
     fn observe(&mut self, update: Update) {
-        let Consequences { observed, subjects, topics } = self.cluster.apply(update);
-        observed.iter().for_each(|target| self.writer.observed(target));
-        self.push_all(Lane::Change, subjects);
-        self.push_all(Lane::Change, self.planner.readers(topics));
+        for change in self.cluster.apply(update) {
+            if let Change::Version(id, key) = &change
+                && let Some(kind) = self.cluster.kind(*id)
+            {
+                self.writer.observed(&ObjectRef { kind: kind.clone(), key: key.clone() });
+            }
+            self.push_all(Lane::Change, self.planner.affected_by(change));
+        }
     }
 
     fn hear(&mut self, news: News) {
@@ -188,8 +192,8 @@ impl<'a> Term<'a> {
     }
 
     fn plan(&mut self, subject: Subject) {
-        if subject == Subject::Nodes && self.rehearsed.is_none() {
-            self.next_node_batch = Instant::now() + NODE_BATCH;
+        if let Some(interval) = self.registry.intervals.get(&subject.job).filter(|_| self.rehearsed.is_none()) {
+            self.not_before.insert(subject.job, Instant::now() + *interval);
         }
         let is_open = |target: &ObjectRef| self.writer.is_open(target);
         let setting = Setting {
@@ -203,7 +207,7 @@ impl<'a> Term<'a> {
         };
         let Effects { writes, events, fetches, woken, alarms } = self.planner.run(&subject, setting);
         self.push_all(Lane::Change, woken);
-        fetches.into_iter().for_each(|fetch| self.fetcher.ask(fetch));
+        fetches.into_iter().for_each(|fetch| self.fetcher.ask(fetch, self.planner.tenant()));
         alarms.into_iter().for_each(|(subject, at)| self.queue.push_at(subject, at));
         if let Some(rehearsed) = &mut self.rehearsed {
             rehearsed.extend((!writes.is_empty() || !events.is_empty()).then_some(subject));

@@ -5,19 +5,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use fairlead_runtime::{Leadership, Scope, Watch};
 use futures::future::{try_join, try_join_all};
-use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::api::discovery::v1::EndpointSlice;
-use kube::{Client, Resource};
-use serde::de::DeserializeOwned;
+use kube::Client;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::RETRY;
 use super::optional_crd::CustomWatch;
-use crate::cache::{Cluster, Node, Part, Registered, Service, Slice, Update};
+use crate::cache::{Cluster, HealthPortState, Part, Registered, Update};
 use crate::engine::Registry;
-use crate::nodes::{Finding, probe};
+use crate::nodes::probe;
 use crate::options::{HealthPort, Policy};
 
 const UPDATES: usize = 256;
@@ -34,12 +31,7 @@ pub(super) struct Feed {
 impl Feed {
     pub fn start(client: &Client, registry: &Registry, own_namespace: &str, tasks: &mut JoinSet<()>) -> Self {
         let (sender, updates) = mpsc::channel(UPDATES);
-        let mut watches = vec![
-            watch::<core::Service, _>(client, tasks, &sender, Service::of, Update::Service),
-            watch::<EndpointSlice, _>(client, tasks, &sender, Slice::of, Update::Slice),
-            watch::<core::Node, _>(client, tasks, &sender, Node::of, Update::Node),
-        ];
-        let (mut cluster, mut custom) = (Cluster::new(registry), Vec::new());
+        let (mut cluster, mut watches, mut custom) = (Cluster::new(&registry.kinds), Vec::new(), Vec::new());
         for &registered in &registry.kinds {
             let (source, scope) = (registered.source, scope(registered.source.part, own_namespace));
             if source.custom {
@@ -58,7 +50,7 @@ impl Feed {
     /// Starts to probe the nodes' health port, unless `policy` names it. The cluster is not listed before the first result.
     pub fn probe_nodes(&mut self, policy: &Policy, tasks: &mut JoinSet<()>) {
         if policy.node_health_port == HealthPort::Auto {
-            self.cluster.apply(Update::HealthPort(Finding::Pending));
+            self.cluster.apply(Update::HealthPort(HealthPortState::Pending));
             tasks.spawn(probe::run(policy.node_address_types.clone(), self.sender.clone()));
         }
     }
@@ -103,30 +95,11 @@ impl Feed {
     }
 }
 
-fn watch<K, T>(
-    client: &Client,
-    tasks: &mut JoinSet<()>,
-    updates: &mpsc::Sender<Update>,
-    project: fn(K) -> T,
-    wrap: fn(fairlead_runtime::Event<T>) -> Update,
-) -> Watch
-where
-    K: Resource<DynamicType = ()> + DeserializeOwned + 'static,
-    T: Send + 'static,
-{
-    let (watch, updates) = (Watch::new::<K>(client, Scope::default()), updates.clone());
-    tasks.spawn(watch.clone().run(project, move |event| {
-        let (updates, update) = (updates.clone(), wrap(event));
-        async move { drop(updates.send(update).await) }
-    }));
-    watch
-}
-
 /// Sends on what the watch of a registered kind sees.
 pub(super) async fn follow(watch: Watch, Registered { id, read, .. }: Registered, updates: mpsc::Sender<Update>) {
     let deliver = move |event| {
         let updates = updates.clone();
-        async move { drop(updates.send(Update::Registered(id, event)).await) }
+        async move { drop(updates.send(Update::Objects(id, event)).await) }
     };
     watch.run_json(read, deliver).await;
 }

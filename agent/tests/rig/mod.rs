@@ -7,9 +7,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::Parser;
-use fairlead_agent::cache::{Cluster, Node, Part, Service, Slice, Update};
+use fairlead_agent::cache::contents::{Content, Holder};
+use fairlead_agent::cache::{Cluster, Part, Update};
 use fairlead_agent::catalog::{Description, Id};
-use fairlead_agent::engine::{Content, Holder, Planner, Registry, Setting, Subject};
+use fairlead_agent::engine::{Planner, Registry, Setting, Subject};
+use fairlead_agent::features;
 use fairlead_agent::options::Options;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Condition, Kind, Problem, Scope, Status, hub_message};
@@ -59,8 +61,8 @@ impl Rig {
     /// An empty cluster with every CRD installed, and an agent with these flags.
     pub fn new(flags: &[&str]) -> Self {
         let options = Options::parse_from(["fairlead-agent", "--hub=hub.test"].iter().chain(flags));
-        let registry = Registry::new(&options);
-        let mut cluster = Cluster::new(&registry);
+        let registry = features::registry(&options);
+        let mut cluster = Cluster::new(&registry.kinds);
         for kind in &registry.kinds {
             cluster.apply(Update::Served(kind.id, Some(kind.source.in_version(kind.source.versions[0]))));
         }
@@ -121,22 +123,19 @@ impl Rig {
             }
         }
         let object = self.objects.get(&(kind.to_owned(), key.clone()));
-        let mut updates = match kind {
-            "Service" => vec![Update::Service(event(&key, object, |json| serde_json::from_str(json).map(Service::of)))],
-            "EndpointSlice" => {
-                vec![Update::Slice(event(&key, object, |json| serde_json::from_str(json).map(Slice::of)))]
-            }
-            "Node" => vec![Update::Node(event(&key, object, |json| serde_json::from_str(json).map(Node::of)))],
-            _ => Vec::new(),
-        };
+        let mut updates = Vec::new();
         for watched in self.registry.kinds.iter().filter(|watched| watched.source.kind == kind) {
             if !matches!(watched.source.part, Part::Own(name) if key != Key::new(&*self.options.pod.namespace, name)) {
-                updates.push(Update::Registered(watched.id, event(&key, object, watched.read)));
+                updates.push(Update::Objects(watched.id, event(&key, object, watched.read)));
             }
         }
-        for update in updates {
-            let consequences = self.cluster.apply(update);
-            self.queue.extend(consequences.subjects.into_iter().chain(self.planner.readers(consequences.topics)));
+        updates.into_iter().for_each(|update| self.apply(update));
+    }
+
+    /// Gives the cache an update, and queues the work that follows from it.
+    pub fn apply(&mut self, update: Update) {
+        for change in self.cluster.apply(update) {
+            self.queue.extend(self.planner.affected_by(change));
         }
     }
 

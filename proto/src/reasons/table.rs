@@ -20,11 +20,11 @@ reasons! {
     Any: HubIncompatible by Agent => "Upgrade the older of the hub and the agent.";
     Any: IdentityNotStored by Agent => "Check the agent's RBAC, and the quota of its namespace.";
     Any: Pending by Both, Preparing by Hub, Progressing by Hub, Moving by Hub, Deleting by Hub, NamespaceDeleting by Hub,
-        Backlog by Hub
+        Backlog by Hub, WaitingForHub by Agent
         => "Wait a few seconds, and run this again. If it lasts, read the logs of the hub and the agent.";
     Settings: UnknownAnnotation by Agent, InvalidAnnotation by Agent, AnnotationsTooLarge by Agent
         => "Correct or remove the annotation that the message names.";
-    Settings: InvalidAddress by Hub, InvalidSourceRange by Agent, UnsupportedProtocol by Agent, InvalidService by Agent
+    Settings: InvalidAddress by Both, InvalidSourceRange by Agent, UnsupportedProtocol by Agent, InvalidService by Agent
         => "Correct the field that the message names.";
     Settings: FailoverUnavailable by Agent
         => "Name only mirrors with that port in fairlead.dev/failover-to. `kubectl fairlead imports` lists them.";
@@ -40,7 +40,7 @@ reasons! {
     Policy: DomainNotAllowed by Hub
         => "Use a hostname that is allowed, or have the operator add this one to spec.allowedDomains of the \
             Tenant.";
-    Policy: NotAPeer by Hub, NoPeer by Both, PeerNotAllowed by Agent
+    Policy: NotAPeer by Hub, NoPeer by Hub, PeerNotAllowed by Agent
         => "The operator adds the importer to spec.peers of the exporter's Tenant.";
     Policy: GatewayNotAllowed by Both
         => "Name another gateway in the ConfigMap service-selector, or have the operator add it to spec.gateways of \
@@ -88,7 +88,8 @@ reasons! {
             Envoy holds.";
     Backend: BackendNotFound by Agent => "Create the Service with that port, or correct the reference to it.";
     Certificate: InvalidCertificate by Agent => "Create the Secret that is named, with a certificate and its key.";
-    Any: InvalidCertificateRef by Agent => "Create the Secret that is named, with a certificate and its key.";
+    Any: InvalidCertificateRef by Agent, InvalidClientCertificateRef by Agent
+        => "Create the Secret that is named, with a certificate and its key.";
     Certificate: CertificateExpired by Agent
         => "Put a new certificate in the Secret. If cert-manager issues it, describe its Certificate to see why it \
             has not.";
@@ -121,7 +122,7 @@ reasons! {
     Any: NoDefaultGateway by Agent => "Give a Gateway the default scope All, or name one in parentRefs.";
     Any: UnknownClass by Agent, UnknownParent by Agent
         => "Use the name that the message suggests, or create what is named.";
-    Any: ParentNotServing by Agent => "Explain the Gateway, or ask its owner to.";
+    Any: ParentNotServing by Agent, ParentNotAccepted by Agent => "Explain the Gateway, or ask its owner to.";
     Any: NoDestination by Agent => "Give each rule a redirect or a backend, and source ranges that admit somebody.";
     Any: InvalidPath by Agent, InvalidHost by Agent, InvalidIngress by Agent
         => "Correct the rule that the message names.";
@@ -143,7 +144,7 @@ reasons! {
             nodes.healthPort.";
     Any: NodeHealthPortClosed by Agent => "Nothing is needed. To have nodes checked there, serve /healthz on that port.";
     Any: Unreadable by Both => "Undo the last edit of the object, or upgrade the program that cannot read it.";
-    Any: RemovedFromHub by Agent
+    Any: RemovedFromHub by Both
         => "The operator runs `kubectl fairlead tenant token NAME --install-command`. Run its output in the tenant \
             cluster.";
     Policy: UnknownNodes by Hub
@@ -156,7 +157,7 @@ reasons! {
     Export: ExportNotOffered by Hub
         => "The exporter's admin exports the Service to this tenant, and the operator lists it in spec.peers of the \
             exporter's Tenant, which must not be suspended.";
-    Nodes: NodesRefused by Hub, NoBackendCIDRs by Hub
+    Nodes: NodesRefused by Both, NoBackendCIDRs by Hub
         => "The operator makes spec.backendCIDRs and limits.nodes of the Tenant cover its nodes. The NodeSet's \
             status has the cause for each.";
     Nodes: NoNodes by Hub, NoUsableNodes by Agent, NoMatchingNodes by Agent
@@ -168,7 +169,7 @@ reasons! {
     Any: NodesShunned by Plugin
         => "An ejected node is used again within 30 s. If this lasts, check that Envoy reaches the nodes' health \
             check port, and any fairlead.dev/health-check.";
-    NodePort: NoBackend by Both, WaitingForNodePort by Agent
+    NodePort: NoBackend by Hub, WaitingForNodePort by Agent
         => "Wait a few seconds, and run this again. If it lasts, read the logs of the hub and the agent.";
     Companion: CompanionFailed by Agent
         => "Let the agent create a NodePort Service in this namespace: look for a ResourceQuota on \
@@ -186,8 +187,12 @@ reasons! {
     Pods: NoReadyPods by Both
         => "Start pods that match the Service's selector, or mend the readiness of those that do: `kubectl \
             describe` them.";
-    Any: Accepted by Both, Applied by Hub, Available by Hub, Connected by Both, Idle by Hub, Serving by Hub => "";
-    Any: Invalid by Both => "Correct what the message names.";
+    Any: Accepted by Both, Applied by Hub, Available by Hub, Connected by Hub, Idle by Hub, Serving by Hub,
+        Adopted by Agent, AddressAssigned by Agent, Released by Agent, Programmed by Agent, ResolvedRefs by Agent,
+        NoConflicts by Agent, DefaultGateway by Agent, Offered by Agent, SelectorsApplied by Agent, TCPOnly by Agent
+        => "";
+    Any: Invalid by Both, UnsupportedValue by Agent, InvalidSelector by Agent, InvalidRule by Agent
+        => "Correct what the message names.";
     Any: Unsupported by Hub => "Upgrade the hub.";
     Any: Superseded by Hub
         => "Wait a few seconds, and run this again. If it lasts, read the logs of the hub and the agent.";
@@ -202,7 +207,7 @@ reasons! {
     Any: MayDropTraffic by Hub
         => "The operator sets spec.workload of the Proxy to DaemonSet, or preserveClientAddress to false.";
     Any: MoveBlocked by Hub => "Remove the cause that the message gives. The load balancer serves meanwhile.";
-    Any: NameTaken by Both => "Export the Service under another name.";
+    Any: NameTaken by Both, NameConflict by Agent => "Export the Service under another name.";
     Any: NamespaceTaken by Hub => "The operator sets spec.namespace of the Tenant to an unused name.";
     Any: PodsFailing by Hub => "The operator describes the pod that the message names, and corrects the Proxy.";
     Any: PublicAddressKept by Hub
@@ -213,4 +218,53 @@ reasons! {
     Any: OutsideBackendCIDRs by Hub => "The operator adds the node's network to spec.backendCIDRs of the Tenant.";
     Any: AnotherTenantsAddress by Hub, ManagementAddress by Hub, ReservedAddress by Hub, SpecialAddress by Hub
         => "Give the node another address, or have the operator follow the message in the NodeSet's status.";
+    Any: TokenIgnored by Agent
+        => "Install a token for the tenant that this cluster has joined as, or remove the token.";
+    Any: Declined by Agent, LeftToCloud by Agent
+        => "To have Fairlead serve the Service, set fairlead.dev/adopt to true.";
+    Any: ClientAddressNotPreserved by Agent => "Set fairlead.dev/proxy-protocol, if the pods can read that protocol.";
+    Any: NoUsableAddress by Agent => "Give the node an address of a type in the agent's nodes.addressTypes.";
+    Any: InvalidParameters by Agent => "Remove the parametersRef. Fairlead takes no parameters.";
+    Any: UnsupportedAddress by Agent => "Give each of the Gateway's addresses the type IPAddress, or name none.";
+    Any: InfrastructureFailed by Agent
+        => "Remove what keeps the agent from writing the Service that the message names.";
+    Any: ConfigurationChanged by Agent => "To refuse clients without a valid certificate, use the mode AllowValidOnly.";
+    Any: ListenersNotValid by Agent, ListenersNotResolved by Agent
+        => "Read the status of the listeners that are named.";
+    Any: NotAllowed by Agent => "Let the Gateway's allowedListeners admit this namespace.";
+    Listener: HostnameConflict by Agent, ProtocolConflict by Agent
+        => "Change the port or hostname of one of the listeners.";
+    Listener: OverlappingHostnames by Agent
+        => "Give the listeners distinct hostnames, unless their clients retry after 421.";
+    Listener: InvalidRouteKinds by Agent => "Remove the kind from the listener's allowedRoutes.kinds.";
+    Listener: TooManyListeners by Agent => "Move some listeners to another Gateway.";
+    Any: InvalidKind by Agent, InvalidCACertificateKind by Agent => "Refer to a kind that the message names.";
+    Any: InvalidCACertificateRef by Agent, NoValidCACertificate by Agent
+        => "Name a ConfigMap or Secret that has the authorities in its key ca.crt.";
+    Any: Conflicted by Agent, Shadowed by Agent => "Remove this object, or the older one that the message names.";
+    Any: TargetNotFound by Agent => "Correct the policy's sectionName to the name of a port of the Service.";
+    Settings: SyntaxError by Agent, UnknownNamer by Agent, TooDeep by Agent, TooLarge by Agent, NotAccepted by Agent
+        => "Correct the Router's table. `kubectl fairlead delegate ROUTER NAME` shows how a name is rewritten.";
+    Any: NotDelegated by Agent
+        => "The cluster's admin lists this namespace in delegateTo of the set with the same name.";
+    Export: Mirror by Agent, Companion by Agent, HubService by Agent, ExternalName by Agent, NoPorts by Agent,
+        NotFound by Agent
+        => "Export a Service that exists, has a TCP or UDP port and endpoints, and was not made by Fairlead.";
+    Export: RefusedByHub by Agent => "Remove the cause that the hub gives in the message.";
+    Any: InvalidSelectors by Agent => "Correct the line of the ConfigMap service-selector that the message names.";
+    Any: NamespaceMissing by Agent => "Create the namespace, or set imports.createNamespaces in the agent's chart.";
+    Mirror: NotImported by Plugin, ImportsHindered by Plugin
+        => "Run `kubectl fairlead imports`, which shows whether it is still on offer and selected.";
+    Mirror: HostnameOnly by Plugin => "The operator sets spec.addressPool on the Tenant.";
+    Any: NotInstalled by Plugin => "Install the chart fairlead-hub or fairlead-agent.";
+    Any: NotRunning by Plugin, ReplicasNotReady by Plugin, EnvoyNotReady by Plugin
+        => "Describe the pods, and read their logs.";
+    Any: NotServed by Plugin => "Give the object a class or a parent of Fairlead's.";
+    Any: NoParent by Plugin => "Correct the parentRef, or create the Gateway.";
+    Any: NoRoutes by Plugin
+        => "Name this Gateway in a route's parentRefs, or explain the route that should be attached.";
+    Settings: NothingBound by Plugin => "Add a rule to the Router's table, or create the Services that it names.";
+    BackendTls: BackendTLSFailed by Plugin => "Make the backend's certificate and the BackendTLSPolicy agree.";
+    LoadBalancer: NotReady by Plugin
+        => "Run `kubectl fairlead status`, which lists every load balancer that is not ready.";
 }

@@ -19,17 +19,16 @@ use k8s_openapi::api::core::v1 as core;
 
 use self::object::Companion;
 pub(crate) use self::object::is_companion;
-use crate::engine::{Fact, Job, Pass, Registry};
+use crate::cache::Service;
+use crate::engine::{Fact, Job, Pass};
 use crate::notice::Notice;
-use crate::options::Options;
-use crate::sources::service;
 
 /// How long the jobs that need a NodePort wait for it, if no write fails.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long they wait while a write fails, so that one error of the API server fails no request.
 const RETRYING: Duration = Duration::from_secs(3);
 
-const SIGHT: Job = Job::new("companion-sight", sight);
+pub(super) const SIGHT: Job = Job::new("companion-sight", sight);
 const WEIGH: Job = Job::new("companion-port", weigh);
 const TEND: Job = Job::new("companion", tend);
 
@@ -78,7 +77,7 @@ impl Fact for Standing {}
 impl Mention {
     fn publish(self, pass: &Pass) {
         let Self { original, flavour, port, .. } = &self;
-        pass.publish(&original.sibling(format!("{}/{flavour:?}/{port}", original.name)), self);
+        pass.out.publish(&original.sibling(format!("{}/{flavour:?}/{port}", original.name)), self);
     }
 }
 
@@ -87,10 +86,6 @@ impl Standing {
     pub fn node_port(&self, port: Port) -> Option<u32> {
         self.node_ports.iter().find(|(other, _)| *other == port).map(|(_, number)| *number)
     }
-}
-
-pub(crate) fn register(registry: &mut Registry, _: &Options) {
-    registry.for_each_service(SIGHT);
 }
 
 /// Asks for a NodePort, for as long as the job repeats this.
@@ -112,7 +107,7 @@ fn standing_key(original: &Key, flavour: Flavour) -> Key {
 
 /// Mentions the ports of an existing companion, so that they drain and go even if nothing needs them in this term.
 fn sight(pass: &Pass, key: &Key) {
-    let Some(companion) = pass.untracked().services.get(key) else { return };
+    let Some(companion) = pass.service(key) else { return };
     let Some(original) = companion.companion_of.as_deref().map(|name| key.sibling(name)) else { return };
     let named = |flavour: &Flavour| object::candidates(&original, *flavour).contains(key);
     let Some(flavour) = [Flavour::Plain, Flavour::Local].into_iter().find(named) else { return };
@@ -122,25 +117,25 @@ fn sight(pass: &Pass, key: &Key) {
 }
 
 fn weigh(pass: &Pass, key: &Key) {
-    // Each change to the mentions starts this job, so it leaves no subscription behind.
-    let mut mentions = pass.own_facts::<Mention>(key).peekable();
+    let mut mentions = pass.facts::<Mention>(key).peekable();
     let Some(first) = mentions.peek().copied() else { return };
     let needed = mentions.any(|mention| mention.needed);
     if needed || !pass.has_lasted("drain", pass.options().companion_drain) {
-        pass.publish(&first.original, Wanted(Mention { needed, ..first.clone() }));
+        pass.out.publish(&first.original, Wanted(Mention { needed, ..first.clone() }));
     }
 }
 
 fn tend(pass: &Pass, key: &Key) {
-    let wanted: Vec<_> = pass.own_facts::<Wanted>(key).map(|wanted| &wanted.0).collect();
+    let wanted: Vec<_> = pass.facts::<Wanted>(key).map(|wanted| &wanted.0).collect();
     for flavour in [Flavour::Plain, Flavour::Local] {
         let ports: Vec<_> = wanted.iter().copied().filter(|port| port.flavour == flavour).collect();
         if !ports.is_empty() {
             keep(pass, key, flavour, &ports);
+            // Untracked: while a companion exists, the facts about its ports run this job.
         } else if let Some(removal) = object::removal(pass.untracked(), key, flavour) {
             // What the hub holds of an unreadable Service may still lead here.
-            if !pass.service_exists(key) || pass.untracked().services.unreadable(key).is_none() {
-                pass.write(removal);
+            if pass.unreadable::<Service>(key).is_none() {
+                pass.out.write(removal);
             }
         }
     }
@@ -167,14 +162,14 @@ fn keep(pass: &Pass, key: &Key, flavour: Flavour, wanted: &[&Mention]) {
                 .then(|| format!("the Service {name} has got no NodePort in {PATIENCE:?}")),
         };
         // A load balancer has a condition for this.
-        let told_by_status = flavour == Flavour::Plain && service::is_marked(original);
+        let told_by_status = flavour == Flavour::Plain && original.is_marked();
         if let Some(cause) = standing.obstacle.as_ref().filter(|_| !told_by_status && !original.deleting) {
             let message =
                 format!("Fairlead needs a NodePort to reach this Service, and {cause}. Remove that obstacle.");
             let notice = Notice::warning("CompanionFailed", message);
-            pass.tell(&ObjectRef::of::<core::Service>(key), &original.revision.uid, &notice);
+            pass.out.tell(&ObjectRef::of::<core::Service>(key), &original.revision.uid, &notice);
         }
-        writes.into_iter().for_each(|write| pass.write(write));
+        writes.into_iter().for_each(|write| pass.out.write(write));
     }
-    pass.publish(&standing_key(key, flavour), standing);
+    pass.out.publish(&standing_key(key, flavour), standing);
 }

@@ -14,7 +14,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::{Value, json};
 
 use super::Flavour;
-use crate::cache::{Cluster, Endpoint, Service};
+use crate::cache::{Cluster, Endpoint, Service, Slice};
 use crate::engine::Pass;
 
 type Stored = Entry<Service>;
@@ -53,7 +53,8 @@ pub(crate) fn is_companion(key: &Key, service: &Service) -> bool {
 /// The write that deletes a companion, if it exists. Its slices go with it.
 pub(super) fn removal(cluster: &Cluster, original: &Key, flavour: Flavour) -> Option<Write> {
     candidates(original, flavour).iter().find_map(|key| {
-        let service = cluster.services.get(key).filter(|service| belongs_to(service, original) && !service.deleting)?;
+        let service =
+            cluster.get::<Service>(key).filter(|service| belongs_to(service, original) && !service.deleting)?;
         Some(Write::delete::<core::Service>(key, &service.revision))
     })
 }
@@ -65,7 +66,7 @@ impl<'a> Companion<'a> {
             let service = pass.service(key).filter(|service| belongs_to(service, original))?;
             Some((Some(key.clone()), Some(service)))
         };
-        let free = || (keys.iter().find(|key| !pass.service_exists(key)).cloned(), None);
+        let free = || (keys.iter().find(|key| !pass.exists::<Service>(key)).cloned(), None);
         let (key, existing) = keys.iter().find_map(ours).unwrap_or_else(free);
         Self { pass, original, flavour, key, existing }
     }
@@ -154,8 +155,8 @@ impl<'a> Companion<'a> {
     /// Kubernetes writes no slices for a Service without a selector, so the original's are copied.
     fn slice_writes(&self, key: &Key, companion: &Stored, original: &Service) -> Vec<Write> {
         let mut copies: BTreeMap<_, _> =
-            self.pass.slices_of(key).into_iter().filter(|(_, slice)| slice.is_copy).collect();
-        let sources = if original.has_selector() { Vec::new() } else { self.pass.slices_of(self.original) };
+            self.pass.filed::<Slice>(key).into_iter().filter(|(_, slice)| slice.is_copy).collect();
+        let sources = if original.has_selector() { Vec::new() } else { self.pass.filed::<Slice>(self.original) };
         let mut writes = Vec::new();
         for (source_key, source) in sources {
             // A slice's address type cannot be changed, and a re-created companion's old slices are being collected.

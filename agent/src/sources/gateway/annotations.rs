@@ -6,12 +6,12 @@ use fairlead_api::tenant_cluster::labels::{ON_GATEWAYS, ON_ROUTES};
 use fairlead_proto::Family;
 
 use super::objects::{GATEWAY, Gateway};
+use crate::annotations::doubts::Doubts;
 use crate::annotations::guard::Guard;
-use crate::annotations::values;
+use crate::annotations::service::forwarded_annotations;
 use crate::annotations::values::Parsed;
-use crate::catalog::kept::Doubts;
+use crate::annotations::{spelling, values};
 use crate::notice::{Notice, quoted};
-use crate::sources::service;
 
 const USE_DEFAULT_GATEWAYS: &str = "use-default-gateways";
 
@@ -44,7 +44,7 @@ impl Settings {
         let guard = Guard::read(all.iter().chain(&gateway.meta.annotations));
         let guard = guard.and_labels(labels.chain(&gateway.meta.guard_labels));
         all.extend(gateway.meta.annotations.clone());
-        let (forwarded, mut notes) = service::forwarded_annotations(&all);
+        let (forwarded, mut notes) = forwarded_annotations(&all);
         notes.extend(strays(&all, GATEWAY, &ON_GATEWAYS));
         let (mut bad_families, mut bad_key) = (Vec::new(), Vec::new());
         let families = read(&all, "ip-families", values::families, &mut bad_families);
@@ -74,7 +74,7 @@ pub(super) fn wants_defaults(annotations: &BTreeMap<String, String>, kind: &str,
 /// The annotations that look like ours, and are not among the `known` ones of this kind.
 pub(super) fn strays(annotations: &BTreeMap<String, String>, kind: &str, known: &[&str]) -> Vec<Notice> {
     let stray = |key: &String| {
-        let suggestion = service::stray_annotation(key, known)?;
+        let suggestion = spelling::stray_annotation(key, known)?;
         let name = key.strip_prefix("fairlead.dev/").unwrap_or_default();
         let message = match name {
             USE_DEFAULT_GATEWAYS => format!("The annotation {key} does nothing on a {kind}. Put it on a route."),

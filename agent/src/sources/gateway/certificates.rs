@@ -4,7 +4,8 @@ use fairlead_runtime::Key;
 
 use super::referent;
 use crate::backend::grants;
-use crate::engine::{Holder, Pass};
+use crate::cache::contents::Holder;
+use crate::engine::Pass;
 use crate::notice::{Notice, quoted};
 use crate::tls;
 

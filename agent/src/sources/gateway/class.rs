@@ -1,5 +1,6 @@
 //! GatewayClasses: creating ours, and saying what it supports.
 
+use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_api::tenant_cluster::conditions::ACCEPTED;
 use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
 use fairlead_runtime::conditions::Verdict;
@@ -19,6 +20,7 @@ use crate::checks::near_miss;
 use crate::engine::{Job, Pass};
 use crate::notice::Notice;
 
+pub(super) const JOB: Job = Job::new("gateway-class", report);
 pub(super) const CREATE: Job = Job::new("create-gateway-class", create);
 
 /// In order, as the API asks. The upstream conformance suite reads this list to choose its tests.
@@ -84,8 +86,7 @@ pub(super) struct Class {
 }
 
 impl Watched for Class {
-    const SOURCE: Source = super::source("GatewayClass", "gatewayclasses", &["v1"]);
-    const JOB: Option<Job> = Some(Job::new("gateway-class", report));
+    const SOURCE: Source = Source::custom(GATEWAY_API, "GatewayClass", "gatewayclasses", &["v1"]);
     type Wire = Wire<GatewayClassSpec>;
 
     fn of(wire: Self::Wire) -> Self {
@@ -134,21 +135,21 @@ fn no_parameters(class: &str) -> Notice {
 
 fn create(pass: &Pass, key: &Key) {
     let Some(target) = pass.target::<Class>(key) else { return };
-    if pass.get::<Class>(key).is_none() && pass.unreadable::<Class>(key).is_none() {
+    if !pass.exists::<Class>(key) {
         let body = json!({
             "apiVersion": target.kind.api_version,
             "kind": target.kind.name,
             "metadata": {"name": key.name},
             "spec": {"controllerName": GATEWAY_CONTROLLER},
         });
-        pass.write(Write { target, status: false, action: Action::Create(body) });
+        pass.out.write(Write { target, status: false, action: Action::Create(body) });
     }
 }
 
 fn report(pass: &Pass, key: &Key) {
     let Some(class) = pass.get::<Class>(key).filter(|class| class.ours) else { return };
     if let Some(target) = pass.target::<Class>(key) {
-        class.guard.faults.iter().for_each(|fault| pass.tell(&target, &class.revision.uid, fault));
+        class.guard.faults.iter().for_each(|fault| pass.out.tell(&target, &class.revision.uid, fault));
     }
     let mut absent = route::absent_kinds(pass);
     absent.extend(pass.kind::<ListenerSet>().is_none().then_some(LISTENER_SET));
@@ -170,6 +171,6 @@ fn report(pass: &Pass, key: &Key) {
     let settled = conditions.list == class.conditions && (class.features.is_null() || class.features == features);
     if let Some(target) = pass.target::<Class>(key).filter(|_| !settled) {
         let status = json!({"conditions": conditions.list, "supportedFeatures": features});
-        pass.write(conditions::write(target, &class.revision, status));
+        pass.out.write(conditions::write(target, &class.revision, status));
     }
 }

@@ -9,7 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::cut_off;
+use crate::engine::outage;
 use crate::notice::Notice;
 
 /// The version of an object that conditions describe, and the time for those that change.
@@ -51,7 +51,7 @@ impl Conditions {
 
     /// Doubts that the object is programmed, for as long as the hub is out of reach.
     pub fn doubt(&mut self, outage: &Notice) {
-        cut_off::doubt(&mut self.list, PROGRAMMED, outage, self.moment.generation, self.moment.now);
+        outage::doubt(&mut self.list, PROGRAMMED, outage, self.moment.generation, self.moment.now);
     }
 
     pub fn set_resolved_refs(&mut self, unresolved: &[Notice]) {

@@ -28,7 +28,7 @@ pub(crate) fn is_infrastructure(service: &Service) -> bool {
 pub(super) fn remove(pass: &Pass, gateway: &Key) {
     let key = service_key(gateway);
     if let Some(service) = pass.service(&key).filter(|it| it.labels.contains_key(INFRASTRUCTURE) && !it.deleting) {
-        pass.write(Write::delete::<core::Service>(&key, &service.revision));
+        pass.out.write(Write::delete::<core::Service>(&key, &service.revision));
     }
 }
 
@@ -65,7 +65,7 @@ pub(super) fn keep(pass: &Pass, key: &Key, gateway: &Entry<Gateway>) -> Option<N
                 "metadata": {"labels": labels, "annotations": annotations, "ownerReferences": [owner]},
                 "spec": {"clusterIP": "None"},
             });
-            pass.write(Write::apply::<core::Service>(&service_key, body));
+            pass.out.write(Write::apply::<core::Service>(&service_key, body));
             pass.failures().get(&ObjectRef::of::<core::Service>(&service_key))?
         }
     };

@@ -10,12 +10,12 @@ use super::certificates::{Reference, Referrer};
 use super::listeners::{Listener, Merger};
 use super::objects::{GATEWAY, Gateway, LISTENER_SET, ListenerSet};
 use super::route::{Carried, ClientCertificate, DefaultGateway, Namespaces, Parent};
-use super::{annotations, balancer, class, conditions, infrastructure, listeners, origin, referent};
+use super::{annotations, balancer, class, conditions, infrastructure, listeners, referent};
+use crate::annotations::doubts::Doubts;
 use crate::annotations::guard::Guard;
-use crate::catalog::kept::Doubts;
 use crate::catalog::{Id, kept};
 use crate::checks::certificates;
-use crate::engine::{Fact, Job, Pass};
+use crate::engine::{Fact, Job, Pass, origin};
 use crate::notice::Notice;
 
 /// Says that a Gateway exists. It starts this job, which thus does not run each time that the status is written.
@@ -78,7 +78,7 @@ fn run(pass: &Pass, key: &Key) {
         return;
     }
     let Some(gateway) = pass.get::<Gateway>(key) else {
-        return pass.unreadable::<Gateway>(key).into_iter().for_each(|_| pass.hold(id.clone()));
+        return pass.unreadable::<Gateway>(key).into_iter().for_each(|_| pass.out.hold(id.clone()));
     };
     let Some(target) = pass.target::<Gateway>(key) else { return };
     let Some(class) = class::claim(pass, &gateway.spec.class) else {
@@ -112,7 +112,7 @@ fn run(pass: &Pass, key: &Key) {
     let request = send(pass, id.clone(), gateway, &settings, objection(gateway, class), wanted);
     let refusal = request.fault.clone().filter(|fault| fault.reason != balancer::ADDRESS_NOT_USABLE);
     for stream in carried {
-        pass.publish(
+        pass.out.publish(
             &Carried::key(&stream.route),
             Carried { gateway: key.clone(), generation: stream.generation, request: request.clone() },
         );
@@ -128,10 +128,10 @@ fn run(pass: &Pass, key: &Key) {
         sockets: listeners.iter().map(|listener| listener.socket.clone()).collect(),
         client_certificate: client_certificate.clone().unwrap_or(ClientCertificate::Unusable),
     };
-    pass.publish(&Parent::key(GATEWAY, key), parent(&own, Guard::default()));
+    pass.out.publish(&Parent::key(GATEWAY, key), parent(&own, Guard::default()));
     let is_default = spec.default_scope.as_ref().map_or(settings.is_default, |it| *it == GatewayDefaultScope::All);
     if is_default {
-        pass.publish(&Key::default(), DefaultGateway(key.clone()));
+        pass.out.publish(&Key::default(), DefaultGateway(key.clone()));
     }
     let attached_sets = sets.iter().flat_map(|set| &set.listeners).filter(|it| it.iter().any(Listener::is_valid));
     let attached_sets = attached_sets.map(|_| i32::from(refusal.is_none())).sum();
@@ -145,12 +145,12 @@ fn run(pass: &Pass, key: &Key) {
             _ => guard.faults.first().cloned(),
         };
         let listeners = listeners.unwrap_or_default();
-        pass.publish(&Parent::key(LISTENER_SET, set), parent(&listeners, guard.on(&format!("ListenerSet {set}"))));
-        pass.publish(set, SetReport { generation, request: request.clone(), refusal, listeners });
+        pass.out.publish(&Parent::key(LISTENER_SET, set), parent(&listeners, guard.on(&format!("ListenerSet {set}"))));
+        pass.out.publish(set, SetReport { generation, request: request.clone(), refusal, listeners });
     }
 
     notes.extend(own.iter().flat_map(|listener| listener.notes.clone()));
-    notes.iter().chain(&refusal).for_each(|notice| pass.tell(&target, &gateway.revision.uid, notice));
+    notes.iter().chain(&refusal).for_each(|notice| pass.out.tell(&target, &gateway.revision.uid, notice));
     let report = GatewayReport {
         generation: gateway.meta.generation,
         request,
@@ -162,7 +162,7 @@ fn run(pass: &Pass, key: &Key) {
         listeners: own,
         attached_sets,
     };
-    pass.publish(key, report);
+    pass.out.publish(key, report);
 }
 
 /// The ListenerSets that name the Gateway, the oldest first.
@@ -186,7 +186,7 @@ fn sets<'a>(
         let guard = set.meta.guard();
         if let Some((target, listeners)) = pass.target::<ListenerSet>(set_key).zip(listeners.as_ref()) {
             let strays = annotations::strays(&set.meta.annotations, LISTENER_SET, &[]);
-            strays.iter().chain(&guard.faults).for_each(|notice| pass.tell(&target, &set.revision.uid, notice));
+            strays.iter().chain(&guard.faults).for_each(|notice| pass.out.tell(&target, &set.revision.uid, notice));
             review_certificates(pass, &target, &set.revision.uid, listeners);
         }
         Set { key: set_key, generation: set.meta.generation, guard, listeners }
@@ -226,7 +226,7 @@ fn send(
 ) -> Request {
     let shown = gateway.shown_addresses();
     // An address that it shows outlives its UID, as when the cluster was restored from a backup.
-    let last = || kept::last_good(pass, &id, if shown.is_empty() { &gateway.revision.uid } else { "" });
+    let last = || pass.last_good(&id, if shown.is_empty() { &gateway.revision.uid } else { "" });
     let (mut addressing, bad_address) = match balancer::addressing(&gateway.spec.addresses, settings) {
         Ok(addressing) => (addressing, None),
         Err(fault) => (balancer::addressing(&[], settings).unwrap_or_default(), Some(fault)),
@@ -256,9 +256,10 @@ fn send(
     let fault = fault.map(|fault| Notice { message: fault.message.clone() + meanwhile, ..fault });
     // The hub answers with the version that it has. With no address shown, that was made from an earlier Gateway.
     if balancer.is_none() && !shown.is_empty() {
-        pass.hold(id.clone());
+        pass.out.hold(id.clone());
     }
-    let digest = balancer.map(|it| pass.describe(id.clone(), Object::LoadBalancer(it), gateway.meta.created, shown));
+    let digest =
+        balancer.map(|it| pass.out.describe(id.clone(), Object::LoadBalancer(it), gateway.meta.created, shown));
     Request { id, digest, fault: conditions::summary(&settings.guard.faults).or(fault) }
 }
 

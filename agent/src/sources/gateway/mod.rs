@@ -21,47 +21,33 @@ mod decode;
 mod infrastructure;
 mod layout;
 mod listeners;
-pub(crate) mod objects;
+mod objects;
 mod policy;
 mod purge;
 mod report;
 mod route;
 
-use fairlead_api::tenant_cluster::GATEWAY_API;
-use fairlead_proto::Origin;
 use fairlead_runtime::Key;
 
 pub(crate) use self::infrastructure::is_infrastructure;
 pub(crate) use self::purge::purge;
 use crate::backend::grants;
-use crate::cache::{Namespace, Part, Source};
+use crate::cache::Namespace;
 use crate::engine::Registry;
-use crate::options::Options;
 
-/// Watches the kinds of Gateway API, as far as they are installed.
-pub fn register(registry: &mut Registry, options: &Options) {
-    if !options.policy.gateway_api {
-        return;
-    }
-    registry.watch::<class::Class>();
-    registry.watch::<objects::Gateway>();
-    registry.watch::<objects::ListenerSet>();
-    registry.watch::<grants::Grant>();
-    registry.watch::<policy::Policy>();
+/// Watches the kinds of Gateway API, as far as they are installed. `own_class` is created, unless it is empty.
+pub(crate) fn register(registry: &mut Registry, own_class: &str) {
+    registry.for_each::<class::Class>(class::JOB);
+    registry.for_each::<objects::Gateway>(report::GATEWAY);
+    registry.for_each::<objects::ListenerSet>(report::LISTENER_SET);
+    registry.for_each::<policy::Policy>(policy::JOB);
     route::register(registry);
+    registry.watch::<grants::Grant>();
     registry.watch::<Namespace>();
     registry.watch_certificates();
-    if !options.policy.gateway_class.is_empty() {
-        registry.at_start(class::CREATE.on(&Key::cluster(options.policy.gateway_class.as_str())));
+    if !own_class.is_empty() {
+        registry.at_start(class::CREATE.on(&Key::cluster(own_class)));
     }
-}
-
-pub(crate) const fn source(kind: &'static str, plural: &'static str, versions: &'static [&'static str]) -> Source {
-    Source { group: GATEWAY_API, kind, plural, versions, custom: true, part: Part::All }
-}
-
-fn origin(kind: &str, key: &Key, uid: &str) -> Origin {
-    Origin { kind: kind.into(), namespace: key.namespace.to_string(), name: key.name.to_string(), uid: uid.into() }
 }
 
 /// The object that a reference from `namespace` names.

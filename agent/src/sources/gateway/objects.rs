@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use fairlead_api::tenant_cluster::GATEWAY_API;
-use fairlead_proto::names;
 use fairlead_runtime::Key;
 use gateway_api::experimental::gateways::{
     GatewayAddresses, GatewayAllowedListeners, GatewayDefaultScope, GatewayInfrastructure, GatewayListeners,
@@ -14,15 +13,14 @@ use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{decode, referent, report};
+use super::{decode, referent};
 use crate::annotations::guard;
 use crate::annotations::guard::Guard;
-use crate::cache::{Source, Watched};
-use crate::engine::Job;
+use crate::cache::{Source, Watched, created, without_tracking};
 
 /// An object as the API server sends it.
 #[derive(Deserialize)]
-pub(crate) struct Wire<Spec> {
+pub(super) struct Wire<Spec> {
     pub metadata: ObjectMeta,
     pub spec: Spec,
     #[serde(default)]
@@ -43,12 +41,11 @@ pub(super) struct Meta {
 
 impl Meta {
     pub fn of(meta: ObjectMeta) -> Self {
-        let annotations = meta.annotations.into_iter().flatten().filter(|(key, _)| !names::is_tracking_key(key));
         Self {
-            created: meta.creation_timestamp.map_or(0, |time| time.0.as_second()),
+            created: created(&meta),
             generation: meta.generation,
             deleting: meta.deletion_timestamp.is_some(),
-            annotations: annotations.collect(),
+            annotations: without_tracking(meta.annotations),
             guard_labels: meta.labels.unwrap_or_default().into_keys().filter(|key| guard::concerns(key)).collect(),
         }
     }
@@ -128,8 +125,7 @@ impl Gateway {
 }
 
 impl Watched for Gateway {
-    const SOURCE: Source = super::source(GATEWAY, "gateways", &["v1"]);
-    const JOB: Option<Job> = Some(report::GATEWAY);
+    const SOURCE: Source = Source::custom(GATEWAY_API, GATEWAY, "gateways", &["v1"]);
     type Wire = Wire<Map<String, Value>>;
 
     fn of(wire: Self::Wire) -> Self {
@@ -166,8 +162,7 @@ pub(super) struct ListenerSetSpec {
 }
 
 impl Watched for ListenerSet {
-    const SOURCE: Source = super::source(LISTENER_SET, "listenersets", &["v1"]);
-    const JOB: Option<Job> = Some(report::LISTENER_SET);
+    const SOURCE: Source = Source::custom(GATEWAY_API, LISTENER_SET, "listenersets", &["v1"]);
     type Wire = Wire<ListenerSetSpec>;
 
     fn of(wire: Self::Wire) -> Self {

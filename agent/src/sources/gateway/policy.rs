@@ -19,6 +19,7 @@ use crate::cache::{Source, Watched};
 use crate::engine::{Fact, Job, Pass};
 use crate::notice::{Notice, quoted};
 
+pub(super) const JOB: Job = Job::new("backend-tls-policy", report);
 const KIND: &str = "BackendTLSPolicy";
 const ANCESTORS: Entries = Entries { list: "ancestors", reference: "ancestorRef", room: 16 };
 
@@ -32,8 +33,7 @@ pub(super) struct Policy {
 }
 
 impl Watched for Policy {
-    const SOURCE: Source = super::source(KIND, "backendtlspolicies", &["v1", "v1alpha3"]);
-    const JOB: Option<Job> = Some(Job::new("backend-tls-policy", report));
+    const SOURCE: Source = Source::custom(GATEWAY_API, KIND, "backendtlspolicies", &["v1", "v1alpha3"]);
     type Wire = Wire<Value>;
 
     fn of(wire: Self::Wire) -> Self {
@@ -78,12 +78,12 @@ impl Fact for Ancestor {}
 /// Says that this pass's route sends to the Service of `policy` through `gateway`.
 pub(super) fn used(pass: &Pass, policy: &Key, gateway: &Key) {
     let key = policy.sibling(format!("{}/{gateway}", policy.name));
-    pass.publish(&key, Use { policy: policy.clone(), gateway: gateway.clone() });
+    pass.out.publish(&key, Use { policy: policy.clone(), gateway: gateway.clone() });
 }
 
 fn ancestor(pass: &Pass, key: &Key) {
-    if let Some(Use { policy, gateway }) = pass.own_facts(key).next() {
-        pass.publish(policy, Ancestor(gateway.clone()));
+    if let Some(Use { policy, gateway }) = pass.facts(key).next() {
+        pass.out.publish(policy, Ancestor(gateway.clone()));
     }
 }
 
@@ -186,6 +186,6 @@ fn report(pass: &Pass, key: &Key) {
         conditions.set_resolved_refs(&unresolved);
     });
     if let Some((target, status)) = pass.target::<Policy>(key).zip(status) {
-        pass.write(conditions::write(target, &policy.revision, status));
+        pass.out.write(conditions::write(target, &policy.revision, status));
     }
 }

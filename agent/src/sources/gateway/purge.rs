@@ -3,7 +3,7 @@
 use anyhow::Result;
 use fairlead_api::tenant_cluster::conditions::is_written_by_agent;
 use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
-use fairlead_runtime::uninstall::Found;
+use fairlead_runtime::uninstall::{Found, sweep};
 use fairlead_runtime::{MANAGER, Write};
 use kube::Client;
 use serde_json::{Value, json};
@@ -12,8 +12,7 @@ use super::class::Class;
 use super::objects::{Gateway, ListenerSet};
 use super::policy::Policy;
 use super::route::RouteKind;
-use crate::cache::Watched;
-use crate::uninstall::sweep_source;
+use crate::cache::{Source, Watched};
 
 /// Returns how many objects it changed.
 pub(crate) async fn purge(client: &Client) -> Result<usize> {
@@ -49,4 +48,13 @@ fn without_our_entries(found: &Found, list: &'static str) -> Option<Write> {
     let entries = found.object.pointer(list)?.as_array()?;
     let others: Vec<_> = entries.iter().filter(|entry| entry["controllerName"] != GATEWAY_CONTROLLER).collect();
     (others.len() < entries.len()).then(|| found.set(list, json!(others)))
+}
+
+/// Sweeps an optional kind, in whichever versions the cluster serves it.
+async fn sweep_source(client: &Client, source: &Source, plan: impl Fn(&Found) -> Option<Write>) -> Result<usize> {
+    let mut writes = 0;
+    for version in source.versions {
+        writes += sweep(client, &source.in_version(version), "", &plan).await?;
+    }
+    Ok(writes)
 }

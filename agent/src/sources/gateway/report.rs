@@ -42,10 +42,10 @@ const INVALID: &str = "Invalid";
 const PENDING: &str = "Pending";
 
 fn gateway(pass: &Pass, key: &Key) {
-    if pass.get::<Gateway>(key).is_none() && pass.unreadable::<Gateway>(key).is_none() {
+    if !pass.exists::<Gateway>(key) {
         return;
     }
-    pass.publish(key, Exists);
+    pass.out.publish(key, Exists);
     let Some(gateway) = pass.get::<Gateway>(key) else { return };
     let (before, moment) = (&gateway.status, Moment { generation: gateway.meta.generation, now: pass.now() });
     if class::claim(pass, &gateway.spec.class).is_none() {
@@ -137,7 +137,7 @@ fn write<T: Watched>(pass: &Pass, key: &Key, object: &Entry<T>, before: &Gateway
     // Each count that is stored starts the wait again, or a steady flow of routes would never let it end.
     let shown = before.listeners.iter().flatten().map(|listener| i64::from(listener.attached_routes)).sum();
     if uncounted(&after) != uncounted(before) || pass.has_lasted_in(shown, "another count of routes", RECOUNT) {
-        pass.write(conditions::write(target, &object.revision, json!(after)));
+        pass.out.write(conditions::write(target, &object.revision, json!(after)));
     }
 }
 

@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use ipnet::IpNet;
 
 use crate::annotations::guard::{Guard, INVALID_SOURCE_RANGE};
-use crate::annotations::{guard, values};
+use crate::annotations::{guard, spelling, values};
 use crate::notice::Notice;
-use crate::sources::service;
 
 pub(super) const FORBIDDEN: u32 = 403;
 
@@ -81,7 +80,7 @@ pub(super) fn nobody_passes() -> Notice {
 /// Whether annotations under `domain` are meant for an ingress controller.
 pub(super) fn is_for_a_controller(domain: &str) -> bool {
     let domain = domain.to_ascii_lowercase();
-    CONTROLLER_DOMAINS.iter().any(|part| domain.contains(part)) || service::resembles_ours(&domain)
+    CONTROLLER_DOMAINS.iter().any(|part| domain.contains(part)) || spelling::resembles_ours(&domain)
 }
 
 /// Whether an annotation may keep some clients out, and is none that [`Guard::read`] deals with.

@@ -39,14 +39,14 @@ pub(super) fn show<'a>(
         // Route goes last, and its acceptance then vouches for the certificates too.
         let lacks_certificates = has_tls && !balancer_is_served && addresses.is_some_and(|known| !known.is_empty());
         if lacks_certificates && !pass.has_lasted("certificates", CERTIFICATE_PATIENCE) {
-            pass.wait();
+            pass.out.wait();
         }
         addresses = addresses.filter(|_| route_is_served && balancer_is_served).or(has_moved.then_some(&[]));
     }
     if let Some(addresses) = addresses.filter(|new| *new != ingress.shown) {
         let free = ingress.shows_ours || ingress.shown.is_empty();
         if free || (!addresses.is_empty() && pass.has_lasted("foreign address", FOREIGN_ADDRESS_GRACE)) {
-            pass.write(status(key, ingress, addresses));
+            pass.out.write(status(key, ingress, addresses));
         }
     }
     front.map_or(&[], |front| &front.troubles)

@@ -16,11 +16,10 @@ use super::classes::{Balancer, Classes};
 use super::conflict::Claim;
 use super::objects::Class;
 use super::{access, classes};
-use crate::catalog::{Answer, kept};
+use crate::annotations::service::{Settings, forwarded_annotations};
+use crate::catalog::Answer;
 use crate::engine::{Job, Pass};
 use crate::notice::Notice;
-use crate::sources::service;
-use crate::sources::service::Settings;
 
 pub(super) const HTTP: u32 = 80;
 pub(super) const HTTPS: u32 = 443;
@@ -40,7 +39,7 @@ fn plan_class(pass: &Pass, key: &Key) {
     let Some(class) = pass.get::<Class>(key).filter(|class| class.ours) else { return };
     if class.has_parameters {
         let message = "Fairlead reads no parameters of an IngressClass. Remove them, and use annotations.";
-        pass.tell(
+        pass.out.tell(
             &ObjectRef::of::<IngressClass>(key),
             &class.revision.uid,
             &Notice::caution("IgnoredSettings", message),
@@ -49,7 +48,7 @@ fn plan_class(pass: &Pass, key: &Key) {
     let balancer = Classes::list(pass).balancer(key, class);
     if balancer != Balancer::default() {
         if class.marked.is_none() && classes::is_ready_for_mark(pass, &balancer, class) {
-            pass.write(classes::mark(key, class));
+            pass.out.write(classes::mark(key, class));
         }
         plan(pass, &balancer, key, class);
     }
@@ -59,7 +58,7 @@ fn plan(pass: &Pass, balancer: &Balancer, class_key: &Key, class: &Entry<Class>)
     let mut honoured = class.annotations.clone();
     honoured.retain(|key, value| !access::is_unhonoured_restriction(key, value));
     let (settings, mut notices, _) = Settings::of_class(&honoured, &ON_INGRESS_CLASSES);
-    let (annotations, too_large) = service::forwarded_annotations(&class.annotations);
+    let (annotations, too_large) = forwarded_annotations(&class.annotations);
     notices.extend(too_large);
     let mut guard = class.guard.clone();
     if access::admits_nobody(&guard) && guard.faults.is_empty() {
@@ -68,7 +67,7 @@ fn plan(pass: &Pass, balancer: &Balancer, class_key: &Key, class: &Entry<Class>)
     notices.extend_from_slice(&guard.faults);
 
     let (id, mut addressing) = (balancer.id(pass), addressing(&settings));
-    let last = settings.doubts.any().then(|| kept::last_good(pass, &id, "")).flatten();
+    let last = settings.doubts.any().then(|| pass.last_good(&id, "")).flatten();
     last.inspect(|last| settings.doubts.restore(&mut addressing, last));
     let wanted = LoadBalancer {
         origin: Some(balancer.origin(pass)),
@@ -96,21 +95,23 @@ fn plan(pass: &Pass, balancer: &Balancer, class_key: &Key, class: &Entry<Class>)
                 );
                 front.troubles.push(Notice::warning("LoadBalancerHeld", message));
             }
-            pass.hold(id);
+            pass.out.hold(id);
         }
         // The first Ingress makes it, and it outlives the last, so that its address stays.
-        None if in_use.is_none() && answer.is_none_or(kept::is_lost) => pass.hold(id),
+        None if in_use.is_none() && answer.is_none_or(Answer::is_lost) => pass.out.hold(id),
         None => {
             let shown = in_use.map(|InUse(shown)| shown.clone()).unwrap_or_default();
-            let digest = pass.describe(id, Object::LoadBalancer(wanted), class.created, shown);
+            let digest = pass.out.describe(id, Object::LoadBalancer(wanted), class.created, shown);
             if answer.is_some_and(|answer| answer.describes(digest) && super::is_served(answer)) {
-                pass.publish(&balancer.0, Serving(terminated.iter().map(|one| one.ingress.clone()).collect()));
+                pass.out.publish(&balancer.0, Serving(terminated.iter().map(|one| one.ingress.clone()).collect()));
             }
         }
     }
     front.publish(pass, balancer);
     notices.extend(answer.and_then(|answer| super::objection(pass, answer, Notice::caution)));
-    notices.iter().for_each(|notice| pass.tell(&ObjectRef::of::<IngressClass>(class_key), &class.revision.uid, notice));
+    notices
+        .iter()
+        .for_each(|notice| pass.out.tell(&ObjectRef::of::<IngressClass>(class_key), &class.revision.uid, notice));
 }
 
 fn front(pass: &Pass, answer: &Answer) -> Front {
@@ -174,7 +175,7 @@ fn with_listeners(
     by_age.sort();
     let fitting = by_age.partition_point(|end| validate::load_balancer(&before(Some(end))).is_ok());
     let Some(end) = fitting.checked_sub(1).map(|index| by_age[index]) else { return whole };
-    pass.publish(&balancer.0, Full(end.clone()));
+    pass.out.publish(&balancer.0, Full(end.clone()));
     before(Some(end))
 }
 

@@ -59,17 +59,17 @@ impl Fact for Holder {}
 impl Front {
     pub fn publish(self, pass: &Pass, balancer: &Balancer) {
         for address in self.addresses.iter().flatten() {
-            pass.publish(&Key::cluster(&**address), Holder(balancer.clone()));
+            pass.out.publish(&Key::cluster(&**address), Holder(balancer.clone()));
         }
-        pass.publish(&balancer.0, self);
+        pass.out.publish(&balancer.0, self);
     }
 }
 
 /// Says that an Ingress, which shows these addresses, needs the load balancer.
 pub(super) fn join<'a>(pass: &Pass<'a>, balancer: &Balancer, shown: &[String]) -> Option<&'a Front> {
-    pass.publish(&balancer.0, Member);
+    pass.out.publish(&balancer.0, Member);
     if !shown.is_empty() {
-        pass.publish(&balancer.0, Shown(shown.to_vec()));
+        pass.out.publish(&balancer.0, Shown(shown.to_vec()));
     }
     pass.facts(&balancer.0).next()
 }
@@ -86,8 +86,8 @@ pub(super) fn serves(pass: &Pass, balancer: &Balancer, secure_ingress: Option<&K
 }
 
 fn census(pass: &Pass, key: &Key) {
-    if pass.own_facts::<Member>(key).next().is_some() {
-        let shown = pass.own_facts(key).next().map(|Shown(shown)| shown.clone());
-        pass.publish(key, InUse(shown.unwrap_or_default()));
+    if pass.facts::<Member>(key).next().is_some() {
+        let shown = pass.facts(key).next().map(|Shown(shown)| shown.clone());
+        pass.out.publish(key, InUse(shown.unwrap_or_default()));
     }
 }

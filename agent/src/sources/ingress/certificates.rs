@@ -59,7 +59,7 @@ pub(super) fn ask(pass: &Pass, key: &Key, balancer: &Balancer, own: &[String], r
     let redirected = rules.iter().filter(|rule| rule.require_tls).map(|rule| &rule.hostname).filter(is_anothers);
     let redirected = Vec::from_iter(redirected.cloned().collect::<BTreeSet<_>>());
     if !own.is_empty() || !redirected.is_empty() {
-        pass.publish(key, Asks { balancer: balancer.clone(), redirected });
+        pass.out.publish(key, Asks { balancer: balancer.clone(), redirected });
     }
 }
 
@@ -72,7 +72,7 @@ fn hosts(ingress: &Ingress, entry: &IngressTLS) -> Vec<String> {
 
 /// Sends the Secrets, and offers them to the load balancer.
 fn plan(pass: &Pass, key: &Key) {
-    let Some(Asks { balancer, redirected }) = pass.own_facts(key).next() else { return };
+    let Some(Asks { balancer, redirected }) = pass.facts(key).next() else { return };
     let Some(ingress) = pass.get::<Ingress>(key) else { return };
     let (mut notices, mut claims) = (Vec::new(), BTreeMap::<String, Claim>::new());
     let mut borrowing = redirected.clone();
@@ -160,11 +160,11 @@ fn plan(pass: &Pass, key: &Key) {
         notices.push(Notice::warning("InvalidCertificate", message));
     }
     if !claims.is_empty() {
-        pass.publish(&balancer.0, Terminated { ingress: key.clone(), claims });
+        pass.out.publish(&balancer.0, Terminated { ingress: key.clone(), claims });
     }
     let target = ObjectRef::of::<networking::Ingress>(key);
     served.into_iter().for_each(|(secret, hosts)| review(pass, &target, &ingress.revision.uid, &[secret], &hosts));
-    notices.iter().for_each(|notice| pass.tell(&target, &ingress.revision.uid, notice));
+    notices.iter().for_each(|notice| pass.out.tell(&target, &ingress.revision.uid, notice));
 }
 
 fn overruled(secret: &str, host: &str) -> Notice {

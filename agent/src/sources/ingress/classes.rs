@@ -14,10 +14,9 @@ use serde_json::json;
 
 use super::access;
 use super::objects::{Class, Ingress};
-use crate::annotations::{guard, values};
+use crate::annotations::{guard, spelling, values};
 use crate::catalog::{Answer, Id};
 use crate::engine::Pass;
-use crate::sources::service;
 
 /// How long a class that used to share has had an address of its own before it is marked.
 const MARK_AFTER: Duration = Duration::from_secs(60);
@@ -112,7 +111,7 @@ pub(super) fn mark(key: &Key, class: &Entry<Class>) -> Write {
 pub(super) fn settings(annotations: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     let is_setting = |key: &str, value: &str| {
         let keyword = values::keyword(key);
-        key.split_once('/').is_some_and(|(domain, _)| service::resembles_ours(domain))
+        key.split_once('/').is_some_and(|(domain, _)| spelling::resembles_ours(domain))
             || guard::concerns(key)
             || access::is_unhonoured_restriction(key, value)
             || PROVIDER_KEYS.iter().any(|part| keyword.contains(part))

@@ -37,7 +37,7 @@ impl Fact for PathGuard {}
 
 /// Claims what `key` stands for, and returns the claim that beats this one.
 pub(super) fn stake<'a>(pass: &Pass<'a>, key: &Key, claim: &Claim) -> Option<&'a Claim> {
-    pass.publish(key, claim.clone());
+    pass.out.publish(key, claim.clone());
     best_rival(pass, key, &claim.ingress).filter(|other| *other < claim)
 }
 
@@ -52,7 +52,7 @@ pub(super) fn exchange_guards<'a>(pass: &Pass<'a>, key: &Key, ingress: &Key, gua
         let mut guard = guard.clone();
         // The faults are told where they can be mended.
         guard.faults.clear();
-        pass.publish(key, PathGuard { ingress: ingress.clone(), guard });
+        pass.out.publish(key, PathGuard { ingress: ingress.clone(), guard });
     }
     pass.facts::<PathGuard>(key).filter(|other| other.ingress != *ingress).collect()
 }

@@ -29,8 +29,8 @@ impl Fact for Listed {
 impl Fact for Secure {}
 
 fn census(pass: &Pass, key: &Key) {
-    if pass.own_facts::<Listed>(key).next().is_some() {
-        pass.publish(key, Secure);
+    if pass.facts::<Listed>(key).next().is_some() {
+        pass.out.publish(key, Secure);
     }
 }
 
@@ -45,7 +45,7 @@ pub(super) struct SecureHosts<'a> {
 impl<'a> SecureHosts<'a> {
     /// Makes an Ingress's `own` hosts known to the other Ingresses of its load balancer.
     pub fn announce(pass: &'a Pass<'a>, balancer: &'a Balancer, own: Vec<String>) -> Self {
-        own.iter().for_each(|host| pass.publish(&balancer.key(host, TLS), Listed));
+        own.iter().for_each(|host| pass.out.publish(&balancer.key(host, TLS), Listed));
         Self { pass, balancer, own }
     }
 

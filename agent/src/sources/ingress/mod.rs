@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use fairlead_api::tenant_cluster::conditions::ACCEPTED;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Attachment, Kind, Origin, Route, names, validate};
+use fairlead_proto::{Attachment, Kind, Route, names, validate};
 use fairlead_runtime::uninstall::Found;
 use fairlead_runtime::{Key, ObjectRef, Write};
 use k8s_openapi::api::networking::v1 as networking;
@@ -36,12 +36,11 @@ use self::classes::Classes;
 use self::https::SecureHosts;
 use self::objects::{Class, Ingress};
 use crate::cache::Watched;
-use crate::catalog;
 use crate::catalog::Answer;
 use crate::checks::near_miss;
 use crate::engine::{Job, Pass, Registry};
 use crate::notice::Notice;
-use crate::options::Options;
+use crate::{catalog, engine};
 
 const JOB: Job = Job::new("ingress", plan);
 /// The hub's reason while its Envoys have yet to take in a version.
@@ -49,30 +48,25 @@ const PENDING: &str = "Pending";
 /// How long that may take before it is told.
 const PENDING_GRACE: Duration = Duration::from_secs(10);
 
-pub(crate) fn register(registry: &mut Registry, options: &Options) {
-    if options.policy.ingress {
-        registry.watch::<Ingress>();
-        registry.watch::<Class>();
-        registry.watch_secrets();
-        registry.at_start(balancer::SHARED_JOB.on(&Key::default()));
-    }
+pub(crate) fn register(registry: &mut Registry) {
+    registry.for_each::<Ingress>(JOB);
+    registry.for_each::<Class>(balancer::CLASS_JOB);
+    registry.watch_secrets();
+    registry.at_start(balancer::SHARED_JOB.on(&Key::default()));
 }
 
 fn plan(pass: &Pass, key: &Key) {
-    let (namespace, name) = (key.namespace.to_string(), key.name.to_string());
-    let mut origin = Origin { kind: "Ingress".into(), namespace, name, uid: String::new() };
+    let mut origin = engine::origin("Ingress", key, "");
     let id = (Kind::Route, names::route(&origin));
-    // Each change to it starts this job, so reading it untracked leaves no trace of one that is gone.
-    let Some(store) = pass.untracked().shelf::<Ingress>().map(|shelf| &shelf.store) else { return };
-    if store.unreadable(key).is_some() {
-        pass.hold(id);
-        return pass.wait();
+    if pass.unreadable::<Ingress>(key).is_some() {
+        pass.out.hold(id);
+        return pass.out.wait();
     }
-    let Some(ingress) = store.get(key) else { return };
+    let Some(ingress) = pass.get::<Ingress>(key) else { return };
     let (target, classes) = (ObjectRef::of::<networking::Ingress>(key), Classes::list(pass));
     let Some((class_key, class)) = classes.of(ingress).filter(|_| !ingress.deleting) else {
         if ingress.shows_ours {
-            pass.write(address::status(key, ingress, &[]));
+            pass.out.write(address::status(key, ingress, &[]));
         }
         let is_unknown = |name: &&str| !ingress.deleting && pass.get::<Class>(&Key::cluster(*name)).is_none();
         if let Some(named) = ingress.class.as_deref().filter(is_unknown) {
@@ -99,11 +93,11 @@ fn plan(pass: &Pass, key: &Key) {
     };
     let answer = match sendable(route, class, &mut notices) {
         Some(route) => {
-            let digest = pass.describe(id.clone(), Object::Route(route), ingress.created, Vec::new());
+            let digest = pass.out.describe(id.clone(), Object::Route(route), ingress.created, Vec::new());
             pass.answer(&id).filter(|answer| answer.describes(digest))
         }
         None => {
-            pass.hold(id);
+            pass.out.hold(id);
             None
         }
     };
@@ -111,7 +105,7 @@ fn plan(pass: &Pass, key: &Key) {
 
     let is_secure = !secure.own.is_empty();
     notices.extend_from_slice(address::show(pass, key, ingress, &balancer, is_secure, answer.is_some_and(is_served)));
-    notices.iter().for_each(|notice| pass.tell(&target, &ingress.revision.uid, notice));
+    notices.iter().for_each(|notice| pass.out.tell(&target, &ingress.revision.uid, notice));
 }
 
 /// Takes our addresses out of an Ingress, when the agent leaves for good.

@@ -5,28 +5,14 @@ use std::collections::BTreeMap;
 use fairlead_api::tenant_cluster::labels::{
     DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER, OLD_INGRESS_CLASS, OWN_LOAD_BALANCER,
 };
-use fairlead_proto::names;
 use k8s_openapi::api::networking::v1 as networking;
 use k8s_openapi::api::networking::v1::{IngressLoadBalancerIngress, IngressSpec};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 
 use super::{access, classes};
 use crate::annotations::guard::Guard;
 use crate::annotations::{guard, values};
-use crate::cache::{Part, Source, Watched};
-use crate::engine::Job;
-
-const fn source(kind: &'static str, plural: &'static str) -> Source {
-    Source { group: "networking.k8s.io", kind, plural, versions: &["v1"], custom: false, part: Part::All }
-}
-
-fn created(meta: &ObjectMeta) -> i64 {
-    meta.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second())
-}
-
-fn without_tracking(annotations: Option<BTreeMap<String, String>>) -> BTreeMap<String, String> {
-    annotations.into_iter().flatten().filter(|(key, _)| !names::is_tracking_key(key)).collect()
-}
+use crate::cache::{Part, Source, Watched, created, without_tracking};
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Ingress {
@@ -44,8 +30,7 @@ pub(super) struct Ingress {
 }
 
 impl Watched for Ingress {
-    const SOURCE: Source = source("Ingress", "ingresses");
-    const JOB: Option<Job> = Some(super::JOB);
+    const SOURCE: Source = Source::built_in("networking.k8s.io", "Ingress", "ingresses", Part::All);
     type Wire = networking::Ingress;
 
     fn of(networking::Ingress { metadata, spec, status }: Self::Wire) -> Self {
@@ -87,8 +72,7 @@ pub(super) struct Class {
 }
 
 impl Watched for Class {
-    const SOURCE: Source = source("IngressClass", "ingressclasses");
-    const JOB: Option<Job> = Some(super::balancer::CLASS_JOB);
+    const SOURCE: Source = Source::built_in("networking.k8s.io", "IngressClass", "ingressclasses", Part::All);
     type Wire = networking::IngressClass;
 
     fn of(networking::IngressClass { metadata, spec }: Self::Wire) -> Self {

@@ -283,7 +283,7 @@ impl<'a> Builder<'a> {
         };
         let resolved = backend::resolve(self.pass, &key, port, Protocol::Tcp, &behaviour.client);
         if resolved.is_err() && behaviour.guard.is_open() && !self.pass.has_lasted("a missing backend", GRACE) {
-            self.pass.wait();
+            self.pass.out.wait();
         }
         let Resolved { mut destination, obstacle, .. } =
             resolved.map_err(|why| why.explain(&key, port, Protocol::Tcp))?;

@@ -12,11 +12,12 @@ use serde_json::json;
 use super::status;
 use crate::annotations::guard::Guard;
 use crate::backend::{Client, grants};
-use crate::cache::{Part, Service, Source, Watched};
+use crate::cache::{Service, Source, Watched};
 use crate::checks::conditions as failing;
 use crate::engine::{Fact, Job, Pass};
 use crate::notice::Notice;
 
+pub(super) const JOB: Job = Job::new("router", run);
 /// What the agent keeps of a Router.
 #[derive(PartialEq)]
 pub(super) struct Stored {
@@ -27,15 +28,7 @@ pub(super) struct Stored {
 }
 
 impl Watched for Stored {
-    const SOURCE: Source = Source {
-        group: DOMAIN,
-        kind: "Router",
-        plural: "routers",
-        versions: &["v1alpha1"],
-        custom: true,
-        part: Part::All,
-    };
-    const JOB: Option<Job> = Some(Job::new("router", run));
+    const SOURCE: Source = Source::custom(DOMAIN, "Router", "routers", &["v1alpha1"]);
     type Wire = Router;
 
     fn of(router: Router) -> Self {
@@ -61,13 +54,13 @@ fn run(pass: &Pass, key: &Key) {
         && let Some(target) = pass.target::<Stored>(key)
     {
         let message = format!("The agent cannot read this Router, and keeps its routes as they are: {cause}.");
-        pass.tell(&target, uid, &Notice::warning("Unreadable", message));
+        pass.out.tell(&target, uid, &Notice::warning("Unreadable", message));
     }
     let Some(router) = pass.get::<Stored>(key) else { return };
     let before = router.status.clone().unwrap_or_default();
     if let Some(target) = pass.target::<Stored>(key) {
         failing::report(pass, &target, &before.conditions);
-        router.guard.faults.iter().for_each(|fault| pass.tell(&target, &router.revision.uid, fault));
+        router.guard.faults.iter().for_each(|fault| pass.out.tell(&target, &router.revision.uid, fault));
     }
 
     let (serving, refusal) = match Resolution::of(pass, key, &router.spec, None) {
@@ -91,9 +84,9 @@ fn run(pass: &Pass, key: &Key) {
         serving: spec.or(before.serving.as_ref()).cloned(),
     };
     let routing = served.zip(spec).map(|(Resolution { routing, .. }, spec)| (client(spec, &routing), routing));
-    pass.publish(key, Published(routing));
+    pass.out.publish(key, Published(routing));
     if after != before && unreadable.is_none() {
-        pass.write(Write::replace::<Router>(key, &router.revision, vec![("/status", json!(after))]).to_status());
+        pass.out.write(Write::replace::<Router>(key, &router.revision, vec![("/status", json!(after))]).to_status());
     }
 }
 
@@ -113,16 +106,16 @@ fn client(spec: &RouterSpec, routing: &Routing) -> Client {
 
 impl router::Cluster for Pass<'_> {
     fn service(&self, key: &Key) -> Option<router::Service<'_>> {
-        Pass::service(self, key).map(|service| view(service))
+        self.get::<Service>(key).map(|service| view(service))
     }
 
     fn services(&self, namespace: &str) -> Vec<(&Key, router::Service<'_>)> {
-        Pass::services(self, namespace).into_iter().map(|(key, service)| (key, view(service))).collect()
+        self.list::<Service>(namespace).into_iter().map(|(key, service)| (key, view(service))).collect()
     }
 
     /// Untracked, since the search that asks for this is too costly to repeat for a change to any Service.
     fn ages(&self) -> Vec<Age> {
-        self.untracked().services.iter().map(|(key, service)| (service.created, key.clone())).collect()
+        self.untracked().list::<Service>("").map(|(key, service)| (service.created, key.clone())).collect()
     }
 
     fn is_granted(&self, namespace: &str, service: &Key) -> bool {

@@ -21,7 +21,6 @@ use crate::annotations::guard::Guard;
 use crate::backend;
 use crate::backend::Client;
 use crate::engine::{Pass, Registry};
-use crate::options::Options;
 
 /// One backendRef that names a Router.
 pub(crate) struct Reference {
@@ -38,10 +37,8 @@ pub(crate) struct Bound<'a> {
 }
 
 /// Watches Routers. Only routes of Gateway API can name them.
-pub fn register(registry: &mut Registry, options: &Options) {
-    if options.policy.gateway_api {
-        registry.watch::<Stored>();
-    }
+pub(crate) fn register(registry: &mut Registry) {
+    registry.for_each::<Stored>(job::JOB);
 }
 
 /// The guard on a Router, which holds for every rule that names the Router.
@@ -72,7 +69,7 @@ pub(crate) fn expand(
     let destinations = routing.targets().into_iter().filter_map(|target| {
         // The Router has yet to hear that this Service is gone, and may well have an alternative for it.
         if backend::lookup(pass, &target.service, PortRef::Number(target.port), Protocol::Tcp).is_err() {
-            pass.wait();
+            pass.out.wait();
         }
         Some((target, resolve(&Bound { service: &target.service, port: target.port, client })?))
     });
@@ -81,10 +78,10 @@ pub(crate) fn expand(
 }
 
 fn routing_for<'a>(pass: &Pass<'a>, router: &Key, rule: &Rule) -> Result<&'a (Client, Routing), Refusal> {
-    let exists = pass.get::<Stored>(router).is_some() || pass.unreadable::<Stored>(router).is_some();
+    let exists = pass.exists::<Stored>(router);
     let published = pass.facts::<Published>(router).next();
     if exists && published.is_none() {
-        pass.wait();
+        pass.out.wait();
     }
     let routing = match published.filter(|_| exists) {
         Some(Published(Some(serving))) => cases::check(&serving.1, rule).map(|()| serving),

@@ -3,15 +3,15 @@
 use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::labels::LOAD_BALANCER_SOURCE_RANGES;
-use fairlead_proto::{Addressing, Family, LoadBalancer, SourceRanges};
+use fairlead_proto::{Addressing, Family, LoadBalancer, Reason, SourceRanges};
 
 use super::claim::Adoption;
-use super::findings::{Findings, Reason};
+use crate::annotations::doubts::Doubts;
+use crate::annotations::findings::Findings;
 use crate::annotations::guard::Guard;
 use crate::annotations::service::Settings;
 use crate::annotations::values;
 use crate::cache::Service;
-use crate::catalog::kept::Doubts;
 use crate::notice::quoted;
 
 /// A setting that cannot be read keeps the value that it has in `last`.

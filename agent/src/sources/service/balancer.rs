@@ -1,24 +1,23 @@
 //! Builds the listeners of a Service, and their backends.
 
-use std::collections::BTreeMap;
-
 use fairlead_api::tenant_cluster::carried_port;
 use fairlead_api::tenant_cluster::labels::NODE_SELECTOR;
 use fairlead_proto::backend::Target;
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
-use fairlead_proto::{HealthCheck, Listener, LoadBalancer, Placement, Port, Protocol, Upstream};
+use fairlead_proto::{HealthCheck, Listener, LoadBalancer, Placement, Port, Protocol, Reason, Upstream};
 use fairlead_runtime::Key;
+use kube::core::Selector;
 
 use super::addressing;
-use super::findings::{Findings, Reason};
-use crate::annotations::selector::Selector;
+use crate::annotations::findings::Findings;
 use crate::annotations::service::Settings;
 use crate::annotations::values;
 use crate::backend;
 use crate::backend::companion::Flavour;
 use crate::backend::{Reach, Way, companion};
-use crate::cache::{Cluster, Service};
+use crate::cache::Service;
 use crate::engine::Pass;
+use crate::nodes::selection;
 use crate::notice::Notice;
 
 const DEFAULT_AFFINITY_SECONDS: u32 = 10_800;
@@ -35,16 +34,20 @@ pub(super) fn describe(
 ) -> LoadBalancer {
     let (selector_text, selector) = if settings.node_selector_in_doubt {
         let text = last.and_then(|last| last.annotations.get(NODE_SELECTOR));
-        if text.is_some() {
-            // The cluster's index knows only the selectors that can be read, so this job follows the nodes itself.
-            pass.nodes();
-        }
+
         (text, text.and_then(|text| values::node_selector(values::trimmed(text)).ok()))
     } else {
         let text = service.annotations.get(NODE_SELECTOR).filter(|_| settings.node_selector.is_some());
         (text, settings.node_selector.clone())
     };
-    let selected = selector.map(|selector| selected_nodes(pass.untracked(), &selector, findings));
+    let selected = match selector {
+        Some(selector) => selected_nodes(pass, selector, findings),
+        // 0.1.0 recorded no selector, and took some that cannot be read now. The nodes that it picked stay.
+        None if settings.node_selector_in_doubt && (selector_text.is_some() || !service.is_local()) => {
+            last.and_then(nodes_of)
+        }
+        None => None,
+    };
     let (mut listeners, mut unusable_mirrors) = (Vec::new(), Vec::new());
     for port in service.ports() {
         let Some(Port { protocol, .. }) = carried_port(port) else {
@@ -94,7 +97,8 @@ fn report_companion(pass: &Pass, key: &Key, listeners: &[Listener], findings: &m
             "This Service has no NodePorts, and {cause}. Remove that obstacle, or set allocateLoadBalancerNodePorts."
         );
         findings.problem(Reason::CompanionFailed, &message);
-        findings.outage = findings.outage.take().or(lacking.then(|| Reason::CompanionFailed.warning(message)));
+        findings.outage =
+            findings.outage.take().or(lacking.then(|| Notice::warning(&Reason::CompanionFailed, message)));
     } else if lacking {
         let message = "Waiting for the NodePorts of its companion Service.";
         findings.outage = Some(Notice::normal(Reason::WaitingForNodePort.as_str(), message));
@@ -118,16 +122,6 @@ fn upstream(settings: &Settings, protocol: Protocol) -> Option<Upstream> {
             settings.health_check.clone().map(|http_path| HealthCheck { http_path, interval_seconds });
     }
     (upstream != Upstream::default()).then_some(upstream)
-}
-
-fn selected_nodes(cluster: &Cluster, selector: &Selector, findings: &mut Findings) -> Placement {
-    let selected = cluster.nodes.iter().filter(|(_, node)| selector.matches(&node.labels));
-    let nodes: BTreeMap<_, _> = selected.map(|(key, _)| (key.name.to_string(), 1)).collect();
-    if nodes.is_empty() {
-        let message = "No node matches fairlead.dev/node-selector. Label a node, or change the selector.";
-        findings.outage = Some(Reason::NoMatchingNodes.warning(message));
-    }
-    Placement { nodes }
 }
 
 /// Reports settings that are valid but do less than their author may expect.
@@ -162,4 +156,22 @@ fn report_ineffective(service: &Service, settings: &Settings, listeners: &[Liste
                        If they can read the PROXY protocol on TCP, set the annotation fairlead.dev/proxy-protocol: v2.";
         findings.notes.push(Notice::caution("ClientAddressNotPreserved", message));
     }
+}
+
+fn selected_nodes(pass: &Pass, selector: Selector, findings: &mut Findings) -> Option<Placement> {
+    let selected = selection::selected(pass, selector)?;
+    if selected.nodes.is_empty() {
+        let message = "No node matches fairlead.dev/node-selector. Label a node, or change the selector.";
+        findings.outage = Some(Notice::warning(&Reason::NoMatchingNodes, message));
+    }
+    Some(selected)
+}
+
+/// The nodes that a load balancer is confined to, if it is.
+fn nodes_of(balancer: &LoadBalancer) -> Option<Placement> {
+    let mut backends = balancer.listeners.iter().flat_map(|listener| &listener.backends);
+    backends.find_map(|backend| match backend.target.as_ref()? {
+        Target::NodePort(node_port) => node_port.placement.clone(),
+        Target::Export(_) => None,
+    })
 }

@@ -4,12 +4,11 @@ use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::conditions::SERVICE_ADOPTED;
 use fairlead_api::tenant_cluster::labels::SERVICE_CLASS;
-use fairlead_proto::Family;
+use fairlead_proto::{Family, Reason};
 use fairlead_runtime::conditions;
 use fairlead_runtime::conditions::Verdict;
 
-use super::findings::{Findings, Reason};
-use super::status;
+use crate::annotations::findings::Findings;
 use crate::annotations::service::Adopt;
 use crate::cache::Service;
 use crate::notice::Notice;
@@ -45,7 +44,7 @@ pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool, find
     if class.is_some_and(|class| class != SERVICE_CLASS) {
         return released(true);
     }
-    let marked = status::is_marked(service);
+    let marked = service.is_marked();
     let foreign_address = !marked && !service.ingress.is_empty();
     // A cloud's controller adds its finalizer long before the address, and perhaps after our first condition.
     let of_cloud = service.of_cloud && (!marked || service.ingress.is_empty());
@@ -92,8 +91,7 @@ impl Adoption {
 
     fn recorded(service: &Service) -> Option<Self> {
         let condition = conditions::find(&service.conditions, SERVICE_ADOPTED)?;
-        let addresses = condition.message.split([' ', ',']).filter_map(|word| word.parse().ok()).collect();
-        Some(Self { addresses, complete: condition.status == "True" })
+        Some(Self { addresses: addresses_in(&condition.message), complete: condition.status == "True" })
     }
 
     /// The condition that [`recorded`](Self::recorded) reads.
@@ -105,4 +103,9 @@ impl Adoption {
             false => Verdict::no("Adopting", format!("The address shown stays until the hub grants one. {before}")),
         }
     }
+}
+
+/// The IP addresses in the message of `Adopted`, which is the only place in which any release records them.
+fn addresses_in(message: &str) -> Vec<IpAddr> {
+    message.split([' ', ',']).filter_map(|word| word.parse().ok()).collect()
 }

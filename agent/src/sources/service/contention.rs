@@ -1,10 +1,8 @@
 //! Notices another controller that keeps undoing a Service's address, and slows our side of that exchange.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use fairlead_proto::Digest;
-use fairlead_runtime::Key;
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -28,37 +26,28 @@ pub(super) enum Turn {
 }
 
 /// The last `status.loadBalancer` written to each Service.
-#[derive(Default)]
-pub(crate) struct Contention(HashMap<Key, Written>);
-
-struct Written {
+pub(super) struct LastWrite {
     uid: Box<str>,
     ingress: Digest,
     at: Instant,
     repeats: u32,
 }
 
-impl Contention {
-    /// Judges a write, and counts it unless it must wait. News from the hub never waits.
-    pub(super) fn turn(&mut self, key: &Key, uid: &str, ingress: &Value, now: Instant) -> Turn {
-        let ingress = Digest::of(ingress.to_string());
-        let same = |last: &&mut Written| *last.uid == *uid && last.ingress == ingress && now < last.at + MEMORY;
-        let Some(last) = self.0.get_mut(key).filter(same) else {
-            self.0.insert(key.clone(), Written { uid: uid.into(), ingress, at: now, repeats: 0 });
-            return Turn::Write;
-        };
-        let pause = last.repeats.checked_sub(FREE_REPEATS).map(|n| LONGEST_PAUSE.min(FIRST_PAUSE * (1 << n.min(16))));
-        match pause.map(|pause| last.at + pause) {
-            Some(due) if now < due => Turn::Wait(due),
-            due => {
-                (last.at, last.repeats) = (now, last.repeats.saturating_add(1));
-                if due.is_some() { Turn::Contested } else { Turn::Write }
-            }
+/// Judges a write, and counts it unless it must wait. News from the hub never waits.
+pub(super) fn turn(previous: &mut Option<LastWrite>, uid: &str, ingress: &Value, now: Instant) -> Turn {
+    let ingress = Digest::of(ingress.to_string());
+    let same = |last: &&mut LastWrite| *last.uid == *uid && last.ingress == ingress && now < last.at + MEMORY;
+    let Some(last) = previous.as_mut().filter(same) else {
+        *previous = Some(LastWrite { uid: uid.into(), ingress, at: now, repeats: 0 });
+        return Turn::Write;
+    };
+    let pause = last.repeats.checked_sub(FREE_REPEATS).map(|n| LONGEST_PAUSE.min(FIRST_PAUSE * (1 << n.min(16))));
+    match pause.map(|pause| last.at + pause) {
+        Some(due) if now < due => Turn::Wait(due),
+        due => {
+            (last.at, last.repeats) = (now, last.repeats.saturating_add(1));
+            if due.is_some() { Turn::Contested } else { Turn::Write }
         }
-    }
-
-    pub(super) fn forget(&mut self, key: &Key) {
-        self.0.remove(key);
     }
 }
 
@@ -76,8 +65,8 @@ mod tests {
 
     #[test]
     fn repeats_slow_down_until_there_is_news_or_a_long_peace() {
-        let (mut contention, key, mut now) = (Contention::default(), Key::new("shop", "web"), Instant::now());
-        let mut turn = |uid, address, now| contention.turn(&key, uid, &json!(address), now);
+        let (mut last, mut now) = (None, Instant::now());
+        let mut turn = |uid, address, now| turn(&mut last, uid, &json!(address), now);
         for _ in 0..=FREE_REPEATS {
             assert_eq!(turn("1", "a", now), Turn::Write);
         }

@@ -3,45 +3,47 @@
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
-use super::contention::{Contention, Turn};
+use super::contention::{LastWrite, Turn};
 use super::{Plan, contention};
 use crate::catalog::Item;
 use crate::checks::conditions as failing;
 use crate::engine::Pass;
 
 /// Plans the Service `key`, which need not exist.
-pub(crate) fn job(pass: &Pass, key: &Key, contention: &mut Contention) {
-    let (cluster, id, target) = (pass.untracked(), super::id(key), ObjectRef::of::<core::Service>(key));
-    let service = cluster.services.get(key);
+pub(super) fn run(pass: &Pass, key: &Key) {
+    let (service, id, target) = (pass.service(key), super::id(key), ObjectRef::of::<core::Service>(key));
     let mut plan = super::plan(pass, key);
     let uid = service.map_or("", |service| &service.revision.uid);
-    if let Some(service) = service.filter(|service| super::is_marked(service)) {
+    if service.is_none() {
+        pass.out.recall::<LastWrite>();
+    }
+    if let Some(service) = service.filter(|service| service.is_marked()) {
         failing::report(pass, &target, &service.conditions);
     }
 
     // A busy Service drops this status write, and is planned again with whatever is news by then.
-    if pass.can_write(&target) {
-        match service {
-            Some(_) => pace(pass, &target, uid, contention, &mut plan),
-            None => contention.forget(key),
-        }
-        plan.news.iter().for_each(|notice| pass.announce(&target, uid, notice));
+    if pass.out.can_write(&target) {
+        pace(pass, &target, uid, &mut plan);
+        plan.news.iter().for_each(|notice| pass.out.announce(&target, uid, notice));
     }
-    plan.asides.iter().for_each(|aside| pass.tell(&target, uid, aside));
-    plan.status.into_iter().for_each(|write| pass.write(write));
+    plan.asides.iter().for_each(|aside| pass.out.tell(&target, uid, aside));
+    plan.status.into_iter().for_each(|write| pass.out.write(write));
     let item = Item {
         created: service.map_or(0, |service| service.created),
         shown_addresses: service.map(|service| service.shown_addresses()).unwrap_or_default(),
         description: plan.description,
     };
-    pass.describe_item(id, item);
+    pass.out.describe_item(id, item);
 }
 
 /// Holds the status back if another controller keeps undoing the address in it.
-fn pace(pass: &Pass, target: &ObjectRef, uid: &str, contention: &mut Contention, plan: &mut Plan) {
+fn pace(pass: &Pass, target: &ObjectRef, uid: &str, plan: &mut Plan) {
     // The writer paces a write that fails, and no rival is to blame for repeating it.
     let Some(ingress) = plan.ingress().filter(|_| !pass.failures().contains_key(target)) else { return };
-    match contention.turn(&target.key, uid, ingress, pass.instant()) {
+    let mut last = pass.out.recall::<LastWrite>();
+    let turn = contention::turn(&mut last, uid, ingress, pass.instant());
+    last.into_iter().for_each(|last| pass.out.remember(last));
+    match turn {
         Turn::Write => {}
         Turn::Contested => plan.news.push(contention::notice()),
         Turn::Wait(due) => {

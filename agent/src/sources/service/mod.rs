@@ -8,29 +8,22 @@ mod addressing;
 mod balancer;
 mod claim;
 mod contention;
-pub(crate) mod findings;
 mod job;
 mod status;
 mod wait;
 
-use fairlead_api::tenant_cluster::labels::SERVICE_CLASS;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Kind, LoadBalancer, Origin, names, validate};
+use fairlead_proto::{Kind, LoadBalancer, Reason, names, validate};
 use fairlead_runtime::{Action, Key, Write};
 use serde_json::Value;
 
 use self::claim::Claim;
-pub(crate) use self::contention::Contention;
-use self::findings::{Findings, Reason};
-pub(crate) use self::job::job;
-pub(crate) use self::status::{abandon, is_marked};
-use crate::annotations::selector::Selector;
-pub(crate) use crate::annotations::service::{
-    Settings, forwarded_annotations, likeness, resembles_ours, stray_annotation,
-};
+pub(crate) use self::status::abandon;
+use crate::annotations::findings::Findings;
+use crate::annotations::service::Settings;
 use crate::cache::Service;
-use crate::catalog::{Description, Id, kept};
-use crate::engine::Pass;
+use crate::catalog::{Answer, Description, Id, kept};
+use crate::engine::{Job, Pass, Registry, origin};
 use crate::notice::Notice;
 use crate::{backend, nodes};
 
@@ -47,6 +40,10 @@ struct Plan {
     pub asides: Vec<Notice>,
 }
 
+pub(crate) fn register(registry: &mut Registry) {
+    registry.for_each::<Service>(Job::new("service", job::run));
+}
+
 impl Plan {
     /// The `status.loadBalancer` that it writes, if it writes one.
     fn ingress(&self) -> Option<&Value> {
@@ -57,18 +54,18 @@ impl Plan {
 
 /// The kind and name at the hub of the Service `key`.
 pub fn id(key: &Key) -> Id {
-    (Kind::LoadBalancer, names::load_balancer(&origin(key, "")))
+    (Kind::LoadBalancer, names::load_balancer(&origin("Service", key, "")))
 }
 
 /// Plans the Service `key`, which need not exist.
 fn plan(pass: &Pass, key: &Key) -> Plan {
-    let (cluster, policy) = (pass.untracked(), &pass.options().policy);
+    let policy = &pass.options().policy;
     let mut plan = Plan { description: Description::Absent, status: None, news: Vec::new(), asides: Vec::new() };
-    if cluster.services.unreadable(key).is_some() {
+    if pass.unreadable::<Service>(key).is_some() {
         return Plan { description: Description::Held, ..plan };
     }
     // Reading nothing for the others leaves no trace of them in the planner.
-    let Some(service) = cluster.services.get(key).filter(|service| may_concern_us(service)) else { return plan };
+    let Some(service) = pass.service(key).filter(|it| it.is_load_balancer() || it.is_marked()) else { return plan };
 
     let mut findings = Findings::default();
     let settings = Settings::read(&service.annotations, &mut findings);
@@ -89,19 +86,19 @@ fn plan(pass: &Pass, key: &Key) -> Plan {
     };
 
     // An address that it shows outlives its UID, as when the cluster was restored from a backup.
-    let last = kept::last_good(pass, &id(key), if service.ingress.is_empty() { &service.revision.uid } else { "" });
+    let last = pass.last_good(&id(key), if service.ingress.is_empty() { &service.revision.uid } else { "" });
     let addressing = addressing::describe(service, &settings, adoption.as_ref(), last, &mut findings);
     let balancer = LoadBalancer {
-        origin: Some(origin(key, &service.revision.uid)),
+        origin: Some(origin("Service", key, &service.revision.uid)),
         addressing: Some(addressing),
         ..balancer::describe(pass, key, service, &settings, last, &mut findings)
     };
     findings.outage = findings.outage.take().or_else(|| nodes::outage(pass).cloned());
     let requested = balancer.addressing.as_ref().map(|addressing| addressing.requested.clone()).unwrap_or_default();
-    plan.description = exit_code(balancer, last, service, &mut findings);
+    plan.description = description(balancer, last, service, &mut findings);
 
     let answer = pass.answer(&id(key));
-    if plan.description == Description::Held && answer.is_some_and(kept::is_lost) {
+    if plan.description == Description::Held && answer.is_some_and(Answer::is_lost) {
         findings.outage = findings.blocker.clone().or(findings.outage.take());
     }
     let cut_off = pass.hub_outage();
@@ -114,27 +111,8 @@ fn plan(pass: &Pass, key: &Key) -> Plan {
     plan
 }
 
-/// Whether planning `service` could lead to anything.
-pub(crate) fn may_concern_us(service: &Service) -> bool {
-    service.is_load_balancer() || is_marked(service)
-}
-
-/// Whether the plan of `service` tells what is wrong with its annotations.
-pub(crate) fn reports_annotations(service: &Service) -> bool {
-    service.is_load_balancer() && service.spec.load_balancer_class.as_deref().is_none_or(|class| class == SERVICE_CLASS)
-}
-
-/// The nodes that `service` is confined to.
-pub(crate) fn node_selector(service: &Service) -> Option<Selector> {
-    service.is_load_balancer().then(|| Settings::of(&service.annotations).node_selector)?
-}
-
-fn origin(key: &Key, uid: &str) -> Origin {
-    Origin { kind: "Service".into(), namespace: key.namespace.to_string(), name: key.name.to_string(), uid: uid.into() }
-}
-
 /// Decides whether the hub gets `balancer`.
-fn exit_code(
+fn description(
     balancer: LoadBalancer,
     last: Option<&LoadBalancer>,
     service: &Service,
@@ -142,13 +120,13 @@ fn exit_code(
 ) -> Description {
     if balancer.listeners.is_empty() {
         let message = "Fairlead carries TCP and UDP, and this Service has no port of either.";
-        findings.outage = Some(Reason::UnsupportedProtocol.warning(message));
+        findings.outage = Some(Notice::warning(&Reason::UnsupportedProtocol, message));
         return Description::Absent;
     }
     let present = |balancer: LoadBalancer| Description::Present(balancer.digest(), Object::LoadBalancer(balancer));
     if let Err(cause) = validate::load_balancer(&balancer) {
         let message = format!("The hub would refuse this Service: {cause}. Until then it gains no port or client.");
-        let fault = Reason::InvalidService.warning(message);
+        let fault = Notice::warning(&Reason::InvalidService, message);
         findings.problems.push(fault.clone());
         findings.blocker.get_or_insert(fault);
         if let Some(last) = last {

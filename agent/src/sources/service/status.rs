@@ -9,6 +9,8 @@ use fairlead_api::tenant_cluster::carried_port;
 use fairlead_api::tenant_cluster::conditions::{
     ACCEPTED, PORT_ERROR, READY, SERVICE_ACCEPTED, SERVICE_ADOPTED, SERVICE_HONOURED, SERVICE_READY,
 };
+use fairlead_proto::Reason;
+use fairlead_proto::reasons::Owner;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write, conditions};
 use jiff::Timestamp;
@@ -18,11 +20,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::json;
 
 use super::claim::Adoption;
-use super::findings::{Findings, Reason};
 use super::wait::Wait;
-use crate::cache::Service;
-use crate::catalog::{Answer, Description, kept};
-use crate::cut_off;
+use crate::annotations::findings::Findings;
+use crate::cache::{Service, is_our_condition};
+use crate::catalog::{Answer, Description};
+use crate::engine::outage;
 use crate::notice::Notice;
 
 pub(super) const INGRESS: &str = "/status/loadBalancer";
@@ -33,15 +35,10 @@ const ALLOCATING: &str = "Allocating";
 
 type Stored = Entry<Service>;
 
-/// Whether `service` carries one of our conditions.
-pub(crate) fn is_marked(service: &Service) -> bool {
-    service.conditions.iter().any(is_ours)
-}
-
 /// The write that removes our conditions, if there are any.
 pub(super) fn withdraw(key: &Key, service: &Stored, keep_address: bool) -> Option<Write> {
-    let others: Vec<_> = service.conditions.iter().filter(|condition| !is_ours(condition)).cloned().collect();
-    is_marked(service).then(|| write(key, service, (!keep_address).then_some(&[]), &others))
+    let others: Vec<_> = service.conditions.iter().filter(|condition| !is_our_condition(condition)).cloned().collect();
+    service.is_marked().then(|| write(key, service, (!keep_address).then_some(&[]), &others))
 }
 
 /// The same when the agent leaves for good. Until an adoption is complete, the address shown is another's.
@@ -65,7 +62,7 @@ impl Report<'_> {
     pub fn wait(&self, service: &Service, answer: Option<&Answer>) -> Option<Wait> {
         let Findings { problems, outage, .. } = self.findings;
         let troubled = !problems.is_empty() || outage.as_ref().is_some_and(|outage| outage.warning);
-        if troubled || is_marked(service) || self.adoption.is_some() {
+        if troubled || service.is_marked() || self.adoption.is_some() {
             return None;
         }
         match self.current(answer) {
@@ -106,7 +103,7 @@ impl Report<'_> {
             }
         }
         if let Some(outage) = self.cut_off.filter(|_| self.findings.outage.is_none()) {
-            cut_off::doubt(&mut conditions, SERVICE_READY, outage, service.generation, now);
+            outage::doubt(&mut conditions, SERVICE_READY, outage, service.generation, now);
         }
         if ingress.is_none() && conditions == service.conditions {
             return None;
@@ -148,9 +145,8 @@ impl Report<'_> {
             conditions::find(&service.conditions, SERVICE_ACCEPTED).filter(|old| awaiting && old.reason != "Accepted")
         {
             // The hub's part comes last, and may still apply.
-            let same_cause =
-                problems.first().map_or(!Reason::is_local(&old.reason), |first| first.reason == old.reason);
-            if same_cause && old.message.starts_with(&message) {
+            let same_cause = problems.first().map_or(!is_local(&old.reason), |first| first.reason == old.reason);
+            if same_cause && position_in(old, &message) == Some(0) {
                 return None;
             }
         }
@@ -181,7 +177,7 @@ impl Report<'_> {
             }
             // An earlier version that serves goes on serving.
             Some(answer @ Answer::Refusal(refusal))
-                if kept::is_lost(answer) || old.is_none_or(|old| old.status != "True") =>
+                if answer.is_lost() || old.is_none_or(|old| old.status != "True") =>
             {
                 return Some(Verdict::no(&refusal.reason, &refusal.message));
             }
@@ -190,7 +186,7 @@ impl Report<'_> {
         let message = "Waiting for the hub. If this lasts, see the Events and the log of the agent's pods.";
         let pending =
             || self.findings.blocker.as_ref().map_or_else(|| Verdict::no("Pending", message), Notice::verdict);
-        old.is_none_or(|old| old.status != "True" && Reason::is_local(&old.reason)).then(pending)
+        old.is_none_or(|old| old.status != "True" && is_local(&old.reason)).then(pending)
     }
 
     fn news(&self, service: &Service, answer: Option<&Answer>, addresses: Option<&[String]>) -> Vec<Notice> {
@@ -200,7 +196,7 @@ impl Report<'_> {
         let from_hub = answer.and_then(objection).into_iter().chain(answer.and_then(remark)).chain(hindered);
         let local = problems.iter().chain(notes).chain(outage.iter().filter(|outage| outage.warning)).cloned();
         let told = |notice: &Notice| {
-            service.conditions.iter().any(|old| is_ours(old) && old.message.contains(&notice.message))
+            service.conditions.iter().any(|old| is_our_condition(old) && position_in(old, &notice.message).is_some())
         };
         let mut news = Vec::new();
         for notice in local.chain(from_hub) {
@@ -253,10 +249,6 @@ fn failed(status: &fairlead_proto::Status, kind: &str) -> Option<Notice> {
     Some(Notice::warning(&condition.reason, &condition.message))
 }
 
-fn is_ours(condition: &Condition) -> bool {
-    [SERVICE_READY, SERVICE_ACCEPTED, SERVICE_ADOPTED].contains(&condition.type_.as_str())
-}
-
 fn ingress(addresses: &[String], service: &Service) -> Vec<LoadBalancerIngress> {
     let ports = service.ports().iter().map(|port| PortStatus {
         port: port.port,
@@ -289,4 +281,21 @@ fn write(key: &Key, service: &Stored, ingress: Option<&[LoadBalancerIngress]>, c
     let mut fields = vec![("/status/conditions", json!(conditions))];
     fields.extend(ingress.map(|ingress| (INGRESS, json!({"ingress": ingress}))));
     Write::replace::<core::Service>(key, &service.revision, fields).to_status()
+}
+
+/// Whether the agent can tell, without the hub, that a condition with this reason no longer applies.
+fn is_local(reason: &str) -> bool {
+    match Reason::parse(reason) {
+        // The hub gives this only to a Proxy.
+        Reason::InvalidAddress => true,
+        // The agent gives these, but about what the hub has or has not said.
+        Reason::HubUnreachable | Reason::Adopting => false,
+        reason => reason.owner() == Some(Owner::Agent),
+    }
+}
+
+/// Where an old condition already says `sentences`. A condition has one reason, so its message is the only record of
+/// the other things that were told. New wording costs one more write or Event, and nothing else.
+fn position_in(old: &Condition, sentences: &str) -> Option<usize> {
+    old.message.find(sentences)
 }

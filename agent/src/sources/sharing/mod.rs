@@ -7,16 +7,13 @@ use std::time::Duration;
 
 use fairlead_proto::{Backend, ExportRef, Listener, Protocol, backend};
 
-pub use self::import::choice::imported;
-pub use self::import::mirror::{mirror_of, source};
 use crate::engine::Registry;
-use crate::options::Options;
 
 /// How long a report stays out of date before it is rewritten, so that a burst of changes makes one write.
 const REPORT_DELAY: Duration = Duration::from_millis(250);
 
 /// Adds the kinds and jobs of both directions.
-pub fn register(registry: &mut Registry, _: &Options) {
+pub(crate) fn register(registry: &mut Registry) {
     export::register(registry);
     import::register(registry);
 }

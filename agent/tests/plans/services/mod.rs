@@ -7,15 +7,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use clap::Parser;
-use fairlead_agent::cache::{Cluster, Update};
+use fairlead_agent::cache::{HealthPortState, Update};
 use fairlead_agent::catalog::Description;
-use fairlead_agent::engine::Subject;
-use fairlead_agent::nodes;
-use fairlead_agent::nodes::Finding;
-use fairlead_agent::options::Options;
 use fairlead_agent::sources::service;
-use fairlead_proto::{Condition, Kind, Refusal, Status, hub_message};
+use fairlead_proto::{Condition, Refusal, Status, hub_message};
 use fairlead_runtime::{Action, Key};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -68,6 +63,14 @@ pub fn import_nothing(rig: &mut Rig) {
         let metadata = json!({"namespace": "fairlead-system", "name": name});
         rig.put(json!({"kind": "ConfigMap", "metadata": metadata, "data": {"selectorConfiguration": "[]"}}));
     }
+}
+
+fn node_set(rig: &mut Rig) -> fairlead_proto::NodeSet {
+    let set = |description| match description {
+        Description::Present(_, fairlead_proto::put::Object::NodeSet(set)) => Some(set),
+        _ => None,
+    };
+    rig.hub().into_values().find_map(set).unwrap()
 }
 
 impl Reply {
@@ -129,12 +132,7 @@ fn every_case_gives_its_golden_file() {
 
 #[test]
 fn nodes_are_described_by_their_preferred_addresses() {
-    let hub = Case::read("nodes").plan(false).hub();
-    let Some((_, Description::Present(_, fairlead_proto::put::Object::NodeSet(set)))) =
-        hub.into_iter().find(|((kind, _), _)| *kind == Kind::NodeSet)
-    else {
-        panic!("no nodes are described")
-    };
+    let set = node_set(&mut Case::read("nodes").plan(false));
     let expected: Value = serde_json::from_str(include_str!("node-set.json")).unwrap();
     assert_eq!(json!(set), expected);
 }
@@ -142,15 +140,16 @@ fn nodes_are_described_by_their_preferred_addresses() {
 #[test]
 fn the_health_port_is_sent_only_if_a_node_answers_there_or_the_chart_names_it() {
     for (setting, finding, expected) in [
-        ("auto", Finding::Open, 10256),
-        ("auto", Finding::Closed, 0),
-        ("10256", Finding::Closed, 10256),
-        ("0", Finding::Open, 0),
+        ("auto", HealthPortState::Open, 10256),
+        ("auto", HealthPortState::Closed, 0),
+        ("10256", HealthPortState::Closed, 10256),
+        ("0", HealthPortState::Open, 0),
     ] {
-        let options = Options::parse_from(["fairlead-agent", "--hub=hub.test", "--node-health-port", setting]);
-        let mut cluster = Cluster::default();
-        assert_eq!(cluster.apply(Update::HealthPort(finding)).subjects, [Subject::Nodes]);
-        assert_eq!(nodes::describe(&cluster, &options.policy).set.health_port, expected, "{setting}");
+        let mut rig = Rig::new(&["--node-health-port", setting]);
+        rig.settle();
+        rig.apply(Update::HealthPort(finding));
+        rig.settle();
+        assert_eq!(node_set(&mut rig).health_port, expected, "{setting}");
     }
 }
 
@@ -197,26 +196,29 @@ fn a_change_concerns_only_what_it_touches() {
     let case = Case::read("fields");
     let mut rig = case.plan(false);
     let mut node = object("Node", "a", &case.nodes["a"]);
+    let settle = |rig: &mut Rig| {
+        let mut ran: Vec<_> = rig.settle().iter().map(|it| format!("{} {}", it.job.name, it.key)).collect();
+        ran.sort();
+        ran
+    };
     let mut change = |object: &Value| {
         rig.put(object.clone());
-        rig.settle()
+        settle(&mut rig)
     };
+    let of_nodes = ["node-selector pool in (edge)", "nodes "];
     node["status"]["conditions"][0]["lastHeartbeatTime"] = json!("2030-01-01T00:00:00Z");
-    assert_eq!(change(&node), []);
+    assert_eq!(change(&node), [""; 0]);
     node["status"]["conditions"][0]["status"] = json!("Unknown");
-    assert_eq!(change(&node), [Subject::Nodes]);
+    assert_eq!(change(&node), of_nodes);
     node["metadata"]["labels"]["pool"] = json!("core");
-    assert_eq!(change(&node), [Subject::Nodes, Subject::Service(key("annotated"))]);
+    assert_eq!(change(&node), [&of_nodes[..], &["service shop/annotated"]].concat());
 
     let mut slice = object("EndpointSlice", "plain-4", &case.slices["local-4"]);
     slice["metadata"]["labels"]["kubernetes.io/service-name"] = json!("plain");
     change(&slice);
     slice["endpoints"][0]["addresses"] = json!(["10.9.9.9"]);
-    assert!(
-        change(&slice).iter().all(|subject| matches!(subject, Subject::Job(..))),
-        "only its pods are counted again"
-    );
+    assert!(change(&slice).iter().all(|subject| subject.starts_with("ready-pods")), "only its pods are counted again");
     rig.remove("EndpointSlice", "shop/local-4");
-    let ran = rig.settle();
-    assert!(matches!(&ran[..], [Subject::Service(local), Subject::Job(..)] if *local == key("local")), "{ran:?}");
+    let ran = settle(&mut rig);
+    assert!(ran.len() == 2 && ran[1] == "service shop/local", "{ran:?}");
 }

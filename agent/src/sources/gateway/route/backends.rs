@@ -122,7 +122,10 @@ impl Backends<'_, '_> {
             return None;
         }
         let resolved = backend::resolve(pass, service, PortRef::Number(port), kind.protocol(), client).ok()?;
-        resolved.obstacle.iter().for_each(|notice| pass.tell(&self.subject.target, &self.subject.revision.uid, notice));
+        resolved
+            .obstacle
+            .iter()
+            .for_each(|notice| pass.out.tell(&self.subject.target, &self.subject.revision.uid, notice));
         let mut destination = resolved.destination;
         if kind == RouteKind::Grpc {
             destination.set_http_version(HttpVersion::Http2);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_proto::Protocol;
 use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::HttpRouteParentRefs;
@@ -11,7 +12,6 @@ use serde_json::Value;
 use crate::cache::{Source, Watched};
 use crate::engine::{Job, Pass, Registry};
 use crate::sources::gateway::objects::{Meta, Wire};
-use crate::sources::gateway::source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::sources::gateway) enum RouteKind {
@@ -27,11 +27,11 @@ impl RouteKind {
 
     pub const fn source(self) -> Source {
         match self {
-            Self::Http => source("HTTPRoute", "httproutes", &["v1"]),
-            Self::Grpc => source("GRPCRoute", "grpcroutes", &["v1"]),
-            Self::Tls => source("TLSRoute", "tlsroutes", &["v1", "v1alpha3", "v1alpha2"]),
-            Self::Tcp => source("TCPRoute", "tcproutes", &["v1", "v1alpha2"]),
-            Self::Udp => source("UDPRoute", "udproutes", &["v1", "v1alpha2"]),
+            Self::Http => Source::custom(GATEWAY_API, "HTTPRoute", "httproutes", &["v1"]),
+            Self::Grpc => Source::custom(GATEWAY_API, "GRPCRoute", "grpcroutes", &["v1"]),
+            Self::Tls => Source::custom(GATEWAY_API, "TLSRoute", "tlsroutes", &["v1", "v1alpha3", "v1alpha2"]),
+            Self::Tcp => Source::custom(GATEWAY_API, "TCPRoute", "tcproutes", &["v1", "v1alpha2"]),
+            Self::Udp => Source::custom(GATEWAY_API, "UDPRoute", "udproutes", &["v1", "v1alpha2"]),
         }
     }
 
@@ -93,7 +93,7 @@ struct Route<const KIND: usize>(Stored);
 
 impl<const KIND: usize> Watched for Route<KIND> {
     const SOURCE: Source = RouteKind::ALL[KIND].source();
-    const JOB: Option<Job> = Some(Job::new(RouteKind::ALL[KIND].name(), Self::run));
+
     type Wire = Wire<Spec>;
 
     fn of(Wire { metadata, mut spec, status }: Self::Wire) -> Self {
@@ -116,6 +116,8 @@ impl<const KIND: usize> Watched for Route<KIND> {
 }
 
 impl<const KIND: usize> Route<KIND> {
+    const JOB: Job = Job::new(RouteKind::ALL[KIND].name(), Self::run);
+
     fn run(pass: &Pass, key: &Key) {
         let kind = RouteKind::ALL[KIND];
         match pass.get::<Self>(key) {
@@ -123,7 +125,7 @@ impl<const KIND: usize> Route<KIND> {
                 let Some(target) = pass.target::<Self>(key) else { return };
                 super::plan(&super::Subject { pass, kind, target, revision: &route.revision, route: &route.0 });
             }
-            None if pass.unreadable::<Self>(key).is_some() && !kind.takes_port() => pass.hold(super::id(kind, key)),
+            None if pass.unreadable::<Self>(key).is_some() && !kind.takes_port() => pass.out.hold(super::id(kind, key)),
             None => {}
         }
     }
@@ -134,11 +136,11 @@ impl<const KIND: usize> Route<KIND> {
 }
 
 pub(in crate::sources::gateway) fn register(registry: &mut Registry) {
-    registry.watch::<Route<0>>();
-    registry.watch::<Route<1>>();
-    registry.watch::<Route<2>>();
-    registry.watch::<Route<3>>();
-    registry.watch::<Route<4>>();
+    registry.for_each::<Route<0>>(Route::<0>::JOB);
+    registry.for_each::<Route<1>>(Route::<1>::JOB);
+    registry.for_each::<Route<2>>(Route::<2>::JOB);
+    registry.for_each::<Route<3>>(Route::<3>::JOB);
+    registry.for_each::<Route<4>>(Route::<4>::JOB);
 }
 
 /// The kinds of route whose CRDs are not installed.

@@ -25,11 +25,11 @@ pub(super) use self::parents::{ClientCertificate, DefaultGateway, Namespaces, Pa
 use self::rules::{Translation, UNSUPPORTED_VALUE};
 use self::status::Outcome;
 use super::layout::Request;
-use super::{annotations, conditions, origin, policy};
+use super::{annotations, conditions, policy};
 use crate::annotations::guard::Guard;
 use crate::backend::Client;
 use crate::catalog::Id;
-use crate::engine::{Fact, Pass};
+use crate::engine::{Fact, Pass, origin};
 use crate::notice::Notice;
 
 /// A route and what it refers to often come from one file, and their watches deliver them in either order.
@@ -115,7 +115,7 @@ fn plan(subject: &Subject) {
     let mut outcome = Outcome::default();
     let mut bindings = parents::named(subject);
     let annotated = annotations::wants_defaults(&route.meta.annotations, kind.name(), &mut outcome.notes);
-    let tell = |notice: &Notice| pass.tell(&subject.target, &subject.revision.uid, notice);
+    let tell = |notice: &Notice| pass.out.tell(&subject.target, &subject.revision.uid, notice);
     outcome.notes.iter().for_each(tell);
     if route.default_scope.as_deref().map_or(annotated, |scope| scope == "All")
         && let Some(unbound) = parents::add_defaults(subject, &mut bindings)
@@ -152,9 +152,9 @@ fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &
     // Only after an edit of the route. A Service or a grant that goes takes effect at once.
     let hasty = attached && !backends.found.unresolved.is_empty() && status::lags(subject.route);
     if hasty && !subject.pass.has_lasted("a missing reference", GRACE) {
-        subject.pass.wait();
+        subject.pass.out.wait();
         if !subject.kind.takes_port() {
-            subject.pass.hold(id(subject.kind, &subject.target.key));
+            subject.pass.out.hold(id(subject.kind, &subject.target.key));
         }
     } else if subject.kind.takes_port() {
         bid(subject, bindings, &stream, &backends.guard, outcome);
@@ -183,7 +183,7 @@ fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &
         }
     }
     for closure in closures.iter().chain(&backends.found.closures).filter(|_| attached) {
-        subject.pass.tell(&subject.target, &subject.revision.uid, closure);
+        subject.pass.out.tell(&subject.target, &subject.revision.uid, closure);
     }
     outcome.faults.extend(backends.found.closures);
     outcome.unresolved = backends.found.unresolved;
@@ -205,7 +205,7 @@ fn send(subject: &Subject, route: Route, outcome: &mut Outcome) {
         }
     };
     let id = id(subject.kind, &subject.target.key);
-    outcome.digest = Some(subject.pass.describe(id, Object::Route(route), subject.route.meta.created, Vec::new()));
+    outcome.digest = Some(subject.pass.out.describe(id, Object::Route(route), subject.route.meta.created, Vec::new()));
 }
 
 fn bid(
@@ -229,7 +229,7 @@ fn bid(
                 source_ranges: guard.clone().and(of_parent).ranges(),
                 backends: backends.to_vec(),
             };
-            subject.pass.publish(&Stream::key(gateway, *port, protocol), stream);
+            subject.pass.out.publish(&Stream::key(gateway, *port, protocol), stream);
             let oldest = Stream::oldest(subject.pass, gateway, *port, protocol);
             if let Some(older) = oldest.filter(|other| (other.created, &other.route.key) < (created, route)) {
                 let message = format!("The older route {} gets the traffic of the listener {name}.", older.route.key);

@@ -7,12 +7,13 @@ use fairlead_proto::hostnames;
 use fairlead_runtime::{Key, ObjectRef};
 use gateway_api::experimental::httproutes::HttpRouteParentRefs;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{RouteKind, Subject};
 use crate::annotations::guard::Guard;
-use crate::annotations::selector::Selector;
+use crate::annotations::selector;
 use crate::cache::Namespace;
 use crate::checks::near_miss;
 use crate::engine::{Fact, Pass};
@@ -94,7 +95,7 @@ impl Namespaces {
             Some("Same") => Ok(Self::Same),
             Some("Selector") => LabelSelector::deserialize(&field["selector"])
                 .map_err(|_| "`from: Selector` needs a selector".to_owned())
-                .and_then(|selector| Selector::of(&selector).map_err(|cause| format!("in its selector, {cause}")))
+                .and_then(|selector| selector::of(&selector).map_err(|cause| format!("in its selector, {cause}")))
                 .map(Self::Selected),
             Some(_) => Ok(Self::None),
         }

@@ -62,7 +62,7 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
     for binding in bindings.iter().filter(|binding| binding.refusal.is_none() && outcome.refusal.is_none()) {
         binding.outage().inspect(|cause| checks::parents::report(pass, &subject.target, cause));
         for (socket, _) in &binding.sockets {
-            pass.publish(&Attached::key(&binding.key, &socket.name), Attached);
+            pass.out.publish(&Attached::key(&binding.key, &socket.name), Attached);
         }
     }
 
@@ -104,7 +104,7 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
         conditions.set(PARTIALLY_INVALID, partly.map(|fault| Verdict::yes(&fault.reason, fault.message)));
     });
     if let Some(status) = status {
-        pass.write(conditions::write(subject.target.clone(), subject.revision, status));
+        pass.out.write(conditions::write(subject.target.clone(), subject.revision, status));
     }
 }
 

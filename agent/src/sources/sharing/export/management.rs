@@ -9,6 +9,7 @@ use fairlead_runtime::Key;
 
 use super::service::objection;
 use super::status::Heard;
+use crate::engine;
 use crate::engine::Pass;
 use crate::sources::sharing::listener;
 
@@ -32,7 +33,7 @@ pub fn plan(pass: &Pass, name: &Key, created: i64, ports: &[ExportedPort], heard
     let verdict = match validate::load_balancer(&balancer) {
         Err(cause) => Some(Some(cause.to_string())),
         Ok(()) => {
-            pass.describe(id.clone(), Object::LoadBalancer(balancer), created, Vec::new());
+            pass.out.describe(id.clone(), Object::LoadBalancer(balancer), created, Vec::new());
             pass.answer(&id).map(|answer| objection(answer, &[]))
         }
     };
@@ -43,7 +44,7 @@ pub fn plan(pass: &Pass, name: &Key, created: i64, ports: &[ExportedPort], heard
 
 /// Keeps whichever the hub has for an export.
 pub fn hold(pass: &Pass, export: &Key) {
-    pass.hold((Kind::LoadBalancer, name(pass, export)));
+    pass.out.hold((Kind::LoadBalancer, name(pass, export)));
 }
 
 /// What the hub calls it, and its Service.
@@ -52,7 +53,6 @@ pub fn name(pass: &Pass, export: &Key) -> String {
 }
 
 /// It stands for the name and not for a Service, so its address outlives the Services that come to have that name.
-fn origin(pass: &Pass, Key { namespace, name }: &Key) -> Origin {
-    let uid = pass.cluster_uid().into();
-    Origin { kind: "Export".into(), namespace: namespace.to_string(), name: name.to_string(), uid }
+fn origin(pass: &Pass, export: &Key) -> Origin {
+    engine::origin("Export", export, pass.cluster_uid())
 }

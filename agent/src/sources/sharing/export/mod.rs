@@ -13,9 +13,10 @@ mod service;
 mod set;
 mod status;
 
+use crate::cache::Service;
 use crate::engine::Registry;
 
 pub(super) fn register(registry: &mut Registry) {
-    registry.watch::<set::Set>();
-    registry.for_each_service(service::JOB);
+    registry.for_each::<set::Set>(set::JOB);
+    registry.for_each::<Service>(service::JOB);
 }

@@ -55,7 +55,7 @@ impl Claim {
     /// Services that the same edit affects have renewed theirs. Judging sooner could give a name to the wrong one.
     pub fn stake(&self, pass: &Pass) -> bool {
         let names: BTreeSet<_> = self.by_peer.values().map(|selection| &selection.found.exported).collect();
-        names.iter().for_each(|name| pass.publish(name, self.clone()));
+        names.iter().for_each(|name| pass.out.publish(name, self.clone()));
         names.iter().all(|name| pass.facts::<Self>(name).any(|standing| standing == self))
     }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use fairlead_api::tenant_cluster::{ByName, ExportRule};
 use fairlead_runtime::Key;
+use kube::core::{Selector, SelectorExt};
 
-use crate::annotations::selector::Selector;
+use crate::annotations::selector;
 
 const ANY: &str = "*";
 
@@ -69,7 +70,7 @@ impl Rule {
         let (namespace, name, labels, aliases) = match (&rule.name_selector, &rule.label_selector) {
             (Some(by), None) => (&*by.namespace, &*by.name, Selector::default(), vec![by.clone()]),
             (None, Some(by)) => {
-                (by.namespace.as_deref().unwrap_or(ANY), ANY, Selector::of(&by.selector)?, by.aliases.clone())
+                (by.namespace.as_deref().unwrap_or(ANY), ANY, selector::of(&by.selector)?, by.aliases.clone())
             }
             _ => return Err("it needs either a nameSelector or a labelSelector".into()),
         };

@@ -6,26 +6,26 @@ use fairlead_api::tenant_cluster::carried_port;
 use fairlead_api::tenant_cluster::conditions::ACCEPTED;
 use fairlead_proto::names::{DEFAULT_PEER, HUB_PEER};
 use fairlead_proto::put::Object;
-use fairlead_proto::{Export, ExportedName, ExportedPort, Kind, Origin, Port, names, validate};
+use fairlead_proto::{Export, ExportedName, ExportedPort, Kind, Port, names, validate};
 use fairlead_runtime::Key;
 
 use super::naming::Claim;
 use super::status::{Heard, Outcome};
 use super::{management, set};
 use crate::annotations::guard::{Guard, UNENFORCEABLE_GUARD};
-use crate::backend;
+use crate::backend::mirror::mirror_of;
 use crate::cache::Service;
 use crate::catalog::{Answer, Id};
 use crate::engine::{Job, Pass};
 use crate::notice::Notice;
-use crate::sources::sharing::mirror_of;
+use crate::{backend, engine};
 
 pub const JOB: Job = Job::new("export", run);
 
 type Names<'a> = BTreeMap<&'a str, Result<&'a Key, Notice>>;
 
 fn run(pass: &Pass, key: &Key) {
-    if !pass.service_exists(key) {
+    if !pass.exists::<Service>(key) {
         return;
     }
     let home = &*pass.options().pod.namespace;
@@ -34,12 +34,7 @@ fn run(pass: &Pass, key: &Key) {
         return;
     }
     let delegated = if *key.namespace == *home { Vec::new() } else { set::in_force(pass, &key.namespace) };
-    let origin = |uid: &str| Origin {
-        kind: "Service".into(),
-        namespace: key.namespace.to_string(),
-        name: key.name.to_string(),
-        uid: uid.into(),
-    };
+    let origin = |uid: &str| engine::origin("Service", key, uid);
     let id = || (Kind::Export, names::export(&origin("")));
     let readable = admins.iter().chain(&delegated).all(|set| set.rules.is_some());
     let Some(service) = pass.service(key).filter(|_| readable) else {
@@ -52,17 +47,17 @@ fn run(pass: &Pass, key: &Key) {
     if let Some(notice) = own_making(service) {
         // A wildcard does not mean these, so only a rule that names one hears about it.
         let named = claim.by_peer.values().filter(|selection| selection.found.by_name);
-        return named.for_each(|selection| pass.publish(&selection.set, Outcome::refused(key, &notice)));
+        return named.for_each(|selection| pass.out.publish(&selection.set, Outcome::refused(key, &notice)));
     }
     let refuse = |notice: Notice| {
-        claim.by_peer.values().for_each(|selection| pass.publish(&selection.set, Outcome::refused(key, &notice)));
+        claim.by_peer.values().for_each(|selection| pass.out.publish(&selection.set, Outcome::refused(key, &notice)));
     };
     let mut export = match describe(service) {
         Ok(export) => Export { origin: Some(origin(&service.revision.uid)), ..export },
         Err(notice) => return refuse(notice),
     };
     if !claim.stake(pass) {
-        return pass.wait();
+        return pass.out.wait();
     }
     let names = claim.judge(pass);
     export.names = entries(&names);
@@ -80,7 +75,7 @@ fn run(pass: &Pass, key: &Key) {
         management::plan(pass, name, service.created, &export.ports, &mut heard);
     }
     report(pass, key, &claim, &names, &heard);
-    pass.describe(id, Object::Export(export), service.created, Vec::new());
+    pass.out.describe(id, Object::Export(export), service.created, Vec::new());
 }
 
 /// Keeps what the hub has, and the companion that it leads to, whose NodePorts could otherwise go to another Service.
@@ -88,10 +83,10 @@ fn hold(pass: &Pass, key: &Key, id: Id) {
     if let Some(Ok(mut export)) = pass.service(key).map(|service| describe(service)) {
         reach(pass, key, &mut export.ports, None);
     }
-    pass.hold(id);
+    pass.out.hold(id);
     management::hold(pass, key);
     // That one is named after the alias, if there was one.
-    pass.wait();
+    pass.out.wait();
 }
 
 /// Two clusters that export everything to each other would otherwise mirror mirrors without end.
@@ -193,6 +188,6 @@ fn report(pass: &Pass, key: &Key, claim: &Claim, names: &Names, heard: &Heard) {
             refusal: results.find_map(|name| name.as_ref().err()).cloned(),
             heard: Heard { importers, objection: heard.objection.clone() },
         };
-        pass.publish(set, outcome);
+        pass.out.publish(set, outcome);
     }
 }

@@ -1,5 +1,6 @@
 //! Plans one ExportedServiceSet: whether its rules are in force, and its status.
 
+use fairlead_api::tenant_cluster::labels::DOMAIN;
 use fairlead_api::tenant_cluster::{ExportedServiceSet, ExportedServiceSetSpec, ExportedServiceSetStatus};
 use fairlead_proto::names::DEFAULT_PEER;
 use fairlead_runtime::conditions::Verdict;
@@ -9,12 +10,13 @@ use serde_json::json;
 use super::rules::Rules;
 use super::status;
 use crate::annotations::guard::{Guard, UNENFORCEABLE_GUARD};
-use crate::cache::{Part, Source, Watched};
+use crate::cache::{Source, Watched};
 use crate::checks::conditions as failing;
 use crate::engine::{Fact, Job, Pass};
 use crate::notice::Notice;
 use crate::sources::sharing::REPORT_DELAY;
 
+pub(super) const JOB: Job = Job::new("exported-service-set", run);
 /// An ExportedServiceSet.
 #[derive(Debug, PartialEq)]
 pub struct Set {
@@ -26,15 +28,7 @@ pub struct Set {
 }
 
 impl Watched for Set {
-    const SOURCE: Source = Source {
-        group: "fairlead.dev",
-        kind: "ExportedServiceSet",
-        plural: "exportedservicesets",
-        versions: &["v1alpha1"],
-        custom: true,
-        part: Part::All,
-    };
-    const JOB: Option<Job> = Some(Job::new("exported-service-set", run));
+    const SOURCE: Source = Source::custom(DOMAIN, "ExportedServiceSet", "exportedservicesets", &["v1alpha1"]);
     type Wire = ExportedServiceSet;
 
     fn of(set: ExportedServiceSet) -> Self {
@@ -70,11 +64,11 @@ fn run(pass: &Pass, key: &Key) {
     let home = &*pass.options().pod.namespace;
     let confined = Some(&*key.namespace).filter(|namespace| *namespace != home);
     let allowed = confined.is_none_or(|namespace| is_delegated(pass, &key.name, namespace));
-    let publish = |rules| pass.publish(&Key::cluster(key.namespace.clone()), InForce { set: key.clone(), rules });
+    let publish = |rules| pass.out.publish(&Key::cluster(key.namespace.clone()), InForce { set: key.clone(), rules });
     if let Some(((uid, cause), target)) = unreadable.zip(pass.target::<Set>(key)) {
         let message =
             format!("The agent cannot read this set, so exports stay as they are: {cause}. Upgrade the agent.");
-        pass.tell(&target, uid, &Notice::warning("Unreadable", message));
+        pass.out.tell(&target, uid, &Notice::warning("Unreadable", message));
         if allowed {
             publish(None);
         }
@@ -111,7 +105,7 @@ fn run(pass: &Pass, key: &Key) {
         publish(Some(rules));
     }
     if status != set.status && pass.has_lasted("old status", REPORT_DELAY) {
-        pass.write(
+        pass.out.write(
             Write::replace::<ExportedServiceSet>(key, &set.revision, vec![("/status", json!(status))]).to_status(),
         );
     }

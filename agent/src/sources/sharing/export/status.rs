@@ -11,6 +11,7 @@ use fairlead_runtime::{Key, conditions};
 use super::management;
 use super::rules::Rules;
 use super::set::Set;
+use crate::cache::Service;
 use crate::engine::{Fact, Pass};
 use crate::notice::Notice;
 
@@ -64,7 +65,7 @@ pub fn report(pass: &Pass, key: &Key, set: &Set, rules: &Rules, accepted: &Verdi
         let hub_service = importers.iter().any(|peer| peer == HUB_PEER).then(|| management::name(pass, name));
         exported.push(ExportedService { service: text, exported_as: name.to_string(), importers, hub_service });
     }
-    for (rule, service) in rules.named().filter(|(_, service)| !pass.service_exists(service)) {
+    for (rule, service) in rules.named().filter(|(_, service)| !pass.exists::<Service>(service)) {
         let message = format!("Rule {rule} names a Service that does not exist. Create it, or correct the rule.");
         refused.push(refusal_of(&service, "NotFound", &message));
     }

@@ -43,7 +43,11 @@ impl Wish {
 
     /// The load balancer to ask first. A record alone brings no new one into being.
     pub fn balancer(&self, gateway: &str) -> Key {
-        key(gateway, self.place.as_ref().filter(|_| !self.in_use.is_empty()).map_or(0, |place| place.part))
+        key(gateway, self.first_part())
+    }
+
+    fn first_part(&self) -> u16 {
+        self.place.as_ref().filter(|_| !self.in_use.is_empty()).map_or(0, |place| place.part)
     }
 }
 
@@ -53,7 +57,10 @@ impl Fact for Arc<Wish> {
 
 /// The wishes that the load balancer before this one has no room for.
 #[derive(PartialEq)]
-struct Overflow(Vec<Arc<Wish>>);
+struct Overflow {
+    part: u16,
+    wishes: Vec<Arc<Wish>>,
+}
 
 impl Fact for Overflow {
     const JOB: Option<Job> = <Arc<Wish>>::JOB;
@@ -75,13 +82,17 @@ fn key(gateway: &str, part: u16) -> Key {
 }
 
 fn run(pass: &Pass, at: &Key) {
-    let (gateway, part) = (&*at.namespace, at.name.parse::<u16>().unwrap_or_default());
-    let passed_on = pass.own_facts::<Overflow>(at).flat_map(|overflow| &overflow.0);
+    let (gateway, overflow) = (&*at.namespace, pass.facts::<Overflow>(at).next());
+    let Some(part) = overflow.map(|it| it.part).or_else(|| Some(pass.facts::<Arc<Wish>>(at).next()?.first_part()))
+    else {
+        return;
+    };
+    let passed_on = overflow.into_iter().flat_map(|overflow| &overflow.wishes);
     let wishes: BTreeMap<_, _> =
-        passed_on.chain(pass.own_facts::<Arc<Wish>>(at)).map(|wish| (&wish.mirror, wish)).collect();
+        passed_on.chain(pass.facts::<Arc<Wish>>(at)).map(|wish| (&wish.mirror, wish)).collect();
     let (admitted, overflow) = admit(wishes.into_values().collect(), part);
     if let Some(next) = part.checked_add(1).filter(|_| !overflow.is_empty()) {
-        pass.publish(&key(gateway, next), Overflow(overflow));
+        pass.out.publish(&key(gateway, next), Overflow { part: next, wishes: overflow });
     }
     let Some(created) = admitted.iter().map(|wish| wish.created).min() else { return };
     let places = number(&admitted, gateway, part);
@@ -111,11 +122,11 @@ fn run(pass: &Pass, at: &Key) {
     };
     let (addresses, state) = match (validate::load_balancer(&balancer), pass.answer(&id)) {
         (Err(cause), _) => {
-            pass.hold(id);
+            pass.out.hold(id);
             (None, Some(format!("The hub would refuse it: {cause}.")))
         }
         (Ok(()), answer) => {
-            pass.describe(id, Object::LoadBalancer(balancer), created, Vec::new());
+            pass.out.describe(id, Object::LoadBalancer(balancer), created, Vec::new());
             match answer {
                 Some(Answer::Status(status)) => (addresses(status), Some(state(status))),
                 Some(Answer::Refusal(refusal)) => (None, Some(format!("{}: {}", refusal.reason, refusal.message))),
@@ -123,9 +134,9 @@ fn run(pass: &Pass, at: &Key) {
             }
         }
     };
-    pass.publish(&Key::default(), Carrier { name, mirrors: admitted.len(), state });
+    pass.out.publish(&Key::default(), Carrier { name, mirrors: admitted.len(), state });
     for (wish, place) in admitted.into_iter().zip(places) {
-        pass.publish(&wish.mirror, Assignment { wish: wish.clone(), place, addresses: addresses.clone() });
+        pass.out.publish(&wish.mirror, Assignment { wish: wish.clone(), place, addresses: addresses.clone() });
     }
 }
 

@@ -1,14 +1,15 @@
 //! Plans one offer: whether it is wanted, and whether it can have a mirror.
 
-use fairlead_proto::{ExportRef, Offer};
+use fairlead_proto::Offer;
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1 as core;
 use serde_json::json;
 
 use super::config_map::Wanted;
 use super::report::{Row, State};
-use super::{mirror, selectors};
-use crate::cache::{Namespace, Service};
+use super::service;
+use crate::backend::mirror;
+use crate::cache::{Namespace, Service, Slice};
 use crate::engine::{Fact, Job, Pass, offer_key};
 use crate::notice::Notice;
 
@@ -16,7 +17,7 @@ pub const JOB: Job = Job::new("import", run);
 
 /// A mirror exists, under the key of its offer. That may have ended while no agent ran.
 #[derive(PartialEq)]
-pub struct Mirrored;
+pub struct Mirrored(pub Key);
 
 impl Fact for Mirrored {
     const JOB: Option<Job> = Some(JOB);
@@ -24,31 +25,22 @@ impl Fact for Mirrored {
 
 type Stored<'a> = Option<&'a Entry<Service>>;
 
-/// The export that a Service may lead to. Whoever can write a Service can give it a mirror's labels, and keep it from
-/// being deleted, so those alone open nothing. Until the offers and the selectors are known, what is stored stands.
-pub fn imported(pass: &Pass, at: &Key, service: &Service) -> Option<ExportRef> {
-    let export = mirror::source(at, service).filter(|_| !service.deleting)?;
-    let Some(offer) = pass.offer(&offer_key(&export.exporter, &export.namespace, &export.name)) else {
-        return Some(export);
-    };
-    let offer = offer?;
-    selectors::in_force(pass).is_none_or(|sets| sets.iter().any(|set| set.selects(offer))).then_some(export)
-}
-
 fn run(pass: &Pass, key: &Key) {
-    let Some((offer, (name, exporter))) = pass.offer(key).zip(key.name.split_once('/')) else { return };
-    let at = mirror::key(exporter, &key.namespace, name);
+    let Some(offer) = pass.offer(key) else { return };
     let is_ours = |service: &Service| {
         mirror::mirror_of(service)
             .is_some_and(|export| offer_key(&export.exporter, &export.namespace, &export.name) == *key)
     };
     let Some(offer) = offer else {
         // `Mirrored` brings this job back for as long as there is something to delete.
-        return remove(pass, &at, pass.untracked().services.get(&at).filter(|service| is_ours(service)));
+        let Some(Mirrored(at)) = pass.facts(key).next() else { return };
+        return remove(pass, at, pass.untracked().get::<Service>(at).filter(|service| is_ours(service)));
     };
+    let Offer { exporter, name, .. } = offer;
+    let at = mirror::key(exporter, &key.namespace, name);
     let existing = pass.service(&at).filter(|service| is_ours(service));
-    let row = |set, state| pass.publish(&Key::default(), Row::new(offer, set, &at, state));
-    let Some(sets) = selectors::in_force(pass) else {
+    let row = |set, state| pass.out.publish(&Key::default(), Row::new(offer, set, &at, state));
+    let Some(sets) = mirror::selectors_in_force(pass) else {
         return row(None, if existing.is_some() { progress(pass, &at) } else { State::NotSelected });
     };
     let Some((number, set)) = (1..).zip(sets).find(|(_, set)| set.selects(offer)) else {
@@ -60,7 +52,7 @@ fn run(pass: &Pass, key: &Key) {
         Err(Notice { reason, message, .. }) => {
             let notice = Notice::warning(&reason, format!("{}/{name} of {exporter}: {message}", key.namespace));
             if let Some(wanted) = Wanted::read(pass) {
-                pass.tell(&Wanted::target(pass), &wanted.revision.uid, &notice);
+                pass.out.tell(&Wanted::target(pass), &wanted.revision.uid, &notice);
             }
             row(Some(number), State::Blocked(notice));
         }
@@ -81,7 +73,7 @@ fn import(pass: &Pass, offer: &Offer, gateway: &str, at: &Key, existing: Stored)
         }
     }
     if existing.is_none() {
-        if pass.service_exists(at) {
+        if pass.exists::<Service>(at) {
             let message = format!("another Service is called {at}. Remove it, or ask the exporter for an alias.");
             return Err(Notice::warning("NameTaken", message));
         }
@@ -92,7 +84,7 @@ fn import(pass: &Pass, offer: &Offer, gateway: &str, at: &Key, existing: Stored)
     if existing.is_some_and(|existing| existing.deleting) {
         return Ok(());
     }
-    mirror::update(at, existing, offer, gateway).map_or(Ok(()), |write| send(pass, write))
+    service::update(at, existing, offer, gateway).map_or(Ok(()), |write| send(pass, write))
 }
 
 /// `false` while it is being created.
@@ -114,7 +106,7 @@ fn has_namespace(pass: &Pass, name: &str) -> Result<bool, Notice> {
 
 fn send(pass: &Pass, write: Write) -> Result<(), Notice> {
     let failure = pass.failures().get_key_value(&write.target);
-    pass.write(write);
+    pass.out.write(write);
     failure.map_or(Ok(()), |(target, cause)| {
         Err(Notice::warning("WriteFailed", format!("{target} cannot be written: {cause}")))
     })
@@ -122,10 +114,10 @@ fn send(pass: &Pass, write: Write) -> Result<(), Notice> {
 
 fn remove(pass: &Pass, at: &Key, existing: Stored) {
     if let Some(existing) = existing.filter(|existing| !existing.deleting) {
-        pass.write(Write::delete::<core::Service>(at, &existing.revision));
+        pass.out.write(Write::delete::<core::Service>(at, &existing.revision));
     }
 }
 
 fn progress(pass: &Pass, at: &Key) -> State {
-    if pass.slices_of(at).iter().any(|(_, slice)| slice.of_mirror) { State::Imported } else { State::Pending }
+    if pass.filed::<Slice>(at).iter().any(|(_, slice)| slice.of_mirror) { State::Imported } else { State::Pending }
 }

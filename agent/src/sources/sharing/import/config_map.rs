@@ -24,14 +24,7 @@ pub type Data = BTreeMap<String, String>;
 pub struct Own<const N: usize>(pub Data);
 
 impl<const N: usize> Watched for Own<N> {
-    const SOURCE: Source = Source {
-        group: "",
-        kind: "ConfigMap",
-        plural: "configmaps",
-        versions: &["v1"],
-        custom: false,
-        part: Part::Own(IMPORT_CONFIG_MAPS[N]),
-    };
+    const SOURCE: Source = Source::built_in("", "ConfigMap", "configmaps", Part::Own(IMPORT_CONFIG_MAPS[N]));
     type Wire = ConfigMap;
 
     fn of(config_map: ConfigMap) -> Self {

@@ -1,43 +1,15 @@
 //! Reads `selectorConfiguration`: the list of selector sets that says what to import.
 
-use std::fmt;
-
-use fairlead_proto::{Offer, names};
+use fairlead_proto::names;
+use kube::core::Selector;
 
 use super::yaml;
 use super::yaml::{Fault, Field, Node, Value};
-use crate::annotations::selector::Selector;
+use crate::backend::mirror::SelectorSet;
 use crate::notice::quoted;
 
 const SET_FIELDS: &[&str] = &["matchLabels", "matchExpressions", "clusterName", "namespace", "gateway"];
 const EXPRESSION_FIELDS: &[&str] = &["key", "operator", "values"];
-
-/// Conditions on an offer, all of which must hold.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct SelectorSet {
-    labels: Selector,
-    cluster: Option<String>,
-    namespace: Option<String>,
-    /// The shared Proxy that carries what it selects. Empty: the tenant's own.
-    pub gateway: String,
-}
-
-impl SelectorSet {
-    pub fn selects(&self, offer: &Offer) -> bool {
-        self.cluster.as_ref().is_none_or(|cluster| *cluster == offer.exporter)
-            && self.namespace.as_ref().is_none_or(|namespace| *namespace == offer.namespace)
-            && self.labels.matches(&offer.labels)
-    }
-}
-
-impl fmt::Display for SelectorSet {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.labels == Selector::default() { f.write_str("everything") } else { self.labels.fmt(f) }?;
-        let gateway = Some(&self.gateway).filter(|gateway| !gateway.is_empty());
-        let rest = [("from", self.cluster.as_ref()), ("in", self.namespace.as_ref()), ("through", gateway)];
-        rest.into_iter().try_for_each(|(word, name)| name.map_or(Ok(()), |name| write!(f, " {word} {name}")))
-    }
-}
 
 /// Reads all of `text` or none of it, since a condition that was skipped would select more.
 pub fn read(text: &str) -> Result<Vec<SelectorSet>, Fault> {
@@ -58,7 +30,9 @@ fn set(node: &Node) -> Result<SelectorSet, Fault> {
             ("matchLabels", Value::Map(labels)) => {
                 for label in labels {
                     let value = text(label)?.to_owned();
-                    set.labels.require(&label.name, "In", vec![value]).map_err(|cause| label.fault(cause))?;
+                    set.labels.extend(
+                        crate::annotations::selector::equal(&label.name, &value).map_err(|cause| label.fault(cause))?,
+                    );
                 }
             }
             ("matchLabels", _) => {
@@ -92,7 +66,11 @@ fn expression(node: &Node, selector: &mut Selector) -> Result<(), Fault> {
         Some((_, Value::List(items))) => items.iter().map(value).collect::<Result<_, _>>()?,
         Some((field, _)) => return Err(field.fault("values needs a list like [a, b]")),
     };
-    selector.require(required("key")?, required("operator")?, values).map_err(|cause| node.fault(cause))
+    selector.extend(
+        crate::annotations::selector::expression(required("key")?, required("operator")?, values)
+            .map_err(|cause| node.fault(cause))?,
+    );
+    Ok(())
 }
 
 fn fields<'a>(node: &'a Node, what: &str, known: &[&str]) -> Result<&'a [Field], Fault> {
@@ -134,6 +112,8 @@ fn name_or_any(field: &Field) -> Result<Option<String>, Fault> {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_proto::Offer;
+
     use super::*;
 
     const TYPED: &str = "\

@@ -11,18 +11,18 @@
 //! same after a restart, before the hub has said anything.
 
 mod balancer;
-pub(super) mod choice;
-pub(super) mod config_map;
+mod choice;
+mod config_map;
 mod configuration;
-pub(super) mod mirror;
 mod path;
 mod report;
 mod selectors;
+mod service;
 mod yaml;
 
 use fairlead_runtime::Key;
 
-use crate::cache::Namespace;
+use crate::cache::{Namespace, Service};
 use crate::engine::Registry;
 
 pub(super) fn register(registry: &mut Registry) {
@@ -33,5 +33,5 @@ pub(super) fn register(registry: &mut Registry) {
     registry.at_start(selectors::JOB.on(&Key::default()));
     registry.at_start(report::JOB.on(&Key::default()));
     registry.for_each_offer(choice::JOB);
-    registry.for_each_service(path::JOB);
+    registry.for_each::<Service>(path::JOB);
 }

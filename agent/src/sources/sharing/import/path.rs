@@ -13,8 +13,10 @@ use k8s_openapi::api::discovery::v1::{EndpointPort, EndpointSlice};
 use serde_json::json;
 
 use super::balancer::{Assignment, Wish};
-use super::choice::{Mirrored, imported};
-use super::mirror;
+use super::choice::Mirrored;
+use super::service;
+use crate::backend::mirror;
+use crate::backend::mirror::imported;
 use crate::cache::{Endpoint, Service, Slice};
 use crate::engine::{Job, Pass, offer_key};
 
@@ -23,20 +25,19 @@ pub const JOB: Job = Job::new("mirror", run);
 type Slices<'a> = BTreeMap<&'a Key, &'a Entry<Slice>>;
 
 fn run(pass: &Pass, key: &Key) {
-    // Every change to a Service starts this job, so one that has never been a mirror needs no subscription.
-    let cluster = pass.untracked();
-    let Some(service) = cluster.services.get(key) else { return };
+    let Some(service) = pass.service(key) else { return };
     // A finalizer can keep a mirror long after its listeners have gone to others.
     let Some(export) = mirror::source(key, service).filter(|_| !service.deleting) else {
-        return remove(pass, cluster.slices_of(key).filter(|(_, slice)| slice.of_mirror).collect());
+        // Untracked, so that a Service which is no mirror leaves no trace. Each change to it starts this job.
+        return remove(pass, pass.untracked().filed::<Slice>(key).filter(|(_, slice)| slice.of_mirror).collect());
     };
-    let slices: Slices = pass.slices_of(key).into_iter().filter(|(_, slice)| slice.of_mirror).collect();
-    pass.publish(&offer_key(&export.exporter, &export.namespace, &export.name), Mirrored);
+    let slices: Slices = pass.filed::<Slice>(key).into_iter().filter(|(_, slice)| slice.of_mirror).collect();
+    pass.out.publish(&offer_key(&export.exporter, &export.namespace, &export.name), Mirrored(key.clone()));
     if imported(pass, key, service).is_none() {
         return;
     }
 
-    let gateway = mirror::gateway(service);
+    let gateway = service::gateway(service);
     let place = service.annotations.get(MIRROR_PLACE).and_then(|text| serde_json::from_str::<MirrorPlace>(text).ok());
     let place = place.filter(|place| place.import_proxy == gateway);
     let wish = Arc::new(Wish {
@@ -48,13 +49,13 @@ fn run(pass: &Pass, key: &Key) {
         in_use: place.as_ref().map(|place| in_use(key, service, &slices, place)).unwrap_or_default(),
         place,
     });
-    pass.publish(&wish.balancer(gateway), wish.clone());
+    pass.out.publish(&wish.balancer(gateway), wish.clone());
     let Some(assignment) = pass.facts::<Assignment>(key).find(|assignment| assignment.wish == wish) else { return };
 
     // A number is used only once it is recorded, or a restart could give it to another mirror.
     if wish.place.as_ref() != Some(&assignment.place) {
         let patch = json!({"metadata": {"annotations": {MIRROR_PLACE: json!(assignment.place).to_string()}}});
-        pass.write(Write::merge::<core::Service>(key, Some(&service.revision), patch));
+        pass.out.write(Write::merge::<core::Service>(key, Some(&service.revision), patch));
         // The address of the load balancer that it leaves may go to somebody else.
         if wish.place.as_ref().is_none_or(|place| place.part != assignment.place.part) {
             remove(pass, slices);
@@ -104,7 +105,7 @@ fn lead_to(pass: &Pass, key: &Key, service: &Entry<Service>, mut slices: Slices,
             Some(slice) if slice.endpoints == endpoints && slice.ports == ports => {}
             Some(slice) => {
                 let fields = vec![("/endpoints", json!(listed)), ("/ports", json!(ports))];
-                pass.write(Write::replace::<EndpointSlice>(&slice_key, &slice.revision, fields));
+                pass.out.write(Write::replace::<EndpointSlice>(&slice_key, &slice.revision, fields));
             }
             None => {
                 let labels = json!({
@@ -120,7 +121,7 @@ fn lead_to(pass: &Pass, key: &Key, service: &Entry<Service>, mut slices: Slices,
                     "endpoints": listed,
                     "ports": ports,
                 });
-                pass.write(Write::create::<EndpointSlice>(&slice_key, body));
+                pass.out.write(Write::create::<EndpointSlice>(&slice_key, body));
             }
         }
     }
@@ -128,5 +129,5 @@ fn lead_to(pass: &Pass, key: &Key, service: &Entry<Service>, mut slices: Slices,
 }
 
 fn remove(pass: &Pass, slices: Slices) {
-    slices.into_iter().for_each(|(key, slice)| pass.write(Write::delete::<EndpointSlice>(key, &slice.revision)));
+    slices.into_iter().for_each(|(key, slice)| pass.out.write(Write::delete::<EndpointSlice>(key, &slice.revision)));
 }

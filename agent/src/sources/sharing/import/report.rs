@@ -100,7 +100,7 @@ fn run(pass: &Pass, key: &Key) {
     ]);
     data.retain(|_, text| !text.is_empty());
     if let Some(write) = Status::update(pass, &data).filter(|_| pass.has_lasted("old report", REPORT_DELAY)) {
-        pass.write(write);
+        pass.out.write(write);
     }
 }
 

@@ -6,8 +6,8 @@ use fairlead_runtime::Key;
 
 use super::config_map::{Applied, Data, Wanted};
 use super::configuration;
-use super::configuration::SelectorSet;
-use crate::engine::{Fact, Job, Pass};
+use crate::backend::mirror::{SelectorSet, Selectors};
+use crate::engine::{Job, Pass};
 use crate::notice::{Notice, quoted};
 
 pub const JOB: Job = Job::new("service-selector", run);
@@ -18,17 +18,6 @@ const DEFAULT: &str = "- matchLabels:\n    fairlead.dev/export: true\n";
 /// Some tools replace a ConfigMap by deleting it first, which must not cost the mirrors their addresses.
 const REPLACEMENT: Duration = Duration::from_secs(3);
 
-/// The sets in force.
-#[derive(PartialEq)]
-struct Selectors(Vec<SelectorSet>);
-
-impl Fact for Selectors {}
-
-/// `None` if no version has ever been readable.
-pub fn in_force<'a>(pass: &Pass<'a>) -> Option<&'a [SelectorSet]> {
-    pass.facts::<Selectors>(&Key::default()).next().map(|selectors| &*selectors.0)
-}
-
 fn run(pass: &Pass, _: &Key) {
     let (wanted, applied) = (Wanted::read(pass), Applied::read(pass));
     let last_good = applied.and_then(|applied| read(&applied.0).ok());
@@ -38,24 +27,24 @@ fn run(pass: &Pass, _: &Key) {
         // Made here and not by the chart, whose upgrades would then own it.
         None if applied.is_none() => {
             let default = Data::from([(CONFIGURATION.into(), DEFAULT.into())]);
-            return Wanted::update(pass, &default).into_iter().for_each(|write| pass.write(write));
+            return Wanted::update(pass, &default).into_iter().for_each(|write| pass.out.write(write));
         }
         None if pass.has_lasted("absence", REPLACEMENT) => (Some(("[]\n", Vec::new())), None),
-        None => return last_good.into_iter().for_each(|(_, sets)| pass.publish(&Key::default(), Selectors(sets))),
+        None => return last_good.into_iter().for_each(|(_, sets)| pass.out.publish(&Key::default(), Selectors(sets))),
     };
 
     let mut record = Data::new();
     record.extend(good.as_ref().map(|(text, _)| (CONFIGURATION.into(), (*text).into())));
     record.extend(problem.clone().map(|problem| (PROBLEM.into(), problem)));
     if let Some(write) = Applied::update(pass, &record) {
-        if pass.can_write(&write.target) && !pass.failures().contains_key(&write.target) {
+        if pass.out.can_write(&write.target) && !pass.failures().contains_key(&write.target) {
             let uid = wanted.map_or("", |wanted| &wanted.revision.uid);
-            pass.announce(&Wanted::target(pass), uid, &news(good.as_ref(), problem));
+            pass.out.announce(&Wanted::target(pass), uid, &news(good.as_ref(), problem));
         }
-        pass.write(write);
+        pass.out.write(write);
     }
     if let Some((_, sets)) = good {
-        pass.publish(&Key::default(), Selectors(sets));
+        pass.out.publish(&Key::default(), Selectors(sets));
     }
 }
 

@@ -5,37 +5,13 @@ use std::collections::BTreeMap;
 use fairlead_api::tenant_cluster::labels::{
     MIRROR_COPIED_LABELS, MIRROR_IMPORT_PROXY, MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE,
 };
-use fairlead_proto::{ExportRef, Offer, names};
+use fairlead_proto::{Offer, names};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::core::v1::ServicePort;
 use serde_json::{Map, Value, json};
 
 use crate::cache::Service;
-
-/// The export that a Service claims to mirror, with no port. One with backends of its own is its user's.
-pub fn mirror_of(service: &Service) -> Option<ExportRef> {
-    let label = |key: &str| service.labels.get(key).filter(|value| names::is_dns_label(value)).cloned();
-    let export = ExportRef {
-        exporter: label(MIRROR_OF)?,
-        namespace: label(ORIGIN_NAMESPACE)?,
-        name: label(ORIGIN_NAME)?,
-        port: 0,
-    };
-    (!service.has_selector() && service.spec.external_name.is_none()).then_some(export)
-}
-
-/// Where the mirror of an export is.
-pub fn key(exporter: &str, namespace: &str, name: &str) -> Key {
-    let plain = format!("{name}-{exporter}");
-    let fits = names::is_dns_label(&plain) && plain.starts_with(|c: char| c.is_ascii_lowercase());
-    Key::new(namespace, if fits { plain } else { names::hashed(&plain, &format!("{name}/{exporter}")) })
-}
-
-/// Like [`mirror_of`], but not for a copy that somebody has made of a mirror.
-pub fn source(at: &Key, service: &Service) -> Option<ExportRef> {
-    mirror_of(service).filter(|export| key(&export.exporter, &export.namespace, &export.name) == *at)
-}
 
 /// The shared Proxy that carries a mirror's traffic. Empty: the tenant's own.
 pub fn gateway(mirror: &Service) -> &str {

@@ -1,0 +1,40 @@
+//! Recognises misspelt keys of Fairlead's, and suggests the right ones.
+
+use fairlead_api::tenant_cluster::labels::{DOMAIN, MIRROR_DOMAIN};
+
+use super::guard;
+
+/// Whether the prefix of a key is Fairlead's, or nearly. That of the agent's own records on a mirror does not count.
+pub(crate) fn resembles_ours(domain: &str) -> bool {
+    if domain == MIRROR_DOMAIN {
+        return false;
+    }
+    let domain = domain.to_ascii_lowercase();
+    domain.split('.').any(|part| part == "fairlead") || strsim::damerau_levenshtein(&domain, DOMAIN) <= 2
+}
+
+/// What to say about `key`, if it looks like one of ours and is none of the `known` names of its object.
+pub(crate) fn stray_annotation(key: &str, known: &[&str]) -> Option<String> {
+    let (domain, name) = key.split_once('/')?;
+    let is_known = domain == DOMAIN && known.contains(&name);
+    (resembles_ours(domain) && !is_known && !guard::concerns(key)).then(|| unknown(key, name, known.iter().copied()))
+}
+
+/// How much `name` is like the `known` name of an annotation, if enough to be taken for it.
+pub(crate) fn likeness(known: &str, name: &str) -> Option<f64> {
+    let name = name.to_ascii_lowercase();
+    Some(strsim::normalized_damerau_levenshtein(known, &name) + strsim::jaro_winkler(known, &name))
+        .filter(|it| *it >= 1.2)
+}
+
+pub(super) fn unknown<'a>(key: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+    let alike = known.clone().filter_map(|known| Some((known, likeness(known, name)?)));
+    let nearest = alike.max_by(|(_, a), (_, b)| a.total_cmp(b)).map(|(known, _)| known);
+    match nearest {
+        Some(nearest) => format!("The annotation {key} is unknown. Did you mean {DOMAIN}/{nearest}?"),
+        None => format!(
+            "The annotation {key} is unknown. Under {DOMAIN}/ there are {}.",
+            known.collect::<Vec<_>>().join(", ")
+        ),
+    }
+}

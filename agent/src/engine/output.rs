@@ -1,0 +1,118 @@
+//! What one run of a job states: objects for the hub, facts for other jobs, writes, Events and problems.
+
+use std::any::{Any, TypeId};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use fairlead_proto::put::Object;
+use fairlead_runtime::{Key, ObjectRef, Write};
+
+use super::Setting;
+use super::facts::{AnyFact, Fact, Heading};
+use super::problems::Finding;
+use crate::catalog::{Description, Id, Item};
+use crate::notice::Notice;
+
+/// Collects what a job states. Whatever the job's last run stated and this run does not is withdrawn.
+pub struct Output<'a> {
+    pub(super) setting: Setting<'a>,
+    pub(super) record: RefCell<Stated>,
+}
+
+/// What one run has stated.
+#[derive(Default)]
+pub(super) struct Stated {
+    pub objects: BTreeMap<Id, Item>,
+    pub facts: BTreeMap<Heading, Box<dyn AnyFact>>,
+    pub writes: Vec<Write>,
+    /// Events that are written only if the job's last run did not have them.
+    pub told: Vec<Write>,
+    pub announced: Vec<Write>,
+    pub findings: Vec<Finding>,
+    pub waiting: bool,
+    /// What the work item keeps from one run to the next.
+    pub state: Option<Box<dyn Any + Send>>,
+}
+
+impl Output<'_> {
+    /// Says what the hub should hold. Several jobs may describe one object, if they describe it alike.
+    pub fn describe_item(&self, id: Id, item: Item) {
+        if item.description != Description::Absent {
+            self.record.borrow_mut().objects.insert(id, item);
+        }
+    }
+
+    /// The same for a valid object whose origin was `created` then and shows these addresses. Returns its digest.
+    pub fn describe(
+        &self,
+        id: Id,
+        object: Object,
+        created: i64,
+        shown_addresses: Vec<String>,
+    ) -> fairlead_proto::Digest {
+        let digest = object.digest();
+        self.describe_item(id, Item { created, shown_addresses, description: Description::Present(digest, object) });
+        digest
+    }
+
+    /// Says that the hub should keep whichever version of an object it has.
+    pub fn hold(&self, id: Id) {
+        self.describe_item(id, Item::bare(Description::Held));
+    }
+
+    /// Publishes a fact, in place of any of its type that this pass has put under `key`.
+    pub fn publish<F: Fact>(&self, key: &Key, fact: F) {
+        self.record.borrow_mut().facts.insert((TypeId::of::<F>(), key.clone()), Box::new(fact));
+    }
+
+    /// Sends a write, unless one to the same object is under way. Either way the job runs again afterwards.
+    pub fn write(&self, write: Write) {
+        self.record.borrow_mut().writes.push(write);
+    }
+
+    /// Whether a write to `target` would be sent now.
+    pub fn can_write(&self, target: &ObjectRef) -> bool {
+        !self.record.borrow().waiting && self.setting.is_open.is_some_and(|is_open| is_open(target))
+    }
+
+    /// Writes an Event, unless this job's last pass told the same. A warning is also a [problem](super::Findings) of
+    /// the object for as long as the job repeats it.
+    pub fn tell(&self, about: &ObjectRef, uid: &str, notice: &Notice) {
+        self.tell_finding(about, uid, Finding::new(about, notice));
+    }
+
+    pub(crate) fn tell_finding(&self, about: &ObjectRef, uid: &str, finding: Finding) {
+        let record = &mut *self.record.borrow_mut();
+        record.told.push(finding.notice.announce_once(about, uid, self.setting.now));
+        record.findings.extend(finding.notice.warning.then_some(finding));
+    }
+
+    /// Writes an Event that the job knows to be news, and logs it.
+    pub fn announce(&self, about: &ObjectRef, uid: &str, notice: &Notice) {
+        if self.setting.is_open.is_some() {
+            tracing::info!(object = %about, reason = notice.reason, "{}", notice.message);
+        }
+        self.record.borrow_mut().announced.push(notice.announce(about, uid, self.setting.now));
+    }
+
+    /// Says that something is about to be ready. The hub keeps this job's objects as they are, its writes and Events
+    /// are dropped, and its facts stand beside those of its last pass.
+    pub fn wait(&self) {
+        self.record.borrow_mut().waiting = true;
+    }
+
+    /// Records a problem for the plugin and the metrics, without an Event.
+    pub(crate) fn report(&self, finding: Finding) {
+        self.record.borrow_mut().findings.push(finding);
+    }
+
+    /// Keeps a value for a later run of this work item. No other job can read it.
+    pub fn remember(&self, state: impl Any + Send) {
+        self.record.borrow_mut().state = Some(Box::new(state));
+    }
+
+    /// Takes back what an earlier run has [remembered](Self::remember).
+    pub fn recall<T: Any>(&self) -> Option<T> {
+        Some(*self.record.borrow_mut().state.take()?.downcast().ok()?)
+    }
+}
