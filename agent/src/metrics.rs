@@ -1,6 +1,6 @@
 //! The agent's metrics. Every replica reports its own requests. Only the leader has a catalog and a link to report.
 
-use fairlead_proto::Kind;
+use fairlead_proto::{Kind, Reason};
 use fairlead_runtime::metrics::{Exposition, ScrapeRequests, Tally, Work};
 use fairlead_runtime::{Action, Write};
 use parking_lot::Mutex;
@@ -23,7 +23,7 @@ pub(crate) struct Reading {
     work: Work,
     connected: bool,
     catalog: Figures,
-    failing: Tally<(String, String)>,
+    failing: Tally<(String, Reason)>,
     expiries: Vec<Expiry>,
 }
 
@@ -40,7 +40,7 @@ struct Link {
     /// The start and the end of the certificate, in seconds since 1970.
     certificate: Option<(i64, i64)>,
     streams: u64,
-    failures: Tally<&'static str>,
+    failures: Tally<Reason>,
 }
 
 /// Counts a stream that the hub has accepted.
@@ -51,7 +51,7 @@ pub(crate) fn connected(tenant: &str) {
 }
 
 /// Counts a stream that has broken, or an attempt at one that has failed.
-pub(crate) fn link_failed(reason: &'static str) {
+pub(crate) fn link_failed(reason: Reason) {
     LINK.lock().failures.add(reason);
 }
 
@@ -106,7 +106,7 @@ fn record_catalog(exposition: &mut Exposition, reading: &Reading) {
 }
 
 fn record_problems(exposition: &mut Exposition, Reading { failing, expiries, .. }: &Reading) {
-    let rows = failing.iter().map(|((kind, reason), count)| ([kind, reason], count));
+    let rows = failing.iter().map(|((kind, reason), count)| ([kind.as_str(), reason.as_str()], count));
     exposition.gauges("failing_objects", "Objects whose requests fail for a known cause", ["kind", "reason"], rows);
     let mut each = |name, help, seconds: fn(&Expiry) -> i64| {
         let rows = expiries.iter().map(|it| ([it.origin.as_str(), it.key], seconds(it) as f64));
@@ -128,7 +128,7 @@ fn record_link(exposition: &mut Exposition, Reading { work, connected, .. }: &Re
     );
     exposition.gauges("tenant_info", "The Tenant that this cluster is", ["tenant"], tenant.map(|name| ([name], 1.0)));
     exposition.counters("connections", "Streams that the hub has accepted", [], [([""; 0], streams as f64)]);
-    let failures = failures.iter().map(|(reason, count)| ([reason], count));
+    let failures = failures.iter().map(|(reason, count)| ([reason.as_str()], count));
     exposition.counters("connection_failures", "Streams that broke or could not be opened", ["reason"], failures);
     let (expiry, lifetime) = certificate.map(|(start, end)| (end as f64, (end - start) as f64)).unzip();
     exposition.gauge("certificate_expiry_timestamp_seconds", "When the agent's certificate expires", expiry);

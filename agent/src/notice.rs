@@ -1,6 +1,6 @@
 //! Things that a user should hear about, and the Events that carry them.
 
-use fairlead_proto::names;
+use fairlead_proto::{Condition, Reason, Refusal, Status, names};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, ObjectRef, Write};
 use jiff::Timestamp;
@@ -9,7 +9,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
 pub(crate) const MESSAGE_CHARS: usize = 1_000;
-const QUOTED_CHARS: usize = 80;
 
 /// One thing to tell.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,30 +18,30 @@ pub struct Notice {
     /// Whether requests fail or are refused because of it.
     pub fails: bool,
     /// One CamelCase word.
-    pub reason: String,
+    pub reason: Reason,
     /// The cause and the remedy, in whole sentences.
     pub message: String,
 }
 
 impl Notice {
     /// Something is wrong, and requests fail or are refused because of it.
-    pub fn warning(reason: &str, message: impl Into<String>) -> Self {
-        Self { warning: true, fails: true, reason: reason.to_owned(), message: message.into() }
+    pub fn warning(reason: Reason, message: impl Into<String>) -> Self {
+        Self { warning: true, fails: true, reason, message: message.into() }
     }
 
     /// Something is wrong, such as a setting that is ignored, but requests are served.
-    pub fn caution(reason: &str, message: impl Into<String>) -> Self {
+    pub fn caution(reason: Reason, message: impl Into<String>) -> Self {
         Self { fails: false, ..Self::warning(reason, message) }
     }
 
     /// Nothing is wrong.
-    pub fn normal(reason: &str, message: impl Into<String>) -> Self {
+    pub fn normal(reason: Reason, message: impl Into<String>) -> Self {
         Self { warning: false, ..Self::caution(reason, message) }
     }
 
     /// The same cause as a condition that does not hold.
     pub(crate) fn verdict(&self) -> Verdict {
-        Verdict::no(&self.reason, &self.message)
+        Verdict::no(self.reason.clone(), &self.message)
     }
 
     /// Writes the Event, or moves its time if the same one is still there.
@@ -82,7 +81,19 @@ impl Notice {
     }
 }
 
-/// A user's text, cut and escaped to fit in a message.
-pub(crate) fn quoted(text: &str) -> String {
-    format!("{:?}", text.chars().take(QUOTED_CHARS).collect::<String>())
+impl From<&Refusal> for Notice {
+    fn from(refusal: &Refusal) -> Self {
+        Self::warning(Reason::parse(&refusal.reason), &refusal.message)
+    }
+}
+
+impl From<&Condition> for Notice {
+    fn from(condition: &Condition) -> Self {
+        Self::warning(Reason::parse(&condition.reason), &condition.message)
+    }
+}
+
+/// The hub's condition of this type in a status.
+pub(crate) fn condition<'a>(status: &'a Status, kind: &str) -> Option<&'a Condition> {
+    status.conditions.iter().find(|condition| condition.r#type == kind)
 }

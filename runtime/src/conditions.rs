@@ -19,12 +19,12 @@ pub struct Verdict {
 
 impl Verdict {
     /// It holds.
-    pub fn yes(reason: impl Into<Reason>, message: impl Into<String>) -> Self {
-        Self { holds: true, reason: reason.into(), message: message.into() }
+    pub fn yes(reason: Reason, message: impl Into<String>) -> Self {
+        Self { holds: true, reason, message: message.into() }
     }
 
     /// It does not hold.
-    pub fn no(reason: impl Into<Reason>, message: impl Into<String>) -> Self {
+    pub fn no(reason: Reason, message: impl Into<String>) -> Self {
         Self { holds: false, ..Self::yes(reason, message) }
     }
 

@@ -21,13 +21,13 @@ impl Findings {
     pub fn problem(&mut self, reason: Reason, message: impl Into<String>) {
         let only_skipped = [Reason::UnknownAnnotation, Reason::InvalidAnnotation, Reason::AnnotationsTooLarge];
         let notice = if only_skipped.contains(&reason) { Notice::caution } else { Notice::warning };
-        self.problems.push(notice(reason.as_str(), message));
+        self.problems.push(notice(reason, message));
     }
 
     /// Records a problem with a setting that must keep its last good value.
     pub fn blocker(&mut self, reason: Reason, message: impl Into<String>) {
         let notice = Notice::warning(
-            &reason,
+            reason.clone(),
             message.into() + " Until then its last good value holds, and a new Service gets no address.",
         );
         self.blocker.get_or_insert_with(|| notice.clone());

@@ -3,20 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_api::tenant_cluster::labels::{DOMAIN, LOAD_BALANCER_SOURCE_RANGES, SOURCE_RANGES};
-use fairlead_proto::{SourceRanges, limits};
+use fairlead_proto::validate::quoted;
+use fairlead_proto::{Reason, SourceRanges, limits};
 use ipnet::IpNet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::annotations::{spelling, values};
 use crate::cache::Service;
-use crate::notice::{Notice, quoted};
-
-/// The reason for a list of networks that cannot be read, or is too long.
-pub const INVALID_SOURCE_RANGE: &str = "InvalidSourceRange";
-/// The reason for a key that looks like a guard and is none.
-pub const MISSPELT_GUARD: &str = "MisspeltGuard";
-/// The reason for a guard that cannot be enforced where it stands.
-pub const UNENFORCEABLE_GUARD: &str = "UnenforceableGuard";
+use crate::notice::Notice;
 
 const NGINX: &str = "nginx.ingress.kubernetes.io";
 const NGINX_PREFIXES: [&str; 3] = [NGINX, "ingress.kubernetes.io", DOMAIN];
@@ -63,7 +57,7 @@ impl Guard {
             } else if let Some(meant) = meant(key) {
                 let message =
                     format!("Every client is refused, since the annotation {key} is unknown. Did you mean {meant}?");
-                guard = guard.and(&Self::closed(Notice::warning(MISSPELT_GUARD, message)));
+                guard = guard.and(&Self::closed(Notice::warning(Reason::MisspeltGuard, message)));
             }
         }
         if denied.is_empty() {
@@ -94,7 +88,7 @@ impl Guard {
         keys.into_iter().filter(|key| concerns(key)).fold(self, |guard, key| {
             let message =
                 format!("Every client is refused, since {key} has no effect as a label. Make it an annotation.");
-            guard.and(&Self::closed(Notice::warning(MISSPELT_GUARD, message)))
+            guard.and(&Self::closed(Notice::warning(Reason::MisspeltGuard, message)))
         })
     }
 
@@ -158,7 +152,10 @@ impl Guard {
     fn parse(place: &str, items: &[&str]) -> Result<BTreeSet<IpNet>, Notice> {
         let invalid = |what: String| {
             let remedy = "List networks such as 192.0.2.0/24 or 2001:db8::/32.";
-            Notice::warning(INVALID_SOURCE_RANGE, format!("Every client is refused, since {place} {what}. {remedy}"))
+            Notice::warning(
+                Reason::InvalidSourceRange,
+                format!("Every client is refused, since {place} {what}. {remedy}"),
+            )
         };
         if items.is_empty() {
             return Err(invalid("lists no network".into()));
@@ -177,7 +174,7 @@ impl Guard {
                 networks.len(),
                 limits::SOURCE_RANGES
             );
-            return Self::closed(Notice::warning(INVALID_SOURCE_RANGE, message));
+            return Self::closed(Notice::warning(Reason::InvalidSourceRange, message));
         }
         Self { admitted: Some(networks), faults: Vec::new() }
     }
@@ -229,6 +226,8 @@ fn subtract(network: IpNet, denied: &[IpNet], left: &mut BTreeSet<IpNet>) {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_proto::Reason;
+
     use super::*;
 
     const DENY: &str = "nginx.ingress.kubernetes.io/denylist-source-range";
@@ -260,7 +259,7 @@ mod tests {
             for value in ["office", "10.0.0.0/33", "0.0.0.0/0, !192.0.2.1", "[]", "010.0.0.0/8", &scattered] {
                 let guard = read(&[(key, value)]);
                 assert_eq!(guard.ranges(), Some(SourceRanges::default()), "{key}: {value}");
-                assert_eq!(guard.faults[0].reason, INVALID_SOURCE_RANGE);
+                assert_eq!(guard.faults[0].reason, Reason::InvalidSourceRange);
             }
         }
     }

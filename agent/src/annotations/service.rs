@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::labels::{DOMAIN, NODE_SELECTOR, ON_BACKENDS};
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
+use fairlead_proto::validate::quoted;
 use fairlead_proto::{Family, Reason, limits};
 use kube::core::Selector;
 
@@ -13,7 +14,7 @@ use crate::annotations::doubts::Doubts;
 use crate::annotations::findings::Findings;
 use crate::annotations::values::Parsed;
 use crate::annotations::{guard, values};
-use crate::notice::{Notice, quoted};
+use crate::notice::Notice;
 
 const FOREIGN_DOMAINS: [&str; 3] = ["metallb.io", "metallb.universe.tf", "kubelb.k8c.io"];
 
@@ -146,7 +147,7 @@ impl Settings {
         if !foreign.is_empty() {
             let message =
                 format!("Fairlead ignores these annotations of other implementations: {}.", foreign.join(", "));
-            findings.notes.push(Notice::caution("IgnoredAnnotations", message));
+            findings.notes.push(Notice::caution(Reason::IgnoredAnnotations, message));
         }
         settings
     }

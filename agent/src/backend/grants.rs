@@ -1,6 +1,7 @@
 //! ReferenceGrants: which references may cross namespaces.
 
 use fairlead_api::tenant_cluster::{GATEWAY_API, GrantSpec, GroupKind};
+use fairlead_proto::Reason;
 use fairlead_runtime::{Entry, Key};
 use serde::Deserialize;
 
@@ -47,5 +48,5 @@ pub(crate) fn require(
         "No ReferenceGrant lets a {from} in {namespace} use the {} {target}. Create one in {}.",
         to.1, target.namespace
     );
-    Err(Notice::warning("RefNotPermitted", message))
+    Err(Notice::warning(Reason::RefNotPermitted, message))
 }

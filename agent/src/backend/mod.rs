@@ -11,7 +11,7 @@ mod review;
 use fairlead_api::tenant_cluster::{PortRef, Unresolved, find_port};
 use fairlead_proto::backend::Target;
 use fairlead_proto::destination::HttpVersion;
-use fairlead_proto::{Destination, ExportRef, NodePort, Port, Protocol, names};
+use fairlead_proto::{Destination, ExportRef, NodePort, Port, Protocol, Reason, names};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
@@ -66,7 +66,7 @@ pub fn resolve(
             Reach::By(node_port) => Some(Target::NodePort(node_port)),
             Reach::Blocked => {
                 let message = format!("The Service {key} cannot be reached, since it has no NodePort. See its Events.");
-                obstacle = Some(Notice::warning("CompanionFailed", message));
+                obstacle = Some(Notice::warning(Reason::CompanionFailed, message));
                 None
             }
             Reach::Pending => {

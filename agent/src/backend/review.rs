@@ -1,6 +1,7 @@
 //! Reports bad annotations on the Services that are not our load balancers, and so have no condition of ours.
 
 use fairlead_api::tenant_cluster::carried_port;
+use fairlead_proto::Reason;
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
@@ -20,11 +21,12 @@ pub(crate) fn unguarded_ways(service: &Service) -> Vec<Notice> {
     let ours = |key: &str| guard::concerns(key) && spelling::resembles_ours(key.split('/').next().unwrap_or_default());
     let guard = Guard::read(service.annotations.iter().filter(|(key, _)| ours(key)));
     let guard = guard.and_labels(service.labels.keys().filter(|key| ours(key)));
-    let mut notices: Vec<_> = guard.faults.iter().map(|fault| Notice::caution(&fault.reason, &fault.message)).collect();
+    let mut notices: Vec<_> =
+        guard.faults.iter().map(|fault| Notice::caution(fault.reason.clone(), &fault.message)).collect();
     if !guard.is_open() && service.is_load_balancer() {
         let message = "Fairlead does not serve this Service's own address, so its source ranges hold only for \
                        Fairlead's routes and Ingresses. Guard that address with loadBalancerSourceRanges.";
-        notices.push(Notice::caution(guard::UNENFORCEABLE_GUARD, message));
+        notices.push(Notice::caution(Reason::UnenforceableGuard, message));
     }
     notices
 }
@@ -39,13 +41,13 @@ fn review(pass: &Pass, key: &Key) {
     if mirror::mirror_of(service).is_some() && mirror::source(key, service).is_none() {
         let message = "It has a mirror's labels, but not that mirror's namespace and name, so routes to it get no \
                        backend. Name the mirror itself, or remove the label fairlead.dev/mirror-of.";
-        notices.push(Notice::warning("NotAMirror", message));
+        notices.push(Notice::warning(Reason::NotAMirror, message));
     }
     let mut problems = Vec::new();
     for port in service.ports().iter().filter(|port| carried_port(port).is_some()) {
         with_failover(pass, key, port, None, &settings.failover_to, &mut problems);
     }
-    notices.extend(problems.into_iter().map(|problem| Notice::warning("FailoverUnavailable", problem)));
+    notices.extend(problems.into_iter().map(|problem| Notice::warning(Reason::FailoverUnavailable, problem)));
     notices
         .iter()
         .for_each(|notice| pass.out.tell(&ObjectRef::of::<core::Service>(key), &service.revision.uid, notice));

@@ -6,15 +6,10 @@
 use std::collections::HashMap;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Digest, Kind, Refusal, Route, Rule};
+use fairlead_proto::{Digest, Kind, Reason, Refusal, Route, Rule};
 
 use super::{Answer, Description, Id, Item};
 use crate::catalog::kept;
-
-/// The hub's reasons that last for as long as the version does. Under its other reasons it keeps trying by itself.
-const LASTING: [&str; 2] = ["Unsupported", "Invalid"];
-/// The hub's reason when a tenant's objects of one kind are too many or too large.
-const NO_ROOM: &str = "LimitExceeded";
 
 /// The substitutes of one stream. The next stream may lead to a newer hub, so it tries each refused version again.
 #[derive(Debug, Default)]
@@ -30,7 +25,8 @@ struct Substitute {
 impl Substitutes {
     /// Takes in the refusal of `wanted`, and says whether there is now a substitute to send.
     pub fn prepare(&mut self, id: &Id, wanted: &Object, refusal: &Refusal, items: &HashMap<Id, Item>) -> bool {
-        if !LASTING.contains(&refusal.reason.as_str()) && refusal.reason != NO_ROOM {
+        // Under its other reasons the hub keeps trying by itself.
+        if !matches!(Reason::parse(&refusal.reason), Reason::Unsupported | Reason::Invalid | Reason::LimitExceeded) {
             return false;
         }
         let object = match wanted {
@@ -70,8 +66,10 @@ impl Substitutes {
 
     /// The objects that were refused for lack of the room which a change to `changed` may have made.
     pub fn waiting_for_room(&self, changed: &Id) -> Vec<Id> {
-        let waiting =
-            self.0.iter().filter(|(id, substitute)| id.0 == changed.0 && substitute.refusal.reason == NO_ROOM);
+        let waiting = self
+            .0
+            .iter()
+            .filter(|(id, substitute)| id.0 == changed.0 && substitute.refusal.reason == Reason::LimitExceeded);
         waiting.map(|(id, _)| id.clone()).collect()
     }
 }

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use fairlead_proto::Reason;
+use fairlead_proto::validate::quoted;
 use fairlead_runtime::{Key, ObjectRef};
 
 use crate::cache::contents::Holder;
 use crate::cache::validity::Validity;
 use crate::engine::Pass;
 use crate::engine::problems::Finding;
-use crate::notice::{Notice, quoted};
+use crate::notice::Notice;
 
 /// Alarms follow the monotonic clock, which may part from the time of day, as when a machine is suspended.
 const LONGEST_SLEEP: Duration = Duration::from_secs(3_600);
@@ -30,14 +32,19 @@ pub fn review(pass: &Pass, about: &ObjectRef, uid: &str, secrets: &[Key], hosts:
             tell(
                 secret,
                 &[],
-                "CertificateExpired",
+                Reason::CertificateExpired,
                 format!("{subject} expired at {end}, so TLS peers refuse it. Renew it."),
             );
             continue;
         }
         if now < *start {
             let remedy = "Check the clock of whatever issued it.";
-            tell(secret, &[], "CertificateNotYetValid", format!("{subject} is not valid until {start}. {remedy}"));
+            tell(
+                secret,
+                &[],
+                Reason::CertificateNotYetValid,
+                format!("{subject} is not valid until {start}. {remedy}"),
+            );
         }
         let left = now.duration_until(if now < *start { *start } else { *end }).unsigned_abs();
         pass.wake_at(pass.instant() + LONGEST_SLEEP.min(left + Duration::from_millis(1)));
@@ -54,7 +61,7 @@ pub fn review(pass: &Pass, about: &ObjectRef, uid: &str, secrets: &[Key], hosts:
             listed(&uncovered),
             listed(&names)
         );
-        tell(secret, &uncovered, "CertificateMismatch", message);
+        tell(secret, &uncovered, Reason::CertificateMismatch, message);
     }
 }
 

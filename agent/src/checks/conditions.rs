@@ -4,6 +4,7 @@ use fairlead_api::tenant_cluster::conditions::{
     ACCEPTED, PARTIALLY_INVALID, PROGRAMMED, READY, RESOLVED_REFS, SERVICE_ACCEPTED, SERVICE_READY,
 };
 use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
+use fairlead_proto::Reason;
 use fairlead_runtime::ObjectRef;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
@@ -28,7 +29,7 @@ fn failure(conditions: &[Condition]) -> Option<&Condition> {
 
 fn record(pass: &Pass, about: &ObjectRef, failed: Option<&Condition>) {
     if let Some(failed) = failed {
-        let finding = Finding::new(about, &Notice::warning(&failed.reason, &failed.message));
+        let finding = Finding::new(about, &Notice::warning(Reason::parse(&failed.reason), &failed.message));
         pass.out.report(Finding { in_status: true, ..finding });
     }
 }
@@ -39,7 +40,7 @@ pub fn report_route(pass: &Pass, about: &ObjectRef, status: &Value) {
     for parent in parents.filter(|parent| parent["controllerName"] == GATEWAY_CONTROLLER) {
         let conditions: Vec<Condition> = Vec::deserialize(&parent["conditions"]).unwrap_or_default();
         // The hub accepts a route that it serves in part, with a reason for the rest.
-        let in_part = || conditions.iter().find(|it| it.type_ == ACCEPTED && it.reason != "Accepted");
+        let in_part = || conditions.iter().find(|it| it.type_ == ACCEPTED && it.reason != Reason::Accepted);
         record(pass, about, failure(&conditions).or_else(in_part));
     }
 }

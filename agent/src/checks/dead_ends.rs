@@ -1,15 +1,12 @@
 //! Finds the Routes in which Envoy answers some requests with an error of its own, whatever the cause.
 
-use fairlead_proto::Route;
 use fairlead_proto::put::Object;
+use fairlead_proto::{Reason, Route};
 use fairlead_runtime::Key;
 
 use crate::engine::Pass;
 use crate::engine::problems::Finding;
 use crate::notice::Notice;
-
-/// The reason, which gives way to any other failure that the same job reports.
-pub const NO_DESTINATION: &str = "NoDestination";
 
 pub(crate) fn review(pass: &Pass, object: &Object) {
     if let Object::Route(route @ Route { origin: Some(origin), .. }) = object
@@ -18,6 +15,6 @@ pub(crate) fn review(pass: &Pass, object: &Object) {
         let message =
             format!("Traffic is refused under {rules} of its rules, for want of a backend or an admitted client.");
         let key = Key::new(&*origin.namespace, &*origin.name);
-        pass.out.report(Finding::of(&origin.kind, &key, Notice::warning(NO_DESTINATION, message)));
+        pass.out.report(Finding::of(&origin.kind, &key, Notice::warning(Reason::NoDestination, message)));
     }
 }

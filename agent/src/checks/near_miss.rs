@@ -5,17 +5,18 @@
 use std::time::Duration;
 
 use fairlead_api::tenant_cluster::labels::SERVICE_CLASS;
+use fairlead_proto::Reason;
+use fairlead_proto::validate::quoted;
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
 use crate::engine::{Job, Pass};
-use crate::notice::{Notice, quoted};
+use crate::notice::Notice;
 
 pub(crate) const SERVICE: Job = Job::new("service-class", service);
 
 /// An object and what it names often come from one file, and their watches deliver them in either order.
 const GRACE: Duration = Duration::from_secs(2);
-const UNKNOWN_CLASS: &str = "UnknownClass";
 
 /// Tells `about` if the class that it names, which does not exist, is nearly one of `ours`.
 pub fn class<'a>(
@@ -29,7 +30,7 @@ pub fn class<'a>(
     let likely = ours.into_iter().filter_map(|own| Some((distance(named, own)?, own))).min();
     if let Some((_, likely)) = likely.filter(|_| pass.has_lasted("an unknown class", GRACE)) {
         let message = format!("There is no {kind} {}, so nothing serves this. Did you mean {likely}?", quoted(named));
-        pass.out.tell(about, uid, &Notice::warning(UNKNOWN_CLASS, message));
+        pass.out.tell(about, uid, &Notice::warning(Reason::UnknownClass, message));
     }
 }
 
@@ -51,7 +52,7 @@ pub fn parent<'a>(
     if let Some((.., likely)) = likely.filter(|_| pass.has_lasted("an unknown parent", GRACE)) {
         let named = quoted(&named.to_string());
         let message = format!("There is no {kind} {named}, so nothing serves that parentRef. Did you mean {likely}?");
-        pass.out.tell(about, uid, &Notice::warning("UnknownParent", message));
+        pass.out.tell(about, uid, &Notice::warning(Reason::UnknownParent, message));
     }
 }
 
@@ -69,7 +70,7 @@ fn service(pass: &Pass, key: &Key) {
         pass.out.tell(
             &ObjectRef::of::<core::Service>(key),
             &service.revision.uid,
-            &Notice::warning(UNKNOWN_CLASS, message),
+            &Notice::warning(Reason::UnknownClass, message),
         );
     }
 }

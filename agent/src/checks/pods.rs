@@ -9,7 +9,7 @@
 
 use fairlead_api::tenant_cluster::carried_port;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Backend, Origin, Port, Protocol, Route};
+use fairlead_proto::{Backend, Origin, Port, Protocol, Reason, Route};
 use fairlead_runtime::{Key, ObjectRef};
 
 use crate::annotations::service::Settings;
@@ -78,7 +78,7 @@ fn depend_as(pass: &Pass, kind: &str, user: &Key, service: &Key, port: Port) {
     pass.out.publish(&key, Needed(service.clone(), port));
     if pass.count::<Empty>(&key) > 0 {
         let message = format!("The Service {service} has no ready pod behind its port {port}.");
-        pass.out.report(Finding::of(kind, user, Notice::warning("NoReadyPods", message)));
+        pass.out.report(Finding::of(kind, user, Notice::warning(Reason::NoReadyPods, message)));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fairlead_proto::Condition;
+use fairlead_proto::{Condition, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
 use jiff::Timestamp;
@@ -30,8 +30,8 @@ pub(super) enum Link {
 impl Link {
     /// The state after a failure with this cause.
     pub fn failed(cause: Option<&Condition>) -> Self {
-        let removal = cause.filter(|cause| cause.reason == "RemovedFromHub");
-        removal.map_or(Self::Down, |cause| Self::Removed(Notice::warning("RemovedFromHub", &cause.message)))
+        let removal = cause.filter(|cause| cause.reason == Reason::RemovedFromHub);
+        removal.map_or(Self::Down, |cause| Self::Removed(Notice::warning(Reason::RemovedFromHub, &cause.message)))
     }
 }
 
@@ -48,7 +48,7 @@ fn plan(pass: &Pass, key: &Key) {
     match &pass.knowledge.link {
         Link::Removed(notice) => pass.out.publish(key, Outage(notice.clone())),
         Link::Down if pass.has_lasted("no stream", GRACE) => {
-            pass.out.publish(key, Outage(Notice::warning("HubUnreachable", message)));
+            pass.out.publish(key, Outage(Notice::warning(Reason::HubUnreachable, message)));
         }
         Link::Down | Link::Up => {}
     }
@@ -72,8 +72,8 @@ pub(crate) fn doubt(
     now: Timestamp,
 ) {
     let Some(old) = conditions::find(list, kind) else { return };
-    let mut new = Verdict::no(&outage.reason, &outage.message).condition(kind, list, generation, now);
-    if outage.reason != "RemovedFromHub" {
+    let mut new = Verdict::no(outage.reason.clone(), &outage.message).condition(kind, list, generation, now);
+    if outage.reason != Reason::RemovedFromHub {
         if old.status == "False" {
             return;
         }

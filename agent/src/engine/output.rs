@@ -90,7 +90,7 @@ impl Output<'_> {
     /// Writes an Event that the job knows to be news, and logs it.
     pub fn announce(&self, about: &ObjectRef, uid: &str, notice: &Notice) {
         if self.setting.is_open.is_some() {
-            tracing::info!(object = %about, reason = notice.reason, "{}", notice.message);
+            tracing::info!(object = %about, reason = %notice.reason, "{}", notice.message);
         }
         self.record.borrow_mut().announced.push(notice.announce(about, uid, self.setting.now));
     }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use fairlead_proto::{Problem, Problems, Scope};
+use fairlead_proto::{Problem, Problems, Reason, Scope};
 use fairlead_runtime::metrics::Tally;
 use fairlead_runtime::{Key, ObjectRef};
 
@@ -45,8 +45,8 @@ pub struct Findings(HashMap<Arc<Subject>, Vec<Finding>>);
 
 impl Findings {
     pub(super) fn set(&mut self, subject: &Arc<Subject>, mut findings: Vec<Finding>) {
-        if findings.iter().any(|it| it.notice.fails && it.notice.reason != "NoDestination") {
-            findings.retain(|it| it.notice.reason != "NoDestination");
+        if findings.iter().any(|it| it.notice.fails && it.notice.reason != Reason::NoDestination) {
+            findings.retain(|it| it.notice.reason != Reason::NoDestination);
         }
         match findings.is_empty() {
             true => self.0.remove(subject),
@@ -59,7 +59,7 @@ impl Findings {
     }
 
     /// How many objects fail, by kind and reason.
-    pub fn failing(&self) -> Tally<(String, String)> {
+    pub fn failing(&self) -> Tally<(String, Reason)> {
         let failing = self.0.values().flatten().filter(|it| it.notice.fails);
         let distinct: BTreeSet<_> = failing.map(|it| (&it.kind, &it.notice.reason, &it.key)).collect();
         let mut tally = Tally::new();
@@ -81,7 +81,7 @@ impl Findings {
             kind: kind.clone(),
             namespace: key.namespace.to_string(),
             name: key.name.to_string(),
-            reason: notice.reason.clone(),
+            reason: notice.reason.to_string(),
             message: notice.message.chars().take(MESSAGE_CHARS).collect(),
             fails: notice.fails,
             secret: certificate.as_ref().map(|(secret, _)| secret.to_string()).unwrap_or_default(),

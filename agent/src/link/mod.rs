@@ -10,7 +10,7 @@ use std::time::Duration;
 use fairlead_pki::dial;
 use fairlead_pki::dial::DialError;
 use fairlead_proto::hub_client::HubClient;
-use fairlead_proto::{AgentMessage, Hello, HubMessage, PROTOCOL_VERSION, Trust, agent_message, hub_message};
+use fairlead_proto::{AgentMessage, Hello, HubMessage, PROTOCOL_VERSION, Reason, Trust, agent_message, hub_message};
 use fairlead_runtime::Write;
 use jiff::Timestamp;
 use kube::Client;
@@ -69,15 +69,15 @@ enum Failure {
 }
 
 impl Failure {
-    fn reason(&self) -> &'static str {
+    fn reason(&self) -> Reason {
         match self {
-            Self::Unreachable(_) => "HubUnreachable",
-            Self::Occupied(_) => "TenantOccupied",
-            Self::Incompatible(_) => "HubIncompatible",
-            Self::Rejected(_) => "CredentialsRejected",
-            Self::Removed => dial::REMOVED_FROM_HUB,
-            Self::Join(_) => "JoinFailed",
-            Self::Secret(_) => "IdentityNotStored",
+            Self::Unreachable(_) => Reason::HubUnreachable,
+            Self::Occupied(_) => Reason::TenantOccupied,
+            Self::Incompatible(_) => Reason::HubIncompatible,
+            Self::Rejected(_) => Reason::CredentialsRejected,
+            Self::Removed => Reason::RemovedFromHub,
+            Self::Join(_) => Reason::JoinFailed,
+            Self::Secret(_) => Reason::IdentityNotStored,
         }
     }
 }
@@ -216,7 +216,7 @@ impl Link {
         let worth_event = lasting || !matches!(failure, Failure::Unreachable(_) | Failure::Occupied(_));
         self.reported.retain(|(_, at, _)| at.elapsed() < REMINDER);
         if self.reported.iter().all(|(known, ..)| *known != failure) {
-            tracing::warn!(reason = failure.reason(), "not connected to the hub, and trying again: {failure}");
+            tracing::warn!(reason = %failure.reason(), "not connected to the hub, and trying again: {failure}");
             self.reported.push((failure.clone(), Instant::now(), false));
         }
         if let Some((.., announced)) = self.reported.iter_mut().find(|(known, _, done)| *known == failure && !done)

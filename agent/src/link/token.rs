@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use fairlead_pki::JoinToken;
+use fairlead_proto::Reason;
 use tokio::time::{Instant, sleep};
 
 use super::{Failure, Process, REMINDER};
@@ -36,12 +37,12 @@ pub(super) async fn warn_of_another_tenant(process: &Process, tenant: &str) -> I
                  {tenant} and stays that. To move it to {other}, run on the management cluster: kubectl fairlead \
                  tenant revoke {tenant}. To stay, remove the token or install one for {tenant}."
             );
-            let sent = match process.event(&Notice::warning("TokenIgnored", &message)) {
+            let sent = match process.event(&Notice::warning(Reason::TokenIgnored, &message)) {
                 Some(event) => event.send(&process.client).await.is_ok(),
                 None => true,
             };
             if sent {
-                tracing::warn!(reason = "TokenIgnored", "{message}");
+                tracing::warn!(reason = %Reason::TokenIgnored, "{message}");
                 told = Some((other, Instant::now()));
             }
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fairlead_proto::tracer_client::TracerClient;
 use fairlead_proto::tracer_server::{Tracer, TracerServer};
-use fairlead_proto::{Condition, Problems, Scope, TRACE_PORT, TraceRequest, TraceResponse};
+use fairlead_proto::{Condition, Problems, Reason, Scope, TRACE_PORT, TraceRequest, TraceResponse};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc, oneshot, watch};
 use tokio::time::timeout;
@@ -50,7 +50,7 @@ impl Line {
         Open(self.clone())
     }
 
-    pub fn fail(&self, reason: &str, message: String) {
+    pub fn fail(&self, reason: Reason, message: String) {
         drop(self.state.send_replace(Err(down(reason, message))));
     }
 
@@ -112,15 +112,15 @@ impl Tracer for Line {
             Ok(Ok(answer)) => Ok(Response::new(answer.into_inner())),
             // Only a failure of the connection has a source.
             Ok(Err(status)) if std::error::Error::source(&status).is_none() => Err(status),
-            _ => unasked(down("HubUnreachable", "the hub has stopped answering".into())),
+            _ => unasked(down(Reason::HubUnreachable, "the hub has stopped answering".into())),
         }
     }
 }
 
 fn connecting() -> Condition {
-    down("Connecting", "the agent has no stream to the hub yet".into())
+    down(Reason::Connecting, "the agent has no stream to the hub yet".into())
 }
 
-fn down(reason: &str, message: String) -> Condition {
-    Condition { r#type: "Connected".into(), holds: false, reason: reason.into(), message }
+fn down(reason: Reason, message: String) -> Condition {
+    Condition { r#type: "Connected".into(), holds: false, reason: reason.to_string(), message }
 }

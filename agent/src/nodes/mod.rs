@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Family, Kind, Node, NodeAddress, NodeSet, names, validate};
+use fairlead_proto::{Family, Kind, Node, NodeAddress, NodeSet, Reason, names, validate};
 use fairlead_runtime::{Entry, Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
@@ -28,9 +28,6 @@ const BATCH: Duration = Duration::from_millis(500);
 const JOB: Job = Job::new("nodes", run);
 
 type Nodes<'a> = [(&'a Key, &'a Entry<cache::Node>)];
-
-pub(crate) const ALL_NODES_EXCLUDED: &str = "AllNodesExcluded";
-pub(crate) const NO_USABLE_NODES: &str = "NoUsableNodes";
 
 #[derive(PartialEq)]
 struct Shortage(Notice);
@@ -71,13 +68,13 @@ fn run(pass: &Pass, _: &Key) {
         let message = format!("The hub keeps its earlier list of nodes: {cause}");
         tracing::warn!("{message}");
         if let Some((pod, uid)) = pass.options().pod.identity() {
-            pass.out.tell(&pod, uid, &Notice::warning("NodesRefused", message));
+            pass.out.tell(&pod, uid, &Notice::warning(Reason::NodesRefused, message));
         }
     }
     if let Some((pod, uid)) = pass.options().pod.identity().filter(|_| pass.health_port() == HealthPortState::Closed) {
         let message = "No node answers on port 10256, so a UDP port leaves a dead node only once Kubernetes calls that \
                        node not ready. If the nodes answer GET /healthz on another port, set nodes.healthPort.";
-        pass.out.tell(&pod, uid, &Notice::normal("NodeHealthPortClosed", message));
+        pass.out.tell(&pod, uid, &Notice::normal(Reason::NodeHealthPortClosed, message));
     }
 }
 
@@ -101,7 +98,7 @@ fn describe(pass: &Pass, all: &Nodes) -> NodeSet {
             pass.out.tell(
                 &ObjectRef::of::<core::Node>(key),
                 &node.revision.uid,
-                &Notice::caution("NoUsableAddress", message),
+                &Notice::caution(Reason::NoUsableAddress, message),
             );
             continue;
         }
@@ -141,9 +138,9 @@ fn shortage(any_excluded: bool, types: &str) -> Notice {
             "Every usable node has the label {EXCLUDED}. Remove it from a node, \
              or set the agent's nodes.includeExcluded (--include-excluded-nodes)."
         );
-        return Notice::warning(ALL_NODES_EXCLUDED, message);
+        return Notice::warning(Reason::AllNodesExcluded, message);
     }
     let message =
         format!("No node with an {types} address can take traffic. Add one, or change the agent's nodes.addressTypes.");
-    Notice::warning(NO_USABLE_NODES, message)
+    Notice::warning(Reason::NoUsableNodes, message)
 }

@@ -65,7 +65,7 @@ fn failing(rig: &mut Rig) -> Vec<String> {
         .failing()
         .iter()
         .filter(|((kind, _), _)| kind == "Ingress")
-        .map(|((_, reason), _)| reason.clone())
+        .map(|((_, reason), _)| reason.to_string())
         .collect();
     let listed = findings.list(&Scope { kind: "Ingress".into(), ..Scope::default() }).listed;
     assert_eq!(listed.into_iter().map(|problem| problem.reason).collect::<Vec<_>>(), counted);

@@ -9,6 +9,7 @@ use fairlead_api::tenant_cluster::conditions::ACCEPTED;
 use fairlead_api::tenant_cluster::{Router, RouterSpec};
 use fairlead_dtab::router::Delegation;
 use fairlead_dtab::{Name, Outcome, SyntaxError, Tree};
+use fairlead_proto::Reason;
 use fairlead_proto::names::is_dns_label;
 use fairlead_runtime::{Key, conditions};
 use serde::Serialize;
@@ -86,7 +87,7 @@ impl Command {
             (Some(_), None) => {}
         }
         // Which Services are left out of a table that is too large depends on all of them.
-        let everywhere = refusal.is_some_and(|refusal| refusal.reason == "TooLarge");
+        let everywhere = refusal.is_some_and(|refusal| refusal.reason == Reason::TooLarge);
         let delegation =
             self.delegate(cluster, &key, status.serving.as_ref().unwrap_or(&router.spec), everywhere).await?;
         if !delegation.identifiable {

@@ -1,9 +1,8 @@
 //! The steps from Envoy to a backend's pods, judged by what the hub's trace tried.
 
 use fairlead_proto::attempt::Outcome;
-use fairlead_proto::{BackendPath, EnvoyCounts, Protocol, handshake};
+use fairlead_proto::{BackendPath, EnvoyCounts, Protocol, Reason, handshake};
 
-use super::reasons;
 use super::step::{Health, Stage, Step};
 use crate::explain::step::Place;
 use crate::output::count;
@@ -24,12 +23,15 @@ impl Pods {
         let place = Place::new(Stage::Pods, &self.service);
         match (self.ready, self.all, &self.selector) {
             (0, 0, Some(selector)) => {
-                place.broken("NoReadyPods", format!("no running pod matches {selector} and has the targetPort"))
+                place.broken(Reason::NoReadyPods, format!("no running pod matches {selector} and has the targetPort"))
             }
             (0, 0, None) => place
-                .broken("NoReadyPods", "the Service has no selector, and no EndpointSlice lists an endpoint for it")
+                .broken(
+                    Reason::NoReadyPods,
+                    "the Service has no selector, and no EndpointSlice lists an endpoint for it",
+                )
                 .remedied_by("Give the Service a selector, or write its EndpointSlices."),
-            (0, all, _) => place.broken("NoReadyPods", format!("0 of {} ready", count(all, "pod"))),
+            (0, all, _) => place.broken(Reason::NoReadyPods, format!("0 of {} ready", count(all, "pod"))),
             (ready, all, _) => place.healthy(format!("{ready} of {} ready", count(all, "pod"))),
         }
     }
@@ -73,8 +75,9 @@ fn of_one(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Vec<Step> {
     if let Some(export) = &leg.export {
         let place = Place::new(Stage::Export, format!("{}/{}:{}", export.namespace, export.name, export.port));
         let exporter = if export.exporter.is_empty() { "the tenant" } else { &export.exporter };
-        match leg.obstacle.as_ref().filter(|it| ["ExportNotOffered", "NoBackend"].contains(&it.reason.as_str())) {
-            Some(closed) => return vec![place.broken(&closed.reason, &closed.message)],
+        match leg.obstacle.as_ref().filter(|it| it.reason == Reason::ExportNotOffered || it.reason == Reason::NoBackend)
+        {
+            Some(closed) => return vec![place.broken_by(closed)],
             None => steps.push(place.healthy(format!("{exporter} offers it"))),
         }
     }
@@ -87,11 +90,11 @@ fn of_one(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Vec<Step> {
     let leg = blameless.as_ref().unwrap_or(leg);
     let port = node_port(leg, pods, external);
     let accepted = port.health == Health::Healthy || leg.attempts.iter().any(|it| it.outcome() == Outcome::Connected);
-    let no_pod = leg.obstacle.as_ref().filter(|it| reasons::stage(&it.reason) == Some(Stage::Pods));
+    let no_pod = leg.obstacle.as_ref().filter(|it| Reason::parse(&it.reason).stage() == Some(Stage::Pods));
     let last = match (pods, no_pod) {
         (Some(pods), None) => pods.step(),
         (Some(pods), Some(_)) if pods.ready == 0 => pods.step(),
-        (_, Some(no_pod)) => Place::new(Stage::Pods, &leg.source).broken(&no_pod.reason, &no_pod.message),
+        (_, Some(no_pod)) => Place::new(Stage::Pods, &leg.source).broken_by(no_pod),
         (None, None) if accepted => {
             Place::new(Stage::Pods, "").healthy("one accepted a connection through the NodePort")
         }
@@ -109,10 +112,10 @@ fn nodes(leg: &BackendPath, no_pod: bool) -> Step {
     };
     match (&leg.obstacle, leg.envoy.filter(|envoy| envoy.unhealthy > 0)) {
         (Some(_), _) if no_pod => place.waiting("none has a ready pod"),
-        (Some(obstacle), _) => place.broken(&obstacle.reason, &obstacle.message),
-        _ if !leg.refused.is_empty() => place.degraded("NodesRefused", format!("{used}, but {}", leg.refused)),
+        (Some(obstacle), _) => place.broken_by(obstacle),
+        _ if !leg.refused.is_empty() => place.degraded(Reason::NodesRefused, format!("{used}, but {}", leg.refused)),
         (_, Some(envoy)) => {
-            place.degraded("NodesShunned", format!("{used}, and Envoy holds {} to be failing", envoy.unhealthy))
+            place.degraded(Reason::NodesShunned, format!("{used}, and Envoy holds {} to be failing", envoy.unhealthy))
         }
         _ => place.healthy(used),
     }
@@ -128,8 +131,8 @@ fn node_port(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Step {
     let addresses: Vec<_> = failed.iter().map(|it| it.address.as_str()).filter(|it| !it.is_empty()).collect();
     let nodes = if addresses.is_empty() { "the exporter's nodes".into() } else { addresses.join(", ") };
     let (reason, failure) = match refused {
-        true => ("NodePortRefused", format!("the hub's connects to {nodes} are refused")),
-        false => ("NodePortBlocked", format!("the hub's connects to {nodes} get no answer")),
+        true => (Reason::NodePortRefused, format!("the hub's connects to {nodes} are refused")),
+        false => (Reason::NodePortBlocked, format!("the hub's connects to {nodes} get no answer")),
     };
     let envoy = leg.envoy.unwrap_or_default();
     let envoy_fails = format!("{} of Envoy's failed meanwhile", envoy.failures);
@@ -150,7 +153,7 @@ fn node_port(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Step {
         match envoy.failures {
             0 if envoy_connects => place.healthy("Envoy and the hub connect to it"),
             0 if never_connected(envoy) => place.degraded(
-                "EnvoyCannotConnect",
+                Reason::EnvoyCannotConnect,
                 format!(
                     "the hub connects to it, but all {} of Envoy's connects so far have failed",
                     envoy.all_failures
@@ -159,9 +162,9 @@ fn node_port(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Step {
             0 => place.healthy("the hub connects to it, and no connect of Envoy's was seen to fail"),
             // Each failure is followed by one retry, which may still be under way.
             failures if failures * 2 >= envoy.connects => {
-                place.broken("EnvoyCannotConnect", format!("the hub's connects succeed, but {envoy_fails}"))
+                place.broken(Reason::EnvoyCannotConnect, format!("the hub's connects succeed, but {envoy_fails}"))
             }
-            _ => place.degraded("EnvoyCannotConnect", format!("the hub's connects succeed, but {envoy_fails}")),
+            _ => place.degraded(Reason::EnvoyCannotConnect, format!("the hub's connects succeed, but {envoy_fails}")),
         }
     } else if failed.len() < leg.attempts.len() {
         place.degraded(reason, format!("{failure}, and Envoy tries another node"))
@@ -185,7 +188,7 @@ fn backend_tls(leg: &BackendPath) -> Option<Step> {
     let (outcome, envoy) = (leg.handshake?.outcome(), leg.envoy.unwrap_or_default());
     let place = Place::new(Stage::BackendTls, &leg.source);
     let fails = |cause: &str, remedy: &str| {
-        place.broken("BackendTLSFailed", format!("TLS to the backend fails: {cause}")).remedied_by(remedy)
+        place.broken(Reason::BackendTLSFailed, format!("TLS to the backend fails: {cause}")).remedied_by(remedy)
     };
     let is_open = leg.attempts.iter().any(|attempt| attempt.outcome() == Outcome::Connected);
     Some(match outcome {
@@ -223,7 +226,7 @@ fn never_connected(envoy: EnvoyCounts) -> bool {
 #[cfg(test)]
 mod tests {
     use fairlead_proto::attempt::Outcome::{Connected, Refused, TimedOut};
-    use fairlead_proto::{Attempt, Handshake};
+    use fairlead_proto::{Attempt, Handshake, Reason};
 
     use super::*;
 
@@ -244,15 +247,15 @@ mod tests {
         for (outcomes, envoy, health, reason) in [
             ([Connected, Connected], (2, 0), Health::Healthy, None),
             ([TimedOut, TimedOut], (2, 0), Health::Healthy, None),
-            ([Connected, Connected], (4, 2), Health::Broken, Some("EnvoyCannotConnect")),
-            ([Connected, Connected], (400, 2), Health::Degraded, Some("EnvoyCannotConnect")),
-            ([TimedOut, TimedOut], (4, 2), Health::Broken, Some("NodePortBlocked")),
-            ([TimedOut, TimedOut], (0, 0), Health::Broken, Some("NodePortBlocked")),
-            ([TimedOut, Refused], (9, 9), Health::Broken, Some("NodePortRefused")),
-            ([TimedOut, Connected], (3, 1), Health::Degraded, Some("NodePortBlocked")),
+            ([Connected, Connected], (4, 2), Health::Broken, Some(Reason::EnvoyCannotConnect)),
+            ([Connected, Connected], (400, 2), Health::Degraded, Some(Reason::EnvoyCannotConnect)),
+            ([TimedOut, TimedOut], (4, 2), Health::Broken, Some(Reason::NodePortBlocked)),
+            ([TimedOut, TimedOut], (0, 0), Health::Broken, Some(Reason::NodePortBlocked)),
+            ([TimedOut, Refused], (9, 9), Health::Broken, Some(Reason::NodePortRefused)),
+            ([TimedOut, Connected], (3, 1), Health::Degraded, Some(Reason::NodePortBlocked)),
         ] {
             let step = node_port(&leg(&outcomes, envoy), None, false);
-            assert_eq!((step.health, step.reason.as_deref()), (health, reason), "{outcomes:?} {envoy:?}");
+            assert_eq!((step.health, step.reason), (health, reason), "{outcomes:?} {envoy:?}");
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use fairlead_proto::tracer_client::TracerClient;
-use fairlead_proto::{Kind, Problems, Scope, TRACE_PORT, TraceRequest, TraceResponse};
+use fairlead_proto::{Kind, Problems, Reason, Scope, TRACE_PORT, TraceRequest, TraceResponse};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::ResourceExt;
@@ -56,7 +56,7 @@ impl<'a> Controller<'a> {
         let installation = match cluster.installation(side).await {
             Err(error) if Exit::of(&error) == Exit::NotFound => {
                 let step = Place::new(stage, "")
-                    .broken("NotInstalled", format!("there is no Deployment of {}", side.program()));
+                    .broken(Reason::NotInstalled, format!("there is no Deployment of {}", side.program()));
                 return Ok(Self { step: step.remedied_by(format!("Install the chart {}.", side.program())), ..found });
             }
             installation => installation?,
@@ -127,7 +127,7 @@ impl<'a> Controller<'a> {
             let selector = format!("-n {} -l app.kubernetes.io/name=fairlead-{}", self.namespace, stage.words());
             let remedy = format!("Get its pods running: see `kubectl get deployment,pods {selector}`, and their logs.");
             let message = format!("{message}. Traffic flows as last configured, and changes and statuses wait");
-            Place::new(stage, "").broken("NotRunning", message).remedied_by(remedy)
+            Place::new(stage, "").broken(Reason::NotRunning, message).remedied_by(remedy)
         };
         let Some(pod) = leader(&first) else { return Ok(down("no replica holds its Lease")) };
         let place = Place::new(stage, pod);
@@ -135,7 +135,7 @@ impl<'a> Controller<'a> {
             Ok(TraceResponse { link: Some(link), .. }) => {
                 (self.tracer, self.leader) = (Err("the agent is not connected".into()), Some(pod.to_owned()));
                 let message = format!("it is not connected to the hub, so changes and statuses wait: {}", link.message);
-                return Ok(place.broken(&link.reason, message));
+                return Ok(place.broken(Reason::parse(&link.reason), message));
             }
             Ok(TraceResponse { tenant, .. }) => {
                 (self.tracer, self.tenant) = (Ok(pod.to_owned()), Some(tenant).filter(|tenant| !tenant.is_empty()));

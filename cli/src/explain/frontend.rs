@@ -1,9 +1,8 @@
 //! The steps from a load balancer's address to Envoy's listener ports.
 
 use fairlead_api::names;
-use fairlead_proto::{Condition, FrontendPath};
+use fairlead_proto::{Condition, FrontendPath, Reason};
 
-use super::reasons;
 use super::step::{Health, Stage, Step, blame};
 use crate::explain::step::Place;
 use crate::output::count;
@@ -15,7 +14,7 @@ const PORTS_SHOWN: usize = 16;
 pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
     let policy = Place::new(Stage::Policy, "");
     let mut steps = vec![match frontend.conditions.is_empty() {
-        true => policy.waiting("the hub has yet to decide on this version"),
+        true => policy.undecided(),
         false => policy.healthy("the Tenant's policy admits it"),
     }];
     steps.push(address(frontend));
@@ -65,16 +64,16 @@ pub fn apply(steps: &mut Vec<Step>, conditions: &[Condition]) {
     for condition in conditions.iter().filter(|condition| is_fault(condition)) {
         let health =
             if condition.holds && condition.r#type == names::READY { Health::Degraded } else { Health::Broken };
-        blame(steps, Stage::Policy, health, &condition.reason, &condition.message);
+        blame(steps, Stage::Policy, health, Reason::parse(&condition.reason), &condition.message);
     }
 }
 
 /// The same for a load balancer that others share, where a missing hostname or backend may be another's.
 pub fn apply_shared(steps: &mut Vec<Step>, conditions: &[Condition]) {
     for condition in conditions.iter().filter(|condition| is_fault(condition)) {
-        if reasons::stage(&condition.reason).is_none_or(|stage| stage < Stage::Backend) {
+        if Reason::parse(&condition.reason).stage().is_none_or(|stage| stage < Stage::Backend) {
             let health = if condition.holds { Health::Degraded } else { Health::Broken };
-            blame(steps, Stage::Policy, health, &condition.reason, &condition.message);
+            blame(steps, Stage::Policy, health, Reason::parse(&condition.reason), &condition.message);
         }
     }
 }
@@ -90,7 +89,7 @@ fn address(frontend: &FrontendPath) -> Step {
     match ranges.map(|ranges| ranges.cidrs.join(", ")) {
         _ if frontend.addresses.is_empty() => place.waiting("it has none yet"),
         None => place.healthy("it is assigned"),
-        Some(ranges) if ranges.is_empty() => place.broken("InvalidSourceRange", "its source ranges admit nobody"),
+        Some(ranges) if ranges.is_empty() => place.broken(Reason::InvalidSourceRange, "its source ranges admit nobody"),
         Some(ranges) => place.healthy(format!("it is assigned, and open only to {ranges}")),
     }
 }
@@ -102,7 +101,7 @@ fn front_service(frontend: &FrontendPath) -> Step {
         0 if frontend.envoys_ready == 0 || frontend.bridged == Some(0) || frontend.addresses.is_empty() => {
             place.waiting("it lists no ready Envoy")
         }
-        0 => place.broken("NotListed", "its EndpointSlices list none of the ready Envoys"),
+        0 => place.broken(Reason::NotListed, "its EndpointSlices list none of the ready Envoys"),
         listed => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
     }
 }
@@ -112,7 +111,7 @@ fn bridge(frontend: &FrontendPath) -> Option<Step> {
     let place = Place::new(Stage::Bridge, format!("{namespace}/{}", names::fleet(proxy)));
     Some(match frontend.bridged? {
         0 if frontend.envoys_ready == 0 => place.waiting("it lists no ready Envoy"),
-        0 => place.broken("NotListed", "its EndpointSlices list none of the ready Envoys"),
+        0 => place.broken(Reason::NotListed, "its EndpointSlices list none of the ready Envoys"),
         listed => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
     })
 }
@@ -122,27 +121,26 @@ fn proxy(frontend: &FrontendPath) -> Step {
     let place = Place::new(Stage::Proxy, &frontend.proxy);
     if frontend.external {
         return match connected {
-            0 => place.broken("NoEnvoys", "no Envoy of this external Proxy is connected to the hub"),
+            0 => place.broken(Reason::NoEnvoys, "no Envoy of this external Proxy is connected to the hub"),
             _ => place.healthy(format!("{} connected", count(connected as usize, "external Envoy"))),
         };
     }
     let summary = format!("{ready} of {} ready", count(wanted.max(ready) as usize, "Envoy"));
-    let starting = frontend.conditions.iter().any(|condition| condition.reason == "ProxyStarting");
+    let starting = frontend.conditions.iter().any(|condition| condition.reason == Reason::ProxyStarting);
     if let Some(gap) = &frontend.uncovered {
-        return place.broken(&gap.reason, &gap.message);
+        return place.broken_by(gap);
     }
     match ready {
         _ if starting && !frontend.addresses.is_empty() => {
-            place.broken("ProxyStarting", format!("its Envoys are starting: {summary}"))
+            place.broken(Reason::ProxyStarting, format!("its Envoys are starting: {summary}"))
         }
         0 if frontend.addresses.is_empty() => place.waiting(summary),
-        0 => place.broken("ProxyNotReady", summary),
+        0 => place.broken(Reason::ProxyNotReady, summary),
         _ if ready < wanted => {
-            place.degraded("EnvoysMissing", format!("{summary}: a pool's node with none drops traffic"))
+            place.degraded(Reason::EnvoysMissing, format!("{summary}: a pool's node with none drops traffic"))
         }
-        _ if connected < ready => {
-            place.degraded("EnvoysDisconnected", format!("{summary}, and only {connected} get changes from the hub"))
-        }
+        _ if connected < ready => place
+            .degraded(Reason::EnvoysDisconnected, format!("{summary}, and only {connected} get changes from the hub")),
         _ => place.healthy(summary),
     }
 }

@@ -13,7 +13,6 @@ mod controller;
 mod frontend;
 mod hub;
 pub mod overflow;
-mod reasons;
 mod report;
 mod step;
 mod target;
@@ -23,7 +22,7 @@ use anyhow::Result;
 
 pub use self::controller::Controller;
 use self::report::Explanation;
-pub use self::step::Health;
+pub use self::step::{Health, Step};
 pub use self::target::Kind;
 use self::target::Target;
 use crate::cluster::{Cluster, Side, dns_label};

@@ -1,6 +1,6 @@
 //! The steps at which Envoy refused connections or requests during a trace, because a limit was reached.
 
-use fairlead_proto::{Origin, Overflow, Protocol, TraceResponse};
+use fairlead_proto::{Origin, Overflow, Protocol, Reason, TraceResponse};
 
 use super::step::{Stage, Step};
 use crate::explain::step::Place;
@@ -22,7 +22,7 @@ pub fn step(Overflow { origin, port, refused }: &Overflow) -> Step {
             format!("the port {port}, or Envoy itself, is at a limit on connections"),
         ),
     };
-    place.broken("LimitReached", format!("{what}, so Envoy refused or held back {refused} during the trace"))
+    place.broken(Reason::LimitReached, format!("{what}, so Envoy refused or held back {refused} during the trace"))
 }
 
 fn concerns(trace: &TraceResponse, overflow: &Overflow) -> bool {

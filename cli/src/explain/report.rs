@@ -1,5 +1,6 @@
 //! The outcome, for programs and for people.
 
+use fairlead_proto::Reason;
 use serde::Serialize;
 
 use super::step::{Health, Stage, Step};
@@ -39,7 +40,7 @@ impl Findings {
         if steps.iter().all(|step| step.health != Health::Broken)
             && let Some(first) = steps.iter_mut().find(|step| step.health == Health::Waiting)
         {
-            *first = Place::new(first.stage, &first.name).broken("Pending", &first.message);
+            *first = Place::new(first.stage, &first.name).broken(Reason::Pending, &first.message);
         }
         Explanation {
             kind: kind.name(),
@@ -126,6 +127,8 @@ fn label(health: Health) -> Text {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_proto::Reason;
+
     use super::*;
 
     fn explain(steps: Vec<Step>) -> (Health, String) {
@@ -145,7 +148,7 @@ mod tests {
     fn a_step_that_waits_is_the_broken_one_only_if_no_other_is() {
         let waiting = Place::new(Stage::Address, "").waiting("none yet");
         let (_, text) =
-            explain(vec![waiting.clone(), Place::new(Stage::ListenerPort, "").broken("PortsExhausted", "full")]);
+            explain(vec![waiting.clone(), Place::new(Stage::ListenerPort, "").broken(Reason::PortsExhausted, "full")]);
         assert!(text.contains("First broken step: listener port (PortsExhausted)"), "{text}");
         let (health, text) = explain(vec![waiting]);
         assert!(health == Health::Broken && text.contains("First broken step: address (Pending)"), "{text}");

@@ -1,9 +1,8 @@
 //! One step of a path, and its health.
 
+use fairlead_proto::Reason;
 pub use fairlead_proto::reasons::Stage;
 use serde::Serialize;
-
-use super::reasons;
 
 /// From the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -27,7 +26,7 @@ pub struct Step {
     pub name: String,
     pub health: Health,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
+    pub reason: Option<Reason>,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub remedy: Option<String>,
@@ -57,14 +56,25 @@ impl Place {
         self.is(Health::Waiting, message)
     }
 
-    pub fn degraded(&self, reason: &str, message: impl Into<String>) -> Step {
+    /// The step of an object whose conditions are about an earlier version.
+    pub fn undecided(&self) -> Step {
+        self.waiting("the hub has yet to decide on this version")
+    }
+
+    /// The step that one of the hub's conditions says is broken.
+    pub fn broken_by(&self, condition: &fairlead_proto::Condition) -> Step {
+        self.broken(Reason::parse(&condition.reason), &condition.message)
+    }
+
+    pub fn degraded(&self, reason: Reason, message: impl Into<String>) -> Step {
         Step { health: Health::Degraded, ..self.broken(reason, message) }
     }
 
     /// With the usual remedy for `reason`.
-    pub fn broken(&self, reason: &str, message: impl Into<String>) -> Step {
-        let remedy = Some(reasons::remedy(reason).to_owned());
-        Step { reason: Some(reason.to_owned()), remedy, ..self.is(Health::Broken, message) }
+    pub fn broken(&self, reason: Reason, message: impl Into<String>) -> Step {
+        let otherwise = "Correct what the message names. `kubectl describe` shows the object's Events.";
+        let remedy = Some(reason.remedy().unwrap_or(otherwise).to_owned());
+        Step { reason: Some(reason), remedy, ..self.is(Health::Broken, message) }
     }
 }
 
@@ -76,16 +86,16 @@ impl Step {
 
 /// Marks the step that a condition's reason is about, or else that of `otherwise`, adding it if the path lacks it. So
 /// no failed condition goes unshown, whatever its reason.
-pub fn blame(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: &str, message: &str) {
-    if !steps.iter().any(|step| step.reason.as_deref() == Some(reason) && step.health >= health) {
+pub fn blame(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: Reason, message: &str) {
+    if !steps.iter().any(|step| step.reason.as_ref() == Some(&reason) && step.health >= health) {
         mark(steps, otherwise, health, reason, message);
     }
 }
 
 /// Does the same even if a step has that reason already, as it may for another cause.
-pub fn mark(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: &str, message: &str) {
-    let stage = reasons::stage(reason).unwrap_or(otherwise);
-    let blamed = |name: &str| Step { health, ..Place::new(stage, name).broken(reason, message) };
+pub fn mark(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: Reason, message: &str) {
+    let stage = reason.stage().unwrap_or(otherwise);
+    let blamed = |name: &str| Step { health, ..Place::new(stage, name).broken(reason.clone(), message) };
     let mut candidates: Vec<_> = steps.iter_mut().filter(|step| step.stage == stage).collect();
     match candidates.as_mut_slice() {
         [only] if only.reason.is_none() => **only = blamed(&only.name),
@@ -95,15 +105,17 @@ pub fn mark(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: &st
 
 #[cfg(test)]
 mod tests {
+    use fairlead_proto::Reason;
+
     use super::*;
 
     #[test]
     fn a_reason_lands_on_its_own_step_and_one_from_a_newer_hub_is_still_shown() {
         let mut steps =
             vec![Place::new(Stage::Address, "").waiting("none"), Place::new(Stage::Proxy, "a/b").healthy("ready")];
-        blame(&mut steps, Stage::Policy, Health::Broken, "ProxyNotReady", "down");
-        blame(&mut steps, Stage::Policy, Health::Broken, "ProxyNotReady", "said twice");
-        blame(&mut steps, Stage::Policy, Health::Broken, "Unheard", "new");
+        blame(&mut steps, Stage::Policy, Health::Broken, Reason::ProxyNotReady, "down");
+        blame(&mut steps, Stage::Policy, Health::Broken, Reason::ProxyNotReady, "said twice");
+        blame(&mut steps, Stage::Policy, Health::Broken, Reason::parse("Unheard"), "new");
         let shown: Vec<_> = steps.iter().map(|step| (step.stage, &*step.name, step.health, &*step.message)).collect();
         let expected = [
             (Stage::Policy, "", Health::Broken, "new"),

@@ -4,6 +4,7 @@ use anyhow::Result;
 use fairlead_api::Export;
 use fairlead_api::tenant_cluster::ExportedServiceSet;
 use fairlead_api::tenant_cluster::conditions::{ACCEPTED, READY};
+use fairlead_proto::Reason;
 use fairlead_proto::names::DEFAULT_PEER;
 use fairlead_runtime::conditions;
 use kube::ResourceExt;
@@ -87,9 +88,9 @@ fn stored(export: &Export, peers: &[String]) -> Vec<Row> {
         let importers: Vec<_> = status.importers.iter().filter(meant).cloned().collect();
         let (state, message) = match conditions::find(&status.conditions, ACCEPTED) {
             None => ("Pending", String::new()),
-            Some(accepted) if accepted.reason != "Accepted" => (&*accepted.reason, accepted.message.clone()),
+            Some(accepted) if accepted.reason != Reason::Accepted => (&*accepted.reason, accepted.message.clone()),
             Some(_) if peer != DEFAULT_PEER && !peers.contains(peer) => {
-                ("PeerNotAllowed", format!("{peer} is not in spec.peers of the Tenant {tenant}."))
+                (Reason::PeerNotAllowed.as_str(), format!("{peer} is not in spec.peers of the Tenant {tenant}."))
             }
             Some(_) => (offered(&importers), String::new()),
         };
@@ -118,7 +119,8 @@ impl Report {
         let name = format!("{}/{peer}", set.namespace().unwrap_or_default());
         let ready = conditions::find(&status.conditions, READY);
         // Any other reason is about one rule or one Service.
-        let closed = ready.filter(|ready| matches!(&*ready.reason, "PeerNotAllowed" | "WaitingForHub"));
+        let closed = ready
+            .filter(|ready| matches!(Reason::parse(&ready.reason), Reason::PeerNotAllowed | Reason::WaitingForHub));
         match conditions::find(&status.conditions, ACCEPTED) {
             None => self.warnings.push(format!("The agent has not seen the set {name} yet.")),
             Some(it) if it.status != "True" => self.warnings.push(format!("The set {name}: {}", it.message)),
@@ -131,7 +133,10 @@ impl Report {
         }
         let row = Row { peer, set: name, ..Row::default() };
         let refused_by_hub = |service: &str| {
-            status.refused_services.iter().any(|refused| refused.service == service && refused.reason == "RefusedByHub")
+            status
+                .refused_services
+                .iter()
+                .any(|refused| refused.service == service && refused.reason == Reason::RefusedByHub)
         };
         self.exports.extend(status.exported_services.iter().filter(|it| !refused_by_hub(&it.service)).map(|it| Row {
             service: it.service.clone(),

@@ -129,7 +129,7 @@ impl Report {
                 _ => anyhow::bail!("{line:?} is not an offer. Use the plugin of the agent's release"),
             }
         }
-        let unready = lines("loadBalancers").filter(|line| !line.contains("): Ready at "));
+        let unready = lines("loadBalancers").filter(|line| !is_ready(line));
         report.problems.extend(unready.map(|line| format!("The load balancer {line}")));
         Ok(report)
     }
@@ -153,4 +153,9 @@ impl Report {
         let table = if self.imports.is_empty() { Vec::new() } else { table.lines() };
         [table, super::remarks(messages.chain(&self.problems).chain(&self.warnings).cloned())].concat()
     }
+}
+
+/// Whether a line under `loadBalancers` says that all is well. That sentence is the only place in which any agent stores it.
+fn is_ready(line: &str) -> bool {
+    line.contains("): Ready at ")
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use fairlead_api::names::{ACCEPTED, CONNECTED, READY};
 use fairlead_api::{AddressPool, Export, HubConfig, LoadBalancer, Proxy, Route, Tenant, Topology, Usage};
+use fairlead_proto::Reason;
 use fairlead_runtime::conditions;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::{ListParams, Object};
@@ -163,7 +164,7 @@ pub async fn survey(cluster: &Cluster, only: Option<Tenant>, mut live: Live, rep
             let kind = if plural == "Exports" { "Export".into() } else { kind };
             let subject = Subject { kind, tenant: row.name.clone(), namespace, name };
             let partly = conditions::find(&status.conditions, ACCEPTED).filter(|accepted| {
-                plural != "LoadBalancers" && accepted.status == "True" && accepted.reason != ACCEPTED
+                plural != "LoadBalancers" && accepted.status == "True" && accepted.reason != Reason::Accepted
             });
             if let Some(partly) = partly {
                 report.add(subject.clone().showing(partly));
@@ -173,7 +174,7 @@ pub async fn survey(cluster: &Cluster, only: Option<Tenant>, mut live: Live, rep
                 let message = format!(
                     "traffic is refused under {rules}: `kubectl fairlead status` in the tenant cluster says why"
                 );
-                subject.clone().has("NoDestination", message)
+                subject.clone().has(Reason::NoDestination, message)
             });
             let shown = subject.clone().judged_by(&status.conditions, &[ACCEPTED, READY]).or(refusing);
             column(row).count(live.judge(&subject, shown, report).as_deref().unwrap_or(READY));
@@ -192,7 +193,9 @@ fn tenant_row(tenant: &Tenant, report: &mut Report) -> TenantRow {
     let connected = conditions::find(&status.conditions, CONNECTED);
     let state = report.judge(subject(tenant), &status.conditions, &[READY]);
     // Ready names only the first hindrance, and a paused tenant can lose its agent too.
-    if let Some(lost) = connected.filter(|connected| connected.reason == "Disconnected" && connected.reason != state) {
+    if let Some(lost) =
+        connected.filter(|connected| connected.reason == Reason::Disconnected && connected.reason != state)
+    {
         report.add(subject(tenant).showing(lost));
     }
     TenantRow {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_proto::Scope;
+use fairlead_proto::{Reason, Scope};
 
 use super::{Problem, Report, Subject};
-use crate::explain::{Controller, Health, backend_path, overflow};
+use crate::explain::{Controller, Health, Step, backend_path, overflow};
 use crate::output::count;
 
 /// The findings that no row of the report has taken yet, by their object.
@@ -66,7 +66,7 @@ impl Live {
         // The operator sees this on the Proxy.
         if let Some(gap) = trace.uncovered.filter(|_| tenant.is_empty()) {
             let message = format!("{} The operator of the hub does that.", gap.message);
-            report.add(Subject::new("Tenant", "", &trace.tenant).has(&gap.reason, message));
+            report.add(Subject::new("Tenant", "", &trace.tenant).has(Reason::parse(&gap.reason), message));
         }
         for refusals in &trace.overflows {
             let subject = match &refusals.origin {
@@ -75,23 +75,24 @@ impl Live {
                 Some(it)
                     if !scope.namespace.is_empty()
                         && it.namespace != scope.namespace
-                        && !it.kind.starts_with("Ingress") =>
+                        && !["Ingresses", "IngressClass"].contains(&&*it.kind) =>
                 {
                     continue;
                 }
                 Some(it) => Subject { tenant: tenant.into(), ..Subject::new(&it.kind, &it.namespace, &it.name) },
             };
             let step = overflow::step(refusals);
-            self.unreachable.insert(subject.clone(), subject.has(&step.reason.unwrap_or_default(), step.message));
+            self.unreachable.insert(subject.clone(), subject.has(Reason::LimitReached, step.message));
         }
         for leg in &trace.backends {
             let steps = backend_path::steps(&[(leg, None)], false);
-            let Some(broken) = steps.into_iter().find(|step| step.health == Health::Broken) else { continue };
-            let (reason, message) = (broken.reason.unwrap_or_default(), format!("{}: {}", leg.source, broken.message));
+            let broken = steps.into_iter().find(|step| step.health == Health::Broken);
+            let Some(Step { reason: Some(reason), message, .. }) = broken else { continue };
+            let message = format!("{}: {message}", leg.source);
             for user in &leg.users {
                 let subject =
                     Subject { tenant: tenant.into(), ..Subject::new(&user.kind, &user.namespace, &user.name) };
-                self.unreachable.entry(subject.clone()).or_insert_with(|| subject.has(&reason, &message));
+                self.unreachable.entry(subject.clone()).or_insert_with(|| subject.has(reason.clone(), &message));
             }
         }
     }
@@ -100,20 +101,20 @@ impl Live {
     pub fn judge(&mut self, subject: &Subject, shows: Option<Problem>, report: &mut Report) -> Option<String> {
         let shown = shows.as_ref().map(|problem| problem.reason.clone());
         let is_news = |it: &fairlead_proto::Problem| {
-            shown.as_ref().is_none_or(|shown| ![shown, "NoDestination"].contains(&&*it.reason))
+            shown.as_ref().is_none_or(|shown| it.reason != *shown && it.reason != Reason::NoDestination)
         };
         let mut failures = Vec::from_iter(shows);
         for known in self.known.remove(subject).into_iter().flatten().filter(is_news) {
             let list = if known.fails { &mut failures } else { &mut report.notices };
-            list.push(subject.clone().has(&known.reason, known.message));
+            list.push(subject.clone().has(Reason::parse(&known.reason), known.message));
         }
         // A known cause says more than the failed connects that follow from it.
         let unreachable = self.unreachable.remove(subject);
         failures.extend(unreachable.filter(|_| failures.is_empty()));
         if failures.len() > 1 {
-            failures.retain(|failure| failure.reason != "Pending");
+            failures.retain(|failure| failure.reason != Reason::Pending);
         }
-        let first = failures.first().map(|failure| failure.reason.clone());
+        let first = failures.first().map(|failure| failure.reason.to_string());
         failures.into_iter().for_each(|failure| report.add(failure));
         first
     }

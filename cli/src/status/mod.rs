@@ -7,6 +7,7 @@ mod screen;
 mod tenant;
 
 use anyhow::Result;
+use fairlead_proto::Reason;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use serde::Serialize;
@@ -106,14 +107,15 @@ impl Report {
         });
         if step.health == Health::Broken {
             let remedy = step.remedy.map(|remedy| format!(". {remedy}")).unwrap_or_default();
-            self.add(subject.has(&step.reason.unwrap_or_default(), step.message + &remedy));
+            self.add(subject.has(step.reason.unwrap_or(Reason::NotRunning), step.message + &remedy));
         } else if let Some(Replicas { ready_replicas: ready, replicas }) =
             replicas.filter(|it| it.ready_replicas < it.replicas)
         {
             let pods =
                 format!("kubectl get pods -n {} -l app.kubernetes.io/name={}", installation.namespace, side.program());
             self.add(
-                subject.has("ReplicasNotReady", format!("{ready} of {replicas} replicas are ready: see `{pods}`")),
+                subject
+                    .has(Reason::ReplicasNotReady, format!("{ready} of {replicas} replicas are ready: see `{pods}`")),
             );
         } else if step.health == Health::Unknown {
             self.unchecked.push(format!("{}: {}", side.program(), step.message));
@@ -136,7 +138,7 @@ impl Report {
     /// Adds the first of an object's `wanted` conditions that does not hold. Gives its reason, or `Ready`.
     fn judge(&mut self, subject: Subject, conditions: &[Condition], wanted: &[&str]) -> String {
         let Some(problem) = subject.judged_by(conditions, wanted) else { return READY.into() };
-        let reason = problem.reason.clone();
+        let reason = problem.reason.to_string();
         self.add(problem);
         reason
     }

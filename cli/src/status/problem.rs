@@ -1,5 +1,6 @@
 //! What is wrong with one object.
 
+use fairlead_proto::Reason;
 use fairlead_runtime::conditions;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde::Serialize;
@@ -19,7 +20,7 @@ pub struct Subject {
 pub struct Problem {
     #[serde(flatten)]
     pub subject: Subject,
-    pub reason: String,
+    pub reason: Reason,
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
@@ -30,14 +31,14 @@ impl Subject {
         Self { kind: kind.into(), tenant: String::new(), namespace: namespace.into(), name: name.into() }
     }
 
-    pub fn has(self, reason: &str, message: impl Into<String>) -> Problem {
-        Problem { subject: self, reason: reason.into(), message: message.into(), since: None }
+    pub fn has(self, reason: Reason, message: impl Into<String>) -> Problem {
+        Problem { subject: self, reason, message: message.into(), since: None }
     }
 
     pub fn showing(self, condition: &Condition) -> Problem {
         Problem {
             since: Some(condition.last_transition_time.clone()),
-            ..self.has(&condition.reason, &condition.message)
+            ..self.has(Reason::parse(&condition.reason), &condition.message)
         }
     }
 
@@ -45,9 +46,10 @@ impl Subject {
     pub fn judged_by(self, all: &[Condition], wanted: &[&str]) -> Option<Problem> {
         let found: Vec<_> = wanted.iter().filter_map(|kind| conditions::find(all, kind)).collect();
         // A load balancer stays ready while some of its pool's nodes serve, although connections to the others fail.
-        match found.iter().find(|condition| condition.status != "True" || condition.reason == "NodeWithoutEnvoy") {
+        match found.iter().find(|condition| condition.status != "True" || condition.reason == Reason::NodeWithoutEnvoy)
+        {
             Some(failed) => Some(self.showing(failed)),
-            None => found.is_empty().then(|| self.has("Pending", "it has no status yet")),
+            None => found.is_empty().then(|| self.has(Reason::Pending, "it has no status yet")),
         }
     }
 
@@ -62,6 +64,6 @@ impl Subject {
 impl Problem {
     /// Whether the operator asked for this state.
     pub fn is_intended(&self) -> bool {
-        matches!(&*self.reason, "Paused" | "Suspended" | "Moving")
+        matches!(self.reason, Reason::Paused | Reason::Suspended | Reason::Moving)
     }
 }

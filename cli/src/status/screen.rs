@@ -108,7 +108,10 @@ fn entry(group: &[&Problem], tone: Tone, screen: Option<Screen>) -> Vec<Text> {
         let names: Vec<_> = group.iter().take(named).map(|problem| problem.subject.label()).collect();
         let more = (group.len() > named).then(|| format!(" and {} more", group.len() - named));
         let objects = format!(": {} {}{}", first.subject.kind, names.join(", "), more.unwrap_or_default());
-        Text::from("  ") + tone.of(&first.reason) + objects + Tone::Faint.of(since.as_deref().unwrap_or_default())
+        Text::from("  ")
+            + tone.of(first.reason.as_str())
+            + objects
+            + Tone::Faint.of(since.as_deref().unwrap_or_default())
     };
     let head = (2..=NAMED).rev().map(head).find(|line| line.width() <= columns).unwrap_or_else(|| head(1));
     let message = wrapped(&first.message, columns.saturating_sub(INDENT.len()));
@@ -193,6 +196,8 @@ fn usage(usage: Option<Usage>) -> Text {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_proto::Reason;
+
     use super::super::hub::ProxyRow;
     use super::super::{Program, Subject};
     use super::*;
@@ -200,13 +205,16 @@ mod tests {
     /// 100 tenants with 100 load balancers each. Those of every tenth tenant fail, for so many different reasons.
     fn large(reasons: usize) -> Report {
         let (mut report, mut fleet) = (Report { hub: Some(Program::default()), ..Report::default() }, Fleet::default());
-        report.add(Subject::new("Tenant", "", "t99").has("Disconnected", "look at the agent's log"));
+        report.add(Subject::new("Tenant", "", "t99").has(Reason::Disconnected, "look at the agent's log"));
         for tenant in 0..100 {
             let (name, ready) = (format!("t{tenant}"), if tenant % 10 == 5 { 0 } else { 100 });
             for index in ready..100 {
                 let subject =
                     Subject { tenant: name.clone(), ..Subject::new("Service", "shop", &format!("web-{index}")) };
-                report.add(subject.has(&format!("Reason{}", index % reasons), "a cause and a remedy. ".repeat(20)));
+                report.add(
+                    subject
+                        .has(Reason::parse(&format!("Reason{}", index % reasons)), "a cause and a remedy. ".repeat(20)),
+                );
             }
             let (namespace, state) = (format!("tenant-{name}"), if tenant == 99 { "Disconnected" } else { READY });
             let (proxy, listener_ports) = ("default".into(), None);
@@ -243,9 +251,9 @@ mod tests {
             let mut report = Report::default();
             for route in 0..routes {
                 let subject = Subject::new("HTTPRoute", "shop", &format!("r{route}"));
-                report.add(subject.has("BackendNotFound", format!("no Service s{route}")));
+                report.add(subject.has(Reason::BackendNotFound, format!("no Service s{route}")));
             }
-            report.add(Subject::new("Ingress", "shop", "web").has("CertificateExpired", "renew it"));
+            report.add(Subject::new("Ingress", "shop", "web").has(Reason::CertificateExpired, "renew it"));
             let lines = lines(&report, Some(Screen { rows: 23, columns: 80 }));
             lines.iter().map(|line| line.render(false)).collect::<Vec<_>>().join("\n")
         };

@@ -8,6 +8,7 @@ use fairlead_api::tenant_cluster::conditions::{
 use fairlead_api::tenant_cluster::labels::{
     DEFAULT_INGRESS_CLASS, GATEWAY_CONTROLLER, INGRESS_CONTROLLER, OLD_INGRESS_CLASS, SERVICE_CLASS, is_of_hub,
 };
+use fairlead_proto::Reason;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -78,7 +79,9 @@ pub async fn survey(
             }
             let addresses = addresses(&object.data["status"]);
             let shown = match kind {
-                "Ingress" => addresses.is_empty().then(|| subject.clone().has("Pending", "it has no address yet")),
+                "Ingress" => {
+                    addresses.is_empty().then(|| subject.clone().has(Reason::Pending, "it has no address yet"))
+                }
                 _ => problem(&subject, &object.data["status"]),
             };
             let otherwise = if kind == "Ingress" && !live.is_complete { "Unknown" } else { READY };
@@ -98,12 +101,16 @@ pub async fn survey(
         let state = if import.state == "Imported" { READY.into() } else { import.state };
         if state != READY {
             let message = Some(import.message).filter(|message| !message.is_empty());
-            report.add(subject.clone().has(&state, message.unwrap_or_else(|| "see `kubectl fairlead imports`".into())));
+            report.add(
+                subject
+                    .clone()
+                    .has(Reason::parse(&state), message.unwrap_or_else(|| "see `kubectl fairlead imports`".into())),
+            );
         }
         served.objects.push(Row { subject, state, addresses: Vec::new() });
     }
     for fault in imports.problems.into_iter().filter(|_| scope.is_none_or(|scope| scope == agent)) {
-        report.add(Subject::new("ConfigMap", agent, "service-selector").has("ImportsHindered", fault));
+        report.add(Subject::new("ConfigMap", agent, "service-selector").has(Reason::ImportsHindered, fault));
     }
     Ok(served)
 }
@@ -184,7 +191,7 @@ fn problem(subject: &Subject, status: &Value) -> Option<Problem> {
             // The agent leaves rules out under a condition of its own, and the hub under a reason of Accepted.
             let dropped = conditions(parent).into_iter().find(|it| match it.type_.as_str() {
                 PARTIALLY_INVALID => it.status == "True",
-                ACCEPTED => it.reason != "Accepted",
+                ACCEPTED => it.reason != Reason::Accepted,
                 _ => false,
             });
             judge(parent, &[ACCEPTED, RESOLVED_REFS]).or_else(|| Some(subject.clone().showing(&dropped?)))

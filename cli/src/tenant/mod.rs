@@ -10,6 +10,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use fairlead_api::tenant_cluster::conditions::READY;
 use fairlead_api::{Tenant, TenantPolicy, TenantSpec, Topology};
+use fairlead_proto::Reason;
 use ipnet::IpNet;
 use kube::ResourceExt;
 use kube::api::PostParams;
@@ -131,7 +132,9 @@ impl Create {
         })?;
         let tenant = find(cluster, name).await?;
         let ready = tenant.status.iter().flat_map(|status| &status.conditions).find(|it| it.type_ == READY);
-        if let Some(ready) = ready.filter(|ready| ready.reason.ends_with("NotFound")) {
+        if let Some(ready) =
+            ready.filter(|ready| ready.reason == Reason::PoolNotFound || ready.reason == Reason::ProxyNotFound)
+        {
             output.warning(&ready.message);
         }
         if self::policy(&tenant).backend_cidrs.as_ref().is_none_or(Vec::is_empty) {

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use fairlead_api::names::{AGENT_IDENTITY, JOIN_TOKEN};
 use fairlead_api::tenant_cluster::conditions::READY;
 use fairlead_pki::JoinToken;
+use fairlead_proto::Reason;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, Preconditions};
@@ -47,7 +48,7 @@ impl<'a> Secrets<'a> {
                 secrets.api = cluster.within(&*namespace);
                 return Ok(secrets);
             }
-            if let Some(taken) = status.conditions.iter().find(|condition| condition.reason == "NamespaceTaken") {
+            if let Some(taken) = status.conditions.iter().find(|condition| condition.reason == Reason::NamespaceTaken) {
                 bail!("the Tenant {tenant} has no namespace: {}", taken.message);
             }
             secrets.pause("made the namespace").await?;

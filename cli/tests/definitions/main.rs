@@ -1,6 +1,7 @@
-//! The charts' CRDs and docs/api.md are what the Rust types give.
+//! The charts' CRDs, docs/api.md and docs/reasons.md are what the Rust types give.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
+mod reasons;
 mod reference;
 mod releases;
 
@@ -45,6 +46,11 @@ fn the_charts_hold_the_generated_crds() {
 #[test]
 fn the_manual_holds_the_generated_reference() {
     assert_generated("docs/api.md", &reference::page(&fairlead_api::definitions(), &tenant_cluster::definitions()));
+}
+
+#[test]
+fn the_manual_holds_the_generated_reasons() {
+    assert_generated("docs/reasons.md", &reasons::page());
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_proto::{Case, Rule, WeightedDestination};
+use fairlead_proto::{Case, Reason, Rule, WeightedDestination};
 
 use super::Refusal;
 use super::routing::{Answer, Routing};
@@ -21,7 +21,7 @@ pub fn check(routing: &Routing, rule: &Rule) -> Result<(), Refusal> {
         _ => return Ok(()),
     };
     let message = format!("it removes segments from the path, and so cannot stand beside {conflict}");
-    Err(Refusal::new("UnsupportedValue", format!("{message}. Remove that, or unset spec.identifier.consume.")))
+    Err(Refusal::new(Reason::UnsupportedValue, format!("{message}. Remove that, or unset spec.identifier.consume.")))
 }
 
 /// Adds the Router to `rule`, with the weight and filters of `own`. A target with no destination answers 503.

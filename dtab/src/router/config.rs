@@ -1,8 +1,8 @@
 //! A Router's spec, checked.
 
 use fairlead_api::tenant_cluster::{Balancing, IdentifierKind, IdentifierSpec, RouterSpec};
-use fairlead_proto::validate;
 use fairlead_proto::validate::quoted;
+use fairlead_proto::{Reason, validate};
 
 use super::Refusal;
 use super::identifier::Identifier;
@@ -20,7 +20,10 @@ impl Config {
     pub fn of(spec: &RouterSpec) -> Result<Self, Refusal> {
         let prefix = spec.dst_prefix.as_deref().unwrap_or("/svc");
         Ok(Self {
-            table: spec.dtab.parse().map_err(|error| Refusal::new("SyntaxError", format!("spec.dtab, {error}.")))?,
+            table: spec
+                .dtab
+                .parse()
+                .map_err(|error| Refusal::new(Reason::SyntaxError, format!("spec.dtab, {error}.")))?,
             prefix: prefix.parse().map_err(|error: SyntaxError| invalid("dstPrefix", prefix, &error.problem))?,
             identifier: identifier(&spec.identifier.clone().unwrap_or_default())?,
             hash_header: match (&spec.hash_header, spec.load_balancer) {
@@ -61,9 +64,9 @@ fn header_name(field: &str, text: &str) -> Result<String, Refusal> {
 }
 
 fn invalid(field: &str, value: &str, remedy: &str) -> Refusal {
-    Refusal::new("Invalid", format!("spec.{field} cannot be {}: {remedy}.", quoted(value)))
+    Refusal::new(Reason::Invalid, format!("spec.{field} cannot be {}: {remedy}.", quoted(value)))
 }
 
 fn needless(field: &str, unless: &str) -> Refusal {
-    Refusal::new("Invalid", format!("spec.{field} has no effect unless spec.{unless}. Set that, or remove it."))
+    Refusal::new(Reason::Invalid, format!("spec.{field} has no effect unless spec.{unless}. Set that, or remove it."))
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_api::tenant_cluster::labels::DOMAIN;
 use fairlead_api::tenant_cluster::{GroupKind, PortRef, Unresolved, find_port};
-use fairlead_proto::Protocol;
+use fairlead_proto::{Protocol, Reason};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServiceSpec;
 
@@ -112,7 +112,7 @@ impl Directory for Services<'_> {
 pub fn miss(cluster: &dyn Cluster, router: &Key, name: &Pattern) -> Option<Refusal> {
     if !crate::has_namer(name) {
         let message = format!("{name} is not a namer that Fairlead has. Use /#/k8s/NAMESPACE/PORT/SERVICE.");
-        return Some(Refusal::new("UnknownNamer", message));
+        return Some(Refusal::new(Reason::UnknownNamer, message));
     }
     let segments: Vec<_> = name.0.iter().flatten().map(ToString::to_string).collect();
     let [.., namespace, port, service] = &segments[..] else { return None };
@@ -129,12 +129,12 @@ pub fn miss(cluster: &dyn Cluster, router: &Key, name: &Pattern) -> Option<Refus
         Some(Service { spec, .. }) => find_port(spec, port, Protocol::Tcp).err()?.explain(&key, port, Protocol::Tcp),
         None => Unresolved::NoService.explain(&key, port, Protocol::Tcp),
     };
-    Some(Refusal::new("BackendNotFound", format!("{name} is negative: {cause}")))
+    Some(Refusal::new(Reason::BackendNotFound, format!("{name} is negative: {cause}")))
 }
 
 /// The refusal of a reference to `what` in a namespace that has no ReferenceGrant for it.
 pub fn not_permitted(router: &Key, namespace: &str, what: &str) -> Refusal {
     let from = format!("group {DOMAIN}, kind Router, namespace {}", router.namespace);
     let remedy = format!("Create a ReferenceGrant there, from {from}, to kind Service.");
-    Refusal::new("RefNotPermitted", format!("This Router may not use {what} of namespace {namespace}. {remedy}"))
+    Refusal::new(Reason::RefNotPermitted, format!("This Router may not use {what} of namespace {namespace}. {remedy}"))
 }

@@ -17,6 +17,7 @@ mod tests;
 use std::collections::BTreeSet;
 
 use fairlead_api::tenant_cluster::RouterSpec;
+use fairlead_proto::Reason;
 use fairlead_runtime::Key;
 
 use self::config::Config;
@@ -30,14 +31,14 @@ use crate::{Compiled, Table};
 #[derive(Debug)]
 pub struct Refusal {
     /// The reason for a condition.
-    pub reason: &'static str,
+    pub reason: Reason,
     /// The cause and the remedy.
     pub message: String,
 }
 
 impl Refusal {
     /// A refusal with this reason.
-    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self { reason, message: message.into() }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fairlead_proto::{Case, limits};
+use fairlead_proto::{Case, Reason, limits};
 
 use super::Refusal;
 use super::config::Config;
@@ -101,5 +101,5 @@ fn texts(case: &Case) -> impl Iterator<Item = &str> {
 }
 
 pub(super) fn too_large(cause: impl std::fmt::Display) -> Refusal {
-    Refusal::new("TooLarge", format!("The table is too large: {cause}."))
+    Refusal::new(Reason::TooLarge, format!("The table is too large: {cause}."))
 }

@@ -156,25 +156,8 @@ impl PartialEq<Reason> for String {
     }
 }
 
-// TRANSITIONAL
-impl From<&str> for Reason {
-    fn from(text: &str) -> Self {
-        Self::parse(text)
-    }
-}
-impl From<&String> for Reason {
-    fn from(text: &String) -> Self {
-        Self::parse(text)
-    }
-}
-impl From<&Reason> for Reason {
-    fn from(reason: &Reason) -> Self {
-        reason.clone()
-    }
-}
-impl std::ops::Deref for Reason {
-    type Target = str;
-    fn deref(&self) -> &str {
-        self.as_str()
+impl Serialize for Reason {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
     }
 }

@@ -245,6 +245,8 @@ reasons! {
     Any: TargetNotFound by Agent => "Correct the policy's sectionName to the name of a port of the Service.";
     Settings: SyntaxError by Agent, UnknownNamer by Agent, TooDeep by Agent, TooLarge by Agent, NotAccepted by Agent
         => "Correct the Router's table. `kubectl fairlead delegate ROUTER NAME` shows how a name is rewritten.";
+    Any: Unreached by Agent, Negative by Agent, Refuses by Agent
+        => "Correct or remove the Router's rule, unless it is meant to bind nothing.";
     Any: NotDelegated by Agent
         => "The cluster's admin lists this namespace in delegateTo of the set with the same name.";
     Export: Mirror by Agent, Companion by Agent, HubService by Agent, ExternalName by Agent, NoPorts by Agent,

@@ -13,7 +13,7 @@ mod object;
 use std::time::Duration;
 
 use fairlead_api::tenant_cluster::carried_port;
-use fairlead_proto::{Family, Port};
+use fairlead_proto::{Family, Port, Reason};
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
@@ -166,7 +166,7 @@ fn keep(pass: &Pass, key: &Key, flavour: Flavour, wanted: &[&Mention]) {
         if let Some(cause) = standing.obstacle.as_ref().filter(|_| !told_by_status && !original.deleting) {
             let message =
                 format!("Fairlead needs a NodePort to reach this Service, and {cause}. Remove that obstacle.");
-            let notice = Notice::warning("CompanionFailed", message);
+            let notice = Notice::warning(Reason::CompanionFailed, message);
             pass.out.tell(&ObjectRef::of::<core::Service>(key), &original.revision.uid, &notice);
         }
         writes.into_iter().for_each(|write| pass.out.write(write));

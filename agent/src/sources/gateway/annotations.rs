@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use fairlead_api::tenant_cluster::labels::{ON_GATEWAYS, ON_ROUTES};
-use fairlead_proto::Family;
+use fairlead_proto::validate::quoted;
+use fairlead_proto::{Family, Reason};
 
 use super::objects::{GATEWAY, Gateway};
 use crate::annotations::doubts::Doubts;
@@ -11,7 +12,7 @@ use crate::annotations::guard::Guard;
 use crate::annotations::service::forwarded_annotations;
 use crate::annotations::values::Parsed;
 use crate::annotations::{spelling, values};
-use crate::notice::{Notice, quoted};
+use crate::notice::Notice;
 
 const USE_DEFAULT_GATEWAYS: &str = "use-default-gateways";
 
@@ -59,7 +60,10 @@ impl Settings {
             doubts: Doubts { address: false, families: !bad_families.is_empty(), share_key: !bad_key.is_empty() },
             guard,
             forwarded,
-            blocker: bad_families.first().or(bad_key.first()).map(|fault| Notice::warning("Invalid", &fault.message)),
+            blocker: bad_families
+                .first()
+                .or(bad_key.first())
+                .map(|fault| Notice::warning(Reason::Invalid, &fault.message)),
             notes,
         }
     }
@@ -83,7 +87,7 @@ pub(super) fn strays(annotations: &BTreeMap<String, String>, kind: &str, known: 
             }
             _ => suggestion,
         };
-        Some(Notice::caution("UnknownAnnotation", message))
+        Some(Notice::caution(Reason::UnknownAnnotation, message))
     };
     annotations.keys().filter_map(stray).collect()
 }
@@ -101,7 +105,7 @@ fn read<T: Default>(
     };
     parse(value).unwrap_or_else(|remedy| {
         let message = format!("The annotation {key} cannot be {}: {remedy}.", quoted(value));
-        faults.push(Notice::caution("InvalidAnnotation", message));
+        faults.push(Notice::caution(Reason::InvalidAnnotation, message));
         T::default()
     })
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::PortRef;
-use fairlead_proto::{Addressing, Backend, Family, Port, Protocol, Upstream, limits};
+use fairlead_proto::validate::quoted;
+use fairlead_proto::{Addressing, Backend, Family, Port, Protocol, Reason, Upstream, limits};
 use fairlead_runtime::Key;
 use gateway_api::experimental::gateways::GatewayAddresses;
 
@@ -13,20 +14,17 @@ use super::listeners::{Carries, Listener};
 use super::route::Stream;
 use crate::backend::Client;
 use crate::engine::Pass;
-use crate::notice::{Notice, quoted};
+use crate::notice::Notice;
 use crate::{backend, checks};
-
-pub(super) const UNSUPPORTED_ADDRESS: &str = "UnsupportedAddress";
-pub(super) const ADDRESS_NOT_USABLE: &str = "AddressNotUsable";
 
 pub(super) fn addressing(addresses: &[GatewayAddresses], settings: &Settings) -> Result<Addressing, Notice> {
     if let Some(kind) = addresses.iter().filter_map(|one| one.r#type.as_deref()).find(|kind| *kind != "IPAddress") {
         let message = format!("An address cannot have the type {}. Use IPAddress, or name none.", quoted(kind));
-        return Err(Notice::warning(UNSUPPORTED_ADDRESS, message));
+        return Err(Notice::warning(Reason::UnsupportedAddress, message));
     }
     let mut requested: Vec<IpAddr> = Vec::new();
     for text in addresses.iter().filter_map(|one| one.value.as_deref()).filter(|text| !text.is_empty()) {
-        let unusable = |message: String| Notice::warning(ADDRESS_NOT_USABLE, message);
+        let unusable = |message: String| Notice::warning(Reason::AddressNotUsable, message);
         let address = text.parse::<IpAddr>().map_err(|_| unusable(format!("{} is no IP address.", quoted(text))))?;
         let address = address.to_canonical();
         if let Some(rival) = requested.iter().find(|other| Family::of(**other) == Family::of(address)) {

@@ -1,12 +1,14 @@
 //! References to certificates and authorities.
 
+use fairlead_proto::Reason;
+use fairlead_proto::validate::quoted;
 use fairlead_runtime::Key;
 
 use super::referent;
 use crate::backend::grants;
 use crate::cache::contents::Holder;
 use crate::engine::Pass;
-use crate::notice::{Notice, quoted};
+use crate::notice::Notice;
 use crate::tls;
 
 /// One reference, whichever of the crate's types it came in.
@@ -28,7 +30,7 @@ pub(super) struct Referrer<'a, 'p> {
 
 impl Referrer<'_, '_> {
     /// The name at the hub of a certificate with its key. `invalid` is the reason to give if it cannot be used.
-    pub fn certificate(&self, reference: &Reference, invalid: &str) -> Result<String, Notice> {
+    pub fn certificate(&self, reference: &Reference, invalid: Reason) -> Result<String, Notice> {
         if (reference.group, reference.kind) != ("", "Secret") {
             return Err(wrong_kind(invalid, reference, "a Secret"));
         }
@@ -45,15 +47,15 @@ impl Referrer<'_, '_> {
     pub fn authorities<'r>(
         &self,
         references: impl IntoIterator<Item = Reference<'r>>,
-        invalid_kind: &str,
+        invalid_kind: Reason,
         faults: &mut Vec<Notice>,
     ) -> Option<String> {
-        let invalid = |cause: tls::Unusable| Notice::warning("InvalidCACertificateRef", cause.to_string());
+        let invalid = |cause: tls::Unusable| Notice::warning(Reason::InvalidCACertificateRef, cause.to_string());
         let check = |reference: Reference| {
             let (holder, kind) = match (reference.group, reference.kind) {
                 ("", "ConfigMap") => (Holder::ConfigMap, "ConfigMap"),
                 ("", "Secret") => (Holder::Secret, "Secret"),
-                _ => return Err(wrong_kind(invalid_kind, &reference, "a ConfigMap or a Secret")),
+                _ => return Err(wrong_kind(invalid_kind.clone(), &reference, "a ConfigMap or a Secret")),
             };
             let key = self.reach(&reference, kind)?;
             tls::check_authorities(self.pass, holder, &key).map_err(invalid)?;
@@ -74,7 +76,7 @@ impl Referrer<'_, '_> {
     }
 }
 
-fn wrong_kind(reason: &str, Reference { group, kind, name, .. }: &Reference, wanted: &str) -> Notice {
+fn wrong_kind(reason: Reason, Reference { group, kind, name, .. }: &Reference, wanted: &str) -> Notice {
     let message = format!("{name} is a {kind} of the group {}. Name {wanted}, whose group is \"\".", quoted(group));
     Notice::warning(reason, message)
 }

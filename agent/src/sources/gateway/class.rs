@@ -3,6 +3,7 @@
 use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_api::tenant_cluster::conditions::ACCEPTED;
 use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
+use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Action, Key, ObjectRef, Write};
 use gateway_api::experimental::gatewayclasses::GatewayClassSpec;
@@ -130,7 +131,7 @@ pub(super) fn suggest(pass: &Pass, gateway: &ObjectRef, uid: &str, name: &str) {
 
 fn no_parameters(class: &str) -> Notice {
     let message = format!("Fairlead takes no parameters. Remove parametersRef from the GatewayClass {class}.");
-    Notice::warning("InvalidParameters", message)
+    Notice::warning(Reason::InvalidParameters, message)
 }
 
 fn create(pass: &Pass, key: &Key) {
@@ -156,9 +157,9 @@ fn report(pass: &Pass, key: &Key) {
     absent.extend(pass.kind::<Policy>().is_none().then_some(Policy::SOURCE.kind));
     let verdict = match (class.has_parameters, absent.is_empty()) {
         (true, _) => no_parameters(&key.name).verdict(),
-        (false, true) => Verdict::yes(ACCEPTED, "Fairlead serves this class."),
+        (false, true) => Verdict::yes(Reason::Accepted, "Fairlead serves this class."),
         (false, false) => {
-            Verdict::yes(ACCEPTED, format!("Fairlead serves this class. Not installed: {}.", absent.join(", ")))
+            Verdict::yes(Reason::Accepted, format!("Fairlead serves this class. Not installed: {}.", absent.join(", ")))
         }
     };
     let moment = Moment { generation: class.generation, now: pass.now() };

@@ -2,6 +2,7 @@
 
 use fairlead_api::tenant_cluster::conditions::{PROGRAMMED, RESOLVED_REFS};
 use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
+use fairlead_proto::Reason;
 use fairlead_runtime::conditions::{Verdict, find};
 use fairlead_runtime::{Action, ObjectRef, Revision, Write};
 use jiff::Timestamp;
@@ -55,25 +56,25 @@ impl Conditions {
     }
 
     pub fn set_resolved_refs(&mut self, unresolved: &[Notice]) {
-        let resolved = || Verdict::yes(RESOLVED_REFS, "Every reference is resolved.");
+        let resolved = || Verdict::yes(Reason::ResolvedRefs, "Every reference is resolved.");
         self.set(RESOLVED_REFS, summary(unresolved).map_or_else(resolved, |fault| fault.verdict()));
     }
 }
 
 /// The reason of the first, and the messages of all.
 pub(super) fn summary(faults: &[Notice]) -> Option<Notice> {
-    Some(Notice::warning(&faults.first()?.reason, sentences("", faults)))
+    Some(Notice::warning(faults.first()?.reason.clone(), sentences("", faults)))
 }
 
 /// `opening`, and then the message of each notice, once.
 pub(super) fn sentences<'a>(opening: &str, notices: impl IntoIterator<Item = &'a Notice>) -> String {
-    let mut text = opening.to_owned();
+    let mut all = vec![opening];
     for notice in notices {
-        if !text.contains(&notice.message) {
-            text = format!("{text} {}", notice.message);
+        if !all.contains(&&*notice.message) {
+            all.push(&notice.message);
         }
     }
-    text.trim().to_owned()
+    all.join(" ").trim().to_owned()
 }
 
 /// A list to which several controllers add entries: a route's parents, or a policy's ancestors.

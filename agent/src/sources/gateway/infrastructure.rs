@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_api::tenant_cluster::labels::INFRASTRUCTURE;
-use fairlead_proto::names;
+use fairlead_proto::{Reason, names};
 use fairlead_runtime::{Entry, Key, ObjectRef, Write};
 use k8s_openapi::api::core::v1 as core;
 use serde_json::json;
@@ -70,5 +70,5 @@ pub(super) fn keep(pass: &Pass, key: &Key, gateway: &Entry<Gateway>) -> Option<N
         }
     };
     let message = format!("The Service {service_key}, which carries spec.infrastructure, cannot be written: {cause}.");
-    Some(Notice::warning("InfrastructureFailed", message))
+    Some(Notice::warning(Reason::InfrastructureFailed, message))
 }

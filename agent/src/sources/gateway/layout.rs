@@ -1,7 +1,7 @@
 //! Plans one Gateway with its ListenerSets: its load balancer, what may attach, and what its status must say.
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Digest, Kind, LoadBalancer, names, validate};
+use fairlead_proto::{Digest, Kind, LoadBalancer, Reason, names, validate};
 use fairlead_runtime::{Entry, Key, ObjectRef};
 use gateway_api::experimental::gateways::GatewayDefaultScope;
 
@@ -110,7 +110,7 @@ fn run(pass: &Pass, key: &Key) {
         ..Default::default()
     };
     let request = send(pass, id.clone(), gateway, &settings, objection(gateway, class), wanted);
-    let refusal = request.fault.clone().filter(|fault| fault.reason != balancer::ADDRESS_NOT_USABLE);
+    let refusal = request.fault.clone().filter(|fault| fault.reason != Reason::AddressNotUsable);
     for stream in carried {
         pass.out.publish(
             &Carried::key(&stream.route),
@@ -138,10 +138,12 @@ fn run(pass: &Pass, key: &Key) {
     for Set { key: set, generation, guard, listeners } in sets {
         let refusal = match (&listeners, &refusal) {
             (None, _) => Some(Notice::warning(
-                "NotAllowed",
+                Reason::NotAllowed,
                 format!("The Gateway {key} does not allow ListenerSets from here. See its spec.allowedListeners."),
             )),
-            (_, Some(_)) => Some(Notice::warning("ParentNotAccepted", format!("The Gateway {key} is not accepted."))),
+            (_, Some(_)) => {
+                Some(Notice::warning(Reason::ParentNotAccepted, format!("The Gateway {key} is not accepted.")))
+            }
             _ => guard.faults.first().cloned(),
         };
         let listeners = listeners.unwrap_or_default();
@@ -175,7 +177,7 @@ fn sets<'a>(
 ) -> Vec<Set<'a>> {
     let allowed = Namespaces::read(&gateway.spec.allowed_listeners.namespaces, Namespaces::None);
     let allowed = allowed.unwrap_or_else(|cause| {
-        notes.push(Notice::warning("InvalidSelector", format!("No ListenerSet is allowed: {cause}.")));
+        notes.push(Notice::warning(Reason::InvalidSelector, format!("No ListenerSet is allowed: {cause}.")));
         Namespaces::None
     });
     let mut sets = pass.filed::<ListenerSet>(key);
@@ -205,11 +207,11 @@ fn objection(gateway: &Gateway, class: Result<(), Notice>) -> Result<(), Notice>
     class?;
     if gateway.spec.infrastructure.parameters_ref.is_some() {
         let message = "Fairlead takes no parameters. Remove spec.infrastructure.parametersRef.";
-        return Err(Notice::warning("InvalidParameters", message));
+        return Err(Notice::warning(Reason::InvalidParameters, message));
     }
     if let Some((field, cause)) = gateway.spec.unreadable.first() {
         let message = format!("spec.{field} cannot be honoured: {cause}. Remove it, or upgrade Fairlead.");
-        return Err(Notice::warning("Invalid", message));
+        return Err(Notice::warning(Reason::Invalid, message));
     }
     Ok(())
 }
@@ -241,7 +243,7 @@ fn send(
         wanted.listeners.iter_mut().flat_map(|port| &mut port.servers).for_each(|server| server.certificates.clear());
     }
 
-    let invalid = |cause| Notice::warning("Invalid", format!("The hub would refuse this Gateway: {cause}."));
+    let invalid = |cause| Notice::warning(Reason::Invalid, format!("The hub would refuse this Gateway: {cause}."));
     let objection = objection.and_then(|()| validate::load_balancer(&wanted).map_err(invalid)).err();
     let balancer = match objection {
         Some(_) => last().map(|last| kept::narrowed(last, &wanted).unwrap_or_else(|| last.clone())),
@@ -276,7 +278,7 @@ fn client_certificate(pass: &Pass, target: &ObjectRef, gateway: &Entry<Gateway>)
         name: &one.name,
     };
     let referrer = Referrer { pass, kind: GATEWAY, namespace: &key.namespace, sends: true };
-    let name = referrer.certificate(&reference, "InvalidClientCertificateRef")?;
+    let name = referrer.certificate(&reference, Reason::InvalidClientCertificateRef)?;
     let secret = referent(&key.namespace, reference.namespace, reference.name);
     certificates::review(pass, target, &gateway.revision.uid, &[secret], &[]);
     Ok(ClientCertificate::Named(name))

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_proto::server::Mode;
-use fairlead_proto::{ClientValidation, Protocol, Server, hostnames, limits, validate};
+use fairlead_proto::validate::quoted;
+use fairlead_proto::{ClientValidation, Protocol, Reason, Server, hostnames, limits, validate};
 use fairlead_runtime::Key;
 use gateway_api::experimental::gateways::{
     GatewayListeners, GatewayListenersTlsMode, GatewayTlsFrontend, GatewayTlsFrontendDefaultValidation,
@@ -16,7 +17,7 @@ use super::objects::{GATEWAY, ListenerSpec};
 use super::route::{Namespaces, RouteKind, Socket};
 use super::{decode, referent};
 use crate::engine::Pass;
-use crate::notice::{Notice, quoted};
+use crate::notice::Notice;
 
 /// What a listener carries.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -120,7 +121,7 @@ impl Listener {
                 Some(kind) if listener.socket.kinds.contains(kind) => {}
                 Some(kind) => listener.socket.kinds.push(*kind),
                 None => listener.unresolved.push(Notice::warning(
-                    "InvalidRouteKinds",
+                    Reason::InvalidRouteKinds,
                     format!("A {protocol} listener takes no {}. Remove it from allowedRoutes.kinds.", one.kind),
                 )),
             }
@@ -129,38 +130,39 @@ impl Listener {
         match spec.unreadable.clone().map_or(namespaces, Err) {
             Ok(namespaces) => listener.socket.namespaces = namespaces,
             Err(cause) => {
-                listener.close(Notice::warning("UnsupportedValue", format!("This listener is closed: {cause}.")));
+                listener.close(Notice::warning(Reason::UnsupportedValue, format!("This listener is closed: {cause}.")));
             }
         }
         if carries == Carries::Nothing {
             let message = format!("The protocol {} is unknown. Use HTTP, HTTPS, TLS, TCP or UDP.", quoted(protocol));
-            listener.close(Notice::warning("UnsupportedProtocol", message));
+            listener.close(Notice::warning(Reason::UnsupportedProtocol, message));
         }
         if let Some(Err(cause)) = hostname.as_deref().map(validate::hostname) {
-            listener.close(Notice::warning("UnsupportedValue", format!("This listener is closed: {cause}.")));
+            listener.close(Notice::warning(Reason::UnsupportedValue, format!("This listener is closed: {cause}.")));
             listener.carries = Carries::Nothing;
         }
         let options: Vec<_> = tls.iter().flat_map(|tls| &tls.options).flatten().map(|(key, _)| key.as_str()).collect();
         if !options.is_empty() {
             let message = format!("The listener {name} has TLS options that have no effect: {}.", options.join(", "));
-            listener.notes.push(Notice::caution("IgnoredOptions", message));
+            listener.notes.push(Notice::caution(Reason::IgnoredOptions, message));
         }
         listener
     }
 
     /// The reason why it cannot share its port with `other`, if it cannot.
-    fn conflict(&self, other: &Self) -> Option<&'static str> {
+    fn conflict(&self, other: &Self) -> Option<Reason> {
         match (self.carries, other.carries) {
             (Carries::Server(a), Carries::Server(b)) if (a == Mode::Http) == (b == Mode::Http) => {
-                (self.socket.hostname == other.socket.hostname).then_some("HostnameConflict")
+                (self.socket.hostname == other.socket.hostname).then_some(Reason::HostnameConflict)
             }
             (Carries::Nothing, _) | (_, Carries::Nothing) => None,
-            _ => (self.protocol() == other.protocol()).then_some("ProtocolConflict"),
+            _ => (self.protocol() == other.protocol()).then_some(Reason::ProtocolConflict),
         }
     }
 
-    fn refuse_for(&mut self, reason: &str, rival: &str) {
-        let what = if reason == "HostnameConflict" { "the same hostname" } else { "a protocol that cannot share it" };
+    fn refuse_for(&mut self, reason: Reason, rival: &str) {
+        let what =
+            if reason == Reason::HostnameConflict { "the same hostname" } else { "a protocol that cannot share it" };
         let message = format!("Port {} is also used by {rival}, with {what}. Change one of them.", self.socket.port);
         self.close(Notice::warning(reason, message));
         self.conflicted = true;
@@ -192,7 +194,7 @@ impl<'a, 'p> Merger<'a, 'p> {
                 listener.refuse_for(reason, if *kind == GATEWAY { "the Gateway" } else { "an older ListenerSet" });
             } else if self.count >= limits::LISTENERS {
                 let message = format!("A Gateway has at most {} listeners. Use another Gateway.", limits::LISTENERS);
-                listener.close(Notice::warning("TooManyListeners", message));
+                listener.close(Notice::warning(Reason::TooManyListeners, message));
                 listener.carries = Carries::Nothing;
             } else {
                 self.count += 1;
@@ -237,21 +239,20 @@ impl<'a, 'p> Merger<'a, 'p> {
                 name: &one.name,
             });
             let gateway = Referrer { pass, kind: GATEWAY, namespace: &self.gateway.namespace, sends };
-            match gateway.authorities(references, "InvalidCACertificateKind", &mut listener.unresolved) {
+            match gateway.authorities(references, Reason::InvalidCACertificateKind, &mut listener.unresolved) {
                 Some(authorities) => {
                     let optional = is_insecure(&validation);
                     listener.client_validation = sends.then_some(ClientValidation { authorities, optional });
                 }
                 None => {
                     let message = "No authority for clients' certificates can be used. See ResolvedRefs.";
-                    listener.refusal.get_or_insert(Notice::warning("NoValidCACertificate", message));
+                    listener.refusal.get_or_insert(Notice::warning(Reason::NoValidCACertificate, message));
                 }
             }
         }
-        const INVALID: &str = "InvalidCertificateRef";
         let references: Vec<_> = fields.tls.iter().flat_map(|tls| &tls.certificate_refs).flatten().collect();
         if references.is_empty() {
-            listener.unresolved.push(Notice::warning(INVALID, "Name a Secret in tls.certificateRefs."));
+            listener.unresolved.push(Notice::warning(Reason::Invalid, "Name a Secret in tls.certificateRefs."));
         }
         let owner = Referrer { pass, kind, namespace: &owner.namespace, sends: listener.refusal.is_none() };
         for one in references {
@@ -261,7 +262,7 @@ impl<'a, 'p> Merger<'a, 'p> {
                 namespace: one.namespace.as_deref(),
                 name: &one.name,
             };
-            match owner.certificate(&reference, INVALID) {
+            match owner.certificate(&reference, Reason::Invalid) {
                 Ok(name) if owner.sends && !listener.certificates.contains(&name) => {
                     listener.certificates.push(name);
                     listener.secrets.push(referent(owner.namespace, reference.namespace, reference.name));

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_api::tenant_cluster::conditions::ACCEPTED;
-use fairlead_proto::{BackendTls, Destination, validate};
+use fairlead_proto::validate::quoted;
+use fairlead_proto::{BackendTls, Destination, Reason, validate};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
 use gateway_api::backendtlspolicies::{BackendTlsPolicySpec, BackendTlsPolicyTargetRefs};
@@ -17,7 +18,7 @@ use super::objects::{GATEWAY, Meta, Wire};
 use super::{conditions, decode};
 use crate::cache::{Source, Watched};
 use crate::engine::{Fact, Job, Pass};
-use crate::notice::{Notice, quoted};
+use crate::notice::Notice;
 
 pub(super) const JOB: Job = Job::new("backend-tls-policy", report);
 const KIND: &str = "BackendTLSPolicy";
@@ -97,7 +98,7 @@ pub(super) fn tls_for(pass: &Pass, service: &Key, port_name: &str) -> Option<Res
     let (key, policy) = winner(pass, service, Some(port_name)).or_else(|| winner(pass, service, None))?;
     let explain = |fault: Notice| {
         let message = format!("The {KIND} {key} is not valid, so nothing is sent to {service}. See its status.");
-        Notice::warning(&fault.reason, message)
+        Notice::warning(fault.reason.clone(), message)
     };
     Some(translate(pass, key, policy, true, &mut Vec::new()).map_err(explain))
 }
@@ -118,7 +119,7 @@ fn translate(
     sends: bool,
     unresolved: &mut Vec<Notice>,
 ) -> Result<BackendTls, Notice> {
-    let invalid = |message: String| Notice::warning("Invalid", message);
+    let invalid = |message: String| Notice::warning(Reason::Invalid, message);
     let spec = policy.spec.as_ref().map_err(|cause| invalid(format!("The policy cannot be honoured: {cause}.")))?;
     let validation = &spec.validation;
     let authorities = match validation.well_known_ca_certificates.as_deref().filter(|name| !name.is_empty()) {
@@ -133,8 +134,8 @@ fn translate(
                 name: &one.name,
             });
             let referrer = Referrer { pass, kind: KIND, namespace: &key.namespace, sends };
-            let none = || Notice::warning("NoValidCACertificate", "No authority can be used. See ResolvedRefs.");
-            referrer.authorities(references, "InvalidKind", unresolved).ok_or_else(none)?
+            let none = || Notice::warning(Reason::NoValidCACertificate, "No authority can be used. See ResolvedRefs.");
+            referrer.authorities(references, Reason::InvalidKind, unresolved).ok_or_else(none)?
         }
     };
     let alternatives = || validation.subject_alt_names.iter().flatten();
@@ -154,11 +155,14 @@ fn displacement(pass: &Pass, key: &Key, target: &BackendTlsPolicyTargetRefs) -> 
     let (service, section) = (key.sibling(target.name.as_str()), target.section_name.as_deref());
     if let Some((older, _)) = winner(pass, &service, section).filter(|(winner, _)| *winner != key) {
         let message = format!("The older policy {} holds for the Service {}. Remove one.", older.name, service.name);
-        return Some(Notice::warning("Conflicted", message));
+        return Some(Notice::warning(Reason::Conflicted, message));
     }
     let (section, ports) = (section?, pass.service(&service)?.ports());
     let message = format!("The Service {} has no port named {section}. Correct sectionName.", service.name);
-    ports.iter().all(|port| port.name.as_deref() != Some(section)).then(|| Notice::warning("TargetNotFound", message))
+    ports
+        .iter()
+        .all(|port| port.name.as_deref() != Some(section))
+        .then(|| Notice::warning(Reason::TargetNotFound, message))
 }
 
 fn report(pass: &Pass, key: &Key) {
@@ -175,7 +179,7 @@ fn report(pass: &Pass, key: &Key) {
         options => format!("The policy is in force. These options have no effect: {options}."),
     };
     let accepted =
-        conditions::summary(&faults).map_or_else(|| Verdict::yes(ACCEPTED, message), |fault| fault.verdict());
+        conditions::summary(&faults).map_or_else(|| Verdict::yes(Reason::Accepted, message), |fault| fault.verdict());
 
     let ancestor =
         |it: &Key| json!({"group": GATEWAY_API, "kind": GATEWAY, "namespace": it.namespace, "name": it.name});

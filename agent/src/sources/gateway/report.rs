@@ -12,6 +12,7 @@ use fairlead_api::tenant_cluster::conditions::{
     PROGRAMMED, READY, RESOLVED_REFS, is_written_by_agent,
 };
 use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
+use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
 use gateway_api::experimental::gateways::{
@@ -19,7 +20,6 @@ use gateway_api::experimental::gateways::{
 };
 use serde_json::json;
 
-use super::balancer::ADDRESS_NOT_USABLE;
 use super::conditions::{Conditions, Moment, sentences};
 use super::layout::{Exists, GatewayReport, Request, SetReport};
 use super::listeners::Listener;
@@ -30,16 +30,13 @@ use crate::cache::Watched;
 use crate::catalog::Answer;
 use crate::checks::conditions as failing;
 use crate::engine::{Job, Pass};
-use crate::notice::Notice;
+use crate::notice::{Notice, condition};
 
 pub(super) const GATEWAY: Job = Job::new("gateway-status", gateway);
 pub(super) const LISTENER_SET: Job = Job::new("listener-set-status", listener_set);
 
 /// How long a new count of routes waits, so that a run of new routes does not cost a second write each.
 const RECOUNT: Duration = Duration::from_secs(1);
-const LISTENERS_NOT_VALID: &str = "ListenersNotValid";
-const INVALID: &str = "Invalid";
-const PENDING: &str = "Pending";
 
 fn gateway(pass: &Pass, key: &Key) {
     if !pass.exists::<Gateway>(key) {
@@ -51,7 +48,7 @@ fn gateway(pass: &Pass, key: &Key) {
     if class::claim(pass, &gateway.spec.class).is_none() {
         let message =
             format!("The GatewayClass {} does not name the controller {GATEWAY_CONTROLLER}.", gateway.spec.class);
-        return write(pass, key, gateway, before, released(before, moment, &Verdict::no(PENDING, message)));
+        return write(pass, key, gateway, before, released(before, moment, &Verdict::no(Reason::Pending, message)));
     }
     count_failures::<Gateway>(pass, key, before);
     let Some(report) = pass.facts::<GatewayReport>(key).find(|it| it.generation == moment.generation) else { return };
@@ -62,18 +59,18 @@ fn gateway(pass: &Pass, key: &Key) {
     let mut conditions = Conditions::new(before.conditions.clone().unwrap_or_default(), moment);
     conditions.set(ACCEPTED, accepted(refusal.as_ref(), invalid.as_ref(), &report.notes));
     let progress = match &refusal {
-        Some(refusal) => Some(Verdict::no(INVALID, &refusal.message)),
+        Some(refusal) => Some(Verdict::no(Reason::Invalid, &refusal.message)),
         None => progress(pass, &report.request),
     };
     set_programmed(pass, &mut conditions, progress.clone());
     let unresolved = names(&report.listeners, |listener| !listener.unresolved.is_empty()).map(|names| {
-        Notice::warning("ListenersNotResolved", format!("These listeners have unresolved references: {names}."))
+        Notice::warning(Reason::ListenersNotResolved, format!("These listeners have unresolved references: {names}."))
     });
     conditions
         .set_resolved_refs(&Vec::from_iter(report.client_certificate_fault.clone().into_iter().chain(unresolved)));
-    let insecure = Verdict::yes("ConfigurationChanged", "Clients without a valid certificate are served too.");
+    let insecure = Verdict::yes(Reason::ConfigurationChanged, "Clients without a valid certificate are served too.");
     conditions.set(INSECURE_VALIDATION, report.falls_back.then_some(insecure));
-    let default = Verdict::yes(DEFAULT_GATEWAY, "This Gateway has the default scope All.");
+    let default = Verdict::yes(Reason::DefaultGateway, "This Gateway has the default scope All.");
     conditions.set(DEFAULT_GATEWAY, report.is_default.then_some(default));
 
     let parent = Parent::key(objects::GATEWAY, key);
@@ -97,7 +94,7 @@ fn listener_set(pass: &Pass, key: &Key) {
             let parents = set.filed_under(key);
             parents.iter().for_each(|parent| route::suggest_parent(pass, &target, &set.revision.uid, parent));
         }
-        let verdict = Verdict::no("ParentNotAccepted", "Its parentRef names no Gateway that Fairlead serves.");
+        let verdict = Verdict::no(Reason::ParentNotAccepted, "Its parentRef names no Gateway that Fairlead serves.");
         return write(pass, key, set, before, released(before, moment, &verdict));
     }
     count_failures::<ListenerSet>(pass, key, before);
@@ -157,14 +154,19 @@ fn names(listeners: &[Listener], test: impl Fn(&Listener) -> bool) -> Option<Str
 
 fn invalid_listeners(listeners: &[Listener]) -> Option<Notice> {
     let names = names(listeners, |listener| !listener.is_valid())?;
-    Some(Notice::warning(LISTENERS_NOT_VALID, format!("These listeners are not valid: {names}. See their status.")))
+    Some(Notice::warning(
+        Reason::ListenersNotValid,
+        format!("These listeners are not valid: {names}. See their status."),
+    ))
 }
 
 fn accepted(refusal: Option<&Notice>, invalid: Option<&Notice>, notes: &[Notice]) -> Verdict {
     match refusal {
-        Some(refusal) => Verdict::no(&refusal.reason, sentences(GATEWAY_REFUSED, [refusal].into_iter().chain(notes))),
+        Some(refusal) => {
+            Verdict::no(refusal.reason.clone(), sentences(GATEWAY_REFUSED, [refusal].into_iter().chain(notes)))
+        }
         None => {
-            let reason = invalid.map_or(ACCEPTED, |invalid| &invalid.reason);
+            let reason = invalid.map_or(Reason::Accepted, |invalid| invalid.reason.clone());
             Verdict::yes(reason, sentences(GATEWAY_SERVED, invalid.into_iter().chain(notes)))
         }
     }
@@ -183,23 +185,23 @@ fn progress(pass: &Pass, request: &Request) -> Option<Verdict> {
 /// Whether the hub serves the version that it was sent. `None` while it has not said.
 pub(super) fn served(pass: &Pass, request: &Request) -> Option<Verdict> {
     let status = match answer(pass, request)? {
-        Answer::Refusal(refusal) => return Some(Verdict::no(&refusal.reason, &refusal.message)),
+        Answer::Refusal(refusal) => return Some(Notice::from(refusal).verdict()),
         Answer::Status(status) => status,
     };
-    let find = |kind: &str| status.conditions.iter().find(|condition| condition.r#type == kind);
-    let ready = find(READY)?;
+    let ready = condition(status, READY)?;
+    let reason = Reason::parse(&ready.reason);
     // A listener with no route, or a backend with no pod, is programmed all the same.
-    if ready.holds || ["NoBackend", "NoReadyPods"].contains(&ready.reason.as_str()) {
-        return Some(match find(ACCEPTED).filter(|accepted| accepted.reason != ACCEPTED) {
-            Some(partly) => Verdict::yes(&partly.reason, &partly.message),
-            None => Verdict::yes(PROGRAMMED, "The hub serves it."),
+    if ready.holds || matches!(reason, Reason::NoBackend | Reason::NoReadyPods) {
+        return Some(match condition(status, ACCEPTED).filter(|accepted| accepted.reason != Reason::Accepted) {
+            Some(partly) => Verdict::yes(Reason::parse(&partly.reason), &partly.message),
+            None => Verdict::yes(Reason::Programmed, "The hub serves it."),
         });
     }
-    let reason = match ready.reason.as_str() {
-        "AddressUnavailable" => ADDRESS_NOT_USABLE,
-        "FamilyUnavailable" | "PoolExhausted" => "AddressNotAssigned",
-        "ProxyStarting" => PENDING,
-        _ if status.addresses_pending => "AddressNotAssigned",
+    let reason = match reason {
+        Reason::AddressUnavailable => Reason::AddressNotUsable,
+        Reason::FamilyUnavailable | Reason::PoolExhausted => Reason::AddressNotAssigned,
+        Reason::ProxyStarting => Reason::Pending,
+        _ if status.addresses_pending => Reason::AddressNotAssigned,
         other => other,
     };
     Some(Verdict::no(reason, &ready.message))
@@ -208,10 +210,10 @@ pub(super) fn served(pass: &Pass, request: &Request) -> Option<Verdict> {
 fn set_programmed(pass: &Pass, conditions: &mut Conditions, progress: Option<Verdict>) {
     // What held keeps its generation, which shows that the hub has yet to take the edit.
     let stands = conditions.get(PROGRAMMED).is_some_and(|old| old.status != "False")
-        || conditions.current(PROGRAMMED).is_some_and(|old| old.reason != INVALID);
+        || conditions.current(PROGRAMMED).is_some_and(|old| old.reason != Reason::Invalid);
     let message = "Waiting for the hub. If this lasts, see the Events and the log of the agent's pods.";
     let outage = pass.hub_outage().filter(|_| progress.is_none());
-    if let Some(verdict) = progress.or_else(|| (!stands).then(|| Verdict::no(PENDING, message))) {
+    if let Some(verdict) = progress.or_else(|| (!stands).then(|| Verdict::no(Reason::Pending, message))) {
         conditions.set(PROGRAMMED, verdict);
     }
     outage.inspect(|outage| conditions.doubt(outage));
@@ -259,19 +261,21 @@ fn listeners(
 }
 
 fn judge(pass: &Pass, listener: &Listener, progress: Option<&Verdict>, conditions: &mut Conditions) {
-    let accepted = || Verdict::yes(ACCEPTED, sentences("The listener is accepted.", &listener.notes));
+    let accepted = || Verdict::yes(Reason::Accepted, sentences("The listener is accepted.", &listener.notes));
     conditions.set(ACCEPTED, listener.refusal.as_ref().map_or_else(accepted, Notice::verdict));
     let conflict = listener.refusal.as_ref().filter(|_| listener.conflicted);
     let programmed = match (conflict, listener.is_valid()) {
         (Some(conflict), _) => Some(conflict.verdict()),
-        (_, false) => Some(Verdict::no(INVALID, sentences("", listener.refusal.iter().chain(&listener.unresolved)))),
+        (_, false) => {
+            Some(Verdict::no(Reason::Invalid, sentences("", listener.refusal.iter().chain(&listener.unresolved))))
+        }
         (_, true) => progress.cloned(),
     };
     set_programmed(pass, conditions, programmed);
     conditions.set_resolved_refs(&listener.unresolved);
-    let conflicted = conflict.map(|conflict| Verdict::yes(&conflict.reason, &conflict.message));
-    conditions.set(CONFLICTED, conflicted.unwrap_or_else(|| Verdict::no("NoConflicts", "")));
+    let conflicted = conflict.map(|conflict| Verdict::yes(conflict.reason.clone(), &conflict.message));
+    conditions.set(CONFLICTED, conflicted.unwrap_or_else(|| Verdict::no(Reason::NoConflicts, "")));
     let message = "Another listener ends TLS for some of the same hostnames on this port. A client that reuses a \
                    connection for the other's names gets 421.";
-    conditions.set(OVERLAPPING_TLS, listener.overlaps.then(|| Verdict::yes("OverlappingHostnames", message)));
+    conditions.set(OVERLAPPING_TLS, listener.overlaps.then(|| Verdict::yes(Reason::OverlappingHostnames, message)));
 }

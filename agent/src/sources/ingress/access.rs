@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_proto::Reason;
 use ipnet::IpNet;
 
-use crate::annotations::guard::{Guard, INVALID_SOURCE_RANGE};
+use crate::annotations::guard::Guard;
 use crate::annotations::{guard, spelling, values};
 use crate::notice::Notice;
 
@@ -61,7 +62,7 @@ pub(super) fn guard(annotations: &BTreeMap<String, String>, labels: &BTreeMap<St
              Enforce that in the backend, and then remove them.",
             unhonoured.join(", ")
         );
-        guard = guard.and(&Guard::closed(Notice::warning("AccessControlUnsupported", message)));
+        guard = guard.and(&Guard::closed(Notice::warning(Reason::AccessControlUnsupported, message)));
     }
     guard.and_labels(labels.keys())
 }
@@ -74,7 +75,7 @@ pub(super) fn admits_nobody(guard: &Guard) -> bool {
 pub(super) fn nobody_passes() -> Notice {
     let message = "Every client is refused, since no address passes all the source ranges that apply, with those of a \
                    backend Service. Make the ranges overlap.";
-    Notice::warning(INVALID_SOURCE_RANGE, message)
+    Notice::warning(Reason::InvalidSourceRange, message)
 }
 
 /// Whether annotations under `domain` are meant for an ingress controller.

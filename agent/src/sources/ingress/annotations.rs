@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use fairlead_proto::upstream::Algorithm;
-use fairlead_proto::{Cors, HeaderChanges, PathChange, Redirect, Rule, validate};
+use fairlead_proto::validate::quoted;
+use fairlead_proto::{Cors, HeaderChanges, PathChange, Reason, Redirect, Rule, validate};
 
 use super::access;
 use super::https::Hsts;
@@ -12,7 +13,7 @@ use crate::annotations::guard::Guard;
 use crate::annotations::values::Parsed;
 use crate::annotations::{guard, values};
 use crate::backend::Client;
-use crate::notice::{Notice, quoted};
+use crate::notice::Notice;
 
 pub(super) const UNAVAILABLE: u32 = 503;
 
@@ -75,15 +76,15 @@ impl Behaviour {
                 Err(remedy) => {
                     behaviour.template = before;
                     let message = format!("The annotation {key} cannot be {}: {remedy}.", quoted(value));
-                    let notice: fn(&str, String) -> Notice =
+                    let notice: fn(Reason, String) -> Notice =
                         if behaviour.status == status_before { Notice::caution } else { Notice::warning };
-                    notices.push(notice("InvalidAnnotation", message));
+                    notices.push(notice(Reason::InvalidAnnotation, message));
                 }
             }
         }
         if !ignored.is_empty() {
             let message = format!("Fairlead ignores these annotations: {}. Remove them.", ignored.join(", "));
-            notices.push(Notice::caution("IgnoredAnnotations", message));
+            notices.push(Notice::caution(Reason::IgnoredAnnotations, message));
         }
         behaviour
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use fairlead_api::tenant_cluster::labels::ON_INGRESS_CLASSES;
 use fairlead_proto::put::Object;
 use fairlead_proto::server::Mode;
-use fairlead_proto::{Addressing, Family, Listener, LoadBalancer, Protocol, Server, validate};
+use fairlead_proto::{Addressing, Family, Listener, LoadBalancer, Protocol, Reason, Server, validate};
 use fairlead_runtime::{Entry, Key, ObjectRef};
 use k8s_openapi::api::networking::v1::IngressClass;
 
@@ -42,7 +42,7 @@ fn plan_class(pass: &Pass, key: &Key) {
         pass.out.tell(
             &ObjectRef::of::<IngressClass>(key),
             &class.revision.uid,
-            &Notice::caution("IgnoredSettings", message),
+            &Notice::caution(Reason::IgnoredSettings, message),
         );
     }
     let balancer = Classes::list(pass).balancer(key, class);
@@ -93,7 +93,7 @@ fn plan(pass: &Pass, balancer: &Balancer, class_key: &Key, class: &Entry<Class>)
                 let message = format!(
                     "Its load balancer is held back, since {cause}. See the Events of the IngressClass {class_key}."
                 );
-                front.troubles.push(Notice::warning("LoadBalancerHeld", message));
+                front.troubles.push(Notice::warning(Reason::LoadBalancerHeld, message));
             }
             pass.out.hold(id);
         }
@@ -119,7 +119,7 @@ fn front(pass: &Pass, answer: &Answer) -> Front {
         Answer::Status(status) if status.kept.is_some() => return Front::default(),
         Answer::Status(status) => status,
         Answer::Refusal(refusal) => {
-            return Front { addresses: None, troubles: vec![Notice::warning(&refusal.reason, &refusal.message)] };
+            return Front { addresses: None, troubles: vec![Notice::from(refusal)] };
         }
     };
     let addresses =
@@ -127,10 +127,7 @@ fn front(pass: &Pass, answer: &Answer) -> Front {
     let is_final = addresses.as_ref().is_some_and(Vec::is_empty);
     let failed = status.conditions.iter().find(|condition| !condition.holds);
     let failed = failed.filter(|_| is_final || pass.has_lasted("an unready load balancer", PATIENCE));
-    Front {
-        addresses,
-        troubles: failed.map(|failed| Notice::warning(&failed.reason, &failed.message)).into_iter().collect(),
-    }
+    Front { addresses, troubles: failed.map(Notice::from).into_iter().collect() }
 }
 
 fn addressing(settings: &Settings) -> Addressing {

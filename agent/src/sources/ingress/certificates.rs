@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fairlead_proto::{Rule, hostnames, validate};
+use fairlead_proto::{Reason, Rule, hostnames, validate};
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::networking::v1 as networking;
 use k8s_openapi::api::networking::v1::IngressTLS;
@@ -80,7 +80,7 @@ fn plan(pass: &Pass, key: &Key) {
         let mut hosts = hosts(ingress, entry);
         hosts.retain(|host| match validate::hostname(host) {
             Err(cause) if !host.is_empty() => {
-                notices.push(Notice::warning("InvalidHost", format!("A host gets no TLS: {cause}.")));
+                notices.push(Notice::warning(Reason::InvalidHost, format!("A host gets no TLS: {cause}.")));
                 false
             }
             _ => true,
@@ -92,7 +92,7 @@ fn plan(pass: &Pass, key: &Key) {
         };
         let certificate = tls::certificate(pass, &key.sibling(secret)).inspect_err(|cause| {
             let message = format!("{cause} Until then this Ingress has no certificate for {}.", listed(&hosts));
-            notices.push(Notice::warning("InvalidCertificate", message));
+            notices.push(Notice::warning(Reason::InvalidCertificate, message));
         });
         let certificate = certificate.ok().map(|name| Certificate { secret: key.sibling(secret), name });
         let claim = Claim { empty: certificate.is_none(), created: ingress.created, ingress: key.clone(), certificate };
@@ -118,7 +118,7 @@ fn plan(pass: &Pass, key: &Key) {
                 conflict::named(host),
                 winner.ingress
             );
-            notices.push(Notice::caution("Conflict", message));
+            notices.push(Notice::caution(Reason::Conflict, message));
         }
         match winner.unwrap_or(claim) {
             winner if full.is_some_and(|Full(first)| first <= winner) => left_out.push(host.clone()),
@@ -131,7 +131,7 @@ fn plan(pass: &Pass, key: &Key) {
              with a load balancer of its own. Until then this Ingress has no certificate for {}.",
             listed(&left_out)
         );
-        notices.push(Notice::warning("TooManyCertificates", message));
+        notices.push(Notice::warning(Reason::TooManyCertificates, message));
     }
     let best_claim = |name: String| {
         claims.get(&name).into_iter().chain(conflict::best_rival(pass, &balancer.key(&name, CERTIFICATE), key)).min()
@@ -146,7 +146,7 @@ fn plan(pass: &Pass, key: &Key) {
                     conflict::named(&host),
                     lender.ingress
                 );
-                notices.push(Notice::warning("InvalidCertificate", message));
+                notices.push(Notice::warning(Reason::InvalidCertificate, message));
             }
             Some(lender) => serve(&host, lender),
             None => lacking.push(host),
@@ -157,7 +157,7 @@ fn plan(pass: &Pass, key: &Key) {
             "No Ingress has a certificate for {}, and Fairlead has none of its own. Add a tls entry with a secretName.",
             listed(&lacking)
         );
-        notices.push(Notice::warning("InvalidCertificate", message));
+        notices.push(Notice::warning(Reason::InvalidCertificate, message));
     }
     if !claims.is_empty() {
         pass.out.publish(&balancer.0, Terminated { ingress: key.clone(), claims });
@@ -170,7 +170,7 @@ fn plan(pass: &Pass, key: &Key) {
 fn overruled(secret: &str, host: &str) -> Notice {
     let host = conflict::named(host);
     Notice::caution(
-        "Conflict",
+        Reason::Conflict,
         format!("The Secret {secret} is not used for {host}, which an earlier entry names. Remove one."),
     )
 }

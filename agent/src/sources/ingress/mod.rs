@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use fairlead_api::tenant_cluster::conditions::ACCEPTED;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Attachment, Kind, Route, names, validate};
+use fairlead_proto::{Attachment, Kind, Reason, Route, names, validate};
 use fairlead_runtime::uninstall::Found;
 use fairlead_runtime::{Key, ObjectRef, Write};
 use k8s_openapi::api::networking::v1 as networking;
@@ -39,12 +39,10 @@ use crate::cache::Watched;
 use crate::catalog::Answer;
 use crate::checks::near_miss;
 use crate::engine::{Job, Pass, Registry};
-use crate::notice::Notice;
+use crate::notice::{Notice, condition};
 use crate::{catalog, engine};
 
 const JOB: Job = Job::new("ingress", plan);
-/// The hub's reason while its Envoys have yet to take in a version.
-const PENDING: &str = "Pending";
 /// How long that may take before it is told.
 const PENDING_GRACE: Duration = Duration::from_secs(10);
 
@@ -120,7 +118,7 @@ fn sendable(route: Route, class: &Class, notices: &mut Vec<Notice>) -> Option<Ro
     let closed = catalog::closed(&route, !class.guard.is_open());
     let outcome = if closed.is_some() { "its guarded paths answer 403" } else { "its last good version serves" };
     let message = format!("The hub would refuse this Ingress: {cause}. Split it up. Until then {outcome}.");
-    notices.push(Notice::warning("InvalidIngress", message));
+    notices.push(Notice::warning(Reason::InvalidIngress, message));
     closed
 }
 
@@ -130,16 +128,16 @@ fn is_served(answer: &Answer) -> bool {
 }
 
 /// What the hub cannot honour. `in_part` makes the notice if the hub serves the rest of the object.
-fn objection(pass: &Pass, answer: &Answer, in_part: fn(&str, String) -> Notice) -> Option<Notice> {
+fn objection(pass: &Pass, answer: &Answer, in_part: fn(Reason, String) -> Notice) -> Option<Notice> {
     let status = match answer {
-        Answer::Refusal(refusal) => return Some(Notice::warning(&refusal.reason, &refusal.message)),
+        Answer::Refusal(refusal) => return Some(Notice::from(refusal)),
         Answer::Status(status) => status,
     };
-    let accepted = status.conditions.iter().find(|condition| condition.r#type == ACCEPTED)?;
-    let (reason, message) = (accepted.reason.as_str(), accepted.message.clone());
+    let accepted = condition(status, ACCEPTED)?;
+    let (reason, message) = (Reason::parse(&accepted.reason), accepted.message.clone());
     match accepted.holds {
-        true => (reason != "Accepted" && !message.is_empty()).then(|| in_part(reason, message)),
-        false if reason == PENDING && !pass.has_lasted(PENDING, PENDING_GRACE) => None,
+        true => (reason != Reason::Accepted && !message.is_empty()).then(|| in_part(reason, message)),
+        false if reason == Reason::Pending && !pass.has_lasted("a pending version", PENDING_GRACE) => None,
         false => Some(Notice::warning(reason, message)),
     }
 }

@@ -8,8 +8,10 @@ use std::time::Duration;
 use fairlead_api::tenant_cluster::PortRef;
 use fairlead_proto::destination::HttpVersion;
 use fairlead_proto::text_match::Mode;
+use fairlead_proto::validate::quoted;
 use fairlead_proto::{
-    BackendTls, Destination, Match, PathChange, Protocol, Redirect, Rule, TextMatch, WeightedDestination, validate,
+    BackendTls, Destination, Match, PathChange, Protocol, Reason, Redirect, Rule, TextMatch, WeightedDestination,
+    validate,
 };
 use fairlead_runtime::Key;
 use k8s_openapi::api::networking::v1::{HTTPIngressPath, IngressBackend};
@@ -26,7 +28,7 @@ use crate::annotations::guard::Guard;
 use crate::backend;
 use crate::backend::Resolved;
 use crate::engine::Pass;
-use crate::notice::{Notice, quoted};
+use crate::notice::Notice;
 
 /// The start of the names of cert-manager's Services.
 const SOLVER: &str = "cm-acme-http-solver-";
@@ -74,7 +76,7 @@ pub(super) fn build(
     if behaviour.canary {
         let message = "This Ingress is not served, since a canary would get all of its paths' traffic or none. \
                        Split traffic with the weights of an HTTPRoute.";
-        notices.push(Notice::warning("CanaryUnsupported", message));
+        notices.push(Notice::warning(Reason::CanaryUnsupported, message));
         return Default::default();
     }
     let bare = Behaviour::default();
@@ -85,7 +87,7 @@ pub(super) fn build(
     for rule in sources {
         let host = rule.host.as_deref().unwrap_or_default();
         if let Some(cause) = validate::hostname(host).err().filter(|_| !host.is_empty()) {
-            builder.tell(Notice::warning("InvalidHost", format!("A rule is not served: {cause}.")));
+            builder.tell(Notice::warning(Reason::InvalidHost, format!("A rule is not served: {cause}.")));
             continue;
         }
         if hosts.insert(host) {
@@ -140,18 +142,21 @@ impl<'a> Builder<'a> {
                 let around = Path::around(text);
                 let message =
                     format!("All of {} answers 403 in place of {}: {cause}.", around.matches.value, quoted(text));
-                draft.guard = draft.guard.and(&Guard::closed(Notice::warning("InvalidPath", message)));
+                draft.guard = draft.guard.and(&Guard::closed(Notice::warning(Reason::InvalidPath, message)));
                 around
             }
             Err(cause) => {
                 let message = format!("The path {} is not served: {cause}.", quoted(text));
-                return self.tell(Notice::warning("InvalidPath", message));
+                return self.tell(Notice::warning(Reason::InvalidPath, message));
             }
         };
         match behaviour.rewrite_target.as_ref().filter(|target| *target != text).map(|target| path.rewrite(target)) {
             // The rewrite may be what keeps clients from the rest of the backend.
             Some(Err(cause)) if draft.status.is_none() && !access::admits_nobody(&draft.guard) => {
-                self.tell(Notice::warning("InvalidPath", format!("The path {} answers 503: {cause}.", quoted(text))));
+                self.tell(Notice::warning(
+                    Reason::InvalidPath,
+                    format!("The path {} answers 503: {cause}.", quoted(text)),
+                ));
                 draft.status = Some(UNAVAILABLE);
             }
             rewrite => draft.rule.rewrite_path = rewrite.and_then(Result::ok),
@@ -263,7 +268,10 @@ impl<'a> Builder<'a> {
                     rule.forward_to = vec![WeightedDestination { weight: 1, destination, ..Default::default() }]
                 }
                 Err(cause) => {
-                    self.tell(Notice::warning("BackendNotFound", format!("{cause} Until then its paths answer 503.")));
+                    self.tell(Notice::warning(
+                        Reason::BackendNotFound,
+                        format!("{cause} Until then its paths answer 503."),
+                    ));
                     rule.status = UNAVAILABLE;
                 }
             },
@@ -305,7 +313,7 @@ impl<'a> Builder<'a> {
 impl Draft<'_> {
     fn taken_by(&self, rival: &str) -> Notice {
         let (name, host) = (&self.name, conflict::named(&self.rule.hostname));
-        Notice::warning("Conflict", format!("{name} for {host} is taken by {rival}. Remove one of them."))
+        Notice::warning(Reason::Conflict, format!("{name} for {host} is taken by {rival}. Remove one of them."))
     }
 
     fn guarded_by(&self, PathGuard { ingress, .. }: &PathGuard) -> Notice {
@@ -314,6 +322,6 @@ impl Draft<'_> {
             "{name} for {host} answers 403 to the clients that the Ingress {ingress} refuses, since that Ingress has \
              it too. Remove one of them."
         );
-        Notice::warning("Conflict", message)
+        Notice::warning(Reason::Conflict, message)
     }
 }

@@ -5,6 +5,7 @@ use fairlead_api::tenant_cluster::labels::DOMAIN;
 use fairlead_api::tenant_cluster::{Balancing, Router, RouterSpec, RouterStatus};
 use fairlead_dtab::router;
 use fairlead_dtab::router::{Age, ROUTER, Resolution, Routing};
+use fairlead_proto::Reason;
 use fairlead_proto::upstream::Algorithm;
 use fairlead_runtime::{Key, Write};
 use serde_json::json;
@@ -54,7 +55,7 @@ fn run(pass: &Pass, key: &Key) {
         && let Some(target) = pass.target::<Stored>(key)
     {
         let message = format!("The agent cannot read this Router, and keeps its routes as they are: {cause}.");
-        pass.out.tell(&target, uid, &Notice::warning("Unreadable", message));
+        pass.out.tell(&target, uid, &Notice::warning(Reason::Unreadable, message));
     }
     let Some(router) = pass.get::<Stored>(key) else { return };
     let before = router.status.clone().unwrap_or_default();

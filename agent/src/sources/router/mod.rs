@@ -13,7 +13,7 @@ mod status;
 
 use fairlead_api::tenant_cluster::PortRef;
 use fairlead_dtab::router::{Refusal, Routing, cases};
-use fairlead_proto::{Protocol, Rule, WeightedDestination};
+use fairlead_proto::{Protocol, Reason, Rule, WeightedDestination};
 use fairlead_runtime::Key;
 
 use self::job::{Published, Stored};
@@ -57,7 +57,9 @@ pub(crate) fn expand(
     let outcome = match references {
         [] => return Ok(()),
         [only] => routing_for(pass, &only.router, rule),
-        _ => Err(Refusal::new("UnsupportedValue", "A rule may name one Router. Weigh its names in a dtab union.")),
+        _ => {
+            Err(Refusal::new(Reason::UnsupportedValue, "A rule may name one Router. Weigh its names in a dtab union."))
+        }
     };
     let (client, routing) =
         outcome.inspect_err(|_| {
@@ -85,8 +87,10 @@ fn routing_for<'a>(pass: &Pass<'a>, router: &Key, rule: &Rule) -> Result<&'a (Cl
     }
     let routing = match published.filter(|_| exists) {
         Some(Published(Some(serving))) => cases::check(&serving.1, rule).map(|()| serving),
-        Some(Published(None)) => Err(Refusal::new("BackendNotFound", "it has no table that serves. See its status.")),
-        None => Err(Refusal::new("BackendNotFound", "it does not exist. Create it, or mend the backendRef.")),
+        Some(Published(None)) => {
+            Err(Refusal::new(Reason::BackendNotFound, "it has no table that serves. See its status."))
+        }
+        None => Err(Refusal::new(Reason::BackendNotFound, "it does not exist. Create it, or mend the backendRef.")),
     };
     routing.map_err(|Refusal { reason, message }| {
         Refusal::new(reason, format!("Router {router} cannot be used: {message}"))

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::labels::LOAD_BALANCER_SOURCE_RANGES;
+use fairlead_proto::validate::quoted;
 use fairlead_proto::{Addressing, Family, LoadBalancer, Reason, SourceRanges};
 
 use super::claim::Adoption;
@@ -12,7 +13,6 @@ use crate::annotations::guard::Guard;
 use crate::annotations::service::Settings;
 use crate::annotations::values;
 use crate::cache::Service;
-use crate::notice::quoted;
 
 /// A setting that cannot be read keeps the value that it has in `last`.
 pub(super) fn describe(

@@ -97,11 +97,10 @@ fn report_companion(pass: &Pass, key: &Key, listeners: &[Listener], findings: &m
             "This Service has no NodePorts, and {cause}. Remove that obstacle, or set allocateLoadBalancerNodePorts."
         );
         findings.problem(Reason::CompanionFailed, &message);
-        findings.outage =
-            findings.outage.take().or(lacking.then(|| Notice::warning(&Reason::CompanionFailed, message)));
+        findings.outage = findings.outage.take().or(lacking.then(|| Notice::warning(Reason::CompanionFailed, message)));
     } else if lacking {
         let message = "Waiting for the NodePorts of its companion Service.";
-        findings.outage = Some(Notice::normal(Reason::WaitingForNodePort.as_str(), message));
+        findings.outage = Some(Notice::normal(Reason::WaitingForNodePort, message));
     }
 }
 
@@ -134,7 +133,7 @@ fn report_ineffective(service: &Service, settings: &Settings, listeners: &[Liste
             findings.problem(Reason::InvalidAnnotation, message);
         } else if is_set && has(Protocol::Udp) {
             let message = format!("The annotation fairlead.dev/{name} applies to the TCP ports only.");
-            findings.notes.push(Notice::normal("TCPOnly", message));
+            findings.notes.push(Notice::normal(Reason::TCPOnly, message));
         }
     }
     if settings.idle_timeout == Some(0) && has(Protocol::Udp) {
@@ -154,7 +153,7 @@ fn report_ineffective(service: &Service, settings: &Settings, listeners: &[Liste
     if service.is_local() && !proxied {
         let message = "Pods see the proxy's address and not the client's, even with externalTrafficPolicy: Local. \
                        If they can read the PROXY protocol on TCP, set the annotation fairlead.dev/proxy-protocol: v2.";
-        findings.notes.push(Notice::caution("ClientAddressNotPreserved", message));
+        findings.notes.push(Notice::caution(Reason::ClientAddressNotPreserved, message));
     }
 }
 
@@ -162,7 +161,7 @@ fn selected_nodes(pass: &Pass, selector: Selector, findings: &mut Findings) -> O
     let selected = selection::selected(pass, selector)?;
     if selected.nodes.is_empty() {
         let message = "No node matches fairlead.dev/node-selector. Label a node, or change the selector.";
-        findings.outage = Some(Notice::warning(&Reason::NoMatchingNodes, message));
+        findings.outage = Some(Notice::warning(Reason::NoMatchingNodes, message));
     }
     Some(selected)
 }

@@ -65,13 +65,16 @@ pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool, find
         (Adopt::No, _) => {
             let message = "Fairlead leaves this Service alone, since fairlead.dev/adopt is false. \
                            Remove that annotation to have it served.";
-            Claim::Released { keep_address: false, aside: by_default.then(|| Notice::normal("Declined", message)) }
+            Claim::Released {
+                keep_address: false,
+                aside: by_default.then(|| Notice::normal(Reason::Declined, message)),
+            }
         }
         _ if by_default => Claim::Ours(None),
         _ if take_classless && of_cloud && service.ingress.is_empty() => {
             let message = "Fairlead leaves this Service to the cloud's controller, whose finalizer it has. \
                            To have Fairlead serve it, set the annotation fairlead.dev/adopt to true.";
-            Claim::Released { keep_address: true, aside: Some(Notice::normal("LeftToCloud", message)) }
+            Claim::Released { keep_address: true, aside: Some(Notice::normal(Reason::LeftToCloud, message)) }
         }
         _ if marked => released(false),
         _ => Claim::Unclaimed,
@@ -99,8 +102,12 @@ impl Adoption {
         let listed = self.addresses.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ");
         let before = format!("Its IP addresses before the move: {}", if listed.is_empty() { "none" } else { &listed });
         match self.complete {
-            true => Verdict::yes("Adopted", format!("Remove fairlead.dev/adopt to hand this Service back. {before}")),
-            false => Verdict::no("Adopting", format!("The address shown stays until the hub grants one. {before}")),
+            true => {
+                Verdict::yes(Reason::Adopted, format!("Remove fairlead.dev/adopt to hand this Service back. {before}"))
+            }
+            false => {
+                Verdict::no(Reason::Adopting, format!("The address shown stays until the hub grants one. {before}"))
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fairlead_proto::Digest;
+use fairlead_proto::{Digest, Reason};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -54,7 +54,7 @@ pub(super) fn turn(previous: &mut Option<LastWrite>, uid: &str, ingress: &Value,
 pub(super) fn notice() -> Notice {
     let message = "Another controller keeps changing this Service's status.loadBalancer, so it may show an address \
                    that is not Fairlead's. Stop the other implementation, or give each its own loadBalancerClass.";
-    Notice::warning("AddressContested", message)
+    Notice::warning(Reason::AddressContested, message)
 }
 
 #[cfg(test)]

@@ -79,7 +79,7 @@ fn plan(pass: &Pass, key: &Key) -> Plan {
             plan.asides.extend(aside);
             plan.status = status::withdraw(key, service, keep_address);
             if plan.status.is_some() && !service.deleting {
-                plan.news.push(Notice::normal("Released", "Fairlead no longer serves this Service."));
+                plan.news.push(Notice::normal(Reason::Released, "Fairlead no longer serves this Service."));
             }
             return plan;
         }
@@ -120,13 +120,13 @@ fn description(
 ) -> Description {
     if balancer.listeners.is_empty() {
         let message = "Fairlead carries TCP and UDP, and this Service has no port of either.";
-        findings.outage = Some(Notice::warning(&Reason::UnsupportedProtocol, message));
+        findings.outage = Some(Notice::warning(Reason::UnsupportedProtocol, message));
         return Description::Absent;
     }
     let present = |balancer: LoadBalancer| Description::Present(balancer.digest(), Object::LoadBalancer(balancer));
     if let Err(cause) = validate::load_balancer(&balancer) {
         let message = format!("The hub would refuse this Service: {cause}. Until then it gains no port or client.");
-        let fault = Notice::warning(&Reason::InvalidService, message);
+        let fault = Notice::warning(Reason::InvalidService, message);
         findings.problems.push(fault.clone());
         findings.blocker.get_or_insert(fault);
         if let Some(last) = last {

@@ -25,13 +25,9 @@ use crate::annotations::findings::Findings;
 use crate::cache::{Service, is_our_condition};
 use crate::catalog::{Answer, Description};
 use crate::engine::outage;
-use crate::notice::Notice;
+use crate::notice::{Notice, condition};
 
 pub(super) const INGRESS: &str = "/status/loadBalancer";
-/// The hub's reason while a tenant's first load balancer, which has its address already, waits for Envoys.
-const PROXY_STARTING: &str = "ProxyStarting";
-/// The hub's reason while it chooses an address.
-const ALLOCATING: &str = "Allocating";
 
 type Stored = Entry<Service>;
 
@@ -68,7 +64,7 @@ impl Report<'_> {
         match self.current(answer) {
             None => Some(Wait::InLine),
             Some(Answer::Status(status)) if status.addresses_pending && status.addresses.is_empty() => {
-                let allocating = failed(status, READY).is_some_and(|notice| notice.reason == ALLOCATING);
+                let allocating = failed(status, READY).is_some_and(|notice| notice.reason == Reason::Allocating);
                 Some(if allocating { Wait::InLine } else { Wait::OnOthers })
             }
             Some(_) => None,
@@ -141,19 +137,19 @@ impl Report<'_> {
         let message = sentences.collect::<Vec<_>>().join(" ");
 
         let awaiting = answer.is_none() && *self.description != Description::Absent;
-        if let Some(old) =
-            conditions::find(&service.conditions, SERVICE_ACCEPTED).filter(|old| awaiting && old.reason != "Accepted")
+        if let Some(old) = conditions::find(&service.conditions, SERVICE_ACCEPTED)
+            .filter(|old| awaiting && old.reason != Reason::Accepted)
         {
             // The hub's part comes last, and may still apply.
-            let same_cause = problems.first().map_or(!is_local(&old.reason), |first| first.reason == old.reason);
+            let same_cause = problems.first().map_or(!is_local(&old.reason), |first| old.reason == first.reason);
             if same_cause && position_in(old, &message) == Some(0) {
                 return None;
             }
         }
         Some(match problems.first().or(hub.as_ref()) {
-            Some(first) => Verdict::no(&first.reason, message),
-            None if message.is_empty() => Verdict::yes("Accepted", SERVICE_HONOURED),
-            None => Verdict::yes(remark.as_ref().map_or("Accepted", |remark| &remark.reason), message),
+            Some(first) => Verdict::no(first.reason.clone(), message),
+            None if message.is_empty() => Verdict::yes(Reason::Accepted, SERVICE_HONOURED),
+            None => Verdict::yes(remark.map_or(Reason::Accepted, |remark| remark.reason), message),
         })
     }
 
@@ -165,27 +161,27 @@ impl Report<'_> {
         let old = conditions::find(&service.conditions, SERVICE_READY);
         match answer {
             Some(Answer::Status(status)) => {
-                if let Some(ready) = status.conditions.iter().find(|condition| condition.r#type == READY) {
+                if let Some(ready) = condition(status, READY) {
                     if ready.holds && self.adoption.as_ref().is_some_and(|adoption| !adoption.complete) {
                         return Some(Verdict::no(
-                            "Adopting",
+                            Reason::Adopting,
                             "The hub has not granted the address that was asked for.",
                         ));
                     }
-                    return Some(Verdict { holds: ready.holds, ..Verdict::yes(&ready.reason, &ready.message) });
+                    return Some(Verdict { holds: ready.holds, ..Notice::from(ready).verdict() });
                 }
             }
             // An earlier version that serves goes on serving.
             Some(answer @ Answer::Refusal(refusal))
                 if answer.is_lost() || old.is_none_or(|old| old.status != "True") =>
             {
-                return Some(Verdict::no(&refusal.reason, &refusal.message));
+                return Some(Notice::from(refusal).verdict());
             }
             _ => {}
         }
         let message = "Waiting for the hub. If this lasts, see the Events and the log of the agent's pods.";
         let pending =
-            || self.findings.blocker.as_ref().map_or_else(|| Verdict::no("Pending", message), Notice::verdict);
+            || self.findings.blocker.as_ref().map_or_else(|| Verdict::no(Reason::Pending, message), Notice::verdict);
         old.is_none_or(|old| old.status != "True" && is_local(&old.reason)).then(pending)
     }
 
@@ -211,7 +207,7 @@ impl Report<'_> {
         let moved = |new: &[String]| !service.ingress.is_empty() && new != service.shown_addresses();
         if let Some(addresses) = addresses.filter(|new| !new.is_empty() && (just_adopted || moved(new))) {
             news.push(Notice::normal(
-                "AddressAssigned",
+                Reason::AddressAssigned,
                 format!("The load balancer is at {}.", addresses.join(" and ")),
             ));
         }
@@ -222,7 +218,7 @@ impl Report<'_> {
 /// What the hub cannot honour.
 fn objection(answer: &Answer) -> Option<Notice> {
     match answer {
-        Answer::Refusal(refusal) => Some(Notice::warning(&refusal.reason, &refusal.message)),
+        Answer::Refusal(refusal) => Some(Notice::from(refusal)),
         Answer::Status(status) => failed(status, ACCEPTED),
     }
 }
@@ -230,23 +226,22 @@ fn objection(answer: &Answer) -> Option<Notice> {
 /// What the hub has to say of a Service that it accepts.
 fn remark(answer: &Answer) -> Option<Notice> {
     let Answer::Status(status) = answer else { return None };
-    let accepted = status.conditions.iter().find(|condition| condition.r#type == ACCEPTED && condition.holds)?;
-    (accepted.reason != "Accepted").then(|| Notice::caution(&accepted.reason, &accepted.message))
+    let accepted = condition(status, ACCEPTED).filter(|accepted| accepted.holds)?;
+    (accepted.reason != Reason::Accepted).then(|| Notice::caution(Reason::parse(&accepted.reason), &accepted.message))
 }
 
 /// Why the hub does not serve it, unless the hub is still at work on it.
 fn hindrance(answer: &Answer) -> Option<Notice> {
     match answer {
         Answer::Status(status) if !status.addresses_pending => {
-            failed(status, READY).filter(|notice| notice.reason != PROXY_STARTING)
+            failed(status, READY).filter(|notice| notice.reason != Reason::ProxyStarting)
         }
         _ => None,
     }
 }
 
 fn failed(status: &fairlead_proto::Status, kind: &str) -> Option<Notice> {
-    let condition = status.conditions.iter().find(|condition| condition.r#type == kind && !condition.holds)?;
-    Some(Notice::warning(&condition.reason, &condition.message))
+    condition(status, kind).filter(|condition| !condition.holds).map(Notice::from)
 }
 
 fn ingress(addresses: &[String], service: &Service) -> Vec<LoadBalancerIngress> {

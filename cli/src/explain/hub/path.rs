@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use fairlead_api::{LoadBalancer, Proxy, names};
-use fairlead_proto::{Backend, FrontendPath, Kind, Protocol};
+use fairlead_proto::{Backend, FrontendPath, Kind, Protocol, Reason};
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
@@ -122,7 +122,7 @@ impl Inquiry<'_> {
             front.envoys_connected = proxy::connected(&proxy);
             let conditions = decided(&proxy, proxy.status.as_ref().map(|status| &status.conditions));
             let is_gap =
-                |it: &fairlead_proto::Condition| it.reason == "NodeWithoutEnvoy" && status.address_pool.is_some();
+                |it: &fairlead_proto::Condition| it.reason == Reason::NodeWithoutEnvoy && status.address_pool.is_some();
             front.uncovered = conditions.into_iter().find(is_gap);
         }
         Ok(front)
@@ -180,11 +180,11 @@ fn rules(name: &str, route: &fairlead_proto::Route, undecided: bool) -> Step {
     let command =
         format!("kubectl fairlead explain {}/{} -n {}", origin.kind.to_lowercase(), origin.name, origin.namespace);
     match failing {
-        _ if undecided => place.waiting("the hub has yet to decide on this version"),
+        _ if undecided => place.undecided(),
         0 => place.healthy(format!("it is made from {origin}, and every rule has a backend")),
         _ => place
             .broken(
-                "NoDestination",
+                Reason::NoDestination,
                 format!(
                     "traffic is refused under {} of {origin}, as when a backend is missing",
                     count(failing, "rule")

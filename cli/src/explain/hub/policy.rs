@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use fairlead_api::{AddressPool, LoadBalancer, NodeSet, Proxy, Tenant, Topology, Usage, names};
+use fairlead_proto::Reason;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use kube::api::ListParams;
@@ -9,7 +10,6 @@ use kube::core::Selector;
 
 use super::{Inquiry, decided, key, named};
 use crate::cluster::list;
-use crate::explain::reasons;
 use crate::explain::step::{Health, Place, Stage, Step, blame};
 use crate::output::{age, count};
 use crate::tenant::policy;
@@ -24,7 +24,7 @@ impl Inquiry<'_> {
         let place = Place::new(Stage::Tenant, tenant.name_any());
         let own = match ready {
             Some(_) => place.healthy(format!("its namespace is {namespace}")),
-            None => place.waiting("the hub has yet to decide on this version"),
+            None => place.undecided(),
         };
         let mut steps = vec![self.as_current(own), self.agent(tenant)];
 
@@ -57,13 +57,13 @@ impl Inquiry<'_> {
         steps.extend(self.balancers(Some(&namespace), |_, _| true).await?);
 
         if let Some(fault) = ready.filter(|ready| !ready.holds) {
-            let partly = ["Moving", "EarlierCluster"].contains(&&*fault.reason)
-                || (fault.reason == "NodesRefused" && admitted > 0);
+            let partly = [Reason::Moving, Reason::EarlierCluster].contains(&Reason::parse(&fault.reason))
+                || (fault.reason == Reason::NodesRefused && admitted > 0);
             blame(
                 &mut steps,
                 Stage::Tenant,
                 if partly { Health::Degraded } else { Health::Broken },
-                &fault.reason,
+                Reason::parse(&fault.reason),
                 &fault.message,
             );
         }
@@ -79,7 +79,7 @@ impl Inquiry<'_> {
         let place = Place::new(Stage::Nodes, "");
         let nodes = match nodes.len() {
             0 => place
-                .broken("NoNodes", "its nodeSelector matches no node of the management cluster")
+                .broken(Reason::NoNodes, "its nodeSelector matches no node of the management cluster")
                 .remedied_by("Label the nodes that its networks are routed to, or correct spec.nodeSelector."),
             nodes => place.healthy(format!("it selects {} of the management cluster", count(nodes, "node"))),
         };
@@ -89,7 +89,7 @@ impl Inquiry<'_> {
         let uses_it = |tenant: &&Tenant| policy(tenant).address_pool == pool.metadata.name;
         let namespaces: Vec<_> = tenants.iter().filter(uses_it).map(Tenant::wanted_namespace).collect();
         let waits = |balancer: &LoadBalancer, fault: &fairlead_proto::Condition| {
-            reasons::stage(&fault.reason) == Some(Stage::Address) && draws_on(balancer, pool, &namespaces)
+            Reason::parse(&fault.reason).stage() == Some(Stage::Address) && draws_on(balancer, pool, &namespaces)
         };
         let waiting = self.balancers(None, waits).await?.into_iter().filter(|step| step.reason.is_some());
         Ok([self.addresses(pool), nodes].into_iter().chain(waiting).collect())
@@ -100,15 +100,16 @@ impl Inquiry<'_> {
         let conditions = tenant.status.iter().flat_map(|status| &status.conditions);
         self.as_current(match conditions.into_iter().find(|it| it.type_ == names::CONNECTED) {
             Some(connected) if connected.status == "True" => place.healthy("it is connected"),
-            Some(it) => place.broken(&it.reason, format!("for {}: {}", age(it.last_transition_time.0), it.message)),
+            Some(it) => place
+                .broken(Reason::parse(&it.reason), format!("for {}: {}", age(it.last_transition_time.0), it.message)),
             None => place.waiting("the hub has yet to see this Tenant"),
         })
     }
 
     /// A pause shows on no load balancer, whose status stands still too.
     pub(super) fn standstill(&self, tenant: &Tenant) -> Option<Step> {
-        let paused = tenant.status.as_ref()?.conditions.iter().find(|it| it.reason == "Paused")?;
-        Some(Place::new(Stage::Tenant, tenant.name_any()).degraded(&paused.reason, &paused.message))
+        let paused = tenant.status.as_ref()?.conditions.iter().find(|it| it.reason == Reason::Paused)?;
+        Some(Place::new(Stage::Tenant, tenant.name_any()).degraded(Reason::parse(&paused.reason), &paused.message))
     }
 
     fn addresses(&self, pool: &AddressPool) -> Step {
@@ -120,8 +121,8 @@ impl Inquiry<'_> {
         let usage: Vec<_> = [("IPv4", status.ipv4), ("IPv6", status.ipv6)].into_iter().filter_map(usage).collect();
         self.as_current(match named(decided(pool, Some(&status.conditions)), names::READY) {
             Some(ready) if ready.holds => place.healthy(usage.join("; ")),
-            Some(fault) => place.broken(&fault.reason, fault.message),
-            None => place.waiting("the hub has yet to decide on this version"),
+            Some(fault) => place.broken_by(&fault),
+            None => place.undecided(),
         })
     }
 
@@ -138,7 +139,7 @@ impl Inquiry<'_> {
             let origin = balancer.spec.0.origin.clone().unwrap_or_default();
             let command = format!("kubectl fairlead explain lb/{} -n {}", balancer.name_any(), balancer.namespace()?);
             let step = Place::new(Stage::LoadBalancer, key(balancer))
-                .degraded(&fault.reason, format!("{origin}: {}", fault.message));
+                .degraded(Reason::parse(&fault.reason), format!("{origin}: {}", fault.message));
             Some(step.remedied_by(format!("Run: {command}")))
         };
         let mut steps: Vec<_> = all.iter().filter_map(faulty).collect();
@@ -147,7 +148,7 @@ impl Inquiry<'_> {
             steps.push(self.as_current(place.healthy(format!("it has {}, and none reports a fault", all.len()))));
         } else if steps.len() > BALANCERS_SHOWN {
             let more = steps.split_off(BALANCERS_SHOWN).len();
-            steps.push(place.degraded("NotReady", format!("{more} more are not ready")));
+            steps.push(place.degraded(Reason::NotReady, format!("{more} more are not ready")));
         }
         Ok(steps)
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use fairlead_api::{EnvoyReport, Proxy, names};
+use fairlead_proto::Reason;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
@@ -45,45 +46,50 @@ impl Inquiry<'_> {
              resources or placement."
         );
         let Some(verdict) = named(decided(proxy, Some(&status.conditions)), names::READY) else {
-            return Ok(vec![place.waiting("the hub has yet to decide on this version")]);
+            return Ok(vec![place.undecided()]);
         };
         let said = format!("{summary}: {}", verdict.message);
-        let own = match (verdict.holds, verdict.reason.as_str()) {
-            (_, "Idle") => return Ok(vec![self.as_current(place.healthy(&verdict.message))]),
-            (false, reason @ ("PodsFailing" | "Progressing" | "NoNodes")) => {
+        let own = match (verdict.holds, Reason::parse(&verdict.reason)) {
+            (_, Reason::Idle) => return Ok(vec![self.as_current(place.healthy(&verdict.message))]),
+            (false, reason @ (Reason::PodsFailing | Reason::Progressing | Reason::NoNodes)) => {
                 let health = if ready > 0 { Health::Degraded } else { Health::Broken };
                 Step { health, ..place.broken(reason, said).remedied_by(&see_pods) }
             }
             (false, reason) => place.broken(reason, said),
             (true, reason) if !verdict.message.is_empty() => place.degraded(reason, said),
-            _ if connected < ready => place
-                .degraded("EnvoysDisconnected", format!("{summary}, and only {connected} get changes from the hub")),
+            _ if connected < ready => place.degraded(
+                Reason::EnvoysDisconnected,
+                format!("{summary}, and only {connected} get changes from the hub"),
+            ),
             _ => place.healthy(summary),
         };
         let mut steps = vec![self.as_current(own)];
 
         let pods = list::<Pod>(&self.cluster.within(&*namespace), ListParams::default().labels(&selector)).await?;
         let troubled = pods.iter().filter_map(|pod| Some((pod.name_any(), trouble(pod)?))).take(PODS_SHOWN);
-        steps.extend(
-            troubled
-                .map(|(pod, why)| Place::new(Stage::Pods, pod).degraded("EnvoyNotReady", why).remedied_by(&see_pods)),
-        );
+        steps.extend(troubled.map(|(pod, why)| {
+            Place::new(Stage::Pods, pod).degraded(Reason::EnvoyNotReady, why).remedied_by(&see_pods)
+        }));
         if namespace == self.hub.namespace && !external {
             let bridge = names::fleet(&proxy.name_any());
             let place = Place::new(Stage::Bridge, format!("{namespace}/{bridge}"));
             steps.push(match self.listed(&namespace, &bridge).await? {
                 0 if ready == 0 => place.waiting("it lists no ready Envoy"),
-                0 => place.broken("NotListed", "its EndpointSlices list none of the ready Envoys"),
+                0 => place.broken(Reason::NotListed, "its EndpointSlices list none of the ready Envoys"),
                 listed => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
             });
         }
         let ports = Place::new(Stage::ListenerPort, "");
         steps.extend(status.listener_ports.filter(|_| !external).map(|usage| match usage.free {
-            0 => ports.degraded("PortsExhausted", format!("all {} are used, so a new port gets none", usage.used)),
+            0 => {
+                ports.degraded(Reason::PortsExhausted, format!("all {} are used, so a new port gets none", usage.used))
+            }
             free => self.as_current(ports.healthy(format!("{} used, {free} free", usage.used))),
         }));
         let rejected = reports(proxy).flat_map(|report| &report.rejected).take(PODS_SHOWN);
-        steps.extend(rejected.map(|(what, why)| ports.broken("Rejected", format!("Envoy rejected {what}: {why}"))));
+        steps.extend(
+            rejected.map(|(what, why)| ports.broken(Reason::Rejected, format!("Envoy rejected {what}: {why}"))),
+        );
         Ok(steps)
     }
 }

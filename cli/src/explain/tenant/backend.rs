@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use fairlead_api::tenant_cluster::labels::{COMPANION_OF, MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE, SLICE_SERVICE};
-use fairlead_proto::{BackendPath, ExportRef, Protocol};
+use fairlead_proto::{BackendPath, ExportRef, Protocol, Reason};
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
@@ -111,7 +111,7 @@ impl Inquiry<'_> {
         protocol: Protocol,
     ) -> Result<Resolved> {
         let place = Place::new(Stage::Backend, format!("{namespace}/{name}"));
-        let missing = |message: String| Ok(Err(place.broken("BackendNotFound", message).into()));
+        let missing = |message: String| Ok(Err(place.broken(Reason::BackendNotFound, message).into()));
         let service = match permitted(get(self.cluster, Kind::Service.resource(), Some(namespace), name).await)? {
             None => return Ok(Err(place.unknown("you may not read this Service").into())),
             Some(None) => return missing("there is no such Service".into()),

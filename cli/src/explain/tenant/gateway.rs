@@ -4,7 +4,7 @@ use anyhow::Result;
 use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_api::tenant_cluster::conditions::{ACCEPTED, PROGRAMMED, RESOLVED_REFS, has_remarks};
 use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
-use fairlead_proto::Kind as Stored;
+use fairlead_proto::{Kind as Stored, Reason};
 use serde_json::Value;
 
 use super::backend::permitted;
@@ -26,8 +26,8 @@ impl Inquiry<'_> {
         steps.extend(front(&trace, &shown(gateway), &[]));
         steps.extend(backend::steps(&[], &trace));
         frontend::apply(&mut steps, verdicts(&trace));
-        if let Some(partly) =
-            accepted.filter(|it| !fails(it) && it["reason"] == "Accepted" && has_remarks(text(&it["message"])))
+        if let Some(partly) = accepted
+            .filter(|it| !fails(it) && it["reason"] == Reason::Accepted.as_str() && has_remarks(text(&it["message"])))
         {
             self.blame(&mut steps, Stage::Settings, Health::Degraded, partly);
         }
@@ -42,7 +42,7 @@ impl Inquiry<'_> {
         for (kind, stage) in [(ACCEPTED, Stage::Settings), (PROGRAMMED, Stage::Policy)] {
             let Some(failed) = condition(gateway, &gateway["status"], kind).filter(fails) else { continue };
             let shown = |step: &Step| step.health == Health::Broken && step.stage < Stage::Backend;
-            let by_listeners = failed["reason"] == "ListenersNotValid";
+            let by_listeners = failed["reason"] == Reason::ListenersNotValid.as_str();
             if (kind == ACCEPTED && !by_listeners) || !steps.iter().any(shown) {
                 self.blame(steps, stage, Health::Broken, failed);
             }
@@ -56,9 +56,9 @@ impl Inquiry<'_> {
         let [accepted, resolved] = [ACCEPTED, RESOLVED_REFS].map(|kind| condition(owner, status, kind));
         match ([accepted, resolved].into_iter().flatten().find(fails), status["attachedRoutes"].as_u64()) {
             _ if self.agent.is_broken() || accepted.is_none() => self.settings(Stage::Listener, &name, accepted),
-            (Some(failed), _) => place.broken(text(&failed["reason"]), text(&failed["message"])),
+            (Some(failed), _) => place.broken(Reason::parse(text(&failed["reason"])), text(&failed["message"])),
             (None, Some(routes @ 1..)) => place.healthy(format!("{} attached", count(routes as usize, "route"))),
-            (None, _) => place.degraded("NoRoutes", "no route is attached, so it serves nothing").remedied_by(
+            (None, _) => place.degraded(Reason::NoRoutes, "no route is attached, so it serves nothing").remedied_by(
                 "Name this Gateway in a route's parentRefs, or explain the route that should be attached.",
             ),
         }
@@ -79,6 +79,6 @@ impl Inquiry<'_> {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Place::new(Stage::Settings, key(gateway).1).broken("NotServed", message).remedied_by(remedy)))
+        Ok(Some(Place::new(Stage::Settings, key(gateway).1).broken(Reason::NotServed, message).remedied_by(remedy)))
     }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use fairlead_api::tenant_cluster::labels::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER, OLD_INGRESS_CLASS};
-use fairlead_proto::{Kind as Stored, Protocol, TraceResponse};
+use fairlead_proto::{Kind as Stored, Protocol, Reason, TraceResponse};
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::api::networking::v1::IngressClass;
 use kube::ResourceExt;
@@ -17,7 +17,6 @@ use crate::explain::step::{Place, Stage, Step};
 use crate::output::age;
 
 const EVENTS_SHOWN: usize = 5;
-const INVALID_CERTIFICATE: &str = "InvalidCertificate";
 
 impl Inquiry<'_> {
     pub(super) async fn ingress(&mut self, ingress: &Value) -> Result<Vec<Step>> {
@@ -57,11 +56,12 @@ impl Inquiry<'_> {
             (_, Some(_)) => place.healthy("the hub has its rules"),
         }];
         let problems = self.problems("Ingress", ingress).await;
-        if !problems.iter().flatten().any(|problem| problem.reason == INVALID_CERTIFICATE) {
+        if !problems.iter().flatten().any(|problem| problem.reason == Reason::InvalidCertificate) {
             let bare = stored.map(|trace| uncertified(ingress, trace)).unwrap_or_default();
             let message = "no Ingress gives this host a usable certificate, so its handshakes fail";
             steps.extend(
-                bare.into_iter().map(|host| Place::new(Stage::Certificate, host).broken(INVALID_CERTIFICATE, message)),
+                bare.into_iter()
+                    .map(|host| Place::new(Stage::Certificate, host).broken(Reason::InvalidCertificate, message)),
             );
         }
         // Those who may not ask the agent may still read its Events.
@@ -94,7 +94,7 @@ impl Inquiry<'_> {
             Some(name) => (format!("its class {name} is not one of Fairlead's"), use_ours),
             None => ("it names no class, and none of Fairlead's is the default".into(), use_ours),
         };
-        Ok(Some(Place::new(Stage::Settings, key(ingress).1).broken("NotServed", message).remedied_by(remedy)))
+        Ok(Some(Place::new(Stage::Settings, key(ingress).1).broken(Reason::NotServed, message).remedied_by(remedy)))
     }
 
     /// The agent's, the newest first.

@@ -11,7 +11,7 @@ mod users;
 
 use anyhow::Result;
 use fairlead_api::tenant_cluster::labels::COMPANION_OF;
-use fairlead_proto::{Origin, TraceResponse, names};
+use fairlead_proto::{Origin, Reason, TraceResponse, names};
 use kube::Api;
 use kube::api::DynamicObject;
 use kube::core::{ApiResource, GroupVersionKind};
@@ -82,7 +82,7 @@ impl Inquiry<'_> {
         if self.agent.is_broken() {
             self.notes.push(format!("the status last said {reason}: {message}"));
         } else {
-            blame(steps, otherwise, health, reason, message);
+            blame(steps, otherwise, health, Reason::parse(reason), message);
         }
     }
 

@@ -1,13 +1,11 @@
 //! Adds what the agent knows to be wrong with an object, and no status shows, to that object's path.
 
-use fairlead_proto::{Problem, Scope};
+use fairlead_proto::{Problem, Reason, Scope};
 use serde_json::Value;
 
 use super::{Inquiry, items, key, text};
 use crate::explain::step::{Health, Place, Stage, Step, mark};
 use crate::explain::target::Kind;
-
-const COMPANION_FAILED: &str = "CompanionFailed";
 
 impl Inquiry<'_> {
     /// The present problems of one object, or why the agent does not give them.
@@ -44,16 +42,16 @@ impl Inquiry<'_> {
 
     /// Why a companion cannot be made is a problem of its Service, so that takes the place of the route's own.
     async fn with_causes(&self, object: &Value, mut problems: Vec<Problem>) -> Vec<Problem> {
-        if problems.iter().all(|problem| problem.reason != COMPANION_FAILED) {
+        if problems.iter().all(|problem| problem.reason != Reason::CompanionFailed) {
             return problems;
         }
         let services = self.agent.problems(Scope { kind: "Service".into(), ..Scope::default() }).await;
         let mut causes = services.unwrap_or_default().listed;
         causes.retain(|it| {
-            it.reason == COMPANION_FAILED && super::users::names(object, "Service", (&it.namespace, &it.name))
+            it.reason == Reason::CompanionFailed && super::users::names(object, "Service", (&it.namespace, &it.name))
         });
         if !causes.is_empty() {
-            problems.retain(|problem| problem.reason != COMPANION_FAILED);
+            problems.retain(|problem| problem.reason != Reason::CompanionFailed);
         }
         let named =
             |it: Problem| Problem { message: format!("Service {}/{}: {}", it.namespace, it.name, it.message), ..it };
@@ -74,61 +72,67 @@ impl Inquiry<'_> {
         }
         let problems = self.problems(text(&owner["kind"]), owner).await.unwrap_or_default();
         let served = problems.iter().filter(|problem| listeners.iter().any(|listener| serves(listener, problem)));
-        served.map(|it| Place::new(Stage::Certificate, &it.secret).broken(&it.reason, &it.message)).collect()
+        served
+            .map(|it| Place::new(Stage::Certificate, &it.secret).broken(Reason::parse(&it.reason), &it.message))
+            .collect()
     }
 }
 
 fn apply(steps: &mut Vec<Step>, otherwise: Stage, problems: Vec<Problem>) {
-    if problems.iter().any(|problem| problem.reason == COMPANION_FAILED) {
-        steps.retain(|step| step.reason.as_deref() != Some("NoDestination"));
+    if problems.iter().any(|problem| problem.reason == Reason::CompanionFailed) {
+        steps.retain(|step| step.reason != Some(Reason::NoDestination));
     }
     let shown = steps.clone();
     for Problem { reason, message, fails, secret, .. } in problems {
+        let reason = Reason::parse(&reason);
         let health = if fails { Health::Broken } else { Health::Degraded };
         let is_known = |step: &Step| {
             step.health >= health
-                && (["NoDestination", "ParentNotServing"].contains(&&*reason) || step.reason.as_ref() == Some(&reason))
+                && ([Reason::NoDestination, Reason::ParentNotServing].contains(&reason)
+                    || step.reason.as_ref() == Some(&reason))
                 && step.health != Health::Waiting
         };
         // The path has found that nothing serves the object, and the agent adds the likely name.
-        let vague = match reason.as_str() {
-            "UnknownClass" => Some("NotServed"),
-            "UnknownParent" => Some("NoParent"),
+        let vague = match reason {
+            Reason::UnknownClass => Some(Reason::NotServed),
+            Reason::UnknownParent => Some(Reason::NoParent),
             _ => None,
         };
-        if let Some(step) = steps.iter_mut().find(|step| vague.is_some() && step.reason.as_deref() == vague) {
-            *step = Place::new(step.stage, &step.name).broken(&reason, message);
+        if let Some(step) = steps.iter_mut().find(|step| vague.is_some() && step.reason == vague) {
+            *step = Place::new(step.stage, &step.name).broken(reason.clone(), message);
         } else if !secret.is_empty() {
             let place = steps.iter().position(|step| step.stage > Stage::Certificate).unwrap_or(steps.len());
-            steps.insert(place, Place::new(Stage::Certificate, secret).broken(&reason, message));
+            steps.insert(place, Place::new(Stage::Certificate, secret).broken(reason.clone(), message));
         } else if !shown.iter().any(is_known) {
-            mark(steps, otherwise, health, &reason, &message);
+            mark(steps, otherwise, health, reason.clone(), &message);
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use fairlead_proto::Reason;
+
     use super::*;
 
     #[test]
     fn each_cause_gets_a_step_unless_the_path_has_found_it() {
-        let problem = |reason: &str, message: &str, fails| Problem {
-            reason: reason.into(),
+        let problem = |reason: Reason, message: &str, fails| Problem {
+            reason: reason.to_string(),
             message: message.into(),
             fails,
             ..Problem::default()
         };
         let mut steps = vec![
             Place::new(Stage::Route, "r").healthy("stored"),
-            Place::new(Stage::Backend, "b").broken("BackendNotFound", "none"),
+            Place::new(Stage::Backend, "b").broken(Reason::BackendNotFound, "none"),
         ];
         let problems = vec![
-            problem("InvalidPath", "/a", true),
-            problem("InvalidPath", "/b", true),
-            problem("BackendNotFound", "again", true),
-            problem("NoDestination", "vaguer", true),
-            problem("IgnoredAnnotations", "x", false),
+            problem(Reason::InvalidPath, "/a", true),
+            problem(Reason::InvalidPath, "/b", true),
+            problem(Reason::BackendNotFound, "again", true),
+            problem(Reason::NoDestination, "vaguer", true),
+            problem(Reason::IgnoredAnnotations, "x", false),
         ];
         apply(&mut steps, Stage::Route, problems);
         let shown: Vec<_> = steps.iter().map(|step| (step.health, &*step.message)).collect();

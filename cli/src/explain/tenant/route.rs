@@ -4,7 +4,7 @@ use anyhow::Result;
 use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_api::tenant_cluster::conditions::{ACCEPTED, PARTIALLY_INVALID, RESOLVED_REFS, has_remarks};
 use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
-use fairlead_proto::{Kind as Stored, Protocol};
+use fairlead_proto::{Kind as Stored, Protocol, Reason};
 use serde_json::{Value, json};
 
 use super::backend::{Resolved, permitted};
@@ -43,12 +43,12 @@ impl Inquiry<'_> {
         if seen.is_empty() {
             let remedy = "Name a Gateway in parentRefs, or ask for default Gateways and see the route's Events.";
             return Ok(vec![
-                Place::new(Stage::Route, title).broken("NoParent", "it has no parent").remedied_by(remedy),
+                Place::new(Stage::Route, title).broken(Reason::NoParent, "it has no parent").remedied_by(remedy),
             ]);
         }
         if !parents.is_empty() {
             // Another controller's Gateway is no fault of a route that has one of ours too.
-            steps.retain(|step| step.reason.as_deref() != Some("NotServed"));
+            steps.retain(|step| step.reason != Some(Reason::NotServed));
             let accepted = entries.iter().find_map(|entry| condition(route, entry, ACCEPTED));
             steps.push(self.settings(Stage::Route, &title, accepted));
         } else if steps.iter().all(|step| step.health == Health::Broken) {
@@ -72,7 +72,8 @@ impl Inquiry<'_> {
             let [accepted, resolved, partly] =
                 [ACCEPTED, RESOLVED_REFS, PARTIALLY_INVALID].map(|it| condition(route, entry, it));
             if let Some(fault) = accepted.filter(|it| has_remarks(text(&it["message"]))) {
-                let health = if fault["reason"] == "Accepted" { Health::Degraded } else { Health::Broken };
+                let health =
+                    if fault["reason"] == Reason::Accepted.as_str() { Health::Degraded } else { Health::Broken };
                 self.blame(&mut steps, Stage::Route, health, fault);
             }
             partly.into_iter().for_each(|fault| self.blame(&mut steps, Stage::Route, Health::Broken, fault));
@@ -84,7 +85,7 @@ impl Inquiry<'_> {
         if dead_ends > 0 && steps.iter().all(|step| step.health != Health::Broken) {
             let message = format!("traffic is refused under {}, for want of a backend", count(dead_ends, "rule"));
             let remedy = "Give each rule a redirect, or a backendRef with a weight above 0. See the route's Events.";
-            steps.push(Place::new(Stage::Backend, "").broken("NoDestination", message).remedied_by(remedy));
+            steps.push(Place::new(Stage::Backend, "").broken(Reason::NoDestination, message).remedied_by(remedy));
         }
         Ok(steps)
     }
@@ -167,7 +168,7 @@ impl Inquiry<'_> {
             items(&owner["status"]["listeners"]).filter(|it| usable.clone().any(|one| one["name"] == it["name"]));
         let mut listeners: Vec<_> = statuses.map(|status| self.listener(&owner, status)).collect();
         // The route's own status says whether it is attached.
-        listeners.retain(|step| step.reason.as_deref() != Some("NoRoutes"));
+        listeners.retain(|step| step.reason != Some(Reason::NoRoutes));
         if listeners.iter().any(|step| step.health == Health::Healthy) {
             listeners.iter_mut().for_each(|step| step.health = step.health.min(Health::Degraded));
         }
@@ -186,14 +187,14 @@ impl Inquiry<'_> {
             "Gateway" => Kind::Gateway.resource(),
             "ListenerSet" => (GATEWAY_API, kind, "listenersets"),
             _ => {
-                let step = place.broken("NotServed", format!("Fairlead serves no parent of the kind {kind}"));
+                let step = place.broken(Reason::NotServed, format!("Fairlead serves no parent of the kind {kind}"));
                 return Ok(Err(step.remedied_by(remedy).into()));
             }
         };
         Ok(match permitted(get(self.cluster, resource, Some(namespace), name).await)? {
             Some(Some(found)) => Ok(found),
             Some(None) => Err(place
-                .broken("NoParent", format!("there is no {kind} {namespace}/{name}"))
+                .broken(Reason::NoParent, format!("there is no {kind} {namespace}/{name}"))
                 .remedied_by(remedy)
                 .into()),
             None => Err(place.unknown(format!("you may not read the {kind} {namespace}/{name}")).into()),

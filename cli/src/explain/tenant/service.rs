@@ -3,7 +3,7 @@
 use anyhow::Result;
 use fairlead_api::tenant_cluster::conditions::{SERVICE_ACCEPTED, SERVICE_READY, has_remarks};
 use fairlead_api::tenant_cluster::labels::{ADOPT, MIRROR_OF, SERVICE_CLASS};
-use fairlead_proto::Kind as Stored;
+use fairlead_proto::{Kind as Stored, Reason};
 use serde_json::Value;
 
 use super::backend::Surroundings;
@@ -81,6 +81,6 @@ impl Inquiry<'_> {
             ),
             None => return None,
         };
-        Some(Place::new(Stage::Settings, "").broken("NotServed", message).remedied_by(remedy))
+        Some(Place::new(Stage::Settings, "").broken(Reason::NotServed, message).remedied_by(remedy))
     }
 }

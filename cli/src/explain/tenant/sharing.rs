@@ -3,7 +3,7 @@
 use anyhow::Result;
 use fairlead_api::tenant_cluster::MirrorPlace;
 use fairlead_api::tenant_cluster::labels::MIRROR_PLACE;
-use fairlead_proto::Kind as Stored;
+use fairlead_proto::{Kind as Stored, Reason};
 use serde_json::Value;
 
 use super::backend::{Surroundings, permitted};
@@ -12,16 +12,13 @@ use crate::explain::frontend;
 use crate::explain::step::{Health, Place, Stage, Step};
 
 const SETS: (&str, &str, &str) = ("fairlead.dev", "ExportedServiceSet", "exportedservicesets");
-const SEE_IMPORTS: &str = "Run `kubectl fairlead imports`, which shows whether it is still on offer and selected.";
 
 impl Inquiry<'_> {
     pub(super) async fn mirror(&mut self, mirror: &Value, surroundings: &Surroundings) -> Result<Vec<Step>> {
         let step = Place::new(Stage::Mirror, key(mirror).1);
         let Ok(place) = serde_json::from_str::<MirrorPlace>(text(&mirror["metadata"]["annotations"][MIRROR_PLACE]))
         else {
-            return Ok(vec![
-                step.broken("NotImported", "the agent has given it no way to the hub").remedied_by(SEE_IMPORTS),
-            ]);
+            return Ok(vec![step.broken(Reason::NotImported, "the agent has given it no way to the hub")]);
         };
         let ports: Vec<u32> = place.ports.values().map(|number| (*number).into()).collect();
         let origin = ("Imports", self.agent.namespace.as_str(), &*place.origin_name());
@@ -33,8 +30,10 @@ impl Inquiry<'_> {
         let mut steps = vec![match given {
             _ if surroundings.slices.is_none() => step.unknown("you may not read its EndpointSlices"),
             Some(given) if !given.is_empty() && given.iter().all(|it| it.parse::<std::net::IpAddr>().is_err()) => step
-                .broken("HostnameOnly", "its load balancer has only a hostname, and a mirror needs an IP address")
-                .remedied_by("The operator sets spec.addressPool on the Tenant."),
+                .broken(
+                    Reason::HostnameOnly,
+                    "its load balancer has only a hostname, and a mirror needs an IP address",
+                ),
             _ if addresses.is_empty() => step.waiting("its EndpointSlices lead nowhere yet"),
             Some(given) if !addresses.iter().all(|address| given.contains(address)) => {
                 step.waiting("its EndpointSlices do not lead to its load balancer's address")
@@ -60,7 +59,7 @@ impl Inquiry<'_> {
                 let (status, peer) = (&set.data["status"], set.metadata.name.unwrap_or_default());
                 let place = Place::new(Stage::Export, format!("to {peer}"));
                 for refused in items(&status["refusedServices"]).filter(is_it) {
-                    steps.push(place.broken(text(&refused["reason"]), text(&refused["message"])));
+                    steps.push(place.broken(Reason::parse(text(&refused["reason"])), text(&refused["message"])));
                 }
                 for exported in items(&status["exportedServices"]).filter(is_it) {
                     let importers: Vec<_> = items(&exported["importers"]).map(text).collect();

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use fairlead_api::tenant_cluster::conditions::{ACCEPTED, RESOLVED_REFS};
+use fairlead_proto::Reason;
 use serde_json::Value;
 
 use super::backend::permitted;
@@ -24,10 +25,10 @@ impl Inquiry<'_> {
                 (Place::new(Stage::Settings, &steps[0].name), status["boundNames"].as_u64().unwrap_or(0));
             steps[0] = match failed {
                 Some(failed) => place
-                    .broken(text(&failed["reason"]), text(&failed["message"]))
+                    .broken(Reason::parse(text(&failed["reason"])), text(&failed["message"]))
                     .remedied_by(format!("Correct what the message names. {delegate}")),
                 None if names == 0 => place
-                    .broken("NothingBound", "its table leads no name to a Service")
+                    .broken(Reason::NothingBound, "its table leads no name to a Service")
                     .remedied_by(format!("Add a rule, or create the Services. {delegate}")),
                 None => place.healthy(format!("its table binds {}", count(names as usize, "name"))),
             };
@@ -40,7 +41,7 @@ impl Inquiry<'_> {
         let users = self.users(Kind::Router, key(router)).await?;
         if users.is_empty() {
             let remedy = "Name it in a route's backendRefs, with the group fairlead.dev and the kind Router.";
-            steps.push(Place::new(Stage::Route, "").broken("NoRoutes", "no route names it").remedied_by(remedy));
+            steps.push(Place::new(Stage::Route, "").broken(Reason::NoRoutes, "no route names it").remedied_by(remedy));
         }
         Ok([steps, users].concat())
     }

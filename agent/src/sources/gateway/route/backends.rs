@@ -4,18 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_api::tenant_cluster::PortRef;
 use fairlead_dtab::router::ROUTER;
-use fairlead_proto::Destination;
 use fairlead_proto::destination::HttpVersion;
+use fairlead_proto::validate::quoted;
+use fairlead_proto::{Destination, Reason};
 use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::HttpRouteRulesBackendRefs;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{ClientCertificate, RouteKind, Subject};
-use crate::annotations::guard::{Guard, UNENFORCEABLE_GUARD};
+use crate::annotations::guard::Guard;
 use crate::backend;
 use crate::backend::{Client, grants};
-use crate::notice::{Notice, quoted};
+use crate::notice::Notice;
 use crate::sources::gateway::{policy, referent};
 use crate::sources::router;
 
@@ -94,14 +95,16 @@ impl Backends<'_, '_> {
                 let port = PortRef::Number(reference.port.unwrap_or_default().unsigned_abs());
                 match backend::lookup(pass, &key, port, from.protocol()) {
                     Ok(port) => Ok(Target::Service(key, port)),
-                    Err(cause) => Err(Notice::warning("BackendNotFound", cause.explain(&key, port, from.protocol()))),
+                    Err(cause) => {
+                        Err(Notice::warning(Reason::BackendNotFound, cause.explain(&key, port, from.protocol())))
+                    }
                 }
             }
             ROUTER if takes_router => require(ROUTER).map(|()| Target::Router(key)),
             (group, kind) => {
                 let choice = if takes_router { "a Service, or a Router of fairlead.dev" } else { "a Service" };
                 let message = format!("The backend {key} is a {kind} of the group {}. Name {choice}.", quoted(group));
-                Err(Notice::warning("InvalidKind", message))
+                Err(Notice::warning(Reason::InvalidKind, message))
             }
         }
     }
@@ -118,7 +121,7 @@ impl Backends<'_, '_> {
                 "The Service {service} gets no requests, since its source ranges leave out clients that this route \
                  admits. Name it in a backendRef of its own, or give the route those ranges."
             );
-            self.found.closures.push(Notice::warning(UNENFORCEABLE_GUARD, message));
+            self.found.closures.push(Notice::warning(Reason::UnenforceableGuard, message));
             return None;
         }
         let resolved = backend::resolve(pass, service, PortRef::Number(port), kind.protocol(), client).ok()?;
@@ -140,7 +143,7 @@ impl Backends<'_, '_> {
                     ClientCertificate::None => presenting(String::new()),
                     ClientCertificate::Named(name) => presenting(name.clone()),
                     ClientCertificate::Unusable => Err(Notice::warning(
-                        "InvalidClientCertificateRef",
+                        Reason::InvalidClientCertificateRef,
                         format!("The Gateway's client certificate cannot be used, so nothing is sent to {service}."),
                     )),
                 };

@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Attachment, Kind, Protocol, Route, SourceRanges, WeightedDestination, names, validate};
+use fairlead_proto::{Attachment, Kind, Protocol, Reason, Route, SourceRanges, WeightedDestination, names, validate};
 use fairlead_runtime::{Key, ObjectRef, Revision};
 
 use self::backends::{Backends, Found};
@@ -22,7 +22,7 @@ use self::kinds::Stored;
 pub(super) use self::kinds::{RouteKind, absent_kinds, register};
 use self::parents::Binding;
 pub(super) use self::parents::{ClientCertificate, DefaultGateway, Namespaces, Parent, Socket, suggest_parent};
-use self::rules::{Translation, UNSUPPORTED_VALUE};
+use self::rules::Translation;
 use self::status::Outcome;
 use super::layout::Request;
 use super::{annotations, conditions, policy};
@@ -199,7 +199,7 @@ fn send(subject: &Subject, route: Route, outcome: &mut Outcome) {
             let closed = route.closed().filter(|closed| validate::route(closed).is_ok());
             let meanwhile = if closed.is_some() { " Until then, what it guards is refused." } else { "" };
             let message = format!("The hub would refuse this route: {cause}.{meanwhile}");
-            outcome.refusal = Some(Notice::warning(UNSUPPORTED_VALUE, message));
+            outcome.refusal = Some(Notice::warning(Reason::UnsupportedValue, message));
             let Some(closed) = closed else { return };
             closed
         }
@@ -233,7 +233,7 @@ fn bid(
             let oldest = Stream::oldest(subject.pass, gateway, *port, protocol);
             if let Some(older) = oldest.filter(|other| (other.created, &other.route.key) < (created, route)) {
                 let message = format!("The older route {} gets the traffic of the listener {name}.", older.route.key);
-                outcome.notes.push(Notice::warning("Shadowed", message));
+                outcome.notes.push(Notice::warning(Reason::Shadowed, message));
             } else {
                 outcome.ports_at.push(gateway.clone());
             }
@@ -250,7 +250,7 @@ fn confine(bindings: &mut [Binding], certificate: Option<&ClientCertificate>) {
         if binding.sockets.is_empty() {
             let message = "A BackendTLSPolicy holds for its backends, and this parent passes TLS through or has \
                            another client certificate than an earlier one. Give this parent a route of its own.";
-            binding.refusal = Some(Notice::warning(UNSUPPORTED_VALUE, message));
+            binding.refusal = Some(Notice::warning(Reason::UnsupportedValue, message));
         }
     }
 }

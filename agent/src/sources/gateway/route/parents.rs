@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fairlead_api::tenant_cluster::GATEWAY_API;
-use fairlead_proto::hostnames;
+use fairlead_proto::{Reason, hostnames};
 use fairlead_runtime::{Key, ObjectRef};
 use gateway_api::experimental::httproutes::HttpRouteParentRefs;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -20,8 +20,6 @@ use crate::engine::{Fact, Pass};
 use crate::notice::Notice;
 use crate::sources::gateway::objects::{GATEWAY, Gateway, LISTENER_SET, ListenerSet};
 use crate::sources::gateway::{class, referent};
-
-pub(super) const NO_MATCHING_PARENT: &str = "NoMatchingParent";
 
 /// A Gateway or a ListenerSet of ours, as routes see it.
 #[derive(PartialEq)]
@@ -168,7 +166,7 @@ pub(super) fn add_defaults<'a>(subject: &Subject<'_, 'a>, bindings: &mut Vec<Bin
             .to_owned(),
         false => format!("This route asks for default Gateways, and none admits it. {}", refusals.join(" ")),
     };
-    (!admitted).then(|| Notice::warning("NoDefaultGateway", message))
+    (!admitted).then(|| Notice::warning(Reason::NoDefaultGateway, message))
 }
 
 /// If the Gateway `named` does not exist, tells `child` which of our Gateways it may have meant.
@@ -216,29 +214,32 @@ fn attach<'a>(
     parent_namespace: &str,
     parent: &'a Parent,
 ) -> Result<Vec<(&'a Socket, Vec<String>)>, Notice> {
-    const NOT_ALLOWED: &str = "NotAllowedByListeners";
     let Subject { pass, kind, route, .. } = *subject;
     let mut sockets: Vec<_> = parent.sockets.iter().collect();
-    let mut narrow = |test: &dyn Fn(&Socket) -> bool, reason: &str, message: &dyn Fn() -> String| {
+    let mut narrow = |test: &dyn Fn(&Socket) -> bool, reason: Reason, message: &dyn Fn() -> String| {
         sockets.retain(|socket| test(socket));
         if sockets.is_empty() { Err(Notice::warning(reason, message())) } else { Ok(()) }
     };
-    narrow(&|_| true, NO_MATCHING_PARENT, &|| "The parent is not accepted. See its status.".into())?;
+    narrow(&|_| true, Reason::NoMatchingParent, &|| "The parent is not accepted. See its status.".into())?;
     if let Some(section) = &reference.section_name {
         let message = || format!("No listener is named {section}. Correct sectionName.");
-        narrow(&|socket| socket.name == *section, NO_MATCHING_PARENT, &message)?;
+        narrow(&|socket| socket.name == *section, Reason::NoMatchingParent, &message)?;
     }
     if let Some(port) = reference.port {
         let message = || format!("No listener that the parentRef names has the port {port}. Correct the port.");
-        narrow(&|socket| socket.port == port.unsigned_abs(), NO_MATCHING_PARENT, &message)?;
+        narrow(&|socket| socket.port == port.unsigned_abs(), Reason::NoMatchingParent, &message)?;
     }
     let message = || format!("No listener takes a {}. See their protocols and allowedRoutes.kinds.", kind.name());
-    narrow(&|socket| socket.kinds.contains(&kind), NOT_ALLOWED, &message)?;
+    narrow(&|socket| socket.kinds.contains(&kind), Reason::NotAllowedByListeners, &message)?;
     let message = || "No listener that could take it is accepted. See the parent's status.".into();
-    narrow(&|socket| !socket.closed, NO_MATCHING_PARENT, &message)?;
+    narrow(&|socket| !socket.closed, Reason::NoMatchingParent, &message)?;
     let namespace = subject.namespace();
     let message = || format!("No listener admits routes from {namespace}. See their allowedRoutes.namespaces.");
-    narrow(&|socket| socket.namespaces.admit(pass, parent_namespace, namespace), NOT_ALLOWED, &message)?;
+    narrow(
+        &|socket| socket.namespaces.admit(pass, parent_namespace, namespace),
+        Reason::NotAllowedByListeners,
+        &message,
+    )?;
 
     let serve = |socket: &&'a Socket| {
         let shared = route.hostnames.iter().filter_map(|name| hostnames::intersection(&socket.hostname, name));
@@ -249,7 +250,7 @@ fn attach<'a>(
     if served.is_empty() {
         let names: Vec<_> = sockets.iter().map(|socket| socket.hostname.as_str()).collect();
         let message = format!("None of its hostnames is one of the listeners': {}.", names.join(", "));
-        return Err(Notice::warning("NoMatchingListenerHostname", message));
+        return Err(Notice::warning(Reason::NoMatchingListenerHostname, message));
     }
     Ok(served)
 }

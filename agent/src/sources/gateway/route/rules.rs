@@ -1,7 +1,8 @@
 //! Translates a route's rules. One that cannot be honoured keeps its requests and fails them, since dropping it would
 //! hand them to a broader rule that may lack its protection. If it is guarded, they get 403.
 
-use fairlead_proto::{Match, Retry, Rule, WeightedDestination, validate};
+use fairlead_proto::validate::quoted;
+use fairlead_proto::{Match, Reason, Retry, Rule, WeightedDestination, validate};
 use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::{HttpRouteRules, HttpRouteRulesRetry};
 use serde_json::{Value, json};
@@ -10,11 +11,9 @@ use super::backends::{BackendRef, Backends, Target};
 use super::{RouteKind, backends, filters, matches};
 use crate::annotations::guard::Guard;
 use crate::backend::Client;
-use crate::notice::{Notice, quoted};
+use crate::notice::Notice;
 use crate::sources::gateway::decode;
 use crate::sources::router;
-
-pub(super) const UNSUPPORTED_VALUE: &str = "UnsupportedValue";
 
 /// What became of a route's rules.
 #[derive(Default)]
@@ -44,7 +43,7 @@ pub(super) fn translate(backends: &mut Backends, guard: &Guard) -> Translation {
         let mut fault = |what: &str, cause: String| {
             translation
                 .faults
-                .push(Notice::warning(UNSUPPORTED_VALUE, format!("Dropped Rule {label}, {what}: {cause}.")));
+                .push(Notice::warning(Reason::UnsupportedValue, format!("Dropped Rule {label}, {what}: {cause}.")));
         };
         // The matches are read first and apart, so that they hold whatever else is wrong.
         let matches = value.as_object_mut().and_then(|fields| fields.remove("matches")).unwrap_or_default();
@@ -65,8 +64,8 @@ pub(super) fn translate(backends: &mut Backends, guard: &Guard) -> Translation {
         let matches = matches.as_array().map_or(&[][..], Vec::as_slice);
         let guarded = !backends.guard.is_open() || may_restrict(&value);
         let (mut kept, mut dropped) = (Vec::new(), Vec::new());
-        for one in matches {
-            match read_match(one, kind) {
+        for (place, one) in matches.iter().enumerate() {
+            match read_match(one, place, kind) {
                 Ok(one) => kept.push(one),
                 Err(cause) => {
                     fault("for one of its matches", cause);
@@ -129,9 +128,11 @@ fn stream(references: &[BackendRef], backends: &mut Backends) -> Vec<(u32, Optio
     references.iter().map(check).filter(|(weight, _)| *weight > 0).collect()
 }
 
-fn read_match(value: &Value, kind: RouteKind) -> Result<Match, String> {
+fn read_match(value: &Value, place: usize, kind: RouteKind) -> Result<Match, String> {
     let one = if kind == RouteKind::Grpc { matches::grpc(value) } else { matches::http(value) }?;
-    validate_alone(&Rule { matches: vec![one.clone()], ..Default::default() }).map(|()| one)
+    // Empty matches before it make an error name its place.
+    let matches = std::iter::repeat_n(Match::default(), place).chain([one.clone()]).collect();
+    validate::rule(&Rule { matches, ..Default::default() }).map(|()| one).map_err(|cause| cause.to_string())
 }
 
 fn complete(mut rule: Rule, fields: HttpRouteRules, backends: &mut Backends) -> Result<Rule, String> {
@@ -170,7 +171,8 @@ fn complete(mut rule: Rule, fields: HttpRouteRules, backends: &mut Backends) -> 
             backends.found.unresolved.push(Notice::warning(refusal.reason, refusal.message));
         }
     }
-    validate_alone(&rule).map(|()| rule)
+    // Checked alone, a rule that the hub would refuse does not get its neighbours refused.
+    validate::rule(&rule).map(|()| rule).map_err(|cause| cause.to_string())
 }
 
 fn retry(retry: HttpRouteRulesRetry) -> Result<Retry, String> {
@@ -195,9 +197,4 @@ fn millis(text: Option<&str>) -> Result<u32, String> {
 pub(super) fn destinations_of(rule: &Rule) -> impl Iterator<Item = &String> {
     let shares = rule.forward_to.iter().chain(rule.cases.iter().flat_map(|case| &case.forward_to));
     shares.map(|share| &share.destination).chain(rule.request_mirrors.iter().map(|copy| &copy.destination))
-}
-
-/// Asks what the hub would make of one rule, so that it does not get its neighbours refused.
-fn validate_alone(rule: &Rule) -> Result<(), String> {
-    validate::rule(rule).map_err(|cause| cause.to_string().replace("matches[0]: ", ""))
 }

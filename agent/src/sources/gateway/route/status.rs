@@ -2,35 +2,23 @@
 
 use fairlead_api::tenant_cluster::conditions::{ACCEPTED, PARTIALLY_INVALID, ROUTE_ACCEPTED};
 use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
-use fairlead_proto::Digest;
+use fairlead_proto::reasons::Owner;
+use fairlead_proto::{Digest, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use serde_json::json;
 
-use super::parents::{Binding, NO_MATCHING_PARENT};
-use super::rules::UNSUPPORTED_VALUE;
+use super::parents::Binding;
 use super::{Attached, Carried, Stored, Subject};
 use crate::annotations::guard;
 use crate::catalog::Answer;
 use crate::checks;
 use crate::checks::conditions as failing;
-use crate::notice::Notice;
+use crate::notice::{Notice, condition};
 use crate::sources::gateway::conditions::{Entries, Moment, sentences};
 use crate::sources::gateway::{conditions, report};
 
 const PARENTS: Entries = Entries { list: "parents", reference: "parentRef", room: 32 };
-/// The reasons of `Accepted` that are not the hub's.
-const OWN_REASONS: [&str; 7] = [
-    ACCEPTED,
-    NO_MATCHING_PARENT,
-    "NotAllowedByListeners",
-    "NoMatchingListenerHostname",
-    UNSUPPORTED_VALUE,
-    guard::INVALID_SOURCE_RANGE,
-    guard::MISSPELT_GUARD,
-];
-/// The reason of `Accepted` until Envoy serves the route.
-const PENDING: &str = "Pending";
 
 /// What holds for a route under all its parents.
 #[derive(Default)]
@@ -89,19 +77,20 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
     let moment = Moment { generation: route.meta.generation, now: pass.now() };
     let status = PARENTS.restate(&route.status(), &references, moment, |index, conditions| {
         let refusal = bindings[index].refusal.as_ref().or(outcome.refusal.as_ref());
-        let from_hub = conditions.current(ACCEPTED).is_some_and(|old| !OWN_REASONS.contains(&old.reason.as_str()));
+        let old_reason = conditions.current(ACCEPTED).map(|old| Reason::parse(&old.reason));
+        let from_hub = old_reason.is_some_and(|old| old != Reason::Accepted && old.owner() != Some(Owner::Agent));
         // What held keeps its generation, which shows that the edit is not served yet.
         let held = conditions.get(ACCEPTED).is_some_and(|old| old.status == "True");
         match (refusal, &progress[index]) {
             (Some(refusal), _) => conditions.set(ACCEPTED, refusal.verdict()),
-            (None, Some(verdict)) if held && *verdict.reason == *PENDING => {}
+            (None, Some(verdict)) if held && verdict.reason == Reason::Pending => {}
             (None, Some(verdict)) => conditions.set(ACCEPTED, verdict.clone()),
             (None, None) if held || from_hub => {}
-            (None, None) => conditions.set(ACCEPTED, Verdict::no(PENDING, "Waiting for the hub to serve it.")),
+            (None, None) => conditions.set(ACCEPTED, Verdict::no(Reason::Pending, "Waiting for the hub to serve it.")),
         }
         conditions.set_resolved_refs(&outcome.unresolved);
         let partly = conditions::summary(&outcome.faults).filter(|_| refusal.is_none());
-        conditions.set(PARTIALLY_INVALID, partly.map(|fault| Verdict::yes(&fault.reason, fault.message)));
+        conditions.set(PARTIALLY_INVALID, partly.map(|fault| Verdict::yes(fault.reason.clone(), fault.message)));
     });
     if let Some(status) = status {
         pass.out.write(conditions::write(subject.target.clone(), subject.revision, status));
@@ -116,18 +105,18 @@ fn carried(Subject { pass, target, route, .. }: &Subject, gateway: &Key) -> Opti
         Some(_) => report::served(pass, request)?,
         None => request.fault.as_ref()?.verdict(),
     };
-    let pending = Verdict::no(PENDING, format!("Its Gateway is not served. {}", verdict.message));
+    let pending = Verdict::no(Reason::Pending, format!("Its Gateway is not served. {}", verdict.message));
     Some(if verdict.holds { verdict } else { pending })
 }
 
 fn accepted(answer: Option<&Answer>, notes: &[Notice]) -> Verdict {
     let hub = match answer {
-        Some(Answer::Refusal(refusal)) => return Verdict::no(&refusal.reason, &refusal.message),
-        Some(Answer::Status(status)) => status.conditions.iter().find(|condition| condition.r#type == ACCEPTED),
+        Some(Answer::Refusal(refusal)) => return Notice::from(refusal).verdict(),
+        Some(Answer::Status(status)) => condition(status, ACCEPTED),
         None => None,
     };
-    match hub.filter(|hub| hub.reason != ACCEPTED) {
-        Some(hub) => Verdict { holds: hub.holds, ..Verdict::yes(&hub.reason, &hub.message) },
-        None => Verdict::yes(ACCEPTED, sentences(ROUTE_ACCEPTED, notes)),
+    match hub.filter(|hub| hub.reason != Reason::Accepted) {
+        Some(hub) => Verdict { holds: hub.holds, ..Notice::from(hub).verdict() },
+        None => Verdict::yes(Reason::Accepted, sentences(ROUTE_ACCEPTED, notes)),
     }
 }

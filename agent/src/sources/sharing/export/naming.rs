@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use fairlead_proto::Reason;
 use fairlead_proto::names::DEFAULT_PEER;
 use fairlead_runtime::Key;
 
@@ -87,6 +88,6 @@ impl Claim {
             "{service} and {winner} would both be exported{whom} as {name}. {winner} keeps that name, by rule {rule} \
              of the set {set}. Give one of them another alias."
         );
-        Notice::warning("NameConflict", message)
+        Notice::warning(Reason::NameConflict, message)
     }
 }

@@ -6,18 +6,18 @@ use fairlead_api::tenant_cluster::carried_port;
 use fairlead_api::tenant_cluster::conditions::ACCEPTED;
 use fairlead_proto::names::{DEFAULT_PEER, HUB_PEER};
 use fairlead_proto::put::Object;
-use fairlead_proto::{Export, ExportedName, ExportedPort, Kind, Port, names, validate};
+use fairlead_proto::{Export, ExportedName, ExportedPort, Kind, Port, Reason, names, validate};
 use fairlead_runtime::Key;
 
 use super::naming::Claim;
 use super::status::{Heard, Outcome};
 use super::{management, set};
-use crate::annotations::guard::{Guard, UNENFORCEABLE_GUARD};
+use crate::annotations::guard::Guard;
 use crate::backend::mirror::mirror_of;
 use crate::cache::Service;
 use crate::catalog::{Answer, Id};
 use crate::engine::{Job, Pass};
-use crate::notice::Notice;
+use crate::notice::{Notice, condition};
 use crate::{backend, engine};
 
 pub const JOB: Job = Job::new("export", run);
@@ -69,7 +69,7 @@ fn run(pass: &Pass, key: &Key) {
     let mut heard = hear(pass, &id);
     reach(pass, key, &mut export.ports, heard.importers.as_deref());
     if let Err(cause) = validate::export(&export) {
-        return refuse(Notice::warning("InvalidService", format!("The hub would refuse it: {cause}.")));
+        return refuse(Notice::warning(Reason::InvalidService, format!("The hub would refuse it: {cause}.")));
     }
     if let Some(Ok(name)) = names.get(HUB_PEER).or(names.get(DEFAULT_PEER)) {
         management::plan(pass, name, service.created, &export.ports, &mut heard);
@@ -92,11 +92,11 @@ fn hold(pass: &Pass, key: &Key, id: Id) {
 /// Two clusters that export everything to each other would otherwise mirror mirrors without end.
 fn own_making(service: &Service) -> Option<Notice> {
     let (reason, message) = if mirror_of(service).is_some() {
-        ("Mirror", "A mirror is never exported. Export its Service from the cluster that has it.")
+        (Reason::Mirror, "A mirror is never exported. Export its Service from the cluster that has it.")
     } else if service.companion_of.is_some() {
-        ("Companion", "A companion is never exported. Export the Service that it stands beside.")
+        (Reason::Companion, "A companion is never exported. Export the Service that it stands beside.")
     } else if service.of_hub {
-        ("HubService", "The Services of a hub are never exported, since it would depend on itself.")
+        (Reason::HubService, "The Services of a hub are never exported, since it would depend on itself.")
     } else {
         return None;
     };
@@ -107,12 +107,12 @@ fn describe(service: &Service) -> Result<Export, Notice> {
     if service.spec.type_.as_deref() == Some("ExternalName") {
         let message =
             "An ExternalName Service has no endpoints for the hub to reach. Create it in the importer instead.";
-        return Err(Notice::warning("ExternalName", message));
+        return Err(Notice::warning(Reason::ExternalName, message));
     }
     if !Guard::of_backend(service).is_open() {
         let message = "An annotation gives it source ranges, which Fairlead cannot enforce for an importer's clients. \
                        Move them to loadBalancerSourceRanges or to its routes, or export another Service.";
-        return Err(Notice::warning(UNENFORCEABLE_GUARD, message));
+        return Err(Notice::warning(Reason::UnenforceableGuard, message));
     }
     let ports = service.ports().iter().filter_map(|port| {
         let Port { number, protocol } = carried_port(port)?;
@@ -126,7 +126,10 @@ fn describe(service: &Service) -> Result<Export, Notice> {
     });
     let export = Export { labels: service.labels.clone(), ports: ports.collect(), ..Default::default() };
     if export.ports.is_empty() {
-        return Err(Notice::warning("NoPorts", "Fairlead carries TCP and UDP, and it has no port of either. Add one."));
+        return Err(Notice::warning(
+            Reason::NoPorts,
+            "Fairlead carries TCP and UDP, and it has no port of either. Add one.",
+        ));
     }
     Ok(export)
 }
@@ -150,18 +153,17 @@ fn hear(pass: &Pass, id: &Id) -> Heard {
         _ => None,
     };
     // The set's status explains the first from Peering, and the second passes once both Services are planned.
-    let objection = answer.map(|answer| objection(answer, &["NoPeer", "NameTaken"]));
+    let objection = answer.map(|answer| objection(answer, &[Reason::NoPeer, Reason::NameTaken]));
     Heard { importers, objection }
 }
 
 /// Why the hub does not accept an object, unless for one of the `expected` reasons.
-pub fn objection(answer: &Answer, expected: &[&str]) -> Option<String> {
+pub fn objection(answer: &Answer, expected: &[Reason]) -> Option<String> {
     match answer {
         Answer::Refusal(refusal) => Some(refusal.message.clone()),
         Answer::Status(status) => {
-            let refused =
-                status.conditions.iter().find(|condition| condition.r#type == ACCEPTED && !condition.holds)?;
-            (!expected.contains(&&*refused.reason)).then(|| refused.message.clone())
+            let refused = condition(status, ACCEPTED).filter(|accepted| !accepted.holds)?;
+            (!expected.contains(&Reason::parse(&refused.reason))).then(|| refused.message.clone())
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use fairlead_api::tenant_cluster::labels::DOMAIN;
 use fairlead_api::tenant_cluster::{ExportedServiceSet, ExportedServiceSetSpec, ExportedServiceSetStatus};
+use fairlead_proto::Reason;
 use fairlead_proto::names::DEFAULT_PEER;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, Write};
@@ -9,7 +10,7 @@ use serde_json::json;
 
 use super::rules::Rules;
 use super::status;
-use crate::annotations::guard::{Guard, UNENFORCEABLE_GUARD};
+use crate::annotations::guard::Guard;
 use crate::cache::{Source, Watched};
 use crate::checks::conditions as failing;
 use crate::engine::{Fact, Job, Pass};
@@ -68,7 +69,7 @@ fn run(pass: &Pass, key: &Key) {
     if let Some(((uid, cause), target)) = unreadable.zip(pass.target::<Set>(key)) {
         let message =
             format!("The agent cannot read this set, so exports stay as they are: {cause}. Upgrade the agent.");
-        pass.out.tell(&target, uid, &Notice::warning("Unreadable", message));
+        pass.out.tell(&target, uid, &Notice::warning(Reason::Unreadable, message));
         if allowed {
             publish(None);
         }
@@ -86,15 +87,15 @@ fn run(pass: &Pass, key: &Key) {
             "This set exports nothing. Ask the cluster's admin to list {namespace} in delegateTo of the set {name} in \
              {home}."
         );
-        Verdict::no("NotDelegated", message)
+        Verdict::no(Reason::NotDelegated, message)
     } else if set.guarded {
         let message = "This set exports nothing, since an annotation gives it source ranges, which Fairlead cannot \
                        enforce for an importer's clients. Remove that annotation.";
-        Verdict::no(UNENFORCEABLE_GUARD, message)
+        Verdict::no(Reason::UnenforceableGuard, message)
     } else if problems.is_empty() {
-        Verdict::yes("Accepted", "Every rule is in force.")
+        Verdict::yes(Reason::Accepted, "Every rule is in force.")
     } else {
-        Verdict::no("InvalidRule", problems.join(" "))
+        Verdict::no(Reason::InvalidRule, problems.join(" "))
     };
     let rules = if allowed && !set.guarded { rules } else { Rules::default() };
     let status = status::report(pass, key, set, &rules, &accepted);

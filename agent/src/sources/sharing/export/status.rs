@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use fairlead_api::tenant_cluster::conditions::{ACCEPTED, READY};
 use fairlead_api::tenant_cluster::{ExportedService, ExportedServiceSetStatus, RefusedService};
+use fairlead_proto::Reason;
 use fairlead_proto::names::{DEFAULT_PEER, HUB_PEER};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
@@ -18,7 +19,6 @@ use crate::notice::Notice;
 const LISTED_EXPORTS: usize = 500;
 const LISTED_REFUSALS: usize = 100;
 const MESSAGE_CHARS: usize = 1_000;
-const REFUSED_BY_HUB: &str = "RefusedByHub";
 
 /// What the hub has said of an export. Where it has said nothing, the status stays as it is.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -49,14 +49,16 @@ pub fn report(pass: &Pass, key: &Key, set: &Set, rules: &Rules, accepted: &Verdi
     let old_importers: HashMap<_, _> = old.exported_services.iter().map(|e| (&*e.service, &e.importers)).collect();
     let (mut exported, mut refused, mut unheard) = (Vec::new(), Vec::new(), false);
     for Outcome { service, exported_as, refusal, heard } in pass.facts(key) {
-        refused.extend(refusal.iter().map(|notice| refusal_of(service, &notice.reason, &notice.message)));
+        refused.extend(refusal.iter().map(|notice| refusal_of(service, notice.reason.clone(), &notice.message)));
         let Some(name) = exported_as else { continue };
         let text = service.to_string();
         match &heard.objection {
-            Some(objection) => refused.extend(objection.iter().map(|cause| refusal_of(service, REFUSED_BY_HUB, cause))),
+            Some(objection) => {
+                refused.extend(objection.iter().map(|cause| refusal_of(service, Reason::RefusedByHub, cause)))
+            }
             None => {
                 let mut before = old.refused_services.iter();
-                refused.extend(before.find(|old| old.reason == REFUSED_BY_HUB && old.service == text).cloned());
+                refused.extend(before.find(|old| old.reason == Reason::RefusedByHub && old.service == text).cloned());
             }
         }
         let importers = heard.importers.as_ref().or_else(|| old_importers.get(&*text).copied());
@@ -67,7 +69,7 @@ pub fn report(pass: &Pass, key: &Key, set: &Set, rules: &Rules, accepted: &Verdi
     }
     for (rule, service) in rules.named().filter(|(_, service)| !pass.exists::<Service>(service)) {
         let message = format!("Rule {rule} names a Service that does not exist. Create it, or correct the rule.");
-        refused.push(refusal_of(&service, "NotFound", &message));
+        refused.push(refusal_of(&service, Reason::NotFound, &message));
     }
 
     let count = |number: usize| u32::try_from(number).unwrap_or(u32::MAX);
@@ -77,7 +79,7 @@ pub fn report(pass: &Pass, key: &Key, set: &Set, rules: &Rules, accepted: &Verdi
         Some(verdict) => condition(READY, &verdict),
         None => match conditions::find(&old.conditions, READY) {
             Some(ready) if ready.observed_generation == set.generation => ready.clone(),
-            _ => condition(READY, &Verdict::no("WaitingForHub", "The agent has not reached the hub yet.")),
+            _ => condition(READY, &Verdict::no(Reason::WaitingForHub, "The agent has not reached the hub yet.")),
         },
     };
     ExportedServiceSetStatus {
@@ -90,9 +92,9 @@ pub fn report(pass: &Pass, key: &Key, set: &Set, rules: &Rules, accepted: &Verdi
     }
 }
 
-fn refusal_of(service: &Key, reason: &str, message: &str) -> RefusedService {
+fn refusal_of(service: &Key, reason: Reason, message: &str) -> RefusedService {
     let message = message.chars().take(MESSAGE_CHARS).collect();
-    RefusedService { service: service.to_string(), reason: reason.into(), message }
+    RefusedService { service: service.to_string(), reason: reason.to_string(), message }
 }
 
 /// `None` until the hub has said who the peers are.
@@ -110,7 +112,10 @@ fn readiness(
     let served: Vec<_> =
         peers.iter().map(String::as_str).filter(|name| [*name, DEFAULT_PEER].contains(&peer)).collect();
     Some(if peer == tenant {
-        Verdict::no("PeerNotAllowed", format!("{peer} is this cluster. Name the set after the cluster that imports."))
+        Verdict::no(
+            Reason::PeerNotAllowed,
+            format!("{peer} is this cluster. Name the set after the cluster that imports."),
+        )
     } else if served.is_empty() {
         let whom = if peer == DEFAULT_PEER { "a peer" } else { peer };
         let allowed = if peers.is_empty() { "none".into() } else { peers.join(", ") };
@@ -118,11 +123,11 @@ fn readiness(
             "Nothing is offered. Ask the hub's operator to add {whom} to spec.peers of the Tenant {tenant}. The peers \
              that are allowed: {allowed}."
         );
-        Verdict::no("PeerNotAllowed", message)
+        Verdict::no(Reason::PeerNotAllowed, message)
     } else if let Some(RefusedService { service, reason, message }) = refused.first() {
         let more = if refused.len() > 1 { " See status.refusedServices for the others." } else { "" };
-        Verdict::no(reason, format!("Service {service}: {message}{more}"))
+        Verdict::no(Reason::parse(reason), format!("Service {service}: {message}{more}"))
     } else {
-        Verdict::yes("Offered", format!("Services on offer to {}: {exported}.", served.join(", ")))
+        Verdict::yes(Reason::Offered, format!("Services on offer to {}: {exported}.", served.join(", ")))
     })
 }

@@ -1,6 +1,6 @@
 //! Plans one offer: whether it is wanted, and whether it can have a mirror.
 
-use fairlead_proto::Offer;
+use fairlead_proto::{Offer, Reason};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1 as core;
 use serde_json::json;
@@ -50,7 +50,7 @@ fn run(pass: &Pass, key: &Key) {
     match import(pass, offer, &set.gateway, &at, existing) {
         Ok(()) => row(Some(number), progress(pass, &at)),
         Err(Notice { reason, message, .. }) => {
-            let notice = Notice::warning(&reason, format!("{}/{name} of {exporter}: {message}", key.namespace));
+            let notice = Notice::warning(reason.clone(), format!("{}/{name} of {exporter}: {message}", key.namespace));
             if let Some(wanted) = Wanted::read(pass) {
                 pass.out.tell(&Wanted::target(pass), &wanted.revision.uid, &notice);
             }
@@ -69,13 +69,13 @@ fn import(pass: &Pass, offer: &Offer, gateway: &str, at: &Key, existing: Stored)
                 "this tenant may not use the gateway {gateway}. Ask the hub's operator to add it to spec.gateways of \
                  the Tenant, or choose another. The gateways that are allowed: {allowed}."
             );
-            return Err(Notice::warning("GatewayNotAllowed", message));
+            return Err(Notice::warning(Reason::GatewayNotAllowed, message));
         }
     }
     if existing.is_none() {
         if pass.exists::<Service>(at) {
             let message = format!("another Service is called {at}. Remove it, or ask the exporter for an alias.");
-            return Err(Notice::warning("NameTaken", message));
+            return Err(Notice::warning(Reason::NameTaken, message));
         }
         if !has_namespace(pass, &offer.namespace)? {
             return Ok(());
@@ -90,7 +90,7 @@ fn import(pass: &Pass, offer: &Offer, gateway: &str, at: &Key, existing: Stored)
 /// `false` while it is being created.
 fn has_namespace(pass: &Pass, name: &str) -> Result<bool, Notice> {
     let key = Key::cluster(name);
-    let missing = |message| Err(Notice::warning("NamespaceMissing", message));
+    let missing = |message| Err(Notice::warning(Reason::NamespaceMissing, message));
     match pass.get::<Namespace>(&key) {
         Some(namespace) if namespace.deleting => missing(format!("the namespace {name} is being deleted.")),
         Some(_) => Ok(true),
@@ -108,7 +108,7 @@ fn send(pass: &Pass, write: Write) -> Result<(), Notice> {
     let failure = pass.failures().get_key_value(&write.target);
     pass.out.write(write);
     failure.map_or(Ok(()), |(target, cause)| {
-        Err(Notice::warning("WriteFailed", format!("{target} cannot be written: {cause}")))
+        Err(Notice::warning(Reason::WriteFailed, format!("{target} cannot be written: {cause}")))
     })
 }
 

@@ -1,12 +1,12 @@
 //! Reads `selectorConfiguration`: the list of selector sets that says what to import.
 
 use fairlead_proto::names;
+use fairlead_proto::validate::quoted;
 use kube::core::Selector;
 
 use super::yaml;
 use super::yaml::{Fault, Field, Node, Value};
 use crate::backend::mirror::SelectorSet;
-use crate::notice::quoted;
 
 const SET_FIELDS: &[&str] = &["matchLabels", "matchExpressions", "clusterName", "namespace", "gateway"];
 const EXPRESSION_FIELDS: &[&str] = &["key", "operator", "values"];

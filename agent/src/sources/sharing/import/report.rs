@@ -29,7 +29,7 @@ pub enum State {
 impl State {
     fn rank_and_name(&self) -> (u8, &str) {
         match self {
-            Self::Blocked(notice) => (0, &notice.reason),
+            Self::Blocked(notice) => (0, notice.reason.as_str()),
             Self::Pending => (1, "Pending"),
             Self::Imported => (2, "Imported"),
             Self::NotSelected => (3, "NotSelected"),

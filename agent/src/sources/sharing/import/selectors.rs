@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use fairlead_proto::Reason;
+use fairlead_proto::validate::quoted;
 use fairlead_runtime::Key;
 
 use super::config_map::{Applied, Data, Wanted};
 use super::configuration;
 use crate::backend::mirror::{SelectorSet, Selectors};
 use crate::engine::{Job, Pass};
-use crate::notice::{Notice, quoted};
+use crate::notice::Notice;
 
 pub const JOB: Job = Job::new("service-selector", run);
 
@@ -60,13 +62,15 @@ fn read(data: &Data) -> Result<(&str, Vec<SelectorSet>), String> {
 fn news(good: Option<&(&str, Vec<SelectorSet>)>, problem: Option<String>) -> Notice {
     match (good, problem) {
         (Some(_), Some(problem)) => {
-            Notice::warning("InvalidSelectors", format!("{problem} The last good selectors stay in force."))
+            Notice::warning(Reason::InvalidSelectors, format!("{problem} The last good selectors stay in force."))
         }
-        (None, Some(problem)) => Notice::warning("InvalidSelectors", format!("{problem} Nothing new is imported.")),
+        (None, Some(problem)) => {
+            Notice::warning(Reason::InvalidSelectors, format!("{problem} Nothing new is imported."))
+        }
         (Some((_, sets)), None) if !sets.is_empty() => {
             let sets: Vec<_> = (1..).zip(sets).map(|(number, set)| format!("{number}: {set}")).collect();
-            Notice::normal("SelectorsApplied", format!("The selector sets in force are {}.", sets.join("; ")))
+            Notice::normal(Reason::SelectorsApplied, format!("The selector sets in force are {}.", sets.join("; ")))
         }
-        (_, None) => Notice::normal("SelectorsApplied", "There is no selector set, so nothing is imported."),
+        (_, None) => Notice::normal(Reason::SelectorsApplied, "There is no selector set, so nothing is imported."),
     }
 }

@@ -3,9 +3,8 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use fairlead_proto::validate::quoted;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
-
-use crate::notice::quoted;
 
 const DEPTH: usize = 16;
 /// Counts an anchor's nodes each time that it is used.
