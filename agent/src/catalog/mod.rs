@@ -195,18 +195,21 @@ impl Catalog {
     }
 
     /// Records an answer, and returns what it is about.
-    pub fn answered(&mut self, answer: Answer) -> Option<Id> {
+    pub fn answered(&mut self, mut answer: Answer) -> Option<Id> {
         let id = match &answer {
             Answer::Status(status) => (status.kind(), status.name.clone()),
             Answer::Refusal(refusal) => (refusal.kind(), refusal.name.clone()),
         };
         let exchange = self.exchange.as_mut().filter(|exchange| exchange.told.contains_key(&id))?;
+        // Emptying filters is tried once for each version.
+        let features = (!exchange.substitutes.readdress(&id, &mut answer)).then_some(&*self.hub_features);
         let answer = match self.items.get(&id) {
             Some(item @ Item { description: Description::Present(digest, object), .. })
                 if answer.describes(*digest) =>
             {
                 self.progress.confirmed(&id);
-                if matches!(&answer, Answer::Refusal(refusal) if exchange.substitutes.prepare(&id, object, refusal, &self.items))
+                if let Answer::Refusal(refusal) = &answer
+                    && exchange.substitutes.prepare(&id, object, refusal, &self.items, features)
                 {
                     exchange.queue(id.clone(), Some(item));
                 }
@@ -280,6 +283,8 @@ impl Catalog {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_proto::{Filter, Route, Rule, SourceRanges};
+
     use super::*;
 
     fn version(content: &str) -> Description {
@@ -356,5 +361,74 @@ mod tests {
         assert!(chunk.digests["z-old"].is_empty() && !chunk.digests["a-young"].is_empty());
         set(&mut catalog, "z-old", 1, Description::Absent);
         assert_eq!(sent(&mut catalog), ["delete z-old"]);
+    }
+
+    /// A catalog whose hub has these `features`, and has refused a route with a guard in its second rule's filters.
+    fn with_refused_filter(features: &[&str]) -> (Catalog, Digest) {
+        let kind = Some(fairlead_proto::filter::Kind::SourceRanges(SourceRanges { cidrs: vec!["10.0.0.0/8".into()] }));
+        let guarded = Rule { filters: vec![Filter { kind }], ..Rule::default() };
+        let route = Object::Route(Route { rules: vec![Rule::default(), guarded], ..Route::default() });
+        let hub_features = features.iter().map(ToString::to_string).collect();
+        let (mut catalog, digest) = (Catalog { hub_features, ..Catalog::default() }, route.digest());
+        catalog.connect();
+        catalog.set(route_id(), Item::bare(Description::Present(digest, route)));
+        sent(&mut catalog);
+        refuse(&mut catalog, digest.as_bytes());
+        (catalog, digest)
+    }
+
+    fn is_closed(route: &Route) -> bool {
+        matches!(&route.rules[..], [only] if only.status == 403 && only.filters.is_empty())
+    }
+
+    fn route_id() -> Id {
+        (Kind::Route, "shop".into())
+    }
+
+    fn refuse(catalog: &mut Catalog, digest: &[u8]) {
+        let (kind, name, reason) = (Kind::Route.into(), route_id().1, "Unsupported".into());
+        catalog.answered(Answer::Refusal(Refusal { kind, name, digest: digest.into(), reason, ..Refusal::default() }));
+    }
+
+    fn next_route(catalog: &mut Catalog) -> (Route, Vec<u8>) {
+        match catalog.next_message() {
+            Some(Body::Put(Put { object: Some(Object::Route(route)), digest, .. })) => (route, digest),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_filter_that_the_hub_does_not_know_is_emptied_and_the_answer_counts_for_the_route() {
+        let (mut catalog, wanted) = with_refused_filter(&["filter/cors"]);
+        let (route, digest) = next_route(&mut catalog);
+        assert_eq!(route.rules, [Rule::default(), Rule { filters: vec![Filter::default()], ..Rule::default() }]);
+
+        catalog.answered(Answer::Status(Status {
+            kind: Kind::Route.into(),
+            name: route_id().1,
+            digest,
+            ..Status::default()
+        }));
+        assert!(matches!(catalog.answer(&route_id()), Some(answer @ Answer::Status(_)) if answer.describes(wanted)));
+        assert!(sent(&mut catalog).is_empty());
+    }
+
+    #[test]
+    fn a_hub_that_refuses_the_emptied_filter_too_gets_the_closed_route_once() {
+        let (mut catalog, wanted) = with_refused_filter(&[]);
+        let (_, emptied) = next_route(&mut catalog);
+        refuse(&mut catalog, &emptied);
+        let (route, closed) = next_route(&mut catalog);
+        assert!(is_closed(&route));
+
+        refuse(&mut catalog, &closed);
+        assert!(matches!(catalog.answer(&route_id()), Some(answer @ Answer::Refusal(_)) if answer.describes(wanted)));
+        assert!(sent(&mut catalog).is_empty());
+    }
+
+    #[test]
+    fn a_route_that_is_refused_although_its_filters_are_known_is_closed_at_once() {
+        let (mut catalog, _) = with_refused_filter(&["filter/sourceRanges"]);
+        assert!(is_closed(&next_route(&mut catalog).0));
     }
 }

@@ -1,12 +1,14 @@
 //! What the hub gets in place of a version that it has refused.
 //!
 //! After a refusal the hub goes on serving the version that it has, or none. Either may admit clients that the refused
-//! version keeps out. So the agent sends a substitute with the restrictions alone, in a form that every hub takes.
+//! version keeps out. So the agent sends a substitute. A route with filters that the hub does not know goes with those
+//! filters emptied, and the hub closes their rules. Failing that, it goes with the restrictions alone, in a form that
+//! every hub takes.
 
 use std::collections::HashMap;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Digest, Kind, Reason, Refusal, Route, Rule};
+use fairlead_proto::{Digest, Kind, Reason, Refusal, Route, Rule, Status};
 
 use super::{Answer, Description, Id, Item};
 use crate::catalog::kept;
@@ -20,17 +22,34 @@ struct Substitute {
     refusal: Refusal,
     digest: Digest,
     unsent: Option<Object>,
+    /// Whether it is the refused route itself, but for the filters that the hub does not know.
+    is_whole: bool,
 }
 
 impl Substitutes {
     /// Takes in the refusal of `wanted`, and says whether there is now a substitute to send.
-    pub fn prepare(&mut self, id: &Id, wanted: &Object, refusal: &Refusal, items: &HashMap<Id, Item>) -> bool {
+    pub fn prepare(
+        &mut self,
+        id: &Id,
+        wanted: &Object,
+        refusal: &Refusal,
+        items: &HashMap<Id, Item>,
+        features: Option<&[String]>,
+    ) -> bool {
         // Under its other reasons the hub keeps trying by itself.
         if !matches!(Reason::parse(&refusal.reason), Reason::Unsupported | Reason::Invalid | Reason::LimitExceeded) {
             return false;
         }
+        let mut is_whole = false;
         let object = match wanted {
-            Object::Route(route) => closed(route, is_behind_guard(route, items)).map(Object::Route),
+            Object::Route(route) => {
+                let known = features
+                    .filter(|_| refusal.reason == Reason::Unsupported)
+                    .map(|it| route.with_filters_known_to(it));
+                let known = known.filter(|known| known != route);
+                is_whole = known.is_some();
+                known.or_else(|| closed(route, is_behind_guard(route, items))).map(Object::Route)
+            }
             Object::LoadBalancer(balancer) => {
                 let stored = refusal.kept.as_ref().and_then(|kept| kept.load_balancer.as_ref());
                 stored.and_then(|stored| kept::narrowed(stored, balancer)).map(Object::LoadBalancer)
@@ -38,8 +57,20 @@ impl Substitutes {
             Object::NodeSet(_) | Object::Secret(_) | Object::Export(_) => None,
         };
         let Some(object) = object.filter(|object| object != wanted) else { return false };
-        self.0
-            .insert(id.clone(), Substitute { refusal: refusal.clone(), digest: object.digest(), unsent: Some(object) });
+        self.0.insert(
+            id.clone(),
+            Substitute { refusal: refusal.clone(), digest: object.digest(), unsent: Some(object), is_whole },
+        );
+        true
+    }
+
+    /// Turns an answer about a route with emptied filters into one about the refused version, and says whether it did.
+    pub fn readdress(&self, id: &Id, answer: &mut Answer) -> bool {
+        let Some(substitute) = self.0.get(id).filter(|it| it.is_whole && answer.describes(it.digest)) else {
+            return false;
+        };
+        let (Answer::Status(Status { digest, .. }) | Answer::Refusal(Refusal { digest, .. })) = answer;
+        digest.clone_from(&substitute.refusal.digest);
         true
     }
 
