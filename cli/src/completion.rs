@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::{Arg, CommandFactory, FromArgMatches, ValueEnum};
+use clap::{Arg, FromArgMatches, ValueEnum};
+use fairlead_api::tenant_cluster::GroupKind;
 use kube::ResourceExt;
 
-use crate::arguments::Arguments;
 use crate::cluster::{Access, Cluster};
 use crate::exit::Exit;
 use crate::explain::Kind;
@@ -42,7 +42,7 @@ enum Shell {
 }
 
 impl Command {
-    pub fn run(self, output: &Output) -> Result<Exit> {
+    pub fn run(self, mut root: clap::Command, output: &Output) -> Result<Exit> {
         let shell = match self.shell {
             Shell::Bash => clap_complete::Shell::Bash,
             Shell::Zsh => clap_complete::Shell::Zsh,
@@ -50,16 +50,16 @@ impl Command {
             Shell::Powershell => clap_complete::Shell::PowerShell,
         };
         let mut script = Vec::new();
-        clap_complete::generate(shell, &mut Arguments::command(), "kubectl-fairlead", &mut script);
+        clap_complete::generate(shell, &mut root, "kubectl-fairlead", &mut script);
         output.verbatim(&String::from_utf8(script)?)?;
         Ok(Exit::Success)
     }
 }
 
 /// Prints the candidates for the last word.
-pub async fn complete(words: &[String], output: &Output) -> Result<Exit> {
+pub async fn complete(mut root: clap::Command, words: &[String], output: &Output) -> Result<Exit> {
     let (typed, before) = words.split_last().map_or(("", words), |(typed, before)| (typed, before));
-    let mut root = Arguments::command();
+
     root.build();
     let place = Place::after(&root, before);
     let joined = typed.split_once('=').and_then(|(flag, value)| Some((place.flag(flag)?, value)));
@@ -143,7 +143,7 @@ impl<'a> Place<'a> {
             "context" | "tenant_context" => return Ok(kubeconfig.contexts.into_iter().map(|it| it.name).collect()),
             "cluster" => return Ok(kubeconfig.clusters.into_iter().map(|it| it.name).collect()),
             "user" => return Ok(kubeconfig.auth_infos.into_iter().map(|it| it.name).collect()),
-            "namespace" | "fairlead_namespace" => return names(&access, ("", "Namespace", "namespaces"), false).await,
+            "namespace" | "fairlead_namespace" => return names(&access, ("", "Namespace"), false).await,
             "tenant" => Kind::Tenant,
             "address_pool" => Kind::AddressPool,
             "router" => Kind::Router,
@@ -162,8 +162,8 @@ impl<'a> Place<'a> {
     }
 }
 
-async fn names(access: &Access, kind: (&str, &str, &str), namespaced: bool) -> Result<Vec<String>> {
+async fn names(access: &Access, kind: GroupKind, namespaced: bool) -> Result<Vec<String>> {
     let cluster = Cluster::connect(access).await?;
-    let objects = cluster.list_optional(kind, &["v1", "v1alpha1", "v1alpha2"], cluster.scope().filter(|_| namespaced));
+    let objects = cluster.list_optional(kind, cluster.scope().filter(|_| namespaced));
     Ok(objects.await?.iter().map(ResourceExt::name_any).collect())
 }

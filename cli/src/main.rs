@@ -23,7 +23,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::arguments::{Arguments, Command};
 use crate::cluster::Cluster;
@@ -39,9 +39,11 @@ async fn main() -> ExitCode {
     let mut output = Output::new(None);
     let outcome = match &words[..] {
         [program, typed @ ..] if Path::new(program).ends_with(completion::PROGRAM) => {
-            completion::complete(typed, &output).await
+            completion::complete(Arguments::command(), typed, &output).await
         }
-        [_, command, typed @ ..] if command == completion::COMMAND => completion::complete(typed, &output).await,
+        [_, command, typed @ ..] if command == completion::COMMAND => {
+            completion::complete(Arguments::command(), typed, &output).await
+        }
         _ => {
             let arguments = Arguments::parse();
             output = Output::new(arguments.output);
@@ -67,6 +69,6 @@ async fn run(Arguments { access, command, .. }: Arguments, output: &Output) -> R
         Command::Imports(command) => command.run(&cluster().await?, output).await,
         Command::Delegate(command) => command.run(&cluster().await?, output).await,
         Command::Version(command) => command.run(&access, output).await,
-        Command::Completion(command) => command.run(output),
+        Command::Completion(command) => command.run(Arguments::command(), output),
     }
 }

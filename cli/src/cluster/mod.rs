@@ -4,21 +4,24 @@ mod access;
 mod forward;
 mod installation;
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use fairlead_api::tenant_cluster::GroupKind;
 use k8s_openapi::NamespaceResourceScope;
 use kube::api::{DynamicObject, ListParams};
 use kube::client::ClientBuilder;
-use kube::core::{ApiResource, DynamicResourceScope, GroupVersionKind};
+use kube::core::{ApiResource, DynamicResourceScope};
+use kube::error::DiscoveryError;
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
+use tokio::sync::Mutex;
 use tower::timeout::TimeoutLayer;
 
 pub use self::access::{Access, dns_label, duration, object_name};
 pub use self::installation::Side;
-use crate::exit;
 use crate::exit::Exit;
 
 const PAGE: u32 = 500;
@@ -30,6 +33,8 @@ pub struct Cluster {
     access: Access,
     /// The plurals that it serves in Fairlead's group.
     kinds: Vec<String>,
+    /// The kinds of each API group that has been asked about, each in its most stable version.
+    discovered: Mutex<HashMap<String, Vec<ApiResource>>>,
 }
 
 impl Cluster {
@@ -45,7 +50,7 @@ impl Cluster {
             Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
             Err(error) => return Err(error).context(format!("cannot use {name}, at {}", server.trim_end_matches('/'))),
         };
-        Ok(Self { client, name, access: access.clone(), kinds })
+        Ok(Self { client, name, access: access.clone(), kinds, discovered: Mutex::default() })
     }
 
     /// Reaches the cluster of another context of the same kubeconfig, as that context's own user.
@@ -106,21 +111,35 @@ impl Cluster {
         }
     }
 
-    /// The objects of a kind that a cluster may lack, in the first of `versions` that it serves.
-    pub async fn list_optional(
+    /// Every object of a kind, in all namespaces.
+    pub async fn list_all<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned>(&self) -> Result<Vec<K>> {
+        list(&self.all(), ListParams::default()).await
+    }
+
+    /// A kind by its group and name, in the most stable version that the cluster serves. `None` if it serves none.
+    pub async fn discover(
         &self,
-        (group, kind, plural): (&str, &str, &str),
-        versions: &[&str],
+        (group, kind): GroupKind,
         namespace: Option<&str>,
-    ) -> Result<Vec<DynamicObject>> {
-        for version in versions {
-            let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
-            match list(&self.dynamic(&resource, namespace), ListParams::default()).await {
-                Err(error) if exit::status_code(&error) == Some(404) => {}
-                listed => return listed,
-            }
+    ) -> Result<Option<Api<DynamicObject>>> {
+        let mut discovered = self.discovered.lock().await;
+        if !discovered.contains_key(group) {
+            let kinds = match kube::discovery::group(&self.client, group).await {
+                Err(kube::Error::Discovery(DiscoveryError::MissingApiGroup(_))) => Vec::new(),
+                found => found?.resources_by_stability().into_iter().map(|(resource, _)| resource).collect(),
+            };
+            discovered.insert(group.into(), kinds);
         }
-        Ok(Vec::new())
+        Ok(discovered[group]
+            .iter()
+            .find(|resource| resource.kind == kind)
+            .map(|resource| self.dynamic(resource, namespace)))
+    }
+
+    /// The objects of a kind that the cluster may lack.
+    pub async fn list_optional(&self, kind: GroupKind, namespace: Option<&str>) -> Result<Vec<DynamicObject>> {
+        let Some(api) = self.discover(kind, namespace).await? else { return Ok(Vec::new()) };
+        list(&api, ListParams::default()).await
     }
 }
 

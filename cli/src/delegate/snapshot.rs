@@ -27,10 +27,7 @@ impl Snapshot {
         let services = list::<Service>(&cluster.within(namespace), ListParams::default()).await?;
         self.services.extend(services.into_iter().map(|service| (Key::of(&service.metadata), service)));
         if grants {
-            for grant in cluster
-                .list_optional((GATEWAY_API, "ReferenceGrant", "referencegrants"), &["v1", "v1beta1"], namespace)
-                .await?
-            {
+            for grant in cluster.list_optional((GATEWAY_API, "ReferenceGrant"), namespace).await? {
                 // The agent honours no grant that it cannot read.
                 self.grants
                     .extend(GrantSpec::deserialize(&grant.data["spec"]).map(|spec| (Key::of(&grant.metadata), spec)));

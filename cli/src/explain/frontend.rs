@@ -96,24 +96,20 @@ fn address(frontend: &FrontendPath) -> Step {
 
 fn front_service(frontend: &FrontendPath) -> Step {
     let place = Place::new(Stage::FrontService, &frontend.front_service);
-    match frontend.listed {
-        _ if frontend.front_service.is_empty() => place.waiting("there is none yet"),
-        0 if frontend.envoys_ready == 0 || frontend.bridged == Some(0) || frontend.addresses.is_empty() => {
-            place.waiting("it lists no ready Envoy")
-        }
-        0 => place.broken(Reason::NotListed, "its EndpointSlices list none of the ready Envoys"),
-        listed => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
+    if frontend.front_service.is_empty() {
+        return place.waiting("there is none yet");
     }
+    listing(
+        &place,
+        frontend.listed,
+        frontend.envoys_ready == 0 || frontend.bridged == Some(0) || frontend.addresses.is_empty(),
+    )
 }
 
 fn bridge(frontend: &FrontendPath) -> Option<Step> {
     let (namespace, proxy) = frontend.proxy.split_once('/')?;
     let place = Place::new(Stage::Bridge, format!("{namespace}/{}", names::fleet(proxy)));
-    Some(match frontend.bridged? {
-        0 if frontend.envoys_ready == 0 => place.waiting("it lists no ready Envoy"),
-        0 => place.broken(Reason::NotListed, "its EndpointSlices list none of the ready Envoys"),
-        listed => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
-    })
+    Some(listing(&place, frontend.bridged?, frontend.envoys_ready == 0))
 }
 
 fn proxy(frontend: &FrontendPath) -> Step {
@@ -142,5 +138,14 @@ fn proxy(frontend: &FrontendPath) -> Step {
         _ if connected < ready => place
             .degraded(Reason::EnvoysDisconnected, format!("{summary}, and only {connected} get changes from the hub")),
         _ => place.healthy(summary),
+    }
+}
+
+/// The step of a Service whose EndpointSlices have `listed` ready Envoys. `is_early` says that they can have none yet.
+pub fn listing(place: &Place, listed: u32, is_early: bool) -> Step {
+    match listed {
+        0 if is_early => place.waiting("it lists no ready Envoy"),
+        0 => place.broken(Reason::NotListed, "its EndpointSlices list none of the ready Envoys"),
+        _ => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
     }
 }

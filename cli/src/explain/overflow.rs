@@ -1,6 +1,6 @@
 //! The steps at which Envoy refused connections or requests during a trace, because a limit was reached.
 
-use fairlead_proto::{Origin, Overflow, Protocol, Reason, TraceResponse};
+use fairlead_proto::{DestinationName, Origin, Overflow, Port, Protocol, Reason, TraceResponse};
 
 use super::step::{Stage, Step};
 use crate::explain::step::Place;
@@ -33,14 +33,15 @@ fn concerns(trace: &TraceResponse, overflow: &Overflow) -> bool {
         };
         return trace.route.is_none() && trace.backends.iter().any(is_idle);
     };
-    let number = overflow.port.split('/').next().unwrap_or_default();
+    let Some(Port { number, .. }) = Port::parse(&overflow.port) else { return false };
     if origin.kind == "Backend" {
-        let backend = [origin.namespace.as_str(), origin.name.as_str(), number];
-        return trace.backends.iter().any(|leg| leg.source.split('/').take(3).eq(backend));
+        let mut names = trace.backends.iter().filter_map(|path| DestinationName::parse(&path.source));
+        return names
+            .any(|it| it.namespace == origin.namespace && it.service == origin.name && it.port.parse() == Ok(number));
     }
     let is_same =
         |own: &Origin| (&own.kind, &own.namespace, &own.name) == (&origin.kind, &origin.namespace, &origin.name);
-    let is_attached = |route: &fairlead_proto::Route| route.attachments.iter().any(|at| at.port.to_string() == number);
+    let is_attached = |route: &fairlead_proto::Route| route.attachments.iter().any(|at| at.port == u32::from(number));
     trace.frontends.iter().flat_map(|it| &it.spec).flat_map(|spec| &spec.origin).any(is_same)
         && trace.route.as_ref().is_none_or(is_attached)
 }

@@ -1,8 +1,8 @@
 //! The object that the command line names.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_api::tenant_cluster::labels::DOMAIN;
+use fairlead_api::tenant_cluster::{GATEWAY_API, GroupKind};
 
 use crate::cluster::object_name;
 use crate::exit::Exit;
@@ -56,10 +56,9 @@ impl Kind {
         KINDS[self as usize].1
     }
 
-    /// Its group, name and plural.
-    pub fn resource(self) -> (&'static str, &'static str, &'static str) {
-        let (_, name, plural, group, _) = KINDS[self as usize];
-        (group, name, plural)
+    /// The API group and the name of the kind.
+    pub fn resource(self) -> GroupKind {
+        (KINDS[self as usize].3, self.name())
     }
 
     /// Whether tenant clusters have it.

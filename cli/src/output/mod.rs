@@ -14,7 +14,7 @@ use serde::Serialize;
 
 pub use self::screen::Screen;
 pub use self::table::Table;
-pub use self::text::{Text, Tone, age, count};
+pub use self::text::{Text, Tone, age, count, shell_word};
 
 /// A value of `--output`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

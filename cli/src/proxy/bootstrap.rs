@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::Folder;
 use crate::cluster::{Cluster, Side, dns_label, object_name};
 use crate::exit::Exit;
-use crate::output::{Output, Text};
+use crate::output::{Output, Text, shell_word};
 use crate::tenant::{hub_address, parse_address};
 
 const BOOTSTRAP: &str = "bootstrap.json";
@@ -210,11 +210,7 @@ impl Report {
             Change::Updated => format!("Renewed the credentials in {dir}. They last until {expires}."),
             Change::Unchanged => format!("The credentials in {dir} are current. They last until {expires}."),
         }];
-        let quoted = |word: &String| match word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c)) {
-            true => word.clone(),
-            false => format!("'{}'", word.replace('\'', r"'\''")),
-        };
-        let command = format!("  {}", self.command.iter().map(quoted).collect::<Vec<_>>().join(" "));
+        let command = format!("  {}", self.command.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "));
         match self.bootstrap {
             Change::Created => lines.extend([
                 format!(

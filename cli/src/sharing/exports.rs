@@ -8,13 +8,12 @@ use fairlead_proto::Reason;
 use fairlead_proto::names::DEFAULT_PEER;
 use fairlead_runtime::conditions;
 use kube::ResourceExt;
-use kube::api::ListParams;
 use serde::Serialize;
 
 use crate::cluster::{Cluster, Side};
 use crate::exit::Exit;
 use crate::output::{Output, Table, Text};
-use crate::{cluster, tenant};
+use crate::tenant;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
@@ -55,7 +54,7 @@ impl Command {
         let (side, mut report) = (cluster.side()?, Report { exports: Vec::new(), warnings: Vec::new() });
         if side == Side::Hub {
             let namespace = self.choice.on_hub(cluster).await?.map(|tenant| tenant.wanted_namespace());
-            let tenants = cluster::list(&cluster.all::<fairlead_api::Tenant>(), ListParams::default()).await?;
+            let tenants = cluster.list_all::<fairlead_api::Tenant>().await?;
             for export in super::stored_exports(cluster, namespace.as_deref()).await? {
                 let owner = tenants.iter().find(|owner| owner.name_any() == tenant::of(&export));
                 let peers = owner.and_then(|owner| owner.status.as_ref()?.applied.as_ref()?.policy.peers.as_deref());
@@ -64,7 +63,7 @@ impl Command {
         } else {
             self.choice.in_tenant(cluster)?;
             // The sets in the agent's namespace export from every other.
-            for set in cluster::list(&cluster.all(), ListParams::default()).await? {
+            for set in cluster.list_all().await? {
                 report.add(&set);
             }
             let prefix = cluster.chosen_namespace().map(|namespace| format!("{namespace}/")).unwrap_or_default();

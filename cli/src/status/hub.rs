@@ -101,19 +101,17 @@ struct SentStatus {
 /// Problems are added from the most general to the most particular, since the first tend to cause the last.
 pub async fn survey(cluster: &Cluster, only: Option<Tenant>, mut live: Live, report: &mut Report) -> Result<Fleet> {
     let scope = only.as_ref().map(Tenant::wanted_namespace);
-    let everything = ListParams::default;
-    let (configs, pools, proxies) = (cluster.all::<HubConfig>(), cluster.all::<AddressPool>(), cluster.all::<Proxy>());
     let (configs, pools, proxies, balancers, routes, exports) = tokio::join!(
-        list(&configs, everything()),
-        list(&pools, everything()),
-        list(&proxies, everything()),
+        cluster.list_all::<HubConfig>(),
+        cluster.list_all::<AddressPool>(),
+        cluster.list_all::<Proxy>(),
         sent::<LoadBalancer>(cluster, scope.as_deref()),
         sent::<Route>(cluster, scope.as_deref()),
         sent::<Export>(cluster, scope.as_deref()),
     );
     let tenants = match &only {
         Some(tenant) => vec![tenant.clone()],
-        None => list(&cluster.all(), everything()).await?,
+        None => cluster.list_all().await?,
     };
     let mut fleet = Fleet::default();
 

@@ -6,9 +6,10 @@ use fairlead_api::tenant_cluster::conditions::{
     ACCEPTED, PARTIALLY_INVALID, PROGRAMMED, RESOLVED_REFS, SERVICE_ACCEPTED, SERVICE_READY,
 };
 use fairlead_api::tenant_cluster::labels::{
-    DEFAULT_INGRESS_CLASS, GATEWAY_CONTROLLER, INGRESS_CONTROLLER, OLD_INGRESS_CLASS, SERVICE_CLASS, is_of_hub,
+    DEFAULT_INGRESS_CLASS, DOMAIN, GATEWAY_CONTROLLER, INGRESS_CONTROLLER, OLD_INGRESS_CLASS, SERVICE_CLASS, is_of_hub,
 };
 use fairlead_proto::Reason;
+use fairlead_runtime::Key;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -20,7 +21,6 @@ use crate::cluster::Cluster;
 use crate::exit;
 use crate::sharing::imports;
 
-const VERSIONS: &[&str] = &["v1", "v1beta1", "v1alpha2", "v1alpha1"];
 const SERVICE_CONDITIONS: &[&str] = &[SERVICE_READY, SERVICE_ACCEPTED];
 
 /// The kinds that the agent serves, each with its group and plural.
@@ -34,8 +34,8 @@ const KINDS: [(&str, &str, &str); 11] = [
     (GATEWAY_API, "TLSRoute", "tlsroutes"),
     (GATEWAY_API, "TCPRoute", "tcproutes"),
     (GATEWAY_API, "UDPRoute", "udproutes"),
-    ("fairlead.dev", "Router", "routers"),
-    ("fairlead.dev", "ExportedServiceSet", "exportedservicesets"),
+    (DOMAIN, "Router", "routers"),
+    (DOMAIN, "ExportedServiceSet", "exportedservicesets"),
 ];
 
 #[derive(Default, Serialize)]
@@ -70,7 +70,8 @@ pub async fn survey(
 ) -> Result<Served> {
     let scope = cluster.chosen_namespace();
     let (mut claims, mut served) = (Claims::read(cluster, arguments).await?, Served::default());
-    let listings = futures::future::join_all(KINDS.map(|kind| cluster.list_optional(kind, VERSIONS, scope))).await;
+    let listings =
+        futures::future::join_all(KINDS.map(|(group, kind, _)| cluster.list_optional((group, kind), scope))).await;
     for ((_, kind, plural), objects) in KINDS.into_iter().zip(listings) {
         for object in report.permitted(plural, objects)? {
             let subject = Subject::new(kind, &object.namespace().unwrap_or_default(), &object.name_any());
@@ -96,7 +97,7 @@ pub async fn survey(
 
     let imports = report.permitted("imports", imports::Report::read(cluster, agent).await)?;
     for import in imports.imports.into_iter().filter(|import| import.state != "NotSelected") {
-        let (namespace, name) = import.service.split_once('/').unwrap_or_default();
+        let Key { namespace, name } = &Key::parse(&import.service);
         let subject = Subject { tenant: import.exporter, ..Subject::new("Import", namespace, name) };
         let state = if import.state == "Imported" { READY.into() } else { import.state };
         if state != READY {
@@ -118,8 +119,7 @@ pub async fn survey(
 impl Claims {
     async fn read(cluster: &Cluster, arguments: &[String]) -> Result<Self> {
         let on = |flag: &str| !arguments.contains(&format!("--{flag}=false"));
-        let classes = async |kind, field: &str, controller: &str| match cluster.list_optional(kind, &["v1"], None).await
-        {
+        let classes = async |kind, field: &str, controller: &str| match cluster.list_optional(kind, None).await {
             // Most who may not read the classes use the chart's.
             Err(error) if exit::is_forbidden(&error) => Ok(vec!["fairlead".into()]),
             classes => {
@@ -131,9 +131,8 @@ impl Claims {
                 anyhow::Ok(names.collect::<Vec<_>>())
             }
         };
-        let gateways = classes((GATEWAY_API, "GatewayClass", "gatewayclasses"), "controllerName", GATEWAY_CONTROLLER);
-        let ingresses =
-            classes(("networking.k8s.io", "IngressClass", "ingressclasses"), "controller", INGRESS_CONTROLLER);
+        let gateways = classes((GATEWAY_API, "GatewayClass"), "controllerName", GATEWAY_CONTROLLER);
+        let ingresses = classes(("networking.k8s.io", "IngressClass"), "controller", INGRESS_CONTROLLER);
         Ok(Self {
             classless: on("classless"),
             gateway_classes: if on("gateway-api") { gateways.await? } else { Vec::new() },

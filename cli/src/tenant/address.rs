@@ -4,9 +4,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use fairlead_pki::dial;
 use k8s_openapi::api::core::v1::{Node, Service};
 use kube::ResourceExt;
-use kube::api::ListParams;
 
-use crate::cluster;
 use crate::cluster::{Cluster, Side};
 
 /// On the hub's Service: the address to hand out, where that is not the Service's own.
@@ -23,7 +21,7 @@ pub async fn hub_address(cluster: &Cluster, namespace: &str) -> Result<String> {
     match entrance(&service).with_context(|| format!("the Service {namespace}/{} is of no use", service.name_any()))? {
         Entrance::Own(host, port) => Ok(join(&host, port)),
         Entrance::NodePort(port) => {
-            let nodes = cluster::list(&cluster.all(), ListParams::default()).await?;
+            let nodes = cluster.list_all().await?;
             Ok(join(
                 node_address(&nodes).with_context(|| format!("no node is ready and has an address. {REMEDY}"))?,
                 port,

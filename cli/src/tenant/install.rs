@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{address, chart};
 use crate::cluster::{Cluster, Side};
-use crate::output::Output;
+use crate::output::{Output, shell_word};
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
 #[group(id = "install")]
@@ -100,8 +100,8 @@ impl Recipe {
         words.extend(again.then_some("--reset-then-reuse-values"));
         // Plain --set would take a tag such as 1234 for a number.
         let settings =
-            settings.iter().map(|(key, value)| format!("--set-string {}", quoted(&format!("{key}={value}"))));
-        let command = words.into_iter().map(quoted).chain(settings).collect::<Vec<_>>().join(" ");
+            settings.iter().map(|(key, value)| format!("--set-string {}", shell_word(&format!("{key}={value}"))));
+        let command = words.into_iter().map(shell_word).chain(settings).collect::<Vec<_>>().join(" ");
         Installation { command, chart: self.chart.clone(), values }
     }
 }
@@ -123,12 +123,6 @@ fn split(reference: &str) -> Vec<(&'static str, String)> {
     // A colon before a slash is a registry's port.
     let (repository, tag) = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, "latest"));
     vec![("repository", repository.into()), digest.map_or(("tag", tag.into()), |digest| ("digest", digest.into()))]
-}
-
-/// One word for a POSIX shell.
-fn quoted(word: &str) -> String {
-    let plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@".contains(c));
-    if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 #[cfg(test)]

@@ -220,7 +220,7 @@ impl Choice {
             (Some(_), Some(_)) => Err(Exit::Usage.because("on the hub, pass either --tenant or -n")),
             (Some(name), None) => find(cluster, name).await.map(Some),
             (None, Some(namespace)) => {
-                let tenants = cluster::list(&cluster.all::<Tenant>(), Default::default()).await?;
+                let tenants = cluster.list_all::<Tenant>().await?;
                 let owner = tenants.into_iter().find(|tenant| tenant.wanted_namespace() == namespace);
                 if owner.is_none() && cluster.installation(Side::Hub).await?.namespace != namespace {
                     let cause = format!("{namespace} is the namespace of no Tenant. Leave -n out for the whole fleet");

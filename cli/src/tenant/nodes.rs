@@ -11,9 +11,9 @@ use k8s_openapi::api::core::v1::{Node, NodeAddress};
 use kube::ResourceExt;
 
 use crate::cluster::Cluster;
+use crate::exit;
 use crate::exit::Exit;
 use crate::output::Output;
-use crate::{cluster, exit};
 
 /// How long each answer of the tenant's cluster is awaited. The Tenant is made with or without it.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -31,8 +31,8 @@ pub fn parse_network(text: &str) -> Result<IpNet, String> {
 
 /// Fails if one of `networks` would take a node from a tenant that has it through a wider network.
 pub async fn check_unused(hub: &Cluster, networks: &[IpNet]) -> Result<()> {
-    let sets = all::<NodeSet>(hub).await?;
-    for tenant in all::<Tenant>(hub).await? {
+    let sets = hub.list_all::<NodeSet>().await?;
+    for tenant in hub.list_all::<Tenant>().await? {
         let granted = super::policy(&tenant).backend_cidrs.iter().flatten();
         let granted: Vec<IpNet> = granted.filter_map(|cidr| cidr.parse().ok()).collect();
         let namespace = tenant.status.as_ref().and_then(|status| status.namespace.clone());
@@ -78,7 +78,7 @@ pub async fn advise(hub: &Cluster, tenant: &str, context: Option<&str>, output: 
 
 /// The addresses of the nodes in `context` that may be approved, and those that are known to be someone else's.
 async fn propose(hub: &Cluster, context: &str) -> Result<(Vec<IpNet>, Vec<IpNet>)> {
-    let nodes = all::<Node>(&hub.in_context(context, PATIENCE).await?).await?;
+    let nodes = hub.in_context(context, PATIENCE).await?.list_all::<Node>().await?;
     let internal = nodes.iter().flat_map(addresses).filter(|entry| entry.type_ == "InternalIP");
     let internal: BTreeSet<IpNet> = internal.filter_map(|entry| parse_network(&entry.address).ok()).collect();
     let taken = taken(hub).await?;
@@ -88,26 +88,21 @@ async fn propose(hub: &Cluster, context: &str) -> Result<(Vec<IpNet>, Vec<IpNet>
 /// The networks of the management cluster and of the other tenants.
 async fn taken(hub: &Cluster) -> Result<Vec<IpNet>> {
     let mut taken = Vec::new();
-    for node in all::<Node>(hub).await? {
+    for node in hub.list_all::<Node>().await? {
         taken.extend(addresses(&node).map(|entry| entry.address.clone()));
         taken.extend(node.spec.and_then(|spec| spec.pod_cidrs).unwrap_or_default());
     }
-    let nodes = all::<NodeSet>(hub).await?.into_iter().flat_map(|set| set.spec.0.nodes);
+    let nodes = hub.list_all::<NodeSet>().await?.into_iter().flat_map(|set| set.spec.0.nodes);
     taken.extend(nodes.flat_map(|node| node.addresses).map(|address| address.ip));
-    taken.extend(all::<AddressPool>(hub).await?.into_iter().flat_map(|pool| pool.spec.cidrs));
-    taken.extend(all::<HubConfig>(hub).await?.into_iter().filter_map(|config| config.spec.reserved_cidrs).flatten());
+    taken.extend(hub.list_all::<AddressPool>().await?.into_iter().flat_map(|pool| pool.spec.cidrs));
+    taken.extend(
+        hub.list_all::<HubConfig>().await?.into_iter().filter_map(|config| config.spec.reserved_cidrs).flatten(),
+    );
     // A network of all addresses says nothing about whose one of them is.
-    let granted = all::<Tenant>(hub).await?.into_iter().filter_map(|tenant| tenant.spec.policy.backend_cidrs);
+    let granted = hub.list_all::<Tenant>().await?.into_iter().filter_map(|tenant| tenant.spec.policy.backend_cidrs);
     taken.extend(granted.flatten().filter(|cidr| !cidr.ends_with("/0")));
     let parse = |text: &String| text.parse().ok().or_else(|| parse_network(text).ok());
     Ok(taken.iter().filter_map(parse).collect())
-}
-
-async fn all<K>(cluster: &Cluster) -> Result<Vec<K>>
-where
-    K: kube::Resource<DynamicType = ()> + Clone + std::fmt::Debug + serde::de::DeserializeOwned,
-{
-    cluster::list(&cluster.all::<K>(), Default::default()).await
 }
 
 fn addresses(node: &Node) -> impl Iterator<Item = &NodeAddress> {

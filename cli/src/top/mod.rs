@@ -87,7 +87,7 @@ impl Command {
 async fn measure(cluster: &Cluster, hub: &str, only: Option<&Tenant>) -> Result<Round> {
     let tenants = match only {
         Some(tenant) => vec![tenant.clone()],
-        None => list(&cluster.all(), ListParams::default()).await?,
+        None => cluster.list_all().await?,
     };
     let owner = |namespace: &str| {
         tenants.iter().find(|tenant| tenant.status.as_ref().and_then(|it| it.namespace.as_deref()) == Some(namespace))
@@ -128,7 +128,7 @@ async fn measure(cluster: &Cluster, hub: &str, only: Option<&Tenant>) -> Result<
         bail!("no Envoy answers: {}", round.warnings[0]);
     }
     // This is only a remark, so it may go unsaid to one who cannot read Proxies.
-    let proxies = list(&cluster.all::<fairlead_api::Proxy>(), ListParams::default()).await.unwrap_or_default();
+    let proxies = cluster.list_all::<fairlead_api::Proxy>().await.unwrap_or_default();
     for proxy in proxies.iter().filter(|proxy| proxy.spec.external.is_some()) {
         let (namespace, name) = (proxy.namespace().unwrap_or_default(), proxy.name_any());
         if only.is_none_or(|tenant| tenant::may_use(tenant, hub, &namespace, &name)) {

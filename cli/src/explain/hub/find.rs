@@ -104,7 +104,7 @@ impl<'a> Search<'a> {
             }));
         }
 
-        let tenants = list::<Tenant>(&self.cluster.all(), ListParams::default()).await?;
+        let tenants = self.cluster.list_all::<Tenant>().await?;
         let owner = |namespace: &str| tenants.iter().find(|tenant| tenant.wanted_namespace() == namespace);
         let flags = |(home, origin): &(String, Option<String>)| match (owner(home), origin) {
             (Some(tenant), Some(origin)) => format!("--tenant {} -n {origin}", tenant.name_any()),

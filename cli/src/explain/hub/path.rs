@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use fairlead_api::{LoadBalancer, Proxy, names};
+use fairlead_proto::backend::Target;
 use fairlead_proto::{Backend, FrontendPath, Kind, Protocol, Reason};
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -58,7 +59,7 @@ impl Inquiry<'_> {
                         if status.importers.is_empty() { "nobody".into() } else { status.importers.join(", ") };
                     steps.push(Place::new(Stage::Export, &name).healthy(format!("it is imported by {importers}")));
                     let target = |port: &fairlead_proto::ExportedPort| {
-                        let target = port.node_port.clone().map(fairlead_proto::backend::Target::NodePort);
+                        let target = port.node_port.clone().map(Target::NodePort);
                         (port.protocol(), [Backend { target, ..Backend::default() }])
                     };
                     let ports: Vec<_> = export.spec.0.ports.iter().map(target).collect();
@@ -155,7 +156,11 @@ impl Inquiry<'_> {
             }
             Err(why) => {
                 let untried = |(protocol, backends): (Protocol, &[Backend])| {
-                    let ports: Vec<_> = backends.iter().filter_map(Backend::node_port).map(|it| it.port).collect();
+                    let node_port = |backend: &Backend| match backend.target.as_ref()? {
+                        Target::NodePort(node_port) => Some(node_port.port),
+                        Target::Export(_) => None,
+                    };
+                    let ports: Vec<_> = backends.iter().filter_map(node_port).collect();
                     backend_path::untried(&ports, protocol, None, &why)
                 };
                 backends.into_iter().filter(|(_, backends)| !backends.is_empty()).flat_map(untried).collect()

@@ -85,7 +85,7 @@ impl Inquiry<'_> {
         };
         self.notes
             .push(format!("whether the network routes {} to those nodes is not checked", pool.spec.cidrs.join(", ")));
-        let tenants = list::<Tenant>(&self.cluster.all(), ListParams::default()).await?;
+        let tenants = self.cluster.list_all::<Tenant>().await?;
         let uses_it = |tenant: &&Tenant| policy(tenant).address_pool == pool.metadata.name;
         let namespaces: Vec<_> = tenants.iter().filter(uses_it).map(Tenant::wanted_namespace).collect();
         let waits = |balancer: &LoadBalancer, fault: &fairlead_proto::Condition| {

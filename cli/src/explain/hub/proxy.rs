@@ -11,6 +11,7 @@ use kube::api::ListParams;
 
 use super::{Inquiry, decided, key, named};
 use crate::cluster::list;
+use crate::explain::frontend;
 use crate::explain::step::{Health, Place, Stage, Step};
 use crate::output::count;
 
@@ -73,11 +74,7 @@ impl Inquiry<'_> {
         if namespace == self.hub.namespace && !external {
             let bridge = names::fleet(&proxy.name_any());
             let place = Place::new(Stage::Bridge, format!("{namespace}/{bridge}"));
-            steps.push(match self.listed(&namespace, &bridge).await? {
-                0 if ready == 0 => place.waiting("it lists no ready Envoy"),
-                0 => place.broken(Reason::NotListed, "its EndpointSlices list none of the ready Envoys"),
-                listed => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
-            });
+            steps.push(frontend::listing(&place, self.listed(&namespace, &bridge).await?, ready == 0));
         }
         let ports = Place::new(Stage::ListenerPort, "");
         steps.extend(status.listener_ports.filter(|_| !external).map(|usage| match usage.free {

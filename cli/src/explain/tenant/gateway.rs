@@ -67,7 +67,7 @@ impl Inquiry<'_> {
     /// Why Fairlead does not serve a Gateway, if it does not.
     pub(super) async fn unserved(&self, gateway: &Value) -> Result<Option<Step>> {
         let name = text(&gateway["spec"]["gatewayClassName"]);
-        let class = permitted(get(self.cluster, (GATEWAY_API, "GatewayClass", "gatewayclasses"), None, name).await)?;
+        let class = permitted(get(self.cluster, (GATEWAY_API, "GatewayClass"), None, name).await)?;
         let use_ours = "Set the Gateway's gatewayClassName to a class of Fairlead's, such as fairlead.";
         let (message, remedy) = match class {
             _ if self.is_off("--gateway-api") => {

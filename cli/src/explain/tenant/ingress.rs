@@ -79,7 +79,7 @@ impl Inquiry<'_> {
     async fn unserved_ingress(&self, ingress: &Value) -> Result<Option<Step>> {
         let annotated = ingress["metadata"]["annotations"][OLD_INGRESS_CLASS].as_str();
         let named = ingress["spec"]["ingressClassName"].as_str().or(annotated).map(str::trim);
-        let classes = permitted(list::<IngressClass>(&self.cluster.all(), ListParams::default()).await)?;
+        let classes = permitted(self.cluster.list_all::<IngressClass>().await)?;
         let serves = |class: &IngressClass| {
             let is_default = || class.annotations().get(DEFAULT_INGRESS_CLASS).is_some_and(|it| it == "true");
             class.spec.as_ref().is_some_and(|spec| spec.controller.as_deref() == Some(INGRESS_CONTROLLER))

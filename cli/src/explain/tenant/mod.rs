@@ -10,11 +10,9 @@ mod sharing;
 mod users;
 
 use anyhow::Result;
+use fairlead_api::tenant_cluster::GroupKind;
 use fairlead_api::tenant_cluster::labels::COMPANION_OF;
 use fairlead_proto::{Origin, Reason, TraceResponse, names};
-use kube::Api;
-use kube::api::DynamicObject;
-use kube::core::{ApiResource, GroupVersionKind};
 use serde_json::Value;
 
 use super::controller::Controller;
@@ -25,8 +23,6 @@ use super::target::{Kind, Target};
 use crate::cluster::{Cluster, Side};
 use crate::exit::Exit;
 use crate::explain::step::Place;
-
-const VERSIONS: [&str; 4] = ["v1", "v1alpha3", "v1alpha2", "v1alpha1"];
 
 /// The hub's trace, or why there is none.
 type Trace = Result<TraceResponse, String>;
@@ -121,28 +117,13 @@ fn stored_name((kind, namespace, name): (&str, &str, &str)) -> String {
 }
 
 /// An object, in whichever version the cluster serves.
-async fn get(
-    cluster: &Cluster,
-    (group, kind, plural): (&str, &str, &str),
-    namespace: Option<&str>,
-    name: &str,
-) -> Result<Option<Value>> {
+async fn get(cluster: &Cluster, kind: GroupKind, namespace: Option<&str>, name: &str) -> Result<Option<Value>> {
     // References are not checked against the rules for names, and these go into a URL.
     if !namespace.into_iter().chain([name]).all(names::is_dns_subdomain) {
         return Ok(None);
     }
-    for version in VERSIONS {
-        let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
-        let api: Api<DynamicObject> = match namespace {
-            Some(namespace) => Api::namespaced_with(cluster.client.clone(), namespace, &resource),
-            None => Api::all_with(cluster.client.clone(), &resource),
-        };
-        match api.get(name).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => {}
-            found => return Ok(Some(serde_json::to_value(found?)?)),
-        }
-    }
-    Ok(None)
+    let Some(api) = cluster.discover(kind, namespace).await? else { return Ok(None) };
+    Ok(api.get_opt(name).await?.map(serde_json::to_value).transpose()?)
 }
 
 fn text(value: &Value) -> &str {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_api::tenant_cluster::conditions::{ACCEPTED, PARTIALLY_INVALID, RESOLVED_REFS, has_remarks};
 use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
-use fairlead_proto::{Kind as Stored, Protocol, Reason};
+use fairlead_proto::{DestinationName, Kind as Stored, Protocol, Reason};
 use serde_json::{Value, json};
 
 use super::backend::{Resolved, permitted};
@@ -185,7 +185,7 @@ impl Inquiry<'_> {
         let remedy = "Correct the parentRef, or create the Gateway.";
         let resource = match kind {
             "Gateway" => Kind::Gateway.resource(),
-            "ListenerSet" => (GATEWAY_API, kind, "listenersets"),
+            "ListenerSet" => (GATEWAY_API, "ListenerSet"),
             _ => {
                 let step = place.broken(Reason::NotServed, format!("Fairlead serves no parent of the kind {kind}"));
                 return Ok(Err(step.remedied_by(remedy).into()));
@@ -218,8 +218,9 @@ impl Inquiry<'_> {
         let mut backends = Vec::new();
         let legs = trace.iter().flat_map(|trace| &trace.backends);
         for leg in legs.filter(|leg| leg.export.is_none() && !known.iter().flatten().any(|known| known.carries(leg))) {
-            if let [namespace, name, port, ..] = leg.source.split('/').collect::<Vec<_>>()[..] {
-                backends.push(self.backend((namespace, name), &json!(port.parse::<u16>().ok()), Protocol::Tcp).await?);
+            if let Some(DestinationName { namespace, service, port, .. }) = DestinationName::parse(&leg.source) {
+                backends
+                    .push(self.backend((&namespace, &service), &json!(port.parse::<u16>().ok()), Protocol::Tcp).await?);
             }
         }
         Ok(backends)

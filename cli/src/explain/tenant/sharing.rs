@@ -1,8 +1,8 @@
 //! A Service that is shared: a mirror's way to its exporter, and an export's way to its pods.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::MirrorPlace;
-use fairlead_api::tenant_cluster::labels::MIRROR_PLACE;
+use fairlead_api::tenant_cluster::labels::{DOMAIN, MIRROR_PLACE};
+use fairlead_api::tenant_cluster::{GroupKind, MirrorPlace};
 use fairlead_proto::{Kind as Stored, Reason};
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ use super::{Inquiry, backend, front, items, key, text, verdicts};
 use crate::explain::frontend;
 use crate::explain::step::{Health, Place, Stage, Step};
 
-const SETS: (&str, &str, &str) = ("fairlead.dev", "ExportedServiceSet", "exportedservicesets");
+const SETS: GroupKind = (DOMAIN, "ExportedServiceSet");
 
 impl Inquiry<'_> {
     pub(super) async fn mirror(&mut self, mirror: &Value, surroundings: &Surroundings) -> Result<Vec<Step>> {
@@ -52,9 +52,7 @@ impl Inquiry<'_> {
         let (namespace, name) = key(service);
         let (mut steps, mut listed) = (Vec::new(), false);
         for home in [self.agent.namespace.as_str(), namespace].into_iter().filter(|home| !home.is_empty()) {
-            for set in
-                permitted(self.cluster.list_optional(SETS, &["v1alpha1"], Some(home)).await)?.into_iter().flatten()
-            {
+            for set in permitted(self.cluster.list_optional(SETS, Some(home)).await)?.into_iter().flatten() {
                 let is_it = |entry: &&Value| entry["service"] == format!("{namespace}/{name}");
                 let (status, peer) = (&set.data["status"], set.metadata.name.unwrap_or_default());
                 let place = Place::new(Stage::Export, format!("to {peer}"));

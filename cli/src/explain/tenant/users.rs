@@ -6,7 +6,7 @@ use fairlead_proto::Reason;
 use serde_json::Value;
 
 use super::backend::permitted;
-use super::{Inquiry, VERSIONS, condition, fails, items, key, text};
+use super::{Inquiry, condition, fails, items, key, text};
 use crate::explain::step::{Health, Place, Stage, Step};
 use crate::explain::target::Kind;
 use crate::output::count;
@@ -51,7 +51,7 @@ impl Inquiry<'_> {
         let names_it = |user: &Value| names(user, kind.name(), (namespace, name));
         let (mut users, mut complete) = (Vec::new(), true);
         for of in Kind::ROUTES.into_iter().chain([Kind::Ingress]) {
-            let list = async |scope| permitted(self.cluster.list_optional(of.resource(), &VERSIONS, scope).await);
+            let list = async |scope| permitted(self.cluster.list_optional(of.resource(), scope).await);
             let mut listed = list(Some(namespace).filter(|_| of == Kind::Ingress)).await?;
             if listed.is_none() {
                 (listed, complete) = (list(Some(namespace)).await?, false);
@@ -76,7 +76,7 @@ impl Inquiry<'_> {
     }
 
     pub(super) async fn has_routers(&self, namespace: &str) -> Result<bool> {
-        let routers = self.cluster.list_optional(Kind::Router.resource(), &["v1alpha1"], Some(namespace)).await;
+        let routers = self.cluster.list_optional(Kind::Router.resource(), Some(namespace)).await;
         Ok(permitted(routers)?.is_some_and(|routers| !routers.is_empty()))
     }
 }
