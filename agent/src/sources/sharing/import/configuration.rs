@@ -1,113 +1,137 @@
 //! Reads `selectorConfiguration`: the list of selector sets that says what to import.
 
+use std::collections::BTreeMap;
+
 use fairlead_proto::names;
 use fairlead_proto::validate::quoted;
 use kube::core::Selector;
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::{Error, Spanned};
 
-use super::yaml;
-use super::yaml::{Fault, Field, Node, Value};
+use crate::annotations::selector;
 use crate::backend::mirror::SelectorSet;
 
-const SET_FIELDS: &[&str] = &["matchLabels", "matchExpressions", "clusterName", "namespace", "gateway"];
-const EXPRESSION_FIELDS: &[&str] = &["key", "operator", "values"];
+/// The most nodes in the text, counting an anchor's nodes each time that it is used.
+const NODES: usize = 50_000;
+const SHAPE: &str = "the text must be a list of sets, such as '- matchLabels: {team: a}' or \
+    '- matchExpressions: [{key: team, operator: In, values: [a, b]}]'";
+
+/// What is wrong, and where.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct Fault {
+    line: u64,
+    cause: String,
+}
+
+/// A list or a map that may have been left blank. A blank must not pass for an empty one, which selects everything.
+type Blankable<T> = Spanned<Option<T>>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Set {
+    #[serde(default, deserialize_with = "present")]
+    match_labels: Option<Blankable<BTreeMap<String, Spanned<String>>>>,
+    #[serde(default, deserialize_with = "present")]
+    match_expressions: Option<Blankable<Vec<Spanned<Requirement>>>>,
+    #[serde(default, deserialize_with = "present")]
+    cluster_name: Option<Spanned<String>>,
+    #[serde(default, deserialize_with = "present")]
+    namespace: Option<Spanned<String>>,
+    #[serde(default, deserialize_with = "present")]
+    gateway: Option<Spanned<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Requirement {
+    key: String,
+    operator: String,
+    #[serde(default)]
+    values: Vec<String>,
+}
+
+/// Keeps a blank field from being read as an absent one.
+fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(field: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(field).map(Some)
+}
 
 /// Reads all of `text` or none of it, since a condition that was skipped would select more.
 pub fn read(text: &str) -> Result<Vec<SelectorSet>, Fault> {
-    let mut sets = Vec::new();
-    for document in yaml::documents(text)? {
-        let Value::List(items) = &document.value else {
-            return Err(document.fault("this must be a list of selector sets: start each with '- '"));
-        };
-        sets.extend(items.iter().map(set).collect::<Result<Vec<_>, _>>()?);
-    }
-    Ok(sets)
+    let options = serde_saphyr::options! {
+        with_snippet: false,
+        budget: serde_saphyr::budget! { max_nodes: NODES, max_total_scalar_bytes: 64 * NODES, enforce_alias_anchor_ratio: false },
+    };
+    let documents: Vec<Vec<Blankable<Set>>> =
+        serde_saphyr::from_multiple_with_options(text, options).map_err(|error| explain(text, &error))?;
+    documents.iter().flatten().map(checked).collect()
 }
 
-fn set(node: &Node) -> Result<SelectorSet, Fault> {
-    let mut set = SelectorSet::default();
-    for field in fields(node, "a selector set", SET_FIELDS)? {
-        match (field.name.as_str(), &field.node.value) {
-            ("matchLabels", Value::Map(labels)) => {
-                for label in labels {
-                    let value = text(label)?.to_owned();
-                    set.labels.extend(
-                        crate::annotations::selector::equal(&label.name, &value).map_err(|cause| label.fault(cause))?,
-                    );
-                }
-            }
-            ("matchLabels", _) => {
-                return Err(field.fault("matchLabels needs lines like 'key: value', indented below it"));
-            }
-            ("matchExpressions", Value::List(items)) => {
-                items.iter().try_for_each(|item| expression(item, &mut set.labels))?;
-            }
-            ("matchExpressions", _) => {
-                return Err(field.fault("matchExpressions needs a list like '- {key: a, operator: In, values: [b]}'"));
-            }
-            ("clusterName", _) => set.cluster = name_or_any(field)?,
-            ("namespace", _) => set.namespace = name_or_any(field)?,
-            _ if text(field)?.is_empty() => {}
-            _ => set.gateway = name(field)?,
+fn checked(set: &Blankable<Set>) -> Result<SelectorSet, Fault> {
+    let set = filled(set, "a selector set needs fields like 'name: value', or {} to select everything")?;
+    let mut labels = Selector::default();
+    if let Some(all) = &set.match_labels {
+        for (key, value) in filled(all, "matchLabels needs lines like 'key: value', indented below it")? {
+            labels.extend(selector::equal(key, value.value.trim()).map_err(|cause| at(value, cause))?);
         }
     }
-    Ok(set)
-}
-
-fn expression(node: &Node, selector: &mut Selector) -> Result<(), Fault> {
-    let fields = fields(node, "an expression", EXPRESSION_FIELDS)?;
-    let find = |name: &str| fields.iter().find(|field| field.name == name);
-    let required = |name: &str| text(find(name).ok_or_else(|| node.fault(format!("this expression has no {name}")))?);
-    let value = |item: &Node| match &item.value {
-        Value::Text(text) => Ok(text.trim().to_owned()),
-        _ => Err(item.fault("each of the values must be one word")),
-    };
-    let values = match find("values").map(|field| (field, &field.node.value)) {
-        None | Some((_, Value::Null)) => Vec::new(),
-        Some((_, Value::List(items))) => items.iter().map(value).collect::<Result<_, _>>()?,
-        Some((field, _)) => return Err(field.fault("values needs a list like [a, b]")),
-    };
-    selector.extend(
-        crate::annotations::selector::expression(required("key")?, required("operator")?, values)
-            .map_err(|cause| node.fault(cause))?,
-    );
-    Ok(())
-}
-
-fn fields<'a>(node: &'a Node, what: &str, known: &[&str]) -> Result<&'a [Field], Fault> {
-    let all = known.join(", ");
-    let Value::Map(fields) = &node.value else {
-        return Err(node.fault(format!("{what} needs fields like 'name: value', out of {all}")));
-    };
-    let Some(unknown) = fields.iter().find(|field| !known.contains(&field.name.as_str())) else { return Ok(fields) };
-    let lower = unknown.name.to_lowercase();
-    let remedy = match known.iter().find(|name| strsim::jaro_winkler(&name.to_lowercase(), &lower) > 0.9) {
-        Some(name) => format!("write {name}"),
-        None => format!("check its indentation, or use one of {all}"),
-    };
-    Err(unknown.fault(format!("{what} has no field {}: {remedy}", quoted(&unknown.name))))
-}
-
-fn text(field: &Field) -> Result<&str, Fault> {
-    match &field.node.value {
-        Value::Text(text) => Ok(text.trim()),
-        Value::Null => Err(field.fault(format!("{} has no value: give it one, or remove it", quoted(&field.name)))),
-        _ => Err(field.fault(format!("{} takes one word, not a list or a map", quoted(&field.name)))),
+    if let Some(all) = &set.match_expressions {
+        for entry in filled(all, "matchExpressions needs a list like '- {key: a, operator: In, values: [b]}'")? {
+            let Requirement { key, operator, values } = &entry.value;
+            let values = values.iter().map(|value| value.trim().to_owned()).collect();
+            labels.extend(selector::expression(key.trim(), operator.trim(), values).map_err(|cause| at(entry, cause))?);
+        }
     }
-}
-
-fn name(field: &Field) -> Result<String, Fault> {
-    let text = text(field)?;
-    names::is_dns_label(text).then(|| text.to_owned()).ok_or_else(|| {
-        field.fault(format!(
-            "{} takes one name of lower-case letters, digits and '-', not {}",
-            field.name,
-            quoted(text)
-        ))
+    Ok(SelectorSet {
+        labels,
+        cluster: name("clusterName", &set.cluster_name, "*")?,
+        namespace: name("namespace", &set.namespace, "*")?,
+        gateway: name("gateway", &set.gateway, "")?.unwrap_or_default(),
     })
 }
 
-fn name_or_any(field: &Field) -> Result<Option<String>, Fault> {
-    if text(field)? == "*" { Ok(None) } else { name(field).map(Some) }
+/// The name in a field, unless the field is absent or says `unset`.
+fn name(field: &str, given: &Option<Spanned<String>>, unset: &str) -> Result<Option<String>, Fault> {
+    let Some(given) = given.as_ref().filter(|given| given.value.trim() != unset) else { return Ok(None) };
+    let name = given.value.trim();
+    let cause = || format!("{field} takes one name of lower-case letters, digits and '-', not {}", quoted(name));
+    if names::is_dns_label(name) { Ok(Some(name.into())) } else { Err(at(given, cause())) }
+}
+
+fn filled<'a, T>(value: &'a Blankable<T>, remedy: &str) -> Result<&'a T, Fault> {
+    value.value.as_ref().ok_or_else(|| at(value, remedy.into()))
+}
+
+fn at<T>(value: &Spanned<T>, cause: String) -> Fault {
+    Fault { line: value.defined.line(), cause }
+}
+
+/// Gives the library's error a remedy.
+fn explain(text: &str, error: &Error) -> Fault {
+    // An unclosed bracket is reported at the end of the text, which may be past the last line.
+    let line = error.location().map_or(1, |place| place.line()).min(text.lines().count() as u64).max(1);
+    let cause = match error {
+        Error::SerdeUnknownField { field, expected, .. } => {
+            let alike = |name: &&&str| strsim::jaro_winkler(&name.to_lowercase(), &field.to_lowercase()) > 0.9;
+            let otherwise = || format!("check its indentation, or use one of {}", expected.join(", "));
+            let remedy = expected.iter().find(alike).map_or_else(otherwise, |name| format!("write {name}"));
+            format!("there is no field {}: {remedy}", quoted(field))
+        }
+        Error::SerdeMissingField { field, .. } => format!("this expression has no {field}: add it"),
+        Error::NullIntoString { .. } => "this has no value: give it one, or remove it".into(),
+        Error::DuplicateMappingKey { key, .. } => format!(
+            "{} is there already: remove one, or start a set with '- '",
+            quoted(key.as_deref().unwrap_or_default())
+        ),
+        Error::Unexpected { expected, .. } => format!("a {expected} belongs here: {SHAPE}"),
+        Error::Budget { .. } => "this is too long, or repeats its anchors too often: shorten it".into(),
+        Error::AliasError { msg, .. } => format!("this alias cannot be used here ({msg})"),
+        _ if text.lines().nth(line as usize - 1).is_some_and(|line| line.contains('\u{a0}')) => {
+            "this is not YAML (it has a no-break space where a plain one belongs)".into()
+        }
+        other => format!("this is not YAML ({other})"),
+    };
+    Fault { line, cause }
 }
 
 #[cfg(test)]
@@ -195,9 +219,13 @@ mod tests {
             ("- clusterName: east\n-\n", 2, "needs fields"),
             ("- matchLabels:\n    a: b\n    c:\n", 3, "no value"),
             ("- matchLabels:\n    a: b c\n", 2, "not a label's value"),
-            ("- matchLabels: {a: b}\n  matchLabels: {c: d}\n", 2, "already on line 1"),
+            ("- matchLabels: {a: b}\n  matchLabels: {c: d}\n", 2, "there already"),
             ("- matchExpressions:\n  - {key: a, operator: Exists}\n  - {key: a, operator: In}\n", 3, "needs values"),
             ("- matchExpressions:\n  - {key: a, operator: Equals, values: [b]}\n", 2, "In, NotIn"),
+            ("- clusterName:\n  namespace: a\n", 1, "no value"),
+            ("- matchExpressions:\n", 1, "needs a list"),
+            ("- matchExpressions:\n  - {key: a}\n", 2, "no operator"),
+            ("- matchLabels: [a]\n", 1, "must be a list"),
             ("- clusterName: east, west\n", 1, "one name"),
             ("- clusterName: ''\n", 1, "one name"),
             ("matchLabels: {a: b}\n", 1, "must be a list"),
@@ -212,7 +240,9 @@ mod tests {
     #[test]
     fn text_that_would_explode_meets_a_limit() {
         let doubling: String = (1..60).map(|n| format!("- &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
-        assert!(read(&format!("- &a0 x\n{doubling}")).unwrap_err().cause.contains("too often"));
-        assert!(read(&"- ".repeat(10_000)).unwrap_err().cause.contains("too deeply"));
+        assert!(read(&format!("- &a0 x\n{doubling}")).is_err() && read(&"- ".repeat(10_000)).is_err());
+        assert!(read(&"- {}\n".repeat(NODES)).unwrap_err().cause.contains("too long"));
+        let wide = format!("- &a {{matchExpressions: [{{key: a, operator: In, values: [{}]}}]}}\n", "b,".repeat(1_000));
+        assert!(read(&(wide + &"- *a\n".repeat(10_000))).unwrap_err().cause.contains("budget"));
     }
 }

@@ -18,7 +18,6 @@ mod path;
 mod report;
 mod selectors;
 mod service;
-mod yaml;
 
 use fairlead_runtime::Key;
 
