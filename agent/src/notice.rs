@@ -4,9 +4,8 @@ use fairlead_proto::{Condition, Reason, Refusal, Status, names};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, ObjectRef, Write};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Event;
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde_json::{Value, json};
 
 pub(crate) const MESSAGE_CHARS: usize = 1_000;
 
@@ -57,26 +56,29 @@ impl Notice {
     }
 
     /// The name is a hash of the content, so that a repeated write never makes a second Event.
-    fn event(&self, about: &ObjectRef, uid: &str, now: Timestamp) -> (Key, Value) {
+    fn event(&self, about: &ObjectRef, uid: &str, now: Timestamp) -> (Key, Event) {
         let ObjectRef { kind, key } = about;
         let name = names::hashed(&key.name, &format!("{uid}/{}/{}", self.reason, self.message));
-        let body = json!({
-            "involvedObject": {
-                "apiVersion": kind.api_version,
-                "kind": kind.name,
-                "namespace": key.namespace,
-                "name": key.name,
-                "uid": uid,
+        let text = |text: &str| Some(text.to_owned());
+        let body = Event {
+            involved_object: ObjectReference {
+                api_version: text(&kind.api_version),
+                kind: text(&kind.name),
+                namespace: text(&key.namespace),
+                name: text(&key.name),
+                uid: text(uid),
+                ..Default::default()
             },
-            "type": if self.warning { "Warning" } else { "Normal" },
-            "reason": self.reason,
-            "message": self.message.chars().take(MESSAGE_CHARS).collect::<String>(),
-            "source": {"component": "fairlead-agent"},
-            "reportingComponent": "fairlead-agent",
-            "count": 1,
-            "firstTimestamp": Time(now),
-            "lastTimestamp": Time(now),
-        });
+            type_: text(if self.warning { "Warning" } else { "Normal" }),
+            reason: text(self.reason.as_str()),
+            message: Some(self.message.chars().take(MESSAGE_CHARS).collect()),
+            source: Some(EventSource { component: text("fairlead-agent"), host: None }),
+            reporting_component: text("fairlead-agent"),
+            count: Some(1),
+            first_timestamp: Some(Time(now)),
+            last_timestamp: Some(Time(now)),
+            ..Default::default()
+        };
         (Key::new(if key.namespace.is_empty() { "default" } else { &key.namespace }, name), body)
     }
 }

@@ -127,7 +127,7 @@ impl Settings {
         for (key, value) in annotations.iter().filter(|(key, _)| !guard::concerns(key)) {
             let Some((domain, name)) = key.split_once('/') else { continue };
             match ANNOTATIONS.iter().find(|annotation| domain == DOMAIN && annotation.name == name) {
-                Some(annotation) => settings.apply(annotation, values::trimmed(value), findings),
+                Some(annotation) => settings.apply(annotation, value.trim(), findings),
                 None if resembles_ours(domain) => {
                     let known = ANNOTATIONS.iter().map(|annotation| annotation.name);
                     findings.problem(Reason::UnknownAnnotation, unknown(key, name, known));

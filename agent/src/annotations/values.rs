@@ -11,14 +11,9 @@ use crate::annotations::selector;
 
 pub(crate) type Parsed<T> = Result<T, String>;
 
-/// `text` without the spaces and quotes that YAML, shells and editors leave around it.
-pub(crate) fn trimmed(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\u{200b}\"'“”‘’".contains(c))
-}
-
-/// The items of a list, whether commas, semicolons, spaces or lines part them.
+/// The items of a list, which commas or spaces part.
 pub(crate) fn items(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c.is_whitespace() || ",;[]".contains(c)).map(trimmed).filter(|item| !item.is_empty())
+    text.split(|c: char| c.is_whitespace() || c == ',').filter(|item| !item.is_empty())
 }
 
 fn squeezed(text: &str) -> String {
@@ -30,23 +25,24 @@ pub(crate) fn keyword(text: &str) -> String {
     squeezed(text).replace(['-', '_'], "")
 }
 
-fn is_off(text: &str) -> bool {
+/// Whether a value says no in any usual word. This is for values whose spelling Fairlead does not define.
+pub(crate) fn is_off(text: &str) -> bool {
     matches!(keyword(text).as_str(), "off" | "false" | "no" | "none" | "disabled" | "0")
 }
 
 pub(crate) fn switch(text: &str) -> Parsed<bool> {
     match keyword(text).as_str() {
-        "true" | "yes" | "on" | "enabled" | "1" => Ok(true),
-        _ if is_off(text) => Ok(false),
+        "true" => Ok(true),
+        "false" => Ok(false),
         _ => Err("use true or false".into()),
     }
 }
 
 pub(crate) fn proxy_protocol(text: &str) -> Parsed<ProxyProtocol> {
     match keyword(text).as_str() {
-        "v1" | "1" => Ok(ProxyProtocol::V1),
-        "v2" | "2" => Ok(ProxyProtocol::V2),
-        _ if is_off(text) => Ok(ProxyProtocol::Off),
+        "v1" => Ok(ProxyProtocol::V1),
+        "v2" => Ok(ProxyProtocol::V2),
+        "off" => Ok(ProxyProtocol::Off),
         _ => Err("use v1, v2 or off".into()),
     }
 }
@@ -54,9 +50,9 @@ pub(crate) fn proxy_protocol(text: &str) -> Parsed<ProxyProtocol> {
 pub(crate) fn algorithm(text: &str) -> Parsed<Algorithm> {
     match keyword(text).as_str() {
         "roundrobin" => Ok(Algorithm::RoundRobin),
-        "leastconnections" | "leastconnection" | "leastconn" | "leastrequest" => Ok(Algorithm::LeastConnections),
+        "leastconnections" | "leastrequest" => Ok(Algorithm::LeastConnections),
         "random" => Ok(Algorithm::Random),
-        "sourcehash" | "sourceip" | "iphash" | "consistenthash" => Ok(Algorithm::SourceHash),
+        "sourcehash" | "consistenthash" => Ok(Algorithm::SourceHash),
         _ => Err("use round-robin, least-connections, random or source-hash".into()),
     }
 }
@@ -69,8 +65,8 @@ pub(crate) fn seconds(text: &str) -> Option<u32> {
 }
 
 pub(crate) fn idle_timeout(text: &str) -> Parsed<u32> {
-    let seconds = if is_off(text) || keyword(text) == "never" { Some(0) } else { seconds(text) };
-    let remedy = "use whole seconds up to 30 days, such as 90s, 15m or 1h30m";
+    let seconds = if keyword(text) == "never" { Some(0) } else { seconds(text) };
+    let remedy = "use whole seconds up to 30 days, such as 90s, 15m or 1h30m, or never";
     seconds.filter(|seconds| *seconds <= limits::IDLE_TIMEOUT_SECONDS).ok_or_else(|| remedy.into())
 }
 
@@ -80,22 +76,18 @@ pub(crate) fn interval(text: &str) -> Parsed<u32> {
 }
 
 pub(crate) fn connection_limit(text: &str) -> Parsed<u32> {
-    if is_off(text) || keyword(text) == "unlimited" {
-        return Ok(0);
-    }
-    squeezed(text).parse().map_err(|_| "use a whole number in plain digits, such as 1000".into())
+    squeezed(text).parse().map_err(|_| "use a whole number in plain digits, such as 1000, or 0 for no limit".into())
 }
 
 pub(crate) fn percent(text: &str) -> Parsed<u32> {
-    let number = if is_off(text) { Some(0) } else { squeezed(text).trim_end_matches('%').parse().ok() };
+    let number = squeezed(text).trim_end_matches('%').parse().ok();
     number.filter(|number| *number <= 100).ok_or_else(|| "use a whole percentage from 0 to 100, such as 20%".into())
 }
 
 /// A header's name, in lower case.
 pub(crate) fn header_name(text: &str) -> Parsed<String> {
-    let token = |c: char| c.is_ascii_alphanumeric() || "!#$%&'*+-.^_`|~".contains(c);
-    let valid = (1..=256).contains(&text.len()) && text.chars().all(token);
-    valid.then(|| text.to_ascii_lowercase()).ok_or_else(|| "use the name of one header, such as x-user-id".into())
+    validate::header_name(text).map_err(|_| "use the name of one header, such as x-user-id")?;
+    Ok(text.to_ascii_lowercase())
 }
 
 /// The names of mirrors, in order and each once.
@@ -120,26 +112,20 @@ pub(crate) fn network(text: &str) -> Option<IpNet> {
 
 /// The path to ask for, which is empty for a TCP check. `None` turns the check off.
 pub(crate) fn health_check(text: &str) -> Parsed<Option<String>> {
-    let has_scheme = text.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("http")) && !text.contains("://");
-    let path = if has_scheme { text[4..].trim_start_matches([':', ' ']) } else { text };
     match keyword(text).as_str() {
         "tcp" => Ok(Some(String::new())),
-        "http" => Ok(Some("/".into())),
-        _ if is_off(text) => Ok(None),
-        _ if validate::is_http_path(path) => Ok(Some(path.into())),
+        "off" => Ok(None),
+        _ if validate::is_http_path(text) => Ok(Some(text.into())),
         _ => Err("use tcp, off, or an HTTP path such as /healthz".into()),
     }
 }
 
 pub(crate) fn addresses(text: &str) -> Parsed<Vec<IpAddr>> {
-    let address = |item: &str| {
-        let host = if item.contains(':') { "/128" } else { "/32" };
-        item.strip_suffix(host).unwrap_or(item).parse::<IpAddr>().ok().map(|address| address.to_canonical())
-    };
+    let address = |item: &str| item.parse::<IpAddr>().ok().map(|address| address.to_canonical());
     match items(text).map(address).collect::<Option<Vec<_>>>().as_deref() {
         Some(&[one]) => Ok(vec![one]),
         Some(&[first, second]) if Family::of(first) != Family::of(second) => Ok(vec![first, second]),
-        _ => Err("use an IP address, or one of each family with a comma between them".into()),
+        _ => Err("use an IP address such as 192.0.2.5, or one of each family with a comma between them".into()),
     }
 }
 
@@ -147,7 +133,7 @@ pub(crate) fn families(text: &str) -> Parsed<Vec<Family>> {
     match keyword(&items(text).collect::<String>()).as_str() {
         "ipv4" => Ok(vec![Family::IPv4]),
         "ipv6" => Ok(vec![Family::IPv6]),
-        "ipv4ipv6" | "dualstack" => Ok(vec![Family::IPv4, Family::IPv6]),
+        "ipv4ipv6" => Ok(vec![Family::IPv4, Family::IPv6]),
         "ipv6ipv4" => Ok(vec![Family::IPv6, Family::IPv4]),
         _ => Err("use IPv4, IPv6, or both with a comma between them".into()),
     }
@@ -171,11 +157,7 @@ mod tests {
 
     fn check<T: PartialEq + Debug>(parse: fn(&str) -> Parsed<T>, expected: T, good: &[&str], bad: &[&str]) {
         for text in good {
-            for typed in
-                [text.to_string(), format!("\u{feff} {text}\u{a0}\r\n"), format!("“{text}”"), format!("'{text}'")]
-            {
-                assert_eq!(parse(trimmed(&typed)).as_ref(), Ok(&expected), "{typed:?}");
-            }
+            assert_eq!(parse(text).as_ref(), Ok(&expected), "{text:?}");
         }
         for text in bad {
             assert!(parse(text).is_err(), "{text:?}");
@@ -184,23 +166,23 @@ mod tests {
 
     #[test]
     fn words_are_read_in_any_case_and_spacing() {
-        check(switch, true, &["true", "True", "YES", "on"], &["ture", "2"]);
-        check(proxy_protocol, ProxyProtocol::V2, &["v2", "V 2", "2"], &["true", "v3", "*"]);
+        check(switch, true, &["true", "True"], &["ture", "2", "yes", "on", "no", "'true'"]);
+        check(proxy_protocol, ProxyProtocol::V2, &["v2", "V 2"], &["2", "true", "v3", "*"]);
         check(
             algorithm,
             Algorithm::LeastConnections,
-            &["Least Connections", "LEAST_CONN", "least-connections"],
-            &["fast"],
+            &["Least Connections", "LEAST-REQUEST", "least-connections"],
+            &["leastconn", "ip-hash", "fast"],
         );
         check(header_name, "x-user".into(), &["x-user", "X-User"], &["x user", "x-user:", "a,b", ":path"]);
         let both = vec!["a-west".to_owned(), "a-north".to_owned()];
-        check(mirrors, both, &["a-west,a-north", "A-West; a-north,a-west,", "[a-west, a-north]"], &["shop/a", ","]);
+        check(mirrors, both, &["a-west,a-north", "A-West, a-north,a-west,"], &["[a-west, a-north]", "shop/a", ","]);
         check(share_key, "webfront".into(), &["WebFront", "web front"], &["a/b", "-a", "ключ"]);
         check(
             families,
             vec![Family::IPv6, Family::IPv4],
-            &["IPv6,IPv4", "ipv6; IPV4", "[\"IPv6\", \"IPv4\"]"],
-            &["IPv5", ","],
+            &["IPv6,IPv4", "ipv6, IPV4"],
+            &["ipv6;ipv4", "dual-stack", "IPv5", ","],
         );
     }
 
@@ -215,12 +197,12 @@ mod tests {
 
     #[test]
     fn a_path_keeps_its_case() {
-        let good = ["/Health/Z", "HTTP /Health/Z", "http:/Health/Z"];
+        let good = ["/Health/Z"];
         check(
             health_check,
             Some("/Health/Z".into()),
             &good,
-            &["healthz", "/a b", "http://host/z", "https:/z", "/é", "ééé"],
+            &["healthz", "http", "HTTP /z", "/a b", "http://host/z", "https:/z", "/é", "ééé"],
         );
         check(health_check, Some(String::new()), &["tcp", "TCP"], &["udp"]);
     }
@@ -228,7 +210,12 @@ mod tests {
     #[test]
     fn addresses_are_one_of_each_family_at_most() {
         let both = vec!["192.0.2.1".parse().unwrap(), "2001:db8::a".parse().unwrap()];
-        let good = ["192.0.2.1,2001:DB8::A", "192.0.2.1/32\n[2001:db8:0::a]", "::ffff:192.0.2.1; 2001:db8::a,"];
-        check(addresses, both, &good, &["192.0.2.1,192.0.2.2", "192.0.2.0/24", "192.0.2.010", "192.0.2.1:80", ","]);
+        let good = ["192.0.2.1,2001:DB8::A", "192.0.2.1\n2001:db8:0::a", "::ffff:192.0.2.1, 2001:db8::a,"];
+        check(
+            addresses,
+            both,
+            &good,
+            &["192.0.2.1,192.0.2.2", "192.0.2.0/24", "192.0.2.1/32", "192.0.2.010", "192.0.2.1:80", ","],
+        );
     }
 }

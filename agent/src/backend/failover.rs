@@ -32,11 +32,11 @@ pub(crate) fn with_failover(
         }
     }
     // No failed connection tells Envoy that a UDP port has no pod. For TCP, this spares clients the attempts.
-    if let Some(Target::NodePort(node_port)) = &mut own
-        && !standby.is_empty()
-        && !reach::has_pods(pass, key, port)
-    {
-        node_port.placement = Some(Placement::default());
+    match &mut own {
+        Some(Target::NodePort(node_port)) if !standby.is_empty() && !reach::has_pods(pass, key, port) => {
+            node_port.placement = Some(Placement::default())
+        }
+        Some(Target::NodePort(_) | Target::Export(_)) | None => {}
     }
     let ranked = (0..).zip(own.into_iter().chain(standby));
     ranked.map(|(priority, target)| Backend { weight: 1, priority, target: Some(target) }).collect()

@@ -7,11 +7,12 @@ pub(crate) mod grants;
 pub(crate) mod mirror;
 mod reach;
 mod review;
+pub(crate) mod slices;
 
 use fairlead_api::tenant_cluster::{PortRef, Unresolved, find_port};
 use fairlead_proto::backend::Target;
 use fairlead_proto::destination::HttpVersion;
-use fairlead_proto::{Destination, ExportRef, NodePort, Port, Protocol, Reason, names};
+use fairlead_proto::{Destination, DestinationName, ExportRef, NodePort, Port, Protocol, Reason, names};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
@@ -78,7 +79,7 @@ pub fn resolve(
     let app_protocol = found.app_protocol.clone().unwrap_or_default();
     let http2 = ["kubernetes.io/h2c", "h2c", "http2", "grpc"].contains(&app_protocol.to_ascii_lowercase().as_str());
     let mut destination = Destination {
-        name: format!("{key}/{}", port.number),
+        name: destination_name(key, port.number),
         backends: with_failover(pass, key, found, own, &settings.failover_to, &mut Vec::new()),
         http_version: if http2 { HttpVersion::Http2 } else { HttpVersion::Http1 }.into(),
         ..effective.destination()
@@ -117,9 +118,20 @@ pub fn node_port(pass: &Pass, key: &Key, port: u32, protocol: Protocol, companio
 
 /// Changes the name of a destination that now differs, in the way that `word` stands for, from what was resolved.
 pub fn vary(destination: &mut Destination, word: &str) {
-    let separator = if destination.name.matches('/').count() < 3 { '/' } else { '-' };
-    destination.name.push(separator);
-    destination.name.push_str(word);
+    let Some(mut name) = DestinationName::parse(&destination.name) else { return };
+    name.variant = Some(name.variant.map_or_else(|| word.to_owned(), |earlier| format!("{earlier}-{word}")));
+    destination.name = name.to_string();
+}
+
+/// The name of the destination for a port of a Service, with the default settings.
+pub fn destination_name(Key { namespace, name }: &Key, port: u16) -> String {
+    DestinationName {
+        namespace: namespace.to_string(),
+        service: name.to_string(),
+        port: port.to_string(),
+        variant: None,
+    }
+    .to_string()
 }
 
 fn find<'a>(

@@ -14,7 +14,6 @@ use k8s_openapi::api::core::v1::{LoadBalancerIngress, ServicePort, ServiceSpec};
 use k8s_openapi::api::discovery::v1 as discovery;
 use k8s_openapi::api::discovery::v1::{EndpointConditions, EndpointPort, EndpointSlice};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
-use serde_json::{Value, json};
 
 use super::{Part, Source, Watched};
 use crate::options::AddressType;
@@ -176,12 +175,14 @@ impl Endpoint {
         })
     }
 
-    pub(crate) fn to_json(&self) -> Value {
-        json!({
-            "addresses": [self.address],
-            "nodeName": self.node,
-            "conditions": {"ready": self.ready, "serving": self.serving, "terminating": self.terminating},
-        })
+    pub(crate) fn to_api(&self) -> discovery::Endpoint {
+        let [ready, serving, terminating] = [self.ready, self.serving, self.terminating].map(Some);
+        discovery::Endpoint {
+            addresses: vec![self.address.to_string()],
+            node_name: self.node.as_deref().map(String::from),
+            conditions: Some(EndpointConditions { ready, serving, terminating }),
+            ..Default::default()
+        }
     }
 }
 

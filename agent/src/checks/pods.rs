@@ -8,8 +8,9 @@
 //! No Event is written, since a backend is empty for a while at every first deployment.
 
 use fairlead_api::tenant_cluster::carried_port;
+use fairlead_proto::backend::Target;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Backend, Origin, Port, Protocol, Reason, Route};
+use fairlead_proto::{Backend, DestinationName, Origin, Port, Protocol, Reason, Route};
 use fairlead_runtime::{Key, ObjectRef};
 
 use crate::annotations::service::Settings;
@@ -41,14 +42,13 @@ pub fn depend(pass: &Pass, about: &ObjectRef, service: &Key, port: Port) {
 
 /// Does the same for each backend of a Route, or of a Service's load balancer, that has no failover.
 pub(crate) fn review(pass: &Pass, object: &Object) {
-    let is_alone = |backends: &[Backend]| matches!(backends, [only] if only.node_port().is_some());
     let key = |origin: &Origin| Key::new(&*origin.namespace, &*origin.name);
     match object {
         Object::LoadBalancer(balancer) => {
             let Some(service) = balancer.origin.as_ref().filter(|origin| origin.kind == "Service").map(key) else {
                 return;
             };
-            for listener in balancer.listeners.iter().filter(|listener| is_alone(&listener.backends)) {
+            for listener in balancer.listeners.iter().filter(|listener| is_only_own_pods(&listener.backends)) {
                 depend_as(pass, "Service", &service, &service, listener.key());
             }
         }
@@ -57,20 +57,27 @@ pub(crate) fn review(pass: &Pass, object: &Object) {
             let shares = route.rules.iter().flat_map(|rule| &rule.forward_to).chain(cases).chain(&route.stream);
             // A destination that gets only copies of requests fails none.
             let used: std::collections::HashSet<_> = shares.map(|share| &share.destination).collect();
-            let own = route.destinations.iter().filter(|it| used.contains(&it.name) && is_alone(&it.backends));
+            let own = route.destinations.iter().filter(|it| used.contains(&it.name) && is_only_own_pods(&it.backends));
             for (service, port) in own.filter_map(|destination| service_port(&destination.name)) {
                 depend_as(pass, &origin.kind, &key(origin), &service, port);
             }
         }
-        _ => {}
+        Object::Route(_) | Object::NodeSet(_) | Object::Secret(_) | Object::Export(_) => {}
     }
 }
 
-/// Reads a destination's name, which is `NAMESPACE/SERVICE/PORT` with an optional `/VARIANT`.
+/// Whether all traffic goes to the Service's own pods, with no export to fail over to.
+pub(crate) fn is_only_own_pods(backends: &[Backend]) -> bool {
+    let [Backend { target: Some(target), .. }] = backends else { return false };
+    match target {
+        Target::NodePort(_) => true,
+        Target::Export(_) => false,
+    }
+}
+
 fn service_port(destination: &str) -> Option<(Key, Port)> {
-    let mut parts = destination.split('/');
-    let service = Key::new(parts.next()?, parts.next()?);
-    Some((service, Port { number: parts.next()?.parse().ok()?, protocol: Protocol::Tcp }))
+    let DestinationName { namespace, service, port, .. } = DestinationName::parse(destination)?;
+    Some((Key::new(namespace, service), Port { number: port.parse().ok()?, protocol: Protocol::Tcp }))
 }
 
 fn depend_as(pass: &Pass, kind: &str, user: &Key, service: &Key, port: Port) {

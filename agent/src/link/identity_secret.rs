@@ -1,10 +1,12 @@
 //! The Secret that keeps the agent's identity.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fairlead_runtime::{Key, Revision, Write};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{Api, Client};
 use serde_json::json;
 use tokio::time::timeout;
@@ -88,13 +90,14 @@ impl Vault {
         let Content { key, certificate, authorities, join_key } = &self.content;
         let fields =
             FIELDS.into_iter().zip([key, certificate, authorities, join_key]).filter(|(_, pem)| !pem.is_empty());
-        let data: serde_json::Map<_, _> =
-            fields.map(|(field, pem)| (field.to_owned(), json!(ByteString(pem.clone().into_bytes())))).collect();
+        let data: BTreeMap<_, _> =
+            fields.map(|(field, pem)| (field.to_owned(), ByteString(pem.clone().into_bytes()))).collect();
         match revision {
-            Some(revision) => Write::replace::<Secret>(&self.key, revision, vec![("/data", data.into())]),
+            Some(revision) => Write::replace::<Secret>(&self.key, revision, vec![("/data", json!(data))]),
             None => {
-                let labels = json!({"app.kubernetes.io/name": "fairlead-agent"});
-                Write::create::<Secret>(&self.key, json!({"metadata": {"labels": labels}, "data": data}))
+                let labels = Some([("app.kubernetes.io/name".into(), "fairlead-agent".into())].into());
+                let metadata = ObjectMeta { labels, ..Default::default() };
+                Write::create::<Secret>(&self.key, Secret { metadata, data: Some(data), ..Default::default() })
             }
         }
     }

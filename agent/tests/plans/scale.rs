@@ -136,13 +136,16 @@ fn one_object_comes_and_goes_with_the_same_work_among_thousands_and_leaves_nothi
     let work = |each| {
         let mut rig = tenant(each);
         let kept = rig.planner().kept();
-        let work = KINDS.map(|kind| {
+        let mut work = KINDS.map(|kind| {
             rig.put(object(kind, NEW, "web"));
             let coming = rest(&mut rig);
             rig.remove(kind, &key(kind, NEW).to_string());
             (coming, rest(&mut rig))
         });
         assert_eq!(rig.planner().kept(), kept);
+        // The nodes are one object at the hub, so each of their job's runs reads them all.
+        let [.., (coming, going)] = &mut work;
+        [coming, going].into_iter().for_each(|work| work.reads -= work.passes * usize::from(each));
         work
     };
     let few = work(10);

@@ -13,8 +13,9 @@ use fairlead_agent::catalog::{Description, Id};
 use fairlead_agent::engine::{Planner, Registry, Setting, Subject};
 use fairlead_agent::features;
 use fairlead_agent::options::Options;
+use fairlead_proto::backend::Target;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Condition, Kind, Problem, Scope, Status, hub_message};
+use fairlead_proto::{Backend, Condition, ExportRef, Kind, NodePort, Problem, Scope, Status, hub_message};
 use fairlead_runtime::{Action, Event, Failures, Key, ObjectRef, Revision, Write};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
@@ -342,4 +343,26 @@ fn show_event(write: &Write) -> String {
     let text = |pointer: &str| event.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     let about = Key::new(text("/involvedObject/namespace"), text("/involvedObject/name"));
     format!("{} {about}: {} {}: {}", text("/involvedObject/kind"), text("/type"), text("/reason"), text("/message"))
+}
+
+/// What a backend leads to.
+pub trait Leads {
+    fn to_node_port(&self) -> Option<&NodePort>;
+    fn to_export(&self) -> Option<&ExportRef>;
+}
+
+impl Leads for Backend {
+    fn to_node_port(&self) -> Option<&NodePort> {
+        match self.target.as_ref()? {
+            Target::NodePort(node_port) => Some(node_port),
+            Target::Export(_) => None,
+        }
+    }
+
+    fn to_export(&self) -> Option<&ExportRef> {
+        match self.target.as_ref()? {
+            Target::NodePort(_) => None,
+            Target::Export(export) => Some(export),
+        }
+    }
 }

@@ -9,12 +9,13 @@ use fairlead_api::tenant_cluster::labels::{
 use fairlead_proto::{Family, Port, names};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::api::core::v1::ServicePort;
+use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Flavour;
-use crate::cache::{Cluster, Endpoint, Service, Slice};
+use crate::backend::slices::{DesiredSlice, owned_by};
+use crate::cache::{Cluster, Service, Slice};
 use crate::engine::Pass;
 
 type Stored = Entry<Service>;
@@ -88,15 +89,15 @@ impl<'a> Companion<'a> {
         let is_wanted = |port: &&ServicePort| carried_port(port).is_some_and(|port| wanted.contains(&port));
         let ports: Vec<_> = original.ports().iter().filter(is_wanted).cloned().collect();
         let Some(key) = self.key.as_ref().filter(|_| !ports.is_empty()) else { return Vec::new() };
-        let owners = owned_by(&self.original.name, &original.revision.uid);
+        let metadata = owned_by(&self.original.name, &original.revision.uid, self.labels());
         // Kubernetes gives such a Service both families even where the cluster has one, and would refuse them here.
         let any_family = original.spec.cluster_ip.as_deref() == Some("None") && !original.has_selector();
         let spec = self.spec(original, &ports, original.is_local() || self.flavour == Flavour::Local, any_family);
         let Some(existing) = self.existing else {
-            let spec: BTreeMap<_, _> =
-                spec.into_iter().map(|(path, value)| (path.trim_start_matches("/spec/"), value)).collect();
-            let body = json!({"metadata": {"labels": self.labels(), "ownerReferences": owners}, "spec": spec});
-            return vec![Write::create::<core::Service>(key, body)];
+            return vec![Write::create::<core::Service>(
+                key,
+                core::Service { metadata, spec: Some(spec), status: None },
+            )];
         };
         if existing.deleting {
             return Vec::new();
@@ -111,7 +112,18 @@ impl<'a> Companion<'a> {
         let same_type = existing.spec.type_.as_deref() == Some("NodePort");
         let has_any = any_family && existing.spec.ip_family_policy.as_deref() == Some("PreferDualStack");
         if !same_owner || !same_type || self.spec(existing, existing.ports(), existing.is_local(), has_any) != spec {
-            let fields = spec.into_iter().chain([("/metadata/ownerReferences", owners)]).collect();
+            let mut fields = vec![
+                ("/spec/type", json!(spec.type_)),
+                ("/spec/selector", json!(spec.selector)),
+                ("/spec/ports", json!(spec.ports)),
+                ("/spec/externalTrafficPolicy", json!(spec.external_traffic_policy)),
+                ("/spec/sessionAffinity", json!(spec.session_affinity)),
+                ("/spec/sessionAffinityConfig", json!(spec.session_affinity_config)),
+                ("/spec/publishNotReadyAddresses", json!(spec.publish_not_ready_addresses)),
+                ("/spec/ipFamilyPolicy", json!(spec.ip_family_policy)),
+                ("/metadata/ownerReferences", json!(metadata.owner_references)),
+            ];
+            fields.extend(spec.ip_families.map(|families| ("/spec/ipFamilies", json!(families))));
             writes.push(Write::replace::<core::Service>(key, &existing.revision, fields));
         }
         writes
@@ -119,37 +131,26 @@ impl<'a> Companion<'a> {
 
     /// The fields that a companion of `service` has. Those of a companion's own companion are the same, which is how
     /// the two are compared whatever else the API server has filled in.
-    fn spec(
-        &self,
-        service: &Service,
-        ports: &[ServicePort],
-        local: bool,
-        any_family: bool,
-    ) -> Vec<(&'static str, Value)> {
+    fn spec(&self, service: &Service, ports: &[ServicePort], local: bool, any_family: bool) -> ServiceSpec {
         let taken = self.node_ports();
         let node_port = |port: &ServicePort| {
             let (_, number) = taken.iter().find(|(other, _)| Some(*other) == carried_port(port))?;
             i32::try_from(*number).ok()
         };
-        let ports: Vec<_> =
-            ports.iter().map(|port| ServicePort { node_port: node_port(port), ..port.clone() }).collect();
-        let spec = &service.spec;
-        let mut fields = vec![
-            ("/spec/type", json!("NodePort")),
-            ("/spec/selector", json!(spec.selector.as_ref().filter(|_| service.has_selector()))),
-            ("/spec/ports", json!(ports)),
-            ("/spec/externalTrafficPolicy", json!(if local { "Local" } else { "Cluster" })),
-            ("/spec/sessionAffinity", json!(spec.session_affinity.as_deref().unwrap_or("None"))),
-            ("/spec/sessionAffinityConfig", json!(spec.session_affinity_config)),
-            ("/spec/publishNotReadyAddresses", json!(spec.publish_not_ready_addresses.unwrap_or(false))),
-        ];
-        let families: Vec<_> = service.families().iter().map(|family| family.as_str_name()).collect();
+        let (spec, families) = (&service.spec, service.families());
         let policy = if families.len() > 1 { "RequireDualStack" } else { "SingleStack" };
-        match any_family {
-            true => fields.push(("/spec/ipFamilyPolicy", json!("PreferDualStack"))),
-            false => fields.extend([("/spec/ipFamilyPolicy", json!(policy)), ("/spec/ipFamilies", json!(families))]),
+        ServiceSpec {
+            type_: Some("NodePort".into()),
+            selector: spec.selector.clone().filter(|_| service.has_selector()),
+            ports: Some(ports.iter().map(|port| ServicePort { node_port: node_port(port), ..port.clone() }).collect()),
+            external_traffic_policy: Some(if local { "Local" } else { "Cluster" }.into()),
+            session_affinity: Some(spec.session_affinity.as_deref().unwrap_or("None").into()),
+            session_affinity_config: spec.session_affinity_config.clone(),
+            publish_not_ready_addresses: Some(spec.publish_not_ready_addresses.unwrap_or(false)),
+            ip_family_policy: Some(if any_family { "PreferDualStack" } else { policy }.into()),
+            ip_families: (!any_family).then(|| families.iter().map(ToString::to_string).collect()),
+            ..Default::default()
         }
-        fields
     }
 
     /// Kubernetes writes no slices for a Service without a selector, so the original's are copied.
@@ -162,37 +163,19 @@ impl<'a> Companion<'a> {
             // A slice's address type cannot be changed, and a re-created companion's old slices are being collected.
             let identity = format!("{}/{}/{}", companion.revision.uid, source_key.name, source.address_type);
             let copy_key = key.sibling(names::hashed(&key.name, &identity));
-            let endpoints: Vec<_> = source.endpoints.iter().map(Endpoint::to_json).collect();
-            match copies.remove(&copy_key) {
-                Some(copy) if copy.endpoints == source.endpoints && copy.ports == source.ports => {}
-                Some(copy) => {
-                    let fields = vec![("/endpoints", json!(endpoints)), ("/ports", json!(source.ports))];
-                    writes.push(Write::replace::<EndpointSlice>(&copy_key, &copy.revision, fields));
-                }
-                None => {
-                    let mut labels = self.labels();
-                    labels[SLICE_SERVICE] = json!(key.name);
-                    labels[SLICE_MANAGER] = json!(COMPANION_SLICE_MANAGER);
-                    let body = json!({
-                        "metadata": {"labels": labels, "ownerReferences": owned_by(&key.name, &companion.revision.uid)},
-                        "addressType": source.address_type,
-                        "endpoints": endpoints,
-                        "ports": source.ports,
-                    });
-                    writes.push(Write::create::<EndpointSlice>(&copy_key, body));
-                }
-            }
+            let labels = [(SLICE_SERVICE, &*key.name), (SLICE_MANAGER, COMPANION_SLICE_MANAGER)];
+            let metadata = owned_by(&key.name, &companion.revision.uid, self.labels().into_iter().chain(labels));
+            let Slice { address_type, endpoints, ports, .. } = &source.value;
+            writes.extend(
+                DesiredSlice { metadata, address_type, endpoints, ports }.write(&copy_key, copies.remove(&copy_key)),
+            );
         }
         writes.extend(copies.into_iter().map(|(key, copy)| Write::delete::<EndpointSlice>(key, &copy.revision)));
         writes
     }
 
-    fn labels(&self) -> Value {
+    fn labels(&self) -> [(&str, &str); 3] {
         let Key { namespace, name } = self.original;
-        json!({COMPANION_OF: name, ORIGIN_NAMESPACE: namespace, ORIGIN_NAME: name})
+        [(COMPANION_OF, name), (ORIGIN_NAMESPACE, namespace), (ORIGIN_NAME, name)]
     }
-}
-
-fn owned_by(service: &str, uid: &str) -> Value {
-    json!([{"apiVersion": "v1", "kind": "Service", "name": service, "uid": uid, "controller": true}])
 }

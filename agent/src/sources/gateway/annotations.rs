@@ -100,7 +100,7 @@ fn read<T: Default>(
 ) -> T {
     let key = format!("fairlead.dev/{name}");
     // Templates write an empty value for a setting that was left out.
-    let Some(value) = annotations.get(&key).map(|value| values::trimmed(value)).filter(|it| !it.is_empty()) else {
+    let Some(value) = annotations.get(&key).map(|value| value.trim()).filter(|it| !it.is_empty()) else {
         return T::default();
     };
     parse(value).unwrap_or_else(|remedy| {
@@ -111,5 +111,9 @@ fn read<T: Default>(
 }
 
 fn scope(text: &str) -> Parsed<bool> {
-    if values::keyword(text) == "all" { Ok(true) } else { values::switch(text).map_err(|_| "use All or None".into()) }
+    match values::keyword(text).as_str() {
+        "all" => Ok(true),
+        "none" => Ok(false),
+        _ => Err("use All or None".into()),
+    }
 }

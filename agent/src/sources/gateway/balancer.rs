@@ -100,7 +100,7 @@ fn backends(pass: &Pass, stream: &Stream, protocol: Protocol) -> (Vec<Backend>, 
         if let Some(resolved) = service.as_ref().and_then(resolve) {
             resolved.obstacle.iter().for_each(|notice| pass.out.tell(&stream.route, &stream.uid, notice));
             if let Some(((key, _), Ok(number))) = service.as_ref().map(|service| (service, resolved.port.try_into()))
-                && matches!(&resolved.destination.backends[..], [only] if only.node_port().is_some())
+                && checks::pods::is_only_own_pods(&resolved.destination.backends)
             {
                 checks::pods::depend(pass, &stream.route, key, Port { number, protocol });
             }

@@ -5,8 +5,10 @@ use fairlead_api::tenant_cluster::conditions::ACCEPTED;
 use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
 use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
-use fairlead_runtime::{Action, Key, ObjectRef, Write};
-use gateway_api::experimental::gatewayclasses::GatewayClassSpec;
+use fairlead_runtime::{Key, ObjectRef, Write};
+use gateway_api::experimental::gatewayclasses::{
+    GatewayClass, GatewayClassSpec, GatewayClassStatus, GatewayClassStatusSupportedFeatures as Feature,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -135,15 +137,9 @@ fn no_parameters(class: &str) -> Notice {
 }
 
 fn create(pass: &Pass, key: &Key) {
-    let Some(target) = pass.target::<Class>(key) else { return };
-    if !pass.exists::<Class>(key) {
-        let body = json!({
-            "apiVersion": target.kind.api_version,
-            "kind": target.kind.name,
-            "metadata": {"name": key.name},
-            "spec": {"controllerName": GATEWAY_CONTROLLER},
-        });
-        pass.out.write(Write { target, status: false, action: Action::Create(body) });
+    if pass.kind::<Class>().is_some() && !pass.exists::<Class>(key) {
+        let spec = GatewayClassSpec { controller_name: GATEWAY_CONTROLLER.into(), ..Default::default() };
+        pass.out.write(Write::create::<GatewayClass>(key, GatewayClass::new(&key.name, spec)));
     }
 }
 
@@ -167,11 +163,13 @@ fn report(pass: &Pass, key: &Key) {
     conditions.set(ACCEPTED, verdict);
 
     let installed = FEATURES.iter().filter(|feature| !absent.iter().any(|kind| feature.starts_with(kind)));
-    let features: Value = installed.map(|name| json!({"name": name})).collect();
+    let features: Vec<_> = installed.map(|name| Feature { name: (*name).into() }).collect();
     // Older CRDs prune the features, so their absence beside our condition is nothing that a write could mend.
-    let settled = conditions.list == class.conditions && (class.features.is_null() || class.features == features);
+    let settled =
+        conditions.list == class.conditions && (class.features.is_null() || class.features == json!(features));
     if let Some(target) = pass.target::<Class>(key).filter(|_| !settled) {
-        let status = json!({"conditions": conditions.list, "supportedFeatures": features});
+        let status =
+            json!(GatewayClassStatus { conditions: Some(conditions.list), supported_features: Some(features) });
         pass.out.write(conditions::write(target, &class.revision, status));
     }
 }

@@ -8,6 +8,8 @@ use fairlead_api::tenant_cluster::labels::INFRASTRUCTURE;
 use fairlead_proto::{Reason, names};
 use fairlead_runtime::{Entry, Key, ObjectRef, Write};
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::core::v1::ServiceSpec;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::json;
 
 use super::objects::{GATEWAY, Gateway};
@@ -58,14 +60,18 @@ pub(super) fn keep(pass: &Pass, key: &Key, gateway: &Entry<Gateway>) -> Option<N
         Some(service) if !service.labels.contains_key(INFRASTRUCTURE) => "another Service has that name",
         Some(service) if within(&labels, &service.labels) && within(&annotations, &service.annotations) => return None,
         _ => {
-            let owner = json!({
-                "apiVersion": format!("{GATEWAY_API}/v1"), "kind": GATEWAY, "name": key.name, "uid": gateway.revision.uid,
-            });
-            let body = json!({
-                "metadata": {"labels": labels, "annotations": annotations, "ownerReferences": [owner]},
-                "spec": {"clusterIP": "None"},
-            });
-            pass.out.write(Write::apply::<core::Service>(&service_key, body));
+            let owner = OwnerReference {
+                api_version: format!("{GATEWAY_API}/v1"),
+                kind: GATEWAY.into(),
+                name: key.name.to_string(),
+                uid: gateway.revision.uid.to_string(),
+                ..Default::default()
+            };
+            let (labels, annotations) = (Some(labels), Some(annotations));
+            let metadata =
+                ObjectMeta { labels, annotations, owner_references: Some(vec![owner]), ..Default::default() };
+            let spec = Some(ServiceSpec { cluster_ip: Some("None".into()), ..Default::default() });
+            pass.out.write(Write::apply::<core::Service>(&service_key, core::Service { metadata, spec, status: None }));
             pass.failures().get(&ObjectRef::of::<core::Service>(&service_key))?
         }
     };

@@ -252,7 +252,9 @@ impl<'a, 'p> Merger<'a, 'p> {
         }
         let references: Vec<_> = fields.tls.iter().flat_map(|tls| &tls.certificate_refs).flatten().collect();
         if references.is_empty() {
-            listener.unresolved.push(Notice::warning(Reason::Invalid, "Name a Secret in tls.certificateRefs."));
+            listener
+                .unresolved
+                .push(Notice::warning(Reason::InvalidCertificateRef, "Name a Secret in tls.certificateRefs."));
         }
         let owner = Referrer { pass, kind, namespace: &owner.namespace, sends: listener.refusal.is_none() };
         for one in references {
@@ -262,7 +264,7 @@ impl<'a, 'p> Merger<'a, 'p> {
                 namespace: one.namespace.as_deref(),
                 name: &one.name,
             };
-            match owner.certificate(&reference, Reason::Invalid) {
+            match owner.certificate(&reference, Reason::InvalidCertificateRef) {
                 Ok(name) if owner.sends && !listener.certificates.contains(&name) => {
                     listener.certificates.push(name);
                     listener.secrets.push(referent(owner.namespace, reference.namespace, reference.name));

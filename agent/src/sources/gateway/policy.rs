@@ -146,7 +146,8 @@ fn translate(
         uris: alternatives().filter_map(|name| name.uri.clone()).collect(),
         ..Default::default()
     };
-    let sample = Destination { name: format!("{key}/1"), tls: Some(tls.clone()), ..Default::default() };
+    let sample =
+        Destination { name: crate::backend::destination_name(key, 1), tls: Some(tls.clone()), ..Default::default() };
     validate::destination(&sample).map(|()| tls).map_err(|cause| invalid(format!("The policy is not valid: {cause}.")))
 }
 

@@ -87,7 +87,7 @@ pub(super) fn is_for_a_controller(domain: &str) -> bool {
 /// Whether an annotation may keep some clients out, and is none that [`Guard::read`] deals with.
 pub(super) fn is_unhonoured_restriction(key: &str, value: &str) -> bool {
     let restricts = |(domain, name)| is_for_a_controller(domain) && restricts(name, value);
-    !values::trimmed(value).is_empty() && key.split_once('/').is_some_and(restricts) && !guard::concerns(key)
+    !value.trim().is_empty() && key.split_once('/').is_some_and(restricts) && !guard::concerns(key)
 }
 
 fn restricts(name: &str, value: &str) -> bool {
@@ -95,7 +95,7 @@ fn restricts(name: &str, value: &str) -> bool {
     if RATE_LIMIT_EXEMPTIONS.contains(&name.as_str()) {
         return false;
     }
-    let switched_off = values::switch(values::trimmed(value)) == Ok(false);
+    let switched_off = values::is_off(value);
     let harmless = name.ends_with("snippet") && directives(value).all(|word| HARMLESS_DIRECTIVES.contains(&word));
     let misspelt = |known: &str| strsim::damerau_levenshtein(&name, known) <= 3;
     let listed = RESTRICTIONS.iter().any(|part| name.contains(part));

@@ -53,10 +53,14 @@ pub(super) fn show<'a>(
 }
 
 pub(super) fn status(key: &Key, ingress: &Entry<Ingress>, addresses: &[String]) -> Write {
-    let entry = |address: &String| match address.parse::<IpAddr>() {
-        Ok(_) => json!({"ip": address}),
-        Err(_) => json!({"hostname": address}),
+    let entry = |address: &String| {
+        let is_ip = address.parse::<IpAddr>().is_ok();
+        networking::IngressLoadBalancerIngress {
+            ip: is_ip.then(|| address.clone()),
+            hostname: (!is_ip).then(|| address.clone()),
+            ports: None,
+        }
     };
-    let shown = json!({"ingress": addresses.iter().map(entry).collect::<Vec<_>>()});
+    let shown = json!(networking::IngressLoadBalancerStatus { ingress: Some(addresses.iter().map(entry).collect()) });
     Write::replace::<networking::Ingress>(key, &ingress.revision, vec![("/status/loadBalancer", shown)]).to_status()
 }

@@ -48,13 +48,13 @@ impl Behaviour {
         let mut set: Vec<_> = ingress
             .annotations
             .iter()
-            .filter(|(key, value)| !values::trimmed(value).is_empty() && !is_guard(key, value))
+            .filter(|(key, value)| !value.trim().is_empty() && !is_guard(key, value))
             .filter_map(|(key, value)| Some((key, key.split_once('/')?, value)))
             .map(|(key, (domain, name), value)| (DOMAINS.iter().position(|d| *d == domain), key, domain, name, value))
             .collect();
         set.sort();
         let ours = set.iter().filter(|(rank, ..)| rank.is_some());
-        let related: BTreeMap<_, _> = ours.map(|(_, _, _, name, value)| (*name, values::trimmed(value))).collect();
+        let related: BTreeMap<_, _> = ours.map(|(_, _, _, name, value)| (*name, value.trim())).collect();
 
         let mut behaviour = Self { guard: ingress.guard.clone(), ..Self::default() };
         notices.extend_from_slice(&ingress.guard.faults);
@@ -62,9 +62,12 @@ impl Behaviour {
         for (rank, key, domain, name, value) in set {
             let (before, status_before) = (behaviour.template.clone(), behaviour.status);
             let outcome = match rank {
-                Some(_) => behaviour.apply(name, values::trimmed(value), &related),
+                Some(_) => behaviour.apply(name, value.trim(), &related),
                 None if key == "kubernetes.io/ingress.allow-http" => {
-                    values::switch(values::trimmed(value)).map(|allow| behaviour.force_ssl_redirect |= !allow).map(Some)
+                    // A mistyped value is read as false, since true needs no annotation.
+                    let allow = switch(value.trim());
+                    behaviour.force_ssl_redirect |= allow != Ok(true);
+                    allow.map(|_| Some(()))
                 }
                 None if access::is_for_a_controller(domain) => Ok(None),
                 None => continue,
@@ -92,17 +95,17 @@ impl Behaviour {
     /// `None` if we do not honour the name. `related` has the values of the others, by name.
     fn apply(&mut self, name: &str, value: &str, related: &BTreeMap<&str, &str>) -> Parsed<Option<()>> {
         match name {
-            "ssl-redirect" => self.ssl_redirect = Some(values::switch(value)?),
+            "ssl-redirect" => self.ssl_redirect = Some(switch(value)?),
             // A mistyped value of the next three is read as true, since false needs no annotation.
             "force-ssl-redirect" => {
-                self.force_ssl_redirect |= values::switch(value).inspect_err(|_| self.force_ssl_redirect = true)?;
+                self.force_ssl_redirect |= switch(value).inspect_err(|_| self.force_ssl_redirect = true)?;
             }
-            "use-regex" => self.use_regex = values::switch(value).inspect_err(|_| self.use_regex = true)?,
-            "canary" => self.canary = values::switch(value).inspect_err(|_| self.canary = true)?,
-            "hsts" => self.hsts.enabled = values::switch(value)?,
+            "use-regex" => self.use_regex = switch(value).inspect_err(|_| self.use_regex = true)?,
+            "canary" => self.canary = switch(value).inspect_err(|_| self.canary = true)?,
+            "hsts" => self.hsts.enabled = switch(value)?,
             "hsts-max-age" => self.hsts.max_age_seconds = values::seconds(value).ok_or("use seconds, such as 86400")?,
-            "hsts-include-subdomains" => self.hsts.include_subdomains = values::switch(value)?,
-            "hsts-preload" => self.hsts.preload = values::switch(value)?,
+            "hsts-include-subdomains" => self.hsts.include_subdomains = switch(value)?,
+            "hsts-preload" => self.hsts.preload = switch(value)?,
             "rewrite-target" => self.rewrite_target = Some(value.into()),
             "upstream-vhost" => self.template.rewrite_host = value.into(),
             "app-root" if value == "/" => {}
@@ -124,7 +127,7 @@ impl Behaviour {
                 let status = status.map_err(|_| format!("{name}-code must be a number"))?;
                 self.template.redirect = Some(Redirect { status, ..redirect(value)? });
             }
-            "enable-cors" => self.template.cors = values::switch(value)?.then(|| cors(related)).transpose()?,
+            "enable-cors" => self.template.cors = switch(value)?.then(|| cors(related)).transpose()?,
             "load-balance" => {
                 let ewma = values::keyword(value) == "ewma";
                 self.client.algorithm =
@@ -187,7 +190,7 @@ fn cors(related: &BTreeMap<&str, &str>) -> Parsed<Cors> {
     let text = |name: &str, usual: &'static str| related.get(name).copied().unwrap_or(usual);
     let list = |name, usual| values::items(text(name, usual)).map(str::to_owned).collect::<Vec<_>>();
     let origins = list("cors-allow-origin", "*");
-    let credentials = values::switch(text("cors-allow-credentials", "true"));
+    let credentials = switch(text("cors-allow-credentials", "true"));
     let credentials = credentials.map_err(|remedy| format!("for cors-allow-credentials, {remedy}"))?;
     Ok(Cors {
         // A browser sends no credentials to nginx's `*`. Envoy would name the caller instead, and so admit them.
@@ -202,4 +205,9 @@ fn cors(related: &BTreeMap<&str, &str>) -> Parsed<Cors> {
         expose_headers: list("cors-expose-headers", ""),
         max_age_seconds: values::seconds(text("cors-max-age", "1728000")).ok_or("cors-max-age must be in seconds")?,
     })
+}
+
+/// Reads true or false, which ingress-nginx also spells `1` and `0`.
+fn switch(text: &str) -> Parsed<bool> {
+    if matches!(text, "0" | "1") { Ok(text == "1") } else { values::switch(text) }
 }

@@ -36,7 +36,7 @@ impl Watched for Ingress {
     fn of(networking::Ingress { metadata, spec, status }: Self::Wire) -> Self {
         let (created, mut spec) = (created(&metadata), spec.unwrap_or_default());
         let mut annotations = without_tracking(metadata.annotations);
-        let old_class = annotations.remove(OLD_INGRESS_CLASS).map(|name| values::trimmed(&name).to_ascii_lowercase());
+        let old_class = annotations.remove(OLD_INGRESS_CLASS).map(|name| name.trim().to_ascii_lowercase());
         let address = |entry: IngressLoadBalancerIngress| entry.ip.into_iter().chain(entry.hostname).next();
         let entries = status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
         let shown: Vec<_> = entries.into_iter().filter_map(address).collect();
@@ -80,7 +80,7 @@ impl Watched for Class {
         let mut annotations = without_tracking(metadata.annotations);
         // As exact as the API server's own reading, by which it gives new Ingresses their class.
         let default = annotations.remove(DEFAULT_INGRESS_CLASS).as_deref() == Some("true");
-        let mark = annotations.remove(OWN_LOAD_BALANCER).filter(|value| !values::trimmed(value).is_empty());
+        let mark = annotations.remove(OWN_LOAD_BALANCER).filter(|value| !value.trim().is_empty());
         let mut labels = metadata.labels.unwrap_or_default();
         labels.retain(|key, _| guard::concerns(key));
         Self {
@@ -88,7 +88,7 @@ impl Watched for Class {
             ours: spec.controller.as_deref() == Some(INGRESS_CONTROLLER),
             default,
             has_parameters: spec.parameters.is_some(),
-            marked: mark.map(|value| values::switch(values::trimmed(&value)) != Ok(false)),
+            marked: mark.map(|value| !values::is_off(&value)),
             guard: access::guard(&annotations, &labels),
             settings: classes::settings(&annotations).into_iter().chain(labels).collect(),
             annotations,

@@ -53,7 +53,7 @@ pub(super) fn describe(
 
 /// `None` if `loadBalancerIP` cannot be read.
 fn explicit_addresses(service: &Service, settings: &Settings, findings: &mut Findings) -> Option<Vec<IpAddr>> {
-    let field = values::trimmed(service.spec.load_balancer_ip.as_deref().unwrap_or_default());
+    let field = service.spec.load_balancer_ip.as_deref().unwrap_or_default().trim();
     if field.is_empty() {
         return Some(settings.addresses.clone());
     }
@@ -79,7 +79,7 @@ pub(super) fn source_ranges(service: &Service, findings: &mut Findings) -> Optio
     let counts = |(key, _): &(&String, &String)| field.is_empty() || *key != LOAD_BALANCER_SOURCE_RANGES;
     let mut guard = Guard::read(service.annotations.iter().filter(counts)).and_labels(service.labels.keys());
     if !field.is_empty() {
-        let network = |text: &String| values::network(values::trimmed(text));
+        let network = |text: &String| values::network(text.trim());
         // The API server takes only networks here, so an item that is left out was no exception to the others.
         if let Some(text) = field.iter().find(|text| network(text).is_none()) {
             let remedy = "Write it like 192.0.2.0/24 or 2001:db8::/32.";

@@ -35,7 +35,7 @@ pub(super) fn describe(
     let (selector_text, selector) = if settings.node_selector_in_doubt {
         let text = last.and_then(|last| last.annotations.get(NODE_SELECTOR));
 
-        (text, text.and_then(|text| values::node_selector(values::trimmed(text)).ok()))
+        (text, text.and_then(|text| values::node_selector(text.trim()).ok()))
     } else {
         let text = service.annotations.get(NODE_SELECTOR).filter(|_| settings.node_selector.is_some());
         (text, settings.node_selector.clone())

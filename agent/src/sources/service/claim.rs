@@ -70,6 +70,8 @@ pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool, find
                 aside: by_default.then(|| Notice::normal(Reason::Declined, message)),
             }
         }
+        // It may be meant as false, and an address would publish the Service.
+        (Adopt::Unreadable, _) if class.is_none() && !marked => Claim::Unclaimed,
         _ if by_default => Claim::Ours(None),
         _ if take_classless && of_cloud && service.ingress.is_empty() => {
             let message = "Fairlead leaves this Service to the cloud's controller, whose finalizer it has. \

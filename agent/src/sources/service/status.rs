@@ -15,7 +15,7 @@ use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write, conditions};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::api::core::v1::{LoadBalancerIngress, PortStatus};
+use k8s_openapi::api::core::v1::{LoadBalancerIngress, LoadBalancerStatus, PortStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::json;
 
@@ -274,7 +274,7 @@ fn is_shown(wanted: &[LoadBalancerIngress], shown: &[LoadBalancerIngress]) -> bo
 
 fn write(key: &Key, service: &Stored, ingress: Option<&[LoadBalancerIngress]>, conditions: &[Condition]) -> Write {
     let mut fields = vec![("/status/conditions", json!(conditions))];
-    fields.extend(ingress.map(|ingress| (INGRESS, json!({"ingress": ingress}))));
+    fields.extend(ingress.map(|ingress| (INGRESS, json!(LoadBalancerStatus { ingress: Some(ingress.to_vec()) }))));
     Write::replace::<core::Service>(key, &service.revision, fields).to_status()
 }
 

@@ -36,7 +36,7 @@ fn a_route_that_finds_no_default_hears_why() {
 }
 
 #[test]
-fn annotations_are_read_as_people_type_them_and_a_field_wins() {
+fn annotations_are_read_in_any_case_and_spacing_and_a_field_wins() {
     let mut world = World::with_gateway(HTTP);
     world.apply("HTTPRoute", "shop/site", TO_WEB);
     for (typed, means_all) in [
@@ -44,9 +44,9 @@ fn annotations_are_read_as_people_type_them_and_a_field_wins() {
         ("None", false),
         (" all\r\n", true),
         ("Al", false),
-        ("\u{feff}“ALL”", true),
+        ("\u{feff}“ALL”", false),
         ("", false),
-        ("true", true),
+        ("true", false),
     ] {
         for (on_gateway, on_route) in [(typed, "All"), ("All", typed)] {
             world.annotate("Gateway", "shop/front", json!({"fairlead.dev/default-scope": on_gateway}));

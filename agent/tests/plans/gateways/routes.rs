@@ -1,6 +1,7 @@
 //! Attachment, backends and rules.
 
 use super::*;
+use crate::rig::Leads;
 
 #[test]
 fn every_kind_of_route_is_translated() {
@@ -107,7 +108,7 @@ fn the_oldest_tcp_route_has_the_port_until_it_goes() {
     let mut world = World::with_gateway("{name: tcp, protocol: TCP, port: 5432}");
     world.route("TCPRoute", "shop/older", TO_WEB);
     world.route("TCPRoute", "shop/newer", "rules: [{backendRefs: [{name: cart, port: 80}]}]");
-    let node_port = |world: &mut World| world.balancer().listeners[0].backends[0].node_port().unwrap().port;
+    let node_port = |world: &mut World| world.balancer().listeners[0].backends[0].to_node_port().unwrap().port;
     assert_eq!((node_port(&mut world), world.listeners()), (30080, vec!["tcp(2)".to_owned()]));
     assert!(world.status("TCPRoute", "shop/newer").to_string().contains("shop/older gets the traffic"));
     world.remove("TCPRoute", "shop/older");
@@ -151,6 +152,6 @@ fn a_restart_that_waits_for_one_companion_leaves_the_other_ports_their_backends(
     world.rig.restart();
     assert_eq!(world.described(Kind::LoadBalancer, "front").unwrap().1, Description::Held);
     world.rig.advance(Duration::from_secs(10));
-    assert_eq!(world.balancer().listeners[0].backends[0].node_port().unwrap().port, 30080);
+    assert_eq!(world.balancer().listeners[0].backends[0].to_node_port().unwrap().port, 30080);
     world.assert_event("TCPRoute shop/new: Warning CompanionFailed");
 }

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 
 use super::{ingress, put, rig, route, writes};
-use crate::rig::Rig;
+use crate::rig::{Leads, Rig};
 
 const DRAIN: Duration = Duration::from_secs(30);
 
@@ -58,7 +58,7 @@ fn destination(rig: &mut Rig, ingress: &str) -> Destination {
 }
 
 fn node_port(rig: &mut Rig, ingress: &str) -> NodePort {
-    destination(rig, ingress).backends[0].node_port().unwrap().clone()
+    destination(rig, ingress).backends[0].to_node_port().unwrap().clone()
 }
 
 #[test]
@@ -191,7 +191,7 @@ fn mirrors_are_backends_and_stand_in_for_services_in_order() {
     let objects = [mirror("west", 80), mirror("north", 8080), app, ingress("one", "app"), ingress("two", "app-west")];
     objects.into_iter().for_each(|it| put(&mut rig, it));
     let exports = |backends: &[Backend]| {
-        let shown = |backend: &Backend| backend.export().map(|it| (backend.priority, it.exporter.clone(), it.port));
+        let shown = |backend: &Backend| backend.to_export().map(|it| (backend.priority, it.exporter.clone(), it.port));
         backends.iter().filter_map(shown).collect::<Vec<_>>()
     };
     assert_eq!(exports(&destination(&mut rig, "two").backends), [(0, "west".into(), 80)]);

@@ -138,3 +138,14 @@ fn a_redirect_and_cors_need_a_newer_hub_only_where_an_older_would_leak() {
         assert_eq!(with("cors-allow-origin", origins).cors.unwrap().single_label, expected, "{origins}");
     }
 }
+
+#[test]
+fn a_certificate_with_a_blank_key_is_not_sent_as_an_authority() {
+    for key in ["", " \n"] {
+        let (mut rig, mut keyless) = (rig(), secret("good", true));
+        keyless["data"]["tls.key"] = json!(k8s_openapi::ByteString(key.into()));
+        [keyless, secured("secure", &["shop.test"])].into_iter().for_each(|it| put(&mut rig, it));
+        assert!(rig.hub().keys().all(|(kind, _)| *kind != fairlead_proto::Kind::Secret));
+        assert!(rig.problems().contains(&"Ingress shop/secure: InvalidCertificate".to_owned()));
+    }
+}

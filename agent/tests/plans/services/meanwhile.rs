@@ -4,6 +4,7 @@ use fairlead_proto::put::Object;
 use fairlead_proto::{Kept, LoadBalancer};
 
 use super::*;
+use crate::rig::Leads;
 
 const ADDRESS: &str = "192.0.2.5";
 
@@ -94,7 +95,7 @@ fn a_bad_annotation_holds_back_only_its_own_field() {
             assert_eq!(after.addressing, before.addressing, "{name}");
             assert_eq!(after.source_ranges.as_ref().unwrap().cidrs, ["10.0.0.0/8"], "{name}");
             assert_eq!(after.listeners.iter().map(|listener| listener.port).collect::<Vec<_>>(), [1, 3], "{name}");
-            let placement = after.listeners[0].backends[0].node_port().unwrap().placement.as_ref().unwrap();
+            let placement = after.listeners[0].backends[0].to_node_port().unwrap().placement.as_ref().unwrap();
             assert_eq!(placement.nodes.keys().collect::<Vec<_>>(), ["a", "c"], "{name}");
             assert_eq!(ready(&rig), "True Serving");
 
@@ -174,4 +175,32 @@ fn a_service_that_the_hub_no_longer_has_is_not_ready() {
     restart_with(&mut rig, None);
     store(&mut rig);
     assert_eq!(ready(&rig), "False InvalidAnnotation");
+}
+
+#[test]
+fn a_selector_that_only_an_earlier_release_could_read_keeps_its_nodes() {
+    for recorded in [Some("cores>4"), None] {
+        let mut rig = served();
+        let (mut before, mut service) = (balancer(&mut rig), web(&rig));
+        before.annotations =
+            recorded.map(|text| ("fairlead.dev/node-selector".into(), text.into())).into_iter().collect();
+        service["metadata"]["annotations"]["fairlead.dev/node-selector"] = json!("cores>4");
+        rig.put(service);
+        restart_with(&mut rig, Some(before.clone()));
+        assert_eq!(balancer(&mut rig).listeners, before.listeners);
+    }
+}
+
+#[test]
+fn an_unreadable_adopt_takes_no_new_service() {
+    let mut rig = served();
+    let spec = json!({"type": "LoadBalancer", "ports": ports(&[1])});
+    rig.put(object(
+        "Service",
+        "new",
+        &json!({"metadata": {"annotations": {"fairlead.dev/adopt": "no"}}, "spec": spec}),
+    ));
+    rig.settle();
+    assert_eq!(rig.hub().get(&service::id(&key("new"))), None);
+    assert!(rig.events.iter().any(|event| event.contains("shop/new") && event.contains("use true or false")));
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::find;
 use super::imports::{balancers, checked_paths, hear, importer, offer};
-use crate::rig::Rig;
+use crate::rig::{Leads, Rig};
 
 const PLACE: &str = "mirror.fairlead.dev/place";
 
@@ -50,7 +50,7 @@ spec:
     ));
     let listeners = balancers(&mut rig).into_values().flat_map(|balancer| balancer.listeners);
     let mut backends = listeners.flat_map(|listener| listener.backends);
-    assert!(backends.all(|backend| backend.export().is_none_or(|export| export.name == "cart")));
+    assert!(backends.all(|backend| backend.to_export().is_none_or(|export| export.name == "cart")));
     let told = rig.events.iter().any(|event| event.contains("NotAMirror"));
     assert_eq!(told, namespace != "shop" || !name.ends_with("-east"), "{:?}", rig.events);
 
@@ -59,7 +59,7 @@ spec:
         _ => None,
     });
     let backends = route.unwrap().destinations.into_iter().flat_map(|destination| destination.backends);
-    backends.filter(|backend| backend.export().is_some()).count()
+    backends.filter(|backend| backend.to_export().is_some()).count()
 }
 
 fn edit(rig: &mut Rig, key: &str, change: impl FnOnce(&mut Value)) {

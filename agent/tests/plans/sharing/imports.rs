@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 
 use super::{find, join, store_writes};
-use crate::rig::Rig;
+use crate::rig::{Leads, Rig};
 
 pub fn offer(exporter: &str, key: &str, labels: &[(&str, &str)]) -> Offer {
     let (namespace, name) = key.split_once('/').unwrap();
@@ -89,7 +89,7 @@ pub fn checked_paths(rig: &mut Rig) -> usize {
         let balancer = &balancers[slice["endpoints"][0]["addresses"][0].as_str().unwrap()];
         for port in slice["ports"].as_array().unwrap() {
             let listener = balancer.listeners.iter().find(|listener| port["port"] == listener.port).unwrap();
-            let export = listener.backends[0].export().unwrap();
+            let export = listener.backends[0].to_export().unwrap();
             let mirror = format!("{}-{}", export.name, export.exporter);
             assert_eq!(slice["metadata"]["labels"]["kubernetes.io/service-name"], mirror);
             assert_eq!(port["protocol"], listener.protocol().as_str_name());

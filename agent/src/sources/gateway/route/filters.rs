@@ -17,6 +17,8 @@ use crate::backend::Client;
 use crate::sources::gateway::decode::recast;
 
 const MILLION: u32 = 1_000_000;
+const ONLY_ON_RULES: &str =
+    "a backendRef's filters can change only headers and the hostname, so move the others to the rule";
 
 /// Applies a rule's own filter.
 pub(super) fn apply(filter: Filter, rule: &mut Rule, backends: &mut Backends) -> Result<(), String> {
@@ -57,12 +59,16 @@ pub(super) fn share(
     for filter in reference.filters.iter().flatten() {
         apply(recast(filter)?, &mut rule, backends)?;
     }
-    let Rule { request_headers, response_headers, rewrite_host, redirect, rewrite_path, request_mirrors, cors, .. } =
-        rule;
-    if redirect.is_some() || rewrite_path.is_some() || !request_mirrors.is_empty() || cors.is_some() {
-        return Err(
-            "a backendRef's filters can change only headers and the hostname, so move the others to the rule".into()
-        );
+    // Every field is named, so that one which a new filter sets cannot be dropped here unnoticed.
+    #[rustfmt::skip]
+    let Rule {
+        request_headers, response_headers, rewrite_host,
+        redirect: None, rewrite_path: None, cors: None, source_ranges: None, request_mirrors, filters,
+        matches: _, fallback: _, hostname: _, single_label: _, forward_to: _, cases: _, status: _,
+        timeout_millis: _, attempt_timeout_millis: _, retry: _, require_tls: _, guard_string_prefix: _,
+    } = rule else { return Err(ONLY_ON_RULES.into()) };
+    if !request_mirrors.is_empty() || !filters.is_empty() {
+        return Err(ONLY_ON_RULES.into());
     }
     Ok(WeightedDestination { weight, request_headers, response_headers, rewrite_host, ..Default::default() })
 }

@@ -10,7 +10,6 @@ use serde_json::json;
 
 use super::parents::Binding;
 use super::{Attached, Carried, Stored, Subject};
-use crate::annotations::guard;
 use crate::catalog::Answer;
 use crate::checks;
 use crate::checks::conditions as failing;

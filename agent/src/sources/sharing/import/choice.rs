@@ -3,7 +3,7 @@
 use fairlead_proto::{Offer, Reason};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1 as core;
-use serde_json::json;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::config_map::Wanted;
 use super::report::{Row, State};
@@ -95,8 +95,10 @@ fn has_namespace(pass: &Pass, name: &str) -> Result<bool, Notice> {
         Some(namespace) if namespace.deleting => missing(format!("the namespace {name} is being deleted.")),
         Some(_) => Ok(true),
         None if pass.options().policy.create_namespaces => {
-            let labels = json!({"app.kubernetes.io/created-by": "fairlead-agent"});
-            send(pass, Write::create::<core::Namespace>(&key, json!({"metadata": {"labels": labels}}))).map(|()| false)
+            let labels = Some([("app.kubernetes.io/created-by".into(), "fairlead-agent".into())].into());
+            let namespace =
+                core::Namespace { metadata: ObjectMeta { labels, ..Default::default() }, ..Default::default() };
+            send(pass, Write::create::<core::Namespace>(&key, namespace)).map(|()| false)
         }
         None => missing(format!(
             "the namespace {name} does not exist. Create it, or set imports.createNamespaces in the agent's chart."

@@ -47,7 +47,9 @@ impl<const N: usize> Own<N> {
         match Self::read(pass) {
             Some(stored) if stored.0 == *data => None,
             Some(stored) => Some(Write::replace::<ConfigMap>(&key, &stored.revision, vec![("/data", json!(data))])),
-            None => Some(Write::create::<ConfigMap>(&key, json!({"data": data}))),
+            None => {
+                Some(Write::create::<ConfigMap>(&key, ConfigMap { data: Some(data.clone()), ..Default::default() }))
+            }
         }
     }
 }

@@ -17,6 +17,7 @@ use super::choice::Mirrored;
 use super::service;
 use crate::backend::mirror;
 use crate::backend::mirror::imported;
+use crate::backend::slices::{DesiredSlice, owned_by};
 use crate::cache::{Endpoint, Service, Slice};
 use crate::engine::{Job, Pass, offer_key};
 
@@ -100,30 +101,10 @@ fn lead_to(pass: &Pass, key: &Key, service: &Entry<Service>, mut slices: Slices,
             continue;
         }
         let slice_key = slice_key(key, service, family, place);
-        let listed: Vec<_> = endpoints.iter().map(Endpoint::to_json).collect();
-        match slices.remove(&slice_key) {
-            Some(slice) if slice.endpoints == endpoints && slice.ports == ports => {}
-            Some(slice) => {
-                let fields = vec![("/endpoints", json!(listed)), ("/ports", json!(ports))];
-                pass.out.write(Write::replace::<EndpointSlice>(&slice_key, &slice.revision, fields));
-            }
-            None => {
-                let labels = json!({
-                    SLICE_SERVICE: key.name,
-                    SLICE_MANAGER: MIRROR_DOMAIN,
-                });
-                let owner = json!({
-                    "apiVersion": "v1", "kind": "Service", "name": key.name, "uid": service.revision.uid, "controller": true,
-                });
-                let body = json!({
-                    "metadata": {"labels": labels, "ownerReferences": [owner]},
-                    "addressType": family.as_str_name(),
-                    "endpoints": listed,
-                    "ports": ports,
-                });
-                pass.out.write(Write::create::<EndpointSlice>(&slice_key, body));
-            }
-        }
+        let metadata =
+            owned_by(&key.name, &service.revision.uid, [(SLICE_SERVICE, &*key.name), (SLICE_MANAGER, MIRROR_DOMAIN)]);
+        let slice = DesiredSlice { metadata, address_type: family.as_str_name(), endpoints: &endpoints, ports: &ports };
+        slice.write(&slice_key, slices.remove(&slice_key)).into_iter().for_each(|write| pass.out.write(write));
     }
     remove(pass, slices);
 }

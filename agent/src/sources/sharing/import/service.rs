@@ -8,7 +8,8 @@ use fairlead_api::tenant_cluster::labels::{
 use fairlead_proto::{Offer, names};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::api::core::v1::ServicePort;
+use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Map, Value, json};
 
 use crate::cache::Service;
@@ -37,8 +38,11 @@ pub fn update(key: &Key, existing: Option<&Entry<Service>>, offer: &Offer, throu
     let ports: Vec<_> = ports.collect();
 
     let Some(existing) = existing else {
-        let body = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": {"ports": ports}});
-        return Some(Write::create::<core::Service>(key, body));
+        let owned =
+            |map: BTreeMap<&str, &str>| Some(map.into_iter().map(|(key, value)| (key.into(), value.into())).collect());
+        let metadata = ObjectMeta { labels: owned(labels), annotations: owned(annotations), ..Default::default() };
+        let spec = Some(ServiceSpec { ports: Some(ports), ..Default::default() });
+        return Some(Write::create::<core::Service>(key, core::Service { metadata, spec, status: None }));
     };
     let copied_before = existing.annotations.get(MIRROR_COPIED_LABELS).into_iter().flat_map(|keys| keys.split(','));
     let labels = difference(&existing.labels, &labels, copied_before);
