@@ -1,30 +1,31 @@
 //! Describes a tenant cluster to the hub and writes back its answers.
 //!
 //! ```text
-//! watches ──▶ Cluster ──Subject──▶ Planner ──▶ jobs ──Description──▶ Catalog ◀──▶ link ◀──▶ hub
-//!                ▲                    ▲         │                       │           │
-//!                │                    └─────────┼──────── Answer ───────┘        Identity
-//!                └──── API server ◀── Writes ───┘
+//! watches ──▶ ClusterCache ──Change──▶ Planner ──▶ jobs ──Desired──▶ Catalog ◀──▶ link ◀──▶ hub
+//!                  ▲                      ▲         │                   │
+//!                  │                      └─────────┼───── Answer ──────┘
+//!                  └────── API server ◀── Writes ───┘
 //! ```
 //!
-//! Every replica keeps a [`Cluster`](cluster::Cluster). The holder of the Lease also plans, writes and talks to the
-//! hub. Planning and the catalog are synchronous; only `controller` and `link` wait for anything.
+//! `features` lists the jobs. Most are in `sources`, which build on `backend`, `annotations` and `checks`. Every
+//! replica keeps the cache, and the holder of the Lease also plans, writes and talks to the hub. Only `run` and `link`
+//! wait.
 
-pub mod annotations;
-pub mod backend;
+mod annotations;
+mod backend;
 pub mod cache;
 pub mod catalog;
-pub mod checks;
+mod checks;
 pub mod engine;
 pub mod features;
 mod link;
 mod metrics;
-pub mod nodes;
-pub mod notice;
+mod nodes;
+mod notice;
 pub mod options;
 mod run;
 pub mod sources;
-pub mod tls;
+mod tls;
 mod uninstall;
 
 pub use self::run::run;

@@ -10,14 +10,14 @@ use crate::cache::contents::Expiry;
 use crate::catalog::progress::{Figures, SYNCS};
 use crate::engine::Planner;
 
-/// Where the leader's loop answers.
+/// The scrapes that the leader's loop answers.
 pub(crate) static SCRAPES: ScrapeRequests<Reading> = ScrapeRequests::new();
 static LINK: Mutex<Link> = Mutex::new(Link { tenant: None, certificate: None, streams: 0, failures: Tally::new() });
 static WARNINGS: Mutex<Tally<String>> = Mutex::new(Tally::new());
 
 const KINDS: [Kind; 5] = [Kind::LoadBalancer, Kind::Route, Kind::Export, Kind::Secret, Kind::NodeSet];
 
-/// What the leader's loop knows. It grows only with the certificates in use.
+/// What the leader's loop knows at one scrape. The size grows only with the certificates in use.
 #[derive(Default)]
 pub(crate) struct Reading {
     work: Work,
@@ -70,7 +70,6 @@ pub(crate) fn told(event: &Write) {
     }
 }
 
-/// Answers scrapes.
 pub(crate) async fn serve(listener: TcpListener) -> std::io::Result<()> {
     let fill = |mut exposition: Exposition| async move {
         let reading = SCRAPES.ask().await.unwrap_or_default();

@@ -9,16 +9,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 pub(crate) const MESSAGE_CHARS: usize = 1_000;
 
-/// One thing to tell.
+/// A cause that a user should hear about, for an Event, a condition or a problem.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Notice {
-    /// Whether something is wrong.
     pub warning: bool,
-    /// Whether requests fail or are refused because of it.
+    /// Whether requests fail or are refused for this cause.
     pub fails: bool,
-    /// One CamelCase word.
     pub reason: Reason,
-    /// The cause and the remedy, in whole sentences.
     pub message: String,
 }
 
@@ -33,29 +30,28 @@ impl Notice {
         Self { fails: false, ..Self::warning(reason, message) }
     }
 
-    /// Nothing is wrong.
     pub fn normal(reason: Reason, message: impl Into<String>) -> Self {
         Self { warning: false, ..Self::caution(reason, message) }
     }
 
-    /// The same cause as a condition that does not hold.
+    /// The notice as a condition that does not hold.
     pub(crate) fn verdict(&self) -> Verdict {
         Verdict::no(self.reason.clone(), &self.message)
     }
 
-    /// Writes the Event, or moves its time if the same one is still there.
+    /// The write that creates the Event, or moves its time if an equal Event is still there.
     pub(crate) fn announce(&self, about: &ObjectRef, uid: &str, now: Timestamp) -> Write {
         let (key, body) = self.event(about, uid, now);
         Write::apply::<Event>(&key, body)
     }
 
-    /// Writes the Event unless the same one is still there, as it is after a restart.
+    /// The write that creates the Event, unless an equal Event is still there, as after a restart.
     pub(crate) fn announce_once(&self, about: &ObjectRef, uid: &str, now: Timestamp) -> Write {
         let (key, body) = self.event(about, uid, now);
         Write::create::<Event>(&key, body)
     }
 
-    /// The name is a hash of the content, so that a repeated write never makes a second Event.
+    /// The Event and its key. The name is a hash of the content, so that a repeated write never makes a second Event.
     fn event(&self, about: &ObjectRef, uid: &str, now: Timestamp) -> (Key, Event) {
         let ObjectRef { kind, key } = about;
         let name = names::hashed(&key.name, &format!("{uid}/{}/{}", self.reason, self.message));

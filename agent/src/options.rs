@@ -61,7 +61,7 @@ pub struct Pod {
     /// The pod that gets Events about the connection to the hub.
     #[arg(long, env = "POD_NAME")]
     pub pod_name: Option<String>,
-    /// That pod's UID, by which `kubectl describe` finds its Events.
+    /// The UID of the agent's pod, by which `kubectl describe` finds its Events.
     #[arg(long, env = "POD_UID")]
     pub pod_uid: Option<String>,
 }
@@ -106,9 +106,9 @@ pub struct Policy {
 /// Where nodes show that they are alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum HealthPort {
-    /// On kube-proxy's port, if the agent finds that a node answers there.
+    /// The nodes answer on kube-proxy's port, if the agent finds one that does.
     Auto,
-    /// On this port. Zero: nowhere.
+    /// The nodes answer on this port. Zero: on none.
     Fixed(u16),
 }
 

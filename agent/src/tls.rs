@@ -1,4 +1,4 @@
-//! Certificates and authorities: whether they can be used, and sending those that are.
+//! Checks certificates and authorities, and sends the usable ones to the hub.
 
 use fairlead_proto::put::Object;
 use fairlead_proto::{Kind, Secret, SecretContent, SecretKind, names};
@@ -10,10 +10,10 @@ use crate::engine::{Pass, origin};
 /// Why a Secret or ConfigMap cannot be used. It is displayed as a sentence with the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unusable {
-    /// It does not exist.
+    /// The object does not exist.
     #[error("The {0:?} {1} does not exist. Create it, or name another.")]
     Missing(Holder, Key),
-    /// It lacks a key, or what is there is not valid.
+    /// The object lacks a key, or what is there is not valid.
     #[error("The {0:?} {1} cannot be used: {2}.")]
     Invalid(Holder, Key, String),
 }

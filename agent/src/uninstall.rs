@@ -38,7 +38,7 @@ pub struct Uninstall {
 }
 
 impl Uninstall {
-    /// Does so, and says what stays.
+    /// Removes what the flags ask for, and logs what stays.
     pub async fn run(self) -> Result<()> {
         let own = Key::new(&*self.namespace, &*self.name);
         let Some(client) = client_unless_installed(&own).await? else { return Ok(()) };

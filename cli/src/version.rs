@@ -16,7 +16,7 @@ pub struct Command {
 }
 
 impl Command {
-    /// Like kubectl, it prints its own release even if it then fails.
+    /// Prints the releases. Like kubectl, this prints the plugin's own even if it then fails.
     pub async fn run(self, access: &Access, output: &Output) -> Result<Exit> {
         let mut versions = BTreeMap::from([("plugin", crate::VERSION.to_owned())]);
         let asked = if self.client { Ok(()) } else { ask(access, &mut versions).await };

@@ -9,9 +9,9 @@ use super::{Directory, Name, Outcome, Pattern, Segment, Shares, Table, limits};
 
 /// The names that requests can have: a prefix, and then segments of their own.
 pub struct Names<'a> {
-    /// What each starts with.
+    /// What each name starts with.
     pub prefix: &'a Name,
-    /// How many segments follow.
+    /// How many segments follow the prefix.
     pub length: Length,
     /// Whether a request can hold this segment.
     pub admits: &'a dyn Fn(&Segment) -> bool,
@@ -20,11 +20,11 @@ pub struct Names<'a> {
 /// How many segments a request adds to the prefix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Length {
-    /// One or none.
+    /// One segment or none.
     AtMostOne,
-    /// This many.
+    /// Exactly this many segments.
     Exactly(usize),
-    /// Any number.
+    /// Any number of segments.
     Any,
 }
 
@@ -33,29 +33,29 @@ pub enum Length {
 pub struct Entry {
     /// The names, but for those that an earlier entry matches.
     pub pattern: Pattern,
-    /// Where they go.
+    /// Where the names' requests go.
     pub shares: Shares,
 }
 
 /// The best that a rule did for any name, from worst to best.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fate {
-    /// It matched no name, or later rules always answered first.
+    /// The rule matched no name, or later rules always answered first.
     Unreached,
-    /// It was part of a chain that is too long. Any rule that is tried at the end of one is, so this says little.
+    /// The rule was part of a chain that is too long. Any rule that is tried at the end of one is, so this says little.
     Loops,
-    /// It was negative. These names were among the last tried.
+    /// The rule was negative. These names were among the last tried.
     Negative(Option<Pattern>),
-    /// It led to `!` or `$`.
+    /// The rule led to `!` or `$`.
     Refuses,
-    /// It led to a Service.
+    /// The rule led to a Service.
     Binds,
 }
 
 /// A table, worked out for the Services of the moment.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Compiled {
-    /// The first that matches a name holds for it. The last matches every name.
+    /// The entries. The first that matches a name holds for it, and the last matches every name.
     pub entries: Vec<Entry>,
     /// Where the prefix alone goes. Nowhere, if it is not among the names.
     pub bare: Shares,
@@ -67,7 +67,7 @@ pub struct Compiled {
     pub misses: BTreeSet<Pattern>,
     /// Some names whose chain of lookups is too long, with their prefix.
     pub too_deep: Option<Pattern>,
-    /// The work that it took.
+    /// How many steps the compilation took.
     pub steps: usize,
 }
 
@@ -101,14 +101,14 @@ struct Compiler<'a> {
     prober: Prober<'a>,
     /// The patterns all of whose names have an entry.
     done: Trie<()>,
-    /// Each with whether it fares as the wider pattern does that it came from, and so may be needless.
+    /// The entries so far, each with whether it fares like the wider pattern that it came from, and so may be needless.
     entries: Vec<(Entry, bool)>,
     bound_names: usize,
     too_deep: Option<Pattern>,
 }
 
 impl Compiler<'_> {
-    /// Gives every name of `pattern` an entry: first its exceptions, then the rest, whose shares it returns.
+    /// Gives every name of `pattern` an entry: first its exceptions, then the rest, whose split it returns.
     fn explore(&mut self, pattern: Pattern, wider: Option<&Shares>) -> Result<Shares, Exceeded> {
         if pattern.0.len() > limits::NAME_SEGMENTS {
             return Err(Exceeded::NameSegments);

@@ -20,9 +20,9 @@ pub struct Step {
     pub depth: usize,
     /// The index of the rule in the table.
     pub rule: usize,
-    /// What it gave: a whole name, `~`, `!` or `$`.
+    /// What the rule gave: a whole name, `~`, `!` or `$`.
     pub result: Tree,
-    /// What became of that.
+    /// What became of the result.
     pub outcome: Outcome,
 }
 

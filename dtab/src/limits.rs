@@ -20,13 +20,13 @@ pub const STEPS: usize = 1_000_000;
 /// A table that asks for too much.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Exceeded {
-    /// [`STEPS`].
+    /// The table takes more than [`STEPS`] steps.
     #[error(
         "working out all its names takes more than {STEPS} steps. Remove rules that rewrite a name to several names \
          which are each rewritten to several again, or divide the names between Routers"
     )]
     Steps,
-    /// [`NAME_SEGMENTS`].
+    /// The table depends on more than [`NAME_SEGMENTS`] segments.
     #[error(
         "its results depend on more than {NAME_SEGMENTS} segments of a request's name. Remove the rule that drops a \
          segment and leads back to itself, or shorten the prefixes"

@@ -14,7 +14,7 @@ impl Segment {
         Self(bytes.as_ref().into())
     }
 
-    /// Its text, unless it is not UTF-8.
+    /// The segment's text, unless it is not UTF-8.
     pub fn as_str(&self) -> Option<&str> {
         str::from_utf8(&self.0).ok()
     }
@@ -55,14 +55,14 @@ impl fmt::Display for Name {
 pub struct Pattern(pub Vec<Option<Segment>>);
 
 impl Pattern {
-    /// What follows it in `name`, if it matches.
+    /// What follows the pattern in `name`, if it matches.
     pub fn strip<'a>(&self, name: &'a Name) -> Option<&'a [Segment]> {
         let (start, rest) = name.0.split_at_checked(self.0.len())?;
         let fits = |(own, other): (&Option<Segment>, &Segment)| own.as_ref().is_none_or(|own| own == other);
         self.0.iter().zip(start).all(fits).then_some(rest)
     }
 
-    /// Whether it matches every name that `other` does.
+    /// Whether the pattern matches every name that `other` does.
     pub(super) fn covers(&self, other: &Self) -> bool {
         self.0.len() <= other.0.len() && self.0.iter().zip(&other.0).all(|(own, other)| own.is_none() || own == other)
     }
@@ -72,7 +72,7 @@ impl Pattern {
         self.0.iter().zip(&other.0).all(|(own, other)| own.is_none() || other.is_none() || own == other)
     }
 
-    /// The same with `segment` at `index`, grown to that length if need be.
+    /// The pattern with `segment` at `index`, grown to that length if need be.
     pub(super) fn with(&self, index: usize, segment: Option<&Segment>) -> Self {
         let mut parts = self.0.clone();
         parts.resize(parts.len().max(index + 1), None);

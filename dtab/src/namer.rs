@@ -26,12 +26,12 @@ pub struct Port {
 pub struct Target {
     /// The Service.
     pub service: Key,
-    /// Its port.
+    /// The number of the Service's port.
     pub port: u32,
 }
 
 impl Port {
-    /// The segments that stand for it.
+    /// The segments that stand for the port: its name and its number.
     pub(super) fn spellings(&self) -> impl Iterator<Item = Segment> {
         let name = (!self.name.is_empty()).then(|| Segment::new(&self.name));
         name.into_iter().chain([Segment::new(self.target.port.to_string())])

@@ -12,11 +12,11 @@ pub type Shares = BTreeMap<Option<Target>, f64>;
 pub enum Outcome {
     /// Nothing knows the name, so the next alternative is tried.
     Negative,
-    /// It met `!`.
+    /// Binding met `!`.
     Failed,
     /// A chain of lookups was too long. No alternative and no union hides this.
     TooDeep,
-    /// It is bound, if only to nothing.
+    /// The name is bound, if only to nothing.
     Bound(Shares),
 }
 
@@ -25,7 +25,7 @@ impl Outcome {
         Self::Bound(Shares::from([(target, 1.0)]))
     }
 
-    /// Shares the weight out among the branches that are bound. If all of those weigh nothing, they are equal.
+    /// Divides the weight between the branches that are bound. If all of those weigh nothing, they are equal.
     pub(super) fn union(branches: Vec<(f64, Shares)>) -> Self {
         let total: f64 = branches.iter().map(|(weight, _)| weight).sum();
         let count = branches.len() as f64;

@@ -23,7 +23,7 @@ struct Partial<'a> {
 #[derive(Clone, Copy)]
 enum Part<'a> {
     Known(&'a Segment),
-    /// The request chooses it, at this index of the pattern or beyond its end.
+    /// The request chooses the segment, at this index of the pattern or beyond its end.
     Open(usize),
     /// No name is this long.
     Missing,
@@ -130,7 +130,7 @@ impl<'a> Prober<'a> {
         Ok(Outcome::union(bound))
     }
 
-    /// The last one first.
+    /// The indexes of the rules that match `name`, the last rule first.
     fn matching_rules(&mut self, name: &Partial) -> Result<Vec<usize>, Exceeded> {
         let mut matching = self.take(self.search(&self.rules, name))?;
         self.work.spend(name.written.len() + matching.len())?;
@@ -246,7 +246,7 @@ impl<'a> Prober<'a> {
         }
     }
 
-    /// A request's own name may well be unknown. A name for a namer that the table spells out is probably a mistake.
+    /// Notes a name that binds nothing. A request's own name may well be unknown, but a namer's is probably a mistake.
     fn note_miss(&mut self, name: &Partial) {
         let written = Pattern(name.written.iter().map(|segment| Some((*segment).clone())).collect());
         let for_namer = name.written.first().is_some_and(|root| matches!(root.as_str(), Some("#" | "$")));

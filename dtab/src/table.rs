@@ -14,9 +14,9 @@ pub struct Table {
 /// `prefix => tree`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rule {
-    /// The line on which it starts, from 1.
+    /// The line on which the rule starts, from 1.
     pub line: usize,
-    /// The names that it rewrites.
+    /// The names that the rule rewrites.
     pub prefix: Pattern,
     /// What replaces the prefix.
     pub tree: Tree,

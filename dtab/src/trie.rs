@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Pattern, Segment};
 
 pub(super) struct Trie<T> {
-    /// Of the pattern that ends here.
+    /// The values of the pattern that ends here.
     pub values: Vec<T>,
     pub exact: BTreeMap<Segment, Trie<T>>,
     pub any: Option<Box<Trie<T>>>,
@@ -26,7 +26,8 @@ impl<T> Trie<T> {
         end.values.push(value);
     }
 
-    /// Whether one of its patterns matches every name that `parts` does. Adds the nodes that it visits to `visited`.
+    /// Whether one of the trie's patterns matches every name that `parts` does. Adds the nodes that it visits to
+    /// `visited`.
     pub fn covers(&self, parts: &[Option<Segment>], visited: &mut usize) -> bool {
         *visited += 1;
         let Some((first, rest)) = parts.split_first().filter(|_| self.values.is_empty()) else {

@@ -42,6 +42,15 @@ impl Verdict {
             last_transition_time: unchanged.map_or(Time(whole_seconds), |old| old.last_transition_time.clone()),
         }
     }
+
+    /// Puts the verdict in `list` as the condition of type `kind`, in the place of the old one if there is one.
+    pub fn set(&self, kind: &str, list: &mut Vec<Condition>, generation: Option<i64>, now: Timestamp) {
+        let condition = self.condition(kind, list, generation, now);
+        match list.iter_mut().find(|old| old.type_ == kind) {
+            Some(old) => *old = condition,
+            None => list.push(condition),
+        }
+    }
 }
 
 /// The condition of type `kind`.

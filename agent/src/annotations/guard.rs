@@ -37,9 +37,9 @@ const GUESSES: [&str; 13] = [
 /// The clients that may use an object. The default admits everyone.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Guard {
-    /// `None` is everyone.
+    /// The networks that are admitted. `None` admits everyone.
     admitted: Option<BTreeSet<IpNet>>,
-    /// Why it admits nobody, if that is not what its author meant. Each has the cause and the remedy.
+    /// Why the guard admits nobody, if that is not what its author meant. Each has the cause and the remedy.
     pub faults: Vec<Notice>,
 }
 
@@ -92,7 +92,6 @@ impl Guard {
         })
     }
 
-    /// Admits the clients in `networks`, or nobody if those are too many.
     pub fn of_networks(networks: impl IntoIterator<Item = IpNet>) -> Self {
         Self::admitting(networks.into_iter().collect())
     }
@@ -102,7 +101,6 @@ impl Guard {
         Self { admitted: ranges.map(|ranges| ranges.networks().collect()), faults: Vec::new() }
     }
 
-    /// Admits nobody, because of `fault`.
     pub fn closed(fault: Notice) -> Self {
         Self { admitted: Some(BTreeSet::new()), faults: vec![fault] }
     }
@@ -130,12 +128,11 @@ impl Guard {
         self
     }
 
-    /// Whether it admits everyone.
     pub fn is_open(&self) -> bool {
         self.admitted.is_none()
     }
 
-    /// Whether it admits every client that `other` admits.
+    /// Whether the guard admits every client that `other` admits.
     pub fn covers(&self, other: &Self) -> bool {
         let Some(own) = &self.admitted else { return true };
         let own = IpNet::aggregate(&own.iter().copied().collect());
@@ -148,7 +145,7 @@ impl Guard {
         Some(SourceRanges { cidrs: networks.iter().map(ToString::to_string).collect() })
     }
 
-    /// One bad item spoils the list, since it may have been meant as an exception to the others.
+    /// Reads a list of networks. One bad item spoils the list, since it may be meant as an exception to the others.
     fn parse(place: &str, items: &[&str]) -> Result<BTreeSet<IpNet>, Notice> {
         let invalid = |what: String| {
             let remedy = "List networks such as 192.0.2.0/24 or 2001:db8::/32, with commas between them.";

@@ -10,7 +10,7 @@ use fairlead_proto::{Family, Reason, limits};
 use kube::core::Selector;
 
 use super::spelling::{resembles_ours, unknown};
-use crate::annotations::doubts::Doubts;
+use crate::annotations::address::Doubts;
 use crate::annotations::findings::Findings;
 use crate::annotations::values::Parsed;
 use crate::annotations::{guard, values};
@@ -36,14 +36,14 @@ pub(crate) struct Settings {
     pub addresses: Vec<IpAddr>,
     pub families: Vec<Family>,
     pub share_key: String,
-    /// Which of those three cannot be read.
+    /// Which settings of the address cannot be read.
     pub doubts: Doubts,
     pub node_selector: Option<Selector>,
     /// Whether the node selector cannot be read.
     pub node_selector_in_doubt: bool,
     pub proxy_protocol: ProxyProtocol,
     pub algorithm: Option<Algorithm>,
-    /// Zero: never.
+    /// The idle timeout in seconds. Zero: never.
     pub idle_timeout: Option<u32>,
     pub connection_limit: u32,
     pub health_check: Option<String>,
@@ -54,7 +54,7 @@ pub(crate) struct Settings {
     pub node_local: Option<bool>,
     pub hash_header: Option<String>,
     pub retry_budget: Option<u32>,
-    /// Zero: no limit.
+    /// The most open requests for each Envoy. Zero: no limit.
     pub max_concurrent_requests: Option<u32>,
 }
 
@@ -84,24 +84,24 @@ const ANNOTATIONS: [Annotation; 18] = [
     Annotation { name: "proxy-protocol", read: |s, v| values::proxy_protocol(v).map(|v| s.proxy_protocol = v) },
     Annotation { name: "retry-budget", read: |s, v| values::percent(v).map(|v| s.retry_budget = Some(v)) },
     Annotation { name: "share-address", read: |s, v| values::share_key(v).map(|v| s.share_key = v) },
-    // The guard module reads it. It is listed here to be suggested for an unknown key.
+    // The guard module reads this key. It is listed here to be suggested for an unknown key.
     Annotation { name: "source-ranges", read: |_, _| Ok(()) },
 ];
 
 impl Settings {
-    /// Reads them, and leaves it to others to report what is wrong.
+    /// Reads the annotations, and leaves it to others to report what is wrong.
     pub fn of(annotations: &BTreeMap<String, String>) -> Self {
         Self::read(annotations, &mut Findings::default())
     }
 
-    /// Reads those that apply to a backend, and says what is wrong with them.
+    /// Reads the annotations that apply to a backend, and says what is wrong with them.
     pub fn of_backend(annotations: &BTreeMap<String, String>) -> (Self, Vec<Notice>) {
         let (settings, findings) = Self::among(annotations, &ON_BACKENDS);
         (settings, findings.problems)
     }
 
-    /// Reads those with `names`, and says what is wrong with them, and whether a setting of the address is in doubt.
-    pub fn of_class(annotations: &BTreeMap<String, String>, names: &[&str]) -> (Self, Vec<Notice>, bool) {
+    /// Reads the annotations with `names`, and says what is wrong with them.
+    pub fn of_class(annotations: &BTreeMap<String, String>, names: &[&str]) -> (Self, Vec<Notice>) {
         let (settings, mut findings) = Self::among(annotations, names);
         for name in annotations
             .keys()
@@ -112,7 +112,7 @@ impl Settings {
             let message = format!("The annotation {DOMAIN}/{name} does nothing here. Put it on a Service.");
             findings.problem(Reason::InvalidAnnotation, message);
         }
-        (settings, findings.problems, findings.blocker.is_some())
+        (settings, findings.problems)
     }
 
     fn among(annotations: &BTreeMap<String, String>, names: &[&str]) -> (Self, Findings) {
@@ -132,7 +132,7 @@ impl Settings {
                     let known = ANNOTATIONS.iter().map(|annotation| annotation.name);
                     findings.problem(Reason::UnknownAnnotation, unknown(key, name, known));
                 }
-                // MetalLB writes the second one itself.
+                // MetalLB writes `ip-allocated-from-pool` itself.
                 None if FOREIGN_DOMAINS.contains(&domain) && name != "ip-allocated-from-pool" => {
                     foreign.push(with_counterpart(key, name));
                 }

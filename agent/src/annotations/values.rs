@@ -1,4 +1,4 @@
-//! Reads annotation values as people type them. Each error is the remedy.
+//! Reads annotation values in the spellings that the manual gives. Each error says what to write instead.
 
 use std::net::IpAddr;
 
@@ -110,7 +110,7 @@ pub(crate) fn network(text: &str) -> Option<IpNet> {
     (address == address.to_canonical()).then(|| network.trunc())
 }
 
-/// The path to ask for, which is empty for a TCP check. `None` turns the check off.
+/// Reads a health check as its HTTP path, which is empty for a TCP check. `None` turns the check off.
 pub(crate) fn health_check(text: &str) -> Parsed<Option<String>> {
     match keyword(text).as_str() {
         "tcp" => Ok(Some(String::new())),

@@ -5,7 +5,7 @@ use fairlead_proto::{Destination, RetryBudget, Upstream};
 
 use crate::annotations::service::Settings;
 
-/// What the one who names a Service asks for. The Service's own annotations override each field.
+/// The client settings that a route or an Ingress asks for. The Service's own annotations override each field.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Client {
     /// Whether requests go only to nodes with a ready pod, and stay there.

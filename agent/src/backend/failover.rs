@@ -10,8 +10,7 @@ use super::{mirror, reach};
 use crate::annotations::guard::Guard;
 use crate::engine::Pass;
 
-/// The backends of a port: its `own`, and after it each of `mirrors` that can be used. `problems` says why not the
-/// rest.
+/// The backends of a port: its `own`, and then each usable one of `mirrors`. `problems` gets why the others are not.
 pub(crate) fn with_failover(
     pass: &Pass,
     key: &Key,

@@ -33,7 +33,7 @@ pub(crate) fn permits(pass: &Pass, from: GroupKind, namespace: &str, to: GroupKi
     *target.namespace == *namespace || pass.filed::<Grant>(&target.sibling(namespace)).into_iter().any(allows)
 }
 
-/// The same for a kind of Gateway API, with what to say if it may not.
+/// Like [`permits`] for a referrer of Gateway API, with what to tell it if the reference is not permitted.
 pub(crate) fn require(
     pass: &Pass,
     from: &'static str,

@@ -51,7 +51,7 @@ pub struct SelectorSet {
     pub labels: Selector,
     pub cluster: Option<String>,
     pub namespace: Option<String>,
-    /// The shared Proxy that carries what it selects. Empty: the tenant's own.
+    /// The import Proxy that carries what the set selects. Empty: the tenant's own Proxy.
     pub gateway: String,
 }
 
@@ -72,13 +72,12 @@ impl fmt::Display for SelectorSet {
     }
 }
 
-/// The sets in force.
 #[derive(PartialEq)]
 pub struct Selectors(pub Vec<SelectorSet>);
 
 impl Fact for Selectors {}
 
-/// `None` if no version has ever been readable.
+/// The selector sets in force. `None` if no version has ever been readable.
 pub fn selectors_in_force<'a>(pass: &Pass<'a>) -> Option<&'a [SelectorSet]> {
     pass.facts::<Selectors>(&Key::default()).next().map(|selectors| &*selectors.0)
 }

@@ -26,18 +26,14 @@ use crate::cache::{Service, Slice};
 use crate::engine::{Pass, Registry};
 use crate::notice::Notice;
 
-/// One port of a Service.
 #[derive(Clone, Debug)]
 pub struct Resolved {
-    /// Where it is, and how to speak to it.
+    /// Where the port is reached, and how to speak to it.
     pub destination: Destination,
-    /// Its number.
     pub port: u32,
-    /// Its name, which may be empty.
+    /// The port's name, which may be empty.
     pub port_name: String,
-    /// Its `appProtocol`, which may be empty.
-    pub app_protocol: String,
-    /// What to tell the one who named it, if its companion cannot be made.
+    /// What to tell the object that named the port, if the Service's companion cannot be made.
     pub obstacle: Option<Notice>,
 }
 
@@ -47,8 +43,8 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.for_each::<Service>(companion::SIGHT);
 }
 
-/// Resolves a port, and asks for the companion that it needs. While that is on its way, the pass [waits](Pass::wait).
-/// If it cannot be made, the destination lacks the Service's own backend.
+/// Resolves a port, and asks for the companion that it needs. While the companion is on its way, the run is
+/// [incomplete](crate::engine::Output::mark_incomplete). If none can be made, the Service's own backend is left out.
 pub fn resolve(
     pass: &Pass,
     key: &Key,
@@ -76,7 +72,7 @@ pub fn resolve(
             }
         },
     };
-    let app_protocol = found.app_protocol.clone().unwrap_or_default();
+    let app_protocol = found.app_protocol.as_deref().unwrap_or_default();
     let http2 = ["kubernetes.io/h2c", "h2c", "http2", "grpc"].contains(&app_protocol.to_ascii_lowercase().as_str());
     let mut destination = Destination {
         name: destination_name(key, port.number),
@@ -87,13 +83,7 @@ pub fn resolve(
     if *client != Client::default() {
         vary(&mut destination, &names::hashed("c", &client.identity()));
     }
-    Ok(Resolved {
-        destination,
-        port: port.number.into(),
-        port_name: found.name.clone().unwrap_or_default(),
-        app_protocol,
-        obstacle,
-    })
+    Ok(Resolved { destination, port: port.number.into(), port_name: found.name.clone().unwrap_or_default(), obstacle })
 }
 
 /// The guard on a Service, which holds for whatever sends to that Service. Its faults name the Service.
@@ -102,12 +92,12 @@ pub fn guard(pass: &Pass, key: &Key) -> Guard {
     pass.service(key).map(|service| read(service)).unwrap_or_default()
 }
 
-/// The number of a port. It asks for nothing.
+/// The number of a port. Unlike [`resolve`], this asks for no companion.
 pub fn lookup(pass: &Pass, key: &Key, port: PortRef, protocol: Protocol) -> Result<u32, Unresolved> {
     find(pass, key, port, protocol).map(|(_, _, port)| port.number.into())
 }
 
-/// The NodePort of a port, if it has one by now. With `companion`, one is asked for if it takes one.
+/// The NodePort of a port, if it has one by now. With `companion`, a companion is asked for if the port needs one.
 pub fn node_port(pass: &Pass, key: &Key, port: u32, protocol: Protocol, companion: bool) -> Option<NodePort> {
     let (service, found, _) = find(pass, key, PortRef::Number(port), protocol).ok()?;
     match reach(pass, key, service, found, Way { ask: companion, ..Way::ANY }) {

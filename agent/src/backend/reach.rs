@@ -12,24 +12,23 @@ use crate::backend::companion::Flavour;
 use crate::cache::{Endpoint, Service, Slice};
 use crate::engine::Pass;
 
-/// The way to a port.
 pub(crate) enum Reach {
-    /// Through this NodePort.
+    /// The port is reached through this NodePort.
     By(NodePort),
-    /// Its companion is about to have one.
+    /// The Service's companion is about to have a NodePort.
     Pending,
-    /// Its companion cannot be made.
+    /// The Service's companion cannot be made.
     Blocked,
 }
 
-/// What is asked of the way.
+/// What a caller asks of the NodePort that leads to a port.
 #[derive(Clone, Copy)]
 pub(crate) struct Way<'a> {
     /// Whether traffic must stay on the node that gets it.
     pub node_local: bool,
     /// The nodes to keep to.
     pub within: Option<&'a Placement>,
-    /// Whether to ask for a companion. One that exists is used in any case.
+    /// Whether to ask for a companion. An existing companion is used in any case.
     pub ask: bool,
 }
 
@@ -37,7 +36,6 @@ impl Way<'_> {
     pub const ANY: Self = Self { node_local: false, within: None, ask: true };
 }
 
-/// Finds the way to a port.
 pub(crate) fn reach(pass: &Pass, key: &Key, service: &Service, port: &ServicePort, way: Way) -> Reach {
     let Way { node_local, within, ask } = way;
     let Some(carried) = carried_port(port) else { return Reach::Blocked };

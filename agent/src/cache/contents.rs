@@ -45,9 +45,9 @@ impl Holder {
 /// An object to read from the API server.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fetch {
-    /// Its kind.
+    /// Whether the object is a Secret or a ConfigMap.
     pub holder: Holder,
-    /// Its key.
+    /// The object's key.
     pub key: Key,
     /// The version that the watch showed. What is read is at least as new.
     pub revision: Revision,
@@ -68,13 +68,13 @@ pub struct Content {
 /// The period of validity of a certificate that is in use.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Expiry {
-    /// Its object, such as `Secret/shop/web`.
+    /// The object that holds the certificate, such as `Secret/shop/web`.
     pub origin: String,
-    /// Its key in that object.
+    /// The certificate's key in the object's data.
     pub key: &'static str,
-    /// Its first moment.
+    /// When the certificate becomes valid.
     pub start: Timestamp,
-    /// Its last moment.
+    /// When the certificate expires.
     pub end: Timestamp,
 }
 

@@ -19,9 +19,9 @@ pub struct Source {
     pub plural: &'static str,
     /// The versions that can be read, the preferred one first.
     pub versions: &'static [&'static str],
-    /// Whether a CRD defines it, which may be absent, or come and go.
+    /// Whether a CRD defines the kind. A CRD may be absent, or come and go.
     pub custom: bool,
-    /// What of it to watch.
+    /// Which objects of the kind to watch.
     pub part: Part,
 }
 
@@ -69,7 +69,7 @@ pub trait Watched: PartialEq + Send + Sized + 'static {
     /// What an object's JSON is read as.
     type Wire: DeserializeOwned;
 
-    /// Cuts an object down.
+    /// Cuts an object down to what jobs use.
     fn of(wire: Self::Wire) -> Self;
 
     /// Whether the jobs that read `old` must run again. Leave out the status, unless others depend on it.
@@ -77,7 +77,7 @@ pub trait Watched: PartialEq + Send + Sized + 'static {
         self != old
     }
 
-    /// The keys under which [`Pass::filed`](crate::engine::Pass::filed) finds the object `key`.
+    /// The keys under which a job can look up the object `key` in the index.
     fn filed_under(&self, _key: &Key) -> Vec<Key> {
         Vec::new()
     }
@@ -91,9 +91,9 @@ pub type Erased = Box<dyn Any + Send>;
 pub struct Registered {
     /// The type.
     pub id: TypeId,
-    /// Where its objects come from.
+    /// Where the kind's objects come from.
     pub source: Source,
-    /// Reads one of them.
+    /// Reads one object from its JSON.
     pub read: fn(&str) -> serde_json::Result<Erased>,
     pub(super) new_store: fn() -> Box<dyn AnyShelf>,
 }
@@ -112,9 +112,9 @@ impl Registered {
 /// The objects of one kind.
 pub(super) struct Shelf<T> {
     pub store: Store<T>,
-    /// Pairs of a key that objects are filed under, and one of those objects.
+    /// Pairs of an index key and the key of an object that has it.
     index: BTreeSet<(Key, Key)>,
-    /// `None` while its CRD is not installed.
+    /// The kind in the version that is watched. `None` while its CRD is not installed.
     kind: Option<Kind>,
 }
 

@@ -20,20 +20,20 @@ use crate::options::AddressType;
 
 const CLOUD_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 
-/// A Service.
+/// What the agent keeps of a Service.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
     pub(crate) created: i64,
     pub(crate) generation: Option<i64>,
     pub(crate) deleting: bool,
-    /// Whether it belongs to a hub that shares this cluster. Serving those would make the hub depend on itself.
+    /// Whether the Service belongs to a hub in this cluster. Serving it would make the hub depend on itself.
     pub(crate) of_hub: bool,
-    /// Whether it has the finalizer by which a cloud's controller shows that it provides the load balancer.
+    /// Whether the Service has the finalizer by which a cloud's controller shows that it provides the load balancer.
     pub(crate) of_cloud: bool,
     pub(crate) companion_of: Option<String>,
     pub(crate) owner_uid: Option<String>,
     pub(crate) labels: BTreeMap<String, String>,
-    /// Without tracking keys, one of which holds a copy of the whole object.
+    /// The annotations, without tracking keys.
     pub(crate) annotations: BTreeMap<String, String>,
     pub(crate) spec: ServiceSpec,
     pub(crate) ingress: Vec<LoadBalancerIngress>,
@@ -96,13 +96,13 @@ impl Service {
         self.spec.ports.as_deref().unwrap_or_default()
     }
 
-    /// The families in which its NodePorts answer.
+    /// The families in which the Service's NodePorts answer.
     pub(crate) fn families(&self) -> Vec<Family> {
         let named = self.spec.ip_families.iter().flatten().filter_map(|name| Family::from_str_name(name));
         Some(named.collect::<Vec<_>>()).filter(|families| !families.is_empty()).unwrap_or_else(|| vec![Family::IPv4])
     }
 
-    /// The IP addresses and hostnames in its status.
+    /// The IP addresses and hostnames in the Service's status.
     pub(crate) fn shown_addresses(&self) -> Vec<String> {
         let address =
             |entry: &LoadBalancerIngress| entry.ip.iter().chain(&entry.hostname).find(|a| !a.is_empty()).cloned();
@@ -110,13 +110,13 @@ impl Service {
     }
 }
 
-/// An EndpointSlice.
+/// What the agent keeps of an EndpointSlice.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Slice {
     pub(crate) service: Option<String>,
-    /// Whether we wrote it for a companion.
+    /// Whether the agent wrote the slice for a companion.
     pub(crate) is_copy: bool,
-    /// Whether we wrote it for a mirror.
+    /// Whether the agent wrote the slice for a mirror.
     pub(crate) of_mirror: bool,
     pub(crate) address_type: String,
     pub(crate) ports: Vec<EndpointPort>,
@@ -126,7 +126,7 @@ pub struct Slice {
 /// One endpoint of a [`Slice`], with the meaning of absent conditions filled in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
-    /// The first one; kube-proxy uses no other.
+    /// The endpoint's first address. kube-proxy uses no other.
     pub(crate) address: Box<str>,
     pub(crate) node: Option<Box<str>>,
     pub(crate) ready: bool,
@@ -186,13 +186,13 @@ impl Endpoint {
     }
 }
 
-/// A Node. Heartbeats change nothing in it.
+/// What the agent keeps of a Node. Heartbeats change none of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) addresses: Vec<(AddressType, IpAddr)>,
     pub(crate) ready: bool,
-    /// Whether the cluster autoscaler is about to delete it.
+    /// Whether the cluster autoscaler is about to delete the node.
     pub(crate) leaving: bool,
 }
 
@@ -215,12 +215,12 @@ impl Watched for Node {
     }
 }
 
-/// A Namespace.
+/// What the agent keeps of a Namespace.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Namespace {
-    /// Its labels.
+    /// The namespace's labels.
     pub labels: BTreeMap<String, String>,
-    /// Whether it is being deleted.
+    /// Whether the namespace is being deleted.
     pub deleting: bool,
 }
 

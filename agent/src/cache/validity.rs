@@ -4,14 +4,13 @@ use jiff::Timestamp;
 use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
 
-/// When a certificate is valid, and for which hosts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Validity {
-    /// Its first moment.
+    /// The certificate's first moment.
     pub start: Timestamp,
-    /// Its last moment.
+    /// The certificate's last moment.
     pub end: Timestamp,
-    /// Its DNS names in lower case, or its common name if it has none.
+    /// The certificate's DNS names in lower case, or its common name if it has none.
     pub names: Vec<String>,
 }
 
@@ -44,7 +43,7 @@ impl Validity {
         })
     }
 
-    /// Whether a client accepts it for `host`. For a wildcard host, it is enough that some name under it is accepted.
+    /// Whether a client accepts the certificate for `host`. For a wildcard host, one name under it is enough.
     pub fn is_for(&self, host: &str) -> bool {
         let parent = host.split_once('.').map(|(_, parent)| parent);
         self.names.iter().any(|name| {

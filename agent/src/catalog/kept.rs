@@ -8,12 +8,12 @@ use fairlead_proto::{Backend, Listener, LoadBalancer, Server};
 
 use crate::annotations::guard::Guard;
 
-/// `last` without the clients, ports, backends and certificates that `wanted` has given up, and with nothing else new.
-/// `None` if `wanted` has given up none.
+/// `last` without the clients, ports, backends and certificates that `wanted` has given up, and with nothing new.
+/// `None` if `wanted` has given up nothing.
 pub fn narrowed(last: &LoadBalancer, wanted: &LoadBalancer) -> Option<LoadBalancer> {
     let narrow = |old: &Listener| Some(listener(old, wanted.listeners.iter().find(|new| new.key() == old.key())?));
     let mut listeners: Vec<_> = last.listeners.iter().filter_map(narrow).collect();
-    // A load balancer needs a port to keep its address. This one closes its connections.
+    // A load balancer needs a port to keep its address. A port with no backend closes its connections.
     if let Some(first) = last.listeners.first().filter(|_| listeners.is_empty()) {
         listeners.push(Listener { port: first.port, protocol: first.protocol, ..Listener::default() });
     }

@@ -27,25 +27,25 @@ pub type Id = (Kind, String);
 #[derive(Clone, Debug, PartialEq)]
 #[allow(clippy::large_enum_variant, reason = "nearly every description is the large one")]
 pub enum Description {
-    /// Delete it.
+    /// Delete the object.
     Absent,
-    /// Keep whichever version it has.
+    /// Keep whichever version of the object is stored.
     Held,
-    /// Store this.
+    /// Store this version.
     Present(Digest, Object),
 }
 
 /// The hub's last word on one object.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
-    /// It is stored.
+    /// The version is stored.
     Status(Status),
-    /// It is not.
+    /// The version is not stored.
     Refusal(Refusal),
 }
 
 impl Answer {
-    /// Whether it is about the version with this digest.
+    /// Whether the answer is about the version with this digest.
     pub fn describes(&self, version: Digest) -> bool {
         let (Self::Status(Status { digest, .. }) | Self::Refusal(Refusal { digest, .. })) = self;
         digest == version.as_bytes()
@@ -66,11 +66,11 @@ impl Answer {
 /// One object of the catalog.
 #[derive(Clone, Debug)]
 pub struct Item {
-    /// When its origin was created, in seconds since 1970. Under a limit, the objects sent first get the places.
+    /// When the origin was created, in seconds since 1970. Under a limit, the objects sent first get the places.
     pub created: i64,
-    /// The addresses that its origin shows.
+    /// The addresses that the origin shows.
     pub shown_addresses: Vec<String>,
-    /// Its content.
+    /// What the hub should do about the object.
     pub description: Description,
 }
 
@@ -107,7 +107,7 @@ struct Exchange {
 }
 
 impl Exchange {
-    /// A deletion has no age and goes first, since it may free a place or an address.
+    /// Queues an object. A deletion has no age and goes first, since it may free a place or an address.
     fn queue(&mut self, id: Id, item: Option<&Item>) {
         let rank = KINDS.iter().position(|kind| *kind == id.0).unwrap_or(KINDS.len());
         self.pending.insert((rank, item.map_or(i64::MIN, |item| item.created), id));
@@ -151,7 +151,6 @@ impl Catalog {
         }
     }
 
-    /// The figures for metrics.
     pub(crate) fn progress(&self) -> &Progress {
         &self.progress
     }
@@ -222,7 +221,7 @@ impl Catalog {
         Some(id)
     }
 
-    /// The object as it was last described.
+    /// The object as it was last desired.
     pub fn get(&self, id: &Id) -> Option<&Item> {
         self.items.get(id)
     }

@@ -14,10 +14,10 @@ use crate::catalog::{Answer, Id};
 pub(crate) struct Progress {
     /// For each object with a change that is not confirmed, the number of the first such change.
     unsynced: HashMap<Id, u64>,
-    /// When each of those changes was made, and whether the hub answers it.
+    /// When each unconfirmed change was made, and whether the hub answers such a change.
     changes: BTreeMap<u64, (Instant, bool)>,
     numbered: u64,
-    /// The changes up to this one were found at the start of the term, and so have no known age.
+    /// The number of the last change that was found at the start of the term, and so has no known age.
     inherited: Option<u64>,
     objects: Tally<Kind>,
     refused: Tally<(Kind, String)>,
@@ -43,7 +43,7 @@ impl Progress {
         self.objects.shift(was.then_some(kind), is.then_some(kind));
     }
 
-    /// Notes a new version of an object, or its removal. The hub answers neither that, nor Secrets and NodeSets.
+    /// Notes a new version of an object, or its removal. The hub answers no removal, Secret or NodeSet.
     pub fn changed(&mut self, id: &Id, present: bool) {
         self.numbered += 1;
         let number = *self.unsynced.entry(id.clone()).or_insert(self.numbered);

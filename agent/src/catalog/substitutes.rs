@@ -27,7 +27,8 @@ struct Substitute {
 }
 
 impl Substitutes {
-    /// Takes in the refusal of `wanted`, and says whether there is now a substitute to send.
+    /// Takes in the refusal of `wanted`, and says whether there is now a substitute to send. `features` are the hub's,
+    /// or `None` if emptying filters has been tried.
     pub fn prepare(
         &mut self,
         id: &Id,
@@ -80,7 +81,7 @@ impl Substitutes {
         Some((substitute.digest, substitute.unsent.take()?))
     }
 
-    /// If `answer` is about a substitute, the refusal that led to it. Jobs know only the versions that they described.
+    /// If `answer` is about a substitute, the refusal that led to it. Jobs know only the versions that they desired.
     pub fn refusal_behind(&self, id: &Id, answer: &Answer) -> Option<Refusal> {
         let mut refusal = self.0.get(id).filter(|substitute| answer.describes(substitute.digest))?.refusal.clone();
         if id.0 == Kind::Route && matches!(answer, Answer::Status(_)) {

@@ -25,7 +25,7 @@ const COUNT: Job = Job::new("ready-pods", count);
 #[derive(PartialEq)]
 struct Needed(Key, Port);
 
-/// That port has no pod to take the traffic.
+/// A needed port has no pod to take the traffic.
 #[derive(PartialEq)]
 struct Empty;
 
@@ -40,7 +40,7 @@ pub fn depend(pass: &Pass, about: &ObjectRef, service: &Key, port: Port) {
     depend_as(pass, &about.kind.name, &about.key, service, port);
 }
 
-/// Does the same for each backend of a Route, or of a Service's load balancer, that has no failover.
+/// Calls [`depend`] for each backend of a Route, or of a Service's load balancer, that has no failover.
 pub(crate) fn review(pass: &Pass, object: &Object) {
     let key = |origin: &Origin| Key::new(&*origin.namespace, &*origin.name);
     match object {

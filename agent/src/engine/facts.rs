@@ -29,14 +29,14 @@ impl<F: Fact> AnyFact for F {
     }
 }
 
-/// The type of some facts, and the key that they are under.
+/// The type of some facts, and the key that they are published under.
 pub(super) type Heading = (TypeId, Key);
 
-/// All facts. A subject has at most one under each heading.
+/// All facts. A work item has at most one under each [`FactKey`].
 #[derive(Default)]
 pub(super) struct Board(HashMap<Heading, BTreeMap<Arc<Subject>, Box<dyn AnyFact>>>);
 
-/// The facts under a heading have changed, and this job of their type must run.
+/// Says that the facts under a [`FactKey`] have changed, and which job of their type must run.
 pub(super) struct Changed(pub Option<Job>);
 
 impl Board {

@@ -32,7 +32,7 @@ pub use self::reader::Reader;
 pub use self::registry::Registry;
 use crate::catalog::Id;
 
-/// One kind of planning. Its name tells it from the others.
+/// One kind of planning: a synchronous function of a key. Jobs are told apart by their names.
 #[derive(Clone, Copy)]
 pub struct Job {
     /// What the log calls the job.
@@ -115,9 +115,9 @@ pub enum Topic {
     Object(TypeId, Key),
     /// The objects of a type in a namespace, or in all if it is empty.
     Namespace(TypeId, Arc<str>),
-    /// The objects or facts of a type that are filed under a key.
+    /// The objects or facts of a type that have an index key.
     Filed(TypeId, Key),
-    /// Whether a type's kind is installed, and in which version.
+    /// The version in which a type's kind is served, or a value of which there is only one.
     Whole(TypeId),
     /// The hub's answer about an object.
     Answer(Id),

@@ -1,4 +1,4 @@
-//! What the hub says may be imported. It outlives the stream that brought it: a disconnect withdraws nothing.
+//! What the hub says may be imported. Offers outlive the stream that brought them: a disconnect withdraws nothing.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ pub fn offer_key(exporter: &str, namespace: &str, name: &str) -> Key {
 
 #[derive(Default)]
 pub(super) struct Market {
-    /// `None` until the first listing is complete.
+    /// The offers in force. `None` until the first listing is complete.
     pub offers: Option<BTreeMap<Key, Offer>>,
     /// The present stream's listing, until it is complete.
     listing: Option<BTreeMap<Key, Offer>>,

@@ -40,7 +40,7 @@ struct Outage(Notice);
 
 impl Fact for Outage {}
 
-/// One job keeps the time, so that a short outage wakes no other.
+/// Publishes the outage. One job keeps the time, so that a short outage wakes no other job.
 fn plan(pass: &Pass, key: &Key) {
     // The cause of each failed attempt stays out of it, since a new message is a write to every status.
     let message = "The agent has lost the hub, so whether this still serves is not known, and changes wait. The Events \
@@ -62,8 +62,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Changes the condition `kind`, which says that the hub serves an object, for the time of `outage`. It becomes
-/// `False` if the hub has dropped the tenant. Otherwise `True` becomes `Unknown`, and a known failure stays.
+/// Marks the condition `kind`, which says that the hub serves an object, for an `outage`. It becomes `False` if the hub
+/// has dropped the tenant. Otherwise `True` becomes `Unknown`, and a known failure stays.
 pub(crate) fn doubt(
     list: &mut [meta::Condition],
     kind: &str,

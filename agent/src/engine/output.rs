@@ -35,14 +35,14 @@ pub(super) struct Stated {
 }
 
 impl Output<'_> {
-    /// Says what the hub should hold. Several jobs may describe one object, if they describe it alike.
+    /// Says what the hub should hold. Several jobs may desire one object, if they desire the same.
     pub fn describe_item(&self, id: Id, item: Item) {
         if item.description != Description::Absent {
             self.record.borrow_mut().objects.insert(id, item);
         }
     }
 
-    /// The same for a valid object whose origin was `created` then and shows these addresses. Returns its digest.
+    /// Says that the hub should hold a valid object, and returns its digest. `created` is its origin's age.
     pub fn describe(
         &self,
         id: Id,
@@ -75,8 +75,8 @@ impl Output<'_> {
         !self.record.borrow().waiting && self.setting.is_open.is_some_and(|is_open| is_open(target))
     }
 
-    /// Writes an Event, unless this job's last pass told the same. A warning is also a [problem](super::Findings) of
-    /// the object for as long as the job repeats it.
+    /// Writes an Event, unless this job's last run had an equal Event. A warning is also a
+    /// [problem](super::ProblemStore) of the object for as long as the job repeats it.
     pub fn tell(&self, about: &ObjectRef, uid: &str, notice: &Notice) {
         self.tell_finding(about, uid, Finding::new(about, notice));
     }
@@ -87,7 +87,7 @@ impl Output<'_> {
         record.findings.extend(finding.notice.warning.then_some(finding));
     }
 
-    /// Writes an Event that the job knows to be news, and logs it.
+    /// Writes an Event that the job knows to be new, and logs it.
     pub fn announce(&self, about: &ObjectRef, uid: &str, notice: &Notice) {
         if self.setting.is_open.is_some() {
             tracing::info!(object = %about, reason = %notice.reason, "{}", notice.message);
@@ -95,8 +95,8 @@ impl Output<'_> {
         self.record.borrow_mut().announced.push(notice.announce(about, uid, self.setting.now));
     }
 
-    /// Says that something is about to be ready. The hub keeps this job's objects as they are, its writes and Events
-    /// are dropped, and its facts stand beside those of its last pass.
+    /// Says that something which the job needs is about to be ready. The hub keeps the job's objects as they are, the
+    /// writes and Events of this run are dropped, and its facts stand beside those of the last run.
     pub fn wait(&self) {
         self.record.borrow_mut().waiting = true;
     }

@@ -28,7 +28,7 @@ const SECRET_LINGER: Duration = Duration::from_secs(5);
 /// Withdraws the Secrets that have lingered. The planner does that itself.
 const UNUSED_SECRETS: Job = Job::new("unused-secrets", |_, _| {});
 
-/// The circumstances of one pass.
+/// What surrounds one run of a job.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     /// The tenant cluster.
@@ -76,11 +76,11 @@ pub(super) struct Knowledge {
     pub link: Link,
     /// When the hub last answered about any object.
     pub last_answer: Option<Instant>,
-    /// See [`Planner::reads`].
+    /// The count behind [`Planner::reads`].
     pub reads: Cell<usize>,
 }
 
-/// What remains of a subject's last pass.
+/// What remains of a work item's last run.
 #[derive(Default)]
 struct Memo {
     reads: Vec<Topic>,
@@ -103,11 +103,12 @@ impl Memo {
 pub struct Planner {
     knowledge: Knowledge,
     memos: HashMap<Arc<Subject>, Memo>,
-    /// Most topics have one reader, and a set takes room for eleven, so it holds pointers.
+    /// The work items that have read each dependency. Most have one reader and a set takes room for eleven, hence
+    /// pointers.
     readers: HashMap<Topic, BTreeSet<Arc<Subject>>>,
-    /// How many subjects describe each object.
+    /// How many work items desire each object.
     describers: HashMap<Id, usize>,
-    /// When each Secret that none describes is withdrawn.
+    /// When each Secret that no job desires is withdrawn.
     leftovers: HashMap<Id, Instant>,
     checks: Vec<fn(&Pass, &Object)>,
     findings: Findings,
@@ -170,21 +171,21 @@ impl Planner {
         self.knowledge.reads.get()
     }
 
-    /// How many subjects, topics, headings and objects it keeps something for.
+    /// How many work items, dependencies, fact keys and objects the planner keeps something for.
     pub fn kept(&self) -> usize {
         let Knowledge { catalog, board, contents, .. } = &self.knowledge;
         let objects = catalog.iter().count() + contents.len() + self.describers.len() + self.leftovers.len();
         self.memos.len() + self.readers.len() + board.headings() + self.findings.subjects() + objects
     }
 
-    /// Starts the exchange over a new stream, and returns whom that concerns.
+    /// Starts the exchange over a new stream, and returns the work item that must run.
     pub fn connect(&mut self) -> Option<Subject> {
         self.knowledge.catalog.connect();
         self.knowledge.market.connect();
         self.set_link(Link::Up)
     }
 
-    /// Notes that a stream has ended or could not be opened, and returns whom that concerns.
+    /// Notes that a stream has ended or could not be opened, and returns the work item that must run.
     pub fn disconnect(&mut self, cause: Option<&Condition>) -> Option<Subject> {
         self.knowledge.catalog.disconnect();
         self.set_link(Link::failed(cause))
@@ -195,7 +196,7 @@ impl Planner {
             .then(|| outage::JOB.on(&Key::default()))
     }
 
-    /// Takes in a message from the hub, and returns whom it concerns.
+    /// Takes in a message from the hub, and returns the work items that must run.
     pub fn hear(&mut self, message: hub_message::Body, now: Instant) -> Vec<Subject> {
         let Knowledge { catalog, market, peering, tenant, last_answer, .. } = &mut self.knowledge;
         if matches!(message, hub_message::Body::Status(_) | hub_message::Body::Refusal(_)) {
@@ -229,7 +230,7 @@ impl Planner {
         self.readers(topic)
     }
 
-    /// Takes in what was fetched, and returns whom it concerns.
+    /// Takes in what was fetched, and returns the work items that must run.
     pub fn fetched(&mut self, Fetch { holder, key, revision }: Fetch, mut content: Content) -> Vec<Subject> {
         let readers = self.readers([Topic::Object(holder.type_id(), key.clone())]);
         if !readers.is_empty() {
@@ -346,8 +347,8 @@ impl Planner {
         memo.reads = reads.into_iter().collect();
     }
 
-    /// An earlier pass of a rehearsal may have lacked facts, so what it described must not replace the hub's version.
-    /// A Secret is the same whoever describes it, and whenever.
+    /// Keeps the hub's version of these objects, since an earlier run in a dry run may have lacked facts. A Secret is
+    /// exempt, because its content depends on no fact.
     fn leave_to_the_hub(&mut self, ids: &[Id]) {
         for id in ids.iter().filter(|id| id.0 != Kind::Secret && self.describers.get(id) == Some(&1)) {
             let created = self.knowledge.catalog.get(id).map_or(0, |item| item.created);

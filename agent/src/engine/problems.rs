@@ -1,7 +1,7 @@
 //! What is wrong in the cluster at present, for the plugin and the metrics.
 //!
 //! An Ingress has no conditions, and an Event outlives its cause or expires before it. So each warning that a job
-//! [tells](super::Pass::tell) is kept here for as long as the job repeats it.
+//! [states](super::Output::event_once) is kept here for as long as the job repeats it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ pub(crate) struct Finding {
     pub kind: String,
     pub key: Key,
     pub notice: Notice,
-    /// Whether the object's status shows it, so that only the metrics need it.
+    /// Whether the object's status shows the problem, so that only the metrics need it.
     pub in_status: bool,
     /// The Secret whose certificate is at fault, and the hosts that it is not for.
     pub certificate: Option<(Key, Vec<String>)>,
@@ -39,7 +39,7 @@ impl Finding {
     }
 }
 
-/// The findings of each subject's last complete pass. A subject with none takes no room.
+/// The problems from each work item's last complete run. A work item with none takes no room.
 #[derive(Default)]
 pub struct Findings(HashMap<Arc<Subject>, Vec<Finding>>);
 

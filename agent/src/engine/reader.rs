@@ -19,12 +19,12 @@ use crate::cache::{Cluster, HealthPortState, Service, Watched};
 use crate::catalog::{Answer, Description, Id};
 use crate::options::Options;
 
-/// See the module. Whatever is read through it makes the job run again when it changes.
+/// What a job reads through. The job runs again when anything that it has read changes, unless a method says otherwise.
 pub struct Reader<'a> {
     pub(super) subject: &'a Subject,
     pub(super) setting: Setting<'a>,
     pub(super) knowledge: &'a Knowledge,
-    /// Since when the subject has asked, in every pass, about each of its waits.
+    /// Since when the work item has asked, in every run, about each of its waits.
     pub(super) waits: &'a [(Wait, Instant)],
     pub(super) record: RefCell<Reads>,
 }
@@ -106,7 +106,7 @@ impl<'a> Reader<'a> {
         self.setting.failures
     }
 
-    /// The stores themselves, for the jobs that [`Cluster::apply`] wakes by indexes of its own.
+    /// The cache, read untracked: a change runs no job again, so the caller must have another way to be woken.
     pub(crate) fn untracked(&self) -> &'a Cluster {
         self.setting.cluster
     }
@@ -130,7 +130,7 @@ impl<'a> Reader<'a> {
         self.counted(self.setting.cluster.list(namespace)).collect()
     }
 
-    /// The objects of a kind that are [filed under](Watched::filed_under) `key`, in order of their keys.
+    /// The objects of a kind that have `key` among their [index keys](Watched::index_keys), in order of their keys.
     pub fn filed<T: Watched>(&self, key: &Key) -> Vec<(&'a Key, &'a Entry<T>)> {
         self.note(Topic::Filed(TypeId::of::<T>(), key.clone()));
         self.counted(self.setting.cluster.filed(key)).collect()
@@ -147,7 +147,7 @@ impl<'a> Reader<'a> {
         Some(ObjectRef { kind: self.kind::<T>()?.clone(), key: key.clone() })
     }
 
-    /// A Service.
+    /// The last readable version of a Service.
     pub fn service(&self, key: &Key) -> Option<&'a Entry<Service>> {
         self.get(key)
     }
@@ -163,13 +163,13 @@ impl<'a> Reader<'a> {
         self.setting.cluster.health_port
     }
 
-    /// What jobs have published under `key`, in order of their subjects.
+    /// What jobs have published under `key`, in order of their work items.
     pub fn facts<F: Fact>(&self, key: &Key) -> impl Iterator<Item = &'a F> + use<'a, F> {
         self.note_facts::<F>(key);
         self.counted(self.knowledge.board.read(key))
     }
 
-    /// How many jobs have published under `key`. It takes no longer for many than for one.
+    /// How many jobs have published a fact of this type under `key`. Many take no longer to count than one.
     pub fn count<F: Fact>(&self, key: &Key) -> usize {
         self.note_facts::<F>(key);
         self.knowledge.board.count::<F>(key)
@@ -185,21 +185,18 @@ impl<'a> Reader<'a> {
     /// All offers, by [key](super::offer_key). `None` until the hub has listed them once.
     pub fn offers(&self) -> Option<&'a BTreeMap<Key, Offer>> {
         self.note(Topic::Namespace(TypeId::of::<Offer>(), "".into()));
-        self.listed_offers()
+        self.note(Topic::Whole(TypeId::of::<Offer>()));
+        self.knowledge.market.offers.as_ref()
     }
 
-    /// One offer, if it stands. `None` until the hub has listed them once.
+    /// One offer, if it is in force. `None` until the hub has listed the offers once.
     pub fn offer(&self, key: &Key) -> Option<Option<&'a Offer>> {
         self.note_object::<Offer>(key);
-        Some(self.listed_offers()?.get(key))
-    }
-
-    fn listed_offers(&self) -> Option<&'a BTreeMap<Key, Offer>> {
         let offers = self.knowledge.market.offers.as_ref();
         if offers.is_none() {
             self.note(Topic::Whole(TypeId::of::<Offer>()));
         }
-        offers
+        Some(offers?.get(key))
     }
 
     /// What the operator allows. `None` until the hub has said.
@@ -214,7 +211,7 @@ impl<'a> Reader<'a> {
         self.knowledge.tenant.as_deref()
     }
 
-    /// The certificates in a Secret or ConfigMap. If it has yet to be fetched, this pass is void and is repeated.
+    /// The certificates in a Secret or ConfigMap. If they have yet to be fetched, this run is void and is repeated.
     pub(crate) fn content(&self, holder: Holder, key: &Key) -> Option<&'a Content> {
         self.note(Topic::Object(holder.type_id(), key.clone()));
         let revision = holder.revision(self.setting.cluster, key)?;
@@ -227,13 +224,13 @@ impl<'a> Reader<'a> {
         content
     }
 
-    /// Whether every pass of this subject for `time` has asked about `what`. If not, it runs again when that is over.
-    /// A new leader starts counting again.
+    /// Whether every run of this work item for `time` has asked about `what`. If not, the job runs again when the time
+    /// is over. A new leader starts counting again.
     pub fn has_lasted(&self, what: &'static str, time: Duration) -> bool {
         self.has_lasted_in(0, what, time)
     }
 
-    /// The same for a wait that starts again whenever `round` changes.
+    /// Like [`has_lasted`](Self::has_lasted), but the wait starts again whenever `round` changes.
     pub fn has_lasted_in(&self, round: i64, what: &'static str, time: Duration) -> bool {
         let (now, what) = (self.setting.instant, (what, round));
         let since = self.waits.iter().find(|(name, _)| *name == what).map_or(now, |(_, since)| *since);
@@ -244,8 +241,8 @@ impl<'a> Reader<'a> {
         since + time <= now
     }
 
-    /// Whether the hub has answered about no object at all for `time`. If it has, this subject runs again when that
-    /// may be so.
+    /// Whether the hub has answered about no object for `time`. If it has answered, the job runs again when that may
+    /// change.
     pub fn hub_is_quiet_for(&self, time: Duration) -> bool {
         let due = self.knowledge.last_answer.map(|last| last + time).filter(|due| self.setting.instant < *due);
         due.inspect(|due| self.wake_at(*due)).is_none()

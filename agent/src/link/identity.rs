@@ -5,7 +5,7 @@ use std::time::Duration;
 use fairlead_pki::dial;
 use fairlead_pki::dial::Key;
 use fairlead_proto::hub_client::HubClient;
-use fairlead_proto::{Credentials, JoinRequest, RenewRequest, Trust};
+use fairlead_proto::{Credentials, JoinRequest, Reason, RenewRequest, Trust};
 use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -13,6 +13,7 @@ use tonic::transport::Channel;
 
 use super::identity_secret::{Content, Vault};
 use super::{Failure, Process, token};
+use crate::cache::validity::Validity;
 use crate::options;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
@@ -54,7 +55,7 @@ impl Identity {
     }
 
     pub fn rejected(&mut self, failure: &Failure) {
-        self.removed |= *failure == Failure::Removed;
+        self.removed |= failure.reason == Reason::RemovedFromHub;
         self.rejection = Some(failure.clone());
     }
 
@@ -73,7 +74,7 @@ impl Identity {
             stored?;
             return self.join().await;
         }
-        // Taking it means that the old credentials are tried again next time: the fault may have been the hub's.
+        // Taking the rejection means that the old credentials are tried again next time: the fault may be the hub's.
         let Some(rejection) = self.rejection.take() else {
             if self.until_renewal().is_zero()
                 && let Err(failure) = self.renew().await
@@ -87,9 +88,11 @@ impl Identity {
             self.renewal_spent = true;
             return Ok(());
         }
-        self.join().await.map_err(|failure| match failure {
-            Failure::Join(cause) => Failure::Join(format!("{cause} (the stored certificate failed too: {rejection})")),
-            other => other,
+        self.join().await.map_err(|failure| match failure.reason {
+            Reason::JoinFailed => {
+                Failure::new(Reason::JoinFailed, format!("{failure} (the stored certificate failed too: {rejection})"))
+            }
+            _ => failure,
         })
     }
 
@@ -139,7 +142,7 @@ impl Identity {
         let key = Key::generate()?;
         let answer = call(HubClient::new(self.dial().await?).renew(RenewRequest { csr: key.csr()? })).await;
         // With an expired certificate, this is the only call that gets far enough to learn of it.
-        let credentials = answer.inspect_err(|failure| self.removed |= *failure == Failure::Removed)?;
+        let credentials = answer.inspect_err(|failure| self.removed |= failure.reason == Reason::RemovedFromHub)?;
         tracing::info!("renewed the agent's certificate");
         self.keep(&key, credentials).await
     }
@@ -167,8 +170,8 @@ impl Identity {
                 self.renewal_spent = false;
                 self.keep(&key, credentials).await
             }
-            Err(Failure::Rejected(cause)) => {
-                let failure = Failure::Join(cause);
+            Err(Failure { reason: Reason::CredentialsRejected, message }) => {
+                let failure = Failure::join(message);
                 self.refused_token = Some((text, Instant::now(), failure.clone()));
                 Err(failure)
             }
@@ -178,11 +181,11 @@ impl Identity {
 
     async fn keep(&mut self, key: &Key, Credentials { certificate, authorities }: Credentials) -> Result<(), Failure> {
         if validity(&certificate).is_none() || authorities.is_empty() {
-            return Err(Failure::Incompatible("the hub issued credentials that cannot be read".into()));
+            return Err(Failure::new(Reason::HubIncompatible, "the hub issued credentials that cannot be read"));
         }
         *self.vault.edit() = Content { key: key.pem(), certificate, authorities, join_key: String::new() };
         self.obtained = Some(Timestamp::now());
-        // They work from memory meanwhile, and what the Secret holds is enough to get others.
+        // The credentials work from memory meanwhile, and what the Secret holds is enough to get others.
         if let Err(failure) = self.vault.reconcile().await {
             tracing::warn!("{failure}");
         }
@@ -191,18 +194,16 @@ impl Identity {
 }
 
 async fn call<T>(request: impl Future<Output = tonic::Result<tonic::Response<T>>>) -> Result<T, Failure> {
-    let late = |_| Failure::Unreachable("the hub did not answer".into());
+    let late = |_| Failure::new(Reason::HubUnreachable, "the hub did not answer");
     Ok(timeout(CALL_DEADLINE, request).await.map_err(late)??.into_inner())
 }
 
 /// The start and end of the first certificate in `pem`, in seconds since 1970.
 fn validity(pem: &str) -> Option<(i64, i64)> {
-    let (_, block) = x509_parser::pem::parse_x509_pem(pem.as_bytes()).ok()?;
-    let certificate = block.parse_x509().ok()?;
-    Some((certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp()))
+    Validity::of_each(pem).next().map(|validity| (validity.start.as_second(), validity.end.as_second()))
 }
 
-/// Half way through the certificate's life. That begins when we got it, since issuers backdate the start.
+/// When to renew: half way through the certificate's life, counted from when we got it, since issuers backdate it.
 fn renewal_time((start, end): (i64, i64), obtained: Option<i64>) -> i64 {
     match obtained {
         // Our clock is ahead of the hub's, and the next certificate would look no better.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use fairlead_proto::Reason;
 use fairlead_runtime::{Key, Revision, Write};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -103,6 +104,9 @@ impl Vault {
     }
 
     fn failure(&self, cause: impl std::fmt::Display) -> Failure {
-        Failure::Secret(format!("{}: {cause}", self.key))
+        Failure::new(
+            Reason::IdentityNotStored,
+            format!("cannot keep the agent's identity in its Secret: {}: {cause}", self.key),
+        )
     }
 }

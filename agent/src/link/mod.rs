@@ -11,7 +11,6 @@ use fairlead_pki::dial;
 use fairlead_pki::dial::DialError;
 use fairlead_proto::hub_client::HubClient;
 use fairlead_proto::{AgentMessage, Hello, HubMessage, PROTOCOL_VERSION, Reason, Trust, agent_message, hub_message};
-use fairlead_runtime::Write;
 use jiff::Timestamp;
 use kube::Client;
 use tokio::sync::{mpsc, watch};
@@ -37,56 +36,44 @@ const REMINDER: Duration = Duration::from_secs(300);
 const CONTENDING: Duration = Duration::from_secs(30);
 const OUTBOUND_MESSAGES: usize = 32;
 
-/// What the link tells the controller.
+/// What the link tells the leader's loop.
 #[allow(clippy::large_enum_variant, reason = "nearly all news is a message")]
 pub(crate) enum News {
     /// The hub has accepted a new stream. Dropping the sender ends our half of it.
     Connected(mpsc::Sender<AgentMessage>),
     Message(hub_message::Body),
-    /// An attempt has ended. If it failed, the process's `line` has the cause by now.
+    /// An attempt has ended. If it failed, the process's [`LinkState`] has the cause by now.
     Disconnected,
 }
 
 /// Why there is no stream.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-enum Failure {
-    #[error("{0}")]
-    Unreachable(String),
-    #[error("{0}")]
-    Occupied(String),
-    #[error("{0}")]
-    Incompatible(String),
-    /// One side does not accept the other's credentials.
-    #[error("{0}")]
-    Rejected(String),
-    /// The hub has revoked the agent, and has none of its load balancers.
-    #[error("{}", dial::REMOVED_MESSAGE)]
-    Removed,
-    #[error("cannot join: {0}")]
-    Join(String),
-    #[error("cannot keep the agent's identity in its Secret: {0}")]
-    Secret(String),
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+struct Failure {
+    reason: Reason,
+    message: String,
 }
 
 impl Failure {
-    fn reason(&self) -> Reason {
-        match self {
-            Self::Unreachable(_) => Reason::HubUnreachable,
-            Self::Occupied(_) => Reason::TenantOccupied,
-            Self::Incompatible(_) => Reason::HubIncompatible,
-            Self::Rejected(_) => Reason::CredentialsRejected,
-            Self::Removed => Reason::RemovedFromHub,
-            Self::Join(_) => Reason::JoinFailed,
-            Self::Secret(_) => Reason::IdentityNotStored,
-        }
+    fn new(reason: Reason, message: impl ToString) -> Self {
+        Self { reason, message: message.to_string() }
+    }
+
+    fn join(cause: impl std::fmt::Display) -> Self {
+        Self::new(Reason::JoinFailed, format!("cannot join: {cause}"))
+    }
+
+    /// The hub has revoked the agent, and has none of its load balancers.
+    fn removed() -> Self {
+        Self::new(Reason::RemovedFromHub, dial::REMOVED_MESSAGE)
     }
 }
 
 impl From<DialError> for Failure {
     fn from(error: DialError) -> Self {
         match error {
-            DialError::Untrusted(..) | DialError::Credentials(_) => Self::Rejected(error.to_string()),
-            DialError::Address(_) | DialError::Unreachable(..) => Self::Unreachable(error.to_string()),
+            DialError::Untrusted(..) | DialError::Credentials(_) => Self::new(Reason::CredentialsRejected, error),
+            DialError::Address(_) | DialError::Unreachable(..) => Self::new(Reason::HubUnreachable, error),
         }
     }
 }
@@ -94,14 +81,15 @@ impl From<DialError> for Failure {
 impl From<Status> for Failure {
     fn from(status: Status) -> Self {
         let cause = std::error::Error::source(&status).map_or_else(|| status.message().to_owned(), dial::whole_cause);
-        match status.code() {
-            Code::Unauthenticated if status.metadata().contains_key(dial::REMOVED_KEY) => Self::Removed,
-            Code::Unauthenticated | Code::PermissionDenied => Self::Rejected(format!("the hub refused: {cause}")),
-            Code::AlreadyExists => Self::Occupied(format!("the hub refused: {cause}")),
-            Code::FailedPrecondition | Code::Unimplemented => Self::Incompatible(format!("the hub refused: {cause}")),
-            _ if is_tls_alert(&cause) => Self::Rejected(format!("the hub refused: {cause}")),
-            _ => Self::Unreachable(format!("the call to the hub failed: {cause}")),
-        }
+        let reason = match status.code() {
+            Code::Unauthenticated if status.metadata().contains_key(dial::REMOVED_KEY) => return Self::removed(),
+            Code::Unauthenticated | Code::PermissionDenied => Reason::CredentialsRejected,
+            Code::AlreadyExists => Reason::TenantOccupied,
+            Code::FailedPrecondition | Code::Unimplemented => Reason::HubIncompatible,
+            _ if is_tls_alert(&cause) => Reason::CredentialsRejected,
+            _ => return Self::new(Reason::HubUnreachable, format!("the call to the hub failed: {cause}")),
+        };
+        Self::new(reason, format!("the hub refused: {cause}"))
     }
 }
 
@@ -143,7 +131,7 @@ struct Link {
 }
 
 impl Link {
-    /// Runs one stream. It ends well only to make way for one with a new certificate.
+    /// Runs one stream, which ends without a failure only to make way for a stream with a new certificate.
     async fn attempt(&mut self) -> Result<(), Failure> {
         self.identity.prepare().await?;
         let channel = self.identity.dial().await?;
@@ -162,7 +150,7 @@ impl Link {
             let mut inbound = hub.sync(ReceiverStream::new(queued)).await?.into_inner();
             Ok::<_, Failure>((receive(&mut inbound).await?, inbound))
         };
-        let late = |_| Failure::Unreachable("the hub did not answer the agent's greeting".into());
+        let late = |_| Failure::new(Reason::HubUnreachable, "the hub did not answer the agent's greeting");
         let (first, mut inbound) = timeout(WELCOME_DEADLINE, opening).await.map_err(late)??;
         let tenant = match first {
             hub_message::Body::Welcome(welcome) if welcome.protocol == PROTOCOL_VERSION => {
@@ -173,7 +161,12 @@ impl Link {
                 let _ = self.news.send(News::Message(hub_message::Body::Welcome(welcome))).await;
                 tenant
             }
-            _ => return Err(Failure::Incompatible("the hub speaks another protocol: upgrade the older side".into())),
+            _ => {
+                return Err(Failure::new(
+                    Reason::HubIncompatible,
+                    "the hub speaks another protocol: upgrade the older side",
+                ));
+            }
         };
         self.identity.accepted();
         let _open = self.process.line.open(channel);
@@ -198,35 +191,33 @@ impl Link {
         }
     }
 
-    /// Makes the cause known within the process. That the load balancers are gone outweighs any later failure.
+    /// Makes the cause of a failure known within the process. That the load balancers are gone outweighs later
+    /// failures.
     fn note(&mut self, failure: &Failure) {
-        if matches!(failure, Failure::Rejected(_) | Failure::Removed) {
+        if matches!(failure.reason, Reason::CredentialsRejected | Reason::RemovedFromHub) {
             self.identity.rejected(failure);
         }
-        let cause = if self.identity.is_removed() { &Failure::Removed } else { failure };
-        self.process.line.fail(cause.reason(), cause.to_string());
+        let cause = if self.identity.is_removed() { Failure::removed() } else { failure.clone() };
+        self.process.line.fail(cause.reason, cause.message);
     }
 
     async fn report(&mut self, failure: Failure) {
-        crate::metrics::link_failed(failure.reason());
-        if matches!(failure, Failure::Occupied(_)) {
+        crate::metrics::link_failed(failure.reason.clone());
+        if failure.reason == Reason::TenantOccupied {
             self.occupied = Some((self.occupied.map_or_else(Instant::now, |(first, _)| first), Instant::now()));
         }
         let lasting = self.failing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE;
-        let worth_event = lasting || !matches!(failure, Failure::Unreachable(_) | Failure::Occupied(_));
+        let worth_event = lasting || !matches!(failure.reason, Reason::HubUnreachable | Reason::TenantOccupied);
         self.reported.retain(|(_, at, _)| at.elapsed() < REMINDER);
         if self.reported.iter().all(|(known, ..)| *known != failure) {
-            tracing::warn!(reason = %failure.reason(), "not connected to the hub, and trying again: {failure}");
+            tracing::warn!(reason = %failure.reason, "not connected to the hub, and trying again: {failure}");
             self.reported.push((failure.clone(), Instant::now(), false));
         }
         if let Some((.., announced)) = self.reported.iter_mut().find(|(known, _, done)| *known == failure && !done)
             && worth_event
         {
-            let notice = Notice::warning(failure.reason(), format!("Not connected to the hub: {failure}"));
-            *announced = match self.process.event(&notice) {
-                Some(event) => event.send(&self.process.client).await.is_ok(),
-                None => true,
-            };
+            let notice = Notice::warning(failure.reason.clone(), format!("Not connected to the hub: {failure}"));
+            *announced = self.process.send_event(&notice).await;
         }
     }
 }
@@ -234,7 +225,7 @@ impl Link {
 async fn receive(inbound: &mut Streaming<HubMessage>) -> Result<hub_message::Body, Failure> {
     loop {
         let message =
-            inbound.message().await?.ok_or_else(|| Failure::Unreachable("the hub ended the stream".into()))?;
+            inbound.message().await?.ok_or_else(|| Failure::new(Reason::HubUnreachable, "the hub ended the stream"))?;
         // A newer hub's message has no body that we know.
         if let Some(body) = message.body {
             return Ok(body);
@@ -248,7 +239,7 @@ pub(crate) struct Process {
     pub client: Client,
     pub hub: options::Hub,
     pub pod: options::Pod,
-    /// Random, to tell this process from a clone with the same credentials.
+    /// A random ID, which tells this process from a clone with the same credentials.
     pub id: String,
     /// The UID of the namespace `kube-system`.
     pub cluster: String,
@@ -256,10 +247,10 @@ pub(crate) struct Process {
 }
 
 impl Process {
-    /// An Event on the agent's own pod, if it runs in one.
-    pub fn event(&self, notice: &Notice) -> Option<Write> {
-        let (pod, uid) = self.pod.identity()?;
-        Some(notice.announce(&pod, uid, Timestamp::now()))
+    /// Writes an Event on the agent's own pod, if it runs in one. `false` if the write failed.
+    async fn send_event(&self, notice: &Notice) -> bool {
+        let Some((pod, uid)) = self.pod.identity() else { return true };
+        notice.announce(&pod, uid, Timestamp::now()).send(&self.client).await.is_ok()
     }
 }
 

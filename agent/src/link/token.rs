@@ -16,11 +16,11 @@ const LOOK_AGAIN: Duration = Duration::from_secs(3);
 
 pub(super) async fn read(hub: &options::Hub) -> Result<JoinToken, Failure> {
     let missing = |detail: String| {
-        Failure::Join(format!("there is no join token{detail}: set the chart's hub.token or hub.tokenSecret"))
+        Failure::join(format!("there is no join token{detail}: set the chart's hub.token or hub.tokenSecret"))
     };
     let path = hub.token_file.as_ref().ok_or_else(|| missing(String::new()))?;
     let bytes = tokio::fs::read(path).await.map_err(|cause| missing(format!(" in {} ({cause})", path.display())))?;
-    String::from_utf8_lossy(&bytes).parse::<JoinToken>().map_err(|cause| Failure::Join(cause.to_string()))
+    String::from_utf8_lossy(&bytes).parse::<JoinToken>().map_err(|cause| Failure::join(cause))
 }
 
 /// Warns whenever the installed token is not for `tenant`, as which the agent is connected. An agent that has joined
@@ -37,11 +37,7 @@ pub(super) async fn warn_of_another_tenant(process: &Process, tenant: &str) -> I
                  {tenant} and stays that. To move it to {other}, run on the management cluster: kubectl fairlead \
                  tenant revoke {tenant}. To stay, remove the token or install one for {tenant}."
             );
-            let sent = match process.event(&Notice::warning(Reason::TokenIgnored, &message)) {
-                Some(event) => event.send(&process.client).await.is_ok(),
-                None => true,
-            };
-            if sent {
+            if process.send_event(&Notice::warning(Reason::TokenIgnored, &message)).await {
                 tracing::warn!(reason = %Reason::TokenIgnored, "{message}");
                 told = Some((other, Instant::now()));
             }

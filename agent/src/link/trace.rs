@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use tonic::transport::{Channel, Server};
 use tonic::{Request, Response, Status};
 
-/// For a call that names nothing. Keepalives take longer to notice a silent hub.
+/// The deadline of a call that names no object. Keepalives take longer to notice a silent hub.
 const GREETING_DEADLINE: Duration = Duration::from_secs(5);
 /// The hub takes four calls on a connection. The stream is one, and one must stay free for a renewal or a greeting.
 const TRACES_AT_ONCE: usize = 2;
@@ -31,7 +31,7 @@ pub(crate) struct Line {
     leader: Arc<Mutex<Option<mpsc::Sender<Question>>>>,
 }
 
-/// Lets go of the connection when it is dropped.
+/// Marks the link as disconnected when it is dropped.
 pub(crate) struct Open(Line);
 
 impl Default for Line {
@@ -72,7 +72,7 @@ impl Line {
         answered.await.ok()
     }
 
-    /// It never returns, since the agent can work without it.
+    /// Serves the plugin's calls. Never returns, even after a failure, since the agent can work without the plugin.
     pub async fn serve(self) {
         let served = Server::builder().serve((Ipv4Addr::LOCALHOST, TRACE_PORT).into(), TracerServer::new(self));
         if let Err(cause) = served.await {

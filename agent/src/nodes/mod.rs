@@ -21,7 +21,7 @@ use crate::options::{AddressType, HealthPort};
 
 const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const ZONE: &str = "topology.kubernetes.io/zone";
-/// How many further addresses go with the nodes. One that the hub knows is enough.
+/// How many further addresses go with the nodes. The hub needs to recognise only one.
 const OTHER_ADDRESSES: usize = 256;
 /// The least time between two lists of the nodes.
 const BATCH: Duration = Duration::from_millis(500);
@@ -45,7 +45,6 @@ pub(crate) fn outage<'a>(pass: &Pass<'a>) -> Option<&'a Notice> {
     pass.facts(&Key::default()).next().map(|Shortage(notice)| notice)
 }
 
-/// Sends the nodes, and reports those that are left out.
 fn run(pass: &Pass, _: &Key) {
     let nodes = pass.list::<cache::Node>("");
     let set = describe(pass, &nodes);

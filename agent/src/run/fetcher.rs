@@ -16,7 +16,7 @@ use crate::cache::contents::{Content, Fetch, Holder};
 
 const CONCURRENT_READS: usize = 8;
 
-/// At most one read is under way for each object. Whoever wants a later version asks again when that one arrives.
+/// Runs the reads, at most one for each object. A job that wants a later version asks again when the read ends.
 pub(super) struct Fetcher {
     client: Client,
     asked: BTreeSet<(Holder, Key)>,
@@ -67,7 +67,7 @@ impl Fetcher {
     }
 }
 
-/// An object that is gone reads as empty, until the watch says so too.
+/// Reads an object. One that is gone reads as empty, until the watch says so too.
 async fn read(client: &Client, Fetch { holder, key, .. }: &Fetch) -> anyhow::Result<Content> {
     let (client, Key { namespace, name }) = (client.clone(), key);
     let read = async {

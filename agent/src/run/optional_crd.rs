@@ -25,7 +25,7 @@ struct State {
     scope: Scope,
     updates: mpsc::Sender<Update>,
     definitions: Store<Option<Kind>>,
-    /// `None` until the CRDs are listed.
+    /// The kind in the version that the CRD serves, if any. `None` until the CRDs are listed.
     served: Option<Option<Kind>>,
     objects: Option<Watch>,
     task: JoinSet<()>,
@@ -105,7 +105,7 @@ impl CustomWatch {
         this
     }
 
-    /// See [`Watch::caught_up`].
+    /// Waits until the watches of the CRD and of its objects have [caught up](Watch::caught_up).
     pub async fn caught_up(&self) -> anyhow::Result<()> {
         let (served, objects) = {
             let state = self.state.lock().await;

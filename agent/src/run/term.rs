@@ -1,4 +1,4 @@
-//! One spell as the leader. Nothing here outlives it: the next leader starts from the cluster and the hub.
+//! One term as the leader. Nothing here outlives the term: the next leader starts from the cluster and the hub.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -38,8 +38,8 @@ pub(super) struct Term<'a> {
     registry: &'a Registry,
     /// When each job with a least interval may run again.
     not_before: HashMap<Job, Instant>,
-    /// A term starts with a rehearsal: jobs run until none has anything new, and nothing is written or sent. So the
-    /// catalog is complete before there is a stream to list it on. These are the subjects that would have written.
+    /// The work items that would have written, until the dry run is over. A term starts with a dry run: jobs run until
+    /// none has anything new, and nothing is written or sent. So the catalog is complete before there is a stream.
     rehearsed: Option<BTreeSet<Subject>>,
 }
 

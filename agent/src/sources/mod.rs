@@ -2,8 +2,8 @@
 //!
 //! `gateway` imports `router`, since a route may name a Router. No other source imports another.
 
-pub mod gateway;
+pub(crate) mod gateway;
 pub(crate) mod ingress;
-pub mod router;
+pub(crate) mod router;
 pub mod service;
-pub mod sharing;
+pub(crate) mod sharing;

@@ -11,7 +11,7 @@ use crate::crd::{column, define};
 const NAMESPACE: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 const NAME_OR_ANY: &str = r"^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$";
 
-/// The CRD.
+/// The CRD of ExportedServiceSets.
 pub(super) fn definition() -> Value {
     let rules = json!([{
         "rule": "self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,54}[a-z0-9])?$')",
@@ -66,13 +66,13 @@ pub struct ExportRule {
     "message": "alias.name would give every Service one name: remove it, or name one Service in place of '*'",
 }]))]
 pub struct ByName {
-    /// Their namespace, or `*` for any.
+    /// The Services' namespace, or `*` for any.
     #[schemars(length(max = 63), pattern(NAME_OR_ANY))]
     pub namespace: String,
-    /// Their name, or `*` for any.
+    /// The Services' name, or `*` for any.
     #[schemars(length(max = 63), pattern(NAME_OR_ANY))]
     pub name: String,
-    /// What they are exported as.
+    /// What the Services are exported as.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alias: Option<Alias>,
 }
@@ -80,13 +80,13 @@ pub struct ByName {
 /// Some Services, by their labels.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct ByLabel {
-    /// Their namespace. Absent or `*`: any.
+    /// The Services' namespace. Absent or `*`: any.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(NAME_OR_ANY))]
     pub namespace: Option<String>,
-    /// Their labels. An empty selector matches every Service.
+    /// The Services' labels. An empty selector matches every Service.
     pub selector: LabelSelector,
-    /// Other names for some of them. The first that matches applies.
+    /// Other names for some of the Services. The first that matches applies.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]
     pub aliases: Vec<ByName>,
@@ -113,19 +113,19 @@ pub struct ExportedServiceSetStatus {
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
-    /// How many Services it exports.
+    /// How many Services the set exports.
     #[serde(default)]
     pub exported: u32,
-    /// How many of those a peer imports.
+    /// How many of the exported Services a peer imports.
     #[serde(default)]
     pub imported: u32,
-    /// How many Services it selects and does not export.
+    /// How many Services the set selects and does not export.
     #[serde(default)]
     pub refused: u32,
-    /// The first 500 Services that it exports.
+    /// The first 500 Services that the set exports.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exported_services: Vec<ExportedService>,
-    /// The first 100 Services that it selects and does not export.
+    /// The first 100 Services that the set selects and does not export.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub refused_services: Vec<RefusedService>,
 }
@@ -134,14 +134,14 @@ pub struct ExportedServiceSetStatus {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ExportedService {
-    /// Its namespace and name.
+    /// The Service's namespace and name.
     pub service: String,
     /// The namespace and name that peers know it by.
     pub exported_as: String,
-    /// The peers that import it.
+    /// The peers that import the Service.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub importers: Vec<String>,
-    /// Its Service in the tenant's namespace of the management cluster, if `hub` imports it.
+    /// The export's Service in the tenant's namespace of the management cluster, if `hub` imports it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hub_service: Option<String>,
 }
@@ -149,9 +149,9 @@ pub struct ExportedService {
 /// A Service that a rule selects, and that is not exported.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct RefusedService {
-    /// Its namespace and name.
+    /// The Service's namespace and name.
     pub service: String,
-    /// Why, in one word.
+    /// Why the Service is not exported, in one word.
     pub reason: String,
     /// The cause and the remedy.
     pub message: String,

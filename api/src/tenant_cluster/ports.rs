@@ -8,9 +8,9 @@ use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
 /// A port of a Service, as something else names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PortRef<'a> {
-    /// By its `port`.
+    /// The port with this `port`.
     Number(u32),
-    /// By its `name`.
+    /// The port with this `name`.
     Name(&'a str),
 }
 
@@ -28,9 +28,9 @@ impl fmt::Display for PortRef<'_> {
 pub enum Unresolved {
     /// The Service does not exist.
     NoService,
-    /// It has no such port of that protocol.
+    /// The Service has no such port of that protocol.
     NoPort,
-    /// It is only a name in DNS.
+    /// The Service is only a name in DNS.
     ExternalName,
 }
 

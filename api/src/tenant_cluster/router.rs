@@ -108,17 +108,17 @@ pub struct RouterStatus {
 /// A rule that never binds.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct UnboundRule {
-    /// The line of the table on which it starts.
+    /// The line of the table on which the rule starts.
     pub line: u32,
     /// The rule, cut short if it is long.
     pub rule: String,
     /// Unreached, Negative, TooDeep, or Refuses for one that ends in `!` or `$`.
     pub reason: String,
-    /// The same in a sentence.
+    /// The reason in a sentence.
     pub message: String,
 }
 
-/// The CRD.
+/// The CRD of Routers.
 pub(super) fn definition() -> Value {
     let columns = vec![
         column("Names", "integer", ".status.boundNames"),

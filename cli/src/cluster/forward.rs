@@ -51,7 +51,7 @@ impl Cluster {
     }
 }
 
-/// A refused upgrade has a status and no message.
+/// Gives a refused port-forward a message. The API server's answer has only a status.
 fn explained(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::UpgradeConnection(UpgradeConnectionError::ProtocolSwitch(code)) => {

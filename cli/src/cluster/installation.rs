@@ -19,22 +19,21 @@ pub enum Side {
     Tenant,
 }
 
-/// The hub, or the agent.
 pub struct Installation {
     pub namespace: String,
-    /// `None` if the user may not read it. The namespace is then the flag's, or the usual one.
+    /// The Deployment. `None` if the user may not read it, and the namespace is then the flag's or the usual one.
     pub deployment: Option<Deployment>,
 }
 
 impl Installation {
-    /// The release that its chart installed.
+    /// The release that the program's chart installed.
     pub fn version(&self) -> Option<&str> {
         self.deployment.as_ref()?.labels().get("app.kubernetes.io/version").map(String::as_str)
     }
 }
 
 impl Side {
-    /// The name of its chart, its program, and its label `app.kubernetes.io/name`.
+    /// The name of the side's chart, its program, and its label `app.kubernetes.io/name`.
     pub fn program(self) -> &'static str {
         match self {
             Self::Hub => "fairlead-hub",
@@ -44,13 +43,13 @@ impl Side {
 }
 
 impl Cluster {
-    /// Whether it has the CRDs of that side. A management cluster that is a tenant too has both.
+    /// Whether the cluster has the CRDs of `side`. A management cluster that is a tenant too has both.
     pub fn is(&self, side: Side) -> bool {
         let marks: &[&str] = if side == Side::Hub { &["tenants"] } else { &["exportedservicesets", "routers"] };
         self.kinds.iter().any(|kind| marks.contains(&kind.as_str()))
     }
 
-    /// Which side it is. One that is both counts as the hub, unless `--side` says otherwise.
+    /// Which side the cluster is. A cluster that is both counts as the hub, unless `--side` says otherwise.
     pub fn side(&self) -> Result<Side> {
         self.access.side.map_or_else(|| self.foremost(), |side| self.require(side).map(|()| side))
     }
@@ -62,7 +61,7 @@ impl Cluster {
         })
     }
 
-    /// Fails unless it is that side.
+    /// Fails unless the cluster is `side`.
     pub fn require(&self, side: Side) -> Result<()> {
         let (is, wanted) = match self.foremost()? {
             _ if self.is(side) => return Ok(()),

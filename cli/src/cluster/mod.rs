@@ -28,10 +28,10 @@ const PAGE: u32 = 500;
 
 pub struct Cluster {
     pub client: Client,
-    /// What to call it in a message, such as `context east`.
+    /// What a message calls the cluster, such as `context east`.
     pub name: String,
     access: Access,
-    /// The plurals that it serves in Fairlead's group.
+    /// The plurals that the cluster serves in Fairlead's group.
     kinds: Vec<String>,
     /// The kinds of each API group that has been asked about, each in its most stable version.
     discovered: Mutex<HashMap<String, Vec<ApiResource>>>,

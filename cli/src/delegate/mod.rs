@@ -55,7 +55,7 @@ struct Step {
     message: Option<String>,
 }
 
-/// With no Service, it is the part that the Envoy answers itself.
+/// One part of a name's requests. With no Service, it is the part that Envoy answers itself.
 #[derive(Serialize)]
 struct Share {
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -14,7 +14,7 @@ pub struct Pods {
     pub service: String,
     pub ready: usize,
     pub all: usize,
-    /// Its selector, if it has one.
+    /// The Service's selector, if it has one.
     pub selector: Option<String>,
 }
 

@@ -18,10 +18,10 @@ use crate::exit;
 use crate::exit::Exit;
 use crate::explain::step::Place;
 
-/// Longer than the agent waits for the hub.
+/// The deadline of a call that names no object, which is longer than the agent waits for the hub.
 const GREETING_DEADLINE: Duration = Duration::from_secs(8);
 const TRACE_DEADLINE: Duration = Duration::from_secs(25);
-/// As long as a Lease may stand still.
+/// How long a Lease may stand still.
 const LEASE_PATIENCE: Duration = Duration::from_secs(10);
 /// How long a Lease may be free between two replicas, as in a rollout.
 const HANDOVER: Duration = Duration::from_secs(2);
@@ -30,7 +30,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(250);
 pub struct Controller<'a> {
     cluster: &'a Cluster,
     pub namespace: String,
-    /// Its container's arguments, if they may be read.
+    /// The arguments of the program's container, if they may be read.
     pub arguments: Vec<String>,
     pub step: Step,
     /// The Tenant that the hub takes an agent for.
@@ -70,7 +70,7 @@ impl<'a> Controller<'a> {
         Ok(found)
     }
 
-    /// Whether the statuses that it writes are known to be out of date.
+    /// Whether the statuses that the program writes are known to be out of date.
     pub fn is_broken(&self) -> bool {
         self.step.health == Health::Broken
     }
@@ -176,7 +176,7 @@ impl<'a> Controller<'a> {
     }
 }
 
-/// A holder is its pod's name, `_` and an id.
+/// The pod that holds a Lease. A holder is its pod's name, `_` and an ID.
 fn leader(lease: &LeaseSpec) -> Option<&str> {
     Some(lease.holder_identity.as_deref()?.rsplit_once('_')?.0)
 }

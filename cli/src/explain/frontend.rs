@@ -41,7 +41,7 @@ pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
     steps
 }
 
-/// The same steps, of a load balancer that the hub could not be asked about.
+/// The steps from address to listener ports, for a load balancer that the hub could not be asked about.
 pub fn unseen(addresses: &[String], why: &str) -> Vec<Step> {
     let shown = if addresses.is_empty() { "the status shows none" } else { "the status shows it" };
     vec![
@@ -54,7 +54,7 @@ pub fn unseen(addresses: &[String], why: &str) -> Vec<Step> {
     ]
 }
 
-/// What stands for them while the hub stores no such load balancer.
+/// The step that stands for the whole frontend while the hub stores no such load balancer.
 pub fn absent() -> Vec<Step> {
     vec![Place::new(Stage::Address, "").waiting("the hub has no load balancer for it yet")]
 }
@@ -68,7 +68,7 @@ pub fn apply(steps: &mut Vec<Step>, conditions: &[Condition]) {
     }
 }
 
-/// The same for a load balancer that others share, where a missing hostname or backend may be another's.
+/// Like [`apply`], for a load balancer that others use too, where a missing hostname or backend may be another's.
 pub fn apply_shared(steps: &mut Vec<Step>, conditions: &[Condition]) {
     for condition in conditions.iter().filter(|condition| is_fault(condition)) {
         if Reason::parse(&condition.reason).stage().is_none_or(|stage| stage < Stage::Backend) {
@@ -78,7 +78,7 @@ pub fn apply_shared(steps: &mut Vec<Step>, conditions: &[Condition]) {
     }
 }
 
-/// A condition that holds has a message only to say what is left out.
+/// Whether a condition shows a fault. A condition that holds has a message only to say what is left out.
 fn is_fault(condition: &Condition) -> bool {
     !condition.holds || !condition.message.is_empty()
 }

@@ -1,12 +1,11 @@
 //! `explain`: the path of one object's traffic, and the first step on it that is broken.
 //!
 //! ```text
-//! target ─▶ tenant ─┬─ this cluster's API ─────────┬─▶ frontage, leg ─▶ Steps ─▶ report
-//!       └─▶ hub ────┴─ controller ─▶ hub's trace ──┘         ▲
-//!                                                         reasons
+//! target ─▶ tenant ─┬─ this cluster's API ─────────┬─▶ frontend, backend_path ─▶ Steps ─▶ report
+//!       └─▶ hub ────┴─ controller ─▶ hub's trace ──┘
 //! ```
 //!
-//! It only reads. A step is healthy only on evidence from this run: a status that nothing keeps current is none.
+//! The command only reads. A step is healthy only on evidence from this run, and a stale status is no evidence.
 
 pub mod backend_path;
 mod controller;
@@ -25,6 +24,7 @@ use self::report::Explanation;
 pub use self::step::{Health, Step};
 pub use self::target::Kind;
 use self::target::Target;
+pub use self::tenant::items;
 use crate::cluster::{Cluster, Side, dns_label};
 use crate::exit::Exit;
 use crate::output::Output;

@@ -8,7 +8,6 @@ use super::target::Kind;
 use crate::explain::step::Place;
 use crate::output::{Table, Text, Tone, count};
 
-/// What is learnt on the way.
 #[derive(Default)]
 pub struct Findings {
     pub tenant: Option<String>,
@@ -26,7 +25,7 @@ pub struct Explanation {
     name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     tenant: Option<String>,
-    /// That of its worst step.
+    /// The health of the worst step.
     pub health: Health,
     #[serde(skip_serializing_if = "Option::is_none")]
     first_broken: Option<Step>,
@@ -55,7 +54,7 @@ impl Findings {
     }
 }
 
-/// Several ports or parents share most of their path.
+/// Drops repeated items, since several ports or parents have most of their path in common.
 fn distinct<T: PartialEq>(all: Vec<T>) -> Vec<T> {
     let mut kept = Vec::new();
     for item in all {

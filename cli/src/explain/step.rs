@@ -4,15 +4,15 @@ use fairlead_proto::Reason;
 pub use fairlead_proto::reasons::Stage;
 use serde::Serialize;
 
-/// From the best to the worst.
+/// How a step is doing, from the best to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Health {
     Healthy,
-    /// It cannot be seen from here.
+    /// The step cannot be seen from here.
     Unknown,
     /// Traffic passes, but not all is well.
     Degraded,
-    /// It can do nothing until a broken step is mended.
+    /// The step can do nothing until a broken step is mended.
     Waiting,
     Broken,
 }
@@ -21,7 +21,7 @@ pub enum Health {
 pub struct Step {
     #[serde(rename = "step")]
     pub stage: Stage,
-    /// Which one, such as an address or a port.
+    /// Which instance of the stage, such as an address or a port.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub name: String,
     pub health: Health,
@@ -70,7 +70,7 @@ impl Place {
         Step { health: Health::Degraded, ..self.broken(reason, message) }
     }
 
-    /// With the usual remedy for `reason`.
+    /// The broken step, with the table's remedy for `reason`.
     pub fn broken(&self, reason: Reason, message: impl Into<String>) -> Step {
         let otherwise = "Correct what the message names. `kubectl describe` shows the object's Events.";
         let remedy = Some(reason.remedy().unwrap_or(otherwise).to_owned());
@@ -92,7 +92,7 @@ pub fn blame(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: Re
     }
 }
 
-/// Does the same even if a step has that reason already, as it may for another cause.
+/// Like [`blame`], but also if a step has that reason already, as it may for another cause.
 pub fn mark(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: Reason, message: &str) {
     let stage = reason.stage().unwrap_or(otherwise);
     let blamed = |name: &str| Step { health, ..Place::new(stage, name).broken(reason.clone(), message) };

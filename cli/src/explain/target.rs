@@ -61,7 +61,7 @@ impl Kind {
         (KINDS[self as usize].3, self.name())
     }
 
-    /// Whether tenant clusters have it.
+    /// Whether tenant clusters have this kind.
     pub fn is_a_tenants(self) -> bool {
         self <= Self::Router
     }

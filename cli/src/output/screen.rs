@@ -8,7 +8,7 @@ pub struct Screen {
 }
 
 impl Screen {
-    /// For output that goes to a file or a pipe, where no line needs cutting.
+    /// The size for output that goes to a file or a pipe, where no line needs cutting.
     const PAGE: Self = Self { rows: 50, columns: usize::MAX };
 
     pub fn measure() -> Self {

@@ -47,8 +47,8 @@ impl Table {
         self.rows.is_empty()
     }
 
-    /// The lines of tables that share `room`, of which each takes one more to stand apart. A short table leaves its
-    /// share to the long ones, and the last tables go if there is no room for them.
+    /// The lines of tables that must fit in `room`, with one line between them. A short table leaves its room to the
+    /// long ones, and the last tables go if there is no room for them.
     pub fn fitted(mut tables: Vec<Self>, mut room: usize) -> Vec<Vec<Text>> {
         const FRAME: usize = 2;
         tables.retain(|table| !table.is_empty());

@@ -47,12 +47,12 @@ impl Tone {
 pub struct Text(Vec<(Tone, String)>);
 
 impl Text {
-    /// How many columns it takes.
+    /// How many columns the text takes.
     pub fn width(&self) -> usize {
         self.0.iter().map(|(_, text)| text.width()).sum()
     }
 
-    /// Cuts it to `columns`, and marks the cut.
+    /// Cuts the text to `columns`, and marks the cut.
     pub fn clipped(mut self, columns: usize) -> Self {
         if self.width() <= columns {
             return self;

@@ -64,7 +64,7 @@ struct Report {
     choices: Choices,
     dir: String,
     credentials: Change,
-    /// A running Envoy does not follow a change of this.
+    /// What became of the bootstrap. A running Envoy does not follow a change to it.
     bootstrap: Change,
     expires: String,
     command: Vec<String>,

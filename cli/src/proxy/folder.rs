@@ -23,7 +23,7 @@ const GENERATION: &str = ".credentials-";
 const DRAFT: &str = ".draft";
 const SET_GROUP: u32 = 0o2000;
 
-/// Locked for as long as it is held.
+/// A folder, which is locked for as long as this value lives.
 pub struct Folder {
     path: String,
     handle: File,
@@ -57,7 +57,6 @@ impl Folder {
         Ok(Self { path, handle, readers: (found.mode() & SET_GROUP != 0).then(|| found.gid()) })
     }
 
-    /// Its absolute path.
     pub fn path(&self) -> &str {
         &self.path
     }

@@ -24,7 +24,7 @@ pub struct Command {
 #[derive(Default, Serialize)]
 pub struct Report {
     pub imports: Vec<Row>,
-    /// What hinders imports, and concerns no single one.
+    /// What hinders imports, and concerns no single import.
     pub problems: Vec<String>,
     /// What the list lacks.
     warnings: Vec<String>,
@@ -107,7 +107,8 @@ impl Report {
         Ok(report)
     }
 
-    /// No cell of the agent's table has a space, and `problems` has a line for each of its first rows.
+    /// Reads the agent's report. No cell of its table has a space, and `problems` has a line for each of the first
+    /// rows.
     fn parse(status: &BTreeMap<String, String>) -> Result<Self> {
         let lines = |key: &str| status.get(key).into_iter().flat_map(|text| text.lines());
         let (mut report, mut problems) = (Self::default(), lines("problems"));

@@ -98,7 +98,7 @@ struct SentStatus {
     conditions: Vec<Condition>,
 }
 
-/// Problems are added from the most general to the most particular, since the first tend to cause the last.
+/// Reads the fleet. Problems are added from the most general to the most particular, since the first cause the last.
 pub async fn survey(cluster: &Cluster, only: Option<Tenant>, mut live: Live, report: &mut Report) -> Result<Fleet> {
     let scope = only.as_ref().map(Tenant::wanted_namespace);
     let (configs, pools, proxies, balancers, routes, exports) = tokio::join!(

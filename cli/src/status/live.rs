@@ -48,7 +48,7 @@ impl Live {
         live
     }
 
-    /// `tenant` is empty in the tenant's own cluster.
+    /// Adds what a trace finds. `tenant` is empty in the tenant's own cluster.
     async fn trace(&mut self, controller: &Controller<'_>, tenant: &str, scope: Scope, report: &mut Report) {
         const WHAT: &str = "whether Envoy reaches the backends";
         let trace = match controller.failing(tenant, scope.clone()).await {

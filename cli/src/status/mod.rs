@@ -46,7 +46,6 @@ struct Report {
     served: Option<tenant::Served>,
 }
 
-/// The hub or the agent.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Program {

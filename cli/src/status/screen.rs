@@ -14,7 +14,7 @@ const NAMED: usize = 3;
 const MESSAGE_LINES: usize = 3;
 const INDENT: &str = "    ";
 
-/// With no screen, everything.
+/// The lines of a report. With no `screen`, nothing is left out.
 pub fn lines(report: &Report, screen: Option<Screen>) -> Vec<Text> {
     let mut lines = vec![headline(report), Text::default()];
     let mut room = screen.map_or(usize::MAX, |screen| screen.rows).saturating_sub(lines.len());
@@ -118,7 +118,7 @@ fn entry(group: &[&Problem], tone: Tone, screen: Option<Screen>) -> Vec<Text> {
     [head].into_iter().chain(message.into_iter().map(|line| Text::from(INDENT) + line)).collect()
 }
 
-/// What is left for the last line stays on it, to be clipped.
+/// Breaks a message into lines. What is left for the last line stays on it, to be clipped.
 fn wrapped(message: &str, columns: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in message.split_whitespace() {

@@ -19,6 +19,7 @@ use serde_json::Value;
 use super::{Live, Problem, READY, Report, Subject};
 use crate::cluster::Cluster;
 use crate::exit;
+use crate::explain::items;
 use crate::sharing::imports;
 
 const SERVICE_CONDITIONS: &[&str] = &[SERVICE_READY, SERVICE_ACCEPTED];
@@ -55,7 +56,7 @@ pub struct Row {
 struct Claims {
     classless: bool,
     gateway_classes: Vec<String>,
-    /// With the empty name if one of them is the default.
+    /// The names of Fairlead's IngressClasses, with the empty name if one of them is the default.
     ingress_classes: Vec<String>,
     /// The Gateways found so far, by namespace and name.
     gateways: Vec<(String, String)>,
@@ -209,8 +210,4 @@ fn addresses(status: &Value) -> Vec<String> {
 
 fn conditions(status: &Value) -> Vec<Condition> {
     Vec::deserialize(&status["conditions"]).unwrap_or_default()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

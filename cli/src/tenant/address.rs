@@ -58,7 +58,7 @@ fn entrance(service: &Service) -> Result<Entrance> {
     }
 }
 
-/// An external address before an internal one, and a node that takes pods before one that is being drained.
+/// A ready node's address: external before internal, and of a node that takes pods before one that is being drained.
 fn node_address(nodes: &[Node]) -> Option<&str> {
     let candidates = nodes.iter().filter_map(|node| {
         let status = node.status.as_ref()?;

@@ -19,7 +19,7 @@ pub fn unpack() -> Result<PathBuf> {
         .with_context(|| format!("cannot write the agent's chart to {}; pass --chart", charts.display()))
 }
 
-/// The folder is named after the content, so a command that was printed earlier keeps its chart.
+/// Writes the chart into a folder named after its content, so that a command printed earlier keeps its chart.
 fn unpack_into(charts: &Path) -> Result<PathBuf> {
     let digest = Digest::of(format!("{FILES:?}"));
     let folder = charts.join(format!("fairlead-agent-{}-{}", crate::VERSION, hex::encode(&digest.as_bytes()[..4])));

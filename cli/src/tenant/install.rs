@@ -23,7 +23,7 @@ pub struct Options {
     pub(super) tenant_context: Option<String>,
 }
 
-/// All of the command but the token.
+/// All of the install command but the token.
 pub struct Recipe {
     chart: String,
     context: Option<String>,
@@ -35,7 +35,7 @@ pub struct Recipe {
 pub struct Installation {
     pub command: String,
     chart: String,
-    /// The same settings as a values file.
+    /// The command's settings, as a values file.
     values: Value,
 }
 
@@ -73,7 +73,7 @@ impl Recipe {
         Ok(Self { chart, context: options.tenant_context.clone(), address, image })
     }
 
-    /// With `again`, an installed release keeps its other values.
+    /// The command for `token`. With `again`, an installed release keeps its other values.
     pub fn installation(&self, token: &str, again: bool) -> Installation {
         let mut values = json!({"hub": {"address": self.address, "token": token}});
         let mut settings = vec![("hub.address".to_owned(), self.address.as_str())];

@@ -162,7 +162,7 @@ impl Reissue {
     }
 }
 
-/// Only the token or the command goes to standard output, for a script to take.
+/// Prints a token or an install command. Nothing else goes to standard output, so that a script can take it.
 fn invite(tenant: &str, token: Token, recipe: Option<&Recipe>, again: bool, output: &Output) -> Result<()> {
     let Token { text, expires, .. } = token;
     let installation = recipe.map(|recipe| recipe.installation(&text, again));
@@ -198,7 +198,6 @@ async fn revoke(name: &str, cluster: &Cluster, output: &Output) -> Result<()> {
     })
 }
 
-/// The Tenant of this name.
 pub async fn find(cluster: &Cluster, name: &str) -> Result<Tenant> {
     let missing =
         || Exit::NotFound.because(format!("there is no Tenant {name}. `kubectl get tenants.fairlead.dev` lists them"));

@@ -73,7 +73,7 @@ impl<'a> Secrets<'a> {
         }
     }
 
-    /// Says whether an agent had joined.
+    /// Revokes the agent and any token, and says whether an agent had joined.
     pub async fn revoke(&self) -> Result<bool> {
         let identity = self.api.get_opt(AGENT_IDENTITY).await?;
         if let Some(identity) = &identity {
@@ -85,7 +85,7 @@ impl<'a> Secrets<'a> {
         Ok(identity.is_some_and(|identity| text(&identity, "id").is_some()))
     }
 
-    /// The token's Secret and the identity's, if the one belongs to the other.
+    /// The token's Secret and the identity's, if the two belong together.
     async fn current(&self) -> Result<Option<(Secret, Secret)>> {
         let both = self.api.get_opt(JOIN_TOKEN).await?.zip(self.api.get_opt(AGENT_IDENTITY).await?);
         Ok(both.filter(|(token, identity)| {

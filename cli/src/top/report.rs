@@ -25,7 +25,7 @@ pub enum Order {
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     time: Time,
-    /// How many answered.
+    /// How many Envoys answered.
     envoys: usize,
     tenants: Vec<Row>,
     load_balancers: Vec<Row>,
@@ -40,7 +40,7 @@ struct Row {
     origin: Option<String>,
     open_connections: u64,
     per_second: Counters<f64>,
-    /// Since each of the present Envoys began to serve it.
+    /// The counts since each of the present Envoys began to serve the row's traffic.
     total: Counters<u64>,
 }
 
@@ -113,7 +113,7 @@ impl Report {
         report
     }
 
-    /// With no screen, every row.
+    /// The lines of the report. With no `screen`, every row is shown.
     pub fn lines(&self, wide: bool, screen: Option<Screen>) -> Vec<Text> {
         let (envoys, balancers) = (count(self.envoys, "Envoy"), count(self.load_balancers.len(), "load balancer"));
         let mut lines = vec![Tone::Strong.of(format!("{} UTC, {envoys}, {balancers}", self.time.0.strftime("%T")))];

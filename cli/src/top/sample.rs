@@ -8,7 +8,7 @@ pub type Balancer = (String, Option<String>);
 
 #[derive(Clone, Copy)]
 pub enum Figure {
-    /// The only one that is not a counter.
+    /// Open connections, the only figure that is not a counter.
     Open,
     Connections,
     Requests,
@@ -24,7 +24,7 @@ pub struct Sample {
     pub balancers: BTreeMap<Balancer, Figures<u64>>,
 }
 
-/// Each connection, request and byte is in exactly one of these, as clients see them.
+/// The figure that a metric adds to. Each connection, request and byte is in exactly one metric, as clients see them.
 fn figure(metric: &str) -> Option<Figure> {
     Some(match metric.strip_prefix("envoy_")? {
         "listener_downstream_cx_active" | "udp_downstream_sess_active" => Figure::Open,
@@ -57,7 +57,7 @@ impl Sample {
                 labels.split(',').find_map(|it| it.strip_prefix(name)?.strip_prefix("=\"")?.strip_suffix('"'))
             };
             let origin = label("origin");
-            // A route's backend may serve many load balancers, each of which counts its own share.
+            // A route's backend may serve many load balancers, each of which counts its own traffic.
             if origin.is_some_and(|origin| origin.starts_with("Backend/")) {
                 return None;
             }

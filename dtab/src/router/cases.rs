@@ -47,7 +47,7 @@ pub fn fill(routing: &Routing, own: &WeightedDestination, destinations: &BTreeMa
     Case { forward_to: rule.forward_to, status: rule.status, .. } = case(Case::default(), &routing.otherwise);
 }
 
-/// Gives each share the smallest whole weight that stands for its fraction, to within a millionth.
+/// Gives each destination the smallest whole weight that stands for its fraction, to within a millionth.
 fn weighted(parts: impl Iterator<Item = (f64, WeightedDestination)>) -> Vec<WeightedDestination> {
     let whole = |(fraction, share): (f64, WeightedDestination)| WeightedDestination {
         weight: ((fraction * WHOLE).round() as u32).max(1),

@@ -20,11 +20,11 @@ pub type Age = (i64, Key);
 
 /// What a Router needs to know of a Service.
 pub struct Service<'a> {
-    /// When it was created, in seconds since 1970.
+    /// When the Service was created, in seconds since 1970.
     pub created: i64,
-    /// The name of its original, if it is a companion.
+    /// The name of the Service's original, if it is a companion.
     pub companion_of: Option<&'a str>,
-    /// Its spec.
+    /// The Service's spec.
     pub spec: &'a ServiceSpec,
 }
 

@@ -74,7 +74,7 @@ fn on_header(name: &str, value: Option<TextMatch>) -> Case {
     Case { headers: vec![FieldMatch { name: name.into(), value }], ..Case::default() }
 }
 
-/// Regular expressions are slow, so only a pattern with an open segment gets one.
+/// Matches the paths that start with `pattern`. Only an open segment needs a regular expression, which is slow.
 fn starting_with(pattern: &Pattern) -> TextMatch {
     if let Some(segments) = pattern.0.iter().map(|part| part.as_ref().map(plain)).collect::<Option<Vec<_>>>() {
         return text(Mode::Prefix, format!("/{}", segments.join("/")));
@@ -88,7 +88,7 @@ fn escaped(text: &str) -> String {
     text.chars().flat_map(escape).collect()
 }
 
-/// Patterns hold only admitted segments, which are text.
+/// The text of a segment. Patterns hold only admitted segments, which are all text.
 fn plain(segment: &Segment) -> &str {
     segment.as_str().unwrap_or_default()
 }

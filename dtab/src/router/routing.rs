@@ -21,7 +21,7 @@ const BRANCHES: usize = 32;
 /// Where the requests of a Router go. It holds no NodePort: only a route that uses it asks for those.
 #[derive(Debug, PartialEq)]
 pub struct Routing {
-    /// The first condition that holds decides.
+    /// The conditions on requests, each with its answer. The first that holds decides.
     pub(super) cases: Vec<(Case, Answer)>,
     pub(super) otherwise: Answer,
     /// How many segments a request loses on its way to a Service.
@@ -34,7 +34,7 @@ pub struct Routing {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Answer {
     pub shares: Shares,
-    /// For the share that goes nowhere.
+    /// The status for the requests that go nowhere.
     pub status: u32,
 }
 

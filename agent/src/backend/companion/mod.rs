@@ -1,9 +1,9 @@
 //! The NodePort Services that stand beside a Service without suitable NodePorts of its own.
 //!
 //! ```text
-//! any job ──── need ────▶ Mention ─▶ weigh ─▶ Wanted ─▶ tend ─▶ writes
-//!    ▲        sight ────▶ (a port)  (drains)  (a Service)  │
-//!    └──────────────────────── Standing ───────────────────┘
+//! any job ─────── need ─────▶ PortUse ─▶ debounce_ports ─▶ WantedPort ─▶ reconcile ─▶ writes
+//!    ▲     observe_existing ─────┘                                          │
+//!    └─────────────────────────── CompanionStatus ──────────────────────────┘
 //! ```
 //!
 //! A companion has only the ports that something needs, so that exposing one port of a Service opens no other.
@@ -25,7 +25,7 @@ use crate::notice::Notice;
 
 /// How long the jobs that need a NodePort wait for it, if no write fails.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// How long they wait while a write fails, so that one error of the API server fails no request.
+/// How long the jobs that need a NodePort wait while a write fails, so that one error fails no request.
 const RETRYING: Duration = Duration::from_secs(3);
 
 pub(super) const SIGHT: Job = Job::new("companion-sight", sight);
@@ -35,13 +35,13 @@ const TEND: Job = Job::new("companion", tend);
 /// Which of a Service's two companions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Flavour {
-    /// It has the original's traffic policy.
+    /// The companion with the original's traffic policy.
     Plain,
-    /// It has the policy `Local`.
+    /// The companion with the policy `Local`.
     Local,
 }
 
-/// One port of one companion, and whether the author needs it or has only seen it.
+/// One port of one companion, and whether the publishing job needs the port or has only seen it.
 #[derive(Clone, PartialEq)]
 struct Mention {
     original: Key,
@@ -54,13 +54,12 @@ struct Mention {
 #[derive(PartialEq)]
 struct Wanted(Mention);
 
-/// How a companion is doing.
 #[derive(Default, PartialEq)]
 pub(crate) struct Standing {
     node_ports: Vec<(Port, u32)>,
-    /// The families in which its NodePorts answer.
+    /// The families in which the companion's NodePorts answer.
     pub families: Vec<Family>,
-    /// Why it is not as it should be, and will not be soon.
+    /// Why the companion is not as it should be, and will not be soon.
     pub obstacle: Option<String>,
 }
 
@@ -93,7 +92,6 @@ pub(crate) fn need(pass: &Pass, original: &Key, flavour: Flavour, port: Port) {
     Mention { original: original.clone(), flavour, port, needed: true }.publish(pass);
 }
 
-/// How a companion is doing. `None` until its job has run.
 pub(crate) fn standing<'a>(pass: &Pass<'a>, original: &Key, flavour: Flavour) -> Option<&'a Standing> {
     pass.facts(&standing_key(original, flavour)).next()
 }
@@ -105,7 +103,7 @@ fn standing_key(original: &Key, flavour: Flavour) -> Key {
     }
 }
 
-/// Mentions the ports of an existing companion, so that they drain and go even if nothing needs them in this term.
+/// Publishes the ports of an existing companion, so that they drain and go even if nothing needs them in this term.
 fn sight(pass: &Pass, key: &Key) {
     let Some(companion) = pass.service(key) else { return };
     let Some(original) = companion.companion_of.as_deref().map(|name| key.sibling(name)) else { return };
@@ -144,7 +142,7 @@ fn tend(pass: &Pass, key: &Key) {
 fn keep(pass: &Pass, key: &Key, flavour: Flavour, wanted: &[&Mention]) {
     let companion = Companion::of(pass, key, flavour);
     let mut standing = Standing { node_ports: companion.node_ports(), families: companion.families(), obstacle: None };
-    // One that only drains stays as it is, whatever has become of its original.
+    // A companion that only drains stays as it is, whatever has become of its original.
     if let Some(original) = pass.service(key).filter(|_| wanted.iter().any(|port| port.needed)) {
         let ports: Vec<_> = wanted.iter().map(|mention| mention.port).collect();
         let writes = if original.deleting { Vec::new() } else { companion.writes(original, &ports) };

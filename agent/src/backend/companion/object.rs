@@ -20,12 +20,11 @@ use crate::engine::Pass;
 
 type Stored = Entry<Service>;
 
-/// A companion of one Service, whether it exists or not.
 pub(super) struct Companion<'a> {
     pass: &'a Pass<'a>,
     original: &'a Key,
     flavour: Flavour,
-    /// `None` if other Services hold both of the names that it may have.
+    /// The companion's key. `None` if other Services hold both of the names that it may have.
     pub key: Option<Key>,
     existing: Option<&'a Stored>,
 }
@@ -40,7 +39,7 @@ pub(super) fn candidates(original: &Key, flavour: Flavour) -> Vec<Key> {
     [plain, hashed].into_iter().filter(|name| names::is_dns_label(name)).map(|name| original.sibling(name)).collect()
 }
 
-/// Only its label makes a Service a companion, so that a user's Service of the same name is never taken for one.
+/// Whether `service` is a companion of `original`. The label decides, so that no user's Service is taken for one.
 fn belongs_to(service: &Service, original: &Key) -> bool {
     service.companion_of.as_deref() == Some(&original.name)
 }
@@ -72,7 +71,7 @@ impl<'a> Companion<'a> {
         Self { pass, original, flavour, key, existing }
     }
 
-    /// Its ports that have a NodePort, with that.
+    /// The companion's ports that have a NodePort, each with that NodePort.
     pub fn node_ports(&self) -> Vec<(Port, u32)> {
         let pair = |port: &ServicePort| {
             Some((carried_port(port)?, port.node_port.filter(|number| *number > 0)?.unsigned_abs()))
@@ -84,7 +83,7 @@ impl<'a> Companion<'a> {
         self.existing.map(|existing| existing.families()).unwrap_or_default()
     }
 
-    /// The writes that make it match `original`, with those of its ports that are `wanted`.
+    /// The writes that make the companion match `original`, with the ports that are `wanted`.
     pub fn writes(&self, original: &Stored, wanted: &[Port]) -> Vec<Write> {
         let is_wanted = |port: &&ServicePort| carried_port(port).is_some_and(|port| wanted.contains(&port));
         let ports: Vec<_> = original.ports().iter().filter(is_wanted).cloned().collect();
@@ -129,8 +128,8 @@ impl<'a> Companion<'a> {
         writes
     }
 
-    /// The fields that a companion of `service` has. Those of a companion's own companion are the same, which is how
-    /// the two are compared whatever else the API server has filled in.
+    /// The spec of a companion of `service`. Given a companion, this returns its own spec without what the API server
+    /// has filled in, which is how the two are compared.
     fn spec(&self, service: &Service, ports: &[ServicePort], local: bool, any_family: bool) -> ServiceSpec {
         let taken = self.node_ports();
         let node_port = |port: &ServicePort| {
@@ -153,7 +152,7 @@ impl<'a> Companion<'a> {
         }
     }
 
-    /// Kubernetes writes no slices for a Service without a selector, so the original's are copied.
+    /// The writes that copy the original's slices. Kubernetes writes none for a Service without a selector.
     fn slice_writes(&self, key: &Key, companion: &Stored, original: &Service) -> Vec<Write> {
         let mut copies: BTreeMap<_, _> =
             self.pass.filed::<Slice>(key).into_iter().filter(|(_, slice)| slice.is_copy).collect();

@@ -7,7 +7,7 @@ use fairlead_proto::validate::quoted;
 use fairlead_proto::{Family, Reason};
 
 use super::objects::{GATEWAY, Gateway};
-use crate::annotations::doubts::Doubts;
+use crate::annotations::address::Doubts;
 use crate::annotations::guard::Guard;
 use crate::annotations::service::forwarded_annotations;
 use crate::annotations::values::Parsed;
@@ -25,10 +25,10 @@ pub(super) struct Settings {
     pub idle_timeout: u32,
     pub families: Vec<Family>,
     pub share_key: String,
-    /// Which of those two cannot be read.
+    /// Which settings of the address cannot be read.
     pub doubts: Doubts,
     pub guard: Guard,
-    /// Those that the Tenant's policy may pass to the front Service.
+    /// The annotations that the Tenant's policy may pass to the front Service.
     pub forwarded: BTreeMap<String, String>,
     /// What is wrong with a value whose default could move the address.
     pub blocker: Option<Notice>,
@@ -37,8 +37,8 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    /// Reads those of `spec.infrastructure` too, where other implementations take them. The Gateway's own win,
-    /// but a client must pass the guards of both.
+    /// Reads the Gateway's annotations, and those of `spec.infrastructure`, where other implementations take them. The
+    /// Gateway's own win, but a client must pass the guards of both.
     pub fn of(gateway: &Gateway) -> Self {
         let mut all = gateway.spec.infrastructure.annotations.clone().unwrap_or_default();
         let labels = gateway.spec.infrastructure.labels.iter().flatten().map(|(key, _)| key);

@@ -12,6 +12,7 @@ use gateway_api::experimental::gateways::GatewayAddresses;
 use super::annotations::Settings;
 use super::listeners::{Carries, Listener};
 use super::route::Stream;
+use crate::annotations::address;
 use crate::backend::Client;
 use crate::engine::Pass;
 use crate::notice::Notice;
@@ -32,28 +33,16 @@ pub(super) fn addressing(addresses: &[GatewayAddresses], settings: &Settings) ->
         }
         requested.push(address);
     }
-    let mut families = settings.families.clone();
-    for family in requested.iter().map(|address| Family::of(*address)) {
-        if !families.contains(&family) {
-            families.push(family);
-        }
-    }
+    let mut addressing = address::addressing(&settings.families, &requested, &settings.share_key);
     // Two entries can only mean both families, also where they leave the values to us.
-    for family in [Family::IPv4, Family::IPv6] {
-        if families.len() < addresses.len().max(1) && !families.contains(&family) {
-            families.push(family);
-        }
+    if addressing.families.len() < addresses.len().max(1) {
+        address::add_families(&mut addressing, [Family::IPv4, Family::IPv6].into_iter().take(addresses.len().max(1)));
     }
-    Ok(Addressing {
-        require_all_families: families.len() > 1,
-        families: families.into_iter().map(Into::into).collect(),
-        requested: requested.iter().map(ToString::to_string).collect(),
-        share_key: settings.share_key.clone(),
-    })
+    Ok(Addressing { require_all_families: addressing.families.len() > 1, ..addressing })
 }
 
-/// The ports. That of an invalid listener stays and closes its connections, which keeps the Gateway's address.
-/// The TCPRoutes and UDPRoutes that get a port are added to `carried`.
+/// A Gateway's ports. The port of an invalid listener stays and closes its connections, which keeps the address. The
+/// TCPRoutes and UDPRoutes that get a port are added to `carried`.
 pub(super) fn ports<'a>(
     pass: &Pass<'a>,
     gateway: &Key,
@@ -89,7 +78,7 @@ pub(super) fn ports<'a>(
     ports.into_values().collect()
 }
 
-/// A port has one way to speak to its backends, which is that of the first Service.
+/// The backends of a TCP or UDP port, and the one way to speak to them, which is that of the first Service.
 fn backends(pass: &Pass, stream: &Stream, protocol: Protocol) -> (Vec<Backend>, Option<Upstream>) {
     let (mut backends, mut upstream) = (Vec::<Backend>::new(), None);
     for (weight, service) in &stream.backends {

@@ -11,7 +11,6 @@ use crate::engine::Pass;
 use crate::notice::Notice;
 use crate::tls;
 
-/// One reference, whichever of the crate's types it came in.
 pub(super) struct Reference<'a> {
     pub group: &'a str,
     pub kind: &'a str,
@@ -19,7 +18,14 @@ pub(super) struct Reference<'a> {
     pub name: &'a str,
 }
 
-/// An object that refers to certificates.
+impl<'a> Reference<'a> {
+    /// A reference whose group and kind default to those of a Secret.
+    pub fn to_secret([group, kind, namespace]: [&'a Option<String>; 3], name: &'a str) -> Self {
+        let (group, kind) = (group.as_deref().unwrap_or_default(), kind.as_deref().unwrap_or("Secret"));
+        Self { group, kind, namespace: namespace.as_deref(), name }
+    }
+}
+
 pub(super) struct Referrer<'a, 'p> {
     pub pass: &'a Pass<'p>,
     pub kind: &'static str,

@@ -26,7 +26,7 @@ use crate::notice::Notice;
 pub(super) const JOB: Job = Job::new("gateway-class", report);
 pub(super) const CREATE: Job = Job::new("create-gateway-class", create);
 
-/// In order, as the API asks. The upstream conformance suite reads this list to choose its tests.
+/// The features, sorted as the API asks. The upstream conformance suite reads this list to choose its tests.
 const FEATURES: [&str; 48] = [
     "BackendTLSPolicy",
     "BackendTLSPolicySANValidation",

@@ -20,7 +20,6 @@ pub(super) struct Moment {
     pub now: Timestamp,
 }
 
-/// One list of conditions.
 pub(super) struct Conditions {
     pub list: Vec<Condition>,
     moment: Moment,
@@ -43,14 +42,10 @@ impl Conditions {
     /// Sets a condition, or removes it.
     pub fn set(&mut self, kind: &str, verdict: impl Into<Option<Verdict>>) {
         let Some(verdict) = verdict.into() else { return self.list.retain(|old| old.type_ != kind) };
-        let condition = verdict.condition(kind, &self.list, self.moment.generation, self.moment.now);
-        match self.list.iter_mut().find(|old| old.type_ == kind) {
-            Some(old) => *old = condition,
-            None => self.list.push(condition),
-        }
+        verdict.set(kind, &mut self.list, self.moment.generation, self.moment.now);
     }
 
-    /// Doubts that the object is programmed, for as long as the hub is out of reach.
+    /// Marks `Programmed` as unknown, for as long as the hub is out of reach.
     pub fn doubt(&mut self, outage: &Notice) {
         outage::doubt(&mut self.list, PROGRAMMED, outage, self.moment.generation, self.moment.now);
     }
@@ -61,7 +56,7 @@ impl Conditions {
     }
 }
 
-/// The reason of the first, and the messages of all.
+/// One notice with the reason of the first fault, and the messages of all.
 pub(super) fn summary(faults: &[Notice]) -> Option<Notice> {
     Some(Notice::warning(faults.first()?.reason.clone(), sentences("", faults)))
 }

@@ -18,7 +18,7 @@ pub(super) fn unknown_field(path: &str) -> String {
     format!("this release of Fairlead does not know the field {path}")
 }
 
-/// The crate has a type of its own for each place where one shape occurs. This turns one into another.
+/// Turns one of the `gateway-api` crate's types into another of the same shape. It has a type for each place.
 pub(super) fn recast<T: DeserializeOwned + Serialize>(twin: &impl Serialize) -> Result<T, String> {
     exactly(&json!(twin))
 }

@@ -11,14 +11,14 @@ use super::listeners::{Listener, Merger};
 use super::objects::{GATEWAY, Gateway, LISTENER_SET, ListenerSet};
 use super::route::{Carried, ClientCertificate, DefaultGateway, Namespaces, Parent};
 use super::{annotations, balancer, class, conditions, infrastructure, listeners, referent};
-use crate::annotations::doubts::Doubts;
+use crate::annotations::address::Doubts;
 use crate::annotations::guard::Guard;
 use crate::catalog::{Id, kept};
 use crate::checks::certificates;
 use crate::engine::{Fact, Job, Pass, origin};
 use crate::notice::Notice;
 
-/// Says that a Gateway exists. It starts this job, which thus does not run each time that the status is written.
+/// Says that a Gateway exists. The fact starts the layout job, which thus does not run for each write of the status.
 #[derive(PartialEq)]
 pub(super) struct Exists;
 
@@ -30,9 +30,9 @@ impl Fact for Exists {
 #[derive(Clone, PartialEq)]
 pub(super) struct Request {
     pub id: Id,
-    /// The version that it was sent, if any.
+    /// The digest of the version that the hub was sent, if any.
     pub digest: Option<Digest>,
-    /// Why that is not all that the Gateway asks for.
+    /// Why that version is not all that the Gateway asks for.
     pub fault: Option<Notice>,
 }
 
@@ -41,7 +41,7 @@ pub(super) struct Request {
 pub(super) struct GatewayReport {
     pub generation: Option<i64>,
     pub request: Request,
-    /// Why it is not accepted, its listeners aside.
+    /// Why the Gateway is not accepted, its listeners aside.
     pub refusal: Option<Notice>,
     pub notes: Vec<Notice>,
     pub client_certificate_fault: Option<Notice>,
@@ -68,7 +68,7 @@ struct Set<'a> {
     key: &'a Key,
     generation: Option<i64>,
     guard: Guard,
-    /// `None` if the Gateway does not allow it.
+    /// The set's listeners. `None` if the Gateway does not allow the set.
     listeners: Option<Vec<Listener>>,
 }
 
@@ -100,7 +100,7 @@ fn run(pass: &Pass, key: &Key) {
 
     let all: Vec<_> = own.iter().chain(sets.iter().flat_map(|set| &set.listeners).flatten()).collect();
     let mut carried = Vec::new();
-    // Even if they are not sent: the version that the hub keeps needs the companions that this asks for.
+    // The ports are built even if they are not sent: the version that the hub keeps needs their companions.
     let ports = balancer::ports(pass, key, &all, &settings, &mut carried);
     let wanted = LoadBalancer {
         origin: Some(origin(GATEWAY, key, &gateway.revision.uid)),
@@ -227,7 +227,7 @@ fn send(
     mut wanted: LoadBalancer,
 ) -> Request {
     let shown = gateway.shown_addresses();
-    // An address that it shows outlives its UID, as when the cluster was restored from a backup.
+    // An address that the Gateway shows outlives its UID, as when the cluster was restored from a backup.
     let last = || pass.last_good(&id, if shown.is_empty() { &gateway.revision.uid } else { "" });
     let (mut addressing, bad_address) = match balancer::addressing(&gateway.spec.addresses, settings) {
         Ok(addressing) => (addressing, None),
@@ -271,12 +271,7 @@ fn client_certificate(pass: &Pass, target: &ObjectRef, gateway: &Entry<Gateway>)
     else {
         return Ok(ClientCertificate::None);
     };
-    let reference = Reference {
-        group: one.group.as_deref().unwrap_or_default(),
-        kind: one.kind.as_deref().unwrap_or("Secret"),
-        namespace: one.namespace.as_deref(),
-        name: &one.name,
-    };
+    let reference = Reference::to_secret([&one.group, &one.kind, &one.namespace], &one.name);
     let referrer = Referrer { pass, kind: GATEWAY, namespace: &key.namespace, sends: true };
     let name = referrer.certificate(&reference, Reason::InvalidClientCertificateRef)?;
     let secret = referent(&key.namespace, reference.namespace, reference.name);

@@ -27,28 +27,27 @@ pub(super) enum Carries {
     Nothing,
 }
 
-/// A listener, and what was found about it.
 #[derive(Clone, PartialEq)]
 pub(super) struct Listener {
-    /// What routes see of it.
+    /// What routes see of the listener.
     pub socket: Socket,
     pub carries: Carries,
-    /// Why it is not accepted.
+    /// Why the listener is not accepted.
     pub refusal: Option<Notice>,
-    /// Whether that is a conflict with another listener.
+    /// Whether the refusal is for a conflict with another listener.
     pub conflicted: bool,
     pub unresolved: Vec<Notice>,
     pub notes: Vec<Notice>,
     /// Whether another listener ends TLS for some of the same names on this port.
     pub overlaps: bool,
     pub certificates: Vec<String>,
-    /// The Secrets that those certificates come from.
+    /// The Secrets that the certificates come from.
     pub secrets: Vec<Key>,
     client_validation: Option<ClientValidation>,
 }
 
 impl Listener {
-    /// Whether traffic can flow through it.
+    /// Whether traffic can flow through the listener.
     pub fn is_valid(&self) -> bool {
         self.refusal.is_none() && !self.socket.kinds.is_empty() && !(self.ends_tls() && self.certificates.is_empty())
     }
@@ -57,7 +56,7 @@ impl Listener {
         if let Carries::Stream(protocol) = self.carries { protocol } else { Protocol::Tcp }
     }
 
-    /// An invalid listener has one too, so that its hostnames do not fall to a neighbour that asks less of clients.
+    /// The listener's server. An invalid listener has one too, so that its hostnames do not fall to a laxer neighbour.
     pub fn server(&self) -> Option<Server> {
         let Carries::Server(mode) = self.carries else { return None };
         (!self.conflicted).then(|| Server {
@@ -72,7 +71,7 @@ impl Listener {
         matches!(self.carries, Carries::Server(Mode::Https | Mode::TlsTerminate))
     }
 
-    /// Refuses it, and any route that asks for it.
+    /// Refuses the listener, and any route that asks for it.
     fn close(&mut self, refusal: Notice) {
         self.socket.closed = true;
         self.refusal = Some(refusal);
@@ -149,7 +148,7 @@ impl Listener {
         listener
     }
 
-    /// The reason why it cannot share its port with `other`, if it cannot.
+    /// The reason why the listener cannot have the same port as `other`, if it cannot.
     fn conflict(&self, other: &Self) -> Option<Reason> {
         match (self.carries, other.carries) {
             (Carries::Server(a), Carries::Server(b)) if (a == Mode::Http) == (b == Mode::Http) => {
@@ -184,13 +183,13 @@ impl<'a, 'p> Merger<'a, 'p> {
         Self { pass, gateway, frontend, standing: HashMap::new(), count: 0 }
     }
 
-    /// An earlier owner wins a conflict. Within one owner nobody does.
+    /// Adds one owner's listeners. An earlier owner wins a conflict, and within one owner nobody does.
     pub fn add(&mut self, kind: &'static str, owner: &Key, specs: &[ListenerSpec]) -> Vec<Listener> {
         let mut listeners: Vec<_> = specs.iter().map(Listener::read).collect();
         for listener in &mut listeners {
             let mut earlier = self.standing.get(&listener.socket.port).into_iter().flatten();
             if let Some((reason, kind)) = earlier.find_map(|(other, kind)| Some((listener.conflict(other)?, kind))) {
-                // Its name would tell the users of one namespace about another.
+                // The owner's name would tell the users of one namespace about another.
                 listener.refuse_for(reason, if *kind == GATEWAY { "the Gateway" } else { "an older ListenerSet" });
             } else if self.count >= limits::LISTENERS {
                 let message = format!("A Gateway has at most {} listeners. Use another Gateway.", limits::LISTENERS);
@@ -258,12 +257,7 @@ impl<'a, 'p> Merger<'a, 'p> {
         }
         let owner = Referrer { pass, kind, namespace: &owner.namespace, sends: listener.refusal.is_none() };
         for one in references {
-            let reference = Reference {
-                group: one.group.as_deref().unwrap_or_default(),
-                kind: one.kind.as_deref().unwrap_or("Secret"),
-                namespace: one.namespace.as_deref(),
-                name: &one.name,
-            };
+            let reference = Reference::to_secret([&one.group, &one.kind, &one.namespace], &one.name);
             match owner.certificate(&reference, Reason::InvalidCertificateRef) {
                 Ok(name) if owner.sends && !listener.certificates.contains(&name) => {
                     listener.certificates.push(name);

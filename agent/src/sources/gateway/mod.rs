@@ -1,8 +1,8 @@
-//! Gateway API. A Gateway with its ListenerSets is one load balancer, and each HTTPRoute, GRPCRoute and TLSRoute is
-//! one Route. TCPRoutes and UDPRoutes become the backends of listeners.
+//! Gateway API. A Gateway with its ListenerSets is one load balancer, and each HTTPRoute, GRPCRoute and TLSRoute is one
+//! Route. TCPRoutes and UDPRoutes become the backends of listeners.
 //!
 //! ```text
-//!               ┌──────── Stream ────────┐
+//!               ┌─────── PortClaim ──────┐
 //!               ▼                        │
 //! Gateway ─▶ layout ───── Parent ─────▶ route ───── Use ─────▶ policy
 //!               │                        │

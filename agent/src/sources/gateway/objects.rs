@@ -27,15 +27,14 @@ pub(super) struct Wire<Spec> {
     pub status: Value,
 }
 
-/// What matters of an object's metadata.
 #[derive(PartialEq)]
 pub(super) struct Meta {
     pub created: i64,
     pub generation: Option<i64>,
     pub deleting: bool,
-    /// Without tracking keys, one of which holds a copy of the whole object.
+    /// The annotations, without tracking keys.
     pub annotations: BTreeMap<String, String>,
-    /// The keys of its labels that look like guards.
+    /// The keys of the labels that look like guards.
     pub guard_labels: Vec<String>,
 }
 
@@ -59,7 +58,7 @@ impl Meta {
 #[derive(PartialEq)]
 pub(super) struct ListenerSpec {
     pub fields: GatewayListeners,
-    /// Why it cannot be read. `fields` then has only what tells it from other listeners.
+    /// Why the listener cannot be read. `fields` then has only what tells it from other listeners.
     pub unreadable: Option<String>,
 }
 
@@ -150,7 +149,7 @@ pub(super) struct ListenerSet {
     pub meta: Meta,
     parent: ListenerSetParentRef,
     pub listeners: Vec<ListenerSpec>,
-    /// A Gateway's status has the same fields, and more.
+    /// The set's status, read as a Gateway's, which has the same fields and more.
     pub status: GatewayStatus,
 }
 
@@ -178,7 +177,7 @@ impl Watched for ListenerSet {
         self.meta != old.meta || self.parent != old.parent || self.listeners != old.listeners
     }
 
-    /// Its Gateway.
+    /// A ListenerSet is indexed by its Gateway.
     fn filed_under(&self, key: &Key) -> Vec<Key> {
         let ListenerSetParentRef { group, kind, name, namespace } = &self.parent;
         let is_gateway =

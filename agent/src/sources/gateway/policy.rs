@@ -27,7 +27,7 @@ const ANCESTORS: Entries = Entries { list: "ancestors", reference: "ancestorRef"
 #[derive(PartialEq)]
 pub(super) struct Policy {
     meta: Meta,
-    /// Read apart from the rest, so that a policy that cannot be read still keeps plain text from its Services.
+    /// The Services, read apart from the rest, so that a policy that cannot be read still keeps plain text from them.
     targets: Vec<BackendTlsPolicyTargetRefs>,
     spec: Result<BackendTlsPolicySpec, String>,
     status: Value,
@@ -53,7 +53,7 @@ impl Watched for Policy {
         self.targets != old.targets || self.spec != old.spec
     }
 
-    /// Its Services.
+    /// A policy is indexed by its Services.
     fn filed_under(&self, key: &Key) -> Vec<Key> {
         self.targets.iter().map(|target| key.sibling(target.name.as_str())).collect()
     }
@@ -70,7 +70,7 @@ impl Fact for Use {
     const JOB: Option<Job> = Some(Job::new("policy-ancestor", ancestor));
 }
 
-/// The Gateway of any such route, so that the others come and go without the policy being planned again.
+/// A Gateway through which some route uses a policy. Further routes come and go without the policy being planned.
 #[derive(PartialEq)]
 struct Ancestor(Key);
 

@@ -14,7 +14,7 @@ use super::policy::Policy;
 use super::route::RouteKind;
 use crate::cache::{Source, Watched};
 
-/// Returns how many objects it changed.
+/// Resets every object of Gateway API that the agent wrote to, and returns how many it changed.
 pub(crate) async fn purge(client: &Client) -> Result<usize> {
     let mut writes = sweep_source(client, &Class::SOURCE, class).await?;
     for source in [Gateway::SOURCE, ListenerSet::SOURCE] {
@@ -27,7 +27,7 @@ pub(crate) async fn purge(client: &Client) -> Result<usize> {
         + sweep_source(client, &Policy::SOURCE, |policy| without_our_entries(policy, "/status/ancestors")).await?)
 }
 
-/// Only a class that the agent created is deleted. A cleared status becomes the CRD's "Waiting for controller".
+/// Deletes a class that the agent created. Any other gets its status cleared, to the CRD's "Waiting for controller".
 fn class(class: &Found) -> Option<Write> {
     let mut authors = class.meta.managed_fields.iter().flatten().filter(|entry| entry.subresource.is_none());
     match class.object["spec"]["controllerName"] == GATEWAY_CONTROLLER {

@@ -23,13 +23,13 @@ const DOMAINS: [&str; 3] = ["ingress.kubernetes.io", "nginx.ingress.kubernetes.i
 /// What the annotations ask for.
 #[derive(Debug, Default)]
 pub(super) struct Behaviour {
-    /// What every rule starts from.
+    /// The rule that each of the Ingress's rules starts from.
     pub template: Rule,
-    /// The status that every path answers with, since serving it would be wrong.
+    /// The status that every path answers with, since serving the Ingress would be wrong.
     pub status: Option<u32>,
-    /// The clients that may use it.
+    /// The clients that may use the Ingress.
     pub guard: Guard,
-    /// Whether it is meant to get only a part of another Ingress's traffic.
+    /// Whether the Ingress is meant to get only a part of another Ingress's traffic.
     pub canary: bool,
     pub ssl_redirect: Option<bool>,
     pub force_ssl_redirect: bool,
@@ -92,7 +92,8 @@ impl Behaviour {
         behaviour
     }
 
-    /// `None` if we do not honour the name. `related` has the values of the others, by name.
+    /// Applies one annotation. `None` if the name is not honoured. `related` has the other annotations' values, by
+    /// name.
     fn apply(&mut self, name: &str, value: &str, related: &BTreeMap<&str, &str>) -> Parsed<Option<()>> {
         match name {
             "ssl-redirect" => self.ssl_redirect = Some(switch(value)?),
@@ -147,7 +148,7 @@ impl Behaviour {
     }
 }
 
-/// Whether it is HTTP/2, and whether it is over TLS.
+/// Reads `backend-protocol`: whether the backend speaks HTTP/2, and whether it does so over TLS.
 fn backend_protocol(text: &str) -> Parsed<(bool, bool)> {
     match values::keyword(text).as_str() {
         "http" | "autohttp" => Ok((false, false)),

@@ -16,6 +16,7 @@ use super::classes::{Balancer, Classes};
 use super::conflict::Claim;
 use super::objects::Class;
 use super::{access, classes};
+use crate::annotations::address;
 use crate::annotations::service::{Settings, forwarded_annotations};
 use crate::catalog::Answer;
 use crate::engine::{Job, Pass};
@@ -57,7 +58,7 @@ fn plan_class(pass: &Pass, key: &Key) {
 fn plan(pass: &Pass, balancer: &Balancer, class_key: &Key, class: &Entry<Class>) {
     let mut honoured = class.annotations.clone();
     honoured.retain(|key, value| !access::is_unhonoured_restriction(key, value));
-    let (settings, mut notices, _) = Settings::of_class(&honoured, &ON_INGRESS_CLASSES);
+    let (settings, mut notices) = Settings::of_class(&honoured, &ON_INGRESS_CLASSES);
     let (annotations, too_large) = forwarded_annotations(&class.annotations);
     notices.extend(too_large);
     let mut guard = class.guard.clone();
@@ -97,7 +98,7 @@ fn plan(pass: &Pass, balancer: &Balancer, class_key: &Key, class: &Entry<Class>)
             }
             pass.out.hold(id);
         }
-        // The first Ingress makes it, and it outlives the last, so that its address stays.
+        // The first Ingress makes the load balancer, which outlives the last Ingress so that its address stays.
         None if in_use.is_none() && answer.is_none_or(Answer::is_lost) => pass.out.hold(id),
         None => {
             let shown = in_use.map(|InUse(shown)| shown.clone()).unwrap_or_default();
@@ -131,20 +132,11 @@ fn front(pass: &Pass, answer: &Answer) -> Front {
 }
 
 fn addressing(settings: &Settings) -> Addressing {
-    let mut families = settings.families.clone();
-    for family in settings.addresses.iter().map(|address| Family::of(*address)) {
-        families.extend(Some(family).filter(|family| !families.contains(family)));
+    let mut addressing = address::addressing(&settings.families, &settings.addresses, &settings.share_key);
+    if addressing.families.is_empty() {
+        addressing.families = vec![Family::IPv4.into(), Family::IPv6.into()];
     }
-    let require_all_families = families.len() > 1;
-    if families.is_empty() {
-        families = vec![Family::IPv4, Family::IPv6];
-    }
-    Addressing {
-        families: families.into_iter().map(Into::into).collect(),
-        require_all_families,
-        requested: settings.addresses.iter().map(ToString::to_string).collect(),
-        share_key: settings.share_key.clone(),
-    }
+    addressing
 }
 
 /// Adds the listeners to `bare`. If the hub would not take all TLS hosts, those of the youngest Ingresses are left out,

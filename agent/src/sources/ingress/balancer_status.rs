@@ -26,7 +26,7 @@ pub(super) struct InUse(pub Vec<String>);
 /// What the hub has made of the load balancer.
 #[derive(Default, PartialEq)]
 pub(super) struct Front {
-    /// `None` leaves the addresses that the Ingresses show.
+    /// The load balancer's addresses. `None` leaves those that the Ingresses show.
     pub addresses: Option<Vec<String>>,
     /// Why requests to its Ingresses fail.
     pub troubles: Vec<Notice>,

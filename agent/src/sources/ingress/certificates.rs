@@ -16,7 +16,7 @@ use crate::engine::{Fact, Job, Pass};
 use crate::notice::Notice;
 use crate::tls;
 
-/// A job of its own, so that a renewal never waits for a backend, nor a rule for a Secret.
+/// Certificates have their own job, so that a renewal never waits for a backend, nor a rule for a Secret.
 const JOB: Job = Job::new("ingress-certificates", plan);
 const CERTIFICATE: &str = "certificate";
 
@@ -24,7 +24,7 @@ const CERTIFICATE: &str = "certificate";
 #[derive(PartialEq)]
 struct Asks {
     balancer: Balancer,
-    /// The hosts that it redirects to HTTPS and does not list itself.
+    /// The hosts that the Ingress redirects to HTTPS and does not list itself.
     redirected: Vec<String>,
 }
 
@@ -36,7 +36,7 @@ impl Fact for Asks {
 #[derive(PartialEq)]
 pub(super) struct Terminated {
     pub ingress: Key,
-    /// Its claims by hostname, which is empty for the default certificate.
+    /// The Ingress's claims by hostname, which is empty for the default certificate.
     pub claims: BTreeMap<String, Claim>,
 }
 
@@ -48,12 +48,12 @@ impl Fact for Terminated {}
 
 impl Fact for Full {}
 
-/// The hostnames that its certificates are for.
+/// The hostnames that an Ingress's certificates are for.
 pub(super) fn secure_hosts(ingress: &Ingress) -> Vec<String> {
     ingress.spec.tls.iter().flatten().flat_map(|entry| hosts(ingress, entry)).collect()
 }
 
-/// Has the certificates for its `own` hosts served, and those checked to which its `rules` redirect.
+/// Has the certificates for an Ingress's `own` hosts served, and those checked to which its `rules` redirect.
 pub(super) fn ask(pass: &Pass, key: &Key, balancer: &Balancer, own: &[String], rules: &[Rule]) {
     let is_anothers = |host: &&String| !host.is_empty() && !own.iter().any(|own| hostnames::covers(own, host));
     let redirected = rules.iter().filter(|rule| rule.require_tls).map(|rule| &rule.hostname).filter(is_anothers);
@@ -63,7 +63,7 @@ pub(super) fn ask(pass: &Pass, key: &Key, balancer: &Balancer, own: &[String], r
     }
 }
 
-/// Those that an entry lists, or else all of the Ingress's.
+/// The hosts that a `tls` entry lists, or else all of the Ingress's hosts.
 fn hosts(ingress: &Ingress, entry: &IngressTLS) -> Vec<String> {
     let ruled = ingress.spec.rules.iter().flatten().map(|rule| rule.host.clone().unwrap_or_default()).collect();
     let choices = [entry.hosts.clone().unwrap_or_default(), ruled];

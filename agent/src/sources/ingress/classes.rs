@@ -38,7 +38,7 @@ const PROVIDER_KEYS: [&str; 8] = [
 pub(super) struct Balancer(pub Key);
 
 impl Balancer {
-    /// The origin has no UID of a real object, since Ingresses and classes may both be replaced.
+    /// The load balancer's origin. It has no real object's UID, since Ingresses and classes may both be replaced.
     pub fn origin(&self, pass: &Pass) -> Origin {
         let (kind, name) =
             if self.0.name.is_empty() { ("Ingresses", "ingress") } else { ("IngressClass", &*self.0.name) };
@@ -84,7 +84,6 @@ impl<'a> Classes<'a> {
         self.0.iter().copied().find(|(_, class)| class.marked != Some(true))
     }
 
-    /// The load balancer that serves a class.
     pub fn balancer(&self, key: &Key, class: &Class) -> Balancer {
         let shared = self.of_shared_balancer().map(|(_, oldest)| &oldest.settings);
         let shares = class.marked != Some(true) && (class.settings.is_empty() || Some(&class.settings) == shared);

@@ -5,10 +5,10 @@ use fairlead_runtime::Key;
 use crate::annotations::guard::Guard;
 use crate::engine::{Fact, Pass};
 
-/// One Ingress's claim to a path or to a host's certificate. The least wins.
+/// One Ingress's claim to a path or to a host's certificate. The claim that sorts first wins.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Claim {
-    /// Whether it has no certificate to serve, and so yields to any that has.
+    /// Whether the claim has no certificate to serve, and so yields to any claim that has.
     pub empty: bool,
     pub created: i64,
     pub ingress: Key,
@@ -20,7 +20,7 @@ pub(super) struct Claim {
 pub(super) struct Certificate {
     /// The tenant's Secret.
     pub secret: Key,
-    /// Its name at the hub.
+    /// The Secret's name at the hub.
     pub name: String,
 }
 

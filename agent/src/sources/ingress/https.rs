@@ -18,7 +18,7 @@ const TLS: &str = "tls";
 #[derive(PartialEq)]
 struct Listed;
 
-/// Any Ingress does. Readers of this fact do not run again when a second Ingress lists the host.
+/// Some Ingress lists the host under `tls`. Readers of this fact do not run again when a second Ingress lists it.
 #[derive(PartialEq)]
 struct Secure;
 
@@ -79,7 +79,7 @@ pub(super) fn redirect_the_rest(host: &str) -> Rule {
     }
 }
 
-/// Envoy sets this header itself, whatever the client sent.
+/// Matches requests with this scheme. Envoy sets the header itself, whatever the client sent.
 fn scheme_is(scheme: &str) -> FieldMatch {
     let value = TextMatch { mode: Mode::Exact.into(), value: scheme.into() };
     FieldMatch { name: "x-forwarded-proto".into(), value: Some(value) }

@@ -2,9 +2,9 @@
 //!
 //! ```text
 //! Ingress ─▶ annotations, paths, https ─▶ rules ─▶ Route
-//!    ▲  └──▶ certificates ─▶ balancer ─▶ LoadBalancer
-//!    └─ address ◀── front ◀────┘ ▲
-//! IngressClass ─▶ classes ───────┘
+//!    ▲  └──▶ certificates ─────────▶ balancer ─▶ LoadBalancer
+//!    └─ address ◀── balancer_status ◀──┘  ▲
+//! IngressClass ─▶ classes ────────────────┘
 //! ```
 
 mod access;

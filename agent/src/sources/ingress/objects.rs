@@ -18,14 +18,14 @@ use crate::cache::{Part, Source, Watched, created, without_tracking};
 pub(super) struct Ingress {
     pub created: i64,
     pub deleting: bool,
-    /// From the field, or else from the annotation.
+    /// The name of the Ingress's class, from the field or else from the annotation.
     pub class: Option<String>,
     pub annotations: BTreeMap<String, String>,
     pub guard: Guard,
     pub spec: IngressSpec,
-    /// The IP addresses and hostnames in its status.
+    /// The IP addresses and hostnames in the Ingress's status.
     pub shown: Vec<String>,
-    /// Whether there are some, and we wrote them. An Ingress has no conditions, so its managed fields are the record.
+    /// Whether the agent wrote the addresses shown. An Ingress has no conditions, so its managed fields are the record.
     pub shows_ours: bool,
 }
 

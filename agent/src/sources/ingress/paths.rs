@@ -28,7 +28,7 @@ const IDIOMS: [(&str, &str); 9] = [
 #[derive(Debug, PartialEq)]
 pub(super) struct Path {
     pub matches: TextMatch,
-    /// Whether nginx would also match it in the middle of a segment, as `/admin` in `/admin.php`.
+    /// Whether nginx would also match the path in the middle of a segment, as `/admin` in `/admin.php`.
     pub open_ended: bool,
     /// The end of a rewrite target that stands for the rest of the request's path. Empty: there is none.
     rest: &'static str,
@@ -79,7 +79,7 @@ impl Path {
         Self { matches: TextMatch { mode: Mode::Prefix.into(), value }, open_ended: false, rest: "" }
     }
 
-    /// What `rewrite-target` makes of it. The error is the cause and the remedy.
+    /// What `rewrite-target` makes of the path. The error is the cause and the remedy.
     pub fn rewrite(&self, target: &str) -> Result<PathChange, String> {
         let stem = target.strip_suffix(self.rest).filter(|_| !self.rest.is_empty());
         let change = match stem {
@@ -103,14 +103,14 @@ pub(super) fn may_be_regex(text: &str, path_type: &str) -> bool {
     path_type == "ImplementationSpecific" && has_operator
 }
 
-/// Whether it is the path of one ACME challenge.
+/// Whether `text` is the path of one ACME challenge.
 pub(super) fn is_challenge(text: &str) -> bool {
     let is_token =
         |token: &str| !token.is_empty() && token.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     text.strip_prefix(CHALLENGES).is_some_and(is_token)
 }
 
-/// Whether it matches nothing but ACME challenges.
+/// Whether the path `text` matches nothing but ACME challenges.
 pub(super) fn is_for_challenges(text: &str) -> bool {
     is_challenge(text) || text.trim_end_matches('/') == CHALLENGES.trim_end_matches('/')
 }

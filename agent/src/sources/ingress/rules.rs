@@ -52,18 +52,18 @@ struct Builder<'a> {
 /// A rule that lacks its destination, and the guards of the other Ingresses with its path.
 struct Draft<'a> {
     rule: Rule,
-    /// What it takes of its host, as [`conflict`] compares it.
+    /// What the rule takes of its host, as [`conflict`] compares it.
     what: String,
-    /// What a message calls it.
+    /// What a message calls the rule.
     name: String,
     guard: Guard,
-    /// The status to answer with, since serving it would be wrong.
+    /// The status to answer with, since serving the rule would be wrong.
     status: Option<u32>,
     backend: Option<&'a IngressBackend>,
     behaviour: &'a Behaviour,
 }
 
-/// A rule that loses to an older Ingress's is sent all the same, so that it takes over with no gap.
+/// The rules and their destinations. A rule that loses to an older Ingress's is sent too, to take over with no gap.
 pub(super) fn build(
     pass: &Pass,
     key: &Key,

@@ -37,13 +37,13 @@ impl Watched for Stored {
         Self { generation: router.metadata.generation, guard, spec: router.spec, status: router.status }
     }
 
-    /// Routes ask only whether it exists, and for its guard. The rest reaches them as a fact.
+    /// Routes ask only whether a Router exists, and for its guard. The rest reaches them as a fact.
     fn differs_for_readers(&self, old: &Self) -> bool {
         self.guard != old.guard
     }
 }
 
-/// Published under the key of every readable Router. `None`: no spec of it has been accepted.
+/// The routing of a readable Router, published under its key. `None`: no spec of the Router has been accepted.
 #[derive(PartialEq)]
 pub(super) struct Published(pub Option<(Client, Routing)>);
 

@@ -22,10 +22,9 @@ use crate::backend;
 use crate::backend::Client;
 use crate::engine::{Pass, Registry};
 
-/// One backendRef that names a Router.
 pub(crate) struct Reference {
     pub router: Key,
-    /// Its weight, from 1, and its own filters.
+    /// The reference's weight, from 1, and its own filters.
     pub share: WeightedDestination,
 }
 

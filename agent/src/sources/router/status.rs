@@ -69,7 +69,7 @@ pub(super) fn unbound_rules(served: &Resolution) -> Vec<UnboundRule> {
     served.table.rules.iter().zip(&served.compiled.fates).filter_map(unbound).take(RULES_LISTED).collect()
 }
 
-/// Paths and rules are shown in ASCII.
+/// Cuts a path or a rule short. Both are shown in ASCII, so any byte is a place to cut.
 fn cut(shown: impl ToString) -> String {
     let text = shown.to_string();
     text.get(..RULE_CHARS).map_or_else(|| text.clone(), |start| format!("{start}..."))

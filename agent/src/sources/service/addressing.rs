@@ -7,14 +7,14 @@ use fairlead_proto::validate::quoted;
 use fairlead_proto::{Addressing, Family, LoadBalancer, Reason, SourceRanges};
 
 use super::claim::Adoption;
-use crate::annotations::doubts::Doubts;
+use crate::annotations::address::Doubts;
 use crate::annotations::findings::Findings;
 use crate::annotations::guard::Guard;
 use crate::annotations::service::Settings;
-use crate::annotations::values;
+use crate::annotations::{address, values};
 use crate::cache::Service;
 
-/// A setting that cannot be read keeps the value that it has in `last`.
+/// The address that a Service asks for. A setting that cannot be read keeps the value that it has in `last`.
 pub(super) fn describe(
     service: &Service,
     settings: &Settings,
@@ -35,23 +35,13 @@ pub(super) fn describe(
     if !chosen && families.len() == 1 && !implied.is_empty() && !implied.contains(&families[0]) {
         families.clear();
     }
-    for family in implied {
-        if !families.contains(&family) {
-            families.push(family);
-        }
-    }
-    let required = chosen || service.spec.ip_family_policy.as_deref() == Some("RequireDualStack");
-    let mut addressing = Addressing {
-        require_all_families: required && families.len() > 1,
-        families: families.into_iter().map(Into::into).collect(),
-        requested: requested.iter().map(ToString::to_string).collect(),
-        share_key: settings.share_key.clone(),
-    };
+    let mut addressing = address::addressing(&families, &requested, &settings.share_key);
+    addressing.require_all_families &= chosen || service.spec.ip_family_policy.as_deref() == Some("RequireDualStack");
     last.inspect(|last| doubts.restore(&mut addressing, last));
     addressing
 }
 
-/// `None` if `loadBalancerIP` cannot be read.
+/// The addresses that the Service names. `None` if `loadBalancerIP` cannot be read.
 fn explicit_addresses(service: &Service, settings: &Settings, findings: &mut Findings) -> Option<Vec<IpAddr>> {
     let field = service.spec.load_balancer_ip.as_deref().unwrap_or_default().trim();
     if field.is_empty() {

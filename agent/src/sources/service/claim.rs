@@ -15,19 +15,19 @@ use crate::notice::Notice;
 
 #[derive(Debug)]
 pub(super) enum Claim {
-    /// We serve it.
+    /// Fairlead serves the Service.
     Ours(Option<Adoption>),
-    /// Another implementation serves it, but an annotation could make it ours.
+    /// Fairlead does not serve the Service, but an annotation could change that.
     Unclaimed,
-    /// We do not serve it, and take back whatever we wrote on it. The aside says why, if that may surprise.
+    /// Fairlead does not serve the Service, and takes back what it wrote. `aside` says why, if that may surprise.
     Released { keep_address: bool, aside: Option<Notice> },
 }
 
 /// The move of a live Service from another implementation.
 #[derive(Debug)]
 pub(super) struct Adoption {
-    /// The IP addresses that it showed when the move began. They are recorded in the condition, because the other
-    /// implementation may still change the status, and that must not change what we ask for.
+    /// The IP addresses that the Service showed when the move began. They are recorded in the condition, because the
+    /// other implementation may still change the status, and that must not change what we ask for.
     pub addresses: Vec<IpAddr>,
     /// Whether the hub has granted the address.
     pub complete: bool,

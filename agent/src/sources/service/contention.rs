@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::notice::Notice;
 
-/// Repeats that go at once. A write that lost a race is repeated too, and proves nothing.
+/// How many repeated writes go at once. A write that lost a race is repeated too, and proves nothing.
 const FREE_REPEATS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -19,13 +19,13 @@ const MEMORY: Duration = Duration::from_secs(300);
 #[derive(Debug, PartialEq)]
 pub(super) enum Turn {
     Write,
-    /// Write it, and tell the user about the rival.
+    /// Write, and tell the user about the other controller.
     Contested,
     /// Plan again at this time.
     Wait(Instant),
 }
 
-/// The last `status.loadBalancer` written to each Service.
+/// The last `status.loadBalancer` that was written to a Service.
 pub(super) struct LastWrite {
     uid: Box<str>,
     ingress: Digest,
@@ -33,7 +33,7 @@ pub(super) struct LastWrite {
     repeats: u32,
 }
 
-/// Judges a write, and counts it unless it must wait. News from the hub never waits.
+/// Judges a write, and counts it unless it must wait. A new address from the hub never waits.
 pub(super) fn turn(previous: &mut Option<LastWrite>, uid: &str, ingress: &Value, now: Instant) -> Turn {
     let ingress = Digest::of(ingress.to_string());
     let same = |last: &&mut LastWrite| *last.uid == *uid && last.ingress == ingress && now < last.at + MEMORY;

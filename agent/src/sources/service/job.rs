@@ -9,7 +9,6 @@ use crate::catalog::Item;
 use crate::checks::conditions as failing;
 use crate::engine::Pass;
 
-/// Plans the Service `key`, which need not exist.
 pub(super) fn run(pass: &Pass, key: &Key) {
     let (service, id, target) = (pass.service(key), super::id(key), ObjectRef::of::<core::Service>(key));
     let mut plan = super::plan(pass, key);
@@ -21,7 +20,7 @@ pub(super) fn run(pass: &Pass, key: &Key) {
         failing::report(pass, &target, &service.conditions);
     }
 
-    // A busy Service drops this status write, and is planned again with whatever is news by then.
+    // While a write to the Service is under way this status is dropped, and the job runs again afterwards.
     if pass.out.can_write(&target) {
         pace(pass, &target, uid, &mut plan);
         plan.news.iter().for_each(|notice| pass.out.announce(&target, uid, notice));

@@ -1,8 +1,7 @@
 //! Plans one Service: what the hub should hold for it, and what to write in the tenant.
 //!
-//! `claim` decides whether it is ours, `annotations` and `addressing` read what it asks for, `balancer` builds the
-//! model, and `status` turns the findings and the hub's answer into status and Events, unless `wait` expects better
-//! news in a moment.
+//! `claim` decides whether the Service is ours, `addressing` and `balancer` build the model, and `status` turns the
+//! findings and the hub's answer into status and Events, unless `wait` expects better news in a moment.
 
 mod addressing;
 mod balancer;
@@ -27,14 +26,11 @@ use crate::engine::{Job, Pass, Registry, origin};
 use crate::notice::Notice;
 use crate::{backend, nodes};
 
-/// What to do about one Service.
 #[derive(Debug)]
 struct Plan {
-    /// What the hub should hold.
     pub description: Description,
-    /// The write to its status, if that must change.
     pub status: Option<Write>,
-    /// What is new in that status. The old status is the record of what was told before, so restarts repeat nothing.
+    /// What is new in the status. The old status is the record of what was told before, so restarts repeat nothing.
     pub news: Vec<Notice>,
     /// What is wrong with a Service whose status we may not write.
     pub asides: Vec<Notice>,
@@ -45,7 +41,7 @@ pub(crate) fn register(registry: &mut Registry) {
 }
 
 impl Plan {
-    /// The `status.loadBalancer` that it writes, if it writes one.
+    /// The `status.loadBalancer` that the plan writes, if any.
     fn ingress(&self) -> Option<&Value> {
         let Action::Replace(_, fields) = &self.status.as_ref()?.action else { return None };
         fields.iter().find(|(path, _)| *path == status::INGRESS).map(|(_, ingress)| ingress)
@@ -57,14 +53,13 @@ pub fn id(key: &Key) -> Id {
     (Kind::LoadBalancer, names::load_balancer(&origin("Service", key, "")))
 }
 
-/// Plans the Service `key`, which need not exist.
 fn plan(pass: &Pass, key: &Key) -> Plan {
     let policy = &pass.options().policy;
     let mut plan = Plan { description: Description::Absent, status: None, news: Vec::new(), asides: Vec::new() };
     if pass.unreadable::<Service>(key).is_some() {
         return Plan { description: Description::Held, ..plan };
     }
-    // Reading nothing for the others leaves no trace of them in the planner.
+    // Reading nothing more for other Services leaves no trace of them in the planner.
     let Some(service) = pass.service(key).filter(|it| it.is_load_balancer() || it.is_marked()) else { return plan };
 
     let mut findings = Findings::default();
@@ -85,7 +80,7 @@ fn plan(pass: &Pass, key: &Key) -> Plan {
         }
     };
 
-    // An address that it shows outlives its UID, as when the cluster was restored from a backup.
+    // An address that the Service shows outlives its UID, as when the cluster was restored from a backup.
     let last = pass.last_good(&id(key), if service.ingress.is_empty() { &service.revision.uid } else { "" });
     let addressing = addressing::describe(service, &settings, adoption.as_ref(), last, &mut findings);
     let balancer = LoadBalancer {

@@ -37,12 +37,11 @@ pub(super) fn withdraw(key: &Key, service: &Stored, keep_address: bool) -> Optio
     service.is_marked().then(|| write(key, service, (!keep_address).then_some(&[]), &others))
 }
 
-/// The same when the agent leaves for good. Until an adoption is complete, the address shown is another's.
+/// The write that removes our status when the agent leaves for good. An unfinished adoption's address is another's.
 pub(crate) fn abandon(key: &Key, service: &Stored) -> Option<Write> {
     withdraw(key, service, conditions::find(&service.conditions, SERVICE_ADOPTED).is_some_and(|it| it.status != "True"))
 }
 
-/// The outcome of translating a Service that is ours.
 pub(super) struct Report<'a> {
     pub description: &'a Description,
     pub findings: &'a Findings,
@@ -91,12 +90,7 @@ impl Report<'_> {
             (SERVICE_READY, self.ready(service, answer)),
             (SERVICE_ADOPTED, self.adoption.as_ref().map(Adoption::verdict)),
         ] {
-            let Some(verdict) = verdict else { continue };
-            let condition = verdict.condition(kind, &service.conditions, service.generation, now);
-            match conditions.iter_mut().find(|old| old.type_ == kind) {
-                Some(old) => *old = condition,
-                None => conditions.push(condition),
-            }
+            verdict.inspect(|verdict| verdict.set(kind, &mut conditions, service.generation, now));
         }
         if let Some(outage) = self.cut_off.filter(|_| self.findings.outage.is_none()) {
             outage::doubt(&mut conditions, SERVICE_READY, outage, service.generation, now);
@@ -113,7 +107,7 @@ impl Report<'_> {
         answer.filter(|answer| answer.describes(*digest))
     }
 
-    /// The addresses to show, or `None` to leave those shown. It completes an adoption that they satisfy.
+    /// The addresses to show, or `None` to leave those shown. Completes an adoption that the addresses satisfy.
     fn addresses<'a>(&mut self, answer: Option<&'a Answer>) -> Option<&'a [String]> {
         let addresses: &[String] = match answer {
             Some(Answer::Status(status)) if !(status.addresses_pending && status.addresses.is_empty()) => {
@@ -129,7 +123,7 @@ impl Report<'_> {
         Some(addresses)
     }
 
-    /// `None` leaves the condition as it is.
+    /// The verdict for `Accepted`. `None` leaves the condition as it is.
     fn accepted(&self, service: &Service, answer: Option<&Answer>) -> Option<Verdict> {
         let Findings { problems, notes, .. } = self.findings;
         let (hub, remark) = (answer.and_then(objection), answer.and_then(remark));
@@ -153,7 +147,7 @@ impl Report<'_> {
         })
     }
 
-    /// `None` leaves the condition as it is.
+    /// The verdict for `Ready`. `None` leaves the condition as it is.
     fn ready(&self, service: &Service, answer: Option<&Answer>) -> Option<Verdict> {
         if let Some(outage) = &self.findings.outage {
             return Some(outage.verdict());
@@ -230,7 +224,7 @@ fn remark(answer: &Answer) -> Option<Notice> {
     (accepted.reason != Reason::Accepted).then(|| Notice::caution(Reason::parse(&accepted.reason), &accepted.message))
 }
 
-/// Why the hub does not serve it, unless the hub is still at work on it.
+/// Why the hub does not serve a Service, unless the hub is still at work on it.
 fn hindrance(answer: &Answer) -> Option<Notice> {
     match answer {
         Answer::Status(status) if !status.addresses_pending => {
@@ -264,7 +258,7 @@ fn ingress(addresses: &[String], service: &Service) -> Vec<LoadBalancerIngress> 
     addresses.iter().map(entry).collect()
 }
 
-/// An API server either fills in `ipMode` or drops it, so its absence is nothing that a write could mend.
+/// Whether the status shows `wanted`. An API server either fills in `ipMode` or drops it, so its absence is ignored.
 fn is_shown(wanted: &[LoadBalancerIngress], shown: &[LoadBalancerIngress]) -> bool {
     let same = |(wanted, shown): (&LoadBalancerIngress, &LoadBalancerIngress)| {
         *wanted == LoadBalancerIngress { ip_mode: shown.ip_mode.clone().or(wanted.ip_mode.clone()), ..shown.clone() }

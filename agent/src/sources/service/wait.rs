@@ -6,20 +6,20 @@ use std::time::Duration;
 use crate::engine::Pass;
 
 const PATIENCE: Duration = Duration::from_secs(2);
-/// While the hub answers about other objects, this one is probably in line behind them.
+/// How long a Service waits while the hub answers about other objects, which are probably queued ahead of it.
 const PATIENCE_IN_LINE: Duration = Duration::from_secs(300);
 
-/// All that there is to say of a new Service.
+/// What a new Service waits for.
 #[derive(Clone, Copy)]
 pub(super) enum Wait {
-    /// Fairlead has yet to get to it.
+    /// Fairlead has yet to get to the Service.
     InLine,
     /// The hub waits for something else, such as its provider.
     OnOthers,
 }
 
 impl Wait {
-    /// Whether it has lasted long enough. If not, the Service is planned again when it may have.
+    /// Whether the wait has lasted long enough to show. If not, the Service is planned again when it may have.
     pub fn is_worth_showing(self, pass: &Pass) -> bool {
         let [short, long] = [PATIENCE, PATIENCE_IN_LINE].map(|time| pass.has_lasted("an address", time));
         short && (long || matches!(self, Self::OnOthers) || pass.hub_is_quiet_for(PATIENCE))

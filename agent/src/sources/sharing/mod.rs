@@ -12,7 +12,6 @@ use crate::engine::Registry;
 /// How long a report stays out of date before it is rewritten, so that a burst of changes makes one write.
 const REPORT_DELAY: Duration = Duration::from_millis(250);
 
-/// Adds the kinds and jobs of both directions.
 pub(crate) fn register(registry: &mut Registry) {
     export::register(registry);
     import::register(registry);

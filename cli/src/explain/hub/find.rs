@@ -20,7 +20,7 @@ use crate::explain::target::{Kind, Target};
 /// What the hub stores for the object.
 pub struct Found {
     pub tenant: Tenant,
-    /// The object's own: in the management cluster, or that of an origin.
+    /// The namespace of the object: in the management cluster, or that of its origin.
     pub namespace: String,
     pub stored: Vec<Stored>,
 }
@@ -35,7 +35,7 @@ pub enum Stored {
 pub struct Search<'a> {
     cluster: &'a Cluster,
     target: &'a Target,
-    /// The one that `--tenant` names.
+    /// The Tenant that `--tenant` names.
     tenant: Option<Tenant>,
 }
 
@@ -125,7 +125,7 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// Those with the target's name: in the tenant's namespace, or in that of `-n`, or anywhere.
+    /// The objects with the target's name: in the tenant's namespace, or in that of `-n`, or anywhere.
     async fn named<K>(&self) -> Result<Vec<K>>
     where
         K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + DeserializeOwned,

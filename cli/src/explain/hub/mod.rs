@@ -66,7 +66,7 @@ pub async fn explain(cluster: &Cluster, target: &Target, tenant: Option<&str>) -
     Ok(Findings { tenant: owner, steps, notes }.about(*kind, namespace.as_deref(), name))
 }
 
-/// Those of an object's conditions that are about its present version.
+/// The conditions of an object that are about its present version.
 fn decided(object: &impl Resource, conditions: Option<&Vec<meta::Condition>>) -> Vec<Condition> {
     let current = conditions.into_iter().flatten().filter(|it| it.observed_generation == object.meta().generation);
     let convert = |it: &meta::Condition| Condition {

@@ -73,7 +73,7 @@ impl Inquiry<'_> {
             frontend::apply(&mut steps, &conditions);
             all.extend(steps);
         }
-        // These two are the hub's word alone, while the others are also Kubernetes'.
+        // These two stages rest on the hub's word alone, while Kubernetes also vouches for the others.
         for step in all.iter_mut().filter(|step| matches!(step.stage, Stage::Policy | Stage::Proxy)) {
             *step = self.as_current(step.clone());
         }
@@ -142,7 +142,7 @@ impl Inquiry<'_> {
         Ok(slices.iter().map(ready).min().unwrap_or_default().try_into()?)
     }
 
-    /// `backends` are shown untried if the hub gives no trace.
+    /// The steps from Envoy to the pods. `backends` are shown untried if the hub gives no trace.
     async fn legs(&self, tenant: &str, kind: Kind, name: &str, backends: Vec<(Protocol, &[Backend])>) -> Vec<Step> {
         let trace = self.hub.trace(tenant, kind, name, &[]).await;
         match trace.and_then(|it| if it.found { Ok(it) } else { Err("the hub has yet to read it".into()) }) {
@@ -168,7 +168,7 @@ impl Inquiry<'_> {
         }
     }
 
-    /// A status is no proof of health while no hub keeps it current.
+    /// Makes a healthy step unknown while no hub keeps the status behind it current.
     pub(super) fn as_current(&self, step: Step) -> Step {
         match step.health == Health::Healthy && self.hub.step.health != Health::Healthy {
             true => Step { health: Health::Unknown, message: format!("as last reported, {}", step.message), ..step },
@@ -177,7 +177,7 @@ impl Inquiry<'_> {
     }
 }
 
-/// The agent turns a backend that it cannot resolve into an error of Envoy's own, and the cause stays in the tenant.
+/// The step of a Route's rules. A backend that the agent cannot resolve shows here, but its cause stays in the tenant.
 fn rules(name: &str, route: &fairlead_proto::Route, undecided: bool) -> Step {
     let place = Place::new(Stage::Route, name);
     let failing = route.dead_ends();

@@ -106,7 +106,7 @@ impl Inquiry<'_> {
         })
     }
 
-    /// A pause shows on no load balancer, whose status stands still too.
+    /// The step of a paused tenant. A pause shows on no load balancer, whose status stands still too.
     pub(super) fn standstill(&self, tenant: &Tenant) -> Option<Step> {
         let paused = tenant.status.as_ref()?.conditions.iter().find(|it| it.reason == Reason::Paused)?;
         Some(Place::new(Stage::Tenant, tenant.name_any()).degraded(Reason::parse(&paused.reason), &paused.message))

@@ -17,13 +17,13 @@ use crate::output::count;
 
 const PODS_SHOWN: usize = 5;
 
-/// How many of its pods are ready, and how many there should be.
+/// How many of a Proxy's pods are ready, and how many there should be.
 pub fn pods(proxy: &Proxy) -> (u32, u32) {
     let counts = proxy.status.as_ref().and_then(|status| status.pods.as_ref()?.split_once('/'));
     counts.and_then(|(ready, wanted)| ready.parse().ok().zip(wanted.parse().ok())).unwrap_or_default()
 }
 
-/// How many of its Envoys have a stream to a hub.
+/// How many of a Proxy's Envoys have a stream to a hub.
 pub fn connected(proxy: &Proxy) -> u32 {
     reports(proxy).map(|report| &report.name).collect::<BTreeSet<_>>().len().try_into().unwrap_or(u32::MAX)
 }

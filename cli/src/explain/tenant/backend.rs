@@ -25,12 +25,11 @@ pub struct Surroundings {
     pub slices: Option<Vec<EndpointSlice>>,
 }
 
-/// One port of a Service.
 pub struct Backend {
     protocol: Protocol,
-    /// Its own and its companions'.
+    /// The port's NodePorts, on the Service and on its companions.
     node_ports: Vec<u32>,
-    /// What it stands for, if the Service is a mirror.
+    /// The export that the port stands for, if the Service is a mirror.
     export: Option<ExportRef>,
     pub pods: Option<Pods>,
 }
@@ -39,7 +38,7 @@ pub struct Backend {
 pub type Resolved = Result<Backend, Box<Step>>;
 
 impl Surroundings {
-    /// Its TCP and UDP ports.
+    /// The Service's TCP and UDP ports.
     pub fn backends(&self) -> Vec<Resolved> {
         ports(&self.service).filter_map(|port| self.backend(port)).map(Ok).collect()
     }
@@ -156,7 +155,7 @@ pub fn steps(backends: &[Resolved], trace: &Trace) -> Vec<Step> {
     steps
 }
 
-/// `None` if the user may not read it.
+/// What was read, or `None` if the user may not read it.
 pub fn permitted<T>(read: Result<T>) -> Result<Option<T>> {
     match read {
         Err(error) if exit::is_forbidden(&error) => Ok(None),

@@ -75,7 +75,7 @@ impl Inquiry<'_> {
         Ok(steps)
     }
 
-    /// Why Fairlead does not serve it, if it does not.
+    /// Why Fairlead does not serve an Ingress, if it does not.
     async fn unserved_ingress(&self, ingress: &Value) -> Result<Option<Step>> {
         let annotated = ingress["metadata"]["annotations"][OLD_INGRESS_CLASS].as_str();
         let named = ingress["spec"]["ingressClassName"].as_str().or(annotated).map(str::trim);
@@ -97,7 +97,7 @@ impl Inquiry<'_> {
         Ok(Some(Place::new(Stage::Settings, key(ingress).1).broken(Reason::NotServed, message).remedied_by(remedy)))
     }
 
-    /// The agent's, the newest first.
+    /// The agent's warning Events about an Ingress, the newest first.
     async fn warnings(&self, ingress: &Value) -> Result<Vec<Event>> {
         let uid = text(&ingress["metadata"]["uid"]);
         let selection =
@@ -109,7 +109,7 @@ impl Inquiry<'_> {
     }
 }
 
-/// Its TLS hosts whose server has no certificate.
+/// An Ingress's TLS hosts whose server has no certificate.
 fn uncertified<'a>(ingress: &'a Value, trace: &TraceResponse) -> Vec<&'a str> {
     let listeners = trace.frontends.iter().flat_map(|found| &found.spec).flat_map(|spec| &spec.listeners);
     let bare: Vec<_> = listeners.flat_map(|it| &it.servers).filter(|it| it.certificates.is_empty()).collect();

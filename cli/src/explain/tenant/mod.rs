@@ -107,7 +107,7 @@ fn front(trace: &Trace, shown: &[String], ports: &[u32]) -> Vec<Step> {
     }
 }
 
-/// The hub's conditions on that load balancer.
+/// The hub's conditions on a traced load balancer.
 fn verdicts(trace: &Trace) -> &[fairlead_proto::Condition] {
     trace.as_ref().ok().and_then(|trace| trace.frontends.first()).map_or(&[], |found| &found.conditions)
 }
@@ -130,7 +130,7 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
 

@@ -14,7 +14,6 @@ use crate::explain::step::{Health, Place, Stage, Step};
 use crate::explain::target::Kind;
 use crate::output::count;
 
-/// What a parentRef leads to.
 struct Parent {
     gateway: Value,
     /// The listeners that the route may use, and their ports.
@@ -90,7 +89,7 @@ impl Inquiry<'_> {
         Ok(steps)
     }
 
-    /// For the kinds that the hub stores as Routes.
+    /// The path of a kind of route that the hub stores as a Route.
     async fn through_servers(&mut self, parents: &[Parent], backends: &[Resolved], trace: &Trace) -> Vec<Step> {
         let mut steps = Vec::new();
         for parent in parents {
@@ -110,7 +109,7 @@ impl Inquiry<'_> {
         steps
     }
 
-    /// For TCPRoutes and UDPRoutes, whose backends are those of their Gateway's own listeners.
+    /// The path of a TCPRoute or UDPRoute, whose backends are those of its Gateway's own listeners.
     async fn through_listeners(&mut self, parents: &[Parent], backends: &[Resolved]) -> Vec<Step> {
         let mut steps = Vec::new();
         for parent in parents {

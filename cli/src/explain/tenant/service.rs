@@ -50,7 +50,7 @@ impl Inquiry<'_> {
         steps
     }
 
-    /// Why Fairlead gives it no load balancer, if it gives none.
+    /// Why Fairlead gives a Service no load balancer, if it gives none.
     fn unclaimed(&self, service: &Value) -> Option<Step> {
         let class = service["spec"]["loadBalancerClass"].as_str();
         let marked = items(&service["status"]["conditions"])

@@ -47,7 +47,7 @@ impl Inquiry<'_> {
         Ok(steps)
     }
 
-    /// No steps if no rule selects the Service.
+    /// The steps of a Service as an export. There are none if no rule selects the Service.
     pub(super) async fn export(&mut self, service: &Value, surroundings: &Surroundings) -> Result<Vec<Step>> {
         let (namespace, name) = key(service);
         let (mut steps, mut listed) = (Vec::new(), false);

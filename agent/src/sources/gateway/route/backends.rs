@@ -28,7 +28,6 @@ pub(super) enum Target {
     Router(Key),
 }
 
-/// The backends of one route.
 pub(super) struct Backends<'s, 'a> {
     pub subject: &'s Subject<'s, 'a>,
     /// Whether the route is attached. Otherwise references are only checked, and no NodePort is asked for.
@@ -40,7 +39,6 @@ pub(super) struct Backends<'s, 'a> {
     pub found: Found,
 }
 
-/// What resolving has led to.
 #[derive(Default)]
 pub(super) struct Found {
     pub destinations: BTreeMap<String, Destination>,
@@ -49,7 +47,7 @@ pub(super) struct Found {
     pub closures: Vec<Notice>,
     /// The BackendTLSPolicies that name its Services.
     pub policies: BTreeSet<Key>,
-    /// Whether one of them holds.
+    /// Whether one of those policies holds for a port in use.
     pub opens_tls: bool,
 }
 
@@ -115,7 +113,7 @@ impl Backends<'_, '_> {
         if !self.attached {
             return None;
         }
-        // The Service of a mirror filter, or one of the many behind a Router, must not narrow the whole rule.
+        // The Service of a request mirror, or one of the many behind a Router, must not narrow the whole rule.
         if !backend::guard(pass, service).covers(&self.guard) {
             let message = format!(
                 "The Service {service} gets no requests, since its source ranges leave out clients that this route \

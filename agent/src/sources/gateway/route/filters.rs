@@ -49,7 +49,7 @@ pub(super) fn apply(filter: Filter, rule: &mut Rule, backends: &mut Backends) ->
     Ok(())
 }
 
-/// The share of one backend, with its own filters and no destination yet.
+/// One weighted backend, with its own filters and no destination yet.
 pub(super) fn share(
     reference: &BackendRef,
     weight: u32,
@@ -108,7 +108,7 @@ fn redirect(redirect: HttpRouteRulesFiltersRequestRedirect) -> Result<Redirect, 
     })
 }
 
-/// A mirror whose backend cannot be resolved is left out, as the API asks, and requests are served without it.
+/// Reads a request mirror. If its backend cannot be resolved it is left out, as the API asks, and requests are served.
 fn copy(mirror: HttpRouteRulesFiltersRequestMirror, backends: &mut Backends) -> Result<Option<RequestMirror>, String> {
     let (part, whole) = match (mirror.percent, mirror.fraction) {
         (Some(percent), _) => (percent, 100),

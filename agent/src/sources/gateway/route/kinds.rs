@@ -47,7 +47,7 @@ impl RouteKind {
         matches!(self, Self::Http | Self::Grpc)
     }
 
-    /// Whether it takes a whole port, and so is no Route at the hub.
+    /// Whether a route of this kind takes a whole port, and so is no Route at the hub.
     pub(super) fn takes_port(self) -> bool {
         matches!(self, Self::Tcp | Self::Udp)
     }

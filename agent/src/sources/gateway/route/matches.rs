@@ -78,7 +78,7 @@ fn segment(pattern: Option<String>) -> String {
     format!("(?:{})", pattern.strip_suffix('$').filter(|rest| !rest.ends_with('\\')).unwrap_or(pattern))
 }
 
-/// Of several conditions on one name, the API has the first count.
+/// The conditions on headers or on the query. Of several on one name, the API has the first count.
 fn fields(given: impl Iterator<Item = (String, bool, String)>) -> Vec<FieldMatch> {
     let mut fields = Vec::<FieldMatch>::new();
     for (name, regex, value) in given {

@@ -42,13 +42,13 @@ pub(super) struct Attached;
 impl Fact for Attached {}
 
 impl Attached {
-    /// The key of these facts, from [that of the parent](Parent::key).
+    /// The key of these facts, from [the parent's key](Parent::key).
     pub fn key(parent: &Key, listener: &str) -> Key {
         parent.sibling(format!("{}/{listener}", parent.name))
     }
 }
 
-/// A TCPRoute's or UDPRoute's bid for one port of a Gateway.
+/// A TCPRoute's or UDPRoute's claim to one port of a Gateway.
 #[derive(PartialEq)]
 pub(super) struct Stream {
     created: i64,
@@ -67,7 +67,7 @@ impl Stream {
         gateway.sibling(format!("{}/{port}/{}", gateway.name, protocol.as_str_name()))
     }
 
-    /// The bid that wins.
+    /// The claim that wins a port.
     pub fn oldest<'a>(pass: &Pass<'a>, gateway: &Key, port: u32, protocol: Protocol) -> Option<&'a Self> {
         pass.facts::<Self>(&Self::key(gateway, port, protocol)).min_by_key(|stream| (stream.created, &stream.route.key))
     }
@@ -91,7 +91,6 @@ impl Carried {
     }
 }
 
-/// The route that is being planned.
 struct Subject<'s, 'a> {
     pass: &'s Pass<'a>,
     kind: RouteKind,
@@ -241,8 +240,8 @@ fn bid(
     }
 }
 
-/// A Route opens TLS to its backends in one way, so it leaves the listeners that need another. Otherwise the clients
-/// of one Gateway would reach the backends with the identity of another.
+/// Detaches a route from the listeners that need other TLS to its backends, since a Route opens TLS in one way.
+/// Otherwise the clients of one Gateway would reach the backends with the identity of another.
 fn confine(bindings: &mut [Binding], certificate: Option<&ClientCertificate>) {
     for binding in bindings.iter_mut().filter(|binding| binding.refusal.is_none()) {
         let same = Some(&binding.parent.client_certificate) == certificate;

@@ -33,7 +33,7 @@ pub(in crate::sources::gateway) struct Parent {
     pub guard: Guard,
     /// Whether a fault in the Gateway's own guard makes it refuse every client.
     pub refuses_all: bool,
-    /// The names of the sockets that carry no traffic.
+    /// The names of the listeners that carry no traffic.
     pub invalid: Vec<String>,
 }
 
@@ -113,14 +113,14 @@ impl Namespaces {
 
 /// A route and one of its parents.
 pub(super) struct Binding<'a> {
-    /// As the status shows it.
+    /// The reference to the parent, as the status shows it.
     pub reference: HttpRouteParentRefs,
     /// The key of the facts about the parent.
     pub key: Key,
     pub parent: &'a Parent,
-    /// The listeners that it attaches to, and the hostnames that it serves on each.
+    /// The listeners that the route attaches to, and the hostnames that it serves on each.
     pub sockets: Vec<(&'a Socket, Vec<String>)>,
-    /// Why there are none.
+    /// Why the route attaches to no listener.
     pub refusal: Option<Notice>,
 }
 

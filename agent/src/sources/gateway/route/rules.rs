@@ -15,12 +15,11 @@ use crate::notice::Notice;
 use crate::sources::gateway::decode;
 use crate::sources::router;
 
-/// What became of a route's rules.
 #[derive(Default)]
 pub(super) struct Translation {
-    /// For HTTPRoutes and GRPCRoutes.
+    /// The rules of an HTTPRoute or a GRPCRoute.
     pub rules: Vec<Rule>,
-    /// For the other kinds: weights, and the Service ports that can be used.
+    /// The backends of any other kind of route: weights, and the Service ports that can be used.
     pub stream: Vec<(u32, Option<(Key, u32)>)>,
     /// What cannot be honoured.
     pub faults: Vec<Notice>,
@@ -28,7 +27,8 @@ pub(super) struct Translation {
     pub any_honoured: bool,
 }
 
-/// `guard` is that of the whole route. Afterwards `backends` has the guard of the stream, if the route has one.
+/// Translates the rules under `guard`, the whole route's. Afterwards `backends` has the stream's guard, if there is
+/// one.
 pub(super) fn translate(backends: &mut Backends, guard: &Guard) -> Translation {
     let (kind, route) = (backends.subject.kind, backends.subject.route);
     let given = route.rules();
@@ -115,7 +115,7 @@ fn outline(value: &Value, kind: RouteKind) -> Match {
     read(value).or_else(|_| read(&json!({path: value[path]}))).unwrap_or_default()
 }
 
-/// A gRPC client must see UNAVAILABLE, which is 503. Zero stands for 500.
+/// The status of a failing rule. A gRPC client must see UNAVAILABLE, which is 503. Zero stands for 500.
 fn failure_status(kind: RouteKind) -> u32 {
     if kind == RouteKind::Grpc { 503 } else { 0 }
 }

@@ -11,8 +11,8 @@ use serde_json::json;
 use super::parents::Binding;
 use super::{Attached, Carried, Stored, Subject};
 use crate::catalog::Answer;
-use crate::checks;
 use crate::checks::conditions as failing;
+use crate::engine::problems::Finding;
 use crate::notice::{Notice, condition};
 use crate::sources::gateway::conditions::{Entries, Moment, sentences};
 use crate::sources::gateway::{conditions, report};
@@ -24,11 +24,11 @@ const PARENTS: Entries = Entries { list: "parents", reference: "parentRef", room
 pub(super) struct Outcome {
     /// The version that the hub was sent.
     pub digest: Option<Digest>,
-    /// The Gateways at which it is the oldest TCPRoute or UDPRoute for some port.
+    /// The Gateways at which the route is the oldest TCPRoute or UDPRoute for some port.
     pub ports_at: Vec<Key>,
-    /// Why none of it does what it says.
+    /// Why no part of the route does what it says.
     pub refusal: Option<Notice>,
-    /// Why parts do not.
+    /// Why some parts of the route do not do what they say.
     pub faults: Vec<Notice>,
     pub unresolved: Vec<Notice>,
     pub notes: Vec<Notice>,
@@ -47,7 +47,11 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
     let Subject { pass, kind, route, .. } = *subject;
     failing::report_route(pass, &subject.target, &route.status());
     for binding in bindings.iter().filter(|binding| binding.refusal.is_none() && outcome.refusal.is_none()) {
-        binding.outage().inspect(|cause| checks::parents::report(pass, &subject.target, cause));
+        // It gets no Event, since the Gateway has one and may have thousands of routes.
+        if let Some(cause) = binding.outage() {
+            let notice = Notice::warning(Reason::ParentNotServing, format!("{cause} Its status has the cause."));
+            pass.out.report(Finding::new(&subject.target, &notice));
+        }
         for (socket, _) in &binding.sockets {
             pass.out.publish(&Attached::key(&binding.key, &socket.name), Attached);
         }

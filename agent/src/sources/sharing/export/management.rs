@@ -13,7 +13,7 @@ use crate::engine;
 use crate::engine::Pass;
 use crate::sources::sharing::listener;
 
-/// Plans it for the export `name`, and adds what the hub says of it to `heard`.
+/// Plans the load balancer for the export `name`, and adds what the hub says of it to `answer`.
 pub fn plan(pass: &Pass, name: &Key, created: i64, ports: &[ExportedPort], heard: &mut Heard) {
     let Some(importers) = &heard.importers else { return hold(pass, name) };
     if !importers.iter().any(|peer| peer == HUB_PEER) {
@@ -42,17 +42,17 @@ pub fn plan(pass: &Pass, name: &Key, created: i64, ports: &[ExportedPort], heard
     }
 }
 
-/// Keeps whichever the hub has for an export.
+/// Keeps whichever load balancer the hub has for an export.
 pub fn hold(pass: &Pass, export: &Key) {
     pass.out.hold((Kind::LoadBalancer, name(pass, export)));
 }
 
-/// What the hub calls it, and its Service.
+/// What the hub calls an export's load balancer, and its Service.
 pub fn name(pass: &Pass, export: &Key) -> String {
     names::load_balancer(&origin(pass, export))
 }
 
-/// It stands for the name and not for a Service, so its address outlives the Services that come to have that name.
+/// The origin stands for the exported name and not for a Service, so the address outlives the Services with that name.
 fn origin(pass: &Pass, export: &Key) -> Origin {
     engine::origin("Export", export, pass.cluster_uid())
 }

@@ -3,7 +3,7 @@
 //! ```text
 //! ExportedServiceSet ─▶ set ──InForce──▶ service ──▶ Export, and a LoadBalancer for the peer `hub`
 //!         ▲              │  ◀──Outcome──  │   ▲
-//!         └─── status ◀──┘                └───┘ Claim: who else wants the name (`naming`)
+//!         └─── status ◀──┘                └───┘ NameClaim: who else wants the name (`naming`)
 //! ```
 
 mod management;

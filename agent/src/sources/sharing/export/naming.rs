@@ -33,7 +33,7 @@ pub struct Claim {
 impl Fact for Claim {}
 
 impl Claim {
-    /// The admin's sets come before the `delegated` ones, and in each pair the peer's own comes before `default`.
+    /// Applies the sets to a Service. The admin's come before the `delegated`, and a peer's own set before `default`.
     pub fn of(key: &Key, service: &Service, admins: &[&InForce], delegated: &[&InForce]) -> Self {
         let select = |peer: &str| {
             let order = [(admins, peer), (admins, DEFAULT_PEER), (delegated, peer), (delegated, DEFAULT_PEER)];
@@ -60,7 +60,7 @@ impl Claim {
         names.iter().all(|name| pass.facts::<Self>(name).any(|standing| standing == self))
     }
 
-    /// For each of its peers the name, or why another Service has that.
+    /// For each of the claim's peers, the exported name, or why another Service has that name.
     pub fn judge(&self, pass: &Pass) -> BTreeMap<&str, Result<&Key, Notice>> {
         let outcomes = self.by_peer.iter().map(|(peer, selection)| {
             let name = &selection.found.exported;
@@ -76,7 +76,7 @@ impl Claim {
         outcomes.collect()
     }
 
-    /// The earlier rule wins, and under one rule the older Service, so that a new one cannot take over.
+    /// Orders claims: the earlier rule wins, and under one rule the older Service, so that a new one cannot take over.
     fn rank(&self, selection: &Selection) -> (usize, usize, i64, &Key) {
         (selection.tier, selection.found.rule, self.created, &self.service)
     }

@@ -16,7 +16,7 @@ pub struct Rules(Vec<Rule>);
 
 #[derive(Clone, Debug, PartialEq)]
 struct Rule {
-    /// Its place in the set, from 1.
+    /// The rule's place in the set, from 1.
     number: usize,
     namespace: String,
     name: String,
@@ -35,7 +35,7 @@ pub struct Match {
 }
 
 impl Rules {
-    /// Also says what is wrong with each rule that it leaves out. A delegated set is `confined` to its namespace.
+    /// The usable rules, and what is wrong with each of the others. A delegated set is `confined` to its namespace.
     pub fn compile(rules: &[ExportRule], confined: Option<&str>) -> (Self, Vec<String>) {
         let (mut usable, mut problems) = (Vec::new(), Vec::new());
         for (number, rule) in (1..).zip(rules) {

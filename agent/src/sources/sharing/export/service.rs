@@ -45,7 +45,7 @@ fn run(pass: &Pass, key: &Key) {
         return;
     }
     if let Some(notice) = own_making(service) {
-        // A wildcard does not mean these, so only a rule that names one hears about it.
+        // A wildcard does not mean such Services, so only a rule that names one hears about it.
         let named = claim.by_peer.values().filter(|selection| selection.found.by_name);
         return named.for_each(|selection| pass.out.publish(&selection.set, Outcome::refused(key, &notice)));
     }
@@ -85,11 +85,11 @@ fn hold(pass: &Pass, key: &Key, id: Id) {
     }
     pass.out.hold(id);
     management::hold(pass, key);
-    // That one is named after the alias, if there was one.
+    // The load balancer for the peer `hub` is named after the alias, if there was one.
     pass.out.wait();
 }
 
-/// Two clusters that export everything to each other would otherwise mirror mirrors without end.
+/// Refuses a Service that Fairlead made. Clusters that export everything to each other would mirror mirrors for ever.
 fn own_making(service: &Service) -> Option<Notice> {
     let (reason, message) = if mirror_of(service).is_some() {
         (Reason::Mirror, "A mirror is never exported. Export its Service from the cluster that has it.")
@@ -134,7 +134,7 @@ fn describe(service: &Service) -> Result<Export, Notice> {
     Ok(export)
 }
 
-/// Leaves out the peers that fare like all others, so that a set for one peer changes only the exports that it affects.
+/// The exported name for each peer that differs from the rest, so that a set for one peer changes few exports.
 fn entries(names: &Names) -> BTreeMap<String, ExportedName> {
     let name_for = |peer: &str| names.get(peer).and_then(|name| name.as_ref().ok()).copied();
     let entry = |name: Option<&Key>| {
@@ -152,7 +152,7 @@ fn hear(pass: &Pass, id: &Id) -> Heard {
         Some(Answer::Status(status)) => Some(status.importers.clone()),
         _ => None,
     };
-    // The set's status explains the first from Peering, and the second passes once both Services are planned.
+    // The set's status explains `NoPeer` from Peering, and `NameTaken` passes once both Services are planned.
     let objection = answer.map(|answer| objection(answer, &[Reason::NoPeer, Reason::NameTaken]));
     Heard { importers, objection }
 }
@@ -168,7 +168,7 @@ pub fn objection(answer: &Answer, expected: &[Reason]) -> Option<String> {
     }
 }
 
-/// Asks for a companion only for an importer, and keeps one that exists until the hub has said that there is none.
+/// Fills in the NodePorts. Asks for a companion only for an importer, and keeps it until the hub says there is none.
 fn reach(pass: &Pass, key: &Key, ports: &mut [ExportedPort], importers: Option<&[String]>) {
     for port in ports {
         let find = |ask: bool| backend::node_port(pass, key, port.port, port.protocol(), ask);

@@ -18,7 +18,6 @@ use crate::notice::Notice;
 use crate::sources::sharing::REPORT_DELAY;
 
 pub(super) const JOB: Job = Job::new("exported-service-set", run);
-/// An ExportedServiceSet.
 #[derive(Debug, PartialEq)]
 pub struct Set {
     pub generation: Option<i64>,
@@ -42,11 +41,11 @@ impl Watched for Set {
     }
 }
 
-/// A set that may export, under its namespace.
+/// A set that may export, published under its namespace.
 #[derive(PartialEq)]
 pub struct InForce {
     pub set: Key,
-    /// `None` if it cannot be read.
+    /// The set's rules. `None` if the set cannot be read.
     pub rules: Option<Rules>,
 }
 
@@ -112,7 +111,7 @@ fn run(pass: &Pass, key: &Key) {
     }
 }
 
-/// A namespace that may export to every peer may export to one.
+/// Whether `namespace` may export to `peer`. A namespace that may export to every peer may export to one.
 fn is_delegated(pass: &Pass, peer: &str, namespace: &str) -> bool {
     [peer, DEFAULT_PEER].into_iter().any(|name| {
         let set = pass.get::<Set>(&Key::new(&*pass.options().pod.namespace, name));

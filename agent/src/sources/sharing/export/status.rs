@@ -97,7 +97,7 @@ fn refusal_of(service: &Key, reason: Reason, message: &str) -> RefusedService {
     RefusedService { service: service.to_string(), reason: reason.to_string(), message }
 }
 
-/// `None` until the hub has said who the peers are.
+/// The verdict for a set's `Ready`. `None` until the hub has said who the peers are.
 fn readiness(
     pass: &Pass,
     peer: &str,

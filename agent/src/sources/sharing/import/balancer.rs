@@ -23,7 +23,7 @@ const FULL: usize = 256;
 /// Below the NodePorts and the kernel's ephemeral ports, for a Proxy that binds these numbers itself.
 const NUMBERS: Range<u16> = 10_000..30_000;
 
-/// What one mirror needs, under the load balancer that it asks.
+/// The listeners that one mirror needs, published under the load balancer that it asks.
 #[derive(Debug, PartialEq)]
 pub struct Wish {
     pub mirror: Key,
@@ -32,7 +32,7 @@ pub struct Wish {
     pub ports: Vec<Port>,
     pub families: Vec<Family>,
     pub place: Option<MirrorPlace>,
-    /// The numbers that its slices lead to there. The namespace's users can edit `place`, so these count for more.
+    /// The numbers that the mirror's slices lead to. The namespace's users can edit `place`, so these count for more.
     pub in_use: BTreeSet<u16>,
 }
 
@@ -55,7 +55,7 @@ impl Fact for Arc<Wish> {
     const JOB: Option<Job> = Some(Job::new("imports", run));
 }
 
-/// The wishes that the load balancer before this one has no room for.
+/// The requests that the load balancer before `part` has no room for.
 #[derive(PartialEq)]
 struct Overflow {
     part: u16,
@@ -66,12 +66,12 @@ impl Fact for Overflow {
     const JOB: Option<Job> = <Arc<Wish>>::JOB;
 }
 
-/// The answer to a wish, under its mirror.
+/// The answer to a [`ListenerRequest`], published under its mirror.
 #[derive(Debug, PartialEq)]
 pub struct Assignment {
     pub wish: Arc<Wish>,
     pub place: MirrorPlace,
-    /// `None` while the hub has not said.
+    /// The load balancer's addresses. `None` while the hub has not said.
     pub addresses: Option<Vec<IpAddr>>,
 }
 
@@ -140,7 +140,8 @@ fn run(pass: &Pass, at: &Key) {
     }
 }
 
-/// Mirrors that are here already come first, and may grow to the hub's limit. Beyond it, the one that grows moves.
+/// Divides the requests into those that fit and the rest. Mirrors that are here already come first, and may grow to the
+/// hub's limit. Beyond that, the mirror that grows moves.
 fn admit(mut wishes: Vec<&Arc<Wish>>, part: u16) -> (Vec<&Arc<Wish>>, Vec<Arc<Wish>>) {
     let is_here = |wish: &Wish| wish.is_in(part);
     wishes.sort_by_key(|wish| (!is_here(wish), wish.ports.len() > wish.in_use.len(), wish.created));
@@ -153,8 +154,8 @@ fn admit(mut wishes: Vec<&Arc<Wish>>, part: u16) -> (Vec<&Arc<Wish>>, Vec<Arc<Wi
     (admitted, overflow.into_iter().cloned().collect())
 }
 
-/// Keeps the recorded numbers. A new one comes from a hash, and not from the lowest gap, since nodes may still be
-/// sending to a number that another mirror has just given up.
+/// Numbers the listeners, keeping the recorded numbers. A new number comes from a hash, and not from the lowest gap,
+/// since nodes may still be sending to a number that another mirror has just given up.
 fn number(wishes: &[&Arc<Wish>], gateway: &str, part: u16) -> Vec<MirrorPlace> {
     let mut taken = BTreeSet::new();
     let in_use: BTreeSet<_> = wishes.iter().filter(|wish| wish.is_in(part)).flat_map(|wish| &wish.in_use).collect();

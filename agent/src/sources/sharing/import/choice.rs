@@ -15,7 +15,8 @@ use crate::notice::Notice;
 
 pub const JOB: Job = Job::new("import", run);
 
-/// A mirror exists, under the key of its offer. That may have ended while no agent ran.
+/// A mirror exists at this key. The fact is published under the mirror's offer, which may have ended while no agent
+/// ran.
 #[derive(PartialEq)]
 pub struct Mirrored(pub Key);
 
@@ -32,7 +33,7 @@ fn run(pass: &Pass, key: &Key) {
             .is_some_and(|export| offer_key(&export.exporter, &export.namespace, &export.name) == *key)
     };
     let Some(offer) = offer else {
-        // `Mirrored` brings this job back for as long as there is something to delete.
+        // Untracked: `Mirrored` brings this job back for as long as there is something to delete.
         let Some(Mirrored(at)) = pass.facts(key).next() else { return };
         return remove(pass, at, pass.untracked().get::<Service>(at).filter(|service| is_ours(service)));
     };
@@ -87,7 +88,7 @@ fn import(pass: &Pass, offer: &Offer, gateway: &str, at: &Key, existing: Stored)
     service::update(at, existing, offer, gateway).map_or(Ok(()), |write| send(pass, write))
 }
 
-/// `false` while it is being created.
+/// Whether the namespace exists, which is `false` while it is being created.
 fn has_namespace(pass: &Pass, name: &str) -> Result<bool, Notice> {
     let key = Key::cluster(name);
     let missing = |message| Err(Notice::warning(Reason::NamespaceMissing, message));

@@ -12,9 +12,9 @@ use crate::engine::Pass;
 
 /// The admin's selectors.
 pub type Wanted = Own<0>;
-/// The last of them that could be read.
+/// The last readable version of the admin's selectors.
 pub type Applied = Own<1>;
-/// What they come to.
+/// The report of what the selectors come to.
 pub type Status = Own<2>;
 
 pub type Data = BTreeMap<String, String>;
@@ -41,7 +41,7 @@ impl<const N: usize> Own<N> {
         pass.get(&Self::target(pass).key)
     }
 
-    /// The write that gives it this data, unless it has that.
+    /// The write that gives the ConfigMap this data, unless it has it.
     pub fn update(pass: &Pass, data: &Data) -> Option<Write> {
         let key = Self::target(pass).key;
         match Self::read(pass) {

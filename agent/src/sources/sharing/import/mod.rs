@@ -1,10 +1,10 @@
 //! What the cluster takes from its peers.
 //!
 //! ```text
-//! service-selector ─▶ selectors ──Selectors──▶ choice ──▶ mirror ──▶ path ──Wish──▶ balancer ──▶ LoadBalancer
-//!                                    Offer ──▶   │                    │  ◀─Assignment─  │
-//!                                               Row                slices            Carrier
-//!                                                └──────────────▶ report ◀──────────────┘
+//! service-selector ─▶ selectors ─▶ choice ─▶ mirror ─▶ path ──ListenerRequest──▶ balancer ─▶ LoadBalancer
+//!                        Offer ──▶   │                  │   ◀───Assignment────      │
+//!                                   Row               slices                   BalancerRow
+//!                                    └────────────────▶ report ◀────────────────────┘
 //! ```
 //!
 //! Only `choice` judges offers. The load balancers are made from the mirrors as they are stored, so they come out the

@@ -66,7 +66,7 @@ fn run(pass: &Pass, key: &Key) {
     }
 }
 
-/// It tells which load balancer the slice leads to. The slices of an earlier mirror of this name may still exist.
+/// The key of a mirror's slice. It tells which load balancer the slice leads to, and which mirror of that name.
 fn slice_key(key: &Key, service: &Entry<Service>, family: Family, place: &MirrorPlace) -> Key {
     let identity = format!("{}/{family}/{}/{}", service.revision.uid, place.import_proxy, place.part);
     key.sibling(names::hashed(&key.name, &identity))

@@ -10,14 +10,14 @@ use crate::sources::sharing::REPORT_DELAY;
 
 pub const JOB: Job = Job::new("import-report", run);
 
-/// With these, the ConfigMap stays under 700 KiB, whatever exporters send.
+/// The most rows. With this and the next limits, the ConfigMap stays under 700 KiB, whatever exporters send.
 const ROWS: usize = 800;
 const PROBLEMS: usize = 100;
 const PORTS_CHARS: usize = 60;
 const LABELS_CHARS: usize = 300;
 const LINE_CHARS: usize = 600;
 
-/// What became of an offer. Those that come first here are the last to be left out.
+/// What became of an offer. The states that come first here are the last to be left out of the report.
 #[derive(Debug, PartialEq)]
 pub enum State {
     Blocked(Notice),
@@ -37,7 +37,6 @@ impl State {
     }
 }
 
-/// One offer.
 #[derive(Debug, PartialEq)]
 pub struct Row {
     cells: [String; 7],
@@ -47,7 +46,7 @@ pub struct Row {
 impl Fact for Row {}
 
 impl Row {
-    /// `set` is the number of the selector set that matched, from 1.
+    /// The row of an offer. `set` is the number of the selector set that matched, from 1.
     pub fn new(offer: &Offer, set: Option<usize>, mirror: &Key, state: State) -> Self {
         let ports = offer.ports.iter().map(|port| format!("{}/{}", port.port, port.protocol().as_str_name()));
         let labels = offer.labels.iter().map(|(key, value)| format!("{key}={value}"));
@@ -64,12 +63,11 @@ impl Row {
     }
 }
 
-/// One load balancer for imports.
 #[derive(Debug, PartialEq)]
 pub struct Carrier {
     pub name: String,
     pub mirrors: usize,
-    /// `None` while the hub has not said.
+    /// How the load balancer is doing. `None` while the hub has not said.
     pub state: Option<String>,
 }
 

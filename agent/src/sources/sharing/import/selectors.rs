@@ -26,7 +26,7 @@ fn run(pass: &Pass, _: &Key) {
     let (good, problem) = match wanted.map(|wanted| read(&wanted.0)) {
         Some(Ok(good)) => (Some(good), None),
         Some(Err(problem)) => (last_good, Some(problem)),
-        // Made here and not by the chart, whose upgrades would then own it.
+        // The default is made here and not by the chart, whose upgrades would then own it.
         None if applied.is_none() => {
             let default = Data::from([(CONFIGURATION.into(), DEFAULT.into())]);
             return Wanted::update(pass, &default).into_iter().for_each(|write| pass.out.write(write));

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 
 use crate::cache::Service;
 
-/// The shared Proxy that carries a mirror's traffic. Empty: the tenant's own.
+/// The import Proxy that carries a mirror's traffic. Empty: the tenant's own Proxy.
 pub fn gateway(mirror: &Service) -> &str {
     mirror.annotations.get(MIRROR_IMPORT_PROXY).map_or("", String::as_str)
 }
@@ -57,7 +57,7 @@ pub fn update(key: &Key, existing: Option<&Entry<Service>>, offer: &Offer, throu
     Some(Write::merge::<core::Service>(key, Some(&existing.revision), patch))
 }
 
-/// An exporter must not steer what acts on labels here: deployment tools, Kubernetes itself, or this agent.
+/// Whether a mirror gets this label. An exporter must not steer deployment tools, Kubernetes or this agent.
 fn is_copied(key: &str) -> bool {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
     let within = |parent: &&str| domain.strip_suffix(parent).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
