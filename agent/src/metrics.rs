@@ -11,7 +11,7 @@ use crate::catalog::progress::{Figures, SYNCS};
 use crate::engine::Planner;
 
 /// The scrapes that the leader's loop answers.
-pub(crate) static SCRAPES: ScrapeRequests<Reading> = ScrapeRequests::new();
+pub(crate) static SCRAPES: ScrapeRequests<Snapshot> = ScrapeRequests::new();
 static LINK: Mutex<Link> = Mutex::new(Link { tenant: None, certificate: None, streams: 0, failures: Tally::new() });
 static WARNINGS: Mutex<Tally<String>> = Mutex::new(Tally::new());
 
@@ -19,7 +19,7 @@ const KINDS: [Kind; 5] = [Kind::LoadBalancer, Kind::Route, Kind::Export, Kind::S
 
 /// What the leader's loop knows at one scrape. The size grows only with the certificates in use.
 #[derive(Default)]
-pub(crate) struct Reading {
+pub(crate) struct Snapshot {
     work: Work,
     connected: bool,
     catalog: Figures,
@@ -27,9 +27,9 @@ pub(crate) struct Reading {
     expiries: Vec<Expiry>,
 }
 
-impl Reading {
+impl Snapshot {
     pub fn of(planner: &mut Planner, work: Work, connected: bool) -> Self {
-        let (failing, expiries) = (planner.findings().failing(), planner.expiries());
+        let (failing, expiries) = (planner.problems().failing(), planner.expiries());
         Self { work, connected, failing, expiries, catalog: planner.catalog().progress().figures() }
     }
 }
@@ -61,7 +61,7 @@ pub(crate) fn holds_certificate(validity: Option<(i64, i64)>) {
 }
 
 /// Counts an Event, if it is a warning.
-pub(crate) fn told(event: &Write) {
+pub(crate) fn count_event(event: &Write) {
     if let Action::Create(body) | Action::Apply(body) = &event.action
         && body["type"] == "Warning"
         && let Some(reason) = body["reason"].as_str()
@@ -82,7 +82,7 @@ pub(crate) async fn serve(listener: TcpListener) -> std::io::Result<()> {
     fairlead_runtime::metrics::serve(listener, "fairlead_agent", fill).await
 }
 
-fn record_catalog(exposition: &mut Exposition, reading: &Reading) {
+fn record_catalog(exposition: &mut Exposition, reading: &Snapshot) {
     let if_leading = |figure: f64| reading.work.leading.then_some(figure);
     let lag = if_leading(reading.catalog.lag.as_secs_f64());
     exposition.gauge("sync_lag_seconds", "The age of the oldest change that the hub has not confirmed", lag);
@@ -104,7 +104,7 @@ fn record_catalog(exposition: &mut Exposition, reading: &Reading) {
     exposition.counters("warnings", "Warning Events about the cluster's objects", ["reason"], warnings);
 }
 
-fn record_problems(exposition: &mut Exposition, Reading { failing, expiries, .. }: &Reading) {
+fn record_problems(exposition: &mut Exposition, Snapshot { failing, expiries, .. }: &Snapshot) {
     let rows = failing.iter().map(|((kind, reason), count)| ([kind.as_str(), reason.as_str()], count));
     exposition.gauges("failing_objects", "Objects whose requests fail for a known cause", ["kind", "reason"], rows);
     let mut each = |name, help, seconds: fn(&Expiry) -> i64| {
@@ -117,7 +117,7 @@ fn record_problems(exposition: &mut Exposition, Reading { failing, expiries, .. 
     });
 }
 
-fn record_link(exposition: &mut Exposition, Reading { work, connected, .. }: &Reading) {
+fn record_link(exposition: &mut Exposition, Snapshot { work, connected, .. }: &Snapshot) {
     let Link { tenant, certificate, streams, failures } = LINK.lock().clone();
     let (tenant, certificate) = (tenant.filter(|_| work.leading), certificate.filter(|_| work.leading));
     exposition.gauge(

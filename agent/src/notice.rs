@@ -40,13 +40,13 @@ impl Notice {
     }
 
     /// The write that creates the Event, or moves its time if an equal Event is still there.
-    pub(crate) fn announce(&self, about: &ObjectRef, uid: &str, now: Timestamp) -> Write {
+    pub(crate) fn apply_event(&self, about: &ObjectRef, uid: &str, now: Timestamp) -> Write {
         let (key, body) = self.event(about, uid, now);
         Write::apply::<Event>(&key, body)
     }
 
     /// The write that creates the Event, unless an equal Event is still there, as after a restart.
-    pub(crate) fn announce_once(&self, about: &ObjectRef, uid: &str, now: Timestamp) -> Write {
+    pub(crate) fn create_event(&self, about: &ObjectRef, uid: &str, now: Timestamp) -> Write {
         let (key, body) = self.event(about, uid, now);
         Write::create::<Event>(&key, body)
     }

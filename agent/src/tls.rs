@@ -4,40 +4,44 @@ use fairlead_proto::put::Object;
 use fairlead_proto::{Kind, Secret, SecretContent, SecretKind, names};
 use fairlead_runtime::Key;
 
-use crate::cache::contents::Holder;
-use crate::engine::{Pass, origin};
+use crate::cache::contents::ContentKind;
+use crate::engine::{JobContext, Reader, origin};
 
 /// Why a Secret or ConfigMap cannot be used. It is displayed as a sentence with the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unusable {
     /// The object does not exist.
     #[error("The {0:?} {1} does not exist. Create it, or name another.")]
-    Missing(Holder, Key),
+    Missing(ContentKind, Key),
     /// The object lacks a key, or what is there is not valid.
     #[error("The {0:?} {1} cannot be used: {2}.")]
-    Invalid(Holder, Key, String),
+    Invalid(ContentKind, Key, String),
 }
 
 /// Checks the certificate and key in a Secret, and sends nothing.
-pub fn check_certificate(pass: &Pass, key: &Key) -> Result<(), Unusable> {
-    read(pass, Holder::Secret, key, SecretKind::Certificate).map(drop)
+pub fn check_certificate(cx: &Reader, key: &Key) -> Result<(), Unusable> {
+    read(cx, ContentKind::Secret, key, SecretKind::Certificate).map(drop)
 }
 
 /// Sends the certificate and key in a Secret to the hub, and returns their name there.
-pub fn certificate(pass: &Pass, key: &Key) -> Result<String, Unusable> {
-    read(pass, Holder::Secret, key, SecretKind::Certificate).map(|secret| send(pass, secret))
+pub fn certificate(cx: &JobContext, key: &Key) -> Result<String, Unusable> {
+    read(cx, ContentKind::Secret, key, SecretKind::Certificate).map(|secret| send(cx, secret))
 }
 
 /// Checks the `ca.crt` of a Secret or ConfigMap, and sends nothing.
-pub fn check_authorities(pass: &Pass, holder: Holder, key: &Key) -> Result<(), Unusable> {
-    read(pass, holder, key, SecretKind::Authorities).map(drop)
+pub fn check_authorities(cx: &Reader, holder: ContentKind, key: &Key) -> Result<(), Unusable> {
+    read(cx, holder, key, SecretKind::Authorities).map(drop)
 }
 
 /// Sends the `ca.crt` of one object or more to the hub as one bundle, and returns its name there.
-pub fn authorities(pass: &Pass, first: &(Holder, Key), rest: &[(Holder, Key)]) -> Result<String, Unusable> {
-    let mut bundle = read(pass, first.0, &first.1, SecretKind::Authorities)?;
+pub fn authorities(
+    cx: &JobContext,
+    first: &(ContentKind, Key),
+    rest: &[(ContentKind, Key)],
+) -> Result<String, Unusable> {
+    let mut bundle = read(cx, first.0, &first.1, SecretKind::Authorities)?;
     for (holder, key) in rest {
-        let next = read(pass, *holder, key, SecretKind::Authorities)?;
+        let next = read(cx, *holder, key, SecretKind::Authorities)?;
         let mut origin = bundle.origin.take().unwrap_or_default();
         origin.name = names::hashed(&first.1.name, &format!("{}+{holder:?}/{key}", origin.name));
         bundle =
@@ -47,17 +51,17 @@ pub fn authorities(pass: &Pass, first: &(Holder, Key), rest: &[(Holder, Key)]) -
         fairlead_pki::secret::check(&bundle)
             .map_err(|cause| Unusable::Invalid(first.0, first.1.clone(), cause.to_string()))?;
     }
-    Ok(send(pass, bundle))
+    Ok(send(cx, bundle))
 }
 
-fn send(pass: &Pass, secret: Secret) -> String {
+fn send(cx: &JobContext, secret: Secret) -> String {
     let name = secret.origin.as_ref().map(names::secret).unwrap_or_default();
-    pass.out.describe((Kind::Secret, name.clone()), Object::Secret(secret), 0, Vec::new());
+    cx.out.set_desired((Kind::Secret, name.clone()), Object::Secret(secret), 0, Vec::new());
     name
 }
 
-fn read(pass: &Pass, holder: Holder, key: &Key, kind: SecretKind) -> Result<Secret, Unusable> {
-    let content = pass.content(holder, key).ok_or_else(|| Unusable::Missing(holder, key.clone()))?;
+fn read(cx: &Reader, holder: ContentKind, key: &Key, kind: SecretKind) -> Result<Secret, Unusable> {
+    let content = cx.content(holder, key).ok_or_else(|| Unusable::Missing(holder, key.clone()))?;
     let invalid = |cause| Unusable::Invalid(holder, key.clone(), cause);
     // A blank value counts as missing. With an empty key, the hub would take a certificate for an authority.
     let text = |name| content.text(name).ok_or_else(|| invalid(format!("it needs the key {name}")));

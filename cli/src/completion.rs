@@ -22,7 +22,7 @@ pub const COMMAND: &str = "__complete";
 const FILES: &str = ":0";
 const NO_FILES: &str = ":4";
 /// How long a cluster may keep somebody at a prompt waiting.
-const PATIENCE: Duration = Duration::from_secs(3);
+const DEADLINE: Duration = Duration::from_secs(3);
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "\
@@ -77,7 +77,7 @@ pub async fn complete(mut root: clap::Command, words: &[String], output: &Output
                 return Ok(Exit::Success);
             }
             Some(argument) => {
-                let values = tokio::time::timeout(PATIENCE, place.values(argument, typed)).await;
+                let values = tokio::time::timeout(DEADLINE, place.values(argument, typed)).await;
                 values.ok().and_then(Result::ok).unwrap_or_default()
             }
             None => Vec::new(),

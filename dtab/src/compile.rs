@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::limits::Exceeded;
 use super::probe::Prober;
 use super::trie::Trie;
-use super::{Directory, Name, Outcome, Pattern, Segment, Shares, Table, limits};
+use super::{Directory, Name, Outcome, Pattern, Segment, Split, Table, limits};
 
 /// The names that requests can have: a prefix, and then segments of their own.
 pub struct Names<'a> {
@@ -34,7 +34,7 @@ pub struct Entry {
     /// The names, but for those that an earlier entry matches.
     pub pattern: Pattern,
     /// Where the names' requests go.
-    pub shares: Shares,
+    pub split: Split,
 }
 
 /// The best that a rule did for any name, from worst to best.
@@ -58,7 +58,7 @@ pub struct Compiled {
     /// The entries. The first that matches a name holds for it, and the last matches every name.
     pub entries: Vec<Entry>,
     /// Where the prefix alone goes. Nowhere, if it is not among the names.
-    pub bare: Shares,
+    pub bare: Split,
     /// How many names reach a Service. Those that the table does not tell apart count as one.
     pub bound_names: usize,
     /// What each rule did.
@@ -88,7 +88,7 @@ pub fn compile(table: &Table, names: &Names, directory: &dyn Directory) -> Resul
     let widest = compiler.explore(Pattern(vec![None; length]), None)?;
     let bare = match names.length {
         Length::AtMostOne => compiler.probe(&Pattern::default())?.0,
-        Length::Exactly(_) => Outcome::Negative.into_shares(),
+        Length::Exactly(_) => Outcome::Negative.into_split(),
         Length::Any => widest,
     };
     let entries = compiler.needed_entries();
@@ -109,31 +109,31 @@ struct Compiler<'a> {
 
 impl Compiler<'_> {
     /// Gives every name of `pattern` an entry: first its exceptions, then the rest, whose split it returns.
-    fn explore(&mut self, pattern: Pattern, wider: Option<&Shares>) -> Result<Shares, Exceeded> {
+    fn explore(&mut self, pattern: Pattern, wider: Option<&Split>) -> Result<Split, Exceeded> {
         if pattern.0.len() > limits::NAME_SEGMENTS {
             return Err(Exceeded::NameSegments);
         }
-        let (shares, exceptions) = self.probe(&pattern)?;
+        let (split, exceptions) = self.probe(&pattern)?;
         for exception in exceptions {
             let mut visited = 0;
             let is_done = self.done.covers(&exception.0, &mut visited);
             self.prober.work.spend(visited)?;
             if !is_done {
-                self.explore(exception, Some(&shares))?;
+                self.explore(exception, Some(&split))?;
             }
         }
         self.done.insert(&pattern, ());
-        self.entries.push((Entry { pattern, shares: shares.clone() }, wider == Some(&shares)));
-        Ok(shares)
+        self.entries.push((Entry { pattern, split: split.clone() }, wider == Some(&split)));
+        Ok(split)
     }
 
-    fn probe(&mut self, pattern: &Pattern) -> Result<(Shares, BTreeSet<Pattern>), Exceeded> {
+    fn probe(&mut self, pattern: &Pattern) -> Result<(Split, BTreeSet<Pattern>), Exceeded> {
         let (outcome, exceptions) = self.prober.probe(pattern)?;
         self.bound_names += usize::from(outcome.reaches_a_service());
         if outcome == Outcome::TooDeep {
             self.too_deep.get_or_insert_with(|| pattern.clone());
         }
-        Ok((outcome.into_shares(), exceptions))
+        Ok((outcome.into_split(), exceptions))
     }
 
     /// Leaves out each entry whose names would fare the same by the entries after it.
@@ -145,8 +145,8 @@ impl Compiler<'_> {
             if doubtful && let Some(left) = spare.checked_sub(needed.len()) {
                 spare = left;
                 let mut later = needed.iter().rev().filter(|later| later.pattern.overlaps(&entry.pattern));
-                let decisive = later.find(|later| later.shares != entry.shares || later.pattern.covers(&entry.pattern));
-                if decisive.is_some_and(|later| later.shares == entry.shares) {
+                let decisive = later.find(|later| later.split != entry.split || later.pattern.covers(&entry.pattern));
+                if decisive.is_some_and(|later| later.split == entry.split) {
                     continue;
                 }
             }

@@ -85,7 +85,7 @@ impl Evaluation<'_> {
                 let mut bound = Vec::new();
                 for (weight, tree) in branches {
                     match self.bind(tree, rewrite)? {
-                        Outcome::Bound(shares) => bound.push((*weight, shares)),
+                        Outcome::Bound(split) => bound.push((*weight, split)),
                         Outcome::TooDeep => return Ok(Outcome::TooDeep),
                         Outcome::Negative | Outcome::Failed => {}
                     }

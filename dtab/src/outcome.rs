@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Target;
 
 /// The fraction of the requests that goes to each target. `None` is the part that goes nowhere. They add up to 1.
-pub type Shares = BTreeMap<Option<Target>, f64>;
+pub type Split = BTreeMap<Option<Target>, f64>;
 
 /// The result of binding a name or a tree.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,35 +17,35 @@ pub enum Outcome {
     /// A chain of lookups was too long. No alternative and no union hides this.
     TooDeep,
     /// The name is bound, if only to nothing.
-    Bound(Shares),
+    Bound(Split),
 }
 
 impl Outcome {
     pub(super) fn bound_to(target: Option<Target>) -> Self {
-        Self::Bound(Shares::from([(target, 1.0)]))
+        Self::Bound(Split::from([(target, 1.0)]))
     }
 
     /// Divides the weight between the branches that are bound. If all of those weigh nothing, they are equal.
-    pub(super) fn union(branches: Vec<(f64, Shares)>) -> Self {
+    pub(super) fn union(branches: Vec<(f64, Split)>) -> Self {
         let total: f64 = branches.iter().map(|(weight, _)| weight).sum();
         let count = branches.len() as f64;
-        let mut shares = Shares::new();
+        let mut split = Split::new();
         for (weight, branch) in branches {
             let part = if total > 0.0 { weight / total } else { 1.0 / count };
             for (target, fraction) in branch.into_iter().filter(|_| part > 0.0) {
-                *shares.entry(target).or_default() += part * fraction;
+                *split.entry(target).or_default() += part * fraction;
             }
         }
-        if shares.is_empty() { Self::Negative } else { Self::Bound(shares) }
+        if split.is_empty() { Self::Negative } else { Self::Bound(split) }
     }
 
     /// Whether any request reaches a Service.
     pub fn reaches_a_service(&self) -> bool {
-        matches!(self, Self::Bound(shares) if shares.keys().any(Option::is_some))
+        matches!(self, Self::Bound(split) if split.keys().any(Option::is_some))
     }
 
     /// Where requests go. To a client, all the ways of not being bound look alike.
-    pub fn into_shares(self) -> Shares {
-        if let Self::Bound(shares) = self { shares } else { Shares::from([(None, 1.0)]) }
+    pub fn into_split(self) -> Split {
+        if let Self::Bound(split) = self { split } else { Split::from([(None, 1.0)]) }
     }
 }

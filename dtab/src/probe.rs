@@ -121,12 +121,12 @@ impl<'a> Prober<'a> {
         let mut bound = Vec::new();
         for (weight, tree) in trees {
             match self.bind(tree, rest, depth)? {
-                Outcome::Bound(shares) => bound.push((*weight, shares)),
+                Outcome::Bound(split) => bound.push((*weight, split)),
                 Outcome::TooDeep => return Ok(Outcome::TooDeep),
                 Outcome::Negative | Outcome::Failed => {}
             }
         }
-        self.work.spend(bound.iter().map(|(_, shares)| shares.len()).sum())?;
+        self.work.spend(bound.iter().map(|(_, split)| split.len()).sum())?;
         Ok(Outcome::union(bound))
     }
 

@@ -6,13 +6,13 @@ use fairlead_proto::{Addressing, Family, LoadBalancer};
 
 /// The settings of an address whose values cannot be read. Their defaults could move the address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Doubts {
+pub struct UnreadableSettings {
     pub address: bool,
     pub families: bool,
     pub share_key: bool,
 }
 
-impl Doubts {
+impl UnreadableSettings {
     pub fn any(self) -> bool {
         self != Self::default()
     }

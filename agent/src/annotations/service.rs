@@ -10,7 +10,7 @@ use fairlead_proto::{Family, Reason, limits};
 use kube::core::Selector;
 
 use super::spelling::{resembles_ours, unknown};
-use crate::annotations::address::Doubts;
+use crate::annotations::address::UnreadableSettings;
 use crate::annotations::findings::Findings;
 use crate::annotations::values::Parsed;
 use crate::annotations::{guard, values};
@@ -37,10 +37,10 @@ pub(crate) struct Settings {
     pub families: Vec<Family>,
     pub share_key: String,
     /// Which settings of the address cannot be read.
-    pub doubts: Doubts,
+    pub unreadable: UnreadableSettings,
     pub node_selector: Option<Selector>,
     /// Whether the node selector cannot be read.
-    pub node_selector_in_doubt: bool,
+    pub unreadable_node_selector: bool,
     pub proxy_protocol: ProxyProtocol,
     pub algorithm: Option<Algorithm>,
     /// The idle timeout in seconds. Zero: never.
@@ -161,10 +161,10 @@ impl Settings {
             let message = format!("The annotation {DOMAIN}/{} cannot be {}: {remedy}.", annotation.name, quoted(value));
             // The defaults of these could move an address or send traffic where it must not go.
             let doubt = match annotation.name {
-                "address" => &mut self.doubts.address,
-                "ip-families" => &mut self.doubts.families,
-                "share-address" => &mut self.doubts.share_key,
-                "node-selector" => &mut self.node_selector_in_doubt,
+                "address" => &mut self.unreadable.address,
+                "ip-families" => &mut self.unreadable.families,
+                "share-address" => &mut self.unreadable.share_key,
+                "node-selector" => &mut self.unreadable_node_selector,
                 _ => return findings.problem(Reason::InvalidAnnotation, message),
             };
             *doubt = true;

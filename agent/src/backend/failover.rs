@@ -8,11 +8,11 @@ use k8s_openapi::api::core::v1::ServicePort;
 
 use super::{mirror, reach};
 use crate::annotations::guard::Guard;
-use crate::engine::Pass;
+use crate::engine::Reader;
 
 /// The backends of a port: its `own`, and then each usable one of `mirrors`. `problems` gets why the others are not.
 pub(crate) fn with_failover(
-    pass: &Pass,
+    cx: &Reader,
     key: &Key,
     port: &ServicePort,
     mut own: Option<Target>,
@@ -21,7 +21,7 @@ pub(crate) fn with_failover(
 ) -> Vec<Backend> {
     let mut standby = Vec::new();
     for name in mirrors {
-        match export(pass, &key.sibling(&**name), port).map(Target::Export) {
+        match export(cx, &key.sibling(&**name), port).map(Target::Export) {
             Ok(target) if own.as_ref() == Some(&target) => {}
             Ok(target) => standby.push(target),
             Err(cause) => {
@@ -32,7 +32,7 @@ pub(crate) fn with_failover(
     }
     // No failed connection tells Envoy that a UDP port has no pod. For TCP, this spares clients the attempts.
     match &mut own {
-        Some(Target::NodePort(node_port)) if !standby.is_empty() && !reach::has_pods(pass, key, port) => {
+        Some(Target::NodePort(node_port)) if !standby.is_empty() && !reach::has_pods(cx, key, port) => {
             node_port.placement = Some(Placement::default())
         }
         Some(Target::NodePort(_) | Target::Export(_)) | None => {}
@@ -42,10 +42,10 @@ pub(crate) fn with_failover(
 }
 
 /// The mirror's port with the number of `port`, or else with its name.
-fn export(pass: &Pass, mirror: &Key, port: &ServicePort) -> Result<ExportRef, String> {
-    let service = pass.service(mirror).ok_or("does not exist in this namespace. Import it, or remove the name")?;
-    let export = mirror::imported(pass, mirror, service)
-        .ok_or("is not a mirror. Name a Service imported from another cluster")?;
+fn export(cx: &Reader, mirror: &Key, port: &ServicePort) -> Result<ExportRef, String> {
+    let service = cx.service(mirror).ok_or("does not exist in this namespace. Import it, or remove the name")?;
+    let export =
+        mirror::imported(cx, mirror, service).ok_or("is not a mirror. Name a Service imported from another cluster")?;
     if !Guard::of_backend(service).is_open() {
         return Err("has source ranges, which a failover cannot enforce. Move them to this Service".into());
     }

@@ -6,7 +6,7 @@ use fairlead_runtime::{Entry, Key};
 use serde::Deserialize;
 
 use crate::cache::{Source, Watched};
-use crate::engine::Pass;
+use crate::engine::Reader;
 use crate::notice::Notice;
 
 #[derive(Deserialize, PartialEq)]
@@ -22,26 +22,26 @@ impl Watched for Grant {
         wire
     }
 
-    fn filed_under(&self, key: &Key) -> Vec<Key> {
+    fn index_keys(&self, key: &Key) -> Vec<Key> {
         self.spec.namespaces().map(|namespace| key.sibling(namespace)).collect()
     }
 }
 
 /// Whether an object of the kind `from` in `namespace` may refer to `target`, of the kind `to`.
-pub(crate) fn permits(pass: &Pass, from: GroupKind, namespace: &str, to: GroupKind, target: &Key) -> bool {
+pub(crate) fn permits(cx: &Reader, from: GroupKind, namespace: &str, to: GroupKind, target: &Key) -> bool {
     let allows = |(_, grant): (_, &Entry<Grant>)| grant.spec.allows(from, namespace, to, &target.name);
-    *target.namespace == *namespace || pass.filed::<Grant>(&target.sibling(namespace)).into_iter().any(allows)
+    *target.namespace == *namespace || cx.by_index::<Grant>(&target.sibling(namespace)).into_iter().any(allows)
 }
 
 /// Like [`permits`] for a referrer of Gateway API, with what to tell it if the reference is not permitted.
 pub(crate) fn require(
-    pass: &Pass,
+    cx: &Reader,
     from: &'static str,
     namespace: &str,
     to: GroupKind,
     target: &Key,
 ) -> Result<(), Notice> {
-    if permits(pass, (GATEWAY_API, from), namespace, to, target) {
+    if permits(cx, (GATEWAY_API, from), namespace, to, target) {
         return Ok(());
     }
     let message = format!(

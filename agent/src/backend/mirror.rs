@@ -8,7 +8,7 @@ use fairlead_runtime::Key;
 use kube::core::{Selector, SelectorExt};
 
 use crate::cache::Service;
-use crate::engine::{Fact, Pass, offer_key};
+use crate::engine::{Fact, Reader, offer_key};
 
 /// The export that a Service claims to mirror, with no port. One with backends of its own is its user's.
 pub fn mirror_of(service: &Service) -> Option<ExportRef> {
@@ -36,13 +36,13 @@ pub fn source(at: &Key, service: &Service) -> Option<ExportRef> {
 
 /// The export that a Service may lead to. Whoever can write a Service can give it a mirror's labels, and keep it from
 /// being deleted, so those alone open nothing. Until the offers and the selectors are known, what is stored stands.
-pub fn imported(pass: &Pass, at: &Key, service: &Service) -> Option<ExportRef> {
+pub fn imported(cx: &Reader, at: &Key, service: &Service) -> Option<ExportRef> {
     let export = source(at, service).filter(|_| !service.deleting)?;
-    let Some(offer) = pass.offer(&offer_key(&export.exporter, &export.namespace, &export.name)) else {
+    let Some(offer) = cx.offer(&offer_key(&export.exporter, &export.namespace, &export.name)) else {
         return Some(export);
     };
     let offer = offer?;
-    selectors_in_force(pass).is_none_or(|sets| sets.iter().any(|set| set.selects(offer))).then_some(export)
+    selectors_in_force(cx).is_none_or(|sets| sets.iter().any(|set| set.selects(offer))).then_some(export)
 }
 
 /// Conditions on an offer, all of which must hold.
@@ -52,7 +52,7 @@ pub struct SelectorSet {
     pub cluster: Option<String>,
     pub namespace: Option<String>,
     /// The import Proxy that carries what the set selects. Empty: the tenant's own Proxy.
-    pub gateway: String,
+    pub import_proxy: String,
 }
 
 impl SelectorSet {
@@ -66,8 +66,8 @@ impl SelectorSet {
 impl fmt::Display for SelectorSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.labels == Selector::default() { f.write_str("everything") } else { self.labels.fmt(f) }?;
-        let gateway = Some(&self.gateway).filter(|gateway| !gateway.is_empty());
-        let rest = [("from", self.cluster.as_ref()), ("in", self.namespace.as_ref()), ("through", gateway)];
+        let import_proxy = Some(&self.import_proxy).filter(|import_proxy| !import_proxy.is_empty());
+        let rest = [("from", self.cluster.as_ref()), ("in", self.namespace.as_ref()), ("through", import_proxy)];
         rest.into_iter().try_for_each(|(word, name)| name.map_or(Ok(()), |name| write!(f, " {word} {name}")))
     }
 }
@@ -78,6 +78,6 @@ pub struct Selectors(pub Vec<SelectorSet>);
 impl Fact for Selectors {}
 
 /// The selector sets in force. `None` if no version has ever been readable.
-pub fn selectors_in_force<'a>(pass: &Pass<'a>) -> Option<&'a [SelectorSet]> {
-    pass.facts::<Selectors>(&Key::default()).next().map(|selectors| &*selectors.0)
+pub fn selectors_in_force<'a>(cx: &Reader<'a>) -> Option<&'a [SelectorSet]> {
+    cx.facts::<Selectors>(&Key::default()).next().map(|selectors| &*selectors.0)
 }

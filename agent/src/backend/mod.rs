@@ -18,12 +18,12 @@ use k8s_openapi::api::core::v1::ServicePort;
 
 pub use self::client::Client;
 pub(crate) use self::failover::with_failover;
-pub(crate) use self::reach::{Reach, Way, reach};
+pub(crate) use self::reach::{Reach, ReachOptions, reach};
 pub(crate) use self::review::unguarded_ways;
 use crate::annotations::guard::Guard;
 use crate::annotations::service::Settings;
 use crate::cache::{Service, Slice};
-use crate::engine::{Pass, Registry};
+use crate::engine::{JobContext, Reader, Registry};
 use crate::notice::Notice;
 
 #[derive(Clone, Debug)]
@@ -40,43 +40,47 @@ pub struct Resolved {
 pub(crate) fn register(registry: &mut Registry) {
     registry.watch::<Slice>();
     registry.for_each::<Service>(review::JOB);
-    registry.for_each::<Service>(companion::SIGHT);
+    registry.for_each::<Service>(companion::OBSERVE_EXISTING);
 }
 
 /// Resolves a port, and asks for the companion that it needs. While the companion is on its way, the run is
 /// [incomplete](crate::engine::Output::mark_incomplete). If none can be made, the Service's own backend is left out.
 pub fn resolve(
-    pass: &Pass,
+    cx: &JobContext,
     key: &Key,
     port: PortRef,
     protocol: Protocol,
     client: &Client,
 ) -> Result<Resolved, Unresolved> {
-    let (service, found, port) = find(pass, key, port, protocol)?;
+    let (service, found, port) = find(cx, key, port, protocol)?;
     let settings = Settings::of(&service.annotations);
     let effective = client.overridden_by(&settings);
     let mut obstacle = None;
     let own = match mirror::mirror_of(service) {
-        Some(_) => mirror::imported(pass, key, service)
+        Some(_) => mirror::imported(cx, key, service)
             .map(|export| Target::Export(ExportRef { port: port.number.into(), ..export })),
-        None => match reach(pass, key, service, found, Way { node_local: effective.node_local, ..Way::ANY }) {
-            Reach::By(node_port) => Some(Target::NodePort(node_port)),
-            Reach::Blocked => {
-                let message = format!("The Service {key} cannot be reached, since it has no NodePort. See its Events.");
-                obstacle = Some(Notice::warning(Reason::CompanionFailed, message));
-                None
+        None => {
+            match reach(cx, key, service, found, ReachOptions { node_local: effective.node_local, ..ReachOptions::ANY })
+            {
+                Reach::By(node_port) => Some(Target::NodePort(node_port)),
+                Reach::Blocked => {
+                    let message =
+                        format!("The Service {key} cannot be reached, since it has no NodePort. See its Events.");
+                    obstacle = Some(Notice::warning(Reason::CompanionFailed, message));
+                    None
+                }
+                Reach::Pending => {
+                    cx.out.mark_incomplete();
+                    None
+                }
             }
-            Reach::Pending => {
-                pass.out.wait();
-                None
-            }
-        },
+        }
     };
     let app_protocol = found.app_protocol.as_deref().unwrap_or_default();
     let http2 = ["kubernetes.io/h2c", "h2c", "http2", "grpc"].contains(&app_protocol.to_ascii_lowercase().as_str());
     let mut destination = Destination {
         name: destination_name(key, port.number),
-        backends: with_failover(pass, key, found, own, &settings.failover_to, &mut Vec::new()),
+        backends: with_failover(cx, key, found, own, &settings.failover_to, &mut Vec::new()),
         http_version: if http2 { HttpVersion::Http2 } else { HttpVersion::Http1 }.into(),
         ..effective.destination()
     };
@@ -87,20 +91,20 @@ pub fn resolve(
 }
 
 /// The guard on a Service, which holds for whatever sends to that Service. Its faults name the Service.
-pub fn guard(pass: &Pass, key: &Key) -> Guard {
+pub fn guard(cx: &Reader, key: &Key) -> Guard {
     let read = |service: &Service| Guard::of_backend(service).on(&format!("Service {key}"));
-    pass.service(key).map(|service| read(service)).unwrap_or_default()
+    cx.service(key).map(|service| read(service)).unwrap_or_default()
 }
 
 /// The number of a port. Unlike [`resolve`], this asks for no companion.
-pub fn lookup(pass: &Pass, key: &Key, port: PortRef, protocol: Protocol) -> Result<u32, Unresolved> {
-    find(pass, key, port, protocol).map(|(_, _, port)| port.number.into())
+pub fn lookup(cx: &Reader, key: &Key, port: PortRef, protocol: Protocol) -> Result<u32, Unresolved> {
+    find(cx, key, port, protocol).map(|(_, _, port)| port.number.into())
 }
 
 /// The NodePort of a port, if it has one by now. With `companion`, a companion is asked for if the port needs one.
-pub fn node_port(pass: &Pass, key: &Key, port: u32, protocol: Protocol, companion: bool) -> Option<NodePort> {
-    let (service, found, _) = find(pass, key, PortRef::Number(port), protocol).ok()?;
-    match reach(pass, key, service, found, Way { ask: companion, ..Way::ANY }) {
+pub fn node_port(cx: &JobContext, key: &Key, port: u32, protocol: Protocol, companion: bool) -> Option<NodePort> {
+    let (service, found, _) = find(cx, key, PortRef::Number(port), protocol).ok()?;
+    match reach(cx, key, service, found, ReachOptions { ask: companion, ..ReachOptions::ANY }) {
         Reach::By(node_port) => Some(node_port),
         Reach::Pending | Reach::Blocked => None,
     }
@@ -125,11 +129,11 @@ pub fn destination_name(Key { namespace, name }: &Key, port: u16) -> String {
 }
 
 fn find<'a>(
-    pass: &Pass<'a>,
+    cx: &Reader<'a>,
     key: &Key,
     port: PortRef,
     protocol: Protocol,
 ) -> Result<(&'a Service, &'a ServicePort, Port), Unresolved> {
-    let service: &Service = pass.service(key).ok_or(Unresolved::NoService)?;
+    let service: &Service = cx.service(key).ok_or(Unresolved::NoService)?;
     find_port(&service.spec, port, protocol).map(|(found, port)| (service, found, port))
 }

@@ -8,9 +8,9 @@ use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
 use crate::backend::companion;
-use crate::backend::companion::Flavour;
+use crate::backend::companion::CompanionKind;
 use crate::cache::{Endpoint, Service, Slice};
-use crate::engine::Pass;
+use crate::engine::{JobContext, Reader};
 
 pub(crate) enum Reach {
     /// The port is reached through this NodePort.
@@ -23,7 +23,7 @@ pub(crate) enum Reach {
 
 /// What a caller asks of the NodePort that leads to a port.
 #[derive(Clone, Copy)]
-pub(crate) struct Way<'a> {
+pub(crate) struct ReachOptions<'a> {
     /// Whether traffic must stay on the node that gets it.
     pub node_local: bool,
     /// The nodes to keep to.
@@ -32,31 +32,31 @@ pub(crate) struct Way<'a> {
     pub ask: bool,
 }
 
-impl Way<'_> {
+impl ReachOptions<'_> {
     pub const ANY: Self = Self { node_local: false, within: None, ask: true };
 }
 
-pub(crate) fn reach(pass: &Pass, key: &Key, service: &Service, port: &ServicePort, way: Way) -> Reach {
-    let Way { node_local, within, ask } = way;
+pub(crate) fn reach(cx: &JobContext, key: &Key, service: &Service, port: &ServicePort, options: ReachOptions) -> Reach {
+    let ReachOptions { node_local, within, ask } = options;
     let Some(carried) = carried_port(port) else { return Reach::Blocked };
-    let flavour = if node_local && !service.is_local() { Flavour::Local } else { Flavour::Plain };
-    let (number, mut families) = match own(port).filter(|_| flavour == Flavour::Plain) {
+    let kind = if node_local && !service.is_local() { CompanionKind::Local } else { CompanionKind::Plain };
+    let (number, mut families) = match own(port).filter(|_| kind == CompanionKind::Plain) {
         Some(number) => (number, service.families()),
         None => {
             if ask {
-                companion::need(pass, key, flavour, carried);
+                companion::need(cx, key, kind, carried);
             }
-            let Some(standing) = companion::standing(pass, key, flavour) else { return Reach::Pending };
-            match standing.node_port(carried) {
-                Some(number) => (number, standing.families.clone()),
-                None if standing.obstacle.is_some() => return Reach::Blocked,
+            let Some(status) = companion::status(cx, key, kind) else { return Reach::Pending };
+            match status.node_port(carried) {
+                Some(number) => (number, status.families.clone()),
+                None if status.obstacle.is_some() => return Reach::Blocked,
                 None => return Reach::Pending,
             }
         }
     };
     // Slices written by hand often cover one family, and the NodePort refuses connections in the other.
     if !service.has_selector() && families.len() > 1 {
-        let filled = slices(pass, key, port).filter(|slice| !slice.endpoints.is_empty());
+        let filled = slices(cx, key, port).filter(|slice| !slice.endpoints.is_empty());
         let listed: Vec<_> = filled.filter_map(|slice| Family::from_str_name(&slice.address_type)).collect();
         if families.iter().any(|family| listed.contains(family)) {
             families.retain(|family| listed.contains(family));
@@ -66,7 +66,7 @@ pub(crate) fn reach(pass: &Pass, key: &Key, service: &Service, port: &ServicePor
     Reach::By(NodePort {
         port: number,
         families: families.into_iter().map(Into::into).collect(),
-        placement: if local { Some(pod_placement(pass, key, port, within)) } else { within.cloned() },
+        placement: if local { Some(pod_placement(cx, key, port, within)) } else { within.cloned() },
         health_check_port: service.spec.health_check_node_port.unwrap_or_default().unsigned_abs(),
     })
 }
@@ -77,22 +77,22 @@ fn own(port: &ServicePort) -> Option<u32> {
 }
 
 /// Whether a ready pod is behind a port.
-pub(super) fn has_pods(pass: &Pass, key: &Key, port: &ServicePort) -> bool {
-    slices(pass, key, port).flat_map(|slice| &slice.endpoints).any(|endpoint| endpoint.ready)
+pub(super) fn has_pods(cx: &Reader, key: &Key, port: &ServicePort) -> bool {
+    slices(cx, key, port).flat_map(|slice| &slice.endpoints).any(|endpoint| endpoint.ready)
 }
 
-fn slices<'a>(pass: &Pass<'a>, key: &Key, port: &'a ServicePort) -> impl Iterator<Item = &'a Slice> + use<'a> {
+fn slices<'a>(cx: &Reader<'a>, key: &Key, port: &'a ServicePort) -> impl Iterator<Item = &'a Slice> + use<'a> {
     let name = port.name.as_deref().unwrap_or_default();
     let serves = move |slice: &&Slice| slice.ports.iter().any(|port| port.name.as_deref().unwrap_or_default() == name);
-    pass.filed::<Slice>(key).into_iter().map(|(_, slice)| &slice.value).filter(serves)
+    cx.by_index::<Slice>(key).into_iter().map(|(_, slice)| &slice.value).filter(serves)
 }
 
 /// The nodes with ready pods behind `port`, or else, as for kube-proxy, with pods that still serve while they stop.
-fn pod_placement(pass: &Pass, key: &Key, port: &ServicePort, within: Option<&Placement>) -> Placement {
+fn pod_placement(cx: &Reader, key: &Key, port: &ServicePort, within: Option<&Placement>) -> Placement {
     let weigh = |usable: fn(&Endpoint) -> bool| {
         // A pod is listed once for each family, and for a moment perhaps in two slices of one.
         let mut pods: BTreeMap<(&str, &str), BTreeSet<&str>> = BTreeMap::new();
-        for slice in slices(pass, key, port) {
+        for slice in slices(cx, key, port) {
             for endpoint in slice.endpoints.iter().filter(|endpoint| usable(endpoint)) {
                 let allowed = |node: &&str| within.is_none_or(|within| within.nodes.contains_key(*node));
                 if let Some(node) = endpoint.node.as_deref().filter(allowed) {

@@ -10,7 +10,7 @@ use crate::annotations::guard::Guard;
 use crate::annotations::service::Settings;
 use crate::annotations::{guard, spelling};
 use crate::cache::Service;
-use crate::engine::{Job, Pass};
+use crate::engine::{Job, JobContext};
 use crate::notice::Notice;
 
 pub(super) const JOB: Job = Job::new("backend-annotations", review);
@@ -31,8 +31,8 @@ pub(crate) fn unguarded_ways(service: &Service) -> Vec<Notice> {
     notices
 }
 
-fn review(pass: &Pass, key: &Key) {
-    let Some(service) = pass.service(key) else { return };
+fn review(cx: &JobContext, key: &Key) {
+    let Some(service) = cx.service(key) else { return };
     if service.deleting || service.of_hub || service.may_be_ours() {
         return;
     }
@@ -45,10 +45,10 @@ fn review(pass: &Pass, key: &Key) {
     }
     let mut problems = Vec::new();
     for port in service.ports().iter().filter(|port| carried_port(port).is_some()) {
-        with_failover(pass, key, port, None, &settings.failover_to, &mut problems);
+        with_failover(cx, key, port, None, &settings.failover_to, &mut problems);
     }
     notices.extend(problems.into_iter().map(|problem| Notice::warning(Reason::FailoverUnavailable, problem)));
     notices
         .iter()
-        .for_each(|notice| pass.out.tell(&ObjectRef::of::<core::Service>(key), &service.revision.uid, notice));
+        .for_each(|notice| cx.out.event_once(&ObjectRef::of::<core::Service>(key), &service.revision.uid, notice));
 }

@@ -12,32 +12,32 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde::de::IgnoredAny;
 
 use super::validity::Validity;
-use crate::cache::{Cluster, Part, Source, Watched};
+use crate::cache::{ClusterCache, Part, Source, Watched};
 
 /// The keys that hold certificates. Nothing else is kept.
 const KEYS: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
 
 /// A kind of object that holds certificates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Holder {
+pub enum ContentKind {
     /// A Secret.
     Secret,
     /// A ConfigMap.
     ConfigMap,
 }
 
-impl Holder {
+impl ContentKind {
     pub(crate) fn type_id(self) -> TypeId {
         match self {
-            Self::Secret => TypeId::of::<SecretMark>(),
-            Self::ConfigMap => TypeId::of::<ConfigMapMark>(),
+            Self::Secret => TypeId::of::<SecretMetadata>(),
+            Self::ConfigMap => TypeId::of::<ConfigMapMetadata>(),
         }
     }
 
-    pub(crate) fn revision<'a>(self, cluster: &'a Cluster, key: &Key) -> Option<&'a Revision> {
+    pub(crate) fn revision<'a>(self, cluster: &'a ClusterCache, key: &Key) -> Option<&'a Revision> {
         match self {
-            Self::Secret => Some(&cluster.get::<SecretMark>(key)?.revision),
-            Self::ConfigMap => Some(&cluster.get::<ConfigMapMark>(key)?.revision),
+            Self::Secret => Some(&cluster.get::<SecretMetadata>(key)?.revision),
+            Self::ConfigMap => Some(&cluster.get::<ConfigMapMetadata>(key)?.revision),
         }
     }
 }
@@ -46,7 +46,7 @@ impl Holder {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fetch {
     /// Whether the object is a Secret or a ConfigMap.
-    pub holder: Holder,
+    pub holder: ContentKind,
     /// The object's key.
     pub key: Key,
     /// The version that the watch showed. What is read is at least as new.
@@ -99,7 +99,7 @@ impl Content {
         self.last_authority.get_or_init(|| Validity::of_each(self.text("ca.crt")?).max_by_key(|it| it.end)).as_ref()
     }
 
-    pub(crate) fn expiries(&self, holder: Holder, object: &Key) -> impl Iterator<Item = Expiry> {
+    pub(crate) fn expiries(&self, holder: ContentKind, object: &Key) -> impl Iterator<Item = Expiry> {
         [("tls.crt", self.certificate()), ("ca.crt", self.authority())].into_iter().filter_map(
             move |(key, validity)| {
                 validity.map(|it| Expiry { origin: format!("{holder:?}/{object}"), key, start: it.start, end: it.end })
@@ -145,5 +145,5 @@ macro_rules! mark {
     };
 }
 
-mark!(SecretMark, "Secret", "secrets");
-mark!(ConfigMapMark, "ConfigMap", "configmaps");
+mark!(SecretMetadata, "Secret", "secrets");
+mark!(ConfigMapMetadata, "ConfigMap", "configmaps");

@@ -78,7 +78,7 @@ pub trait Watched: PartialEq + Send + Sized + 'static {
     }
 
     /// The keys under which a job can look up the object `key` in the index.
-    fn filed_under(&self, _key: &Key) -> Vec<Key> {
+    fn index_keys(&self, _key: &Key) -> Vec<Key> {
         Vec::new()
     }
 }
@@ -95,7 +95,7 @@ pub struct Registered {
     pub source: Source,
     /// Reads one object from its JSON.
     pub read: fn(&str) -> serde_json::Result<Erased>,
-    pub(super) new_store: fn() -> Box<dyn AnyShelf>,
+    pub(super) new_store: fn() -> Box<dyn AnyStore>,
 }
 
 impl Registered {
@@ -104,13 +104,13 @@ impl Registered {
             id: TypeId::of::<T>(),
             source: T::SOURCE,
             read: |json| Ok(Box::new(T::of(serde_json::from_str(json)?))),
-            new_store: || Box::new(Shelf::<T> { store: Store::default(), index: BTreeSet::new(), kind: None }),
+            new_store: || Box::new(KindStore::<T> { store: Store::default(), index: BTreeSet::new(), kind: None }),
         }
     }
 }
 
 /// The objects of one kind.
-pub(super) struct Shelf<T> {
+pub(super) struct KindStore<T> {
     pub store: Store<T>,
     /// Pairs of an index key and the key of an object that has it.
     index: BTreeSet<(Key, Key)>,
@@ -118,14 +118,14 @@ pub(super) struct Shelf<T> {
     kind: Option<Kind>,
 }
 
-impl<T> Shelf<T> {
-    pub fn filed(&self, under: Key) -> impl Iterator<Item = (&Key, &Entry<T>)> {
+impl<T> KindStore<T> {
+    pub fn by_index(&self, under: Key) -> impl Iterator<Item = (&Key, &Entry<T>)> {
         let pairs = self.index.range((under.clone(), Key::default())..).take_while(move |(first, _)| *first == under);
         pairs.filter_map(|(_, key)| Some((key, self.store.get(key)?)))
     }
 }
 
-pub(super) trait AnyShelf: Any + Send {
+pub(super) trait AnyStore: Any + Send {
     fn apply(&mut self, event: Event<Erased>) -> Vec<Change>;
     fn serve(&mut self, kind: Option<Kind>);
     fn kind(&self) -> Option<&Kind>;
@@ -133,14 +133,14 @@ pub(super) trait AnyShelf: Any + Send {
     fn keys(&self) -> Vec<Key>;
 }
 
-impl<T: Watched> AnyShelf for Shelf<T> {
+impl<T: Watched> AnyStore for KindStore<T> {
     fn apply(&mut self, event: Event<Erased>) -> Vec<Change> {
         let typed = event.map(|value| *value.downcast::<T>().expect("each watch reads the type of its own store"));
         let mut changes = Vec::new();
         for fairlead_runtime::Change { key, old } in self.store.apply(typed) {
             changes.push(Change::Version(TypeId::of::<T>(), key.clone()));
             let new = self.store.get(&key);
-            let index_keys = |entry: Option<&Entry<T>>| entry.map(|entry| entry.filed_under(&key)).unwrap_or_default();
+            let index_keys = |entry: Option<&Entry<T>>| entry.map(|entry| entry.index_keys(&key)).unwrap_or_default();
             let (left, entered) = (index_keys(old.as_ref()), index_keys(new));
             let same = |(old, new): (&Entry<T>, &Entry<T>)| {
                 old.revision.uid == new.revision.uid && !new.differs_for_readers(old) && left == entered

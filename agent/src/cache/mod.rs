@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use fairlead_runtime::{Entry, Event, Key, Kind, Store};
 use tokio::sync::oneshot;
 
-use self::kind_store::{AnyShelf, Shelf};
+use self::kind_store::{AnyStore, KindStore};
 pub use self::kind_store::{Erased, Part, Registered, Source, Watched};
 pub use self::objects::{Endpoint, Namespace, Node, Service, Slice};
 pub(crate) use self::objects::{created, is_our_condition, without_tracking};
@@ -54,12 +54,12 @@ pub enum HealthPortState {
 }
 
 /// One store for each watched kind. A kind that is not watched reads as empty.
-pub struct Cluster {
-    stores: HashMap<TypeId, Box<dyn AnyShelf>>,
+pub struct ClusterCache {
+    stores: HashMap<TypeId, Box<dyn AnyStore>>,
     pub(crate) health_port: HealthPortState,
 }
 
-impl Cluster {
+impl ClusterCache {
     /// An empty cache for these kinds.
     pub fn new(kinds: &[Registered]) -> Self {
         let stores = kinds.iter().map(|kind| (kind.id, (kind.new_store)())).collect();
@@ -113,16 +113,16 @@ impl Cluster {
         self.store().map(|store| store.within(namespace)).into_iter().flatten()
     }
 
-    /// The objects that have `key` among their [index keys](Watched::filed_under).
-    pub(crate) fn filed<T: Watched>(&self, key: &Key) -> impl Iterator<Item = (&Key, &Entry<T>)> + use<'_, T> {
-        self.typed().map(|store| store.filed(key.clone())).into_iter().flatten()
+    /// The objects that have `key` among their [index keys](Watched::index_keys).
+    pub(crate) fn by_index<T: Watched>(&self, key: &Key) -> impl Iterator<Item = (&Key, &Entry<T>)> + use<'_, T> {
+        self.typed().map(|store| store.by_index(key.clone())).into_iter().flatten()
     }
 
     pub(crate) fn store<T: Watched>(&self) -> Option<&Store<T>> {
         Some(&self.typed()?.store)
     }
 
-    fn typed<T: Watched>(&self) -> Option<&Shelf<T>> {
+    fn typed<T: Watched>(&self) -> Option<&KindStore<T>> {
         (&**self.stores.get(&TypeId::of::<T>())? as &dyn Any).downcast_ref()
     }
 }

@@ -71,7 +71,7 @@ impl Watched for Service {
 
 impl Service {
     /// Whether the Service carries one of Fairlead's conditions.
-    pub(crate) fn is_marked(&self) -> bool {
+    pub(crate) fn has_our_conditions(&self) -> bool {
         self.conditions.iter().any(is_our_condition)
     }
 
@@ -158,7 +158,7 @@ impl Watched for Slice {
     }
 
     /// A slice is indexed by its Service.
-    fn filed_under(&self, key: &Key) -> Vec<Key> {
+    fn index_keys(&self, key: &Key) -> Vec<Key> {
         self.service.iter().map(|name| key.sibling(&**name)).collect()
     }
 }

@@ -26,7 +26,7 @@ pub type Id = (Kind, String);
 /// What the hub should do about one object.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(clippy::large_enum_variant, reason = "nearly every description is the large one")]
-pub enum Description {
+pub enum Desired {
     /// Delete the object.
     Absent,
     /// Keep whichever version of the object is stored.
@@ -71,17 +71,17 @@ pub struct Item {
     /// The addresses that the origin shows.
     pub shown_addresses: Vec<String>,
     /// What the hub should do about the object.
-    pub description: Description,
+    pub desired: Desired,
 }
 
 impl Item {
     /// An object with no age and no addresses.
-    pub fn bare(description: Description) -> Self {
-        Self { created: 0, shown_addresses: Vec::new(), description }
+    pub fn bare(desired: Desired) -> Self {
+        Self { created: 0, shown_addresses: Vec::new(), desired }
     }
 
     fn digest(&self) -> Option<Digest> {
-        if let Description::Present(digest, _) = self.description { Some(digest) } else { None }
+        if let Desired::Present(digest, _) = self.desired { Some(digest) } else { None }
     }
 }
 
@@ -117,7 +117,7 @@ impl Exchange {
 impl Catalog {
     /// Records the current state of one object.
     pub fn set(&mut self, id: Id, item: Item) {
-        let item = Some(item).filter(|item| item.description != Description::Absent);
+        let item = Some(item).filter(|item| item.desired != Desired::Absent);
         self.track(&id, item.as_ref().map(Item::digest));
         if let Some(exchange) = &mut self.exchange
             && exchange.told.get(&id).copied() != item.as_ref().map(Item::digest)
@@ -203,9 +203,7 @@ impl Catalog {
         // Emptying filters is tried once for each version.
         let features = (!exchange.substitutes.readdress(&id, &mut answer)).then_some(&*self.hub_features);
         let answer = match self.items.get(&id) {
-            Some(item @ Item { description: Description::Present(digest, object), .. })
-                if answer.describes(*digest) =>
-            {
+            Some(item @ Item { desired: Desired::Present(digest, object), .. }) if answer.describes(*digest) => {
                 self.progress.confirmed(&id);
                 if let Answer::Refusal(refusal) = &answer
                     && exchange.substitutes.prepare(&id, object, refusal, &self.items, features)
@@ -250,7 +248,7 @@ impl Catalog {
         while let Some((_, _, id)) = exchange.pending.pop_first() {
             self.progress.sent(&id);
             match self.items.get(&id) {
-                Some(Item { description: Description::Present(digest, object), shown_addresses, .. }) => {
+                Some(Item { desired: Desired::Present(digest, object), shown_addresses, .. }) => {
                     let next = if exchange.told.insert(id.clone(), Some(*digest)) == Some(Some(*digest)) {
                         exchange.substitutes.take_unsent(&id)
                     } else {
@@ -286,13 +284,13 @@ mod tests {
 
     use super::*;
 
-    fn version(content: &str) -> Description {
-        Description::Present(Digest::of(content), Object::LoadBalancer(Default::default()))
+    fn version(content: &str) -> Desired {
+        Desired::Present(Digest::of(content), Object::LoadBalancer(Default::default()))
     }
 
-    fn set(catalog: &mut Catalog, name: &str, created: i64, description: Description) {
+    fn set(catalog: &mut Catalog, name: &str, created: i64, desired: Desired) {
         let kind = if name == "nodes" { Kind::NodeSet } else { Kind::LoadBalancer };
-        let item = Item { created, shown_addresses: Vec::new(), description };
+        let item = Item { created, shown_addresses: Vec::new(), desired };
         catalog.set((kind, name.into()), item);
     }
 
@@ -337,14 +335,14 @@ mod tests {
     #[test]
     fn changes_coalesce_and_one_that_is_undone_sends_nothing() {
         let mut catalog = connected();
-        for description in [version("2"), Description::Absent, version("3")] {
-            set(&mut catalog, "z-old", 1, description);
+        for desired in [version("2"), Desired::Absent, version("3")] {
+            set(&mut catalog, "z-old", 1, desired);
         }
-        for description in [version("2"), version("1")] {
-            set(&mut catalog, "a-young", 9, description);
+        for desired in [version("2"), version("1")] {
+            set(&mut catalog, "a-young", 9, desired);
         }
-        for description in [version("1"), Description::Absent] {
-            set(&mut catalog, "brief", 10, description);
+        for desired in [version("1"), Desired::Absent] {
+            set(&mut catalog, "brief", 10, desired);
         }
         assert_eq!(sent(&mut catalog), ["put z-old"]);
     }
@@ -352,13 +350,13 @@ mod tests {
     #[test]
     fn a_held_object_is_listed_without_a_digest_and_deleted_only_when_it_is_gone() {
         let mut catalog = connected();
-        set(&mut catalog, "z-old", 1, Description::Held);
+        set(&mut catalog, "z-old", 1, Desired::Held);
         assert!(sent(&mut catalog).is_empty());
         catalog.connect();
         let chunks = catalog.exchange.as_mut().map(|exchange| std::mem::take(&mut exchange.inventory)).unwrap();
         let chunk = chunks.iter().find(|chunk| chunk.kind() == Kind::LoadBalancer).unwrap();
         assert!(chunk.digests["z-old"].is_empty() && !chunk.digests["a-young"].is_empty());
-        set(&mut catalog, "z-old", 1, Description::Absent);
+        set(&mut catalog, "z-old", 1, Desired::Absent);
         assert_eq!(sent(&mut catalog), ["delete z-old"]);
     }
 
@@ -370,7 +368,7 @@ mod tests {
         let hub_features = features.iter().map(ToString::to_string).collect();
         let (mut catalog, digest) = (Catalog { hub_features, ..Catalog::default() }, route.digest());
         catalog.connect();
-        catalog.set(route_id(), Item::bare(Description::Present(digest, route)));
+        catalog.set(route_id(), Item::bare(Desired::Present(digest, route)));
         sent(&mut catalog);
         refuse(&mut catalog, digest.as_bytes());
         (catalog, digest)

@@ -124,13 +124,13 @@ mod tests {
     use fairlead_proto::{Condition, Digest, Refusal, Status};
 
     use super::*;
-    use crate::catalog::{Catalog, Description, Item};
+    use crate::catalog::{Catalog, Desired, Item};
 
     const KIND: Kind = Kind::LoadBalancer;
 
     fn set(catalog: &mut Catalog, kind: Kind, version: Option<&str>) {
-        let present = |version| Description::Present(Digest::of(version), Object::LoadBalancer(Default::default()));
-        catalog.set((kind, "web".into()), Item::bare(version.map_or(Description::Absent, present)));
+        let present = |version| Desired::Present(Digest::of(version), Object::LoadBalancer(Default::default()));
+        catalog.set((kind, "web".into()), Item::bare(version.map_or(Desired::Absent, present)));
     }
 
     fn status(version: &str, holds: bool) -> Answer {

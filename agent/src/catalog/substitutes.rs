@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Digest, Kind, Reason, Refusal, Route, Rule, Status};
 
-use super::{Answer, Description, Id, Item};
+use super::{Answer, Desired, Id, Item};
 use crate::catalog::kept;
 
 /// The substitutes of one stream. The next stream may lead to a newer hub, so it tries each refused version again.
@@ -121,8 +121,8 @@ fn is_behind_guard(route: &Route, items: &HashMap<Id, Item>) -> bool {
     route.attachments.iter().any(|attachment| {
         let item = items.get(&(Kind::LoadBalancer, attachment.load_balancer.clone()));
         matches!(
-            item.map(|item| &item.description),
-            Some(Description::Present(_, Object::LoadBalancer(balancer))) if balancer.source_ranges.is_some()
+            item.map(|item| &item.desired),
+            Some(Desired::Present(_, Object::LoadBalancer(balancer))) if balancer.source_ranges.is_some()
         )
     })
 }

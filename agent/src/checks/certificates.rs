@@ -6,10 +6,10 @@ use fairlead_proto::Reason;
 use fairlead_proto::validate::quoted;
 use fairlead_runtime::{Key, ObjectRef};
 
-use crate::cache::contents::Holder;
+use crate::cache::contents::ContentKind;
 use crate::cache::validity::Validity;
-use crate::engine::Pass;
-use crate::engine::problems::Finding;
+use crate::engine::JobContext;
+use crate::engine::problems::KnownProblem;
 use crate::notice::Notice;
 
 /// Alarms follow the monotonic clock, which may part from the time of day, as when a machine is suspended.
@@ -18,14 +18,18 @@ const NAMES_SHOWN: usize = 5;
 
 /// Tells `about` which of `secrets` are out of date, and which of `hosts` none of them is for. The job runs again when
 /// a certificate starts or ends. A Secret that cannot be used at all is the caller's to report.
-pub fn review(pass: &Pass, about: &ObjectRef, uid: &str, secrets: &[Key], hosts: &[String]) {
-    let read = |secret| Some((secret, pass.content(Holder::Secret, secret)?.certificate()?));
+pub fn review(cx: &JobContext, about: &ObjectRef, uid: &str, secrets: &[Key], hosts: &[String]) {
+    let read = |secret| Some((secret, cx.content(ContentKind::Secret, secret)?.certificate()?));
     let certificates: Vec<(&Key, &Validity)> = secrets.iter().filter_map(read).collect();
     let tell = |secret: &Key, hosts: &[String], reason, message: String| {
-        let finding = Finding::new(about, &Notice::warning(reason, message));
-        pass.out.tell_finding(about, uid, Finding { certificate: Some((secret.clone(), hosts.to_vec())), ..finding });
+        let problem = KnownProblem::new(about, &Notice::warning(reason, message));
+        cx.out.event_once_for(
+            about,
+            uid,
+            KnownProblem { certificate: Some((secret.clone(), hosts.to_vec())), ..problem },
+        );
     };
-    let now = pass.now();
+    let now = cx.now();
     for (secret, Validity { start, end, .. }) in &certificates {
         let subject = format!("The certificate in the Secret {secret}");
         if now > *end {
@@ -47,7 +51,7 @@ pub fn review(pass: &Pass, about: &ObjectRef, uid: &str, secrets: &[Key], hosts:
             );
         }
         let left = now.duration_until(if now < *start { *start } else { *end }).unsigned_abs();
-        pass.wake_at(pass.instant() + LONGEST_SLEEP.min(left + Duration::from_millis(1)));
+        cx.wake_at(cx.instant() + LONGEST_SLEEP.min(left + Duration::from_millis(1)));
     }
 
     let Some((secret, first)) = certificates.first() else { return };

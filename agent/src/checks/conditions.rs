@@ -10,16 +10,16 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::engine::Pass;
-use crate::engine::problems::Finding;
+use crate::engine::JobContext;
+use crate::engine::problems::KnownProblem;
 use crate::notice::Notice;
 
 /// The conditions that must hold, with causes before their effects.
 const REQUIRED: [&str; 6] = [SERVICE_READY, SERVICE_ACCEPTED, ACCEPTED, RESOLVED_REFS, PROGRAMMED, READY];
 
 /// Reports the first of `conditions` that shows a failure.
-pub fn report(pass: &Pass, about: &ObjectRef, conditions: &[Condition]) {
-    record(pass, about, failure(conditions));
+pub fn report(cx: &JobContext, about: &ObjectRef, conditions: &[Condition]) {
+    record(cx, about, failure(conditions));
 }
 
 fn failure(conditions: &[Condition]) -> Option<&Condition> {
@@ -27,20 +27,20 @@ fn failure(conditions: &[Condition]) -> Option<&Condition> {
     REQUIRED.iter().find_map(|kind| find(kind, "False")).or_else(|| find(PARTIALLY_INVALID, "True"))
 }
 
-fn record(pass: &Pass, about: &ObjectRef, failed: Option<&Condition>) {
+fn record(cx: &JobContext, about: &ObjectRef, failed: Option<&Condition>) {
     if let Some(failed) = failed {
-        let finding = Finding::new(about, &Notice::warning(Reason::parse(&failed.reason), &failed.message));
-        pass.out.report(Finding { in_status: true, ..finding });
+        let problem = KnownProblem::new(about, &Notice::warning(Reason::parse(&failed.reason), &failed.message));
+        cx.out.report(KnownProblem { in_status: true, ..problem });
     }
 }
 
 /// Reports the first failure under each of Fairlead's parents in a route's `status`.
-pub fn report_route(pass: &Pass, about: &ObjectRef, status: &Value) {
+pub fn report_route(cx: &JobContext, about: &ObjectRef, status: &Value) {
     let parents = status["parents"].as_array().into_iter().flatten();
     for parent in parents.filter(|parent| parent["controllerName"] == GATEWAY_CONTROLLER) {
         let conditions: Vec<Condition> = Vec::deserialize(&parent["conditions"]).unwrap_or_default();
         // The hub accepts a route that it serves in part, with a reason for the rest.
         let in_part = || conditions.iter().find(|it| it.type_ == ACCEPTED && it.reason != Reason::Accepted);
-        record(pass, about, failure(&conditions).or_else(in_part));
+        record(cx, about, failure(&conditions).or_else(in_part));
     }
 }

@@ -10,7 +10,7 @@ use fairlead_proto::validate::quoted;
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
-use crate::engine::{Job, Pass};
+use crate::engine::{Job, JobContext};
 use crate::notice::Notice;
 
 pub(crate) const SERVICE: Job = Job::new("service-class", service);
@@ -20,7 +20,7 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// Tells `about` if the class that it names, which does not exist, is nearly one of `ours`.
 pub fn class<'a>(
-    pass: &Pass,
+    cx: &JobContext,
     about: &ObjectRef,
     uid: &str,
     kind: &str,
@@ -28,16 +28,16 @@ pub fn class<'a>(
     ours: impl IntoIterator<Item = &'a str>,
 ) {
     let likely = ours.into_iter().filter_map(|own| Some((distance(named, own)?, own))).min();
-    if let Some((_, likely)) = likely.filter(|_| pass.has_lasted("an unknown class", GRACE)) {
+    if let Some((_, likely)) = likely.filter(|_| cx.has_lasted("an unknown class", GRACE)) {
         let message = format!("There is no {kind} {}, so nothing serves this. Did you mean {likely}?", quoted(named));
-        pass.out.tell(about, uid, &Notice::warning(Reason::UnknownClass, message));
+        cx.out.event_once(about, uid, &Notice::warning(Reason::UnknownClass, message));
     }
 }
 
 /// Tells `about` if the parent that it names, which does not exist, is nearly one of `ours`. The same name in another
 /// namespace is near too, since a parentRef's namespace is easily left out.
 pub fn parent<'a>(
-    pass: &Pass,
+    cx: &JobContext,
     about: &ObjectRef,
     uid: &str,
     kind: &str,
@@ -49,15 +49,15 @@ pub fn parent<'a>(
         (apart == 0 || !elsewhere).then_some((elsewhere, apart, own))
     };
     let likely = ours.into_iter().filter(|own| *own != named).filter_map(near).min();
-    if let Some((.., likely)) = likely.filter(|_| pass.has_lasted("an unknown parent", GRACE)) {
+    if let Some((.., likely)) = likely.filter(|_| cx.has_lasted("an unknown parent", GRACE)) {
         let named = quoted(&named.to_string());
         let message = format!("There is no {kind} {named}, so nothing serves that parentRef. Did you mean {likely}?");
-        pass.out.tell(about, uid, &Notice::warning(Reason::UnknownParent, message));
+        cx.out.event_once(about, uid, &Notice::warning(Reason::UnknownParent, message));
     }
 }
 
-fn service(pass: &Pass, key: &Key) {
-    let Some(service) = pass.service(key) else { return };
+fn service(cx: &JobContext, key: &Key) {
+    let Some(service) = cx.service(key) else { return };
     let Some(class) = service.spec.load_balancer_class.as_deref().filter(|class| is_meant_for_us(class)) else {
         return;
     };
@@ -67,7 +67,7 @@ fn service(pass: &Pass, key: &Key) {
              changed, so create the Service again.",
             quoted(class)
         );
-        pass.out.tell(
+        cx.out.event_once(
             &ObjectRef::of::<core::Service>(key),
             &service.revision.uid,
             &Notice::warning(Reason::UnknownClass, message),

@@ -15,8 +15,8 @@ use fairlead_runtime::{Key, ObjectRef};
 
 use crate::annotations::service::Settings;
 use crate::cache::Slice;
-use crate::engine::problems::Finding;
-use crate::engine::{Fact, Job, Pass};
+use crate::engine::problems::KnownProblem;
+use crate::engine::{Fact, Job, JobContext};
 use crate::notice::Notice;
 
 const COUNT: Job = Job::new("ready-pods", count);
@@ -36,12 +36,12 @@ impl Fact for Needed {
 impl Fact for Empty {}
 
 /// Gives `about` a problem for as long as no ready pod is behind this port of `service`.
-pub fn depend(pass: &Pass, about: &ObjectRef, service: &Key, port: Port) {
-    depend_as(pass, &about.kind.name, &about.key, service, port);
+pub fn depend(cx: &JobContext, about: &ObjectRef, service: &Key, port: Port) {
+    depend_as(cx, &about.kind.name, &about.key, service, port);
 }
 
 /// Calls [`depend`] for each backend of a Route, or of a Service's load balancer, that has no failover.
-pub(crate) fn review(pass: &Pass, object: &Object) {
+pub(crate) fn review(cx: &JobContext, object: &Object) {
     let key = |origin: &Origin| Key::new(&*origin.namespace, &*origin.name);
     match object {
         Object::LoadBalancer(balancer) => {
@@ -49,17 +49,17 @@ pub(crate) fn review(pass: &Pass, object: &Object) {
                 return;
             };
             for listener in balancer.listeners.iter().filter(|listener| is_only_own_pods(&listener.backends)) {
-                depend_as(pass, "Service", &service, &service, listener.key());
+                depend_as(cx, "Service", &service, &service, listener.key());
             }
         }
         Object::Route(route @ Route { origin: Some(origin), .. }) => {
             let cases = route.rules.iter().flat_map(|rule| &rule.cases).flat_map(|case| &case.forward_to);
-            let shares = route.rules.iter().flat_map(|rule| &rule.forward_to).chain(cases).chain(&route.stream);
+            let all = route.rules.iter().flat_map(|rule| &rule.forward_to).chain(cases).chain(&route.stream);
             // A destination that gets only copies of requests fails none.
-            let used: std::collections::HashSet<_> = shares.map(|share| &share.destination).collect();
+            let used: std::collections::HashSet<_> = all.map(|weighted| &weighted.destination).collect();
             let own = route.destinations.iter().filter(|it| used.contains(&it.name) && is_only_own_pods(&it.backends));
             for (service, port) in own.filter_map(|destination| service_port(&destination.name)) {
-                depend_as(pass, &origin.kind, &key(origin), &service, port);
+                depend_as(cx, &origin.kind, &key(origin), &service, port);
             }
         }
         Object::Route(_) | Object::NodeSet(_) | Object::Secret(_) | Object::Export(_) => {}
@@ -80,28 +80,28 @@ fn service_port(destination: &str) -> Option<(Key, Port)> {
     Some((Key::new(namespace, service), Port { number: port.parse().ok()?, protocol: Protocol::Tcp }))
 }
 
-fn depend_as(pass: &Pass, kind: &str, user: &Key, service: &Key, port: Port) {
+fn depend_as(cx: &JobContext, kind: &str, user: &Key, service: &Key, port: Port) {
     let key = service.sibling(format!("{}/{port}", service.name));
-    pass.out.publish(&key, Needed(service.clone(), port));
-    if pass.count::<Empty>(&key) > 0 {
+    cx.out.publish(&key, Needed(service.clone(), port));
+    if cx.count::<Empty>(&key) > 0 {
         let message = format!("The Service {service} has no ready pod behind its port {port}.");
-        pass.out.report(Finding::of(kind, user, Notice::warning(Reason::NoReadyPods, message)));
+        cx.out.report(KnownProblem::of(kind, user, Notice::warning(Reason::NoReadyPods, message)));
     }
 }
 
-fn count(pass: &Pass, key: &Key) {
-    let Some(Needed(service_key, port)) = pass.facts(key).next() else { return };
-    let Some(service) = pass.service(service_key) else { return };
+fn count(cx: &JobContext, key: &Key) {
+    let Some(Needed(service_key, port)) = cx.facts(key).next() else { return };
+    let Some(service) = cx.service(service_key) else { return };
     let Some(found) = service.ports().iter().find(|it| carried_port(it) == Some(*port)) else { return };
     if !Settings::of(&service.annotations).failover_to.is_empty() {
         return;
     }
     let name = found.name.as_deref().unwrap_or_default();
-    let slices = pass.filed::<Slice>(service_key);
+    let slices = cx.by_index::<Slice>(service_key);
     let of_port =
         slices.iter().filter(|(_, it)| it.ports.iter().any(|it| it.name.as_deref().unwrap_or_default() == name));
     // kube-proxy falls back on pods that still serve while they stop.
     if !of_port.flat_map(|(_, slice)| &slice.endpoints).any(|pod| pod.ready || (pod.serving && pod.terminating)) {
-        pass.out.publish(key, Empty);
+        cx.out.publish(key, Empty);
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fairlead_runtime::Key;
 
-use super::{Job, Subject};
+use super::{Job, WorkItem};
 
 /// A value that one job publishes under a key, for others to read. It stands until that job runs without it.
 pub trait Fact: PartialEq + Send + 'static {
@@ -30,16 +30,16 @@ impl<F: Fact> AnyFact for F {
 }
 
 /// The type of some facts, and the key that they are published under.
-pub(super) type Heading = (TypeId, Key);
+pub(super) type FactKey = (TypeId, Key);
 
 /// All facts. A work item has at most one under each [`FactKey`].
 #[derive(Default)]
-pub(super) struct Board(HashMap<Heading, BTreeMap<Arc<Subject>, Box<dyn AnyFact>>>);
+pub(super) struct FactStore(HashMap<FactKey, BTreeMap<Arc<WorkItem>, Box<dyn AnyFact>>>);
 
 /// Says that the facts under a [`FactKey`] have changed, and which job of their type must run.
 pub(super) struct Changed(pub Option<Job>);
 
-impl Board {
+impl FactStore {
     pub fn read<F: Fact>(&self, key: &Key) -> impl Iterator<Item = &F> + use<'_, F> {
         let facts = self.0.get(&(TypeId::of::<F>(), key.clone())).into_iter().flat_map(BTreeMap::values);
         facts.filter_map(|fact| (&**fact as &dyn Any).downcast_ref())
@@ -49,12 +49,12 @@ impl Board {
         self.0.get(&(TypeId::of::<F>(), key.clone())).map_or(0, BTreeMap::len)
     }
 
-    pub fn headings(&self) -> usize {
+    pub fn fact_keys(&self) -> usize {
         self.0.len()
     }
 
-    pub fn post(&mut self, heading: &Heading, author: &Arc<Subject>, fact: Box<dyn AnyFact>) -> Option<Changed> {
-        let facts = self.0.entry(heading.clone()).or_default();
+    pub fn post(&mut self, fact_key: &FactKey, author: &Arc<WorkItem>, fact: Box<dyn AnyFact>) -> Option<Changed> {
+        let facts = self.0.entry(fact_key.clone()).or_default();
         if facts.get(author).is_some_and(|old| fact.equals(&**old as &dyn Any)) {
             return None;
         }
@@ -63,11 +63,11 @@ impl Board {
         Some(Changed(job))
     }
 
-    pub fn retract(&mut self, heading: &Heading, author: &Subject) -> Option<Changed> {
-        let facts = self.0.get_mut(heading)?;
+    pub fn retract(&mut self, fact_key: &FactKey, author: &WorkItem) -> Option<Changed> {
+        let facts = self.0.get_mut(fact_key)?;
         let old = facts.remove(author)?;
         if facts.is_empty() {
-            self.0.remove(heading);
+            self.0.remove(fact_key);
         }
         Some(Changed(old.job()))
     }

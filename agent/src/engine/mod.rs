@@ -26,8 +26,8 @@ use fairlead_runtime::Key;
 pub use self::facts::Fact;
 pub use self::offers::offer_key;
 pub use self::output::Output;
-pub use self::planner::{Effects, Planner, Setting};
-pub use self::problems::Findings;
+pub use self::planner::{Effects, Environment, Planner};
+pub use self::problems::ProblemStore;
 pub use self::reader::Reader;
 pub use self::registry::Registry;
 use crate::catalog::Id;
@@ -37,18 +37,18 @@ use crate::catalog::Id;
 pub struct Job {
     /// What the log calls the job.
     pub name: &'static str,
-    run: fn(&Pass, &Key),
+    run: fn(&JobContext, &Key),
 }
 
 impl Job {
     /// A job that calls `run`.
-    pub const fn new(name: &'static str, run: fn(&Pass, &Key)) -> Self {
+    pub const fn new(name: &'static str, run: fn(&JobContext, &Key)) -> Self {
         Self { name, run }
     }
 
     /// This job for one key.
-    pub fn on(self, key: &Key) -> Subject {
-        Subject { job: self, key: key.clone() }
+    pub fn on(self, key: &Key) -> WorkItem {
+        WorkItem { job: self, key: key.clone() }
     }
 }
 
@@ -86,7 +86,7 @@ impl Hash for Job {
 
 /// One job for one key, which is what the queue holds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Subject {
+pub struct WorkItem {
     /// What to run.
     pub job: Job,
     /// The key that the job is given.
@@ -94,13 +94,13 @@ pub struct Subject {
 }
 
 /// What one run of a job is given. It reads as its [`Reader`], so a function that only reads can take that alone.
-pub struct Pass<'a> {
+pub struct JobContext<'a> {
     reader: Reader<'a>,
     /// Where the job states what should be.
     pub out: Output<'a>,
 }
 
-impl<'a> std::ops::Deref for Pass<'a> {
+impl<'a> std::ops::Deref for JobContext<'a> {
     type Target = Reader<'a>;
 
     fn deref(&self) -> &Reader<'a> {
@@ -110,13 +110,13 @@ impl<'a> std::ops::Deref for Pass<'a> {
 
 /// Something that a job can read, and that can change.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Topic {
+pub enum Dependency {
     /// One object of a type.
     Object(TypeId, Key),
     /// The objects of a type in a namespace, or in all if it is empty.
     Namespace(TypeId, Arc<str>),
     /// The objects or facts of a type that have an index key.
-    Filed(TypeId, Key),
+    Indexed(TypeId, Key),
     /// The version in which a type's kind is served, or a value of which there is only one.
     Whole(TypeId),
     /// The hub's answer about an object.

@@ -11,14 +11,14 @@ pub fn offer_key(exporter: &str, namespace: &str, name: &str) -> Key {
 }
 
 #[derive(Default)]
-pub(super) struct Market {
+pub(super) struct OfferCache {
     /// The offers in force. `None` until the first listing is complete.
     pub offers: Option<BTreeMap<Key, Offer>>,
     /// The present stream's listing, until it is complete.
     listing: Option<BTreeMap<Key, Offer>>,
 }
 
-impl Market {
+impl OfferCache {
     pub fn connect(&mut self) {
         self.listing = Some(BTreeMap::new());
     }
@@ -52,12 +52,12 @@ mod tests {
 
     #[test]
     fn only_a_complete_listing_withdraws_what_it_leaves_out() {
-        let mut market = Market::default();
-        market.connect();
-        assert_eq!(market.hear(offers(&["a", "b"], true)).len(), 2);
-        market.connect();
-        assert!(market.hear(offers(&["a"], false)).is_empty());
-        assert_eq!(market.offers.as_ref().unwrap().len(), 2);
-        assert_eq!(market.hear(offers(&[], true)), [offer_key("east", "", "b")]);
+        let mut offer_cache = OfferCache::default();
+        offer_cache.connect();
+        assert_eq!(offer_cache.hear(offers(&["a", "b"], true)).len(), 2);
+        offer_cache.connect();
+        assert!(offer_cache.hear(offers(&["a"], false)).is_empty());
+        assert_eq!(offer_cache.offers.as_ref().unwrap().len(), 2);
+        assert_eq!(offer_cache.hear(offers(&[], true)), [offer_key("east", "", "b")]);
     }
 }

@@ -8,7 +8,7 @@ use fairlead_runtime::{Key, conditions};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 
-use super::{Fact, Job, Pass, Reader};
+use super::{Fact, Job, JobContext, Reader};
 use crate::notice::Notice;
 
 pub(super) const JOB: Job = Job::new("hub-outage", plan);
@@ -41,14 +41,14 @@ struct Outage(Notice);
 impl Fact for Outage {}
 
 /// Publishes the outage. One job keeps the time, so that a short outage wakes no other job.
-fn plan(pass: &Pass, key: &Key) {
+fn plan(cx: &JobContext, key: &Key) {
     // The cause of each failed attempt stays out of it, since a new message is a write to every status.
     let message = "The agent has lost the hub, so whether this still serves is not known, and changes wait. The Events \
                    of the agent's pods have the cause.";
-    match &pass.knowledge.link {
-        Link::Removed(notice) => pass.out.publish(key, Outage(notice.clone())),
-        Link::Down if pass.has_lasted("no stream", GRACE) => {
-            pass.out.publish(key, Outage(Notice::warning(Reason::HubUnreachable, message)));
+    match &cx.shared.link {
+        Link::Removed(notice) => cx.out.publish(key, Outage(notice.clone())),
+        Link::Down if cx.has_lasted("no stream", GRACE) => {
+            cx.out.publish(key, Outage(Notice::warning(Reason::HubUnreachable, message)));
         }
         Link::Down | Link::Up => {}
     }
@@ -64,7 +64,7 @@ impl<'a> Reader<'a> {
 
 /// Marks the condition `kind`, which says that the hub serves an object, for an `outage`. It becomes `False` if the hub
 /// has dropped the tenant. Otherwise `True` becomes `Unknown`, and a known failure stays.
-pub(crate) fn doubt(
+pub(crate) fn mark_unknown(
     list: &mut [meta::Condition],
     kind: &str,
     outage: &Notice,

@@ -7,15 +7,15 @@ use std::collections::BTreeMap;
 use fairlead_proto::put::Object;
 use fairlead_runtime::{Key, ObjectRef, Write};
 
-use super::Setting;
-use super::facts::{AnyFact, Fact, Heading};
-use super::problems::Finding;
-use crate::catalog::{Description, Id, Item};
+use super::Environment;
+use super::facts::{AnyFact, Fact, FactKey};
+use super::problems::KnownProblem;
+use crate::catalog::{Desired, Id, Item};
 use crate::notice::Notice;
 
 /// Collects what a job states. Whatever the job's last run stated and this run does not is withdrawn.
 pub struct Output<'a> {
-    pub(super) setting: Setting<'a>,
+    pub(super) env: Environment<'a>,
     pub(super) record: RefCell<Stated>,
 }
 
@@ -23,27 +23,27 @@ pub struct Output<'a> {
 #[derive(Default)]
 pub(super) struct Stated {
     pub objects: BTreeMap<Id, Item>,
-    pub facts: BTreeMap<Heading, Box<dyn AnyFact>>,
+    pub facts: BTreeMap<FactKey, Box<dyn AnyFact>>,
     pub writes: Vec<Write>,
     /// Events that are written only if the job's last run did not have them.
-    pub told: Vec<Write>,
-    pub announced: Vec<Write>,
-    pub findings: Vec<Finding>,
-    pub waiting: bool,
+    pub lasting_events: Vec<Write>,
+    pub new_events: Vec<Write>,
+    pub problems: Vec<KnownProblem>,
+    pub incomplete: bool,
     /// What the work item keeps from one run to the next.
     pub state: Option<Box<dyn Any + Send>>,
 }
 
 impl Output<'_> {
     /// Says what the hub should hold. Several jobs may desire one object, if they desire the same.
-    pub fn describe_item(&self, id: Id, item: Item) {
-        if item.description != Description::Absent {
+    pub fn set_item(&self, id: Id, item: Item) {
+        if item.desired != Desired::Absent {
             self.record.borrow_mut().objects.insert(id, item);
         }
     }
 
     /// Says that the hub should hold a valid object, and returns its digest. `created` is its origin's age.
-    pub fn describe(
+    pub fn set_desired(
         &self,
         id: Id,
         object: Object,
@@ -51,16 +51,16 @@ impl Output<'_> {
         shown_addresses: Vec<String>,
     ) -> fairlead_proto::Digest {
         let digest = object.digest();
-        self.describe_item(id, Item { created, shown_addresses, description: Description::Present(digest, object) });
+        self.set_item(id, Item { created, shown_addresses, desired: Desired::Present(digest, object) });
         digest
     }
 
     /// Says that the hub should keep whichever version of an object it has.
-    pub fn hold(&self, id: Id) {
-        self.describe_item(id, Item::bare(Description::Held));
+    pub fn keep_last(&self, id: Id) {
+        self.set_item(id, Item::bare(Desired::Held));
     }
 
-    /// Publishes a fact, in place of any of its type that this pass has put under `key`.
+    /// Publishes a fact, in place of any of its type that this run has put under `key`.
     pub fn publish<F: Fact>(&self, key: &Key, fact: F) {
         self.record.borrow_mut().facts.insert((TypeId::of::<F>(), key.clone()), Box::new(fact));
     }
@@ -72,38 +72,38 @@ impl Output<'_> {
 
     /// Whether a write to `target` would be sent now.
     pub fn can_write(&self, target: &ObjectRef) -> bool {
-        !self.record.borrow().waiting && self.setting.is_open.is_some_and(|is_open| is_open(target))
+        !self.record.borrow().incomplete && self.env.is_open.is_some_and(|is_open| is_open(target))
     }
 
     /// Writes an Event, unless this job's last run had an equal Event. A warning is also a
     /// [problem](super::ProblemStore) of the object for as long as the job repeats it.
-    pub fn tell(&self, about: &ObjectRef, uid: &str, notice: &Notice) {
-        self.tell_finding(about, uid, Finding::new(about, notice));
+    pub fn event_once(&self, about: &ObjectRef, uid: &str, notice: &Notice) {
+        self.event_once_for(about, uid, KnownProblem::new(about, notice));
     }
 
-    pub(crate) fn tell_finding(&self, about: &ObjectRef, uid: &str, finding: Finding) {
+    pub(crate) fn event_once_for(&self, about: &ObjectRef, uid: &str, problem: KnownProblem) {
         let record = &mut *self.record.borrow_mut();
-        record.told.push(finding.notice.announce_once(about, uid, self.setting.now));
-        record.findings.extend(finding.notice.warning.then_some(finding));
+        record.lasting_events.push(problem.notice.create_event(about, uid, self.env.now));
+        record.problems.extend(problem.notice.warning.then_some(problem));
     }
 
     /// Writes an Event that the job knows to be new, and logs it.
-    pub fn announce(&self, about: &ObjectRef, uid: &str, notice: &Notice) {
-        if self.setting.is_open.is_some() {
+    pub fn event(&self, about: &ObjectRef, uid: &str, notice: &Notice) {
+        if self.env.is_open.is_some() {
             tracing::info!(object = %about, reason = %notice.reason, "{}", notice.message);
         }
-        self.record.borrow_mut().announced.push(notice.announce(about, uid, self.setting.now));
+        self.record.borrow_mut().new_events.push(notice.apply_event(about, uid, self.env.now));
     }
 
     /// Says that something which the job needs is about to be ready. The hub keeps the job's objects as they are, the
     /// writes and Events of this run are dropped, and its facts stand beside those of the last run.
-    pub fn wait(&self) {
-        self.record.borrow_mut().waiting = true;
+    pub fn mark_incomplete(&self) {
+        self.record.borrow_mut().incomplete = true;
     }
 
     /// Records a problem for the plugin and the metrics, without an Event.
-    pub(crate) fn report(&self, finding: Finding) {
-        self.record.borrow_mut().findings.push(finding);
+    pub(crate) fn report(&self, problem: KnownProblem) {
+        self.record.borrow_mut().problems.push(problem);
     }
 
     /// Keeps a value for a later run of this work item. No other job can read it.

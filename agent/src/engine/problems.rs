@@ -10,7 +10,7 @@ use fairlead_proto::{Problem, Problems, Reason, Scope};
 use fairlead_runtime::metrics::Tally;
 use fairlead_runtime::{Key, ObjectRef};
 
-use super::Subject;
+use super::WorkItem;
 use crate::notice::{MESSAGE_CHARS, Notice};
 
 /// The most problems in one answer, which keeps it well under gRPC's limit of 4 MiB.
@@ -19,7 +19,7 @@ const HOSTS: usize = 8;
 
 /// One problem of one object.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Finding {
+pub(crate) struct KnownProblem {
     pub kind: String,
     pub key: Key,
     pub notice: Notice,
@@ -29,7 +29,7 @@ pub(crate) struct Finding {
     pub certificate: Option<(Key, Vec<String>)>,
 }
 
-impl Finding {
+impl KnownProblem {
     pub fn new(about: &ObjectRef, notice: &Notice) -> Self {
         Self::of(&about.kind.name, &about.key, notice.clone())
     }
@@ -41,20 +41,20 @@ impl Finding {
 
 /// The problems from each work item's last complete run. A work item with none takes no room.
 #[derive(Default)]
-pub struct Findings(HashMap<Arc<Subject>, Vec<Finding>>);
+pub struct ProblemStore(HashMap<Arc<WorkItem>, Vec<KnownProblem>>);
 
-impl Findings {
-    pub(super) fn set(&mut self, subject: &Arc<Subject>, mut findings: Vec<Finding>) {
-        if findings.iter().any(|it| it.notice.fails && it.notice.reason != Reason::NoDestination) {
-            findings.retain(|it| it.notice.reason != Reason::NoDestination);
+impl ProblemStore {
+    pub(super) fn set(&mut self, work: &Arc<WorkItem>, mut problems: Vec<KnownProblem>) {
+        if problems.iter().any(|it| it.notice.fails && it.notice.reason != Reason::NoDestination) {
+            problems.retain(|it| it.notice.reason != Reason::NoDestination);
         }
-        match findings.is_empty() {
-            true => self.0.remove(subject),
-            false => self.0.insert(subject.clone(), findings),
+        match problems.is_empty() {
+            true => self.0.remove(work),
+            false => self.0.insert(work.clone(), problems),
         };
     }
 
-    pub(super) fn subjects(&self) -> usize {
+    pub(super) fn work_items(&self) -> usize {
         self.0.len()
     }
 
@@ -70,14 +70,14 @@ impl Findings {
     /// The problems within `scope` that no status shows, with those that fail requests first.
     pub fn list(&self, scope: &Scope) -> Problems {
         let fits = |wanted: &str, value: &str| wanted.is_empty() || wanted == value;
-        let within = |it: &&Finding| {
+        let within = |it: &&KnownProblem| {
             fits(&scope.kind, &it.kind) && fits(&scope.namespace, &it.key.namespace) && fits(&scope.name, &it.key.name)
         };
         let found = self.0.values().flatten().filter(|it| !it.in_status).filter(within);
         let sorted: BTreeMap<_, _> = found
             .map(|it| ((!it.notice.fails, &it.kind, &it.key, &it.notice.reason, &it.notice.message), it))
             .collect();
-        let problem = |Finding { kind, key, notice, certificate, .. }: &Finding| Problem {
+        let problem = |KnownProblem { kind, key, notice, certificate, .. }: &KnownProblem| Problem {
             kind: kind.clone(),
             namespace: key.namespace.to_string(),
             name: key.name.to_string(),

@@ -12,46 +12,46 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::facts::Fact;
-use super::planner::{Knowledge, Setting};
-use super::{Subject, Topic};
-use crate::cache::contents::{Content, Fetch, Holder};
-use crate::cache::{Cluster, HealthPortState, Service, Watched};
-use crate::catalog::{Answer, Description, Id};
+use super::planner::{Environment, SharedState};
+use super::{Dependency, WorkItem};
+use crate::cache::contents::{Content, ContentKind, Fetch};
+use crate::cache::{ClusterCache, HealthPortState, Service, Watched};
+use crate::catalog::{Answer, Desired, Id};
 use crate::options::Options;
 
 /// What a job reads through. The job runs again when anything that it has read changes, unless a method says otherwise.
 pub struct Reader<'a> {
-    pub(super) subject: &'a Subject,
-    pub(super) setting: Setting<'a>,
-    pub(super) knowledge: &'a Knowledge,
+    pub(super) work: &'a WorkItem,
+    pub(super) env: Environment<'a>,
+    pub(super) shared: &'a SharedState,
     /// Since when the work item has asked, in every run, about each of its waits.
     pub(super) waits: &'a [(Wait, Instant)],
     pub(super) record: RefCell<Reads>,
 }
 
-/// What a subject waits for, and in which round.
+/// What a work item waits for, and in which round.
 pub(super) type Wait = (&'static str, i64);
 
 /// What one run has read and asked for.
 #[derive(Default)]
 pub(super) struct Reads {
-    pub topics: BTreeSet<Topic>,
+    pub dependencies: BTreeSet<Dependency>,
     pub fetches: Vec<Fetch>,
     pub waits: Vec<(Wait, Instant)>,
     pub alarm: Option<Instant>,
     /// Whether the run read an object that has not been fetched yet, so that nothing it concluded holds.
-    pub blind: bool,
+    pub missing_input: bool,
 }
 
 impl<'a> Reader<'a> {
-    fn note(&self, topic: Topic) {
-        self.knowledge.reads.update(|reads| reads + 1);
-        self.record.borrow_mut().topics.insert(topic);
+    fn note(&self, dependency: Dependency) {
+        self.shared.reads.update(|reads| reads + 1);
+        self.record.borrow_mut().dependencies.insert(dependency);
     }
 
     /// Counts the entries that the job looks at.
     fn counted<I: Iterator>(&self, entries: I) -> impl Iterator<Item = I::Item> + use<'a, I> {
-        let reads = &self.knowledge.reads;
+        let reads = &self.shared.reads;
         entries.inspect(|_| reads.update(|reads| reads + 1))
     }
 
@@ -59,43 +59,43 @@ impl<'a> Reader<'a> {
     /// object is gone leaves nothing behind.
     fn note_object<T: 'static>(&self, key: &Key) {
         let id = TypeId::of::<T>();
-        if self.subject.key != *key || !self.knowledge.triggers.contains(&(id, self.subject.job)) {
-            self.note(Topic::Object(id, key.clone()));
+        if self.work.key != *key || !self.shared.triggers.contains(&(id, self.work.job)) {
+            self.note(Dependency::Object(id, key.clone()));
         }
     }
 
     /// Notes a dependency on the facts under `key`, unless each change to them starts this work item anyway.
     fn note_facts<F: Fact>(&self, key: &Key) {
-        if self.subject.key != *key || F::JOB != Some(self.subject.job) {
-            self.note(Topic::Filed(TypeId::of::<F>(), key.clone()));
+        if self.work.key != *key || F::JOB != Some(self.work.job) {
+            self.note(Dependency::Indexed(TypeId::of::<F>(), key.clone()));
         }
     }
 
     /// The agent's settings.
     pub fn options(&self) -> &'a Options {
-        self.setting.options
+        self.env.options
     }
 
     /// The UID of the namespace `kube-system`.
     pub fn cluster_uid(&self) -> &'a str {
-        self.setting.cluster_uid
+        self.env.cluster_uid
     }
 
     /// The time for conditions that change.
     pub fn now(&self) -> Timestamp {
-        self.setting.now
+        self.env.now
     }
 
     /// The time for waits.
     pub fn instant(&self) -> Instant {
-        self.setting.instant
+        self.env.instant
     }
 
     /// The last good version of a load balancer: what this term last desired, which is read untracked, or else what the
     /// hub has stored. Unless `uid` is empty, it must be the origin's. `None` also while the hub has not answered.
     pub fn last_good(&self, id: &Id, uid: &str) -> Option<&'a LoadBalancer> {
-        let last = match self.knowledge.catalog.get(id).map(|item| &item.description) {
-            Some(Description::Present(_, Object::LoadBalancer(desired))) => desired,
+        let last = match self.shared.catalog.get(id).map(|item| &item.desired) {
+            Some(Desired::Present(_, Object::LoadBalancer(desired))) => desired,
             _ => self.answer(id)?.kept()?.load_balancer.as_ref()?,
         };
         (uid.is_empty() || last.origin.as_ref().is_some_and(|origin| origin.uid == uid)).then_some(last)
@@ -103,43 +103,43 @@ impl<'a> Reader<'a> {
 
     /// The writes that failed. A job runs again after each attempt at one of its own.
     pub fn failures(&self) -> &'a Failures {
-        self.setting.failures
+        self.env.failures
     }
 
     /// The cache, read untracked: a change runs no job again, so the caller must have another way to be woken.
-    pub(crate) fn untracked(&self) -> &'a Cluster {
-        self.setting.cluster
+    pub(crate) fn untracked(&self) -> &'a ClusterCache {
+        self.env.cache
     }
 
     /// The last readable version of an object.
     pub fn get<T: Watched>(&self, key: &Key) -> Option<&'a Entry<T>> {
         self.note_object::<T>(key);
-        self.setting.cluster.get(key)
+        self.env.cache.get(key)
     }
 
     /// The UID of an object whose current version cannot be read, and why it cannot.
     pub fn unreadable<T: Watched>(&self, key: &Key) -> Option<(&'a str, &'a str)> {
         self.note_object::<T>(key);
-        let (revision, cause) = self.setting.cluster.store::<T>()?.unreadable(key)?;
+        let (revision, cause) = self.env.cache.store::<T>()?.unreadable(key)?;
         Some((&revision.uid, cause))
     }
 
     /// The objects of a kind in `namespace`, or in all if that is empty, in order of their keys.
     pub fn list<T: Watched>(&self, namespace: &str) -> Vec<(&'a Key, &'a Entry<T>)> {
-        self.note(Topic::Namespace(TypeId::of::<T>(), namespace.into()));
-        self.counted(self.setting.cluster.list(namespace)).collect()
+        self.note(Dependency::Namespace(TypeId::of::<T>(), namespace.into()));
+        self.counted(self.env.cache.list(namespace)).collect()
     }
 
     /// The objects of a kind that have `key` among their [index keys](Watched::index_keys), in order of their keys.
-    pub fn filed<T: Watched>(&self, key: &Key) -> Vec<(&'a Key, &'a Entry<T>)> {
-        self.note(Topic::Filed(TypeId::of::<T>(), key.clone()));
-        self.counted(self.setting.cluster.filed(key)).collect()
+    pub fn by_index<T: Watched>(&self, key: &Key) -> Vec<(&'a Key, &'a Entry<T>)> {
+        self.note(Dependency::Indexed(TypeId::of::<T>(), key.clone()));
+        self.counted(self.env.cache.by_index(key)).collect()
     }
 
     /// A kind in the version that is watched. `None` if it is not installed.
     pub fn kind<T: Watched>(&self) -> Option<&'a Kind> {
-        self.note(Topic::Whole(TypeId::of::<T>()));
-        self.setting.cluster.kind(TypeId::of::<T>())
+        self.note(Dependency::Whole(TypeId::of::<T>()));
+        self.env.cache.kind(TypeId::of::<T>())
     }
 
     /// What a write to an object, or an Event about it, is addressed to.
@@ -154,73 +154,73 @@ impl<'a> Reader<'a> {
 
     /// Whether an object exists, readable or not.
     pub fn exists<T: Watched>(&self, key: &Key) -> bool {
-        self.get::<T>(key).is_some() || self.setting.cluster.store::<T>().is_some_and(|store| store.contains(key))
+        self.get::<T>(key).is_some() || self.env.cache.store::<T>().is_some_and(|store| store.contains(key))
     }
 
     /// Whether the nodes answer on kube-proxy's health port.
     pub fn health_port(&self) -> HealthPortState {
-        self.note(Topic::Whole(TypeId::of::<HealthPortState>()));
-        self.setting.cluster.health_port
+        self.note(Dependency::Whole(TypeId::of::<HealthPortState>()));
+        self.env.cache.health_port
     }
 
     /// What jobs have published under `key`, in order of their work items.
     pub fn facts<F: Fact>(&self, key: &Key) -> impl Iterator<Item = &'a F> + use<'a, F> {
         self.note_facts::<F>(key);
-        self.counted(self.knowledge.board.read(key))
+        self.counted(self.shared.fact_store.read(key))
     }
 
     /// How many jobs have published a fact of this type under `key`. Many take no longer to count than one.
     pub fn count<F: Fact>(&self, key: &Key) -> usize {
         self.note_facts::<F>(key);
-        self.knowledge.board.count::<F>(key)
+        self.shared.fact_store.count::<F>(key)
     }
 
     /// The hub's last answer about an object, which may be about an earlier version. There is none while the hub is
     /// out of reach, so its absence must undo nothing.
     pub fn answer(&self, id: &Id) -> Option<&'a Answer> {
-        self.note(Topic::Answer(id.clone()));
-        self.knowledge.catalog.answer(id)
+        self.note(Dependency::Answer(id.clone()));
+        self.shared.catalog.answer(id)
     }
 
     /// All offers, by [key](super::offer_key). `None` until the hub has listed them once.
     pub fn offers(&self) -> Option<&'a BTreeMap<Key, Offer>> {
-        self.note(Topic::Namespace(TypeId::of::<Offer>(), "".into()));
-        self.note(Topic::Whole(TypeId::of::<Offer>()));
-        self.knowledge.market.offers.as_ref()
+        self.note(Dependency::Namespace(TypeId::of::<Offer>(), "".into()));
+        self.note(Dependency::Whole(TypeId::of::<Offer>()));
+        self.shared.offer_cache.offers.as_ref()
     }
 
     /// One offer, if it is in force. `None` until the hub has listed the offers once.
     pub fn offer(&self, key: &Key) -> Option<Option<&'a Offer>> {
         self.note_object::<Offer>(key);
-        let offers = self.knowledge.market.offers.as_ref();
+        let offers = self.shared.offer_cache.offers.as_ref();
         if offers.is_none() {
-            self.note(Topic::Whole(TypeId::of::<Offer>()));
+            self.note(Dependency::Whole(TypeId::of::<Offer>()));
         }
         Some(offers?.get(key))
     }
 
     /// What the operator allows. `None` until the hub has said.
     pub fn peering(&self) -> Option<&'a Peering> {
-        self.note(Topic::Whole(TypeId::of::<Peering>()));
-        self.knowledge.peering.as_ref()
+        self.note(Dependency::Whole(TypeId::of::<Peering>()));
+        self.shared.peering.as_ref()
     }
 
     /// This tenant's name at the hub. `None` until the hub has said.
     pub fn tenant(&self) -> Option<&'a str> {
-        self.note(Topic::Whole(TypeId::of::<Peering>()));
-        self.knowledge.tenant.as_deref()
+        self.note(Dependency::Whole(TypeId::of::<Peering>()));
+        self.shared.tenant.as_deref()
     }
 
     /// The certificates in a Secret or ConfigMap. If they have yet to be fetched, this run is void and is repeated.
-    pub(crate) fn content(&self, holder: Holder, key: &Key) -> Option<&'a Content> {
-        self.note(Topic::Object(holder.type_id(), key.clone()));
-        let revision = holder.revision(self.setting.cluster, key)?;
-        let content = self.knowledge.contents.get(&(holder.type_id(), key.clone()));
+    pub(crate) fn content(&self, holder: ContentKind, key: &Key) -> Option<&'a Content> {
+        self.note(Dependency::Object(holder.type_id(), key.clone()));
+        let revision = holder.revision(self.env.cache, key)?;
+        let content = self.shared.contents.get(&(holder.type_id(), key.clone()));
         let record = &mut *self.record.borrow_mut();
         if content.is_none_or(|content| content.revision != *revision) {
             record.fetches.push(Fetch { holder, key: key.clone(), revision: revision.clone() });
         }
-        record.blind |= content.is_none();
+        record.missing_input |= content.is_none();
         content
     }
 
@@ -232,7 +232,7 @@ impl<'a> Reader<'a> {
 
     /// Like [`has_lasted`](Self::has_lasted), but the wait starts again whenever `round` changes.
     pub fn has_lasted_in(&self, round: i64, what: &'static str, time: Duration) -> bool {
-        let (now, what) = (self.setting.instant, (what, round));
+        let (now, what) = (self.env.instant, (what, round));
         let since = self.waits.iter().find(|(name, _)| *name == what).map_or(now, |(_, since)| *since);
         self.record.borrow_mut().waits.push((what, since));
         if now < since + time {
@@ -244,11 +244,11 @@ impl<'a> Reader<'a> {
     /// Whether the hub has answered about no object for `time`. If it has answered, the job runs again when that may
     /// change.
     pub fn hub_is_quiet_for(&self, time: Duration) -> bool {
-        let due = self.knowledge.last_answer.map(|last| last + time).filter(|due| self.setting.instant < *due);
+        let due = self.shared.last_answer.map(|last| last + time).filter(|due| self.env.instant < *due);
         due.inspect(|due| self.wake_at(*due)).is_none()
     }
 
-    /// Runs this subject again at `at`.
+    /// Runs this work item again at `at`.
     pub fn wake_at(&self, at: Instant) {
         let alarm = &mut self.record.borrow_mut().alarm;
         *alarm = Some(alarm.map_or(at, |earlier| earlier.min(at)));

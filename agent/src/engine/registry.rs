@@ -7,8 +7,8 @@ use std::time::Duration;
 use fairlead_proto::Offer;
 use fairlead_proto::put::Object;
 
-use super::{Job, Pass, Subject};
-use crate::cache::contents::{ConfigMapMark, SecretMark};
+use super::{Job, JobContext, WorkItem};
+use crate::cache::contents::{ConfigMapMetadata, SecretMetadata};
 use crate::cache::{Registered, Watched};
 
 /// The kinds and jobs of the features that are switched on.
@@ -16,9 +16,9 @@ use crate::cache::{Registered, Watched};
 pub struct Registry {
     /// The kinds to watch.
     pub kinds: Vec<Registered>,
-    pub(super) at_start: Vec<Subject>,
+    pub(super) at_start: Vec<WorkItem>,
     pub(super) triggers: Vec<(TypeId, Job)>,
-    pub(super) checks: Vec<fn(&Pass, &Object)>,
+    pub(super) checks: Vec<fn(&JobContext, &Object)>,
     pub(crate) intervals: HashMap<Job, Duration>,
 }
 
@@ -44,17 +44,17 @@ impl Registry {
     /// Lets jobs read the certificates in Secrets and ConfigMaps.
     pub fn watch_certificates(&mut self) {
         self.watch_secrets();
-        self.watch::<ConfigMapMark>();
+        self.watch::<ConfigMapMetadata>();
     }
 
     /// Lets jobs read the certificates in Secrets.
     pub fn watch_secrets(&mut self) {
-        self.watch::<SecretMark>();
+        self.watch::<SecretMetadata>();
     }
 
     /// Runs a work item at the start of each term.
-    pub fn at_start(&mut self, subject: Subject) {
-        self.at_start.push(subject);
+    pub fn at_start(&mut self, work: WorkItem) {
+        self.at_start.push(work);
     }
 
     /// Keeps runs of `job` at least `interval` apart. The first run after a quiet spell does not wait.
@@ -63,7 +63,7 @@ impl Registry {
     }
 
     /// Calls `check` for each object that a job desires at the hub, as a part of that job's run.
-    pub fn check_desired(&mut self, check: fn(&Pass, &Object)) {
+    pub fn check_desired(&mut self, check: fn(&JobContext, &Object)) {
         self.checks.push(check);
     }
 }

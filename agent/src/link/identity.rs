@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::transport::Channel;
 
-use super::identity_secret::{Content, Vault};
+use super::identity_secret::{Content, IdentitySecret};
 use super::{Failure, Process, token};
 use crate::cache::validity::Validity;
 use crate::options;
@@ -27,7 +27,7 @@ const REFUSAL_PAUSE: Duration = Duration::from_secs(10);
 pub(super) struct Identity {
     hub: options::Hub,
     cluster: String,
-    vault: Vault,
+    secret: IdentitySecret,
     /// When we got the certificate, if this process did.
     obtained: Option<Timestamp>,
     /// Why the credentials were last refused, until something has been done about it.
@@ -41,11 +41,11 @@ pub(super) struct Identity {
 
 impl Identity {
     pub fn new(process: &Process) -> Self {
-        let secret = fairlead_runtime::Key::new(&*process.pod.namespace, &*process.hub.identity_secret);
+        let key = fairlead_runtime::Key::new(&*process.pod.namespace, &*process.hub.identity_secret);
         Self {
             hub: process.hub.clone(),
             cluster: process.cluster.clone(),
-            vault: Vault::new(process.client.clone(), secret),
+            secret: IdentitySecret::new(process.client.clone(), key),
             obtained: None,
             rejection: None,
             renewal_spent: false,
@@ -69,8 +69,8 @@ impl Identity {
 
     /// Does what is needed to have credentials worth trying.
     pub async fn prepare(&mut self) -> Result<(), Failure> {
-        let stored = self.vault.reconcile().await;
-        if !self.vault.content().has_credentials() {
+        let stored = self.secret.reconcile().await;
+        if !self.secret.content().has_credentials() {
             stored?;
             return self.join().await;
         }
@@ -97,7 +97,7 @@ impl Identity {
     }
 
     pub async fn dial(&self) -> Result<Channel, Failure> {
-        let Content { key, certificate, authorities, .. } = self.vault.content();
+        let Content { key, certificate, authorities, .. } = self.secret.content();
         crate::metrics::holds_certificate(validity(certificate));
         Ok(dial::channel(&self.hub.address, authorities, Some((&Key::from_pem(key)?, certificate))).await?)
     }
@@ -109,11 +109,11 @@ impl Identity {
             let pause = self.until_renewal().clamp(RENEWAL_PAUSE, UPKEEP);
             if let Ok(Ok(())) = timeout(pause, trust.changed()).await {
                 let authorities = trust.borrow().authorities.clone();
-                if !authorities.is_empty() && authorities != self.vault.content().authorities {
-                    self.vault.edit().authorities = authorities;
+                if !authorities.is_empty() && authorities != self.secret.content().authorities {
+                    self.secret.edit().authorities = authorities;
                 }
             }
-            let mut outcome = self.vault.reconcile().await;
+            let mut outcome = self.secret.reconcile().await;
             let asked = trust.borrow().renew;
             if asked || self.until_renewal().is_zero() {
                 if self.obtained.is_some_and(|at| Timestamp::now().duration_since(at).unsigned_abs() < RENEWAL_PAUSE) {
@@ -134,7 +134,7 @@ impl Identity {
 
     fn until_renewal(&self) -> Duration {
         let obtained = self.obtained.map(Timestamp::as_second);
-        let due = validity(&self.vault.content().certificate).map_or(0, |validity| renewal_time(validity, obtained));
+        let due = validity(&self.secret.content().certificate).map_or(0, |validity| renewal_time(validity, obtained));
         Duration::from_secs((due - Timestamp::now().as_second()).try_into().unwrap_or(0))
     }
 
@@ -156,12 +156,12 @@ impl Identity {
         {
             return Err(failure.clone());
         }
-        let key = match Key::from_pem(&self.vault.content().join_key) {
+        let key = match Key::from_pem(&self.secret.content().join_key) {
             Ok(key) => key,
-            Err(_) => Key::generate().inspect(|key| self.vault.edit().join_key = key.pem())?,
+            Err(_) => Key::generate().inspect(|key| self.secret.edit().join_key = key.pem())?,
         };
         // The token works for one key only, so that key must outlive this process before the hub sees it.
-        self.vault.reconcile().await?;
+        self.secret.reconcile().await?;
         let request = JoinRequest { token: text.clone(), csr: key.csr()?, cluster: self.cluster.clone() };
         let attempt = async { call(dial::pinned(&self.hub.address, &token).await?.join(request)).await };
         match attempt.await {
@@ -183,10 +183,10 @@ impl Identity {
         if validity(&certificate).is_none() || authorities.is_empty() {
             return Err(Failure::new(Reason::HubIncompatible, "the hub issued credentials that cannot be read"));
         }
-        *self.vault.edit() = Content { key: key.pem(), certificate, authorities, join_key: String::new() };
+        *self.secret.edit() = Content { key: key.pem(), certificate, authorities, join_key: String::new() };
         self.obtained = Some(Timestamp::now());
         // The credentials work from memory meanwhile, and what the Secret holds is enough to get others.
-        if let Err(failure) = self.vault.reconcile().await {
+        if let Err(failure) = self.secret.reconcile().await {
             tracing::warn!("{failure}");
         }
         Ok(())

@@ -34,14 +34,14 @@ impl Content {
 }
 
 /// The content, and whether the Secret has it yet.
-pub(super) struct Vault {
+pub(super) struct IdentitySecret {
     client: Client,
     key: Key,
     content: Content,
     unsaved: bool,
 }
 
-impl Vault {
+impl IdentitySecret {
     pub fn new(client: Client, key: Key) -> Self {
         Self { client, key, content: Content::default(), unsaved: false }
     }

@@ -20,7 +20,7 @@ use tonic::{Code, Status, Streaming};
 use tracing::Instrument;
 
 use self::identity::Identity;
-use self::trace::Line;
+use self::trace::LinkState;
 use crate::notice::Notice;
 use crate::options;
 
@@ -29,7 +29,7 @@ const LAST_BACKOFF: Duration = Duration::from_secs(3);
 /// The hub may first have to find out whether another agent process still answers.
 const WELCOME_DEADLINE: Duration = Duration::from_secs(20);
 /// How long a failure that usually passes must last to be worth an Event.
-const PATIENCE: Duration = Duration::from_secs(10);
+const EVENT_DELAY: Duration = Duration::from_secs(10);
 /// How often a lasting failure is reported again. Events expire.
 const REMINDER: Duration = Duration::from_secs(300);
 /// How long another process must have held the tenant for this one to be no mere successor.
@@ -38,7 +38,7 @@ const OUTBOUND_MESSAGES: usize = 32;
 
 /// What the link tells the leader's loop.
 #[allow(clippy::large_enum_variant, reason = "nearly all news is a message")]
-pub(crate) enum News {
+pub(crate) enum LinkEvent {
     /// The hub has accepted a new stream. Dropping the sender ends our half of it.
     Connected(mpsc::Sender<AgentMessage>),
     Message(hub_message::Body),
@@ -93,10 +93,10 @@ impl From<Status> for Failure {
     }
 }
 
-/// Connects and reconnects until the receiver of `news` is gone.
-pub(crate) async fn run(process: Process, news: mpsc::Sender<News>) {
+/// Connects and reconnects until the receiver of `events` is gone.
+pub(crate) async fn run(process: Process, events: mpsc::Sender<LinkEvent>) {
     let identity = Identity::new(&process);
-    let mut link = Link { identity, process, news, failing_since: None, occupied: None, reported: Vec::new() };
+    let mut link = Link { identity, process, events, failing_since: None, occupied: None, reported: Vec::new() };
     let mut backoff = FIRST_BACKOFF;
     loop {
         let started = Instant::now();
@@ -105,7 +105,7 @@ pub(crate) async fn run(process: Process, news: mpsc::Sender<News>) {
         if let Err(failure) = &outcome {
             link.note(failure);
         }
-        if link.news.send(News::Disconnected).await.is_err() {
+        if link.events.send(LinkEvent::Disconnected).await.is_err() {
             return;
         }
         // A hub that welcomes us and then fails at once must not be called in a tight loop.
@@ -122,7 +122,7 @@ pub(crate) async fn run(process: Process, news: mpsc::Sender<News>) {
 struct Link {
     process: Process,
     identity: Identity,
-    news: mpsc::Sender<News>,
+    events: mpsc::Sender<LinkEvent>,
     failing_since: Option<Instant>,
     /// The first and the latest time since the last stream that another process held the tenant.
     occupied: Option<(Instant, Instant)>,
@@ -158,7 +158,7 @@ impl Link {
                 tracing::Span::current().record("tenant", &welcome.tenant);
                 crate::metrics::connected(&welcome.tenant);
                 let tenant = welcome.tenant.clone();
-                let _ = self.news.send(News::Message(hub_message::Body::Welcome(welcome))).await;
+                let _ = self.events.send(LinkEvent::Message(hub_message::Body::Welcome(welcome))).await;
                 tenant
             }
             _ => {
@@ -169,18 +169,18 @@ impl Link {
             }
         };
         self.identity.accepted();
-        let _open = self.process.line.open(channel);
+        let _open = self.process.link_state.open(channel);
         (self.failing_since, self.occupied) = (None, None);
         self.reported.clear();
 
         // Once the controller has left, the stream is still read to its end, so that the Goodbye gets through.
-        let _ = self.news.send(News::Connected(outbound)).await;
+        let _ = self.events.send(LinkEvent::Connected(outbound)).await;
         let (trust, trusted) = watch::channel(Trust::default());
         let listen = async {
             loop {
                 match receive(&mut inbound).await? {
                     hub_message::Body::Trust(new) => drop(trust.send_replace(new)),
-                    body => drop(self.news.send(News::Message(body)).await),
+                    body => drop(self.events.send(LinkEvent::Message(body)).await),
                 }
             }
         };
@@ -198,7 +198,7 @@ impl Link {
             self.identity.rejected(failure);
         }
         let cause = if self.identity.is_removed() { Failure::removed() } else { failure.clone() };
-        self.process.line.fail(cause.reason, cause.message);
+        self.process.link_state.fail(cause.reason, cause.message);
     }
 
     async fn report(&mut self, failure: Failure) {
@@ -206,7 +206,7 @@ impl Link {
         if failure.reason == Reason::TenantOccupied {
             self.occupied = Some((self.occupied.map_or_else(Instant::now, |(first, _)| first), Instant::now()));
         }
-        let lasting = self.failing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE;
+        let lasting = self.failing_since.get_or_insert_with(Instant::now).elapsed() >= EVENT_DELAY;
         let worth_event = lasting || !matches!(failure.reason, Reason::HubUnreachable | Reason::TenantOccupied);
         self.reported.retain(|(_, at, _)| at.elapsed() < REMINDER);
         if self.reported.iter().all(|(known, ..)| *known != failure) {
@@ -243,14 +243,14 @@ pub(crate) struct Process {
     pub id: String,
     /// The UID of the namespace `kube-system`.
     pub cluster: String,
-    pub line: Line,
+    pub link_state: LinkState,
 }
 
 impl Process {
     /// Writes an Event on the agent's own pod, if it runs in one. `false` if the write failed.
     async fn send_event(&self, notice: &Notice) -> bool {
         let Some((pod, uid)) = self.pod.identity() else { return true };
-        notice.announce(&pod, uid, Timestamp::now()).send(&self.client).await.is_ok()
+        notice.apply_event(&pod, uid, Timestamp::now()).send(&self.client).await.is_ok()
     }
 }
 

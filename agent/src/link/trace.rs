@@ -25,16 +25,16 @@ type Question = (Scope, oneshot::Sender<Problems>);
 
 /// The link's connection to the hub, or why it has none.
 #[derive(Clone)]
-pub(crate) struct Line {
+pub(crate) struct LinkState {
     state: watch::Sender<Result<Channel, Condition>>,
     room: Arc<Semaphore>,
     leader: Arc<Mutex<Option<mpsc::Sender<Question>>>>,
 }
 
 /// Marks the link as disconnected when it is dropped.
-pub(crate) struct Open(Line);
+pub(crate) struct Open(LinkState);
 
-impl Default for Line {
+impl Default for LinkState {
     fn default() -> Self {
         Self {
             state: watch::Sender::new(Err(connecting())),
@@ -44,7 +44,7 @@ impl Default for Line {
     }
 }
 
-impl Line {
+impl LinkState {
     pub fn open(&self, channel: Channel) -> Open {
         drop(self.state.send_replace(Ok(channel)));
         Open(self.clone())
@@ -89,7 +89,7 @@ impl Drop for Open {
 }
 
 #[tonic::async_trait]
-impl Tracer for Line {
+impl Tracer for LinkState {
     #[tracing::instrument(skip_all, fields(object = request.get_ref().name))]
     async fn trace(&self, request: Request<TraceRequest>) -> Result<Response<TraceResponse>, Status> {
         let unasked = |link| Ok(Response::new(TraceResponse { link: Some(link), ..TraceResponse::default() }));

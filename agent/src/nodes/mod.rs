@@ -15,7 +15,7 @@ use k8s_openapi::api::core::v1 as core;
 use crate::cache;
 use crate::cache::HealthPortState;
 use crate::catalog::Answer;
-use crate::engine::{Fact, Job, Pass, Registry};
+use crate::engine::{Fact, Job, JobContext, Reader, Registry};
 use crate::notice::Notice;
 use crate::options::{AddressType, HealthPort};
 
@@ -41,22 +41,22 @@ pub(crate) fn register(registry: &mut Registry) {
 }
 
 /// Why no node can take traffic, if none can.
-pub(crate) fn outage<'a>(pass: &Pass<'a>) -> Option<&'a Notice> {
-    pass.facts(&Key::default()).next().map(|Shortage(notice)| notice)
+pub(crate) fn outage<'a>(cx: &Reader<'a>) -> Option<&'a Notice> {
+    cx.facts(&Key::default()).next().map(|Shortage(notice)| notice)
 }
 
-fn run(pass: &Pass, _: &Key) {
-    let nodes = pass.list::<cache::Node>("");
-    let set = describe(pass, &nodes);
-    let id = (Kind::NodeSet, names::node_set(pass.cluster_uid()));
-    let answer = pass.answer(&id);
+fn run(cx: &JobContext, _: &Key) {
+    let nodes = cx.list::<cache::Node>("");
+    let set = describe(cx, &nodes);
+    let id = (Kind::NodeSet, names::node_set(cx.cluster_uid()));
+    let answer = cx.answer(&id);
     let others = other_addresses(&nodes, &set);
     let refusal = match validate::node_set(&set) {
         Err(cause) => {
-            pass.out.hold(id);
+            cx.out.keep_last(id);
             Some(cause.to_string())
         }
-        Ok(()) => match (pass.out.describe(id, Object::NodeSet(set), 0, others), answer) {
+        Ok(()) => match (cx.out.set_desired(id, Object::NodeSet(set), 0, others), answer) {
             (digest, Some(answer @ Answer::Refusal(refusal))) if answer.describes(digest) => {
                 Some(refusal.message.clone())
             }
@@ -66,20 +66,20 @@ fn run(pass: &Pass, _: &Key) {
     if let Some(cause) = refusal {
         let message = format!("The hub keeps its earlier list of nodes: {cause}");
         tracing::warn!("{message}");
-        if let Some((pod, uid)) = pass.options().pod.identity() {
-            pass.out.tell(&pod, uid, &Notice::warning(Reason::NodesRefused, message));
+        if let Some((pod, uid)) = cx.options().pod.identity() {
+            cx.out.event_once(&pod, uid, &Notice::warning(Reason::NodesRefused, message));
         }
     }
-    if let Some((pod, uid)) = pass.options().pod.identity().filter(|_| pass.health_port() == HealthPortState::Closed) {
+    if let Some((pod, uid)) = cx.options().pod.identity().filter(|_| cx.health_port() == HealthPortState::Closed) {
         let message = "No node answers on port 10256, so a UDP port leaves a dead node only once Kubernetes calls that \
                        node not ready. If the nodes answer GET /healthz on another port, set nodes.healthPort.";
-        pass.out.tell(&pod, uid, &Notice::normal(Reason::NodeHealthPortClosed, message));
+        cx.out.event_once(&pod, uid, &Notice::normal(Reason::NodeHealthPortClosed, message));
     }
 }
 
 /// Describes the cluster's nodes. Cordoned nodes stay, since their NodePorts and pods still serve.
-fn describe(pass: &Pass, all: &Nodes) -> NodeSet {
-    let policy = &pass.options().policy;
+fn describe(cx: &JobContext, all: &Nodes) -> NodeSet {
+    let policy = &cx.options().policy;
     let types = policy.node_address_types.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(" or ");
     let (mut nodes, mut any_excluded) = (Vec::new(), false);
     for (key, node) in all.iter().filter(|(_, node)| !node.leaving) {
@@ -94,7 +94,7 @@ fn describe(pass: &Pass, all: &Nodes) -> NodeSet {
                 "This node gets no traffic from Fairlead, since it has no {types} address. \
                  Give it one, or change the agent's nodes.addressTypes."
             );
-            pass.out.tell(
+            cx.out.event_once(
                 &ObjectRef::of::<core::Node>(key),
                 &node.revision.uid,
                 &Notice::caution(Reason::NoUsableAddress, message),
@@ -105,10 +105,10 @@ fn describe(pass: &Pass, all: &Nodes) -> NodeSet {
         nodes.push(Node { name: key.name.to_string(), addresses, zone, not_ready: !node.ready });
     }
     if nodes.is_empty() {
-        pass.out.publish(&Key::default(), Shortage(shortage(any_excluded, &types)));
+        cx.out.publish(&Key::default(), Shortage(shortage(any_excluded, &types)));
     }
     let health_port = match policy.node_health_port {
-        HealthPort::Auto if pass.health_port() == HealthPortState::Closed => 0,
+        HealthPort::Auto if cx.health_port() == HealthPortState::Closed => 0,
         HealthPort::Auto => probe::KUBE_PROXY_PORT,
         HealthPort::Fixed(port) => port,
     };

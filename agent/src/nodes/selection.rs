@@ -6,7 +6,7 @@ use fairlead_runtime::Key;
 use kube::core::{Selector, SelectorExt};
 
 use crate::cache::Node;
-use crate::engine::{Fact, Job, Pass};
+use crate::engine::{Fact, Job, JobContext};
 
 /// Some job needs the nodes of this selector.
 #[derive(PartialEq)]
@@ -22,18 +22,18 @@ impl Fact for Wanted {
 impl Fact for Selected {}
 
 /// The nodes that `selector` picks. `None` until they are known, which marks the run as incomplete.
-pub(crate) fn selected(pass: &Pass, selector: Selector) -> Option<Placement> {
+pub(crate) fn selected(cx: &JobContext, selector: Selector) -> Option<Placement> {
     let key = Key::cluster(selector.to_string());
-    pass.out.publish(&key, Wanted(selector));
-    let nodes = pass.facts(&key).next().map(|Selected(nodes)| nodes.clone());
+    cx.out.publish(&key, Wanted(selector));
+    let nodes = cx.facts(&key).next().map(|Selected(nodes)| nodes.clone());
     if nodes.is_none() {
-        pass.out.wait();
+        cx.out.mark_incomplete();
     }
     nodes
 }
 
-fn run(pass: &Pass, key: &Key) {
-    let Some(Wanted(selector)) = pass.facts(key).next() else { return };
-    let selected = pass.list::<Node>("").into_iter().filter(|(_, node)| selector.matches(&node.labels));
-    pass.out.publish(key, Selected(Placement { nodes: selected.map(|(key, _)| (key.name.to_string(), 1)).collect() }));
+fn run(cx: &JobContext, key: &Key) {
+    let Some(Wanted(selector)) = cx.facts(key).next() else { return };
+    let selected = cx.list::<Node>("").into_iter().filter(|(_, node)| selector.matches(&node.labels));
+    cx.out.publish(key, Selected(Placement { nodes: selected.map(|(key, _)| (key.name.to_string(), 1)).collect() }));
 }

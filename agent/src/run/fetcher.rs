@@ -12,14 +12,14 @@ use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use super::{READ_DEADLINE, RETRY};
-use crate::cache::contents::{Content, Fetch, Holder};
+use crate::cache::contents::{Content, ContentKind, Fetch};
 
 const CONCURRENT_READS: usize = 8;
 
 /// Runs the reads, at most one for each object. A job that wants a later version asks again when the read ends.
 pub(super) struct Fetcher {
     client: Client,
-    asked: BTreeSet<(Holder, Key)>,
+    asked: BTreeSet<(ContentKind, Key)>,
     running: JoinSet<(Fetch, Content)>,
     turns: Arc<Semaphore>,
 }
@@ -72,8 +72,8 @@ async fn read(client: &Client, Fetch { holder, key, .. }: &Fetch) -> anyhow::Res
     let (client, Key { namespace, name }) = (client.clone(), key);
     let read = async {
         kube::Result::Ok(match holder {
-            Holder::Secret => Api::<Secret>::namespaced(client, namespace).get_opt(name).await?.map(Content::from),
-            Holder::ConfigMap => {
+            ContentKind::Secret => Api::<Secret>::namespaced(client, namespace).get_opt(name).await?.map(Content::from),
+            ContentKind::ConfigMap => {
                 Api::<ConfigMap>::namespaced(client, namespace).get_opt(name).await?.map(Content::from)
             }
         })

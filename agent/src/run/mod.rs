@@ -16,10 +16,10 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use self::term::Term;
-use self::watches::Feed;
+use self::watches::Watches;
 use crate::features;
 use crate::link::Process;
-use crate::link::trace::Line;
+use crate::link::trace::LinkState;
 use crate::options::Options;
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -32,11 +32,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let client = Client::try_default().await.context("cannot find the tenant cluster's API server")?;
     let mut tasks = JoinSet::new();
     let registry = features::registry(&options);
-    let mut feed = Feed::start(&client, &registry, &options.pod.namespace, &mut tasks);
-    feed.probe_nodes(&options.policy, &mut tasks);
+    let mut watches = Watches::start(&client, &registry, &options.pod.namespace, &mut tasks);
+    watches.probe_nodes(&options.policy, &mut tasks);
 
     let listener = probes::listen(options.probe_port).context("cannot listen on --probe-port")?;
-    let listed = feed.listed.clone();
+    let listed = watches.listed.clone();
     let ready = move || match listed.load(Ordering::Relaxed) {
         true => Ok(()),
         false => Err("not every kind has been listed yet: the log names any that cannot be".to_owned()),
@@ -44,21 +44,23 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     tasks.spawn(async move { drop(probes::serve(listener, ready).await) });
     let listener = probes::listen(options.metrics_port).context("cannot listen on --metrics-port")?;
     tasks.spawn(async move { drop(crate::metrics::serve(listener).await) });
-    let line = Line::default();
-    tasks.spawn(line.clone().serve());
+    let link_state = LinkState::default();
+    tasks.spawn(link_state.clone().serve());
 
     // A replica that cannot read the cluster must not keep the Lease from one that can.
-    let Some(cluster) = stop.run_until_cancelled(feed.follow_until(cluster_uid(&client))).await else { return Ok(()) };
+    let Some(cluster) = stop.run_until_cancelled(watches.follow_until(cluster_uid(&client))).await else {
+        return Ok(());
+    };
     let id = format!("{:032x}", rand::random::<u128>());
     let holder = format!("{}_{id}", options.pod.pod_name.as_deref().unwrap_or("fairlead-agent"));
     let election = Election::join(client.clone(), Key::new(&*options.pod.namespace, &*options.lease), holder);
-    let process = Process { client, hub: options.hub.clone(), pod: options.pod.clone(), id, cluster, line };
+    let process = Process { client, hub: options.hub.clone(), pod: options.pod.clone(), id, cluster, link_state };
 
     let terms = async {
-        while stop.run_until_cancelled(feed.await_turn(election.leadership())).await.is_some() {
+        while stop.run_until_cancelled(watches.await_turn(election.leadership())).await.is_some() {
             tracing::info!("now the leader");
-            Term::begin(&process, &options, &registry, &mut feed.cluster)
-                .run(&mut feed.updates, election.leadership(), &stop)
+            Term::begin(&process, &options, &registry, &mut watches.cache)
+                .run(&mut watches.updates, election.leadership(), &stop)
                 .await?;
             tracing::info!("no longer the leader");
         }

@@ -14,7 +14,7 @@ use crate::cache::{Registered, Source, Update};
 
 /// The watch of one CRD, and that of its objects.
 #[derive(Clone)]
-pub(super) struct CustomWatch {
+pub(super) struct OptionalWatch {
     definition: Watch,
     state: Arc<Mutex<State>>,
 }
@@ -75,7 +75,7 @@ impl Definition {
     }
 }
 
-impl CustomWatch {
+impl OptionalWatch {
     pub fn start(
         client: &Client,
         registered: Registered,

@@ -14,25 +14,25 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::fetcher::Fetcher;
-use crate::cache::{Change, Cluster, Update};
-use crate::engine::{Effects, Job, Planner, Registry, Setting, Subject};
-use crate::link::{News, Process};
-use crate::metrics::Reading;
+use crate::cache::{Change, ClusterCache, Update};
+use crate::engine::{Effects, Environment, Job, Planner, Registry, WorkItem};
+use crate::link::{LinkEvent, Process};
+use crate::metrics::Snapshot;
 use crate::options::Options;
 use crate::{link, metrics};
 
 const CONCURRENT_WRITES: usize = 16;
-const NEWS: usize = 256;
-const FAREWELL_DEADLINE: Duration = Duration::from_millis(500);
+const LINK_EVENTS: usize = 256;
+const GOODBYE_DEADLINE: Duration = Duration::from_millis(500);
 
 pub(super) struct Term<'a> {
     process: &'a Process,
     options: &'a Options,
-    cluster: &'a mut Cluster,
+    cache: &'a mut ClusterCache,
     planner: Planner,
-    queue: Queue<Subject>,
+    queue: Queue<WorkItem>,
     /// Events have no owner, since nothing is planned again because of one.
-    writer: Writer<Option<Subject>>,
+    writer: Writer<Option<WorkItem>>,
     outbound: Option<mpsc::Sender<AgentMessage>>,
     fetcher: Fetcher,
     registry: &'a Registry,
@@ -40,7 +40,7 @@ pub(super) struct Term<'a> {
     not_before: HashMap<Job, Instant>,
     /// The work items that would have written, until the dry run is over. A term starts with a dry run: jobs run until
     /// none has anything new, and nothing is written or sent. So the catalog is complete before there is a stream.
-    rehearsed: Option<BTreeSet<Subject>>,
+    dry_run: Option<BTreeSet<WorkItem>>,
 }
 
 /// Keeps a flood of one kind of work, such as the answers after a reconnect, from delaying the others.
@@ -52,12 +52,17 @@ enum Lane {
 }
 
 impl<'a> Term<'a> {
-    pub fn begin(process: &'a Process, options: &'a Options, registry: &'a Registry, cluster: &'a mut Cluster) -> Self {
-        let (planner, subjects) = Planner::new(registry, cluster);
+    pub fn begin(
+        process: &'a Process,
+        options: &'a Options,
+        registry: &'a Registry,
+        cache: &'a mut ClusterCache,
+    ) -> Self {
+        let (planner, work_items) = Planner::new(registry, cache);
         let mut term = Self {
             process,
             options,
-            cluster,
+            cache,
             planner,
             queue: Queue::default(),
             writer: Writer::new(process.client.clone(), CONCURRENT_WRITES),
@@ -65,9 +70,9 @@ impl<'a> Term<'a> {
             fetcher: Fetcher::new(process.client.clone()),
             registry,
             not_before: HashMap::new(),
-            rehearsed: Some(BTreeSet::new()),
+            dry_run: Some(BTreeSet::new()),
         };
-        term.push_all(Lane::Review, subjects);
+        term.push_all(Lane::Review, work_items);
         term
     }
 
@@ -78,15 +83,15 @@ impl<'a> Term<'a> {
         mut leadership: Leadership,
         stop: &CancellationToken,
     ) -> anyhow::Result<()> {
-        let (sender, mut news) = mpsc::channel(NEWS);
+        let (sender, mut link_events) = mpsc::channel(LINK_EVENTS);
         let mut link = JoinSet::new();
         let lease = leadership.clone();
         let mut scrapes = metrics::SCRAPES.subscribe();
-        let mut questions = self.process.line.questions();
+        let mut questions = self.process.link_state.questions();
         loop {
-            if let Some(subjects) = self.rehearsed.take_if(|_| self.queue.is_empty() && self.fetcher.is_idle()) {
+            if let Some(work_items) = self.dry_run.take_if(|_| self.queue.is_empty() && self.fetcher.is_idle()) {
                 link.spawn(link::run(self.process.clone(), sender.clone()));
-                self.push_all(Lane::Review, subjects);
+                self.push_all(Lane::Review, work_items);
             }
             let room = self.outbound.clone().filter(|_| self.planner.catalog().has_pending());
             let can_plan = self.writer.has_room() && !self.queue.is_empty();
@@ -96,11 +101,11 @@ impl<'a> Term<'a> {
                 () = leadership.lost() => break,
                 Some(ended) = link.join_next() => anyhow::bail!("the link to the hub ended: {ended:?}"),
                 Some(update) = updates.recv() => self.observe(update),
-                Some(news) = news.recv() => self.hear(news),
+                Some(link_events) = link_events.recv() => self.hear(link_events),
                 Some(scrape) = scrapes.recv() => drop(scrape.send(self.reading())),
-                // Before the rehearsal is over, a missing problem would mean nothing.
-                Some((scope, answer)) = questions.recv(), if self.rehearsed.is_none() => {
-                    drop(answer.send(self.planner.findings().list(&scope)));
+                // Before the dry run is over, a missing problem would mean nothing.
+                Some((scope, answer)) = questions.recv(), if self.dry_run.is_none() => {
+                    drop(answer.send(self.planner.problems().list(&scope)));
                 }
                 Some(permit) = async { Some(room?.reserve_owned().await) } => match permit {
                     Ok(permit) if lease.is_held() => {
@@ -112,59 +117,59 @@ impl<'a> Term<'a> {
                     Err(_) => self.outbound = None,
                 },
                 owner = self.writer.next() => {
-                    if let Some(subject) = owner.flatten() {
-                        self.push(Lane::Review, subject);
+                    if let Some(work) = owner.flatten() {
+                        self.push(Lane::Review, work);
                     }
                 }
                 Some((fetch, content)) = self.fetcher.next() => {
-                    let subjects = self.planner.fetched(fetch, content);
-                    self.push_all(Lane::Change, subjects);
+                    let work_items = self.planner.fetched(fetch, content);
+                    self.push_all(Lane::Change, work_items);
                 }
-                subject = self.queue.next_due() => self.push(Lane::Change, subject),
+                work = self.queue.next_due() => self.push(Lane::Change, work),
                 () = tokio::task::coop::consume_budget(), if can_plan => match self.queue.pop() {
                     _ if !lease.is_held() => break,
-                    Some(subject) => self.plan(subject),
+                    Some(work) => self.plan(work),
                     None => {}
                 },
             }
         }
-        drop(news);
-        let farewell = async {
+        drop(link_events);
+        let goodbye = async {
             if let Some(outbound) = self.outbound.take() {
                 let _ = outbound.send(AgentMessage { body: Some(agent_message::Body::Goodbye(Goodbye {})) }).await;
                 drop(outbound);
                 link.join_next().await;
             }
         };
-        let _ = timeout(FAREWELL_DEADLINE, futures::future::join(farewell, self.writer.drain())).await;
+        let _ = timeout(GOODBYE_DEADLINE, futures::future::join(goodbye, self.writer.drain())).await;
         Ok(())
     }
 
-    fn reading(&mut self) -> Reading {
+    fn reading(&mut self) -> Snapshot {
         let work = Work { leading: true, queued: self.queue.len(), failing: self.writer.failures().len() };
-        Reading::of(&mut self.planner, work, self.outbound.is_some())
+        Snapshot::of(&mut self.planner, work, self.outbound.is_some())
     }
 
-    fn push_all(&mut self, lane: Lane, subjects: impl IntoIterator<Item = Subject>) {
-        subjects.into_iter().for_each(|subject| self.push(lane, subject));
+    fn push_all(&mut self, lane: Lane, work_items: impl IntoIterator<Item = WorkItem>) {
+        work_items.into_iter().for_each(|work| self.push(lane, work));
     }
 
-    fn push(&mut self, lane: Lane, subject: Subject) {
-        if let Some(due) = self.not_before.get(&subject.job).filter(|due| Instant::now() < **due) {
-            return self.queue.push_at(subject, *due);
+    fn push(&mut self, lane: Lane, work: WorkItem) {
+        if let Some(due) = self.not_before.get(&work.job).filter(|due| Instant::now() < **due) {
+            return self.queue.push_at(work, *due);
         }
         let lane = match lane {
             Lane::Change => "change",
             Lane::Answer => "answer",
             Lane::Review => "review",
         };
-        self.queue.push(&Arc::from(lane), subject);
+        self.queue.push(&Arc::from(lane), work);
     }
 
     fn observe(&mut self, update: Update) {
-        for change in self.cluster.apply(update) {
+        for change in self.cache.apply(update) {
             if let Change::Version(id, key) = &change
-                && let Some(kind) = self.cluster.kind(*id)
+                && let Some(kind) = self.cache.kind(*id)
             {
                 self.writer.observed(&ObjectRef { kind: kind.clone(), key: key.clone() });
             }
@@ -172,49 +177,49 @@ impl<'a> Term<'a> {
         }
     }
 
-    fn hear(&mut self, news: News) {
-        match news {
-            News::Connected(outbound) => {
+    fn hear(&mut self, link_events: LinkEvent) {
+        match link_events {
+            LinkEvent::Connected(outbound) => {
                 self.outbound = Some(outbound);
                 let woken = self.planner.connect();
                 self.push_all(Lane::Change, woken);
             }
-            News::Disconnected => {
+            LinkEvent::Disconnected => {
                 self.outbound = None;
-                let woken = self.planner.disconnect(self.process.line.failure().as_ref());
+                let woken = self.planner.disconnect(self.process.link_state.failure().as_ref());
                 self.push_all(Lane::Change, woken);
             }
-            News::Message(message) => {
-                let subjects = self.planner.hear(message, Instant::now());
-                self.push_all(Lane::Answer, subjects);
+            LinkEvent::Message(message) => {
+                let work_items = self.planner.hear(message, Instant::now());
+                self.push_all(Lane::Answer, work_items);
             }
         }
     }
 
-    fn plan(&mut self, subject: Subject) {
-        if let Some(interval) = self.registry.intervals.get(&subject.job).filter(|_| self.rehearsed.is_none()) {
-            self.not_before.insert(subject.job, Instant::now() + *interval);
+    fn plan(&mut self, work: WorkItem) {
+        if let Some(interval) = self.registry.intervals.get(&work.job).filter(|_| self.dry_run.is_none()) {
+            self.not_before.insert(work.job, Instant::now() + *interval);
         }
         let is_open = |target: &ObjectRef| self.writer.is_open(target);
-        let setting = Setting {
-            cluster: self.cluster,
+        let env = Environment {
+            cache: self.cache,
             cluster_uid: &self.process.cluster,
             options: self.options,
             failures: self.writer.failures(),
-            is_open: self.rehearsed.is_none().then_some(&is_open as &dyn Fn(&ObjectRef) -> bool),
+            is_open: self.dry_run.is_none().then_some(&is_open as &dyn Fn(&ObjectRef) -> bool),
             now: Timestamp::now(),
             instant: Instant::now(),
         };
-        let Effects { writes, events, fetches, woken, alarms } = self.planner.run(&subject, setting);
+        let Effects { writes, events, fetches, woken, alarms } = self.planner.run(&work, env);
         self.push_all(Lane::Change, woken);
         fetches.into_iter().for_each(|fetch| self.fetcher.ask(fetch, self.planner.tenant()));
-        alarms.into_iter().for_each(|(subject, at)| self.queue.push_at(subject, at));
-        if let Some(rehearsed) = &mut self.rehearsed {
-            rehearsed.extend((!writes.is_empty() || !events.is_empty()).then_some(subject));
+        alarms.into_iter().for_each(|(work, at)| self.queue.push_at(work, at));
+        if let Some(dry_run) = &mut self.dry_run {
+            dry_run.extend((!writes.is_empty() || !events.is_empty()).then_some(work));
             return;
         }
-        events.iter().for_each(metrics::told);
+        events.iter().for_each(metrics::count_event);
         events.into_iter().for_each(|event| self.writer.submit(None, event));
-        writes.into_iter().for_each(|write| self.writer.submit(Some(subject.clone()), write));
+        writes.into_iter().for_each(|write| self.writer.submit(Some(work.clone()), write));
     }
 }

@@ -11,46 +11,46 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::RETRY;
-use super::optional_crd::CustomWatch;
-use crate::cache::{Cluster, HealthPortState, Part, Registered, Update};
+use super::optional_crd::OptionalWatch;
+use crate::cache::{ClusterCache, HealthPortState, Part, Registered, Update};
 use crate::engine::Registry;
 use crate::nodes::probe;
 use crate::options::{HealthPort, Policy};
 
 const UPDATES: usize = 256;
 
-pub(super) struct Feed {
-    pub cluster: Cluster,
+pub(super) struct Watches {
+    pub cache: ClusterCache,
     pub updates: mpsc::Receiver<Update>,
     pub listed: Arc<AtomicBool>,
     sender: mpsc::Sender<Update>,
     watches: Vec<Watch>,
-    custom: Vec<CustomWatch>,
+    custom: Vec<OptionalWatch>,
 }
 
-impl Feed {
+impl Watches {
     pub fn start(client: &Client, registry: &Registry, own_namespace: &str, tasks: &mut JoinSet<()>) -> Self {
         let (sender, updates) = mpsc::channel(UPDATES);
-        let (mut cluster, mut watches, mut custom) = (Cluster::new(&registry.kinds), Vec::new(), Vec::new());
+        let (mut cache, mut watches, mut custom) = (ClusterCache::new(&registry.kinds), Vec::new(), Vec::new());
         for &registered in &registry.kinds {
             let (source, scope) = (registered.source, scope(registered.source.part, own_namespace));
             if source.custom {
-                custom.push(CustomWatch::start(client, registered, scope, &sender, tasks));
+                custom.push(OptionalWatch::start(client, registered, scope, &sender, tasks));
             } else {
                 let kind = source.in_version(source.versions[0]);
-                cluster.apply(Update::Served(registered.id, Some(kind.clone())));
+                cache.apply(Update::Served(registered.id, Some(kind.clone())));
                 let watch = Watch::of(client, kind, scope);
                 tasks.spawn(follow(watch.clone(), registered, sender.clone()));
                 watches.push(watch);
             }
         }
-        Self { cluster, updates, listed: Arc::default(), sender, watches, custom }
+        Self { cache, updates, listed: Arc::default(), sender, watches, custom }
     }
 
     /// Starts to probe the nodes' health port, unless `policy` names it. The cluster is not listed before the first result.
     pub fn probe_nodes(&mut self, policy: &Policy, tasks: &mut JoinSet<()>) {
         if policy.node_health_port == HealthPort::Auto {
-            self.cluster.apply(Update::HealthPort(HealthPortState::Pending));
+            self.cache.apply(Update::HealthPort(HealthPortState::Pending));
             tasks.spawn(probe::run(policy.node_address_types.clone(), self.sender.clone()));
         }
     }
@@ -59,10 +59,10 @@ impl Feed {
     pub async fn follow_until<T>(&mut self, goal: impl Future<Output = T>) -> T {
         let mut goal = std::pin::pin!(goal);
         loop {
-            self.listed.store(self.cluster.is_listed(), Ordering::Relaxed);
+            self.listed.store(self.cache.is_listed(), Ordering::Relaxed);
             tokio::select! {
-                Some(update) = self.updates.recv() => drop(self.cluster.apply(update)),
-                reached = &mut goal, if self.cluster.is_listed() => return reached,
+                Some(update) = self.updates.recv() => drop(self.cache.apply(update)),
+                reached = &mut goal, if self.cache.is_listed() => return reached,
                 else => std::future::pending().await,
             }
         }
@@ -76,7 +76,7 @@ impl Feed {
             loop {
                 leadership.gained().await;
                 let built_in = try_join_all(watches.iter().map(Watch::caught_up));
-                match try_join(built_in, try_join_all(custom.iter().map(CustomWatch::caught_up))).await {
+                match try_join(built_in, try_join_all(custom.iter().map(OptionalWatch::caught_up))).await {
                     Ok(_) if leadership.is_held() => return,
                     Ok(_) => {}
                     Err(cause) => {
@@ -89,7 +89,7 @@ impl Feed {
         .await;
         for _ in 0..self.updates.len() {
             if let Ok(update) = self.updates.try_recv() {
-                self.cluster.apply(update);
+                self.cache.apply(update);
             }
         }
     }

@@ -60,7 +60,7 @@ fn set_pods(rig: &mut Rig, ready: &[bool]) {
 /// The reasons under which the metric counts the Ingress, which must be those that the plugin is given.
 fn failing(rig: &mut Rig) -> Vec<String> {
     rig.settle();
-    let findings = rig.planner().findings();
+    let findings = rig.planner().problems();
     let counted = findings
         .failing()
         .iter()

@@ -7,10 +7,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::Parser;
-use fairlead_agent::cache::contents::{Content, Holder};
-use fairlead_agent::cache::{Cluster, Part, Update};
-use fairlead_agent::catalog::{Description, Id};
-use fairlead_agent::engine::{Planner, Registry, Setting, Subject};
+use fairlead_agent::cache::contents::{Content, ContentKind};
+use fairlead_agent::cache::{ClusterCache, Part, Update};
+use fairlead_agent::catalog::{Desired, Id};
+use fairlead_agent::engine::{Environment, Planner, Registry, WorkItem};
 use fairlead_agent::features;
 use fairlead_agent::options::Options;
 use fairlead_proto::backend::Target;
@@ -25,36 +25,36 @@ use tokio::time::Instant;
 pub struct Rig {
     options: Options,
     registry: Registry,
-    cluster: Cluster,
+    cache: ClusterCache,
     planner: Planner,
     queue: Due,
-    alarms: BTreeMap<Subject, Instant>,
+    alarms: BTreeMap<WorkItem, Instant>,
     instant: Instant,
     version: u32,
-    rehearsing: bool,
+    dry_run: bool,
     /// The time of day, which stands still unless a test sets it.
     pub now: Timestamp,
     /// The objects that were put in, by kind and key.
     pub objects: BTreeMap<(String, Key), Value>,
     /// The writes that are to count as failed.
     pub failures: Failures,
-    /// The writes of each subject's last pass.
-    writes: BTreeMap<Subject, Vec<Write>>,
+    /// The writes of each work item's last run.
+    writes: BTreeMap<WorkItem, Vec<Write>>,
     /// Every Event so far, as `KIND NAMESPACE/NAME: TYPE REASON: MESSAGE`.
     pub events: BTreeSet<String>,
 }
 
-/// The subjects that are due, each once, in order.
+/// The work items that are due, each once, in order.
 #[derive(Default)]
-struct Due(VecDeque<Subject>, HashSet<Subject>);
+struct Due(VecDeque<WorkItem>, HashSet<WorkItem>);
 
 impl Due {
-    fn extend(&mut self, subjects: impl IntoIterator<Item = Subject>) {
-        self.0.extend(subjects.into_iter().filter(|subject| self.1.insert(subject.clone())));
+    fn extend(&mut self, work_items: impl IntoIterator<Item = WorkItem>) {
+        self.0.extend(work_items.into_iter().filter(|work| self.1.insert(work.clone())));
     }
 
-    fn pop(&mut self) -> Option<Subject> {
-        self.0.pop_front().inspect(|subject| assert!(self.1.remove(subject)))
+    fn pop(&mut self) -> Option<WorkItem> {
+        self.0.pop_front().inspect(|work| assert!(self.1.remove(work)))
     }
 }
 
@@ -63,24 +63,24 @@ impl Rig {
     pub fn new(flags: &[&str]) -> Self {
         let options = Options::parse_from(["fairlead-agent", "--hub=hub.test"].iter().chain(flags));
         let registry = features::registry(&options);
-        let mut cluster = Cluster::new(&registry.kinds);
+        let mut cache = ClusterCache::new(&registry.kinds);
         for kind in &registry.kinds {
-            cluster.apply(Update::Served(kind.id, Some(kind.source.in_version(kind.source.versions[0]))));
+            cache.apply(Update::Served(kind.id, Some(kind.source.in_version(kind.source.versions[0]))));
         }
-        let (planner, subjects) = Planner::new(&registry, &cluster);
+        let (planner, work_items) = Planner::new(&registry, &cache);
         let (alarms, objects, failures, writes, events) = Default::default();
         let (mut queue, instant) = (Due::default(), Instant::now());
-        queue.extend(subjects);
+        queue.extend(work_items);
         Self {
             options,
             registry,
-            cluster,
+            cache,
             planner,
             queue,
             alarms,
             instant,
             version: 0,
-            rehearsing: false,
+            dry_run: false,
             now: Timestamp::UNIX_EPOCH,
             objects,
             failures,
@@ -90,7 +90,7 @@ impl Rig {
     }
 
     /// Puts in each document of `yaml`, and plans.
-    pub fn load(&mut self, yaml: &str) -> Vec<Subject> {
+    pub fn load(&mut self, yaml: &str) -> Vec<WorkItem> {
         serde_saphyr::from_multiple::<Value>(yaml).unwrap().into_iter().for_each(|object| self.put(object));
         self.settle()
     }
@@ -135,34 +135,34 @@ impl Rig {
 
     /// Gives the cache an update, and queues the work that follows from it.
     pub fn apply(&mut self, update: Update) {
-        for change in self.cluster.apply(update) {
+        for change in self.cache.apply(update) {
             self.queue.extend(self.planner.affected_by(change));
         }
     }
 
-    /// Runs what is due, and returns each subject that ran, once for each pass.
-    pub fn settle(&mut self) -> Vec<Subject> {
+    /// Runs what is due, and returns each work item that ran, once for each run.
+    pub fn settle(&mut self) -> Vec<WorkItem> {
         let mut ran = Vec::new();
-        while let Some(subject) = self.step() {
-            assert!(ran.len() < 100_000, "planning does not settle: {subject:?}");
-            ran.push(subject);
+        while let Some(work) = self.step() {
+            assert!(ran.len() < 100_000, "planning does not settle: {work:?}");
+            ran.push(work);
         }
         ran
     }
 
-    /// Runs the next subject that is due, if there is one.
-    pub fn step(&mut self) -> Option<Subject> {
-        let subject = self.queue.pop()?;
-        let setting = Setting {
-            cluster: &self.cluster,
+    /// Runs the next work item that is due, if there is one.
+    pub fn step(&mut self) -> Option<WorkItem> {
+        let work = self.queue.pop()?;
+        let env = Environment {
+            cache: &self.cache,
             cluster_uid: "cluster",
             options: &self.options,
             failures: &self.failures,
-            is_open: (!self.rehearsing).then_some(&|_: &ObjectRef| true),
+            is_open: (!self.dry_run).then_some(&|_: &ObjectRef| true),
             now: self.now,
             instant: self.instant,
         };
-        let effects = self.planner.run(&subject, setting);
+        let effects = self.planner.run(&work, env);
         self.queue.extend(effects.woken);
         self.alarms.extend(effects.alarms);
         let events: Vec<_> = effects.events.iter().map(show_event).filter(|it| self.is_meaningful(it)).collect();
@@ -170,16 +170,16 @@ impl Rig {
         for fetch in effects.fetches {
             let object = self.objects[&(format!("{:?}", fetch.holder), fetch.key.clone())].clone();
             let content = match fetch.holder {
-                Holder::Secret => Content::from(serde_json::from_value::<Secret>(object).unwrap()),
-                Holder::ConfigMap => Content::from(serde_json::from_value::<ConfigMap>(object).unwrap()),
+                ContentKind::Secret => Content::from(serde_json::from_value::<Secret>(object).unwrap()),
+                ContentKind::ConfigMap => Content::from(serde_json::from_value::<ConfigMap>(object).unwrap()),
             };
             self.queue.extend(self.planner.fetched(fetch, content));
         }
         match effects.writes.is_empty() {
-            true => self.writes.remove(&subject),
-            false => self.writes.insert(subject.clone(), effects.writes),
+            true => self.writes.remove(&work),
+            false => self.writes.insert(work.clone(), effects.writes),
         };
-        Some(subject)
+        Some(work)
     }
 
     /// The clock starts in 1970, when no certificate is valid yet.
@@ -194,27 +194,27 @@ impl Rig {
             let caution = if it.fails { "" } else { " (caution)" };
             format!("{} {}: {}{caution}", it.kind, Key::new(it.namespace, it.name), it.reason)
         };
-        let all = self.planner.findings().list(&Scope::default()).listed;
+        let all = self.planner.problems().list(&Scope::default()).listed;
         let shown = all.into_iter().filter(|it| !["NoReadyPods", "NoDestination"].contains(&&*it.reason)).map(show);
         BTreeSet::from_iter(shown.filter(|it| self.is_meaningful(it))).into_iter().collect()
     }
 
     /// Lets time pass, and plans.
-    pub fn advance(&mut self, time: Duration) -> Vec<Subject> {
+    pub fn advance(&mut self, time: Duration) -> Vec<WorkItem> {
         self.instant += time;
-        self.queue.extend(self.alarms.extract_if(.., |_, at| *at <= self.instant).map(|(subject, _)| subject));
+        self.queue.extend(self.alarms.extract_if(.., |_, at| *at <= self.instant).map(|(work, _)| work));
         self.settle()
     }
 
-    /// Starts a new term, which has heard nothing from the hub, with its rehearsal, and plans.
+    /// Starts a new term, which has heard nothing from the hub, with its dry run, and plans.
     pub fn restart(&mut self) {
-        let (planner, subjects) = Planner::new(&self.registry, &self.cluster);
+        let (planner, work_items) = Planner::new(&self.registry, &self.cache);
         (self.planner, self.queue) = (planner, Due::default());
-        self.queue.extend(subjects);
+        self.queue.extend(work_items);
         self.writes.clear();
-        self.rehearsing = true;
+        self.dry_run = true;
         self.settle();
-        self.rehearsing = false;
+        self.dry_run = false;
         self.written();
     }
 
@@ -236,10 +236,10 @@ impl Rig {
         self.run_at_once(woken);
     }
 
-    /// Runs a subject ahead of those that are due, so that no test's count of passes includes it.
-    fn run_at_once(&mut self, subject: Option<Subject>) {
-        if let Some(subject) = subject.filter(|subject| self.queue.1.insert(subject.clone())) {
-            self.queue.0.push_front(subject);
+    /// Runs a work item ahead of those that are due, so that no test's count of runs includes it.
+    fn run_at_once(&mut self, work: Option<WorkItem>) {
+        if let Some(work) = work.filter(|work| self.queue.1.insert(work.clone())) {
+            self.queue.0.push_front(work);
             self.step();
         }
     }
@@ -250,22 +250,22 @@ impl Rig {
     }
 
     /// Takes in a message from the hub, and plans. It needs [`connect`](Self::connect).
-    pub fn hear(&mut self, message: hub_message::Body) -> Vec<Subject> {
+    pub fn hear(&mut self, message: hub_message::Body) -> Vec<WorkItem> {
         while self.planner.catalog().next_message().is_some() {}
         self.queue.extend(self.planner.hear(message, self.instant));
         self.settle()
     }
 
     /// Answers for the present version of an object.
-    pub fn answer(&mut self, id: &Id, status: Status) -> Vec<Subject> {
-        let Some(Description::Present(digest, _)) = self.hub().remove(id) else { panic!("{id:?} is not described") };
+    pub fn answer(&mut self, id: &Id, status: Status) -> Vec<WorkItem> {
+        let Some(Desired::Present(digest, _)) = self.hub().remove(id) else { panic!("{id:?} is not described") };
         let (kind, name, digest) = (id.0.into(), id.1.clone(), digest.as_bytes().to_vec());
         self.hear(hub_message::Body::Status(Status { kind, name, digest, ..status }))
     }
 
     /// What the hub should hold.
-    pub fn hub(&mut self) -> BTreeMap<Id, Description> {
-        self.planner.catalog().iter().map(|(id, item)| (id.clone(), item.description.clone())).collect()
+    pub fn hub(&mut self) -> BTreeMap<Id, Desired> {
+        self.planner.catalog().iter().map(|(id, item)| (id.clone(), item.desired.clone())).collect()
     }
 
     /// The writes that are still wanted.
@@ -273,7 +273,7 @@ impl Rig {
         self.writes.values().flatten().collect()
     }
 
-    /// Plans again each subject that wants a write, as the writer does once that is sent.
+    /// Plans again each work item that wants a write, as the writer does once that is sent.
     pub fn written(&mut self) {
         self.queue.extend(self.writes.keys().cloned());
         self.settle();
@@ -296,8 +296,7 @@ impl Rig {
     /// All that the agent would send and write, but the nodes and the contents of Secrets.
     pub fn outcome(&mut self) -> Value {
         let described = self.hub().into_iter().filter(|((kind, _), _)| *kind != Kind::NodeSet);
-        let hub =
-            described.map(|((kind, name), description)| (format!("{kind:?} {name}"), show_description(description)));
+        let hub = described.map(|((kind, name), desired)| (format!("{kind:?} {name}"), show_description(desired)));
         let hub: BTreeMap<_, _> = hub.collect();
         let writes: BTreeMap<_, _> = self.writes().into_iter().map(show_write).collect();
         json!({"hub": hub, "writes": writes, "events": self.events})
@@ -316,12 +315,12 @@ impl Rig {
     }
 }
 
-fn show_description(description: Description) -> Value {
-    match description {
-        Description::Present(_, Object::LoadBalancer(balancer)) => json!(balancer),
-        Description::Present(_, Object::Route(route)) => json!(route),
-        Description::Present(_, Object::Export(export)) => json!(export),
-        Description::Present(_, Object::Secret(secret)) => json!({"origin": secret.origin}),
+fn show_description(desired: Desired) -> Value {
+    match desired {
+        Desired::Present(_, Object::LoadBalancer(balancer)) => json!(balancer),
+        Desired::Present(_, Object::Route(route)) => json!(route),
+        Desired::Present(_, Object::Export(export)) => json!(export),
+        Desired::Present(_, Object::Secret(secret)) => json!({"origin": secret.origin}),
         other => json!(format!("{other:?}")),
     }
 }

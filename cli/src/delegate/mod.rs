@@ -40,7 +40,7 @@ struct Report {
     name: String,
     steps: Vec<Step>,
     outcome: &'static str,
-    shares: Vec<Share>,
+    shares: Vec<Portion>,
     warnings: Vec<String>,
 }
 
@@ -57,7 +57,7 @@ struct Step {
 
 /// One part of a name's requests. With no Service, it is the part that Envoy answers itself.
 #[derive(Serialize)]
-struct Share {
+struct Portion {
     #[serde(skip_serializing_if = "Option::is_none")]
     service: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -149,7 +149,7 @@ fn report(router: &Key, delegation: &Delegation, warnings: Vec<String>) -> Repor
             message,
         }
     });
-    let shares = trace.outcome.clone().into_shares().into_iter().map(|(target, fraction)| Share {
+    let shares = trace.outcome.clone().into_split().into_iter().map(|(target, fraction)| Portion {
         service: target.as_ref().map(|target| target.service.to_string()),
         port: target.map(|target| target.port),
         percent: (fraction * 1e6).round() / 1e4,
@@ -198,7 +198,7 @@ fn lines(report: &Report, wide: bool) -> Vec<Text> {
     }
     let mut told = BTreeSet::new();
     lines.extend(shown.iter().filter_map(|step| step.message.as_ref()).filter(|it| told.insert(*it)).map(Text::from));
-    lines.extend(report.shares.iter().map(|Share { service, port, percent }| match service.as_ref().zip(*port) {
+    lines.extend(report.shares.iter().map(|Portion { service, port, percent }| match service.as_ref().zip(*port) {
         Some((service, port)) => {
             Tone::Good.of(format!("{percent}%")) + format!(" go to Service {service}, port {port}")
         }

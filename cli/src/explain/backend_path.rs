@@ -4,7 +4,7 @@ use fairlead_proto::attempt::Outcome;
 use fairlead_proto::{BackendPath, EnvoyCounts, Protocol, Reason, handshake};
 
 use super::step::{Health, Stage, Step};
-use crate::explain::step::Place;
+use crate::explain::step::StepBuilder;
 use crate::output::count;
 
 /// A backend Service's endpoints for one port, as its own cluster shows them.
@@ -20,7 +20,7 @@ pub struct Pods {
 
 impl Pods {
     pub fn step(&self) -> Step {
-        let place = Place::new(Stage::Pods, &self.service);
+        let place = StepBuilder::new(Stage::Pods, &self.service);
         match (self.ready, self.all, &self.selector) {
             (0, 0, Some(selector)) => {
                 place.broken(Reason::NoReadyPods, format!("no running pod matches {selector} and has the targetPort"))
@@ -37,14 +37,16 @@ impl Pods {
     }
 }
 
-/// The steps of each leg. `external` says that the Envoys are somewhere else than the hub, which made the attempts.
-pub fn steps(legs: &[(&BackendPath, Option<&Pods>)], external: bool) -> Vec<Step> {
-    let judged: Vec<_> = legs.iter().map(|(leg, pods)| (*leg, of_one(leg, *pods, external))).collect();
+/// The steps of each backend path. `external` says that the Envoys are somewhere else than the hub, which made the attempts.
+pub fn steps(backend_paths: &[(&BackendPath, Option<&Pods>)], external: bool) -> Vec<Step> {
+    let judged: Vec<_> =
+        backend_paths.iter().map(|(traced, pods)| (*traced, steps_of(traced, *pods, external))).collect();
     let works = |steps: &[Step]| steps.iter().all(|step| step.health < Health::Waiting);
     let mut all = Vec::new();
-    for (leg, steps) in &judged {
-        let covered =
-            judged.iter().any(|(it, steps)| it.source == leg.source && it.priority != leg.priority && works(steps));
+    for (traced, steps) in &judged {
+        let covered = judged
+            .iter()
+            .any(|(it, steps)| it.source == traced.source && it.priority != traced.priority && works(steps));
         all.extend(steps.iter().cloned().map(|step| match step.health {
             Health::Broken | Health::Waiting if covered => {
                 let message = format!("{}. Another backend of the failover takes the traffic", step.message);
@@ -60,60 +62,66 @@ pub fn steps(legs: &[(&BackendPath, Option<&Pods>)], external: bool) -> Vec<Step
 pub fn untried(node_ports: &[u32], protocol: Protocol, pods: Option<&Pods>, why: &str) -> Vec<Step> {
     let names: Vec<_> = node_ports.iter().map(|port| format!("{port}/{}", protocol.as_str_name())).collect();
     vec![
-        Place::new(Stage::Nodes, "").unknown("only a trace by the hub shows which it uses"),
-        Place::new(Stage::NodePort, names.join(",")).unknown(format!("it was not tried: {why}")),
+        StepBuilder::new(Stage::Nodes, "").unknown("only a trace by the hub shows which it uses"),
+        StepBuilder::new(Stage::NodePort, names.join(",")).unknown(format!("it was not tried: {why}")),
         pods.map_or_else(unseen_pods, Pods::step),
     ]
 }
 
 fn unseen_pods() -> Step {
-    Place::new(Stage::Pods, "").unknown("only the cluster that runs them shows them")
+    StepBuilder::new(Stage::Pods, "").unknown("only the cluster that runs them shows them")
 }
 
-fn of_one(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Vec<Step> {
+fn steps_of(traced: &BackendPath, pods: Option<&Pods>, external: bool) -> Vec<Step> {
     let mut steps = Vec::new();
-    if let Some(export) = &leg.export {
-        let place = Place::new(Stage::Export, format!("{}/{}:{}", export.namespace, export.name, export.port));
+    if let Some(export) = &traced.export {
+        let place = StepBuilder::new(Stage::Export, format!("{}/{}:{}", export.namespace, export.name, export.port));
         let exporter = if export.exporter.is_empty() { "the tenant" } else { &export.exporter };
-        match leg.obstacle.as_ref().filter(|it| it.reason == Reason::ExportNotOffered || it.reason == Reason::NoBackend)
+        match traced
+            .obstacle
+            .as_ref()
+            .filter(|it| it.reason == Reason::ExportNotOffered || it.reason == Reason::NoBackend)
         {
             Some(closed) => return vec![place.broken_by(closed)],
             None => steps.push(place.healthy(format!("{exporter} offers it"))),
         }
     }
-    let tls = backend_tls(leg);
+    let tls = backend_tls(traced);
     // Envoy counts a failed handshake as a failed connect and shuns the node for it, though the node is not at fault.
     let blameless = tls
         .as_ref()
         .is_some_and(|tls| tls.health == Health::Broken)
-        .then(|| BackendPath { envoy: None, ..leg.clone() });
-    let leg = blameless.as_ref().unwrap_or(leg);
-    let port = node_port(leg, pods, external);
-    let accepted = port.health == Health::Healthy || leg.attempts.iter().any(|it| it.outcome() == Outcome::Connected);
-    let no_pod = leg.obstacle.as_ref().filter(|it| Reason::parse(&it.reason).stage() == Some(Stage::Pods));
+        .then(|| BackendPath { envoy: None, ..traced.clone() });
+    let traced = blameless.as_ref().unwrap_or(traced);
+    let port = node_port(traced, pods, external);
+    let accepted =
+        port.health == Health::Healthy || traced.attempts.iter().any(|it| it.outcome() == Outcome::Connected);
+    let no_pod = traced.obstacle.as_ref().filter(|it| Reason::parse(&it.reason).stage() == Some(Stage::Pods));
     let last = match (pods, no_pod) {
         (Some(pods), None) => pods.step(),
         (Some(pods), Some(_)) if pods.ready == 0 => pods.step(),
-        (_, Some(no_pod)) => Place::new(Stage::Pods, &leg.source).broken_by(no_pod),
+        (_, Some(no_pod)) => StepBuilder::new(Stage::Pods, &traced.source).broken_by(no_pod),
         (None, None) if accepted => {
-            Place::new(Stage::Pods, "").healthy("one accepted a connection through the NodePort")
+            StepBuilder::new(Stage::Pods, "").healthy("one accepted a connection through the NodePort")
         }
         (None, None) => unseen_pods(),
     };
-    steps.extend([nodes(leg, no_pod.is_some()), port].into_iter().chain(tls).chain([last]));
+    steps.extend([nodes(traced, no_pod.is_some()), port].into_iter().chain(tls).chain([last]));
     steps
 }
 
-fn nodes(leg: &BackendPath, no_pod: bool) -> Step {
-    let place = Place::new(Stage::Nodes, "");
-    let used = match leg.nodes {
+fn nodes(traced: &BackendPath, no_pod: bool) -> Step {
+    let place = StepBuilder::new(Stage::Nodes, "");
+    let used = match traced.nodes {
         0 => "the exporter has some in use".to_owned(),
         nodes => format!("{} in use", count(nodes as usize, "node")),
     };
-    match (&leg.obstacle, leg.envoy.filter(|envoy| envoy.unhealthy > 0)) {
+    match (&traced.obstacle, traced.envoy.filter(|envoy| envoy.unhealthy > 0)) {
         (Some(_), _) if no_pod => place.waiting("none has a ready pod"),
         (Some(obstacle), _) => place.broken_by(obstacle),
-        _ if !leg.refused.is_empty() => place.degraded(Reason::NodesRefused, format!("{used}, but {}", leg.refused)),
+        _ if !traced.refused.is_empty() => {
+            place.degraded(Reason::NodesRefused, format!("{used}, but {}", traced.refused))
+        }
         (_, Some(envoy)) => {
             place.degraded(Reason::NodesShunned, format!("{used}, and Envoy holds {} to be failing", envoy.unhealthy))
         }
@@ -121,11 +129,14 @@ fn nodes(leg: &BackendPath, no_pod: bool) -> Step {
     }
 }
 
-fn node_port(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Step {
-    let name =
-        if leg.node_port == 0 { String::new() } else { format!("{}/{}", leg.node_port, leg.protocol().as_str_name()) };
-    let place = Place::new(Stage::NodePort, name);
-    let failed: Vec<_> = leg.attempts.iter().filter(|attempt| attempt.outcome() != Outcome::Connected).collect();
+fn node_port(traced: &BackendPath, pods: Option<&Pods>, external: bool) -> Step {
+    let name = if traced.node_port == 0 {
+        String::new()
+    } else {
+        format!("{}/{}", traced.node_port, traced.protocol().as_str_name())
+    };
+    let place = StepBuilder::new(Stage::NodePort, name);
+    let failed: Vec<_> = traced.attempts.iter().filter(|attempt| attempt.outcome() != Outcome::Connected).collect();
     // A node sends few refusals each second, so it may drop the others. One is enough to show that packets arrive.
     let refused = failed.iter().any(|attempt| attempt.outcome() == Outcome::Refused);
     let addresses: Vec<_> = failed.iter().map(|it| it.address.as_str()).filter(|it| !it.is_empty()).collect();
@@ -134,15 +145,15 @@ fn node_port(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Step {
         true => (Reason::NodePortRefused, format!("the hub's connects to {nodes} are refused")),
         false => (Reason::NodePortBlocked, format!("the hub's connects to {nodes} get no answer")),
     };
-    let envoy = leg.envoy.unwrap_or_default();
+    let envoy = traced.envoy.unwrap_or_default();
     let envoy_fails = format!("{} of Envoy's failed meanwhile", envoy.failures);
     let envoy_connects = envoy.connects > 0 && envoy.failures == 0;
 
-    if leg.obstacle.is_some() {
+    if traced.obstacle.is_some() {
         place.waiting("there is no node to try it on")
-    } else if leg.protocol() == Protocol::Udp {
+    } else if traced.protocol() == Protocol::Udp {
         place.unknown("UDP has no connect to try")
-    } else if leg.attempts.is_empty() {
+    } else if traced.attempts.is_empty() {
         place.waiting("it is not tried while the tenant is suspended")
     } else if pods.is_some_and(|pods| pods.ready == 0) && !failed.is_empty() {
         place.waiting("it accepts nothing without a ready pod")
@@ -166,7 +177,7 @@ fn node_port(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Step {
             }
             _ => place.degraded(Reason::EnvoyCannotConnect, format!("the hub's connects succeed, but {envoy_fails}")),
         }
-    } else if failed.len() < leg.attempts.len() {
+    } else if failed.len() < traced.attempts.len() {
         place.degraded(reason, format!("{failure}, and Envoy tries another node"))
     } else if envoy_connects && envoy.unhealthy == 0 {
         place.healthy("Envoy connects to it, though the hub's own pod cannot")
@@ -182,15 +193,15 @@ fn node_port(leg: &BackendPath, pods: Option<&Pods>, external: bool) -> Step {
 }
 
 /// The step of the TLS that Envoy opens to the backend, if it opens any.
-fn backend_tls(leg: &BackendPath) -> Option<Step> {
+fn backend_tls(traced: &BackendPath) -> Option<Step> {
     use handshake::Outcome::{Completed, Inconclusive, NoAuthorities, NotTls, OutOfDate, UnknownIssuer, WrongName};
 
-    let (outcome, envoy) = (leg.handshake?.outcome(), leg.envoy.unwrap_or_default());
-    let place = Place::new(Stage::BackendTls, &leg.source);
+    let (outcome, envoy) = (traced.handshake?.outcome(), traced.envoy.unwrap_or_default());
+    let place = StepBuilder::new(Stage::BackendTls, &traced.source);
     let fails = |cause: &str, remedy: &str| {
         place.broken(Reason::BackendTLSFailed, format!("TLS to the backend fails: {cause}")).remedied_by(remedy)
     };
-    let is_open = leg.attempts.iter().any(|attempt| attempt.outcome() == Outcome::Connected);
+    let is_open = traced.attempts.iter().any(|attempt| attempt.outcome() == Outcome::Connected);
     Some(match outcome {
         _ if envoy.connects > 0 && envoy.failures == 0 => place.healthy("Envoy completes its handshakes"),
         NoAuthorities => fails("the hub lacks its authorities", "See the status of the BackendTLSPolicy."),
@@ -230,7 +241,7 @@ mod tests {
 
     use super::*;
 
-    fn leg(outcomes: &[Outcome], (connects, failures): (u64, u64)) -> BackendPath {
+    fn traced(outcomes: &[Outcome], (connects, failures): (u64, u64)) -> BackendPath {
         let attempt = |outcome: &Outcome| Attempt { address: "192.0.2.1".into(), outcome: (*outcome).into() };
         BackendPath {
             protocol: Protocol::Tcp.into(),
@@ -254,7 +265,7 @@ mod tests {
             ([TimedOut, Refused], (9, 9), Health::Broken, Some(Reason::NodePortRefused)),
             ([TimedOut, Connected], (3, 1), Health::Degraded, Some(Reason::NodePortBlocked)),
         ] {
-            let step = node_port(&leg(&outcomes, envoy), None, false);
+            let step = node_port(&traced(&outcomes, envoy), None, false);
             assert_eq!((step.health, step.reason), (health, reason), "{outcomes:?} {envoy:?}");
         }
     }
@@ -273,7 +284,7 @@ mod tests {
         ] {
             let handshake = Some(Handshake { outcome: outcome.into() });
             let steps =
-                steps(&[(&BackendPath { handshake, envoy: Some(envoy), ..leg(&[Connected], (0, 0)) }, None)], false);
+                steps(&[(&BackendPath { handshake, envoy: Some(envoy), ..traced(&[Connected], (0, 0)) }, None)], false);
             let faulty: Vec<_> =
                 steps.iter().filter(|it| it.health != Health::Healthy).map(|it| (it.stage, it.health)).collect();
             assert_eq!(faulty, Vec::from_iter(broken.then_some((Stage::BackendTls, Health::Broken))), "{outcome:?}");
@@ -283,13 +294,13 @@ mod tests {
     #[test]
     fn the_hubs_connects_say_nothing_of_an_external_envoys() {
         for outcome in [Connected, TimedOut] {
-            assert_eq!(node_port(&leg(&[outcome], (0, 0)), None, true).health, Health::Unknown);
+            assert_eq!(node_port(&traced(&[outcome], (0, 0)), None, true).health, Health::Unknown);
         }
     }
 
     #[test]
     fn a_dead_backend_is_broken_unless_another_priority_works() {
-        let (dead, live) = (leg(&[TimedOut], (0, 0)), leg(&[Connected], (0, 0)));
+        let (dead, live) = (traced(&[TimedOut], (0, 0)), traced(&[Connected], (0, 0)));
         let worst =
             |other: &BackendPath| steps(&[(&dead, None), (other, None)], false).iter().map(|step| step.health).max();
         assert_eq!(worst(&live), Some(Health::Broken));

@@ -3,7 +3,7 @@
 use fairlead_proto::{DestinationName, Origin, Overflow, Port, Protocol, Reason, TraceResponse};
 
 use super::step::{Stage, Step};
-use crate::explain::step::Place;
+use crate::explain::step::StepBuilder;
 
 /// The refusals that concern the traced object, of all those of its tenant.
 pub fn steps(trace: &TraceResponse) -> Vec<Step> {
@@ -12,13 +12,13 @@ pub fn steps(trace: &TraceResponse) -> Vec<Step> {
 
 pub fn step(Overflow { origin, port, refused }: &Overflow) -> Step {
     let (place, what) = match origin {
-        None => (Place::new(Stage::Policy, ""), "the tenant is at its limit on connections".to_owned()),
+        None => (StepBuilder::new(Stage::Policy, ""), "the tenant is at its limit on connections".to_owned()),
         Some(Origin { kind, namespace, name, .. }) if kind == "Backend" => (
-            Place::new(Stage::Backend, format!("{namespace}/{name}")),
+            StepBuilder::new(Stage::Backend, format!("{namespace}/{name}")),
             format!("its port {port} is at its limit on requests or connections"),
         ),
         Some(_) => (
-            Place::new(Stage::ListenerPort, port),
+            StepBuilder::new(Stage::ListenerPort, port),
             format!("the port {port}, or Envoy itself, is at a limit on connections"),
         ),
     };
@@ -28,8 +28,8 @@ pub fn step(Overflow { origin, port, refused }: &Overflow) -> Step {
 fn concerns(trace: &TraceResponse, overflow: &Overflow) -> bool {
     let Some(origin) = &overflow.origin else {
         // A port through which Envoy connected meanwhile is outside the tenant's limit.
-        let is_idle = |leg: &fairlead_proto::BackendPath| {
-            leg.protocol() == Protocol::Tcp && leg.envoy.is_some_and(|it| it.connects == 0)
+        let is_idle = |traced: &fairlead_proto::BackendPath| {
+            traced.protocol() == Protocol::Tcp && traced.envoy.is_some_and(|it| it.connects == 0)
         };
         return trace.route.is_none() && trace.backends.iter().any(is_idle);
     };

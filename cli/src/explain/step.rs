@@ -33,9 +33,9 @@ pub struct Step {
 }
 
 /// A step whose health has yet to be judged.
-pub struct Place(Stage, String);
+pub struct StepBuilder(Stage, String);
 
-impl Place {
+impl StepBuilder {
     pub fn new(stage: Stage, name: impl ToString) -> Self {
         Self(stage, name.to_string())
     }
@@ -95,7 +95,7 @@ pub fn blame(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: Re
 /// Like [`blame`], but also if a step has that reason already, as it may for another cause.
 pub fn mark(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: Reason, message: &str) {
     let stage = reason.stage().unwrap_or(otherwise);
-    let blamed = |name: &str| Step { health, ..Place::new(stage, name).broken(reason.clone(), message) };
+    let blamed = |name: &str| Step { health, ..StepBuilder::new(stage, name).broken(reason.clone(), message) };
     let mut candidates: Vec<_> = steps.iter_mut().filter(|step| step.stage == stage).collect();
     match candidates.as_mut_slice() {
         [only] if only.reason.is_none() => **only = blamed(&only.name),
@@ -111,8 +111,10 @@ mod tests {
 
     #[test]
     fn a_reason_lands_on_its_own_step_and_one_from_a_newer_hub_is_still_shown() {
-        let mut steps =
-            vec![Place::new(Stage::Address, "").waiting("none"), Place::new(Stage::Proxy, "a/b").healthy("ready")];
+        let mut steps = vec![
+            StepBuilder::new(Stage::Address, "").waiting("none"),
+            StepBuilder::new(Stage::Proxy, "a/b").healthy("ready"),
+        ];
         blame(&mut steps, Stage::Policy, Health::Broken, Reason::ProxyNotReady, "down");
         blame(&mut steps, Stage::Policy, Health::Broken, Reason::ProxyNotReady, "said twice");
         blame(&mut steps, Stage::Policy, Health::Broken, Reason::parse("Unheard"), "new");

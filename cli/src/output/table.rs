@@ -52,25 +52,25 @@ impl Table {
     pub fn fitted(mut tables: Vec<Self>, mut room: usize) -> Vec<Vec<Text>> {
         const FRAME: usize = 2;
         tables.retain(|table| !table.is_empty());
-        let mut shares: Vec<usize> = Vec::new();
+        let mut heights: Vec<usize> = Vec::new();
         for least in tables.iter().map(|table| table.rows.len().min(2)) {
             let Some(left) = room.checked_sub(FRAME + least) else { break };
-            shares.push(least);
+            heights.push(least);
             room = left;
         }
-        let wants = |shares: &[usize], index: &usize| shares[*index] < tables[*index].rows.len();
+        let wants = |heights: &[usize], index: &usize| heights[*index] < tables[*index].rows.len();
         while room > 0
-            && let Some(index) = (0..shares.len()).filter(|index| wants(&shares, index)).min_by_key(|it| shares[*it])
+            && let Some(index) = (0..heights.len()).filter(|index| wants(&heights, index)).min_by_key(|it| heights[*it])
         {
-            shares[index] += 1;
+            heights[index] += 1;
             room -= 1;
         }
-        let cut = |(mut table, share): (Self, usize)| {
-            let left_out = if share < table.rows.len() { table.rows.split_off(share - 1).len() } else { 0 };
+        let cut = |(mut table, height): (Self, usize)| {
+            let left_out = if height < table.rows.len() { table.rows.split_off(height - 1).len() } else { 0 };
             let more = (left_out > 0).then(|| Tone::Faint.of(format!("and {left_out} more")));
             table.lines().into_iter().chain(more).collect()
         };
-        tables.into_iter().zip(shares).map(cut).collect()
+        tables.into_iter().zip(heights).map(cut).collect()
     }
 
     pub fn lines(self) -> Vec<Text> {

@@ -14,7 +14,7 @@ use kube::{Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Live, Report, Subject, Tally};
+use super::{LiveFindings, Report, Subject, Tally};
 use crate::cluster::{Cluster, list};
 use crate::output::count;
 use crate::tenant::{may_use, policy};
@@ -99,7 +99,12 @@ struct SentStatus {
 }
 
 /// Reads the fleet. Problems are added from the most general to the most particular, since the first cause the last.
-pub async fn survey(cluster: &Cluster, only: Option<Tenant>, mut live: Live, report: &mut Report) -> Result<Fleet> {
+pub async fn survey(
+    cluster: &Cluster,
+    only: Option<Tenant>,
+    mut live: LiveFindings,
+    report: &mut Report,
+) -> Result<Fleet> {
     let scope = only.as_ref().map(Tenant::wanted_namespace);
     let (configs, pools, proxies, balancers, routes, exports) = tokio::join!(
         cluster.list_all::<HubConfig>(),

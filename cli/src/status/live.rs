@@ -10,14 +10,14 @@ use crate::output::count;
 
 /// The findings that no row of the report has taken yet, by their object.
 #[derive(Default)]
-pub struct Live {
+pub struct LiveFindings {
     known: BTreeMap<Subject, Vec<fairlead_proto::Problem>>,
     unreachable: BTreeMap<Subject, Problem>,
     /// Whether the agent has listed its problems. Without them, nothing says whether an Ingress is served.
     pub is_complete: bool,
 }
 
-impl Live {
+impl LiveFindings {
     /// Asks a tenant's agent about the objects of one namespace, or of all.
     pub async fn of_tenant(agent: &Controller<'_>, namespace: Option<&str>, report: &mut Report) -> Self {
         let scope = Scope { namespace: namespace.unwrap_or_default().into(), ..Scope::default() };
@@ -84,12 +84,12 @@ impl Live {
             let step = overflow::step(refusals);
             self.unreachable.insert(subject.clone(), subject.has(Reason::LimitReached, step.message));
         }
-        for leg in &trace.backends {
-            let steps = backend_path::steps(&[(leg, None)], false);
+        for traced in &trace.backends {
+            let steps = backend_path::steps(&[(traced, None)], false);
             let broken = steps.into_iter().find(|step| step.health == Health::Broken);
             let Some(Step { reason: Some(reason), message, .. }) = broken else { continue };
-            let message = format!("{}: {message}", leg.source);
-            for user in &leg.users {
+            let message = format!("{}: {message}", traced.source);
+            for user in &traced.users {
                 let subject =
                     Subject { tenant: tenant.into(), ..Subject::new(&user.kind, &user.namespace, &user.name) };
                 self.unreachable.entry(subject.clone()).or_insert_with(|| subject.has(reason.clone(), &message));

@@ -12,7 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use self::live::Live;
+use self::live::LiveFindings;
 use self::problem::{Problem, Subject};
 use crate::cluster::{Cluster, Side};
 use crate::exit;
@@ -75,14 +75,14 @@ impl Command {
             report.hub = Some(program);
             // Reading every Envoy's counts would cost a large fleet too much, so the alerts do that.
             let live = match &only {
-                Some(tenant) => Live::of_hub(&hub, &tenant.name_any(), &mut report).await,
-                None => Live::default(),
+                Some(tenant) => LiveFindings::of_hub(&hub, &tenant.name_any(), &mut report).await,
+                None => LiveFindings::default(),
             };
             report.fleet = Some(hub::survey(cluster, only, live, &mut report).await?);
         } else {
             self.choice.in_tenant(cluster)?;
             let (program, agent) = report.program(cluster, Side::Tenant).await?;
-            let live = Live::of_tenant(&agent, cluster.chosen_namespace(), &mut report).await;
+            let live = LiveFindings::of_tenant(&agent, cluster.chosen_namespace(), &mut report).await;
             report.served =
                 Some(tenant::survey(cluster, &program.namespace, &agent.arguments, live, &mut report).await?);
             report.agent = Some(program);

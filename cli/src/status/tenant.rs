@@ -16,7 +16,7 @@ use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Live, Problem, READY, Report, Subject};
+use super::{LiveFindings, Problem, READY, Report, Subject};
 use crate::cluster::Cluster;
 use crate::exit;
 use crate::explain::items;
@@ -66,7 +66,7 @@ pub async fn survey(
     cluster: &Cluster,
     agent: &str,
     arguments: &[String],
-    mut live: Live,
+    mut live: LiveFindings,
     report: &mut Report,
 ) -> Result<Served> {
     let scope = cluster.chosen_namespace();

@@ -24,7 +24,7 @@ pub struct Options {
 }
 
 /// All of the install command but the token.
-pub struct Recipe {
+pub struct InstallPlan {
     chart: String,
     context: Option<String>,
     address: String,
@@ -47,7 +47,7 @@ struct Image {
     pull_secrets: Vec<String>,
 }
 
-impl Recipe {
+impl InstallPlan {
     pub async fn find(cluster: &Cluster, options: &Options, output: &Output) -> Result<Self> {
         let hub = cluster.installation(Side::Hub).await?;
         let unread = || format!("cannot read the hub's Deployment in {}, which has the image", hub.namespace);
@@ -142,8 +142,8 @@ mod tests {
     fn an_installed_release_keeps_no_digest_but_the_hub_s() {
         for (reference, digest) in [("fairlead:2", ""), ("fairlead@sha256:00", "sha256:00")] {
             let image = Image { fields: split(reference), pull_secrets: Vec::new() };
-            let recipe = Recipe { chart: "chart".into(), context: None, address: "hub:1".into(), image };
-            let Installation { command, values, .. } = recipe.installation("t", true);
+            let plan = InstallPlan { chart: "chart".into(), context: None, address: "hub:1".into(), image };
+            let Installation { command, values, .. } = plan.installation("t", true);
             let set: Vec<_> = command.split(' ').filter_map(|word| word.strip_prefix("image.digest=")).collect();
             assert_eq!((set, &values["image"]["digest"]), (vec![digest], &json!(digest)));
         }
@@ -153,7 +153,8 @@ mod tests {
     fn a_shell_reads_each_word_as_it_was_meant() {
         let image = Image { fields: split("fairlead:1"), pull_secrets: vec!["pull".into()] };
         let (chart, address) = ("/it's $HOME/a chart".to_owned(), "[2001:db8::1]:8443".to_owned());
-        let command = Recipe { chart: chart.clone(), context: None, address, image }.installation("t", false).command;
+        let command =
+            InstallPlan { chart: chart.clone(), context: None, address, image }.installation("t", false).command;
         let echoed =
             std::process::Command::new("sh").args(["-c", &format!(r"printf '%s\n' {command}")]).output().unwrap();
         let echoed = String::from_utf8(echoed.stdout).unwrap();

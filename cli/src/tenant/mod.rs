@@ -17,7 +17,7 @@ use kube::api::PostParams;
 use serde::Serialize;
 
 pub use self::address::{hub_address, parse_address};
-use self::install::Recipe;
+use self::install::InstallPlan;
 use self::token::{Secrets, Token};
 use crate::cluster::{Cluster, Side};
 use crate::exit::Exit;
@@ -82,7 +82,7 @@ enum Layout {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Invitation {
+struct IssuedToken {
     tenant: String,
     token: String,
     expires: String,
@@ -106,7 +106,7 @@ impl Create {
     async fn run(self, cluster: &Cluster, output: &Output) -> Result<()> {
         let name = &self.new_tenant;
         // Whatever can be found wrong is found before anything is created.
-        let recipe = Recipe::find(cluster, &self.install, output).await?;
+        let plan = InstallPlan::find(cluster, &self.install, output).await?;
         if let Some(networks) = &self.backend_cidrs {
             nodes::check_unused(cluster, networks).await?;
         }
@@ -140,15 +140,15 @@ impl Create {
         if self::policy(&tenant).backend_cidrs.as_ref().is_none_or(Vec::is_empty) {
             nodes::advise(cluster, name, self.install.tenant_context.as_deref(), output).await;
         }
-        invite(name, token, Some(&recipe), false, output)
+        print_token(name, token, Some(&plan), false, output)
     }
 }
 
 impl Reissue {
     async fn run(self, cluster: &Cluster, output: &Output) -> Result<()> {
         let name = &self.named.tenant;
-        let recipe = match self.install_command {
-            true => Some(Recipe::find(cluster, &self.install, output).await?),
+        let plan = match self.install_command {
+            true => Some(InstallPlan::find(cluster, &self.install, output).await?),
             false if self.install == install::Options::default() => None,
             false => {
                 return Err(Exit::Usage.because("--hub-address, --chart and --tenant-context need --install-command"));
@@ -158,22 +158,21 @@ impl Reissue {
         if token.replaces_agent {
             output.warning(&format!("{name} has an agent. It stays until this token is used, and is revoked then."));
         }
-        invite(name, token, recipe.as_ref(), true, output)
+        print_token(name, token, plan.as_ref(), true, output)
     }
 }
 
 /// Prints a token or an install command. Nothing else goes to standard output, so that a script can take it.
-fn invite(tenant: &str, token: Token, recipe: Option<&Recipe>, again: bool, output: &Output) -> Result<()> {
+fn print_token(tenant: &str, token: Token, plan: Option<&InstallPlan>, again: bool, output: &Output) -> Result<()> {
     let Token { text, expires, .. } = token;
-    let installation = recipe.map(|recipe| recipe.installation(&text, again));
+    let installation = plan.map(|plan| plan.installation(&text, again));
     let expires = format!("{expires:.0}");
     if !output.is_structured() {
-        let lead =
-            if recipe.is_some() { format!("Run this against the cluster of {tenant}. Its") } else { "The".into() };
+        let lead = if plan.is_some() { format!("Run this against the cluster of {tenant}. Its") } else { "The".into() };
         output.note(format!("{lead} token works once, until {expires}."));
     }
-    output.show(&Invitation { tenant: tenant.into(), token: text, expires, installation }, |invitation| {
-        vec![invitation.installation.as_ref().map_or(&invitation.token, |installation| &installation.command).into()]
+    output.show(&IssuedToken { tenant: tenant.into(), token: text, expires, installation }, |issued| {
+        vec![issued.installation.as_ref().map_or(&issued.token, |installation| &installation.command).into()]
     })
 }
 

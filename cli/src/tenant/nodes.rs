@@ -16,7 +16,7 @@ use crate::exit::Exit;
 use crate::output::Output;
 
 /// How long each answer of the tenant's cluster is awaited. The Tenant is made with or without it.
-const PATIENCE: Duration = Duration::from_secs(5);
+const DEADLINE: Duration = Duration::from_secs(5);
 
 /// Reads one network of `--backend-cidrs`. A bare address stands for itself.
 pub fn parse_network(text: &str) -> Result<IpNet, String> {
@@ -78,7 +78,7 @@ pub async fn advise(hub: &Cluster, tenant: &str, context: Option<&str>, output: 
 
 /// The addresses of the nodes in `context` that may be approved, and those that are known to be someone else's.
 async fn propose(hub: &Cluster, context: &str) -> Result<(Vec<IpNet>, Vec<IpNet>)> {
-    let nodes = hub.in_context(context, PATIENCE).await?.list_all::<Node>().await?;
+    let nodes = hub.in_context(context, DEADLINE).await?.list_all::<Node>().await?;
     let internal = nodes.iter().flat_map(addresses).filter(|entry| entry.type_ == "InternalIP");
     let internal: BTreeSet<IpNet> = internal.filter_map(|entry| parse_network(&entry.address).ok()).collect();
     let taken = taken(hub).await?;

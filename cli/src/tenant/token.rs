@@ -16,7 +16,7 @@ use crate::cluster::Cluster;
 use crate::exit;
 
 /// How long the hub may take to act.
-const PATIENCE: Duration = Duration::from_secs(60);
+const DEADLINE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(200);
 
 /// A token that is unused and has not expired.
@@ -37,7 +37,7 @@ pub struct Secrets<'a> {
 impl<'a> Secrets<'a> {
     /// Waits until the hub has made the tenant's namespace. One that somebody else made is never touched.
     pub async fn of(cluster: &'a Cluster, tenant: &'a str) -> Result<Self> {
-        let mut secrets = Self { cluster, tenant, api: cluster.all(), deadline: Instant::now() + PATIENCE };
+        let mut secrets = Self { cluster, tenant, api: cluster.all(), deadline: Instant::now() + DEADLINE };
         loop {
             let found = super::find(cluster, tenant).await?;
             if found.is_deleting() {
@@ -111,7 +111,7 @@ impl<'a> Secrets<'a> {
         let conditions = super::find(self.cluster, self.tenant).await?.status.unwrap_or_default().conditions;
         let ready = conditions.into_iter().find(|condition| condition.type_ == READY && condition.status != "True");
         let said = ready.map(|ready| format!(" It last said: {}.", ready.message)).unwrap_or_default();
-        let (tenant, seconds) = (self.tenant, PATIENCE.as_secs());
+        let (tenant, seconds) = (self.tenant, DEADLINE.as_secs());
         bail!("the hub has not {awaited} for {tenant} within {seconds} s.{said} See `kubectl fairlead status`")
     }
 }

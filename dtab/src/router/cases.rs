@@ -27,36 +27,36 @@ pub fn check(routing: &Routing, rule: &Rule) -> Result<(), Refusal> {
 /// Adds the Router to `rule`, with the weight and filters of `own`. A target with no destination answers 503.
 pub fn fill(routing: &Routing, own: &WeightedDestination, destinations: &BTreeMap<&Target, String>, rule: &mut Rule) {
     let others = std::mem::take(&mut rule.forward_to);
-    let total = others.iter().chain([own]).map(|share| f64::from(share.weight)).sum::<f64>();
+    let total = others.iter().chain([own]).map(|weighted| f64::from(weighted.weight)).sum::<f64>();
     let case = |condition: Case, answer: &Answer| {
         if others.is_empty() && answer.targets().next().is_none() {
             return Case { status: answer.status, ..condition };
         }
-        let ours = answer.shares.iter().map(|(target, fraction)| {
-            let share = match target.as_ref().map(|target| destinations.get(target)) {
+        let ours = answer.split.iter().map(|(target, fraction)| {
+            let weighted = match target.as_ref().map(|target| destinations.get(target)) {
                 Some(Some(name)) => WeightedDestination { destination: name.clone(), ..own.clone() },
                 Some(None) => WeightedDestination { status: UNAVAILABLE, ..WeightedDestination::default() },
                 None => WeightedDestination { status: answer.status, ..WeightedDestination::default() },
             };
-            (fraction * f64::from(own.weight) / total, share)
+            (fraction * f64::from(own.weight) / total, weighted)
         });
-        let theirs = others.iter().map(|share| (f64::from(share.weight) / total, share.clone()));
-        Case { forward_to: weighted(ours.chain(theirs)), strip_segments: routing.consumed, ..condition }
+        let theirs = others.iter().map(|weighted| (f64::from(weighted.weight) / total, weighted.clone()));
+        Case { forward_to: with_weights(ours.chain(theirs)), strip_segments: routing.consumed, ..condition }
     };
     rule.cases = routing.cases.iter().map(|(condition, answer)| case(condition.clone(), answer)).collect();
     Case { forward_to: rule.forward_to, status: rule.status, .. } = case(Case::default(), &routing.otherwise);
 }
 
 /// Gives each destination the smallest whole weight that stands for its fraction, to within a millionth.
-fn weighted(parts: impl Iterator<Item = (f64, WeightedDestination)>) -> Vec<WeightedDestination> {
-    let whole = |(fraction, share): (f64, WeightedDestination)| WeightedDestination {
+fn with_weights(parts: impl Iterator<Item = (f64, WeightedDestination)>) -> Vec<WeightedDestination> {
+    let whole = |(fraction, weighted): (f64, WeightedDestination)| WeightedDestination {
         weight: ((fraction * WHOLE).round() as u32).max(1),
-        ..share
+        ..weighted
     };
-    let mut shares: Vec<_> = parts.map(whole).collect();
-    let divisor = shares.iter().fold(0, |divisor, share| greatest_common_divisor(divisor, share.weight));
-    shares.iter_mut().for_each(|share| share.weight /= divisor);
-    shares
+    let mut all: Vec<_> = parts.map(whole).collect();
+    let divisor = all.iter().fold(0, |divisor, weighted| greatest_common_divisor(divisor, weighted.weight));
+    all.iter_mut().for_each(|weighted| weighted.weight /= divisor);
+    all
 }
 
 fn greatest_common_divisor(a: u32, b: u32) -> u32 {

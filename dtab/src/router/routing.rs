@@ -6,7 +6,7 @@ use fairlead_proto::{Case, Reason, limits};
 
 use super::Refusal;
 use super::config::Config;
-use crate::{Compiled, Directory, Names, Outcome, Shares, Target};
+use crate::{Compiled, Directory, Names, Outcome, Split, Target};
 
 /// The answer to a request that has no name, or only the prefix, which binds to nothing.
 const UNIDENTIFIED: u32 = 400;
@@ -33,19 +33,19 @@ pub struct Routing {
 /// Where some requests go.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Answer {
-    pub shares: Shares,
+    pub split: Split,
     /// The status for the requests that go nowhere.
     pub status: u32,
 }
 
 impl Answer {
-    fn new(shares: Shares, status: u32) -> Self {
+    fn new(split: Split, status: u32) -> Self {
         // An unused status must not make equal answers differ.
-        Self { status: if shares.contains_key(&None) { status } else { UNBOUND }, shares }
+        Self { status: if split.contains_key(&None) { status } else { UNBOUND }, split }
     }
 
     pub fn targets(&self) -> impl Iterator<Item = &Target> {
-        self.shares.keys().flatten()
+        self.split.keys().flatten()
     }
 }
 
@@ -56,11 +56,11 @@ impl Routing {
         let names = Names { prefix, length: identifier.length(), admits: &|segment| identifier.admits(segment) };
         let mut compiled = crate::compile(table, &names, directory).map_err(too_large)?;
 
-        let named = |entry: crate::Entry| (identifier.condition(&entry.pattern), Answer::new(entry.shares, UNBOUND));
+        let named = |entry: crate::Entry| (identifier.condition(&entry.pattern), Answer::new(entry.split, UNBOUND));
         let mut cases: Vec<_> = std::mem::take(&mut compiled.entries).into_iter().map(named).collect();
         let otherwise = match cases.pop_if(|(condition, _)| *condition == Case::default()) {
             Some((_, answer)) => answer,
-            None => Answer::new(Outcome::Negative.into_shares(), UNIDENTIFIED),
+            None => Answer::new(Outcome::Negative.into_split(), UNIDENTIFIED),
         };
         let bare = Answer::new(compiled.bare.clone(), UNIDENTIFIED);
         if bare != otherwise {

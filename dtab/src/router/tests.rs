@@ -57,13 +57,13 @@ impl Proxy {
                     (condition, value) => condition.is_none() && value.is_none(),
                 })
         };
-        let (shares, status, removed) = match rule.cases.iter().find(holds) {
+        let (split, status, removed) = match rule.cases.iter().find(holds) {
             Some(case) => (&case.forward_to, case.status, case.strip_segments),
             None => (&rule.forward_to, rule.status, 0),
         };
-        let total: u32 = shares.iter().map(|share| share.weight).sum();
-        let mut spread = Spread::from_iter(shares.is_empty().then(|| (status.to_string(), 1.0)));
-        for WeightedDestination { weight, destination, status, .. } in shares {
+        let total: u32 = split.iter().map(|weighted| weighted.weight).sum();
+        let mut spread = Spread::from_iter(split.is_empty().then(|| (status.to_string(), 1.0)));
+        for WeightedDestination { weight, destination, status, .. } in split {
             let place =
                 if destination.is_empty() { status.to_string() } else { format!("{destination} less {removed}") };
             *spread.entry(place).or_default() += f64::from(*weight) / f64::from(total);
@@ -98,7 +98,7 @@ fn expected(config: &Config, services: &Fixed, request: &Request) -> (Outcome, S
         _ => ("502", 0),
     };
     let place = |target: Option<Target>| target.map_or(unbound.into(), |to| format!("{} less {removed}", name_of(&to)));
-    let spread = outcome.clone().into_shares().into_iter().map(|(target, part)| (place(target), part)).collect();
+    let spread = outcome.clone().into_split().into_iter().map(|(target, part)| (place(target), part)).collect();
     (outcome, spread)
 }
 
@@ -161,7 +161,7 @@ fn check(seed: u64, identifier: impl Fn(&mut StdRng) -> Identifier) {
             let Config { identifier, prefix, .. } = &config;
             assert!(close, "seed {seed}, {identifier:?} {prefix}, {request:?}: {got:?}, not {wanted:?}\n{text}");
             let kind = match outcome {
-                Outcome::Bound(shares) if shares.len() > 1 => "divided",
+                Outcome::Bound(split) if split.len() > 1 => "divided",
                 Outcome::Bound(_) => "bound",
                 Outcome::Negative => "negative",
                 Outcome::Failed => "failed",

@@ -13,7 +13,7 @@ fn check(text: &str, name: &str, expected: &str) {
     for length in [Length::Any, Length::Exactly(own.0.len())] {
         let entries = compiled(text, length, &services).unwrap().entries;
         let entry = entries.iter().find(|entry| entry.pattern.strip(&own).is_some()).unwrap();
-        assert_eq!(entry.shares, outcome.clone().into_shares(), "{text}, {length:?}");
+        assert_eq!(entry.split, outcome.clone().into_split(), "{text}, {length:?}");
     }
 }
 
@@ -96,7 +96,7 @@ fn the_trace_has_each_rewrite_that_was_tried() {
 fn only_names_that_fare_differently_get_an_entry() {
     let text = "/svc => /#/k | /#/k/c; /svc/x => /#/k/c; /svc/y => /#/k/gone; /svc/b => !";
     let compiled = compiled(text, Length::AtMostOne, &Fixed::shop(["a", "b", "c"])).unwrap();
-    let line = |entry: &Entry| format!("{} {}", entry.pattern, show_shares(&entry.shares));
+    let line = |entry: &Entry| format!("{} {}", entry.pattern, show_split(&entry.split));
     assert_eq!(compiled.entries.iter().map(line).collect::<Vec<_>>(), ["/a a", "/b nothing", "/* c"]);
 }
 

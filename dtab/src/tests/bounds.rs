@@ -12,7 +12,7 @@ fn chain(lookups: usize, wrap: impl Fn(String) -> String) -> String {
 fn both(text: &str) -> (Result<String, Exceeded>, Result<String, Exceeded>) {
     let services = Fixed::shop(["a"]);
     let direct = evaluate(&table(text), &"/svc/x".parse().unwrap(), &services).map(|trace| show(&trace.outcome));
-    (direct, compiled(text, Length::Any, &services).map(|compiled| show_shares(&compiled.bare)))
+    (direct, compiled(text, Length::Any, &services).map(|compiled| show_split(&compiled.bare)))
 }
 
 #[test]

@@ -38,14 +38,14 @@ fn compiled(text: &str, length: Length, services: &Fixed) -> Result<Compiled, li
     compile(&table(text), &Names { prefix: &"/svc".parse().unwrap(), length, admits: &|_| true }, services)
 }
 
-fn show_shares(shares: &Shares) -> String {
+fn show_split(split: &Split) -> String {
     let show = |(target, fraction): (&Option<Target>, &f64)| {
         let name = target.as_ref().map_or("nothing", |target| &target.service.name);
-        if shares.len() == 1 { name.to_owned() } else { format!("{name} {:.0}%", fraction * 100.0) }
+        if split.len() == 1 { name.to_owned() } else { format!("{name} {:.0}%", fraction * 100.0) }
     };
-    shares.iter().map(show).collect::<Vec<_>>().join(", ")
+    split.iter().map(show).collect::<Vec<_>>().join(", ")
 }
 
 fn show(outcome: &Outcome) -> String {
-    if let Outcome::Bound(shares) = outcome { show_shares(shares) } else { format!("{outcome:?}") }
+    if let Outcome::Bound(split) = outcome { show_split(split) } else { format!("{outcome:?}") }
 }

@@ -20,21 +20,21 @@ use k8s_openapi::api::core::v1 as core;
 use self::object::Companion;
 pub(crate) use self::object::is_companion;
 use crate::cache::Service;
-use crate::engine::{Fact, Job, Pass};
+use crate::engine::{Fact, Job, JobContext, Reader};
 use crate::notice::Notice;
 
 /// How long the jobs that need a NodePort wait for it, if no write fails.
-const PATIENCE: Duration = Duration::from_secs(10);
+const NODE_PORT_DEADLINE: Duration = Duration::from_secs(10);
 /// How long the jobs that need a NodePort wait while a write fails, so that one error fails no request.
 const RETRYING: Duration = Duration::from_secs(3);
 
-pub(super) const SIGHT: Job = Job::new("companion-sight", sight);
-const WEIGH: Job = Job::new("companion-port", weigh);
-const TEND: Job = Job::new("companion", tend);
+pub(super) const OBSERVE_EXISTING: Job = Job::new("companion-existing", observe_existing);
+const DEBOUNCE_PORTS: Job = Job::new("companion-port", debounce_ports);
+const RECONCILE: Job = Job::new("companion", reconcile);
 
 /// Which of a Service's two companions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Flavour {
+pub(crate) enum CompanionKind {
     /// The companion with the original's traffic policy.
     Plain,
     /// The companion with the policy `Local`.
@@ -43,19 +43,19 @@ pub(crate) enum Flavour {
 
 /// One port of one companion, and whether the publishing job needs the port or has only seen it.
 #[derive(Clone, PartialEq)]
-struct Mention {
+struct PortUse {
     original: Key,
-    flavour: Flavour,
+    kind: CompanionKind,
     port: Port,
     needed: bool,
 }
 
 /// A port that a companion must have: it is needed, or is still draining.
 #[derive(PartialEq)]
-struct Wanted(Mention);
+struct WantedPort(PortUse);
 
 #[derive(Default, PartialEq)]
-pub(crate) struct Standing {
+pub(crate) struct CompanionStatus {
     node_ports: Vec<(Port, u32)>,
     /// The families in which the companion's NodePorts answer.
     pub families: Vec<Family>,
@@ -63,24 +63,24 @@ pub(crate) struct Standing {
     pub obstacle: Option<String>,
 }
 
-impl Fact for Mention {
-    const JOB: Option<Job> = Some(WEIGH);
+impl Fact for PortUse {
+    const JOB: Option<Job> = Some(DEBOUNCE_PORTS);
 }
 
-impl Fact for Wanted {
-    const JOB: Option<Job> = Some(TEND);
+impl Fact for WantedPort {
+    const JOB: Option<Job> = Some(RECONCILE);
 }
 
-impl Fact for Standing {}
+impl Fact for CompanionStatus {}
 
-impl Mention {
-    fn publish(self, pass: &Pass) {
-        let Self { original, flavour, port, .. } = &self;
-        pass.out.publish(&original.sibling(format!("{}/{flavour:?}/{port}", original.name)), self);
+impl PortUse {
+    fn publish(self, cx: &JobContext) {
+        let Self { original, kind, port, .. } = &self;
+        cx.out.publish(&original.sibling(format!("{}/{kind:?}/{port}", original.name)), self);
     }
 }
 
-impl Standing {
+impl CompanionStatus {
     /// The NodePort that stands for one of the original's ports.
     pub fn node_port(&self, port: Port) -> Option<u32> {
         self.node_ports.iter().find(|(other, _)| *other == port).map(|(_, number)| *number)
@@ -88,86 +88,87 @@ impl Standing {
 }
 
 /// Asks for a NodePort, for as long as the job repeats this.
-pub(crate) fn need(pass: &Pass, original: &Key, flavour: Flavour, port: Port) {
-    Mention { original: original.clone(), flavour, port, needed: true }.publish(pass);
+pub(crate) fn need(cx: &JobContext, original: &Key, kind: CompanionKind, port: Port) {
+    PortUse { original: original.clone(), kind, port, needed: true }.publish(cx);
 }
 
-pub(crate) fn standing<'a>(pass: &Pass<'a>, original: &Key, flavour: Flavour) -> Option<&'a Standing> {
-    pass.facts(&standing_key(original, flavour)).next()
+pub(crate) fn status<'a>(cx: &Reader<'a>, original: &Key, kind: CompanionKind) -> Option<&'a CompanionStatus> {
+    cx.facts(&status_key(original, kind)).next()
 }
 
-fn standing_key(original: &Key, flavour: Flavour) -> Key {
-    match flavour {
-        Flavour::Plain => original.clone(),
-        Flavour::Local => original.sibling(format!("{}/local", original.name)),
+fn status_key(original: &Key, kind: CompanionKind) -> Key {
+    match kind {
+        CompanionKind::Plain => original.clone(),
+        CompanionKind::Local => original.sibling(format!("{}/local", original.name)),
     }
 }
 
 /// Publishes the ports of an existing companion, so that they drain and go even if nothing needs them in this term.
-fn sight(pass: &Pass, key: &Key) {
-    let Some(companion) = pass.service(key) else { return };
+fn observe_existing(cx: &JobContext, key: &Key) {
+    let Some(companion) = cx.service(key) else { return };
     let Some(original) = companion.companion_of.as_deref().map(|name| key.sibling(name)) else { return };
-    let named = |flavour: &Flavour| object::candidates(&original, *flavour).contains(key);
-    let Some(flavour) = [Flavour::Plain, Flavour::Local].into_iter().find(named) else { return };
+    let named = |kind: &CompanionKind| object::candidates(&original, *kind).contains(key);
+    let Some(kind) = [CompanionKind::Plain, CompanionKind::Local].into_iter().find(named) else { return };
     for port in companion.ports().iter().filter_map(carried_port) {
-        Mention { original: original.clone(), flavour, port, needed: false }.publish(pass);
+        PortUse { original: original.clone(), kind, port, needed: false }.publish(cx);
     }
 }
 
-fn weigh(pass: &Pass, key: &Key) {
-    let mut mentions = pass.facts::<Mention>(key).peekable();
-    let Some(first) = mentions.peek().copied() else { return };
-    let needed = mentions.any(|mention| mention.needed);
-    if needed || !pass.has_lasted("drain", pass.options().companion_drain) {
-        pass.out.publish(&first.original, Wanted(Mention { needed, ..first.clone() }));
+fn debounce_ports(cx: &JobContext, key: &Key) {
+    let mut uses = cx.facts::<PortUse>(key).peekable();
+    let Some(first) = uses.peek().copied() else { return };
+    let needed = uses.any(|port_use| port_use.needed);
+    if needed || !cx.has_lasted("drain", cx.options().companion_drain) {
+        cx.out.publish(&first.original, WantedPort(PortUse { needed, ..first.clone() }));
     }
 }
 
-fn tend(pass: &Pass, key: &Key) {
-    let wanted: Vec<_> = pass.facts::<Wanted>(key).map(|wanted| &wanted.0).collect();
-    for flavour in [Flavour::Plain, Flavour::Local] {
-        let ports: Vec<_> = wanted.iter().copied().filter(|port| port.flavour == flavour).collect();
+fn reconcile(cx: &JobContext, key: &Key) {
+    let wanted: Vec<_> = cx.facts::<WantedPort>(key).map(|wanted| &wanted.0).collect();
+    for kind in [CompanionKind::Plain, CompanionKind::Local] {
+        let ports: Vec<_> = wanted.iter().copied().filter(|port| port.kind == kind).collect();
         if !ports.is_empty() {
-            keep(pass, key, flavour, &ports);
+            reconcile_one(cx, key, kind, &ports);
             // Untracked: while a companion exists, the facts about its ports run this job.
-        } else if let Some(removal) = object::removal(pass.untracked(), key, flavour) {
+        } else if let Some(removal) = object::removal(cx.untracked(), key, kind) {
             // What the hub holds of an unreadable Service may still lead here.
-            if pass.unreadable::<Service>(key).is_none() {
-                pass.out.write(removal);
+            if cx.unreadable::<Service>(key).is_none() {
+                cx.out.write(removal);
             }
         }
     }
 }
 
-fn keep(pass: &Pass, key: &Key, flavour: Flavour, wanted: &[&Mention]) {
-    let companion = Companion::of(pass, key, flavour);
-    let mut standing = Standing { node_ports: companion.node_ports(), families: companion.families(), obstacle: None };
+fn reconcile_one(cx: &JobContext, key: &Key, kind: CompanionKind, wanted: &[&PortUse]) {
+    let companion = Companion::of(cx, key, kind);
+    let mut status =
+        CompanionStatus { node_ports: companion.node_ports(), families: companion.families(), obstacle: None };
     // A companion that only drains stays as it is, whatever has become of its original.
-    if let Some(original) = pass.service(key).filter(|_| wanted.iter().any(|port| port.needed)) {
-        let ports: Vec<_> = wanted.iter().map(|mention| mention.port).collect();
+    if let Some(original) = cx.service(key).filter(|_| wanted.iter().any(|port| port.needed)) {
+        let ports: Vec<_> = wanted.iter().map(|port_use| port_use.port).collect();
         let writes = if original.deleting { Vec::new() } else { companion.writes(original, &ports) };
-        let lacking = wanted.iter().any(|mention| mention.needed && standing.node_port(mention.port).is_none());
+        let lacking = wanted.iter().any(|port_use| port_use.needed && status.node_port(port_use.port).is_none());
         let (waited, failing) =
-            if flavour == Flavour::Plain { ("plain", "plain fails") } else { ("local", "local fails") };
-        let failure = writes.iter().find_map(|write| pass.failures().get_key_value(&write.target));
-        standing.obstacle = match (&companion.key, failure) {
+            if kind == CompanionKind::Plain { ("plain", "plain fails") } else { ("local", "local fails") };
+        let failure = writes.iter().find_map(|write| cx.failures().get_key_value(&write.target));
+        status.obstacle = match (&companion.key, failure) {
             (None, _) => Some("other Services have both of the names that its companion may have".to_owned()),
-            (_, Some((target, cause))) if pass.has_lasted(failing, RETRYING) => {
+            (_, Some((target, cause))) if cx.has_lasted(failing, RETRYING) => {
                 Some(format!("{target} cannot be written: {cause}"))
             }
             _ if lacking && original.deleting => Some("it is being deleted".to_owned()),
-            (Some(name), _) => (lacking && pass.has_lasted(waited, PATIENCE))
-                .then(|| format!("the Service {name} has got no NodePort in {PATIENCE:?}")),
+            (Some(name), _) => (lacking && cx.has_lasted(waited, NODE_PORT_DEADLINE))
+                .then(|| format!("the Service {name} has got no NodePort in {NODE_PORT_DEADLINE:?}")),
         };
         // A load balancer has a condition for this.
-        let told_by_status = flavour == Flavour::Plain && original.is_marked();
-        if let Some(cause) = standing.obstacle.as_ref().filter(|_| !told_by_status && !original.deleting) {
+        let told_by_status = kind == CompanionKind::Plain && original.has_our_conditions();
+        if let Some(cause) = status.obstacle.as_ref().filter(|_| !told_by_status && !original.deleting) {
             let message =
                 format!("Fairlead needs a NodePort to reach this Service, and {cause}. Remove that obstacle.");
             let notice = Notice::warning(Reason::CompanionFailed, message);
-            pass.out.tell(&ObjectRef::of::<core::Service>(key), &original.revision.uid, &notice);
+            cx.out.event_once(&ObjectRef::of::<core::Service>(key), &original.revision.uid, &notice);
         }
-        writes.into_iter().for_each(|write| pass.out.write(write));
+        writes.into_iter().for_each(|write| cx.out.write(write));
     }
-    pass.out.publish(&standing_key(key, flavour), standing);
+    cx.out.publish(&status_key(key, kind), status);
 }

@@ -13,27 +13,27 @@ use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::json;
 
-use super::Flavour;
+use super::CompanionKind;
 use crate::backend::slices::{DesiredSlice, owned_by};
-use crate::cache::{Cluster, Service, Slice};
-use crate::engine::Pass;
+use crate::cache::{ClusterCache, Service, Slice};
+use crate::engine::JobContext;
 
 type Stored = Entry<Service>;
 
 pub(super) struct Companion<'a> {
-    pass: &'a Pass<'a>,
+    cx: &'a JobContext<'a>,
     original: &'a Key,
-    flavour: Flavour,
+    kind: CompanionKind,
     /// The companion's key. `None` if other Services hold both of the names that it may have.
     pub key: Option<Key>,
     existing: Option<&'a Stored>,
 }
 
 /// The keys that a companion may have, the preferred one first.
-pub(super) fn candidates(original: &Key, flavour: Flavour) -> Vec<Key> {
-    let (plain, identity) = match flavour {
-        Flavour::Plain => (format!("{}-nodeport", original.name), original.to_string()),
-        Flavour::Local => (format!("{}-nodeport-local", original.name), format!("{original}/local")),
+pub(super) fn candidates(original: &Key, kind: CompanionKind) -> Vec<Key> {
+    let (plain, identity) = match kind {
+        CompanionKind::Plain => (format!("{}-nodeport", original.name), original.to_string()),
+        CompanionKind::Local => (format!("{}-nodeport-local", original.name), format!("{original}/local")),
     };
     let hashed = names::hashed(&plain, &identity);
     [plain, hashed].into_iter().filter(|name| names::is_dns_label(name)).map(|name| original.sibling(name)).collect()
@@ -47,12 +47,12 @@ fn belongs_to(service: &Service, original: &Key) -> bool {
 /// Whether a Service has both the label and a name of a companion.
 pub(crate) fn is_companion(key: &Key, service: &Service) -> bool {
     let Some(original) = service.companion_of.as_deref().map(|name| key.sibling(name)) else { return false };
-    [Flavour::Plain, Flavour::Local].into_iter().any(|flavour| candidates(&original, flavour).contains(key))
+    [CompanionKind::Plain, CompanionKind::Local].into_iter().any(|kind| candidates(&original, kind).contains(key))
 }
 
 /// The write that deletes a companion, if it exists. Its slices go with it.
-pub(super) fn removal(cluster: &Cluster, original: &Key, flavour: Flavour) -> Option<Write> {
-    candidates(original, flavour).iter().find_map(|key| {
+pub(super) fn removal(cluster: &ClusterCache, original: &Key, kind: CompanionKind) -> Option<Write> {
+    candidates(original, kind).iter().find_map(|key| {
         let service =
             cluster.get::<Service>(key).filter(|service| belongs_to(service, original) && !service.deleting)?;
         Some(Write::delete::<core::Service>(key, &service.revision))
@@ -60,15 +60,15 @@ pub(super) fn removal(cluster: &Cluster, original: &Key, flavour: Flavour) -> Op
 }
 
 impl<'a> Companion<'a> {
-    pub fn of(pass: &'a Pass<'a>, original: &'a Key, flavour: Flavour) -> Self {
-        let keys = candidates(original, flavour);
+    pub fn of(cx: &'a JobContext<'a>, original: &'a Key, kind: CompanionKind) -> Self {
+        let keys = candidates(original, kind);
         let ours = |key: &Key| {
-            let service = pass.service(key).filter(|service| belongs_to(service, original))?;
+            let service = cx.service(key).filter(|service| belongs_to(service, original))?;
             Some((Some(key.clone()), Some(service)))
         };
-        let free = || (keys.iter().find(|key| !pass.exists::<Service>(key)).cloned(), None);
+        let free = || (keys.iter().find(|key| !cx.exists::<Service>(key)).cloned(), None);
         let (key, existing) = keys.iter().find_map(ours).unwrap_or_else(free);
-        Self { pass, original, flavour, key, existing }
+        Self { cx, original, kind, key, existing }
     }
 
     /// The companion's ports that have a NodePort, each with that NodePort.
@@ -91,7 +91,7 @@ impl<'a> Companion<'a> {
         let metadata = owned_by(&self.original.name, &original.revision.uid, self.labels());
         // Kubernetes gives such a Service both families even where the cluster has one, and would refuse them here.
         let any_family = original.spec.cluster_ip.as_deref() == Some("None") && !original.has_selector();
-        let spec = self.spec(original, &ports, original.is_local() || self.flavour == Flavour::Local, any_family);
+        let spec = self.spec(original, &ports, original.is_local() || self.kind == CompanionKind::Local, any_family);
         let Some(existing) = self.existing else {
             return vec![Write::create::<core::Service>(
                 key,
@@ -155,8 +155,8 @@ impl<'a> Companion<'a> {
     /// The writes that copy the original's slices. Kubernetes writes none for a Service without a selector.
     fn slice_writes(&self, key: &Key, companion: &Stored, original: &Service) -> Vec<Write> {
         let mut copies: BTreeMap<_, _> =
-            self.pass.filed::<Slice>(key).into_iter().filter(|(_, slice)| slice.is_copy).collect();
-        let sources = if original.has_selector() { Vec::new() } else { self.pass.filed::<Slice>(self.original) };
+            self.cx.by_index::<Slice>(key).into_iter().filter(|(_, slice)| slice.is_copy).collect();
+        let sources = if original.has_selector() { Vec::new() } else { self.cx.by_index::<Slice>(self.original) };
         let mut writes = Vec::new();
         for (source_key, source) in sources {
             // A slice's address type cannot be changed, and a re-created companion's old slices are being collected.

@@ -7,7 +7,7 @@ use fairlead_proto::validate::quoted;
 use fairlead_proto::{Family, Reason};
 
 use super::objects::{GATEWAY, Gateway};
-use crate::annotations::address::Doubts;
+use crate::annotations::address::UnreadableSettings;
 use crate::annotations::guard::Guard;
 use crate::annotations::service::forwarded_annotations;
 use crate::annotations::values::Parsed;
@@ -26,7 +26,7 @@ pub(super) struct Settings {
     pub families: Vec<Family>,
     pub share_key: String,
     /// Which settings of the address cannot be read.
-    pub doubts: Doubts,
+    pub unreadable: UnreadableSettings,
     pub guard: Guard,
     /// The annotations that the Tenant's policy may pass to the front Service.
     pub forwarded: BTreeMap<String, String>,
@@ -57,7 +57,11 @@ impl Settings {
             idle_timeout: read(&all, "idle-timeout", values::idle_timeout, &mut notes),
             families,
             share_key,
-            doubts: Doubts { address: false, families: !bad_families.is_empty(), share_key: !bad_key.is_empty() },
+            unreadable: UnreadableSettings {
+                address: false,
+                families: !bad_families.is_empty(),
+                share_key: !bad_key.is_empty(),
+            },
             guard,
             forwarded,
             blocker: bad_families

@@ -11,10 +11,10 @@ use gateway_api::experimental::gateways::GatewayAddresses;
 
 use super::annotations::Settings;
 use super::listeners::{Carries, Listener};
-use super::route::Stream;
+use super::route::PortClaim;
 use crate::annotations::address;
 use crate::backend::Client;
-use crate::engine::Pass;
+use crate::engine::JobContext;
 use crate::notice::Notice;
 use crate::{backend, checks};
 
@@ -44,11 +44,11 @@ pub(super) fn addressing(addresses: &[GatewayAddresses], settings: &Settings) ->
 /// A Gateway's ports. The port of an invalid listener stays and closes its connections, which keeps the address. The
 /// TCPRoutes and UDPRoutes that get a port are added to `carried`.
 pub(super) fn ports<'a>(
-    pass: &Pass<'a>,
+    cx: &JobContext<'a>,
     gateway: &Key,
     listeners: &[&Listener],
     settings: &Settings,
-    carried: &mut Vec<&'a Stream>,
+    carried: &mut Vec<&'a PortClaim>,
 ) -> Vec<fairlead_proto::Listener> {
     let known: Vec<_> = listeners.iter().filter(|listener| listener.carries != Carries::Nothing).collect();
     let placeholder = listeners.first().filter(|_| known.is_empty());
@@ -66,9 +66,9 @@ pub(super) fn ports<'a>(
         port.servers.extend(listener.server());
         if listener.carries == Carries::Stream(protocol)
             && listener.is_valid()
-            && let Some(stream) = Stream::oldest(pass, gateway, number, protocol)
+            && let Some(stream) = PortClaim::oldest(cx, gateway, number, protocol)
         {
-            (port.backends, port.upstream) = backends(pass, stream, protocol);
+            (port.backends, port.upstream) = backends(cx, stream, protocol);
             port.source_ranges.clone_from(&stream.source_ranges);
             carried.push(stream);
         }
@@ -79,19 +79,19 @@ pub(super) fn ports<'a>(
 }
 
 /// The backends of a TCP or UDP port, and the one way to speak to them, which is that of the first Service.
-fn backends(pass: &Pass, stream: &Stream, protocol: Protocol) -> (Vec<Backend>, Option<Upstream>) {
+fn backends(cx: &JobContext, stream: &PortClaim, protocol: Protocol) -> (Vec<Backend>, Option<Upstream>) {
     let (mut backends, mut upstream) = (Vec::<Backend>::new(), None);
     for (weight, service) in &stream.backends {
         let resolve = |(service, port): &(Key, u32)| {
-            backend::resolve(pass, service, PortRef::Number(*port), protocol, &Client::default()).ok()
+            backend::resolve(cx, service, PortRef::Number(*port), protocol, &Client::default()).ok()
         };
         let mut found = Vec::new();
         if let Some(resolved) = service.as_ref().and_then(resolve) {
-            resolved.obstacle.iter().for_each(|notice| pass.out.tell(&stream.route, &stream.uid, notice));
+            resolved.obstacle.iter().for_each(|notice| cx.out.event_once(&stream.route, &stream.uid, notice));
             if let Some(((key, _), Ok(number))) = service.as_ref().map(|service| (service, resolved.port.try_into()))
                 && checks::pods::is_only_own_pods(&resolved.destination.backends)
             {
-                checks::pods::depend(pass, &stream.route, key, Port { number, protocol });
+                checks::pods::depend(cx, &stream.route, key, Port { number, protocol });
             }
             upstream.get_or_insert(resolved.destination.upstream);
             found = resolved.destination.backends;

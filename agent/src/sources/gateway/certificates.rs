@@ -6,8 +6,8 @@ use fairlead_runtime::Key;
 
 use super::referent;
 use crate::backend::grants;
-use crate::cache::contents::Holder;
-use crate::engine::Pass;
+use crate::cache::contents::ContentKind;
+use crate::engine::JobContext;
 use crate::notice::Notice;
 use crate::tls;
 
@@ -27,7 +27,7 @@ impl<'a> Reference<'a> {
 }
 
 pub(super) struct Referrer<'a, 'p> {
-    pub pass: &'a Pass<'p>,
+    pub cx: &'a JobContext<'p>,
     pub kind: &'static str,
     pub namespace: &'a str,
     /// Whether what is usable goes to the hub. Otherwise it is only checked, and its name there is empty.
@@ -42,8 +42,8 @@ impl Referrer<'_, '_> {
         }
         let key = self.reach(reference, "Secret")?;
         let name = match self.sends {
-            true => tls::certificate(self.pass, &key),
-            false => tls::check_certificate(self.pass, &key).map(|()| String::new()),
+            true => tls::certificate(self.cx, &key),
+            false => tls::check_certificate(self.cx, &key).map(|()| String::new()),
         };
         name.map_err(|cause| Notice::warning(invalid, cause.to_string()))
     }
@@ -59,12 +59,12 @@ impl Referrer<'_, '_> {
         let invalid = |cause: tls::Unusable| Notice::warning(Reason::InvalidCACertificateRef, cause.to_string());
         let check = |reference: Reference| {
             let (holder, kind) = match (reference.group, reference.kind) {
-                ("", "ConfigMap") => (Holder::ConfigMap, "ConfigMap"),
-                ("", "Secret") => (Holder::Secret, "Secret"),
+                ("", "ConfigMap") => (ContentKind::ConfigMap, "ConfigMap"),
+                ("", "Secret") => (ContentKind::Secret, "Secret"),
                 _ => return Err(wrong_kind(invalid_kind.clone(), &reference, "a ConfigMap or a Secret")),
             };
             let key = self.reach(&reference, kind)?;
-            tls::check_authorities(self.pass, holder, &key).map_err(invalid)?;
+            tls::check_authorities(self.cx, holder, &key).map_err(invalid)?;
             Ok((holder, key))
         };
         let usable: Vec<_> =
@@ -73,12 +73,12 @@ impl Referrer<'_, '_> {
         if !self.sends {
             return Some(String::new());
         }
-        tls::authorities(self.pass, first, rest).map_err(|cause| faults.push(invalid(cause))).ok()
+        tls::authorities(self.cx, first, rest).map_err(|cause| faults.push(invalid(cause))).ok()
     }
 
     fn reach(&self, reference: &Reference, kind: &'static str) -> Result<Key, Notice> {
         let key = referent(self.namespace, reference.namespace, reference.name);
-        grants::require(self.pass, self.kind, self.namespace, ("", kind), &key).map(|()| key)
+        grants::require(self.cx, self.kind, self.namespace, ("", kind), &key).map(|()| key)
     }
 }
 

@@ -13,14 +13,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::conditions::{Conditions, Moment};
+use super::conditions::{Conditions, Observation};
 use super::objects::{LISTENER_SET, ListenerSet, Wire};
 use super::policy::Policy;
 use super::{conditions, route};
 use crate::annotations::guard::Guard;
 use crate::cache::{Source, Watched};
 use crate::checks::near_miss;
-use crate::engine::{Job, Pass};
+use crate::engine::{Job, JobContext, Reader};
 use crate::notice::Notice;
 
 pub(super) const JOB: Job = Job::new("gateway-class", report);
@@ -109,25 +109,25 @@ impl Watched for Class {
 }
 
 /// Whether the Gateways of a class are ours, and if so whether it is valid.
-pub(super) fn claim(pass: &Pass, name: &str) -> Option<Result<(), Notice>> {
-    match pass.get::<Class>(&Key::cluster(name)) {
+pub(super) fn claim(cx: &Reader, name: &str) -> Option<Result<(), Notice>> {
+    match cx.get::<Class>(&Key::cluster(name)) {
         Some(class) => class.ours.then(|| if class.has_parameters { Err(no_parameters(name)) } else { Ok(()) }),
         // We are about to create it again, and its Gateways must not lose their addresses meanwhile.
-        None => (name == pass.options().policy.gateway_class).then_some(Ok(())),
+        None => (name == cx.options().policy.gateway_class).then_some(Ok(())),
     }
 }
 
 /// The guard on a class, which holds for each of its Gateways.
-pub(super) fn guard(pass: &Pass, name: &str) -> Guard {
-    let class = pass.get::<Class>(&Key::cluster(name));
+pub(super) fn guard(cx: &Reader, name: &str) -> Guard {
+    let class = cx.get::<Class>(&Key::cluster(name));
     class.map(|class| class.guard.clone().on(&format!("GatewayClass {name}"))).unwrap_or_default()
 }
 
 /// Tells a Gateway whose class does not exist which of our classes it may have meant.
-pub(super) fn suggest(pass: &Pass, gateway: &ObjectRef, uid: &str, name: &str) {
-    if pass.get::<Class>(&Key::cluster(name)).is_none() {
-        let ours = pass.list::<Class>("").into_iter().filter(|(_, class)| class.ours);
-        near_miss::class(pass, gateway, uid, "GatewayClass", name, ours.map(|(key, _)| &*key.name));
+pub(super) fn suggest(cx: &JobContext, gateway: &ObjectRef, uid: &str, name: &str) {
+    if cx.get::<Class>(&Key::cluster(name)).is_none() {
+        let ours = cx.list::<Class>("").into_iter().filter(|(_, class)| class.ours);
+        near_miss::class(cx, gateway, uid, "GatewayClass", name, ours.map(|(key, _)| &*key.name));
     }
 }
 
@@ -136,21 +136,21 @@ fn no_parameters(class: &str) -> Notice {
     Notice::warning(Reason::InvalidParameters, message)
 }
 
-fn create(pass: &Pass, key: &Key) {
-    if pass.kind::<Class>().is_some() && !pass.exists::<Class>(key) {
+fn create(cx: &JobContext, key: &Key) {
+    if cx.kind::<Class>().is_some() && !cx.exists::<Class>(key) {
         let spec = GatewayClassSpec { controller_name: GATEWAY_CONTROLLER.into(), ..Default::default() };
-        pass.out.write(Write::create::<GatewayClass>(key, GatewayClass::new(&key.name, spec)));
+        cx.out.write(Write::create::<GatewayClass>(key, GatewayClass::new(&key.name, spec)));
     }
 }
 
-fn report(pass: &Pass, key: &Key) {
-    let Some(class) = pass.get::<Class>(key).filter(|class| class.ours) else { return };
-    if let Some(target) = pass.target::<Class>(key) {
-        class.guard.faults.iter().for_each(|fault| pass.out.tell(&target, &class.revision.uid, fault));
+fn report(cx: &JobContext, key: &Key) {
+    let Some(class) = cx.get::<Class>(key).filter(|class| class.ours) else { return };
+    if let Some(target) = cx.target::<Class>(key) {
+        class.guard.faults.iter().for_each(|fault| cx.out.event_once(&target, &class.revision.uid, fault));
     }
-    let mut absent = route::absent_kinds(pass);
-    absent.extend(pass.kind::<ListenerSet>().is_none().then_some(LISTENER_SET));
-    absent.extend(pass.kind::<Policy>().is_none().then_some(Policy::SOURCE.kind));
+    let mut absent = route::absent_kinds(cx);
+    absent.extend(cx.kind::<ListenerSet>().is_none().then_some(LISTENER_SET));
+    absent.extend(cx.kind::<Policy>().is_none().then_some(Policy::SOURCE.kind));
     let verdict = match (class.has_parameters, absent.is_empty()) {
         (true, _) => no_parameters(&key.name).verdict(),
         (false, true) => Verdict::yes(Reason::Accepted, "Fairlead serves this class."),
@@ -158,8 +158,8 @@ fn report(pass: &Pass, key: &Key) {
             Verdict::yes(Reason::Accepted, format!("Fairlead serves this class. Not installed: {}.", absent.join(", ")))
         }
     };
-    let moment = Moment { generation: class.generation, now: pass.now() };
-    let mut conditions = Conditions::new(class.conditions.clone(), moment);
+    let observation = Observation { generation: class.generation, now: cx.now() };
+    let mut conditions = Conditions::new(class.conditions.clone(), observation);
     conditions.set(ACCEPTED, verdict);
 
     let installed = FEATURES.iter().filter(|feature| !absent.iter().any(|kind| feature.starts_with(kind)));
@@ -167,9 +167,9 @@ fn report(pass: &Pass, key: &Key) {
     // Older CRDs prune the features, so their absence beside our condition is nothing that a write could mend.
     let settled =
         conditions.list == class.conditions && (class.features.is_null() || class.features == json!(features));
-    if let Some(target) = pass.target::<Class>(key).filter(|_| !settled) {
+    if let Some(target) = cx.target::<Class>(key).filter(|_| !settled) {
         let status =
             json!(GatewayClassStatus { conditions: Some(conditions.list), supported_features: Some(features) });
-        pass.out.write(conditions::write(target, &class.revision, status));
+        cx.out.write(conditions::write(target, &class.revision, status));
     }
 }

@@ -15,19 +15,19 @@ use crate::notice::Notice;
 
 /// The version of an object that conditions describe, and the time for those that change.
 #[derive(Clone, Copy)]
-pub(super) struct Moment {
+pub(super) struct Observation {
     pub generation: Option<i64>,
     pub now: Timestamp,
 }
 
 pub(super) struct Conditions {
     pub list: Vec<Condition>,
-    moment: Moment,
+    observation: Observation,
 }
 
 impl Conditions {
-    pub fn new(before: Vec<Condition>, moment: Moment) -> Self {
-        Self { list: before, moment }
+    pub fn new(before: Vec<Condition>, observation: Observation) -> Self {
+        Self { list: before, observation }
     }
 
     pub fn get(&self, kind: &str) -> Option<&Condition> {
@@ -36,18 +36,18 @@ impl Conditions {
 
     /// The condition, if it is about this version of the object.
     pub fn current(&self, kind: &str) -> Option<&Condition> {
-        self.get(kind).filter(|condition| condition.observed_generation == self.moment.generation)
+        self.get(kind).filter(|condition| condition.observed_generation == self.observation.generation)
     }
 
     /// Sets a condition, or removes it.
     pub fn set(&mut self, kind: &str, verdict: impl Into<Option<Verdict>>) {
         let Some(verdict) = verdict.into() else { return self.list.retain(|old| old.type_ != kind) };
-        verdict.set(kind, &mut self.list, self.moment.generation, self.moment.now);
+        verdict.set(kind, &mut self.list, self.observation.generation, self.observation.now);
     }
 
     /// Marks `Programmed` as unknown, for as long as the hub is out of reach.
-    pub fn doubt(&mut self, outage: &Notice) {
-        outage::doubt(&mut self.list, PROGRAMMED, outage, self.moment.generation, self.moment.now);
+    pub fn mark_unknown(&mut self, outage: &Notice) {
+        outage::mark_unknown(&mut self.list, PROGRAMMED, outage, self.observation.generation, self.observation.now);
     }
 
     pub fn set_resolved_refs(&mut self, unresolved: &[Notice]) {
@@ -89,7 +89,7 @@ impl Entries {
         &self,
         status: &Value,
         references: &[Value],
-        moment: Moment,
+        observation: Observation,
         mut edit: impl FnMut(usize, &mut Conditions),
     ) -> Option<Value> {
         let before = status[self.list].as_array().map_or(&[][..], Vec::as_slice);
@@ -99,7 +99,7 @@ impl Entries {
         for (index, reference) in references.iter().enumerate() {
             let place = entries.iter().position(|entry| is_ours(entry) && entry[self.reference] == *reference);
             let old = place.and_then(|place| Vec::deserialize(&entries[place]["conditions"]).ok());
-            let mut conditions = Conditions::new(old.unwrap_or_default(), moment);
+            let mut conditions = Conditions::new(old.unwrap_or_default(), observation);
             edit(index, &mut conditions);
             let entry =
                 json!({self.reference: reference, "controllerName": GATEWAY_CONTROLLER, "conditions": conditions.list});

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::objects::{GATEWAY, Gateway};
 use crate::cache::Service;
-use crate::engine::Pass;
+use crate::engine::JobContext;
 use crate::notice::Notice;
 
 fn service_key(gateway: &Key) -> Key {
@@ -27,15 +27,15 @@ pub(crate) fn is_infrastructure(service: &Service) -> bool {
 }
 
 /// Deletes the Service, if it exists.
-pub(super) fn remove(pass: &Pass, gateway: &Key) {
+pub(super) fn remove(cx: &JobContext, gateway: &Key) {
     let key = service_key(gateway);
-    if let Some(service) = pass.service(&key).filter(|it| it.labels.contains_key(INFRASTRUCTURE) && !it.deleting) {
-        pass.out.write(Write::delete::<core::Service>(&key, &service.revision));
+    if let Some(service) = cx.service(&key).filter(|it| it.labels.contains_key(INFRASTRUCTURE) && !it.deleting) {
+        cx.out.write(Write::delete::<core::Service>(&key, &service.revision));
     }
 }
 
 /// Keeps the Service as the Gateway asks, and says so if it cannot.
-pub(super) fn keep(pass: &Pass, key: &Key, gateway: &Entry<Gateway>) -> Option<Notice> {
+pub(super) fn keep(cx: &JobContext, key: &Key, gateway: &Entry<Gateway>) -> Option<Notice> {
     let passed_on = |given: &Option<BTreeMap<String, String>>| {
         let mut kept = given.clone().unwrap_or_default();
         kept.retain(|key, _| !names::is_tracking_key(key) && !key.starts_with("fairlead.dev/"));
@@ -44,7 +44,7 @@ pub(super) fn keep(pass: &Pass, key: &Key, gateway: &Entry<Gateway>) -> Option<N
     let infrastructure = &gateway.spec.infrastructure;
     let (mut labels, annotations) = (passed_on(&infrastructure.labels), passed_on(&infrastructure.annotations));
     if gateway.meta.deleting || (labels.is_empty() && annotations.is_empty()) {
-        remove(pass, key);
+        remove(cx, key);
         return None;
     }
     labels.insert(format!("{GATEWAY_API}/gateway-name"), names::label_value(&key.name));
@@ -56,7 +56,7 @@ pub(super) fn keep(pass: &Pass, key: &Key, gateway: &Entry<Gateway>) -> Option<N
     let within = |part: &BTreeMap<_, _>, whole: &BTreeMap<String, String>| {
         part.iter().all(|(key, value)| whole.get(key) == Some(value))
     };
-    let cause = match pass.service(&service_key) {
+    let cause = match cx.service(&service_key) {
         Some(service) if !service.labels.contains_key(INFRASTRUCTURE) => "another Service has that name",
         Some(service) if within(&labels, &service.labels) && within(&annotations, &service.annotations) => return None,
         _ => {
@@ -71,8 +71,8 @@ pub(super) fn keep(pass: &Pass, key: &Key, gateway: &Entry<Gateway>) -> Option<N
             let metadata =
                 ObjectMeta { labels, annotations, owner_references: Some(vec![owner]), ..Default::default() };
             let spec = Some(ServiceSpec { cluster_ip: Some("None".into()), ..Default::default() });
-            pass.out.write(Write::apply::<core::Service>(&service_key, core::Service { metadata, spec, status: None }));
-            pass.failures().get(&ObjectRef::of::<core::Service>(&service_key))?
+            cx.out.write(Write::apply::<core::Service>(&service_key, core::Service { metadata, spec, status: None }));
+            cx.failures().get(&ObjectRef::of::<core::Service>(&service_key))?
         }
     };
     let message = format!("The Service {service_key}, which carries spec.infrastructure, cannot be written: {cause}.");

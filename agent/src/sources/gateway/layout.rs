@@ -9,13 +9,13 @@ use super::annotations::Settings;
 use super::certificates::{Reference, Referrer};
 use super::listeners::{Listener, Merger};
 use super::objects::{GATEWAY, Gateway, LISTENER_SET, ListenerSet};
-use super::route::{Carried, ClientCertificate, DefaultGateway, Namespaces, Parent};
+use super::route::{ClientCertificate, DefaultGateway, Namespaces, Parent, PortGrant};
 use super::{annotations, balancer, class, conditions, infrastructure, listeners, referent};
-use crate::annotations::address::Doubts;
+use crate::annotations::address::UnreadableSettings;
 use crate::annotations::guard::Guard;
 use crate::catalog::{Id, kept};
 use crate::checks::certificates;
-use crate::engine::{Fact, Job, Pass, origin};
+use crate::engine::{Fact, Job, JobContext, origin};
 use crate::notice::Notice;
 
 /// Says that a Gateway exists. The fact starts the layout job, which thus does not run for each write of the status.
@@ -72,36 +72,36 @@ struct Set<'a> {
     listeners: Option<Vec<Listener>>,
 }
 
-fn run(pass: &Pass, key: &Key) {
+fn run(cx: &JobContext, key: &Key) {
     let id = (Kind::LoadBalancer, names::load_balancer(&origin(GATEWAY, key, "")));
-    if pass.facts::<Exists>(key).next().is_none() {
+    if cx.facts::<Exists>(key).next().is_none() {
         return;
     }
-    let Some(gateway) = pass.get::<Gateway>(key) else {
-        return pass.unreadable::<Gateway>(key).into_iter().for_each(|_| pass.out.hold(id.clone()));
+    let Some(gateway) = cx.get::<Gateway>(key) else {
+        return cx.unreadable::<Gateway>(key).into_iter().for_each(|_| cx.out.keep_last(id.clone()));
     };
-    let Some(target) = pass.target::<Gateway>(key) else { return };
-    let Some(class) = class::claim(pass, &gateway.spec.class) else {
-        class::suggest(pass, &target, &gateway.revision.uid, &gateway.spec.class);
-        return infrastructure::remove(pass, key);
+    let Some(target) = cx.target::<Gateway>(key) else { return };
+    let Some(class) = class::claim(cx, &gateway.spec.class) else {
+        class::suggest(cx, &target, &gateway.revision.uid, &gateway.spec.class);
+        return infrastructure::remove(cx, key);
     };
     let spec = &gateway.spec;
     let mut settings = Settings::of(gateway);
-    settings.guard = settings.guard.and(&class::guard(pass, &spec.class));
+    settings.guard = settings.guard.and(&class::guard(cx, &spec.class));
     let mut notes = std::mem::take(&mut settings.notes);
-    notes.extend(infrastructure::keep(pass, key, gateway));
+    notes.extend(infrastructure::keep(cx, key, gateway));
 
-    let mut merger = Merger::new(pass, key, spec.tls.frontend.as_ref());
+    let mut merger = Merger::new(cx, key, spec.tls.frontend.as_ref());
     let mut own = merger.add(GATEWAY, key, &spec.listeners);
-    review_certificates(pass, &target, &gateway.revision.uid, &own);
-    let mut sets = sets(pass, key, gateway, &mut merger, &mut notes);
+    review_certificates(cx, &target, &gateway.revision.uid, &own);
+    let mut sets = sets(cx, key, gateway, &mut merger, &mut notes);
     merger.mark_overlaps(&mut own);
     sets.iter_mut().flat_map(|set| &mut set.listeners).for_each(|listeners| merger.mark_overlaps(listeners));
 
     let all: Vec<_> = own.iter().chain(sets.iter().flat_map(|set| &set.listeners).flatten()).collect();
     let mut carried = Vec::new();
     // The ports are built even if they are not sent: the version that the hub keeps needs their companions.
-    let ports = balancer::ports(pass, key, &all, &settings, &mut carried);
+    let ports = balancer::ports(cx, key, &all, &settings, &mut carried);
     let wanted = LoadBalancer {
         origin: Some(origin(GATEWAY, key, &gateway.revision.uid)),
         listeners: ports,
@@ -109,16 +109,16 @@ fn run(pass: &Pass, key: &Key) {
         annotations: settings.forwarded.clone(),
         ..Default::default()
     };
-    let request = send(pass, id.clone(), gateway, &settings, objection(gateway, class), wanted);
+    let request = send(cx, id.clone(), gateway, &settings, objection(gateway, class), wanted);
     let refusal = request.fault.clone().filter(|fault| fault.reason != Reason::AddressNotUsable);
     for stream in carried {
-        pass.out.publish(
-            &Carried::key(&stream.route),
-            Carried { gateway: key.clone(), generation: stream.generation, request: request.clone() },
+        cx.out.publish(
+            &PortGrant::key(&stream.route),
+            PortGrant { gateway: key.clone(), generation: stream.generation, request: request.clone() },
         );
     }
 
-    let client_certificate = client_certificate(pass, &target, gateway);
+    let client_certificate = client_certificate(cx, &target, gateway);
     let parent = |listeners: &[Listener], guard: Guard| Parent {
         guard,
         refuses_all: !settings.guard.faults.is_empty(),
@@ -128,10 +128,10 @@ fn run(pass: &Pass, key: &Key) {
         sockets: listeners.iter().map(|listener| listener.socket.clone()).collect(),
         client_certificate: client_certificate.clone().unwrap_or(ClientCertificate::Unusable),
     };
-    pass.out.publish(&Parent::key(GATEWAY, key), parent(&own, Guard::default()));
+    cx.out.publish(&Parent::key(GATEWAY, key), parent(&own, Guard::default()));
     let is_default = spec.default_scope.as_ref().map_or(settings.is_default, |it| *it == GatewayDefaultScope::All);
     if is_default {
-        pass.out.publish(&Key::default(), DefaultGateway(key.clone()));
+        cx.out.publish(&Key::default(), DefaultGateway(key.clone()));
     }
     let attached_sets = sets.iter().flat_map(|set| &set.listeners).filter(|it| it.iter().any(Listener::is_valid));
     let attached_sets = attached_sets.map(|_| i32::from(refusal.is_none())).sum();
@@ -147,12 +147,12 @@ fn run(pass: &Pass, key: &Key) {
             _ => guard.faults.first().cloned(),
         };
         let listeners = listeners.unwrap_or_default();
-        pass.out.publish(&Parent::key(LISTENER_SET, set), parent(&listeners, guard.on(&format!("ListenerSet {set}"))));
-        pass.out.publish(set, SetReport { generation, request: request.clone(), refusal, listeners });
+        cx.out.publish(&Parent::key(LISTENER_SET, set), parent(&listeners, guard.on(&format!("ListenerSet {set}"))));
+        cx.out.publish(set, SetReport { generation, request: request.clone(), refusal, listeners });
     }
 
     notes.extend(own.iter().flat_map(|listener| listener.notes.clone()));
-    notes.iter().chain(&refusal).for_each(|notice| pass.out.tell(&target, &gateway.revision.uid, notice));
+    notes.iter().chain(&refusal).for_each(|notice| cx.out.event_once(&target, &gateway.revision.uid, notice));
     let report = GatewayReport {
         generation: gateway.meta.generation,
         request,
@@ -164,12 +164,12 @@ fn run(pass: &Pass, key: &Key) {
         listeners: own,
         attached_sets,
     };
-    pass.out.publish(key, report);
+    cx.out.publish(key, report);
 }
 
 /// The ListenerSets that name the Gateway, the oldest first.
 fn sets<'a>(
-    pass: &Pass<'a>,
+    cx: &JobContext<'a>,
     key: &Key,
     gateway: &Gateway,
     merger: &mut Merger,
@@ -180,25 +180,25 @@ fn sets<'a>(
         notes.push(Notice::warning(Reason::InvalidSelector, format!("No ListenerSet is allowed: {cause}.")));
         Namespaces::None
     });
-    let mut sets = pass.filed::<ListenerSet>(key);
+    let mut sets = cx.by_index::<ListenerSet>(key);
     sets.sort_by_key(|(_, set)| set.meta.created);
     let merge = |(set_key, set): (&'a Key, &Entry<ListenerSet>)| {
-        let admitted = allowed.admit(pass, &key.namespace, &set_key.namespace);
+        let admitted = allowed.admit(cx, &key.namespace, &set_key.namespace);
         let listeners = admitted.then(|| merger.add(LISTENER_SET, set_key, &set.listeners));
         let guard = set.meta.guard();
-        if let Some((target, listeners)) = pass.target::<ListenerSet>(set_key).zip(listeners.as_ref()) {
+        if let Some((target, listeners)) = cx.target::<ListenerSet>(set_key).zip(listeners.as_ref()) {
             let strays = annotations::strays(&set.meta.annotations, LISTENER_SET, &[]);
-            strays.iter().chain(&guard.faults).for_each(|notice| pass.out.tell(&target, &set.revision.uid, notice));
-            review_certificates(pass, &target, &set.revision.uid, listeners);
+            strays.iter().chain(&guard.faults).for_each(|notice| cx.out.event_once(&target, &set.revision.uid, notice));
+            review_certificates(cx, &target, &set.revision.uid, listeners);
         }
         Set { key: set_key, generation: set.meta.generation, guard, listeners }
     };
     sets.into_iter().map(merge).collect()
 }
 
-fn review_certificates(pass: &Pass, owner: &ObjectRef, uid: &str, listeners: &[Listener]) {
+fn review_certificates(cx: &JobContext, owner: &ObjectRef, uid: &str, listeners: &[Listener]) {
     for listener in listeners.iter().filter(|listener| !listener.secrets.is_empty()) {
-        certificates::review(pass, owner, uid, &listener.secrets, std::slice::from_ref(&listener.socket.hostname));
+        certificates::review(cx, owner, uid, &listener.secrets, std::slice::from_ref(&listener.socket.hostname));
     }
 }
 
@@ -219,7 +219,7 @@ fn objection(gateway: &Gateway, class: Result<(), Notice>) -> Result<(), Notice>
 /// Gives `wanted` its address and sends it. A setting of the address that cannot be used keeps its last good value.
 /// Under an `objection`, the last good version only loses what `wanted` has given up.
 fn send(
-    pass: &Pass,
+    cx: &JobContext,
     id: Id,
     gateway: &Entry<Gateway>,
     settings: &Settings,
@@ -228,14 +228,14 @@ fn send(
 ) -> Request {
     let shown = gateway.shown_addresses();
     // An address that the Gateway shows outlives its UID, as when the cluster was restored from a backup.
-    let last = || pass.last_good(&id, if shown.is_empty() { &gateway.revision.uid } else { "" });
+    let last = || cx.last_good(&id, if shown.is_empty() { &gateway.revision.uid } else { "" });
     let (mut addressing, bad_address) = match balancer::addressing(&gateway.spec.addresses, settings) {
         Ok(addressing) => (addressing, None),
         Err(fault) => (balancer::addressing(&[], settings).unwrap_or_default(), Some(fault)),
     };
-    let doubts = Doubts { address: bad_address.is_some(), ..settings.doubts };
-    if let Some(last) = doubts.any().then(last).flatten() {
-        doubts.restore(&mut addressing, last);
+    let unreadable = UnreadableSettings { address: bad_address.is_some(), ..settings.unreadable };
+    if let Some(last) = unreadable.any().then(last).flatten() {
+        unreadable.restore(&mut addressing, last);
     }
     wanted.addressing = Some(addressing);
     if gateway.spec.unreadable.iter().any(|(field, _)| field == "tls") {
@@ -247,7 +247,7 @@ fn send(
     let objection = objection.and_then(|()| validate::load_balancer(&wanted).map_err(invalid)).err();
     let balancer = match objection {
         Some(_) => last().map(|last| kept::narrowed(last, &wanted).unwrap_or_else(|| last.clone())),
-        None => (!doubts.any() || last().is_some()).then_some(wanted),
+        None => (!unreadable.any() || last().is_some()).then_some(wanted),
     };
     let meanwhile = match &objection {
         _ if shown.is_empty() => "",
@@ -258,23 +258,27 @@ fn send(
     let fault = fault.map(|fault| Notice { message: fault.message.clone() + meanwhile, ..fault });
     // The hub answers with the version that it has. With no address shown, that was made from an earlier Gateway.
     if balancer.is_none() && !shown.is_empty() {
-        pass.out.hold(id.clone());
+        cx.out.keep_last(id.clone());
     }
     let digest =
-        balancer.map(|it| pass.out.describe(id.clone(), Object::LoadBalancer(it), gateway.meta.created, shown));
+        balancer.map(|it| cx.out.set_desired(id.clone(), Object::LoadBalancer(it), gateway.meta.created, shown));
     Request { id, digest, fault: conditions::summary(&settings.guard.faults).or(fault) }
 }
 
-fn client_certificate(pass: &Pass, target: &ObjectRef, gateway: &Entry<Gateway>) -> Result<ClientCertificate, Notice> {
+fn client_certificate(
+    cx: &JobContext,
+    target: &ObjectRef,
+    gateway: &Entry<Gateway>,
+) -> Result<ClientCertificate, Notice> {
     let key = &target.key;
     let Some(one) = gateway.spec.tls.backend.as_ref().and_then(|backend| backend.client_certificate_ref.as_ref())
     else {
         return Ok(ClientCertificate::None);
     };
     let reference = Reference::to_secret([&one.group, &one.kind, &one.namespace], &one.name);
-    let referrer = Referrer { pass, kind: GATEWAY, namespace: &key.namespace, sends: true };
+    let referrer = Referrer { cx, kind: GATEWAY, namespace: &key.namespace, sends: true };
     let name = referrer.certificate(&reference, Reason::InvalidClientCertificateRef)?;
     let secret = referent(&key.namespace, reference.namespace, reference.name);
-    certificates::review(pass, target, &gateway.revision.uid, &[secret], &[]);
+    certificates::review(cx, target, &gateway.revision.uid, &[secret], &[]);
     Ok(ClientCertificate::Named(name))
 }

@@ -14,9 +14,9 @@ use gateway_api::experimental::gateways::{
 
 use super::certificates::{Reference, Referrer};
 use super::objects::{GATEWAY, ListenerSpec};
-use super::route::{Namespaces, RouteKind, Socket};
+use super::route::{Namespaces, ParentListener, RouteKind};
 use super::{decode, referent};
-use crate::engine::Pass;
+use crate::engine::JobContext;
 use crate::notice::Notice;
 
 /// What a listener carries.
@@ -30,7 +30,7 @@ pub(super) enum Carries {
 #[derive(Clone, PartialEq)]
 pub(super) struct Listener {
     /// What routes see of the listener.
-    pub socket: Socket,
+    pub socket: ParentListener,
     pub carries: Carries,
     /// Why the listener is not accepted.
     pub refusal: Option<Notice>,
@@ -90,7 +90,7 @@ impl Listener {
             _ => (Carries::Nothing, &[]),
         };
         let mut listener = Self {
-            socket: Socket {
+            socket: ParentListener {
                 name: name.clone(),
                 port: port.unsigned_abs(),
                 hostname: hostname.clone().unwrap_or_default(),
@@ -170,24 +170,24 @@ impl Listener {
 
 /// Takes in the listeners of a Gateway, and then those of each ListenerSet in order of precedence.
 pub(super) struct Merger<'a, 'p> {
-    pass: &'a Pass<'p>,
+    cx: &'a JobContext<'p>,
     gateway: &'a Key,
     frontend: Option<&'a GatewayTlsFrontend>,
     /// For each port, the listeners that later ones must not conflict with, and the kinds of their owners.
-    standing: HashMap<u32, Vec<(Listener, &'static str)>>,
+    accepted: HashMap<u32, Vec<(Listener, &'static str)>>,
     count: usize,
 }
 
 impl<'a, 'p> Merger<'a, 'p> {
-    pub fn new(pass: &'a Pass<'p>, gateway: &'a Key, frontend: Option<&'a GatewayTlsFrontend>) -> Self {
-        Self { pass, gateway, frontend, standing: HashMap::new(), count: 0 }
+    pub fn new(cx: &'a JobContext<'p>, gateway: &'a Key, frontend: Option<&'a GatewayTlsFrontend>) -> Self {
+        Self { cx, gateway, frontend, accepted: HashMap::new(), count: 0 }
     }
 
     /// Adds one owner's listeners. An earlier owner wins a conflict, and within one owner nobody does.
     pub fn add(&mut self, kind: &'static str, owner: &Key, specs: &[ListenerSpec]) -> Vec<Listener> {
         let mut listeners: Vec<_> = specs.iter().map(Listener::read).collect();
         for listener in &mut listeners {
-            let mut earlier = self.standing.get(&listener.socket.port).into_iter().flatten();
+            let mut earlier = self.accepted.get(&listener.socket.port).into_iter().flatten();
             if let Some((reason, kind)) = earlier.find_map(|(other, kind)| Some((listener.conflict(other)?, kind))) {
                 // The owner's name would tell the users of one namespace about another.
                 listener.refuse_for(reason, if *kind == GATEWAY { "the Gateway" } else { "an older ListenerSet" });
@@ -201,7 +201,7 @@ impl<'a, 'p> Merger<'a, 'p> {
         }
         let contenders: Vec<_> = listeners.iter().filter(|listener| !listener.conflicted).cloned().collect();
         for (listener, spec) in listeners.iter_mut().zip(specs) {
-            let Socket { name, port, .. } = listener.socket.clone();
+            let ParentListener { name, port, .. } = listener.socket.clone();
             let mut siblings = contenders.iter().filter(|other| other.socket.port == port && other.socket.name != name);
             let rival = siblings.find_map(|other| Some((listener.conflict(other)?, &other.socket.name)));
             if let Some((reason, rival)) = rival.filter(|_| !listener.conflicted) {
@@ -212,7 +212,7 @@ impl<'a, 'p> Merger<'a, 'p> {
             }
         }
         for listener in contenders {
-            self.standing.entry(listener.socket.port).or_default().push((listener, kind));
+            self.accepted.entry(listener.socket.port).or_default().push((listener, kind));
         }
         listeners
     }
@@ -221,14 +221,14 @@ impl<'a, 'p> Merger<'a, 'p> {
     pub fn mark_overlaps(&self, listeners: &mut [Listener]) {
         for listener in listeners.iter_mut().filter(|listener| listener.ends_tls() && !listener.conflicted) {
             let own = &listener.socket.hostname;
-            let others = self.standing.get(&listener.socket.port).into_iter().flatten();
+            let others = self.accepted.get(&listener.socket.port).into_iter().flatten();
             let mut names = others.filter(|(other, _)| other.ends_tls()).map(|(other, _)| &other.socket.hostname);
             listener.overlaps = names.any(|other| other != own && hostnames::intersection(own, other).is_some());
         }
     }
 
     fn secure(&self, listener: &mut Listener, fields: &GatewayListeners, kind: &'static str, owner: &Key) {
-        let pass = self.pass;
+        let cx = self.cx;
         if let Some(validation) = self.frontend.and_then(|frontend| validation(frontend, fields.port)) {
             let sends = listener.refusal.is_none();
             let references = validation.ca_certificate_refs.iter().map(|one| Reference {
@@ -237,7 +237,7 @@ impl<'a, 'p> Merger<'a, 'p> {
                 namespace: one.namespace.as_deref(),
                 name: &one.name,
             });
-            let gateway = Referrer { pass, kind: GATEWAY, namespace: &self.gateway.namespace, sends };
+            let gateway = Referrer { cx, kind: GATEWAY, namespace: &self.gateway.namespace, sends };
             match gateway.authorities(references, Reason::InvalidCACertificateKind, &mut listener.unresolved) {
                 Some(authorities) => {
                     let optional = is_insecure(&validation);
@@ -255,7 +255,7 @@ impl<'a, 'p> Merger<'a, 'p> {
                 .unresolved
                 .push(Notice::warning(Reason::InvalidCertificateRef, "Name a Secret in tls.certificateRefs."));
         }
-        let owner = Referrer { pass, kind, namespace: &owner.namespace, sends: listener.refusal.is_none() };
+        let owner = Referrer { cx, kind, namespace: &owner.namespace, sends: listener.refusal.is_none() };
         for one in references {
             let reference = Reference::to_secret([&one.group, &one.kind, &one.namespace], &one.name);
             match owner.certificate(&reference, Reason::InvalidCertificateRef) {

@@ -178,7 +178,7 @@ impl Watched for ListenerSet {
     }
 
     /// A ListenerSet is indexed by its Gateway.
-    fn filed_under(&self, key: &Key) -> Vec<Key> {
+    fn index_keys(&self, key: &Key) -> Vec<Key> {
         let ListenerSetParentRef { group, kind, name, namespace } = &self.parent;
         let is_gateway =
             group.as_deref().unwrap_or(GATEWAY_API) == GATEWAY_API && kind.as_deref().unwrap_or(GATEWAY) == GATEWAY;

@@ -13,11 +13,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::certificates::{Reference, Referrer};
-use super::conditions::{Entries, Moment};
+use super::conditions::{Entries, Observation};
 use super::objects::{GATEWAY, Meta, Wire};
 use super::{conditions, decode};
 use crate::cache::{Source, Watched};
-use crate::engine::{Fact, Job, Pass};
+use crate::engine::{Fact, Job, JobContext, Reader};
 use crate::notice::Notice;
 
 pub(super) const JOB: Job = Job::new("backend-tls-policy", report);
@@ -54,7 +54,7 @@ impl Watched for Policy {
     }
 
     /// A policy is indexed by its Services.
-    fn filed_under(&self, key: &Key) -> Vec<Key> {
+    fn index_keys(&self, key: &Key) -> Vec<Key> {
         self.targets.iter().map(|target| key.sibling(target.name.as_str())).collect()
     }
 }
@@ -76,44 +76,44 @@ struct Ancestor(Key);
 
 impl Fact for Ancestor {}
 
-/// Says that this pass's route sends to the Service of `policy` through `gateway`.
-pub(super) fn used(pass: &Pass, policy: &Key, gateway: &Key) {
+/// Says that this run's route sends to the Service of `policy` through `gateway`.
+pub(super) fn used(cx: &JobContext, policy: &Key, gateway: &Key) {
     let key = policy.sibling(format!("{}/{gateway}", policy.name));
-    pass.out.publish(&key, Use { policy: policy.clone(), gateway: gateway.clone() });
+    cx.out.publish(&key, Use { policy: policy.clone(), gateway: gateway.clone() });
 }
 
-fn ancestor(pass: &Pass, key: &Key) {
-    if let Some(Use { policy, gateway }) = pass.facts(key).next() {
-        pass.out.publish(policy, Ancestor(gateway.clone()));
+fn ancestor(cx: &JobContext, key: &Key) {
+    if let Some(Use { policy, gateway }) = cx.facts(key).next() {
+        cx.out.publish(policy, Ancestor(gateway.clone()));
     }
 }
 
 /// The policies that name a Service.
-pub(super) fn naming<'a>(pass: &Pass<'a>, service: &Key) -> impl Iterator<Item = &'a Key> + use<'a> {
-    pass.filed::<Policy>(service).into_iter().map(|(key, _)| key)
+pub(super) fn naming<'a>(cx: &Reader<'a>, service: &Key) -> impl Iterator<Item = &'a Key> + use<'a> {
+    cx.by_index::<Policy>(service).into_iter().map(|(key, _)| key)
 }
 
 /// The TLS to open to a port of a Service, if a policy asks for any. An error means that none may be opened.
-pub(super) fn tls_for(pass: &Pass, service: &Key, port_name: &str) -> Option<Result<BackendTls, Notice>> {
-    let (key, policy) = winner(pass, service, Some(port_name)).or_else(|| winner(pass, service, None))?;
+pub(super) fn tls_for(cx: &JobContext, service: &Key, port_name: &str) -> Option<Result<BackendTls, Notice>> {
+    let (key, policy) = winner(cx, service, Some(port_name)).or_else(|| winner(cx, service, None))?;
     let explain = |fault: Notice| {
         let message = format!("The {KIND} {key} is not valid, so nothing is sent to {service}. See its status.");
         Notice::warning(fault.reason.clone(), message)
     };
-    Some(translate(pass, key, policy, true, &mut Vec::new()).map_err(explain))
+    Some(translate(cx, key, policy, true, &mut Vec::new()).map_err(explain))
 }
 
 /// The oldest policy for exactly this section.
-fn winner<'a>(pass: &Pass<'a>, service: &Key, section: Option<&str>) -> Option<(&'a Key, &'a Entry<Policy>)> {
+fn winner<'a>(cx: &Reader<'a>, service: &Key, section: Option<&str>) -> Option<(&'a Key, &'a Entry<Policy>)> {
     let fits = |target: &BackendTlsPolicyTargetRefs| {
         *target.name == *service.name && target.section_name.as_deref() == section
     };
-    let rivals = pass.filed::<Policy>(service).into_iter().filter(|(_, policy)| policy.targets.iter().any(fits));
+    let rivals = cx.by_index::<Policy>(service).into_iter().filter(|(_, policy)| policy.targets.iter().any(fits));
     rivals.min_by_key(|(key, policy)| (policy.meta.created, *key))
 }
 
 fn translate(
-    pass: &Pass,
+    cx: &JobContext,
     key: &Key,
     policy: &Policy,
     sends: bool,
@@ -133,7 +133,7 @@ fn translate(
                 namespace: None,
                 name: &one.name,
             });
-            let referrer = Referrer { pass, kind: KIND, namespace: &key.namespace, sends };
+            let referrer = Referrer { cx, kind: KIND, namespace: &key.namespace, sends };
             let none = || Notice::warning(Reason::NoValidCACertificate, "No authority can be used. See ResolvedRefs.");
             referrer.authorities(references, Reason::InvalidKind, unresolved).ok_or_else(none)?
         }
@@ -152,13 +152,13 @@ fn translate(
 }
 
 /// Why the policy does not hold for one of its targets, if it does not.
-fn displacement(pass: &Pass, key: &Key, target: &BackendTlsPolicyTargetRefs) -> Option<Notice> {
+fn displacement(cx: &Reader, key: &Key, target: &BackendTlsPolicyTargetRefs) -> Option<Notice> {
     let (service, section) = (key.sibling(target.name.as_str()), target.section_name.as_deref());
-    if let Some((older, _)) = winner(pass, &service, section).filter(|(winner, _)| *winner != key) {
+    if let Some((older, _)) = winner(cx, &service, section).filter(|(winner, _)| *winner != key) {
         let message = format!("The older policy {} holds for the Service {}. Remove one.", older.name, service.name);
         return Some(Notice::warning(Reason::Conflicted, message));
     }
-    let (section, ports) = (section?, pass.service(&service)?.ports());
+    let (section, ports) = (section?, cx.service(&service)?.ports());
     let message = format!("The Service {} has no port named {section}. Correct sectionName.", service.name);
     ports
         .iter()
@@ -166,13 +166,13 @@ fn displacement(pass: &Pass, key: &Key, target: &BackendTlsPolicyTargetRefs) -> 
         .then(|| Notice::warning(Reason::TargetNotFound, message))
 }
 
-fn report(pass: &Pass, key: &Key) {
-    let Some(policy) = pass.get::<Policy>(key) else { return };
-    let gateways: BTreeSet<_> = pass.facts(key).map(|Ancestor(gateway)| gateway).collect();
+fn report(cx: &JobContext, key: &Key) {
+    let Some(policy) = cx.get::<Policy>(key) else { return };
+    let gateways: BTreeSet<_> = cx.facts(key).map(|Ancestor(gateway)| gateway).collect();
     let (mut faults, mut unresolved) = (Vec::new(), Vec::new());
     if !gateways.is_empty() {
-        faults.extend(translate(pass, key, policy, false, &mut unresolved).err());
-        faults.extend(policy.targets.iter().filter_map(|target| displacement(pass, key, target)));
+        faults.extend(translate(cx, key, policy, false, &mut unresolved).err());
+        faults.extend(policy.targets.iter().filter_map(|target| displacement(cx, key, target)));
     }
     let options = policy.spec.iter().flat_map(|spec| &spec.options).flatten().map(|(key, _)| key.as_str());
     let message = match options.collect::<Vec<_>>().join(", ") {
@@ -185,12 +185,12 @@ fn report(pass: &Pass, key: &Key) {
     let ancestor =
         |it: &Key| json!({"group": GATEWAY_API, "kind": GATEWAY, "namespace": it.namespace, "name": it.name});
     let ancestors: Vec<_> = gateways.into_iter().map(ancestor).collect();
-    let moment = Moment { generation: policy.meta.generation, now: pass.now() };
-    let status = ANCESTORS.restate(&policy.status, &ancestors, moment, |_, conditions| {
+    let observation = Observation { generation: policy.meta.generation, now: cx.now() };
+    let status = ANCESTORS.restate(&policy.status, &ancestors, observation, |_, conditions| {
         conditions.set(ACCEPTED, accepted.clone());
         conditions.set_resolved_refs(&unresolved);
     });
-    if let Some((target, status)) = pass.target::<Policy>(key).zip(status) {
-        pass.out.write(conditions::write(target, &policy.revision, status));
+    if let Some((target, status)) = cx.target::<Policy>(key).zip(status) {
+        cx.out.write(conditions::write(target, &policy.revision, status));
     }
 }

@@ -20,7 +20,7 @@ use gateway_api::experimental::gateways::{
 };
 use serde_json::json;
 
-use super::conditions::{Conditions, Moment, sentences};
+use super::conditions::{Conditions, Observation, sentences};
 use super::layout::{Exists, GatewayReport, Request, SetReport};
 use super::listeners::Listener;
 use super::objects::{Gateway, ListenerSet};
@@ -29,7 +29,7 @@ use super::{class, conditions, objects, route};
 use crate::cache::Watched;
 use crate::catalog::Answer;
 use crate::checks::conditions as failing;
-use crate::engine::{Job, Pass};
+use crate::engine::{Job, JobContext, Reader};
 use crate::notice::{Notice, condition};
 
 pub(super) const GATEWAY: Job = Job::new("gateway-status", gateway);
@@ -38,31 +38,33 @@ pub(super) const LISTENER_SET: Job = Job::new("listener-set-status", listener_se
 /// How long a new count of routes waits, so that a run of new routes does not cost a second write each.
 const RECOUNT: Duration = Duration::from_secs(1);
 
-fn gateway(pass: &Pass, key: &Key) {
-    if !pass.exists::<Gateway>(key) {
+fn gateway(cx: &JobContext, key: &Key) {
+    if !cx.exists::<Gateway>(key) {
         return;
     }
-    pass.out.publish(key, Exists);
-    let Some(gateway) = pass.get::<Gateway>(key) else { return };
-    let (before, moment) = (&gateway.status, Moment { generation: gateway.meta.generation, now: pass.now() });
-    if class::claim(pass, &gateway.spec.class).is_none() {
+    cx.out.publish(key, Exists);
+    let Some(gateway) = cx.get::<Gateway>(key) else { return };
+    let (before, observation) = (&gateway.status, Observation { generation: gateway.meta.generation, now: cx.now() });
+    if class::claim(cx, &gateway.spec.class).is_none() {
         let message =
             format!("The GatewayClass {} does not name the controller {GATEWAY_CONTROLLER}.", gateway.spec.class);
-        return write(pass, key, gateway, before, released(before, moment, &Verdict::no(Reason::Pending, message)));
+        return write(cx, key, gateway, before, released(before, observation, &Verdict::no(Reason::Pending, message)));
     }
-    count_failures::<Gateway>(pass, key, before);
-    let Some(report) = pass.facts::<GatewayReport>(key).find(|it| it.generation == moment.generation) else { return };
+    count_failures::<Gateway>(cx, key, before);
+    let Some(report) = cx.facts::<GatewayReport>(key).find(|it| it.generation == observation.generation) else {
+        return;
+    };
 
     let invalid = invalid_listeners(&report.listeners);
     let none_accepted = report.listeners.iter().all(|listener| listener.refusal.is_some());
     let refusal = report.refusal.clone().or_else(|| invalid.clone().filter(|_| none_accepted));
-    let mut conditions = Conditions::new(before.conditions.clone().unwrap_or_default(), moment);
+    let mut conditions = Conditions::new(before.conditions.clone().unwrap_or_default(), observation);
     conditions.set(ACCEPTED, accepted(refusal.as_ref(), invalid.as_ref(), &report.notes));
     let progress = match &refusal {
         Some(refusal) => Some(Verdict::no(Reason::Invalid, &refusal.message)),
-        None => progress(pass, &report.request),
+        None => progress(cx, &report.request),
     };
-    set_programmed(pass, &mut conditions, progress.clone());
+    set_programmed(cx, &mut conditions, progress.clone());
     let unresolved = names(&report.listeners, |listener| !listener.unresolved.is_empty()).map(|names| {
         Notice::warning(Reason::ListenersNotResolved, format!("These listeners have unresolved references: {names}."))
     });
@@ -75,42 +77,42 @@ fn gateway(pass: &Pass, key: &Key) {
 
     let parent = Parent::key(objects::GATEWAY, key);
     let status = GatewayStatus {
-        addresses: addresses(pass, &report.request).unwrap_or_else(|| before.addresses.clone()),
+        addresses: addresses(cx, &report.request).unwrap_or_else(|| before.addresses.clone()),
         // CRDs from before ListenerSets prune this field.
         attached_listener_sets: Some(report.attached_sets)
             .filter(|count| *count > 0 || before.attached_listener_sets.is_some()),
         conditions: Some(conditions.list),
-        listeners: listeners(pass, &parent, &report.listeners, progress.as_ref(), before, moment),
+        listeners: listeners(cx, &parent, &report.listeners, progress.as_ref(), before, observation),
     };
-    write(pass, key, gateway, before, Some(status));
+    write(cx, key, gateway, before, Some(status));
 }
 
-fn listener_set(pass: &Pass, key: &Key) {
-    let Some(set) = pass.get::<ListenerSet>(key) else { return };
-    let (before, moment) = (&set.status, Moment { generation: set.meta.generation, now: pass.now() });
-    let reports: Vec<_> = pass.facts::<SetReport>(key).collect();
+fn listener_set(cx: &JobContext, key: &Key) {
+    let Some(set) = cx.get::<ListenerSet>(key) else { return };
+    let (before, observation) = (&set.status, Observation { generation: set.meta.generation, now: cx.now() });
+    let reports: Vec<_> = cx.facts::<SetReport>(key).collect();
     if reports.is_empty() {
-        if let Some(target) = pass.target::<ListenerSet>(key) {
-            let parents = set.filed_under(key);
-            parents.iter().for_each(|parent| route::suggest_parent(pass, &target, &set.revision.uid, parent));
+        if let Some(target) = cx.target::<ListenerSet>(key) {
+            let parents = set.index_keys(key);
+            parents.iter().for_each(|parent| route::suggest_parent(cx, &target, &set.revision.uid, parent));
         }
         let verdict = Verdict::no(Reason::ParentNotAccepted, "Its parentRef names no Gateway that Fairlead serves.");
-        return write(pass, key, set, before, released(before, moment, &verdict));
+        return write(cx, key, set, before, released(before, observation, &verdict));
     }
-    count_failures::<ListenerSet>(pass, key, before);
-    let Some(report) = reports.into_iter().find(|report| report.generation == moment.generation) else { return };
+    count_failures::<ListenerSet>(cx, key, before);
+    let Some(report) = reports.into_iter().find(|report| report.generation == observation.generation) else { return };
 
     let invalid = invalid_listeners(&report.listeners);
     let none_valid = !report.listeners.iter().any(Listener::is_valid);
     let refusal = report.refusal.clone().or_else(|| invalid.clone().filter(|_| none_valid));
-    let mut conditions = Conditions::new(before.conditions.clone().unwrap_or_default(), moment);
+    let mut conditions = Conditions::new(before.conditions.clone().unwrap_or_default(), observation);
     conditions.set(ACCEPTED, accepted(refusal.as_ref(), invalid.as_ref(), &[]));
-    let progress = refusal.map(|refusal| refusal.verdict()).or_else(|| progress(pass, &report.request));
-    set_programmed(pass, &mut conditions, progress.clone());
+    let progress = refusal.map(|refusal| refusal.verdict()).or_else(|| progress(cx, &report.request));
+    set_programmed(cx, &mut conditions, progress.clone());
     let parent = Parent::key(objects::LISTENER_SET, key);
-    let listeners = listeners(pass, &parent, &report.listeners, progress.as_ref(), before, moment);
+    let listeners = listeners(cx, &parent, &report.listeners, progress.as_ref(), before, observation);
     write(
-        pass,
+        cx,
         key,
         set,
         before,
@@ -118,14 +120,20 @@ fn listener_set(pass: &Pass, key: &Key) {
     );
 }
 
-fn count_failures<T: Watched>(pass: &Pass, key: &Key, status: &GatewayStatus) {
-    let Some(target) = pass.target::<T>(key) else { return };
+fn count_failures<T: Watched>(cx: &JobContext, key: &Key, status: &GatewayStatus) {
+    let Some(target) = cx.target::<T>(key) else { return };
     let of_listeners = status.listeners.iter().flatten().map(|listener| &listener.conditions);
-    status.conditions.iter().chain(of_listeners).for_each(|conditions| failing::report(pass, &target, conditions));
+    status.conditions.iter().chain(of_listeners).for_each(|conditions| failing::report(cx, &target, conditions));
 }
 
-fn write<T: Watched>(pass: &Pass, key: &Key, object: &Entry<T>, before: &GatewayStatus, after: Option<GatewayStatus>) {
-    let Some((target, after)) = pass.target::<T>(key).zip(after.filter(|after| after != before)) else { return };
+fn write<T: Watched>(
+    cx: &JobContext,
+    key: &Key,
+    object: &Entry<T>,
+    before: &GatewayStatus,
+    after: Option<GatewayStatus>,
+) {
+    let Some((target, after)) = cx.target::<T>(key).zip(after.filter(|after| after != before)) else { return };
     let uncounted = |status: &GatewayStatus| {
         let mut status = status.clone();
         status.listeners.iter_mut().flatten().for_each(|listener| listener.attached_routes = 0);
@@ -133,14 +141,14 @@ fn write<T: Watched>(pass: &Pass, key: &Key, object: &Entry<T>, before: &Gateway
     };
     // Each count that is stored starts the wait again, or a steady flow of routes would never let it end.
     let shown = before.listeners.iter().flatten().map(|listener| i64::from(listener.attached_routes)).sum();
-    if uncounted(&after) != uncounted(before) || pass.has_lasted_in(shown, "another count of routes", RECOUNT) {
-        pass.out.write(conditions::write(target, &object.revision, json!(after)));
+    if uncounted(&after) != uncounted(before) || cx.has_lasted_in(shown, "another count of routes", RECOUNT) {
+        cx.out.write(conditions::write(target, &object.revision, json!(after)));
     }
 }
 
 /// The status of what is no longer ours, if it still says that it is.
-fn released(before: &GatewayStatus, moment: Moment, verdict: &Verdict) -> Option<GatewayStatus> {
-    let mut conditions = Conditions::new(before.conditions.clone()?, moment);
+fn released(before: &GatewayStatus, observation: Observation, verdict: &Verdict) -> Option<GatewayStatus> {
+    let mut conditions = Conditions::new(before.conditions.clone()?, observation);
     conditions.get(ACCEPTED).filter(|old| is_written_by_agent(&old.message))?;
     [ACCEPTED, PROGRAMMED].into_iter().for_each(|kind| conditions.set(kind, verdict.clone()));
     [RESOLVED_REFS, INSECURE_VALIDATION, DEFAULT_GATEWAY].into_iter().for_each(|kind| conditions.set(kind, None));
@@ -172,19 +180,19 @@ fn accepted(refusal: Option<&Notice>, invalid: Option<&Notice>, notes: &[Notice]
     }
 }
 
-fn answer<'a>(pass: &Pass<'a>, request: &Request) -> Option<&'a Answer> {
+fn answer<'a>(cx: &Reader<'a>, request: &Request) -> Option<&'a Answer> {
     let digest = request.digest?;
-    pass.answer(&request.id).filter(|answer| answer.describes(digest))
+    cx.answer(&request.id).filter(|answer| answer.describes(digest))
 }
 
 /// Whether the Gateway is served as it asks. `None` while the hub has not said.
-fn progress(pass: &Pass, request: &Request) -> Option<Verdict> {
-    request.fault.as_ref().map(Notice::verdict).or_else(|| served(pass, request))
+fn progress(cx: &Reader, request: &Request) -> Option<Verdict> {
+    request.fault.as_ref().map(Notice::verdict).or_else(|| served(cx, request))
 }
 
 /// Whether the hub serves the version that it was sent. `None` while it has not said.
-pub(super) fn served(pass: &Pass, request: &Request) -> Option<Verdict> {
-    let status = match answer(pass, request)? {
+pub(super) fn served(cx: &Reader, request: &Request) -> Option<Verdict> {
+    let status = match answer(cx, request)? {
         Answer::Refusal(refusal) => return Some(Notice::from(refusal).verdict()),
         Answer::Status(status) => status,
     };
@@ -207,21 +215,21 @@ pub(super) fn served(pass: &Pass, request: &Request) -> Option<Verdict> {
     Some(Verdict::no(reason, &ready.message))
 }
 
-fn set_programmed(pass: &Pass, conditions: &mut Conditions, progress: Option<Verdict>) {
+fn set_programmed(cx: &Reader, conditions: &mut Conditions, progress: Option<Verdict>) {
     // What held keeps its generation, which shows that the hub has yet to take the edit.
     let stands = conditions.get(PROGRAMMED).is_some_and(|old| old.status != "False")
         || conditions.current(PROGRAMMED).is_some_and(|old| old.reason != Reason::Invalid);
     let message = "Waiting for the hub. If this lasts, see the Events and the log of the agent's pods.";
-    let outage = pass.hub_outage().filter(|_| progress.is_none());
+    let outage = cx.hub_outage().filter(|_| progress.is_none());
     if let Some(verdict) = progress.or_else(|| (!stands).then(|| Verdict::no(Reason::Pending, message))) {
         conditions.set(PROGRAMMED, verdict);
     }
-    outage.inspect(|outage| conditions.doubt(outage));
+    outage.inspect(|outage| conditions.mark_unknown(outage));
 }
 
 /// The addresses to show, or `None` to leave those shown.
-fn addresses(pass: &Pass, request: &Request) -> Option<Option<Vec<GatewayStatusAddresses>>> {
-    let Answer::Status(status) = answer(pass, request)? else { return None };
+fn addresses(cx: &Reader, request: &Request) -> Option<Option<Vec<GatewayStatusAddresses>>> {
+    let Answer::Status(status) = answer(cx, request)? else { return None };
     let entry = |address: &String| GatewayStatusAddresses {
         r#type: Some(if address.parse::<IpAddr>().is_ok() { "IPAddress" } else { "Hostname" }.into()),
         value: address.clone(),
@@ -233,18 +241,18 @@ fn addresses(pass: &Pass, request: &Request) -> Option<Option<Vec<GatewayStatusA
 }
 
 fn listeners(
-    pass: &Pass,
+    cx: &Reader,
     parent: &Key,
     listeners: &[Listener],
     progress: Option<&Verdict>,
     before: &GatewayStatus,
-    moment: Moment,
+    observation: Observation,
 ) -> Option<Vec<GatewayStatusListeners>> {
     let entry = |listener: &Listener| {
         let name = &listener.socket.name;
         let old = before.listeners.iter().flatten().find(|old| old.name == *name);
-        let mut conditions = Conditions::new(old.map(|old| old.conditions.clone()).unwrap_or_default(), moment);
-        judge(pass, listener, progress, &mut conditions);
+        let mut conditions = Conditions::new(old.map(|old| old.conditions.clone()).unwrap_or_default(), observation);
+        judge(cx, listener, progress, &mut conditions);
         let kinds = listener.socket.kinds.iter();
         let kinds = kinds.map(|kind| GatewayStatusListenersSupportedKinds {
             group: Some(GATEWAY_API.into()),
@@ -252,7 +260,7 @@ fn listeners(
         });
         GatewayStatusListeners {
             name: name.clone(),
-            attached_routes: pass.count::<Attached>(&Attached::key(parent, name)).try_into().unwrap_or(i32::MAX),
+            attached_routes: cx.count::<Attached>(&Attached::key(parent, name)).try_into().unwrap_or(i32::MAX),
             conditions: conditions.list,
             supported_kinds: Some(kinds.collect()),
         }
@@ -260,7 +268,7 @@ fn listeners(
     (!listeners.is_empty()).then(|| listeners.iter().map(entry).collect())
 }
 
-fn judge(pass: &Pass, listener: &Listener, progress: Option<&Verdict>, conditions: &mut Conditions) {
+fn judge(cx: &Reader, listener: &Listener, progress: Option<&Verdict>, conditions: &mut Conditions) {
     let accepted = || Verdict::yes(Reason::Accepted, sentences("The listener is accepted.", &listener.notes));
     conditions.set(ACCEPTED, listener.refusal.as_ref().map_or_else(accepted, Notice::verdict));
     let conflict = listener.refusal.as_ref().filter(|_| listener.conflicted);
@@ -271,7 +279,7 @@ fn judge(pass: &Pass, listener: &Listener, progress: Option<&Verdict>, condition
         }
         (_, true) => progress.cloned(),
     };
-    set_programmed(pass, conditions, programmed);
+    set_programmed(cx, conditions, programmed);
     conditions.set_resolved_refs(&listener.unresolved);
     let conflicted = conflict.map(|conflict| Verdict::yes(conflict.reason.clone(), &conflict.message));
     conditions.set(CONFLICTED, conflicted.unwrap_or_else(|| Verdict::no(Reason::NoConflicts, "")));

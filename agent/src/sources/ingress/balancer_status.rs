@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use fairlead_runtime::Key;
 
 use super::classes::Balancer;
-use crate::engine::{Fact, Job, Pass};
+use crate::engine::{Fact, Job, JobContext, Reader};
 use crate::notice::Notice;
 
-const CENSUS: Job = Job::new("ingress-census", census);
+const AGGREGATE: Job = Job::new("ingress-members", aggregate);
 
 /// An Ingress needs the load balancer.
 #[derive(PartialEq)]
@@ -25,11 +25,11 @@ pub(super) struct InUse(pub Vec<String>);
 
 /// What the hub has made of the load balancer.
 #[derive(Default, PartialEq)]
-pub(super) struct Front {
+pub(super) struct BalancerStatus {
     /// The load balancer's addresses. `None` leaves those that the Ingresses show.
     pub addresses: Option<Vec<String>>,
     /// Why requests to its Ingresses fail.
-    pub troubles: Vec<Notice>,
+    pub failures: Vec<Notice>,
 }
 
 /// The hub serves the load balancer's present version, which has the certificates of these Ingresses.
@@ -38,56 +38,57 @@ pub(super) struct Serving(pub BTreeSet<Key>);
 
 /// The load balancer that has an address. It is published under that address.
 #[derive(PartialEq)]
-struct Holder(Balancer);
+struct AddressOwner(Balancer);
 
 impl Fact for Member {
-    const JOB: Option<Job> = Some(CENSUS);
+    const JOB: Option<Job> = Some(AGGREGATE);
 }
 
 impl Fact for Shown {
-    const JOB: Option<Job> = Some(CENSUS);
+    const JOB: Option<Job> = Some(AGGREGATE);
 }
 
 impl Fact for InUse {}
 
-impl Fact for Front {}
+impl Fact for BalancerStatus {}
 
 impl Fact for Serving {}
 
-impl Fact for Holder {}
+impl Fact for AddressOwner {}
 
-impl Front {
-    pub fn publish(self, pass: &Pass, balancer: &Balancer) {
+impl BalancerStatus {
+    pub fn publish(self, cx: &JobContext, balancer: &Balancer) {
         for address in self.addresses.iter().flatten() {
-            pass.out.publish(&Key::cluster(&**address), Holder(balancer.clone()));
+            cx.out.publish(&Key::cluster(&**address), AddressOwner(balancer.clone()));
         }
-        pass.out.publish(&balancer.0, self);
+        cx.out.publish(&balancer.0, self);
     }
 }
 
 /// Says that an Ingress, which shows these addresses, needs the load balancer.
-pub(super) fn join<'a>(pass: &Pass<'a>, balancer: &Balancer, shown: &[String]) -> Option<&'a Front> {
-    pass.out.publish(&balancer.0, Member);
+pub(super) fn join<'a>(cx: &JobContext<'a>, balancer: &Balancer, shown: &[String]) -> Option<&'a BalancerStatus> {
+    cx.out.publish(&balancer.0, Member);
     if !shown.is_empty() {
-        pass.out.publish(&balancer.0, Shown(shown.to_vec()));
+        cx.out.publish(&balancer.0, Shown(shown.to_vec()));
     }
-    pass.facts(&balancer.0).next()
+    cx.facts(&balancer.0).next()
 }
 
 /// Whether `addresses` belong to another load balancer of Ingresses, as they do after a change of class.
-pub(super) fn are_of_another(pass: &Pass, balancer: &Balancer, addresses: &[String]) -> bool {
-    let holders: Vec<&Holder> = addresses.iter().flat_map(|address| pass.facts(&Key::cluster(&**address))).collect();
-    !holders.is_empty() && holders.iter().all(|Holder(holder)| holder != balancer)
+pub(super) fn are_of_another(cx: &Reader, balancer: &Balancer, addresses: &[String]) -> bool {
+    let holders: Vec<&AddressOwner> =
+        addresses.iter().flat_map(|address| cx.facts(&Key::cluster(&**address))).collect();
+    !holders.is_empty() && holders.iter().all(|AddressOwner(holder)| holder != balancer)
 }
 
 /// Whether the hub serves the load balancer, with the certificates of `secure_ingress` if that is given.
-pub(super) fn serves(pass: &Pass, balancer: &Balancer, secure_ingress: Option<&Key>) -> bool {
-    pass.facts(&balancer.0).any(|Serving(ingresses)| secure_ingress.is_none_or(|key| ingresses.contains(key)))
+pub(super) fn serves(cx: &Reader, balancer: &Balancer, secure_ingress: Option<&Key>) -> bool {
+    cx.facts(&balancer.0).any(|Serving(ingresses)| secure_ingress.is_none_or(|key| ingresses.contains(key)))
 }
 
-fn census(pass: &Pass, key: &Key) {
-    if pass.facts::<Member>(key).next().is_some() {
-        let shown = pass.facts(key).next().map(|Shown(shown)| shown.clone());
-        pass.out.publish(key, InUse(shown.unwrap_or_default()));
+fn aggregate(cx: &JobContext, key: &Key) {
+    if cx.facts::<Member>(key).next().is_some() {
+        let shown = cx.facts(key).next().map(|Shown(shown)| shown.clone());
+        cx.out.publish(key, InUse(shown.unwrap_or_default()));
     }
 }

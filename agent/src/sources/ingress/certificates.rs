@@ -12,7 +12,7 @@ use super::conflict;
 use super::conflict::{Certificate, Claim};
 use super::objects::Ingress;
 use crate::checks::certificates::review;
-use crate::engine::{Fact, Job, Pass};
+use crate::engine::{Fact, Job, JobContext};
 use crate::notice::Notice;
 use crate::tls;
 
@@ -22,19 +22,19 @@ const CERTIFICATE: &str = "certificate";
 
 /// The Ingress is ours, and needs TLS on this load balancer.
 #[derive(PartialEq)]
-struct Asks {
+struct TlsRequest {
     balancer: Balancer,
     /// The hosts that the Ingress redirects to HTTPS and does not list itself.
     redirected: Vec<String>,
 }
 
-impl Fact for Asks {
+impl Fact for TlsRequest {
     const JOB: Option<Job> = Some(JOB);
 }
 
 /// What one Ingress asks of its load balancer.
 #[derive(PartialEq)]
-pub(super) struct Terminated {
+pub(super) struct TlsClaims {
     pub ingress: Key,
     /// The Ingress's claims by hostname, which is empty for the default certificate.
     pub claims: BTreeMap<String, Claim>,
@@ -44,7 +44,7 @@ pub(super) struct Terminated {
 #[derive(PartialEq)]
 pub(super) struct Full(pub Claim);
 
-impl Fact for Terminated {}
+impl Fact for TlsClaims {}
 
 impl Fact for Full {}
 
@@ -54,12 +54,12 @@ pub(super) fn secure_hosts(ingress: &Ingress) -> Vec<String> {
 }
 
 /// Has the certificates for an Ingress's `own` hosts served, and those checked to which its `rules` redirect.
-pub(super) fn ask(pass: &Pass, key: &Key, balancer: &Balancer, own: &[String], rules: &[Rule]) {
+pub(super) fn ask(cx: &JobContext, key: &Key, balancer: &Balancer, own: &[String], rules: &[Rule]) {
     let is_anothers = |host: &&String| !host.is_empty() && !own.iter().any(|own| hostnames::covers(own, host));
     let redirected = rules.iter().filter(|rule| rule.require_tls).map(|rule| &rule.hostname).filter(is_anothers);
     let redirected = Vec::from_iter(redirected.cloned().collect::<BTreeSet<_>>());
     if !own.is_empty() || !redirected.is_empty() {
-        pass.out.publish(key, Asks { balancer: balancer.clone(), redirected });
+        cx.out.publish(key, TlsRequest { balancer: balancer.clone(), redirected });
     }
 }
 
@@ -71,9 +71,9 @@ fn hosts(ingress: &Ingress, entry: &IngressTLS) -> Vec<String> {
 }
 
 /// Sends the Secrets, and offers them to the load balancer.
-fn plan(pass: &Pass, key: &Key) {
-    let Some(Asks { balancer, redirected }) = pass.facts(key).next() else { return };
-    let Some(ingress) = pass.get::<Ingress>(key) else { return };
+fn plan(cx: &JobContext, key: &Key) {
+    let Some(TlsRequest { balancer, redirected }) = cx.facts(key).next() else { return };
+    let Some(ingress) = cx.get::<Ingress>(key) else { return };
     let (mut notices, mut claims) = (Vec::new(), BTreeMap::<String, Claim>::new());
     let mut borrowing = redirected.clone();
     for entry in ingress.spec.tls.iter().flatten() {
@@ -90,7 +90,7 @@ fn plan(pass: &Pass, key: &Key) {
             borrowing.extend(hosts);
             continue;
         };
-        let certificate = tls::certificate(pass, &key.sibling(secret)).inspect_err(|cause| {
+        let certificate = tls::certificate(cx, &key.sibling(secret)).inspect_err(|cause| {
             let message = format!("{cause} Until then this Ingress has no certificate for {}.", listed(&hosts));
             notices.push(Notice::warning(Reason::InvalidCertificate, message));
         });
@@ -109,9 +109,9 @@ fn plan(pass: &Pass, key: &Key) {
     let mut serve = |host: &str, claim: &Claim| {
         claim.certificate.iter().for_each(|found| served.entry(found.secret.clone()).or_default().push(host.into()));
     };
-    let (full, mut left_out) = (pass.facts::<Full>(&balancer.0).next(), Vec::new());
+    let (full, mut left_out) = (cx.facts::<Full>(&balancer.0).next(), Vec::new());
     for (host, claim) in &claims {
-        let winner = conflict::stake(pass, &balancer.key(host, CERTIFICATE), claim);
+        let winner = conflict::submit(cx, &balancer.key(host, CERTIFICATE), claim);
         if let Some(winner) = winner.filter(|winner| !claim.empty && winner.certificate != claim.certificate) {
             let message = format!(
                 "The certificate for {} comes from the older Ingress {}. Name one Secret for it, in one namespace.",
@@ -134,7 +134,7 @@ fn plan(pass: &Pass, key: &Key) {
         notices.push(Notice::warning(Reason::TooManyCertificates, message));
     }
     let best_claim = |name: String| {
-        claims.get(&name).into_iter().chain(conflict::best_rival(pass, &balancer.key(&name, CERTIFICATE), key)).min()
+        claims.get(&name).into_iter().chain(conflict::best_rival(cx, &balancer.key(&name, CERTIFICATE), key)).min()
     };
     let mut lacking = Vec::new();
     for host in borrowing {
@@ -160,11 +160,11 @@ fn plan(pass: &Pass, key: &Key) {
         notices.push(Notice::warning(Reason::InvalidCertificate, message));
     }
     if !claims.is_empty() {
-        pass.out.publish(&balancer.0, Terminated { ingress: key.clone(), claims });
+        cx.out.publish(&balancer.0, TlsClaims { ingress: key.clone(), claims });
     }
     let target = ObjectRef::of::<networking::Ingress>(key);
-    served.into_iter().for_each(|(secret, hosts)| review(pass, &target, &ingress.revision.uid, &[secret], &hosts));
-    notices.iter().for_each(|notice| pass.out.tell(&target, &ingress.revision.uid, notice));
+    served.into_iter().for_each(|(secret, hosts)| review(cx, &target, &ingress.revision.uid, &[secret], &hosts));
+    notices.iter().for_each(|notice| cx.out.event_once(&target, &ingress.revision.uid, notice));
 }
 
 fn overruled(secret: &str, host: &str) -> Notice {

@@ -16,7 +16,7 @@ use super::access;
 use super::objects::{Class, Ingress};
 use crate::annotations::{guard, spelling, values};
 use crate::catalog::{Answer, Id};
-use crate::engine::Pass;
+use crate::engine::Reader;
 
 /// How long a class that used to share has had an address of its own before it is marked.
 const MARK_AFTER: Duration = Duration::from_secs(60);
@@ -39,15 +39,15 @@ pub(super) struct Balancer(pub Key);
 
 impl Balancer {
     /// The load balancer's origin. It has no real object's UID, since Ingresses and classes may both be replaced.
-    pub fn origin(&self, pass: &Pass) -> Origin {
+    pub fn origin(&self, cx: &Reader) -> Origin {
         let (kind, name) =
             if self.0.name.is_empty() { ("Ingresses", "ingress") } else { ("IngressClass", &*self.0.name) };
-        let namespace = pass.options().pod.namespace.clone();
+        let namespace = cx.options().pod.namespace.clone();
         Origin { kind: kind.into(), namespace, name: name.into(), uid: "ingress".into() }
     }
 
-    pub fn id(&self, pass: &Pass) -> Id {
-        (Kind::LoadBalancer, names::load_balancer(&self.origin(pass)))
+    pub fn id(&self, cx: &Reader) -> Id {
+        (Kind::LoadBalancer, names::load_balancer(&self.origin(cx)))
     }
 
     /// The key of the facts about `what` on `host`. Ingresses on different load balancers never see each other's.
@@ -60,8 +60,8 @@ impl Balancer {
 pub(super) struct Classes<'a>(Vec<(&'a Key, &'a Entry<Class>)>);
 
 impl<'a> Classes<'a> {
-    pub fn list(pass: &Pass<'a>) -> Self {
-        let mut ours: Vec<_> = pass.list::<Class>("").into_iter().filter(|(_, class)| class.ours).collect();
+    pub fn list(cx: &Reader<'a>) -> Self {
+        let mut ours: Vec<_> = cx.list::<Class>("").into_iter().filter(|(_, class)| class.ours).collect();
         ours.sort_by_key(|(key, class)| (class.created, *key));
         Self(ours)
     }
@@ -86,18 +86,17 @@ impl<'a> Classes<'a> {
 
     pub fn balancer(&self, key: &Key, class: &Class) -> Balancer {
         let shared = self.of_shared_balancer().map(|(_, oldest)| &oldest.settings);
-        let shares = class.marked != Some(true) && (class.settings.is_empty() || Some(&class.settings) == shared);
-        if shares { Balancer::default() } else { Balancer(key.clone()) }
+        let uses_shared = class.marked != Some(true) && (class.settings.is_empty() || Some(&class.settings) == shared);
+        if uses_shared { Balancer::default() } else { Balancer(key.clone()) }
     }
 }
 
 /// Whether a class will stay on its own load balancer. A new class is taken at its word. An older one may differ only
 /// for a moment, as when two classes get the same edit in turn, and must then share again.
-pub(super) fn is_ready_for_mark(pass: &Pass, own: &Balancer, class: &Class) -> bool {
-    let is_new = pass.now().as_second() - class.created < MARK_AFTER.as_secs().cast_signed();
-    let has_address =
-        matches!(pass.answer(&own.id(pass)), Some(Answer::Status(status)) if !status.addresses.is_empty());
-    is_new || has_address && pass.has_lasted("a load balancer of its own", MARK_AFTER)
+pub(super) fn is_ready_for_mark(cx: &Reader, own: &Balancer, class: &Class) -> bool {
+    let is_new = cx.now().as_second() - class.created < MARK_AFTER.as_secs().cast_signed();
+    let has_address = matches!(cx.answer(&own.id(cx)), Some(Answer::Status(status)) if !status.addresses.is_empty());
+    is_new || has_address && cx.has_lasted("a load balancer of its own", MARK_AFTER)
 }
 
 /// Records on a class that it has its own load balancer.

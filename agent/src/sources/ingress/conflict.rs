@@ -3,7 +3,7 @@
 use fairlead_runtime::Key;
 
 use crate::annotations::guard::Guard;
-use crate::engine::{Fact, Pass};
+use crate::engine::{Fact, JobContext, Reader};
 
 /// One Ingress's claim to a path or to a host's certificate. The claim that sorts first wins.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,25 +36,25 @@ impl Fact for Claim {}
 impl Fact for PathGuard {}
 
 /// Claims what `key` stands for, and returns the claim that beats this one.
-pub(super) fn stake<'a>(pass: &Pass<'a>, key: &Key, claim: &Claim) -> Option<&'a Claim> {
-    pass.out.publish(key, claim.clone());
-    best_rival(pass, key, &claim.ingress).filter(|other| *other < claim)
+pub(super) fn submit<'a>(cx: &JobContext<'a>, key: &Key, claim: &Claim) -> Option<&'a Claim> {
+    cx.out.publish(key, claim.clone());
+    best_rival(cx, key, &claim.ingress).filter(|other| *other < claim)
 }
 
 /// The best claim to `key` among those of other Ingresses than `ingress`.
-pub(super) fn best_rival<'a>(pass: &Pass<'a>, key: &Key, ingress: &Key) -> Option<&'a Claim> {
-    pass.facts::<Claim>(key).filter(|other| other.ingress != *ingress).min()
+pub(super) fn best_rival<'a>(cx: &Reader<'a>, key: &Key, ingress: &Key) -> Option<&'a Claim> {
+    cx.facts::<Claim>(key).filter(|other| other.ingress != *ingress).min()
 }
 
 /// Puts the guard of `ingress` on the path `key`, and returns the guards that other Ingresses have on that path.
-pub(super) fn exchange_guards<'a>(pass: &Pass<'a>, key: &Key, ingress: &Key, guard: &Guard) -> Vec<&'a PathGuard> {
+pub(super) fn exchange_guards<'a>(cx: &JobContext<'a>, key: &Key, ingress: &Key, guard: &Guard) -> Vec<&'a PathGuard> {
     if !guard.is_open() {
         let mut guard = guard.clone();
         // The faults are told where they can be mended.
         guard.faults.clear();
-        pass.out.publish(key, PathGuard { ingress: ingress.clone(), guard });
+        cx.out.publish(key, PathGuard { ingress: ingress.clone(), guard });
     }
-    pass.facts::<PathGuard>(key).filter(|other| other.ingress != *ingress).collect()
+    cx.facts::<PathGuard>(key).filter(|other| other.ingress != *ingress).collect()
 }
 
 /// A host as a message names it.

@@ -9,9 +9,9 @@ use fairlead_proto::{
 use fairlead_runtime::Key;
 
 use super::classes::Balancer;
-use crate::engine::{Fact, Job, Pass};
+use crate::engine::{Fact, Job, JobContext};
 
-const CENSUS: Job = Job::new("ingress-secure-host", census);
+const AGGREGATE: Job = Job::new("ingress-secure-host", aggregate);
 const TLS: &str = "tls";
 
 /// An Ingress lists the host under `tls`.
@@ -23,20 +23,20 @@ struct Listed;
 struct Secure;
 
 impl Fact for Listed {
-    const JOB: Option<Job> = Some(CENSUS);
+    const JOB: Option<Job> = Some(AGGREGATE);
 }
 
 impl Fact for Secure {}
 
-fn census(pass: &Pass, key: &Key) {
-    if pass.facts::<Listed>(key).next().is_some() {
-        pass.out.publish(key, Secure);
+fn aggregate(cx: &JobContext, key: &Key) {
+    if cx.facts::<Listed>(key).next().is_some() {
+        cx.out.publish(key, Secure);
     }
 }
 
 /// The hosts that have TLS, as one Ingress sees them.
 pub(super) struct SecureHosts<'a> {
-    pass: &'a Pass<'a>,
+    cx: &'a JobContext<'a>,
     balancer: &'a Balancer,
     /// The hosts of the Ingress's own `tls`. The empty host stands for the default certificate.
     pub own: Vec<String>,
@@ -44,9 +44,9 @@ pub(super) struct SecureHosts<'a> {
 
 impl<'a> SecureHosts<'a> {
     /// Makes an Ingress's `own` hosts known to the other Ingresses of its load balancer.
-    pub fn announce(pass: &'a Pass<'a>, balancer: &'a Balancer, own: Vec<String>) -> Self {
-        own.iter().for_each(|host| pass.out.publish(&balancer.key(host, TLS), Listed));
-        Self { pass, balancer, own }
+    pub fn announce(cx: &'a JobContext<'a>, balancer: &'a Balancer, own: Vec<String>) -> Self {
+        own.iter().for_each(|host| cx.out.publish(&balancer.key(host, TLS), Listed));
+        Self { cx, balancer, own }
     }
 
     /// Whether a certificate is meant for `host`. Another Ingress's default certificate is meant for no name in
@@ -64,7 +64,7 @@ impl<'a> SecureHosts<'a> {
     }
 
     fn is_listed(&self, host: &str) -> bool {
-        self.pass.facts::<Secure>(&self.balancer.key(host, TLS)).next().is_some()
+        self.cx.facts::<Secure>(&self.balancer.key(host, TLS)).next().is_some()
     }
 }
 
@@ -111,15 +111,18 @@ impl Hsts {
             format!("max-age={}{subdomains}{}", self.max_age_seconds, if self.preload { "; preload" } else { "" });
         let set = [("strict-transport-security".to_owned(), value)].into();
         let header = Some(HeaderChanges { set, ..Default::default() });
-        let with_header =
-            |share: &WeightedDestination| WeightedDestination { response_headers: header.clone(), ..share.clone() };
-        let shares: Vec<_> = rule.forward_to.iter().map(with_header).collect();
+        let with_header = |weighted: &WeightedDestination| WeightedDestination {
+            response_headers: header.clone(),
+            ..weighted.clone()
+        };
+        let destinations: Vec<_> = rule.forward_to.iter().map(with_header).collect();
         if rule.redirect.is_some() {
             rule.response_headers = header;
         } else if rule.require_tls {
-            rule.forward_to = shares;
-        } else if !shares.is_empty() {
-            rule.cases = vec![Case { headers: vec![scheme_is("https")], forward_to: shares, ..Default::default() }];
+            rule.forward_to = destinations;
+        } else if !destinations.is_empty() {
+            rule.cases =
+                vec![Case { headers: vec![scheme_is("https")], forward_to: destinations, ..Default::default() }];
         }
     }
 }

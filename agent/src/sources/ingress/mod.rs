@@ -38,7 +38,7 @@ use self::objects::{Class, Ingress};
 use crate::cache::Watched;
 use crate::catalog::Answer;
 use crate::checks::near_miss;
-use crate::engine::{Job, Pass, Registry};
+use crate::engine::{Job, JobContext, Reader, Registry};
 use crate::notice::{Notice, condition};
 use crate::{catalog, engine};
 
@@ -53,22 +53,22 @@ pub(crate) fn register(registry: &mut Registry) {
     registry.at_start(balancer::SHARED_JOB.on(&Key::default()));
 }
 
-fn plan(pass: &Pass, key: &Key) {
+fn plan(cx: &JobContext, key: &Key) {
     let mut origin = engine::origin("Ingress", key, "");
     let id = (Kind::Route, names::route(&origin));
-    if pass.unreadable::<Ingress>(key).is_some() {
-        pass.out.hold(id);
-        return pass.out.wait();
+    if cx.unreadable::<Ingress>(key).is_some() {
+        cx.out.keep_last(id);
+        return cx.out.mark_incomplete();
     }
-    let Some(ingress) = pass.get::<Ingress>(key) else { return };
-    let (target, classes) = (ObjectRef::of::<networking::Ingress>(key), Classes::list(pass));
+    let Some(ingress) = cx.get::<Ingress>(key) else { return };
+    let (target, classes) = (ObjectRef::of::<networking::Ingress>(key), Classes::list(cx));
     let Some((class_key, class)) = classes.of(ingress).filter(|_| !ingress.deleting) else {
         if ingress.shows_ours {
-            pass.out.write(address::status(key, ingress, &[]));
+            cx.out.write(address::status(key, ingress, &[]));
         }
-        let is_unknown = |name: &&str| !ingress.deleting && pass.get::<Class>(&Key::cluster(*name)).is_none();
+        let is_unknown = |name: &&str| !ingress.deleting && cx.get::<Class>(&Key::cluster(*name)).is_none();
         if let Some(named) = ingress.class.as_deref().filter(is_unknown) {
-            near_miss::class(pass, &target, &ingress.revision.uid, "IngressClass", named, classes.names());
+            near_miss::class(cx, &target, &ingress.revision.uid, "IngressClass", named, classes.names());
         }
         return;
     };
@@ -77,10 +77,10 @@ fn plan(pass: &Pass, key: &Key) {
 
     let mut notices = Vec::new();
     let behaviour = Behaviour::read(ingress, &mut notices);
-    let secure = SecureHosts::announce(pass, &balancer, certificates::secure_hosts(ingress));
-    let (rules, destinations) = rules::build(pass, key, ingress, &balancer, &behaviour, &secure, &mut notices);
-    certificates::ask(pass, key, &balancer, &secure.own, &rules);
-    let attachment = |port| Attachment { load_balancer: balancer.id(pass).1, port, ..Default::default() };
+    let secure = SecureHosts::announce(cx, &balancer, certificates::secure_hosts(ingress));
+    let (rules, destinations) = rules::build(cx, key, ingress, &balancer, &behaviour, &secure, &mut notices);
+    certificates::ask(cx, key, &balancer, &secure.own, &rules);
+    let attachment = |port| Attachment { load_balancer: balancer.id(cx).1, port, ..Default::default() };
     let route = Route {
         origin: Some(origin),
         created: ingress.created.unsigned_abs(),
@@ -91,19 +91,19 @@ fn plan(pass: &Pass, key: &Key) {
     };
     let answer = match sendable(route, class, &mut notices) {
         Some(route) => {
-            let digest = pass.out.describe(id.clone(), Object::Route(route), ingress.created, Vec::new());
-            pass.answer(&id).filter(|answer| answer.describes(digest))
+            let digest = cx.out.set_desired(id.clone(), Object::Route(route), ingress.created, Vec::new());
+            cx.answer(&id).filter(|answer| answer.describes(digest))
         }
         None => {
-            pass.out.hold(id);
+            cx.out.keep_last(id);
             None
         }
     };
-    notices.extend(answer.and_then(|answer| objection(pass, answer, Notice::warning)));
+    notices.extend(answer.and_then(|answer| objection(cx, answer, Notice::warning)));
 
     let is_secure = !secure.own.is_empty();
-    notices.extend_from_slice(address::show(pass, key, ingress, &balancer, is_secure, answer.is_some_and(is_served)));
-    notices.iter().for_each(|notice| pass.out.tell(&target, &ingress.revision.uid, notice));
+    notices.extend_from_slice(address::show(cx, key, ingress, &balancer, is_secure, answer.is_some_and(is_served)));
+    notices.iter().for_each(|notice| cx.out.event_once(&target, &ingress.revision.uid, notice));
 }
 
 /// Takes our addresses out of an Ingress, when the agent leaves for good.
@@ -128,7 +128,7 @@ fn is_served(answer: &Answer) -> bool {
 }
 
 /// What the hub cannot honour. `in_part` makes the notice if the hub serves the rest of the object.
-fn objection(pass: &Pass, answer: &Answer, in_part: fn(Reason, String) -> Notice) -> Option<Notice> {
+fn objection(cx: &Reader, answer: &Answer, in_part: fn(Reason, String) -> Notice) -> Option<Notice> {
     let status = match answer {
         Answer::Refusal(refusal) => return Some(Notice::from(refusal)),
         Answer::Status(status) => status,
@@ -137,7 +137,7 @@ fn objection(pass: &Pass, answer: &Answer, in_part: fn(Reason, String) -> Notice
     let (reason, message) = (Reason::parse(&accepted.reason), accepted.message.clone());
     match accepted.holds {
         true => (reason != Reason::Accepted && !message.is_empty()).then(|| in_part(reason, message)),
-        false if reason == Reason::Pending && !pass.has_lasted("a pending version", PENDING_GRACE) => None,
+        false if reason == Reason::Pending && !cx.has_lasted("a pending version", PENDING_GRACE) => None,
         false => Some(Notice::warning(reason, message)),
     }
 }

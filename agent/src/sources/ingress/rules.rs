@@ -27,7 +27,7 @@ use super::{access, conflict, https, paths};
 use crate::annotations::guard::Guard;
 use crate::backend;
 use crate::backend::Resolved;
-use crate::engine::Pass;
+use crate::engine::JobContext;
 use crate::notice::Notice;
 
 /// The start of the names of cert-manager's Services.
@@ -38,7 +38,7 @@ const GRACE: Duration = Duration::from_secs(2);
 const WHOLE_HOST: &str = "Prefix /";
 
 struct Builder<'a> {
-    pass: &'a Pass<'a>,
+    cx: &'a JobContext<'a>,
     balancer: &'a Balancer,
     claim: Claim,
     secure: &'a SecureHosts<'a>,
@@ -65,7 +65,7 @@ struct Draft<'a> {
 
 /// The rules and their destinations. A rule that loses to an older Ingress's is sent too, to take over with no gap.
 pub(super) fn build(
-    pass: &Pass,
+    cx: &JobContext,
     key: &Key,
     ingress: &Ingress,
     balancer: &Balancer,
@@ -82,7 +82,7 @@ pub(super) fn build(
     let bare = Behaviour::default();
     let claim = Claim { empty: false, created: ingress.created, ingress: key.clone(), certificate: None };
     let (drafts, claimed, destinations) = Default::default();
-    let mut builder = Builder { pass, balancer, claim, secure, notices, drafts, claimed, destinations };
+    let mut builder = Builder { cx, balancer, claim, secure, notices, drafts, claimed, destinations };
     let (sources, mut hosts) = (ingress.spec.rules.as_deref().unwrap_or_default(), BTreeSet::new());
     for rule in sources {
         let host = rule.host.as_deref().unwrap_or_default();
@@ -201,7 +201,7 @@ impl<'a> Builder<'a> {
         let backend = backend.filter(|_| rule.redirect.is_none());
         let mut guard = behaviour.guard.clone();
         if let Some(service) = backend.and_then(|backend| backend.service.as_ref()) {
-            guard = guard.and(&backend::guard(self.pass, &self.claim.ingress.sibling(&*service.name)));
+            guard = guard.and(&backend::guard(self.cx, &self.claim.ingress.sibling(&*service.name)));
         }
         Draft { rule, what: String::new(), name, guard, status: behaviour.status, backend, behaviour }
     }
@@ -216,7 +216,7 @@ impl<'a> Builder<'a> {
     /// Whether any Ingress has the prefix `/` of `host`, so that no request goes on to a wider hostname.
     fn is_taken_whole(&self, host: &str) -> bool {
         let key = self.balancer.key(host, WHOLE_HOST);
-        self.claimed.contains_key(&key) || conflict::best_rival(self.pass, &key, &self.claim.ingress).is_some()
+        self.claimed.contains_key(&key) || conflict::best_rival(self.cx, &key, &self.claim.ingress).is_some()
     }
 
     /// Of two drafts for one path, the first stays, and takes on the guard of the second.
@@ -242,12 +242,12 @@ impl<'a> Builder<'a> {
     /// Settles the conflicts with other Ingresses, and returns the guard that all of them together put on the path.
     fn contest(&mut self, draft: &Draft) -> Guard {
         let key = self.balancer.key(&draft.rule.hostname, &draft.what);
-        let winner = conflict::stake(self.pass, &key, &self.claim);
+        let winner = conflict::submit(self.cx, &key, &self.claim);
         if let Some(winner) = winner {
             self.tell(draft.taken_by(&format!("the older Ingress {}", winner.ingress)));
         }
         let mut guard = draft.guard.clone();
-        for other in conflict::exchange_guards(self.pass, &key, &self.claim.ingress, &draft.guard) {
+        for other in conflict::exchange_guards(self.cx, &key, &self.claim.ingress, &draft.guard) {
             if winner.is_none() && !other.guard.covers(&draft.guard) {
                 self.tell(draft.guarded_by(other));
             }
@@ -289,9 +289,9 @@ impl<'a> Builder<'a> {
             (Some(name), _) if !name.is_empty() => PortRef::Name(name),
             (_, number) => PortRef::Number(number.unwrap_or_default().unsigned_abs()),
         };
-        let resolved = backend::resolve(self.pass, &key, port, Protocol::Tcp, &behaviour.client);
-        if resolved.is_err() && behaviour.guard.is_open() && !self.pass.has_lasted("a missing backend", GRACE) {
-            self.pass.out.wait();
+        let resolved = backend::resolve(self.cx, &key, port, Protocol::Tcp, &behaviour.client);
+        if resolved.is_err() && behaviour.guard.is_open() && !self.cx.has_lasted("a missing backend", GRACE) {
+            self.cx.out.mark_incomplete();
         }
         let Resolved { mut destination, obstacle, .. } =
             resolved.map_err(|why| why.explain(&key, port, Protocol::Tcp))?;

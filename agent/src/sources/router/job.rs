@@ -15,7 +15,7 @@ use crate::annotations::guard::Guard;
 use crate::backend::{Client, grants};
 use crate::cache::{Service, Source, Watched};
 use crate::checks::conditions as failing;
-use crate::engine::{Fact, Job, Pass};
+use crate::engine::{Fact, Job, JobContext};
 use crate::notice::Notice;
 
 pub(super) const JOB: Job = Job::new("router", run);
@@ -49,25 +49,25 @@ pub(super) struct Published(pub Option<(Client, Routing)>);
 
 impl Fact for Published {}
 
-fn run(pass: &Pass, key: &Key) {
-    let unreadable = pass.unreadable::<Stored>(key);
+fn run(cx: &JobContext, key: &Key) {
+    let unreadable = cx.unreadable::<Stored>(key);
     if let Some((uid, cause)) = unreadable
-        && let Some(target) = pass.target::<Stored>(key)
+        && let Some(target) = cx.target::<Stored>(key)
     {
         let message = format!("The agent cannot read this Router, and keeps its routes as they are: {cause}.");
-        pass.out.tell(&target, uid, &Notice::warning(Reason::Unreadable, message));
+        cx.out.event_once(&target, uid, &Notice::warning(Reason::Unreadable, message));
     }
-    let Some(router) = pass.get::<Stored>(key) else { return };
+    let Some(router) = cx.get::<Stored>(key) else { return };
     let before = router.status.clone().unwrap_or_default();
-    if let Some(target) = pass.target::<Stored>(key) {
-        failing::report(pass, &target, &before.conditions);
-        router.guard.faults.iter().for_each(|fault| pass.out.tell(&target, &router.revision.uid, fault));
+    if let Some(target) = cx.target::<Stored>(key) {
+        failing::report(cx, &target, &before.conditions);
+        router.guard.faults.iter().for_each(|fault| cx.out.event_once(&target, &router.revision.uid, fault));
     }
 
-    let (serving, refusal) = match Resolution::of(pass, key, &router.spec, None) {
+    let (serving, refusal) = match Resolution::of(cx, key, &router.spec, None) {
         Ok(resolution) => (Some((&router.spec, resolution)), None),
         Err(refusal) => (
-            before.serving.as_ref().and_then(|spec| Some((spec, Resolution::fitted(pass, key, spec).ok()?))),
+            before.serving.as_ref().and_then(|spec| Some((spec, Resolution::fitted(cx, key, spec).ok()?))),
             Some(refusal),
         ),
     };
@@ -75,9 +75,9 @@ fn run(pass: &Pass, key: &Key) {
 
     let verdicts = [
         (ACCEPTED, status::accepted(refusal, spec == Some(&router.spec), served.as_ref())),
-        (RESOLVED_REFS, status::resolved(pass, key, served.as_ref())),
+        (RESOLVED_REFS, status::resolved(cx, key, served.as_ref())),
     ];
-    let conditions = verdicts.map(|(kind, it)| it.condition(kind, &before.conditions, router.generation, pass.now()));
+    let conditions = verdicts.map(|(kind, it)| it.condition(kind, &before.conditions, router.generation, cx.now()));
     let after = RouterStatus {
         conditions: conditions.into(),
         bound_names: served.as_ref().map_or(0, |served| served.compiled.bound_names as u32),
@@ -85,9 +85,9 @@ fn run(pass: &Pass, key: &Key) {
         serving: spec.or(before.serving.as_ref()).cloned(),
     };
     let routing = served.zip(spec).map(|(Resolution { routing, .. }, spec)| (client(spec, &routing), routing));
-    pass.out.publish(key, Published(routing));
+    cx.out.publish(key, Published(routing));
     if after != before && unreadable.is_none() {
-        pass.out.write(Write::replace::<Router>(key, &router.revision, vec![("/status", json!(after))]).to_status());
+        cx.out.write(Write::replace::<Router>(key, &router.revision, vec![("/status", json!(after))]).to_status());
     }
 }
 
@@ -105,7 +105,7 @@ fn client(spec: &RouterSpec, routing: &Routing) -> Client {
     }
 }
 
-impl router::Cluster for Pass<'_> {
+impl router::Cluster for JobContext<'_> {
     fn service(&self, key: &Key) -> Option<router::Service<'_>> {
         self.get::<Service>(key).map(|service| view(service))
     }

@@ -20,12 +20,12 @@ use self::job::{Published, Stored};
 use crate::annotations::guard::Guard;
 use crate::backend;
 use crate::backend::Client;
-use crate::engine::{Pass, Registry};
+use crate::engine::{JobContext, Reader, Registry};
 
 pub(crate) struct Reference {
     pub router: Key,
     /// The reference's weight, from 1, and its own filters.
-    pub share: WeightedDestination,
+    pub weighted: WeightedDestination,
 }
 
 /// One port of a Service that a Router leads to, and may use.
@@ -41,48 +41,47 @@ pub(crate) fn register(registry: &mut Registry) {
 }
 
 /// The guard on a Router, which holds for every rule that names the Router.
-pub(crate) fn guard(pass: &Pass, router: &Key) -> Guard {
-    pass.get::<Stored>(router).map(|stored| stored.guard.clone().on(&format!("Router {router}"))).unwrap_or_default()
+pub(crate) fn guard(cx: &Reader, router: &Key) -> Guard {
+    cx.get::<Stored>(router).map(|stored| stored.guard.clone().on(&format!("Router {router}"))).unwrap_or_default()
 }
 
 /// Adds a rule's Routers to it, once it has its filters and its other backends. `resolve` gives the name of the route's
 /// destination for a Service, or `None` for a 503. After an error, the Routers' weight is in the rule as a 500.
 pub(crate) fn expand(
-    pass: &Pass,
+    cx: &JobContext,
     references: &[Reference],
     rule: &mut Rule,
     mut resolve: impl FnMut(&Bound) -> Option<String>,
 ) -> Result<(), Refusal> {
     let outcome = match references {
         [] => return Ok(()),
-        [only] => routing_for(pass, &only.router, rule),
+        [only] => routing_for(cx, &only.router, rule),
         _ => {
             Err(Refusal::new(Reason::UnsupportedValue, "A rule may name one Router. Weigh its names in a dtab union."))
         }
     };
-    let (client, routing) =
-        outcome.inspect_err(|_| {
-            rule.forward_to.extend(references.iter().map(|reference| WeightedDestination {
-                weight: reference.share.weight,
-                ..WeightedDestination::default()
-            }));
-        })?;
+    let (client, routing) = outcome.inspect_err(|_| {
+        rule.forward_to.extend(references.iter().map(|reference| WeightedDestination {
+            weight: reference.weighted.weight,
+            ..WeightedDestination::default()
+        }));
+    })?;
     let destinations = routing.targets().into_iter().filter_map(|target| {
         // The Router has yet to hear that this Service is gone, and may well have an alternative for it.
-        if backend::lookup(pass, &target.service, PortRef::Number(target.port), Protocol::Tcp).is_err() {
-            pass.out.wait();
+        if backend::lookup(cx, &target.service, PortRef::Number(target.port), Protocol::Tcp).is_err() {
+            cx.out.mark_incomplete();
         }
         Some((target, resolve(&Bound { service: &target.service, port: target.port, client })?))
     });
-    cases::fill(routing, &references[0].share, &destinations.collect(), rule);
+    cases::fill(routing, &references[0].weighted, &destinations.collect(), rule);
     Ok(())
 }
 
-fn routing_for<'a>(pass: &Pass<'a>, router: &Key, rule: &Rule) -> Result<&'a (Client, Routing), Refusal> {
-    let exists = pass.exists::<Stored>(router);
-    let published = pass.facts::<Published>(router).next();
+fn routing_for<'a>(cx: &JobContext<'a>, router: &Key, rule: &Rule) -> Result<&'a (Client, Routing), Refusal> {
+    let exists = cx.exists::<Stored>(router);
+    let published = cx.facts::<Published>(router).next();
     if exists && published.is_none() {
-        pass.out.wait();
+        cx.out.mark_incomplete();
     }
     let routing = match published.filter(|_| exists) {
         Some(Published(Some(serving))) => cases::check(&serving.1, rule).map(|()| serving),

@@ -7,7 +7,7 @@ use fairlead_proto::Reason;
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
-use crate::engine::Pass;
+use crate::engine::JobContext;
 
 const RULES_LISTED: usize = 100;
 const RULE_CHARS: usize = 200;
@@ -29,7 +29,7 @@ pub(super) fn accepted(refusal: Option<Refusal>, is_latest: bool, served: Option
     Verdict::no(reason, message)
 }
 
-pub(super) fn resolved(pass: &Pass, router: &Key, served: Option<&Resolution>) -> Verdict {
+pub(super) fn resolved(cx: &JobContext, router: &Key, served: Option<&Resolution>) -> Verdict {
     let Some(Resolution { compiled, closed, .. }) = served else {
         return Verdict::no(Reason::NotAccepted, "No table serves: see the condition Accepted.");
     };
@@ -38,7 +38,7 @@ pub(super) fn resolved(pass: &Pass, router: &Key, served: Option<&Resolution>) -
         Refusal::new(Reason::TooDeep, format!("{cause}. Remove the rule that leads back to itself."))
     });
     let closed = closed.iter().map(|namespace| not_permitted(router, namespace, "the Services"));
-    let misses = compiled.misses.iter().filter_map(|name| miss(pass, router, name));
+    let misses = compiled.misses.iter().filter_map(|name| miss(cx, router, name));
     let problems: Vec<_> = too_deep.chain(closed).chain(misses).collect();
     let Some(first) = problems.first() else {
         return Verdict::yes(Reason::ResolvedRefs, "All that the table spells out exists.");

@@ -7,7 +7,7 @@ use fairlead_proto::validate::quoted;
 use fairlead_proto::{Addressing, Family, LoadBalancer, Reason, SourceRanges};
 
 use super::claim::Adoption;
-use crate::annotations::address::Doubts;
+use crate::annotations::address::UnreadableSettings;
 use crate::annotations::findings::Findings;
 use crate::annotations::guard::Guard;
 use crate::annotations::service::Settings;
@@ -23,7 +23,8 @@ pub(super) fn describe(
     findings: &mut Findings,
 ) -> Addressing {
     let explicit = explicit_addresses(service, settings, findings);
-    let doubts = Doubts { address: settings.doubts.address || explicit.is_none(), ..settings.doubts };
+    let unreadable =
+        UnreadableSettings { address: settings.unreadable.address || explicit.is_none(), ..settings.unreadable };
     let mut requested = explicit.unwrap_or_default();
     if let Some(adoption) = adoption.filter(|_| requested.is_empty()) {
         requested.clone_from(&adoption.addresses);
@@ -37,7 +38,7 @@ pub(super) fn describe(
     }
     let mut addressing = address::addressing(&families, &requested, &settings.share_key);
     addressing.require_all_families &= chosen || service.spec.ip_family_policy.as_deref() == Some("RequireDualStack");
-    last.inspect(|last| doubts.restore(&mut addressing, last));
+    last.inspect(|last| unreadable.restore(&mut addressing, last));
     addressing
 }
 

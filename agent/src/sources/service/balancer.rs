@@ -13,10 +13,10 @@ use crate::annotations::findings::Findings;
 use crate::annotations::service::Settings;
 use crate::annotations::values;
 use crate::backend;
-use crate::backend::companion::Flavour;
-use crate::backend::{Reach, Way, companion};
+use crate::backend::companion::CompanionKind;
+use crate::backend::{Reach, ReachOptions, companion};
 use crate::cache::Service;
-use crate::engine::Pass;
+use crate::engine::{JobContext, Reader};
 use crate::nodes::selection;
 use crate::notice::Notice;
 
@@ -25,14 +25,14 @@ const DEFAULT_AFFINITY_SECONDS: u32 = 10_800;
 /// Everything of the load balancer but its origin and addressing. A port with no NodePort yet has no backend.
 /// If the node selector cannot be read, that of `last` holds.
 pub(super) fn describe(
-    pass: &Pass,
+    cx: &JobContext,
     key: &Key,
     service: &Service,
     settings: &Settings,
     last: Option<&LoadBalancer>,
     findings: &mut Findings,
 ) -> LoadBalancer {
-    let (selector_text, selector) = if settings.node_selector_in_doubt {
+    let (selector_text, selector) = if settings.unreadable_node_selector {
         let text = last.and_then(|last| last.annotations.get(NODE_SELECTOR));
 
         (text, text.and_then(|text| values::node_selector(text.trim()).ok()))
@@ -41,9 +41,9 @@ pub(super) fn describe(
         (text, settings.node_selector.clone())
     };
     let selected = match selector {
-        Some(selector) => selected_nodes(pass, selector, findings),
+        Some(selector) => selected_nodes(cx, selector, findings),
         // 0.1.0 recorded no selector, and took some that cannot be read now. The nodes that it picked stay.
-        None if settings.node_selector_in_doubt && (selector_text.is_some() || !service.is_local()) => {
+        None if settings.unreadable_node_selector && (selector_text.is_some() || !service.is_local()) => {
             last.and_then(nodes_of)
         }
         None => None,
@@ -56,9 +56,14 @@ pub(super) fn describe(
             findings.problem(Reason::UnsupportedProtocol, message);
             continue;
         };
-        let mut ranked =
-            |own| backend::with_failover(pass, key, port, own, &settings.failover_to, &mut unusable_mirrors);
-        let backends = match backend::reach(pass, key, service, port, Way { within: selected.as_ref(), ..Way::ANY }) {
+        let mut ranked = |own| backend::with_failover(cx, key, port, own, &settings.failover_to, &mut unusable_mirrors);
+        let backends = match backend::reach(
+            cx,
+            key,
+            service,
+            port,
+            ReachOptions { within: selected.as_ref(), ..ReachOptions::ANY },
+        ) {
             Reach::By(node_port) => ranked(Some(Target::NodePort(node_port))),
             Reach::Blocked => ranked(None),
             Reach::Pending => Vec::new(),
@@ -79,7 +84,7 @@ pub(super) fn describe(
     report_ineffective(service, settings, &listeners, findings);
     unusable_mirrors.into_iter().for_each(|problem| findings.problem(Reason::FailoverUnavailable, problem));
     if service.ports().iter().any(|port| carried_port(port).is_some() && port.node_port.unwrap_or(0) == 0) {
-        report_companion(pass, key, &listeners, findings);
+        report_companion(cx, key, &listeners, findings);
     }
     LoadBalancer {
         listeners,
@@ -90,9 +95,9 @@ pub(super) fn describe(
     }
 }
 
-fn report_companion(pass: &Pass, key: &Key, listeners: &[Listener], findings: &mut Findings) {
+fn report_companion(cx: &Reader, key: &Key, listeners: &[Listener], findings: &mut Findings) {
     let lacking = listeners.iter().any(|listener| listener.backends.is_empty());
-    if let Some(cause) = companion::standing(pass, key, Flavour::Plain).and_then(|it| it.obstacle.as_ref()) {
+    if let Some(cause) = companion::status(cx, key, CompanionKind::Plain).and_then(|it| it.obstacle.as_ref()) {
         let message = format!(
             "This Service has no NodePorts, and {cause}. Remove that obstacle, or set allocateLoadBalancerNodePorts."
         );
@@ -157,8 +162,8 @@ fn report_ineffective(service: &Service, settings: &Settings, listeners: &[Liste
     }
 }
 
-fn selected_nodes(pass: &Pass, selector: Selector, findings: &mut Findings) -> Option<Placement> {
-    let selected = selection::selected(pass, selector)?;
+fn selected_nodes(cx: &JobContext, selector: Selector, findings: &mut Findings) -> Option<Placement> {
+    let selected = selection::selected(cx, selector)?;
     if selected.nodes.is_empty() {
         let message = "No node matches fairlead.dev/node-selector. Label a node, or change the selector.";
         findings.outage = Some(Notice::warning(Reason::NoMatchingNodes, message));

@@ -14,7 +14,7 @@ use crate::cache::Service;
 use crate::notice::Notice;
 
 #[derive(Debug)]
-pub(super) enum Claim {
+pub(super) enum Ownership {
     /// Fairlead serves the Service.
     Ours(Option<Adoption>),
     /// Fairlead does not serve the Service, but an annotation could change that.
@@ -33,9 +33,9 @@ pub(super) struct Adoption {
     pub complete: bool,
 }
 
-pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool, findings: &mut Findings) -> Claim {
+pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool, findings: &mut Findings) -> Ownership {
     let class = service.spec.load_balancer_class.as_deref();
-    let released = |keep_address| Claim::Released { keep_address, aside: None };
+    let released = |keep_address| Ownership::Released { keep_address, aside: None };
     if !service.is_load_balancer() || service.deleting || service.of_hub {
         let moving = Adoption::recorded(service).is_some_and(|adoption| !adoption.complete);
         return released(service.is_load_balancer() && moving);
@@ -44,14 +44,14 @@ pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool, find
     if class.is_some_and(|class| class != SERVICE_CLASS) {
         return released(true);
     }
-    let marked = service.is_marked();
+    let marked = service.has_our_conditions();
     let foreign_address = !marked && !service.ingress.is_empty();
     // A cloud's controller adds its finalizer long before the address, and perhaps after our first condition.
     let of_cloud = service.of_cloud && (!marked || service.ingress.is_empty());
     let by_default = class.is_some() || (take_classless && !foreign_address && !of_cloud);
     match (adopt, Adoption::recorded(service)) {
-        (Adopt::Yes | Adopt::Unreadable, Some(adoption)) => Claim::Ours(Some(adoption)),
-        (Adopt::Yes, None) if foreign_address || !by_default => Claim::Ours(Some(Adoption::begin(service))),
+        (Adopt::Yes | Adopt::Unreadable, Some(adoption)) => Ownership::Ours(Some(adoption)),
+        (Adopt::Yes, None) if foreign_address || !by_default => Ownership::Ours(Some(Adoption::begin(service))),
         (_, Some(_)) if class.is_none() => released(true),
         (Adopt::No, _) if class.is_some() => {
             let message = format!(
@@ -59,27 +59,27 @@ pub(super) fn decide(service: &Service, adopt: Adopt, take_classless: bool, find
                  nothing else would serve. Remove it."
             );
             findings.problem(Reason::InvalidAnnotation, message);
-            Claim::Ours(None)
+            Ownership::Ours(None)
         }
         // An address of ours that stayed would pass for another implementation's, and bar the way back.
         (Adopt::No, _) => {
             let message = "Fairlead leaves this Service alone, since fairlead.dev/adopt is false. \
                            Remove that annotation to have it served.";
-            Claim::Released {
+            Ownership::Released {
                 keep_address: false,
                 aside: by_default.then(|| Notice::normal(Reason::Declined, message)),
             }
         }
         // It may be meant as false, and an address would publish the Service.
-        (Adopt::Unreadable, _) if class.is_none() && !marked => Claim::Unclaimed,
-        _ if by_default => Claim::Ours(None),
+        (Adopt::Unreadable, _) if class.is_none() && !marked => Ownership::Unclaimed,
+        _ if by_default => Ownership::Ours(None),
         _ if take_classless && of_cloud && service.ingress.is_empty() => {
             let message = "Fairlead leaves this Service to the cloud's controller, whose finalizer it has. \
                            To have Fairlead serve it, set the annotation fairlead.dev/adopt to true.";
-            Claim::Released { keep_address: true, aside: Some(Notice::normal(Reason::LeftToCloud, message)) }
+            Ownership::Released { keep_address: true, aside: Some(Notice::normal(Reason::LeftToCloud, message)) }
         }
         _ if marked => released(false),
-        _ => Claim::Unclaimed,
+        _ => Ownership::Unclaimed,
     }
 }
 

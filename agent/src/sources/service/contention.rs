@@ -17,7 +17,7 @@ const MEMORY: Duration = Duration::from_secs(300);
 
 /// What to do with a write of `status.loadBalancer`.
 #[derive(Debug, PartialEq)]
-pub(super) enum Turn {
+pub(super) enum Pace {
     Write,
     /// Write, and tell the user about the other controller.
     Contested,
@@ -34,19 +34,19 @@ pub(super) struct LastWrite {
 }
 
 /// Judges a write, and counts it unless it must wait. A new address from the hub never waits.
-pub(super) fn turn(previous: &mut Option<LastWrite>, uid: &str, ingress: &Value, now: Instant) -> Turn {
+pub(super) fn turn(previous: &mut Option<LastWrite>, uid: &str, ingress: &Value, now: Instant) -> Pace {
     let ingress = Digest::of(ingress.to_string());
     let same = |last: &&mut LastWrite| *last.uid == *uid && last.ingress == ingress && now < last.at + MEMORY;
     let Some(last) = previous.as_mut().filter(same) else {
         *previous = Some(LastWrite { uid: uid.into(), ingress, at: now, repeats: 0 });
-        return Turn::Write;
+        return Pace::Write;
     };
     let pause = last.repeats.checked_sub(FREE_REPEATS).map(|n| LONGEST_PAUSE.min(FIRST_PAUSE * (1 << n.min(16))));
     match pause.map(|pause| last.at + pause) {
-        Some(due) if now < due => Turn::Wait(due),
+        Some(due) if now < due => Pace::Wait(due),
         due => {
             (last.at, last.repeats) = (now, last.repeats.saturating_add(1));
-            if due.is_some() { Turn::Contested } else { Turn::Write }
+            if due.is_some() { Pace::Contested } else { Pace::Write }
         }
     }
 }
@@ -68,17 +68,17 @@ mod tests {
         let (mut last, mut now) = (None, Instant::now());
         let mut turn = |uid, address, now| turn(&mut last, uid, &json!(address), now);
         for _ in 0..=FREE_REPEATS {
-            assert_eq!(turn("1", "a", now), Turn::Write);
+            assert_eq!(turn("1", "a", now), Pace::Write);
         }
         for seconds in [1, 2, 4, 8, 16, 32, 60, 60] {
             let due = now + Duration::from_secs(seconds);
-            assert_eq!(turn("1", "a", now), Turn::Wait(due));
+            assert_eq!(turn("1", "a", now), Pace::Wait(due));
             now = due;
-            assert_eq!(turn("1", "a", now), Turn::Contested);
+            assert_eq!(turn("1", "a", now), Pace::Contested);
         }
         for (uid, address, at) in [("1", "b", now), ("2", "b", now), ("2", "b", now + MEMORY)] {
             for _ in 0..=FREE_REPEATS {
-                assert_eq!(turn(uid, address, at), Turn::Write);
+                assert_eq!(turn(uid, address, at), Pace::Write);
             }
         }
     }

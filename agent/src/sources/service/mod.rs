@@ -16,19 +16,19 @@ use fairlead_proto::{Kind, LoadBalancer, Reason, names, validate};
 use fairlead_runtime::{Action, Key, Write};
 use serde_json::Value;
 
-use self::claim::Claim;
+use self::claim::Ownership;
 pub(crate) use self::status::abandon;
 use crate::annotations::findings::Findings;
 use crate::annotations::service::Settings;
 use crate::cache::Service;
-use crate::catalog::{Answer, Description, Id, kept};
-use crate::engine::{Job, Pass, Registry, origin};
+use crate::catalog::{Answer, Desired, Id, kept};
+use crate::engine::{Job, JobContext, Registry, origin};
 use crate::notice::Notice;
 use crate::{backend, nodes};
 
 #[derive(Debug)]
 struct Plan {
-    pub description: Description,
+    pub desired: Desired,
     pub status: Option<Write>,
     /// What is new in the status. The old status is the record of what was told before, so restarts repeat nothing.
     pub news: Vec<Notice>,
@@ -53,24 +53,26 @@ pub fn id(key: &Key) -> Id {
     (Kind::LoadBalancer, names::load_balancer(&origin("Service", key, "")))
 }
 
-fn plan(pass: &Pass, key: &Key) -> Plan {
-    let policy = &pass.options().policy;
-    let mut plan = Plan { description: Description::Absent, status: None, news: Vec::new(), asides: Vec::new() };
-    if pass.unreadable::<Service>(key).is_some() {
-        return Plan { description: Description::Held, ..plan };
+fn plan(cx: &JobContext, key: &Key) -> Plan {
+    let policy = &cx.options().policy;
+    let mut plan = Plan { desired: Desired::Absent, status: None, news: Vec::new(), asides: Vec::new() };
+    if cx.unreadable::<Service>(key).is_some() {
+        return Plan { desired: Desired::Held, ..plan };
     }
     // Reading nothing more for other Services leaves no trace of them in the planner.
-    let Some(service) = pass.service(key).filter(|it| it.is_load_balancer() || it.is_marked()) else { return plan };
+    let Some(service) = cx.service(key).filter(|it| it.is_load_balancer() || it.has_our_conditions()) else {
+        return plan;
+    };
 
     let mut findings = Findings::default();
     let settings = Settings::read(&service.annotations, &mut findings);
     let adoption = match claim::decide(service, settings.adopt, policy.classless, &mut findings) {
-        Claim::Ours(adoption) => adoption,
-        Claim::Unclaimed => {
+        Ownership::Ours(adoption) => adoption,
+        Ownership::Unclaimed => {
             findings.problems.extend(backend::unguarded_ways(service));
             return Plan { asides: findings.problems, ..plan };
         }
-        Claim::Released { keep_address, aside } => {
+        Ownership::Released { keep_address, aside } => {
             plan.asides.extend(aside);
             plan.status = status::withdraw(key, service, keep_address);
             if plan.status.is_some() && !service.deleting {
@@ -81,25 +83,25 @@ fn plan(pass: &Pass, key: &Key) -> Plan {
     };
 
     // An address that the Service shows outlives its UID, as when the cluster was restored from a backup.
-    let last = pass.last_good(&id(key), if service.ingress.is_empty() { &service.revision.uid } else { "" });
+    let last = cx.last_good(&id(key), if service.ingress.is_empty() { &service.revision.uid } else { "" });
     let addressing = addressing::describe(service, &settings, adoption.as_ref(), last, &mut findings);
     let balancer = LoadBalancer {
         origin: Some(origin("Service", key, &service.revision.uid)),
         addressing: Some(addressing),
-        ..balancer::describe(pass, key, service, &settings, last, &mut findings)
+        ..balancer::describe(cx, key, service, &settings, last, &mut findings)
     };
-    findings.outage = findings.outage.take().or_else(|| nodes::outage(pass).cloned());
+    findings.outage = findings.outage.take().or_else(|| nodes::outage(cx).cloned());
     let requested = balancer.addressing.as_ref().map(|addressing| addressing.requested.clone()).unwrap_or_default();
-    plan.description = description(balancer, last, service, &mut findings);
+    plan.desired = desired(balancer, last, service, &mut findings);
 
-    let answer = pass.answer(&id(key));
-    if plan.description == Description::Held && answer.is_some_and(Answer::is_lost) {
+    let answer = cx.answer(&id(key));
+    if plan.desired == Desired::Held && answer.is_some_and(Answer::is_lost) {
         findings.outage = findings.blocker.clone().or(findings.outage.take());
     }
-    let cut_off = pass.hub_outage();
-    let report = status::Report { description: &plan.description, findings: &findings, adoption, requested, cut_off };
-    if report.wait(service, answer).is_none_or(|wait| wait.is_worth_showing(pass))
-        && let Some((status, news)) = report.write(key, service, answer, pass.now())
+    let hub_outage = cx.hub_outage();
+    let report = status::Report { desired: &plan.desired, findings: &findings, adoption, requested, hub_outage };
+    if report.wait(service, answer).is_none_or(|wait| wait.is_worth_showing(cx))
+        && let Some((status, news)) = report.write(key, service, answer, cx.now())
     {
         (plan.status, plan.news) = (Some(status), news);
     }
@@ -107,18 +109,13 @@ fn plan(pass: &Pass, key: &Key) -> Plan {
 }
 
 /// Decides whether the hub gets `balancer`.
-fn description(
-    balancer: LoadBalancer,
-    last: Option<&LoadBalancer>,
-    service: &Service,
-    findings: &mut Findings,
-) -> Description {
+fn desired(balancer: LoadBalancer, last: Option<&LoadBalancer>, service: &Service, findings: &mut Findings) -> Desired {
     if balancer.listeners.is_empty() {
         let message = "Fairlead carries TCP and UDP, and this Service has no port of either.";
         findings.outage = Some(Notice::warning(Reason::UnsupportedProtocol, message));
-        return Description::Absent;
+        return Desired::Absent;
     }
-    let present = |balancer: LoadBalancer| Description::Present(balancer.digest(), Object::LoadBalancer(balancer));
+    let present = |balancer: LoadBalancer| Desired::Present(balancer.digest(), Object::LoadBalancer(balancer));
     if let Err(cause) = validate::load_balancer(&balancer) {
         let message = format!("The hub would refuse this Service: {cause}. Until then it gains no port or client.");
         let fault = Notice::warning(Reason::InvalidService, message);
@@ -131,15 +128,13 @@ fn description(
     let has_address = !service.ingress.is_empty();
     match findings.blocker.as_ref().filter(|_| last.is_none()) {
         // The hub answers with the version that it has, and this job then runs again.
-        Some(_) if has_address => Description::Held,
+        Some(_) if has_address => Desired::Held,
         // Whatever the hub has under this name was made from an earlier Service, or was never shown.
         Some(blocker) => {
             findings.outage = Some(blocker.clone());
-            Description::Absent
+            Desired::Absent
         }
-        None if !has_address && balancer.listeners.iter().all(|listener| listener.backends.is_empty()) => {
-            Description::Held
-        }
+        None if !has_address && balancer.listeners.iter().all(|listener| listener.backends.is_empty()) => Desired::Held,
         None => present(balancer),
     }
 }

@@ -23,7 +23,7 @@ use super::claim::Adoption;
 use super::wait::Wait;
 use crate::annotations::findings::Findings;
 use crate::cache::{Service, is_our_condition};
-use crate::catalog::{Answer, Description};
+use crate::catalog::{Answer, Desired};
 use crate::engine::outage;
 use crate::notice::{Notice, condition};
 
@@ -34,7 +34,7 @@ type Stored = Entry<Service>;
 /// The write that removes our conditions, if there are any.
 pub(super) fn withdraw(key: &Key, service: &Stored, keep_address: bool) -> Option<Write> {
     let others: Vec<_> = service.conditions.iter().filter(|condition| !is_our_condition(condition)).cloned().collect();
-    service.is_marked().then(|| write(key, service, (!keep_address).then_some(&[]), &others))
+    service.has_our_conditions().then(|| write(key, service, (!keep_address).then_some(&[]), &others))
 }
 
 /// The write that removes our status when the agent leaves for good. An unfinished adoption's address is another's.
@@ -43,13 +43,13 @@ pub(crate) fn abandon(key: &Key, service: &Stored) -> Option<Write> {
 }
 
 pub(super) struct Report<'a> {
-    pub description: &'a Description,
+    pub desired: &'a Desired,
     pub findings: &'a Findings,
     pub adoption: Option<Adoption>,
     /// The addresses that the hub was asked for.
     pub requested: Vec<String>,
     /// Why the hub has been out of reach for long, if it has.
-    pub cut_off: Option<&'a Notice>,
+    pub hub_outage: Option<&'a Notice>,
 }
 
 impl Report<'_> {
@@ -57,14 +57,14 @@ impl Report<'_> {
     pub fn wait(&self, service: &Service, answer: Option<&Answer>) -> Option<Wait> {
         let Findings { problems, outage, .. } = self.findings;
         let troubled = !problems.is_empty() || outage.as_ref().is_some_and(|outage| outage.warning);
-        if troubled || service.is_marked() || self.adoption.is_some() {
+        if troubled || service.has_our_conditions() || self.adoption.is_some() {
             return None;
         }
         match self.current(answer) {
-            None => Some(Wait::InLine),
+            None => Some(Wait::Queued),
             Some(Answer::Status(status)) if status.addresses_pending && status.addresses.is_empty() => {
                 let allocating = failed(status, READY).is_some_and(|notice| notice.reason == Reason::Allocating);
-                Some(if allocating { Wait::InLine } else { Wait::OnOthers })
+                Some(if allocating { Wait::Queued } else { Wait::OnOthers })
             }
             Some(_) => None,
         }
@@ -92,8 +92,8 @@ impl Report<'_> {
         ] {
             verdict.inspect(|verdict| verdict.set(kind, &mut conditions, service.generation, now));
         }
-        if let Some(outage) = self.cut_off.filter(|_| self.findings.outage.is_none()) {
-            outage::doubt(&mut conditions, SERVICE_READY, outage, service.generation, now);
+        if let Some(outage) = self.hub_outage.filter(|_| self.findings.outage.is_none()) {
+            outage::mark_unknown(&mut conditions, SERVICE_READY, outage, service.generation, now);
         }
         if ingress.is_none() && conditions == service.conditions {
             return None;
@@ -103,7 +103,7 @@ impl Report<'_> {
 
     /// The answer, if it is about this version.
     fn current<'a>(&self, answer: Option<&'a Answer>) -> Option<&'a Answer> {
-        let Description::Present(digest, _) = self.description else { return None };
+        let Desired::Present(digest, _) = self.desired else { return None };
         answer.filter(|answer| answer.describes(*digest))
     }
 
@@ -113,7 +113,7 @@ impl Report<'_> {
             Some(Answer::Status(status)) if !(status.addresses_pending && status.addresses.is_empty()) => {
                 &status.addresses
             }
-            None if *self.description == Description::Absent => &[],
+            None if *self.desired == Desired::Absent => &[],
             _ => return None,
         };
         if let Some(adoption) = self.adoption.as_mut().filter(|adoption| !adoption.complete) {
@@ -130,7 +130,7 @@ impl Report<'_> {
         let sentences = problems.iter().chain(notes).chain(&hub).chain(&remark).map(|notice| notice.message.as_str());
         let message = sentences.collect::<Vec<_>>().join(" ");
 
-        let awaiting = answer.is_none() && *self.description != Description::Absent;
+        let awaiting = answer.is_none() && *self.desired != Desired::Absent;
         if let Some(old) = conditions::find(&service.conditions, SERVICE_ACCEPTED)
             .filter(|old| awaiting && old.reason != Reason::Accepted)
         {

@@ -46,7 +46,7 @@ fn narrowed_ranges_removed_ports_and_revoked_grants_take_effect_and_the_address_
             if restarts {
                 world.rig.restart();
                 let ((kind, name), held) = world.described(Kind::LoadBalancer, "front").unwrap();
-                assert_eq!(held, Description::Held);
+                assert_eq!(held, Desired::Held);
                 world.rig.connect();
                 let kept = Some(Kept { load_balancer: Some(before.clone()) });
                 world.rig.hear(hub_message::Body::Status(Status {

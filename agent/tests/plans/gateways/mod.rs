@@ -10,8 +10,8 @@ mod tls;
 
 use std::time::Duration;
 
-use fairlead_agent::catalog::{Description, Id};
-use fairlead_agent::engine::Subject;
+use fairlead_agent::catalog::{Desired, Id};
+use fairlead_agent::engine::WorkItem;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Condition, Kind, LoadBalancer, Route, Status};
 use fairlead_runtime::{Action, Key, Write};
@@ -89,7 +89,7 @@ impl World {
     }
 
     /// The same without the hub's answers. Each new object is a second younger than the last.
-    fn put(&mut self, kind: &str, key: &str, spec: &str) -> Vec<Subject> {
+    fn put(&mut self, kind: &str, key: &str, spec: &str) -> Vec<WorkItem> {
         let key = Key::parse(key);
         self.created += 1;
         let created = jiff::Timestamp::from_second(self.created.into()).unwrap();
@@ -134,8 +134,8 @@ impl World {
     fn rest(&mut self) {
         self.rig.settle();
         self.rig.advance(Duration::from_secs(2));
-        for (id, description) in self.rig.hub() {
-            if matches!(id.0, Kind::LoadBalancer | Kind::Route) && matches!(description, Description::Present(..)) {
+        for (id, desired) in self.rig.hub() {
+            if matches!(id.0, Kind::LoadBalancer | Kind::Route) && matches!(desired, Desired::Present(..)) {
                 let conditions = vec![verdict("Accepted", true, "Accepted"), verdict("Ready", true, "Serving")];
                 self.rig.answer(&id, Status { addresses: vec![ADDRESS.into()], conditions, ..Status::default() });
             }
@@ -199,20 +199,20 @@ impl World {
         self.entries("Gateway", "shop/front", "listeners")
     }
 
-    fn described(&mut self, kind: Kind, name: &str) -> Option<(Id, Description)> {
+    fn described(&mut self, kind: Kind, name: &str) -> Option<(Id, Desired)> {
         self.rig.hub().into_iter().find(|(id, _)| id.0 == kind && id.1.contains(&format!("-{name}-")))
     }
 
     fn balancer(&mut self) -> LoadBalancer {
         match self.described(Kind::LoadBalancer, "front") {
-            Some((_, Description::Present(_, Object::LoadBalancer(balancer)))) => balancer,
+            Some((_, Desired::Present(_, Object::LoadBalancer(balancer)))) => balancer,
             other => panic!("{other:?}"),
         }
     }
 
     fn sent(&mut self, route: &str) -> Option<Route> {
         match self.described(Kind::Route, route)? {
-            (_, Description::Present(_, Object::Route(route))) => Some(route),
+            (_, Desired::Present(_, Object::Route(route))) => Some(route),
             other => panic!("{other:?}"),
         }
     }

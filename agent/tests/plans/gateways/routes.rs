@@ -150,7 +150,7 @@ fn a_restart_that_waits_for_one_companion_leaves_the_other_ports_their_backends(
     world.put("TCPRoute", "shop/new", spec);
 
     world.rig.restart();
-    assert_eq!(world.described(Kind::LoadBalancer, "front").unwrap().1, Description::Held);
+    assert_eq!(world.described(Kind::LoadBalancer, "front").unwrap().1, Desired::Held);
     world.rig.advance(Duration::from_secs(10));
     assert_eq!(world.balancer().listeners[0].backends[0].to_node_port().unwrap().port, 30080);
     world.assert_event("TCPRoute shop/new: Warning CompanionFailed");

@@ -90,7 +90,7 @@ fn the_hubs_objections_show_and_outlast_a_restart() {
         let conditions = vec![verdict("Accepted", false, "DomainNotAllowed")];
         world.rig.answer(&id, Status { conditions, ..Status::default() });
     }
-    let Some(((kind, name), Description::Present(digest, _))) = world.described(Kind::LoadBalancer, "front") else {
+    let Some(((kind, name), Desired::Present(digest, _))) = world.described(Kind::LoadBalancer, "front") else {
         panic!("the Gateway is not described");
     };
     let (digest, reason) = (digest.as_bytes().to_vec(), "LimitExceeded".into());

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fairlead_agent::catalog::Description;
+use fairlead_agent::catalog::Desired;
 use fairlead_proto::put::Object;
 use fairlead_proto::upstream::Algorithm;
 use fairlead_proto::{Backend, Destination, Family, NodePort};
@@ -198,7 +198,7 @@ fn mirrors_are_backends_and_stand_in_for_services_in_order() {
     let backends = destination(&mut rig, "one").backends;
     assert_eq!(exports(&backends), [(1, "west".into(), 80), (2, "north".into(), 8080)]);
     let own = rig.hub().remove(&fairlead_agent::sources::service::id(&Key::parse("shop/app")));
-    let Some(Description::Present(_, Object::LoadBalancer(own))) = own else { panic!("{own:?}") };
+    let Some(Desired::Present(_, Object::LoadBalancer(own))) = own else { panic!("{own:?}") };
     assert_eq!(own.listeners[0].backends, backends);
     for cause in ["names app-gone, which does not exist", "names web, which is not a mirror"] {
         assert!(rig.events.iter().any(|event| event.starts_with("Service shop/app:") && event.contains(cause)));

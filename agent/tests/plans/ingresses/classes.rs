@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fairlead_agent::catalog::Description;
+use fairlead_agent::catalog::Desired;
 use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Kept, Kind, LoadBalancer, Refusal, SourceRanges, Status, hub_message};
@@ -48,7 +48,7 @@ fn attached_to(rig: &mut Rig, ingress: &str) -> String {
 fn balancer_of(rig: &mut Rig, ingress: &str) -> LoadBalancer {
     let id = (Kind::LoadBalancer, attached_to(rig, ingress));
     match rig.hub().remove(&id) {
-        Some(Description::Present(_, Object::LoadBalancer(balancer))) => balancer,
+        Some(Desired::Present(_, Object::LoadBalancer(balancer))) => balancer,
         other => panic!("{other:?}"),
     }
 }

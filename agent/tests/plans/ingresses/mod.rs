@@ -8,7 +8,7 @@ mod serving;
 
 use std::time::Duration;
 
-use fairlead_agent::catalog::{Description, Id};
+use fairlead_agent::catalog::{Desired, Id};
 use fairlead_proto::put::Object;
 use fairlead_proto::{Condition, Kind, LoadBalancer, Route, Status};
 use k8s_openapi::ByteString;
@@ -104,8 +104,8 @@ fn put(rig: &mut Rig, object: Value) {
 
 /// `None` while it is held or absent.
 fn route(rig: &mut Rig, name: &str) -> Option<Route> {
-    rig.hub().into_values().find_map(|description| match description {
-        Description::Present(_, Object::Route(route)) if route.origin.as_ref().unwrap().name == name => Some(route),
+    rig.hub().into_values().find_map(|desired| match desired {
+        Desired::Present(_, Object::Route(route)) if route.origin.as_ref().unwrap().name == name => Some(route),
         _ => None,
     })
 }
@@ -116,7 +116,7 @@ fn balancer_id(rig: &mut Rig) -> Id {
 
 fn balancer(rig: &mut Rig) -> Option<LoadBalancer> {
     let id = balancer_id(rig);
-    let Some(Description::Present(_, Object::LoadBalancer(balancer))) = rig.hub().remove(&id) else { return None };
+    let Some(Desired::Present(_, Object::LoadBalancer(balancer))) = rig.hub().remove(&id) else { return None };
     Some(balancer)
 }
 

@@ -1,6 +1,6 @@
 //! Rules, certificates, the load balancer and status.
 
-use fairlead_agent::catalog::Description;
+use fairlead_agent::catalog::Desired;
 use fairlead_proto::{Condition, Kind, Status};
 use serde_json::{Value, json};
 
@@ -30,7 +30,7 @@ fn annotations_give_their_golden_file() {
 fn the_first_ingress_makes_the_load_balancer_and_only_the_class_takes_it_away() {
     let mut rig = rig();
     let id = balancer_id(&mut rig);
-    assert_eq!(rig.hub()[&id], Description::Held);
+    assert_eq!(rig.hub()[&id], Desired::Held);
     put(&mut rig, ingress("one", "web"));
     let first = balancer(&mut rig).unwrap();
     grant(&mut rig, "192.0.2.1");
@@ -39,7 +39,7 @@ fn the_first_ingress_makes_the_load_balancer_and_only_the_class_takes_it_away() 
     rig.settle();
     assert_eq!(balancer(&mut rig).as_ref(), Some(&first));
     rig.restart();
-    assert_eq!(rig.hub()[&id], Description::Held);
+    assert_eq!(rig.hub()[&id], Desired::Held);
     put(&mut rig, ingress("two", "web"));
     assert_eq!(balancer(&mut rig), Some(first));
 
@@ -97,7 +97,7 @@ fn a_backend_that_is_seen_late_fails_no_request_and_holds_back_no_certificate() 
     put(&mut rig, secret("good", true));
     put(&mut rig, edited);
     assert_eq!(route(&mut rig, "one"), before);
-    assert!(rig.hub().iter().any(|((kind, _), sent)| *kind == Kind::Secret && *sent != Description::Held));
+    assert!(rig.hub().iter().any(|((kind, _), sent)| *kind == Kind::Secret && *sent != Desired::Held));
     rig.advance(GRACE);
     assert_eq!(route(&mut rig, "one").unwrap().rules[0].status, 503);
 }

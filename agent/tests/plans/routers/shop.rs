@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_agent::catalog::Description;
+use fairlead_agent::catalog::Desired;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Route, WeightedDestination};
 use fairlead_runtime::{Action, Key};
@@ -108,8 +108,8 @@ impl Shop {
     }
 
     pub fn route(&mut self) -> Route {
-        let route = |description| match description {
-            Description::Present(_, Object::Route(route)) => Some(route),
+        let route = |desired| match desired {
+            Desired::Present(_, Object::Route(route)) => Some(route),
             _ => None,
         };
         self.0.hub().into_values().find_map(route).expect("the hub has the route")

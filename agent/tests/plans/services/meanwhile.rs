@@ -53,7 +53,7 @@ fn web(rig: &Rig) -> Value {
 
 fn balancer(rig: &mut Rig) -> LoadBalancer {
     match rig.hub().remove(&service::id(&key("web"))) {
-        Some(Description::Present(_, Object::LoadBalancer(balancer))) => balancer,
+        Some(Desired::Present(_, Object::LoadBalancer(balancer))) => balancer,
         other => panic!("{other:?}"),
     }
 }

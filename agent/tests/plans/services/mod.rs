@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use fairlead_agent::cache::{HealthPortState, Update};
-use fairlead_agent::catalog::Description;
+use fairlead_agent::catalog::Desired;
 use fairlead_agent::sources::service;
 use fairlead_proto::{Condition, Refusal, Status, hub_message};
 use fairlead_runtime::{Action, Key};
@@ -66,8 +66,8 @@ pub fn import_nothing(rig: &mut Rig) {
 }
 
 fn node_set(rig: &mut Rig) -> fairlead_proto::NodeSet {
-    let set = |description| match description {
-        Description::Present(_, fairlead_proto::put::Object::NodeSet(set)) => Some(set),
+    let set = |desired| match desired {
+        Desired::Present(_, fairlead_proto::put::Object::NodeSet(set)) => Some(set),
         _ => None,
     };
     rig.hub().into_values().find_map(set).unwrap()
@@ -76,7 +76,7 @@ fn node_set(rig: &mut Rig) -> fairlead_proto::NodeSet {
 impl Reply {
     fn send(&self, rig: &mut Rig, service: &str) {
         let id = service::id(&key(service));
-        let Some(Description::Present(digest, _)) = rig.hub().remove(&id) else { return };
+        let Some(Desired::Present(digest, _)) = rig.hub().remove(&id) else { return };
         let digest = if self.outdated { vec![0; 16] } else { digest.as_bytes().to_vec() };
         let (kind, name) = (id.0.into(), id.1);
         if self.refused {

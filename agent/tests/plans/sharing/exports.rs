@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fairlead_agent::catalog::{Description, Id};
+use fairlead_agent::catalog::{Desired, Id};
 use fairlead_proto::put::Object;
 use fairlead_proto::{Audience, Export, Kind, Status};
 use serde_json::{Value, json};
@@ -36,8 +36,8 @@ fn everything(peer: &str) -> Value {
 
 /// By the Service that each was made from.
 fn exports(rig: &mut Rig) -> BTreeMap<String, (Id, Export)> {
-    let exports = rig.hub().into_iter().filter_map(|(id, description)| {
-        let Description::Present(_, Object::Export(export)) = description else { return None };
+    let exports = rig.hub().into_iter().filter_map(|(id, desired)| {
+        let Desired::Present(_, Object::Export(export)) = desired else { return None };
         let origin = export.origin.clone()?;
         Some((format!("{}/{}", origin.namespace, origin.name), (id, export)))
     });
@@ -189,13 +189,13 @@ fn only_an_importer_brings_a_companion_and_a_restart_changes_nothing() {
     assert_eq!(status(&rig, "default")["exportedServices"][0]["importers"], json!(["hub", "west"]));
     let (id, management) = rig.hub().into_iter().find(|((kind, _), _)| *kind == Kind::LoadBalancer).unwrap();
     assert!(
-        matches!(&management, Description::Present(_, Object::LoadBalancer(b)) if b.audience() == Audience::Management)
+        matches!(&management, Desired::Present(_, Object::LoadBalancer(b)) if b.audience() == Audience::Management)
     );
 
     rig.restart();
     rig.advance(Duration::from_secs(3_600));
     assert_eq!(store_writes(&mut rig), [""; 0]);
-    assert_eq!((exports(&mut rig), &rig.hub()[&id]), (before, &Description::Held));
+    assert_eq!((exports(&mut rig), &rig.hub()[&id]), (before, &Desired::Held));
 
     join(&mut rig, "east", &["west", "hub"], &[]);
     imported_by(&mut rig, "a/web", &[]);

@@ -1,6 +1,6 @@
 //! What the users of one namespace can write on their Services opens nothing, and harms no other import.
 
-use fairlead_agent::catalog::Description;
+use fairlead_agent::catalog::Desired;
 use fairlead_proto::put::Object;
 use fairlead_proto::{ExportedPort, Protocol};
 use serde_json::{Value, json};
@@ -54,8 +54,8 @@ spec:
     let told = rig.events.iter().any(|event| event.contains("NotAMirror"));
     assert_eq!(told, namespace != "shop" || !name.ends_with("-east"), "{:?}", rig.events);
 
-    let route = rig.hub().into_values().find_map(|description| match description {
-        Description::Present(_, Object::Route(route)) => Some(route),
+    let route = rig.hub().into_values().find_map(|desired| match desired {
+        Desired::Present(_, Object::Route(route)) => Some(route),
         _ => None,
     });
     let backends = route.unwrap().destinations.into_iter().flat_map(|destination| destination.backends);

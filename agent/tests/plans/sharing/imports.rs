@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use fairlead_agent::catalog::{Description, Id};
+use fairlead_agent::catalog::{Desired, Id};
 use fairlead_proto::hub_message::Body;
 use fairlead_proto::put::Object;
 use fairlead_proto::{ExportedPort, LoadBalancer, Offer, Offers, Protocol, Status};
@@ -60,8 +60,8 @@ pub fn hear(rig: &mut Rig, offered: &[Offer]) -> Vec<String> {
 }
 
 pub fn balancers(rig: &mut Rig) -> BTreeMap<Id, LoadBalancer> {
-    let balancers = rig.hub().into_iter().filter_map(|(id, description)| match description {
-        Description::Present(_, Object::LoadBalancer(balancer)) => Some((id, balancer)),
+    let balancers = rig.hub().into_iter().filter_map(|(id, desired)| match desired {
+        Desired::Present(_, Object::LoadBalancer(balancer)) => Some((id, balancer)),
         _ => None,
     });
     balancers.collect()

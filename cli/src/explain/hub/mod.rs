@@ -1,6 +1,6 @@
 //! Explains an object of the management cluster with only that cluster's credentials.
 //!
-//! All but the legs is read from the API, so that the path is shown also while no hub runs.
+//! All but the backend paths is read from the API, so that the path is shown also while no hub runs.
 
 mod find;
 mod path;
@@ -20,7 +20,7 @@ use super::target::{Kind, Target};
 use crate::cluster::{Cluster, Side};
 use crate::exit::Exit;
 
-struct Inquiry<'a> {
+struct Explainer<'a> {
     cluster: &'a Cluster,
     hub: Controller<'a>,
     notes: Vec<String>,
@@ -29,39 +29,39 @@ struct Inquiry<'a> {
 pub async fn explain(cluster: &Cluster, target: &Target, tenant: Option<&str>) -> Result<Explanation> {
     let Target { kind, name } = target;
     let begin =
-        async || anyhow::Ok(Inquiry { cluster, hub: Controller::find(cluster, Side::Hub).await?, notes: Vec::new() });
+        async || anyhow::Ok(Explainer { cluster, hub: Controller::find(cluster, Side::Hub).await?, notes: Vec::new() });
     let absent = || Exit::NotFound.because(format!("{} has no {} {name}", cluster.name, kind.name()));
     if tenant.is_some() && matches!(kind, Kind::Tenant | Kind::AddressPool) {
         return Err(Exit::Usage.because(format!("a {} belongs to no tenant. Leave out --tenant", kind.name())));
     }
     let (mut namespace, mut owner) = (None, None);
-    let mut inquiry;
+    let mut explainer;
     let steps = match kind {
         Kind::Tenant => {
             let tenant = cluster.all::<Tenant>().get_opt(name).await?.ok_or_else(absent)?;
-            inquiry = begin().await?;
+            explainer = begin().await?;
             owner = Some(tenant.name_any());
-            inquiry.tenant(&tenant).await?
+            explainer.tenant(&tenant).await?
         }
         Kind::AddressPool => {
             let pool = cluster.all::<AddressPool>().get_opt(name).await?.ok_or_else(absent)?;
-            inquiry = begin().await?;
-            inquiry.pool(&pool).await?
+            explainer = begin().await?;
+            explainer.pool(&pool).await?
         }
         Kind::Proxy => {
             let proxy = Search::new(cluster, target, tenant).await?.proxy().await?;
-            inquiry = begin().await?;
+            explainer = begin().await?;
             namespace = proxy.namespace();
-            inquiry.proxy(&proxy).await?
+            explainer.proxy(&proxy).await?
         }
         _ => {
             let found = Search::new(cluster, target, tenant).await?.stored().await?;
-            inquiry = begin().await?;
+            explainer = begin().await?;
             (namespace, owner) = (Some(found.namespace.clone()), Some(found.tenant.name_any()));
-            inquiry.paths(&found).await?
+            explainer.paths(&found).await?
         }
     };
-    let Inquiry { hub, notes, .. } = inquiry;
+    let Explainer { hub, notes, .. } = explainer;
     let steps = [hub.step].into_iter().chain(steps).collect();
     Ok(Findings { tenant: owner, steps, notes }.about(*kind, namespace.as_deref(), name))
 }

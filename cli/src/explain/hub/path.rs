@@ -12,17 +12,17 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 
 use super::find::{Found, Stored};
-use super::{Inquiry, decided, proxy};
+use super::{Explainer, decided, proxy};
 use crate::cluster::list;
-use crate::explain::step::{Health, Place, Stage, Step};
+use crate::explain::step::{Health, Stage, Step, StepBuilder};
 use crate::explain::{backend_path, frontend, overflow};
 use crate::output::count;
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn paths(&mut self, found: &Found) -> Result<Vec<Step>> {
         let (tenant, namespace) = (found.tenant.name_any(), found.tenant.wanted_namespace());
         let mut all = vec![self.agent(&found.tenant)];
-        all.extend(self.standstill(&found.tenant));
+        all.extend(self.pause_step(&found.tenant));
         for stored in &found.stored {
             let mut steps = Vec::new();
             let conditions = match stored {
@@ -36,7 +36,8 @@ impl Inquiry<'_> {
                     }
                     steps.extend(frontend::steps(&front, &[]));
                     let backends = spec.listeners.iter().map(|listener| (listener.protocol(), &listener.backends[..]));
-                    steps.extend(self.legs(&tenant, Kind::LoadBalancer, &front.name, backends.collect()).await);
+                    steps
+                        .extend(self.backend_paths(&tenant, Kind::LoadBalancer, &front.name, backends.collect()).await);
                     front.conditions
                 }
                 Stored::Route(route) => {
@@ -50,22 +51,28 @@ impl Inquiry<'_> {
                         );
                     }
                     let backends = spec.destinations.iter().map(|it| (Protocol::Tcp, &it.backends[..]));
-                    steps.extend(self.legs(&tenant, Kind::Route, &name, backends.collect()).await);
+                    steps.extend(self.backend_paths(&tenant, Kind::Route, &name, backends.collect()).await);
                     conditions
                 }
                 Stored::Export(export) => {
                     let (status, name) = (export.status.clone().unwrap_or_default(), export.name_any());
                     let importers =
                         if status.importers.is_empty() { "nobody".into() } else { status.importers.join(", ") };
-                    steps.push(Place::new(Stage::Export, &name).healthy(format!("it is imported by {importers}")));
+                    steps
+                        .push(StepBuilder::new(Stage::Export, &name).healthy(format!("it is imported by {importers}")));
                     let target = |port: &fairlead_proto::ExportedPort| {
                         let target = port.node_port.clone().map(Target::NodePort);
                         (port.protocol(), [Backend { target, ..Backend::default() }])
                     };
                     let ports: Vec<_> = export.spec.0.ports.iter().map(target).collect();
                     steps.extend(
-                        self.legs(&tenant, Kind::Export, &name, ports.iter().map(|(a, b)| (*a, &b[..])).collect())
-                            .await,
+                        self.backend_paths(
+                            &tenant,
+                            Kind::Export,
+                            &name,
+                            ports.iter().map(|(a, b)| (*a, &b[..])).collect(),
+                        )
+                        .await,
                     );
                     decided(export, Some(&status.conditions))
                 }
@@ -143,16 +150,22 @@ impl Inquiry<'_> {
     }
 
     /// The steps from Envoy to the pods. `backends` are shown untried if the hub gives no trace.
-    async fn legs(&self, tenant: &str, kind: Kind, name: &str, backends: Vec<(Protocol, &[Backend])>) -> Vec<Step> {
+    async fn backend_paths(
+        &self,
+        tenant: &str,
+        kind: Kind,
+        name: &str,
+        backends: Vec<(Protocol, &[Backend])>,
+    ) -> Vec<Step> {
         let trace = self.hub.trace(tenant, kind, name, &[]).await;
         match trace.and_then(|it| if it.found { Ok(it) } else { Err("the hub has yet to read it".into()) }) {
             Ok(trace) => {
-                let legs: Vec<_> = trace.backends.iter().map(|leg| (leg, None)).collect();
+                let backend_paths: Vec<_> = trace.backends.iter().map(|traced| (traced, None)).collect();
                 let more = count(trace.more_backends as usize, "more backend");
                 let more = (trace.more_backends > 0)
-                    .then(|| Place::new(Stage::Backend, "").unknown(format!("{more} not followed")));
-                let legs = backend_path::steps(&legs, trace.frontends.iter().any(|it| it.external));
-                overflow::steps(&trace).into_iter().chain(legs).chain(more).collect()
+                    .then(|| StepBuilder::new(Stage::Backend, "").unknown(format!("{more} not followed")));
+                let backend_paths = backend_path::steps(&backend_paths, trace.frontends.iter().any(|it| it.external));
+                overflow::steps(&trace).into_iter().chain(backend_paths).chain(more).collect()
             }
             Err(why) => {
                 let untried = |(protocol, backends): (Protocol, &[Backend])| {
@@ -179,7 +192,7 @@ impl Inquiry<'_> {
 
 /// The step of a Route's rules. A backend that the agent cannot resolve shows here, but its cause stays in the tenant.
 fn rules(name: &str, route: &fairlead_proto::Route, undecided: bool) -> Step {
-    let place = Place::new(Stage::Route, name);
+    let place = StepBuilder::new(Stage::Route, name);
     let failing = route.dead_ends();
     let origin = route.origin.clone().unwrap_or_default();
     let command =

@@ -8,20 +8,20 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use kube::core::Selector;
 
-use super::{Inquiry, decided, key, named};
+use super::{Explainer, decided, key, named};
 use crate::cluster::list;
-use crate::explain::step::{Health, Place, Stage, Step, blame};
+use crate::explain::step::{Health, Stage, Step, StepBuilder, blame};
 use crate::output::{age, count};
 use crate::tenant::policy;
 
 const BALANCERS_SHOWN: usize = 10;
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn tenant(&mut self, tenant: &Tenant) -> Result<Vec<Step>> {
         let (status, namespace) = (tenant.status.clone().unwrap_or_default(), tenant.wanted_namespace());
         let policy = status.applied.unwrap_or_default().policy;
         let ready = named(decided(tenant, Some(&status.conditions)), names::READY);
-        let place = Place::new(Stage::Tenant, tenant.name_any());
+        let place = StepBuilder::new(Stage::Tenant, tenant.name_any());
         let own = match ready {
             Some(_) => place.healthy(format!("its namespace is {namespace}")),
             None => place.undecided(),
@@ -47,12 +47,14 @@ impl Inquiry<'_> {
         let sets = list::<NodeSet>(&self.cluster.within(&*namespace), ListParams::default()).await?;
         let admitted = status.nodes.unwrap_or_default() as usize;
         steps.push(match admitted {
-            0 => Place::new(Stage::Nodes, "").waiting(if sets.is_empty() {
+            0 => StepBuilder::new(Stage::Nodes, "").waiting(if sets.is_empty() {
                 "its agent has announced none"
             } else {
                 "none is admitted"
             }),
-            _ => self.as_current(Place::new(Stage::Nodes, "").healthy(format!("{} admitted", count(admitted, "node")))),
+            _ => self.as_current(
+                StepBuilder::new(Stage::Nodes, "").healthy(format!("{} admitted", count(admitted, "node"))),
+            ),
         });
         steps.extend(self.balancers(Some(&namespace), |_, _| true).await?);
 
@@ -76,7 +78,7 @@ impl Inquiry<'_> {
             Ok(selector) => list::<Node>(&self.cluster.all(), ListParams::default().labels_from(selector)).await?,
             Err(_) => Vec::new(),
         };
-        let place = Place::new(Stage::Nodes, "");
+        let place = StepBuilder::new(Stage::Nodes, "");
         let nodes = match nodes.len() {
             0 => place
                 .broken(Reason::NoNodes, "its nodeSelector matches no node of the management cluster")
@@ -96,7 +98,7 @@ impl Inquiry<'_> {
     }
 
     pub(super) fn agent(&self, tenant: &Tenant) -> Step {
-        let place = Place::new(Stage::Agent, tenant.name_any());
+        let place = StepBuilder::new(Stage::Agent, tenant.name_any());
         let conditions = tenant.status.iter().flat_map(|status| &status.conditions);
         self.as_current(match conditions.into_iter().find(|it| it.type_ == names::CONNECTED) {
             Some(connected) if connected.status == "True" => place.healthy("it is connected"),
@@ -107,14 +109,16 @@ impl Inquiry<'_> {
     }
 
     /// The step of a paused tenant. A pause shows on no load balancer, whose status stands still too.
-    pub(super) fn standstill(&self, tenant: &Tenant) -> Option<Step> {
+    pub(super) fn pause_step(&self, tenant: &Tenant) -> Option<Step> {
         let paused = tenant.status.as_ref()?.conditions.iter().find(|it| it.reason == Reason::Paused)?;
-        Some(Place::new(Stage::Tenant, tenant.name_any()).degraded(Reason::parse(&paused.reason), &paused.message))
+        Some(
+            StepBuilder::new(Stage::Tenant, tenant.name_any()).degraded(Reason::parse(&paused.reason), &paused.message),
+        )
     }
 
     fn addresses(&self, pool: &AddressPool) -> Step {
         let (place, status) =
-            (Place::new(Stage::AddressPool, pool.name_any()), pool.status.clone().unwrap_or_default());
+            (StepBuilder::new(Stage::AddressPool, pool.name_any()), pool.status.clone().unwrap_or_default());
         let usage = |(family, usage): (&str, Option<Usage>)| {
             usage.map(|it| format!("{family}: {} used, {} free", it.used, it.free))
         };
@@ -138,12 +142,12 @@ impl Inquiry<'_> {
             let fault = named(conditions, names::READY).filter(|ready| !ready.holds && counts(balancer, ready))?;
             let origin = balancer.spec.0.origin.clone().unwrap_or_default();
             let command = format!("kubectl fairlead explain lb/{} -n {}", balancer.name_any(), balancer.namespace()?);
-            let step = Place::new(Stage::LoadBalancer, key(balancer))
+            let step = StepBuilder::new(Stage::LoadBalancer, key(balancer))
                 .degraded(Reason::parse(&fault.reason), format!("{origin}: {}", fault.message));
             Some(step.remedied_by(format!("Run: {command}")))
         };
         let mut steps: Vec<_> = all.iter().filter_map(faulty).collect();
-        let place = Place::new(Stage::LoadBalancer, "");
+        let place = StepBuilder::new(Stage::LoadBalancer, "");
         if steps.is_empty() {
             steps.push(self.as_current(place.healthy(format!("it has {}, and none reports a fault", all.len()))));
         } else if steps.len() > BALANCERS_SHOWN {

@@ -9,10 +9,10 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
 
-use super::{Inquiry, decided, key, named};
+use super::{Explainer, decided, key, named};
 use crate::cluster::list;
 use crate::explain::frontend;
-use crate::explain::step::{Health, Place, Stage, Step};
+use crate::explain::step::{Health, Stage, Step, StepBuilder};
 use crate::output::count;
 
 const PODS_SHOWN: usize = 5;
@@ -32,11 +32,11 @@ fn reports(proxy: &Proxy) -> impl Iterator<Item = &EnvoyReport> {
     proxy.status.iter().flat_map(|status| status.envoys.values().flatten())
 }
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn proxy(&self, proxy: &Proxy) -> Result<Vec<Step>> {
         let (status, namespace) = (proxy.status.clone().unwrap_or_default(), proxy.namespace().unwrap_or_default());
         let ((ready, wanted), connected, external) = (pods(proxy), connected(proxy), proxy.spec.external.is_some());
-        let place = Place::new(Stage::Proxy, key(proxy));
+        let place = StepBuilder::new(Stage::Proxy, key(proxy));
         let summary = match external {
             true => format!("{} connected", count(connected as usize, "external Envoy")),
             false => format!("{ready} of {} ready", count(wanted as usize, "Envoy")),
@@ -69,14 +69,14 @@ impl Inquiry<'_> {
         let pods = list::<Pod>(&self.cluster.within(&*namespace), ListParams::default().labels(&selector)).await?;
         let troubled = pods.iter().filter_map(|pod| Some((pod.name_any(), trouble(pod)?))).take(PODS_SHOWN);
         steps.extend(troubled.map(|(pod, why)| {
-            Place::new(Stage::Pods, pod).degraded(Reason::EnvoyNotReady, why).remedied_by(&see_pods)
+            StepBuilder::new(Stage::Pods, pod).degraded(Reason::EnvoyNotReady, why).remedied_by(&see_pods)
         }));
         if namespace == self.hub.namespace && !external {
             let bridge = names::fleet(&proxy.name_any());
-            let place = Place::new(Stage::Bridge, format!("{namespace}/{bridge}"));
+            let place = StepBuilder::new(Stage::Bridge, format!("{namespace}/{bridge}"));
             steps.push(frontend::listing(&place, self.listed(&namespace, &bridge).await?, ready == 0));
         }
-        let ports = Place::new(Stage::ListenerPort, "");
+        let ports = StepBuilder::new(Stage::ListenerPort, "");
         steps.extend(status.listener_ports.filter(|_| !external).map(|usage| match usage.free {
             0 => {
                 ports.degraded(Reason::PortsExhausted, format!("all {} are used, so a new port gets none", usage.used))

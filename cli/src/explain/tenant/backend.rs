@@ -1,4 +1,4 @@
-//! The Services that traffic ends at: their NodePorts and their pods, joined with the legs of a trace.
+//! The Services that traffic ends at: their NodePorts and their pods, joined with the backend paths of a trace.
 
 use anyhow::Result;
 use fairlead_api::tenant_cluster::labels::{COMPANION_OF, MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE, SLICE_SERVICE};
@@ -9,17 +9,17 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::{Inquiry, Trace, get};
+use super::{Explainer, Trace, get};
 use crate::cluster::list;
 use crate::exit;
 use crate::explain::backend_path::Pods;
-use crate::explain::step::{Place, Stage, Step};
+use crate::explain::step::{Stage, Step, StepBuilder};
 use crate::explain::target::Kind;
 use crate::explain::{backend_path, overflow};
 use crate::output::count;
 
 /// A Service, with what else belongs to it. A part that may not be read is left out.
-pub struct Surroundings {
+pub struct ServiceObjects {
     service: Service,
     pub companions: Vec<Service>,
     pub slices: Option<Vec<EndpointSlice>>,
@@ -37,7 +37,7 @@ pub struct Backend {
 /// A backend, or the step that says why there is none.
 pub type Resolved = Result<Backend, Box<Step>>;
 
-impl Surroundings {
+impl ServiceObjects {
     /// The Service's TCP and UDP ports.
     pub fn backends(&self) -> Vec<Resolved> {
         ports(&self.service).filter_map(|port| self.backend(port)).map(Ok).collect()
@@ -86,20 +86,24 @@ impl Surroundings {
 }
 
 impl Backend {
-    pub fn carries(&self, leg: &BackendPath) -> bool {
-        self.protocol == leg.protocol()
-            && if leg.export.is_some() { self.export == leg.export } else { self.node_ports.contains(&leg.node_port) }
+    pub fn carries(&self, traced: &BackendPath) -> bool {
+        self.protocol == traced.protocol()
+            && if traced.export.is_some() {
+                self.export == traced.export
+            } else {
+                self.node_ports.contains(&traced.node_port)
+            }
     }
 }
 
-impl Inquiry<'_> {
-    pub(super) async fn surroundings(&self, service: &Value) -> Result<Surroundings> {
+impl Explainer<'_> {
+    pub(super) async fn objects(&self, service: &Value) -> Result<ServiceObjects> {
         let service: Service = serde_json::from_value(service.clone())?;
         let (namespace, name) = (service.namespace(), service.name_any());
         let with = |label: &str| ListParams::default().labels(&format!("{label}={name}"));
         let companions = permitted(list(&self.cluster.within(namespace.as_deref()), with(COMPANION_OF)).await)?;
         let slices = list(&self.cluster.within(namespace.as_deref()), with(SLICE_SERVICE)).await;
-        Ok(Surroundings { service, companions: companions.unwrap_or_default(), slices: permitted(slices)? })
+        Ok(ServiceObjects { service, companions: companions.unwrap_or_default(), slices: permitted(slices)? })
     }
 
     /// Follows a reference to a port, which is a number or a name.
@@ -109,7 +113,7 @@ impl Inquiry<'_> {
         port: &Value,
         protocol: Protocol,
     ) -> Result<Resolved> {
-        let place = Place::new(Stage::Backend, format!("{namespace}/{name}"));
+        let place = StepBuilder::new(Stage::Backend, format!("{namespace}/{name}"));
         let missing = |message: String| Ok(Err(place.broken(Reason::BackendNotFound, message).into()));
         let service = match permitted(get(self.cluster, Kind::Service.resource(), Some(namespace), name).await)? {
             None => return Ok(Err(place.unknown("you may not read this Service").into())),
@@ -117,7 +121,7 @@ impl Inquiry<'_> {
             Some(Some(service)) if service["spec"]["type"] == "ExternalName" => {
                 return missing("it is of the type ExternalName, which no NodePort leads to".into());
             }
-            Some(Some(service)) => self.surroundings(&service).await?,
+            Some(Some(service)) => self.objects(&service).await?,
         };
         let named =
             ports(&service.service).filter(|it| *port == it.port || it.name.as_ref().is_some_and(|name| port == name));
@@ -128,16 +132,19 @@ impl Inquiry<'_> {
     }
 }
 
-/// The steps of the trace's legs, and of those `backends` that it lacks.
+/// The steps of the trace's backend paths, and of those `backends` that it lacks.
 pub fn steps(backends: &[Resolved], trace: &Trace) -> Vec<Step> {
     let mut steps: Vec<Step> =
         backends.iter().filter_map(|it| it.as_ref().err().map(|step| (**step).clone())).collect();
     let (backends, traced) = (|| backends.iter().flatten(), trace.as_ref().ok());
-    let legs = traced.map_or(&[][..], |trace| &trace.backends);
-    let pods = |leg: &BackendPath| backends().find(|backend| backend.carries(leg))?.pods.as_ref();
+    let backend_paths = traced.map_or(&[][..], |trace| &trace.backends);
+    let pods = |traced: &BackendPath| backends().find(|backend| backend.carries(traced))?.pods.as_ref();
     let external = traced.is_some_and(|trace| trace.frontends.iter().any(|frontend| frontend.external));
     steps.extend(traced.into_iter().flat_map(overflow::steps));
-    steps.extend(backend_path::steps(&legs.iter().map(|leg| (leg, pods(leg))).collect::<Vec<_>>(), external));
+    steps.extend(backend_path::steps(
+        &backend_paths.iter().map(|traced| (traced, pods(traced))).collect::<Vec<_>>(),
+        external,
+    ));
 
     let more = traced.map_or(0, |trace| trace.more_backends) as usize;
     let why = match trace {
@@ -145,13 +152,12 @@ pub fn steps(backends: &[Resolved], trace: &Trace) -> Vec<Step> {
         Ok(_) if more > 0 => "a trace follows only so many backends",
         Ok(_) => "the hub sends nothing to it",
     };
-    for backend in backends().filter(|backend| !legs.iter().any(|leg| backend.carries(leg))) {
+    for backend in backends().filter(|backend| !backend_paths.iter().any(|traced| backend.carries(traced))) {
         steps.extend(backend_path::untried(&backend.node_ports, backend.protocol, backend.pods.as_ref(), why));
     }
-    steps.extend(
-        (more > 0)
-            .then(|| Place::new(Stage::Backend, "").unknown(format!("{} not followed", count(more, "more backend")))),
-    );
+    steps.extend((more > 0).then(|| {
+        StepBuilder::new(Stage::Backend, "").unknown(format!("{} not followed", count(more, "more backend")))
+    }));
     steps
 }
 

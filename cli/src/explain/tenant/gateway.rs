@@ -8,12 +8,12 @@ use fairlead_proto::{Kind as Stored, Reason};
 use serde_json::Value;
 
 use super::backend::permitted;
-use super::{Inquiry, backend, condition, fails, front, get, items, key, shown, text, verdicts};
+use super::{Explainer, backend, condition, fails, front, get, items, key, shown, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Place, Stage, Step};
+use crate::explain::step::{Health, Stage, Step, StepBuilder};
 use crate::output::count;
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn gateway(&mut self, gateway: &Value) -> Result<Vec<Step>> {
         if let Some(step) = self.unserved(gateway).await? {
             return Ok(vec![step]);
@@ -52,7 +52,7 @@ impl Inquiry<'_> {
     /// One entry in the status of a Gateway or a ListenerSet.
     pub(super) fn listener(&self, owner: &Value, status: &Value) -> Step {
         let name = format!("{}/{}", key(owner).1, text(&status["name"]));
-        let place = Place::new(Stage::Listener, &name);
+        let place = StepBuilder::new(Stage::Listener, &name);
         let [accepted, resolved] = [ACCEPTED, RESOLVED_REFS].map(|kind| condition(owner, status, kind));
         match ([accepted, resolved].into_iter().flatten().find(fails), status["attachedRoutes"].as_u64()) {
             _ if self.agent.is_broken() || accepted.is_none() => self.settings(Stage::Listener, &name, accepted),
@@ -79,6 +79,8 @@ impl Inquiry<'_> {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Place::new(Stage::Settings, key(gateway).1).broken(Reason::NotServed, message).remedied_by(remedy)))
+        Ok(Some(
+            StepBuilder::new(Stage::Settings, key(gateway).1).broken(Reason::NotServed, message).remedied_by(remedy),
+        ))
     }
 }

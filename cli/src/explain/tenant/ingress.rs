@@ -10,15 +10,15 @@ use kube::api::ListParams;
 use serde_json::Value;
 
 use super::backend::permitted;
-use super::{Inquiry, backend, front, items, key, shown, text, verdicts};
+use super::{Explainer, backend, front, items, key, shown, text, verdicts};
 use crate::cluster::list;
 use crate::explain::frontend;
-use crate::explain::step::{Place, Stage, Step};
+use crate::explain::step::{Stage, Step, StepBuilder};
 use crate::output::age;
 
 const EVENTS_SHOWN: usize = 5;
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn ingress(&mut self, ingress: &Value) -> Result<Vec<Step>> {
         if let Some(step) = self.unserved_ingress(ingress).await? {
             return Ok(vec![step]);
@@ -49,7 +49,7 @@ impl Inquiry<'_> {
         frontend::apply_shared(&mut path, verdicts(&trace));
         frontend::apply(&mut path, stored.map_or(&[], |trace| &trace.conditions));
 
-        let place = Place::new(Stage::Route, format!("Ingress/{name}"));
+        let place = StepBuilder::new(Stage::Route, format!("Ingress/{name}"));
         let mut steps = vec![match (&trace, stored) {
             (Err(_), _) => place.unknown("an Ingress has no conditions, so only the hub shows what is served"),
             (_, None) => place.waiting("the hub does not have it"),
@@ -59,10 +59,10 @@ impl Inquiry<'_> {
         if !problems.iter().flatten().any(|problem| problem.reason == Reason::InvalidCertificate) {
             let bare = stored.map(|trace| uncertified(ingress, trace)).unwrap_or_default();
             let message = "no Ingress gives this host a usable certificate, so its handshakes fail";
-            steps.extend(
-                bare.into_iter()
-                    .map(|host| Place::new(Stage::Certificate, host).broken(Reason::InvalidCertificate, message)),
-            );
+            steps
+                .extend(bare.into_iter().map(|host| {
+                    StepBuilder::new(Stage::Certificate, host).broken(Reason::InvalidCertificate, message)
+                }));
         }
         // Those who may not ask the agent may still read its Events.
         let warnings = if problems.is_err() { self.warnings(ingress).await? } else { Vec::new() };
@@ -94,7 +94,9 @@ impl Inquiry<'_> {
             Some(name) => (format!("its class {name} is not one of Fairlead's"), use_ours),
             None => ("it names no class, and none of Fairlead's is the default".into(), use_ours),
         };
-        Ok(Some(Place::new(Stage::Settings, key(ingress).1).broken(Reason::NotServed, message).remedied_by(remedy)))
+        Ok(Some(
+            StepBuilder::new(Stage::Settings, key(ingress).1).broken(Reason::NotServed, message).remedied_by(remedy),
+        ))
     }
 
     /// The agent's warning Events about an Ingress, the newest first.

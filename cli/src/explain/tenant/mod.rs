@@ -22,12 +22,12 @@ use super::step::{Health, Stage, Step, blame};
 use super::target::{Kind, Target};
 use crate::cluster::{Cluster, Side};
 use crate::exit::Exit;
-use crate::explain::step::Place;
+use crate::explain::step::StepBuilder;
 
 /// The hub's trace, or why there is none.
 type Trace = Result<TraceResponse, String>;
 
-struct Inquiry<'a> {
+struct Explainer<'a> {
     cluster: &'a Cluster,
     agent: Controller<'a>,
     notes: Vec<String>,
@@ -45,28 +45,28 @@ pub async fn explain(cluster: &Cluster, target: &Target) -> Result<Explanation> 
         let what = format!("{} has no {} {name} in the namespace {namespace}", cluster.name, kind.name());
         Exit::NotFound.because(format!("{what}. Check the name, -n and --context"))
     })?;
-    let mut inquiry = Inquiry { cluster, agent: Controller::find(cluster, Side::Tenant).await?, notes: Vec::new() };
+    let mut explainer = Explainer { cluster, agent: Controller::find(cluster, Side::Tenant).await?, notes: Vec::new() };
     if let Some(name) = label(&object, COMPANION_OF).filter(|_| *kind == Kind::Service)
         && let Some(original) = get(cluster, kind.resource(), Some(namespace), name).await?
     {
-        inquiry.notes.push(format!("it is a companion, so this is the path of the Service {name}"));
+        explainer.notes.push(format!("it is a companion, so this is the path of the Service {name}"));
         object = original;
     }
     let path = match kind {
-        Kind::Service => inquiry.service(&object).await?,
-        Kind::Ingress => inquiry.ingress(&object).await?,
-        Kind::Gateway => inquiry.gateway(&object).await?,
-        Kind::Router => inquiry.router(&object).await?,
-        _ => inquiry.route(*kind, &object).await?,
+        Kind::Service => explainer.service(&object).await?,
+        Kind::Ingress => explainer.ingress(&object).await?,
+        Kind::Gateway => explainer.gateway(&object).await?,
+        Kind::Router => explainer.router(&object).await?,
+        _ => explainer.route(*kind, &object).await?,
     };
     let own = if matches!(kind, Kind::Service | Kind::Gateway | Kind::Router) { Stage::Settings } else { Stage::Route };
-    let path = inquiry.with_problems(*kind, &object, own, path).await;
-    let Inquiry { agent, notes, .. } = inquiry;
+    let path = explainer.with_problems(*kind, &object, own, path).await;
+    let Explainer { agent, notes, .. } = explainer;
     let steps = [agent.step].into_iter().chain(path).collect();
     Ok(Findings { tenant: agent.tenant, steps, notes }.about(*kind, Some(namespace), name))
 }
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     /// Traces what the hub made of an object of this `kind`, namespace and name.
     async fn trace(&self, stored: fairlead_proto::Kind, origin: (&str, &str, &str), ports: &[u32]) -> Trace {
         self.agent.trace("", stored, &stored_name(origin), ports).await
@@ -84,7 +84,7 @@ impl Inquiry<'_> {
 
     /// The verdict on an object's own fields, where its conditions find no fault.
     fn settings(&self, stage: Stage, name: &str, accepted: Option<&Value>) -> Step {
-        let place = Place::new(stage, name);
+        let place = StepBuilder::new(stage, name);
         match accepted {
             _ if self.agent.is_broken() => place.unknown("its status may be out of date"),
             Some(_) => place.healthy("the agent accepts it"),

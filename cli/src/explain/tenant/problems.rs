@@ -3,11 +3,11 @@
 use fairlead_proto::{Problem, Reason, Scope};
 use serde_json::Value;
 
-use super::{Inquiry, items, key, text};
-use crate::explain::step::{Health, Place, Stage, Step, mark};
+use super::{Explainer, items, key, text};
+use crate::explain::step::{Health, Stage, Step, StepBuilder, mark};
 use crate::explain::target::Kind;
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     /// The present problems of one object, or why the agent does not give them.
     pub(super) async fn problems(&self, kind: &str, object: &Value) -> Result<Vec<Problem>, String> {
         let (namespace, name) = key(object);
@@ -32,7 +32,8 @@ impl Inquiry<'_> {
             // Otherwise the agent's own step says that something cannot be seen.
             Err(why) if self.agent.step.health == Health::Healthy => {
                 steps.push(
-                    Place::new(otherwise, "").unknown(format!("the agent does not say what it finds wrong: {why}")),
+                    StepBuilder::new(otherwise, "")
+                        .unknown(format!("the agent does not say what it finds wrong: {why}")),
                 );
             }
             Err(_) => {}
@@ -73,7 +74,7 @@ impl Inquiry<'_> {
         let problems = self.problems(text(&owner["kind"]), owner).await.unwrap_or_default();
         let served = problems.iter().filter(|problem| listeners.iter().any(|listener| serves(listener, problem)));
         served
-            .map(|it| Place::new(Stage::Certificate, &it.secret).broken(Reason::parse(&it.reason), &it.message))
+            .map(|it| StepBuilder::new(Stage::Certificate, &it.secret).broken(Reason::parse(&it.reason), &it.message))
             .collect()
     }
 }
@@ -99,10 +100,10 @@ fn apply(steps: &mut Vec<Step>, otherwise: Stage, problems: Vec<Problem>) {
             _ => None,
         };
         if let Some(step) = steps.iter_mut().find(|step| vague.is_some() && step.reason == vague) {
-            *step = Place::new(step.stage, &step.name).broken(reason.clone(), message);
+            *step = StepBuilder::new(step.stage, &step.name).broken(reason.clone(), message);
         } else if !secret.is_empty() {
             let place = steps.iter().position(|step| step.stage > Stage::Certificate).unwrap_or(steps.len());
-            steps.insert(place, Place::new(Stage::Certificate, secret).broken(reason.clone(), message));
+            steps.insert(place, StepBuilder::new(Stage::Certificate, secret).broken(reason.clone(), message));
         } else if !shown.iter().any(is_known) {
             mark(steps, otherwise, health, reason.clone(), &message);
         }
@@ -124,8 +125,8 @@ mod tests {
             ..Problem::default()
         };
         let mut steps = vec![
-            Place::new(Stage::Route, "r").healthy("stored"),
-            Place::new(Stage::Backend, "b").broken(Reason::BackendNotFound, "none"),
+            StepBuilder::new(Stage::Route, "r").healthy("stored"),
+            StepBuilder::new(Stage::Backend, "b").broken(Reason::BackendNotFound, "none"),
         ];
         let problems = vec![
             problem(Reason::InvalidPath, "/a", true),

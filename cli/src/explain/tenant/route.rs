@@ -8,9 +8,9 @@ use fairlead_proto::{DestinationName, Kind as Stored, Protocol, Reason};
 use serde_json::{Value, json};
 
 use super::backend::{Resolved, permitted};
-use super::{Inquiry, Trace, backend, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
+use super::{Explainer, Trace, backend, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Place, Stage, Step};
+use crate::explain::step::{Health, Stage, Step, StepBuilder};
 use crate::explain::target::Kind;
 use crate::output::count;
 
@@ -21,7 +21,7 @@ struct Parent {
     ports: Vec<u32>,
 }
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn route(&mut self, kind: Kind, route: &Value) -> Result<Vec<Step>> {
         let (namespace, name) = key(route);
         let title = format!("{}/{name}", kind.name());
@@ -42,7 +42,7 @@ impl Inquiry<'_> {
         if seen.is_empty() {
             let remedy = "Name a Gateway in parentRefs, or ask for default Gateways and see the route's Events.";
             return Ok(vec![
-                Place::new(Stage::Route, title).broken(Reason::NoParent, "it has no parent").remedied_by(remedy),
+                StepBuilder::new(Stage::Route, title).broken(Reason::NoParent, "it has no parent").remedied_by(remedy),
             ]);
         }
         if !parents.is_empty() {
@@ -84,7 +84,7 @@ impl Inquiry<'_> {
         if dead_ends > 0 && steps.iter().all(|step| step.health != Health::Broken) {
             let message = format!("traffic is refused under {}, for want of a backend", count(dead_ends, "rule"));
             let remedy = "Give each rule a redirect, or a backendRef with a weight above 0. See the route's Events.";
-            steps.push(Place::new(Stage::Backend, "").broken(Reason::NoDestination, message).remedied_by(remedy));
+            steps.push(StepBuilder::new(Stage::Backend, "").broken(Reason::NoDestination, message).remedied_by(remedy));
         }
         Ok(steps)
     }
@@ -102,7 +102,7 @@ impl Inquiry<'_> {
             steps.extend(self.up_to_envoy(parent, &own));
         }
         if trace.as_ref().is_ok_and(|trace| !trace.found) {
-            steps.push(Place::new(Stage::Backend, "").waiting("the hub does not have this route"));
+            steps.push(StepBuilder::new(Stage::Backend, "").waiting("the hub does not have this route"));
         }
         steps.extend(backend::steps(backends, trace));
         frontend::apply(&mut steps, trace.as_ref().map_or(&[], |trace| &trace.conditions));
@@ -116,10 +116,12 @@ impl Inquiry<'_> {
             let (namespace, name) = key(&parent.gateway);
             let mut trace = self.trace(Stored::LoadBalancer, ("Gateway", namespace, name), &parent.ports).await;
             if let Ok(trace) = &mut trace {
-                let own =
-                    trace.backends.iter().filter(|leg| backends.iter().flatten().any(|backend| backend.carries(leg)));
-                let sources: Vec<_> = own.map(|leg| leg.source.clone()).collect();
-                trace.backends.retain(|leg| sources.contains(&leg.source));
+                let own = trace
+                    .backends
+                    .iter()
+                    .filter(|traced| backends.iter().flatten().any(|backend| backend.carries(traced)));
+                let sources: Vec<_> = own.map(|traced| traced.source.clone()).collect();
+                trace.backends.retain(|traced| sources.contains(&traced.source));
             }
             steps.extend(self.up_to_envoy(parent, &trace));
             steps.extend(backend::steps(backends, &trace));
@@ -180,7 +182,7 @@ impl Inquiry<'_> {
     async fn referent(&self, namespace: &str, reference: &Value) -> Result<Result<Value, Box<Step>>> {
         let (namespace, name) = (reference["namespace"].as_str().unwrap_or(namespace), text(&reference["name"]));
         let kind = reference["kind"].as_str().unwrap_or("Gateway");
-        let place = Place::new(Stage::Listener, name);
+        let place = StepBuilder::new(Stage::Listener, name);
         let remedy = "Correct the parentRef, or create the Gateway.";
         let resource = match kind {
             "Gateway" => Kind::Gateway.resource(),
@@ -215,9 +217,11 @@ impl Inquiry<'_> {
     /// The Services of a trace that no backendRef names, such as those that a Router binds.
     async fn destinations(&self, trace: &Trace, known: &[Resolved]) -> Result<Vec<Resolved>> {
         let mut backends = Vec::new();
-        let legs = trace.iter().flat_map(|trace| &trace.backends);
-        for leg in legs.filter(|leg| leg.export.is_none() && !known.iter().flatten().any(|known| known.carries(leg))) {
-            if let Some(DestinationName { namespace, service, port, .. }) = DestinationName::parse(&leg.source) {
+        let backend_paths = trace.iter().flat_map(|trace| &trace.backends);
+        for traced in backend_paths
+            .filter(|traced| traced.export.is_none() && !known.iter().flatten().any(|known| known.carries(traced)))
+        {
+            if let Some(DestinationName { namespace, service, port, .. }) = DestinationName::parse(&traced.source) {
                 backends
                     .push(self.backend((&namespace, &service), &json!(port.parse::<u16>().ok()), Protocol::Tcp).await?);
             }

@@ -6,41 +6,41 @@ use fairlead_api::tenant_cluster::labels::{ADOPT, MIRROR_OF, SERVICE_CLASS};
 use fairlead_proto::{Kind as Stored, Reason};
 use serde_json::Value;
 
-use super::backend::Surroundings;
-use super::{Inquiry, backend, condition, fails, front, items, key, label, shown, text, verdicts};
+use super::backend::ServiceObjects;
+use super::{Explainer, backend, condition, fails, front, items, key, label, shown, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Place, Stage, Step};
+use crate::explain::step::{Health, Stage, Step, StepBuilder};
 use crate::explain::target::Kind;
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn service(&mut self, service: &Value) -> Result<Vec<Step>> {
-        let surroundings = self.surroundings(service).await?;
+        let objects = self.objects(service).await?;
         if label(service, MIRROR_OF).is_some() {
-            return self.mirror(service, &surroundings).await;
+            return self.mirror(service, &objects).await;
         }
-        let exported = self.export(service, &surroundings).await?;
+        let exported = self.export(service, &objects).await?;
         let unclaimed = match self.unclaimed(service) {
-            None => return Ok([self.balancer(service, &surroundings).await, exported].concat()),
+            None => return Ok([self.balancer(service, &objects).await, exported].concat()),
             Some(_) if !exported.is_empty() => return Ok(exported),
             Some(unclaimed) => unclaimed,
         };
         let mut steps = self.users(Kind::Service, key(service)).await?;
-        if steps.is_empty() && (!surroundings.companions.is_empty() || self.has_routers(key(service).0).await?) {
+        if steps.is_empty() && (!objects.companions.is_empty() || self.has_routers(key(service).0).await?) {
             let message = "a Router, or a route in another namespace, may send to it: explain that";
-            steps.push(Place::new(Stage::Route, "").unknown(message));
-            steps.extend(surroundings.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));
+            steps.push(StepBuilder::new(Stage::Route, "").unknown(message));
+            steps.extend(objects.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));
         }
         Ok(if steps.is_empty() { vec![unclaimed] } else { steps })
     }
 
-    async fn balancer(&mut self, service: &Value, surroundings: &Surroundings) -> Vec<Step> {
+    async fn balancer(&mut self, service: &Value, objects: &ServiceObjects) -> Vec<Step> {
         let (namespace, name) = key(service);
         let trace = self.trace(Stored::LoadBalancer, ("Service", namespace, name), &[]).await;
         let [accepted, ready] =
             [SERVICE_ACCEPTED, SERVICE_READY].map(|kind| condition(service, &service["status"], kind));
         let mut steps = vec![self.settings(Stage::Settings, "", accepted)];
         steps.extend(front(&trace, &shown(service), &[]));
-        steps.extend(backend::steps(&surroundings.backends(), &trace));
+        steps.extend(backend::steps(&objects.backends(), &trace));
         frontend::apply(&mut steps, verdicts(&trace));
         for failed in [accepted, ready].into_iter().flatten().filter(fails) {
             self.blame(&mut steps, Stage::Policy, Health::Broken, failed);
@@ -81,6 +81,6 @@ impl Inquiry<'_> {
             ),
             None => return None,
         };
-        Some(Place::new(Stage::Settings, "").broken(Reason::NotServed, message).remedied_by(remedy))
+        Some(StepBuilder::new(Stage::Settings, "").broken(Reason::NotServed, message).remedied_by(remedy))
     }
 }

@@ -6,16 +6,16 @@ use fairlead_api::tenant_cluster::{GroupKind, MirrorPlace};
 use fairlead_proto::{Kind as Stored, Reason};
 use serde_json::Value;
 
-use super::backend::{Surroundings, permitted};
-use super::{Inquiry, backend, front, items, key, text, verdicts};
+use super::backend::{ServiceObjects, permitted};
+use super::{Explainer, backend, front, items, key, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Place, Stage, Step};
+use crate::explain::step::{Health, Stage, Step, StepBuilder};
 
 const SETS: GroupKind = (DOMAIN, "ExportedServiceSet");
 
-impl Inquiry<'_> {
-    pub(super) async fn mirror(&mut self, mirror: &Value, surroundings: &Surroundings) -> Result<Vec<Step>> {
-        let step = Place::new(Stage::Mirror, key(mirror).1);
+impl Explainer<'_> {
+    pub(super) async fn mirror(&mut self, mirror: &Value, objects: &ServiceObjects) -> Result<Vec<Step>> {
+        let step = StepBuilder::new(Stage::Mirror, key(mirror).1);
         let Ok(place) = serde_json::from_str::<MirrorPlace>(text(&mirror["metadata"]["annotations"][MIRROR_PLACE]))
         else {
             return Ok(vec![step.broken(Reason::NotImported, "the agent has given it no way to the hub")]);
@@ -24,11 +24,11 @@ impl Inquiry<'_> {
         let origin = ("Imports", self.agent.namespace.as_str(), &*place.origin_name());
         let trace = self.trace(Stored::LoadBalancer, origin, &ports).await;
 
-        let endpoints = surroundings.slices.iter().flatten().flat_map(|slice| &slice.endpoints);
+        let endpoints = objects.slices.iter().flatten().flat_map(|slice| &slice.endpoints);
         let addresses: Vec<_> = endpoints.flat_map(|endpoint| endpoint.addresses.clone()).collect();
         let given = trace.as_ref().ok().and_then(|trace| trace.frontends.first()).map(|found| &found.addresses);
         let mut steps = vec![match given {
-            _ if surroundings.slices.is_none() => step.unknown("you may not read its EndpointSlices"),
+            _ if objects.slices.is_none() => step.unknown("you may not read its EndpointSlices"),
             Some(given) if !given.is_empty() && given.iter().all(|it| it.parse::<std::net::IpAddr>().is_err()) => step
                 .broken(
                     Reason::HostnameOnly,
@@ -41,21 +41,21 @@ impl Inquiry<'_> {
             _ => step.healthy(format!("it leads to {}", addresses.join(" and "))),
         }];
         steps.extend(front(&trace, &addresses, &ports));
-        steps.extend(backend::steps(&surroundings.backends(), &trace));
+        steps.extend(backend::steps(&objects.backends(), &trace));
         frontend::apply_shared(&mut steps, verdicts(&trace));
         self.notes.push("only the Tenant's egressCIDRs, or else its nodes, may connect to that address".into());
         Ok(steps)
     }
 
     /// The steps of a Service as an export. There are none if no rule selects the Service.
-    pub(super) async fn export(&mut self, service: &Value, surroundings: &Surroundings) -> Result<Vec<Step>> {
+    pub(super) async fn export(&mut self, service: &Value, objects: &ServiceObjects) -> Result<Vec<Step>> {
         let (namespace, name) = key(service);
         let (mut steps, mut listed) = (Vec::new(), false);
         for home in [self.agent.namespace.as_str(), namespace].into_iter().filter(|home| !home.is_empty()) {
             for set in permitted(self.cluster.list_optional(SETS, Some(home)).await)?.into_iter().flatten() {
                 let is_it = |entry: &&Value| entry["service"] == format!("{namespace}/{name}");
                 let (status, peer) = (&set.data["status"], set.metadata.name.unwrap_or_default());
-                let place = Place::new(Stage::Export, format!("to {peer}"));
+                let place = StepBuilder::new(Stage::Export, format!("to {peer}"));
                 for refused in items(&status["refusedServices"]).filter(is_it) {
                     steps.push(place.broken(Reason::parse(text(&refused["reason"])), text(&refused["message"])));
                 }
@@ -74,13 +74,13 @@ impl Inquiry<'_> {
         let trace = self.trace(Stored::Export, ("Service", namespace, name), &[]).await;
         let stored = trace.as_ref().ok().filter(|trace| trace.found);
         if steps.is_empty() && stored.is_some() {
-            steps.push(Place::new(Stage::Export, "").healthy("the hub stores it"));
+            steps.push(StepBuilder::new(Stage::Export, "").healthy("the hub stores it"));
         }
         if stored.is_some_and(|trace| trace.backends.is_empty()) {
             self.notes.push("an export gets a NodePort only while a peer imports it".into());
-            steps.extend(surroundings.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));
+            steps.extend(objects.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));
         } else if listed || stored.is_some() {
-            steps.extend(backend::steps(&surroundings.backends(), &trace));
+            steps.extend(backend::steps(&objects.backends(), &trace));
         }
         frontend::apply(&mut steps, stored.map_or(&[], |trace| &trace.conditions));
         Ok(steps)

@@ -6,14 +6,14 @@ use fairlead_proto::Reason;
 use serde_json::Value;
 
 use super::backend::permitted;
-use super::{Inquiry, condition, fails, items, key, text};
-use crate::explain::step::{Health, Place, Stage, Step};
+use super::{Explainer, condition, fails, items, key, text};
+use crate::explain::step::{Health, Stage, Step, StepBuilder};
 use crate::explain::target::Kind;
 use crate::output::count;
 
 const FOLLOWED: usize = 3;
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn router(&mut self, router: &Value) -> Result<Vec<Step>> {
         let status = &router["status"];
         let [accepted, resolved] = [ACCEPTED, RESOLVED_REFS].map(|kind| condition(router, status, kind));
@@ -22,7 +22,7 @@ impl Inquiry<'_> {
         let delegate = format!("`kubectl fairlead delegate {} NAME` shows how a name is rewritten.", key(router).1);
         if steps[0].health == Health::Healthy {
             let (place, names) =
-                (Place::new(Stage::Settings, &steps[0].name), status["boundNames"].as_u64().unwrap_or(0));
+                (StepBuilder::new(Stage::Settings, &steps[0].name), status["boundNames"].as_u64().unwrap_or(0));
             steps[0] = match failed {
                 Some(failed) => place
                     .broken(Reason::parse(text(&failed["reason"])), text(&failed["message"]))
@@ -41,7 +41,9 @@ impl Inquiry<'_> {
         let users = self.users(Kind::Router, key(router)).await?;
         if users.is_empty() {
             let remedy = "Name it in a route's backendRefs, with the group fairlead.dev and the kind Router.";
-            steps.push(Place::new(Stage::Route, "").broken(Reason::NoRoutes, "no route names it").remedied_by(remedy));
+            steps.push(
+                StepBuilder::new(Stage::Route, "").broken(Reason::NoRoutes, "no route names it").remedied_by(remedy),
+            );
         }
         Ok([steps, users].concat())
     }
@@ -68,9 +70,9 @@ impl Inquiry<'_> {
         }
         if users.len() > FOLLOWED {
             let more = count(users.len() - FOLLOWED, "more route");
-            steps.push(Place::new(Stage::Route, "").unknown(format!("{more} not followed")));
+            steps.push(StepBuilder::new(Stage::Route, "").unknown(format!("{more} not followed")));
         } else if users.is_empty() && !complete && kind == Kind::Router {
-            steps.push(Place::new(Stage::Route, "").unknown("none that you may read names it"));
+            steps.push(StepBuilder::new(Stage::Route, "").unknown("none that you may read names it"));
         }
         Ok(steps)
     }

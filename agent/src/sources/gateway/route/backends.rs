@@ -12,7 +12,7 @@ use gateway_api::experimental::httproutes::HttpRouteRulesBackendRefs;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{ClientCertificate, RouteKind, Subject};
+use super::{ClientCertificate, RouteContext, RouteKind};
 use crate::annotations::guard::Guard;
 use crate::backend;
 use crate::backend::{Client, grants};
@@ -29,7 +29,7 @@ pub(super) enum Target {
 }
 
 pub(super) struct Backends<'s, 'a> {
-    pub subject: &'s Subject<'s, 'a>,
+    pub context: &'s RouteContext<'s, 'a>,
     /// Whether the route is attached. Otherwise references are only checked, and no NodePort is asked for.
     pub attached: bool,
     /// What to present where a policy asks for TLS. `None` if the client's own TLS passes through.
@@ -67,14 +67,14 @@ impl Backends<'_, '_> {
     /// Narrows the guard by those of the backends that `rule` names. It takes the rule as JSON, so that they hold
     /// whatever else is wrong with the rule.
     pub fn add_guards_of(&mut self, rule: &Value) {
-        let pass = self.subject.pass;
+        let cx = self.context.cx;
         for reference in rule["backendRefs"].as_array().into_iter().flatten() {
             let mut reference = reference.clone();
             reference.as_object_mut().and_then(|fields| fields.remove("filters"));
             let Some(reference) = BackendRef::deserialize(reference).ok().filter(|it| weight(it) > 0) else { continue };
-            let guard = match self.target(&reference, self.subject.kind.carries_requests()) {
-                Ok(Target::Service(service, _)) => backend::guard(pass, &service),
-                Ok(Target::Router(router)) => router::guard(pass, &router),
+            let guard = match self.target(&reference, self.context.kind.carries_requests()) {
+                Ok(Target::Service(service, _)) => backend::guard(cx, &service),
+                Ok(Target::Router(router)) => router::guard(cx, &router),
                 Err(_) => continue,
             };
             self.found.closures.extend(guard.faults.iter().cloned());
@@ -83,15 +83,15 @@ impl Backends<'_, '_> {
     }
 
     fn target(&self, reference: &BackendRef, takes_router: bool) -> Result<Target, Notice> {
-        let Subject { pass, kind: from, .. } = *self.subject;
-        let namespace = self.subject.namespace();
+        let RouteContext { cx, kind: from, .. } = *self.context;
+        let namespace = self.context.namespace();
         let key = referent(namespace, reference.namespace.as_deref(), &reference.name);
-        let require = |to| grants::require(pass, from.name(), namespace, to, &key);
+        let require = |to| grants::require(cx, from.name(), namespace, to, &key);
         match (reference.group.as_deref().unwrap_or_default(), reference.kind.as_deref().unwrap_or("Service")) {
             ("", "Service") => {
                 require(("", "Service"))?;
                 let port = PortRef::Number(reference.port.unwrap_or_default().unsigned_abs());
-                match backend::lookup(pass, &key, port, from.protocol()) {
+                match backend::lookup(cx, &key, port, from.protocol()) {
                     Ok(port) => Ok(Target::Service(key, port)),
                     Err(cause) => {
                         Err(Notice::warning(Reason::BackendNotFound, cause.explain(&key, port, from.protocol())))
@@ -109,12 +109,12 @@ impl Backends<'_, '_> {
 
     /// The name of the destination for a Service's port, if requests may go there.
     pub fn destination(&mut self, service: &Key, port: u32, client: &Client) -> Option<String> {
-        let Subject { pass, kind, .. } = *self.subject;
+        let RouteContext { cx, kind, .. } = *self.context;
         if !self.attached {
             return None;
         }
         // The Service of a request mirror, or one of the many behind a Router, must not narrow the whole rule.
-        if !backend::guard(pass, service).covers(&self.guard) {
+        if !backend::guard(cx, service).covers(&self.guard) {
             let message = format!(
                 "The Service {service} gets no requests, since its source ranges leave out clients that this route \
                  admits. Name it in a backendRef of its own, or give the route those ranges."
@@ -122,18 +122,18 @@ impl Backends<'_, '_> {
             self.found.closures.push(Notice::warning(Reason::UnenforceableGuard, message));
             return None;
         }
-        let resolved = backend::resolve(pass, service, PortRef::Number(port), kind.protocol(), client).ok()?;
+        let resolved = backend::resolve(cx, service, PortRef::Number(port), kind.protocol(), client).ok()?;
         resolved
             .obstacle
             .iter()
-            .for_each(|notice| pass.out.tell(&self.subject.target, &self.subject.revision.uid, notice));
+            .for_each(|notice| cx.out.event_once(&self.context.target, &self.context.revision.uid, notice));
         let mut destination = resolved.destination;
         if kind == RouteKind::Grpc {
             destination.set_http_version(HttpVersion::Http2);
         }
         if let Some(certificate) = self.client_certificate {
-            self.found.policies.extend(policy::naming(pass, service).cloned());
-            if let Some(tls) = policy::tls_for(pass, service, &resolved.port_name) {
+            self.found.policies.extend(policy::naming(cx, service).cloned());
+            if let Some(tls) = policy::tls_for(cx, service, &resolved.port_name) {
                 self.found.opens_tls = true;
                 let presenting =
                     |client_certificate| tls.map(|tls| fairlead_proto::BackendTls { client_certificate, ..tls });

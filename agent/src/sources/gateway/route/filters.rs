@@ -41,7 +41,7 @@ pub(super) fn apply(filter: Filter, rule: &mut Rule, backends: &mut Backends) ->
             rule.rewrite_path = rewrite.path.map(path);
         }
         Type::RequestMirror => {
-            rule.request_mirrors.extend(copy(filter.request_mirror.ok_or_else(incomplete)?, backends)?)
+            rule.request_mirrors.extend(request_mirror(filter.request_mirror.ok_or_else(incomplete)?, backends)?)
         }
         Type::Cors => rule.cors = Some(cors(filter.cors.ok_or_else(incomplete)?)),
         Type::ExtensionRef | Type::ExternalAuth => return Err(format!("Fairlead has no {name} filter")),
@@ -50,7 +50,7 @@ pub(super) fn apply(filter: Filter, rule: &mut Rule, backends: &mut Backends) ->
 }
 
 /// One weighted backend, with its own filters and no destination yet.
-pub(super) fn share(
+pub(super) fn weighted(
     reference: &BackendRef,
     weight: u32,
     backends: &mut Backends,
@@ -109,7 +109,10 @@ fn redirect(redirect: HttpRouteRulesFiltersRequestRedirect) -> Result<Redirect, 
 }
 
 /// Reads a request mirror. If its backend cannot be resolved it is left out, as the API asks, and requests are served.
-fn copy(mirror: HttpRouteRulesFiltersRequestMirror, backends: &mut Backends) -> Result<Option<RequestMirror>, String> {
+fn request_mirror(
+    mirror: HttpRouteRulesFiltersRequestMirror,
+    backends: &mut Backends,
+) -> Result<Option<RequestMirror>, String> {
     let (part, whole) = match (mirror.percent, mirror.fraction) {
         (Some(percent), _) => (percent, 100),
         (None, Some(fraction)) => (fraction.numerator, fraction.denominator.unwrap_or(100)),

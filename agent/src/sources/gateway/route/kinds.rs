@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::cache::{Source, Watched};
-use crate::engine::{Job, Pass, Registry};
+use crate::engine::{Job, JobContext, Reader, Registry};
 use crate::sources::gateway::objects::{Meta, Wire};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,20 +118,22 @@ impl<const KIND: usize> Watched for Route<KIND> {
 impl<const KIND: usize> Route<KIND> {
     const JOB: Job = Job::new(RouteKind::ALL[KIND].name(), Self::run);
 
-    fn run(pass: &Pass, key: &Key) {
+    fn run(cx: &JobContext, key: &Key) {
         let kind = RouteKind::ALL[KIND];
-        match pass.get::<Self>(key) {
+        match cx.get::<Self>(key) {
             Some(route) => {
-                let Some(target) = pass.target::<Self>(key) else { return };
-                super::plan(&super::Subject { pass, kind, target, revision: &route.revision, route: &route.0 });
+                let Some(target) = cx.target::<Self>(key) else { return };
+                super::plan(&super::RouteContext { cx, kind, target, revision: &route.revision, route: &route.0 });
             }
-            None if pass.unreadable::<Self>(key).is_some() && !kind.takes_port() => pass.out.hold(super::id(kind, key)),
+            None if cx.unreadable::<Self>(key).is_some() && !kind.takes_port() => {
+                cx.out.keep_last(super::id(kind, key))
+            }
             None => {}
         }
     }
 
-    fn absent(pass: &Pass) -> Option<&'static str> {
-        pass.kind::<Self>().is_none().then_some(Self::SOURCE.kind)
+    fn absent(cx: &Reader) -> Option<&'static str> {
+        cx.kind::<Self>().is_none().then_some(Self::SOURCE.kind)
     }
 }
 
@@ -144,7 +146,7 @@ pub(in crate::sources::gateway) fn register(registry: &mut Registry) {
 }
 
 /// The kinds of route whose CRDs are not installed.
-pub(in crate::sources::gateway) fn absent_kinds(pass: &Pass) -> Vec<&'static str> {
+pub(in crate::sources::gateway) fn absent_kinds(cx: &Reader) -> Vec<&'static str> {
     let kinds = [Route::<0>::absent, Route::<1>::absent, Route::<2>::absent, Route::<3>::absent, Route::<4>::absent];
-    kinds.iter().filter_map(|absent| absent(pass)).collect()
+    kinds.iter().filter_map(|absent| absent(cx)).collect()
 }

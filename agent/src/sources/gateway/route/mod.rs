@@ -21,7 +21,7 @@ use self::backends::{Backends, Found};
 use self::kinds::Stored;
 pub(super) use self::kinds::{RouteKind, absent_kinds, register};
 use self::parents::Binding;
-pub(super) use self::parents::{ClientCertificate, DefaultGateway, Namespaces, Parent, Socket, suggest_parent};
+pub(super) use self::parents::{ClientCertificate, DefaultGateway, Namespaces, Parent, ParentListener, suggest_parent};
 use self::rules::Translation;
 use self::status::Outcome;
 use super::layout::Request;
@@ -29,7 +29,7 @@ use super::{annotations, conditions, policy};
 use crate::annotations::guard::Guard;
 use crate::backend::Client;
 use crate::catalog::Id;
-use crate::engine::{Fact, Pass, origin};
+use crate::engine::{Fact, JobContext, Reader, origin};
 use crate::notice::Notice;
 
 /// A route and what it refers to often come from one file, and their watches deliver them in either order.
@@ -50,7 +50,7 @@ impl Attached {
 
 /// A TCPRoute's or UDPRoute's claim to one port of a Gateway.
 #[derive(PartialEq)]
-pub(super) struct Stream {
+pub(super) struct PortClaim {
     created: i64,
     pub route: ObjectRef,
     pub uid: String,
@@ -60,46 +60,46 @@ pub(super) struct Stream {
     pub backends: Vec<(u32, Option<(Key, u32)>)>,
 }
 
-impl Fact for Stream {}
+impl Fact for PortClaim {}
 
-impl Stream {
+impl PortClaim {
     fn key(gateway: &Key, port: u32, protocol: Protocol) -> Key {
         gateway.sibling(format!("{}/{port}/{}", gateway.name, protocol.as_str_name()))
     }
 
     /// The claim that wins a port.
-    pub fn oldest<'a>(pass: &Pass<'a>, gateway: &Key, port: u32, protocol: Protocol) -> Option<&'a Self> {
-        pass.facts::<Self>(&Self::key(gateway, port, protocol)).min_by_key(|stream| (stream.created, &stream.route.key))
+    pub fn oldest<'a>(cx: &Reader<'a>, gateway: &Key, port: u32, protocol: Protocol) -> Option<&'a Self> {
+        cx.facts::<Self>(&Self::key(gateway, port, protocol)).min_by_key(|stream| (stream.created, &stream.route.key))
     }
 }
 
 /// A Gateway has given a port to one generation of a TCPRoute or UDPRoute.
 #[derive(PartialEq)]
-pub(super) struct Carried {
+pub(super) struct PortGrant {
     pub gateway: Key,
     pub generation: Option<i64>,
     /// What the hub was told of that Gateway.
     pub request: Request,
 }
 
-impl Fact for Carried {}
+impl Fact for PortGrant {}
 
-impl Carried {
+impl PortGrant {
     /// The key of these facts. Each Gateway publishes one fact there.
     pub fn key(route: &ObjectRef) -> Key {
         route.key.sibling(format!("{}/{}", route.kind.name, route.key.name))
     }
 }
 
-struct Subject<'s, 'a> {
-    pass: &'s Pass<'a>,
+struct RouteContext<'s, 'a> {
+    cx: &'s JobContext<'a>,
     kind: RouteKind,
     target: ObjectRef,
     revision: &'a Revision,
     route: &'a Stored,
 }
 
-impl Subject<'_, '_> {
+impl RouteContext<'_, '_> {
     fn namespace(&self) -> &str {
         &self.target.key.namespace
     }
@@ -109,87 +109,88 @@ fn id(kind: RouteKind, key: &Key) -> Id {
     (Kind::Route, names::route(&origin(kind.name(), key, "")))
 }
 
-fn plan(subject: &Subject) {
-    let Subject { pass, kind, route, .. } = *subject;
+fn plan(context: &RouteContext) {
+    let RouteContext { cx, kind, route, .. } = *context;
     let mut outcome = Outcome::default();
-    let mut bindings = parents::named(subject);
+    let mut bindings = parents::named(context);
     let annotated = annotations::wants_defaults(&route.meta.annotations, kind.name(), &mut outcome.notes);
-    let tell = |notice: &Notice| pass.out.tell(&subject.target, &subject.revision.uid, notice);
+    let tell = |notice: &Notice| cx.out.event_once(&context.target, &context.revision.uid, notice);
     outcome.notes.iter().for_each(tell);
     if route.default_scope.as_deref().map_or(annotated, |scope| scope == "All")
-        && let Some(unbound) = parents::add_defaults(subject, &mut bindings)
+        && let Some(unbound) = parents::add_defaults(context, &mut bindings)
     {
-        if pass.has_lasted("no default Gateway", GRACE) {
+        if cx.has_lasted("no default Gateway", GRACE) {
             tell(&unbound);
         }
         outcome.notes.push(unbound);
     }
     if !bindings.is_empty() {
-        serve(subject, &mut bindings, &mut outcome);
+        serve(context, &mut bindings, &mut outcome);
     }
-    status::write(subject, &bindings, &outcome);
+    status::write(context, &bindings, &outcome);
 }
 
-fn serve<'a>(subject: &Subject<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &mut Outcome) {
+fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &mut Outcome) {
     let ends_tls = |binding: &&Binding| binding.sockets.iter().any(|(socket, _)| !socket.passthrough);
     let client_certificate = bindings.iter().find(ends_tls).map(|binding| &binding.parent.client_certificate);
     let attached = bindings.iter().any(|binding| binding.refusal.is_none());
-    let own_guard = subject.route.meta.guard();
+    let own_guard = context.route.meta.guard();
     // The hub has one Route for all parents, so it must pass the guard of each. A port has a guard of its own.
-    let parents = bindings.iter().filter(|binding| binding.refusal.is_none() && !subject.kind.takes_port());
+    let parents = bindings.iter().filter(|binding| binding.refusal.is_none() && !context.kind.takes_port());
     let guard = parents.fold(own_guard, |guard, binding| guard.and(&binding.parent.guard));
     let mut backends =
-        Backends { subject, attached, client_certificate, guard: Guard::default(), found: Found::default() };
+        Backends { context, attached, client_certificate, guard: Guard::default(), found: Found::default() };
     let Translation { rules, stream, faults, any_honoured } = rules::translate(&mut backends, &guard);
     let mut closures = guard.faults.clone();
-    if !subject.kind.carries_requests() {
+    if !context.kind.carries_requests() {
         closures.clone_from(&backends.guard.faults);
     }
     outcome.refusal = conditions::summary(&closures).or(conditions::summary(&faults).filter(|_| !any_honoured));
     outcome.faults = faults;
 
     // Only after an edit of the route. A Service or a grant that goes takes effect at once.
-    let hasty = attached && !backends.found.unresolved.is_empty() && status::lags(subject.route);
-    if hasty && !subject.pass.has_lasted("a missing reference", GRACE) {
-        subject.pass.out.wait();
-        if !subject.kind.takes_port() {
-            subject.pass.out.hold(id(subject.kind, &subject.target.key));
+    let hasty = attached && !backends.found.unresolved.is_empty() && status::lags(context.route);
+    if hasty && !context.cx.has_lasted("a missing reference", GRACE) {
+        context.cx.out.mark_incomplete();
+        if !context.kind.takes_port() {
+            context.cx.out.keep_last(id(context.kind, &context.target.key));
         }
-    } else if subject.kind.takes_port() {
-        bid(subject, bindings, &stream, &backends.guard, outcome);
+    } else if context.kind.takes_port() {
+        claim_ports(context, bindings, &stream, &backends.guard, outcome);
     } else if attached {
-        let share = |(weight, service): (u32, Option<(Key, u32)>)| {
+        let weighted = |(weight, service): (u32, Option<(Key, u32)>)| {
             let destination = service.and_then(|(key, port)| backends.destination(&key, port, &Client::default()));
             WeightedDestination { weight, destination: destination.unwrap_or_default(), ..Default::default() }
         };
-        let stream: Vec<_> = stream.into_iter().map(share).collect();
+        let stream: Vec<_> = stream.into_iter().map(weighted).collect();
         if backends.found.opens_tls {
             confine(bindings, client_certificate);
         }
-        let used = rules.iter().flat_map(rules::destinations_of).chain(stream.iter().map(|share| &share.destination));
+        let used =
+            rules.iter().flat_map(rules::destinations_of).chain(stream.iter().map(|weighted| &weighted.destination));
         let route = Route {
-            origin: Some(origin(subject.kind.name(), &subject.target.key, &subject.revision.uid)),
-            created: subject.route.meta.created.unsigned_abs(),
+            origin: Some(origin(context.kind.name(), &context.target.key, &context.revision.uid)),
+            created: context.route.meta.created.unsigned_abs(),
             attachments: attachments(bindings),
             destinations: backends.found.named(used),
             rules,
             stream,
-            stream_source_ranges: backends.guard.ranges().filter(|_| !subject.kind.carries_requests()),
+            stream_source_ranges: backends.guard.ranges().filter(|_| !context.kind.carries_requests()),
         };
-        send(subject, route, outcome);
+        send(context, route, outcome);
         for binding in bindings.iter().filter(|binding| binding.refusal.is_none()) {
-            backends.found.policies.iter().for_each(|key| policy::used(subject.pass, key, &binding.parent.gateway));
+            backends.found.policies.iter().for_each(|key| policy::used(context.cx, key, &binding.parent.gateway));
         }
     }
     for closure in closures.iter().chain(&backends.found.closures).filter(|_| attached) {
-        subject.pass.out.tell(&subject.target, &subject.revision.uid, closure);
+        context.cx.out.event_once(&context.target, &context.revision.uid, closure);
     }
     outcome.faults.extend(backends.found.closures);
     outcome.unresolved = backends.found.unresolved;
 }
 
-fn send(subject: &Subject, route: Route, outcome: &mut Outcome) {
-    if subject.kind.carries_requests() && route.rules.is_empty() {
+fn send(context: &RouteContext, route: Route, outcome: &mut Outcome) {
+    if context.kind.carries_requests() && route.rules.is_empty() {
         return;
     }
     let route = match validate::route(&route) {
@@ -203,33 +204,33 @@ fn send(subject: &Subject, route: Route, outcome: &mut Outcome) {
             closed
         }
     };
-    let id = id(subject.kind, &subject.target.key);
-    outcome.digest = Some(subject.pass.out.describe(id, Object::Route(route), subject.route.meta.created, Vec::new()));
+    let id = id(context.kind, &context.target.key);
+    outcome.digest = Some(context.cx.out.set_desired(id, Object::Route(route), context.route.meta.created, Vec::new()));
 }
 
-fn bid(
-    subject: &Subject,
+fn claim_ports(
+    context: &RouteContext,
     bindings: &[Binding],
     backends: &[(u32, Option<(Key, u32)>)],
     guard: &Guard,
     outcome: &mut Outcome,
 ) {
-    let (created, route, protocol) = (subject.route.meta.created, &subject.target.key, subject.kind.protocol());
+    let (created, route, protocol) = (context.route.meta.created, &context.target.key, context.kind.protocol());
     for Binding { parent: Parent { gateway, guard: of_parent, .. }, sockets, .. } in bindings {
         if let Some(fault) = conditions::summary(&of_parent.faults).filter(|_| !sockets.is_empty()) {
             outcome.faults.push(fault);
         }
-        for (Socket { name, port, .. }, _) in sockets {
-            let stream = Stream {
+        for (ParentListener { name, port, .. }, _) in sockets {
+            let stream = PortClaim {
                 created,
-                route: subject.target.clone(),
-                uid: subject.revision.uid.to_string(),
-                generation: subject.route.meta.generation,
+                route: context.target.clone(),
+                uid: context.revision.uid.to_string(),
+                generation: context.route.meta.generation,
                 source_ranges: guard.clone().and(of_parent).ranges(),
                 backends: backends.to_vec(),
             };
-            subject.pass.out.publish(&Stream::key(gateway, *port, protocol), stream);
-            let oldest = Stream::oldest(subject.pass, gateway, *port, protocol);
+            context.cx.out.publish(&PortClaim::key(gateway, *port, protocol), stream);
+            let oldest = PortClaim::oldest(context.cx, gateway, *port, protocol);
             if let Some(older) = oldest.filter(|other| (other.created, &other.route.key) < (created, route)) {
                 let message = format!("The older route {} gets the traffic of the listener {name}.", older.route.key);
                 outcome.notes.push(Notice::warning(Reason::Shadowed, message));

@@ -11,12 +11,12 @@ use kube::core::{Selector, SelectorExt};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{RouteKind, Subject};
+use super::{RouteContext, RouteKind};
 use crate::annotations::guard::Guard;
 use crate::annotations::selector;
 use crate::cache::Namespace;
 use crate::checks::near_miss;
-use crate::engine::{Fact, Pass};
+use crate::engine::{Fact, JobContext, Reader};
 use crate::notice::Notice;
 use crate::sources::gateway::objects::{GATEWAY, Gateway, LISTENER_SET, ListenerSet};
 use crate::sources::gateway::{class, referent};
@@ -27,7 +27,7 @@ pub(in crate::sources::gateway) struct Parent {
     pub gateway: Key,
     /// The name of the Gateway's load balancer.
     pub balancer: String,
-    pub sockets: Vec<Socket>,
+    pub sockets: Vec<ParentListener>,
     pub client_certificate: ClientCertificate,
     /// A ListenerSet's guard, which its routes enforce. A Gateway's guard holds for the whole load balancer.
     pub guard: Guard,
@@ -63,7 +63,7 @@ pub(in crate::sources::gateway) enum ClientCertificate {
 
 /// A listener, as routes see it.
 #[derive(Clone, PartialEq)]
-pub(in crate::sources::gateway) struct Socket {
+pub(in crate::sources::gateway) struct ParentListener {
     pub name: String,
     pub port: u32,
     pub hostname: String,
@@ -99,13 +99,13 @@ impl Namespaces {
         }
     }
 
-    pub fn admit(&self, pass: &Pass, own: &str, other: &str) -> bool {
+    pub fn admit(&self, cx: &Reader, own: &str, other: &str) -> bool {
         match self {
             Self::None => false,
             Self::Same => own == other,
             Self::All => true,
             Self::Selected(selector) => {
-                pass.get::<Namespace>(&Key::cluster(other)).is_some_and(|other| selector.matches(&other.labels))
+                cx.get::<Namespace>(&Key::cluster(other)).is_some_and(|other| selector.matches(&other.labels))
             }
         }
     }
@@ -119,7 +119,7 @@ pub(super) struct Binding<'a> {
     pub key: Key,
     pub parent: &'a Parent,
     /// The listeners that the route attaches to, and the hostnames that it serves on each.
-    pub sockets: Vec<(&'a Socket, Vec<String>)>,
+    pub sockets: Vec<(&'a ParentListener, Vec<String>)>,
     /// Why the route attaches to no listener.
     pub refusal: Option<Notice>,
 }
@@ -138,16 +138,16 @@ impl Binding<'_> {
 }
 
 /// One binding for each of the route's references to a parent of ours.
-pub(super) fn named<'a>(subject: &Subject<'_, 'a>) -> Vec<Binding<'a>> {
-    subject.route.parents.iter().filter_map(|reference| bind(subject, reference.clone())).collect()
+pub(super) fn named<'a>(context: &RouteContext<'_, 'a>) -> Vec<Binding<'a>> {
+    context.route.parents.iter().filter_map(|reference| bind(context, reference.clone())).collect()
 }
 
 /// Adds the default Gateways that admit the route, and says so if none does.
-pub(super) fn add_defaults<'a>(subject: &Subject<'_, 'a>, bindings: &mut Vec<Binding<'a>>) -> Option<Notice> {
+pub(super) fn add_defaults<'a>(context: &RouteContext<'_, 'a>, bindings: &mut Vec<Binding<'a>>) -> Option<Notice> {
     let (mut admitted, mut refusals) = (false, Vec::new());
-    for DefaultGateway(gateway) in subject.pass.facts(&Key::default()) {
+    for DefaultGateway(gateway) in context.cx.facts(&Key::default()) {
         let (namespace, name) = (Some(gateway.namespace.to_string()), gateway.name.to_string());
-        let Some(binding) = bind(subject, HttpRouteParentRefs { namespace, name, ..Default::default() }) else {
+        let Some(binding) = bind(context, HttpRouteParentRefs { namespace, name, ..Default::default() }) else {
             continue;
         };
         if let Some(refusal) = binding.refusal {
@@ -170,38 +170,38 @@ pub(super) fn add_defaults<'a>(subject: &Subject<'_, 'a>, bindings: &mut Vec<Bin
 }
 
 /// If the Gateway `named` does not exist, tells `child` which of our Gateways it may have meant.
-pub(in crate::sources::gateway) fn suggest_parent(pass: &Pass, child: &ObjectRef, uid: &str, named: &Key) {
-    if pass.get::<Gateway>(named).is_none() {
-        let all = pass.list::<Gateway>("").into_iter();
-        let ours = all.filter(|(_, gateway)| class::claim(pass, &gateway.spec.class).is_some());
-        near_miss::parent(pass, child, uid, GATEWAY, named, ours.map(|(key, _)| key));
+pub(in crate::sources::gateway) fn suggest_parent(cx: &JobContext, child: &ObjectRef, uid: &str, named: &Key) {
+    if cx.get::<Gateway>(named).is_none() {
+        let all = cx.list::<Gateway>("").into_iter();
+        let ours = all.filter(|(_, gateway)| class::claim(cx, &gateway.spec.class).is_some());
+        near_miss::parent(cx, child, uid, GATEWAY, named, ours.map(|(key, _)| key));
     }
 }
 
-fn suggest_set(Subject { pass, target, revision, .. }: &Subject, named: &Key) {
-    if pass.get::<ListenerSet>(named).is_none() {
-        let all = pass.list::<ListenerSet>("").into_iter().map(|(key, _)| key);
-        let ours = all.filter(|key| pass.count::<Parent>(&Parent::key(LISTENER_SET, key)) > 0);
-        near_miss::parent(pass, target, &revision.uid, LISTENER_SET, named, ours);
+fn suggest_set(RouteContext { cx, target, revision, .. }: &RouteContext, named: &Key) {
+    if cx.get::<ListenerSet>(named).is_none() {
+        let all = cx.list::<ListenerSet>("").into_iter().map(|(key, _)| key);
+        let ours = all.filter(|key| cx.count::<Parent>(&Parent::key(LISTENER_SET, key)) > 0);
+        near_miss::parent(cx, target, &revision.uid, LISTENER_SET, named, ours);
     }
 }
 
-fn bind<'a>(subject: &Subject<'_, 'a>, mut reference: HttpRouteParentRefs) -> Option<Binding<'a>> {
+fn bind<'a>(context: &RouteContext<'_, 'a>, mut reference: HttpRouteParentRefs) -> Option<Binding<'a>> {
     if reference.group.get_or_insert_with(|| GATEWAY_API.into()) != GATEWAY_API {
         return None;
     }
-    let object = referent(subject.namespace(), reference.namespace.as_deref(), &reference.name);
+    let object = referent(context.namespace(), reference.namespace.as_deref(), &reference.name);
     let kind = reference.kind.get_or_insert_with(|| GATEWAY.into());
     let key = Parent::key(kind, &object);
-    let Some(parent) = subject.pass.facts::<Parent>(&key).next() else {
+    let Some(parent) = context.cx.facts::<Parent>(&key).next() else {
         match kind.as_str() {
-            GATEWAY => suggest_parent(subject.pass, &subject.target, &subject.revision.uid, &object),
-            LISTENER_SET => suggest_set(subject, &object),
+            GATEWAY => suggest_parent(context.cx, &context.target, &context.revision.uid, &object),
+            LISTENER_SET => suggest_set(context, &object),
             _ => {}
         }
         return None;
     };
-    let (sockets, refusal) = match attach(subject, &reference, &object.namespace, parent) {
+    let (sockets, refusal) = match attach(context, &reference, &object.namespace, parent) {
         Ok(sockets) => (sockets, None),
         Err(refusal) => (Vec::new(), Some(refusal)),
     };
@@ -209,14 +209,14 @@ fn bind<'a>(subject: &Subject<'_, 'a>, mut reference: HttpRouteParentRefs) -> Op
 }
 
 fn attach<'a>(
-    subject: &Subject,
+    context: &RouteContext,
     reference: &HttpRouteParentRefs,
     parent_namespace: &str,
     parent: &'a Parent,
-) -> Result<Vec<(&'a Socket, Vec<String>)>, Notice> {
-    let Subject { pass, kind, route, .. } = *subject;
+) -> Result<Vec<(&'a ParentListener, Vec<String>)>, Notice> {
+    let RouteContext { cx, kind, route, .. } = *context;
     let mut sockets: Vec<_> = parent.sockets.iter().collect();
-    let mut narrow = |test: &dyn Fn(&Socket) -> bool, reason: Reason, message: &dyn Fn() -> String| {
+    let mut narrow = |test: &dyn Fn(&ParentListener) -> bool, reason: Reason, message: &dyn Fn() -> String| {
         sockets.retain(|socket| test(socket));
         if sockets.is_empty() { Err(Notice::warning(reason, message())) } else { Ok(()) }
     };
@@ -233,15 +233,15 @@ fn attach<'a>(
     narrow(&|socket| socket.kinds.contains(&kind), Reason::NotAllowedByListeners, &message)?;
     let message = || "No listener that could take it is accepted. See the parent's status.".into();
     narrow(&|socket| !socket.closed, Reason::NoMatchingParent, &message)?;
-    let namespace = subject.namespace();
+    let namespace = context.namespace();
     let message = || format!("No listener admits routes from {namespace}. See their allowedRoutes.namespaces.");
     narrow(
-        &|socket| socket.namespaces.admit(pass, parent_namespace, namespace),
+        &|socket| socket.namespaces.admit(cx, parent_namespace, namespace),
         Reason::NotAllowedByListeners,
         &message,
     )?;
 
-    let serve = |socket: &&'a Socket| {
+    let serve = |socket: &&'a ParentListener| {
         let shared = route.hostnames.iter().filter_map(|name| hostnames::intersection(&socket.hostname, name));
         let shared: Vec<_> = BTreeSet::from_iter(shared).into_iter().map(String::from).collect();
         (route.hostnames.is_empty() || !shared.is_empty()).then_some((*socket, shared))

@@ -30,7 +30,7 @@ pub(super) struct Translation {
 /// Translates the rules under `guard`, the whole route's. Afterwards `backends` has the stream's guard, if there is
 /// one.
 pub(super) fn translate(backends: &mut Backends, guard: &Guard) -> Translation {
-    let (kind, route) = (backends.subject.kind, backends.subject.route);
+    let (kind, route) = (backends.context.kind, backends.context.route);
     let given = route.rules();
     let mut translation = Translation { any_honoured: given.is_empty(), ..Default::default() };
     backends.guard = guard.clone();
@@ -149,25 +149,25 @@ fn complete(mut rule: Rule, fields: HttpRouteRules, backends: &mut Backends) -> 
 
     let mut routers = Vec::new();
     for reference in fields.backend_refs.iter().flatten() {
-        let mut share = filters::share(reference, backends::weight(reference), backends)?;
+        let mut weighted = filters::weighted(reference, backends::weight(reference), backends)?;
         match backends.check(reference, true) {
-            _ if share.weight == 0 => continue,
+            _ if weighted.weight == 0 => continue,
             Some(Target::Router(router)) => {
-                routers.push(router::Reference { router, share });
+                routers.push(router::Reference { router, weighted });
                 continue;
             }
             Some(Target::Service(service, port)) => {
-                share.destination = backends.destination(&service, port, &Client::default()).unwrap_or_default();
+                weighted.destination = backends.destination(&service, port, &Client::default()).unwrap_or_default();
             }
             None => {}
         }
-        let status = if share.destination.is_empty() { rule.status } else { 0 };
-        rule.forward_to.push(WeightedDestination { status, ..share });
+        let status = if weighted.destination.is_empty() { rule.status } else { 0 };
+        rule.forward_to.push(WeightedDestination { status, ..weighted });
     }
     if !routers.is_empty() {
-        let pass = backends.subject.pass;
+        let cx = backends.context.cx;
         let resolve = |bound: &router::Bound| backends.destination(bound.service, bound.port, bound.client);
-        if let Err(refusal) = router::expand(pass, &routers, &mut rule, resolve) {
+        if let Err(refusal) = router::expand(cx, &routers, &mut rule, resolve) {
             backends.found.unresolved.push(Notice::warning(refusal.reason, refusal.message));
         }
     }
@@ -195,6 +195,8 @@ fn millis(text: Option<&str>) -> Result<u32, String> {
 
 /// The names of the destinations that `rule` sends to.
 pub(super) fn destinations_of(rule: &Rule) -> impl Iterator<Item = &String> {
-    let shares = rule.forward_to.iter().chain(rule.cases.iter().flat_map(|case| &case.forward_to));
-    shares.map(|share| &share.destination).chain(rule.request_mirrors.iter().map(|copy| &copy.destination))
+    let forward_to = rule.forward_to.iter().chain(rule.cases.iter().flat_map(|case| &case.forward_to));
+    forward_to
+        .map(|weighted| &weighted.destination)
+        .chain(rule.request_mirrors.iter().map(|request_mirror| &request_mirror.destination))
 }

@@ -9,12 +9,12 @@ use fairlead_runtime::conditions::Verdict;
 use serde_json::json;
 
 use super::parents::Binding;
-use super::{Attached, Carried, Stored, Subject};
+use super::{Attached, PortGrant, RouteContext, Stored};
 use crate::catalog::Answer;
 use crate::checks::conditions as failing;
-use crate::engine::problems::Finding;
+use crate::engine::problems::KnownProblem;
 use crate::notice::{Notice, condition};
-use crate::sources::gateway::conditions::{Entries, Moment, sentences};
+use crate::sources::gateway::conditions::{Entries, Observation, sentences};
 use crate::sources::gateway::{conditions, report};
 
 const PARENTS: Entries = Entries { list: "parents", reference: "parentRef", room: 32 };
@@ -43,27 +43,27 @@ pub(super) fn lags(route: &Stored) -> bool {
     route.meta.generation.is_some_and(|now| ours().all(|entry| entry["conditions"][0]["observedGeneration"] != now))
 }
 
-pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) {
-    let Subject { pass, kind, route, .. } = *subject;
-    failing::report_route(pass, &subject.target, &route.status());
+pub(super) fn write(context: &RouteContext, bindings: &[Binding], outcome: &Outcome) {
+    let RouteContext { cx, kind, route, .. } = *context;
+    failing::report_route(cx, &context.target, &route.status());
     for binding in bindings.iter().filter(|binding| binding.refusal.is_none() && outcome.refusal.is_none()) {
         // It gets no Event, since the Gateway has one and may have thousands of routes.
         if let Some(cause) = binding.outage() {
             let notice = Notice::warning(Reason::ParentNotServing, format!("{cause} Its status has the cause."));
-            pass.out.report(Finding::new(&subject.target, &notice));
+            cx.out.report(KnownProblem::new(&context.target, &notice));
         }
         for (socket, _) in &binding.sockets {
-            pass.out.publish(&Attached::key(&binding.key, &socket.name), Attached);
+            cx.out.publish(&Attached::key(&binding.key, &socket.name), Attached);
         }
     }
 
-    let answer = outcome.digest.and_then(|digest| {
-        pass.answer(&super::id(kind, &subject.target.key)).filter(|answer| answer.describes(digest))
-    });
+    let answer = outcome
+        .digest
+        .and_then(|digest| cx.answer(&super::id(kind, &context.target.key)).filter(|answer| answer.describes(digest)));
     let progress = |Binding { parent, .. }: &Binding| match outcome.digest {
         Some(_) => answer.map(|answer| accepted(Some(answer), &outcome.notes)),
         None if outcome.ports_at.contains(&parent.gateway) => {
-            carried(subject, &parent.gateway).map(|it| if it.holds { accepted(None, &outcome.notes) } else { it })
+            carried(context, &parent.gateway).map(|it| if it.holds { accepted(None, &outcome.notes) } else { it })
         }
         None => Some(accepted(None, &outcome.notes)),
     };
@@ -77,8 +77,8 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
         return;
     }
     let references: Vec<_> = bindings.iter().map(|binding| json!(binding.reference)).collect();
-    let moment = Moment { generation: route.meta.generation, now: pass.now() };
-    let status = PARENTS.restate(&route.status(), &references, moment, |index, conditions| {
+    let observation = Observation { generation: route.meta.generation, now: cx.now() };
+    let status = PARENTS.restate(&route.status(), &references, observation, |index, conditions| {
         let refusal = bindings[index].refusal.as_ref().or(outcome.refusal.as_ref());
         let old_reason = conditions.current(ACCEPTED).map(|old| Reason::parse(&old.reason));
         let from_hub = old_reason.is_some_and(|old| old != Reason::Accepted && old.owner() != Some(Owner::Agent));
@@ -96,16 +96,16 @@ pub(super) fn write(subject: &Subject, bindings: &[Binding], outcome: &Outcome) 
         conditions.set(PARTIALLY_INVALID, partly.map(|fault| Verdict::yes(fault.reason.clone(), fault.message)));
     });
     if let Some(status) = status {
-        pass.out.write(conditions::write(subject.target.clone(), subject.revision, status));
+        cx.out.write(conditions::write(context.target.clone(), context.revision, status));
     }
 }
 
 /// Whether the hub serves the ports that a TCPRoute or UDPRoute has at `gateway`. `None` while it has not said.
-fn carried(Subject { pass, target, route, .. }: &Subject, gateway: &Key) -> Option<Verdict> {
-    let mut all = pass.facts::<Carried>(&Carried::key(target));
+fn carried(RouteContext { cx, target, route, .. }: &RouteContext, gateway: &Key) -> Option<Verdict> {
+    let mut all = cx.facts::<PortGrant>(&PortGrant::key(target));
     let request = &all.find(|it| it.gateway == *gateway && it.generation == route.meta.generation)?.request;
     let verdict = match request.digest {
-        Some(_) => report::served(pass, request)?,
+        Some(_) => report::served(cx, request)?,
         None => request.fault.as_ref()?.verdict(),
     };
     let pending = Verdict::no(Reason::Pending, format!("Its Gateway is not served. {}", verdict.message));

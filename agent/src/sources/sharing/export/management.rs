@@ -8,18 +8,18 @@ use fairlead_proto::{
 use fairlead_runtime::Key;
 
 use super::service::objection;
-use super::status::Heard;
+use super::status::ExportAnswer;
 use crate::engine;
-use crate::engine::Pass;
+use crate::engine::{JobContext, Reader};
 use crate::sources::sharing::listener;
 
 /// Plans the load balancer for the export `name`, and adds what the hub says of it to `answer`.
-pub fn plan(pass: &Pass, name: &Key, created: i64, ports: &[ExportedPort], heard: &mut Heard) {
-    let Some(importers) = &heard.importers else { return hold(pass, name) };
+pub fn plan(cx: &JobContext, name: &Key, created: i64, ports: &[ExportedPort], answered: &mut ExportAnswer) {
+    let Some(importers) = &answered.importers else { return hold(cx, name) };
     if !importers.iter().any(|peer| peer == HUB_PEER) {
         return;
     }
-    let origin = origin(pass, name);
+    let origin = origin(cx, name);
     let id = (Kind::LoadBalancer, names::load_balancer(&origin));
     let export = ExportRef { namespace: origin.namespace.clone(), name: origin.name.clone(), ..Default::default() };
     let listeners = ports.iter().map(|p| listener(p.port, p.protocol(), ExportRef { port: p.port, ..export.clone() }));
@@ -33,26 +33,26 @@ pub fn plan(pass: &Pass, name: &Key, created: i64, ports: &[ExportedPort], heard
     let verdict = match validate::load_balancer(&balancer) {
         Err(cause) => Some(Some(cause.to_string())),
         Ok(()) => {
-            pass.out.describe(id.clone(), Object::LoadBalancer(balancer), created, Vec::new());
-            pass.answer(&id).map(|answer| objection(answer, &[]))
+            cx.out.set_desired(id.clone(), Object::LoadBalancer(balancer), created, Vec::new());
+            cx.answer(&id).map(|answer| objection(answer, &[]))
         }
     };
-    if heard.objection == Some(None) {
-        heard.objection = verdict.map(|cause| cause.map(|cause| format!("In the management cluster: {cause}")));
+    if answered.objection == Some(None) {
+        answered.objection = verdict.map(|cause| cause.map(|cause| format!("In the management cluster: {cause}")));
     }
 }
 
 /// Keeps whichever load balancer the hub has for an export.
-pub fn hold(pass: &Pass, export: &Key) {
-    pass.out.hold((Kind::LoadBalancer, name(pass, export)));
+pub fn hold(cx: &JobContext, export: &Key) {
+    cx.out.keep_last((Kind::LoadBalancer, name(cx, export)));
 }
 
 /// What the hub calls an export's load balancer, and its Service.
-pub fn name(pass: &Pass, export: &Key) -> String {
-    names::load_balancer(&origin(pass, export))
+pub fn name(cx: &Reader, export: &Key) -> String {
+    names::load_balancer(&origin(cx, export))
 }
 
 /// The origin stands for the exported name and not for a Service, so the address outlives the Services with that name.
-fn origin(pass: &Pass, export: &Key) -> Origin {
-    engine::origin("Export", export, pass.cluster_uid())
+fn origin(cx: &Reader, export: &Key) -> Origin {
+    engine::origin("Export", export, cx.cluster_uid())
 }

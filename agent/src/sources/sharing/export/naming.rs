@@ -10,7 +10,7 @@ use fairlead_runtime::Key;
 use super::rules::Match;
 use super::set::InForce;
 use crate::cache::Service;
-use crate::engine::{Fact, Pass};
+use crate::engine::{Fact, JobContext, Reader};
 use crate::notice::Notice;
 
 /// The rule that decides on a Service for one peer.
@@ -24,15 +24,15 @@ pub struct Selection {
 
 /// The names that a Service wants. It is published under each of them.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Claim {
+pub struct NameClaim {
     service: Key,
     created: i64,
     pub by_peer: Arc<BTreeMap<Arc<str>, Selection>>,
 }
 
-impl Fact for Claim {}
+impl Fact for NameClaim {}
 
-impl Claim {
+impl NameClaim {
     /// Applies the sets to a Service. The admin's come before the `delegated`, and a peer's own set before `default`.
     pub fn of(key: &Key, service: &Service, admins: &[&InForce], delegated: &[&InForce]) -> Self {
         let select = |peer: &str| {
@@ -54,17 +54,17 @@ impl Claim {
 
     /// Publishes the claim, and returns whether it stood so already. If not, this job runs again, and by then the other
     /// Services that the same edit affects have renewed theirs. Judging sooner could give a name to the wrong one.
-    pub fn stake(&self, pass: &Pass) -> bool {
+    pub fn submit(&self, cx: &JobContext) -> bool {
         let names: BTreeSet<_> = self.by_peer.values().map(|selection| &selection.found.exported).collect();
-        names.iter().for_each(|name| pass.out.publish(name, self.clone()));
-        names.iter().all(|name| pass.facts::<Self>(name).any(|standing| standing == self))
+        names.iter().for_each(|name| cx.out.publish(name, self.clone()));
+        names.iter().all(|name| cx.facts::<Self>(name).any(|standing| standing == self))
     }
 
     /// For each of the claim's peers, the exported name, or why another Service has that name.
-    pub fn judge(&self, pass: &Pass) -> BTreeMap<&str, Result<&Key, Notice>> {
+    pub fn judge(&self, cx: &Reader) -> BTreeMap<&str, Result<&Key, Notice>> {
         let outcomes = self.by_peer.iter().map(|(peer, selection)| {
             let name = &selection.found.exported;
-            let rivals = pass.facts::<Self>(name).filter(|rival| rival.service != self.service);
+            let rivals = cx.facts::<Self>(name).filter(|rival| rival.service != self.service);
             let rivals = rivals.filter_map(|rival| Some((rival, rival.selection(peer)?)));
             let rivals = rivals.filter(|(_, theirs)| theirs.found.exported == *name);
             let best = rivals.min_by_key(|(rival, theirs)| rival.rank(theirs));

@@ -9,14 +9,14 @@ use fairlead_proto::put::Object;
 use fairlead_proto::{Export, ExportedName, ExportedPort, Kind, Port, Reason, names, validate};
 use fairlead_runtime::Key;
 
-use super::naming::Claim;
-use super::status::{Heard, Outcome};
+use super::naming::NameClaim;
+use super::status::{ExportAnswer, Outcome};
 use super::{management, set};
 use crate::annotations::guard::Guard;
 use crate::backend::mirror::mirror_of;
 use crate::cache::Service;
 use crate::catalog::{Answer, Id};
-use crate::engine::{Job, Pass};
+use crate::engine::{Job, JobContext, Reader};
 use crate::notice::{Notice, condition};
 use crate::{backend, engine};
 
@@ -24,73 +24,73 @@ pub const JOB: Job = Job::new("export", run);
 
 type Names<'a> = BTreeMap<&'a str, Result<&'a Key, Notice>>;
 
-fn run(pass: &Pass, key: &Key) {
-    if !pass.exists::<Service>(key) {
+fn run(cx: &JobContext, key: &Key) {
+    if !cx.exists::<Service>(key) {
         return;
     }
-    let home = &*pass.options().pod.namespace;
-    let admins = set::in_force(pass, home);
+    let home = &*cx.options().pod.namespace;
+    let admins = set::in_force(cx, home);
     if admins.is_empty() {
         return;
     }
-    let delegated = if *key.namespace == *home { Vec::new() } else { set::in_force(pass, &key.namespace) };
+    let delegated = if *key.namespace == *home { Vec::new() } else { set::in_force(cx, &key.namespace) };
     let origin = |uid: &str| engine::origin("Service", key, uid);
     let id = || (Kind::Export, names::export(&origin("")));
     let readable = admins.iter().chain(&delegated).all(|set| set.rules.is_some());
-    let Some(service) = pass.service(key).filter(|_| readable) else {
-        return hold(pass, key, id());
+    let Some(service) = cx.service(key).filter(|_| readable) else {
+        return hold(cx, key, id());
     };
-    let claim = Claim::of(key, service, &admins, &delegated);
+    let claim = NameClaim::of(key, service, &admins, &delegated);
     if claim.by_peer.is_empty() || service.deleting {
         return;
     }
-    if let Some(notice) = own_making(service) {
+    if let Some(notice) = made_by_fairlead(service) {
         // A wildcard does not mean such Services, so only a rule that names one hears about it.
         let named = claim.by_peer.values().filter(|selection| selection.found.by_name);
-        return named.for_each(|selection| pass.out.publish(&selection.set, Outcome::refused(key, &notice)));
+        return named.for_each(|selection| cx.out.publish(&selection.set, Outcome::refused(key, &notice)));
     }
     let refuse = |notice: Notice| {
-        claim.by_peer.values().for_each(|selection| pass.out.publish(&selection.set, Outcome::refused(key, &notice)));
+        claim.by_peer.values().for_each(|selection| cx.out.publish(&selection.set, Outcome::refused(key, &notice)));
     };
     let mut export = match describe(service) {
         Ok(export) => Export { origin: Some(origin(&service.revision.uid)), ..export },
         Err(notice) => return refuse(notice),
     };
-    if !claim.stake(pass) {
-        return pass.out.wait();
+    if !claim.submit(cx) {
+        return cx.out.mark_incomplete();
     }
-    let names = claim.judge(pass);
+    let names = claim.judge(cx);
     export.names = entries(&names);
     if export.names.is_empty() {
-        return report(pass, key, &claim, &names, &Heard::default());
+        return report(cx, key, &claim, &names, &ExportAnswer::default());
     }
 
     let id = id();
-    let mut heard = hear(pass, &id);
-    reach(pass, key, &mut export.ports, heard.importers.as_deref());
+    let mut answered = hub_answer(cx, &id);
+    reach(cx, key, &mut export.ports, answered.importers.as_deref());
     if let Err(cause) = validate::export(&export) {
         return refuse(Notice::warning(Reason::InvalidService, format!("The hub would refuse it: {cause}.")));
     }
     if let Some(Ok(name)) = names.get(HUB_PEER).or(names.get(DEFAULT_PEER)) {
-        management::plan(pass, name, service.created, &export.ports, &mut heard);
+        management::plan(cx, name, service.created, &export.ports, &mut answered);
     }
-    report(pass, key, &claim, &names, &heard);
-    pass.out.describe(id, Object::Export(export), service.created, Vec::new());
+    report(cx, key, &claim, &names, &answered);
+    cx.out.set_desired(id, Object::Export(export), service.created, Vec::new());
 }
 
 /// Keeps what the hub has, and the companion that it leads to, whose NodePorts could otherwise go to another Service.
-fn hold(pass: &Pass, key: &Key, id: Id) {
-    if let Some(Ok(mut export)) = pass.service(key).map(|service| describe(service)) {
-        reach(pass, key, &mut export.ports, None);
+fn hold(cx: &JobContext, key: &Key, id: Id) {
+    if let Some(Ok(mut export)) = cx.service(key).map(|service| describe(service)) {
+        reach(cx, key, &mut export.ports, None);
     }
-    pass.out.hold(id);
-    management::hold(pass, key);
+    cx.out.keep_last(id);
+    management::hold(cx, key);
     // The load balancer for the peer `hub` is named after the alias, if there was one.
-    pass.out.wait();
+    cx.out.mark_incomplete();
 }
 
 /// Refuses a Service that Fairlead made. Clusters that export everything to each other would mirror mirrors for ever.
-fn own_making(service: &Service) -> Option<Notice> {
+fn made_by_fairlead(service: &Service) -> Option<Notice> {
     let (reason, message) = if mirror_of(service).is_some() {
         (Reason::Mirror, "A mirror is never exported. Export its Service from the cluster that has it.")
     } else if service.companion_of.is_some() {
@@ -146,15 +146,15 @@ fn entries(names: &Names) -> BTreeMap<String, ExportedName> {
     peers.map(|peer| ((*peer).to_owned(), entry(name_for(peer)))).collect()
 }
 
-fn hear(pass: &Pass, id: &Id) -> Heard {
-    let answer = pass.answer(id);
+fn hub_answer(cx: &Reader, id: &Id) -> ExportAnswer {
+    let answer = cx.answer(id);
     let importers = match answer {
         Some(Answer::Status(status)) => Some(status.importers.clone()),
         _ => None,
     };
     // The set's status explains `NoPeer` from Peering, and `NameTaken` passes once both Services are planned.
     let objection = answer.map(|answer| objection(answer, &[Reason::NoPeer, Reason::NameTaken]));
-    Heard { importers, objection }
+    ExportAnswer { importers, objection }
 }
 
 /// Why the hub does not accept an object, unless for one of the `expected` reasons.
@@ -169,9 +169,9 @@ pub fn objection(answer: &Answer, expected: &[Reason]) -> Option<String> {
 }
 
 /// Fills in the NodePorts. Asks for a companion only for an importer, and keeps it until the hub says there is none.
-fn reach(pass: &Pass, key: &Key, ports: &mut [ExportedPort], importers: Option<&[String]>) {
+fn reach(cx: &JobContext, key: &Key, ports: &mut [ExportedPort], importers: Option<&[String]>) {
     for port in ports {
-        let find = |ask: bool| backend::node_port(pass, key, port.port, port.protocol(), ask);
+        let find = |ask: bool| backend::node_port(cx, key, port.port, port.protocol(), ask);
         port.node_port = match importers {
             Some(importers) => find(!importers.is_empty()),
             None => find(false).and_then(|_| find(true)),
@@ -179,17 +179,18 @@ fn reach(pass: &Pass, key: &Key, ports: &mut [ExportedPort], importers: Option<&
     }
 }
 
-fn report(pass: &Pass, key: &Key, claim: &Claim, names: &Names, heard: &Heard) {
+fn report(cx: &JobContext, key: &Key, claim: &NameClaim, names: &Names, answered: &ExportAnswer) {
     for set in claim.by_peer.values().map(|selection| &selection.set).collect::<BTreeSet<_>>() {
         let decides = |peer: &str| claim.selection(peer).is_some_and(|selection| selection.set == *set);
         let mut results = names.iter().filter(|(peer, _)| decides(peer)).map(|(_, name)| name);
-        let importers = heard.importers.as_ref().map(|all| all.iter().filter(|peer| decides(peer)).cloned().collect());
+        let importers =
+            answered.importers.as_ref().map(|all| all.iter().filter(|peer| decides(peer)).cloned().collect());
         let outcome = Outcome {
             service: key.clone(),
             exported_as: results.clone().find_map(|name| name.as_ref().ok()).map(|name| (*name).clone()),
             refusal: results.find_map(|name| name.as_ref().err()).cloned(),
-            heard: Heard { importers, objection: heard.objection.clone() },
+            answered: ExportAnswer { importers, objection: answered.objection.clone() },
         };
-        pass.out.publish(set, outcome);
+        cx.out.publish(set, outcome);
     }
 }

@@ -13,7 +13,7 @@ use super::status;
 use crate::annotations::guard::Guard;
 use crate::cache::{Source, Watched};
 use crate::checks::conditions as failing;
-use crate::engine::{Fact, Job, Pass};
+use crate::engine::{Fact, Job, JobContext, Reader};
 use crate::notice::Notice;
 use crate::sources::sharing::REPORT_DELAY;
 
@@ -52,23 +52,23 @@ pub struct InForce {
 impl Fact for InForce {}
 
 /// The sets of one namespace that may export.
-pub fn in_force<'a>(pass: &Pass<'a>, namespace: &str) -> Vec<&'a InForce> {
-    pass.facts(&Key::cluster(namespace)).collect()
+pub fn in_force<'a>(cx: &Reader<'a>, namespace: &str) -> Vec<&'a InForce> {
+    cx.facts(&Key::cluster(namespace)).collect()
 }
 
-fn run(pass: &Pass, key: &Key) {
-    let (set, unreadable) = (pass.get::<Set>(key), pass.unreadable::<Set>(key));
+fn run(cx: &JobContext, key: &Key) {
+    let (set, unreadable) = (cx.get::<Set>(key), cx.unreadable::<Set>(key));
     if set.is_none() && unreadable.is_none() {
         return;
     }
-    let home = &*pass.options().pod.namespace;
+    let home = &*cx.options().pod.namespace;
     let confined = Some(&*key.namespace).filter(|namespace| *namespace != home);
-    let allowed = confined.is_none_or(|namespace| is_delegated(pass, &key.name, namespace));
-    let publish = |rules| pass.out.publish(&Key::cluster(key.namespace.clone()), InForce { set: key.clone(), rules });
-    if let Some(((uid, cause), target)) = unreadable.zip(pass.target::<Set>(key)) {
+    let allowed = confined.is_none_or(|namespace| is_delegated(cx, &key.name, namespace));
+    let publish = |rules| cx.out.publish(&Key::cluster(key.namespace.clone()), InForce { set: key.clone(), rules });
+    if let Some(((uid, cause), target)) = unreadable.zip(cx.target::<Set>(key)) {
         let message =
             format!("The agent cannot read this set, so exports stay as they are: {cause}. Upgrade the agent.");
-        pass.out.tell(&target, uid, &Notice::warning(Reason::Unreadable, message));
+        cx.out.event_once(&target, uid, &Notice::warning(Reason::Unreadable, message));
         if allowed {
             publish(None);
         }
@@ -97,24 +97,24 @@ fn run(pass: &Pass, key: &Key) {
         Verdict::no(Reason::InvalidRule, problems.join(" "))
     };
     let rules = if allowed && !set.guarded { rules } else { Rules::default() };
-    let status = status::report(pass, key, set, &rules, &accepted);
-    if let Some(target) = pass.target::<Set>(key) {
-        failing::report(pass, &target, &set.status.conditions);
+    let status = status::report(cx, key, set, &rules, &accepted);
+    if let Some(target) = cx.target::<Set>(key) {
+        failing::report(cx, &target, &set.status.conditions);
     }
     if allowed {
         publish(Some(rules));
     }
-    if status != set.status && pass.has_lasted("old status", REPORT_DELAY) {
-        pass.out.write(
+    if status != set.status && cx.has_lasted("old status", REPORT_DELAY) {
+        cx.out.write(
             Write::replace::<ExportedServiceSet>(key, &set.revision, vec![("/status", json!(status))]).to_status(),
         );
     }
 }
 
 /// Whether `namespace` may export to `peer`. A namespace that may export to every peer may export to one.
-fn is_delegated(pass: &Pass, peer: &str, namespace: &str) -> bool {
+fn is_delegated(cx: &Reader, peer: &str, namespace: &str) -> bool {
     [peer, DEFAULT_PEER].into_iter().any(|name| {
-        let set = pass.get::<Set>(&Key::new(&*pass.options().pod.namespace, name));
+        let set = cx.get::<Set>(&Key::new(&*cx.options().pod.namespace, name));
         set.is_some_and(|set| set.spec.delegate_to.iter().any(|listed| listed == namespace))
     })
 }

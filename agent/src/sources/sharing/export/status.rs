@@ -13,7 +13,7 @@ use super::management;
 use super::rules::Rules;
 use super::set::Set;
 use crate::cache::Service;
-use crate::engine::{Fact, Pass};
+use crate::engine::{Fact, Reader};
 use crate::notice::Notice;
 
 const LISTED_EXPORTS: usize = 500;
@@ -22,7 +22,7 @@ const MESSAGE_CHARS: usize = 1_000;
 
 /// What the hub has said of an export. Where it has said nothing, the status stays as it is.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Heard {
+pub struct ExportAnswer {
     pub importers: Option<Vec<String>>,
     pub objection: Option<Option<String>>,
 }
@@ -33,26 +33,31 @@ pub struct Outcome {
     pub service: Key,
     pub exported_as: Option<Key>,
     pub refusal: Option<Notice>,
-    pub heard: Heard,
+    pub answered: ExportAnswer,
 }
 
 impl Fact for Outcome {}
 
 impl Outcome {
     pub fn refused(service: &Key, notice: &Notice) -> Self {
-        Self { service: service.clone(), exported_as: None, refusal: Some(notice.clone()), heard: Heard::default() }
+        Self {
+            service: service.clone(),
+            exported_as: None,
+            refusal: Some(notice.clone()),
+            answered: ExportAnswer::default(),
+        }
     }
 }
 
-pub fn report(pass: &Pass, key: &Key, set: &Set, rules: &Rules, accepted: &Verdict) -> ExportedServiceSetStatus {
+pub fn report(cx: &Reader, key: &Key, set: &Set, rules: &Rules, accepted: &Verdict) -> ExportedServiceSetStatus {
     let old = &set.status;
     let old_importers: HashMap<_, _> = old.exported_services.iter().map(|e| (&*e.service, &e.importers)).collect();
-    let (mut exported, mut refused, mut unheard) = (Vec::new(), Vec::new(), false);
-    for Outcome { service, exported_as, refusal, heard } in pass.facts(key) {
+    let (mut exported, mut refused, mut unanswered) = (Vec::new(), Vec::new(), false);
+    for Outcome { service, exported_as, refusal, answered } in cx.facts(key) {
         refused.extend(refusal.iter().map(|notice| refusal_of(service, notice.reason.clone(), &notice.message)));
         let Some(name) = exported_as else { continue };
         let text = service.to_string();
-        match &heard.objection {
+        match &answered.objection {
             Some(objection) => {
                 refused.extend(objection.iter().map(|cause| refusal_of(service, Reason::RefusedByHub, cause)))
             }
@@ -61,21 +66,21 @@ pub fn report(pass: &Pass, key: &Key, set: &Set, rules: &Rules, accepted: &Verdi
                 refused.extend(before.find(|old| old.reason == Reason::RefusedByHub && old.service == text).cloned());
             }
         }
-        let importers = heard.importers.as_ref().or_else(|| old_importers.get(&*text).copied());
-        unheard |= importers.is_none() && exported.len() >= LISTED_EXPORTS;
+        let importers = answered.importers.as_ref().or_else(|| old_importers.get(&*text).copied());
+        unanswered |= importers.is_none() && exported.len() >= LISTED_EXPORTS;
         let importers = importers.cloned().unwrap_or_default();
-        let hub_service = importers.iter().any(|peer| peer == HUB_PEER).then(|| management::name(pass, name));
+        let hub_service = importers.iter().any(|peer| peer == HUB_PEER).then(|| management::name(cx, name));
         exported.push(ExportedService { service: text, exported_as: name.to_string(), importers, hub_service });
     }
-    for (rule, service) in rules.named().filter(|(_, service)| !pass.exists::<Service>(service)) {
+    for (rule, service) in rules.named().filter(|(_, service)| !cx.exists::<Service>(service)) {
         let message = format!("Rule {rule} names a Service that does not exist. Create it, or correct the rule.");
         refused.push(refusal_of(&service, Reason::NotFound, &message));
     }
 
     let count = |number: usize| u32::try_from(number).unwrap_or(u32::MAX);
     let imported = count(exported.iter().filter(|entry| !entry.importers.is_empty()).count());
-    let condition = |kind, verdict: &Verdict| verdict.condition(kind, &old.conditions, set.generation, pass.now());
-    let ready = match readiness(pass, &key.name, accepted, exported.len(), &refused) {
+    let condition = |kind, verdict: &Verdict| verdict.condition(kind, &old.conditions, set.generation, cx.now());
+    let ready = match readiness(cx, &key.name, accepted, exported.len(), &refused) {
         Some(verdict) => condition(READY, &verdict),
         None => match conditions::find(&old.conditions, READY) {
             Some(ready) if ready.observed_generation == set.generation => ready.clone(),
@@ -85,7 +90,7 @@ pub fn report(pass: &Pass, key: &Key, set: &Set, rules: &Rules, accepted: &Verdi
     ExportedServiceSetStatus {
         conditions: vec![condition(ACCEPTED, accepted), ready],
         exported: count(exported.len()),
-        imported: if unheard { old.imported } else { imported },
+        imported: if unanswered { old.imported } else { imported },
         refused: count(refused.len()),
         exported_services: exported.into_iter().take(LISTED_EXPORTS).collect(),
         refused_services: refused.into_iter().take(LISTED_REFUSALS).collect(),
@@ -99,7 +104,7 @@ fn refusal_of(service: &Key, reason: Reason, message: &str) -> RefusedService {
 
 /// The verdict for a set's `Ready`. `None` until the hub has said who the peers are.
 fn readiness(
-    pass: &Pass,
+    cx: &Reader,
     peer: &str,
     accepted: &Verdict,
     exported: usize,
@@ -108,7 +113,7 @@ fn readiness(
     if !accepted.holds {
         return Some(accepted.clone());
     }
-    let (peers, tenant) = (&pass.peering()?.peers, pass.tenant()?);
+    let (peers, tenant) = (&cx.peering()?.peers, cx.tenant()?);
     let served: Vec<_> =
         peers.iter().map(String::as_str).filter(|name| [*name, DEFAULT_PEER].contains(&peer)).collect();
     Some(if peer == tenant {

@@ -12,10 +12,10 @@ use fairlead_proto::{
 };
 use fairlead_runtime::Key;
 
-use super::report::Carrier;
+use super::report::BalancerRow;
 use crate::catalog::Answer;
 use crate::engine;
-use crate::engine::{Fact, Job, Pass};
+use crate::engine::{Fact, Job, JobContext};
 use crate::sources::sharing::listener;
 
 /// A load balancer with this many listeners takes no more mirrors. It bounds what one import's change rewrites.
@@ -25,7 +25,7 @@ const NUMBERS: Range<u16> = 10_000..30_000;
 
 /// The listeners that one mirror needs, published under the load balancer that it asks.
 #[derive(Debug, PartialEq)]
-pub struct Wish {
+pub struct ListenerRequest {
     pub mirror: Key,
     pub created: i64,
     pub export: ExportRef,
@@ -36,14 +36,14 @@ pub struct Wish {
     pub in_use: BTreeSet<u16>,
 }
 
-impl Wish {
+impl ListenerRequest {
     fn is_in(&self, part: u16) -> bool {
         self.place.as_ref().is_some_and(|place| place.part == part)
     }
 
     /// The load balancer to ask first. A record alone brings no new one into being.
-    pub fn balancer(&self, gateway: &str) -> Key {
-        key(gateway, self.first_part())
+    pub fn balancer(&self, import_proxy: &str) -> Key {
+        key(import_proxy, self.first_part())
     }
 
     fn first_part(&self) -> u16 {
@@ -51,7 +51,7 @@ impl Wish {
     }
 }
 
-impl Fact for Arc<Wish> {
+impl Fact for Arc<ListenerRequest> {
     const JOB: Option<Job> = Some(Job::new("imports", run));
 }
 
@@ -59,17 +59,17 @@ impl Fact for Arc<Wish> {
 #[derive(PartialEq)]
 struct Overflow {
     part: u16,
-    wishes: Vec<Arc<Wish>>,
+    requests: Vec<Arc<ListenerRequest>>,
 }
 
 impl Fact for Overflow {
-    const JOB: Option<Job> = <Arc<Wish>>::JOB;
+    const JOB: Option<Job> = <Arc<ListenerRequest>>::JOB;
 }
 
 /// The answer to a [`ListenerRequest`], published under its mirror.
 #[derive(Debug, PartialEq)]
 pub struct Assignment {
-    pub wish: Arc<Wish>,
+    pub request: Arc<ListenerRequest>,
     pub place: MirrorPlace,
     /// The load balancer's addresses. `None` while the hub has not said.
     pub addresses: Option<Vec<IpAddr>>,
@@ -77,56 +77,54 @@ pub struct Assignment {
 
 impl Fact for Assignment {}
 
-fn key(gateway: &str, part: u16) -> Key {
-    Key::new(gateway, part.to_string())
+fn key(import_proxy: &str, part: u16) -> Key {
+    Key::new(import_proxy, part.to_string())
 }
 
-fn run(pass: &Pass, at: &Key) {
-    let (gateway, overflow) = (&*at.namespace, pass.facts::<Overflow>(at).next());
-    let Some(part) = overflow.map(|it| it.part).or_else(|| Some(pass.facts::<Arc<Wish>>(at).next()?.first_part()))
+fn run(cx: &JobContext, at: &Key) {
+    let (import_proxy, overflow) = (&*at.namespace, cx.facts::<Overflow>(at).next());
+    let Some(part) =
+        overflow.map(|it| it.part).or_else(|| Some(cx.facts::<Arc<ListenerRequest>>(at).next()?.first_part()))
     else {
         return;
     };
-    let passed_on = overflow.into_iter().flat_map(|overflow| &overflow.wishes);
-    let wishes: BTreeMap<_, _> =
-        passed_on.chain(pass.facts::<Arc<Wish>>(at)).map(|wish| (&wish.mirror, wish)).collect();
-    let (admitted, overflow) = admit(wishes.into_values().collect(), part);
+    let passed_on = overflow.into_iter().flat_map(|overflow| &overflow.requests);
+    let requests: BTreeMap<_, _> =
+        passed_on.chain(cx.facts::<Arc<ListenerRequest>>(at)).map(|request| (&request.mirror, request)).collect();
+    let (admitted, overflow) = admit(requests.into_values().collect(), part);
     if let Some(next) = part.checked_add(1).filter(|_| !overflow.is_empty()) {
-        pass.out.publish(&key(gateway, next), Overflow { part: next, wishes: overflow });
+        cx.out.publish(&key(import_proxy, next), Overflow { part: next, requests: overflow });
     }
-    let Some(created) = admitted.iter().map(|wish| wish.created).min() else { return };
-    let places = number(&admitted, gateway, part);
+    let Some(created) = admitted.iter().map(|request| request.created).min() else { return };
+    let places = number(&admitted, import_proxy, part);
 
     let mut listeners = Vec::new();
-    for (wish, place) in admitted.iter().zip(&places) {
-        listeners.extend(wish.ports.iter().filter_map(|port| {
-            let export = ExportRef { port: port.number.into(), ..wish.export.clone() };
+    for (request, place) in admitted.iter().zip(&places) {
+        listeners.extend(request.ports.iter().filter_map(|port| {
+            let export = ExportRef { port: port.number.into(), ..request.export.clone() };
             Some(listener(place.number(*port)?.into(), port.protocol, export))
         }));
     }
     listeners.sort_unstable_by_key(|listener| listener.port);
-    let families: BTreeSet<_> = admitted.iter().flat_map(|wish| wish.families.iter().copied()).collect();
-    let origin = engine::origin(
-        "Imports",
-        &Key::new(&*pass.options().pod.namespace, places[0].origin_name()),
-        pass.cluster_uid(),
-    );
+    let families: BTreeSet<_> = admitted.iter().flat_map(|request| request.families.iter().copied()).collect();
+    let origin =
+        engine::origin("Imports", &Key::new(&*cx.options().pod.namespace, places[0].origin_name()), cx.cluster_uid());
     let (id, name) = ((Kind::LoadBalancer, names::load_balancer(&origin)), origin.name.clone());
     let balancer = LoadBalancer {
         origin: Some(origin),
         addressing: Some(Addressing { families: families.into_iter().map(Into::into).collect(), ..Default::default() }),
         listeners,
         audience: Audience::Importer.into(),
-        import_proxy: gateway.into(),
+        import_proxy: import_proxy.into(),
         ..Default::default()
     };
-    let (addresses, state) = match (validate::load_balancer(&balancer), pass.answer(&id)) {
+    let (addresses, state) = match (validate::load_balancer(&balancer), cx.answer(&id)) {
         (Err(cause), _) => {
-            pass.out.hold(id);
+            cx.out.keep_last(id);
             (None, Some(format!("The hub would refuse it: {cause}.")))
         }
         (Ok(()), answer) => {
-            pass.out.describe(id, Object::LoadBalancer(balancer), created, Vec::new());
+            cx.out.set_desired(id, Object::LoadBalancer(balancer), created, Vec::new());
             match answer {
                 Some(Answer::Status(status)) => (addresses(status), Some(state(status))),
                 Some(Answer::Refusal(refusal)) => (None, Some(format!("{}: {}", refusal.reason, refusal.message))),
@@ -134,21 +132,24 @@ fn run(pass: &Pass, at: &Key) {
             }
         }
     };
-    pass.out.publish(&Key::default(), Carrier { name, mirrors: admitted.len(), state });
-    for (wish, place) in admitted.into_iter().zip(places) {
-        pass.out.publish(&wish.mirror, Assignment { wish: wish.clone(), place, addresses: addresses.clone() });
+    cx.out.publish(&Key::default(), BalancerRow { name, mirrors: admitted.len(), state });
+    for (request, place) in admitted.into_iter().zip(places) {
+        cx.out.publish(&request.mirror, Assignment { request: request.clone(), place, addresses: addresses.clone() });
     }
 }
 
 /// Divides the requests into those that fit and the rest. Mirrors that are here already come first, and may grow to the
 /// hub's limit. Beyond that, the mirror that grows moves.
-fn admit(mut wishes: Vec<&Arc<Wish>>, part: u16) -> (Vec<&Arc<Wish>>, Vec<Arc<Wish>>) {
-    let is_here = |wish: &Wish| wish.is_in(part);
-    wishes.sort_by_key(|wish| (!is_here(wish), wish.ports.len() > wish.in_use.len(), wish.created));
+fn admit(
+    mut requests: Vec<&Arc<ListenerRequest>>,
+    part: u16,
+) -> (Vec<&Arc<ListenerRequest>>, Vec<Arc<ListenerRequest>>) {
+    let is_here = |request: &ListenerRequest| request.is_in(part);
+    requests.sort_by_key(|request| (!is_here(request), request.ports.len() > request.in_use.len(), request.created));
     let mut taken = 0;
-    let (admitted, overflow): (Vec<_>, Vec<_>) = wishes.into_iter().partition(|wish| {
-        let fits = taken == 0 || taken + wish.ports.len() <= if is_here(wish) { limits::LISTENERS } else { FULL };
-        taken += if fits { wish.ports.len() } else { 0 };
+    let (admitted, overflow): (Vec<_>, Vec<_>) = requests.into_iter().partition(|request| {
+        let fits = taken == 0 || taken + request.ports.len() <= if is_here(request) { limits::LISTENERS } else { FULL };
+        taken += if fits { request.ports.len() } else { 0 };
         fits
     });
     (admitted, overflow.into_iter().cloned().collect())
@@ -156,27 +157,29 @@ fn admit(mut wishes: Vec<&Arc<Wish>>, part: u16) -> (Vec<&Arc<Wish>>, Vec<Arc<Wi
 
 /// Numbers the listeners, keeping the recorded numbers. A new number comes from a hash, and not from the lowest gap,
 /// since nodes may still be sending to a number that another mirror has just given up.
-fn number(wishes: &[&Arc<Wish>], gateway: &str, part: u16) -> Vec<MirrorPlace> {
+fn number(requests: &[&Arc<ListenerRequest>], import_proxy: &str, part: u16) -> Vec<MirrorPlace> {
     let mut taken = BTreeSet::new();
-    let in_use: BTreeSet<_> = wishes.iter().filter(|wish| wish.is_in(part)).flat_map(|wish| &wish.in_use).collect();
-    let may_have = |wish: &Wish, n: &u16| !in_use.contains(n) || (wish.is_in(part) && wish.in_use.contains(n));
-    let mut keep = |wish: &Wish| {
-        let here = wish.place.as_ref().filter(|_| wish.is_in(part));
-        let recorded = wish.ports.iter().filter_map(|port| Some((port.to_string(), here?.number(*port)?)));
-        let recorded = recorded.filter(|(_, number)| may_have(wish, number));
+    let in_use: BTreeSet<_> =
+        requests.iter().filter(|request| request.is_in(part)).flat_map(|request| &request.in_use).collect();
+    let may_have =
+        |request: &ListenerRequest, n: &u16| !in_use.contains(n) || (request.is_in(part) && request.in_use.contains(n));
+    let mut keep = |request: &ListenerRequest| {
+        let here = request.place.as_ref().filter(|_| request.is_in(part));
+        let recorded = request.ports.iter().filter_map(|port| Some((port.to_string(), here?.number(*port)?)));
+        let recorded = recorded.filter(|(_, number)| may_have(request, number));
         let ports = recorded.filter(|(_, number)| NUMBERS.contains(number) && taken.insert(*number)).collect();
-        MirrorPlace { import_proxy: gateway.into(), part, ports }
+        MirrorPlace { import_proxy: import_proxy.into(), part, ports }
     };
-    let mut places: Vec<_> = wishes.iter().map(|wish| keep(wish)).collect();
-    for (wish, place) in wishes.iter().zip(&mut places) {
-        for port in &wish.ports {
+    let mut places: Vec<_> = requests.iter().map(|request| keep(request)).collect();
+    for (request, place) in requests.iter().zip(&mut places) {
+        for port in &request.ports {
             if place.number(*port).is_some() {
                 continue;
             }
-            let digest = Digest::of(&*format!("{}/{port}", wish.mirror));
+            let digest = Digest::of(&*format!("{}/{port}", request.mirror));
             let hash = digest.as_bytes().iter().take(4).fold(0, |hash, byte| hash << 8 | usize::from(*byte));
             let mut candidates = NUMBERS.skip(hash % NUMBERS.len()).chain(NUMBERS);
-            let free = candidates.find(|number| may_have(wish, number) && taken.insert(*number));
+            let free = candidates.find(|number| may_have(request, number) && taken.insert(*number));
             place.ports.extend(free.map(|number| (port.to_string(), number)));
         }
     }

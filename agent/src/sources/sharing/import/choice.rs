@@ -10,7 +10,7 @@ use super::report::{Row, State};
 use super::service;
 use crate::backend::mirror;
 use crate::cache::{Namespace, Service, Slice};
-use crate::engine::{Fact, Job, Pass, offer_key};
+use crate::engine::{Fact, Job, JobContext, Reader, offer_key};
 use crate::notice::Notice;
 
 pub const JOB: Job = Job::new("import", run);
@@ -26,80 +26,80 @@ impl Fact for Mirrored {
 
 type Stored<'a> = Option<&'a Entry<Service>>;
 
-fn run(pass: &Pass, key: &Key) {
-    let Some(offer) = pass.offer(key) else { return };
+fn run(cx: &JobContext, key: &Key) {
+    let Some(offer) = cx.offer(key) else { return };
     let is_ours = |service: &Service| {
         mirror::mirror_of(service)
             .is_some_and(|export| offer_key(&export.exporter, &export.namespace, &export.name) == *key)
     };
     let Some(offer) = offer else {
         // Untracked: `Mirrored` brings this job back for as long as there is something to delete.
-        let Some(Mirrored(at)) = pass.facts(key).next() else { return };
-        return remove(pass, at, pass.untracked().get::<Service>(at).filter(|service| is_ours(service)));
+        let Some(Mirrored(at)) = cx.facts(key).next() else { return };
+        return remove(cx, at, cx.untracked().get::<Service>(at).filter(|service| is_ours(service)));
     };
     let Offer { exporter, name, .. } = offer;
     let at = mirror::key(exporter, &key.namespace, name);
-    let existing = pass.service(&at).filter(|service| is_ours(service));
-    let row = |set, state| pass.out.publish(&Key::default(), Row::new(offer, set, &at, state));
-    let Some(sets) = mirror::selectors_in_force(pass) else {
-        return row(None, if existing.is_some() { progress(pass, &at) } else { State::NotSelected });
+    let existing = cx.service(&at).filter(|service| is_ours(service));
+    let row = |set, state| cx.out.publish(&Key::default(), Row::new(offer, set, &at, state));
+    let Some(sets) = mirror::selectors_in_force(cx) else {
+        return row(None, if existing.is_some() { progress(cx, &at) } else { State::NotSelected });
     };
     let Some((number, set)) = (1..).zip(sets).find(|(_, set)| set.selects(offer)) else {
-        remove(pass, &at, existing);
+        remove(cx, &at, existing);
         return row(None, State::NotSelected);
     };
-    match import(pass, offer, &set.gateway, &at, existing) {
-        Ok(()) => row(Some(number), progress(pass, &at)),
+    match import(cx, offer, &set.import_proxy, &at, existing) {
+        Ok(()) => row(Some(number), progress(cx, &at)),
         Err(Notice { reason, message, .. }) => {
             let notice = Notice::warning(reason.clone(), format!("{}/{name} of {exporter}: {message}", key.namespace));
-            if let Some(wanted) = Wanted::read(pass) {
-                pass.out.tell(&Wanted::target(pass), &wanted.revision.uid, &notice);
+            if let Some(wanted) = Wanted::read(cx) {
+                cx.out.event_once(&Wanted::target(cx), &wanted.revision.uid, &notice);
             }
             row(Some(number), State::Blocked(notice));
         }
     }
 }
 
-fn import(pass: &Pass, offer: &Offer, gateway: &str, at: &Key, existing: Stored) -> Result<(), Notice> {
-    if !gateway.is_empty() {
-        let Some(allowed) = pass.peering().map(|peering| &peering.import_proxies) else { return Ok(()) };
-        if !allowed.iter().any(|name| name == gateway) {
-            remove(pass, at, existing);
+fn import(cx: &JobContext, offer: &Offer, import_proxy: &str, at: &Key, existing: Stored) -> Result<(), Notice> {
+    if !import_proxy.is_empty() {
+        let Some(allowed) = cx.peering().map(|peering| &peering.import_proxies) else { return Ok(()) };
+        if !allowed.iter().any(|name| name == import_proxy) {
+            remove(cx, at, existing);
             let allowed = if allowed.is_empty() { "none".into() } else { allowed.join(", ") };
             let message = format!(
-                "this tenant may not use the gateway {gateway}. Ask the hub's operator to add it to spec.gateways of \
+                "this tenant may not use the gateway {import_proxy}. Ask the hub's operator to add it to spec.gateways of \
                  the Tenant, or choose another. The gateways that are allowed: {allowed}."
             );
             return Err(Notice::warning(Reason::GatewayNotAllowed, message));
         }
     }
     if existing.is_none() {
-        if pass.exists::<Service>(at) {
+        if cx.exists::<Service>(at) {
             let message = format!("another Service is called {at}. Remove it, or ask the exporter for an alias.");
             return Err(Notice::warning(Reason::NameTaken, message));
         }
-        if !has_namespace(pass, &offer.namespace)? {
+        if !has_namespace(cx, &offer.namespace)? {
             return Ok(());
         }
     }
     if existing.is_some_and(|existing| existing.deleting) {
         return Ok(());
     }
-    service::update(at, existing, offer, gateway).map_or(Ok(()), |write| send(pass, write))
+    service::update(at, existing, offer, import_proxy).map_or(Ok(()), |write| send(cx, write))
 }
 
 /// Whether the namespace exists, which is `false` while it is being created.
-fn has_namespace(pass: &Pass, name: &str) -> Result<bool, Notice> {
+fn has_namespace(cx: &JobContext, name: &str) -> Result<bool, Notice> {
     let key = Key::cluster(name);
     let missing = |message| Err(Notice::warning(Reason::NamespaceMissing, message));
-    match pass.get::<Namespace>(&key) {
+    match cx.get::<Namespace>(&key) {
         Some(namespace) if namespace.deleting => missing(format!("the namespace {name} is being deleted.")),
         Some(_) => Ok(true),
-        None if pass.options().policy.create_namespaces => {
+        None if cx.options().policy.create_namespaces => {
             let labels = Some([("app.kubernetes.io/created-by".into(), "fairlead-agent".into())].into());
             let namespace =
                 core::Namespace { metadata: ObjectMeta { labels, ..Default::default() }, ..Default::default() };
-            send(pass, Write::create::<core::Namespace>(&key, namespace)).map(|()| false)
+            send(cx, Write::create::<core::Namespace>(&key, namespace)).map(|()| false)
         }
         None => missing(format!(
             "the namespace {name} does not exist. Create it, or set imports.createNamespaces in the agent's chart."
@@ -107,20 +107,20 @@ fn has_namespace(pass: &Pass, name: &str) -> Result<bool, Notice> {
     }
 }
 
-fn send(pass: &Pass, write: Write) -> Result<(), Notice> {
-    let failure = pass.failures().get_key_value(&write.target);
-    pass.out.write(write);
+fn send(cx: &JobContext, write: Write) -> Result<(), Notice> {
+    let failure = cx.failures().get_key_value(&write.target);
+    cx.out.write(write);
     failure.map_or(Ok(()), |(target, cause)| {
         Err(Notice::warning(Reason::WriteFailed, format!("{target} cannot be written: {cause}")))
     })
 }
 
-fn remove(pass: &Pass, at: &Key, existing: Stored) {
+fn remove(cx: &JobContext, at: &Key, existing: Stored) {
     if let Some(existing) = existing.filter(|existing| !existing.deleting) {
-        pass.out.write(Write::delete::<core::Service>(at, &existing.revision));
+        cx.out.write(Write::delete::<core::Service>(at, &existing.revision));
     }
 }
 
-fn progress(pass: &Pass, at: &Key) -> State {
-    if pass.filed::<Slice>(at).iter().any(|(_, slice)| slice.of_mirror) { State::Imported } else { State::Pending }
+fn progress(cx: &Reader, at: &Key) -> State {
+    if cx.by_index::<Slice>(at).iter().any(|(_, slice)| slice.of_mirror) { State::Imported } else { State::Pending }
 }

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 
 use crate::cache::{Part, Source, Watched};
-use crate::engine::Pass;
+use crate::engine::Reader;
 
 /// The admin's selectors.
 pub type Wanted = Own<0>;
@@ -33,18 +33,18 @@ impl<const N: usize> Watched for Own<N> {
 }
 
 impl<const N: usize> Own<N> {
-    pub fn target(pass: &Pass) -> ObjectRef {
-        ObjectRef::of::<ConfigMap>(&Key::new(&*pass.options().pod.namespace, IMPORT_CONFIG_MAPS[N]))
+    pub fn target(cx: &Reader) -> ObjectRef {
+        ObjectRef::of::<ConfigMap>(&Key::new(&*cx.options().pod.namespace, IMPORT_CONFIG_MAPS[N]))
     }
 
-    pub fn read<'a>(pass: &Pass<'a>) -> Option<&'a Entry<Self>> {
-        pass.get(&Self::target(pass).key)
+    pub fn read<'a>(cx: &Reader<'a>) -> Option<&'a Entry<Self>> {
+        cx.get(&Self::target(cx).key)
     }
 
     /// The write that gives the ConfigMap this data, unless it has it.
-    pub fn update(pass: &Pass, data: &Data) -> Option<Write> {
-        let key = Self::target(pass).key;
-        match Self::read(pass) {
+    pub fn update(cx: &Reader, data: &Data) -> Option<Write> {
+        let key = Self::target(cx).key;
+        match Self::read(cx) {
             Some(stored) if stored.0 == *data => None,
             Some(stored) => Some(Write::replace::<ConfigMap>(&key, &stored.revision, vec![("/data", json!(data))])),
             None => {

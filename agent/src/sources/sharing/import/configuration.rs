@@ -38,8 +38,8 @@ struct Set {
     cluster_name: Option<Spanned<String>>,
     #[serde(default, deserialize_with = "present")]
     namespace: Option<Spanned<String>>,
-    #[serde(default, deserialize_with = "present")]
-    gateway: Option<Spanned<String>>,
+    #[serde(default, deserialize_with = "present", rename = "gateway")]
+    import_proxy: Option<Spanned<String>>,
 }
 
 #[derive(Deserialize)]
@@ -86,7 +86,7 @@ fn checked(set: &Blankable<Set>) -> Result<SelectorSet, Fault> {
         labels,
         cluster: name("clusterName", &set.cluster_name, "*")?,
         namespace: name("namespace", &set.namespace, "*")?,
-        gateway: name("gateway", &set.gateway, "")?.unwrap_or_default(),
+        import_proxy: name("gateway", &set.import_proxy, "")?.unwrap_or_default(),
     })
 }
 
@@ -164,7 +164,7 @@ mod tests {
             .into_iter()
             .enumerate()
             .find(|(_, set)| set.selects(&offer))
-            .map(|(n, set)| (n, set.gateway))
+            .map(|(n, set)| (n, set.import_proxy))
     }
 
     #[test]
@@ -180,7 +180,7 @@ mod tests {
             ("east", "a", "shared=x", None),
             ("north", "shop", "shared=x", None),
         ] {
-            let expected = expected.map(|(set, gateway)| (set, gateway.to_owned()));
+            let expected = expected.map(|(set, import_proxy)| (set, import_proxy.to_owned()));
             assert_eq!(first_match(TYPED, exporter, namespace, labels), expected, "{exporter} {namespace} {labels}");
         }
     }

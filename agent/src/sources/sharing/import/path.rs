@@ -12,36 +12,36 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1::{EndpointPort, EndpointSlice};
 use serde_json::json;
 
-use super::balancer::{Assignment, Wish};
+use super::balancer::{Assignment, ListenerRequest};
 use super::choice::Mirrored;
 use super::service;
 use crate::backend::mirror;
 use crate::backend::mirror::imported;
 use crate::backend::slices::{DesiredSlice, owned_by};
 use crate::cache::{Endpoint, Service, Slice};
-use crate::engine::{Job, Pass, offer_key};
+use crate::engine::{Job, JobContext, offer_key};
 
 pub const JOB: Job = Job::new("mirror", run);
 
 type Slices<'a> = BTreeMap<&'a Key, &'a Entry<Slice>>;
 
-fn run(pass: &Pass, key: &Key) {
-    let Some(service) = pass.service(key) else { return };
+fn run(cx: &JobContext, key: &Key) {
+    let Some(service) = cx.service(key) else { return };
     // A finalizer can keep a mirror long after its listeners have gone to others.
     let Some(export) = mirror::source(key, service).filter(|_| !service.deleting) else {
         // Untracked, so that a Service which is no mirror leaves no trace. Each change to it starts this job.
-        return remove(pass, pass.untracked().filed::<Slice>(key).filter(|(_, slice)| slice.of_mirror).collect());
+        return remove(cx, cx.untracked().by_index::<Slice>(key).filter(|(_, slice)| slice.of_mirror).collect());
     };
-    let slices: Slices = pass.filed::<Slice>(key).into_iter().filter(|(_, slice)| slice.of_mirror).collect();
-    pass.out.publish(&offer_key(&export.exporter, &export.namespace, &export.name), Mirrored(key.clone()));
-    if imported(pass, key, service).is_none() {
+    let slices: Slices = cx.by_index::<Slice>(key).into_iter().filter(|(_, slice)| slice.of_mirror).collect();
+    cx.out.publish(&offer_key(&export.exporter, &export.namespace, &export.name), Mirrored(key.clone()));
+    if imported(cx, key, service).is_none() {
         return;
     }
 
-    let gateway = service::gateway(service);
+    let import_proxy = service::import_proxy(service);
     let place = service.annotations.get(MIRROR_PLACE).and_then(|text| serde_json::from_str::<MirrorPlace>(text).ok());
-    let place = place.filter(|place| place.import_proxy == gateway);
-    let wish = Arc::new(Wish {
+    let place = place.filter(|place| place.import_proxy == import_proxy);
+    let request = Arc::new(ListenerRequest {
         mirror: key.clone(),
         created: service.created,
         export,
@@ -50,19 +50,19 @@ fn run(pass: &Pass, key: &Key) {
         in_use: place.as_ref().map(|place| in_use(key, service, &slices, place)).unwrap_or_default(),
         place,
     });
-    pass.out.publish(&wish.balancer(gateway), wish.clone());
-    let Some(assignment) = pass.facts::<Assignment>(key).find(|assignment| assignment.wish == wish) else { return };
+    cx.out.publish(&request.balancer(import_proxy), request.clone());
+    let Some(assignment) = cx.facts::<Assignment>(key).find(|assignment| assignment.request == request) else { return };
 
     // A number is used only once it is recorded, or a restart could give it to another mirror.
-    if wish.place.as_ref() != Some(&assignment.place) {
+    if request.place.as_ref() != Some(&assignment.place) {
         let patch = json!({"metadata": {"annotations": {MIRROR_PLACE: json!(assignment.place).to_string()}}});
-        pass.out.write(Write::merge::<core::Service>(key, Some(&service.revision), patch));
+        cx.out.write(Write::merge::<core::Service>(key, Some(&service.revision), patch));
         // The address of the load balancer that it leaves may go to somebody else.
-        if wish.place.as_ref().is_none_or(|place| place.part != assignment.place.part) {
-            remove(pass, slices);
+        if request.place.as_ref().is_none_or(|place| place.part != assignment.place.part) {
+            remove(cx, slices);
         }
     } else if let Some(addresses) = &assignment.addresses {
-        lead_to(pass, key, service, slices, addresses, &assignment.place);
+        lead_to(cx, key, service, slices, addresses, &assignment.place);
     }
 }
 
@@ -78,7 +78,14 @@ fn in_use(key: &Key, service: &Entry<Service>, slices: &Slices, place: &MirrorPl
     own.flat_map(|slice| &slice.ports).filter_map(|port| port.port?.try_into().ok()).collect()
 }
 
-fn lead_to(pass: &Pass, key: &Key, service: &Entry<Service>, mut slices: Slices, to: &[IpAddr], place: &MirrorPlace) {
+fn lead_to(
+    cx: &JobContext,
+    key: &Key,
+    service: &Entry<Service>,
+    mut slices: Slices,
+    to: &[IpAddr],
+    place: &MirrorPlace,
+) {
     let ports = service.ports().iter().filter_map(|port| {
         Some(EndpointPort {
             name: Some(port.name.clone().unwrap_or_default()),
@@ -104,11 +111,11 @@ fn lead_to(pass: &Pass, key: &Key, service: &Entry<Service>, mut slices: Slices,
         let metadata =
             owned_by(&key.name, &service.revision.uid, [(SLICE_SERVICE, &*key.name), (SLICE_MANAGER, MIRROR_DOMAIN)]);
         let slice = DesiredSlice { metadata, address_type: family.as_str_name(), endpoints: &endpoints, ports: &ports };
-        slice.write(&slice_key, slices.remove(&slice_key)).into_iter().for_each(|write| pass.out.write(write));
+        slice.write(&slice_key, slices.remove(&slice_key)).into_iter().for_each(|write| cx.out.write(write));
     }
-    remove(pass, slices);
+    remove(cx, slices);
 }
 
-fn remove(pass: &Pass, slices: Slices) {
-    slices.into_iter().for_each(|(key, slice)| pass.out.write(Write::delete::<EndpointSlice>(key, &slice.revision)));
+fn remove(cx: &JobContext, slices: Slices) {
+    slices.into_iter().for_each(|(key, slice)| cx.out.write(Write::delete::<EndpointSlice>(key, &slice.revision)));
 }

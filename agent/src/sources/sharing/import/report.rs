@@ -4,7 +4,7 @@ use fairlead_proto::Offer;
 use fairlead_runtime::Key;
 
 use super::config_map::{Data, Status};
-use crate::engine::{Fact, Job, Pass};
+use crate::engine::{Fact, Job, JobContext};
 use crate::notice::Notice;
 use crate::sources::sharing::REPORT_DELAY;
 
@@ -64,22 +64,22 @@ impl Row {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Carrier {
+pub struct BalancerRow {
     pub name: String,
     pub mirrors: usize,
     /// How the load balancer is doing. `None` while the hub has not said.
     pub state: Option<String>,
 }
 
-impl Fact for Carrier {}
+impl Fact for BalancerRow {}
 
-fn run(pass: &Pass, key: &Key) {
-    let carriers = pass.facts::<Carrier>(key).map(|Carrier { name, mirrors, state }| {
+fn run(cx: &JobContext, key: &Key) {
+    let balancers = cx.facts::<BalancerRow>(key).map(|BalancerRow { name, mirrors, state }| {
         Some(cut(&format!("{name} (mirrors: {mirrors}): {}", state.as_ref()?), LINE_CHARS) + "\n")
     });
     // After a restart, the report stays until all that it tells is known again.
-    let Some((offers, carriers)) = pass.offers().zip(carriers.collect::<Option<Vec<_>>>()) else { return };
-    let mut rows: Vec<&Row> = pass.facts(key).collect();
+    let Some((offers, balancers)) = cx.offers().zip(balancers.collect::<Option<Vec<_>>>()) else { return };
+    let mut rows: Vec<&Row> = cx.facts(key).collect();
     if rows.len() != offers.len() {
         return;
     }
@@ -94,11 +94,11 @@ fn run(pass: &Pass, key: &Key) {
         ("summary".into(), format!("{all} on offer, {imported} imported, {pending} pending, {blocked} blocked\n")),
         ("offers".into(), table(&rows)),
         ("problems".into(), problems.collect()),
-        ("loadBalancers".into(), carriers.into_iter().take(PROBLEMS).collect()),
+        ("loadBalancers".into(), balancers.into_iter().take(PROBLEMS).collect()),
     ]);
     data.retain(|_, text| !text.is_empty());
-    if let Some(write) = Status::update(pass, &data).filter(|_| pass.has_lasted("old report", REPORT_DELAY)) {
-        pass.out.write(write);
+    if let Some(write) = Status::update(cx, &data).filter(|_| cx.has_lasted("old report", REPORT_DELAY)) {
+        cx.out.write(write);
     }
 }
 

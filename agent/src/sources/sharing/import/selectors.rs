@@ -9,7 +9,7 @@ use fairlead_runtime::Key;
 use super::config_map::{Applied, Data, Wanted};
 use super::configuration;
 use crate::backend::mirror::{SelectorSet, Selectors};
-use crate::engine::{Job, Pass};
+use crate::engine::{Job, JobContext};
 use crate::notice::Notice;
 
 pub const JOB: Job = Job::new("service-selector", run);
@@ -20,8 +20,8 @@ const DEFAULT: &str = "- matchLabels:\n    fairlead.dev/export: true\n";
 /// Some tools replace a ConfigMap by deleting it first, which must not cost the mirrors their addresses.
 const REPLACEMENT: Duration = Duration::from_secs(3);
 
-fn run(pass: &Pass, _: &Key) {
-    let (wanted, applied) = (Wanted::read(pass), Applied::read(pass));
+fn run(cx: &JobContext, _: &Key) {
+    let (wanted, applied) = (Wanted::read(cx), Applied::read(cx));
     let last_good = applied.and_then(|applied| read(&applied.0).ok());
     let (good, problem) = match wanted.map(|wanted| read(&wanted.0)) {
         Some(Ok(good)) => (Some(good), None),
@@ -29,24 +29,24 @@ fn run(pass: &Pass, _: &Key) {
         // The default is made here and not by the chart, whose upgrades would then own it.
         None if applied.is_none() => {
             let default = Data::from([(CONFIGURATION.into(), DEFAULT.into())]);
-            return Wanted::update(pass, &default).into_iter().for_each(|write| pass.out.write(write));
+            return Wanted::update(cx, &default).into_iter().for_each(|write| cx.out.write(write));
         }
-        None if pass.has_lasted("absence", REPLACEMENT) => (Some(("[]\n", Vec::new())), None),
-        None => return last_good.into_iter().for_each(|(_, sets)| pass.out.publish(&Key::default(), Selectors(sets))),
+        None if cx.has_lasted("absence", REPLACEMENT) => (Some(("[]\n", Vec::new())), None),
+        None => return last_good.into_iter().for_each(|(_, sets)| cx.out.publish(&Key::default(), Selectors(sets))),
     };
 
     let mut record = Data::new();
     record.extend(good.as_ref().map(|(text, _)| (CONFIGURATION.into(), (*text).into())));
     record.extend(problem.clone().map(|problem| (PROBLEM.into(), problem)));
-    if let Some(write) = Applied::update(pass, &record) {
-        if pass.out.can_write(&write.target) && !pass.failures().contains_key(&write.target) {
+    if let Some(write) = Applied::update(cx, &record) {
+        if cx.out.can_write(&write.target) && !cx.failures().contains_key(&write.target) {
             let uid = wanted.map_or("", |wanted| &wanted.revision.uid);
-            pass.out.announce(&Wanted::target(pass), uid, &news(good.as_ref(), problem));
+            cx.out.event(&Wanted::target(cx), uid, &news(good.as_ref(), problem));
         }
-        pass.out.write(write);
+        cx.out.write(write);
     }
     if let Some((_, sets)) = good {
-        pass.out.publish(&Key::default(), Selectors(sets));
+        cx.out.publish(&Key::default(), Selectors(sets));
     }
 }
 

@@ -15,17 +15,17 @@ use serde_json::{Map, Value, json};
 use crate::cache::Service;
 
 /// The import Proxy that carries a mirror's traffic. Empty: the tenant's own Proxy.
-pub fn gateway(mirror: &Service) -> &str {
+pub fn import_proxy(mirror: &Service) -> &str {
     mirror.annotations.get(MIRROR_IMPORT_PROXY).map_or("", String::as_str)
 }
 
 /// The write that makes the mirror at `key` match `offer`, if it does not.
-pub fn update(key: &Key, existing: Option<&Entry<Service>>, offer: &Offer, through: &str) -> Option<Write> {
+pub fn update(key: &Key, existing: Option<&Entry<Service>>, offer: &Offer, import_proxy: &str) -> Option<Write> {
     let mut labels: BTreeMap<_, _> =
         offer.labels.iter().map(|(key, value)| (&**key, &**value)).filter(|(key, _)| is_copied(key)).collect();
     let copied = labels.keys().copied().collect::<Vec<_>>().join(",");
     labels.extend([(MIRROR_OF, &*offer.exporter), (ORIGIN_NAMESPACE, &offer.namespace), (ORIGIN_NAME, &offer.name)]);
-    let mut annotations = BTreeMap::from([(MIRROR_IMPORT_PROXY, through), (MIRROR_COPIED_LABELS, &copied)]);
+    let mut annotations = BTreeMap::from([(MIRROR_IMPORT_PROXY, import_proxy), (MIRROR_COPIED_LABELS, &copied)]);
     annotations.retain(|_, value| !value.is_empty());
     let text = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
     let ports = offer.ports.iter().map(|port| ServicePort {
