@@ -6,7 +6,7 @@ use fairlead_runtime::{Action, Write};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
-use crate::cache::contents::Expiry;
+use crate::cache::Expiry;
 use crate::catalog::progress::{Figures, SYNCS};
 use crate::engine::Planner;
 

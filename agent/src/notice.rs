@@ -1,5 +1,6 @@
 //! Things that a user should hear about, and the Events that carry them.
 
+pub(crate) use fairlead_proto::validate::quoted;
 use fairlead_proto::{Condition, Reason, Refusal, Status, names};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, ObjectRef, Write};

@@ -4,7 +4,7 @@ use fairlead_proto::put::Object;
 use fairlead_proto::{Kind, Secret, SecretContent, SecretKind, names};
 use fairlead_runtime::Key;
 
-use crate::cache::contents::ContentKind;
+use crate::cache::ContentKind;
 use crate::engine::{JobContext, Reader, origin};
 
 /// Why a Secret or ConfigMap cannot be used. It is displayed as a sentence with the cause and the remedy.
@@ -16,21 +16,6 @@ pub enum Unusable {
     /// The object lacks a key, or what is there is not valid.
     #[error("The {0:?} {1} cannot be used: {2}.")]
     Invalid(ContentKind, Key, String),
-}
-
-/// Checks the certificate and key in a Secret, and sends nothing.
-pub fn check_certificate(cx: &Reader, key: &Key) -> Result<(), Unusable> {
-    read(cx, ContentKind::Secret, key, SecretKind::Certificate).map(drop)
-}
-
-/// Sends the certificate and key in a Secret to the hub, and returns their name there.
-pub fn certificate(cx: &JobContext, key: &Key) -> Result<String, Unusable> {
-    read(cx, ContentKind::Secret, key, SecretKind::Certificate).map(|secret| send(cx, secret))
-}
-
-/// Checks the `ca.crt` of a Secret or ConfigMap, and sends nothing.
-pub fn check_authorities(cx: &Reader, holder: ContentKind, key: &Key) -> Result<(), Unusable> {
-    read(cx, holder, key, SecretKind::Authorities).map(drop)
 }
 
 /// Sends the `ca.crt` of one object or more to the hub as one bundle, and returns its name there.
@@ -54,13 +39,15 @@ pub fn authorities(
     Ok(send(cx, bundle))
 }
 
-fn send(cx: &JobContext, secret: Secret) -> String {
+/// Sends a Secret to the hub, and returns its name there.
+pub fn send(cx: &JobContext, secret: Secret) -> String {
     let name = secret.origin.as_ref().map(names::secret).unwrap_or_default();
     cx.out.set_desired((Kind::Secret, name.clone()), Object::Secret(secret), 0, Vec::new());
     name
 }
 
-fn read(cx: &Reader, holder: ContentKind, key: &Key, kind: SecretKind) -> Result<Secret, Unusable> {
+/// Reads and checks a certificate with its key, or the authorities in `ca.crt`. It sends nothing.
+pub fn read(cx: &Reader, holder: ContentKind, key: &Key, kind: SecretKind) -> Result<Secret, Unusable> {
     let content = cx.content(holder, key).ok_or_else(|| Unusable::Missing(holder, key.clone()))?;
     let invalid = |cause| Unusable::Invalid(holder, key.clone(), cause);
     // A blank value counts as missing. With an empty key, the hub would take a certificate for an authority.

@@ -74,7 +74,7 @@ impl Uninstall {
 
 fn purge_service(found: &Found) -> Option<Write> {
     let (key, value) = (&found.target.key, Service::of(core::Service::deserialize(&found.object).ok()?));
-    let made = companion::is_companion(key, &value)
+    let made = companion::identify(key, &value).is_some()
         || mirror::source(key, &value).is_some()
         || gateway::is_infrastructure(&value);
     if made { found.delete() } else { service::abandon(key, &Entry { revision: Revision::of(&found.meta), value }) }

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fairlead_api::tenant_cluster::labels::{DOMAIN, LOAD_BALANCER_SOURCE_RANGES, SOURCE_RANGES};
-use fairlead_proto::validate::quoted;
+use fairlead_api::tenant_cluster::{DOMAIN, LOAD_BALANCER_SOURCE_RANGES, SOURCE_RANGES};
 use fairlead_proto::{Reason, SourceRanges, limits};
 use ipnet::IpNet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::annotations::{spelling, values};
 use crate::cache::Service;
-use crate::notice::Notice;
+use crate::notice::{Notice, quoted};
 
 const NGINX: &str = "nginx.ingress.kubernetes.io";
 const NGINX_PREFIXES: [&str; 3] = [NGINX, "ingress.kubernetes.io", DOMAIN];

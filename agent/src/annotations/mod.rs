@@ -7,3 +7,8 @@ pub(crate) mod selector;
 pub(crate) mod service;
 pub(crate) mod spelling;
 pub(crate) mod values;
+pub(crate) use self::address::UnreadableSettings;
+pub(crate) use self::findings::Findings;
+pub(crate) use self::guard::Guard;
+pub(crate) use self::service::{Settings, forwarded_annotations};
+pub(crate) use self::values::Parsed;

@@ -1,9 +1,10 @@
 //! Reads label selectors, as objects hold them and in the syntax of `kubectl --selector`.
 
 use fairlead_proto::names;
-use fairlead_proto::validate::quoted;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use kube::core::{Expression, Selector};
+
+use crate::notice::quoted;
 
 /// Reads a selector in kubectl's syntax, or says which part of it is wrong.
 pub fn parse(text: &str) -> Result<Selector, String> {

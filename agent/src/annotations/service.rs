@@ -3,18 +3,14 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use fairlead_api::tenant_cluster::labels::{DOMAIN, NODE_SELECTOR, ON_BACKENDS};
+use fairlead_api::tenant_cluster::{DOMAIN, NODE_SELECTOR, ON_BACKENDS};
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
-use fairlead_proto::validate::quoted;
 use fairlead_proto::{Family, Reason, limits};
 use kube::core::Selector;
 
 use super::spelling::{resembles_ours, unknown};
-use crate::annotations::address::UnreadableSettings;
-use crate::annotations::findings::Findings;
-use crate::annotations::values::Parsed;
-use crate::annotations::{guard, values};
-use crate::notice::Notice;
+use crate::annotations::{Findings, Parsed, UnreadableSettings, guard, values};
+use crate::notice::{Notice, quoted};
 
 const FOREIGN_DOMAINS: [&str; 3] = ["metallb.io", "metallb.universe.tf", "kubelb.k8c.io"];
 

@@ -1,6 +1,6 @@
 //! Recognises misspelt keys of Fairlead's, and suggests the right ones.
 
-use fairlead_api::tenant_cluster::labels::{DOMAIN, MIRROR_DOMAIN};
+use fairlead_api::tenant_cluster::{DOMAIN, MIRROR_DOMAIN};
 
 use super::guard;
 

@@ -3,7 +3,7 @@
 use fairlead_proto::upstream::Algorithm;
 use fairlead_proto::{Destination, RetryBudget, Upstream};
 
-use crate::annotations::service::Settings;
+use crate::annotations::Settings;
 
 /// The client settings that a route or an Ingress asks for. The Service's own annotations override each field.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

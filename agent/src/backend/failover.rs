@@ -7,7 +7,7 @@ use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
 use super::{mirror, reach};
-use crate::annotations::guard::Guard;
+use crate::annotations::Guard;
 use crate::engine::Reader;
 
 /// The backends of a port: its `own`, and then each usable one of `mirrors`. `problems` gets why the others are not.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use fairlead_api::tenant_cluster::labels::{MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE};
+use fairlead_api::tenant_cluster::{MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE};
 use fairlead_proto::{ExportRef, Offer, names};
 use fairlead_runtime::Key;
 use kube::core::{Selector, SelectorExt};

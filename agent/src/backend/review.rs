@@ -6,9 +6,7 @@ use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
 use super::{mirror, with_failover};
-use crate::annotations::guard::Guard;
-use crate::annotations::service::Settings;
-use crate::annotations::{guard, spelling};
+use crate::annotations::{Guard, Settings, guard, spelling};
 use crate::cache::Service;
 use crate::engine::{Job, JobContext};
 use crate::notice::Notice;

@@ -125,25 +125,25 @@ impl From<ConfigMap> for Content {
     }
 }
 
-macro_rules! mark {
-    ($name:ident, $kind:literal, $plural:literal) => {
-        #[derive(PartialEq)]
-        pub(crate) struct $name;
+/// That a Secret exists, or else a ConfigMap. Nothing is kept of it but its version.
+#[derive(PartialEq)]
+pub(crate) struct Metadata<const IS_SECRET: bool>;
 
-        impl Watched for $name {
-            const SOURCE: Source = Source::built_in("", $kind, $plural, Part::Metadata);
-            type Wire = IgnoredAny;
+pub(crate) type SecretMetadata = Metadata<true>;
+pub(crate) type ConfigMapMetadata = Metadata<false>;
 
-            fn of(_: IgnoredAny) -> Self {
-                Self
-            }
-
-            fn differs_for_readers(&self, _: &Self) -> bool {
-                true
-            }
-        }
+impl<const IS_SECRET: bool> Watched for Metadata<IS_SECRET> {
+    const SOURCE: Source = match IS_SECRET {
+        true => Source::built_in("", "Secret", "secrets", Part::Metadata),
+        false => Source::built_in("", "ConfigMap", "configmaps", Part::Metadata),
     };
-}
+    type Wire = IgnoredAny;
 
-mark!(SecretMetadata, "Secret", "secrets");
-mark!(ConfigMapMetadata, "ConfigMap", "configmaps");
+    fn of(_: IgnoredAny) -> Self {
+        Self
+    }
+
+    fn differs_for_readers(&self, _: &Self) -> bool {
+        true
+    }
+}

@@ -11,6 +11,7 @@ use std::collections::HashMap;
 use fairlead_runtime::{Entry, Event, Key, Kind, Store};
 use tokio::sync::oneshot;
 
+pub use self::contents::{Content, ContentKind, Expiry, Fetch};
 use self::kind_store::{AnyStore, KindStore};
 pub use self::kind_store::{Erased, Part, Registered, Source, Watched};
 pub use self::objects::{Endpoint, Namespace, Node, Service, Slice};
@@ -35,7 +36,7 @@ pub enum Update {
 pub enum Change {
     /// An object has a new version, or is gone.
     Version(TypeId, Key),
-    /// That version [differs for readers](Watched::differs_for_readers). The list has its old and new index keys.
+    /// An object's new version [differs for readers](Watched::differs_for_readers). The list has the old and new index keys.
     Content(TypeId, Key, Vec<Key>),
     /// The version in which a kind is served has changed, or a value of which there is only one.
     Whole(TypeId),

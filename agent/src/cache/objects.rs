@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use fairlead_api::tenant_cluster::conditions::{SERVICE_ACCEPTED, SERVICE_ADOPTED, SERVICE_READY};
-use fairlead_api::tenant_cluster::labels::{
-    COMPANION_OF, COMPANION_SLICE_MANAGER, MIRROR_DOMAIN, SERVICE_CLASS, SLICE_MANAGER, SLICE_SERVICE, is_of_hub,
+use fairlead_api::tenant_cluster::{
+    COMPANION_OF, COMPANION_SLICE_MANAGER, MIRROR_DOMAIN, SERVICE_ACCEPTED, SERVICE_ADOPTED, SERVICE_CLASS,
+    SERVICE_READY, SLICE_MANAGER, SLICE_SERVICE, is_of_hub,
 };
 use fairlead_proto::{Family, names};
 use fairlead_runtime::Key;

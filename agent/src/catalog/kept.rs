@@ -6,7 +6,7 @@
 use fairlead_proto::backend::Target;
 use fairlead_proto::{Backend, Listener, LoadBalancer, Server};
 
-use crate::annotations::guard::Guard;
+use crate::annotations::Guard;
 
 /// `last` without the clients, ports, backends and certificates that `wanted` has given up, and with nothing new.
 /// `None` if `wanted` has given up nothing.

@@ -22,7 +22,7 @@ struct Substitute {
     refusal: Refusal,
     digest: Digest,
     unsent: Option<Object>,
-    /// Whether it is the refused route itself, but for the filters that the hub does not know.
+    /// Whether the substitute is the refused route itself, but for the filters that the hub does not know.
     is_whole: bool,
 }
 

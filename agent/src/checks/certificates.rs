@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use fairlead_proto::Reason;
-use fairlead_proto::validate::quoted;
 use fairlead_runtime::{Key, ObjectRef};
 
-use crate::cache::contents::ContentKind;
+use crate::cache::ContentKind;
 use crate::cache::validity::Validity;
-use crate::engine::JobContext;
-use crate::engine::problems::KnownProblem;
-use crate::notice::Notice;
+use crate::engine::{JobContext, KnownProblem};
+use crate::notice::{Notice, quoted};
 
 /// Alarms follow the monotonic clock, which may part from the time of day, as when a machine is suspended.
 const LONGEST_SLEEP: Duration = Duration::from_secs(3_600);

@@ -1,17 +1,15 @@
 //! Counts the objects whose own status says that they fail, so that the metrics cover them too.
 
-use fairlead_api::tenant_cluster::conditions::{
-    ACCEPTED, PARTIALLY_INVALID, PROGRAMMED, READY, RESOLVED_REFS, SERVICE_ACCEPTED, SERVICE_READY,
+use fairlead_api::tenant_cluster::{
+    ACCEPTED, GATEWAY_CONTROLLER, PARTIALLY_INVALID, PROGRAMMED, READY, RESOLVED_REFS, SERVICE_ACCEPTED, SERVICE_READY,
 };
-use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
 use fairlead_proto::Reason;
 use fairlead_runtime::ObjectRef;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::engine::JobContext;
-use crate::engine::problems::KnownProblem;
+use crate::engine::{JobContext, KnownProblem};
 use crate::notice::Notice;
 
 /// The conditions that must hold, with causes before their effects.

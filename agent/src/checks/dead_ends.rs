@@ -4,8 +4,7 @@ use fairlead_proto::put::Object;
 use fairlead_proto::{Reason, Route};
 use fairlead_runtime::Key;
 
-use crate::engine::JobContext;
-use crate::engine::problems::KnownProblem;
+use crate::engine::{JobContext, KnownProblem};
 use crate::notice::Notice;
 
 pub(crate) fn review(cx: &JobContext, object: &Object) {

@@ -4,14 +4,13 @@
 
 use std::time::Duration;
 
-use fairlead_api::tenant_cluster::labels::SERVICE_CLASS;
+use fairlead_api::tenant_cluster::SERVICE_CLASS;
 use fairlead_proto::Reason;
-use fairlead_proto::validate::quoted;
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
 use crate::engine::{Job, JobContext};
-use crate::notice::Notice;
+use crate::notice::{Notice, quoted};
 
 pub(crate) const SERVICE: Job = Job::new("service-class", service);
 

@@ -11,12 +11,11 @@ use fairlead_api::tenant_cluster::carried_port;
 use fairlead_proto::backend::Target;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Backend, DestinationName, Origin, Port, Protocol, Reason, Route};
-use fairlead_runtime::{Key, ObjectRef};
+use fairlead_runtime::Key;
 
-use crate::annotations::service::Settings;
+use crate::annotations::Settings;
 use crate::cache::Slice;
-use crate::engine::problems::KnownProblem;
-use crate::engine::{Fact, Job, JobContext};
+use crate::engine::{Fact, Job, JobContext, KnownProblem};
 use crate::notice::Notice;
 
 const COUNT: Job = Job::new("ready-pods", count);
@@ -35,11 +34,6 @@ impl Fact for Needed {
 
 impl Fact for Empty {}
 
-/// Gives `about` a problem for as long as no ready pod is behind this port of `service`.
-pub fn depend(cx: &JobContext, about: &ObjectRef, service: &Key, port: Port) {
-    depend_as(cx, &about.kind.name, &about.key, service, port);
-}
-
 /// Calls [`depend`] for each backend of a Route, or of a Service's load balancer, that has no failover.
 pub(crate) fn review(cx: &JobContext, object: &Object) {
     let key = |origin: &Origin| Key::new(&*origin.namespace, &*origin.name);
@@ -49,7 +43,7 @@ pub(crate) fn review(cx: &JobContext, object: &Object) {
                 return;
             };
             for listener in balancer.listeners.iter().filter(|listener| is_only_own_pods(&listener.backends)) {
-                depend_as(cx, "Service", &service, &service, listener.key());
+                depend(cx, "Service", &service, &service, listener.key());
             }
         }
         Object::Route(route @ Route { origin: Some(origin), .. }) => {
@@ -59,7 +53,7 @@ pub(crate) fn review(cx: &JobContext, object: &Object) {
             let used: std::collections::HashSet<_> = all.map(|weighted| &weighted.destination).collect();
             let own = route.destinations.iter().filter(|it| used.contains(&it.name) && is_only_own_pods(&it.backends));
             for (service, port) in own.filter_map(|destination| service_port(&destination.name)) {
-                depend_as(cx, &origin.kind, &key(origin), &service, port);
+                depend(cx, &origin.kind, &key(origin), &service, port);
             }
         }
         Object::Route(_) | Object::NodeSet(_) | Object::Secret(_) | Object::Export(_) => {}
@@ -80,7 +74,8 @@ fn service_port(destination: &str) -> Option<(Key, Port)> {
     Some((Key::new(namespace, service), Port { number: port.parse().ok()?, protocol: Protocol::Tcp }))
 }
 
-fn depend_as(cx: &JobContext, kind: &str, user: &Key, service: &Key, port: Port) {
+/// Gives the `user` of this kind a problem for as long as no ready pod is behind this port of `service`.
+pub fn depend(cx: &JobContext, kind: &str, user: &Key, service: &Key, port: Port) {
     let key = service.sibling(format!("{}/{port}", service.name));
     cx.out.publish(&key, Needed(service.clone(), port));
     if cx.count::<Empty>(&key) > 0 {

@@ -11,7 +11,7 @@ mod offers;
 pub(crate) mod outage;
 mod output;
 mod planner;
-pub(crate) mod problems;
+mod problems;
 mod reader;
 mod registry;
 
@@ -27,6 +27,7 @@ pub use self::facts::Fact;
 pub use self::offers::offer_key;
 pub use self::output::Output;
 pub use self::planner::{Effects, Environment, Planner};
+pub(crate) use self::problems::KnownProblem;
 pub use self::problems::ProblemStore;
 pub use self::reader::Reader;
 pub use self::registry::Registry;

@@ -4,6 +4,7 @@ use std::any::{Any, TypeId};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use fairlead_proto::Digest;
 use fairlead_proto::put::Object;
 use fairlead_runtime::{Key, ObjectRef, Write};
 
@@ -42,14 +43,8 @@ impl Output<'_> {
         }
     }
 
-    /// Says that the hub should hold a valid object, and returns its digest. `created` is its origin's age.
-    pub fn set_desired(
-        &self,
-        id: Id,
-        object: Object,
-        created: i64,
-        shown_addresses: Vec<String>,
-    ) -> fairlead_proto::Digest {
+    /// Says that the hub should hold a valid object, and returns its digest. `created` dates its origin.
+    pub fn set_desired(&self, id: Id, object: Object, created: i64, shown_addresses: Vec<String>) -> Digest {
         let digest = object.digest();
         self.set_item(id, Item { created, shown_addresses, desired: Desired::Present(digest, object) });
         digest

@@ -18,8 +18,7 @@ use super::outage::Link;
 use super::output::{Output, Stated};
 use super::reader::{Reads, Wait};
 use super::{Dependency, Job, JobContext, ProblemStore, Reader, Registry, WorkItem, outage};
-use crate::cache::contents::{Content, ContentKind, Expiry, Fetch};
-use crate::cache::{Change, ClusterCache};
+use crate::cache::{Change, ClusterCache, Content, ContentKind, Expiry, Fetch};
 use crate::catalog::{Answer, Catalog, Desired, Id, Item};
 use crate::options::Options;
 
@@ -245,7 +244,7 @@ impl Planner {
     /// Runs one work item.
     pub fn run(&mut self, work: &WorkItem, env: Environment) -> Effects {
         let WorkItem { job, key } = work;
-        let _span = tracing::info_span!("job", tenant = self.tenant(), object = %key, job = job.name).entered();
+        let _span = tracing::info_span!("job", tenant = self.shared.tenant, object = %key, job = job.name).entered();
         if *job == UNUSED_SECRETS {
             return self.sweep(env.instant);
         }

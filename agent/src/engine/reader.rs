@@ -14,8 +14,7 @@ use tokio::time::Instant;
 use super::facts::Fact;
 use super::planner::{Environment, SharedState};
 use super::{Dependency, WorkItem};
-use crate::cache::contents::{Content, ContentKind, Fetch};
-use crate::cache::{ClusterCache, HealthPortState, Service, Watched};
+use crate::cache::{ClusterCache, Content, ContentKind, Fetch, HealthPortState, Service, Watched};
 use crate::catalog::{Answer, Desired, Id};
 use crate::options::Options;
 

@@ -30,7 +30,7 @@ impl Registry {
         }
     }
 
-    /// Watches a kind, and runs `job` on the key of each object: at the start, at each new version, and when it is gone.
+    /// Watches a kind, and runs `job` on each object's key: at the start, at each new version, and when it is gone.
     pub fn for_each<T: Watched>(&mut self, job: Job) {
         self.watch::<T>();
         self.triggers.push((TypeId::of::<T>(), job));

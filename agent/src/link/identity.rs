@@ -67,7 +67,7 @@ impl Identity {
         self.removed
     }
 
-    /// Does what is needed to have credentials worth trying.
+    /// Joins or renews as needed, to have credentials worth trying.
     pub async fn prepare(&mut self) -> Result<(), Failure> {
         let stored = self.secret.reconcile().await;
         if !self.secret.content().has_credentials() {

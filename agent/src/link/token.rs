@@ -20,7 +20,7 @@ pub(super) async fn read(hub: &options::Hub) -> Result<JoinToken, Failure> {
     };
     let path = hub.token_file.as_ref().ok_or_else(|| missing(String::new()))?;
     let bytes = tokio::fs::read(path).await.map_err(|cause| missing(format!(" in {} ({cause})", path.display())))?;
-    String::from_utf8_lossy(&bytes).parse::<JoinToken>().map_err(|cause| Failure::join(cause))
+    String::from_utf8_lossy(&bytes).parse::<JoinToken>().map_err(Failure::join)
 }
 
 /// Warns whenever the installed token is not for `tenant`, as which the agent is connected. An agent that has joined

@@ -1,6 +1,6 @@
 //! Answers the plugin. It lists the problems that the agent knows, and passes traces to the hub or says why it cannot.
 //!
-//! It listens on the pod's loopback address, so only those who may port-forward to the pod can ask.
+//! The server listens on the pod's loopback address, so only those who may port-forward to the pod can ask.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;

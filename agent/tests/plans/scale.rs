@@ -42,7 +42,7 @@ const KINDS: [&str; 4] = ["Service", "HTTPRoute", "Ingress", "Node"];
 /// Longer than any wait.
 const AGES: Duration = Duration::from_secs(600);
 
-/// What it took to come to rest.
+/// The work that the agent did before it came to rest.
 #[derive(Debug, Default, PartialEq)]
 struct Work {
     passes: usize,

@@ -7,8 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::Parser;
-use fairlead_agent::cache::contents::{Content, ContentKind};
-use fairlead_agent::cache::{ClusterCache, Part, Update};
+use fairlead_agent::cache::{ClusterCache, Content, ContentKind, Part, Update};
 use fairlead_agent::catalog::{Desired, Id};
 use fairlead_agent::engine::{Environment, Planner, Registry, WorkItem};
 use fairlead_agent::features;

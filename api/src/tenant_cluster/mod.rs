@@ -1,16 +1,18 @@
 //! The API of a tenant's cluster, which the agent and the plugin share: its CRDs, labels, annotations and conditions.
 
-pub mod conditions;
+mod conditions;
 mod exported_service_set;
 mod grants;
 mod imports;
-pub mod labels;
+mod labels;
 mod ports;
 mod router;
 
+pub use self::conditions::*;
 pub use self::exported_service_set::*;
 pub use self::grants::*;
 pub use self::imports::*;
+pub use self::labels::*;
 pub use self::ports::*;
 pub use self::router::*;
 

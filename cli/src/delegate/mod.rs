@@ -5,8 +5,7 @@ mod snapshot;
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use fairlead_api::tenant_cluster::conditions::ACCEPTED;
-use fairlead_api::tenant_cluster::{Router, RouterSpec};
+use fairlead_api::tenant_cluster::{ACCEPTED, Router, RouterSpec};
 use fairlead_dtab::router::Delegation;
 use fairlead_dtab::{Name, Outcome, SyntaxError, Tree};
 use fairlead_proto::Reason;

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::labels::COMPANION_OF;
-use fairlead_api::tenant_cluster::{GATEWAY_API, GrantSpec};
+use fairlead_api::tenant_cluster::{COMPANION_OF, GATEWAY_API, GrantSpec};
 use fairlead_dtab::router;
 use fairlead_dtab::router::{Age, ROUTER};
 use fairlead_runtime::Key;

@@ -4,7 +4,6 @@ use fairlead_proto::attempt::Outcome;
 use fairlead_proto::{BackendPath, EnvoyCounts, Protocol, Reason, handshake};
 
 use super::step::{Health, Stage, Step};
-use crate::explain::step::StepBuilder;
 use crate::output::count;
 
 /// A backend Service's endpoints for one port, as its own cluster shows them.
@@ -20,7 +19,7 @@ pub struct Pods {
 
 impl Pods {
     pub fn step(&self) -> Step {
-        let place = StepBuilder::new(Stage::Pods, &self.service);
+        let place = Step::at(Stage::Pods, &self.service);
         match (self.ready, self.all, &self.selector) {
             (0, 0, Some(selector)) => {
                 place.broken(Reason::NoReadyPods, format!("no running pod matches {selector} and has the targetPort"))
@@ -37,7 +36,7 @@ impl Pods {
     }
 }
 
-/// The steps of each backend path. `external` says that the Envoys are somewhere else than the hub, which made the attempts.
+/// The steps of each backend path. `external` says that the Envoys are not where the hub made its attempts.
 pub fn steps(backend_paths: &[(&BackendPath, Option<&Pods>)], external: bool) -> Vec<Step> {
     let judged: Vec<_> =
         backend_paths.iter().map(|(traced, pods)| (*traced, steps_of(traced, *pods, external))).collect();
@@ -62,20 +61,20 @@ pub fn steps(backend_paths: &[(&BackendPath, Option<&Pods>)], external: bool) ->
 pub fn untried(node_ports: &[u32], protocol: Protocol, pods: Option<&Pods>, why: &str) -> Vec<Step> {
     let names: Vec<_> = node_ports.iter().map(|port| format!("{port}/{}", protocol.as_str_name())).collect();
     vec![
-        StepBuilder::new(Stage::Nodes, "").unknown("only a trace by the hub shows which it uses"),
-        StepBuilder::new(Stage::NodePort, names.join(",")).unknown(format!("it was not tried: {why}")),
+        Step::at(Stage::Nodes, "").unknown("only a trace by the hub shows which it uses"),
+        Step::at(Stage::NodePort, names.join(",")).unknown(format!("it was not tried: {why}")),
         pods.map_or_else(unseen_pods, Pods::step),
     ]
 }
 
 fn unseen_pods() -> Step {
-    StepBuilder::new(Stage::Pods, "").unknown("only the cluster that runs them shows them")
+    Step::at(Stage::Pods, "").unknown("only the cluster that runs them shows them")
 }
 
 fn steps_of(traced: &BackendPath, pods: Option<&Pods>, external: bool) -> Vec<Step> {
     let mut steps = Vec::new();
     if let Some(export) = &traced.export {
-        let place = StepBuilder::new(Stage::Export, format!("{}/{}:{}", export.namespace, export.name, export.port));
+        let place = Step::at(Stage::Export, format!("{}/{}:{}", export.namespace, export.name, export.port));
         let exporter = if export.exporter.is_empty() { "the tenant" } else { &export.exporter };
         match traced
             .obstacle
@@ -100,10 +99,8 @@ fn steps_of(traced: &BackendPath, pods: Option<&Pods>, external: bool) -> Vec<St
     let last = match (pods, no_pod) {
         (Some(pods), None) => pods.step(),
         (Some(pods), Some(_)) if pods.ready == 0 => pods.step(),
-        (_, Some(no_pod)) => StepBuilder::new(Stage::Pods, &traced.source).broken_by(no_pod),
-        (None, None) if accepted => {
-            StepBuilder::new(Stage::Pods, "").healthy("one accepted a connection through the NodePort")
-        }
+        (_, Some(no_pod)) => Step::at(Stage::Pods, &traced.source).broken_by(no_pod),
+        (None, None) if accepted => Step::at(Stage::Pods, "").healthy("one accepted a connection through the NodePort"),
         (None, None) => unseen_pods(),
     };
     steps.extend([nodes(traced, no_pod.is_some()), port].into_iter().chain(tls).chain([last]));
@@ -111,7 +108,7 @@ fn steps_of(traced: &BackendPath, pods: Option<&Pods>, external: bool) -> Vec<St
 }
 
 fn nodes(traced: &BackendPath, no_pod: bool) -> Step {
-    let place = StepBuilder::new(Stage::Nodes, "");
+    let place = Step::at(Stage::Nodes, "");
     let used = match traced.nodes {
         0 => "the exporter has some in use".to_owned(),
         nodes => format!("{} in use", count(nodes as usize, "node")),
@@ -135,7 +132,7 @@ fn node_port(traced: &BackendPath, pods: Option<&Pods>, external: bool) -> Step 
     } else {
         format!("{}/{}", traced.node_port, traced.protocol().as_str_name())
     };
-    let place = StepBuilder::new(Stage::NodePort, name);
+    let place = Step::at(Stage::NodePort, name);
     let failed: Vec<_> = traced.attempts.iter().filter(|attempt| attempt.outcome() != Outcome::Connected).collect();
     // A node sends few refusals each second, so it may drop the others. One is enough to show that packets arrive.
     let refused = failed.iter().any(|attempt| attempt.outcome() == Outcome::Refused);
@@ -197,7 +194,7 @@ fn backend_tls(traced: &BackendPath) -> Option<Step> {
     use handshake::Outcome::{Completed, Inconclusive, NoAuthorities, NotTls, OutOfDate, UnknownIssuer, WrongName};
 
     let (outcome, envoy) = (traced.handshake?.outcome(), traced.envoy.unwrap_or_default());
-    let place = StepBuilder::new(Stage::BackendTls, &traced.source);
+    let place = Step::at(Stage::BackendTls, &traced.source);
     let fails = |cause: &str, remedy: &str| {
         place.broken(Reason::BackendTLSFailed, format!("TLS to the backend fails: {cause}")).remedied_by(remedy)
     };

@@ -16,7 +16,6 @@ use super::step::{Health, Stage, Step};
 use crate::cluster::{Cluster, Side};
 use crate::exit;
 use crate::exit::Exit;
-use crate::explain::step::StepBuilder;
 
 /// The deadline of a call that names no object, which is longer than the agent waits for the hub.
 const GREETING_DEADLINE: Duration = Duration::from_secs(8);
@@ -48,14 +47,14 @@ impl<'a> Controller<'a> {
             cluster,
             namespace: String::new(),
             arguments: Vec::new(),
-            step: StepBuilder::new(stage, "").unknown(""),
+            step: Step::at(stage, "").unknown(""),
             tenant: None,
             tracer: Err(format!("the {} does not run", stage.words())),
             leader: None,
         };
         let installation = match cluster.installation(side).await {
             Err(error) if Exit::of(&error) == Exit::NotFound => {
-                let step = StepBuilder::new(stage, "")
+                let step = Step::at(stage, "")
                     .broken(Reason::NotInstalled, format!("there is no Deployment of {}", side.program()));
                 return Ok(Self { step: step.remedied_by(format!("Install the chart {}.", side.program())), ..found });
             }
@@ -114,7 +113,7 @@ impl<'a> Controller<'a> {
             Err(error) if exit::is_forbidden(&error) => {
                 let why = format!("you may not read the Lease {}/{name}", self.namespace);
                 self.tracer = Err(why.clone());
-                return Ok(StepBuilder::new(stage, "").unknown(why));
+                return Ok(Step::at(stage, "").unknown(why));
             }
             first => first?,
         };
@@ -127,10 +126,10 @@ impl<'a> Controller<'a> {
             let selector = format!("-n {} -l app.kubernetes.io/name=fairlead-{}", self.namespace, stage.words());
             let remedy = format!("Get its pods running: see `kubectl get deployment,pods {selector}`, and their logs.");
             let message = format!("{message}. Traffic flows as last configured, and changes and statuses wait");
-            StepBuilder::new(stage, "").broken(Reason::NotRunning, message).remedied_by(remedy)
+            Step::at(stage, "").broken(Reason::NotRunning, message).remedied_by(remedy)
         };
         let Some(pod) = leader(&first) else { return Ok(down("no replica holds its Lease")) };
-        let place = StepBuilder::new(stage, pod);
+        let place = Step::at(stage, pod);
         let failure = match self.call(pod, TraceRequest::default(), GREETING_DEADLINE).await {
             Ok(TraceResponse { link: Some(link), .. }) => {
                 (self.tracer, self.leader) = (Err("the agent is not connected".into()), Some(pod.to_owned()));

@@ -3,8 +3,7 @@
 use fairlead_api::names;
 use fairlead_proto::{Condition, FrontendPath, Reason};
 
-use super::step::{Health, Stage, Step, blame};
-use crate::explain::step::StepBuilder;
+use super::step::{Health, Stage, Step, StepBuilder, blame};
 use crate::output::count;
 
 /// Listener ports beyond this many are counted, and not listed.
@@ -12,7 +11,7 @@ const PORTS_SHOWN: usize = 16;
 
 /// The steps of `frontend`, for these ports or with none for all.
 pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
-    let policy = StepBuilder::new(Stage::Policy, "");
+    let policy = Step::at(Stage::Policy, "");
     let mut steps = vec![match frontend.conditions.is_empty() {
         true => policy.undecided(),
         false => policy.healthy("the Tenant's policy admits it"),
@@ -25,7 +24,7 @@ pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
     let listeners = frontend.spec.iter().flat_map(|spec| &spec.listeners);
     let listeners: Vec<_> = listeners.filter(|listener| ports.is_empty() || ports.contains(&listener.port)).collect();
     for (index, port) in listeners.iter().map(|listener| listener.key()).enumerate() {
-        let place = StepBuilder::new(Stage::ListenerPort, port);
+        let place = Step::at(Stage::ListenerPort, port);
         match frontend.listener_ports.get(&port.to_string()) {
             Some(number) if index < PORTS_SHOWN => steps.push(place.healthy(format!("it is port {number} of Envoy"))),
             Some(_) => {}
@@ -36,7 +35,7 @@ pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
         && listeners.iter().all(|it| frontend.listener_ports.contains_key(&it.key().to_string()))
     {
         let rest = count(listeners.len() - PORTS_SHOWN, "more port");
-        steps.push(StepBuilder::new(Stage::ListenerPort, "").healthy(format!("{rest} have theirs too")));
+        steps.push(Step::at(Stage::ListenerPort, "").healthy(format!("{rest} have theirs too")));
     }
     steps
 }
@@ -45,18 +44,18 @@ pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
 pub fn unseen(addresses: &[String], why: &str) -> Vec<Step> {
     let shown = if addresses.is_empty() { "the status shows none" } else { "the status shows it" };
     vec![
-        StepBuilder::new(Stage::Policy, "").unknown(format!("only the hub knows, and {why}")),
-        StepBuilder::new(Stage::Address, addresses.join(",")).unknown(format!("{shown}, which may be out of date")),
-        StepBuilder::new(Stage::FrontService, "").unknown("it is in the management cluster"),
-        StepBuilder::new(Stage::Bridge, "").unknown("it is in the management cluster, if the Proxy is shared"),
-        StepBuilder::new(Stage::Proxy, "").unknown("it is in the management cluster"),
-        StepBuilder::new(Stage::ListenerPort, "").unknown("only the hub knows it"),
+        Step::at(Stage::Policy, "").unknown(format!("only the hub knows, and {why}")),
+        Step::at(Stage::Address, addresses.join(",")).unknown(format!("{shown}, which may be out of date")),
+        Step::at(Stage::FrontService, "").unknown("it is in the management cluster"),
+        Step::at(Stage::Bridge, "").unknown("it is in the management cluster, if the Proxy is shared"),
+        Step::at(Stage::Proxy, "").unknown("it is in the management cluster"),
+        Step::at(Stage::ListenerPort, "").unknown("only the hub knows it"),
     ]
 }
 
 /// The step that stands for the whole frontend while the hub stores no such load balancer.
 pub fn absent() -> Vec<Step> {
-    vec![StepBuilder::new(Stage::Address, "").waiting("the hub has no load balancer for it yet")]
+    vec![Step::at(Stage::Address, "").waiting("the hub has no load balancer for it yet")]
 }
 
 /// Marks what the hub's conditions on an object say is wrong, or left out.
@@ -84,7 +83,7 @@ fn is_fault(condition: &Condition) -> bool {
 }
 
 fn address(frontend: &FrontendPath) -> Step {
-    let place = StepBuilder::new(Stage::Address, frontend.addresses.join(","));
+    let place = Step::at(Stage::Address, frontend.addresses.join(","));
     let ranges = frontend.spec.as_ref().and_then(|spec| spec.source_ranges.as_ref());
     match ranges.map(|ranges| ranges.cidrs.join(", ")) {
         _ if frontend.addresses.is_empty() => place.waiting("it has none yet"),
@@ -95,7 +94,7 @@ fn address(frontend: &FrontendPath) -> Step {
 }
 
 fn front_service(frontend: &FrontendPath) -> Step {
-    let place = StepBuilder::new(Stage::FrontService, &frontend.front_service);
+    let place = Step::at(Stage::FrontService, &frontend.front_service);
     if frontend.front_service.is_empty() {
         return place.waiting("there is none yet");
     }
@@ -108,13 +107,13 @@ fn front_service(frontend: &FrontendPath) -> Step {
 
 fn bridge(frontend: &FrontendPath) -> Option<Step> {
     let (namespace, proxy) = frontend.proxy.split_once('/')?;
-    let place = StepBuilder::new(Stage::Bridge, format!("{namespace}/{}", names::fleet(proxy)));
+    let place = Step::at(Stage::Bridge, format!("{namespace}/{}", names::fleet(proxy)));
     Some(listing(&place, frontend.bridged?, frontend.envoys_ready == 0))
 }
 
 fn proxy(frontend: &FrontendPath) -> Step {
     let FrontendPath { envoys_wanted: wanted, envoys_ready: ready, envoys_connected: connected, .. } = *frontend;
-    let place = StepBuilder::new(Stage::Proxy, &frontend.proxy);
+    let place = Step::at(Stage::Proxy, &frontend.proxy);
     if frontend.external {
         return match connected {
             0 => place.broken(Reason::NoEnvoys, "no Envoy of this external Proxy is connected to the hub"),

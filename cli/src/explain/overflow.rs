@@ -3,7 +3,6 @@
 use fairlead_proto::{DestinationName, Origin, Overflow, Port, Protocol, Reason, TraceResponse};
 
 use super::step::{Stage, Step};
-use crate::explain::step::StepBuilder;
 
 /// The refusals that concern the traced object, of all those of its tenant.
 pub fn steps(trace: &TraceResponse) -> Vec<Step> {
@@ -12,13 +11,13 @@ pub fn steps(trace: &TraceResponse) -> Vec<Step> {
 
 pub fn step(Overflow { origin, port, refused }: &Overflow) -> Step {
     let (place, what) = match origin {
-        None => (StepBuilder::new(Stage::Policy, ""), "the tenant is at its limit on connections".to_owned()),
+        None => (Step::at(Stage::Policy, ""), "the tenant is at its limit on connections".to_owned()),
         Some(Origin { kind, namespace, name, .. }) if kind == "Backend" => (
-            StepBuilder::new(Stage::Backend, format!("{namespace}/{name}")),
+            Step::at(Stage::Backend, format!("{namespace}/{name}")),
             format!("its port {port} is at its limit on requests or connections"),
         ),
         Some(_) => (
-            StepBuilder::new(Stage::ListenerPort, port),
+            Step::at(Stage::ListenerPort, port),
             format!("the port {port}, or Envoy itself, is at a limit on connections"),
         ),
     };

@@ -5,7 +5,6 @@ use serde::Serialize;
 
 use super::step::{Health, Stage, Step};
 use super::target::Kind;
-use crate::explain::step::StepBuilder;
 use crate::output::{Table, Text, Tone, count};
 
 #[derive(Default)]
@@ -39,7 +38,7 @@ impl Findings {
         if steps.iter().all(|step| step.health != Health::Broken)
             && let Some(first) = steps.iter_mut().find(|step| step.health == Health::Waiting)
         {
-            *first = StepBuilder::new(first.stage, &first.name).broken(Reason::Pending, &first.message);
+            *first = Step::at(first.stage, &first.name).broken(Reason::Pending, &first.message);
         }
         Explanation {
             kind: kind.name(),
@@ -137,21 +136,17 @@ mod tests {
 
     #[test]
     fn a_step_that_was_not_seen_keeps_the_whole_from_being_healthy() {
-        let (health, text) = explain(vec![
-            StepBuilder::new(Stage::Nodes, "").healthy("2"),
-            StepBuilder::new(Stage::Pods, "").unknown("far"),
-        ]);
+        let (health, text) =
+            explain(vec![Step::at(Stage::Nodes, "").healthy("2"), Step::at(Stage::Pods, "").unknown("far")]);
         assert_eq!(health, Health::Unknown);
         assert!(text.contains("1 step could not be seen") && !text.contains("Every step"), "{text}");
     }
 
     #[test]
     fn a_step_that_waits_is_the_broken_one_only_if_no_other_is() {
-        let waiting = StepBuilder::new(Stage::Address, "").waiting("none yet");
-        let (_, text) = explain(vec![
-            waiting.clone(),
-            StepBuilder::new(Stage::ListenerPort, "").broken(Reason::PortsExhausted, "full"),
-        ]);
+        let waiting = Step::at(Stage::Address, "").waiting("none yet");
+        let (_, text) =
+            explain(vec![waiting.clone(), Step::at(Stage::ListenerPort, "").broken(Reason::PortsExhausted, "full")]);
         assert!(text.contains("First broken step: listener port (PortsExhausted)"), "{text}");
         let (health, text) = explain(vec![waiting]);
         assert!(health == Health::Broken && text.contains("First broken step: address (Pending)"), "{text}");

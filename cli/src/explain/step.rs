@@ -36,10 +36,6 @@ pub struct Step {
 pub struct StepBuilder(Stage, String);
 
 impl StepBuilder {
-    pub fn new(stage: Stage, name: impl ToString) -> Self {
-        Self(stage, name.to_string())
-    }
-
     pub fn is(&self, health: Health, message: impl Into<String>) -> Step {
         Step { stage: self.0, name: self.1.clone(), health, reason: None, message: message.into(), remedy: None }
     }
@@ -79,6 +75,11 @@ impl StepBuilder {
 }
 
 impl Step {
+    /// Begins the step of one instance of `stage`.
+    pub fn at(stage: Stage, name: impl ToString) -> StepBuilder {
+        StepBuilder(stage, name.to_string())
+    }
+
     pub fn remedied_by(self, remedy: impl Into<String>) -> Self {
         Self { remedy: Some(remedy.into()), ..self }
     }
@@ -95,7 +96,7 @@ pub fn blame(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: Re
 /// Like [`blame`], but also if a step has that reason already, as it may for another cause.
 pub fn mark(steps: &mut Vec<Step>, otherwise: Stage, health: Health, reason: Reason, message: &str) {
     let stage = reason.stage().unwrap_or(otherwise);
-    let blamed = |name: &str| Step { health, ..StepBuilder::new(stage, name).broken(reason.clone(), message) };
+    let blamed = |name: &str| Step { health, ..Step::at(stage, name).broken(reason.clone(), message) };
     let mut candidates: Vec<_> = steps.iter_mut().filter(|step| step.stage == stage).collect();
     match candidates.as_mut_slice() {
         [only] if only.reason.is_none() => **only = blamed(&only.name),
@@ -111,10 +112,8 @@ mod tests {
 
     #[test]
     fn a_reason_lands_on_its_own_step_and_one_from_a_newer_hub_is_still_shown() {
-        let mut steps = vec![
-            StepBuilder::new(Stage::Address, "").waiting("none"),
-            StepBuilder::new(Stage::Proxy, "a/b").healthy("ready"),
-        ];
+        let mut steps =
+            vec![Step::at(Stage::Address, "").waiting("none"), Step::at(Stage::Proxy, "a/b").healthy("ready")];
         blame(&mut steps, Stage::Policy, Health::Broken, Reason::ProxyNotReady, "down");
         blame(&mut steps, Stage::Policy, Health::Broken, Reason::ProxyNotReady, "said twice");
         blame(&mut steps, Stage::Policy, Health::Broken, Reason::parse("Unheard"), "new");

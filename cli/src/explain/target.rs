@@ -1,8 +1,7 @@
 //! The object that the command line names.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::labels::DOMAIN;
-use fairlead_api::tenant_cluster::{GATEWAY_API, GroupKind};
+use fairlead_api::tenant_cluster::{DOMAIN, GATEWAY_API, GroupKind};
 
 use crate::cluster::object_name;
 use crate::exit::Exit;

@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 use fairlead_api::Export;
-use fairlead_api::tenant_cluster::ExportedServiceSet;
-use fairlead_api::tenant_cluster::conditions::{ACCEPTED, READY};
+use fairlead_api::tenant_cluster::{ACCEPTED, ExportedServiceSet, READY};
 use fairlead_proto::Reason;
 use fairlead_proto::names::DEFAULT_PEER;
 use fairlead_runtime::conditions;

@@ -156,7 +156,7 @@ impl Report {
     }
 }
 
-/// Whether a line under `loadBalancers` says that all is well. That sentence is the only place in which any agent stores it.
+/// Whether a line under `loadBalancers` says that all is well. Agents store that nowhere but in this sentence.
 fn is_ready(line: &str) -> bool {
     line.contains("): Ready at ")
 }

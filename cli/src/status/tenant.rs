@@ -1,12 +1,9 @@
 //! The state of one tenant cluster, from the statuses that its agent has written and the problems that it knows of.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::GATEWAY_API;
-use fairlead_api::tenant_cluster::conditions::{
-    ACCEPTED, PARTIALLY_INVALID, PROGRAMMED, RESOLVED_REFS, SERVICE_ACCEPTED, SERVICE_READY,
-};
-use fairlead_api::tenant_cluster::labels::{
-    DEFAULT_INGRESS_CLASS, DOMAIN, GATEWAY_CONTROLLER, INGRESS_CONTROLLER, OLD_INGRESS_CLASS, SERVICE_CLASS, is_of_hub,
+use fairlead_api::tenant_cluster::{
+    ACCEPTED, DEFAULT_INGRESS_CLASS, DOMAIN, GATEWAY_API, GATEWAY_CONTROLLER, INGRESS_CONTROLLER, OLD_INGRESS_CLASS,
+    PARTIALLY_INVALID, PROGRAMMED, RESOLVED_REFS, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY, is_of_hub,
 };
 use fairlead_proto::Reason;
 use fairlead_runtime::Key;

@@ -8,7 +8,7 @@ mod token;
 
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
-use fairlead_api::tenant_cluster::conditions::READY;
+use fairlead_api::tenant_cluster::READY;
 use fairlead_api::{Tenant, TenantPolicy, TenantSpec, Topology};
 use fairlead_proto::Reason;
 use ipnet::IpNet;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use fairlead_api::names::{AGENT_IDENTITY, JOIN_TOKEN};
-use fairlead_api::tenant_cluster::conditions::READY;
+use fairlead_api::tenant_cluster::READY;
 use fairlead_pki::JoinToken;
 use fairlead_proto::Reason;
 use jiff::Timestamp;

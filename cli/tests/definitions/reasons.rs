@@ -8,12 +8,12 @@ const INTRODUCTION: &str = "\
 
 # Reasons
 
-Conditions, Events, metrics and the plugin name a cause with one of these reasons. Scripts can rely on a reason, while the
-wording of its message may change. The operator is whoever runs the management cluster.
+Conditions, Events, metrics and the plugin name a cause with one of these reasons. Scripts can rely on a reason, while
+the wording of its message may change. The operator is whoever runs the management cluster.
 
-The second column says which program finds the cause. An agent also shows the hub's reasons, and the plugin shows them all.
-The third is the step at which [`kubectl fairlead explain`](cli.md) shows the reason. Where it is empty, the step depends on
-the object.
+The second column says which program finds the cause. An agent also shows the hub's reasons, and the plugin shows them
+all. The third is the step at which [`kubectl fairlead explain`](cli.md) shows the reason. Where it is empty, the step
+depends on the object.
 
 | reason | found by | step | remedy |
 | --- | --- | --- | --- |

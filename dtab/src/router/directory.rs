@@ -3,8 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use fairlead_api::tenant_cluster::labels::DOMAIN;
-use fairlead_api::tenant_cluster::{GroupKind, PortRef, Unresolved, find_port};
+use fairlead_api::tenant_cluster::{DOMAIN, GroupKind, PortRef, Unresolved, find_port};
 use fairlead_proto::{Protocol, Reason};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServiceSpec;

@@ -1,4 +1,4 @@
-//! What a Router's spec means, given the Services of its cluster. The agent and `kubectl fairlead delegate` both ask here.
+//! What a Router's spec means, given the Services of its cluster. The agent and the plugin both ask here.
 //!
 //! ```text
 //! RouterSpec ──▶ Config ──┬──▶ Resolution ──▶ Routing ──▶ cases of a route's rule

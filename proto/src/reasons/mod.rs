@@ -13,7 +13,7 @@ macro_rules! reasons {
         /// Why a condition holds or does not, or why an Event was written.
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Reason {
-            $($(#[doc = $remedy] $name,)+)+
+            $($(#[doc = concat!("`", stringify!($name), "`. ", $remedy)] $name,)+)+
             /// A reason from another release or another program.
             Other(Box<str>),
         }

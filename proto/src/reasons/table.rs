@@ -43,10 +43,10 @@ reasons! {
     Policy: NotAPeer by Hub, NoPeer by Hub, PeerNotAllowed by Agent
         => "The operator adds the importer to spec.peers of the exporter's Tenant.";
     Policy: GatewayNotAllowed by Both
-        => "Name another gateway in the ConfigMap service-selector, or have the operator add it to spec.gateways of \
-            the Tenant.";
+        => "Name another import Proxy in the ConfigMap service-selector, or have the operator add it to \
+            spec.gateways of the Tenant.";
     Policy: ClientAddressHidden by Hub
-        => "Have the operator set preserveClientAddress on the Proxy. An import can also use another gateway.";
+        => "Have the operator set preserveClientAddress on the Proxy. An import can also use another import Proxy.";
     Address: PoolExhausted by Hub, Exhausted by Hub
         => "The operator adds a network to spec.cidrs of the AddressPool. Deleting another load balancer frees an \
             address too.";

@@ -18,7 +18,7 @@ use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
 use self::object::Companion;
-pub(crate) use self::object::is_companion;
+pub(crate) use self::object::identify;
 use crate::cache::Service;
 use crate::engine::{Fact, Job, JobContext, Reader};
 use crate::notice::Notice;
@@ -73,13 +73,6 @@ impl Fact for WantedPort {
 
 impl Fact for CompanionStatus {}
 
-impl PortUse {
-    fn publish(self, cx: &JobContext) {
-        let Self { original, kind, port, .. } = &self;
-        cx.out.publish(&original.sibling(format!("{}/{kind:?}/{port}", original.name)), self);
-    }
-}
-
 impl CompanionStatus {
     /// The NodePort that stands for one of the original's ports.
     pub fn node_port(&self, port: Port) -> Option<u32> {
@@ -89,7 +82,12 @@ impl CompanionStatus {
 
 /// Asks for a NodePort, for as long as the job repeats this.
 pub(crate) fn need(cx: &JobContext, original: &Key, kind: CompanionKind, port: Port) {
-    PortUse { original: original.clone(), kind, port, needed: true }.publish(cx);
+    publish_use(cx, original, kind, port, true);
+}
+
+fn publish_use(cx: &JobContext, original: &Key, kind: CompanionKind, port: Port, needed: bool) {
+    let key = original.sibling(format!("{}/{kind:?}/{port}", original.name));
+    cx.out.publish(&key, PortUse { original: original.clone(), kind, port, needed });
 }
 
 pub(crate) fn status<'a>(cx: &Reader<'a>, original: &Key, kind: CompanionKind) -> Option<&'a CompanionStatus> {
@@ -106,12 +104,8 @@ fn status_key(original: &Key, kind: CompanionKind) -> Key {
 /// Publishes the ports of an existing companion, so that they drain and go even if nothing needs them in this term.
 fn observe_existing(cx: &JobContext, key: &Key) {
     let Some(companion) = cx.service(key) else { return };
-    let Some(original) = companion.companion_of.as_deref().map(|name| key.sibling(name)) else { return };
-    let named = |kind: &CompanionKind| object::candidates(&original, *kind).contains(key);
-    let Some(kind) = [CompanionKind::Plain, CompanionKind::Local].into_iter().find(named) else { return };
-    for port in companion.ports().iter().filter_map(carried_port) {
-        PortUse { original: original.clone(), kind, port, needed: false }.publish(cx);
-    }
+    let Some((original, kind)) = identify(key, companion) else { return };
+    companion.ports().iter().filter_map(carried_port).for_each(|port| publish_use(cx, &original, kind, port, false));
 }
 
 fn debounce_ports(cx: &JobContext, key: &Key) {

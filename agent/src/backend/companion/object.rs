@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_api::tenant_cluster::carried_port;
-use fairlead_api::tenant_cluster::labels::{
-    COMPANION_OF, COMPANION_SLICE_MANAGER, ORIGIN_NAME, ORIGIN_NAMESPACE, SLICE_MANAGER, SLICE_SERVICE,
+use fairlead_api::tenant_cluster::{
+    COMPANION_OF, COMPANION_SLICE_MANAGER, ORIGIN_NAME, ORIGIN_NAMESPACE, SLICE_MANAGER, SLICE_SERVICE, carried_port,
 };
 use fairlead_proto::{Family, Port, names};
 use fairlead_runtime::{Entry, Key, Write};
@@ -44,10 +43,13 @@ fn belongs_to(service: &Service, original: &Key) -> bool {
     service.companion_of.as_deref() == Some(&original.name)
 }
 
-/// Whether a Service has both the label and a name of a companion.
-pub(crate) fn is_companion(key: &Key, service: &Service) -> bool {
-    let Some(original) = service.companion_of.as_deref().map(|name| key.sibling(name)) else { return false };
-    [CompanionKind::Plain, CompanionKind::Local].into_iter().any(|kind| candidates(&original, kind).contains(key))
+/// The original of a companion, and which of its two companions this is.
+pub(crate) fn identify(key: &Key, service: &Service) -> Option<(Key, CompanionKind)> {
+    let original = key.sibling(service.companion_of.as_deref()?);
+    let kind = [CompanionKind::Plain, CompanionKind::Local]
+        .into_iter()
+        .find(|kind| candidates(&original, *kind).contains(key))?;
+    Some((original, kind))
 }
 
 /// The write that deletes a companion, if it exists. Its slices go with it.

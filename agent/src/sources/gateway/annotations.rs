@@ -2,17 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_api::tenant_cluster::labels::{ON_GATEWAYS, ON_ROUTES};
-use fairlead_proto::validate::quoted;
+use fairlead_api::tenant_cluster::{ON_GATEWAYS, ON_ROUTES};
 use fairlead_proto::{Family, Reason};
 
 use super::objects::{GATEWAY, Gateway};
-use crate::annotations::address::UnreadableSettings;
-use crate::annotations::guard::Guard;
-use crate::annotations::service::forwarded_annotations;
-use crate::annotations::values::Parsed;
-use crate::annotations::{spelling, values};
-use crate::notice::Notice;
+use crate::annotations::{Guard, Parsed, UnreadableSettings, forwarded_annotations, spelling, values};
+use crate::notice::{Notice, quoted};
 
 const USE_DEFAULT_GATEWAYS: &str = "use-default-gateways";
 

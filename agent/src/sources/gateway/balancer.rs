@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::PortRef;
-use fairlead_proto::validate::quoted;
 use fairlead_proto::{Addressing, Backend, Family, Port, Protocol, Reason, Upstream, limits};
 use fairlead_runtime::Key;
 use gateway_api::experimental::gateways::GatewayAddresses;
@@ -15,7 +14,7 @@ use super::route::PortClaim;
 use crate::annotations::address;
 use crate::backend::Client;
 use crate::engine::JobContext;
-use crate::notice::Notice;
+use crate::notice::{Notice, quoted};
 use crate::{backend, checks};
 
 pub(super) fn addressing(addresses: &[GatewayAddresses], settings: &Settings) -> Result<Addressing, Notice> {
@@ -91,7 +90,7 @@ fn backends(cx: &JobContext, stream: &PortClaim, protocol: Protocol) -> (Vec<Bac
             if let Some(((key, _), Ok(number))) = service.as_ref().map(|service| (service, resolved.port.try_into()))
                 && checks::pods::is_only_own_pods(&resolved.destination.backends)
             {
-                checks::pods::depend(cx, &stream.route, key, Port { number, protocol });
+                checks::pods::depend(cx, &stream.route.kind.name, &stream.route.key, key, Port { number, protocol });
             }
             upstream.get_or_insert(resolved.destination.upstream);
             found = resolved.destination.backends;

@@ -1,14 +1,13 @@
 //! References to certificates and authorities.
 
-use fairlead_proto::Reason;
-use fairlead_proto::validate::quoted;
+use fairlead_proto::{Reason, SecretKind};
 use fairlead_runtime::Key;
 
 use super::referent;
 use crate::backend::grants;
-use crate::cache::contents::ContentKind;
+use crate::cache::ContentKind;
 use crate::engine::JobContext;
-use crate::notice::Notice;
+use crate::notice::{Notice, quoted};
 use crate::tls;
 
 pub(super) struct Reference<'a> {
@@ -41,11 +40,9 @@ impl Referrer<'_, '_> {
             return Err(wrong_kind(invalid, reference, "a Secret"));
         }
         let key = self.reach(reference, "Secret")?;
-        let name = match self.sends {
-            true => tls::certificate(self.cx, &key),
-            false => tls::check_certificate(self.cx, &key).map(|()| String::new()),
-        };
-        name.map_err(|cause| Notice::warning(invalid, cause.to_string()))
+        let secret = tls::read(self.cx, ContentKind::Secret, &key, SecretKind::Certificate);
+        let secret = secret.map_err(|cause| Notice::warning(invalid, cause.to_string()))?;
+        Ok(if self.sends { tls::send(self.cx, secret) } else { String::new() })
     }
 
     /// The name at the hub of those authorities that can be used, if any can. The others are added to `faults`, where
@@ -64,7 +61,7 @@ impl Referrer<'_, '_> {
                 _ => return Err(wrong_kind(invalid_kind.clone(), &reference, "a ConfigMap or a Secret")),
             };
             let key = self.reach(&reference, kind)?;
-            tls::check_authorities(self.cx, holder, &key).map_err(invalid)?;
+            tls::read(self.cx, holder, &key, SecretKind::Authorities).map_err(invalid)?;
             Ok((holder, key))
         };
         let usable: Vec<_> =

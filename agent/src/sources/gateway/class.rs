@@ -1,8 +1,6 @@
 //! GatewayClasses: creating ours, and saying what it supports.
 
-use fairlead_api::tenant_cluster::GATEWAY_API;
-use fairlead_api::tenant_cluster::conditions::ACCEPTED;
-use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
+use fairlead_api::tenant_cluster::{ACCEPTED, GATEWAY_API, GATEWAY_CONTROLLER};
 use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, ObjectRef, Write};
@@ -17,7 +15,7 @@ use super::conditions::{Conditions, Observation};
 use super::objects::{LISTENER_SET, ListenerSet, Wire};
 use super::policy::Policy;
 use super::{conditions, route};
-use crate::annotations::guard::Guard;
+use crate::annotations::Guard;
 use crate::cache::{Source, Watched};
 use crate::checks::near_miss;
 use crate::engine::{Job, JobContext, Reader};

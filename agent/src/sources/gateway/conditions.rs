@@ -1,7 +1,6 @@
 //! Edits status so that what others wrote stays, and an unchanged verdict changes nothing.
 
-use fairlead_api::tenant_cluster::conditions::{PROGRAMMED, RESOLVED_REFS};
-use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
+use fairlead_api::tenant_cluster::{GATEWAY_CONTROLLER, PROGRAMMED, RESOLVED_REFS};
 use fairlead_proto::Reason;
 use fairlead_runtime::conditions::{Verdict, find};
 use fairlead_runtime::{Action, ObjectRef, Revision, Write};

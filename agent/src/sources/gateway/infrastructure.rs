@@ -3,8 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_api::tenant_cluster::GATEWAY_API;
-use fairlead_api::tenant_cluster::labels::INFRASTRUCTURE;
+use fairlead_api::tenant_cluster::{GATEWAY_API, INFRASTRUCTURE};
 use fairlead_proto::{Reason, names};
 use fairlead_runtime::{Entry, Key, ObjectRef, Write};
 use k8s_openapi::api::core::v1 as core;

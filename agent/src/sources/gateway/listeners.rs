@@ -4,7 +4,6 @@ use std::collections::HashMap;
 
 use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_proto::server::Mode;
-use fairlead_proto::validate::quoted;
 use fairlead_proto::{ClientValidation, Protocol, Reason, Server, hostnames, limits, validate};
 use fairlead_runtime::Key;
 use gateway_api::experimental::gateways::{
@@ -17,7 +16,7 @@ use super::objects::{GATEWAY, ListenerSpec};
 use super::route::{Namespaces, ParentListener, RouteKind};
 use super::{decode, referent};
 use crate::engine::JobContext;
-use crate::notice::Notice;
+use crate::notice::{Notice, quoted};
 
 /// What a listener carries.
 #[derive(Clone, Copy, Debug, PartialEq)]

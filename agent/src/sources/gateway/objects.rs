@@ -14,8 +14,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{decode, referent};
-use crate::annotations::guard;
-use crate::annotations::guard::Guard;
+use crate::annotations::{Guard, guard};
 use crate::cache::{Source, Watched, created, without_tracking};
 
 /// An object as the API server sends it.

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fairlead_api::tenant_cluster::GATEWAY_API;
-use fairlead_api::tenant_cluster::conditions::ACCEPTED;
-use fairlead_proto::validate::quoted;
+use fairlead_api::tenant_cluster::{ACCEPTED, GATEWAY_API};
 use fairlead_proto::{BackendTls, Destination, Reason, validate};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
@@ -18,7 +16,7 @@ use super::objects::{GATEWAY, Meta, Wire};
 use super::{conditions, decode};
 use crate::cache::{Source, Watched};
 use crate::engine::{Fact, Job, JobContext, Reader};
-use crate::notice::Notice;
+use crate::notice::{Notice, quoted};
 
 pub(super) const JOB: Job = Job::new("backend-tls-policy", report);
 const KIND: &str = "BackendTLSPolicy";

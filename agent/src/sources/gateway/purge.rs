@@ -1,8 +1,7 @@
 //! Takes back what the agent wrote on Gateway API's objects, when it leaves for good.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::conditions::is_written_by_agent;
-use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
+use fairlead_api::tenant_cluster::{GATEWAY_CONTROLLER, is_written_by_agent};
 use fairlead_runtime::uninstall::{Found, sweep};
 use fairlead_runtime::{MANAGER, Write};
 use kube::Client;

@@ -6,12 +6,10 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
-use fairlead_api::tenant_cluster::GATEWAY_API;
-use fairlead_api::tenant_cluster::conditions::{
-    ACCEPTED, CONFLICTED, DEFAULT_GATEWAY, GATEWAY_REFUSED, GATEWAY_SERVED, INSECURE_VALIDATION, OVERLAPPING_TLS,
-    PROGRAMMED, READY, RESOLVED_REFS, is_written_by_agent,
+use fairlead_api::tenant_cluster::{
+    ACCEPTED, CONFLICTED, DEFAULT_GATEWAY, GATEWAY_API, GATEWAY_CONTROLLER, GATEWAY_REFUSED, GATEWAY_SERVED,
+    INSECURE_VALIDATION, OVERLAPPING_TLS, PROGRAMMED, READY, RESOLVED_REFS, is_written_by_agent,
 };
-use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
 use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use fairlead_proto::Reason;
 use ipnet::IpNet;
 
-use crate::annotations::guard::Guard;
-use crate::annotations::{guard, spelling, values};
+use crate::annotations::{Guard, guard, spelling, values};
 use crate::notice::Notice;
 
 pub(super) const FORBIDDEN: u32 = 403;

@@ -3,17 +3,14 @@
 use std::collections::BTreeMap;
 
 use fairlead_proto::upstream::Algorithm;
-use fairlead_proto::validate::quoted;
 use fairlead_proto::{Cors, HeaderChanges, PathChange, Reason, Redirect, Rule, validate};
 
 use super::access;
 use super::https::Hsts;
 use super::objects::Ingress;
-use crate::annotations::guard::Guard;
-use crate::annotations::values::Parsed;
-use crate::annotations::{guard, values};
+use crate::annotations::{Guard, Parsed, guard, values};
 use crate::backend::Client;
-use crate::notice::Notice;
+use crate::notice::{Notice, quoted};
 
 pub(super) const UNAVAILABLE: u32 = 503;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fairlead_api::tenant_cluster::labels::ON_INGRESS_CLASSES;
+use fairlead_api::tenant_cluster::ON_INGRESS_CLASSES;
 use fairlead_proto::put::Object;
 use fairlead_proto::server::Mode;
 use fairlead_proto::{Addressing, Family, Listener, LoadBalancer, Protocol, Reason, Server, validate};
@@ -16,8 +16,7 @@ use super::classes::{Balancer, Classes};
 use super::conflict::Claim;
 use super::objects::Class;
 use super::{access, classes};
-use crate::annotations::address;
-use crate::annotations::service::{Settings, forwarded_annotations};
+use crate::annotations::{Settings, address, forwarded_annotations};
 use crate::catalog::Answer;
 use crate::engine::{Job, JobContext, Reader};
 use crate::notice::Notice;

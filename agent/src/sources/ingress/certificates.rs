@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fairlead_proto::{Reason, Rule, hostnames, validate};
+use fairlead_proto::{Reason, Rule, SecretKind, hostnames, validate};
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::networking::v1 as networking;
 use k8s_openapi::api::networking::v1::IngressTLS;
@@ -11,6 +11,7 @@ use super::classes::Balancer;
 use super::conflict;
 use super::conflict::{Certificate, Claim};
 use super::objects::Ingress;
+use crate::cache::ContentKind;
 use crate::checks::certificates::review;
 use crate::engine::{Fact, Job, JobContext};
 use crate::notice::Notice;
@@ -90,11 +91,13 @@ fn plan(cx: &JobContext, key: &Key) {
             borrowing.extend(hosts);
             continue;
         };
-        let certificate = tls::certificate(cx, &key.sibling(secret)).inspect_err(|cause| {
-            let message = format!("{cause} Until then this Ingress has no certificate for {}.", listed(&hosts));
-            notices.push(Notice::warning(Reason::InvalidCertificate, message));
-        });
-        let certificate = certificate.ok().map(|name| Certificate { secret: key.sibling(secret), name });
+        let certificate = tls::read(cx, ContentKind::Secret, &key.sibling(secret), SecretKind::Certificate)
+            .inspect_err(|cause| {
+                let message = format!("{cause} Until then this Ingress has no certificate for {}.", listed(&hosts));
+                notices.push(Notice::warning(Reason::InvalidCertificate, message));
+            });
+        let certificate =
+            certificate.ok().map(|it| Certificate { secret: key.sibling(secret), name: tls::send(cx, it) });
         let claim = Claim { empty: certificate.is_none(), created: ingress.created, ingress: key.clone(), certificate };
         for host in hosts {
             match claims.get(&host).filter(|first| !first.empty) {

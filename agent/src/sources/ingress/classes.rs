@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fairlead_api::tenant_cluster::labels::OWN_LOAD_BALANCER;
+use fairlead_api::tenant_cluster::OWN_LOAD_BALANCER;
 use fairlead_proto::{Kind, Origin, names};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::networking::v1::IngressClass;
@@ -16,7 +16,7 @@ use super::access;
 use super::objects::{Class, Ingress};
 use crate::annotations::{guard, spelling, values};
 use crate::catalog::{Answer, Id};
-use crate::engine::Reader;
+use crate::engine::{Reader, origin};
 
 /// How long a class that used to share has had an address of its own before it is marked.
 const MARK_AFTER: Duration = Duration::from_secs(60);
@@ -42,8 +42,7 @@ impl Balancer {
     pub fn origin(&self, cx: &Reader) -> Origin {
         let (kind, name) =
             if self.0.name.is_empty() { ("Ingresses", "ingress") } else { ("IngressClass", &*self.0.name) };
-        let namespace = cx.options().pod.namespace.clone();
-        Origin { kind: kind.into(), namespace, name: name.into(), uid: "ingress".into() }
+        origin(kind, &Key::new(&*cx.options().pod.namespace, name), "ingress")
     }
 
     pub fn id(&self, cx: &Reader) -> Id {

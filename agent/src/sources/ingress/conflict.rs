@@ -2,7 +2,7 @@
 
 use fairlead_runtime::Key;
 
-use crate::annotations::guard::Guard;
+use crate::annotations::Guard;
 use crate::engine::{Fact, JobContext, Reader};
 
 /// One Ingress's claim to a path or to a host's certificate. The claim that sorts first wins.

@@ -22,7 +22,7 @@ mod rules;
 
 use std::time::Duration;
 
-use fairlead_api::tenant_cluster::conditions::ACCEPTED;
+use fairlead_api::tenant_cluster::ACCEPTED;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Attachment, Kind, Reason, Route, names, validate};
 use fairlead_runtime::uninstall::Found;

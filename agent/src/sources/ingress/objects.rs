@@ -2,16 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_api::tenant_cluster::labels::{
-    DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER, OLD_INGRESS_CLASS, OWN_LOAD_BALANCER,
-};
+use fairlead_api::tenant_cluster::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER, OLD_INGRESS_CLASS, OWN_LOAD_BALANCER};
 use k8s_openapi::api::networking::v1 as networking;
 use k8s_openapi::api::networking::v1::{IngressLoadBalancerIngress, IngressSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 
 use super::{access, classes};
-use crate::annotations::guard::Guard;
-use crate::annotations::{guard, values};
+use crate::annotations::{Guard, guard, values};
 use crate::cache::{Part, Source, Watched, created, without_tracking};
 
 #[derive(Debug, PartialEq)]

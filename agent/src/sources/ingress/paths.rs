@@ -3,8 +3,9 @@
 use std::fmt::Write as _;
 
 use fairlead_proto::text_match::Mode;
-use fairlead_proto::validate::quoted;
 use fairlead_proto::{PathChange, TextMatch, validate};
+
+use crate::notice::quoted;
 
 /// Where an ACME server asks for its proof.
 const CHALLENGES: &str = "/.well-known/acme-challenge/";

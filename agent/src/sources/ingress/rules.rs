@@ -8,7 +8,6 @@ use std::time::Duration;
 use fairlead_api::tenant_cluster::PortRef;
 use fairlead_proto::destination::HttpVersion;
 use fairlead_proto::text_match::Mode;
-use fairlead_proto::validate::quoted;
 use fairlead_proto::{
     BackendTls, Destination, Match, PathChange, Protocol, Reason, Redirect, Rule, TextMatch, WeightedDestination,
     validate,
@@ -24,11 +23,11 @@ use super::https::SecureHosts;
 use super::objects::Ingress;
 use super::paths::Path;
 use super::{access, conflict, https, paths};
-use crate::annotations::guard::Guard;
+use crate::annotations::Guard;
 use crate::backend;
 use crate::backend::Resolved;
 use crate::engine::JobContext;
-use crate::notice::Notice;
+use crate::notice::{Notice, quoted};
 
 /// The start of the names of cert-manager's Services.
 const SOLVER: &str = "cm-acme-http-solver-";
@@ -219,7 +218,7 @@ impl<'a> Builder<'a> {
         self.claimed.contains_key(&key) || conflict::best_rival(self.cx, &key, &self.claim.ingress).is_some()
     }
 
-    /// Of two drafts for one path, the first stays, and takes on the guard of the second.
+    /// Adds a draft. If its path has one already, the first stays and takes on the guard of the second.
     fn add(&mut self, draft: Draft<'a>) {
         draft.guard.faults.iter().for_each(|fault| self.tell(fault.clone()));
         if access::admits_nobody(&draft.guard) && draft.guard.faults.is_empty() {

@@ -1,8 +1,6 @@
 //! Plans one Router: chooses the spec that serves, publishes its routing, and writes its status.
 
-use fairlead_api::tenant_cluster::conditions::{ACCEPTED, RESOLVED_REFS};
-use fairlead_api::tenant_cluster::labels::DOMAIN;
-use fairlead_api::tenant_cluster::{Balancing, Router, RouterSpec, RouterStatus};
+use fairlead_api::tenant_cluster::{ACCEPTED, Balancing, DOMAIN, RESOLVED_REFS, Router, RouterSpec, RouterStatus};
 use fairlead_dtab::router;
 use fairlead_dtab::router::{Age, ROUTER, Resolution, Routing};
 use fairlead_proto::Reason;
@@ -11,7 +9,7 @@ use fairlead_runtime::{Key, Write};
 use serde_json::json;
 
 use super::status;
-use crate::annotations::guard::Guard;
+use crate::annotations::Guard;
 use crate::backend::{Client, grants};
 use crate::cache::{Service, Source, Watched};
 use crate::checks::conditions as failing;

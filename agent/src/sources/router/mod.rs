@@ -17,7 +17,7 @@ use fairlead_proto::{Protocol, Reason, Rule, WeightedDestination};
 use fairlead_runtime::Key;
 
 use self::job::{Published, Stored};
-use crate::annotations::guard::Guard;
+use crate::annotations::Guard;
 use crate::backend;
 use crate::backend::Client;
 use crate::engine::{JobContext, Reader, Registry};

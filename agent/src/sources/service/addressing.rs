@@ -2,17 +2,13 @@
 
 use std::net::IpAddr;
 
-use fairlead_api::tenant_cluster::labels::LOAD_BALANCER_SOURCE_RANGES;
-use fairlead_proto::validate::quoted;
+use fairlead_api::tenant_cluster::LOAD_BALANCER_SOURCE_RANGES;
 use fairlead_proto::{Addressing, Family, LoadBalancer, Reason, SourceRanges};
 
 use super::claim::Adoption;
-use crate::annotations::address::UnreadableSettings;
-use crate::annotations::findings::Findings;
-use crate::annotations::guard::Guard;
-use crate::annotations::service::Settings;
-use crate::annotations::{address, values};
+use crate::annotations::{Findings, Guard, Settings, UnreadableSettings, address, values};
 use crate::cache::Service;
+use crate::notice::quoted;
 
 /// The address that a Service asks for. A setting that cannot be read keeps the value that it has in `last`.
 pub(super) fn describe(

@@ -1,7 +1,6 @@
 //! Builds the listeners of a Service, and their backends.
 
-use fairlead_api::tenant_cluster::carried_port;
-use fairlead_api::tenant_cluster::labels::NODE_SELECTOR;
+use fairlead_api::tenant_cluster::{NODE_SELECTOR, carried_port};
 use fairlead_proto::backend::Target;
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{HealthCheck, Listener, LoadBalancer, Placement, Port, Protocol, Reason, Upstream};
@@ -9,9 +8,7 @@ use fairlead_runtime::Key;
 use kube::core::Selector;
 
 use super::addressing;
-use crate::annotations::findings::Findings;
-use crate::annotations::service::Settings;
-use crate::annotations::values;
+use crate::annotations::{Findings, Settings, values};
 use crate::backend;
 use crate::backend::companion::CompanionKind;
 use crate::backend::{Reach, ReachOptions, companion};

@@ -2,13 +2,12 @@
 
 use std::net::IpAddr;
 
-use fairlead_api::tenant_cluster::conditions::SERVICE_ADOPTED;
-use fairlead_api::tenant_cluster::labels::SERVICE_CLASS;
+use fairlead_api::tenant_cluster::{SERVICE_ADOPTED, SERVICE_CLASS};
 use fairlead_proto::{Family, Reason};
 use fairlead_runtime::conditions;
 use fairlead_runtime::conditions::Verdict;
 
-use crate::annotations::findings::Findings;
+use crate::annotations::Findings;
 use crate::annotations::service::Adopt;
 use crate::cache::Service;
 use crate::notice::Notice;

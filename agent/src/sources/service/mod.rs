@@ -18,8 +18,7 @@ use serde_json::Value;
 
 use self::claim::Ownership;
 pub(crate) use self::status::abandon;
-use crate::annotations::findings::Findings;
-use crate::annotations::service::Settings;
+use crate::annotations::{Findings, Settings};
 use crate::cache::Service;
 use crate::catalog::{Answer, Desired, Id, kept};
 use crate::engine::{Job, JobContext, Registry, origin};

@@ -5,9 +5,8 @@
 
 use std::net::IpAddr;
 
-use fairlead_api::tenant_cluster::carried_port;
-use fairlead_api::tenant_cluster::conditions::{
-    ACCEPTED, PORT_ERROR, READY, SERVICE_ACCEPTED, SERVICE_ADOPTED, SERVICE_HONOURED, SERVICE_READY,
+use fairlead_api::tenant_cluster::{
+    ACCEPTED, PORT_ERROR, READY, SERVICE_ACCEPTED, SERVICE_ADOPTED, SERVICE_HONOURED, SERVICE_READY, carried_port,
 };
 use fairlead_proto::Reason;
 use fairlead_proto::reasons::Owner;
@@ -21,7 +20,7 @@ use serde_json::json;
 
 use super::claim::Adoption;
 use super::wait::Wait;
-use crate::annotations::findings::Findings;
+use crate::annotations::Findings;
 use crate::cache::{Service, is_our_condition};
 use crate::catalog::{Answer, Desired};
 use crate::engine::outage;

@@ -88,7 +88,7 @@ impl World {
         self.rest();
     }
 
-    /// The same without the hub's answers. Each new object is a second younger than the last.
+    /// Puts in an object, and plans without the hub's answers. Each new object is a second younger than the last.
     fn put(&mut self, kind: &str, key: &str, spec: &str) -> Vec<WorkItem> {
         let key = Key::parse(key);
         self.created += 1;

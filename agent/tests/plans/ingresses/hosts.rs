@@ -22,8 +22,8 @@ fn rule(rig: &mut Rig) -> Rule {
     route(rig, "login").unwrap().rules.remove(0)
 }
 
-fn hsts(shares: &[WeightedDestination]) -> Option<&str> {
-    Some(&shares[0].response_headers.as_ref()?.set["strict-transport-security"])
+fn hsts(forward_to: &[WeightedDestination]) -> Option<&str> {
+    Some(&forward_to[0].response_headers.as_ref()?.set["strict-transport-security"])
 }
 
 #[test]

@@ -117,16 +117,16 @@ impl Shop {
 
     /// Where each value of the header or path goes, and under `*` the rest.
     pub fn names(&mut self) -> BTreeMap<String, String> {
-        let show = |shares: &[WeightedDestination], status: u32| {
-            let place = |share: &WeightedDestination| {
-                share.destination.split('/').nth(1).map_or(share.status.to_string(), String::from)
+        let show = |forward_to: &[WeightedDestination], status: u32| {
+            let place = |weighted: &WeightedDestination| {
+                weighted.destination.split('/').nth(1).map_or(weighted.status.to_string(), String::from)
             };
-            match shares {
+            match forward_to {
                 [] => status.to_string(),
                 [only] => place(only),
-                _ => shares
+                _ => forward_to
                     .iter()
-                    .map(|share| format!("{} {}", share.weight, place(share)))
+                    .map(|weighted| format!("{} {}", weighted.weight, place(weighted)))
                     .collect::<Vec<_>>()
                     .join(", "),
             }

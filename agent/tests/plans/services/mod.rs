@@ -39,7 +39,7 @@ struct Reply {
     pending: bool,
     refused: bool,
     outdated: bool,
-    /// Why it is not ready, although it has addresses.
+    /// Why the load balancer is not ready, although it has addresses.
     unready: Option<String>,
 }
 

@@ -1,6 +1,6 @@
 //! Explains an object of the management cluster with only that cluster's credentials.
 //!
-//! All but the backend paths is read from the API, so that the path is shown also while no hub runs.
+//! All but the backend paths are read from the API, so that the path is shown also while no hub runs.
 
 mod find;
 mod path;

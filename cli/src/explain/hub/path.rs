@@ -14,7 +14,7 @@ use kube::api::ListParams;
 use super::find::{Found, Stored};
 use super::{Explainer, decided, proxy};
 use crate::cluster::list;
-use crate::explain::step::{Health, Stage, Step, StepBuilder};
+use crate::explain::step::{Health, Stage, Step};
 use crate::explain::{backend_path, frontend, overflow};
 use crate::output::count;
 
@@ -58,8 +58,7 @@ impl Explainer<'_> {
                     let (status, name) = (export.status.clone().unwrap_or_default(), export.name_any());
                     let importers =
                         if status.importers.is_empty() { "nobody".into() } else { status.importers.join(", ") };
-                    steps
-                        .push(StepBuilder::new(Stage::Export, &name).healthy(format!("it is imported by {importers}")));
+                    steps.push(Step::at(Stage::Export, &name).healthy(format!("it is imported by {importers}")));
                     let target = |port: &fairlead_proto::ExportedPort| {
                         let target = port.node_port.clone().map(Target::NodePort);
                         (port.protocol(), [Backend { target, ..Backend::default() }])
@@ -163,7 +162,7 @@ impl Explainer<'_> {
                 let backend_paths: Vec<_> = trace.backends.iter().map(|traced| (traced, None)).collect();
                 let more = count(trace.more_backends as usize, "more backend");
                 let more = (trace.more_backends > 0)
-                    .then(|| StepBuilder::new(Stage::Backend, "").unknown(format!("{more} not followed")));
+                    .then(|| Step::at(Stage::Backend, "").unknown(format!("{more} not followed")));
                 let backend_paths = backend_path::steps(&backend_paths, trace.frontends.iter().any(|it| it.external));
                 overflow::steps(&trace).into_iter().chain(backend_paths).chain(more).collect()
             }
@@ -192,7 +191,7 @@ impl Explainer<'_> {
 
 /// The step of a Route's rules. A backend that the agent cannot resolve shows here, but its cause stays in the tenant.
 fn rules(name: &str, route: &fairlead_proto::Route, undecided: bool) -> Step {
-    let place = StepBuilder::new(Stage::Route, name);
+    let place = Step::at(Stage::Route, name);
     let failing = route.dead_ends();
     let origin = route.origin.clone().unwrap_or_default();
     let command =

@@ -10,7 +10,7 @@ use kube::core::Selector;
 
 use super::{Explainer, decided, key, named};
 use crate::cluster::list;
-use crate::explain::step::{Health, Stage, Step, StepBuilder, blame};
+use crate::explain::step::{Health, Stage, Step, blame};
 use crate::output::{age, count};
 use crate::tenant::policy;
 
@@ -21,7 +21,7 @@ impl Explainer<'_> {
         let (status, namespace) = (tenant.status.clone().unwrap_or_default(), tenant.wanted_namespace());
         let policy = status.applied.unwrap_or_default().policy;
         let ready = named(decided(tenant, Some(&status.conditions)), names::READY);
-        let place = StepBuilder::new(Stage::Tenant, tenant.name_any());
+        let place = Step::at(Stage::Tenant, tenant.name_any());
         let own = match ready {
             Some(_) => place.healthy(format!("its namespace is {namespace}")),
             None => place.undecided(),
@@ -47,14 +47,12 @@ impl Explainer<'_> {
         let sets = list::<NodeSet>(&self.cluster.within(&*namespace), ListParams::default()).await?;
         let admitted = status.nodes.unwrap_or_default() as usize;
         steps.push(match admitted {
-            0 => StepBuilder::new(Stage::Nodes, "").waiting(if sets.is_empty() {
+            0 => Step::at(Stage::Nodes, "").waiting(if sets.is_empty() {
                 "its agent has announced none"
             } else {
                 "none is admitted"
             }),
-            _ => self.as_current(
-                StepBuilder::new(Stage::Nodes, "").healthy(format!("{} admitted", count(admitted, "node"))),
-            ),
+            _ => self.as_current(Step::at(Stage::Nodes, "").healthy(format!("{} admitted", count(admitted, "node")))),
         });
         steps.extend(self.balancers(Some(&namespace), |_, _| true).await?);
 
@@ -78,7 +76,7 @@ impl Explainer<'_> {
             Ok(selector) => list::<Node>(&self.cluster.all(), ListParams::default().labels_from(selector)).await?,
             Err(_) => Vec::new(),
         };
-        let place = StepBuilder::new(Stage::Nodes, "");
+        let place = Step::at(Stage::Nodes, "");
         let nodes = match nodes.len() {
             0 => place
                 .broken(Reason::NoNodes, "its nodeSelector matches no node of the management cluster")
@@ -98,7 +96,7 @@ impl Explainer<'_> {
     }
 
     pub(super) fn agent(&self, tenant: &Tenant) -> Step {
-        let place = StepBuilder::new(Stage::Agent, tenant.name_any());
+        let place = Step::at(Stage::Agent, tenant.name_any());
         let conditions = tenant.status.iter().flat_map(|status| &status.conditions);
         self.as_current(match conditions.into_iter().find(|it| it.type_ == names::CONNECTED) {
             Some(connected) if connected.status == "True" => place.healthy("it is connected"),
@@ -111,14 +109,11 @@ impl Explainer<'_> {
     /// The step of a paused tenant. A pause shows on no load balancer, whose status stands still too.
     pub(super) fn pause_step(&self, tenant: &Tenant) -> Option<Step> {
         let paused = tenant.status.as_ref()?.conditions.iter().find(|it| it.reason == Reason::Paused)?;
-        Some(
-            StepBuilder::new(Stage::Tenant, tenant.name_any()).degraded(Reason::parse(&paused.reason), &paused.message),
-        )
+        Some(Step::at(Stage::Tenant, tenant.name_any()).degraded(Reason::parse(&paused.reason), &paused.message))
     }
 
     fn addresses(&self, pool: &AddressPool) -> Step {
-        let (place, status) =
-            (StepBuilder::new(Stage::AddressPool, pool.name_any()), pool.status.clone().unwrap_or_default());
+        let (place, status) = (Step::at(Stage::AddressPool, pool.name_any()), pool.status.clone().unwrap_or_default());
         let usage = |(family, usage): (&str, Option<Usage>)| {
             usage.map(|it| format!("{family}: {} used, {} free", it.used, it.free))
         };
@@ -142,12 +137,12 @@ impl Explainer<'_> {
             let fault = named(conditions, names::READY).filter(|ready| !ready.holds && counts(balancer, ready))?;
             let origin = balancer.spec.0.origin.clone().unwrap_or_default();
             let command = format!("kubectl fairlead explain lb/{} -n {}", balancer.name_any(), balancer.namespace()?);
-            let step = StepBuilder::new(Stage::LoadBalancer, key(balancer))
+            let step = Step::at(Stage::LoadBalancer, key(balancer))
                 .degraded(Reason::parse(&fault.reason), format!("{origin}: {}", fault.message));
             Some(step.remedied_by(format!("Run: {command}")))
         };
         let mut steps: Vec<_> = all.iter().filter_map(faulty).collect();
-        let place = StepBuilder::new(Stage::LoadBalancer, "");
+        let place = Step::at(Stage::LoadBalancer, "");
         if steps.is_empty() {
             steps.push(self.as_current(place.healthy(format!("it has {}, and none reports a fault", all.len()))));
         } else if steps.len() > BALANCERS_SHOWN {

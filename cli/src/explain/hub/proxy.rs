@@ -12,7 +12,7 @@ use kube::api::ListParams;
 use super::{Explainer, decided, key, named};
 use crate::cluster::list;
 use crate::explain::frontend;
-use crate::explain::step::{Health, Stage, Step, StepBuilder};
+use crate::explain::step::{Health, Stage, Step};
 use crate::output::count;
 
 const PODS_SHOWN: usize = 5;
@@ -36,7 +36,7 @@ impl Explainer<'_> {
     pub(super) async fn proxy(&self, proxy: &Proxy) -> Result<Vec<Step>> {
         let (status, namespace) = (proxy.status.clone().unwrap_or_default(), proxy.namespace().unwrap_or_default());
         let ((ready, wanted), connected, external) = (pods(proxy), connected(proxy), proxy.spec.external.is_some());
-        let place = StepBuilder::new(Stage::Proxy, key(proxy));
+        let place = Step::at(Stage::Proxy, key(proxy));
         let summary = match external {
             true => format!("{} connected", count(connected as usize, "external Envoy")),
             false => format!("{ready} of {} ready", count(wanted as usize, "Envoy")),
@@ -68,15 +68,17 @@ impl Explainer<'_> {
 
         let pods = list::<Pod>(&self.cluster.within(&*namespace), ListParams::default().labels(&selector)).await?;
         let troubled = pods.iter().filter_map(|pod| Some((pod.name_any(), trouble(pod)?))).take(PODS_SHOWN);
-        steps.extend(troubled.map(|(pod, why)| {
-            StepBuilder::new(Stage::Pods, pod).degraded(Reason::EnvoyNotReady, why).remedied_by(&see_pods)
-        }));
+        steps.extend(
+            troubled.map(|(pod, why)| {
+                Step::at(Stage::Pods, pod).degraded(Reason::EnvoyNotReady, why).remedied_by(&see_pods)
+            }),
+        );
         if namespace == self.hub.namespace && !external {
             let bridge = names::fleet(&proxy.name_any());
-            let place = StepBuilder::new(Stage::Bridge, format!("{namespace}/{bridge}"));
+            let place = Step::at(Stage::Bridge, format!("{namespace}/{bridge}"));
             steps.push(frontend::listing(&place, self.listed(&namespace, &bridge).await?, ready == 0));
         }
-        let ports = StepBuilder::new(Stage::ListenerPort, "");
+        let ports = Step::at(Stage::ListenerPort, "");
         steps.extend(status.listener_ports.filter(|_| !external).map(|usage| match usage.free {
             0 => {
                 ports.degraded(Reason::PortsExhausted, format!("all {} are used, so a new port gets none", usage.used))

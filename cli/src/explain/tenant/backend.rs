@@ -1,7 +1,7 @@
 //! The Services that traffic ends at: their NodePorts and their pods, joined with the backend paths of a trace.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::labels::{COMPANION_OF, MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE, SLICE_SERVICE};
+use fairlead_api::tenant_cluster::{COMPANION_OF, MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE, SLICE_SERVICE};
 use fairlead_proto::{BackendPath, ExportRef, Protocol, Reason};
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -13,7 +13,7 @@ use super::{Explainer, Trace, get};
 use crate::cluster::list;
 use crate::exit;
 use crate::explain::backend_path::Pods;
-use crate::explain::step::{Stage, Step, StepBuilder};
+use crate::explain::step::{Stage, Step};
 use crate::explain::target::Kind;
 use crate::explain::{backend_path, overflow};
 use crate::output::count;
@@ -113,7 +113,7 @@ impl Explainer<'_> {
         port: &Value,
         protocol: Protocol,
     ) -> Result<Resolved> {
-        let place = StepBuilder::new(Stage::Backend, format!("{namespace}/{name}"));
+        let place = Step::at(Stage::Backend, format!("{namespace}/{name}"));
         let missing = |message: String| Ok(Err(place.broken(Reason::BackendNotFound, message).into()));
         let service = match permitted(get(self.cluster, Kind::Service.resource(), Some(namespace), name).await)? {
             None => return Ok(Err(place.unknown("you may not read this Service").into())),
@@ -155,9 +155,10 @@ pub fn steps(backends: &[Resolved], trace: &Trace) -> Vec<Step> {
     for backend in backends().filter(|backend| !backend_paths.iter().any(|traced| backend.carries(traced))) {
         steps.extend(backend_path::untried(&backend.node_ports, backend.protocol, backend.pods.as_ref(), why));
     }
-    steps.extend((more > 0).then(|| {
-        StepBuilder::new(Stage::Backend, "").unknown(format!("{} not followed", count(more, "more backend")))
-    }));
+    steps.extend(
+        (more > 0)
+            .then(|| Step::at(Stage::Backend, "").unknown(format!("{} not followed", count(more, "more backend")))),
+    );
     steps
 }
 

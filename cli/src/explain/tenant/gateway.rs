@@ -1,16 +1,14 @@
 //! A Gateway: its class, its listeners and its load balancer.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::GATEWAY_API;
-use fairlead_api::tenant_cluster::conditions::{ACCEPTED, PROGRAMMED, RESOLVED_REFS, has_remarks};
-use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
+use fairlead_api::tenant_cluster::{ACCEPTED, GATEWAY_API, GATEWAY_CONTROLLER, PROGRAMMED, RESOLVED_REFS, has_remarks};
 use fairlead_proto::{Kind as Stored, Reason};
 use serde_json::Value;
 
 use super::backend::permitted;
 use super::{Explainer, backend, condition, fails, front, get, items, key, shown, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Stage, Step, StepBuilder};
+use crate::explain::step::{Health, Stage, Step};
 use crate::output::count;
 
 impl Explainer<'_> {
@@ -52,7 +50,7 @@ impl Explainer<'_> {
     /// One entry in the status of a Gateway or a ListenerSet.
     pub(super) fn listener(&self, owner: &Value, status: &Value) -> Step {
         let name = format!("{}/{}", key(owner).1, text(&status["name"]));
-        let place = StepBuilder::new(Stage::Listener, &name);
+        let place = Step::at(Stage::Listener, &name);
         let [accepted, resolved] = [ACCEPTED, RESOLVED_REFS].map(|kind| condition(owner, status, kind));
         match ([accepted, resolved].into_iter().flatten().find(fails), status["attachedRoutes"].as_u64()) {
             _ if self.agent.is_broken() || accepted.is_none() => self.settings(Stage::Listener, &name, accepted),
@@ -79,8 +77,6 @@ impl Explainer<'_> {
             }
             _ => return Ok(None),
         };
-        Ok(Some(
-            StepBuilder::new(Stage::Settings, key(gateway).1).broken(Reason::NotServed, message).remedied_by(remedy),
-        ))
+        Ok(Some(Step::at(Stage::Settings, key(gateway).1).broken(Reason::NotServed, message).remedied_by(remedy)))
     }
 }

@@ -1,7 +1,7 @@
 //! An Ingress. It has no conditions, so the Route that the hub stores is the evidence, and the agent gives the causes.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::labels::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER, OLD_INGRESS_CLASS};
+use fairlead_api::tenant_cluster::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER, OLD_INGRESS_CLASS};
 use fairlead_proto::{Kind as Stored, Protocol, Reason, TraceResponse};
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::api::networking::v1::IngressClass;
@@ -13,7 +13,7 @@ use super::backend::permitted;
 use super::{Explainer, backend, front, items, key, shown, text, verdicts};
 use crate::cluster::list;
 use crate::explain::frontend;
-use crate::explain::step::{Stage, Step, StepBuilder};
+use crate::explain::step::{Stage, Step};
 use crate::output::age;
 
 const EVENTS_SHOWN: usize = 5;
@@ -49,7 +49,7 @@ impl Explainer<'_> {
         frontend::apply_shared(&mut path, verdicts(&trace));
         frontend::apply(&mut path, stored.map_or(&[], |trace| &trace.conditions));
 
-        let place = StepBuilder::new(Stage::Route, format!("Ingress/{name}"));
+        let place = Step::at(Stage::Route, format!("Ingress/{name}"));
         let mut steps = vec![match (&trace, stored) {
             (Err(_), _) => place.unknown("an Ingress has no conditions, so only the hub shows what is served"),
             (_, None) => place.waiting("the hub does not have it"),
@@ -59,10 +59,10 @@ impl Explainer<'_> {
         if !problems.iter().flatten().any(|problem| problem.reason == Reason::InvalidCertificate) {
             let bare = stored.map(|trace| uncertified(ingress, trace)).unwrap_or_default();
             let message = "no Ingress gives this host a usable certificate, so its handshakes fail";
-            steps
-                .extend(bare.into_iter().map(|host| {
-                    StepBuilder::new(Stage::Certificate, host).broken(Reason::InvalidCertificate, message)
-                }));
+            steps.extend(
+                bare.into_iter()
+                    .map(|host| Step::at(Stage::Certificate, host).broken(Reason::InvalidCertificate, message)),
+            );
         }
         // Those who may not ask the agent may still read its Events.
         let warnings = if problems.is_err() { self.warnings(ingress).await? } else { Vec::new() };
@@ -94,9 +94,7 @@ impl Explainer<'_> {
             Some(name) => (format!("its class {name} is not one of Fairlead's"), use_ours),
             None => ("it names no class, and none of Fairlead's is the default".into(), use_ours),
         };
-        Ok(Some(
-            StepBuilder::new(Stage::Settings, key(ingress).1).broken(Reason::NotServed, message).remedied_by(remedy),
-        ))
+        Ok(Some(Step::at(Stage::Settings, key(ingress).1).broken(Reason::NotServed, message).remedied_by(remedy)))
     }
 
     /// The agent's warning Events about an Ingress, the newest first.

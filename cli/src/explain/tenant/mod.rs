@@ -10,8 +10,7 @@ mod sharing;
 mod users;
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::GroupKind;
-use fairlead_api::tenant_cluster::labels::COMPANION_OF;
+use fairlead_api::tenant_cluster::{COMPANION_OF, GroupKind};
 use fairlead_proto::{Origin, Reason, TraceResponse, names};
 use serde_json::Value;
 
@@ -22,7 +21,6 @@ use super::step::{Health, Stage, Step, blame};
 use super::target::{Kind, Target};
 use crate::cluster::{Cluster, Side};
 use crate::exit::Exit;
-use crate::explain::step::StepBuilder;
 
 /// The hub's trace, or why there is none.
 type Trace = Result<TraceResponse, String>;
@@ -84,7 +82,7 @@ impl Explainer<'_> {
 
     /// The verdict on an object's own fields, where its conditions find no fault.
     fn settings(&self, stage: Stage, name: &str, accepted: Option<&Value>) -> Step {
-        let place = StepBuilder::new(stage, name);
+        let place = Step::at(stage, name);
         match accepted {
             _ if self.agent.is_broken() => place.unknown("its status may be out of date"),
             Some(_) => place.healthy("the agent accepts it"),

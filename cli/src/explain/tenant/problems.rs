@@ -4,7 +4,7 @@ use fairlead_proto::{Problem, Reason, Scope};
 use serde_json::Value;
 
 use super::{Explainer, items, key, text};
-use crate::explain::step::{Health, Stage, Step, StepBuilder, mark};
+use crate::explain::step::{Health, Stage, Step, mark};
 use crate::explain::target::Kind;
 
 impl Explainer<'_> {
@@ -32,8 +32,7 @@ impl Explainer<'_> {
             // Otherwise the agent's own step says that something cannot be seen.
             Err(why) if self.agent.step.health == Health::Healthy => {
                 steps.push(
-                    StepBuilder::new(otherwise, "")
-                        .unknown(format!("the agent does not say what it finds wrong: {why}")),
+                    Step::at(otherwise, "").unknown(format!("the agent does not say what it finds wrong: {why}")),
                 );
             }
             Err(_) => {}
@@ -74,7 +73,7 @@ impl Explainer<'_> {
         let problems = self.problems(text(&owner["kind"]), owner).await.unwrap_or_default();
         let served = problems.iter().filter(|problem| listeners.iter().any(|listener| serves(listener, problem)));
         served
-            .map(|it| StepBuilder::new(Stage::Certificate, &it.secret).broken(Reason::parse(&it.reason), &it.message))
+            .map(|it| Step::at(Stage::Certificate, &it.secret).broken(Reason::parse(&it.reason), &it.message))
             .collect()
     }
 }
@@ -100,10 +99,10 @@ fn apply(steps: &mut Vec<Step>, otherwise: Stage, problems: Vec<Problem>) {
             _ => None,
         };
         if let Some(step) = steps.iter_mut().find(|step| vague.is_some() && step.reason == vague) {
-            *step = StepBuilder::new(step.stage, &step.name).broken(reason.clone(), message);
+            *step = Step::at(step.stage, &step.name).broken(reason.clone(), message);
         } else if !secret.is_empty() {
             let place = steps.iter().position(|step| step.stage > Stage::Certificate).unwrap_or(steps.len());
-            steps.insert(place, StepBuilder::new(Stage::Certificate, secret).broken(reason.clone(), message));
+            steps.insert(place, Step::at(Stage::Certificate, secret).broken(reason.clone(), message));
         } else if !shown.iter().any(is_known) {
             mark(steps, otherwise, health, reason.clone(), &message);
         }
@@ -125,8 +124,8 @@ mod tests {
             ..Problem::default()
         };
         let mut steps = vec![
-            StepBuilder::new(Stage::Route, "r").healthy("stored"),
-            StepBuilder::new(Stage::Backend, "b").broken(Reason::BackendNotFound, "none"),
+            Step::at(Stage::Route, "r").healthy("stored"),
+            Step::at(Stage::Backend, "b").broken(Reason::BackendNotFound, "none"),
         ];
         let problems = vec![
             problem(Reason::InvalidPath, "/a", true),

@@ -1,16 +1,16 @@
 //! A route of Gateway API: its parents, their load balancers, and its backends.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::GATEWAY_API;
-use fairlead_api::tenant_cluster::conditions::{ACCEPTED, PARTIALLY_INVALID, RESOLVED_REFS, has_remarks};
-use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
+use fairlead_api::tenant_cluster::{
+    ACCEPTED, GATEWAY_API, GATEWAY_CONTROLLER, PARTIALLY_INVALID, RESOLVED_REFS, has_remarks,
+};
 use fairlead_proto::{DestinationName, Kind as Stored, Protocol, Reason};
 use serde_json::{Value, json};
 
 use super::backend::{Resolved, permitted};
 use super::{Explainer, Trace, backend, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Stage, Step, StepBuilder};
+use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;
 use crate::output::count;
 
@@ -42,7 +42,7 @@ impl Explainer<'_> {
         if seen.is_empty() {
             let remedy = "Name a Gateway in parentRefs, or ask for default Gateways and see the route's Events.";
             return Ok(vec![
-                StepBuilder::new(Stage::Route, title).broken(Reason::NoParent, "it has no parent").remedied_by(remedy),
+                Step::at(Stage::Route, title).broken(Reason::NoParent, "it has no parent").remedied_by(remedy),
             ]);
         }
         if !parents.is_empty() {
@@ -84,7 +84,7 @@ impl Explainer<'_> {
         if dead_ends > 0 && steps.iter().all(|step| step.health != Health::Broken) {
             let message = format!("traffic is refused under {}, for want of a backend", count(dead_ends, "rule"));
             let remedy = "Give each rule a redirect, or a backendRef with a weight above 0. See the route's Events.";
-            steps.push(StepBuilder::new(Stage::Backend, "").broken(Reason::NoDestination, message).remedied_by(remedy));
+            steps.push(Step::at(Stage::Backend, "").broken(Reason::NoDestination, message).remedied_by(remedy));
         }
         Ok(steps)
     }
@@ -102,7 +102,7 @@ impl Explainer<'_> {
             steps.extend(self.up_to_envoy(parent, &own));
         }
         if trace.as_ref().is_ok_and(|trace| !trace.found) {
-            steps.push(StepBuilder::new(Stage::Backend, "").waiting("the hub does not have this route"));
+            steps.push(Step::at(Stage::Backend, "").waiting("the hub does not have this route"));
         }
         steps.extend(backend::steps(backends, trace));
         frontend::apply(&mut steps, trace.as_ref().map_or(&[], |trace| &trace.conditions));
@@ -182,7 +182,7 @@ impl Explainer<'_> {
     async fn referent(&self, namespace: &str, reference: &Value) -> Result<Result<Value, Box<Step>>> {
         let (namespace, name) = (reference["namespace"].as_str().unwrap_or(namespace), text(&reference["name"]));
         let kind = reference["kind"].as_str().unwrap_or("Gateway");
-        let place = StepBuilder::new(Stage::Listener, name);
+        let place = Step::at(Stage::Listener, name);
         let remedy = "Correct the parentRef, or create the Gateway.";
         let resource = match kind {
             "Gateway" => Kind::Gateway.resource(),

@@ -1,15 +1,14 @@
 //! A Service: as a load balancer, a mirror, an export or a backend.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::conditions::{SERVICE_ACCEPTED, SERVICE_READY, has_remarks};
-use fairlead_api::tenant_cluster::labels::{ADOPT, MIRROR_OF, SERVICE_CLASS};
+use fairlead_api::tenant_cluster::{ADOPT, MIRROR_OF, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY, has_remarks};
 use fairlead_proto::{Kind as Stored, Reason};
 use serde_json::Value;
 
 use super::backend::ServiceObjects;
 use super::{Explainer, backend, condition, fails, front, items, key, label, shown, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Stage, Step, StepBuilder};
+use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;
 
 impl Explainer<'_> {
@@ -27,7 +26,7 @@ impl Explainer<'_> {
         let mut steps = self.users(Kind::Service, key(service)).await?;
         if steps.is_empty() && (!objects.companions.is_empty() || self.has_routers(key(service).0).await?) {
             let message = "a Router, or a route in another namespace, may send to it: explain that";
-            steps.push(StepBuilder::new(Stage::Route, "").unknown(message));
+            steps.push(Step::at(Stage::Route, "").unknown(message));
             steps.extend(objects.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));
         }
         Ok(if steps.is_empty() { vec![unclaimed] } else { steps })
@@ -81,6 +80,6 @@ impl Explainer<'_> {
             ),
             None => return None,
         };
-        Some(StepBuilder::new(Stage::Settings, "").broken(Reason::NotServed, message).remedied_by(remedy))
+        Some(Step::at(Stage::Settings, "").broken(Reason::NotServed, message).remedied_by(remedy))
     }
 }

@@ -1,21 +1,20 @@
 //! A Service that is shared: a mirror's way to its exporter, and an export's way to its pods.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::labels::{DOMAIN, MIRROR_PLACE};
-use fairlead_api::tenant_cluster::{GroupKind, MirrorPlace};
+use fairlead_api::tenant_cluster::{DOMAIN, GroupKind, MIRROR_PLACE, MirrorPlace};
 use fairlead_proto::{Kind as Stored, Reason};
 use serde_json::Value;
 
 use super::backend::{ServiceObjects, permitted};
 use super::{Explainer, backend, front, items, key, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Stage, Step, StepBuilder};
+use crate::explain::step::{Health, Stage, Step};
 
 const SETS: GroupKind = (DOMAIN, "ExportedServiceSet");
 
 impl Explainer<'_> {
     pub(super) async fn mirror(&mut self, mirror: &Value, objects: &ServiceObjects) -> Result<Vec<Step>> {
-        let step = StepBuilder::new(Stage::Mirror, key(mirror).1);
+        let step = Step::at(Stage::Mirror, key(mirror).1);
         let Ok(place) = serde_json::from_str::<MirrorPlace>(text(&mirror["metadata"]["annotations"][MIRROR_PLACE]))
         else {
             return Ok(vec![step.broken(Reason::NotImported, "the agent has given it no way to the hub")]);
@@ -55,7 +54,7 @@ impl Explainer<'_> {
             for set in permitted(self.cluster.list_optional(SETS, Some(home)).await)?.into_iter().flatten() {
                 let is_it = |entry: &&Value| entry["service"] == format!("{namespace}/{name}");
                 let (status, peer) = (&set.data["status"], set.metadata.name.unwrap_or_default());
-                let place = StepBuilder::new(Stage::Export, format!("to {peer}"));
+                let place = Step::at(Stage::Export, format!("to {peer}"));
                 for refused in items(&status["refusedServices"]).filter(is_it) {
                     steps.push(place.broken(Reason::parse(text(&refused["reason"])), text(&refused["message"])));
                 }
@@ -74,7 +73,7 @@ impl Explainer<'_> {
         let trace = self.trace(Stored::Export, ("Service", namespace, name), &[]).await;
         let stored = trace.as_ref().ok().filter(|trace| trace.found);
         if steps.is_empty() && stored.is_some() {
-            steps.push(StepBuilder::new(Stage::Export, "").healthy("the hub stores it"));
+            steps.push(Step::at(Stage::Export, "").healthy("the hub stores it"));
         }
         if stored.is_some_and(|trace| trace.backends.is_empty()) {
             self.notes.push("an export gets a NodePort only while a peer imports it".into());

@@ -1,13 +1,13 @@
 //! What has no address of its own, a Router or a plain Service, is explained through the routes that name it.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::conditions::{ACCEPTED, RESOLVED_REFS};
+use fairlead_api::tenant_cluster::{ACCEPTED, RESOLVED_REFS};
 use fairlead_proto::Reason;
 use serde_json::Value;
 
 use super::backend::permitted;
 use super::{Explainer, condition, fails, items, key, text};
-use crate::explain::step::{Health, Stage, Step, StepBuilder};
+use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;
 use crate::output::count;
 
@@ -22,7 +22,7 @@ impl Explainer<'_> {
         let delegate = format!("`kubectl fairlead delegate {} NAME` shows how a name is rewritten.", key(router).1);
         if steps[0].health == Health::Healthy {
             let (place, names) =
-                (StepBuilder::new(Stage::Settings, &steps[0].name), status["boundNames"].as_u64().unwrap_or(0));
+                (Step::at(Stage::Settings, &steps[0].name), status["boundNames"].as_u64().unwrap_or(0));
             steps[0] = match failed {
                 Some(failed) => place
                     .broken(Reason::parse(text(&failed["reason"])), text(&failed["message"]))
@@ -41,9 +41,7 @@ impl Explainer<'_> {
         let users = self.users(Kind::Router, key(router)).await?;
         if users.is_empty() {
             let remedy = "Name it in a route's backendRefs, with the group fairlead.dev and the kind Router.";
-            steps.push(
-                StepBuilder::new(Stage::Route, "").broken(Reason::NoRoutes, "no route names it").remedied_by(remedy),
-            );
+            steps.push(Step::at(Stage::Route, "").broken(Reason::NoRoutes, "no route names it").remedied_by(remedy));
         }
         Ok([steps, users].concat())
     }
@@ -70,9 +68,9 @@ impl Explainer<'_> {
         }
         if users.len() > FOLLOWED {
             let more = count(users.len() - FOLLOWED, "more route");
-            steps.push(StepBuilder::new(Stage::Route, "").unknown(format!("{more} not followed")));
+            steps.push(Step::at(Stage::Route, "").unknown(format!("{more} not followed")));
         } else if users.is_empty() && !complete && kind == Kind::Router {
-            steps.push(StepBuilder::new(Stage::Route, "").unknown("none that you may read names it"));
+            steps.push(Step::at(Stage::Route, "").unknown("none that you may read names it"));
         }
         Ok(steps)
     }

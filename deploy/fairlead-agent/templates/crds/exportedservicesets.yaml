@@ -69,12 +69,12 @@ spec:
                       description: Selects Services by their labels.
                       properties:
                         aliases:
-                          description: Other names for some of them. The first that matches applies.
+                          description: Other names for some of the Services. The first that matches applies.
                           items:
                             description: Some Services, by namespace and name.
                             properties:
                               alias:
-                                description: What they are exported as.
+                                description: What the Services are exported as.
                                 properties:
                                   name:
                                     description: "The name. Absent or `*`: the Service's own."
@@ -88,12 +88,12 @@ spec:
                                     type: string
                                 type: object
                               name:
-                                description: Their name, or `*` for any.
+                                description: The Services' name, or `*` for any.
                                 maxLength: 63
                                 pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                                 type: string
                               namespace:
-                                description: Their namespace, or `*` for any.
+                                description: The Services' namespace, or `*` for any.
                                 maxLength: 63
                                 pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                                 type: string
@@ -109,12 +109,12 @@ spec:
                           maxItems: 100
                           type: array
                         namespace:
-                          description: "Their namespace. Absent or `*`: any."
+                          description: "The Services' namespace. Absent or `*`: any."
                           maxLength: 63
                           pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                           type: string
                         selector:
-                          description: Their labels. An empty selector matches every Service.
+                          description: The Services' labels. An empty selector matches every Service.
                           properties:
                             matchExpressions:
                               description: >-
@@ -163,7 +163,7 @@ spec:
                       description: Selects Services by namespace and name.
                       properties:
                         alias:
-                          description: What they are exported as.
+                          description: What the Services are exported as.
                           properties:
                             name:
                               description: "The name. Absent or `*`: the Service's own."
@@ -177,12 +177,12 @@ spec:
                               type: string
                           type: object
                         name:
-                          description: Their name, or `*` for any.
+                          description: The Services' name, or `*` for any.
                           maxLength: 63
                           pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                           type: string
                         namespace:
-                          description: Their namespace, or `*` for any.
+                          description: The Services' namespace, or `*` for any.
                           maxLength: 63
                           pattern: ^(\*|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
                           type: string
@@ -259,12 +259,12 @@ spec:
                 x-kubernetes-list-type: map
               exported:
                 default: 0
-                description: How many Services it exports.
+                description: How many Services the set exports.
                 maximum: 4294967295
                 minimum: 0.0
                 type: integer
               exportedServices:
-                description: The first 500 Services that it exports.
+                description: The first 500 Services that the set exports.
                 items:
                   description: A Service that is exported.
                   properties:
@@ -273,16 +273,16 @@ spec:
                       type: string
                     hubService:
                       description: >-
-                        Its Service in the tenant's namespace of the management cluster, if `hub`
-                        imports it.
+                        The export's Service in the tenant's namespace of the management cluster, if
+                        `hub` imports it.
                       type: string
                     importers:
-                      description: The peers that import it.
+                      description: The peers that import the Service.
                       items:
                         type: string
                       type: array
                     service:
-                      description: Its namespace and name.
+                      description: The Service's namespace and name.
                       type: string
                   required:
                   - exportedAs
@@ -291,18 +291,18 @@ spec:
                 type: array
               imported:
                 default: 0
-                description: How many of those a peer imports.
+                description: How many of the exported Services a peer imports.
                 maximum: 4294967295
                 minimum: 0.0
                 type: integer
               refused:
                 default: 0
-                description: How many Services it selects and does not export.
+                description: How many Services the set selects and does not export.
                 maximum: 4294967295
                 minimum: 0.0
                 type: integer
               refusedServices:
-                description: The first 100 Services that it selects and does not export.
+                description: The first 100 Services that the set selects and does not export.
                 items:
                   description: A Service that a rule selects, and that is not exported.
                   properties:
@@ -310,10 +310,10 @@ spec:
                       description: The cause and the remedy.
                       type: string
                     reason:
-                      description: Why, in one word.
+                      description: Why the Service is not exported, in one word.
                       type: string
                     service:
-                      description: Its namespace and name.
+                      description: The Service's namespace and name.
                       type: string
                   required:
                   - message

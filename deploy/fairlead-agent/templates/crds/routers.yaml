@@ -244,12 +244,12 @@ spec:
                   description: A rule that never binds.
                   properties:
                     line:
-                      description: The line of the table on which it starts.
+                      description: The line of the table on which the rule starts.
                       maximum: 4294967295
                       minimum: 0.0
                       type: integer
                     message:
-                      description: The same in a sentence.
+                      description: The reason in a sentence.
                       type: string
                     reason:
                       description: Unreached, Negative, TooDeep, or Refuses for one that ends in `!` or `$`.

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use fairlead_api::tenant_cluster::PortRef;
 use fairlead_dtab::router::ROUTER;
 use fairlead_proto::destination::HttpVersion;
-use fairlead_proto::validate::quoted;
 use fairlead_proto::{Destination, Reason};
 use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::HttpRouteRulesBackendRefs;
@@ -13,10 +12,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{ClientCertificate, RouteContext, RouteKind};
-use crate::annotations::guard::Guard;
+use crate::annotations::Guard;
 use crate::backend;
 use crate::backend::{Client, grants};
-use crate::notice::Notice;
+use crate::notice::{Notice, quoted};
 use crate::sources::gateway::{policy, referent};
 use crate::sources::router;
 

@@ -26,7 +26,7 @@ use self::rules::Translation;
 use self::status::Outcome;
 use super::layout::Request;
 use super::{annotations, conditions, policy};
-use crate::annotations::guard::Guard;
+use crate::annotations::Guard;
 use crate::backend::Client;
 use crate::catalog::Id;
 use crate::engine::{Fact, JobContext, Reader, origin};

@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{RouteContext, RouteKind};
-use crate::annotations::guard::Guard;
-use crate::annotations::selector;
+use crate::annotations::{Guard, selector};
 use crate::cache::Namespace;
 use crate::checks::near_miss;
 use crate::engine::{Fact, JobContext, Reader};

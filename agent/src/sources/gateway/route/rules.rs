@@ -1,7 +1,6 @@
 //! Translates a route's rules. One that cannot be honoured keeps its requests and fails them, since dropping it would
 //! hand them to a broader rule that may lack its protection. If it is guarded, they get 403.
 
-use fairlead_proto::validate::quoted;
 use fairlead_proto::{Match, Reason, Retry, Rule, WeightedDestination, validate};
 use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::{HttpRouteRules, HttpRouteRulesRetry};
@@ -9,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::backends::{BackendRef, Backends, Target};
 use super::{RouteKind, backends, filters, matches};
-use crate::annotations::guard::Guard;
+use crate::annotations::Guard;
 use crate::backend::Client;
-use crate::notice::Notice;
+use crate::notice::{Notice, quoted};
 use crate::sources::gateway::decode;
 use crate::sources::router;
 

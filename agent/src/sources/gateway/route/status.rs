@@ -1,7 +1,6 @@
 //! Writes a route's status.
 
-use fairlead_api::tenant_cluster::conditions::{ACCEPTED, PARTIALLY_INVALID, ROUTE_ACCEPTED};
-use fairlead_api::tenant_cluster::labels::GATEWAY_CONTROLLER;
+use fairlead_api::tenant_cluster::{ACCEPTED, GATEWAY_CONTROLLER, PARTIALLY_INVALID, ROUTE_ACCEPTED};
 use fairlead_proto::reasons::Owner;
 use fairlead_proto::{Digest, Reason};
 use fairlead_runtime::Key;
@@ -12,7 +11,7 @@ use super::parents::Binding;
 use super::{Attached, PortGrant, RouteContext, Stored};
 use crate::catalog::Answer;
 use crate::checks::conditions as failing;
-use crate::engine::problems::KnownProblem;
+use crate::engine::KnownProblem;
 use crate::notice::{Notice, condition};
 use crate::sources::gateway::conditions::{Entries, Observation, sentences};
 use crate::sources::gateway::{conditions, report};

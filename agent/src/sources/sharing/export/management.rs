@@ -2,15 +2,12 @@
 
 use fairlead_proto::names::HUB_PEER;
 use fairlead_proto::put::Object;
-use fairlead_proto::{
-    Addressing, Audience, ExportRef, ExportedPort, Family, Kind, LoadBalancer, Origin, names, validate,
-};
+use fairlead_proto::{Addressing, Audience, ExportRef, ExportedPort, Family, Kind, LoadBalancer, names, validate};
 use fairlead_runtime::Key;
 
 use super::service::objection;
 use super::status::ExportAnswer;
-use crate::engine;
-use crate::engine::{JobContext, Reader};
+use crate::engine::{JobContext, Reader, origin};
 use crate::sources::sharing::listener;
 
 /// Plans the load balancer for the export `name`, and adds what the hub says of it to `answer`.
@@ -19,7 +16,8 @@ pub fn plan(cx: &JobContext, name: &Key, created: i64, ports: &[ExportedPort], a
     if !importers.iter().any(|peer| peer == HUB_PEER) {
         return;
     }
-    let origin = origin(cx, name);
+    // The origin stands for the name and not for a Service, so the address outlives the Services with that name.
+    let origin = origin("Export", name, cx.cluster_uid());
     let id = (Kind::LoadBalancer, names::load_balancer(&origin));
     let export = ExportRef { namespace: origin.namespace.clone(), name: origin.name.clone(), ..Default::default() };
     let listeners = ports.iter().map(|p| listener(p.port, p.protocol(), ExportRef { port: p.port, ..export.clone() }));
@@ -49,10 +47,5 @@ pub fn hold(cx: &JobContext, export: &Key) {
 
 /// What the hub calls an export's load balancer, and its Service.
 pub fn name(cx: &Reader, export: &Key) -> String {
-    names::load_balancer(&origin(cx, export))
-}
-
-/// The origin stands for the exported name and not for a Service, so the address outlives the Services with that name.
-fn origin(cx: &Reader, export: &Key) -> Origin {
-    engine::origin("Export", export, cx.cluster_uid())
+    names::load_balancer(&origin("Export", export, cx.cluster_uid()))
 }

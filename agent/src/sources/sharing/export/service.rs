@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use fairlead_api::tenant_cluster::carried_port;
-use fairlead_api::tenant_cluster::conditions::ACCEPTED;
+use fairlead_api::tenant_cluster::{ACCEPTED, carried_port};
 use fairlead_proto::names::{DEFAULT_PEER, HUB_PEER};
 use fairlead_proto::put::Object;
 use fairlead_proto::{Export, ExportedName, ExportedPort, Kind, Port, Reason, names, validate};
@@ -12,7 +11,7 @@ use fairlead_runtime::Key;
 use super::naming::NameClaim;
 use super::status::{ExportAnswer, Outcome};
 use super::{management, set};
-use crate::annotations::guard::Guard;
+use crate::annotations::Guard;
 use crate::backend::mirror::mirror_of;
 use crate::cache::Service;
 use crate::catalog::{Answer, Id};

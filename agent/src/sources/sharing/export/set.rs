@@ -1,7 +1,6 @@
 //! Plans one ExportedServiceSet: whether its rules are in force, and its status.
 
-use fairlead_api::tenant_cluster::labels::DOMAIN;
-use fairlead_api::tenant_cluster::{ExportedServiceSet, ExportedServiceSetSpec, ExportedServiceSetStatus};
+use fairlead_api::tenant_cluster::{DOMAIN, ExportedServiceSet, ExportedServiceSetSpec, ExportedServiceSetStatus};
 use fairlead_proto::Reason;
 use fairlead_proto::names::DEFAULT_PEER;
 use fairlead_runtime::conditions::Verdict;
@@ -10,7 +9,7 @@ use serde_json::json;
 
 use super::rules::Rules;
 use super::status;
-use crate::annotations::guard::Guard;
+use crate::annotations::Guard;
 use crate::cache::{Source, Watched};
 use crate::checks::conditions as failing;
 use crate::engine::{Fact, Job, JobContext, Reader};

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 
-use fairlead_api::tenant_cluster::conditions::{ACCEPTED, READY};
-use fairlead_api::tenant_cluster::{ExportedService, ExportedServiceSetStatus, RefusedService};
+use fairlead_api::tenant_cluster::{ACCEPTED, ExportedService, ExportedServiceSetStatus, READY, RefusedService};
 use fairlead_proto::Reason;
 use fairlead_proto::names::{DEFAULT_PEER, HUB_PEER};
 use fairlead_runtime::conditions::Verdict;

@@ -67,8 +67,8 @@ fn import(cx: &JobContext, offer: &Offer, import_proxy: &str, at: &Key, existing
             remove(cx, at, existing);
             let allowed = if allowed.is_empty() { "none".into() } else { allowed.join(", ") };
             let message = format!(
-                "this tenant may not use the gateway {import_proxy}. Ask the hub's operator to add it to spec.gateways of \
-                 the Tenant, or choose another. The gateways that are allowed: {allowed}."
+                "this tenant may not use the import Proxy {import_proxy}. Ask the hub's operator to add it to \
+                 spec.gateways of the Tenant, or choose another. Those that are allowed: {allowed}."
             );
             return Err(Notice::warning(Reason::GatewayNotAllowed, message));
         }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use fairlead_proto::names;
-use fairlead_proto::validate::quoted;
 use kube::core::Selector;
 use serde::{Deserialize, Deserializer};
-use serde_saphyr::{Error, Spanned};
+use serde_saphyr::{Error, Spanned, budget, options};
 
 use crate::annotations::selector;
 use crate::backend::mirror::SelectorSet;
+use crate::notice::quoted;
 
 /// The most nodes in the text, counting an anchor's nodes each time that it is used.
 const NODES: usize = 50_000;
@@ -58,10 +58,8 @@ fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(field: D) -> Result<O
 
 /// Reads all of `text` or none of it, since a condition that was skipped would select more.
 pub fn read(text: &str) -> Result<Vec<SelectorSet>, Fault> {
-    let options = serde_saphyr::options! {
-        with_snippet: false,
-        budget: serde_saphyr::budget! { max_nodes: NODES, max_total_scalar_bytes: 64 * NODES, enforce_alias_anchor_ratio: false },
-    };
+    let budget = budget! { max_nodes: NODES, max_total_scalar_bytes: 64 * NODES, enforce_alias_anchor_ratio: false };
+    let options = options! { with_snippet: false, budget: budget };
     let documents: Vec<Vec<Blankable<Set>>> =
         serde_saphyr::from_multiple_with_options(text, options).map_err(|error| explain(text, &error))?;
     documents.iter().flatten().map(checked).collect()

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use fairlead_api::tenant_cluster::labels::{MIRROR_DOMAIN, MIRROR_PLACE, SLICE_MANAGER, SLICE_SERVICE};
-use fairlead_api::tenant_cluster::{MirrorPlace, carried_port};
+use fairlead_api::tenant_cluster::{
+    MIRROR_DOMAIN, MIRROR_PLACE, MirrorPlace, SLICE_MANAGER, SLICE_SERVICE, carried_port,
+};
 use fairlead_proto::{Family, names};
 use fairlead_runtime::{Entry, Key, Write};
 use k8s_openapi::api::core::v1 as core;

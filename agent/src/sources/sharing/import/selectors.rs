@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use fairlead_proto::Reason;
-use fairlead_proto::validate::quoted;
 use fairlead_runtime::Key;
 
 use super::config_map::{Applied, Data, Wanted};
 use super::configuration;
 use crate::backend::mirror::{SelectorSet, Selectors};
 use crate::engine::{Job, JobContext};
-use crate::notice::Notice;
+use crate::notice::{Notice, quoted};
 
 pub const JOB: Job = Job::new("service-selector", run);
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_api::tenant_cluster::labels::{
+use fairlead_api::tenant_cluster::{
     MIRROR_COPIED_LABELS, MIRROR_IMPORT_PROXY, MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE,
 };
 use fairlead_proto::{Offer, names};
