@@ -72,29 +72,29 @@ pub(crate) fn count_event(event: &Write) {
 
 pub(crate) async fn serve(listener: TcpListener) -> std::io::Result<()> {
     let fill = |mut exposition: Exposition| async move {
-        let reading = SCRAPES.ask().await.unwrap_or_default();
-        reading.work.record(&mut exposition);
-        record_catalog(&mut exposition, &reading);
-        record_problems(&mut exposition, &reading);
-        record_link(&mut exposition, &reading);
+        let snapshot = SCRAPES.ask().await.unwrap_or_default();
+        snapshot.work.record(&mut exposition);
+        record_catalog(&mut exposition, &snapshot);
+        record_problems(&mut exposition, &snapshot);
+        record_link(&mut exposition, &snapshot);
         exposition
     };
     fairlead_runtime::metrics::serve(listener, "fairlead_agent", fill).await
 }
 
-fn record_catalog(exposition: &mut Exposition, reading: &Snapshot) {
-    let if_leading = |figure: f64| reading.work.leading.then_some(figure);
-    let lag = if_leading(reading.catalog.lag.as_secs_f64());
+fn record_catalog(exposition: &mut Exposition, snapshot: &Snapshot) {
+    let if_leading = |figure: f64| snapshot.work.leading.then_some(figure);
+    let lag = if_leading(snapshot.catalog.lag.as_secs_f64());
     exposition.gauge("sync_lag_seconds", "The age of the oldest change that the hub has not confirmed", lag);
-    exposition.gauge("unsynced_objects", "Objects with such a change", if_leading(reading.catalog.unsynced as f64));
+    exposition.gauge("unsynced_objects", "Objects with such a change", if_leading(snapshot.catalog.unsynced as f64));
     exposition.histogram("sync_duration_seconds", "How long the hub took to confirm a change", &SYNCS);
 
     let objects =
-        KINDS.iter().filter_map(|kind| Some(([kind.label()], if_leading(reading.catalog.objects.get(kind))?)));
+        KINDS.iter().filter_map(|kind| Some(([kind.label()], if_leading(snapshot.catalog.objects.get(kind))?)));
     exposition.gauges("objects", "Objects that the hub should hold", ["kind"], objects);
     for (name, help, tally) in [
-        ("refused_objects", "Objects whose latest version the hub does not store", &reading.catalog.refused),
-        ("unserved_objects", "Objects that the hub stores and that do not serve", &reading.catalog.unserved),
+        ("refused_objects", "Objects whose latest version the hub does not store", &snapshot.catalog.refused),
+        ("unserved_objects", "Objects that the hub stores and that do not serve", &snapshot.catalog.unserved),
     ] {
         let rows = tally.iter().map(|((kind, reason), count)| ([kind.label(), reason], count));
         exposition.gauges(name, help, ["kind", "reason"], rows);

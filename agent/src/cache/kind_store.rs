@@ -104,7 +104,7 @@ impl Registered {
             id: TypeId::of::<T>(),
             source: T::SOURCE,
             read: |json| Ok(Box::new(T::of(serde_json::from_str(json)?))),
-            new_store: || Box::new(KindStore::<T> { store: Store::default(), index: BTreeSet::new(), kind: None }),
+            new_store: || Box::new(KindStore::<T> { store: Store::default(), index: BTreeSet::new() }),
         }
     }
 }
@@ -114,8 +114,6 @@ pub(super) struct KindStore<T> {
     pub store: Store<T>,
     /// Pairs of an index key and the key of an object that has it.
     index: BTreeSet<(Key, Key)>,
-    /// The kind in the version that is watched. `None` while its CRD is not installed.
-    kind: Option<Kind>,
 }
 
 impl<T> KindStore<T> {
@@ -127,8 +125,7 @@ impl<T> KindStore<T> {
 
 pub(super) trait AnyStore: Any + Send {
     fn apply(&mut self, event: Event<Erased>) -> Vec<Change>;
-    fn serve(&mut self, kind: Option<Kind>);
-    fn kind(&self) -> Option<&Kind>;
+
     fn is_listed(&self) -> bool;
     fn keys(&self) -> Vec<Key>;
 }
@@ -154,14 +151,6 @@ impl<T: Watched> AnyStore for KindStore<T> {
             }
         }
         changes
-    }
-
-    fn serve(&mut self, kind: Option<Kind>) {
-        self.kind = kind;
-    }
-
-    fn kind(&self) -> Option<&Kind> {
-        self.kind.as_ref()
     }
 
     fn is_listed(&self) -> bool {

@@ -57,6 +57,8 @@ pub enum HealthPortState {
 /// One store for each watched kind. A kind that is not watched reads as empty.
 pub struct ClusterCache {
     stores: HashMap<TypeId, Box<dyn AnyStore>>,
+    /// Each installed kind, in the version that is watched.
+    kinds: HashMap<TypeId, Kind>,
     pub(crate) health_port: HealthPortState,
 }
 
@@ -64,7 +66,7 @@ impl ClusterCache {
     /// An empty cache for these kinds.
     pub fn new(kinds: &[Registered]) -> Self {
         let stores = kinds.iter().map(|kind| (kind.id, (kind.new_store)())).collect();
-        Self { stores, health_port: HealthPortState::default() }
+        Self { stores, kinds: HashMap::new(), health_port: HealthPortState::default() }
     }
 
     /// Takes in an update, and returns what it has changed.
@@ -72,7 +74,8 @@ impl ClusterCache {
         match update {
             Update::Objects(id, event) => self.stores.get_mut(&id).map(|store| store.apply(event)).unwrap_or_default(),
             Update::Served(id, kind) => {
-                self.stores.entry(id).and_modify(|store| store.serve(kind));
+                self.kinds.remove(&id);
+                self.kinds.extend(kind.map(|kind| (id, kind)));
                 self.keys(id).into_iter().map(|key| Change::Version(id, key)).chain([Change::Whole(id)]).collect()
             }
             Update::SampleNodes(sender) => {
@@ -101,7 +104,7 @@ impl ClusterCache {
 
     /// A type's kind in the version that is watched. `None` if it is not installed.
     pub(crate) fn kind(&self, id: TypeId) -> Option<&Kind> {
-        self.stores.get(&id)?.kind()
+        self.kinds.get(&id)
     }
 
     /// The last readable version of an object.

@@ -45,6 +45,7 @@ pub struct ProblemStore(HashMap<Arc<WorkItem>, Vec<KnownProblem>>);
 
 impl ProblemStore {
     pub(super) fn set(&mut self, work: &Arc<WorkItem>, mut problems: Vec<KnownProblem>) {
+        // Any other failure says more than that a route has no destination.
         if problems.iter().any(|it| it.notice.fails && it.notice.reason != Reason::NoDestination) {
             problems.retain(|it| it.notice.reason != Reason::NoDestination);
         }

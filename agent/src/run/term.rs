@@ -101,8 +101,8 @@ impl<'a> Term<'a> {
                 () = leadership.lost() => break,
                 Some(ended) = link.join_next() => anyhow::bail!("the link to the hub ended: {ended:?}"),
                 Some(update) = updates.recv() => self.observe(update),
-                Some(link_events) = link_events.recv() => self.hear(link_events),
-                Some(scrape) = scrapes.recv() => drop(scrape.send(self.reading())),
+                Some(event) = link_events.recv() => self.hear(event),
+                Some(scrape) = scrapes.recv() => drop(scrape.send(self.snapshot())),
                 // Before the dry run is over, a missing problem would mean nothing.
                 Some((scope, answer)) = questions.recv(), if self.dry_run.is_none() => {
                     drop(answer.send(self.planner.problems().list(&scope)));
@@ -145,7 +145,7 @@ impl<'a> Term<'a> {
         Ok(())
     }
 
-    fn reading(&mut self) -> Snapshot {
+    fn snapshot(&mut self) -> Snapshot {
         let work = Work { leading: true, queued: self.queue.len(), failing: self.writer.failures().len() };
         Snapshot::of(&mut self.planner, work, self.outbound.is_some())
     }
@@ -177,8 +177,8 @@ impl<'a> Term<'a> {
         }
     }
 
-    fn hear(&mut self, link_events: LinkEvent) {
-        match link_events {
+    fn hear(&mut self, event: LinkEvent) {
+        match event {
             LinkEvent::Connected(outbound) => {
                 self.outbound = Some(outbound);
                 let woken = self.planner.connect();

@@ -25,17 +25,17 @@ pub(super) struct Watches {
     pub listed: Arc<AtomicBool>,
     sender: mpsc::Sender<Update>,
     watches: Vec<Watch>,
-    custom: Vec<OptionalWatch>,
+    optional: Vec<OptionalWatch>,
 }
 
 impl Watches {
     pub fn start(client: &Client, registry: &Registry, own_namespace: &str, tasks: &mut JoinSet<()>) -> Self {
         let (sender, updates) = mpsc::channel(UPDATES);
-        let (mut cache, mut watches, mut custom) = (ClusterCache::new(&registry.kinds), Vec::new(), Vec::new());
+        let (mut cache, mut watches, mut optional) = (ClusterCache::new(&registry.kinds), Vec::new(), Vec::new());
         for &registered in &registry.kinds {
             let (source, scope) = (registered.source, scope(registered.source.part, own_namespace));
             if source.custom {
-                custom.push(OptionalWatch::start(client, registered, scope, &sender, tasks));
+                optional.push(OptionalWatch::start(client, registered, scope, &sender, tasks));
             } else {
                 let kind = source.in_version(source.versions[0]);
                 cache.apply(Update::Served(registered.id, Some(kind.clone())));
@@ -44,7 +44,7 @@ impl Watches {
                 watches.push(watch);
             }
         }
-        Self { cache, updates, listed: Arc::default(), sender, watches, custom }
+        Self { cache, updates, listed: Arc::default(), sender, watches, optional }
     }
 
     /// Starts to probe the nodes' health port, unless `policy` names it. The cluster is not listed before the first result.
@@ -71,12 +71,12 @@ impl Watches {
     /// Returns once this replica leads and knows all that the last leader can have known. An inventory from older
     /// stores would make the hub delete what was created since.
     pub async fn await_turn(&mut self, mut leadership: Leadership) {
-        let (watches, custom) = (self.watches.clone(), self.custom.clone());
+        let (watches, optional) = (self.watches.clone(), self.optional.clone());
         self.follow_until(async {
             loop {
                 leadership.gained().await;
                 let built_in = try_join_all(watches.iter().map(Watch::caught_up));
-                match try_join(built_in, try_join_all(custom.iter().map(OptionalWatch::caught_up))).await {
+                match try_join(built_in, try_join_all(optional.iter().map(OptionalWatch::caught_up))).await {
                     Ok(_) if leadership.is_held() => return,
                     Ok(_) => {}
                     Err(cause) => {

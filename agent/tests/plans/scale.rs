@@ -45,7 +45,7 @@ const AGES: Duration = Duration::from_secs(600);
 /// The work that the agent did before it came to rest.
 #[derive(Debug, Default, PartialEq)]
 struct Work {
-    passes: usize,
+    runs: usize,
     reads: usize,
     /// Objects sent to the hub, or withdrawn.
     messages: usize,
@@ -101,17 +101,17 @@ fn tenant(each: u16) -> Rig {
 fn rest(rig: &mut Rig) -> Work {
     let (mut work, reads, events) = (Work::default(), rig.planner().reads(), rig.events.len());
     loop {
-        let before = work.passes;
-        work.passes += rig.settle().len();
+        let before = work.runs;
+        work.runs += rig.settle().len();
         let messages: Vec<_> = std::iter::from_fn(|| rig.planner().catalog().next_message()).collect();
         work.messages += messages.len();
-        work.passes += messages.into_iter().filter_map(served).map(|answer| rig.hear(answer).len()).sum::<usize>();
+        work.runs += messages.into_iter().filter_map(served).map(|answer| rig.hear(answer).len()).sum::<usize>();
         work.writes.extend(rig.store().into_iter().map(|target| target.kind.name.into_owned()));
-        work.passes += rig.settle().len();
-        if work.passes == before {
-            work.passes += rig.advance(AGES).len();
+        work.runs += rig.settle().len();
+        if work.runs == before {
+            work.runs += rig.advance(AGES).len();
         }
-        if work.passes == before {
+        if work.runs == before {
             return Work { reads: rig.planner().reads() - reads, events: rig.events.len() - events, ..work };
         }
     }
@@ -145,7 +145,7 @@ fn one_object_comes_and_goes_with_the_same_work_among_thousands_and_leaves_nothi
         assert_eq!(rig.planner().kept(), kept);
         // The nodes are one object at the hub, so each of their job's runs reads them all.
         let [.., (coming, going)] = &mut work;
-        [coming, going].into_iter().for_each(|work| work.reads -= work.passes * usize::from(each));
+        [coming, going].into_iter().for_each(|work| work.reads -= work.runs * usize::from(each));
         work
     };
     let few = work(10);

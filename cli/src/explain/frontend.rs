@@ -2,6 +2,7 @@
 
 use fairlead_api::names;
 use fairlead_proto::{Condition, FrontendPath, Reason};
+use fairlead_runtime::Key;
 
 use super::step::{Health, Stage, Step, StepBuilder, blame};
 use crate::output::count;
@@ -106,7 +107,7 @@ fn front_service(frontend: &FrontendPath) -> Step {
 }
 
 fn bridge(frontend: &FrontendPath) -> Option<Step> {
-    let (namespace, proxy) = frontend.proxy.split_once('/')?;
+    let Key { namespace, name: proxy } = &Key::parse(&frontend.proxy);
     let place = Step::at(Stage::Bridge, format!("{namespace}/{}", names::fleet(proxy)));
     Some(listing(&place, frontend.bridged?, frontend.envoys_ready == 0))
 }

@@ -7,20 +7,22 @@ mod addressing;
 mod balancer;
 mod claim;
 mod contention;
-mod job;
 mod status;
 mod wait;
 
 use fairlead_proto::put::Object;
 use fairlead_proto::{Kind, LoadBalancer, Reason, names, validate};
-use fairlead_runtime::{Action, Key, Write};
+use fairlead_runtime::{Action, Key, ObjectRef, Write};
+use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
 
 use self::claim::Ownership;
+use self::contention::{LastWrite, Pace};
 pub(crate) use self::status::abandon;
 use crate::annotations::{Findings, Settings};
 use crate::cache::Service;
-use crate::catalog::{Answer, Desired, Id, kept};
+use crate::catalog::{Answer, Desired, Id, Item, kept};
+use crate::checks::conditions as failing;
 use crate::engine::{Job, JobContext, Registry, origin};
 use crate::notice::Notice;
 use crate::{backend, nodes};
@@ -36,7 +38,7 @@ struct Plan {
 }
 
 pub(crate) fn register(registry: &mut Registry) {
-    registry.for_each::<Service>(Job::new("service", job::run));
+    registry.for_each::<Service>(Job::new("service", run));
 }
 
 impl Plan {
@@ -50,6 +52,49 @@ impl Plan {
 /// The kind and name at the hub of the Service `key`.
 pub fn id(key: &Key) -> Id {
     (Kind::LoadBalancer, names::load_balancer(&origin("Service", key, "")))
+}
+
+fn run(cx: &JobContext, key: &Key) {
+    let (service, id, target) = (cx.service(key), id(key), ObjectRef::of::<core::Service>(key));
+    let mut plan = plan(cx, key);
+    let uid = service.map_or("", |service| &service.revision.uid);
+    if service.is_none() {
+        cx.out.recall::<LastWrite>();
+    }
+    if let Some(service) = service.filter(|service| service.has_our_conditions()) {
+        failing::report(cx, &target, &service.conditions);
+    }
+
+    // While a write to the Service is under way this status is dropped, and the job runs again afterwards.
+    if cx.out.can_write(&target) {
+        pace(cx, &target, uid, &mut plan);
+        plan.news.iter().for_each(|notice| cx.out.event(&target, uid, notice));
+    }
+    plan.asides.iter().for_each(|aside| cx.out.event_once(&target, uid, aside));
+    plan.status.into_iter().for_each(|write| cx.out.write(write));
+    let item = Item {
+        created: service.map_or(0, |service| service.created),
+        shown_addresses: service.map(|service| service.shown_addresses()).unwrap_or_default(),
+        desired: plan.desired,
+    };
+    cx.out.set_item(id, item);
+}
+
+/// Holds the status back if another controller keeps undoing the address in it.
+fn pace(cx: &JobContext, target: &ObjectRef, uid: &str, plan: &mut Plan) {
+    // The writer paces a write that fails, and no rival is to blame for repeating it.
+    let Some(ingress) = plan.ingress().filter(|_| !cx.failures().contains_key(target)) else { return };
+    let mut last = cx.out.recall::<LastWrite>();
+    let turn = contention::turn(&mut last, uid, ingress, cx.instant());
+    last.into_iter().for_each(|last| cx.out.remember(last));
+    match turn {
+        Pace::Write => {}
+        Pace::Contested => plan.news.push(contention::notice()),
+        Pace::Wait(due) => {
+            (plan.status, plan.news) = (None, Vec::new());
+            cx.wake_at(due);
+        }
+    }
 }
 
 fn plan(cx: &JobContext, key: &Key) -> Plan {

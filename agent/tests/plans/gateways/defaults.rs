@@ -6,39 +6,39 @@ const ASKS: &str = "useDefaultGateways: All";
 
 #[test]
 fn a_route_that_asks_binds_to_each_default_that_admits_it() {
-    let mut world = World::with_gateway(HTTP);
+    let mut fixture = Fixture::with_gateway(HTTP);
     for key in ["shop/one", "shop/two", "bank/closed"] {
-        world.gateway(key, &format!("defaultScope: All, listeners: [{HTTP}]"));
+        fixture.gateway(key, &format!("defaultScope: All, listeners: [{HTTP}]"));
     }
-    world.apply("HTTPRoute", "shop/site", &format!("{ASKS}, parentRefs: [{{name: front}}, {{name: two}}], {TO_WEB}"));
-    world.apply("HTTPRoute", "shop/quiet", TO_WEB);
-    assert_eq!(world.parents("HTTPRoute", "shop/site"), ["front", "two", "one"]);
-    assert_eq!((world.sent("site").unwrap().attachments.len(), world.sent("quiet")), (3, None));
-    assert!(world.status("Gateway", "shop/one").to_string().contains("DefaultGateway"));
-    assert!(world.rig.events.is_empty(), "{:?}", world.rig.events);
+    fixture.apply("HTTPRoute", "shop/site", &format!("{ASKS}, parentRefs: [{{name: front}}, {{name: two}}], {TO_WEB}"));
+    fixture.apply("HTTPRoute", "shop/quiet", TO_WEB);
+    assert_eq!(fixture.parents("HTTPRoute", "shop/site"), ["front", "two", "one"]);
+    assert_eq!((fixture.sent("site").unwrap().attachments.len(), fixture.sent("quiet")), (3, None));
+    assert!(fixture.status("Gateway", "shop/one").to_string().contains("DefaultGateway"));
+    assert!(fixture.rig.events.is_empty(), "{:?}", fixture.rig.events);
 
-    world.gateway("shop/one", &format!("listeners: [{HTTP}]"));
-    assert_eq!(world.parents("HTTPRoute", "shop/site"), ["front", "two"]);
-    assert!(!world.status("Gateway", "shop/one").to_string().contains("DefaultGateway"));
+    fixture.gateway("shop/one", &format!("listeners: [{HTTP}]"));
+    assert_eq!(fixture.parents("HTTPRoute", "shop/site"), ["front", "two"]);
+    assert!(!fixture.status("Gateway", "shop/one").to_string().contains("DefaultGateway"));
 }
 
 #[test]
 fn a_route_that_finds_no_default_hears_why() {
-    let mut world = World::with_gateway(HTTP);
-    world.put("HTTPRoute", "bank/pay", ASKS);
-    assert!(world.rig.events.is_empty());
-    world.rest();
-    world.assert_event(
+    let mut fixture = Fixture::with_gateway(HTTP);
+    fixture.put("HTTPRoute", "bank/pay", ASKS);
+    assert!(fixture.rig.events.is_empty());
+    fixture.rest();
+    fixture.assert_event(
         "HTTPRoute bank/pay: Warning NoDefaultGateway: This route asks for default Gateways, and Fairlead",
     );
-    world.gateway("shop/front", &format!("defaultScope: All, listeners: [{HTTP}]"));
-    world.assert_event("none admits it. shop/front: No listener admits routes from bank.");
+    fixture.gateway("shop/front", &format!("defaultScope: All, listeners: [{HTTP}]"));
+    fixture.assert_event("none admits it. shop/front: No listener admits routes from bank.");
 }
 
 #[test]
 fn annotations_are_read_in_any_case_and_spacing_and_a_field_wins() {
-    let mut world = World::with_gateway(HTTP);
-    world.apply("HTTPRoute", "shop/site", TO_WEB);
+    let mut fixture = Fixture::with_gateway(HTTP);
+    fixture.apply("HTTPRoute", "shop/site", TO_WEB);
     for (typed, means_all) in [
         ("All", true),
         ("None", false),
@@ -49,17 +49,17 @@ fn annotations_are_read_in_any_case_and_spacing_and_a_field_wins() {
         ("true", false),
     ] {
         for (on_gateway, on_route) in [(typed, "All"), ("All", typed)] {
-            world.annotate("Gateway", "shop/front", json!({"fairlead.dev/default-scope": on_gateway}));
-            world.annotate("HTTPRoute", "shop/site", json!({"fairlead.dev/use-default-gateways": on_route}));
-            assert_eq!(world.sent("site").is_some(), means_all, "{on_gateway:?} {on_route:?}");
+            fixture.annotate("Gateway", "shop/front", json!({"fairlead.dev/default-scope": on_gateway}));
+            fixture.annotate("HTTPRoute", "shop/site", json!({"fairlead.dev/use-default-gateways": on_route}));
+            assert_eq!(fixture.sent("site").is_some(), means_all, "{on_gateway:?} {on_route:?}");
         }
     }
-    world.assert_event(r#"fairlead.dev/default-scope cannot be "Al": use All or None."#);
-    world.apply("HTTPRoute", "shop/site", &format!("useDefaultGateways: None, {TO_WEB}"));
-    assert_eq!(world.sent("site"), None);
+    fixture.assert_event(r#"fairlead.dev/default-scope cannot be "Al": use All or None."#);
+    fixture.apply("HTTPRoute", "shop/site", &format!("useDefaultGateways: None, {TO_WEB}"));
+    assert_eq!(fixture.sent("site"), None);
 
     let misplaced = json!({"fairlead.dev/use-default-gateway": "All", "fairlead.dev/default-scope": "All"});
-    world.annotate("HTTPRoute", "shop/site", misplaced);
-    world.assert_event("Did you mean fairlead.dev/use-default-gateways?");
-    world.assert_event("Put it on the Gateway.");
+    fixture.annotate("HTTPRoute", "shop/site", misplaced);
+    fixture.assert_event("Did you mean fairlead.dev/use-default-gateways?");
+    fixture.assert_event("Put it on the Gateway.");
 }

@@ -26,45 +26,45 @@ fn narrowed_ranges_removed_ports_and_revoked_grants_take_effect_and_the_address_
         ("infrastructure: {parametersRef: {group: a, kind: B, name: c}}", json!({}), false),
     ] {
         for restarts in [false, true] {
-            let mut world = World::new();
-            world.gateway("shop/front", &format!("{address}, {}", listeners(&[1, 2])));
+            let mut fixture = Fixture::new();
+            fixture.gateway("shop/front", &format!("{address}, {}", listeners(&[1, 2])));
             let mut annotations = json!({"fairlead.dev/share-address": "key", "fairlead.dev/ip-families": "IPv6,IPv4"});
-            world.annotate("Gateway", "shop/front", annotations.clone());
-            world.apply("ReferenceGrant", "bank/grant", GRANT);
-            world.apply("TCPRoute", "shop/pay", TO_TILL);
-            let before = world.balancer();
+            fixture.annotate("Gateway", "shop/front", annotations.clone());
+            fixture.apply("ReferenceGrant", "bank/grant", GRANT);
+            fixture.apply("TCPRoute", "shop/pay", TO_TILL);
+            let before = fixture.balancer();
             assert_eq!(before.listeners[0].backends.len(), 1);
 
             annotations["fairlead.dev/source-ranges"] = json!("10.0.0.0/8");
             annotations.as_object_mut().unwrap().extend(bad.as_object().unwrap().clone());
-            let mut gateway = world.object("Gateway", "shop/front").clone();
+            let mut gateway = fixture.object("Gateway", "shop/front").clone();
             gateway["metadata"]["annotations"] = annotations;
             let spec = format!("{{gatewayClassName: fairlead, {spec}, {}}}", listeners(&[1, 3]));
             gateway["spec"] = serde_saphyr::from_str(&spec).unwrap();
-            world.rig.put(gateway);
-            world.rig.remove("ReferenceGrant", "bank/grant");
+            fixture.rig.put(gateway);
+            fixture.rig.remove("ReferenceGrant", "bank/grant");
             if restarts {
-                world.rig.restart();
-                let ((kind, name), held) = world.described(Kind::LoadBalancer, "front").unwrap();
+                fixture.rig.restart();
+                let ((kind, name), held) = fixture.described(Kind::LoadBalancer, "front").unwrap();
                 assert_eq!(held, Desired::Held);
-                world.rig.connect();
+                fixture.rig.connect();
                 let kept = Some(Kept { load_balancer: Some(before.clone()) });
-                world.rig.hear(hub_message::Body::Status(Status {
+                fixture.rig.hear(hub_message::Body::Status(Status {
                     kind: kind.into(),
                     name,
                     kept,
                     ..Status::default()
                 }));
             }
-            world.rest();
+            fixture.rest();
 
-            let after = world.balancer();
+            let after = fixture.balancer();
             assert_eq!(after.addressing, before.addressing, "{spec}");
             assert_eq!(after.source_ranges.unwrap().cidrs, ["10.0.0.0/8"], "{spec}");
             let ports: Vec<_> = after.listeners.iter().map(|listener| listener.port).collect();
             assert_eq!(ports, if gains_ports { &[1, 3][..] } else { &[1] }, "{spec}");
             assert_eq!(after.listeners[0].backends, [], "{spec}");
-            assert!(world.flaws("Gateway", "shop/front").contains("-Programmed"), "{spec}");
+            assert!(fixture.flaws("Gateway", "shop/front").contains("-Programmed"), "{spec}");
         }
     }
 }

@@ -51,26 +51,26 @@ const TO_WEB: &str = "rules: [{backendRefs: [{name: web, port: 80}]}]";
 const ADDRESS: &str = "192.0.2.1";
 
 /// A cluster that stores each status that the agent writes, and a hub that serves whatever it is sent.
-struct World {
+struct Fixture {
     rig: Rig,
     /// Takes from a status what an older CRD would.
     prune: fn(&mut Value),
     created: u32,
 }
 
-impl World {
+impl Fixture {
     fn new() -> Self {
-        let mut world = Self { rig: Rig::new(&[]), prune: |_| {}, created: 0 };
-        world.rig.load(BASE);
-        world.rig.connect();
-        world
+        let mut fixture = Self { rig: Rig::new(&[]), prune: |_| {}, created: 0 };
+        fixture.rig.load(BASE);
+        fixture.rig.connect();
+        fixture
     }
 
     /// With the Gateway `shop/front`.
     fn with_gateway(listeners: &str) -> Self {
-        let mut world = Self::new();
-        world.gateway("shop/front", &format!("listeners: [{listeners}]"));
-        world
+        let mut fixture = Self::new();
+        fixture.gateway("shop/front", &format!("listeners: [{listeners}]"));
+        fixture
     }
 
     fn gateway(&mut self, key: &str, spec: &str) {

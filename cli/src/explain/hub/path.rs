@@ -6,6 +6,7 @@ use anyhow::Result;
 use fairlead_api::{LoadBalancer, Proxy, names};
 use fairlead_proto::backend::Target;
 use fairlead_proto::{Backend, FrontendPath, Kind, Protocol, Reason};
+use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
@@ -118,7 +119,9 @@ impl Explainer<'_> {
             (front.listed, front.front_service) =
                 (self.listed(&namespace, &name).await?, format!("{namespace}/{name}"));
         }
-        if let Some((home, name)) = front.proxy.split_once('/')
+        let Key { namespace: home, name } = Key::parse(&front.proxy);
+        let (home, name) = (&*home, &*name);
+        if !home.is_empty()
             && let Some(proxy) = self.cluster.within::<Proxy>(home).get_opt(name).await?
         {
             front.external = proxy.spec.external.is_some();

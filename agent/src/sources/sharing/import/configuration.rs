@@ -113,7 +113,8 @@ fn explain(text: &str, error: &Error) -> Fault {
             let alike = |name: &&&str| strsim::jaro_winkler(&name.to_lowercase(), &field.to_lowercase()) > 0.9;
             let otherwise = || format!("check its indentation, or use one of {}", expected.join(", "));
             let remedy = expected.iter().find(alike).map_or_else(otherwise, |name| format!("write {name}"));
-            format!("there is no field {}: {remedy}", quoted(field))
+            let what = if expected.contains(&"operator") { "an expression" } else { "a selector set" };
+            format!("{what} has no field {}: {remedy}", quoted(field))
         }
         Error::SerdeMissingField { field, .. } => format!("this expression has no {field}: add it"),
         Error::NullIntoString { .. } => "this has no value: give it one, or remove it".into(),
@@ -212,6 +213,11 @@ mod tests {
     fn a_fault_has_its_line_and_cause() {
         for (text, line, cause) in [
             ("# one\r\n- matchLabel:\r\n    a: b\r\n", 2, "write matchLabels"),
+            (
+                "\u{feff}# a\r\n- {}\r\n- matchLabels: {b: 1}\r\n- shop: east\r\n",
+                4,
+                "a selector set has no field \"shop",
+            ),
             ("- matchLabels:\n  team: a\n", 2, "indentation"),
             ("- matchLabels:\n", 1, "indented below"),
             ("- clusterName: east\n-\n", 2, "needs fields"),
