@@ -1,43 +1,34 @@
 //! Describes a tenant cluster to the hub and writes back its answers.
 //!
 //! ```text
-//! watches ──▶ Cluster ──Subject──▶ Planner ──▶ jobs ──Description──▶ Catalog ◀──▶ link ◀──▶ hub
-//!                ▲                    ▲         │                       │           │
-//!                │                    └─────────┼──────── Answer ───────┘        Identity
-//!                └──── API server ◀── Writes ───┘
+//! watches ──▶ ClusterCache ──Change──▶ Planner ──▶ jobs ──Desired──▶ Catalog ◀──▶ link ◀──▶ hub
+//!                  ▲                      ▲         │                   │
+//!                  │                      └─────────┼───── Answer ──────┘
+//!                  └────── API server ◀── Writes ───┘
 //! ```
 //!
-//! Every replica keeps a [`Cluster`](cluster::Cluster). The holder of the Lease also plans, writes and talks to the
-//! hub. Planning and the catalog are synchronous; only `controller` and `link` wait for anything.
+//! `features` lists the jobs. Most are in `sources`, which build on `backend`, `annotations` and `checks`. Every
+//! replica keeps the cache, and the holder of the Lease also plans, writes and talks to the hub. Only `run` and `link`
+//! wait.
 
-pub mod backend;
+mod annotations;
+mod backend;
+pub mod cache;
 pub mod catalog;
-pub mod cluster;
-mod companion;
-mod controller;
-mod cut_off;
-pub mod dtab;
-pub mod gateway;
-pub mod guard;
-mod ingress;
-pub mod kept;
+mod checks;
+pub mod engine;
+pub mod features;
 mod link;
-pub mod marks;
 mod metrics;
-pub mod nodes;
-pub mod notice;
+mod nodes;
+mod notice;
 pub mod options;
-pub mod planning;
-pub mod router;
-mod selector;
-pub mod service;
-pub mod sharing;
-pub mod tls;
-mod trace;
+mod run;
+pub mod sources;
+mod tls;
 mod uninstall;
-mod values;
 
-pub use self::controller::run;
+pub use self::run::run;
 pub use self::uninstall::Uninstall;
 
 /// The release of this agent.

@@ -2,18 +2,19 @@
 //! new agent would need.
 
 use anyhow::Result;
+use fairlead_api::tenant_cluster::{ExportedServiceSet, IMPORT_CONFIG_MAPS, Router};
 use fairlead_runtime::uninstall::{Found, client_unless_installed, sweep};
 use fairlead_runtime::{Action, Entry, Key, Kind, Revision, Write, logging};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::api::networking::v1::Ingress;
-use kube::Client;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cluster::{Service, Source};
-use crate::{companion, gateway, ingress, router, service, sharing};
+use crate::backend::{companion, mirror};
+use crate::cache::{Service, Watched};
+use crate::sources::{gateway, ingress, service};
 
 /// Once the agent's Deployment is gone, removes its Lease, and with --purge all else that it wrote.
 #[derive(Debug, clap::Parser)]
@@ -37,7 +38,7 @@ pub struct Uninstall {
 }
 
 impl Uninstall {
-    /// Does so, and says what stays.
+    /// Removes what the flags ask for, and logs what stays.
     pub async fn run(self) -> Result<()> {
         let own = Key::new(&*self.namespace, &*self.name);
         let Some(client) = client_unless_installed(&own).await? else { return Ok(()) };
@@ -56,10 +57,10 @@ impl Uninstall {
         writes += sweep(&client, &Kind::of::<Ingress>(), "", ingress::purge).await?;
         writes += gateway::purge(&client).await?;
         let clear = |found: &Found| found.object.get("status").map(|_| found.set("/status", Value::Null));
-        for kind in [Kind::of::<router::Router>(), Kind::of::<sharing::ExportedServiceSet>()] {
+        for kind in [Kind::of::<Router>(), Kind::of::<ExportedServiceSet>()] {
             writes += sweep(&client, &kind, "", clear).await?;
         }
-        for name in sharing::REPORTS {
+        for &name in &IMPORT_CONFIG_MAPS[1..] {
             Write::new::<ConfigMap>(&own.sibling(name), Action::Delete(None)).send(&client).await?;
         }
         Write::new::<Secret>(&own.sibling(&*self.identity_secret), Action::Delete(None)).send(&client).await?;
@@ -73,23 +74,8 @@ impl Uninstall {
 
 fn purge_service(found: &Found) -> Option<Write> {
     let (key, value) = (&found.target.key, Service::of(core::Service::deserialize(&found.object).ok()?));
-    let made = companion::is_companion(key, &value)
-        || sharing::source(key, &value).is_some()
+    let made = companion::identify(key, &value).is_some()
+        || mirror::source(key, &value).is_some()
         || gateway::is_infrastructure(&value);
     if made { found.delete() } else { service::abandon(key, &Entry { revision: Revision::of(&found.meta), value }) }
-}
-
-/// Sweeps an optional kind, in whichever versions the cluster serves it.
-pub(crate) async fn sweep_source(
-    client: &Client,
-    source: &Source,
-    plan: impl Fn(&Found) -> Option<Write>,
-) -> Result<usize> {
-    let mut writes = 0;
-    for version in source.versions {
-        let api_version = format!("{}/{version}", source.group).into();
-        let kind = Kind { name: source.kind.into(), api_version, plural: source.plural.into() };
-        writes += sweep(client, &kind, "", &plan).await?;
-    }
-    Ok(writes)
 }

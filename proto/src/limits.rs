@@ -61,10 +61,10 @@ pub const CONDITIONS: usize = 32;
 /// Destinations of one route.
 pub const DESTINATIONS: usize = 2_000;
 /// Weighted destinations of one rule, case or stream. The sum of their weights must fit 32 bits.
-pub const SHARES: usize = 1_000;
-const _: () = assert!(SHARES as u64 * BACKEND_WEIGHT as u64 <= u32::MAX as u64);
+pub const WEIGHTED_DESTINATIONS: usize = 1_000;
+const _: () = assert!(WEIGHTED_DESTINATIONS as u64 * BACKEND_WEIGHT as u64 <= u32::MAX as u64);
 /// Request mirrors of one rule.
-pub const COPIES: usize = 16;
+pub const REQUEST_MIRRORS: usize = 16;
 /// Headers that a rule or a weighted destination changes in a request, or in a response.
 pub const HEADER_CHANGES: usize = 100;
 /// Entries of any other list in a route, such as the origins to admit.

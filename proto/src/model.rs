@@ -112,17 +112,6 @@ impl Node {
     }
 }
 
-impl Backend {
-    /// The backend's NodePort, if that is what it is.
-    pub fn node_port(&self) -> Option<&NodePort> {
-        if let Some(backend::Target::NodePort(node_port)) = &self.target { Some(node_port) } else { None }
-    }
-
-    /// The export that the backend refers to, if that is what it is.
-    pub fn export(&self) -> Option<&ExportRef> {
-        if let Some(backend::Target::Export(export)) = &self.target { Some(export) } else { None }
-    }
-}
 
 impl TextMatch {
     /// Whether this is a regular expression for paths with any first segment, as for a gRPC method of any service.

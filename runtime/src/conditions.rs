@@ -19,12 +19,12 @@ pub struct Verdict {
 
 impl Verdict {
     /// It holds.
-    pub fn yes(reason: impl Into<Reason>, message: impl Into<String>) -> Self {
-        Self { holds: true, reason: reason.into(), message: message.into() }
+    pub fn yes(reason: Reason, message: impl Into<String>) -> Self {
+        Self { holds: true, reason, message: message.into() }
     }
 
     /// It does not hold.
-    pub fn no(reason: impl Into<Reason>, message: impl Into<String>) -> Self {
+    pub fn no(reason: Reason, message: impl Into<String>) -> Self {
         Self { holds: false, ..Self::yes(reason, message) }
     }
 
@@ -40,6 +40,15 @@ impl Verdict {
             message: self.message.chars().take(MESSAGE_CHARS).collect(),
             observed_generation: generation,
             last_transition_time: unchanged.map_or(Time(whole_seconds), |old| old.last_transition_time.clone()),
+        }
+    }
+
+    /// Puts the verdict in `list` as the condition of type `kind`, in the place of the old one if there is one.
+    pub fn set(&self, kind: &str, list: &mut Vec<Condition>, generation: Option<i64>, now: Timestamp) {
+        let condition = self.condition(kind, list, generation, now);
+        match list.iter_mut().find(|old| old.type_ == kind) {
+            Some(old) => *old = condition,
+            None => list.push(condition),
         }
     }
 }

@@ -56,12 +56,12 @@ pub enum WriteError {
 
 impl Write {
     /// Creates an object. Its type, namespace and name are filled in.
-    pub fn create<K: Resource<DynamicType = ()>>(key: &Key, body: impl Serialize) -> Self {
+    pub fn create<K: Resource<DynamicType = ()> + Serialize>(key: &Key, body: K) -> Self {
         Self::new::<K>(key, Action::Create(identified::<K>(key, json!(body))))
     }
 
     /// Applies an object. Its type, namespace and name are filled in.
-    pub fn apply<K: Resource<DynamicType = ()>>(key: &Key, body: impl Serialize) -> Self {
+    pub fn apply<K: Resource<DynamicType = ()> + Serialize>(key: &Key, body: K) -> Self {
         Self::new::<K>(key, Action::Apply(identified::<K>(key, json!(body))))
     }
 
@@ -87,7 +87,7 @@ impl Write {
 
     /// Puts a whole object in place of the version `revision`, which is the cheapest write for the API server. All that
     /// others have added goes, even labels, and so does the record of who manages which field.
-    pub fn update<K: Resource<DynamicType = ()>>(key: &Key, revision: &Revision, body: impl Serialize) -> Self {
+    pub fn update<K: Resource<DynamicType = ()> + Serialize>(key: &Key, revision: &Revision, body: K) -> Self {
         let mut body = json!(body);
         body["metadata"]["resourceVersion"] = json!(revision.version);
         body["metadata"]["managedFields"] = no_managers();

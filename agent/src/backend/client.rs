@@ -3,9 +3,9 @@
 use fairlead_proto::upstream::Algorithm;
 use fairlead_proto::{Destination, RetryBudget, Upstream};
 
-use crate::service::Settings;
+use crate::annotations::Settings;
 
-/// What the one who names a Service asks for. The Service's own annotations override each field.
+/// The client settings that a route or an Ingress asks for. The Service's own annotations override each field.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Client {
     /// Whether requests go only to nodes with a ready pod, and stay there.

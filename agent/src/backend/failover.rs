@@ -1,20 +1,18 @@
 //! The mirrors that stand in for a Service.
 
+use fairlead_api::tenant_cluster::carried_port;
 use fairlead_proto::backend::Target;
 use fairlead_proto::{Backend, ExportRef, Placement, Port};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
-use super::reach;
-use crate::cluster::Service;
-use crate::guard::Guard;
-use crate::planning::Pass;
-use crate::sharing;
+use super::{mirror, reach};
+use crate::annotations::Guard;
+use crate::engine::Reader;
 
-/// The backends of a port: its `own`, and after it each of `mirrors` that can be used. `problems` says why not the
-/// rest.
+/// The backends of a port: its `own`, and then each usable one of `mirrors`. `problems` gets why the others are not.
 pub(crate) fn with_failover(
-    pass: &Pass,
+    cx: &Reader,
     key: &Key,
     port: &ServicePort,
     mut own: Option<Target>,
@@ -23,7 +21,7 @@ pub(crate) fn with_failover(
 ) -> Vec<Backend> {
     let mut standby = Vec::new();
     for name in mirrors {
-        match export(pass, &key.sibling(&**name), port).map(Target::Export) {
+        match export(cx, &key.sibling(&**name), port).map(Target::Export) {
             Ok(target) if own.as_ref() == Some(&target) => {}
             Ok(target) => standby.push(target),
             Err(cause) => {
@@ -33,27 +31,27 @@ pub(crate) fn with_failover(
         }
     }
     // No failed connection tells Envoy that a UDP port has no pod. For TCP, this spares clients the attempts.
-    if let Some(Target::NodePort(node_port)) = &mut own
-        && !standby.is_empty()
-        && !reach::has_pods(pass, key, port)
-    {
-        node_port.placement = Some(Placement::default());
+    match &mut own {
+        Some(Target::NodePort(node_port)) if !standby.is_empty() && !reach::has_pods(cx, key, port) => {
+            node_port.placement = Some(Placement::default())
+        }
+        Some(Target::NodePort(_) | Target::Export(_)) | None => {}
     }
     let ranked = (0..).zip(own.into_iter().chain(standby));
     ranked.map(|(priority, target)| Backend { weight: 1, priority, target: Some(target) }).collect()
 }
 
 /// The mirror's port with the number of `port`, or else with its name.
-fn export(pass: &Pass, mirror: &Key, port: &ServicePort) -> Result<ExportRef, String> {
-    let service = pass.service(mirror).ok_or("does not exist in this namespace. Import it, or remove the name")?;
-    let export = sharing::imported(pass, mirror, service)
-        .ok_or("is not a mirror. Name a Service imported from another cluster")?;
+fn export(cx: &Reader, mirror: &Key, port: &ServicePort) -> Result<ExportRef, String> {
+    let service = cx.service(mirror).ok_or("does not exist in this namespace. Import it, or remove the name")?;
+    let export =
+        mirror::imported(cx, mirror, service).ok_or("is not a mirror. Name a Service imported from another cluster")?;
     if !Guard::of_backend(service).is_open() {
         return Err("has source ranges, which a failover cannot enforce. Move them to this Service".into());
     }
-    let wanted = Service::carried(port).ok_or("carries only TCP and UDP")?;
+    let wanted = carried_port(port).ok_or("carries only TCP and UDP")?;
     let alike = || {
-        let ports = service.ports().iter().filter_map(|other| Some((other, Service::carried(other)?)));
+        let ports = service.ports().iter().filter_map(|other| Some((other, carried_port(other)?)));
         ports.filter(|(_, carried)| carried.protocol == wanted.protocol)
     };
     let by_name = || alike().find(|(other, _)| other.name.is_some() && other.name == port.name);

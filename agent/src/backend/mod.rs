@@ -1,157 +1,109 @@
 //! Turns one port of a Service into somewhere that Envoy can send to.
 
 mod client;
+pub(crate) mod companion;
 mod failover;
+pub(crate) mod grants;
+pub(crate) mod mirror;
 mod reach;
 mod review;
+pub(crate) mod slices;
 
-use std::fmt;
-
+use fairlead_api::tenant_cluster::{PortRef, Unresolved, find_port};
 use fairlead_proto::backend::Target;
 use fairlead_proto::destination::HttpVersion;
-use fairlead_proto::{Destination, ExportRef, NodePort, Port, Protocol, names};
+use fairlead_proto::{Destination, DestinationName, ExportRef, NodePort, Port, Protocol, Reason, names};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
 pub use self::client::Client;
 pub(crate) use self::failover::with_failover;
-pub(crate) use self::reach::{Reach, Way, reach};
+pub(crate) use self::reach::{Reach, ReachOptions, reach};
 pub(crate) use self::review::unguarded_ways;
-use crate::cluster::Service;
-use crate::guard::Guard;
+use crate::annotations::{Guard, Settings};
+use crate::cache::{Service, Slice};
+use crate::engine::{JobContext, Reader, Registry};
 use crate::notice::Notice;
-use crate::options::Options;
-use crate::planning::{Pass, Registry};
-use crate::service::Settings;
-use crate::sharing;
 
-/// A port of a Service, as something else names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PortRef<'a> {
-    /// By its `port`.
-    Number(u32),
-    /// By its `name`.
-    Name(&'a str),
-}
-
-impl fmt::Display for PortRef<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Number(number) => number.fmt(f),
-            Self::Name(name) => name.fmt(f),
-        }
-    }
-}
-
-/// One port of a Service.
 #[derive(Clone, Debug)]
 pub struct Resolved {
-    /// Where it is, and how to speak to it.
+    /// Where the port is reached, and how to speak to it.
     pub destination: Destination,
-    /// Its number.
     pub port: u32,
-    /// Its name, which may be empty.
+    /// The port's name, which may be empty.
     pub port_name: String,
-    /// Its `appProtocol`, which may be empty.
-    pub app_protocol: String,
-    /// What to tell the one who named it, if its companion cannot be made.
+    /// What to tell the object that named the port, if the Service's companion cannot be made.
     pub obstacle: Option<Notice>,
 }
 
-/// Why a reference leads nowhere.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unresolved {
-    /// The Service does not exist.
-    NoService,
-    /// It has no such port of that protocol.
-    NoPort,
-    /// It is only a name in DNS.
-    ExternalName,
+pub(crate) fn register(registry: &mut Registry) {
+    registry.watch::<Slice>();
+    registry.for_each::<Service>(review::JOB);
+    registry.for_each::<Service>(companion::OBSERVE_EXISTING);
 }
 
-impl Unresolved {
-    /// The cause and the remedy.
-    pub fn explain(self, service: &Key, port: PortRef, protocol: Protocol) -> String {
-        let protocol = protocol.as_str_name();
-        match self {
-            Self::NoService => format!("The Service {service} does not exist. Create it, or name another."),
-            Self::NoPort => format!("The Service {service} has no {protocol} port {port}. Name one of its ports."),
-            Self::ExternalName => format!(
-                "The Service {service} is an ExternalName, which has no NodePort. \
-                 Use a Service without a selector, and list the addresses in an EndpointSlice."
-            ),
-        }
-    }
-}
-
-pub(crate) fn register(registry: &mut Registry, _: &Options) {
-    registry.for_each_service(review::JOB);
-}
-
-/// Resolves a port, and asks for the companion that it needs. While that is on its way, the pass [waits](Pass::wait).
-/// If it cannot be made, the destination lacks the Service's own backend.
+/// Resolves a port, and asks for the companion that it needs. While the companion is on its way, the run is
+/// [incomplete](crate::engine::Output::mark_incomplete). If none can be made, the Service's own backend is left out.
 pub fn resolve(
-    pass: &Pass,
+    cx: &JobContext,
     key: &Key,
     port: PortRef,
     protocol: Protocol,
     client: &Client,
 ) -> Result<Resolved, Unresolved> {
-    let (service, found, port) = find(pass, key, port, protocol)?;
+    let (service, found, port) = find(cx, key, port, protocol)?;
     let settings = Settings::of(&service.annotations);
     let effective = client.overridden_by(&settings);
     let mut obstacle = None;
-    let own = match sharing::mirror_of(service) {
-        Some(_) => sharing::imported(pass, key, service)
+    let own = match mirror::mirror_of(service) {
+        Some(_) => mirror::imported(cx, key, service)
             .map(|export| Target::Export(ExportRef { port: port.number.into(), ..export })),
-        None => match reach(pass, key, service, found, Way { node_local: effective.node_local, ..Way::ANY }) {
-            Reach::By(node_port) => Some(Target::NodePort(node_port)),
-            Reach::Blocked => {
-                let message = format!("The Service {key} cannot be reached, since it has no NodePort. See its Events.");
-                obstacle = Some(Notice::warning("CompanionFailed", message));
-                None
+        None => {
+            match reach(cx, key, service, found, ReachOptions { node_local: effective.node_local, ..ReachOptions::ANY })
+            {
+                Reach::By(node_port) => Some(Target::NodePort(node_port)),
+                Reach::Blocked => {
+                    let message =
+                        format!("The Service {key} cannot be reached, since it has no NodePort. See its Events.");
+                    obstacle = Some(Notice::warning(Reason::CompanionFailed, message));
+                    None
+                }
+                Reach::Pending => {
+                    cx.out.mark_incomplete();
+                    None
+                }
             }
-            Reach::Pending => {
-                pass.wait();
-                None
-            }
-        },
+        }
     };
-    let app_protocol = found.app_protocol.clone().unwrap_or_default();
+    let app_protocol = found.app_protocol.as_deref().unwrap_or_default();
     let http2 = ["kubernetes.io/h2c", "h2c", "http2", "grpc"].contains(&app_protocol.to_ascii_lowercase().as_str());
     let mut destination = Destination {
-        name: format!("{key}/{}", port.number),
-        backends: with_failover(pass, key, found, own, &settings.failover_to, &mut Vec::new()),
+        name: destination_name(key, port.number),
+        backends: with_failover(cx, key, found, own, &settings.failover_to, &mut Vec::new()),
         http_version: if http2 { HttpVersion::Http2 } else { HttpVersion::Http1 }.into(),
         ..effective.destination()
     };
     if *client != Client::default() {
         vary(&mut destination, &names::hashed("c", &client.identity()));
     }
-    Ok(Resolved {
-        destination,
-        port: port.number.into(),
-        port_name: found.name.clone().unwrap_or_default(),
-        app_protocol,
-        obstacle,
-    })
+    Ok(Resolved { destination, port: port.number.into(), port_name: found.name.clone().unwrap_or_default(), obstacle })
 }
 
 /// The guard on a Service, which holds for whatever sends to that Service. Its faults name the Service.
-pub fn guard(pass: &Pass, key: &Key) -> Guard {
+pub fn guard(cx: &Reader, key: &Key) -> Guard {
     let read = |service: &Service| Guard::of_backend(service).on(&format!("Service {key}"));
-    pass.service(key).map(|service| read(service)).unwrap_or_default()
+    cx.service(key).map(|service| read(service)).unwrap_or_default()
 }
 
-/// The number of a port. It asks for nothing.
-pub fn lookup(pass: &Pass, key: &Key, port: PortRef, protocol: Protocol) -> Result<u32, Unresolved> {
-    find(pass, key, port, protocol).map(|(_, _, port)| port.number.into())
+/// The number of a port. Unlike [`resolve`], this asks for no companion.
+pub fn lookup(cx: &Reader, key: &Key, port: PortRef, protocol: Protocol) -> Result<u32, Unresolved> {
+    find(cx, key, port, protocol).map(|(_, _, port)| port.number.into())
 }
 
-/// The NodePort of a port, if it has one by now. With `companion`, one is asked for if it takes one.
-pub fn node_port(pass: &Pass, key: &Key, port: u32, protocol: Protocol, companion: bool) -> Option<NodePort> {
-    let (service, found, _) = find(pass, key, PortRef::Number(port), protocol).ok()?;
-    match reach(pass, key, service, found, Way { ask: companion, ..Way::ANY }) {
+/// The NodePort of a port, if it has one by now. With `companion`, a companion is asked for if the port needs one.
+pub fn node_port(cx: &JobContext, key: &Key, port: u32, protocol: Protocol, companion: bool) -> Option<NodePort> {
+    let (service, found, _) = find(cx, key, PortRef::Number(port), protocol).ok()?;
+    match reach(cx, key, service, found, ReachOptions { ask: companion, ..ReachOptions::ANY }) {
         Reach::By(node_port) => Some(node_port),
         Reach::Pending | Reach::Blocked => None,
     }
@@ -159,28 +111,28 @@ pub fn node_port(pass: &Pass, key: &Key, port: u32, protocol: Protocol, companio
 
 /// Changes the name of a destination that now differs, in the way that `word` stands for, from what was resolved.
 pub fn vary(destination: &mut Destination, word: &str) {
-    let separator = if destination.name.matches('/').count() < 3 { '/' } else { '-' };
-    destination.name.push(separator);
-    destination.name.push_str(word);
+    let Some(mut name) = DestinationName::parse(&destination.name) else { return };
+    name.variant = Some(name.variant.map_or_else(|| word.to_owned(), |earlier| format!("{earlier}-{word}")));
+    destination.name = name.to_string();
+}
+
+/// The name of the destination for a port of a Service, with the default settings.
+pub fn destination_name(Key { namespace, name }: &Key, port: u16) -> String {
+    DestinationName {
+        namespace: namespace.to_string(),
+        service: name.to_string(),
+        port: port.to_string(),
+        variant: None,
+    }
+    .to_string()
 }
 
 fn find<'a>(
-    pass: &Pass<'a>,
+    cx: &Reader<'a>,
     key: &Key,
-    wanted: PortRef,
+    port: PortRef,
     protocol: Protocol,
 ) -> Result<(&'a Service, &'a ServicePort, Port), Unresolved> {
-    let service: &Service = pass.service(key).ok_or(Unresolved::NoService)?;
-    if service.spec.type_.as_deref() == Some("ExternalName") {
-        return Err(Unresolved::ExternalName);
-    }
-    let fits = |found: &'a ServicePort| {
-        let port = Service::carried(found).filter(|port| port.protocol == protocol)?;
-        let named = match wanted {
-            PortRef::Number(number) => number == u32::from(port.number),
-            PortRef::Name(name) => found.name.as_deref() == Some(name),
-        };
-        named.then_some((service, found, port))
-    };
-    service.ports().iter().find_map(fits).ok_or(Unresolved::NoPort)
+    let service: &Service = cx.service(key).ok_or(Unresolved::NoService)?;
+    find_port(&service.spec, port, protocol).map(|(found, port)| (service, found, port))
 }

@@ -3,17 +3,19 @@
 //! Only names are queued. A body is read when the stream has room for it, so many changes to one object make one
 //! message.
 
+pub mod kept;
+pub(crate) mod progress;
 mod substitutes;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Delete, Digest, Inventory, Kind, Put, Refusal, Status, Want, limits};
+use fairlead_proto::{Delete, Digest, Inventory, Kept, Kind, Put, Refusal, Status, Want, limits};
 
+use self::progress::Progress;
 use self::substitutes::Substitutes;
 pub(crate) use self::substitutes::closed;
-use crate::metrics::Progress;
 
 /// The kinds in the order in which they are sent: what others refer to comes first.
 const KINDS: [Kind; 5] = [Kind::NodeSet, Kind::Secret, Kind::Export, Kind::LoadBalancer, Kind::Route];
@@ -24,51 +26,62 @@ pub type Id = (Kind, String);
 /// What the hub should do about one object.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(clippy::large_enum_variant, reason = "nearly every description is the large one")]
-pub enum Description {
-    /// Delete it.
+pub enum Desired {
+    /// Delete the object.
     Absent,
-    /// Keep whichever version it has.
+    /// Keep whichever version of the object is stored.
     Held,
-    /// Store this.
+    /// Store this version.
     Present(Digest, Object),
 }
 
 /// The hub's last word on one object.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
-    /// It is stored.
+    /// The version is stored.
     Status(Status),
-    /// It is not.
+    /// The version is not stored.
     Refusal(Refusal),
 }
 
 impl Answer {
-    /// Whether it is about the version with this digest.
+    /// Whether the answer is about the version with this digest.
     pub fn describes(&self, version: Digest) -> bool {
         let (Self::Status(Status { digest, .. }) | Self::Refusal(Refusal { digest, .. })) = self;
         digest == version.as_bytes()
+    }
+
+    /// What the hub has stored in place of the version that it was asked about, if it says.
+    pub fn kept(&self) -> Option<&Kept> {
+        let (Self::Status(Status { kept, .. }) | Self::Refusal(Refusal { kept, .. })) = self;
+        kept.as_ref()
+    }
+
+    /// Whether the hub says that it has stored no version at all.
+    pub fn is_lost(&self) -> bool {
+        self.kept().is_some_and(|kept| kept.load_balancer.is_none())
     }
 }
 
 /// One object of the catalog.
 #[derive(Clone, Debug)]
 pub struct Item {
-    /// When its origin was created, in seconds since 1970. Under a limit, the objects sent first get the places.
+    /// When the origin was created, in seconds since 1970. Under a limit, the objects sent first get the places.
     pub created: i64,
-    /// The addresses that its origin shows.
+    /// The addresses that the origin shows.
     pub shown_addresses: Vec<String>,
-    /// Its content.
-    pub description: Description,
+    /// What the hub should do about the object.
+    pub desired: Desired,
 }
 
 impl Item {
     /// An object with no age and no addresses.
-    pub fn bare(description: Description) -> Self {
-        Self { created: 0, shown_addresses: Vec::new(), description }
+    pub fn bare(desired: Desired) -> Self {
+        Self { created: 0, shown_addresses: Vec::new(), desired }
     }
 
     fn digest(&self) -> Option<Digest> {
-        if let Description::Present(digest, _) = self.description { Some(digest) } else { None }
+        if let Desired::Present(digest, _) = self.desired { Some(digest) } else { None }
     }
 }
 
@@ -78,6 +91,8 @@ pub struct Catalog {
     items: HashMap<Id, Item>,
     exchange: Option<Exchange>,
     progress: Progress,
+    /// What the hub announced in its last `Welcome`.
+    pub(crate) hub_features: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -92,7 +107,7 @@ struct Exchange {
 }
 
 impl Exchange {
-    /// A deletion has no age and goes first, since it may free a place or an address.
+    /// Queues an object. A deletion has no age and goes first, since it may free a place or an address.
     fn queue(&mut self, id: Id, item: Option<&Item>) {
         let rank = KINDS.iter().position(|kind| *kind == id.0).unwrap_or(KINDS.len());
         self.pending.insert((rank, item.map_or(i64::MIN, |item| item.created), id));
@@ -102,7 +117,7 @@ impl Exchange {
 impl Catalog {
     /// Records the current state of one object.
     pub fn set(&mut self, id: Id, item: Item) {
-        let item = Some(item).filter(|item| item.description != Description::Absent);
+        let item = Some(item).filter(|item| item.desired != Desired::Absent);
         self.track(&id, item.as_ref().map(Item::digest));
         if let Some(exchange) = &mut self.exchange
             && exchange.told.get(&id).copied() != item.as_ref().map(Item::digest)
@@ -136,7 +151,6 @@ impl Catalog {
         }
     }
 
-    /// The figures for metrics.
     pub(crate) fn progress(&self) -> &Progress {
         &self.progress
     }
@@ -180,18 +194,19 @@ impl Catalog {
     }
 
     /// Records an answer, and returns what it is about.
-    pub fn answered(&mut self, answer: Answer) -> Option<Id> {
+    pub fn answered(&mut self, mut answer: Answer) -> Option<Id> {
         let id = match &answer {
             Answer::Status(status) => (status.kind(), status.name.clone()),
             Answer::Refusal(refusal) => (refusal.kind(), refusal.name.clone()),
         };
         let exchange = self.exchange.as_mut().filter(|exchange| exchange.told.contains_key(&id))?;
+        // Emptying filters is tried once for each version.
+        let features = (!exchange.substitutes.readdress(&id, &mut answer)).then_some(&*self.hub_features);
         let answer = match self.items.get(&id) {
-            Some(item @ Item { description: Description::Present(digest, object), .. })
-                if answer.describes(*digest) =>
-            {
+            Some(item @ Item { desired: Desired::Present(digest, object), .. }) if answer.describes(*digest) => {
                 self.progress.confirmed(&id);
-                if matches!(&answer, Answer::Refusal(refusal) if exchange.substitutes.prepare(&id, object, refusal, &self.items))
+                if let Answer::Refusal(refusal) = &answer
+                    && exchange.substitutes.prepare(&id, object, refusal, &self.items, features)
                 {
                     exchange.queue(id.clone(), Some(item));
                 }
@@ -204,7 +219,7 @@ impl Catalog {
         Some(id)
     }
 
-    /// The object as it was last described.
+    /// The object as it was last desired.
     pub fn get(&self, id: &Id) -> Option<&Item> {
         self.items.get(id)
     }
@@ -233,7 +248,7 @@ impl Catalog {
         while let Some((_, _, id)) = exchange.pending.pop_first() {
             self.progress.sent(&id);
             match self.items.get(&id) {
-                Some(Item { description: Description::Present(digest, object), shown_addresses, .. }) => {
+                Some(Item { desired: Desired::Present(digest, object), shown_addresses, .. }) => {
                     let next = if exchange.told.insert(id.clone(), Some(*digest)) == Some(Some(*digest)) {
                         exchange.substitutes.take_unsent(&id)
                     } else {
@@ -265,15 +280,17 @@ impl Catalog {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_proto::{Filter, Route, Rule, SourceRanges};
+
     use super::*;
 
-    fn version(content: &str) -> Description {
-        Description::Present(Digest::of(content), Object::LoadBalancer(Default::default()))
+    fn version(content: &str) -> Desired {
+        Desired::Present(Digest::of(content), Object::LoadBalancer(Default::default()))
     }
 
-    fn set(catalog: &mut Catalog, name: &str, created: i64, description: Description) {
+    fn set(catalog: &mut Catalog, name: &str, created: i64, desired: Desired) {
         let kind = if name == "nodes" { Kind::NodeSet } else { Kind::LoadBalancer };
-        let item = Item { created, shown_addresses: Vec::new(), description };
+        let item = Item { created, shown_addresses: Vec::new(), desired };
         catalog.set((kind, name.into()), item);
     }
 
@@ -318,14 +335,14 @@ mod tests {
     #[test]
     fn changes_coalesce_and_one_that_is_undone_sends_nothing() {
         let mut catalog = connected();
-        for description in [version("2"), Description::Absent, version("3")] {
-            set(&mut catalog, "z-old", 1, description);
+        for desired in [version("2"), Desired::Absent, version("3")] {
+            set(&mut catalog, "z-old", 1, desired);
         }
-        for description in [version("2"), version("1")] {
-            set(&mut catalog, "a-young", 9, description);
+        for desired in [version("2"), version("1")] {
+            set(&mut catalog, "a-young", 9, desired);
         }
-        for description in [version("1"), Description::Absent] {
-            set(&mut catalog, "brief", 10, description);
+        for desired in [version("1"), Desired::Absent] {
+            set(&mut catalog, "brief", 10, desired);
         }
         assert_eq!(sent(&mut catalog), ["put z-old"]);
     }
@@ -333,13 +350,82 @@ mod tests {
     #[test]
     fn a_held_object_is_listed_without_a_digest_and_deleted_only_when_it_is_gone() {
         let mut catalog = connected();
-        set(&mut catalog, "z-old", 1, Description::Held);
+        set(&mut catalog, "z-old", 1, Desired::Held);
         assert!(sent(&mut catalog).is_empty());
         catalog.connect();
         let chunks = catalog.exchange.as_mut().map(|exchange| std::mem::take(&mut exchange.inventory)).unwrap();
         let chunk = chunks.iter().find(|chunk| chunk.kind() == Kind::LoadBalancer).unwrap();
         assert!(chunk.digests["z-old"].is_empty() && !chunk.digests["a-young"].is_empty());
-        set(&mut catalog, "z-old", 1, Description::Absent);
+        set(&mut catalog, "z-old", 1, Desired::Absent);
         assert_eq!(sent(&mut catalog), ["delete z-old"]);
+    }
+
+    /// A catalog whose hub has these `features`, and has refused a route with a guard in its second rule's filters.
+    fn with_refused_filter(features: &[&str]) -> (Catalog, Digest) {
+        let kind = Some(fairlead_proto::filter::Kind::SourceRanges(SourceRanges { cidrs: vec!["10.0.0.0/8".into()] }));
+        let guarded = Rule { filters: vec![Filter { kind }], ..Rule::default() };
+        let route = Object::Route(Route { rules: vec![Rule::default(), guarded], ..Route::default() });
+        let hub_features = features.iter().map(ToString::to_string).collect();
+        let (mut catalog, digest) = (Catalog { hub_features, ..Catalog::default() }, route.digest());
+        catalog.connect();
+        catalog.set(route_id(), Item::bare(Desired::Present(digest, route)));
+        sent(&mut catalog);
+        refuse(&mut catalog, digest.as_bytes());
+        (catalog, digest)
+    }
+
+    fn is_closed(route: &Route) -> bool {
+        matches!(&route.rules[..], [only] if only.status == 403 && only.filters.is_empty())
+    }
+
+    fn route_id() -> Id {
+        (Kind::Route, "shop".into())
+    }
+
+    fn refuse(catalog: &mut Catalog, digest: &[u8]) {
+        let (kind, name, reason) = (Kind::Route.into(), route_id().1, "Unsupported".into());
+        catalog.answered(Answer::Refusal(Refusal { kind, name, digest: digest.into(), reason, ..Refusal::default() }));
+    }
+
+    fn next_route(catalog: &mut Catalog) -> (Route, Vec<u8>) {
+        match catalog.next_message() {
+            Some(Body::Put(Put { object: Some(Object::Route(route)), digest, .. })) => (route, digest),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_filter_that_the_hub_does_not_know_is_emptied_and_the_answer_counts_for_the_route() {
+        let (mut catalog, wanted) = with_refused_filter(&["filter/cors"]);
+        let (route, digest) = next_route(&mut catalog);
+        assert_eq!(route.rules, [Rule::default(), Rule { filters: vec![Filter::default()], ..Rule::default() }]);
+
+        catalog.answered(Answer::Status(Status {
+            kind: Kind::Route.into(),
+            name: route_id().1,
+            digest,
+            ..Status::default()
+        }));
+        assert!(matches!(catalog.answer(&route_id()), Some(answer @ Answer::Status(_)) if answer.describes(wanted)));
+        assert!(sent(&mut catalog).is_empty());
+    }
+
+    #[test]
+    fn a_hub_that_refuses_the_emptied_filter_too_gets_the_closed_route_once() {
+        let (mut catalog, wanted) = with_refused_filter(&[]);
+        let (_, emptied) = next_route(&mut catalog);
+        refuse(&mut catalog, &emptied);
+        let (route, closed) = next_route(&mut catalog);
+        assert!(is_closed(&route));
+
+        refuse(&mut catalog, &closed);
+        assert!(matches!(catalog.answer(&route_id()), Some(answer @ Answer::Refusal(_)) if answer.describes(wanted)));
+        assert!(sent(&mut catalog).is_empty());
+    }
+
+    #[test]
+    fn a_route_that_is_refused_although_its_filters_are_known_is_closed_at_once() {
+        let (mut catalog, _) = with_refused_filter(&["filter/sourceRanges"]);
+        assert!(is_closed(&next_route(&mut catalog).0));
     }
 }

@@ -1,20 +1,17 @@
 //! What the hub gets in place of a version that it has refused.
 //!
 //! After a refusal the hub goes on serving the version that it has, or none. Either may admit clients that the refused
-//! version keeps out. So the agent sends a substitute with the restrictions alone, in a form that every hub takes.
+//! version keeps out. So the agent sends a substitute. A route with filters that the hub does not know goes with those
+//! filters emptied, and the hub closes their rules. Failing that, it goes with the restrictions alone, in a form that
+//! every hub takes.
 
 use std::collections::HashMap;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Digest, Kind, Refusal, Route, Rule};
+use fairlead_proto::{Digest, Kind, Reason, Refusal, Route, Rule, Status};
 
-use super::{Answer, Description, Id, Item};
-use crate::kept;
-
-/// The hub's reasons that last for as long as the version does. Under its other reasons it keeps trying by itself.
-const LASTING: [&str; 2] = ["Unsupported", "Invalid"];
-/// The hub's reason when a tenant's objects of one kind are too many or too large.
-const NO_ROOM: &str = "LimitExceeded";
+use super::{Answer, Desired, Id, Item};
+use crate::catalog::kept;
 
 /// The substitutes of one stream. The next stream may lead to a newer hub, so it tries each refused version again.
 #[derive(Debug, Default)]
@@ -25,16 +22,35 @@ struct Substitute {
     refusal: Refusal,
     digest: Digest,
     unsent: Option<Object>,
+    /// Whether the substitute is the refused route itself, but for the filters that the hub does not know.
+    is_whole: bool,
 }
 
 impl Substitutes {
-    /// Takes in the refusal of `wanted`, and says whether there is now a substitute to send.
-    pub fn prepare(&mut self, id: &Id, wanted: &Object, refusal: &Refusal, items: &HashMap<Id, Item>) -> bool {
-        if !LASTING.contains(&refusal.reason.as_str()) && refusal.reason != NO_ROOM {
+    /// Takes in the refusal of `wanted`, and says whether there is now a substitute to send. `features` are the hub's,
+    /// or `None` if emptying filters has been tried.
+    pub fn prepare(
+        &mut self,
+        id: &Id,
+        wanted: &Object,
+        refusal: &Refusal,
+        items: &HashMap<Id, Item>,
+        features: Option<&[String]>,
+    ) -> bool {
+        // Under its other reasons the hub keeps trying by itself.
+        if !matches!(Reason::parse(&refusal.reason), Reason::Unsupported | Reason::Invalid | Reason::LimitExceeded) {
             return false;
         }
+        let mut is_whole = false;
         let object = match wanted {
-            Object::Route(route) => closed(route, is_behind_guard(route, items)).map(Object::Route),
+            Object::Route(route) => {
+                let known = features
+                    .filter(|_| refusal.reason == Reason::Unsupported)
+                    .map(|it| route.with_filters_known_to(it));
+                let known = known.filter(|known| known != route);
+                is_whole = known.is_some();
+                known.or_else(|| closed(route, is_behind_guard(route, items))).map(Object::Route)
+            }
             Object::LoadBalancer(balancer) => {
                 let stored = refusal.kept.as_ref().and_then(|kept| kept.load_balancer.as_ref());
                 stored.and_then(|stored| kept::narrowed(stored, balancer)).map(Object::LoadBalancer)
@@ -42,8 +58,20 @@ impl Substitutes {
             Object::NodeSet(_) | Object::Secret(_) | Object::Export(_) => None,
         };
         let Some(object) = object.filter(|object| object != wanted) else { return false };
-        self.0
-            .insert(id.clone(), Substitute { refusal: refusal.clone(), digest: object.digest(), unsent: Some(object) });
+        self.0.insert(
+            id.clone(),
+            Substitute { refusal: refusal.clone(), digest: object.digest(), unsent: Some(object), is_whole },
+        );
+        true
+    }
+
+    /// Turns an answer about a route with emptied filters into one about the refused version, and says whether it did.
+    pub fn readdress(&self, id: &Id, answer: &mut Answer) -> bool {
+        let Some(substitute) = self.0.get(id).filter(|it| it.is_whole && answer.describes(it.digest)) else {
+            return false;
+        };
+        let (Answer::Status(Status { digest, .. }) | Answer::Refusal(Refusal { digest, .. })) = answer;
+        digest.clone_from(&substitute.refusal.digest);
         true
     }
 
@@ -53,7 +81,7 @@ impl Substitutes {
         Some((substitute.digest, substitute.unsent.take()?))
     }
 
-    /// If `answer` is about a substitute, the refusal that led to it. Jobs know only the versions that they described.
+    /// If `answer` is about a substitute, the refusal that led to it. Jobs know only the versions that they desired.
     pub fn refusal_behind(&self, id: &Id, answer: &Answer) -> Option<Refusal> {
         let mut refusal = self.0.get(id).filter(|substitute| answer.describes(substitute.digest))?.refusal.clone();
         if id.0 == Kind::Route && matches!(answer, Answer::Status(_)) {
@@ -70,8 +98,10 @@ impl Substitutes {
 
     /// The objects that were refused for lack of the room which a change to `changed` may have made.
     pub fn waiting_for_room(&self, changed: &Id) -> Vec<Id> {
-        let waiting =
-            self.0.iter().filter(|(id, substitute)| id.0 == changed.0 && substitute.refusal.reason == NO_ROOM);
+        let waiting = self
+            .0
+            .iter()
+            .filter(|(id, substitute)| id.0 == changed.0 && substitute.refusal.reason == Reason::LimitExceeded);
         waiting.map(|(id, _)| id.clone()).collect()
     }
 }
@@ -91,8 +121,8 @@ fn is_behind_guard(route: &Route, items: &HashMap<Id, Item>) -> bool {
     route.attachments.iter().any(|attachment| {
         let item = items.get(&(Kind::LoadBalancer, attachment.load_balancer.clone()));
         matches!(
-            item.map(|item| &item.description),
-            Some(Description::Present(_, Object::LoadBalancer(balancer))) if balancer.source_ranges.is_some()
+            item.map(|item| &item.desired),
+            Some(Desired::Present(_, Object::LoadBalancer(balancer))) if balancer.source_ranges.is_some()
         )
     })
 }

@@ -5,15 +5,15 @@ use std::time::Duration;
 use fairlead_pki::dial;
 use fairlead_pki::dial::Key;
 use fairlead_proto::hub_client::HubClient;
-use fairlead_proto::{Credentials, JoinRequest, RenewRequest, Trust};
+use fairlead_proto::{Credentials, JoinRequest, Reason, RenewRequest, Trust};
 use jiff::Timestamp;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tonic::transport::Channel;
 
-use super::vault::{Content, Vault};
-use super::{Failure, token};
-use crate::controller::Process;
+use super::identity_secret::{Content, IdentitySecret};
+use super::{Failure, Process, token};
+use crate::cache::validity::Validity;
 use crate::options;
 
 const CALL_DEADLINE: Duration = Duration::from_secs(10);
@@ -27,7 +27,7 @@ const REFUSAL_PAUSE: Duration = Duration::from_secs(10);
 pub(super) struct Identity {
     hub: options::Hub,
     cluster: String,
-    vault: Vault,
+    secret: IdentitySecret,
     /// When we got the certificate, if this process did.
     obtained: Option<Timestamp>,
     /// Why the credentials were last refused, until something has been done about it.
@@ -41,11 +41,11 @@ pub(super) struct Identity {
 
 impl Identity {
     pub fn new(process: &Process) -> Self {
-        let secret = fairlead_runtime::Key::new(&*process.pod.namespace, &*process.hub.identity_secret);
+        let key = fairlead_runtime::Key::new(&*process.pod.namespace, &*process.hub.identity_secret);
         Self {
             hub: process.hub.clone(),
             cluster: process.cluster.clone(),
-            vault: Vault::new(process.client.clone(), secret),
+            secret: IdentitySecret::new(process.client.clone(), key),
             obtained: None,
             rejection: None,
             renewal_spent: false,
@@ -55,7 +55,7 @@ impl Identity {
     }
 
     pub fn rejected(&mut self, failure: &Failure) {
-        self.removed |= *failure == Failure::Removed;
+        self.removed |= failure.reason == Reason::RemovedFromHub;
         self.rejection = Some(failure.clone());
     }
 
@@ -67,14 +67,14 @@ impl Identity {
         self.removed
     }
 
-    /// Does what is needed to have credentials worth trying.
+    /// Joins or renews as needed, to have credentials worth trying.
     pub async fn prepare(&mut self) -> Result<(), Failure> {
-        let stored = self.vault.reconcile().await;
-        if !self.vault.content().has_credentials() {
+        let stored = self.secret.reconcile().await;
+        if !self.secret.content().has_credentials() {
             stored?;
             return self.join().await;
         }
-        // Taking it means that the old credentials are tried again next time: the fault may have been the hub's.
+        // Taking the rejection means that the old credentials are tried again next time: the fault may be the hub's.
         let Some(rejection) = self.rejection.take() else {
             if self.until_renewal().is_zero()
                 && let Err(failure) = self.renew().await
@@ -88,14 +88,16 @@ impl Identity {
             self.renewal_spent = true;
             return Ok(());
         }
-        self.join().await.map_err(|failure| match failure {
-            Failure::Join(cause) => Failure::Join(format!("{cause} (the stored certificate failed too: {rejection})")),
-            other => other,
+        self.join().await.map_err(|failure| match failure.reason {
+            Reason::JoinFailed => {
+                Failure::new(Reason::JoinFailed, format!("{failure} (the stored certificate failed too: {rejection})"))
+            }
+            _ => failure,
         })
     }
 
     pub async fn dial(&self) -> Result<Channel, Failure> {
-        let Content { key, certificate, authorities, .. } = self.vault.content();
+        let Content { key, certificate, authorities, .. } = self.secret.content();
         crate::metrics::holds_certificate(validity(certificate));
         Ok(dial::channel(&self.hub.address, authorities, Some((&Key::from_pem(key)?, certificate))).await?)
     }
@@ -107,11 +109,11 @@ impl Identity {
             let pause = self.until_renewal().clamp(RENEWAL_PAUSE, UPKEEP);
             if let Ok(Ok(())) = timeout(pause, trust.changed()).await {
                 let authorities = trust.borrow().authorities.clone();
-                if !authorities.is_empty() && authorities != self.vault.content().authorities {
-                    self.vault.edit().authorities = authorities;
+                if !authorities.is_empty() && authorities != self.secret.content().authorities {
+                    self.secret.edit().authorities = authorities;
                 }
             }
-            let mut outcome = self.vault.reconcile().await;
+            let mut outcome = self.secret.reconcile().await;
             let asked = trust.borrow().renew;
             if asked || self.until_renewal().is_zero() {
                 if self.obtained.is_some_and(|at| Timestamp::now().duration_since(at).unsigned_abs() < RENEWAL_PAUSE) {
@@ -132,7 +134,7 @@ impl Identity {
 
     fn until_renewal(&self) -> Duration {
         let obtained = self.obtained.map(Timestamp::as_second);
-        let due = validity(&self.vault.content().certificate).map_or(0, |validity| renewal_time(validity, obtained));
+        let due = validity(&self.secret.content().certificate).map_or(0, |validity| renewal_time(validity, obtained));
         Duration::from_secs((due - Timestamp::now().as_second()).try_into().unwrap_or(0))
     }
 
@@ -140,7 +142,7 @@ impl Identity {
         let key = Key::generate()?;
         let answer = call(HubClient::new(self.dial().await?).renew(RenewRequest { csr: key.csr()? })).await;
         // With an expired certificate, this is the only call that gets far enough to learn of it.
-        let credentials = answer.inspect_err(|failure| self.removed |= *failure == Failure::Removed)?;
+        let credentials = answer.inspect_err(|failure| self.removed |= failure.reason == Reason::RemovedFromHub)?;
         tracing::info!("renewed the agent's certificate");
         self.keep(&key, credentials).await
     }
@@ -154,12 +156,12 @@ impl Identity {
         {
             return Err(failure.clone());
         }
-        let key = match Key::from_pem(&self.vault.content().join_key) {
+        let key = match Key::from_pem(&self.secret.content().join_key) {
             Ok(key) => key,
-            Err(_) => Key::generate().inspect(|key| self.vault.edit().join_key = key.pem())?,
+            Err(_) => Key::generate().inspect(|key| self.secret.edit().join_key = key.pem())?,
         };
         // The token works for one key only, so that key must outlive this process before the hub sees it.
-        self.vault.reconcile().await?;
+        self.secret.reconcile().await?;
         let request = JoinRequest { token: text.clone(), csr: key.csr()?, cluster: self.cluster.clone() };
         let attempt = async { call(dial::pinned(&self.hub.address, &token).await?.join(request)).await };
         match attempt.await {
@@ -168,8 +170,8 @@ impl Identity {
                 self.renewal_spent = false;
                 self.keep(&key, credentials).await
             }
-            Err(Failure::Rejected(cause)) => {
-                let failure = Failure::Join(cause);
+            Err(Failure { reason: Reason::CredentialsRejected, message }) => {
+                let failure = Failure::join(message);
                 self.refused_token = Some((text, Instant::now(), failure.clone()));
                 Err(failure)
             }
@@ -179,12 +181,12 @@ impl Identity {
 
     async fn keep(&mut self, key: &Key, Credentials { certificate, authorities }: Credentials) -> Result<(), Failure> {
         if validity(&certificate).is_none() || authorities.is_empty() {
-            return Err(Failure::Incompatible("the hub issued credentials that cannot be read".into()));
+            return Err(Failure::new(Reason::HubIncompatible, "the hub issued credentials that cannot be read"));
         }
-        *self.vault.edit() = Content { key: key.pem(), certificate, authorities, join_key: String::new() };
+        *self.secret.edit() = Content { key: key.pem(), certificate, authorities, join_key: String::new() };
         self.obtained = Some(Timestamp::now());
-        // They work from memory meanwhile, and what the Secret holds is enough to get others.
-        if let Err(failure) = self.vault.reconcile().await {
+        // The credentials work from memory meanwhile, and what the Secret holds is enough to get others.
+        if let Err(failure) = self.secret.reconcile().await {
             tracing::warn!("{failure}");
         }
         Ok(())
@@ -192,18 +194,16 @@ impl Identity {
 }
 
 async fn call<T>(request: impl Future<Output = tonic::Result<tonic::Response<T>>>) -> Result<T, Failure> {
-    let late = |_| Failure::Unreachable("the hub did not answer".into());
+    let late = |_| Failure::new(Reason::HubUnreachable, "the hub did not answer");
     Ok(timeout(CALL_DEADLINE, request).await.map_err(late)??.into_inner())
 }
 
 /// The start and end of the first certificate in `pem`, in seconds since 1970.
 fn validity(pem: &str) -> Option<(i64, i64)> {
-    let (_, block) = x509_parser::pem::parse_x509_pem(pem.as_bytes()).ok()?;
-    let certificate = block.parse_x509().ok()?;
-    Some((certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp()))
+    Validity::of_each(pem).next().map(|validity| (validity.start.as_second(), validity.end.as_second()))
 }
 
-/// Half way through the certificate's life. That begins when we got it, since issuers backdate the start.
+/// When to renew: half way through the certificate's life, counted from when we got it, since issuers backdate it.
 fn renewal_time((start, end): (i64, i64), obtained: Option<i64>) -> i64 {
     match obtained {
         // Our clock is ahead of the hub's, and the next certificate would look no better.

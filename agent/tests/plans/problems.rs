@@ -60,12 +60,12 @@ fn set_pods(rig: &mut Rig, ready: &[bool]) {
 /// The reasons under which the metric counts the Ingress, which must be those that the plugin is given.
 fn failing(rig: &mut Rig) -> Vec<String> {
     rig.settle();
-    let findings = rig.planner().findings();
+    let findings = rig.planner().problems();
     let counted = findings
         .failing()
         .iter()
         .filter(|((kind, _), _)| kind == "Ingress")
-        .map(|((_, reason), _)| reason.clone())
+        .map(|((_, reason), _)| reason.to_string())
         .collect();
     let listed = findings.list(&Scope { kind: "Ingress".into(), ..Scope::default() }).listed;
     assert_eq!(listed.into_iter().map(|problem| problem.reason).collect::<Vec<_>>(), counted);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use fairlead_proto::tracer_client::TracerClient;
-use fairlead_proto::{Kind, Problems, Scope, TRACE_PORT, TraceRequest, TraceResponse};
+use fairlead_proto::{Kind, Problems, Reason, Scope, TRACE_PORT, TraceRequest, TraceResponse};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::ResourceExt;
@@ -16,13 +16,12 @@ use super::step::{Health, Stage, Step};
 use crate::cluster::{Cluster, Side};
 use crate::exit;
 use crate::exit::Exit;
-use crate::explain::step::Place;
 
-/// Longer than the agent waits for the hub.
+/// The deadline of a call that names no object, which is longer than the agent waits for the hub.
 const GREETING_DEADLINE: Duration = Duration::from_secs(8);
 const TRACE_DEADLINE: Duration = Duration::from_secs(25);
-/// As long as a Lease may stand still.
-const LEASE_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a Lease may stand still.
+const LEASE_DEADLINE: Duration = Duration::from_secs(10);
 /// How long a Lease may be free between two replicas, as in a rollout.
 const HANDOVER: Duration = Duration::from_secs(2);
 const LOOK_AGAIN: Duration = Duration::from_millis(250);
@@ -30,7 +29,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(250);
 pub struct Controller<'a> {
     cluster: &'a Cluster,
     pub namespace: String,
-    /// Its container's arguments, if they may be read.
+    /// The arguments of the program's container, if they may be read.
     pub arguments: Vec<String>,
     pub step: Step,
     /// The Tenant that the hub takes an agent for.
@@ -48,15 +47,15 @@ impl<'a> Controller<'a> {
             cluster,
             namespace: String::new(),
             arguments: Vec::new(),
-            step: Place::new(stage, "").unknown(""),
+            step: Step::at(stage, "").unknown(""),
             tenant: None,
             tracer: Err(format!("the {} does not run", stage.words())),
             leader: None,
         };
         let installation = match cluster.installation(side).await {
             Err(error) if Exit::of(&error) == Exit::NotFound => {
-                let step = Place::new(stage, "")
-                    .broken("NotInstalled", format!("there is no Deployment of {}", side.program()));
+                let step = Step::at(stage, "")
+                    .broken(Reason::NotInstalled, format!("there is no Deployment of {}", side.program()));
                 return Ok(Self { step: step.remedied_by(format!("Install the chart {}.", side.program())), ..found });
             }
             installation => installation?,
@@ -70,7 +69,7 @@ impl<'a> Controller<'a> {
         Ok(found)
     }
 
-    /// Whether the statuses that it writes are known to be out of date.
+    /// Whether the statuses that the program writes are known to be out of date.
     pub fn is_broken(&self) -> bool {
         self.step.health == Health::Broken
     }
@@ -114,7 +113,7 @@ impl<'a> Controller<'a> {
             Err(error) if exit::is_forbidden(&error) => {
                 let why = format!("you may not read the Lease {}/{name}", self.namespace);
                 self.tracer = Err(why.clone());
-                return Ok(Place::new(stage, "").unknown(why));
+                return Ok(Step::at(stage, "").unknown(why));
             }
             first => first?,
         };
@@ -127,15 +126,15 @@ impl<'a> Controller<'a> {
             let selector = format!("-n {} -l app.kubernetes.io/name=fairlead-{}", self.namespace, stage.words());
             let remedy = format!("Get its pods running: see `kubectl get deployment,pods {selector}`, and their logs.");
             let message = format!("{message}. Traffic flows as last configured, and changes and statuses wait");
-            Place::new(stage, "").broken("NotRunning", message).remedied_by(remedy)
+            Step::at(stage, "").broken(Reason::NotRunning, message).remedied_by(remedy)
         };
         let Some(pod) = leader(&first) else { return Ok(down("no replica holds its Lease")) };
-        let place = Place::new(stage, pod);
+        let place = Step::at(stage, pod);
         let failure = match self.call(pod, TraceRequest::default(), GREETING_DEADLINE).await {
             Ok(TraceResponse { link: Some(link), .. }) => {
                 (self.tracer, self.leader) = (Err("the agent is not connected".into()), Some(pod.to_owned()));
                 let message = format!("it is not connected to the hub, so changes and statuses wait: {}", link.message);
-                return Ok(place.broken(&link.reason, message));
+                return Ok(place.broken(Reason::parse(&link.reason), message));
             }
             Ok(TraceResponse { tenant, .. }) => {
                 (self.tracer, self.tenant) = (Ok(pod.to_owned()), Some(tenant).filter(|tenant| !tenant.is_empty()));
@@ -144,7 +143,7 @@ impl<'a> Controller<'a> {
             Err(error) => cause(&error),
         };
         // The two clocks may differ, so only a renewal shows that it lives.
-        let deadline = Instant::now() + LEASE_PATIENCE;
+        let deadline = Instant::now() + LEASE_DEADLINE;
         while read().await?.renew_time == first.renew_time {
             if Instant::now() > deadline {
                 return Ok(down("its Lease is not being renewed"));
@@ -176,7 +175,7 @@ impl<'a> Controller<'a> {
     }
 }
 
-/// A holder is its pod's name, `_` and an id.
+/// The pod that holds a Lease. A holder is its pod's name, `_` and an ID.
 fn leader(lease: &LeaseSpec) -> Option<&str> {
     Some(lease.holder_identity.as_deref()?.rsplit_once('_')?.0)
 }

@@ -1,11 +1,10 @@
 //! The steps from a load balancer's address to Envoy's listener ports.
 
 use fairlead_api::names;
-use fairlead_proto::{Condition, FrontendPath};
+use fairlead_proto::{Condition, FrontendPath, Reason};
+use fairlead_runtime::Key;
 
-use super::reasons;
-use super::step::{Health, Stage, Step, blame};
-use crate::explain::step::Place;
+use super::step::{Health, Stage, Step, StepBuilder, blame};
 use crate::output::count;
 
 /// Listener ports beyond this many are counted, and not listed.
@@ -13,9 +12,9 @@ const PORTS_SHOWN: usize = 16;
 
 /// The steps of `frontend`, for these ports or with none for all.
 pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
-    let policy = Place::new(Stage::Policy, "");
+    let policy = Step::at(Stage::Policy, "");
     let mut steps = vec![match frontend.conditions.is_empty() {
-        true => policy.waiting("the hub has yet to decide on this version"),
+        true => policy.undecided(),
         false => policy.healthy("the Tenant's policy admits it"),
     }];
     steps.push(address(frontend));
@@ -26,7 +25,7 @@ pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
     let listeners = frontend.spec.iter().flat_map(|spec| &spec.listeners);
     let listeners: Vec<_> = listeners.filter(|listener| ports.is_empty() || ports.contains(&listener.port)).collect();
     for (index, port) in listeners.iter().map(|listener| listener.key()).enumerate() {
-        let place = Place::new(Stage::ListenerPort, port);
+        let place = Step::at(Stage::ListenerPort, port);
         match frontend.listener_ports.get(&port.to_string()) {
             Some(number) if index < PORTS_SHOWN => steps.push(place.healthy(format!("it is port {number} of Envoy"))),
             Some(_) => {}
@@ -37,27 +36,27 @@ pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
         && listeners.iter().all(|it| frontend.listener_ports.contains_key(&it.key().to_string()))
     {
         let rest = count(listeners.len() - PORTS_SHOWN, "more port");
-        steps.push(Place::new(Stage::ListenerPort, "").healthy(format!("{rest} have theirs too")));
+        steps.push(Step::at(Stage::ListenerPort, "").healthy(format!("{rest} have theirs too")));
     }
     steps
 }
 
-/// The same steps, of a load balancer that the hub could not be asked about.
+/// The steps from address to listener ports, for a load balancer that the hub could not be asked about.
 pub fn unseen(addresses: &[String], why: &str) -> Vec<Step> {
     let shown = if addresses.is_empty() { "the status shows none" } else { "the status shows it" };
     vec![
-        Place::new(Stage::Policy, "").unknown(format!("only the hub knows, and {why}")),
-        Place::new(Stage::Address, addresses.join(",")).unknown(format!("{shown}, which may be out of date")),
-        Place::new(Stage::FrontService, "").unknown("it is in the management cluster"),
-        Place::new(Stage::Bridge, "").unknown("it is in the management cluster, if the Proxy is shared"),
-        Place::new(Stage::Proxy, "").unknown("it is in the management cluster"),
-        Place::new(Stage::ListenerPort, "").unknown("only the hub knows it"),
+        Step::at(Stage::Policy, "").unknown(format!("only the hub knows, and {why}")),
+        Step::at(Stage::Address, addresses.join(",")).unknown(format!("{shown}, which may be out of date")),
+        Step::at(Stage::FrontService, "").unknown("it is in the management cluster"),
+        Step::at(Stage::Bridge, "").unknown("it is in the management cluster, if the Proxy is shared"),
+        Step::at(Stage::Proxy, "").unknown("it is in the management cluster"),
+        Step::at(Stage::ListenerPort, "").unknown("only the hub knows it"),
     ]
 }
 
-/// What stands for them while the hub stores no such load balancer.
+/// The step that stands for the whole frontend while the hub stores no such load balancer.
 pub fn absent() -> Vec<Step> {
-    vec![Place::new(Stage::Address, "").waiting("the hub has no load balancer for it yet")]
+    vec![Step::at(Stage::Address, "").waiting("the hub has no load balancer for it yet")]
 }
 
 /// Marks what the hub's conditions on an object say is wrong, or left out.
@@ -65,84 +64,88 @@ pub fn apply(steps: &mut Vec<Step>, conditions: &[Condition]) {
     for condition in conditions.iter().filter(|condition| is_fault(condition)) {
         let health =
             if condition.holds && condition.r#type == names::READY { Health::Degraded } else { Health::Broken };
-        blame(steps, Stage::Policy, health, &condition.reason, &condition.message);
+        blame(steps, Stage::Policy, health, Reason::parse(&condition.reason), &condition.message);
     }
 }
 
-/// The same for a load balancer that others share, where a missing hostname or backend may be another's.
+/// Like [`apply`], for a load balancer that others use too, where a missing hostname or backend may be another's.
 pub fn apply_shared(steps: &mut Vec<Step>, conditions: &[Condition]) {
     for condition in conditions.iter().filter(|condition| is_fault(condition)) {
-        if reasons::stage(&condition.reason).is_none_or(|stage| stage < Stage::Backend) {
+        if Reason::parse(&condition.reason).stage().is_none_or(|stage| stage < Stage::Backend) {
             let health = if condition.holds { Health::Degraded } else { Health::Broken };
-            blame(steps, Stage::Policy, health, &condition.reason, &condition.message);
+            blame(steps, Stage::Policy, health, Reason::parse(&condition.reason), &condition.message);
         }
     }
 }
 
-/// A condition that holds has a message only to say what is left out.
+/// Whether a condition shows a fault. A condition that holds has a message only to say what is left out.
 fn is_fault(condition: &Condition) -> bool {
     !condition.holds || !condition.message.is_empty()
 }
 
 fn address(frontend: &FrontendPath) -> Step {
-    let place = Place::new(Stage::Address, frontend.addresses.join(","));
+    let place = Step::at(Stage::Address, frontend.addresses.join(","));
     let ranges = frontend.spec.as_ref().and_then(|spec| spec.source_ranges.as_ref());
     match ranges.map(|ranges| ranges.cidrs.join(", ")) {
         _ if frontend.addresses.is_empty() => place.waiting("it has none yet"),
         None => place.healthy("it is assigned"),
-        Some(ranges) if ranges.is_empty() => place.broken("InvalidSourceRange", "its source ranges admit nobody"),
+        Some(ranges) if ranges.is_empty() => place.broken(Reason::InvalidSourceRange, "its source ranges admit nobody"),
         Some(ranges) => place.healthy(format!("it is assigned, and open only to {ranges}")),
     }
 }
 
 fn front_service(frontend: &FrontendPath) -> Step {
-    let place = Place::new(Stage::FrontService, &frontend.front_service);
-    match frontend.listed {
-        _ if frontend.front_service.is_empty() => place.waiting("there is none yet"),
-        0 if frontend.envoys_ready == 0 || frontend.bridged == Some(0) || frontend.addresses.is_empty() => {
-            place.waiting("it lists no ready Envoy")
-        }
-        0 => place.broken("NotListed", "its EndpointSlices list none of the ready Envoys"),
-        listed => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
+    let place = Step::at(Stage::FrontService, &frontend.front_service);
+    if frontend.front_service.is_empty() {
+        return place.waiting("there is none yet");
     }
+    listing(
+        &place,
+        frontend.listed,
+        frontend.envoys_ready == 0 || frontend.bridged == Some(0) || frontend.addresses.is_empty(),
+    )
 }
 
 fn bridge(frontend: &FrontendPath) -> Option<Step> {
-    let (namespace, proxy) = frontend.proxy.split_once('/')?;
-    let place = Place::new(Stage::Bridge, format!("{namespace}/{}", names::workload(proxy)));
-    Some(match frontend.bridged? {
-        0 if frontend.envoys_ready == 0 => place.waiting("it lists no ready Envoy"),
-        0 => place.broken("NotListed", "its EndpointSlices list none of the ready Envoys"),
-        listed => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
-    })
+    let Key { namespace, name: proxy } = &Key::parse(&frontend.proxy);
+    let place = Step::at(Stage::Bridge, format!("{namespace}/{}", names::workload(proxy)));
+    Some(listing(&place, frontend.bridged?, frontend.envoys_ready == 0))
 }
 
 fn proxy(frontend: &FrontendPath) -> Step {
     let FrontendPath { envoys_wanted: wanted, envoys_ready: ready, envoys_connected: connected, .. } = *frontend;
-    let place = Place::new(Stage::Proxy, &frontend.proxy);
+    let place = Step::at(Stage::Proxy, &frontend.proxy);
     if frontend.external {
         return match connected {
-            0 => place.broken("NoEnvoys", "no Envoy of this external Proxy is connected to the hub"),
+            0 => place.broken(Reason::NoEnvoys, "no Envoy of this external Proxy is connected to the hub"),
             _ => place.healthy(format!("{} connected", count(connected as usize, "external Envoy"))),
         };
     }
     let summary = format!("{ready} of {} ready", count(wanted.max(ready) as usize, "Envoy"));
-    let starting = frontend.conditions.iter().any(|condition| condition.reason == "ProxyStarting");
+    let starting = frontend.conditions.iter().any(|condition| condition.reason == Reason::ProxyStarting);
     if let Some(gap) = &frontend.uncovered {
-        return place.broken(&gap.reason, &gap.message);
+        return place.broken_by(gap);
     }
     match ready {
         _ if starting && !frontend.addresses.is_empty() => {
-            place.broken("ProxyStarting", format!("its Envoys are starting: {summary}"))
+            place.broken(Reason::ProxyStarting, format!("its Envoys are starting: {summary}"))
         }
         0 if frontend.addresses.is_empty() => place.waiting(summary),
-        0 => place.broken("ProxyNotReady", summary),
+        0 => place.broken(Reason::ProxyNotReady, summary),
         _ if ready < wanted => {
-            place.degraded("EnvoysMissing", format!("{summary}: a pool's node with none drops traffic"))
+            place.degraded(Reason::EnvoysMissing, format!("{summary}: a pool's node with none drops traffic"))
         }
-        _ if connected < ready => {
-            place.degraded("EnvoysDisconnected", format!("{summary}, and only {connected} get changes from the hub"))
-        }
+        _ if connected < ready => place
+            .degraded(Reason::EnvoysDisconnected, format!("{summary}, and only {connected} get changes from the hub")),
         _ => place.healthy(summary),
+    }
+}
+
+/// The step of a Service whose EndpointSlices have `listed` ready Envoys. `is_early` says that they can have none yet.
+pub fn listing(place: &StepBuilder, listed: u32, is_early: bool) -> Step {
+    match listed {
+        0 if is_early => place.waiting("it lists no ready Envoy"),
+        0 => place.broken(Reason::NotListed, "its EndpointSlices list none of the ready Envoys"),
+        _ => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
     }
 }

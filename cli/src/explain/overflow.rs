@@ -1,9 +1,8 @@
 //! The steps at which Envoy refused connections or requests during a trace, because a limit was reached.
 
-use fairlead_proto::{Origin, Overflow, Protocol, TraceResponse};
+use fairlead_proto::{DestinationName, Origin, Overflow, Port, Protocol, Reason, TraceResponse};
 
 use super::step::{Stage, Step};
-use crate::explain::step::Place;
 
 /// The refusals that concern the traced object, of all those of its tenant.
 pub fn steps(trace: &TraceResponse) -> Vec<Step> {
@@ -12,35 +11,36 @@ pub fn steps(trace: &TraceResponse) -> Vec<Step> {
 
 pub fn step(Overflow { origin, port, refused }: &Overflow) -> Step {
     let (place, what) = match origin {
-        None => (Place::new(Stage::Policy, ""), "the tenant is at its limit on connections".to_owned()),
+        None => (Step::at(Stage::Policy, ""), "the tenant is at its limit on connections".to_owned()),
         Some(Origin { kind, namespace, name, .. }) if kind == "Backend" => (
-            Place::new(Stage::Backend, format!("{namespace}/{name}")),
+            Step::at(Stage::Backend, format!("{namespace}/{name}")),
             format!("its port {port} is at its limit on requests or connections"),
         ),
         Some(_) => (
-            Place::new(Stage::ListenerPort, port),
+            Step::at(Stage::ListenerPort, port),
             format!("the port {port}, or Envoy itself, is at a limit on connections"),
         ),
     };
-    place.broken("LimitReached", format!("{what}, so Envoy refused or held back {refused} during the trace"))
+    place.broken(Reason::LimitReached, format!("{what}, so Envoy refused or held back {refused} during the trace"))
 }
 
 fn concerns(trace: &TraceResponse, overflow: &Overflow) -> bool {
     let Some(origin) = &overflow.origin else {
         // A port through which Envoy connected meanwhile is outside the tenant's limit.
-        let is_idle = |leg: &fairlead_proto::BackendPath| {
-            leg.protocol() == Protocol::Tcp && leg.envoy.is_some_and(|it| it.connects == 0)
+        let is_idle = |traced: &fairlead_proto::BackendPath| {
+            traced.protocol() == Protocol::Tcp && traced.envoy.is_some_and(|it| it.connects == 0)
         };
         return trace.route.is_none() && trace.backends.iter().any(is_idle);
     };
-    let number = overflow.port.split('/').next().unwrap_or_default();
+    let Some(Port { number, .. }) = Port::parse(&overflow.port) else { return false };
     if origin.kind == "Backend" {
-        let backend = [origin.namespace.as_str(), origin.name.as_str(), number];
-        return trace.backends.iter().any(|leg| leg.source.split('/').take(3).eq(backend));
+        let mut names = trace.backends.iter().filter_map(|path| DestinationName::parse(&path.source));
+        return names
+            .any(|it| it.namespace == origin.namespace && it.service == origin.name && it.port.parse() == Ok(number));
     }
     let is_same =
         |own: &Origin| (&own.kind, &own.namespace, &own.name) == (&origin.kind, &origin.namespace, &origin.name);
-    let is_attached = |route: &fairlead_proto::Route| route.attachments.iter().any(|at| at.port.to_string() == number);
+    let is_attached = |route: &fairlead_proto::Route| route.attachments.iter().any(|at| at.port == u32::from(number));
     trace.frontends.iter().flat_map(|it| &it.spec).flat_map(|spec| &spec.origin).any(is_same)
         && trace.route.as_ref().is_none_or(is_attached)
 }

@@ -1,13 +1,12 @@
 //! The outcome, for programs and for people.
 
+use fairlead_proto::Reason;
 use serde::Serialize;
 
 use super::step::{Health, Stage, Step};
 use super::target::Kind;
-use crate::explain::step::Place;
 use crate::output::{Table, Text, Tone, count};
 
-/// What is learnt on the way.
 #[derive(Default)]
 pub struct Findings {
     pub tenant: Option<String>,
@@ -25,7 +24,7 @@ pub struct Explanation {
     name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     tenant: Option<String>,
-    /// That of its worst step.
+    /// The health of the worst step.
     pub health: Health,
     #[serde(skip_serializing_if = "Option::is_none")]
     first_broken: Option<Step>,
@@ -39,7 +38,7 @@ impl Findings {
         if steps.iter().all(|step| step.health != Health::Broken)
             && let Some(first) = steps.iter_mut().find(|step| step.health == Health::Waiting)
         {
-            *first = Place::new(first.stage, &first.name).broken("Pending", &first.message);
+            *first = Step::at(first.stage, &first.name).broken(Reason::Pending, &first.message);
         }
         Explanation {
             kind: kind.name(),
@@ -54,7 +53,7 @@ impl Findings {
     }
 }
 
-/// Several ports or parents share most of their path.
+/// Drops repeated items, since several ports or parents have most of their path in common.
 fn distinct<T: PartialEq>(all: Vec<T>) -> Vec<T> {
     let mut kept = Vec::new();
     for item in all {
@@ -126,6 +125,8 @@ fn label(health: Health) -> Text {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_proto::Reason;
+
     use super::*;
 
     fn explain(steps: Vec<Step>) -> (Health, String) {
@@ -136,16 +137,16 @@ mod tests {
     #[test]
     fn a_step_that_was_not_seen_keeps_the_whole_from_being_healthy() {
         let (health, text) =
-            explain(vec![Place::new(Stage::Nodes, "").healthy("2"), Place::new(Stage::Pods, "").unknown("far")]);
+            explain(vec![Step::at(Stage::Nodes, "").healthy("2"), Step::at(Stage::Pods, "").unknown("far")]);
         assert_eq!(health, Health::Unknown);
         assert!(text.contains("1 step could not be seen") && !text.contains("Every step"), "{text}");
     }
 
     #[test]
     fn a_step_that_waits_is_the_broken_one_only_if_no_other_is() {
-        let waiting = Place::new(Stage::Address, "").waiting("none yet");
+        let waiting = Step::at(Stage::Address, "").waiting("none yet");
         let (_, text) =
-            explain(vec![waiting.clone(), Place::new(Stage::ListenerPort, "").broken("PortsExhausted", "full")]);
+            explain(vec![waiting.clone(), Step::at(Stage::ListenerPort, "").broken(Reason::PortsExhausted, "full")]);
         assert!(text.contains("First broken step: listener port (PortsExhausted)"), "{text}");
         let (health, text) = explain(vec![waiting]);
         assert!(health == Health::Broken && text.contains("First broken step: address (Pending)"), "{text}");

@@ -47,12 +47,12 @@ impl Tone {
 pub struct Text(Vec<(Tone, String)>);
 
 impl Text {
-    /// How many columns it takes.
+    /// How many columns the text takes.
     pub fn width(&self) -> usize {
         self.0.iter().map(|(_, text)| text.width()).sum()
     }
 
-    /// Cuts it to `columns`, and marks the cut.
+    /// Cuts the text to `columns`, and marks the cut.
     pub fn clipped(mut self, columns: usize) -> Self {
         if self.width() <= columns {
             return self;
@@ -119,6 +119,12 @@ pub fn age(then: Timestamp) -> String {
 /// Such as `1 node` or `2 nodes`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// One word for a POSIX shell.
+pub fn shell_word(word: &str) -> String {
+    let plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@".contains(c));
+    if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 #[cfg(test)]

@@ -1,18 +1,18 @@
 //! What is on offer, to whom, and who takes it.
 
 use anyhow::Result;
-use fairlead_agent::sharing::ExportedServiceSet;
 use fairlead_api::Export;
+use fairlead_api::tenant_cluster::{ACCEPTED, ExportedServiceSet, READY};
+use fairlead_proto::Reason;
 use fairlead_proto::names::DEFAULT_PEER;
 use fairlead_runtime::conditions;
 use kube::ResourceExt;
-use kube::api::ListParams;
 use serde::Serialize;
 
 use crate::cluster::{Cluster, Side};
 use crate::exit::Exit;
 use crate::output::{Output, Table, Text};
-use crate::{cluster, tenant};
+use crate::tenant;
 
 #[derive(Debug, clap::Args)]
 pub struct Command {
@@ -53,7 +53,7 @@ impl Command {
         let (side, mut report) = (cluster.side()?, Report { exports: Vec::new(), warnings: Vec::new() });
         if side == Side::Hub {
             let namespace = self.choice.on_hub(cluster).await?.map(|tenant| tenant.wanted_namespace());
-            let tenants = cluster::list(&cluster.all::<fairlead_api::Tenant>(), ListParams::default()).await?;
+            let tenants = cluster.list_all::<fairlead_api::Tenant>().await?;
             for export in super::stored_exports(cluster, namespace.as_deref()).await? {
                 let owner = tenants.iter().find(|owner| owner.name_any() == tenant::of(&export));
                 let peers = owner.and_then(|owner| owner.status.as_ref()?.applied.as_ref()?.policy.peers.as_deref());
@@ -62,7 +62,7 @@ impl Command {
         } else {
             self.choice.in_tenant(cluster)?;
             // The sets in the agent's namespace export from every other.
-            for set in cluster::list(&cluster.all(), ListParams::default()).await? {
+            for set in cluster.list_all().await? {
                 report.add(&set);
             }
             let prefix = cluster.chosen_namespace().map(|namespace| format!("{namespace}/")).unwrap_or_default();
@@ -84,11 +84,11 @@ fn stored(export: &Export, peers: &[String]) -> Vec<Row> {
         let meant =
             |importer: &&String| *importer == peer || peer == DEFAULT_PEER && !spec.names.contains_key(*importer);
         let importers: Vec<_> = status.importers.iter().filter(meant).cloned().collect();
-        let (state, message) = match conditions::find(&status.conditions, "Accepted") {
+        let (state, message) = match conditions::find(&status.conditions, ACCEPTED) {
             None => ("Pending", String::new()),
-            Some(accepted) if accepted.reason != "Accepted" => (&*accepted.reason, accepted.message.clone()),
+            Some(accepted) if accepted.reason != Reason::Accepted => (&*accepted.reason, accepted.message.clone()),
             Some(_) if peer != DEFAULT_PEER && !peers.contains(peer) => {
-                ("PeerNotAllowed", format!("{peer} is not in spec.peers of the Tenant {tenant}."))
+                (Reason::PeerNotAllowed.as_str(), format!("{peer} is not in spec.peers of the Tenant {tenant}."))
             }
             Some(_) => (offered(&importers), String::new()),
         };
@@ -115,10 +115,11 @@ impl Report {
     fn add(&mut self, set: &ExportedServiceSet) {
         let (peer, status) = (set.name_any(), set.status.clone().unwrap_or_default());
         let name = format!("{}/{peer}", set.namespace().unwrap_or_default());
-        let ready = conditions::find(&status.conditions, "Ready");
+        let ready = conditions::find(&status.conditions, READY);
         // Any other reason is about one rule or one Service.
-        let closed = ready.filter(|ready| matches!(&*ready.reason, "PeerNotAllowed" | "WaitingForHub"));
-        match conditions::find(&status.conditions, "Accepted") {
+        let closed = ready
+            .filter(|ready| matches!(Reason::parse(&ready.reason), Reason::PeerNotAllowed | Reason::WaitingForHub));
+        match conditions::find(&status.conditions, ACCEPTED) {
             None => self.warnings.push(format!("The agent has not seen the set {name} yet.")),
             Some(it) if it.status != "True" => self.warnings.push(format!("The set {name}: {}", it.message)),
             Some(_) => {}
@@ -130,7 +131,10 @@ impl Report {
         }
         let row = Row { peer, set: name, ..Row::default() };
         let refused_by_hub = |service: &str| {
-            status.refused_services.iter().any(|refused| refused.service == service && refused.reason == "RefusedByHub")
+            status
+                .refused_services
+                .iter()
+                .any(|refused| refused.service == service && refused.reason == Reason::RefusedByHub)
         };
         self.exports.extend(status.exported_services.iter().filter(|it| !refused_by_hub(&it.service)).map(|it| Row {
             service: it.service.clone(),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use fairlead_api::Export;
+use fairlead_api::tenant_cluster::IMPORT_CONFIG_MAPS;
 use fairlead_proto::names::DEFAULT_PEER;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
@@ -23,7 +24,7 @@ pub struct Command {
 #[derive(Default, Serialize)]
 pub struct Report {
     pub imports: Vec<Row>,
-    /// What hinders imports, and concerns no single one.
+    /// What hinders imports, and concerns no single import.
     pub problems: Vec<String>,
     /// What the list lacks.
     warnings: Vec<String>,
@@ -92,11 +93,12 @@ impl Report {
             let found = cluster.within::<ConfigMap>(namespace).get_opt(name).await?;
             anyhow::Ok(found.map(|config_map| config_map.data.unwrap_or_default()))
         };
-        let mut report = match data("service-selector-status").await? {
+        let [_, applied, status] = IMPORT_CONFIG_MAPS;
+        let mut report = match data(status).await? {
             Some(status) => Self::parse(&status).context("cannot read the ConfigMap service-selector-status")?,
             None => Self { warnings: vec!["The agent has not heard of the offers yet.".into()], ..Self::default() },
         };
-        let problem = data("service-selector-applied").await?.and_then(|mut applied| applied.remove("problem"));
+        let problem = data(applied).await?.and_then(|mut applied| applied.remove("problem"));
         report
             .problems
             .extend(problem.map(|problem| format!("The ConfigMap service-selector is not in force: {problem}")));
@@ -105,7 +107,8 @@ impl Report {
         Ok(report)
     }
 
-    /// No cell of the agent's table has a space, and `problems` has a line for each of its first rows.
+    /// Reads the agent's report. No cell of its table has a space, and `problems` has a line for each of the first
+    /// rows.
     fn parse(status: &BTreeMap<String, String>) -> Result<Self> {
         let lines = |key: &str| status.get(key).into_iter().flat_map(|text| text.lines());
         let (mut report, mut problems) = (Self::default(), lines("problems"));
@@ -127,7 +130,7 @@ impl Report {
                 _ => anyhow::bail!("{line:?} is not an offer. Use the plugin of the agent's release"),
             }
         }
-        let unready = lines("loadBalancers").filter(|line| !line.contains("): Ready at "));
+        let unready = lines("loadBalancers").filter(|line| !is_ready(line));
         report.problems.extend(unready.map(|line| format!("The load balancer {line}")));
         Ok(report)
     }
@@ -151,4 +154,9 @@ impl Report {
         let table = if self.imports.is_empty() { Vec::new() } else { table.lines() };
         [table, super::remarks(messages.chain(&self.problems).chain(&self.warnings).cloned())].concat()
     }
+}
+
+/// Whether a line under `loadBalancers` says that all is well. Agents store that nowhere but in this sentence.
+fn is_ready(line: &str) -> bool {
+    line.contains("): Ready at ")
 }

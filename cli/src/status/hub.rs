@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use fairlead_agent::planning::checks::dead_ends;
 use fairlead_api::names::{ACCEPTED, CONNECTED, READY};
 use fairlead_api::{AddressPool, Export, HubConfig, LoadBalancer, Proxy, Route, Tenant, Topology, Usage};
+use fairlead_proto::Reason;
 use fairlead_runtime::conditions;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::api::{ListParams, Object};
@@ -14,7 +14,7 @@ use kube::{Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Live, Report, Subject, Tally};
+use super::{LiveFindings, Report, Subject, Tally};
 use crate::cluster::{Cluster, list};
 use crate::output::count;
 use crate::tenant::{may_use, policy};
@@ -80,7 +80,7 @@ impl From<Value> for SentSpec {
     fn from(spec: Value) -> Self {
         let origin = Origin::deserialize(&spec["origin"]).unwrap_or_default();
         let route = serde_json::from_value::<fairlead_proto::Route>(spec);
-        Self { origin, dead_ends: route.map_or(0, |route| dead_ends::count(&route)) }
+        Self { origin, dead_ends: route.map_or(0, |route| route.dead_ends()) }
     }
 }
 
@@ -98,22 +98,25 @@ struct SentStatus {
     conditions: Vec<Condition>,
 }
 
-/// Problems are added from the most general to the most particular, since the first tend to cause the last.
-pub async fn survey(cluster: &Cluster, only: Option<Tenant>, mut live: Live, report: &mut Report) -> Result<Fleet> {
+/// Reads the fleet. Problems are added from the most general to the most particular, since the first cause the last.
+pub async fn survey(
+    cluster: &Cluster,
+    only: Option<Tenant>,
+    mut live: LiveFindings,
+    report: &mut Report,
+) -> Result<Fleet> {
     let scope = only.as_ref().map(Tenant::wanted_namespace);
-    let everything = ListParams::default;
-    let (configs, pools, proxies) = (cluster.all::<HubConfig>(), cluster.all::<AddressPool>(), cluster.all::<Proxy>());
     let (configs, pools, proxies, balancers, routes, exports) = tokio::join!(
-        list(&configs, everything()),
-        list(&pools, everything()),
-        list(&proxies, everything()),
+        cluster.list_all::<HubConfig>(),
+        cluster.list_all::<AddressPool>(),
+        cluster.list_all::<Proxy>(),
         sent::<LoadBalancer>(cluster, scope.as_deref()),
         sent::<Route>(cluster, scope.as_deref()),
         sent::<Export>(cluster, scope.as_deref()),
     );
     let tenants = match &only {
         Some(tenant) => vec![tenant.clone()],
-        None => list(&cluster.all(), everything()).await?,
+        None => cluster.list_all().await?,
     };
     let mut fleet = Fleet::default();
 
@@ -164,7 +167,7 @@ pub async fn survey(cluster: &Cluster, only: Option<Tenant>, mut live: Live, rep
             let kind = if plural == "Exports" { "Export".into() } else { kind };
             let subject = Subject { kind, tenant: row.name.clone(), namespace, name };
             let partly = conditions::find(&status.conditions, ACCEPTED).filter(|accepted| {
-                plural != "LoadBalancers" && accepted.status == "True" && accepted.reason != ACCEPTED
+                plural != "LoadBalancers" && accepted.status == "True" && accepted.reason != Reason::Accepted
             });
             if let Some(partly) = partly {
                 report.add(subject.clone().showing(partly));
@@ -174,7 +177,7 @@ pub async fn survey(cluster: &Cluster, only: Option<Tenant>, mut live: Live, rep
                 let message = format!(
                     "traffic is refused under {rules}: `kubectl fairlead status` in the tenant cluster says why"
                 );
-                subject.clone().has(dead_ends::NO_DESTINATION, message)
+                subject.clone().has(Reason::NoDestination, message)
             });
             let shown = subject.clone().judged_by(&status.conditions, &[ACCEPTED, READY]).or(refusing);
             column(row).count(live.judge(&subject, shown, report).as_deref().unwrap_or(READY));
@@ -193,7 +196,9 @@ fn tenant_row(tenant: &Tenant, report: &mut Report) -> TenantRow {
     let connected = conditions::find(&status.conditions, CONNECTED);
     let state = report.judge(subject(tenant), &status.conditions, &[READY]);
     // Ready names only the first hindrance, and a paused tenant can lose its agent too.
-    if let Some(lost) = connected.filter(|connected| connected.reason == "Disconnected" && connected.reason != state) {
+    if let Some(lost) =
+        connected.filter(|connected| connected.reason == Reason::Disconnected && connected.reason != state)
+    {
         report.add(subject(tenant).showing(lost));
     }
     TenantRow {

@@ -7,11 +7,12 @@ mod screen;
 mod tenant;
 
 use anyhow::Result;
+use fairlead_proto::Reason;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use self::live::Live;
+use self::live::LiveFindings;
 use self::problem::{Problem, Subject};
 use crate::cluster::{Cluster, Side};
 use crate::exit;
@@ -45,7 +46,6 @@ struct Report {
     served: Option<tenant::Served>,
 }
 
-/// The hub or the agent.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Program {
@@ -75,14 +75,14 @@ impl Command {
             report.hub = Some(program);
             // Reading every Envoy's counts would cost a large fleet too much, so the alerts do that.
             let live = match &only {
-                Some(tenant) => Live::of_hub(&hub, &tenant.name_any(), &mut report).await,
-                None => Live::default(),
+                Some(tenant) => LiveFindings::of_hub(&hub, &tenant.name_any(), &mut report).await,
+                None => LiveFindings::default(),
             };
             report.fleet = Some(hub::survey(cluster, only, live, &mut report).await?);
         } else {
             self.choice.in_tenant(cluster)?;
             let (program, agent) = report.program(cluster, Side::Tenant).await?;
-            let live = Live::of_tenant(&agent, cluster.chosen_namespace(), &mut report).await;
+            let live = LiveFindings::of_tenant(&agent, cluster.chosen_namespace(), &mut report).await;
             report.served =
                 Some(tenant::survey(cluster, &program.namespace, &agent.arguments, live, &mut report).await?);
             report.agent = Some(program);
@@ -106,14 +106,15 @@ impl Report {
         });
         if step.health == Health::Broken {
             let remedy = step.remedy.map(|remedy| format!(". {remedy}")).unwrap_or_default();
-            self.add(subject.has(&step.reason.unwrap_or_default(), step.message + &remedy));
+            self.add(subject.has(step.reason.unwrap_or(Reason::NotRunning), step.message + &remedy));
         } else if let Some(Replicas { ready_replicas: ready, replicas }) =
             replicas.filter(|it| it.ready_replicas < it.replicas)
         {
             let pods =
                 format!("kubectl get pods -n {} -l app.kubernetes.io/name={}", installation.namespace, side.program());
             self.add(
-                subject.has("ReplicasNotReady", format!("{ready} of {replicas} replicas are ready: see `{pods}`")),
+                subject
+                    .has(Reason::ReplicasNotReady, format!("{ready} of {replicas} replicas are ready: see `{pods}`")),
             );
         } else if step.health == Health::Unknown {
             self.unchecked.push(format!("{}: {}", side.program(), step.message));
@@ -136,7 +137,7 @@ impl Report {
     /// Adds the first of an object's `wanted` conditions that does not hold. Gives its reason, or `Ready`.
     fn judge(&mut self, subject: Subject, conditions: &[Condition], wanted: &[&str]) -> String {
         let Some(problem) = subject.judged_by(conditions, wanted) else { return READY.into() };
-        let reason = problem.reason.clone();
+        let reason = problem.reason.to_string();
         self.add(problem);
         reason
     }

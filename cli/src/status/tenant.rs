@@ -1,20 +1,24 @@
 //! The state of one tenant cluster, from the statuses that its agent has written and the problems that it knows of.
 
 use anyhow::Result;
-use fairlead_agent::gateway::GROUP as GATEWAY_API;
-use fairlead_agent::marks::{GATEWAY_CONTROLLER, INGRESS_CONTROLLER, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY};
+use fairlead_api::tenant_cluster::{
+    ACCEPTED, DEFAULT_INGRESS_CLASS, DOMAIN, GATEWAY_API, GATEWAY_CONTROLLER, INGRESS_CONTROLLER, OLD_INGRESS_CLASS,
+    PARTIALLY_INVALID, PROGRAMMED, RESOLVED_REFS, SERVICE_ACCEPTED, SERVICE_CLASS, SERVICE_READY, is_of_hub,
+};
+use fairlead_proto::Reason;
+use fairlead_runtime::Key;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Live, Problem, READY, Report, Subject};
+use super::{LiveFindings, Problem, READY, Report, Subject};
 use crate::cluster::Cluster;
 use crate::exit;
+use crate::explain::items;
 use crate::sharing::imports;
 
-const VERSIONS: &[&str] = &["v1", "v1beta1", "v1alpha2", "v1alpha1"];
 const SERVICE_CONDITIONS: &[&str] = &[SERVICE_READY, SERVICE_ACCEPTED];
 
 /// The kinds that the agent serves, each with its group and plural.
@@ -28,8 +32,8 @@ const KINDS: [(&str, &str, &str); 11] = [
     (GATEWAY_API, "TLSRoute", "tlsroutes"),
     (GATEWAY_API, "TCPRoute", "tcproutes"),
     (GATEWAY_API, "UDPRoute", "udproutes"),
-    ("fairlead.dev", "Router", "routers"),
-    ("fairlead.dev", "ExportedServiceSet", "exportedservicesets"),
+    (DOMAIN, "Router", "routers"),
+    (DOMAIN, "ExportedServiceSet", "exportedservicesets"),
 ];
 
 #[derive(Default, Serialize)]
@@ -49,7 +53,7 @@ pub struct Row {
 struct Claims {
     classless: bool,
     gateway_classes: Vec<String>,
-    /// With the empty name if one of them is the default.
+    /// The names of Fairlead's IngressClasses, with the empty name if one of them is the default.
     ingress_classes: Vec<String>,
     /// The Gateways found so far, by namespace and name.
     gateways: Vec<(String, String)>,
@@ -59,12 +63,13 @@ pub async fn survey(
     cluster: &Cluster,
     agent: &str,
     arguments: &[String],
-    mut live: Live,
+    mut live: LiveFindings,
     report: &mut Report,
 ) -> Result<Served> {
     let scope = cluster.chosen_namespace();
     let (mut claims, mut served) = (Claims::read(cluster, arguments).await?, Served::default());
-    let listings = futures::future::join_all(KINDS.map(|kind| cluster.list_optional(kind, VERSIONS, scope))).await;
+    let listings =
+        futures::future::join_all(KINDS.map(|(group, kind, _)| cluster.list_optional((group, kind), scope))).await;
     for ((_, kind, plural), objects) in KINDS.into_iter().zip(listings) {
         for object in report.permitted(plural, objects)? {
             let subject = Subject::new(kind, &object.namespace().unwrap_or_default(), &object.name_any());
@@ -73,7 +78,9 @@ pub async fn survey(
             }
             let addresses = addresses(&object.data["status"]);
             let shown = match kind {
-                "Ingress" => addresses.is_empty().then(|| subject.clone().has("Pending", "it has no address yet")),
+                "Ingress" => {
+                    addresses.is_empty().then(|| subject.clone().has(Reason::Pending, "it has no address yet"))
+                }
                 _ => problem(&subject, &object.data["status"]),
             };
             let otherwise = if kind == "Ingress" && !live.is_complete { "Unknown" } else { READY };
@@ -88,17 +95,21 @@ pub async fn survey(
 
     let imports = report.permitted("imports", imports::Report::read(cluster, agent).await)?;
     for import in imports.imports.into_iter().filter(|import| import.state != "NotSelected") {
-        let (namespace, name) = import.service.split_once('/').unwrap_or_default();
+        let Key { namespace, name } = &Key::parse(&import.service);
         let subject = Subject { tenant: import.exporter, ..Subject::new("Import", namespace, name) };
         let state = if import.state == "Imported" { READY.into() } else { import.state };
         if state != READY {
             let message = Some(import.message).filter(|message| !message.is_empty());
-            report.add(subject.clone().has(&state, message.unwrap_or_else(|| "see `kubectl fairlead imports`".into())));
+            report.add(
+                subject
+                    .clone()
+                    .has(Reason::parse(&state), message.unwrap_or_else(|| "see `kubectl fairlead imports`".into())),
+            );
         }
         served.objects.push(Row { subject, state, addresses: Vec::new() });
     }
     for fault in imports.problems.into_iter().filter(|_| scope.is_none_or(|scope| scope == agent)) {
-        report.add(Subject::new("ConfigMap", agent, "service-selector").has("ImportsHindered", fault));
+        report.add(Subject::new("ConfigMap", agent, "service-selector").has(Reason::ImportsHindered, fault));
     }
     Ok(served)
 }
@@ -106,22 +117,20 @@ pub async fn survey(
 impl Claims {
     async fn read(cluster: &Cluster, arguments: &[String]) -> Result<Self> {
         let on = |flag: &str| !arguments.contains(&format!("--{flag}=false"));
-        let classes = async |kind, field: &str, controller: &str| match cluster.list_optional(kind, &["v1"], None).await
-        {
+        let classes = async |kind, field: &str, controller: &str| match cluster.list_optional(kind, None).await {
             // Most who may not read the classes use the chart's.
             Err(error) if exit::is_forbidden(&error) => Ok(vec!["fairlead".into()]),
             classes => {
                 let ours = classes?.into_iter().filter(|class| class.data["spec"][field] == controller);
                 let names = ours.flat_map(|class| {
-                    let default = class.annotations().get("ingressclass.kubernetes.io/is-default-class");
+                    let default = class.annotations().get(DEFAULT_INGRESS_CLASS);
                     [class.name_any()].into_iter().chain(default.filter(|it| *it == "true").map(|_| String::new()))
                 });
                 anyhow::Ok(names.collect::<Vec<_>>())
             }
         };
-        let gateways = classes((GATEWAY_API, "GatewayClass", "gatewayclasses"), "controllerName", GATEWAY_CONTROLLER);
-        let ingresses =
-            classes(("networking.k8s.io", "IngressClass", "ingressclasses"), "controller", INGRESS_CONTROLLER);
+        let gateways = classes((GATEWAY_API, "GatewayClass"), "controllerName", GATEWAY_CONTROLLER);
+        let ingresses = classes(("networking.k8s.io", "IngressClass"), "controller", INGRESS_CONTROLLER);
         Ok(Self {
             classless: on("classless"),
             gateway_classes: if on("gateway-api") { gateways.await? } else { Vec::new() },
@@ -141,13 +150,7 @@ impl Claims {
         match &*subject.kind {
             "Service" => {
                 let marked = conditions(status).iter().any(|condition| SERVICE_CONDITIONS.contains(&&*condition.type_));
-                let of_hub = ["name", "managed-by"].iter().any(|key| {
-                    object
-                        .labels()
-                        .get(&format!("app.kubernetes.io/{key}"))
-                        .is_some_and(|value| value == "fairlead-hub")
-                });
-                let by_default = self.classless && !of_hub && addresses(status).is_empty();
+                let by_default = self.classless && !is_of_hub(object.labels()) && addresses(status).is_empty();
                 let wanted = spec["loadBalancerClass"].as_str().map_or(by_default, |class| class == SERVICE_CLASS);
                 spec["type"] == "LoadBalancer" && (marked || wanted)
             }
@@ -157,7 +160,7 @@ impl Claims {
                 ours
             }
             "Ingress" => {
-                let annotated = object.annotations().get("kubernetes.io/ingress.class").map(String::as_str);
+                let annotated = object.annotations().get(OLD_INGRESS_CLASS).map(String::as_str);
                 let class = spec["ingressClassName"].as_str().or(annotated).unwrap_or_default();
                 self.ingress_classes.iter().any(|ours| ours == class)
             }
@@ -172,23 +175,23 @@ fn problem(subject: &Subject, status: &Value) -> Option<Problem> {
     let judge = |status: &Value, wanted: &[&str]| subject.clone().judged_by(&conditions(status), wanted);
     match &*subject.kind {
         "Service" => judge(status, SERVICE_CONDITIONS),
-        "Gateway" | "ListenerSet" => judge(status, &["Accepted", "Programmed"]).or_else(|| {
+        "Gateway" | "ListenerSet" => judge(status, &[ACCEPTED, PROGRAMMED]).or_else(|| {
             items(&status["listeners"]).find_map(|listener| {
-                let problem = judge(listener, &["Accepted", "ResolvedRefs", "Programmed"])?;
+                let problem = judge(listener, &[ACCEPTED, RESOLVED_REFS, PROGRAMMED])?;
                 let name = listener["name"].as_str().unwrap_or_default();
                 Some(Problem { message: format!("listener {name}: {}", problem.message), ..problem })
             })
         }),
-        "Router" | "ExportedServiceSet" => judge(status, &["Accepted", "ResolvedRefs", READY]),
+        "Router" | "ExportedServiceSet" => judge(status, &[ACCEPTED, RESOLVED_REFS, READY]),
         _ if our_parents(status).next().is_none() => judge(&Value::Null, &[]),
         _ => our_parents(status).find_map(|parent| {
             // The agent leaves rules out under a condition of its own, and the hub under a reason of Accepted.
             let dropped = conditions(parent).into_iter().find(|it| match it.type_.as_str() {
-                "PartiallyInvalid" => it.status == "True",
-                "Accepted" => it.reason != "Accepted",
+                PARTIALLY_INVALID => it.status == "True",
+                ACCEPTED => it.reason != Reason::Accepted,
                 _ => false,
             });
-            judge(parent, &["Accepted", "ResolvedRefs"]).or_else(|| Some(subject.clone().showing(&dropped?)))
+            judge(parent, &[ACCEPTED, RESOLVED_REFS]).or_else(|| Some(subject.clone().showing(&dropped?)))
         }),
     }
 }
@@ -204,8 +207,4 @@ fn addresses(status: &Value) -> Vec<String> {
 
 fn conditions(status: &Value) -> Vec<Condition> {
     Vec::deserialize(&status["conditions"]).unwrap_or_default()
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

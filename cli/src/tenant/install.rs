@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{address, chart};
 use crate::cluster::{Cluster, Side};
-use crate::output::Output;
+use crate::output::{Output, shell_word};
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
 #[group(id = "install")]
@@ -23,8 +23,8 @@ pub struct Options {
     pub(super) tenant_context: Option<String>,
 }
 
-/// All of the command but the token.
-pub struct Recipe {
+/// All of the install command but the token.
+pub struct InstallPlan {
     chart: String,
     context: Option<String>,
     address: String,
@@ -35,7 +35,7 @@ pub struct Recipe {
 pub struct Installation {
     pub command: String,
     chart: String,
-    /// The same settings as a values file.
+    /// The command's settings, as a values file.
     values: Value,
 }
 
@@ -47,7 +47,7 @@ struct Image {
     pull_secrets: Vec<String>,
 }
 
-impl Recipe {
+impl InstallPlan {
     pub async fn find(cluster: &Cluster, options: &Options, output: &Output) -> Result<Self> {
         let hub = cluster.installation(Side::Hub).await?;
         let unread = || format!("cannot read the hub's Deployment in {}, which has the image", hub.namespace);
@@ -73,7 +73,7 @@ impl Recipe {
         Ok(Self { chart, context: options.tenant_context.clone(), address, image })
     }
 
-    /// With `again`, an installed release keeps its other values.
+    /// The command for `token`. With `again`, an installed release keeps its other values.
     pub fn installation(&self, token: &str, again: bool) -> Installation {
         let mut values = json!({"hub": {"address": self.address, "token": token}});
         let mut settings = vec![("hub.address".to_owned(), self.address.as_str())];
@@ -100,8 +100,8 @@ impl Recipe {
         words.extend(again.then_some("--reset-then-reuse-values"));
         // Plain --set would take a tag such as 1234 for a number.
         let settings =
-            settings.iter().map(|(key, value)| format!("--set-string {}", quoted(&format!("{key}={value}"))));
-        let command = words.into_iter().map(quoted).chain(settings).collect::<Vec<_>>().join(" ");
+            settings.iter().map(|(key, value)| format!("--set-string {}", shell_word(&format!("{key}={value}"))));
+        let command = words.into_iter().map(shell_word).chain(settings).collect::<Vec<_>>().join(" ");
         Installation { command, chart: self.chart.clone(), values }
     }
 }
@@ -125,12 +125,6 @@ fn split(reference: &str) -> Vec<(&'static str, String)> {
     vec![("repository", repository.into()), digest.map_or(("tag", tag.into()), |digest| ("digest", digest.into()))]
 }
 
-/// One word for a POSIX shell.
-fn quoted(word: &str) -> String {
-    let plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@".contains(c));
-    if plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -148,8 +142,8 @@ mod tests {
     fn an_installed_release_keeps_no_digest_but_the_hub_s() {
         for (reference, digest) in [("fairlead:2", ""), ("fairlead@sha256:00", "sha256:00")] {
             let image = Image { fields: split(reference), pull_secrets: Vec::new() };
-            let recipe = Recipe { chart: "chart".into(), context: None, address: "hub:1".into(), image };
-            let Installation { command, values, .. } = recipe.installation("t", true);
+            let plan = InstallPlan { chart: "chart".into(), context: None, address: "hub:1".into(), image };
+            let Installation { command, values, .. } = plan.installation("t", true);
             let set: Vec<_> = command.split(' ').filter_map(|word| word.strip_prefix("image.digest=")).collect();
             assert_eq!((set, &values["image"]["digest"]), (vec![digest], &json!(digest)));
         }
@@ -159,7 +153,8 @@ mod tests {
     fn a_shell_reads_each_word_as_it_was_meant() {
         let image = Image { fields: split("fairlead:1"), pull_secrets: vec!["pull".into()] };
         let (chart, address) = ("/it's $HOME/a chart".to_owned(), "[2001:db8::1]:8443".to_owned());
-        let command = Recipe { chart: chart.clone(), context: None, address, image }.installation("t", false).command;
+        let command =
+            InstallPlan { chart: chart.clone(), context: None, address, image }.installation("t", false).command;
         let echoed =
             std::process::Command::new("sh").args(["-c", &format!(r"printf '%s\n' {command}")]).output().unwrap();
         let echoed = String::from_utf8(echoed.stdout).unwrap();

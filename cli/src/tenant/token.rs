@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use fairlead_api::names::{AGENT_IDENTITY, JOIN_TOKEN};
+use fairlead_api::tenant_cluster::READY;
 use fairlead_pki::JoinToken;
+use fairlead_proto::Reason;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{DeleteParams, Preconditions};
@@ -14,7 +16,7 @@ use crate::cluster::Cluster;
 use crate::exit;
 
 /// How long the hub may take to act.
-const PATIENCE: Duration = Duration::from_secs(60);
+const DEADLINE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(200);
 
 /// A token that is unused and has not expired.
@@ -35,7 +37,7 @@ pub struct Secrets<'a> {
 impl<'a> Secrets<'a> {
     /// Waits until the hub has made the tenant's namespace. One that somebody else made is never touched.
     pub async fn of(cluster: &'a Cluster, tenant: &'a str) -> Result<Self> {
-        let mut secrets = Self { cluster, tenant, api: cluster.all(), deadline: Instant::now() + PATIENCE };
+        let mut secrets = Self { cluster, tenant, api: cluster.all(), deadline: Instant::now() + DEADLINE };
         loop {
             let found = super::find(cluster, tenant).await?;
             if found.is_deleting() {
@@ -46,7 +48,7 @@ impl<'a> Secrets<'a> {
                 secrets.api = cluster.within(&*namespace);
                 return Ok(secrets);
             }
-            if let Some(taken) = status.conditions.iter().find(|condition| condition.reason == "NamespaceTaken") {
+            if let Some(taken) = status.conditions.iter().find(|condition| condition.reason == Reason::NamespaceTaken) {
                 bail!("the Tenant {tenant} has no namespace: {}", taken.message);
             }
             secrets.pause("made the namespace").await?;
@@ -71,7 +73,7 @@ impl<'a> Secrets<'a> {
         }
     }
 
-    /// Says whether an agent had joined.
+    /// Revokes the agent and any token, and says whether an agent had joined.
     pub async fn revoke(&self) -> Result<bool> {
         let identity = self.api.get_opt(AGENT_IDENTITY).await?;
         if let Some(identity) = &identity {
@@ -83,7 +85,7 @@ impl<'a> Secrets<'a> {
         Ok(identity.is_some_and(|identity| text(&identity, "id").is_some()))
     }
 
-    /// The token's Secret and the identity's, if the one belongs to the other.
+    /// The token's Secret and the identity's, if the two belong together.
     async fn current(&self) -> Result<Option<(Secret, Secret)>> {
         let both = self.api.get_opt(JOIN_TOKEN).await?.zip(self.api.get_opt(AGENT_IDENTITY).await?);
         Ok(both.filter(|(token, identity)| {
@@ -107,9 +109,9 @@ impl<'a> Secrets<'a> {
             return Ok(());
         }
         let conditions = super::find(self.cluster, self.tenant).await?.status.unwrap_or_default().conditions;
-        let ready = conditions.into_iter().find(|condition| condition.type_ == "Ready" && condition.status != "True");
+        let ready = conditions.into_iter().find(|condition| condition.type_ == READY && condition.status != "True");
         let said = ready.map(|ready| format!(" It last said: {}.", ready.message)).unwrap_or_default();
-        let (tenant, seconds) = (self.tenant, PATIENCE.as_secs());
+        let (tenant, seconds) = (self.tenant, DEADLINE.as_secs());
         bail!("the hub has not {awaited} for {tenant} within {seconds} s.{said} See `kubectl fairlead status`")
     }
 }

@@ -29,7 +29,7 @@ pub fn rule(rule: &Rule) -> Checked {
     unless_empty(&rule.rewrite_host, authority).map_err(inside("rewriteHost"))?;
     optional("rewritePath", &rule.rewrite_path, |change| path_change(change, &rule.matches))?;
 
-    each("copies", &rule.request_mirrors, limits::COPIES, |copy| {
+    each("copies", &rule.request_mirrors, limits::REQUEST_MIRRORS, |copy| {
         within("perMillion", copy.per_million, 0..=1_000_000)
     })?;
     optional("retry", &rule.retry, retry)?;
@@ -91,7 +91,7 @@ fn text_match(condition: &TextMatch, plain: fn(&str) -> Checked) -> Checked {
 }
 
 pub fn shares(shares: &[WeightedDestination]) -> Checked {
-    each("shares", shares, limits::SHARES, |share| {
+    each("shares", shares, limits::WEIGHTED_DESTINATIONS, |share| {
         within("weight", share.weight, 1..=limits::BACKEND_WEIGHT)?;
         let status = share.status;
         require!(matches!(status, 0 | 400 | 500 | 502 | 503), "status must be 400, 500, 502 or 503, not {status}");

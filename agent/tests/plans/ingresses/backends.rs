@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fairlead_agent::catalog::Description;
+use fairlead_agent::catalog::Desired;
 use fairlead_proto::put::Object;
 use fairlead_proto::upstream::Algorithm;
 use fairlead_proto::{Backend, Destination, Family, NodePort};
@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 
 use super::{ingress, put, rig, route, writes};
-use crate::rig::Rig;
+use crate::rig::{Leads, Rig};
 
 const DRAIN: Duration = Duration::from_secs(30);
 
@@ -58,7 +58,7 @@ fn destination(rig: &mut Rig, ingress: &str) -> Destination {
 }
 
 fn node_port(rig: &mut Rig, ingress: &str) -> NodePort {
-    destination(rig, ingress).backends[0].node_port().unwrap().clone()
+    destination(rig, ingress).backends[0].to_node_port().unwrap().clone()
 }
 
 #[test]
@@ -191,14 +191,14 @@ fn mirrors_are_backends_and_stand_in_for_services_in_order() {
     let objects = [mirror("west", 80), mirror("north", 8080), app, ingress("one", "app"), ingress("two", "app-west")];
     objects.into_iter().for_each(|it| put(&mut rig, it));
     let exports = |backends: &[Backend]| {
-        let shown = |backend: &Backend| backend.export().map(|it| (backend.priority, it.exporter.clone(), it.port));
+        let shown = |backend: &Backend| backend.to_export().map(|it| (backend.priority, it.exporter.clone(), it.port));
         backends.iter().filter_map(shown).collect::<Vec<_>>()
     };
     assert_eq!(exports(&destination(&mut rig, "two").backends), [(0, "west".into(), 80)]);
     let backends = destination(&mut rig, "one").backends;
     assert_eq!(exports(&backends), [(1, "west".into(), 80), (2, "north".into(), 8080)]);
-    let own = rig.hub().remove(&fairlead_agent::service::id(&Key::parse("shop/app")));
-    let Some(Description::Present(_, Object::LoadBalancer(own))) = own else { panic!("{own:?}") };
+    let own = rig.hub().remove(&fairlead_agent::sources::service::id(&Key::parse("shop/app")));
+    let Some(Desired::Present(_, Object::LoadBalancer(own))) = own else { panic!("{own:?}") };
     assert_eq!(own.listeners[0].backends, backends);
     for cause in ["names app-gone, which does not exist", "names web, which is not a mirror"] {
         assert!(rig.events.iter().any(|event| event.starts_with("Service shop/app:") && event.contains(cause)));

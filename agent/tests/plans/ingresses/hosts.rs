@@ -22,8 +22,8 @@ fn rule(rig: &mut Rig) -> Rule {
     route(rig, "login").unwrap().rules.remove(0)
 }
 
-fn hsts(shares: &[WeightedDestination]) -> Option<&str> {
-    Some(&shares[0].response_headers.as_ref()?.set["strict-transport-security"])
+fn hsts(forward_to: &[WeightedDestination]) -> Option<&str> {
+    Some(&forward_to[0].response_headers.as_ref()?.set["strict-transport-security"])
 }
 
 #[test]
@@ -136,5 +136,16 @@ fn a_redirect_and_cors_need_a_newer_hub_only_where_an_older_would_leak() {
     }
     for (origins, expected) in [("https://*.a.test", true), ("https://a.test", false), ("*", false)] {
         assert_eq!(with("cors-allow-origin", origins).cors.unwrap().single_label, expected, "{origins}");
+    }
+}
+
+#[test]
+fn a_certificate_with_a_blank_key_is_not_sent_as_an_authority() {
+    for key in ["", " \n"] {
+        let (mut rig, mut keyless) = (rig(), secret("good", true));
+        keyless["data"]["tls.key"] = json!(k8s_openapi::ByteString(key.into()));
+        [keyless, secured("secure", &["shop.test"])].into_iter().for_each(|it| put(&mut rig, it));
+        assert!(rig.hub().keys().all(|(kind, _)| *kind != fairlead_proto::Kind::Secret));
+        assert!(rig.problems().contains(&"Ingress shop/secure: InvalidCertificate".to_owned()));
     }
 }

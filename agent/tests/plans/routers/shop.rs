@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_agent::catalog::Description;
+use fairlead_agent::catalog::Desired;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Route, WeightedDestination};
 use fairlead_runtime::{Action, Key};
@@ -108,8 +108,8 @@ impl Shop {
     }
 
     pub fn route(&mut self) -> Route {
-        let route = |description| match description {
-            Description::Present(_, Object::Route(route)) => Some(route),
+        let route = |desired| match desired {
+            Desired::Present(_, Object::Route(route)) => Some(route),
             _ => None,
         };
         self.0.hub().into_values().find_map(route).expect("the hub has the route")
@@ -117,16 +117,16 @@ impl Shop {
 
     /// Where each value of the header or path goes, and under `*` the rest.
     pub fn names(&mut self) -> BTreeMap<String, String> {
-        let show = |shares: &[WeightedDestination], status: u32| {
-            let place = |share: &WeightedDestination| {
-                share.destination.split('/').nth(1).map_or(share.status.to_string(), String::from)
+        let show = |forward_to: &[WeightedDestination], status: u32| {
+            let place = |weighted: &WeightedDestination| {
+                weighted.destination.split('/').nth(1).map_or(weighted.status.to_string(), String::from)
             };
-            match shares {
+            match forward_to {
                 [] => status.to_string(),
                 [only] => place(only),
-                _ => shares
+                _ => forward_to
                     .iter()
-                    .map(|share| format!("{} {}", share.weight, place(share)))
+                    .map(|weighted| format!("{} {}", weighted.weight, place(weighted)))
                     .collect::<Vec<_>>()
                     .join(", "),
             }

@@ -1,13 +1,13 @@
 //! What the users of one namespace can write on their Services opens nothing, and harms no other import.
 
-use fairlead_agent::catalog::Description;
+use fairlead_agent::catalog::Desired;
 use fairlead_proto::put::Object;
 use fairlead_proto::{ExportedPort, Protocol};
 use serde_json::{Value, json};
 
 use super::find;
 use super::imports::{balancers, checked_paths, hear, importer, offer};
-use crate::rig::Rig;
+use crate::rig::{Leads, Rig};
 
 const PLACE: &str = "mirror.fairlead.dev/place";
 
@@ -50,16 +50,16 @@ spec:
     ));
     let listeners = balancers(&mut rig).into_values().flat_map(|balancer| balancer.listeners);
     let mut backends = listeners.flat_map(|listener| listener.backends);
-    assert!(backends.all(|backend| backend.export().is_none_or(|export| export.name == "cart")));
+    assert!(backends.all(|backend| backend.to_export().is_none_or(|export| export.name == "cart")));
     let told = rig.events.iter().any(|event| event.contains("NotAMirror"));
     assert_eq!(told, namespace != "shop" || !name.ends_with("-east"), "{:?}", rig.events);
 
-    let route = rig.hub().into_values().find_map(|description| match description {
-        Description::Present(_, Object::Route(route)) => Some(route),
+    let route = rig.hub().into_values().find_map(|desired| match desired {
+        Desired::Present(_, Object::Route(route)) => Some(route),
         _ => None,
     });
     let backends = route.unwrap().destinations.into_iter().flat_map(|destination| destination.backends);
-    backends.filter(|backend| backend.export().is_some()).count()
+    backends.filter(|backend| backend.to_export().is_some()).count()
 }
 
 fn edit(rig: &mut Rig, key: &str, change: impl FnOnce(&mut Value)) {

@@ -3,26 +3,27 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use fairlead_agent::planning::checks::dead_ends;
 use fairlead_api::{LoadBalancer, Proxy, names};
-use fairlead_proto::{Backend, FrontendPath, Kind, Protocol};
+use fairlead_proto::backend::Target;
+use fairlead_proto::{Backend, FrontendPath, Kind, Protocol, Reason};
+use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
 use kube::api::ListParams;
 
 use super::find::{Found, Stored};
-use super::{Inquiry, decided, fleet};
+use super::{Explainer, decided, proxy};
 use crate::cluster::list;
-use crate::explain::step::{Health, Place, Stage, Step};
-use crate::explain::{frontend, leg, overflow};
+use crate::explain::step::{Health, Stage, Step};
+use crate::explain::{backend_path, frontend, overflow};
 use crate::output::count;
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn paths(&mut self, found: &Found) -> Result<Vec<Step>> {
         let (tenant, namespace) = (found.tenant.name_any(), found.tenant.wanted_namespace());
         let mut all = vec![self.agent(&found.tenant)];
-        all.extend(self.standstill(&found.tenant));
+        all.extend(self.pause_step(&found.tenant));
         for stored in &found.stored {
             let mut steps = Vec::new();
             let conditions = match stored {
@@ -36,7 +37,8 @@ impl Inquiry<'_> {
                     }
                     steps.extend(frontend::steps(&front, &[]));
                     let backends = spec.listeners.iter().map(|listener| (listener.protocol(), &listener.backends[..]));
-                    steps.extend(self.legs(&tenant, Kind::LoadBalancer, &front.name, backends.collect()).await);
+                    steps
+                        .extend(self.backend_paths(&tenant, Kind::LoadBalancer, &front.name, backends.collect()).await);
                     front.conditions
                 }
                 Stored::Route(route) => {
@@ -50,22 +52,27 @@ impl Inquiry<'_> {
                         );
                     }
                     let backends = spec.destinations.iter().map(|it| (Protocol::Tcp, &it.backends[..]));
-                    steps.extend(self.legs(&tenant, Kind::Route, &name, backends.collect()).await);
+                    steps.extend(self.backend_paths(&tenant, Kind::Route, &name, backends.collect()).await);
                     conditions
                 }
                 Stored::Export(export) => {
                     let (status, name) = (export.status.clone().unwrap_or_default(), export.name_any());
                     let importers =
                         if status.importers.is_empty() { "nobody".into() } else { status.importers.join(", ") };
-                    steps.push(Place::new(Stage::Export, &name).healthy(format!("it is imported by {importers}")));
+                    steps.push(Step::at(Stage::Export, &name).healthy(format!("it is imported by {importers}")));
                     let target = |port: &fairlead_proto::ExportedPort| {
-                        let target = port.node_port.clone().map(fairlead_proto::backend::Target::NodePort);
+                        let target = port.node_port.clone().map(Target::NodePort);
                         (port.protocol(), [Backend { target, ..Backend::default() }])
                     };
                     let ports: Vec<_> = export.spec.0.ports.iter().map(target).collect();
                     steps.extend(
-                        self.legs(&tenant, Kind::Export, &name, ports.iter().map(|(a, b)| (*a, &b[..])).collect())
-                            .await,
+                        self.backend_paths(
+                            &tenant,
+                            Kind::Export,
+                            &name,
+                            ports.iter().map(|(a, b)| (*a, &b[..])).collect(),
+                        )
+                        .await,
                     );
                     decided(export, Some(&status.conditions))
                 }
@@ -73,7 +80,7 @@ impl Inquiry<'_> {
             frontend::apply(&mut steps, &conditions);
             all.extend(steps);
         }
-        // These two are the hub's word alone, while the others are also Kubernetes'.
+        // These two stages rest on the hub's word alone, while Kubernetes also vouches for the others.
         for step in all.iter_mut().filter(|step| matches!(step.stage, Stage::Policy | Stage::Proxy)) {
             *step = self.as_current(step.clone());
         }
@@ -112,18 +119,20 @@ impl Inquiry<'_> {
             (front.listed, front.front_service) =
                 (self.listed(&namespace, &name).await?, format!("{namespace}/{name}"));
         }
-        if let Some((home, name)) = front.proxy.split_once('/')
+        let Key { namespace: home, name } = Key::parse(&front.proxy);
+        let (home, name) = (&*home, &*name);
+        if !home.is_empty()
             && let Some(proxy) = self.cluster.within::<Proxy>(home).get_opt(name).await?
         {
             front.external = proxy.spec.external.is_some();
             if home != namespace && !front.external {
                 front.bridged = Some(self.listed(home, &names::workload(name)).await?);
             }
-            (front.envoys_ready, front.envoys_wanted) = fleet::pods(&proxy);
-            front.envoys_connected = fleet::connected(&proxy);
+            (front.envoys_ready, front.envoys_wanted) = proxy::pods(&proxy);
+            front.envoys_connected = proxy::connected(&proxy);
             let conditions = decided(&proxy, proxy.status.as_ref().map(|status| &status.conditions));
             let is_gap =
-                |it: &fairlead_proto::Condition| it.reason == "NodeWithoutEnvoy" && status.address_pool.is_some();
+                |it: &fairlead_proto::Condition| it.reason == Reason::NodeWithoutEnvoy && status.address_pool.is_some();
             front.uncovered = conditions.into_iter().find(is_gap);
         }
         Ok(front)
@@ -142,29 +151,39 @@ impl Inquiry<'_> {
         Ok(slices.iter().map(ready).min().unwrap_or_default().try_into()?)
     }
 
-    /// `backends` are shown untried if the hub gives no trace.
-    async fn legs(&self, tenant: &str, kind: Kind, name: &str, backends: Vec<(Protocol, &[Backend])>) -> Vec<Step> {
+    /// The steps from Envoy to the pods. `backends` are shown untried if the hub gives no trace.
+    async fn backend_paths(
+        &self,
+        tenant: &str,
+        kind: Kind,
+        name: &str,
+        backends: Vec<(Protocol, &[Backend])>,
+    ) -> Vec<Step> {
         let trace = self.hub.trace(tenant, kind, name, &[]).await;
         match trace.and_then(|it| if it.found { Ok(it) } else { Err("the hub has yet to read it".into()) }) {
             Ok(trace) => {
-                let legs: Vec<_> = trace.backends.iter().map(|leg| (leg, None)).collect();
+                let backend_paths: Vec<_> = trace.backends.iter().map(|traced| (traced, None)).collect();
                 let more = count(trace.more_backends as usize, "more backend");
                 let more = (trace.more_backends > 0)
-                    .then(|| Place::new(Stage::Backend, "").unknown(format!("{more} not followed")));
-                let legs = leg::steps(&legs, trace.frontends.iter().any(|it| it.external));
-                overflow::steps(&trace).into_iter().chain(legs).chain(more).collect()
+                    .then(|| Step::at(Stage::Backend, "").unknown(format!("{more} not followed")));
+                let backend_paths = backend_path::steps(&backend_paths, trace.frontends.iter().any(|it| it.external));
+                overflow::steps(&trace).into_iter().chain(backend_paths).chain(more).collect()
             }
             Err(why) => {
                 let untried = |(protocol, backends): (Protocol, &[Backend])| {
-                    let ports: Vec<_> = backends.iter().filter_map(Backend::node_port).map(|it| it.port).collect();
-                    leg::untried(&ports, protocol, None, &why)
+                    let node_port = |backend: &Backend| match backend.target.as_ref()? {
+                        Target::NodePort(node_port) => Some(node_port.port),
+                        Target::Export(_) => None,
+                    };
+                    let ports: Vec<_> = backends.iter().filter_map(node_port).collect();
+                    backend_path::untried(&ports, protocol, None, &why)
                 };
                 backends.into_iter().filter(|(_, backends)| !backends.is_empty()).flat_map(untried).collect()
             }
         }
     }
 
-    /// A status is no proof of health while no hub keeps it current.
+    /// Makes a healthy step unknown while no hub keeps the status behind it current.
     pub(super) fn as_current(&self, step: Step) -> Step {
         match step.health == Health::Healthy && self.hub.step.health != Health::Healthy {
             true => Step { health: Health::Unknown, message: format!("as last reported, {}", step.message), ..step },
@@ -173,19 +192,19 @@ impl Inquiry<'_> {
     }
 }
 
-/// The agent turns a backend that it cannot resolve into an error of Envoy's own, and the cause stays in the tenant.
+/// The step of a Route's rules. A backend that the agent cannot resolve shows here, but its cause stays in the tenant.
 fn rules(name: &str, route: &fairlead_proto::Route, undecided: bool) -> Step {
-    let place = Place::new(Stage::Route, name);
-    let failing = dead_ends::count(route);
+    let place = Step::at(Stage::Route, name);
+    let failing = route.dead_ends();
     let origin = route.origin.clone().unwrap_or_default();
     let command =
         format!("kubectl fairlead explain {}/{} -n {}", origin.kind.to_lowercase(), origin.name, origin.namespace);
     match failing {
-        _ if undecided => place.waiting("the hub has yet to decide on this version"),
+        _ if undecided => place.undecided(),
         0 => place.healthy(format!("it is made from {origin}, and every rule has a backend")),
         _ => place
             .broken(
-                "NoDestination",
+                Reason::NoDestination,
                 format!(
                     "traffic is refused under {} of {origin}, as when a backend is missing",
                     count(failing, "rule")

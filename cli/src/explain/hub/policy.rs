@@ -2,29 +2,29 @@
 
 use anyhow::Result;
 use fairlead_api::{AddressPool, LoadBalancer, NodeSet, Proxy, Tenant, Topology, Usage, names};
+use fairlead_proto::Reason;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use kube::core::Selector;
 
-use super::{Inquiry, decided, key, named};
+use super::{Explainer, decided, key, named};
 use crate::cluster::list;
-use crate::explain::reasons;
-use crate::explain::step::{Health, Place, Stage, Step, blame};
+use crate::explain::step::{Health, Stage, Step, blame};
 use crate::output::{age, count};
 use crate::tenant::policy;
 
 const BALANCERS_SHOWN: usize = 10;
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn tenant(&mut self, tenant: &Tenant) -> Result<Vec<Step>> {
         let (status, namespace) = (tenant.status.clone().unwrap_or_default(), tenant.wanted_namespace());
         let policy = status.applied.unwrap_or_default().policy;
         let ready = named(decided(tenant, Some(&status.conditions)), names::READY);
-        let place = Place::new(Stage::Tenant, tenant.name_any());
+        let place = Step::at(Stage::Tenant, tenant.name_any());
         let own = match ready {
             Some(_) => place.healthy(format!("its namespace is {namespace}")),
-            None => place.waiting("the hub has yet to decide on this version"),
+            None => place.undecided(),
         };
         let mut steps = vec![self.as_current(own), self.agent(tenant)];
 
@@ -47,23 +47,23 @@ impl Inquiry<'_> {
         let sets = list::<NodeSet>(&self.cluster.within(&*namespace), ListParams::default()).await?;
         let admitted = status.nodes.unwrap_or_default() as usize;
         steps.push(match admitted {
-            0 => Place::new(Stage::Nodes, "").waiting(if sets.is_empty() {
+            0 => Step::at(Stage::Nodes, "").waiting(if sets.is_empty() {
                 "its agent has announced none"
             } else {
                 "none is admitted"
             }),
-            _ => self.as_current(Place::new(Stage::Nodes, "").healthy(format!("{} admitted", count(admitted, "node")))),
+            _ => self.as_current(Step::at(Stage::Nodes, "").healthy(format!("{} admitted", count(admitted, "node")))),
         });
         steps.extend(self.balancers(Some(&namespace), |_, _| true).await?);
 
         if let Some(fault) = ready.filter(|ready| !ready.holds) {
-            let partly = ["Moving", "EarlierCluster"].contains(&&*fault.reason)
-                || (fault.reason == "NodesRefused" && admitted > 0);
+            let partly = [Reason::Moving, Reason::EarlierCluster].contains(&Reason::parse(&fault.reason))
+                || (fault.reason == Reason::NodesRefused && admitted > 0);
             blame(
                 &mut steps,
                 Stage::Tenant,
                 if partly { Health::Degraded } else { Health::Broken },
-                &fault.reason,
+                Reason::parse(&fault.reason),
                 &fault.message,
             );
         }
@@ -76,52 +76,52 @@ impl Inquiry<'_> {
             Ok(selector) => list::<Node>(&self.cluster.all(), ListParams::default().labels_from(selector)).await?,
             Err(_) => Vec::new(),
         };
-        let place = Place::new(Stage::Nodes, "");
+        let place = Step::at(Stage::Nodes, "");
         let nodes = match nodes.len() {
             0 => place
-                .broken("NoNodes", "its nodeSelector matches no node of the management cluster")
+                .broken(Reason::NoNodes, "its nodeSelector matches no node of the management cluster")
                 .remedied_by("Label the nodes that its networks are routed to, or correct spec.nodeSelector."),
             nodes => place.healthy(format!("it selects {} of the management cluster", count(nodes, "node"))),
         };
         self.notes
             .push(format!("whether the network routes {} to those nodes is not checked", pool.spec.cidrs.join(", ")));
-        let tenants = list::<Tenant>(&self.cluster.all(), ListParams::default()).await?;
+        let tenants = self.cluster.list_all::<Tenant>().await?;
         let uses_it = |tenant: &&Tenant| policy(tenant).address_pool == pool.metadata.name;
         let namespaces: Vec<_> = tenants.iter().filter(uses_it).map(Tenant::wanted_namespace).collect();
         let waits = |balancer: &LoadBalancer, fault: &fairlead_proto::Condition| {
-            reasons::stage(&fault.reason) == Some(Stage::Address) && draws_on(balancer, pool, &namespaces)
+            Reason::parse(&fault.reason).stage() == Some(Stage::Address) && draws_on(balancer, pool, &namespaces)
         };
         let waiting = self.balancers(None, waits).await?.into_iter().filter(|step| step.reason.is_some());
         Ok([self.addresses(pool), nodes].into_iter().chain(waiting).collect())
     }
 
     pub(super) fn agent(&self, tenant: &Tenant) -> Step {
-        let place = Place::new(Stage::Agent, tenant.name_any());
+        let place = Step::at(Stage::Agent, tenant.name_any());
         let conditions = tenant.status.iter().flat_map(|status| &status.conditions);
         self.as_current(match conditions.into_iter().find(|it| it.type_ == names::CONNECTED) {
             Some(connected) if connected.status == "True" => place.healthy("it is connected"),
-            Some(it) => place.broken(&it.reason, format!("for {}: {}", age(it.last_transition_time.0), it.message)),
+            Some(it) => place
+                .broken(Reason::parse(&it.reason), format!("for {}: {}", age(it.last_transition_time.0), it.message)),
             None => place.waiting("the hub has yet to see this Tenant"),
         })
     }
 
-    /// A pause shows on no load balancer, whose status stands still too.
-    pub(super) fn standstill(&self, tenant: &Tenant) -> Option<Step> {
-        let paused = tenant.status.as_ref()?.conditions.iter().find(|it| it.reason == "Paused")?;
-        Some(Place::new(Stage::Tenant, tenant.name_any()).degraded(&paused.reason, &paused.message))
+    /// The step of a paused tenant. A pause shows on no load balancer, whose status stands still too.
+    pub(super) fn pause_step(&self, tenant: &Tenant) -> Option<Step> {
+        let paused = tenant.status.as_ref()?.conditions.iter().find(|it| it.reason == Reason::Paused)?;
+        Some(Step::at(Stage::Tenant, tenant.name_any()).degraded(Reason::parse(&paused.reason), &paused.message))
     }
 
     fn addresses(&self, pool: &AddressPool) -> Step {
-        let (place, status) =
-            (Place::new(Stage::AddressPool, pool.name_any()), pool.status.clone().unwrap_or_default());
+        let (place, status) = (Step::at(Stage::AddressPool, pool.name_any()), pool.status.clone().unwrap_or_default());
         let usage = |(family, usage): (&str, Option<Usage>)| {
             usage.map(|it| format!("{family}: {} used, {} free", it.used, it.free))
         };
         let usage: Vec<_> = [("IPv4", status.ipv4), ("IPv6", status.ipv6)].into_iter().filter_map(usage).collect();
         self.as_current(match named(decided(pool, Some(&status.conditions)), names::READY) {
             Some(ready) if ready.holds => place.healthy(usage.join("; ")),
-            Some(fault) => place.broken(&fault.reason, fault.message),
-            None => place.waiting("the hub has yet to decide on this version"),
+            Some(fault) => place.broken_by(&fault),
+            None => place.undecided(),
         })
     }
 
@@ -137,17 +137,17 @@ impl Inquiry<'_> {
             let fault = named(conditions, names::READY).filter(|ready| !ready.holds && counts(balancer, ready))?;
             let origin = balancer.spec.0.origin.clone().unwrap_or_default();
             let command = format!("kubectl fairlead explain lb/{} -n {}", balancer.name_any(), balancer.namespace()?);
-            let step = Place::new(Stage::LoadBalancer, key(balancer))
-                .degraded(&fault.reason, format!("{origin}: {}", fault.message));
+            let step = Step::at(Stage::LoadBalancer, key(balancer))
+                .degraded(Reason::parse(&fault.reason), format!("{origin}: {}", fault.message));
             Some(step.remedied_by(format!("Run: {command}")))
         };
         let mut steps: Vec<_> = all.iter().filter_map(faulty).collect();
-        let place = Place::new(Stage::LoadBalancer, "");
+        let place = Step::at(Stage::LoadBalancer, "");
         if steps.is_empty() {
             steps.push(self.as_current(place.healthy(format!("it has {}, and none reports a fault", all.len()))));
         } else if steps.len() > BALANCERS_SHOWN {
             let more = steps.split_off(BALANCERS_SHOWN).len();
-            steps.push(place.degraded("NotReady", format!("{more} more are not ready")));
+            steps.push(place.degraded(Reason::NotReady, format!("{more} more are not ready")));
         }
         Ok(steps)
     }

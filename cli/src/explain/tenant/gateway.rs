@@ -1,34 +1,31 @@
 //! A Gateway: its class, its listeners and its load balancer.
 
 use anyhow::Result;
-use fairlead_agent::gateway::GROUP;
-use fairlead_agent::marks::GATEWAY_CONTROLLER;
-use fairlead_proto::Kind as Stored;
+use fairlead_api::tenant_cluster::{ACCEPTED, GATEWAY_API, GATEWAY_CONTROLLER, PROGRAMMED, RESOLVED_REFS, has_remarks};
+use fairlead_proto::{Kind as Stored, Reason};
 use serde_json::Value;
 
 use super::backend::permitted;
-use super::{Inquiry, backend, condition, fails, front, get, items, key, shown, text, verdicts};
+use super::{Explainer, backend, condition, fails, front, get, items, key, shown, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Place, Stage, Step};
+use crate::explain::step::{Health, Stage, Step};
 use crate::output::count;
 
-/// The whole message of `Accepted` when the agent has nothing to add.
-const SERVED: &str = "Fairlead serves it.";
-
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn gateway(&mut self, gateway: &Value) -> Result<Vec<Step>> {
         if let Some(step) = self.unserved(gateway).await? {
             return Ok(vec![step]);
         }
         let (namespace, name) = key(gateway);
         let trace = self.trace(Stored::LoadBalancer, ("Gateway", namespace, name), &[]).await;
-        let accepted = condition(gateway, &gateway["status"], "Accepted");
+        let accepted = condition(gateway, &gateway["status"], ACCEPTED);
         let mut steps = vec![self.settings(Stage::Settings, "", accepted)];
         steps.extend(items(&gateway["status"]["listeners"]).map(|listener| self.listener(gateway, listener)));
         steps.extend(front(&trace, &shown(gateway), &[]));
         steps.extend(backend::steps(&[], &trace));
         frontend::apply(&mut steps, verdicts(&trace));
-        if let Some(partly) = accepted.filter(|it| !fails(it) && it["reason"] == "Accepted" && it["message"] != SERVED)
+        if let Some(partly) = accepted
+            .filter(|it| !fails(it) && it["reason"] == Reason::Accepted.as_str() && has_remarks(text(&it["message"])))
         {
             self.blame(&mut steps, Stage::Settings, Health::Degraded, partly);
         }
@@ -40,11 +37,11 @@ impl Inquiry<'_> {
     /// Marks a Gateway's own failed conditions. `Programmed` repeats, under other reasons, what a step may show
     /// already.
     pub(super) fn blame_gateway(&mut self, steps: &mut Vec<Step>, gateway: &Value) {
-        for (kind, stage) in [("Accepted", Stage::Settings), ("Programmed", Stage::Policy)] {
+        for (kind, stage) in [(ACCEPTED, Stage::Settings), (PROGRAMMED, Stage::Policy)] {
             let Some(failed) = condition(gateway, &gateway["status"], kind).filter(fails) else { continue };
             let shown = |step: &Step| step.health == Health::Broken && step.stage < Stage::Backend;
-            let by_listeners = failed["reason"] == "ListenersNotValid";
-            if (kind == "Accepted" && !by_listeners) || !steps.iter().any(shown) {
+            let by_listeners = failed["reason"] == Reason::ListenersNotValid.as_str();
+            if (kind == ACCEPTED && !by_listeners) || !steps.iter().any(shown) {
                 self.blame(steps, stage, Health::Broken, failed);
             }
         }
@@ -53,13 +50,13 @@ impl Inquiry<'_> {
     /// One entry in the status of a Gateway or a ListenerSet.
     pub(super) fn listener(&self, owner: &Value, status: &Value) -> Step {
         let name = format!("{}/{}", key(owner).1, text(&status["name"]));
-        let place = Place::new(Stage::Listener, &name);
-        let [accepted, resolved] = ["Accepted", "ResolvedRefs"].map(|kind| condition(owner, status, kind));
+        let place = Step::at(Stage::Listener, &name);
+        let [accepted, resolved] = [ACCEPTED, RESOLVED_REFS].map(|kind| condition(owner, status, kind));
         match ([accepted, resolved].into_iter().flatten().find(fails), status["attachedRoutes"].as_u64()) {
             _ if self.agent.is_broken() || accepted.is_none() => self.settings(Stage::Listener, &name, accepted),
-            (Some(failed), _) => place.broken(text(&failed["reason"]), text(&failed["message"])),
+            (Some(failed), _) => place.broken(Reason::parse(text(&failed["reason"])), text(&failed["message"])),
             (None, Some(routes @ 1..)) => place.healthy(format!("{} attached", count(routes as usize, "route"))),
-            (None, _) => place.degraded("NoRoutes", "no route is attached, so it serves nothing").remedied_by(
+            (None, _) => place.degraded(Reason::NoRoutes, "no route is attached, so it serves nothing").remedied_by(
                 "Name this Gateway in a route's parentRefs, or explain the route that should be attached.",
             ),
         }
@@ -68,7 +65,7 @@ impl Inquiry<'_> {
     /// Why Fairlead does not serve a Gateway, if it does not.
     pub(super) async fn unserved(&self, gateway: &Value) -> Result<Option<Step>> {
         let name = text(&gateway["spec"]["gatewayClassName"]);
-        let class = permitted(get(self.cluster, (GROUP, "GatewayClass", "gatewayclasses"), None, name).await)?;
+        let class = permitted(get(self.cluster, (GATEWAY_API, "GatewayClass"), None, name).await)?;
         let use_ours = "Set the Gateway's gatewayClassName to a class of Fairlead's, such as fairlead.";
         let (message, remedy) = match class {
             _ if self.is_off("--gateway-api") => {
@@ -80,6 +77,6 @@ impl Inquiry<'_> {
             }
             _ => return Ok(None),
         };
-        Ok(Some(Place::new(Stage::Settings, key(gateway).1).broken("NotServed", message).remedied_by(remedy)))
+        Ok(Some(Step::at(Stage::Settings, key(gateway).1).broken(Reason::NotServed, message).remedied_by(remedy)))
     }
 }

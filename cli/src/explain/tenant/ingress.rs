@@ -1,8 +1,8 @@
 //! An Ingress. It has no conditions, so the Route that the hub stores is the evidence, and the agent gives the causes.
 
 use anyhow::Result;
-use fairlead_agent::marks::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER};
-use fairlead_proto::{Kind as Stored, Protocol, TraceResponse};
+use fairlead_api::tenant_cluster::{DEFAULT_INGRESS_CLASS, INGRESS_CONTROLLER, OLD_INGRESS_CLASS};
+use fairlead_proto::{Kind as Stored, Protocol, Reason, TraceResponse};
 use k8s_openapi::api::core::v1::Event;
 use k8s_openapi::api::networking::v1::IngressClass;
 use kube::ResourceExt;
@@ -10,16 +10,15 @@ use kube::api::ListParams;
 use serde_json::Value;
 
 use super::backend::permitted;
-use super::{Inquiry, backend, front, items, key, shown, text, verdicts};
+use super::{Explainer, backend, front, items, key, shown, text, verdicts};
 use crate::cluster::list;
 use crate::explain::frontend;
-use crate::explain::step::{Place, Stage, Step};
+use crate::explain::step::{Stage, Step};
 use crate::output::age;
 
 const EVENTS_SHOWN: usize = 5;
-const INVALID_CERTIFICATE: &str = "InvalidCertificate";
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn ingress(&mut self, ingress: &Value) -> Result<Vec<Step>> {
         if let Some(step) = self.unserved_ingress(ingress).await? {
             return Ok(vec![step]);
@@ -50,18 +49,19 @@ impl Inquiry<'_> {
         frontend::apply_shared(&mut path, verdicts(&trace));
         frontend::apply(&mut path, stored.map_or(&[], |trace| &trace.conditions));
 
-        let place = Place::new(Stage::Route, format!("Ingress/{name}"));
+        let place = Step::at(Stage::Route, format!("Ingress/{name}"));
         let mut steps = vec![match (&trace, stored) {
             (Err(_), _) => place.unknown("an Ingress has no conditions, so only the hub shows what is served"),
             (_, None) => place.waiting("the hub does not have it"),
             (_, Some(_)) => place.healthy("the hub has its rules"),
         }];
         let problems = self.problems("Ingress", ingress).await;
-        if !problems.iter().flatten().any(|problem| problem.reason == INVALID_CERTIFICATE) {
+        if !problems.iter().flatten().any(|problem| problem.reason == Reason::InvalidCertificate) {
             let bare = stored.map(|trace| uncertified(ingress, trace)).unwrap_or_default();
             let message = "no Ingress gives this host a usable certificate, so its handshakes fail";
             steps.extend(
-                bare.into_iter().map(|host| Place::new(Stage::Certificate, host).broken(INVALID_CERTIFICATE, message)),
+                bare.into_iter()
+                    .map(|host| Step::at(Stage::Certificate, host).broken(Reason::InvalidCertificate, message)),
             );
         }
         // Those who may not ask the agent may still read its Events.
@@ -75,11 +75,11 @@ impl Inquiry<'_> {
         Ok(steps)
     }
 
-    /// Why Fairlead does not serve it, if it does not.
+    /// Why Fairlead does not serve an Ingress, if it does not.
     async fn unserved_ingress(&self, ingress: &Value) -> Result<Option<Step>> {
-        let annotated = ingress["metadata"]["annotations"]["kubernetes.io/ingress.class"].as_str();
+        let annotated = ingress["metadata"]["annotations"][OLD_INGRESS_CLASS].as_str();
         let named = ingress["spec"]["ingressClassName"].as_str().or(annotated).map(str::trim);
-        let classes = permitted(list::<IngressClass>(&self.cluster.all(), ListParams::default()).await)?;
+        let classes = permitted(self.cluster.list_all::<IngressClass>().await)?;
         let serves = |class: &IngressClass| {
             let is_default = || class.annotations().get(DEFAULT_INGRESS_CLASS).is_some_and(|it| it == "true");
             class.spec.as_ref().is_some_and(|spec| spec.controller.as_deref() == Some(INGRESS_CONTROLLER))
@@ -94,10 +94,10 @@ impl Inquiry<'_> {
             Some(name) => (format!("its class {name} is not one of Fairlead's"), use_ours),
             None => ("it names no class, and none of Fairlead's is the default".into(), use_ours),
         };
-        Ok(Some(Place::new(Stage::Settings, key(ingress).1).broken("NotServed", message).remedied_by(remedy)))
+        Ok(Some(Step::at(Stage::Settings, key(ingress).1).broken(Reason::NotServed, message).remedied_by(remedy)))
     }
 
-    /// The agent's, the newest first.
+    /// The agent's warning Events about an Ingress, the newest first.
     async fn warnings(&self, ingress: &Value) -> Result<Vec<Event>> {
         let uid = text(&ingress["metadata"]["uid"]);
         let selection =
@@ -109,7 +109,7 @@ impl Inquiry<'_> {
     }
 }
 
-/// Its TLS hosts whose server has no certificate.
+/// An Ingress's TLS hosts whose server has no certificate.
 fn uncertified<'a>(ingress: &'a Value, trace: &TraceResponse) -> Vec<&'a str> {
     let listeners = trace.frontends.iter().flat_map(|found| &found.spec).flat_map(|spec| &spec.listeners);
     let bare: Vec<_> = listeners.flat_map(|it| &it.servers).filter(|it| it.certificates.is_empty()).collect();

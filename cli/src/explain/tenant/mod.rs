@@ -10,11 +10,8 @@ mod sharing;
 mod users;
 
 use anyhow::Result;
-use fairlead_agent::marks::COMPANION_OF;
-use fairlead_proto::{Origin, TraceResponse, names};
-use kube::Api;
-use kube::api::DynamicObject;
-use kube::core::{ApiResource, GroupVersionKind};
+use fairlead_api::tenant_cluster::{COMPANION_OF, GroupKind};
+use fairlead_proto::{Origin, Reason, TraceResponse, names};
 use serde_json::Value;
 
 use super::controller::Controller;
@@ -24,14 +21,11 @@ use super::step::{Health, Stage, Step, blame};
 use super::target::{Kind, Target};
 use crate::cluster::{Cluster, Side};
 use crate::exit::Exit;
-use crate::explain::step::Place;
-
-const VERSIONS: [&str; 4] = ["v1", "v1alpha3", "v1alpha2", "v1alpha1"];
 
 /// The hub's trace, or why there is none.
 type Trace = Result<TraceResponse, String>;
 
-struct Inquiry<'a> {
+struct Explainer<'a> {
     cluster: &'a Cluster,
     agent: Controller<'a>,
     notes: Vec<String>,
@@ -49,28 +43,28 @@ pub async fn explain(cluster: &Cluster, target: &Target) -> Result<Explanation> 
         let what = format!("{} has no {} {name} in the namespace {namespace}", cluster.name, kind.name());
         Exit::NotFound.because(format!("{what}. Check the name, -n and --context"))
     })?;
-    let mut inquiry = Inquiry { cluster, agent: Controller::find(cluster, Side::Tenant).await?, notes: Vec::new() };
+    let mut explainer = Explainer { cluster, agent: Controller::find(cluster, Side::Tenant).await?, notes: Vec::new() };
     if let Some(name) = label(&object, COMPANION_OF).filter(|_| *kind == Kind::Service)
         && let Some(original) = get(cluster, kind.resource(), Some(namespace), name).await?
     {
-        inquiry.notes.push(format!("it is a companion, so this is the path of the Service {name}"));
+        explainer.notes.push(format!("it is a companion, so this is the path of the Service {name}"));
         object = original;
     }
     let path = match kind {
-        Kind::Service => inquiry.service(&object).await?,
-        Kind::Ingress => inquiry.ingress(&object).await?,
-        Kind::Gateway => inquiry.gateway(&object).await?,
-        Kind::Router => inquiry.router(&object).await?,
-        _ => inquiry.route(*kind, &object).await?,
+        Kind::Service => explainer.service(&object).await?,
+        Kind::Ingress => explainer.ingress(&object).await?,
+        Kind::Gateway => explainer.gateway(&object).await?,
+        Kind::Router => explainer.router(&object).await?,
+        _ => explainer.route(*kind, &object).await?,
     };
     let own = if matches!(kind, Kind::Service | Kind::Gateway | Kind::Router) { Stage::Settings } else { Stage::Route };
-    let path = inquiry.with_problems(*kind, &object, own, path).await;
-    let Inquiry { agent, notes, .. } = inquiry;
+    let path = explainer.with_problems(*kind, &object, own, path).await;
+    let Explainer { agent, notes, .. } = explainer;
     let steps = [agent.step].into_iter().chain(path).collect();
     Ok(Findings { tenant: agent.tenant, steps, notes }.about(*kind, Some(namespace), name))
 }
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     /// Traces what the hub made of an object of this `kind`, namespace and name.
     async fn trace(&self, stored: fairlead_proto::Kind, origin: (&str, &str, &str), ports: &[u32]) -> Trace {
         self.agent.trace("", stored, &stored_name(origin), ports).await
@@ -82,13 +76,13 @@ impl Inquiry<'_> {
         if self.agent.is_broken() {
             self.notes.push(format!("the status last said {reason}: {message}"));
         } else {
-            blame(steps, otherwise, health, reason, message);
+            blame(steps, otherwise, health, Reason::parse(reason), message);
         }
     }
 
     /// The verdict on an object's own fields, where its conditions find no fault.
     fn settings(&self, stage: Stage, name: &str, accepted: Option<&Value>) -> Step {
-        let place = Place::new(stage, name);
+        let place = Step::at(stage, name);
         match accepted {
             _ if self.agent.is_broken() => place.unknown("its status may be out of date"),
             Some(_) => place.healthy("the agent accepts it"),
@@ -111,7 +105,7 @@ fn front(trace: &Trace, shown: &[String], ports: &[u32]) -> Vec<Step> {
     }
 }
 
-/// The hub's conditions on that load balancer.
+/// The hub's conditions on a traced load balancer.
 fn verdicts(trace: &Trace) -> &[fairlead_proto::Condition] {
     trace.as_ref().ok().and_then(|trace| trace.frontends.first()).map_or(&[], |found| &found.conditions)
 }
@@ -121,35 +115,20 @@ fn stored_name((kind, namespace, name): (&str, &str, &str)) -> String {
 }
 
 /// An object, in whichever version the cluster serves.
-async fn get(
-    cluster: &Cluster,
-    (group, kind, plural): (&str, &str, &str),
-    namespace: Option<&str>,
-    name: &str,
-) -> Result<Option<Value>> {
+async fn get(cluster: &Cluster, kind: GroupKind, namespace: Option<&str>, name: &str) -> Result<Option<Value>> {
     // References are not checked against the rules for names, and these go into a URL.
     if !namespace.into_iter().chain([name]).all(names::is_dns_subdomain) {
         return Ok(None);
     }
-    for version in VERSIONS {
-        let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
-        let api: Api<DynamicObject> = match namespace {
-            Some(namespace) => Api::namespaced_with(cluster.client.clone(), namespace, &resource),
-            None => Api::all_with(cluster.client.clone(), &resource),
-        };
-        match api.get(name).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => {}
-            found => return Ok(Some(serde_json::to_value(found?)?)),
-        }
-    }
-    Ok(None)
+    let Some(api) = cluster.discover(kind, namespace).await? else { return Ok(None) };
+    Ok(api.get_opt(name).await?.map(serde_json::to_value).transpose()?)
 }
 
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
 

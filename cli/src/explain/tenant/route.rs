@@ -1,23 +1,19 @@
 //! A route of Gateway API: its parents, their load balancers, and its backends.
 
 use anyhow::Result;
-use fairlead_agent::gateway::GROUP;
-use fairlead_agent::marks::GATEWAY_CONTROLLER;
-use fairlead_agent::planning::checks::dead_ends;
-use fairlead_proto::{Kind as Stored, Protocol};
+use fairlead_api::tenant_cluster::{
+    ACCEPTED, GATEWAY_API, GATEWAY_CONTROLLER, PARTIALLY_INVALID, RESOLVED_REFS, has_remarks,
+};
+use fairlead_proto::{DestinationName, Kind as Stored, Protocol, Reason};
 use serde_json::{Value, json};
 
 use super::backend::{Resolved, permitted};
-use super::{Inquiry, Trace, backend, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
+use super::{Explainer, Trace, backend, condition, fails, front, get, items, key, shown, stored_name, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Place, Stage, Step};
+use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;
 use crate::output::count;
 
-/// The whole message of `Accepted` when there is nothing to add.
-const ACCEPTED: &str = "The route is accepted.";
-
-/// What a parentRef leads to.
 struct Parent {
     gateway: Value,
     /// The listeners that the route may use, and their ports.
@@ -25,7 +21,7 @@ struct Parent {
     ports: Vec<u32>,
 }
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn route(&mut self, kind: Kind, route: &Value) -> Result<Vec<Step>> {
         let (namespace, name) = key(route);
         let title = format!("{}/{name}", kind.name());
@@ -46,13 +42,13 @@ impl Inquiry<'_> {
         if seen.is_empty() {
             let remedy = "Name a Gateway in parentRefs, or ask for default Gateways and see the route's Events.";
             return Ok(vec![
-                Place::new(Stage::Route, title).broken("NoParent", "it has no parent").remedied_by(remedy),
+                Step::at(Stage::Route, title).broken(Reason::NoParent, "it has no parent").remedied_by(remedy),
             ]);
         }
         if !parents.is_empty() {
             // Another controller's Gateway is no fault of a route that has one of ours too.
-            steps.retain(|step| step.reason.as_deref() != Some("NotServed"));
-            let accepted = entries.iter().find_map(|entry| condition(route, entry, "Accepted"));
+            steps.retain(|step| step.reason != Some(Reason::NotServed));
+            let accepted = entries.iter().find_map(|entry| condition(route, entry, ACCEPTED));
             steps.push(self.settings(Stage::Route, &title, accepted));
         } else if steps.iter().all(|step| step.health == Health::Broken) {
             return Ok(steps);
@@ -65,7 +61,7 @@ impl Inquiry<'_> {
             Kind::TcpRoute | Kind::UdpRoute => self.through_listeners(&parents, &backends).await,
             _ => {
                 let trace = self.trace(Stored::Route, (kind.name(), namespace, name), &[]).await;
-                dead_ends = trace.iter().flat_map(|trace| &trace.route).map(dead_ends::count).sum();
+                dead_ends = trace.iter().flat_map(|trace| &trace.route).map(|route| route.dead_ends()).sum();
                 backends.extend(self.destinations(&trace, &backends).await?);
                 self.through_servers(&parents, &backends, &trace).await
             }
@@ -73,9 +69,10 @@ impl Inquiry<'_> {
         steps.extend(path);
         for entry in entries {
             let [accepted, resolved, partly] =
-                ["Accepted", "ResolvedRefs", "PartiallyInvalid"].map(|it| condition(route, entry, it));
-            if let Some(fault) = accepted.filter(|it| it["message"] != ACCEPTED) {
-                let health = if fault["reason"] == "Accepted" { Health::Degraded } else { Health::Broken };
+                [ACCEPTED, RESOLVED_REFS, PARTIALLY_INVALID].map(|it| condition(route, entry, it));
+            if let Some(fault) = accepted.filter(|it| has_remarks(text(&it["message"]))) {
+                let health =
+                    if fault["reason"] == Reason::Accepted.as_str() { Health::Degraded } else { Health::Broken };
                 self.blame(&mut steps, Stage::Route, health, fault);
             }
             partly.into_iter().for_each(|fault| self.blame(&mut steps, Stage::Route, Health::Broken, fault));
@@ -87,12 +84,12 @@ impl Inquiry<'_> {
         if dead_ends > 0 && steps.iter().all(|step| step.health != Health::Broken) {
             let message = format!("traffic is refused under {}, for want of a backend", count(dead_ends, "rule"));
             let remedy = "Give each rule a redirect, or a backendRef with a weight above 0. See the route's Events.";
-            steps.push(Place::new(Stage::Backend, "").broken("NoDestination", message).remedied_by(remedy));
+            steps.push(Step::at(Stage::Backend, "").broken(Reason::NoDestination, message).remedied_by(remedy));
         }
         Ok(steps)
     }
 
-    /// For the kinds that the hub stores as Routes.
+    /// The path of a kind of route that the hub stores as a Route.
     async fn through_servers(&mut self, parents: &[Parent], backends: &[Resolved], trace: &Trace) -> Vec<Step> {
         let mut steps = Vec::new();
         for parent in parents {
@@ -105,24 +102,26 @@ impl Inquiry<'_> {
             steps.extend(self.up_to_envoy(parent, &own));
         }
         if trace.as_ref().is_ok_and(|trace| !trace.found) {
-            steps.push(Place::new(Stage::Backend, "").waiting("the hub does not have this route"));
+            steps.push(Step::at(Stage::Backend, "").waiting("the hub does not have this route"));
         }
         steps.extend(backend::steps(backends, trace));
         frontend::apply(&mut steps, trace.as_ref().map_or(&[], |trace| &trace.conditions));
         steps
     }
 
-    /// For TCPRoutes and UDPRoutes, whose backends are those of their Gateway's own listeners.
+    /// The path of a TCPRoute or UDPRoute, whose backends are those of its Gateway's own listeners.
     async fn through_listeners(&mut self, parents: &[Parent], backends: &[Resolved]) -> Vec<Step> {
         let mut steps = Vec::new();
         for parent in parents {
             let (namespace, name) = key(&parent.gateway);
             let mut trace = self.trace(Stored::LoadBalancer, ("Gateway", namespace, name), &parent.ports).await;
             if let Ok(trace) = &mut trace {
-                let own =
-                    trace.backends.iter().filter(|leg| backends.iter().flatten().any(|backend| backend.carries(leg)));
-                let sources: Vec<_> = own.map(|leg| leg.source.clone()).collect();
-                trace.backends.retain(|leg| sources.contains(&leg.source));
+                let own = trace
+                    .backends
+                    .iter()
+                    .filter(|traced| backends.iter().flatten().any(|backend| backend.carries(traced)));
+                let sources: Vec<_> = own.map(|traced| traced.source.clone()).collect();
+                trace.backends.retain(|traced| sources.contains(&traced.source));
             }
             steps.extend(self.up_to_envoy(parent, &trace));
             steps.extend(backend::steps(backends, &trace));
@@ -170,7 +169,7 @@ impl Inquiry<'_> {
             items(&owner["status"]["listeners"]).filter(|it| usable.clone().any(|one| one["name"] == it["name"]));
         let mut listeners: Vec<_> = statuses.map(|status| self.listener(&owner, status)).collect();
         // The route's own status says whether it is attached.
-        listeners.retain(|step| step.reason.as_deref() != Some("NoRoutes"));
+        listeners.retain(|step| step.reason != Some(Reason::NoRoutes));
         if listeners.iter().any(|step| step.health == Health::Healthy) {
             listeners.iter_mut().for_each(|step| step.health = step.health.min(Health::Degraded));
         }
@@ -183,20 +182,20 @@ impl Inquiry<'_> {
     async fn referent(&self, namespace: &str, reference: &Value) -> Result<Result<Value, Box<Step>>> {
         let (namespace, name) = (reference["namespace"].as_str().unwrap_or(namespace), text(&reference["name"]));
         let kind = reference["kind"].as_str().unwrap_or("Gateway");
-        let place = Place::new(Stage::Listener, name);
+        let place = Step::at(Stage::Listener, name);
         let remedy = "Correct the parentRef, or create the Gateway.";
         let resource = match kind {
             "Gateway" => Kind::Gateway.resource(),
-            "ListenerSet" => (GROUP, kind, "listenersets"),
+            "ListenerSet" => (GATEWAY_API, "ListenerSet"),
             _ => {
-                let step = place.broken("NotServed", format!("Fairlead serves no parent of the kind {kind}"));
+                let step = place.broken(Reason::NotServed, format!("Fairlead serves no parent of the kind {kind}"));
                 return Ok(Err(step.remedied_by(remedy).into()));
             }
         };
         Ok(match permitted(get(self.cluster, resource, Some(namespace), name).await)? {
             Some(Some(found)) => Ok(found),
             Some(None) => Err(place
-                .broken("NoParent", format!("there is no {kind} {namespace}/{name}"))
+                .broken(Reason::NoParent, format!("there is no {kind} {namespace}/{name}"))
                 .remedied_by(remedy)
                 .into()),
             None => Err(place.unknown(format!("you may not read the {kind} {namespace}/{name}")).into()),
@@ -218,10 +217,13 @@ impl Inquiry<'_> {
     /// The Services of a trace that no backendRef names, such as those that a Router binds.
     async fn destinations(&self, trace: &Trace, known: &[Resolved]) -> Result<Vec<Resolved>> {
         let mut backends = Vec::new();
-        let legs = trace.iter().flat_map(|trace| &trace.backends);
-        for leg in legs.filter(|leg| leg.export.is_none() && !known.iter().flatten().any(|known| known.carries(leg))) {
-            if let [namespace, name, port, ..] = leg.source.split('/').collect::<Vec<_>>()[..] {
-                backends.push(self.backend((namespace, name), &json!(port.parse::<u16>().ok()), Protocol::Tcp).await?);
+        let backend_paths = trace.iter().flat_map(|trace| &trace.backends);
+        for traced in backend_paths
+            .filter(|traced| traced.export.is_none() && !known.iter().flatten().any(|known| known.carries(traced)))
+        {
+            if let Some(DestinationName { namespace, service, port, .. }) = DestinationName::parse(&traced.source) {
+                backends
+                    .push(self.backend((&namespace, &service), &json!(port.parse::<u16>().ok()), Protocol::Tcp).await?);
             }
         }
         Ok(backends)

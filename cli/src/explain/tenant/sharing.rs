@@ -1,41 +1,38 @@
 //! A Service that is shared: a mirror's way to its exporter, and an export's way to its pods.
 
 use anyhow::Result;
-use fairlead_agent::marks::MIRROR_PLACE;
-use fairlead_proto::Kind as Stored;
+use fairlead_api::tenant_cluster::{DOMAIN, GroupKind, MIRROR_PLACE, MirrorPlace};
+use fairlead_proto::{Kind as Stored, Reason};
 use serde_json::Value;
 
-use super::backend::{Surroundings, permitted};
-use super::{Inquiry, backend, front, items, key, text, verdicts};
+use super::backend::{ServiceObjects, permitted};
+use super::{Explainer, backend, front, items, key, text, verdicts};
 use crate::explain::frontend;
-use crate::explain::step::{Health, Place, Stage, Step};
+use crate::explain::step::{Health, Stage, Step};
 
-const SETS: (&str, &str, &str) = ("fairlead.dev", "ExportedServiceSet", "exportedservicesets");
-const SEE_IMPORTS: &str = "Run `kubectl fairlead imports`, which shows whether it is still on offer and selected.";
+const SETS: GroupKind = (DOMAIN, "ExportedServiceSet");
 
-impl Inquiry<'_> {
-    pub(super) async fn mirror(&mut self, mirror: &Value, surroundings: &Surroundings) -> Result<Vec<Step>> {
-        let step = Place::new(Stage::Mirror, key(mirror).1);
-        let Ok(place) = serde_json::from_str::<Value>(text(&mirror["metadata"]["annotations"][MIRROR_PLACE])) else {
-            return Ok(vec![
-                step.broken("NotImported", "the agent has given it no way to the hub").remedied_by(SEE_IMPORTS),
-            ]);
+impl Explainer<'_> {
+    pub(super) async fn mirror(&mut self, mirror: &Value, objects: &ServiceObjects) -> Result<Vec<Step>> {
+        let step = Step::at(Stage::Mirror, key(mirror).1);
+        let Ok(place) = serde_json::from_str::<MirrorPlace>(text(&mirror["metadata"]["annotations"][MIRROR_PLACE]))
+        else {
+            return Ok(vec![step.broken(Reason::NotImported, "the agent has given it no way to the hub")]);
         };
-        let gateway = place["gateway"].as_str().map(|gateway| format!("-{gateway}")).unwrap_or_default();
-        let part = place["part"].as_u64().filter(|part| *part > 0).map(|part| format!(".{part}")).unwrap_or_default();
-        let numbers = place["ports"].as_object().into_iter().flat_map(|ports| ports.values());
-        let ports: Vec<u32> = numbers.filter_map(|number| number.as_u64()?.try_into().ok()).collect();
-        let origin = ("Imports", self.agent.namespace.as_str(), &*format!("imports{gateway}{part}"));
+        let ports: Vec<u32> = place.ports.values().map(|number| (*number).into()).collect();
+        let origin = ("Imports", self.agent.namespace.as_str(), &*place.origin_name());
         let trace = self.trace(Stored::LoadBalancer, origin, &ports).await;
 
-        let endpoints = surroundings.slices.iter().flatten().flat_map(|slice| &slice.endpoints);
+        let endpoints = objects.slices.iter().flatten().flat_map(|slice| &slice.endpoints);
         let addresses: Vec<_> = endpoints.flat_map(|endpoint| endpoint.addresses.clone()).collect();
         let given = trace.as_ref().ok().and_then(|trace| trace.frontends.first()).map(|found| &found.addresses);
         let mut steps = vec![match given {
-            _ if surroundings.slices.is_none() => step.unknown("you may not read its EndpointSlices"),
+            _ if objects.slices.is_none() => step.unknown("you may not read its EndpointSlices"),
             Some(given) if !given.is_empty() && given.iter().all(|it| it.parse::<std::net::IpAddr>().is_err()) => step
-                .broken("HostnameOnly", "its load balancer has only a hostname, and a mirror needs an IP address")
-                .remedied_by("The operator sets spec.addressPool on the Tenant."),
+                .broken(
+                    Reason::HostnameOnly,
+                    "its load balancer has only a hostname, and a mirror needs an IP address",
+                ),
             _ if addresses.is_empty() => step.waiting("its EndpointSlices lead nowhere yet"),
             Some(given) if !addresses.iter().all(|address| given.contains(address)) => {
                 step.waiting("its EndpointSlices do not lead to its load balancer's address")
@@ -43,25 +40,23 @@ impl Inquiry<'_> {
             _ => step.healthy(format!("it leads to {}", addresses.join(" and "))),
         }];
         steps.extend(front(&trace, &addresses, &ports));
-        steps.extend(backend::steps(&surroundings.backends(), &trace));
+        steps.extend(backend::steps(&objects.backends(), &trace));
         frontend::apply_shared(&mut steps, verdicts(&trace));
         self.notes.push("only the Tenant's egressCIDRs, or else its nodes, may connect to that address".into());
         Ok(steps)
     }
 
-    /// No steps if no rule selects the Service.
-    pub(super) async fn export(&mut self, service: &Value, surroundings: &Surroundings) -> Result<Vec<Step>> {
+    /// The steps of a Service as an export. There are none if no rule selects the Service.
+    pub(super) async fn export(&mut self, service: &Value, objects: &ServiceObjects) -> Result<Vec<Step>> {
         let (namespace, name) = key(service);
         let (mut steps, mut listed) = (Vec::new(), false);
         for home in [self.agent.namespace.as_str(), namespace].into_iter().filter(|home| !home.is_empty()) {
-            for set in
-                permitted(self.cluster.list_optional(SETS, &["v1alpha1"], Some(home)).await)?.into_iter().flatten()
-            {
+            for set in permitted(self.cluster.list_optional(SETS, Some(home)).await)?.into_iter().flatten() {
                 let is_it = |entry: &&Value| entry["service"] == format!("{namespace}/{name}");
                 let (status, peer) = (&set.data["status"], set.metadata.name.unwrap_or_default());
-                let place = Place::new(Stage::Export, format!("to {peer}"));
+                let place = Step::at(Stage::Export, format!("to {peer}"));
                 for refused in items(&status["refusedServices"]).filter(is_it) {
-                    steps.push(place.broken(text(&refused["reason"]), text(&refused["message"])));
+                    steps.push(place.broken(Reason::parse(text(&refused["reason"])), text(&refused["message"])));
                 }
                 for exported in items(&status["exportedServices"]).filter(is_it) {
                     let importers: Vec<_> = items(&exported["importers"]).map(text).collect();
@@ -78,13 +73,13 @@ impl Inquiry<'_> {
         let trace = self.trace(Stored::Export, ("Service", namespace, name), &[]).await;
         let stored = trace.as_ref().ok().filter(|trace| trace.found);
         if steps.is_empty() && stored.is_some() {
-            steps.push(Place::new(Stage::Export, "").healthy("the hub stores it"));
+            steps.push(Step::at(Stage::Export, "").healthy("the hub stores it"));
         }
         if stored.is_some_and(|trace| trace.backends.is_empty()) {
             self.notes.push("an export gets a NodePort only while a peer imports it".into());
-            steps.extend(surroundings.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));
+            steps.extend(objects.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));
         } else if listed || stored.is_some() {
-            steps.extend(backend::steps(&surroundings.backends(), &trace));
+            steps.extend(backend::steps(&objects.backends(), &trace));
         }
         frontend::apply(&mut steps, stored.map_or(&[], |trace| &trace.conditions));
         Ok(steps)

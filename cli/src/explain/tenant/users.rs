@@ -1,32 +1,34 @@
 //! What has no address of its own, a Router or a plain Service, is explained through the routes that name it.
 
 use anyhow::Result;
+use fairlead_api::tenant_cluster::{ACCEPTED, RESOLVED_REFS};
+use fairlead_proto::Reason;
 use serde_json::Value;
 
 use super::backend::permitted;
-use super::{Inquiry, VERSIONS, condition, fails, items, key, text};
-use crate::explain::step::{Health, Place, Stage, Step};
+use super::{Explainer, condition, fails, items, key, text};
+use crate::explain::step::{Health, Stage, Step};
 use crate::explain::target::Kind;
 use crate::output::count;
 
 const FOLLOWED: usize = 3;
 
-impl Inquiry<'_> {
+impl Explainer<'_> {
     pub(super) async fn router(&mut self, router: &Value) -> Result<Vec<Step>> {
         let status = &router["status"];
-        let [accepted, resolved] = ["Accepted", "ResolvedRefs"].map(|kind| condition(router, status, kind));
+        let [accepted, resolved] = [ACCEPTED, RESOLVED_REFS].map(|kind| condition(router, status, kind));
         let mut steps = vec![self.settings(Stage::Settings, &format!("Router/{}", key(router).1), accepted)];
         let failed = [accepted, resolved].into_iter().flatten().find(fails);
         let delegate = format!("`kubectl fairlead delegate {} NAME` shows how a name is rewritten.", key(router).1);
         if steps[0].health == Health::Healthy {
             let (place, names) =
-                (Place::new(Stage::Settings, &steps[0].name), status["boundNames"].as_u64().unwrap_or(0));
+                (Step::at(Stage::Settings, &steps[0].name), status["boundNames"].as_u64().unwrap_or(0));
             steps[0] = match failed {
                 Some(failed) => place
-                    .broken(text(&failed["reason"]), text(&failed["message"]))
+                    .broken(Reason::parse(text(&failed["reason"])), text(&failed["message"]))
                     .remedied_by(format!("Correct what the message names. {delegate}")),
                 None if names == 0 => place
-                    .broken("NothingBound", "its table leads no name to a Service")
+                    .broken(Reason::NothingBound, "its table leads no name to a Service")
                     .remedied_by(format!("Add a rule, or create the Services. {delegate}")),
                 None => place.healthy(format!("its table binds {}", count(names as usize, "name"))),
             };
@@ -39,7 +41,7 @@ impl Inquiry<'_> {
         let users = self.users(Kind::Router, key(router)).await?;
         if users.is_empty() {
             let remedy = "Name it in a route's backendRefs, with the group fairlead.dev and the kind Router.";
-            steps.push(Place::new(Stage::Route, "").broken("NoRoutes", "no route names it").remedied_by(remedy));
+            steps.push(Step::at(Stage::Route, "").broken(Reason::NoRoutes, "no route names it").remedied_by(remedy));
         }
         Ok([steps, users].concat())
     }
@@ -49,7 +51,7 @@ impl Inquiry<'_> {
         let names_it = |user: &Value| names(user, kind.name(), (namespace, name));
         let (mut users, mut complete) = (Vec::new(), true);
         for of in Kind::ROUTES.into_iter().chain([Kind::Ingress]) {
-            let list = async |scope| permitted(self.cluster.list_optional(of.resource(), &VERSIONS, scope).await);
+            let list = async |scope| permitted(self.cluster.list_optional(of.resource(), scope).await);
             let mut listed = list(Some(namespace).filter(|_| of == Kind::Ingress)).await?;
             if listed.is_none() {
                 (listed, complete) = (list(Some(namespace)).await?, false);
@@ -66,15 +68,15 @@ impl Inquiry<'_> {
         }
         if users.len() > FOLLOWED {
             let more = count(users.len() - FOLLOWED, "more route");
-            steps.push(Place::new(Stage::Route, "").unknown(format!("{more} not followed")));
+            steps.push(Step::at(Stage::Route, "").unknown(format!("{more} not followed")));
         } else if users.is_empty() && !complete && kind == Kind::Router {
-            steps.push(Place::new(Stage::Route, "").unknown("none that you may read names it"));
+            steps.push(Step::at(Stage::Route, "").unknown("none that you may read names it"));
         }
         Ok(steps)
     }
 
     pub(super) async fn has_routers(&self, namespace: &str) -> Result<bool> {
-        let routers = self.cluster.list_optional(Kind::Router.resource(), &["v1alpha1"], Some(namespace)).await;
+        let routers = self.cluster.list_optional(Kind::Router.resource(), Some(namespace)).await;
         Ok(permitted(routers)?.is_some_and(|routers| !routers.is_empty()))
     }
 }

@@ -1,0 +1,119 @@
+//! Reads label selectors, as objects hold them and in the syntax of `kubectl --selector`.
+
+use fairlead_proto::names;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
+use kube::core::{Expression, Selector};
+
+use crate::notice::quoted;
+
+/// Reads a selector in kubectl's syntax, or says which part of it is wrong.
+pub fn parse(text: &str) -> Result<Selector, String> {
+    let mut in_list = false;
+    let terms = text.split(move |c| {
+        in_list = (in_list || c == '(') && c != ')';
+        c == ',' && !in_list
+    });
+    terms.map(|text| term(text.trim()).ok_or_else(|| format!("{} is not a requirement", quoted(text)))).collect()
+}
+
+/// Reads a selector of the Kubernetes API. An empty one selects everything.
+pub fn of(source: &LabelSelector) -> Result<Selector, String> {
+    let labels = source.match_labels.iter().flatten().map(|(key, value)| equal(key, value));
+    let terms = source.match_expressions.iter().flatten();
+    labels
+        .chain(terms.map(|term| expression(&term.key, &term.operator, term.values.clone().unwrap_or_default())))
+        .collect()
+}
+
+/// One entry of `matchLabels`, or what is wrong with it.
+pub fn equal(key: &str, value: &str) -> Result<Expression, String> {
+    expression(key, "In", vec![value.into()]).map(|_| Expression::Equal(key.into(), value.into()))
+}
+
+/// One entry of `matchExpressions`, or what is wrong with it. No API server has checked it, and kube checks little.
+pub fn expression(key: &str, operator: &str, values: Vec<String>) -> Result<Expression, String> {
+    if !names::is_annotation_key(key) {
+        return Err(format!("{} is not a label's key, which looks like team or example.com/team", quoted(key)));
+    }
+    if let Some(value) = values.iter().find(|value| !names::is_label_value(value)) {
+        let rule = "up to 63 letters and digits, with '-', '_' or '.' between them";
+        return Err(format!("{} is not a label's value, which has {rule}", quoted(value)));
+    }
+    match (operator, values.is_empty()) {
+        ("In" | "NotIn", true) => Err(format!("the operator {operator} needs values")),
+        ("Exists" | "DoesNotExist", false) => Err(format!("the operator {operator} takes no values")),
+        _ => Expression::try_from(LabelSelectorRequirement {
+            key: key.into(),
+            operator: operator.into(),
+            values: Some(values),
+        })
+        .map_err(|_| format!("the operator must be In, NotIn, Exists or DoesNotExist, not {}", quoted(operator))),
+    }
+}
+
+fn term(text: &str) -> Option<Expression> {
+    if let Some(key) = text.strip_prefix('!') {
+        return expression(key.trim(), "DoesNotExist", Vec::new()).ok();
+    }
+    let (key, rest) = text.split_at(text.find(|c: char| c.is_whitespace() || "=!".contains(c)).unwrap_or(text.len()));
+    let rest = rest.trim();
+    let (operator, values) = match rest.strip_suffix(')').and_then(|rest| rest.split_once('(')) {
+        Some((word, list)) if !list.trim().is_empty() => (word, list.split(',').collect()),
+        _ => {
+            let (operator, value) = rest.split_at(rest.find(|c| !"=!".contains(c)).unwrap_or(rest.len()));
+            (Some(operator).filter(|it| !it.is_empty() || value.is_empty())?, vec![value])
+        }
+    };
+    let values = values.into_iter().map(|value| value.trim().to_owned()).collect();
+    match (operator.split_whitespace().collect::<String>().to_ascii_lowercase().as_str(), rest.ends_with(')')) {
+        ("", false) => expression(key, "Exists", Vec::new()).ok(),
+        ("=" | "==", false) | ("in", true) => expression(key, "In", values).ok(),
+        ("!=", false) | ("notin", true) => expression(key, "NotIn", values).ok(),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use kube::core::SelectorExt;
+
+    use super::*;
+
+    #[test]
+    fn selects_as_kubectl_does() {
+        let labels = BTreeMap::from([("pool", "Edge"), ("example.com/cores", "8")].map(|(k, v)| (k.into(), v.into())));
+        for (text, selected) in [
+            ("pool=Edge", true),
+            (" pool == Edge , example.com/cores ", true),
+            ("pool=edge", false),
+            ("pool IN (core, Edge),!gpu", true),
+            ("pool notin(Edge)", false),
+            ("gpu notin (a,b), gpu!=c", true),
+            ("! pool", false),
+        ] {
+            assert_eq!(parse(text).unwrap().matches(&labels), selected, "{text}");
+        }
+    }
+
+    #[test]
+    fn refuses_what_it_would_have_to_guess() {
+        for text in [
+            "pool: edge",
+            "pool edge",
+            "a=b,",
+            "=b",
+            "a in (b",
+            "a in ()",
+            "a=b c=d",
+            "a=>1",
+            "a>1",
+            "a < 1",
+            "!a=b",
+            "a=b;c=d",
+        ] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+    }
+}

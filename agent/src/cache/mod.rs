@@ -1,0 +1,132 @@
+//! The tenant cluster as its watches last saw it.
+
+pub mod contents;
+mod kind_store;
+mod objects;
+pub(crate) mod validity;
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+
+use fairlead_runtime::{Entry, Event, Key, Kind, Store};
+use tokio::sync::oneshot;
+
+pub use self::contents::{Content, ContentKind, Expiry, Fetch};
+use self::kind_store::{AnyStore, KindStore};
+pub use self::kind_store::{Erased, Part, Registered, Source, Watched};
+pub use self::objects::{Endpoint, Namespace, Node, Service, Slice};
+pub(crate) use self::objects::{created, is_our_condition, without_tracking};
+
+/// How many nodes are asked whether they answer on the health port.
+const SAMPLED_NODES: usize = 8;
+
+/// What a watch has seen, or what the probe of the nodes asks or has found.
+pub enum Update {
+    /// An event from the watch of a [`Watched`] type.
+    Objects(TypeId, Event<Erased>),
+    /// The version in which a type's kind is served, if it is installed.
+    Served(TypeId, Option<Kind>),
+    /// Asks for some ready nodes. The sender is dropped while the nodes have not been listed.
+    SampleNodes(oneshot::Sender<Vec<Node>>),
+    /// Whether the nodes answer on kube-proxy's health port.
+    HealthPort(HealthPortState),
+}
+
+/// What an [`Update`] has changed.
+pub enum Change {
+    /// An object has a new version, or is gone.
+    Version(TypeId, Key),
+    /// An object's new version [differs for readers](Watched::differs_for_readers). The list has the old and new index keys.
+    Content(TypeId, Key, Vec<Key>),
+    /// The version in which a kind is served has changed, or a value of which there is only one.
+    Whole(TypeId),
+}
+
+/// What is known of kube-proxy's health port.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum HealthPortState {
+    /// The first probe is under way.
+    Pending,
+    /// A node answers, or nothing says otherwise.
+    #[default]
+    Open,
+    /// No node answers.
+    Closed,
+}
+
+/// One store for each watched kind. A kind that is not watched reads as empty.
+pub struct ClusterCache {
+    stores: HashMap<TypeId, Box<dyn AnyStore>>,
+    /// Each installed kind, in the version that is watched.
+    kinds: HashMap<TypeId, Kind>,
+    pub(crate) health_port: HealthPortState,
+}
+
+impl ClusterCache {
+    /// An empty cache for these kinds.
+    pub fn new(kinds: &[Registered]) -> Self {
+        let stores = kinds.iter().map(|kind| (kind.id, (kind.new_store)())).collect();
+        Self { stores, kinds: HashMap::new(), health_port: HealthPortState::default() }
+    }
+
+    /// Takes in an update, and returns what it has changed.
+    pub fn apply(&mut self, update: Update) -> Vec<Change> {
+        match update {
+            Update::Objects(id, event) => self.stores.get_mut(&id).map(|store| store.apply(event)).unwrap_or_default(),
+            Update::Served(id, kind) => {
+                self.kinds.remove(&id);
+                self.kinds.extend(kind.map(|kind| (id, kind)));
+                self.keys(id).into_iter().map(|key| Change::Version(id, key)).chain([Change::Whole(id)]).collect()
+            }
+            Update::SampleNodes(sender) => {
+                if let Some(nodes) = self.store::<Node>().filter(|nodes| nodes.is_listed("")) {
+                    let ready = nodes.iter().filter(|(_, node)| node.ready).map(|(_, node)| node.value.clone());
+                    drop(sender.send(ready.take(SAMPLED_NODES).collect()));
+                }
+                Vec::new()
+            }
+            Update::HealthPort(state) => {
+                self.health_port = state;
+                vec![Change::Whole(TypeId::of::<HealthPortState>())]
+            }
+        }
+    }
+
+    /// Whether every kind has been listed and the nodes have been probed. Until then, absence means nothing.
+    pub fn is_listed(&self) -> bool {
+        self.health_port != HealthPortState::Pending && self.stores.values().all(|store| store.is_listed())
+    }
+
+    /// The keys of a type's objects, readable or not.
+    pub(crate) fn keys(&self, id: TypeId) -> Vec<Key> {
+        self.stores.get(&id).map(|store| store.keys()).unwrap_or_default()
+    }
+
+    /// A type's kind in the version that is watched. `None` if it is not installed.
+    pub(crate) fn kind(&self, id: TypeId) -> Option<&Kind> {
+        self.kinds.get(&id)
+    }
+
+    /// The last readable version of an object.
+    pub(crate) fn get<T: Watched>(&self, key: &Key) -> Option<&Entry<T>> {
+        self.store()?.get(key)
+    }
+
+    /// The objects in `namespace`, or in all namespaces if that is empty.
+    pub(crate) fn list<T: Watched>(&self, namespace: &str) -> impl Iterator<Item = (&Key, &Entry<T>)> + use<'_, T> {
+        self.store().map(|store| store.within(namespace)).into_iter().flatten()
+    }
+
+    /// The objects that have `key` among their [index keys](Watched::index_keys).
+    pub(crate) fn by_index<T: Watched>(&self, key: &Key) -> impl Iterator<Item = (&Key, &Entry<T>)> + use<'_, T> {
+        self.typed().map(|store| store.by_index(key.clone())).into_iter().flatten()
+    }
+
+    pub(crate) fn store<T: Watched>(&self) -> Option<&Store<T>> {
+        Some(&self.typed()?.store)
+    }
+
+    fn typed<T: Watched>(&self) -> Option<&KindStore<T>> {
+        (&**self.stores.get(&TypeId::of::<T>())? as &dyn Any).downcast_ref()
+    }
+}

@@ -1,0 +1,143 @@
+//! Serves Ingresses: one Route for each Ingress, on the load balancer of its class.
+//!
+//! ```text
+//! Ingress ─▶ annotations, paths, https ─▶ rules ─▶ Route
+//!    ▲  └──▶ certificates ─────────▶ balancer ─▶ LoadBalancer
+//!    └─ address ◀── balancer_status ◀──┘  ▲
+//! IngressClass ─▶ classes ────────────────┘
+//! ```
+
+mod access;
+mod address;
+mod annotations;
+mod balancer;
+mod balancer_status;
+mod certificates;
+mod classes;
+mod conflict;
+mod https;
+mod objects;
+mod paths;
+mod rules;
+
+use std::time::Duration;
+
+use fairlead_api::tenant_cluster::ACCEPTED;
+use fairlead_proto::put::Object;
+use fairlead_proto::{Attachment, Kind, Reason, Route, names, validate};
+use fairlead_runtime::uninstall::Found;
+use fairlead_runtime::{Key, ObjectRef, Write};
+use k8s_openapi::api::networking::v1 as networking;
+use serde::Deserialize;
+use serde_json::json;
+
+use self::annotations::Behaviour;
+use self::classes::Classes;
+use self::https::SecureHosts;
+use self::objects::{Class, Ingress};
+use crate::cache::Watched;
+use crate::catalog::Answer;
+use crate::checks::near_miss;
+use crate::engine::{Job, JobContext, Reader, Registry};
+use crate::notice::{Notice, condition};
+use crate::{catalog, engine};
+
+const JOB: Job = Job::new("ingress", plan);
+/// How long that may take before it is told.
+const PENDING_GRACE: Duration = Duration::from_secs(10);
+
+pub(crate) fn register(registry: &mut Registry) {
+    registry.for_each::<Ingress>(JOB);
+    registry.for_each::<Class>(balancer::CLASS_JOB);
+    registry.watch_secrets();
+    registry.at_start(balancer::SHARED_JOB.on(&Key::default()));
+}
+
+fn plan(cx: &JobContext, key: &Key) {
+    let mut origin = engine::origin("Ingress", key, "");
+    let id = (Kind::Route, names::route(&origin));
+    if cx.unreadable::<Ingress>(key).is_some() {
+        cx.out.keep_last(id);
+        return cx.out.mark_incomplete();
+    }
+    let Some(ingress) = cx.get::<Ingress>(key) else { return };
+    let (target, classes) = (ObjectRef::of::<networking::Ingress>(key), Classes::list(cx));
+    let Some((class_key, class)) = classes.of(ingress).filter(|_| !ingress.deleting) else {
+        if ingress.shows_ours {
+            cx.out.write(address::status(key, ingress, &[]));
+        }
+        let is_unknown = |name: &&str| !ingress.deleting && cx.get::<Class>(&Key::cluster(*name)).is_none();
+        if let Some(named) = ingress.class.as_deref().filter(is_unknown) {
+            near_miss::class(cx, &target, &ingress.revision.uid, "IngressClass", named, classes.names());
+        }
+        return;
+    };
+    origin.uid = ingress.revision.uid.to_string();
+    let balancer = classes.balancer(class_key, class);
+
+    let mut notices = Vec::new();
+    let behaviour = Behaviour::read(ingress, &mut notices);
+    let secure = SecureHosts::announce(cx, &balancer, certificates::secure_hosts(ingress));
+    let (rules, destinations) = rules::build(cx, key, ingress, &balancer, &behaviour, &secure, &mut notices);
+    certificates::ask(cx, key, &balancer, &secure.own, &rules);
+    let attachment = |port| Attachment { load_balancer: balancer.id(cx).1, port, ..Default::default() };
+    let route = Route {
+        origin: Some(origin),
+        created: ingress.created.unsigned_abs(),
+        attachments: [balancer::HTTP, balancer::HTTPS].map(attachment).into(),
+        rules,
+        destinations,
+        ..Default::default()
+    };
+    let answer = match sendable(route, class, &mut notices) {
+        Some(route) => {
+            let digest = cx.out.set_desired(id.clone(), Object::Route(route), ingress.created, Vec::new());
+            cx.answer(&id).filter(|answer| answer.describes(digest))
+        }
+        None => {
+            cx.out.keep_last(id);
+            None
+        }
+    };
+    notices.extend(answer.and_then(|answer| objection(cx, answer, Notice::warning)));
+
+    let is_secure = !secure.own.is_empty();
+    notices.extend_from_slice(address::show(cx, key, ingress, &balancer, is_secure, answer.is_some_and(is_served)));
+    notices.iter().for_each(|notice| cx.out.event_once(&target, &ingress.revision.uid, notice));
+}
+
+/// Takes our addresses out of an Ingress, when the agent leaves for good.
+pub(crate) fn purge(found: &Found) -> Option<Write> {
+    let ingress = Ingress::of(networking::Ingress::deserialize(&found.object).ok()?);
+    ingress.shows_ours.then(|| found.set("/status/loadBalancer", json!({})))
+}
+
+/// The route, if the hub will take it. `None` keeps the last version, which must not outlive a new restriction.
+fn sendable(route: Route, class: &Class, notices: &mut Vec<Notice>) -> Option<Route> {
+    let Err(cause) = validate::route(&route) else { return Some(route) };
+    let closed = catalog::closed(&route, !class.guard.is_open());
+    let outcome = if closed.is_some() { "its guarded paths answer 403" } else { "its last good version serves" };
+    let message = format!("The hub would refuse this Ingress: {cause}. Split it up. Until then {outcome}.");
+    notices.push(Notice::warning(Reason::InvalidIngress, message));
+    closed
+}
+
+/// Whether the hub has stored an object, and finds nothing that keeps it from being served.
+fn is_served(answer: &Answer) -> bool {
+    matches!(answer, Answer::Status(status) if status.conditions.iter().all(|condition| condition.holds))
+}
+
+/// What the hub cannot honour. `in_part` makes the notice if the hub serves the rest of the object.
+fn objection(cx: &Reader, answer: &Answer, in_part: fn(Reason, String) -> Notice) -> Option<Notice> {
+    let status = match answer {
+        Answer::Refusal(refusal) => return Some(Notice::from(refusal)),
+        Answer::Status(status) => status,
+    };
+    let accepted = condition(status, ACCEPTED)?;
+    let (reason, message) = (Reason::parse(&accepted.reason), accepted.message.clone());
+    match accepted.holds {
+        true => (reason != Reason::Accepted && !message.is_empty()).then(|| in_part(reason, message)),
+        false if reason == Reason::Pending && !cx.has_lasted("a pending version", PENDING_GRACE) => None,
+        false => Some(Notice::warning(reason, message)),
+    }
+}
