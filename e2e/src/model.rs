@@ -79,7 +79,10 @@ pub fn export(name: &str, listeners: impl IntoIterator<Item = Listener>) -> Expo
         port: listener.port,
         protocol: listener.protocol,
         app_protocol: String::new(),
-        node_port: listener.backends.first().and_then(Backend::node_port).cloned(),
+        node_port: listener.backends.first().and_then(|backend| match backend.target.clone()? {
+            Target::NodePort(node_port) => Some(node_port),
+            Target::Export(_) => None,
+        }),
     };
     let exported = ExportedName { namespace: NAMESPACE.into(), name: name.into() };
     Export {

@@ -26,9 +26,7 @@ use crate::{JoinToken, provider};
 
 /// The metadata key with which the hub, in refusing an agent, says that its cluster's load balancers are gone.
 pub const REMOVED_KEY: &str = "fairlead-removed";
-/// The reason that an agent's objects show after a refusal with [`REMOVED_KEY`].
-pub const REMOVED_FROM_HUB: &str = "RemovedFromHub";
-/// The message that goes with [`REMOVED_FROM_HUB`].
+/// The message that an agent's objects show after a refusal with [`REMOVED_KEY`].
 pub const REMOVED_MESSAGE: &str = "the hub has none of this cluster's load balancers, and has revoked its agent, as \
     when the Tenant or its namespace is deleted. Install the agent with a new join token, from: kubectl fairlead \
     tenant token TENANT --install-command";

@@ -6,10 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use crate::put::Object;
-use crate::{
-    Backend, ExportRef, Family, Kind, Listener, Node, NodePort, Origin, Protocol, SourceRanges, TextMatch, backend,
-    names, text_match,
-};
+use crate::{Family, Kind, Listener, Node, Origin, Protocol, SourceRanges, TextMatch, names, text_match};
 
 /// What identifies a listener within its load balancer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -111,7 +108,6 @@ impl Node {
         self.addresses.iter().filter_map(|address| address.ip.parse().ok())
     }
 }
-
 
 impl TextMatch {
     /// Whether this is a regular expression for paths with any first segment, as for a gRPC method of any service.
