@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 
 use fairlead_proto::Origin;
-use fairlead_proto::names::{is_tracking_key, label_value};
+use fairlead_proto::names::label_value;
 use kube::api::ObjectMeta;
 
-use crate::AnnotationPolicy;
 use crate::names::HUB;
 
 /// The label that marks everything the hub makes, with the value [`HUB`].
@@ -77,12 +76,6 @@ pub fn is_ours(key: &str) -> bool {
     key.starts_with("fairlead.dev/")
 }
 
-/// Whether `policy` lets a tenant's annotation with this key pass to a front Service.
-pub fn passes(policy: &AnnotationPolicy, key: &str) -> bool {
-    let matches = |pattern: &String| pattern.strip_suffix('*').map_or(key == pattern, |prefix| key.starts_with(prefix));
-    !is_ours(key) && !is_tracking_key(key) && policy.allow.iter().flatten().any(matches)
-}
-
 /// The labels that select a Proxy's pods.
 pub fn pod_selector(proxy: &str) -> BTreeMap<String, String> {
     [("app.kubernetes.io/name", "fairlead-envoy"), (PROXY, proxy)].map(|(k, v)| (k.to_owned(), v.to_owned())).into()
@@ -107,4 +100,13 @@ pub fn of(tenant: Option<&str>, origin: Option<&Origin>) -> BTreeMap<String, Str
 /// The value of an annotation, without the spaces around it.
 pub fn annotation<'a>(meta: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     Some(meta.annotations.as_ref()?.get(key)?.trim())
+}
+
+/// The message that goes with the reason `UnknownNodes`. `code` is what the operator must confirm.
+pub fn unknown_nodes(tenant: &str, code: &str) -> String {
+    format!(
+        "the agent's cluster has none of the nodes that the hub knows, so it may be a clone, and the hub changes \
+         nothing for it. A clone needs a Tenant of its own. If this cluster is to take over the tenant's traffic, run \
+         on the management cluster: kubectl annotate --overwrite tenant {tenant} {CONFIRM_CLUSTER}={code}"
+    )
 }

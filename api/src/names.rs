@@ -1,8 +1,6 @@
-//! The labels, annotations and object names that the hub's parts agree on.
+//! The names of objects, conditions and finalizers that the hub's parts agree on.
 
 use fairlead_proto::names::{hashed, is_dns_label};
-
-use crate::labels::CONFIRM_CLUSTER;
 
 /// The hub's name.
 pub const HUB: &str = "fairlead-hub";
@@ -26,15 +24,6 @@ pub const ACCEPTED: &str = "Accepted";
 pub const READY: &str = "Ready";
 /// The condition that says whether a tenant's agent is connected, or an Envoy of an external Proxy.
 pub const CONNECTED: &str = "Connected";
-
-/// The message that goes with the reason `UnknownNodes`. `code` is what the operator must confirm.
-pub fn unknown_nodes(tenant: &str, code: &str) -> String {
-    format!(
-        "the agent's cluster has none of the nodes that the hub knows, so it may be a clone, and the hub changes \
-         nothing for it. A clone needs a Tenant of its own. If this cluster is to take over the tenant's traffic, run \
-         on the management cluster: kubectl annotate --overwrite tenant {tenant} {CONFIRM_CLUSTER}={code}"
-    )
-}
 
 /// The name of a Proxy's workload, credentials, disruption budget and bridge Service.
 pub fn workload(proxy: &str) -> String {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_proto::names::is_tracking_key;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -171,6 +172,15 @@ pub struct AnnotationPolicy {
     /// Annotations for every front Service. They win over the tenant's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub add: Option<BTreeMap<String, String>>,
+}
+
+impl AnnotationPolicy {
+    /// Whether the policy lets a tenant's annotation with this key pass to a front Service.
+    pub fn passes(&self, key: &str) -> bool {
+        let matches =
+            |pattern: &String| pattern.strip_suffix('*').map_or(key == pattern, |prefix| key.starts_with(prefix));
+        !labels::is_ours(key) && !is_tracking_key(key) && self.allow.iter().flatten().any(matches)
+    }
 }
 
 impl TenantPolicy {

@@ -22,10 +22,11 @@ mod table;
 mod tests;
 mod trie;
 
-pub use self::compile::{Compiled, Entry, Fate, Length, Names, compile};
+pub use self::compile::{Compiled, Entry, compile};
 pub use self::evaluate::{Step, Trace, evaluate};
 pub use self::name::{Name, Pattern, Segment};
 pub use self::namer::{Directory, Port, Target, has_namer};
 pub use self::outcome::{Outcome, Split};
 pub use self::parse::SyntaxError;
+pub use self::probe::{Fate, Length, Names};
 pub use self::table::{Rule, Table, Tree};

@@ -9,7 +9,44 @@ use std::collections::BTreeSet;
 use super::limits::{Exceeded, Work};
 use super::namer::{NAMER_SEGMENTS, NAMERS, Namer};
 use super::trie::Trie;
-use super::{Directory, Fate, Length, Names, Outcome, Pattern, Segment, Table, Tree, limits};
+use super::{Directory, Outcome, Pattern, Segment, Table, Tree, limits};
+use crate::Name;
+
+/// The names that requests can have: a prefix, and then segments of their own.
+pub struct Names<'a> {
+    /// What each name starts with.
+    pub prefix: &'a Name,
+    /// How many segments follow the prefix.
+    pub length: Length,
+    /// Whether a request can hold this segment.
+    pub admits: &'a dyn Fn(&Segment) -> bool,
+}
+
+/// How many segments a request adds to the prefix.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Length {
+    /// One segment or none.
+    AtMostOne,
+    /// Exactly this many segments.
+    Exactly(usize),
+    /// Any number of segments.
+    Any,
+}
+
+/// The best that a rule did for any name, from worst to best.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fate {
+    /// The rule matched no name, or later rules always answered first.
+    Unreached,
+    /// The rule was part of a chain that is too long. Any rule that is tried at the end of one is, so this says little.
+    Loops,
+    /// The rule was negative. These names were among the last tried.
+    Negative(Option<Pattern>),
+    /// The rule led to `!` or `$`.
+    Refuses,
+    /// The rule led to a Service.
+    Binds,
+}
 
 /// A name on its way through the table. Rules replace only the start of a name, so the request's part is at its end.
 struct Partial<'a> {

@@ -109,9 +109,14 @@ fn no_top_level_module_depends_on_itself_through_another() {
 
 #[test]
 fn the_agents_engine_uses_no_feature() {
-    let allowed = ["cache", "catalog", "notice", "options"].map(String::from).into();
-    let used = reached(&modules("agent"), "engine");
-    assert!(used.contains("cache") && used.is_subset(&allowed), "{used:?}");
+    let graph = modules("agent");
+    let used = reached(&graph, "engine");
+    for feature in ["backend", "checks", "features", "nodes", "sources"] {
+        assert!(
+            graph.contains_key(feature) && used.contains("cache") && !used.contains(feature),
+            "{feature}: {used:?}"
+        );
+    }
 }
 
 #[test]

@@ -1,80 +1,9 @@
 //! Envoy's counts of connects, which show whether it reaches a backend.
 
-use std::fmt;
-use std::sync::Arc;
-
-use fairlead_proto::{DestinationName, Origin, Port, Protocol};
-
-use crate::render::gate_name;
-use crate::resolved::{Backend, Destination, Transport};
-use crate::stats;
+use crate::StatsName;
 
 /// Where an Envoy's [probe port](crate::PROBE_PORT) has the lines that [`Counts::read`] takes.
 pub const COUNTS_PATH: &str = "/stats/prometheus";
-
-/// A cluster with its listener, as Envoy's statistics name it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct StatsName(Arc<str>);
-
-impl StatsName {
-    pub(crate) fn named(prefix: &str) -> Self {
-        Self(prefix.into())
-    }
-
-    /// The cluster through which a tenant's TCP ports have one limit together.
-    pub(crate) fn gate(tenant: &str) -> Self {
-        Self(gate_name(tenant).into())
-    }
-
-    /// The cluster of a listener's own backends.
-    pub fn listener(tenant: &str, origin: &Origin, port: Port) -> Self {
-        Self(stats::prefix(tenant, origin, port).into())
-    }
-
-    /// The cluster of a route's destination.
-    pub fn destination(tenant: &str, name: &DestinationName) -> Self {
-        Self(stats::destination_prefix(tenant, name).into())
-    }
-
-    /// The cluster behind the listener of an isolated backend.
-    pub(crate) fn isolated(tenant: &str, backend: &Backend) -> Option<Self> {
-        match &backend.transport {
-            Transport::Isolated { counted_as: (origin, port), .. } => {
-                let port = Port { number: u16::try_from(*port).ok()?, protocol: Protocol::Tcp };
-                Some(Self::listener(tenant, origin, port))
-            }
-            Transport::Direct | Transport::Revocable { .. } => None,
-        }
-    }
-
-    /// The cluster that counts the connects of a destination with one backend. An isolated backend is reached through a
-    /// listener in memory, so the destination's own cluster sees a failure only if it opens TLS.
-    pub fn connects_of(tenant: &str, destination: &Destination) -> Self {
-        let first = destination.backends.first().filter(|_| destination.spec.tls.is_none());
-        first
-            .and_then(|backend| Self::isolated(tenant, backend))
-            .unwrap_or_else(|| Self::destination(tenant, &destination.name))
-    }
-
-    /// Whether it is one of this tenant's clusters.
-    pub fn is_of(&self, tenant: &str) -> bool {
-        self.0.split('/').next() == Some(tenant)
-    }
-
-    /// The object and the port that it counts for, unless it counts for a whole tenant.
-    pub fn place(&self) -> Option<(Origin, String)> {
-        let mut parts = self.0.splitn(5, '/').skip(1);
-        let (kind, namespace, name) =
-            (parts.next()?.into(), parts.next()?.into(), parts.next()?.split('~').next()?.into());
-        Some((Origin { kind, namespace, name, uid: String::new() }, parts.next()?.into()))
-    }
-}
-
-impl fmt::Display for StatsName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
 
 /// One Envoy's counts for one cluster. The first two only rise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -129,7 +58,7 @@ impl Counts {
             true => label("tenant")?.to_owned(),
             false => format!("{}/{}/{}", label("tenant")?, label("origin")?, label("port")?),
         };
-        Some((StatsName(name.into()), counts))
+        Some((StatsName::named(&name), counts))
     }
 
     /// Takes in another line about the same cluster.

@@ -7,7 +7,7 @@ use envoy_types::pb::google::protobuf::Any;
 use fairlead_proto::Digest;
 use prost::Message;
 
-use crate::budget::Demand;
+use crate::demand::Demand;
 
 /// A resource's name, shared between the store and every stream.
 pub(crate) type Name = Arc<str>;

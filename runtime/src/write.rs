@@ -7,6 +7,7 @@ use kube::{Client, Resource};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::metrics::api::{WriteResult, wrote};
 use crate::{Key, ObjectRef, Revision};
 
 /// The field manager of every write.
@@ -121,7 +122,12 @@ impl Write {
     pub async fn send(self, client: &Client) -> Result<String, WriteError> {
         let (kind, started) = (self.target.kind.clone(), Instant::now());
         let outcome = self.exchange(client).await;
-        crate::metrics::api::wrote(kind, started.elapsed(), &outcome);
+        let result = match &outcome {
+            Ok(_) => WriteResult::Ok,
+            Err(WriteError::Stale(_)) => WriteResult::Conflict,
+            Err(WriteError::Failed(_)) => WriteResult::Error,
+        };
+        wrote(kind, started.elapsed(), result);
         outcome
     }
 

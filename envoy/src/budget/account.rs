@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::allowance::{Allowance, Counter, Part, Urgency};
-use super::demand::{Demand, Limited, Traffic};
 use super::endpoints::Tally;
 use super::layer::Layer;
 use super::usage::Usage;
 use crate::StatsName;
-use crate::render::{UDP_SESSIONS, gate_name};
+use crate::demand::{Demand, Limited, Traffic};
+use crate::render::UDP_SESSIONS;
 use crate::resource::Name;
+use crate::stats::gate_name;
 
 /// What a new port or destination may hold before the hub has counted what its tenant's others hold.
 const AT_ONCE: u64 = 16;

@@ -1,7 +1,7 @@
 //! Keeps the descriptors that go with endpoints within a budget: those of health checks, and the first connection of
 //! each HTTP pool. No limit of Envoy's covers either, so the hub gives it fewer endpoints.
 
-use super::demand::EndpointDemand;
+use crate::demand::EndpointDemand;
 
 /// No backend is cut to fewer nodes than this, so that a retry has another node to go to.
 pub const FEWEST_NODES: u32 = 2;

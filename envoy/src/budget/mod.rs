@@ -14,7 +14,6 @@
 mod account;
 mod allowance;
 mod capacity;
-mod demand;
 mod endpoints;
 mod layer;
 mod process;
@@ -28,13 +27,13 @@ use fairlead_bootstrap::{ADMIN_CLUSTER, CLIENTS_KEY, HEAP_KEY};
 use self::account::{Account, Shares};
 pub use self::allowance::Urgency;
 pub use self::capacity::{Capacity, Totals};
-pub(crate) use self::demand::{Demand, EndpointDemand, Limited, Traffic};
 use self::endpoints::{Cost, fair_level};
 pub use self::endpoints::{EndpointLimits, FEWEST_NODES};
 use self::layer::Layer;
 pub use self::process::ProcessLimits;
 pub use self::usage::Usage;
 use crate::Resource;
+use crate::demand::{Demand, Limited, Traffic};
 use crate::resource::Name;
 
 /// The group in which a fleet holds what [`Budget::render`] gives.

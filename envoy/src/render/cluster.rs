@@ -18,7 +18,7 @@ use super::health::Check;
 use super::input::ClusterInput;
 use super::wire::{flag, from_hub, number, seconds};
 use super::{ListenerContext, endpoints, health, isolated, socket, split};
-use crate::budget::{Limited, Traffic};
+use crate::demand::{Limited, Traffic};
 use crate::resource::{Kind, Need};
 use crate::{Resource, StatsName};
 

@@ -14,7 +14,7 @@ use super::input::ClusterInput;
 use super::wire::number;
 use super::{isolated, socket, split};
 use crate::Resource;
-use crate::budget::{Demand, EndpointDemand, Limited};
+use crate::demand::{Demand, EndpointDemand, Limited};
 use crate::resolved::{Backend, Endpoints};
 use crate::resource::Kind;
 

@@ -27,10 +27,6 @@ use super::{ListenerContext, NO_CLUSTER, internal, socket, tcp};
 /// The first of the types that the PROXY protocol leaves to applications.
 const CLUSTER_TLV: u32 = 0xE0;
 
-pub fn name(tenant: &str) -> String {
-    format!("{tenant}/gate")
-}
-
 /// Whether a port loses nothing by the gate, behind which Envoy can neither log the node nor pick a backend for each
 /// attempt. A port with a limit of its own has no need of it, and one with isolated backends would be counted thrice.
 pub fn suits(context: &ListenerContext, input: &ClusterInput) -> bool {

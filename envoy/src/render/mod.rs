@@ -31,13 +31,12 @@ use fairlead_proto::{Listener, Protocol};
 
 pub(crate) use self::cluster::{UDP_SESSIONS, circuit_breakers};
 pub use self::destination::render_destination;
-pub(crate) use self::gate::name as gate_name;
 use self::input::ClusterInput;
 pub use self::ranges::{admitted_ranges, former_ranges};
 pub use self::routes::EncodedRoute;
 pub use self::servers::render_servers;
 pub use self::tls::render_secret;
-use crate::budget::{Demand, Limited, Traffic};
+use crate::demand::{Demand, Limited, Traffic};
 use crate::resolved::LoadBalancer;
 use crate::resource::{Kind, Name};
 use crate::{Resource, StatsName, resolved, stats};
@@ -118,7 +117,7 @@ pub fn render_listener(balancer: &LoadBalancer, listener: &resolved::Listener) -
 /// The resources that a tenant's load balancers share. They exist with or without a limit, so that setting or lifting
 /// one is safe in any order, and closes no connection.
 pub fn render_tenant(tenant: &str, connection_limit: Option<u32>) -> Vec<Resource> {
-    let name = Name::from(gate::name(tenant));
+    let name = Name::from(crate::stats::gate_name(tenant));
     vec![
         Resource::new(Kind::Cluster, &name, &gate::cluster(&name, connection_limit)),
         Resource::new(Kind::Listener, &name, &gate::listener(&name)),

@@ -68,7 +68,7 @@ pub fn inline(name: &str, config: &impl Name) -> Filter {
 pub fn filter(context: &ListenerContext, input: &ClusterInput) -> TypedExtensionConfig {
     let tenant = context.balancer.tenant;
     let gated = tenant.connection_limit.is_some() || (context.balancer.uses_gate && gate::suits(context, input));
-    let cluster = if gated { gate::name(tenant.name) } else { context.name.to_string() };
+    let cluster = if gated { crate::stats::gate_name(tenant.name) } else { context.name.to_string() };
     let refusal = input.refusal();
     // The gate's header cannot carry a choice that is made for each connection.
     let mut shares = match input.splits && !gated {

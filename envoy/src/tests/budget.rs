@@ -10,7 +10,7 @@ use prost::Message;
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use crate::budget::{Demand, EndpointDemand, Limited, Traffic};
+use crate::demand::{Demand, EndpointDemand, Limited, Traffic};
 use crate::resource::Kind;
 use crate::tests::seeded;
 use crate::{Budget, Capacity, Resource, StatsName, Urgency, Usage};

@@ -3,7 +3,6 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
-use tracing::Instrument;
 
 use envoy_types::pb::envoy::service::discovery::v3::aggregated_discovery_service_server::{
     AggregatedDiscoveryService, AggregatedDiscoveryServiceServer,
@@ -15,6 +14,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
+use tracing::Instrument;
 
 use super::cache::{Attachment, XdsCache};
 use super::session::Session;

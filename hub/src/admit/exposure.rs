@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_api::{Exposure, labels, names};
+use fairlead_api::{Exposure, names};
 use fairlead_proto::{Audience, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
@@ -66,7 +66,7 @@ impl Admissions {
         // A front Service keeps such an annotation when the policy stops passing it.
         let reaches = |key: &String| {
             let passes = || {
-                rules.is_some_and(|rules| labels::passes(rules, key))
+                rules.is_some_and(|rules| rules.passes(key))
                     || has(front.map(|front| &front.annotations), key) == Some(true)
             };
             has(rules.and_then(|rules| rules.add.as_ref()), key).unwrap_or_else(passes)

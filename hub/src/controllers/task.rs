@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use tracing::Span;
 
 use fairlead_runtime::{Key, ObjectRef, Write};
 use jiff::{SignedDuration, Timestamp};
+use tracing::Span;
 
 use crate::allocate::{Page, Slot, Space};
 use crate::cache::CrdCache;

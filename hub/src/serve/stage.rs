@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-use tracing::Span;
 
 use fairlead_proto::{Audience, LoadBalancer};
 use fairlead_runtime::Key;
 use jiff::SignedDuration;
+use tracing::Span;
 
 use super::budgets::Count;
 use super::moves::Moves;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::{Durations, Exposition};
-use crate::{Kind, WriteError};
+use crate::Kind;
 
 const RESULTS: [&str; 3] = ["ok", "conflict", "error"];
 
@@ -26,14 +26,16 @@ struct Watches {
     failing: u64,
 }
 
+/// How a write has ended, in the order of [`RESULTS`].
+pub enum WriteResult {
+    Ok,
+    Conflict,
+    Error,
+}
+
 /// Counts a write that has ended.
-pub fn wrote<T>(kind: Kind, took: Duration, outcome: &Result<T, WriteError>) {
-    let result = match outcome {
-        Ok(_) => 0,
-        Err(WriteError::Stale(_)) => 1,
-        Err(WriteError::Failed(_)) => 2,
-    };
-    WRITES.lock().entry(kind.name).or_default()[result] += 1;
+pub fn wrote(kind: Kind, took: Duration, result: WriteResult) {
+    WRITES.lock().entry(kind.name).or_default()[result as usize] += 1;
     WRITE_DURATIONS.observe(took);
 }
 

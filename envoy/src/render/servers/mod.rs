@@ -20,7 +20,7 @@ use super::ranges::Guards;
 use super::routes::table::{Attached, Table};
 use super::routes::{EncodedRoute, Place};
 use super::{ListenerContext, ranges, tcp};
-use crate::budget::Traffic;
+use crate::demand::Traffic;
 use crate::resolved::LoadBalancer;
 use crate::resource::{Kind, Name, Need};
 use crate::{Resource, resolved};

@@ -63,7 +63,7 @@ impl Request {
 /// wins over all, and stays when the policy stops passing it: without it, the provider would give a public one.
 pub fn passed(specs: &[&LoadBalancer], policy: Option<&AnnotationPolicy>, observed: Option<&Front>) -> Annotations {
     let is_added = |key: &str| policy.and_then(|policy| policy.add.as_ref()).is_some_and(|add| add.contains_key(key));
-    let is_allowed = |key: &str| policy.is_some_and(|policy| labels::passes(policy, key));
+    let is_allowed = |key: &str| policy.is_some_and(|policy| policy.passes(key));
     let is_there = |key: &str| {
         let front = observed.filter(|front| front.pool().is_none());
         front.and_then(|front| front.annotations.get(key)).is_some_and(|value| is_internal(key, value))

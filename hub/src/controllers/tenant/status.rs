@@ -111,7 +111,7 @@ impl Reconciler<'_, TenantController> {
         } else if !connected.holds {
             return None;
         } else if let Some(code) = tenant.connection().and_then(|agent| agent.confirmation_code.as_ref()) {
-            (Reason::UnknownNodes, names::unknown_nodes(&policy.tenant, code))
+            (Reason::UnknownNodes, labels::unknown_nodes(&policy.tenant, code))
         } else if let Some((cluster, left)) = self.left_by_earlier_clusters(tenant, &namespace) {
             let confirm =
                 format!("kubectl annotate --overwrite tenant {} {}={cluster}", policy.tenant, labels::CONFIRM_CLUSTER);

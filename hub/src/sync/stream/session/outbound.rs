@@ -96,7 +96,7 @@ impl Session {
 
 impl RefusalCause {
     pub(super) fn unknown_nodes(tenant: &str, code: &str) -> Self {
-        Self { reason: Reason::UnknownNodes, message: names::unknown_nodes(tenant, code) }
+        Self { reason: Reason::UnknownNodes, message: fairlead_api::labels::unknown_nodes(tenant, code) }
     }
 
     /// Says that a load balancer is not served, and leaves its origin the addresses that it shows.

@@ -13,7 +13,7 @@ pub(crate) struct Demand {
     pub limited: Option<Limited>,
 }
 
-/// The endpoints of one cluster, as they would be with no [`EndpointLimits`](super::EndpointLimits).
+/// The endpoints of one cluster, as they would be with no [`EndpointLimits`](crate::EndpointLimits).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct EndpointDemand {
     pub backends: u32,
