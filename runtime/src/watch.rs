@@ -174,7 +174,7 @@ impl Watch {
             };
             let is_missing = outcome.as_ref().is_err_and(|error| self.is_missing(error));
             health.ended(!matches!(progress, Progress::At(_)), outcome.is_err() && !is_missing);
-            if is_missing && progress != Progress::NotInstalled {
+            if is_missing && *self.progress.borrow() != Progress::NotInstalled {
                 deliver(Event::Listing(self.scope.namespace.clone())).await;
                 deliver(Event::Listed(self.scope.namespace.clone())).await;
                 self.progress.send_replace(Progress::NotInstalled);
@@ -270,6 +270,7 @@ impl Watch {
             let text = timeout(PAGE_DEADLINE, self.client.request_text(request)).await.context("no answer")??;
             let page: Page = serde_json::from_str(&text)?;
             if params.continue_token.is_none() {
+                self.progress.send_replace(Progress::Listing);
                 deliver(Event::Listing(namespace.clone())).await;
             }
             for raw in page.items.unwrap_or_default() {

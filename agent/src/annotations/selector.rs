@@ -1,19 +1,50 @@
 //! Reads label selectors, as objects hold them and in the syntax of `kubectl --selector`.
 
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
 use fairlead_proto::names;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
-use kube::core::{Expression, Selector};
+use kube::core::{Expression, Selector, SelectorExt};
 
 use crate::notice::quoted;
 
-/// Reads a selector in kubectl's syntax, or says which part of it is wrong.
-pub fn parse(text: &str) -> Result<Selector, String> {
-    let mut in_list = false;
-    let terms = text.split(move |c| {
-        in_list = (in_list || c == '(') && c != ')';
-        c == ',' && !in_list
-    });
-    terms.map(|text| term(text.trim()).ok_or_else(|| format!("{} is not a requirement", quoted(text)))).collect()
+/// A selector in kubectl's syntax, which can also compare a label with a number, as in `cores>4`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TextSelector {
+    labels: Selector,
+    comparisons: Vec<(String, Ordering, i64)>,
+}
+
+impl TextSelector {
+    /// Reads a selector, or says which part of it is wrong.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (mut in_list, mut selector) = (false, Self::default());
+        let terms = text.split(move |c| {
+            in_list = (in_list || c == '(') && c != ')';
+            c == ',' && !in_list
+        });
+        for text in terms {
+            match (comparison(text), term(text.trim())) {
+                (Some(comparison), _) => selector.comparisons.push(comparison),
+                (None, Some(term)) => selector.labels.extend([term]),
+                (None, None) => return Err(format!("{} is not a requirement", quoted(text))),
+            }
+        }
+        Ok(selector)
+    }
+
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        let number = |key: &String| labels.get(key)?.parse::<i64>().ok();
+        self.labels.matches(labels)
+            && self.comparisons.iter().all(|(key, order, bound)| number(key).is_some_and(|it| it.cmp(bound) == *order))
+    }
+}
+
+fn comparison(text: &str) -> Option<(String, Ordering, i64)> {
+    let (key, bound) = text.split_once(['<', '>']).filter(|(key, _)| names::is_annotation_key(key.trim()))?;
+    let order = if text.contains('<') { Ordering::Less } else { Ordering::Greater };
+    Some((key.trim().to_owned(), order, bound.trim().parse().ok()?))
 }
 
 /// Reads a selector of the Kubernetes API. An empty one selects everything.
@@ -75,10 +106,6 @@ fn term(text: &str) -> Option<Expression> {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
-
-    use kube::core::SelectorExt;
-
     use super::*;
 
     #[test]
@@ -92,8 +119,11 @@ mod tests {
             ("pool notin(Edge)", false),
             ("gpu notin (a,b), gpu!=c", true),
             ("! pool", false),
+            ("example.com/cores > 4, example.com/cores<16", true),
+            ("example.com/cores>8", false),
+            ("pool>1", false),
         ] {
-            assert_eq!(parse(text).unwrap().matches(&labels), selected, "{text}");
+            assert_eq!(TextSelector::parse(text).unwrap().matches(&labels), selected, "{text}");
         }
     }
 
@@ -108,12 +138,12 @@ mod tests {
             "a in ()",
             "a=b c=d",
             "a=>1",
-            "a>1",
-            "a < 1",
+            "a>b",
+            "<1",
             "!a=b",
             "a=b;c=d",
         ] {
-            assert!(parse(text).is_err(), "{text}");
+            assert!(TextSelector::parse(text).is_err(), "{text}");
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Reads a Service's annotations.
 
+use crate::annotations::selector::TextSelector;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::{DOMAIN, NODE_SELECTOR, ON_BACKENDS};
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, Reason, limits};
-use kube::core::Selector;
 
 use super::spelling::{resembles_ours, unknown};
 use crate::annotations::{Findings, Parsed, UnreadableSettings, guard, values};
@@ -34,7 +34,7 @@ pub(crate) struct Settings {
     pub share_key: String,
     /// Which settings of the address cannot be read.
     pub unreadable: UnreadableSettings,
-    pub node_selector: Option<Selector>,
+    pub node_selector: Option<TextSelector>,
     /// Whether the node selector cannot be read.
     pub unreadable_node_selector: bool,
     pub proxy_protocol: ProxyProtocol,

@@ -1,11 +1,11 @@
 //! Reads annotation values in the spellings that the manual gives. Each error says what to write instead.
 
+use crate::annotations::selector::TextSelector;
 use std::net::IpAddr;
 
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, limits, names, validate};
 use ipnet::IpNet;
-use kube::core::Selector;
 
 use crate::annotations::selector;
 
@@ -144,8 +144,8 @@ pub(crate) fn share_key(text: &str) -> Parsed<String> {
     Some(squeezed(text)).filter(|key| names::is_label_value(key)).ok_or_else(|| remedy.into())
 }
 
-pub(crate) fn node_selector(text: &str) -> Parsed<Selector> {
-    selector::parse(text)
+pub(crate) fn node_selector(text: &str) -> Parsed<TextSelector> {
+    TextSelector::parse(text)
         .map_err(|cause| format!("{cause}, so write it as for kubectl, such as pool=edge,zone in (a,b)"))
 }
 

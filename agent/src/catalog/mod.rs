@@ -156,7 +156,7 @@ impl Catalog {
     }
 
     /// Starts the exchange over a new stream. The catalog must be complete: the hub deletes what it does not list.
-    pub fn connect(&mut self) {
+    pub fn on_connect(&mut self) {
         let mut exchange = Exchange::default();
         for kind in KINDS {
             let mut items: Vec<_> = self.items.iter().filter(|(id, _)| id.0 == kind).collect();
@@ -175,7 +175,7 @@ impl Catalog {
     }
 
     /// Ends the exchange, and forgets the answers that came over it.
-    pub fn disconnect(&mut self) {
+    pub fn on_disconnect(&mut self) {
         self.exchange = None;
         self.progress.forget_answers();
     }
@@ -309,7 +309,7 @@ mod tests {
         for (name, created) in [("a-young", 9), ("z-old", 1), ("nodes", 99)] {
             set(&mut catalog, name, created, version("1"));
         }
-        catalog.connect();
+        catalog.on_connect();
         sent(&mut catalog);
         catalog
     }
@@ -318,7 +318,7 @@ mod tests {
     fn only_the_last_chunk_of_a_kind_is_complete_and_an_empty_kind_has_one() {
         let mut catalog = Catalog::default();
         (0..2_000).for_each(|n| set(&mut catalog, &n.to_string(), n, version("1")));
-        catalog.connect();
+        catalog.on_connect();
         let empty = "list 0 true";
         assert_eq!(sent(&mut catalog), [empty, empty, empty, "list 1000 false", "list 1000 true", empty]);
     }
@@ -352,7 +352,7 @@ mod tests {
         let mut catalog = connected();
         set(&mut catalog, "z-old", 1, Desired::Held);
         assert!(sent(&mut catalog).is_empty());
-        catalog.connect();
+        catalog.on_connect();
         let chunks = catalog.exchange.as_mut().map(|exchange| std::mem::take(&mut exchange.inventory)).unwrap();
         let chunk = chunks.iter().find(|chunk| chunk.kind() == Kind::LoadBalancer).unwrap();
         assert!(chunk.digests["z-old"].is_empty() && !chunk.digests["a-young"].is_empty());
@@ -367,7 +367,7 @@ mod tests {
         let route = Object::Route(Route { rules: vec![Rule::default(), guarded], ..Route::default() });
         let hub_features = features.iter().map(ToString::to_string).collect();
         let (mut catalog, digest) = (Catalog { hub_features, ..Catalog::default() }, route.digest());
-        catalog.connect();
+        catalog.on_connect();
         catalog.set(route_id(), Item::bare(Desired::Present(digest, route)));
         sent(&mut catalog);
         refuse(&mut catalog, digest.as_bytes());

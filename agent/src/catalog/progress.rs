@@ -152,7 +152,7 @@ mod tests {
     fn connected() -> Catalog {
         let mut catalog = Catalog::default();
         set(&mut catalog, KIND, Some("1"));
-        catalog.connect();
+        catalog.on_connect();
         assert_eq!(flush(&mut catalog), 1);
         catalog.answered(status("1", true));
         catalog
@@ -165,8 +165,8 @@ mod tests {
         set(&mut catalog, KIND, Some("2"));
         catalog.answered(status("1", true));
         assert_eq!(flush(&mut catalog), 1);
-        catalog.disconnect();
-        catalog.connect();
+        catalog.on_disconnect();
+        catalog.on_connect();
         assert_eq!(flush(&mut catalog), 1);
         catalog.answered(status("2", true));
         assert_eq!(read(&catalog).unsynced, 0);
@@ -181,10 +181,10 @@ mod tests {
         set(&mut catalog, KIND, None);
         set(&mut catalog, Kind::NodeSet, Some("1"));
         assert_eq!((read(&catalog).unsynced, flush(&mut catalog)), (2, 0));
-        catalog.disconnect();
+        catalog.on_disconnect();
         set(&mut catalog, Kind::NodeSet, Some("2"));
         assert_eq!(flush(&mut catalog), 1);
-        catalog.connect();
+        catalog.on_connect();
         assert_eq!(flush(&mut catalog), 0);
     }
 

@@ -19,7 +19,7 @@ pub(super) struct OfferCache {
 }
 
 impl OfferCache {
-    pub fn connect(&mut self) {
+    pub fn on_connect(&mut self) {
         self.listing = Some(BTreeMap::new());
     }
 
@@ -53,9 +53,9 @@ mod tests {
     #[test]
     fn only_a_complete_listing_withdraws_what_it_leaves_out() {
         let mut offer_cache = OfferCache::default();
-        offer_cache.connect();
+        offer_cache.on_connect();
         assert_eq!(offer_cache.hear(offers(&["a", "b"], true)).len(), 2);
-        offer_cache.connect();
+        offer_cache.on_connect();
         assert!(offer_cache.hear(offers(&["a"], false)).is_empty());
         assert_eq!(offer_cache.offers.as_ref().unwrap().len(), 2);
         assert_eq!(offer_cache.hear(offers(&[], true)), [offer_key("east", "", "b")]);

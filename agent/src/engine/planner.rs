@@ -181,15 +181,15 @@ impl Planner {
     }
 
     /// Starts the exchange over a new stream, and returns the work item that must run.
-    pub fn connect(&mut self) -> Option<WorkItem> {
-        self.shared.catalog.connect();
-        self.shared.offer_cache.connect();
+    pub fn on_connect(&mut self) -> Option<WorkItem> {
+        self.shared.catalog.on_connect();
+        self.shared.offer_cache.on_connect();
         self.set_link(Link::Up)
     }
 
     /// Notes that a stream has ended or could not be opened, and returns the work item that must run.
-    pub fn disconnect(&mut self, cause: Option<&Condition>) -> Option<WorkItem> {
-        self.shared.catalog.disconnect();
+    pub fn on_disconnect(&mut self, cause: Option<&Condition>) -> Option<WorkItem> {
+        self.shared.catalog.on_disconnect();
         self.set_link(Link::failed(cause))
     }
 

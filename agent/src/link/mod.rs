@@ -101,7 +101,7 @@ pub(crate) async fn run(process: Process, events: mpsc::Sender<LinkEvent>) {
     loop {
         let started = Instant::now();
         let span = tracing::info_span!("stream", tenant = tracing::field::Empty, object = link.process.hub.address);
-        let outcome = link.attempt().instrument(span.clone()).await;
+        let outcome = link.connect().instrument(span.clone()).await;
         if let Err(failure) = &outcome {
             link.note(failure);
         }
@@ -132,7 +132,7 @@ struct Link {
 
 impl Link {
     /// Runs one stream, which ends without a failure only to make way for a stream with a new certificate.
-    async fn attempt(&mut self) -> Result<(), Failure> {
+    async fn connect(&mut self) -> Result<(), Failure> {
         self.identity.prepare().await?;
         let channel = self.identity.dial().await?;
         let mut hub = HubClient::new(channel.clone());

@@ -1,16 +1,16 @@
 //! Which nodes a selector picks. One job matches each distinct selector, so a node's change runs a Service's job only
 //! if it changes that Service's nodes.
 
+use crate::annotations::selector::TextSelector;
 use fairlead_proto::Placement;
 use fairlead_runtime::Key;
-use kube::core::{Selector, SelectorExt};
 
 use crate::cache::Node;
 use crate::engine::{Fact, Job, JobContext};
 
 /// Some job needs the nodes of this selector.
 #[derive(PartialEq)]
-struct Wanted(Selector);
+struct Wanted(TextSelector);
 
 #[derive(PartialEq)]
 struct Selected(Placement);
@@ -22,8 +22,8 @@ impl Fact for Wanted {
 impl Fact for Selected {}
 
 /// The nodes that `selector` picks. `None` until they are known, which marks the run as incomplete.
-pub(crate) fn selected(cx: &JobContext, selector: Selector) -> Option<Placement> {
-    let key = Key::cluster(selector.to_string());
+pub(crate) fn selected(cx: &JobContext, selector: TextSelector) -> Option<Placement> {
+    let key = Key::cluster(format!("{selector:?}"));
     cx.out.publish(&key, Wanted(selector));
     let nodes = cx.facts(&key).next().map(|Selected(nodes)| nodes.clone());
     if nodes.is_none() {

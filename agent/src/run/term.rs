@@ -181,12 +181,12 @@ impl<'a> Term<'a> {
         match event {
             LinkEvent::Connected(outbound) => {
                 self.outbound = Some(outbound);
-                let woken = self.planner.connect();
+                let woken = self.planner.on_connect();
                 self.push_all(Lane::Change, woken);
             }
             LinkEvent::Disconnected => {
                 self.outbound = None;
-                let woken = self.planner.disconnect(self.process.link_state.failure().as_ref());
+                let woken = self.planner.on_disconnect(self.process.link_state.failure().as_ref());
                 self.push_all(Lane::Change, woken);
             }
             LinkEvent::Message(message) => {

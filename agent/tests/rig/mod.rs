@@ -219,7 +219,7 @@ impl Rig {
 
     /// Opens a stream to the hub, which then knows of every object so far.
     pub fn connect(&mut self) {
-        let woken = self.planner.connect();
+        let woken = self.planner.on_connect();
         self.run_at_once(woken);
     }
 
@@ -231,7 +231,7 @@ impl Rig {
     /// Loses the stream to the hub, or fails to open one, with this reason of the link's.
     pub fn disconnect_because(&mut self, reason: &str, message: &str) {
         let cause = Condition { reason: reason.into(), message: message.into(), ..Condition::default() };
-        let woken = self.planner.disconnect(Some(&cause));
+        let woken = self.planner.on_disconnect(Some(&cause));
         self.run_at_once(woken);
     }
 

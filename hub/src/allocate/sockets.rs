@@ -54,7 +54,7 @@ impl Allocations {
 
 /// Why a load balancer cannot have a socket.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Obstacle {
+pub enum SocketConflict {
     /// Envoy or its machine keeps this port.
     Reserved(Port),
     /// This load balancer holds the port.
@@ -85,26 +85,28 @@ impl<'a> SocketUsage<'a> {
     }
 
     /// The first thing that keeps it from having all of `ports` on `address`.
-    pub fn obstacle(&self, address: IpAddr, ports: impl IntoIterator<Item = Port>) -> Option<Obstacle> {
+    pub fn obstacle(&self, address: IpAddr, ports: impl IntoIterator<Item = Port>) -> Option<SocketConflict> {
         let mut resting = false;
         let is_there = |claim: &Claim| self.is_own_tenants(claim) && claim.released.is_none();
         if !self.external.share_between_tenants && !self.claims(slots_on(address)).any(is_there) {
             for claim in self.claims(slots_on(address)).filter(|claim| !self.is_own_tenants(claim)) {
-                let Some(released) = claim.released else { return Some(Obstacle::AnotherTenant) };
+                let Some(released) = claim.released else { return Some(SocketConflict::AnotherTenant) };
                 resting |= released > self.rested_by;
             }
         }
         for port in ports {
             if is_reserved(self.external, port) {
-                return Some(Obstacle::Reserved(port));
+                return Some(SocketConflict::Reserved(port));
             }
             let slot = slot(address, port);
             for claim in self.claims(slot..=slot).filter(|claim| claim.owner != *self.owner) {
-                let Some(released) = claim.released else { return Some(Obstacle::Held(port, claim.owner.clone())) };
+                let Some(released) = claim.released else {
+                    return Some(SocketConflict::Held(port, claim.owner.clone()));
+                };
                 resting |= released > self.rested_by && !self.is_own_tenants(claim);
             }
         }
-        resting.then_some(Obstacle::Resting)
+        resting.then_some(SocketConflict::Resting)
     }
 
     /// Orders addresses from the most fitting: its own last one, its tenant's, an unused one, and last another

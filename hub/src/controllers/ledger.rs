@@ -1,9 +1,12 @@
 //! Writes the staged claims of one page of the ledger.
 
+use super::hash;
 use fairlead_api::{Ledger, labels};
+use fairlead_runtime::Key;
 use fairlead_runtime::Write;
 use fairlead_runtime::conditions::Verdict;
 use serde_json::json;
+use std::collections::HashMap;
 
 use super::{Controller, Task, Wakeups, labelled};
 use crate::allocate::{Page, Slot, Space};
@@ -12,7 +15,10 @@ use crate::controllers::Reconciler;
 
 /// Writes the Ledgers.
 #[derive(Default)]
-pub struct LedgerController;
+pub struct LedgerController {
+    /// For each page that cannot be written, the cause and the claims whose owners were last told of it.
+    told: HashMap<Page, String>,
+}
 
 impl Controller for LedgerController {
     fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
@@ -25,12 +31,17 @@ impl Controller for LedgerController {
 
 impl Reconciler<'_, LedgerController> {
     pub(super) fn page(&mut self, page: &Page) {
+        let told = self.state.told.remove(page);
         let Some(spec) = self.allocations.draft(page) else { return };
         let key = page.key(&self.settings.namespace);
-        if self.failure::<Ledger>(&key).is_some() {
-            // So that those who wait for this page say why.
-            let owners = spec.claims.iter().map(|claim| fairlead_runtime::Key::parse(&claim.owner));
+        if let Some(failure) = self.failure::<Ledger>(&key) {
+            // Those who wait for this page must say why. They may stage the same again, so each is told only once.
+            let claims: Vec<_> = spec.claims.iter().map(|claim| (&claim.value, &claim.owner)).collect();
+            let news = hash(&(failure.message, claims));
+            let owners =
+                spec.claims.iter().filter(|_| told.as_ref() != Some(&news)).map(|claim| Key::parse(&claim.owner));
             self.out.changes.extend(owners.map(|owner| Change::PageFailed(page.space.clone(), owner)));
+            self.state.told.insert(page.clone(), news);
         }
         self.out.writes.push(match self.cluster.pages.get(&key) {
             Some(stored) => Write::replace_own::<Ledger>(&key, &stored.revision, vec![("/spec", json!(spec))]),

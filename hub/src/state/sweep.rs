@@ -20,6 +20,8 @@ const STEP: Duration = Duration::from_secs(1);
 const GRACE: Duration = Duration::from_secs(3);
 /// A task that is due within this time has not been forgotten: it polls, or delays a write on purpose.
 const DUE_SOON: Duration = Duration::from_secs(15);
+/// How often one step runs a task that other tasks wake.
+const RUNS_IN_A_STEP: u8 = 4;
 
 /// The progress of the sweep on the leader.
 pub struct Sweep {
@@ -86,11 +88,17 @@ impl Sweep {
             all
         });
         let mut tasks = remaining.split_off(remaining.len().saturating_sub(self.pace.0));
-        let is_last = remaining.is_empty();
         tasks.extend(self.suspects.iter().filter(|(_, since)| **since + GRACE <= now).map(|(task, _)| task.clone()));
 
-        let mut lost = Vec::new();
+        let (mut lost, mut runs) = (Vec::new(), HashMap::<Task, u8>::new());
         while let Some(task) = tasks.pop() {
+            // Tasks that keep waking each other must not hold up the control loop.
+            let runs = runs.entry(task.clone()).or_default();
+            if *runs == RUNS_IN_A_STEP {
+                remaining.push(task);
+                continue;
+            }
+            *runs += 1;
             let since = self.suspects.remove(&task);
             if (busy.task_due)(&task).is_some_and(|due| due < now + DUE_SOON) {
                 continue;
@@ -101,8 +109,8 @@ impl Sweep {
             let is_new =
                 |write: &Write| !(busy.object)(&write.target) && !environment.failures.contains_key(&write.target);
             let writes: Vec<Write> = state.effects.writes.drain(..).filter(is_new).collect();
-            // Claims that have been staged block their owners, so their page cannot wait.
-            if matches!(task, Task::Page(_)) || since.is_some_and(|since| since + GRACE <= now) {
+            // Staged claims block their owners, and an Event is written only once, so neither can be held back.
+            if matches!(task, Task::Page(_) | Task::Unreadable(_)) || since.is_some_and(|since| since + GRACE <= now) {
                 lost.extend(writes.into_iter().map(|write| (task.clone(), write)));
             } else if !writes.is_empty() {
                 self.suspects.insert(task, since.unwrap_or(now));
@@ -112,7 +120,7 @@ impl Sweep {
             tracing::warn!(object = %target, status, ?task, "the sweep has found a write that was overdue; please report it");
             self.totals.writes += 1;
         }
-        if is_last && self.suspects.is_empty() {
+        if remaining.is_empty() && self.suspects.is_empty() {
             self.remaining = None;
             self.totals.passes += 1;
         }

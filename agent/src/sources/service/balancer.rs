@@ -1,11 +1,11 @@
 //! Builds the listeners of a Service, and their backends.
 
+use crate::annotations::selector::TextSelector;
 use fairlead_api::tenant_cluster::{NODE_SELECTOR, carried_port};
 use fairlead_proto::backend::Target;
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{HealthCheck, Listener, LoadBalancer, Placement, Port, Protocol, Reason, Upstream};
 use fairlead_runtime::Key;
-use kube::core::Selector;
 
 use super::addressing;
 use crate::annotations::{Findings, Settings, values};
@@ -159,7 +159,7 @@ fn report_ineffective(service: &Service, settings: &Settings, listeners: &[Liste
     }
 }
 
-fn selected_nodes(cx: &JobContext, selector: Selector, findings: &mut Findings) -> Option<Placement> {
+fn selected_nodes(cx: &JobContext, selector: TextSelector, findings: &mut Findings) -> Option<Placement> {
     let selected = selection::selected(cx, selector)?;
     if selected.nodes.is_empty() {
         let message = "No node matches fairlead.dev/node-selector. Label a node, or change the selector.";

@@ -179,12 +179,12 @@ fn a_service_that_the_hub_no_longer_has_is_not_ready() {
 
 #[test]
 fn a_selector_that_only_an_earlier_release_could_read_keeps_its_nodes() {
-    for recorded in [Some("cores>4"), None] {
+    for recorded in [Some("'cores=4'"), None] {
         let mut rig = served();
         let (mut before, mut service) = (balancer(&mut rig), web(&rig));
         before.annotations =
             recorded.map(|text| ("fairlead.dev/node-selector".into(), text.into())).into_iter().collect();
-        service["metadata"]["annotations"]["fairlead.dev/node-selector"] = json!("cores>4");
+        service["metadata"]["annotations"]["fairlead.dev/node-selector"] = json!("'cores=4'");
         rig.put(service);
         restart_with(&mut rig, Some(before.clone()));
         assert_eq!(balancer(&mut rig).listeners, before.listeners);

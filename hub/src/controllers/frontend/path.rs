@@ -97,32 +97,45 @@ impl Reconciler<'_, FrontendController> {
         };
         let (listener, backends) = self.resolved(plan, member).into_iter().find(|(_, backends)| !in_order(backends))?;
         let port = listener.key();
-        let Some(own) = backends.iter().find(|backend| backend.own.is_some()) else {
-            let is_pending = backends.iter().filter_map(|it| it.obstacle).all(|it| it == Obstacle::ExportPending);
-            return Some(match self.view(plan).left_out(&backends, listener.protocol()) {
-                Some(left_out) => Verdict { holds: false, ..left_out },
-                None if is_pending => Verdict::no(Reason::NoBackend, format!("port {port} has no NodePort yet")),
-                None => {
-                    Verdict::no(Reason::NoNodes, format!("the exporter has no node with which to serve port {port}"))
-                }
-            });
-        };
-        let nodes = self.admissions.nodes_of(&member.key, &member.record.provenance.cluster);
-        Some(match (own.obstacle, nodes.and_then(|nodes| nodes.refusal())) {
-            (Some(Obstacle::NoReadyPods), _) => Verdict::no(
+        // The tenant's own backends come first, and then an export that will not mend itself.
+        let telling = backends
+            .iter()
+            .min_by_key(|it| (it.own.is_none(), it.obstacle.is_none_or(|it| it == Obstacle::ExportPending)));
+        let is_own = telling.is_some_and(|backend| backend.own.is_some());
+        if let Some(left_out) = self.view(plan).left_out(&backends, listener.protocol()).filter(|_| !is_own) {
+            return Some(Verdict { holds: false, ..left_out });
+        }
+        let refusal =
+            self.admissions.nodes_of(&member.key, &member.record.provenance.cluster).and_then(|it| it.refusal());
+        Some(match (telling.and_then(|backend| backend.obstacle), refusal) {
+            (None | Some(Obstacle::ExportPending), _) => {
+                Verdict::no(Reason::NoBackend, format!("port {port} has no NodePort yet"))
+            }
+            (Some(Obstacle::NoReadyPods), _) if is_own => Verdict::no(
                 Reason::NoReadyPods,
                 "no eligible node has a ready pod, which the traffic policy Local needs: start one",
             ),
-            (Some(Obstacle::NoNodes), Some(refusal)) => {
+            (Some(Obstacle::NoNodes), Some(refusal)) if is_own => {
                 Verdict { message: format!("port {port} has no node left, as {}", refusal.message), ..refusal }
             }
-            _ => Verdict::no(
+            (Some(Obstacle::NoNodes | Obstacle::NoPlacement | Obstacle::PortNotAllowed), _) if is_own => Verdict::no(
                 Reason::NoNodes,
                 format!(
                     "port {port} has no node to send to: one must match any node selector, and have an address in a \
-                 family of both the Service and the management cluster"
+                     family of both the Service and the management cluster"
                 ),
             ),
+            (
+                Some(
+                    Obstacle::NoNodes
+                    | Obstacle::NoPlacement
+                    | Obstacle::NoReadyPods
+                    | Obstacle::PortNotAllowed
+                    | Obstacle::NotOffered
+                    | Obstacle::ExporterSuspended,
+                ),
+                _,
+            ) => Verdict::no(Reason::NoNodes, format!("the exporter has no node with which to serve port {port}")),
         })
     }
 }

@@ -19,7 +19,7 @@ use super::pool_addresses::restoring;
 use super::shares::{other_tenants, over_share};
 use crate::admit::Admissions;
 use crate::allocate::share::{OtherTenant, Supply};
-use crate::allocate::sockets::{Obstacle, SocketUsage};
+use crate::allocate::sockets::{SocketConflict, SocketUsage};
 use crate::allocate::{Space, sockets};
 use crate::cache::{ClusterCache, CrdCache};
 use crate::controllers::Reconciler;
@@ -208,21 +208,21 @@ impl Search<'_> {
         };
         let more = format!("ask the operator to add an address to the Proxy {proxy}");
         let (reason, message) = match obstacle {
-            Obstacle::Reserved(port) => (
+            SocketConflict::Reserved(port) => (
                 Reason::PortUnavailable,
                 format!("the Proxy {proxy} keeps port {port} for Envoy or its machine: use another port"),
             ),
-            Obstacle::Held(port, holder) => {
+            SocketConflict::Held(port, holder) => {
                 // A tenant learns nothing of another's objects.
                 let own = holder.namespace == self.member.key.namespace;
                 let holder = if own { format!("the load balancer {}", holder.name) } else { "another tenant".into() };
                 (Reason::PortUnavailable, format!("{holder} has port {port} on {address}: use another port, or {more}"))
             }
-            Obstacle::AnotherTenant => (
+            SocketConflict::AnotherTenant => (
                 Reason::AddressUnavailable,
                 format!("{address} is another tenant's: {more}, or to set its shareBetweenTenants"),
             ),
-            Obstacle::Resting => (
+            SocketConflict::Resting => (
                 Reason::AddressUnavailable,
                 format!("another tenant has just left {address}, which is free once the Proxy's drain time has passed"),
             ),

@@ -1,5 +1,6 @@
 //! A hub that is fed stored objects by hand, and does all that follows but write.
 
+use fairlead_runtime::Failures;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
@@ -45,6 +46,8 @@ pub struct Hub {
 pub struct Replica {
     pub crds: CrdCache,
     pub state: State,
+    /// The objects whose last write has failed.
+    pub failures: Failures,
     access: Arc<Access>,
 }
 
@@ -59,7 +62,8 @@ impl Replica {
         let identity =
             crate::sync::Settings { replica: "hub".into(), authority: Key::new(SYSTEM, "ca"), version: "0".into() };
         let access = Access::new(nowhere.try_into().unwrap(), identity, Arc::default());
-        let mut replica = Self { crds: CrdCache::default(), state: State::new(settings()), access };
+        let mut replica =
+            Self { crds: CrdCache::default(), state: State::new(settings()), failures: Failures::new(), access };
         replica.observe("Secret", Event::Listed("".into()));
         replica
     }
@@ -85,14 +89,14 @@ impl Replica {
 
     /// Runs a task at the time `now`, and returns its writes.
     pub fn reconcile(&mut self, task: &Task, now: Timestamp) -> Vec<Write> {
-        let environment = Environment { access: &self.access, replica: "hub", failures: &Default::default(), now };
+        let environment = Environment { access: &self.access, replica: "hub", failures: &self.failures, now };
         self.state.reconcile(&self.crds, environment, task);
         std::mem::take(&mut self.state.effects.writes)
     }
 
     /// Does a step of `sweep` at the time `now`, with nothing else under way.
     pub fn sweep(&mut self, sweep: &mut Sweep, now: Timestamp) -> Vec<(Task, Write)> {
-        let environment = Environment { access: &self.access, replica: "hub", failures: &Default::default(), now };
+        let environment = Environment { access: &self.access, replica: "hub", failures: &self.failures, now };
         let idle = Busy { task_due: &|_| None, object: &|_| false };
         sweep.step(&mut self.state, &self.crds, environment, idle, sweep.due)
     }

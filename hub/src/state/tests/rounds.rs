@@ -187,7 +187,9 @@ impl Leader {
         let Self { replica, alarms, now, plans, .. } = self;
         replica.state.effects.tasks.extend(alarms.extract_if(.., |(_, at)| at <= now).map(|(task, _)| task));
         let mut writes = BTreeMap::new();
+        let mut waves = 0..100;
         while !replica.state.effects.tasks.is_empty() {
+            waves.next().expect("the tasks keep waking each other");
             for task in replica.state.effects.tasks.drain(..).collect::<BTreeSet<_>>() {
                 *plans += 1;
                 for write in replica.reconcile(&task, *now) {

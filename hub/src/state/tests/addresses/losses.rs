@@ -135,3 +135,14 @@ fn the_ports_of_a_load_balancer_that_was_never_readable_are_released_when_it_goe
     hub.settle();
     assert_eq!(held(&hub), [].into());
 }
+
+#[test]
+fn a_release_that_waits_for_a_failing_ledger_keeps_no_task_busy() {
+    let mut hub = start([pool("198.18.0.0/24"), pooled("east"), service("east/a")]);
+    let pages: Vec<_> =
+        hub.all("Ledger").map(|(key, _)| fairlead_runtime::ObjectRef::of::<fairlead_api::Ledger>(key)).collect();
+    hub.replica.failures.extend(pages.into_iter().map(|page| (page, "no answer".to_owned())));
+    hub.put(gone(service("east/a")));
+    hub.settle();
+    assert_eq!(held(&hub), [].into());
+}
