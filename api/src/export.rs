@@ -26,11 +26,11 @@ impl JsonSchema for ExportSpec {
 /// Who gets an export.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct ExportStatus {
-    /// Accepted: whether it is offered to some peer.
+    /// Accepted: whether the export is offered to some peer.
     #[serde(default)]
     #[schemars(schema_with = "crate::schema::conditions")]
     pub conditions: Vec<Condition>,
-    /// The tenants whose load balancers or routes send to it, and `hub` if it is offered to that peer.
+    /// The tenants whose load balancers or routes send to the export, and `hub` if it is offered to that peer.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub importers: Vec<String>,
 }

@@ -27,7 +27,7 @@ pub struct External {
 }
 
 impl External {
-    /// Those of its addresses that are well formed.
+    /// The entries of `addresses` that are well formed.
     pub fn ips(&self) -> impl Iterator<Item = IpAddr> {
         self.addresses.iter().filter_map(|address| address.parse().ok()).map(|ip: IpAddr| ip.to_canonical())
     }

@@ -59,7 +59,7 @@ pub const TEMPLATE_HASH: &str = "fairlead.dev/template-hash";
 pub const OWN_HASH: &str = "fairlead.dev/own-hash";
 /// On a workload: the AddressPools on whose nodes it runs, separated by commas.
 pub const POOLS: &str = "fairlead.dev/address-pools";
-/// On a workload: it is taking its turn in a rollout of all fleets.
+/// On a workload: its Proxy is taking its turn in a rollout of all Proxies.
 pub const ROLLING: &str = "fairlead.dev/rolling";
 
 /// The readiness gate of a shared Envoy pod: every front Service's slices list it.

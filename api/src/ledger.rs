@@ -24,13 +24,13 @@ pub struct LedgerSpec {
 pub struct Claim {
     /// The port or address. For an external Proxy it is both, such as `192.0.2.1:80`.
     pub value: String,
-    /// Who holds it, or held it last: `NAMESPACE/FRONT-SERVICE` for an address, `NAMESPACE/LOAD-BALANCER` for a port.
+    /// The present or last holder: `NAMESPACE/FRONT-SERVICE` for an address, `NAMESPACE/LOAD-BALANCER` for a port.
     /// An address that a provider gave on request is listed as released, under its load balancer.
     pub owner: String,
     /// For a listener port, the port that clients dial, such as `80/TCP`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<String>,
-    /// When the owner let it go. Absent: it is held.
+    /// When the owner released the port or address. Absent: it is held.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub released_at: Option<Time>,
 }

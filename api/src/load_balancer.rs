@@ -28,13 +28,13 @@ impl JsonSchema for LoadBalancerSpec {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct LoadBalancerStatus {
-    /// Accepted: whether the Tenant's policy admits it; if not, it is not served. Ready: whether it carries traffic.
+    /// Accepted: whether the Tenant's policy lets the load balancer be served. Ready: whether it carries traffic.
     #[schemars(schema_with = "crate::schema::conditions")]
     pub conditions: Vec<Condition>,
-    /// Its IP addresses or hostnames.
+    /// The load balancer's IP addresses or hostnames.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub addresses: Vec<String>,
-    /// The AddressPool that gave its addresses, if one did.
+    /// The AddressPool that gave the load balancer's addresses, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address_pool: Option<String>,
     /// Whether the hub is still working out the addresses.
@@ -47,19 +47,19 @@ pub struct LoadBalancerStatus {
     /// The path of each port.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<PortPath>,
-    /// Its front Service, in this namespace.
+    /// The load balancer's front Service, in this namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub front_service: Option<String>,
-    /// The Proxy that carries it, as namespace and name.
+    /// The Proxy that carries the load balancer, as namespace and name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxy: Option<String>,
     /// Whether the front Service alone enforces the source ranges, because Envoy does not see clients' addresses.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub source_ranges_at_front: bool,
-    /// The source ranges whose connections may be open: its own, and earlier ones that wider ranges have replaced.
+    /// The source ranges whose connections may be open: those in the spec, and earlier ones that wider ranges replaced.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub admitted_ranges: Vec<String>,
-    /// The above on one line each, for kubectl's columns.
+    /// The load balancer's origin, addresses and ports, on one line each, for kubectl's columns.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
 }
@@ -91,10 +91,10 @@ pub struct PortPath {
 /// A load balancer in a few words.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Summary {
-    /// Its origin.
+    /// The tenant's object that the load balancer was made from.
     pub origin: String,
-    /// Its addresses.
+    /// The load balancer's addresses.
     pub addresses: String,
-    /// Its ports.
+    /// The load balancer's ports.
     pub ports: String,
 }

@@ -41,11 +41,11 @@ pub struct NodeSetStatus {
 /// An address of a node that gets no traffic.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct RefusedAddress {
-    /// The node.
+    /// The name of the node.
     pub node: String,
-    /// The address.
+    /// The address that gets no traffic.
     pub address: String,
-    /// Why, in one CamelCase word.
+    /// Why the address is refused, in one CamelCase word.
     pub reason: String,
     /// The cause and the remedy.
     pub message: String,

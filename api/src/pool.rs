@@ -27,10 +27,10 @@ pub struct AddressPoolStatus {
     #[serde(default)]
     #[schemars(schema_with = "crate::schema::conditions")]
     pub conditions: Vec<Condition>,
-    /// Its IPv4 addresses.
+    /// How many of the pool's IPv4 addresses are used and free.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ipv4: Option<Usage>,
-    /// Its IPv6 addresses.
+    /// How many of the pool's IPv6 addresses are used and free.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ipv6: Option<Usage>,
     /// How many of the used addresses are no longer in `spec.cidrs`. Their load balancers keep them.
@@ -41,8 +41,8 @@ pub struct AddressPoolStatus {
 /// How much of a range is used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct Usage {
-    /// How many are held.
+    /// How many addresses or ports are held.
     pub used: u32,
-    /// How many are not, up to 4294967295.
+    /// How many addresses or ports are free, up to 4294967295.
     pub free: u32,
 }

@@ -1,4 +1,4 @@
-//! Proxy: one fleet of Envoys.
+//! Proxy: a set of Envoys with the same configuration.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,17 +10,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::{External, Usage};
 
-/// The size, place and settings of a fleet. Every field is optional.
+/// The size, place and settings of a Proxy's Envoys. Every field is optional.
 #[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
 #[kube(group = "fairlead.dev", version = "v1alpha1", kind = "Proxy", namespaced, status = "ProxyStatus")]
-#[kube(doc = "A fleet of Envoys: one tenant's in that tenant's namespace, or a shared one in the hub's.")]
+#[kube(doc = "A set of Envoys: one tenant's in that tenant's namespace, or a shared one in the hub's.")]
 #[serde(rename_all = "camelCase")]
 pub struct ProxySpec {
-    /// Makes it a fleet outside Kubernetes, with no pods and no front Services. Start its Envoys from `kubectl fairlead
+    /// Puts the Envoys outside Kubernetes, with no pods and no front Services. Start them from `kubectl fairlead
     /// proxy bootstrap`. Beside this, only workers, drainSeconds, maxConnections and maxHeapMiB may be set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external: Option<External>,
-    /// Deployment or DaemonSet. Default: a DaemonSet on the pool's nodes if the fleet serves pool addresses and
+    /// Deployment or DaemonSet. Default: a DaemonSet on the pool's nodes if the Proxy serves pool addresses and
     /// preserves client addresses, since a node without a pod would drop traffic; otherwise a Deployment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<Workload>,
@@ -88,10 +88,10 @@ pub enum Workload {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self.first <= self.last", "message": "first must not be above last"}]))]
 pub struct PortRange {
-    /// The lowest.
+    /// The lowest port of the range.
     #[schemars(range(min = 10_000, max = 32_767))]
     pub first: u16,
-    /// The highest.
+    /// The highest port of the range.
     #[schemars(range(min = 10_000, max = 32_767))]
     pub last: u16,
 }
@@ -146,30 +146,30 @@ impl ProxySpec {
     }
 }
 
-/// How a fleet is doing.
+/// How a Proxy is doing.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxyStatus {
-    /// Ready: whether the fleet is as its spec asks. Connected, for an external fleet: whether it has an Envoy.
+    /// Ready: whether the Envoys run as the spec asks. Connected, for an external Proxy: whether it has an Envoy.
     #[serde(default)]
     #[schemars(schema_with = "crate::schema::conditions")]
     pub conditions: Vec<Condition>,
     /// Deployment or DaemonSet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workload: Option<Workload>,
-    /// Its ready and its wanted pods, such as `2/2`.
+    /// The Proxy's ready and wanted pods, such as `2/2`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pods: Option<String>,
-    /// How many Envoys of an external fleet are connected.
+    /// How many Envoys of an external Proxy are connected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connected_envoys: Option<u32>,
-    /// How many tenants use it.
+    /// How many tenants use the Proxy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tenants: Option<u32>,
-    /// Its listener ports.
+    /// How many of the Proxy's listener ports are used and free.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub listener_ports: Option<Usage>,
-    /// What the smallest of its Envoys has. The limits on listeners, connections and sessions follow from it.
+    /// What the Proxy's smallest Envoy has. The limits on listeners, connections and sessions follow from this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capacity: Option<ProxyCapacity>,
     /// The connected Envoys, by the hub process that serves them and writes their entry.
@@ -177,16 +177,16 @@ pub struct ProxyStatus {
     pub envoys: BTreeMap<String, Vec<EnvoyReport>>,
 }
 
-/// What each Envoy of a fleet has.
+/// What each Envoy of a Proxy has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProxyCapacity {
-    /// Its limit on open files.
+    /// Each Envoy's limit on open files.
     pub descriptors: u32,
-    /// The heap that it may use, in MiB.
+    /// The heap that each Envoy may use, in MiB.
     #[serde(rename = "heapMiB")]
     pub heap_mib: u32,
-    /// Its worker threads, each of which has a socket for every listener.
+    /// Each Envoy's worker threads, each of which has a socket for every listener.
     pub workers: u32,
     /// The most client connections that the spec allows.
     pub max_connections: u32,
@@ -195,21 +195,21 @@ pub struct ProxyCapacity {
 /// What one Envoy has said.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct EnvoyReport {
-    /// Its pod, or its name outside Kubernetes.
+    /// The Envoy's pod, or its name outside Kubernetes.
     pub name: String,
-    /// The tenants that are moving to this Proxy and that it already serves.
+    /// The tenants that are moving to this Proxy and that the Envoy already serves.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub arrived: Vec<String>,
     /// The versions of Routes that wait to be accepted, and that all Envoys of this replica serve.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub served: Vec<String>,
-    /// Its limit on open files.
+    /// The Envoy's limit on open files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub descriptors: Option<u32>,
-    /// The heap that it can afford, in MiB: 80% of its memory limit, or without a limit half of its machine's memory.
+    /// The heap that the Envoy can afford, in MiB: 80% of its memory limit, or else half of its machine's memory.
     #[serde(rename = "heapMiB", skip_serializing_if = "Option::is_none")]
     pub heap_mib: Option<u32>,
-    /// Its reason for each LoadBalancer that it rejected, by namespace and name.
+    /// The Envoy's reason for each LoadBalancer that it rejected, by namespace and name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub rejected: BTreeMap<String, String>,
     /// The entries of `rejected` that are about a route table.

@@ -27,11 +27,11 @@ impl JsonSchema for RouteSpec {
 /// Whether a route is served.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct RouteStatus {
-    /// Accepted: whether it is served. If it is served only in part, the reason and the message say what is left out.
+    /// Accepted: whether the route is served. If only a part is, the reason and the message say what is left out.
     #[serde(default)]
     #[schemars(schema_with = "crate::schema::conditions")]
     pub conditions: Vec<Condition>,
-    /// The destinations that it has room for, each with the number of its backends. They stay when the Envoys are full.
+    /// The route's destinations that have room, each with its number of backends. They stay when the Envoys are full.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub destinations: BTreeMap<String, u32>,
 }

@@ -49,7 +49,7 @@ pub struct TenantPolicy {
     /// Whether the tenant has Envoys of its own (PerTenant, the default) or uses shared ones (Global).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topology: Option<Topology>,
-    /// The Proxy that carries its traffic: in its own namespace for PerTenant (default: `default`), in the hub's for
+    /// The Proxy that carries the tenant: in its own namespace for PerTenant (default: `default`), in the hub's for
     /// Global (default: `shared`). The hub creates those two; any other is the operator's to create.
     #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -83,27 +83,27 @@ pub struct TenantPolicy {
     #[schemars(length(max = 16), inner(range(min = 1)))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health_ports: Option<Vec<u16>>,
-    /// The annotations of its front Services.
+    /// The annotations of the tenant's front Services.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub annotations: Option<AnnotationPolicy>,
     /// How many of the tenant's nodes each load balancer uses. Zero: all. Default: 16.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_subset: Option<u32>,
-    /// The hostnames that its Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for
-    /// one label or more. Absent or empty: any.
+    /// The hostnames that the tenant's Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which
+    /// stands for one label or more. Absent or empty: any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::domains")]
     pub allowed_domains: Option<Vec<String>>,
-    /// The Tenants that it may export Services to. `hub` stands for the management cluster. Default: none.
+    /// The Tenants that this tenant may export Services to. `hub` stands for the management cluster. Default: none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::names")]
     pub peers: Option<Vec<String>>,
-    /// The networks that its cluster's connections come from. Only they reach what it imports. Absent or empty: the
-    /// addresses of its admitted nodes.
+    /// The networks that the tenant cluster's connections come from. Only they reach the tenant's imports. Absent or
+    /// empty: the addresses of its admitted nodes.
     #[serde(rename = "egressCIDRs", default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::cidrs")]
     pub egress_cidrs: Option<Vec<String>>,
-    /// The shared Proxies, in the hub's namespace, that it may choose to carry an import. Default: none.
+    /// The import Proxies: shared Proxies in the hub's namespace that may carry the tenant's imports. Default: none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "crate::schema::names")]
     #[serde(rename = "gateways")]
@@ -132,10 +132,10 @@ impl Topology {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self.first <= self.last", "message": "first must not be above last"}]))]
 pub struct NodePortRange {
-    /// The lowest.
+    /// The lowest port of the range.
     #[schemars(range(min = 1))]
     pub first: u16,
-    /// The highest.
+    /// The highest port of the range.
     #[schemars(range(min = 1))]
     pub last: u16,
 }
@@ -144,19 +144,19 @@ pub struct NodePortRange {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
-    /// Load balancers.
+    /// The most load balancers that the tenant may have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load_balancers: Option<u32>,
-    /// Ports, over all load balancers.
+    /// The most ports, over all load balancers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ports: Option<u32>,
-    /// Routes and Ingresses, over all load balancers.
+    /// The most routes and Ingresses, over all load balancers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub routes: Option<u32>,
-    /// Nodes.
+    /// The most nodes that may get traffic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<u32>,
-    /// Open TCP connections in each Envoy, over all load balancers; also the UDP sessions of each port.
+    /// The most open TCP connections in each Envoy, over all load balancers; also the most UDP sessions of each port.
     #[schemars(range(min = 1))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connections: Option<u32>,
@@ -165,7 +165,7 @@ pub struct Limits {
 /// The annotations of a tenant's front Services.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct AnnotationPolicy {
-    /// The keys that pass from the tenant's Service. One that ends in `*` is a prefix. Default: none.
+    /// The keys that pass from the tenant's Service. A key that ends in `*` is a prefix. Default: none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allow: Option<Vec<String>>,
     /// Annotations for every front Service. They win over the tenant's.
@@ -216,33 +216,33 @@ impl TenantPolicy {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TenantStatus {
-    /// Connected: whether its agent is. Ready: whether it is connected and nothing stands in its way. Migrated: what it
-    /// keeps from release 0.1.0, if anything.
+    /// Connected: whether the agent is connected. Ready: whether it is, and nothing stands in the tenant's way.
+    /// Migrated: what the tenant keeps from release 0.1.0, if anything.
     #[serde(default)]
     #[schemars(schema_with = "crate::schema::conditions")]
     pub conditions: Vec<Condition>,
-    /// The namespace that the hub has created for it.
+    /// The namespace that the hub has created for the tenant.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     /// The policy in force, with defaults filled in. It stands still while the tenant is paused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub applied: Option<AppliedPolicy>,
-    /// How many of its nodes may get traffic.
+    /// How many of the tenant's nodes may get traffic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes: Option<u32>,
-    /// The most nodes that one backend uses. Set only while its Envoys lack the room for as many as it would use otherwise.
+    /// The most nodes that one backend uses. Set only while the tenant's Envoys lack the room for the usual number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nodes_per_backend: Option<u32>,
-    /// The command that approves the node addresses that its agent reports. Check that they are the tenant's first.
+    /// The command that approves the node addresses that the agent reports. Check that they are the tenant's first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,
-    /// What it keeps from release 0.1.0 beyond its policy. Empty for a Tenant that was made later.
+    /// What the tenant keeps from release 0.1.0 beyond its policy. Empty for a Tenant that was made later.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<Kept>,
-    /// How many load balancers it has.
+    /// How many load balancers the tenant has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load_balancers: Option<u32>,
-    /// Its agent's latest connection.
+    /// The latest connection of the tenant's agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentConnection>,
     /// When the hub found this Tenant restored from a backup. Set until its agent has reported, for five minutes at
@@ -255,17 +255,17 @@ pub struct TenantStatus {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Kept {
-    /// The node addresses that are admitted until it has backendCIDRs.
+    /// The node addresses that are admitted until the Tenant has backendCIDRs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<String>,
-    /// The node addresses within its backendCIDRs that are admitted although they are the management cluster's, or
-    /// another tenant reported them first.
+    /// The node addresses within the Tenant's backendCIDRs that are admitted although they are the management
+    /// cluster's, or another tenant reported them first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exceptions: Vec<String>,
-    /// The NodePorts that are dialled until it has nodePorts.
+    /// The NodePorts that are dialled until the Tenant has nodePorts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub node_ports: Vec<u16>,
-    /// The health ports that are checked until it has healthPorts.
+    /// The health ports that are checked until the Tenant has healthPorts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub health_ports: Vec<u16>,
 }
@@ -281,10 +281,10 @@ pub struct AppliedPolicy {
     /// The Tenant's fields over HubConfig's.
     #[serde(flatten)]
     pub policy: TenantPolicy,
-    /// Whether its backendCIDRs are the HubConfig's.
+    /// Whether the tenant's backendCIDRs are the HubConfig's.
     #[serde(rename = "inheritsBackendCIDRs", default, skip_serializing_if = "std::ops::Not::not")]
     pub inherits_backend_cidrs: bool,
-    /// Whether its traffic is stopped.
+    /// Whether the tenant's traffic is stopped.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub suspended: bool,
 }
@@ -297,9 +297,9 @@ pub struct AgentConnection {
     pub epoch: i64,
     /// How far the connection has come: Syncing, Synced, then Lost, or Closed if the agent said goodbye.
     pub phase: ConnectionPhase,
-    /// When it entered that phase.
+    /// When the connection entered its present phase.
     pub since: Time,
-    /// The hub process that holds it.
+    /// The hub process that holds the connection.
     pub replica: String,
     /// The agent process.
     pub process: String,
@@ -326,25 +326,25 @@ pub enum ConnectionPhase {
 }
 
 impl ConnectionPhase {
-    /// Whether the stream was open when this was written.
+    /// Whether the stream was open when this phase was written.
     pub fn is_open(self) -> bool {
         matches!(self, Self::Syncing | Self::Synced)
     }
 }
 
 impl Tenant {
-    /// The name that its namespace has, or would have.
+    /// The name that the tenant's namespace has, or would have.
     pub fn wanted_namespace(&self) -> String {
         let name = self.metadata.name.as_deref().unwrap_or_default();
         self.spec.namespace.clone().unwrap_or_else(|| format!("tenant-{name}"))
     }
 
-    /// Its agent's latest connection.
+    /// The latest connection of the tenant's agent.
     pub fn connection(&self) -> Option<&AgentConnection> {
         self.status.as_ref()?.agent.as_ref()
     }
 
-    /// Whether it has been deleted, and waits for its teardown.
+    /// Whether the Tenant has been deleted, and waits for its teardown.
     pub fn is_deleting(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
     }
@@ -355,7 +355,7 @@ impl Tenant {
             .is_some_and(|value| value.eq_ignore_ascii_case(cluster))
     }
 
-    /// Whether the operator agrees that its load balancers go with it.
+    /// Whether the operator agrees that the Tenant's load balancers are deleted with it.
     pub fn confirms_deletion(&self) -> bool {
         let agrees = |value: &str| value.eq_ignore_ascii_case("true") || Some(value) == self.metadata.name.as_deref();
         labels::annotation(&self.metadata, labels::CONFIRM_DELETE).is_some_and(agrees)

@@ -37,7 +37,7 @@ podDisruptionBudget:
   enabled: true
 
 networkPolicy:
-  # Admit only Envoys to the hub's xDS port, and have the hub write a NetworkPolicy for each Envoy fleet.
+  # Admit only Envoys to the hub's xDS port, and have the hub write a NetworkPolicy for each Proxy's Envoys.
   enabled: false
   # Who may scrape the metrics, as in a NetworkPolicy's `from`: by default any pod of this cluster. Empty: nobody.
   metricsFrom:

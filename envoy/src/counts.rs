@@ -9,7 +9,7 @@ use crate::render::gate_name;
 use crate::resolved::{Backend, Destination, Transport};
 use crate::stats;
 
-/// Where an Envoy's [probe port](crate::PROBE_PORT) has the lines that [`Counts::read`] takes.
+/// Where an Envoy's [probe port](fairlead_bootstrap::PROBE_PORT) has the lines that [`Counts::read`] takes.
 pub const COUNTS_PATH: &str = "/stats/prometheus";
 
 /// A cluster with its listener, as Envoy's statistics name it.
@@ -56,12 +56,12 @@ impl StatsName {
             .unwrap_or_else(|| Self::destination(tenant, &destination.name))
     }
 
-    /// Whether it is one of this tenant's clusters.
+    /// Whether the cluster belongs to `tenant`.
     pub fn is_of(&self, tenant: &str) -> bool {
         self.0.split('/').next() == Some(tenant)
     }
 
-    /// The object and the port that it counts for, unless it counts for a whole tenant.
+    /// The object and the port that the cluster counts for, unless it counts for a whole tenant.
     pub fn place(&self) -> Option<(Origin, String)> {
         let mut parts = self.0.splitn(5, '/').skip(1);
         let (kind, namespace, name) =
@@ -76,16 +76,16 @@ impl fmt::Display for StatsName {
     }
 }
 
-/// One Envoy's counts for one cluster. The first two only rise.
+/// One Envoy's counts for one cluster. `connects` and `failures` only rise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    /// The connects that it has begun.
+    /// The connects that the Envoy has begun.
     pub connects: u64,
-    /// Those that have failed, in TCP or in TLS.
+    /// The connects that have failed, in TCP or in TLS.
     pub failures: u64,
-    /// Its nodes that are neither ejected nor unhealthy.
+    /// The cluster's nodes that are neither ejected nor unhealthy.
     pub healthy: u64,
-    /// All its nodes.
+    /// All nodes of the cluster.
     pub nodes: u64,
     /// The connections, sessions and requests that a limit has refused, at the cluster or its listener. It only rises.
     pub refusals: u64,

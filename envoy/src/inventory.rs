@@ -17,7 +17,7 @@ use prost::Message;
 use crate::Resource;
 use crate::resource::Kind;
 
-/// `resource` is the current version, unless Envoy is to remove it.
+/// Describes one resource of an Envoy. `resource` is the current version, unless Envoy is to remove it.
 pub(crate) fn holding(
     kind: Kind,
     name: &str,

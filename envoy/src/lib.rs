@@ -1,7 +1,7 @@
 //! The back end: everything that knows Envoy.
 //!
-//! The `render` functions turn the model into [`Resource`]s. The hub puts them in the [`XdsCache`] of the Proxy that
-//! carries them, and [`ads_service`] keeps that Proxy's Envoys, started from [`bootstrap`], equal to it over delta xDS.
+//! The `render` functions turn the resolved form into [`Resource`]s. The hub puts them in the [`XdsCache`] of the Proxy
+//! that carries them, and [`ads_service`] keeps that Proxy's Envoys equal to it over delta xDS.
 
 mod budget;
 mod counts;

@@ -30,10 +30,10 @@ pub struct Settings {
     /// The hub's ServiceAccount, which it binds in each tenant's namespace.
     #[arg(long, default_value = "fairlead-hub")]
     pub service_account: String,
-    /// The ClusterRole that it binds there.
+    /// The ClusterRole that the hub binds in each tenant's namespace.
     #[arg(long, default_value = "fairlead-hub-tenant")]
     pub tenant_role: String,
-    /// Write a NetworkPolicy for each Envoy fleet.
+    /// Write a NetworkPolicy for each Proxy's Envoys.
     #[arg(long)]
     pub network_policies: bool,
     /// How long the leader takes to reconcile every object once more, in case a change has failed to wake it.

@@ -22,11 +22,11 @@ pub struct Uninstall {
 }
 
 impl Uninstall {
-    /// Does so, and says what stays.
+    /// Removes the Tenants' finalizers and the hub's Leases, and says what stays.
     pub async fn run(self) -> Result<()> {
         let namespace = &*self.namespace;
         let Some(client) = client_unless_installed(&Key::new(namespace, names::HUB)).await? else { return Ok(()) };
-        // With no hub to remove it, it would hold a Tenant, and so the CRD, for ever. A new hub puts it back.
+        // With no hub, the finalizer would hold a Tenant, and so the CRD, for ever. A new hub puts it back.
         let release = |tenant: &Found| {
             let mut finalizers = tenant.meta.finalizers.clone()?;
             let held = finalizers.extract_if(.., |finalizer| finalizer == names::TEARDOWN).count() > 0;

@@ -32,7 +32,7 @@ impl Port {
 }
 
 impl Kind {
-    /// Its name as Kubernetes writes kinds, such as `LoadBalancer`.
+    /// The kind's name as Kubernetes writes kinds, such as `LoadBalancer`.
     pub fn label(self) -> &'static str {
         match self {
             Self::Unspecified => "Unspecified",
@@ -46,7 +46,7 @@ impl Kind {
 }
 
 impl Object {
-    /// Its kind.
+    /// The object's kind.
     pub fn kind(&self) -> Kind {
         match self {
             Self::LoadBalancer(_) => Kind::LoadBalancer,
@@ -57,7 +57,7 @@ impl Object {
         }
     }
 
-    /// The name that its origin gives it. A NodeSet has none.
+    /// The name that the object gets from its origin. A NodeSet has none.
     pub fn name(&self) -> Option<String> {
         match self {
             Self::LoadBalancer(balancer) => balancer.origin.as_ref().map(names::load_balancer),
@@ -70,7 +70,7 @@ impl Object {
 }
 
 impl Listener {
-    /// Its port and protocol.
+    /// The listener's port and protocol.
     pub fn key(&self) -> Port {
         Port { number: u16::try_from(self.port).unwrap_or_default(), protocol: self.protocol() }
     }
@@ -103,14 +103,14 @@ impl SourceRanges {
 }
 
 impl Node {
-    /// Its addresses.
+    /// The node's IP addresses.
     pub fn ips(&self) -> impl Iterator<Item = IpAddr> {
         self.addresses.iter().filter_map(|address| address.ip.parse().ok())
     }
 }
 
 impl TextMatch {
-    /// Whether this is a regular expression for paths with any first segment, as for a gRPC method of any service.
+    /// Whether the match is a regular expression for paths with any first segment, as for a gRPC method of any service.
     pub fn takes_any_first_segment(&self) -> bool {
         self.mode() == text_match::Mode::Regex && self.value.starts_with("/[^/]+/")
     }

@@ -9,26 +9,26 @@ const MESSAGE_CHARS: usize = 2_000;
 /// Whether something holds, and why.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
-    /// Whether it holds.
+    /// Whether the condition's status is `True`.
     pub holds: bool,
-    /// Why it holds or does not.
+    /// Why the verdict holds or does not.
     pub reason: Reason,
     /// The cause and the remedy.
     pub message: String,
 }
 
 impl Verdict {
-    /// It holds.
+    /// A verdict that holds, for a condition with the status `True`.
     pub fn yes(reason: Reason, message: impl Into<String>) -> Self {
         Self { holds: true, reason, message: message.into() }
     }
 
-    /// It does not hold.
+    /// A verdict that does not hold, for a condition with the status `False`.
     pub fn no(reason: Reason, message: impl Into<String>) -> Self {
         Self { holds: false, ..Self::yes(reason, message) }
     }
 
-    /// The condition of type `kind` that follows those in `before`. Its time moves only when its status does.
+    /// The condition of type `kind` that replaces the old one in `before`. Its time moves only when its status does.
     pub fn condition(&self, kind: &str, before: &[Condition], generation: Option<i64>, now: Timestamp) -> Condition {
         let status = if self.holds { "True" } else { "False" };
         let unchanged = find(before, kind).filter(|old| old.status == status);

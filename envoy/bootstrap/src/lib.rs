@@ -35,7 +35,7 @@ pub const CREDENTIALS_DIR: &str = "/etc/fairlead";
 /// An abstract Unix socket: no address leads to it, and it needs no writable file system.
 pub const ADMIN_SOCKET: &str = "@fairlead-envoy-admin";
 
-/// The cluster by which the probe port reaches that socket.
+/// The cluster by which the probe port reaches the admin socket.
 pub const ADMIN_CLUSTER: &str = "admin";
 
 const PROBE_PATHS: [&str; 3] = ["/ready", "/stats/prometheus", USAGE_PATH];
@@ -63,16 +63,16 @@ pub struct Bootstrap<'a> {
 /// An Envoy outside Kubernetes. It shares its machine's network, which may be public.
 #[derive(Clone, Copy, Debug)]
 pub struct Machine<'a> {
-    /// Its name in reports.
+    /// The Envoy's name in reports.
     pub name: &'a str,
     /// The absolute path of what is [`CREDENTIALS_DIR`] in a pod.
     pub folder: &'a str,
-    /// The one address on which it opens [`PROBE_PORT`].
+    /// The one address on which the Envoy opens [`PROBE_PORT`].
     pub probe_address: IpAddr,
 }
 
 impl Machine<'_> {
-    /// Its bootstrap, as the text of a file.
+    /// The Envoy's bootstrap, as the text of a file.
     pub fn bootstrap(&self, settings: &Bootstrap) -> String {
         // The Envoys of one machine share the names of abstract sockets.
         let admin = format!("{ADMIN_SOCKET}-{}", Digest::of(self.folder));
@@ -81,7 +81,7 @@ impl Machine<'_> {
         format!("{bootstrap:#}\n")
     }
 
-    /// Its [`credential_files`].
+    /// The [`credential_files`], with the paths of this Envoy's folder.
     pub fn credential_files(&self) -> Vec<(&'static str, String)> {
         credential_files_in(self.folder)
     }
@@ -268,7 +268,7 @@ fn overload_manager(settings: &Bootstrap) -> Value {
     const UNLIMITED: u64 = 1 << 50;
     let bytes = settings.max_heap_bytes.filter(|bytes| *bytes > 0).unwrap_or(UNLIMITED);
     let heap = json!({"max_heap_size_bytes_runtime": {"runtime_key": HEAP_KEY, "default_value": bytes}});
-    let at = |kind: &str, name: &str, share: f64| json!({"name": format!("envoy.{kind}.{name}"), "triggers": [{"name": HEAP, "threshold": {"value": share}}]});
+    let at = |kind: &str, name: &str, fraction: f64| json!({"name": format!("envoy.{kind}.{name}"), "triggers": [{"name": HEAP, "threshold": {"value": fraction}}]});
     json!({
         "refresh_interval": "0.25s",
         // Envoy sorts streams into eight sizes from this one. The highest, which goes first, is that of a full buffer.

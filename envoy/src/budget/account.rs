@@ -17,7 +17,7 @@ const AT_ONCE: u64 = 16;
 /// What one tenant gets of each kind of traffic.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Shares {
-    /// None on a Proxy of its own, where only Envoy's one limit on all clients applies.
+    /// The tenant's client connections. None on its own Proxy, where only Envoy's one limit on all clients applies.
     pub clients: Option<ClientShares>,
     pub sessions: u64,
     pub backends: u64,
@@ -26,15 +26,15 @@ pub(super) struct Shares {
 /// What one tenant gets of a shared Proxy's client connections.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ClientShares {
-    /// For the TCP ports that can use the gate. Envoy counts a connection through the gate twice.
+    /// The share for the TCP ports that can use the gate. Envoy counts a connection through the gate twice.
     pub gated: u64,
-    /// For all other ports.
+    /// The share for all other ports.
     pub direct: u64,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Account {
-    /// The addresses that its listeners bind.
+    /// The addresses that the tenant's listeners bind.
     pub addresses: u64,
     pub endpoints: Tally,
     /// What carries traffic, with the number of groups that hold it.
@@ -65,7 +65,7 @@ impl Account {
         }
     }
 
-    /// Whether it demands nothing, and is charged for nothing.
+    /// Whether the tenant demands nothing, and is charged for nothing.
     pub fn is_empty(&self) -> bool {
         let is_idle = self.addresses == 0 && self.endpoints == Tally::default() && self.limited.is_empty();
         is_idle && self.allowances().into_iter().all(Allowance::is_empty)

@@ -18,7 +18,7 @@ pub(super) struct Part {
     pub name: Name,
     pub counter: Counter,
     pub size: u64,
-    /// What it gets without waiting for a count, unless the last count has left the tenant no room.
+    /// What the part gets without waiting for a count, unless the last count has left the tenant no room.
     pub at_once: u64,
 }
 
@@ -38,7 +38,7 @@ pub(super) struct Allowance {
     grants: BTreeMap<Name, Grant>,
     /// The grants that have been removed or replaced since the last count, the oldest first.
     retired: Vec<(Name, Grant)>,
-    /// How many of those were retired before the present count began.
+    /// How many of the `retired` grants were retired before the present count began.
     retired_before_count: usize,
     /// What grants that were retired earlier still held at the last count: the weight, and the connections.
     left_open: BTreeMap<StatsName, (u64, u64)>,
@@ -52,11 +52,11 @@ struct Grant {
     counter: Counter,
     size: u64,
     limit: u64,
-    /// Its highest limit since the last count began.
+    /// The grant's highest limit since the last count began.
     peak: u64,
-    /// The most connections that it can have now.
+    /// The most connections that the grant can have now.
     charge: u64,
-    /// The connections that it had at the last count.
+    /// The connections that the grant had at the last count.
     open: u64,
 }
 
@@ -176,7 +176,7 @@ impl Allowance {
 /// How soon the hub should count a Proxy's open connections.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
-    /// No limit waits for it, or only for connections to end.
+    /// No limit waits for the count, or only for connections to end.
     Later,
     /// A limit is lower than it should be, and may only be waiting for the count.
     Now,

@@ -31,11 +31,11 @@ const MARGIN_PERCENT: u64 = 10;
 /// What each Envoy of a Proxy has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capacity {
-    /// Its limit on open files.
+    /// Each Envoy's limit on open files.
     pub descriptors: u32,
-    /// The heap that it may use.
+    /// The heap that each Envoy may use.
     pub heap_mib: u32,
-    /// Its worker threads, each of which has its own socket for every listener.
+    /// Each Envoy's worker threads, each of which has its own socket for every listener.
     pub workers: u32,
     /// The most client connections that the operator allows.
     pub max_connections: u32,

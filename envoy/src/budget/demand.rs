@@ -7,7 +7,7 @@ use crate::StatsName;
 /// What one resource takes at rest, and which traffic it carries.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Demand {
-    /// The addresses that it binds, each once for every worker.
+    /// The addresses that the resource binds, each once for every worker.
     pub addresses: u32,
     pub endpoints: EndpointDemand,
     pub limited: Option<Limited>,
@@ -17,7 +17,7 @@ pub(crate) struct Demand {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct EndpointDemand {
     pub backends: u32,
-    /// The most endpoints that one of those backends has.
+    /// The most endpoints that one of the cluster's backends has.
     pub per_backend: u32,
     /// Whether each endpoint has a health check, which takes a descriptor.
     pub checked: bool,
@@ -30,9 +30,9 @@ pub(crate) struct EndpointDemand {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Limited {
     pub traffic: Traffic,
-    /// The limit that its owner has set on that traffic. Zero: none.
+    /// The limit that the owner of the port or destination has set on its traffic. Zero: none.
     pub stated: u32,
-    /// Its name in Envoy's statistics.
+    /// The name of the port or destination in Envoy's statistics.
     pub counted: StatsName,
 }
 
@@ -41,7 +41,7 @@ pub(crate) struct Limited {
 pub(crate) enum Traffic {
     /// The connections of a TCP port that may go through the gate.
     Gateable,
-    /// The connections of any other TCP port without servers.
+    /// The connections of a TCP port that has no servers and cannot use the gate.
     Tcp,
     /// The client connections of a port with servers.
     Servers,
@@ -50,9 +50,9 @@ pub(crate) enum Traffic {
     /// The connections to a destination.
     Destination {
         endpoints: u32,
-        /// Whether they may pass through the listener of an export, where Envoy counts them as clients.
+        /// Whether the connections may pass through the listener of an export, where Envoy counts them as clients.
         isolated: bool,
-        /// The version of its cluster. Envoy counts from zero for each version, and leaves the older connections open.
+        /// The version of the destination's cluster. Envoy counts each version from zero. Older connections stay open.
         cluster: Digest,
     },
 }

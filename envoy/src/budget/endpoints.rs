@@ -15,12 +15,12 @@ const _: () = assert!((FEWEST_NODES as usize) << (STEPS - 1) >= fairlead_proto::
 pub struct EndpointLimits {
     /// The most nodes that one backend uses. None: as many as it would otherwise.
     pub nodes: Option<u32>,
-    /// Whether its health checks are left out, because they do not fit even with the fewest nodes.
+    /// Whether the tenant's health checks are left out, because they do not fit even with the fewest nodes.
     pub unchecked: bool,
 }
 
 impl EndpointLimits {
-    /// The limits that satisfy both.
+    /// The limits that satisfy both `self` and `other`.
     pub fn and(self, other: Self) -> Self {
         Self { nodes: self.nodes.into_iter().chain(other.nodes).min(), unchecked: self.unchecked || other.unchecked }
     }
@@ -44,7 +44,7 @@ impl Cost {
 pub(super) struct Tally {
     checked: [u64; STEPS],
     has_pools: [u64; STEPS],
-    /// The backends of its destinations.
+    /// The number of backends of the tenant's destinations.
     pub backends: u64,
 }
 

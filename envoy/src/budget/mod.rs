@@ -37,7 +37,7 @@ pub use self::usage::Usage;
 use crate::Resource;
 use crate::resource::Name;
 
-/// The group in which a fleet holds what [`Budget::render`] gives.
+/// The group in which an xDS cache holds what [`Budget::render`] gives.
 pub const BUDGET_GROUP: &str = "budget layer";
 
 /// On a shared Proxy, a tenant's listeners may take this many times what they leave free.
@@ -79,7 +79,7 @@ impl Budget {
         }
     }
 
-    /// Takes note of a group's resources, as they are given to the fleet.
+    /// Takes note of a group's resources, as they are given to the xDS cache.
     pub fn note(&mut self, group: &str, resources: &[Resource]) {
         let demanding = resources.iter().filter_map(|it| Some((it.name().clone(), it.demand()?.clone())));
         let new: Box<[_]> = demanding.collect();
@@ -149,7 +149,7 @@ impl Budget {
         self.tenants.iter().filter(|(_, account)| is_over(account)).map(|(tenant, _)| &**tenant).collect()
     }
 
-    /// `room` is that for the endpoints of all tenants, and `least` is the least that those take.
+    /// The room for `account`'s backends. All tenants' endpoints have `room` together, and take at least `least`.
     fn backend_room_beside(&self, account: &Account, capacity: Capacity, room: u64, least: u64) -> BackendRoom {
         let each = Cost { checks: 0, pools: u64::from(FEWEST_NODES) * u64::from(capacity.workers.max(1)) };
         let free = room.saturating_sub(least - account.endpoints.least(capacity.workers).pools) / each.total();

@@ -5,9 +5,9 @@ use tonic::metadata::MetadataMap;
 /// What one Envoy's process may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProcessLimits {
-    /// Its limit on open files.
+    /// The process's limit on open files.
     pub descriptors: u32,
-    /// The heap that it can afford: 80% of its memory limit, or without a limit half of its machine's memory.
+    /// The heap that the process can afford: 80% of its memory limit, or without a limit half of its machine's memory.
     pub heap_mib: u32,
 }
 

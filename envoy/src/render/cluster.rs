@@ -65,13 +65,13 @@ pub fn of_destination(input: ClusterInput, mut cluster: Cluster, mut needs: Vec<
     [cluster, endpoints].into_iter().chain(isolated).collect()
 }
 
-/// `tls` is how to open TLS to the backends.
+/// The cluster of `input`. `tls` is how to open TLS to the backends.
 pub fn cluster(input: &ClusterInput, tls: Option<TransportSocket>) -> Cluster {
     let by_pods = input.available().any(|(_, endpoints)| endpoints.readiness_port.is_some());
     let (policy, lb_config) = match input.algorithm {
         // Envoy's random choice ignores weights.
         Algorithm::Random if by_pods || input.available().count() > 1 => (LbPolicy::RoundRobin, None),
-        // It would divide each weight by a count of connections, and so even out the backends' shares.
+        // Least connections would divide each weight by a count of connections, and so even out the backends.
         Algorithm::LeastConnections if input.divides() => (LbPolicy::RoundRobin, None),
         Algorithm::RoundRobin => (LbPolicy::RoundRobin, None),
         Algorithm::LeastConnections => (LbPolicy::LeastRequest, None),

@@ -18,7 +18,7 @@ use crate::budget::{Demand, EndpointDemand, Limited};
 use crate::resolved::{Backend, Endpoints};
 use crate::resource::Kind;
 
-/// So large that one healthy endpoint in ten thousand keeps all traffic in its priority.
+/// A factor so large that one healthy endpoint in ten thousand keeps all traffic in its priority.
 const OVERPROVISIONING_PERCENT: u32 = 1_000_000;
 
 /// What the backends of one priority divide between them. Envoy refuses a sum over 32 bits, and this leaves room for

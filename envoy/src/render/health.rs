@@ -33,7 +33,7 @@ impl<'a> Check<'a> {
         Self::wanted(input).filter(|_| input.tenant.health_checks)
     }
 
-    /// The check that it would have if Envoy had room for it.
+    /// The check that the cluster of `input` would have if Envoy had room for it.
     pub fn wanted(input: &ClusterInput<'a>) -> Option<Self> {
         let all = || input.available().map(|(_, endpoints)| endpoints);
         let has_readiness = |endpoints: &Endpoints| endpoints.readiness_port.is_some();

@@ -71,7 +71,7 @@ impl<'a> ClusterInput<'a> {
         last.is_some_and(|last| self.backends.len() > last as usize + 1)
     }
 
-    /// `None` if nothing is refused.
+    /// How the first priority's weight divides between refusing and serving. `None` if nothing is refused.
     pub fn refusal(&self) -> Option<Refusal> {
         let first = || self.backends.iter().filter(|backend| backend.priority == 0);
         let refused = first().filter(|backend| backend.target == Target::Refused).map(|backend| backend.weight).sum();

@@ -69,10 +69,10 @@ fn clients(choices: Vec<(Vec<IpNet>, OnMatch)>, otherwise: Option<OnMatch>) -> M
     Matcher { matcher_type: list, on_no_match: otherwise.map(Into::into) }
 }
 
-/// Yields nothing for the refused share of the clients' ports, so that a session is served wholly or not at all.
+/// Yields nothing for the refused fraction of the clients' ports, so that a session is served wholly or not at all.
 pub fn unless_refused(Refusal { refused, served }: Refusal, admit: OnMatch) -> OnMatch {
-    let share = ConsistentHashing { threshold: refused, modulo: refused + served, seed: 0 };
-    nested(only_if(extension("port", &SourcePortInput {}), extension("share", &share), admit))
+    let fraction = ConsistentHashing { threshold: refused, modulo: refused + served, seed: 0 };
+    nested(only_if(extension("port", &SourcePortInput {}), extension("share", &fraction), admit))
 }
 
 /// Yields the choice whose hostname fits a connection's SNI best. `choices` are in the order of their hostnames.

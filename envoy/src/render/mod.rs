@@ -56,7 +56,7 @@ struct ListenerContext<'a> {
 }
 
 impl<'a> ListenerContext<'a> {
-    /// `None` if Envoy has nothing to bind.
+    /// The context of one listener of `balancer`. `None` if Envoy has nothing to bind.
     fn new(balancer: &'a LoadBalancer<'a>, listener: &resolved::Listener<'a>) -> Option<Self> {
         let (tenant, port) = (balancer.tenant.name, listener.spec.key());
         wildcard_addresses(balancer.tenant.families).next().map(|_| Self {
@@ -73,7 +73,7 @@ impl<'a> ListenerContext<'a> {
         self.listener.protocol() == Protocol::Udp
     }
 
-    /// What its listener takes. A limit that the operator has set for the tenant replaces its share of connections.
+    /// What the listener takes. A limit that the operator has set for the tenant replaces its share of connections.
     fn demand(&self, traffic: Traffic) -> Demand {
         let (own, tenant) = (self.listener.connection_limit, self.balancer.tenant.connection_limit);
         let stated = (own > 0).then_some(own).into_iter().chain(tenant).min().unwrap_or_default();

@@ -43,7 +43,7 @@ pub fn former_ranges(present: Option<&SourceRanges>, stored: &[String]) -> Vec<I
 pub struct Guards<'a> {
     /// A client must be within these too. Others get `refusal`.
     pub required: Option<&'a SourceRanges>,
-    /// The ranges of the rules that its requests may meet.
+    /// The ranges of the rules that the chain's requests may meet.
     pub of_rules: BTreeSet<IpNet>,
     /// What a client gets that no copy is for.
     pub refusal: Option<OnMatch>,

@@ -40,9 +40,9 @@ pub fn weights(input: &ClusterInput) -> Vec<ClusterWeight> {
     for (backend, endpoints) in input.available() {
         *weights.entry(endpoints.port).or_default() += backend.weight;
     }
-    let share =
+    let cluster_weight =
         |(port, weight)| ClusterWeight { name: input.name.to_string(), weight, metadata_match: Some(subset(port)) };
-    weights.into_iter().map(share).collect()
+    weights.into_iter().map(cluster_weight).collect()
 }
 
 fn subset(port: u32) -> Metadata {

@@ -71,13 +71,13 @@ pub fn filter(context: &ListenerContext, input: &ClusterInput) -> TypedExtension
     let cluster = if gated { gate::name(tenant.name) } else { context.name.to_string() };
     let refusal = input.refusal();
     // The gate's header cannot carry a choice that is made for each connection.
-    let mut shares = match input.splits && !gated {
+    let mut clusters = match input.splits && !gated {
         true => split::weights(input),
-        false => vec![share(&cluster, refusal.map_or(1, |refusal| refusal.served))],
+        false => vec![cluster_weight(&cluster, refusal.map_or(1, |refusal| refusal.served))],
     };
-    shares.extend(refusal.map(|refusal| share(NO_CLUSTER, refusal.refused)));
+    clusters.extend(refusal.map(|refusal| cluster_weight(NO_CLUSTER, refusal.refused)));
     let proxy_protocol_tlvs = gated.then(|| gate::destination(&context.name)).into_iter().collect();
-    named(&context.name, &TcpProxy { proxy_protocol_tlvs, ..choosing(context, shares) })
+    named(&context.name, &TcpProxy { proxy_protocol_tlvs, ..choosing(context, clusters) })
 }
 
 pub fn named(name: &str, proxy: &TcpProxy) -> TypedExtensionConfig {
@@ -85,11 +85,11 @@ pub fn named(name: &str, proxy: &TcpProxy) -> TypedExtensionConfig {
 }
 
 /// A listener's proxy to clusters with weights.
-pub fn sharing(context: &ListenerContext, shares: &[(String, u32)]) -> TcpProxy {
-    choosing(context, shares.iter().map(|(cluster, weight)| share(cluster, *weight)).collect())
+pub fn weighted(context: &ListenerContext, clusters: &[(String, u32)]) -> TcpProxy {
+    choosing(context, clusters.iter().map(|(cluster, weight)| cluster_weight(cluster, *weight)).collect())
 }
 
-fn share(cluster: &str, weight: u32) -> ClusterWeight {
+fn cluster_weight(cluster: &str, weight: u32) -> ClusterWeight {
     ClusterWeight { name: cluster.into(), weight, metadata_match: None }
 }
 

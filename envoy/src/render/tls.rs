@@ -111,7 +111,7 @@ fn names(tls: &BackendTls) -> Vec<SubjectAltNameMatcher> {
     if listed.is_empty() { vec![name(SanType::Dns, &tls.server_name)] } else { listed }
 }
 
-/// As a client, Envoy would offer no more than TLS 1.2.
+/// The TLS versions to offer. As a client, Envoy would offer no more than TLS 1.2.
 fn versions() -> CommonTlsContext {
     let versions = TlsParameters {
         tls_minimum_protocol_version: TlsProtocol::TlSv12.into(),
@@ -121,7 +121,7 @@ fn versions() -> CommonTlsContext {
     CommonTlsContext { tls_params: Some(versions), ..Default::default() }
 }
 
-/// The kind is part of the name, since Envoy cannot take one kind of secret in place of another.
+/// A secret's resource name. It includes the kind, since Envoy cannot take one kind of secret in place of another.
 fn resource_name(tenant: &str, kind: SecretKind, name: &str) -> Name {
     let kind = match kind {
         SecretKind::Certificate => "certificate",

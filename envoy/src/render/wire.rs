@@ -36,8 +36,8 @@ pub fn milliseconds(count: u32) -> Option<Duration> {
 }
 
 pub fn per_million(numerator: u32) -> Option<RuntimeFractionalPercent> {
-    let share = FractionalPercent { numerator, denominator: DenominatorType::Million.into() };
-    Some(RuntimeFractionalPercent { default_value: Some(share), ..Default::default() })
+    let fraction = FractionalPercent { numerator, denominator: DenominatorType::Million.into() };
+    Some(RuntimeFractionalPercent { default_value: Some(fraction), ..Default::default() })
 }
 
 pub fn cidr(network: IpNet) -> CidrRange {

@@ -21,15 +21,15 @@ pub struct Backend {
 /// How Envoy reaches a backend's endpoints.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Transport {
-    /// Envoy dials them.
+    /// Envoy dials the endpoints.
     Direct,
-    /// Envoy dials them, and closes the port's connections once it no longer has a backend with this id.
+    /// Envoy dials the endpoints, and closes the port's connections once it no longer has a backend with this id.
     Revocable {
         /// Stands for the permission to use the backend.
         id: String,
     },
-    /// Envoy dials them through a listener in its memory, which goes when no backend has this id. That closes the
-    /// connections to this backend, and no others.
+    /// Envoy dials the endpoints through a listener in its memory, which goes when no backend has this id. That closes
+    /// the connections to this backend, and no others.
     Isolated {
         /// Stands for the permission to use the backend. A tenant's backends with one id have equal endpoints.
         id: String,
@@ -41,11 +41,11 @@ pub enum Transport {
 /// What becomes of a backend's traffic.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {
-    /// It goes to these endpoints.
+    /// The traffic goes to these endpoints.
     Endpoints(Endpoints),
-    /// It goes to the other backends, since this one leads nowhere at present.
+    /// The traffic goes to the other backends, since this one leads nowhere at present.
     Unavailable,
-    /// It is refused.
+    /// The traffic is refused.
     Refused,
 }
 

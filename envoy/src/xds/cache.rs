@@ -30,7 +30,7 @@ pub struct Report {
     /// Each current mark since whose setting this Envoy has been fully in sync once. A resource that it rejected does
     /// not hold a mark back: see `rejected`.
     pub marks: BTreeSet<String>,
-    /// Likewise each version that the hub [waits for](XdsCache::set_awaited).
+    /// Each version that the hub [waits for](XdsCache::set_awaited), once this Envoy has been in sync since it was set.
     pub served: BTreeSet<String>,
     /// Envoy's message for each group with a resource that it refused.
     pub rejected: BTreeMap<String, String>,
@@ -38,7 +38,7 @@ pub struct Report {
     pub rejected_tables: BTreeSet<String>,
     /// The groups in `rejected` with a listener that Envoy cannot bind.
     pub failed_binds: BTreeSet<String>,
-    /// What its process may use, if it has said.
+    /// What the Envoy's process may use, if it has said.
     pub limits: Option<ProcessLimits>,
 }
 
@@ -47,7 +47,7 @@ struct State {
     store: Store,
     marks: BTreeSet<String>,
     awaited: BTreeSet<String>,
-    /// In the order in which they opened.
+    /// The open streams, in the order in which they opened.
     streams: BTreeMap<u64, Stream>,
     opened: u64,
     reports: BTreeMap<String, Report>,
@@ -57,7 +57,7 @@ struct State {
     batches: usize,
 }
 
-/// Holds back a fleet's streams until it is dropped.
+/// Holds back the streams of an [`XdsCache`] until the batch is dropped.
 #[must_use]
 #[derive(Debug)]
 pub struct Batch(Arc<XdsCache>);
@@ -187,7 +187,7 @@ impl XdsCache {
 
 impl fmt::Debug for XdsCache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Fleet").finish_non_exhaustive()
+        f.debug_struct("XdsCache").finish_non_exhaustive()
     }
 }
 
@@ -235,7 +235,7 @@ impl State {
     }
 }
 
-/// A stream's hold on its place in a fleet.
+/// A stream's hold on its place in an [`XdsCache`].
 pub(super) struct Attachment {
     xds_cache: Arc<XdsCache>,
     id: u64,
@@ -243,7 +243,7 @@ pub(super) struct Attachment {
 }
 
 impl Attachment {
-    /// Returns when the fleet has changed.
+    /// Returns when the xDS cache has changed.
     pub async fn woken(&self) {
         self.wake.notified().await;
     }
@@ -266,12 +266,12 @@ impl Attachment {
         self.enter(|session, store, held| if held { None } else { session.respond(store) })
     }
 
-    /// Runs `act` on the session, and brings the stream's report up to date. Fails once the fleet is closed.
+    /// Runs `act` on the session, and brings the stream's report up to date. Fails once the xDS cache is closed.
     pub fn with<T>(&self, act: impl FnOnce(&mut Session, &Store) -> T) -> Result<T, Status> {
         self.enter(|session, store, _| act(session, store))
     }
 
-    /// Also tells `act` whether a batch is open.
+    /// Runs `act` as [`with`](Self::with) does, and also tells it whether a batch is open.
     fn enter<T>(&self, act: impl FnOnce(&mut Session, &Store, bool) -> T) -> Result<T, Status> {
         let state = &mut *self.xds_cache.state.lock();
         let closed = || Status::unavailable("the Proxy was deleted or its identity changed");

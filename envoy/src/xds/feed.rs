@@ -20,7 +20,7 @@ const RESPONSE_BYTES: usize = 1 << 20;
 const FIRST_RESPONSE_BYTES: usize = 64 << 20;
 /// Unanswered responses, beyond which the feed waits.
 const WINDOW: usize = 64;
-/// Longer than any name that we serve.
+/// The limit on a name's length, which is longer than any name that we serve.
 const NAME_BYTES: usize = 512;
 const MESSAGE_CHARS: usize = 1_000;
 

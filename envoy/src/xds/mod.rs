@@ -1,6 +1,6 @@
 //! The delta ADS server.
 //!
-//! A [`XdsCache`] holds one Proxy's `Store` of resources, and a `Session` for each connected Envoy. A session has a `Feed`
+//! An [`XdsCache`] holds one Proxy's `Store` of resources, and a `Session` for each Envoy. A session has a `Feed`
 //! for each resource type, which knows what that Envoy has and lacks; the session decides the order between them. All
 //! of that is synchronous. Only `service` does I/O.
 

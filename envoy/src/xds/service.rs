@@ -20,7 +20,7 @@ use super::cache::{Attachment, XdsCache};
 use super::session::Session;
 use crate::ProcessLimits;
 
-/// A reconnecting Envoy lists every resource that it holds, at about 250 bytes each.
+/// The largest request. A reconnecting Envoy lists every resource that it holds, at about 250 bytes each.
 const REQUEST_BYTES: usize = 32 << 20;
 /// How long a reconnected Envoy may take to ask for listeners before it counts as stuck.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -32,7 +32,7 @@ const NODE_ID_CHARS: usize = 253;
 #[tonic::async_trait]
 pub trait Authorizer: Send + Sync + 'static {
     /// Authenticates by the request's extensions and waits until the hub has caught up. Returns the Proxy, as
-    /// `namespace/name`, and its fleet. Until it returns the server sends nothing.
+    /// `namespace/name`, and its xDS cache. Until it returns the server sends nothing.
     async fn open(&self, extensions: &http::Extensions) -> Result<(String, Arc<XdsCache>), Status>;
 
     /// Called when [`XdsCache::reports`] has changed, with no lock held.
@@ -45,7 +45,7 @@ pub trait Authorizer: Send + Sync + 'static {
 /// The tonic service that [`ads_service`] makes.
 pub type AdsService = AggregatedDiscoveryServiceServer<Ads>;
 
-/// Serves each Envoy the fleet that `authorizer` opens for it.
+/// Serves each Envoy the xDS cache that `authorizer` opens for it.
 pub fn ads_service(authorizer: Arc<dyn Authorizer>) -> AdsService {
     AggregatedDiscoveryServiceServer::new(Ads { authorizer }).max_decoding_message_size(REQUEST_BYTES)
 }
@@ -137,7 +137,7 @@ impl Stream {
         }
     }
 
-    /// Returns the node's id. The certificate alone decides what is served; this check only explains a mix-up.
+    /// Checks the first request, and returns the node's id. This only explains a mix-up: the certificate decides.
     fn admit(&self, first: &DeltaDiscoveryRequest) -> Result<String, Status> {
         let node = first.node.as_ref().filter(|node| !node.id.is_empty());
         let node =

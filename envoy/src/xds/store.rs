@@ -109,8 +109,8 @@ impl Store {
         self.served[kind as usize].get(name)
     }
 
-    /// Returns whether that changes what is served. If an equal resource is served, `resource` becomes that one, so
-    /// that the new copy can be freed.
+    /// Adds `resource` for `group`, and returns whether that changes what is served. If an equal resource is served,
+    /// `resource` becomes a handle to it, so that the new copy can be freed.
     fn claim(&mut self, group: &Arc<str>, resource: &mut Resource) -> bool {
         let (kind, name) = (resource.kind(), resource.name().clone());
         match self.served(kind, &name) {
@@ -132,7 +132,7 @@ impl Store {
         }
     }
 
-    /// Returns whether the claim was the one being served.
+    /// Drops the claim of `group` on a name, and returns whether that claim was being served.
     fn withdraw(&mut self, group: &Arc<str>, kind: Kind, name: &Name) -> bool {
         let key = (kind, name.clone(), group.clone());
         if self.served(kind, name).is_none_or(|served| served.group != *group) {

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 /// How a Proxy's Envoys at this replica stand.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SyncSummary {
-    /// How many are connected.
+    /// How many Envoys are connected.
     pub envoys: usize,
-    /// For how long the slowest has had something to take or to answer.
+    /// For how long the slowest Envoy has had something to take or to answer.
     pub lag: Duration,
-    /// The most groups that one of them rejects.
+    /// The most groups that any one Envoy rejects.
     pub rejected: usize,
 }
 

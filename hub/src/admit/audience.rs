@@ -8,7 +8,7 @@ use fairlead_runtime::conditions::Verdict;
 use super::policy::Policy;
 use crate::cache::CrdCache;
 
-/// Why it may not, if it may not.
+/// Why the tenant may not have a load balancer for the audience of `spec`, if it may not.
 pub fn refusal(crds: &CrdCache, policy: &Policy, spec: &LoadBalancer) -> Option<Verdict> {
     match spec.audience() {
         Audience::Public => None,

@@ -23,9 +23,9 @@ const COPY_BYTES: usize = 192 << 10;
 /// The addresses of a [`Kept`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct KeptNodes {
-    /// See [`Kept::nodes`].
+    /// The addresses that are admitted until the Tenant has `backendCIDRs`.
     pub nodes: BTreeSet<IpAddr>,
-    /// See [`Kept::exceptions`].
+    /// The addresses that are admitted although they are the management cluster's, or another tenant had them first.
     pub exceptions: BTreeSet<IpAddr>,
 }
 
@@ -65,12 +65,12 @@ fn without_superseded(mut kept: Kept, applied: &AppliedPolicy) -> Kept {
     kept
 }
 
-/// The annotation as it is.
+/// The annotation with the copy of what a Tenant keeps, as it is stored.
 pub fn stored_copy(tenant: &Tenant) -> Option<&str> {
     tenant.metadata.annotations.as_ref()?.get(Kept::ANNOTATION).map(String::as_str)
 }
 
-/// The annotation as it should be. A record that is too long loses its last entries, which are then not kept across a
+/// The annotation with a copy of `kept`. A record that is too long loses its last entries, which are not kept across a
 /// restore. The addresses are in order, so those are IPv6 addresses of a cluster with thousands of nodes.
 pub fn copy(kept: &Kept) -> String {
     let mut kept = kept.clone();

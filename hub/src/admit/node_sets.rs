@@ -26,13 +26,13 @@ const COMMAND_CHARS: usize = 480;
 pub struct AdmittedNodes {
     /// The nodes that may get traffic.
     pub nodes: Nodes,
-    /// How many they are.
+    /// How many nodes may get traffic.
     pub count: u32,
-    /// Their addresses.
+    /// The addresses of the admitted nodes.
     pub addresses: Vec<IpAddr>,
-    /// Those of their addresses that only the migration from 0.1.0 admits.
+    /// The addresses that only the migration from 0.1.0 admits.
     pub kept: Vec<IpAddr>,
-    /// The addresses that may not.
+    /// The addresses that may not get traffic.
     pub refused: Vec<RefusedAddress>,
     /// Why the health port is not checked, if it may not be.
     pub health_refusal: Option<Verdict>,

@@ -10,12 +10,12 @@ use super::ports::AllowedPorts;
 /// A tenant's admitted nodes, prepared once and shared by all its load balancers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Nodes {
-    /// Ordered by zone.
+    /// The nodes, ordered by zone.
     nodes: Vec<Node>,
     /// Places in `nodes`, ordered by name.
     by_name: Vec<usize>,
     health_port: u32,
-    /// Absent: any.
+    /// The ports that may be dialled. Absent: any.
     ports: Option<Arc<AllowedPorts>>,
 }
 

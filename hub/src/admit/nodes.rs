@@ -13,11 +13,11 @@ use crate::cache::addresses::is_special;
 /// Where the operator lets a tenant have nodes.
 #[derive(Clone, Copy, Debug)]
 pub struct Grant<'a> {
-    /// Its `backendCIDRs`.
+    /// The tenant's `backendCIDRs`.
     pub networks: &'a [IpNet],
-    /// Whether they are set on the Tenant itself, rather than on the HubConfig.
+    /// Whether the networks are set on the Tenant itself, rather than on the HubConfig.
     pub own: bool,
-    /// What it keeps from 0.1.0. `None`: it awaits its migration, and is judged as that release did.
+    /// What the tenant keeps from 0.1.0. `None`: it awaits its migration, and is judged as that release did.
     pub kept: Option<&'a KeptNodes>,
 }
 
@@ -26,11 +26,11 @@ pub struct Grant<'a> {
 pub enum Rank {
     /// The Tenant has no `backendCIDRs`, and awaits its migration.
     Unmigrated,
-    /// By a network with this prefix length.
+    /// The address is granted by a network with this prefix length.
     Network(u8),
-    /// By the migration. It yields to a network whose tenant claimed the address first.
+    /// The address is kept by the migration. This rank yields to a network whose tenant claimed the address first.
     Kept,
-    /// As a single address.
+    /// The address is listed singly.
     Single,
 }
 
@@ -42,7 +42,7 @@ impl Rank {
 }
 
 impl Grant<'_> {
-    /// How precisely it grants `address`, if it does.
+    /// How precisely `address` is granted, if it is.
     pub fn rank(&self, address: IpAddr) -> Option<Rank> {
         match self.kept {
             _ if !self.networks.is_empty() => narrowest(self.networks, address).map(|prefix| Rank::of(prefix, address)),
@@ -64,13 +64,13 @@ impl Grant<'_> {
 /// What the hub knows of an address that a tenant claims.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AddressFacts {
-    /// It is a pool, front Service, ClusterIP or Envoy pod address, or in the HubConfig's `reservedCIDRs`.
+    /// The address is a ClusterIP, a pool's, a front Service's or an Envoy pod's, or is in `reservedCIDRs`.
     pub reserved: bool,
-    /// It is otherwise the management cluster's: a node's, a pod's, or a load balancer's.
+    /// The address is otherwise the management cluster's: a node's, a pod's, or a load balancer's.
     pub management: bool,
-    /// The highest rank that another tenant has for it.
+    /// The highest rank that another tenant has for the address.
     pub rival: Option<Rank>,
-    /// Another tenant with as good a right claimed it first. For an address that is not granted: it may be another's.
+    /// A tenant with as good a right claimed the address first. If the address is not granted: it may be another's.
     pub contested: bool,
 }
 
@@ -81,7 +81,7 @@ pub struct Decision {
     pub admitted: NodeSet,
     /// The admitted addresses that the tenant's `backendCIDRs` alone would not admit.
     pub kept: Vec<IpAddr>,
-    /// The rest.
+    /// The addresses that get no traffic.
     pub refused: Vec<RefusedAddress>,
 }
 

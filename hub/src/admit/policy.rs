@@ -16,95 +16,93 @@ use crate::cache::{CrdCache, is_restored};
 
 const DEFAULT_NODE_SUBSET: u32 = 16;
 
-/// What the plans of a tenant's load balancers need to know of it. When it changes, all of them are made again.
+/// What the hub needs to know of a tenant to serve it. A change wakes all of the tenant's load balancers.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Policy {
     /// The Tenant's name.
     pub tenant: Arc<str>,
-    /// Its namespace.
     pub namespace: Arc<str>,
-    /// Its settings.
+    /// The Tenant's settings over the defaults or, while it is paused, as they were.
     pub applied: AppliedPolicy,
-    /// The Proxy that should carry it.
+    /// The Proxy that should carry the tenant.
     pub proxy: Key,
-    /// The shared Proxies that it may choose for its imports.
+    /// The shared Proxies that the tenant may choose for its imports.
     pub import_proxies: Vec<Key>,
-    /// Where its nodes must be. `None`: it has no `backendCIDRs`.
+    /// Where the tenant's nodes must be. `None`: it has no `backendCIDRs`.
     pub backend_networks: Option<Vec<IpNet>>,
-    /// The node addresses that it keeps from 0.1.0. `None`: it awaits its migration.
+    /// The node addresses that the tenant keeps from 0.1.0. `None`: it awaits its migration.
     pub kept: Option<KeptNodes>,
-    /// The ports at which its nodes may be dialled.
+    /// The ports at which the tenant's nodes may be dialled.
     pub ports: Arc<AllowedPorts>,
-    /// Whether its configuration is frozen.
+    /// Whether the tenant's configuration is frozen.
     pub paused: bool,
-    /// Whether its Tenant is being deleted, which ends its exports.
+    /// Whether the Tenant is being deleted, which ends its exports.
     pub deleting: bool,
-    /// Whether its namespace is being deleted, so that nothing can be created there.
+    /// Whether the tenant's namespace is being deleted, so that nothing can be created there.
     pub closing: bool,
-    /// Whether it was restored from a backup and its agent has not yet said what still exists.
+    /// Whether the Tenant was restored from a backup and its agent has not yet said what still exists.
     pub unconfirmed: bool,
 }
 
 impl Policy {
-    /// Its limits.
     pub fn limits(&self) -> Limits {
         self.applied.policy.limits.unwrap_or_default()
     }
 
-    /// Where it may have nodes.
+    /// Where the tenant may have nodes.
     pub fn grant(&self) -> Grant<'_> {
         let networks = self.backend_networks.as_deref().unwrap_or_default();
         Grant { networks, own: !self.applied.inherits_backend_cidrs, kept: self.kept.as_ref() }
     }
 
-    /// Why one of its backends gets no traffic, if that names a port which may not be dialled.
+    /// Why one of the tenant's backends gets no traffic, if the backend names a port which may not be dialled.
     pub fn port_refusal(&self, target: &NodePort) -> Option<Verdict> {
         ports::refusal(&self.applied.policy, &self.ports, target)
     }
 
-    /// The pool for its new load balancers.
+    /// The pool for the tenant's new load balancers.
     pub fn pool(&self) -> Option<&str> {
         self.applied.policy.address_pool.as_deref().filter(|pool| !pool.is_empty())
     }
 
-    /// How many nodes each of its load balancers uses. Zero: all.
+    /// How many nodes each of the tenant's load balancers uses. Zero: all.
     pub fn node_subset(&self) -> u32 {
         self.applied.policy.node_subset.unwrap_or(DEFAULT_NODE_SUBSET)
     }
 
-    /// The hostnames that it may serve. `None`: any.
+    /// The hostnames that the tenant may serve. `None`: any.
     pub fn allowed_domains(&self) -> Option<&[String]> {
         self.applied.policy.allowed_domains.as_deref().filter(|domains| !domains.is_empty())
     }
 
-    /// The verdict on all that it has, if it is suspended.
+    /// The verdict on all that the tenant has, if it is suspended.
     pub fn suspension(&self) -> Option<Verdict> {
         let message = "the operator has suspended this tenant; its addresses stay reserved";
         self.applied.suspended.then(|| Verdict::no(Reason::Suspended, message))
     }
 
-    /// The gateway of this name, if it may use that.
+    /// The import Proxy of this name, if the tenant may use it.
     pub fn import_proxy(&self, name: &str) -> Option<&Key> {
-        self.import_proxies.iter().find(|gateway| *gateway.name == *name)
+        self.import_proxies.iter().find(|proxy| *proxy.name == *name)
     }
 
-    /// The Proxy that should carry one of its load balancers. One that has lost its gateway is not served, and waits
-    /// with its address in the tenant's own Proxy.
+    /// The Proxy that should carry one of the tenant's load balancers. A load balancer that has lost its import Proxy
+    /// is not served, and waits with its address in the tenant's own Proxy.
     pub fn proxy_for(&self, spec: &LoadBalancer) -> &Key {
         self.import_proxy(&spec.import_proxy).unwrap_or(&self.proxy)
     }
 
-    /// Its own Proxy and its gateways.
+    /// The tenant's own Proxy and its import Proxies.
     pub fn proxies(&self) -> impl Iterator<Item = &Key> {
         std::iter::once(&self.proxy).chain(&self.import_proxies)
     }
 
-    /// Whether `proxy` is among those.
+    /// Whether `proxy` is the tenant's own Proxy or one of its import Proxies.
     pub fn uses(&self, proxy: &Key) -> bool {
         self.proxies().any(|own| own == proxy)
     }
 
-    /// Whether its Proxy is one that the hub creates.
+    /// Whether the tenant's Proxy is one that the hub creates.
     pub fn uses_default_proxy(&self) -> bool {
         *self.proxy.name == *self.applied.policy.topology.unwrap_or_default().default_proxy()
     }

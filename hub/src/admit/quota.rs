@@ -22,10 +22,10 @@ const MEASURES: [Measure; 3] = [
 pub struct Size([u32; MEASURES.len()]);
 
 impl Size {
-    /// That of any route.
+    /// The size of any route.
     pub const ROUTE: Self = Self([0, 0, 1]);
 
-    /// That of a load balancer. One for the management cluster takes no address, so only its ports count.
+    /// The size of a load balancer. One for the management cluster takes no address, so only its ports count.
     pub fn of(balancer: &LoadBalancer) -> Self {
         let ports = u32::try_from(balancer.listeners.len()).unwrap_or(u32::MAX);
         Self([(balancer.audience() != Audience::Management).into(), ports, 0])
@@ -39,7 +39,7 @@ impl Size {
         Self(std::array::from_fn(|at| self.0[at].saturating_sub(other.0[at])))
     }
 
-    /// Names the first limit that it exceeds.
+    /// Names the first limit that this size exceeds.
     fn excess(self, limits: &Limits) -> Option<Verdict> {
         MEASURES.into_iter().zip(self.0).find_map(|((what, field, limit), amount)| {
             let limit = limit(limits).filter(|limit| amount > *limit)?;
@@ -61,13 +61,13 @@ type Age = (Timestamp, Arc<str>);
 pub struct Quota {
     /// The oldest objects, up to the first that does not fit.
     fitting: BTreeMap<Age, Size>,
-    /// What those take together.
+    /// What the objects in `fitting` take together.
     sum: Size,
-    /// That one and all after it, each with what is admitted before it, once that is known.
+    /// The first object that does not fit and all after it, each with what is admitted before it, once that is known.
     rest: BTreeMap<Age, (Size, Option<Size>)>,
     /// The places that have changed since the last decision.
     touched: BTreeSet<Age>,
-    /// The limits of that decision.
+    /// The limits of the last decision.
     limits: Limits,
     refused: BTreeMap<Arc<str>, Verdict>,
 }
@@ -148,7 +148,7 @@ impl Quota {
         self.fitting.len() + self.rest.len()
     }
 
-    /// How many do not fit.
+    /// How many objects do not fit.
     pub fn refused(&self) -> usize {
         self.refused.len()
     }

@@ -121,7 +121,7 @@ pub struct AdmitStage<'a> {
     pub cluster: &'a ClusterCache,
     pub allocations: &'a Allocations,
     pub admissions: &'a mut Admissions,
-    /// Where it announces what it has changed.
+    /// Where the stage announces what it has changed.
     pub changes: &'a mut Vec<Change<'static>>,
 }
 

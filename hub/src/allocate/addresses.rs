@@ -13,7 +13,6 @@ use super::{Slot, SlotAllocator};
 /// How long a released address waits for its last owner, unless the pool has no other.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
 
-/// The slot of an address.
 pub fn slot(address: IpAddr) -> Slot {
     match address {
         IpAddr::V4(address) => address.to_ipv6_mapped().into(),
@@ -21,7 +20,6 @@ pub fn slot(address: IpAddr) -> Slot {
     }
 }
 
-/// The address of a slot.
 pub fn address(slot: Slot) -> IpAddr {
     Ipv6Addr::from(slot).to_canonical()
 }
@@ -55,7 +53,7 @@ impl Ranges {
         self.0.iter().filter(move |range| Family::of(address(*range.start())) == family)
     }
 
-    /// How many addresses of one family it has, up to `usize::MAX`.
+    /// How many addresses of one family the pool has, up to `usize::MAX`.
     pub fn size(&self, family: Family) -> usize {
         let size = |range: &RangeInclusive<Slot>| usize::try_from(range.end() - range.start()).unwrap_or(usize::MAX);
         self.of(family).fold(0, |sum: usize, range| sum.saturating_add(size(range)).saturating_add(1))

@@ -21,7 +21,7 @@ pub use self::recovery::Evidence;
 pub use self::slots::{Claim, Slot, SlotAllocator};
 use crate::index::Index;
 
-/// Which book.
+/// A space of numbers that has one allocator.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Space {
     /// The addresses of all pools, so that pools may overlap.
@@ -30,10 +30,9 @@ pub enum Space {
     Ports(Key),
 }
 
-/// One page of one book, stored as one Ledger.
+/// One page of one space, stored as one Ledger.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Page {
-    /// The book.
     pub space: Space,
     first: Slot,
 }
@@ -44,7 +43,6 @@ impl Page {
         Self { space, first: slots::page_of(slot) }
     }
 
-    /// The key of its Ledger.
     pub fn key(&self, hub_namespace: &str) -> Key {
         match (&self.space, addresses::address(self.first)) {
             (Space::Ports(proxy), _) if sockets::SLOTS.contains(&self.first) => {
@@ -60,7 +58,6 @@ impl Page {
 /// A stored page.
 #[derive(Debug)]
 pub struct PageRecord {
-    /// Which page.
     pub page: Page,
     claims: BTreeMap<Slot, Claim>,
 }
@@ -86,10 +83,9 @@ impl PageRecord {
     }
 }
 
-/// All books.
+/// The allocators of all spaces.
 #[derive(Debug, Default)]
 pub struct Allocations {
-    /// The pool addresses.
     pub addresses: SlotAllocator,
     ports: HashMap<Key, SlotAllocator>,
     /// The Proxies in which each load balancer holds ports.
@@ -142,17 +138,17 @@ impl Allocations {
         self.ports.values().chain([&self.addresses]).any(|allocator| allocator.is_held_from(namespace))
     }
 
-    /// A Proxy's book, if it has ever had a claim.
+    /// A Proxy's allocator, if the Proxy has ever had a claim.
     pub fn ports(&self, proxy: &Key) -> Option<&SlotAllocator> {
         self.ports.get(proxy)
     }
 
-    /// A Proxy's book, to stage in.
+    /// A Proxy's allocator, to stage claims in.
     pub fn ports_mut(&mut self, proxy: &Key) -> &mut SlotAllocator {
         self.ports.entry(proxy.clone()).or_default()
     }
 
-    /// Every Proxy's book.
+    /// Every Proxy's allocator.
     pub fn all_ports(&self) -> impl Iterator<Item = (&Key, &SlotAllocator)> {
         self.ports.iter()
     }

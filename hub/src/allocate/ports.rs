@@ -10,11 +10,11 @@ use super::{Slot, SlotAllocator};
 
 /// A listener that needs a port.
 pub struct Request<'a> {
-    /// Its load balancer.
+    /// The listener's load balancer.
     pub owner: &'a Key,
     /// The port that clients dial.
     pub port: Port,
-    /// The listener port that its front Service sends to already, as it does if a page of the ledger was lost.
+    /// The listener port that the front Service sends to already, as it does if a page of the ledger was lost.
     pub in_use: Option<u16>,
     /// The Proxy's ports.
     pub range: RangeInclusive<Slot>,
@@ -29,7 +29,7 @@ pub fn choose(allocator: &mut SlotAllocator, request: &Request, targeted: impl F
     let own = allocator.last_held_by(owner).filter(|(slot, claim)| claim.port == Some(*port) && range.contains(slot));
     let on_no_record = in_use.map(Slot::from).filter(|slot| allocator.claim(*slot).is_none());
     let former = own.map(|(slot, _)| slot).chain(on_no_record).find(|slot| allocator.holder(*slot).is_none());
-    // Rested ports go before unused ones, which keeps the ledger as small as the fleet.
+    // Rested ports go before unused ones, which keeps the ledger small.
     let rested = || {
         let rested = allocator.released().take_while(|(at, _)| at <= rested_by).map(|(_, slot)| slot);
         rested.filter(|slot| range.contains(slot)).find(|slot| !targeted(*slot))

@@ -36,7 +36,7 @@ impl CountByNamespace {
 /// A supply, as one tenant finds it.
 #[derive(Clone, Copy, Debug)]
 pub struct Supply {
-    /// How much there is.
+    /// How much there is of the supply.
     pub size: usize,
     /// How much all tenants hold together.
     pub used: usize,
@@ -47,9 +47,9 @@ pub struct Supply {
 /// Another tenant that draws on a supply.
 #[derive(Clone, Copy, Debug)]
 pub struct OtherTenant {
-    /// How much it holds.
+    /// How much the tenant holds.
     pub held: usize,
-    /// The most that its own limits let it hold.
+    /// The most that the tenant's own limits let it hold.
     pub limit: Option<u32>,
 }
 

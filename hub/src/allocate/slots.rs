@@ -1,7 +1,7 @@
 //! The claims on one space of numbers: a Proxy's listener ports, or all pool addresses.
 //!
 //! A claim counts once the watch has brought it back from the API server. Until then it is only *staged*: it keeps
-//! other plans off the slot, and goes out with the next write of its page. So claims made at once share one write.
+//! other tasks off the slot, and goes out with the next write of its page. So claims made at once share one write.
 //! A claim whose page was deleted is [*presumed*](super::recovery): it counts as stored, and is written again.
 
 use std::collections::btree_map::Entry;
@@ -38,13 +38,13 @@ pub struct Claim {
     pub owner: Key,
     /// For a listener port, the port that clients dial.
     pub port: Option<Port>,
-    /// For a socket of an external Proxy, the address that they dial.
+    /// For a socket of an external Proxy, the address that clients dial.
     pub address: Option<IpAddr>,
-    /// When it was let go.
+    /// When the owner released the slot.
     pub released: Option<Timestamp>,
 }
 
-/// See the module.
+/// The stored, staged and presumed claims on one space of numbers: a Proxy's listener ports, or all pool addresses.
 #[derive(Debug, Default)]
 pub struct SlotAllocator {
     stored: BTreeMap<Slot, Claim>,
@@ -56,7 +56,7 @@ pub struct SlotAllocator {
     cursors: HashMap<Slot, Slot>,
     /// The slots among the stored ones that the API server lacks.
     presumed: BTreeSet<Slot>,
-    /// The holders within each set of ranges that a plan has asked about, by the set's first slot.
+    /// The holders within each set of ranges that a controller has asked about, by the set's first slot.
     censuses: HashMap<Slot, (Vec<RangeInclusive<Slot>>, CountByNamespace)>,
 }
 
@@ -71,7 +71,7 @@ impl SlotAllocator {
                 continue;
             }
             let before = self.tenant_on(slot);
-            // Ours has arrived, or another writer came first. Either way the owner plans again.
+            // Ours has arrived, or another writer came first. Either way the owner is reconciled again.
             if let Some(staged) = self.staged.remove(&slot) {
                 self.staged_by_owner.remove(&(staged.owner.clone(), slot));
                 concerned.push((slot, staged.owner));
@@ -125,7 +125,7 @@ impl SlotAllocator {
         }
     }
 
-    /// Whether it has no claim at all: held, released or staged.
+    /// Whether the allocator has no claim at all: held, released or staged.
     pub(super) fn is_blank(&self) -> bool {
         self.stored.is_empty() && self.staged.is_empty()
     }
@@ -186,7 +186,7 @@ impl SlotAllocator {
         slots.filter_map(|(_, slot)| Some((*slot, self.stored.get(slot)?)))
     }
 
-    /// A slot for which `owner` has a claim or release staged. It plans nothing more here until none is.
+    /// A slot for which `owner` has a claim or release staged. The owner stages nothing more here until none is.
     pub fn awaited_by(&self, owner: &Key) -> Option<Slot> {
         self.staged_by_owner.range((owner.clone(), 0)..=(owner.clone(), Slot::MAX)).next().map(|(_, slot)| *slot)
     }
@@ -259,7 +259,7 @@ impl SlotAllocator {
         self.stage(slot, Claim { owner: owner.clone(), port, address: None, released: None });
     }
 
-    /// The same, for a [socket](super::sockets).
+    /// Stages a claim on the slot of a [socket](super::sockets) that has no [`holder`](Self::holder).
     pub fn take_socket(&mut self, slot: Slot, owner: &Key, address: IpAddr, port: Port) {
         self.stage(slot, Claim { owner: owner.clone(), port: Some(port), address: Some(address), released: None });
     }
@@ -281,7 +281,7 @@ impl SlotAllocator {
         self.stage(slot, Claim { owner: owner.clone(), port: None, address: None, released: Some(now) });
     }
 
-    /// What is staged first stands, since its write may be under way.
+    /// Stages `claim` on `slot`. What is staged first stands, since its write may be under way.
     fn stage(&mut self, slot: Slot, claim: Claim) {
         let before = self.tenant_on(slot);
         if let Entry::Vacant(unstaged) = self.staged.entry(slot) {

@@ -1,4 +1,4 @@
-//! The sockets of an external Proxy: an address, a port and a protocol. They are claimed in its book of ports.
+//! The sockets of an external Proxy: an address, a port and a protocol. They are claimed in its allocator of ports.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -61,30 +61,30 @@ pub enum Obstacle {
     Held(Port, Key),
     /// Another tenant is on the address, and the Proxy keeps tenants apart.
     AnotherTenant,
-    /// Another tenant has let go of it so lately that its clients may still come.
+    /// Another tenant has let go of the socket or its address so lately that its clients may still come.
     Resting,
 }
 
 /// Who has what, as one load balancer finds it.
 pub struct SocketUsage<'a> {
-    /// Those of all external Proxies, since an address can pass from one to another.
-    books: Vec<&'a SlotAllocator>,
+    /// The allocators of all external Proxies, since an address can pass from one to another.
+    allocators: Vec<&'a SlotAllocator>,
     external: &'a External,
     owner: &'a Key,
     rested_by: Timestamp,
 }
 
 impl<'a> SocketUsage<'a> {
-    /// What was released after `rested_by` may still get its last owner's traffic.
+    /// The sockets as `owner` finds them. What was released after `rested_by` may still get its last owner's traffic.
     pub fn new(allocations: &'a Allocations, external: &'a External, owner: &'a Key, rested_by: Timestamp) -> Self {
-        let books = allocations
+        let allocators = allocations
             .all_ports()
             .map(|(_, allocator)| allocator)
             .filter(|allocator| allocator.claims_in(SLOTS).next().is_some());
-        Self { books: books.collect(), external, owner, rested_by }
+        Self { allocators: allocators.collect(), external, owner, rested_by }
     }
 
-    /// The first thing that keeps it from having all of `ports` on `address`.
+    /// The first thing that keeps the load balancer from having all of `ports` on `address`.
     pub fn obstacle(&self, address: IpAddr, ports: impl IntoIterator<Item = Port>) -> Option<Obstacle> {
         let mut resting = false;
         let is_there = |claim: &Claim| self.is_own_tenants(claim) && claim.released.is_none();
@@ -107,8 +107,8 @@ impl<'a> SocketUsage<'a> {
         resting.then_some(Obstacle::Resting)
     }
 
-    /// Orders addresses from the most fitting: its own last one, its tenant's, an unused one, and last another
-    /// tenant's.
+    /// Orders addresses from the most fitting: the load balancer's own last one, its tenant's, an unused one, and last
+    /// another tenant's.
     pub fn rank(&self, address: IpAddr) -> u8 {
         let rank = |claim: &Claim| match (claim.owner == *self.owner, self.is_own_tenants(claim), claim.released) {
             (true, ..) => 0,
@@ -143,7 +143,7 @@ impl<'a> SocketUsage<'a> {
     }
 
     fn claims(&self, slots: RangeInclusive<Slot>) -> impl Iterator<Item = &'a Claim> {
-        self.books.iter().flat_map(move |allocator| allocator.claims_in(slots.clone()))
+        self.allocators.iter().flat_map(move |allocator| allocator.claims_in(slots.clone()))
     }
 
     fn is_own_tenants(&self, claim: &Claim) -> bool {

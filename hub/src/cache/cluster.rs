@@ -15,25 +15,20 @@ use crate::allocate::Page;
 /// The caches of the management cluster's Services, workloads and nodes, and of where its addresses come from.
 #[derive(Debug, Default)]
 pub struct ClusterCache {
-    /// All Services.
     pub services: Cache<ServiceRecord, ServiceIndex>,
     /// The EndpointSlices of the hub's Services.
     pub slices: Cache<SliceRecord, SliceIndex>,
     /// The Envoy pods.
     pub pods: Cache<PodRecord, PodIndex>,
-    /// The Deployments of Envoys.
     pub deployments: Cache<WorkloadRecord>,
-    /// The DaemonSets of Envoys.
     pub daemon_sets: Cache<WorkloadRecord>,
     /// The PodDisruptionBudgets of Envoys.
     pub budgets: Cache<Applied>,
-    /// The NetworkPolicies of Envoys.
     pub network_policies: Cache<Applied>,
     /// The RoleBindings that give the hub its rights in tenants' namespaces.
     pub bindings: Cache<Applied>,
     /// The management nodes.
     pub nodes: Cache<NodeRecord, NodeIndex>,
-    /// The AddressPools.
     pub pools: Cache<PoolRecord>,
     /// The page that each Ledger stores, unless the hub did not write that Ledger. The allocators have its claims.
     pub pages: Cache<Option<Page>>,
@@ -42,7 +37,6 @@ pub struct ClusterCache {
 }
 
 impl ClusterCache {
-    /// The front Service with this key.
     pub fn front(&self, key: &Key) -> Option<&Front> {
         self.services.get(key)?.front.as_deref()
     }
@@ -52,12 +46,10 @@ impl ClusterCache {
         self.services.within(namespace).filter(|(_, service)| service.front.is_some()).map(|(key, _)| key.clone())
     }
 
-    /// The slices of a Service.
     pub fn slices(&self, service: &Key) -> impl Iterator<Item = (&Key, &Entry<SliceRecord>)> {
         self.slices.index.by_service.get(service).filter_map(|key| Some((key, self.slices.get(key)?)))
     }
 
-    /// The pods of a Proxy.
     pub fn pods(&self, proxy: &Key) -> impl Iterator<Item = (&Key, &Entry<PodRecord>)> {
         self.pods.index.by_proxy.get(proxy).filter_map(|key| Some((key, self.pods.get(key)?)))
     }

@@ -18,25 +18,18 @@ use crate::index::Index;
 /// The caches of Fairlead's own resources, with the namespaces and Secrets that belong to them.
 #[derive(Default)]
 pub struct CrdCache {
-    /// The HubConfig.
     pub configs: Cache<HubConfig>,
-    /// The Tenants.
     pub tenants: Cache<Tenant, TenantIndex>,
-    /// The Proxies.
     pub proxies: Cache<Proxy, ProxyIndex>,
     /// The namespaces of the management cluster.
     pub namespaces: Cache<NamespaceRecord>,
     /// The hub's own Secrets, in its namespace and the tenants', each of which is listed on its own.
     pub secrets: Cache<SecretRecord>,
-    /// The LoadBalancers.
     pub balancers: Cache<BalancerRecord, BalancerIndex>,
-    /// The NodeSets.
     pub node_sets: Cache<NodeSetRecord, NodeSetIndex>,
-    /// The Routes.
     pub routes: Cache<RouteRecord>,
     /// The Secrets that agents sent. A namespace of them is listed together with that of `secrets`.
     pub tls: Cache<TlsRecord>,
-    /// The Exports.
     pub exports: Cache<ExportRecord, ExportIndex>,
     /// The hub processes whose heartbeat has not stopped.
     pub replicas: BTreeSet<String>,
@@ -53,7 +46,6 @@ impl CrdCache {
         self.config().and_then(|config| config.lifetimes).unwrap_or_default()
     }
 
-    /// The Tenant of this name.
     pub fn tenant(&self, name: &str) -> Option<&Tenant> {
         self.tenants.get(&Key::cluster(name)).map(|entry| &entry.value)
     }
@@ -129,7 +121,6 @@ impl CrdCache {
     }
 }
 
-/// The indexes of the Tenants.
 #[derive(Debug, Default)]
 pub struct TenantIndex {
     /// The names of the Tenants that want each namespace.
@@ -145,7 +136,6 @@ impl Indexes<Tenant> for TenantIndex {
     }
 }
 
-/// The index of the Proxies.
 #[derive(Debug, Default)]
 pub struct ProxyIndex {
     /// The external Proxies that list each address.
@@ -158,7 +148,6 @@ impl Indexes<Proxy> for ProxyIndex {
     }
 }
 
-/// The indexes of the LoadBalancers.
 #[derive(Debug, Default)]
 pub struct BalancerIndex {
     /// The names of the load balancers behind each front Service.
@@ -177,7 +166,6 @@ impl Indexes<BalancerRecord> for BalancerIndex {
     }
 }
 
-/// The index of the NodeSets.
 #[derive(Debug, Default)]
 pub struct NodeSetIndex {
     /// The NodeSets that claim each address, each with the time since which it does.
@@ -203,9 +191,9 @@ pub fn is_restored(tenant: &Tenant) -> bool {
 /// The key of the front Service of the load balancer `key`. Only public ones share theirs.
 pub fn front_key(key: &Key, spec: &fairlead_proto::LoadBalancer) -> Key {
     let addressing = spec.addressing.as_ref().filter(|_| spec.audience() == Audience::Public);
-    match addressing.map(|addressing| &addressing.share_key).filter(|share| !share.is_empty()) {
-        Some(share) => {
-            key.sibling(fairlead_proto::names::hashed(&format!("shared-{share}"), &format!("shared:{share}")))
+    match addressing.map(|addressing| &addressing.share_key).filter(|text| !text.is_empty()) {
+        Some(share_key) => {
+            key.sibling(fairlead_proto::names::hashed(&format!("shared-{share_key}"), &format!("shared:{share_key}")))
         }
         None => key.clone(),
     }

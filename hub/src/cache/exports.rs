@@ -14,16 +14,14 @@ use super::records::{received, trimmed};
 use super::{CrdCache, Provenance};
 use crate::index::Index;
 
-/// An Export.
 #[derive(Clone, Debug)]
 pub struct ExportRecord {
-    /// Its spec.
     pub spec: fairlead_proto::Export,
-    /// Its status, empty if it has none.
+    /// The Export's status, empty if it has none.
     pub status: ExportStatus,
-    /// Who wrote it.
+    /// Who sent the Export.
     pub provenance: Provenance,
-    /// See [`RECEIVED`].
+    /// When the hub first received the Export, from [`RECEIVED`].
     pub received: Timestamp,
 }
 
@@ -39,12 +37,12 @@ impl From<Export> for ExportRecord {
 }
 
 impl ExportRecord {
-    /// The namespace and name that it asks to have for `peer`, unless it is withheld from that peer.
+    /// The namespace and name that the export asks to have for `peer`, unless it is withheld from that peer.
     pub fn name_for(&self, peer: &str) -> Option<Key> {
         as_key(self.spec.names.get(peer).or_else(|| self.spec.names.get(DEFAULT_PEER))?)
     }
 
-    /// Every name that it asks to have for some peer. A change to it affects the offers of these names alone.
+    /// Every name that the export asks to have for some peer. A change to it affects the offers of these names alone.
     pub fn names(&self) -> BTreeSet<Key> {
         self.spec.names.values().filter_map(as_key).collect()
     }
@@ -54,7 +52,6 @@ fn as_key(name: &ExportedName) -> Option<Key> {
     (!name.name.is_empty()).then(|| Key::new(name.namespace.as_str(), name.name.as_str()))
 }
 
-/// The index of the Exports.
 #[derive(Debug, Default)]
 pub struct ExportIndex {
     /// The Exports of each namespace that ask for each name.
@@ -79,14 +76,12 @@ impl ExportIndex {
 pub struct Offered<'a> {
     /// The namespace and name that the peer knows it by.
     pub name: Key,
-    /// The Export.
     pub key: Key,
-    /// Its record.
     pub export: &'a ExportRecord,
 }
 
 impl CrdCache {
-    /// The peers that `exporter` may export to now. It is never among them, and one that is being deleted has none.
+    /// The peers that `exporter` may export to now. It is never its own peer, and has none while it is being deleted.
     pub fn peers_of<'a>(&'a self, exporter: &'a str) -> impl Iterator<Item = &'a str> {
         let present = self.tenant(exporter).is_some_and(|tenant| !tenant.is_deleting());
         let peers = self.in_force(exporter, |policy| policy.peers.as_deref()).filter(|_| present);

@@ -18,7 +18,6 @@ impl<T> Indexes<T> for () {
 #[derive(Debug)]
 pub struct Cache<T, I = ()> {
     store: Store<T>,
-    /// The indexes of the last readable version of each object.
     pub index: I,
 }
 

@@ -21,9 +21,8 @@ pub fn networks<'a>(cidrs: impl IntoIterator<Item = &'a String>) -> Vec<IpNet> {
 /// A management node.
 #[derive(Debug, Default, PartialEq)]
 pub struct NodeRecord {
-    /// Its addresses, and its pods'.
+    /// The node's addresses, and its pods' networks.
     pub networks: Vec<IpNet>,
-    /// Its labels.
     pub labels: BTreeMap<String, String>,
 }
 
@@ -36,7 +35,6 @@ impl From<Node> for NodeRecord {
     }
 }
 
-/// The index of the management nodes.
 #[derive(Debug, Default)]
 pub struct NodeIndex {
     /// The names of the nodes that have each network.
@@ -49,20 +47,16 @@ impl Indexes<NodeRecord> for NodeIndex {
     }
 }
 
-/// An AddressPool.
 #[derive(Debug, Default)]
 pub struct PoolRecord {
-    /// Its networks.
     pub networks: Vec<IpNet>,
-    /// Its CIDRs that are not networks to us.
+    /// The pool's CIDRs that the hub cannot parse.
     pub unreadable: Vec<String>,
-    /// The addresses that it gives out.
+    /// The addresses that the pool gives out.
     pub ranges: Ranges,
-    /// The nodes that they are routed to.
+    /// The nodes that the addresses are routed to.
     pub node_selector: LabelSelector,
-    /// Its generation.
     pub generation: Option<i64>,
-    /// Its status.
     pub status: AddressPoolStatus,
 }
 

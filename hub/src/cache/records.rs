@@ -12,12 +12,11 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::ObjectMeta;
 
-/// A namespace.
 #[derive(Clone, Debug, Default)]
 pub struct NamespaceRecord {
-    /// The tenant that the hub created it for, if it did.
+    /// The tenant that the hub created the namespace for, if it did.
     pub tenant: Option<Arc<str>>,
-    /// Whether it is being deleted.
+    /// Whether the namespace is being deleted.
     pub deleting: bool,
 }
 
@@ -35,7 +34,6 @@ impl From<Namespace> for NamespaceRecord {
 /// A Secret. It has no `Debug`, to keep it out of logs.
 #[derive(Clone, Default)]
 pub struct SecretRecord {
-    /// Its data.
     pub data: BTreeMap<String, Vec<u8>>,
 }
 
@@ -55,13 +53,13 @@ impl From<Secret> for SecretRecord {
 /// Who sent an object, and which version of it.
 #[derive(Clone, Debug)]
 pub struct Provenance {
-    /// The digest of its spec.
+    /// The digest of the object's spec.
     pub digest: Digest,
-    /// See [`labels::CLUSTER`].
+    /// The UID of the cluster that sent the object, from [`labels::CLUSTER`].
     pub cluster: Box<str>,
-    /// See [`labels::EPOCH`].
+    /// The epoch of the connection that wrote the object, from [`labels::EPOCH`].
     pub epoch: i64,
-    /// Its generation. A Secret has none.
+    /// The object's generation. A Secret has none.
     pub generation: Option<i64>,
 }
 
@@ -76,18 +74,16 @@ impl Provenance {
     }
 }
 
-/// A LoadBalancer.
 #[derive(Clone, Debug)]
 pub struct BalancerRecord {
-    /// Its spec.
     pub spec: fairlead_proto::LoadBalancer,
-    /// Its status, empty if it has none.
+    /// The LoadBalancer's status, empty if it has none.
     pub status: LoadBalancerStatus,
-    /// Who wrote it.
+    /// Who sent the LoadBalancer.
     pub provenance: Provenance,
-    /// See [`labels::RECEIVED`].
+    /// When the hub first received the LoadBalancer, from [`labels::RECEIVED`].
     pub received: Timestamp,
-    /// See [`labels::SHOWN_ADDRESSES`].
+    /// The addresses that the origin showed when the spec was written, from [`labels::SHOWN_ADDRESSES`].
     pub shown_addresses: Vec<IpAddr>,
 }
 
@@ -97,7 +93,7 @@ impl BalancerRecord {
         self.shown_addresses.iter().filter(|_| self.is_undecided())
     }
 
-    /// Whether the leader has yet to decide on its address: it is new, or back from a backup.
+    /// Whether the leader has yet to decide on the load balancer's address: it is new, or back from a backup.
     pub fn is_undecided(&self) -> bool {
         conditions::find(&self.status.conditions, names::READY).is_none_or(|ready| ready.reason == Reason::Restoring)
     }
@@ -116,21 +112,19 @@ impl From<LoadBalancer> for BalancerRecord {
     }
 }
 
-/// A NodeSet.
 #[derive(Clone, Debug)]
 pub struct NodeSetRecord {
-    /// Its spec.
     pub spec: fairlead_proto::NodeSet,
-    /// Its status, empty if it has none.
+    /// The NodeSet's status, empty if it has none.
     pub status: NodeSetStatus,
-    /// Who wrote it.
+    /// Who sent the NodeSet.
     pub provenance: Provenance,
-    /// See [`labels::AGENT`].
+    /// A hash of the identity of the agent that sent the NodeSet, from [`labels::AGENT`].
     pub agent: Option<String>,
 }
 
 impl NodeSetRecord {
-    /// Each address of its nodes, with the time since which the tenant has claimed it.
+    /// Each address of the NodeSet's nodes, with the time since which the tenant has claimed it.
     pub fn claims(&self) -> impl Iterator<Item = (IpAddr, u64)> {
         let addresses = self.spec.nodes.iter().flat_map(|node| &node.addresses);
         addresses.filter_map(|address| Some((address.ip.parse().ok()?, address.since)))
@@ -148,16 +142,14 @@ impl From<NodeSet> for NodeSetRecord {
     }
 }
 
-/// A Route.
 #[derive(Clone, Debug)]
 pub struct RouteRecord {
-    /// Its spec.
     pub spec: Arc<fairlead_proto::Route>,
-    /// Its status, empty if it has none.
+    /// The Route's status, empty if it has none.
     pub status: RouteStatus,
-    /// Who wrote it.
+    /// Who sent the Route.
     pub provenance: Provenance,
-    /// See [`labels::RECEIVED`].
+    /// When the hub first received the Route, from [`labels::RECEIVED`].
     pub received: Timestamp,
 }
 

@@ -22,46 +22,44 @@ use crate::index::Index;
 /// Any Service.
 #[derive(Debug, Default)]
 pub struct ServiceRecord {
-    /// Its ClusterIPs.
     pub cluster_ips: Vec<IpAddr>,
-    /// The IP addresses and hostnames in its status or, if it is an internal front Service, its ClusterIPs.
+    /// The IP addresses and hostnames in the Service's status or, if it is an internal front Service, its ClusterIPs.
     pub ingress: Vec<String>,
-    /// Its NodePorts, with that of its health check.
+    /// The Service's NodePorts, with that of its health check.
     pub node_ports: Vec<u16>,
-    /// Its shape, if it is a front Service.
+    /// The Service's shape, if it is a front Service.
     pub front: Option<Box<Front>>,
-    /// What was applied, if it is a bridge Service.
+    /// What was applied, if the Service is a bridge Service.
     pub applied: Applied,
-    /// When it was created.
     pub created: Timestamp,
-    /// Whether it is being deleted, which a provider's finalizer can make slow.
+    /// Whether the Service is being deleted, which a provider's finalizer can make slow.
     pub deleting: bool,
 }
 
-/// All that the hub decides about a front Service. The planned and the observed one compare equal when no write is due.
+/// All that the hub decides about a front Service. The desired and the observed one compare equal when no write is due.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Front {
-    /// The Proxy that it leads to.
+    /// The Proxy that the Service leads to.
     pub proxy: Key,
     /// The listener port of each port.
     pub ports: BTreeMap<Port, u16>,
-    /// Empty if the Proxy is in another namespace.
+    /// The labels of the Proxy's pods. Empty if the Proxy is in another namespace.
     pub selector: BTreeMap<String, String>,
-    /// The primary one first.
+    /// The Service's IP families, the primary one first.
     pub families: Vec<Family>,
-    /// Whether it has two, and a provider that lacks one should give no address.
+    /// Whether the Service has two families, and a provider that lacks one should give no address.
     pub requires_both: bool,
-    /// Whether it is of the type ClusterIP, for the management cluster alone.
+    /// Whether the Service is of the type ClusterIP, for the management cluster alone.
     pub internal: bool,
-    /// Its `loadBalancerClass`.
+    /// The Service's `loadBalancerClass`.
     pub class: Option<String>,
-    /// Whether its traffic policy is `Local`.
+    /// Whether the Service's traffic policy is `Local`.
     pub local: bool,
-    /// Whether it takes NodePorts.
+    /// Whether the Service takes NodePorts.
     pub node_ports: bool,
-    /// Zero: no affinity.
+    /// How long a client keeps to one Envoy. Zero: no affinity.
     pub affinity_seconds: u32,
-    /// Empty: everyone.
+    /// The networks that may connect. Empty: everyone.
     pub source_ranges: Vec<String>,
     /// The address asked of the provider.
     pub requested: Option<IpAddr>,
@@ -72,12 +70,12 @@ pub struct Front {
 }
 
 impl ServiceRecord {
-    /// The IP addresses in its status.
+    /// The IP addresses in the Service's status.
     pub fn ingress_ips(&self) -> impl Iterator<Item = IpAddr> {
         self.ingress.iter().filter_map(|address| address.parse().ok())
     }
 
-    /// Whether it has an address, or is a front Service that has had one.
+    /// Whether the Service has an address, or is a front Service that has had one.
     pub fn was_served(&self) -> bool {
         !self.ingress.is_empty()
             || self.front.as_ref().is_some_and(|front| front.annotations.contains_key(labels::ADDRESSES))
@@ -112,15 +110,14 @@ impl From<Service> for ServiceRecord {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FrontGroup {
     pub namespace: Arc<str>,
-    /// `None`: a provider gives their addresses.
+    /// The pool of the front Services' addresses. `None`: a provider gives them.
     pub pool: Option<String>,
-    /// Whether they need an Envoy on the node that traffic enters by.
+    /// Whether the front Services need an Envoy on the node that traffic enters by.
     pub local: bool,
-    /// Whether they have cluster IPs alone.
+    /// Whether the front Services have cluster IPs alone.
     pub internal: bool,
 }
 
-/// The indexes of the Services.
 #[derive(Debug, Default)]
 pub struct ServiceIndex {
     /// The Services that have each address, and whether that reserves it: a ClusterIP or a front Service's address does.
@@ -168,7 +165,7 @@ pub fn port_name(port: Port) -> String {
 }
 
 impl Front {
-    /// The pool that its addresses come from, if they do.
+    /// The pool that the front Service's addresses come from, if they do.
     pub fn pool(&self) -> Option<&str> {
         self.annotations
             .get(labels::POOL)
@@ -182,7 +179,7 @@ impl Front {
         FrontGroup { namespace, pool, local: self.local, internal: self.internal }
     }
 
-    /// The pool addresses that were chosen for it, or the IP addresses that its provider gave last.
+    /// The pool addresses that were chosen for the front Service, or the IP addresses that its provider gave last.
     pub fn addresses(&self) -> impl Iterator<Item = IpAddr> {
         self.annotations
             .get(labels::ADDRESSES)

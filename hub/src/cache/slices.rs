@@ -11,33 +11,29 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use super::indexed::Indexes;
 use crate::index::Index;
 
-/// An EndpointSlice.
 #[derive(Debug)]
 pub struct SliceRecord {
-    /// Its Service.
     pub service: Key,
-    /// Whether the hub wrote it, rather than Kubernetes.
+    /// Whether the hub wrote the slice, rather than Kubernetes.
     pub ours: bool,
-    /// The family of its addresses.
+    /// The family of the slice's addresses.
     pub family: Family,
-    /// Its ports, by name.
+    /// The slice's ports, by name.
     pub ports: BTreeMap<String, u16>,
-    /// Its endpoints.
     pub endpoints: Vec<Endpoint>,
 }
 
 /// An Envoy pod at one of its addresses.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Endpoint {
-    /// The address.
     pub address: IpAddr,
     /// The pod's node.
     pub node: Option<String>,
-    /// Whether it takes new connections.
+    /// Whether the pod takes new connections.
     pub ready: bool,
-    /// Whether it answers, though it may be terminating.
+    /// Whether the pod answers, though it may be terminating.
     pub serving: bool,
-    /// Whether it is going away.
+    /// Whether the pod is going away.
     pub terminating: bool,
 }
 
@@ -66,7 +62,6 @@ impl From<EndpointSlice> for SliceRecord {
     }
 }
 
-/// The index of the EndpointSlices.
 #[derive(Debug, Default)]
 pub struct SliceIndex {
     /// The slices of each Service.

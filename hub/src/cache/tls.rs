@@ -17,9 +17,8 @@ const KEY: &str = "tls.key";
 /// A Secret that an agent sent.
 #[derive(Clone, Debug)]
 pub struct TlsRecord {
-    /// What it holds.
     pub spec: Arc<fairlead_proto::Secret>,
-    /// Who wrote it.
+    /// Who sent the Secret.
     pub provenance: Provenance,
 }
 

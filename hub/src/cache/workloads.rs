@@ -1,4 +1,4 @@
-//! The objects that make up an Envoy fleet.
+//! The objects that run a Proxy's Envoys.
 
 use std::net::IpAddr;
 
@@ -16,9 +16,9 @@ use crate::index::Index;
 /// An object that the hub applies whole, and compares by a hash.
 #[derive(Debug, Default)]
 pub struct Applied {
-    /// The Proxy that it is part of, if it is.
+    /// The Proxy that the object is part of, if it is.
     pub proxy: Option<Key>,
-    /// See [`labels::HASH`].
+    /// A hash of all that was applied, from [`labels::HASH`].
     pub hash: String,
 }
 
@@ -41,23 +41,21 @@ impl<K: Resource> From<K> for Applied {
 /// A Deployment or DaemonSet of Envoys.
 #[derive(Debug, Default)]
 pub struct WorkloadRecord {
-    /// What was applied.
     pub applied: Applied,
-    /// See [`labels::TEMPLATE_HASH`].
+    /// A hash of the pod template, from [`labels::TEMPLATE_HASH`].
     pub template_hash: String,
-    /// See [`labels::OWN_HASH`].
+    /// A hash of the inputs that concern this Proxy alone, from [`labels::OWN_HASH`].
     pub own_hash: String,
-    /// See [`labels::POOLS`].
+    /// The AddressPools on whose nodes the workload runs, from [`labels::POOLS`].
     pub pools: String,
-    /// See [`labels::ROLLING`].
+    /// Whether the Proxy is taking its turn in a rollout of all Proxies, from [`labels::ROLLING`].
     pub rolling: bool,
-    /// When it was created.
     pub created: Timestamp,
-    /// How many pods it should have.
+    /// How many pods the workload should have.
     pub wanted: u32,
-    /// How many are ready.
+    /// How many pods are ready.
     pub ready: u32,
-    /// Whether all its pods are of its template and available.
+    /// Whether all of the workload's pods are of its template and available.
     pub complete: bool,
 }
 
@@ -102,24 +100,20 @@ impl From<DaemonSet> for WorkloadRecord {
     }
 }
 
-/// An Envoy pod.
 #[derive(Debug, Default)]
 pub struct PodRecord {
-    /// Its Proxy.
     pub proxy: Option<Key>,
-    /// The node that it is scheduled on.
+    /// The node that the pod is scheduled on.
     pub node: Option<String>,
-    /// Its addresses.
     pub addresses: Vec<IpAddr>,
-    /// Whether it is ready and not being deleted.
+    /// Whether the pod is ready and not being deleted.
     pub ready: bool,
-    /// Since when its Envoy has served while only the readiness gate keeps it from being ready.
-    pub awaits_gate_since: Option<Timestamp>,
-    /// Whether the hub has opened that gate.
+    /// Since when the Envoy has served while only the readiness gate keeps its pod from being ready.
+    pub awaits_listing_since: Option<Timestamp>,
+    /// Whether the hub has set the condition of the pod's readiness gate.
     pub listed: bool,
-    /// Whether it is being deleted.
     pub deleting: bool,
-    /// Why it does not run, if Kubernetes says.
+    /// Why the pod does not run, if Kubernetes says.
     pub trouble: Option<String>,
 }
 
@@ -128,7 +122,8 @@ impl From<Pod> for PodRecord {
         let (status, deleting) = (pod.status.unwrap_or_default(), pod.metadata.deletion_timestamp.is_some());
         let condition = |kind: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
         let holding = |kind: &str| condition(kind).filter(|condition| condition.status == "True");
-        let gated = condition("Ready").is_some_and(|ready| ready.reason.as_deref() == Some("ReadinessGatesNotReady"));
+        let awaits_readiness_gate =
+            condition("Ready").is_some_and(|ready| ready.reason.as_deref() == Some("ReadinessGatesNotReady"));
         let serving_since = holding("ContainersReady").and_then(|ready| Some(ready.last_transition_time.as_ref()?.0));
         let unscheduled = condition("PodScheduled").and_then(|scheduled| scheduled.message.clone());
         let waiting =
@@ -138,7 +133,7 @@ impl From<Pod> for PodRecord {
             node: pod.spec.and_then(|spec| spec.node_name),
             addresses: status.pod_ips.iter().flatten().filter_map(|address| address.ip.parse().ok()).collect(),
             ready: holding("Ready").is_some() && !deleting,
-            awaits_gate_since: serving_since.filter(|_| gated && !deleting),
+            awaits_listing_since: serving_since.filter(|_| awaits_readiness_gate && !deleting),
             listed: holding(labels::LISTED).is_some(),
             deleting,
             trouble: unscheduled.or(waiting.filter(|reason| reason != "ContainerCreating")),
@@ -146,7 +141,6 @@ impl From<Pod> for PodRecord {
     }
 }
 
-/// The indexes of the Envoy pods.
 #[derive(Debug, Default)]
 pub struct PodIndex {
     /// The pods of each Proxy.

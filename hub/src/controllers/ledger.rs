@@ -10,7 +10,6 @@ use crate::allocate::{Page, Slot, Space};
 use crate::changes::{Change, Claims};
 use crate::controllers::Reconciler;
 
-/// Writes the Ledgers.
 #[derive(Default)]
 pub struct LedgerController;
 
@@ -28,7 +27,7 @@ impl Reconciler<'_, LedgerController> {
         let Some(spec) = self.allocations.draft(page) else { return };
         let key = page.key(&self.settings.namespace);
         if self.failure::<Ledger>(&key).is_some() {
-            // So that those who wait for this page say why.
+            // The owners that wait for this page must say why.
             let owners = spec.claims.iter().map(|claim| fairlead_runtime::Key::parse(&claim.owner));
             self.out.changes.extend(owners.map(|owner| Change::PageFailed(page.space.clone(), owner)));
         }

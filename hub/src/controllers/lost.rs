@@ -16,10 +16,10 @@ const LISTING_ARRIVES: SignedDuration = SignedDuration::from_secs(3);
 /// How often the leader looks whether a LoadBalancer can be read again, or is gone. No event names who waits for that.
 pub(super) const UNREADABLE_POLL: SignedDuration = SignedDuration::from_secs(5);
 
-/// What a controller knows about the holders of addresses. Each holder is named by the task that plans it.
+/// What a controller knows about the holders of addresses. Each holder is named by the task that reconciles it.
 #[derive(Debug, Default)]
 pub struct Holders {
-    /// The holders that it has seen with a load balancer, in a namespace that has not been deleted since.
+    /// The holders that the controller has seen with a load balancer, in a namespace that has not been deleted since.
     seen: HashSet<Task>,
     /// The holders whose load balancers are lost, by their Tenant.
     lost: HashMap<Arc<str>, BTreeSet<Task>>,
@@ -46,7 +46,7 @@ impl<C: AsMut<Holders>> Reconciler<'_, C> {
         self.state.as_mut().seen.remove(holder);
     }
 
-    /// Whether `holder`, which has no load balancer, may get it back. If so, it is planned again when that changes.
+    /// Whether `holder`, which has no load balancer, may get it back. If so, it is woken when that changes.
     pub(super) fn is_lost(&mut self, holder: Task, namespace: &Arc<str>) -> bool {
         let Some((name, tenant)) = self.crds.tenant_of(namespace) else { return false };
         if matches!(self.allowed_actions(namespace), AllowedActions::Release) {

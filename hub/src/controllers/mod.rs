@@ -64,7 +64,6 @@ impl Wakeups<'_> {
     }
 }
 
-/// All controllers.
 #[derive(Default)]
 pub struct Controllers {
     config: config::ConfigController,

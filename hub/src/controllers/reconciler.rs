@@ -42,7 +42,7 @@ pub struct Reconciler<'a, C> {
 }
 
 impl<'a, C> Reconciler<'a, C> {
-    /// The same run, for the controller that is `part` of `C`.
+    /// Narrows this run to the controller that is `part` of `C`.
     pub(super) fn of<D>(self, part: impl FnOnce(&'a mut C) -> &'a mut D) -> Reconciler<'a, D> {
         let Self {
             settings,
@@ -122,7 +122,7 @@ impl<'a, C> Reconciler<'a, C> {
     pub(super) fn allowed_actions(&self, namespace: &str) -> AllowedActions<'a> {
         match self.admissions.policies.get(namespace) {
             Some(policy) if policy.closing => AllowedActions::Release,
-            // Its Secrets are listed once the hub's rights there are in force.
+            // A namespace's Secrets are listed once the hub's rights there are in force.
             Some(policy) if !policy.paused && self.crds.secrets.is_listed(namespace) => AllowedActions::Full(policy),
             // A namespace without its Tenant may be half way through a restore.
             _ if self.crds.namespaces.contains(&Key::cluster(namespace)) => AllowedActions::None,
@@ -134,11 +134,11 @@ impl<'a, C> Reconciler<'a, C> {
 /// What may be done about the load balancers of a namespace.
 #[derive(Clone, Copy)]
 pub(super) enum AllowedActions<'a> {
-    /// Whatever this policy asks.
+    /// Whatever this policy asks may be done.
     Full(&'a Policy),
     /// The namespace is going or gone: release what is no longer used.
     Release,
-    /// Nothing.
+    /// Nothing may be changed or released.
     None,
 }
 

@@ -68,7 +68,7 @@ impl Reconciler<'_, SlicesController> {
                 self.out.writes.push(Write::delete::<EndpointSlice>(name, &slice.revision));
             }
             if obsolete && !slice.ours {
-                // Kubernetes would mirror it into another slice.
+                // Kubernetes would copy it into another slice.
                 self.out.writes.push(Write::new::<Endpoints>(key, Action::Delete(None)));
             }
         }

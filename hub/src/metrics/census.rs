@@ -23,7 +23,7 @@ const BALANCER: usize = 0;
 const ROUTE: usize = 1;
 const EXPORT: usize = 2;
 
-/// As in a Tenant's `limits`. Only Envoy knows the use of the last.
+/// The names of the fields of a Tenant's `limits`. Only Envoy knows the use of `connections`.
 const RESOURCES: [&str; 5] = ["loadBalancers", "ports", "routes", "nodes", "connections"];
 
 /// The tenants, by name.

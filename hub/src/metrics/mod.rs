@@ -41,12 +41,12 @@ pub struct Reading {
 
 struct ProxyReading {
     key: Key,
-    /// Its condition Ready, and the reason.
+    /// The Proxy's condition Ready, and the reason.
     ready: Option<(bool, String)>,
     ports: Option<Usage>,
     ready_pods: u32,
     desired_pods: u32,
-    /// Each node that drops its traffic, with a pool that is routed there.
+    /// Each node that drops the Proxy's traffic, with a pool that is routed there.
     uncovered: Vec<[String; 2]>,
 }
 

@@ -40,7 +40,7 @@ const SECRETS_DEADLINE: Duration = Duration::from_secs(15);
 
 enum Role {
     Following,
-    /// It has the Lease, and waits until it has seen all that the last leader did.
+    /// The replica has the Lease, and waits until it has seen all that the last leader did.
     CatchingUp(oneshot::Receiver<()>, Instant),
     Leading,
 }
@@ -51,7 +51,6 @@ impl Role {
     }
 }
 
-/// The control loop.
 pub struct Control {
     replica: String,
     crds: Arc<RwLock<CrdCache>>,
@@ -65,9 +64,9 @@ pub struct Control {
     counter: Counter,
     sweep: Sweep,
     role: Role,
-    /// Until when it waits for tenants' Secrets, once it has all else.
+    /// Until when the control loop waits for tenants' Secrets, once it has all else.
     secrets_due: Option<Instant>,
-    /// Those who wait to hear that the hub has caught up.
+    /// The callers that wait to hear that the hub has caught up.
     caught_up: Vec<oneshot::Sender<()>>,
 }
 
@@ -99,7 +98,7 @@ impl Control {
         }
     }
 
-    /// The resources that it keeps for the xDS server.
+    /// The resources that the control loop keeps for the xDS server.
     pub fn xds_caches(&self) -> XdsCaches {
         self.state.serving.proxies.xds_caches.clone()
     }

@@ -20,7 +20,6 @@ const BEAT_EVERY: Duration = Duration::from_secs(3);
 const DEAD_AFTER: Duration = Duration::from_secs(10);
 const DELETED_AFTER: Duration = Duration::from_secs(120);
 
-/// This replica's heartbeat.
 #[derive(Clone)]
 pub struct Heartbeat {
     client: Client,
@@ -49,7 +48,7 @@ impl Heartbeat {
         }
     }
 
-    /// Returns only if the API server's history goes back, as when etcd is restored: no watch would ever notice.
+    /// Renews the Lease until the API server's history goes back, as when etcd is restored: no watch would notice.
     async fn beat(&self) -> anyhow::Error {
         let mut newest = 0;
         let mut ticks = interval(BEAT_EVERY);

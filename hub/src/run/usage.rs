@@ -32,9 +32,9 @@ pub struct Counter {
 /// What the last count of a Proxy's Envoys has shown about them.
 #[derive(Default)]
 struct History {
-    /// Those that have answered, and are therefore waited for.
+    /// The Envoys that have answered, and are therefore waited for.
     answering: BTreeSet<IpAddr>,
-    /// Those that have not, of which the log has told.
+    /// The Envoys that have not answered, of which the log has told.
     silent: BTreeSet<IpAddr>,
     rested_at: Option<Instant>,
 }

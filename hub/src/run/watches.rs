@@ -27,8 +27,8 @@ pub struct Watches {
     secrets: HashMap<Arc<str>, (Watch, AbortHandle)>,
     certified: Certified,
     for_streams: CatchUp,
-    /// Has rounds of its own. A leader that stops sends its streams here just before it hands on the Lease, and to
-    /// wait for their round would double the time without a leader.
+    /// Catches up for a new leader, in rounds of its own. A leader that stops sends its streams here just before it
+    /// hands on the Lease, and to wait for their round would double the time without a leader.
     for_leading: CatchUp,
 }
 
@@ -40,7 +40,7 @@ type Certified = Arc<DashMap<Arc<str>, Watch>>;
 pub struct CatchUp(mpsc::UnboundedSender<oneshot::Sender<()>>);
 
 impl CatchUp {
-    /// The answer comes only once it is true, however long that takes.
+    /// Asks to hear when the hub has caught up. The answer comes only once it is true, however long that takes.
     pub fn ask(&self) -> oneshot::Receiver<()> {
         let (done, answer) = oneshot::channel();
         // If nobody listens the hub is stopping, and the receiver says so.
@@ -114,7 +114,7 @@ impl Watches {
         self.for_streams.clone()
     }
 
-    /// Asks for a replica that is about to lead.
+    /// Asks to hear when the hub has caught up, for a replica that is about to lead.
     pub fn catch_up_to_lead(&self) -> oneshot::Receiver<()> {
         self.for_leading.ask()
     }

@@ -24,7 +24,7 @@ const REFUSAL_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 struct XdsService {
-    /// Whether it is reached from outside the management cluster.
+    /// Whether the service is reached from outside the management cluster.
     public: bool,
     access: Arc<Access>,
     crds: Arc<RwLock<CrdCache>>,

@@ -140,14 +140,14 @@ impl ServeStage<'_> {
         }
     }
 
-    /// Notes whether `proxy` serves a load balancer. What a tenant shares comes with its first, and goes with its last.
+    /// Notes whether `proxy` serves a load balancer. A tenant's shared resources stay from its first to its last.
     fn place(&mut self, key: &Key, proxy: &Key, present: bool) {
         let (serving, place) = (&mut self.serving.proxies, (proxy.clone(), key.namespace.clone()));
         let before = serving.carried.has(&place);
         serving.placed.set(key, proxy, present);
         serving.carried.set(&place, &key.name, present);
         if serving.carried.has(&place) != before {
-            self.share(&key.namespace, proxy);
+            self.set_shared_resources(&key.namespace, proxy);
         }
     }
 
@@ -156,11 +156,11 @@ impl ServeStage<'_> {
         let places = places.take_while(|(balancer, _)| balancer.namespace == *namespace);
         let proxies = places.map(|(_, proxy)| proxy).chain(self.serving.retention.of(namespace));
         for proxy in proxies.cloned().collect::<BTreeSet<_>>() {
-            self.share(namespace, &proxy);
+            self.set_shared_resources(namespace, &proxy);
         }
     }
 
-    pub fn share(&mut self, namespace: &Arc<str>, proxy: &Key) {
+    pub fn set_shared_resources(&mut self, namespace: &Arc<str>, proxy: &Key) {
         let serving = &mut self.serving.proxies;
         let hosted = self.serving.retention.of(namespace).any(|host| host == proxy);
         let needed = hosted || serving.carried.has(&(proxy.clone(), namespace.clone()));

@@ -28,7 +28,7 @@ impl ServeStage<'_> {
             let pod = cluster.pods(&proxy).map(|(_, pod)| pod).find(|pod| pod.addresses.contains(&endpoint.address))?;
             // A new pod is not ready until it is listed, so it is listed as soon as nothing else keeps it unready.
             let terminating = endpoint.terminating || pod.deleting;
-            let ready = !terminating && (pod.ready || pod.awaits_gate_since.is_some());
+            let ready = !terminating && (pod.ready || pod.awaits_listing_since.is_some());
             let serving = ready || (terminating && endpoint.serving);
             serving.then(|| Endpoint { ready, serving, terminating, ..endpoint.clone() })
         });

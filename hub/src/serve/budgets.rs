@@ -25,7 +25,7 @@ const COUNT_LATER: SignedDuration = SignedDuration::from_secs(5);
 pub struct Count {
     pub proxy: Key,
     pub xds_cache: Arc<XdsCache>,
-    /// The names and addresses of those that are pods. The hub cannot reach the others.
+    /// The names and addresses of the Envoys that are pods. The hub cannot reach the others.
     pub pods: Vec<(String, IpAddr)>,
 }
 

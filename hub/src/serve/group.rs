@@ -1,4 +1,4 @@
-//! The groups in which a fleet holds resources. Envoys report rejections by their names.
+//! The groups in which an xDS cache holds resources. Envoys report rejections by their names.
 
 use std::fmt;
 
@@ -11,11 +11,10 @@ pub enum Group {
     Tenant(String),
     /// This load balancer's listeners that have no servers.
     Listeners(Key),
-    /// One of its listeners that has servers, with the routes attached there.
+    /// One listener of this load balancer that has servers, with the routes attached there.
     Servers(Key, u16),
     /// A destination, by its namespace and id.
     Destination(Key),
-    /// A Secret.
     Secret(Key),
 }
 

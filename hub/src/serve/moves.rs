@@ -1,4 +1,4 @@
-//! Follows load balancers on their way to another Proxy, and marks the tenant in that fleet once it covers them all.
+//! Follows load balancers on their way to another Proxy, and marks the tenant in that Proxy once it covers them all.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,7 +9,6 @@ use fairlead_runtime::Key;
 use crate::index::Links;
 use crate::serve::{ServeStage, Work};
 
-/// The moves under way.
 #[derive(Debug, Default)]
 pub struct Moves {
     /// From each load balancer that still holds ports elsewhere to its namespace, the Proxy that it is bound for, and

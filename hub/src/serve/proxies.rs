@@ -19,7 +19,7 @@ pub type XdsCaches = Arc<DashMap<Key, Arc<XdsCache>>>;
 pub struct ProxyResources {
     /// The resources and streams of each Proxy.
     pub xds_caches: XdsCaches,
-    /// The fleets that have changed since `send`. Their Envoys must not see half of a change.
+    /// A batch for each xDS cache that has changed since `send`. Envoys must not see half of a change.
     pub held: HashMap<Key, Batch>,
     /// What the resources of each Proxy demand.
     pub budgets: HashMap<Key, Budget>,
@@ -33,14 +33,14 @@ pub struct ProxyResources {
     pub hosted: Index<Key, Arc<str>>,
     /// The load balancers with a backend that has no endpoint.
     pub obstructed: BTreeSet<Key>,
-    /// The Proxies whose fleets have marks.
+    /// The Proxies whose xDS caches have marks.
     pub marked: BTreeSet<Key>,
     /// The id in each Proxy's credentials, as last seen.
     pub identities: BTreeMap<Key, String>,
 }
 
 impl ProxyResources {
-    /// A Proxy's fleet, whose streams wait until the next `send`.
+    /// A Proxy's xDS cache, whose streams wait until the next `send`.
     pub fn hold(&mut self, proxy: &Key) -> Arc<XdsCache> {
         let xds_cache = self.xds_caches.entry(proxy.clone()).or_default().clone();
         self.held.entry(proxy.clone()).or_insert_with(|| xds_cache.batch());
@@ -73,7 +73,7 @@ impl ProxyResources {
         }
     }
 
-    /// The same, for one Proxy. A fleet that has no credentials and serves nobody is dropped.
+    /// Ends a Proxy's streams if its credentials have changed. An unused xDS cache without credentials is dropped.
     pub fn check_identity(&mut self, crds: &CrdCache, proxy: &Key) {
         let new = crate::credentials::envoy_id(crds, proxy);
         if self.identities.remove(proxy).is_some_and(|old| Some(&old) != new.as_ref()) {

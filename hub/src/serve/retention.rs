@@ -1,7 +1,7 @@
 //! The Proxies that hold a tenant's destinations and Secrets.
 //!
-//! Those are the ones that serve some listener of its with servers, and those that did within their drain time: a
-//! connection that outlives its listener still sends requests, each of which needs its destination.
+//! These hosts serve one of the tenant's listeners with servers, or did so within their drain time. A connection that
+//! outlives its listener still sends requests, each of which needs its destination.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -13,10 +13,10 @@ use super::group::Group;
 use crate::changes::Change;
 use crate::serve::{ServeStage, Work};
 
-/// For the time that an Envoy takes to hear that a listener is gone.
+/// Added to the drain time, for the time that an Envoy takes to hear that a listener is gone.
 const DRAIN_MARGIN: SignedDuration = SignedDuration::from_secs(5);
 
-/// The hosts of each namespace.
+/// The hosts of each namespace: the Proxies that hold its destinations and Secrets.
 #[derive(Debug, Default)]
 pub struct Retention {
     stays: HashMap<Arc<str>, BTreeMap<Key, Stay>>,
@@ -31,7 +31,7 @@ struct Stay {
 }
 
 impl Retention {
-    /// Those of one namespace.
+    /// The Proxies that hold the destinations and Secrets of one namespace.
     pub fn of(&self, namespace: &str) -> impl Iterator<Item = &Key> + use<'_> {
         self.stays.get(namespace).into_iter().flat_map(BTreeMap::keys)
     }
@@ -52,7 +52,7 @@ impl ServeStage<'_> {
         }
     }
 
-    /// Notes that it serves one fewer.
+    /// Notes that `proxy` serves one fewer of a namespace's listeners with servers.
     pub fn leave_host(&mut self, namespace: &Arc<str>, proxy: &Key) {
         let Retention { stays, departures } = &mut self.serving.retention;
         let Some(stay) = stays.get_mut(namespace).and_then(|stays| stays.get_mut(proxy)) else { return };
@@ -84,7 +84,7 @@ impl ServeStage<'_> {
     }
 
     fn hosts_changed(&mut self, namespace: &Arc<str>, proxy: &Key) {
-        self.share(namespace, proxy);
+        self.set_shared_resources(namespace, proxy);
         self.changes.push(Change::RouteProxies(namespace.clone()));
     }
 }

@@ -136,7 +136,7 @@ pub struct ServeStage<'a> {
     pub allocations: &'a Allocations,
     pub admissions: &'a Admissions,
     pub serving: &'a mut Serving,
-    /// Where it announces what it has changed.
+    /// Where the stage announces what it has changed.
     pub changes: &'a mut Vec<Change<'static>>,
 }
 

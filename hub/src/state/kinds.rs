@@ -38,7 +38,7 @@ impl<T: Send + 'static> WatchedKind<T> {
 
 /// Something that is done for each watched kind.
 pub trait Visitor {
-    /// Does it for the kind `K`.
+    /// Visits the kind `K`.
     fn visit<K, T>(&mut self, kind: WatchedKind<T>)
     where
         K: Resource<DynamicType = ()> + DeserializeOwned + Into<T> + Send + 'static,

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! agent ──mTLS──────────┐
-//!                       ├─▶ survey (in the control loop) ─▶ probe (NodePorts, TLS, Envoy's counts) ─▶ answer
+//!                       ├─▶ path (in the control loop) ─▶ probe (NodePorts, TLS, Envoy's counts) ─▶ answer
 //! operator ─▶ loopback ─┘
 //! ```
 //!
@@ -33,16 +33,16 @@ use crate::state::State;
 use crate::sync::Access;
 
 const TRACES_AT_ONCE: usize = 8;
-/// So that one tenant cannot keep the others and the operator waiting.
+/// The most traces at once for one agent, so that one tenant cannot keep the others and the operator waiting.
 const TRACES_PER_AGENT: usize = 2;
 const REQUEST_BYTES: usize = 16 << 10;
 
 /// Something to read from the state that the control loop owns.
 pub type Query = Box<dyn FnOnce(&CrdCache, &State) + Send>;
 
-/// See the module.
+/// Answers requests for traces: finds an object's path in the control loop, and then probes it on the network.
 pub struct Traces {
-    /// Hands a look to the control loop, or drops it if that is too busy.
+    /// Hands a query to the control loop, or drops it if that is too busy.
     query: Box<dyn Fn(Query) + Send + Sync>,
     settings: Arc<Settings>,
     prober: Prober,
@@ -50,7 +50,7 @@ pub struct Traces {
     shares: TenantPermits,
 }
 
-/// The part of the room that each tenant's agent may take, while it traces.
+/// Each tenant's share of the traces that may run at once, kept while its agent traces.
 #[derive(Default)]
 struct TenantPermits(Mutex<HashMap<String, Arc<Semaphore>>>);
 
@@ -69,7 +69,7 @@ pub struct TraceService {
 }
 
 impl Traces {
-    /// Looks go to the control loop among its other `inputs`.
+    /// Makes the tracer, whose queries go to the control loop among its other `inputs`.
     pub fn new<I: Send + 'static>(settings: Arc<Settings>, inputs: mpsc::Sender<I>, wrap: fn(Query) -> I) -> Arc<Self> {
         let query = Box::new(move |query| drop(inputs.try_send(wrap(query))));
         let permits = Semaphore::new(TRACES_AT_ONCE);
@@ -108,7 +108,7 @@ impl Traces {
         Ok(self.prober.complete(plan).await)
     }
 
-    /// Envoy's counts only rise, so they show which backends to suspect, and the probe shows which still fail.
+    /// Plans a trace of a whole tenant. Envoy's counts only rise, so they name suspects, which the probe then tries.
     async fn failing(&self, tenant: String, scope: Scope) -> Result<TracePlan, Status> {
         let mut plan = self.read(move |crds, state| TracePlan::of_tenant(crds, state, tenant)).await?;
         let Some((proxy, envoys)) = plan.envoys.clone() else { return Ok(plan) };

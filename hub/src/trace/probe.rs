@@ -1,4 +1,4 @@
-//! Tries a survey's legs from two places.
+//! Tries the backends of a [`TracePlan`] from two places.
 //!
 //! The hub's own connects need no traffic, and tell a refusal from silence, but a firewall may treat the hub's pod and
 //! Envoy's differently. So it also connects to each Envoy's listener port, and reads what Envoy counts of the connect
@@ -39,7 +39,7 @@ struct Watch<'a> {
     ports_to_try: &'a [u16],
 }
 
-/// See the module.
+/// Tries the backends of a trace on the network, and limits how much each Proxy's Envoys are asked for their counts.
 #[derive(Default)]
 pub struct Prober {
     rested_at: Mutex<HashMap<Key, Instant>>,
@@ -79,8 +79,8 @@ impl Prober {
         response
     }
 
-    /// The tenant's clusters that have no node, or have ever failed a connect or refused one, with the counts of the Envoy that has failed most.
-    /// `None` if there are Envoys and none could be asked.
+    /// The tenant's clusters that have no node, or have ever failed a connect or refused one, with the counts of the
+    /// Envoy that has failed most. `None` if there are Envoys and none could be asked.
     pub async fn suspects(&self, proxy: Key, envoys: &[IpAddr], tenant: &str) -> Option<Reading> {
         let _charge = self.charge(proxy)?;
         let readings: Vec<_> =
@@ -135,7 +135,7 @@ async fn attempt(target: SocketAddr) -> Attempt {
     Attempt { address: target.ip().to_string(), outcome: outcome.into() }
 }
 
-/// With the first node that accepted a connection.
+/// Tries the backend's TLS with the first node that accepted a connection.
 async fn handshake(probe: &BackendProbe, attempts: &[Attempt]) -> Option<Handshake> {
     let open = probe.targets.iter().zip(attempts).find(|(_, attempt)| attempt.outcome() == Outcome::Connected);
     Some(Handshake { outcome: probe.tls.as_ref()?.try_at(open.map(|(target, _)| *target)).await.into() })

@@ -2,7 +2,7 @@
 //!
 //! Those schemes authenticate a connection, not a request. So the first filter marks a client's connection at its first
 //! such request. The second filter acts only on marked requests: it gives them a connection pool of their own, and
-//! keeps them on one node. The mark also fixes the choice between a rule's shares. Other traffic shares connections.
+//! keeps them on one node. The mark also fixes a rule's weighted destination. Other traffic shares connections.
 //!
 //! If a script forgets a connection, its client has to sign in again. No other client can get its backend connection.
 

@@ -1,4 +1,4 @@
-//! Sending requests on: shares, rewrites, copies, timeouts and retries.
+//! Sending requests on: weighted destinations, rewrites, request mirrors, timeouts and retries.
 
 use std::collections::BTreeMap;
 
@@ -46,27 +46,27 @@ pub struct Forwarding<'a> {
 }
 
 impl Forwarding<'_> {
-    /// Routes that divide the requests of `condition` between `shares`, or else answer with `status`.
+    /// Routes that divide the requests of `condition` between `destinations`, or else answer with `status`.
     pub fn routes(
         &self,
         condition: &Condition,
-        shares: &[WeightedDestination],
+        destinations: &[WeightedDestination],
         status: u32,
         strip_segments: u32,
     ) -> Vec<Route> {
         let or_500 = |status| if status == 0 { 500 } else { status };
         let (mut served, mut refused) = (Vec::new(), BTreeMap::<u32, u64>::new());
-        for share in shares {
-            match self.clusters.get(&*share.destination) {
-                Some(cluster) => served.push((share, cluster)),
-                None => *refused.entry(or_500(share.status)).or_default() += u64::from(share.weight),
+        for weighted in destinations {
+            match self.clusters.get(&*weighted.destination) {
+                Some(cluster) => served.push((weighted, cluster)),
+                None => *refused.entry(or_500(weighted.status)).or_default() += u64::from(weighted.weight),
             }
         }
-        if shares.is_empty() {
+        if destinations.is_empty() {
             refused.insert(or_500(status), 1);
         }
-        // A weighted cluster cannot answer with a status of its own, so routes take those shares off first.
-        let total = shares.iter().map(|share| u64::from(share.weight)).sum::<u64>().max(1);
+        // A weighted cluster cannot answer with a status of its own, so routes take those requests off first.
+        let total = destinations.iter().map(|weighted| u64::from(weighted.weight)).sum::<u64>().max(1);
         let (mut routes, mut taken) = (Vec::new(), 0);
         for (&status, weight) in &refused {
             taken += weight;
@@ -76,7 +76,7 @@ impl Forwarding<'_> {
         }
         if !served.is_empty() {
             let route = self.forward(condition, &served, !refused.is_empty(), strip_segments);
-            routes.extend(uncopied_sign_ins(&route));
+            routes.extend(sign_ins_without_request_mirrors(&route));
             routes.push(route);
         }
         routes
@@ -91,42 +91,43 @@ impl Forwarding<'_> {
     ) -> Route {
         let mut action = self.action(strip_segments);
         let mut route = Route { r#match: Some(condition.to_match()), ..Default::default() };
-        let host = |share: &WeightedDestination| {
-            [&share.rewrite_host, &self.rule.rewrite_host].into_iter().find(|host| !host.is_empty()).cloned()
+        let host = |weighted: &WeightedDestination| {
+            [&weighted.rewrite_host, &self.rule.rewrite_host].into_iter().find(|host| !host.is_empty()).cloned()
         };
-        if let [(share, cluster)] = served {
+        if let [(weighted, cluster)] = served {
             action.cluster_specifier = Some(ClusterSpecifier::Cluster((*cluster).clone()));
-            action.host_rewrite_specifier = host(share).map(HostRewriteSpecifier::HostRewriteLiteral);
-            route = Changes::of(self.rule, Some(share)).on_route(route);
+            action.host_rewrite_specifier = host(weighted).map(HostRewriteSpecifier::HostRewriteLiteral);
+            route = Changes::of(self.rule, Some(weighted)).on_route(route);
         } else {
-            let mut weights: Vec<_> = served.iter().map(|(share, _)| share.weight).collect();
+            let mut weights: Vec<_> = served.iter().map(|(weighted, _)| weighted.weight).collect();
             if after_fraction {
                 scale_to_prime(&mut weights);
             }
-            let clusters = served.iter().zip(weights).map(|((share, cluster), weight)| {
-                Changes::of(self.rule, Some(share)).on_cluster(ClusterWeight {
+            let clusters = served.iter().zip(weights).map(|((weighted, cluster), weight)| {
+                Changes::of(self.rule, Some(weighted)).on_cluster(ClusterWeight {
                     name: (*cluster).clone(),
                     weight: number(weight),
-                    host_rewrite_specifier: host(share).map(cluster_weight::HostRewriteSpecifier::HostRewriteLiteral),
+                    host_rewrite_specifier: host(weighted)
+                        .map(cluster_weight::HostRewriteSpecifier::HostRewriteLiteral),
                     ..Default::default()
                 })
             });
-            let weighted = WeightedCluster {
+            let choice = WeightedCluster {
                 clusters: clusters.collect(),
                 // Envoy draws a number if the header is missing.
                 random_value_specifier: Some(RandomValueSpecifier::HeaderName(MARK_HEADER.into())),
                 ..Default::default()
             };
-            action.cluster_specifier = Some(ClusterSpecifier::WeightedClusters(weighted));
+            action.cluster_specifier = Some(ClusterSpecifier::WeightedClusters(choice));
         }
         Route { action: Some(Action::Route(action)), ..route }
     }
 
     fn action(&self, strip_segments: u32) -> RouteAction {
-        let request_mirrors = self.rule.request_mirrors.iter().filter_map(|copy| {
+        let request_mirrors = self.rule.request_mirrors.iter().filter_map(|request_mirror| {
             Some(RequestMirrorPolicy {
-                cluster: self.clusters.get(&*copy.destination)?.clone(),
-                runtime_fraction: per_million(copy.per_million),
+                cluster: self.clusters.get(&*request_mirror.destination)?.clone(),
+                runtime_fraction: per_million(request_mirror.per_million),
                 disable_shadow_host_suffix_append: true,
                 ..Default::default()
             })
@@ -144,8 +145,8 @@ impl Forwarding<'_> {
     }
 }
 
-/// `route` for the clients that have signed in on their connection, if it has copies. Copies share their connections.
-fn uncopied_sign_ins(route: &Route) -> Option<Route> {
+/// `route` without its request mirrors, if it has any, for signed-in clients. Request mirrors share their connections.
+fn sign_ins_without_request_mirrors(route: &Route) -> Option<Route> {
     let Some(Action::Route(action)) = &route.action else { return None };
     let mut matched = route.r#match.clone().filter(|_| !action.request_mirror_policies.is_empty())?;
     matched.headers.insert(0, is_present(MARK_HEADER));
@@ -189,7 +190,7 @@ pub fn usual_retries() -> RetryPolicy {
     }
 }
 
-/// None for the usual ones. Envoy has one count for all causes, so a rule's attempts bound failed connects too.
+/// A rule's own retries, if any. Envoy has one count for all causes, so the rule's attempts bound failed connects too.
 fn retries(rule: &Rule) -> Option<RetryPolicy> {
     let asked = rule.retry.as_ref().filter(|retry| retry.attempts > 0);
     let per_try_timeout = milliseconds(rule.attempt_timeout_millis).filter(|_| rule.attempt_timeout_millis > 0);
@@ -213,8 +214,8 @@ fn scale_to_prime(weights: &mut [u32]) {
     let (mut sum, mut given) = (0, 0);
     for weight in weights {
         sum += u64::from(*weight);
-        let share = sum * PRIME / total - given;
-        given += share;
-        *weight = u32::try_from(share).unwrap_or(u32::MAX);
+        let scaled = sum * PRIME / total - given;
+        given += scaled;
+        *weight = u32::try_from(scaled).unwrap_or(u32::MAX);
     }
 }

@@ -25,7 +25,7 @@ use crate::render::socket;
 /// The bytes of a request's path and headers. The header does not leave Envoy.
 pub const SIZE_HEADER: &str = "x-fairlead-size";
 
-/// For one pass through a route table, on the worst input. Usual requests take a thousandth of it.
+/// The time for one pass through a route table, on the worst input. Usual requests take a thousandth of it.
 const BUDGET_NANOS: u64 = 50_000_000;
 
 /// A head of this size is served whatever the routes are. It is twice the longest path that nginx takes.
@@ -97,7 +97,7 @@ fn refusal(condition: HeaderMatcher, status: u32) -> Encoded {
 #[derive(Default)]
 pub struct Meter {
     load: Load,
-    /// By the part of a request and by how that must start for the expressions to read on.
+    /// The costs, by the part of a request and by how that must start for the expressions to read on.
     reading: BTreeMap<(String, String), Cost>,
     /// The stem and the cost of each expression so far, and whether it was for the Host.
     known: HashMap<(String, bool), (String, Cost)>,
@@ -151,7 +151,7 @@ impl Meter {
         self.load.origins = self.load.origins.or(sum);
     }
 
-    /// The load of all that it has counted since the last call.
+    /// The load of all that the meter has counted since the last call.
     pub fn take(&mut self) -> Load {
         // A text starts with two stems only if one starts with the other, so only such a chain of them adds up.
         let (mut chain, mut by_part) = (Vec::<(&str, &str, Cost)>::new(), BTreeMap::<&str, Cost>::new());
@@ -197,9 +197,9 @@ impl Meter {
 /// What the routes admitted so far can cost a request for one hostname, in nanoseconds.
 #[derive(Clone, Copy, Default)]
 struct Spent {
-    /// By its own routes.
+    /// The cost of the hostname's own routes.
     own: u64,
-    /// By the routes of narrower hostnames, at most.
+    /// The most that the routes of narrower hostnames cost.
     narrower: u64,
 }
 

@@ -24,13 +24,13 @@ pub struct Condition<'a> {
 #[derive(Clone, Copy)]
 enum Path<'a> {
     Exact(&'a str),
-    /// With no final `/`, so the root is empty.
+    /// A prefix with no final `/`, so the root is empty.
     Prefix(&'a str),
     Regex(&'a str),
 }
 
 impl<'a> Condition<'a> {
-    /// None if no request can match.
+    /// The condition of one match of `rule`. None if no request can match.
     pub fn new(rule: &Rule, matched: &'a Match) -> Option<Self> {
         let mut headers = Vec::new();
         if let Some(suffix) = rule.hostname.strip_prefix('*').filter(|_| rule.single_label) {
@@ -89,7 +89,7 @@ impl<'a> Condition<'a> {
 }
 
 impl<'a> Path<'a> {
-    /// None if no path can match. Envoy would refuse some of those.
+    /// Reads the path of a match. None if no path can match, since Envoy would refuse some such matches.
     fn new(path: Option<&'a TextMatch>) -> Option<Self> {
         let Some(path) = path else { return Some(Self::Prefix("")) };
         let value = path.value.as_str();
@@ -101,7 +101,7 @@ impl<'a> Path<'a> {
         }
     }
 
-    /// Whether it plainly matches all that `other` does.
+    /// Whether this path plainly matches all that `other` does.
     fn covers(self, other: Self) -> bool {
         match (self, other) {
             (Self::Prefix(""), _) => true,

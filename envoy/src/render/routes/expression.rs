@@ -45,7 +45,7 @@ impl Cost {
         self.fixed.saturating_add(self.per_byte.saturating_mul(bytes))
     }
 
-    /// No less than either, for any text.
+    /// A cost that is no less than `self` or `other`, for any text.
     pub fn or(self, other: Self) -> Self {
         Self { fixed: self.fixed.max(other.fixed), per_byte: self.per_byte.max(other.per_byte) }
     }
@@ -85,7 +85,7 @@ pub fn cost(expression: &str, longest: Option<usize>, effort: &mut usize) -> Cos
 pub struct Beginnings {
     /// Each match starts with one of these, in some case. They are in lower case, and there is at least one.
     pub texts: Vec<String>,
-    /// Whether it matches those texts whatever follows them, as `/(api|app)/.*` does.
+    /// Whether the expression matches `texts` whatever follows them, as `/(api|app)/.*` does.
     pub open_ended: bool,
 }
 
@@ -110,7 +110,7 @@ impl Beginnings {
         Some(Self { texts: texts.into_iter().map(|text| ascii(text).to_ascii_lowercase()).collect(), open_ended })
     }
 
-    /// What they all start with.
+    /// What all the texts start with.
     pub fn stem(&self) -> &str {
         let first = self.texts.first().map_or("", String::as_str);
         let shared =
@@ -164,7 +164,7 @@ impl Automaton {
             .map(|nfa| Self { nfa, visits: Cell::new(0) })
     }
 
-    /// False also if it takes too long to find out.
+    /// Whether the expression matches `text`. False also if it takes too long to find out.
     fn matches(&self, text: &[u8]) -> bool {
         let most = PROBES_IN_ANY_CASE + PROBES_FOR_A_PLACE * self.nfa.states().len();
         let step = |places: Places, byte: &u8| (self.visits.get() <= most).then(|| self.advance(&places, *byte));

@@ -1,4 +1,4 @@
-//! Changes to headers. Envoy would make a share's before its rule's, so the two are composed here.
+//! Changes to headers. Envoy would make a weighted destination's before its rule's, so the two are composed here.
 
 use envoy_types::pb::envoy::config::core::v3::header_value_option::HeaderAppendAction;
 use envoy_types::pb::envoy::config::core::v3::{HeaderValue, HeaderValueOption};
@@ -21,12 +21,15 @@ struct Edits {
 }
 
 impl Changes {
-    pub fn of(rule: &Rule, share: Option<&WeightedDestination>) -> Self {
+    pub fn of(rule: &Rule, weighted: Option<&WeightedDestination>) -> Self {
         Self {
-            request: Edits::of([rule.request_headers.as_ref(), share.and_then(|share| share.request_headers.as_ref())]),
+            request: Edits::of([
+                rule.request_headers.as_ref(),
+                weighted.and_then(|weighted| weighted.request_headers.as_ref()),
+            ]),
             response: Edits::of([
                 rule.response_headers.as_ref(),
-                share.and_then(|share| share.response_headers.as_ref()),
+                weighted.and_then(|weighted| weighted.response_headers.as_ref()),
             ]),
         }
     }

@@ -55,40 +55,40 @@ pub struct EncodedRoute {
     /// Creation, namespace, name, and a tie-breaker.
     pub(super) age: (u64, String, String, Digest),
     pub(super) attachments: Vec<Attachment>,
-    /// The clusters of its connections, with their weights. None if it is for requests alone.
+    /// The clusters of the route's connections, with their weights. None if the route is for requests alone.
     pub(super) stream: Option<Vec<(String, u32)>>,
-    /// Who may use its stream. None: everyone who may connect.
+    /// Who may use the route's stream. None: everyone who may connect.
     pub stream_source_ranges: Option<SourceRanges>,
-    /// Every network that one of its rules admits.
+    /// Every network that one of the route's rules admits.
     pub rule_ranges: Vec<IpNet>,
     /// The hostname of each rule with source ranges. An empty one stands for those of its attachments.
     pub guarded_hostnames: BTreeSet<String>,
     entries: Vec<Entry>,
-    /// What to join to its Envoy routes to give them statistics.
+    /// What to join to each Envoy route of this Route to give it statistics.
     counter: Box<[u8]>,
-    /// What its regular expressions cost, for each hostname of its rules that has some. None is the attachments'.
+    /// What the regular expressions cost, for each hostname of the rules that has some. None is the attachments'.
     loads: Vec<(Option<String>, Load)>,
-    /// What keeps its guards if those do not fit the budget.
+    /// The route that keeps this route's guards if its regular expressions do not fit the budget.
     cheaper: Option<Box<Self>>,
 }
 
 #[derive(Debug)]
 struct Entry {
-    /// The place of its rule in the route.
+    /// The place of the entry's rule in the route.
     rule: usize,
     rank: Rank,
     fallback: bool,
-    /// In place of the attachments' hostnames.
+    /// The rule's own hostname, which takes the place of the attachments' hostnames.
     hostname: Option<String>,
-    /// For each place at which they differ. None stands for any.
+    /// The entry's Envoy routes, for each place at which they differ. None stands for any place.
     variants: Vec<(Option<Place>, Encoded)>,
     /// What a rule with source ranges becomes where Envoy does not see the client's address.
     forbidden: Option<Encoded>,
     reach: Reach,
     services: Box<[u64]>,
-    /// Some if it is guarded.
+    /// The routes that keep other clients out, if the match is guarded.
     barrier: Option<Box<Barrier>>,
-    /// What must precede it where it is an exception to a guard, if its path is a regular expression.
+    /// What must precede the entry where it is an exception to a guard, if its path is a regular expression.
     lookalikes: Option<Encoded>,
     /// One entry for each hostname stands for the load of all, which has this place in the route's `loads`.
     load: Option<usize>,
@@ -116,7 +116,7 @@ impl EncodedRoute {
         Self::of(tenant, route).or_else(|| Self::closed(tenant, route))
     }
 
-    /// The route that serves in its place if its expressions do not fit the budget.
+    /// The route that serves in place of this route if its expressions do not fit the budget.
     fn or_else(mut self, cheaper: impl FnOnce() -> Option<Self>) -> Self {
         self.cheaper = (!self.loads.is_empty()).then(cheaper).flatten().map(Box::new);
         self
@@ -147,7 +147,7 @@ impl EncodedRoute {
         entries.sort_by_key(|entry| entry.rule);
         entries.shrink_to_fit();
         let cluster = |name: &str| clusters.get(name).map_or(NO_CLUSTER, String::as_str).to_owned();
-        let stream = route.stream.iter().map(|share| (cluster(&share.destination), share.weight));
+        let stream = route.stream.iter().map(|weighted| (cluster(&weighted.destination), weighted.weight));
         let ranges = route.rules.iter().flat_map(Rule::source_ranges).flat_map(SourceRanges::networks);
         let origin = route.origin.clone();
         let counter = envoy::Route { stat_prefix: crate::stats::route_prefix(&origin), ..Default::default() };
@@ -172,7 +172,7 @@ impl EncodedRoute {
 }
 
 impl Entry {
-    /// None if no request can match. `meter` counts the expressions that a request can meet in it.
+    /// Encodes one match, or None if no request can match. `meter` counts the expressions that a request can meet.
     fn new(
         index: usize,
         rule: &Rule,
@@ -249,7 +249,7 @@ fn rank(matched: &Match) -> Rank {
     (kind, Reverse(length), matched.method.is_empty(), Reverse(matched.headers.len()), Reverse(matched.query.len()))
 }
 
-/// `place` is given if the rule may redirect.
+/// The Envoy routes of one match. `place` is given if the rule may redirect.
 fn routes(
     Rule { spec: rule, filters, .. }: &Rule,
     matched: &Match,

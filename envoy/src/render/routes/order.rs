@@ -28,9 +28,9 @@ const INHERITED_GUARDS: usize = 16;
 /// Which paths a match takes, in their plain spelling.
 #[derive(Debug)]
 pub struct Reach {
-    /// What they all start with, with no final slash.
+    /// What all the paths start with, with no final slash.
     pub stem: Box<str>,
-    /// How many characters of a path it asks for at least.
+    /// How many characters of a path the match asks for at least.
     pub depth: usize,
     kind: Kind,
 }
@@ -74,7 +74,7 @@ impl Reach {
         matches!(self.kind, Kind::OpenEnded | Kind::Selective)
     }
 
-    /// Whether `stem` starts with its own, as the stem of every path that it guards does.
+    /// Whether `stem` starts with this reach's stem, as the stem of every guarded path does.
     fn contains(&self, stem: &str) -> bool {
         let rest = stem.strip_prefix(&*self.stem);
         rest.is_some_and(|rest| self.kind != Kind::Segments || rest.is_empty() || rest.starts_with(['/', '.']))

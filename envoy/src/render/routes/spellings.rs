@@ -23,7 +23,7 @@ use crate::render::wire::{any, text};
 /// The path in its plain spelling. The header does not leave Envoy.
 pub const PATH_HEADER: &str = "x-fairlead-path";
 
-/// The same path with a final slash, and with a slash before each dot, so that `/admin/` is a prefix of the value for
+/// The plain path with a final slash, and with a slash before each dot, so that `/admin/` is a prefix of the value for
 /// `/admin` and for `/admin.php`. It is `ambiguous` if servers disagree on the path's segments.
 pub const SEGMENTS_HEADER: &str = "x-fairlead-segments";
 

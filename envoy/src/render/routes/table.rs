@@ -74,14 +74,14 @@ impl<'a> Table<'a> {
         for node in apart {
             // A large hostname starts afresh too, which spares its routes a condition.
             if own.max(node.bytes) >= enough {
-                self.share(&run, &tree);
+                self.host_for_run(&run, &tree);
                 run.clear();
                 (own, enough) = (0, node.inherited.max(LEAST_HOST_BYTES));
             }
             run.push(node);
             own += node.bytes;
         }
-        self.share(&run, &tree);
+        self.host_for_run(&run, &tree);
     }
 
     /// Answers 421 for `hostnames`, which makes a client open another connection.
@@ -165,7 +165,7 @@ impl<'a> Table<'a> {
     }
 
     /// Adds one virtual host for a `run` of hostnames. Whatever else covers any of them covers the first.
-    fn share(&mut self, run: &[&Node], tree: &Tree) {
+    fn host_for_run(&mut self, run: &[&Node], tree: &Tree) {
         let Some(first) = run.first() else { return };
         let domains = self.domains(run);
         // Backwards, every hostname comes before those that cover it.

@@ -10,18 +10,18 @@ use fairlead_proto::hostnames::Hostname;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Step<'a> {
     pub fallback: bool,
-    /// Whether they need the plain spelling of a request's path.
+    /// Whether the routes need the plain spelling of a request's path.
     pub guards: bool,
     pub routes: &'a [Box<[u8]>],
-    /// What is joined to each: its statistics if it has them, or the clients that it refuses.
+    /// What is joined to each route: its statistics if it has them, or the clients that it refuses.
     pub joined: &'a [u8],
 }
 
 pub struct Node<'a> {
     pub hostname: Hostname<'a>,
-    /// The size of its own routes.
+    /// The size of the hostname's own routes.
     pub bytes: usize,
-    /// The size of the routes of all that cover it.
+    /// The size of the routes of all hostnames that cover this hostname.
     pub inherited: usize,
     parent: Option<usize>,
     is_leaf: bool,
@@ -55,7 +55,7 @@ impl<'a> Tree<'a> {
         &self.steps[node.steps.clone()]
     }
 
-    /// All that cover `node`, the best fit first.
+    /// All hostnames that cover `node`, the best fit first.
     pub fn above(&self, node: &Node) -> impl Iterator<Item = &Node<'a>> {
         iter::successors(node.parent, |at| self.nodes[*at].parent).map(|at| &self.nodes[at])
     }

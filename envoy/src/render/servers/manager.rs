@@ -24,7 +24,7 @@ use crate::render::{ListenerContext, access_log, filters, socket, tcp};
 /// Headers that backends or Envoy believe. Many servers read `_` as `-`.
 const TRUSTED_HEADERS: &str = r"forwarded|x[-_]real[-_]ip|x[-_](?:forwarded|envoy)[-_]\C*";
 
-/// For a connection with no request. A request that is under way has no idle timeout unless the listener has one.
+/// The idle timeout of a connection with no request. A request under way has none unless the listener has one.
 const IDLE_SECONDS: u32 = 600;
 const HEADERS_SECONDS: u32 = 60;
 

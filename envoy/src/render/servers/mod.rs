@@ -29,7 +29,7 @@ use crate::{Resource, resolved};
 struct PortServers<'a> {
     context: &'a ListenerContext<'a>,
     servers: BTreeMap<Hostname<'a>, &'a Server>,
-    /// Shared routes are under any hostname.
+    /// The routes of each server, by its hostname. Shared routes are under any hostname.
     routes: HashMap<Hostname<'a>, Vec<Attached<'a>>>,
     /// Each hostname at which a route has a rule with source ranges.
     guarded: Vec<(Hostname<'a>, &'a EncodedRoute)>,

@@ -132,14 +132,14 @@ impl<'a> Chains<'a> {
         let filter = Name::from(format!("{}/{name}", context.name));
         let guards = Guards { required: route.stream_source_ranges.as_ref(), ..Guards::default() };
         if !self.choices.contains_key(&name) && self.add(&name, server, tcp::fetched(&filter), guards) {
-            let shares = route.stream.as_deref().unwrap_or_default();
-            let proxy = Resource::new(Kind::Filter, &filter, &tcp::named(&filter, &tcp::sharing(context, shares)));
+            let clusters = route.stream.as_deref().unwrap_or_default();
+            let proxy = Resource::new(Kind::Filter, &filter, &tcp::named(&filter, &tcp::weighted(context, clusters)));
             self.resources.insert(filter, proxy);
         }
         self.choices.get(&name)?.clone()
     }
 
-    /// Returns whether `server` has the Secrets that it takes.
+    /// Adds the chain `name` for `server`, and returns whether the server has the Secrets that it takes.
     fn add(&mut self, name: &str, server: &Server, filter: Filter, guards: Guards) -> bool {
         let mut chain = FilterChain { name: name.into(), filters: vec![filter], ..Default::default() };
         if server.mode() != Mode::TlsPassthrough {

@@ -23,7 +23,7 @@ pub struct Client {
     /// Requests for clusters, held back while one is warming.
     withheld: Vec<DeltaDiscoveryRequest>,
     has_clusters: bool,
-    /// Its first clusters are warm, so it has asked for listeners.
+    /// The client's first clusters are warm, so it has asked for listeners.
     started: bool,
     opened: [bool; 4],
 }

@@ -27,7 +27,7 @@ fn resources(name: &str, contents: [&str; 4]) -> Vec<Resource> {
 }
 
 #[derive(Default)]
-struct World {
+struct Harness {
     store: Store,
     session: Session,
     client: Client,
@@ -36,15 +36,15 @@ struct World {
     log: Vec<String>,
 }
 
-impl World {
+impl Harness {
     fn settled(names: usize) -> Self {
-        let mut world = Self::default();
+        let mut harness = Self::default();
         for name in (0..names).map(|name| name.to_string()) {
-            world.set(&name, resources(&name, ["1"; 4]));
+            harness.set(&name, resources(&name, ["1"; 4]));
         }
-        world.reconnect();
-        world.settle();
-        world
+        harness.reconnect();
+        harness.settle();
+        harness
     }
 
     fn set(&mut self, group: &str, resources: Vec<Resource>) {
@@ -106,12 +106,12 @@ impl World {
 #[test]
 fn any_history_converges_and_then_rests() {
     for mut rng in seeded(1_500) {
-        let mut world = World::default();
+        let mut harness = Harness::default();
         let poison = if rng.random() { 0.1 } else { 0.0 };
-        world.reconnect();
+        harness.reconnect();
         for _ in 0..rng.random_range(0..200) {
             match rng.random_range(0..40) {
-                0 => world.reconnect(),
+                0 => harness.reconnect(),
                 1..8 => {
                     let mut all = Vec::new();
                     for _ in 0..rng.random_range(0..3) {
@@ -120,148 +120,148 @@ fn any_history_converges_and_then_rests() {
                         let contents = [(); 4].map(content);
                         all.extend(resources(&rng.random_range(0..6).to_string(), contents));
                     }
-                    world.set(&format!("group-{}", rng.random_range(0..4)), all);
+                    harness.set(&format!("group-{}", rng.random_range(0..4)), all);
                 }
-                8..20 => _ = world.request(),
-                20..30 => _ = world.respond(),
-                _ => _ = world.deliver(),
+                8..20 => _ = harness.request(),
+                20..30 => _ = harness.respond(),
+                _ => _ = harness.deliver(),
             }
         }
-        world.settle();
-        world.session.unstick(&world.store);
-        world.settle();
-        world.assert_converged();
+        harness.settle();
+        harness.session.unstick(&harness.store);
+        harness.settle();
+        harness.assert_converged();
 
-        if world.session.rejected(&world.store).is_empty() {
-            world.reconnect();
-            assert_eq!(world.settle(), [""; 0]);
-            world.session.unstick(&world.store);
-            assert_eq!(world.settle(), [""; 0]);
-            world.assert_converged();
+        if harness.session.rejected(&harness.store).is_empty() {
+            harness.reconnect();
+            assert_eq!(harness.settle(), [""; 0]);
+            harness.session.unstick(&harness.store);
+            assert_eq!(harness.settle(), [""; 0]);
+            harness.assert_converged();
         }
     }
 }
 
 #[test]
 fn what_is_referred_to_comes_first_and_goes_last() {
-    let mut world = World::settled(2);
-    world.set("0", Vec::new());
-    world.set("1", resources("1", ["2"; 4]));
+    let mut harness = Harness::settled(2);
+    harness.set("0", Vec::new());
+    harness.set("1", resources("1", ["2"; 4]));
     let order = ["+Cluster 1", "+Endpoints 1", "-Listener 0", "+Listener 1", "+Filter 1", "-Filter 0", "-Cluster 0"];
-    assert_eq!(world.settle()[..7], order);
+    assert_eq!(harness.settle()[..7], order);
 }
 
 #[test]
 fn a_filter_waits_for_its_cluster_to_be_warm_but_not_for_later_clusters() {
-    let mut world = World::settled(1);
-    let version = |world: &World| world.store.get(Kind::Filter, "0").unwrap().version().to_string();
-    world.set("0", resources("0", ["2", "1", "2", "1"]));
-    let second = version(&world);
-    while world.respond() {}
-    world.set("0", resources("0", ["3", "1", "3", "1"]));
-    while world.respond() {}
-    assert_eq!(std::mem::take(&mut world.log), ["+Cluster 0", "+Endpoints 0"]);
+    let mut harness = Harness::settled(1);
+    let version = |harness: &Harness| harness.store.get(Kind::Filter, "0").unwrap().version().to_string();
+    harness.set("0", resources("0", ["2", "1", "2", "1"]));
+    let second = version(&harness);
+    while harness.respond() {}
+    harness.set("0", resources("0", ["3", "1", "3", "1"]));
+    while harness.respond() {}
+    assert_eq!(std::mem::take(&mut harness.log), ["+Cluster 0", "+Endpoints 0"]);
 
-    while world.deliver() || world.request() {}
-    while world.respond() || world.deliver() {}
-    assert_eq!(world.log, ["+Filter 0", "+Cluster 0", "+Endpoints 0"]);
-    assert_eq!(world.client.held[Kind::Filter as usize]["0"], second);
-    world.settle();
-    world.assert_converged();
+    while harness.deliver() || harness.request() {}
+    while harness.respond() || harness.deliver() {}
+    assert_eq!(harness.log, ["+Filter 0", "+Cluster 0", "+Endpoints 0"]);
+    assert_eq!(harness.client.held[Kind::Filter as usize]["0"], second);
+    harness.settle();
+    harness.assert_converged();
 }
 
 #[test]
 fn a_cluster_outlives_its_listener_across_a_reconnect() {
-    let mut world = World::settled(1);
-    world.set("0", Vec::new());
-    world.reconnect();
-    world.request();
-    assert!(!world.respond());
-    assert_eq!(world.settle()[0], "-Listener 0");
+    let mut harness = Harness::settled(1);
+    harness.set("0", Vec::new());
+    harness.reconnect();
+    harness.request();
+    assert!(!harness.respond());
+    assert_eq!(harness.settle()[0], "-Listener 0");
 }
 
 #[test]
 fn a_changed_cluster_gets_its_endpoints_again_even_across_a_reconnect() {
-    let mut world = World::settled(1);
-    world.set("0", resources("0", ["2", "1", "1", "1"]));
-    world.respond();
-    world.deliver();
-    world.reconnect();
-    assert_eq!(world.settle(), ["+Cluster 0", "+Endpoints 0"]);
-    world.assert_converged();
+    let mut harness = Harness::settled(1);
+    harness.set("0", resources("0", ["2", "1", "1", "1"]));
+    harness.respond();
+    harness.deliver();
+    harness.reconnect();
+    assert_eq!(harness.settle(), ["+Cluster 0", "+Endpoints 0"]);
+    harness.assert_converged();
 }
 
 #[test]
 fn a_change_sends_the_same_among_few_neighbours_or_many() {
     for neighbours in [10, 3_000] {
-        let mut world = World::settled(neighbours);
-        world.set("3", resources("3", ["1", "2", "1", "1"]));
-        world.set("4", resources("4", ["1"; 4]));
-        assert_eq!(world.settle(), ["+Endpoints 3"]);
+        let mut harness = Harness::settled(neighbours);
+        harness.set("3", resources("3", ["1", "2", "1", "1"]));
+        harness.set("4", resources("4", ["1"; 4]));
+        assert_eq!(harness.settle(), ["+Endpoints 3"]);
     }
 }
 
 #[test]
 fn a_name_moves_between_groups_unnoticed() {
-    let mut world = World::settled(1);
+    let mut harness = Harness::settled(1);
     for (new, old) in [("later", "0"), ("earlier", "later")] {
-        world.set(new, resources("0", ["1"; 4]));
-        assert_eq!(world.settle(), [""; 0]);
-        world.set(old, Vec::new());
-        assert_eq!(world.settle(), [""; 0]);
+        harness.set(new, resources("0", ["1"; 4]));
+        assert_eq!(harness.settle(), [""; 0]);
+        harness.set(old, Vec::new());
+        assert_eq!(harness.settle(), [""; 0]);
     }
 }
 
 #[test]
 fn changes_coalesce_for_an_envoy_that_does_not_answer() {
-    let mut world = World::settled(1);
+    let mut harness = Harness::settled(1);
     for version in 2..1_000 {
-        world.set("0", resources("0", ["1", &version.to_string(), "1", "1"]));
-        world.respond();
+        harness.set("0", resources("0", ["1", &version.to_string(), "1", "1"]));
+        harness.respond();
     }
-    assert!(world.settle().len() < 100);
-    world.assert_converged();
+    assert!(harness.settle().len() < 100);
+    harness.assert_converged();
 }
 
 #[test]
 fn a_table_goes_out_at_once_and_then_only_as_fast_as_envoy_loads_it() {
-    let mut world = World::settled(0);
+    let mut harness = Harness::settled(0);
     let table = |version: u32| Resource::new(Kind::Routes, &"table".into(), &version);
     let request = DeltaDiscoveryRequest { type_url: Kind::Routes.type_url().into(), ..Default::default() };
     let subscription = DeltaDiscoveryRequest { resource_names_subscribe: vec!["table".into()], ..request.clone() };
-    world.session.receive(&subscription, &world.store).unwrap();
+    harness.session.receive(&subscription, &harness.store).unwrap();
     for version in 1..=10 {
-        world.set("table", vec![table(version)]);
-        assert_eq!(world.respond(), version == 1);
+        harness.set("table", vec![table(version)]);
+        assert_eq!(harness.respond(), version == 1);
     }
-    let answer = DeltaDiscoveryRequest { response_nonce: world.in_transit[0].nonce.clone(), ..request };
-    world.session.receive(&answer, &world.store).unwrap();
-    assert!(world.respond());
-    assert_eq!(world.in_transit[1].resources[0].version, table(10).version().to_string());
+    let answer = DeltaDiscoveryRequest { response_nonce: harness.in_transit[0].nonce.clone(), ..request };
+    harness.session.receive(&answer, &harness.store).unwrap();
+    assert!(harness.respond());
+    assert_eq!(harness.in_transit[1].resources[0].version, table(10).version().to_string());
 }
 
 #[test]
 fn responses_are_bounded_except_those_that_make_a_new_envoy_ready() {
-    let mut world = World::settled(0);
+    let mut harness = Harness::settled(0);
     let large = "x".repeat(100_000);
     for name in (0..40).map(|name| name.to_string()) {
-        world.set(&name, resources(&name, [&large, "1", "1", "1"]));
+        harness.set(&name, resources(&name, [&large, "1", "1", "1"]));
     }
-    while world.respond() {}
-    assert!(world.in_transit.len() > 1 && world.in_transit.iter().all(|one| one.encoded_len() < 1_200_000));
+    while harness.respond() {}
+    assert!(harness.in_transit.len() > 1 && harness.in_transit.iter().all(|one| one.encoded_len() < 1_200_000));
 
-    world.client = Client::default();
-    world.reconnect();
-    world.request();
-    world.respond();
-    assert_eq!(world.in_transit[0].resources.len(), 40);
+    harness.client = Client::default();
+    harness.reconnect();
+    harness.request();
+    harness.respond();
+    assert_eq!(harness.in_transit[0].resources.len(), 40);
 }
 
 #[test]
-fn a_name_that_the_fleet_lacks_yields_nothing() {
-    let mut world = World::settled(1);
+fn a_name_that_the_store_lacks_yields_nothing() {
+    let mut harness = Harness::settled(1);
     let resource_names_subscribe = vec!["west/web/80/TCP".into(), "*".into()];
     let type_url = Kind::Endpoints.type_url().into();
-    world.client.outbox.push_back(DeltaDiscoveryRequest { type_url, resource_names_subscribe, ..Default::default() });
-    assert_eq!(world.settle(), ["-Endpoints west/web/80/TCP"]);
+    harness.client.outbox.push_back(DeltaDiscoveryRequest { type_url, resource_names_subscribe, ..Default::default() });
+    assert_eq!(harness.settle(), ["-Endpoints west/web/80/TCP"]);
 }

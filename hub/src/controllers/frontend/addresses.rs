@@ -26,15 +26,15 @@ pub enum Source {
 /// What a front Service gets.
 pub struct Assignment {
     pub source: Source,
-    /// The families in which it has, or asks the provider for, an address. Empty: it should not exist yet.
+    /// The families in which the front Service has an address, or asks for one. Empty: it should not exist yet.
     pub families: Vec<Family>,
-    /// Its pool addresses.
+    /// The front Service's pool addresses.
     pub addresses: Vec<IpAddr>,
     /// The address to ask the provider for.
     pub requested: Option<IpAddr>,
-    /// The tenant's annotations that pass to it.
+    /// The tenant's annotations that pass to the front Service.
     pub annotations: Annotations,
-    /// Whether it must keep to the ports that it has.
+    /// Whether the front Service must keep to the ports that it has.
     pub no_new_ports: bool,
     /// What else some members ask for and do not get.
     pub unmet: Vec<(Key, Verdict)>,
@@ -54,7 +54,7 @@ impl Assignment {
 
 impl Reconciler<'_, FrontendController> {
     /// Decides on the addresses, and unseats the members that cannot live with them. The front Service was `reserved`
-    /// so many NodePorts when it was last planned.
+    /// so many NodePorts when it was last reconciled.
     pub(super) fn assign(&mut self, plan: &mut FrontPlan, reserved: usize) -> Assignment {
         let held: Vec<IpAddr> = self.allocations.addresses.held_by(plan.key).map(|(slot, _)| address(slot)).collect();
         let brought = self.brought(plan);
@@ -145,8 +145,8 @@ impl Reconciler<'_, FrontendController> {
         assignment
     }
 
-    /// The pool addresses that its members bring from front Services that they leave empty. A new leader may
-    /// have released one before it planned the heir.
+    /// The pool addresses that a front Service's members bring from others that they leave empty. A new leader
+    /// may have released one before it reconciled the heir.
     fn brought(&self, plan: &FrontPlan) -> Vec<IpAddr> {
         let allocator = &self.allocations.addresses;
         let owner = |address: IpAddr| {
@@ -172,7 +172,7 @@ impl Reconciler<'_, FrontendController> {
         let never_served = plan.service.is_none_or(|service| !service.was_served());
         let pool = match plan.observed {
             Some(front) if front.pool().is_some() => front.pool(),
-            // One that no provider ever answered is better off in a pool that the operator has added since.
+            // A Service that no provider ever answered is better off in a pool that the operator has added since.
             Some(front) if !(never_served && plan.policy.pool().is_some()) => {
                 return Source::Provider(front.class.clone());
             }

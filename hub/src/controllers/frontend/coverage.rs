@@ -20,7 +20,7 @@ const LASTING: SignedDuration = SignedDuration::from_secs(5);
 #[derive(Debug)]
 pub struct Gap {
     since: Timestamp,
-    /// What the Proxy's load balancers were last planned with.
+    /// What the Proxy's load balancers were last reconciled with.
     told: Option<Verdict>,
 }
 

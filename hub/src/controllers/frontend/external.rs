@@ -24,14 +24,14 @@ const LOOK_AGAIN: SignedDuration = SignedDuration::from_secs(2);
 
 /// What is left to do about a front Service.
 pub enum NextStep {
-    /// Nothing: its load balancers need none.
+    /// Nothing: the front Service's load balancers need none.
     Nothing,
-    /// To keep it, and to say this of its load balancers if they are otherwise ready.
+    /// To keep the front Service, and to say this of its load balancers if they are otherwise ready.
     Keep(Option<Verdict>),
 }
 
 impl Reconciler<'_, FrontendController> {
-    /// Plans the load balancers of the front Service `key` as far as an external Proxy is concerned. `superseded` is
+    /// Reconciles the load balancers of the front Service `key` as far as they use an external Proxy. `superseded` is
     /// since when they have shown that Proxy's addresses beside this Service.
     pub(super) fn external(
         &mut self,
@@ -115,7 +115,7 @@ impl Reconciler<'_, FrontendController> {
         Outcome { move_blocked, at_front: there.at_front, ..self.at_sockets(plan, member, &home) }
     }
 
-    /// Keeps the sockets of those that an external Proxy carries until they have moved to `target`.
+    /// Keeps the sockets of the load balancers that an external Proxy carries until they have moved to `target`.
     fn keep_homes(&mut self, key: &Key, target: &Key) {
         let home = |this: &Self, balancer: &Key| this.external_home(balancer, this.crds.balancers.get(balancer)?);
         let mut homes = self.crds.members(key).filter_map(|member| home(self, &member));

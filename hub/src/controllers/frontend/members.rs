@@ -15,42 +15,42 @@ use crate::controllers::Reconciler;
 pub struct Member<'a> {
     pub key: Key,
     pub record: &'a Entry<BalancerRecord>,
-    /// The ports that it should have there.
+    /// The ports that the load balancer should have on the front Service.
     pub ports: BTreeSet<Port>,
-    /// Whether it has a place. One that policy refuses keeps the place it had, though it is not served.
+    /// Whether the load balancer has a place. If policy refuses it, it keeps the place it had, but is not served.
     pub admitted: bool,
-    /// Why it is not accepted, if it is not.
+    /// Why the load balancer is not accepted, if it is not.
     pub refusal: Option<Verdict>,
 }
 
 impl Member<'_> {
-    /// The families that it wants, the preferred one first.
+    /// The families that the load balancer wants, the preferred one first.
     pub fn families(&self) -> impl Iterator<Item = Family> {
         self.record.spec.addressing.iter().flat_map(|addressing| addressing.families())
     }
 
-    /// Whether it needs all of them.
+    /// Whether the load balancer needs an address in every family that it wants.
     pub fn requires_all_families(&self) -> bool {
         self.record.spec.addressing.as_ref().is_some_and(|addressing| addressing.require_all_families)
     }
 
-    /// The address that it asks for in `family`.
+    /// The address that the load balancer asks for in `family`.
     pub fn requested(&self, family: Family) -> Option<IpAddr> {
         let requested = self.record.spec.addressing.iter().flat_map(|addressing| &addressing.requested);
         requested.filter_map(|address| address.parse().ok()).find(|address| Family::of(*address) == family)
     }
 
-    /// The IP addresses in its status.
+    /// The IP addresses in the load balancer's status.
     pub fn had(&self) -> impl Iterator<Item = IpAddr> {
         self.record.status.addresses.iter().filter_map(|address| address.parse().ok())
     }
 
-    /// What it was made from.
+    /// The tenant's object that the load balancer was made from.
     pub fn origin(&self) -> Origin {
         self.record.spec.origin.clone().unwrap_or_default()
     }
 
-    /// Takes its place away.
+    /// Takes away the load balancer's place on the front Service.
     pub fn refuse(&mut self, reason: Reason, message: String) {
         self.admitted = false;
         self.refusal.get_or_insert(Verdict::no(reason, message));

@@ -47,28 +47,28 @@ const YOUNG: SignedDuration = SignedDuration::from_secs(5);
 /// How often a front Service that is to inherit an address looks whether its holder is still leaving.
 const HANDOVER_POLL: SignedDuration = SignedDuration::from_secs(2);
 
-/// One front Service, as its plan finds it.
+/// What one run of the controller knows and intends for one front Service.
 struct FrontPlan<'a> {
     key: &'a Key,
     policy: &'a Policy,
     service: Option<&'a Entry<ServiceRecord>>,
-    /// The shape of that Service.
+    /// The shape of the stored Service.
     observed: Option<&'a Front>,
-    /// The Proxy that it should lead to now.
+    /// The Proxy that the front Service should lead to now.
     proxy: &'a Key,
-    /// The Proxy that it should lead to in the end.
+    /// The Proxy that the front Service should lead to in the end.
     target: &'a Key,
-    /// Whom its members are for.
+    /// Whom the members are for.
     audience: Audience,
     /// Whether Envoy should see clients' addresses.
     wants_local: bool,
-    /// Whether it can yet, or still must.
+    /// Whether the traffic policy is to be `Local` now. It follows `wants_local` once the change is safe.
     local: bool,
-    /// Whether it is so new that nobody relies on its address yet.
+    /// Whether the front Service is so new that nobody relies on its address yet.
     young: bool,
-    /// Why its members have not moved to an external Proxy yet.
+    /// Why the members have not moved to an external Proxy yet.
     move_blocked: Option<Verdict>,
-    /// The oldest first.
+    /// The load balancers behind the front Service, the oldest first.
     members: Vec<Member<'a>>,
 }
 
@@ -79,11 +79,11 @@ impl FrontPlan<'_> {
     }
 }
 
-/// How far a plan got.
+/// How far the reconciling of a front Service got.
 enum Progress {
-    /// A write is under way, and the plan will run again at once.
+    /// A write is under way, and the task will run again at once.
     Writing,
-    /// It cannot go on for now.
+    /// The task cannot go on for now.
     Blocked(Verdict),
     /// The Service is as it should be.
     Done,

@@ -33,7 +33,7 @@ impl Reconciler<'_, FrontendController> {
             .collect()
     }
 
-    /// The hostnames, the exports and the clients' addresses that it asks for and does not get.
+    /// The hostnames, the exports and the clients' addresses that a load balancer asks for and does not get.
     pub(super) fn omissions(&self, plan: &FrontPlan, member: &Member) -> impl Iterator<Item = Verdict> {
         let (spec, view) = (&member.record.spec, self.view(plan));
         let confined = plan.policy.allowed_domains().and_then(|allowed| domains::of_balancer(spec, allowed));
@@ -56,7 +56,7 @@ impl Reconciler<'_, FrontendController> {
         confined.into_iter().chain(closed).chain(hidden).chain(unchecked)
     }
 
-    /// What an Envoy of `proxy` refuses of it.
+    /// What an Envoy of `proxy` refuses of a load balancer.
     pub(super) fn rejection_of(&self, proxy: &Key, member: &Member) -> Option<Verdict> {
         let key = &member.key;
         let routed = member.record.spec.listeners.iter().filter(|listener| !listener.servers.is_empty());
@@ -75,7 +75,7 @@ impl Reconciler<'_, FrontendController> {
             conditions::find(&member.record.status.conditions, names::READY).is_some_and(|c| c.status == "True");
         match self.health(proxy) {
             Health::Up => None,
-            // What was ready stays so while a young fleet replaces a pod.
+            // What was ready stays so while a young workload replaces a pod.
             Health::Starting if was_ready && self.cluster.pods(proxy).any(|(_, pod)| pod.ready) => None,
             Health::Starting => {
                 Some(Verdict::no(Reason::ProxyStarting, format!("the Envoys of the Proxy {proxy} are starting")))

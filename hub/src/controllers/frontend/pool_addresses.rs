@@ -108,7 +108,7 @@ impl Reconciler<'_, FrontendController> {
         for claim in claims {
             self.allocations.addresses.take(slot(claim), plan.key, None);
             self.out.flush(Space::Addresses, slot(claim));
-            // Those that were over their share now find the pool exhausted.
+            // Tenants that were over their share now find the pool exhausted.
             if !self.state.waiting.is_empty() && self.is_full(pool, Family::of(claim)) {
                 self.out.tasks.push(Task::Waiting);
             }

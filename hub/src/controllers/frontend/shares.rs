@@ -16,7 +16,7 @@ use crate::admit::policy::Policy;
 use crate::allocate::share::{CountByNamespace, OtherTenant, Supply};
 use crate::controllers::Reconciler;
 
-/// The NodePorts that front Services have been allowed, and that the stores do not show yet. Without this count, a
+/// The NodePorts that front Services have been allowed, and that the cache does not show yet. Without this count, a
 /// burst of new load balancers would all find the same ports free.
 #[derive(Debug, Default)]
 pub struct ReservedNodePorts {

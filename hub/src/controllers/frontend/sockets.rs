@@ -28,9 +28,9 @@ use crate::controllers::ports::REST_MARGIN;
 /// What is in the way of one load balancer.
 #[derive(Default)]
 pub struct SocketOutcome {
-    /// What its status should say.
+    /// What the load balancer's status should say.
     pub problem: Option<Verdict>,
-    /// Whether it could get more later, if only a family that it can do without.
+    /// Whether the load balancer could get more later, if only a family that it can do without.
     pub waiting: bool,
 }
 
@@ -43,11 +43,11 @@ struct Search<'a> {
     external: &'a External,
     usage: SocketUsage<'a>,
     member: &'a Member<'a>,
-    /// What it holds and may keep.
+    /// The sockets that the load balancer holds and may keep.
     held: BTreeSet<(IpAddr, Port)>,
-    /// The ports of all that share its address.
+    /// The ports of all load balancers that share the address.
     group_ports: &'a BTreeSet<Port>,
-    /// The addresses that those hold.
+    /// The addresses that the load balancers which share the address hold.
     group_addresses: &'a [IpAddr],
 }
 
@@ -125,7 +125,7 @@ impl Reconciler<'_, FrontendController> {
 }
 
 impl Search<'_> {
-    /// The sockets that it should hold. `shared` has the addresses of the older members.
+    /// The sockets that the load balancer should hold. `shared` has the addresses of the older members.
     fn run(&self, shared: &BTreeMap<Family, IpAddr>) -> (BTreeSet<(IpAddr, Port)>, SocketOutcome) {
         let (mut wanted, mut essential, mut optional) = (BTreeSet::new(), None, None);
         for family in self.member.families() {
@@ -159,7 +159,7 @@ impl Search<'_> {
         (wanted, SocketOutcome { problem, waiting })
     }
 
-    /// A new address, which has room for all that share it if any has.
+    /// A new address, which has room for all load balancers that share it if any has.
     fn choose(&self, family: Family) -> Result<IpAddr, Verdict> {
         let mut candidates: Vec<IpAddr> = self.external.ips().filter(|ip| Family::of(*ip) == family).collect();
         let unused = |ip: &IpAddr| !self.group_addresses.contains(ip);
@@ -184,13 +184,13 @@ impl Search<'_> {
         })
     }
 
-    /// Whether something other than the ledger says that it had `address`.
+    /// Whether something other than the ledger says that the load balancer had `address`.
     fn had(&self, address: IpAddr) -> bool {
         let record = self.member.record;
         record.shown_addresses.contains(&address) || record.status.addresses.contains(&address.to_string())
     }
 
-    /// Whether it can claim `ports` on `address` now.
+    /// Whether the load balancer can claim `ports` on `address` now.
     fn obtain(&self, address: IpAddr, ports: &BTreeSet<Port>) -> Result<(), Verdict> {
         let proxy = self.proxy;
         if !self.external.ips().any(|listed| listed == address) {

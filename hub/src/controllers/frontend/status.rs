@@ -19,18 +19,18 @@ use crate::resolve::Resolved;
 pub(super) struct Outcome {
     pub proxy: Key,
     pub addresses: Vec<String>,
-    /// The first thing on its path that is wrong.
+    /// The first thing on the load balancer's path that is wrong.
     pub problem: Option<Verdict>,
-    /// Whether that keeps its front Service from being written.
+    /// Whether `problem` keeps the front Service from being written.
     pub blocked: bool,
-    /// Whether its front Service alone enforces source ranges.
+    /// Whether the front Service alone enforces source ranges.
     pub at_front: bool,
-    /// Why it has not moved to another Proxy yet.
+    /// Why the load balancer has not moved to another Proxy yet.
     pub move_blocked: Option<Verdict>,
 }
 
 impl Reconciler<'_, FrontendController> {
-    /// `blocked` says why the front Service is not as it should be, if it is not.
+    /// Writes each member's status. `blocked` says why the front Service is not as it should be, if it is not.
     pub(super) fn report_members(&mut self, plan: &FrontPlan, assignment: &Assignment, blocked: Option<&Verdict>) {
         let at_front = self.guards_ranges(plan);
         for member in &plan.members {

@@ -83,7 +83,7 @@ impl Reconciler<'_, PortsController> {
         let home = self.external_home(key, record);
         let proxies: BTreeSet<&Key> = current.into_iter().chain(target).chain(&home).collect();
         for proxy in &proxies {
-            // Sockets are claimed with those that share their address, in the plan of the front Service.
+            // Sockets are claimed with those that share their address, by the frontend controller.
             if self.is_external(proxy) {
                 continue;
             }

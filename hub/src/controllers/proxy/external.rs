@@ -1,4 +1,4 @@
-//! A fleet outside Kubernetes. All that the hub knows of it is what its Envoys say.
+//! A Proxy whose Envoys run outside Kubernetes. All that the hub knows of it is what its Envoys say.
 
 use std::net::IpAddr;
 
@@ -16,7 +16,7 @@ use crate::cache::workloads::workload_key;
 use crate::changes::Change;
 use crate::controllers::{Reconciler, Task, count, found};
 
-/// How long a fleet counts as up after its last stream has ended, as all do when the hub restarts.
+/// How long an external Proxy counts as up after its last stream has ended, as all do when the hub restarts.
 const RECONNECT_TIME: SignedDuration = SignedDuration::from_secs(15);
 
 impl Reconciler<'_, ProxyController> {

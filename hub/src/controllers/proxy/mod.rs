@@ -1,4 +1,4 @@
-//! Keeps one Proxy's fleet: its credentials, workload, disruption budget and bridge Service, and its status.
+//! Keeps one Proxy running: its credentials, workload, disruption budget and bridge Service, and its status.
 
 mod capacity;
 mod external;
@@ -26,21 +26,21 @@ use crate::cache::workloads::workload_key;
 use crate::changes::Change;
 use crate::controllers::{Reconciler, Task};
 
-/// How long a fleet outlives its last listener, so that re-creating a Service does not start it anew.
+/// How long a workload outlives its Proxy's last listener, so that re-creating a Service does not start it anew.
 const LINGER: SignedDuration = SignedDuration::from_secs(10);
 /// How long a new shared pod waits for slices that cannot be written, before it counts as ready all the same.
 const LISTING_DEADLINE: SignedDuration = SignedDuration::from_mins(5);
 const LISTING_POLL: SignedDuration = SignedDuration::from_millis(500);
 
-/// All that a fleet's objects are made from.
+/// All that a Proxy's objects are made from.
 pub struct ProxyConfig<'a> {
     proxy: Key,
-    /// Its tenant. `None`: it is shared.
+    /// The Proxy's tenant. `None`: the Proxy is shared.
     tenant: Option<&'a str>,
-    /// Its Proxy's settings over the defaults.
+    /// The Proxy's settings over the defaults.
     spec: ProxySpec,
     workload: Workload,
-    /// The pools on whose nodes its pods must be, and those nodes.
+    /// The pools on whose nodes the Proxy's pods must be, and those nodes.
     pools: BTreeMap<&'a str, &'a LabelSelector>,
 }
 
@@ -88,7 +88,7 @@ impl Reconciler<'_, ProxyController> {
             return self.external_proxy(&config);
         }
 
-        // A fleet whose Proxy was deleted keeps running as it is, for as long as it has listeners.
+        // A workload whose Proxy was deleted keeps running as it is, for as long as it has listeners.
         let paused = owner.map_or_else(|| crds.config().is_some_and(|config| config.paused), |policy| policy.paused);
         let running = [Workload::Deployment, Workload::DaemonSet]
             .into_iter()
@@ -117,7 +117,7 @@ impl Reconciler<'_, ProxyController> {
         }
     }
 
-    /// Whether the fleet should have pods. A shared one is kept ready for its tenants' first load balancer.
+    /// Whether the Proxy should have pods. A shared Proxy is kept ready for its tenants' first load balancer.
     fn is_needed(&mut self, key: &Key, shared: bool) -> bool {
         let allocator = self.allocations.ports(key);
         let lingers = allocator
@@ -158,7 +158,7 @@ impl Reconciler<'_, ProxyController> {
         let gated: Vec<_> = self
             .cluster
             .pods(key)
-            .filter_map(|(name, pod)| Some((name, pod, pod.awaits_gate_since.filter(|_| !pod.listed)?)))
+            .filter_map(|(name, pod)| Some((name, pod, pod.awaits_listing_since.filter(|_| !pod.listed)?)))
             .collect();
         if gated.is_empty() {
             return;

@@ -1,7 +1,7 @@
-//! Applies a fleet's workload.
+//! Applies a Proxy's workload.
 //!
-//! A change to one Proxy is applied at once. A change that reaches every fleet, from a new hub or the HubConfig, goes
-//! to one at a time: the next starts only when the last is complete, so a bad one stops at its first fleet.
+//! A change to one Proxy is applied at once. A change that reaches every Proxy, from a new hub or the HubConfig, goes
+//! to one at a time: the next starts only when the last is complete, so a bad one stops at its first Proxy.
 
 use fairlead_api::{Workload, labels};
 use fairlead_proto::Reason;
@@ -15,12 +15,12 @@ use super::{ProxyConfig, ProxyController, manifests, pod};
 use crate::cache::workloads::workload_key;
 use crate::controllers::{Reconciler, Task, found, hash};
 
-/// How long the store may take to show that a fleet has begun its turn.
+/// How long the cache may take to show that a Proxy has begun its turn.
 const TURN_VISIBLE_WITHIN: SignedDuration = SignedDuration::from_secs(5);
 const TURN_POLL: SignedDuration = SignedDuration::from_secs(1);
 
 impl Reconciler<'_, ProxyController> {
-    /// Makes the fleet's workloads right, or says why it must wait.
+    /// Makes the Proxy's workloads right, or says why it must wait.
     pub(super) fn workloads(&mut self, config: &ProxyConfig, needed: bool) -> Option<Verdict> {
         let proxy = &config.proxy;
         let current = self.cluster.workload(proxy, config.workload);
@@ -66,7 +66,7 @@ impl Reconciler<'_, ProxyController> {
         None
     }
 
-    /// Another fleet that is taking its turn.
+    /// A Proxy other than `besides` that is taking its turn in a rollout.
     fn rolling_proxy(&self, besides: &Key) -> Option<Key> {
         let workloads =
             self.cluster.deployments.iter().chain(self.cluster.daemon_sets.iter()).map(|(_, workload)| workload);
@@ -97,7 +97,7 @@ impl Reconciler<'_, ProxyController> {
 }
 
 impl<C> Reconciler<'_, C> {
-    /// Whether a fleet has ready pods everywhere that its Proxy and its tenants' pools now need them.
+    /// Whether a Proxy has ready pods everywhere that its spec and its tenants' pools now need them.
     pub(in crate::controllers) fn is_in_place(&self, proxy: &Key) -> bool {
         let config = self.proxy_config(proxy);
         let workload = self.cluster.workload(proxy, config.workload);

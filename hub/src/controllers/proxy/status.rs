@@ -1,4 +1,4 @@
-//! How a fleet is doing.
+//! How a Proxy is doing.
 
 use fairlead_api::{Proxy, ProxyStatus, Usage, Workload, names};
 use fairlead_proto::Reason;
@@ -11,17 +11,17 @@ use super::{ProxyConfig, ProxyController};
 use crate::changes::Change;
 use crate::controllers::{Reconciler, Task, count};
 
-/// How long a new fleet's missing pods count as starting, rather than as missing.
+/// How long a new Proxy's missing pods count as starting, rather than as missing.
 const STARTUP: SignedDuration = SignedDuration::from_mins(2);
 
-/// Whether a fleet carries traffic.
+/// Whether a Proxy carries traffic.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Health {
-    /// It is new, and not all of its pods are ready yet.
+    /// The Proxy is new, and not all of its pods are ready yet.
     Starting,
-    /// It has a ready pod.
+    /// The Proxy has a ready pod.
     Up,
-    /// It has none.
+    /// The Proxy has no ready pod.
     Down,
 }
 
@@ -38,7 +38,7 @@ impl Reconciler<'_, ProxyController> {
             self.out.revisit(Task::Proxy(key.clone()), until, self.now);
         }
         let Some(proxy) = self.crds.proxies.get(key) else { return };
-        // A move waits for each ready pod; otherwise load balancers care only about the fleet as a whole.
+        // A move waits for each ready pod; otherwise load balancers care only about the Proxy as a whole.
         let moving_in = self.envoy_reports(key).any(|report| !report.arrived.is_empty());
         let ready_pods = self.cluster.pods(key).filter(|(_, pod)| pod.ready && moving_in).map(|(pod, _)| pod.clone());
         let health = (self.health(key), self.is_in_place(key), ready_pods.collect::<Vec<_>>());
@@ -145,7 +145,7 @@ impl<C> Reconciler<'_, C> {
         }
     }
 
-    /// Until when a fleet counts as starting, if it does: it has no workload yet, or its oldest is young and
+    /// Until when a Proxy counts as starting, if it does: it has no workload yet, or its oldest is young and
     /// lacks pods.
     fn starting_until(&self, proxy: &Key) -> Option<Timestamp> {
         let workloads = [Workload::Deployment, Workload::DaemonSet]

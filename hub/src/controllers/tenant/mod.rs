@@ -24,7 +24,7 @@ use crate::settings::Settings;
 /// How far a tenant's setup has come.
 pub(super) struct Setup {
     pub enrolment: Enrolment,
-    /// What stands in its way.
+    /// What stands in the setup's way.
     pub obstacle: Option<Verdict>,
 }
 

@@ -15,7 +15,7 @@ use crate::credentials::Enrolment;
 
 /// How long a restored Tenant's agent is awaited.
 const RESTORE_PATIENCE: SignedDuration = SignedDuration::from_mins(5);
-/// How long after that agent has reported the addresses that it shows are left to be reclaimed.
+/// How long after a restored Tenant's agent has reported, the addresses that it shows are left to be reclaimed.
 const RECLAIM_TIME: SignedDuration = SignedDuration::from_secs(3);
 const REFUSALS_SHOWN: usize = 100;
 const MIGRATED: &str = "Migrated";
@@ -105,9 +105,8 @@ impl Reconciler<'_, TenantController> {
             (Reason::PoolNotFound, format!("the AddressPool {pool} does not exist: create it, or change addressPool"))
         } else if !self.crds.proxies.contains(&policy.proxy) && !policy.uses_default_proxy() {
             (Reason::ProxyNotFound, format!("the Proxy {} does not exist: create it, or change proxy", policy.proxy))
-        } else if let Some(gateway) = policy.import_proxies.iter().find(|gateway| !self.crds.proxies.contains(gateway))
-        {
-            (Reason::ProxyNotFound, format!("the Proxy {gateway} does not exist: create it, or change gateways"))
+        } else if let Some(missing) = policy.import_proxies.iter().find(|proxy| !self.crds.proxies.contains(proxy)) {
+            (Reason::ProxyNotFound, format!("the Proxy {missing} does not exist: create it, or change gateways"))
         } else if !connected.holds {
             return None;
         } else if let Some(code) = tenant.connection().and_then(|agent| agent.confirmation_code.as_ref()) {

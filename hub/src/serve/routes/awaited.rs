@@ -29,7 +29,7 @@ impl Awaited {
             .is_none_or(|it| it.observed_generation != record.provenance.generation || it.reason == Reason::Pending)
     }
 
-    /// Returns whether that changes anything.
+    /// Notes whether a Route waits, and returns whether that changes anything.
     pub fn set(&mut self, route: &Key, waits: bool) -> bool {
         let routes = self.0.entry(route.namespace.clone()).or_default();
         let changed = if waits { routes.insert(route.clone()) } else { routes.remove(route) };

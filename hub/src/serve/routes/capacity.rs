@@ -34,7 +34,7 @@ struct Decision {
 struct Refused {
     /// The names of the destinations that the Route goes without.
     names: BTreeSet<String>,
-    /// Its earlier versions of those, whose room it keeps.
+    /// The earlier versions of the destinations in `names`, whose room the Route keeps.
     reserved: Sizes,
 }
 
@@ -93,7 +93,7 @@ impl ServeStage<'_> {
         short.into_iter().any(|namespace| judged.insert(namespace.clone()) && self.judge_routes(namespace))
     }
 
-    /// Returns whether that changes which destinations are refused.
+    /// Judges the Routes of a namespace, and returns whether that changes which destinations are refused.
     fn judge_routes(&mut self, namespace: Arc<str>) -> bool {
         let tenant = self.admissions.policies.get(&namespace).map(|policy| &*policy.tenant).unwrap_or_default();
         let budgets = self.serving.retention.of(&namespace).filter_map(|proxy| self.serving.proxies.budget(proxy));
@@ -117,7 +117,7 @@ impl ServeStage<'_> {
         !changed.is_empty()
     }
 
-    /// None if all backends fit.
+    /// Decides which destinations of a namespace fit in `room`. None if all backends fit.
     fn decide(&self, namespace: &str, room: BackendRoom) -> Option<Decision> {
         let is_served = |key: &Key, record: &RouteRecord| {
             !is_rejected(record)

@@ -32,7 +32,7 @@ impl Claim {
         Self { wanted, held }
     }
 
-    /// What it holds and no longer wants.
+    /// The destinations that the Route holds and no longer wants.
     fn released(&self) -> impl Iterator<Item = Item<'_>> {
         self.held.iter().filter(|(id, _)| !self.wanted.contains_key(*id))
     }
@@ -47,7 +47,7 @@ impl Claim {
 #[derive(Default)]
 pub struct Admission<'a> {
     ids: HashSet<&'a String>,
-    /// How many backends they have.
+    /// How many backends the admitted destinations have.
     pub backends: u64,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Admission<'a> {
         claim.wanted.keys().filter(|id| !self.ids.contains(id)).map(|id| name(id).to_owned()).collect()
     }
 
-    /// The old versions of those, whose room the Route keeps so that the edit can be taken back.
+    /// The old versions of the destinations that are left out. The Route keeps their room, so an edit can be undone.
     pub fn reserved(&self, claim: &Claim) -> Sizes {
         let refused = claim.edits().filter(|(old, new)| self.ids.contains(old.0) && !self.ids.contains(new.0));
         refused.map(|((id, size), _)| (id.clone(), *size)).collect()

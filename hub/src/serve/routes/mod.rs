@@ -46,7 +46,7 @@ pub struct Routing {
     pub needs: Links<Work, Key>,
     /// From listeners with servers to the Proxies that serve them.
     placed: Links<Socket, Key>,
-    /// Stands for the load balancer and the Secrets that each of those listeners was rendered from.
+    /// Stands for the load balancer and the Secrets that each listener with servers was rendered from.
     listeners: HashMap<Socket, Digest>,
     /// From listeners to the Routes whose regular expressions do not fit there.
     costly: Links<Socket, Key>,
@@ -62,7 +62,7 @@ pub struct Routing {
 struct Admitted {
     /// What `encoded` and `variants` were made from: the spec, its cluster, its tenant and its form.
     version: (Digest, Box<str>, Arc<str>, Form),
-    /// None if nothing of it is served.
+    /// The Route as Envoy gets it. None if nothing of the Route is served.
     encoded: Option<EncodedRoute>,
     /// Why a rule is not valid. The hub stores no such Route, but others may write to the management cluster.
     invalid: Option<validate::Invalid>,
@@ -73,10 +73,10 @@ struct Admitted {
 /// How much of a Route is served. Whatever keeps it out, its guarded matches stay and answer 403.
 #[derive(Clone, Debug, PartialEq)]
 enum Form {
-    /// With all its rules, but without the destinations that are named.
+    /// The Route is served with all its rules, but without the destinations that are named.
     Open(BTreeSet<String>),
     Closed,
-    /// For a Route that Envoy has refused.
+    /// Only the guarded matches are served, with no regular expression, since Envoy has refused the Route.
     ClosedWithoutExpressions,
 }
 
@@ -322,7 +322,7 @@ impl ServeStage<'_> {
     }
 }
 
-/// A route without the destinations that are named, so that their shares of the requests get 500.
+/// A route without the destinations that are named, so that their part of the requests gets 500.
 fn without<'a>(route: &'a Route, destinations: &BTreeSet<String>) -> Cow<'a, Route> {
     let mut route = Cow::Borrowed(route);
     if !destinations.is_empty() {

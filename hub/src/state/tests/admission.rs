@@ -66,7 +66,7 @@ fn connected((kind, key, mut object): Stored) -> Stored {
     (kind, key, object)
 }
 
-/// So many addresses, no two of which are neighbours.
+/// `count` addresses, no two of which are neighbours.
 fn scattered(count: u32) -> Vec<String> {
     (0..count).map(|number| std::net::Ipv4Addr::from(0xc612_0001 + 2 * number).to_string()).collect()
 }

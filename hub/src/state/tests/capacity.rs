@@ -119,7 +119,7 @@ fn site(name: &str, backends: u16, checked: bool) -> Stored {
     sent("Route", "west", name, spec)
 }
 
-/// A shared Proxy with 1,000 descriptors, and a tenant with a gateway and sixteen nodes.
+/// A shared Proxy with 1,000 descriptors, and a tenant with a Gateway and sixteen nodes.
 fn hub_with_gateway() -> Leader {
     let mut hub = hub("Global", 0);
     let addresses: Vec<_> = (1..=16).map(|number| format!("198.51.100.{number}")).collect();

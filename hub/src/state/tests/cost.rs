@@ -16,8 +16,8 @@ const OWN: &str = "west";
 struct Cost {
     writes: Round,
     resources: usize,
-    plans: usize,
-    derivations: usize,
+    tasks_run: usize,
+    work_done: usize,
 }
 
 fn backend(node_port: u32) -> Value {
@@ -45,7 +45,7 @@ fn global(name: &str) -> Stored {
     tenant(name, json!({"topology": "Global", "addressPool": "pool"}))
 }
 
-/// A tenant with a node and a gateway.
+/// A tenant with a node and a Gateway.
 fn joining(name: &str, number: u32) -> Vec<Stored> {
     let gateway = balancer(name, "gateway", json!({"port": 80, "protocol": "TCP", "servers": [{"mode": "HTTP"}]}));
     vec![global(name), namespace(name), nodes(name, &[&format!("198.51.100.{number}")]), gateway]
@@ -79,11 +79,11 @@ fn costs(hub: &mut Leader, name: &str) -> Vec<(&'static str, Cost)> {
     ];
     let mut served = hub.served();
     let cost = |(what, change)| {
-        let (plans, derivations) = (hub.plans, hub.derivations);
+        let (tasks_run, work_done) = (hub.tasks_run, hub.work_done);
         hub.send(change);
         let (writes, before) = (hub.rest(), std::mem::replace(&mut served, hub.served()));
         let resources = differing(&before, &served).len();
-        (what, Cost { writes, resources, plans: hub.plans - plans, derivations: hub.derivations - derivations })
+        (what, Cost { writes, resources, tasks_run: hub.tasks_run - tasks_run, work_done: hub.work_done - work_done })
     };
     changes.into_iter().map(cost).collect()
 }

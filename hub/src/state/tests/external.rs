@@ -104,7 +104,7 @@ fn sockets_outlast_their_ledgers_and_their_tenants_namespace() {
     let served = scene.0.served();
     scene.0.delete_all("Ledger");
     for hub in [&mut scene.0.successor(), &mut scene.0] {
-        hub.derive();
+        hub.update();
         assert_eq!(hub.served(), served);
         assert_eq!(hub.rest().get("Ledger"), Some(&2));
     }

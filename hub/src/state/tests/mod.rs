@@ -44,13 +44,13 @@ fn gateway(hostname: &str) -> Stored {
     )
 }
 
-fn mirrors(gateway: &str) -> Stored {
+fn mirrors(import_proxy: &str) -> Stored {
     let listener = json!({"port": 443, "protocol": "TCP", "backends": [imported("east")]});
     sent(
         "LoadBalancer",
         "west",
         "mirrors",
-        json!({"audience": "Importer", "gateway": gateway, "listeners": [listener]}),
+        json!({"audience": "Importer", "gateway": import_proxy, "listeners": [listener]}),
     )
 }
 
@@ -73,7 +73,7 @@ fn proxy(key: &str, object: Value) -> Stored {
     ("Proxy", Key::parse(key), object)
 }
 
-/// `west` has a gateway, and `east` may export to it.
+/// `west` has a Gateway, and `east` may export to it.
 fn hub() -> Hub {
     Hub::with([
         tenant("east", json!({"peers": ["west"]})),
@@ -155,7 +155,7 @@ fn a_paused_exporter_keeps_the_peers_that_it_had() {
 }
 
 #[test]
-fn imports_are_not_served_by_a_proxy_that_hides_clients_or_by_a_gateway_that_is_not_allowed() {
+fn imports_are_not_served_by_a_proxy_that_hides_clients_or_by_an_import_proxy_that_is_not_allowed() {
     let mut hub = hub();
     let without = hub.served();
     hub.change([mirrors("edge"), claim(SHARED, 0, "west", "mirrors"), proxy(SHARED, json!({"spec": {}}))]);

@@ -12,9 +12,9 @@ use super::writes::bridge;
 use super::{OWN, SHARED, changes, gateway, own, proxy};
 use crate::serve::group::Group;
 
-fn service(tenant: &str, name: &str, port: u16, share: &str) -> Stored {
+fn service(tenant: &str, name: &str, port: u16, share_key: &str) -> Stored {
     let listener = json!({"port": port, "protocol": "TCP", "backends": [own(30_000)]});
-    let addressing = json!({"families": ["IPv4"], "shareKey": share});
+    let addressing = json!({"families": ["IPv4"], "shareKey": share_key});
     sent("LoadBalancer", tenant, name, json!({"addressing": addressing, "listeners": [listener]}))
 }
 

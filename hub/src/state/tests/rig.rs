@@ -37,7 +37,7 @@ pub struct Hub {
     replica: Replica,
     versions: u64,
     objects: BTreeMap<(&'static str, Key), Value>,
-    /// The status last planned for each Route and Export, by its name.
+    /// The status that the controllers last wanted for each Route and Export, by its name.
     pub statuses: BTreeMap<String, Value>,
 }
 

@@ -1,4 +1,4 @@
-//! A hub that plans every task, and gets its writes back as its watches would bring them.
+//! A hub that runs every task, and gets its writes back as its watches would bring them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -27,16 +27,16 @@ pub struct Leader {
     now: Timestamp,
     versions: u64,
     objects: BTreeMap<(String, Key), Value>,
-    /// The last manifest of each kind that was applied for a fleet.
+    /// The last manifest of each kind that was applied for a Proxy.
     pub applied: BTreeMap<String, Value>,
     /// The management cluster's NodePorts, which are many unless a test says otherwise.
     pub node_ports: RangeInclusive<u64>,
-    /// How many of them have been given out.
+    /// How many NodePorts have been given out.
     node_ports_given: u64,
-    /// How many plans have run.
-    pub plans: usize,
-    /// How many pieces of work in memory were done.
-    pub derivations: usize,
+    /// How many tasks have run.
+    pub tasks_run: usize,
+    /// How many pieces of work admission and serving have done.
+    pub work_done: usize,
 }
 
 impl Leader {
@@ -57,8 +57,8 @@ impl Leader {
             applied: BTreeMap::new(),
             node_ports: 11_000..=32_767,
             node_ports_given: 0,
-            plans: 0,
-            derivations: 0,
+            tasks_run: 0,
+            work_done: 0,
         };
         leader.replica.crds.replicas.insert(PEER.to_owned());
         leader
@@ -78,7 +78,7 @@ impl Leader {
         self.store(kind, key, object);
     }
 
-    /// The same, but it counts generations, and keeps the status and the finalizers that the hub has written.
+    /// Stores an object as its author would: counts generations, and keeps the hub's status and finalizers.
     pub fn send(&mut self, (kind, key, mut object): Stored) {
         if let Some(old) = self.objects.get(&(kind.to_owned(), key.clone())).filter(|_| !object.is_null()) {
             let mut kept = json!({"status": old["status"], "metadata": {"finalizers": old["metadata"]["finalizers"]}});
@@ -159,7 +159,6 @@ impl Leader {
         panic!("it does not come to rest");
     }
 
-    /// A stored object.
     pub fn get(&self, kind: &str, key: &str) -> &Value {
         &self.objects[&(kind.to_owned(), Key::parse(key))]
     }
@@ -176,20 +175,20 @@ impl Leader {
         sum((0..30).map(|_| self.round()))
     }
 
-    /// Does the work in memory, which is all that a replica does that does not lead.
-    pub fn derive(&mut self) {
-        self.derivations += self.replica.state.update(&self.replica.crds);
+    /// Does the work of admission and serving, which is all that a replica does while it does not lead.
+    pub fn update(&mut self) {
+        self.work_done += self.replica.state.update(&self.replica.crds);
     }
 
-    /// Plans all that is due, and then stores the first write to each object.
+    /// Reconciles all that is due, and then stores the first write to each object.
     pub fn round(&mut self) -> Round {
-        self.derive();
-        let Self { replica, alarms, now, plans, .. } = self;
+        self.update();
+        let Self { replica, alarms, now, tasks_run, .. } = self;
         replica.state.effects.tasks.extend(alarms.extract_if(.., |(_, at)| at <= now).map(|(task, _)| task));
         let mut writes = BTreeMap::new();
         while !replica.state.effects.tasks.is_empty() {
             for task in replica.state.effects.tasks.drain(..).collect::<BTreeSet<_>>() {
-                *plans += 1;
+                *tasks_run += 1;
                 for write in replica.reconcile(&task, *now) {
                     writes.entry(write.target.clone()).or_insert(write);
                 }
@@ -197,7 +196,7 @@ impl Leader {
         }
         alarms.extend(replica.state.effects.delayed.drain(..).map(|(task, delay)| (task, *now + delay)));
         *now += ROUND;
-        // What is applied makes up a fleet, which each test gives by hand.
+        // What is applied makes up a Proxy's workload, which each test gives by hand.
         sum(writes.into_values().filter_map(|write| match write.action {
             Action::Apply(manifest) => {
                 self.applied.insert(write.target.kind.name.to_string(), manifest);

@@ -68,7 +68,7 @@ fn a_guarded_route_says_when_envoy_cannot_see_its_clients() {
     }
 }
 
-/// A hub with one gateway on a shared Proxy, and an Envoy at another replica.
+/// A hub with one Gateway on a shared Proxy, and an Envoy at another replica.
 fn leader() -> Leader {
     let mut hub = writes::hub("Global", 0);
     hub.put(http_gateway("west", 443));

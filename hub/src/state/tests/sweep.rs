@@ -39,7 +39,7 @@ fn hub_that_has_lost_wake_ups() -> Leader {
     let mut hub = hub_at_rest(3);
     hub.put(nodes("west", &["198.51.100.1", "198.51.100.2"]));
     hub.put(("HubConfig", Key::cluster(fairlead_api::names::HUB_CONFIG), serde_json::json!({"spec": {}})));
-    hub.derive();
+    hub.update();
     hub.replica.state.effects.tasks.clear();
     hub
 }

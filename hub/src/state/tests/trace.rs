@@ -6,7 +6,7 @@ use serde_json::json;
 use super::rig::{Hub, nodes, tenant};
 use super::{export, hub, imported, own, route};
 
-/// For the Route `r`.
+/// The addresses that a trace would dial for the Route `r`.
 fn targets(hub: &Hub, tenant: &str) -> Vec<String> {
     let request =
         TraceRequest { tenant: tenant.into(), kind: Kind::Route.into(), name: "r".into(), ..TraceRequest::default() };

@@ -1,4 +1,4 @@
-//! What a fleet gets around its pods, and what its Envoys' reports do to a load balancer.
+//! What a Proxy gets around its pods, and what its Envoys' reports do to a load balancer.
 
 use fairlead_api::labels;
 use fairlead_bootstrap::PROBE_PORT;
@@ -28,7 +28,7 @@ fn a_rejected_listener_shows_on_its_load_balancer_alone_until_it_is_accepted() {
 }
 
 #[test]
-fn a_fleet_s_network_policy_admits_every_listener_port_and_the_probes() {
+fn a_proxys_network_policy_admits_every_listener_port_and_the_probes() {
     let without = hub("Global", 1);
     assert!(!without.applied.contains_key("NetworkPolicy"));
     let mut hub = without.successor();

@@ -66,16 +66,16 @@ fn counts(times: usize) -> Round {
 }
 
 #[test]
-fn a_new_service_takes_four_rounds_of_writes_and_as_many_plans_among_many_as_among_few() {
+fn a_new_service_takes_four_rounds_of_writes_and_as_many_tasks_among_many_as_among_few() {
     for topology in TOPOLOGIES {
         let [few, many] = [10, 200].map(|other_tenants| {
             let mut hub = hub(topology, other_tenants);
-            let before = hub.plans;
+            let before = hub.tasks_run;
             hub.put(service("new"));
             assert_eq!(hub.follow(), path(topology, 1, 2), "{topology}");
             assert_eq!(hub.rest(), counts(1));
             assert_eq!(hub.rest(), round([]));
-            hub.plans - before
+            hub.tasks_run - before
         });
         assert_eq!(few, many, "{topology}");
     }

@@ -1,4 +1,4 @@
-//! What the hub's stores say of one object's path, and what is left to try on the network.
+//! What the hub's caches say of one object's path, and what is left to try on the network.
 
 mod suspects;
 
@@ -23,17 +23,17 @@ use crate::state::State;
 
 const FRONTENDS: usize = 8;
 const BACKENDS: usize = 32;
-/// The hub's own connects, over all legs.
+/// The most connects that the hub makes itself, over all backends.
 const CONNECTS: usize = 64;
 const CONNECTS_PER_BACKEND: usize = 16;
 const ENVOYS: usize = 4;
 const LISTENERS_TO_TRY: usize = 8;
 
-/// See the module.
+/// What the hub's caches say of one object's path, and what is left to try on the network.
 #[derive(Default)]
 pub struct TracePlan {
     pub response: TraceResponse,
-    /// One for each leg of the response.
+    /// One probe for each backend of the response.
     pub probes: Vec<BackendProbe>,
     /// The Proxy that carries the object, and some of its ready Envoys.
     pub envoys: Option<(Key, Vec<IpAddr>)>,
@@ -43,16 +43,16 @@ pub struct TracePlan {
     pub at_limits: bool,
 }
 
-/// What can be tried for one leg.
+/// What can be tried for one backend.
 #[derive(Default)]
 pub struct BackendProbe {
     /// The NodePort, on some of the nodes that Envoy dials.
     pub targets: Vec<SocketAddr>,
-    /// Envoy's cluster, if it has this leg alone.
+    /// Envoy's cluster, if it has this backend alone.
     pub cluster: Option<StatsName>,
-    /// The listener port on which a bare connect makes Envoy dial the leg.
+    /// The listener port on which a bare connect makes Envoy dial the backend.
     pub listener_port: Option<u16>,
-    /// The TLS that Envoy opens to it.
+    /// The TLS that Envoy opens to the backend.
     pub tls: Option<Expected>,
 }
 
@@ -316,7 +316,7 @@ fn uncovered(state: &State, proxy: &Key, namespace: &str) -> Option<Condition> {
     state.cluster.coverage_gap(proxy, Some(namespace)).map(|gap| obstacle(gap.reason, &gap.message))
 }
 
-/// Of the addresses that `target` could have used.
+/// Says which addresses admission has refused, among those that `target` could have used.
 fn refusals(nodes: &AdmittedNodes, target: &NodePort) -> Option<String> {
     let family = |address: &str| address.parse().ok().map(Family::of);
     let usable = |address: &str| target.families().any(|wanted| Some(wanted) == family(address));

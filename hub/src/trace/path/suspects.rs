@@ -1,4 +1,4 @@
-//! Surveys a whole tenant for `kubectl fairlead status`, by following only the backends that Envoy has failed to reach.
+//! Traces a whole tenant for `kubectl fairlead status`, by following only the backends that Envoy has failed to reach.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -25,7 +25,7 @@ enum Suspect<'a> {
 }
 
 impl TracePlan {
-    /// A survey with no legs yet, which has the Envoys of the tenant's Proxy.
+    /// A plan with no backends yet, which has the Envoys of the tenant's Proxy.
     pub fn of_tenant(crds: &CrdCache, state: &State, tenant: String) -> Self {
         let mut plan = Self::default();
         if let Some(policy) = policy(crds, state, &tenant) {
@@ -36,7 +36,7 @@ impl TracePlan {
         plan
     }
 
-    /// Adds a leg for each of the `suspects` that an object in the namespace of `scope` sends to, the worst first.
+    /// Adds a backend for each of the `suspects` that an object in the namespace of `scope` sends to, the worst first.
     pub fn with_suspects(
         self,
         crds: &CrdCache,

@@ -49,7 +49,7 @@ fn without_its_ledgers_each_replica_serves_the_same_and_the_leader_writes_them_a
 
         hub.delete_all("Ledger");
         for hub in [&mut hub.successor(), &mut hub] {
-            hub.derive();
+            hub.update();
             assert_eq!(hub.served(), before.0, "{change:?}");
             let written = hub.rest();
             assert!(written.keys().all(|kind| !kind.starts_with("Service")), "{written:?} after {change:?}");

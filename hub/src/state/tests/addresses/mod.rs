@@ -59,7 +59,7 @@ fn annotated(name: &str, key: &str, value: &str) -> Stored {
     service
 }
 
-/// The same load balancer, from an agent that says that its origin shows `address`.
+/// `balancer` as it comes from an agent that says that its origin shows `address`.
 fn showing(mut balancer: Stored, address: &str) -> Stored {
     balancer.2["metadata"]["annotations"][fairlead_api::labels::SHOWN_ADDRESSES] = json!(address);
     balancer

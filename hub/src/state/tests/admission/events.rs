@@ -46,8 +46,8 @@ fn the_event_is_repeated_before_it_expires_until_the_object_is_mended() {
     assert!(!told_within_an_hour(&mut hub));
 }
 
-/// How many plans each of a series of changes takes, where so many tenants have a Proxy each.
-fn plans(tenants: usize) -> [usize; 4] {
+/// How many tasks each of a series of changes takes, where so many tenants have a Proxy each.
+fn tasks_run(tenants: usize) -> [usize; 4] {
     let node = |labels: Value| ("Node", Key::cluster("node"), json!({"metadata": {"labels": labels}}));
     let secret = |name: &str, data: &str| ("Secret", Key::new(SYSTEM, name), json!({"data": {"tls.crt": data}}));
     let proxy = ("Proxy", Key::new(SYSTEM, "edge"), json!({"spec": {"nodeSelector": {"edge": "true"}}}));
@@ -64,16 +64,16 @@ fn plans(tenants: usize) -> [usize; 4] {
         node(json!({"other": "true", "edge": "true", "pool": "true"})),
     ];
     changes.map(|change| {
-        let before = hub.plans;
+        let before = hub.tasks_run;
         hub.put(change);
         hub.rest();
-        hub.plans - before
+        hub.tasks_run - before
     })
 }
 
 #[test]
-fn a_node_or_a_secret_plans_only_the_proxies_that_it_concerns() {
-    let ([few @ .., pooled_few], [many @ .., pooled_many]) = (plans(2), plans(42));
+fn a_node_or_a_secret_wakes_only_the_proxies_that_it_concerns() {
+    let ([few @ .., pooled_few], [many @ .., pooled_many]) = (tasks_run(2), tasks_run(42));
     assert_eq!(few, many);
     assert!(few[0] == 0 && few[1] > 0 && few[2] > 0, "{few:?}");
     assert_eq!(pooled_many - pooled_few, 2 * 40, "a node that joins a pool concerns each Proxy and its coverage once");
