@@ -41,7 +41,7 @@ pub fn definitions() -> Vec<Value> {
         {"rule": "self.metadata.name == 'default'", "message": "the HubConfig must be named default"},
         {
             "rule": "!has(self.spec.proxy) || !has(self.spec.proxy.external)",
-            "message": "addresses belong to one fleet: set external on a Proxy",
+            "message": "addresses belong to one Proxy: set external on a Proxy",
         },
     ]);
     let for_pods = POD_SETTINGS.map(|field| format!("has(self.spec.{field})")).join(" || ");

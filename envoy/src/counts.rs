@@ -2,19 +2,19 @@
 
 use crate::StatsName;
 
-/// Where an Envoy's [probe port](crate::PROBE_PORT) has the lines that [`Counts::read`] takes.
+/// Where an Envoy's [probe port](fairlead_bootstrap::PROBE_PORT) has the lines that [`Counts::read`] takes.
 pub const COUNTS_PATH: &str = "/stats/prometheus";
 
-/// One Envoy's counts for one cluster. The first two only rise.
+/// One Envoy's counts for one cluster. `connects` and `failures` only rise.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    /// The connects that it has begun.
+    /// The connects that the Envoy has begun.
     pub connects: u64,
-    /// Those that have failed, in TCP or in TLS.
+    /// The connects that have failed, in TCP or in TLS.
     pub failures: u64,
-    /// Its nodes that are neither ejected nor unhealthy.
+    /// The cluster's nodes that are neither ejected nor unhealthy.
     pub healthy: u64,
-    /// All its nodes.
+    /// All nodes of the cluster.
     pub nodes: u64,
     /// The connections, sessions and requests that a limit has refused, at the cluster or its listener. It only rises.
     pub refusals: u64,

@@ -74,12 +74,12 @@ impl StatsName {
             .unwrap_or_else(|| Self::destination(tenant, &destination.name))
     }
 
-    /// Whether it is one of this tenant's clusters.
+    /// Whether the cluster belongs to `tenant`.
     pub fn is_of(&self, tenant: &str) -> bool {
         self.0.split('/').next() == Some(tenant)
     }
 
-    /// The object and the port that it counts for, unless it counts for a whole tenant.
+    /// The object and the port that the cluster counts for, unless it counts for a whole tenant.
     pub fn place(&self) -> Option<(Origin, String)> {
         let mut parts = self.0.splitn(5, '/').skip(1);
         let (kind, namespace, name) =

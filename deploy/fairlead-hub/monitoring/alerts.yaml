@@ -49,7 +49,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The hub does not keep up with changes.
-          description: "{{ $value }} keys wait to be planned."
+          description: "{{ $value }} objects wait to be reconciled."
           remedy: If fairlead_hub_api_write_duration_seconds is high, relieve the API server. Otherwise give the hub more CPU.
 
   - name: fairlead-tenants

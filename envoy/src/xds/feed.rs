@@ -20,7 +20,7 @@ const RESPONSE_BYTES: usize = 1 << 20;
 const FIRST_RESPONSE_BYTES: usize = 64 << 20;
 /// Unanswered responses, beyond which the feed waits.
 const WINDOW: usize = 64;
-/// Longer than any name that we serve.
+/// The limit on a name's length, which is longer than any name that we serve.
 const NAME_BYTES: usize = 512;
 const MESSAGE_CHARS: usize = 1_000;
 
@@ -37,7 +37,7 @@ pub struct Feed {
     /// The version last sent, accepted or not. None for one that Envoy brought along and that is not current.
     sent: HashMap<Name, Option<Digest>>,
     /// Names that must be answered even if the answer has not changed.
-    owed: BTreeSet<Name>,
+    must_answer: BTreeSet<Name>,
     updates: BTreeSet<Name>,
     removals: BTreeSet<Name>,
     /// Halves of rejected responses, each to be sent alone until the culprit is found.
@@ -59,7 +59,7 @@ impl Feed {
             awaits_first: false,
             subscribed: HashSet::new(),
             sent: HashMap::new(),
-            owed: BTreeSet::new(),
+            must_answer: BTreeSet::new(),
             updates: BTreeSet::new(),
             removals: BTreeSet::new(),
             suspects: VecDeque::new(),
@@ -165,7 +165,7 @@ impl Feed {
             return;
         }
         // An owed answer is urgent even if it is "there is none": something in Envoy is warming until it comes.
-        if self.owed.contains(name) {
+        if self.must_answer.contains(name) {
             self.updates.insert(name.clone());
         } else if store.get(self.kind, name).is_none() {
             if self.sent.contains_key(name) {
@@ -179,7 +179,7 @@ impl Feed {
     /// Sends `name` again, if Envoy wants it. After a reconnect, the request that says so may still be on its way.
     pub fn owe(&mut self, name: &Name, store: &Store) {
         if self.wants(name) || !self.opened {
-            self.owed.insert(name.clone());
+            self.must_answer.insert(name.clone());
             self.review(name, store);
         }
     }
@@ -252,7 +252,7 @@ impl Feed {
                 self.sent.remove(&name);
                 response.removed_resources.push(name.to_string());
             }
-            self.owed.remove(&name);
+            self.must_answer.remove(&name);
             self.review(&name, store);
             entries.push((name, resource.map(|resource| resource.version())));
         }
@@ -266,7 +266,7 @@ impl Feed {
 
     /// Takes note of what Envoy kept from an earlier stream.
     fn resume(&mut self, versions: &HashMap<String, String>, store: &Store) {
-        self.owed.retain(|name| self.subscribed.contains(name));
+        self.must_answer.retain(|name| self.subscribed.contains(name));
         for (name, version) in versions {
             if self.wants(name) && name.len() <= NAME_BYTES {
                 let current = store.get(self.kind, name).map(|resource| resource.version());
@@ -285,7 +285,7 @@ impl Feed {
     fn unsubscribe(&mut self, name: &str) {
         if self.subscribed.remove(name) && !self.wildcard {
             self.sent.remove(name);
-            self.owed.remove(name);
+            self.must_answer.remove(name);
             self.updates.remove(name);
             self.removals.remove(name);
             self.rejected.remove(name);

@@ -58,7 +58,7 @@ impl Session {
 
     /// To be called once, a moment after the stream opens. An Envoy that lost its stream while it was starting may
     /// also wait for endpoints that it reports as current, and shows it only by not asking for listeners.
-    pub fn unstick(&mut self, store: &Store) {
+    pub fn resend_if_stalled(&mut self, store: &Store) {
         if !self.feed(Kind::Listener).is_open() {
             self.resend_endpoints(store);
         }

@@ -11,7 +11,7 @@ pub mod node_table;
 pub mod nodes;
 pub mod policy;
 pub mod ports;
-pub mod quota;
+pub mod limits;
 mod stage;
 
 use std::fmt::Display;

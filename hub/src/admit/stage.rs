@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use super::audience;
 use super::node_sets::AdmittedNodes;
 use super::policy::{self, Policy};
-use super::quota::{Quota, Size};
+use super::limits::{Quota, Size};
 use crate::allocate::Allocations;
 use crate::cache::{ClusterCache, CrdCache};
 use crate::changes::{Change, Update};
@@ -121,7 +121,7 @@ pub struct AdmitStage<'a> {
     pub cluster: &'a ClusterCache,
     pub allocations: &'a Allocations,
     pub admissions: &'a mut Admissions,
-    /// Where it announces what it has changed.
+    /// Where the stage announces what it has changed.
     pub changes: &'a mut Vec<Change<'static>>,
 }
 

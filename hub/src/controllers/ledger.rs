@@ -13,7 +13,6 @@ use crate::allocate::{Page, Slot, Space};
 use crate::changes::{Change, Claims};
 use crate::controllers::Reconciler;
 
-/// Writes the Ledgers.
 #[derive(Default)]
 pub struct LedgerController {
     /// For each page that cannot be written, the cause and the claims whose owners were last told of it.

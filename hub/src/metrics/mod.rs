@@ -1,7 +1,7 @@
 //! The hub's metrics. Every replica reports its own streams and requests. Only the leader reports the stored state, so
 //! that a sum over replicas counts each thing once.
 
-mod census;
+mod tenants;
 #[cfg(test)]
 mod tests;
 
@@ -14,7 +14,7 @@ use fairlead_runtime::metrics::{Durations, Exposition, ScrapeRequests, Work};
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
 
-use self::census::TenantCounts;
+use self::tenants::TenantCounts;
 use crate::cache::CrdCache;
 use crate::serve::XdsCaches;
 use crate::state::State;
@@ -41,12 +41,12 @@ pub struct Reading {
 
 struct ProxyReading {
     key: Key,
-    /// Its condition Ready, and the reason.
+    /// The Proxy's condition Ready, and the reason.
     ready: Option<(bool, String)>,
     ports: Option<Usage>,
     ready_pods: u32,
     desired_pods: u32,
-    /// Each node that drops its traffic, with a pool that is routed there.
+    /// Each node that drops the Proxy's traffic, with a pool that is routed there.
     uncovered: Vec<[String; 2]>,
 }
 
@@ -55,7 +55,7 @@ impl Reading {
         let proxies = crds.proxies.iter().map(|(key, proxy)| {
             let status = proxy.status.as_ref();
             let workload = state.cluster.workload(key, status.and_then(|s| s.workload).unwrap_or(Workload::Deployment));
-            let ready = status.and_then(|status| census::verdict(&status.conditions, names::READY));
+            let ready = status.and_then(|status| tenants::verdict(&status.conditions, names::READY));
             ProxyReading {
                 key: key.clone(),
                 ready: ready.map(|(holds, reason)| (holds, reason.to_owned())),
@@ -107,11 +107,11 @@ pub async fn serve(listener: TcpListener, crds: Arc<RwLock<CrdCache>>, access: A
             record_sweep(&mut exposition, reading.sweep);
             record_envoys(&mut exposition, &reading);
 
-            let census = if reading.work.leading { TenantCounts::take(&crds).await } else { TenantCounts::default() };
+            let counts = if reading.work.leading { TenantCounts::take(&crds).await } else { TenantCounts::default() };
             if !reading.work.leading {
                 reading = Reading::default();
             }
-            census.record(&mut exposition);
+            counts.record(&mut exposition);
             let unreadable = reading.unreadable.iter().map(|(kind, count)| ([kind], *count as f64));
             exposition.gauges(
                 "unreadable_objects",

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
-use super::census::{PAGE, TenantCounts};
+use super::tenants::{PAGE, TenantCounts};
 use crate::cache::{CrdCache, NamespaceRecord};
 
 fn ready(status: &str, reason: &str) -> Value {
@@ -40,9 +40,9 @@ fn tenants(balancers: usize) -> RwLock<CrdCache> {
     RwLock::new(crds)
 }
 
-fn samples(census: &TenantCounts) -> Vec<String> {
+fn samples(counts: &TenantCounts) -> Vec<String> {
     let mut exposition = Exposition::new("hub");
-    census.record(&mut exposition);
+    counts.record(&mut exposition);
     exposition.text().unwrap().lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect()
 }
 
@@ -70,8 +70,8 @@ async fn a_large_tenant_has_as_many_series_as_a_small_one_and_a_deleted_one_has_
 #[tokio::test]
 async fn a_scrape_lets_go_of_the_records_after_every_page() {
     let crds = tenants(5_000);
-    let (mut census, mut pauses) = (pin!(TenantCounts::take(&crds)), 0);
-    while census.as_mut().now_or_never().is_none() {
+    let (mut counts, mut pauses) = (pin!(TenantCounts::take(&crds)), 0);
+    while counts.as_mut().now_or_never().is_none() {
         assert!(!crds.is_locked());
         pauses += 1;
     }

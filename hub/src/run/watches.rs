@@ -25,22 +25,22 @@ pub struct Watches {
     client: Client,
     inputs: mpsc::Sender<Input>,
     secrets: HashMap<Arc<str>, (Watch, AbortHandle)>,
-    certified: Certified,
+    with_tls: TenantSecretWatches,
     for_streams: CatchUp,
-    /// Has rounds of its own. A leader that stops sends its streams here just before it hands on the Lease, and to
-    /// wait for their round would double the time without a leader.
+    /// Catches up for a new leader, in rounds of its own. A leader that stops sends its streams here just before it
+    /// hands on the Lease, and to wait for their round would double the time without a leader.
     for_leading: CatchUp,
 }
 
 /// The watches of the Secrets of those tenants that have sent some, and so serve them to Envoy.
-type Certified = Arc<DashMap<Arc<str>, Watch>>;
+type TenantSecretWatches = Arc<DashMap<Arc<str>, Watch>>;
 
 /// Asks to be told when the hub has taken in all that the API server holds now.
 #[derive(Clone)]
 pub struct CatchUp(mpsc::UnboundedSender<oneshot::Sender<()>>);
 
 impl CatchUp {
-    /// The answer comes only once it is true, however long that takes.
+    /// Asks to hear when the hub has caught up. The answer comes only once it is true, however long that takes.
     pub fn ask(&self) -> oneshot::Receiver<()> {
         let (done, answer) = oneshot::channel();
         // If nobody listens the hub is stopping, and the receiver says so.
@@ -100,13 +100,13 @@ impl Watches {
     ) -> Self {
         let mut start = Starter { client, inputs: &inputs, tasks, started: Vec::new() };
         kinds::for_each(namespace, &mut start);
-        let (started, certified) = (start.started, Certified::default());
+        let (started, with_tls) = (start.started, TenantSecretWatches::default());
         let [for_streams, for_leading] = behind.0.map(|behind| {
             let (asks, askers) = mpsc::unbounded_channel();
-            tasks.spawn(answer(askers, started.clone(), certified.clone(), inputs.clone(), behind));
+            tasks.spawn(answer(askers, started.clone(), with_tls.clone(), inputs.clone(), behind));
             CatchUp(asks)
         });
-        Self { client: client.clone(), inputs, secrets: HashMap::new(), certified, for_streams, for_leading }
+        Self { client: client.clone(), inputs, secrets: HashMap::new(), with_tls, for_streams, for_leading }
     }
 
     /// A handle for new streams to ask with.
@@ -114,14 +114,14 @@ impl Watches {
         self.for_streams.clone()
     }
 
-    /// Asks for a replica that is about to lead.
+    /// Asks to hear when the hub has caught up, for a replica that is about to lead.
     pub fn catch_up_to_lead(&self) -> oneshot::Receiver<()> {
         self.for_leading.ask()
     }
 
     /// Stops watching a tenant's Secrets, and says whether they were watched.
     pub fn drop_secrets(&mut self, namespace: &str) -> bool {
-        self.certified.remove(namespace);
+        self.with_tls.remove(namespace);
         self.secrets.remove(namespace).inspect(|(_, task)| task.abort()).is_some()
     }
 
@@ -133,7 +133,7 @@ impl Watches {
     /// Makes catching up cover a tenant's Secrets from now on.
     pub fn await_secrets(&self, namespace: &Arc<str>) {
         if let Some((watch, _)) = self.secrets.get(namespace) {
-            self.certified.entry(namespace.clone()).or_insert_with(|| watch.clone());
+            self.with_tls.entry(namespace.clone()).or_insert_with(|| watch.clone());
         }
     }
 
@@ -153,7 +153,7 @@ impl Watches {
 async fn answer(
     mut askers: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
     watches: Vec<Watch>,
-    certified: Certified,
+    with_tls: TenantSecretWatches,
     inputs: mpsc::Sender<Input>,
     behind: Arc<AtomicBool>,
 ) -> anyhow::Result<()> {
@@ -165,7 +165,7 @@ async fn answer(
         }
         waiting.extend(std::iter::from_fn(|| askers.try_recv().ok()));
         // A tenant's watch may lack the RoleBinding that a leader would restore, and must not stop all others.
-        let tenants: Vec<Watch> = certified.iter().map(|watch| watch.clone()).collect();
+        let tenants: Vec<Watch> = with_tls.iter().map(|watch| watch.clone()).collect();
         let (outcome, _) = tokio::join!(
             futures::future::try_join_all(watches.iter().map(Watch::caught_up)),
             tokio::time::timeout(SECRETS_PATIENCE, futures::future::join_all(tenants.iter().map(Watch::caught_up))),

@@ -143,7 +143,7 @@ impl Access {
     }
 
     /// Keeps a tenant's Secrets `agent-identity` and `join-token`. Plan again when they or the CA change.
-    pub fn plan_tenant(&self, crds: &CrdCache, tenant: &str, now: Timestamp) -> (Upkeep, Enrolment) {
+    pub fn reconcile_enrolment(&self, crds: &CrdCache, tenant: &str, now: Timestamp) -> (Upkeep, Enrolment) {
         match self.keyring.refresh(crds, now) {
             Some(authority) => enrolment::plan(crds, &authority, tenant, now),
             None => (Upkeep::default(), Enrolment::Preparing),
@@ -152,7 +152,7 @@ impl Access {
 
     /// Keeps the Secret of a Proxy's Envoys: their credentials, and `files`. Plan again when it, the CA or the
     /// HubConfig change.
-    pub fn plan_proxy(&self, crds: &CrdCache, proxy: &Key, files: &[(&'static str, String)], now: Timestamp) -> Upkeep {
+    pub fn reconcile_envoy_credentials(&self, crds: &CrdCache, proxy: &Key, files: &[(&'static str, String)], now: Timestamp) -> Upkeep {
         let authority = self.keyring.refresh(crds, now);
         authority.map(|authority| envoy::plan(crds, &authority, proxy, files, now)).unwrap_or_default()
     }

@@ -24,14 +24,14 @@ const LOOK_AGAIN: SignedDuration = SignedDuration::from_secs(2);
 
 /// What is left to do about a front Service.
 pub enum NextStep {
-    /// Nothing: its load balancers need none.
+    /// Nothing: the front Service's load balancers need none.
     Nothing,
-    /// To keep it, and to say this of its load balancers if they are otherwise ready.
+    /// To keep the front Service, and to say this of its load balancers if they are otherwise ready.
     Keep(Option<Verdict>),
 }
 
 impl Reconciler<'_, FrontendController> {
-    /// Plans the load balancers of the front Service `key` as far as an external Proxy is concerned. `superseded` is
+    /// Reconciles the load balancers of the front Service `key` as far as they use an external Proxy. `superseded` is
     /// since when they have shown that Proxy's addresses beside this Service.
     pub(super) fn external(
         &mut self,
@@ -40,7 +40,7 @@ impl Reconciler<'_, FrontendController> {
         target: &Key,
         superseded: Option<Timestamp>,
     ) -> NextStep {
-        self.keep_homes(key, target);
+        self.keep_old_sockets(key, target);
         if !self.is_external(target) {
             return NextStep::Keep(None);
         }
@@ -84,7 +84,7 @@ impl Reconciler<'_, FrontendController> {
             members,
         };
         for (member, SocketOutcome { problem, .. }) in plan.members.iter().zip(outcomes) {
-            let home = self.external_home(&member.key, member.record).filter(|_| member.admitted && !may_move);
+            let home = self.external_proxy_of(&member.key, member.record).filter(|_| member.admitted && !may_move);
             let stays = home.as_ref().is_some_and(|home| home != target);
             let mut outcome = self.at_sockets(&plan, member, home.as_ref().unwrap_or(target));
             if !stays {
@@ -105,7 +105,7 @@ impl Reconciler<'_, FrontendController> {
 
     /// What to report of a load balancer that is leaving an external Proxy, until its front Service can take over.
     pub(super) fn until_arrival(&self, plan: &FrontPlan, member: &Member, there: Outcome) -> Outcome {
-        let Some(home) = self.external_home(&member.key, member.record).filter(|_| member.admitted) else {
+        let Some(home) = self.external_proxy_of(&member.key, member.record).filter(|_| member.admitted) else {
             return there;
         };
         if !there.addresses.is_empty() && self.has_arrived(plan.policy, plan.proxy) {
@@ -115,9 +115,9 @@ impl Reconciler<'_, FrontendController> {
         Outcome { move_blocked, at_front: there.at_front, ..self.at_sockets(plan, member, &home) }
     }
 
-    /// Keeps the sockets of those that an external Proxy carries until they have moved to `target`.
-    fn keep_homes(&mut self, key: &Key, target: &Key) {
-        let home = |this: &Self, balancer: &Key| this.external_home(balancer, this.crds.balancers.get(balancer)?);
+    /// Keeps the sockets of the load balancers that an external Proxy carries until they have moved to `target`.
+    fn keep_old_sockets(&mut self, key: &Key, target: &Key) {
+        let home = |this: &Self, balancer: &Key| this.external_proxy_of(balancer, this.crds.balancers.get(balancer)?);
         let mut homes = self.crds.members(key).filter_map(|member| home(self, &member));
         if let Some(found) = homes.find(|home| home != target) {
             drop(homes);
@@ -184,7 +184,7 @@ impl Reconciler<'_, FrontendController> {
 
 impl<C> Reconciler<'_, C> {
     /// The external Proxy whose addresses a load balancer shows, if it does.
-    pub(in crate::controllers) fn external_home(&self, key: &Key, record: &BalancerRecord) -> Option<Key> {
+    pub(in crate::controllers) fn external_proxy_of(&self, key: &Key, record: &BalancerRecord) -> Option<Key> {
         let shown = record.status.proxy.as_deref()?;
         let home =
             self.allocations.proxies_of(key).find(|proxy| self.is_external(proxy) && proxy.to_string() == shown)?;

@@ -16,12 +16,12 @@ use crate::admit::policy::Policy;
 use crate::allocate::share::{CountByNamespace, OtherTenant, Supply};
 use crate::controllers::Reconciler;
 
-/// The NodePorts that front Services have been allowed, and that the stores do not show yet. Without this count, a
+/// The NodePorts that front Services have been allowed, and that the cache does not show yet. Without this count, a
 /// burst of new load balancers would all find the same ports free.
 #[derive(Debug, Default)]
 pub struct ReservedNodePorts {
     by_front: HashMap<Key, usize>,
-    census: CountByNamespace,
+    by_namespace: CountByNamespace,
     /// How many ports there seemed to be when a front Service was last refused some.
     refused_among: Option<usize>,
 }
@@ -30,14 +30,14 @@ impl ReservedNodePorts {
     /// Takes back what a front Service was promised, and says how many ports that was.
     pub(super) fn withdraw(&mut self, front: &Key) -> usize {
         let ports = self.by_front.remove(front).unwrap_or_default();
-        self.census.count(&front.namespace, ports, false);
+        self.by_namespace.count(&front.namespace, ports, false);
         ports
     }
 
     /// Promises some ports to a front Service that has no promise.
     pub(super) fn give(&mut self, front: &Key, ports: usize) {
         self.by_front.extend((ports > 0).then(|| (front.clone(), ports)));
-        self.census.count(&front.namespace, ports, true);
+        self.by_namespace.count(&front.namespace, ports, true);
     }
 
     /// Whether there are more ports by now than there seemed to be at the last refusal. It says so once.
@@ -66,12 +66,12 @@ impl Reconciler<'_, FrontendController> {
     /// Whether the tenant may take one more address of a pool. A pool that is full is no matter of shares.
     pub(super) fn check_pool_share(&mut self, plan: &FrontPlan, pool: Pool, family: Family) -> Result<(), Verdict> {
         let (crds, ranges) = (self.crds, pool.ranges.of(family).cloned().collect::<Vec<_>>());
-        let census = self.allocations.addresses.census(&ranges);
+        let by_namespace = self.allocations.addresses.held_by_namespace(&ranges);
         let supply =
-            Supply { size: pool.ranges.size(family), used: census.total(), own: census.of(&plan.key.namespace) };
+            Supply { size: pool.ranges.size(family), used: by_namespace.total(), own: by_namespace.of(&plan.key.namespace) };
         let others = other_tenants(self.admissions, plan.policy)
             .filter(|other| other.pool() == Some(pool.name) && crds.external(&other.proxy).is_none())
-            .map(|other| OtherTenant { held: census.of(&other.namespace), limit: other.limits().load_balancers });
+            .map(|other| OtherTenant { held: by_namespace.of(&other.namespace), limit: other.limits().load_balancers });
         if plan.policy.limits().load_balancers.is_some() || supply.used >= supply.size || supply.allows(1, others) {
             return Ok(());
         }
@@ -81,7 +81,7 @@ impl Reconciler<'_, FrontendController> {
     /// Whether every address of a pool's family is held, or about to be.
     pub(super) fn is_full(&mut self, pool: Pool, family: Family) -> bool {
         let ranges: Vec<_> = pool.ranges.of(family).cloned().collect();
-        self.allocations.addresses.census(&ranges).total() >= pool.ranges.size(family)
+        self.allocations.addresses.held_by_namespace(&ranges).total() >= pool.ranges.size(family)
     }
 
     /// How many more NodePorts the front Service takes at its tenant's wish. What the operator turns on for a front
@@ -101,7 +101,7 @@ impl Reconciler<'_, FrontendController> {
     /// so adds none. Of several that leave a shared front Service at once, only the one that it is labelled with does.
     pub(super) fn replaces_front(&self, plan: &FrontPlan, wanted: usize) -> bool {
         plan.members.iter().filter(|member| member.admitted).any(|member| {
-            if self.external_home(&member.key, member.record).is_some() {
+            if self.external_proxy_of(&member.key, member.record).is_some() {
                 return true;
             }
             let Some(old) = member.record.status.front_service.as_deref().map(|name| plan.key.sibling(name)) else {
@@ -116,7 +116,7 @@ impl Reconciler<'_, FrontendController> {
 
     /// Whether the tenant may take `wanted` more of the management cluster's NodePorts.
     pub(super) fn check_node_port_share(&mut self, plan: &FrontPlan, wanted: usize) -> Result<(), Verdict> {
-        let (taken, reserved) = (&self.cluster.services.index.node_ports, &self.state.reserved.census);
+        let (taken, reserved) = (&self.cluster.services.index.node_ports, &self.state.reserved.by_namespace);
         let held = |namespace: &str| taken.fronts.of(namespace) + reserved.of(namespace);
         let used = taken.fronts.total() + reserved.total();
         let supply = Supply { size: taken.supply(), used, own: held(&plan.key.namespace) };

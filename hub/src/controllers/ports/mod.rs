@@ -80,10 +80,10 @@ impl Reconciler<'_, PortsController> {
         let front = front_key(key, &record.spec);
         let current = self.cluster.front(&front).map(|front| &front.proxy);
         let target = Some(policy.proxy_for(&record.spec)).filter(|proxy| self.crds.proxies.contains(proxy));
-        let home = self.external_home(key, record);
+        let home = self.external_proxy_of(key, record);
         let proxies: BTreeSet<&Key> = current.into_iter().chain(target).chain(&home).collect();
         for proxy in &proxies {
-            // Sockets are claimed with those that share their address, in the plan of the front Service.
+            // Sockets are claimed with those that share their address, by the frontend controller.
             if self.is_external(proxy) {
                 continue;
             }

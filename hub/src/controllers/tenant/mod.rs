@@ -24,7 +24,7 @@ use crate::settings::Settings;
 /// How far a tenant's setup has come.
 pub(super) struct Setup {
     pub enrolment: Enrolment,
-    /// What stands in its way.
+    /// What stands in the setup's way.
     pub obstacle: Option<Verdict>,
 }
 
@@ -117,7 +117,7 @@ impl Reconciler<'_, TenantController> {
             let proxy = Proxy { metadata: labelled(labels::of(own, None)), spec: Default::default(), status: None };
             self.out.writes.push(Write::create::<Proxy>(&policy.proxy, proxy));
         }
-        let (upkeep, enrolment) = self.access.plan_tenant(self.crds, &key.name, self.now);
+        let (upkeep, enrolment) = self.access.reconcile_enrolment(self.crds, &key.name, self.now);
         self.out.writes.extend(upkeep.writes);
         if let Some(at) = upkeep.revisit {
             self.out.revisit(Task::Tenant(key.name.clone()), at, self.now);

@@ -1,4 +1,4 @@
-//! Surveys a whole tenant for `kubectl fairlead status`, by following only the backends that Envoy has failed to reach.
+//! Traces a whole tenant for `kubectl fairlead status`, by following only the backends that Envoy has failed to reach.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -25,7 +25,7 @@ enum Suspect<'a> {
 }
 
 impl TracePlan {
-    /// A survey with no legs yet, which has the Envoys of the tenant's Proxy.
+    /// A plan with no backends yet, which has the Envoys of the tenant's Proxy.
     pub fn of_tenant(crds: &CrdCache, state: &State, tenant: String) -> Self {
         let mut plan = Self::default();
         if let Some(policy) = policy(crds, state, &tenant) {
@@ -36,7 +36,7 @@ impl TracePlan {
         plan
     }
 
-    /// Adds a leg for each of the `suspects` that an object in the namespace of `scope` sends to, the worst first.
+    /// Adds a backend for each of the `suspects` that an object in the namespace of `scope` sends to, the worst first.
     pub fn with_suspects(
         self,
         crds: &CrdCache,
@@ -93,12 +93,12 @@ impl TracePlan {
         }
 
         let mut found: Vec<_> = found.into_values().collect();
-        found.sort_by_key(|(_, counts, _)| Reverse((is_grave(counts), counts.failures)));
+        found.sort_by_key(|(_, counts, _)| Reverse((is_failing(counts), counts.failures)));
         for (suspect, counts, users) in found {
             let before = finder.plan.response.backends.len();
             match suspect {
                 // Nearly every backend has had a failed connect at some time.
-                _ if before == BACKENDS && !is_grave(&counts) => break,
+                _ if before == BACKENDS && !is_failing(&counts) => break,
                 Suspect::Listener(key, record, listener) => finder.listener(key, record, listener),
                 Suspect::Destination(key, provenance, destination) => finder.destination(key, provenance, destination),
             }
@@ -111,7 +111,7 @@ impl TracePlan {
 }
 
 /// Whether Envoy has no node or avoids one at present, or most of its connects have failed.
-fn is_grave(counts: &Counts) -> bool {
+fn is_failing(counts: &Counts) -> bool {
     counts.nodes == 0 || counts.healthy < counts.nodes || counts.failures * 2 > counts.connects
 }
 

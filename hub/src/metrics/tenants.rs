@@ -23,7 +23,7 @@ const BALANCER: usize = 0;
 const ROUTE: usize = 1;
 const EXPORT: usize = 2;
 
-/// As in a Tenant's `limits`. Only Envoy knows the use of the last.
+/// The names of the fields of a Tenant's `limits`. Only Envoy knows the use of `connections`.
 const RESOURCES: [&str; 5] = ["loadBalancers", "ports", "routes", "nodes", "connections"];
 
 /// The tenants, by name.
@@ -56,16 +56,16 @@ impl TenantCounts {
     pub async fn take(crds: &RwLock<CrdCache>) -> Self {
         let tenants =
             |crds: &CrdCache| crds.tenants.iter().map(|(key, tenant)| (key.name.clone(), Count::of(tenant))).collect();
-        let mut census = Self(tenants(&crds.read()));
+        let mut counts = Self(tenants(&crds.read()));
         let balancer = |count: &mut Count, record: &crate::cache::BalancerRecord| {
             count.addressed += usize::from(record.spec.audience() != Audience::Management);
             count.ports += record.spec.listeners.len();
             count.add(BALANCER, verdict(&record.status.conditions, names::READY));
         };
-        census.walk(crds, |all| &all.balancers, balancer).await;
-        census.walk(crds, |all| &all.routes, |count, of| count.add(ROUTE, accepted(&of.status.conditions))).await;
-        census.walk(crds, |all| &all.exports, |count, of| count.add(EXPORT, accepted(&of.status.conditions))).await;
-        census
+        counts.walk(crds, |all| &all.balancers, balancer).await;
+        counts.walk(crds, |all| &all.routes, |count, of| count.add(ROUTE, accepted(&of.status.conditions))).await;
+        counts.walk(crds, |all| &all.exports, |count, of| count.add(EXPORT, accepted(&of.status.conditions))).await;
+        counts
     }
 
     async fn walk<T>(
