@@ -27,7 +27,7 @@ impl TextSelector {
         for text in terms {
             match (comparison(text), term(text.trim())) {
                 (Some(comparison), _) => selector.comparisons.push(comparison),
-                (None, Some(term)) => selector.labels.extend([term]),
+                (None, Some(term)) => _ = selector.labels.extend([term]),
                 (None, None) => return Err(format!("{} is not a requirement", quoted(text))),
             }
         }

@@ -6,12 +6,12 @@ pub mod audience;
 pub mod domains;
 pub mod exposure;
 pub mod kept;
+pub mod limits;
 pub mod node_sets;
 pub mod node_table;
 pub mod nodes;
 pub mod policy;
 pub mod ports;
-pub mod limits;
 mod stage;
 
 use std::fmt::Display;

@@ -8,9 +8,9 @@ use fairlead_runtime::conditions::Verdict;
 use ipnet::IpNet;
 
 use super::audience;
+use super::limits::{Quota, Size};
 use super::node_sets::AdmittedNodes;
 use super::policy::{self, Policy};
-use super::limits::{Quota, Size};
 use crate::allocate::Allocations;
 use crate::cache::{ClusterCache, CrdCache};
 use crate::changes::{Change, Update};

@@ -139,7 +139,10 @@ impl SlotAllocator {
                 |range: &RangeInclusive<Slot>| self.stored.range(range.clone()).chain(self.staged.range(range.clone()));
             let slots: BTreeSet<Slot> = ranges.iter().flat_map(claims).map(|(slot, _)| *slot).collect();
             let mut by_namespace = CountByNamespace::default();
-            slots.into_iter().filter_map(|slot| self.tenant_on(slot)).for_each(|tenant| by_namespace.count(&tenant, 1, true));
+            slots
+                .into_iter()
+                .filter_map(|slot| self.tenant_on(slot))
+                .for_each(|tenant| by_namespace.count(&tenant, 1, true));
             self.censuses.insert(first, (ranges.to_vec(), by_namespace));
         }
         &self.censuses.entry(first).or_default().1

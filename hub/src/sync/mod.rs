@@ -152,7 +152,13 @@ impl Access {
 
     /// Keeps the Secret of a Proxy's Envoys: their credentials, and `files`. Plan again when it, the CA or the
     /// HubConfig change.
-    pub fn reconcile_envoy_credentials(&self, crds: &CrdCache, proxy: &Key, files: &[(&'static str, String)], now: Timestamp) -> Upkeep {
+    pub fn reconcile_envoy_credentials(
+        &self,
+        crds: &CrdCache,
+        proxy: &Key,
+        files: &[(&'static str, String)],
+        now: Timestamp,
+    ) -> Upkeep {
         let authority = self.keyring.refresh(crds, now);
         authority.map(|authority| envoy::plan(crds, &authority, proxy, files, now)).unwrap_or_default()
     }

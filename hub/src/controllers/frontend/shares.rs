@@ -67,8 +67,11 @@ impl Reconciler<'_, FrontendController> {
     pub(super) fn check_pool_share(&mut self, plan: &FrontPlan, pool: Pool, family: Family) -> Result<(), Verdict> {
         let (crds, ranges) = (self.crds, pool.ranges.of(family).cloned().collect::<Vec<_>>());
         let by_namespace = self.allocations.addresses.held_by_namespace(&ranges);
-        let supply =
-            Supply { size: pool.ranges.size(family), used: by_namespace.total(), own: by_namespace.of(&plan.key.namespace) };
+        let supply = Supply {
+            size: pool.ranges.size(family),
+            used: by_namespace.total(),
+            own: by_namespace.of(&plan.key.namespace),
+        };
         let others = other_tenants(self.admissions, plan.policy)
             .filter(|other| other.pool() == Some(pool.name) && crds.external(&other.proxy).is_none())
             .map(|other| OtherTenant { held: by_namespace.of(&other.namespace), limit: other.limits().load_balancers });

@@ -243,9 +243,12 @@ impl Search<'_> {
         let fits = |port: &Port| {
             let Some(by_namespace) = self.usage.held_by_namespace(address, *port) else { return true };
             let others = other_tenants(self.admissions, policy).filter(|other| other.uses(self.proxy));
-            let others = others
-                .map(|other| OtherTenant { held: by_namespace.of(&other.namespace), limit: other.limits().load_balancers });
-            let (used, own) = (by_namespace.total().saturating_sub(left), by_namespace.of(namespace).saturating_sub(left));
+            let others = others.map(|other| OtherTenant {
+                held: by_namespace.of(&other.namespace),
+                limit: other.limits().load_balancers,
+            });
+            let (used, own) =
+                (by_namespace.total().saturating_sub(left), by_namespace.of(namespace).saturating_sub(left));
             Supply { size, used, own }.allows(1, others)
         };
         if exempt || ports.iter().all(fits) {

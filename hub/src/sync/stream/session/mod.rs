@@ -8,7 +8,7 @@ mod barrier;
 mod inbound;
 mod next_action;
 mod outbound;
-mod limits;
+mod quota;
 mod recognition;
 mod refusals;
 
@@ -22,7 +22,7 @@ use prost::Message;
 use self::barrier::WriteBarrier;
 pub use self::inbound::{Flow, check_hello};
 use self::next_action::{NextAction, WaitReason};
-use self::limits::StorageQuota;
+use self::quota::StorageQuota;
 pub use self::recognition::Recognition;
 use self::refusals::Refusals;
 use super::dedup_queue::DedupQueue;
