@@ -1,5 +1,7 @@
 //! Holds the crates and their modules to the layers that CONTRIBUTING.md describes.
 
+#![cfg(test)]
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -74,6 +74,8 @@ impl Counts {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_proto::DestinationName;
+
     use super::*;
 
     #[test]

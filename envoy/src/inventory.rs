@@ -29,7 +29,7 @@ pub(crate) fn holding(
         kind: format!("{kind:?}"),
         name: name.to_owned(),
         version: resource.map(|resource| resource.version().to_string()),
-        state: state,
+        state,
         rejection,
         summary: resource.and_then(summary).unwrap_or_default(),
     }

@@ -1,6 +1,5 @@
 //! Reads a Service's annotations.
 
-use crate::annotations::selector::TextSelector;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
@@ -9,6 +8,7 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, Reason, limits};
 
 use super::spelling::{resembles_ours, unknown};
+use crate::annotations::selector::TextSelector;
 use crate::annotations::{Findings, Parsed, UnreadableSettings, guard, values};
 use crate::notice::{Notice, quoted};
 

@@ -1,13 +1,12 @@
 //! Reads annotation values in the spellings that the manual gives. Each error says what to write instead.
 
-use crate::annotations::selector::TextSelector;
 use std::net::IpAddr;
 
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, limits, names, validate};
 use ipnet::IpNet;
 
-use crate::annotations::selector;
+use crate::annotations::selector::TextSelector;
 
 pub(crate) type Parsed<T> = Result<T, String>;
 

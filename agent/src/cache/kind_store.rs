@@ -104,7 +104,7 @@ impl Registered {
             id: TypeId::of::<T>(),
             source: T::SOURCE,
             read: |json| Ok(Box::new(T::of(serde_json::from_str(json)?))),
-            new_store: || Box::new(KindStore::<T> { store: Store::default(), index: BTreeSet::new() }),
+            new_store: || Box::new(KindStore::<T> { store: Store::default(), index: BTreeSet::new(), listed: false }),
         }
     }
 }
@@ -114,6 +114,8 @@ pub(super) struct KindStore<T> {
     pub store: Store<T>,
     /// Pairs of an index key and the key of an object that has it.
     index: BTreeSet<(Key, Key)>,
+    /// Whether the one watch of the kind has been listed, whichever namespace it covers.
+    listed: bool,
 }
 
 impl<T> KindStore<T> {
@@ -132,6 +134,7 @@ pub(super) trait AnyStore: Any + Send {
 
 impl<T: Watched> AnyStore for KindStore<T> {
     fn apply(&mut self, event: Event<Erased>) -> Vec<Change> {
+        self.listed |= matches!(event, Event::Listed(_));
         let typed = event.map(|value| *value.downcast::<T>().expect("each watch reads the type of its own store"));
         let mut changes = Vec::new();
         for fairlead_runtime::Change { key, old } in self.store.apply(typed) {
@@ -154,10 +157,25 @@ impl<T: Watched> AnyStore for KindStore<T> {
     }
 
     fn is_listed(&self) -> bool {
-        self.store.is_listed("")
+        self.listed
     }
 
     fn keys(&self) -> Vec<Key> {
         self.store.iter().map(|(key, _)| key).chain(self.store.unreadable_keys()).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::Service;
+
+    #[test]
+    fn the_listing_of_a_watch_of_one_namespace_counts() {
+        let mut store = (Registered::of::<Service>().new_store)();
+        store.apply(Event::Listing("own".into()));
+        assert!(!store.is_listed());
+        store.apply(Event::Listed("own".into()));
+        assert!(store.is_listed());
     }
 }

@@ -244,7 +244,7 @@ impl Planner {
     /// Runs one work item.
     pub fn run(&mut self, work: &WorkItem, env: Environment) -> Effects {
         let WorkItem { job, key } = work;
-        let _span = tracing::info_span!("job", tenant = self.shared.tenant, object = %key, job = job.name).entered();
+        let _span = tracing::error_span!("job", tenant = self.shared.tenant, object = %key, job = job.name).entered();
         if *job == UNUSED_SECRETS {
             return self.sweep(env.instant);
         }

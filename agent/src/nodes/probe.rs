@@ -23,7 +23,7 @@ const UNTIL_LISTED: Duration = Duration::from_millis(50);
 const SILENT_ROUNDS: u32 = 3;
 
 /// Probes some of the ready nodes for as long as the process runs, and reports each change.
-#[tracing::instrument(name = "probe", skip_all, fields(object = "Nodes"))]
+#[tracing::instrument(level = "error", name = "probe", skip_all, fields(object = "Nodes"))]
 pub(crate) async fn run(types: Vec<AddressType>, updates: mpsc::Sender<Update>) {
     let mut history = History { finding: HealthPortState::Pending, silent_rounds: 0 };
     loop {

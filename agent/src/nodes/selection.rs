@@ -1,10 +1,10 @@
 //! Which nodes a selector picks. One job matches each distinct selector, so a node's change runs a Service's job only
 //! if it changes that Service's nodes.
 
-use crate::annotations::selector::TextSelector;
 use fairlead_proto::Placement;
 use fairlead_runtime::Key;
 
+use crate::annotations::selector::TextSelector;
 use crate::cache::Node;
 use crate::engine::{Fact, Job, JobContext};
 

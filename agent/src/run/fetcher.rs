@@ -38,7 +38,7 @@ impl Fetcher {
             return;
         }
         let (client, turns) = (self.client.clone(), self.turns.clone());
-        let span = tracing::info_span!("fetch", tenant, object = %fetch.key, kind = ?fetch.holder);
+        let span = tracing::error_span!("fetch", tenant, object = %fetch.key, kind = ?fetch.holder);
         let fetching = async move {
             let mut logged = false;
             // A failed read says nothing about the object, so it must never look like a missing certificate.

@@ -1,14 +1,13 @@
 //! Writes the staged claims of one page of the ledger.
 
-use super::hash;
-use fairlead_api::{Ledger, labels};
-use fairlead_runtime::Key;
-use fairlead_runtime::Write;
-use fairlead_runtime::conditions::Verdict;
-use serde_json::json;
 use std::collections::HashMap;
 
-use super::{Controller, Task, Wakeups, labelled};
+use fairlead_api::{Ledger, labels};
+use fairlead_runtime::conditions::Verdict;
+use fairlead_runtime::{Key, Write};
+use serde_json::json;
+
+use super::{Controller, Task, Wakeups, hash, labelled};
 use crate::allocate::{Page, Slot, Space};
 use crate::changes::{Change, Claims};
 use crate::controllers::Reconciler;

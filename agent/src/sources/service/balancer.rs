@@ -1,6 +1,5 @@
 //! Builds the listeners of a Service, and their backends.
 
-use crate::annotations::selector::TextSelector;
 use fairlead_api::tenant_cluster::{NODE_SELECTOR, carried_port};
 use fairlead_proto::backend::Target;
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
@@ -8,6 +7,7 @@ use fairlead_proto::{HealthCheck, Listener, LoadBalancer, Placement, Port, Proto
 use fairlead_runtime::Key;
 
 use super::addressing;
+use crate::annotations::selector::TextSelector;
 use crate::annotations::{Findings, Settings, values};
 use crate::backend;
 use crate::backend::companion::CompanionKind;

@@ -165,15 +165,15 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               ipv4:
-                description: Its IPv4 addresses.
+                description: How many of the pool's IPv4 addresses are used and free.
                 properties:
                   free:
-                    description: How many are not, up to 4294967295.
+                    description: How many addresses or ports are free, up to 4294967295.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
                   used:
-                    description: How many are held.
+                    description: How many addresses or ports are held.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
@@ -182,15 +182,15 @@ spec:
                 - used
                 type: object
               ipv6:
-                description: Its IPv6 addresses.
+                description: How many of the pool's IPv6 addresses are used and free.
                 properties:
                   free:
-                    description: How many are not, up to 4294967295.
+                    description: How many addresses or ports are free, up to 4294967295.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
                   used:
-                    description: How many are held.
+                    description: How many addresses or ports are held.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer

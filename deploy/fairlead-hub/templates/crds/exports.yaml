@@ -154,7 +154,7 @@ spec:
             properties:
               conditions:
                 default: []
-                description: "Accepted: whether it is offered to some peer."
+                description: "Accepted: whether the export is offered to some peer."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -206,8 +206,8 @@ spec:
                 x-kubernetes-list-type: map
               importers:
                 description: >-
-                  The tenants whose load balancers or routes send to it, and `hub` if it is
-                  offered to that peer.
+                  The tenants whose load balancers or routes send to the export, and `hub` if it
+                  is offered to that peer.
                 items:
                   type: string
                 type: array

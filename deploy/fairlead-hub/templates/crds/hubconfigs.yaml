@@ -73,8 +73,8 @@ spec:
                     type: integer
                   external:
                     description: >-
-                      Makes it a fleet outside Kubernetes, with no pods and no front Services. Start
-                      its Envoys from `kubectl fairlead proxy bootstrap`. Beside this, only workers,
+                      Puts the Envoys outside Kubernetes, with no pods and no front Services. Start
+                      them from `kubectl fairlead proxy bootstrap`. Beside this, only workers,
                       drainSeconds, maxConnections and maxHeapMiB may be set.
                     properties:
                       addresses:
@@ -125,12 +125,12 @@ spec:
                     description: "The ports that listeners get inside the pods. A port that is removed from here stays with the listener that has it. Default: 10000 to 32767, which is all that is clear of Envoy's own ports and the kernel's ephemeral ones."
                     properties:
                       first:
-                        description: The lowest.
+                        description: The lowest port of the range.
                         maximum: 32767.0
                         minimum: 10000.0
                         type: integer
                       last:
-                        description: The highest.
+                        description: The highest port of the range.
                         maximum: 32767.0
                         minimum: 10000.0
                         type: integer
@@ -255,7 +255,7 @@ spec:
                     minimum: 1.0
                     type: integer
                   workload:
-                    description: "Deployment or DaemonSet. Default: a DaemonSet on the pool's nodes if the fleet serves pool addresses and preserves client addresses, since a node without a pod would drop traffic; otherwise a Deployment."
+                    description: "Deployment or DaemonSet. Default: a DaemonSet on the pool's nodes if the Proxy serves pool addresses and preserves client addresses, since a node without a pod would drop traffic; otherwise a Deployment."
                     enum:
                     - Deployment
                     - DaemonSet
@@ -278,7 +278,7 @@ spec:
                     description: "The AddressPool for new load balancers. Absent or empty: the management cluster's own provider."
                     type: string
                   allowedDomains:
-                    description: "The hostnames that its Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for one label or more. Absent or empty: any."
+                    description: "The hostnames that the tenant's Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for one label or more. Absent or empty: any."
                     items:
                       maxLength: 253
                       pattern: ^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -286,7 +286,7 @@ spec:
                     maxItems: 256
                     type: array
                   annotations:
-                    description: The annotations of its front Services.
+                    description: The annotations of the tenant's front Services.
                     properties:
                       add:
                         additionalProperties:
@@ -294,7 +294,7 @@ spec:
                         description: Annotations for every front Service. They win over the tenant's.
                         type: object
                       allow:
-                        description: "The keys that pass from the tenant's Service. One that ends in `*` is a prefix. Default: none."
+                        description: "The keys that pass from the tenant's Service. A key that ends in `*` is a prefix. Default: none."
                         items:
                           type: string
                         type: array
@@ -307,14 +307,14 @@ spec:
                     maxItems: 256
                     type: array
                   egressCIDRs:
-                    description: "The networks that its cluster's connections come from. Only they reach what it imports. Absent or empty: the addresses of its admitted nodes."
+                    description: "The networks that the tenant cluster's connections come from. Only they reach the tenant's imports. Absent or empty: the addresses of its admitted nodes."
                     items:
                       format: cidr
                       type: string
                     maxItems: 256
                     type: array
                   gateways:
-                    description: "The shared Proxies, in the hub's namespace, that it may choose to carry an import. Default: none."
+                    description: "The import Proxies: shared Proxies in the hub's namespace that may carry the tenant's imports. Default: none."
                     items:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -334,28 +334,28 @@ spec:
                     properties:
                       connections:
                         description: >-
-                          Open TCP connections in each Envoy, over all load balancers; also the UDP
-                          sessions of each port.
+                          The most open TCP connections in each Envoy, over all load balancers; also the
+                          most UDP sessions of each port.
                         maximum: 4294967295
                         minimum: 1.0
                         type: integer
                       loadBalancers:
-                        description: Load balancers.
+                        description: The most load balancers that the tenant may have.
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
                       nodes:
-                        description: Nodes.
+                        description: The most nodes that may get traffic.
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
                       ports:
-                        description: Ports, over all load balancers.
+                        description: The most ports, over all load balancers.
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
                       routes:
-                        description: Routes and Ingresses, over all load balancers.
+                        description: The most routes and Ingresses, over all load balancers.
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
@@ -369,12 +369,12 @@ spec:
                     description: "The ports at which Envoy may reach the tenant's nodes: its cluster's `--service-node-port-range`. Default: 30000 to 32767."
                     properties:
                       first:
-                        description: The lowest.
+                        description: The lowest port of the range.
                         maximum: 65535.0
                         minimum: 1.0
                         type: integer
                       last:
-                        description: The highest.
+                        description: The highest port of the range.
                         maximum: 65535.0
                         minimum: 1.0
                         type: integer
@@ -391,7 +391,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   peers:
-                    description: "The Tenants that it may export Services to. `hub` stands for the management cluster. Default: none."
+                    description: "The Tenants that this tenant may export Services to. `hub` stands for the management cluster. Default: none."
                     items:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -399,7 +399,7 @@ spec:
                     maxItems: 1000
                     type: array
                   proxy:
-                    description: "The Proxy that carries its traffic: in its own namespace for PerTenant (default: `default`), in the hub's for Global (default: `shared`). The hub creates those two; any other is the operator's to create."
+                    description: "The Proxy that carries the tenant: in its own namespace for PerTenant (default: `default`), in the hub's for Global (default: `shared`). The hub creates those two; any other is the operator's to create."
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
@@ -482,7 +482,7 @@ spec:
         x-kubernetes-validations:
         - message: the HubConfig must be named default
           rule: self.metadata.name == 'default'
-        - message: "addresses belong to one fleet: set external on a Proxy"
+        - message: "addresses belong to one Proxy: set external on a Proxy"
           rule: "!has(self.spec.proxy) || !has(self.spec.proxy.external)"
     served: true
     storage: true

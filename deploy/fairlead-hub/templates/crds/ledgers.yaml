@@ -40,13 +40,13 @@ spec:
                   description: One port or address.
                   properties:
                     owner:
-                      description: "Who holds it, or held it last: `NAMESPACE/FRONT-SERVICE` for an address, `NAMESPACE/LOAD-BALANCER` for a port. An address that a provider gave on request is listed as released, under its load balancer."
+                      description: "The present or last holder: `NAMESPACE/FRONT-SERVICE` for an address, `NAMESPACE/LOAD-BALANCER` for a port. An address that a provider gave on request is listed as released, under its load balancer."
                       type: string
                     port:
                       description: For a listener port, the port that clients dial, such as `80/TCP`.
                       type: string
                     releasedAt:
-                      description: "When the owner let it go. Absent: it is held."
+                      description: "When the owner released the port or address. Absent: it is held."
                       format: date-time
                       type: string
                     value:

@@ -330,10 +330,10 @@ spec:
             description: What a load balancer has been given, and how it is doing.
             properties:
               addressPool:
-                description: The AddressPool that gave its addresses, if one did.
+                description: The AddressPool that gave the load balancer's addresses, if one did.
                 type: string
               addresses:
-                description: Its IP addresses or hostnames.
+                description: The load balancer's IP addresses or hostnames.
                 items:
                   type: string
                 type: array
@@ -341,13 +341,13 @@ spec:
                 description: Whether the hub is still working out the addresses.
                 type: boolean
               admittedRanges:
-                description: "The source ranges whose connections may be open: its own, and earlier ones that wider ranges have replaced."
+                description: "The source ranges whose connections may be open: those in the spec, and earlier ones that wider ranges replaced."
                 items:
                   type: string
                 type: array
               conditions:
                 default: []
-                description: "Accepted: whether the Tenant's policy admits it; if not, it is not served. Ready: whether it carries traffic."
+                description: "Accepted: whether the Tenant's policy lets the load balancer be served. Ready: whether it carries traffic."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -405,7 +405,7 @@ spec:
                 - Public
                 type: string
               frontService:
-                description: Its front Service, in this namespace.
+                description: The load balancer's front Service, in this namespace.
                 type: string
               ports:
                 description: The path of each port.
@@ -438,7 +438,7 @@ spec:
                   type: object
                 type: array
               proxy:
-                description: The Proxy that carries it, as namespace and name.
+                description: The Proxy that carries the load balancer, as namespace and name.
                 type: string
               sourceRangesAtFront:
                 description: >-
@@ -446,16 +446,18 @@ spec:
                   not see clients' addresses.
                 type: boolean
               summary:
-                description: The above on one line each, for kubectl's columns.
+                description: >-
+                  The load balancer's origin, addresses and ports, on one line each, for
+                  kubectl's columns.
                 properties:
                   addresses:
-                    description: Its addresses.
+                    description: The load balancer's addresses.
                     type: string
                   origin:
-                    description: Its origin.
+                    description: The tenant's object that the load balancer was made from.
                     type: string
                   ports:
-                    description: Its ports.
+                    description: The load balancer's ports.
                     type: string
                 required:
                 - addresses

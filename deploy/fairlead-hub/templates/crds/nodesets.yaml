@@ -150,16 +150,16 @@ spec:
                   description: An address of a node that gets no traffic.
                   properties:
                     address:
-                      description: The address.
+                      description: The address that gets no traffic.
                       type: string
                     message:
                       description: The cause and the remedy.
                       type: string
                     node:
-                      description: The node.
+                      description: The name of the node.
                       type: string
                     reason:
-                      description: Why, in one CamelCase word.
+                      description: Why the address is refused, in one CamelCase word.
                       type: string
                   required:
                   - address

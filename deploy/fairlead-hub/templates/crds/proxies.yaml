@@ -53,11 +53,11 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "A fleet of Envoys: one tenant's in that tenant's namespace, or a shared one in the hub's."
+        description: "A set of Envoys: one tenant's in that tenant's namespace, or a shared one in the hub's."
         properties:
           spec:
             default: {}
-            description: The size, place and settings of a fleet. Every field is optional.
+            description: The size, place and settings of a Proxy's Envoys. Every field is optional.
             properties:
               drainSeconds:
                 description: "How long open connections last once their Envoy or their port goes away. Default: 60."
@@ -66,8 +66,8 @@ spec:
                 type: integer
               external:
                 description: >-
-                  Makes it a fleet outside Kubernetes, with no pods and no front Services. Start
-                  its Envoys from `kubectl fairlead proxy bootstrap`. Beside this, only workers,
+                  Puts the Envoys outside Kubernetes, with no pods and no front Services. Start
+                  them from `kubectl fairlead proxy bootstrap`. Beside this, only workers,
                   drainSeconds, maxConnections and maxHeapMiB may be set.
                 properties:
                   addresses:
@@ -118,12 +118,12 @@ spec:
                 description: "The ports that listeners get inside the pods. A port that is removed from here stays with the listener that has it. Default: 10000 to 32767, which is all that is clear of Envoy's own ports and the kernel's ephemeral ones."
                 properties:
                   first:
-                    description: The lowest.
+                    description: The lowest port of the range.
                     maximum: 32767.0
                     minimum: 10000.0
                     type: integer
                   last:
-                    description: The highest.
+                    description: The highest port of the range.
                     maximum: 32767.0
                     minimum: 10000.0
                     type: integer
@@ -248,27 +248,27 @@ spec:
                 minimum: 1.0
                 type: integer
               workload:
-                description: "Deployment or DaemonSet. Default: a DaemonSet on the pool's nodes if the fleet serves pool addresses and preserves client addresses, since a node without a pod would drop traffic; otherwise a Deployment."
+                description: "Deployment or DaemonSet. Default: a DaemonSet on the pool's nodes if the Proxy serves pool addresses and preserves client addresses, since a node without a pod would drop traffic; otherwise a Deployment."
                 enum:
                 - Deployment
                 - DaemonSet
                 type: string
             type: object
           status:
-            description: How a fleet is doing.
+            description: How a Proxy is doing.
             properties:
               capacity:
                 description: >-
-                  What the smallest of its Envoys has. The limits on listeners, connections and
-                  sessions follow from it.
+                  What the Proxy's smallest Envoy has. The limits on listeners, connections and
+                  sessions follow from this.
                 properties:
                   descriptors:
-                    description: Its limit on open files.
+                    description: Each Envoy's limit on open files.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
                   heapMiB:
-                    description: The heap that it may use, in MiB.
+                    description: The heap that each Envoy may use, in MiB.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
@@ -278,7 +278,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   workers:
-                    description: Its worker threads, each of which has a socket for every listener.
+                    description: Each Envoy's worker threads, each of which has a socket for every listener.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
@@ -290,7 +290,7 @@ spec:
                 type: object
               conditions:
                 default: []
-                description: "Ready: whether the fleet is as its spec asks. Connected, for an external fleet: whether it has an Envoy."
+                description: "Ready: whether the Envoys run as the spec asks. Connected, for an external Proxy: whether it has an Envoy."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -341,7 +341,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               connectedEnvoys:
-                description: How many Envoys of an external fleet are connected.
+                description: How many Envoys of an external Proxy are connected.
                 maximum: 4294967295
                 minimum: 0.0
                 type: integer
@@ -351,12 +351,12 @@ spec:
                     description: What one Envoy has said.
                     properties:
                       arrived:
-                        description: The tenants that are moving to this Proxy and that it already serves.
+                        description: The tenants that are moving to this Proxy and that the Envoy already serves.
                         items:
                           type: string
                         type: array
                       descriptors:
-                        description: Its limit on open files.
+                        description: The Envoy's limit on open files.
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
@@ -366,17 +366,19 @@ spec:
                           type: string
                         type: array
                       heapMiB:
-                        description: "The heap that it can afford, in MiB: 80% of its memory limit, or without a limit half of its machine's memory."
+                        description: "The heap that the Envoy can afford, in MiB: 80% of its memory limit, or else half of its machine's memory."
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
                       name:
-                        description: Its pod, or its name outside Kubernetes.
+                        description: The Envoy's pod, or its name outside Kubernetes.
                         type: string
                       rejected:
                         additionalProperties:
                           type: string
-                        description: Its reason for each LoadBalancer that it rejected, by namespace and name.
+                        description: >-
+                          The Envoy's reason for each LoadBalancer that it rejected, by namespace and
+                          name.
                         type: object
                       rejectedTables:
                         description: The entries of `rejected` that are about a route table.
@@ -399,15 +401,15 @@ spec:
                   entry.
                 type: object
               listenerPorts:
-                description: Its listener ports.
+                description: How many of the Proxy's listener ports are used and free.
                 properties:
                   free:
-                    description: How many are not, up to 4294967295.
+                    description: How many addresses or ports are free, up to 4294967295.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
                   used:
-                    description: How many are held.
+                    description: How many addresses or ports are held.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
@@ -416,10 +418,10 @@ spec:
                 - used
                 type: object
               pods:
-                description: Its ready and its wanted pods, such as `2/2`.
+                description: The Proxy's ready and wanted pods, such as `2/2`.
                 type: string
               tenants:
-                description: How many tenants use it.
+                description: How many tenants use the Proxy.
                 maximum: 4294967295
                 minimum: 0.0
                 type: integer

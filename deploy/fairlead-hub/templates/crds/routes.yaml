@@ -892,7 +892,7 @@ spec:
             properties:
               conditions:
                 default: []
-                description: "Accepted: whether it is served. If it is served only in part, the reason and the message say what is left out."
+                description: "Accepted: whether the route is served. If only a part is, the reason and the message say what is left out."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -948,8 +948,8 @@ spec:
                   minimum: 0.0
                   type: integer
                 description: >-
-                  The destinations that it has room for, each with the number of its backends.
-                  They stay when the Envoys are full.
+                  The route's destinations that have room, each with its number of backends. They
+                  stay when the Envoys are full.
                 type: object
             type: object
         required: []

@@ -63,7 +63,7 @@ spec:
                 description: "The AddressPool for new load balancers. Absent or empty: the management cluster's own provider."
                 type: string
               allowedDomains:
-                description: "The hostnames that its Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for one label or more. Absent or empty: any."
+                description: "The hostnames that the tenant's Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for one label or more. Absent or empty: any."
                 items:
                   maxLength: 253
                   pattern: ^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -71,7 +71,7 @@ spec:
                 maxItems: 256
                 type: array
               annotations:
-                description: The annotations of its front Services.
+                description: The annotations of the tenant's front Services.
                 properties:
                   add:
                     additionalProperties:
@@ -79,7 +79,7 @@ spec:
                     description: Annotations for every front Service. They win over the tenant's.
                     type: object
                   allow:
-                    description: "The keys that pass from the tenant's Service. One that ends in `*` is a prefix. Default: none."
+                    description: "The keys that pass from the tenant's Service. A key that ends in `*` is a prefix. Default: none."
                     items:
                       type: string
                     type: array
@@ -92,14 +92,14 @@ spec:
                 maxItems: 256
                 type: array
               egressCIDRs:
-                description: "The networks that its cluster's connections come from. Only they reach what it imports. Absent or empty: the addresses of its admitted nodes."
+                description: "The networks that the tenant cluster's connections come from. Only they reach the tenant's imports. Absent or empty: the addresses of its admitted nodes."
                 items:
                   format: cidr
                   type: string
                 maxItems: 256
                 type: array
               gateways:
-                description: "The shared Proxies, in the hub's namespace, that it may choose to carry an import. Default: none."
+                description: "The import Proxies: shared Proxies in the hub's namespace that may carry the tenant's imports. Default: none."
                 items:
                   maxLength: 63
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -119,28 +119,28 @@ spec:
                 properties:
                   connections:
                     description: >-
-                      Open TCP connections in each Envoy, over all load balancers; also the UDP
-                      sessions of each port.
+                      The most open TCP connections in each Envoy, over all load balancers; also the
+                      most UDP sessions of each port.
                     maximum: 4294967295
                     minimum: 1.0
                     type: integer
                   loadBalancers:
-                    description: Load balancers.
+                    description: The most load balancers that the tenant may have.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
                   nodes:
-                    description: Nodes.
+                    description: The most nodes that may get traffic.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
                   ports:
-                    description: Ports, over all load balancers.
+                    description: The most ports, over all load balancers.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
                   routes:
-                    description: Routes and Ingresses, over all load balancers.
+                    description: The most routes and Ingresses, over all load balancers.
                     maximum: 4294967295
                     minimum: 0.0
                     type: integer
@@ -159,12 +159,12 @@ spec:
                 description: "The ports at which Envoy may reach the tenant's nodes: its cluster's `--service-node-port-range`. Default: 30000 to 32767."
                 properties:
                   first:
-                    description: The lowest.
+                    description: The lowest port of the range.
                     maximum: 65535.0
                     minimum: 1.0
                     type: integer
                   last:
-                    description: The highest.
+                    description: The highest port of the range.
                     maximum: 65535.0
                     minimum: 1.0
                     type: integer
@@ -184,7 +184,7 @@ spec:
                 description: "Freezes the tenant's configuration: changes by its agent and to this spec wait. Traffic keeps flowing."
                 type: boolean
               peers:
-                description: "The Tenants that it may export Services to. `hub` stands for the management cluster. Default: none."
+                description: "The Tenants that this tenant may export Services to. `hub` stands for the management cluster. Default: none."
                 items:
                   maxLength: 63
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -192,7 +192,7 @@ spec:
                 maxItems: 1000
                 type: array
               proxy:
-                description: "The Proxy that carries its traffic: in its own namespace for PerTenant (default: `default`), in the hub's for Global (default: `shared`). The hub creates those two; any other is the operator's to create."
+                description: "The Proxy that carries the tenant: in its own namespace for PerTenant (default: `default`), in the hub's for Global (default: `shared`). The hub creates those two; any other is the operator's to create."
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
@@ -219,7 +219,7 @@ spec:
             description: How a tenant is doing.
             properties:
               agent:
-                description: Its agent's latest connection.
+                description: The latest connection of the tenant's agent.
                 properties:
                   cluster:
                     description: The UID of the tenant cluster's `kube-system` namespace.
@@ -253,10 +253,10 @@ spec:
                       clone of it.
                     type: boolean
                   replica:
-                    description: The hub process that holds it.
+                    description: The hub process that holds the connection.
                     type: string
                   since:
-                    description: When it entered that phase.
+                    description: When the connection entered its present phase.
                     format: date-time
                     type: string
                   version:
@@ -280,7 +280,7 @@ spec:
                     description: "The AddressPool for new load balancers. Absent or empty: the management cluster's own provider."
                     type: string
                   allowedDomains:
-                    description: "The hostnames that its Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for one label or more. Absent or empty: any."
+                    description: "The hostnames that the tenant's Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for one label or more. Absent or empty: any."
                     items:
                       maxLength: 253
                       pattern: ^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
@@ -288,7 +288,7 @@ spec:
                     maxItems: 256
                     type: array
                   annotations:
-                    description: The annotations of its front Services.
+                    description: The annotations of the tenant's front Services.
                     properties:
                       add:
                         additionalProperties:
@@ -296,7 +296,7 @@ spec:
                         description: Annotations for every front Service. They win over the tenant's.
                         type: object
                       allow:
-                        description: "The keys that pass from the tenant's Service. One that ends in `*` is a prefix. Default: none."
+                        description: "The keys that pass from the tenant's Service. A key that ends in `*` is a prefix. Default: none."
                         items:
                           type: string
                         type: array
@@ -309,14 +309,14 @@ spec:
                     maxItems: 256
                     type: array
                   egressCIDRs:
-                    description: "The networks that its cluster's connections come from. Only they reach what it imports. Absent or empty: the addresses of its admitted nodes."
+                    description: "The networks that the tenant cluster's connections come from. Only they reach the tenant's imports. Absent or empty: the addresses of its admitted nodes."
                     items:
                       format: cidr
                       type: string
                     maxItems: 256
                     type: array
                   gateways:
-                    description: "The shared Proxies, in the hub's namespace, that it may choose to carry an import. Default: none."
+                    description: "The import Proxies: shared Proxies in the hub's namespace that may carry the tenant's imports. Default: none."
                     items:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -332,35 +332,35 @@ spec:
                     maxItems: 16
                     type: array
                   inheritsBackendCIDRs:
-                    description: Whether its backendCIDRs are the HubConfig's.
+                    description: Whether the tenant's backendCIDRs are the HubConfig's.
                     type: boolean
                   limits:
                     description: How much the tenant may have. Over a limit, the oldest objects keep their place.
                     properties:
                       connections:
                         description: >-
-                          Open TCP connections in each Envoy, over all load balancers; also the UDP
-                          sessions of each port.
+                          The most open TCP connections in each Envoy, over all load balancers; also the
+                          most UDP sessions of each port.
                         maximum: 4294967295
                         minimum: 1.0
                         type: integer
                       loadBalancers:
-                        description: Load balancers.
+                        description: The most load balancers that the tenant may have.
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
                       nodes:
-                        description: Nodes.
+                        description: The most nodes that may get traffic.
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
                       ports:
-                        description: Ports, over all load balancers.
+                        description: The most ports, over all load balancers.
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
                       routes:
-                        description: Routes and Ingresses, over all load balancers.
+                        description: The most routes and Ingresses, over all load balancers.
                         maximum: 4294967295
                         minimum: 0.0
                         type: integer
@@ -374,12 +374,12 @@ spec:
                     description: "The ports at which Envoy may reach the tenant's nodes: its cluster's `--service-node-port-range`. Default: 30000 to 32767."
                     properties:
                       first:
-                        description: The lowest.
+                        description: The lowest port of the range.
                         maximum: 65535.0
                         minimum: 1.0
                         type: integer
                       last:
-                        description: The highest.
+                        description: The highest port of the range.
                         maximum: 65535.0
                         minimum: 1.0
                         type: integer
@@ -396,7 +396,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   peers:
-                    description: "The Tenants that it may export Services to. `hub` stands for the management cluster. Default: none."
+                    description: "The Tenants that this tenant may export Services to. `hub` stands for the management cluster. Default: none."
                     items:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
@@ -404,7 +404,7 @@ spec:
                     maxItems: 1000
                     type: array
                   proxy:
-                    description: "The Proxy that carries its traffic: in its own namespace for PerTenant (default: `default`), in the hub's for Global (default: `shared`). The hub creates those two; any other is the operator's to create."
+                    description: "The Proxy that carries the tenant: in its own namespace for PerTenant (default: `default`), in the hub's for Global (default: `shared`). The hub creates those two; any other is the operator's to create."
                     maxLength: 63
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
@@ -416,7 +416,7 @@ spec:
                     maxItems: 256
                     type: array
                   suspended:
-                    description: Whether its traffic is stopped.
+                    description: Whether the tenant's traffic is stopped.
                     type: boolean
                   topology:
                     description: >-
@@ -429,12 +429,12 @@ spec:
                 type: object
               approval:
                 description: >-
-                  The command that approves the node addresses that its agent reports. Check that
+                  The command that approves the node addresses that the agent reports. Check that
                   they are the tenant's first.
                 type: string
               conditions:
                 default: []
-                description: "Connected: whether its agent is. Ready: whether it is connected and nothing stands in its way. Migrated: what it keeps from release 0.1.0, if anything."
+                description: "Connected: whether the agent is connected. Ready: whether it is, and nothing stands in the tenant's way. Migrated: what the tenant keeps from release 0.1.0, if anything."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -486,53 +486,53 @@ spec:
                 x-kubernetes-list-type: map
               kept:
                 description: >-
-                  What it keeps from release 0.1.0 beyond its policy. Empty for a Tenant that was
-                  made later.
+                  What the tenant keeps from release 0.1.0 beyond its policy. Empty for a Tenant
+                  that was made later.
                 properties:
                   exceptions:
                     description: >-
-                      The node addresses within its backendCIDRs that are admitted although they are
-                      the management cluster's, or another tenant reported them first.
+                      The node addresses within the Tenant's backendCIDRs that are admitted although
+                      they are the management cluster's, or another tenant reported them first.
                     items:
                       type: string
                     type: array
                   healthPorts:
-                    description: The health ports that are checked until it has healthPorts.
+                    description: The health ports that are checked until the Tenant has healthPorts.
                     items:
                       maximum: 65535.0
                       minimum: 0.0
                       type: integer
                     type: array
                   nodePorts:
-                    description: The NodePorts that are dialled until it has nodePorts.
+                    description: The NodePorts that are dialled until the Tenant has nodePorts.
                     items:
                       maximum: 65535.0
                       minimum: 0.0
                       type: integer
                     type: array
                   nodes:
-                    description: The node addresses that are admitted until it has backendCIDRs.
+                    description: The node addresses that are admitted until the Tenant has backendCIDRs.
                     items:
                       type: string
                     type: array
                 type: object
               loadBalancers:
-                description: How many load balancers it has.
+                description: How many load balancers the tenant has.
                 maximum: 4294967295
                 minimum: 0.0
                 type: integer
               namespace:
-                description: The namespace that the hub has created for it.
+                description: The namespace that the hub has created for the tenant.
                 type: string
               nodes:
-                description: How many of its nodes may get traffic.
+                description: How many of the tenant's nodes may get traffic.
                 maximum: 4294967295
                 minimum: 0.0
                 type: integer
               nodesPerBackend:
                 description: >-
-                  The most nodes that one backend uses. Set only while its Envoys lack the room
-                  for as many as it would use otherwise.
+                  The most nodes that one backend uses. Set only while the tenant's Envoys lack
+                  the room for the usual number.
                 maximum: 4294967295
                 minimum: 0.0
                 type: integer

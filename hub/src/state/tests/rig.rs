@@ -1,13 +1,12 @@
 //! A hub that is fed stored objects by hand, and does all that follows but write.
 
-use fairlead_runtime::Failures;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use clap::Parser;
 use fairlead_api::{Kept, labels};
 use fairlead_proto::{Digest, TraceRequest};
-use fairlead_runtime::{Action, Event, Key, Revision, Write};
+use fairlead_runtime::{Action, Event, Failures, Key, Revision, Write};
 use jiff::Timestamp;
 use kube::Resource;
 use serde::de::DeserializeOwned;
