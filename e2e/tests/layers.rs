@@ -1,6 +1,5 @@
 //! Holds the crates and their modules to the layers that CONTRIBUTING.md describes.
-
-#![cfg(test)]
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
+use std::fmt;
 
 use fairlead_proto::names;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
@@ -38,6 +39,14 @@ impl TextSelector {
         let number = |key: &String| labels.get(key)?.parse::<i64>().ok();
         self.labels.matches(labels)
             && self.comparisons.iter().all(|(key, order, bound)| number(key).is_some_and(|it| it.cmp(bound) == *order))
+    }
+}
+
+impl fmt::Display for TextSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.labels)?;
+        let sign = |order: &Ordering| if order.is_lt() { '<' } else { '>' };
+        self.comparisons.iter().try_for_each(|(key, order, bound)| write!(f, ",{key}{}{bound}", sign(order)))
     }
 }
 

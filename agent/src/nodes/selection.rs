@@ -23,7 +23,7 @@ impl Fact for Selected {}
 
 /// The nodes that `selector` picks. `None` until they are known, which marks the run as incomplete.
 pub(crate) fn selected(cx: &JobContext, selector: TextSelector) -> Option<Placement> {
-    let key = Key::cluster(format!("{selector:?}"));
+    let key = Key::cluster(selector.to_string());
     cx.out.publish(&key, Wanted(selector));
     let nodes = cx.facts(&key).next().map(|Selected(nodes)| nodes.clone());
     if nodes.is_none() {

@@ -91,11 +91,12 @@ impl Reconciler<'_, FrontendController> {
     pub(super) fn backend_problem(&self, plan: &FrontPlan, member: &Member) -> Option<Verdict> {
         // A Service's port always has somewhere to go. Any other may wait for a route, or be meant to refuse.
         let is_service = member.origin().kind == "Service";
-        let in_order = |backends: &[Resolved]| {
-            backends.iter().any(Resolved::is_reachable)
+        let in_order = |(listener, backends): &(&Listener, Vec<Resolved>)| {
+            !listener.servers.is_empty()
+                || backends.iter().any(Resolved::is_reachable)
                 || (!is_service && backends.iter().all(|it| it.obstacle.is_none()))
         };
-        let (listener, backends) = self.resolved(plan, member).into_iter().find(|(_, backends)| !in_order(backends))?;
+        let (listener, backends) = self.resolved(plan, member).into_iter().find(|it| !in_order(it))?;
         let port = listener.key();
         // The tenant's own backends come first, and then an export that will not mend itself.
         let telling = backends
