@@ -147,7 +147,7 @@ impl Guard {
     /// Reads a list of networks. One bad item spoils the list, since it may be meant as an exception to the others.
     fn parse(place: &str, items: &[&str]) -> Result<BTreeSet<IpNet>, Notice> {
         let invalid = |what: String| {
-            let remedy = "List networks such as 192.0.2.0/24 or 2001:db8::/32, with commas between them.";
+            let remedy = "List networks such as 192.0.2.0/24 or 2001:db8::/32, with commas between them and no quotes.";
             Notice::warning(
                 Reason::InvalidSourceRange,
                 format!("Every client is refused, since {place} {what}. {remedy}"),

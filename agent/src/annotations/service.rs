@@ -154,6 +154,7 @@ impl Settings {
             return;
         }
         if let Err(remedy) = (annotation.read)(self, value) {
+            let remedy = if value.starts_with(['"', '\'']) { "remove the quotes from the value" } else { &remedy };
             let message = format!("The annotation {DOMAIN}/{} cannot be {}: {remedy}.", annotation.name, quoted(value));
             // The defaults of these could move an address or send traffic where it must not go.
             let doubt = match annotation.name {
@@ -170,7 +171,8 @@ impl Settings {
 
     fn read_adopt(&mut self, value: &str) -> Parsed<()> {
         self.adopt = Adopt::Unreadable;
-        values::switch(value).map(|yes| self.adopt = if yes { Adopt::Yes } else { Adopt::No })
+        let meanwhile = |remedy| format!("{remedy}. Until then, a new Service with no class gets no address");
+        values::switch(value).map(|yes| self.adopt = if yes { Adopt::Yes } else { Adopt::No }).map_err(meanwhile)
     }
 }
 

@@ -100,7 +100,7 @@ pub(crate) async fn run(process: Process, events: mpsc::Sender<LinkEvent>) {
     let mut backoff = FIRST_BACKOFF;
     loop {
         let started = Instant::now();
-        let span = tracing::error_span!("stream", tenant = tracing::field::Empty, object = link.process.hub.address);
+        let span = tracing::error_span!("stream", tenant = tracing::field::Empty, address = link.process.hub.address);
         let outcome = link.connect().instrument(span.clone()).await;
         if let Err(failure) = &outcome {
             link.note(failure);

@@ -90,7 +90,7 @@ impl Drop for Open {
 
 #[tonic::async_trait]
 impl Tracer for LinkState {
-    #[tracing::instrument(skip_all, fields(object = request.get_ref().name))]
+    #[tracing::instrument(level = "error", skip_all, fields(object = request.get_ref().name))]
     async fn trace(&self, request: Request<TraceRequest>) -> Result<Response<TraceResponse>, Status> {
         let unasked = |link| Ok(Response::new(TraceResponse { link: Some(link), ..TraceResponse::default() }));
         let request = request.into_inner();

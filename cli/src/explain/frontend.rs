@@ -89,7 +89,9 @@ fn address(frontend: &FrontendPath) -> Step {
     match ranges.map(|ranges| ranges.cidrs.join(", ")) {
         _ if frontend.addresses.is_empty() => place.waiting("it has none yet"),
         None => place.healthy("it is assigned"),
-        Some(ranges) if ranges.is_empty() => place.broken(Reason::InvalidSourceRange, "its source ranges admit nobody"),
+        Some(ranges) if ranges.is_empty() => place
+            .broken(Reason::InvalidSourceRange, "its source ranges admit nobody")
+            .remedied_by("Correct its source ranges. `kubectl fairlead status` names an entry that cannot be read."),
         Some(ranges) => place.healthy(format!("it is assigned, and open only to {ranges}")),
     }
 }

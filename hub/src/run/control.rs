@@ -266,7 +266,7 @@ impl Control {
             let (access, replica, failures) = (&*self.access, &*self.replica, self.writer.failures());
             self.state.reconcile(crds, Environment { access, replica, failures, now: Timestamp::now() }, &task);
             for write in self.state.effects.writes.drain(..) {
-                self.writer.submit(task.clone(), write);
+                task.span(crds).in_scope(|| self.writer.submit(task.clone(), write));
             }
             self.schedule();
         }

@@ -70,6 +70,9 @@ impl Explainer<'_> {
             ),
             None if adopt == "false" => ("fairlead.dev/adopt is false".into(), "Remove that annotation."),
             None if marked || adopt == "true" => return None,
+            None if !adopt.is_empty() => {
+                ("fairlead.dev/adopt is neither true nor false".into(), "Correct that annotation.")
+            }
             None if !shown(service).is_empty() => (
                 "it shows another implementation's address".into(),
                 "To move it to Fairlead, annotate it with fairlead.dev/adopt=true.",

@@ -61,7 +61,7 @@ impl Hub for AgentService {
         }
         let key = RequestedKey::from_csr(&csr).map_err(|why| self.count_refusal(address, why))?;
         let attempt = JoinAttempt { token: &token, key_fingerprint: &key.fingerprint, cluster: &cluster };
-        let span = tracing::error_span!("join", tenant = %token.tenant, %address);
+        let span = tracing::error_span!("join", tenant = &*token.tenant, %address);
         let agent = self.enrol(&attempt, address).instrument(span).await?;
         self.count_call(&agent)?;
         self.credentials(agent, &key)
@@ -70,7 +70,7 @@ impl Hub for AgentService {
     async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<Credentials>, Status> {
         let caller = self.authenticate(&peer(&request)?, Purpose::Renew).await;
         let (agent, _) = caller.inspect_err(|status| self.access.metrics.count_denial(Call::Renew, status))?;
-        let _span = tracing::error_span!("renew", tenant = %agent.tenant).entered();
+        let _span = tracing::error_span!("renew", tenant = &*agent.tenant).entered();
         self.credentials(agent, &RequestedKey::from_csr(&request.get_ref().csr)?)
     }
 

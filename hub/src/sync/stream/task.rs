@@ -76,7 +76,7 @@ pub fn spawn(
     let (outbound, messages) = mpsc::channel(OUTBOX);
     // The reason for the end has a channel of its own, since the other may be full.
     let (end, reason) = oneshot::channel();
-    let span = tracing::error_span!("sync", tenant = %caller.agent.tenant);
+    let span = tracing::error_span!("sync", tenant = &*caller.agent.tenant);
     let task = async move {
         let mut lease = None;
         let outcome = stop.run_until_cancelled(run(&access, &caller, inbound, outbound, &mut lease)).await;

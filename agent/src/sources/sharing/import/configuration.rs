@@ -117,17 +117,19 @@ fn explain(text: &str, error: &Error) -> Fault {
             format!("{what} has no field {}: {remedy}", quoted(field))
         }
         Error::SerdeMissingField { field, .. } => format!("this expression has no {field}: add it"),
-        Error::NullIntoString { .. } => "this has no value: give it one, or remove it".into(),
+        Error::NullIntoString { .. } => {
+            "a key has no value: give it one. Without the key, more would be imported".into()
+        }
         Error::DuplicateMappingKey { key, .. } => format!(
             "{} is there already: remove one, or start a set with '- '",
             quoted(key.as_deref().unwrap_or_default())
         ),
-        Error::Unexpected { expected, .. } => format!("a {expected} belongs here: {SHAPE}"),
-        Error::Budget { .. } => "this is too long, or repeats its anchors too often: shorten it".into(),
-        Error::AliasError { msg, .. } => format!("this alias cannot be used here ({msg})"),
         _ if text.lines().nth(line as usize - 1).is_some_and(|line| line.contains('\u{a0}')) => {
             "this is not YAML (it has a no-break space where a plain one belongs)".into()
         }
+        Error::Unexpected { expected, .. } => format!("a {expected} belongs here: {SHAPE}"),
+        Error::Budget { .. } => "this is too long, or repeats its anchors too often: shorten it".into(),
+        Error::AliasError { msg, .. } => format!("this alias cannot be used here ({msg})"),
         other => format!("this is not YAML ({other})"),
     };
     Fault { line, cause }
@@ -233,6 +235,7 @@ mod tests {
             ("- clusterName: east, west\n", 1, "one name"),
             ("- clusterName: ''\n", 1, "one name"),
             ("matchLabels: {a: b}\n", 1, "must be a list"),
+            ("- clusterName:\u{a0}west\n", 1, "no-break space"),
             ("- matchLabels:\n\ta: b\n", 2, "not YAML"),
             ("- {}\n- matchLabels: {a: b\n", 2, "not YAML"),
         ] {
