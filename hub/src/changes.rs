@@ -186,14 +186,20 @@ impl<'a> Update<'a, Proxy> {
 }
 
 impl Change<'_> {
+    /// A [`Change::Resync`] of all namespaces.
+    pub fn resync_all() -> Self {
+        Self::Resync(Arc::default())
+    }
+
     /// The changes that follow from this one, and that several parts of the hub would otherwise each work out.
     pub fn implied(&self, crds: &CrdCache) -> Vec<Change<'static>> {
-        let everything = || Change::Resync(Arc::default());
         match self {
-            Self::Config(config) if config.changes(|config| &config.spec) => vec![everything()],
+            Self::Config(config) if config.changes(|config| &config.spec) => vec![Change::resync_all()],
             Self::Policy { namespace, .. } => vec![Change::Resync(namespace.clone())],
             Self::Pool(pool) if pool.changes(|pool| (&pool.revision.uid, pool.generation)) => {
-                address_use(pool.versions().flat_map(|pool| &pool.networks).copied()).chain([everything()]).collect()
+                address_use(pool.versions().flat_map(|pool| &pool.networks).copied())
+                    .chain([Change::resync_all()])
+                    .collect()
             }
             Self::Namespace(Update { key, old: Some(old), new: None }) if old.tenant.is_some() => {
                 vec![Change::NamespaceGone(key.name.clone())]

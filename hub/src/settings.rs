@@ -72,3 +72,14 @@ fn interval(text: &str) -> Result<Duration, String> {
         .filter(|duration| duration.as_secs() >= 1)
         .ok_or_else(|| "give at least a second, such as 90s or 30m".into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sweep_takes_at_least_a_second() {
+        let read = ["90s", "1h30m", "500ms", "0s", "-1m", "30"].map(|text| interval(text).ok().map(|it| it.as_secs()));
+        assert_eq!(read, [Some(90), Some(5_400), None, None, None, None]);
+    }
+}

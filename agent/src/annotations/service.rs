@@ -234,6 +234,16 @@ fn with_counterpart(key: &str, name: &str) -> String {
 mod tests {
     use super::*;
 
+    #[test]
+    fn a_bad_value_says_what_to_write_and_what_happens_meanwhile() {
+        for (name, value, advice) in [("access-log", "'true'", "remove the quotes"), ("adopt", "no", "gets no address")]
+        {
+            let mut findings = Findings::default();
+            Settings::read(&[(format!("{DOMAIN}/{name}"), value.into())].into(), &mut findings);
+            assert!(findings.problems[0].message.contains(advice), "{:?}", findings.problems);
+        }
+    }
+
     fn problems(key: &str) -> Vec<String> {
         let mut findings = Findings::default();
         Settings::read(&BTreeMap::from([(key.to_owned(), "x".to_owned())]), &mut findings);

@@ -221,11 +221,10 @@ impl SlotAllocator {
         owned.take_while(|(owner, _)| *owner.namespace == *namespace).any(|(_, slot)| self.holder(*slot).is_some())
     }
 
-    /// The owner of each held slot: of all, or only those in `namespace`.
-    pub fn holders(&self, namespace: Option<&str>) -> impl Iterator<Item = &Key> {
-        let owned = self.stored_by_owner.range((Key::new(namespace.unwrap_or_default(), ""), 0)..);
-        let owned =
-            owned.take_while(move |(owner, _)| namespace.is_none_or(|namespace| *owner.namespace == *namespace));
+    /// The owner of each held slot in one namespace, or in all namespaces if it is empty.
+    pub fn holders(&self, namespace: &str) -> impl Iterator<Item = &Key> {
+        let owned = self.stored_by_owner.range((Key::new(namespace, ""), 0)..);
+        let owned = owned.take_while(move |(owner, _)| namespace.is_empty() || *owner.namespace == *namespace);
         owned
             .filter(|(_, slot)| self.claim(*slot).is_some_and(|claim| claim.released.is_none()))
             .map(|(owner, _)| owner)

@@ -77,8 +77,8 @@ fn a_namespace_has_its_own_holders_alone_and_none_that_let_go() {
     let given = ["east/a", "east/b", "east-2/a", "d/a"].map(|owner| give(&mut allocator, owner, &pool, 0).unwrap());
     free(&mut allocator, &given[0], 1);
     let holders = |namespace| allocator.holders(namespace).map(Key::to_string).collect::<Vec<_>>();
-    assert_eq!(holders(Some("east")), ["east/b"]);
-    assert_eq!(holders(None), ["d/a", "east/b", "east-2/a"]);
+    assert_eq!(holders("east"), ["east/b"]);
+    assert_eq!(holders(""), ["d/a", "east/b", "east-2/a"]);
 }
 
 #[test]

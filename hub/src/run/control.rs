@@ -185,7 +185,7 @@ impl Control {
             Role::CatchingUp(..) => {}
             Role::Leading => {
                 tracing::info!("now the leader");
-                self.state.announce(&self.crds.read(), [Change::Resync("".into())]);
+                self.state.announce(&self.crds.read(), [Change::resync_all()]);
             }
         }
         self.role = role;
@@ -280,8 +280,9 @@ impl Control {
         let (access, replica, failures) = (&*self.access, &*self.replica, self.writer.failures());
         let environment = Environment { access, replica, failures, now: Timestamp::now() };
         let busy = Busy { task_due: &|task| self.queue.due_at(task), object: &|object| !self.writer.is_open(object) };
-        for (task, write) in self.sweep.step(&mut self.state, &self.crds.read(), environment, busy, Instant::now()) {
-            self.writer.submit(task, write);
+        let crds = self.crds.read();
+        for (task, write) in self.sweep.step(&mut self.state, &crds, environment, busy, Instant::now()) {
+            task.span(&crds).in_scope(|| self.writer.submit(task, write));
         }
     }
 

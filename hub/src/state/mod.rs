@@ -130,7 +130,7 @@ impl State {
     pub fn all_tasks(&mut self, crds: &CrdCache) -> Vec<Task> {
         let (Self { cluster, allocations, admissions, serving, controllers, .. }, mut all) = (self, Effects::default());
         let mut wakeups = Wakeups { crds, cluster, admissions, serving, allocations, out: &mut all };
-        controllers.wake(&Change::Resync("".into()), &mut wakeups);
+        controllers.wake(&Change::resync_all(), &mut wakeups);
         all.tasks
     }
 

@@ -40,7 +40,7 @@ impl Controller for FrontendController {
                 Space::Ports(_) => wakeups.now(Task::Front, changed.iter().filter_map(|(_, it)| crds.front_of(it))),
             },
             Change::Resync(namespace) | Change::NamespaceGone(namespace) => {
-                let holders = wakeups.allocations.addresses.holders(Some(&**namespace).filter(|it| !it.is_empty()));
+                let holders = wakeups.allocations.addresses.holders(namespace);
                 wakeups.now(Task::Front, fronts_for(namespace));
                 wakeups.now(Task::Front, holders.cloned().chain(wakeups.cluster.fronts_in(namespace)));
             }

@@ -19,7 +19,7 @@ impl Controller for PortsController {
             Change::Resync(namespace) | Change::NamespaceGone(namespace) => {
                 wakeups.now(Task::Ports, crds.balancers.keys_in(namespace));
                 for (_, ports) in wakeups.allocations.all_ports() {
-                    wakeups.now(Task::Ports, ports.holders(Some(&**namespace).filter(|it| !it.is_empty())).cloned());
+                    wakeups.now(Task::Ports, ports.holders(namespace).cloned());
                 }
             }
             Change::Arrival(namespace) => wakeups.now(Task::Ports, crds.balancers.keys_in(namespace)),

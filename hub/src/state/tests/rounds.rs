@@ -69,7 +69,7 @@ impl Leader {
         let (node_ports, node_ports_given) = (self.node_ports.clone(), self.node_ports_given);
         let mut next = Self { now: self.now, node_ports, node_ports_given, ..Self::new() };
         self.objects.iter().for_each(|((kind, key), object)| next.store(kind, key.clone(), object.clone()));
-        next.replica.state.announce(&next.replica.crds, [Change::Resync("".into())]);
+        next.replica.state.announce(&next.replica.crds, [Change::resync_all()]);
         next
     }
 
