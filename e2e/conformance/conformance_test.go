@@ -16,7 +16,7 @@ import (
 )
 
 // The tests of the five Gateway profiles in the pinned release.
-const expectedTests = 131
+const expectedTests = 147
 
 func TestConformance(t *testing.T) {
 	chosen := choose(t, flag.Args())

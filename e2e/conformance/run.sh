@@ -21,7 +21,7 @@ lab_conformance() {
   flock --nonblock 8 || { say "waiting for another run of the suite" && flock 8; }
   say "building the suite"
   conformance_go test -c -o "$folder/suite"
-  conformance_go build -o "$folder/echo-basic" "$conformance_module/echo-basic"
+  conformance_go build -o "$folder/echo-basic" sigs.k8s.io/gateway-api-conformance-images/echo-basic
   $run || return 0
   module=$(conformance_go list -m -f '{{.Dir}}' "$conformance_module")
   (become inside prepare_conformance "$folder/echo-basic" "$module")
