@@ -88,7 +88,7 @@ mod tests {
         let (name, names, cidrs) = (number.to_string(), [number.to_string()], [format!("10.{number}.0.0/16")]);
         read(json!({
             "topology": if number == 1 { "Global" } else { "PerTenant" },
-            "proxy": name, "addressPool": name, "loadBalancerClass": name, "nodeSubset": number,
+            "proxy": name, "addressPool": name, "addressPools": names, "loadBalancerClass": name, "nodeSubset": number,
             "limits": {"loadBalancers": number, "ports": number, "routes": number, "nodes": number, "connections": number},
             "annotations": {"allow": names, "add": {"key": name}},
             "backendCIDRs": cidrs, "egressCIDRs": cidrs, "allowedDomains": names, "peers": names, "gateways": names,
@@ -103,6 +103,7 @@ mod tests {
             "replicas": number, "workers": number, "drainSeconds": number, "maxConnections": number, "maxHeapMiB": number,
             "image": name, "imagePullSecrets": [{"name": name}], "resources": {"limits": {"cpu": name}},
             "nodeSelector": {"pool": name}, "tolerations": [{"key": name}], "priorityClassName": name,
+            "clientAddress": if first { "Direct" } else { "Hidden" }, "balancerCIDRs": [name], "providerEnforcesSourceRanges": first,
             "preserveClientAddress": first, "providerNodePorts": first, "listenerPorts": {"first": number, "last": number},
         }))
     }

@@ -6,7 +6,7 @@ use crate::crd::{column, define, wide};
 use crate::{AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Route, Tenant};
 
 /// The fields of a Proxy that mean nothing outside Kubernetes.
-const POD_SETTINGS: [&str; 11] = [
+const POD_SETTINGS: [&str; 12] = [
     "workload",
     "replicas",
     "image",
@@ -16,6 +16,7 @@ const POD_SETTINGS: [&str; 11] = [
     "tolerations",
     "priorityClassName",
     "preserveClientAddress",
+    "providerEnforcesSourceRanges",
     "providerNodePorts",
     "listenerPorts",
 ];
@@ -43,6 +44,7 @@ pub fn definitions() -> Vec<Value> {
             "rule": "!has(self.spec.proxy) || !has(self.spec.proxy.external)",
             "message": "addresses belong to one Proxy: set external on a Proxy",
         },
+        balancers_are_listed("self.spec.proxy"),
     ]);
     let for_pods = POD_SETTINGS.map(|field| format!("has(self.spec.{field})")).join(" || ");
     let proxy_rules = json!([
@@ -56,8 +58,10 @@ pub fn definitions() -> Vec<Value> {
         },
         {
             "rule": format!("!has(self.spec.external) || !({for_pods})"),
-            "message": "an external Proxy has no pods: set only workers, drainSeconds, maxConnections and maxHeapMiB beside external",
+            "message": "an external Proxy has no pods: set only workers, drainSeconds, maxConnections, maxHeapMiB, \
+                        clientAddress and balancerCIDRs beside external",
         },
+        balancers_are_listed("self.spec"),
     ]);
     vec![
         define::<Tenant>(
@@ -127,4 +131,15 @@ pub fn definitions() -> Vec<Value> {
         ),
         define::<Ledger>(None, None, vec![column("Proxy", "string", ".spec.proxy")]),
     ]
+}
+
+/// The rule that the Proxy settings at `path` say who may send a PROXY header.
+fn balancers_are_listed(path: &str) -> Value {
+    json!({
+        "rule": format!(
+            "!has({path}) || !has({path}.clientAddress) || {path}.clientAddress != 'ProxyProtocol' || \
+             (has({path}.balancerCIDRs) && size({path}.balancerCIDRs) > 0)"
+        ),
+        "message": "clientAddress ProxyProtocol needs balancerCIDRs: list the networks that the balancer connects from",
+    })
 }

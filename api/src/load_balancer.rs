@@ -41,7 +41,7 @@ pub struct LoadBalancerStatus {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub addresses_pending: bool,
     /// For a load balancer whose annotations ask a cloud for an internal address: Internal if a provider is asked for
-    /// one, Withheld if none can be and so it is not served, or Public if it keeps a public address from release 0.1.0.
+    /// one or it names its pool, Withheld if it is not served, or Public if it keeps a public address from release 0.1.0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exposure: Option<Exposure>,
     /// The path of each port.

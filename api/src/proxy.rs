@@ -17,7 +17,8 @@ use crate::{External, Usage};
 #[serde(rename_all = "camelCase")]
 pub struct ProxySpec {
     /// Puts the Envoys outside Kubernetes, with no pods and no front Services. Start them from `kubectl fairlead
-    /// proxy bootstrap`. Beside this, only workers, drainSeconds, maxConnections and maxHeapMiB may be set.
+    /// proxy bootstrap`. Beside this, only workers, drainSeconds, maxConnections, maxHeapMiB, clientAddress and
+    /// balancerCIDRs may be set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external: Option<External>,
     /// Deployment or DaemonSet. Default: a DaemonSet on the pool's nodes if the Proxy serves pool addresses and
@@ -54,6 +55,19 @@ pub struct ProxySpec {
     /// management node takes traffic, but source ranges hold only for clients outside that cluster. Default: true.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preserve_client_address: Option<bool>,
+    /// How the provider's balancer, or one in front of an external Proxy, passes on a client's address: Direct, in a
+    /// ProxyProtocol header, or not at all (Hidden). It does not concern pool addresses. Default: Hidden where the front
+    /// Service shows a hostname or `ipMode: Proxy`, or has annotations of Hetzner or OpenStack; otherwise Direct.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client_address: Option<ClientAddress>,
+    /// For the clientAddress ProxyProtocol: the networks that the balancer connects from. Nobody else may connect.
+    #[serde(rename = "balancerCIDRs", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::cidrs")]
+    pub balancer_cidrs: Option<Vec<String>>,
+    /// Whether the provider's balancer enforces a front Service's loadBalancerSourceRanges. If it hides clients and
+    /// does not, a load balancer with source ranges admits nobody. Default: false.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_enforces_source_ranges: Option<bool>,
     /// Whether front Services take NodePorts of the management cluster, which some providers need. Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_node_ports: Option<bool>,
@@ -84,6 +98,14 @@ pub enum Workload {
     DaemonSet,
 }
 
+#[allow(missing_docs, reason = "the field that holds it has the description")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum ClientAddress {
+    Direct,
+    ProxyProtocol,
+    Hidden,
+}
+
 /// A range of listener ports.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self.first <= self.last", "message": "first must not be above last"}]))]
@@ -100,6 +122,8 @@ impl ProxySpec {
     /// These settings, with what they leave out taken from `defaults`.
     pub fn or(&self, defaults: &Self) -> Self {
         let (own, default) = (self.clone(), defaults.clone());
+        // The default describes the management cluster's provider, which an external Proxy does not use.
+        let has_provider = own.external.is_none();
         Self {
             external: own.external,
             workload: own.workload.or(default.workload),
@@ -112,6 +136,11 @@ impl ProxySpec {
             tolerations: own.tolerations.or(default.tolerations),
             priority_class_name: own.priority_class_name.or(default.priority_class_name),
             preserve_client_address: own.preserve_client_address.or(default.preserve_client_address),
+            client_address: own.client_address.or(default.client_address.filter(|_| has_provider)),
+            balancer_cidrs: own.balancer_cidrs.or(default.balancer_cidrs),
+            provider_enforces_source_ranges: own
+                .provider_enforces_source_ranges
+                .or(default.provider_enforces_source_ranges),
             provider_node_ports: own.provider_node_ports.or(default.provider_node_ports),
             drain_seconds: own.drain_seconds.or(default.drain_seconds),
             max_connections: own.max_connections.or(default.max_connections),

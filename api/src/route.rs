@@ -34,4 +34,7 @@ pub struct RouteStatus {
     /// The route's destinations that have room, each with its number of backends. They stay when the Envoys are full.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub destinations: BTreeMap<String, u32>,
+    /// The destinations whose RSA certificate may not sign, and which therefore get TLS 1.2 with the RSA key exchange.
+    #[serde(rename = "rsaKeyExchange", default, skip_serializing_if = "Vec::is_empty")]
+    pub rsa_key_exchange: Vec<String>,
 }

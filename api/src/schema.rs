@@ -24,6 +24,12 @@ pub fn names(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "maxItems": 1000, "items": name})
 }
 
+/// A list of names of AddressPools.
+pub fn pools(_: &mut SchemaGenerator) -> Schema {
+    let name = json_schema!({"type": "string", "maxLength": 253, "pattern": "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"});
+    json_schema!({"type": "array", "maxItems": 64, "items": name})
+}
+
 /// A list of hostnames, each of which may start with a wildcard.
 pub fn domains(_: &mut SchemaGenerator) -> Schema {
     let pattern = r"^(\*\.)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";

@@ -58,6 +58,10 @@ pub struct TenantPolicy {
     /// The AddressPool for new load balancers. Absent or empty: the management cluster's own provider.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address_pool: Option<String>,
+    /// Further AddressPools, which the tenant's objects may choose with `fairlead.dev/address-pool`. Default: none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "crate::schema::pools")]
+    pub address_pools: Option<Vec<String>>,
     /// The class of new front Services that use no pool. Setting it on a Tenant overrides a default pool.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load_balancer_class: Option<String>,
@@ -184,6 +188,12 @@ impl AnnotationPolicy {
 }
 
 impl TenantPolicy {
+    /// Every AddressPool that the tenant may take addresses from.
+    pub fn pools(&self) -> impl Iterator<Item = &str> {
+        let further = self.address_pools.iter().flatten();
+        self.address_pool.iter().chain(further).map(String::as_str).filter(|pool| !pool.is_empty())
+    }
+
     /// This policy, with what it leaves out taken from `defaults`.
     pub fn or(&self, defaults: &Self) -> Self {
         let (own, default) = (self.clone(), defaults.clone());
@@ -197,6 +207,7 @@ impl TenantPolicy {
             topology: own.topology.or(default.topology),
             proxy: own.proxy.or(default.proxy.filter(|_| same_topology)),
             address_pool: own.address_pool.or(default.address_pool.filter(|_| own.load_balancer_class.is_none())),
+            address_pools: own.address_pools.or(default.address_pools),
             load_balancer_class: own.load_balancer_class.or(default.load_balancer_class),
             requestable_cidrs: own.requestable_cidrs.or(default.requestable_cidrs),
             limits: Some(Limits {
@@ -352,6 +363,11 @@ impl Tenant {
     /// The latest connection of the tenant's agent.
     pub fn connection(&self) -> Option<&AgentConnection> {
         self.status.as_ref()?.agent.as_ref()
+    }
+
+    /// The UID of the cluster whose agent is connected and has sent all that it has, if there is one.
+    pub fn synced_cluster(&self) -> Option<&str> {
+        self.connection().filter(|agent| agent.phase == ConnectionPhase::Synced).map(|agent| &*agent.cluster)
     }
 
     /// Whether the Tenant has been deleted, and waits for its teardown.

@@ -46,8 +46,6 @@ prepare_conformance() {
   if ! cmp --silent "$program" "$state/images/echo-basic.imported"; then
     say "importing the suite's images"
     pack_image echo-basic echo-basic "$program"
-    # Only root gets the capability that its manifest adds for port 53.
-    image_user=0:0 pack_image coredns coredns "$state/bin/coredns"
     for_each "$(plan "$conformance_tenant-nodes")" import_conformance_images "$module"
     cp "$program" "$state/images/echo-basic.imported"
   fi
@@ -61,12 +59,10 @@ prepare_conformance() {
 }
 
 import_conformance_images() {
-  local module=$1 node=$2 image name
-  for image in echo-basic coredns; do
-    import_image "$node" "$image"
-    for name in $(manifest_images "$module" "$image"); do
-      node_ctr "$node" images tag --force "$(image_name "$image")" "$name" >/dev/null
-    done
+  local module=$1 node=$2 name
+  import_image "$node" echo-basic
+  for name in $(manifest_images "$module" echo-basic); do
+    node_ctr "$node" images tag --force "$(image_name echo-basic)" "$name" >/dev/null
   done
 }
 

@@ -2,10 +2,10 @@
 
 image_name() { echo "fairlead.test/$1:dev"; }
 
-# pack_image NAME "ENTRYPOINT WORDS" PROGRAM…, to run as `image_user` if that is set.
+# pack_image NAME "ENTRYPOINT WORDS" PROGRAM…
 pack_image() {
   local config
-  config=$(jq --null-input --arg entrypoint "$2" --arg user "${image_user:-65532:65532}" \
+  config=$(jq --null-input --arg entrypoint "$2" --arg user 65532:65532 \
     '{User: $user, Entrypoint: ($entrypoint | split(" "))}')
   "$checkout/deploy/pack-image" --name "$(image_name "$1")" --config "$config" --output "$state/images/$1.tar" "${@:3}"
 }

@@ -42,7 +42,10 @@ pub(crate) enum Traffic {
     /// The connections of a TCP port that may go through the gate.
     Gateable,
     /// The connections of a TCP port that has no servers and cannot use the gate.
-    Tcp,
+    Tcp {
+        /// How many listeners in Envoy's memory a connection may pass, each of which counts it as a client.
+        hops: u8,
+    },
     /// The client connections of a port with servers.
     Servers,
     /// The sessions of a UDP port.

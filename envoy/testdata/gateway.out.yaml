@@ -2,6 +2,8 @@
   ignore_port_in_host_matching: true
   name: east/shop-edge/443/TCP/https/*.shop.test
   request_headers_to_remove:
+  - x-fairlead-listener
+  - x-fairlead-sent-path
   - x-fairlead-host
   - x-fairlead-size
   - x-fairlead-path
@@ -28,6 +30,25 @@
             type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
       retry_on: connect-failure,refused-stream,reset-before-request
     routes:
+    - match:
+        headers:
+        - name: x-fairlead-sent-path
+          present_match: false
+        safe_regex:
+          regex: \C*(?://|\.\.)\C*
+      route:
+        cluster: none
+      typed_per_filter_config:
+        cors:
+          "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+        later:
+          "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+        ranges:
+          "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+        routed_path:
+          "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
+        sent_path:
+          "@type": type.googleapis.com/envoy.config.route.v3.FilterConfig
     - direct_response:
         status: 500
       match:
@@ -73,7 +94,7 @@
         cluster: east/shop/web/80/d7382d084fb44e9b
         regex_rewrite:
           pattern:
-            regex: ^/api/?
+            regex: ^/+api/?
           substitution: /
         timeout: 0s
       stat_prefix: HTTPRoute/shop/web/route
@@ -134,15 +155,26 @@
                   "@type": type.googleapis.com/google.protobuf.StringValue
                   value: refuse
             predicate:
-              single_predicate:
-                input:
-                  name: sni
-                  typed_config:
-                    "@type": >-
-                      type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
-                value_match:
-                  exact: old.shop.test
-                  ignore_case: true
+              or_matcher:
+                predicate:
+                - single_predicate:
+                    input:
+                      name: sni
+                      typed_config:
+                        "@type": >-
+                          type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
+                    value_match:
+                      exact: old.shop.test
+                      ignore_case: true
+                - single_predicate:
+                    input:
+                      name: sni
+                      typed_config:
+                        "@type": >-
+                          type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
+                    value_match:
+                      exact: old.shop.test.
+                      ignore_case: true
           - on_match:
               action:
                 name: admit
@@ -150,15 +182,26 @@
                   "@type": type.googleapis.com/google.protobuf.StringValue
                   value: stream/db.shop.test
             predicate:
-              single_predicate:
-                input:
-                  name: sni
-                  typed_config:
-                    "@type": >-
-                      type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
-                value_match:
-                  exact: db.shop.test
-                  ignore_case: true
+              or_matcher:
+                predicate:
+                - single_predicate:
+                    input:
+                      name: sni
+                      typed_config:
+                        "@type": >-
+                          type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
+                    value_match:
+                      exact: db.shop.test
+                      ignore_case: true
+                - single_predicate:
+                    input:
+                      name: sni
+                      typed_config:
+                        "@type": >-
+                          type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
+                    value_match:
+                      exact: db.shop.test.
+                      ignore_case: true
           - on_match:
               action:
                 name: admit
@@ -166,15 +209,26 @@
                   "@type": type.googleapis.com/google.protobuf.StringValue
                   value: https/*.shop.test
             predicate:
-              single_predicate:
-                input:
-                  name: sni
-                  typed_config:
-                    "@type": >-
-                      type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
-                value_match:
-                  ignore_case: true
-                  suffix: .shop.test
+              or_matcher:
+                predicate:
+                - single_predicate:
+                    input:
+                      name: sni
+                      typed_config:
+                        "@type": >-
+                          type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
+                    value_match:
+                      ignore_case: true
+                      suffix: .shop.test
+                - single_predicate:
+                    input:
+                      name: sni
+                      typed_config:
+                        "@type": >-
+                          type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
+                    value_match:
+                      ignore_case: true
+                      suffix: .shop.test.
   filter_chains:
   - filters:
     - name: envoy.filters.network.http_connection_manager
@@ -218,7 +272,7 @@
                 key_matcher:
                   safe_regex:
                     regex: >-
-                      forwarded|x[-_]real[-_]ip|x[-_](?:forwarded|envoy)[-_]\C*|x-fairlead-host|x-fairlead-size|x-fairlead-path|x-fairlead-segments|x-fairlead-client|x-fairlead-connection|x-fairlead-sign-in
+                      forwarded|x[-_]envoy[-_]\C*|x_real[-_]ip|x-real_ip|(?:x_forwarded[-_]|x-forwarded_)\C*|x-real-ip|x-forwarded-\C*|x-fairlead-listener|x-fairlead-sent-path|x-fairlead-host|x-fairlead-size|x-fairlead-path|x-fairlead-segments|x-fairlead-client|x-fairlead-connection|x-fairlead-sign-in
             - append:
                 header:
                   key: x-fairlead-size
@@ -227,6 +281,10 @@
                 header:
                   key: x-fairlead-connection
                   value: "%CONNECTION_ID%"
+            - append:
+                header:
+                  key: x-fairlead-host
+                  value: "%REQ(:authority)%:"
             - append:
                 header:
                   key: x-forwarded-host
@@ -238,16 +296,53 @@
             - append:
                 header:
                   key: x-real-ip
-                  value: "%DOWNSTREAM_DIRECT_REMOTE_ADDRESS_WITHOUT_PORT%"
-            - append:
-                header:
-                  key: x-fairlead-host
-                  value: "%REQ(:authority)%:"
+                  value: "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"
         http2_protocol_options:
           initial_connection_window_size: 1048576
           initial_stream_window_size: 262144
           max_concurrent_streams: 256
         http_filters:
+        - disabled: true
+          name: routed_path
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+            clear_route_cache: false
+            default_source_code:
+              inline_string: |-
+                local function first_removed(segments)
+                local owners, first = {}, nil
+                for at, segment in ipairs(segments) do
+                for part in segment:gsub("%%2[fF]", "/"):gsub("%%5[cC]", "/"):gmatch("[^/]+") do
+                local name = part:match("^[^;]*")
+                if name == ".." then
+                local owner = table.remove(owners)
+                if not owner then return false end
+                first = math.min(first or owner, owner)
+                elseif name ~= "." and name ~= "" then
+                owners[#owners + 1] = at
+                end
+                end
+                end
+                return first
+                end
+                function envoy_on_request(request)
+                local headers = request:headers()
+                local sent = headers:get(":path")
+                local path, query = sent:match("^([^?]*)(.*)")
+                local segments = {}
+                for segment in path:gmatch("[^/]+") do segments[#segments + 1] = segment end
+                local first = first_removed(segments)
+                if first == false then
+                request:respond({ [":status"] = "400" }, "The path leads above the root once its escaped slashes are decoded.\n")
+                end
+                if first then
+                segments[first] = "%2F" .. table.concat(segments, "%2F", first)
+                path = "/" .. table.concat(segments, "/", 1, first)
+                end
+                headers:replace("x-fairlead-sent-path", sent)
+                headers:replace(":path", path:gsub("//+", "/") .. query)
+                request:clearRouteCache()
+                end
         - disabled: true
           name: spellings
           typed_config:
@@ -294,7 +389,7 @@
                 end
                 function envoy_on_request(request)
                 local headers = request:headers()
-                local sent = (headers:get(":path") or "/"):match("^[^?]*")
+                local sent = (headers:get("x-fairlead-sent-path") or headers:get(":path") or "/"):match("^[^?]*")
                 local path = #sent <= LONGEST_PATH and plain(sent)
                 if path and sent:find(";", 1, true) and path ~= plain((sent:gsub(";[^/]*", ""))) then path = nil end
                 if path then
@@ -317,9 +412,8 @@
         - disabled: true
           name: later
           typed_config:
-            "@type": >-
-              type.googleapis.com/envoy.extensions.filters.http.filter_chain.v3.FilterChainConfig
-        - name: sign_in
+            "@type": type.googleapis.com/envoy.extensions.filters.http.composite.v3.Composite
+        - name: each_request
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
             clear_route_cache: false
@@ -341,8 +435,7 @@
                 credentials = "," .. credentials:lower()
                 return credentials:find(",%s*ntlm") or credentials:find(",%s*nego") or credentials:find(",%s*kerberos")
                 end
-                function envoy_on_request(request)
-                local headers = request:headers()
+                local function mark_sign_in(request, headers)
                 local connection = headers:get("x-fairlead-connection")
                 local mark = recall(connection)
                 if not mark then
@@ -351,6 +444,29 @@
                 end
                 headers:replace("x-fairlead-sign-in", mark)
                 request:clearRouteCache()
+                end
+                local IDEMPOTENT = { GET = true, HEAD = true, OPTIONS = true, TRACE = true, PUT = true, DELETE = true }
+                local function allow_repeating(headers)
+                if IDEMPOTENT[headers:get(":method")] then headers:add("x-envoy-retry-on", "reset") end
+                end
+                local function refuse_unsound(request, headers)
+                if headers:get(":authority"):find(",", 1, true) then
+                request:respond({ [":status"] = "400" }, "A request has one Host.\n")
+                end
+                local length = headers:get("content-length")
+                if headers:get("upgrade") then
+                if length and tonumber(length) ~= 0 then
+                request:respond({ [":status"] = "501" }, "A request that asks for an upgrade cannot have a body.\n")
+                end
+                elseif not length and request:streamInfo():protocol() == "HTTP/1.0" and request:body() then
+                request:respond({ [":status"] = "400" }, "HTTP/1.0 has no chunks.\n")
+                end
+                end
+                function envoy_on_request(request)
+                local headers = request:headers()
+                allow_repeating(headers)
+                mark_sign_in(request, headers)
+                refuse_unsound(request, headers)
                 end
         - name: own_connection
           typed_config:
@@ -428,18 +544,40 @@
                                       header:
                                         key: x-fairlead-node
                                         value: "%UPSTREAM_REMOTE_ADDRESS%"
+        - disabled: true
+          name: sent_path
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+            clear_route_cache: false
+            default_source_code:
+              inline_string: |-
+                function envoy_on_request(request)
+                local headers = request:headers()
+                headers:replace(":path", headers:get("x-fairlead-sent-path") or headers:get(":path"))
+                end
         - name: router
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
             suppress_envoy_headers: true
         http_protocol_options:
           accept_http_10: true
+          allow_custom_methods: true
+          default_host_for_http_10: _
+          enable_trailers: true
+          header_key_format:
+            stateful_formatter:
+              name: preserve_case
+              typed_config:
+                "@type": >-
+                  type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                forward_reason_phrase: true
           ignore_http_11_upgrade:
           - prefix: TLS/
         max_request_headers_kb: 96
-        merge_slashes: true
         normalize_path: true
-        path_with_escaped_slashes_action: UNESCAPE_AND_REDIRECT
+        path_with_escaped_slashes_action: KEEP_UNCHANGED
+        preserve_external_request_id: true
+        proxy_100_continue: true
         rds:
           config_source:
             ads: {}
@@ -447,6 +585,10 @@
             resource_api_version: V3
           route_config_name: east/shop-edge/443/TCP/https/*.shop.test
         request_headers_timeout: 60s
+        request_id_extension:
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.request_id.uuid.v3.UuidRequestIdConfig
+            pack_trace_reason: false
         scheme_header_transformation:
           scheme_to_overwrite: https
         server_header_transformation: PASS_THROUGH
@@ -455,6 +597,10 @@
         strip_trailing_host_dot: true
         upgrade_configs:
         - upgrade_type: websocket
+        - upgrade_type: spdy/3.1
+        - upgrade_type: tcp
+        - upgrade_type: derp
+        - upgrade_type: tailscale-control-protocol
         use_remote_address: true
     name: https/*.shop.test
     transport_socket:
@@ -473,6 +619,11 @@
               initial_fetch_timeout: 0s
               resource_api_version: V3
           tls_params:
+            ecdh_curves:
+            - X25519
+            - P-256
+            - P-384
+            - P-521
             tls_maximum_protocol_version: TLSv1_3
             tls_minimum_protocol_version: TLSv1_2
     transport_socket_connect_timeout: 15s
@@ -549,7 +700,15 @@
         max_headers_count: 256
         max_response_headers_kb: 96
       explicit_http_config:
-        http_protocol_options: {}
+        http_protocol_options:
+          enable_trailers: true
+          header_key_format:
+            stateful_formatter:
+              name: preserve_case
+              typed_config:
+                "@type": >-
+                  type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                forward_reason_phrase: true
   upstream_connection_options:
     tcp_keepalive:
       keepalive_interval: 10
@@ -613,7 +772,15 @@
         max_headers_count: 256
         max_response_headers_kb: 96
       explicit_http_config:
-        http_protocol_options: {}
+        http_protocol_options:
+          enable_trailers: true
+          header_key_format:
+            stateful_formatter:
+              name: preserve_case
+              typed_config:
+                "@type": >-
+                  type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                forward_reason_phrase: true
   upstream_connection_options:
     tcp_keepalive:
       keepalive_interval: 10

@@ -95,6 +95,68 @@
   policy:
     overprovisioning_factor: 1000000
 - "@type": type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig
+  name: west/shop-mail/25/TCP/public
+  typed_config:
+    "@type": type.googleapis.com/envoy.extensions.filters.network.set_filter_state.v3.Config
+    on_new_connection:
+    - format_string:
+        text_format_source:
+          inline_string: "%DOWNSTREAM_REMOTE_ADDRESS%"
+      object_key: envoy.filters.listener.original_dst.remote_ip
+      shared_with_upstream: ONCE
+    - format_string:
+        text_format_source:
+          inline_string: "%CEL(source.address.startsWith('[') ? '[::]:25' : '0.0.0.0:25')%"
+      object_key: envoy.filters.listener.original_dst.local_ip
+      shared_with_upstream: ONCE
+- "@type": type.googleapis.com/envoy.config.cluster.v3.Cluster
+  circuit_breakers:
+    thresholds:
+    - max_connections: 4294967295
+      max_pending_requests: 4294967295
+      max_requests: 4294967295
+      max_retries: 4294967295
+      track_remaining: true
+  connect_timeout: 1s
+  load_assignment:
+    cluster_name: west/shop-mail/25/TCP/public
+    endpoints:
+    - lb_endpoints:
+      - endpoint:
+          address:
+            envoy_internal_address:
+              server_listener_name: west/shop-mail/25/TCP/public
+  name: west/shop-mail/25/TCP/public
+  per_connection_buffer_limit_bytes: 131072
+  transport_socket:
+    name: envoy.transport_sockets.internal_upstream
+    typed_config:
+      "@type": >-
+        type.googleapis.com/envoy.extensions.transport_sockets.internal_upstream.v3.InternalUpstreamTransport
+      transport_socket:
+        name: envoy.transport_sockets.raw_buffer
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.transport_sockets.raw_buffer.v3.RawBuffer
+- "@type": type.googleapis.com/envoy.config.listener.v3.Listener
+  filter_chains:
+  - filters:
+    - config_discovery:
+        config_source:
+          ads: {}
+          initial_fetch_timeout: 0s
+          resource_api_version: V3
+        type_urls:
+        - type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+      name: west/shop-mail/25/TCP
+  internal_listener: {}
+  listener_filters:
+  - name: envoy.filters.listener.original_dst
+    typed_config:
+      "@type": >-
+        type.googleapis.com/envoy.extensions.filters.listener.original_dst.v3.OriginalDst
+  name: west/shop-mail/25/TCP/public
+  per_connection_buffer_limit_bytes: 131072
+- "@type": type.googleapis.com/envoy.config.core.v3.TypedExtensionConfig
   name: west/shop-mail/25/TCP
   typed_config:
     "@type": type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
@@ -114,6 +176,7 @@
     - source_ip: {}
     idle_timeout: 300s
     max_connect_attempts: 16
+    proxy_protocol_tlv_merge_policy: OVERWRITE_BY_TYPE_IF_EXISTS_OR_ADD
     proxy_protocol_tlvs:
     - type: 224
       value: d2VzdC9zaG9wLW1haWwvMjUvVENQ
@@ -202,8 +265,20 @@
           initial_fetch_timeout: 0s
           resource_api_version: V3
         type_urls:
-        - type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
-      name: west/shop-mail/25/TCP
+        - type.googleapis.com/envoy.extensions.filters.network.set_filter_state.v3.Config
+      name: west/shop-mail/25/TCP/public
+    - name: envoy.filters.network.tcp_proxy
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+        backoff_options:
+          base_interval: 0.500s
+          max_interval: 0.500s
+        cluster: west/shop-mail/25/TCP/public
+        hash_policy:
+        - source_ip: {}
+        idle_timeout: 0s
+        max_connect_attempts: 16
+        stat_prefix: public
     name: tcp@192.0.2.0/24
   - filters:
     - config_discovery:
@@ -212,8 +287,20 @@
           initial_fetch_timeout: 0s
           resource_api_version: V3
         type_urls:
-        - type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
-      name: west/shop-mail/25/TCP
+        - type.googleapis.com/envoy.extensions.filters.network.set_filter_state.v3.Config
+      name: west/shop-mail/25/TCP/public
+    - name: envoy.filters.network.tcp_proxy
+      typed_config:
+        "@type": type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+        backoff_options:
+          base_interval: 0.500s
+          max_interval: 0.500s
+        cluster: west/shop-mail/25/TCP/public
+        hash_policy:
+        - source_ip: {}
+        idle_timeout: 0s
+        max_connect_attempts: 16
+        stat_prefix: public
     name: tcp@2001:db8::/32
   name: west/shop-mail/25/TCP
   per_connection_buffer_limit_bytes: 131072

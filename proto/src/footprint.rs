@@ -40,7 +40,12 @@ impl LoadBalancer {
     pub fn footprint(&self) -> usize {
         let endpoints: usize = self.listeners.iter().flat_map(|listener| &listener.backends).map(backend).sum();
         let servers: usize = self.listeners.iter().flat_map(|listener| &listener.servers).map(server).sum();
-        self.encoded_len() + endpoints + servers
+        // Each server has a second chain for the proxies, which lists their networks and the source ranges.
+        let proxied = self.trusted_proxies.as_ref().map_or(0, |proxies| {
+            let lists = proxies.encoded_len() + self.source_ranges.as_ref().map_or(0, Message::encoded_len);
+            servers + 2 * lists * self.listeners.iter().map(|listener| listener.servers.len()).sum::<usize>()
+        });
+        self.encoded_len() + endpoints + servers + proxied
     }
 }
 

@@ -69,6 +69,8 @@ pub const REQUEST_MIRRORS: usize = 16;
 pub const HEADER_CHANGES: usize = 100;
 /// Entries of any other list in a route, such as the origins to admit.
 pub const LIST_ENTRIES: usize = 256;
+/// Protocols that one rule adds to those which requests may upgrade to.
+pub const UPGRADES: usize = 16;
 /// Retries of one request.
 pub const RETRIES: u32 = 100;
 /// Segments that a case removes from a path.

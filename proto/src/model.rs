@@ -1,12 +1,17 @@
 //! Typed views of the generated model. They assume a validated object, and leave out what is malformed.
 
+use crate::Audience;
+use crate::LoadBalancer;
+use crate::upstream::ProxyProtocol;
 use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
 use crate::put::Object;
-use crate::{Family, Kind, Listener, Node, Origin, Protocol, SourceRanges, TextMatch, names, text_match};
+use crate::{
+    Family, Kind, Listener, Node, Origin, Protocol, SourceRanges, TextMatch, TrustedProxies, names, text_match,
+};
 
 /// What identifies a listener within its load balancer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,7 +74,25 @@ impl Object {
     }
 }
 
+impl LoadBalancer {
+    /// The AddressPool that a public load balancer has chosen, if it has.
+    pub fn pool(&self) -> Option<&str> {
+        let pool = &self.addressing.as_ref()?.pool;
+        (!pool.is_empty() && self.audience() == Audience::Public).then_some(pool)
+    }
+
+    /// Whether some port tells its backends of the client in a PROXY header.
+    pub fn sends_proxy_headers(&self) -> bool {
+        self.listeners.iter().any(Listener::sends_proxy_headers)
+    }
+}
+
 impl Listener {
+    /// Whether the port tells its backends of the client in a PROXY header.
+    pub fn sends_proxy_headers(&self) -> bool {
+        self.upstream.as_ref().is_some_and(|upstream| upstream.proxy_protocol() != ProxyProtocol::Off)
+    }
+
     /// The listener's port and protocol.
     pub fn key(&self) -> Port {
         Port { number: u16::try_from(self.port).unwrap_or_default(), protocol: self.protocol() }
@@ -98,8 +121,19 @@ impl fmt::Display for Origin {
 impl SourceRanges {
     /// The networks that may connect.
     pub fn networks(&self) -> impl Iterator<Item = IpNet> {
-        self.cidrs.iter().filter_map(|cidr| cidr.parse::<IpNet>().ok()).map(|network| network.trunc())
+        networks(&self.cidrs)
     }
+}
+
+impl TrustedProxies {
+    /// The networks that the proxies connect from.
+    pub fn networks(&self) -> impl Iterator<Item = IpNet> {
+        networks(&self.cidrs)
+    }
+}
+
+fn networks(cidrs: &[String]) -> impl Iterator<Item = IpNet> {
+    cidrs.iter().filter_map(|cidr| cidr.parse::<IpNet>().ok()).map(|network| network.trunc())
 }
 
 impl Node {

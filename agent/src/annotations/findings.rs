@@ -28,7 +28,7 @@ impl Findings {
     pub fn blocker(&mut self, reason: Reason, message: impl Into<String>) {
         let notice = Notice::warning(
             reason.clone(),
-            message.into() + " Until then its last good value holds, and a new Service gets no address.",
+            message.into() + " Until then its last good value holds, and a new load balancer gets no address.",
         );
         self.blocker.get_or_insert_with(|| notice.clone());
         self.problems.push(notice);

@@ -1,5 +1,6 @@
 //! Reads from an object's annotations which clients may use it. A guard that cannot be understood admits nobody.
 
+use crate::annotations::spelling::{ADDRESS_POOL, TRUSTED_PROXIES};
 use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_api::tenant_cluster::{DOMAIN, LOAD_BALANCER_SOURCE_RANGES, SOURCE_RANGES};
@@ -79,12 +80,24 @@ impl Guard {
 
     /// Reads the guards of an object with this metadata.
     pub fn of_object(meta: &ObjectMeta) -> Self {
-        Self::read(meta.annotations.iter().flatten()).and_labels(meta.labels.iter().flat_map(BTreeMap::keys))
+        let guard = Self::read(meta.annotations.iter().flatten()).and_misplaced_pool(meta.annotations.iter().flatten());
+        guard.and_labels(meta.labels.iter().flat_map(BTreeMap::keys))
+    }
+
+    /// Admits nobody if an object with no address of its own names a pool, which may be meant to keep it internal.
+    pub fn and_misplaced_pool<'a>(self, annotations: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
+        let is_pool =
+            |(key, value): &(&String, &String)| !value.trim().is_empty() && spelling::is_meant_as(key, ADDRESS_POOL);
+        let Some((key, _)) = annotations.into_iter().find(is_pool) else { return self };
+        let message = format!(
+            "Every client is refused, since {key} has no effect here. Move it to the Gateway or the IngressClass."
+        );
+        self.and(&Self::closed(Notice::warning(Reason::UnenforceableGuard, message)))
     }
 
     /// Admits nobody if one of these keys of labels was meant as a guard.
     pub fn and_labels<'a>(self, keys: impl IntoIterator<Item = &'a String>) -> Self {
-        keys.into_iter().filter(|key| concerns(key)).fold(self, |guard, key| {
+        keys.into_iter().filter(|key| concerns_label(key)).fold(self, |guard, key| {
             let message =
                 format!("Every client is refused, since {key} has no effect as a label. Make it an annotation.");
             guard.and(&Self::closed(Notice::warning(Reason::MisspeltGuard, message)))
@@ -179,6 +192,11 @@ impl Guard {
 /// Whether [`Guard::read`] deals with `key`, as a guard or as a misspelt guard. Other readers must then leave it out.
 pub fn concerns(key: &str) -> bool {
     is_exact(key) || meant(key).is_some()
+}
+
+/// Whether a label with this key was meant as an annotation that keeps clients out.
+pub fn concerns_label(key: &str) -> bool {
+    concerns(key) || [ADDRESS_POOL, TRUSTED_PROXIES].iter().any(|known| spelling::is_meant_as(key, known))
 }
 
 fn is_exact(key: &str) -> bool {

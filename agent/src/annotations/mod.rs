@@ -3,9 +3,11 @@
 pub(crate) mod address;
 pub(crate) mod findings;
 pub mod guard;
+pub(crate) mod metallb;
 pub(crate) mod selector;
 pub(crate) mod service;
 pub(crate) mod spelling;
+pub(crate) mod trusted_proxies;
 pub(crate) mod values;
 pub(crate) use self::address::UnreadableSettings;
 pub(crate) use self::findings::Findings;

@@ -1,5 +1,6 @@
 //! Reads a Service's annotations.
 
+use fairlead_proto::TrustedProxies;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
@@ -7,12 +8,13 @@ use fairlead_api::tenant_cluster::{DOMAIN, NODE_SELECTOR, ON_BACKENDS};
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, Reason, limits};
 
-use super::spelling::{resembles_ours, unknown};
+use super::spelling::{ADDRESS_POOL, TRUSTED_PROXIES, resembles_ours, unknown};
+use super::{metallb, spelling, trusted_proxies};
 use crate::annotations::selector::TextSelector;
 use crate::annotations::{Findings, Parsed, UnreadableSettings, guard, values};
 use crate::notice::{Notice, quoted};
 
-const FOREIGN_DOMAINS: [&str; 3] = ["metallb.io", "metallb.universe.tf", "kubelb.k8c.io"];
+const FOREIGN_DOMAINS: [&str; 3] = [metallb::DOMAINS[0], metallb::DOMAINS[1], "kubelb.k8c.io"];
 
 /// What `fairlead.dev/adopt` says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,6 +34,8 @@ pub(crate) struct Settings {
     pub addresses: Vec<IpAddr>,
     pub families: Vec<Family>,
     pub share_key: String,
+    pub pool: String,
+    pub trusted_proxies: Option<TrustedProxies>,
     /// Which settings of the address cannot be read.
     pub unreadable: UnreadableSettings,
     pub node_selector: Option<TextSelector>,
@@ -45,7 +49,7 @@ pub(crate) struct Settings {
     pub health_check: Option<String>,
     pub health_check_interval: u32,
     pub access_log: bool,
-    /// The names of mirrors in the Service's namespace.
+    /// The names of other Services in the same namespace.
     pub failover_to: Vec<String>,
     pub node_local: Option<bool>,
     pub hash_header: Option<String>,
@@ -59,13 +63,14 @@ struct Annotation {
     read: fn(&mut Settings, &str) -> Parsed<()>,
 }
 
-const ANNOTATIONS: [Annotation; 18] = [
+const ANNOTATIONS: [Annotation; 20] = [
     Annotation { name: "access-log", read: |s, v| values::switch(v).map(|v| s.access_log = v) },
     Annotation { name: "address", read: |s, v| values::addresses(v).map(|v| s.addresses = v) },
+    Annotation { name: "address-pool", read: |s, v| values::pool(v).map(|v| s.pool = v) },
     Annotation { name: "adopt", read: Settings::read_adopt },
     Annotation { name: "algorithm", read: |s, v| values::algorithm(v).map(|v| s.algorithm = Some(v)) },
     Annotation { name: "connection-limit", read: |s, v| values::connection_limit(v).map(|v| s.connection_limit = v) },
-    Annotation { name: "failover-to", read: |s, v| values::mirrors(v).map(|v| s.failover_to = v) },
+    Annotation { name: "failover-to", read: |s, v| values::services(v).map(|v| s.failover_to = v) },
     Annotation { name: "hash-header", read: |s, v| values::header_name(v).map(|v| s.hash_header = Some(v)) },
     Annotation { name: "health-check", read: |s, v| values::health_check(v).map(|v| s.health_check = v) },
     Annotation { name: "health-check-interval", read: |s, v| values::interval(v).map(|v| s.health_check_interval = v) },
@@ -82,6 +87,7 @@ const ANNOTATIONS: [Annotation; 18] = [
     Annotation { name: "share-address", read: |s, v| values::share_key(v).map(|v| s.share_key = v) },
     // The guard module reads this key. It is listed here to be suggested for an unknown key.
     Annotation { name: "source-ranges", read: |_, _| Ok(()) },
+    Annotation { name: "trusted-proxies", read: |s, v| trusted_proxies::parse(v).map(|v| s.trusted_proxies = v) },
 ];
 
 impl Settings {
@@ -114,16 +120,37 @@ impl Settings {
     fn among(annotations: &BTreeMap<String, String>, names: &[&str]) -> (Self, Findings) {
         let kept = annotations.iter().filter(|(key, _)| known(key).is_none_or(|name| names.contains(&name)));
         let mut findings = Findings::default();
-        (Self::read(&kept.map(|(key, value)| (key.clone(), value.clone())).collect(), &mut findings), findings)
+        let kept = kept.map(|(key, value)| (key.clone(), value.clone())).collect();
+        (Self::read_all(&kept, names, &mut findings), findings)
     }
 
+    /// Reads the annotations of a Service that may be a load balancer.
     pub(crate) fn read(annotations: &BTreeMap<String, String>, findings: &mut Findings) -> Self {
+        Self::read_all(annotations, &[ADDRESS_POOL], findings)
+    }
+
+    /// `names` has the settings that apply, as far as a misspelling of them keeps the last good value.
+    fn read_all(annotations: &BTreeMap<String, String>, names: &[&str], findings: &mut Findings) -> Self {
         let mut settings = Self::default();
         let mut foreign = Vec::new();
+        let strict: Vec<_> = [ADDRESS_POOL, TRUSTED_PROXIES].into_iter().filter(|name| names.contains(name)).collect();
+        for name in &strict {
+            spelling::misspelling(annotations, name)
+                .into_iter()
+                .for_each(|message| settings.doubt(name, message, findings));
+        }
         for (key, value) in annotations.iter().filter(|(key, _)| !guard::concerns(key)) {
             let Some((domain, name)) = key.split_once('/') else { continue };
             match ANNOTATIONS.iter().find(|annotation| domain == DOMAIN && annotation.name == name) {
-                Some(annotation) => settings.apply(annotation, value.trim(), findings),
+                Some(_) if name == TRUSTED_PROXIES && !strict.contains(&name) => {
+                    let message = format!(
+                        "The annotation {key} does nothing on a Service. Put it on a Gateway or an IngressClass."
+                    );
+                    findings.problem(Reason::InvalidAnnotation, message);
+                }
+                Some(annotation) => settings.apply(annotation, key, value.trim(), findings),
+                None if strict.iter().any(|name| spelling::is_meant_as(key, name))
+                    || metallb::counterpart(key).is_some() => {}
                 None if resembles_ours(domain) => {
                     let known = ANNOTATIONS.iter().map(|annotation| annotation.name);
                     findings.problem(Reason::UnknownAnnotation, unknown(key, name, known));
@@ -133,6 +160,14 @@ impl Settings {
                     foreign.push(with_counterpart(key, name));
                 }
                 None => {}
+            }
+        }
+        for annotation in &ANNOTATIONS {
+            let Some((key, value)) = metallb::setting(annotations, annotation.name) else { continue };
+            match annotations.get(&format!("{DOMAIN}/{}", annotation.name)).map(|own| own.trim()) {
+                None | Some("") => settings.apply(annotation, key, &value, findings),
+                Some(own) if own != value => foreign.push(format!("{key} ({DOMAIN}/{} wins)", annotation.name)),
+                Some(_) => {}
             }
         }
         if settings.hash_header.is_some() && settings.algorithm.is_some_and(|chosen| chosen != Algorithm::SourceHash) {
@@ -148,25 +183,35 @@ impl Settings {
         settings
     }
 
-    fn apply(&mut self, annotation: &Annotation, value: &str, findings: &mut Findings) {
+    fn apply(&mut self, annotation: &Annotation, key: &str, value: &str, findings: &mut Findings) {
         // Templates write an empty value for a setting that was left out.
         if value.is_empty() {
             return;
         }
         if let Err(remedy) = (annotation.read)(self, value) {
             let remedy = if value.starts_with(['"', '\'']) { "remove the quotes from the value" } else { &remedy };
-            let message = format!("The annotation {DOMAIN}/{} cannot be {}: {remedy}.", annotation.name, quoted(value));
-            // The defaults of these could move an address or send traffic where it must not go.
-            let doubt = match annotation.name {
-                "address" => &mut self.unreadable.address,
-                "ip-families" => &mut self.unreadable.families,
-                "share-address" => &mut self.unreadable.share_key,
-                "node-selector" => &mut self.unreadable_node_selector,
-                _ => return findings.problem(Reason::InvalidAnnotation, message),
-            };
-            *doubt = true;
-            findings.blocker(Reason::InvalidAnnotation, message);
+            self.doubt(
+                annotation.name,
+                format!("The annotation {key} cannot be {}: {remedy}.", quoted(value)),
+                findings,
+            );
         }
+    }
+
+    /// Reports that the setting `name` cannot be read.
+    fn doubt(&mut self, name: &str, message: String, findings: &mut Findings) {
+        // The defaults of these could move an address or send traffic where it must not go.
+        let doubt = match name {
+            "address" => &mut self.unreadable.address,
+            ADDRESS_POOL => &mut self.unreadable.pool,
+            "ip-families" => &mut self.unreadable.families,
+            "share-address" => &mut self.unreadable.share_key,
+            TRUSTED_PROXIES => &mut self.unreadable.trusted_proxies,
+            "node-selector" => &mut self.unreadable_node_selector,
+            _ => return findings.problem(Reason::InvalidAnnotation, message),
+        };
+        *doubt = true;
+        findings.blocker(Reason::InvalidAnnotation, message);
     }
 
     fn read_adopt(&mut self, value: &str) -> Parsed<()> {
@@ -208,9 +253,9 @@ pub(crate) fn forwarded(
     kept
 }
 
-/// The name in `key`, if it is one of our annotations.
+/// The name of our annotation that `key` is or stands for, if any.
 fn known(key: &str) -> Option<&str> {
-    let name = key.strip_prefix(DOMAIN)?.strip_prefix('/')?;
+    let name = metallb::counterpart(key).or_else(|| key.strip_prefix(DOMAIN)?.strip_prefix('/'))?;
     ANNOTATIONS.iter().any(|annotation| annotation.name == name).then_some(name)
 }
 
@@ -222,8 +267,7 @@ pub(crate) fn forwarded_annotations(annotations: &BTreeMap<String, String>) -> (
 
 fn with_counterpart(key: &str, name: &str) -> String {
     let counterpart = match name {
-        "loadBalancerIPs" => "address",
-        "allow-shared-ip" => "share-address",
+        "address-pool" => ADDRESS_POOL,
         "proxy-protocol" => "proxy-protocol",
         _ => return key.to_owned(),
     };

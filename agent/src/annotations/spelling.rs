@@ -1,8 +1,12 @@
 //! Recognises misspelt keys of Fairlead's, and suggests the right ones.
 
 use fairlead_api::tenant_cluster::{DOMAIN, MIRROR_DOMAIN};
+use std::collections::BTreeMap;
 
-use super::guard;
+use super::{guard, values};
+
+pub(crate) const ADDRESS_POOL: &str = "address-pool";
+pub(crate) const TRUSTED_PROXIES: &str = "trusted-proxies";
 
 /// Whether the prefix of a key is Fairlead's, or nearly. That of the agent's own records on a mirror does not count.
 pub(crate) fn resembles_ours(domain: &str) -> bool {
@@ -18,6 +22,22 @@ pub(crate) fn stray_annotation(key: &str, known: &[&str]) -> Option<String> {
     let (domain, name) = key.split_once('/')?;
     let is_known = domain == DOMAIN && known.contains(&name);
     (resembles_ours(domain) && !is_known && !guard::concerns(key)).then(|| unknown(key, name, known.iter().copied()))
+}
+
+/// Whether `key` is our annotation `known`, or was probably meant to be. This is for the settings that keep clients out
+/// without being guards: `address-pool` and `trusted-proxies`.
+pub(crate) fn is_meant_as(key: &str, known: &str) -> bool {
+    let Some((_, name)) = key.split_once('/').filter(|(domain, _)| resembles_ours(domain)) else { return false };
+    let (name, word) = (values::keyword(name), if known == ADDRESS_POOL { "pool" } else { "trust" });
+    name.contains(word) || strsim::damerau_levenshtein(&name, &values::keyword(known)) <= 2
+}
+
+/// What to say of a key among `annotations` that was meant as `known`, and is not that.
+pub(crate) fn misspelling(annotations: &BTreeMap<String, String>, known: &str) -> Option<String> {
+    let exact = format!("{DOMAIN}/{known}");
+    let mut set = annotations.iter().filter(|(key, value)| **key != exact && !value.trim().is_empty());
+    let (key, _) = set.find(|(key, _)| is_meant_as(key, known) && !guard::concerns(key))?;
+    Some(format!("The annotation {key} is unknown. Did you mean {exact}?"))
 }
 
 /// How much `name` is like the `known` name of an annotation, if enough to be taken for it.

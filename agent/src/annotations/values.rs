@@ -1,5 +1,6 @@
 //! Reads annotation values in the spellings that the manual gives. Each error says what to write instead.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
@@ -89,16 +90,17 @@ pub(crate) fn header_name(text: &str) -> Parsed<String> {
     Ok(text.to_ascii_lowercase())
 }
 
-/// The names of mirrors, in order and each once.
-pub(crate) fn mirrors(text: &str) -> Parsed<Vec<String>> {
-    let mut mirrors = Vec::new();
+/// The names of Services, in order and each once.
+pub(crate) fn services(text: &str) -> Parsed<Vec<String>> {
+    let mut services = Vec::new();
     for name in items(text).map(str::to_ascii_lowercase) {
-        mirrors.extend(Some(name).filter(|name| !mirrors.contains(name)));
+        services.extend(Some(name).filter(|name| !services.contains(name)));
     }
-    let valid = (1..limits::BACKENDS).contains(&mirrors.len()) && mirrors.iter().all(|name| names::is_dns_label(name));
+    let valid =
+        (1..limits::BACKENDS).contains(&services.len()) && services.iter().all(|name| names::is_dns_label(name));
     let remedy =
-        || format!("name up to {} mirrors of this namespace, such as web-west,web-north", limits::BACKENDS - 1);
-    valid.then_some(mirrors).ok_or_else(remedy)
+        || format!("name up to {} Services of this namespace, such as web-west,web-north", limits::BACKENDS - 1);
+    valid.then_some(services).ok_or_else(remedy)
 }
 
 /// A network, or an address as the network of itself alone.
@@ -143,6 +145,19 @@ pub(crate) fn share_key(text: &str) -> Parsed<String> {
     Some(squeezed(text)).filter(|key| names::is_label_value(key)).ok_or_else(|| remedy.into())
 }
 
+pub(crate) fn pool(text: &str) -> Parsed<String> {
+    let name = Some(text.to_ascii_lowercase()).filter(|name| names::is_dns_subdomain(name));
+    name.ok_or_else(|| "use the name of one AddressPool, such as internal".into())
+}
+
+/// The protocols that requests may upgrade to, in lower case and each once.
+pub(crate) fn upgrades(text: &str) -> Parsed<Vec<String>> {
+    let protocols: BTreeSet<_> = items(text).map(str::to_ascii_lowercase).collect();
+    protocols.iter().try_for_each(|protocol| validate::upgrade(protocol)).map_err(|cause| cause.to_string())?;
+    let fits = (1..=limits::UPGRADES).contains(&protocols.len());
+    fits.then(|| protocols.into_iter().collect()).ok_or_else(|| format!("list up to {} protocols", limits::UPGRADES))
+}
+
 pub(crate) fn node_selector(text: &str) -> Parsed<TextSelector> {
     TextSelector::parse(text)
         .map_err(|cause| format!("{cause}, so write it as for kubectl, such as pool=edge,zone in (a,b)"))
@@ -175,7 +190,7 @@ mod tests {
         );
         check(header_name, "x-user".into(), &["x-user", "X-User"], &["x user", "x-user:", "a,b", ":path"]);
         let both = vec!["a-west".to_owned(), "a-north".to_owned()];
-        check(mirrors, both, &["a-west,a-north", "A-West, a-north,a-west,"], &["[a-west, a-north]", "shop/a", ","]);
+        check(services, both, &["a-west,a-north", "A-West, a-north,a-west,"], &["[a-west, a-north]", "shop/a", ","]);
         check(share_key, "webfront".into(), &["WebFront", "web front"], &["a/b", "-a", "ключ"]);
         check(
             families,

@@ -1,4 +1,4 @@
-//! The mirrors that stand in for a Service.
+//! The mirrors and the local Services that stand in for a Service.
 
 use fairlead_api::tenant_cluster::carried_port;
 use fairlead_proto::backend::Target;
@@ -6,46 +6,85 @@ use fairlead_proto::{Backend, ExportRef, Placement, Port};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
+use super::reach::{Reach, ReachOptions};
 use super::{mirror, reach};
-use crate::annotations::Guard;
-use crate::engine::Reader;
+use crate::annotations::{Guard, Settings};
+use crate::cache::Service;
+use crate::engine::{JobContext, Reader};
 
-/// The backends of a port: its `own`, and then each usable one of `mirrors`. `problems` gets why the others are not.
+/// A port that can stand in for another.
+enum Standby<'a> {
+    Mirror(ExportRef),
+    Local(&'a Service, &'a ServicePort),
+}
+
+/// The backends of a port: its `own`, and then each usable one of the Services that are `named`. `problems` gets why
+/// the others are not.
 pub(crate) fn with_failover(
-    cx: &Reader,
+    cx: &JobContext,
     key: &Key,
     port: &ServicePort,
-    mut own: Option<Target>,
-    mirrors: &[String],
+    own: Option<Target>,
+    named: &[String],
     problems: &mut Vec<String>,
 ) -> Vec<Backend> {
-    let mut standby = Vec::new();
-    for name in mirrors {
-        match export(cx, &key.sibling(&**name), port).map(Target::Export) {
-            Ok(target) if own.as_ref() == Some(&target) => {}
-            Ok(target) => standby.push(target),
-            Err(cause) => {
-                let problem = format!("The annotation fairlead.dev/failover-to names {name}, which {cause}.");
-                problems.extend(Some(problem).filter(|problem| !problems.contains(problem)));
+    let mut ranked: Vec<_> = own.map(|target| (key.clone(), port, target)).into_iter().collect();
+    for (other, standby) in standbys(cx, key, port, named, problems) {
+        match standby {
+            Standby::Mirror(export) => ranked.push((other, port, Target::Export(export))),
+            Standby::Local(service, port) => {
+                let node_local = Settings::of(&service.annotations).node_local.unwrap_or(false);
+                match reach::reach(cx, &other, service, port, ReachOptions { node_local, ..ReachOptions::ANY }) {
+                    Reach::By(node_port) => ranked.push((other, port, Target::NodePort(node_port))),
+                    Reach::Blocked => note(problems, &other.name, "has no NodePort. See its Events"),
+                    Reach::Pending => {}
+                }
             }
         }
     }
-    // No failed connection tells Envoy that a UDP port has no pod. For TCP, this spares clients the attempts.
-    match &mut own {
-        Some(Target::NodePort(node_port)) if !standby.is_empty() && !reach::has_pods(cx, key, port) => {
-            node_port.placement = Some(Placement::default())
+    // Pods that are stopping still take connections, but the next Service should have them.
+    for (service, port, target) in ranked.iter_mut().rev().skip(1) {
+        match target {
+            Target::NodePort(node_port) if !reach::has_pods(cx, service, port) => {
+                node_port.placement = Some(Placement::default());
+            }
+            Target::NodePort(_) | Target::Export(_) => {}
         }
-        Some(Target::NodePort(_) | Target::Export(_)) | None => {}
     }
-    let ranked = (0..).zip(own.into_iter().chain(standby));
-    ranked.map(|(priority, target)| Backend { weight: 1, priority, target: Some(target) }).collect()
+    (0..).zip(ranked).map(|(priority, (.., target))| Backend { weight: 1, priority, target: Some(target) }).collect()
 }
 
-/// The mirror's port with the number of `port`, or else with its name.
-fn export(cx: &Reader, mirror: &Key, port: &ServicePort) -> Result<ExportRef, String> {
-    let service = cx.service(mirror).ok_or("does not exist in this namespace. Import it, or remove the name")?;
-    let export =
-        mirror::imported(cx, mirror, service).ok_or("is not a mirror. Name a Service imported from another cluster")?;
+/// Adds to `problems` why some of the Services that are `named` cannot stand in for a port. It asks for no companion.
+pub(super) fn review(cx: &Reader, key: &Key, port: &ServicePort, named: &[String], problems: &mut Vec<String>) {
+    standbys(cx, key, port, named, problems);
+}
+
+fn standbys<'a>(
+    cx: &Reader<'a>,
+    key: &Key,
+    port: &ServicePort,
+    named: &[String],
+    problems: &mut Vec<String>,
+) -> Vec<(Key, Standby<'a>)> {
+    let others = named.iter().filter(|name| ***name != *key.name).map(|name| key.sibling(&**name));
+    let usable = |other: Key| {
+        let found = standby(cx, &other, port).map_err(|cause| note(problems, &other.name, &cause)).ok()?;
+        Some((other, found))
+    };
+    others.filter_map(usable).collect()
+}
+
+fn note(problems: &mut Vec<String>, name: &str, cause: &str) {
+    let problem = format!("The annotation fairlead.dev/failover-to names {name}, which {cause}.");
+    problems.extend(Some(problem).filter(|problem| !problems.contains(problem)));
+}
+
+/// The port of the Service `key` with the number of `port`, or else with its name.
+fn standby<'a>(cx: &Reader<'a>, key: &Key, port: &ServicePort) -> Result<Standby<'a>, String> {
+    let service = cx.service(key).ok_or("does not exist in this namespace. Create or import it, or remove the name")?;
+    if service.spec.external_name.is_some() || service.of_hub {
+        return Err("is neither a mirror nor a Service of this cluster's pods. Name one of those".into());
+    }
     if !Guard::of_backend(service).is_open() {
         return Err("has source ranges, which a failover cannot enforce. Move them to this Service".into());
     }
@@ -56,7 +95,12 @@ fn export(cx: &Reader, mirror: &Key, port: &ServicePort) -> Result<ExportRef, St
     };
     let by_name = || alike().find(|(other, _)| other.name.is_some() && other.name == port.name);
     let found = alike().find(|(_, carried)| *carried == wanted).or_else(by_name);
-    let (_, Port { number, .. }) =
-        found.ok_or_else(|| format!("has no port {wanted}, nor one of its name. Give the exported Service one"))?;
-    Ok(ExportRef { port: number.into(), ..export })
+    let (found, Port { number, .. }) =
+        found.ok_or_else(|| format!("has no port {wanted}, nor one of its name. Give it one"))?;
+    if mirror::mirror_of(service).is_none() {
+        return Ok(Standby::Local(service, found));
+    }
+    let export = mirror::imported(cx, key, service)
+        .ok_or("is not a mirror of anything imported. Import it, or remove the name")?;
+    Ok(Standby::Mirror(ExportRef { port: number.into(), ..export }))
 }

@@ -5,19 +5,21 @@ pub(crate) mod companion;
 mod failover;
 pub(crate) mod grants;
 pub(crate) mod mirror;
+pub(crate) mod pods;
+mod protocol;
 mod reach;
 mod review;
 pub(crate) mod slices;
 
 use fairlead_api::tenant_cluster::{PortRef, Unresolved, find_port};
 use fairlead_proto::backend::Target;
-use fairlead_proto::destination::HttpVersion;
 use fairlead_proto::{Destination, DestinationName, ExportRef, NodePort, Port, Protocol, Reason, names};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
 pub use self::client::Client;
 pub(crate) use self::failover::with_failover;
+pub use self::protocol::{AppProtocol, vary, with_upgrade_variants};
 pub(crate) use self::reach::{Reach, ReachOptions, reach};
 pub(crate) use self::review::unguarded_ways;
 use crate::annotations::{Guard, Settings};
@@ -32,6 +34,7 @@ pub struct Resolved {
     pub port: u32,
     /// The port's name, which may be empty.
     pub port_name: String,
+    pub protocol: AppProtocol,
     /// What to tell the object that named the port, if the Service's companion cannot be made.
     pub obstacle: Option<Notice>,
 }
@@ -75,18 +78,23 @@ pub fn resolve(
             }
         }
     };
-    let app_protocol = found.app_protocol.as_deref().unwrap_or_default();
-    let http2 = ["kubernetes.io/h2c", "h2c", "http2", "grpc"].contains(&app_protocol.to_ascii_lowercase().as_str());
+    let protocol = AppProtocol::of(found);
     let mut destination = Destination {
         name: destination_name(key, port.number),
         backends: with_failover(cx, key, found, own, &settings.failover_to, &mut Vec::new()),
-        http_version: if http2 { HttpVersion::Http2 } else { HttpVersion::Http1 }.into(),
+        http_version: protocol.http_version().into(),
         ..effective.destination()
     };
     if *client != Client::default() {
         vary(&mut destination, &names::hashed("c", &client.identity()));
     }
-    Ok(Resolved { destination, port: port.number.into(), port_name: found.name.clone().unwrap_or_default(), obstacle })
+    Ok(Resolved {
+        destination,
+        port: port.number.into(),
+        port_name: found.name.clone().unwrap_or_default(),
+        protocol,
+        obstacle,
+    })
 }
 
 /// The guard on a Service, which holds for whatever sends to that Service. Its faults name the Service.
@@ -107,13 +115,6 @@ pub fn node_port(cx: &JobContext, key: &Key, port: u32, protocol: Protocol, comp
         Reach::By(node_port) => Some(node_port),
         Reach::Pending | Reach::Blocked => None,
     }
-}
-
-/// Changes the name of a destination that now differs, in the way that `word` stands for, from what was resolved.
-pub fn vary(destination: &mut Destination, word: &str) {
-    let Some(mut name) = DestinationName::parse(&destination.name) else { return };
-    name.variant = Some(name.variant.map_or_else(|| word.to_owned(), |earlier| format!("{earlier}-{word}")));
-    destination.name = name.to_string();
 }
 
 /// The name of the destination for a port of a Service, with the default settings.

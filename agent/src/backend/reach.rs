@@ -1,5 +1,6 @@
 //! Which NodePort leads to a port of a Service, in which families and on which nodes.
 
+use crate::backend::pods;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_api::tenant_cluster::carried_port;
@@ -68,6 +69,7 @@ pub(crate) fn reach(cx: &JobContext, key: &Key, service: &Service, port: &Servic
         families: families.into_iter().map(Into::into).collect(),
         placement: if local { Some(pod_placement(cx, key, port, within)) } else { within.cloned() },
         health_check_port: service.spec.health_check_node_port.unwrap_or_default().unsigned_abs(),
+        no_pods: pods::emptiness(cx, key, carried).is_some_and(|empty| empty.is_certain),
     })
 }
 

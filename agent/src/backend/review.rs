@@ -5,7 +5,7 @@ use fairlead_proto::Reason;
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
-use super::{mirror, with_failover};
+use super::{failover, mirror};
 use crate::annotations::{Guard, Settings, guard, spelling};
 use crate::cache::Service;
 use crate::engine::{Job, JobContext};
@@ -43,7 +43,7 @@ fn review(cx: &JobContext, key: &Key) {
     }
     let mut problems = Vec::new();
     for port in service.ports().iter().filter(|port| carried_port(port).is_some()) {
-        with_failover(cx, key, port, None, &settings.failover_to, &mut problems);
+        failover::review(cx, key, port, &settings.failover_to, &mut problems);
     }
     notices.extend(problems.into_iter().map(|problem| Notice::warning(Reason::FailoverUnavailable, problem)));
     notices

@@ -6,6 +6,7 @@ mod objects;
 pub(crate) mod validity;
 
 use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
 use std::collections::HashMap;
 
 use fairlead_runtime::{Entry, Event, Key, Kind, Store};
@@ -26,6 +27,8 @@ pub enum Update {
     Objects(TypeId, Event<Erased>),
     /// The version in which a type's kind is served, if it is installed.
     Served(TypeId, Option<Kind>),
+    /// The release of Gateway API that the CRD of this kind is of, which is empty if it names none. `None`: no CRD.
+    BundleVersion(&'static str, Option<String>),
     /// Asks for some ready nodes. The sender is dropped while the nodes have not been listed.
     SampleNodes(oneshot::Sender<Vec<Node>>),
     /// Whether the nodes answer on kube-proxy's health port.
@@ -54,11 +57,15 @@ pub enum HealthPortState {
     Closed,
 }
 
+/// The release of each installed CRD of Gateway API, by its kind.
+pub type BundleVersions = BTreeMap<&'static str, String>;
+
 /// One store for each watched kind. A kind that is not watched reads as empty.
 pub struct ClusterCache {
     stores: HashMap<TypeId, Box<dyn AnyStore>>,
     /// Each installed kind, in the version that is watched.
     kinds: HashMap<TypeId, Kind>,
+    pub(crate) bundle_versions: BundleVersions,
     pub(crate) health_port: HealthPortState,
 }
 
@@ -66,7 +73,12 @@ impl ClusterCache {
     /// An empty cache for these kinds.
     pub fn new(kinds: &[Registered]) -> Self {
         let stores = kinds.iter().map(|kind| (kind.id, (kind.new_store)())).collect();
-        Self { stores, kinds: HashMap::new(), health_port: HealthPortState::default() }
+        Self {
+            stores,
+            kinds: HashMap::new(),
+            bundle_versions: BundleVersions::new(),
+            health_port: HealthPortState::default(),
+        }
     }
 
     /// Takes in an update, and returns what it has changed.
@@ -77,6 +89,11 @@ impl ClusterCache {
                 self.kinds.remove(&id);
                 self.kinds.extend(kind.map(|kind| (id, kind)));
                 self.keys(id).into_iter().map(|key| Change::Version(id, key)).chain([Change::Whole(id)]).collect()
+            }
+            Update::BundleVersion(kind, release) => {
+                self.bundle_versions.remove(kind);
+                self.bundle_versions.extend(release.map(|release| (kind, release)));
+                vec![Change::Whole(TypeId::of::<BundleVersions>())]
             }
             Update::SampleNodes(sender) => {
                 if let Some(nodes) = self.store::<Node>().filter(|nodes| nodes.is_listed("")) {

@@ -4,7 +4,7 @@
 //! the hub answers with what it has stored.
 
 use fairlead_proto::backend::Target;
-use fairlead_proto::{Backend, Listener, LoadBalancer, Server};
+use fairlead_proto::{Backend, Listener, LoadBalancer, Server, SourceRanges};
 
 use crate::annotations::Guard;
 
@@ -22,7 +22,15 @@ pub fn narrowed(last: &LoadBalancer, wanted: &LoadBalancer) -> Option<LoadBalanc
         true => last.source_ranges.clone(),
         false => guard(last).and(&guard(wanted)).ranges(),
     };
+    // Other proxies would name other clients, and another pool is for other clients. Neither can be narrowed.
+    let is_for_others = wanted.trusted_proxies != last.trusted_proxies && restricts(wanted)
+        || wanted.pool().is_some_and(|pool| last.pool() != Some(pool));
+    let source_ranges = if is_for_others { Some(SourceRanges::default()) } else { source_ranges };
     Some(LoadBalancer { listeners, source_ranges, ..last.clone() }).filter(|narrowed| narrowed != last)
+}
+
+fn restricts(balancer: &LoadBalancer) -> bool {
+    balancer.source_ranges.is_some() || balancer.trusted_proxies.as_ref().is_some_and(|proxies| proxies.exclusive)
 }
 
 fn listener(old: &Listener, new: &Listener) -> Listener {

@@ -1,5 +1,6 @@
 //! What one run of a job may read: the cluster, other jobs' facts, the hub's answers, and the time.
 
+use crate::cache::BundleVersions;
 use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -160,6 +161,12 @@ impl<'a> Reader<'a> {
     pub fn health_port(&self) -> HealthPortState {
         self.note(Dependency::Whole(TypeId::of::<HealthPortState>()));
         self.env.cache.health_port
+    }
+
+    /// The releases of Gateway API that the installed CRDs are of.
+    pub fn bundle_versions(&self) -> &'a BundleVersions {
+        self.note(Dependency::Whole(TypeId::of::<BundleVersions>()));
+        &self.env.cache.bundle_versions
     }
 
     /// What jobs have published under `key`, in order of their work items.

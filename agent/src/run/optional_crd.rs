@@ -1,5 +1,8 @@
 //! Watches a kind whose CRD may be absent, may come later, and may serve any of several versions.
 
+use fairlead_api::labels::annotation;
+use fairlead_api::tenant_cluster::GATEWAY_API;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use std::sync::Arc;
 
 use anyhow::ensure;
@@ -24,16 +27,25 @@ struct State {
     registered: Registered,
     scope: Scope,
     updates: mpsc::Sender<Update>,
-    definitions: Store<Option<Kind>>,
+    definitions: Store<Installed>,
     /// The kind in the version that the CRD serves, if any. `None` until the CRDs are listed.
     served: Option<Option<Kind>>,
     objects: Option<Watch>,
     task: JoinSet<()>,
 }
 
+/// What is kept of a CRD.
+struct Installed {
+    /// The kind in the version to watch, if one is served.
+    kind: Option<Kind>,
+    /// The release of Gateway API that the CRD names. Empty: none.
+    release: String,
+}
+
 /// A CRD without its schemas, which are most of it.
 #[derive(Deserialize)]
 struct Definition {
+    metadata: ObjectMeta,
     spec: Spec,
     #[serde(default)]
     status: Status,
@@ -62,6 +74,11 @@ struct Condition {
 }
 
 impl Definition {
+    fn installed(&self, source: &Source) -> Installed {
+        let release = annotation(&self.metadata, "gateway.networking.k8s.io/bundle-version").unwrap_or_default();
+        Installed { kind: self.choose(source), release: release.into() }
+    }
+
     fn choose(&self, source: &Source) -> Option<Kind> {
         let mut conditions = self.status.conditions.iter().flatten();
         conditions.find(|condition| condition.r#type == "Established" && condition.status == "True")?;
@@ -97,7 +114,7 @@ impl OptionalWatch {
             task: JoinSet::new(),
         }));
         let this = Self { definition: definition.clone(), state: state.clone() };
-        let read = move |json: &str| Ok(serde_json::from_str::<Definition>(json)?.choose(&source));
+        let read = move |json: &str| Ok(serde_json::from_str::<Definition>(json)?.installed(&source));
         tasks.spawn(definition.run_json(read, move |event| {
             let state = state.clone();
             async move { state.lock().await.observe(event).await }
@@ -118,9 +135,13 @@ impl OptionalWatch {
 }
 
 impl State {
-    async fn observe(&mut self, event: Event<Option<Kind>>) {
+    async fn observe(&mut self, event: Event<Installed>) {
         self.definitions.apply(event);
-        let kind = self.definitions.iter().find_map(|(_, entry)| entry.value.clone());
+        let installed = self.definitions.iter().map(|(_, entry)| &entry.value).next();
+        let (kind, release) = (installed.and_then(|it| it.kind.clone()), installed.map(|it| it.release.clone()));
+        if self.registered.source.group == GATEWAY_API {
+            let _ = self.updates.send(Update::BundleVersion(self.registered.source.kind, release)).await;
+        }
         if !self.definitions.is_listed("") || self.served.as_ref() == Some(&kind) {
             return;
         }

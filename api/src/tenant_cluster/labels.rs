@@ -40,20 +40,31 @@ pub const ON_BACKENDS: [&str; 7] = [
     "source-ranges",
 ];
 /// The settings under [`DOMAIN`] that an IngressClass takes.
-pub const ON_INGRESS_CLASSES: [&str; 7] =
-    ["access-log", "address", "connection-limit", "idle-timeout", "ip-families", "share-address", "source-ranges"];
-/// The settings under [`DOMAIN`] that a Gateway takes.
-pub const ON_GATEWAYS: [&str; 7] = [
+pub const ON_INGRESS_CLASSES: [&str; 9] = [
     "access-log",
+    "address",
+    "address-pool",
+    "connection-limit",
+    "idle-timeout",
+    "ip-families",
+    "share-address",
+    "source-ranges",
+    "trusted-proxies",
+];
+/// The settings under [`DOMAIN`] that a Gateway takes.
+pub const ON_GATEWAYS: [&str; 9] = [
+    "access-log",
+    "address-pool",
     "connection-limit",
     "default-scope",
     "idle-timeout",
     "ip-families",
     "share-address",
     "source-ranges",
+    "trusted-proxies",
 ];
 /// The settings under [`DOMAIN`] that a route takes.
-pub const ON_ROUTES: [&str; 2] = ["source-ranges", "use-default-gateways"];
+pub const ON_ROUTES: [&str; 3] = ["source-ranges", "upgrade-protocols", "use-default-gateways"];
 
 /// Labels the Service beside a Gateway with a hash of what was written, which shows when a key has to be removed.
 pub const INFRASTRUCTURE: &str = "fairlead.dev/infrastructure";

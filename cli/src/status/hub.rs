@@ -125,7 +125,7 @@ pub async fn survey(
         report.judge(subject(&config), conditions, &[READY]);
     }
     for pool in report.permitted("AddressPools", pools)? {
-        if only.as_ref().is_none_or(|tenant| policy(tenant).address_pool == pool.metadata.name) {
+        if only.as_ref().is_none_or(|tenant| policy(tenant).pools().any(|name| name == pool.name_any())) {
             let status = pool.status.clone().unwrap_or_default();
             let state = report.judge(subject(&pool), &status.conditions, &[READY]);
             fleet.address_pools.push(PoolRow { name: pool.name_any(), state, ipv4: status.ipv4, ipv6: status.ipv6 });

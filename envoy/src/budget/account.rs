@@ -119,14 +119,14 @@ impl Account {
 
     fn limit_direct(&mut self, tenant: &str, share: u64, layer: &mut Layer) {
         let is_direct = |traffic: Traffic| {
-            matches!(traffic, Traffic::Tcp | Traffic::Servers | Traffic::Destination { isolated: true, .. })
+            matches!(traffic, Traffic::Tcp { .. } | Traffic::Servers | Traffic::Destination { isolated: true, .. })
         };
         let (parts, usual) = divide(share, self.carrying(is_direct).collect());
         self.direct.grant(&parts, ceiling(share, &parts));
         for (name, limit) in limits(&self.direct, &parts) {
             match self.limited[name].0.traffic {
                 Traffic::Servers => layer.limit_listener(name, limit),
-                Traffic::Tcp => {
+                Traffic::Tcp { .. } => {
                     // The listener's count survives an edit of the cluster, but only a cluster shows what remains.
                     layer.limit_listener(name, limit);
                     layer.limit_cluster(name, limit);
@@ -224,9 +224,10 @@ fn limits<'a>(allowance: &'a Allowance, parts: &'a [Part]) -> impl Iterator<Item
     parts.iter().filter_map(|part| Some((&part.name, allowance.limit(&part.name)?)))
 }
 
-/// A TCP connection takes two descriptors, where a connection to an HTTP port takes one.
+/// A TCP connection takes two descriptors, where a connection to an HTTP port takes one. With several
+/// hops, its places in the count of clients weigh more.
 fn weight(limited: &Limited) -> u64 {
-    if limited.traffic == Traffic::Tcp { 2 } else { 1 }
+    if let Traffic::Tcp { hops } = limited.traffic { u64::from(1 + hops).max(2) } else { 1 }
 }
 
 /// The part for `limited` that takes `amount` of a share.

@@ -2,11 +2,11 @@
 //!
 //! Its settings are part of its name. So a change makes a new cluster, which is warm before any route moves to it.
 
+use super::http1;
 use envoy_types::pb::envoy::config::cluster::v3::circuit_breakers::Thresholds;
 use envoy_types::pb::envoy::config::cluster::v3::circuit_breakers::thresholds::RetryBudget;
 use envoy_types::pb::envoy::config::cluster::v3::{CircuitBreakers, Cluster, OutlierDetection};
 use envoy_types::pb::envoy::config::core::v3 as core;
-use envoy_types::pb::envoy::config::core::v3::Http1ProtocolOptions;
 use envoy_types::pb::envoy::config::core::v3::health_check::HealthChecker;
 use envoy_types::pb::envoy::config::route::v3::route_action::HashPolicy;
 use envoy_types::pb::envoy::config::route::v3::route_action::hash_policy::{
@@ -48,9 +48,9 @@ pub(super) fn cluster_name(tenant: &str, id: &str) -> String {
 pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Resource> {
     let name = Name::from(cluster_name(tenant.name, &destination.id));
     let alt_stat_name = stats::destination_prefix(tenant.name, &destination.name);
-    let (backends, destination) = (&destination.backends, destination.spec);
+    let (backends, rsa, destination) = (&destination.backends, destination.needs_rsa_key_exchange, destination.spec);
     let http2 = destination.http_version() == HttpVersion::Http2;
-    let (transport, needs) = match destination.tls.as_ref().map(|wanted| tls::to_backend(tenant, wanted, http2)) {
+    let (transport, needs) = match destination.tls.as_ref().map(|wanted| tls::to_backend(tenant, wanted, http2, rsa)) {
         None => (None, Vec::new()),
         Some(Some(tls)) => (Some(tls.socket), tls.needs),
         // It must not watch endpoints, or it would send to them without TLS while its successor warms.
@@ -86,7 +86,7 @@ pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Res
 
 fn protocol(destination: &fairlead_proto::Destination, input: &ClusterInput) -> HttpProtocolOptions {
     let protocol_config = Some(match destination.http_version() {
-        HttpVersion::Http1 => ProtocolConfig::HttpProtocolOptions(Http1ProtocolOptions::default()),
+        HttpVersion::Http1 => ProtocolConfig::HttpProtocolOptions(http1::to_backends()),
         HttpVersion::Http2 => ProtocolConfig::Http2ProtocolOptions(socket::http2()),
     });
     let header = |name: &str| PolicySpecifier::Header(Header { header_name: name.into(), regex_rewrite: None });

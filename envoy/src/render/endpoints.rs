@@ -59,7 +59,10 @@ fn assignment(input: &ClusterInput) -> (ClusterLoadAssignment, EndpointDemand) {
         let is_one = isolated::is_one_endpoint(input, backend);
         let (addresses, wanted) = if is_one { (&one_endpoint, 1) } else { (&endpoints.addresses, endpoints.wanted) };
         demand.per_backend = demand.per_backend.max(wanted);
-        priorities.entry(backend.priority).or_default().push(Placed { backend, endpoints, addresses });
+        // Its demand still counts, so that the first pod finds the room.
+        if !endpoints.have_no_pods {
+            priorities.entry(backend.priority).or_default().push(Placed { backend, endpoints, addresses });
+        }
     }
     // Numbered afresh, since Envoy wants no gap where a priority has no endpoints.
     let levels = (0..).zip(priorities.values()).map(|(priority, backends)| LocalityLbEndpoints {

@@ -8,29 +8,27 @@
 //! listener ─▶ gate cluster (counts) ─▶ gate listener (in memory) ─▶ the listener's cluster ─▶ node
 //! ```
 
+use super::public_address;
 use envoy_types::pb::envoy::config::cluster::v3::Cluster;
 use envoy_types::pb::envoy::config::core::v3::proxy_protocol_config::Version;
 use envoy_types::pb::envoy::config::core::v3::proxy_protocol_pass_through_tl_vs::PassTlVsMatchType;
 use envoy_types::pb::envoy::config::core::v3::{ProxyProtocolConfig, ProxyProtocolPassThroughTlVs, TlvEntry};
-use envoy_types::pb::envoy::config::endpoint::v3::lb_endpoint::HostIdentifier;
-use envoy_types::pb::envoy::config::endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints};
-use envoy_types::pb::envoy::config::listener::v3::{Listener, ListenerFilter, listener_filter};
+use envoy_types::pb::envoy::config::listener::v3::Listener;
 use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::ProxyProtocol;
 use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::proxy_protocol::{KeyValuePair, Rule};
-use fairlead_bootstrap::BUFFER_BYTES;
 
 use super::cluster::circuit_breakers;
 use super::input::ClusterInput;
-use super::wire::{any, number, seconds};
 use super::{ListenerContext, NO_CLUSTER, internal, socket, tcp};
 
 /// The first of the types that the PROXY protocol leaves to applications.
 const CLUSTER_TLV: u32 = 0xE0;
 
 /// Whether a port loses nothing by the gate, behind which Envoy can neither log the node nor pick a backend for each
-/// attempt. A port with a limit of its own has no need of it, and one with isolated backends would be counted thrice.
+/// attempt. A port with a limit of its own has no need of it, and one with another hop would be counted thrice.
 pub fn suits(context: &ListenerContext, input: &ClusterInput) -> bool {
-    !input.splits && !input.has_isolated() && !context.listener.access_log && context.listener.connection_limit == 0
+    let has_hop = input.has_isolated() || public_address::is_needed(context);
+    !input.splits && !has_hop && !context.listener.access_log && context.listener.connection_limit == 0
 }
 
 /// What tells the gate to pass a connection on to `cluster`.
@@ -39,36 +37,18 @@ pub fn destination(cluster: &str) -> TlvEntry {
 }
 
 pub fn cluster(name: &str, limit: Option<u32>) -> Cluster {
-    let address = Some(internal::address(name, String::new()));
-    let host_identifier = Some(HostIdentifier::Endpoint(Endpoint { address, ..Default::default() }));
-    let lb_endpoints = vec![LbEndpoint { host_identifier, ..Default::default() }];
-    let endpoints = vec![LocalityLbEndpoints { lb_endpoints, ..Default::default() }];
     let tlvs =
         ProxyProtocolPassThroughTlVs { match_type: PassTlVsMatchType::Include.into(), tlv_type: vec![CLUSTER_TLV] };
     let header =
         ProxyProtocolConfig { version: Version::V2.into(), pass_through_tlvs: Some(tlvs), ..Default::default() };
-    Cluster {
-        name: name.into(),
-        load_assignment: Some(ClusterLoadAssignment { cluster_name: name.into(), endpoints, ..Default::default() }),
-        connect_timeout: seconds(1),
-        per_connection_buffer_limit_bytes: number(BUFFER_BYTES),
-        circuit_breakers: Some(circuit_breakers(limit)),
-        transport_socket: Some(socket::with_proxy_header(header, socket::plain())),
-        ..Default::default()
-    }
+    let transport = socket::with_proxy_header(header, socket::plain());
+    Cluster { circuit_breakers: Some(circuit_breakers(limit)), ..internal::cluster(name, transport) }
 }
 
 pub fn listener(name: &str) -> Listener {
     let metadata = KeyValuePair { metadata_namespace: "fairlead".into(), key: "cluster".into(), ..Default::default() };
     let rules = vec![Rule { tlv_type: CLUSTER_TLV, on_tlv_present: Some(metadata) }];
-    let read_header = ListenerFilter {
-        name: "envoy.filters.listener.proxy_protocol".into(),
-        config_type: Some(listener_filter::ConfigType::TypedConfig(any(&ProxyProtocol {
-            rules,
-            ..Default::default()
-        }))),
-        ..Default::default()
-    };
+    let read_header = tcp::listener_filter("proxy_protocol", &ProxyProtocol { rules, ..Default::default() });
     let filters = vec![
         internal::remember("envoy.tcp_proxy.cluster", "", "%DYNAMIC_METADATA(fairlead:cluster)%"),
         // A connection that names no cluster is closed.

@@ -1,7 +1,12 @@
 //! Listeners in Envoy's memory, which take no descriptor.
 
+use super::wire::seconds;
+use envoy_types::pb::envoy::config::cluster::v3::Cluster;
+use envoy_types::pb::envoy::config::core::v3::TransportSocket;
 use envoy_types::pb::envoy::config::core::v3::envoy_internal_address::AddressNameSpecifier;
 use envoy_types::pb::envoy::config::core::v3::{Address, EnvoyInternalAddress, address};
+use envoy_types::pb::envoy::config::endpoint::v3::lb_endpoint::HostIdentifier;
+use envoy_types::pb::envoy::config::endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints};
 use envoy_types::pb::envoy::config::listener::v3::listener::{InternalListenerConfig, ListenerSpecifier};
 use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain, Listener};
 use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::FilterStateValue;
@@ -17,6 +22,22 @@ pub fn address(name: &str, endpoint_id: String) -> Address {
     let address_name_specifier = Some(AddressNameSpecifier::ServerListenerName(name.into()));
     let inside = EnvoyInternalAddress { address_name_specifier, endpoint_id };
     Address { address: Some(address::Address::EnvoyInternalAddress(inside)) }
+}
+
+/// The cluster that leads to the listener `name`, and has the same name.
+pub fn cluster(name: &str, transport: TransportSocket) -> Cluster {
+    let endpoint = Endpoint { address: Some(address(name, String::new())), ..Default::default() };
+    let lb_endpoints =
+        vec![LbEndpoint { host_identifier: Some(HostIdentifier::Endpoint(endpoint)), ..Default::default() }];
+    let endpoints = vec![LocalityLbEndpoints { lb_endpoints, ..Default::default() }];
+    Cluster {
+        name: name.into(),
+        load_assignment: Some(ClusterLoadAssignment { cluster_name: name.into(), endpoints, ..Default::default() }),
+        connect_timeout: seconds(1),
+        per_connection_buffer_limit_bytes: number(BUFFER_BYTES),
+        transport_socket: Some(transport),
+        ..Default::default()
+    }
 }
 
 pub fn listener(name: &str, filters: Vec<Filter>) -> Listener {

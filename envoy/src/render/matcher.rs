@@ -1,5 +1,7 @@
 //! Matchers, which pick a TCP listener's filter chain or a UDP listener's cluster. Changing one closes no connection.
 
+use crate::resolved::ClientAddress;
+use envoy_types::pb::envoy::extensions::matching::common_inputs::network::v3::DirectSourceIpInput;
 use envoy_types::pb::envoy::extensions::matching::common_inputs::network::v3::{
     ServerNameInput, SourceIpInput, SourcePortInput,
 };
@@ -7,6 +9,7 @@ use envoy_types::pb::envoy::extensions::matching::input_matchers::consistent_has
 use envoy_types::pb::envoy::extensions::matching::input_matchers::ip::v3::Ip;
 use envoy_types::pb::google::protobuf::StringValue;
 use envoy_types::pb::xds::core::v3::TypedExtensionConfig;
+use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::predicate::PredicateList;
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::predicate::{
     MatchType, SinglePredicate, single_predicate,
 };
@@ -15,6 +18,7 @@ use envoy_types::pb::xds::r#type::matcher::v3::matcher::{MatcherList, MatcherTyp
 use envoy_types::pb::xds::r#type::matcher::v3::string_matcher::MatchPattern;
 use envoy_types::pb::xds::r#type::matcher::v3::{Matcher, StringMatcher};
 use fairlead_proto::SourceRanges;
+use fairlead_proto::TrustedProxies;
 use fairlead_proto::hostnames::Hostname;
 use ipnet::IpNet;
 
@@ -35,16 +39,36 @@ pub fn chain(name: &str) -> OnMatch {
 pub fn source_ranges(context: &ListenerContext, mut admit: OnMatch) -> Matcher {
     let only = |ranges: &SourceRanges, admit| clients(vec![(ranges.networks().collect(), admit)], None);
     let (balancer, own) = (context.balancer, context.listener.source_ranges.as_ref());
-    match own {
+    let everyone = |admit: OnMatch| Matcher { matcher_type: None, on_no_match: Some(admit.into()) };
+    if let ClientAddress::Hidden { ranges_at_front } = context.client_address {
         // A front Service has one list of ranges for all its ports, so it cannot enforce a port's own.
-        Some(own) if !balancer.enforce_source_ranges || own.networks().next().is_none() => return Matcher::default(),
+        let is_enforced = own.is_none() && (ranges_at_front || balancer.source_ranges.is_none());
+        return if is_enforced { everyone(admit) } else { Matcher::default() };
+    }
+    match own {
+        Some(own) if own.networks().next().is_none() => return Matcher::default(),
         Some(own) => admit = nested(only(own, admit)),
         None => {}
     }
-    match balancer.source_ranges.filter(|_| balancer.enforce_source_ranges) {
+    match balancer.source_ranges {
         Some(ranges) => only(ranges, admit),
-        None => Matcher { matcher_type: None, on_no_match: Some(admit.into()) },
+        None => everyone(admit),
     }
+}
+
+/// Yields `proxied` for the connections of `proxies`, whatever the source ranges are, and asks `others` about the rest.
+pub fn unless_proxied(proxies: &TrustedProxies, proxied: OnMatch, others: Matcher) -> Matcher {
+    clients(vec![(proxies.networks().collect(), proxied)], Some(nested(others)))
+}
+
+/// Asks `choice` only about the connections that come from `balancers`, whichever client their PROXY header names.
+pub fn only_through(balancers: &[IpNet], choice: Matcher) -> Matcher {
+    within(&extension("balancer", &DirectSourceIpInput {}), vec![(balancers.to_vec(), nested(choice))], None)
+}
+
+/// Yields `otherwise` where `choice` yields nothing.
+pub fn or_else(choice: Matcher, otherwise: OnMatch) -> OnMatch {
+    nested(Matcher { on_no_match: choice.on_no_match.or(Some(otherwise.into())), ..choice })
 }
 
 /// Yields the first choice that has the client among its networks.
@@ -56,13 +80,17 @@ pub fn by_client(choices: Vec<(Vec<IpNet>, OnMatch)>, otherwise: Option<OnMatch>
 }
 
 fn clients(choices: Vec<(Vec<IpNet>, OnMatch)>, otherwise: Option<OnMatch>) -> Matcher {
+    within(&extension("client", &SourceIpInput {}), choices, otherwise)
+}
+
+fn within(address: &TypedExtensionConfig, choices: Vec<(Vec<IpNet>, OnMatch)>, otherwise: Option<OnMatch>) -> Matcher {
     let within = |(mut networks, choice): (Vec<IpNet>, OnMatch)| {
         // In a fixed order, so that reordering the ranges resets no UDP session.
         networks.sort_unstable();
         networks.dedup();
         let ranges = Ip { cidr_ranges: networks.into_iter().map(cidr).collect(), stat_prefix: "source_ranges".into() };
         let test = single_predicate::Matcher::CustomMatch(extension("ranges", &ranges));
-        when(extension("client", &SourceIpInput {}), test, choice)
+        when(address.clone(), test, choice)
     };
     let matchers: Vec<_> = choices.into_iter().filter(|(networks, _)| !networks.is_empty()).map(within).collect();
     let list = (!matchers.is_empty()).then_some(MatcherType::MatcherList(MatcherList { matchers }));
@@ -86,8 +114,14 @@ pub fn by_server_name(choices: Vec<(Hostname, OnMatch)>) -> OnMatch {
             continue;
         }
         let pattern = if hostname.is_exact() { MatchPattern::Exact } else { MatchPattern::Suffix };
-        let name = StringMatcher { ignore_case: true, match_pattern: Some(pattern(hostname.tail().into())) };
-        matchers.push(when(extension("sni", &ServerNameInput {}), single_predicate::Matcher::ValueMatch(name), choice));
+        // A client may write the name with a final dot, as it may in the Host.
+        let spellings = ["", "."].map(|end| {
+            let name =
+                StringMatcher { ignore_case: true, match_pattern: Some(pattern(hostname.tail().to_owned() + end)) };
+            predicate(extension("sni", &ServerNameInput {}), single_predicate::Matcher::ValueMatch(name))
+        });
+        let either = MatchType::OrMatcher(PredicateList { predicate: spellings.into() });
+        matchers.push(FieldMatcher { predicate: Some(Predicate { match_type: Some(either) }), on_match: Some(choice) });
     }
     let list = (!matchers.is_empty()).then_some(MatcherType::MatcherList(MatcherList { matchers }));
     nested(Matcher { matcher_type: list, on_no_match: otherwise })
@@ -99,11 +133,12 @@ fn only_if(input: TypedExtensionConfig, test: TypedExtensionConfig, then: OnMatc
 }
 
 fn when(input: TypedExtensionConfig, test: single_predicate::Matcher, then: OnMatch) -> FieldMatcher {
+    FieldMatcher { predicate: Some(predicate(input, test)), on_match: Some(then) }
+}
+
+fn predicate(input: TypedExtensionConfig, test: single_predicate::Matcher) -> Predicate {
     let test = SinglePredicate { input: Some(input), matcher: Some(test) };
-    FieldMatcher {
-        predicate: Some(Predicate { match_type: Some(MatchType::SinglePredicate(test)) }),
-        on_match: Some(then),
-    }
+    Predicate { match_type: Some(MatchType::SinglePredicate(test)) }
 }
 
 fn nested(matcher: Matcher) -> OnMatch {

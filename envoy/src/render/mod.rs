@@ -10,10 +10,12 @@ mod endpoints;
 mod filters;
 mod gate;
 mod health;
+mod http1;
 mod input;
 mod internal;
 mod isolated;
 mod matcher;
+mod public_address;
 mod ranges;
 mod routes;
 mod servers;
@@ -24,6 +26,9 @@ mod tls;
 mod udp;
 mod wire;
 
+use crate::resolved::ClientAddress;
+use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::TcpProxy;
+use fairlead_proto::TrustedProxies;
 use std::net::IpAddr;
 
 use fairlead_bootstrap::wildcard_addresses;
@@ -50,6 +55,7 @@ struct ListenerContext<'a> {
     listener: &'a Listener,
     addresses: Option<&'a [IpAddr]>,
     listener_port: u16,
+    client_address: ClientAddress<'a>,
     name: Name,
     stat_prefix: String,
 }
@@ -63,6 +69,7 @@ impl<'a> ListenerContext<'a> {
             listener: listener.spec,
             addresses: listener.addresses,
             listener_port: listener.listener_port,
+            client_address: listener.client_address,
             name: format!("{tenant}/{}/{port}", balancer.name).into(),
             stat_prefix: stats::prefix(tenant, balancer.origin, port),
         })
@@ -70,6 +77,11 @@ impl<'a> ListenerContext<'a> {
 
     fn is_udp(&self) -> bool {
         self.listener.protocol() == Protocol::Udp
+    }
+
+    /// The proxies in front of the HTTP servers, if Envoy can tell their connections from others.
+    fn trusted_proxies(&self) -> Option<&'a TrustedProxies> {
+        self.balancer.trusted_proxies.filter(|_| self.client_address.is_seen())
     }
 
     /// What the listener takes. A limit that the operator has set for the tenant replaces its share of connections.
@@ -104,9 +116,16 @@ pub fn render_listener(balancer: &LoadBalancer, listener: &resolved::Listener) -
             let listener = Resource::new(Kind::Listener, name, &udp::listener(&context, &input));
             resources.push(listener.demanding(context.demand(Traffic::Udp)));
         } else {
-            let traffic = if gate::suits(&context, &input) { Traffic::Gateable } else { Traffic::Tcp };
-            let listener =
-                Resource::needing(Kind::Listener, name, &tcp::listener(&context, &input), needs(Kind::Filter));
+            let hops = u8::from(public_address::is_needed(&context)) + u8::from(input.has_isolated());
+            let traffic = if gate::suits(&context, &input) { Traffic::Gateable } else { Traffic::Tcp { hops } };
+            let (filters, fetched) = if public_address::is_needed(&context) {
+                resources.extend(public_address::resources(&context));
+                (public_address::filters(&context), public_address::name(&context))
+            } else {
+                (vec![tcp::fetched::<TcpProxy>(name)], name.clone())
+            };
+            let listener = tcp::listener(&context, &input, filters);
+            let listener = Resource::needing(Kind::Listener, name, &listener, vec![(Kind::Filter, fetched)]);
             resources.push(Resource::new(Kind::Filter, name, &tcp::filter(&context, &input)));
             resources.push(listener.demanding(context.demand(traffic)));
         }

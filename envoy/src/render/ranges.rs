@@ -62,7 +62,7 @@ pub fn divide(
     let lists: Vec<BTreeSet<IpNet>> = lists.map(|ranges| ranges.networks().map(|net| net.trunc()).collect()).collect();
     let most = (CHAINS / siblings.max(1)).clamp(1, COPIES);
     let required: usize = lists.iter().map(BTreeSet::len).sum();
-    if !balancer.enforce_source_ranges || required > most || lists.iter().any(BTreeSet::is_empty) {
+    if !context.client_address.is_seen() || required > most || lists.iter().any(BTreeSet::is_empty) {
         return undivided(context, chain, &lists, guards);
     }
     let of_rules = if required + guards.of_rules.len() <= most { guards.of_rules } else { BTreeSet::new() };
@@ -121,7 +121,7 @@ fn undivided(
     }
     let mut choice = matcher::chain(&chain.name);
     if let Some(required) = guards.required {
-        let visible = required.networks().filter(|_| context.balancer.enforce_source_ranges);
+        let visible = required.networks().filter(|_| context.client_address.is_seen());
         choice = matcher::by_client(vec![(visible.collect(), choice)], guards.refusal);
     }
     (vec![chain], choice)

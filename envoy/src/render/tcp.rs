@@ -1,9 +1,13 @@
 //! A TCP listener, and the filter that it fetches separately.
 
+use crate::resolved::ClientAddress;
 use envoy_types::pb::envoy::config::core::v3::socket_address::Protocol;
 use envoy_types::pb::envoy::config::core::v3::{BackoffStrategy, ExtensionConfigSource, TypedExtensionConfig};
 use envoy_types::pb::envoy::config::listener::v3::filter::ConfigType;
 use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain, Listener};
+use envoy_types::pb::envoy::config::listener::v3::{ListenerFilter, listener_filter};
+use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::ProxyProtocol;
+use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::ProxyProtocolTlvMergePolicy;
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::TcpProxy;
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_proxy::weighted_cluster::ClusterWeight;
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_proxy::{
@@ -11,7 +15,7 @@ use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_pro
 };
 use envoy_types::pb::envoy::r#type::v3::HashPolicy;
 use envoy_types::pb::envoy::r#type::v3::hash_policy::{PolicySpecifier, SourceIp};
-use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
+use envoy_types::pb::xds::r#type::matcher::v3::Matcher;
 use fairlead_bootstrap::BUFFER_BYTES;
 use prost::Name;
 
@@ -30,34 +34,47 @@ const BACKOFF_MILLISECONDS: u32 = 500;
 
 /// A change to a chain closes its connections. So a chain depends only on what admitted them: a source range, and the
 /// id of a revocable backend.
-pub fn listener(context: &ListenerContext, input: &ClusterInput) -> Listener {
+pub fn listener(context: &ListenerContext, input: &ClusterInput, filters: Vec<Filter>) -> Listener {
     let name = match input.available().next().map(|(backend, _)| &backend.transport) {
         Some(Transport::Revocable { id }) => id.clone(),
         Some(Transport::Direct | Transport::Isolated { .. }) | None => CHAIN.into(),
     };
-    let chain = FilterChain { name, filters: vec![fetched(&context.name)], ..Default::default() };
+    let chain = FilterChain { name, filters, ..Default::default() };
     let (chains, choice) = ranges::divide(context, chain, Guards::default(), 1);
-    with_chains(context, chains, choice)
+    with_chains(context, chains, matcher::source_ranges(context, choice))
 }
 
-/// A listener on which `choice` names the chain of each client that may connect.
-pub fn with_chains(context: &ListenerContext, filter_chains: Vec<FilterChain>, choice: OnMatch) -> Listener {
+/// A listener on which `choice` names each client's chain, or none to close the connection.
+pub fn with_chains(context: &ListenerContext, filter_chains: Vec<FilterChain>, choice: Matcher) -> Listener {
+    let (listener_filters, choice) = match context.client_address {
+        ClientAddress::ProxyProtocol { balancers } => (
+            vec![listener_filter("proxy_protocol", &ProxyProtocol::default())],
+            matcher::only_through(balancers, choice),
+        ),
+        ClientAddress::Direct | ClientAddress::Hidden { .. } => (Vec::new(), choice),
+    };
     Listener {
         filter_chains,
-        filter_chain_matcher: Some(matcher::source_ranges(context, choice)),
+        filter_chain_matcher: Some(choice),
+        listener_filters,
         per_connection_buffer_limit_bytes: number(BUFFER_BYTES),
         tcp_keepalive: socket::keepalive(),
         ..socket::bound(context, Protocol::Tcp)
     }
 }
 
-/// A proxy that Envoy fetches by `name`, and that can change while its connections stay open.
-pub fn fetched(name: &str) -> Filter {
-    let source = ExtensionConfigSource {
-        config_source: from_hub(),
-        type_urls: vec![TcpProxy::type_url()],
+pub fn listener_filter(kind: &str, config: &impl Name) -> ListenerFilter {
+    ListenerFilter {
+        name: format!("envoy.filters.listener.{kind}"),
+        config_type: Some(listener_filter::ConfigType::TypedConfig(any(config))),
         ..Default::default()
-    };
+    }
+}
+
+/// A filter that Envoy fetches by `name`, and that can change while its connections stay open.
+pub fn fetched<Config: Name>(name: &str) -> Filter {
+    let source =
+        ExtensionConfigSource { config_source: from_hub(), type_urls: vec![Config::type_url()], ..Default::default() };
     Filter { name: name.into(), config_type: Some(ConfigType::ConfigDiscovery(source)) }
 }
 
@@ -77,7 +94,12 @@ pub fn filter(context: &ListenerContext, input: &ClusterInput) -> TypedExtension
     };
     clusters.extend(refusal.map(|refusal| cluster_weight(NO_CLUSTER, refusal.refused)));
     let proxy_protocol_tlvs = gated.then(|| gate::destination(&context.name)).into_iter().collect();
-    named(&context.name, &TcpProxy { proxy_protocol_tlvs, ..choosing(context, clusters) })
+    let mut proxy = TcpProxy { proxy_protocol_tlvs, ..choosing(context, clusters) };
+    if gated {
+        // Otherwise a PROXY header from a balancer would go on in place of the gate's.
+        proxy.set_proxy_protocol_tlv_merge_policy(ProxyProtocolTlvMergePolicy::OverwriteByTypeIfExistsOrAdd);
+    }
+    named(&context.name, &proxy)
 }
 
 pub fn named(name: &str, proxy: &TcpProxy) -> TypedExtensionConfig {

@@ -27,6 +27,9 @@ const TRANSPORT: &str = "envoy.transport_sockets.tls";
 /// Where Envoy's images, Debian and Alpine keep the system's authorities.
 const SYSTEM_AUTHORITIES: &str = "/etc/ssl/certs/ca-certificates.crt";
 
+/// The suites in which a server's key only decrypts.
+const RSA_KEY_EXCHANGE: &str = "AES128-GCM-SHA256 AES256-GCM-SHA384 AES128-SHA AES256-SHA";
+
 /// A transport, and the secrets that it waits for.
 pub struct Tls {
     pub socket: TransportSocket,
@@ -58,7 +61,11 @@ pub fn of_server(tenant: &Tenant, server: &Server) -> Option<Tls> {
     if certificates.is_empty() {
         return None;
     }
-    let mut common = CommonTlsContext { tls_certificate_sds_secret_configs: certificates, ..versions() };
+    let mut common = CommonTlsContext {
+        tls_certificate_sds_secret_configs: certificates,
+        tls_params: Some(versions()),
+        ..Default::default()
+    };
     if server.mode() == server::Mode::Https {
         common.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
     }
@@ -76,10 +83,11 @@ pub fn of_server(tenant: &Tenant, server: &Server) -> Option<Tls> {
 }
 
 /// How to open TLS to a backend. None if a Secret is lacking.
-pub fn to_backend(tenant: &Tenant, tls: &BackendTls, http2: bool) -> Option<Tls> {
+pub fn to_backend(tenant: &Tenant, tls: &BackendTls, http2: bool, needs_rsa_key_exchange: bool) -> Option<Tls> {
     let mut secrets = Secrets { tenant, needs: Vec::new() };
-    let mut common =
-        CommonTlsContext { alpn_protocols: http2.then(|| "h2".into()).into_iter().collect(), ..versions() };
+    let alpn_protocols = http2.then(|| "h2".into()).into_iter().collect();
+    let tls_params = Some(if needs_rsa_key_exchange { rsa_key_exchange() } else { offered_to_backends() });
+    let mut common = CommonTlsContext { alpn_protocols, tls_params, ..Default::default() };
     if !tls.client_certificate.is_empty() {
         common.tls_certificate_sds_secret_configs =
             vec![secrets.get(SecretKind::Certificate, &tls.client_certificate)?];
@@ -111,14 +119,36 @@ fn names(tls: &BackendTls) -> Vec<SubjectAltNameMatcher> {
     if listed.is_empty() { vec![name(SanType::Dns, &tls.server_name)] } else { listed }
 }
 
-/// The TLS versions to offer. As a client, Envoy would offer no more than TLS 1.2.
-fn versions() -> CommonTlsContext {
-    let versions = TlsParameters {
+/// The TLS versions and curves of both sides. Envoy would lack the larger curves, and as a client TLS 1.3 too.
+fn versions() -> TlsParameters {
+    TlsParameters {
         tls_minimum_protocol_version: TlsProtocol::TlSv12.into(),
         tls_maximum_protocol_version: TlsProtocol::TlSv13.into(),
+        ecdh_curves: words("X25519 P-256 P-384 P-521"),
         ..Default::default()
-    };
-    CommonTlsContext { tls_params: Some(versions), ..Default::default() }
+    }
+}
+
+/// What curl offers, as far as Envoy has it. Old backends know only CBC suites or the RSA key exchange.
+fn offered_to_backends() -> TlsParameters {
+    const SUITES: &str = "ECDHE-ECDSA-AES128-GCM-SHA256 ECDHE-RSA-AES128-GCM-SHA256 ECDHE-ECDSA-AES256-GCM-SHA384 \
+        ECDHE-RSA-AES256-GCM-SHA384 ECDHE-ECDSA-CHACHA20-POLY1305 ECDHE-RSA-CHACHA20-POLY1305 ECDHE-RSA-AES128-SHA256 \
+        ECDHE-ECDSA-AES128-SHA ECDHE-RSA-AES128-SHA ECDHE-ECDSA-AES256-SHA ECDHE-RSA-AES256-SHA";
+    const SIGNATURES: &str = "ecdsa_secp256r1_sha256 rsa_pss_rsae_sha256 rsa_pkcs1_sha256 ecdsa_secp384r1_sha384 \
+        rsa_pss_rsae_sha384 rsa_pkcs1_sha384 ecdsa_secp521r1_sha512 rsa_pss_rsae_sha512 rsa_pkcs1_sha512 ed25519 \
+        rsa_pkcs1_sha1";
+    let cipher_suites = [words(SUITES), words(RSA_KEY_EXCHANGE)].concat();
+    TlsParameters { cipher_suites, signature_algorithms: words(SIGNATURES), ..versions() }
+}
+
+/// The only handshake in which a server signs nothing. TLS 1.3 lacks it.
+fn rsa_key_exchange() -> TlsParameters {
+    let tls_maximum_protocol_version = TlsProtocol::TlSv12.into();
+    TlsParameters { tls_maximum_protocol_version, cipher_suites: words(RSA_KEY_EXCHANGE), ..offered_to_backends() }
+}
+
+fn words(list: &str) -> Vec<String> {
+    list.split(' ').map(String::from).collect()
 }
 
 /// A secret's resource name. It includes the kind, since Envoy cannot take one kind of secret in place of another.

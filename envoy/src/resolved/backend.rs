@@ -56,6 +56,8 @@ pub struct Endpoints {
     pub addresses: BTreeMap<IpAddr, u32>,
     /// How many addresses there would be if the Envoys had room for them.
     pub wanted: u32,
+    /// Whether it is known that no pod is behind the addresses, so that Envoy need not try them.
+    pub have_no_pods: bool,
     /// The port to dial.
     pub port: u32,
     /// The port on which each address says over HTTP whether it has something ready behind it.
@@ -84,4 +86,6 @@ pub struct Destination<'a> {
     pub spec: &'a fairlead_proto::Destination,
     /// Where the requests go.
     pub backends: Vec<Backend>,
+    /// Whether the backends' TLS key may only decrypt. Envoy refuses a signature by such a key, whatever it verifies.
+    pub needs_rsa_key_exchange: bool,
 }

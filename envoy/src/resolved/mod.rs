@@ -6,6 +6,7 @@
 mod backend;
 mod route;
 
+use fairlead_proto::TrustedProxies;
 use std::net::IpAddr;
 
 use fairlead_proto::{Family, Origin, SecretKind, SourceRanges};
@@ -44,8 +45,10 @@ pub struct LoadBalancer<'a> {
     pub has_affinity: bool,
     /// Who may connect. `None`: everyone.
     pub source_ranges: Option<&'a SourceRanges>,
-    /// False where Envoy does not see the client's address, and the front Service enforces the ranges.
-    pub enforce_source_ranges: bool,
+    /// The proxies in front whose word on a request's client is believed.
+    pub trusted_proxies: Option<&'a TrustedProxies>,
+    /// The addresses that clients dial, as far as they are known.
+    pub public_addresses: &'a [IpAddr],
     /// The [`former_ranges`](crate::former_ranges), whose connections stay open.
     pub former_ranges: &'a [IpNet],
     /// Whether the ranges are single machines that come and go, and take their connections along.
@@ -62,6 +65,35 @@ pub struct Listener<'a> {
     pub listener_port: u16,
     /// The addresses that Envoy binds. `None`: all that it has.
     pub addresses: Option<&'a [IpAddr]>,
+    /// How Envoy learns who connects.
+    pub client_address: ClientAddress<'a>,
     /// Where the port's traffic goes, unless it has servers.
     pub backends: Vec<Backend>,
+}
+
+/// How Envoy learns the address of a connection's client.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ClientAddress<'a> {
+    /// The connection comes from the client.
+    Direct,
+    /// A balancer names the client in a PROXY header. Nobody else may connect.
+    ProxyProtocol {
+        /// The networks that the balancer connects from.
+        balancers: &'a [IpNet],
+    },
+    /// The connection comes from a balancer or a node, which says nothing of the client.
+    Hidden {
+        /// Whether something in front enforces the load balancer's source ranges. Otherwise they admit nobody.
+        ranges_at_front: bool,
+    },
+}
+
+impl ClientAddress<'_> {
+    /// Whether Envoy can check a client against source ranges.
+    pub fn is_seen(self) -> bool {
+        match self {
+            Self::Direct | Self::ProxyProtocol { .. } => true,
+            Self::Hidden { .. } => false,
+        }
+    }
 }

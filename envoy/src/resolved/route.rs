@@ -23,6 +23,8 @@ pub struct Route<'a> {
     pub stream_source_ranges: Option<&'a SourceRanges>,
     /// The [id](super::Destination::id) of each destination that is served, by its name in the rules.
     pub destinations: HashMap<&'a str, String>,
+    /// The name of the destination that gets the upgrades of each destination, where that is another.
+    pub upgrades_to: HashMap<&'a str, &'a str>,
     /// The matches that answer 403 if the route cannot be served. `None` if the route guards nothing.
     pub closed_rules: Option<Vec<fairlead_proto::Rule>>,
 }

@@ -61,7 +61,7 @@ fn counted<'a>(budget: &mut Budget, open: impl IntoIterator<Item = (&'a String, 
 #[test]
 fn the_limits_fit_the_descriptors_and_do_not_depend_on_the_order_of_changes() {
     let isolated = Traffic::Destination { endpoints: 2, isolated: true, cluster: Digest::of("") };
-    let kinds = [Traffic::Gateable, Traffic::Tcp, Traffic::Servers, Traffic::Udp, destination(0), isolated];
+    let kinds = [Traffic::Gateable, Traffic::Tcp { hops: 0 }, Traffic::Servers, Traffic::Udp, destination(0), isolated];
     for mut rng in seeded(100) {
         let descriptors = [4_096, 20_000, 1_048_576][rng.random_range(..3_usize)];
         let (capacity, shared) = (Capacity { descriptors, ..SMALL }, rng.random_bool(0.5));

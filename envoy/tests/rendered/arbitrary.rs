@@ -52,6 +52,7 @@ fn backends(rng: &mut StdRng, ports: &Ports) -> Vec<Backend> {
         let placed = (0..rng.random_range(0..8)).map(|n| (format!("node-{n}"), extreme(rng, 1, limits::NODE_WEIGHT)));
         let nodes = placed.collect();
         let target = NodePort {
+            no_pods: rng.random_bool(0.1),
             port: (*port).into(),
             families: families(rng).into_iter().map(Into::into).collect(),
             placement: rng.random_bool(0.5).then_some(Placement { nodes }),

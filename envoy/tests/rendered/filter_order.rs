@@ -3,9 +3,12 @@
 use envoy_types::pb::envoy::config::core::v3::TypedExtensionConfig;
 use envoy_types::pb::envoy::config::rbac::v3 as rbac;
 use envoy_types::pb::envoy::config::route::v3::RouteConfiguration;
-use envoy_types::pb::envoy::extensions::filters::http::filter_chain::v3::{FilterChain, FilterChainConfigPerRoute};
+use envoy_types::pb::envoy::extensions::filters::http::composite::v3::{CompositePerRoute, ExecuteFilterAction};
 use envoy_types::pb::envoy::extensions::filters::http::rbac::v3::Rbac;
 use envoy_types::pb::google::protobuf::Any;
+use envoy_types::pb::xds::core::v3 as xds;
+use envoy_types::pb::xds::r#type::matcher::v3::Matcher;
+use envoy_types::pb::xds::r#type::matcher::v3::matcher::{OnMatch, on_match};
 use fairlead_envoy::{Kind, Resource};
 use prost::{Message, Name};
 
@@ -87,13 +90,19 @@ async fn a_route_can_fill_the_slot_for_later_filters_on_an_open_connection() {
     let rig = Rig::start().await;
     let (gateway, mut client) = connected(&rig).await;
     let admits_nobody = any(Rbac { rules: Some(rbac::Rbac::default()), ..Default::default() });
-    let filters = vec![TypedExtensionConfig { name: "new".into(), typed_config: Some(admits_nobody) }];
-    let slot = any(FilterChainConfigPerRoute { filter_chain: Some(FilterChain { filters }) });
+    let typed_config = Some(TypedExtensionConfig { name: "new".into(), typed_config: Some(admits_nobody) });
+    let run = Some(any(ExecuteFilterAction { typed_config, ..Default::default() }));
+    let action = on_match::OnMatch::Action(xds::TypedExtensionConfig { name: "run".into(), typed_config: run });
+    let on_no_match = Some(OnMatch { on_match: Some(action), ..Default::default() }.into());
+    let slot = any(CompositePerRoute { matcher: Some(Matcher { matcher_type: None, on_no_match }) });
+
     let mut resources = gateway.render();
     let resource = resources.iter_mut().find(|resource| resource.kind() == Kind::Routes).unwrap();
     let mut table = RouteConfiguration::decode(resource.bytes()).unwrap();
-    table.virtual_hosts[0].routes[0].typed_per_filter_config.insert("later".into(), slot);
+    table.virtual_hosts[0].routes[1].typed_per_filter_config.insert("later".into(), slot);
     *resource = Resource::new(Kind::Routes, resource.name(), &table);
     assert_eq!(rig.set("east/edge", resources).await.rejected, [].into());
-    assert_eq!(client.ask("GET /").await.unwrap().outcome(), "403");
+    for request in ["GET /", "GET //routed/again"] {
+        assert_eq!(client.ask(request).await.unwrap().outcome(), "403");
+    }
 }

@@ -75,7 +75,7 @@ async fn no_spelling_of_a_path_gets_around_its_source_ranges() {
     for path in ["/admin", "//admin", "/x/../admin", "/./admin/", "/x/%2e%2E/admin", "/%61dmin", "/moved", "/shut"] {
         gateway.expect(&[(&format!("t{path}|x-forwarded-for: 127.88.0.1"), "403")]).await;
     }
-    assert_eq!(ask(gateway.port(), "t/x/..%2fadmin").await.header("location"), "/admin");
+    assert_eq!(ask(gateway.port(), "t/x/..%2fadmin").await.status, 403);
     let inside = async |port| Client::from(peers::client(0), port).await.ask("t/x/../admin").await.unwrap();
     assert_eq!(inside(gateway.port()).await.path(), "/admin");
 
@@ -265,7 +265,7 @@ async fn retries_and_timeouts_are_as_the_rule_says() {
         ("/?fail=1", "500", 1),
         ("/retry?fail=2", "a", 3),
         ("/retry?fail=3", "500", 3),
-        ("/?drop&fail=1", "503", 1),
+        ("/?drop&fail=1", "a", 2),
         ("/retry?drop&fail=2", "a", 3),
         ("/whole/hang", "504", 1),
         ("/each/hang", "504", 1),

@@ -1,5 +1,7 @@
 //! Each `testdata/NAME.in.yaml` renders as `NAME.out.yaml`. `UPDATE_GOLDEN=1` rewrites those.
 
+use envoy_types::pb::envoy::config::route::v3::{FilterConfig, RouteConfiguration};
+use fairlead_envoy::Kind;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,7 +22,12 @@ const TESTDATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata");
 
 /// The files that define what we put in an `Any`.
 const PROTOS: &[&str] = &[
-    "envoy/extensions/filters/http/filter_chain/v3/filter_chain.proto",
+    "envoy/extensions/http/header_formatters/preserve_case/v3/preserve_case.proto",
+    "envoy/extensions/transport_sockets/internal_upstream/v3/internal_upstream.proto",
+    "envoy/extensions/request_id/uuid/v3/uuid.proto",
+    "envoy/extensions/http/original_ip_detection/xff/v3/xff.proto",
+    "envoy/extensions/http/original_ip_detection/custom_header/v3/custom_header.proto",
+    "envoy/extensions/filters/listener/original_dst/v3/original_dst.proto",
     "envoy/extensions/filters/http/composite/v3/composite.proto",
     "envoy/extensions/filters/http/header_mutation/v3/header_mutation.proto",
     "envoy/extensions/filters/http/lua/v3/lua.proto",
@@ -83,9 +90,24 @@ fn descriptors() -> DescriptorPool {
     DescriptorPool::decode(&protox::compile(PROTOS, includes).unwrap().encode_to_vec()[..]).unwrap()
 }
 
+/// A route turns a filter on with an Any that has no type, which JSON cannot hold. Its wrapper stays.
+fn without_empty_configs(resource: &Resource) -> Resource {
+    if resource.kind() != Kind::Routes {
+        return resource.clone();
+    }
+    let mut table = RouteConfiguration::decode(resource.bytes()).unwrap();
+    let enabled = FilterConfig { config: Some(Default::default()), ..Default::default() }.encode_to_vec();
+    let routes = table.virtual_hosts.iter_mut().flat_map(|host| &mut host.routes);
+    let configs = routes.flat_map(|route| route.typed_per_filter_config.values_mut());
+    configs
+        .filter(|any| any.type_url.ends_with(".FilterConfig") && any.value == enabled)
+        .for_each(|any| any.value.clear());
+    Resource::new(Kind::Routes, resource.name(), &table)
+}
+
 fn readable(pool: &DescriptorPool, resource: &Resource) -> Value {
     let any = pool.get_message_by_name("google.protobuf.Any").unwrap();
-    let message = DynamicMessage::decode(any, &resource.to_any().encode_to_vec()[..]).unwrap();
+    let message = DynamicMessage::decode(any, &without_empty_configs(resource).to_any().encode_to_vec()[..]).unwrap();
     let options = SerializeOptions::new().use_proto_field_name(true);
     message.serialize_with_options(serde_json::value::Serializer, &options).unwrap()
 }

@@ -172,8 +172,7 @@ async fn hostnames_choose_as_a_direct_evaluation_does() {
             let server = servers.iter().filter(|name| allowed && fits(name, host)).max_by_key(|name| precision(name));
             let candidates =
                 routes.iter().filter(|route| Some(&route.0) == server && fits(route.1, host) && route.2 == path);
-            let best =
-                candidates.max_by_key(|route| (!route.3, precision(route.0).max(precision(route.1)), 999 - route.4));
+            let best = candidates.max_by_key(|route| (!route.3, precision(route.1), 999 - route.4));
             let request = format!("{}/{path}", pick(&mut rng, &[host.into(), format!("{}:8080", host.to_uppercase())]));
             assert_eq!(client.ask(&request).await.unwrap().status, best.map_or(404, |route| route.4), "{request}");
         }
@@ -208,5 +207,5 @@ fn hostnames_that_route_alike_have_their_routes_once() {
     }
     let table = RouteConfiguration::decode(gateway.render()[0].bytes()).unwrap();
     let hosts: Vec<_> = table.virtual_hosts.iter().map(|host| (host.domains.len(), host.routes.len())).collect();
-    assert_eq!(hosts[..2], [(200, 1), (200, 1)]);
+    assert_eq!(hosts[..2], [(200, 2), (200, 2)], "one route, after the one for paths that are routed again");
 }

@@ -75,8 +75,6 @@ async fn open_connections_survive_every_edit() {
         rig.serve(&model).await;
         open.push(connect(V4, model.port()).await.unwrap());
     }
-    model.upstream().set_proxy_protocol(ProxyProtocol::V2);
-    rig.serve(&model).await;
 
     rig.await_stat("listener_manager_total_filter_chains_draining", "", 0).await;
     rig.await_stat("listener_manager_total_listeners_draining", "", 0).await;
@@ -160,17 +158,24 @@ async fn source_ranges_hold_for_udp() {
 }
 
 #[tokio::test]
-async fn the_proxy_header_names_the_client_with_or_without_the_gate() {
-    let rig = Rig::start().await;
+async fn the_proxy_header_names_the_client_and_the_public_address() {
+    let rig = Rig::without_drain_time();
     let mut model = Model::new("web", "TCP", 1);
     peers::nodes(&model, [0]).await;
+    model.upstream().set_proxy_protocol(ProxyProtocol::V1);
+    rig.serve(&model).await;
+    let mut early = connect(client(6), model.port()).await.unwrap();
+    assert!(early.line().await.unwrap().starts_with("PROXY TCP4 127.88.0.7 0.0.0.0 "));
+
+    model.public_addresses = vec!["192.0.2.7".parse().unwrap(), "2001:db8::7".parse().unwrap()];
     for limit in [None, Some(10)] {
         model.tenant_connection_limit = limit;
         model.upstream().set_proxy_protocol(ProxyProtocol::V1);
         rig.serve(&model).await;
-        for (from, start) in [(client(6), "PROXY TCP4 127.88.0.7 127.0.0.1 "), (V6, "PROXY TCP6 ::1 ::1 ")] {
-            let header = connect(from, model.port()).await.unwrap().line().await.unwrap();
-            assert!(header.starts_with(start), "{header}");
+        for (from, addresses) in [(client(6), "TCP4 127.88.0.7 192.0.2.7"), (V6, "TCP6 ::1 2001:db8::7")] {
+            let mut connection = connect(from, model.port()).await.unwrap();
+            let port = connection.stream.get_ref().local_addr().unwrap().port();
+            assert_eq!(connection.line().await.unwrap(), format!("PROXY {addresses} {port} 80"));
         }
 
         model.upstream().set_proxy_protocol(ProxyProtocol::V2);
@@ -178,10 +183,11 @@ async fn the_proxy_header_names_the_client_with_or_without_the_gate() {
         let mut connection = connect(client(6), model.port()).await.unwrap();
         let mut header = [0; 28];
         connection.stream.read_exact(&mut header).await.unwrap();
-        // A length of 12 leaves no room for the gate's own field.
-        assert_eq!(header[..20], *b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c\x7f\x58\0\x07");
+        assert_eq!(header[..24], *b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c\x7f\x58\0\x07\xc0\0\x02\x07");
+        assert_eq!(header[26..], [0, 80]);
         assert!(connection.echoes().await);
     }
+    assert!(early.echoes().await, "neither a new address nor another version closes a connection");
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use fairlead_proto::hostnames::confine;
+use fairlead_proto::hostnames::{confine, intersection};
 use fairlead_proto::{Attachment, LoadBalancer, Reason, Route};
 use fairlead_runtime::conditions::Verdict;
 
@@ -10,10 +10,11 @@ const SHOWN: usize = 10;
 
 /// What is left out of a route, if anything. The verdict holds if something is left to serve.
 pub fn of_route(route: &Route, allowed: &[String]) -> Option<Verdict> {
-    fn attached(attachment: &Attachment) -> &[String] {
-        if attachment.hostnames.is_empty() { std::slice::from_ref(&attachment.server) } else { &attachment.hostnames }
+    fn attached(Attachment { server, hostnames, .. }: &Attachment) -> impl Iterator<Item = &str> {
+        let within = hostnames.iter().filter_map(|hostname| intersection(hostname, server));
+        within.chain(hostnames.is_empty().then_some(server.as_str()))
     }
-    let own = route.rules.iter().map(|rule| &rule.hostname).filter(|hostname| !hostname.is_empty());
+    let own = route.rules.iter().map(|rule| &*rule.hostname).filter(|hostname| !hostname.is_empty());
     let inherits = route.rules.is_empty() || route.rules.iter().any(|rule| rule.hostname.is_empty());
     judge(own.chain(route.attachments.iter().filter(|_| inherits).flat_map(attached)), allowed)
 }
@@ -21,19 +22,19 @@ pub fn of_route(route: &Route, allowed: &[String]) -> Option<Verdict> {
 /// What is left out of a load balancer's servers, if anything. The verdict holds if something is left to serve.
 pub fn of_balancer(balancer: &LoadBalancer, allowed: &[String]) -> Option<Verdict> {
     let servers = balancer.listeners.iter().flat_map(|listener| &listener.servers);
-    let verdict = judge(servers.map(|server| &server.hostname), allowed)?;
+    let verdict = judge(servers.map(|server| &*server.hostname), allowed)?;
     let nameless = balancer.listeners.iter().any(|listener| listener.servers.is_empty());
     Some(Verdict { holds: verdict.holds || nameless, ..verdict })
 }
 
-fn judge<'a>(hostnames: impl Iterator<Item = &'a String>, allowed: &[String]) -> Option<Verdict> {
+fn judge<'a>(hostnames: impl Iterator<Item = &'a str>, allowed: &[String]) -> Option<Verdict> {
     let (mut cut, mut holds) = (Vec::new(), false);
     for hostname in hostnames.collect::<BTreeSet<_>>() {
         let left = confine(hostname, Some(allowed));
         holds |= !left.is_empty();
         if left.is_empty() {
-            cut.push(hostname.clone());
-        } else if !hostname.is_empty() && !left.contains(hostname) {
+            cut.push(hostname.to_owned());
+        } else if !hostname.is_empty() && left.iter().all(|kept| kept != hostname) {
             cut.push(format!("{hostname} (but for {})", list(&left)));
         }
     }

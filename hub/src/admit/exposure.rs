@@ -1,4 +1,5 @@
-//! Load balancers whose annotations ask a cloud for an internal address. Only a provider can give one.
+//! Load balancers whose annotations ask a cloud for an internal address. Only a provider can give one, or a pool
+//! that the load balancer names.
 
 use std::collections::BTreeMap;
 
@@ -71,13 +72,13 @@ impl Admissions {
             };
             has(rules.and_then(|rules| rules.add.as_ref()), key).unwrap_or_else(passes)
         };
-        if by_provider && internal_keys(record).any(reaches) {
+        if record.spec.pool().is_some() || (by_provider && internal_keys(record).any(reaches)) {
             return Some((Exposure::Internal, None));
         }
 
         let remedy = match by_provider {
             true => "ask the operator to pass that key to the provider, in the Tenant's annotations.allow",
-            false => "ask the operator for a provider of internal addresses, in place of a pool or an external Proxy",
+            false => "ask the operator for a pool of internal addresses, and name it in fairlead.dev/address-pool",
         };
         let remedy = format!("remove the annotation and limit its clients with source ranges, or {remedy}");
         Some(if was_public(record) {

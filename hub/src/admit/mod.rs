@@ -3,6 +3,7 @@
 
 pub mod approval;
 pub mod audience;
+pub mod clients;
 pub mod domains;
 pub mod exposure;
 pub mod kept;

@@ -1,11 +1,13 @@
 //! Admits each tenant's nodes, against all that the hub knows of their addresses.
 
+use crate::cache::NodeSetRecord;
+use fairlead_api::Tenant;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use fairlead_api::RefusedAddress;
-use fairlead_proto::{NodeSet, Reason};
+use fairlead_proto::Reason;
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use ipnet::IpNet;
@@ -83,11 +85,15 @@ impl AdmitStage<'_> {
     /// Judges each of a tenant's NodeSets.
     fn admit(&self, policy: &Policy) -> BTreeMap<Key, AdmittedNodes> {
         let reserved = networks(self.crds.config().iter().flat_map(|config| &config.reserved_cidrs).flatten());
-        let admit = |set: &NodeSet| {
+        let connected = self.crds.tenant(&policy.tenant).and_then(Tenant::synced_cluster);
+        let admit = |record: &NodeSetRecord| {
+            let set = &record.spec;
             let facts = |address, since| self.facts(policy, &reserved, address, since);
             let decision = nodes::decide(set, policy.grant(), policy.limits().nodes, facts);
+            let mut nodes = Nodes::new(&decision.admitted).limited_to(policy.ports.clone());
+            nodes.is_current = connected == Some(&*record.provenance.cluster);
             AdmittedNodes {
-                nodes: Nodes::new(&decision.admitted).limited_to(policy.ports.clone()),
+                nodes,
                 count: u32::try_from(decision.admitted.nodes.len()).unwrap_or(u32::MAX),
                 addresses: decision.admitted.nodes.iter().flat_map(|node| node.ips()).collect(),
                 kept: decision.kept,
@@ -97,7 +103,7 @@ impl AdmitStage<'_> {
             }
         };
         let sets = self.crds.node_sets.in_namespace(&policy.namespace);
-        let mut sets: BTreeMap<Key, AdmittedNodes> = sets.map(|(key, set)| (key.clone(), admit(&set.spec))).collect();
+        let mut sets: BTreeMap<Key, AdmittedNodes> = sets.map(|(key, set)| (key.clone(), admit(set))).collect();
         let approval = self.approval(policy, &reserved, &sets.values().collect::<Vec<_>>());
         sets.values_mut().for_each(|set| set.approval.clone_from(&approval));
         sets

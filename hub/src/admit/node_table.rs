@@ -17,6 +17,8 @@ pub struct Nodes {
     health_port: u32,
     /// The ports that may be dialled. Absent: any.
     ports: Option<Arc<AllowedPorts>>,
+    /// Whether the cluster's agent is connected, so that what it has said of pods still holds.
+    pub is_current: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,7 +56,7 @@ impl Nodes {
         let nodes: Vec<_> = nodes.collect();
         let mut by_name: Vec<_> = (0..nodes.len()).collect();
         by_name.sort_by_key(|at| &nodes[*at].name);
-        Self { nodes, by_name, health_port: set.health_port, ports: None }
+        Self { nodes, by_name, health_port: set.health_port, ports: None, is_current: false }
     }
 
     /// Closes all but `ports`. Every endpoint, health check and probe takes its address from here, so a backend with

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fairlead_api::{AppliedPolicy, ConnectionPhase, Limits, Tenant, Topology};
+use fairlead_api::{AppliedPolicy, Limits, Tenant, Topology};
 use fairlead_proto::{LoadBalancer, NodePort, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
@@ -11,7 +11,7 @@ use ipnet::IpNet;
 use super::kept::KeptNodes;
 use super::nodes::Grant;
 use super::ports::AllowedPorts;
-use super::{kept, ports};
+use super::{kept, ports, some_of};
 use crate::cache::{CrdCache, is_restored};
 
 const DEFAULT_NODE_SUBSET: u32 = 16;
@@ -63,6 +63,28 @@ impl Policy {
     /// The pool for the tenant's new load balancers.
     pub fn pool(&self) -> Option<&str> {
         self.applied.policy.address_pool.as_deref().filter(|pool| !pool.is_empty())
+    }
+
+    /// Whether the tenant may take addresses from `pool`.
+    pub fn may_use(&self, pool: &str) -> bool {
+        self.applied.policy.pools().any(|allowed| allowed == pool)
+    }
+
+    /// Why the tenant may not have the pool that a load balancer has chosen, if it may not.
+    pub fn pool_refusal(&self, crds: &CrdCache, spec: &LoadBalancer) -> Option<Verdict> {
+        let pool = spec.pool()?;
+        let allowed: Vec<_> = self.applied.policy.pools().collect();
+        let cause = if crds.external(&self.proxy).is_some() {
+            format!("the external Proxy {} has addresses of its own: remove the annotation", self.proxy)
+        } else if allowed.contains(&pool) {
+            return None;
+        } else if allowed.is_empty() {
+            "the tenant may use no pool: ask the operator to add this one to the Tenant's addressPools".to_owned()
+        } else {
+            let remedy = "name one of those, or ask the operator to add this one to the Tenant's addressPools";
+            format!("the tenant may use only {}: {remedy}", some_of(allowed.iter()))
+        };
+        Some(Verdict::no(Reason::PoolNotAllowed, format!("it asks for the AddressPool {pool}, but {cause}")))
     }
 
     /// How many nodes each of the tenant's load balancers uses. Zero: all.
@@ -129,7 +151,7 @@ pub fn resolve(crds: &CrdCache, hub_namespace: &str, namespace: &Arc<str>) -> Op
     let home = if applied.policy.topology == Some(Topology::Global) { hub_namespace } else { namespace };
     let cidrs = applied.policy.backend_cidrs.as_ref().filter(|cidrs| !cidrs.is_empty());
     let kept = kept::in_force(tenant, &applied);
-    let synced = tenant.connection().is_some_and(|agent| agent.phase == ConnectionPhase::Synced);
+    let synced = tenant.synced_cluster().is_some();
     Some(Policy {
         tenant: name.clone(),
         proxy: Key::new(home, applied.policy.proxy.as_deref()?),

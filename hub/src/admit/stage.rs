@@ -62,6 +62,8 @@ impl Admissions {
             }
             Change::Tenant(tenant) => {
                 self.pending.extend(tenant.versions().map(|tenant| Work::Policy(tenant.wanted_namespace().into())));
+                let reconnected = tenant.new.filter(|_| tenant.changes(|tenant| tenant.synced_cluster()));
+                self.pending.extend(reconnected.map(|tenant| Work::Nodes(tenant.wanted_namespace().into())));
             }
             Change::Namespace(Update { key, .. }) => self.pending.extend([Work::Policy(key.name.clone())]),
             Change::Policy { namespace, .. } => {
@@ -92,9 +94,10 @@ impl Admissions {
     pub fn refusal(&self, crds: &CrdCache, cluster: &ClusterCache, balancer: &Key) -> Option<Verdict> {
         let over_limit = self.quotas.get(&balancer.namespace).and_then(|quota| quota.refusal(&balancer.name));
         let withheld = || self.exposure(crds, cluster, balancer)?.1.filter(|verdict| !verdict.holds);
-        over_limit.cloned().or_else(withheld).or_else(|| {
-            audience::refusal(crds, self.policies.get(&balancer.namespace)?, &crds.balancers.get(balancer)?.spec)
-        })
+        let subject = self.policies.get(&balancer.namespace).zip(crds.balancers.get(balancer));
+        let wrong_pool = subject.and_then(|(policy, record)| policy.pool_refusal(crds, &record.spec));
+        let wrong_audience = || subject.and_then(|(policy, record)| audience::refusal(crds, policy, &record.spec));
+        wrong_pool.or(over_limit.cloned()).or_else(withheld).or_else(wrong_audience)
     }
 
     /// Why a Route is over its tenant's limit, if it is.

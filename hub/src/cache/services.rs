@@ -1,5 +1,6 @@
 //! Services of the management cluster, and the shape of a front Service.
 
+use k8s_openapi::api::core::v1::LoadBalancerIngress;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -19,12 +20,17 @@ use super::workloads::Applied;
 use crate::allocate::share::CountByNamespace;
 use crate::index::Index;
 
+/// The annotations of the providers whose balancers proxy, although they show a plain address.
+const PROXYING_PROVIDERS: [&str; 2] = ["load-balancer.hetzner.cloud/", "loadbalancer.openstack.org/"];
+
 /// Any Service.
 #[derive(Debug, Default)]
 pub struct ServiceRecord {
     pub cluster_ips: Vec<IpAddr>,
     /// The IP addresses and hostnames in the Service's status or, if it is an internal front Service, its ClusterIPs.
     pub ingress: Vec<String>,
+    /// Whether the Service looks like that of a balancer which opens connections of its own to the nodes or pods.
+    pub seems_proxied: bool,
     /// The Service's NodePorts, with that of its health check.
     pub node_ports: Vec<u16>,
     /// The Service's shape, if it is a front Service.
@@ -91,7 +97,12 @@ impl From<Service> for ServiceRecord {
         let node_ports: BTreeSet<u16> = node_ports.filter_map(|port| u16::try_from(port).ok()).collect();
         let cluster_ips = service.spec.and_then(|spec| spec.cluster_ips).unwrap_or_default();
         let ingress = service.status.and_then(|status| status.load_balancer?.ingress).unwrap_or_default();
+        let proxies =
+            |entry: &LoadBalancerIngress| entry.hostname.is_some() || entry.ip_mode.as_deref() == Some("Proxy");
+        let mut keys = service.metadata.annotations.iter().flat_map(BTreeMap::keys);
         Self {
+            seems_proxied: ingress.iter().any(proxies)
+                || keys.any(|key| PROXYING_PROVIDERS.iter().any(|prefix| key.starts_with(prefix))),
             cluster_ips: cluster_ips.iter().filter_map(|address| address.parse().ok()).collect(),
             ingress: match front.as_ref().is_some_and(|front| front.internal) {
                 true => cluster_ips,

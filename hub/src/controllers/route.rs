@@ -32,7 +32,8 @@ const COSTLY: &str = "its regular expressions, with those of older routes for th
 
 const UNKNOWN_FILTER: &str = "a rule has a filter that this hub does not know, and answers 403: upgrade the hub";
 const HIDDEN: &str = "Envoy does not see the clients' addresses, so its source ranges admit nobody: put the ranges on \
-                      the whole load balancer, or ask the operator to set the Proxy's preserveClientAddress";
+                      the whole load balancer, or ask the operator to check the Proxy's preserveClientAddress and \
+                      clientAddress";
 
 /// Keeps the status of each Route.
 #[derive(Default)]
@@ -109,7 +110,11 @@ impl Reconciler<'_, RouteController> {
             key,
             &record.revision,
             old,
-            &RouteStatus { conditions: vec![accepted], destinations },
+            &RouteStatus {
+                conditions: vec![accepted],
+                destinations,
+                rsa_key_exchange: self.serving.routing.key_usages.of_route(key, record),
+            },
         );
     }
 

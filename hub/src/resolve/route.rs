@@ -10,6 +10,7 @@ use super::destination_id;
 /// A route in the resolved form. It need not be valid, but then only its closed rules may be served.
 pub fn route(route: &Route) -> resolved::Route<'_> {
     let Route { origin, created, attachments, rules, stream, destinations, stream_source_ranges } = route;
+    let upgrading = destinations.iter().filter(|one| !one.upgrades_to.is_empty());
     resolved::Route {
         origin: origin.clone().unwrap_or_default(),
         created: *created,
@@ -19,6 +20,7 @@ pub fn route(route: &Route) -> resolved::Route<'_> {
         stream,
         stream_source_ranges: stream_source_ranges.as_ref(),
         destinations: destinations.iter().map(|one| (&*one.name, destination_id(one))).collect(),
+        upgrades_to: upgrading.map(|one| (&*one.name, &*one.upgrades_to)).collect(),
         closed_rules: route.closed().map(|closed| closed.rules),
     }
 }

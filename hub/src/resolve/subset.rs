@@ -31,7 +31,8 @@ impl Resolver<'_> {
             *addresses.entry(candidate.ip).or_default() += candidate.weight;
         }
         let liveness_port = Some(nodes.health_port()).filter(|port| *port != 0);
-        Endpoints { addresses, wanted, port: target.port, readiness_port, liveness_port }
+        let have_no_pods = target.no_pods && nodes.is_current;
+        Endpoints { addresses, wanted, have_no_pods, port: target.port, readiness_port, liveness_port }
     }
 }
 

@@ -201,6 +201,13 @@ impl Control {
                     before.symmetric_difference(&sets).map(|set| Change::AdmittedNodes(set.namespace.clone()));
                 self.state.announce(&self.crds.read(), changed);
             }
+            Input::KeyUsage(destination, only_decrypts) => {
+                let routing = &mut self.state.serving.routing;
+                if routing.key_usages.note(&destination, only_decrypts) {
+                    let routes: Vec<_> = routing.sends_to.sources(&destination).cloned().collect();
+                    self.state.announce(&self.crds.read(), routes.into_iter().map(Change::RouteServed));
+                }
+            }
             Input::CaughtUp(waiters) => self.caught_up.extend(waiters),
             Input::Replicas(alive) => {
                 let mut crds = self.crds.write();

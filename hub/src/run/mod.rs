@@ -4,6 +4,7 @@ mod control;
 mod health_ports;
 mod heartbeat;
 mod inventory;
+mod key_usage;
 mod usage;
 mod watches;
 mod xds;
@@ -45,6 +46,8 @@ enum Input {
     Query(Query),
     /// The NodeSets whose health port has never answered.
     SilentHealthPorts(BTreeSet<Key>),
+    /// Whether the TLS key of this destination may only decrypt.
+    KeyUsage(Key, bool),
 }
 
 /// Runs a replica of the hub until it is asked to stop.
@@ -79,6 +82,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     background.spawn(heartbeat.clone().run(inputs.clone()));
 
     background.spawn(health_ports::watch(inputs.clone()));
+    background.spawn(key_usage::watch(inputs.clone()));
     let traces = Traces::new(Arc::new(settings.clone()), inputs.clone(), Input::Query);
     let watches = Watches::start(&client, &settings.namespace, inputs, behind, &mut background);
     let (reports, report_inbox) = mpsc::unbounded_channel();

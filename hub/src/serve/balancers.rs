@@ -1,6 +1,9 @@
 //! Keeps each Proxy's Envoy resources equal to stored state: a load balancer is served by every Proxy in which it holds
 //! listener ports, if policy admits it.
 
+use crate::admit::clients::{Approach, Clients};
+use crate::cache::front_key;
+use fairlead_proto::Protocol;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -68,6 +71,8 @@ impl ServeStage<'_> {
         let former_ranges = fairlead_envoy::former_ranges(spec.source_ranges.as_ref(), stored);
         // Only Envoy keeps others from an import.
         let open = |proxy| importers.is_some() && (at_front || audience::hides_clients(self.crds, policy, proxy));
+        let front = self.cluster.services.get(&front_key(key, spec));
+        let public_addresses: Vec<_> = front.iter().flat_map(|service| service.ingress_ips()).collect();
         let in_proxy = |tenant: resolved::Tenant, proxy: &Key| {
             let (ports, sockets) = (self.allocations.bound_ports(proxy, key), self.allocations.sockets(proxy, key));
             let balancer = resolved::LoadBalancer {
@@ -76,16 +81,27 @@ impl ServeStage<'_> {
                 origin: spec.origin.as_ref()?,
                 has_affinity: spec.affinity_seconds > 0,
                 source_ranges: importers.as_ref().or(spec.source_ranges.as_ref()),
-                enforce_source_ranges: !at_front || !sockets.is_empty(),
+                trusted_proxies: spec.trusted_proxies.as_ref().filter(|_| importers.is_none()),
+                public_addresses: &public_addresses,
                 former_ranges: &former_ranges,
                 ranges_are_transient: importers.is_some()
                     && policy.applied.policy.egress_cidrs.iter().all(Vec::is_empty),
                 uses_gate: self.uses_gate(proxy, &policy.tenant),
             };
+            let approach = Approach::new(self.crds, self.cluster, key, spec, proxy);
+            let [tcp, udp] =
+                [Protocol::Tcp, Protocol::Udp].map(|it| approach.clients(it, at_front && sockets.is_empty()));
             let bound = listeners.iter().filter_map(|(spec, backends)| {
                 let (listener_port, addresses) =
                     (*ports.get(&spec.key())?, sockets.get(&spec.key()).map(Vec::as_slice));
-                Some(resolved::Listener { spec, listener_port, addresses, backends: Resolved::for_renderer(backends) })
+                let client_address = for_renderer(if spec.protocol() == Protocol::Tcp { &tcp } else { &udp });
+                Some(resolved::Listener {
+                    spec,
+                    listener_port,
+                    addresses,
+                    client_address,
+                    backends: Resolved::for_renderer(backends),
+                })
             });
             Some(bound.flat_map(|listener| render(&balancer, &listener)).collect())
         };
@@ -167,5 +183,15 @@ impl ServeStage<'_> {
         let policy = self.admissions.policies.get(namespace).filter(|_| needed);
         let resources = policy.map(|policy| fairlead_envoy::render_tenant(&policy.tenant, policy.limits().connections));
         serving.set(proxy, &Group::Tenant(namespace.to_string()), resources.unwrap_or_default());
+    }
+}
+
+fn for_renderer(clients: &Clients) -> resolved::ClientAddress<'_> {
+    match clients {
+        Clients::Direct => resolved::ClientAddress::Direct,
+        Clients::ProxyProtocol(balancers) => resolved::ClientAddress::ProxyProtocol { balancers },
+        Clients::Hidden { ranges_at_front, .. } => {
+            resolved::ClientAddress::Hidden { ranges_at_front: *ranges_at_front }
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! What is served, what wakes the rendering, and the order of its work.
 
+use crate::admit::clients;
+use crate::cache::RouteRecord;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -153,7 +155,16 @@ impl ServeStage<'_> {
             Change::Claims(claims) if claims.page.space != Space::Addresses => {
                 pending.extend(claims.changed.iter().map(|(_, owner)| Work::Resources(owner.clone())));
             }
-            Change::Route(Update { key, .. }) | Change::RouteQuota(key) => pending.extend([Work::Route(key.clone())]),
+            Change::Route(route @ Update { key, .. }) => {
+                pending.insert(Work::Route(key.clone()));
+                let listed = |route: &RouteRecord| route.status.rsa_key_exchange.clone();
+                if route.old.map(|it| listed(it)).unwrap_or_default()
+                    != route.new.map(|it| listed(it)).unwrap_or_default()
+                {
+                    pending.extend(self.serving.routing.sends_to.targets(key).cloned().map(Work::Destination));
+                }
+            }
+            Change::RouteQuota(key) => pending.extend([Work::Route(key.clone())]),
             Change::Tls(Update { key, .. }) => pending.extend([Work::Secret(key.clone())]),
             Change::Export(export) => {
                 let Some(exporter) = crds.owner_of(&export.key.namespace) else { return };
@@ -172,15 +183,16 @@ impl ServeStage<'_> {
             Change::AdmittedNodes(namespace) | Change::EndpointLimits { namespace, .. } => {
                 self.wake_endpoints(namespace)
             }
-            // Whether an import is admitted depends on its Proxy's settings, whose defaults are in the HubConfig.
+            // A Proxy's settings decide how clients appear and whether an import is admitted. These are their defaults.
             Change::Config(config) if config.changes(|config| &config.spec) => {
-                let imports = crds.balancers.iter().filter(|(_, it)| it.spec.audience() == Audience::Importer);
-                pending.extend(imports.map(|(key, _)| Work::Resources(key.clone())));
+                let all = config.changes(|config| config.spec.proxy.as_ref().map(clients::settings_of));
+                let concerned = crds.balancers.iter().filter(|(_, it)| all || it.spec.audience() == Audience::Importer);
+                pending.extend(concerned.map(|(key, _)| Work::Resources(key.clone())));
             }
             Change::Proxy(proxy) => {
                 self.serving.proxies.review_budget(&proxy.key);
                 if proxy.changes(|proxy| &proxy.spec) {
-                    self.wake_private_balancers(&proxy.key);
+                    self.wake_carried(&proxy.key, proxy.changes(|proxy| clients::settings_of(&proxy.spec)));
                     self.serving.proxies.check_identity(crds, &proxy.key);
                 }
             }
@@ -190,11 +202,18 @@ impl ServeStage<'_> {
                 let behind = service.versions().filter_map(|it| Some(&it.front.as_ref()?.proxy)).filter(has_one_front);
                 let bridged = service.versions().filter_map(|it| it.applied.proxy.as_ref());
                 pending.extend(bridged.chain(behind).cloned().map(Work::Bridge));
-                // Whether a load balancer gets the internal address that it asks for depends on its front Service.
-                let is_internal = |it: &BalancerRecord| exposure::internal_keys(it).next().is_some();
+                // A load balancer's front Service decides whether it gets the internal address that it asks for, how its
+                // clients appear, and which address its PROXY headers name.
+                let (signs, addresses) =
+                    (service.changes(|it| clients::signs_of(it)), service.changes(|it| &it.ingress));
+                let is_concerned = |it: &BalancerRecord| {
+                    signs
+                        || (addresses && it.spec.sends_proxy_headers())
+                        || exposure::internal_keys(it).next().is_some()
+                };
                 let members = crds.members(&service.key);
-                let internal = members.filter(|key| crds.balancers.get(key).is_some_and(|it| is_internal(it)));
-                pending.extend(internal.map(Work::Resources));
+                let concerned = members.filter(|key| crds.balancers.get(key).is_some_and(|it| is_concerned(it)));
+                pending.extend(concerned.map(Work::Resources));
             }
             Change::Slice(slice) => {
                 let services = slice.versions().filter_map(|slice| cluster.services.get(&slice.service));
@@ -219,14 +238,15 @@ impl ServeStage<'_> {
         self.serving.pending.extend(links.take_while(|((from, _), _)| from == exporter).map(|(_, user)| user.clone()));
     }
 
-    /// Renders again the imports and the exports to the hub that a Proxy carries or should carry.
-    fn wake_private_balancers(&mut self, proxy: &Key) {
+    /// Renders again the imports and the exports to the hub that a Proxy carries or should carry, or `all` that it does.
+    fn wake_carried(&mut self, proxy: &Key, all: bool) {
         let (crds, users) = (self.crds, self.admissions.users_of(self.cluster, proxy));
         let bound_for = users.into_iter().flat_map(|namespace| crds.balancers.in_namespace(namespace));
         let claims = self.allocations.ports(proxy).into_iter().flat_map(|ports| ports.held_in(0..=u16::MAX.into()));
         let carried = claims.filter_map(|(_, claim)| Some((&claim.owner, crds.balancers.get(&claim.owner)?)));
-        let private = bound_for.chain(carried).filter(|(_, record)| record.spec.audience() != Audience::Public);
-        self.serving.pending.extend(private.map(|(key, _)| Work::Resources(key.clone())));
+        let concerned =
+            bound_for.chain(carried).filter(|(_, record)| all || record.spec.audience() != Audience::Public);
+        self.serving.pending.extend(concerned.map(|(key, _)| Work::Resources(key.clone())));
     }
 
     /// Does the first piece of work, and says whether there was one.

@@ -6,6 +6,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
+use x509_parser::public_key::PublicKey;
 
 use fairlead_pki::provider;
 use fairlead_proto::BackendTls;
@@ -54,6 +55,19 @@ impl Expected {
             },
             Err(_) => Outcome::Inconclusive,
         })
+    }
+
+    /// Whether `target` shows an RSA certificate that may decrypt but not sign. `None` if it shows none. A certificate
+    /// that is to be verified counts only if it passes, so that nobody on the way can weaken the handshake.
+    pub async fn only_decrypts(&self, target: SocketAddr) -> Option<bool> {
+        let shown = Arc::new(Chain::default());
+        drop(timeout(DEADLINE, self.shake(target, shown.clone())).await);
+        let chain = shown.0.lock();
+        let (_, leaf) = X509Certificate::from_der(chain.first()?).ok()?;
+        let is_genuine = self.tls.unverified || (self.authorities.is_some() && self.fault(&chain).is_none());
+        let is_rsa = matches!(leaf.public_key().parsed(), Ok(PublicKey::RSA(_)));
+        let usage = leaf.key_usage().ok()?.map(|usage| *usage.value);
+        Some(is_genuine && is_rsa && usage.is_some_and(|usage| usage.key_encipherment() && !usage.digital_signature()))
     }
 
     async fn shake(&self, target: SocketAddr, chain: Arc<Chain>) -> std::io::Result<()> {

@@ -25,6 +25,7 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use tonic::transport::Server;
 use tonic::{Request, Response, Status};
 
+pub use self::handshake::Expected;
 pub use self::path::TracePlan;
 use self::probe::Prober;
 use crate::cache::CrdCache;

@@ -27,7 +27,7 @@ reasons! {
     Settings: InvalidAddress by Both, InvalidSourceRange by Agent, UnsupportedProtocol by Agent, InvalidService by Agent
         => "Correct the field that the message names.";
     Settings: FailoverUnavailable by Agent
-        => "Name only mirrors with that port in fairlead.dev/failover-to. `kubectl fairlead imports` lists them.";
+        => "Name only Services of the same namespace that have that port in fairlead.dev/failover-to.";
     Policy: OverLimit by Hub
         => "Delete a load balancer or route that is not needed, or have the operator raise spec.limits of the \
             Tenant.";
@@ -46,11 +46,15 @@ reasons! {
         => "Name another import Proxy in the ConfigMap service-selector, or have the operator add it to \
             spec.gateways of the Tenant.";
     Policy: ClientAddressHidden by Hub
-        => "Have the operator set preserveClientAddress on the Proxy. An import can also use another import Proxy.";
+        => "Have the operator set the Proxy's preserveClientAddress or clientAddress, as the message says. An import \
+            can also use another import Proxy.";
     Address: PoolExhausted by Hub, Exhausted by Hub
         => "The operator adds a network to spec.cidrs of the AddressPool. Deleting another load balancer frees an \
             address too.";
     Address: PoolNotFound by Hub => "The operator creates the AddressPool, or changes spec.addressPool of the Tenant.";
+    Address: PoolNotAllowed by Hub
+        => "Name another pool in fairlead.dev/address-pool, or have the operator add this one to spec.addressPools of \
+            the Tenant.";
     Address: AddressUnavailable by Hub, AddressNotUsable by Agent, Adopting by Agent
         => "Request a free address of the tenant's pool, or none.";
     Address: FamilyUnavailable by Hub, AddressNotAssigned by Agent
@@ -189,10 +193,12 @@ reasons! {
             describe` them.";
     Any: Accepted by Both, Applied by Hub, Available by Hub, Connected by Hub, Idle by Hub, Serving by Hub,
         Adopted by Agent, AddressAssigned by Agent, Released by Agent, Programmed by Agent, ResolvedRefs by Agent,
-        NoConflicts by Agent, DefaultGateway by Agent, Offered by Agent, SelectorsApplied by Agent, TCPOnly by Agent
+        NoConflicts by Agent, DefaultGateway by Agent, Offered by Agent, SelectorsApplied by Agent, TCPOnly by Agent,
+        SupportedVersion by Agent
         => "";
     Any: Invalid by Both, UnsupportedValue by Agent, InvalidSelector by Agent, InvalidRule by Agent
         => "Correct what the message names.";
+    Any: UnsupportedVersion by Agent => "Install Gateway API CRDs of a version that the message names, or upgrade the agent.";
     Any: Unsupported by Hub => "Upgrade the hub.";
     Any: Superseded by Hub
         => "Wait a few seconds, and run this again. If it lasts, read the logs of the hub and the agent.";

@@ -1,5 +1,9 @@
 //! Load balancers, their listeners and their servers.
 
+use super::field::optional;
+use super::text::lower_case_header;
+use crate::SourceRanges;
+use crate::TrustedProxies;
 use prost::Message;
 
 use super::field::{
@@ -29,6 +33,7 @@ pub fn load_balancer(balancer: &LoadBalancer) -> Checked {
     distinct("listeners", balancer.listeners.iter().map(Listener::key))?;
 
     source_ranges(balancer.source_ranges.as_ref())?;
+    optional("trustedProxies", &balancer.trusted_proxies, trusted_proxies)?;
     within("affinitySeconds", balancer.affinity_seconds, 0..=limits::AFFINITY_SECONDS)?;
 
     let bytes = balancer.annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
@@ -37,6 +42,12 @@ pub fn load_balancer(balancer: &LoadBalancer) -> Checked {
         require!(names::is_annotation_key(key), "{} must be a valid annotation key", quoted(key));
     }
     storable(balancer)
+}
+
+fn trusted_proxies(proxies: &TrustedProxies) -> Checked {
+    require!(!proxies.cidrs.is_empty(), "cidrs must list a network");
+    source_ranges(Some(&SourceRanges { cidrs: proxies.cidrs.clone() }))?;
+    unless_empty(&proxies.header, lower_case_header)
 }
 
 fn addressing(addressing: &Addressing) -> Checked {
@@ -51,6 +62,8 @@ fn addressing(addressing: &Addressing) -> Checked {
         names::is_label_value(&addressing.share_key),
         "shareKey must be up to 63 letters, digits, '-', '_' or '.'"
     );
+    let pool = &addressing.pool;
+    require!(pool.is_empty() || names::is_dns_subdomain(pool), "pool {} must be an AddressPool's name", quoted(pool));
     Ok(())
 }
 

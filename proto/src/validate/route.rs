@@ -34,6 +34,7 @@ pub fn route(route: &Route) -> Checked {
         require!(names.contains(name), "{} must be one of the route's destinations", quoted(name));
         Ok(())
     };
+    route.destinations.iter().try_for_each(|one| unless_empty(&one.upgrades_to, listed))?;
     let share = |share: &WeightedDestination| unless_empty(&share.destination, listed);
     each("rules", &route.rules, limits::RULES, |one| {
         rule(one)?;
@@ -61,7 +62,8 @@ fn attachment(attachment: &Attachment) -> Checked {
 fn stream(shares: &[WeightedDestination]) -> Checked {
     rule::shares(shares)?;
     let for_requests = |share: &WeightedDestination| {
-        share.request_headers.is_some() || share.response_headers.is_some() || !share.rewrite_host.is_empty()
+        let rewrites = !share.rewrite_host.is_empty() || share.rewrite_path.is_some();
+        rewrites || share.request_headers.is_some() || share.response_headers.is_some()
     };
     require!(!shares.iter().any(for_requests), "a connection has no headers to change");
     Ok(())

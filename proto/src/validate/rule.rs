@@ -3,6 +3,7 @@
 use super::field::{
     OPTIONAL_PORTS, distinct, each, inside, known, optional, quoted, source_ranges, unless_empty, within,
 };
+use super::text::upgrade;
 use super::text::{
     authority, changed_header, header_name, header_value, hostname, lower_case_header, path, precise_hostname, token,
     visible,
@@ -32,7 +33,12 @@ pub fn rule(rule: &Rule) -> Checked {
     each("copies", &rule.request_mirrors, limits::REQUEST_MIRRORS, |copy| {
         within("perMillion", copy.per_million, 0..=1_000_000)
     })?;
+    for weighted in rule.forward_to.iter().chain(rule.cases.iter().flat_map(|case| &case.forward_to)) {
+        optional("rewritePath", &weighted.rewrite_path, |change| path_change(change, &rule.matches))?;
+    }
     optional("retry", &rule.retry, retry)?;
+    each("upgrades", &rule.upgrades, limits::UPGRADES, |protocol| upgrade(protocol))?;
+    distinct("upgrades", &rule.upgrades)?;
     within("the number of filters", rule.filters.len(), 0..=limits::LIST_ENTRIES)?;
     distinct("the kinds of filter", rule.all_filters().filter_map(FilterRef::feature))?;
     rule.all_filters().try_for_each(|filter| match filter {

@@ -103,3 +103,14 @@ pub fn visible(what: &str, text: &str) -> Checked {
     );
     Ok(())
 }
+
+/// Checks a protocol that requests may upgrade to, such as `spdy/3.1`, in lower case.
+pub fn upgrade(text: &str) -> Checked {
+    text.splitn(2, '/').try_for_each(|part| token("protocol", part))?;
+    require!(!text.contains(|c: char| c.is_ascii_uppercase()), "protocol {} must be in lower case", quoted(text));
+    // Envoy takes `connect` for the method, which would have it open tunnels.
+    let hides_requests =
+        matches!(text.split('/').next(), Some("h2" | "h2c" | "http" | "tls" | "connect" | "connect-udp"));
+    require!(!hides_requests, "protocol {} cannot pass, since no rule would see the requests inside it", quoted(text));
+    Ok(())
+}

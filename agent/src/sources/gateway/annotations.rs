@@ -1,6 +1,11 @@
 //! Reads the annotations of Gateways and routes.
 
+use crate::annotations::spelling::{ADDRESS_POOL, TRUSTED_PROXIES};
+use crate::annotations::{metallb, trusted_proxies};
+use fairlead_proto::TrustedProxies;
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::{ON_GATEWAYS, ON_ROUTES};
 use fairlead_proto::{Family, Reason};
@@ -9,6 +14,7 @@ use super::objects::{GATEWAY, Gateway};
 use crate::annotations::{Guard, Parsed, UnreadableSettings, forwarded_annotations, spelling, values};
 use crate::notice::{Notice, quoted};
 
+const UPGRADE_PROTOCOLS: &str = "upgrade-protocols";
 const USE_DEFAULT_GATEWAYS: &str = "use-default-gateways";
 
 /// What a Gateway's annotations ask for. A value that cannot be read leaves its default.
@@ -20,12 +26,16 @@ pub(super) struct Settings {
     pub idle_timeout: u32,
     pub families: Vec<Family>,
     pub share_key: String,
+    pub pool: String,
+    /// The addresses that MetalLB's annotation requests, which count if the spec names none.
+    pub addresses: Vec<IpAddr>,
+    pub trusted_proxies: Option<TrustedProxies>,
     /// Which settings of the address cannot be read.
     pub unreadable: UnreadableSettings,
     pub guard: Guard,
     /// The annotations that the Tenant's policy may pass to the front Service.
     pub forwarded: BTreeMap<String, String>,
-    /// What is wrong with a value whose default could move the address.
+    /// What is wrong with a value whose default could move the address, or open it.
     pub blocker: Option<Notice>,
     /// What else is wrong.
     pub notes: Vec<Notice>,
@@ -42,9 +52,19 @@ impl Settings {
         all.extend(gateway.meta.annotations.clone());
         let (forwarded, mut notes) = forwarded_annotations(&all);
         notes.extend(strays(&all, GATEWAY, &ON_GATEWAYS));
-        let (mut bad_families, mut bad_key) = (Vec::new(), Vec::new());
-        let families = read(&all, "ip-families", values::families, &mut bad_families);
-        let share_key = read(&all, "share-address", values::share_key, &mut bad_key);
+        let mut faults: [Vec<Notice>; 5] = Default::default();
+        let [bad_address, bad_families, bad_key, bad_pool, bad_proxies] = &mut faults;
+        let requested = metallb::setting(&all, "address").filter(|_| gateway.spec.addresses.is_empty());
+        let addresses = parsed(requested, values::addresses, bad_address);
+        let families = read(&all, "ip-families", values::families, bad_families);
+        let share_key = read(&all, "share-address", values::share_key, bad_key);
+        let pool = read(&all, ADDRESS_POOL, values::pool, bad_pool);
+        let trusted_proxies = read(&all, TRUSTED_PROXIES, trusted_proxies::parse, bad_proxies);
+        for (name, faults) in [(ADDRESS_POOL, bad_pool), (TRUSTED_PROXIES, bad_proxies)] {
+            faults.extend(spelling::misspelling(&all, name).map(|it| Notice::caution(Reason::UnknownAnnotation, it)));
+        }
+        notes.extend(trusted_proxies::misplaced_ranges(trusted_proxies.as_ref(), &guard));
+        let doubts = faults.each_ref().map(|faults| !faults.is_empty());
         Self {
             access_log: read(&all, "access-log", values::switch, &mut notes),
             connection_limit: read(&all, "connection-limit", values::connection_limit, &mut notes),
@@ -52,17 +72,16 @@ impl Settings {
             idle_timeout: read(&all, "idle-timeout", values::idle_timeout, &mut notes),
             families,
             share_key,
-            unreadable: UnreadableSettings {
-                address: false,
-                families: !bad_families.is_empty(),
-                share_key: !bad_key.is_empty(),
+            pool,
+            addresses,
+            trusted_proxies,
+            unreadable: {
+                let [address, families, share_key, pool, trusted_proxies] = doubts;
+                UnreadableSettings { address, families, share_key, pool, trusted_proxies }
             },
             guard,
             forwarded,
-            blocker: bad_families
-                .first()
-                .or(bad_key.first())
-                .map(|fault| Notice::warning(Reason::Invalid, &fault.message)),
+            blocker: faults.iter().flatten().next().map(|fault| Notice::warning(Reason::Invalid, &fault.message)),
             notes,
         }
     }
@@ -74,13 +93,25 @@ pub(super) fn wants_defaults(annotations: &BTreeMap<String, String>, kind: &str,
     read(annotations, USE_DEFAULT_GATEWAYS, scope, notes)
 }
 
+/// The further protocols that a route's requests may upgrade to. What is wrong with them is added to `notes`.
+pub(super) fn upgrades(
+    annotations: &BTreeMap<String, String>,
+    is_http_route: bool,
+    notes: &mut Vec<Notice>,
+) -> Vec<String> {
+    let only_for_http = |_: &str| Err("put it on an HTTPRoute".into());
+    read(annotations, UPGRADE_PROTOCOLS, if is_http_route { values::upgrades } else { only_for_http }, notes)
+}
+
 /// The annotations that look like ours, and are not among the `known` ones of this kind.
 pub(super) fn strays(annotations: &BTreeMap<String, String>, kind: &str, known: &[&str]) -> Vec<Notice> {
     let stray = |key: &String| {
         let suggestion = spelling::stray_annotation(key, known)?;
         let name = key.strip_prefix("fairlead.dev/").unwrap_or_default();
         let message = match name {
-            USE_DEFAULT_GATEWAYS => format!("The annotation {key} does nothing on a {kind}. Put it on a route."),
+            UPGRADE_PROTOCOLS | USE_DEFAULT_GATEWAYS => {
+                format!("The annotation {key} does nothing on a {kind}. Put it on a route.")
+            }
             _ if ON_GATEWAYS.contains(&name) || known.is_empty() => {
                 format!("The annotation {key} does nothing on a {kind}. Put it on the Gateway.")
             }
@@ -99,9 +130,14 @@ fn read<T: Default>(
 ) -> T {
     let key = format!("fairlead.dev/{name}");
     // Templates write an empty value for a setting that was left out.
-    let Some(value) = annotations.get(&key).map(|value| value.trim()).filter(|it| !it.is_empty()) else {
-        return T::default();
-    };
+    let own = annotations.get(&key).map(|value| value.trim()).filter(|it| !it.is_empty());
+    parsed(own.map(|value| (&*key, value.into())).or_else(|| metallb::setting(annotations, name)), parse, faults)
+}
+
+/// Reads an annotation that is `found`, which has its key and its value.
+fn parsed<T: Default>(found: Option<(&str, Cow<str>)>, parse: fn(&str) -> Parsed<T>, faults: &mut Vec<Notice>) -> T {
+    let Some((key, value)) = found else { return T::default() };
+    let value = &*value;
     parse(value).unwrap_or_else(|remedy| {
         let message = format!("The annotation {key} cannot be {}: {remedy}.", quoted(value));
         faults.push(Notice::caution(Reason::InvalidAnnotation, message));

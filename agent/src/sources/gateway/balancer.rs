@@ -22,7 +22,7 @@ pub(super) fn addressing(addresses: &[GatewayAddresses], settings: &Settings) ->
         let message = format!("An address cannot have the type {}. Use IPAddress, or name none.", quoted(kind));
         return Err(Notice::warning(Reason::UnsupportedAddress, message));
     }
-    let mut requested: Vec<IpAddr> = Vec::new();
+    let mut requested = if addresses.is_empty() { settings.addresses.clone() } else { Vec::new() };
     for text in addresses.iter().filter_map(|one| one.value.as_deref()).filter(|text| !text.is_empty()) {
         let unusable = |message: String| Notice::warning(Reason::AddressNotUsable, message);
         let address = text.parse::<IpAddr>().map_err(|_| unusable(format!("{} is no IP address.", quoted(text))))?;
@@ -32,7 +32,7 @@ pub(super) fn addressing(addresses: &[GatewayAddresses], settings: &Settings) ->
         }
         requested.push(address);
     }
-    let mut addressing = address::addressing(&settings.families, &requested, &settings.share_key);
+    let mut addressing = address::addressing(&settings.families, &requested, &settings.share_key, &settings.pool);
     // Two entries can only mean both families, also where they leave the values to us.
     if addressing.families.len() < addresses.len().max(1) {
         address::add_families(&mut addressing, [Family::IPv4, Family::IPv6].into_iter().take(addresses.len().max(1)));
@@ -100,7 +100,10 @@ fn backends(cx: &JobContext, stream: &PortClaim, protocol: Protocol) -> (Vec<Bac
         }
         for one in found {
             match backends.iter_mut().find(|other| other.target == one.target) {
-                Some(same) => (same.weight, same.priority) = (same.weight + weight, same.priority.min(one.priority)),
+                // Standing in for another Service adds nothing to a Service's own weight.
+                Some(same) if same.priority < one.priority => {}
+                Some(same) if same.priority > one.priority => (same.weight, same.priority) = (*weight, one.priority),
+                Some(same) => same.weight += weight,
                 None => backends.push(Backend { weight: *weight, ..one }),
             }
         }

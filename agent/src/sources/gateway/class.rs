@@ -1,5 +1,6 @@
 //! GatewayClasses: creating ours, and saying what it supports.
 
+use crate::notice::quoted;
 use fairlead_api::tenant_cluster::{ACCEPTED, GATEWAY_API, GATEWAY_CONTROLLER};
 use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
@@ -10,6 +11,7 @@ use gateway_api::experimental::gatewayclasses::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use std::ops::RangeInclusive;
 
 use super::conditions::{Conditions, Observation};
 use super::objects::{LISTENER_SET, ListenerSet, Wire};
@@ -24,12 +26,16 @@ use crate::notice::Notice;
 pub(super) const JOB: Job = Job::new("gateway-class", report);
 pub(super) const CREATE: Job = Job::new("create-gateway-class", create);
 
+/// The releases of Gateway API 1 that are supported.
+const MINOR_RELEASES: RangeInclusive<u32> = 2..=7;
+
 /// The features, sorted as the API asks. The upstream conformance suite reads this list to choose its tests.
-const FEATURES: [&str; 48] = [
+const FEATURES: [&str; 50] = [
     "BackendTLSPolicy",
     "BackendTLSPolicySANValidation",
     "GRPCRoute",
     "GRPCRouteNamedRouteRule",
+    "GRPCRouteRequestHeaderModifier",
     "Gateway",
     "GatewayAddressEmpty",
     "GatewayBackendClientCertificate",
@@ -37,8 +43,9 @@ const FEATURES: [&str; 48] = [
     "GatewayFrontendClientCertificateValidationInsecureFallback",
     "GatewayHTTPListenerIsolation",
     "GatewayHTTPSListenerDetectMisdirectedRequests",
-    "GatewayInfrastructurePropagation",
+    "GatewayInfrastructure",
     "GatewayPort8080",
+    "GatewayRouteHostnameIntersectionPrecedence",
     "GatewayStaticAddresses",
     "HTTPRoute",
     "HTTPRoute303RedirectStatusCode",
@@ -48,6 +55,7 @@ const FEATURES: [&str; 48] = [
     "HTTPRouteBackendProtocolWebSocket",
     "HTTPRouteBackendRequestHeaderModification",
     "HTTPRouteBackendTimeout",
+    "HTTPRouteBackendURLRewrite",
     "HTTPRouteCORS",
     "HTTPRouteDestinationPortMatching",
     "HTTPRouteHostRewrite",
@@ -63,8 +71,7 @@ const FEATURES: [&str; 48] = [
     "HTTPRouteRequestPercentageMirror",
     "HTTPRouteRequestTimeout",
     "HTTPRouteResponseHeaderModification",
-    "HTTPRouteRetry",
-    "HTTPRouteRetryBackendTimeout",
+    "HTTPRouteRetryCodes",
     "HTTPRouteRetryConnectionError",
     "HTTPRouteSchemeRedirect",
     "ListenerSet",
@@ -141,6 +148,24 @@ fn create(cx: &JobContext, key: &Key) {
     }
 }
 
+/// Whether every installed CRD is of a release that the agent knows. Others are served as far as they can be read.
+fn supported_version(cx: &Reader) -> Verdict {
+    let is_supported = |release: &str| {
+        let minor = release.strip_prefix("v1.").and_then(|rest| rest.split('.').next()?.parse().ok());
+        minor.is_some_and(|minor| MINOR_RELEASES.contains(&minor))
+    };
+    let supported =
+        format!("Fairlead supports Gateway API v1.{} to v1.{}.", MINOR_RELEASES.start(), MINOR_RELEASES.end());
+    let Some((kind, release)) = cx.bundle_versions().iter().find(|(_, release)| !is_supported(release)) else {
+        return Verdict::yes(Reason::SupportedVersion, supported);
+    };
+    let found = if release.is_empty() { "names no release".into() } else { format!("is of {}", quoted(release)) };
+    let message = format!(
+        "The CRD of {kind} {found}. {supported} Install such CRDs, or upgrade Fairlead. Until then it serves what it can read."
+    );
+    Verdict::no(Reason::UnsupportedVersion, message)
+}
+
 fn report(cx: &JobContext, key: &Key) {
     let Some(class) = cx.get::<Class>(key).filter(|class| class.ours) else { return };
     if let Some(target) = cx.target::<Class>(key) {
@@ -159,6 +184,7 @@ fn report(cx: &JobContext, key: &Key) {
     let observation = Observation { generation: class.generation, now: cx.now() };
     let mut conditions = Conditions::new(class.conditions.clone(), observation);
     conditions.set(ACCEPTED, verdict);
+    conditions.set("SupportedVersion", supported_version(cx));
 
     let installed = FEATURES.iter().filter(|feature| !absent.iter().any(|kind| feature.starts_with(kind)));
     let features: Vec<_> = installed.map(|name| Feature { name: (*name).into() }).collect();

@@ -232,10 +232,11 @@ fn send(
         Ok(addressing) => (addressing, None),
         Err(fault) => (balancer::addressing(&[], settings).unwrap_or_default(), Some(fault)),
     };
-    let unreadable = UnreadableSettings { address: bad_address.is_some(), ..settings.unreadable };
-    if let Some(last) = unreadable.any().then(last).flatten() {
-        unreadable.restore(&mut addressing, last);
-    }
+    let unreadable =
+        UnreadableSettings { address: bad_address.is_some() || settings.unreadable.address, ..settings.unreadable };
+    let last_good = unreadable.any().then(last).flatten();
+    last_good.inspect(|last| unreadable.restore(&mut addressing, last));
+    wanted.trusted_proxies = unreadable.proxies(&settings.trusted_proxies, last_good);
     wanted.addressing = Some(addressing);
     if gateway.spec.unreadable.iter().any(|(field, _)| field == "tls") {
         // What cannot be read may ask clients for certificates.
@@ -251,6 +252,7 @@ fn send(
     let meanwhile = match &objection {
         _ if shown.is_empty() => "",
         Some(_) => " Until then the Gateway gains no listener, backend or client.",
+        None if unreadable.trusted_proxies => " Until then the last good value holds.",
         None => " Until then the address stays as it is.",
     };
     let fault = objection.or(bad_address).or_else(|| settings.blocker.clone());

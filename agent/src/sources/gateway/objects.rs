@@ -44,12 +44,17 @@ impl Meta {
             generation: meta.generation,
             deleting: meta.deletion_timestamp.is_some(),
             annotations: without_tracking(meta.annotations),
-            guard_labels: meta.labels.unwrap_or_default().into_keys().filter(|key| guard::concerns(key)).collect(),
+            guard_labels: meta
+                .labels
+                .unwrap_or_default()
+                .into_keys()
+                .filter(|key| guard::concerns_label(key))
+                .collect(),
         }
     }
 
     pub fn guard(&self) -> Guard {
-        Guard::read(&self.annotations).and_labels(&self.guard_labels)
+        Guard::read(&self.annotations).and_misplaced_pool(&self.annotations).and_labels(&self.guard_labels)
     }
 }
 

@@ -1,5 +1,7 @@
 //! Reads an Ingress's annotations, which have the names and meanings that ingress-nginx gives them.
 
+use crate::annotations::spelling;
+use crate::annotations::spelling::ADDRESS_POOL;
 use std::collections::BTreeMap;
 
 use fairlead_proto::upstream::Algorithm;
@@ -35,13 +37,18 @@ pub(super) struct Behaviour {
     pub rewrite_target: Option<String>,
     pub app_root: Option<String>,
     pub http2: bool,
+    pub grpc: bool,
     pub backend_tls: bool,
     pub client: Client,
 }
 
 impl Behaviour {
     pub fn read(ingress: &Ingress, notices: &mut Vec<Notice>) -> Self {
-        let is_guard = |key: &str, value: &str| guard::concerns(key) || access::is_unhonoured_restriction(key, value);
+        let is_guard = |key: &str, value: &str| {
+            guard::concerns(key)
+                || spelling::is_meant_as(key, ADDRESS_POOL)
+                || access::is_unhonoured_restriction(key, value)
+        };
         let mut set: Vec<_> = ingress
             .annotations
             .iter()
@@ -105,6 +112,7 @@ impl Behaviour {
             "hsts-include-subdomains" => self.hsts.include_subdomains = switch(value)?,
             "hsts-preload" => self.hsts.preload = switch(value)?,
             "rewrite-target" => self.rewrite_target = Some(value.into()),
+            "upgrade-protocols" => self.template.upgrades = values::upgrades(value)?,
             "upstream-vhost" => self.template.rewrite_host = value.into(),
             "app-root" if value == "/" => {}
             "app-root" => {
@@ -118,6 +126,7 @@ impl Behaviour {
             "backend-protocol" => {
                 let known = backend_protocol(value).inspect_err(|_| self.status = Some(UNAVAILABLE));
                 (self.http2, self.backend_tls) = known?;
+                self.grpc = values::keyword(value).starts_with("grpc");
             }
             "permanent-redirect" | "temporal-redirect" => {
                 let usual = if name == "permanent-redirect" { 301 } else { 302 };

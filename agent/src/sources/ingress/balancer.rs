@@ -1,5 +1,6 @@
 //! Describes the load balancers of Ingresses, from their classes' settings and their Ingresses' certificates.
 
+use crate::annotations::trusted_proxies;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -65,6 +66,7 @@ fn plan(cx: &JobContext, balancer: &Balancer, class_key: &Key, class: &Entry<Cla
         guard.faults.push(access::nobody_passes());
     }
     notices.extend_from_slice(&guard.faults);
+    notices.extend(trusted_proxies::misplaced_ranges(settings.trusted_proxies.as_ref(), &guard));
 
     let (id, mut addressing) = (balancer.id(cx), addressing(&settings));
     let last = settings.unreadable.any().then(|| cx.last_good(&id, "")).flatten();
@@ -73,6 +75,7 @@ fn plan(cx: &JobContext, balancer: &Balancer, class_key: &Key, class: &Entry<Cla
         origin: Some(balancer.origin(cx)),
         addressing: Some(addressing),
         source_ranges: guard.ranges(),
+        trusted_proxies: settings.unreadable.proxies(&settings.trusted_proxies, last),
         annotations,
         ..Default::default()
     };
@@ -80,7 +83,7 @@ fn plan(cx: &JobContext, balancer: &Balancer, class_key: &Key, class: &Entry<Cla
     let wanted = with_listeners(cx, balancer, wanted, &settings, &terminated);
     let obstacle = match validate::load_balancer(&wanted) {
         _ if settings.unreadable.any() && last.is_none() => {
-            Some("an annotation that chooses its address is bad".into())
+            Some("an annotation that chooses its address or its proxies is bad".into())
         }
         checked => checked.err().map(|cause| format!("the hub would refuse it: {cause}")),
     };
@@ -133,7 +136,8 @@ fn balancer_status(cx: &Reader, answer: &Answer) -> BalancerStatus {
 }
 
 fn addressing(settings: &Settings) -> Addressing {
-    let mut addressing = address::addressing(&settings.families, &settings.addresses, &settings.share_key);
+    let mut addressing =
+        address::addressing(&settings.families, &settings.addresses, &settings.share_key, &settings.pool);
     if addressing.families.is_empty() {
         addressing.families = vec![Family::IPv4.into(), Family::IPv6.into()];
     }

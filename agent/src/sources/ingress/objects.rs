@@ -45,7 +45,7 @@ impl Watched for Ingress {
             created,
             deleting: metadata.deletion_timestamp.is_some(),
             class: spec.ingress_class_name.take().or(old_class).filter(|name| !name.is_empty()),
-            guard: access::guard(&annotations, &metadata.labels.unwrap_or_default()),
+            guard: access::guard(&annotations, &metadata.labels.unwrap_or_default()).and_misplaced_pool(&annotations),
             annotations,
             spec,
             shows_ours: !shown.is_empty() && metadata.managed_fields.iter().flatten().any(wrote_status),
@@ -79,7 +79,7 @@ impl Watched for Class {
         let default = annotations.remove(DEFAULT_INGRESS_CLASS).as_deref() == Some("true");
         let mark = annotations.remove(OWN_LOAD_BALANCER).filter(|value| !value.trim().is_empty());
         let mut labels = metadata.labels.unwrap_or_default();
-        labels.retain(|key, _| guard::concerns(key));
+        labels.retain(|key, _| guard::concerns_label(key));
         Self {
             created,
             ours: spec.controller.as_deref() == Some(INGRESS_CONTROLLER),

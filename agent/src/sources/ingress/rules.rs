@@ -1,5 +1,6 @@
 //! Builds the rules of an Ingress, and their destinations.
 
+use crate::backend::AppProtocol;
 use std::cmp::Reverse;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -46,6 +47,8 @@ struct Builder<'a> {
     /// The index of the draft for each host and path.
     claimed: BTreeMap<Key, usize>,
     destinations: BTreeMap<String, Destination>,
+    /// The names of the destinations that speak HTTP/2 and may get upgrades.
+    upgradable: BTreeSet<String>,
 }
 
 /// A rule that lacks its destination, and the guards of the other Ingresses with its path.
@@ -80,8 +83,8 @@ pub(super) fn build(
     }
     let bare = Behaviour::default();
     let claim = Claim { empty: false, created: ingress.created, ingress: key.clone(), certificate: None };
-    let (drafts, claimed, destinations) = Default::default();
-    let mut builder = Builder { cx, balancer, claim, secure, notices, drafts, claimed, destinations };
+    let (drafts, claimed, destinations, upgradable) = Default::default();
+    let mut builder = Builder { cx, balancer, claim, secure, notices, drafts, claimed, destinations, upgradable };
     let (sources, mut hosts) = (ingress.spec.rules.as_deref().unwrap_or_default(), BTreeSet::new());
     for rule in sources {
         let host = rule.host.as_deref().unwrap_or_default();
@@ -111,7 +114,7 @@ pub(super) fn build(
     hosts.extend(secure.own.iter().map(String::as_str).filter(|host| validate::hostname(host).is_ok()));
     hosts.retain(|host| !host.is_empty() && builder.redirects(host, behaviour) && !builder.is_taken_whole(host));
     rules.extend(hosts.into_iter().map(https::redirect_the_rest));
-    (rules, builder.destinations.into_values().collect())
+    (rules, backend::with_upgrade_variants(builder.destinations.into_values().collect(), &builder.upgradable))
 }
 
 fn leads_to_solver(path: &HTTPIngressPath) -> bool {
@@ -292,7 +295,7 @@ impl<'a> Builder<'a> {
         if resolved.is_err() && behaviour.guard.is_open() && !self.cx.has_lasted("a missing backend", GRACE) {
             self.cx.out.mark_incomplete();
         }
-        let Resolved { mut destination, obstacle, .. } =
+        let Resolved { mut destination, obstacle, protocol, .. } =
             resolved.map_err(|why| why.explain(&key, port, Protocol::Tcp))?;
         obstacle.into_iter().for_each(|notice| self.tell(notice));
         if behaviour.http2 && destination.http_version() != HttpVersion::Http2 {
@@ -304,6 +307,9 @@ impl<'a> Builder<'a> {
             backend::vary(&mut destination, "unverified");
         }
         let name = destination.name.clone();
+        if destination.http_version() == HttpVersion::Http2 && !behaviour.grpc && protocol != AppProtocol::Grpc {
+            self.upgradable.insert(name.clone());
+        }
         self.destinations.insert(name.clone(), destination);
         Ok(name)
     }

@@ -32,7 +32,7 @@ pub(super) fn describe(
     if !chosen && families.len() == 1 && !implied.is_empty() && !implied.contains(&families[0]) {
         families.clear();
     }
-    let mut addressing = address::addressing(&families, &requested, &settings.share_key);
+    let mut addressing = address::addressing(&families, &requested, &settings.share_key, &settings.pool);
     addressing.require_all_families &= chosen || service.spec.ip_family_policy.as_deref() == Some("RequireDualStack");
     last.inspect(|last| unreadable.restore(&mut addressing, last));
     addressing
@@ -49,7 +49,10 @@ fn explicit_addresses(service: &Service, settings: &Settings, findings: &mut Fin
         Ok(addresses) if addresses.iter().all(|address| settings.addresses.contains(address)) => {}
         Ok(_) => findings.problem(
             Reason::InvalidAddress,
-            format!("loadBalancerIP {} is ignored, since fairlead.dev/address differs. Remove one.", quoted(field)),
+            format!(
+                "loadBalancerIP {} is ignored, since an annotation requests another address. Remove one.",
+                quoted(field)
+            ),
         ),
         Err(remedy) => {
             findings.blocker(Reason::InvalidAddress, format!("loadBalancerIP cannot be {}: {remedy}.", quoted(field)));

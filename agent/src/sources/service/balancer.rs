@@ -45,7 +45,7 @@ pub(super) fn describe(
         }
         None => None,
     };
-    let (mut listeners, mut unusable_mirrors) = (Vec::new(), Vec::new());
+    let (mut listeners, mut unusable_standbys) = (Vec::new(), Vec::new());
     for port in service.ports() {
         let Some(Port { protocol, .. }) = carried_port(port) else {
             let name = port.protocol.as_deref().unwrap_or_default();
@@ -53,7 +53,8 @@ pub(super) fn describe(
             findings.problem(Reason::UnsupportedProtocol, message);
             continue;
         };
-        let mut ranked = |own| backend::with_failover(cx, key, port, own, &settings.failover_to, &mut unusable_mirrors);
+        let mut ranked =
+            |own| backend::with_failover(cx, key, port, own, &settings.failover_to, &mut unusable_standbys);
         let backends = match backend::reach(
             cx,
             key,
@@ -79,7 +80,7 @@ pub(super) fn describe(
     // Reordering a Service's ports must not make a new version.
     listeners.sort_by_key(Listener::key);
     report_ineffective(service, settings, &listeners, findings);
-    unusable_mirrors.into_iter().for_each(|problem| findings.problem(Reason::FailoverUnavailable, problem));
+    unusable_standbys.into_iter().for_each(|problem| findings.problem(Reason::FailoverUnavailable, problem));
     if service.ports().iter().any(|port| carried_port(port).is_some() && port.node_port.unwrap_or(0) == 0) {
         report_companion(cx, key, &listeners, findings);
     }

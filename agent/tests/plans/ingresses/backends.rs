@@ -182,7 +182,7 @@ fn a_backend_sets_its_client_by_annotation_and_hears_of_bad_values() {
 }
 
 #[test]
-fn mirrors_are_backends_and_stand_in_for_services_in_order() {
+fn mirrors_and_local_services_stand_in_for_a_service_in_order() {
     let mut rig = rig();
     let mut app = service("app");
     app["metadata"]["annotations"] = json!({"fairlead.dev/failover-to": "app-west, app-gone, web, app-north"});
@@ -196,13 +196,13 @@ fn mirrors_are_backends_and_stand_in_for_services_in_order() {
     };
     assert_eq!(exports(&destination(&mut rig, "two").backends), [(0, "west".into(), 80)]);
     let backends = destination(&mut rig, "one").backends;
-    assert_eq!(exports(&backends), [(1, "west".into(), 80), (2, "north".into(), 8080)]);
+    assert_eq!(exports(&backends), [(1, "west".into(), 80), (3, "north".into(), 8080)]);
+    assert!(backends[2].to_export().is_none(), "the local Service web comes third");
     let own = rig.hub().remove(&fairlead_agent::sources::service::id(&Key::parse("shop/app")));
     let Some(Desired::Present(_, Object::LoadBalancer(own))) = own else { panic!("{own:?}") };
     assert_eq!(own.listeners[0].backends, backends);
-    for cause in ["names app-gone, which does not exist", "names web, which is not a mirror"] {
-        assert!(rig.events.iter().any(|event| event.starts_with("Service shop/app:") && event.contains(cause)));
-    }
+    let cause = "names app-gone, which does not exist";
+    assert!(rig.events.iter().any(|event| event.starts_with("Service shop/app:") && event.contains(cause)));
 
     assert_eq!(node_port(&mut rig, "one").placement.unwrap().nodes.len(), 0);
     put(&mut rig, slice("app", "IPv4", "10.1.0.1"));

@@ -28,9 +28,8 @@ impl Explainer<'_> {
         };
         let mut steps = vec![self.as_current(own), self.agent(tenant)];
 
-        if let Some(name) = policy.address_pool.filter(|name| fairlead_proto::names::is_dns_subdomain(name))
-            && let Some(pool) = self.cluster.all::<AddressPool>().get_opt(&name).await?
-        {
+        for name in policy.pools().filter(|name| fairlead_proto::names::is_dns_subdomain(name)) {
+            let Some(pool) = self.cluster.all::<AddressPool>().get_opt(name).await? else { continue };
             // A full pool harms only the load balancers that still wait, and those are listed below.
             let step = self.addresses(&pool);
             steps.push(if step.health == Health::Broken { Step { health: Health::Degraded, ..step } } else { step });
@@ -155,8 +154,8 @@ impl Explainer<'_> {
 
 /// Whether a load balancer has or wants an address of `pool`, which the tenants in `namespaces` use for new ones.
 fn draws_on(balancer: &LoadBalancer, pool: &AddressPool, namespaces: &[String]) -> bool {
-    match balancer.status.as_ref().and_then(|status| status.address_pool.as_ref()) {
-        Some(held) => *held == pool.name_any(),
+    match balancer.spec.0.pool().or_else(|| balancer.status.as_ref()?.address_pool.as_deref()) {
+        Some(own) => own == pool.name_any(),
         None => balancer.namespace().is_some_and(|namespace| namespaces.contains(&namespace)),
     }
 }

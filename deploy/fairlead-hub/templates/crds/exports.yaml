@@ -117,6 +117,11 @@ spec:
                           maximum: 4294967295.0
                           minimum: 0.0
                           type: integer
+                        noPods:
+                          description: >-
+                            Whether the agent knows that no pod is behind the NodePort. It then gets no
+                            traffic while that agent is connected.
+                          type: boolean
                         placement:
                           description: "The nodes to use. Absent: all of them, equally."
                           properties:

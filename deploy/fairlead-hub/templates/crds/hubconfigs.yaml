@@ -66,6 +66,20 @@ spec:
               proxy:
                 description: The value of each field that a Proxy leaves out.
                 properties:
+                  balancerCIDRs:
+                    description: "For the clientAddress ProxyProtocol: the networks that the balancer connects from. Nobody else may connect."
+                    items:
+                      format: cidr
+                      type: string
+                    maxItems: 256
+                    type: array
+                  clientAddress:
+                    description: "How the provider's balancer, or one in front of an external Proxy, passes on a client's address: Direct, in a ProxyProtocol header, or not at all (Hidden). It does not concern pool addresses. Default: Hidden where the front Service shows a hostname or `ipMode: Proxy`, or has annotations of Hetzner or OpenStack; otherwise Direct."
+                    enum:
+                    - Direct
+                    - ProxyProtocol
+                    - Hidden
+                    type: string
                   drainSeconds:
                     description: "How long open connections last once their Envoy or their port goes away. Default: 60."
                     maximum: 86400.0
@@ -75,7 +89,7 @@ spec:
                     description: >-
                       Puts the Envoys outside Kubernetes, with no pods and no front Services. Start
                       them from `kubectl fairlead proxy bootstrap`. Beside this, only workers,
-                      drainSeconds, maxConnections and maxHeapMiB may be set.
+                      drainSeconds, maxConnections, maxHeapMiB, clientAddress and balancerCIDRs may be set.
                     properties:
                       addresses:
                         description: >-
@@ -162,6 +176,9 @@ spec:
                   priorityClassName:
                     description: The pods' priority class.
                     type: string
+                  providerEnforcesSourceRanges:
+                    description: "Whether the provider's balancer enforces a front Service's loadBalancerSourceRanges. If it hides clients and does not, a load balancer with source ranges admits nobody. Default: false."
+                    type: boolean
                   providerNodePorts:
                     description: "Whether front Services take NodePorts of the management cluster, which some providers need. Default: false."
                     type: boolean
@@ -277,6 +294,14 @@ spec:
                   addressPool:
                     description: "The AddressPool for new load balancers. Absent or empty: the management cluster's own provider."
                     type: string
+                  addressPools:
+                    description: "Further AddressPools, which the tenant's objects may choose with `fairlead.dev/address-pool`. Default: none."
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 64
+                    type: array
                   allowedDomains:
                     description: "The hostnames that the tenant's Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for one label or more. Absent or empty: any."
                     items:
@@ -484,6 +509,8 @@ spec:
           rule: self.metadata.name == 'default'
         - message: "addresses belong to one Proxy: set external on a Proxy"
           rule: "!has(self.spec.proxy) || !has(self.spec.proxy.external)"
+        - message: "clientAddress ProxyProtocol needs balancerCIDRs: list the networks that the balancer connects from"
+          rule: "!has(self.spec.proxy) || !has(self.spec.proxy.clientAddress) || self.spec.proxy.clientAddress != 'ProxyProtocol' || (has(self.spec.proxy.balancerCIDRs) && size(self.spec.proxy.balancerCIDRs) > 0)"
     served: true
     storage: true
     subresources:

@@ -67,6 +67,9 @@ spec:
                       - IPv6
                       type: string
                     type: array
+                  pool:
+                    description: "The AddressPool to take the addresses from, which the Tenant must allow. Empty: the Tenant's default."
+                    type: string
                   requested:
                     description: Particular addresses, at most one for each of the families.
                     items:
@@ -159,6 +162,11 @@ spec:
                                 maximum: 4294967295.0
                                 minimum: 0.0
                                 type: integer
+                              noPods:
+                                description: >-
+                                  Whether the agent knows that no pod is behind the NodePort. It then gets no
+                                  traffic while that agent is connected.
+                                type: boolean
                               placement:
                                 description: "The nodes to use. Absent: all of them, equally."
                                 properties:
@@ -325,6 +333,21 @@ spec:
                       type: string
                     type: array
                 type: object
+              trustedProxies:
+                description: "The proxies in front of the load balancer's HTTP and HTTPS servers, such as a CDN. Absent: none."
+                properties:
+                  cidrs:
+                    description: The networks that the proxies connect from, in CIDR notation.
+                    items:
+                      type: string
+                    type: array
+                  exclusive:
+                    description: Whether only these proxies may connect to the HTTP and HTTPS servers.
+                    type: boolean
+                  header:
+                    description: "The header, in lower case, that holds the client's address alone. Empty: the client is the last address in X-Forwarded-For that is not a proxy's."
+                    type: string
+                type: object
             type: object
           status:
             description: What a load balancer has been given, and how it is doing.
@@ -398,7 +421,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               exposure:
-                description: "For a load balancer whose annotations ask a cloud for an internal address: Internal if a provider is asked for one, Withheld if none can be and so it is not served, or Public if it keeps a public address from release 0.1.0."
+                description: "For a load balancer whose annotations ask a cloud for an internal address: Internal if a provider is asked for one or it names its pool, Withheld if it is not served, or Public if it keeps a public address from release 0.1.0."
                 enum:
                 - Internal
                 - Withheld

@@ -59,6 +59,20 @@ spec:
             default: {}
             description: The size, place and settings of a Proxy's Envoys. Every field is optional.
             properties:
+              balancerCIDRs:
+                description: "For the clientAddress ProxyProtocol: the networks that the balancer connects from. Nobody else may connect."
+                items:
+                  format: cidr
+                  type: string
+                maxItems: 256
+                type: array
+              clientAddress:
+                description: "How the provider's balancer, or one in front of an external Proxy, passes on a client's address: Direct, in a ProxyProtocol header, or not at all (Hidden). It does not concern pool addresses. Default: Hidden where the front Service shows a hostname or `ipMode: Proxy`, or has annotations of Hetzner or OpenStack; otherwise Direct."
+                enum:
+                - Direct
+                - ProxyProtocol
+                - Hidden
+                type: string
               drainSeconds:
                 description: "How long open connections last once their Envoy or their port goes away. Default: 60."
                 maximum: 86400.0
@@ -68,7 +82,7 @@ spec:
                 description: >-
                   Puts the Envoys outside Kubernetes, with no pods and no front Services. Start
                   them from `kubectl fairlead proxy bootstrap`. Beside this, only workers,
-                  drainSeconds, maxConnections and maxHeapMiB may be set.
+                  drainSeconds, maxConnections, maxHeapMiB, clientAddress and balancerCIDRs may be set.
                 properties:
                   addresses:
                     description: >-
@@ -155,6 +169,9 @@ spec:
               priorityClassName:
                 description: The pods' priority class.
                 type: string
+              providerEnforcesSourceRanges:
+                description: "Whether the provider's balancer enforces a front Service's loadBalancerSourceRanges. If it hides clients and does not, a load balancer with source ranges admits nobody. Default: false."
+                type: boolean
               providerNodePorts:
                 description: "Whether front Services take NodePorts of the management cluster, which some providers need. Default: false."
                 type: boolean
@@ -440,8 +457,10 @@ spec:
           rule: self.metadata.name.matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')
         - message: "external cannot be added or removed: create another Proxy, and name it in each Tenant's proxy"
           rule: has(self.spec.external) == has(oldSelf.spec.external)
-        - message: "an external Proxy has no pods: set only workers, drainSeconds, maxConnections and maxHeapMiB beside external"
-          rule: "!has(self.spec.external) || !(has(self.spec.workload) || has(self.spec.replicas) || has(self.spec.image) || has(self.spec.imagePullSecrets) || has(self.spec.resources) || has(self.spec.nodeSelector) || has(self.spec.tolerations) || has(self.spec.priorityClassName) || has(self.spec.preserveClientAddress) || has(self.spec.providerNodePorts) || has(self.spec.listenerPorts))"
+        - message: "an external Proxy has no pods: set only workers, drainSeconds, maxConnections, maxHeapMiB, clientAddress and balancerCIDRs beside external"
+          rule: "!has(self.spec.external) || !(has(self.spec.workload) || has(self.spec.replicas) || has(self.spec.image) || has(self.spec.imagePullSecrets) || has(self.spec.resources) || has(self.spec.nodeSelector) || has(self.spec.tolerations) || has(self.spec.priorityClassName) || has(self.spec.preserveClientAddress) || has(self.spec.providerEnforcesSourceRanges) || has(self.spec.providerNodePorts) || has(self.spec.listenerPorts))"
+        - message: "clientAddress ProxyProtocol needs balancerCIDRs: list the networks that the balancer connects from"
+          rule: "!has(self.spec) || !has(self.spec.clientAddress) || self.spec.clientAddress != 'ProxyProtocol' || (has(self.spec.balancerCIDRs) && size(self.spec.balancerCIDRs) > 0)"
     served: true
     storage: true
     subresources:

@@ -52,7 +52,7 @@ spec:
         properties:
           spec:
             default: {}
-            description: "Rules, and the servers that they are attached to. A request is tried against the routes of its server whose hostname fits best, then against those that fit less well. Among those, the order is: an exact path, a regular expression, the longest prefix; a method; the most headers; the most query parameters; the oldest route; its namespace and name; the first rule. Fallback rules come last of all. A rule with source ranges also goes before every regular expression that is no more specific than it is."
+            description: "Rules, and the servers that they are attached to. A request is tried against the routes of its server whose hostname fits best, then against those that fit less well. That goes by the routes' own hostnames, also where those are wider than the server's. Among those, the order is: an exact path, a regular expression, the longest prefix; a method; the most headers; the most query parameters; the oldest route; its namespace and name; the first rule. Fallback rules come last of all. A rule with source ranges also goes before every regular expression that is no more specific than it is."
             properties:
               attachments:
                 description: The servers that the route is attached to.
@@ -62,7 +62,7 @@ spec:
                     exist has no effect.
                   properties:
                     hostnames:
-                      description: "The hostnames that the route serves there, each a name or `*.` and a suffix. None: all of the server's."
+                      description: "The route's hostnames, each a name or `*.` and a suffix. It serves them as far as they lie within the server's. None: all of the server's."
                       items:
                         type: string
                       type: array
@@ -136,6 +136,11 @@ spec:
                                 maximum: 4294967295.0
                                 minimum: 0.0
                                 type: integer
+                              noPods:
+                                description: >-
+                                  Whether the agent knows that no pod is behind the NodePort. It then gets no
+                                  traffic while that agent is connected.
+                                type: boolean
                               placement:
                                 description: "The nodes to use. Absent: all of them, equally."
                                 properties:
@@ -226,6 +231,9 @@ spec:
                             type: string
                           type: array
                       type: object
+                    upgradesTo:
+                      description: "Another of the route's destinations, which gets the requests that ask for an upgrade. Empty: this one does."
+                      type: string
                     upstream:
                       description: How the backends are chosen and checked.
                       properties:
@@ -385,6 +393,18 @@ spec:
                                 rewriteHost:
                                   description: The Host to send to the backend, in place of the rule's.
                                   type: string
+                                rewritePath:
+                                  description: The path to send to the backend, in place of the rule's.
+                                  properties:
+                                    prefix:
+                                      description: >-
+                                        Whether the new text replaces only the prefix that matched. Every match of the
+                                        rule is then a prefix.
+                                      type: boolean
+                                    value:
+                                      description: The new text, which starts with `/`.
+                                      type: string
+                                  type: object
                                 status:
                                   description: "The status to answer with if the entry names no destination: 400, 500, 502 or 503. Zero: 500."
                                   maximum: 4294967295.0
@@ -684,15 +704,15 @@ spec:
                           x-kubernetes-map-type: atomic
                       type: object
                     retry:
-                      description: When to try again. A connection that cannot be made is always tried again.
+                      description: "When to try again. Absent: only if the backend has not seen the request, or drops one that is safe to repeat."
                       properties:
                         attempts:
-                          description: The most retries.
+                          description: "The most retries. Zero: none."
                           maximum: 4294967295.0
                           minimum: 0.0
                           type: integer
                         backoffMillis:
-                          description: The least milliseconds between attempts.
+                          description: The milliseconds that the first retry waits on average.
                           maximum: 4294967295.0
                           minimum: 0.0
                           type: integer
@@ -774,6 +794,18 @@ spec:
                           rewriteHost:
                             description: The Host to send to the backend, in place of the rule's.
                             type: string
+                          rewritePath:
+                            description: The path to send to the backend, in place of the rule's.
+                            properties:
+                              prefix:
+                                description: >-
+                                  Whether the new text replaces only the prefix that matched. Every match of the
+                                  rule is then a prefix.
+                                type: boolean
+                              value:
+                                description: The new text, which starts with `/`.
+                                type: string
+                            type: object
                           status:
                             description: "The status to answer with if the entry names no destination: 400, 500, 502 or 503. Zero: 500."
                             maximum: 4294967295.0
@@ -808,6 +840,13 @@ spec:
                       maximum: 4294967295.0
                       minimum: 0.0
                       type: integer
+                    upgrades:
+                      description: >-
+                        Further protocols, in lower case, that a request may upgrade to. WebSocket and
+                        a few others always pass.
+                      items:
+                        type: string
+                      type: array
                   type: object
                 type: array
               stream:
@@ -865,6 +904,18 @@ spec:
                     rewriteHost:
                       description: The Host to send to the backend, in place of the rule's.
                       type: string
+                    rewritePath:
+                      description: The path to send to the backend, in place of the rule's.
+                      properties:
+                        prefix:
+                          description: >-
+                            Whether the new text replaces only the prefix that matched. Every match of the
+                            rule is then a prefix.
+                          type: boolean
+                        value:
+                          description: The new text, which starts with `/`.
+                          type: string
+                      type: object
                     status:
                       description: "The status to answer with if the entry names no destination: 400, 500, 502 or 503. Zero: 500."
                       maximum: 4294967295.0
@@ -951,6 +1002,13 @@ spec:
                   The route's destinations that have room, each with its number of backends. They
                   stay when the Envoys are full.
                 type: object
+              rsaKeyExchange:
+                description: >-
+                  The destinations whose RSA certificate may not sign, and which therefore get
+                  TLS 1.2 with the RSA key exchange.
+                items:
+                  type: string
+                type: array
             type: object
         required: []
         title: Route

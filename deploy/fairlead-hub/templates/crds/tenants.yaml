@@ -62,6 +62,14 @@ spec:
               addressPool:
                 description: "The AddressPool for new load balancers. Absent or empty: the management cluster's own provider."
                 type: string
+              addressPools:
+                description: "Further AddressPools, which the tenant's objects may choose with `fairlead.dev/address-pool`. Default: none."
+                items:
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 64
+                type: array
               allowedDomains:
                 description: "The hostnames that the tenant's Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for one label or more. Absent or empty: any."
                 items:
@@ -279,6 +287,14 @@ spec:
                   addressPool:
                     description: "The AddressPool for new load balancers. Absent or empty: the management cluster's own provider."
                     type: string
+                  addressPools:
+                    description: "Further AddressPools, which the tenant's objects may choose with `fairlead.dev/address-pool`. Default: none."
+                    items:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 64
+                    type: array
                   allowedDomains:
                     description: "The hostnames that the tenant's Gateways, routes and Ingresses may serve: names, or `*.` and a suffix, which stands for one label or more. Absent or empty: any."
                     items:

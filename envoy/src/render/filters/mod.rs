@@ -6,12 +6,16 @@
 //!
 //! A request passes the filters in this order:
 //!
-//! 1. `spellings` routes the request again, so it comes before all that depend on which rule was chosen.
-//! 2. The filters of a rule, as listed in `rule_filters!` below.
-//! 3. `later` is an empty slot. A later release puts its new filters there, since a route can fill the slot on the
+//! 1. Only from a trusted proxy: `forwarded`, and then the source ranges of the load balancer.
+//! 2. `routed_path` and `spellings` route the request again, so they come before all that depend on the rule.
+//! 3. The filters of a rule, as listed in `rule_filters!` below.
+//! 4. `later` is an empty slot. A later release puts its new filters there, since a route can fill the slot on the
 //!    connections that an earlier release accepted.
-//! 4. `sign_in` and `own_connection` act only on requests that will be forwarded.
-//! 5. The router.
+//! 5. `each_request`, `own_connection` and `sent_path` act only on requests that have passed the rule's filters.
+//! 6. The router.
+//!
+//! Envoy decides which disabled filters a request gets by the first route that it finds. So a request that may move to
+//! another rule gets all of the rules' filters, each of which then reads its settings from the final route.
 
 mod cors;
 mod script;
@@ -21,7 +25,7 @@ mod source_ranges;
 use std::sync::LazyLock;
 
 use envoy_types::pb::envoy::config::route::v3::Route;
-use envoy_types::pb::envoy::extensions::filters::http::filter_chain::v3::FilterChainConfig;
+use envoy_types::pb::envoy::extensions::filters::http::composite::v3::Composite;
 use envoy_types::pb::envoy::extensions::filters::http::router::v3::Router;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{HttpFilter, http_filter};
 use envoy_types::pb::google::protobuf::Any;
@@ -33,6 +37,8 @@ use crate::resolved::Filter;
 
 /// The filter that writes a request's path in a plain spelling. A virtual host with a guard turns it on.
 pub const SPELLINGS: &str = "spellings";
+const ROUTED_PATH: &str = "routed_path";
+const SENT_PATH: &str = "sent_path";
 
 /// The settings of one kind of filter, which a rule turns on.
 trait RuleFilter {
@@ -40,6 +46,7 @@ trait RuleFilter {
     const NAME: &str;
 
     /// The filter as every listener has it. It must not depend on any tenant, since a change drains connections.
+    /// It must let a request pass whose route has no settings for it.
     fn on_listener() -> Any;
 
     /// The settings that turn the filter on for one Envoy route.
@@ -91,21 +98,55 @@ rule_filters! {
     Cors(Cors),
 }
 
-/// The filters of every HTTP listener, in order.
-pub static ON_LISTENER: LazyLock<Vec<HttpFilter>> = LazyLock::new(|| {
-    let filter = |(name, config): (&str, Any), disabled| HttpFilter {
-        name: name.into(),
-        config_type: Some(http_filter::ConfigType::TypedConfig(config)),
-        disabled,
-        ..Default::default()
-    };
-    let spellings = (SPELLINGS, script::filter(SPELLINGS, include_str!("spellings.lua")));
-    let disabled = [spellings].into_iter().chain(disabled_rule_filters());
-    let disabled = disabled.chain([("later", any(&FilterChainConfig::default()))]);
-    let router = ("router", any(&Router { suppress_envoy_headers: true, ..Default::default() }));
-    let always = sign_in::filters().into_iter().chain([router]);
-    disabled.map(|one| filter(one, true)).chain(always.map(|one| filter(one, false))).collect()
-});
+/// The names of the filters that a request needs if it is routed again by another path.
+pub fn for_another_path() -> impl Iterator<Item = &'static str> {
+    of_rules().map(|(name, _)| name).chain([ROUTED_PATH, SENT_PATH])
+}
+
+/// The filters that rules turn on.
+fn of_rules() -> impl Iterator<Item = (&'static str, Any)> {
+    disabled_rule_filters().into_iter().chain([("later", any(&Composite::default()))])
+}
+
+/// The filters for the requests that clients send themselves, in order.
+pub static DIRECT: LazyLock<Vec<HttpFilter>> = LazyLock::new(|| in_order(true));
+
+/// The filters for the requests of a trusted proxy, whose clients must be within all of `ranges`.
+pub fn proxied<'a>(ranges: impl Iterator<Item = &'a SourceRanges>) -> Vec<HttpFilter> {
+    let forwarded = filter(script("forwarded", include_str!("forwarded.lua")), false);
+    let guards = ranges.map(|ranges| filter(("balancer_ranges", any(&source_ranges::admitting(ranges))), false));
+    [forwarded].into_iter().chain(guards).chain(in_order(false)).collect()
+}
+
+fn in_order(rule_filters_are_disabled: bool) -> Vec<HttpFilter> {
+    const EACH_REQUEST: &str = concat!(
+        include_str!("recent.lua"),
+        include_str!("sign_in.lua"),
+        include_str!("repeatable.lua"),
+        include_str!("unsound.lua"),
+        include_str!("each_request.lua"),
+    );
+    let before = [
+        filter(script(ROUTED_PATH, include_str!("routed_path.lua")), true),
+        filter(script(SPELLINGS, include_str!("spellings.lua")), true),
+    ];
+    let after = [
+        filter(script("each_request", EACH_REQUEST), false),
+        filter(("own_connection", sign_in::own_connection()), false),
+        filter(script(SENT_PATH, include_str!("sent_path.lua")), true),
+        filter(("router", any(&Router { suppress_envoy_headers: true, ..Default::default() })), false),
+    ];
+    before.into_iter().chain(of_rules().map(|one| filter(one, rule_filters_are_disabled))).chain(after).collect()
+}
+
+fn script<'a>(name: &'a str, source: &str) -> (&'a str, Any) {
+    (name, script::filter(name, source))
+}
+
+fn filter((name, config): (&str, Any), disabled: bool) -> HttpFilter {
+    let config_type = Some(http_filter::ConfigType::TypedConfig(config));
+    HttpFilter { name: name.into(), config_type, disabled, ..Default::default() }
+}
 
 /// What to join to each Envoy route of a rule with `filters`. They form a map, so each is encoded alone to fix the order.
 pub fn encoded(filters: &[Filter]) -> Vec<u8> {

@@ -6,8 +6,7 @@ local function signs_in(credentials)
   return credentials:find(",%s*ntlm") or credentials:find(",%s*nego") or credentials:find(",%s*kerberos")
 end
 
-function envoy_on_request(request)
-  local headers = request:headers()
+local function mark_sign_in(request, headers)
   local connection = headers:get("x-fairlead-connection")
   local mark = recall(connection)
   if not mark then

@@ -1,7 +1,7 @@
 //! Keeps a backend connection to one client once that client has signed in on it with NTLM or Negotiate.
 //!
-//! Those schemes authenticate a connection, not a request. So the first filter marks a client's connection at its first
-//! such request. The second filter acts only on marked requests: it gives them a connection pool of their own, and
+//! Those schemes authenticate a connection, not a request. So `sign_in.lua` marks a client's connection at its first
+//! such request. A filter then acts only on marked requests: it gives them a connection pool of their own, and
 //! keeps them on one node. The mark also fixes a rule's weighted destination. Other traffic shares connections.
 //!
 //! If a script forgets a connection, its client has to sign in again. No other client can get its backend connection.
@@ -31,7 +31,6 @@ use crate::render::matcher;
 use crate::render::routes::headers;
 use crate::render::wire::{any, template};
 
-const SIGN_IN: &str = concat!(include_str!("recent.lua"), include_str!("sign_in.lua"));
 const SAME_NODE: &str = concat!(include_str!("recent.lua"), include_str!("same_node.lua"));
 
 /// Envoy's number for the client's connection. The header does not leave Envoy.
@@ -43,12 +42,8 @@ pub const MARK_HEADER: &str = "x-fairlead-sign-in";
 /// The node that answered. It goes from one filter to the next, and not to the client.
 const NODE_HEADER: &str = "x-fairlead-node";
 
-/// The names and configurations of the HTTP filters, in order.
-pub fn filters() -> [(&'static str, Any); 2] {
-    [("sign_in", script::filter("sign_in", SIGN_IN)), ("own_connection", own_connection())]
-}
-
-fn own_connection() -> Any {
+/// The filter for marked requests.
+pub fn own_connection() -> Any {
     let state = |key: &str, factory: &str, value: &str, shared: SharedWithUpstream| FilterStateValue {
         key: Some(Key::ObjectKey(key.into())),
         factory_key: factory.into(),

@@ -17,13 +17,18 @@ impl RuleFilter for SourceRanges {
     }
 
     fn on_route(&self) -> Any {
-        let client = |network| Principal { identifier: Some(principal::Identifier::DirectRemoteIp(cidr(network))) };
-        let policy = Policy {
-            permissions: vec![Permission { rule: Some(permission::Rule::Any(true)) }],
-            principals: self.networks().map(client).collect(),
-            ..Default::default()
-        };
-        let rules = Rbac { policies: [("ranges".into(), policy)].into(), ..Default::default() };
-        any(&RbacPerRoute { rbac: Some(filter::Rbac { rules: Some(rules), ..Default::default() }) })
+        any(&RbacPerRoute { rbac: Some(admitting(self)) })
     }
+}
+
+/// The filter that admits the clients within `ranges`, as a PROXY header or a trusted proxy names them if one does.
+pub fn admitting(ranges: &SourceRanges) -> filter::Rbac {
+    let client = |network| Principal { identifier: Some(principal::Identifier::RemoteIp(cidr(network))) };
+    let policy = Policy {
+        permissions: vec![Permission { rule: Some(permission::Rule::Any(true)) }],
+        principals: ranges.networks().map(client).collect(),
+        ..Default::default()
+    };
+    let policies = (!policy.principals.is_empty()).then(|| ("ranges".into(), policy)).into_iter().collect();
+    filter::Rbac { rules: Some(Rbac { policies, ..Default::default() }), ..Default::default() }
 }

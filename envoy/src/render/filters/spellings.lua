@@ -49,7 +49,7 @@ end
 
 function envoy_on_request(request)
   local headers = request:headers()
-  local sent = (headers:get(":path") or "/"):match("^[^?]*")
+  local sent = (headers:get("x-fairlead-sent-path") or headers:get(":path") or "/"):match("^[^?]*")
   local path = #sent <= LONGEST_PATH and plain(sent)
   -- Some servers remove parameters before they decode a path, and others afterwards.
   if path and sent:find(";", 1, true) and path ~= plain((sent:gsub(";[^/]*", ""))) then path = nil end

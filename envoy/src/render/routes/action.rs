@@ -1,5 +1,6 @@
 //! Sending requests on: weighted destinations, rewrites, request mirrors, timeouts and retries.
 
+use envoy_types::pb::envoy::config::route::v3::route_action::UpgradeConfig;
 use std::collections::BTreeMap;
 
 use envoy_types::pb::envoy::config::route::v3::retry_policy::{RetryBackOff, RetryHostPredicate, retry_host_predicate};
@@ -37,6 +38,9 @@ const MILLION: u64 = 1_000_000;
 /// the weights for a cluster. The two are independent if that sum is prime.
 const PRIME: u64 = 1_000_003;
 
+/// A weighted destination, and its cluster.
+type Served<'a> = (&'a WeightedDestination, &'a String);
+
 /// One match of a rule.
 pub struct Forwarding<'a> {
     pub rule: &'a Rule,
@@ -55,42 +59,56 @@ impl Forwarding<'_> {
         strip_segments: u32,
     ) -> Vec<Route> {
         let or_500 = |status| if status == 0 { 500 } else { status };
-        let (mut served, mut refused) = (Vec::new(), BTreeMap::<u32, u64>::new());
+        let (mut served, mut refused) = (BTreeMap::<_, Vec<Served>>::new(), BTreeMap::<u32, u64>::new());
         for weighted in destinations {
-            match self.clusters.get(&*weighted.destination) {
-                Some(cluster) => served.push((weighted, cluster)),
+            let path = weighted.rewrite_path.as_ref().map(|change| (&change.value, change.prefix));
+            match self.clusters.by_name.get(&*weighted.destination) {
+                Some(cluster) => served.entry(path).or_default().push((weighted, cluster)),
                 None => *refused.entry(or_500(weighted.status)).or_default() += u64::from(weighted.weight),
             }
         }
         if destinations.is_empty() {
             refused.insert(or_500(status), 1);
         }
-        // A weighted cluster cannot answer with a status of its own, so routes take those requests off first.
+        // A weighted cluster can neither answer with a status nor change the path, so each of those takes a route.
         let total = destinations.iter().map(|weighted| u64::from(weighted.weight)).sum::<u64>().max(1);
         let (mut routes, mut taken) = (Vec::new(), 0);
-        for (&status, weight) in &refused {
+        let mut take = |weight: u64| {
             taken += weight;
             let fraction = u32::try_from(taken * MILLION / total).ok().filter(|_| taken < total).and_then(per_million);
-            let route = answer(RouteMatch { runtime_fraction: fraction, ..condition.to_match() }, status);
-            routes.push(Changes::of(self.rule, None).on_route(route));
+            RouteMatch { runtime_fraction: fraction, ..condition.to_match() }
+        };
+        for (&status, &weight) in &refused {
+            routes.push(Changes::of(self.rule, None).on_route(answer(take(weight), status)));
         }
-        if !served.is_empty() {
-            let route = self.forward(condition, &served, !refused.is_empty(), strip_segments);
+        let after_fraction = !refused.is_empty() || served.len() > 1;
+        for group in served.values() {
+            let matched = take(group.iter().map(|(weighted, _)| u64::from(weighted.weight)).sum());
+            let forward = |matched, group: &[Served]| self.forward(matched, group, after_fraction, strip_segments);
+            if let Some(upgrading) = self.for_upgrades(group) {
+                let mut matched = matched.clone();
+                matched.headers.insert(0, is_present("upgrade"));
+                routes.push(without_request_mirrors(forward(matched, &upgrading)));
+            }
+            let route = forward(matched, group);
             routes.extend(sign_ins_without_request_mirrors(&route));
             routes.push(route);
         }
         routes
     }
 
-    fn forward(
-        &self,
-        condition: &Condition,
-        served: &[(&WeightedDestination, &String)],
-        after_fraction: bool,
-        strip_segments: u32,
-    ) -> Route {
-        let mut action = self.action(strip_segments);
-        let mut route = Route { r#match: Some(condition.to_match()), ..Default::default() };
+    /// The clusters for the requests that ask for an upgrade, if any differs from those of `served`.
+    fn for_upgrades<'s>(&'s self, served: &[Served<'s>]) -> Option<Vec<Served<'s>>> {
+        let other = |weighted: &WeightedDestination| self.clusters.for_upgrades.get(&*weighted.destination);
+        let all = served.iter().map(|(weighted, cluster)| (*weighted, other(weighted).unwrap_or(cluster)));
+        served.iter().any(|(weighted, _)| other(weighted).is_some()).then(|| all.collect())
+    }
+
+    /// The route to `served`, which all change the path in the same way.
+    fn forward(&self, matched: RouteMatch, served: &[Served], after_fraction: bool, strip_segments: u32) -> Route {
+        let own_path = served.first().and_then(|(weighted, _)| weighted.rewrite_path.as_ref());
+        let mut action = self.action(own_path.or(self.rule.rewrite_path.as_ref()), strip_segments);
+        let mut route = Route { r#match: Some(matched), ..Default::default() };
         let host = |weighted: &WeightedDestination| {
             [&weighted.rewrite_host, &self.rule.rewrite_host].into_iter().find(|host| !host.is_empty()).cloned()
         };
@@ -123,10 +141,10 @@ impl Forwarding<'_> {
         Route { action: Some(Action::Route(action)), ..route }
     }
 
-    fn action(&self, strip_segments: u32) -> RouteAction {
+    fn action(&self, path: Option<&PathChange>, strip_segments: u32) -> RouteAction {
         let request_mirrors = self.rule.request_mirrors.iter().filter_map(|request_mirror| {
             Some(RequestMirrorPolicy {
-                cluster: self.clusters.get(&*request_mirror.destination)?.clone(),
+                cluster: self.clusters.by_name.get(&*request_mirror.destination)?.clone(),
                 runtime_fraction: per_million(request_mirror.per_million),
                 disable_shadow_host_suffix_append: true,
                 ..Default::default()
@@ -134,10 +152,11 @@ impl Forwarding<'_> {
         });
         RouteAction {
             regex_rewrite: match strip_segments {
-                0 => self.rule.rewrite_path.as_ref().map(|change| path_change(change, self.prefix)),
-                count => Some(replace(format!("^(?:/[^/]*){{1,{count}}}/?"), "/")),
+                0 => path.map(|change| path_change(change, self.prefix)),
+                count => Some(replace(format!("^(?:/+[^/]*){{1,{count}}}/?"), "/")),
             },
-            timeout: milliseconds(self.rule.timeout_millis),
+            timeout: milliseconds(timeout_millis(self.rule)),
+            upgrade_configs: upgrades(&self.rule.upgrades),
             retry_policy: retries(self.rule),
             request_mirror_policies: request_mirrors.collect(),
             ..Default::default()
@@ -150,8 +169,19 @@ fn sign_ins_without_request_mirrors(route: &Route) -> Option<Route> {
     let Some(Action::Route(action)) = &route.action else { return None };
     let mut matched = route.r#match.clone().filter(|_| !action.request_mirror_policies.is_empty())?;
     matched.headers.insert(0, is_present(MARK_HEADER));
-    let action = Action::Route(RouteAction { request_mirror_policies: Vec::new(), ..action.clone() });
-    Some(Route { r#match: Some(matched), action: Some(action), ..route.clone() })
+    Some(without_request_mirrors(Route { r#match: Some(matched), ..route.clone() }))
+}
+
+fn without_request_mirrors(mut route: Route) -> Route {
+    if let Some(Action::Route(action)) = &mut route.action {
+        action.request_mirror_policies.clear();
+    }
+    route
+}
+
+/// What lets a route's requests upgrade to `protocols`.
+pub fn upgrades<'a>(protocols: impl IntoIterator<Item = &'a String>) -> Vec<UpgradeConfig> {
+    protocols.into_iter().map(|name| UpgradeConfig { upgrade_type: name.clone(), ..Default::default() }).collect()
 }
 
 pub fn answer(matched: RouteMatch, status: u32) -> Route {
@@ -161,11 +191,13 @@ pub fn answer(matched: RouteMatch, status: u32) -> Route {
 
 /// `prefix` is the one that matched, with no final `/`. Envoy's own change of a prefix would double or drop slashes.
 pub fn path_change(change: &PathChange, prefix: &str) -> RegexMatchAndSubstitute {
+    // The path is the one that was sent, so it may have several slashes where the prefix has one.
+    let sent = quoted(prefix).replace('/', "/+");
     match change.value.trim_end_matches('/') {
         _ if !change.prefix => replace(r"^\C+".into(), &change.value),
-        "" => replace(format!("^{}/?", quoted(prefix)), "/"),
+        "" => replace(format!("^{sent}/?"), "/"),
         new if prefix.is_empty() => replace("^/".into(), &format!("{new}/")),
-        new => replace(format!("^{}", quoted(prefix)), new),
+        new => replace(format!("^{sent}"), new),
     }
 }
 
@@ -174,6 +206,7 @@ fn replace(pattern: String, text: &str) -> RegexMatchAndSubstitute {
 }
 
 /// What a route has unless its rule asks for more: a request that reached no backend is sent again, to another node.
+/// `filters/repeatable.lua` adds resets, for the requests that are safe to repeat.
 pub fn usual_retries() -> RetryPolicy {
     let backoff = milliseconds(BACKOFF_MILLISECONDS);
     let elsewhere = RetryHostPredicate {
@@ -190,21 +223,27 @@ pub fn usual_retries() -> RetryPolicy {
     }
 }
 
+/// The time for the whole exchange. Envoy takes an attempt that times out for a reset, and would repeat it. So where a
+/// rule asks for no retries, the time for its one attempt is the time for all.
+fn timeout_millis(rule: &Rule) -> u32 {
+    let of_attempt = if rule.retry.is_none() { rule.attempt_timeout_millis } else { 0 };
+    [rule.timeout_millis, of_attempt].into_iter().filter(|millis| *millis > 0).min().unwrap_or(0)
+}
+
 /// A rule's own retries, if any. Envoy has one count for all causes, so the rule's attempts bound failed connects too.
 fn retries(rule: &Rule) -> Option<RetryPolicy> {
-    let asked = rule.retry.as_ref().filter(|retry| retry.attempts > 0);
-    let per_try_timeout = milliseconds(rule.attempt_timeout_millis).filter(|_| rule.attempt_timeout_millis > 0);
-    let mut policy = (asked.is_some() || per_try_timeout.is_some()).then(usual_retries)?;
-    policy.per_try_timeout = per_try_timeout;
-    if let Some(retry) = asked {
-        policy.retry_on = format!("{UNSENT},reset,retriable-status-codes");
-        policy.num_retries = number(retry.attempts);
-        policy.retriable_status_codes.clone_from(&retry.statuses);
-        if retry.backoff_millis > 0 {
-            // Envoy's wait has no lower bound. This makes the first one right on average.
-            let base_interval = milliseconds(retry.backoff_millis.saturating_mul(2));
-            policy.retry_back_off = Some(RetryBackOff { base_interval, max_interval: None });
-        }
+    let retry = rule.retry.as_ref()?;
+    let mut policy = RetryPolicy {
+        retry_on: format!("{UNSENT},retriable-status-codes"),
+        num_retries: number(retry.attempts),
+        retriable_status_codes: retry.statuses.clone(),
+        per_try_timeout: milliseconds(rule.attempt_timeout_millis).filter(|_| rule.attempt_timeout_millis > 0),
+        ..usual_retries()
+    };
+    if retry.backoff_millis > 0 {
+        // Envoy's wait has no lower bound. This makes the first one right on average.
+        let base_interval = milliseconds(retry.backoff_millis.saturating_mul(2));
+        policy.retry_back_off = Some(RetryBackOff { base_interval, max_interval: None });
     }
     Some(policy)
 }

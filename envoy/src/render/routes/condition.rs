@@ -131,6 +131,10 @@ pub fn is_present(name: &str) -> HeaderMatcher {
     HeaderMatcher { name: name.into(), header_match_specifier, ..Default::default() }
 }
 
+pub fn is_absent(name: &str) -> HeaderMatcher {
+    HeaderMatcher { header_match_specifier: Some(HeaderMatchSpecifier::PresentMatch(false)), ..is_present(name) }
+}
+
 pub fn header(name: &str, value: StringMatcher) -> HeaderMatcher {
     let header_match_specifier = Some(HeaderMatchSpecifier::StringMatch(value));
     HeaderMatcher { name: name.into(), header_match_specifier, ..Default::default() }
@@ -155,11 +159,7 @@ pub fn open_ended(expression: &str) -> &str {
 
 fn on_header(field: &FieldMatch) -> HeaderMatcher {
     match (field.name.as_str(), &field.value) {
-        (name, None) => HeaderMatcher {
-            name: if name == "host" { ":authority" } else { name }.into(),
-            header_match_specifier: Some(HeaderMatchSpecifier::PresentMatch(false)),
-            ..Default::default()
-        },
+        (name, None) => is_absent(if name == "host" { ":authority" } else { name }),
         ("host", Some(host)) if host.mode() == Mode::Regex => host_matching(&host.value),
         ("host", Some(host)) => header(HOST_HEADER, text_in_any_case(MatchPattern::Prefix(format!("{}:", host.value)))),
         (name, Some(value)) => header(name, on_text(value)),

@@ -11,6 +11,7 @@ mod expression;
 pub mod headers;
 mod order;
 mod redirect;
+mod sent_path;
 pub mod spellings;
 pub mod table;
 mod tree;
@@ -38,8 +39,13 @@ use crate::resolved::{Route, Rule};
 /// strip the port only for backends too. The header does not leave Envoy.
 pub const HOST_HEADER: &str = "x-fairlead-host";
 
+/// The scheme and the public port of the listener that a trusted proxy sent to. The header does not leave Envoy.
+pub const LISTENER_HEADER: &str = "x-fairlead-listener";
+
 /// The headers that Envoy writes for its own routing. They are taken neither from a client nor to a backend.
-pub const OWN_HEADERS: [&str; 7] = [
+pub const OWN_HEADERS: [&str; 9] = [
+    LISTENER_HEADER,
+    sent_path::HEADER,
     HOST_HEADER,
     SIZE_HEADER,
     spellings::PATH_HEADER,
@@ -63,6 +69,8 @@ pub struct EncodedRoute {
     pub rule_ranges: Vec<IpNet>,
     /// The hostname of each rule with source ranges. An empty one stands for those of its attachments.
     pub guarded_hostnames: BTreeSet<String>,
+    /// Every protocol that one of the route's rules lets requests upgrade to.
+    upgrades: BTreeSet<String>,
     entries: Vec<Entry>,
     /// What to join to each Envoy route of this Route to give it statistics.
     counter: Box<[u8]>,
@@ -101,14 +109,34 @@ type Rank = (u8, Reverse<usize>, bool, Reverse<usize>, Reverse<usize>);
 type Encoded = Box<[Box<[u8]>]>;
 
 /// Where clients send a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub port: u32,
     pub tls: bool,
 }
 
+impl Place {
+    /// Where the client has sent a request that a trusted proxy forwards to this place with the other scheme.
+    fn of_other_scheme(self) -> Self {
+        Self { port: if self.tls { 80 } else { 443 }, tls: !self.tls }
+    }
+}
+
 /// A route's clusters, by the names of its destinations.
-type Clusters<'a> = HashMap<&'a str, String>;
+struct Clusters<'a> {
+    by_name: HashMap<&'a str, String>,
+    /// The clusters that get a destination's upgrades in its place.
+    for_upgrades: HashMap<&'a str, String>,
+}
+
+impl<'a> Clusters<'a> {
+    fn of(tenant: &str, route: &Route<'a>) -> Self {
+        let by_name: HashMap<_, _> =
+            route.destinations.iter().map(|(name, id)| (*name, super::destination::cluster_name(tenant, id))).collect();
+        let others = route.upgrades_to.iter().filter_map(|(name, other)| Some((*name, by_name.get(other)?.clone())));
+        Self { for_upgrades: others.collect(), by_name }
+    }
+}
 
 impl EncodedRoute {
     /// Encodes a route of `tenant`.
@@ -123,9 +151,9 @@ impl EncodedRoute {
     }
 
     fn of(tenant: &str, route: &Route) -> Self {
-        let clusters: Clusters =
-            route.destinations.iter().map(|(name, id)| (*name, super::destination::cluster_name(tenant, id))).collect();
-        let ports: BTreeSet<_> = route.attachments.iter().map(|attachment| attachment.port).collect();
+        let clusters = Clusters::of(tenant, route);
+        let own = route.attachments.iter().flat_map(|at| [false, true].map(|tls| Place { port: at.port, tls }));
+        let places: BTreeSet<_> = own.flat_map(|place| [place, place.of_other_scheme()]).collect();
         let everything = [Match::default()];
         let (mut entries, mut loads, mut meter) = (Vec::<Entry>::new(), Vec::new(), Meter::default());
         let mut rules: Vec<_> = route.rules.iter().enumerate().collect();
@@ -134,7 +162,7 @@ impl EncodedRoute {
             let first = entries.len();
             for (index, rule) in alike {
                 let matches = if rule.spec.matches.is_empty() { &everything[..] } else { &rule.spec.matches };
-                let entry = |one| Entry::new(*index, rule, one, &clusters, &ports, &mut meter);
+                let entry = |one| Entry::new(*index, rule, one, &clusters, &places, &mut meter);
                 entries.extend(matches.iter().filter_map(entry));
                 meter.origins(rule.filters.iter().flat_map(|filter| filter.expressions()));
             }
@@ -146,7 +174,7 @@ impl EncodedRoute {
         }
         entries.sort_by_key(|entry| entry.rule);
         entries.shrink_to_fit();
-        let cluster = |name: &str| clusters.get(name).map_or(NO_CLUSTER, String::as_str).to_owned();
+        let cluster = |name: &str| clusters.by_name.get(name).map_or(NO_CLUSTER, String::as_str).to_owned();
         let stream = route.stream.iter().map(|weighted| (cluster(&weighted.destination), weighted.weight));
         let ranges = route.rules.iter().flat_map(Rule::source_ranges).flat_map(SourceRanges::networks);
         let origin = route.origin.clone();
@@ -164,6 +192,7 @@ impl EncodedRoute {
                 .map(|rule| rule.spec.hostname.clone())
                 .collect(),
             rule_ranges: ranges.collect::<BTreeSet<_>>().into_iter().collect(),
+            upgrades: route.rules.iter().flat_map(|rule| rule.spec.upgrades.iter().cloned()).collect(),
             entries,
             loads,
             cheaper: None,
@@ -178,7 +207,7 @@ impl Entry {
         rule: &Rule,
         matched: &Match,
         clusters: &Clusters,
-        ports: &BTreeSet<u32>,
+        places: &BTreeSet<Place>,
         meter: &mut Meter,
     ) -> Option<Self> {
         let (spec, ranges) = (rule.spec, rule.source_ranges());
@@ -189,8 +218,7 @@ impl Entry {
         let variants = if is_closed {
             vec![(None, forbidden.clone())]
         } else if spec.redirect.is_some() || spec.require_tls {
-            let places = ports.iter().flat_map(|&port| [false, true].map(|tls| Some(Place { port, tls })));
-            places.map(|place| (place, at(place))).collect()
+            places.iter().map(|place| (Some(*place), at(Some(*place)))).collect()
         } else {
             vec![(None, at(None))]
         };

@@ -7,6 +7,12 @@
 //! hostname could square the table. So neighbouring hostnames share a virtual host, each route with a condition on
 //! its own, until they are as large as what they inherit. That keeps a table within a few times the size of its routes.
 
+use super::sent_path;
+use crate::render::ListenerContext;
+use crate::render::wire::text;
+use envoy_types::pb::envoy::config::route::v3::HeaderMatcher;
+use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
+use std::cmp::Reverse;
 use std::ops::Add;
 
 use envoy_types::pb::envoy::config::route::v3::{Route, RouteConfiguration, RouteMatch, VirtualHost};
@@ -19,7 +25,6 @@ use super::tree::{Node, Step, Tree};
 use super::{EncodedRoute, Entry, OWN_HEADERS, Place, action, condition, order, spellings};
 use crate::Resource;
 use crate::render::wire::embed;
-use crate::resolved::LoadBalancer;
 use crate::resource::{Kind, Name};
 use crate::stats::COUNTED_ROUTES;
 
@@ -31,18 +36,36 @@ const ROUTES_TAG: u32 = 3;
 /// A virtual host costs Envoy more to load than a few routes do, so small hostnames share one in any case.
 const LEAST_HOST_BYTES: usize = 2_048;
 
-/// A route, and the hostnames for which it is attached to a server.
-pub type Attached<'a> = (&'a EncodedRoute, Vec<Hostname<'a>>);
+/// A route, and its hostnames on one server.
+pub type Attached<'a> = (&'a EncodedRoute, Vec<Served<'a>>);
+
+/// One of a route's hostnames on a server.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Served<'a> {
+    /// The part of the route's hostname that lies within the server's.
+    pub hostname: Hostname<'a>,
+    /// Orders the routes that serve one hostname by how narrow their own hostnames are.
+    pub precedence: Reverse<usize>,
+}
+
+impl<'a> Served<'a> {
+    /// What `server` leaves of the hostname `own`, if anything.
+    pub fn within(server: Hostname<'a>, own: Hostname<'a>) -> Option<Self> {
+        Some(Self { hostname: own.intersect(server)?, precedence: Reverse(own.tail().len()) })
+    }
+}
 
 pub struct Table<'a> {
     name: Name,
     place: Place,
-    balancer: &'a LoadBalancer<'a>,
+    context: &'a ListenerContext<'a>,
     bytes: Vec<u8>,
+    /// The route that each virtual host of the server at hand starts with.
+    first_route: Vec<u8>,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(name: Name, balancer: &'a LoadBalancer<'a>, place: Place) -> Self {
+    pub fn new(name: Name, context: &'a ListenerContext<'a>, place: Place) -> Self {
         let head = RouteConfiguration {
             name: name.to_string(),
             ignore_port_in_host_matching: true,
@@ -53,11 +76,12 @@ impl<'a> Table<'a> {
                 .collect(),
             ..Default::default()
         };
-        Self { name, place, balancer, bytes: head.encode_to_vec() }
+        Self { name, place, context, bytes: head.encode_to_vec(), first_route: Vec::new() }
     }
 
     /// Adds `routes` for the hostnames within `server` that `owns` is true of.
     pub fn serve(&mut self, server: Hostname, owns: impl Fn(Hostname) -> bool, routes: &[Attached]) {
+        self.first_route = sent_path::first_route(&routes.iter().flat_map(|(route, _)| &route.upgrades).collect());
         let tree = self.tree(server, owns, routes);
         let mut apart = Vec::new();
         for set in tree.alike() {
@@ -105,15 +129,15 @@ impl<'a> Table<'a> {
     where
         'a: 't,
     {
-        let allowed = self.balancer.tenant.allowed_domains;
+        let allowed = self.context.balancer.tenant.allowed_domains;
         let domains = || allowed.into_iter().flatten().map(|domain| Hostname::new(domain));
         // With no route, the server still keeps its hostnames from the others. An allowed domain may only inherit.
         let mut all: Vec<_> = domains().chain([server]).map(|hostname| (hostname, None)).collect();
         for (route, hostnames) in routes {
             for entry in &route.entries {
-                let own = entry.hostname.as_deref().map(|own| Hostname::new(own).intersect(server));
+                let own = entry.hostname.as_deref().map(|own| Served::within(server, Hostname::new(own)));
                 let hostnames = own.as_ref().map_or(&hostnames[..], Option::as_slice);
-                all.extend(hostnames.iter().map(|hostname| (*hostname, Some((entry, *route)))));
+                all.extend(hostnames.iter().map(|served| (served.hostname, Some((served.precedence, entry, *route)))));
             }
         }
         // Orders as the hostnames do, and compares faster.
@@ -122,7 +146,8 @@ impl<'a> Table<'a> {
         let mut keyed = Vec::from_iter(all.iter().map(|&(hostname, entry)| {
             let key;
             (key, rest) = rest.split_at(hostname.tail().len());
-            ((key, entry.map(|(entry, route)| (&entry.rank, &route.age))), (hostname, entry))
+            let order = entry.map(|(precedence, entry, route)| (precedence, &entry.rank, &route.age));
+            ((key, order), (hostname, entry.map(|(_, entry, route)| (entry, route))))
         }));
         // Stable, so the entries of one route and rank keep their order.
         keyed.sort_by(|one, other| one.0.cmp(&other.0));
@@ -130,11 +155,18 @@ impl<'a> Table<'a> {
 
         let mut ages: Vec<_> = routes.iter().map(|(route, _)| &route.age).collect();
         let uncounted = (ages.len() > COUNTED_ROUTES).then(|| *ages.select_nth_unstable(COUNTED_ROUTES).1);
-        let step = |(entry, route): (&'t Entry, &'t EncodedRoute)| Step {
-            guards: false,
-            joined: if uncounted.is_none_or(|first| route.age < *first) { &route.counter } else { &[] },
-            fallback: entry.fallback,
-            routes: entry.routes(self.place, self.balancer.enforce_source_ranges),
+        let (sees_clients, is_proxied) =
+            (self.context.client_address.is_seen(), self.context.trusted_proxies().is_some());
+        let step = |(entry, route): (&'t Entry, &'t EncodedRoute)| {
+            let routes = entry.routes(self.place, sees_clients);
+            let other_scheme = is_proxied.then(|| entry.routes(self.place.of_other_scheme(), sees_clients));
+            Step {
+                guards: false,
+                joined: if uncounted.is_none_or(|first| route.age < *first) { &route.counter } else { &[] },
+                fallback: entry.fallback,
+                routes,
+                other_scheme: other_scheme.filter(|other| *other != routes),
+            }
         };
         let mut tree = Tree::default();
         // The hostnames that cover the one at hand, each with its guards and with all that a request for it can meet.
@@ -146,10 +178,16 @@ impl<'a> Table<'a> {
                 let own = || entries.iter().filter_map(|(_, entry)| *entry);
                 let loads = own().filter_map(|(entry, route)| Some(route.loads.get(entry.load?)?.1));
                 let load = loads.fold(above.last().map(|(.., load)| *load).unwrap_or_default(), Add::add);
-                let limits = load.limits().map(|routes| Step { fallback: false, guards: false, routes, joined: &[] });
+                let limits = load.limits().map(|routes| Step {
+                    fallback: false,
+                    guards: false,
+                    routes,
+                    other_scheme: None,
+                    joined: &[],
+                });
                 let wider: Vec<_> = above.iter().map(|(_, guards, _)| guards).collect();
                 let steps = own().map(|entry| (entry.0, step(entry))).collect();
-                tree.push(hostname, limits.chain(order::arrange(steps, &wider, self.balancer.enforce_source_ranges)));
+                tree.push(hostname, limits.chain(order::arrange(steps, &wider, sees_clients)));
                 if !hostname.is_exact() {
                     above.push((hostname, Guards::of(own().map(|(entry, _)| entry)), load));
                 }
@@ -160,7 +198,7 @@ impl<'a> Table<'a> {
 
     /// The hostnames of `nodes` that may be served.
     fn domains<'t>(&self, nodes: &[&Node<'t>]) -> Vec<Hostname<'t>> {
-        let allowed = self.balancer.tenant.allowed_domains;
+        let allowed = self.context.balancer.tenant.allowed_domains;
         nodes.iter().map(|node| node.hostname).filter(|hostname| hostname.is_allowed(allowed)).collect()
     }
 
@@ -183,7 +221,7 @@ impl<'a> Table<'a> {
         }
         let mut host = VirtualHost {
             // Envoy uses the name for statistics alone.
-            name: self.balancer.tenant.name.into(),
+            name: self.context.balancer.tenant.name.into(),
             retry_policy: Some(action::usual_retries()),
             ..Default::default()
         }
@@ -194,10 +232,18 @@ impl<'a> Table<'a> {
         if members.iter().any(|(steps, _)| steps.iter().any(|step| step.guards)) {
             host.extend_from_slice(&spellings::ENABLE);
         }
+        embed(ROUTES_TAG, &[&self.first_route], &mut host);
+        let [as_own, as_other] = [self.place.tls, !self.place.tls].map(only_with_scheme);
         for fallback in [false, true] {
             for (steps, condition) in &members {
-                for Step { routes, joined, .. } in steps.iter().filter(|step| step.fallback == fallback) {
-                    routes.iter().for_each(|route| embed(ROUTES_TAG, &[condition, route, joined], &mut host));
+                for step in steps.iter().filter(|step| step.fallback == fallback) {
+                    let mut add = |routes: &[Box<[u8]>], scheme: &[u8]| {
+                        routes
+                            .iter()
+                            .for_each(|route| embed(ROUTES_TAG, &[scheme, condition, route, step.joined], &mut host));
+                    };
+                    add(step.routes, if step.other_scheme.is_some() { &as_own } else { &[] });
+                    add(step.other_scheme.unwrap_or_default(), &as_other);
                 }
             }
         }
@@ -207,6 +253,16 @@ impl<'a> Table<'a> {
 
 /// What to join to a route so that it takes only requests for `hostname`.
 fn only_for(hostname: Hostname) -> Vec<u8> {
-    let matched = RouteMatch { headers: vec![condition::host_within(hostname)], ..Default::default() };
-    Route { r#match: Some(matched), ..Default::default() }.encode_to_vec()
+    only_if(condition::host_within(hostname))
+}
+
+/// What to join to a route so that it takes only the requests that their client sent with TLS, or only the others.
+fn only_with_scheme(tls: bool) -> Vec<u8> {
+    let https = condition::header("x-forwarded-proto", text(MatchPattern::Exact("https".into())));
+    only_if(HeaderMatcher { invert_match: !tls, ..https })
+}
+
+fn only_if(header: HeaderMatcher) -> Vec<u8> {
+    Route { r#match: Some(RouteMatch { headers: vec![header], ..Default::default() }), ..Default::default() }
+        .encode_to_vec()
 }

@@ -13,6 +13,8 @@ pub struct Step<'a> {
     /// Whether the routes need the plain spelling of a request's path.
     pub guards: bool,
     pub routes: &'a [Box<[u8]>],
+    /// The routes for requests that a trusted proxy forwards with the other scheme, if those differ.
+    pub other_scheme: Option<&'a [Box<[u8]>]>,
     /// What is joined to each route: its statistics if it has them, or the clients that it refuses.
     pub joined: &'a [u8],
 }
@@ -46,7 +48,10 @@ impl<'a> Tree<'a> {
         }
         let start = self.steps.len();
         self.steps.extend(steps);
-        let size = |step: &Step| step.routes.iter().map(|route| route.len() + step.joined.len()).sum::<usize>();
+        let size = |step: &Step| {
+            let routes = step.routes.iter().chain(step.other_scheme.unwrap_or_default());
+            routes.map(|route| route.len() + step.joined.len()).sum::<usize>()
+        };
         let bytes = self.steps[start..].iter().map(size).sum();
         self.nodes.push(Node { hostname, bytes, inherited, parent, is_leaf: true, steps: start..self.steps.len() });
     }

@@ -4,8 +4,12 @@
 //! to each other is in the listener's matcher or in a table.
 
 mod manager;
+mod provenance;
 mod secure;
 
+use super::matcher;
+use super::routes::table::Served;
+use envoy_types::pb::xds::r#type::matcher::v3::Matcher;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use envoy_types::pb::envoy::config::listener::v3::{FilterChain, Listener};
@@ -24,6 +28,9 @@ use crate::demand::Traffic;
 use crate::resolved::LoadBalancer;
 use crate::resource::{Kind, Name, Need};
 use crate::{Resource, resolved};
+
+/// What the names of the chains for trusted proxies start with.
+const PROXIED: &str = "proxied";
 
 /// One listener's servers, and the routes of each.
 struct PortServers<'a> {
@@ -64,10 +71,11 @@ impl<'a> PortServers<'a> {
                 // A route may be attached to one server twice.
                 let earlier = attached.pop_if(|(last, _)| std::ptr::eq(*last, route));
                 let mut hostnames = earlier.map(|(_, hostnames)| hostnames).unwrap_or_default();
-                hostnames.extend(attachment.hostnames.iter().filter_map(|name| Hostname::new(name).intersect(server)));
-                hostnames.extend(attachment.hostnames.is_empty().then_some(server));
+                let own = attachment.hostnames.iter().map(|name| Hostname::new(name));
+                let own = own.chain(attachment.hostnames.is_empty().then_some(Hostname::ANY));
+                hostnames.extend(own.filter_map(|own| Served::within(server, own)));
                 hostnames.sort_unstable();
-                hostnames.dedup();
+                hostnames.dedup_by_key(|served| served.hostname);
                 attached.push((route, hostnames));
             }
         }
@@ -77,7 +85,7 @@ impl<'a> PortServers<'a> {
             let route: &'a EncodedRoute = route;
             for own in &route.guarded_hostnames {
                 if own.is_empty() {
-                    guarded.extend(attached.iter().map(|hostname| (*hostname, route)));
+                    guarded.extend(attached.iter().map(|served| (served.hostname, route)));
                 } else {
                     guarded.push((Hostname::new(own), route));
                 }
@@ -111,6 +119,11 @@ impl<'a> PortServers<'a> {
         concerned.flat_map(|(_, route)| &route.rule_ranges).filter(|range| range.prefix_len() > 0).copied().collect()
     }
 
+    /// Whether clients may reach the HTTP and HTTPS servers only through the trusted proxies.
+    fn takes_only_proxies(&self) -> bool {
+        self.context.balancer.trusted_proxies.is_some_and(|proxies| proxies.exclusive)
+    }
+
     fn resource(&self, listener: &Listener, needs: Vec<Need>) -> Resource {
         Resource::needing(Kind::Listener, &self.context.name, listener, needs)
             .demanding(self.context.demand(Traffic::Servers))
@@ -118,8 +131,7 @@ impl<'a> PortServers<'a> {
 
     /// A table with the routes of `servers`, or with the shared ones.
     fn table(&self, name: &Name, tls: bool, servers: impl IntoIterator<Item = Hostname<'a>>) -> Table<'a> {
-        let mut table =
-            Table::new(name.clone(), self.context.balancer, Place { port: self.context.listener.port, tls });
+        let mut table = Table::new(name.clone(), self.context, Place { port: self.context.listener.port, tls });
         if self.context.listener.shared_routes {
             table.serve(Hostname::ANY, |_| true, self.routes_of(Hostname::ANY));
             return table;
@@ -138,10 +150,20 @@ impl<'a> PortServers<'a> {
     fn plain(&self, any_server: &Server) -> Vec<Resource> {
         const CHAIN: &str = "http";
         let table = Name::from(format!("{}/{CHAIN}", self.context.name));
-        let filters = vec![manager::filter(self.context, any_server, &table)];
-        let chain = FilterChain { name: CHAIN.into(), filters, ..Default::default() };
+        let chain = |name: &str, proxies| {
+            let filters = vec![manager::filter(self.context, any_server, &table, proxies)];
+            FilterChain { name: name.into(), filters, ..Default::default() }
+        };
         let guards = Guards { of_rules: self.rule_ranges(None), ..Guards::default() };
-        let (chains, choice) = ranges::divide(self.context, chain, guards, 1);
+        let (mut chains, choice) = ranges::divide(self.context, chain(CHAIN, None), guards, 1);
+        let mut choice = matcher::source_ranges(self.context, choice);
+        if self.takes_only_proxies() {
+            choice = Matcher::default();
+        }
+        if let Some(proxies) = self.context.trusted_proxies() {
+            chains.push(chain(PROXIED, Some(proxies)));
+            choice = matcher::unless_proxied(proxies, matcher::chain(PROXIED), choice);
+        }
         let listener = tcp::with_chains(self.context, chains, choice);
         vec![
             self.table(&table, false, self.servers.keys().copied()).finish(),

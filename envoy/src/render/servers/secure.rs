@@ -1,8 +1,11 @@
 //! A listener whose servers are chosen by SNI: a chain for each HTTPS server, and one for each hostname of a stream.
 
+use super::PROXIED;
+use crate::render::routes::table::Served;
+use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::TcpProxy;
 use std::collections::{BTreeMap, BTreeSet};
 
-use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain, Listener, ListenerFilter, listener_filter};
+use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain};
 use envoy_types::pb::envoy::extensions::filters::listener::tls_inspector::v3::TlsInspector;
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
 use fairlead_proto::Server;
@@ -12,7 +15,7 @@ use fairlead_proto::server::Mode;
 use super::{PortServers, manager};
 use crate::Resource;
 use crate::render::ranges::Guards;
-use crate::render::wire::{any, seconds};
+use crate::render::wire::seconds;
 use crate::render::{EncodedRoute, matcher, ranges, tcp, tls};
 use crate::resource::{Kind, Name, Need};
 
@@ -59,43 +62,52 @@ pub(super) fn render(port_servers: &PortServers) -> Vec<Resource> {
     // The choice can differ only at these names.
     let mut names: BTreeSet<_> = port_servers.servers.keys().chain(streams.keys()).copied().collect();
     names.extend(allowed.into_iter().flatten().map(|domain| Hostname::new(domain)));
-    let choices = names.into_iter().filter_map(|name| {
-        let (owner, server) = port_servers.owner(name)?;
-        let chain = if confine(&server.hostname, allowed).is_empty() {
-            None
+    let (context, refuse) = (port_servers.context, || matcher::chain(REFUSE));
+    // The choices for clients, and those for trusted proxies.
+    let (mut direct, mut proxied) = (Vec::new(), Vec::new());
+    for name in names {
+        let Some((owner, server)) = port_servers.owner(name) else { continue };
+        let (own, for_proxies) = if confine(&server.hostname, allowed).is_empty() {
+            (None, None)
         } else if server.mode() == Mode::Https {
-            chains.https(owner, server)
+            let own = chains.https(owner, server);
+            let for_proxies = own.as_ref().and_then(|_| chains.proxied(owner, server));
+            (own.filter(|_| !port_servers.takes_only_proxies()), for_proxies)
         } else {
             let mut fits = name.fits().take_while(|fit| name.is_allowed(allowed) && owner.covers(*fit));
-            fits.find_map(|fit| chains.stream(fit, server, streams.get(&fit)?).into()).flatten()
+            let own = fits.find_map(|fit| chains.stream(fit, server, streams.get(&fit)?.1).into()).flatten();
+            // A stream has no headers, so there a proxy is a client like any other.
+            let as_client = |own: &OnMatch| matcher::or_else(matcher::source_ranges(context, own.clone()), refuse());
+            let for_proxies = context.trusted_proxies().and(own.as_ref()).map(as_client);
+            (own, for_proxies)
         };
-        Some((name, chain.unwrap_or_else(|| matcher::chain(REFUSE))))
-    });
-    let choice = matcher::by_server_name(choices.collect());
+        direct.push((name, own.unwrap_or_else(refuse)));
+        proxied.extend(context.trusted_proxies().map(|_| (name, for_proxies.unwrap_or_else(refuse))));
+    }
+    let mut choice = matcher::source_ranges(context, matcher::by_server_name(direct));
+    if let Some(proxies) = context.trusted_proxies() {
+        choice = matcher::unless_proxied(proxies, matcher::by_server_name(proxied), choice);
+    }
 
-    let inspector = ListenerFilter {
-        name: "envoy.filters.listener.tls_inspector".into(),
-        config_type: Some(listener_filter::ConfigType::TypedConfig(any(&TlsInspector::default()))),
-        ..Default::default()
-    };
-    let listener = tcp::with_chains(port_servers.context, chains.copies.into_values().collect(), choice);
-    let listener = Listener { listener_filters: vec![inspector], ..listener };
+    let mut listener = tcp::with_chains(context, chains.copies.into_values().collect(), choice);
+    listener.listener_filters.push(tcp::listener_filter("tls_inspector", &TlsInspector::default()));
     let mut needs = chains.secrets;
     needs.extend(chains.resources.values().map(|resource| (resource.kind(), resource.name().clone())));
     chains.resources.into_values().chain([port_servers.resource(&listener, needs)]).collect()
 }
 
-/// The oldest route with a stream for each hostname, among the routes of the server that owns it.
-fn streams<'a>(port_servers: &'a PortServers<'a>) -> BTreeMap<Hostname<'a>, &'a EncodedRoute> {
-    let mut streams = BTreeMap::<_, &EncodedRoute>::new();
+/// The route with a stream for each hostname, among the routes of the server that owns it. Of several, that with the
+/// narrowest hostname of its own wins, and then the oldest.
+fn streams<'a>(port_servers: &'a PortServers<'a>) -> BTreeMap<Hostname<'a>, (Served<'a>, &'a EncodedRoute)> {
+    let mut streams = BTreeMap::new();
     for (&server, _) in port_servers.servers.iter().filter(|(_, server)| server.mode() != Mode::Https) {
         for (route, hostnames) in port_servers.routes_of(server).iter().filter(|(route, _)| route.stream.is_some()) {
-            for hostname in hostnames.iter().filter_map(|hostname| hostname.intersect(server)) {
-                if port_servers.owner(hostname).is_some_and(|(owner, _)| owner == server) {
-                    let oldest = streams.entry(hostname).or_insert(route);
-                    if route.age < oldest.age {
-                        *oldest = route;
-                    }
+            for served in hostnames {
+                let owns = |name: &Hostname| port_servers.owner(*name).is_some_and(|(owner, _)| owner == server);
+                let Some(hostname) = served.hostname.intersect(server).filter(owns) else { continue };
+                let best = streams.entry(hostname).or_insert((*served, *route));
+                if (served.precedence, &route.age) < (best.0.precedence, &best.1.age) {
+                    *best = (*served, route);
                 }
             }
         }
@@ -108,12 +120,12 @@ impl<'a> Chains<'a> {
         let (port_servers, name) = (self.port_servers, format!("https/{hostname}"));
         if !self.choices.contains_key(&name) {
             let shared = port_servers.context.listener.shared_routes;
-            let table = Name::from(format!("{}/{}", port_servers.context.name, if shared { "https" } else { &name }));
+            let table = self.table_of(hostname);
             let of_rules = port_servers.rule_ranges(Some(hostname));
             if self.add(
                 &name,
                 server,
-                manager::filter(port_servers.context, server, &table),
+                manager::filter(port_servers.context, server, &table, None),
                 Guards { of_rules, ..Guards::default() },
             ) && !self.resources.contains_key(&table)
             {
@@ -127,11 +139,26 @@ impl<'a> Chains<'a> {
         self.choices.get(&name)?.clone()
     }
 
+    fn table_of(&self, server: Hostname) -> Name {
+        let context = self.port_servers.context;
+        let own = if context.listener.shared_routes { String::new() } else { format!("/{server}") };
+        format!("{}/https{own}", context.name).into()
+    }
+
+    /// Adds the chain of an HTTPS server for the trusted proxies, if there are any.
+    fn proxied(&mut self, hostname: Hostname<'a>, server: &Server) -> Option<OnMatch> {
+        let (context, name) = (self.port_servers.context, format!("{PROXIED}/{hostname}"));
+        let filter = manager::filter(context, server, &self.table_of(hostname), Some(context.trusted_proxies()?));
+        let chain = self.chain(&name, server, filter)?;
+        self.copies.insert(name.clone(), chain);
+        Some(matcher::chain(&name))
+    }
+
     fn stream(&mut self, hostname: Hostname, server: &Server, route: &EncodedRoute) -> Option<OnMatch> {
         let (context, name) = (self.port_servers.context, format!("stream/{hostname}"));
         let filter = Name::from(format!("{}/{name}", context.name));
         let guards = Guards { required: route.stream_source_ranges.as_ref(), ..Guards::default() };
-        if !self.choices.contains_key(&name) && self.add(&name, server, tcp::fetched(&filter), guards) {
+        if !self.choices.contains_key(&name) && self.add(&name, server, tcp::fetched::<TcpProxy>(&filter), guards) {
             let clusters = route.stream.as_deref().unwrap_or_default();
             let proxy = Resource::new(Kind::Filter, &filter, &tcp::named(&filter, &tcp::weighted(context, clusters)));
             self.resources.insert(filter, proxy);
@@ -141,22 +168,28 @@ impl<'a> Chains<'a> {
 
     /// Adds the chain `name` for `server`, and returns whether the server has the Secrets that it takes.
     fn add(&mut self, name: &str, server: &Server, filter: Filter, guards: Guards) -> bool {
-        let mut chain = FilterChain { name: name.into(), filters: vec![filter], ..Default::default() };
-        if server.mode() != Mode::TlsPassthrough {
-            let Some(tls) = tls::of_server(&self.port_servers.context.balancer.tenant, server) else {
-                self.choices.insert(name.into(), None);
-                return false;
-            };
-            self.secrets.extend(tls.needs);
-            chain.transport_socket = Some(tls.socket);
-            chain.transport_socket_connect_timeout = seconds(HANDSHAKE_SECONDS);
-        }
+        let Some(chain) = self.chain(name, server, filter) else {
+            self.choices.insert(name.into(), None);
+            return false;
+        };
         // With no choice at all, a client that is refused here would fall to a wider hostname.
         let guards = Guards { refusal: Some(matcher::chain(REFUSE)), ..guards };
         let (copies, choice) = ranges::divide(self.port_servers.context, chain, guards, self.count);
         self.copies.extend(copies.into_iter().map(|copy| (copy.name.clone(), copy)));
         self.choices.insert(name.into(), Some(choice));
         true
+    }
+
+    /// The chain `name` for `server`. None if the server lacks a Secret.
+    fn chain(&mut self, name: &str, server: &Server, filter: Filter) -> Option<FilterChain> {
+        let mut chain = FilterChain { name: name.into(), filters: vec![filter], ..Default::default() };
+        if server.mode() != Mode::TlsPassthrough {
+            let tls = tls::of_server(&self.port_servers.context.balancer.tenant, server)?;
+            self.secrets.extend(tls.needs);
+            chain.transport_socket = Some(tls.socket);
+            chain.transport_socket_connect_timeout = seconds(HANDSHAKE_SECONDS);
+        }
+        Some(chain)
     }
 
     /// Hostnames that together hold all that belongs to servers other than `own`.

@@ -1,6 +1,7 @@
 //! That nothing takes a guard's place, and what regular expressions can cost.
 
 mod budget;
+mod readings;
 mod spellings;
 
 use std::net::Ipv4Addr;

@@ -15,12 +15,12 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
-use super::client::Io;
+use super::client::{Io, field};
 
 /// The heads of the requests that a backend has had.
 pub type Seen = Arc<Mutex<Vec<String>>>;
 
-/// Serves HTTP/1.1, and echoes on a WebSocket.
+/// Serves HTTP/1.1, and echoes after any upgrade whose path does not hold `decline`.
 pub async fn http1(name: &str, address: impl Into<SocketAddr>, tls: Option<ServerConfig>) -> Seen {
     let listener = TcpListener::bind(address.into()).await.unwrap();
     let (name, seen, tls) = (name.to_owned(), Seen::default(), tls.map(|config| TlsAcceptor::from(Arc::new(config))));
@@ -66,8 +66,11 @@ async fn answer(name: &str, stream: impl Io, seen: &Seen) -> io::Result<()> {
         if path.contains("hang") {
             return stream.read_u8().await.map(drop);
         }
-        if head.contains("upgrade: websocket") {
-            stream.write_all(b"HTTP/1.1 101 -\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n").await?;
+        let upgrade = field(&head, "upgrade");
+        if !upgrade.is_empty() && !path.contains("decline") {
+            stream
+                .write_all(format!("HTTP/1.1 101 -\r\nconnection: upgrade\r\nupgrade: {upgrade}\r\n\r\n").as_bytes())
+                .await?;
             let (mut reader, mut writer) = tokio::io::split(stream);
             return tokio::io::copy(&mut reader, &mut writer).await.map(drop);
         }

@@ -114,6 +114,7 @@ impl Answer {
 
 /// The values of a header, joined by commas.
 pub fn field(head: &str, name: &str) -> String {
-    let values = head.lines().filter_map(|line| line.split_once(": ")).filter(|(key, _)| *key == name);
+    let values =
+        head.lines().filter_map(|line| line.split_once(": ")).filter(|(key, _)| key.eq_ignore_ascii_case(name));
     values.map(|(_, value)| value).collect::<Vec<_>>().join(",")
 }

@@ -5,6 +5,7 @@ pub mod client;
 pub mod gateway;
 pub mod hub;
 pub mod model;
+pub mod nginx;
 pub mod peers;
 pub mod pki;
 
@@ -32,12 +33,15 @@ pub const BOTH: &[Family] = &[Family::IPv4, Family::IPv6];
 /// Reached only by a test that fails, so it can allow for a very busy machine.
 pub const DEADLINE: Duration = Duration::from_secs(60);
 
-static ENVOY: LazyLock<PathBuf> = LazyLock::new(|| {
+static ENVOY: LazyLock<PathBuf> = LazyLock::new(|| tool("envoy"));
+
+/// The path of a pinned program.
+pub fn tool(name: &str) -> PathBuf {
     let tools = concat!(env!("CARGO_MANIFEST_DIR"), "/../e2e/tools");
-    let output = Command::new(tools).args(["path", "envoy"]).output().unwrap();
-    assert!(output.status.success(), "cannot get Envoy: {}", String::from_utf8_lossy(&output.stderr));
+    let output = Command::new(tools).args(["path", name]).output().unwrap();
+    assert!(output.status.success(), "cannot get {name}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().trim().into()
-});
+}
 
 /// Waits until `holds` returns true.
 pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
@@ -109,6 +113,7 @@ impl Rig {
             .args(["--config-yaml", &config.to_string(), "--service-node", NODE, "--disable-hot-restart"])
             .args(["--concurrency", "1", "--log-level", "warn", "--file-flush-interval-msec", "20"])
             .args(["--drain-time-s", drain_seconds, "--reject-unknown-dynamic-fields"])
+            .args(["--component-log-level", "misc:error"])
             .stdout(Stdio::piped())
             .stderr(File::create(dir.path().join("stderr")).unwrap())
             .spawn()

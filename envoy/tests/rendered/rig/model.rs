@@ -1,6 +1,8 @@
 //! The renderer's input, owned and editable.
 
+use fairlead_envoy::resolved::ClientAddress;
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::net::Ipv4Addr;
 
 use fairlead_envoy::{
@@ -35,6 +37,16 @@ pub struct Model {
     pub front_enforces_ranges: bool,
     #[serde(default)]
     pub uses_gate: bool,
+    /// Whether a provider hides the clients, and does not enforce source ranges.
+    #[serde(default)]
+    pub provider_hides_clients: bool,
+    /// Where the balancer that sends PROXY headers connects from, if there is one.
+    #[serde(default)]
+    pub balancers: Option<Vec<String>>,
+    #[serde(default)]
+    pub public_addresses: Vec<IpAddr>,
+    #[serde(skip)]
+    pub needs_rsa_key_exchange: bool,
     #[serde(default)]
     pub admitted_ranges: Vec<String>,
     #[serde(default)]
@@ -89,6 +101,10 @@ impl Model {
             endpoint_limits: EndpointLimits::default(),
             front_enforces_ranges: false,
             uses_gate: false,
+            provider_hides_clients: false,
+            balancers: None,
+            public_addresses: Vec::new(),
+            needs_rsa_key_exchange: false,
             admitted_ranges: Vec::new(),
             health_port_is_silent: false,
             tenant_connection_limit: None,
@@ -116,6 +132,8 @@ impl Model {
         let mut resources = self.render_listeners(&routes.iter().collect::<Vec<_>>());
         for spec in destinations.into_values().filter_map(united) {
             let destination = Resolved::destination(&spec, &self.resolve(|resolver| resolver.destination(&spec)));
+            let destination =
+                resolved::Destination { needs_rsa_key_exchange: self.needs_rsa_key_exchange, ..destination };
             resources.extend(self.as_tenant(|tenant| render_destination(&tenant, &destination)));
         }
         resources.extend(self.secrets.iter().flat_map(|(name, secret)| render_secret(&self.tenant, name, secret)));
@@ -124,10 +142,18 @@ impl Model {
 
     /// The resources of the listeners, those without servers first.
     pub fn render_listeners(&self, routes: &[&EncodedRoute]) -> Vec<Resource> {
+        let balancers: Vec<_> = self.balancers.iter().flatten().map(|network| network.parse().unwrap()).collect();
+        let client_address = if self.front_enforces_ranges || self.provider_hides_clients {
+            ClientAddress::Hidden { ranges_at_front: self.front_enforces_ranges }
+        } else if self.balancers.is_some() {
+            ClientAddress::ProxyProtocol { balancers: &balancers }
+        } else {
+            ClientAddress::Direct
+        };
         let bound = self.spec.listeners.iter().filter_map(|spec| {
             let backends = Resolved::for_renderer(&self.resolve(|resolver| resolver.listener(&self.name, spec)));
             let listener_port = *self.listener_ports.get(&spec.key().to_string())?;
-            Some(resolved::Listener { spec, listener_port, addresses: None, backends })
+            Some(resolved::Listener { spec, listener_port, addresses: None, client_address, backends })
         });
         let (plain, with_servers): (Vec<_>, Vec<_>) = bound.partition(|listener| listener.spec.servers.is_empty());
         self.as_tenant(|tenant| {
@@ -137,7 +163,8 @@ impl Model {
                 origin: self.spec.origin.as_ref().unwrap(),
                 has_affinity: self.spec.affinity_seconds > 0,
                 source_ranges: self.spec.source_ranges.as_ref(),
-                enforce_source_ranges: !self.front_enforces_ranges,
+                trusted_proxies: self.spec.trusted_proxies.as_ref(),
+                public_addresses: &self.public_addresses,
                 former_ranges: &fairlead_envoy::former_ranges(self.spec.source_ranges.as_ref(), &self.admitted_ranges),
                 ranges_are_transient: false,
                 uses_gate: self.uses_gate,
@@ -148,9 +175,11 @@ impl Model {
     }
 
     pub fn resolve<T>(&self, with: impl FnOnce(Resolver) -> T) -> T {
+        let mut nodes = Nodes::new(&self.nodes);
+        nodes.is_current = true;
         with(Resolver {
             tenant: &self.tenant,
-            nodes: &Nodes::new(&self.nodes),
+            nodes: &nodes,
             health_port_is_silent: self.health_port_is_silent,
             subset_size: self.subset_size,
             most_nodes: self.endpoint_limits.nodes,

@@ -56,9 +56,11 @@ impl Reconciler<'_, FrontendController> {
     /// Decides on the addresses, and unseats the members that cannot live with them. The front Service was `reserved`
     /// so many NodePorts when it was last reconciled.
     pub(super) fn assign(&mut self, plan: &mut FrontPlan, reserved: usize) -> Assignment {
-        let held: Vec<IpAddr> = self.allocations.addresses.held_by(plan.key).map(|(slot, _)| address(slot)).collect();
+        let held = self.allocations.addresses.held_by(plan.key).map(|(slot, _)| address(slot));
+        let held: Vec<IpAddr> = held.filter(|address| self.suits_choice(plan, *address)).collect();
         let brought = self.brought(plan);
         let source = self.source(plan, &[&held[..], &brought].concat());
+        plan.refuse_other_pools(&source);
         let (none, cluster) = (Ranges::default(), self.settings.families());
         let pool = match &source {
             Source::Pool(name) => self.cluster.pools.get(&Key::cluster(name.as_str())).map(|pool| &pool.ranges),
@@ -155,13 +157,16 @@ impl Reconciler<'_, FrontendController> {
         let left = |address: &IpAddr| owner(*address).is_some_and(|owner| self.is_leaving(owner, plan.key));
         let pooled =
             plan.members.iter().filter(|member| member.admitted && member.record.status.address_pool.is_some());
-        pooled.flat_map(Member::had).filter(left).collect()
+        pooled.flat_map(Member::had).filter(left).filter(|address| self.suits_choice(plan, *address)).collect()
     }
 
-    /// A front Service that has an address keeps its source, whatever the policy says by now.
+    /// A front Service that has an address keeps its source whatever the policy says by now, until it chooses a pool.
     fn source(&self, plan: &FrontPlan, held: &[IpAddr]) -> Source {
         if plan.audience == Audience::Management {
             return Source::Cluster;
+        }
+        if let Some(pool) = plan.chosen_pool() {
+            return Source::Pool(pool.to_owned());
         }
         let giver = || {
             let member = plan.members.iter().find(|member| member.had().any(|address| held.contains(&address)))?;

@@ -1,9 +1,10 @@
 //! What a front Service should look like, once its ports and addresses are settled.
 
+use crate::admit::clients::front_ranges;
 use std::collections::BTreeMap;
 
 use fairlead_api::{ProxySpec, labels};
-use fairlead_proto::{Audience, Family, LoadBalancer, Port};
+use fairlead_proto::{Family, LoadBalancer, Port};
 
 use super::FrontPlan;
 use super::addresses::{Assignment, Source};
@@ -58,7 +59,7 @@ pub(super) fn front(plan: &FrontPlan, assignment: &Assignment, ports: BTreeMap<P
         local: plan.local,
         node_ports: matches!(assignment.source, Source::Provider(_)) && proxy.provider_node_ports.unwrap_or(false),
         affinity_seconds: specs.iter().map(|spec| spec.affinity_seconds).max().unwrap_or_default(),
-        source_ranges: if plan.audience == Audience::Public { source_ranges(&specs, &families) } else { Vec::new() },
+        source_ranges: source_ranges(&specs, &families),
         requested: assignment.requested,
         labels: labels::of(Some(&plan.policy.tenant), origin),
         annotations,
@@ -70,9 +71,8 @@ pub(super) fn front(plan: &FrontPlan, assignment: &Assignment, ports: BTreeMap<P
 /// The members' source ranges, if they all have the same. kube-proxy reads no range of a family as no restriction in
 /// it, so such a family gets one that matches no client.
 fn source_ranges(specs: &[&LoadBalancer], families: &[Family]) -> Vec<String> {
-    let shared = specs.first().and_then(|first| first.source_ranges.as_ref());
-    let Some(ranges) = shared.filter(|ranges| specs.iter().all(|spec| spec.source_ranges.as_ref() == Some(ranges)))
-    else {
+    let shared = specs.first().and_then(|first| front_ranges(first));
+    let Some(ranges) = shared.filter(|ranges| specs.iter().all(|spec| front_ranges(spec) == Some(ranges))) else {
         return Vec::new();
     };
     let of_family = |family: &Family| {

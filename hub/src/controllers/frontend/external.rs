@@ -157,7 +157,9 @@ impl Reconciler<'_, FrontendController> {
         Outcome {
             proxy: proxy.clone(),
             addresses: member.families().filter_map(of_family).map(ToString::to_string).collect(),
-            problem: problem.or_else(|| self.backend_problem(plan, member)),
+            problem: problem
+                .or_else(|| self.backend_problem(plan, member))
+                .or_else(|| self.closed_port(member, proxy, false)),
             blocked: false,
             at_front: false,
             move_blocked: plan.move_blocked.clone(),

@@ -1,5 +1,6 @@
 //! Decides which load balancers get a place on their front Service. Where two cannot share, the older one does.
 
+use crate::admit::clients::front_ranges;
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 
@@ -65,8 +66,9 @@ impl<'a> Reconciler<'a, FrontendController> {
             let record = crds.balancers.get(&key)?;
             let ports = self.wanted_ports(&key, record);
             let refusal = self.admissions.refusal(crds, self.cluster, &key);
-            let withheld = refusal.as_ref().is_some_and(|refusal| refusal.reason == Reason::InternalUnavailable)
-                && record.status.addresses.is_empty();
+            let withholds =
+                |refusal: &Verdict| [Reason::InternalUnavailable, Reason::PoolNotAllowed].contains(&refusal.reason);
+            let withheld = refusal.as_ref().is_some_and(withholds) && record.status.addresses.is_empty();
             Some(Member { refusal, admitted: !ports.is_empty() && !withheld, key, record, ports })
         };
         let mut members: Vec<Member> = self.crds.members(front).filter_map(member).collect();
@@ -86,7 +88,7 @@ fn admit(members: &mut [Member], one_set_of_ranges: bool) {
         let record = &member.record.value;
         let clash = member.ports.iter().find_map(|port| Some((port, taken.get(port)?)));
         let other_ranges =
-            first.filter(|first| one_set_of_ranges && first.spec.source_ranges != record.spec.source_ranges);
+            first.filter(|first| one_set_of_ranges && front_ranges(&first.spec) != front_ranges(&record.spec));
         let conflict = if let Some((port, holder)) = clash {
             format!("{} has port {port} on the shared address: use another port or share key", name(holder))
         } else if let Some(first) = other_ranges {

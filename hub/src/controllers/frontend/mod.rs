@@ -9,15 +9,18 @@ mod annotations;
 mod coverage;
 mod desired;
 mod external;
+mod hidden_clients;
 mod members;
 mod path;
 mod pool_addresses;
+mod pool_choice;
 mod provider;
 mod shares;
 mod sockets;
 mod status;
 mod wake;
 
+use crate::admit::clients::Approach;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 
@@ -159,7 +162,8 @@ impl Reconciler<'_, FrontendController> {
             _ => self.crds.proxy_settings(proxy).preserves_client_address(),
         };
         let was_local = observed.map_or(wants_local, |front| front.local);
-        let members = self.members(key, wants_local && was_local);
+        let relies_on_provider = Approach::new(self.crds, self.cluster, key, &first.spec, proxy).relies_on_provider();
+        let members = self.members(key, wants_local && was_local && !relies_on_provider);
         let checked_by_envoy =
             |m: &Member| m.admitted && m.record.spec.source_ranges.is_some() && !m.record.status.source_ranges_at_front;
         // `Local` waits for a pod on every node. `Cluster` waits until Envoy, which will see nodes as its clients, has

@@ -1,8 +1,7 @@
 //! What is wrong with a load balancer's path behind its front Service, and what policy leaves out of it.
 
 use fairlead_api::names;
-use fairlead_proto::upstream::ProxyProtocol;
-use fairlead_proto::{Audience, Listener, Reason};
+use fairlead_proto::{Listener, Reason};
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Key, conditions};
 
@@ -39,21 +38,9 @@ impl Reconciler<'_, FrontendController> {
         let confined = plan.policy.allowed_domains().and_then(|allowed| domains::of_balancer(spec, allowed));
         let closed =
             self.resolved(plan, member).iter().find_map(|(it, backends)| view.left_out(backends, it.protocol()));
-        let upstreams = || spec.listeners.iter().filter_map(|listener| listener.upstream.as_ref());
-        let hidden = plan.audience == Audience::Public
-            && !plan.wants_local
-            && upstreams().any(|upstream| upstream.proxy_protocol() != ProxyProtocol::Off);
-        let hidden = hidden.then(|| {
-            let message = format!(
-                "PROXY headers name a management node, since the Proxy {} does not see clients' addresses: ask the \
-                 operator to set its preserveClientAddress",
-                plan.proxy
-            );
-            Verdict::yes(Reason::ClientAddressHidden, message)
-        });
         let listeners = std::iter::once(Group::Listeners(member.key.clone()));
         let unchecked = self.serving.proxies.unchecked(&plan.policy.tenant, plan.proxy, listeners);
-        confined.into_iter().chain(closed).chain(hidden).chain(unchecked)
+        confined.into_iter().chain(closed).chain(self.unnamed_clients(plan, member)).chain(unchecked)
     }
 
     /// What an Envoy of `proxy` refuses of a load balancer.

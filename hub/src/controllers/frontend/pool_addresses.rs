@@ -117,7 +117,7 @@ impl Reconciler<'_, FrontendController> {
 
     fn check_request(&mut self, plan: &FrontPlan, pool: Pool, request: IpAddr) -> Result<(), Verdict> {
         if !pool.offers(request) {
-            return Err(unavailable(request, &format!("is not in the tenant's AddressPool {}", pool.name)));
+            return Err(unavailable(request, &format!("is not in the AddressPool {}", pool.name)));
         }
         if self.crds.is_restoring() && !former_addresses(plan, false).any(|former| former == request) {
             return Err(restoring());

@@ -58,6 +58,13 @@ impl Reconciler<'_, FrontendController> {
             refused = true;
         }
 
+        // MetalLB refuses a Service that asks in both ways.
+        let is_annotated = |address: &mut IpAddr| {
+            let mut requests = assignment.annotations.iter().map(|(key, value)| Request::of(key, value));
+            requests.any(|request| matches!(request, Request::Addresses(all) if all.contains(address)))
+        };
+        assignment.requested.take_if(is_annotated);
+
         // A hostname may stand for any family.
         if plan.service.is_some_and(|service| !shown.is_empty() && shown.len() == service.ingress.len()) {
             let missing =

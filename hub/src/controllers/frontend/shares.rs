@@ -73,7 +73,7 @@ impl Reconciler<'_, FrontendController> {
             own: by_namespace.of(&plan.key.namespace),
         };
         let others = other_tenants(self.admissions, plan.policy)
-            .filter(|other| other.pool() == Some(pool.name) && crds.external(&other.proxy).is_none())
+            .filter(|other| other.may_use(pool.name) && crds.external(&other.proxy).is_none())
             .map(|other| OtherTenant { held: by_namespace.of(&other.namespace), limit: other.limits().load_balancers });
         if plan.policy.limits().load_balancers.is_some() || supply.used >= supply.size || supply.allows(1, others) {
             return Ok(());

@@ -1,5 +1,6 @@
 //! The status of each load balancer behind a front Service: what it has, and the first thing on its path that is wrong.
 
+use crate::admit::clients::front_ranges;
 use fairlead_api::{LoadBalancer, LoadBalancerStatus, PortPath, Summary, names};
 use fairlead_proto::{Audience, Family, Listener, Reason};
 use fairlead_runtime::Key;
@@ -43,7 +44,7 @@ impl Reconciler<'_, FrontendController> {
                     .cloned()
                     .or_else(|| self.problem(plan, assignment, member, &addresses))
                     .or(hidden)
-                    .or_else(|| closed_port(plan, member)),
+                    .or_else(|| self.closed_port(member, plan.proxy, !plan.local)),
                 addresses,
                 blocked: blocked.is_some(),
                 at_front,
@@ -106,7 +107,9 @@ impl Reconciler<'_, FrontendController> {
         let since = self.state.turned_local.remove(plan.key);
         let Some(front) = plan.observed.filter(|front| !front.internal) else { return false };
         if !front.local || front.source_ranges.is_empty() || !plan.wants_local {
-            return !front.local || !front.source_ranges.is_empty();
+            let has_none_to_take =
+                !plan.wants_local && plan.specs().into_iter().all(|spec| front_ranges(spec).is_none());
+            return !front.local || !front.source_ranges.is_empty() || has_none_to_take;
         }
         let since = since.unwrap_or(self.now);
         let guards = plan.members.iter().any(|member| member.record.status.source_ranges_at_front);
@@ -167,18 +170,6 @@ impl Reconciler<'_, FrontendController> {
         };
         slices().or_else(|| self.proxy_problem(plan, member)).or_else(|| self.backend_problem(plan, member))
     }
-}
-
-/// A port with source ranges of its own admits nobody while Envoy does not see clients' addresses.
-fn closed_port(plan: &FrontPlan, member: &Member) -> Option<Verdict> {
-    let guarded = member.record.spec.listeners.iter().find(|listener| listener.source_ranges.is_some());
-    let port = guarded.filter(|_| plan.audience == Audience::Public && !plan.local)?.key();
-    let cause = format!(
-        "port {port} has source ranges of its own, and the Proxy {} does not see clients' addresses",
-        plan.proxy
-    );
-    let remedy = "put the ranges on the whole load balancer, or ask the operator to set its preserveClientAddress";
-    Some(Verdict::no(Reason::ClientAddressHidden, format!("{cause}, so that port admits nobody: {remedy}")))
 }
 
 /// What the front Service shows, in the member's own families and their order.

@@ -193,7 +193,7 @@ impl<'a, C> Reconciler<'a, C> {
         let local = spec.preserves_client_address();
         let users = self.admissions.users_of(self.cluster, proxy);
         let policies = users.iter().filter_map(|namespace| self.admissions.policies.get(*namespace));
-        let for_new = policies.filter(|policy| policy.uses(proxy)).filter_map(|policy| policy.pool());
+        let for_new = policies.filter(|policy| policy.uses(proxy)).flat_map(|policy| policy.applied.policy.pools());
         // Leaving a pool's nodes would restart every pod, which one tenant's doing must not cause.
         let workloads = [Workload::Deployment, Workload::DaemonSet]
             .into_iter()

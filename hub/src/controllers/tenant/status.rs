@@ -94,7 +94,8 @@ impl Reconciler<'_, TenantController> {
         nodes: Option<&AdmittedNodes>,
     ) -> Option<Verdict> {
         let namespace = tenant.wanted_namespace();
-        let missing_pool = policy.pool().filter(|pool| !self.cluster.pools.contains(&Key::cluster(*pool)));
+        let missing_pool =
+            policy.applied.policy.pools().find(|pool| !self.cluster.pools.contains(&Key::cluster(*pool)));
         let [over, routes_over] = [&self.admissions.quotas, &self.admissions.route_quotas]
             .map(|quotas| quotas.get(namespace.as_str()).map_or(0, |quota| quota.refused()));
         let (reason, message) = if policy.paused {
@@ -102,7 +103,10 @@ impl Reconciler<'_, TenantController> {
         } else if policy.applied.suspended {
             (Reason::Suspended, "its traffic is stopped by spec.suspended".to_owned())
         } else if let Some(pool) = missing_pool {
-            (Reason::PoolNotFound, format!("the AddressPool {pool} does not exist: create it, or change addressPool"))
+            (
+                Reason::PoolNotFound,
+                format!("the AddressPool {pool} does not exist: create it, or change addressPool or addressPools"),
+            )
         } else if !self.crds.proxies.contains(&policy.proxy) && !policy.uses_default_proxy() {
             (Reason::ProxyNotFound, format!("the Proxy {} does not exist: create it, or change proxy", policy.proxy))
         } else if let Some(missing) = policy.import_proxies.iter().find(|proxy| !self.crds.proxies.contains(proxy)) {

@@ -6,7 +6,9 @@
 pub mod awaited;
 mod capacity;
 mod claims;
+pub mod key_usage;
 
+use self::key_usage::KeyUsages;
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -56,6 +58,8 @@ pub struct Routing {
     over_capacity: OverCapacity,
     /// The Routes whose status waits for the Envoys.
     pub awaited: Awaited,
+    /// The destinations with TLS, and what their certificates allow.
+    pub key_usages: KeyUsages,
 }
 
 #[derive(Debug)]
@@ -237,7 +241,7 @@ impl ServeStage<'_> {
         let routes = || served.iter().filter_map(|served| served.map_or_else(|guards| guards, Some));
         let is_hidden = Cell::new(false);
         let render = |balancer: &resolved::LoadBalancer, listener: &resolved::Listener| {
-            is_hidden.set(is_hidden.get() || !balancer.enforce_source_ranges);
+            is_hidden.set(is_hidden.get() || !listener.client_address.is_seen());
             fairlead_envoy::render_servers(balancer, listener, routes())
         };
         let rendered = listener.map(|listener| self.render(key, &[(listener, Vec::new())], render)).unwrap_or_default();
@@ -285,17 +289,22 @@ impl ServeStage<'_> {
         let variants = self.serving.routing.destinations.get(key).map_or(&[][..], |shared| &shared.variants);
         let specs = || variants.iter().map(|variant| &variant.spec);
         let (mut resources, mut imports, mut closed) = Default::default();
-        if let Some((policy, spec)) = self.admissions.policies.get(&key.namespace).zip(resolve::united(specs())) {
+        let mut served = Vec::new();
+        let united = resolve::united(specs());
+        if let Some((policy, spec)) = self.admissions.policies.get(&key.namespace).zip(united.as_ref()) {
             // Where a cluster and the one that it replaces agree on a destination, it is the present one's.
             let present = self.crds.tenant(&policy.tenant).and_then(|tenant| tenant.connection());
             let clusters = variants.iter().map(|variant| &*variant.cluster);
             let cluster =
                 clusters.max_by_key(|cluster| (present.is_some_and(|agent| agent.cluster == *cluster), *cluster));
             let view = self.view(policy, Audience::Public);
-            let backends = view.resolver(cluster.unwrap_or_default()).destination(&spec);
-            let destination = Resolved::destination(&spec, &backends);
+            let backends = view.resolver(cluster.unwrap_or_default()).destination(spec);
+            let needs_rsa_key_exchange = self.serving.routing.needs_rsa_key_exchange(self.crds, key, spec);
+            let destination =
+                resolved::Destination { needs_rsa_key_exchange, ..Resolved::destination(spec, &backends) };
             resources = self.with_tenant(policy, |tenant| fairlead_envoy::render_destination(&tenant, &destination));
             (imports, closed) = (view.imports(&backends), view.left_out(&backends, Protocol::Tcp));
+            served = destination.backends;
         }
         let tls =
             specs().take(1).flat_map(|spec| &spec.tls).flat_map(|tls| [&tls.authorities, &tls.client_certificate]);
@@ -305,6 +314,7 @@ impl ServeStage<'_> {
         self.note_imports(Work::Destination(key.clone()), imports);
         let routing = &mut self.serving.routing;
         routing.needs.replace(&Work::Destination(key.clone()), named);
+        routing.key_usages.follow(key, united.as_ref(), &served);
         match routing.destinations.get_mut(key).filter(|shared| !shared.variants.is_empty()) {
             Some(shared) if shared.closed != closed => {
                 shared.closed = closed;

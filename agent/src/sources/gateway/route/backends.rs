@@ -1,5 +1,6 @@
 //! Resolves a route's references to backends.
 
+use crate::backend::AppProtocol;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_api::tenant_cluster::PortRef;
@@ -41,6 +42,8 @@ pub(super) struct Backends<'s, 'a> {
 #[derive(Default)]
 pub(super) struct Found {
     pub destinations: BTreeMap<String, Destination>,
+    /// The names of the destinations that speak HTTP/2 and may get upgrades.
+    upgradable: BTreeSet<String>,
     pub unresolved: Vec<Notice>,
     /// Why the guards of its backends close some of them.
     pub closures: Vec<Notice>,
@@ -53,7 +56,8 @@ pub(super) struct Found {
 impl Found {
     /// The destinations with these names, each once.
     pub fn named<'n>(&self, names: impl Iterator<Item = &'n String>) -> Vec<Destination> {
-        names.collect::<BTreeSet<_>>().into_iter().filter_map(|name| self.destinations.get(name)).cloned().collect()
+        let named = names.collect::<BTreeSet<_>>().into_iter().filter_map(|name| self.destinations.get(name));
+        backend::with_upgrade_variants(named.cloned().collect(), &self.upgradable)
     }
 }
 
@@ -147,7 +151,18 @@ impl Backends<'_, '_> {
                 destination.tls = Some(tls.map_err(|fault| self.found.unresolved.push(fault)).ok()?);
             }
         }
+        if kind.carries_requests() && resolved.protocol == AppProtocol::Tls && destination.tls.is_none() {
+            let message = format!(
+                "Port {port} of the Service {service} speaks TLS, by its appProtocol. Give it a BackendTLSPolicy, or \
+                 correct the appProtocol."
+            );
+            self.found.unresolved.push(Notice::warning(Reason::UnsupportedProtocol, message));
+            return None;
+        }
         let name = destination.name.clone();
+        self.found
+            .upgradable
+            .extend((kind == RouteKind::Http && resolved.protocol == AppProtocol::Http2).then(|| name.clone()));
         self.found.destinations.insert(name.clone(), destination);
         Some(name)
     }

@@ -18,7 +18,7 @@ use crate::sources::gateway::decode::recast;
 
 const MILLION: u32 = 1_000_000;
 const ONLY_ON_RULES: &str =
-    "a backendRef's filters can change only headers and the hostname, so move the others to the rule";
+    "a backendRef's filters can change only headers, the hostname and the path, so move the others to the rule";
 
 /// Applies a rule's own filter.
 pub(super) fn apply(filter: Filter, rule: &mut Rule, backends: &mut Backends) -> Result<(), String> {
@@ -62,15 +62,22 @@ pub(super) fn weighted(
     // Every field is named, so that one which a new filter sets cannot be dropped here unnoticed.
     #[rustfmt::skip]
     let Rule {
-        request_headers, response_headers, rewrite_host,
-        redirect: None, rewrite_path: None, cors: None, source_ranges: None, request_mirrors, filters,
+        request_headers, response_headers, rewrite_host, rewrite_path,
+        redirect: None, cors: None, source_ranges: None, request_mirrors, filters,
         matches: _, fallback: _, hostname: _, single_label: _, forward_to: _, cases: _, status: _,
-        timeout_millis: _, attempt_timeout_millis: _, retry: _, require_tls: _, guard_string_prefix: _,
+        timeout_millis: _, attempt_timeout_millis: _, retry: _, require_tls: _, guard_string_prefix: _, upgrades: _,
     } = rule else { return Err(ONLY_ON_RULES.into()) };
     if !request_mirrors.is_empty() || !filters.is_empty() {
         return Err(ONLY_ON_RULES.into());
     }
-    Ok(WeightedDestination { weight, request_headers, response_headers, rewrite_host, ..Default::default() })
+    Ok(WeightedDestination {
+        weight,
+        request_headers,
+        response_headers,
+        rewrite_host,
+        rewrite_path,
+        ..Default::default()
+    })
 }
 
 fn headers(modifier: &impl Serialize) -> Result<HeaderChanges, String> {

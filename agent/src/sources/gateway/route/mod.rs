@@ -114,6 +114,7 @@ fn plan(context: &RouteContext) {
     let mut outcome = Outcome::default();
     let mut bindings = parents::named(context);
     let annotated = annotations::wants_defaults(&route.meta.annotations, kind.name(), &mut outcome.notes);
+    let upgrades = annotations::upgrades(&route.meta.annotations, kind == RouteKind::Http, &mut outcome.notes);
     let tell = |notice: &Notice| cx.out.event_once(&context.target, &context.revision.uid, notice);
     outcome.notes.iter().for_each(tell);
     if route.default_scope.as_deref().map_or(annotated, |scope| scope == "All")
@@ -125,12 +126,12 @@ fn plan(context: &RouteContext) {
         outcome.notes.push(unbound);
     }
     if !bindings.is_empty() {
-        serve(context, &mut bindings, &mut outcome);
+        serve(context, &mut bindings, &upgrades, &mut outcome);
     }
     status::write(context, &bindings, &outcome);
 }
 
-fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], outcome: &mut Outcome) {
+fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], upgrades: &[String], outcome: &mut Outcome) {
     let ends_tls = |binding: &&Binding| binding.sockets.iter().any(|(socket, _)| !socket.passthrough);
     let client_certificate = bindings.iter().find(ends_tls).map(|binding| &binding.parent.client_certificate);
     let attached = bindings.iter().any(|binding| binding.refusal.is_none());
@@ -140,7 +141,7 @@ fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], outco
     let guard = parents.fold(own_guard, |guard, binding| guard.and(&binding.parent.guard));
     let mut backends =
         Backends { context, attached, client_certificate, guard: Guard::default(), found: Found::default() };
-    let Translation { rules, stream, faults, any_honoured } = rules::translate(&mut backends, &guard);
+    let Translation { rules, stream, faults, any_honoured } = rules::translate(&mut backends, &guard, upgrades);
     let mut closures = guard.faults.clone();
     if !context.kind.carries_requests() {
         closures.clone_from(&backends.guard.faults);

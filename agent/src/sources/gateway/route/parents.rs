@@ -117,7 +117,7 @@ pub(super) struct Binding<'a> {
     /// The key of the facts about the parent.
     pub key: Key,
     pub parent: &'a Parent,
-    /// The listeners that the route attaches to, and the hostnames that it serves on each.
+    /// The listeners that the route attaches to, and those of its hostnames that each listener's has a part of.
     pub sockets: Vec<(&'a ParentListener, Vec<String>)>,
     /// Why the route attaches to no listener.
     pub refusal: Option<Notice>,
@@ -241,8 +241,8 @@ fn attach<'a>(
     )?;
 
     let serve = |socket: &&'a ParentListener| {
-        let shared = route.hostnames.iter().filter_map(|name| hostnames::intersection(&socket.hostname, name));
-        let shared: Vec<_> = BTreeSet::from_iter(shared).into_iter().map(String::from).collect();
+        let shared = route.hostnames.iter().filter(|name| hostnames::intersection(&socket.hostname, name).is_some());
+        let shared: Vec<_> = BTreeSet::from_iter(shared).into_iter().cloned().collect();
         (route.hostnames.is_empty() || !shared.is_empty()).then_some((*socket, shared))
     };
     let served: Vec<_> = sockets.iter().filter_map(serve).collect();

@@ -1,6 +1,8 @@
 //! Translates a route's rules. One that cannot be honoured keeps its requests and fails them, since dropping it would
 //! hand them to a broader rule that may lack its protection. If it is guarded, they get 403.
 
+use fairlead_proto::text_match::Mode;
+use fairlead_proto::{FieldMatch, TextMatch};
 use fairlead_proto::{Match, Reason, Retry, Rule, WeightedDestination, validate};
 use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::{HttpRouteRules, HttpRouteRulesRetry};
@@ -28,7 +30,7 @@ pub(super) struct Translation {
 
 /// Translates the rules under `guard`, the whole route's. Afterwards `backends` has the stream's guard, if there is
 /// one.
-pub(super) fn translate(backends: &mut Backends, guard: &Guard) -> Translation {
+pub(super) fn translate(backends: &mut Backends, guard: &Guard, upgrades: &[String]) -> Translation {
     let (kind, route) = (backends.context.kind, backends.context.route);
     let given = route.rules();
     let mut translation = Translation { any_honoured: given.is_empty(), ..Default::default() };
@@ -83,7 +85,7 @@ pub(super) fn translate(backends: &mut Backends, guard: &Guard) -> Translation {
         match fields.and_then(|fields| complete(failing.clone(), fields, backends)) {
             Ok(rule) => {
                 translation.any_honoured = true;
-                translation.rules.push(rule);
+                translation.rules.push(Rule { upgrades: upgrades.to_vec(), ..rule });
             }
             Err(cause) if guarded => {
                 fault("whose requests get 403", cause);
@@ -95,7 +97,29 @@ pub(super) fn translate(backends: &mut Backends, guard: &Guard) -> Translation {
             }
         }
     }
+    if kind == RouteKind::Grpc {
+        translation.rules = translation.rules.into_iter().flat_map(for_calls_first).collect();
+    }
     translation
+}
+
+/// Makes a GRPCRoute's rule for any method take gRPC calls before an HTTPRoute's rule for any path, and other requests
+/// only if no other rule does.
+fn for_calls_first(mut rule: Rule) -> impl Iterator<Item = Rule> {
+    const CONTENT_TYPE: &str = "content-type";
+    if rule.matches.is_empty() {
+        rule.matches.push(Match::default());
+    }
+    let is_open = |one: &&mut Match| one.path.is_none() && one.headers.iter().all(|header| header.name != CONTENT_TYPE);
+    let mut others = Vec::new();
+    for one in rule.matches.iter_mut().filter(is_open) {
+        others.push(one.clone());
+        // This leaves out gRPC-Web, which is plain HTTP.
+        let value = TextMatch { mode: Mode::Regex.into(), value: "application/grpc(?:[+;].{0,64})?".into() };
+        one.headers.push(FieldMatch { name: CONTENT_TYPE.into(), value: Some(value) });
+    }
+    let rest = (!others.is_empty()).then(|| Rule { matches: others, fallback: true, ..rule.clone() });
+    [rule].into_iter().chain(rest)
 }
 
 /// Whether a rule has a filter that Fairlead lacks, and that may be meant to keep clients out.

@@ -252,7 +252,13 @@ fn the_limit_counts_what_is_stored_and_one_change_there_is_one_write() {
 #[test]
 fn a_small_message_that_would_render_too_many_endpoints_is_refused() {
     let Some(Object::LoadBalancer(mut spec)) = balancer("wide", 80).object else { unreachable!() };
-    let target = NodePort { port: 1, families: vec![Family::IPv4.into()], health_check_port: 1, placement: None };
+    let target = NodePort {
+        port: 1,
+        families: vec![Family::IPv4.into()],
+        health_check_port: 1,
+        placement: None,
+        no_pods: false,
+    };
     spec.listeners[0].backends =
         vec![Backend { weight: 1, priority: 0, target: Some(backend::Target::NodePort(target)) }];
     spec.listeners = (1..=500).map(|port| Listener { port, ..spec.listeners[0].clone() }).collect();
