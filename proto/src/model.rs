@@ -1,16 +1,15 @@
 //! Typed views of the generated model. They assume a validated object, and leave out what is malformed.
 
-use crate::Audience;
-use crate::LoadBalancer;
-use crate::upstream::ProxyProtocol;
 use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
 
 use crate::put::Object;
+use crate::upstream::ProxyProtocol;
 use crate::{
-    Family, Kind, Listener, Node, Origin, Protocol, SourceRanges, TextMatch, TrustedProxies, names, text_match,
+    Audience, Family, Kind, Listener, LoadBalancer, Node, Origin, Protocol, SourceRanges, TextMatch, TrustedProxies,
+    names, text_match,
 };
 
 /// What identifies a listener within its load balancer.

@@ -1,6 +1,5 @@
 //! Reads from an object's annotations which clients may use it. A guard that cannot be understood admits nobody.
 
-use crate::annotations::spelling::{ADDRESS_POOL, TRUSTED_PROXIES};
 use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_api::tenant_cluster::{DOMAIN, LOAD_BALANCER_SOURCE_RANGES, SOURCE_RANGES};
@@ -8,6 +7,7 @@ use fairlead_proto::{Reason, SourceRanges, limits};
 use ipnet::IpNet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
+use crate::annotations::spelling::{ADDRESS_POOL, TRUSTED_PROXIES};
 use crate::annotations::{spelling, values};
 use crate::cache::Service;
 use crate::notice::{Notice, quoted};

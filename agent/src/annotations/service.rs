@@ -1,12 +1,11 @@
 //! Reads a Service's annotations.
 
-use fairlead_proto::TrustedProxies;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::{DOMAIN, NODE_SELECTOR, ON_BACKENDS};
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
-use fairlead_proto::{Family, Reason, limits};
+use fairlead_proto::{Family, Reason, TrustedProxies, limits};
 
 use super::spelling::{ADDRESS_POOL, TRUSTED_PROXIES, resembles_ours, unknown};
 use super::{metallb, spelling, trusted_proxies};

@@ -1,7 +1,8 @@
 //! Recognises misspelt keys of Fairlead's, and suggests the right ones.
 
-use fairlead_api::tenant_cluster::{DOMAIN, MIRROR_DOMAIN};
 use std::collections::BTreeMap;
+
+use fairlead_api::tenant_cluster::{DOMAIN, MIRROR_DOMAIN};
 
 use super::{guard, values};
 

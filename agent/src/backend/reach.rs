@@ -1,6 +1,5 @@
 //! Which NodePort leads to a port of a Service, in which families and on which nodes.
 
-use crate::backend::pods;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_api::tenant_cluster::carried_port;
@@ -8,8 +7,8 @@ use fairlead_proto::{Family, NodePort, Placement, limits};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
-use crate::backend::companion;
 use crate::backend::companion::CompanionKind;
+use crate::backend::{companion, pods};
 use crate::cache::{Endpoint, Service, Slice};
 use crate::engine::{JobContext, Reader};
 

@@ -6,8 +6,7 @@ mod objects;
 pub(crate) mod validity;
 
 use std::any::{Any, TypeId};
-use std::collections::BTreeMap;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use fairlead_runtime::{Entry, Event, Key, Kind, Store};
 use tokio::sync::oneshot;

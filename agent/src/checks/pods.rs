@@ -2,12 +2,12 @@
 //!
 //! No Event is written, since a backend is empty for a while at every first deployment.
 
-use crate::backend::pods;
 use fairlead_proto::backend::Target;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Backend, DestinationName, Origin, Port, Protocol, Reason, Route};
 use fairlead_runtime::Key;
 
+use crate::backend::pods;
 use crate::engine::{JobContext, KnownProblem};
 use crate::notice::Notice;
 

@@ -1,6 +1,5 @@
 //! What one run of a job may read: the cluster, other jobs' facts, the hub's answers, and the time.
 
-use crate::cache::BundleVersions;
 use std::any::TypeId;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,7 +14,7 @@ use tokio::time::Instant;
 use super::facts::Fact;
 use super::planner::{Environment, SharedState};
 use super::{Dependency, WorkItem};
-use crate::cache::{ClusterCache, Content, ContentKind, Fetch, HealthPortState, Service, Watched};
+use crate::cache::{BundleVersions, ClusterCache, Content, ContentKind, Fetch, HealthPortState, Service, Watched};
 use crate::catalog::{Answer, Desired, Id};
 use crate::options::Options;
 

@@ -1,13 +1,13 @@
 //! Watches a kind whose CRD may be absent, may come later, and may serve any of several versions.
 
-use fairlead_api::labels::annotation;
-use fairlead_api::tenant_cluster::GATEWAY_API;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use std::sync::Arc;
 
 use anyhow::ensure;
+use fairlead_api::labels::annotation;
+use fairlead_api::tenant_cluster::GATEWAY_API;
 use fairlead_runtime::{Event, Kind, Scope, Store, Watch};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Client;
 use serde::Deserialize;
 use tokio::sync::{Mutex, mpsc};

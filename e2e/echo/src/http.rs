@@ -65,6 +65,9 @@ async fn answer(
     if let Some(limit) = header("x-echo-hold") {
         server.hold.wait(limit).await;
     }
+    if let Some(line) = header("x-echo-log") {
+        println!("{line}");
+    }
     let response = if let Some(protocol) = headers.get(UPGRADE) {
         streams::upgrade(request, protocol.clone())
     } else if header("content-type").is_some_and(|kind| kind.starts_with("application/grpc")) {

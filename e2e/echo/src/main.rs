@@ -7,7 +7,8 @@
 //! | 9001 | TCP, UDP | `<name> <pod> <node> <peer>` for each line or datagram |
 //! | 9002 | TCP | the PROXY protocol version and source address, or `none` |
 //!
-//! `fairlead-echo pause` only waits, which is all that a pod's sandbox has to do.
+//! `fairlead-echo pause` only waits, which is all that a pod's sandbox has to do. `fairlead-echo cat` copies its input
+//! to its output. A request's header `x-echo-log` is written to the pod's log.
 
 mod hold;
 mod http;
@@ -33,6 +34,9 @@ async fn main() -> io::Result<()> {
     if env::args().nth(1).as_deref() == Some("pause") {
         terminate.recv().await;
         return Ok(());
+    }
+    if env::args().nth(1).as_deref() == Some("cat") {
+        return io::copy(&mut io::stdin(), &mut io::stdout()).map(drop);
     }
     let stop = async {
         terminate.recv().await;

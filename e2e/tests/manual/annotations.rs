@@ -56,7 +56,10 @@ fn collect_mentions(path: &Path, names: &mut Names) {
 #[test]
 fn each_setting_is_listed_for_the_objects_that_take_it() {
     let on = |object| documented("Load balancers and backends", Some(object));
-    assert_eq!(&on("Service") | &on("backend"), listed("agent/src/annotations/service.rs", "ANNOTATIONS"));
+    assert_eq!(
+        &(&on("Service") | &on("backend")) | &on("IngressClass"),
+        listed("agent/src/annotations/service.rs", "ANNOTATIONS")
+    );
     assert_eq!(on("backend"), listed(LABELS, "ON_BACKENDS"));
     assert_eq!(on("Gateway"), listed(LABELS, "ON_GATEWAYS"));
     assert_eq!(on("route"), listed(LABELS, "ON_ROUTES"));

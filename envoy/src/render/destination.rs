@@ -2,7 +2,6 @@
 //!
 //! Its settings are part of its name. So a change makes a new cluster, which is warm before any route moves to it.
 
-use super::http1;
 use envoy_types::pb::envoy::config::cluster::v3::circuit_breakers::Thresholds;
 use envoy_types::pb::envoy::config::cluster::v3::circuit_breakers::thresholds::RetryBudget;
 use envoy_types::pb::envoy::config::cluster::v3::{CircuitBreakers, Cluster, OutlierDetection};
@@ -24,7 +23,7 @@ use prost::Name as _;
 
 use super::input::ClusterInput;
 use super::wire::{any, number, seconds};
-use super::{cluster, socket, tls};
+use super::{cluster, http1, socket, tls};
 use crate::resolved::{Destination, Tenant};
 use crate::resource::{Kind, Name};
 use crate::{Resource, stats};

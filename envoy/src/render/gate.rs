@@ -8,7 +8,6 @@
 //! listener ─▶ gate cluster (counts) ─▶ gate listener (in memory) ─▶ the listener's cluster ─▶ node
 //! ```
 
-use super::public_address;
 use envoy_types::pb::envoy::config::cluster::v3::Cluster;
 use envoy_types::pb::envoy::config::core::v3::proxy_protocol_config::Version;
 use envoy_types::pb::envoy::config::core::v3::proxy_protocol_pass_through_tl_vs::PassTlVsMatchType;
@@ -19,7 +18,7 @@ use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::p
 
 use super::cluster::circuit_breakers;
 use super::input::ClusterInput;
-use super::{ListenerContext, NO_CLUSTER, internal, socket, tcp};
+use super::{ListenerContext, NO_CLUSTER, internal, public_address, socket, tcp};
 
 /// The first of the types that the PROXY protocol leaves to applications.
 const CLUSTER_TLV: u32 = 0xE0;

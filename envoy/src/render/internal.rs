@@ -1,10 +1,8 @@
 //! Listeners in Envoy's memory, which take no descriptor.
 
-use super::wire::seconds;
 use envoy_types::pb::envoy::config::cluster::v3::Cluster;
-use envoy_types::pb::envoy::config::core::v3::TransportSocket;
 use envoy_types::pb::envoy::config::core::v3::envoy_internal_address::AddressNameSpecifier;
-use envoy_types::pb::envoy::config::core::v3::{Address, EnvoyInternalAddress, address};
+use envoy_types::pb::envoy::config::core::v3::{Address, EnvoyInternalAddress, TransportSocket, address};
 use envoy_types::pb::envoy::config::endpoint::v3::lb_endpoint::HostIdentifier;
 use envoy_types::pb::envoy::config::endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints};
 use envoy_types::pb::envoy::config::listener::v3::listener::{InternalListenerConfig, ListenerSpecifier};
@@ -15,7 +13,7 @@ use envoy_types::pb::envoy::extensions::filters::network::set_filter_state::v3::
 use fairlead_bootstrap::BUFFER_BYTES;
 
 use super::tcp;
-use super::wire::{number, template};
+use super::wire::{number, seconds, template};
 
 /// An address of the listener `name`. `endpoint_id` tells several endpoints at one listener apart.
 pub fn address(name: &str, endpoint_id: String) -> Address {

@@ -1,30 +1,27 @@
 //! Matchers, which pick a TCP listener's filter chain or a UDP listener's cluster. Changing one closes no connection.
 
-use crate::resolved::ClientAddress;
-use envoy_types::pb::envoy::extensions::matching::common_inputs::network::v3::DirectSourceIpInput;
 use envoy_types::pb::envoy::extensions::matching::common_inputs::network::v3::{
-    ServerNameInput, SourceIpInput, SourcePortInput,
+    DirectSourceIpInput, ServerNameInput, SourceIpInput, SourcePortInput,
 };
 use envoy_types::pb::envoy::extensions::matching::input_matchers::consistent_hashing::v3::ConsistentHashing;
 use envoy_types::pb::envoy::extensions::matching::input_matchers::ip::v3::Ip;
 use envoy_types::pb::google::protobuf::StringValue;
 use envoy_types::pb::xds::core::v3::TypedExtensionConfig;
-use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::predicate::PredicateList;
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::predicate::{
-    MatchType, SinglePredicate, single_predicate,
+    MatchType, PredicateList, SinglePredicate, single_predicate,
 };
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::matcher_list::{FieldMatcher, Predicate};
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::{MatcherList, MatcherType, OnMatch, on_match};
 use envoy_types::pb::xds::r#type::matcher::v3::string_matcher::MatchPattern;
 use envoy_types::pb::xds::r#type::matcher::v3::{Matcher, StringMatcher};
-use fairlead_proto::SourceRanges;
-use fairlead_proto::TrustedProxies;
 use fairlead_proto::hostnames::Hostname;
+use fairlead_proto::{SourceRanges, TrustedProxies};
 use ipnet::IpNet;
 
 use super::ListenerContext;
 use super::input::Refusal;
 use super::wire::{any, cidr};
+use crate::resolved::ClientAddress;
 
 pub fn action(action: &impl prost::Name) -> OnMatch {
     OnMatch { on_match: Some(on_match::OnMatch::Action(extension("admit", action))), ..Default::default() }

@@ -26,13 +26,11 @@ mod tls;
 mod udp;
 mod wire;
 
-use crate::resolved::ClientAddress;
-use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::TcpProxy;
-use fairlead_proto::TrustedProxies;
 use std::net::IpAddr;
 
+use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::TcpProxy;
 use fairlead_bootstrap::wildcard_addresses;
-use fairlead_proto::{Listener, Protocol};
+use fairlead_proto::{Listener, Protocol, TrustedProxies};
 
 pub(crate) use self::cluster::{UDP_SESSIONS, circuit_breakers};
 pub use self::destination::render_destination;
@@ -42,7 +40,7 @@ pub use self::routes::EncodedRoute;
 pub use self::servers::render_servers;
 pub use self::tls::render_secret;
 use crate::demand::{Demand, Limited, Traffic};
-use crate::resolved::LoadBalancer;
+use crate::resolved::{ClientAddress, LoadBalancer};
 use crate::resource::{Kind, Name};
 use crate::{Resource, StatsName, resolved, stats};
 

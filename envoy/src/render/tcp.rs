@@ -1,18 +1,15 @@
 //! A TCP listener, and the filter that it fetches separately.
 
-use crate::resolved::ClientAddress;
 use envoy_types::pb::envoy::config::core::v3::socket_address::Protocol;
 use envoy_types::pb::envoy::config::core::v3::{BackoffStrategy, ExtensionConfigSource, TypedExtensionConfig};
 use envoy_types::pb::envoy::config::listener::v3::filter::ConfigType;
-use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain, Listener};
-use envoy_types::pb::envoy::config::listener::v3::{ListenerFilter, listener_filter};
+use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain, Listener, ListenerFilter, listener_filter};
 use envoy_types::pb::envoy::extensions::filters::listener::proxy_protocol::v3::ProxyProtocol;
-use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::ProxyProtocolTlvMergePolicy;
-use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::TcpProxy;
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_proxy::weighted_cluster::ClusterWeight;
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_proxy::{
     ClusterSpecifier, WeightedCluster,
 };
+use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::{ProxyProtocolTlvMergePolicy, TcpProxy};
 use envoy_types::pb::envoy::r#type::v3::HashPolicy;
 use envoy_types::pb::envoy::r#type::v3::hash_policy::{PolicySpecifier, SourceIp};
 use envoy_types::pb::xds::r#type::matcher::v3::Matcher;
@@ -23,7 +20,7 @@ use super::input::ClusterInput;
 use super::ranges::Guards;
 use super::wire::{any, from_hub, milliseconds, number, seconds};
 use super::{ListenerContext, NO_CLUSTER, access_log, gate, matcher, ranges, socket, split};
-use crate::resolved::Transport;
+use crate::resolved::{ClientAddress, Transport};
 
 const CHAIN: &str = "tcp";
 

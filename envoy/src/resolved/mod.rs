@@ -6,10 +6,9 @@
 mod backend;
 mod route;
 
-use fairlead_proto::TrustedProxies;
 use std::net::IpAddr;
 
-use fairlead_proto::{Family, Origin, SecretKind, SourceRanges};
+use fairlead_proto::{Family, Origin, SecretKind, SourceRanges, TrustedProxies};
 use ipnet::IpNet;
 
 pub use self::backend::{Backend, Destination, Endpoints, Target, Transport};

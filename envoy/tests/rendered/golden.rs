@@ -1,14 +1,13 @@
 //! Each `testdata/NAME.in.yaml` renders as `NAME.out.yaml`. `UPDATE_GOLDEN=1` rewrites those.
 
-use envoy_types::pb::envoy::config::route::v3::{FilterConfig, RouteConfiguration};
-use fairlead_envoy::Kind;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use envoy_types::pb::envoy::config::route::v3::{FilterConfig, RouteConfiguration};
 use fairlead_bootstrap::{Bootstrap, bootstrap};
-use fairlead_envoy::{Resource, render_tenant};
+use fairlead_envoy::{Kind, Resource, render_tenant};
 use fairlead_proto::backend::Target;
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};

@@ -1,12 +1,12 @@
 //! Upgrades to further protocols, and to backends that otherwise speak HTTP/2.
 
-use super::rig::DEADLINE;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::timeout;
+
 use super::rig::client::{Client, ask};
 use super::rig::gateway::{Gateway, under};
 use super::rig::model::node_ip;
-use super::rig::{Rig, backend};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::timeout;
+use super::rig::{DEADLINE, Rig, backend};
 
 async fn opens(gateway: &Gateway, path: &str, protocol: &str) -> bool {
     let mut client = Client::plain(gateway.port()).await;

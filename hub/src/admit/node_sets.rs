@@ -1,12 +1,10 @@
 //! Admits each tenant's nodes, against all that the hub knows of their addresses.
 
-use crate::cache::NodeSetRecord;
-use fairlead_api::Tenant;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use fairlead_api::RefusedAddress;
+use fairlead_api::{RefusedAddress, Tenant};
 use fairlead_proto::Reason;
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
@@ -17,6 +15,7 @@ use super::nodes::{AddressFacts, Rank};
 use super::policy::Policy;
 use super::{AdmitStage, nodes, ports, some_of};
 use crate::allocate::addresses;
+use crate::cache::NodeSetRecord;
 use crate::cache::network::networks;
 use crate::changes::{Change, address_use};
 

@@ -1,6 +1,5 @@
 //! Services of the management cluster, and the shape of a front Service.
 
-use k8s_openapi::api::core::v1::LoadBalancerIngress;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -9,7 +8,9 @@ use fairlead_api::{labels, names};
 use fairlead_proto::{Family, Port, Protocol};
 use fairlead_runtime::Key;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{ClientIPConfig, Service, ServicePort, ServiceSpec, SessionAffinityConfig};
+use k8s_openapi::api::core::v1::{
+    ClientIPConfig, LoadBalancerIngress, Service, ServicePort, ServiceSpec, SessionAffinityConfig,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};

@@ -1,21 +1,19 @@
 //! Keeps each Proxy's Envoy resources equal to stored state: a load balancer is served by every Proxy in which it holds
 //! listener ports, if policy admits it.
 
-use crate::admit::clients::{Approach, Clients};
-use crate::cache::front_key;
-use fairlead_proto::Protocol;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fairlead_envoy::{Resource, resolved};
-use fairlead_proto::{Audience, Listener, SourceRanges};
+use fairlead_proto::{Audience, Listener, Protocol, SourceRanges};
 use fairlead_runtime::Key;
 use ipnet::IpNet;
 
 use super::group::Group;
 use crate::admit::audience;
+use crate::admit::clients::{Approach, Clients};
 use crate::admit::policy::Policy;
-use crate::cache::BalancerRecord;
+use crate::cache::{BalancerRecord, front_key};
 use crate::changes::Change;
 use crate::resolve::{Resolved, TenantView};
 use crate::serve::{ServeStage, Work};

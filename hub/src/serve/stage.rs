@@ -1,7 +1,5 @@
 //! What is served, what wakes the rendering, and the order of its work.
 
-use crate::admit::clients;
-use crate::cache::RouteRecord;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -16,10 +14,10 @@ use super::proxies::ProxyResources;
 use super::retention::Retention;
 use super::routes::Routing;
 use crate::admit::policy::Policy;
-use crate::admit::{Admissions, exposure};
+use crate::admit::{Admissions, clients, exposure};
 use crate::allocate::{Allocations, Space};
 use crate::cache::slices::Endpoint;
-use crate::cache::{BalancerRecord, ClusterCache, CrdCache};
+use crate::cache::{BalancerRecord, ClusterCache, CrdCache, RouteRecord};
 use crate::changes::{Change, Update};
 use crate::index::Links;
 use crate::resolve::{Import, TenantView};

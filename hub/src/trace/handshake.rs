@@ -6,7 +6,6 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
-use x509_parser::public_key::PublicKey;
 
 use fairlead_pki::provider;
 use fairlead_proto::BackendTls;
@@ -20,6 +19,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use x509_parser::prelude::{FromDer, GeneralName, X509Certificate, X509Error};
+use x509_parser::public_key::PublicKey;
 
 const DEADLINE: Duration = Duration::from_secs(2);
 /// The most signatures that are checked for one backend, which chooses how long its chain is.

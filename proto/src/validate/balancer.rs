@@ -1,19 +1,19 @@
 //! Load balancers, their listeners and their servers.
 
-use super::field::optional;
-use super::text::lower_case_header;
-use crate::SourceRanges;
-use crate::TrustedProxies;
 use prost::Message;
 
 use super::field::{
-    PORTS, distinct, each, families, inside, ip, known, label, origin, present, quoted, source_ranges, storable,
-    unless_empty, within,
+    PORTS, distinct, each, families, inside, ip, known, label, optional, origin, present, quoted, source_ranges,
+    storable, unless_empty, within,
 };
+use super::text::lower_case_header;
 use super::{Checked, backend, hostname};
 use crate::backend::Target;
 use crate::server::Mode;
-use crate::{Addressing, Audience, Backend, Family, Listener, LoadBalancer, Protocol, Server, limits, names};
+use crate::{
+    Addressing, Audience, Backend, Family, Listener, LoadBalancer, Protocol, Server, SourceRanges, TrustedProxies,
+    limits, names,
+};
 
 /// Checks a load balancer.
 pub fn load_balancer(balancer: &LoadBalancer) -> Checked {

@@ -3,10 +3,9 @@
 use super::field::{
     OPTIONAL_PORTS, distinct, each, inside, known, optional, quoted, source_ranges, unless_empty, within,
 };
-use super::text::upgrade;
 use super::text::{
     authority, changed_header, header_name, header_value, hostname, lower_case_header, path, precise_hostname, token,
-    visible,
+    upgrade, visible,
 };
 use super::{Checked, regex};
 use crate::filters::FilterRef;

@@ -1,17 +1,17 @@
 //! Reads the annotations of Gateways and routes.
 
-use crate::annotations::spelling::{ADDRESS_POOL, TRUSTED_PROXIES};
-use crate::annotations::{metallb, trusted_proxies};
-use fairlead_proto::TrustedProxies;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::{ON_GATEWAYS, ON_ROUTES};
-use fairlead_proto::{Family, Reason};
+use fairlead_proto::{Family, Reason, TrustedProxies};
 
 use super::objects::{GATEWAY, Gateway};
-use crate::annotations::{Guard, Parsed, UnreadableSettings, forwarded_annotations, spelling, values};
+use crate::annotations::spelling::{ADDRESS_POOL, TRUSTED_PROXIES};
+use crate::annotations::{
+    Guard, Parsed, UnreadableSettings, forwarded_annotations, metallb, spelling, trusted_proxies, values,
+};
 use crate::notice::{Notice, quoted};
 
 const UPGRADE_PROTOCOLS: &str = "upgrade-protocols";

@@ -1,6 +1,7 @@
 //! GatewayClasses: creating ours, and saying what it supports.
 
-use crate::notice::quoted;
+use std::ops::RangeInclusive;
+
 use fairlead_api::tenant_cluster::{ACCEPTED, GATEWAY_API, GATEWAY_CONTROLLER};
 use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
@@ -11,7 +12,6 @@ use gateway_api::experimental::gatewayclasses::{
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use std::ops::RangeInclusive;
 
 use super::conditions::{Conditions, Observation};
 use super::objects::{LISTENER_SET, ListenerSet, Wire};
@@ -21,7 +21,7 @@ use crate::annotations::Guard;
 use crate::cache::{Source, Watched};
 use crate::checks::near_miss;
 use crate::engine::{Job, JobContext, Reader};
-use crate::notice::Notice;
+use crate::notice::{Notice, quoted};
 
 pub(super) const JOB: Job = Job::new("gateway-class", report);
 pub(super) const CREATE: Job = Job::new("create-gateway-class", create);

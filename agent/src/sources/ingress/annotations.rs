@@ -1,7 +1,5 @@
 //! Reads an Ingress's annotations, which have the names and meanings that ingress-nginx gives them.
 
-use crate::annotations::spelling;
-use crate::annotations::spelling::ADDRESS_POOL;
 use std::collections::BTreeMap;
 
 use fairlead_proto::upstream::Algorithm;
@@ -10,7 +8,8 @@ use fairlead_proto::{Cors, HeaderChanges, PathChange, Reason, Redirect, Rule, va
 use super::access;
 use super::https::Hsts;
 use super::objects::Ingress;
-use crate::annotations::{Guard, Parsed, guard, values};
+use crate::annotations::spelling::ADDRESS_POOL;
+use crate::annotations::{Guard, Parsed, guard, spelling, values};
 use crate::backend::Client;
 use crate::notice::{Notice, quoted};
 

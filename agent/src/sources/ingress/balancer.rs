@@ -1,6 +1,5 @@
 //! Describes the load balancers of Ingresses, from their classes' settings and their Ingresses' certificates.
 
-use crate::annotations::trusted_proxies;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -17,7 +16,7 @@ use super::classes::{Balancer, Classes};
 use super::conflict::Claim;
 use super::objects::Class;
 use super::{access, classes};
-use crate::annotations::{Settings, address, forwarded_annotations};
+use crate::annotations::{Settings, address, forwarded_annotations, trusted_proxies};
 use crate::catalog::Answer;
 use crate::engine::{Job, JobContext, Reader};
 use crate::notice::Notice;

@@ -1,6 +1,5 @@
 //! Builds the rules of an Ingress, and their destinations.
 
-use crate::backend::AppProtocol;
 use std::cmp::Reverse;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -26,7 +25,7 @@ use super::paths::Path;
 use super::{access, conflict, https, paths};
 use crate::annotations::Guard;
 use crate::backend;
-use crate::backend::Resolved;
+use crate::backend::{AppProtocol, Resolved};
 use crate::engine::JobContext;
 use crate::notice::{Notice, quoted};
 

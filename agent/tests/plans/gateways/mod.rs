@@ -1,9 +1,11 @@
 //! Gateway API.
 
+mod addresses;
 mod defaults;
 mod guards;
 mod kept;
 mod listeners;
+mod requests;
 mod routes;
 mod status;
 mod tls;

@@ -208,3 +208,46 @@ fn mirrors_and_local_services_stand_in_for_a_service_in_order() {
     put(&mut rig, slice("app", "IPv4", "10.1.0.1"));
     assert_eq!(node_port(&mut rig, "one").placement, None);
 }
+
+#[test]
+fn a_mirror_fails_over_to_a_local_service_which_gets_a_companion_only_once_it_is_needed() {
+    let (mut rig, mut west) = (rig(), mirror("west", 80));
+    west["metadata"]["annotations"] = json!({"fairlead.dev/failover-to": "app"});
+    let mut app = service("app");
+    app["metadata"]["annotations"] = json!({"fairlead.dev/failover-to": "app, app-west"});
+    [west, app].into_iter().for_each(|it| put(&mut rig, it));
+    assert_eq!(writes(&mut rig)["Service shop/app-fairlead"], Value::Null);
+    put(&mut rig, ingress("one", "app-west"));
+    create(&mut rig, "app-fairlead", &["IPv4"]);
+    let backends = destination(&mut rig, "one").backends;
+    let order: Vec<_> = backends.iter().map(|it| (it.priority, it.to_node_port().map(|own| own.port))).collect();
+    assert_eq!(order, [(0, None), (1, Some(31_000))]);
+}
+
+#[test]
+fn a_backend_is_said_to_have_no_pods_only_once_its_slices_show_that() {
+    let mut rig = rig();
+    put(&mut rig, ingress("one", "web"));
+    assert!(!node_port(&mut rig, "one").no_pods);
+    for (conditions, no_pods) in [
+        (json!({"ready": false, "serving": false}), true),
+        (json!({"ready": true}), false),
+        (json!({"ready": false, "serving": true, "terminating": true}), false),
+    ] {
+        let mut pods = slice("web", "IPv4", "10.1.0.1");
+        pods["endpoints"][0]["conditions"] = conditions;
+        put(&mut rig, pods);
+        assert_eq!(node_port(&mut rig, "one").no_pods, no_pods);
+    }
+}
+
+#[test]
+fn an_ingress_adds_upgrades_and_sends_them_to_an_h2c_backend_over_http1() {
+    let mut rig = rig();
+    let upgrading = super::annotated(ingress("one", "web"), "fairlead.dev/upgrade-protocols", "Mine");
+    for (protocol, destinations) in [("H2C", 2), ("GRPC", 1), ("HTTP", 1)] {
+        put(&mut rig, super::annotated(upgrading.clone(), "nginx.ingress.kubernetes.io/backend-protocol", protocol));
+        let sent = route(&mut rig, "one").unwrap();
+        assert_eq!((sent.destinations.len(), &sent.rules[0].upgrades[..]), (destinations, &["mine".to_owned()][..]));
+    }
+}

@@ -264,3 +264,30 @@ fn the_shared_load_balancer_has_the_name_that_release_0_1_0_gave_it() {
     put(&mut rig, member("fairlead"));
     assert_eq!(attached_to(&mut rig, "fairlead"), "fairlead-system-ingress-bmx75j4sf4");
 }
+
+#[test]
+fn a_class_chooses_a_pool_and_trusts_proxies_and_an_ingress_that_names_a_pool_is_closed() {
+    let (mut rig, pool) = (rig(), "fairlead.dev/address-pool");
+    add(
+        &mut rig,
+        "inner",
+        json!({pool: "internal", "fairlead.dev/trusted-proxies": "192.0.2.0/24", "metallb.io/allow-shared-ip": "A key!"}),
+    );
+    let good = balancer_of(&mut rig, "inner");
+    assert_eq!(
+        (good.pool(), &good.trusted_proxies.as_ref().unwrap().cidrs[..]),
+        (Some("internal"), &["192.0.2.0/24".to_owned()][..])
+    );
+    assert!(good.addressing.as_ref().unwrap().share_key.starts_with("key-"));
+
+    put(
+        &mut rig,
+        class("inner", json!({"fairlead.dev/addresspool": "internal", "fairlead.dev/trusted-proxies": "all"})),
+    );
+    let kept = balancer_of(&mut rig, "inner");
+    assert_eq!((kept.pool(), &kept.trusted_proxies), (good.pool(), &good.trusted_proxies));
+    assert!(told(&rig, "IngressClass inner", "Did you mean fairlead.dev/address-pool?"));
+
+    put(&mut rig, annotated(ingress("one", "web"), pool, "internal"));
+    assert_eq!(route(&mut rig, "one").unwrap().rules[0].status, 403);
+}

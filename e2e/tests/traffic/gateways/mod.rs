@@ -5,4 +5,5 @@ mod annotations;
 mod defaults;
 mod guards;
 pub mod manifests;
+mod requests;
 mod serving;

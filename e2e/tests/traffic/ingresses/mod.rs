@@ -3,6 +3,7 @@
 
 mod first_request;
 mod guards;
+mod programs;
 mod routing;
 mod site;
 mod tls;

@@ -110,14 +110,14 @@ fn wrong_and_foreign_annotations_are_named_while_the_rest_applies(cluster: Clust
     namespace.apply(Echo::new("web"));
     let service = Service::load_balancer("web").tcp(80, port::PROXY_HEADER).annotation(PROXY_PROTOCOL, "v1");
     let foreign =
-        service.annotation("metallb.io/loadBalancerIPs", "192.0.2.1").annotation("kubelb.k8c.io/proxy-protocol", "v2");
+        service.annotation("metallb.io/address-pool", "office").annotation("kubelb.k8c.io/proxy-protocol", "v2");
     let wrong =
         foreign.clone().annotation("fairlead.dev/idle-timout", "5m").annotation("fairlead.dev/algorithm", "fastest");
     let web = Exposed::new(&namespace, wrong);
 
     web.await_event("UnknownAnnotation", "Did you mean fairlead.dev/idle-timeout?");
     web.await_event("InvalidAnnotation", "use round-robin, least-connections");
-    web.await_event("IgnoredAnnotations", "metallb.io/loadBalancerIPs (use fairlead.dev/address)");
+    web.await_event("IgnoredAnnotations", "metallb.io/address-pool (use fairlead.dev/address-pool)");
     web.await_event("IgnoredAnnotations", "kubelb.k8c.io/proxy-protocol");
     let message = web.await_false(ACCEPTED, "InvalidAnnotation");
     assert!(message.contains("idle-timout") && message.contains("fastest"), "{message}");
@@ -126,4 +126,31 @@ fn wrong_and_foreign_annotations_are_named_while_the_rest_applies(cluster: Clust
 
     namespace.apply(foreign);
     web.await_true(ACCEPTED);
+}
+
+#[test]
+fn metallbs_keys_share_a_requested_address_which_the_proxy_header_names() {
+    let namespace = Namespace::new(Cluster::West, "metallb-keys");
+    let wish = plan::range("pool", Family::V4).hosts().nth(241).unwrap();
+    namespace.apply(Echo::new("web"));
+    for (name, port) in [("web", 80), ("other", 81)] {
+        let service =
+            Service::load_balancer(name).selecting("web").tcp(port, port::ECHO).annotation(PROXY_PROTOCOL, "v1");
+        let service = service.annotation("metallb.universe.tf/allow-shared-ip", "One key for both!");
+        namespace.apply(service.annotation("metallb.io/loadBalancerIPs", &wish.to_string()));
+    }
+    for (name, port) in [("web", 80), ("other", 81)] {
+        assert_eq!(namespace.address(name, Family::V4), wish);
+        let header =
+            eventually("the pod echoes the header", PATIENCE, || Probe::to(wish, port).via("hub-1").tcp_line("hello"));
+        let words: Vec<_> = header.split_whitespace().collect();
+        let client = plan::address("client-via-hub-1", Family::V4);
+        assert_eq!([words[2], words[3], words[5]], [client.to_string(), wish.to_string(), port.to_string()]);
+    }
+    namespace
+        .apply(Service::load_balancer("inner").tcp(80, port::ECHO).annotation("fairlead.dev/address-pool", "absent"));
+    let refused = eventually("the pool is refused", PATIENCE, || {
+        namespace.objects("Service").condition("inner", ACCEPTED, false)
+    });
+    assert_eq!(refused["reason"], "PoolNotAllowed");
 }

@@ -1,10 +1,11 @@
 //! One service in several clusters: weights, and failover when the pods are gone.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use fairlead_e2e::sharing::Pair;
-use fairlead_e2e::{Cluster, PATIENCE, eventually, sharing};
+use fairlead_e2e::{Cluster, PATIENCE, Service, eventually, sharing};
 use serde_json::json;
 
 #[test]
@@ -36,4 +37,33 @@ fn weights_move_requests_between_clusters_and_a_service_without_pods_fails_over(
         sharing::await_answers(balancer, cluster);
         answered_by(&[cluster]);
     }
+}
+
+#[test]
+fn a_mirror_without_pods_answers_at_once_or_fails_over_to_a_local_service() {
+    let pair = Pair::importing(Cluster::West, "active");
+    pair.importer.apply(Pair::ports(Service::cluster_ip("web")));
+    let web = pair.with_route().timeout(Duration::from_secs(2)).web("web.test");
+    let await_name = |name: &str| {
+        eventually(&format!("{name} answers"), PATIENCE, || {
+            (0..16).try_for_each(|_| {
+                Some(web.echo("/")?).filter(|seen| seen["name"] == name).map(drop).context("another does")
+            })
+        });
+    };
+    let scale =
+        |replicas: u32| pair.exporter.objects("Deployment").patch("web", json!({ "spec": { "replicas": replicas } }));
+    pair.weigh(0, 1);
+    await_name("east");
+    scale(0).unwrap();
+    eventually("Envoy tries no node", PATIENCE, || {
+        let answer = web.expect("/", 503)?;
+        ensure!(answer.body == "no healthy upstream", "{answer:?}");
+        Ok(())
+    });
+    let annotations = json!({ "metadata": { "annotations": { "fairlead.dev/failover-to": "web" } } });
+    pair.importer.objects("Service").patch(&pair.mirror, annotations).unwrap();
+    await_name("west");
+    scale(1).unwrap();
+    await_name("east");
 }

@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
 mod annotations;
+mod balancers;
 mod envoy_access;
 mod external;
 mod external_envoy;

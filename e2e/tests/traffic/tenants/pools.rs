@@ -1,5 +1,7 @@
 //! AddressPools and listener ports: edits, exhaustion and families.
 
+use crate::tenants::stage::falls_silent;
+use anyhow::Context;
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -192,4 +194,30 @@ fn with_an_ipv4_pool_only_a_load_balancer_that_requires_both_families_fails() {
         addresses.iter().for_each(|address| answers(probe(address.parse().unwrap(), 80)));
     }
     assert_eq!(stage.agent.status(&prefers).unwrap().addresses[1], address.to_string());
+}
+
+#[test]
+fn a_load_balancer_chooses_among_the_tenants_pools_and_moves_with_its_choice() {
+    let (pod, inner) =
+        (model::Pod::start("pool-choice"), ScratchPool::new("inner", &[plan::routed_block(122, Family::V4)]));
+    let stage = Stage::serving(ScratchTenant::new("pool-choice", json!({})));
+    let (name, public) = stage.serve("web", &pod);
+    let choosing = |name: &str| {
+        let mut balancer = model::balancer(name, [pod.tcp(80)]);
+        balancer.addressing.as_mut().unwrap().pool = inner.name().into();
+        stage.agent.put(balancer)
+    };
+    let new = choosing("db");
+    assert_says(&stage.lacks(&new, "Accepted", "PoolNotAllowed"), "addressPools");
+    stage.first_address(&new).expect_err("the default pool gives it none");
+
+    stage.edit(json!({ "addressPools": [inner.name()] }));
+    choosing("web");
+    for name in [new, name] {
+        let address = eventually("it has an address of its pool", PATIENCE, || {
+            Some(stage.first_address(&name)?).filter(|address| inner.contains(*address)).context("it has another")
+        });
+        answers(probe(address, 80));
+    }
+    falls_silent(probe(public, 80));
 }

@@ -1,12 +1,11 @@
 //! Sending requests on: weighted destinations, rewrites, request mirrors, timeouts and retries.
 
-use envoy_types::pb::envoy::config::route::v3::route_action::UpgradeConfig;
 use std::collections::BTreeMap;
 
 use envoy_types::pb::envoy::config::route::v3::retry_policy::{RetryBackOff, RetryHostPredicate, retry_host_predicate};
 use envoy_types::pb::envoy::config::route::v3::route::Action;
 use envoy_types::pb::envoy::config::route::v3::route_action::{
-    ClusterSpecifier, HostRewriteSpecifier, RequestMirrorPolicy,
+    ClusterSpecifier, HostRewriteSpecifier, RequestMirrorPolicy, UpgradeConfig,
 };
 use envoy_types::pb::envoy::config::route::v3::weighted_cluster::{
     ClusterWeight, RandomValueSpecifier, cluster_weight,

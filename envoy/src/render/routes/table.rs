@@ -7,24 +7,21 @@
 //! hostname could square the table. So neighbouring hostnames share a virtual host, each route with a condition on
 //! its own, until they are as large as what they inherit. That keeps a table within a few times the size of its routes.
 
-use super::sent_path;
-use crate::render::ListenerContext;
-use crate::render::wire::text;
-use envoy_types::pb::envoy::config::route::v3::HeaderMatcher;
-use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 use std::cmp::Reverse;
 use std::ops::Add;
 
-use envoy_types::pb::envoy::config::route::v3::{Route, RouteConfiguration, RouteMatch, VirtualHost};
+use envoy_types::pb::envoy::config::route::v3::{HeaderMatcher, Route, RouteConfiguration, RouteMatch, VirtualHost};
+use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 use fairlead_proto::hostnames::Hostname;
 use prost::Message;
 
 use super::budget::Load;
 use super::order::Guards;
 use super::tree::{Node, Step, Tree};
-use super::{EncodedRoute, Entry, OWN_HEADERS, Place, action, condition, order, spellings};
+use super::{EncodedRoute, Entry, OWN_HEADERS, Place, action, condition, order, sent_path, spellings};
 use crate::Resource;
-use crate::render::wire::embed;
+use crate::render::ListenerContext;
+use crate::render::wire::{embed, text};
 use crate::resource::{Kind, Name};
 use crate::stats::COUNTED_ROUTES;
 

@@ -1,22 +1,20 @@
 //! The filter that speaks HTTP to clients. A change to it drains its connections, so it holds little of the model.
 
-use super::provenance;
-use crate::render::http1;
-use crate::render::wire::any;
 use envoy_types::pb::envoy::config::core::v3::HttpProtocolOptions;
 use envoy_types::pb::envoy::config::listener::v3::Filter;
-use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::RequestIdExtension;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::{
     ForwardClientCertDetails, PathWithEscapedSlashesAction, RouteSpecifier, ServerHeaderTransformation,
     SetCurrentClientCertDetails, UpgradeConfig,
 };
-use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{HttpConnectionManager, Rds};
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
+    HttpConnectionManager, Rds, RequestIdExtension,
+};
 use envoy_types::pb::envoy::extensions::request_id::uuid::v3::UuidRequestIdConfig;
-use fairlead_proto::TrustedProxies;
-use fairlead_proto::{Server, server};
+use fairlead_proto::{Server, TrustedProxies, server};
 
-use crate::render::wire::{flag, from_hub, number, seconds};
-use crate::render::{ListenerContext, access_log, socket, tcp};
+use super::provenance;
+use crate::render::wire::{any, flag, from_hub, number, seconds};
+use crate::render::{ListenerContext, access_log, http1, socket, tcp};
 
 /// The idle timeout of a connection with no request. A request under way has none unless the listener has one.
 const IDLE_SECONDS: u32 = 600;

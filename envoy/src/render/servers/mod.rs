@@ -7,23 +7,21 @@ mod manager;
 mod provenance;
 mod secure;
 
-use super::matcher;
-use super::routes::table::Served;
-use envoy_types::pb::xds::r#type::matcher::v3::Matcher;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use envoy_types::pb::envoy::config::listener::v3::{FilterChain, Listener};
 use envoy_types::pb::envoy::service::runtime::v3::Runtime;
 use envoy_types::pb::google::protobuf::{Struct, Value, value};
+use envoy_types::pb::xds::r#type::matcher::v3::Matcher;
 use fairlead_bootstrap::RUNTIME;
 use fairlead_proto::hostnames::Hostname;
 use fairlead_proto::{Server, server};
 use ipnet::IpNet;
 
 use super::ranges::Guards;
-use super::routes::table::{Attached, Table};
+use super::routes::table::{Attached, Served, Table};
 use super::routes::{EncodedRoute, Place};
-use super::{ListenerContext, ranges, tcp};
+use super::{ListenerContext, matcher, ranges, tcp};
 use crate::demand::Traffic;
 use crate::resolved::LoadBalancer;
 use crate::resource::{Kind, Name, Need};

@@ -1,20 +1,19 @@
 //! A listener whose servers are chosen by SNI: a chain for each HTTPS server, and one for each hostname of a stream.
 
-use super::PROXIED;
-use crate::render::routes::table::Served;
-use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::TcpProxy;
 use std::collections::{BTreeMap, BTreeSet};
 
 use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain};
 use envoy_types::pb::envoy::extensions::filters::listener::tls_inspector::v3::TlsInspector;
+use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::TcpProxy;
 use envoy_types::pb::xds::r#type::matcher::v3::matcher::OnMatch;
 use fairlead_proto::Server;
 use fairlead_proto::hostnames::{Hostname, confine};
 use fairlead_proto::server::Mode;
 
-use super::{PortServers, manager};
+use super::{PROXIED, PortServers, manager};
 use crate::Resource;
 use crate::render::ranges::Guards;
+use crate::render::routes::table::Served;
 use crate::render::wire::seconds;
 use crate::render::{EncodedRoute, matcher, ranges, tcp, tls};
 use crate::resource::{Kind, Name, Need};

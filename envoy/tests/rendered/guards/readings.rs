@@ -1,12 +1,13 @@
 //! Random paths, and what common servers read in those that reach the backend. The backend is nginx, which says how it
 //! has read each path. The other servers are modelled.
 
+use rand::RngExt;
+
 use super::*;
 use crate::arbitrary::pick;
 use crate::rig::model::node_ip;
 use crate::rig::nginx::Nginx;
 use crate::seeded;
-use rand::RngExt;
 
 const NAMES: [&str; 16] = [
     "admin",

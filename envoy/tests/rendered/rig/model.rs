@@ -1,10 +1,9 @@
 //! The renderer's input, owned and editable.
 
-use fairlead_envoy::resolved::ClientAddress;
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
+use fairlead_envoy::resolved::ClientAddress;
 use fairlead_envoy::{
     EncodedRoute, EndpointLimits, Resource, render_destination, render_listener, render_secret, render_servers,
     resolved,

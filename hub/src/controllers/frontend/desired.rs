@@ -1,6 +1,5 @@
 //! What a front Service should look like, once its ports and addresses are settled.
 
-use crate::admit::clients::front_ranges;
 use std::collections::BTreeMap;
 
 use fairlead_api::{ProxySpec, labels};
@@ -9,6 +8,7 @@ use fairlead_proto::{Family, LoadBalancer, Port};
 use super::FrontPlan;
 use super::addresses::{Assignment, Source};
 use super::annotations::by_policy;
+use crate::admit::clients::front_ranges;
 use crate::cache::services::Front;
 
 pub(super) fn front(plan: &FrontPlan, assignment: &Assignment, ports: BTreeMap<Port, u16>, proxy: &ProxySpec) -> Front {

@@ -1,6 +1,5 @@
 //! Decides which load balancers get a place on their front Service. Where two cannot share, the older one does.
 
-use crate::admit::clients::front_ranges;
 use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 
@@ -9,6 +8,7 @@ use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key};
 
 use super::FrontendController;
+use crate::admit::clients::front_ranges;
 use crate::cache::BalancerRecord;
 use crate::controllers::Reconciler;
 

@@ -20,7 +20,6 @@ mod sockets;
 mod status;
 mod wake;
 
-use crate::admit::clients::Approach;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::net::IpAddr;
 
@@ -38,6 +37,7 @@ use self::members::Member;
 use self::shares::ReservedNodePorts;
 use super::AllowedActions;
 use super::lost::{Holders, UNREADABLE_POLL};
+use crate::admit::clients::Approach;
 use crate::admit::policy::Policy;
 use crate::allocate;
 use crate::allocate::Space;

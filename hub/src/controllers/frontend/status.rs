@@ -1,6 +1,5 @@
 //! The status of each load balancer behind a front Service: what it has, and the first thing on its path that is wrong.
 
-use crate::admit::clients::front_ranges;
 use fairlead_api::{LoadBalancer, LoadBalancerStatus, PortPath, Summary, names};
 use fairlead_proto::{Audience, Family, Listener, Reason};
 use fairlead_runtime::Key;
@@ -11,6 +10,7 @@ use super::addresses::{Assignment, Source};
 use super::members::Member;
 use super::{FrontPlan, FrontendController};
 use crate::admit::audience;
+use crate::admit::clients::front_ranges;
 use crate::cache::services::Front;
 use crate::controllers::slices::slice_key;
 use crate::controllers::{NODES_FOLLOW, Reconciler, Task, summarise};

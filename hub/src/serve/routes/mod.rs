@@ -8,7 +8,6 @@ mod capacity;
 mod claims;
 pub mod key_usage;
 
-use self::key_usage::KeyUsages;
 use std::borrow::Cow;
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -22,6 +21,7 @@ use fairlead_runtime::{Key, conditions};
 
 use self::awaited::Awaited;
 use self::capacity::OverCapacity;
+use self::key_usage::KeyUsages;
 use super::group::Group;
 use crate::cache::RouteRecord;
 use crate::changes::Change;

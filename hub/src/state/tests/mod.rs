@@ -128,6 +128,36 @@ fn a_route_follows_the_export_that_it_sends_to_while_that_is_offered() {
 }
 
 #[test]
+fn a_backend_without_pods_loses_its_endpoints_only_while_its_agent_is_connected() {
+    let agent = |phase: &str| {
+        let mut west = tenant("west", json!({}));
+        let connection = json!({"epoch": 1, "phase": phase, "since": "2026-01-01T00:00:00Z", "replica": "hub",
+                                "process": "agent", "cluster": "west", "version": "0"});
+        west.2["status"] = json!({ "agent": connection });
+        west
+    };
+    let (mut hub, mut empty) = (hub(), own(30_000));
+    empty["nodePort"]["noPods"] = json!(true);
+    hub.change([agent("Synced"), route("r", own(30_000))]);
+    let with_pods = hub.served();
+    let resent = hub.resent([route("r", empty)]);
+    assert!(resent.len() == 1 && resent[0].contains("shop/web/80"), "{resent:?}");
+    hub.change([agent("Lost")]);
+    assert_eq!(hub.served(), with_pods);
+}
+
+#[test]
+fn a_backend_that_needs_the_rsa_key_exchange_gets_it_from_the_routes_status_also_after_a_restart() {
+    let (mut hub, mut secure) = (hub(), route("r", own(30_000)));
+    secure.2["spec"]["destinations"][0]["tls"] = json!({"unverified": true});
+    hub.change([secure.clone()]);
+    secure.2["status"] = json!({"rsaKeyExchange": ["shop/web/80"]});
+    assert_eq!(hub.resent([secure]).len(), 1);
+    let fresh = hub.restarted();
+    assert_eq!((fresh.served(), &fresh.statuses["r"]["rsaKeyExchange"]), (hub.served(), &json!(["shop/web/80"])));
+}
+
+#[test]
 fn a_tenant_is_never_its_own_peer_and_the_hub_is_one_only_if_listed() {
     let mut hub = hub();
     hub.change([export("e", &[("default", "auth")], 31_000), tenant("east", json!({"peers": ["east"]}))]);

@@ -1,6 +1,5 @@
 //! Resolves a route's references to backends.
 
-use crate::backend::AppProtocol;
 use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_api::tenant_cluster::PortRef;
@@ -15,7 +14,7 @@ use serde_json::Value;
 use super::{ClientCertificate, RouteContext, RouteKind};
 use crate::annotations::Guard;
 use crate::backend;
-use crate::backend::{Client, grants};
+use crate::backend::{AppProtocol, Client, grants};
 use crate::notice::{Notice, quoted};
 use crate::sources::gateway::{policy, referent};
 use crate::sources::router;

@@ -2,8 +2,7 @@
 //! hand them to a broader rule that may lack its protection. If it is guarded, they get 403.
 
 use fairlead_proto::text_match::Mode;
-use fairlead_proto::{FieldMatch, TextMatch};
-use fairlead_proto::{Match, Reason, Retry, Rule, WeightedDestination, validate};
+use fairlead_proto::{FieldMatch, Match, Reason, Retry, Rule, TextMatch, WeightedDestination, validate};
 use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::{HttpRouteRules, HttpRouteRulesRetry};
 use serde_json::{Value, json};

@@ -1,7 +1,9 @@
 //! Who gets which address of a pool or a provider, and who keeps it.
 
+mod clients;
 mod internal;
 mod losses;
+mod pools;
 mod provider;
 mod shares;
 

@@ -92,3 +92,13 @@ fn a_request_passes_once_a_management_node_has_left_the_address() {
     hub.settle();
     assert_eq!(asked(&hub), Some(OPEN));
 }
+
+#[test]
+fn an_address_that_a_passed_annotation_requests_is_not_also_asked_for_by_the_field() {
+    let mut both = annotated("east/web", METALLB, OPEN);
+    both.2["spec"]["addressing"]["requested"] = json!([OPEN]);
+    let mut hub = start([east(&["0.0.0.0/0"]), both]);
+    assert_eq!((asked(&hub), &front(&hub, "east/web").unwrap()["spec"]["loadBalancerIP"]), (Some(OPEN), &Value::Null));
+    then(&mut hub, [global("east", json!({"requestableCIDRs": ["0.0.0.0/0"]}))]);
+    assert_eq!(front(&hub, "east/web").unwrap()["spec"]["loadBalancerIP"], OPEN);
+}
