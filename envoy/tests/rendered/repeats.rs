@@ -41,6 +41,7 @@ async fn a_backend_that_is_known_to_have_no_pod_is_not_tried() {
         gateway.rules(&["shares: @a"]);
         rig.serve(&gateway).await;
         gateway.expect(&[("t/", outcome)]).await;
-        assert_eq!((seen.lock().len(), rig.stat("cluster_upstream_rq_retry", "").await), (requests, 0));
+        assert_eq!(rig.stat("cluster_upstream_rq_retry", "").await, 0);
+        assert_eq!(seen.lock().len(), requests);
     }
 }

@@ -26,6 +26,9 @@ struct Turn {
     failures: u32,
 }
 
+/// A destination, the TLS that Envoy opens to it, and one of its endpoints.
+type Handshake = (Key, Expected, SocketAddr);
+
 /// Runs for as long as the control loop does.
 pub async fn watch(inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
     let mut turns = HashMap::<Key, Turn>::new();
@@ -37,9 +40,8 @@ pub async fn watch(inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
         let Ok((kept, targets)) = told.await else { break };
         turns = kept;
 
-        let handshake = |(key, expected, address): (Key, Expected, SocketAddr)| async move {
-            (key, expected.only_decrypts(address).await)
-        };
+        let handshake =
+            |(key, expected, address): Handshake| async move { (key, expected.only_decrypts(address).await) };
         for (key, finding) in JoinSet::from_iter(targets.into_iter().map(handshake)).join_all().await {
             if let Some(turn) = turns.get_mut(&key) {
                 turn.failures = if finding.is_some() { 0 } else { turn.failures.saturating_add(1) };
@@ -56,11 +58,7 @@ pub async fn watch(inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
 
 /// The turns of the present backends, and the handshakes of those that have waited longest. A backend that has lost its
 /// pods and got new ones starts afresh.
-fn due(
-    crds: &CrdCache,
-    state: &State,
-    old: HashMap<Key, Turn>,
-) -> (HashMap<Key, Turn>, Vec<(Key, Expected, SocketAddr)>) {
+fn due(crds: &CrdCache, state: &State, old: HashMap<Key, Turn>) -> (HashMap<Key, Turn>, Vec<Handshake>) {
     let (backends, now) = (&state.serving.routing.key_usages.backends, Instant::now());
     let turn = |key: &Key| (key.clone(), old.get(key).copied().unwrap_or(Turn { due: now, failures: 0 }));
     let turns: HashMap<_, _> = backends.keys().map(turn).collect();

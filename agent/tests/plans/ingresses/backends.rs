@@ -216,9 +216,9 @@ fn a_mirror_fails_over_to_a_local_service_which_gets_a_companion_only_once_it_is
     let mut app = service("app");
     app["metadata"]["annotations"] = json!({"fairlead.dev/failover-to": "app, app-west"});
     [west, app].into_iter().for_each(|it| put(&mut rig, it));
-    assert_eq!(writes(&mut rig)["Service shop/app-fairlead"], Value::Null);
+    assert_eq!(writes(&mut rig)["Service shop/app-nodeport"], Value::Null);
     put(&mut rig, ingress("one", "app-west"));
-    create(&mut rig, "app-fairlead", &["IPv4"]);
+    create(&mut rig, "app-nodeport", &["IPv4"]);
     let backends = destination(&mut rig, "one").backends;
     let order: Vec<_> = backends.iter().map(|it| (it.priority, it.to_node_port().map(|own| own.port))).collect();
     assert_eq!(order, [(0, None), (1, Some(31_000))]);

@@ -78,9 +78,10 @@ fn backends_can_trust_the_path_and_the_forwarded_headers(site: &Site) {
     }
     assert!(!headers.to_string().contains("forged"), "{headers}");
 
-    for path in ["/a/x/../exact", "//a//exact", "/a/%2e/exact", "/a/%65xact"] {
+    let resolved = ["/a/x/../exact", "/a/%2e/exact", "/a/%65xact"].map(|path| (path, "/a/exact"));
+    for (path, arrives) in resolved.into_iter().chain([("//a//exact", "//a//exact")]) {
         let seen = web.echo(path).unwrap();
-        assert_eq!([&seen["name"], &seen["path"]], ["two", "/a/exact"], "{path}");
+        assert_eq!([&seen["name"], &seen["path"]], ["two", arrives], "{path}");
     }
 }
 

@@ -52,7 +52,7 @@ fn a_live_service_keeps_its_address_until_it_can_have_the_one_it_asks_for(cluste
     web.annotate(ADDRESS, "not-an-address");
     web.await_false(ACCEPTED, "InvalidAnnotation");
     web.annotate(ADDRESS, plan::routed_block(254, Family::V4).network().to_string());
-    web.await_event("AddressUnavailable", "is not in the tenant's AddressPool");
+    web.await_event("AddressUnavailable", "is not in the AddressPool default");
     web.annotate(ADDRESS, wanted.to_string());
     web.await_event("AddressUnavailable", "is held by another");
     assert_eq!(web.address(), old);
