@@ -37,6 +37,12 @@ pub struct LoadBalancerStatus {
     /// The AddressPool that gave the load balancer's addresses, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address_pool: Option<String>,
+    /// Whether the load balancer has that pool by its own choice, so that it is served only while the tenant may use it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pool_chosen: bool,
+    /// Whether the load balancer's TCP connections must start with a PROXY header from the balancer in front.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub needs_proxy_header: bool,
     /// Whether the hub is still working out the addresses.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub addresses_pending: bool,
@@ -97,4 +103,11 @@ pub struct Summary {
     pub addresses: String,
     /// The load balancer's ports.
     pub ports: String,
+}
+
+impl LoadBalancerStatus {
+    /// The pool that the load balancer has by its own choice, even if it names none any more.
+    pub fn chosen_pool(&self) -> Option<&str> {
+        self.address_pool.as_deref().filter(|_| self.pool_chosen)
+    }
 }

@@ -62,7 +62,7 @@ pub struct ProxySpec {
     pub client_address: Option<ClientAddress>,
     /// For the clientAddress ProxyProtocol: the networks that the balancer connects from. Nobody else may connect.
     #[serde(rename = "balancerCIDRs", default, skip_serializing_if = "Option::is_none")]
-    #[schemars(schema_with = "crate::schema::cidrs")]
+    #[schemars(schema_with = "crate::schema::some_cidrs")]
     pub balancer_cidrs: Option<Vec<String>>,
     /// Whether the provider's balancer enforces a front Service's loadBalancerSourceRanges. If it hides clients and
     /// does not, a load balancer with source ranges admits nobody. Default: false.

@@ -18,6 +18,13 @@ pub fn cidrs(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "array", "maxItems": 256, "items": {"type": "string", "format": "cidr"}})
 }
 
+/// Like [`cidrs`], where an empty list would admit nobody.
+pub fn some_cidrs(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = cidrs(generator);
+    schema.insert("minItems".into(), 1.into());
+    schema
+}
+
 /// A list of names of Tenants or Proxies.
 pub fn names(_: &mut SchemaGenerator) -> Schema {
     let name = json_schema!({"type": "string", "maxLength": 63, "pattern": "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"});

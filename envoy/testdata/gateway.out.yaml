@@ -309,15 +309,22 @@
             clear_route_cache: false
             default_source_code:
               inline_string: |-
-                local function first_removed(segments)
-                local owners, first = {}, nil
+                local READINGS = { {} }
+                for _, separator in ipairs({ ";.*", "%%2[fF]", "%%5[cC]" }) do
+                for at = 1, #READINGS do
+                local wider = { unpack(READINGS[at]) }
+                wider[#wider + 1] = separator
+                READINGS[#READINGS + 1] = wider
+                end
+                end
+                local function first_removed(segments, separators)
+                local owners, first = {}, math.huge
                 for at, segment in ipairs(segments) do
-                for part in segment:gsub("%%2[fF]", "/"):gsub("%%5[cC]", "/"):gmatch("[^/]+") do
+                for _, separator in ipairs(separators) do segment = segment:gsub(separator, "/") end
+                for part in segment:gmatch("[^/]+") do
                 local name = part:match("^[^;]*")
                 if name == ".." then
-                local owner = table.remove(owners)
-                if not owner then return false end
-                first = math.min(first or owner, owner)
+                first = math.min(first, table.remove(owners) or 0)
                 elseif name ~= "." and name ~= "" then
                 owners[#owners + 1] = at
                 end
@@ -331,11 +338,12 @@
                 local path, query = sent:match("^([^?]*)(.*)")
                 local segments = {}
                 for segment in path:gmatch("[^/]+") do segments[#segments + 1] = segment end
-                local first = first_removed(segments)
-                if first == false then
+                local first = math.huge
+                for _, separators in ipairs(READINGS) do first = math.min(first, first_removed(segments, separators)) end
+                if first == 0 then
                 request:respond({ [":status"] = "400" }, "The path leads above the root once its escaped slashes are decoded.\n")
                 end
-                if first then
+                if first <= #segments then
                 segments[first] = "%2F" .. table.concat(segments, "%2F", first)
                 path = "/" .. table.concat(segments, "/", 1, first)
                 end

@@ -75,24 +75,29 @@ impl Guard {
     /// spelling, guard only its own address.
     pub fn of_backend(service: &Service) -> Self {
         let annotations = service.annotations.iter().filter(|(key, _)| *key != LOAD_BALANCER_SOURCE_RANGES);
-        Self::read(annotations).and_labels(service.labels.keys())
+        Self::read(annotations).and_labels(service.labels.keys()).and_misplaced_proxies(service)
     }
 
     /// Reads the guards of an object with this metadata.
     pub fn of_object(meta: &ObjectMeta) -> Self {
-        let guard = Self::read(meta.annotations.iter().flatten()).and_misplaced_pool(meta.annotations.iter().flatten());
+        let guard = Self::read(meta.annotations.iter().flatten()).and_misplaced(meta.annotations.iter().flatten());
         guard.and_labels(meta.labels.iter().flat_map(BTreeMap::keys))
     }
 
-    /// Admits nobody if an object with no address of its own names a pool, which may be meant to keep it internal.
-    pub fn and_misplaced_pool<'a>(self, annotations: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
-        let is_pool =
-            |(key, value): &(&String, &String)| !value.trim().is_empty() && spelling::is_meant_as(key, ADDRESS_POOL);
-        let Some((key, _)) = annotations.into_iter().find(is_pool) else { return self };
+    /// Admits nobody if an object with no address of its own has a setting that [`needs_an_address`].
+    pub fn and_misplaced<'a>(self, annotations: impl IntoIterator<Item = (&'a String, &'a String)>) -> Self {
+        let Some((key, _)) = annotations.into_iter().find(|(key, value)| needs_an_address(key, value)) else {
+            return self;
+        };
         let message = format!(
             "Every client is refused, since {key} has no effect here. Move it to the Gateway or the IngressClass."
         );
         self.and(&Self::closed(Notice::warning(Reason::UnenforceableGuard, message)))
+    }
+
+    /// Admits nobody if a Service asks that only proxies may connect, which it cannot have.
+    pub fn and_misplaced_proxies(self, service: &Service) -> Self {
+        self.and_misplaced(service.annotations.iter().filter(|(key, value)| admits_only_proxies(key, value)))
     }
 
     /// Admits nobody if one of these keys of labels was meant as a guard.
@@ -196,7 +201,18 @@ pub fn concerns(key: &str) -> bool {
 
 /// Whether a label with this key was meant as an annotation that keeps clients out.
 pub fn concerns_label(key: &str) -> bool {
-    concerns(key) || [ADDRESS_POOL, TRUSTED_PROXIES].iter().any(|known| spelling::is_meant_as(key, known))
+    // A bare `address-pool` is a usual label, by which other implementations select Services.
+    let is_ours = spelling::resembles_ours(key.split('/').next().unwrap_or_default());
+    concerns(key) || is_ours && [ADDRESS_POOL, TRUSTED_PROXIES].iter().any(|known| spelling::is_meant_as(key, known))
+}
+
+/// Whether an annotation may be meant to keep clients out, and does so only on an object with an address of its own.
+pub fn needs_an_address(key: &str, value: &str) -> bool {
+    spelling::is_meant_as(key, ADDRESS_POOL) && !value.trim().is_empty() || admits_only_proxies(key, value)
+}
+
+fn admits_only_proxies(key: &str, value: &str) -> bool {
+    spelling::is_meant_as(key, TRUSTED_PROXIES) && values::items(value).any(|item| item.eq_ignore_ascii_case("only"))
 }
 
 fn is_exact(key: &str) -> bool {
@@ -318,6 +334,12 @@ mod tests {
             assert!(read(&[(key, "10.0.0.0/8")]).is_open(), "{key}");
         }
         assert!(read(&[(SOURCE_RANGES, " "), ("fairlead.dev/source-range", "")]).is_open());
+    }
+
+    #[test]
+    fn only_a_label_with_our_prefix_was_meant_to_name_a_pool() {
+        let labels = ["fairlead.dev/address-pool", "fairlead.dev.address-pool", "address-pool"];
+        assert_eq!(labels.map(concerns_label), [true, true, false]);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use super::values;
 /// MetalLB's domains. The first wins, as it does there.
 pub(super) const DOMAINS: [&str; 2] = ["metallb.io", "metallb.universe.tf"];
 /// Our names, and MetalLB's.
-const NAMES: [(&str, &str); 2] = [("address", "loadBalancerIPs"), ("share-address", "allow-shared-ip")];
+pub(super) const NAMES: [(&str, &str); 2] = [("address", "loadBalancerIPs"), ("share-address", "allow-shared-ip")];
 
 /// The name of our annotation that `key` stands for, if it does.
 pub(super) fn counterpart(key: &str) -> Option<&'static str> {

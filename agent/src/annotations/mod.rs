@@ -2,6 +2,7 @@
 
 pub(crate) mod address;
 pub(crate) mod findings;
+pub(crate) mod foreign;
 pub mod guard;
 pub(crate) mod metallb;
 pub(crate) mod selector;

@@ -8,12 +8,10 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use fairlead_proto::{Family, Reason, TrustedProxies, limits};
 
 use super::spelling::{ADDRESS_POOL, TRUSTED_PROXIES, resembles_ours, unknown};
-use super::{metallb, spelling, trusted_proxies};
+use super::{foreign, metallb, spelling, trusted_proxies};
 use crate::annotations::selector::TextSelector;
 use crate::annotations::{Findings, Parsed, UnreadableSettings, guard, values};
 use crate::notice::{Notice, quoted};
-
-const FOREIGN_DOMAINS: [&str; 3] = [metallb::DOMAINS[0], metallb::DOMAINS[1], "kubelb.k8c.io"];
 
 /// What `fairlead.dev/adopt` says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -113,6 +111,7 @@ impl Settings {
             let message = format!("The annotation {DOMAIN}/{name} does nothing here. Put it on a Service.");
             findings.problem(Reason::InvalidAnnotation, message);
         }
+        findings.problems.append(&mut findings.notes);
         (settings, findings.problems)
     }
 
@@ -131,7 +130,6 @@ impl Settings {
     /// `names` has the settings that apply, as far as a misspelling of them keeps the last good value.
     fn read_all(annotations: &BTreeMap<String, String>, names: &[&str], findings: &mut Findings) -> Self {
         let mut settings = Self::default();
-        let mut foreign = Vec::new();
         let strict: Vec<_> = [ADDRESS_POOL, TRUSTED_PROXIES].into_iter().filter(|name| names.contains(name)).collect();
         for name in &strict {
             spelling::misspelling(annotations, name)
@@ -154,19 +152,13 @@ impl Settings {
                     let known = ANNOTATIONS.iter().map(|annotation| annotation.name);
                     findings.problem(Reason::UnknownAnnotation, unknown(key, name, known));
                 }
-                // MetalLB writes `ip-allocated-from-pool` itself.
-                None if FOREIGN_DOMAINS.contains(&domain) && name != "ip-allocated-from-pool" => {
-                    foreign.push(with_counterpart(key, name));
-                }
                 None => {}
             }
         }
         for annotation in &ANNOTATIONS {
             let Some((key, value)) = metallb::setting(annotations, annotation.name) else { continue };
-            match annotations.get(&format!("{DOMAIN}/{}", annotation.name)).map(|own| own.trim()) {
-                None | Some("") => settings.apply(annotation, key, &value, findings),
-                Some(own) if own != value => foreign.push(format!("{key} ({DOMAIN}/{} wins)", annotation.name)),
-                Some(_) => {}
+            if annotations.get(&format!("{DOMAIN}/{}", annotation.name)).is_none_or(|own| own.trim().is_empty()) {
+                settings.apply(annotation, key, &value, findings);
             }
         }
         if settings.hash_header.is_some() && settings.algorithm.is_some_and(|chosen| chosen != Algorithm::SourceHash) {
@@ -174,11 +166,7 @@ impl Settings {
                            Change or remove fairlead.dev/algorithm.";
             findings.problem(Reason::InvalidAnnotation, message);
         }
-        if !foreign.is_empty() {
-            let message =
-                format!("Fairlead ignores these annotations of other implementations: {}.", foreign.join(", "));
-            findings.notes.push(Notice::caution(Reason::IgnoredAnnotations, message));
-        }
+        findings.notes.extend(foreign::ignored(annotations));
         settings
     }
 
@@ -262,15 +250,6 @@ fn known(key: &str) -> Option<&str> {
 pub(crate) fn forwarded_annotations(annotations: &BTreeMap<String, String>) -> (BTreeMap<String, String>, Vec<Notice>) {
     let mut findings = Findings::default();
     (forwarded(annotations, None, &mut findings), findings.problems)
-}
-
-fn with_counterpart(key: &str, name: &str) -> String {
-    let counterpart = match name {
-        "address-pool" => ADDRESS_POOL,
-        "proxy-protocol" => "proxy-protocol",
-        _ => return key.to_owned(),
-    };
-    format!("{key} (use {DOMAIN}/{counterpart})")
 }
 
 #[cfg(test)]

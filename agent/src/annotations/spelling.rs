@@ -28,9 +28,15 @@ pub(crate) fn stray_annotation(key: &str, known: &[&str]) -> Option<String> {
 /// Whether `key` is our annotation `known`, or was probably meant to be. This is for the settings that keep clients out
 /// without being guards: `address-pool` and `trusted-proxies`.
 pub(crate) fn is_meant_as(key: &str, known: &str) -> bool {
-    let Some((_, name)) = key.split_once('/').filter(|(domain, _)| resembles_ours(domain)) else { return false };
-    let (name, word) = (values::keyword(name), if known == ADDRESS_POOL { "pool" } else { "trust" });
-    name.contains(word) || strsim::damerau_levenshtein(&name, &values::keyword(known)) <= 2
+    let is_near =
+        |text: &str, known: &str| strsim::damerau_levenshtein(&values::keyword(text), &values::keyword(known)) <= 2;
+    let word = if known == ADDRESS_POOL { "pool" } else { "trust" };
+    match key.split_once('/') {
+        Some((domain, name)) => {
+            resembles_ours(domain) && (values::keyword(name).contains(word) || is_near(name, known))
+        }
+        None => is_near(key, known) || is_near(key, &format!("{DOMAIN}.{known}")),
+    }
 }
 
 /// What to say of a key among `annotations` that was meant as `known`, and is not that.

@@ -27,7 +27,10 @@ pub(crate) fn parse(text: &str) -> Parsed<Option<TrustedProxies>> {
         }
     }
     if networks.is_empty() {
-        return Err(FORM.into());
+        return Err(format!("it has no network, so {FORM}"));
+    }
+    if let Some(all) = networks.iter().find(|network| network.prefix_len() == 0) {
+        return Err(format!("{all} would let every client claim any address, so list only the proxies' networks"));
     }
     if networks.len() > limits::SOURCE_RANGES {
         return Err(format!("list at most {} networks", limits::SOURCE_RANGES));
@@ -38,7 +41,7 @@ pub(crate) fn parse(text: &str) -> Parsed<Option<TrustedProxies>> {
 
 /// The header as the model has it, where X-Forwarded-For is the default.
 fn header_name(text: &str) -> Parsed<String> {
-    match values::header_name(text)? {
+    match values::header_name(text).map_err(|_| "write the name of one header with no space, as in header=X-Real-IP")? {
         name if name == "x-forwarded-for" => Ok(String::new()),
         name if UNFIT_HEADERS.contains(&&*name) || name.starts_with("x-envoy-") || name.starts_with("x-fairlead-") => {
             Err("name a header that holds the client's address alone, such as X-Real-IP".into())
@@ -76,6 +79,8 @@ mod tests {
             ("only", "list networks"),
             ("192.0.2.0/24, CF-Connecting-IP", "\"cf-connecting-ip\" is no network"),
             ("192.0.2.0/33", "\"192.0.2.0/33\" is no network"),
+            ("0.0.0.0/0", "0.0.0.0/0 would let every client claim any address"),
+            ("192.0.2.0/24, ::/0", "::/0 would let"),
             ("192.0.2.0/24 header=", "the name of one header"),
             ("192.0.2.0/24 header=a header=b", "name one header"),
             ("192.0.2.0/24 header=Forwarded", "the client's address alone"),

@@ -153,7 +153,11 @@ pub(crate) fn pool(text: &str) -> Parsed<String> {
 /// The protocols that requests may upgrade to, in lower case and each once.
 pub(crate) fn upgrades(text: &str) -> Parsed<Vec<String>> {
     let protocols: BTreeSet<_> = items(text).map(str::to_ascii_lowercase).collect();
-    protocols.iter().try_for_each(|protocol| validate::upgrade(protocol)).map_err(|cause| cause.to_string())?;
+    if protocols.iter().any(|protocol| protocol.contains('*')) {
+        return Err("name each protocol, since * is no wildcard here".into());
+    }
+    let checked = protocols.iter().try_for_each(|protocol| validate::upgrade(protocol));
+    checked.map_err(|cause| format!("{cause}, so none of the list is added"))?;
     let fits = (1..=limits::UPGRADES).contains(&protocols.len());
     fits.then(|| protocols.into_iter().collect()).ok_or_else(|| format!("list up to {} protocols", limits::UPGRADES))
 }

@@ -4,7 +4,7 @@
 //! the hub answers with what it has stored.
 
 use fairlead_proto::backend::Target;
-use fairlead_proto::{Backend, Listener, LoadBalancer, Server, SourceRanges};
+use fairlead_proto::{Backend, Listener, LoadBalancer, Server, SourceRanges, TrustedProxies};
 
 use crate::annotations::Guard;
 
@@ -23,7 +23,8 @@ pub fn narrowed(last: &LoadBalancer, wanted: &LoadBalancer) -> Option<LoadBalanc
         false => guard(last).and(&guard(wanted)).ranges(),
     };
     // Other proxies would name other clients, and another pool is for other clients. Neither can be narrowed.
-    let is_for_others = wanted.trusted_proxies != last.trusted_proxies && restricts(wanted)
+    let is_for_others = wanted.trusted_proxies != last.trusted_proxies
+        && (restricts(wanted) || withdraws_trust(last, wanted))
         || wanted.pool().is_some_and(|pool| last.pool() != Some(pool));
     let source_ranges = if is_for_others { Some(SourceRanges::default()) } else { source_ranges };
     Some(LoadBalancer { listeners, source_ranges, ..last.clone() }).filter(|narrowed| narrowed != last)
@@ -31,6 +32,13 @@ pub fn narrowed(last: &LoadBalancer, wanted: &LoadBalancer) -> Option<LoadBalanc
 
 fn restricts(balancer: &LoadBalancer) -> bool {
     balancer.source_ranges.is_some() || balancer.trusted_proxies.as_ref().is_some_and(|proxies| proxies.exclusive)
+}
+
+/// Whether `last` believes a proxy or a header that `wanted` does not. The guards of its routes depend on those.
+fn withdraws_trust(last: &LoadBalancer, wanted: &LoadBalancer) -> bool {
+    let Some(old) = &last.trusted_proxies else { return false };
+    let covers = |new: &TrustedProxies| Guard::of_networks(new.networks()).covers(&Guard::of_networks(old.networks()));
+    !wanted.trusted_proxies.as_ref().is_some_and(|new| new.header == old.header && covers(new))
 }
 
 fn listener(old: &Listener, new: &Listener) -> Listener {
@@ -88,6 +96,16 @@ mod tests {
         let expected = balancer(&["10.1.0.0/16"], &[port(1, &[1]), port(3, &[3]), port(4, &[])]);
         assert_eq!(narrowed(&last, &wanted).as_ref(), Some(&expected));
         assert_eq!(narrowed(&expected, &wanted), None);
+    }
+
+    #[test]
+    fn a_load_balancer_that_withdraws_its_trust_in_a_proxy_admits_nobody() {
+        let trusting = |cidrs: &[&str]| -> LoadBalancer {
+            serde_json::from_value(json!({"trustedProxies": {"cidrs": cidrs}, "listeners": [port(1, &[1])]})).unwrap()
+        };
+        let (one, both) = (trusting(&["192.0.2.0/24"]), trusting(&["192.0.2.0/24", "198.51.100.0/24"]));
+        assert_eq!(narrowed(&one, &both), None);
+        assert_eq!(narrowed(&both, &one).unwrap().source_ranges, Some(SourceRanges::default()));
     }
 
     #[test]

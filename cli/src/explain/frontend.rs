@@ -62,9 +62,10 @@ pub fn absent() -> Vec<Step> {
 /// Marks what the hub's conditions on an object say is wrong, or left out.
 pub fn apply(steps: &mut Vec<Step>, conditions: &[Condition]) {
     for condition in conditions.iter().filter(|condition| is_fault(condition)) {
-        let health =
-            if condition.holds && condition.r#type == names::READY { Health::Degraded } else { Health::Broken };
-        blame(steps, Stage::Policy, health, Reason::parse(&condition.reason), &condition.message);
+        let reason = Reason::parse(&condition.reason);
+        let loses_nobody = condition.r#type == names::READY || reason == Reason::ClientAddressHidden;
+        let health = if condition.holds && loses_nobody { Health::Degraded } else { Health::Broken };
+        blame(steps, Stage::Policy, health, reason, &condition.message);
     }
 }
 
@@ -86,13 +87,18 @@ fn is_fault(condition: &Condition) -> bool {
 fn address(frontend: &FrontendPath) -> Step {
     let place = Step::at(Stage::Address, frontend.addresses.join(","));
     let ranges = frontend.spec.as_ref().and_then(|spec| spec.source_ranges.as_ref());
+    let proxies =
+        frontend.spec.as_ref().and_then(|spec| spec.trusted_proxies.as_ref()).filter(|proxies| proxies.exclusive);
+    let proxies = proxies.map(|proxies| format!("; only the proxies in {} may connect", proxies.cidrs.join(", ")));
+    let header = frontend.needs_proxy_header.then_some("; TCP needs a PROXY header, from the Proxy's balancerCIDRs");
+    let limits = proxies.unwrap_or_default() + header.unwrap_or_default();
     match ranges.map(|ranges| ranges.cidrs.join(", ")) {
         _ if frontend.addresses.is_empty() => place.waiting("it has none yet"),
-        None => place.healthy("it is assigned"),
+        None => place.healthy(format!("it is assigned{limits}")),
         Some(ranges) if ranges.is_empty() => place
             .broken(Reason::InvalidSourceRange, "its source ranges admit nobody")
             .remedied_by("Correct its source ranges. `kubectl fairlead status` names an entry that cannot be read."),
-        Some(ranges) => place.healthy(format!("it is assigned, and open only to {ranges}")),
+        Some(ranges) => place.healthy(format!("it is assigned, and open only to {ranges}{limits}")),
     }
 }
 
@@ -149,5 +155,42 @@ pub fn listing(place: &StepBuilder, listed: u32, is_early: bool) -> Step {
         0 if is_early => place.waiting("it lists no ready Envoy"),
         0 => place.broken(Reason::NotListed, "its EndpointSlices list none of the ready Envoys"),
         _ => place.healthy(format!("it lists {}", count(listed as usize, "ready Envoy"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_address_says_who_may_connect_and_how() {
+        let spec = json!({"trustedProxies": {"cidrs": ["192.0.2.0/24"], "exclusive": true}});
+        let frontend = FrontendPath {
+            addresses: vec!["198.51.100.1".into()],
+            spec: serde_json::from_value(spec).unwrap(),
+            needs_proxy_header: true,
+            ..Default::default()
+        };
+        let said = format!("{:?}", address(&frontend));
+        assert!(said.contains("only the proxies in 192.0.2.0/24") && said.contains("needs a PROXY header"), "{said}");
+    }
+
+    #[test]
+    fn hidden_clients_break_the_path_only_where_a_port_is_closed() {
+        let worst = |holds: &[bool]| {
+            let reason = Reason::ClientAddressHidden.to_string();
+            let condition = |holds: &bool| Condition {
+                r#type: names::ACCEPTED.into(),
+                holds: *holds,
+                reason: reason.clone(),
+                message: "hidden".into(),
+            };
+            let mut steps = Vec::new();
+            apply(&mut steps, &Vec::from_iter(holds.iter().map(condition)));
+            steps.iter().map(|step| step.health).max()
+        };
+        assert_eq!([worst(&[true]), worst(&[true, false])], [Some(Health::Degraded), Some(Health::Broken)]);
     }
 }

@@ -83,6 +83,21 @@ async fn a_reconnect_resends_no_table_secret_or_limit() {
 }
 
 #[test]
+fn a_table_grows_only_in_step_with_the_protocols_that_its_hosts_may_upgrade_to() {
+    let size = |hosts: usize| {
+        let mut gateway = Gateway::new(80, "{}");
+        gateway.destination('a', "");
+        for host in 0..hosts {
+            let protocols = Vec::from_iter((0..16).map(|at| format!("p{host}-{at}-{}", "x".repeat(200))));
+            let rules = format!("rules: [{{shares: @a, upgrades: [{}]}}]", protocols.join(", "));
+            gateway.route("", &format!("h{host}.test"), &rules);
+        }
+        gateway.render().iter().map(|resource| resource.bytes().len()).sum::<usize>()
+    };
+    assert!(size(40) < 5 * size(10));
+}
+
+#[test]
 fn a_new_route_changes_only_its_table_whatever_the_order_of_the_routes() {
     let mut gateway =
         Gateway::new(443, "{hostname: a.test, mode: HTTPS, certificates: [tls]}, {mode: HTTPS, certificates: [tls]}");

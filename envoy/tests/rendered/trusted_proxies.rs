@@ -70,6 +70,8 @@ async fn guards_and_redirects_go_by_what_a_trusted_proxy_says() {
         &under("/proxies", "shares: @a, sourceRanges: {cidrs: [127.88.0.0/24]}"),
         &under("/secure", "shares: @a, requireTls: true"),
         &under("/moved", "redirect: {status: 302, hostname: b.test}"),
+        &under("/login", "redirect: {status: 301, scheme: https}"),
+        &under("/other-port", "redirect: {status: 301, scheme: https, port: 8443}"),
     ]);
     rig.serve(&gateway).await;
     for (request, through_proxy, direct) in [
@@ -85,6 +87,9 @@ async fn guards_and_redirects_go_by_what_a_trusted_proxy_says() {
         ("t/secure|x-forwarded-proto: https", "a", "308"),
         ("t//secure|x-forwarded-proto: https", "a", "308"),
         ("t/secure|x-forwarded-proto: http", "308", "308"),
+        ("t/login|x-forwarded-proto: https", "a", "301"),
+        ("t/login|x-forwarded-proto: http", "301", "301"),
+        ("t/other-port|x-forwarded-proto: https", "301", "301"),
     ] {
         let outcomes = [outcome(&gateway, client(0), request).await, outcome(&gateway, V4, request).await];
         assert_eq!(outcomes, [through_proxy, direct], "{request}");

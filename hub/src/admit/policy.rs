@@ -12,7 +12,7 @@ use super::kept::KeptNodes;
 use super::nodes::Grant;
 use super::ports::AllowedPorts;
 use super::{kept, ports, some_of};
-use crate::cache::{CrdCache, is_restored};
+use crate::cache::{BalancerRecord, CrdCache, is_restored};
 
 const DEFAULT_NODE_SUBSET: u32 = 16;
 
@@ -71,8 +71,18 @@ impl Policy {
     }
 
     /// Why the tenant may not have the pool that a load balancer has chosen, if it may not.
-    pub fn pool_refusal(&self, crds: &CrdCache, spec: &LoadBalancer) -> Option<Verdict> {
-        let pool = spec.pool()?;
+    pub fn pool_refusal(&self, crds: &CrdCache, record: &BalancerRecord) -> Option<Verdict> {
+        let Some(pool) = record.spec.pool() else {
+            let kept = record
+                .status
+                .chosen_pool()
+                .filter(|pool| !self.may_use(pool) && crds.external(&self.proxy).is_none())?;
+            let message = format!(
+                "its address is from the AddressPool {kept}, which the tenant may no longer use: name another pool, or \
+                 make the object again"
+            );
+            return Some(Verdict::no(Reason::PoolNotAllowed, message));
+        };
         let allowed: Vec<_> = self.applied.policy.pools().collect();
         let cause = if crds.external(&self.proxy).is_some() {
             format!("the external Proxy {} has addresses of its own: remove the annotation", self.proxy)

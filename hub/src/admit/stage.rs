@@ -95,7 +95,7 @@ impl Admissions {
         let over_limit = self.quotas.get(&balancer.namespace).and_then(|quota| quota.refusal(&balancer.name));
         let withheld = || self.exposure(crds, cluster, balancer)?.1.filter(|verdict| !verdict.holds);
         let subject = self.policies.get(&balancer.namespace).zip(crds.balancers.get(balancer));
-        let wrong_pool = subject.and_then(|(policy, record)| policy.pool_refusal(crds, &record.spec));
+        let wrong_pool = subject.and_then(|(policy, record)| policy.pool_refusal(crds, record));
         let wrong_audience = || subject.and_then(|(policy, record)| audience::refusal(crds, policy, &record.spec));
         wrong_pool.or(over_limit.cloned()).or_else(withheld).or_else(wrong_audience)
     }

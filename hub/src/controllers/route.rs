@@ -31,9 +31,8 @@ const COSTLY: &str = "its regular expressions, with those of older routes for th
                       one request: use fewer, match by prefix, or lower a count that follows a repetition, as in .*a.{400}";
 
 const UNKNOWN_FILTER: &str = "a rule has a filter that this hub does not know, and answers 403: upgrade the hub";
-const HIDDEN: &str = "Envoy does not see the clients' addresses, so its source ranges admit nobody: put the ranges on \
-                      the whole load balancer, or ask the operator to check the Proxy's preserveClientAddress and \
-                      clientAddress";
+const HIDDEN: &str = "Envoy does not see the clients' addresses, so its source ranges admit nobody: ask the operator to \
+                      check the Proxy's preserveClientAddress and clientAddress, or restrict clients in the backend";
 
 /// Keeps the status of each Route.
 #[derive(Default)]

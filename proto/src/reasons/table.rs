@@ -46,8 +46,8 @@ reasons! {
         => "Name another import Proxy in the ConfigMap service-selector, or have the operator add it to \
             spec.gateways of the Tenant.";
     Policy: ClientAddressHidden by Hub
-        => "Have the operator set the Proxy's preserveClientAddress or clientAddress, as the message says. An import \
-            can also use another import Proxy.";
+        => "Have the operator set the Proxy's preserveClientAddress or clientAddress, as the message says. If the \
+            provider checks a whole load balancer's source ranges, providerEnforcesSourceRanges is enough for those.";
     Address: PoolExhausted by Hub, Exhausted by Hub
         => "The operator adds a network to spec.cidrs of the AddressPool. Deleting another load balancer frees an \
             address too.";

@@ -10,7 +10,8 @@ use fairlead_proto::{Family, Reason, TrustedProxies};
 use super::objects::{GATEWAY, Gateway};
 use crate::annotations::spelling::{ADDRESS_POOL, TRUSTED_PROXIES};
 use crate::annotations::{
-    Guard, Parsed, UnreadableSettings, forwarded_annotations, metallb, spelling, trusted_proxies, values,
+    Guard, Parsed, UnreadableSettings, foreign, forwarded_annotations, guard, metallb, spelling, trusted_proxies,
+    values,
 };
 use crate::notice::{Notice, quoted};
 
@@ -52,6 +53,7 @@ impl Settings {
         all.extend(gateway.meta.annotations.clone());
         let (forwarded, mut notes) = forwarded_annotations(&all);
         notes.extend(strays(&all, GATEWAY, &ON_GATEWAYS));
+        notes.extend(foreign::ignored(&all));
         let mut faults: [Vec<Notice>; 5] = Default::default();
         let [bad_address, bad_families, bad_key, bad_pool, bad_proxies] = &mut faults;
         let requested = metallb::setting(&all, "address").filter(|_| gateway.spec.addresses.is_empty());
@@ -110,16 +112,20 @@ pub(super) fn strays(annotations: &BTreeMap<String, String>, kind: &str, known: 
         let name = key.strip_prefix("fairlead.dev/").unwrap_or_default();
         let message = match name {
             UPGRADE_PROTOCOLS | USE_DEFAULT_GATEWAYS => {
-                format!("The annotation {key} does nothing on a {kind}. Put it on a route.")
+                format!("The annotation {key} does nothing on this {kind}. Put it on a route.")
             }
             _ if ON_GATEWAYS.contains(&name) || known.is_empty() => {
-                format!("The annotation {key} does nothing on a {kind}. Put it on the Gateway.")
+                format!("The annotation {key} does nothing on this {kind}. Put it on the Gateway.")
             }
             _ => suggestion,
         };
         Some(Notice::caution(Reason::UnknownAnnotation, message))
     };
-    annotations.keys().filter_map(stray).collect()
+    // What may be meant to keep clients out has a message of its own.
+    let is_reported = |key: &str, value: &str| {
+        guard::needs_an_address(key, value) || kind == GATEWAY && spelling::is_meant_as(key, TRUSTED_PROXIES)
+    };
+    annotations.iter().filter(|(key, value)| !is_reported(key, value)).filter_map(|(key, _)| stray(key)).collect()
 }
 
 fn read<T: Default>(

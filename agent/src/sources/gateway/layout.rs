@@ -252,8 +252,8 @@ fn send(
     let meanwhile = match &objection {
         _ if shown.is_empty() => "",
         Some(_) => " Until then the Gateway gains no listener, backend or client.",
-        None if unreadable.trusted_proxies => " Until then the last good value holds.",
-        None => " Until then the address stays as it is.",
+        None if unreadable.trusted_proxies => " Meanwhile the last good value holds.",
+        None => " Meanwhile the address stays as it is.",
     };
     let fault = objection.or(bad_address).or_else(|| settings.blocker.clone());
     let fault = fault.map(|fault| Notice { message: fault.message.clone() + meanwhile, ..fault });

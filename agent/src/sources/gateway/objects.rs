@@ -54,7 +54,7 @@ impl Meta {
     }
 
     pub fn guard(&self) -> Guard {
-        Guard::read(&self.annotations).and_misplaced_pool(&self.annotations).and_labels(&self.guard_labels)
+        Guard::read(&self.annotations).and_misplaced(&self.annotations).and_labels(&self.guard_labels)
     }
 }
 

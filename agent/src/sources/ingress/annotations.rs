@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use fairlead_api::tenant_cluster::{DOMAIN, ON_INGRESS_CLASSES};
 use fairlead_proto::upstream::Algorithm;
 use fairlead_proto::{Cors, HeaderChanges, PathChange, Reason, Redirect, Rule, validate};
 
 use super::access;
 use super::https::Hsts;
 use super::objects::Ingress;
-use crate::annotations::spelling::ADDRESS_POOL;
-use crate::annotations::{Guard, Parsed, guard, spelling, values};
+use crate::annotations::{Guard, Parsed, guard, values};
 use crate::backend::Client;
 use crate::notice::{Notice, quoted};
 
@@ -44,9 +44,7 @@ pub(super) struct Behaviour {
 impl Behaviour {
     pub fn read(ingress: &Ingress, notices: &mut Vec<Notice>) -> Self {
         let is_guard = |key: &str, value: &str| {
-            guard::concerns(key)
-                || spelling::is_meant_as(key, ADDRESS_POOL)
-                || access::is_unhonoured_restriction(key, value)
+            guard::concerns(key) || guard::needs_an_address(key, value) || access::is_unhonoured_restriction(key, value)
         };
         let mut set: Vec<_> = ingress
             .annotations
@@ -78,7 +76,10 @@ impl Behaviour {
             let checked = |done| validate::rule(&behaviour.template).map(|()| done).map_err(|cause| cause.to_string());
             match outcome.and_then(checked) {
                 Ok(Some(())) => {}
-                Ok(None) => ignored.push(key.as_str()),
+                Ok(None) => match advice(key, name).filter(|_| domain == DOMAIN) {
+                    Some(message) => notices.push(Notice::caution(Reason::IgnoredAnnotations, message)),
+                    None => ignored.push(key.as_str()),
+                },
                 Err(remedy) => {
                     behaviour.template = before;
                     let message = format!("The annotation {key} cannot be {}: {remedy}.", quoted(value));
@@ -216,4 +217,13 @@ fn cors(related: &BTreeMap<&str, &str>) -> Parsed<Cors> {
 /// Reads true or false, which ingress-nginx also spells `1` and `0`.
 fn switch(text: &str) -> Parsed<bool> {
     if matches!(text, "0" | "1") { Ok(text == "1") } else { values::switch(text) }
+}
+
+/// What to say of an annotation of ours that is on the wrong kind of object or misspelt, and so should not just go.
+fn advice(key: &str, name: &str) -> Option<String> {
+    if ON_INGRESS_CLASSES.contains(&name) {
+        return Some(format!("The annotation {key} does nothing on an Ingress. Put it on the IngressClass."));
+    }
+    name.contains("upgrade")
+        .then(|| format!("The annotation {key} is unknown. Did you mean {DOMAIN}/upgrade-protocols?"))
 }

@@ -14,6 +14,7 @@ use serde_json::json;
 
 use super::access;
 use super::objects::{Class, Ingress};
+use crate::annotations::spelling::{ADDRESS_POOL, TRUSTED_PROXIES};
 use crate::annotations::{guard, spelling, values};
 use crate::catalog::{Answer, Id};
 use crate::engine::{Reader, origin};
@@ -110,6 +111,7 @@ pub(super) fn settings(annotations: &BTreeMap<String, String>) -> BTreeMap<Strin
         let keyword = values::keyword(key);
         key.split_once('/').is_some_and(|(domain, _)| spelling::resembles_ours(domain))
             || guard::concerns(key)
+            || [ADDRESS_POOL, TRUSTED_PROXIES].iter().any(|known| spelling::is_meant_as(key, known))
             || access::is_unhonoured_restriction(key, value)
             || PROVIDER_KEYS.iter().any(|part| keyword.contains(part))
     };

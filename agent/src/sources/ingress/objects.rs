@@ -45,7 +45,7 @@ impl Watched for Ingress {
             created,
             deleting: metadata.deletion_timestamp.is_some(),
             class: spec.ingress_class_name.take().or(old_class).filter(|name| !name.is_empty()),
-            guard: access::guard(&annotations, &metadata.labels.unwrap_or_default()).and_misplaced_pool(&annotations),
+            guard: access::guard(&annotations, &metadata.labels.unwrap_or_default()).and_misplaced(&annotations),
             annotations,
             spec,
             shows_ours: !shown.is_empty() && metadata.managed_fields.iter().flatten().any(wrote_status),

@@ -67,7 +67,9 @@ pub(super) fn source_ranges(service: &Service, findings: &mut Findings) -> Optio
     let field = service.spec.load_balancer_source_ranges.as_deref().unwrap_or_default();
     // As in Kubernetes, the field replaces its older spelling.
     let counts = |(key, _): &(&String, &String)| field.is_empty() || *key != LOAD_BALANCER_SOURCE_RANGES;
-    let mut guard = Guard::read(service.annotations.iter().filter(counts)).and_labels(service.labels.keys());
+    let mut guard = Guard::read(service.annotations.iter().filter(counts))
+        .and_labels(service.labels.keys())
+        .and_misplaced_proxies(service);
     if !field.is_empty() {
         let network = |text: &String| values::network(text.trim());
         // The API server takes only networks here, so an item that is left out was no exception to the others.

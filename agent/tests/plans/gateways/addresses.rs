@@ -74,4 +74,6 @@ fn metallbs_keys_count_where_ours_and_the_spec_say_nothing() {
     fixture.gateway("shop/front", &format!("{spec}, addresses: [{{value: 192.0.2.1}}]"));
     fixture.annotate("Gateway", "shop/front", json!({"fairlead.dev/share-address": "ours"}));
     assert_eq!(wish(&mut fixture).unwrap(), "192.0.2.1 ours");
+    fixture.annotate("Gateway", "shop/front", json!({"metallb.io/address-pool": "internal"}));
+    fixture.assert_event("metallb.io/address-pool (use fairlead.dev/address-pool)");
 }

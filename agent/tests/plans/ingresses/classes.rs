@@ -288,6 +288,20 @@ fn a_class_chooses_a_pool_and_trusts_proxies_and_an_ingress_that_names_a_pool_is
     assert_eq!((kept.pool(), &kept.trusted_proxies), (good.pool(), &good.trusted_proxies));
     assert!(told(&rig, "IngressClass inner", "Did you mean fairlead.dev/address-pool?"));
 
-    put(&mut rig, annotated(ingress("one", "web"), pool, "internal"));
-    assert_eq!(route(&mut rig, "one").unwrap().rules[0].status, 403);
+    for key in ["address-pool", "fairlead.dev.address-pool"] {
+        put(&mut rig, class("inner", json!({key: "internal"})));
+        assert_eq!(balancer_of(&mut rig, "inner").pool(), good.pool());
+        assert!(told(&rig, "IngressClass inner", &format!("annotation {key} is unknown")));
+    }
+
+    put(&mut rig, class("inner", json!({"metallb.io/address-pool": "internal"})));
+    assert!(told(&rig, "IngressClass inner", "metallb.io/address-pool (use fairlead.dev/address-pool)"));
+
+    let proxies = "fairlead.dev/trusted-proxies";
+    for (key, value, status) in
+        [(pool, "internal", 403), (proxies, "192.0.2.0/24", 0), (proxies, "192.0.2.0/24, Only", 403)]
+    {
+        put(&mut rig, annotated(ingress("one", "web"), key, value));
+        assert_eq!(route(&mut rig, "one").unwrap().rules[0].status, status, "{key}: {value}");
+    }
 }

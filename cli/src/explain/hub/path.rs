@@ -110,6 +110,7 @@ impl Explainer<'_> {
             conditions: decided(balancer, Some(&status.conditions)),
             listener_ports: ports.collect(),
             addresses: status.addresses,
+            needs_proxy_header: status.needs_proxy_header,
             proxy: status.proxy.unwrap_or_default(),
             ..FrontendPath::default()
         };

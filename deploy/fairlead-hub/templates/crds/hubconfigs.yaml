@@ -72,6 +72,7 @@ spec:
                       format: cidr
                       type: string
                     maxItems: 256
+                    minItems: 1
                     type: array
                   clientAddress:
                     description: "How the provider's balancer, or one in front of an external Proxy, passes on a client's address: Direct, in a ProxyProtocol header, or not at all (Hidden). It does not concern pool addresses. Default: Hidden where the front Service shows a hostname or `ipMode: Proxy`, or has annotations of Hetzner or OpenStack; otherwise Direct."

@@ -430,6 +430,11 @@ spec:
               frontService:
                 description: The load balancer's front Service, in this namespace.
                 type: string
+              poolChosen:
+                description: >-
+                  Whether the load balancer has that pool by its own choice, so that it is served
+                  only while the tenant may use it.
+                type: boolean
               ports:
                 description: The path of each port.
                 items:

@@ -1,7 +1,7 @@
 //! A provider's balancer that opens connections of its own to the front Service. nginx plays it.
 
 use fairlead_e2e::model::Pod;
-use fairlead_e2e::{Family, PATIENCE, Probe, Program, ScratchTenant, eventually, model, plan};
+use fairlead_e2e::{Cluster, Family, PATIENCE, Probe, Program, ScratchTenant, eventually, model, plan};
 use fairlead_proto::{LoadBalancer, SourceRanges};
 use serde_json::json;
 
@@ -48,4 +48,7 @@ fn source_ranges_never_go_by_the_balancers_address_and_hold_for_the_client_that_
     answers(naming.source(insider));
     falls_silent(naming.source(public));
     becomes_ready();
+    let explained =
+        Cluster::Hub.fairlead(&["explain", "service/guarded", "-n", model::NAMESPACE, "--tenant", stage.tenant.name()]);
+    assert_says(&explained.to_string(), "needs a PROXY header");
 }

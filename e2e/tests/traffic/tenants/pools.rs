@@ -1,10 +1,8 @@
 //! AddressPools and listener ports: edits, exhaustion and families.
 
-use crate::tenants::stage::falls_silent;
-use anyhow::Context;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use fairlead_e2e::model::Pod;
 use fairlead_e2e::{Family, PATIENCE, ScratchPool, ScratchTenant, consistently, eventually, model, plan};
 use fairlead_proto::{Addressing, LoadBalancer};
@@ -12,6 +10,7 @@ use ipnet::IpNet;
 use serde_json::json;
 
 use super::stage::{Stage, answers, asking, assert_says, host, probe, reports, unwired};
+use crate::tenants::stage::falls_silent;
 
 #[test]
 fn neither_editing_nor_deleting_a_pool_releases_a_live_address() {

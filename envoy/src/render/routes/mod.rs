@@ -69,8 +69,6 @@ pub struct EncodedRoute {
     pub rule_ranges: Vec<IpNet>,
     /// The hostname of each rule with source ranges. An empty one stands for those of its attachments.
     pub guarded_hostnames: BTreeSet<String>,
-    /// Every protocol that one of the route's rules lets requests upgrade to.
-    upgrades: BTreeSet<String>,
     entries: Vec<Entry>,
     /// What to join to each Envoy route of this Route to give it statistics.
     counter: Box<[u8]>,
@@ -92,6 +90,10 @@ struct Entry {
     variants: Vec<(Option<Place>, Encoded)>,
     /// What a rule with source ranges becomes where Envoy does not see the client's address.
     forbidden: Option<Encoded>,
+    /// The further protocols that the entry's requests may upgrade to.
+    upgrades: Box<[String]>,
+    /// Whether all that the entry does is to send clients to the same URL under HTTPS.
+    only_asks_for_tls: bool,
     reach: Reach,
     services: Box<[u64]>,
     /// The routes that keep other clients out, if the match is guarded.
@@ -192,7 +194,6 @@ impl EncodedRoute {
                 .map(|rule| rule.spec.hostname.clone())
                 .collect(),
             rule_ranges: ranges.collect::<BTreeSet<_>>().into_iter().collect(),
-            upgrades: route.rules.iter().flat_map(|rule| rule.spec.upgrades.iter().cloned()).collect(),
             entries,
             loads,
             cheaper: None,
@@ -250,12 +251,20 @@ impl Entry {
             hostname: Some(spec.hostname.clone()).filter(|hostname| !hostname.is_empty()),
             variants: variants.iter().map(|(place, routes)| (*place, encode(routes, &filters))).collect(),
             forbidden: ranges.map(|_| encode(&forbidden, &[])),
+            upgrades: spec.upgrades.as_slice().into(),
+            only_asks_for_tls: ranges.is_none() && spec.redirect.as_ref().is_some_and(redirect::only_asks_for_tls),
             reach,
             services: services([rule]),
             barrier,
             lookalikes,
             load: None,
         })
+    }
+
+    /// The routes for what a trusted proxy forwards to `place` with the other scheme. A client that has used HTTPS is
+    /// left to the next rule, since a redirect to HTTPS would only bring it back.
+    fn routes_for_other_scheme(&self, place: Place, sees_clients: bool) -> &[Box<[u8]>] {
+        if self.only_asks_for_tls && !place.tls { &[] } else { self.routes(place.of_other_scheme(), sees_clients) }
     }
 
     fn routes(&self, place: Place, sees_clients: bool) -> &[Box<[u8]>] {

@@ -143,7 +143,7 @@ pub fn arrange<'a>(entries: Vec<(&'a Entry, Step<'a>)>, wider: &[&Guards<'a>], s
         return entries.into_iter().map(|(_, step)| step).collect();
     }
     let outside = |guard: &Guard<'a>| if sees_clients { &guard.barrier.outside[..] } else { &[] };
-    let refusing = |routes, joined| Step { fallback: false, guards: true, routes, other_scheme: None, joined };
+    let refusing = |routes, joined| Step { guards: true, routes, joined, ..Step::default() };
     let refused: BTreeSet<_> = guards.iter().map(outside).collect();
     let mut steps: Vec<_> = refused.into_iter().map(|clients| refusing(&spellings::AMBIGUOUS, clients)).collect();
 

@@ -6,6 +6,7 @@
 //! the router, `filters/sent_path.lua` puts the path back. Other requests run neither script.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use envoy_types::pb::envoy::config::route::v3::route::Action;
 use envoy_types::pb::envoy::config::route::v3::route_action::ClusterSpecifier;
@@ -36,9 +37,13 @@ pub fn first_route(upgrades: &BTreeSet<&String>) -> Vec<u8> {
         ..Default::default()
     };
     let route = Route { r#match: Some(matched), action: Some(Action::Route(nowhere)), ..Default::default() };
-    // The filters form a map, so each is encoded alone to fix the order.
+    [&route.encode_to_vec()[..], &ENABLE].concat()
+}
+
+/// What to join to a route to turn the scripts on. The filters form a map, so each is encoded alone to fix the order.
+static ENABLE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let enabled = any(&FilterConfig { config: Some(Any::default()), ..Default::default() });
     let enable =
         |name: &str| Route { typed_per_filter_config: [(name.into(), enabled.clone())].into(), ..Default::default() };
-    [route].into_iter().chain(filters::for_another_path().map(enable)).flat_map(|part| part.encode_to_vec()).collect()
-}
+    filters::for_another_path().flat_map(|name| enable(name).encode_to_vec()).collect()
+});

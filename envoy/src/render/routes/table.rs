@@ -57,8 +57,6 @@ pub struct Table<'a> {
     place: Place,
     context: &'a ListenerContext<'a>,
     bytes: Vec<u8>,
-    /// The route that each virtual host of the server at hand starts with.
-    first_route: Vec<u8>,
 }
 
 impl<'a> Table<'a> {
@@ -73,12 +71,11 @@ impl<'a> Table<'a> {
                 .collect(),
             ..Default::default()
         };
-        Self { name, place, context, bytes: head.encode_to_vec(), first_route: Vec::new() }
+        Self { name, place, context, bytes: head.encode_to_vec() }
     }
 
     /// Adds `routes` for the hostnames within `server` that `owns` is true of.
     pub fn serve(&mut self, server: Hostname, owns: impl Fn(Hostname) -> bool, routes: &[Attached]) {
-        self.first_route = sent_path::first_route(&routes.iter().flat_map(|(route, _)| &route.upgrades).collect());
         let tree = self.tree(server, owns, routes);
         let mut apart = Vec::new();
         for set in tree.alike() {
@@ -156,13 +153,14 @@ impl<'a> Table<'a> {
             (self.context.client_address.is_seen(), self.context.trusted_proxies().is_some());
         let step = |(entry, route): (&'t Entry, &'t EncodedRoute)| {
             let routes = entry.routes(self.place, sees_clients);
-            let other_scheme = is_proxied.then(|| entry.routes(self.place.of_other_scheme(), sees_clients));
+            let other_scheme = is_proxied.then(|| entry.routes_for_other_scheme(self.place, sees_clients));
             Step {
                 guards: false,
                 joined: if uncounted.is_none_or(|first| route.age < *first) { &route.counter } else { &[] },
                 fallback: entry.fallback,
                 routes,
                 other_scheme: other_scheme.filter(|other| *other != routes),
+                upgrades: &entry.upgrades,
             }
         };
         let mut tree = Tree::default();
@@ -175,13 +173,7 @@ impl<'a> Table<'a> {
                 let own = || entries.iter().filter_map(|(_, entry)| *entry);
                 let loads = own().filter_map(|(entry, route)| Some(route.loads.get(entry.load?)?.1));
                 let load = loads.fold(above.last().map(|(.., load)| *load).unwrap_or_default(), Add::add);
-                let limits = load.limits().map(|routes| Step {
-                    fallback: false,
-                    guards: false,
-                    routes,
-                    other_scheme: None,
-                    joined: &[],
-                });
+                let limits = load.limits().map(|routes| Step { routes, ..Step::default() });
                 let wider: Vec<_> = above.iter().map(|(_, guards, _)| guards).collect();
                 let steps = own().map(|entry| (entry.0, step(entry))).collect();
                 tree.push(hostname, limits.chain(order::arrange(steps, &wider, sees_clients)));
@@ -229,7 +221,8 @@ impl<'a> Table<'a> {
         if members.iter().any(|(steps, _)| steps.iter().any(|step| step.guards)) {
             host.extend_from_slice(&spellings::ENABLE);
         }
-        embed(ROUTES_TAG, &[&self.first_route], &mut host);
+        let upgrades = members.iter().flat_map(|(steps, _)| *steps).flat_map(|step| step.upgrades);
+        embed(ROUTES_TAG, &[&sent_path::first_route(&upgrades.collect())], &mut host);
         let [as_own, as_other] = [self.place.tls, !self.place.tls].map(only_with_scheme);
         for fallback in [false, true] {
             for (steps, condition) in &members {

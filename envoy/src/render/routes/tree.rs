@@ -7,7 +7,7 @@ use std::ops::Range;
 use fairlead_proto::hostnames::Hostname;
 
 /// Some Envoy routes that stay together, such as those of one entry.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Step<'a> {
     pub fallback: bool,
     /// Whether the routes need the plain spelling of a request's path.
@@ -17,6 +17,8 @@ pub struct Step<'a> {
     pub other_scheme: Option<&'a [Box<[u8]>]>,
     /// What is joined to each route: its statistics if it has them, or the clients that it refuses.
     pub joined: &'a [u8],
+    /// The further protocols that the routes' requests may upgrade to.
+    pub upgrades: &'a [String],
 }
 
 pub struct Node<'a> {
@@ -50,7 +52,10 @@ impl<'a> Tree<'a> {
         self.steps.extend(steps);
         let size = |step: &Step| {
             let routes = step.routes.iter().chain(step.other_scheme.unwrap_or_default());
-            routes.map(|route| route.len() + step.joined.len()).sum::<usize>()
+            routes
+                .map(|route| route.len() + step.joined.len())
+                .chain(step.upgrades.iter().map(String::len))
+                .sum::<usize>()
         };
         let bytes = self.steps[start..].iter().map(size).sum();
         self.nodes.push(Node { hostname, bytes, inherited, parent, is_leaf: true, steps: start..self.steps.len() });

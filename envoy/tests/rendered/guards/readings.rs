@@ -81,14 +81,48 @@ fn apply(path: String, step: &Step) -> String {
     }
 }
 
+/// Starts nginx as the destination `g`.
+async fn backend(gateway: &mut Gateway) -> Nginx {
+    let address = format!("{}:{}", node_ip(0), gateway.destination('g', ""));
+    Nginx::http(&format!(
+        "server {{ listen {address}; add_header sent $request_uri; add_header read $uri; return 204; }}"
+    ))
+    .await
+}
+
+#[tokio::test]
+async fn no_server_reads_a_path_as_outside_the_rule_that_took_it() {
+    let (rig, mut gateway) = (Rig::start().await, Gateway::new(80, "{}"));
+    let _nginx = backend(&mut gateway).await;
+    gateway.rules(&[&under("/api", "shares: @g")]);
+    rig.serve(&gateway).await;
+    let (mut reached, mut refused) = (0, 0);
+    for mut rng in seeded(8) {
+        for _ in 0..250 {
+            let part =
+                |_| [pick(&mut rng, &["/", "%2F", "%5C"]), pick(&mut rng, &["x", "x", "..", "..;", ";"])].concat();
+            let path = format!("/api/x{}", (0..4).map(part).collect::<String>());
+            let answer = Client::plain(gateway.port()).await.ask(&format!("t{path}")).await.unwrap();
+            if answer.status != 204 {
+                refused += 1;
+                continue;
+            }
+            reached += 1;
+            // What a second server makes of the first one's reading is beyond any proxy, unless a guard is at stake.
+            let single = SERVERS.iter().filter(|(server, _)| *server != "two servers in a row");
+            let modelled = single.map(|(server, steps)| (*server, steps.iter().fold(answer.header("sent"), apply)));
+            for (server, read) in modelled.chain([("nginx", answer.header("read"))]) {
+                assert!(format!("{read}/").starts_with("/api/"), "{server} reads {path} as {read}");
+            }
+        }
+    }
+    assert!(std::env::var_os("SEED").is_some() || reached.min(refused) > 200, "{reached} reached, {refused} refused");
+}
+
 #[tokio::test]
 async fn no_path_that_a_server_reads_as_guarded_reaches_the_backend() {
     let (rig, mut gateway) = (Rig::start().await, Gateway::new(80, "{}"));
-    let backend = format!("{}:{}", node_ip(0), gateway.destination('g', ""));
-    let _nginx = Nginx::http(&format!(
-        "server {{ listen {backend}; add_header sent $request_uri; add_header read $uri; return 204; }}"
-    ))
-    .await;
+    let _nginx = backend(&mut gateway).await;
     let (mut reached, mut refused) = (0, 0);
     for mut rng in seeded(12) {
         let guarded = pick(&mut rng, &["/admin", "/api/admin"]);

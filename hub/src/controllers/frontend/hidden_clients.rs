@@ -6,7 +6,7 @@ use fairlead_runtime::conditions::Verdict;
 
 use super::members::Member;
 use super::{FrontPlan, FrontendController};
-use crate::admit::clients::{Approach, Clients};
+use crate::admit::clients::{Approach, Cause, Clients};
 use crate::controllers::Reconciler;
 
 impl Reconciler<'_, FrontendController> {
@@ -23,7 +23,12 @@ impl Reconciler<'_, FrontendController> {
             let (guard, own_remedy) = if spec.audience() == Audience::Importer {
                 ("is an import, which only the importer may use", "use another gateway")
             } else if listener.source_ranges.is_some() {
-                ("has source ranges of its own", "put the ranges on the whole load balancer")
+                let remedy = if cause == Cause::Nodes {
+                    "put the ranges on the whole load balancer"
+                } else {
+                    "remove the ranges"
+                };
+                ("has source ranges of its own", remedy)
             } else if spec.source_ranges.is_some() && !ranges_at_front {
                 ("has source ranges that nothing in front enforces", "remove the ranges")
             } else if is_exclusive && !listener.servers.is_empty() {

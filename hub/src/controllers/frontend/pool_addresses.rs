@@ -117,7 +117,14 @@ impl Reconciler<'_, FrontendController> {
 
     fn check_request(&mut self, plan: &FrontPlan, pool: Pool, request: IpAddr) -> Result<(), Verdict> {
         if !pool.offers(request) {
-            return Err(unavailable(request, &format!("is not in the AddressPool {}", pool.name)));
+            let has_it = |name: &&str| {
+                self.cluster.pools.get(&Key::cluster(*name)).is_some_and(|other| other.ranges.contains(request))
+            };
+            let other = plan.policy.applied.policy.pools().filter(|name| *name != pool.name).find(has_it);
+            let hint = other
+                .map(|name| format!(", but in {name}, which fairlead.dev/address-pool can choose"))
+                .unwrap_or_default();
+            return Err(unavailable(request, &format!("is not in the AddressPool {}{hint}", pool.name)));
         }
         if self.crds.is_restoring() && !former_addresses(plan, false).any(|former| former == request) {
             return Err(restoring());

@@ -1,7 +1,7 @@
 //! The status of each load balancer behind a front Service: what it has, and the first thing on its path that is wrong.
 
 use fairlead_api::{LoadBalancer, LoadBalancerStatus, PortPath, Summary, names};
-use fairlead_proto::{Audience, Family, Listener, Reason};
+use fairlead_proto::{Audience, Family, Listener, Protocol, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -10,7 +10,7 @@ use super::addresses::{Assignment, Source};
 use super::members::Member;
 use super::{FrontPlan, FrontendController};
 use crate::admit::audience;
-use crate::admit::clients::front_ranges;
+use crate::admit::clients::{Approach, Clients, front_ranges};
 use crate::cache::services::Front;
 use crate::controllers::slices::slice_key;
 use crate::controllers::{NODES_FOLLOW, Reconciler, Task, summarise};
@@ -76,7 +76,10 @@ impl Reconciler<'_, FrontendController> {
             node_ports: backends.iter().filter_map(|backend| Some(backend.own?.port)).collect(),
         };
         let origin = member.origin();
+        let pool = plan.observed.and_then(Front::pool).filter(|_| !addresses.is_empty());
+        let approach = Approach::new(self.crds, self.cluster, &member.key, &record.spec, &proxy);
         let status = LoadBalancerStatus {
+            needs_proxy_header: matches!(approach.clients(Protocol::Tcp, false), Clients::ProxyProtocol(_)),
             conditions: verdicts
                 .map(|(kind, v)| v.condition(kind, &old.conditions, record.provenance.generation, self.now))
                 .into(),
@@ -86,7 +89,10 @@ impl Reconciler<'_, FrontendController> {
                     || [Reason::Allocating, Reason::Restoring, Reason::WaitingForProvider].contains(&ready.reason)),
             exposure,
             ports: self.resolved(plan, member).into_iter().map(path).collect(),
-            address_pool: plan.observed.and_then(Front::pool).filter(|_| !addresses.is_empty()).map(str::to_owned),
+            address_pool: pool.map(str::to_owned),
+            pool_chosen: pool.is_some()
+                && pool != plan.policy.pool()
+                && [record.spec.pool(), old.chosen_pool()].contains(&pool),
             front_service: plan.observed.map(|_| plan.key.name.to_string()),
             proxy: Some(proxy.to_string()),
             source_ranges_at_front: member.admitted && at_front,

@@ -242,6 +242,7 @@ impl<'a> PathFinder<'a> {
             envoys_connected: count(connected.len()),
             listener_ports: ports.filter_map(|it| Some((it.to_string(), listener_port(record, it)?.into()))).collect(),
             uncovered: uncovered(state, &proxy, &key.namespace).filter(|_| status.address_pool.is_some()),
+            needs_proxy_header: status.needs_proxy_header,
         });
         self.plan.envoys.get_or_insert_with(|| envoys(state, proxy));
     }

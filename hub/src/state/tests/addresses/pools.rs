@@ -76,6 +76,17 @@ fn neither_a_lost_choice_nor_a_lost_permission_makes_an_address_public() {
 }
 
 #[test]
+fn a_pool_that_is_taken_away_stops_a_load_balancer_that_no_longer_names_it() {
+    let mut hub =
+        start(pools().into_iter().chain([east(&["inner"]), choosing("east/a", "inner"), choosing("east/b", "pool")]));
+    then(&mut hub, [service("east/a"), service("east/b")]);
+    then(&mut hub, [global("east", json!({"addressPool": "foreign"}))]);
+    assert_eq!(["east/a", "east/b"].map(|name| outcome(&hub, name)), ["10.20.0.1 PoolNotAllowed", "198.18.0.1"]);
+    assert!(!is_served(&hub, "east/a") && is_served(&hub, "east/b"));
+    assert_eq!(outcome(then(&mut hub, [choosing("east/a", "foreign")]), "east/a"), "10.30.0.1");
+}
+
+#[test]
 fn only_those_of_one_pool_share_an_address() {
     let sharing = |name: &str, port: u16, pool: &str| {
         let mut service = choosing(name, pool);
