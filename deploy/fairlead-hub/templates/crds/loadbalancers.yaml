@@ -430,6 +430,11 @@ spec:
               frontService:
                 description: The load balancer's front Service, in this namespace.
                 type: string
+              needsProxyHeader:
+                description: >-
+                  Whether the load balancer's TCP connections must start with a PROXY header from
+                  the balancer in front.
+                type: boolean
               poolChosen:
                 description: >-
                   Whether the load balancer has that pool by its own choice, so that it is served
