@@ -35,6 +35,8 @@ func TestConformance(t *testing.T) {
 	timeouts.ListenerSetMustHaveCondition = time.Minute
 	timeouts.GWCMustBeAccepted = time.Minute
 	timeouts.NamespacesMustBeReady = 2 * time.Minute
+	// A test waits for its namespaces to go, and those queue behind the ones that the traffic suite deletes meanwhile.
+	timeouts.DeleteTimeout = 5 * time.Minute
 
 	runner, err := suite.NewConformanceTestSuite(options)
 	if err != nil {

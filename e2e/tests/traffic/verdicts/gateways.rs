@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use super::Verdict::Healthy;
-use super::{Row, broken, check, stage};
+use super::{Row, broken, check, route_client, stage};
 use crate::gateways::manifests::{gateway, listener, object, on, route};
 
 #[test]
@@ -62,8 +62,8 @@ fn each_route_gateway_and_service_is_called_broken_exactly_if_its_requests_fail(
 
     let address = namespace.gateway_address("front", Family::V4);
     let client = |name: &str, section: &str| match section {
-        "http" => Probe::to(address, 80).web(&format!("{name}.test")),
-        _ => Probe::to(address, 443).web(&format!("{name}.test")).tls(&authority),
+        "http" => route_client(address, 80, &format!("{name}.test")),
+        _ => route_client(address, 443, &format!("{name}.test")).tls(&authority),
     };
     let direct = |name| Some(Probe::to(namespace.address(name, Family::V4), 80).web(name));
     let full = Probe::to(namespace.address("full", Family::V4), 80);

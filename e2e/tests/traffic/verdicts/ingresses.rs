@@ -1,12 +1,12 @@
 //! The table of Ingresses, which have no conditions to read.
 
 use anyhow::ensure;
-use fairlead_e2e::{Authority, Cluster, Family, Namespace, PATIENCE, Probe, Question, Service, eventually, port};
+use fairlead_e2e::{Authority, Cluster, Family, Namespace, PATIENCE, Question, Service, eventually, port};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::Verdict::{Caution, Healthy};
-use super::{Row, agents_metrics, broken, check, stage, sum};
+use super::{Row, agents_metrics, broken, check, route_client, stage, sum};
 
 const NGINX: &str = "nginx.ingress.kubernetes.io";
 
@@ -105,8 +105,8 @@ fn each_ingress_is_called_broken_exactly_if_its_requests_fail() {
     let address = open.ingress_address("healthy", Family::V4);
     check(&table.map(|(namespace, name, _, with, verdict)| {
         let client = match with {
-            Tls => Probe::to(address, 443).web(&host(name)).tls(&authority),
-            _ => Probe::to(address, 80).web(&host(name)),
+            Tls => route_client(address, 443, &host(name)).tls(&authority),
+            _ => route_client(address, 80, &host(name)),
         };
         Row { namespace, kind: "Ingress", name, client: Some(client), verdict }
     }));

@@ -7,7 +7,9 @@
 mod gateways;
 mod ingresses;
 
+use std::net::IpAddr;
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use fairlead_e2e::{
@@ -20,6 +22,8 @@ use serde_json::Value;
 const AT_ONCE: usize = 2;
 /// Each new connection may reach another Envoy.
 const REQUESTS: usize = 4;
+/// A request that reaches no backend gets its 503 after 16 retries, whose pauses alone can add up to 5.6 s.
+const ALL_RETRIES: Duration = Duration::from_secs(15);
 
 struct Row<'a> {
     namespace: &'a Namespace,
@@ -56,6 +60,11 @@ fn stage(cluster: Cluster, label: &str) -> Namespace {
         namespace.apply(Service::cluster_ip(service).tcp(80, port::HTTP));
     }
     namespace
+}
+
+/// A client of a route, which waits for Envoy's own answer.
+fn route_client(address: IpAddr, port: u16, host: &str) -> Web {
+    Probe::to(address, port).timeout(ALL_RETRIES).web(host)
 }
 
 fn check(rows: &[Row]) {
