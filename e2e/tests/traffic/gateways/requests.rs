@@ -1,5 +1,6 @@
 //! Unusual requests, and requests from a trusted proxy.
 
+use anyhow::ensure;
 use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, eventually, plan, port};
 use serde_json::json;
 
@@ -26,13 +27,8 @@ fn calls_upgrades_and_odd_paths_reach_their_backends_on_one_host() {
     assert_eq!(web.upgrade("/").unwrap().exchange("hello").unwrap(), "hello");
     web.clone().header("connection", "upgrade").header("upgrade", "mine").expect("/", 101).unwrap();
     eventually("a call goes to the GRPCRoute", PATIENCE, || {
-        let call = web
-            .clone()
-            .http2()
-            .method("POST")
-            .header("content-type", "application/grpc")
-            .expect("/shop.Cart/Add", 200)?;
-        anyhow::ensure!(call.headers["x-echo-name"] == "calls", "{call:?}");
+        let call = web.grpc("/shop.Cart/Add")?;
+        ensure!(call.name() == "calls", "it went to {}", call.name());
         Ok(())
     });
 }
