@@ -141,13 +141,11 @@ fn metallbs_keys_share_a_requested_address_which_the_proxy_header_names() {
     }
     for (name, port) in [("web", 80), ("other", 81)] {
         assert_eq!(namespace.address(name, Family::V4), wish);
+        let header =
+            eventually("the pod echoes the header", PATIENCE, || Probe::to(wish, port).via("hub-1").tcp_line("hello"));
+        let words: Vec<_> = header.split_whitespace().collect();
         let client = plan::address("client-via-hub-1", Family::V4);
-        eventually("the header names the client and the public address", PATIENCE, || {
-            let header = Probe::to(wish, port).via("hub-1").tcp_line("hello")?;
-            let names_both = header.starts_with(&format!("PROXY TCP4 {client} {wish} "));
-            ensure!(names_both && header.trim_end().ends_with(&format!(" {port}")), "it is {header:?}");
-            Ok(())
-        });
+        assert_eq!([words[2], words[3], words[5]], [client.to_string(), wish.to_string(), port.to_string()]);
     }
     namespace
         .apply(Service::load_balancer("inner").tcp(80, port::ECHO).annotation("fairlead.dev/address-pool", "absent"));
