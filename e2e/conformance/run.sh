@@ -67,12 +67,12 @@ import_conformance_images() {
 }
 
 run_conformance() {
-  local pool routed
-  pool=$(plan pool 4) routed=$(plan routed 4)
+  local pool_end routed
+  pool_end=$(plan pool-end) routed=$(plan routed 4)
   use_cluster "$conformance_tenant"
   # Parallel tests mostly wait, so more of them run than the machine has cores.
   lab_exec client -- "$1" -test.v -test.parallel 6 -test.timeout 30m -gateway-class fairlead \
-    -usable-address "${pool%.*}.250" -unusable-address "${routed%.*.*}.254.1" \
+    -usable-address "${pool_end%.*}.250" -unusable-address "${routed%.*.*}.254.1" \
     -organization Fairlead -project fairlead -url https://fairlead.dev -contact https://fairlead.dev "${@:2}"
 }
 

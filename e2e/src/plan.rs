@@ -42,6 +42,13 @@ pub fn range(key: &str, family: Family) -> IpNet {
     words(key)[family as usize].parse().unwrap_or_else(|error| panic!("{key} is not a range: {error}"))
 }
 
+/// An IPv4 address of the default pool that the hub gives only to a load balancer that requests it. Tests that run side
+/// by side must pick different numbers, and the conformance suite has 250.
+pub fn requestable_address(number: u8) -> IpAddr {
+    let end = range("pool-end", Family::V4);
+    end.hosts().nth(usize::from(number) - 1).expect("the number is that of a host, from 1 to 254")
+}
+
 /// A block of 256 addresses that is routed to the hub's nodes and belongs to no pool, for a test's own pool or
 /// provider. Tests that run side by side must pick different numbers.
 pub fn routed_block(number: u8, family: Family) -> IpNet {
@@ -67,7 +74,15 @@ mod tests {
 
     #[test]
     fn routed_blocks_are_numbered_like_their_addresses() {
-        assert_eq!(routed_block(7, Family::V4).to_string(), "10.98.7.0/24");
-        assert_eq!(routed_block(7, Family::V6).to_string(), "fd00:fa:98::700/120");
+        assert_eq!(routed_block(17, Family::V4).to_string(), "10.98.17.0/24");
+        assert_eq!(routed_block(17, Family::V6).to_string(), "fd00:fa:98::1100/120");
+    }
+
+    #[test]
+    fn thousands_of_the_pools_addresses_come_before_the_requestable_ones() {
+        for number in [1, 254] {
+            let position = range("pool", Family::V4).hosts().position(|host| host == requestable_address(number));
+            assert!(position.expect("the address is in the pool") > 3_000);
+        }
     }
 }

@@ -25,7 +25,7 @@ impl Applications {
     pub fn create(tenant: Cluster) -> Self {
         let (namespace, authority) = (Namespace::new(tenant, "shop"), Authority::new());
         let balancer = |name, port| Service::load_balancer(name).selecting("web").tcp(port, port::IDENTITY);
-        let pinned = plan::range("pool", Family::V4).hosts().nth(200 + tenant as usize).unwrap().to_string();
+        let pinned = plan::requestable_address(200 + tenant as u8).to_string();
         let failover = format!("app-{}", other(tenant));
         for service in [
             Pair::ports(Service::load_balancer("web")).dual_stack().annotation("fairlead.dev/failover-to", &failover),

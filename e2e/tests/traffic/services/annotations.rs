@@ -131,7 +131,7 @@ fn wrong_and_foreign_annotations_are_named_while_the_rest_applies(cluster: Clust
 #[test]
 fn metallbs_keys_share_a_requested_address_which_the_proxy_header_names() {
     let namespace = Namespace::new(Cluster::West, "metallb-keys");
-    let wish = plan::range("pool", Family::V4).hosts().nth(241).unwrap();
+    let wish = plan::requestable_address(1);
     namespace.apply(Echo::new("web"));
     for (name, port) in [("web", 80), ("other", 81)] {
         let service =
