@@ -31,6 +31,13 @@ fn calls_upgrades_and_odd_paths_reach_their_backends_on_one_host() {
         ensure!(call.name() == "calls", "it went to {}", call.name());
         Ok(())
     });
+    let typed = |content_type: &str| web.clone().header("content-type", content_type).echo("/").unwrap()["name"].take();
+    eventually("any subtype is a call", PATIENCE, || {
+        let name = typed(&format!("Application/gRPC+{}", "x".repeat(100)));
+        ensure!(name == "calls", "it went to {name}");
+        Ok(())
+    });
+    assert_eq!(typed("Application/gRPC-Web"), "site");
 }
 
 #[test]

@@ -153,8 +153,13 @@ fn host_matching(expression: &str) -> HeaderMatcher {
 
 /// `expression` without a final anchor, so that something can follow it.
 pub fn open_ended(expression: &str) -> &str {
+    without_operator(expression, "$").unwrap_or(expression)
+}
+
+/// `expression` without the operator that it ends in, unless a backslash makes text of that.
+fn without_operator<'a>(expression: &'a str, operator: &str) -> Option<&'a str> {
     let unescaped = |rest: &&str| (rest.len() - rest.trim_end_matches('\\').len()).is_multiple_of(2);
-    expression.strip_suffix('$').filter(unescaped).unwrap_or(expression)
+    expression.strip_suffix(operator).filter(unescaped)
 }
 
 fn on_header(field: &FieldMatch) -> HeaderMatcher {
@@ -177,7 +182,11 @@ fn on_query(field: &FieldMatch) -> QueryParameterMatcher {
 fn on_text(test: &TextMatch) -> StringMatcher {
     match (test.mode(), test.value.as_str()) {
         (Mode::Exact, _) | (Mode::Regex, "") => text(MatchPattern::Exact(test.value.clone())),
-        (Mode::Regex, expression) => matching(expression.into()),
+        // A dot takes only UTF-8, so one stray byte would otherwise move a request from a guarded rule to the next.
+        (Mode::Regex, expression) => matching(match without_operator(open_ended(expression), ".*") {
+            Some(start) => format!(r"{start}\C*"),
+            None => expression.into(),
+        }),
         (Mode::Prefix, "/") => text(MatchPattern::Prefix("/".into())),
         (Mode::Prefix, prefix) => matching(format!(r"{}(?:/\C*)?", quoted(prefix))),
     }

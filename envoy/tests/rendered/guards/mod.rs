@@ -7,12 +7,13 @@ mod spellings;
 use std::net::Ipv4Addr;
 
 use fairlead_envoy::{EncodedRoute, Resource};
-use tokio::io::BufReader;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 
-use super::rig::Rig;
 use super::rig::client::Client;
 use super::rig::gateway::{Gateway, under};
+use super::rig::{DEADLINE, Rig};
 
 /// The fields of a rule that admits only [`INSIDER`], and sends to the backend `g`.
 const GUARDED: &str = "shares: @g, sourceRanges: {cidrs: [127.88.0.0/24]}";
@@ -176,5 +177,29 @@ async fn the_other_spellings_follow_the_ranges_of_either_family() {
             let mut connection = Client { stream: BufReader::new(Box::new(stream)), certificate: None };
             assert_eq!(connection.ask("t/Admin").await.unwrap().status, status, "{client} with {ranges}");
         }
+    }
+}
+
+#[tokio::test]
+async fn no_byte_in_a_header_escapes_a_guarded_rule_whose_expression_takes_any_ending() {
+    let (rig, mut gateway) = (Rig::start().await, Gateway::http("a").await);
+    let guarded = |name: &str, expression: &str| {
+        let header = format!("{{name: {name}, value: {{mode: Regex, value: '{expression}'}}}}");
+        format!("matches: [{{headers: [{header}]}}], shares: @a, sourceRanges: {{}}")
+    };
+    gateway.rules(&["shares: @a", &guarded("any", "x.*"), &guarded("anchored", "^x.*$"), &guarded("dots", r"x\.*")]);
+    rig.serve(&gateway).await;
+    for (header, expected) in [
+        (&b"any: x\xff"[..], "403"),
+        (b"anchored: x\xff", "403"),
+        (b"dots: x..", "403"),
+        (b"dots: xy", "200"),
+        (b"any: y", "200"),
+    ] {
+        let request = [b"GET / HTTP/1.1\r\nhost: t\r\nconnection: close\r\n", header, b"\r\n\r\n"].concat();
+        let (mut client, mut answer) = (Client::plain(gateway.port()).await, Vec::new());
+        client.stream.write_all(&request).await.unwrap();
+        timeout(DEADLINE, client.stream.read_to_end(&mut answer)).await.unwrap().unwrap();
+        assert!(answer.starts_with(format!("HTTP/1.1 {expected}").as_bytes()), "{}", header.escape_ascii());
     }
 }

@@ -114,7 +114,7 @@ fn for_calls_first(mut rule: Rule) -> impl Iterator<Item = Rule> {
     for one in rule.matches.iter_mut().filter(is_open) {
         others.push(one.clone());
         // This leaves out gRPC-Web, which is plain HTTP.
-        let value = TextMatch { mode: Mode::Regex.into(), value: "application/grpc(?:[+;].{0,64})?".into() };
+        let value = TextMatch { mode: Mode::Regex.into(), value: "(?i)application/grpc|application/grpc[+;].*".into() };
         one.headers.push(FieldMatch { name: CONTENT_TYPE.into(), value: Some(value) });
     }
     let rest = (!others.is_empty()).then(|| Rule { matches: others, fallback: true, ..rule.clone() });
