@@ -559,8 +559,14 @@
             clear_route_cache: false
             default_source_code:
               inline_string: |-
+                local UPGRADES = "websocket spdy/3.1 tcp derp tailscale-control-protocol"
                 function envoy_on_request(request)
                 local headers = request:headers()
+                local upgrade = headers:get("upgrade")
+                if upgrade then
+                local allowed = " " .. UPGRADES .. " " .. (request:metadata():get("upgrades") or "") .. " "
+                if not allowed:find(" " .. upgrade:lower() .. " ", 1, true) then request:respond({ [":status"] = "403" }, "") end
+                end
                 headers:replace(":path", headers:get("x-fairlead-sent-path") or headers:get(":path"))
                 end
         - name: router

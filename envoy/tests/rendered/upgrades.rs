@@ -25,6 +25,9 @@ async fn a_rule_adds_protocols_for_its_own_requests() {
         ("/mine", "websocket", true),
         ("/other", "SPDY/3.1", true),
         ("/other", "mine/2", false),
+        ("//other", "WebSocket", true),
+        ("//other", "mine/2", false),
+        ("/mine/..%2Fother", "mine/2", false),
     ] {
         assert_eq!(opens(&gateway, path, protocol).await, expected, "{protocol} at {path}");
     }

@@ -24,11 +24,12 @@ mod source_ranges;
 
 use std::sync::LazyLock;
 
+use envoy_types::pb::envoy::config::core::v3::Metadata;
 use envoy_types::pb::envoy::config::route::v3::Route;
 use envoy_types::pb::envoy::extensions::filters::http::composite::v3::Composite;
 use envoy_types::pb::envoy::extensions::filters::http::router::v3::Router;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{HttpFilter, http_filter};
-use envoy_types::pb::google::protobuf::Any;
+use envoy_types::pb::google::protobuf::{Any, Struct, Value, value};
 use fairlead_proto::{Cors, Match, Rule, SourceRanges};
 use prost::Message;
 
@@ -39,6 +40,10 @@ use crate::resolved::Filter;
 pub const SPELLINGS: &str = "spellings";
 const ROUTED_PATH: &str = "routed_path";
 const SENT_PATH: &str = "sent_path";
+
+/// The protocols that every rule lets a request upgrade to: those of browsers, kubectl, Docker and Tailscale. Envoy has
+/// no wildcard here, and one would let in protocols that carry requests past the rules.
+pub const UPGRADES: [&str; 5] = ["websocket", "spdy/3.1", "tcp", "derp", "tailscale-control-protocol"];
 
 /// The settings of one kind of filter, which a rule turns on.
 trait RuleFilter {
@@ -103,6 +108,13 @@ pub fn for_another_path() -> impl Iterator<Item = &'static str> {
     of_rules().map(|(name, _)| name).chain([ROUTED_PATH, SENT_PATH])
 }
 
+/// The metadata that tells `sent_path.lua` the further `protocols` of a route, if it has any.
+pub fn further_upgrades(protocols: &[String]) -> Option<Metadata> {
+    let listed = Value { kind: Some(value::Kind::StringValue(protocols.join(" ").to_ascii_lowercase())) };
+    let filter_metadata = [(SENT_PATH.into(), Struct { fields: [("upgrades".into(), listed)].into() })].into();
+    (!protocols.is_empty()).then(|| Metadata { filter_metadata, ..Default::default() })
+}
+
 /// The filters that rules turn on.
 fn of_rules() -> impl Iterator<Item = (&'static str, Any)> {
     disabled_rule_filters().into_iter().chain([("later", any(&Composite::default()))])
@@ -126,6 +138,7 @@ fn in_order(rule_filters_are_disabled: bool) -> Vec<HttpFilter> {
         include_str!("unsound.lua"),
         include_str!("each_request.lua"),
     );
+    let sent_path = format!("local UPGRADES = \"{}\"\n{}", UPGRADES.join(" "), include_str!("sent_path.lua"));
     let before = [
         filter(script(ROUTED_PATH, include_str!("routed_path.lua")), true),
         filter(script(SPELLINGS, include_str!("spellings.lua")), true),
@@ -133,7 +146,7 @@ fn in_order(rule_filters_are_disabled: bool) -> Vec<HttpFilter> {
     let after = [
         filter(script("each_request", EACH_REQUEST), false),
         filter(("own_connection", sign_in::own_connection()), false),
-        filter(script(SENT_PATH, include_str!("sent_path.lua")), true),
+        filter(script(SENT_PATH, &sent_path), true),
         filter(("router", any(&Router { suppress_envoy_headers: true, ..Default::default() })), false),
     ];
     before.into_iter().chain(of_rules().map(|one| filter(one, rule_filters_are_disabled))).chain(after).collect()

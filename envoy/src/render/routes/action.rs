@@ -20,6 +20,7 @@ use fairlead_proto::{PathChange, Rule, WeightedDestination};
 use super::Clusters;
 use super::condition::{Condition, is_present};
 use super::headers::Changes;
+use crate::render::filters::further_upgrades;
 use crate::render::filters::sign_in::MARK_HEADER;
 use crate::render::wire::{any, milliseconds, number, per_million, quoted, regex};
 
@@ -107,7 +108,8 @@ impl Forwarding<'_> {
     fn forward(&self, matched: RouteMatch, served: &[Served], after_fraction: bool, strip_segments: u32) -> Route {
         let own_path = served.first().and_then(|(weighted, _)| weighted.rewrite_path.as_ref());
         let mut action = self.action(own_path.or(self.rule.rewrite_path.as_ref()), strip_segments);
-        let mut route = Route { r#match: Some(matched), ..Default::default() };
+        let mut route =
+            Route { r#match: Some(matched), metadata: further_upgrades(&self.rule.upgrades), ..Default::default() };
         let host = |weighted: &WeightedDestination| {
             [&weighted.rewrite_host, &self.rule.rewrite_host].into_iter().find(|host| !host.is_empty()).cloned()
         };

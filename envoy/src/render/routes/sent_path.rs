@@ -24,6 +24,7 @@ use crate::render::{NO_CLUSTER, filters};
 pub const HEADER: &str = "x-fairlead-sent-path";
 
 /// The first route, encoded. Envoy judges an upgrade by it, so it allows the `upgrades` of every rule that may follow.
+/// `filters/sent_path.lua` then refuses those that the final rule lacks.
 pub fn first_route(upgrades: &BTreeSet<&String>) -> Vec<u8> {
     let matched = RouteMatch {
         path_specifier: Some(PathSpecifier::SafeRegex(regex(r"\C*(?://|\.\.)\C*"))),

@@ -13,16 +13,13 @@ use envoy_types::pb::envoy::extensions::request_id::uuid::v3::UuidRequestIdConfi
 use fairlead_proto::{Server, TrustedProxies, server};
 
 use super::provenance;
+use crate::render::filters::UPGRADES;
 use crate::render::wire::{any, flag, from_hub, number, seconds};
 use crate::render::{ListenerContext, access_log, http1, socket, tcp};
 
 /// The idle timeout of a connection with no request. A request under way has none unless the listener has one.
 const IDLE_SECONDS: u32 = 600;
 const HEADERS_SECONDS: u32 = 60;
-
-/// The protocols that every rule lets a request upgrade to: those of browsers, kubectl, Docker and Tailscale. Envoy has
-/// no wildcard here, and one would let in protocols that carry requests past the rules.
-const UPGRADES: [&str; 5] = ["websocket", "spdy/3.1", "tcp", "derp", "tailscale-control-protocol"];
 
 /// The filter for the connections of `server`, whose requests are routed by `table`. With `proxies`, it is for the
 /// connections of those trusted proxies.
