@@ -82,6 +82,13 @@ impl ServiceRecord {
         self.ingress.iter().filter_map(|address| address.parse().ok())
     }
 
+    /// The addresses that clients dial. A pool's come first, since they are known before the status shows them. That
+    /// lets Envoy have them before kube-proxy sends it connections.
+    pub fn public_addresses(&self) -> Vec<IpAddr> {
+        let pooled = self.front.iter().filter(|front| front.pool().is_some()).flat_map(|front| front.addresses());
+        pooled.chain(self.ingress_ips()).collect()
+    }
+
     /// Whether the Service has an address, or is a front Service that has had one.
     pub fn was_served(&self) -> bool {
         !self.ingress.is_empty()

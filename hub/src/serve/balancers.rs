@@ -70,7 +70,7 @@ impl ServeStage<'_> {
         // Only Envoy keeps others from an import.
         let open = |proxy| importers.is_some() && (at_front || audience::hides_clients(self.crds, policy, proxy));
         let front = self.cluster.services.get(&front_key(key, spec));
-        let public_addresses: Vec<_> = front.iter().flat_map(|service| service.ingress_ips()).collect();
+        let public_addresses = front.map(|service| service.public_addresses()).unwrap_or_default();
         let in_proxy = |tenant: resolved::Tenant, proxy: &Key| {
             let (ports, sockets) = (self.allocations.bound_ports(proxy, key), self.allocations.sockets(proxy, key));
             let balancer = resolved::LoadBalancer {

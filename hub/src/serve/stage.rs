@@ -203,7 +203,7 @@ impl ServeStage<'_> {
                 // A load balancer's front Service decides whether it gets the internal address that it asks for, how its
                 // clients appear, and which address its PROXY headers name.
                 let (signs, addresses) =
-                    (service.changes(|it| clients::signs_of(it)), service.changes(|it| &it.ingress));
+                    (service.changes(|it| clients::signs_of(it)), service.changes(|it| it.public_addresses()));
                 let is_concerned = |it: &BalancerRecord| {
                     signs
                         || (addresses && it.spec.sends_proxy_headers())

@@ -72,3 +72,22 @@ fn a_proxy_header_follows_the_address_that_the_provider_gives() {
     provide(&mut hub, "east/web", "203.0.113.2");
     assert_eq!(differing(&before, &hub.served()).len(), 1);
 }
+
+#[test]
+fn a_proxy_header_names_a_pool_address_before_the_front_service_shows_it() {
+    let mut sending = service("east/web");
+    sending.2["spec"]["listeners"][0]["upstream"] = json!({"proxyProtocol": "V2"});
+    let mut hub = start([pool("198.18.0.0/24"), pooled("east")]);
+    hub.send(sending);
+    for _ in 0..10 {
+        if front(&hub, "east/web").is_none() {
+            hub.round();
+        }
+    }
+    assert_eq!(front(&hub, "east/web").unwrap()["status"]["loadBalancer"]["ingress"], Value::Null);
+    hub.update();
+    let before = hub.served();
+    hub.rest();
+    assert_eq!(outcome(&hub, "east/web"), "198.18.0.1");
+    assert_eq!(differing(&before, &hub.served()), [""; 0]);
+}
