@@ -18,6 +18,9 @@ const ROUND: Duration = Duration::from_secs(1);
 const HANDSHAKES_PER_ROUND: usize = 64;
 /// How long a finding stands. A backend that shows no certificate is tried again ever more slowly, down to this.
 const INTERVAL: Duration = Duration::from_mins(5);
+/// How long the finding stands that a key may only decrypt. The backend's next certificate may well need another
+/// handshake, and its requests fail until the hub has seen that.
+const INTERVAL_IF_ONLY_DECRYPTS: Duration = Duration::from_secs(2);
 
 /// When a backend is tried next, and how often in a row it has shown no certificate.
 #[derive(Clone, Copy)]
@@ -46,7 +49,12 @@ pub async fn watch(inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
             if let Some(turn) = turns.get_mut(&key) {
                 turn.failures = if finding.is_some() { 0 } else { turn.failures.saturating_add(1) };
                 let backoff = ROUND * 2_u32.pow(turn.failures.min(16) / 2);
-                turn.due = Instant::now() + if finding.is_some() { INTERVAL } else { backoff.min(INTERVAL) };
+                let pause = match finding {
+                    Some(true) => INTERVAL_IF_ONLY_DECRYPTS,
+                    Some(false) => INTERVAL,
+                    None => backoff.min(INTERVAL),
+                };
+                turn.due = Instant::now() + pause;
             }
             if let Some(only_decrypts) = finding {
                 drop(inputs.send(Input::KeyUsage(key, only_decrypts)).await);

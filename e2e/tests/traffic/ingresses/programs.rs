@@ -15,6 +15,7 @@ use super::site::{Site, answers, nginx};
 /// The host `app`, served over TLS, and what a program needs to reach it by name.
 struct Published {
     host: String,
+    authority: Authority,
     folder: TempDir,
 }
 
@@ -33,7 +34,7 @@ impl Published {
         guard::permit(address);
         fs::write(folder.path().join("hosts"), format!("127.0.0.1 localhost\n{address} {host}\n")).unwrap();
         fs::write(folder.path().join("ca.crt"), authority.pem()).unwrap();
-        Self { host, folder }
+        Self { host, authority, folder }
     }
 
     /// One of the lab's programs, which finds the host in an `/etc/hosts` of its own and trusts its certificate.
@@ -132,24 +133,27 @@ fn kubectl_executes_forwards_a_port_and_follows_a_log() {
 }
 
 #[test]
-fn a_backend_whose_certificate_may_not_sign_is_reached() {
+fn a_backend_whose_certificate_may_not_sign_is_reached_also_after_it_gets_another() {
     let (site, folder) = (Site::new(Cluster::West, "rsa-backend", &[]), TempDir::new().unwrap());
     let [certificate, key] = ["crt", "key"].map(|name| folder.path().join(name).display().to_string());
-    let make = format!(
-        "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=app -addext keyUsage=keyEncipherment -out {certificate} -keyout {key}"
-    );
-    lab::exec("west-1", &make.split(' ').collect::<Vec<_>>()).unwrap();
-    let tls = format!("ssl_certificate {certificate}; ssl_certificate_key {key}; ssl_protocols TLSv1.2 TLSv1.3;");
-    let _nginx = Program::nginx(
-        "west-1",
-        &format!("http {{ server {{ listen {}:5443 ssl; {tls} return 204; }} }}", address_of("west-1")),
-    );
+    let serve_with = |kind: &str| {
+        let make = format!("openssl req -x509 -nodes -subj /CN=app -out {certificate} -keyout {key} -newkey {kind}");
+        lab::exec("west-1", &make.split(' ').collect::<Vec<_>>()).unwrap();
+        let tls = format!("ssl_certificate {certificate}; ssl_certificate_key {key}; ssl_protocols TLSv1.2 TLSv1.3;");
+        let server = format!("listen {}:5443 ssl; {tls} return 204;", address_of("west-1"));
+        Program::nginx("west-1", &format!("http {{ server {{ {server} }} }}"))
+    };
+    let nginx = serve_with("rsa:2048 -addext keyUsage=keyEncipherment");
     site.namespace.service_for("app", address_of("west-1"), 5443);
-    Published::new(&site, &[("backend-protocol", "HTTPS")], "/", 204);
+    let published = Published::new(&site, &[("backend-protocol", "HTTPS")], "/", 204);
     eventually("the Route says why", PATIENCE, || {
         let routes = Cluster::Hub.objects("Route").within("tenant-west");
         let found = routes.labelled(&format!("fairlead.dev/origin-namespace={}", site.namespace.name()))?;
         ensure!(found.iter().any(|route| route["status"]["rsaKeyExchange"][0].is_string()), "{found:?}");
         Ok(())
     });
+
+    drop(nginx);
+    let _nginx = serve_with("ec -pkeyopt ec_paramgen_curve:P-256");
+    answers(&Probe::to(site.address("app"), 443).web(&published.host).tls(&published.authority), "/", 204);
 }
