@@ -34,11 +34,15 @@ async fn a_tcp_port_checks_the_named_client_and_takes_a_header_only_from_the_bal
         assert!(connect(client(0), port).await.unwrap().echoes().await, "the backend gets no header");
         assert!(connect(client(1), port).await.is_none());
     }
-    for (from, is_believed) in [(BALANCER.parse().unwrap(), true), (client(0), false)] {
-        let mut forger = Client::from(from, model.port()).await;
-        forger.stream.write_all(b"PROXY TCP4 127.88.0.1 192.0.2.7 1 80\r\n").await.unwrap();
-        let greeting = fairlead_http1::exchange_line(&mut forger.stream, "", super::rig::DEADLINE).await;
-        assert_eq!(greeting.is_ok_and(|line| line == "0\n"), is_believed, "{from}");
+    // nginx sends only version 1. The second header says the same in version 2.
+    let version_2 = [&b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c"[..], &[127, 88, 0, 1, 192, 0, 2, 7, 0, 1, 0, 80]].concat();
+    for header in [&b"PROXY TCP4 127.88.0.1 192.0.2.7 1 80\r\n"[..], &version_2] {
+        for (from, is_believed) in [(BALANCER.parse().unwrap(), true), (client(0), false)] {
+            let mut sender = Client::from(from, model.port()).await;
+            sender.stream.write_all(header).await.unwrap();
+            let greeting = fairlead_http1::exchange_line(&mut sender.stream, "", super::rig::DEADLINE).await;
+            assert_eq!(greeting.is_ok_and(|line| line == "0\n"), is_believed, "{from}: {}", header.escape_ascii());
+        }
     }
 
     model.upstream().set_proxy_protocol(ProxyProtocol::V1);

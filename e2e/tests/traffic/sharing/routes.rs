@@ -66,4 +66,14 @@ fn a_mirror_without_pods_answers_at_once_or_fails_over_to_a_local_service() {
     await_name("west");
     scale(1).unwrap();
     await_name("east");
+
+    // Both sides serve, and each fails over to the other.
+    let annotations = json!({ "metadata": { "annotations": { "fairlead.dev/failover-to": pair.mirror } } });
+    pair.importer.objects("Service").patch("web", annotations).unwrap();
+    pair.weigh(1, 1);
+    eventually("west answers too", PATIENCE, || {
+        Some(web.echo("/")?).filter(|seen| seen["name"] == "west").context("east does")
+    });
+    pair.importer.objects("Deployment").patch("web", json!({ "spec": { "replicas": 0 } })).unwrap();
+    await_name("east");
 }

@@ -1,5 +1,6 @@
 //! A provider's balancer that opens connections of its own to the front Service. nginx plays it.
 
+use anyhow::ensure;
 use fairlead_e2e::model::Pod;
 use fairlead_e2e::{Cluster, Family, PATIENCE, Probe, Program, ScratchTenant, eventually, model, plan};
 use fairlead_proto::{LoadBalancer, SourceRanges};
@@ -29,11 +30,14 @@ fn source_ranges_never_go_by_the_balancers_address_and_hold_for_the_client_that_
 
     provide(&stage, &name, json!({ "ip": inner, "hostname": "lb.example.com" }));
     assert_says(&stage.lacks(&name, "Ready", "ClientAddressHidden"), "clientAddress");
-    falls_silent(hiding.source(public));
 
+    // Silence proves something only once the path has worked.
     stage.edit_proxy(json!({ "providerEnforcesSourceRanges": true }));
     becomes_ready();
     answers(hiding.source(insider));
+    stage.edit_proxy(json!({ "providerEnforcesSourceRanges": null }));
+    stage.lacks(&name, "Ready", "ClientAddressHidden");
+    falls_silent(hiding.source(public));
 
     let unlisted = json!({ "spec": { "clientAddress": "ProxyProtocol" } });
     assert_says(
@@ -41,14 +45,15 @@ fn source_ranges_never_go_by_the_balancers_address_and_hold_for_the_client_that_
         "balancerCIDRs",
     );
     let balancers = [format!("{balancer}/32")];
-    stage.edit_proxy(
-        json!({ "clientAddress": "ProxyProtocol", "balancerCIDRs": balancers, "providerEnforcesSourceRanges": null }),
-    );
-    falls_silent(hiding.source(insider));
+    stage.edit_proxy(json!({ "clientAddress": "ProxyProtocol", "balancerCIDRs": balancers }));
     answers(naming.source(insider));
+    falls_silent(hiding.source(insider));
     falls_silent(naming.source(public));
     becomes_ready();
-    let explained =
-        Cluster::Hub.fairlead(&["explain", "service/guarded", "-n", model::NAMESPACE, "--tenant", stage.tenant.name()]);
-    assert_says(&explained.to_string(), "needs a PROXY header");
+    let explain = ["explain", "service/guarded", "-n", model::NAMESPACE, "--tenant", stage.tenant.name()];
+    eventually("explain knows of the header", PATIENCE, || {
+        let explained = Cluster::Hub.fairlead(&explain).to_string();
+        ensure!(explained.contains("needs a PROXY header"), "{explained}");
+        Ok(())
+    });
 }
