@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fairlead_api::{AppliedPolicy, Limits, Tenant, Topology};
-use fairlead_proto::{LoadBalancer, NodePort, Reason};
+use fairlead_proto::{Audience, LoadBalancer, NodePort, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use ipnet::IpNet;
@@ -15,6 +15,7 @@ use super::{kept, ports, some_of};
 use crate::cache::{BalancerRecord, CrdCache, is_restored};
 
 const DEFAULT_NODE_SUBSET: u32 = 16;
+const METALLB_POOL_KEYS: [&str; 2] = ["metallb.io/address-pool", "metallb.universe.tf/address-pool"];
 
 /// What the hub needs to know of a tenant to serve it. A change wakes all of the tenant's load balancers.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -95,6 +96,21 @@ impl Policy {
             format!("the tenant may use only {}: {remedy}", some_of(allowed.iter()))
         };
         Some(Verdict::no(Reason::PoolNotAllowed, format!("it asks for the AddressPool {pool}, but {cause}")))
+    }
+
+    /// Why a new load balancer gets no address, if it names one of the tenant's further pools with MetalLB's key alone.
+    /// That key chooses no pool of ours, and the default's address could be a public one.
+    pub fn metallb_pool_refusal(&self, record: &BalancerRecord) -> Option<Verdict> {
+        let (spec, rules) = (&record.spec, self.applied.policy.annotations.as_ref());
+        if spec.pool().is_some() || spec.audience() != Audience::Public || !record.shown_addresses.is_empty() {
+            return None;
+        }
+        let (key, pool) = METALLB_POOL_KEYS.iter().find_map(|key| Some((key, spec.annotations.get(*key)?.trim())))?;
+        let reaches_provider = self.pool().is_none() && rules.is_some_and(|rules| rules.passes(key));
+        (self.may_use(pool) && self.pool() != Some(pool) && !reaches_provider).then(|| {
+            let remedy = "rename the annotation to fairlead.dev/address-pool, or remove it";
+            Verdict::no(Reason::PoolNotAllowed, format!("{key} cannot choose the AddressPool {pool}: {remedy}"))
+        })
     }
 
     /// How many nodes each of the tenant's load balancers uses. Zero: all.

@@ -12,7 +12,7 @@ use super::limits::{Quota, Size};
 use super::node_sets::AdmittedNodes;
 use super::policy::{self, Policy};
 use crate::allocate::Allocations;
-use crate::cache::{ClusterCache, CrdCache};
+use crate::cache::{ClusterCache, CrdCache, front_key};
 use crate::changes::{Change, Update};
 use crate::index::Index;
 use crate::settings::Settings;
@@ -97,7 +97,13 @@ impl Admissions {
         let subject = self.policies.get(&balancer.namespace).zip(crds.balancers.get(balancer));
         let wrong_pool = subject.and_then(|(policy, record)| policy.pool_refusal(crds, record));
         let wrong_audience = || subject.and_then(|(policy, record)| audience::refusal(crds, policy, &record.spec));
-        wrong_pool.or(over_limit.cloned()).or_else(withheld).or_else(wrong_audience)
+        let unchosen_pool = || {
+            let (policy, record) = subject?;
+            let refusal = policy.metallb_pool_refusal(record)?;
+            let front = cluster.services.get(&front_key(balancer, &record.spec));
+            front.is_none_or(|front| !front.was_served()).then_some(refusal)
+        };
+        wrong_pool.or_else(unchosen_pool).or(over_limit.cloned()).or_else(withheld).or_else(wrong_audience)
     }
 
     /// Why a Route is over its tenant's limit, if it is.

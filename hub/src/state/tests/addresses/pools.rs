@@ -118,3 +118,30 @@ fn a_chosen_pool_meets_a_wish_for_an_internal_address_and_an_external_proxy_has_
     let outside = global("east", json!({"proxy": "edge", "addressPools": ["inner"]}));
     assert_eq!(outcome(&start(pools().into_iter().chain([edge, outside, internal])), "east/db"), "PoolNotAllowed");
 }
+
+#[test]
+fn a_further_pool_under_metallbs_key_never_gives_a_new_load_balancer_the_defaults_address() {
+    let naming = |name: &str, own: &str, key: &str, pool: &str| {
+        let mut service = choosing(name, own);
+        service.2["spec"]["annotations"] = json!({ key: pool });
+        service
+    };
+    for key in ["metallb.io/address-pool", "metallb.universe.tf/address-pool"] {
+        let mut hub = start(pools().into_iter().chain([east(&[]), naming("east/live", "", key, "inner")]));
+        assert_eq!(outcome(then(&mut hub, [east(&["inner"])]), "east/live"), "198.18.0.1");
+        assert!(is_served(&hub, "east/live"));
+        for (name, own, pool, expected) in [
+            ("east/a", "", "inner", "PoolNotAllowed"),
+            ("east/a", "inner", "inner", "10.20.0.1"),
+            ("east/b", "", "pool", "198.18.0.2"),
+            ("east/c", "", "unknown", "198.18.0.3"),
+        ] {
+            assert_eq!(outcome(then(&mut hub, [naming(name, own, key, pool)]), name), expected, "{own}, {pool}");
+        }
+        for (allow, has_front) in [(json!([]), false), (json!([key]), true)] {
+            let tenant = global("east", json!({"addressPools": ["inner"], "annotations": {"allow": allow}}));
+            let hub = start(pools().into_iter().chain([tenant, naming("east/a", "", key, "inner")]));
+            assert_eq!(front(&hub, "east/a").is_some(), has_front);
+        }
+    }
+}
