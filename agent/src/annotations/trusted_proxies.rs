@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use fairlead_proto::{Reason, TrustedProxies, limits};
+use ipnet::IpNet;
 
 use super::{Guard, Parsed, values};
 use crate::notice::{Notice, quoted};
@@ -29,11 +30,12 @@ pub(crate) fn parse(text: &str) -> Parsed<Option<TrustedProxies>> {
     if networks.is_empty() {
         return Err(format!("it has no network, so {FORM}"));
     }
-    if let Some(all) = networks.iter().find(|network| network.prefix_len() == 0) {
-        return Err(format!("{all} would let every client claim any address, so list only the proxies' networks"));
-    }
     if networks.len() > limits::SOURCE_RANGES {
         return Err(format!("list at most {} networks", limits::SOURCE_RANGES));
+    }
+    let merged = IpNet::aggregate(&networks.iter().copied().collect());
+    if let Some(all) = merged.iter().find(|network| network.prefix_len() == 0) {
+        return Err(format!("{all} would let every client claim any address, so list only the proxies' networks"));
     }
     let cidrs = networks.iter().map(ToString::to_string).collect();
     Ok(Some(TrustedProxies { cidrs, header: header.unwrap_or_default(), ..proxies }))
@@ -81,6 +83,8 @@ mod tests {
             ("192.0.2.0/33", "\"192.0.2.0/33\" is no network"),
             ("0.0.0.0/0", "0.0.0.0/0 would let every client claim any address"),
             ("192.0.2.0/24, ::/0", "::/0 would let"),
+            ("0.0.0.0/1, 128.0.0.0/1", "0.0.0.0/0 would let"),
+            ("::/1, 8000::/1", "::/0 would let"),
             ("192.0.2.0/24 header=", "the name of one header"),
             ("192.0.2.0/24 header=a header=b", "name one header"),
             ("192.0.2.0/24 header=Forwarded", "the client's address alone"),
