@@ -176,7 +176,10 @@ fn cases() -> std::collections::BTreeMap<String, Case> {
 #[tokio::test]
 async fn http1_arrives_as_through_nginx_or_as_the_manual_says() {
     let (site, mut faults) = (Site::start().await, Vec::new());
-    for (name, case) in cases() {
+    // A proxy that gives up on a client may have sent its request on, and the backend would record that with the next
+    // case. So the refusals come last: their outcome does not depend on the recording.
+    let (refused, answered): (Vec<_>, Vec<_>) = cases().into_iter().partition(|(_, it)| it.envoy == Expected::Refuses);
+    for (name, case) in answered.into_iter().chain(refused) {
         let envoy = site.exchange((V4, site.envoy), &case).await;
         let nginx = site.exchange((V4, site.nginx), &case).await;
         faults.extend(disagreement(&name, case.row.as_deref(), &envoy, &nginx));
