@@ -1,6 +1,7 @@
 //! Limits on connections: of a listener, of a tenant and of a whole Envoy.
 
 use fairlead_bootstrap::CLIENTS_KEY;
+use fairlead_envoy::Capacity;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
@@ -97,11 +98,9 @@ async fn a_full_envoy_still_answers_its_probes() {
 
 #[tokio::test]
 async fn an_envoy_out_of_memory_still_answers_its_probes() {
-    let rig = Rig::launch(Hub::start(), |config| {
-        config["overload_manager"]["resource_monitors"][0]["typed_config"]["max_heap_size_bytes_runtime"]["default_value"] =
-            1.into();
-    });
-    rig.settle().await;
+    // Envoy spares the probe port only if that was open before the memory ran out.
+    let rig = Rig::start().await;
+    rig.limit(Capacity { descriptors: 20_000, heap_mib: 1, workers: 1, max_connections: 1_000 }, false).await;
     rig.await_stat("overload_envoy_overload_actions_reject_incoming_connections_active", "", 1).await;
     assert!(rig.probe("GET /ready").await.starts_with("HTTP/1.1 200"));
 }
