@@ -6,13 +6,12 @@ use envoy_types::pb::envoy::config::core::v3::SubstitutionFormatString;
 use envoy_types::pb::envoy::config::core::v3::substitution_format_string::Format;
 use envoy_types::pb::envoy::extensions::access_loggers::stream::v3::StdoutAccessLog;
 use envoy_types::pb::envoy::extensions::access_loggers::stream::v3::stdout_access_log::AccessLogFormat;
-use envoy_types::pb::google::protobuf;
-use envoy_types::pb::google::protobuf::{Any, Struct, value};
+use envoy_types::pb::google::protobuf::{Any, value};
 use prost::Message;
 use serde_json::Value;
 
 use super::ListenerContext;
-use super::wire::{any, literal, template};
+use super::wire::{any, literal, one_field, template};
 
 pub fn logs(context: &ListenerContext) -> Vec<AccessLog> {
     if !context.listener.access_log {
@@ -47,9 +46,8 @@ pub fn request_logs(context: &ListenerContext) -> Vec<AccessLog> {
     ];
     let mut log = any(&StdoutAccessLog::default());
     for (key, text) in labels(context).into_iter().chain(commands.map(|(key, command)| (key, format!("%{command}%")))) {
-        let fields = [(key.to_owned(), protobuf::Value { kind: Some(value::Kind::StringValue(text)) })].into();
-        let format =
-            SubstitutionFormatString { format: Some(Format::JsonFormat(Struct { fields })), ..Default::default() };
+        let fields = one_field(key, value::Kind::StringValue(text));
+        let format = SubstitutionFormatString { format: Some(Format::JsonFormat(fields)), ..Default::default() };
         log.value
             .extend(StdoutAccessLog { access_log_format: Some(AccessLogFormat::LogFormat(format)) }.encode_to_vec());
     }

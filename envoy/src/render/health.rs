@@ -5,10 +5,10 @@ use envoy_types::pb::envoy::config::core::v3::health_check::{HealthChecker, Http
 use envoy_types::pb::envoy::config::core::v3::{HealthCheck, TransportSocket};
 use envoy_types::pb::envoy::config::endpoint::v3::endpoint::HealthCheckConfig;
 use envoy_types::pb::envoy::r#type::v3::Int64Range;
-use envoy_types::pb::google::protobuf::{Struct, Value, value};
+use envoy_types::pb::google::protobuf::{Struct, value};
 
 use super::input::ClusterInput;
-use super::wire::{flag, milliseconds, number, seconds};
+use super::wire::{flag, milliseconds, number, one_field, seconds};
 use crate::resolved::Endpoints;
 
 const DEFAULT_INTERVAL_SECONDS: u32 = 5;
@@ -98,7 +98,7 @@ pub fn transport(socket: TransportSocket) -> TransportSocketMatch {
 }
 
 fn criteria() -> Struct {
-    Struct { fields: [("check".to_owned(), Value { kind: Some(value::Kind::BoolValue(true)) })].into() }
+    one_field("check", value::Kind::BoolValue(true))
 }
 
 fn get(path: &str) -> HealthChecker {

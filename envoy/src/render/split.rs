@@ -12,9 +12,10 @@ use envoy_types::pb::envoy::config::cluster::v3::cluster::lb_subset_config::{
 };
 use envoy_types::pb::envoy::config::core::v3::Metadata;
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_proxy::weighted_cluster::ClusterWeight;
-use envoy_types::pb::google::protobuf::{Struct, Value, value};
+use envoy_types::pb::google::protobuf::value;
 
 use super::input::ClusterInput;
+use super::wire::{metadata, one_field};
 use crate::resolved::Endpoints;
 
 /// The metadata key under which an endpoint has its port, which tells the backends apart.
@@ -46,7 +47,5 @@ pub fn weights(input: &ClusterInput) -> Vec<ClusterWeight> {
 }
 
 fn subset(port: u32) -> Metadata {
-    let number = Value { kind: Some(value::Kind::NumberValue(port.into())) };
-    let fields = Struct { fields: [(KEY.to_owned(), number)].into() };
-    Metadata { filter_metadata: [("envoy.lb".to_owned(), fields)].into(), ..Default::default() }
+    metadata("envoy.lb", one_field(KEY, value::Kind::NumberValue(port.into())))
 }

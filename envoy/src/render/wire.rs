@@ -4,14 +4,14 @@ use envoy_types::pb::envoy::config::core::v3::config_source::ConfigSourceSpecifi
 use envoy_types::pb::envoy::config::core::v3::data_source::Specifier;
 use envoy_types::pb::envoy::config::core::v3::substitution_format_string::Format;
 use envoy_types::pb::envoy::config::core::v3::{
-    AggregatedConfigSource, ApiVersion, CidrRange, ConfigSource, DataSource, RuntimeFractionalPercent,
+    AggregatedConfigSource, ApiVersion, CidrRange, ConfigSource, DataSource, Metadata, RuntimeFractionalPercent,
     SubstitutionFormatString,
 };
 use envoy_types::pb::envoy::r#type::matcher::v3::string_matcher::MatchPattern;
 use envoy_types::pb::envoy::r#type::matcher::v3::{RegexMatcher, StringMatcher};
 use envoy_types::pb::envoy::r#type::v3::FractionalPercent;
 use envoy_types::pb::envoy::r#type::v3::fractional_percent::DenominatorType;
-use envoy_types::pb::google::protobuf::{Any, BoolValue, Duration, UInt32Value};
+use envoy_types::pb::google::protobuf::{Any, BoolValue, Duration, Struct, UInt32Value, Value, value};
 use ipnet::IpNet;
 use prost::encoding::{WireType, encode_key, encode_varint};
 
@@ -38,6 +38,14 @@ pub fn milliseconds(count: u32) -> Option<Duration> {
 pub fn per_million(numerator: u32) -> Option<RuntimeFractionalPercent> {
     let fraction = FractionalPercent { numerator, denominator: DenominatorType::Million.into() };
     Some(RuntimeFractionalPercent { default_value: Some(fraction), ..Default::default() })
+}
+
+pub fn one_field(key: impl Into<String>, value: value::Kind) -> Struct {
+    Struct { fields: [(key.into(), Value { kind: Some(value) })].into() }
+}
+
+pub fn metadata(filter: &str, fields: Struct) -> Metadata {
+    Metadata { filter_metadata: [(filter.into(), fields)].into(), ..Default::default() }
 }
 
 pub fn cidr(network: IpNet) -> CidrRange {

@@ -29,11 +29,11 @@ use envoy_types::pb::envoy::config::route::v3::Route;
 use envoy_types::pb::envoy::extensions::filters::http::composite::v3::Composite;
 use envoy_types::pb::envoy::extensions::filters::http::router::v3::Router;
 use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{HttpFilter, http_filter};
-use envoy_types::pb::google::protobuf::{Any, Struct, Value, value};
+use envoy_types::pb::google::protobuf::{Any, value};
 use fairlead_proto::{Cors, Match, Rule, SourceRanges};
 use prost::Message;
 
-use super::wire::any;
+use super::wire::{any, metadata, one_field};
 use crate::resolved::Filter;
 
 /// The filter that writes a request's path in a plain spelling. A virtual host with a guard turns it on.
@@ -110,9 +110,10 @@ pub fn for_another_path() -> impl Iterator<Item = &'static str> {
 
 /// The metadata that tells `sent_path.lua` the further `protocols` of a route, if it has any.
 pub fn further_upgrades(protocols: &[String]) -> Option<Metadata> {
-    let listed = Value { kind: Some(value::Kind::StringValue(protocols.join(" ").to_ascii_lowercase())) };
-    let filter_metadata = [(SENT_PATH.into(), Struct { fields: [("upgrades".into(), listed)].into() })].into();
-    (!protocols.is_empty()).then(|| Metadata { filter_metadata, ..Default::default() })
+    (!protocols.is_empty()).then(|| {
+        let listed = value::Kind::StringValue(protocols.join(" ").to_ascii_lowercase());
+        metadata(SENT_PATH, one_field("upgrades", listed))
+    })
 }
 
 /// The filters that rules turn on.

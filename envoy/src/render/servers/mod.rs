@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use envoy_types::pb::envoy::config::listener::v3::{FilterChain, Listener};
 use envoy_types::pb::envoy::service::runtime::v3::Runtime;
-use envoy_types::pb::google::protobuf::{Struct, Value, value};
+use envoy_types::pb::google::protobuf::value;
 use envoy_types::pb::xds::r#type::matcher::v3::Matcher;
 use fairlead_bootstrap::RUNTIME;
 use fairlead_proto::hostnames::Hostname;
@@ -21,6 +21,7 @@ use ipnet::IpNet;
 use super::ranges::Guards;
 use super::routes::table::{Attached, Served, Table};
 use super::routes::{EncodedRoute, Place};
+use super::wire::one_field;
 use super::{ListenerContext, matcher, ranges, tcp};
 use crate::demand::Traffic;
 use crate::resolved::LoadBalancer;
@@ -175,6 +176,6 @@ fn connection_limit(context: &ListenerContext) -> Option<Resource> {
     let own = Some(context.listener.connection_limit).filter(|limit| *limit > 0);
     let limit = own.into_iter().chain(context.balancer.tenant.connection_limit).min()?;
     let key = format!("envoy.resource_limits.listener.{}.connection_limit", context.name);
-    let layer = Struct { fields: [(key, Value { kind: Some(value::Kind::NumberValue(limit.into())) })].into() };
+    let layer = one_field(key, value::Kind::NumberValue(limit.into()));
     Some(Resource::new(Kind::Runtime, &context.name, &Runtime { name: RUNTIME.into(), layer: Some(layer) }))
 }
