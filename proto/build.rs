@@ -12,7 +12,8 @@ fn main() -> Result<()> {
     println!("cargo:rerun-if-changed=fairlead");
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
 
-    let model = protox::compile(["fairlead/v1/route.proto", "fairlead/v1/sharing.proto"], ["."])?.encode_to_vec();
+    let files = ["fairlead/v1/route.proto", "fairlead/v1/sharing.proto", "fairlead/v1/tunnel.proto"];
+    let model = protox::compile(files, ["."])?.encode_to_vec();
     pbjson_build::Builder::new()
         .register_descriptors(&model)?
         .btree_map(["."])
@@ -21,7 +22,7 @@ fn main() -> Result<()> {
 
     let pool = DescriptorPool::decode(model.as_slice())?;
     let comments = comments(&pool);
-    for name in ["LoadBalancer", "NodeSet", "Route", "Export"] {
+    for name in ["LoadBalancer", "NodeSet", "Route", "Export", "PodSet"] {
         let message = pool.get_message_by_name(&format!("fairlead.v1.{name}")).context("no such message")?;
         std::fs::write(out.join(format!("{name}.schema.json")), message_schema(&message, &comments)?.to_string())?;
     }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::crd::{column, define, wide};
-use crate::{AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Route, Tenant};
+use crate::{AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, PodSet, Proxy, Route, Tenant};
 
 /// The fields of a Proxy that mean nothing outside Kubernetes.
 const POD_SETTINGS: [&str; 12] = [
@@ -110,6 +110,14 @@ pub fn definitions() -> Vec<Value> {
             ],
         ),
         define::<NodeSet>(None, Some("Accepted"), vec![column("Nodes", "integer", ".status.admitted")]),
+        define::<PodSet>(
+            None,
+            None,
+            vec![
+                column("Origin-Namespace", "string", ".spec.origin.namespace"),
+                column("Origin", "string", ".spec.origin.name"),
+            ],
+        ),
         define::<Route>(
             None,
             Some("Accepted"),

@@ -1,7 +1,7 @@
 //! The hub's custom resources, the names that go with them, and the compact [records](Records) kept of them.
 //!
 //! An operator writes [`Tenant`], [`HubConfig`], [`AddressPool`] and [`Proxy`]. The hub writes [`LoadBalancer`],
-//! [`NodeSet`], [`Route`] and [`Export`], from what agents send, and [`Ledger`], which holds its allocations. Doc
+//! [`NodeSet`], [`PodSet`], [`Route`] and [`Export`], from what agents send, and [`Ledger`], which holds its allocations. Doc
 //! comments here become the descriptions in the CRDs.
 
 mod config;
@@ -14,6 +14,7 @@ mod ledger;
 mod load_balancer;
 pub mod names;
 mod node_set;
+mod pod_set;
 mod pool;
 mod proxy;
 mod route;
@@ -28,6 +29,7 @@ pub use self::external::*;
 pub use self::ledger::*;
 pub use self::load_balancer::*;
 pub use self::node_set::*;
+pub use self::pod_set::*;
 pub use self::pool::*;
 pub use self::proxy::*;
 pub use self::route::*;

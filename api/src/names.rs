@@ -5,6 +5,9 @@ use fairlead_proto::names::{hashed, is_dns_label};
 /// The hub's name.
 pub const HUB: &str = "fairlead-hub";
 
+/// The name of the relay's Deployment, Service and Secret, in the hub's namespace.
+pub const RELAY: &str = "fairlead-relay";
+
 /// The finalizer that holds a Tenant until all that it held is released.
 pub const TEARDOWN: &str = "fairlead.dev/teardown";
 

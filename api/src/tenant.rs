@@ -50,6 +50,11 @@ pub struct TenantPolicy {
     /// Whether the tenant has Envoys of its own (PerTenant, the default) or uses shared ones (Global).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topology: Option<Topology>,
+    /// How Envoy reaches the tenant's pods. Tunnel: through a tunnel that the tenant dials. NodePort: at the nodes
+    /// within backendCIDRs. Auto, the default: LoadBalancer Services by NodePort if there are backendCIDRs, and all else
+    /// by tunnel.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transport: Option<Transport>,
     /// The Proxy that carries the tenant: in its own namespace for PerTenant (default: `default`), in the hub's for
     /// Global (default: `shared`). The hub creates those two; any other is the operator's to create.
     #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
@@ -121,6 +126,15 @@ pub enum Topology {
     #[default]
     PerTenant,
     Global,
+}
+
+#[allow(missing_docs, reason = "the field that holds it has the description")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Transport {
+    #[default]
+    Auto,
+    NodePort,
+    Tunnel,
 }
 
 impl Topology {
@@ -205,6 +219,7 @@ impl TenantPolicy {
         let same_topology = own.topology.is_none_or(|topology| topology == default.topology.unwrap_or_default());
         Self {
             topology: own.topology.or(default.topology),
+            transport: own.transport.or(default.transport),
             proxy: own.proxy.or(default.proxy.filter(|_| same_topology)),
             address_pool: own.address_pool.or(default.address_pool.filter(|_| own.load_balancer_class.is_none())),
             address_pools: own.address_pools.or(default.address_pools),
@@ -266,10 +281,24 @@ pub struct TenantStatus {
     /// The latest connection of the tenant's agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<AgentConnection>,
+    /// Whom the relay admits for this tenant.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tunnel: Option<TunnelAccess>,
     /// When the hub found this Tenant restored from a backup. Set until its agent has reported, for five minutes at
     /// most; no new pool address is given out meanwhile.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored_at: Option<Time>,
+}
+
+/// Whom the relay admits for a tenant. The relay reads it here, so that it works while every hub is down.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct TunnelAccess {
+    /// A hash of the id of the tenant's agent, which its connectors' certificate must have. Absent: it has no agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    /// The Proxies whose Envoys may carry the tenant's traffic, each as namespace and name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub proxies: Vec<String>,
 }
 
 /// What a Tenant used when the hub was upgraded from 0.1.0, and its policy would refuse.

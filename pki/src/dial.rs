@@ -22,7 +22,7 @@ use tokio_rustls::client::TlsStream;
 use tonic::transport::{Channel, Endpoint, Uri};
 
 use crate::authority::new_key;
-use crate::{JoinToken, provider};
+use crate::{JoinToken, egress, provider};
 
 /// The metadata key with which the hub, in refusing an agent, says that its cluster's load balancers are gone.
 pub const REMOVED_KEY: &str = "fairlead-removed";
@@ -110,19 +110,23 @@ pub async fn channel(
     authorities_pem: &str,
     identity: Option<(&Key, &str)>,
 ) -> Result<Channel, DialError> {
+    connect(address, client_config(authorities_pem, identity)?).await
+}
+
+/// The TLS settings of a client that trusts `authorities_pem`, with a key and its certificate chain or with neither.
+pub fn client_config(authorities_pem: &str, identity: Option<(&Key, &str)>) -> Result<ClientConfig, DialError> {
     let mut roots = RootCertStore::empty();
     for authority in certificates(authorities_pem)? {
         roots.add(authority).map_err(unusable)?;
     }
     let trusting = builder()?.with_root_certificates(roots);
-    let config = match identity {
+    match identity {
         Some((key, chain)) => {
             let key = PrivatePkcs8KeyDer::from(key.0.serialize_der());
-            trusting.with_client_auth_cert(certificates(chain)?, key.into()).map_err(unusable)?
+            trusting.with_client_auth_cert(certificates(chain)?, key.into()).map_err(unusable)
         }
-        None => trusting.with_no_client_auth(),
-    };
-    connect(address, config).await
+        None => Ok(trusting.with_no_client_auth()),
+    }
 }
 
 /// The host and port in an address as people type it: with or without a scheme, a port or a final slash.
@@ -169,13 +173,9 @@ async fn connect(address: &str, mut config: ClientConfig) -> Result<Channel, Dia
 }
 
 async fn handshake(address: String, tls: TlsConnector) -> Result<TokioIo<TlsStream<TcpStream>>, DialError> {
-    let target = host_and_port(&address)?;
+    let (host, port) = host_and_port(&address)?;
     let name = ServerName::try_from(HUB_SERVER_NAME).map_err(unusable)?;
-    let attempt = async {
-        let stream = TcpStream::connect(target).await?;
-        stream.set_nodelay(true)?;
-        tls.connect(name, stream).await
-    };
+    let attempt = async { tls.connect(name, egress::connect(&host, port).await?).await };
     match tokio::time::timeout(CONNECT_DEADLINE, attempt).await {
         Ok(Ok(stream)) => Ok(TokioIo::new(stream)),
         Ok(Err(error)) => Err(match error.get_ref().and_then(|inner| inner.downcast_ref()) {

@@ -31,6 +31,10 @@ pub struct Agent {
 pub enum Identity {
     /// A tenant's agent.
     Agent(Agent),
+    /// The connectors of the tenant with this agent.
+    Connector(Agent),
+    /// A relay, or a hub that probes a backend through one.
+    Relay,
     /// The Envoys of one Proxy.
     Envoy {
         /// The Proxy.
@@ -46,6 +50,10 @@ impl Identity {
             ["agent", tenant, id, cluster] => {
                 Some(Self::Agent(Agent { tenant: tenant.into(), id: id.into(), cluster: cluster.into() }))
             }
+            ["connector", tenant, id, cluster] => {
+                Some(Self::Connector(Agent { tenant: tenant.into(), id: id.into(), cluster: cluster.into() }))
+            }
+            ["relay"] => Some(Self::Relay),
             ["envoy", namespace, name, id] => Some(Self::Envoy { proxy: Key::new(namespace, name), id: id.into() }),
             _ => None,
         }
@@ -56,6 +64,8 @@ impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Agent(Agent { tenant, id, cluster }) => write!(f, "{SCHEME}agent/{tenant}/{id}/{cluster}"),
+            Self::Connector(Agent { tenant, id, cluster }) => write!(f, "{SCHEME}connector/{tenant}/{id}/{cluster}"),
+            Self::Relay => write!(f, "{SCHEME}relay"),
             Self::Envoy { proxy, id } => write!(f, "{SCHEME}envoy/{}/{}/{id}", proxy.namespace, proxy.name),
         }
     }
@@ -118,6 +128,12 @@ impl RequestedKey {
 /// 128 random bits, as text.
 pub fn random_id() -> String {
     hex::encode(rand::random::<[u8; 16]>())
+}
+
+/// Stands for an identity's id where anyone may read it. With the id itself and a stolen CA key, a reader could forge
+/// the certificate.
+pub fn fingerprint(id: &str) -> String {
+    fairlead_proto::Digest::of(id).to_string()
 }
 
 /// Whether `text` can be a UID or a random id, and so one segment of a certificate's name.

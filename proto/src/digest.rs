@@ -6,7 +6,7 @@ use prost::Message;
 use ring::digest::{SHA256, digest};
 
 use crate::put::Object;
-use crate::{Export, LoadBalancer, NodeSet, Route, Secret};
+use crate::{Export, LoadBalancer, NodeSet, PodSet, Route, Secret};
 
 /// The first 128 bits of a SHA-256 hash.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -54,7 +54,7 @@ macro_rules! digest_of_all_fields {
     )+};
 }
 
-digest_of_all_fields!(LoadBalancer, Route, Secret, Export);
+digest_of_all_fields!(LoadBalancer, Route, Secret, Export, PodSet);
 
 impl Object {
     /// The digest by which agent and hub compare their copies.
@@ -65,6 +65,7 @@ impl Object {
             Self::Route(route) => route.digest(),
             Self::Secret(secret) => secret.digest(),
             Self::Export(export) => export.digest(),
+            Self::PodSet(set) => set.digest(),
         }
     }
 }

@@ -9,11 +9,13 @@ use crate::filters::FilterRef;
 use crate::put::Object;
 use crate::text_match::Mode;
 use crate::{
-    Backend, Case, Export, FieldMatch, LoadBalancer, Match, NodePort, Route, Rule, Secret, Server, TextMatch,
+    Backend, Case, Export, FieldMatch, LoadBalancer, Match, NodePort, PodSet, Route, Rule, Secret, Server, TextMatch,
     WeightedDestination, limits, server, validate,
 };
 
 const ENDPOINT_BYTES: usize = 32;
+/// A pod's endpoint names its Service too.
+const POD_BYTES: usize = 200;
 const SUBSET: usize = 16;
 const ENTRY_BYTES: usize = 100;
 const INSTRUCTION_BYTES: usize = 16;
@@ -31,6 +33,7 @@ impl Object {
             Self::Route(route) => route.footprint(),
             Self::Secret(secret) => secret.footprint(),
             Self::Export(export) => export.footprint(),
+            Self::PodSet(set) => set.footprint(),
         }
     }
 }
@@ -67,6 +70,13 @@ impl Route {
     }
 }
 
+impl PodSet {
+    /// Roughly the bytes needed to store the pod set and to serve its pods once.
+    pub fn footprint(&self) -> usize {
+        self.encoded_len() + self.pods.len() * POD_BYTES
+    }
+}
+
 impl Secret {
     /// Roughly the bytes needed to store the Secret.
     pub fn footprint(&self) -> usize {
@@ -88,7 +98,7 @@ fn server(server: &Server) -> usize {
 fn backend(backend: &Backend) -> usize {
     match &backend.target {
         Some(Target::NodePort(target)) => endpoints(target),
-        Some(Target::Export(_)) | None => ENDPOINT_BYTES * SUBSET,
+        Some(Target::Export(_) | Target::Tunnel(_)) | None => ENDPOINT_BYTES * SUBSET,
     }
 }
 

@@ -16,6 +16,7 @@ mod model;
 pub mod names;
 pub mod reasons;
 mod secret;
+pub mod tunnel;
 pub mod validate;
 
 #[allow(missing_docs, clippy::all, reason = "generated code")]
@@ -52,3 +53,6 @@ pub const ROUTE_SCHEMA: &str = include_str!(concat!(env!("OUT_DIR"), "/Route.sch
 
 /// The OpenAPI schema of an [`Export`] in JSON.
 pub const EXPORT_SCHEMA: &str = include_str!(concat!(env!("OUT_DIR"), "/Export.schema.json"));
+
+/// The OpenAPI schema of a [`PodSet`] in JSON.
+pub const POD_SET_SCHEMA: &str = include_str!(concat!(env!("OUT_DIR"), "/PodSet.schema.json"));

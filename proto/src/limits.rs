@@ -101,3 +101,10 @@ pub const EXPORT_BYTES: usize = 256 * 1024;
 pub const PEERS: usize = 1_000;
 /// Labels of one export.
 pub const LABELS: usize = 256;
+
+/// Pod sets of one tenant.
+pub const POD_SETS: usize = 20_000;
+/// Pods in one pod set. A larger Service lists this many.
+pub const PODS: usize = 256;
+/// Bytes in the cause of a tunnel's fault.
+pub const FAULT_BYTES: usize = 1_024;

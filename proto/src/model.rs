@@ -45,6 +45,7 @@ impl Kind {
             Self::Route => "Route",
             Self::Secret => "Secret",
             Self::Export => "Export",
+            Self::PodSet => "PodSet",
         }
     }
 }
@@ -58,6 +59,7 @@ impl Object {
             Self::Route(_) => Kind::Route,
             Self::Secret(_) => Kind::Secret,
             Self::Export(_) => Kind::Export,
+            Self::PodSet(_) => Kind::PodSet,
         }
     }
 
@@ -69,6 +71,7 @@ impl Object {
             Self::Route(route) => route.origin.as_ref().map(names::route),
             Self::Secret(secret) => secret.origin.as_ref().map(names::secret),
             Self::Export(export) => export.origin.as_ref().map(names::export),
+            Self::PodSet(set) => set.origin.as_ref().map(|origin| names::pod_set(&origin.namespace, &origin.name)),
         }
     }
 }

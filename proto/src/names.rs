@@ -22,6 +22,11 @@ pub fn export(origin: &Origin) -> String {
     load_balancer(origin)
 }
 
+/// The name of the PodSet of a Service, and of its PublishedService.
+pub fn pod_set(namespace: &str, service: &str) -> String {
+    hashed(&format!("{namespace}-{service}"), &format!("Service/{namespace}/{service}"))
+}
+
 /// The name of the Secret made from `origin`. None of the hub's own Secrets can have it.
 pub fn secret(origin: &Origin) -> String {
     let Origin { kind, namespace, name, .. } = origin;

@@ -6,6 +6,7 @@ mod grants;
 mod imports;
 mod labels;
 mod ports;
+mod published_service;
 mod router;
 
 pub use self::conditions::*;
@@ -14,6 +15,7 @@ pub use self::grants::*;
 pub use self::imports::*;
 pub use self::labels::*;
 pub use self::ports::*;
+pub use self::published_service::*;
 pub use self::router::*;
 
 /// The API group of Gateway API.
@@ -21,5 +23,5 @@ pub const GATEWAY_API: &str = "gateway.networking.k8s.io";
 
 /// Every CRD of the agent.
 pub fn definitions() -> Vec<serde_json::Value> {
-    vec![exported_service_set::definition(), router::definition()]
+    vec![exported_service_set::definition(), published_service::definition(), router::definition()]
 }

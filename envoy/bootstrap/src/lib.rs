@@ -4,6 +4,7 @@ mod stats;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use fairlead_proto::tunnel::RELAY_SERVER_NAME;
 use fairlead_proto::{Digest, Family, HUB_SERVER_NAME};
 use serde_json::{Value, json};
 
@@ -38,6 +39,13 @@ pub const ADMIN_SOCKET: &str = "@fairlead-envoy-admin";
 /// The cluster by which the probe port reaches the admin socket.
 pub const ADMIN_CLUSTER: &str = "admin";
 
+/// The cluster that leads to the relays.
+pub const RELAY_CLUSTER: &str = "relay";
+
+/// What the relay may send on one connection before Envoy has passed it on. Each stream has a window of its own, and a
+/// smaller figure here would let stalled streams hold up the rest.
+const RELAY_CONNECTION_WINDOW: u32 = i32::MAX.unsigned_abs();
+
 const PROBE_PATHS: [&str; 3] = ["/ready", "/stats/prometheus", USAGE_PATH];
 const HTTP_OPTIONS: &str = "upstreams.http.v3.HttpProtocolOptions";
 const IDENTITY: &str = "identity.json";
@@ -52,6 +60,10 @@ pub struct Bootstrap<'a> {
     pub hub_host: &'a str,
     /// The port on which the hub serves xDS.
     pub hub_port: u16,
+    /// The relay's DNS name or IP address.
+    pub relay_host: &'a str,
+    /// The relay's port.
+    pub relay_port: u16,
     /// The families that the Envoy pods have.
     pub families: &'a [Family],
     /// The most client connections that one Envoy holds, until the hub has sent its budget. Zero: no limit.
@@ -129,7 +141,7 @@ fn build(settings: &Bootstrap, folder: &str, admin: &str, probe_addresses: &[IpA
         },
         "static_resources": {
             "listeners": [probe_listener(probe_addresses)],
-            "clusters": [hub_cluster(settings, folder), admin_cluster(admin, clients)],
+            "clusters": [hub_cluster(settings, folder), relay_cluster(settings, folder), admin_cluster(admin, clients)],
         },
         "bootstrap_extensions": [
             extension("envoy.bootstrap.internal_listener", "bootstrap.internal_listener.v3.InternalListener", internal),
@@ -175,17 +187,7 @@ fn credential_files_in(folder: &str) -> Vec<(&'static str, String)> {
 }
 
 fn hub_cluster(settings: &Bootstrap, folder: &str) -> Value {
-    let secret = |name: &str| {
-        let source = json!({"path": format!("{folder}/{name}")});
-        json!({"name": name, "sds_config": {"path_config_source": source, "resource_api_version": "V3"}})
-    };
-    let tls = json!({"sni": HUB_SERVER_NAME, "common_tls_context": {
-        "tls_params": {"tls_minimum_protocol_version": "TLSv1_3", "tls_maximum_protocol_version": "TLSv1_3"},
-        "alpn_protocols": ["h2"],
-        "tls_certificate_sds_secret_configs": [secret(IDENTITY)],
-        "validation_context_sds_secret_config": secret(AUTHORITY),
-    }});
-    let transport = extension("envoy.transport_sockets.tls", "transport_sockets.tls.v3.UpstreamTlsContext", tls);
+    let trust = json!({"validation_context_sds_secret_config": secret_file(folder, AUTHORITY)});
     let script = json!({"default_source_code": {"inline_string": SCRIPT}});
     let http2 = json!({
         "explicit_http_config": {"http2_protocol_options": {"connection_keepalive": {"interval": "5s", "timeout": "5s"}}},
@@ -194,21 +196,70 @@ fn hub_cluster(settings: &Bootstrap, folder: &str) -> Value {
             extension("envoy.filters.http.upstream_codec", "filters.http.upstream_codec.v3.UpstreamCodec", json!({})),
         ],
     });
-    let lookup = match [Family::IPv4, Family::IPv6].map(|family| settings.families.contains(&family)) {
+    let mut cluster = http2_cluster("hub", settings.hub_host, settings.hub_port, settings.families, http2);
+    cluster["connect_timeout"] = json!("3s");
+    cluster["transport_socket"] = mutual_tls(folder, HUB_SERVER_NAME, trust);
+    cluster
+}
+
+/// The relays have one address, so that Envoy finds them while the hub is down, and with no wait for DNS.
+fn relay_cluster(settings: &Bootstrap, folder: &str) -> Value {
+    // Envoy adds this name to the hub's, which the file has. The hub could pass for a relay, but not the reverse.
+    let name = json!({"san_type": "DNS", "matcher": {"exact": RELAY_SERVER_NAME}});
+    let trust = json!({"combined_validation_context": {
+        "default_validation_context": {"match_typed_subject_alt_names": [name]},
+        "validation_context_sds_secret_config": secret_file(folder, AUTHORITY),
+    }});
+    let http2 = json!({
+        "explicit_http_config": {"http2_protocol_options": {
+            "allow_connect": true,
+            "initial_stream_window_size": 2 * BUFFER_BYTES,
+            "initial_connection_window_size": RELAY_CONNECTION_WINDOW,
+            "max_concurrent_streams": fairlead_proto::tunnel::STREAMS_PER_CONNECTION,
+            "connection_keepalive": {"interval": "3s", "timeout": "5s"},
+        }},
+    });
+    let most = u32::MAX;
+    let mut cluster = http2_cluster(RELAY_CLUSTER, settings.relay_host, settings.relay_port, settings.families, http2);
+    cluster["connect_timeout"] = json!("1s");
+    cluster["transport_socket"] = mutual_tls(folder, RELAY_SERVER_NAME, trust);
+    // Each tenant's own clusters have its limits.
+    cluster["circuit_breakers"] = json!({"thresholds": [
+        {"max_connections": most, "max_pending_requests": most, "max_requests": most, "max_retries": most},
+    ]});
+    // The relay's Service may be younger than this Envoy.
+    cluster["dns_failure_refresh_rate"] = json!({"base_interval": "0.5s", "max_interval": "2s"});
+    cluster
+}
+
+fn http2_cluster(name: &str, host: &str, port: u16, families: &[Family], options: Value) -> Value {
+    let lookup = match [Family::IPv4, Family::IPv6].map(|family| families.contains(&family)) {
         [true, false] => "V4_ONLY",
         [false, true] => "V6_ONLY",
         _ => "V4_PREFERRED",
     };
-    let address = json!({"socket_address": {"address": settings.hub_host, "port_value": settings.hub_port}});
     json!({
-        "name": "hub",
-        "type": if settings.hub_host.parse::<IpAddr>().is_ok() { "STATIC" } else { "STRICT_DNS" },
+        "name": name,
+        "type": if host.parse::<IpAddr>().is_ok() { "STATIC" } else { "STRICT_DNS" },
         "dns_lookup_family": lookup,
-        "connect_timeout": "3s",
-        "load_assignment": one_endpoint("hub", address),
-        "typed_extension_protocol_options": {format!("envoy.extensions.{HTTP_OPTIONS}"): typed(HTTP_OPTIONS, http2)},
-        "transport_socket": transport,
+        "load_assignment": one_endpoint(name, json!({"socket_address": {"address": host, "port_value": port}})),
+        "typed_extension_protocol_options": {format!("envoy.extensions.{HTTP_OPTIONS}"): typed(HTTP_OPTIONS, options)},
     })
+}
+
+/// TLS with the Proxy's certificate to the server `name`. `common` says whom to trust.
+fn mutual_tls(folder: &str, name: &str, mut common: Value) -> Value {
+    common["tls_params"] =
+        json!({"tls_minimum_protocol_version": "TLSv1_3", "tls_maximum_protocol_version": "TLSv1_3"});
+    common["alpn_protocols"] = json!(["h2"]);
+    common["tls_certificate_sds_secret_configs"] = json!([secret_file(folder, IDENTITY)]);
+    let tls = json!({"sni": name, "common_tls_context": common});
+    extension("envoy.transport_sockets.tls", "transport_sockets.tls.v3.UpstreamTlsContext", tls)
+}
+
+fn secret_file(folder: &str, name: &str) -> Value {
+    let source = json!({"path": format!("{folder}/{name}")});
+    json!({"name": name, "sds_config": {"path_config_source": source, "resource_api_version": "V3"}})
 }
 
 fn admin_cluster(socket: &str, clients: u32) -> Value {

@@ -1,8 +1,9 @@
 //! Backends as endpoints, with the way in which Envoy reaches them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use fairlead_proto::tunnel::{PodId, StreamTarget};
 use fairlead_proto::{DestinationName, Origin};
 
 /// One place that a listener or a destination sends to.
@@ -43,6 +44,8 @@ pub enum Transport {
 pub enum Target {
     /// The traffic goes to these endpoints.
     Endpoints(Endpoints),
+    /// The traffic goes to these pods, through the tunnel of their tenant.
+    Pods(Pods),
     /// The traffic goes to the other backends, since this one leads nowhere at present.
     Unavailable,
     /// The traffic is refused.
@@ -66,12 +69,35 @@ pub struct Endpoints {
     pub liveness_port: Option<u32>,
 }
 
+/// The pods behind one port of a Service.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pods {
+    /// The port of the Service, with no pod. For an export, its tenant is the exporter.
+    pub service: StreamTarget,
+    /// The pods that Envoy chooses among. With none, it leaves the choice to the connector.
+    pub ids: BTreeSet<PodId>,
+    /// How many ids there would be if the Envoys had room for them.
+    pub wanted: u32,
+    /// Whether the Service has further pods. Unless a client must keep its pod, the connector then chooses among all.
+    pub is_subset: bool,
+    /// Whether it is known that the Service has no pod, so that Envoy need not try.
+    pub have_no_pods: bool,
+}
+
 impl Backend {
-    /// The backend's endpoints, unless it is unavailable or refused.
+    /// The backend's pods, if it is reached through a tunnel.
+    pub fn pods(&self) -> Option<&Pods> {
+        match &self.target {
+            Target::Pods(pods) => Some(pods),
+            Target::Endpoints(_) | Target::Unavailable | Target::Refused => None,
+        }
+    }
+
+    /// The backend's endpoints, if Envoy dials them itself.
     pub fn endpoints(&self) -> Option<&Endpoints> {
         match &self.target {
             Target::Endpoints(endpoints) => Some(endpoints),
-            Target::Unavailable | Target::Refused => None,
+            Target::Pods(_) | Target::Unavailable | Target::Refused => None,
         }
     }
 }

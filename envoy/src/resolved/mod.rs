@@ -11,7 +11,7 @@ use std::net::IpAddr;
 use fairlead_proto::{Family, Origin, SecretKind, SourceRanges, TrustedProxies};
 use ipnet::IpNet;
 
-pub use self::backend::{Backend, Destination, Endpoints, Target, Transport};
+pub use self::backend::{Backend, Destination, Endpoints, Pods, Target, Transport};
 pub use self::route::{Filter, Route, Rule};
 
 /// What all resources of one tenant have in common.

@@ -19,6 +19,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use fairlead_api::Lifetimes;
+use fairlead_proto::HUB_SERVER_NAME;
+use fairlead_proto::tunnel::RELAY_SERVER_NAME;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, KeyPair, PublicKeyData, SanType};
 use rustls::RootCertStore;
@@ -33,7 +35,7 @@ pub use self::history::{History, MOST_REPLACED};
 use self::signer::Signer;
 use crate::identity::{Identity, Leaf};
 use crate::pem::Pem;
-use crate::provider;
+use crate::{provider, relay};
 
 /// The data of a Kubernetes Secret.
 pub type SecretData = BTreeMap<String, Vec<u8>>;
@@ -57,7 +59,7 @@ pub struct Authority {
     /// Every CA whose key the hub has, the newest first.
     signers: Vec<Arc<Signer>>,
     bundle: String,
-    clients: Arc<dyn ClientCertVerifier>,
+    clients: ClientAuthorities,
     /// What the history's Secret should hold.
     pub history: History,
     /// When this value must be built again, even if neither Secret changes.
@@ -94,8 +96,7 @@ impl Authority {
         let own = distinct([&present].into_iter().chain(&signers));
         let further = ca_secret.published().filter(|listed| own.iter().all(|own| own.certificate != **listed));
         let bundle = own.iter().map(|own| &own.certificate).chain(further).map(|trusted| pem(trusted)).collect();
-        let recognised = roots(own.iter().map(|own| &own.certificate).chain(&ca_secret.listed))?;
-        let clients = WebPkiClientVerifier::builder_with_provider(recognised, provider()).build()?;
+        let clients = ClientAuthorities::new(own.iter().map(|own| &own.certificate).chain(&ca_secret.listed))?;
         Ok(Self { present, serving, signers, bundle, clients, history, until })
     }
 
@@ -144,33 +145,69 @@ impl Authority {
     }
 
     /// A key and a chain for the hub, which lead to each of its CAs.
-    ///
+    pub fn issue_server(&self, lifetime: SignedDuration, now: Timestamp) -> anyhow::Result<CertifiedKey> {
+        let (chain, key) = self.server_chain(HUB_SERVER_NAME, lifetime, now)?;
+        Ok(CertifiedKey::from_der(chain, key.into(), &provider())?)
+    }
+
+    /// The data of the relay's Secret, with a new key. Its certificates also last for the renewal grace, since nobody
+    /// renews them while the hub is down.
+    pub fn issue_relay(&self, lifetimes: Lifetimes, now: Timestamp) -> anyhow::Result<relay::Fields> {
+        let lifetime = lifetimes.certificate() + lifetimes.renewal_grace();
+        let (chain, key) = self.server_chain(RELAY_SERVER_NAME, lifetime, now)?;
+        Ok(relay::Fields::from([
+            (CERTIFICATE, chain.iter().map(|certificate| pem(certificate)).collect()),
+            (relay::CLIENT_CERTIFICATE, self.issue_client(&Identity::Relay, &key, lifetime, now)?),
+            (PRIVATE_KEY, key.serialize_pem()),
+            (BUNDLE, self.bundle.clone()),
+            (relay::GRACE, lifetimes.renewal_grace().as_secs().to_string()),
+        ]))
+    }
+
     /// The cross-certificates form one line and come first. cert-manager gives all the CAs one name, and in any other
     /// arrangement an agent gives up before it has tried every path. The CAs' own certificates follow, since a joining
     /// agent knows only a hash.
-    pub fn issue_server(&self, lifetime: SignedDuration, now: Timestamp) -> anyhow::Result<CertifiedKey> {
-        let (leaf, key) = self.serving.issue_server(lifetime, now)?;
+    fn server_chain(
+        &self,
+        name: &str,
+        lifetime: SignedDuration,
+        now: Timestamp,
+    ) -> anyhow::Result<(Vec<CertificateDer<'static>>, KeyPair)> {
+        let (leaf, key) = self.serving.issue_server(name, lifetime, now)?;
         let line = distinct([&self.serving].into_iter().chain(&self.signers));
         let mut chain = vec![leaf];
         for (subject, issuer) in line.iter().zip(line.iter().skip(1)) {
             chain.push(issuer.cross_sign(subject, lifetime, now)?);
         }
         chain.extend(self.signers.iter().map(|signer| signer.certificate.clone()));
-        Ok(CertifiedKey::from_der(chain, key.into(), &provider())?)
+        Ok((chain, key))
     }
 
     /// The claims of a client certificate that a trusted authority has issued. **The certificate may have expired.**
     pub fn recognise(&self, chain: &[CertificateDer<'_>]) -> Option<Leaf> {
-        let certificate = chain.first()?;
-        let leaf = Leaf::parse(certificate)?;
-        // With no intermediates: every signer is trusted by itself, and a sibling under the same root is not ours.
-        self.clients.verify_client_cert(certificate, &[], unix(leaf.not_after)).ok()?;
-        Some(leaf)
+        self.clients.recognise(chain)
     }
 
     /// Whether the present CA, and not merely a trusted one, has issued `certificate`.
     pub fn has_signed(&self, certificate: &[u8]) -> bool {
         signer::has_signed(self.signer(), certificate)
+    }
+}
+
+/// The authorities whose client certificates are ours.
+pub(crate) struct ClientAuthorities(Arc<dyn ClientCertVerifier>);
+
+impl ClientAuthorities {
+    pub fn new<'a>(certificates: impl IntoIterator<Item = &'a CertificateDer<'static>>) -> anyhow::Result<Self> {
+        Ok(Self(WebPkiClientVerifier::builder_with_provider(roots(certificates)?, provider()).build()?))
+    }
+
+    pub fn recognise(&self, chain: &[CertificateDer<'_>]) -> Option<Leaf> {
+        let certificate = chain.first()?;
+        let leaf = Leaf::parse(certificate)?;
+        // With no intermediates: every signer is trusted by itself, and a sibling under the same root is not ours.
+        self.0.verify_client_cert(certificate, &[], unix(leaf.not_after)).ok()?;
+        Some(leaf)
     }
 }
 

@@ -65,14 +65,15 @@ impl Signer {
         Ok(params.signed_by(key, &self.issuer)?.into())
     }
 
-    /// Issues a certificate for the hub, with a new key.
+    /// Issues a certificate for the server `name`, with a new key.
     pub fn issue_server(
         &self,
+        name: &str,
         lifetime: SignedDuration,
         now: Timestamp,
     ) -> anyhow::Result<(CertificateDer<'static>, KeyPair)> {
-        let mut params = params(HUB_SERVER_NAME, now - CLOCK_SKEW, now + lifetime)?;
-        params.subject_alt_names = vec![SanType::DnsName(HUB_SERVER_NAME.try_into()?)];
+        let mut params = params(name, now - CLOCK_SKEW, now + lifetime)?;
+        params.subject_alt_names = vec![SanType::DnsName(name.try_into()?)];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let key = new_key()?;
         Ok((self.issue_leaf(params, &key)?, key))
@@ -95,7 +96,7 @@ impl Signer {
     }
 
     fn prove(&self, now: Timestamp) -> anyhow::Result<()> {
-        let (sample, _) = self.issue_server(CLOCK_SKEW, now)?;
+        let (sample, _) = self.issue_server(HUB_SERVER_NAME, CLOCK_SKEW, now)?;
         let verifier = WebPkiServerVerifier::builder_with_provider(roots([&self.certificate])?, provider()).build()?;
         verifier.verify_server_cert(&sample, &[], &ServerName::try_from(HUB_SERVER_NAME)?, &[], unix(now))?;
         Ok(())

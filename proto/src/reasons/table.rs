@@ -175,6 +175,13 @@ reasons! {
             check port, and any fairlead.dev/health-check.";
     NodePort: NoBackend by Hub, WaitingForNodePort by Agent
         => "Wait a few seconds, and run this again. If it lasts, read the logs of the hub and the agent.";
+    Any: TunnelDown by Both
+        => "Check that the connectors and the relays run, and that the connectors can reach the relay's port at the \
+            hub's address. The message has the connector's own error.";
+    Any: NodePortsOpen by Agent
+        => "Set allocateLoadBalancerNodePorts: false on the Service, and remove the nodePort of each of its ports.";
+    Any: ExternalNameNotAllowed by Agent
+        => "Ask the cluster's admin to add the name to connector.externalNames in the agent's chart.";
     Companion: CompanionFailed by Agent
         => "Let the agent create a NodePort Service in this namespace: look for a ResourceQuota on \
             services.nodeports.";

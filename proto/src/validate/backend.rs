@@ -6,7 +6,7 @@ use super::field::{OPTIONAL_PORTS, PORTS, distinct, each, families, known, label
 use super::{Checked, is_http_path};
 use crate::backend::Target;
 use crate::upstream::{Algorithm, ProxyProtocol};
-use crate::{Audience, Backend, ExportRef, NodePort, Protocol, Upstream, limits, names};
+use crate::{Audience, Backend, ExportRef, NodePort, Protocol, Tunnel, Upstream, limits, names};
 
 pub fn backends(backends: &[Backend], audience: Audience) -> Checked {
     each("backends", backends, limits::BACKENDS, |backend| {
@@ -14,21 +14,26 @@ pub fn backends(backends: &[Backend], audience: Audience) -> Checked {
         match &backend.target {
             Some(Target::NodePort(target)) => node_port(target),
             Some(Target::Export(target)) => export(target, audience),
+            Some(Target::Tunnel(target)) => tunnel(target),
             None => Ok(()),
         }
     })?;
-    let (mut node_ports, mut exports) = (Vec::new(), Vec::new());
+    let (mut node_ports, mut exports, mut services) = (Vec::new(), Vec::new(), Vec::new());
     for backend in backends {
         match &backend.target {
             Some(Target::NodePort(target)) => node_ports.push(target.port),
             Some(Target::Export(ExportRef { exporter, namespace, name, port })) => {
                 exports.push(format!("{namespace}/{name}:{port} of {exporter:?} at priority {}", backend.priority));
             }
+            Some(Target::Tunnel(Tunnel { namespace, service, port })) => {
+                services.push(format!("{namespace}/{service}:{port}"));
+            }
             None => {}
         }
     }
     distinct("the NodePorts of the backends", node_ports)?;
     distinct("the exports of the backends", exports)?;
+    distinct("the Services of the backends", services)?;
     let priorities: BTreeSet<u32> = backends.iter().map(|backend| backend.priority).collect();
     require!((0..).zip(priorities).all(|(rank, p)| rank == p), "priorities must start at 0 and have no gaps");
     Ok(())
@@ -46,6 +51,12 @@ pub fn node_port(node_port: &NodePort) -> Checked {
         }
     }
     Ok(())
+}
+
+pub fn tunnel(tunnel: &Tunnel) -> Checked {
+    label("tunnel.namespace", &tunnel.namespace)?;
+    label("tunnel.service", &tunnel.service)?;
+    within("tunnel.port", tunnel.port, PORTS)
 }
 
 fn export(export: &ExportRef, audience: Audience) -> Checked {

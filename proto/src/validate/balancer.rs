@@ -77,11 +77,11 @@ fn listener(listener: &Listener, audience: Audience) -> Checked {
 
     // The other audiences reach places that a tenant may use only for what the operator lets it share.
     let is_own = |backend: &Backend| match backend.target {
-        Some(Target::NodePort(_)) => true,
+        Some(Target::NodePort(_) | Target::Tunnel(_)) => true,
         Some(Target::Export(_)) | None => false,
     };
     let only_exports = listener.servers.is_empty() && !listener.backends.iter().any(is_own);
-    require!(audience == Audience::Public || only_exports, "only the audience Public may have NodePorts or servers");
+    require!(audience == Audience::Public || only_exports, "only the audience Public may have own backends or servers");
     if listener.servers.is_empty() {
         return Ok(());
     }

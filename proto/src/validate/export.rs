@@ -50,5 +50,7 @@ fn port(port: &ExportedPort) -> Checked {
         "appProtocol {} must be a name such as http or kubernetes.io/h2c",
         quoted(&port.app_protocol)
     );
+    require!(port.node_port.is_none() || port.tunnel.is_none(), "only one of nodePort and tunnel may be set");
+    port.tunnel.as_ref().map_or(Ok(()), backend::tunnel)?;
     port.node_port.as_ref().map_or(Ok(()), backend::node_port)
 }

@@ -18,6 +18,7 @@ mod export;
 mod field;
 mod nodes;
 mod pattern;
+mod pods;
 mod route;
 mod rule;
 #[cfg(test)]
@@ -30,6 +31,7 @@ pub use self::field::{inside, origin, present, quoted, within};
 pub use self::nodes::node_set;
 pub(crate) use self::pattern::program_size;
 pub use self::pattern::regex;
+pub use self::pods::pod_set;
 pub use self::route::{destination, route};
 pub use self::rule::rule;
 pub use self::text::{changed_header, header_name, header_value, hostname, is_http_path, path, upgrade};

@@ -8,6 +8,7 @@ use crate::{Family, Node, NodeSet, limits, names};
 pub fn node_set(set: &NodeSet) -> Checked {
     within("the number of nodes", set.nodes.len(), 0..=limits::NODES)?;
     within("healthPort", set.health_port, OPTIONAL_PORTS)?;
+    within("the bytes of tunnelFault", set.tunnel_fault.len(), 0..=limits::FAULT_BYTES)?;
     for one in &set.nodes {
         node(one).map_err(inside(format_args!("node {}", quoted(&one.name))))?;
     }
