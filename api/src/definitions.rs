@@ -70,6 +70,7 @@ pub fn definitions() -> Vec<Value> {
             vec![
                 column("Connected", "string", r#".status.conditions[?(@.type=="Connected")].status"#),
                 column("Topology", "string", ".status.applied.topology"),
+                column("Transport", "string", ".status.applied.transport"),
                 wide(column("Proxy", "string", ".status.applied.proxy")),
                 column("Nodes", "integer", ".status.nodes"),
                 column("LoadBalancers", "integer", ".status.loadBalancers"),

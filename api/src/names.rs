@@ -20,6 +20,8 @@ pub const AGENT_IDENTITY: &str = "agent-identity";
 
 /// The key, in the Secret of an external Proxy's Envoys, of its spec over the defaults, in JSON.
 pub const PROXY_SETTINGS: &str = "settings.json";
+/// The key, in the same Secret, of the [`RelayPorts`](crate::RelayPorts) in JSON.
+pub const RELAY_PORTS: &str = "relay-ports.json";
 
 /// The condition that says whether policy admits an object.
 pub const ACCEPTED: &str = "Accepted";

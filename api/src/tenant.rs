@@ -357,6 +357,9 @@ pub struct AgentConnection {
     pub cluster: String,
     /// The agent's release.
     pub version: String,
+    /// Whether the agent can send traffic through a tunnel. An agent that cannot needs admitted nodes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_tunnel: bool,
     /// Whether the hub has accepted the agent's cluster as the tenant's own, and not a clone of it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recognised: bool,

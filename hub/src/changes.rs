@@ -16,7 +16,8 @@ use crate::cache::services::ServiceRecord;
 use crate::cache::slices::SliceRecord;
 use crate::cache::workloads::{Applied, PodRecord, WorkloadRecord, workload_key};
 use crate::cache::{
-    BalancerRecord, CrdCache, ExportRecord, NamespaceRecord, NodeSetRecord, RouteRecord, SecretRecord, TlsRecord,
+    BalancerRecord, CrdCache, ExportRecord, NamespaceRecord, NodeSetRecord, PodSetRecord, RouteRecord, SecretRecord,
+    TlsRecord,
 };
 
 /// Something that has happened. The state already shows it.
@@ -27,6 +28,7 @@ pub enum Change<'a> {
     Proxy(Update<'a, Proxy>),
     Balancer(Update<'a, BalancerRecord>),
     NodeSet(Update<'a, NodeSetRecord>),
+    PodSet(Update<'a, PodSetRecord>),
     Route(Update<'a, RouteRecord>),
     Export(Update<'a, ExportRecord>),
     Pool(Update<'a, PoolRecord>),
@@ -57,6 +59,8 @@ pub enum Change<'a> {
     Resync(Arc<str>),
     /// The hub's own Secrets in this namespace have changed or have been listed.
     SecretsIn(Arc<str>),
+    /// The relay has other ports at the hub's address.
+    RelayPorts,
     /// A Secret has changed that may be the certificate authority.
     Authority,
     /// Something has taken or left an address of this network, or some tenant may now have other nodes there.

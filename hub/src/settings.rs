@@ -3,7 +3,9 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use fairlead_api::names;
 use fairlead_proto::Family;
+use fairlead_proto::tunnel::RELAY_PORT;
 
 /// Gives the tenant clusters' load balancers their addresses, and programs the Envoys that carry them.
 #[derive(Clone, Debug, clap::Parser)]
@@ -24,6 +26,12 @@ pub struct Settings {
     /// The name at which Envoys reach the hub.
     #[arg(long)]
     pub xds_host: String,
+    /// The name at which the Envoy pods and the hub reach the relay. [default: fairlead-relay.NAMESPACE.svc]
+    #[arg(long)]
+    pub relay_host: Option<String>,
+    /// The relay's port at that name.
+    #[arg(long, default_value_t = RELAY_PORT)]
+    pub relay_port: u16,
     /// The Secret that holds the certificate authority.
     #[arg(long, default_value = "fairlead-ca")]
     pub authority_secret: String,
@@ -57,6 +65,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The name at which the Envoy pods and the hub reach the relay.
+    pub fn relay_host(&self) -> String {
+        self.relay_host.clone().unwrap_or_else(|| format!("{}.{}.svc", names::RELAY, self.namespace))
+    }
+
     /// The IP families of the management cluster's pods, the primary one first.
     pub fn families(&self) -> Vec<Family> {
         let mut families: Vec<Family> = self.pod_ips.iter().copied().map(Family::of).collect();

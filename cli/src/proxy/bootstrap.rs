@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
-use fairlead_api::{ProxySpec, names};
+use fairlead_api::{ProxySpec, RelayPorts, names};
 use fairlead_bootstrap::{Bootstrap, Machine};
 use fairlead_pki::dial;
 use fairlead_proto::Family;
@@ -28,7 +28,9 @@ const CERTIFICATE: &str = "tls.crt";
 const CREDENTIALS: [&str; 3] = [CERTIFICATE, "tls.key", "ca.crt"];
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "A later run keeps what an earlier one chose for --hub-address, --envoy and --probe-address.")]
+#[command(
+    after_help = "A later run keeps what an earlier one chose for --hub-address, --relay-address, --envoy and --probe-address."
+)]
 pub struct Command {
     /// The external Proxy.
     #[arg(value_parser = dns_label)]
@@ -39,6 +41,9 @@ pub struct Command {
     /// Where Envoy reaches the hub, which is where agents do. [default: from the hub's Service]
     #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
     hub_address: Option<String>,
+    /// Where Envoy reaches the relay. [default: the relay's port at the hub's host]
+    #[arg(long, value_name = "HOST:PORT", value_parser = parse_relay_address)]
+    relay_address: Option<String>,
     /// This Envoy's name, unique in the Proxy. [default: this machine's hostname]
     #[arg(long, value_name = "NAME", value_parser = object_name)]
     envoy: Option<String>,
@@ -53,6 +58,9 @@ pub struct Command {
 struct Choices {
     proxy: String,
     hub_address: String,
+    /// The address from `--relay-address`. Without one, the relay's address follows the hub's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    relay_address: Option<String>,
     envoy: String,
     probe_address: IpAddr,
 }
@@ -107,11 +115,21 @@ impl Command {
             output.warning("whoever reaches the Proxy's addresses can read every tenant's statistics on port 8002");
         }
         let (hub_host, hub_port) = dial::host_and_port(&choices.hub_address).map_err(|error| anyhow!("{error}"))?;
+        let (relay_host, relay_port) = match &choices.relay_address {
+            Some(address) => dial::host_and_port(address).map_err(|error| anyhow!("{error}"))?,
+            None => {
+                // An older hub has no relay, and so names no ports.
+                let ports = field(names::RELAY_PORTS).ok().and_then(|json| serde_json::from_str(&json).ok());
+                (hub_host.clone(), RelayPorts::beside(&ports.unwrap_or_default(), hub_port))
+            }
+        };
         let machine = Machine { name: &choices.envoy, folder: dir, probe_address: choices.probe_address };
         let bootstrap = machine.bootstrap(&Bootstrap {
             proxy: &choices.proxy,
             hub_host: &hub_host,
             hub_port,
+            relay_host: &relay_host,
+            relay_port,
             families: &[Family::IPv4, Family::IPv6],
             max_connections: settings.connection_limit(),
             max_heap_bytes: settings.max_heap_mib.map(|mib| u64::from(mib) << 20),
@@ -157,8 +175,10 @@ impl Command {
         if let Some(other) = before.as_ref().map(|before| &before.proxy).filter(|other| **other != proxy) {
             return Err(Exit::Usage.because(format!("{dir} is for the Proxy {other}, not {proxy}. Pass another --dir")));
         }
-        let (hub, envoy, probe) = before
-            .map(|before| (Some(before.hub_address), Some(before.envoy), Some(before.probe_address)))
+        let (hub, relay, envoy, probe) = before
+            .map(|before| {
+                (Some(before.hub_address), before.relay_address, Some(before.envoy), Some(before.probe_address))
+            })
             .unwrap_or_default();
         let hub_address = match self.hub_address.or(hub) {
             Some(address) => address,
@@ -170,6 +190,7 @@ impl Command {
         Ok(Choices {
             proxy,
             hub_address,
+            relay_address: self.relay_address.or(relay),
             envoy: self.envoy.or(envoy).map_or_else(hostname, Ok)?,
             probe_address: self.probe_address.or(probe).unwrap_or(Ipv4Addr::LOCALHOST.into()),
         })
@@ -187,6 +208,15 @@ async fn issued(cluster: &Cluster, namespace: &str, proxy: &str) -> Result<Secre
     }
     let remedy = format!("See why with kubectl describe proxies.fairlead.dev {proxy} -n {namespace}");
     Err(Exit::NotFound.because(format!("the hub has not written the Secret {namespace}/{name}. {remedy}")))
+}
+
+/// Reads `--relay-address`. It must name its port, which would otherwise be taken for the hub's.
+fn parse_relay_address(text: &str) -> Result<String, String> {
+    let address = parse_address(text)?;
+    let names_port = address.rsplit_once(':').is_some_and(|(_, port)| {
+        text.trim().trim_end_matches('/').strip_suffix(port).is_some_and(|host| host.ends_with(':'))
+    });
+    names_port.then_some(address).ok_or_else(|| "add the relay's port, as in relay.example:8445".to_owned())
 }
 
 fn expiry(pem: &str) -> Result<Timestamp> {

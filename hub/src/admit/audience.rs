@@ -5,8 +5,9 @@ use fairlead_proto::{Audience, LoadBalancer, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
+use super::Admissions;
 use super::policy::Policy;
-use crate::cache::CrdCache;
+use crate::cache::{BalancerRecord, CrdCache};
 
 /// Why the tenant may not have a load balancer for the audience of `spec`, if it may not.
 pub fn refusal(crds: &CrdCache, policy: &Policy, spec: &LoadBalancer) -> Option<Verdict> {
@@ -36,6 +37,17 @@ pub fn refusal(crds: &CrdCache, policy: &Policy, spec: &LoadBalancer) -> Option<
             hides_clients(crds, policy, proxy).then(|| clients_hidden(proxy))
         }
     }
+}
+
+/// Why a load balancer for imports admits no client, if the tenant needs no nodes and so hears of none that is refused.
+pub fn lacks_clients(admissions: &Admissions, policy: &Policy, key: &Key, record: &BalancerRecord) -> Option<Verdict> {
+    let lacks = record.spec.audience() == Audience::Importer
+        && !policy.needs_nodes()
+        && policy.applied.policy.egress_cidrs.iter().all(Vec::is_empty)
+        && admissions.nodes_of(key, &record.provenance.cluster).is_none_or(|nodes| nodes.count == 0);
+    let message = "the hub does not know where this cluster's connections come from, so its imports admit nobody: ask \
+                   the operator to set the Tenant's egressCIDRs";
+    lacks.then(|| Verdict::no(Reason::NoEgressCIDRs, message))
 }
 
 /// Whether a Proxy's front Services hide clients' addresses, or are about to. Those of a paused tenant or of a deleted

@@ -11,10 +11,11 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use fairlead_api::{AppliedPolicy, Kept, Tenant, names};
+use fairlead_api::{AppliedPolicy, Kept, Tenant};
 use ipnet::IpNet;
 
 use super::nodes::Grant;
+use crate::cache::kept_record;
 use crate::cache::network::networks;
 
 /// The most that the annotation takes of the 256 KiB that an object's annotations may have together.
@@ -38,13 +39,7 @@ impl From<&Kept> for KeptNodes {
 
 /// What a Tenant keeps under the policy `applied`. `None`: 0.1.0 stored the Tenant, and it awaits its migration.
 pub fn in_force(tenant: &Tenant, applied: &AppliedPolicy) -> Option<Kept> {
-    let status = tenant.status.as_ref();
-    let finalized = tenant.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == names::TEARDOWN);
-    let seen_by_a_hub = finalized || status.is_some_and(|status| status.applied.is_some());
-    // A copy that someone has spoilt keeps nothing, and does not start the migration again.
-    let copy = || stored_copy(tenant).map(|json| serde_json::from_str(json).unwrap_or_default());
-    let recorded = status.and_then(|status| status.kept.clone()).or_else(copy);
-    recorded.or_else(|| (!seen_by_a_hub).then(Kept::default)).map(|kept| without_superseded(kept, applied))
+    kept_record(tenant).map(|kept| without_superseded(kept.into_owned(), applied))
 }
 
 /// Drops each part that the operator has since decided on.
@@ -63,11 +58,6 @@ fn without_superseded(mut kept: Kept, applied: &AppliedPolicy) -> Kept {
         kept.health_ports.clear();
     }
     kept
-}
-
-/// The annotation with the copy of what a Tenant keeps, as it is stored.
-pub fn stored_copy(tenant: &Tenant) -> Option<&str> {
-    tenant.metadata.annotations.as_ref()?.get(Kept::ANNOTATION).map(String::as_str)
 }
 
 /// The annotation with a copy of `kept`. A record that is too long loses its last entries, which are not kept across a

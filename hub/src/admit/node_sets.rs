@@ -37,6 +37,8 @@ pub struct AdmittedNodes {
     pub refused: Vec<RefusedAddress>,
     /// Why the health port is not checked, if it may not be.
     pub health_refusal: Option<Verdict>,
+    /// Why the cluster has no tunnel, if it needs one and its agent is connected to say so.
+    pub tunnel_fault: Option<String>,
     /// The command with which the operator approves the tenant's addresses, if any await that.
     pub approval: Option<String>,
 }
@@ -51,6 +53,12 @@ impl AdmittedNodes {
             "these node addresses get no traffic: {all}. The hub refuses {address} of {node}, since {message}{remedy}"
         );
         Some(Verdict::no(Reason::NodesRefused, message))
+    }
+
+    /// The verdict on whatever needs the cluster's tunnel, if that is down.
+    pub fn tunnel_down(&self) -> Option<Verdict> {
+        let fault = self.tunnel_fault.as_ref()?;
+        Some(Verdict::no(Reason::TunnelDown, format!("no connector has a tunnel to the relay: {fault}")))
     }
 
     /// A sentence that ends in the command of approval, to be added to the end of a message.
@@ -92,6 +100,7 @@ impl AdmitStage<'_> {
             let mut nodes = Nodes::new(&decision.admitted).limited_to(policy.ports.clone());
             nodes.is_current = connected == Some(&*record.provenance.cluster);
             AdmittedNodes {
+                tunnel_fault: Some(set.tunnel_fault.clone()).filter(|fault| nodes.is_current && !fault.is_empty()),
                 nodes,
                 count: u32::try_from(decision.admitted.nodes.len()).unwrap_or(u32::MAX),
                 addresses: decision.admitted.nodes.iter().flat_map(|node| node.ips()).collect(),

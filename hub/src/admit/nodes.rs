@@ -124,7 +124,7 @@ pub fn decide(
         }
     }
     nodes.sort_by(|a, b| a.name.cmp(&b.name));
-    Decision { admitted: NodeSet { nodes, health_port: set.health_port }, kept, refused }
+    Decision { admitted: NodeSet { nodes, health_port: set.health_port, ..NodeSet::default() }, kept, refused }
 }
 
 /// The prefix length of the narrowest of `networks` that holds `address`.
@@ -189,7 +189,7 @@ mod tests {
 
     fn reason(ip: &str, allowed: &[&str], facts: AddressFacts) -> Option<String> {
         let allowed: Vec<IpNet> = allowed.iter().map(|cidr| cidr.parse().unwrap()).collect();
-        let set = NodeSet { nodes: vec![node("n", &[ip], 1)], health_port: 0 };
+        let set = NodeSet { nodes: vec![node("n", &[ip], 1)], ..NodeSet::default() };
         let grant = Grant { networks: &allowed, own: true, kept: Some(&KeptNodes::default()) };
         let decision = decide(&set, grant, None, |_, _| facts);
         assert_eq!(decision.admitted.nodes.len() + decision.refused.len(), 1);
@@ -242,7 +242,7 @@ mod tests {
         let nodes =
             vec![node("a", &["192.0.2.1"], 9), node("b", &["192.0.2.2", "fe80::2"], 1), node("c", &["127.0.0.1"], 0)];
         let grant = Grant { networks: &["0.0.0.0/0".parse().unwrap()], own: true, kept: Some(&KeptNodes::default()) };
-        let decision = decide(&NodeSet { nodes, health_port: 0 }, grant, Some(1), |_, _| AddressFacts::default());
+        let decision = decide(&NodeSet { nodes, ..NodeSet::default() }, grant, Some(1), |_, _| AddressFacts::default());
         assert_eq!(decision.admitted.nodes, [node("b", &["192.0.2.2"], 1)]);
         assert_eq!(decision.refused.last().unwrap().reason, "OverLimit");
     }

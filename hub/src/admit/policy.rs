@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fairlead_api::{AppliedPolicy, Limits, Tenant, Topology};
+use fairlead_api::{AppliedPolicy, Limits, Tenant, Topology, Transport};
 use fairlead_proto::{Audience, LoadBalancer, NodePort, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
@@ -12,7 +12,7 @@ use super::kept::KeptNodes;
 use super::nodes::Grant;
 use super::ports::AllowedPorts;
 use super::{kept, ports, some_of};
-use crate::cache::{BalancerRecord, CrdCache, is_restored};
+use crate::cache::{BalancerRecord, ByTunnel, CrdCache, is_restored};
 
 const DEFAULT_NODE_SUBSET: u32 = 16;
 const METALLB_POOL_KEYS: [&str; 2] = ["metallb.io/address-pool", "metallb.universe.tf/address-pool"];
@@ -35,6 +35,8 @@ pub struct Policy {
     pub kept: Option<KeptNodes>,
     /// The ports at which the tenant's nodes may be dialled.
     pub ports: Arc<AllowedPorts>,
+    /// Whether all of the tenant's traffic takes the tunnel: the transport says so, and the agent has one.
+    pub only_by_tunnel: bool,
     /// Whether the tenant's configuration is frozen.
     pub paused: bool,
     /// Whether the Tenant is being deleted, which ends its exports.
@@ -48,6 +50,11 @@ pub struct Policy {
 impl Policy {
     pub fn limits(&self) -> Limits {
         self.applied.policy.limits.unwrap_or_default()
+    }
+
+    /// Whether it is a fault that some of the tenant's nodes, or all, are not admitted.
+    pub fn needs_nodes(&self) -> bool {
+        !self.only_by_tunnel || self.applied.policy.transport == Some(Transport::NodePort)
     }
 
     /// Where the tenant may have nodes.
@@ -159,14 +166,16 @@ impl Policy {
 /// A Tenant's settings over the defaults or, while it is paused, as they were.
 pub fn applied(crds: &CrdCache, name: &str, tenant: &Tenant) -> AppliedPolicy {
     let frozen = tenant.status.as_ref().and_then(|status| status.applied.as_ref()).filter(|_| crds.is_paused(name));
-    frozen.cloned().unwrap_or_else(|| {
+    let mut applied = frozen.cloned().unwrap_or_else(|| {
         let defaults = crds.config().and_then(|config| config.tenant.clone()).unwrap_or_default();
         let mut policy = tenant.spec.policy.or(&defaults);
         let topology = *policy.topology.get_or_insert_default();
         policy.proxy.get_or_insert_with(|| topology.default_proxy().to_owned());
         let inherits_backend_cidrs = tenant.spec.policy.backend_cidrs.is_none() && policy.backend_cidrs.is_some();
         AppliedPolicy { policy, inherits_backend_cidrs, suspended: tenant.spec.suspended }
-    })
+    });
+    applied.policy.transport = Some(crds.transport(name));
+    applied
 }
 
 /// The policy in force in a namespace, if the hub created that for a Tenant that still wants it.
@@ -191,6 +200,8 @@ pub fn resolve(crds: &CrdCache, hub_namespace: &str, namespace: &Arc<str>) -> Op
         backend_networks: cidrs.map(crate::cache::network::networks),
         kept: kept.as_ref().map(KeptNodes::from),
         ports: ports::allowed(&applied.policy, kept.as_ref()).into(),
+        only_by_tunnel: crds.by_tunnel(name) == (ByTunnel { services: true, routes: true })
+            && tenant.connection().is_some_and(|agent| agent.has_tunnel),
         paused: crds.is_paused(name),
         closing: crds.namespace_of(name).is_none(),
         unconfirmed: is_restored(tenant) && !synced,

@@ -116,6 +116,12 @@ impl Admissions {
         self.nodes.get(&object.sibling(fairlead_proto::names::node_set(cluster)))
     }
 
+    /// The verdict on whatever needs a tenant's tunnel, if its agent reports that it is down.
+    pub fn tunnel_down(&self, crds: &CrdCache, tenant: &str) -> Option<Verdict> {
+        let tenant = crds.tenant(tenant)?;
+        self.nodes_of(&Key::new(tenant.wanted_namespace(), ""), tenant.synced_cluster()?)?.tunnel_down()
+    }
+
     /// The namespaces that a Proxy carries, or should carry, or whose imports it may carry.
     pub fn users_of<'a>(&'a self, cluster: &'a ClusterCache, proxy: &Key) -> BTreeSet<&'a Arc<str>> {
         let groups = cluster.services.index.front_groups.get(proxy).into_iter().flatten();

@@ -4,13 +4,16 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use fairlead_api::{External, HubConfig, HubConfigSpec, Lifetimes, Proxy, ProxySpec, Tenant, TenantPolicy, names};
+use fairlead_api::{
+    External, HubConfig, HubConfigSpec, Lifetimes, Proxy, ProxySpec, RelayPorts, Tenant, TenantPolicy, names,
+};
 use fairlead_proto::Audience;
 use fairlead_runtime::Key;
 
 use super::indexed::{Cache, Indexes};
 use super::{
-    BalancerRecord, ExportIndex, ExportRecord, NamespaceRecord, NodeSetRecord, RouteRecord, SecretRecord, TlsRecord,
+    BalancerRecord, ExportIndex, ExportRecord, NamespaceRecord, NodeSetRecord, PodSetRecord, RouteRecord, SecretRecord,
+    TlsRecord,
 };
 use crate::allocate::{Allocations, sockets};
 use crate::index::Index;
@@ -27,10 +30,13 @@ pub struct CrdCache {
     pub secrets: Cache<SecretRecord>,
     pub balancers: Cache<BalancerRecord, BalancerIndex>,
     pub node_sets: Cache<NodeSetRecord, NodeSetIndex>,
+    pub pod_sets: Cache<PodSetRecord>,
     pub routes: Cache<RouteRecord>,
     /// The Secrets that agents sent. A namespace of them is listed together with that of `secrets`.
     pub tls: Cache<TlsRecord>,
     pub exports: Cache<ExportRecord, ExportIndex>,
+    /// The relay's ports at the hub's address, from the hub's Service.
+    pub relay_ports: RelayPorts,
     /// The hub processes whose heartbeat has not stopped.
     pub replicas: BTreeSet<String>,
 }

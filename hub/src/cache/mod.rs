@@ -11,14 +11,18 @@ mod exports;
 pub mod indexed;
 pub mod network;
 mod node_ports;
+mod pod_sets;
 mod records;
 pub mod services;
 pub mod slices;
 mod tls;
+mod transport;
 pub mod workloads;
 
 pub use self::cluster::ClusterCache;
 pub use self::crds::*;
 pub use self::exports::*;
+pub use self::pod_sets::PodSetRecord;
 pub use self::records::*;
 pub use self::tls::*;
+pub use self::transport::*;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use fairlead_api::{labels, names};
+use fairlead_api::{RelayPorts, labels, names};
 use fairlead_proto::{Family, Port, Protocol};
 use fairlead_runtime::Key;
 use jiff::Timestamp;
@@ -36,6 +36,8 @@ pub struct ServiceRecord {
     pub node_ports: Vec<u16>,
     /// The Service's shape, if it is a front Service.
     pub front: Option<Box<Front>>,
+    /// The relay's ports, if the Service has the name of the hub's.
+    pub relay_ports: Option<Box<RelayPorts>>,
     /// What was applied, if the Service is a bridge Service.
     pub applied: Applied,
     pub created: Timestamp,
@@ -99,6 +101,8 @@ impl ServiceRecord {
 impl From<Service> for ServiceRecord {
     fn from(service: Service) -> Self {
         let front = Front::read(&service).map(Box::new);
+        let is_the_hubs = service.metadata.name.as_deref() == Some(names::HUB);
+        let relay_ports = is_the_hubs.then(|| RelayPorts::of(&service).into());
         let node_ports = service.spec.iter().flat_map(|spec| {
             spec.ports.iter().flatten().filter_map(|port| port.node_port).chain(spec.health_check_node_port)
         });
@@ -118,6 +122,7 @@ impl From<Service> for ServiceRecord {
             },
             node_ports: node_ports.into_iter().collect(),
             front,
+            relay_ports,
             applied: Applied::of(&service.metadata),
             created: service.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             deleting: service.metadata.deletion_timestamp.is_some(),

@@ -13,6 +13,7 @@ mod pool;
 mod ports;
 mod proxy;
 mod reconciler;
+mod relay;
 mod reports;
 mod route;
 mod slices;
@@ -70,6 +71,7 @@ pub struct Controllers {
     tenant: tenant::TenantController,
     pool: pool::PoolController,
     proxy: proxy::ProxyController,
+    relay: relay::RelayController,
     ports: ports::PortsController,
     frontend: frontend::FrontendController,
     slices: slices::SlicesController,
@@ -83,10 +85,23 @@ pub struct Controllers {
 impl Controllers {
     /// Lets each controller queue the tasks that `change` concerns.
     pub fn wake(&mut self, change: &Change, wakeups: &mut Wakeups) {
-        let Self { config, tenant, pool, proxy, ports, frontend, slices, route, export, ledger, reports, unreadable } =
-            self;
+        let Self {
+            config,
+            tenant,
+            pool,
+            proxy,
+            relay,
+            ports,
+            frontend,
+            slices,
+            route,
+            export,
+            ledger,
+            reports,
+            unreadable,
+        } = self;
         let all: [&mut dyn Controller; _] =
-            [config, tenant, pool, proxy, ports, frontend, slices, route, export, ledger, reports, unreadable];
+            [config, tenant, pool, proxy, relay, ports, frontend, slices, route, export, ledger, reports, unreadable];
         all.into_iter().for_each(|controller| controller.wake(change, wakeups));
     }
 }
@@ -101,6 +116,7 @@ impl Reconciler<'_, Controllers> {
             Task::NodeSet(key) => self.of(|all| &mut all.tenant).node_set(key),
             Task::Pool(name) => self.of(|all| &mut all.pool).pool(name),
             Task::Proxy(key) => self.of(|all| &mut all.proxy).proxy(key),
+            Task::Relay => self.of(|all| &mut all.relay).relay(),
             Task::Ports(key) => self.of(|all| &mut all.ports).ports_or_keep(key),
             Task::Front(key) => self.of(|all| &mut all.frontend).front(key),
             Task::Waiting => self.of(|all| &mut all.frontend).retry_waiting(),

@@ -42,6 +42,8 @@ pub enum Task {
     Coverage(Key),
     /// This Proxy's workload, credentials and status.
     Proxy(Key),
+    /// The relay's credentials.
+    Relay,
     /// This page's staged claims.
     Page(Page),
     /// What this Proxy's Envoys have told this replica.
@@ -66,7 +68,7 @@ impl Task {
         let object = match self {
             Self::Tenant(tenant) => return tracing::error_span!("reconcile", tenant = &**tenant),
             Self::Pool(pool) => return tracing::error_span!("reconcile", object = &**pool),
-            Self::Config | Self::Waiting | Self::Page(_) => return tracing::error_span!("reconcile"),
+            Self::Config | Self::Relay | Self::Waiting | Self::Page(_) => return tracing::error_span!("reconcile"),
             Self::Unreadable(object) => &object.key,
             Self::NodeSet(key)
             | Self::Route(key)

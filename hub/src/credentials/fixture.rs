@@ -110,6 +110,7 @@ pub fn apply(crds: &mut CrdCache, write: &Write) -> bool {
         "Secret" if write.target.key.name.starts_with("tls-") => to!(crds.tls, Secret),
         "Secret" => to!(crds.secrets, Secret),
         "NodeSet" => to!(crds.node_sets, fairlead_api::NodeSet),
+        "PodSet" => to!(crds.pod_sets, fairlead_api::PodSet),
         "Route" => to!(crds.routes, fairlead_api::Route),
         "Export" => to!(crds.exports, fairlead_api::Export),
         _ => to!(crds.balancers, fairlead_api::LoadBalancer),

@@ -1,4 +1,4 @@
-//! The hub's Secrets: its CA, each tenant's join token and agent identity, and each Proxy's certificate.
+//! The hub's Secrets: its CA, each tenant's join token and agent identity, and the certificates of each Proxy and of the relay.
 
 pub mod create_ca;
 pub mod enrolment;
@@ -7,6 +7,7 @@ pub mod envoy;
 pub mod fixture;
 pub mod keyring;
 pub mod live;
+pub mod relay;
 mod secret;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,7 @@ pub use self::create_ca::ensure_authority;
 pub use self::enrolment::Enrolment;
 pub use self::envoy::envoy_id;
 
-/// The plan for the Secrets of a tenant or a Proxy.
+/// The plan for the Secrets of a tenant, a Proxy or the relay.
 #[derive(Default)]
 pub struct Upkeep {
     /// The writes to send now. They hold keys and tokens, so never log them.

@@ -82,6 +82,7 @@ impl Reading {
             ("Ledger", state.cluster.pages.unreadable_keys().count()),
             ("LoadBalancer", crds.balancers.unreadable_keys().count()),
             ("NodeSet", crds.node_sets.unreadable_keys().count()),
+            ("PodSet", crds.pod_sets.unreadable_keys().count()),
             ("Route", crds.routes.unreadable_keys().count()),
             ("Export", crds.exports.unreadable_keys().count()),
             ("Secret", crds.tls.unreadable_keys().count()),

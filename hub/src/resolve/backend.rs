@@ -5,7 +5,7 @@ use fairlead_envoy::resolved::{Target, Transport};
 use fairlead_proto::backend::Target as Kind;
 use fairlead_proto::{Backend, ExportRef, Listener, NodePort, Origin, Protocol};
 
-use super::{Nodes, Resolver};
+use super::{Exported, Nodes, Resolver};
 
 /// A backend in the resolved form, with what its status and its trace need to know besides.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,18 +16,18 @@ pub struct Resolved<'a> {
     pub own: Option<&'a NodePort>,
     /// The export, if the backend is one.
     pub export: Option<&'a ExportRef>,
-    /// Why the backend has no endpoint. `None` if it has some, or is meant to refuse its traffic.
+    /// Why traffic cannot reach the backend. `None` if it can, or the backend is meant to refuse its traffic.
     pub obstacle: Option<Obstacle>,
 }
 
-/// Why a backend has no endpoint.
+/// Why traffic cannot reach a backend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     /// There is no such export or port, or it is not for this tenant. The importer is not told which.
     NotOffered,
     /// The exporter is suspended.
     ExporterSuspended,
-    /// The exporter has yet to give the port a NodePort, or to announce its nodes.
+    /// The exporter has yet to give the port a backend, or to announce its nodes.
     ExportPending,
     /// The NodePort or its health check port may not be dialled.
     PortNotAllowed,
@@ -37,6 +37,8 @@ pub enum Obstacle {
     NoPlacement,
     /// No node of the placement is admitted and has an address in a usable family.
     NoNodes,
+    /// No connector of the backend's tenant has a tunnel. Envoy keeps the endpoints, so they serve once one has.
+    TunnelDown,
 }
 
 impl Resolver<'_> {
@@ -64,13 +66,15 @@ impl Resolver<'_> {
                 own = Some(node_port);
                 (Transport::Direct, self.node_port(node_port, self.nodes, owner, self.health_port_is_silent))
             }
+            Some(Kind::Tunnel(target)) => (Transport::Direct, self.pods(self.tenant, target, protocol)),
             Some(Kind::Export(reference @ ExportRef { exporter, namespace, name, port })) => {
                 export = Some(reference);
                 let id = format!("export/{exporter}/{namespace}/{name}/{port}");
                 let target = match self.exports.find(reference, protocol) {
-                    Ok((node_port, nodes)) => {
+                    Ok(Exported::NodePort(node_port, nodes)) => {
                         self.node_port(node_port, nodes, if isolate { &id } else { owner }, false)
                     }
+                    Ok(Exported::Tunnel(target, exporter)) => self.pods(exporter, target, protocol),
                     Err(obstacle) => (Target::Unavailable, Some(obstacle)),
                 };
                 let (kind, namespace, name) = ("Export".into(), namespace.clone(), format!("{name}.{exporter}"));
@@ -96,9 +100,18 @@ impl Resolver<'_> {
 }
 
 impl Resolved<'_> {
-    /// Whether Envoy has some address to dial for the backend.
+    /// Whether Envoy has some address to dial for the backend, or a tunnel to send through.
     pub fn is_reachable(&self) -> bool {
-        self.backend.endpoints().is_some_and(|endpoints| !endpoints.addresses.is_empty())
+        match &self.backend.target {
+            Target::Endpoints(endpoints) => !endpoints.addresses.is_empty(),
+            Target::Pods(_) => self.obstacle.is_none(),
+            Target::Unavailable | Target::Refused => false,
+        }
+    }
+
+    /// Whether the backend is in the tenant's own cluster.
+    pub fn is_own(&self) -> bool {
+        self.export.is_none() && self.backend.target != Target::Refused
     }
 
     /// What the renderer gets of some backends.

@@ -56,6 +56,6 @@ impl Resolved<'_> {
 fn node_port(backend: &mut Backend) -> Option<&mut NodePort> {
     match backend.target.as_mut()? {
         Target::NodePort(target) => Some(target),
-        Target::Export(_) => None,
+        Target::Export(_) | Target::Tunnel(_) => None,
     }
 }

@@ -5,11 +5,12 @@
 
 mod backend;
 mod destination;
+mod pods;
 mod route;
 mod subset;
 mod tenant;
 
-use fairlead_proto::{ExportRef, Family, NodePort, Protocol};
+use fairlead_proto::{ExportRef, Family, NodePort, PodSet, Protocol, Tunnel};
 
 pub use self::backend::{Obstacle, Resolved};
 pub use self::destination::{destination_id, united};
@@ -28,16 +29,36 @@ pub struct Resolver<'a> {
     pub health_port_is_silent: bool,
     /// The most nodes that one backend uses by the Tenant's policy. Zero: all.
     pub subset_size: u32,
-    /// The most nodes for one backend that the Envoys have room for.
+    /// The most nodes or pods for one backend that the Envoys have room for.
     pub most_nodes: Option<u32>,
     /// The IP families in which the Envoys reach nodes.
     pub families: &'a [Family],
     /// The exports that the tenant may use.
     pub exports: &'a dyn Exports,
+    /// What lies behind the tunnels of the tenant and of its exporters.
+    pub tunnels: &'a dyn Tunnels,
 }
 
 /// Looks up the exports of other tenants.
 pub trait Exports {
-    /// The NodePort of an exported port and the exporter's admitted nodes, or why this tenant cannot use them.
-    fn find(&self, reference: &ExportRef, protocol: Protocol) -> Result<(&NodePort, &Nodes), Obstacle>;
+    /// Where an exported port leads, or why this tenant cannot use it.
+    fn find<'a>(&'a self, reference: &'a ExportRef, protocol: Protocol) -> Result<Exported<'a>, Obstacle>;
+}
+
+/// Where an exported port leads.
+#[derive(Clone, Copy)]
+pub enum Exported<'a> {
+    /// A NodePort on the exporter's admitted nodes.
+    NodePort(&'a NodePort, &'a Nodes),
+    /// A Service behind the tunnel of the exporter, which is the Tenant with this name.
+    Tunnel(&'a Tunnel, &'a str),
+}
+
+/// Looks up what lies behind tenants' tunnels.
+pub trait Tunnels {
+    /// The stored pods of one of a tenant's Services, and whether its agent keeps them current.
+    fn pods(&self, tenant: &str, target: &Tunnel) -> Option<(&PodSet, bool)>;
+
+    /// Whether a tenant's agent reports that none of its connectors has a tunnel.
+    fn is_down(&self, tenant: &str) -> bool;
 }

@@ -1,14 +1,14 @@
-//! What one tenant's backends may lead to: its own admitted nodes, and the exports that are offered to it.
+//! What one tenant's backends may lead to: its own admitted nodes and pods, and the exports that are offered to it.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
 use fairlead_proto::names::{HUB_PEER, node_set};
-use fairlead_proto::{Audience, ExportRef, Family, NodePort, Protocol, Reason};
+use fairlead_proto::{Audience, ExportRef, Family, PodSet, Protocol, Reason, Tunnel};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
-use super::{Exports, Nodes, Obstacle, Resolved, Resolver};
+use super::{Exported, Exports, Nodes, Obstacle, Resolved, Resolver, Tunnels};
 use crate::admit::Admissions;
 use crate::admit::policy::Policy;
 use crate::cache::CrdCache;
@@ -25,7 +25,7 @@ pub struct TenantView<'a> {
     pub audience: Audience,
     /// The IP families of the Envoys.
     pub families: Vec<Family>,
-    /// The most nodes for one backend that the Envoys have room for.
+    /// The most nodes or pods for one backend that the Envoys have room for.
     pub most_nodes: Option<u32>,
 }
 
@@ -42,6 +42,7 @@ impl TenantView<'_> {
             most_nodes: self.most_nodes,
             families: &self.families,
             exports: self,
+            tunnels: self,
         }
     }
 
@@ -56,6 +57,12 @@ impl TenantView<'_> {
     pub fn imports<'b>(&self, backends: impl IntoIterator<Item = &'b Resolved<'b>>) -> BTreeSet<Import> {
         let references = backends.into_iter().filter_map(|backend| backend.export);
         references.map(|reference| (self.parties(reference).0.into(), name(reference))).collect()
+    }
+
+    /// The PodSets that `backends` are made from, stored or not.
+    pub fn pod_sets<'b>(&self, backends: impl IntoIterator<Item = &'b Resolved<'b>>) -> BTreeSet<Key> {
+        let services = backends.into_iter().filter_map(|resolved| Some(&resolved.backend.pods()?.service));
+        services.filter_map(|at| self.crds.pod_set_key(&at.tenant, &at.namespace, &at.service)).collect()
     }
 
     fn export_refusal(&self, reference: &ExportRef, obstacle: Obstacle, protocol: Protocol) -> Option<Verdict> {
@@ -74,7 +81,11 @@ impl TenantView<'_> {
                 "{what} gets no traffic, since {exporter} does not offer it to {peer}: ask its admin to export it, and \
                  the operator to list {peer} among that Tenant's peers"
             ),
-            Obstacle::ExportPending | Obstacle::NoReadyPods | Obstacle::NoPlacement | Obstacle::NoNodes => return None,
+            Obstacle::ExportPending
+            | Obstacle::NoReadyPods
+            | Obstacle::NoPlacement
+            | Obstacle::NoNodes
+            | Obstacle::TunnelDown => return None,
         };
         Some(Verdict::yes(Reason::ExportNotOffered, message))
     }
@@ -89,7 +100,7 @@ impl TenantView<'_> {
 }
 
 impl Exports for TenantView<'_> {
-    fn find(&self, reference: &ExportRef, protocol: Protocol) -> Result<(&NodePort, &Nodes), Obstacle> {
+    fn find<'a>(&'a self, reference: &'a ExportRef, protocol: Protocol) -> Result<Exported<'a>, Obstacle> {
         let (exporter, peer) = self.parties(reference);
         let offered = self.crds.offered(exporter, peer, &name(reference)).ok_or(Obstacle::NotOffered)?;
         let mut ports = offered.export.spec.ports.iter();
@@ -99,8 +110,23 @@ impl Exports for TenantView<'_> {
         if policy.applied.suspended {
             return Err(Obstacle::ExporterSuspended);
         }
+        if let Some(target) = &port.tunnel {
+            return Ok(Exported::Tunnel(target, &policy.tenant));
+        }
         let admitted = self.admissions.nodes_of(&offered.key, &offered.export.provenance.cluster);
-        port.node_port.as_ref().zip(admitted.map(|admitted| &admitted.nodes)).ok_or(Obstacle::ExportPending)
+        let (node_port, admitted) = port.node_port.as_ref().zip(admitted).ok_or(Obstacle::ExportPending)?;
+        Ok(Exported::NodePort(node_port, &admitted.nodes))
+    }
+}
+
+impl Tunnels for TenantView<'_> {
+    fn pods(&self, tenant: &str, target: &Tunnel) -> Option<(&PodSet, bool)> {
+        let set = self.crds.pod_sets.get(&self.crds.pod_set_key(tenant, &target.namespace, &target.service)?)?;
+        Some((&set.spec, self.crds.is_current(tenant, &set.provenance.cluster)))
+    }
+
+    fn is_down(&self, tenant: &str) -> bool {
+        self.admissions.tunnel_down(self.crds, tenant).is_some()
     }
 }
 

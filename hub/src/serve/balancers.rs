@@ -125,23 +125,28 @@ impl ServeStage<'_> {
     }
 
     pub fn listeners(&mut self, key: &Key) {
-        let (mut listeners, mut imports) = (Vec::new(), BTreeSet::new());
+        let (mut listeners, mut imports, mut pod_sets, mut lacks_clients) =
+            (Vec::new(), BTreeSet::new(), BTreeSet::new(), false);
         if let Some((record, policy)) = self.admitted(key) {
             let view = self.view(policy, record.spec.audience());
             let resolver = view.resolver(&record.provenance.cluster);
             let plain = record.spec.listeners.iter().filter(|listener| listener.servers.is_empty());
             listeners.extend(plain.map(|listener| (listener, resolver.listener(&key.name, listener))));
-            imports = view.imports(listeners.iter().flat_map(|(_, backends)| backends));
+            let backends = || listeners.iter().flat_map(|(_, backends)| backends);
+            (imports, pod_sets) = (view.imports(backends()), view.pod_sets(backends()));
+            lacks_clients = audience::lacks_clients(self.admissions, policy, key, record).is_some();
         }
         let (group, rendered) =
             (Group::Listeners(key.clone()), self.render(key, &listeners, fairlead_envoy::render_listener));
-        // A load balancer's status speaks of its backends only while one of them has no endpoint.
-        let is_obstructed = listeners.iter().flat_map(|(_, backends)| backends).any(|it| it.obstacle.is_some());
+        // A load balancer's status speaks of its backends only while traffic cannot reach one of them.
+        let is_obstructed =
+            lacks_clients || listeners.iter().flat_map(|(_, backends)| backends).any(|it| it.obstacle.is_some());
         if self.serving.proxies.obstructed.remove(key) || is_obstructed {
             self.serving.proxies.obstructed.extend(is_obstructed.then(|| key.clone()));
             self.changes.push(Change::BalancerServed(key.clone()));
         }
         self.note_imports(Work::Listeners(key.clone()), imports);
+        self.serving.pod_sets.replace(&Work::Listeners(key.clone()), pod_sets);
         let left = self.serving.proxies.placed.get(key).filter(|proxy| rendered.iter().all(|(kept, _)| kept != *proxy));
         let left: Vec<Key> = left.cloned().collect();
         for (proxy, resources) in rendered {

@@ -31,7 +31,7 @@ pub struct ProxyResources {
     pub carried: Index<(Key, Arc<str>), Arc<str>>,
     /// The namespaces whose destinations and Secrets each Proxy holds.
     pub hosted: Index<Key, Arc<str>>,
-    /// The load balancers with a backend that has no endpoint.
+    /// The load balancers with a backend that traffic cannot reach, and the imports that admit no client.
     pub obstructed: BTreeSet<Key>,
     /// The Proxies whose xDS caches have marks.
     pub marked: BTreeSet<Key>,

@@ -42,6 +42,8 @@ pub struct Serving {
     pub retention: Retention,
     /// From the rendering of admitted listeners and destinations to the exports that they refer to.
     pub(super) imports: Links<Work, Import>,
+    /// From the rendering of admitted listeners and destinations to the PodSets that they use, which need not exist.
+    pub(super) pod_sets: Links<Work, Key>,
     /// The load balancers that are on their way to another Proxy.
     pub moves: Moves,
 }
@@ -164,6 +166,11 @@ impl ServeStage<'_> {
             }
             Change::RouteQuota(key) => pending.extend([Work::Route(key.clone())]),
             Change::Tls(Update { key, .. }) => pending.extend([Work::Secret(key.clone())]),
+            Change::PodSet(set) => pending.extend(self.serving.pod_sets.sources(&set.key).cloned()),
+            // A PodSet without pods is believed only while its agent is connected.
+            Change::Tenant(tenant) if tenant.changes(|tenant| tenant.synced_cluster()) => {
+                tenant.new.iter().for_each(|tenant| self.wake_pod_users(tenant.wanted_namespace().into()));
+            }
             Change::Export(export) => {
                 let Some(exporter) = crds.owner_of(&export.key.namespace) else { return };
                 for name in export.names() {
@@ -228,6 +235,12 @@ impl ServeStage<'_> {
         pending.extend(self.crds.balancers.keys_in(namespace).map(Work::Listeners));
         pending.extend(routing.destinations_in(namespace).cloned().map(Work::Destination));
         self.crds.owner_of(namespace).into_iter().for_each(|tenant| self.wake_importers(tenant));
+    }
+
+    /// Renders again what uses any PodSet of a namespace.
+    fn wake_pod_users(&mut self, namespace: Arc<str>) {
+        let links = self.serving.pod_sets.sources_from(Key::new(namespace.clone(), ""));
+        self.serving.pending.extend(links.take_while(|(set, _)| set.namespace == namespace).map(|(_, it)| it.clone()));
     }
 
     /// Renders again what refers to any export of a tenant.

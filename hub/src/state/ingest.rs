@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use fairlead_api::Ledger;
+use fairlead_api::{Ledger, names};
 use fairlead_runtime::{Event, Key, ObjectRef, Revision};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{Secret, Service};
 
 use super::{State, Subscribers};
 use crate::allocate::{Allocations, PageRecord, SlotAllocator, Space};
+use crate::cache::services::ServiceRecord;
 use crate::cache::{ClusterCache, CrdCache, SecretRecord, TlsRecord};
 use crate::changes::{Change, Claims};
 use crate::sync::Changed;
@@ -121,6 +122,18 @@ impl Ingest<'_> {
         }
     }
 
+    /// Takes in an event about Services. The agents' streams need the relay's ports, which the hub's own Service has.
+    pub(super) fn service(&mut self, event: Event<ServiceRecord>) {
+        apply!(self, event, Service, cluster.services, Change::Service);
+        let own = self.cluster.services.get(&Key::new(self.subscribers.settings.namespace.as_str(), names::HUB));
+        // A Service that is gone is probably being made again, with the ports that it had.
+        if let Some(ports) = own.and_then(|own| own.relay_ports.as_deref()).filter(|it| **it != self.crds.relay_ports) {
+            self.crds.relay_ports = ports.clone();
+            self.outcome.for_streams.push(Changed::RelayPorts);
+            self.announce(Change::RelayPorts);
+        }
+    }
+
     /// Takes in an event about Ledgers. The cache keeps which page each one is, and the allocators keep its claims.
     pub(super) fn ledger(&mut self, event: Event<Ledger>) {
         let mut record = None;
@@ -166,6 +179,7 @@ impl Ingested {
             }
             Change::Balancer(balancer) => told.push(Changed::LoadBalancer(balancer.key.clone())),
             Change::NodeSet(set) => told.push(Changed::NodeSet(set.key.clone())),
+            Change::PodSet(set) => told.push(Changed::PodSet(set.key.clone())),
             Change::Route(route) => told.push(Changed::Route(route.key.clone())),
             Change::Tls(secret) => told.push(Changed::Tls(secret.key.clone())),
             Change::Export(export) => told.push(Changed::Export(export.key.clone(), export.names())),

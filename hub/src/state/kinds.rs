@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fairlead_api::{
-    AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, Proxy, Route, Tenant, labels, names,
+    AddressPool, Export, HubConfig, Ledger, LoadBalancer, NodeSet, PodSet, Proxy, Route, Tenant, labels, names,
 };
 use fairlead_runtime::{Event, Scope};
 use k8s_openapi::api::apps::v1::{DaemonSet, Deployment};
@@ -63,11 +63,11 @@ pub fn for_each(hub_namespace: &str, visitor: &mut impl Visitor) {
     watch!(Proxy, all, crds.proxies, Change::Proxy);
     watch!(LoadBalancer, all, crds.balancers, Change::Balancer);
     watch!(NodeSet, all, crds.node_sets, Change::NodeSet);
+    watch!(PodSet, all, crds.pod_sets, Change::PodSet);
     watch!(Route, all, crds.routes, Change::Route);
     watch!(Export, all, crds.exports, Change::Export);
     watch!(Namespace, all, crds.namespaces, Change::Namespace);
     watch!(AddressPool, all, cluster.pools, Change::Pool);
-    watch!(Service, all, cluster.services, Change::Service);
     watch!(Node, all, cluster.nodes, Change::Node);
     watch!(EndpointSlice, ours, cluster.slices, Change::Slice);
     watch!(Pod, ours, cluster.pods, Change::Pod);
@@ -76,6 +76,11 @@ pub fn for_each(hub_namespace: &str, visitor: &mut impl Visitor) {
     watch!(PodDisruptionBudget, ours, cluster.budgets, Change::ProxyPolicy);
     watch!(NetworkPolicy, ours, cluster.network_policies, Change::ProxyPolicy);
     watch!(RoleBinding, ours, cluster.bindings, Change::Binding);
+    visitor.visit::<Service, _>(WatchedKind {
+        scope: all.clone(),
+        ingest: |ingest, event| ingest.service(event),
+        is_listed: |_, cluster| cluster.services.is_listed(""),
+    });
     visitor.visit::<Ledger, _>(WatchedKind {
         scope: all,
         ingest: |ingest, event| ingest.ledger(event),

@@ -141,7 +141,7 @@ impl Acceptor {
                 let distrusted = async move { keyring.await_distrust(&chain).await };
                 Some(close.clone().run_until_cancelled_owned(distrusted).map(drop).boxed())
             }
-            None => None,
+            Some(Identity::Connector(_) | Identity::Relay) | None => None,
         };
         let (end, allowance) = match end {
             Some(end) => (end, None),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use fairlead_api::names;
 use fairlead_pki::authority::CERTIFICATE;
 use fairlead_proto::Reason;
 use fairlead_runtime::Key;
@@ -115,9 +116,10 @@ impl Access {
         let authority = self.keyring.authority().and_then(|authority| validity(authority.signer()));
         let own = self.keyring.server_certificate(Timestamp::now()).and_then(|own| validity(own.cert.first()?));
         let mut all = vec![(labels("ca", "", ""), authority), (labels("hub", "", ""), own)];
+        all.push((labels("relay", "", ""), self.certificate_in(&self.settings.authority.sibling(names::RELAY))));
         all.extend(streams.iter().map(|(tenant, stream)| (labels("agent", tenant, ""), stream.certificate)));
         for proxy in proxies {
-            all.push((labels("envoy", "", &proxy.to_string()), self.envoy_certificate(proxy)));
+            all.push((labels("envoy", "", &proxy.to_string()), self.certificate_in(&envoy::secret_key(proxy))));
             tokio::task::coop::consume_budget().await;
         }
         let each = |figure: fn(Validity) -> i64| {
@@ -129,9 +131,8 @@ impl Access {
         exposition.gauges("certificate_lifetime_seconds", "How long a certificate is valid in all", names, lifetimes);
     }
 
-    fn envoy_certificate(&self, proxy: &Key) -> Option<Validity> {
-        let secret = envoy::secret_key(proxy);
-        let pem = self.crds.read().secrets.get(&secret)?.data.get(CERTIFICATE)?.clone();
+    fn certificate_in(&self, secret: &Key) -> Option<Validity> {
+        let pem = self.crds.read().secrets.get(secret)?.data.get(CERTIFICATE)?.clone();
         validity(&CertificateDer::from_pem_slice(&pem).ok()?)
     }
 }

@@ -36,7 +36,7 @@ use tonic::service::Routes;
 
 use crate::cache::CrdCache;
 use crate::credentials::keyring::Keyring;
-use crate::credentials::{Enrolment, Upkeep, enrolment, envoy};
+use crate::credentials::{Enrolment, Upkeep, enrolment, envoy, relay};
 use crate::sync::metrics::{Call, StreamMetrics};
 use crate::sync::rate::{Limiter, Rate};
 use crate::sync::service::AgentService;
@@ -77,6 +77,8 @@ pub enum Changed {
     Config,
     /// The set of live hub processes.
     Replicas,
+    /// The relay's ports at the hub's address.
+    RelayPorts,
     /// A Tenant, its namespace, or whether that namespace's Secrets are listed.
     Tenant(Arc<str>),
     /// One of the hub's own Secrets.
@@ -85,6 +87,8 @@ pub enum Changed {
     LoadBalancer(Key),
     /// A NodeSet.
     NodeSet(Key),
+    /// A PodSet.
+    PodSet(Key),
     /// A Route.
     Route(Key),
     /// A Secret that an agent sent.
@@ -161,6 +165,12 @@ impl Access {
     ) -> Upkeep {
         let authority = self.keyring.refresh(crds, now);
         authority.map(|authority| envoy::plan(crds, &authority, proxy, files, now)).unwrap_or_default()
+    }
+
+    /// Keeps the relay's Secret, which is `secret`. Plan again when it, the CA or the HubConfig change.
+    pub fn reconcile_relay_credentials(&self, crds: &CrdCache, secret: &Key, now: Timestamp) -> Upkeep {
+        let authority = self.keyring.refresh(crds, now);
+        authority.map(|authority| relay::plan(crds, &authority, secret, now)).unwrap_or_default()
     }
 
     /// The Proxy whose Envoy made the request with these extensions. The caller must not hold the records' lock.

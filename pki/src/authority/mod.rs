@@ -192,6 +192,11 @@ impl Authority {
     pub fn has_signed(&self, certificate: &[u8]) -> bool {
         signer::has_signed(self.signer(), certificate)
     }
+
+    /// Whether `certificate` is from the CA that issues servers' certificates at present, which may be a replaced one.
+    pub fn has_signed_server(&self, certificate: &[u8]) -> bool {
+        signer::has_signed(&self.serving.certificate, certificate)
+    }
 }
 
 /// The authorities whose client certificates are ours.

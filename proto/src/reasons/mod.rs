@@ -107,6 +107,8 @@ pub enum Stage {
     Companion,
     Nodes,
     NodePort,
+    Relay,
+    Connector,
     #[serde(rename = "BackendTLS")]
     BackendTls,
     Pods,
@@ -138,6 +140,8 @@ impl Stage {
             Self::Export => "export",
             Self::Nodes => "nodes",
             Self::NodePort => "NodePort",
+            Self::Relay => "relay",
+            Self::Connector => "connector",
             Self::Pods => "pods",
             Self::LoadBalancer => "load balancer",
         }

@@ -45,6 +45,8 @@ reasons! {
     Policy: GatewayNotAllowed by Both
         => "Name another import Proxy in the ConfigMap service-selector, or have the operator add it to \
             spec.gateways of the Tenant.";
+    Policy: NoEgressCIDRs by Hub
+        => "The operator sets spec.egressCIDRs of the Tenant to the networks that its cluster's connections come from.";
     Policy: ClientAddressHidden by Hub
         => "Have the operator set the Proxy's preserveClientAddress or clientAddress, as the message says. If the \
             provider checks a whole load balancer's source ranges, providerEnforcesSourceRanges is enough for those.";
@@ -175,9 +177,33 @@ reasons! {
             check port, and any fairlead.dev/health-check.";
     NodePort: NoBackend by Hub, WaitingForNodePort by Agent
         => "Wait a few seconds, and run this again. If it lasts, read the logs of the hub and the agent.";
-    Any: TunnelDown by Both
+    Relay: RelayUnreachable by Plugin
+        => "The operator checks that the pods of the Deployment fairlead-relay are ready, and that no NetworkPolicy \
+            keeps the hub and the Envoys from them.";
+    Relay: EnvoyCannotRelay by Plugin
+        => "The operator checks that the Envoys run this release's bootstrap, and that they reach the Service \
+            fairlead-relay.";
+    Relay: TunnelFull by Plugin => "Close connections that are not needed, or move some Services to another tenant.";
+    Connector: NotPublished by Plugin
+        => "Read the agent's log, and check that it may write PublishedServices in its namespace.";
+    Connector: TargetForbidden by Plugin
+        => "Give the Service endpoints that are not loopback, link-local or the API server's. For an ExternalName, \
+            add the name to connector.externalNames in the agent's chart.";
+    Connector: NameNotResolved by Plugin => "Correct the Service's externalName, or add that name to the cluster's DNS.";
+    Pods: PodRefused by Plugin
+        => "Check that the pods listen on the Service's targetPort, at their own address and not only on loopback.";
+    Pods: PodUnreachable by Plugin
+        => "Let the connector's pods through the NetworkPolicies of the backend's namespace, and check that the \
+            pods' nodes are up.";
+    Pods: PodsShunned by Plugin
+        => "An ejected pod is used again within 30 s. If this lasts, check the pods' logs and any \
+            fairlead.dev/health-check.";
+    Connector: TunnelDown by Both
         => "Check that the connectors and the relays run, and that the connectors can reach the relay's port at the \
             hub's address. The message has the connector's own error.";
+    Any: PublicationFailed by Agent
+        => "Let the agent write PublishedServices in its namespace: check their CRD, its RBAC and any ResourceQuota.";
+    Any: TransportPending by Agent => "Provide what the message says the change waits for. Traffic flows meanwhile.";
     Any: NodePortsOpen by Agent
         => "Set allocateLoadBalancerNodePorts: false on the Service, and remove the nodePort of each of its ports.";
     Any: ExternalNameNotAllowed by Agent

@@ -174,7 +174,7 @@ impl Explainer<'_> {
                 let untried = |(protocol, backends): (Protocol, &[Backend])| {
                     let node_port = |backend: &Backend| match backend.target.as_ref()? {
                         Target::NodePort(node_port) => Some(node_port.port),
-                        Target::Export(_) => None,
+                        Target::Export(_) | Target::Tunnel(_) => None,
                     };
                     let ports: Vec<_> = backends.iter().filter_map(node_port).collect();
                     backend_path::untried(&ports, protocol, None, &why)

@@ -151,6 +151,25 @@ spec:
                       - TCP
                       - UDP
                       type: string
+                    tunnel:
+                      description: >-
+                        The port as the exporter's tunnel reaches it, in place of a NodePort. Absent in
+                        an offer.
+                      properties:
+                        namespace:
+                          description: The Service's namespace.
+                          type: string
+                        port:
+                          description: >-
+                            The Service's port. Its protocol is that of the listener, or TCP for a
+                            destination.
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
+                        service:
+                          description: The Service's name.
+                          type: string
+                      type: object
                   type: object
                 type: array
             type: object

@@ -444,6 +444,13 @@ spec:
                     - PerTenant
                     - Global
                     type: string
+                  transport:
+                    description: "How Envoy reaches the tenant's pods. Tunnel: through a tunnel that the tenant dials. NodePort: at the nodes within backendCIDRs. Auto, the default: LoadBalancer Services by NodePort if there are backendCIDRs, and all else by tunnel."
+                    enum:
+                    - Auto
+                    - NodePort
+                    - Tunnel
+                    type: string
                 type: object
             type: object
           status:

@@ -192,6 +192,23 @@ spec:
                             maximum: 4294967295.0
                             minimum: 0.0
                             type: integer
+                          tunnel:
+                            description: A port of one of the tenant's own Services, reached through its tunnel.
+                            properties:
+                              namespace:
+                                description: The Service's namespace.
+                                type: string
+                              port:
+                                description: >-
+                                  The Service's port. Its protocol is that of the listener, or TCP for a
+                                  destination.
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
+                              service:
+                                description: The Service's name.
+                                type: string
+                            type: object
                           weight:
                             description: The backend's weight among the backends of its priority, from 1.
                             maximum: 4294967295.0
@@ -279,7 +296,7 @@ spec:
                       description: How the backends are chosen, checked and spoken to.
                       properties:
                         algorithm:
-                          description: How a node is chosen. Client affinity overrides it with SourceHash.
+                          description: How a node or a pod is chosen. Client affinity overrides it with SourceHash.
                           enum:
                           - RoundRobin
                           - LeastConnections
@@ -287,7 +304,7 @@ spec:
                           - SourceHash
                           type: string
                         healthCheck:
-                          description: An active check of the NodePort itself. TCP only.
+                          description: An active check of each NodePort or pod. TCP only.
                           properties:
                             httpPath:
                               description: "The path that must answer a GET with a status from 200 to 399. Empty: the port must accept a connection."

@@ -82,6 +82,11 @@ spec:
                       type: string
                   type: object
                 type: array
+              tunnelFault:
+                description: >-
+                  Why no connector of the cluster has a tunnel. Empty if one has, or if nothing
+                  needs the tunnel.
+                type: string
             type: object
           status:
             description: Which nodes the hub admits.

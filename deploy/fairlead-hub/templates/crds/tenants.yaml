@@ -23,6 +23,9 @@ spec:
     - jsonPath: .status.applied.topology
       name: Topology
       type: string
+    - jsonPath: .status.applied.transport
+      name: Transport
+      type: string
     - jsonPath: .status.applied.proxy
       name: Proxy
       priority: 1
@@ -222,6 +225,13 @@ spec:
                 - PerTenant
                 - Global
                 type: string
+              transport:
+                description: "How Envoy reaches the tenant's pods. Tunnel: through a tunnel that the tenant dials. NodePort: at the nodes within backendCIDRs. Auto, the default: LoadBalancer Services by NodePort if there are backendCIDRs, and all else by tunnel."
+                enum:
+                - Auto
+                - NodePort
+                - Tunnel
+                type: string
             type: object
           status:
             description: How a tenant is doing.
@@ -244,6 +254,11 @@ spec:
                       latest epoch may write.
                     format: int64
                     type: integer
+                  hasTunnel:
+                    description: >-
+                      Whether the agent can send traffic through a tunnel. An agent that cannot needs
+                      admitted nodes.
+                    type: boolean
                   phase:
                     description: "How far the connection has come: Syncing, Synced, then Lost, or Closed if the agent said goodbye."
                     enum:
@@ -442,6 +457,13 @@ spec:
                     - PerTenant
                     - Global
                     type: string
+                  transport:
+                    description: "How Envoy reaches the tenant's pods. Tunnel: through a tunnel that the tenant dials. NodePort: at the nodes within backendCIDRs. Auto, the default: LoadBalancer Services by NodePort if there are backendCIDRs, and all else by tunnel."
+                    enum:
+                    - Auto
+                    - NodePort
+                    - Tunnel
+                    type: string
                 type: object
               approval:
                 description: >-
@@ -558,6 +580,20 @@ spec:
                   reported, for five minutes at most; no new pool address is given out meanwhile.
                 format: date-time
                 type: string
+              tunnel:
+                description: Whom the relay admits for this tenant.
+                properties:
+                  agent:
+                    description: "A hash of the id of the tenant's agent, which its connectors' certificate must have. Absent: it has no agent."
+                    type: string
+                  proxies:
+                    description: >-
+                      The Proxies whose Envoys may carry the tenant's traffic, each as namespace and
+                      name.
+                    items:
+                      type: string
+                    type: array
+                type: object
             type: object
         required: []
         title: Tenant

@@ -8,10 +8,10 @@ use fairlead_envoy::{
     EncodedRoute, EndpointLimits, Resource, render_destination, render_listener, render_secret, render_servers,
     resolved,
 };
-use fairlead_hub::resolve::{Exports, Nodes, Obstacle, Resolved, Resolver, destination_id, united};
+use fairlead_hub::resolve::{Exported, Exports, Nodes, Obstacle, Resolved, Resolver, Tunnels, destination_id, united};
 use fairlead_proto::{
-    Destination, ExportRef, Family, Listener, LoadBalancer, Node, NodeAddress, NodePort, NodeSet, Protocol, Route,
-    Secret, SecretKind, Upstream, backend, validate,
+    Destination, ExportRef, Family, Listener, LoadBalancer, Node, NodeAddress, NodePort, NodeSet, PodSet, Protocol,
+    Route, Secret, SecretKind, Tunnel, Upstream, backend, validate,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -62,11 +62,34 @@ pub struct Model {
     /// By the exported name.
     #[serde(skip)]
     pub exports: BTreeMap<String, (NodePort, Nodes)>,
+    /// The exports that lie behind their exporter's tunnel, by the exported name.
+    #[serde(skip)]
+    pub tunnel_exports: BTreeMap<String, Tunnel>,
+    /// The PodSets of each tenant, whose agent counts as connected. A set's origin names its Service.
+    #[serde(default)]
+    pub pod_sets: BTreeMap<String, Vec<PodSet>>,
 }
 
 impl Exports for Model {
-    fn find(&self, export: &ExportRef, _: Protocol) -> Result<(&NodePort, &Nodes), Obstacle> {
-        self.exports.get(&export.name).map(|(node_port, nodes)| (node_port, nodes)).ok_or(Obstacle::NotOffered)
+    fn find<'a>(&'a self, export: &'a ExportRef, _: Protocol) -> Result<Exported<'a>, Obstacle> {
+        let by_node_port = self.exports.get(&export.name).map(|(port, nodes)| Exported::NodePort(port, nodes));
+        let by_tunnel = || self.tunnel_exports.get(&export.name).map(|it| Exported::Tunnel(it, &export.exporter));
+        by_node_port.or_else(by_tunnel).ok_or(Obstacle::NotOffered)
+    }
+}
+
+impl Tunnels for Model {
+    fn pods(&self, tenant: &str, target: &Tunnel) -> Option<(&PodSet, bool)> {
+        let is_its = |set: &&PodSet| {
+            set.origin
+                .as_ref()
+                .is_some_and(|origin| origin.namespace == target.namespace && origin.name == target.service)
+        };
+        Some((self.pod_sets.get(tenant)?.iter().find(is_its)?, true))
+    }
+
+    fn is_down(&self, _: &str) -> bool {
+        false
     }
 }
 
@@ -93,7 +116,7 @@ impl Model {
             tenant: "east".into(),
             name: name.into(),
             spec: serde_json::from_value(spec).unwrap(),
-            nodes: NodeSet { nodes: (0..nodes).map(node).collect(), health_port: 0 },
+            nodes: NodeSet { nodes: (0..nodes).map(node).collect(), ..NodeSet::default() },
             listener_ports: [(format!("80/{protocol}"), peers::port())].into(),
             families: BOTH.into(),
             subset_size: 0,
@@ -112,6 +135,8 @@ impl Model {
             secrets: BTreeMap::new(),
             promised: BTreeSet::new(),
             exports: BTreeMap::new(),
+            tunnel_exports: BTreeMap::new(),
+            pod_sets: BTreeMap::new(),
         }
     }
 
@@ -184,6 +209,7 @@ impl Model {
             most_nodes: self.endpoint_limits.nodes,
             families: &self.families,
             exports: self,
+            tunnels: self,
         })
     }
 

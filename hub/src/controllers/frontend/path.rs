@@ -86,10 +86,9 @@ impl Reconciler<'_, FrontendController> {
         let (listener, backends) = self.resolved(plan, member).into_iter().find(|it| !in_order(it))?;
         let port = listener.key();
         // The tenant's own backends come first, and then an export that will not mend itself.
-        let telling = backends
-            .iter()
-            .min_by_key(|it| (it.own.is_none(), it.obstacle.is_none_or(|it| it == Obstacle::ExportPending)));
-        let is_own = telling.is_some_and(|backend| backend.own.is_some());
+        let telling =
+            backends.iter().min_by_key(|it| (!it.is_own(), it.obstacle.is_none_or(|it| it == Obstacle::ExportPending)));
+        let is_own = telling.is_some_and(Resolved::is_own);
         if let Some(left_out) = self.view(plan).left_out(&backends, listener.protocol()).filter(|_| !is_own) {
             return Some(Verdict { holds: false, ..left_out });
         }
@@ -97,8 +96,13 @@ impl Reconciler<'_, FrontendController> {
             self.admissions.nodes_of(&member.key, &member.record.provenance.cluster).and_then(|it| it.refusal());
         Some(match (telling.and_then(|backend| backend.obstacle), refusal) {
             (None | Some(Obstacle::ExportPending), _) => {
-                Verdict::no(Reason::NoBackend, format!("port {port} has no NodePort yet"))
+                Verdict::no(Reason::NoBackend, format!("port {port} has no backend yet"))
             }
+            (Some(Obstacle::TunnelDown), _) if is_own => self.admissions.tunnel_down(self.crds, &plan.policy.tenant)?,
+            (Some(Obstacle::TunnelDown), _) => Verdict::no(
+                Reason::TunnelDown,
+                format!("the exporter has no tunnel through which to serve port {port}: ask its admin"),
+            ),
             (Some(Obstacle::NoReadyPods), _) if is_own => Verdict::no(
                 Reason::NoReadyPods,
                 "no eligible node has a ready pod, which the traffic policy Local needs: start one",

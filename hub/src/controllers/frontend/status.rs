@@ -174,7 +174,11 @@ impl Reconciler<'_, FrontendController> {
         let slices = || {
             self.stale_slices(plan.key).into_iter().find_map(|f| self.failure::<EndpointSlice>(&slice_key(plan.key, f)))
         };
-        slices().or_else(|| self.proxy_problem(plan, member)).or_else(|| self.backend_problem(plan, member))
+        let clients = || audience::lacks_clients(self.admissions, plan.policy, &member.key, member.record);
+        slices()
+            .or_else(|| self.proxy_problem(plan, member))
+            .or_else(|| self.backend_problem(plan, member))
+            .or_else(clients)
     }
 }
 

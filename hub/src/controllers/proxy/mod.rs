@@ -11,6 +11,7 @@ mod wake;
 use std::collections::{BTreeMap, HashMap};
 
 use fairlead_api::{Ledger, ProxySpec, Workload, labels, names};
+use fairlead_pki::identity;
 use fairlead_runtime::{Action, Key, Write};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Pod, Secret, Service};
@@ -72,7 +73,10 @@ impl Reconciler<'_, ProxyController> {
         let (exists, needed) = (crds.proxies.contains(key), self.is_needed(key, owner.is_none()));
         if exists || needed {
             let files = match self.is_external(key) {
-                true => vec![(names::PROXY_SETTINGS, json!(config.spec).to_string())],
+                true => vec![
+                    (names::PROXY_SETTINGS, json!(config.spec).to_string()),
+                    (names::RELAY_PORTS, json!(crds.relay_ports).to_string()),
+                ],
                 false => fairlead_bootstrap::credential_files(),
             };
             let upkeep = self.access.reconcile_envoy_credentials(crds, key, &files, self.now);
@@ -115,6 +119,11 @@ impl Reconciler<'_, ProxyController> {
         if !self.record_capacity(&config) {
             self.proxy_status(&config, needed, paused, held_back);
         }
+    }
+
+    /// What the relay knows a Proxy's Envoys by, if they have credentials.
+    fn identity(&self, proxy: &Key) -> Option<String> {
+        crate::credentials::envoy_id(self.crds, proxy).map(|id| identity::fingerprint(&id))
     }
 
     /// Whether the Proxy should have pods. A shared Proxy is kept ready for its tenants' first load balancer.

@@ -66,6 +66,8 @@ fn container(config: &ProxyConfig, settings: &Settings, stopping: i64) -> core::
         proxy: &config.proxy.to_string(),
         hub_host: &settings.xds_host,
         hub_port: settings.xds_port,
+        relay_host: &settings.relay_host(),
+        relay_port: settings.relay_port,
         families: &settings.families(),
         max_connections: spec.connection_limit(),
         max_heap_bytes: max_heap_bytes(spec),

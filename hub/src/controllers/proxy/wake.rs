@@ -57,6 +57,9 @@ impl Controller for ProxyController {
             Change::Resync(namespace) | Change::SecretsIn(namespace) => {
                 wakeups.now(Task::Proxy, crds.proxies.keys_in(namespace));
             }
+            Change::RelayPorts => {
+                wakeups.now(Task::Proxy, crds.proxies.keys_in("").filter(|proxy| crds.external(proxy).is_some()));
+            }
             Change::Authority | Change::Replicas => wake_all(wakeups),
             _ => {}
         }

@@ -11,17 +11,20 @@ use fairlead_runtime::conditions::Verdict;
 use super::TenantController;
 use crate::admit::policy::Policy;
 use crate::admit::{AdmittedNodes, kept, ports, some_of};
+use crate::cache::lacks_transport;
 use crate::controllers::Reconciler;
 
 impl Reconciler<'_, TenantController> {
     /// What a Tenant keeps: its record or, if it awaits its migration, what it uses now and would otherwise lose.
+    /// `None` until its spec has a transport, since the record ends the migration.
     pub(in crate::controllers) fn kept(
         &self,
         tenant: &Tenant,
         applied: &AppliedPolicy,
         policy: Option<&Policy>,
-    ) -> Kept {
-        kept::in_force(tenant, applied).or_else(|| policy.map(|policy| self.migrate(policy))).unwrap_or_default()
+    ) -> Option<Kept> {
+        let migrate = || policy.map(|policy| self.migrate(policy)).unwrap_or_default();
+        kept::in_force(tenant, applied).or_else(|| (!lacks_transport(tenant)).then(migrate))
     }
 
     fn migrate(&self, policy: &Policy) -> Kept {
@@ -58,7 +61,7 @@ impl Reconciler<'_, TenantController> {
             listeners.flat_map(|listener| &listener.backends).chain(destinations.flat_map(|to| &to.backends));
         let own = backends.filter_map(|backend| match backend.target.as_ref()? {
             Target::NodePort(node_port) => Some(node_port),
-            Target::Export(_) => None,
+            Target::Export(_) | Target::Tunnel(_) => None,
         });
         own.chain(exported.filter_map(|port| port.node_port.as_ref()))
     }

@@ -2,11 +2,12 @@
 
 pub(super) mod migration;
 mod status;
+mod tunnel;
 mod wake;
 
 use std::sync::Arc;
 
-use fairlead_api::{Kept, Proxy, Tenant, labels, names};
+use fairlead_api::{Kept, Proxy, Tenant, Transport, labels, names};
 use fairlead_proto::Reason;
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Entry, Key, Write};
@@ -16,6 +17,7 @@ use serde_json::json;
 
 use super::{COUNT_DELAY, CountThrottle, found, labelled};
 use crate::admit::kept;
+use crate::cache::{kept_copy, lacks_transport};
 use crate::changes::Change;
 use crate::controllers::{Reconciler, Task};
 use crate::credentials::Enrolment;
@@ -46,9 +48,13 @@ impl Reconciler<'_, TenantController> {
         };
         let failure = self.out.writes.iter().find_map(|write| self.failure_of(&write.target));
         self.tenant_status(&key, tenant, Setup { obstacle: failure.or(setup.obstacle), ..setup });
-        // After the status, which is written first if both are due, so that a refused annotation delays nothing.
+        // After the status, which is written first if both are due, so that a refused patch delays nothing.
+        if lacks_transport(tenant) {
+            let patch = json!({"spec": {"transport": Transport::NodePort}});
+            self.out.writes.push(Write::merge::<Tenant>(&key, Some(&tenant.revision), patch));
+        }
         let copy = tenant.status.as_ref().and_then(|status| status.kept.as_ref()).map(kept::copy);
-        if let Some(copy) = copy.filter(|copy| kept::stored_copy(tenant) != Some(copy) && !tenant.is_deleting()) {
+        if let Some(copy) = copy.filter(|copy| kept_copy(tenant) != Some(copy) && !tenant.is_deleting()) {
             let patch = json!({"metadata": {"annotations": {Kept::ANNOTATION: copy}}});
             self.out.writes.push(Write::merge::<Tenant>(&key, Some(&tenant.revision), patch));
         }

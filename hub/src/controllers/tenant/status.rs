@@ -36,7 +36,8 @@ impl Reconciler<'_, TenantController> {
             .unwrap_or_else(|| if connected.holds { Verdict::yes(Reason::Serving, "") } else { connected.clone() });
         let applied = policy::applied(self.crds, &key.name, tenant);
         let kept = self.kept(tenant, &applied, policy);
-        let migrated = migration::verdict(&kept, nodes).map(|verdict| (MIGRATED, verdict));
+        let migrated =
+            kept.as_ref().and_then(|kept| migration::verdict(kept, nodes)).map(|verdict| (MIGRATED, verdict));
         let verdicts = [(names::CONNECTED, connected), (names::READY, ready)].into_iter().chain(migrated);
         let status = TenantStatus {
             conditions: verdicts
@@ -45,7 +46,8 @@ impl Reconciler<'_, TenantController> {
             namespace: namespace.map(str::to_owned),
             applied: Some(applied),
             approval: nodes.and_then(|nodes| nodes.approval.clone()),
-            kept: Some(kept),
+            kept,
+            tunnel: Some(self.tunnel_access(&key.name, tenant, policy)),
             nodes: Some(nodes.map_or(0, |nodes| nodes.count)),
             nodes_per_backend: self.serving.proxies.endpoint_limits(&key.name).nodes,
             load_balancers: Some(count(
@@ -125,10 +127,9 @@ impl Reconciler<'_, TenantController> {
                      {confirm}"
                 ),
             )
-        } else if let Some(verdict) = nodes.map(admission).filter(|verdict| !verdict.holds) {
+        } else if let Some(verdict) = nodes.and_then(AdmittedNodes::tunnel_down).or_else(|| node_problem(policy, nodes))
+        {
             return Some(verdict);
-        } else if nodes.is_none_or(|nodes| nodes.count == 0) {
-            (Reason::NoNodes, "its agent has announced no node that may get traffic".to_owned())
         } else if over > 0 {
             (
                 Reason::OverLimit,
@@ -178,12 +179,26 @@ impl Reconciler<'_, TenantController> {
 
     pub(in crate::controllers) fn node_set(&mut self, key: &Key) {
         let Some((set, admitted)) = self.crds.node_sets.get(key).zip(self.admissions.nodes.get(key)) else { return };
-        let accepted =
-            admission(admitted).condition(names::ACCEPTED, &set.status.conditions, set.provenance.generation, self.now);
-        let refused = admitted.refused.iter().take(REFUSALS_SHOWN).cloned().collect();
+        let (verdict, refused) = match self.admissions.policies.get(&key.namespace).is_none_or(Policy::needs_nodes) {
+            true => (admission(admitted), admitted.refused.iter().take(REFUSALS_SHOWN).cloned().collect()),
+            false => (Verdict::yes(Reason::Accepted, "all traffic takes the tunnel, so no node is needed"), Vec::new()),
+        };
+        let accepted = verdict.condition(names::ACCEPTED, &set.status.conditions, set.provenance.generation, self.now);
         let status = NodeSetStatus { conditions: vec![accepted], admitted: admitted.count, refused };
         self.set_status::<NodeSet, _>(key, &set.revision, &set.status, &status);
     }
+}
+
+/// What is wrong with a tenant's nodes, if it needs any.
+fn node_problem(policy: &Policy, nodes: Option<&AdmittedNodes>) -> Option<Verdict> {
+    let nodes = policy.needs_nodes().then_some(nodes)?;
+    let none = || Verdict::no(Reason::NoNodes, "its agent has announced no node that may get traffic");
+    let refusal = nodes.map(admission).filter(|verdict| !verdict.holds);
+    let mut problem = refusal.or_else(|| nodes.is_none_or(|nodes| nodes.count == 0).then(none))?;
+    if policy.only_by_tunnel {
+        problem.message.insert_str(0, "the transport NodePort needs backendCIDRs, so its traffic takes the tunnel; ");
+    }
+    Some(problem)
 }
 
 fn admission(nodes: &AdmittedNodes) -> Verdict {

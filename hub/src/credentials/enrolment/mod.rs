@@ -193,6 +193,11 @@ pub fn agent_state(crds: &CrdCache, agent: &Agent) -> AgentState {
     }
 }
 
+/// The id of the agent that has joined the tenant with this namespace, unless it has been revoked.
+pub fn agent_id<'a>(crds: &'a CrdCache, namespace: &str) -> Option<&'a str> {
+    crds.secrets.get(&Key::new(namespace, names::AGENT_IDENTITY))?.text(ID)
+}
+
 /// Whether this Secret `agent-identity` is about `agent`.
 pub fn names_agent(identity: &SecretRecord, agent: &Agent) -> bool {
     identity.text(ID) == Some(&agent.id) && identity.text(CLUSTER) == Some(&agent.cluster)

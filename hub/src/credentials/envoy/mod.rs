@@ -104,7 +104,7 @@ pub fn admit(
     }
     let leaf = authority.recognise(chain).ok_or_else(|| refuse("the client certificate is not from this hub's CA"))?;
     let Identity::Envoy { proxy, id } = leaf.identity else {
-        return Err(Status::permission_denied(format!("this is an agent's certificate, not an Envoy's: {REMEDY}")));
+        return Err(Status::permission_denied(format!("this certificate is not an Envoy's: {REMEDY}")));
     };
     if now > leaf.not_after {
         return Err(refuse(&format!("the certificate of Proxy {proxy} expired at {}", leaf.not_after)));

@@ -288,7 +288,7 @@ impl ServeStage<'_> {
     pub fn destination(&mut self, key: &Key) {
         let variants = self.serving.routing.destinations.get(key).map_or(&[][..], |shared| &shared.variants);
         let specs = || variants.iter().map(|variant| &variant.spec);
-        let (mut resources, mut imports, mut closed) = Default::default();
+        let (mut resources, mut imports, mut pod_sets, mut closed) = Default::default();
         let mut served = Vec::new();
         let united = resolve::united(specs());
         if let Some((policy, spec)) = self.admissions.policies.get(&key.namespace).zip(united.as_ref()) {
@@ -304,6 +304,7 @@ impl ServeStage<'_> {
                 resolved::Destination { needs_rsa_key_exchange, ..Resolved::destination(spec, &backends) };
             resources = self.with_tenant(policy, |tenant| fairlead_envoy::render_destination(&tenant, &destination));
             (imports, closed) = (view.imports(&backends), view.left_out(&backends, Protocol::Tcp));
+            pod_sets = view.pod_sets(&backends);
             served = destination.backends;
         }
         let tls =
@@ -312,6 +313,7 @@ impl ServeStage<'_> {
 
         self.publish(&key.namespace, &Group::Destination(key.clone()), resources);
         self.note_imports(Work::Destination(key.clone()), imports);
+        self.serving.pod_sets.replace(&Work::Destination(key.clone()), pod_sets);
         let routing = &mut self.serving.routing;
         routing.needs.replace(&Work::Destination(key.clone()), named);
         routing.key_usages.follow(key, united.as_ref(), &served);

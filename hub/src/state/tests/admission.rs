@@ -4,6 +4,7 @@ mod events;
 mod migration;
 mod nodes;
 mod ports;
+mod transport;
 
 use fairlead_runtime::Key;
 use serde_json::{Value, json};

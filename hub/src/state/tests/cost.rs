@@ -5,8 +5,9 @@ use std::ops::Range;
 use fairlead_runtime::Key;
 use serde_json::{Value, json};
 
-use super::rig::{Stored, differing, gone, namespace, nodes, sent, tenant};
+use super::rig::{Stored, differing, gone, namespace, nodes, pods, sent, tenant};
 use super::rounds::{Leader, Round};
+use super::tunnelled;
 use super::writes::bridge;
 
 /// Half of the neighbours are this tenant's, and the rest are others', a hundred each.
@@ -41,6 +42,13 @@ fn route(tenant: &str, name: &str, node_port: u32) -> Stored {
     sent("Route", tenant, name, spec)
 }
 
+/// Makes a Service or a route send through the tunnel, to the Service `name`.
+fn by_tunnel((kind, key, mut object): Stored, name: &str) -> Stored {
+    object["spec"][if kind == "Route" { "destinations" } else { "listeners" }][0]["backends"] =
+        json!([tunnelled(name)]);
+    (kind, key, object)
+}
+
 fn global(name: &str) -> Stored {
     tenant(name, json!({"topology": "Global", "addressPool": "pool"}))
 }
@@ -59,7 +67,8 @@ fn grow(hub: &mut Leader, other_tenants: Range<u32>) {
             joining(&other, 10 + number / 200).into_iter().for_each(|object| hub.put(object));
         }
         let tenant = if number % 4 < 2 { OWN } else { &other };
-        hub.put([service, route][number as usize % 2](tenant, &format!("n{number}"), 30_000));
+        let neighbour = [service, route][number as usize % 2](tenant, &format!("n{number}"), 30_000);
+        hub.put(if number % 3 == 0 { by_tunnel(neighbour, "other") } else { neighbour });
     }
     hub.settle();
 }
@@ -71,10 +80,15 @@ fn costs(hub: &mut Leader, name: &str) -> Vec<(&'static str, Cost)> {
     let changes = [
         ("a new Service", service(OWN, name, 31_000)),
         ("a changed Service", service(OWN, name, 31_001)),
+        ("a Service that takes the tunnel", by_tunnel(service(OWN, name, 0), name)),
+        ("its first pod", pods(OWN, name, &["10.0.0.1"])),
         ("a deleted Service", gone(service(OWN, name, 0))),
         ("a new route", route(OWN, name, 31_000)),
         ("a changed route", route(OWN, name, 31_001)),
+        ("a route that takes the tunnel", by_tunnel(route(OWN, name, 0), name)),
+        ("a further pod", pods(OWN, name, &["10.0.0.1", "10.0.0.2"])),
         ("a deleted route", gone(route(OWN, name, 0))),
+        ("pods that nothing uses", gone(pods(OWN, name, &[]))),
         ("a label on the Tenant", labelled),
     ];
     let mut served = hub.served();
@@ -100,6 +114,11 @@ fn a_change_costs_as_much_among_ten_thousand_neighbours_as_among_ten() {
     assert!(hub.served().len() > served + 10_000);
     assert_eq!(costs(&mut hub, "second"), few);
 
-    let sent: Vec<_> = few.iter().map(|(_, cost)| (cost.writes.values().sum::<usize>(), cost.resources)).collect();
+    let (of_pods, others): (Vec<_>, Vec<_>) = few.iter().partition(|(what, _)| what.contains("pod"));
+    let of_pods: Vec<_> =
+        of_pods.iter().map(|(_, it)| (it.writes.len(), it.tasks_run, it.work_done, it.resources)).collect();
+    assert_eq!(of_pods, [(0, 0, 1, 1), (0, 0, 1, 1), (0, 0, 0, 0)]);
+    let others = others.iter().filter(|(what, _)| !what.contains("tunnel"));
+    let sent: Vec<_> = others.map(|(_, cost)| (cost.writes.values().sum::<usize>(), cost.resources)).collect();
     assert_eq!(sent, [(9, 4), (1, 1), (7, 4), (1, 5), (1, 7), (0, 5), (0, 0)]);
 }

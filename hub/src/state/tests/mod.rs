@@ -12,6 +12,7 @@ mod rounds;
 mod routes;
 mod sweep;
 mod trace;
+mod tunnel;
 mod workloads;
 mod writes;
 
@@ -20,7 +21,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use self::rig::{Hub, Stored, claim, gone, namespace, nodes, secret, sent, tenant};
+use self::rig::{Hub, Stored, claim, gone, namespace, nodes, pods, secret, sent, tenant};
 use crate::serve::group::Group;
 
 const OWN: &str = "tenant-west/default";
@@ -28,6 +29,11 @@ const SHARED: &str = "system/edge";
 
 fn own(port: u32) -> Value {
     json!({"weight": 1, "nodePort": {"port": port, "families": ["IPv4"]}})
+}
+
+/// A backend that leads through the tunnel to port 80 of a Service in `shop`.
+fn tunnelled(service: &str) -> Value {
+    json!({"weight": 1, "tunnel": {"namespace": "shop", "service": service, "port": 80}})
 }
 
 fn imported(exporter: &str) -> Value {
@@ -67,6 +73,28 @@ fn export(name: &str, peers: &[(&str, &str)], node_port: u32) -> Stored {
     let names = peers.iter().map(|(peer, name)| (peer.to_string(), json!({"namespace": "shop", "name": name})));
     let ports = json!([{"port": 80, "protocol": "TCP", "nodePort": own(node_port)["nodePort"]}]);
     sent("Export", "east", name, json!({"names": Value::Object(names.collect()), "ports": ports}))
+}
+
+/// An export to `west` under the name `auth`, of east's Service `login` behind its tunnel.
+fn tunnelled_export(name: &str) -> Stored {
+    let mut stored = export(name, &[("west", "auth")], 0);
+    stored.2["spec"]["ports"] = json!([{"port": 80, "protocol": "TCP", "tunnel": tunnelled("login")["tunnel"]}]);
+    stored
+}
+
+/// Gives a Tenant an agent with a tunnel, whose connection is in this phase.
+fn with_agent((kind, key, mut object): Stored, phase: &str) -> Stored {
+    object["status"]["agent"] = json!({
+        "epoch": 1, "phase": phase, "since": "2026-01-01T00:00:00Z", "replica": rounds::PEER, "process": "agent",
+        "cluster": *key.name, "version": "0", "hasTunnel": true,
+    });
+    (kind, key, object)
+}
+
+/// A NodeSet whose agent reports that no connector has a tunnel.
+fn without_tunnel((kind, key, mut object): Stored) -> Stored {
+    object["spec"]["tunnelFault"] = json!("connection refused");
+    (kind, key, object)
 }
 
 fn proxy(key: &str, object: Value) -> Stored {
@@ -129,13 +157,7 @@ fn a_route_follows_the_export_that_it_sends_to_while_that_is_offered() {
 
 #[test]
 fn a_backend_without_pods_loses_its_endpoints_only_while_its_agent_is_connected() {
-    let agent = |phase: &str| {
-        let mut west = tenant("west", json!({}));
-        let connection = json!({"epoch": 1, "phase": phase, "since": "2026-01-01T00:00:00Z", "replica": "hub",
-                                "process": "agent", "cluster": "west", "version": "0"});
-        west.2["status"] = json!({ "agent": connection });
-        west
-    };
+    let agent = |phase: &str| with_agent(tenant("west", json!({})), phase);
     let (mut hub, mut empty) = (hub(), own(30_000));
     empty["nodePort"]["noPods"] = json!(true);
     hub.change([agent("Synced"), route("r", own(30_000))]);
@@ -250,9 +272,17 @@ fn changes() -> Vec<Stored> {
         export("e1", &[("default", "auth")], 31_000),
         export("e1", &[("west", "other")], 31_000),
         export("e2", &[("west", "auth")], 31_001),
+        tunnelled_export("e2"),
+        pods("west", "web", &[]),
+        pods("west", "web", &["10.0.0.1", "10.0.0.2"]),
+        pods("east", "login", &[]),
+        pods("east", "login", &["10.0.0.1"]),
+        without_tunnel(nodes("east", &["192.0.2.1"])),
+        without_tunnel(nodes("west", &["198.51.100.1"])),
     ];
     for name in ["a", "b"] {
-        objects.extend([own(30_000), own(30_001), imported("east")].map(|backend| route(name, backend)));
+        objects
+            .extend([own(30_000), own(30_001), imported("east"), tunnelled("web")].map(|backend| route(name, backend)));
     }
     objects.extend(objects.clone().into_iter().step_by(2).map(gone));
     objects.extend([gone(claim(OWN, 0, "west", "gateway")), gone(claim(SHARED, 0, "west", "gateway"))]);
@@ -266,6 +296,10 @@ fn changes() -> Vec<Stored> {
     ];
     let east = [json!({}), json!({"peers": ["west", "hub"]}), json!({"peers": ["west"], "suspended": true})];
     objects.extend(west.map(|spec| tenant("west", spec)).into_iter().chain(east.map(|spec| tenant("east", spec))));
+    for phase in ["Synced", "Lost"] {
+        objects.push(with_agent(tenant("west", json!({"backendCIDRs": null})), phase));
+        objects.push(with_agent(tenant("east", json!({"peers": ["west"], "transport": "Tunnel"})), phase));
+    }
     objects
 }
 

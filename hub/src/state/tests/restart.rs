@@ -9,13 +9,19 @@ use serde_json::json;
 use super::rig::{Stored, gone, namespace, nodes, secret, sent, tenant};
 use super::rounds::{Leader, PEER, Round};
 use super::writes::bridge;
-use super::{OWN, SHARED, changes, gateway, own, proxy};
+use super::{OWN, SHARED, changes, gateway, own, proxy, tunnelled};
 use crate::serve::group::Group;
 
 fn service(tenant: &str, name: &str, port: u16, share_key: &str) -> Stored {
     let listener = json!({"port": port, "protocol": "TCP", "backends": [own(30_000)]});
     let addressing = json!({"families": ["IPv4"], "shareKey": share_key});
     sent("LoadBalancer", tenant, name, json!({"addressing": addressing, "listeners": [listener]}))
+}
+
+fn tunnelled_service(name: &str) -> Stored {
+    let mut stored = service("west", name, 80, "");
+    stored.2["spec"]["listeners"][0]["backends"] = json!([tunnelled("web")]);
+    stored
 }
 
 fn pool(cidr: &str) -> Stored {
@@ -67,6 +73,8 @@ fn anything() -> Vec<Stored> {
         nodes("west", &["192.0.2.1"]),
         management_node("192.0.2.1"),
         management_node("198.51.100.1"),
+        tunnelled_service("one"),
+        tunnelled_service("two"),
         proxy(SHARED, json!({"spec": {}})),
         proxy(SHARED, json!({"spec": {"preserveClientAddress": false}})),
     ];
@@ -79,6 +87,7 @@ fn anything() -> Vec<Stored> {
         tenant("east", json!({"backendCIDRs": ["198.51.100.0/24"]})),
         tenant("east", json!({"backendCIDRs": ["192.0.2.0/30"], "topology": "Global"})),
         tenant("west", json!({"backendCIDRs": ["192.0.2.0/24", "198.51.100.2/32"]})),
+        tenant("west", json!({"backendCIDRs": null, "transport": "NodePort"})),
         gone(tenant("east", json!({}))),
     ]);
     let west = |name| Key::new("tenant-west", name);

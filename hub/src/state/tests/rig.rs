@@ -229,6 +229,13 @@ pub fn nodes(tenant: &str, ips: &[&str]) -> Stored {
     sent("NodeSet", tenant, &fairlead_proto::names::node_set(tenant), json!({ "nodes": nodes }))
 }
 
+/// The pods of a tenant's Service in `shop`.
+pub fn pods(tenant: &str, service: &str, ips: &[&str]) -> Stored {
+    let pods: Vec<_> = ips.iter().map(|ip| json!({ "address": ip })).collect();
+    let (kind, key, object) = sent("PodSet", tenant, service, json!({ "pods": pods }));
+    (kind, key.sibling(fairlead_proto::names::pod_set("shop", service)), object)
+}
+
 pub fn secret(tenant: &str, name: &str, key: &str) -> Stored {
     let spec =
         fairlead_proto::Secret { origin: Some(Default::default()), certificates: "chain".into(), key: key.into() };

@@ -64,14 +64,16 @@ impl Hub for AgentService {
         let span = tracing::error_span!("join", tenant = &*token.tenant, %address);
         let agent = self.enrol(&attempt, address).instrument(span).await?;
         self.count_call(&agent)?;
-        self.credentials(agent, &key)
+        self.credentials(&Identity::Agent(agent), &key)
     }
 
     async fn renew(&self, request: Request<RenewRequest>) -> Result<Response<Credentials>, Status> {
         let caller = self.authenticate(&peer(&request)?, Purpose::Renew).await;
         let (agent, _) = caller.inspect_err(|status| self.access.metrics.count_denial(Call::Renew, status))?;
         let _span = tracing::error_span!("renew", tenant = &*agent.tenant).entered();
-        self.credentials(agent, &RequestedKey::from_csr(&request.get_ref().csr)?)
+        let RenewRequest { csr, for_connector } = request.into_inner();
+        let identity = if for_connector { Identity::Connector(agent) } else { Identity::Agent(agent) };
+        self.credentials(&identity, &RequestedKey::from_csr(&csr)?)
     }
 
     async fn sync(&self, request: Request<Streaming<AgentMessage>>) -> Result<Response<Self::SyncStream>, Status> {
@@ -150,10 +152,10 @@ impl AgentService {
         Ok(identity.is_some_and(|identity| enrolment::names_agent(&identity, agent)))
     }
 
-    fn credentials(&self, agent: Agent, key: &RequestedKey) -> Result<Response<Credentials>, Status> {
+    fn credentials(&self, identity: &Identity, key: &RequestedKey) -> Result<Response<Credentials>, Status> {
         let (authority, lifetimes) = (self.access.keyring.require()?, self.access.crds.read().lifetimes());
         let certificate = authority
-            .issue_client(&Identity::Agent(agent), &key.public, lifetimes.certificate(), Timestamp::now())
+            .issue_client(identity, &key.public, lifetimes.certificate(), Timestamp::now())
             .map_err(|cause| Status::internal(format!("the hub cannot issue a certificate: {cause:#}")))?;
         Ok(Response::new(Credentials { certificate, authorities: authority.bundle().to_owned() }))
     }
@@ -191,8 +193,13 @@ pub fn certified_agent(
     }
     let rejoin = |cause: &str| Status::unauthenticated(format!("{cause}. To join again, {NEW_TOKEN}"));
     let leaf = authority.recognise(chain).ok_or_else(|| rejoin("the client certificate is not from this hub's CA"))?;
-    let Identity::Agent(agent) = leaf.identity else {
-        return Err(Status::permission_denied("this is an Envoy's certificate, not an agent's: dial the xDS port"));
+    let refuse = |cause| Err(Status::permission_denied(cause));
+    let agent = match leaf.identity {
+        Identity::Agent(agent) => agent,
+        Identity::Envoy { .. } => return refuse("this is an Envoy's certificate, not an agent's: dial the xDS port"),
+        Identity::Connector(_) | Identity::Relay => {
+            return refuse("this certificate is for the tunnel, and not an agent's: dial the relay's port");
+        }
     };
     let expired = format!("the client certificate expired at {}", leaf.not_after);
     if now.duration_since(leaf.not_after) > lifetimes.renewal_grace() {

@@ -89,7 +89,8 @@ impl Served {
 }
 
 async fn renew(hub: &mut HubClient<Channel>) -> Result<Credentials, Status> {
-    hub.renew(RenewRequest { csr: dial::Key::generate().unwrap().csr().unwrap() }).await.map(Response::into_inner)
+    let csr = dial::Key::generate().unwrap().csr().unwrap();
+    hub.renew(RenewRequest { csr, for_connector: false }).await.map(Response::into_inner)
 }
 
 /// How a stream that opens with `hello` ends.
@@ -185,4 +186,17 @@ async fn stopping_ends_open_streams_and_returns() {
     hub.stop.cancel();
     assert_refused(open.message().await.unwrap_err(), Code::Unavailable, "stopping");
     timeout(Duration::from_secs(10), hub.task).await.unwrap().unwrap().unwrap();
+}
+
+#[tokio::test]
+async fn an_agent_gets_a_certificate_for_its_connectors_which_opens_nothing_at_the_hub() {
+    let hub = Served::start().await;
+    let request = RenewRequest { csr: hub.key.csr().unwrap(), for_connector: true };
+    let credentials = hub.dial_as_agent(0).await.renew(request).await.unwrap().into_inner();
+    let leaf = hub.authority().recognise(&fixture::chain(&credentials.certificate)).unwrap();
+    assert_eq!(leaf.identity, Identity::Connector(hub.agent.clone()));
+
+    let mut connector = dial::authenticated(&hub.address, &hub.key, &credentials).await.unwrap();
+    let refusals = [renew(&mut connector).await.unwrap_err(), greet(&mut connector, Hello::default()).await];
+    assert_eq!(refusals.map(|status| status.code()), [Code::PermissionDenied; 2]);
 }

@@ -23,7 +23,7 @@ enum Topic {
 
 #[derive(Default)]
 pub struct PendingChanges {
-    /// Whether the Tenant, its agent's identity, the HubConfig, the CA or the replicas may have changed.
+    /// Whether the Tenant, its agent's identity, the HubConfig, the CA, the replicas or the relay's ports may have changed.
     pub settings: bool,
     /// Whether the HubConfig may have changed, which can change every tenant's peers.
     pub defaults: bool,
@@ -55,7 +55,7 @@ impl ChangeBus {
     pub fn deliver(&self, crds: &CrdCache, change: Changed) {
         match change {
             Changed::Config => self.broadcast(|changes| (changes.settings, changes.defaults) = (true, true)),
-            Changed::Replicas => self.broadcast(|changes| changes.settings = true),
+            Changed::Replicas | Changed::RelayPorts => self.broadcast(|changes| changes.settings = true),
             Changed::Tenant(tenant) => {
                 self.publish(&Topic::Tenant(tenant.clone()), |changes| changes.settings = true);
                 let peers = crds.peers_of(&tenant).map(|peer| Topic::Tenant(peer.into()));
@@ -69,6 +69,7 @@ impl ChangeBus {
             Changed::Secret(_) => {}
             Changed::LoadBalancer(key) => self.publish_item(Kind::LoadBalancer, key),
             Changed::NodeSet(key) => self.publish_item(Kind::NodeSet, key),
+            Changed::PodSet(key) => self.publish_item(Kind::PodSet, key),
             Changed::Route(key) => self.publish_item(Kind::Route, key),
             Changed::Tls(key) => self.publish_item(Kind::Secret, key),
             Changed::Export(key, names) => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use fairlead_api::{Export, LoadBalancer, NodeSet, Route};
+use fairlead_api::{Export, LoadBalancer, NodeSet, PodSet, Route};
 use fairlead_proto::limits;
 use fairlead_runtime::{Key, ObjectRef};
 use k8s_openapi::api::core::v1::Secret;
@@ -12,13 +12,15 @@ use k8s_openapi::api::core::v1::Secret;
 pub enum Kind {
     NodeSet,
     Secret,
+    PodSet,
     Export,
     LoadBalancer,
     Route,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::NodeSet, Self::Secret, Self::Export, Self::LoadBalancer, Self::Route];
+    pub const ALL: [Self; 6] =
+        [Self::NodeSet, Self::Secret, Self::PodSet, Self::Export, Self::LoadBalancer, Self::Route];
 
     pub fn from_wire(kind: i32) -> Option<Self> {
         Self::ALL.into_iter().find(|known| known.wire() == kind)
@@ -28,6 +30,7 @@ impl Kind {
         match self {
             Self::NodeSet => fairlead_proto::Kind::NodeSet.into(),
             Self::Secret => fairlead_proto::Kind::Secret.into(),
+            Self::PodSet => fairlead_proto::Kind::PodSet.into(),
             Self::Export => fairlead_proto::Kind::Export.into(),
             Self::LoadBalancer => fairlead_proto::Kind::LoadBalancer.into(),
             Self::Route => fairlead_proto::Kind::Route.into(),
@@ -39,6 +42,7 @@ impl Kind {
         match self {
             Self::NodeSet => (usize::MAX, "node sets"),
             Self::Secret => (limits::SECRETS, "certificates and authorities"),
+            Self::PodSet => (limits::POD_SETS, "Services behind its tunnel"),
             Self::Export => (limits::EXPORTS, "exports"),
             Self::LoadBalancer => (limits::LOAD_BALANCERS, "load balancers"),
             Self::Route => (limits::ROUTES, "routes"),
@@ -76,6 +80,7 @@ impl Item {
         match self.kind {
             Kind::NodeSet => ObjectRef::of::<NodeSet>(&key),
             Kind::Secret => ObjectRef::of::<Secret>(&key),
+            Kind::PodSet => ObjectRef::of::<PodSet>(&key),
             Kind::Export => ObjectRef::of::<Export>(&key),
             Kind::LoadBalancer => ObjectRef::of::<LoadBalancer>(&key),
             Kind::Route => ObjectRef::of::<Route>(&key),

@@ -17,6 +17,7 @@ use tonic::Status;
 use super::session::Recognition;
 use super::stored;
 use super::task::Caller;
+use super::transport::has_tunnel;
 use crate::credentials::{enrolment, live};
 use crate::sync::Access;
 
@@ -110,6 +111,7 @@ impl ConnectionLease {
                 process: hello.process.clone(),
                 cluster: hello.cluster.clone(),
                 version: hello.version.clone(),
+                has_tunnel: has_tunnel(hello),
                 recognised: own.is_some_and(|previous| previous.recognised),
                 confirmation_code: None,
             };
@@ -236,6 +238,7 @@ mod tests {
             process: "first".into(),
             cluster: "c1".into(),
             version: "1".into(),
+            has_tunnel: true,
             recognised: true,
             confirmation_code: None,
         }

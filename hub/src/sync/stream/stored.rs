@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use fairlead_api::{
-    Export, ExportSpec, LoadBalancer, LoadBalancerSpec, NodeSet, NodeSetSpec, Route, RouteSpec, labels, names,
+    Export, ExportSpec, LoadBalancer, LoadBalancerSpec, NodeSet, NodeSetSpec, PodSet, PodSetSpec, Route, RouteSpec,
+    labels, names,
 };
 use fairlead_proto::names::is_secret;
 use fairlead_proto::put::Object;
@@ -61,6 +62,7 @@ pub fn get<'a>(crds: &'a CrdCache, namespace: &Arc<str>, item: &Item) -> Option<
         Kind::NodeSet => read(&crds.node_sets, &key, |record| &record.provenance),
         // Whatever label somebody puts on one of the hub's own Secrets, no stream sees it.
         Kind::Secret => read(&crds.tls, &key, |record| &record.provenance).filter(|_| is_secret(&item.name)),
+        Kind::PodSet => read(&crds.pod_sets, &key, |record| &record.provenance),
         Kind::Export => read(&crds.exports, &key, |record| &record.provenance),
         Kind::LoadBalancer => {
             let undecided = crds.balancers.get(&key).is_some_and(|record| record.is_undecided());
@@ -76,6 +78,7 @@ pub fn footprint(crds: &CrdCache, namespace: &Arc<str>, item: &Item) -> usize {
     let bytes = match item.kind {
         Kind::NodeSet => None,
         Kind::Secret => crds.tls.get(&key).map(|record| record.spec.footprint()),
+        Kind::PodSet => crds.pod_sets.get(&key).map(|record| record.spec.footprint()),
         Kind::Export => crds.exports.get(&key).map(|record| record.spec.footprint()),
         Kind::LoadBalancer => crds.balancers.get(&key).map(|record| record.spec.footprint()),
         Kind::Route => crds.routes.get(&key).map(|record| record.spec.footprint()),
@@ -93,6 +96,7 @@ pub fn all(crds: &CrdCache, namespace: &str, kind: Kind) -> Vec<Item> {
     match kind {
         Kind::NodeSet => list(&crds.node_sets, namespace, kind),
         Kind::Secret => list(&crds.tls, namespace, kind),
+        Kind::PodSet => list(&crds.pod_sets, namespace, kind),
         Kind::Export => list(&crds.exports, namespace, kind),
         Kind::LoadBalancer => list(&crds.balancers, namespace, kind),
         Kind::Route => list(&crds.routes, namespace, kind),
@@ -117,7 +121,7 @@ pub fn status(crds: &CrdCache, namespace: &Arc<str>, item: &Item) -> Option<Stat
     let key = item.key(namespace);
     let mut status = Status { kind: item.kind.wire(), name: item.name.to_string(), ..Status::default() };
     let (provenance, all, verdict) = match item.kind {
-        Kind::NodeSet | Kind::Secret => return None,
+        Kind::NodeSet | Kind::Secret | Kind::PodSet => return None,
         Kind::Export => {
             let record = crds.exports.get(&key)?;
             status.importers.clone_from(&record.status.importers);
@@ -163,6 +167,11 @@ impl Author {
                 self.upsert(crds, item, NodeSet { metadata, spec: NodeSetSpec(set), status: None })
             }
             Object::Secret(secret) => self.upsert(crds, item, TlsRecord::stored(&self.tenant, &secret)),
+            Object::PodSet(set) => {
+                let labels = Some(labels::of(Some(&self.tenant), set.origin.as_ref()));
+                let metadata = ObjectMeta { labels, ..ObjectMeta::default() };
+                self.upsert(crds, item, PodSet { metadata, spec: PodSetSpec(set) })
+            }
             Object::Export(export) => {
                 let metadata = first_received(export.origin.as_ref(), crds.exports.get(&key).map(|it| it.received));
                 self.upsert(crds, item, Export { metadata, spec: ExportSpec(export), status: None })

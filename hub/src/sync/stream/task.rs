@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use fairlead_api::ConnectionPhase;
 use fairlead_pki::dial;
-use fairlead_pki::identity::Agent;
+use fairlead_pki::identity::{Agent, fingerprint};
 use fairlead_proto::hub_message::Body;
-use fairlead_proto::{AgentMessage, Digest, HubMessage, PROTOCOL_VERSION, Welcome};
+use fairlead_proto::{AgentMessage, HubMessage, PROTOCOL_VERSION, Welcome};
 use fairlead_runtime::Writer;
 use futures::future::{Fuse, FusedFuture};
 use futures::stream::BoxStream;
@@ -30,6 +30,7 @@ use super::lease::ConnectionLease;
 use super::offers::OfferSync;
 use super::session::{Flow, Recognition, Session, check_hello};
 use super::stored::Author;
+use super::transport::{TransportSync, has_tunnel};
 use super::validity::{ValidityCheck, superseded};
 use super::write_limiter::PER_STREAM;
 use crate::sync::Access;
@@ -120,16 +121,20 @@ async fn run(
     let Agent { tenant, cluster, id } = caller.agent.clone();
     tracing::info!(epoch = lease.epoch(), version = %hello.version, "the agent has connected");
 
-    let (features, version) = (fairlead_proto::filters::features(), access.settings.version.clone());
+    let (mut features, version) = (fairlead_proto::filters::features(), access.settings.version.clone());
+    features.push(fairlead_proto::tunnel::FEATURE.to_owned());
     let welcome = Welcome { protocol: PROTOCOL_VERSION, features, version, tenant: tenant.clone() };
     outbound.send(HubMessage { body: Some(Body::Welcome(welcome)) }).await.ok();
 
     // Subscribing before the first look at the records leaves no gap in which a change is missed.
     let mut subscription = access.changes.subscribe(&tenant, &caller.namespace);
-    // With the id itself and a stolen CA key, a reader of NodeSets could forge this agent's certificate.
-    let agent = Digest::of(id).to_string();
+    let agent = fingerprint(&id);
     let author = Author { tenant, namespace: caller.namespace.clone(), cluster, epoch: lease.epoch(), agent };
     let mut session = Session::new(author, lease.recognition(), &access.crds.read());
+    if !has_tunnel(&hello) {
+        session.expect_no_pod_sets();
+    }
+    let mut transport = TransportSync::new(&caller.agent.tenant, &hello, &access.crds.read());
     let mut validity = ValidityCheck::new(access, caller, &lease);
     validity.check()?;
     let registration = access.metrics.register(&caller.agent.tenant, &caller.chain);
@@ -176,8 +181,10 @@ async fn run(
         let throttle = allowance.wait(Instant::now());
         // An agent that has stopped listening may still have a Goodbye on its way, so that alone ends nothing.
         let offers = |is: fn(&OfferSync) -> bool| offer_sync.as_ref().is_some_and(is);
-        let has_messages =
-            validity.pending_trust.is_some() || session.has_messages() || offers(OfferSync::has_messages);
+        let has_messages = transport.has_message()
+            || validity.pending_trust.is_some()
+            || session.has_messages()
+            || offers(OfferSync::has_messages);
         let may_send = has_messages && !outbound.is_closed();
         let (busy, stalled) = (session.has_marks() || offers(OfferSync::has_marks), offers(OfferSync::is_stalled));
 
@@ -196,6 +203,9 @@ async fn run(
                     }
                     return Err(end);
                 }
+                if changes.settings {
+                    transport.review(&access.crds.read());
+                }
                 for item in &changes.items {
                     writer.observed(&item.target(&caller.namespace));
                     session.mark(item);
@@ -210,7 +220,8 @@ async fn run(
             }
             Ok(slot) = outbound.reserve(), if may_send => {
                 let crds = access.crds.read();
-                let body = validity.pending_trust.take().map(Body::Trust);
+                let body = transport.next_message().map(Body::Transport);
+                let body = body.or_else(|| validity.pending_trust.take().map(Body::Trust));
                 let body = body.or_else(|| offer_sync.as_mut()?.next_message(&crds, &mut subscription));
                 let body = body.map(|body| HubMessage { body: Some(body) });
                 if let Some(message) = body.or_else(|| session.next_message(&crds)) {

@@ -285,6 +285,7 @@ impl<'a> PathFinder<'a> {
             (Obstacle::NoReadyPods, _) => {
                 obstacle(Reason::NoReadyPods, "no eligible node has a ready pod, which the traffic policy Local needs")
             }
+            (Obstacle::TunnelDown, _) => obstacle(Reason::TunnelDown, "no connector has a tunnel to the relay"),
             (Obstacle::NoNodes, Some(refused)) => obstacle(Reason::NodesRefused, refused),
             (Obstacle::NoNodes | Obstacle::NoPlacement, _) => obstacle(
                 Reason::NoNodes,

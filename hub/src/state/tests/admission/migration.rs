@@ -4,6 +4,7 @@ use fairlead_api::{Kept, names};
 use serde_json::json;
 
 use super::*;
+use crate::cache::ByTunnel;
 use crate::state::tests::own;
 use crate::state::tests::rig::{namespace, nodes, tenant};
 use crate::state::tests::writes::bridge;
@@ -210,4 +211,31 @@ fn a_tenant_with_backend_cidrs_keeps_the_management_and_shared_nodes_that_they_o
     hub.put(nodes("east", &["192.0.2.1", "192.0.2.9"]));
     hub.settle();
     assert_eq!(refused(&hub, "east"), ["192.0.2.9 ManagementAddress"]);
+}
+
+#[test]
+fn a_tenant_stays_on_node_ports_throughout_its_migration_whatever_the_default_is() {
+    let mut restored = old("west", spec(json!({})));
+    restored.2["status"] = Value::Null;
+    for tenant in [old("west", spec(json!({}))), old("west", spec(json!({"paused": true}))), restored] {
+        let defaults = config(json!({"tenant": {"transport": "Tunnel"}}));
+        let mut hub = Leader::with([defaults, pool(), tenant, namespace("west"), nodes("west", &["203.0.113.1"])]);
+        for _ in 0..8 {
+            assert_eq!(hub.replica.crds.by_tunnel("west"), ByTunnel { services: false, routes: false });
+            hub.round();
+        }
+        let stored = hub.get("Tenant", "west");
+        assert_eq!([&stored["spec"]["transport"], &stored["status"]["applied"]["transport"]], ["NodePort"; 2]);
+        assert_eq!(kept(&hub, "west").nodes, ["203.0.113.1"]);
+    }
+}
+
+#[test]
+fn a_transport_that_the_operator_has_chosen_is_not_migrated() {
+    let mut hub = Leader::with([old("west", spec(json!({"transport": "Auto"}))), namespace("west")]);
+    hub.settle();
+    assert_eq!(
+        (&hub.get("Tenant", "west")["spec"]["transport"], kept(&hub, "west")),
+        (&json!("Auto"), Kept::default())
+    );
 }

@@ -167,7 +167,8 @@ impl OfferSync {
         self.exporters_changed = true;
     }
 
-    /// The offer as an importer gets it: with no NodePort, with which the importer could bypass the hub.
+    /// The offer as an importer gets it: without its backend. With a NodePort the importer could bypass the hub, and
+    /// a tunnel's target is the name that the Service has in the exporter's cluster.
     fn offer(&mut self, crds: &CrdCache, id: &OfferId) -> Option<Offer> {
         // The records may be ahead of the changes. A peering that goes and comes back must be seen to have done both.
         self.follow(crds, &id.0);
@@ -177,6 +178,7 @@ impl OfferSync {
             name: port.name.clone(),
             app_protocol: port.app_protocol.clone(),
             node_port: None,
+            tunnel: None,
             ..*port
         };
         Some(Offer { labels: export.labels.clone(), ports: export.ports.iter().map(port).collect(), ..bare(id) })

@@ -66,7 +66,7 @@ impl<'a> Importer<'a> {
             origin: None,
             names: [(peer.to_owned(), ExportedName { namespace: "shop".into(), name: alias.into() })].into(),
             labels: [("app".to_owned(), label.to_owned())].into(),
-            ports: vec![ExportedPort { port: 80, node_port, ..Default::default() }],
+            ports: vec![ExportedPort { port: 80, node_port, tunnel: Some(Default::default()), ..Default::default() }],
         };
         self.apply(Event::Put(
             export_key(tenant, name),
@@ -102,7 +102,9 @@ impl<'a> Importer<'a> {
             Body::Peering(peering) => return Some(format!("Peering {}", peering.peers.join(","))),
             other => panic!("{other:?}"),
         };
-        assert!(offered.iter().flat_map(|offer| &offer.ports).all(|port| port.node_port.is_none()));
+        assert!(
+            offered.iter().flat_map(|offer| &offer.ports).all(|port| port.node_port.is_none() && port.tunnel.is_none())
+        );
         assert!(offered.len() <= limits::CHUNK_ENTRIES && (complete || !self.complete));
         let summary = format!("+{} -{}{}", offered.len(), withdrawn.len(), if complete { " complete" } else { "" });
         withdrawn.iter().for_each(|offer| assert!(self.known.remove(&label(offer)).is_some()));

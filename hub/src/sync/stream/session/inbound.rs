@@ -53,6 +53,11 @@ pub fn check_hello(message: AgentMessage, cluster: &str) -> Result<Hello, Status
 }
 
 impl Session {
+    /// Counts the inventory of PodSets as complete and empty, for an agent that has no tunnel and so sends none.
+    pub fn expect_no_pod_sets(&mut self) {
+        self.complete.insert(Kind::PodSet);
+    }
+
     /// Takes in a message that follows the Hello. After an error the session must not be used.
     ///
     /// This call needs no records, so they are not locked while a large object is validated.
@@ -191,6 +196,7 @@ fn check(name: &str, claimed: Digest, object: &Object) -> Result<(), RefusalCaus
     let checked = match object {
         Object::LoadBalancer(balancer) => validate::load_balancer(balancer),
         Object::NodeSet(set) => validate::node_set(set),
+        Object::PodSet(set) => validate::pod_set(set),
         Object::Route(route) => validate::route(route),
         Object::Secret(secret) => fairlead_pki::secret::check(secret),
         Object::Export(export) => validate::export(export),

@@ -85,6 +85,8 @@ impl Session {
                     Kind::NodeSet => {
                         stored::users_of_nodes(crds, &self.author.namespace, stored.cluster).next().is_none()
                     }
+                    // Only the present cluster has a tunnel, so the pods of an earlier one get no traffic.
+                    Kind::PodSet => true,
                     _ => self.settings.confirmed,
                 })
     }

@@ -77,7 +77,7 @@ impl Session {
         };
         if self.next_action(crds, item) == NextAction::Report {
             let status = match item.kind {
-                Kind::NodeSet | Kind::Secret => {
+                Kind::NodeSet | Kind::Secret | Kind::PodSet => {
                     desired.refused.then(|| Status { kind, name, digest, ..Status::default() })
                 }
                 _ => stored::status(crds, &self.author.namespace, item),

@@ -7,7 +7,7 @@ use fairlead_proto::agent_message::Body;
 use fairlead_proto::put::Object;
 use fairlead_proto::{
     Addressing, AgentMessage, Delete, Export, ExportedPort, Family, Inventory, Listener, LoadBalancer, Node,
-    NodeAddress, NodeSet, Origin, Protocol, Put, Route, hub_message, names,
+    NodeAddress, NodeSet, Origin, Pod, PodSet, Protocol, Put, Route, hub_message, names,
 };
 use fairlead_runtime::conditions::Verdict;
 use fairlead_runtime::{Failures, Key, Write};
@@ -38,6 +38,10 @@ pub fn object(kind: Kind, name: &str, version: u32) -> Put {
             fairlead_proto::SecretContent::Authorities(&AUTHORITY),
         )),
         Kind::Export => Object::Export(Export { origin: Some(origin(name)), ports, ..Default::default() }),
+        Kind::PodSet => {
+            let pods = vec![Pod { address: format!("10.0.0.{}", version % 256), missing_ports: Vec::new() }];
+            Object::PodSet(PodSet { origin: Some(origin(name)), pods, more: version })
+        }
         Kind::Route => {
             Object::Route(Route { origin: Some(origin(name)), created: version.into(), ..Default::default() })
         }

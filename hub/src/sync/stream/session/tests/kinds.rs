@@ -1,4 +1,4 @@
-//! What is particular to Routes, Secrets and Exports.
+//! What is particular to Routes, Secrets, Exports and PodSets.
 
 use fairlead_api::labels;
 use fairlead_proto::Delete;
@@ -9,7 +9,7 @@ use super::harness::{object, send};
 use super::*;
 use crate::cache::TlsRecord;
 
-const NAMED_BY_ORIGIN: [Kind; 4] = [Kind::Secret, Kind::Export, Kind::LoadBalancer, Kind::Route];
+const NAMED_BY_ORIGIN: [Kind; 5] = [Kind::Secret, Kind::PodSet, Kind::Export, Kind::LoadBalancer, Kind::Route];
 
 /// A synced session over objects that an earlier connection stored.
 fn synced(stored: &[&Put]) -> Harness {
@@ -120,7 +120,7 @@ fn on_connecting_a_secret_is_swept_only_when_the_rest_is_stored() {
 
 #[test]
 fn what_an_earlier_cluster_left_keeps_its_nodes_until_the_operator_confirms() {
-    for kind in NAMED_BY_ORIGIN {
+    for kind in NAMED_BY_ORIGIN.into_iter().filter(|kind| *kind != Kind::PodSet) {
         let (old, left, old_nodes) = (author("old", 1), object(kind, "left", 1), nodes("old", &[]));
         let mut harness = Harness::new("new", &[(&old, &left), (&old, &old_nodes)]);
         harness.list(&Kind::ALL, &[]);
@@ -182,4 +182,26 @@ fn routes_that_fill_their_room_leave_that_of_other_kinds() {
     assert!(harness.heard() == ["LimitExceeded"] && harness.writes.len() == 5);
     harness.send(delete(&wide(0)));
     assert_eq!(harness.heard(), ["Want 1"]);
+}
+
+#[test]
+fn an_agent_without_a_tunnel_syncs_with_no_inventory_of_pods_and_those_of_a_newer_agent_go() {
+    let pods = object(Kind::PodSet, "web", 1);
+    let others: Vec<_> = Kind::ALL.into_iter().filter(|kind| *kind != Kind::PodSet).collect();
+    for has_tunnel in [true, false] {
+        let mut harness = Harness::new(CLUSTER, &[(&author(CLUSTER, 1), &pods)]);
+        if !has_tunnel {
+            harness.session.expect_no_pod_sets();
+        }
+        harness.list(&others, &[]);
+        assert_eq!((harness.session.is_synced(), harness.has(&pods)), (!has_tunnel, has_tunnel));
+    }
+}
+
+#[test]
+fn the_pods_of_an_earlier_cluster_go_with_no_confirmation() {
+    let (earlier, [pods, route]) = (author("earlier", 1), [Kind::PodSet, Kind::Route].map(|it| object(it, "web", 1)));
+    let mut harness = Harness::new(CLUSTER, &[(&earlier, &pods), (&earlier, &route)]);
+    harness.list(&Kind::ALL, &[]);
+    assert_eq!([harness.has(&pods), harness.has(&route)], [false, true]);
 }
