@@ -1,4 +1,4 @@
-# One image with both programs; each chart picks its own by command. Build it from the root of the checkout:
+# One image with all three programs; each pod picks its own by command. Build it from the root of the checkout:
 #
 #   docker build --file deploy/Dockerfile --tag fairlead .
 #
@@ -12,8 +12,8 @@ WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/source/target,sharing=locked \
-    cargo build --release --locked --package fairlead-hub --package fairlead-agent \
-    && install -D -t /programs target/release/fairlead-hub target/release/fairlead-agent
+    cargo build --release --locked --package fairlead-hub --package fairlead-agent --package fairlead-tunnel \
+    && install -D -t /programs target/release/fairlead-hub target/release/fairlead-agent target/release/fairlead-tunnel
 
 FROM ${BASE_IMAGE}
 LABEL org.opencontainers.image.title="Fairlead" \

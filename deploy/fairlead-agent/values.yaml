@@ -7,6 +7,13 @@ hub:
   tokenSecret:
     name: ""
     key: token
+  # Where the relay takes connectors, as host:port. Empty: the host of `address`, at the port that the hub announces.
+  relayAddress: ""
+
+# An HTTP proxy through which the agent and the connector dial the hub and the relay, such as http://proxy.example:3128.
+httpsProxy: ""
+# The hosts to dial without that proxy, parted by commas.
+noProxy: ""
 
 image:
   repository: fairlead
@@ -20,15 +27,41 @@ imagePullSecrets: []
 # One replica leads. The others are ready to take over.
 replicas: 2
 
+# The connector dials the tunnel, and passes the connections that arrive through it to pods. It shares the agent's image,
+# log, podLabels, podAnnotations and podSecurityContext.
+connector:
+  # The names outside the cluster that an ExternalName Service may lead to, such as db.example.com or "*.vms.example.com".
+  externalNames: []
+  replicas: 2
+  # How long a connector that is told to stop goes on serving its open connections. At least 30.
+  drainSeconds: 60
+  # The threads that carry traffic in each replica. One thread uses at most one core.
+  workers: 1
+  # There is no memory limit, since the connector's memory grows with the open connections.
+  resources:
+    requests:
+      cpu: 10m
+      memory: 32Mi
+  # Each of the next four is the agent's while it is empty. Of the agent's affinity, only nodeAffinity is taken.
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  # Empty: the replicas prefer different nodes.
+  topologySpreadConstraints: []
+
+# The cluster's DNS domain. An ExternalName that ends in .svc and this domain is an alias of another Service.
+clusterDomain: cluster.local
+
 # Whether to take LoadBalancer Services that name no class. Turn it off beside another default implementation.
 classless: true
-# How long a companion Service outlives the last need for it.
+# How long a companion Service or a PublishedService outlives the last need for it.
 companionDrain: 30s
 # The Secret in which the agent keeps its key and certificate. Empty: fairlead-agent-identity, for a release named
 # fairlead-agent.
 identitySecret: ""
 
-# With both of the next two off, the agent can read no Secret but its own.
+# With both of the next two off, the agent can read no Secret but its own and the connector's.
 ingress:
   enabled: true
   # The IngressClass to create. Empty: none; the agent serves every class whose controller is fairlead.dev/ingress.
@@ -73,9 +106,9 @@ imports:
   createNamespaces: false
 
 monitoring:
-  # For the PodMonitor and the PrometheusRule, if your Prometheus selects those by a label.
+  # For the PodMonitors and the PrometheusRule, if your Prometheus selects those by a label.
   labels: {}
-  # Scrape the agent. This and the next need the Prometheus Operator's CRDs.
+  # Scrape the agent and the connector. This and the next need the Prometheus Operator's CRDs.
   podMonitor:
     enabled: false
     # Such as 30s. Empty: Prometheus' default.
@@ -123,23 +156,24 @@ podSecurityContext:
   seccompProfile:
     type: RuntimeDefault
 
-# Made only with more than one replica.
+# One for the agent and one for the connector, each made only with more than one replica.
 podDisruptionBudget:
   enabled: true
 
 networkPolicy:
-  # Admits nothing to the agent's pods but probes and scrapes.
+  # Admits nothing to the pods of the agent and the connector but probes and scrapes.
   enabled: false
   # Who may scrape the metrics, as in a NetworkPolicy's `from`: by default any pod of this cluster. Empty: nobody.
   metricsFrom:
     - namespaceSelector: {}
-  # If not empty, the only egress allowed. It must cover DNS, the API server and the hub, and for
-  # nodes.healthPort: auto, port 10256 of the nodes.
+  # If not empty, the only egress allowed to the agent. It must cover DNS, the API server, the hub, port 8081 of the
+  # connectors, and for nodes.healthPort: auto, port 10256 of the nodes.
   egress: []
 
 uninstall:
-  # After an uninstall, run a Job that removes the agent's Lease. Traffic keeps flowing.
+  # After an uninstall, run a Job that removes the agent's Lease. Traffic to NodePorts keeps flowing. Tunnelled traffic
+  # ends, since the connector goes with the release.
   hook: true
-  # Have it also delete the agent's identity, companions, mirrors and GatewayClass, and take all addresses out of
-  # status. That ends traffic, so set it only just before you leave for good.
+  # Have it also delete the agent's identity, companions, mirrors and GatewayClass, and what it wrote for the connector,
+  # and take all addresses out of status. That ends all traffic, so set it only just before you leave.
   purge: false

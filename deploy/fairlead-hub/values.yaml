@@ -6,7 +6,7 @@ image:
   digest: ""
   pullPolicy: IfNotPresent
 
-# For the hub's pods, each as {name: SECRET}. Envoy's are set on a Proxy, or in HubConfig.
+# For the pods of the hub and the relay, each as {name: SECRET}. Envoy's are set on a Proxy, or in HubConfig.
 imagePullSecrets: []
 
 replicas: 2
@@ -21,18 +21,42 @@ authoritySecret: fairlead-ca
 # How long the leader takes to reconcile every object once more, in case a change has failed to wake it.
 sweepInterval: 30m
 
-# The Service that agents dial. It must not be served by Fairlead itself.
+# The Service that agents and connectors dial. It must not be served by Fairlead itself.
 agentService:
   # LoadBalancer, NodePort or ClusterIP.
   type: LoadBalancer
   port: 8443
   # Zero: Kubernetes picks one.
   nodePort: 0
+  # The same two for the relay. The hub tells each agent which port to use.
+  relayPort: 8445
+  relayNodePort: 0
   annotations: {}
   loadBalancerClass: ""
   loadBalancerSourceRanges: []
 
-# Made only with more than one replica.
+# The relay joins Envoy to the tunnels that tenants dial, so all tunnelled traffic passes through it. It shares the
+# hub's image, log, podLabels, podAnnotations and podSecurityContext.
+relay:
+  replicas: 2
+  # How long a relay that is told to stop goes on serving its open connections. At least 30.
+  drainSeconds: 60
+  # The threads that carry traffic in each replica. One thread uses at most one core.
+  workers: 1
+  # There is no memory limit, since the relay's memory grows with the open connections.
+  resources:
+    requests:
+      cpu: 50m
+      memory: 32Mi
+  # Each of the next four is the hub's while it is empty. Of the hub's affinity, only nodeAffinity is taken.
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  # Empty: the replicas prefer different nodes.
+  topologySpreadConstraints: []
+
+# One for the hub and one for the relay, each made only with more than one replica.
 podDisruptionBudget:
   enabled: true
 
@@ -50,7 +74,7 @@ admissionPolicy:
 monitoring:
   # For the PodMonitors and the PrometheusRule, if your Prometheus selects those by a label.
   labels: {}
-  # Scrape the hub and all Envoy pods. This and the next need the Prometheus Operator's CRDs.
+  # Scrape the hub, the relay and all Envoy pods. This and the next need the Prometheus Operator's CRDs.
   podMonitor:
     enabled: false
     # Such as 30s. Empty: Prometheus' default.
@@ -100,5 +124,6 @@ topologySpreadConstraints: []
 priorityClassName: ""
 
 uninstall:
-  # After an uninstall, run a Job that removes the Tenants' finalizers and the hub's Leases. Traffic keeps flowing.
+  # After an uninstall, run a Job that removes the Tenants' finalizers and the hub's Leases. Traffic to NodePorts
+  # keeps flowing. Tunnelled traffic ends, since the relay goes with the release.
   hook: true

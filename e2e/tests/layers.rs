@@ -8,8 +8,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
-const CRATES: [&str; 10] =
-    ["agent", "api", "cli", "dtab", "envoy", "envoy/bootstrap", "hub", "pki", "proto", "runtime"];
+const CRATES: [&str; 11] =
+    ["agent", "api", "cli", "dtab", "envoy", "envoy/bootstrap", "hub", "pki", "proto", "runtime", "tunnel"];
 
 /// For each module or crate, those that it uses.
 type Graph = BTreeMap<String, BTreeSet<String>>;
@@ -121,7 +121,7 @@ fn the_agents_engine_uses_no_feature() {
 }
 
 #[test]
-fn the_plugin_links_neither_the_agent_nor_the_hub_nor_the_renderer() {
+fn the_plugin_and_the_tunnel_link_neither_the_agent_nor_the_hub_nor_the_renderer() {
     let mut cargo = Command::new(env!("CARGO"));
     let output = cargo.args(["metadata", "--no-deps", "--offline", "--format-version=1"]).current_dir(root()).output();
     let metadata: Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
@@ -131,10 +131,12 @@ fn the_plugin_links_neither_the_agent_nor_the_hub_nor_the_renderer() {
     };
     let graph: Graph =
         metadata["packages"].as_array().unwrap().iter().map(|package| (name(package), linked(package))).collect();
-    let linked = reached(&graph, "kubectl-fairlead");
-    assert!(linked.contains("fairlead-api"), "{linked:?}");
-    for other in ["fairlead-agent", "fairlead-hub", "fairlead-envoy"] {
-        assert!(graph.contains_key(other) && !linked.contains(other), "{other}");
+    for program in ["kubectl-fairlead", "fairlead-tunnel"] {
+        let linked = reached(&graph, program);
+        assert!(linked.contains("fairlead-api"), "{linked:?}");
+        for other in ["fairlead-agent", "fairlead-hub", "fairlead-envoy"] {
+            assert!(graph.contains_key(other) && !linked.contains(other), "{program} links {other}");
+        }
     }
 }
 

@@ -6,6 +6,10 @@
 {{- .Values.identitySecret | default (printf "%s-identity" (include "agent.name" .)) -}}
 {{- end -}}
 
+{{- define "agent.transportConfigMap" -}}
+{{- include "agent.name" . }}-transport
+{{- end -}}
+
 {{- define "agent.selector" -}}
 app.kubernetes.io/name: fairlead-agent
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -1,4 +1,5 @@
 {{- $name := include "agent.name" . -}}
+{{- $connector := include "agent.connector" . | fromYaml -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "agent.metadata" . | nindent 2 }}
@@ -38,6 +39,16 @@ spec:
             - --token-file=/var/run/fairlead/token
             - --identity-secret={{ include "agent.identitySecret" . }}
             - --lease={{ $name }}
+            - --connector-secret={{ include "agent.connectorName" . }}
+            - --connector-service={{ include "agent.connectorName" . }}
+            - --transport-config-map={{ include "agent.transportConfigMap" . }}
+            {{- with .Values.hub.relayAddress }}
+            - {{ printf "--relay-address=%s" . | quote }}
+            {{- end }}
+            {{- with $connector.externalNames }}
+            - {{ join "," . | printf "--external-names=%s" | quote }}
+            {{- end }}
+            - --cluster-domain={{ .Values.clusterDomain | default "cluster.local" }}
             - --classless={{ .Values.classless }}
             - --ingress={{ .Values.ingress.enabled }}
             - --gateway-api={{ .Values.gatewayAPI.enabled }}
@@ -56,6 +67,9 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: POD_UID
               valueFrom: {fieldRef: {fieldPath: metadata.uid}}
+            {{- with include "agent.proxyEnvironment" . | trim }}
+            {{- . | nindent 12 }}
+            {{- end }}
           ports:
             - {name: probes, containerPort: 8081}
             - {name: metrics, containerPort: 8080}

@@ -83,12 +83,15 @@ rules:
   {{- if $purge }}
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ include "agent.identitySecret" . | quote }}]
+    resourceNames: [{{ include "agent.identitySecret" . | quote }}, {{ include "agent.connectorName" . }}]
     verbs: [delete]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [service-selector-applied, service-selector-status]
+    resourceNames: [service-selector-applied, service-selector-status, {{ include "agent.transportConfigMap" . }}]
     verbs: [delete]
+  - apiGroups: [fairlead.dev]
+    resources: [publishedservices]
+    verbs: [list, delete]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -145,6 +148,8 @@ spec:
             - --namespace={{ .Release.Namespace }}
             - --name={{ $agent }}
             - --identity-secret={{ include "agent.identitySecret" . }}
+            - --connector-secret={{ include "agent.connectorName" . }}
+            - --transport-config-map={{ include "agent.transportConfigMap" . }}
             {{- if $purge }}
             - --purge
             {{- end }}

@@ -30,6 +30,7 @@ spec:
             - "--envoy-image={{ .Values.envoy.image }}"
             - "--authority-secret={{ .Values.authoritySecret }}"
             - "--xds-host=fairlead-hub-xds.{{ .Release.Namespace }}.svc"
+            - "--relay-host=fairlead-relay.{{ .Release.Namespace }}.svc"
             - --service-account=fairlead-hub
             - --tenant-role=fairlead-hub-tenant
             {{- if .Values.networkPolicy.enabled }}

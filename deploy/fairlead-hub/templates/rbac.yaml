@@ -13,7 +13,7 @@ metadata:
   labels: {{- include "fairlead-hub.labels" . | nindent 4 }}
 rules:
   - apiGroups: [fairlead.dev]
-    resources: [addresspools, exports, hubconfigs, ledgers, loadbalancers, nodesets, proxies, routes]
+    resources: [addresspools, exports, hubconfigs, ledgers, loadbalancers, nodesets, podsets, proxies, routes]
     verbs: [list, watch]
   - apiGroups: [fairlead.dev]
     resources: [tenants]
@@ -58,7 +58,7 @@ metadata:
   labels: {{- include "fairlead-hub.labels" . | nindent 4 }}
 rules:
   - apiGroups: [fairlead.dev]
-    resources: [exports, ledgers, loadbalancers, nodesets, proxies, routes]
+    resources: [exports, ledgers, loadbalancers, nodesets, podsets, proxies, routes]
     verbs: [create, patch, delete]
   - apiGroups: [fairlead.dev]
     resources: [exports/status, loadbalancers/status, nodesets/status, routes/status]

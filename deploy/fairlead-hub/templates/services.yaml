@@ -2,6 +2,11 @@
 {{- if eq $agents.loadBalancerClass "fairlead.dev/lb" }}
 {{- fail "agentService.loadBalancerClass cannot be fairlead.dev/lb: agents could not reach the hub until they had reached it. Use another provider, or agentService.type=NodePort" }}
 {{- end }}
+{{- /* `helm upgrade --reuse-values` from 0.1.0 has no relayPort. */}}
+{{- $relayPort := $agents.relayPort | default 8445 }}
+{{- if eq (int $relayPort) (int $agents.port) }}
+{{- fail (printf "agentService.port and agentService.relayPort are both %d: set agentService.relayPort to another port" (int $relayPort)) }}
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -24,13 +29,20 @@ spec:
   {{- else if $agents.loadBalancerSourceRanges }}
   {{- fail "agentService.loadBalancerSourceRanges would not be enforced: it needs agentService.type=LoadBalancer" }}
   {{- end }}
-  selector: {{- include "fairlead-hub.selector" . | nindent 4 }}
+  # This selects the hub's pods and the relay's. Each has only one of the two named target ports.
+  selector: {{- omit (include "fairlead-hub.labels" . | fromYaml) "app.kubernetes.io/name" "app.kubernetes.io/version" | toYaml | nindent 4 }}
   ports:
     - name: agents
       port: {{ $agents.port }}
       targetPort: agents
       {{- if and $agents.nodePort (ne $agents.type "ClusterIP") }}
       nodePort: {{ $agents.nodePort }}
+      {{- end }}
+    - name: tunnel
+      port: {{ $relayPort }}
+      targetPort: tunnel
+      {{- if and $agents.relayNodePort (ne $agents.type "ClusterIP") }}
+      nodePort: {{ $agents.relayNodePort }}
       {{- end }}
 ---
 apiVersion: v1

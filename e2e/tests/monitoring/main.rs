@@ -83,8 +83,10 @@ fn a_network_policy_admits_the_chosen_scrapers_and_no_others() {
                 .map(|rule| rule["from"].clone())
                 .collect::<Value>()
         };
-        assert_eq!(admitted(json!({ "enabled": true })), json!([[{ "namespaceSelector": {} }]]));
-        assert_eq!(admitted(json!({ "enabled": true, "metricsFrom": scrapers })), json!([scrapers]));
+        // One policy is the controller's, and the other the relay's or the connector's.
+        let anybody = json!([{ "namespaceSelector": {} }]);
+        assert_eq!(admitted(json!({ "enabled": true })), json!([anybody, anybody]));
+        assert_eq!(admitted(json!({ "enabled": true, "metricsFrom": scrapers })), json!([scrapers, scrapers]));
         assert_eq!(admitted(json!({ "enabled": true, "metricsFrom": [] })), json!([]));
     }
 }

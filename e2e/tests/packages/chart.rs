@@ -17,6 +17,11 @@ impl Chart {
     pub const AGENT: Self = Self("fairlead-agent");
     pub const BOTH: [Self; 2] = [Self::HUB, Self::AGENT];
 
+    /// The key of the values of its end of the tunnel, and the name of that Deployment.
+    pub fn tunnel_end(self) -> (&'static str, &'static str) {
+        if self == Self::HUB { ("relay", "fairlead-relay") } else { ("connector", "fairlead-agent-connector") }
+    }
+
     pub fn folder(self) -> PathBuf {
         checkout().join("deploy").join(self.0)
     }
@@ -63,4 +68,15 @@ impl Chart {
     pub fn objects(self, values: &Value) -> Vec<Value> {
         serde_saphyr::from_multiple(&self.render(values, &[]).unwrap()).unwrap()
     }
+}
+
+/// The object of a kind with this name, if there is one.
+pub fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> Option<&'a Value> {
+    objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name)
+}
+
+/// The same for an object that must be there.
+#[track_caller]
+pub fn named<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
+    find(objects, kind, name).unwrap_or_else(|| panic!("there is no {kind} {name}"))
 }

@@ -29,9 +29,9 @@ fn the_packages_are_whole_and_come_out_the_same_again() {
     make_dist(&dist, "debug").unwrap();
     let sums = fs::read_to_string(dist.join("SHA256SUMS")).unwrap();
     let checked = run(Command::new("sha256sum").args(["--check", "SHA256SUMS"]).current_dir(&dist)).unwrap();
-    assert_eq!(checked.lines().count(), 9, "{checked}");
+    assert_eq!(checked.lines().count(), 10, "{checked}");
 
-    for program in ["fairlead-hub", "fairlead-agent", "kubectl-fairlead"] {
+    for program in ["fairlead-hub", "fairlead-agent", "fairlead-tunnel", "kubectl-fairlead"] {
         let version = run(Command::new(dist.join("bin").join(program)).arg("--version")).unwrap();
         assert!(version.trim().ends_with(VERSION), "{version}");
     }
@@ -70,7 +70,13 @@ fn check_image(archive: &Path, scratch: &Path) {
     let root = scratch.join("root.tar");
     run(tool("crane").args(["export", "-"]).arg(&root).stdin(fs::File::open(archive).unwrap())).unwrap();
     let files = run(Command::new("tar").arg("-tf").arg(root)).unwrap();
-    for file in ["bin/fairlead-hub", "bin/fairlead-agent", "licenses/LICENSE", "licenses/THIRD-PARTY-LICENSES"] {
+    for file in [
+        "bin/fairlead-hub",
+        "bin/fairlead-agent",
+        "bin/fairlead-tunnel",
+        "licenses/LICENSE",
+        "licenses/THIRD-PARTY-LICENSES",
+    ] {
         assert!(files.lines().any(|line| line.ends_with(file)), "{file} is not among {files}");
     }
 }

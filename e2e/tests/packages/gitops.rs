@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::VERSION;
-use crate::chart::Chart;
+use crate::chart::{Chart, find, named};
 
 const CLUSTER_SCOPED: [&str; 6] = [
     "ClusterRole",
@@ -91,7 +91,7 @@ fn each_object_can_be_applied_and_compared_as_it_is_rendered() {
 fn an_agent_with_a_token_secret_renders_no_secret_for_git_to_hold() {
     let objects = Chart::AGENT.objects(&json!({ "hub": { "address": "a", "tokenSecret": { "name": "sealed" } } }));
     assert!(objects.iter().all(|object| object["kind"] != "Secret"));
-    let deployment = objects.iter().find(|object| object["kind"] == "Deployment").unwrap();
+    let deployment = named(&objects, "Deployment", "fairlead-agent");
     assert_eq!(deployment["spec"]["template"]["spec"]["volumes"][0]["secret"]["secretName"], "sealed");
 }
 
@@ -112,7 +112,7 @@ fn charts_images_and_the_dockerfile_have_the_workspace_s_version() {
         assert_eq!([&about["version"], &about["appVersion"]], [VERSION; 2], "{chart:?}");
         let objects = chart.objects(&chart.least());
         let images = objects.iter().filter_map(|object| object.pointer("/spec/template/spec/containers/0/image"));
-        assert_eq!(images.collect::<Vec<_>>(), [&json!(format!("fairlead:{VERSION}")); 2], "{chart:?}");
+        assert_eq!(images.collect::<Vec<_>>(), [&json!(format!("fairlead:{VERSION}")); 3], "{chart:?}");
     }
     let dockerfile = fs::read_to_string(fairlead_e2e::lab::checkout().join("deploy/Dockerfile")).unwrap();
     assert!(dockerfile.contains(&format!("org.opencontainers.image.version=\"{VERSION}\"")));
@@ -130,11 +130,13 @@ fn the_chart_s_envoy_is_the_one_that_the_tests_run() {
 fn a_disruption_budget_needs_its_switch_and_a_second_replica() {
     for chart in Chart::BOTH {
         for (enabled, replicas, made) in [(true, 2, true), (false, 2, false), (true, 1, false)] {
-            let mut values = chart.least();
-            values["podDisruptionBudget"] = json!({ "enabled": enabled });
-            values["replicas"] = json!(replicas);
-            let found = chart.objects(&values).iter().any(|object| object["kind"] == "PodDisruptionBudget");
-            assert_eq!(found, made, "{chart:?} with {values}");
+            let (key, tunnel_end) = chart.tunnel_end();
+            for (name, setting) in [(chart.0, "replicas".into()), (tunnel_end, format!("{key}.replicas"))] {
+                let settings = format!("--set=podDisruptionBudget.enabled={enabled},{setting}={replicas}");
+                let objects =
+                    serde_saphyr::from_multiple(&chart.render(&chart.least(), &[&settings]).unwrap()).unwrap();
+                assert_eq!(find(&objects, "PodDisruptionBudget", name).is_some(), made, "{name} with {settings}");
+            }
         }
     }
 }

@@ -5,6 +5,7 @@ mod chart;
 mod dist;
 mod gitops;
 mod schemas;
+mod tunnel;
 mod values;
 
 use std::process::Command;

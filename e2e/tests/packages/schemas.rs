@@ -9,6 +9,10 @@ const PASSED_ON: [&str; 3] = ["/resources", "/affinity", "/podSecurityContext"];
 
 /// Collects the pointer of each object whose fields the schema lists, and checks that the values have the same.
 fn compare(pointer: &str, schema: &Value, values: &Value, found: &mut Vec<String>) {
+    // The relay and the connector take such a field as their chart's controller does, where it is checked.
+    if schema["$ref"].is_string() {
+        return;
+    }
     let Some(properties) = schema["properties"].as_object() else {
         let is_map = schema["additionalProperties"].is_object() || PASSED_ON.contains(&pointer);
         assert!(is_map || values.as_object().is_none_or(|fields| fields.is_empty()), "{pointer} is not described");
@@ -57,7 +61,15 @@ fn a_wrong_value_is_refused_by_its_name() {
         "log.level=verbose",
         r"log.level=info\,fairlead_hub=loud",
     ];
-    let hub = ["agentService.type=Nodeport", "agentService.port=70000", "authoritySecret=My CA"];
+    let hub = [
+        "agentService.type=Nodeport",
+        "agentService.port=70000",
+        "authoritySecret=My CA",
+        "agentService.relayPort=0",
+        "relay.drainSeconds=29",
+        "relay.workers=0",
+        "relay.tolerations=all",
+    ];
     let agent = [
         "classless=no",
         "companionDrain=30",
@@ -66,6 +78,10 @@ fn a_wrong_value_is_refused_by_its_name() {
         "hub.address=hub.test:8443/agents",
         "identitySecret=a/b",
         "nodes.healthPort=none",
+        "hub.relayAddress=relay.test",
+        "clusterDomain=.local",
+        "connector.drainSeconds=29",
+        "connector.externalNames=db.test",
     ];
     let (hub, agent) = (hub.map(|setting| (Chart::HUB, setting)), agent.map(|setting| (Chart::AGENT, setting)));
     let both = Chart::BOTH.into_iter().flat_map(|chart| both.map(|setting| (chart, setting)));

@@ -1,15 +1,11 @@
 //! The values that a production install sets and the lab does not.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::chart::Chart;
-
-fn named<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
-    objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name).unwrap()
-}
+use crate::chart::{Chart, named};
 
 #[test]
-fn the_image_and_the_placement_reach_the_deployment_and_the_uninstall_hook() {
+fn the_image_and_the_placement_reach_both_deployments_and_the_uninstall_hook() {
     let digest = format!("sha256:{}", "0".repeat(64));
     let placement = [
         ("imagePullSecrets", json!([{ "name": "registry" }])),
@@ -22,7 +18,7 @@ fn the_image_and_the_placement_reach_the_deployment_and_the_uninstall_hook() {
         placement.iter().for_each(|(key, value)| values[key] = value.clone());
         let objects = chart.objects(&values);
         let pods: Vec<_> = objects.iter().filter_map(|object| object.pointer("/spec/template/spec")).collect();
-        assert_eq!(pods.len(), 2, "{chart:?}");
+        assert_eq!(pods.len(), 3, "{chart:?}");
         for pod in pods {
             assert_eq!(pod["containers"][0]["image"], format!("registry.test/fairlead@{digest}"));
             placement.iter().for_each(|(key, value)| assert_eq!(pod[key], *value, "{chart:?}"));

@@ -19,6 +19,23 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
+  name: fairlead-relay
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "fairlead-hub.monitoringLabels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "fairlead-hub.relaySelector" . | nindent 6 }}
+  jobLabel: app.kubernetes.io/name
+  podMetricsEndpoints:
+    - port: metrics
+      path: /metrics
+      {{- with include "fairlead-hub.scrape" . | trim }}
+      {{- . | nindent 6 }}
+      {{- end }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
   name: fairlead-envoy
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "fairlead-hub.monitoringLabels" . | nindent 4 }}
