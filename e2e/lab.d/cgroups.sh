@@ -39,7 +39,7 @@ join_node_cgroup() {
       if [[ $controllers == *cpuset* ]]; then cp "$folder"/cpuset.{cpus,mems} "$folder/$path"; fi
       folder+=/$path
     done
-    # By default all nodes together would weigh as much as one of the control planes' fifteen daemons, and on a
+    # By default all nodes together would weigh as much as one of the control planes' twenty daemons, and on a
     # busy machine the hub and the agents would wait for the processor until they lost their Leases.
     if [[ -e $folder/cpu.shares ]]; then echo 10240 >"${folder%/*}/cpu.shares"; fi
     echo $$ >"$folder/cgroup.procs"

@@ -92,6 +92,15 @@ cluster.local in-addr.arpa ip6.arpa {
     pods insecure
   }
 }
+# Names outside the cluster, for ExternalName Services. They lead to its first node.
+vms.test other.test {
+  template IN A {
+    answer "{{ .Name }} 5 IN A $(plan "$1-1" 4)"
+  }
+  template ANY ANY {
+    rcode NOERROR
+  }
+}
 . {
   template ANY ANY {
     rcode NXDOMAIN

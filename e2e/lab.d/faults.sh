@@ -33,21 +33,27 @@ lab_signal() {
 }
 
 # The host's link stays up, so its packets vanish with no warning to either side.
-lab_cut() { set_bridge_ports nomaster "$@"; }
+lab_cut() { set_bridge_ports cut "$@"; }
 
 lab_mend() {
   local host
-  set_bridge_ports "master eth0" "$@"
+  set_bridge_ports mend "$@"
   # Neighbours that gave up on the host would otherwise take seconds to ask again.
   for host in $(all_hosts); do ip -n "$host" neighbour flush dev eth0 nud failed nud incomplete; done
 }
 
+# set_bridge_ports cut|mend HOST…
 set_bridge_ports() {
-  local host
+  local host switch bridge
   (($# > 1)) || misused
   for host in "${@:2}"; do
     require_host "$host"
     [[ $host != router ]] || die "the router holds the link, and cannot be unplugged from it"
-    ip -n router -batch - <<<"link set $host $1"
+    read -r switch bridge <<<"$(switch_of "$host")"
+    if [[ $1 == cut ]]; then
+      ip -n "$switch" link set dev "$host" nomaster
+    else
+      ip -n "$switch" link set dev "$host" master "$bridge"
+    fi
   done
 }

@@ -1,10 +1,15 @@
 # Installs Fairlead from the packages of `make dist`, as an operator would, and joins the tenants.
 
 readonly system_namespace=fairlead-system
-readonly tenants="east west"
 
 # Where install_chart finds the charts, and the tag of Fairlead's image.
 charts=$state/charts image_tag=dev
+
+# Whether this checkout is being installed, and not the release 0.1.0.
+is_checkout() { [[ $image_tag == dev ]]; }
+
+# The release 0.1.0 has no tunnel, and so no way to reach edge.
+tenants() { if is_checkout; then echo east west edge; else echo east west; fi; }
 
 deploy_fairlead() {
   stage_packages "$1"
@@ -33,8 +38,8 @@ install_fairlead() {
   trap 'lab_dump >&2' EXIT
   say "installing the hub"
   install_hub
-  say "joining tenants: $tenants"
-  for_each "$tenants" install_agent
+  say "joining tenants: $(tenants)"
+  for_each "$(tenants)" install_agent
   trap - EXIT
 }
 
@@ -44,7 +49,7 @@ install_gateway_crds() {
 
 # install_chart CLUSTER CHART, with further values on standard input.
 install_chart() {
-  local cluster=$1 chart=$2 installed
+  local cluster=$1 chart=$2 installed deployment
   kube "$cluster" apply --filename - >/dev/null <<END
 apiVersion: v1
 kind: Namespace
@@ -53,21 +58,32 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 END
-  installed=$(kube "$cluster" -n "$system_namespace" get deployment "$chart" --ignore-not-found --output name)
+  installed=$(deployments_of "$cluster" "$chart")
   # Tests patch what the charts installed, which makes them the owner of those fields.
   as_admin "$cluster" helm upgrade --install "$chart" "$charts/$chart.tgz" --namespace "$system_namespace" \
     --force-conflicts --set image.repository=fairlead.test/fairlead --set "image.tag=$image_tag" --values - >/dev/null
   # The tag never changes, so nothing else would start the new programs.
-  [[ -z $installed ]] || kube "$cluster" -n "$system_namespace" rollout restart "deployment/$chart" >/dev/null
+  for deployment in $installed; do kube "$cluster" -n "$system_namespace" rollout restart "$deployment" >/dev/null; done
 }
 
-await_rollout() { kube "$1" -n "$system_namespace" rollout status "deployment/$2" --timeout 120s >/dev/null; }
+# deployments_of CLUSTER RELEASE
+deployments_of() {
+  kube "$1" -n "$system_namespace" get deployments --selector "app.kubernetes.io/instance=$2" --output name
+}
 
-# The fields that admit a tenant's nodes. The release 0.1.0 gets none, so that an upgrade has to migrate its Tenants.
+# await_rollout CLUSTER RELEASE
+await_rollout() {
+  local deployment
+  for deployment in $(deployments_of "$1" "$2"); do
+    kube "$1" -n "$system_namespace" rollout status "$deployment" --timeout 120s >/dev/null
+  done
+}
+
+# The fields that have a tenant reached by NodePort. The release 0.1.0 gets none, so that an upgrade has to migrate.
 node_policy() {
-  [[ $image_tag == dev ]] || return 0
+  is_checkout || return 0
   local ports
-  printf 'backendCIDRs: ["%s", "%s"]' "$(plan "$1-network" 4)" "$(plan "$1-network" 6)"
+  printf 'transport: NodePort, backendCIDRs: ["%s", "%s"]' "$(plan "$1-network" 4)" "$(plan "$1-network" 6)"
   if is_wide; then
     ports=$(plan wide-node-ports)
     printf ', nodePorts: {first: %s, last: %s}' "${ports%-*}" "${ports#*-}"
@@ -75,11 +91,25 @@ node_policy() {
 }
 
 # A quick sweep, so that the tests find each lost wake-up. The benchmark keeps the default, and 0.1.0 has no sweep.
-sweep_interval() { is_wide || [[ $image_tag != dev ]] || echo "sweepInterval: 3s"; }
+sweep_interval() { is_wide || ! is_checkout || echo "sweepInterval: 3s"; }
+
+# The shortest drain, since tests wait for old pods to go.
+relay_values() { ! is_checkout || echo "relay: {drainSeconds: 30}"; }
+
+# Little takes the tunnel in east and west, so one connector each will do.
+connector_values() {
+  is_checkout || return 0
+  if [[ $1 == edge ]]; then
+    echo 'connector: {drainSeconds: 30, externalNames: ["*.vms.test"]}'
+  else
+    echo "connector: {drainSeconds: 30, replicas: 1}"
+  fi
+}
 
 install_hub() {
   install_chart hub fairlead-hub <<END
 $(sweep_interval)
+$(relay_values)
 envoy:
   image: $(image_name envoy)
 agentService:
@@ -116,6 +146,13 @@ kind: Tenant
 metadata: {name: west}
 spec: {topology: Global, $(node_policy west)}
 END
+  is_checkout || return 0
+  kube hub apply --filename - >/dev/null <<END
+apiVersion: fairlead.dev/v1alpha1
+kind: Tenant
+metadata: {name: edge}
+spec: {}
+END
 }
 
 read_join_token() {
@@ -134,6 +171,7 @@ install_agent() {
 hub:
   address: "$(plan hub-1 4):$(plan agent-port)"
   token: "$token"
+$(connector_values "$tenant")
 END
   await_rollout "$tenant" fairlead-agent
   kube hub wait "tenant/$tenant" --for condition=Connected --timeout 120s >/dev/null

@@ -1,5 +1,5 @@
-# One link joins all hosts, and none has a default route. The holder's own network is the host
-# `router`, which has the link's bridge and spreads load balancer addresses over the hub's nodes.
+# One link joins all hosts but those behind the NAT, and none has a default route. The holder's own network
+# is the host `router`, which has the link's bridge and spreads load balancer addresses over the hub's nodes.
 
 on() { nsenter "--net=/run/netns/$1" "${@:2}"; }
 
@@ -16,7 +16,7 @@ tune_host() {
 # add_addresses HOST KEY [IPV6 OPTIONS…]
 add_addresses() {
   local wire4 wire6
-  read -r wire4 wire6 <<<"$(plan wire)"
+  read -r wire4 wire6 <<<"$(plan "$(wire_of "$1")")"
   ip -n "$1" address add "$(plan "$2" 4)/${wire4#*/}" dev eth0
   ip -n "$1" address add "$(plan "$2" 6)/${wire6#*/}" dev eth0 nodad "${@:3}"
 }
@@ -29,13 +29,19 @@ add_route() {
   for family in 4 6; do ip -n "$1" "-$family" route add "$(plan "$2" "$family")" via "$(plan "$3" "$family")"; done
 }
 
+# Prints "HOST BRIDGE": where the other end of a host's cable is plugged in.
+switch_of() { if is_behind_nat "$1"; then echo nat inside; else echo router eth0; fi; }
+
 # add_host HOST FORWARDING
 add_host() {
+  local switch bridge
+  read -r switch bridge <<<"$(switch_of "$1")"
   ip netns add "$1"
   tune_host "$1" "$2"
-  ip link add "$1" master eth0 up type veth peer name eth0 netns "$1"
+  ip -n "$switch" link add name "$1" master "$bridge" up type veth peer name eth0 netns "$1"
   ip -n "$1" link set eth0 up
   add_addresses "$1" "$1"
+  if is_behind_nat "$1"; then add_route "$1" wire nat-inside; fi
 }
 
 make_router() {
@@ -71,7 +77,11 @@ make_node_network() {
   for peer in $(plan "$cluster-nodes"); do
     [[ $peer == "$node" ]] || add_route "$node" "$peer-pods" "$peer"
   done
-  [[ $cluster == hub ]] || add_route "$node" routed router
+  if is_behind_nat "$node"; then
+    add_route "$node" routed nat-inside
+  elif [[ $cluster != hub ]]; then
+    add_route "$node" routed router
+  fi
   # The node's own programs need some route to an address before kube-proxy can translate it.
   # Forwarded packets must not have one, so that an address with no Service fails at once.
   for family in 4 6; do
@@ -94,6 +104,7 @@ make_network() {
   local cluster
   make_router
   make_client
+  make_nat
   for cluster in $(plan clusters); do add_host "$cluster-api" 0; done
   for_each "$(all_nodes)" make_node_network
 }

@@ -113,7 +113,7 @@ mode: nftables
 hostnameOverride: $1
 clientConnection: {kubeconfig: $state/$cluster/kubeconfig, qps: 100, burst: 200}
 clusterCIDR: "$(plan_commas "$cluster-pods")"
-nodePortAddresses: ["$(plan wire 4)", "$(plan wire 6)"]
+nodePortAddresses: ["$(plan "$(wire_of "$1")" 4)", "$(plan "$(wire_of "$1")" 6)"]
 # Zero would mean the default, a second. With thousands of Services, anything less takes the whole processor.
 nftables: {minSyncPeriod: $(by_width 50ms 1s)}
 oomScoreAdj: 0

@@ -31,11 +31,16 @@ all_nodes() {
 
 all_hosts() {
   local cluster
-  echo client router
+  echo client router nat
   for cluster in $(plan clusters); do echo "$cluster-api $(plan "$cluster-nodes")"; done
 }
 
 cluster_of() { echo "${1%-*}"; }
+
+is_behind_nat() { [[ $(cluster_of "$1") == edge ]]; }
+
+# The key of the link that a host is on.
+wire_of() { if is_behind_nat "$1"; then echo edge-wire; else echo wire; fi; }
 
 require_cluster() {
   [[ " $(plan clusters) " == *" $1 "* ]] || die "no cluster '$1'; there are: $(plan clusters)"

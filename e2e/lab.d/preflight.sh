@@ -1,6 +1,6 @@
 # Finds what would stop the lab before minutes are spent on downloads and builds.
 
-readonly memory_gib=6 disk_gib=5
+readonly memory_gib=7 disk_gib=5
 
 free_gib() {
   local path=$1

@@ -6,6 +6,7 @@
 //! | 9000 | TCP, UDP | the bytes that it got |
 //! | 9001 | TCP, UDP | `<name> <pod> <node> <peer>` for each line or datagram |
 //! | 9002 | TCP | the PROXY protocol version and source address, or `none` |
+//! | 9003 | TCP | the line of 9001 at once, and the number of bytes that it got once the client has closed its half |
 //!
 //! `fairlead-echo pause` only waits, which is all that a pod's sandbox has to do. `fairlead-echo cat` copies its input
 //! to its output. A request's header `x-echo-log` is written to the pod's log.
@@ -55,6 +56,7 @@ async fn serve(identity: Arc<Identity>) -> io::Result<()> {
         sockets::serve_tcp(9001, |stream, peer| sockets::answer_lines(stream, identity.line(peer))),
         sockets::serve_udp(9001, |_, peer| identity.line(peer).into_bytes()),
         sockets::serve_tcp(9002, |stream, _| proxy_protocol::report(stream)),
+        sockets::serve_tcp(9003, |stream, peer| sockets::greet_and_count(stream, identity.line(peer))),
         http::serve(8080, identity.clone()),
     )?;
     Ok(())

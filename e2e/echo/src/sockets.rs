@@ -41,3 +41,9 @@ pub async fn answer_lines(stream: TcpStream, answer: String) -> io::Result<()> {
     }
     Ok(())
 }
+
+pub async fn greet_and_count(mut stream: TcpStream, greeting: String) -> io::Result<()> {
+    stream.write_all(greeting.as_bytes()).await?;
+    let received = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await?;
+    stream.write_all(format!("{received}\n").as_bytes()).await
+}
