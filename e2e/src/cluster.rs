@@ -18,11 +18,15 @@ pub enum Cluster {
     East,
     /// The tenant with the `Global` topology, and one node.
     West,
+    /// The tenant behind NAT, which only its tunnel reaches. Its Tenant is empty, and it has one node.
+    Edge,
 }
 
 impl Cluster {
-    /// One tenant of each topology.
+    /// The tenants that are reached by NodePort, one of each topology.
     pub const TENANTS: [Self; 2] = [Self::East, Self::West];
+    /// Those two, and the tenant that is reached by tunnel.
+    pub const TENANTS_AND_EDGE: [Self; 3] = [Self::East, Self::West, Self::Edge];
 
     /// The name of the cluster, and of its Tenant.
     pub fn name(self) -> &'static str {
@@ -30,6 +34,7 @@ impl Cluster {
             Self::Hub => "hub",
             Self::East => "east",
             Self::West => "west",
+            Self::Edge => "edge",
         }
     }
 

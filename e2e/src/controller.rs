@@ -19,10 +19,14 @@ impl Controller {
     pub const NAMESPACE: &str = "fairlead-system";
     /// The hub.
     pub const HUB: Self = Self { cluster: Cluster::Hub, name: "fairlead-hub" };
-    /// The agents of both tenants.
+    /// The agents of `east` and `west`.
     pub const AGENTS: [Self; 2] = [Self::agent(Cluster::East), Self::agent(Cluster::West)];
-    /// The hub and both agents.
+    /// The hub and those two agents.
     pub const ALL: [Self; 3] = [Self::HUB, Self::AGENTS[0], Self::AGENTS[1]];
+    /// The agent of `edge`.
+    pub const EDGE: Self = Self::agent(Cluster::Edge);
+    /// The hub and all three agents.
+    pub const ALL_AND_EDGE: [Self; 4] = [Self::HUB, Self::AGENTS[0], Self::AGENTS[1], Self::EDGE];
 
     /// The agent of a tenant.
     pub const fn agent(cluster: Cluster) -> Self {

@@ -50,6 +50,11 @@ pub fn drop_packets(host: &str, matching: &str) -> Fault {
     Fault::begin(&["exec", host, "--", "nft", &table], &["exec", host, "--", "nft", "delete table inet fault"])
 }
 
+/// Has the NAT in front of `edge` forget its mappings. The packets of open connections then vanish.
+pub fn forget_nat_mappings() {
+    lab::run(&["forget"]).expect("the NAT forgets");
+}
+
 /// Sends a signal, such as `KILL`, to a pod's main process.
 pub fn signal(cluster: Cluster, namespace: &str, pod: &str, signal: &str) {
     lab::run(&["signal", cluster.name(), &format!("{namespace}/{pod}"), signal]).expect("the pod gets the signal");

@@ -12,6 +12,8 @@ pub mod port {
     pub const IDENTITY: u16 = 9001;
     /// TCP: reports the PROXY protocol header.
     pub const PROXY_HEADER: u16 = 9002;
+    /// TCP: sends an [`Identity`](crate::Identity) first, and the number of bytes that it got after the client's FIN.
+    pub const GREETING: u16 = 9003;
 }
 
 /// A Deployment of the echo image, whose pods have the label `app=<name>`.

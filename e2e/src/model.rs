@@ -79,9 +79,10 @@ pub fn export(name: &str, listeners: impl IntoIterator<Item = Listener>) -> Expo
         port: listener.port,
         protocol: listener.protocol,
         app_protocol: String::new(),
+        tunnel: None,
         node_port: listener.backends.first().and_then(|backend| match backend.target.clone()? {
             Target::NodePort(node_port) => Some(node_port),
-            Target::Export(_) => None,
+            Target::Export(_) | Target::Tunnel(_) => None,
         }),
     };
     let exported = ExportedName { namespace: NAMESPACE.into(), name: name.into() };
@@ -102,7 +103,7 @@ pub fn nodes<N: Into<String>>(nodes: impl IntoIterator<Item = (N, IpAddr)>) -> N
     };
     let mut nodes: Vec<_> = nodes.into_iter().map(node).collect();
     nodes.sort_by(|a, b| a.name.cmp(&b.name));
-    NodeSet { nodes, health_port: 0 }
+    NodeSet { nodes, health_port: 0, tunnel_fault: String::new() }
 }
 
 /// An echo pod in `east`, for scratch tenants to send traffic to.

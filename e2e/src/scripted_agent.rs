@@ -76,7 +76,7 @@ impl Enrolment {
 
     /// Trades the certificate for a new one.
     pub fn renew(&self) -> Result<Self> {
-        let request = RenewRequest { csr: self.key.csr()? };
+        let request = RenewRequest { csr: self.key.csr()?, for_connector: false };
         let answer = call(async {
             Ok(dial::authenticated(&hub_address(), &self.key, &self.credentials).await?.renew(request).await?)
         })?;

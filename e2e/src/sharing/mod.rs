@@ -19,9 +19,9 @@ pub fn sets(tenant: Cluster) -> Objects {
     Controller::agent(tenant).objects("ExportedServiceSet")
 }
 
-/// Lets a tenant export to the other one and to `hub`. That stays, since by itself it shares nothing.
+/// Lets a tenant export to the other two and to `hub`. That stays, since by itself it shares nothing.
 pub fn allow_peers(tenant: Cluster) {
-    let peers = [Cluster::East, Cluster::West, Cluster::Hub].into_iter().filter(|peer| *peer != tenant);
+    let peers = [Cluster::East, Cluster::West, Cluster::Edge, Cluster::Hub].into_iter().filter(|peer| *peer != tenant);
     let patch = json!({ "spec": { "peers": peers.map(Cluster::name).collect::<Vec<_>>() } });
     Cluster::Hub.objects("Tenant").patch(tenant.name(), patch).expect("the Tenant is edited");
 }

@@ -6,13 +6,14 @@ use std::net::IpAddr;
 
 use anyhow::ensure;
 use fairlead_e2e::{
-    Cluster, Controller, Echo, Edge, Family, Namespace, PATIENCE, Probe, Question, Service, Undo, eventually, port,
+    Cluster, Controller, Echo, ExternalProxy, Family, Namespace, PATIENCE, Probe, Question, Service, Undo, eventually,
+    port,
 };
 use serde_json::json;
 
 #[test]
 fn a_tenant_shows_the_addresses_of_an_external_proxy_only_once_they_answer() {
-    let mut edge = Edge::new("outside", "west-api");
+    let mut edge = ExternalProxy::new("outside", "west-api");
     let (outside, namespace) = (edge.address(Family::V4), Namespace::new(Cluster::East, "outside"));
     namespace.apply(Service::load_balancer("web").tcp(25, port::IDENTITY).udp(25, port::IDENTITY).tcp(81, port::HTTP));
     namespace.start(Echo::new("web"));
@@ -54,7 +55,7 @@ fn the_pool_answers(namespace: &Namespace, pooled: IpAddr) {
     }
 }
 
-fn the_move_waits_for_an_envoy(namespace: &Namespace, edge: &Edge, pooled: IpAddr) {
+fn the_move_waits_for_an_envoy(namespace: &Namespace, edge: &ExternalProxy, pooled: IpAddr) {
     eventually("the move waits for an Envoy", PATIENCE, || {
         let balancers = Cluster::Hub.objects("LoadBalancer").within("tenant-east");
         let own = balancers.labelled(&format!("fairlead.dev/origin-namespace={}", namespace.name()))?;

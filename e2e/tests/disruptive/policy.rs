@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use fairlead_e2e::scripted_agent::{call, hub_address};
 use fairlead_e2e::{
     Cluster, Echo, Enrolment, Family, Namespace, PATIENCE, Probe, ScratchPool, ScratchTenant, ScriptedAgent, Service,
-    Undo, consistently, eventually, model, plan, port, status,
+    TunnelEnd, Undo, consistently, eventually, model, plan, port, status,
 };
 use fairlead_pki::dial;
 use fairlead_proto::JoinRequest;
@@ -91,7 +91,7 @@ fn a_refusal_by_the_hub_reaches_the_tenants_service_as_a_condition_and_an_event(
     drop(suspension);
     assert_eq!(serves(&namespace, "web", 80), address);
 
-    let unapproved = edit("Tenant", "west", json!({ "backendCIDRs": null }));
+    let unapproved = edit("Tenant", "west", json!({ "backendCIDRs": ["192.0.2.0/24"] }));
     eventually("the Service names its node and the command that approves it", PATIENCE, || {
         let ready = namespace.objects("Service").condition("web", READY, false)?;
         let (message, node) = (ready["message"].as_str().unwrap_or_default(), plan::address("west-1", Family::V4));
@@ -100,6 +100,17 @@ fn a_refusal_by_the_hub_reaches_the_tenants_service_as_a_condition_and_an_event(
     });
     eventually("it has no traffic", PATIENCE, || Probe::to(address, 80).tcp().err().context("it is answered"));
     drop(unapproved);
+    assert_eq!(serves(&namespace, "web", 80), address);
+
+    let without_networks = edit("Tenant", "west", json!({ "backendCIDRs": null }));
+    eventually("the Tenant asks for its nodes' approval, and the tunnel serves meanwhile", PATIENCE, || {
+        let ready = Cluster::Hub.objects("Tenant").condition("west", "Ready", false)?;
+        ensure!(ready["message"].to_string().contains("kubectl patch"), "{ready}");
+        let answer = Probe::to(address, 80).tcp()?;
+        ensure!(TunnelEnd::connector(Cluster::West).has_address(answer.peer.ip())?, "{answer:?}");
+        Ok(())
+    });
+    drop(without_networks);
     assert_eq!(serves(&namespace, "web", 80), address);
 }
 

@@ -26,7 +26,8 @@ impl Fleet {
     pub const fn of(tenant: Cluster) -> Self {
         match tenant {
             Cluster::East => Self { namespace: "tenant-east", proxy: "default" },
-            _ => Self { namespace: Controller::NAMESPACE, proxy: "shared" },
+            Cluster::Edge => Self { namespace: "tenant-edge", proxy: "default" },
+            Cluster::West | Cluster::Hub => Self { namespace: Controller::NAMESPACE, proxy: "shared" },
         }
     }
 

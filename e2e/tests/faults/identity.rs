@@ -4,21 +4,26 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use fairlead_e2e::{Cluster, Controller, Enrolment, Objects, PATIENCE, ScratchTenant, Undo, eventually, lab, status};
+use fairlead_e2e::{
+    Cluster, Controller, Enrolment, Objects, PATIENCE, ScratchTenant, TunnelEnd, Undo, eventually, fault, lab, status,
+};
 use serde_json::{Value, json};
 
 use crate::catalogue::{await_envoys, await_tenants, isolate_hubs};
+use crate::fleet::Fleet;
 use crate::frame::{Frame, at_once};
 use crate::secrets::{AGENT_IDENTITY, AUTHORITY, HISTORY};
-use crate::{fleet, secrets};
+use crate::{fleet, secrets, tunnel};
 
 /// Long enough for the lab's kubelets to deliver each of Envoy's certificates before the last one ends.
 const SHORT_LIFE_SECONDS: u32 = 24;
 
 #[test]
 fn certificates_and_the_ca_are_replaced_with_no_restart() {
+    let edge = tunnel::Site::create(Cluster::Edge, "renewal");
     let frame = Frame::begin("renewal");
-    let envoys = fleet::envoy_processes();
+    let clients = edge.clients();
+    let (envoys, tunnel_ends) = (fleet::envoy_processes(), tunnel_processes());
     let (original, first, second) = (Authority::present(), Authority::generate(), Authority::intermediate());
     let [absent, waiting] = ["ca-absent", "ca-waiting"].map(|it| ScratchTenant::new(it, json!({"topology": "Global"})));
     let (absent_token, unused_token) = (absent.token(), waiting.token());
@@ -61,16 +66,25 @@ fn certificates_and_the_ca_are_replaced_with_no_restart() {
     });
     drop((absent, waiting));
 
-    frame.step("the agents renew before their certificates end", |_| {
-        at_once(Cluster::TENANTS, |tenant| {
-            let first = agent_file(tenant, "tls.crt").unwrap();
-            eventually("the agent has another certificate", PATIENCE, || {
-                ensure!(agent_file(tenant, "tls.crt")? != first, "it has the same");
+    frame.step("the agents, the relay and the connector renew before their certificates end", |_| {
+        let [east, west] = Cluster::TENANTS.map(|tenant| (tenant, AGENT_IDENTITY));
+        let [relay, connector] = tunnel::ENDS.map(|end| (end.cluster, end.name));
+        at_once([east, west, relay, connector], |(cluster, secret)| {
+            let certificate =
+                || secrets::read(&cluster.objects("Secret").within(Controller::NAMESPACE), secret, "tls.crt");
+            let first = certificate().unwrap();
+            eventually(&format!("{secret} in {cluster} has another certificate"), PATIENCE, || {
+                ensure!(certificate()? != first, "it has the same");
                 Ok(())
             });
-            assert!(!has_expired(&first), "{tenant} renewed too late");
+            assert!(!has_expired(&first), "{secret} in {cluster} was renewed too late");
         });
     });
+    clients.assert_unharmed();
+
+    // The open tunnels are older than the present CA, so only a new one shows that both ends use their new certificates.
+    edge.recovers_from("the NAT's loss of its mappings", fault::forget_nat_mappings);
+    let clients = edge.clients();
 
     // By its end, the first certificates that the hubs and Envoys had from this CA have expired too.
     frame.step("agents and Envoys are cut off until the agents' certificates have expired", |_| {
@@ -86,7 +100,9 @@ fn certificates_and_the_ca_are_replaced_with_no_restart() {
     secrets::assert_no_leak();
 
     frame.step("the first CA returns, with an overlap that the operator runs", |_| drop(restore));
+    clients.assert_unharmed();
     assert_eq!((controller_processes(), fleet::envoy_processes()), (controllers, envoys));
+    assert_eq!(tunnel_processes(), tunnel_ends);
 }
 
 #[test]
@@ -124,7 +140,7 @@ fn an_agent_that_loses_its_secret_joins_again_and_keeps_its_addresses() {
     secrets::assert_no_leak();
 }
 
-fn give_new_token(agent: Controller) {
+pub fn give_new_token(agent: Controller) {
     let stored = secrets::of_tenant(agent.cluster);
     stored.delete("join-token").unwrap();
     let token = eventually("there is a new token", PATIENCE, || secrets::read(&stored, "join-token", "token"));
@@ -187,12 +203,15 @@ impl Authority {
         hub_secrets().patch(AUTHORITY, json!({ "stringData": data })).unwrap();
     }
 
-    /// Waits until each agent and Envoy has a certificate from this CA, and trusts exactly `trusted`.
+    /// Waits until each agent, Envoy, relay and connector has a certificate from this CA, and trusts exactly `trusted`.
     fn await_all(&self, trusted: &[&Self]) {
-        for tenant in Cluster::TENANTS {
+        for tenant in Cluster::TENANTS_AND_EDGE {
             self.await_agent(tenant, trusted);
         }
-        for envoy in fleet::envoys() {
+        for end in tunnel::ENDS {
+            self.await_files(end.name, trusted, |file| end.secret(file));
+        }
+        for envoy in fleet::envoys().into_iter().chain(Fleet::of(Cluster::Edge).envoys().unwrap()) {
             let folder = envoy.proc().unwrap().join("root/etc/fairlead");
             self.await_files(envoy.name(), trusted, |file| Ok(fs::read_to_string(folder.join(file))?));
         }
@@ -246,4 +265,8 @@ fn hub_secrets() -> Objects {
 
 fn controller_processes() -> BTreeSet<String> {
     fleet::processes(&Controller::ALL.map(Controller::replicas).concat())
+}
+
+fn tunnel_processes() -> BTreeSet<String> {
+    fleet::processes(&tunnel::ENDS.map(TunnelEnd::replicas).concat())
 }

@@ -24,4 +24,5 @@ mod rollouts;
 mod secrets;
 mod shared_route;
 mod soak;
+mod tunnel;
 mod uninstall;

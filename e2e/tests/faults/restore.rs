@@ -8,8 +8,8 @@ use crate::frame::Frame;
 use crate::secrets;
 use crate::secrets::AUTHORITY;
 
-const KINDS: [&str; 9] =
-    ["HubConfig", "AddressPool", "Tenant", "Proxy", "Ledger", "NodeSet", "LoadBalancer", "Route", "Export"];
+const KINDS: [&str; 10] =
+    ["HubConfig", "AddressPool", "Tenant", "Proxy", "Ledger", "NodeSet", "PodSet", "LoadBalancer", "Route", "Export"];
 
 #[test]
 fn a_restored_hub_gives_back_the_addresses_that_tenants_show() {
@@ -18,7 +18,7 @@ fn a_restored_hub_gives_back_the_addresses_that_tenants_show() {
     east.create("deleted-since");
     east.await_traffic("deleted-since");
     eventually("the Tenants of earlier tests are gone", PATIENCE, || {
-        ensure!(Cluster::Hub.objects("Tenant").list()?.len() == Cluster::TENANTS.len(), "they are not");
+        ensure!(Cluster::Hub.objects("Tenant").list()?.len() == Cluster::TENANTS_AND_EDGE.len(), "they are not");
         Ok(())
     });
     let backup = objects();
@@ -64,6 +64,11 @@ fn a_restored_hub_gives_back_the_addresses_that_tenants_show() {
     let created = east.namespace.objects("Service").get("created-since").unwrap();
     assert_eq!(status::address(&created, Family::V4).unwrap(), address);
     assert!(token() == first_token, "the hub issued a new token");
+    let edge = eventually("edge is ready again", PATIENCE, || {
+        let edge = Cluster::Hub.objects("Tenant").get("edge")?;
+        status::condition(&edge, "Ready", true).map(|_| edge)
+    });
+    assert_eq!(edge["spec"]["transport"], Value::Null, "the hub took a restored Tenant for one of 0.1.0");
 }
 
 fn await_refusal_to_start() {
@@ -79,7 +84,7 @@ fn await_refusal_to_start() {
 /// Fairlead's own objects, and the front Services and Secrets in the tenants' namespaces.
 fn objects() -> Vec<Value> {
     let mut all: Vec<Value> = KINDS.iter().flat_map(|kind| Cluster::Hub.objects(kind).list().unwrap()).collect();
-    for tenant in Cluster::TENANTS {
+    for tenant in Cluster::TENANTS_AND_EDGE {
         for kind in ["Secret", "Service"] {
             for mut object in Cluster::Hub.objects(kind).within(&format!("tenant-{tenant}")).list().unwrap() {
                 (object["apiVersion"], object["kind"]) = (json!("v1"), json!(kind));

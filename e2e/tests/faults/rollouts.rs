@@ -30,9 +30,10 @@ fn envoys_roll_only_if_their_pod_changed_or_on_request_and_drain_their_connectio
         });
         upgrade(BROKEN_IMAGE);
         let spared = eventually("one fleet fails and the other waits", PATIENCE, || {
-            let reasons = [Fleet::BOTH[0].reason()?, Fleet::BOTH[1].reason()?];
-            let waiting = reasons.iter().position(|reason| reason == "AwaitingRollout");
-            let waiting = waiting.filter(|waiting| reasons[1 - waiting] == "PodsFailing");
+            // Edge has Envoys too if an earlier test has left it a load balancer, and they may be the first to roll.
+            let reasons = [Fleet::BOTH[0].reason()?, Fleet::BOTH[1].reason()?, Fleet::of(Cluster::Edge).reason()?];
+            let failing = reasons.iter().filter(|reason| *reason == "PodsFailing").count();
+            let waiting = reasons[..2].iter().position(|reason| reason == "AwaitingRollout").filter(|_| failing == 1);
             Ok(Fleet::BOTH[waiting.with_context(|| format!("they are {reasons:?}"))?])
         });
         frame.serve_new_services();

@@ -5,8 +5,8 @@ use fairlead_e2e::{Cluster, Controller, Objects, status};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use crate::fleet;
 use crate::fleet::Fleet;
+use crate::{fleet, tunnel};
 
 pub const AUTHORITY: &str = "fairlead-ca";
 pub const HISTORY: &str = "fairlead-ca-history";
@@ -32,6 +32,7 @@ pub fn assert_no_leak() {
         let agent_key = |key| read(&Controller::agent(tenant).objects("Secret"), AGENT_IDENTITY, key);
         secrets.push(agent_key("tls.key").or_else(|_| agent_key("join.key")));
     }
+    secrets.extend(tunnel::ENDS.map(|end| end.secret("tls.key")));
     let mut marks = vec!["PRIVATE KEY".to_owned()];
     for secret in secrets {
         let secret = secret.expect("the Secret exists");
@@ -54,6 +55,11 @@ fn public_texts() -> Result<Vec<(String, String)>> {
     for controller in Controller::ALL {
         for pod in controller.pods()?.iter().map(status::name) {
             texts.push((format!("the log of {pod}"), controller.cluster.logs(Controller::NAMESPACE, pod)?));
+        }
+    }
+    for end in tunnel::ENDS {
+        for pod in end.replicas().iter().map(status::name) {
+            texts.push((format!("the log of {pod}"), end.cluster.logs(Controller::NAMESPACE, pod)?));
         }
     }
     for envoy in fleet::envoys() {

@@ -13,14 +13,16 @@ use fairlead_e2e::{
 use serde_json::{Value, json};
 
 use crate::frame::at_once;
+use crate::tunnel;
 
 const SYSTEM: &str = Controller::NAMESPACE;
 const OF_THE_HUB: &str = "app.kubernetes.io/managed-by=fairlead-hub";
 const WEST: Controller = Controller::agent(Cluster::West);
 
 #[test]
-fn an_uninstall_ends_no_traffic_until_it_is_meant_to_and_then_leaves_nothing() {
+fn an_uninstall_ends_only_tunnelled_traffic_until_it_is_meant_to_end_all_and_then_leaves_nothing() {
     let installed = Undo::by(|| drop(lab::run(&["install"]).unwrap()));
+    let edge = tunnel::Site::create(Cluster::Edge, "uninstall");
     let pair = Pair::importing(Cluster::West, "uninstall");
     pair.exporter.apply(Service::load_balancer("own").selecting("web").tcp(80, port::IDENTITY));
     let probes = [Probe::to(pair.exporter.address("own", Family::V4), 80), pair.with_failover()];
@@ -34,22 +36,23 @@ fn an_uninstall_ends_no_traffic_until_it_is_meant_to_and_then_leaves_nothing() {
     }));
     pair.importer.ingress_address("web", Family::V4);
     eventually("the route answers", PATIENCE, || route.web("shop.test").echo("/"));
+    edge.await_answers();
 
-    by_accident(&pair, probes);
+    by_accident(&pair, probes, &edge);
     purge_the_agents(&pair);
-    drop(pair);
+    drop((pair, edge));
     remove_everything();
 
     drop(installed);
-    at_once(Cluster::TENANTS, |tenant| {
+    at_once(Cluster::TENANTS_AND_EDGE, |tenant| {
         let namespace = Namespace::new(tenant, "reinstalled");
         namespace.start(Echo::new("web"));
         serve_a_new_service(&namespace);
     });
 }
 
-/// All three releases go and come back, and no client notices.
-fn by_accident(pair: &Pair, probes: [Probe; 2]) {
+/// All four releases go and come back. Only the clients of the tunnel notice.
+fn by_accident(pair: &Pair, probes: [Probe; 2], edge: &tunnel::Site) {
     for (probe, node) in probes.into_iter().flat_map(|probe| ["hub-1", "hub-2"].map(|node| (probe, node))) {
         eventually("each topology answers through each node", PATIENCE, || probe.via(node).tcp());
     }
@@ -63,11 +66,11 @@ fn by_accident(pair: &Pair, probes: [Probe; 2]) {
         ensure!(tenants.get(name)?["metadata"]["finalizers"] == json!(["fairlead.dev/teardown"]), "{name} has none");
         Ok(())
     };
-    eventually("a third Tenant is set up", PATIENCE, || {
+    eventually("a further Tenant is set up", PATIENCE, || {
         has_finalizer("uninstalled").and(Cluster::Hub.objects("Namespace").get("tenant-uninstalled"))
     });
 
-    let values = at_once(Controller::ALL, |controller| {
+    let values = at_once(Controller::ALL_AND_EDGE, |controller| {
         let values = controller.cluster.helm(&["get", "values", controller.name, "-n", SYSTEM, "-o", "json"]).unwrap();
         uninstall(controller);
         (controller, serde_json::from_str::<Value>(&values).unwrap())
@@ -75,6 +78,7 @@ fn by_accident(pair: &Pair, probes: [Probe; 2]) {
     tenants.delete("uninstalled").unwrap();
     assert_eq!(tenants.find("uninstalled").unwrap(), None, "a Tenant waits for a hub that is gone");
     pair.await_mirror();
+    edge.await_silence();
 
     at_once(values, |(controller, mut values)| {
         // The charts' default is the image in the archive.
@@ -86,6 +90,7 @@ fn by_accident(pair: &Pair, probes: [Probe; 2]) {
         controller.replicas();
     });
     at_once([&pair.exporter, &pair.importer], serve_a_new_service);
+    edge.await_answers();
     eventually("the finalizers are back", PATIENCE, || has_finalizer("east").and(has_finalizer("west")));
     for (load, held) in loads.into_iter().zip(held) {
         load.finish().assert_no_failures();
@@ -110,7 +115,9 @@ fn purge_the_agents(pair: &Pair) {
     let services = |namespace: &Namespace| names(&namespace.objects("Service").list().unwrap());
     assert_eq!(services(&pair.exporter), ["new", "own", "web", "web-nodeport"]);
     assert_eq!(services(&pair.importer), ["new", "web", "web-east"]);
-    at_once(Controller::AGENTS, uninstall);
+    assert_ne!(Controller::EDGE.objects("PublishedService").list().unwrap().len(), 0);
+    let agents = Cluster::TENANTS_AND_EDGE.map(Controller::agent);
+    at_once(agents, uninstall);
     assert_eq!(services(&pair.exporter), ["new", "own", "web"]);
     assert_eq!(services(&pair.importer), ["new", "web"]);
 
@@ -118,11 +125,13 @@ fn purge_the_agents(pair: &Pair) {
         let status = pair.importer.objects(kind).get("web").unwrap()["status"].to_string();
         assert!(!status.to_lowercase().contains("fairlead") && !status.contains("10.98."), "{kind} has {status}");
     }
-    for agent in Controller::AGENTS {
+    for agent in agents {
         for kind in ["IngressClass", "GatewayClass"] {
             assert_eq!(agent.objects(kind).find("fairlead").unwrap(), None);
         }
-        assert_eq!(names(&agent.objects("Secret").list().unwrap()), [""; 0]);
+        for kind in ["Secret", "PublishedService"] {
+            assert_eq!(names(&agent.objects(kind).list().unwrap()), [""; 0], "{agent:?}");
+        }
         let mut config_maps = names(&agent.objects("ConfigMap").list().unwrap());
         config_maps.retain(|name| name != "kube-root-ca.crt" && name != "service-selector");
         assert_eq!(config_maps, [""; 0]);
@@ -135,11 +144,11 @@ fn purge_the_agents(pair: &Pair) {
 fn remove_everything() {
     uninstall(Controller::HUB);
     // The lab would give an agent its old token, if it came before the new hub had issued one.
-    for tenant in Cluster::TENANTS {
+    for tenant in Cluster::TENANTS_AND_EDGE {
         fs::remove_file(tenant.kubeconfig().with_file_name("join-token")).unwrap();
     }
     Cluster::Hub.kubectl(&["delete", "namespace", "--selector", OF_THE_HUB, "--wait=false"]).unwrap();
-    at_once(Controller::ALL, |Controller { cluster, .. }| {
+    at_once(Controller::ALL_AND_EDGE, |Controller { cluster, .. }| {
         let ours = |kind| -> Result<Vec<String>> {
             let mut found = names(&cluster.objects(kind).list()?);
             found.retain(|name| name.contains("fairlead") || name.starts_with("tenant-"));

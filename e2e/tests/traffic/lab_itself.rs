@@ -98,8 +98,8 @@ fn pods_leave_their_cluster_masqueraded_and_cannot_be_reached_from_another() {
 
 #[test]
 fn no_host_has_a_route_out() {
-    let mut hosts = vec!["client", "router", "hub-api", "east-api", "west-api"];
-    hosts.extend([Cluster::Hub, Cluster::East, Cluster::West].into_iter().flat_map(Cluster::nodes));
+    let mut hosts = vec!["client", "router", "nat", "hub-api", "east-api", "west-api", "edge-api"];
+    hosts.extend([Cluster::Hub, Cluster::East, Cluster::West, Cluster::Edge].into_iter().flat_map(Cluster::nodes));
     for host in hosts {
         let routes = lab::exec(host, &["ip", "route", "show", "table", "all"]).unwrap();
         assert!(!routes.contains("default"), "{host} has {routes}");

@@ -25,5 +25,6 @@ mod routers;
 mod services;
 mod sharing;
 mod tenants;
+mod tunnel;
 mod verdicts;
 mod web_client;

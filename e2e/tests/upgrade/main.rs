@@ -41,6 +41,8 @@ fn an_upgrade_fails_no_connection_and_keeps_every_address_and_identity() {
     added.extend(tenants.iter().map(|tenant| Traffic::start(tenant.change(2))));
     assignments.assert_kept();
     for tenant in Cluster::TENANTS {
+        let transport = Cluster::Hub.objects("Tenant").get(tenant.name()).unwrap()["spec"]["transport"].take();
+        assert_eq!(transport, "NodePort", "the transport of {tenant}");
         let migrated = Cluster::Hub.objects("Tenant").condition(tenant.name(), "Migrated", true).unwrap();
         for node in tenant.nodes() {
             let address = plan::address(node, Family::V4).to_string();

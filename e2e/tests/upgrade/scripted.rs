@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use anyhow::ensure;
 use fairlead_e2e::model::Pod;
-use fairlead_e2e::{Edge, Family, PATIENCE, ScratchTenant, ScriptedAgent, eventually, model, plan, status};
+use fairlead_e2e::{ExternalProxy, Family, PATIENCE, ScratchTenant, ScriptedAgent, eventually, model, plan, status};
 use fairlead_proto::{Addressing, LoadBalancer};
 use serde_json::json;
 
@@ -17,13 +17,13 @@ const POD: &str = "scripted";
 pub struct ScriptedTenants {
     _tenants: [ScratchTenant; 2],
     _pod: Pod,
-    edge: Edge,
+    edge: ExternalProxy,
     provided: IpAddr,
 }
 
 impl ScriptedTenants {
     pub fn create() -> Self {
-        let (pod, mut edge) = (Pod::start(POD), Edge::new("outside", "west-api"));
+        let (pod, mut edge) = (Pod::start(POD), ExternalProxy::new("outside", "west-api"));
         let provided = plan::routed_block(103, Family::V4).hosts().next().unwrap();
         let _tenants = [outside_kubernetes(&pod, &edge), paused_with_provider(&pod, provided)];
         edge.start();
@@ -44,7 +44,7 @@ impl ScriptedTenants {
 }
 
 /// A tenant with `backendCIDRs`, on an Envoy outside Kubernetes.
-fn outside_kubernetes(pod: &Pod, edge: &Edge) -> ScratchTenant {
+fn outside_kubernetes(pod: &Pod, edge: &ExternalProxy) -> ScratchTenant {
     let mut spec = edge.users();
     spec["backendCIDRs"] = json!(Pod::cidrs());
     let tenant = ScratchTenant::new("outside", spec);

@@ -23,7 +23,11 @@ impl Assignments {
         }
         let mut found = BTreeMap::new();
         for (cluster, kind, fields) in places {
-            for object in cluster.objects(kind).list().unwrap() {
+            for mut object in cluster.objects(kind).list().unwrap() {
+                // With affinity, a new agent takes the tunnel. The tenants' Services still show that no NodePort moves.
+                if let Some(Value::Array(ports)) = object.pointer_mut("/status/ports") {
+                    ports.iter_mut().for_each(|port| port["nodePorts"] = Value::Null);
+                }
                 let name = format!("{cluster} {kind} {}/{}", object["metadata"]["namespace"], status::name(&object));
                 found
                     .extend(fields.iter().filter_map(|at| Some((format!("{name} {at}"), object.pointer(at)?.clone()))));

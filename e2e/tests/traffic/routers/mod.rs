@@ -3,4 +3,4 @@
 
 mod delivery;
 mod names;
-mod site;
+pub mod site;

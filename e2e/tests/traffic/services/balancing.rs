@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::ensure;
-use fairlead_e2e::{Cluster, Echo, Family, Identity, Namespace, PATIENCE, Probe, Service, eventually, lab, plan, port};
+use fairlead_e2e::{
+    Cluster, Echo, Family, Identity, Namespace, PATIENCE, Probe, Service, TunnelEnd, eventually, lab, plan, port,
+};
 use serde_json::Value;
 
 use super::answers::{AMPLE, TCP, TCP_AND_UDP, await_answers, await_silence, entrances, hold, sample};
@@ -37,12 +39,7 @@ fn pods(answers: &[Identity]) -> usize {
     answers.iter().map(|answer| &answer.pod).collect::<BTreeSet<_>>().len()
 }
 
-/// A pod's peer tells which of the tenant's nodes Envoy chose.
-fn entries(answers: &[Identity]) -> usize {
-    answers.iter().map(|answer| answer.peer.ip()).collect::<BTreeSet<_>>().len()
-}
-
-/// How often Envoy chose the same node three times or more in a row.
+/// How often Envoy chose the same node three times or more in a row. A pod's peer tells which node that was.
 fn streaks(answers: &[Identity]) -> usize {
     answers.chunk_by(|a, b| a.peer.ip() == b.peer.ip()).filter(|run| run.len() > 2).count()
 }
@@ -61,7 +58,7 @@ fn with_affinity_a_client_stays_on_one_pod(cluster: Cluster) {
 
     namespace.apply(service.spec("sessionAffinity", "ClientIP"));
     for probe in entrances(web.probe(80)) {
-        await_spread("one node and one pod answer", probe, 40, |answers| pods(answers) == 1 && entries(answers) == 1);
+        await_spread("one pod answers", probe, 40, |answers| pods(answers) == 1);
     }
     eventually("the front Service has affinity", PATIENCE, || {
         let spec = web.front()["spec"].take();
@@ -103,7 +100,9 @@ fn each_algorithm_spreads_connections_in_its_own_way() {
     await_spread("the nodes take turns", probe, 60, |answers| streaks(answers) == 0);
     let connection = hold(probe);
     web.annotate(ALGORITHM, "Source-Hash");
-    await_spread("one node gets all", probe, 60, |answers| entries(answers) == 1);
+    await_spread("a hash takes the tunnel, where it picks a pod", probe, 20, |answers| {
+        answers.iter().all(|answer| TunnelEnd::connector(Cluster::East).has_address(answer.peer.ip()).unwrap())
+    });
     web.annotate(ALGORITHM, "random");
     await_spread("chance decides", probe, 60, |answers| streaks(answers) > 3);
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
-use fairlead_e2e::{Cluster, Family, Namespace, PATIENCE, Service, eventually, plan, port, status};
+use fairlead_e2e::{Cluster, Family, Namespace, PATIENCE, Service, TunnelEnd, eventually, plan, port, status};
 use serde_json::{Value, json};
 
 use super::exposed::{Exposed, READY, text};
@@ -179,13 +179,26 @@ fn the_hub_reads_only_its_own_secrets_and_the_agent_changes_only_its_own() {
 }
 
 #[test]
+fn the_relay_and_the_connector_read_only_their_own_secret() {
+    for TunnelEnd { cluster, name, .. } in [TunnelEnd::RELAY, TunnelEnd::connector(Cluster::Edge)] {
+        let user = format!("--as=system:serviceaccount:{SYSTEM}:{name}");
+        let may = |verb, object: &str| cluster.kubectl(&["auth", "can-i", &user, verb, object, "-n", SYSTEM]);
+        let own = format!("secret/{name}");
+        may("watch", &own).unwrap();
+        for outcome in [may("list", "secrets"), may("patch", &own)] {
+            assert!(outcome.as_ref().is_err_and(|error| error.to_string().trim_end().ends_with("no")), "{outcome:?}");
+        }
+    }
+}
+
+#[test]
 fn the_agent_may_read_the_secrets_of_the_cluster_only_for_ingress_or_gateway_api() {
     let chart = fairlead_e2e::lab::checkout().join("deploy/fairlead-agent");
     for (ingress, gateways) in [(false, false), (true, false), (false, true)] {
         let values = format!("--set=hub.address=a,hub.token=b,ingress.enabled={ingress},gatewayAPI.enabled={gateways}");
         let rendered = Cluster::West.helm(&["template", chart.to_str().unwrap(), &values]).unwrap();
         let objects = serde_saphyr::from_multiple::<serde_json::Value>(&rendered).unwrap();
-        let role = objects.iter().find(|object| object["kind"] == "ClusterRole").unwrap();
-        assert_eq!(role["rules"].to_string().contains("secrets"), ingress || gateways, "{values}");
+        let mut roles = objects.iter().filter(|object| object["kind"] == "ClusterRole");
+        assert_eq!(roles.any(|role| role["rules"].to_string().contains("secrets")), ingress || gateways, "{values}");
     }
 }

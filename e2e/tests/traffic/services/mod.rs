@@ -1,13 +1,13 @@
-//! Services of type `LoadBalancer` in the lab's two tenants, whose pool and policy these tests leave as they are.
+//! Services of type `LoadBalancer` in `east` and `west`, whose pool and policy these tests leave as they are.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
 mod addresses;
 mod annotations;
-mod answers;
+pub mod answers;
 mod balancing;
 mod claims;
 mod companions;
-mod exposed;
+pub mod exposed;
 mod families;
 mod lifecycle;
 mod local_policy;

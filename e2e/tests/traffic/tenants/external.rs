@@ -4,7 +4,9 @@ use std::net::TcpListener;
 
 use anyhow::{Context, ensure};
 use fairlead_e2e::model::Pod;
-use fairlead_e2e::{Cluster, Edge, Family, PATIENCE, Probe, ScratchTenant, eventually, lab, model, plan, status};
+use fairlead_e2e::{
+    Cluster, ExternalProxy, Family, PATIENCE, Probe, ScratchTenant, eventually, lab, model, plan, status,
+};
 use fairlead_proto::Audience;
 use ipnet::IpNet;
 use serde_json::{Value, json};
@@ -31,7 +33,7 @@ pub fn held<'a>(envoy: &'a Value, kind: &str, name: &str) -> &'a Value {
 
 #[test]
 fn tenants_on_one_address_get_only_free_ports_and_an_import_there_admits_only_its_importer() {
-    let (pod, mut edge) = (Pod::start("clash"), Edge::new("clash", "hub-api"));
+    let (pod, mut edge) = (Pod::start("clash"), ExternalProxy::new("clash", "hub-api"));
     let address = edge.address(Family::V4);
     let [first, second] = ["clash-a", "clash-b"].map(|label| Stage::serving(ScratchTenant::new(label, edge.users())));
     let taken = lab::on_host("hub-api", || TcpListener::bind((address, 8088))).unwrap();

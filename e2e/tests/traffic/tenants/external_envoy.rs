@@ -8,8 +8,8 @@ use std::os::unix::fs::PermissionsExt;
 use anyhow::ensure;
 use fairlead_e2e::model::Pod;
 use fairlead_e2e::{
-    Authority, Certificate, Cluster, Edge, Family, Load, PATIENCE, Probe, ScratchTenant, Undo, eventually, lab, model,
-    plan, status,
+    Authority, Certificate, Cluster, ExternalProxy, Family, Load, PATIENCE, Probe, ScratchTenant, Undo, eventually,
+    lab, model, plan, status,
 };
 use fairlead_proto::server::Mode;
 use fairlead_proto::{Addressing, Listener, LoadBalancer, Server, SourceRanges};
@@ -24,7 +24,7 @@ const HOST: &str = "west-api";
 /// A tenant on an external Proxy, with the load balancer `web` on port 80 of IPv4. The tenant is dropped first.
 struct Site {
     stage: Stage,
-    edge: Edge,
+    edge: ExternalProxy,
     pod: Pod,
     /// The name under which the hub stores `web`.
     name: String,
@@ -35,7 +35,7 @@ struct Site {
 impl Site {
     /// Starts Envoy once the hub has said that the Proxy lacks one, and waits until `web` answers.
     fn serving(label: &str) -> Self {
-        let (pod, mut edge) = (Pod::start(label), Edge::new(label, HOST));
+        let (pod, mut edge) = (Pod::start(label), ExternalProxy::new(label, HOST));
         let stage = Stage::serving(ScratchTenant::new(label, edge.users()));
         let (name, [ipv4, ipv6]) = (stage.agent.put(web(&pod)), Family::BOTH.map(|family| edge.address(family)));
         assert_says(&stage.lacks(&name, "Ready", "ProxyNotReady"), "no Envoy");
@@ -82,12 +82,12 @@ fn web(pod: &Pod) -> LoadBalancer {
 }
 
 /// The flags with which the plugin runs as the user of [`least_rights`].
-fn as_timer(edge: &Edge) -> [&str; 4] {
+fn as_timer(edge: &ExternalProxy) -> [&str; 4] {
     ["--namespace", SYSTEM, "--as", edge.name()]
 }
 
 /// Gives the user of the Proxy's name what the manual says that a timer needs.
-fn least_rights(edge: &Edge) -> Undo<'static> {
+fn least_rights(edge: &ExternalProxy) -> Undo<'static> {
     let (name, group) = (edge.name().to_owned(), "rbac.authorization.k8s.io");
     let rule = |group: &str, resource: &str, name: &str| {
         let names = [name];
@@ -194,7 +194,7 @@ fn proxy_config_shows_what_an_envoy_on_a_host_holds_but_no_key() {
 
 #[test]
 fn the_rights_that_renew_credentials_do_not_open_proxy_config() {
-    let edge = Edge::new("edge-rights", HOST);
+    let edge = ExternalProxy::new("edge-rights", HOST);
     let _rights = least_rights(&edge);
     let refused = Cluster::Hub.fairlead(&[&["proxy", "config", edge.name()][..], &as_timer(&edge)].concat());
     assert!(refused.code == 3 && refused.stdout.is_empty(), "{refused}");

@@ -66,7 +66,7 @@ fn a_client_with_no_certificate_can_neither_sync_nor_renew() {
     refuses(sync, Code::Unauthenticated, "a client certificate is required");
 
     let csr = Key::generate().unwrap().csr().unwrap();
-    let renew = || call(async { Ok(hub.renew(RenewRequest { csr: csr.clone() }).await?) });
+    let renew = || call(async { Ok(hub.renew(RenewRequest { csr: csr.clone(), for_connector: false }).await?) });
     refuses(renew, Code::Unauthenticated, "a client certificate is required");
 }
 

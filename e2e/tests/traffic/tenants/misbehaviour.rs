@@ -118,7 +118,7 @@ fn calls_are_rationed(agent: &ScriptedAgent) {
         call(async {
             let mut hub = dial::authenticated(&hub_address(), &enrolment.key, &enrolment.credentials).await?;
             for _ in 0..200 {
-                hub.renew(RenewRequest { csr: csr.clone() }).await?;
+                hub.renew(RenewRequest { csr: csr.clone(), for_connector: false }).await?;
             }
             Ok(())
         })

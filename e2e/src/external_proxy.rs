@@ -12,26 +12,26 @@ use serde_json::{Value, json};
 use crate::{Cluster, Controller, Family, Objects, guard, lab, plan, status};
 
 /// A Proxy in the hub's namespace with the addresses of one host. Two tests cannot have the same host at once.
-pub struct Edge {
+pub struct ExternalProxy {
     name: String,
     host: &'static str,
     envoy: Option<Child>,
 }
 
-impl Edge {
+impl ExternalProxy {
     /// Creates the Proxy for the test `label`, with no Envoy yet.
     #[track_caller]
     pub fn new(label: &str, host: &'static str) -> Self {
-        let edge = Self { name: format!("{label}-{}", process::id()), host, envoy: None };
-        let external = json!({ "addresses": Family::BOTH.map(|family| edge.address(family)) });
+        let proxy = Self { name: format!("{label}-{}", process::id()), host, envoy: None };
+        let external = json!({ "addresses": Family::BOTH.map(|family| proxy.address(family)) });
         let manifest = json!({
             "apiVersion": "fairlead.dev/v1alpha1",
             "kind": "Proxy",
-            "metadata": { "namespace": Controller::NAMESPACE, "name": edge.name },
+            "metadata": { "namespace": Controller::NAMESPACE, "name": proxy.name },
             "spec": { "external": external, "workers": 1, "drainSeconds": 1 },
         });
         Cluster::Hub.apply(manifest).expect("the Proxy is applied");
-        edge
+        proxy
     }
 
     /// The Proxy's name.
@@ -96,7 +96,7 @@ impl Edge {
     }
 }
 
-impl Drop for Edge {
+impl Drop for ExternalProxy {
     fn drop(&mut self) {
         self.kill();
         if thread::panicking() {
