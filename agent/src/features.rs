@@ -3,11 +3,12 @@
 use crate::engine::Registry;
 use crate::options::Options;
 use crate::sources::{gateway, ingress, router, service, sharing};
-use crate::{backend, checks, nodes};
+use crate::{backend, checks, nodes, transport};
 
 /// The kinds and jobs of every feature that `options` switch on.
 pub fn registry(options: &Options) -> Registry {
     let mut registry = Registry::default();
+    transport::register(&mut registry);
     nodes::register(&mut registry);
     backend::register(&mut registry);
     checks::register(&mut registry);

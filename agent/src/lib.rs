@@ -26,6 +26,7 @@ pub mod options;
 mod run;
 pub mod sources;
 mod tls;
+mod transport;
 mod uninstall;
 
 pub use self::run::run;

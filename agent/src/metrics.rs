@@ -15,7 +15,7 @@ pub(crate) static SCRAPES: ScrapeRequests<Snapshot> = ScrapeRequests::new();
 static LINK: Mutex<Link> = Mutex::new(Link { tenant: None, certificate: None, streams: 0, failures: Tally::new() });
 static WARNINGS: Mutex<Tally<String>> = Mutex::new(Tally::new());
 
-const KINDS: [Kind; 5] = [Kind::LoadBalancer, Kind::Route, Kind::Export, Kind::Secret, Kind::NodeSet];
+const KINDS: [Kind; 6] = [Kind::LoadBalancer, Kind::Route, Kind::Export, Kind::Secret, Kind::NodeSet, Kind::PodSet];
 
 /// What the leader's loop knows at one scrape. The size grows only with the certificates in use.
 #[derive(Default)]

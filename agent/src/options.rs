@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fairlead_pki::dial;
 use fairlead_pki::dial::DialError;
+use fairlead_proto::tunnel::RELAY_PORT;
 use fairlead_runtime::{Key, ObjectRef, logging};
 
 /// Gives this cluster's LoadBalancer Services addresses on a Fairlead hub.
@@ -21,10 +22,13 @@ pub struct Options {
     /// What to describe.
     #[command(flatten)]
     pub policy: Policy,
+    /// What the tunnel needs.
+    #[command(flatten)]
+    pub tunnel: Tunnel,
     /// The Lease that chooses the active replica, in the agent's namespace.
     #[arg(long, default_value = "fairlead-agent")]
     pub lease: String,
-    /// How long a companion Service outlives the last need for it, so that open connections can end.
+    /// How long a companion or a PublishedService outlives the last need for it, so that open connections can end.
     #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
     pub companion_drain: Duration,
     /// The port of /healthz and /readyz.
@@ -50,6 +54,29 @@ pub struct Hub {
     /// The Secret that keeps the agent's key and certificate, in the agent's namespace.
     #[arg(long, default_value = "fairlead-agent-identity")]
     pub identity_secret: String,
+}
+
+/// The connectors, and what they may dial.
+#[derive(Clone, Debug, clap::Args)]
+pub struct Tunnel {
+    /// The Secret in which the agent keeps the connectors' credentials, in the agent's namespace.
+    #[arg(long, default_value = "fairlead-agent-connector")]
+    pub connector_secret: String,
+    /// The headless Service that lists the connectors' pods, in the agent's namespace.
+    #[arg(long, default_value = "fairlead-agent-connector")]
+    pub connector_service: String,
+    /// The ConfigMap in which the agent records the transport in force, in the agent's namespace.
+    #[arg(long, default_value = "fairlead-agent-transport")]
+    pub transport_config_map: String,
+    /// The relay's address, as host:port. Default: the hub's host, and the port that the hub names.
+    #[arg(long, value_parser = relay_address)]
+    pub relay_address: Option<String>,
+    /// The names outside the cluster that an ExternalName backend may have, such as db.example.com,*.example.net.
+    #[arg(long, value_delimiter = ',')]
+    pub external_names: Vec<String>,
+    /// The cluster's DNS domain, by which an ExternalName is known as an alias of one of its Services.
+    #[arg(long, default_value = "cluster.local")]
+    pub cluster_domain: String,
 }
 
 /// The pod that this process runs in.
@@ -148,4 +175,12 @@ impl AddressType {
 
 fn hub_address(text: &str) -> Result<String, DialError> {
     dial::host_and_port(text).map(|_| text.trim().to_owned())
+}
+
+/// Reads an address as the hub's is read, but with the relay's port as the default.
+fn relay_address(text: &str) -> Result<String, &'static str> {
+    let (host, port) = dial::host_and_port(text).map_err(|_| "write it like relay.example.com:8445")?;
+    let names_port = text.trim().trim_end_matches('/').ends_with(&format!(":{port}"));
+    let port = if names_port { port } else { RELAY_PORT };
+    Ok(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
 }

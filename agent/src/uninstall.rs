@@ -2,7 +2,7 @@
 //! new agent would need.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::{ExportedServiceSet, IMPORT_CONFIG_MAPS, Router};
+use fairlead_api::tenant_cluster::{ExportedServiceSet, IMPORT_CONFIG_MAPS, PublishedService, Router};
 use fairlead_runtime::uninstall::{Found, client_unless_installed, sweep};
 use fairlead_runtime::{Action, Entry, Key, Kind, Revision, Write, logging};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -29,7 +29,13 @@ pub struct Uninstall {
     /// The Secret that keeps its key and certificate.
     #[arg(long, default_value = "fairlead-agent-identity")]
     identity_secret: String,
-    /// Delete its identity, companions, mirrors and GatewayClass, and take back all status.
+    /// The Secret that keeps its connectors' credentials. Default: NAME-connector.
+    #[arg(long)]
+    connector_secret: Option<String>,
+    /// The ConfigMap in which it records the transport. Default: NAME-transport.
+    #[arg(long)]
+    transport_config_map: Option<String>,
+    /// Delete its identity and its connectors', its companions, PublishedServices, mirrors and GatewayClass, and take back all status.
     #[arg(long)]
     purge: bool,
     #[allow(missing_docs, reason = "a comment here would become the command's description")]
@@ -45,9 +51,9 @@ impl Uninstall {
         Write::new::<Lease>(&own, Action::Delete(None)).send(&client).await?;
         if !self.purge {
             tracing::info!(
-                "addresses, companions, mirrors, the GatewayClass and the Secret {} stay, so traffic keeps flowing. \
-                 Install the chart again to carry on. To remove them, install it with uninstall.purge=true and \
-                 uninstall it",
+                "addresses, companions, mirrors, the GatewayClass and the Secret {} stay, so traffic keeps flowing \
+                 through NodePorts. The tunnel ends with the connectors. Install the chart again to carry on. To \
+                 remove them, install it with uninstall.purge=true and uninstall it",
                 self.identity_secret
             );
             return Ok(());
@@ -63,6 +69,13 @@ impl Uninstall {
         for &name in &IMPORT_CONFIG_MAPS[1..] {
             Write::new::<ConfigMap>(&own.sibling(name), Action::Delete(None)).send(&client).await?;
         }
+        writes += sweep(&client, &Kind::of::<PublishedService>(), &self.namespace, Found::delete).await?;
+        let named =
+            |flag: Option<String>, suffix| own.sibling(flag.unwrap_or_else(|| format!("{}-{suffix}", self.name)));
+        Write::new::<ConfigMap>(&named(self.transport_config_map, "transport"), Action::Delete(None))
+            .send(&client)
+            .await?;
+        Write::new::<Secret>(&named(self.connector_secret, "connector"), Action::Delete(None)).send(&client).await?;
         Write::new::<Secret>(&own.sibling(&*self.identity_secret), Action::Delete(None)).send(&client).await?;
         tracing::info!(
             "deleted the agent's identity, and removed or reset {writes} objects. The CRDs and what you wrote stay. \

@@ -1,61 +1,73 @@
 //! The mirrors and the local Services that stand in for a Service.
 
-use fairlead_api::tenant_cluster::carried_port;
+use fairlead_api::tenant_cluster::{PortRef, carried_port};
 use fairlead_proto::backend::Target;
-use fairlead_proto::{Backend, ExportRef, Placement, Port};
+use fairlead_proto::{Backend, ExportRef, Placement, Reason};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
+use super::alias::Located;
 use super::reach::{Reach, ReachOptions};
-use super::{mirror, reach};
-use crate::annotations::{Guard, Settings};
-use crate::cache::Service;
+use super::tunnel::pod_set;
+use super::{alias, mirror, node_port, reach};
+use crate::annotations::Settings;
 use crate::engine::{JobContext, Reader};
 
 /// A port that can stand in for another.
 enum Standby<'a> {
     Mirror(ExportRef),
-    Local(&'a Service, &'a ServicePort),
+    Local(Box<Located<'a>>),
 }
 
 /// The backends of a port: its `own`, and then each usable one of the Services that are `named`. `problems` gets why
-/// the others are not.
+/// the others are not. The standbys take the transport that `options` have led to for the port itself.
 pub(crate) fn with_failover(
     cx: &JobContext,
-    key: &Key,
-    port: &ServicePort,
+    (key, port): (&Key, &ServicePort),
     own: Option<Target>,
     named: &[String],
+    options: ReachOptions,
     problems: &mut Vec<String>,
 ) -> Vec<Backend> {
-    let mut ranked: Vec<_> = own.map(|target| (key.clone(), port, target)).into_iter().collect();
+    let mut ranked: Vec<_> = own.map(|target| (key.clone(), port.clone(), target)).into_iter().collect();
     for (other, standby) in standbys(cx, key, port, named, problems) {
-        match standby {
-            Standby::Mirror(export) => ranked.push((other, port, Target::Export(export))),
-            Standby::Local(service, port) => {
-                let node_local = Settings::of(&service.annotations).node_local.unwrap_or(false);
-                match reach::reach(cx, &other, service, port, ReachOptions { node_local, ..ReachOptions::ANY }) {
-                    Reach::By(node_port) => ranked.push((other, port, Target::NodePort(node_port))),
-                    Reach::Blocked => note(problems, &other.name, "has no NodePort. See its Events"),
-                    Reach::Pending => {}
-                }
+        let located = match standby {
+            Standby::Mirror(export) => {
+                ranked.push((other, port.clone(), Target::Export(export)));
+                continue;
             }
+            Standby::Local(located) => *located,
+        };
+        // An alias may lead to a Service that is in the list already.
+        if ranked.iter().any(|(earlier, port, _)| *earlier == located.key && port.port == located.port.port) {
+            continue;
+        }
+        let node_local = Settings::of(&located.service.annotations).node_local.unwrap_or(false);
+        let options = ReachOptions { node_local, within: None, ..options };
+        match reach::reach(cx, &located.key, located.service, &located.port, options) {
+            Reach::By(target) => ranked.push((located.key, located.port, target)),
+            Reach::Blocked => note(problems, &other.name, "has no NodePort. See its Events"),
+            Reach::Refused(notice) => note(problems, &other.name, &unusable(&notice.message)),
+            Reach::Undecided => cx.out.mark_incomplete(),
+            Reach::Pending => {}
         }
     }
     // Pods that are stopping still take connections, but the next Service should have them.
-    for (service, port, target) in ranked.iter_mut().rev().skip(1) {
-        match target {
-            Target::NodePort(node_port) if !reach::has_pods(cx, service, port) => {
-                node_port.placement = Some(Placement::default());
-            }
-            Target::NodePort(_) | Target::Export(_) => {}
+    let last = ranked.pop();
+    ranked.retain_mut(|(service, port, target)| match target {
+        Target::NodePort(node_port) if !node_port::has_pods(cx, service, port) => {
+            node_port.placement = Some(Placement::default());
+            true
         }
-    }
-    (0..).zip(ranked).map(|(priority, (.., target))| Backend { weight: 1, priority, target: Some(target) }).collect()
+        Target::Tunnel(_) => !pod_set::is_stopping(cx, service),
+        Target::NodePort(_) | Target::Export(_) => true,
+    });
+    let targets = ranked.into_iter().chain(last).map(|(.., target)| Some(target));
+    (0..).zip(targets).map(|(priority, target)| Backend { weight: 1, priority, target }).collect()
 }
 
 /// Adds to `problems` why some of the Services that are `named` cannot stand in for a port. It asks for no companion.
-pub(super) fn review(cx: &Reader, key: &Key, port: &ServicePort, named: &[String], problems: &mut Vec<String>) {
+pub(crate) fn review(cx: &Reader, key: &Key, port: &ServicePort, named: &[String], problems: &mut Vec<String>) {
     standbys(cx, key, port, named, problems);
 }
 
@@ -74,6 +86,10 @@ fn standbys<'a>(
     others.filter_map(usable).collect()
 }
 
+fn unusable(sentences: &str) -> String {
+    format!("cannot be used. {}", sentences.trim_end_matches('.'))
+}
+
 fn note(problems: &mut Vec<String>, name: &str, cause: &str) {
     let problem = format!("The annotation fairlead.dev/failover-to names {name}, which {cause}.");
     problems.extend(Some(problem).filter(|problem| !problems.contains(problem)));
@@ -82,25 +98,25 @@ fn note(problems: &mut Vec<String>, name: &str, cause: &str) {
 /// The port of the Service `key` with the number of `port`, or else with its name.
 fn standby<'a>(cx: &Reader<'a>, key: &Key, port: &ServicePort) -> Result<Standby<'a>, String> {
     let service = cx.service(key).ok_or("does not exist in this namespace. Create or import it, or remove the name")?;
-    if service.spec.external_name.is_some() || service.of_hub {
+    if service.of_hub {
         return Err("is neither a mirror nor a Service of this cluster's pods. Name one of those".into());
     }
-    if !Guard::of_backend(service).is_open() {
+    if !super::guard(cx, key).is_open() {
         return Err("has source ranges, which a failover cannot enforce. Move them to this Service".into());
     }
     let wanted = carried_port(port).ok_or("carries only TCP and UDP")?;
-    let alike = || {
-        let ports = service.ports().iter().filter_map(|other| Some((other, carried_port(other)?)));
-        ports.filter(|(_, carried)| carried.protocol == wanted.protocol)
-    };
-    let by_name = || alike().find(|(other, _)| other.name.is_some() && other.name == port.name);
-    let found = alike().find(|(_, carried)| *carried == wanted).or_else(by_name);
-    let (found, Port { number, .. }) =
-        found.ok_or_else(|| format!("has no port {wanted}, nor one of its name. Give it one"))?;
-    if mirror::mirror_of(service).is_none() {
-        return Ok(Standby::Local(service, found));
+    let locate = |port| alias::locate(cx, key, port, wanted.protocol);
+    let by_name = |cause| port.name.as_deref().and_then(|name| locate(PortRef::Name(name)).ok()).ok_or(cause);
+    let located = locate(PortRef::Number(wanted.number.into())).or_else(by_name).map_err(|cause| {
+        match service.external_name().is_none() && cause.reason == Reason::BackendNotFound {
+            true => format!("has no port {wanted}, nor one of its name. Give it one"),
+            false => unusable(&cause.message),
+        }
+    })?;
+    if mirror::mirror_of(located.service).is_none() {
+        return Ok(Standby::Local(Box::new(located)));
     }
-    let export = mirror::imported(cx, key, service)
+    let export = mirror::imported(cx, &located.key, located.service)
         .ok_or("is not a mirror of anything imported. Import it, or remove the name")?;
-    Ok(Standby::Mirror(ExportRef { port: number.into(), ..export }))
+    Ok(Standby::Mirror(ExportRef { port: located.carried.number.into(), ..export }))
 }

@@ -1,119 +1,176 @@
 //! Turns one port of a Service into somewhere that Envoy can send to.
 
+mod alias;
 mod client;
 pub(crate) mod companion;
-mod failover;
+pub(crate) mod failover;
 pub(crate) mod grants;
 pub(crate) mod mirror;
+mod node_port;
 pub(crate) mod pods;
 mod protocol;
 mod reach;
 mod review;
 pub(crate) mod slices;
+pub(crate) mod tunnel;
 
-use fairlead_api::tenant_cluster::{PortRef, Unresolved, find_port};
+use fairlead_api::tenant_cluster::PortRef;
 use fairlead_proto::backend::Target;
-use fairlead_proto::{Destination, DestinationName, ExportRef, NodePort, Port, Protocol, Reason, names};
+use fairlead_proto::upstream::Algorithm;
+use fairlead_proto::{Destination, DestinationName, ExportRef, Port, Protocol, Reason, names};
 use fairlead_runtime::Key;
-use k8s_openapi::api::core::v1::ServicePort;
 
+use self::alias::Located;
 pub use self::client::Client;
 pub(crate) use self::failover::with_failover;
 pub use self::protocol::{AppProtocol, vary, with_upgrade_variants};
 pub(crate) use self::reach::{Reach, ReachOptions, reach};
 pub(crate) use self::review::unguarded_ways;
+use self::tunnel::Peers;
 use crate::annotations::{Guard, Settings};
-use crate::cache::{Service, Slice};
+use crate::cache::{Published, Service, Slice};
 use crate::engine::{JobContext, Reader, Registry};
 use crate::notice::Notice;
+use crate::transport::Need;
 
 #[derive(Clone, Debug)]
 pub struct Resolved {
     /// Where the port is reached, and how to speak to it.
     pub destination: Destination,
-    pub port: u32,
+    /// The Service that gets the traffic, which is another than the one that was named if that is an alias.
+    pub service: Key,
+    pub port: Port,
     /// The port's name, which may be empty.
     pub port_name: String,
     pub protocol: AppProtocol,
-    /// What to tell the object that named the port, if the Service's companion cannot be made.
-    pub obstacle: Option<Notice>,
+    /// What to tell the object that named the port, such as that the Service's companion cannot be made.
+    pub notices: Vec<Notice>,
+    /// Why the tunnel carries nothing to the destination, if the destination takes it and that is so.
+    pub outage: Option<Notice>,
 }
 
 pub(crate) fn register(registry: &mut Registry) {
     registry.watch::<Slice>();
     registry.for_each::<Service>(review::JOB);
     registry.for_each::<Service>(companion::OBSERVE_EXISTING);
+    registry.for_each::<Published>(tunnel::OBSERVE_EXISTING);
 }
 
-/// Resolves a port, and asks for the companion that it needs. While the companion is on its way, the run is
-/// [incomplete](crate::engine::Output::mark_incomplete). If none can be made, the Service's own backend is left out.
+/// Resolves a port, and asks for the companion or the PublishedService that it needs. While a companion is on its way
+/// or the transport is unknown, the run is [incomplete](crate::engine::Output::mark_incomplete). If no companion can be
+/// made, the Service's own backend is left out.
 pub fn resolve(
     cx: &JobContext,
-    key: &Key,
+    named: &Key,
     port: PortRef,
     protocol: Protocol,
     client: &Client,
-) -> Result<Resolved, Unresolved> {
-    let (service, found, port) = find(cx, key, port, protocol)?;
-    let settings = Settings::of(&service.annotations);
-    let effective = client.overridden_by(&settings);
-    let mut obstacle = None;
-    let own = match mirror::mirror_of(service) {
-        Some(_) => mirror::imported(cx, key, service)
-            .map(|export| Target::Export(ExportRef { port: port.number.into(), ..export })),
-        None => {
-            match reach(cx, key, service, found, ReachOptions { node_local: effective.node_local, ..ReachOptions::ANY })
-            {
-                Reach::By(node_port) => Some(Target::NodePort(node_port)),
-                Reach::Blocked => {
-                    let message =
-                        format!("The Service {key} cannot be reached, since it has no NodePort. See its Events.");
-                    obstacle = Some(Notice::warning(Reason::CompanionFailed, message));
-                    None
-                }
-                Reach::Pending => {
-                    cx.out.mark_incomplete();
-                    None
-                }
-            }
+) -> Result<Resolved, Notice> {
+    let Located { aliases, key, service, port: found, carried: port } = alias::locate(cx, named, port, protocol)?;
+    let (mut notices, mut effective) = (Vec::new(), client.clone());
+    for (alias, service) in &aliases {
+        let settings = Settings::of(&service.annotations);
+        effective = effective.overridden_by(&settings);
+        if !settings.failover_to.is_empty() {
+            let message =
+                format!("The annotation fairlead.dev/failover-to does nothing on the alias {alias}. Put it on {key}.");
+            notices.push(Notice::caution(Reason::IgnoredSettings, message));
         }
+    }
+    let settings = Settings::of(&service.annotations);
+    effective = effective.overridden_by(&settings);
+    let hashes = effective.algorithm == Some(Algorithm::SourceHash) || service.has_client_affinity();
+    let need = if hashes { Need::Hash } else { Need::Nothing };
+    let options = ReachOptions { need, node_local: effective.node_local, ..ReachOptions::ROUTE };
+    let own = match mirror::mirror_of(service) {
+        Some(_) => mirror::imported(cx, &key, service)
+            .map(|export| Target::Export(ExportRef { port: port.number.into(), ..export })),
+        None => match reach(cx, &key, service, &found, options) {
+            Reach::By(target) => Some(target),
+            Reach::Refused(notice) => return Err(notice),
+            Reach::Blocked => {
+                let message = format!("The Service {key} cannot be reached, since it has no NodePort. See its Events.");
+                notices.push(Notice::warning(Reason::CompanionFailed, message));
+                None
+            }
+            Reach::Pending | Reach::Undecided => {
+                cx.out.mark_incomplete();
+                None
+            }
+        },
     };
-    let protocol = AppProtocol::of(found);
+    if matches!(own, Some(Target::Tunnel(_))) {
+        notices.extend(without_nodes(&key, service, effective.node_local));
+        // Behind a NodePort this is left to kube-proxy, which a connector bypasses.
+        if service.has_client_affinity() {
+            effective.algorithm = Some(Algorithm::SourceHash);
+        }
+    }
+    let protocol = AppProtocol::of(&found);
     let mut destination = Destination {
-        name: destination_name(key, port.number),
-        backends: with_failover(cx, key, found, own, &settings.failover_to, &mut Vec::new()),
+        name: destination_name(&key, port.number),
+        backends: with_failover(cx, (&key, &found), own, &settings.failover_to, options, &mut Vec::new()),
         http_version: protocol.http_version().into(),
         ..effective.destination()
     };
     if *client != Client::default() {
         vary(&mut destination, &names::hashed("c", &client.identity()));
     }
+    if !aliases.is_empty() {
+        vary(&mut destination, &names::hashed("alias", &named.to_string()));
+    }
+    let outage = tunnel::outage(cx, &destination.backends);
     Ok(Resolved {
         destination,
-        port: port.number.into(),
-        port_name: found.name.clone().unwrap_or_default(),
+        service: key,
+        port,
+        port_name: found.name.unwrap_or_default(),
         protocol,
-        obstacle,
+        notices,
+        outage,
     })
 }
 
-/// The guard on a Service, which holds for whatever sends to that Service. Its faults name the Service.
+/// What to say of a backend's settings about nodes, when it is reached by tunnel.
+fn without_nodes(key: &Key, service: &Service, node_local: bool) -> Option<Notice> {
+    let (notice, setting): (fn(Reason, String) -> Notice, _) = match (node_local, service.is_local()) {
+        (true, _) => (Notice::caution, "The setting node-local"),
+        // The policy still holds for the Service's own address, so nobody need remove it.
+        (false, true) => (Notice::normal, "externalTrafficPolicy: Local"),
+        (false, false) => return None,
+    };
+    let message = format!(
+        "{setting} has no effect on the way to the Service {key}, which is the tunnel. Envoy chooses among all ready \
+         pods, and a connector dials the pod from whichever node it runs on."
+    );
+    Some(notice(Reason::IgnoredSettings, message))
+}
+
+/// The guard on a Service, which holds for whatever sends to that Service. An alias also has the guard of the Service
+/// that it leads to. Each fault names its Service.
 pub fn guard(cx: &Reader, key: &Key) -> Guard {
-    let read = |service: &Service| Guard::of_backend(service).on(&format!("Service {key}"));
-    cx.service(key).map(|service| read(service)).unwrap_or_default()
+    let each = alias::chain(cx, key).into_iter();
+    let guards = each.map(|(key, service)| Guard::of_backend(service).on(&format!("Service {key}")));
+    guards.reduce(|all, next| all.and(&next)).unwrap_or_default()
 }
 
-/// The number of a port. Unlike [`resolve`], this asks for no companion.
-pub fn lookup(cx: &Reader, key: &Key, port: PortRef, protocol: Protocol) -> Result<u32, Unresolved> {
-    find(cx, key, port, protocol).map(|(_, _, port)| port.number.into())
+/// Checks that a port can be sent to. Unlike [`resolve`], this asks for nothing.
+pub fn lookup(cx: &Reader, key: &Key, port: u32, protocol: Protocol) -> Result<(), Notice> {
+    alias::locate(cx, key, PortRef::Number(port), protocol).map(drop)
 }
 
-/// The NodePort of a port, if it has one by now. With `companion`, a companion is asked for if the port needs one.
-pub fn node_port(cx: &JobContext, key: &Key, port: u32, protocol: Protocol, companion: bool) -> Option<NodePort> {
-    let (service, found, _) = find(cx, key, PortRef::Number(port), protocol).ok()?;
-    match reach(cx, key, service, found, ReachOptions { ask: companion, ..ReachOptions::ANY }) {
-        Reach::By(node_port) => Some(node_port),
-        Reach::Pending | Reach::Blocked => None,
+/// The way to an exported port, if it has one by now. With `ask`, the port gets a companion or a PublishedService if
+/// it needs one. The tunnel is then open to `peers`, or with `None` to the peers that it is open to already.
+pub fn exported(cx: &JobContext, key: &Key, port: Port, ask: bool, peers: Option<&Peers>) -> Option<Target> {
+    let located = alias::locate(cx, key, PortRef::Number(port.number.into()), port.protocol).ok()?;
+    let peers = peers.or_else(|| Some(&tunnel::stored(cx, key, port)?.exported_to));
+    match reach(cx, key, located.service, &located.port, ReachOptions { ask, peers, ..ReachOptions::ROUTE }) {
+        Reach::By(target) => Some(target),
+        Reach::Undecided => {
+            cx.out.mark_incomplete();
+            None
+        }
+        Reach::Pending | Reach::Blocked | Reach::Refused(_) => None,
     }
 }
 
@@ -126,14 +183,4 @@ pub fn destination_name(Key { namespace, name }: &Key, port: u16) -> String {
         variant: None,
     }
     .to_string()
-}
-
-fn find<'a>(
-    cx: &Reader<'a>,
-    key: &Key,
-    port: PortRef,
-    protocol: Protocol,
-) -> Result<(&'a Service, &'a ServicePort, Port), Unresolved> {
-    let service: &Service = cx.service(key).ok_or(Unresolved::NoService)?;
-    find_port(&service.spec, port, protocol).map(|(found, port)| (service, found, port))
 }

@@ -1,115 +1,95 @@
-//! Which NodePort leads to a port of a Service, in which families and on which nodes.
-
-use std::collections::{BTreeMap, BTreeSet};
+//! Chooses the way to a port of a Service, and prepares the other way while the transport changes.
 
 use fairlead_api::tenant_cluster::carried_port;
-use fairlead_proto::{Family, NodePort, Placement, limits};
+use fairlead_proto::backend::Target;
+use fairlead_proto::{Placement, Port, Reason, Tunnel};
 use fairlead_runtime::Key;
 use k8s_openapi::api::core::v1::ServicePort;
 
-use crate::backend::companion::CompanionKind;
-use crate::backend::{companion, pods};
-use crate::cache::{Endpoint, Service, Slice};
-use crate::engine::{JobContext, Reader};
+use super::tunnel::Peers;
+use super::{alias, node_port, tunnel};
+use crate::cache::Service;
+use crate::engine::JobContext;
+use crate::notice::Notice;
+use crate::transport::{Class, Need, Stage};
+use crate::{nodes, transport};
 
 pub(crate) enum Reach {
-    /// The port is reached through this NodePort.
-    By(NodePort),
-    /// The Service's companion is about to have a NodePort.
+    /// The port is reached through this NodePort, or by tunnel.
+    By(Target),
+    /// The Service's companion is about to have a NodePort, or nobody has asked for a way to the port.
     Pending,
     /// The Service's companion cannot be made.
     Blocked,
+    /// The port needs the tunnel, and cannot have it.
+    Refused(Notice),
+    /// The transport is not known, so whatever the hub has must stay.
+    Undecided,
 }
 
-/// What a caller asks of the NodePort that leads to a port.
+/// What a caller asks of the way to a port.
 #[derive(Clone, Copy)]
 pub(crate) struct ReachOptions<'a> {
+    pub class: Class,
+    pub need: Need,
     /// Whether traffic must stay on the node that gets it.
     pub node_local: bool,
     /// The nodes to keep to.
     pub within: Option<&'a Placement>,
-    /// Whether to ask for a companion. An existing companion is used in any case.
+    /// Whether to ask for a companion or a PublishedService. One that exists is used in any case.
     pub ask: bool,
+    /// The peers that may use the port, if the caller is its export.
+    pub peers: Option<&'a Peers>,
 }
 
 impl ReachOptions<'_> {
-    pub const ANY: Self = Self { node_local: false, within: None, ask: true };
+    pub const ROUTE: Self =
+        Self { class: Class::Route, need: Need::Nothing, node_local: false, within: None, ask: true, peers: None };
 }
 
 pub(crate) fn reach(cx: &JobContext, key: &Key, service: &Service, port: &ServicePort, options: ReachOptions) -> Reach {
-    let ReachOptions { node_local, within, ask } = options;
     let Some(carried) = carried_port(port) else { return Reach::Blocked };
-    let kind = if node_local && !service.is_local() { CompanionKind::Local } else { CompanionKind::Plain };
-    let (number, mut families) = match own(port).filter(|_| kind == CompanionKind::Plain) {
-        Some(number) => (number, service.families()),
-        None => {
-            if ask {
-                companion::need(cx, key, kind, carried);
-            }
-            let Some(status) = companion::status(cx, key, kind) else { return Reach::Pending };
-            match status.node_port(carried) {
-                Some(number) => (number, status.families.clone()),
-                None if status.obstacle.is_some() => return Reach::Blocked,
-                None => return Reach::Pending,
-            }
-        }
-    };
-    // Slices written by hand often cover one family, and the NodePort refuses connections in the other.
-    if !service.has_selector() && families.len() > 1 {
-        let filled = slices(cx, key, port).filter(|slice| !slice.endpoints.is_empty());
-        let listed: Vec<_> = filled.filter_map(|slice| Family::from_str_name(&slice.address_type)).collect();
-        if families.iter().any(|family| listed.contains(family)) {
-            families.retain(|family| listed.contains(family));
-        }
+    let Some(transport) = transport::in_force(cx) else { return Reach::Undecided };
+    let need = if service.external_name().is_some() { Need::Tunnel } else { options.need };
+    if need == Need::Tunnel && !transport.hub_has_tunnel {
+        let message = format!("The Service {key} needs the tunnel, which this hub lacks. Have the hub upgraded.");
+        return Reach::Refused(Notice::warning(Reason::HubIncompatible, message));
     }
-    let local = node_local || service.is_local();
-    Reach::By(NodePort {
-        port: number,
-        families: families.into_iter().map(Into::into).collect(),
-        placement: if local { Some(pod_placement(cx, key, port, within)) } else { within.cloned() },
-        health_check_port: service.spec.health_check_node_port.unwrap_or_default().unsigned_abs(),
-        no_pods: pods::emptiness(cx, key, carried).is_some_and(|empty| empty.is_certain),
-    })
-}
-
-/// The NodePort that the Service itself has for a port.
-fn own(port: &ServicePort) -> Option<u32> {
-    port.node_port.filter(|number| *number > 0).map(i32::unsigned_abs)
-}
-
-/// Whether a ready pod is behind a port.
-pub(super) fn has_pods(cx: &Reader, key: &Key, port: &ServicePort) -> bool {
-    slices(cx, key, port).flat_map(|slice| &slice.endpoints).any(|endpoint| endpoint.ready)
-}
-
-fn slices<'a>(cx: &Reader<'a>, key: &Key, port: &'a ServicePort) -> impl Iterator<Item = &'a Slice> + use<'a> {
-    let name = port.name.as_deref().unwrap_or_default();
-    let serves = move |slice: &&Slice| slice.ports.iter().any(|port| port.name.as_deref().unwrap_or_default() == name);
-    cx.by_index::<Slice>(key).into_iter().map(|(_, slice)| &slice.value).filter(serves)
-}
-
-/// The nodes with ready pods behind `port`, or else, as for kube-proxy, with pods that still serve while they stop.
-fn pod_placement(cx: &Reader, key: &Key, port: &ServicePort, within: Option<&Placement>) -> Placement {
-    let weigh = |usable: fn(&Endpoint) -> bool| {
-        // A pod is listed once for each family, and for a moment perhaps in two slices of one.
-        let mut pods: BTreeMap<(&str, &str), BTreeSet<&str>> = BTreeMap::new();
-        for slice in slices(cx, key, port) {
-            for endpoint in slice.endpoints.iter().filter(|endpoint| usable(endpoint)) {
-                let allowed = |node: &&str| within.is_none_or(|within| within.nodes.contains_key(*node));
-                if let Some(node) = endpoint.node.as_deref().filter(allowed) {
-                    pods.entry((node, &slice.address_type)).or_default().insert(&endpoint.address);
+    let by_node_port = |ask| node_port::reach(cx, key, service, port, ReachOptions { ask, ..options });
+    match transport.stage(options.class, need) {
+        Stage::NodePort => by_node_port(options.ask),
+        Stage::ToTunnel if matches!(by_node_port(false), Reach::By(_)) => {
+            if options.ask && matches!(by_tunnel(cx, key, carried, options), Reach::By(_)) {
+                let stored = tunnel::stored(cx, key, carried);
+                if !stored.is_some_and(|stored| options.peers.is_none_or(|peers| *peers == stored.exported_to)) {
+                    transport::hold_move(cx, format!("the PublishedService of the Service {key} to be stored"));
                 }
             }
+            by_node_port(options.ask)
         }
-        let mut nodes = BTreeMap::<String, u32>::new();
-        for ((node, _), addresses) in pods {
-            let weight = nodes.entry(node.to_owned()).or_default();
-            *weight = u32::try_from(addresses.len()).unwrap_or(u32::MAX).clamp(*weight, limits::NODE_WEIGHT);
+        Stage::ToTunnel | Stage::Tunnel => by_tunnel(cx, key, carried, options),
+        Stage::ToNodePort => {
+            let way = by_tunnel(cx, key, carried, options);
+            if options.ask && !matches!(by_node_port(true), Reach::By(_)) {
+                transport::hold_move(cx, format!("a NodePort of the Service {key}, whose Events say more"));
+            } else if options.ask && nodes::outage(cx).is_some() {
+                transport::hold_move(cx, "a node that can take traffic".into());
+            }
+            way
         }
-        nodes
-    };
-    let ready = weigh(|endpoint| endpoint.ready);
-    Placement {
-        nodes: if ready.is_empty() { weigh(|endpoint| endpoint.serving && endpoint.terminating) } else { ready },
     }
+}
+
+fn by_tunnel(cx: &JobContext, key: &Key, port: Port, options: ReachOptions) -> Reach {
+    if alias::is_api_server(key) {
+        let message = format!("The Service {key} is the API server, which a connector never dials. Name another.");
+        return Reach::Refused(Notice::warning(Reason::RefNotPermitted, message));
+    }
+    if options.ask {
+        tunnel::need(cx, key, port, options.peers);
+    } else if tunnel::stored(cx, key, port).is_none() {
+        return Reach::Pending;
+    }
+    let (namespace, service) = (key.namespace.to_string(), key.name.to_string());
+    Reach::By(Target::Tunnel(Tunnel { namespace, service, port: port.number.into() }))
 }

@@ -34,6 +34,10 @@ pub enum Part {
     Metadata,
     /// The object of this name in the agent's namespace.
     Own(&'static str),
+    /// Every object in the agent's namespace.
+    OwnNamespace,
+    /// The object in the agent's namespace that `--transport-config-map` names.
+    TransportRecord,
     /// The objects that this label selector picks.
     Labelled(&'static str),
 }

@@ -7,6 +7,7 @@ pub(crate) mod validity;
 
 use std::any::{Any, TypeId};
 use std::collections::{BTreeMap, HashMap};
+use std::net::IpAddr;
 
 use fairlead_runtime::{Entry, Event, Key, Kind, Store};
 use tokio::sync::oneshot;
@@ -15,12 +16,12 @@ pub use self::contents::{Content, ContentKind, Expiry, Fetch};
 use self::kind_store::{AnyStore, KindStore};
 pub use self::kind_store::{Erased, Part, Registered, Source, Watched};
 pub use self::objects::{Endpoint, Namespace, Node, Service, Slice};
-pub(crate) use self::objects::{created, is_our_condition, without_tracking};
+pub(crate) use self::objects::{Published, created, is_our_condition, without_tracking};
 
 /// How many nodes are asked whether they answer on the health port.
 const SAMPLED_NODES: usize = 8;
 
-/// What a watch has seen, or what the probe of the nodes asks or has found.
+/// What a watch has seen, or what a probe asks or has found.
 pub enum Update {
     /// An event from the watch of a [`Watched`] type.
     Objects(TypeId, Event<Erased>),
@@ -32,6 +33,10 @@ pub enum Update {
     SampleNodes(oneshot::Sender<Vec<Node>>),
     /// Whether the nodes answer on kube-proxy's health port.
     HealthPort(HealthPortState),
+    /// Asks for the addresses behind a Service, ready or not. The sender is dropped while they have not been listed.
+    ListEndpoints(Key, oneshot::Sender<Vec<IpAddr>>),
+    /// Whether a connector has a tunnel.
+    Tunnel(TunnelState),
 }
 
 /// What an [`Update`] has changed.
@@ -56,6 +61,18 @@ pub enum HealthPortState {
     Closed,
 }
 
+/// What is known of the connectors' tunnels.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum TunnelState {
+    /// No tunnel has been seen yet, and no fault has lasted.
+    #[default]
+    Unknown,
+    /// A connector has a tunnel.
+    Up,
+    /// No connector has had a tunnel for some seconds, for this cause.
+    Down(String),
+}
+
 /// The release of each installed CRD of Gateway API, by its kind.
 pub type BundleVersions = BTreeMap<&'static str, String>;
 
@@ -66,6 +83,7 @@ pub struct ClusterCache {
     kinds: HashMap<TypeId, Kind>,
     pub(crate) bundle_versions: BundleVersions,
     pub(crate) health_port: HealthPortState,
+    pub(crate) tunnel: TunnelState,
 }
 
 impl ClusterCache {
@@ -77,6 +95,7 @@ impl ClusterCache {
             kinds: HashMap::new(),
             bundle_versions: BundleVersions::new(),
             health_port: HealthPortState::default(),
+            tunnel: TunnelState::default(),
         }
     }
 
@@ -100,6 +119,17 @@ impl ClusterCache {
                     drop(sender.send(ready.take(SAMPLED_NODES).collect()));
                 }
                 Vec::new()
+            }
+            Update::ListEndpoints(service, sender) => {
+                if self.store::<Slice>().is_some_and(|slices| slices.is_listed("")) {
+                    let endpoints = self.by_index::<Slice>(&service).flat_map(|(_, slice)| &slice.endpoints);
+                    drop(sender.send(endpoints.filter_map(|endpoint| endpoint.address.parse().ok()).collect()));
+                }
+                Vec::new()
+            }
+            Update::Tunnel(state) => {
+                self.tunnel = state;
+                vec![Change::Whole(TypeId::of::<TunnelState>())]
             }
             Update::HealthPort(state) => {
                 self.health_port = state;

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::{
-    COMPANION_OF, COMPANION_SLICE_MANAGER, MIRROR_DOMAIN, SERVICE_ACCEPTED, SERVICE_ADOPTED, SERVICE_CLASS,
-    SERVICE_READY, SLICE_MANAGER, SLICE_SERVICE, is_of_hub,
+    COMPANION_OF, COMPANION_SLICE_MANAGER, DOMAIN, MIRROR_DOMAIN, PublishedService, PublishedServiceSpec,
+    SERVICE_ACCEPTED, SERVICE_ADOPTED, SERVICE_CLASS, SERVICE_READY, SLICE_MANAGER, SLICE_SERVICE, is_of_hub,
 };
 use fairlead_proto::{Family, names};
 use fairlead_runtime::Key;
@@ -86,6 +86,16 @@ impl Service {
 
     pub(crate) fn is_local(&self) -> bool {
         self.spec.external_traffic_policy.as_deref() == Some("Local")
+    }
+
+    /// The name that the Service stands for, if it is of the type ExternalName.
+    pub(crate) fn external_name(&self) -> Option<&str> {
+        let is_external = self.spec.type_.as_deref() == Some("ExternalName");
+        is_external.then(|| self.spec.external_name.as_deref().unwrap_or_default())
+    }
+
+    pub(crate) fn has_client_affinity(&self) -> bool {
+        self.spec.session_affinity.as_deref() == Some("ClientIP")
     }
 
     pub(crate) fn has_selector(&self) -> bool {
@@ -212,6 +222,27 @@ impl Watched for Node {
             ready: status.conditions.iter().flatten().any(|c| c.type_ == "Ready" && c.status == "True"),
             leaving: taints.iter().any(|taint| taint.key == "ToBeDeletedByClusterAutoscaler"),
         }
+    }
+}
+
+/// What the agent keeps of a PublishedService.
+#[derive(PartialEq)]
+pub(crate) struct Published(pub PublishedServiceSpec);
+
+impl Watched for Published {
+    const SOURCE: Source = Source {
+        part: Part::OwnNamespace,
+        ..Source::custom(DOMAIN, "PublishedService", "publishedservices", &["v1alpha1"])
+    };
+    type Wire = PublishedService;
+
+    fn of(published: PublishedService) -> Self {
+        Self(published.spec)
+    }
+
+    /// Readers write to PublishedServices, so they need each new version.
+    fn differs_for_readers(&self, _: &Self) -> bool {
+        true
     }
 }
 

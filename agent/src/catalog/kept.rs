@@ -66,10 +66,14 @@ fn listener(old: &Listener, new: &Listener) -> Listener {
 }
 
 fn same_place(a: &Backend, b: &Backend) -> bool {
-    match &a.target {
-        Some(Target::NodePort(a)) => matches!(&b.target, Some(Target::NodePort(b)) if a.port == b.port),
-        Some(Target::Export(_)) => a.target == b.target,
-        None => true,
+    match (&a.target, &b.target) {
+        (Some(Target::NodePort(a)), Some(Target::NodePort(b))) => a.port == b.port,
+        // A change of transport must not close a port, and a NodePort does not say whose it is.
+        (Some(Target::NodePort(_)), Some(Target::Tunnel(_))) | (Some(Target::Tunnel(_)), Some(Target::NodePort(_))) => {
+            true
+        }
+        (Some(Target::NodePort(_) | Target::Tunnel(_) | Target::Export(_)), _) => a.target == b.target,
+        (None, _) => true,
     }
 }
 

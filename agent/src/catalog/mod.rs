@@ -10,15 +10,16 @@ mod substitutes;
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use fairlead_proto::agent_message::Body;
+use fairlead_proto::backend::Target;
 use fairlead_proto::put::Object;
-use fairlead_proto::{Delete, Digest, Inventory, Kept, Kind, Put, Refusal, Status, Want, limits};
+use fairlead_proto::{Backend, Delete, Digest, Inventory, Kept, Kind, Put, Refusal, Status, Want, limits, tunnel};
 
 use self::progress::Progress;
 use self::substitutes::Substitutes;
 pub(crate) use self::substitutes::closed;
 
 /// The kinds in the order in which they are sent: what others refer to comes first.
-const KINDS: [Kind; 5] = [Kind::NodeSet, Kind::Secret, Kind::Export, Kind::LoadBalancer, Kind::Route];
+const KINDS: [Kind; 6] = [Kind::NodeSet, Kind::Secret, Kind::PodSet, Kind::Export, Kind::LoadBalancer, Kind::Route];
 
 /// An object's kind and name at the hub.
 pub type Id = (Kind, String);
@@ -151,6 +152,10 @@ impl Catalog {
         }
     }
 
+    pub(crate) fn hub_has_tunnel(&self) -> bool {
+        self.hub_features.iter().any(|feature| feature == tunnel::FEATURE)
+    }
+
     pub(crate) fn progress(&self) -> &Progress {
         &self.progress
     }
@@ -158,7 +163,8 @@ impl Catalog {
     /// Starts the exchange over a new stream. The catalog must be complete: the hub deletes what it does not list.
     pub fn on_connect(&mut self) {
         let mut exchange = Exchange::default();
-        for kind in KINDS {
+        let known = |kind: Kind| kind != Kind::PodSet || self.hub_has_tunnel();
+        for kind in KINDS.into_iter().filter(|kind| known(*kind)) {
             let mut items: Vec<_> = self.items.iter().filter(|(id, _)| id.0 == kind).collect();
             items.sort_unstable_by_key(|(id, item)| (item.created, *id));
             let chunks = items.len().div_ceil(limits::CHUNK_ENTRIES).max(1);
@@ -169,7 +175,8 @@ impl Catalog {
                 exchange.inventory.push_back(Inventory { kind: kind.into(), digests, complete: number == chunks });
             }
         }
-        exchange.told = self.items.iter().map(|(id, item)| (id.clone(), item.digest())).collect();
+        let listed = self.items.iter().filter(|(id, _)| known(id.0));
+        exchange.told = listed.map(|(id, item)| (id.clone(), item.digest())).collect();
         self.exchange = Some(exchange);
         self.progress.connected();
     }
@@ -241,6 +248,7 @@ impl Catalog {
 
     /// The next thing to tell the hub.
     pub fn next_message(&mut self) -> Option<Body> {
+        let has_tunnel = self.hub_has_tunnel();
         let exchange = self.exchange.as_mut()?;
         if let Some(chunk) = exchange.inventory.pop_front() {
             return Some(Body::Inventory(chunk));
@@ -248,6 +256,8 @@ impl Catalog {
         while let Some((_, _, id)) = exchange.pending.pop_first() {
             self.progress.sent(&id);
             match self.items.get(&id) {
+                // After a rollback of the hub, the jobs are about to replace such a version.
+                Some(Item { desired: Desired::Present(_, object), .. }) if !has_tunnel && mentions_tunnel(object) => {}
                 Some(Item { desired: Desired::Present(digest, object), shown_addresses, .. }) => {
                     let next = if exchange.told.insert(id.clone(), Some(*digest)) == Some(Some(*digest)) {
                         exchange.substitutes.take_unsent(&id)
@@ -275,6 +285,19 @@ impl Catalog {
             }
         }
         None
+    }
+}
+
+/// Whether a hub without the tunnel could not read an object.
+fn mentions_tunnel(object: &Object) -> bool {
+    let any = |backends: &[Backend]| backends.iter().any(|backend| matches!(backend.target, Some(Target::Tunnel(_))));
+    match object {
+        Object::LoadBalancer(balancer) => balancer.listeners.iter().any(|listener| any(&listener.backends)),
+        Object::Route(route) => route.destinations.iter().any(|destination| any(&destination.backends)),
+        Object::Export(export) => export.ports.iter().any(|port| port.tunnel.is_some()),
+        Object::NodeSet(set) => !set.tunnel_fault.is_empty(),
+        Object::PodSet(_) => true,
+        Object::Secret(_) => false,
     }
 }
 
@@ -316,11 +339,11 @@ mod tests {
 
     #[test]
     fn only_the_last_chunk_of_a_kind_is_complete_and_an_empty_kind_has_one() {
-        let mut catalog = Catalog::default();
+        let mut catalog = Catalog { hub_features: vec![tunnel::FEATURE.into()], ..Catalog::default() };
         (0..2_000).for_each(|n| set(&mut catalog, &n.to_string(), n, version("1")));
         catalog.on_connect();
         let empty = "list 0 true";
-        assert_eq!(sent(&mut catalog), [empty, empty, empty, "list 1000 false", "list 1000 true", empty]);
+        assert_eq!(sent(&mut catalog), [empty, empty, empty, empty, "list 1000 false", "list 1000 true", empty]);
     }
 
     #[test]

@@ -43,11 +43,11 @@ impl Progress {
         self.objects.shift(was.then_some(kind), is.then_some(kind));
     }
 
-    /// Notes a new version of an object, or its removal. The hub answers no removal, Secret or NodeSet.
+    /// Notes a new version of an object, or its removal. The hub answers no removal, Secret, NodeSet or PodSet.
     pub fn changed(&mut self, id: &Id, present: bool) {
         self.numbered += 1;
         let number = *self.unsynced.entry(id.clone()).or_insert(self.numbered);
-        let answered = present && !matches!(id.0, Kind::Secret | Kind::NodeSet);
+        let answered = present && !matches!(id.0, Kind::Secret | Kind::NodeSet | Kind::PodSet);
         self.changes.entry(number).or_insert_with(|| (Instant::now(), answered)).1 = answered;
     }
 
@@ -96,6 +96,10 @@ impl Progress {
         };
         self.refused.shift(refusal(old), refusal(new));
         self.unserved.shift(failure(old), failure(new));
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.unsynced.is_empty()
     }
 
     pub fn figures(&self) -> Figures {

@@ -55,7 +55,7 @@ impl Substitutes {
                 let stored = refusal.kept.as_ref().and_then(|kept| kept.load_balancer.as_ref());
                 stored.and_then(|stored| kept::narrowed(stored, balancer)).map(Object::LoadBalancer)
             }
-            Object::NodeSet(_) | Object::Secret(_) | Object::Export(_) => None,
+            Object::NodeSet(_) | Object::Secret(_) | Object::Export(_) | Object::PodSet(_) => None,
         };
         let Some(object) = object.filter(|object| object != wanted) else { return false };
         self.0.insert(

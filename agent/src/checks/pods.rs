@@ -8,10 +8,11 @@ use fairlead_proto::{Backend, DestinationName, Origin, Port, Protocol, Reason, R
 use fairlead_runtime::Key;
 
 use crate::backend::pods;
+use crate::backend::tunnel::pod_set;
 use crate::engine::{JobContext, KnownProblem};
 use crate::notice::Notice;
 
-/// Calls [`depend`] for each backend of a Route, or of a Service's load balancer, that has no failover.
+/// Calls [`depend`] for each backend of a Route, or of a Service's load balancer.
 pub(crate) fn review(cx: &JobContext, object: &Object) {
     let key = |origin: &Origin| Key::new(&*origin.namespace, &*origin.name);
     match object {
@@ -19,8 +20,8 @@ pub(crate) fn review(cx: &JobContext, object: &Object) {
             let Some(service) = balancer.origin.as_ref().filter(|origin| origin.kind == "Service").map(key) else {
                 return;
             };
-            for listener in balancer.listeners.iter().filter(|listener| is_only_own_pods(&listener.backends)) {
-                depend(cx, "Service", &service, &service, listener.key());
+            for listener in &balancer.listeners {
+                depend(cx, "Service", &service, (&service, listener.key()), &listener.backends);
             }
         }
         Object::Route(route @ Route { origin: Some(origin), .. }) => {
@@ -28,21 +29,13 @@ pub(crate) fn review(cx: &JobContext, object: &Object) {
             let all = route.rules.iter().flat_map(|rule| &rule.forward_to).chain(cases).chain(&route.stream);
             // A destination that gets only copies of requests fails none.
             let used: std::collections::HashSet<_> = all.map(|weighted| &weighted.destination).collect();
-            let own = route.destinations.iter().filter(|it| used.contains(&it.name) && is_only_own_pods(&it.backends));
-            for (service, port) in own.filter_map(|destination| service_port(&destination.name)) {
-                depend(cx, &origin.kind, &key(origin), &service, port);
+            for destination in route.destinations.iter().filter(|it| used.contains(&it.name)) {
+                if let Some((service, port)) = service_port(&destination.name) {
+                    depend(cx, &origin.kind, &key(origin), (&service, port), &destination.backends);
+                }
             }
         }
-        Object::Route(_) | Object::NodeSet(_) | Object::Secret(_) | Object::Export(_) => {}
-    }
-}
-
-/// Whether all traffic goes to the Service's own pods, with nothing to fail over to.
-pub(crate) fn is_only_own_pods(backends: &[Backend]) -> bool {
-    let [Backend { target: Some(target), .. }] = backends else { return false };
-    match target {
-        Target::NodePort(_) => true,
-        Target::Export(_) => false,
+        Object::Route(_) | Object::NodeSet(_) | Object::Secret(_) | Object::Export(_) | Object::PodSet(_) => {}
     }
 }
 
@@ -51,9 +44,16 @@ fn service_port(destination: &str) -> Option<(Key, Port)> {
     Some((Key::new(namespace, service), Port { number: port.parse().ok()?, protocol: Protocol::Tcp }))
 }
 
-/// Gives the `user` of this kind a problem for as long as no ready pod is behind this port of `service`.
-pub fn depend(cx: &JobContext, kind: &str, user: &Key, service: &Key, port: Port) {
-    if pods::emptiness(cx, service, port).is_some() {
+/// Gives the `user` of this kind a problem for as long as no ready pod is behind a port of a Service, and the port's
+/// `backends` have nothing to fail over to.
+pub fn depend(cx: &JobContext, kind: &str, user: &Key, (service, port): (&Key, Port), backends: &[Backend]) {
+    let [Backend { target: Some(target), .. }] = backends else { return };
+    let is_empty = match target {
+        Target::NodePort(_) => pods::emptiness(cx, service, port).is_some(),
+        Target::Tunnel(tunnel) => *tunnel.service == *service.name && pod_set::is_empty(cx, service, port),
+        Target::Export(_) => false,
+    };
+    if is_empty {
         let message = format!("The Service {service} has no ready pod behind its port {port}.");
         cx.out.report(KnownProblem::of(kind, user, Notice::warning(Reason::NoReadyPods, message)));
     }

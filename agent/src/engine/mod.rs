@@ -26,7 +26,7 @@ use fairlead_runtime::Key;
 pub use self::facts::Fact;
 pub use self::offers::offer_key;
 pub use self::output::Output;
-pub use self::planner::{Effects, Environment, Planner};
+pub use self::planner::{Effects, Environment, HubTransport, Planner};
 pub(crate) use self::problems::KnownProblem;
 pub use self::problems::ProblemStore;
 pub use self::reader::Reader;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fairlead_proto::put::Object;
-use fairlead_proto::{Condition, Kind, Offer, Peering, hub_message};
+use fairlead_proto::{Condition, Kind, Offer, Peering, TransportSettings, hub_message};
 use fairlead_runtime::{Failures, Key, ObjectRef, Write};
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -61,6 +61,20 @@ pub struct Effects {
     pub alarms: Vec<(WorkItem, Instant)>,
 }
 
+/// What the hub has said of the transport.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HubTransport {
+    /// The hub is of a release that has only NodePorts.
+    NoTunnel,
+    /// The hub has the tunnel.
+    Settings {
+        /// Whether LoadBalancer Services should take the tunnel.
+        services_by_tunnel: bool,
+        /// Whether routes, Ingresses and exports should take the tunnel.
+        routes_by_tunnel: bool,
+    },
+}
+
 /// What jobs read, besides the cluster.
 #[derive(Default)]
 pub(super) struct SharedState {
@@ -72,6 +86,7 @@ pub(super) struct SharedState {
     pub triggers: Vec<(TypeId, Job)>,
     pub peering: Option<Peering>,
     pub tenant: Option<String>,
+    pub transport: Option<HubTransport>,
     pub link: Link,
     /// When the hub last answered about any object.
     pub last_answer: Option<Instant>,
@@ -116,9 +131,10 @@ pub struct Planner {
 impl Planner {
     /// A planner, and the work items that it must start with.
     pub fn new(registry: &Registry, cache: &ClusterCache) -> (Self, Vec<WorkItem>) {
-        let Registry { at_start, triggers, checks, .. } = registry;
+        let Registry { before_all, at_start, triggers, checks, .. } = registry;
         let objects = triggers.iter().flat_map(|(id, job)| cache.keys(*id).into_iter().map(|key| job.on(&key)));
-        let work_items = objects.chain(at_start.iter().cloned()).chain([outage::JOB.on(&Key::default())]).collect();
+        let work_items = before_all.iter().cloned().chain(objects).chain(at_start.iter().cloned());
+        let work_items = work_items.chain([outage::JOB.on(&Key::default())]).collect();
         let shared = SharedState { triggers: triggers.clone(), ..SharedState::default() };
         (Self { shared, checks: checks.clone(), ..Self::default() }, work_items)
     }
@@ -199,18 +215,25 @@ impl Planner {
 
     /// Takes in a message from the hub, and returns the work items that must run.
     pub fn hear(&mut self, message: hub_message::Body, now: Instant) -> Vec<WorkItem> {
-        let SharedState { catalog, offer_cache, peering, tenant, last_answer, .. } = &mut self.shared;
+        let SharedState { catalog, offer_cache, peering, tenant, transport, last_answer, .. } = &mut self.shared;
         if matches!(message, hub_message::Body::Status(_) | hub_message::Body::Refusal(_)) {
             *last_answer = Some(now);
         }
         let policy = Dependency::Whole(TypeId::of::<Peering>());
+        let mut tell =
+            |new| (transport.replace(new) != Some(new)).then(|| Dependency::Whole(TypeId::of::<HubTransport>()));
         let dependency = match message {
             hub_message::Body::Status(status) => catalog.answered(Answer::Status(status)).map(Dependency::Answer),
             hub_message::Body::Refusal(refusal) => catalog.answered(Answer::Refusal(refusal)).map(Dependency::Answer),
             hub_message::Body::Peering(new) => (peering.replace(new) != *peering).then_some(policy),
             hub_message::Body::Welcome(welcome) => {
                 catalog.hub_features = welcome.features;
-                (tenant.replace(welcome.tenant) != *tenant).then_some(policy)
+                let renamed = (tenant.replace(welcome.tenant) != *tenant).then_some(policy);
+                let told = (!catalog.hub_has_tunnel()).then(|| tell(HubTransport::NoTunnel)).flatten();
+                return self.readers(renamed.into_iter().chain(told));
+            }
+            hub_message::Body::Transport(TransportSettings { services_by_tunnel, routes_by_tunnel, .. }) => {
+                tell(HubTransport::Settings { services_by_tunnel, routes_by_tunnel })
             }
             hub_message::Body::Trust(_) => None,
             hub_message::Body::Want(want) => {

@@ -12,9 +12,12 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::facts::Fact;
-use super::planner::{Environment, SharedState};
+use super::outage::Link;
+use super::planner::{Environment, HubTransport, SharedState};
 use super::{Dependency, WorkItem};
-use crate::cache::{BundleVersions, ClusterCache, Content, ContentKind, Fetch, HealthPortState, Service, Watched};
+use crate::cache::{
+    BundleVersions, ClusterCache, Content, ContentKind, Fetch, HealthPortState, Service, TunnelState, Watched,
+};
 use crate::catalog::{Answer, Desired, Id};
 use crate::options::Options;
 
@@ -160,6 +163,28 @@ impl<'a> Reader<'a> {
     pub fn health_port(&self) -> HealthPortState {
         self.note(Dependency::Whole(TypeId::of::<HealthPortState>()));
         self.env.cache.health_port
+    }
+
+    /// Whether a connector has a tunnel.
+    pub fn tunnel(&self) -> &'a TunnelState {
+        self.note(Dependency::Whole(TypeId::of::<TunnelState>()));
+        &self.env.cache.tunnel
+    }
+
+    /// What the hub last said of the transport. `None` until it has said so in this term.
+    pub fn hub_transport(&self) -> Option<HubTransport> {
+        self.note(Dependency::Whole(TypeId::of::<HubTransport>()));
+        self.shared.transport
+    }
+
+    /// Whether a stream to the hub is open. This is read untracked.
+    pub fn hub_is_connected(&self) -> bool {
+        self.shared.link == Link::Up
+    }
+
+    /// Whether the hub has confirmed every change so far. This is read untracked.
+    pub fn hub_is_current(&self) -> bool {
+        self.hub_is_connected() && self.shared.catalog.progress().is_synced()
     }
 
     /// The releases of Gateway API that the installed CRDs are of.

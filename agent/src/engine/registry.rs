@@ -16,6 +16,7 @@ use crate::cache::{Registered, Watched};
 pub struct Registry {
     /// The kinds to watch.
     pub kinds: Vec<Registered>,
+    pub(super) before_all: Vec<WorkItem>,
     pub(super) at_start: Vec<WorkItem>,
     pub(super) triggers: Vec<(TypeId, Job)>,
     pub(super) checks: Vec<fn(&JobContext, &Object)>,
@@ -55,6 +56,11 @@ impl Registry {
     /// Runs a work item at the start of each term.
     pub fn at_start(&mut self, work: WorkItem) {
         self.at_start.push(work);
+    }
+
+    /// Runs a work item first in each term, so that the many jobs which read its facts need not run twice.
+    pub fn before_all(&mut self, work: WorkItem) {
+        self.before_all.push(work);
     }
 
     /// Keeps runs of `job` at least `interval` apart. The first run after a quiet spell does not wait.

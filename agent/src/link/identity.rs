@@ -45,7 +45,7 @@ impl Identity {
         Self {
             hub: process.hub.clone(),
             cluster: process.cluster.clone(),
-            secret: IdentitySecret::new(process.client.clone(), key),
+            secret: IdentitySecret::new(process.client.clone(), key, "agent"),
             obtained: None,
             rejection: None,
             renewal_spent: false,
@@ -61,6 +61,10 @@ impl Identity {
 
     pub fn accepted(&mut self) {
         (self.renewal_spent, self.removed) = (false, false);
+    }
+
+    pub fn certificate(&self) -> &str {
+        &self.secret.content().certificate
     }
 
     pub fn is_removed(&self) -> bool {
@@ -133,14 +137,13 @@ impl Identity {
     }
 
     fn until_renewal(&self) -> Duration {
-        let obtained = self.obtained.map(Timestamp::as_second);
-        let due = validity(&self.secret.content().certificate).map_or(0, |validity| renewal_time(validity, obtained));
-        Duration::from_secs((due - Timestamp::now().as_second()).try_into().unwrap_or(0))
+        until_renewal(self.certificate(), self.obtained)
     }
 
     async fn renew(&mut self) -> Result<(), Failure> {
         let key = Key::generate()?;
-        let answer = call(HubClient::new(self.dial().await?).renew(RenewRequest { csr: key.csr()? })).await;
+        let request = RenewRequest { csr: key.csr()?, for_connector: false };
+        let answer = call(HubClient::new(self.dial().await?).renew(request)).await;
         // With an expired certificate, this is the only call that gets far enough to learn of it.
         let credentials = answer.inspect_err(|failure| self.removed |= failure.reason == Reason::RemovedFromHub)?;
         tracing::info!("renewed the agent's certificate");
@@ -183,7 +186,7 @@ impl Identity {
         if validity(&certificate).is_none() || authorities.is_empty() {
             return Err(Failure::new(Reason::HubIncompatible, "the hub issued credentials that cannot be read"));
         }
-        *self.secret.edit() = Content { key: key.pem(), certificate, authorities, join_key: String::new() };
+        *self.secret.edit() = Content { key: key.pem(), certificate, authorities, ..Content::default() };
         self.obtained = Some(Timestamp::now());
         // The credentials work from memory meanwhile, and what the Secret holds is enough to get others.
         if let Err(failure) = self.secret.reconcile().await {
@@ -193,14 +196,20 @@ impl Identity {
     }
 }
 
-async fn call<T>(request: impl Future<Output = tonic::Result<tonic::Response<T>>>) -> Result<T, Failure> {
+pub(super) async fn call<T>(request: impl Future<Output = tonic::Result<tonic::Response<T>>>) -> Result<T, Failure> {
     let late = |_| Failure::new(Reason::HubUnreachable, "the hub did not answer");
     Ok(timeout(CALL_DEADLINE, request).await.map_err(late)??.into_inner())
 }
 
 /// The start and end of the first certificate in `pem`, in seconds since 1970.
-fn validity(pem: &str) -> Option<(i64, i64)> {
+pub(super) fn validity(pem: &str) -> Option<(i64, i64)> {
     Validity::of_each(pem).next().map(|validity| (validity.start.as_second(), validity.end.as_second()))
+}
+
+/// How long a certificate may still be used before it is renewed. `obtained` is when we got it, if this process did.
+pub(super) fn until_renewal(certificate: &str, obtained: Option<Timestamp>) -> Duration {
+    let due = validity(certificate).map_or(0, |validity| renewal_time(validity, obtained.map(Timestamp::as_second)));
+    Duration::from_secs((due - Timestamp::now().as_second()).try_into().unwrap_or(0))
 }
 
 /// When to renew: half way through the certificate's life, counted from when we got it, since issuers backdate it.

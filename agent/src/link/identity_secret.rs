@@ -1,8 +1,9 @@
-//! The Secret that keeps the agent's identity.
+//! A Secret that keeps an identity: the agent's, or its connectors'.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use fairlead_api::tenant_cluster::RELAY_ADDRESS;
 use fairlead_proto::Reason;
 use fairlead_runtime::{Key, Revision, Write};
 use k8s_openapi::ByteString;
@@ -15,9 +16,9 @@ use tokio::time::timeout;
 use super::Failure;
 
 const READ_DEADLINE: Duration = Duration::from_secs(5);
-const FIELDS: [&str; 4] = ["tls.key", "tls.crt", "ca.crt", "join.key"];
+const FIELDS: [&str; 6] = ["tls.key", "tls.crt", "ca.crt", "join.key", RELAY_ADDRESS, "agent"];
 
-/// The Secret's content, in PEM. What is missing is empty. It has no `Debug`, to keep the keys out of logs.
+/// The Secret's content, with keys and certificates in PEM. What is missing is empty. It has no `Debug`, to keep the keys out of logs.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Content {
     pub key: String,
@@ -25,6 +26,10 @@ pub(super) struct Content {
     pub authorities: String,
     /// The key of a join that may have reached the hub. Only that key can use the token again.
     pub join_key: String,
+    /// For connectors, the relay's address.
+    pub relay: String,
+    /// For connectors, the digest of the agent's certificate with which theirs was obtained.
+    pub agent: String,
 }
 
 impl Content {
@@ -37,13 +42,15 @@ impl Content {
 pub(super) struct IdentitySecret {
     client: Client,
     key: Key,
+    /// Whose identity this is: `agent` or `connector`.
+    holder: &'static str,
     content: Content,
     unsaved: bool,
 }
 
 impl IdentitySecret {
-    pub fn new(client: Client, key: Key) -> Self {
-        Self { client, key, content: Content::default(), unsaved: false }
+    pub fn new(client: Client, key: Key, holder: &'static str) -> Self {
+        Self { client, key, holder, content: Content::default(), unsaved: false }
     }
 
     pub fn content(&self) -> &Content {
@@ -64,7 +71,7 @@ impl IdentitySecret {
             self.content = stored;
         } else if stored != self.content {
             self.write(revision.as_ref()).send(&self.client).await.map_err(|cause| self.failure(cause))?;
-            tracing::info!(secret = %self.key, "stored the agent's identity");
+            tracing::info!(secret = %self.key, "stored the {}'s identity", self.holder);
         }
         self.unsaved = false;
         Ok(())
@@ -82,21 +89,23 @@ impl IdentitySecret {
         Ok(secret.map(|secret| {
             let mut data = secret.data.unwrap_or_default();
             let text = |field| data.remove(field).and_then(|bytes| String::from_utf8(bytes.0).ok()).unwrap_or_default();
-            let [key, certificate, authorities, join_key] = FIELDS.map(text);
-            (Revision::of(&secret.metadata), Content { key, certificate, authorities, join_key })
+            let [key, certificate, authorities, join_key, relay, agent] = FIELDS.map(text);
+            (Revision::of(&secret.metadata), Content { key, certificate, authorities, join_key, relay, agent })
         }))
     }
 
     fn write(&self, revision: Option<&Revision>) -> Write {
-        let Content { key, certificate, authorities, join_key } = &self.content;
-        let fields =
-            FIELDS.into_iter().zip([key, certificate, authorities, join_key]).filter(|(_, pem)| !pem.is_empty());
+        let Content { key, certificate, authorities, join_key, relay, agent } = &self.content;
+        let fields = FIELDS
+            .into_iter()
+            .zip([key, certificate, authorities, join_key, relay, agent])
+            .filter(|(_, pem)| !pem.is_empty());
         let data: BTreeMap<_, _> =
             fields.map(|(field, pem)| (field.to_owned(), ByteString(pem.clone().into_bytes()))).collect();
         match revision {
             Some(revision) => Write::replace::<Secret>(&self.key, revision, vec![("/data", json!(data))]),
             None => {
-                let labels = Some([("app.kubernetes.io/name".into(), "fairlead-agent".into())].into());
+                let labels = Some([("app.kubernetes.io/name".into(), format!("fairlead-{}", self.holder))].into());
                 let metadata = ObjectMeta { labels, ..Default::default() };
                 Write::create::<Secret>(&self.key, Secret { metadata, data: Some(data), ..Default::default() })
             }
@@ -106,7 +115,7 @@ impl IdentitySecret {
     fn failure(&self, cause: impl std::fmt::Display) -> Failure {
         Failure::new(
             Reason::IdentityNotStored,
-            format!("cannot keep the agent's identity in its Secret: {}: {cause}", self.key),
+            format!("cannot keep the {}'s identity in its Secret: {}: {cause}", self.holder, self.key),
         )
     }
 }

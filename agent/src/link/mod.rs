@@ -1,5 +1,6 @@
 //! Keeps a stream to the hub open for as long as this replica leads.
 
+mod connector;
 mod identity;
 mod identity_secret;
 mod token;
@@ -10,7 +11,9 @@ use std::time::Duration;
 use fairlead_pki::dial;
 use fairlead_pki::dial::DialError;
 use fairlead_proto::hub_client::HubClient;
-use fairlead_proto::{AgentMessage, Hello, HubMessage, PROTOCOL_VERSION, Reason, Trust, agent_message, hub_message};
+use fairlead_proto::{
+    AgentMessage, Hello, HubMessage, PROTOCOL_VERSION, Reason, Trust, agent_message, hub_message, tunnel,
+};
 use jiff::Timestamp;
 use kube::Client;
 use tokio::sync::{mpsc, watch};
@@ -19,6 +22,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Code, Status, Streaming};
 use tracing::Instrument;
 
+use self::connector::ConnectorSecret;
 use self::identity::Identity;
 use self::trace::LinkState;
 use crate::notice::Notice;
@@ -95,8 +99,9 @@ impl From<Status> for Failure {
 
 /// Connects and reconnects until the receiver of `events` is gone.
 pub(crate) async fn run(process: Process, events: mpsc::Sender<LinkEvent>) {
-    let identity = Identity::new(&process);
-    let mut link = Link { identity, process, events, failing_since: None, occupied: None, reported: Vec::new() };
+    let (identity, connector) = (Identity::new(&process), ConnectorSecret::new(&process));
+    let mut link =
+        Link { identity, connector, process, events, failing_since: None, occupied: None, reported: Vec::new() };
     let mut backoff = FIRST_BACKOFF;
     loop {
         let started = Instant::now();
@@ -122,6 +127,7 @@ pub(crate) async fn run(process: Process, events: mpsc::Sender<LinkEvent>) {
 struct Link {
     process: Process,
     identity: Identity,
+    connector: ConnectorSecret,
     events: mpsc::Sender<LinkEvent>,
     failing_since: Option<Instant>,
     /// The first and the latest time since the last stream that another process held the tenant.
@@ -138,7 +144,7 @@ impl Link {
         let mut hub = HubClient::new(channel.clone());
         let hello = Hello {
             protocol: PROTOCOL_VERSION,
-            features: Vec::new(),
+            features: vec![tunnel::FEATURE.into()],
             version: crate::VERSION.into(),
             process: self.process.id.clone(),
             cluster: self.process.cluster.clone(),
@@ -169,24 +175,33 @@ impl Link {
             }
         };
         self.identity.accepted();
-        let _open = self.process.link_state.open(channel);
+        let _open = self.process.link_state.open(channel.clone());
         (self.failing_since, self.occupied) = (None, None);
         self.reported.clear();
 
         // Once the controller has left, the stream is still read to its end, so that the Goodbye gets through.
         let _ = self.events.send(LinkEvent::Connected(outbound)).await;
         let (trust, trusted) = watch::channel(Trust::default());
+        let (transport, settings) = watch::channel(None);
+        let certificate = self.identity.certificate().to_owned();
+        let stream = connector::Stream { channel, certificate, trust: trusted.clone(), settings };
         let listen = async {
             loop {
                 match receive(&mut inbound).await? {
                     hub_message::Body::Trust(new) => drop(trust.send_replace(new)),
-                    body => drop(self.events.send(LinkEvent::Message(body)).await),
+                    body => {
+                        if let hub_message::Body::Transport(new) = &body {
+                            transport.send_replace(Some(new.clone()));
+                        }
+                        drop(self.events.send(LinkEvent::Message(body)).await);
+                    }
                 }
             }
         };
         tokio::select! {
             outcome = listen => outcome,
             () = self.identity.maintain(trusted) => Ok(()),
+            never = self.connector.maintain(stream) => match never {},
             never = token::warn_of_another_tenant(&self.process, &tenant) => match never {},
         }
     }
@@ -239,6 +254,7 @@ pub(crate) struct Process {
     pub client: Client,
     pub hub: options::Hub,
     pub pod: options::Pod,
+    pub tunnel: options::Tunnel,
     /// A random ID, which tells this process from a clone with the same credentials.
     pub id: String,
     /// The UID of the namespace `kube-system`.

@@ -12,12 +12,12 @@ use fairlead_proto::{Family, Kind, Node, NodeAddress, NodeSet, Reason, names, va
 use fairlead_runtime::{Entry, Key, ObjectRef};
 use k8s_openapi::api::core::v1 as core;
 
-use crate::cache;
 use crate::cache::HealthPortState;
 use crate::catalog::Answer;
 use crate::engine::{Fact, Job, JobContext, Reader, Registry};
 use crate::notice::Notice;
 use crate::options::{AddressType, HealthPort};
+use crate::{cache, transport};
 
 const EXCLUDED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const ZONE: &str = "topology.kubernetes.io/zone";
@@ -112,7 +112,8 @@ fn describe(cx: &JobContext, all: &Nodes) -> NodeSet {
         HealthPort::Auto => probe::KUBE_PROXY_PORT,
         HealthPort::Fixed(port) => port,
     };
-    NodeSet { nodes, health_port: health_port.into() }
+    let tunnel_fault = transport::fault_in_use(cx).unwrap_or_default().to_owned();
+    NodeSet { nodes, health_port: health_port.into(), tunnel_fault }
 }
 
 /// The addresses of ready nodes that `set` leaves out. By them the hub tells this cluster from a clone when the agent's

@@ -32,8 +32,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let client = Client::try_default().await.context("cannot find the tenant cluster's API server")?;
     let mut tasks = JoinSet::new();
     let registry = features::registry(&options);
-    let mut watches = Watches::start(&client, &registry, &options.pod.namespace, &mut tasks);
+    let mut watches = Watches::start(&client, &registry, &options, &mut tasks);
     watches.probe_nodes(&options.policy, &mut tasks);
+    watches.probe_connectors(&options, &mut tasks);
 
     let listener = probes::listen(options.probe_port).context("cannot listen on --probe-port")?;
     let listed = watches.listed.clone();
@@ -54,7 +55,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let id = format!("{:032x}", rand::random::<u128>());
     let holder = format!("{}_{id}", options.pod.pod_name.as_deref().unwrap_or("fairlead-agent"));
     let election = Election::join(client.clone(), Key::new(&*options.pod.namespace, &*options.lease), holder);
-    let process = Process { client, hub: options.hub.clone(), pod: options.pod.clone(), id, cluster, link_state };
+    let (hub, pod, tunnel) = (options.hub.clone(), options.pod.clone(), options.tunnel.clone());
+    let process = Process { client, hub, pod, tunnel, id, cluster, link_state };
 
     let terms = async {
         while stop.run_until_cancelled(watches.await_turn(election.leadership())).await.is_some() {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use fairlead_runtime::{Leadership, Scope, Watch};
+use fairlead_runtime::{Key, Leadership, Scope, Watch};
 use futures::future::{try_join, try_join_all};
 use kube::Client;
 use tokio::sync::mpsc;
@@ -15,7 +15,8 @@ use super::optional_crd::OptionalWatch;
 use crate::cache::{ClusterCache, HealthPortState, Part, Registered, Update};
 use crate::engine::Registry;
 use crate::nodes::probe;
-use crate::options::{HealthPort, Policy};
+use crate::options::{HealthPort, Options, Policy};
+use crate::transport;
 
 const UPDATES: usize = 256;
 
@@ -29,11 +30,11 @@ pub(super) struct Watches {
 }
 
 impl Watches {
-    pub fn start(client: &Client, registry: &Registry, own_namespace: &str, tasks: &mut JoinSet<()>) -> Self {
+    pub fn start(client: &Client, registry: &Registry, options: &Options, tasks: &mut JoinSet<()>) -> Self {
         let (sender, updates) = mpsc::channel(UPDATES);
         let (mut cache, mut watches, mut optional) = (ClusterCache::new(&registry.kinds), Vec::new(), Vec::new());
         for &registered in &registry.kinds {
-            let (source, scope) = (registered.source, scope(registered.source.part, own_namespace));
+            let (source, scope) = (registered.source, scope(registered.source.part, options));
             if source.custom {
                 optional.push(OptionalWatch::start(client, registered, scope, &sender, tasks));
             } else {
@@ -53,6 +54,12 @@ impl Watches {
             self.cache.apply(Update::HealthPort(HealthPortState::Pending));
             tasks.spawn(probe::run(policy.node_address_types.clone(), self.sender.clone()));
         }
+    }
+
+    /// Starts to ask the connectors whether they have a tunnel.
+    pub fn probe_connectors(&self, options: &Options, tasks: &mut JoinSet<()>) {
+        let connectors = Key::new(&*options.pod.namespace, &*options.tunnel.connector_service);
+        tasks.spawn(transport::probe::run(connectors, self.sender.clone()));
     }
 
     /// Keeps the stores warm until they are listed and `goal` is reached.
@@ -104,14 +111,19 @@ pub(super) async fn follow(watch: Watch, Registered { id, read, .. }: Registered
     watch.run_json(read, deliver).await;
 }
 
-fn scope(part: Part, own_namespace: &str) -> Scope {
+fn scope(part: Part, options: &Options) -> Scope {
     let all = Scope::default();
+    let own = |name: Option<&str>| Scope {
+        namespace: options.pod.namespace.as_str().into(),
+        fields: name.map(|name| format!("metadata.name={name}")),
+        ..Scope::default()
+    };
     match part {
         Part::All => all,
         Part::Metadata => Scope { metadata_only: true, ..all },
-        Part::Own(name) => {
-            Scope { namespace: own_namespace.into(), fields: Some(format!("metadata.name={name}")), ..all }
-        }
+        Part::Own(name) => own(Some(name)),
+        Part::OwnNamespace => own(None),
+        Part::TransportRecord => own(Some(&options.tunnel.transport_config_map)),
         Part::Labelled(selector) => Scope { labels: Some(selector.to_owned()), ..all },
     }
 }

@@ -10,3 +10,4 @@ mod routers;
 mod scale;
 mod services;
 mod sharing;
+mod tunnel;

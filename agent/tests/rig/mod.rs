@@ -58,8 +58,17 @@ impl Due {
 }
 
 impl Rig {
-    /// An empty cluster with every CRD installed, and an agent with these flags.
+    /// A cluster with every CRD installed, and an agent with these flags that has recorded the transport NodePort.
     pub fn new(flags: &[&str]) -> Self {
+        let mut rig = Self::without_record(flags);
+        let metadata = json!({"namespace": "fairlead-system", "name": "fairlead-agent-transport"});
+        let data = json!({"services": "NodePort", "routes": "NodePort", "hashes": "NodePort"});
+        rig.put(json!({"kind": "ConfigMap", "metadata": metadata, "data": data}));
+        rig
+    }
+
+    /// An empty cluster with every CRD installed, and an agent with these flags.
+    pub fn without_record(flags: &[&str]) -> Self {
         let options = Options::parse_from(["fairlead-agent", "--hub=hub.test"].iter().chain(flags));
         let registry = features::registry(&options);
         let mut cache = ClusterCache::new(&registry.kinds);
@@ -125,7 +134,12 @@ impl Rig {
         let object = self.objects.get(&(kind.to_owned(), key.clone()));
         let mut updates = Vec::new();
         for watched in self.registry.kinds.iter().filter(|watched| watched.source.kind == kind) {
-            if !matches!(watched.source.part, Part::Own(name) if key != Key::new(&*self.options.pod.namespace, name)) {
+            let only = match watched.source.part {
+                Part::Own(name) => Some(name),
+                Part::TransportRecord => Some(&*self.options.tunnel.transport_config_map),
+                _ => None,
+            };
+            if only.is_none_or(|name| key == Key::new(&*self.options.pod.namespace, name)) {
                 updates.push(Update::Objects(watched.id, event(&key, object, watched.read)));
             }
         }
@@ -353,13 +367,13 @@ impl Leads for Backend {
     fn to_node_port(&self) -> Option<&NodePort> {
         match self.target.as_ref()? {
             Target::NodePort(node_port) => Some(node_port),
-            Target::Export(_) => None,
+            Target::Export(_) | Target::Tunnel(_) => None,
         }
     }
 
     fn to_export(&self) -> Option<&ExportRef> {
         match self.target.as_ref()? {
-            Target::NodePort(_) => None,
+            Target::NodePort(_) | Target::Tunnel(_) => None,
             Target::Export(export) => Some(export),
         }
     }

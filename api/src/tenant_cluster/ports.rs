@@ -42,8 +42,8 @@ impl Unresolved {
             Self::NoService => format!("The Service {service} does not exist. Create it, or name another."),
             Self::NoPort => format!("The Service {service} has no {protocol} port {port}. Name one of its ports."),
             Self::ExternalName => format!(
-                "The Service {service} is an ExternalName, which has no NodePort. \
-                 Use a Service without a selector, and list the addresses in an EndpointSlice."
+                "The Service {service} is an ExternalName, which a Router does not bind. \
+                 Name the Service that it stands for, or give it a backendRef of its own."
             ),
         }
     }

@@ -22,6 +22,7 @@ pub(crate) use self::object::identify;
 use crate::cache::Service;
 use crate::engine::{Fact, Job, JobContext, Reader};
 use crate::notice::Notice;
+use crate::transport;
 
 /// How long the jobs that need a NodePort wait for it, if no write fails.
 const NODE_PORT_DEADLINE: Duration = Duration::from_secs(10);
@@ -105,6 +106,7 @@ fn status_key(original: &Key, kind: CompanionKind) -> Key {
 fn observe_existing(cx: &JobContext, key: &Key) {
     let Some(companion) = cx.service(key) else { return };
     let Some((original, kind)) = identify(key, companion) else { return };
+    transport::note_served(cx);
     companion.ports().iter().filter_map(carried_port).for_each(|port| publish_use(cx, &original, kind, port, false));
 }
 
@@ -112,7 +114,7 @@ fn debounce_ports(cx: &JobContext, key: &Key) {
     let mut uses = cx.facts::<PortUse>(key).peekable();
     let Some(first) = uses.peek().copied() else { return };
     let needed = uses.any(|port_use| port_use.needed);
-    if needed || !cx.has_lasted("drain", cx.options().companion_drain) {
+    if needed || transport::keeps_unused(cx) || !cx.has_lasted("drain", cx.options().companion_drain) {
         cx.out.publish(&first.original, WantedPort(PortUse { needed, ..first.clone() }));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::PortRef;
-use fairlead_proto::{Addressing, Backend, Family, Port, Protocol, Reason, Upstream, limits};
+use fairlead_proto::{Addressing, Backend, Family, Protocol, Reason, Upstream, limits};
 use fairlead_runtime::Key;
 use gateway_api::experimental::gateways::GatewayAddresses;
 
@@ -12,7 +12,7 @@ use super::annotations::Settings;
 use super::listeners::{Carries, Listener};
 use super::route::PortClaim;
 use crate::annotations::address;
-use crate::backend::Client;
+use crate::backend::{Client, Resolved};
 use crate::engine::JobContext;
 use crate::notice::{Notice, quoted};
 use crate::{backend, checks};
@@ -41,13 +41,13 @@ pub(super) fn addressing(addresses: &[GatewayAddresses], settings: &Settings) ->
 }
 
 /// A Gateway's ports. The port of an invalid listener stays and closes its connections, which keeps the address. The
-/// TCPRoutes and UDPRoutes that get a port are added to `carried`.
+/// TCPRoutes and UDPRoutes that get a port are added to `carried`, each with why its backends cannot be reached.
 pub(super) fn ports<'a>(
     cx: &JobContext<'a>,
     gateway: &Key,
     listeners: &[&Listener],
     settings: &Settings,
-    carried: &mut Vec<&'a PortClaim>,
+    carried: &mut Vec<(&'a PortClaim, Option<Notice>)>,
 ) -> Vec<fairlead_proto::Listener> {
     let known: Vec<_> = listeners.iter().filter(|listener| listener.carries != Carries::Nothing).collect();
     let placeholder = listeners.first().filter(|_| known.is_empty());
@@ -67,9 +67,10 @@ pub(super) fn ports<'a>(
             && listener.is_valid()
             && let Some(stream) = PortClaim::oldest(cx, gateway, number, protocol)
         {
-            (port.backends, port.upstream) = backends(cx, stream, protocol);
+            let mut outage = None;
+            (port.backends, port.upstream) = backends(cx, stream, protocol, &mut outage);
             port.source_ranges.clone_from(&stream.source_ranges);
-            carried.push(stream);
+            carried.push((stream, outage));
         }
     }
     // Reordering a Gateway's listeners must not make a new version.
@@ -78,22 +79,30 @@ pub(super) fn ports<'a>(
 }
 
 /// The backends of a TCP or UDP port, and the one way to speak to them, which is that of the first Service.
-fn backends(cx: &JobContext, stream: &PortClaim, protocol: Protocol) -> (Vec<Backend>, Option<Upstream>) {
+fn backends(
+    cx: &JobContext,
+    stream: &PortClaim,
+    protocol: Protocol,
+    outage: &mut Option<Notice>,
+) -> (Vec<Backend>, Option<Upstream>) {
     let (mut backends, mut upstream) = (Vec::<Backend>::new(), None);
     for (weight, service) in &stream.backends {
         let resolve = |(service, port): &(Key, u32)| {
-            backend::resolve(cx, service, PortRef::Number(*port), protocol, &Client::default()).ok()
+            backend::resolve(cx, service, PortRef::Number(*port), protocol, &Client::default())
         };
         let mut found = Vec::new();
-        if let Some(resolved) = service.as_ref().and_then(resolve) {
-            resolved.obstacle.iter().for_each(|notice| cx.out.event_once(&stream.route, &stream.uid, notice));
-            if let Some(((key, _), Ok(number))) = service.as_ref().map(|service| (service, resolved.port.try_into()))
-                && checks::pods::is_only_own_pods(&resolved.destination.backends)
-            {
-                checks::pods::depend(cx, &stream.route.kind.name, &stream.route.key, key, Port { number, protocol });
+        match service.as_ref().map(resolve) {
+            Some(Ok(Resolved { destination, service, port, notices, outage: own, .. })) => {
+                notices.iter().for_each(|notice| cx.out.event_once(&stream.route, &stream.uid, notice));
+                let user = &stream.route;
+                checks::pods::depend(cx, &user.kind.name, &user.key, (&service, port), &destination.backends);
+                *outage = outage.take().or(own);
+                upstream.get_or_insert(destination.upstream);
+                found = destination.backends;
             }
-            upstream.get_or_insert(resolved.destination.upstream);
-            found = resolved.destination.backends;
+            // The route's own job reports a Service that is gone.
+            Some(Err(fault)) if fault.reason != Reason::BackendNotFound => *outage = outage.take().or(Some(fault)),
+            Some(Err(_)) | None => {}
         }
         if found.is_empty() {
             found.push(Backend::default());

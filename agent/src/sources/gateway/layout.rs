@@ -110,10 +110,10 @@ fn run(cx: &JobContext, key: &Key) {
     };
     let request = send(cx, id.clone(), gateway, &settings, objection(gateway, class), wanted);
     let refusal = request.fault.clone().filter(|fault| fault.reason != Reason::AddressNotUsable);
-    for stream in carried {
+    for (stream, outage) in carried {
         cx.out.publish(
             &PortGrant::key(&stream.route),
-            PortGrant { gateway: key.clone(), generation: stream.generation, request: request.clone() },
+            PortGrant { gateway: key.clone(), generation: stream.generation, request: request.clone(), outage },
         );
     }
 

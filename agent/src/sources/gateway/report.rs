@@ -22,13 +22,14 @@ use super::conditions::{Conditions, Observation, sentences};
 use super::layout::{Exists, GatewayReport, Request, SetReport};
 use super::listeners::Listener;
 use super::objects::{Gateway, ListenerSet};
-use super::route::{Attached, Parent};
+use super::route::{Attached, CutOff, Parent};
 use super::{class, conditions, objects, route};
 use crate::cache::Watched;
 use crate::catalog::Answer;
 use crate::checks::conditions as failing;
 use crate::engine::{Job, JobContext, Reader};
 use crate::notice::{Notice, condition};
+use crate::transport;
 
 pub(super) const GATEWAY: Job = Job::new("gateway-status", gateway);
 pub(super) const LISTENER_SET: Job = Job::new("listener-set-status", listener_set);
@@ -49,6 +50,9 @@ fn gateway(cx: &JobContext, key: &Key) {
         return write(cx, key, gateway, before, released(before, observation, &Verdict::no(Reason::Pending, message)));
     }
     count_failures::<Gateway>(cx, key, before);
+    if before.addresses.is_some() {
+        transport::note_served(cx);
+    }
     let Some(report) = cx.facts::<GatewayReport>(key).find(|it| it.generation == observation.generation) else {
         return;
     };
@@ -62,7 +66,10 @@ fn gateway(cx: &JobContext, key: &Key) {
         Some(refusal) => Some(Verdict::no(Reason::Invalid, &refusal.message)),
         None => progress(cx, &report.request),
     };
-    set_programmed(cx, &mut conditions, progress.clone());
+    // The listeners say nothing of this, since not all of them need have a route that takes the tunnel.
+    let cut_off = cx.facts(key).next().map(|CutOff(outage)| outage.verdict());
+    let hindered = progress.clone().filter(|progress| !progress.holds);
+    set_programmed(cx, &mut conditions, hindered.or(cut_off).or(progress.clone()));
     let unresolved = names(&report.listeners, |listener| !listener.unresolved.is_empty()).map(|names| {
         Notice::warning(Reason::ListenersNotResolved, format!("These listeners have unresolved references: {names}."))
     });
@@ -216,7 +223,9 @@ pub(super) fn served(cx: &Reader, request: &Request) -> Option<Verdict> {
 fn set_programmed(cx: &Reader, conditions: &mut Conditions, progress: Option<Verdict>) {
     // What held keeps its generation, which shows that the hub has yet to take the edit.
     let stands = conditions.get(PROGRAMMED).is_some_and(|old| old.status != "False")
-        || conditions.current(PROGRAMMED).is_some_and(|old| old.reason != Reason::Invalid);
+        || conditions
+            .current(PROGRAMMED)
+            .is_some_and(|old| old.reason != Reason::Invalid && old.reason != Reason::TunnelDown);
     let message = "Waiting for the hub. If this lasts, see the Events and the log of the agent's pods.";
     let outage = cx.hub_outage().filter(|_| progress.is_none());
     if let Some(verdict) = progress.or_else(|| (!stands).then(|| Verdict::no(Reason::Pending, message))) {

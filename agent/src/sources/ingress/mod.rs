@@ -40,7 +40,7 @@ use crate::catalog::Answer;
 use crate::checks::near_miss;
 use crate::engine::{Job, JobContext, Reader, Registry};
 use crate::notice::{Notice, condition};
-use crate::{catalog, engine};
+use crate::{catalog, engine, transport};
 
 const JOB: Job = Job::new("ingress", plan);
 /// How long that may take before it is told.
@@ -72,6 +72,9 @@ fn plan(cx: &JobContext, key: &Key) {
         }
         return;
     };
+    if ingress.shows_ours {
+        transport::note_served(cx);
+    }
     origin.uid = ingress.revision.uid.to_string();
     let balancer = classes.balancer(class_key, class);
 

@@ -269,10 +269,10 @@ impl<'a> Builder<'a> {
                     rule.forward_to = vec![WeightedDestination { weight: 1, destination, ..Default::default() }]
                 }
                 Err(cause) => {
-                    self.tell(Notice::warning(
-                        Reason::BackendNotFound,
-                        format!("{cause} Until then its paths answer 503."),
-                    ));
+                    self.tell(Notice {
+                        message: format!("{} Until then its paths answer 503.", cause.message),
+                        ..cause
+                    });
                     rule.status = UNAVAILABLE;
                 }
             },
@@ -283,8 +283,9 @@ impl<'a> Builder<'a> {
         rule
     }
 
-    fn destination(&mut self, backend: &IngressBackend, behaviour: &Behaviour) -> Result<String, String> {
-        let service = backend.service.as_ref().ok_or("A backend is a resource. Name a Service instead.")?;
+    fn destination(&mut self, backend: &IngressBackend, behaviour: &Behaviour) -> Result<String, Notice> {
+        let resource = || Notice::warning(Reason::BackendNotFound, "A backend is a resource. Name a Service instead.");
+        let service = backend.service.as_ref().ok_or_else(resource)?;
         let key = self.claim.ingress.sibling(&*service.name);
         let port = match service.port.as_ref().map(|port| (port.name.as_deref(), port.number)).unwrap_or_default() {
             (Some(name), _) if !name.is_empty() => PortRef::Name(name),
@@ -294,9 +295,8 @@ impl<'a> Builder<'a> {
         if resolved.is_err() && behaviour.guard.is_open() && !self.cx.has_lasted("a missing backend", GRACE) {
             self.cx.out.mark_incomplete();
         }
-        let Resolved { mut destination, obstacle, protocol, .. } =
-            resolved.map_err(|why| why.explain(&key, port, Protocol::Tcp))?;
-        obstacle.into_iter().for_each(|notice| self.tell(notice));
+        let Resolved { mut destination, notices, outage, protocol, .. } = resolved?;
+        notices.into_iter().chain(outage).for_each(|notice| self.tell(notice));
         if behaviour.http2 && destination.http_version() != HttpVersion::Http2 {
             destination.set_http_version(HttpVersion::Http2);
             backend::vary(&mut destination, "h2");

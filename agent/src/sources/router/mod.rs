@@ -6,12 +6,11 @@
 //! ```
 //!
 //! The table is worked out once for each Router, and only for its own changes and those of the Services that it can
-//! see. NodePorts are asked for by the routes, so a Router that none uses takes none.
+//! see. The routes ask for the ways to its Services, so a Router that no route uses opens none.
 
 mod job;
 mod status;
 
-use fairlead_api::tenant_cluster::PortRef;
 use fairlead_dtab::router::{Refusal, Routing, cases};
 use fairlead_proto::{Protocol, Reason, Rule, WeightedDestination};
 use fairlead_runtime::Key;
@@ -68,7 +67,7 @@ pub(crate) fn expand(
     })?;
     let destinations = routing.targets().into_iter().filter_map(|target| {
         // The Router has yet to hear that this Service is gone, and may well have an alternative for it.
-        if backend::lookup(cx, &target.service, PortRef::Number(target.port), Protocol::Tcp).is_err() {
+        if backend::lookup(cx, &target.service, target.port, Protocol::Tcp).is_err() {
             cx.out.mark_incomplete();
         }
         Some((target, resolve(&Bound { service: &target.service, port: target.port, client })?))

@@ -3,19 +3,20 @@
 use fairlead_api::tenant_cluster::{NODE_SELECTOR, carried_port};
 use fairlead_proto::backend::Target;
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
-use fairlead_proto::{HealthCheck, Listener, LoadBalancer, Placement, Port, Protocol, Reason, Upstream};
+use fairlead_proto::{Backend, HealthCheck, Listener, LoadBalancer, Placement, Port, Protocol, Reason, Upstream};
 use fairlead_runtime::Key;
+use k8s_openapi::api::core::v1::ServicePort;
 
 use super::addressing;
-use crate::annotations::selector::TextSelector;
 use crate::annotations::{Findings, Settings, values};
-use crate::backend;
 use crate::backend::companion::CompanionKind;
-use crate::backend::{Reach, ReachOptions, companion};
+use crate::backend::{Reach, ReachOptions, companion, failover, tunnel};
 use crate::cache::Service;
 use crate::engine::{JobContext, Reader};
 use crate::nodes::selection;
 use crate::notice::Notice;
+use crate::transport::{Class, Need, Stage};
+use crate::{backend, nodes, transport};
 
 const DEFAULT_AFFINITY_SECONDS: u32 = 10_800;
 
@@ -37,14 +38,20 @@ pub(super) fn describe(
         let text = service.annotations.get(NODE_SELECTOR).filter(|_| settings.node_selector.is_some());
         (text, settings.node_selector.clone())
     };
+    let hashes = service.has_client_affinity() || settings.algorithm == Some(Algorithm::SourceHash);
+    let (class, need) = (Class::Service, if hashes { Need::Hash } else { Need::Nothing });
+    let stage = transport::in_force(cx).map(|transport| transport.stage(class, need));
+    let has_selector = selector.is_some();
     let selected = match selector {
-        Some(selector) => selected_nodes(cx, selector, findings),
+        _ if stage.is_none_or(|stage| stage == Stage::Tunnel) => None,
+        Some(selector) => selection::selected(cx, selector),
         // 0.1.0 recorded no selector, and took some that cannot be read now. The nodes that it picked stay.
         None if settings.unreadable_node_selector && (selector_text.is_some() || !service.is_local()) => {
             last.and_then(nodes_of)
         }
         None => None,
     };
+    let options = ReachOptions { class, need, within: selected.as_ref(), ..ReachOptions::ROUTE };
     let (mut listeners, mut unusable_standbys) = (Vec::new(), Vec::new());
     for port in service.ports() {
         let Some(Port { protocol, .. }) = carried_port(port) else {
@@ -53,17 +60,18 @@ pub(super) fn describe(
             findings.problem(Reason::UnsupportedProtocol, message);
             continue;
         };
-        let mut ranked =
-            |own| backend::with_failover(cx, key, port, own, &settings.failover_to, &mut unusable_standbys);
-        let backends = match backend::reach(
-            cx,
-            key,
-            service,
-            port,
-            ReachOptions { within: selected.as_ref(), ..ReachOptions::ANY },
-        ) {
-            Reach::By(node_port) => ranked(Some(Target::NodePort(node_port))),
-            Reach::Blocked => ranked(None),
+        let (standbys, problems) = (&settings.failover_to, &mut unusable_standbys);
+        let backends = match backend::reach(cx, key, service, port, options) {
+            Reach::By(own) => backend::with_failover(cx, (key, port), Some(own), standbys, options, problems),
+            Reach::Blocked => backend::with_failover(cx, (key, port), None, standbys, options, problems),
+            Reach::Refused(notice) => {
+                findings.outage = Some(notice);
+                Vec::new()
+            }
+            Reach::Undecided => {
+                failover::review(cx, key, port, standbys, problems);
+                Vec::new()
+            }
             Reach::Pending => Vec::new(),
         };
         listeners.push(Listener {
@@ -81,12 +89,26 @@ pub(super) fn describe(
     listeners.sort_by_key(Listener::key);
     report_ineffective(service, settings, &listeners, findings);
     unusable_standbys.into_iter().for_each(|problem| findings.problem(Reason::FailoverUnavailable, problem));
-    if service.ports().iter().any(|port| carried_port(port).is_some() && port.node_port.unwrap_or(0) == 0) {
+    let by_node_ports =
+        stage == Some(Stage::NodePort) || targets(&listeners).any(|it| matches!(it, Target::NodePort(_)));
+    if by_node_ports && has_selector && selected.as_ref().is_some_and(|it| it.nodes.is_empty()) {
+        let message = "No node matches fairlead.dev/node-selector. Label a node, or change the selector.";
+        findings.outage = Some(Notice::warning(Reason::NoMatchingNodes, message));
+    }
+    let lacks_node_port = |port: &ServicePort| carried_port(port).is_some() && port.node_port.unwrap_or(0) == 0;
+    if stage == Some(Stage::NodePort) && service.ports().iter().any(lacks_node_port) {
         report_companion(cx, key, &listeners, findings);
     }
+    let source_ranges = addressing::source_ranges(service, findings);
+    if by_node_ports {
+        findings.outage = findings.outage.take().or_else(|| nodes::outage(cx).cloned());
+    } else if stage.is_some() {
+        report_node_settings(service, settings, source_ranges.is_some(), findings);
+    }
+    report_tunnel(cx, &listeners, findings);
     LoadBalancer {
         listeners,
-        source_ranges: addressing::source_ranges(service, findings),
+        source_ranges,
         affinity_seconds: affinity_seconds(service),
         annotations: crate::annotations::service::forwarded(&service.annotations, selector_text, findings),
         ..Default::default()
@@ -107,8 +129,43 @@ fn report_companion(cx: &Reader, key: &Key, listeners: &[Listener], findings: &m
     }
 }
 
+fn targets(listeners: &[Listener]) -> impl Iterator<Item = &Target> {
+    listeners.iter().flat_map(|listener| &listener.backends).filter_map(|backend| backend.target.as_ref())
+}
+
+/// Reports a tunnel that carries nothing. That is no outage while every port can fail over to something else.
+fn report_tunnel(cx: &Reader, listeners: &[Listener], findings: &mut Findings) {
+    let is_cut_off = |backend: &Backend| tunnel::outage(cx, [backend]).is_some();
+    let Some(outage) = tunnel::outage(cx, listeners.iter().flat_map(|listener| &listener.backends)) else { return };
+    match listeners.iter().any(|listener| listener.backends.iter().all(is_cut_off)) {
+        true => drop(findings.outage.get_or_insert(outage)),
+        false => findings.problems.push(outage),
+    }
+}
+
+/// Says what becomes of the settings about nodes, for a Service that is reached by tunnel.
+fn report_node_settings(service: &Service, settings: &Settings, is_guarded: bool, findings: &mut Findings) {
+    const INSTEAD: &str = "has no effect, since this Service is reached through the tunnel. Every ready pod gets \
+                           traffic, from a connector on any node.";
+    let annotations =
+        [("node-selector", settings.node_selector.is_some()), ("node-local", settings.node_local == Some(true))];
+    for (name, _) in annotations.into_iter().filter(|(_, is_set)| *is_set) {
+        let message = format!("The annotation fairlead.dev/{name} {INSTEAD}");
+        findings.notes.push(Notice::caution(Reason::IgnoredSettings, message));
+    }
+    if service.is_local() {
+        findings.notes.push(Notice::normal(Reason::IgnoredSettings, format!("externalTrafficPolicy: Local {INSTEAD}")));
+    }
+    if is_guarded && service.ports().iter().any(|port| port.node_port.unwrap_or(0) != 0) {
+        let message = "This Service's NodePorts answer whoever can reach a node, whatever its source ranges say, and \
+                       the tunnel does not need them. To close them, set spec.allocateLoadBalancerNodePorts to false \
+                       and remove the nodePort of each port.";
+        findings.notes.push(Notice::caution(Reason::NodePortsOpen, message));
+    }
+}
+
 fn affinity_seconds(service: &Service) -> u32 {
-    if service.spec.session_affinity.as_deref() != Some("ClientIP") {
+    if !service.has_client_affinity() {
         return 0;
     }
     let config = service.spec.session_affinity_config.as_ref().and_then(|config| config.client_ip.as_ref());
@@ -160,20 +217,11 @@ fn report_ineffective(service: &Service, settings: &Settings, listeners: &[Liste
     }
 }
 
-fn selected_nodes(cx: &JobContext, selector: TextSelector, findings: &mut Findings) -> Option<Placement> {
-    let selected = selection::selected(cx, selector)?;
-    if selected.nodes.is_empty() {
-        let message = "No node matches fairlead.dev/node-selector. Label a node, or change the selector.";
-        findings.outage = Some(Notice::warning(Reason::NoMatchingNodes, message));
-    }
-    Some(selected)
-}
-
 /// The nodes that a load balancer is confined to, if it is.
 fn nodes_of(balancer: &LoadBalancer) -> Option<Placement> {
     let mut backends = balancer.listeners.iter().flat_map(|listener| &listener.backends);
     backends.find_map(|backend| match backend.target.as_ref()? {
         Target::NodePort(node_port) => node_port.placement.clone(),
-        Target::Export(_) => None,
+        Target::Export(_) | Target::Tunnel(_) => None,
     })
 }

@@ -10,9 +10,10 @@ mod contention;
 mod status;
 mod wait;
 
+use fairlead_api::tenant_cluster::SERVICE_READY;
 use fairlead_proto::put::Object;
 use fairlead_proto::{Kind, LoadBalancer, Reason, names, validate};
-use fairlead_runtime::{Action, Key, ObjectRef, Write};
+use fairlead_runtime::{Action, Key, ObjectRef, Write, conditions};
 use k8s_openapi::api::core::v1 as core;
 use serde_json::Value;
 
@@ -25,7 +26,7 @@ use crate::catalog::{Answer, Desired, Id, Item, kept};
 use crate::checks::conditions as failing;
 use crate::engine::{Job, JobContext, Registry, origin};
 use crate::notice::Notice;
-use crate::{backend, nodes};
+use crate::{backend, transport};
 
 #[derive(Debug)]
 struct Plan {
@@ -134,9 +135,14 @@ fn plan(cx: &JobContext, key: &Key) -> Plan {
         addressing: Some(addressing),
         ..balancer::describe(cx, key, service, &settings, last, &mut findings)
     };
-    findings.outage = findings.outage.take().or_else(|| nodes::outage(cx).cloned());
     let requested = balancer.addressing.as_ref().map(|addressing| addressing.requested.clone()).unwrap_or_default();
-    plan.desired = desired(balancer, last, service, &mut findings);
+    plan.desired = match transport::in_force(cx) {
+        None if !balancer.listeners.is_empty() => Desired::Held,
+        _ => desired(balancer, last, service, &mut findings),
+    };
+    if conditions::find(&service.conditions, SERVICE_READY).is_some_and(|ready| ready.status != "False") {
+        transport::note_served(cx);
+    }
 
     let answer = cx.answer(&id(key));
     if plan.desired == Desired::Held && answer.is_some_and(Answer::is_lost) {

@@ -276,6 +276,8 @@ fn is_local(reason: &str) -> bool {
     match Reason::parse(reason) {
         // The hub gives this only to a Proxy.
         Reason::InvalidAddress => true,
+        // The hub only repeats what the agent has found.
+        Reason::TunnelDown => true,
         // The agent gives these, but about what the hub has or has not said.
         Reason::HubUnreachable | Reason::Adopting => false,
         reason => reason.owner() == Some(Owner::Agent),

@@ -29,7 +29,7 @@ pub(super) enum Target {
 
 pub(super) struct Backends<'s, 'a> {
     pub context: &'s RouteContext<'s, 'a>,
-    /// Whether the route is attached. Otherwise references are only checked, and no NodePort is asked for.
+    /// Whether the route is attached. Otherwise references are only checked, and nothing is asked for.
     pub attached: bool,
     /// What to present where a policy asks for TLS. `None` if the client's own TLS passes through.
     pub client_certificate: Option<&'a ClientCertificate>,
@@ -44,6 +44,8 @@ pub(super) struct Found {
     /// The names of the destinations that speak HTTP/2 and may get upgrades.
     upgradable: BTreeSet<String>,
     pub unresolved: Vec<Notice>,
+    /// Why backends that exist cannot be reached.
+    pub outages: Vec<Notice>,
     /// Why the guards of its backends close some of them.
     pub closures: Vec<Notice>,
     /// The BackendTLSPolicies that name its Services.
@@ -92,13 +94,8 @@ impl Backends<'_, '_> {
         match (reference.group.as_deref().unwrap_or_default(), reference.kind.as_deref().unwrap_or("Service")) {
             ("", "Service") => {
                 require(("", "Service"))?;
-                let port = PortRef::Number(reference.port.unwrap_or_default().unsigned_abs());
-                match backend::lookup(cx, &key, port, from.protocol()) {
-                    Ok(port) => Ok(Target::Service(key, port)),
-                    Err(cause) => {
-                        Err(Notice::warning(Reason::BackendNotFound, cause.explain(&key, port, from.protocol())))
-                    }
-                }
+                let port = reference.port.unwrap_or_default().unsigned_abs();
+                backend::lookup(cx, &key, port, from.protocol()).map(|()| Target::Service(key, port))
             }
             ROUTER if takes_router => require(ROUTER).map(|()| Target::Router(key)),
             (group, kind) => {
@@ -124,9 +121,11 @@ impl Backends<'_, '_> {
             self.found.closures.push(Notice::warning(Reason::UnenforceableGuard, message));
             return None;
         }
-        let resolved = backend::resolve(cx, service, PortRef::Number(port), kind.protocol(), client).ok()?;
+        let resolved = backend::resolve(cx, service, PortRef::Number(port), kind.protocol(), client);
+        let resolved = resolved.map_err(|fault| self.found.outages.push(fault)).ok()?;
+        self.found.outages.extend(resolved.outage);
         resolved
-            .obstacle
+            .notices
             .iter()
             .for_each(|notice| cx.out.event_once(&self.context.target, &self.context.revision.uid, notice));
         let mut destination = resolved.destination;
@@ -134,8 +133,10 @@ impl Backends<'_, '_> {
             destination.set_http_version(HttpVersion::Http2);
         }
         if let Some(certificate) = self.client_certificate {
-            self.found.policies.extend(policy::naming(cx, service).cloned());
-            if let Some(tls) = policy::tls_for(cx, service, &resolved.port_name) {
+            // A policy on an alias comes before one on the Service that the alias leads to.
+            let holders = [service, &resolved.service];
+            self.found.policies.extend(holders.iter().flat_map(|holder| policy::naming(cx, holder)).cloned());
+            if let Some(tls) = holders.iter().find_map(|holder| policy::tls_for(cx, holder, &resolved.port_name)) {
                 self.found.opens_tls = true;
                 let presenting =
                     |client_certificate| tls.map(|tls| fairlead_proto::BackendTls { client_certificate, ..tls });

@@ -48,6 +48,12 @@ impl Attached {
     }
 }
 
+/// A route of the Gateway under this key needs the tunnel, which is down.
+#[derive(PartialEq)]
+pub(super) struct CutOff(pub Notice);
+
+impl Fact for CutOff {}
+
 /// A TCPRoute's or UDPRoute's claim to one port of a Gateway.
 #[derive(PartialEq)]
 pub(super) struct PortClaim {
@@ -80,6 +86,8 @@ pub(super) struct PortGrant {
     pub generation: Option<i64>,
     /// What the hub was told of that Gateway.
     pub request: Request,
+    /// Why the route's backends cannot be reached, if they cannot.
+    pub outage: Option<Notice>,
 }
 
 impl Fact for PortGrant {}
@@ -188,6 +196,17 @@ fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], upgra
     }
     outcome.faults.extend(backends.found.closures);
     outcome.unresolved = backends.found.unresolved;
+    let mut outages = backends.found.outages;
+    if context.kind.takes_port() {
+        let grants = context.cx.facts::<PortGrant>(&PortGrant::key(&context.target));
+        outages.extend(grants.filter_map(|grant| grant.outage.clone()));
+    }
+    if let Some(outage) = outages.iter().find(|outage| outage.reason == Reason::TunnelDown) {
+        for binding in bindings.iter().filter(|binding| binding.refusal.is_none()) {
+            context.cx.out.publish(&binding.parent.gateway, CutOff(outage.clone()));
+        }
+    }
+    outcome.unresolved.extend(outages);
 }
 
 fn send(context: &RouteContext, route: Route, outcome: &mut Outcome) {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fairlead_api::tenant_cluster::{ACCEPTED, carried_port};
+use fairlead_proto::backend::Target;
 use fairlead_proto::names::{DEFAULT_PEER, HUB_PEER};
 use fairlead_proto::put::Object;
 use fairlead_proto::{Export, ExportedName, ExportedPort, Kind, Port, Reason, names, validate};
@@ -13,6 +14,7 @@ use super::status::{ExportAnswer, Outcome};
 use super::{management, set};
 use crate::annotations::Guard;
 use crate::backend::mirror::mirror_of;
+use crate::backend::tunnel::Peers;
 use crate::cache::Service;
 use crate::catalog::{Answer, Id};
 use crate::engine::{Job, JobContext, Reader};
@@ -66,7 +68,8 @@ fn run(cx: &JobContext, key: &Key) {
 
     let id = id();
     let mut answered = hub_answer(cx, &id);
-    reach(cx, key, &mut export.ports, answered.importers.as_deref());
+    let peers = export.names.iter().map(|(peer, exported)| (peer.clone(), !exported.name.is_empty())).collect();
+    reach(cx, key, &mut export.ports, answered.importers.as_deref(), Some(&peers));
     if let Err(cause) = validate::export(&export) {
         return refuse(Notice::warning(Reason::InvalidService, format!("The hub would refuse it: {cause}.")));
     }
@@ -77,10 +80,10 @@ fn run(cx: &JobContext, key: &Key) {
     cx.out.set_desired(id, Object::Export(export), service.created, Vec::new());
 }
 
-/// Keeps what the hub has, and the companion that it leads to, whose NodePorts could otherwise go to another Service.
+/// Keeps what the hub has, and the way to its pods. A companion's NodePorts could otherwise go to another Service.
 fn hold(cx: &JobContext, key: &Key, id: Id) {
     if let Some(Ok(mut export)) = cx.service(key).map(|service| describe(service)) {
-        reach(cx, key, &mut export.ports, None);
+        reach(cx, key, &mut export.ports, None, None);
     }
     cx.out.keep_last(id);
     management::hold(cx, key);
@@ -121,6 +124,7 @@ fn describe(service: &Service) -> Result<Export, Notice> {
             protocol: protocol.into(),
             app_protocol: port.app_protocol.clone().unwrap_or_default(),
             node_port: None,
+            tunnel: None,
         })
     });
     let export = Export { labels: service.labels.clone(), ports: ports.collect(), ..Default::default() };
@@ -167,14 +171,20 @@ pub fn objection(answer: &Answer, expected: &[Reason]) -> Option<String> {
     }
 }
 
-/// Fills in the NodePorts. Asks for a companion only for an importer, and keeps it until the hub says there is none.
-fn reach(cx: &JobContext, key: &Key, ports: &mut [ExportedPort], importers: Option<&[String]>) {
+/// Fills in the way to each port. It is opened only for an importer, and stays until the hub says that there is none.
+fn reach(cx: &JobContext, key: &Key, ports: &mut [ExportedPort], importers: Option<&[String]>, peers: Option<&Peers>) {
     for port in ports {
-        let find = |ask: bool| backend::node_port(cx, key, port.port, port.protocol(), ask);
-        port.node_port = match importers {
+        let Ok(number) = port.port.try_into() else { continue };
+        let find = |ask: bool| backend::exported(cx, key, Port { number, protocol: port.protocol() }, ask, peers);
+        let way = match importers {
             Some(importers) => find(!importers.is_empty()),
             None => find(false).and_then(|_| find(true)),
         };
+        match way {
+            Some(Target::NodePort(node_port)) => port.node_port = Some(node_port),
+            Some(Target::Tunnel(tunnel)) => port.tunnel = Some(tunnel),
+            Some(Target::Export(_)) | None => {}
+        }
     }
 }
 

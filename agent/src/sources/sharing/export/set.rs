@@ -15,6 +15,7 @@ use crate::checks::conditions as failing;
 use crate::engine::{Fact, Job, JobContext, Reader};
 use crate::notice::Notice;
 use crate::sources::sharing::REPORT_DELAY;
+use crate::transport;
 
 pub(super) const JOB: Job = Job::new("exported-service-set", run);
 #[derive(Debug, PartialEq)]
@@ -74,6 +75,9 @@ fn run(cx: &JobContext, key: &Key) {
         return;
     }
     let Some(set) = set else { return };
+    if set.status.imported > 0 {
+        transport::note_served(cx);
+    }
 
     let (rules, mut problems) = Rules::compile(&set.spec.export_rules, confined);
     if confined.is_some() && !set.spec.delegate_to.is_empty() {
