@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use axum::Router;
 use axum::http::StatusCode;
-use axum::routing::get;
+use axum::routing::{MethodRouter, get};
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 
@@ -30,9 +30,24 @@ pub async fn serve<F>(listener: TcpListener, ready: F) -> io::Result<()>
 where
     F: Fn() -> Result<(), String> + Clone + Send + Sync + 'static,
 {
-    let readyz = move || {
-        let answer = ready().map(|()| "ok\n").map_err(|reason| (StatusCode::SERVICE_UNAVAILABLE, reason + "\n"));
+    axum::serve(listener, routes(ready)).await
+}
+
+/// The paths that [`serve`] answers, for a program that has further ones.
+pub fn routes<F>(ready: F) -> Router
+where
+    F: Fn() -> Result<(), String> + Clone + Send + Sync + 'static,
+{
+    Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", state(ready))
+}
+
+/// Answers a GET with 200, or with 503 and the reason that `holds` gives.
+pub fn state<F>(holds: F) -> MethodRouter
+where
+    F: Fn() -> Result<(), String> + Clone + Send + Sync + 'static,
+{
+    get(move || {
+        let answer = holds().map(|()| "ok\n").map_err(|reason| (StatusCode::SERVICE_UNAVAILABLE, reason + "\n"));
         std::future::ready(answer)
-    };
-    axum::serve(listener, Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(readyz))).await
+    })
 }

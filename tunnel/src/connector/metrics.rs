@@ -1,0 +1,33 @@
+//! The connector's metrics.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use fairlead_runtime::metrics::Exposition;
+
+use super::Connector;
+
+impl Connector {
+    /// Adds the connector's figures to `out`.
+    pub fn record(&self, out: &mut Exposition) {
+        let (budget, published) = (&self.budget, self.directory.borrow().published());
+        out.gauge("tunnels", "Live tunnels to relays", self.tunnels.live() as f64);
+        out.gauge("published_services", "Services that the connector may dial", published as f64);
+        out.gauge("streams", "Open connections and UDP sessions", budget.streams() as f64);
+        out.gauge("buffered_bytes", "Bytes that wait for a slow pod", budget.buffered() as f64);
+        let outcomes = self.outcomes.lock().clone();
+        let opens = outcomes.into_iter().map(|(outcome, count)| ([outcome.as_str_name()], count as f64));
+        out.counters("opens", "Attempts to open a stream, by how they ended", ["outcome"], opens);
+        let bytes = [("sent", &budget.sent), ("received", &budget.received)];
+        let bytes = bytes.map(|(direction, count)| ([direction], count.load(Relaxed) as f64));
+        out.counters("bytes", "Bytes sent to the relays and received from them", ["direction"], bytes);
+        let total = |count: &AtomicU64| [([""; 0], count.load(Relaxed) as f64)];
+        out.counters(
+            "buffer_overflows",
+            "Streams that were reset at the limit on buffers",
+            [],
+            total(&budget.overflows),
+        );
+        out.counters("failed_dials", "Attempts to open a tunnel that failed", [], total(&self.tunnels.failed_dials));
+    }
+}

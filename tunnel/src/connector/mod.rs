@@ -1,0 +1,90 @@
+//! The connector: dials the relays, and connects their streams to the pods that its tenant has published.
+//!
+//! ```text
+//! link ──▶ a tunnel to each relay ──▶ stream ──▶ forward ──▶ a pod, or an external name
+//!                                                   ▲
+//!              PublishedServices, EndpointSlices ──▶ directory
+//! ```
+
+mod capsule;
+mod directory;
+mod forward;
+mod link;
+mod metrics;
+mod run;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fairlead_proto::stream_attempt::Outcome;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+pub use self::directory::{Directory, SliceRecord, is_routable};
+pub use self::link::Credentials;
+use self::link::Tunnels;
+pub use self::run::{Options, run};
+use crate::mux::{Budget, Limits};
+
+/// How a connector behaves.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The most that the connector's streams may have.
+    pub limits: Limits,
+    /// The external names that the cluster's admin allows.
+    pub external_names: Vec<String>,
+    /// Whether an address may be dialled at all. The program uses [`is_routable`].
+    pub may_dial: fn(IpAddr) -> bool,
+    /// How long a stopping connector serves its open streams.
+    pub drain: Duration,
+}
+
+/// One connector.
+pub struct Connector {
+    settings: Settings,
+    /// What may be dialled.
+    pub directory: watch::Sender<Directory>,
+    /// Where the relay is, and how to prove the tenant to it. New tunnels use the latest.
+    pub credentials: watch::Sender<Option<Credentials>>,
+    tunnels: Tunnels,
+    budget: Arc<Budget>,
+    /// How each attempt to open a stream has ended.
+    outcomes: Mutex<BTreeMap<Outcome, u64>>,
+}
+
+impl Connector {
+    /// A connector that dials nothing until it has its credentials and its directory.
+    pub fn new(settings: Settings) -> Arc<Self> {
+        let (directory, credentials, tunnels, outcomes) = Default::default();
+        Arc::new(Self { budget: Budget::new(settings.limits), settings, directory, credentials, tunnels, outcomes })
+    }
+
+    /// Keeps a tunnel to each relay until `stop`, and then until the last stream has ended or the drain time is over.
+    pub async fn serve(self: Arc<Self>, stop: CancellationToken) {
+        let mut tasks = tokio::task::JoinSet::new();
+        stop.run_until_cancelled(self.keep_tunnels(&mut tasks)).await;
+        self.tunnels.retire_all();
+        if timeout(self.settings.drain, tasks.join_all()).await.is_err() {
+            tracing::warn!(streams = self.budget.streams(), "the drain time is over, and ends the open streams");
+        }
+    }
+
+    /// Why the connector holds no tunnel, if it holds none.
+    pub fn tunnel_state(&self) -> Result<(), String> {
+        self.tunnels.state()
+    }
+
+    /// Why the connector cannot replace another yet, if it cannot. With nothing published it needs no tunnel, so a
+    /// tenant that uses only NodePorts need not reach the relay.
+    pub fn readiness(&self) -> Result<(), String> {
+        let directory = self.directory.borrow();
+        if !directory.is_listed() {
+            return Err("the PublishedServices and EndpointSlices have not been listed yet".into());
+        }
+        if directory.published() == 0 { Ok(()) } else { self.tunnel_state() }
+    }
+}
