@@ -1,18 +1,27 @@
-//! The credentials that all relays use.
+//! The credentials that all relays use, and those with which the hub's probes connect to a relay.
 
 use fairlead_api::Lifetimes;
-use fairlead_pki::authority::{Authority, backdating};
+use fairlead_pki::authority::{Authority, backdating, new_key};
 use fairlead_pki::identity::{Identity, Leaf};
-use fairlead_pki::provider;
 use fairlead_pki::relay::{GRACE, RelayCredentials};
+use fairlead_pki::{dial, provider};
 use fairlead_runtime::Key;
 use jiff::{SignedDuration, Timestamp};
+use rustls::ClientConfig;
 use rustls::sign::CertifiedKey;
 
 use crate::cache::{CrdCache, SecretRecord};
 use crate::credentials::{Upkeep, secret};
 
 const RETRY: SignedDuration = SignedDuration::from_secs(10);
+const PROBE_LIFETIME: SignedDuration = SignedDuration::from_mins(10);
+
+/// The TLS settings for one connection of the hub's probes to a relay, with a new key.
+pub fn probe_config(authority: &Authority, now: Timestamp) -> anyhow::Result<ClientConfig> {
+    let key = new_key()?;
+    let certificate = authority.issue_client(&Identity::Relay, &key, PROBE_LIFETIME, now)?;
+    Ok(dial::client_config(authority.bundle(), Some((&dial::Key::from_pem(&key.serialize_pem())?, &certificate)))?)
+}
 
 pub fn plan(crds: &CrdCache, authority: &Authority, key: &Key, now: Timestamp) -> Upkeep {
     if !crds.secrets.is_listed(&key.namespace) {
@@ -50,7 +59,7 @@ fn renewal(stored: &SecretRecord, authority: &Authority, lifetimes: Lifetimes) -
 #[cfg(test)]
 mod tests {
     use fairlead_api::names;
-    use fairlead_pki::authority::{CERTIFICATE, PRIVATE_KEY, new_key};
+    use fairlead_pki::authority::{CERTIFICATE, PRIVATE_KEY};
     use fairlead_runtime::Event;
     use serde_json::json;
 

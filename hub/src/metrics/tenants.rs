@@ -18,10 +18,11 @@ use crate::cache::CrdCache;
 /// The objects that are read under one hold of the lock.
 pub const PAGE: usize = 256;
 
-const KINDS: [&str; 3] = ["LoadBalancer", "Route", "Export"];
+const KINDS: [&str; 4] = ["LoadBalancer", "Route", "Export", "PodSet"];
 const BALANCER: usize = 0;
 const ROUTE: usize = 1;
 const EXPORT: usize = 2;
+const POD_SET: usize = 3;
 
 /// The names of the fields of a Tenant's `limits`. Only Envoy knows the use of `connections`.
 const RESOURCES: [&str; 5] = ["loadBalancers", "ports", "routes", "nodes", "connections"];
@@ -65,6 +66,7 @@ impl TenantCounts {
         counts.walk(crds, |all| &all.balancers, balancer).await;
         counts.walk(crds, |all| &all.routes, |count, of| count.add(ROUTE, accepted(&of.status.conditions))).await;
         counts.walk(crds, |all| &all.exports, |count, of| count.add(EXPORT, accepted(&of.status.conditions))).await;
+        counts.walk(crds, |all| &all.pod_sets, |count, _| count.objects[POD_SET] += 1).await;
         counts
     }
 

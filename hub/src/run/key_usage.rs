@@ -2,17 +2,23 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use fairlead_proto::tunnel::StreamTarget;
 use fairlead_runtime::Key;
+use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::Input;
 use crate::cache::CrdCache;
+use crate::serve::routes::key_usage::Place;
+use crate::settings::Settings;
 use crate::state::State;
-use crate::trace::Expected;
+use crate::sync::Access;
+use crate::trace::{Expected, RelayLink};
 
 const ROUND: Duration = Duration::from_secs(1);
 const HANDSHAKES_PER_ROUND: usize = 64;
@@ -30,10 +36,16 @@ struct Turn {
 }
 
 /// A destination, the TLS that Envoy opens to it, and one of its endpoints.
-type Handshake = (Key, Expected, SocketAddr);
+type Handshake = (Key, Expected, Endpoint);
+
+enum Endpoint {
+    NodePort(SocketAddr),
+    /// A Service behind a tunnel, and the tenant whose route sends to it.
+    Tunnel(StreamTarget, Arc<str>),
+}
 
 /// Runs for as long as the control loop does.
-pub async fn watch(inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
+pub async fn watch(settings: Arc<Settings>, access: Arc<Access>, inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
     let mut turns = HashMap::<Key, Turn>::new();
     loop {
         sleep(ROUND).await;
@@ -43,8 +55,17 @@ pub async fn watch(inputs: mpsc::Sender<Input>) -> anyhow::Result<()> {
         let Ok((kept, targets)) = told.await else { break };
         turns = kept;
 
-        let handshake =
-            |(key, expected, address): Handshake| async move { (key, expected.only_decrypts(address).await) };
+        let relay = Arc::new(RelayLink::new(settings.clone(), access.clone()));
+        let handshake = |(key, expected, endpoint): Handshake| {
+            let relay = relay.clone();
+            async move {
+                let finding = match endpoint {
+                    Endpoint::NodePort(address) => expected.only_decrypts(TcpStream::connect(address)).await,
+                    Endpoint::Tunnel(target, user) => expected.only_decrypts(relay.stream(&target, &user)).await,
+                };
+                (key, finding)
+            }
+        };
         for (key, finding) in JoinSet::from_iter(targets.into_iter().map(handshake)).join_all().await {
             if let Some(turn) = turns.get_mut(&key) {
                 turn.failures = if finding.is_some() { 0 } else { turn.failures.saturating_add(1) };
@@ -75,8 +96,11 @@ fn due(crds: &CrdCache, state: &State, old: HashMap<Key, Turn>) -> (HashMap<Key,
     let target = |(key, turn): (&Key, &Turn)| {
         let backend = backends.get(key)?;
         let authorities = crds.tls.get(&key.sibling(&*backend.tls.authorities)).map(|it| it.spec.certificates.clone());
-        let address = backend.addresses.get(turn.failures as usize % backend.addresses.len().max(1))?;
-        Some((key.clone(), Expected { tls: backend.tls.clone(), authorities, proxied: false }, *address))
+        let endpoint = match &backend.place {
+            Place::NodePort(all) => Endpoint::NodePort(*all.get(turn.failures as usize % all.len().max(1))?),
+            Place::Tunnel(target) => Endpoint::Tunnel(target.clone(), crds.owner_of(&key.namespace)?.clone()),
+        };
+        Some((key.clone(), Expected { tls: backend.tls.clone(), authorities, proxied: false }, endpoint))
     };
     let targets = waiting.into_iter().take(HANDSHAKES_PER_ROUND).filter_map(target).collect();
     (turns, targets)

@@ -82,8 +82,9 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     background.spawn(heartbeat.clone().run(inputs.clone()));
 
     background.spawn(health_ports::watch(inputs.clone()));
-    background.spawn(key_usage::watch(inputs.clone()));
-    let traces = Traces::new(Arc::new(settings.clone()), inputs.clone(), Input::Query);
+    let shared = Arc::new(settings.clone());
+    background.spawn(key_usage::watch(shared.clone(), access.clone(), inputs.clone()));
+    let traces = Traces::new(shared, access.clone(), inputs.clone(), Input::Query);
     let watches = Watches::start(&client, &settings.namespace, inputs, behind, &mut background);
     let (reports, report_inbox) = mpsc::unbounded_channel();
     let catch_up = watches.catch_up();
@@ -100,7 +101,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         {
             return Ok(());
         }
-        let outside = outside.add_service(traces.for_agents(access.clone()));
+        let outside = outside.add_service(traces.for_agents());
         let agents = access.clone().serve_agents(agent_port, outside, move || catch_up.ask(), serving.clone());
         tokio::try_join!(agents, access.serve_envoys(xds_port, envoys, serving)).map(drop)
     });

@@ -173,6 +173,11 @@ impl Access {
         authority.map(|authority| relay::plan(crds, &authority, secret, now)).unwrap_or_default()
     }
 
+    /// The TLS settings with which the hub's probes connect to a relay.
+    pub fn relay_client_config(&self) -> anyhow::Result<rustls::ClientConfig> {
+        relay::probe_config(&*self.keyring.require()?, Timestamp::now())
+    }
+
     /// The Proxy whose Envoy made the request with these extensions. The caller must not hold the records' lock.
     pub fn envoy(&self, extensions: &http::Extensions) -> Result<Key, tonic::Status> {
         let chain = extensions.get::<listener::Peer>().map_or(&[][..], |peer| &peer.chain);

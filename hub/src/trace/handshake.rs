@@ -3,7 +3,8 @@
 //! The hub's TLS library is not Envoy's, so it reports only faults that every library refuses. Nothing is sent after
 //! the handshake, and nothing is trusted because of it.
 
-use std::net::SocketAddr;
+use std::io;
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, InvalidMessage, SignatureScheme};
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 use x509_parser::prelude::{FromDer, GeneralName, X509Certificate, X509Error};
@@ -35,9 +36,18 @@ pub struct Expected {
     pub proxied: bool,
 }
 
+/// A connection to a backend that is yet to be made, to a NodePort or through the relay.
+pub trait Connect: Future<Output = io::Result<Self::Stream>> {
+    type Stream: AsyncRead + AsyncWrite + Unpin;
+}
+
+impl<F: Future<Output = io::Result<S>>, S: AsyncRead + AsyncWrite + Unpin> Connect for F {
+    type Stream = S;
+}
+
 impl Expected {
-    /// Makes one handshake with `target`, if there is a node that accepts connections.
-    pub async fn try_at(&self, target: Option<SocketAddr>) -> Outcome {
+    /// Makes one handshake with `target`, if there is a node or a pod that accepts connections.
+    pub async fn try_at(&self, target: Option<impl Connect>) -> Outcome {
         if !self.tls.authorities.is_empty() && self.authorities.is_none() {
             return Outcome::NoAuthorities;
         }
@@ -59,7 +69,7 @@ impl Expected {
 
     /// Whether `target` shows an RSA certificate that may decrypt but not sign. `None` if it shows none. A certificate
     /// that is to be verified counts only if it passes, so that nobody on the way can weaken the handshake.
-    pub async fn only_decrypts(&self, target: SocketAddr) -> Option<bool> {
+    pub async fn only_decrypts(&self, target: impl Connect) -> Option<bool> {
         let shown = Arc::new(Chain::default());
         drop(timeout(DEADLINE, self.shake(target, shown.clone())).await);
         let chain = shown.0.lock();
@@ -70,13 +80,13 @@ impl Expected {
         Some(is_genuine && is_rsa && usage.is_some_and(|usage| usage.key_encipherment() && !usage.digital_signature()))
     }
 
-    async fn shake(&self, target: SocketAddr, chain: Arc<Chain>) -> std::io::Result<()> {
+    async fn shake(&self, target: impl Connect, chain: Arc<Chain>) -> io::Result<()> {
         let versions = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-        let verified = versions.map_err(std::io::Error::other)?.dangerous().with_custom_certificate_verifier(chain);
+        let verified = versions.map_err(io::Error::other)?.dangerous().with_custom_certificate_verifier(chain);
         // No name is sent for an address, as Envoy sends none for an empty name.
-        let name = ServerName::try_from(self.tls.server_name.clone()).unwrap_or_else(|_| target.ip().into());
+        let name = ServerName::try_from(self.tls.server_name.clone()).unwrap_or_else(|_| Ipv4Addr::UNSPECIFIED.into());
         let connector = TlsConnector::from(Arc::new(verified.with_no_client_auth()));
-        connector.connect(name, TcpStream::connect(target).await?).await.map(drop)
+        connector.connect(name, target.await?).await.map(drop)
     }
 
     /// What Envoy is sure to refuse in a backend's chain.
@@ -179,11 +189,13 @@ impl ServerCertVerifier for Chain {
 
 #[cfg(test)]
 mod tests {
+    use std::net::SocketAddr;
+
     use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
     use rustls::ServerConfig;
     use rustls::pki_types::PrivatePkcs8KeyDer;
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
-    use tokio::net::TcpListener;
+    use tokio::net::{TcpListener, TcpStream};
     use tokio_rustls::TlsAcceptor;
 
     use super::*;
@@ -241,7 +253,11 @@ mod tests {
             (&unverified, &own, None, Outcome::NotTls),
             (&lacking, &own, Some(("api.shop.test", 4000)), Outcome::NoAuthorities),
         ] {
-            assert_eq!(expected.try_at(Some(backend(issuer, certificate).await)).await, outcome, "{certificate:?}");
+            assert_eq!(
+                expected.try_at(Some(TcpStream::connect(backend(issuer, certificate).await))).await,
+                outcome,
+                "{certificate:?}"
+            );
         }
     }
 }

@@ -2,24 +2,25 @@
 //!
 //! ```text
 //! agent ──mTLS──────────┐
-//!                       ├─▶ path (in the control loop) ─▶ probe (NodePorts, TLS, Envoy's counts) ─▶ answer
+//!                       ├─▶ path (in the control loop) ─▶ probe (NodePorts, the tunnel, TLS, Envoy's counts) ─▶ answer
 //! operator ─▶ loopback ─┘
 //! ```
 //!
-//! No request names an address or a port to dial. The probe goes only to the object's NodePorts, on admitted nodes of
-//! its tenant or of one that offers it the export, and to the Envoys of its Proxy.
+//! No request names an address or a port to dial. The probe goes only to the object's backends, on admitted nodes or
+//! through the relay, in its tenant or in one that offers it the export, and to the Envoys of its Proxy.
 
 mod handshake;
 mod limits;
 mod path;
 mod probe;
+mod relay;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use fairlead_proto::tracer_server::{Tracer, TracerServer};
-use fairlead_proto::{BackendPath, Scope, TRACE_PORT, TraceRequest, TraceResponse};
+use fairlead_proto::{BackendPath, Scope, StreamAttempt, TRACE_PORT, TraceRequest, TraceResponse, TunnelPath};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tonic::transport::Server;
@@ -28,6 +29,7 @@ use tonic::{Request, Response, Status};
 pub use self::handshake::Expected;
 pub use self::path::TracePlan;
 use self::probe::Prober;
+pub use self::relay::RelayLink;
 use crate::cache::CrdCache;
 use crate::settings::Settings;
 use crate::state::State;
@@ -46,6 +48,7 @@ pub struct Traces {
     /// Hands a query to the control loop, or drops it if that is too busy.
     query: Box<dyn Fn(Query) + Send + Sync>,
     settings: Arc<Settings>,
+    access: Arc<Access>,
     prober: Prober,
     permits: Semaphore,
     shares: TenantPermits,
@@ -71,14 +74,20 @@ pub struct TraceService {
 
 impl Traces {
     /// Makes the tracer, whose queries go to the control loop among its other `inputs`.
-    pub fn new<I: Send + 'static>(settings: Arc<Settings>, inputs: mpsc::Sender<I>, wrap: fn(Query) -> I) -> Arc<Self> {
+    pub fn new<I: Send + 'static>(
+        settings: Arc<Settings>,
+        access: Arc<Access>,
+        inputs: mpsc::Sender<I>,
+        wrap: fn(Query) -> I,
+    ) -> Arc<Self> {
         let query = Box::new(move |query| drop(inputs.try_send(wrap(query))));
         let permits = Semaphore::new(TRACES_AT_ONCE);
-        Arc::new(Self { query, settings, prober: Prober::default(), permits, shares: TenantPermits::default() })
+        Arc::new(Self { query, settings, access, prober: Prober::default(), permits, shares: TenantPermits::default() })
     }
 
     /// The service for the agents' port.
-    pub fn for_agents(self: Arc<Self>, access: Arc<Access>) -> TracerServer<TraceService> {
+    pub fn for_agents(self: Arc<Self>) -> TracerServer<TraceService> {
+        let access = self.access.clone();
         self.service(Some(access))
     }
 
@@ -106,7 +115,7 @@ impl Traces {
             Some(scope) => self.failing(request.tenant, scope).await?,
             None => self.read(move |crds, state| TracePlan::of(crds, state, &settings, &request)).await?,
         };
-        Ok(self.prober.complete(plan).await)
+        Ok(self.prober.complete(plan, &RelayLink::new(self.settings.clone(), self.access.clone())).await)
     }
 
     /// Plans a trace of a whole tenant. Envoy's counts only rise, so they name suspects, which the probe then tries.
@@ -161,12 +170,17 @@ impl Tracer for TraceService {
     }
 }
 
-/// Leaves of an exporter's nodes only what the importer's own connections would show.
+/// Leaves of an exporter's nodes and pods only what the importer's own connections would show.
 fn conceal(path: &mut BackendPath) {
     (path.node_port, path.nodes, path.refused) = (0, 0, String::new());
     path.attempts.iter_mut().for_each(|attempt| attempt.address.clear());
     path.attempts.sort_by_key(|attempt| attempt.outcome);
     path.attempts.dedup();
+    if let Some(tunnel) = &mut path.tunnel {
+        let outcomes: BTreeSet<_> = tunnel.attempts.iter().map(|attempt| attempt.outcome).collect();
+        let attempts = outcomes.into_iter().map(|outcome| StreamAttempt { outcome, ..StreamAttempt::default() });
+        *tunnel = TunnelPath { attempts: attempts.collect(), ..TunnelPath::default() };
+    }
     if let Some(envoy) = &mut path.envoy {
         envoy.unhealthy = 0;
     }
@@ -199,5 +213,18 @@ mod tests {
         let mut path = BackendPath { node_port: 31_000, nodes: 2, attempts, envoy: envoy(2), ..BackendPath::default() };
         conceal(&mut path);
         assert_eq!(path, BackendPath { attempts: vec![refused("")], envoy: envoy(0), ..BackendPath::default() });
+    }
+
+    #[test]
+    fn an_importer_learns_neither_the_service_behind_an_export_nor_its_pods() {
+        let tried = |address: &str, outcome| StreamAttempt { address: address.into(), outcome };
+        let attempts = vec![tried("10.0.0.1", 9), tried("10.0.0.2", 1), tried("10.0.0.3", 9)];
+        let tunnel = Some(TunnelPath { service: Some(Default::default()), pods: 3, attempts });
+        let mut path = BackendPath { tunnel, ..BackendPath::default() };
+        conceal(&mut path);
+        assert_eq!(
+            path.tunnel,
+            Some(TunnelPath { service: None, pods: 0, attempts: vec![tried("", 1), tried("", 9)] })
+        );
     }
 }

@@ -11,14 +11,15 @@ use std::time::Duration;
 
 use fairlead_envoy::{COUNTS_PATH, Counts, StatsName};
 use fairlead_proto::attempt::Outcome;
-use fairlead_proto::{Attempt, EnvoyCounts, Handshake, TraceResponse};
+use fairlead_proto::{Attempt, EnvoyCounts, Handshake, StreamAttempt, TraceResponse, stream_attempt};
 use fairlead_runtime::Key;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::path::{BackendProbe, TracePlan};
+use super::path::{BackendProbe, PodProbe, TracePlan};
+use super::relay::RelayLink;
 use crate::envoy_stats;
 use crate::envoy_stats::REST;
 
@@ -49,9 +50,10 @@ impl Prober {
     pub async fn complete(
         &self,
         TracePlan { mut response, probes, envoys, ports_to_try, at_limits }: TracePlan,
+        relay: &RelayLink,
     ) -> TraceResponse {
         // First, since Envoy's retries would use up the few refusals that a node sends each second.
-        let attempts = join_all(probes.iter().map(|probe| join_all(probe.targets.iter().map(|at| attempt(*at))))).await;
+        let attempts = join_all(probes.iter().map(|probe| Attempts::make(probe, relay, &response.tenant))).await;
         let windows = async {
             match envoys
                 .filter(|_| at_limits || !ports_to_try.is_empty() || probes.iter().any(|probe| probe.cluster.is_some()))
@@ -67,12 +69,17 @@ impl Prober {
                 None => Vec::new(),
             }
         };
-        let handshakes = join_all(probes.iter().zip(&attempts).map(|(probe, attempts)| handshake(probe, attempts)));
+        let handshakes = join_all(
+            probes.iter().zip(&attempts).map(|(probe, tried)| tried.handshake(probe, relay, &response.tenant)),
+        );
         let (windows, handshakes) = tokio::join!(windows, handshakes);
-        for ((path, probe), tried) in
+        for ((path, probe), (tried, handshake)) in
             response.backends.iter_mut().zip(&probes).zip(attempts.into_iter().zip(handshakes))
         {
-            (path.attempts, path.handshake) = tried;
+            (path.attempts, path.handshake) = (tried.connects, handshake);
+            if let Some(tunnel) = &mut path.tunnel {
+                tunnel.attempts = tried.streams;
+            }
             path.envoy = probe.cluster.as_ref().and_then(|cluster| sum(&windows, cluster));
         }
         response.overflows = super::limits::overflows(&windows);
@@ -125,7 +132,39 @@ impl Drop for Charge<'_> {
     }
 }
 
-async fn attempt(target: SocketAddr) -> Attempt {
+/// How the hub's own connects to one backend have ended, in the order of its probe.
+struct Attempts {
+    connects: Vec<Attempt>,
+    streams: Vec<StreamAttempt>,
+}
+
+impl Attempts {
+    async fn make(probe: &BackendProbe, relay: &RelayLink, tenant: &str) -> Self {
+        let stream = async |PodProbe { target, protocol, address }: &PodProbe| {
+            let outcome =
+                relay.open(target, *protocol, tenant).await.err().unwrap_or(stream_attempt::Outcome::Connected);
+            StreamAttempt { address: address.map(|ip| ip.to_string()).unwrap_or_default(), outcome: outcome.into() }
+        };
+        let connects = join_all(probe.targets.iter().copied().map(connect));
+        let (connects, streams) = tokio::join!(connects, join_all(probe.pods.iter().map(|pod| stream(pod))));
+        Self { connects, streams }
+    }
+
+    /// Tries the backend's TLS with the first node or pod that accepted a connection.
+    async fn handshake(&self, probe: &BackendProbe, relay: &RelayLink, tenant: &str) -> Option<Handshake> {
+        let expected = probe.tls.as_ref()?;
+        let node = probe.targets.iter().zip(&self.connects).find(|(_, it)| it.outcome() == Outcome::Connected);
+        let pod =
+            probe.pods.iter().zip(&self.streams).find(|(_, it)| it.outcome() == stream_attempt::Outcome::Connected);
+        let outcome = match pod {
+            Some((pod, _)) => expected.try_at(Some(relay.stream(&pod.target, tenant))).await,
+            None => expected.try_at(node.map(|(target, _)| TcpStream::connect(*target))).await,
+        };
+        Some(Handshake { outcome: outcome.into() })
+    }
+}
+
+async fn connect(target: SocketAddr) -> Attempt {
     let outcome = match timeout(CONNECT_DEADLINE, TcpStream::connect(target)).await {
         Ok(Ok(_)) => Outcome::Connected,
         Ok(Err(error)) if error.kind() == ErrorKind::ConnectionRefused => Outcome::Refused,
@@ -133,12 +172,6 @@ async fn attempt(target: SocketAddr) -> Attempt {
         Err(_) => Outcome::TimedOut,
     };
     Attempt { address: target.ip().to_string(), outcome: outcome.into() }
-}
-
-/// Tries the backend's TLS with the first node that accepted a connection.
-async fn handshake(probe: &BackendProbe, attempts: &[Attempt]) -> Option<Handshake> {
-    let open = probe.targets.iter().zip(attempts).find(|(_, attempt)| attempt.outcome() == Outcome::Connected);
-    Some(Handshake { outcome: probe.tls.as_ref()?.try_at(open.map(|(target, _)| *target)).await.into() })
 }
 
 /// One Envoy's counts before and after a connect to each listener port.

@@ -12,6 +12,7 @@ use crate::admit::policy::Policy;
 use crate::allocate::Slot;
 use crate::cache::{BalancerRecord, front_key};
 use crate::controllers::Reconciler;
+use crate::resolve::Resolved;
 
 /// What an Envoy is taken to have until one has said. The listeners that this allows fit in 4,096 descriptors, which is
 /// the kernel's default limit.
@@ -106,6 +107,8 @@ impl<C> Reconciler<'_, C> {
         let checked = listener.protocol() == Protocol::Udp
             || listener.upstream.as_ref().is_some_and(|upstream| upstream.health_check.is_some())
             || backends.iter().any(|it| it.backend.priority > 0 || has_readiness(&it.backend));
-        u64::from(checked) * listener.backends.len() as u64 * u64::from(nodes.min(FEWEST_NODES))
+        // The pods behind a tunnel come and go without waking this controller, so one stands for them.
+        let fewest = |it: &Resolved| if it.backend.pods().is_some() { 1 } else { nodes.min(FEWEST_NODES) };
+        u64::from(checked) * backends.iter().map(fewest).map(u64::from).sum::<u64>()
     }
 }

@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::SocketAddr;
 
 use fairlead_envoy::resolved;
+use fairlead_envoy::resolved::Target;
+use fairlead_proto::tunnel::StreamTarget;
 use fairlead_proto::{BackendTls, Destination};
 use fairlead_runtime::Key;
 
@@ -27,23 +29,37 @@ pub struct KeyUsages {
 #[derive(Clone, Debug)]
 pub struct TlsBackend {
     pub tls: BackendTls,
-    pub addresses: Vec<SocketAddr>,
+    pub place: Place,
+}
+
+/// Where a backend shows its certificate.
+#[derive(Clone, Debug)]
+pub enum Place {
+    /// A NodePort, on at least one node.
+    NodePort(Vec<SocketAddr>),
+    /// Any pod of a Service behind a tunnel.
+    Tunnel(StreamTarget),
+}
+
+impl Place {
+    /// Where `backend` can be tried, unless it has no endpoint or is known to have no pod.
+    fn of(backend: &resolved::Backend) -> Option<Self> {
+        match &backend.target {
+            Target::Endpoints(endpoints) if !endpoints.have_no_pods && !endpoints.addresses.is_empty() => {
+                let port = u16::try_from(endpoints.port).ok()?;
+                Some(Self::NodePort(endpoints.addresses.keys().map(|ip| SocketAddr::new(*ip, port)).collect()))
+            }
+            Target::Pods(pods) if !pods.have_no_pods => Some(Self::Tunnel(pods.service.clone())),
+            Target::Endpoints(_) | Target::Pods(_) | Target::Unavailable | Target::Refused => None,
+        }
+    }
 }
 
 impl KeyUsages {
     /// Follows the destination `key`, which has `spec` and `backends` unless it is gone.
     pub(super) fn follow(&mut self, key: &Key, spec: Option<&Destination>, backends: &[resolved::Backend]) {
-        let live = backends
-            .iter()
-            .filter_map(|backend| backend.endpoints())
-            .find(|it| !it.have_no_pods && !it.addresses.is_empty());
-        let backend = spec.and_then(|spec| spec.tls.clone()).zip(live).and_then(|(tls, endpoints)| {
-            let port = u16::try_from(endpoints.port).ok()?;
-            Some(TlsBackend {
-                tls,
-                addresses: endpoints.addresses.keys().map(|ip| SocketAddr::new(*ip, port)).collect(),
-            })
-        });
+        let tls = spec.and_then(|spec| spec.tls.clone());
+        let backend = tls.and_then(|tls| Some(TlsBackend { tls, place: backends.iter().find_map(Place::of)? }));
         self.backends.remove(key);
         self.backends.extend(backend.map(|backend| (key.clone(), backend)));
         if spec.is_none() {

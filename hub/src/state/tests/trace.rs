@@ -3,14 +3,29 @@
 use fairlead_proto::{Kind, TraceRequest};
 use serde_json::json;
 
-use super::rig::{Hub, nodes, tenant};
-use super::{export, hub, imported, own, route};
+use super::rig::{Hub, nodes, pods, tenant};
+use super::{export, hub, imported, own, route, tunnelled, tunnelled_export, with_agent, without_tunnel};
+use crate::trace::TracePlan;
+
+fn plan(hub: &Hub, tenant: &str, kind: Kind, name: &str) -> TracePlan {
+    hub.plan(&TraceRequest { tenant: tenant.into(), kind: kind.into(), name: name.into(), ..TraceRequest::default() })
+}
+
+/// The streams that a trace would open, each as its Service and the address of its pod, if it names one.
+fn streams(plan: &TracePlan) -> Vec<String> {
+    assert!(plan.probes.iter().all(|probe| probe.targets.is_empty()), "a pod's address would be dialled");
+    let pods = plan.probes.iter().flat_map(|probe| &probe.pods);
+    pods.map(|pod| format!("{}.{} {:?}", pod.target.service, pod.target.tenant, pod.address)).collect()
+}
 
 /// The addresses that a trace would dial for the Route `r`.
 fn targets(hub: &Hub, tenant: &str) -> Vec<String> {
-    let request =
-        TraceRequest { tenant: tenant.into(), kind: Kind::Route.into(), name: "r".into(), ..TraceRequest::default() };
-    hub.plan(&request).probes.iter().flat_map(|probe| &probe.targets).map(ToString::to_string).collect()
+    plan(hub, tenant, Kind::Route, "r")
+        .probes
+        .iter()
+        .flat_map(|probe| &probe.targets)
+        .map(ToString::to_string)
+        .collect()
 }
 
 #[test]
@@ -43,4 +58,27 @@ fn a_trace_tries_an_exporters_nodes_only_while_it_offers_the_export() {
         hub.change([closing.clone()]);
         assert!(targets(&hub, "west").is_empty(), "{closing:?}");
     }
+}
+
+#[test]
+fn a_trace_opens_a_stream_to_each_pod_or_else_to_any_and_none_for_a_suspended_tenant() {
+    let (mut hub, of_route) = (hub(), |hub: &Hub| streams(&plan(hub, "west", Kind::Route, "r")));
+    hub.change([route("r", tunnelled("web"))]);
+    assert_eq!(of_route(&hub), ["web.west None"]);
+    hub.change([pods("west", "web", &["10.0.0.1", "10.0.0.2"])]);
+    assert_eq!(of_route(&hub), ["web.west Some(10.0.0.1)", "web.west Some(10.0.0.2)"]);
+    hub.change([tenant("west", json!({"suspended": true}))]);
+    assert!(of_route(&hub).is_empty());
+}
+
+#[test]
+fn an_exporters_pods_are_tried_while_they_are_offered_and_only_the_exporter_hears_why_its_tunnel_is_down() {
+    let (mut hub, east) = (hub(), with_agent(tenant("east", json!({"peers": ["west"]})), "Synced"));
+    hub.change([route("r", imported("east")), tunnelled_export("e"), east, without_tunnel(nodes("east", &[]))]);
+    let plans = [plan(&hub, "east", Kind::Export, "e"), plan(&hub, "west", Kind::Route, "r")];
+    assert_eq!(plans.each_ref().map(streams), [["login.east None"]; 2]);
+    let causes = plans.map(|plan| plan.response.backends[0].obstacle.clone().unwrap().message);
+    assert_eq!(causes.map(|cause| cause.contains("connection refused")), [true, false]);
+    hub.change([tenant("east", json!({}))]);
+    assert!(streams(&plan(&hub, "west", Kind::Route, "r")).is_empty());
 }

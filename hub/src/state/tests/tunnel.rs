@@ -1,6 +1,8 @@
 //! Which pods Envoy gets for a backend behind a tunnel, and whom the relay is told to admit.
 
-use fairlead_api::names;
+use std::collections::BTreeMap;
+
+use fairlead_api::{RelayPorts, names};
 use fairlead_envoy::resolved::Pods;
 use fairlead_pki::identity::fingerprint;
 use fairlead_proto::tunnel::PodId;
@@ -9,10 +11,11 @@ use fairlead_runtime::{Event, Key};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use super::rig::{Stored, gone, http_gateway, namespace, pods, tenant};
-use super::rounds::Leader;
+use super::rig::{SYSTEM, Stored, gone, http_gateway, namespace, pods, tenant};
+use super::rounds::{Leader, Round};
 use super::writes::bridge;
 use super::{OWN, SHARED, hub, imported, proxy, route, tunnelled, tunnelled_export, with_agent};
+use crate::credentials::create_ca;
 
 /// What `west` gets for a backend of a listener, if its Envoys have room for `most` pods.
 fn resolved(hub: &mut Leader, backend: Value, protocol: &str, most: Option<u32>) -> Pods {
@@ -188,13 +191,43 @@ fn a_proxys_status_follows_the_id_of_its_envoys_whether_they_are_pods_or_not() {
     }
 }
 
+/// A hub with a CA, and these objects.
+fn with_authority(objects: impl IntoIterator<Item = Stored>) -> Leader {
+    let mut hub = Leader::with(objects);
+    hub.put(authority(&hub));
+    hub.settle();
+    hub
+}
+
+fn authority(hub: &Leader) -> Stored {
+    let fields = create_ca::generate(hub.now()).unwrap().into_iter();
+    let data: BTreeMap<_, _> = fields.map(|(key, value)| (key, ByteString(value.into()))).collect();
+    ("Secret", Key::new(SYSTEM, "ca"), json!({ "data": data }))
+}
+
 #[test]
-fn the_relays_ports_are_those_of_the_hubs_own_service() {
+fn the_relays_secret_is_written_once_and_again_when_it_is_deleted_or_the_ca_is_replaced() {
+    let mut hub = with_authority([]);
+    assert_eq!(hub.successor().rest(), Round::new());
+    for change in [("Secret", Key::new(SYSTEM, names::RELAY), Value::Null), authority(&hub)] {
+        let before = hub.get("Secret", "system/fairlead-relay")["data"].clone();
+        hub.put(change);
+        assert_eq!(hub.rest(), Round::from([("Secret".to_owned(), 1)]));
+        assert_ne!(hub.get("Secret", "system/fairlead-relay")["data"], before);
+    }
+}
+
+#[test]
+fn outside_envoys_are_told_the_relays_ports_in_the_hubs_own_service() {
     let service = |namespace: &str, first: u16| {
         let port = |name, port: u16| json!({"name": name, "port": port, "nodePort": port + 30_000});
         let ports = [port("agents", first), port("tunnel", first + 2)];
         ("Service", Key::new(namespace, names::HUB), json!({"spec": {"ports": ports}}))
     };
-    let hub = Leader::with([service("system", 443), service("elsewhere", 100)]);
-    assert_eq!([443, 30_443, 100].map(|port| hub.replica.crds.relay_ports.beside(port)), [445, 30_445, 445]);
+    let mut hub = with_authority([proxy(SHARED, json!({"spec": {"external": {"addresses": ["203.0.113.1"]}}}))]);
+    [service(SYSTEM, 443), service("elsewhere", 100)].into_iter().for_each(|service| hub.put(service));
+    hub.settle();
+    let secret = hub.replica.crds.secrets.get(&Key::new(SYSTEM, names::workload("edge"))).unwrap();
+    let ports: RelayPorts = serde_json::from_str(secret.text(names::RELAY_PORTS).unwrap()).unwrap();
+    assert_eq!([443, 30_443, 100].map(|port| ports.beside(port)), [445, 30_445, 445]);
 }

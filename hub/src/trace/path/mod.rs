@@ -1,11 +1,13 @@
 //! What the hub's caches say of one object's path, and what is left to try on the network.
 
+mod pods;
 mod suspects;
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
 use fairlead_envoy::StatsName;
+use fairlead_proto::backend::Target;
 use fairlead_proto::{
     Audience, BackendPath, Condition, Destination, Family, FrontendPath, Kind, Listener, NodePort, Port, Protocol,
     Reason, TraceRequest, TraceResponse,
@@ -13,6 +15,7 @@ use fairlead_proto::{
 use fairlead_runtime::Key;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 
+pub use self::pods::PodProbe;
 use super::handshake::Expected;
 use crate::admit::AdmittedNodes;
 use crate::admit::policy::Policy;
@@ -48,6 +51,8 @@ pub struct TracePlan {
 pub struct BackendProbe {
     /// The NodePort, on some of the nodes that Envoy dials.
     pub targets: Vec<SocketAddr>,
+    /// Some of the pods that Envoy reaches through the tunnel.
+    pub pods: Vec<PodProbe>,
     /// Envoy's cluster, if it has this backend alone.
     pub cluster: Option<StatsName>,
     /// The listener port on which a bare connect makes Envoy dial the backend.
@@ -102,7 +107,10 @@ impl<'a> PathFinder<'a> {
     fn finish(self) -> TracePlan {
         let mut plan = self.plan;
         let each = (CONNECTS / plan.probes.len().max(1)).min(CONNECTS_PER_BACKEND);
-        plan.probes.iter_mut().for_each(|probe| probe.targets.truncate(each));
+        for probe in &mut plan.probes {
+            probe.targets.truncate(each);
+            probe.pods.truncate(each);
+        }
         plan
     }
 
@@ -195,8 +203,10 @@ impl<'a> PathFinder<'a> {
                 listener_port: None,
                 tls: None,
             };
-            let target = port.node_port.clone().map(fairlead_proto::backend::Target::NodePort);
+            let target =
+                port.node_port.clone().map(Target::NodePort).or_else(|| port.tunnel.clone().map(Target::Tunnel));
             let listener = Listener {
+                protocol: port.protocol,
                 backends: vec![fairlead_proto::Backend { target, ..Default::default() }],
                 ..Listener::default()
             };
@@ -256,9 +266,11 @@ impl<'a> PathFinder<'a> {
             }
             let (path, addresses) = self.path(source, backend);
             let port = u16::try_from(path.node_port).ok().filter(|_| source.protocol == Protocol::Tcp);
-            let alone = backends.len() == 1 && !addresses.is_empty();
+            let behind_tunnel = backend.backend.pods().filter(|_| !self.policy.applied.suspended);
+            let alone = backends.len() == 1 && (!addresses.is_empty() || behind_tunnel.is_some());
             self.plan.probes.push(BackendProbe {
                 targets: addresses.into_iter().filter_map(|address| Some((address, port?).into())).collect(),
+                pods: behind_tunnel.map(|it| pods::probes(source.view, it, source.protocol)).unwrap_or_default(),
                 cluster: source.cluster.clone().filter(|_| alone),
                 listener_port: source.listener_port.filter(|_| alone),
                 tls: source.tls.clone(),
@@ -275,7 +287,7 @@ impl<'a> PathFinder<'a> {
             (Obstacle::NotOffered | Obstacle::ExporterSuspended | Obstacle::ExportPending, _) => {
                 match source.view.left_out(std::slice::from_ref(resolved), source.protocol) {
                     Some(left_out) => obstacle(left_out.reason, &left_out.message),
-                    None => obstacle(Reason::NoBackend, "the exporter has yet to give the port a NodePort"),
+                    None => obstacle(Reason::NoBackend, "the exporter has yet to give the port a backend"),
                 }
             }
             (Obstacle::PortNotAllowed, _) => obstacle(
@@ -285,7 +297,14 @@ impl<'a> PathFinder<'a> {
             (Obstacle::NoReadyPods, _) => {
                 obstacle(Reason::NoReadyPods, "no eligible node has a ready pod, which the traffic policy Local needs")
             }
-            (Obstacle::TunnelDown, _) => obstacle(Reason::TunnelDown, "no connector has a tunnel to the relay"),
+            (Obstacle::TunnelDown, _) => {
+                // The cause names the exporter's own hosts, so an importer is not told.
+                let own = source.nodes.filter(|_| resolved.is_own()).and_then(AdmittedNodes::tunnel_down);
+                obstacle(
+                    Reason::TunnelDown,
+                    own.as_ref().map_or("no connector has a tunnel to the relay", |it| &it.message),
+                )
+            }
             (Obstacle::NoNodes, Some(refused)) => obstacle(Reason::NodesRefused, refused),
             (Obstacle::NoNodes | Obstacle::NoPlacement, _) => obstacle(
                 Reason::NoNodes,
@@ -301,6 +320,7 @@ impl<'a> PathFinder<'a> {
             nodes: count(endpoints.addresses.len()),
             obstacle: resolved.obstacle.map(explain),
             refused: refused.unwrap_or_default(),
+            tunnel: resolved.backend.pods().map(pods::path),
             ..BackendPath::default()
         };
         (path, endpoints.addresses.into_keys().filter(|_| !self.policy.applied.suspended).collect())
