@@ -26,13 +26,32 @@ pub struct Installation {
 }
 
 impl Installation {
+    /// How many of the program's pods are ready, and how many are wanted.
+    pub fn replicas(&self) -> Option<(i32, i32)> {
+        self.deployment.as_ref().map(replicas)
+    }
+
     /// The release that the program's chart installed.
     pub fn version(&self) -> Option<&str> {
         self.deployment.as_ref()?.labels().get("app.kubernetes.io/version").map(String::as_str)
     }
 }
 
+/// How many of a Deployment's pods are ready, and how many are wanted.
+fn replicas(deployment: &Deployment) -> (i32, i32) {
+    let ready = deployment.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or_default();
+    (ready, deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1))
+}
+
 impl Side {
+    /// The label `app.kubernetes.io/name` of the side's end of the tunnel.
+    pub fn tunnel_end(self) -> &'static str {
+        match self {
+            Self::Hub => fairlead_api::names::RELAY,
+            Self::Tenant => "fairlead-connector",
+        }
+    }
+
     /// The name of the side's chart, its program, and its label `app.kubernetes.io/name`.
     pub fn program(self) -> &'static str {
         match self {
@@ -70,6 +89,16 @@ impl Cluster {
         };
         Err(Exit::NotFound
             .because(format!("{} is {is}, and this command needs {wanted}. Pass its --context", self.name)))
+    }
+
+    /// How many pods of the Deployment of `program` are ready, and how many are wanted. `None` if there is no such
+    /// Deployment, or the user may not read it.
+    pub async fn replicas(&self, namespace: &str, program: &str) -> Result<Option<(i32, i32)>> {
+        let selection = ListParams::default().labels(&format!("app.kubernetes.io/name={program}"));
+        match list::<Deployment>(&self.within(Some(namespace).filter(|it| !it.is_empty())), selection).await {
+            Err(error) if exit::is_forbidden(&error) => Ok(None),
+            found => Ok(found?.first().map(replicas)),
+        }
     }
 
     /// Finds the hub or the agent.

@@ -213,9 +213,7 @@ async fn issued(cluster: &Cluster, namespace: &str, proxy: &str) -> Result<Secre
 /// Reads `--relay-address`. It must name its port, which would otherwise be taken for the hub's.
 fn parse_relay_address(text: &str) -> Result<String, String> {
     let address = parse_address(text)?;
-    let names_port = address.rsplit_once(':').is_some_and(|(_, port)| {
-        text.trim().trim_end_matches('/').strip_suffix(port).is_some_and(|host| host.ends_with(':'))
-    });
+    let names_port = text.trim().trim_end_matches('/').to_ascii_lowercase().ends_with(&address.to_ascii_lowercase());
     names_port.then_some(address).ok_or_else(|| "add the relay's port, as in relay.example:8445".to_owned())
 }
 
@@ -254,5 +252,17 @@ impl Report {
             Change::Unchanged => {}
         }
         lines.into_iter().map(Text::from).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_relays_address_must_name_its_port() {
+        let typed = ["relay.test:8443", " [2001:db8::1]:8445\n", "relay.test", "2001:db8::8443"];
+        let read = typed.map(|text| parse_relay_address(text).ok());
+        assert_eq!(read, [Some("relay.test:8443".into()), Some("[2001:db8::1]:8445".into()), None, None]);
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use fairlead_api::names::{ACCEPTED, CONNECTED, READY};
-use fairlead_api::{AddressPool, Export, HubConfig, LoadBalancer, Proxy, Route, Tenant, Topology, Usage};
+use fairlead_api::{AddressPool, Export, HubConfig, LoadBalancer, Proxy, Route, Tenant, Topology, Transport, Usage};
 use fairlead_proto::Reason;
 use fairlead_runtime::conditions;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
@@ -17,7 +17,7 @@ use serde_json::Value;
 use super::{LiveFindings, Report, Subject, Tally};
 use crate::cluster::{Cluster, list};
 use crate::output::count;
-use crate::tenant::{may_use, policy};
+use crate::tenant::{may_use, needs_nodes, policy, transport};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +35,8 @@ pub struct TenantRow {
     pub state: String,
     pub connected: bool,
     pub topology: Topology,
+    pub transport: Transport,
+    pub needs_nodes: bool,
     pub nodes: u32,
     pub load_balancers: Tally,
     pub routes: Tally,
@@ -207,6 +209,8 @@ fn tenant_row(tenant: &Tenant, report: &mut Report) -> TenantRow {
         state,
         connected: connected.is_some_and(|connected| connected.status == "True"),
         topology: policy(tenant).topology.unwrap_or_default(),
+        transport: transport(tenant),
+        needs_nodes: needs_nodes(tenant),
         nodes: status.nodes.unwrap_or_default(),
         agent_version: status.agent.map(|agent| agent.version),
         ..TenantRow::default()

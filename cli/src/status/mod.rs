@@ -94,31 +94,24 @@ impl Command {
 }
 
 impl Report {
-    /// Checks the hub or the agent, and gives the way to ask it more.
+    /// Checks the hub and the relay, or the agent and the connector, and gives the way to ask it more.
     async fn program<'a>(&mut self, cluster: &'a Cluster, side: Side) -> Result<(Program, Controller<'a>)> {
         let installation = cluster.installation(side).await?;
         let controller = Controller::find(cluster, side).await?;
         let (step, tenant) = (controller.step.clone(), controller.tenant.clone());
         let subject = Subject::new("Deployment", &installation.namespace, side.program());
-        let replicas = installation.deployment.as_ref().map(|deployment| Replicas {
-            ready_replicas: deployment.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or_default(),
-            replicas: deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1),
-        });
+        let namespace = &installation.namespace;
         if step.health == Health::Broken {
             let remedy = step.remedy.map(|remedy| format!(". {remedy}")).unwrap_or_default();
             self.add(subject.has(step.reason.unwrap_or(Reason::NotRunning), step.message + &remedy));
-        } else if let Some(Replicas { ready_replicas: ready, replicas }) =
-            replicas.filter(|it| it.ready_replicas < it.replicas)
-        {
-            let pods =
-                format!("kubectl get pods -n {} -l app.kubernetes.io/name={}", installation.namespace, side.program());
-            self.add(
-                subject
-                    .has(Reason::ReplicasNotReady, format!("{ready} of {replicas} replicas are ready: see `{pods}`")),
-            );
+        } else if let Some(problem) = unready(namespace, side.program(), installation.replicas()) {
+            self.add(problem);
         } else if step.health == Health::Unknown {
             self.unchecked.push(format!("{}: {}", side.program(), step.message));
         }
+        let tunnel_end = cluster.replicas(namespace, side.tunnel_end()).await?;
+        unready(namespace, side.tunnel_end(), tunnel_end).into_iter().for_each(|problem| self.add(problem));
+        let replicas = installation.replicas().map(|(ready_replicas, replicas)| Replicas { ready_replicas, replicas });
         let version = installation.version().map(String::from);
         Ok((Program { namespace: installation.namespace, version, replicas, tenant }, controller))
     }
@@ -152,6 +145,14 @@ impl Report {
             read => read,
         }
     }
+}
+
+/// The problem of a program of which fewer pods are ready than wanted.
+fn unready(namespace: &str, program: &str, replicas: Option<(i32, i32)>) -> Option<Problem> {
+    let (ready, wanted) = replicas.filter(|(ready, wanted)| ready < wanted)?;
+    let pods = format!("kubectl get pods -n {namespace} -l app.kubernetes.io/name={program}");
+    let message = format!("{ready} of {wanted} replicas are ready: see `{pods}`");
+    Some(Subject::new("Deployment", namespace, program).has(Reason::ReplicasNotReady, message))
 }
 
 const READY: &str = "Ready";

@@ -140,7 +140,7 @@ fn fleet(fleet: &Fleet) -> [Table; 3] {
             (&row.name).into(),
             state(&row.state),
             format!("{:?}", row.topology).into(),
-            row.nodes.to_string().into(),
+            if row.needs_nodes { row.nodes.to_string().into() } else { Text::default() },
             tally(row.load_balancers),
             tally(row.routes),
             Text::from(agent).clipped(20),

@@ -9,7 +9,7 @@ mod token;
 use anyhow::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use fairlead_api::tenant_cluster::READY;
-use fairlead_api::{Tenant, TenantPolicy, TenantSpec, Topology};
+use fairlead_api::{Tenant, TenantPolicy, TenantSpec, Topology, Transport};
 use fairlead_proto::Reason;
 use ipnet::IpNet;
 use kube::ResourceExt;
@@ -30,7 +30,7 @@ pub enum Command {
     Create(Create),
     /// Print a join token that works. One that was used or has expired is replaced.
     Token(Reissue),
-    /// Disconnect the agent and void its certificate and any token. Load balancers keep serving.
+    /// Disconnect the agent and void its certificate and any token. That ends its tunnels; NodePorts keep serving.
     Revoke(Named),
 }
 
@@ -49,10 +49,13 @@ pub struct Create {
     /// Whether it gets Envoys of its own, or uses shared ones [default: the HubConfig's, or PerTenant].
     #[arg(long, ignore_case = true)]
     topology: Option<Layout>,
+    /// How Envoy reaches its pods [default: the HubConfig's, or Auto].
+    #[arg(long, ignore_case = true)]
+    transport: Option<TransportFlag>,
     /// The AddressPool of its load balancers [default: the HubConfig's, or the cluster's own provider].
     #[arg(long, value_name = "NAME", value_parser = cluster::object_name)]
     address_pool: Option<String>,
-    /// The networks of its nodes, separated by commas. No other node gets traffic [default: the HubConfig's, or none].
+    /// The networks of its nodes, separated by commas, for traffic by NodePort [default: the HubConfig's, or none].
     #[arg(long, value_name = "CIDRS", value_delimiter = ',', value_parser = nodes::parse_network)]
     backend_cidrs: Option<Vec<IpNet>>,
     #[command(flatten)]
@@ -78,6 +81,14 @@ pub struct Reissue {
 enum Layout {
     PerTenant,
     Global,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+#[value(rename_all = "verbatim")]
+enum TransportFlag {
+    Auto,
+    NodePort,
+    Tunnel,
 }
 
 #[derive(Serialize)]
@@ -114,9 +125,19 @@ impl Create {
             Layout::PerTenant => Topology::PerTenant,
             Layout::Global => Topology::Global,
         });
+        let transport = self.transport.map(|flag| match flag {
+            TransportFlag::Auto => Transport::Auto,
+            TransportFlag::NodePort => Transport::NodePort,
+            TransportFlag::Tunnel => Transport::Tunnel,
+        });
         let backend_cidrs = self.backend_cidrs.map(|networks| networks.iter().map(ToString::to_string).collect());
-        let policy =
-            TenantPolicy { topology, address_pool: self.address_pool, backend_cidrs, ..TenantPolicy::default() };
+        let policy = TenantPolicy {
+            topology,
+            transport,
+            address_pool: self.address_pool,
+            backend_cidrs,
+            ..TenantPolicy::default()
+        };
         let tenant = Tenant::new(name, TenantSpec { policy, ..TenantSpec::default() });
         let again = format!("`kubectl fairlead tenant token {name} --install-command` prints its command");
         let creation = PostParams { field_manager: Some("kubectl-fairlead".into()), ..PostParams::default() };
@@ -137,7 +158,7 @@ impl Create {
         {
             output.warning(&ready.message);
         }
-        if self::policy(&tenant).backend_cidrs.as_ref().is_none_or(Vec::is_empty) {
+        if self::transport(&tenant) == Transport::NodePort && !may_have_nodes(&tenant) {
             nodes::advise(cluster, name, self.install.tenant_context.as_deref(), output).await;
         }
         print_token(name, token, Some(&plan), false, output)
@@ -186,7 +207,7 @@ async fn revoke(name: &str, cluster: &Cluster, output: &Output) -> Result<()> {
     let had_agent = Secrets::of(cluster, name).await?.revoke().await?;
     output.show(&Revocation { tenant: name, had_agent }, |_| {
         let done = if had_agent {
-            "its agent is revoked, and its load balancers serve as they were"
+            "its agent is revoked. Its tunnels end, and what it serves by NodePort serves as it was"
         } else {
             "it had no agent"
         };
@@ -246,6 +267,33 @@ pub fn of(object: &impl ResourceExt) -> String {
 pub fn policy(tenant: &Tenant) -> &TenantPolicy {
     let applied = tenant.status.as_ref().and_then(|status| status.applied.as_ref());
     applied.map_or(&tenant.spec.policy, |applied| &applied.policy)
+}
+
+/// The transport in force. A hub that names none in the status is older, and has only NodePorts.
+pub fn transport(tenant: &Tenant) -> Transport {
+    let is_applied = tenant.status.as_ref().is_some_and(|status| status.applied.is_some());
+    policy(tenant).transport.unwrap_or(if is_applied { Transport::NodePort } else { Transport::Auto })
+}
+
+/// Whether the hub may admit some of a tenant's nodes.
+fn may_have_nodes(tenant: &Tenant) -> bool {
+    let kept = tenant.status.as_ref().and_then(|status| status.kept.as_ref());
+    policy(tenant).backend_cidrs.iter().chain(kept.map(|kept| &kept.nodes)).any(|list| !list.is_empty())
+}
+
+/// Whether a tenant's routes take the tunnel, if its agent has one.
+pub fn uses_tunnel(tenant: &Tenant) -> bool {
+    transport(tenant) != Transport::NodePort || !may_have_nodes(tenant)
+}
+
+/// Whether a tenant needs admitted nodes, because of its transport or of an agent that has no tunnel.
+pub fn needs_nodes(tenant: &Tenant) -> bool {
+    tenant.connection().is_some_and(|agent| !agent.has_tunnel)
+        || match transport(tenant) {
+            Transport::Auto => may_have_nodes(tenant),
+            Transport::NodePort => true,
+            Transport::Tunnel => false,
+        }
 }
 
 /// Whether a Proxy may carry a tenant's traffic, with the hub in the namespace `hub`.

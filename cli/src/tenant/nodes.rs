@@ -54,9 +54,9 @@ pub async fn check_unused(hub: &Cluster, networks: &[IpNet]) -> Result<()> {
     Ok(())
 }
 
-/// Tells the operator how to approve the nodes of a Tenant that has no `backendCIDRs`. `context` is its cluster's.
+/// Tells the operator how to approve the nodes of a Tenant that lacks `backendCIDRs`. `context` is its cluster's.
 pub async fn advise(hub: &Cluster, tenant: &str, context: Option<&str>, output: &Output) {
-    output.warning(&format!("{tenant} has no backendCIDRs, so none of its nodes gets traffic yet."));
+    output.warning(&format!("{tenant} has no backendCIDRs, which the transport NodePort needs."));
     if let Some(context) = context {
         match propose(hub, context).await {
             Ok((free, taken)) => {

@@ -62,6 +62,7 @@ impl Explainer<'_> {
                     steps.push(Step::at(Stage::Export, &name).healthy(format!("it is imported by {importers}")));
                     let target = |port: &fairlead_proto::ExportedPort| {
                         let target = port.node_port.clone().map(Target::NodePort);
+                        let target = target.or_else(|| port.tunnel.clone().map(Target::Tunnel));
                         (port.protocol(), [Backend { target, ..Backend::default() }])
                     };
                     let ports: Vec<_> = export.spec.0.ports.iter().map(target).collect();
@@ -177,7 +178,8 @@ impl Explainer<'_> {
                         Target::Export(_) | Target::Tunnel(_) => None,
                     };
                     let ports: Vec<_> = backends.iter().filter_map(node_port).collect();
-                    backend_path::untried(&ports, protocol, None, &why)
+                    let by_tunnel = backends.iter().any(|it| matches!(it.target, Some(Target::Tunnel(_))));
+                    backend_path::untried(&ports, by_tunnel, protocol, None, &why)
                 };
                 backends.into_iter().filter(|(_, backends)| !backends.is_empty()).flat_map(untried).collect()
             }

@@ -12,7 +12,7 @@ use super::{Explainer, decided, key, named};
 use crate::cluster::list;
 use crate::explain::step::{Health, Stage, Step, blame};
 use crate::output::{age, count};
-use crate::tenant::policy;
+use crate::tenant::{needs_nodes, policy, uses_tunnel};
 
 const BALANCERS_SHOWN: usize = 10;
 
@@ -45,14 +45,18 @@ impl Explainer<'_> {
         }
         let sets = list::<NodeSet>(&self.cluster.within(&*namespace), ListParams::default()).await?;
         let admitted = status.nodes.unwrap_or_default() as usize;
-        steps.push(match admitted {
+        let nodes = match admitted {
             0 => Step::at(Stage::Nodes, "").waiting(if sets.is_empty() {
                 "its agent has announced none"
             } else {
                 "none is admitted"
             }),
             _ => self.as_current(Step::at(Stage::Nodes, "").healthy(format!("{} admitted", count(admitted, "node")))),
-        });
+        };
+        steps.extend(needs_nodes(tenant).then_some(nodes));
+        if uses_tunnel(tenant) && tenant.connection().is_some_and(|agent| agent.has_tunnel) {
+            steps.extend([self.relay().await?, self.connector(tenant)]);
+        }
         steps.extend(self.balancers(Some(&namespace), |_, _| true).await?);
 
         if let Some(fault) = ready.filter(|ready| !ready.holds) {
@@ -67,6 +71,24 @@ impl Explainer<'_> {
             );
         }
         Ok(steps)
+    }
+
+    async fn relay(&self) -> Result<Step> {
+        let place = Step::at(Stage::Relay, "");
+        Ok(match self.cluster.replicas(&self.hub.namespace, names::RELAY).await? {
+            None => place.unknown("its Deployment cannot be read"),
+            Some((0, _)) => place.broken(Reason::RelayUnreachable, "none of its pods is ready"),
+            Some((ready, wanted)) => place.healthy(format!("{ready} of {} ready", count(wanted as usize, "pod"))),
+        })
+    }
+
+    /// The step of a tenant's connectors. A fault that its agent reports is in the Tenant's condition Ready.
+    fn connector(&self, tenant: &Tenant) -> Step {
+        let place = Step::at(Stage::Connector, "");
+        match tenant.synced_cluster() {
+            Some(_) => self.as_current(place.healthy("the agent reports no fault of the tunnel")),
+            None => place.unknown("only a connected agent reports on the tunnel"),
+        }
     }
 
     pub(super) async fn pool(&mut self, pool: &AddressPool) -> Result<Vec<Step>> {

@@ -1,15 +1,18 @@
-//! The Services that traffic ends at: their NodePorts and their pods, joined with the backend paths of a trace.
+//! The Services that traffic ends at: the ways to them and their pods, joined with the backend paths of a trace.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::{COMPANION_OF, MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE, SLICE_SERVICE};
-use fairlead_proto::{BackendPath, ExportRef, Protocol, Reason};
+use fairlead_api::tenant_cluster::{
+    COMPANION_OF, MIRROR_OF, ORIGIN_NAME, ORIGIN_NAMESPACE, PublishedService, PublishedServiceSpec, SLICE_SERVICE,
+    carried_port,
+};
+use fairlead_proto::{BackendPath, ExportRef, Port, Protocol, Reason, Tunnel, names};
 use k8s_openapi::api::core::v1::{Service, ServicePort};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::{Explainer, Trace, get};
+use super::{Explainer, Trace, alias, get};
 use crate::cluster::list;
 use crate::exit;
 use crate::explain::backend_path::Pods;
@@ -21,7 +24,9 @@ use crate::output::count;
 /// A Service, with what else belongs to it. A part that may not be read is left out.
 pub struct ServiceObjects {
     service: Service,
-    pub companions: Vec<Service>,
+    companions: Vec<Service>,
+    /// What the connectors may dial of the Service.
+    published: Option<PublishedServiceSpec>,
     pub slices: Option<Vec<EndpointSlice>>,
 }
 
@@ -29,6 +34,10 @@ pub struct Backend {
     protocol: Protocol,
     /// The port's NodePorts, on the Service and on its companions.
     node_ports: Vec<u32>,
+    /// The port as the tunnel names it.
+    tunnel: Tunnel,
+    /// Whether the connectors are known to have been told of the port.
+    is_published: bool,
     /// The export that the port stands for, if the Service is a mirror.
     export: Option<ExportRef>,
     pub pods: Option<Pods>,
@@ -40,25 +49,37 @@ pub type Resolved = Result<Backend, Box<Step>>;
 impl ServiceObjects {
     /// The Service's TCP and UDP ports.
     pub fn backends(&self) -> Vec<Resolved> {
-        ports(&self.service).filter_map(|port| self.backend(port)).map(Ok).collect()
+        let carried = ports(&self.service).filter_map(carried_port);
+        carried.map(|port| Ok(self.backend(port.number.into(), port.protocol))).collect()
     }
 
-    fn backend(&self, port: &ServicePort) -> Option<Backend> {
-        let services = [&self.service].into_iter().chain(&self.companions);
-        let same = services.flat_map(ports).filter(|it| (it.port, &it.protocol) == (port.port, &port.protocol));
+    /// Whether Envoy may reach the Service for some route, by a companion or by the tunnel.
+    pub fn is_reached(&self) -> bool {
+        !self.companions.is_empty() || self.published.is_some()
+    }
+
+    fn backend(&self, number: i32, protocol: Protocol) -> Backend {
+        let port = Port { number: number.try_into().unwrap_or_default(), protocol };
+        let is_it = |listed: &&ServicePort| carried_port(listed) == Some(port);
+        let same = [&self.service].into_iter().chain(&self.companions).flat_map(ports).filter(is_it);
         let label = |key: &str| self.service.labels().get(key).cloned();
         let export = label(MIRROR_OF).map(|exporter| ExportRef {
             exporter,
             namespace: label(ORIGIN_NAMESPACE).unwrap_or_default(),
             name: label(ORIGIN_NAME).unwrap_or_default(),
-            port: port.port.unsigned_abs(),
+            port: port.number.into(),
         });
-        Some(Backend {
-            protocol: Protocol::from_str_name(port.protocol.as_deref().unwrap_or("TCP"))?,
+        let is_outside = self.service.spec.as_ref().is_some_and(|spec| spec.type_.as_deref() == Some("ExternalName"));
+        let listed = ports(&self.service).find(is_it).filter(|_| export.is_none() && !is_outside);
+        let (namespace, service) = (self.service.namespace().unwrap_or_default(), self.service.name_any());
+        Backend {
+            protocol,
             node_ports: same.filter_map(|port| port.node_port).map(i32::unsigned_abs).collect(),
-            pods: self.slices.as_deref().filter(|_| export.is_none()).map(|slices| self.pods(port, slices)),
+            tunnel: Tunnel { namespace, service, port: port.number.into() },
+            is_published: self.published.as_ref().is_some_and(|published| published.port(port).is_some()),
+            pods: listed.zip(self.slices.as_deref()).map(|(listed, slices)| self.pods(listed, slices)),
             export,
-        })
+        }
     }
 
     fn pods(&self, port: &ServicePort, slices: &[EndpointSlice]) -> Pods {
@@ -88,10 +109,10 @@ impl ServiceObjects {
 impl Backend {
     pub fn carries(&self, traced: &BackendPath) -> bool {
         self.protocol == traced.protocol()
-            && if traced.export.is_some() {
-                self.export == traced.export
-            } else {
-                self.node_ports.contains(&traced.node_port)
+            && match (&traced.export, &traced.tunnel) {
+                (Some(_), _) => self.export == traced.export,
+                (None, Some(tunnel)) => tunnel.service.as_ref() == Some(&self.tunnel),
+                (None, None) => self.node_ports.contains(&traced.node_port),
             }
     }
 }
@@ -103,10 +124,29 @@ impl Explainer<'_> {
         let with = |label: &str| ListParams::default().labels(&format!("{label}={name}"));
         let companions = permitted(list(&self.cluster.within(namespace.as_deref()), with(COMPANION_OF)).await)?;
         let slices = list(&self.cluster.within(namespace.as_deref()), with(SLICE_SERVICE)).await;
-        Ok(ServiceObjects { service, companions: companions.unwrap_or_default(), slices: permitted(slices)? })
+        let published = self.published(&namespace.unwrap_or_default(), &name).await?;
+        Ok(ServiceObjects {
+            service,
+            companions: companions.unwrap_or_default(),
+            published,
+            slices: permitted(slices)?,
+        })
     }
 
-    /// Follows a reference to a port, which is a number or a name.
+    /// The PublishedService of a Service, if there is one that the user may read.
+    async fn published(&self, namespace: &str, name: &str) -> Result<Option<PublishedServiceSpec>> {
+        if self.agent.namespace.is_empty() {
+            return Ok(None);
+        }
+        let all = self.cluster.within::<PublishedService>(self.agent.namespace.as_str());
+        match all.get(&names::pod_set(namespace, name)).await.map_err(anyhow::Error::from) {
+            // An older agent's cluster lacks the kind, and answers with 404 too.
+            Err(error) if exit::status_code(&error) == Some(404) => Ok(None),
+            read => Ok(permitted(read)?.map(|published| published.spec)),
+        }
+    }
+
+    /// Follows a reference to a port, which is a number or a name, through any aliases.
     pub(super) async fn backend(
         &self,
         (namespace, name): (&str, &str),
@@ -115,20 +155,28 @@ impl Explainer<'_> {
     ) -> Result<Resolved> {
         let place = Step::at(Stage::Backend, format!("{namespace}/{name}"));
         let missing = |message: String| Ok(Err(place.broken(Reason::BackendNotFound, message).into()));
-        let service = match permitted(get(self.cluster, Kind::Service.resource(), Some(namespace), name).await)? {
-            None => return Ok(Err(place.unknown("you may not read this Service").into())),
-            Some(None) => return missing("there is no such Service".into()),
-            Some(Some(service)) if service["spec"]["type"] == "ExternalName" => {
-                return missing("it is of the type ExternalName, which no NodePort leads to".into());
+        let (mut key, mut wanted) = ((namespace.to_owned(), name.to_owned()), vec![port.clone()]);
+        for aliases in 0..=alias::MOST {
+            let what =
+                if aliases == 0 { "Service".into() } else { format!("Service as its target {}/{}", key.0, key.1) };
+            let service = match permitted(get(self.cluster, Kind::Service.resource(), Some(&key.0), &key.1).await)? {
+                None => return Ok(Err(place.unknown(format!("you may not read this {what}")).into())),
+                Some(None) => return missing(format!("there is no such {what}")),
+                Some(Some(service)) => service,
+            };
+            if let Some(target) = alias::target(&service, &self.agent.arguments) {
+                (key, wanted) = (target, alias::next_ports(&service, wanted, protocol));
+                continue;
             }
-            Some(Some(service)) => self.objects(&service).await?,
-        };
-        let named =
-            ports(&service.service).filter(|it| *port == it.port || it.name.as_ref().is_some_and(|name| port == name));
-        match named.filter_map(|port| service.backend(port)).find(|backend| backend.protocol == protocol) {
-            Some(backend) => Ok(Ok(backend)),
-            None => missing(format!("the Service has no {} port {port}", protocol.as_str_name())),
+            // An outside name need not list its ports.
+            let unlisted = wanted.first().filter(|_| alias::external_name(&service).is_some());
+            let number = alias::listed_port(&service, &wanted, protocol).map(|listed| &listed["port"]).or(unlisted);
+            let Some(number) = number.and_then(Value::as_i64).and_then(|number| i32::try_from(number).ok()) else {
+                return missing(format!("the Service has no {} port {port}", protocol.as_str_name()));
+            };
+            return Ok(Ok(self.objects(&service).await?.backend(number, protocol)));
         }
+        missing(format!("it leads through over {} aliases", alias::MOST))
     }
 }
 
@@ -153,7 +201,8 @@ pub fn steps(backends: &[Resolved], trace: &Trace) -> Vec<Step> {
         Ok(_) => "the hub sends nothing to it",
     };
     for backend in backends().filter(|backend| !backend_paths.iter().any(|traced| backend.carries(traced))) {
-        steps.extend(backend_path::untried(&backend.node_ports, backend.protocol, backend.pods.as_ref(), why));
+        let Backend { node_ports, is_published, protocol, pods, .. } = backend;
+        steps.extend(backend_path::untried(node_ports, *is_published, *protocol, pods.as_ref(), why));
     }
     steps.extend(
         (more > 0)

@@ -1,5 +1,6 @@
 //! Explains a tenant's object with only that cluster's credentials. What lies in the hub is asked through the agent.
 
+mod alias;
 mod backend;
 mod gateway;
 mod ingress;

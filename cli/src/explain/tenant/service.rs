@@ -24,8 +24,8 @@ impl Explainer<'_> {
             Some(unclaimed) => unclaimed,
         };
         let mut steps = self.users(Kind::Service, key(service)).await?;
-        if steps.is_empty() && (!objects.companions.is_empty() || self.has_routers(key(service).0).await?) {
-            let message = "a Router, or a route in another namespace, may send to it: explain that";
+        if steps.is_empty() && (objects.is_reached() || self.has_routers(key(service).0).await?) {
+            let message = "a Router, an alias or a route in another namespace may send to it: explain that";
             steps.push(Step::at(Stage::Route, "").unknown(message));
             steps.extend(objects.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));
         }

@@ -76,7 +76,7 @@ impl Explainer<'_> {
             steps.push(Step::at(Stage::Export, "").healthy("the hub stores it"));
         }
         if stored.is_some_and(|trace| trace.backends.is_empty()) {
-            self.notes.push("an export gets a NodePort only while a peer imports it".into());
+            self.notes.push("an export gets a backend only while a peer imports it".into());
             steps.extend(objects.backends().iter().flatten().filter_map(|it| Some(it.pods.as_ref()?.step())));
         } else if listed || stored.is_some() {
             steps.extend(backend::steps(&objects.backends(), &trace));

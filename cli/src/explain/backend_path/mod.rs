@@ -1,5 +1,7 @@
 //! The steps from Envoy to a backend's pods, judged by what the hub's trace tried.
 
+mod tunnel;
+
 use fairlead_proto::attempt::Outcome;
 use fairlead_proto::{BackendPath, EnvoyCounts, Protocol, Reason, handshake};
 
@@ -57,14 +59,19 @@ pub fn steps(backend_paths: &[(&BackendPath, Option<&Pods>)], external: bool) ->
     all
 }
 
-/// The steps to a NodePort that was not tried.
-pub fn untried(node_ports: &[u32], protocol: Protocol, pods: Option<&Pods>, why: &str) -> Vec<Step> {
+/// The steps to a backend that was not tried. It may have NodePorts, take the tunnel, both or neither.
+pub fn untried(node_ports: &[u32], by_tunnel: bool, protocol: Protocol, pods: Option<&Pods>, why: &str) -> Vec<Step> {
     let names: Vec<_> = node_ports.iter().map(|port| format!("{port}/{}", protocol.as_str_name())).collect();
-    vec![
-        Step::at(Stage::Nodes, "").unknown("only a trace by the hub shows which it uses"),
-        Step::at(Stage::NodePort, names.join(",")).unknown(format!("it was not tried: {why}")),
-        pods.map_or_else(unseen_pods, Pods::step),
-    ]
+    let untried = |stage, name: &str| Step::at(stage, name).unknown(format!("it was not tried: {why}"));
+    let way = match (by_tunnel, node_ports.is_empty()) {
+        (true, _) => vec![untried(Stage::Relay, ""), untried(Stage::Connector, "")],
+        (false, false) => vec![
+            Step::at(Stage::Nodes, "").unknown("only a trace by the hub shows which it uses"),
+            untried(Stage::NodePort, &names.join(",")),
+        ],
+        (false, true) => vec![untried(Stage::Backend, pods.map_or("", |pods| &pods.service))],
+    };
+    [way, vec![pods.map_or_else(unseen_pods, Pods::step)]].concat()
 }
 
 fn unseen_pods() -> Step {
@@ -86,12 +93,16 @@ fn steps_of(traced: &BackendPath, pods: Option<&Pods>, external: bool) -> Vec<St
         }
     }
     let tls = backend_tls(traced);
-    // Envoy counts a failed handshake as a failed connect and shuns the node for it, though the node is not at fault.
+    // Envoy counts a failed handshake as a failed connect and shuns the node or pod for it, which is not at fault.
     let blameless = tls
         .as_ref()
         .is_some_and(|tls| tls.health == Health::Broken)
         .then(|| BackendPath { envoy: None, ..traced.clone() });
     let traced = blameless.as_ref().unwrap_or(traced);
+    if let Some(path) = &traced.tunnel {
+        let [relay, connector, last] = tunnel::steps(traced, path, pods, external);
+        return steps.into_iter().chain([relay, connector]).chain(tls).chain([last]).collect();
+    }
     let port = node_port(traced, pods, external);
     let accepted =
         port.health == Health::Healthy || traced.attempts.iter().any(|it| it.outcome() == Outcome::Connected);
@@ -198,11 +209,13 @@ fn backend_tls(traced: &BackendPath) -> Option<Step> {
     let fails = |cause: &str, remedy: &str| {
         place.broken(Reason::BackendTLSFailed, format!("TLS to the backend fails: {cause}")).remedied_by(remedy)
     };
-    let is_open = traced.attempts.iter().any(|attempt| attempt.outcome() == Outcome::Connected);
+    let is_open = traced.attempts.iter().any(|attempt| attempt.outcome() == Outcome::Connected)
+        || traced.tunnel.as_ref().is_some_and(tunnel::is_open);
+    let way = if traced.tunnel.is_some() { "relay" } else { "NodePort" };
     Some(match outcome {
         _ if envoy.connects > 0 && envoy.failures == 0 => place.healthy("Envoy completes its handshakes"),
         NoAuthorities => fails("the hub lacks its authorities", "See the status of the BackendTLSPolicy."),
-        _ if !is_open => place.unknown("no node accepted a connection on which to try it"),
+        _ if !is_open => place.unknown("the backend accepted no connection on which to try it"),
         NotTls => fails(
             "the port does not answer in TLS",
             "Name the backend's TLS port, or remove the BackendTLSPolicy or the annotation backend-protocol.",
@@ -218,9 +231,11 @@ fn backend_tls(traced: &BackendPath) -> Option<Step> {
             "Correct the BackendTLSPolicy's hostname or subjectAltNames, or issue the certificate for that name.",
         ),
         _ if never_connected(envoy) || (envoy.failures > 0 && envoy.failures * 2 >= envoy.connects) => fails(
-            "the NodePort accepts the hub's connections, but Envoy completes no handshake",
-            "Read the backend's log for the version, cipher or client certificate that it wants, and check that \
-             Envoy's nodes reach the NodePort. If you have just mended it, send a request and run this again.",
+            "it accepts the hub's connections, but Envoy completes no handshake",
+            &format!(
+                "Read the backend's log for the version, cipher or client certificate that it wants, and check that \
+                 Envoy reaches the {way}. If you have just mended it, send a request and run this again."
+            ),
         ),
         Completed => place.healthy("the hub completes a handshake"),
         Inconclusive => place.unknown("the hub could not complete a handshake, and Envoy was not seen to try"),
