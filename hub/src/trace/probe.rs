@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use fairlead_envoy::{COUNTS_PATH, Counts, StatsName};
 use fairlead_proto::attempt::Outcome;
-use fairlead_proto::{Attempt, EnvoyCounts, Handshake, StreamAttempt, TraceResponse, stream_attempt};
+use fairlead_proto::{Attempt, EnvoyCounts, Handshake, Protocol, StreamAttempt, TraceResponse, stream_attempt};
 use fairlead_runtime::Key;
 use futures::future::join_all;
 use parking_lot::Mutex;
@@ -27,6 +27,8 @@ use crate::envoy_stats::REST;
 const CONNECT_DEADLINE: Duration = Duration::from_millis(1_500);
 /// Longer than Envoy's connect timeout, so that a connect which has not failed by then has succeeded.
 const WINDOW: Duration = Duration::from_secs(2);
+/// Envoy's connect timeout is longer for a backend behind a tunnel, so its counts are watched for longer too.
+const TUNNEL_WINDOW: Duration = Duration::from_millis(5_500);
 /// A Proxy that is owed more [`REST`] than this is not asked.
 const CREDIT: Duration = Duration::from_secs(20);
 
@@ -38,6 +40,16 @@ struct Watch<'a> {
     tenant: &'a str,
     probes: &'a [BackendProbe],
     ports_to_try: &'a [u16],
+}
+
+impl Watch<'_> {
+    /// How long Envoy's counts are watched.
+    fn window(&self) -> Duration {
+        let connects_by_tunnel = |probe: &BackendProbe| {
+            probe.cluster.is_some() && probe.pods.iter().any(|pod| pod.protocol == Protocol::Tcp)
+        };
+        if self.probes.iter().any(connects_by_tunnel) { TUNNEL_WINDOW } else { WINDOW }
+    }
 }
 
 /// Tries the backends of a trace on the network, and limits how much each Proxy's Envoys are asked for their counts.
@@ -89,7 +101,7 @@ impl Prober {
     /// The tenant's clusters that have no node, or have ever failed a connect or refused one, with the counts of the
     /// Envoy that has failed most. `None` if there are Envoys and none could be asked.
     pub async fn suspects(&self, proxy: Key, envoys: &[IpAddr], tenant: &str) -> Option<Reading> {
-        let _charge = self.charge(proxy)?;
+        let _charge = self.charge(proxy, WINDOW)?;
         let readings: Vec<_> =
             join_all(envoys.iter().map(|envoy| counts(*envoy, tenant))).await.into_iter().flatten().collect();
         if readings.is_empty() && !envoys.is_empty() {
@@ -105,15 +117,15 @@ impl Prober {
     }
 
     async fn watch_all(&self, proxy: Key, envoys: &[IpAddr], what: &Watch<'_>) -> Vec<(Reading, Reading)> {
-        let Some(_charge) = self.charge(proxy) else { return Vec::new() };
+        let Some(_charge) = self.charge(proxy, what.window()) else { return Vec::new() };
         join_all(envoys.iter().map(|envoy| watch(*envoy, what))).await.into_iter().flatten().collect()
     }
 
     /// Charges a Proxy for the time until the result is dropped, also if the caller hangs up. `None` if it owes too much.
-    fn charge(&self, proxy: Key) -> Option<Charge<'_>> {
+    fn charge(&self, proxy: Key, window: Duration) -> Option<Charge<'_>> {
         let started = Instant::now();
         let owes = self.rested_at.lock().get(&proxy).is_some_and(|rested| *rested > started + CREDIT);
-        (!owes).then(|| Charge { prober: self, proxy, started })
+        (!owes).then(|| Charge { prober: self, proxy, started, window })
     }
 }
 
@@ -121,6 +133,8 @@ struct Charge<'a> {
     prober: &'a Prober,
     proxy: Key,
     started: Instant,
+    /// The time between two readings, which costs the Envoys nothing.
+    window: Duration,
 }
 
 impl Drop for Charge<'_> {
@@ -128,7 +142,7 @@ impl Drop for Charge<'_> {
         let (now, spent) = (Instant::now(), self.started.elapsed());
         let mut rested_at = self.prober.rested_at.lock();
         rested_at.retain(|_, at| *at > now);
-        *rested_at.entry(self.proxy.clone()).or_insert(now) += spent.checked_sub(WINDOW).unwrap_or(spent) * REST;
+        *rested_at.entry(self.proxy.clone()).or_insert(now) += spent.checked_sub(self.window).unwrap_or(spent) * REST;
     }
 }
 
@@ -146,7 +160,7 @@ impl Attempts {
             StreamAttempt { address: address.map(|ip| ip.to_string()).unwrap_or_default(), outcome: outcome.into() }
         };
         let connects = join_all(probe.targets.iter().copied().map(connect));
-        let (connects, streams) = tokio::join!(connects, join_all(probe.pods.iter().map(|pod| stream(pod))));
+        let (connects, streams) = tokio::join!(connects, join_all(probe.pods.iter().map(stream)));
         Self { connects, streams }
     }
 
@@ -175,11 +189,11 @@ async fn connect(target: SocketAddr) -> Attempt {
 }
 
 /// One Envoy's counts before and after a connect to each listener port.
-async fn watch(envoy: IpAddr, Watch { tenant, probes, ports_to_try }: &Watch<'_>) -> Option<(Reading, Reading)> {
+async fn watch(envoy: IpAddr, what @ Watch { tenant, probes, ports_to_try }: &Watch<'_>) -> Option<(Reading, Reading)> {
     let before = counts(envoy, tenant).await?;
     let ports = probes.iter().filter_map(|probe| probe.listener_port).chain(ports_to_try.iter().copied());
     let _held = join_all(ports.map(|port| timeout(CONNECT_DEADLINE, TcpStream::connect((envoy, port))))).await;
-    sleep(WINDOW).await;
+    sleep(what.window()).await;
     Some((before, counts(envoy, tenant).await?))
 }
 

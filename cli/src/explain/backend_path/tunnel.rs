@@ -22,7 +22,12 @@ pub fn is_open(path: &TunnelPath) -> bool {
 
 /// The steps of the relay, the connector and the pods.
 pub fn steps(traced: &BackendPath, path: &TunnelPath, pods: Option<&Pods>, external: bool) -> [Step; 3] {
-    let evidence = Evidence { traced, path, envoy: traced.envoy.unwrap_or_default() };
+    let mut envoy = traced.envoy.unwrap_or_default();
+    if traced.protocol() == Protocol::Udp {
+        // The connects for UDP end in Envoy's own memory, so they say nothing of the relay.
+        envoy = EnvoyCounts { unhealthy: envoy.unhealthy, ..EnvoyCounts::default() };
+    }
+    let evidence = Evidence { traced, path, envoy };
     [evidence.relay(external), evidence.connector(), evidence.pods(pods)]
 }
 
@@ -209,6 +214,12 @@ mod tests {
         for (envoy, health) in [((4, 2), Health::Broken), ((400, 2), Health::Degraded)] {
             assert_eq!(faults(&traced(&[Connected], envoy), None), [(Stage::Relay, health, Reason::EnvoyCannotRelay)]);
         }
+    }
+
+    #[test]
+    fn envoys_connects_for_udp_do_not_vouch_for_the_relay() {
+        let udp = BackendPath { protocol: Protocol::Udp.into(), ..traced(&[NoRelay], (2, 0)) };
+        assert_eq!(faults(&udp, None), [(Stage::Relay, Health::Broken, Reason::RelayUnreachable)]);
     }
 
     #[test]
