@@ -365,6 +365,36 @@ spec:
                                 destination:
                                   description: "The name of one of the route's destinations. Empty: requests get `status`, and connections are closed."
                                   type: string
+                                persistence:
+                                  description: "The sessions of this destination's requests, unless the rule has a filter for them. Absent: it has none."
+                                  properties:
+                                    cookiePath:
+                                      description: "The cookie's Path. Empty: `/`."
+                                      type: string
+                                    inHeader:
+                                      description: Whether the session is in a header that the client repeats, and not in a cookie.
+                                      type: boolean
+                                    lifetimeSeconds:
+                                      description: "After how many seconds a session ends, however it is used. Zero: never."
+                                      maximum: 4294967295.0
+                                      minimum: 0.0
+                                      type: integer
+                                    name:
+                                      description: >-
+                                        The name of the cookie that holds the session, or of the header, which is in
+                                        lower case.
+                                      type: string
+                                    permanent:
+                                      description: >-
+                                        Whether the cookie has the lifetime as its Max-Age, and so outlives the
+                                        browser's session.
+                                      type: boolean
+                                    scope:
+                                      description: >-
+                                        What the sessions belong to. A client has one session for each scope, also
+                                        where scopes share a name.
+                                      type: string
+                                  type: object
                                 requestHeaders:
                                   description: Changes to the request's headers, after the rule's.
                                   properties:
@@ -547,6 +577,36 @@ spec:
                                   Whether a `*` in an origin stands for exactly one label of a hostname. The
                                   origin `*` still stands for any.
                                 type: boolean
+                            type: object
+                          persistence:
+                            description: The sessions of all of the rule's destinations, in place of their own.
+                            properties:
+                              cookiePath:
+                                description: "The cookie's Path. Empty: `/`."
+                                type: string
+                              inHeader:
+                                description: Whether the session is in a header that the client repeats, and not in a cookie.
+                                type: boolean
+                              lifetimeSeconds:
+                                description: "After how many seconds a session ends, however it is used. Zero: never."
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
+                              name:
+                                description: >-
+                                  The name of the cookie that holds the session, or of the header, which is in
+                                  lower case.
+                                type: string
+                              permanent:
+                                description: >-
+                                  Whether the cookie has the lifetime as its Max-Age, and so outlives the
+                                  browser's session.
+                                type: boolean
+                              scope:
+                                description: >-
+                                  What the sessions belong to. A client has one session for each scope, also
+                                  where scopes share a name.
+                                type: string
                             type: object
                           sourceRanges:
                             description: Who may use the rule, as in the rule's own field.
@@ -766,6 +826,36 @@ spec:
                           destination:
                             description: "The name of one of the route's destinations. Empty: requests get `status`, and connections are closed."
                             type: string
+                          persistence:
+                            description: "The sessions of this destination's requests, unless the rule has a filter for them. Absent: it has none."
+                            properties:
+                              cookiePath:
+                                description: "The cookie's Path. Empty: `/`."
+                                type: string
+                              inHeader:
+                                description: Whether the session is in a header that the client repeats, and not in a cookie.
+                                type: boolean
+                              lifetimeSeconds:
+                                description: "After how many seconds a session ends, however it is used. Zero: never."
+                                maximum: 4294967295.0
+                                minimum: 0.0
+                                type: integer
+                              name:
+                                description: >-
+                                  The name of the cookie that holds the session, or of the header, which is in
+                                  lower case.
+                                type: string
+                              permanent:
+                                description: >-
+                                  Whether the cookie has the lifetime as its Max-Age, and so outlives the
+                                  browser's session.
+                                type: boolean
+                              scope:
+                                description: >-
+                                  What the sessions belong to. A client has one session for each scope, also
+                                  where scopes share a name.
+                                type: string
+                            type: object
                           requestHeaders:
                             description: Changes to the request's headers, after the rule's.
                             properties:
@@ -876,6 +966,36 @@ spec:
                     destination:
                       description: "The name of one of the route's destinations. Empty: requests get `status`, and connections are closed."
                       type: string
+                    persistence:
+                      description: "The sessions of this destination's requests, unless the rule has a filter for them. Absent: it has none."
+                      properties:
+                        cookiePath:
+                          description: "The cookie's Path. Empty: `/`."
+                          type: string
+                        inHeader:
+                          description: Whether the session is in a header that the client repeats, and not in a cookie.
+                          type: boolean
+                        lifetimeSeconds:
+                          description: "After how many seconds a session ends, however it is used. Zero: never."
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
+                        name:
+                          description: >-
+                            The name of the cookie that holds the session, or of the header, which is in
+                            lower case.
+                          type: string
+                        permanent:
+                          description: >-
+                            Whether the cookie has the lifetime as its Max-Age, and so outlives the
+                            browser's session.
+                          type: boolean
+                        scope:
+                          description: >-
+                            What the sessions belong to. A client has one session for each scope, also
+                            where scopes share a name.
+                          type: string
+                      type: object
                     requestHeaders:
                       description: Changes to the request's headers, after the rule's.
                       properties:
