@@ -12,7 +12,7 @@ impl Route {
         let any_bare = |all: &[WeightedDestination]| all.iter().any(|it| bare.contains(&it.destination.as_str()));
         let admits_nobody = |filter: FilterRef| match filter {
             FilterRef::SourceRanges(ranges) => ranges.cidrs.is_empty(),
-            FilterRef::Cors(_) => false,
+            FilterRef::Cors(_) | FilterRef::Persistence(_) => false,
             FilterRef::Unknown => true,
         };
         // A Router's rule has cases, and refuses by design the names that it does not bind.

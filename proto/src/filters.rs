@@ -8,14 +8,15 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::filter::Kind;
-use crate::{Cors, Filter, Route, Rule, SourceRanges};
+use crate::{Cors, Filter, Persistence, Route, Rule, SourceRanges};
 
 const SOURCE_RANGES: &str = "filter/sourceRanges";
 const CORS: &str = "filter/cors";
+const PERSISTENCE: &str = "filter/persistence";
 
 /// The features by which a hub says, in its `Welcome`, which kinds of filter it knows.
 pub fn features() -> Vec<String> {
-    [SOURCE_RANGES, CORS].map(String::from).into()
+    [SOURCE_RANGES, CORS, PERSISTENCE].map(String::from).into()
 }
 
 /// One filter of a rule, whichever field it is written in.
@@ -25,6 +26,8 @@ pub enum FilterRef<'a> {
     SourceRanges(&'a SourceRanges),
     /// Who may call from a browser.
     Cors(&'a Cors),
+    /// Which requests keep to a pod.
+    Persistence(&'a Persistence),
     /// A filter from a later release.
     Unknown,
 }
@@ -35,6 +38,7 @@ impl FilterRef<'_> {
         match self {
             Self::SourceRanges(_) => Some(SOURCE_RANGES),
             Self::Cors(_) => Some(CORS),
+            Self::Persistence(_) => Some(PERSISTENCE),
             Self::Unknown => None,
         }
     }
@@ -43,7 +47,7 @@ impl FilterRef<'_> {
     pub fn is_guard(self) -> bool {
         match self {
             Self::SourceRanges(_) | Self::Unknown => true,
-            Self::Cors(_) => false,
+            Self::Cors(_) | Self::Persistence(_) => false,
         }
     }
 }
@@ -53,6 +57,7 @@ impl<'a> From<&'a Filter> for FilterRef<'a> {
         match &filter.kind {
             Some(Kind::SourceRanges(ranges)) => Self::SourceRanges(ranges),
             Some(Kind::Cors(cors)) => Self::Cors(cors),
+            Some(Kind::Persistence(persistence)) => Self::Persistence(persistence),
             None => Self::Unknown,
         }
     }
@@ -63,6 +68,11 @@ impl Rule {
     pub fn all_filters(&self) -> impl Iterator<Item = FilterRef<'_>> {
         let own = self.source_ranges.iter().map(FilterRef::SourceRanges).chain(self.cors.iter().map(FilterRef::Cors));
         own.chain(self.filters.iter().map(FilterRef::from))
+    }
+
+    /// The sessions that the rule's filter gives to all of its destinations.
+    pub fn persistence(&self) -> Option<&Persistence> {
+        self.all_filters().find_map(|filter| if let FilterRef::Persistence(it) = filter { Some(it) } else { None })
     }
 
     /// Whether the rule keeps some clients out, or all of them.

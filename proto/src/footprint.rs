@@ -17,6 +17,7 @@ const ENDPOINT_BYTES: usize = 32;
 /// A pod's endpoint names its Service too.
 const POD_BYTES: usize = 200;
 const SUBSET: usize = 16;
+const SESSION_BYTES: usize = 600;
 const ENTRY_BYTES: usize = 100;
 const INSTRUCTION_BYTES: usize = 16;
 /// A filter chain, which Envoy has for each TLS server and each hostname of a stream. Each certificate takes as much.
@@ -115,7 +116,12 @@ fn endpoints(target: &NodePort) -> usize {
 fn rule(rule: &Rule) -> usize {
     let (matches, cases) = (listed(&rule.matches), listed(&rule.cases));
     let rest = rule.encoded_len() - matches - cases + rule.all_filters().map(filter).sum::<usize>();
-    let entry = |shares: &[WeightedDestination]| ENTRY_BYTES * shares.len().max(1);
+    let entry = |shares: &[WeightedDestination]| {
+        let sessions = shares.iter().filter(|share| rule.persistence().or(share.persistence.as_ref()).is_some());
+        // Where there is a choice, each destination with sessions has an entry of its own too.
+        let repeated = if shares.len() > 1 { rest + matches } else { 0 };
+        ENTRY_BYTES * shares.len().max(1) + sessions.count() * (SESSION_BYTES + repeated)
+    };
     let in_match = |one: &Match| programs(one.path.as_ref(), one.headers.iter().chain(&one.query));
     let in_case = |one: &Case| entry(&one.forward_to) + programs(one.path.as_ref(), one.headers.iter());
     let matches = matches + rule.matches.iter().map(in_match).sum::<usize>();
@@ -132,7 +138,7 @@ fn filter(filter: FilterRef) -> usize {
                 * WILDCARD_INSTRUCTIONS
                 * INSTRUCTION_BYTES
         }
-        FilterRef::SourceRanges(_) | FilterRef::Unknown => 0,
+        FilterRef::SourceRanges(_) | FilterRef::Persistence(_) | FilterRef::Unknown => 0,
     }
 }
 

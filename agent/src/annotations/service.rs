@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use fairlead_api::tenant_cluster::{DOMAIN, NODE_SELECTOR, ON_BACKENDS};
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
-use fairlead_proto::{Family, Reason, TrustedProxies, limits};
+use fairlead_proto::{Family, Persistence, Reason, TrustedProxies, limits};
 
 use super::spelling::{ADDRESS_POOL, TRUSTED_PROXIES, resembles_ours, unknown};
 use super::{foreign, metallb, spelling, trusted_proxies};
@@ -53,6 +53,10 @@ pub(crate) struct Settings {
     pub retry_budget: Option<u32>,
     /// The most open requests for each Envoy. Zero: no limit.
     pub max_concurrent_requests: Option<u32>,
+    /// What holds the sessions of requests. Its name is empty if none is given.
+    persistence: Option<Persistence>,
+    /// The lifetime of a session in seconds. Zero: none.
+    session_lifetime: u32,
 }
 
 struct Annotation {
@@ -60,7 +64,7 @@ struct Annotation {
     read: fn(&mut Settings, &str) -> Parsed<()>,
 }
 
-const ANNOTATIONS: [Annotation; 20] = [
+const ANNOTATIONS: [Annotation; 22] = [
     Annotation { name: "access-log", read: |s, v| values::switch(v).map(|v| s.access_log = v) },
     Annotation { name: "address", read: |s, v| values::addresses(v).map(|v| s.addresses = v) },
     Annotation { name: "address-pool", read: |s, v| values::pool(v).map(|v| s.pool = v) },
@@ -81,6 +85,8 @@ const ANNOTATIONS: [Annotation; 20] = [
     Annotation { name: "node-selector", read: |s, v| values::node_selector(v).map(|v| s.node_selector = Some(v)) },
     Annotation { name: "proxy-protocol", read: |s, v| values::proxy_protocol(v).map(|v| s.proxy_protocol = v) },
     Annotation { name: "retry-budget", read: |s, v| values::percent(v).map(|v| s.retry_budget = Some(v)) },
+    Annotation { name: "session-lifetime", read: |s, v| values::lifetime(v).map(|v| s.session_lifetime = v) },
+    Annotation { name: "session-persistence", read: |s, v| values::persistence(v).map(|v| s.persistence = v) },
     Annotation { name: "share-address", read: |s, v| values::share_key(v).map(|v| s.share_key = v) },
     // The guard module reads this key. It is listed here to be suggested for an unknown key.
     Annotation { name: "source-ranges", read: |_, _| Ok(()) },
@@ -91,6 +97,12 @@ impl Settings {
     /// Reads the annotations, and leaves it to others to report what is wrong.
     pub fn of(annotations: &BTreeMap<String, String>) -> Self {
         Self::read(annotations, &mut Findings::default())
+    }
+
+    /// The sessions that are asked for, with no scope yet.
+    pub fn sessions(&self) -> Option<Persistence> {
+        let (asked, lifetime_seconds) = (self.persistence.clone()?, self.session_lifetime);
+        Some(Persistence { lifetime_seconds, permanent: lifetime_seconds > 0 && !asked.in_header, ..asked })
     }
 
     /// Reads the annotations that apply to a backend, and says what is wrong with them.
@@ -164,6 +176,11 @@ impl Settings {
         if settings.hash_header.is_some() && settings.algorithm.is_some_and(|chosen| chosen != Algorithm::SourceHash) {
             let message = "The annotation fairlead.dev/hash-header needs the algorithm consistent-hash. \
                            Change or remove fairlead.dev/algorithm.";
+            findings.problem(Reason::InvalidAnnotation, message);
+        }
+        if settings.session_lifetime > 0 && settings.persistence.is_none() {
+            let message =
+                "The annotation fairlead.dev/session-lifetime needs fairlead.dev/session-persistence. Set that too.";
             findings.problem(Reason::InvalidAnnotation, message);
         }
         findings.notes.extend(foreign::ignored(annotations));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
-use fairlead_proto::{Family, limits, names, validate};
+use fairlead_proto::{Family, Persistence, limits, names, validate};
 use ipnet::IpNet;
 
 use crate::annotations::selector::TextSelector;
@@ -88,6 +88,25 @@ pub(crate) fn percent(text: &str) -> Parsed<u32> {
 pub(crate) fn header_name(text: &str) -> Parsed<String> {
     validate::header_name(text).map_err(|_| "use the name of one header, such as x-user-id")?;
     Ok(text.to_ascii_lowercase())
+}
+
+/// Reads what holds a session: `cookie`, `cookie:NAME` or `header:NAME`. `None` turns sessions off.
+pub(crate) fn persistence(text: &str) -> Parsed<Option<Persistence>> {
+    let (kind, name) = text.split_once(':').map_or((text, None), |(kind, name)| (kind, Some(name.trim())));
+    let (in_header, name) = match (keyword(kind).as_str(), name) {
+        ("off", None) => return Ok(None),
+        ("cookie", None) => return Ok(Some(Persistence::default())),
+        ("cookie", Some(name)) => (false, name.to_owned()),
+        ("header", Some(name)) => (true, name.to_ascii_lowercase()),
+        _ => return Err("use cookie, cookie:NAME, header:NAME or off".into()),
+    };
+    let asked = Persistence { name, in_header, ..Persistence::default() };
+    let checked = validate::persistence(&Persistence { scope: "any".into(), ..asked.clone() });
+    checked.map(|()| Some(asked)).map_err(|cause| cause.to_string())
+}
+
+pub(crate) fn lifetime(text: &str) -> Parsed<u32> {
+    seconds(text).filter(|seconds| *seconds > 0).ok_or_else(|| "use whole seconds, such as 90s, 15m or 7d".into())
 }
 
 /// The names of Services, in order and each once.

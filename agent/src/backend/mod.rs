@@ -7,6 +7,7 @@ pub(crate) mod failover;
 pub(crate) mod grants;
 pub(crate) mod mirror;
 mod node_port;
+pub(crate) mod persistence;
 pub(crate) mod pods;
 mod protocol;
 mod reach;
@@ -17,12 +18,13 @@ pub(crate) mod tunnel;
 use fairlead_api::tenant_cluster::PortRef;
 use fairlead_proto::backend::Target;
 use fairlead_proto::upstream::Algorithm;
-use fairlead_proto::{Destination, DestinationName, ExportRef, Port, Protocol, Reason, names};
+use fairlead_proto::{Destination, DestinationName, ExportRef, Persistence, Port, Protocol, Reason, names};
 use fairlead_runtime::Key;
 
 use self::alias::Located;
 pub use self::client::Client;
 pub(crate) use self::failover::with_failover;
+pub use self::persistence::Traffic;
 pub use self::protocol::{AppProtocol, vary, with_upgrade_variants};
 pub(crate) use self::reach::{Reach, ReachOptions, reach};
 pub(crate) use self::review::unguarded_ways;
@@ -43,6 +45,8 @@ pub struct Resolved {
     /// The port's name, which may be empty.
     pub port_name: String,
     pub protocol: AppProtocol,
+    /// The sessions that the Service asks for, if they hold for this traffic.
+    pub persistence: Option<Persistence>,
     /// What to tell the object that named the port, such as that the Service's companion cannot be made.
     pub notices: Vec<Notice>,
     /// Why the tunnel carries nothing to the destination, if the destination takes it and that is so.
@@ -65,9 +69,13 @@ pub fn resolve(
     port: PortRef,
     protocol: Protocol,
     client: &Client,
+    traffic: Traffic,
 ) -> Result<Resolved, Notice> {
-    let Located { aliases, key, service, port: found, carried: port } = alias::locate(cx, named, port, protocol)?;
+    let located = alias::locate(cx, named, port, protocol)?;
     let (mut notices, mut effective) = (Vec::new(), client.clone());
+    let persistence = persistence::of_service(cx, &located, traffic, &mut notices);
+    let has_sessions = persistence.is_some() || traffic == Traffic::Sessions;
+    let Located { aliases, key, service, port: found, carried: port } = located;
     for (alias, service) in &aliases {
         let settings = Settings::of(&service.annotations);
         effective = effective.overridden_by(&settings);
@@ -80,7 +88,11 @@ pub fn resolve(
     let settings = Settings::of(&service.annotations);
     effective = effective.overridden_by(&settings);
     let hashes = effective.algorithm == Some(Algorithm::SourceHash) || service.has_client_affinity();
-    let need = if hashes { Need::Hash } else { Need::Nothing };
+    let need = match (has_sessions, hashes) {
+        (true, _) => Need::Tunnel,
+        (false, true) => Need::Hash,
+        (false, false) => Need::Nothing,
+    };
     let options = ReachOptions { need, node_local: effective.node_local, ..ReachOptions::ROUTE };
     let own = match mirror::mirror_of(service) {
         Some(_) => mirror::imported(cx, &key, service)
@@ -116,6 +128,10 @@ pub fn resolve(
     if *client != Client::default() {
         vary(&mut destination, &names::hashed("c", &client.identity()));
     }
+    // Another rule of the route may reach the same port by NodePort.
+    if has_sessions {
+        vary(&mut destination, "sessions");
+    }
     if !aliases.is_empty() {
         vary(&mut destination, &names::hashed("alias", &named.to_string()));
     }
@@ -126,6 +142,7 @@ pub fn resolve(
         port,
         port_name: found.name.unwrap_or_default(),
         protocol,
+        persistence,
         notices,
         outage,
     })

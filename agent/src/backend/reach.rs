@@ -61,7 +61,7 @@ pub(crate) fn reach(cx: &JobContext, key: &Key, service: &Service, port: &Servic
         Stage::ToTunnel if matches!(by_node_port(false), Reach::By(_)) => {
             if options.ask && matches!(by_tunnel(cx, key, carried, options), Reach::By(_)) {
                 let stored = tunnel::stored(cx, key, carried);
-                if !stored.is_some_and(|stored| options.peers.is_none_or(|peers| *peers == stored.exported_to)) {
+                if stored.is_none_or(|stored| options.peers.is_some_and(|peers| *peers != stored.exported_to)) {
                     transport::hold_move(cx, format!("the PublishedService of the Service {key} to be stored"));
                 }
             }

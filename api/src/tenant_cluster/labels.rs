@@ -30,13 +30,15 @@ pub const NODE_SELECTOR: &str = "fairlead.dev/node-selector";
 pub const ADOPT: &str = "fairlead.dev/adopt";
 
 /// The settings under [`DOMAIN`] that a Service takes as the backend of a route.
-pub const ON_BACKENDS: [&str; 7] = [
+pub const ON_BACKENDS: [&str; 9] = [
     "algorithm",
     "failover-to",
     "hash-header",
     "max-concurrent-requests",
     "node-local",
     "retry-budget",
+    "session-lifetime",
+    "session-persistence",
     "source-ranges",
 ];
 /// The settings under [`DOMAIN`] that an IngressClass takes.

@@ -12,7 +12,7 @@ use fairlead_proto::{Family, Origin, SecretKind, SourceRanges, TrustedProxies};
 use ipnet::IpNet;
 
 pub use self::backend::{Backend, Destination, Endpoints, Pods, Target, Transport};
-pub use self::route::{Filter, Route, Rule};
+pub use self::route::{Filter, Route, Rule, Sessions};
 
 /// What all resources of one tenant have in common.
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use fairlead_proto::{Attachment, Cors, Digest, Origin, SourceRanges, WeightedDestination};
+use fairlead_proto::{Attachment, Cors, Digest, Origin, Persistence, SourceRanges, WeightedDestination};
 
 /// Rules or a stream, and the servers that they are attached to.
 #[derive(Clone)]
@@ -47,6 +47,15 @@ pub enum Filter<'a> {
     SourceRanges(SourceRanges),
     /// Answers a browser's preflight requests, and adds the CORS headers to other answers.
     Cors(&'a Cors),
+    /// Keeps each client on one destination and one pod.
+    Sessions(Sessions<'a>),
+}
+
+/// Says that some of a rule's destinations have sessions.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sessions<'a> {
+    /// The sessions of all destinations. `None`: each weighted destination has its own, or has none.
+    pub of_rule: Option<&'a Persistence>,
 }
 
 impl Rule<'_> {
@@ -54,7 +63,12 @@ impl Rule<'_> {
     pub fn source_ranges(&self) -> Option<&SourceRanges> {
         self.filters.iter().find_map(|filter| match filter {
             Filter::SourceRanges(ranges) => Some(ranges),
-            Filter::Cors(_) => None,
+            Filter::Cors(_) | Filter::Sessions(_) => None,
         })
+    }
+
+    /// The rule's sessions, if any of its destinations has some.
+    pub fn sessions(&self) -> Option<Sessions<'_>> {
+        self.filters.iter().find_map(|filter| if let Filter::Sessions(it) = filter { Some(*it) } else { None })
     }
 }

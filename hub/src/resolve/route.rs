@@ -1,7 +1,7 @@
 //! Gives each rule of a route its filters, in the order in which a request passes them.
 
 use fairlead_envoy::resolved;
-use fairlead_envoy::resolved::Filter;
+use fairlead_envoy::resolved::{Filter, Sessions};
 use fairlead_proto::filters::FilterRef;
 use fairlead_proto::{DestinationName, Route, Rule, SourceRanges};
 
@@ -29,13 +29,17 @@ fn rule(spec: &Rule) -> resolved::Rule<'_> {
     let filter = |filter| match filter {
         FilterRef::SourceRanges(ranges) => Some(Filter::SourceRanges(ranges.clone())),
         FilterRef::Cors(cors) => Some(Filter::Cors(cors)),
+        FilterRef::Persistence(settings) => Some(Filter::Sessions(Sessions { of_rule: Some(settings) })),
         FilterRef::Unknown => None,
     };
     // A filter that this hub does not know may be a guard, so the rule admits nobody.
     let closed = || vec![Filter::SourceRanges(SourceRanges::default())];
     let mut filters = spec.all_filters().map(filter).collect::<Option<Vec<_>>>().unwrap_or_else(closed);
-    filters.sort_by_key(Filter::position);
     let weighted = spec.cases.iter().flat_map(|case| &case.forward_to).chain(&spec.forward_to);
+    if spec.persistence().is_none() && weighted.clone().any(|to| to.persistence.is_some()) {
+        filters.push(Filter::Sessions(Sessions { of_rule: None }));
+    }
+    filters.sort_by_key(Filter::position);
     let names = weighted.filter_map(|to| DestinationName::parse(&to.destination));
     resolved::Rule { spec, filters, services: names.map(|name| (name.namespace, name.service)).collect() }
 }

@@ -33,7 +33,7 @@ pub(crate) use self::pattern::program_size;
 pub use self::pattern::regex;
 pub use self::pods::pod_set;
 pub use self::route::{destination, route};
-pub use self::rule::rule;
+pub use self::rule::{persistence, rule};
 pub use self::text::{changed_header, header_name, header_value, hostname, is_http_path, path, upgrade};
 
 /// Why an object is not valid: the field, and what it must be.

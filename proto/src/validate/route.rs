@@ -63,7 +63,7 @@ fn stream(shares: &[WeightedDestination]) -> Checked {
     rule::shares(shares)?;
     let for_requests = |share: &WeightedDestination| {
         let rewrites = !share.rewrite_host.is_empty() || share.rewrite_path.is_some();
-        rewrites || share.request_headers.is_some() || share.response_headers.is_some()
+        rewrites || share.request_headers.is_some() || share.response_headers.is_some() || share.persistence.is_some()
     };
     require!(!shares.iter().any(for_requests), "a connection has no headers to change");
     Ok(())

@@ -11,8 +11,8 @@ use super::{Checked, regex};
 use crate::filters::FilterRef;
 use crate::text_match::Mode;
 use crate::{
-    Case, Cors, FieldMatch, HeaderChanges, Match, PathChange, Redirect, Retry, Rule, TextMatch, WeightedDestination,
-    limits,
+    Case, Cors, FieldMatch, HeaderChanges, Match, PathChange, Persistence, Redirect, Retry, Rule, TextMatch,
+    WeightedDestination, limits,
 };
 
 /// Checks a rule, but not that the destinations which it names exist.
@@ -43,6 +43,7 @@ pub fn rule(rule: &Rule) -> Checked {
     rule.all_filters().try_for_each(|filter| match filter {
         FilterRef::SourceRanges(ranges) => source_ranges(Some(ranges)),
         FilterRef::Cors(settings) => cors(settings).map_err(inside("cors")),
+        FilterRef::Persistence(settings) => persistence(settings).map_err(inside("persistence")),
         FilterRef::Unknown => Ok(()),
     })
 }
@@ -102,6 +103,7 @@ pub fn shares(shares: &[WeightedDestination]) -> Checked {
         require!(matches!(status, 0 | 400 | 500 | 502 | 503), "status must be 400, 500, 502 or 503, not {status}");
         optional("requestHeaders", &share.request_headers, header_changes)?;
         optional("responseHeaders", &share.response_headers, header_changes)?;
+        optional("persistence", &share.persistence, persistence)?;
         unless_empty(&share.rewrite_host, authority).map_err(inside("rewriteHost"))
     })
 }
@@ -142,6 +144,25 @@ fn cors(cors: &Cors) -> Checked {
     each("methods", &cors.methods, limits::LIST_ENTRIES, |method| token("method", method))?;
     each("headers", &cors.headers, limits::LIST_ENTRIES, |name| header_name(name))?;
     each("exposeHeaders", &cors.expose_headers, limits::LIST_ENTRIES, |name| header_name(name))
+}
+
+/// Checks the settings of sessions. None of them can end a cookie or add an attribute to it.
+pub fn persistence(persistence: &Persistence) -> Checked {
+    let Persistence { name, in_header, cookie_path, lifetime_seconds, permanent, scope } = persistence;
+    visible("scope", scope)?;
+    if *in_header {
+        lower_case_header(name).and_then(|()| changed_header(name))?;
+        let is_taken = name.starts_with("x-fairlead-")
+            || ["cookie", "set-cookie", "connection", "keep-alive", "upgrade", "te"].contains(&name.as_str());
+        require!(!is_taken, "the header {name} cannot hold a session, since it has another meaning");
+        require!(cookie_path.is_empty() && !permanent, "a session in a header has no cookie's path or lifetime");
+        return Ok(());
+    }
+    token("cookie name", name)?;
+    unless_empty(cookie_path, path)?;
+    require!(!cookie_path.contains(';'), "the cookie's path {} must have no ';'", quoted(cookie_path));
+    require!(!permanent || *lifetime_seconds > 0, "a permanent cookie needs a lifetime");
+    Ok(())
 }
 
 fn retry(retry: &Retry) -> Checked {

@@ -12,7 +12,7 @@ use super::annotations::Settings;
 use super::listeners::{Carries, Listener};
 use super::route::PortClaim;
 use crate::annotations::address;
-use crate::backend::{Client, Resolved};
+use crate::backend::{Client, Resolved, Traffic};
 use crate::engine::JobContext;
 use crate::notice::{Notice, quoted};
 use crate::{backend, checks};
@@ -88,7 +88,7 @@ fn backends(
     let (mut backends, mut upstream) = (Vec::<Backend>::new(), None);
     for (weight, service) in &stream.backends {
         let resolve = |(service, port): &(Key, u32)| {
-            backend::resolve(cx, service, PortRef::Number(*port), protocol, &Client::default())
+            backend::resolve(cx, service, PortRef::Number(*port), protocol, &Client::default(), Traffic::Streams)
         };
         let mut found = Vec::new();
         match service.as_ref().map(resolve) {

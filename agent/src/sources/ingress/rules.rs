@@ -25,7 +25,7 @@ use super::paths::Path;
 use super::{access, conflict, https, paths};
 use crate::annotations::Guard;
 use crate::backend;
-use crate::backend::{AppProtocol, Resolved};
+use crate::backend::{AppProtocol, Resolved, Traffic};
 use crate::engine::JobContext;
 use crate::notice::{Notice, quoted};
 
@@ -265,9 +265,7 @@ impl<'a> Builder<'a> {
             (Some(status), _) => rule = Rule { status, redirect: None, rewrite_path: None, ..rule },
             (None, None) => rule.rewrite_path = None,
             (None, Some(backend)) => match self.destination(backend, behaviour) {
-                Ok(destination) => {
-                    rule.forward_to = vec![WeightedDestination { weight: 1, destination, ..Default::default() }]
-                }
+                Ok(weighted) => rule.forward_to = vec![weighted],
                 Err(cause) => {
                     self.tell(Notice {
                         message: format!("{} Until then its paths answer 503.", cause.message),
@@ -283,7 +281,7 @@ impl<'a> Builder<'a> {
         rule
     }
 
-    fn destination(&mut self, backend: &IngressBackend, behaviour: &Behaviour) -> Result<String, Notice> {
+    fn destination(&mut self, backend: &IngressBackend, behaviour: &Behaviour) -> Result<WeightedDestination, Notice> {
         let resource = || Notice::warning(Reason::BackendNotFound, "A backend is a resource. Name a Service instead.");
         let service = backend.service.as_ref().ok_or_else(resource)?;
         let key = self.claim.ingress.sibling(&*service.name);
@@ -291,11 +289,11 @@ impl<'a> Builder<'a> {
             (Some(name), _) if !name.is_empty() => PortRef::Name(name),
             (_, number) => PortRef::Number(number.unwrap_or_default().unsigned_abs()),
         };
-        let resolved = backend::resolve(self.cx, &key, port, Protocol::Tcp, &behaviour.client);
+        let resolved = backend::resolve(self.cx, &key, port, Protocol::Tcp, &behaviour.client, Traffic::Requests);
         if resolved.is_err() && behaviour.guard.is_open() && !self.cx.has_lasted("a missing backend", GRACE) {
             self.cx.out.mark_incomplete();
         }
-        let Resolved { mut destination, notices, outage, protocol, .. } = resolved?;
+        let Resolved { mut destination, notices, outage, protocol, persistence, .. } = resolved?;
         notices.into_iter().chain(outage).for_each(|notice| self.tell(notice));
         if behaviour.http2 && destination.http_version() != HttpVersion::Http2 {
             destination.set_http_version(HttpVersion::Http2);
@@ -310,7 +308,7 @@ impl<'a> Builder<'a> {
             self.upgradable.insert(name.clone());
         }
         self.destinations.insert(name.clone(), destination);
-        Ok(name)
+        Ok(WeightedDestination { weight: 1, destination: name, persistence, ..Default::default() })
     }
 }
 

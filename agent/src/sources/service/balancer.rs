@@ -210,6 +210,11 @@ fn report_ineffective(service: &Service, settings: &Settings, listeners: &[Liste
         let message = "sessionAffinity: ClientIP overrides the annotation fairlead.dev/algorithm. Remove one.";
         findings.problem(Reason::InvalidAnnotation, message);
     }
+    if settings.sessions().is_some() {
+        let message = "The annotation fairlead.dev/session-persistence holds for routes and Ingresses only. For this \
+                       Service's own address, use sessionAffinity: ClientIP.";
+        findings.notes.push(Notice::normal(Reason::IgnoredSettings, message));
+    }
     if service.is_local() && !proxied {
         let message = "Pods see the proxy's address and not the client's, even with externalTrafficPolicy: Local. \
                        If they can read the PROXY protocol on TCP, set the annotation fairlead.dev/proxy-protocol: v2.";

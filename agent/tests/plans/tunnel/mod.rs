@@ -5,6 +5,7 @@ mod external_names;
 mod faults;
 mod moves;
 mod pods;
+mod sessions;
 
 use std::time::Duration;
 

@@ -8,7 +8,7 @@
 //!
 //! 1. Only from a trusted proxy: `forwarded`, and then the source ranges of the load balancer.
 //! 2. `routed_path` and `spellings` route the request again, so they come before all that depend on the rule.
-//! 3. The filters of a rule, as listed in `rule_filters!` below.
+//! 3. The filters of a rule, as listed in `rule_filters!` below. That of sessions has a script before it.
 //! 4. `later` is an empty slot. A later release puts its new filters there, since a route can fill the slot on the
 //!    connections that an earlier release accepted.
 //! 5. `each_request`, `own_connection` and `sent_path` act only on requests that have passed the rule's filters.
@@ -18,6 +18,7 @@
 //! another rule gets all of the rules' filters, each of which then reads its settings from the final route.
 
 mod cors;
+pub mod persistence;
 mod script;
 pub mod sign_in;
 mod source_ranges;
@@ -34,7 +35,7 @@ use fairlead_proto::{Cors, Match, Rule, SourceRanges};
 use prost::Message;
 
 use super::wire::{any, metadata, one_field};
-use crate::resolved::Filter;
+use crate::resolved::{Filter, Sessions};
 
 /// The filter that writes a request's path in a plain spelling. A virtual host with a guard turns it on.
 pub const SPELLINGS: &str = "spellings";
@@ -101,6 +102,8 @@ rule_filters! {
     SourceRanges(SourceRanges),
     // A preflight request has no credentials, so this comes before any filter that asks for them.
     Cors(Cors),
+    // Only a request that is forwarded has a session, so this comes last.
+    Sessions(Sessions<'_>),
 }
 
 /// The names of the filters that a request needs if it is routed again by another path.
@@ -118,7 +121,10 @@ pub fn further_upgrades(protocols: &[String]) -> Option<Metadata> {
 
 /// The filters that rules turn on.
 fn of_rules() -> impl Iterator<Item = (&'static str, Any)> {
-    disabled_rule_filters().into_iter().chain([("later", any(&Composite::default()))])
+    let mut filters = disabled_rule_filters();
+    let sessions = filters.iter().take_while(|(name, _)| *name != Sessions::NAME).count();
+    filters.insert(sessions, script(persistence::SCRIPT, include_str!("persistence.lua")));
+    filters.into_iter().chain([("later", any(&Composite::default()))])
 }
 
 /// The filters for the requests that clients send themselves, in order.

@@ -20,9 +20,10 @@ use fairlead_proto::{PathChange, Rule, WeightedDestination};
 use super::Clusters;
 use super::condition::{Condition, is_present};
 use super::headers::Changes;
-use crate::render::filters::further_upgrades;
 use crate::render::filters::sign_in::MARK_HEADER;
+use crate::render::filters::{further_upgrades, persistence};
 use crate::render::wire::{any, milliseconds, number, per_million, quoted, regex};
+use crate::resolved::Sessions;
 
 /// Failures that show that the backend has not seen the request.
 const UNSENT: &str = "connect-failure,refused-stream,reset-before-request";
@@ -45,6 +46,7 @@ type Served<'a> = (&'a WeightedDestination, &'a String);
 pub struct Forwarding<'a> {
     pub rule: &'a Rule,
     pub clusters: &'a Clusters<'a>,
+    pub sessions: Option<Sessions<'a>>,
     /// What a change of the prefix replaces.
     pub prefix: &'a str,
 }
@@ -72,7 +74,7 @@ impl Forwarding<'_> {
         }
         // A weighted cluster can neither answer with a status nor change the path, so each of those takes a route.
         let total = destinations.iter().map(|weighted| u64::from(weighted.weight)).sum::<u64>().max(1);
-        let (mut routes, mut taken) = (Vec::new(), 0);
+        let (mut routes, mut taken) = (self.for_sessions(condition, destinations, strip_segments), 0);
         let mut take = |weight: u64| {
             taken += weight;
             let fraction = u32::try_from(taken * MILLION / total).ok().filter(|_| taken < total).and_then(per_million);
@@ -84,16 +86,43 @@ impl Forwarding<'_> {
         let after_fraction = !refused.is_empty() || served.len() > 1;
         for group in served.values() {
             let matched = take(group.iter().map(|(weighted, _)| u64::from(weighted.weight)).sum());
-            let forward = |matched, group: &[Served]| self.forward(matched, group, after_fraction, strip_segments);
-            if let Some(upgrading) = self.for_upgrades(group) {
-                let mut matched = matched.clone();
-                matched.headers.insert(0, is_present("upgrade"));
-                routes.push(without_request_mirrors(forward(matched, &upgrading)));
-            }
-            let route = forward(matched, group);
-            routes.extend(sign_ins_without_request_mirrors(&route));
-            routes.push(route);
+            routes.extend(self.to_group(matched, group, destinations, after_fraction, strip_segments));
         }
+        routes
+    }
+
+    /// The routes that keep sessions on their destinations, if the weights could choose another.
+    fn for_sessions(&self, condition: &Condition, all: &[WeightedDestination], strip_segments: u32) -> Vec<Route> {
+        let pinned = |weighted| {
+            let (session, mut matched) = (self.sessions?.of(weighted, all)?, condition.to_match());
+            matched.headers.splice(..0, session.conditions());
+            let group = [(weighted, self.clusters.by_name.get(&*weighted.destination)?)];
+            Some(self.to_group(matched, &group, all, false, strip_segments))
+        };
+        let mut routes: Vec<_> = all.iter().filter(|_| all.len() > 1).filter_map(pinned).flatten().collect();
+        routes.iter_mut().for_each(|route| route.response_headers_to_add.push(persistence::flags()));
+        routes
+    }
+
+    /// The routes for the requests that `group` gets, which is a part of `all`.
+    fn to_group(
+        &self,
+        matched: RouteMatch,
+        group: &[Served],
+        all: &[WeightedDestination],
+        after_fraction: bool,
+        strip_segments: u32,
+    ) -> Vec<Route> {
+        let forward = |matched, group: &[Served]| self.forward(matched, group, all, after_fraction, strip_segments);
+        let mut routes = Vec::new();
+        if let Some(upgrading) = self.for_upgrades(group) {
+            let mut matched = matched.clone();
+            matched.headers.insert(0, is_present("upgrade"));
+            routes.push(without_request_mirrors(forward(matched, &upgrading)));
+        }
+        let route = forward(matched, group);
+        routes.extend(sign_ins_without_request_mirrors(&route));
+        routes.push(route);
         routes
     }
 
@@ -105,7 +134,14 @@ impl Forwarding<'_> {
     }
 
     /// The route to `served`, which all change the path in the same way.
-    fn forward(&self, matched: RouteMatch, served: &[Served], after_fraction: bool, strip_segments: u32) -> Route {
+    fn forward(
+        &self,
+        matched: RouteMatch,
+        served: &[Served],
+        all: &[WeightedDestination],
+        after_fraction: bool,
+        strip_segments: u32,
+    ) -> Route {
         let own_path = served.first().and_then(|(weighted, _)| weighted.rewrite_path.as_ref());
         let mut action = self.action(own_path.or(self.rule.rewrite_path.as_ref()), strip_segments);
         let mut route =
@@ -113,7 +149,9 @@ impl Forwarding<'_> {
         let host = |weighted: &WeightedDestination| {
             [&weighted.rewrite_host, &self.rule.rewrite_host].into_iter().find(|host| !host.is_empty()).cloned()
         };
+        let session = |weighted| self.sessions.map(|it| persistence::script_settings(it.of(weighted, all).as_ref()));
         if let [(weighted, cluster)] = served {
+            route.typed_per_filter_config.extend(session(*weighted));
             action.cluster_specifier = Some(ClusterSpecifier::Cluster((*cluster).clone()));
             action.host_rewrite_specifier = host(weighted).map(HostRewriteSpecifier::HostRewriteLiteral);
             route = Changes::of(self.rule, Some(weighted)).on_route(route);
@@ -126,6 +164,7 @@ impl Forwarding<'_> {
                 Changes::of(self.rule, Some(weighted)).on_cluster(ClusterWeight {
                     name: (*cluster).clone(),
                     weight: number(weight),
+                    typed_per_filter_config: session(*weighted).into_iter().collect(),
                     host_rewrite_specifier: host(weighted)
                         .map(cluster_weight::HostRewriteSpecifier::HostRewriteLiteral),
                     ..Default::default()

@@ -31,7 +31,7 @@ pub use self::budget::SIZE_HEADER;
 use self::budget::{Load, Meter};
 use self::condition::Condition;
 use self::order::{Barrier, Reach};
-use super::filters::sign_in;
+use super::filters::{persistence, sign_in};
 use super::{NO_CLUSTER, filters};
 use crate::resolved::{Route, Rule};
 
@@ -43,7 +43,7 @@ pub const HOST_HEADER: &str = "x-fairlead-host";
 pub const LISTENER_HEADER: &str = "x-fairlead-listener";
 
 /// The headers that Envoy writes for its own routing. They are taken neither from a client nor to a backend.
-pub const OWN_HEADERS: [&str; 9] = [
+pub const OWN_HEADERS: [&str; 10] = [
     LISTENER_HEADER,
     sent_path::HEADER,
     HOST_HEADER,
@@ -53,6 +53,7 @@ pub const OWN_HEADERS: [&str; 9] = [
     spellings::CLIENT_HEADER,
     sign_in::CONNECTION_HEADER,
     sign_in::MARK_HEADER,
+    persistence::ENDPOINT_HEADER,
 ];
 
 /// A validated Route, encoded. Keep it until the Route changes.
@@ -288,7 +289,7 @@ fn rank(matched: &Match) -> Rank {
 
 /// The Envoy routes of one match. `place` is given if the rule may redirect.
 fn routes(
-    Rule { spec: rule, filters, .. }: &Rule,
+    resolved @ Rule { spec: rule, filters, .. }: &Rule,
     matched: &Match,
     condition: &Condition,
     clusters: &Clusters,
@@ -298,7 +299,7 @@ fn routes(
         let to_tls = Redirect { status: 308, scheme: "https".into(), ..Default::default() };
         return redirect::routes(&to_tls, rule, condition, place);
     }
-    let forwarding = Forwarding { rule, clusters, prefix: condition.prefix() };
+    let forwarding = Forwarding { rule, clusters, sessions: resolved.sessions(), prefix: condition.prefix() };
     let mut routes: Vec<_> = filters.iter().filter_map(|filter| filter.extra_route(rule, matched)).collect();
     for case in &rule.cases {
         if let Some(narrowed) = condition.and(case) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use fairlead_api::tenant_cluster::PortRef;
 use fairlead_dtab::router::ROUTER;
 use fairlead_proto::destination::HttpVersion;
-use fairlead_proto::{Destination, Reason};
+use fairlead_proto::{Destination, Persistence, Reason};
 use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::HttpRouteRulesBackendRefs;
 use serde::Deserialize;
@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::{ClientCertificate, RouteContext, RouteKind};
 use crate::annotations::Guard;
 use crate::backend;
-use crate::backend::{AppProtocol, Client, grants};
+use crate::backend::{AppProtocol, Client, Traffic, grants};
 use crate::notice::{Notice, quoted};
 use crate::sources::gateway::{policy, referent};
 use crate::sources::router;
@@ -43,6 +43,8 @@ pub(super) struct Found {
     pub destinations: BTreeMap<String, Destination>,
     /// The names of the destinations that speak HTTP/2 and may get upgrades.
     upgradable: BTreeSet<String>,
+    /// The sessions that the Services of some destinations ask for.
+    pub sessions: BTreeMap<String, Persistence>,
     pub unresolved: Vec<Notice>,
     /// Why backends that exist cannot be reached.
     pub outages: Vec<Notice>,
@@ -107,7 +109,7 @@ impl Backends<'_, '_> {
     }
 
     /// The name of the destination for a Service's port, if requests may go there.
-    pub fn destination(&mut self, service: &Key, port: u32, client: &Client) -> Option<String> {
+    pub fn destination(&mut self, service: &Key, port: u32, client: &Client, traffic: Traffic) -> Option<String> {
         let RouteContext { cx, kind, .. } = *self.context;
         if !self.attached {
             return None;
@@ -121,7 +123,7 @@ impl Backends<'_, '_> {
             self.found.closures.push(Notice::warning(Reason::UnenforceableGuard, message));
             return None;
         }
-        let resolved = backend::resolve(cx, service, PortRef::Number(port), kind.protocol(), client);
+        let resolved = backend::resolve(cx, service, PortRef::Number(port), kind.protocol(), client, traffic);
         let resolved = resolved.map_err(|fault| self.found.outages.push(fault)).ok()?;
         self.found.outages.extend(resolved.outage);
         resolved
@@ -163,6 +165,7 @@ impl Backends<'_, '_> {
         self.found
             .upgradable
             .extend((kind == RouteKind::Http && resolved.protocol == AppProtocol::Http2).then(|| name.clone()));
+        self.found.sessions.extend(resolved.persistence.map(|persistence| (name.clone(), persistence)));
         self.found.destinations.insert(name.clone(), destination);
         Some(name)
     }

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::backends::{BackendRef, Backends, Target};
 use super::matches;
-use crate::backend::Client;
+use crate::backend::{Client, Traffic};
 use crate::sources::gateway::decode::recast;
 
 const MILLION: u32 = 1_000_000;
@@ -129,7 +129,7 @@ fn request_mirror(
     let per_million = u32::try_from(exact).unwrap_or(MILLION).min(MILLION);
     Ok(match backends.check(&recast(&mirror.backend_ref)?, false) {
         Some(Target::Service(service, port)) if per_million > 0 => backends
-            .destination(&service, port, &Client::default())
+            .destination(&service, port, &Client::default(), Traffic::Copies)
             .map(|destination| RequestMirror { destination, per_million }),
         _ => None,
     })

@@ -1,12 +1,14 @@
 //! Plans one route of any kind.
 //!
-//! `parents` finds its listeners, `rules` translates it with `matches`, `filters` and `backends`, and `status` reports.
+//! `parents` finds its listeners, `rules` translates it with `matches`, `filters`, `persistence` and `backends`, and
+//! `status` reports.
 
 mod backends;
 mod filters;
 mod kinds;
 mod matches;
 mod parents;
+mod persistence;
 mod rules;
 mod status;
 
@@ -27,7 +29,7 @@ use self::status::Outcome;
 use super::layout::Request;
 use super::{annotations, conditions, policy};
 use crate::annotations::Guard;
-use crate::backend::Client;
+use crate::backend::{Client, Traffic};
 use crate::catalog::Id;
 use crate::engine::{Fact, JobContext, Reader, origin};
 use crate::notice::Notice;
@@ -168,7 +170,8 @@ fn serve<'a>(context: &RouteContext<'_, 'a>, bindings: &mut [Binding<'a>], upgra
         claim_ports(context, bindings, &stream, &backends.guard, outcome);
     } else if attached {
         let weighted = |(weight, service): (u32, Option<(Key, u32)>)| {
-            let destination = service.and_then(|(key, port)| backends.destination(&key, port, &Client::default()));
+            let destination =
+                service.and_then(|(key, port)| backends.destination(&key, port, &Client::default(), Traffic::Streams));
             WeightedDestination { weight, destination: destination.unwrap_or_default(), ..Default::default() }
         };
         let stream: Vec<_> = stream.into_iter().map(weighted).collect();

@@ -2,15 +2,19 @@
 //! hand them to a broader rule that may lack its protection. If it is guarded, they get 403.
 
 use fairlead_proto::text_match::Mode;
-use fairlead_proto::{FieldMatch, Match, Reason, Retry, Rule, TextMatch, WeightedDestination, validate};
+use fairlead_proto::{
+    FieldMatch, Filter, Match, Persistence, Reason, Retry, Rule, TextMatch, WeightedDestination, filter, names,
+    validate,
+};
 use fairlead_runtime::Key;
 use gateway_api::experimental::httproutes::{HttpRouteRules, HttpRouteRulesRetry};
 use serde_json::{Value, json};
 
 use super::backends::{BackendRef, Backends, Target};
-use super::{RouteKind, backends, filters, matches};
+use super::{RouteKind, backends, filters, matches, persistence};
 use crate::annotations::Guard;
-use crate::backend::Client;
+use crate::backend;
+use crate::backend::{Client, Traffic};
 use crate::notice::{Notice, quoted};
 use crate::sources::gateway::decode;
 use crate::sources::router;
@@ -47,8 +51,16 @@ pub(super) fn translate(backends: &mut Backends, guard: &Guard, upgrades: &[Stri
         };
         // The matches are read first and apart, so that they hold whatever else is wrong.
         let matches = value.as_object_mut().and_then(|fields| fields.remove("matches")).unwrap_or_default();
+        // The crate's type has an earlier form of this field.
+        let sessions = value.as_object_mut().and_then(|fields| fields.remove("sessionPersistence"));
+        let scope = || {
+            let rule = value["name"].as_str().map_or_else(|| index.to_string(), |name| format!("name/{name}"));
+            names::hashed("rule", &format!("{}/{}/{rule}", kind.name(), backends.context.target.key))
+        };
+        let sessions = sessions.filter(|given| !given.is_null()).map(|given| persistence::read(&given, scope()));
         let fields = match &route.unknown_field {
             Some(name) => Err(decode::unknown_field(&format!("spec.{name}"))),
+            None if sessions.is_some() && !kind.carries_requests() => Err(decode::unknown_field("sessionPersistence")),
             None => decode::exactly::<HttpRouteRules>(&value),
         };
         if !kind.carries_requests() {
@@ -81,7 +93,7 @@ pub(super) fn translate(backends: &mut Backends, guard: &Guard, upgrades: &[Stri
         }
         let source_ranges = backends.guard.ranges();
         let failing = Rule { matches: kept, status: failure_status(kind), source_ranges, ..Default::default() };
-        match fields.and_then(|fields| complete(failing.clone(), fields, backends)) {
+        match fields.and_then(|fields| complete(failing.clone(), fields, sessions.transpose()?, backends)) {
             Ok(rule) => {
                 translation.any_honoured = true;
                 translation.rules.push(Rule { upgrades: upgrades.to_vec(), ..rule });
@@ -157,9 +169,19 @@ fn read_match(value: &Value, place: usize, kind: RouteKind) -> Result<Match, Str
     validate::rule(&Rule { matches, ..Default::default() }).map(|()| one).map_err(|cause| cause.to_string())
 }
 
-fn complete(mut rule: Rule, fields: HttpRouteRules, backends: &mut Backends) -> Result<Rule, String> {
-    if fields.session_persistence.is_some() {
-        return Err("Fairlead has no sessionPersistence, since a node chooses the pod".into());
+fn complete(
+    mut rule: Rule,
+    fields: HttpRouteRules,
+    sessions: Option<Persistence>,
+    backends: &mut Backends,
+) -> Result<Rule, String> {
+    let traffic = if sessions.is_some() { Traffic::Sessions } else { Traffic::Requests };
+    if let Some(sessions) = sessions {
+        if !backend::persistence::is_available(backends.context.cx) {
+            return Err("sessionPersistence needs the tunnel, so have the hub upgraded".into());
+        }
+        validate::persistence(&sessions).map_err(|cause| format!("in sessionPersistence, {cause}"))?;
+        rule.filters.push(Filter { kind: Some(filter::Kind::Persistence(sessions)) });
     }
     for filter in fields.filters.into_iter().flatten() {
         filters::apply(filter, &mut rule, backends)?;
@@ -179,7 +201,8 @@ fn complete(mut rule: Rule, fields: HttpRouteRules, backends: &mut Backends) -> 
                 continue;
             }
             Some(Target::Service(service, port)) => {
-                weighted.destination = backends.destination(&service, port, &Client::default()).unwrap_or_default();
+                weighted.destination =
+                    backends.destination(&service, port, &Client::default(), traffic).unwrap_or_default();
             }
             None => {}
         }
@@ -188,9 +211,14 @@ fn complete(mut rule: Rule, fields: HttpRouteRules, backends: &mut Backends) -> 
     }
     if !routers.is_empty() {
         let cx = backends.context.cx;
-        let resolve = |bound: &router::Bound| backends.destination(bound.service, bound.port, bound.client);
+        let resolve = |bound: &router::Bound| backends.destination(bound.service, bound.port, bound.client, traffic);
         if let Err(refusal) = router::expand(cx, &routers, &mut rule, resolve) {
             backends.found.unresolved.push(Notice::warning(refusal.reason, refusal.message));
+        }
+    }
+    if traffic == Traffic::Requests {
+        for weighted in rule.forward_to.iter_mut().chain(rule.cases.iter_mut().flat_map(|case| &mut case.forward_to)) {
+            weighted.persistence = backends.found.sessions.get(&weighted.destination).cloned();
         }
     }
     // Checked alone, a rule that the hub would refuse does not get its neighbours refused.
