@@ -1,5 +1,7 @@
 //! What a resource asks of an Envoy's descriptors.
 
+use std::sync::Arc;
+
 use fairlead_proto::Digest;
 
 use crate::StatsName;
@@ -11,6 +13,8 @@ pub(crate) struct Demand {
     pub addresses: u32,
     pub endpoints: EndpointDemand,
     pub limited: Option<Limited>,
+    /// The cluster that the limit is set on, if the resource may have another name.
+    pub cluster: Option<Arc<str>>,
 }
 
 /// The endpoints of one cluster, as they would be with no [`EndpointLimits`](crate::EndpointLimits).
@@ -53,7 +57,7 @@ pub(crate) enum Traffic {
     /// The connections to a destination.
     Destination {
         endpoints: u32,
-        /// Whether the connections may pass through the listener of an export, where Envoy counts them as clients.
+        /// Whether the connections may pass through a listener in Envoy's memory, where Envoy counts them as clients.
         isolated: bool,
         /// The version of the destination's cluster. Envoy counts each version from zero. Older connections stay open.
         cluster: Digest,

@@ -54,8 +54,9 @@ impl StatsName {
         Self(destination_prefix(tenant, name).into())
     }
 
-    /// The cluster behind the listener of an isolated backend.
+    /// The cluster behind the listener of an isolated backend, if Envoy dials that backend's endpoints itself.
     pub(crate) fn isolated(tenant: &str, backend: &Backend) -> Option<Self> {
+        backend.pods().is_none().then_some(())?;
         match &backend.transport {
             Transport::Isolated { counted_as: (origin, port), .. } => {
                 let port = Port { number: u16::try_from(*port).ok()?, protocol: Protocol::Tcp };

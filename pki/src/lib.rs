@@ -2,11 +2,9 @@
 
 pub mod authority;
 pub mod dial;
-pub mod egress;
 pub mod identity;
 mod pem;
 pub mod possession;
-pub mod relay;
 pub mod secret;
 mod token;
 

@@ -75,6 +75,13 @@ impl Rule {
         self.all_filters().find_map(|filter| if let FilterRef::Persistence(it) = filter { Some(it) } else { None })
     }
 
+    /// The names of the destinations at which the rule keeps sessions.
+    pub fn persistent_destinations(&self) -> impl Iterator<Item = &str> {
+        let for_all = self.persistence().is_some();
+        let weighted = self.cases.iter().flat_map(|case| &case.forward_to).chain(&self.forward_to);
+        weighted.filter(move |to| for_all || to.persistence.is_some()).map(|to| &*to.destination)
+    }
+
     /// Whether the rule keeps some clients out, or all of them.
     pub fn is_guarded(&self) -> bool {
         self.all_filters().any(FilterRef::is_guard)

@@ -80,7 +80,10 @@ impl Budget {
 
     /// Takes note of a group's resources, as they are given to the xDS cache.
     pub fn note(&mut self, group: &str, resources: &[Resource]) {
-        let demanding = resources.iter().filter_map(|it| Some((it.name().clone(), it.demand()?.clone())));
+        let demanding = resources.iter().filter_map(|resource| {
+            let demand = resource.demand()?;
+            Some((demand.cluster.as_ref().unwrap_or(resource.name()).clone(), demand.clone()))
+        });
         let new: Box<[_]> = demanding.collect();
         if self.groups.get(group).map_or(&[][..], |old| old) == &*new {
             return;

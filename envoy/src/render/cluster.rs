@@ -1,4 +1,4 @@
-//! How a pool's nodes are chosen, judged and spoken to. It never depends on which nodes they are.
+//! How a pool's nodes or pods are chosen, judged and spoken to. It never depends on which ones they are.
 
 use envoy_types::pb::envoy::config::cluster::v3::circuit_breakers::Thresholds;
 use envoy_types::pb::envoy::config::cluster::v3::cluster::{
@@ -17,7 +17,7 @@ use fairlead_proto::upstream::{Algorithm, ProxyProtocol};
 use super::health::Check;
 use super::input::ClusterInput;
 use super::wire::{flag, from_hub, number, seconds};
-use super::{ListenerContext, endpoints, health, isolated, socket, split};
+use super::{ListenerContext, endpoints, health, isolated, socket, split, tunnel};
 use crate::demand::{Limited, Traffic};
 use crate::resource::{Kind, Need};
 use crate::{Resource, StatsName};
@@ -54,15 +54,15 @@ pub fn of_destination(input: ClusterInput, mut cluster: Cluster, mut needs: Vec<
         // wait there must not each get a connection.
         thresholds.max_connections = number(1);
     }
-    needs.push((Kind::Endpoints, input.name.clone()));
+    needs.push((Kind::Endpoints, input.endpoints_name()));
     let counted = StatsName::named(&cluster.alt_stat_name);
     let cluster = Resource::needing(Kind::Cluster, &input.name, &cluster, needs);
-    let isolated: Vec<_> = isolated::resources(&input);
+    let isolated = input.has_pods() || input.leading().any(|backend| isolated::name(&input, backend).is_some());
     let endpoints = endpoints::of_destination(&input, |endpoints| {
-        let traffic = Traffic::Destination { endpoints, isolated: !isolated.is_empty(), cluster: cluster.version() };
+        let traffic = Traffic::Destination { endpoints, isolated, cluster: cluster.version() };
         Limited { traffic, stated: requests, counted }
     });
-    [cluster, endpoints].into_iter().chain(isolated).collect()
+    [cluster, endpoints].into_iter().chain(isolated::resources(&input)).chain(tunnel::resources(&input)).collect()
 }
 
 /// The cluster of `input`. `tls` is how to open TLS to the backends.
@@ -70,7 +70,7 @@ pub fn cluster(input: &ClusterInput, tls: Option<TransportSocket>) -> Cluster {
     let by_pods = input.available().any(|(_, endpoints)| endpoints.readiness_port.is_some());
     let (policy, lb_config) = match input.algorithm {
         // Envoy's random choice ignores weights.
-        Algorithm::Random if by_pods || input.available().count() > 1 => (LbPolicy::RoundRobin, None),
+        Algorithm::Random if by_pods || input.leading().count() > 1 => (LbPolicy::RoundRobin, None),
         // Least connections would divide each weight by a count of connections, and so even out the backends.
         Algorithm::LeastConnections if input.divides() => (LbPolicy::RoundRobin, None),
         Algorithm::RoundRobin => (LbPolicy::RoundRobin, None),
@@ -81,10 +81,11 @@ pub fn cluster(input: &ClusterInput, tls: Option<TransportSocket>) -> Cluster {
             (LbPolicy::Maglev, Some(LbConfig::MaglevLbConfig(table)))
         }
     };
+    let service_name = Some(input.endpoints_name()).filter(|name| *name != input.name).unwrap_or_default().to_string();
     let cluster = Cluster {
         name: input.name.to_string(),
         cluster_discovery_type: Some(ClusterDiscoveryType::Type(DiscoveryType::Eds.into())),
-        eds_cluster_config: Some(EdsClusterConfig { eds_config: from_hub(), ..Default::default() }),
+        eds_cluster_config: Some(EdsClusterConfig { eds_config: from_hub(), service_name }),
         lb_policy: policy.into(),
         lb_config,
         common_lb_config: Some(CommonLbConfig {
@@ -99,7 +100,11 @@ pub fn cluster(input: &ClusterInput, tls: Option<TransportSocket>) -> Cluster {
         connect_timeout: seconds(1),
         ..Default::default()
     };
-    if input.udp { cluster } else { for_tcp(input, tls, cluster) }
+    match input.udp {
+        true if input.has_streams() => tunnel::datagrams::for_cluster(cluster),
+        true => cluster,
+        false => for_tcp(input, tls, cluster),
+    }
 }
 
 /// Limits connections to `limit`.
@@ -131,22 +136,21 @@ fn for_tcp(input: &ClusterInput, tls: Option<TransportSocket>, cluster: Cluster)
     // Only a request to the backend itself is made over its TLS.
     let asks_backend = matches!(Check::of(input), Some(Check::Requested(check)) if !check.http_path.is_empty());
     let for_checks = tls.clone().filter(|_| asks_backend).unwrap_or_else(socket::plain);
-    let transport_socket = match header {
-        Some(header) => Some(socket::with_proxy_header(header, tls.unwrap_or_else(socket::plain))),
-        None => tls,
+    let wrap = header.map(|header| move |inner| socket::with_proxy_header(header.clone(), inner));
+    let transport_socket = match &wrap {
+        Some(wrap) => Some(wrap(tls.clone().unwrap_or_else(socket::plain))),
+        None => tls.clone(),
     };
-    Cluster {
+    let has_socket = transport_socket.is_some() || input.has_pods();
+    let cluster = Cluster {
         per_connection_buffer_limit_bytes: number(BUFFER_BYTES),
         upstream_connection_options: Some(options),
         outlier_detection: Some(ejection()),
-        transport_socket_matches: transport_socket
-            .is_some()
-            .then(|| health::transport(for_checks))
-            .into_iter()
-            .collect(),
+        transport_socket_matches: has_socket.then(|| health::transport(for_checks)).into_iter().collect(),
         transport_socket,
         ..cluster
-    }
+    };
+    if input.has_pods() { tunnel::for_cluster(input, tls, wrap, cluster) } else { cluster }
 }
 
 /// A TCP retry does not avoid the node that just failed, and a hash picks it again. Ejecting it at its first failure

@@ -23,7 +23,7 @@ use prost::Name as _;
 
 use super::input::ClusterInput;
 use super::wire::{any, number, seconds};
-use super::{cluster, http1, socket, tls};
+use super::{cluster, http1, socket, tls, tunnel};
 use crate::resolved::{Destination, Tenant};
 use crate::resource::{Kind, Name};
 use crate::{Resource, stats};
@@ -47,6 +47,7 @@ pub(super) fn cluster_name(tenant: &str, id: &str) -> String {
 pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Resource> {
     let name = Name::from(cluster_name(tenant.name, &destination.id));
     let alt_stat_name = stats::destination_prefix(tenant.name, &destination.name);
+    let is_persistent = destination.is_persistent;
     let (backends, rsa, destination) = (&destination.backends, destination.needs_rsa_key_exchange, destination.spec);
     let http2 = destination.http_version() == HttpVersion::Http2;
     let (transport, needs) = match destination.tls.as_ref().map(|wanted| tls::to_backend(tenant, wanted, http2, rsa)) {
@@ -59,7 +60,7 @@ pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Res
         }
     };
     let upstream = destination.upstream.as_ref();
-    let input = ClusterInput::new(*tenant, name.clone(), backends, upstream);
+    let input = ClusterInput { is_persistent, ..ClusterInput::new(*tenant, name.clone(), backends, upstream) };
     let mut cluster = Cluster {
         alt_stat_name,
         typed_extension_protocol_options: [(HttpProtocolOptions::full_name(), any(&protocol(destination, &input)))]
@@ -76,6 +77,7 @@ pub fn render_destination(tenant: &Tenant, destination: &Destination) -> Vec<Res
     if let Some(HealthChecker::HttpHealthCheck(check)) =
         cluster.health_checks.first_mut().and_then(|check| check.health_checker.as_mut())
         && http2
+        && !input.has_pods()
         && upstream.is_some_and(|upstream| upstream.health_check.is_some())
     {
         check.set_codec_client_type(CodecClientType::Http2);
@@ -101,6 +103,7 @@ fn protocol(destination: &fairlead_proto::Destination, input: &ClusterInput) -> 
         })),
         common_http_protocol_options: Some(core::HttpProtocolOptions {
             idle_timeout: seconds(IDLE_SECONDS),
+            max_connection_duration: seconds(tunnel::POOLED_SECONDS).filter(|_| input.has_pods()),
             max_headers_count: number(socket::HEADERS),
             max_response_headers_kb: number(socket::HEADERS_KIB),
             ..Default::default()

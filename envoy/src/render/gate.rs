@@ -26,7 +26,7 @@ const CLUSTER_TLV: u32 = 0xE0;
 /// Whether a port loses nothing by the gate, behind which Envoy can neither log the node nor pick a backend for each
 /// attempt. A port with a limit of its own has no need of it, and one with another hop would be counted thrice.
 pub fn suits(context: &ListenerContext, input: &ClusterInput) -> bool {
-    let has_hop = input.has_isolated() || public_address::is_needed(context);
+    let has_hop = input.has_hop() || public_address::is_needed(context);
     !input.splits && !has_hop && !context.listener.access_log && context.listener.connection_limit == 0
 }
 

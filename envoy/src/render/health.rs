@@ -6,8 +6,10 @@ use envoy_types::pb::envoy::config::core::v3::{HealthCheck, TransportSocket};
 use envoy_types::pb::envoy::config::endpoint::v3::endpoint::HealthCheckConfig;
 use envoy_types::pb::envoy::r#type::v3::Int64Range;
 use envoy_types::pb::google::protobuf::{Struct, value};
+use fairlead_proto::tunnel::{Mode, headers};
 
 use super::input::ClusterInput;
+use super::routes::headers::set;
 use super::wire::{flag, milliseconds, number, one_field, seconds};
 use crate::resolved::Endpoints;
 
@@ -25,6 +27,9 @@ pub enum Check<'a> {
     /// Whether the endpoint accepts a connection. Traffic alone would take too long to leave a priority and return,
     /// and a failed connect does not show through [the listener of an isolated backend](super::isolated).
     Failover,
+    /// Whether the relay reaches a pod, in place of one of the above, with the tenant's own check if it has one. This is
+    /// a request over HTTP, so nodes in the same cluster are checked only where they answer one.
+    Pods(Option<&'a fairlead_proto::HealthCheck>),
 }
 
 impl<'a> Check<'a> {
@@ -38,7 +43,12 @@ impl<'a> Check<'a> {
         let all = || input.available().map(|(_, endpoints)| endpoints);
         let has_readiness = |endpoints: &Endpoints| endpoints.readiness_port.is_some();
         let mixes = input.backends.len() > 1 && input.has_isolated();
-        if let Some(check) = input.upstream.and_then(|upstream| upstream.health_check.as_ref()) {
+        let requested = input.upstream.and_then(|upstream| upstream.health_check.as_ref());
+        let starts_with_pods =
+            input.leading().min_by_key(|backend| backend.priority).is_some_and(|it| it.pods().is_some());
+        if starts_with_pods && (requested.is_some() || input.fails_over()) {
+            Some(Self::Pods(requested))
+        } else if let Some(check) = requested {
             Some(Self::Requested(check))
         } else if (input.fails_over() || mixes) && !input.udp && !all().all(has_readiness) {
             Some(Self::Failover)
@@ -51,17 +61,23 @@ impl<'a> Check<'a> {
 
     pub fn for_cluster(self, input: &ClusterInput) -> HealthCheck {
         let connect = HealthChecker::TcpHealthCheck(TcpHealthCheck::default());
+        let usual = if input.fails_over() { 1 } else { DEFAULT_INTERVAL_SECONDS };
+        let interval =
+            |check: &fairlead_proto::HealthCheck| Some(check.interval_seconds).filter(|it| *it > 0).unwrap_or(usual);
         let (interval, checker) = match self {
             Self::Requested(check) => {
-                let usual = if input.fails_over() { 1 } else { DEFAULT_INTERVAL_SECONDS };
-                let interval = if check.interval_seconds == 0 { usual } else { check.interval_seconds };
-                (interval, if check.http_path.is_empty() { connect } else { get(&check.http_path) })
+                (interval(check), if check.http_path.is_empty() { connect } else { get(&check.http_path) })
             }
+            Self::Pods(None) => (1, of_pods(if input.udp { Mode::CheckUdp } else { Mode::CheckTcp }, "/healthz")),
+            Self::Pods(Some(check)) if check.http_path.is_empty() => {
+                (interval(check), of_pods(Mode::CheckTcp, "/healthz"))
+            }
+            Self::Pods(Some(check)) => (interval(check), of_pods(Mode::CheckHttp, &check.http_path)),
             Self::Readiness => (1, get("/healthz")),
             Self::Liveness => (if input.fails_over() { 1 } else { 2 }, get("/healthz")),
             Self::Failover => (1, connect),
         };
-        let requested = matches!(self, Self::Requested(_));
+        let is_slow = matches!(self, Self::Requested(_) | Self::Pods(_));
         HealthCheck {
             health_checker: Some(checker),
             interval: seconds(interval),
@@ -69,8 +85,10 @@ impl<'a> Check<'a> {
             no_traffic_interval: seconds(interval),
             // How soon a first failure is confirmed.
             unhealthy_edge_interval: milliseconds(250).filter(|_| input.fails_over()),
+            // A new Envoy's first check of a pod comes before the listener that the check goes to.
+            unhealthy_interval: seconds(1).filter(|_| matches!(self, Self::Pods(_))),
             interval_jitter_percent: 10,
-            timeout: seconds(if requested { 2 } else { 1 }),
+            timeout: seconds(if is_slow { 2 } else { 1 }),
             // This counts timeouts and failed connects. A bad status fails the host at once.
             unhealthy_threshold: number(2),
             healthy_threshold: number(1),
@@ -85,6 +103,8 @@ impl<'a> Check<'a> {
     pub fn for_endpoint(self, input: &ClusterInput, endpoints: &Endpoints) -> Option<HealthCheckConfig> {
         let port_value = match (self, endpoints.readiness_port) {
             (Self::Requested(_) | Self::Failover, _) => return None,
+            (Self::Pods(Some(check)), _) if !check.http_path.is_empty() => return None,
+            (Self::Pods(_), None) => endpoints.liveness_port.unwrap_or(0),
             (_, None) => endpoints.liveness_port.filter(|_| input.udp).unwrap_or(0),
             (_, Some(port)) => port,
         };
@@ -102,11 +122,20 @@ fn criteria() -> Struct {
 }
 
 fn get(path: &str) -> HealthChecker {
-    HealthChecker::HttpHealthCheck(HttpHealthCheck {
+    HealthChecker::HttpHealthCheck(request(path))
+}
+
+fn of_pods(mode: Mode, path: &str) -> HealthChecker {
+    let request_headers_to_add = vec![set(headers::MODE, mode.as_str().into())];
+    HealthChecker::HttpHealthCheck(HttpHealthCheck { request_headers_to_add, ..request(path) })
+}
+
+fn request(path: &str) -> HttpHealthCheck {
+    HttpHealthCheck {
         // The default is the cluster's name, whose slashes make servers answer 400.
         host: "fairlead-health-check".into(),
         path: path.into(),
         expected_statuses: vec![Int64Range { start: 200, end: 400 }],
         ..Default::default()
-    })
+    }
 }

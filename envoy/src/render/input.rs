@@ -4,6 +4,7 @@ use fairlead_proto::Upstream;
 use fairlead_proto::upstream::Algorithm;
 
 use super::ListenerContext;
+use super::tunnel::datagrams;
 use crate::resolved::{Backend, Endpoints, Target, Tenant, Transport};
 use crate::resource::Name;
 
@@ -17,6 +18,8 @@ pub struct ClusterInput<'a> {
     pub backends: &'a [Backend],
     /// Whether a connection [picks its backend](super::split) before its endpoint.
     pub splits: bool,
+    /// Whether some route keeps a session on one endpoint.
+    pub is_persistent: bool,
 }
 
 /// How the weight of the first priority divides between the backends that refuse and those with endpoints.
@@ -30,25 +33,59 @@ impl<'a> ClusterInput<'a> {
     /// The pool of some TCP backends.
     pub fn new(tenant: Tenant<'a>, name: Name, backends: &'a [Backend], upstream: Option<&'a Upstream>) -> Self {
         let algorithm = upstream.map_or(Algorithm::RoundRobin, Upstream::algorithm);
-        Self { tenant, name, udp: false, upstream, algorithm, backends, splits: false }
+        Self { tenant, name, udp: false, upstream, algorithm, backends, splits: false, is_persistent: false }
     }
 
     pub(super) fn of_listener(context: &ListenerContext<'a>, backends: &'a [Backend]) -> Self {
         let mut input =
             Self::new(context.balancer.tenant, context.name.clone(), backends, context.listener.upstream.as_ref());
         input.udp = context.is_udp();
+        if input.has_streams() {
+            input.name = datagrams::cluster_name(&context.name);
+        }
         if context.balancer.has_affinity {
             input.algorithm = Algorithm::SourceHash;
         }
         // The pick is random, and knows nothing of priorities.
-        input.splits = input.available().count() > 1
+        input.splits = input.leading().count() > 1
             && !input.udp
             && !input.fails_over()
             && input.algorithm != Algorithm::SourceHash;
         input
     }
 
-    /// The backends that lead somewhere, with their endpoints.
+    /// The backends that lead somewhere.
+    pub fn leading(&self) -> impl Iterator<Item = &'a Backend> + use<'a> {
+        self.backends.iter().filter(|backend| backend.leads_somewhere())
+    }
+
+    /// Whether some backend is reached through [a tunnel](super::tunnel).
+    pub fn has_pods(&self) -> bool {
+        self.backends.iter().any(|backend| backend.pods().is_some())
+    }
+
+    /// Whether the cluster is for UDP sessions that travel [as streams](datagrams).
+    pub fn has_streams(&self) -> bool {
+        self.udp && self.has_pods()
+    }
+
+    /// Whether a client must keep its pod.
+    pub fn keeps_pods(&self) -> bool {
+        self.algorithm == Algorithm::SourceHash || self.is_persistent
+    }
+
+    /// Whether a connection may pass a listener in Envoy's memory.
+    pub fn has_hop(&self) -> bool {
+        self.has_isolated() || self.has_pods()
+    }
+
+    /// The name of the cluster's endpoints. Pods need other settings than nodes, so when a cluster changes between
+    /// them, each of its versions has its own endpoints until the new one is warm.
+    pub fn endpoints_name(&self) -> Name {
+        if self.has_pods() && !self.udp { format!("{}/pods", self.name).into() } else { self.name.clone() }
+    }
+
+    /// The backends that Envoy dials itself, with their endpoints.
     pub fn available(&self) -> impl Iterator<Item = (&'a Backend, &'a Endpoints)> + use<'a> {
         self.backends.iter().filter_map(|backend| Some((backend, backend.endpoints()?)))
     }
@@ -75,7 +112,7 @@ impl<'a> ClusterInput<'a> {
     pub fn refusal(&self) -> Option<Refusal> {
         let first = || self.backends.iter().filter(|backend| backend.priority == 0);
         let refused = first().filter(|backend| backend.target == Target::Refused).map(|backend| backend.weight).sum();
-        let served = first().filter(|backend| backend.endpoints().is_some()).map(|backend| backend.weight).sum();
+        let served = first().filter(|backend| backend.leads_somewhere()).map(|backend| backend.weight).sum();
         (refused > 0).then_some(Refusal { refused, served })
     }
 }

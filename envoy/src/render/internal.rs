@@ -7,13 +7,19 @@ use envoy_types::pb::envoy::config::endpoint::v3::lb_endpoint::HostIdentifier;
 use envoy_types::pb::envoy::config::endpoint::v3::{ClusterLoadAssignment, Endpoint, LbEndpoint, LocalityLbEndpoints};
 use envoy_types::pb::envoy::config::listener::v3::listener::{InternalListenerConfig, ListenerSpecifier};
 use envoy_types::pb::envoy::config::listener::v3::{Filter, FilterChain, Listener};
+use envoy_types::pb::envoy::config::route::v3::{Route, RouteConfiguration, VirtualHost};
 use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::FilterStateValue;
 use envoy_types::pb::envoy::extensions::filters::common::set_filter_state::v3::filter_state_value::{Key, Value};
+use envoy_types::pb::envoy::extensions::filters::http::router::v3::Router;
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::http_connection_manager::RouteSpecifier;
+use envoy_types::pb::envoy::extensions::filters::network::http_connection_manager::v3::{
+    HttpConnectionManager, HttpFilter, http_filter,
+};
 use envoy_types::pb::envoy::extensions::filters::network::set_filter_state::v3::Config as SetFilterState;
 use fairlead_bootstrap::BUFFER_BYTES;
 
 use super::tcp;
-use super::wire::{number, seconds, template};
+use super::wire::{any, flag, number, seconds, template};
 
 /// An address of the listener `name`. `endpoint_id` tells several endpoints at one listener apart.
 pub fn address(name: &str, endpoint_id: String) -> Address {
@@ -51,12 +57,33 @@ pub fn listener(name: &str, filters: Vec<Filter>) -> Listener {
 /// A filter that expands `text` for each new connection, and keeps it under `key` as an object of the type `factory`.
 /// With no `factory`, the key names the type.
 pub fn remember(key: &str, factory: &str, text: &str) -> Filter {
-    let value = FilterStateValue {
+    remember_all(vec![state(key, factory, text)])
+}
+
+/// What [`remember`] keeps.
+pub fn state(key: &str, factory: &str, text: &str) -> FilterStateValue {
+    FilterStateValue {
         key: Some(Key::ObjectKey(key.into())),
         factory_key: factory.into(),
         value: Some(Value::FormatString(template(text.into()))),
         ..Default::default()
-    };
-    let config = SetFilterState { on_new_connection: vec![value], ..Default::default() };
-    tcp::inline("envoy.filters.network.set_filter_state", &config)
+    }
+}
+
+pub fn remember_all(on_new_connection: Vec<FilterStateValue>) -> Filter {
+    tcp::inline("envoy.filters.network.set_filter_state", &SetFilterState { on_new_connection, ..Default::default() })
+}
+
+/// An HTTP server for Envoy's own requests, with one route and no filter.
+pub fn manager(stat_prefix: &str, route: Route) -> HttpConnectionManager {
+    let host = VirtualHost { name: "all".into(), domains: vec!["*".into()], routes: vec![route], ..Default::default() };
+    let table = RouteConfiguration { virtual_hosts: vec![host], validate_clusters: flag(false), ..Default::default() };
+    let router = http_filter::ConfigType::TypedConfig(any(&Router::default()));
+    HttpConnectionManager {
+        stat_prefix: stat_prefix.into(),
+        route_specifier: Some(RouteSpecifier::RouteConfig(table)),
+        http_filters: vec![HttpFilter { name: "router".into(), config_type: Some(router), ..Default::default() }],
+        generate_request_id: flag(false),
+        ..Default::default()
+    }
 }

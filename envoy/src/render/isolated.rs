@@ -20,7 +20,7 @@ use fairlead_proto::upstream::Algorithm;
 use super::health::Check;
 use super::input::ClusterInput;
 use super::{cluster, endpoints, internal, tcp};
-use crate::resolved::{Backend, Transport};
+use crate::resolved::{Backend, Target, Transport};
 use crate::resource::{Kind, Name};
 use crate::{Resource, StatsName};
 
@@ -42,12 +42,14 @@ pub fn is_one_endpoint(input: &ClusterInput, backend: &Backend) -> bool {
 /// edit that replaces a destination closes nothing.
 pub fn resources(input: &ClusterInput) -> Vec<Resource> {
     let mut resources = Vec::<Resource>::new();
-    for (backend, _) in input.available() {
+    for backend in input.leading() {
         let Some(name) = name(input, backend).map(Name::from) else { continue };
         if resources.iter().any(|resource| *resource.name() == name) {
             continue;
         }
-        let direct = [Backend { weight: 1, priority: 0, transport: Transport::Direct, ..backend.clone() }];
+        // Also while the exporter uses its tunnel, since Envoy gets new endpoints before new listeners.
+        let target = Target::Endpoints(backend.endpoints().cloned().unwrap_or_default());
+        let direct = [Backend { weight: 1, priority: 0, transport: Transport::Direct, target }];
         let mut alone = ClusterInput::new(input.tenant, name.clone(), &direct, None);
         if input.algorithm == Algorithm::SourceHash {
             alone.algorithm = input.algorithm;
@@ -71,7 +73,8 @@ pub fn resources(input: &ClusterInput) -> Vec<Resource> {
     resources
 }
 
-fn name(input: &ClusterInput, backend: &Backend) -> Option<String> {
+/// The name of the listener and the cluster of `backend`, if it is isolated.
+pub fn name(input: &ClusterInput, backend: &Backend) -> Option<String> {
     let variant = if input.algorithm == Algorithm::SourceHash { "/hash" } else { "" };
     match &backend.transport {
         Transport::Isolated { id, .. } => Some(format!("{}/{id}{variant}", input.tenant.name)),

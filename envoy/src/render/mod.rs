@@ -23,6 +23,7 @@ mod socket;
 mod split;
 mod tcp;
 mod tls;
+mod tunnel;
 mod udp;
 mod wire;
 
@@ -101,20 +102,18 @@ pub fn render_listener(balancer: &LoadBalancer, listener: &resolved::Listener) -
     let mut resources = Vec::new();
     if let Some(context) = ListenerContext::new(balancer, listener) {
         let (name, input) = (&context.name, ClusterInput::of_listener(&context, &listener.backends));
-        let needs = |kind| vec![(kind, name.clone())];
-        resources.push(Resource::needing(
-            Kind::Cluster,
-            name,
-            &cluster::of_listener(&context, &input),
-            needs(Kind::Endpoints),
-        ));
+        let (cluster, needs) =
+            (cluster::of_listener(&context, &input), vec![(Kind::Endpoints, input.endpoints_name())]);
+        resources.push(Resource::needing(Kind::Cluster, &input.name, &cluster, needs));
         resources.push(endpoints::resource(&input));
         resources.extend(isolated::resources(&input));
+        resources.extend(tunnel::resources(&input));
         if context.is_udp() {
             let listener = Resource::new(Kind::Listener, name, &udp::listener(&context, &input));
-            resources.push(listener.demanding(context.demand(Traffic::Udp)));
+            resources
+                .push(listener.demanding(Demand { cluster: Some(input.name.clone()), ..context.demand(Traffic::Udp) }));
         } else {
-            let hops = u8::from(public_address::is_needed(&context)) + u8::from(input.has_isolated());
+            let hops = u8::from(public_address::is_needed(&context)) + u8::from(input.has_hop());
             let traffic = if gate::suits(&context, &input) { Traffic::Gateable } else { Traffic::Tcp { hops } };
             let (filters, fetched) = if public_address::is_needed(&context) {
                 resources.extend(public_address::resources(&context));
@@ -138,5 +137,6 @@ pub fn render_tenant(tenant: &str, connection_limit: Option<u32>) -> Vec<Resourc
     vec![
         Resource::new(Kind::Cluster, &name, &gate::cluster(&name, connection_limit)),
         Resource::new(Kind::Listener, &name, &gate::listener(&name)),
+        tunnel::of_tenant(tenant),
     ]
 }

@@ -14,11 +14,13 @@ use envoy_types::pb::envoy::config::core::v3::Metadata;
 use envoy_types::pb::envoy::extensions::filters::network::tcp_proxy::v3::tcp_proxy::weighted_cluster::ClusterWeight;
 use envoy_types::pb::google::protobuf::value;
 
+use fairlead_proto::Digest;
+
 use super::input::ClusterInput;
 use super::wire::{metadata, one_field};
-use crate::resolved::Endpoints;
+use crate::resolved::Backend;
 
-/// The metadata key under which an endpoint has its port, which tells the backends apart.
+/// The metadata key under which an endpoint has [the number of its backend](number).
 const KEY: &str = "nodePort";
 
 /// A connection that names no backend, or one without endpoints, goes by the weights of the endpoints.
@@ -30,16 +32,23 @@ pub fn subsets(input: &ClusterInput) -> Option<LbSubsetConfig> {
     })
 }
 
-/// What marks the `endpoints` of one backend.
-pub fn mark(input: &ClusterInput, endpoints: &Endpoints) -> Option<Metadata> {
-    input.splits.then(|| subset(endpoints.port))
+/// What marks the endpoints of `backend`.
+pub fn mark(input: &ClusterInput, backend: &Backend) -> Option<Metadata> {
+    input.splits.then(|| subset(number(backend)))
+}
+
+/// What tells backends apart, and survives changes to the others: the NodePort, or a hash of the Service's port.
+fn number(backend: &Backend) -> u32 {
+    let hashed = |service: String| Digest::of(service).as_bytes().first_chunk().copied().map(u32::from_be_bytes);
+    let of_pods = backend.pods().and_then(|pods| hashed(pods.service.to_string()));
+    of_pods.or(backend.endpoints().map(|endpoints| endpoints.port)).unwrap_or_default()
 }
 
 /// The proxy's choice among the subsets. Backends with one port number are one subset.
 pub fn weights(input: &ClusterInput) -> Vec<ClusterWeight> {
     let mut weights = BTreeMap::<u32, u32>::new();
-    for (backend, endpoints) in input.available() {
-        *weights.entry(endpoints.port).or_default() += backend.weight;
+    for backend in input.leading() {
+        *weights.entry(number(backend)).or_default() += backend.weight;
     }
     let cluster_weight =
         |(port, weight)| ClusterWeight { name: input.name.to_string(), weight, metadata_match: Some(subset(port)) };

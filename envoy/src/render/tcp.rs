@@ -32,7 +32,7 @@ const BACKOFF_MILLISECONDS: u32 = 500;
 /// A change to a chain closes its connections. So a chain depends only on what admitted them: a source range, and the
 /// id of a revocable backend.
 pub fn listener(context: &ListenerContext, input: &ClusterInput, filters: Vec<Filter>) -> Listener {
-    let name = match input.available().next().map(|(backend, _)| &backend.transport) {
+    let name = match input.leading().next().map(|backend| &backend.transport) {
         Some(Transport::Revocable { id }) => id.clone(),
         Some(Transport::Direct | Transport::Isolated { .. }) | None => CHAIN.into(),
     };

@@ -107,6 +107,15 @@ pub fn to_backend(tenant: &Tenant, tls: &BackendTls, http2: bool, needs_rsa_key_
     Some(Tls { socket: socket::transport(TRANSPORT, &context), needs: secrets.needs })
 }
 
+/// The handshake by which the relay confirms that a pod has accepted. It verifies nothing, since mTLS to the relay
+/// surrounds it, and it is TLS 1.2, whose resumption needs no key exchange.
+pub fn confirming() -> TransportSocket {
+    let tls_params =
+        Some(TlsParameters { tls_maximum_protocol_version: TlsProtocol::TlSv12.into(), ..Default::default() });
+    let common_tls_context = Some(CommonTlsContext { tls_params, ..Default::default() });
+    socket::transport(TRANSPORT, &UpstreamTlsContext { common_tls_context, ..Default::default() })
+}
+
 /// The names of which a backend's certificate must have one.
 fn names(tls: &BackendTls) -> Vec<SubjectAltNameMatcher> {
     let name = |kind: SanType, name: &String| SubjectAltNameMatcher {

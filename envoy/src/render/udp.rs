@@ -10,6 +10,7 @@ use envoy_types::pb::envoy::extensions::filters::udp::udp_proxy::v3::{Route, Udp
 use envoy_types::pb::google::protobuf::UInt64Value;
 
 use super::input::ClusterInput;
+use super::tunnel::datagrams;
 use super::wire::{any, flag, seconds};
 use super::{ListenerContext, access_log, matcher, socket};
 
@@ -22,7 +23,7 @@ pub fn listener(context: &ListenerContext, input: &ClusterInput) -> Listener {
     let sockets =
         UdpSocketConfig { max_rx_datagram_size: Some(UInt64Value { value: DATAGRAM_BYTES }), prefer_gro: flag(false) };
     let idle = context.listener.idle_timeout_seconds;
-    let mut route = matcher::action(&Route { cluster: context.name.to_string() });
+    let mut route = matcher::action(&Route { cluster: input.name.to_string() });
     if let Some(refusal) = input.refusal() {
         route = matcher::unless_refused(refusal, route);
     }
@@ -35,6 +36,7 @@ pub fn listener(context: &ListenerContext, input: &ClusterInput) -> Listener {
         access_log: access_log::logs(context),
         ..Default::default()
     };
+    let proxy = if input.has_streams() { datagrams::for_proxy(proxy) } else { proxy };
     let filter = ListenerFilter {
         name: "envoy.filters.udp_listener.udp_proxy".into(),
         config_type: Some(ConfigType::TypedConfig(any(&proxy))),

@@ -85,6 +85,11 @@ pub struct Pods {
 }
 
 impl Backend {
+    /// Whether the backend has endpoints or pods, even if there are none at present.
+    pub fn leads_somewhere(&self) -> bool {
+        self.endpoints().is_some() || self.pods().is_some()
+    }
+
     /// The backend's pods, if it is reached through a tunnel.
     pub fn pods(&self) -> Option<&Pods> {
         match &self.target {
@@ -112,6 +117,8 @@ pub struct Destination<'a> {
     pub spec: &'a fairlead_proto::Destination,
     /// Where the requests go.
     pub backends: Vec<Backend>,
+    /// Whether some route keeps sessions here.
+    pub is_persistent: bool,
     /// Whether the backends' TLS key may only decrypt. Envoy refuses a signature by such a key, whatever it verifies.
     pub needs_rsa_key_exchange: bool,
 }

@@ -77,8 +77,9 @@ impl Session {
             Step::Update(Kind::Cluster) => {
                 let response = self.feed_mut(Kind::Cluster).send_updates(false, store);
                 // A changed cluster warms until its endpoints come again, and Envoy does not ask for them.
-                for cluster in &response.resources {
-                    self.feed_mut(Kind::Endpoints).owe(&store.intern(Kind::Endpoints, &cluster.name), store);
+                let clusters = response.resources.iter().filter_map(|sent| store.get(Kind::Cluster, &sent.name));
+                for (_, name) in clusters.flat_map(Resource::needs).filter(|(kind, _)| *kind == Kind::Endpoints) {
+                    self.feed_mut(Kind::Endpoints).owe(name, store);
                 }
                 if !self.feed(Kind::Cluster).has_updates() {
                     SENDERS.into_iter().for_each(|kind| self.feed_mut(kind).stage(store));

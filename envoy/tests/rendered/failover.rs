@@ -16,7 +16,8 @@ const REMOTE: u8 = 9;
 
 /// A standby backend at an export of `model`'s, on `port` of another tenant's node.
 fn standby(model: &mut Model, port: u16, health_port: u16) -> Backend {
-    let nodes = Nodes::new(&NodeSet { nodes: vec![node(REMOTE)], health_port: health_port.into() });
+    let nodes =
+        Nodes::new(&NodeSet { nodes: vec![node(REMOTE)], health_port: health_port.into(), ..NodeSet::default() });
     model.exports.insert("web".into(), (yaml(&format!("{{port: {port}, families: [IPv4]}}")), nodes));
     yaml("{weight: 1, priority: 1, export: {exporter: west, namespace: shop, name: web, port: 80}}")
 }

@@ -17,6 +17,7 @@ mod guards;
 mod health;
 mod limits;
 mod paths;
+mod persistence;
 mod precedence;
 mod proxy_protocol;
 mod repeats;
@@ -26,6 +27,7 @@ mod servers;
 mod sign_in;
 mod traffic;
 mod trusted_proxies;
+mod tunnel;
 mod upgrades;
 mod withdrawal;
 

@@ -15,7 +15,7 @@ use super::rig::model::{node, node_ip};
 const NODES: u8 = 3;
 
 /// Serves a destination on each node, and counts its connections.
-async fn windows_servers(port: u16) -> Arc<AtomicUsize> {
+pub async fn windows_servers(port: u16) -> Arc<AtomicUsize> {
     let connections = Arc::<AtomicUsize>::default();
     for index in 0..NODES {
         let (listener, count) = (TcpListener::bind((node_ip(index), port)).await.unwrap(), connections.clone());

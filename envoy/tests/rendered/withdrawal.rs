@@ -22,7 +22,7 @@ fn only(clients: &[u8]) -> Option<SourceRanges> {
 
 /// Offers an export on `port` of another tenant's node, and returns a backend that leads to it.
 fn offer(model: &mut Model, port: u16) -> Backend {
-    let nodes = Nodes::new(&NodeSet { nodes: vec![node(REMOTE)], health_port: 0 });
+    let nodes = Nodes::new(&NodeSet { nodes: vec![node(REMOTE)], ..NodeSet::default() });
     model.exports.insert("web".into(), (yaml(&format!("{{port: {port}, families: [IPv4]}}")), nodes));
     yaml("{weight: 1, export: {exporter: west, namespace: shop, name: web, port: 80}}")
 }

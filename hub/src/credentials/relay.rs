@@ -1,9 +1,9 @@
 //! The credentials that all relays use, and those with which the hub's probes connect to a relay.
 
 use fairlead_api::Lifetimes;
+use fairlead_pki::authority::relay::{GRACE, RelayCredentials};
 use fairlead_pki::authority::{Authority, backdating, new_key};
 use fairlead_pki::identity::{Identity, Leaf};
-use fairlead_pki::relay::{GRACE, RelayCredentials};
 use fairlead_pki::{dial, provider};
 use fairlead_runtime::Key;
 use jiff::{SignedDuration, Timestamp};

@@ -48,6 +48,7 @@ impl Resolved<'_> {
             name,
             spec,
             backends: Self::for_renderer(backends),
+            is_persistent: false,
             needs_rsa_key_exchange: false,
         }
     }

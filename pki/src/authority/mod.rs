@@ -10,6 +10,7 @@
 
 mod ca_secret;
 mod history;
+pub mod relay;
 mod signer;
 mod signing_key;
 
@@ -35,7 +36,7 @@ pub use self::history::{History, MOST_REPLACED};
 use self::signer::Signer;
 use crate::identity::{Identity, Leaf};
 use crate::pem::Pem;
-use crate::{provider, relay};
+use crate::provider;
 
 /// The data of a Kubernetes Secret.
 pub type SecretData = BTreeMap<String, Vec<u8>>;
@@ -200,7 +201,7 @@ impl Authority {
 }
 
 /// The authorities whose client certificates are ours.
-pub(crate) struct ClientAuthorities(Arc<dyn ClientCertVerifier>);
+struct ClientAuthorities(Arc<dyn ClientCertVerifier>);
 
 impl ClientAuthorities {
     pub fn new<'a>(certificates: impl IntoIterator<Item = &'a CertificateDer<'static>>) -> anyhow::Result<Self> {

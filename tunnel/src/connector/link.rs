@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use fairlead_api::tenant_cluster::RELAY_ADDRESS;
 use fairlead_pki::authority::{BUNDLE, CERTIFICATE, PRIVATE_KEY, SecretData};
-use fairlead_pki::{dial, egress};
+use fairlead_pki::dial::{self, egress};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 use tokio::task::JoinSet;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use fairlead_api::{Proxy, Tenant};
+use fairlead_pki::authority::relay::{CLIENT_CERTIFICATE, RelayCredentials};
 use fairlead_pki::authority::{PRIVATE_KEY, SecretData};
 use fairlead_pki::identity::{Identity, fingerprint};
-use fairlead_pki::relay::{CLIENT_CERTIFICATE, RelayCredentials};
 use fairlead_pki::{dial, possession, provider};
 use fairlead_runtime::{Event, Key, Store};
 use jiff::Timestamp;

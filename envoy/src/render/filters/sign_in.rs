@@ -2,7 +2,7 @@
 //!
 //! Those schemes authenticate a connection, not a request. So `sign_in.lua` marks a client's connection at its first
 //! such request. A filter then acts only on marked requests: it gives them a connection pool of their own, and
-//! keeps them on one node. The mark also fixes a rule's weighted destination. Other traffic shares connections.
+//! keeps them on one endpoint. The mark also fixes a rule's weighted destination. Other traffic shares connections.
 //!
 //! If a script forgets a connection, its client has to sign in again. No other client can get its backend connection.
 
@@ -19,6 +19,8 @@ use envoy_types::pb::envoy::extensions::filters::http::composite::v3::{
 use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3 as mutation;
 use envoy_types::pb::envoy::extensions::filters::http::header_mutation::v3::Mutations;
 use envoy_types::pb::envoy::extensions::filters::http::set_filter_state::v3::Config;
+use envoy_types::pb::envoy::extensions::filters::http::stateful_session::v3::StatefulSession;
+use envoy_types::pb::envoy::extensions::http::stateful_session::header::v3::HeaderBasedSessionState;
 use envoy_types::pb::envoy::r#type::matcher::v3::HttpRequestHeaderMatchInput;
 use envoy_types::pb::google::protobuf::Any;
 use envoy_types::pb::xds::core::v3 as xds;
@@ -28,7 +30,6 @@ use envoy_types::pb::xds::r#type::matcher::v3::matcher::{MatcherTree, MatcherTyp
 
 use super::script;
 use crate::render::matcher;
-use crate::render::routes::headers;
 use crate::render::wire::{any, template};
 
 const SAME_NODE: &str = concat!(include_str!("recent.lua"), include_str!("same_node.lua"));
@@ -39,7 +40,7 @@ pub const CONNECTION_HEADER: &str = "x-fairlead-connection";
 /// A number that stays the same for a marked connection. The header does not leave Envoy.
 pub const MARK_HEADER: &str = "x-fairlead-sign-in";
 
-/// The node that answered. It goes from one filter to the next, and not to the client.
+/// The endpoint that answered. It goes from one filter to the next, and neither to the client nor to the backend.
 const NODE_HEADER: &str = "x-fairlead-node";
 
 /// The filter for marked requests.
@@ -56,13 +57,17 @@ pub fn own_connection() -> Any {
         state("fairlead.connection", "envoy.hashable_string", "%CONNECTION_ID%", SharedWithUpstream::Once),
         state("fairlead.session", "envoy.string", "%CONNECTION_ID% %UPSTREAM_CLUSTER_RAW%", SharedWithUpstream::None),
     ];
-    let node = Action::Append(headers::set(NODE_HEADER, "%UPSTREAM_REMOTE_ADDRESS%".into()));
-    let mutations = Mutations { response_mutations: vec![HeaderMutation { action: Some(node) }], ..Default::default() };
+    // A script can name only an IP address to Envoy. This filter can also name a pod, or the listener of an export.
+    let typed_config = Some(any(&HeaderBasedSessionState { name: NODE_HEADER.into() }));
+    let session_state = Some(TypedExtensionConfig { name: "envoy.http.stateful_session.header".into(), typed_config });
+    let removal = || vec![HeaderMutation { action: Some(Action::Remove(NODE_HEADER.into())) }];
+    let mutations = Mutations { request_mutations: removal(), response_mutations: removal(), ..Default::default() };
     // A response passes them from the last to the first.
     let stages = [
         ("pool", any(&Config { on_request_headers, ..Default::default() })),
         ("same_node", script::filter("same_node", SAME_NODE)),
-        ("node", any(&mutation::HeaderMutation { mutations: Some(mutations), ..Default::default() })),
+        ("endpoint", any(&StatefulSession { session_state, ..Default::default() })),
+        ("private", any(&mutation::HeaderMutation { mutations: Some(mutations), ..Default::default() })),
     ];
     let typed_config =
         stages.map(|(name, config)| TypedExtensionConfig { name: name.into(), typed_config: Some(config) });

@@ -7,9 +7,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use fairlead_api::Lifetimes;
 use fairlead_bootstrap::{CREDENTIALS_DIR, credential_files};
 use fairlead_envoy::{Authorizer, XdsCache, ads_service};
+use fairlead_pki::authority::{Authority, CaSecret, History, new_key};
 use fairlead_proto::HUB_SERVER_NAME;
+use fairlead_runtime::Key;
+use jiff::Timestamp;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tokio::sync::watch;
 use tonic::Status;
@@ -19,10 +23,13 @@ use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig};
 use super::peers;
 
 pub const PROXY: &str = "fairlead-system/shared";
+pub const ENVOY_ID: &str = "envoy-1";
 
 pub struct Hub {
     pub xds_cache: Arc<XdsCache>,
     pub port: u16,
+    /// Where Envoy dials the relays.
+    pub relay_port: u16,
     pub authorizer: Arc<TestAuthorizer>,
     authority: CertifiedIssuer<'static, KeyPair>,
 }
@@ -66,7 +73,7 @@ impl Hub {
             streams_opened: 0.into(),
             announcements: 0.into(),
         });
-        let hub = Self { xds_cache, port: peers::port(), authorizer, authority };
+        let hub = Self { xds_cache, port: peers::port(), relay_port: peers::port(), authorizer, authority };
 
         let (certificate, key) = hub.issue(name);
         let tls = ServerTlsConfig::new()
@@ -82,8 +89,14 @@ impl Hub {
     pub fn mount_credentials(&self, dir: &Path) {
         let generation = format!("..{}", self.port);
         fs::create_dir_all(dir.join(&generation)).unwrap();
-        let (certificate, key) = self.issue("envoy.test");
-        let mut files = vec![("tls.crt", certificate), ("tls.key", key), ("ca.crt", self.authority.pem())];
+        let (identity, key) = (
+            fairlead_pki::identity::Identity::Envoy { proxy: Key::parse(PROXY), id: ENVOY_ID.into() },
+            new_key().unwrap(),
+        );
+        let certificate =
+            self.authority().issue_client(&identity, &key, Lifetimes::default().certificate(), Timestamp::now());
+        let mut files =
+            vec![("tls.crt", certificate.unwrap()), ("tls.key", key.serialize_pem()), ("ca.crt", self.authority.pem())];
         files.extend(credential_files());
         for (name, text) in files {
             fs::write(dir.join(&generation).join(name), text.replace(CREDENTIALS_DIR, dir.to_str().unwrap())).unwrap();
@@ -93,6 +106,14 @@ impl Hub {
         }
         symlink(generation, dir.join("..data_tmp")).unwrap();
         fs::rename(dir.join("..data_tmp"), dir.join("..data")).unwrap();
+    }
+
+    /// The hub's CA, as it issues the certificates of Envoys, relays and connectors.
+    pub fn authority(&self) -> Authority {
+        let fields = [("tls.crt", self.authority.pem()), ("tls.key", self.authority.key().serialize_pem())];
+        let secret =
+            CaSecret::load(&fields.map(|(key, text)| (key.into(), text.into_bytes())).into(), Timestamp::now());
+        Authority::new(&secret.unwrap(), &History::default(), Lifetimes::default(), Timestamp::now()).unwrap()
     }
 
     fn issue(&self, name: &str) -> (String, String) {

@@ -8,6 +8,7 @@ pub mod model;
 pub mod nginx;
 pub mod peers;
 pub mod pki;
+pub mod tunnel;
 
 use std::fs;
 use std::fs::File;
@@ -94,6 +95,8 @@ impl Rig {
             proxy: PROXY,
             hub_host: "127.0.0.1",
             hub_port: hub.port,
+            relay_host: "127.0.0.1",
+            relay_port: hub.relay_port,
             families: BOTH,
             max_connections: 1_000,
             max_heap_bytes: Some(1 << 30),

@@ -156,8 +156,13 @@ impl Model {
         let mut resources = self.render_listeners(&routes.iter().collect::<Vec<_>>());
         for spec in destinations.into_values().filter_map(united) {
             let destination = Resolved::destination(&spec, &self.resolve(|resolver| resolver.destination(&spec)));
-            let destination =
-                resolved::Destination { needs_rsa_key_exchange: self.needs_rsa_key_exchange, ..destination };
+            let rules = self.routes.iter().flat_map(|route| &route.rules);
+            let is_persistent = rules.flat_map(|rule| rule.persistent_destinations()).any(|name| name == spec.name);
+            let destination = resolved::Destination {
+                is_persistent,
+                needs_rsa_key_exchange: self.needs_rsa_key_exchange,
+                ..destination
+            };
             resources.extend(self.as_tenant(|tenant| render_destination(&tenant, &destination)));
         }
         resources.extend(self.secrets.iter().flat_map(|(name, secret)| render_secret(&self.tenant, name, secret)));

@@ -63,8 +63,13 @@ pub async fn greeter(name: &str, address: impl Into<SocketAddr>) {
 
 /// Serves the NodePort of `model` on the nodes numbered `nodes`, over TCP and UDP. Each gives its number as its name.
 pub async fn nodes(model: &Model, nodes: impl IntoIterator<Item = u8>) {
+    servers(model.node_port(), nodes).await;
+}
+
+/// Like [`nodes`], on any port.
+pub async fn servers(port: u16, nodes: impl IntoIterator<Item = u8>) {
     for index in nodes {
-        let address = (node_ip(index), model.node_port());
+        let address = (node_ip(index), port);
         greeter(&index.to_string(), address).await;
         let socket = UdpSocket::bind(address).await.unwrap();
         tokio::spawn(async move {

@@ -96,6 +96,7 @@ struct Shared {
 struct Variant {
     spec: Destination,
     cluster: Box<str>,
+    is_persistent: bool,
 }
 
 impl Routing {
@@ -174,9 +175,12 @@ impl ServeStage<'_> {
             let attached = spec.attachments.iter().filter(|_| encoded.is_some());
             sockets.extend(attached.filter_map(|at| Some((key.sibling(&*at.load_balancer), at.port.try_into().ok()?))));
             let mut variants = Vec::new();
+            let persistent: BTreeSet<&str> =
+                spec.rules.iter().flat_map(|rule| rule.persistent_destinations()).collect();
             for destination in open.iter().flat_map(|open| &open.destinations) {
                 let id = key.sibling(crate::resolve::destination_id(destination));
-                let wanted = Variant { spec: destination.clone(), cluster: version.1.clone() };
+                let is_persistent = persistent.contains(&*destination.name);
+                let wanted = Variant { spec: destination.clone(), cluster: version.1.clone(), is_persistent };
                 let known = &mut routing.destinations.entry(id.clone()).or_default().variants;
                 variants.push(known.iter().find(|known| ***known == wanted).cloned().unwrap_or_else(|| {
                     let new = Arc::new(wanted);
@@ -300,8 +304,12 @@ impl ServeStage<'_> {
             let view = self.view(policy, Audience::Public);
             let backends = view.resolver(cluster.unwrap_or_default()).destination(spec);
             let needs_rsa_key_exchange = self.serving.routing.needs_rsa_key_exchange(self.crds, key, spec);
-            let destination =
-                resolved::Destination { needs_rsa_key_exchange, ..Resolved::destination(spec, &backends) };
+            let is_persistent = variants.iter().any(|variant| variant.is_persistent);
+            let destination = resolved::Destination {
+                is_persistent,
+                needs_rsa_key_exchange,
+                ..Resolved::destination(spec, &backends)
+            };
             resources = self.with_tenant(policy, |tenant| fairlead_envoy::render_destination(&tenant, &destination));
             (imports, closed) = (view.imports(&backends), view.left_out(&backends, Protocol::Tcp));
             pod_sets = view.pod_sets(&backends);

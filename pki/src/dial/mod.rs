@@ -1,5 +1,7 @@
 //! Connects to the hub. Whatever address is dialled, the hub must prove the name [`HUB_SERVER_NAME`].
 
+pub mod egress;
+
 use std::error::Error;
 use std::fmt;
 use std::net::Ipv6Addr;
@@ -22,7 +24,7 @@ use tokio_rustls::client::TlsStream;
 use tonic::transport::{Channel, Endpoint, Uri};
 
 use crate::authority::new_key;
-use crate::{JoinToken, egress, provider};
+use crate::{JoinToken, provider};
 
 /// The metadata key with which the hub, in refusing an agent, says that its cluster's load balancers are gone.
 pub const REMOVED_KEY: &str = "fairlead-removed";

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::authority::{BUNDLE, CERTIFICATE, ClientAuthorities, PRIVATE_KEY, SecretData};
+use super::{BUNDLE, CERTIFICATE, ClientAuthorities, PRIVATE_KEY, SecretData};
 use crate::identity::Leaf;
 
 /// The key of the certificate that one relay shows to another.

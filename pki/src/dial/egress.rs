@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tonic::transport::Uri;
 use tower::ServiceExt;
 
-use crate::dial::whole_cause;
+use super::whole_cause;
 
 /// Connects to `host`, by the proxy settings of this process.
 pub async fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
