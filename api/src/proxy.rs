@@ -201,9 +201,6 @@ pub struct ProxyStatus {
     /// What the Proxy's smallest Envoy has. The limits on listeners, connections and sessions follow from this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capacity: Option<ProxyCapacity>,
-    /// A hash of the id in the Envoys' certificate. The relay admits no other as this Proxy's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub identity: Option<String>,
     /// The connected Envoys, by the hub process that serves them and writes their entry.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub envoys: BTreeMap<String, Vec<EnvoyReport>>,

@@ -296,9 +296,22 @@ pub struct TunnelAccess {
     /// A hash of the id of the tenant's agent, which its connectors' certificate must have. Absent: it has no agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
-    /// The Proxies whose Envoys may carry the tenant's traffic, each as namespace and name.
+    /// The Proxies whose Envoys may carry the tenant's traffic.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub proxies: Vec<String>,
+    pub proxies: Vec<GrantedProxy>,
+    /// The IP addresses of each load balancer that the tenant's connectors may reach for its imports, by its name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub imports: BTreeMap<String, Vec<String>>,
+}
+
+/// A Proxy whose Envoys the relay admits for a tenant.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct GrantedProxy {
+    /// The Proxy, as namespace and name.
+    pub name: String,
+    /// A hash of the id that its Envoys' certificate must have. Absent: they have no Secret, and are not admitted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
 }
 
 /// What a Tenant used when the hub was upgraded from 0.1.0, and its policy would refuse.

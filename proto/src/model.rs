@@ -95,6 +95,11 @@ impl Listener {
         self.upstream.as_ref().is_some_and(|upstream| upstream.proxy_protocol() != ProxyProtocol::Off)
     }
 
+    /// The protocol of the listener's backends, which is not its own if it carries datagrams.
+    pub fn backend_protocol(&self) -> Protocol {
+        if self.carries_datagrams { Protocol::Udp } else { self.protocol() }
+    }
+
     /// The listener's port and protocol.
     pub fn key(&self) -> Port {
         Port { number: u16::try_from(self.port).unwrap_or_default(), protocol: self.protocol() }

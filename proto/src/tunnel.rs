@@ -12,6 +12,11 @@ pub const FEATURE: &str = "tunnel";
 /// The name in the relay's certificate, which clients verify whatever address they dial.
 pub const RELAY_SERVER_NAME: &str = "relay.fairlead.internal";
 
+/// The server name that the relay sends to a listener for the imports of `tenant`, which answers to no other.
+pub fn import_server_name(tenant: &str) -> String {
+    format!("{tenant}.imports.fairlead.internal")
+}
+
 /// The relay's port, unless the operator has chosen another.
 pub const RELAY_PORT: u16 = 8445;
 

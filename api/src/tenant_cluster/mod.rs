@@ -3,6 +3,7 @@
 mod conditions;
 mod exported_service_set;
 mod grants;
+mod import_listeners;
 mod imports;
 mod labels;
 mod ports;
@@ -12,6 +13,7 @@ mod router;
 pub use self::conditions::*;
 pub use self::exported_service_set::*;
 pub use self::grants::*;
+pub use self::import_listeners::*;
 pub use self::imports::*;
 pub use self::labels::*;
 pub use self::ports::*;
@@ -23,5 +25,10 @@ pub const GATEWAY_API: &str = "gateway.networking.k8s.io";
 
 /// Every CRD of the agent.
 pub fn definitions() -> Vec<serde_json::Value> {
-    vec![exported_service_set::definition(), published_service::definition(), router::definition()]
+    vec![
+        exported_service_set::definition(),
+        import_listeners::definition(),
+        published_service::definition(),
+        router::definition(),
+    ]
 }

@@ -30,9 +30,18 @@ pub fn load_balancer(balancer: &LoadBalancer) -> Checked {
 
     within("the number of listeners", balancer.listeners.len(), 1..=limits::LISTENERS)?;
     each("listeners", &balancer.listeners, limits::LISTENERS, |one| listener(one, audience))?;
+    require!(
+        !balancer.through_relay || audience == Audience::Importer,
+        "throughRelay is only for the audience Importer"
+    );
+    each("listeners", &balancer.listeners, limits::LISTENERS, |one| relayed(one, balancer.through_relay))?;
     distinct("listeners", balancer.listeners.iter().map(Listener::key))?;
 
     source_ranges(balancer.source_ranges.as_ref())?;
+    require!(
+        !balancer.through_relay || (balancer.source_ranges.is_none() && balancer.affinity_seconds == 0),
+        "sourceRanges and affinitySeconds need clients' addresses, which throughRelay hides"
+    );
     optional("trustedProxies", &balancer.trusted_proxies, trusted_proxies)?;
     within("affinitySeconds", balancer.affinity_seconds, 0..=limits::AFFINITY_SECONDS)?;
 
@@ -91,6 +100,25 @@ fn listener(listener: &Listener, audience: Audience) -> Checked {
     let plain = listener.servers.iter().filter(|server| server.mode() == Mode::Http).count();
     require!(plain == 0 || plain == listener.servers.len(), "one port cannot serve both plain HTTP and TLS");
     distinct("the hostnames of the servers", listener.servers.iter().map(|server| format!("{:?}", server.hostname)))
+}
+
+/// Checks that a listener fits the way by which its load balancer is reached.
+fn relayed(listener: &Listener, through_relay: bool) -> Checked {
+    if !through_relay {
+        require!(!listener.carries_datagrams, "carriesDatagrams needs throughRelay");
+        return Ok(());
+    }
+    require!(listener.protocol() == Protocol::Tcp, "throughRelay needs TCP; set carriesDatagrams for a UDP port");
+    require!(
+        matches!(listener.backends[..], [Backend { target: Some(Target::Export(_)), .. }]),
+        "throughRelay needs exactly one backend, which is an export"
+    );
+    require!(
+        listener.source_ranges.is_none() && !listener.sends_proxy_headers(),
+        "sourceRanges and PROXY headers need clients' addresses, which throughRelay hides"
+    );
+    require!(!listener.carries_datagrams || listener.upstream.is_none(), "carriesDatagrams takes no upstream settings");
+    Ok(())
 }
 
 fn server(server: &Server) -> Checked {

@@ -60,6 +60,30 @@ fn the_audiences_of_sharing_reach_nothing_but_exports() {
 }
 
 #[test]
+fn a_load_balancer_behind_the_relay_has_one_export_on_each_tcp_port() {
+    let check = |audience: &str, more: Value| {
+        let mut listener = json!({"port": 10001, "protocol": "TCP", "backends": [to_export("west")]});
+        listener.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        let mut spec = json!({"origin": origin(), "addressing": {"families": ["IPv4"]}, "listeners": [listener]});
+        (spec["audience"], spec["throughRelay"]) = (json!(audience), json!(true));
+        load_balancer(&serde_json::from_value::<LoadBalancer>(spec).unwrap())
+    };
+    assert_eq!(check("Importer", json!({})), Ok(()));
+    assert_eq!(check("Importer", json!({"carriesDatagrams": true})), Ok(()));
+    assert_refused(check("Public", json!({})), "only for the audience Importer");
+    for (listener, words) in [
+        (json!({"protocol": "UDP"}), "needs TCP"),
+        (json!({"backends": []}), "exactly one backend"),
+        (json!({"backends": [to_export("west"), to_export("north")]}), "exactly one backend"),
+        (json!({"sourceRanges": {}}), "clients' addresses"),
+        (json!({"carriesDatagrams": true, "upstream": {}}), "no upstream settings"),
+    ] {
+        assert_refused(check("Importer", listener), words);
+    }
+    assert_refused(balancer("Importer", json!({"carriesDatagrams": true})), "needs throughRelay");
+}
+
+#[test]
 fn an_export_holds_only_what_a_service_could() {
     let check = |mut spec: Value| {
         spec["origin"] = json!(origin());
