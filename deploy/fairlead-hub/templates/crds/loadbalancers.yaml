@@ -216,6 +216,9 @@ spec:
                             type: integer
                         type: object
                       type: array
+                    carriesDatagrams:
+                      description: "Behind the relay: whether the exported port is UDP. Each connection then carries the datagrams of one session."
+                      type: boolean
                     connectionLimit:
                       description: "The most connections or UDP sessions that each Envoy holds on this port. Zero: none for TCP, 14000 for UDP."
                       maximum: 4294967295.0
@@ -350,6 +353,9 @@ spec:
                       type: string
                     type: array
                 type: object
+              throughRelay:
+                description: "For the audience Importer: whether the tenant's connectors reach the load balancer through the relay. It then has no address outside the management cluster, and admits the relay alone. Each listener is TCP and has one export."
+                type: boolean
               trustedProxies:
                 description: "The proxies in front of the load balancer's HTTP and HTTPS servers, such as a CDN. Absent: none."
                 properties:

@@ -418,11 +418,6 @@ spec:
                   The connected Envoys, by the hub process that serves them and writes their
                   entry.
                 type: object
-              identity:
-                description: >-
-                  A hash of the id in the Envoys' certificate. The relay admits no other as this
-                  Proxy's.
-                type: string
               listenerPorts:
                 description: How many of the Proxy's listener ports are used and free.
                 properties:

@@ -586,12 +586,29 @@ spec:
                   agent:
                     description: "A hash of the id of the tenant's agent, which its connectors' certificate must have. Absent: it has no agent."
                     type: string
-                  proxies:
+                  imports:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
                     description: >-
-                      The Proxies whose Envoys may carry the tenant's traffic, each as namespace and
-                      name.
+                      The IP addresses of each load balancer that the tenant's connectors may reach
+                      for its imports, by its name.
+                    type: object
+                  proxies:
+                    description: The Proxies whose Envoys may carry the tenant's traffic.
                     items:
-                      type: string
+                      description: A Proxy whose Envoys the relay admits for a tenant.
+                      properties:
+                        identity:
+                          description: "A hash of the id that its Envoys' certificate must have. Absent: they have no Secret, and are not admitted."
+                          type: string
+                        name:
+                          description: The Proxy, as namespace and name.
+                          type: string
+                      required:
+                      - name
+                      type: object
                     type: array
                 type: object
             type: object
