@@ -7,6 +7,8 @@
 //!                          another relay, or the hub's probes
 //! ```
 //!
+//! A tenant's imports take the same tunnel the other way, from a pod through connector and relay to a listener in Envoy.
+//!
 //! Both programs read what they need from their own cluster's API server, so they work while every hub and agent is
 //! down. docs/tunnel.md describes the protocol and its limits.
 

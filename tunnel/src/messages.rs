@@ -6,7 +6,7 @@ use fairlead_proto::{Port, Protocol};
 /// The name of the tunnel's protocol in TLS. Envoy asks for `h2` on the same port.
 pub const ALPN: &[u8] = b"fairlead-tunnel/1";
 
-/// Asks for a stream to a pod.
+/// Asks a connector for a stream to a pod, or a relay for a stream to an import.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Open {
     /// The Tenant that has the Service.
@@ -30,6 +30,9 @@ pub struct Open {
     /// Whether a relay has passed the request on, so that no other may.
     #[prost(bool, tag = "8")]
     pub forwarded: bool,
+    /// In a stream that a connector opens: the tenant's load balancer for imports that `port` belongs to.
+    #[prost(string, tag = "10")]
+    pub load_balancer: String,
 }
 
 impl Open {
@@ -43,8 +46,14 @@ impl Open {
             udp: protocol == Protocol::Udp,
             pod: target.pod.map(|PodId(id)| id),
             importer: if user == target.tenant { String::new() } else { user.to_owned() },
-            forwarded: false,
+            ..Self::default()
         }
+    }
+
+    /// A stream to one port of the tenant's load balancer for imports. The relay knows the tenant by its certificate.
+    pub fn import(load_balancer: &str, port: Port) -> Self {
+        let (port, udp) = (port.number.into(), port.protocol == Protocol::Udp);
+        Self { load_balancer: load_balancer.into(), port, udp, ..Self::default() }
     }
 
     /// The Service's port, if the number is one.

@@ -40,7 +40,8 @@ pub trait Sink {
 #[derive(Debug)]
 pub struct Aborted;
 
-enum Failure {
+/// The end of a [`copy`] that has failed.
+pub enum Failure {
     Source,
     Sink,
 }
@@ -66,7 +67,8 @@ async fn conclude(first: Result<(), Failure>, rest: impl Future<Output = Result<
     }
 }
 
-async fn copy(mut source: impl Source, mut sink: impl Sink) -> Result<(), Failure> {
+/// Copies one way, until the source has half-closed or either end has failed.
+pub async fn copy(mut source: impl Source, mut sink: impl Sink) -> Result<(), Failure> {
     loop {
         let received = tokio::select! {
             biased;
@@ -116,7 +118,9 @@ impl<T: AsyncRead + Unpin + Send> Source for Io<T> {
 
 impl<T: AsyncWrite + Unpin + Send> Sink for Io<T> {
     async fn send(&mut self, bytes: Bytes) -> io::Result<()> {
-        self.0.write_all(&bytes).await
+        self.0.write_all(&bytes).await?;
+        // TLS keeps what the socket has no room for.
+        self.0.flush().await
     }
 
     fn finish(&mut self) -> impl Future<Output = io::Result<()>> + Send {

@@ -1,4 +1,4 @@
-//! The TCP and TLS connections that carry tunnels.
+//! The TCP and TLS connections that carry tunnels, and those at the ends of their streams.
 
 use std::io;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use fairlead_proto::tunnel::RELAY_SERVER_NAME;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
-use socket2::SockRef;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -20,6 +20,17 @@ use crate::messages::ALPN;
 const READ_BYTES: usize = 64 * 1024;
 /// What the kernel queues beyond the bytes in flight. More would make a short request wait behind a download.
 const UNSENT_BYTES: u32 = 256 * 1024;
+
+/// Finds a vanished peer within two minutes.
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10)).with_retries(6);
+
+/// Prepares a connection to carry one stream.
+pub fn single(tcp: TcpStream) -> io::Result<TcpStream> {
+    tcp.set_nodelay(true)?;
+    SockRef::from(&tcp).set_tcp_keepalive(&KEEPALIVE)?;
+    Ok(tcp)
+}
 
 /// A connection that many streams share.
 pub type Shared = BufReader<TcpStream>;

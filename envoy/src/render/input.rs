@@ -13,6 +13,8 @@ pub struct ClusterInput<'a> {
     pub tenant: Tenant<'a>,
     pub name: Name,
     pub udp: bool,
+    /// Whether the UDP sessions come from [the relay](super::relayed), each on a connection of its own.
+    pub has_relayed_sessions: bool,
     pub upstream: Option<&'a Upstream>,
     pub algorithm: Algorithm,
     pub backends: &'a [Backend],
@@ -33,14 +35,25 @@ impl<'a> ClusterInput<'a> {
     /// The pool of some TCP backends.
     pub fn new(tenant: Tenant<'a>, name: Name, backends: &'a [Backend], upstream: Option<&'a Upstream>) -> Self {
         let algorithm = upstream.map_or(Algorithm::RoundRobin, Upstream::algorithm);
-        Self { tenant, name, udp: false, upstream, algorithm, backends, splits: false, is_persistent: false }
+        Self {
+            tenant,
+            name,
+            udp: false,
+            has_relayed_sessions: false,
+            upstream,
+            algorithm,
+            backends,
+            splits: false,
+            is_persistent: false,
+        }
     }
 
     pub(super) fn of_listener(context: &ListenerContext<'a>, backends: &'a [Backend]) -> Self {
         let mut input =
             Self::new(context.balancer.tenant, context.name.clone(), backends, context.listener.upstream.as_ref());
-        input.udp = context.is_udp();
-        if input.has_streams() {
+        input.has_relayed_sessions = context.listener.carries_datagrams;
+        input.udp = context.is_udp() || input.has_relayed_sessions;
+        if input.has_streams() && context.is_udp() {
             input.name = datagrams::cluster_name(&context.name);
         }
         if context.balancer.has_affinity {
@@ -66,7 +79,7 @@ impl<'a> ClusterInput<'a> {
 
     /// Whether the cluster is for UDP sessions that travel [as streams](datagrams).
     pub fn has_streams(&self) -> bool {
-        self.udp && self.has_pods()
+        self.has_relayed_sessions || (self.udp && self.has_pods())
     }
 
     /// Whether a client must keep its pod.
@@ -76,13 +89,19 @@ impl<'a> ClusterInput<'a> {
 
     /// Whether a connection may pass a listener in Envoy's memory.
     pub fn has_hop(&self) -> bool {
-        self.has_isolated() || self.has_pods()
+        self.has_isolated() || self.has_pods() || self.has_relayed_sessions
     }
 
     /// The name of the cluster's endpoints. Pods need other settings than nodes, so when a cluster changes between
     /// them, each of its versions has its own endpoints until the new one is warm.
     pub fn endpoints_name(&self) -> Name {
-        if self.has_pods() && !self.udp { format!("{}/pods", self.name).into() } else { self.name.clone() }
+        if self.has_relayed_sessions {
+            format!("{}/sessions", self.name).into()
+        } else if self.has_pods() && !self.udp {
+            format!("{}/pods", self.name).into()
+        } else {
+            self.name.clone()
+        }
     }
 
     /// The backends that Envoy dials itself, with their endpoints.

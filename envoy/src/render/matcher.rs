@@ -63,6 +63,14 @@ pub fn only_through(balancers: &[IpNet], choice: Matcher) -> Matcher {
     within(&extension("balancer", &DirectSourceIpInput {}), vec![(balancers.to_vec(), nested(choice))], None)
 }
 
+/// Asks `choice` only about the connections whose SNI is `name`.
+pub fn only_for(name: &str, choice: Matcher) -> Matcher {
+    let name = StringMatcher { ignore_case: false, match_pattern: Some(MatchPattern::Exact(name.into())) };
+    let test = single_predicate::Matcher::ValueMatch(name);
+    let list = MatcherList { matchers: vec![when(extension("sni", &ServerNameInput {}), test, nested(choice))] };
+    Matcher { matcher_type: Some(MatcherType::MatcherList(list)), on_no_match: None }
+}
+
 /// Yields `otherwise` where `choice` yields nothing.
 pub fn or_else(choice: Matcher, otherwise: OnMatch) -> OnMatch {
     nested(Matcher { on_no_match: choice.on_no_match.or(Some(otherwise.into())), ..choice })

@@ -17,6 +17,7 @@ mod isolated;
 mod matcher;
 mod public_address;
 mod ranges;
+mod relayed;
 mod routes;
 mod servers;
 mod socket;
@@ -37,6 +38,7 @@ pub(crate) use self::cluster::{UDP_SESSIONS, circuit_breakers};
 pub use self::destination::render_destination;
 use self::input::ClusterInput;
 pub use self::ranges::{admitted_ranges, former_ranges};
+pub use self::relayed::render_credentials;
 pub use self::routes::EncodedRoute;
 pub use self::servers::render_servers;
 pub use self::tls::render_secret;
@@ -121,8 +123,12 @@ pub fn render_listener(balancer: &LoadBalancer, listener: &resolved::Listener) -
             } else {
                 (vec![tcp::fetched::<TcpProxy>(name)], name.clone())
             };
-            let listener = tcp::listener(&context, &input, filters);
-            let listener = Resource::needing(Kind::Listener, name, &listener, vec![(Kind::Filter, fetched)]);
+            let (mut listener, mut needs) = (tcp::listener(&context, &input, filters), vec![(Kind::Filter, fetched)]);
+            if balancer.through_relay {
+                listener = relayed::for_listener(&context, listener);
+                needs.extend(relayed::needs());
+            }
+            let listener = Resource::needing(Kind::Listener, name, &listener, needs);
             resources.push(Resource::new(Kind::Filter, name, &tcp::filter(&context, &input)));
             resources.push(listener.demanding(context.demand(traffic)));
         }

@@ -19,7 +19,7 @@ use prost::Name;
 use super::input::ClusterInput;
 use super::ranges::Guards;
 use super::wire::{any, from_hub, milliseconds, number, seconds};
-use super::{ListenerContext, NO_CLUSTER, access_log, gate, matcher, ranges, socket, split};
+use super::{ListenerContext, NO_CLUSTER, access_log, gate, matcher, ranges, relayed, socket, split};
 use crate::resolved::{ClientAddress, Transport};
 
 const CHAIN: &str = "tcp";
@@ -33,6 +33,8 @@ const BACKOFF_MILLISECONDS: u32 = 500;
 /// id of a revocable backend.
 pub fn listener(context: &ListenerContext, input: &ClusterInput, filters: Vec<Filter>) -> Listener {
     let name = match input.leading().next().map(|backend| &backend.transport) {
+        // An export can have one number for both protocols.
+        Some(Transport::Revocable { id }) if input.udp => format!("{id}/datagrams"),
         Some(Transport::Revocable { id }) => id.clone(),
         Some(Transport::Direct | Transport::Isolated { .. }) | None => CHAIN.into(),
     };
@@ -95,6 +97,9 @@ pub fn filter(context: &ListenerContext, input: &ClusterInput) -> TypedExtension
     if gated {
         // Otherwise a PROXY header from a balancer would go on in place of the gate's.
         proxy.set_proxy_protocol_tlv_merge_policy(ProxyProtocolTlvMergePolicy::OverwriteByTypeIfExistsOrAdd);
+    }
+    if context.balancer.through_relay {
+        proxy = relayed::for_proxy(proxy);
     }
     named(&context.name, &proxy)
 }

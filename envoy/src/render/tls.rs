@@ -22,7 +22,7 @@ use crate::Resource;
 use crate::resolved::Tenant;
 use crate::resource::{Kind, Name, Need};
 
-const TRANSPORT: &str = "envoy.transport_sockets.tls";
+pub const TRANSPORT: &str = "envoy.transport_sockets.tls";
 
 /// Where Envoy's images, Debian and Alpine keep the system's authorities.
 const SYSTEM_AUTHORITIES: &str = "/etc/ssl/certs/ca-certificates.crt";

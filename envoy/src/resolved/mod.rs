@@ -52,6 +52,9 @@ pub struct LoadBalancer<'a> {
     pub former_ranges: &'a [IpNet],
     /// Whether the ranges are single machines that come and go, and take their connections along.
     pub ranges_are_transient: bool,
+    /// Whether only the relay may connect, for the tenant's imports. The Proxy then needs its
+    /// [credentials](crate::render_credentials).
+    pub through_relay: bool,
     /// Whether the tenant's TCP ports go through the gate, as [`Budget::uses_gate`](crate::Budget::uses_gate) says.
     pub uses_gate: bool,
 }

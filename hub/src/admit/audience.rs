@@ -9,6 +9,17 @@ use super::Admissions;
 use super::policy::Policy;
 use crate::cache::{BalancerRecord, CrdCache};
 
+/// Whether a load balancer is reached only from within the management cluster, so that its front Service has a cluster
+/// IP and no other address.
+pub fn is_internal(spec: &LoadBalancer) -> bool {
+    spec.audience() == Audience::Management || spec.through_relay
+}
+
+/// Whether a load balancer is for imports, and admits its importer by the addresses that connections come from.
+pub fn admits_by_address(spec: &LoadBalancer) -> bool {
+    spec.audience() == Audience::Importer && !spec.through_relay
+}
+
 /// Why the tenant may not have a load balancer for the audience of `spec`, if it may not.
 pub fn refusal(crds: &CrdCache, policy: &Policy, spec: &LoadBalancer) -> Option<Verdict> {
     match spec.audience() {
@@ -34,13 +45,17 @@ pub fn refusal(crds: &CrdCache, policy: &Policy, spec: &LoadBalancer) -> Option<
         }
         Audience::Importer => {
             let proxy = policy.proxy_for(spec);
-            hides_clients(crds, policy, proxy).then(|| clients_hidden(proxy))
+            (admits_by_address(spec) && hides_clients(crds, policy, proxy)).then(|| clients_hidden(proxy))
         }
     }
 }
 
-/// Why a load balancer for imports admits no client, if the tenant needs no nodes and so hears of none that is refused.
+/// Why no client can reach a load balancer for imports: the tunnel that they take is down, or no address is admitted,
+/// and the tenant needs no nodes and so hears of none that is refused.
 pub fn lacks_clients(admissions: &Admissions, policy: &Policy, key: &Key, record: &BalancerRecord) -> Option<Verdict> {
+    if record.spec.through_relay {
+        return admissions.nodes_of(key, &record.provenance.cluster)?.tunnel_down();
+    }
     let lacks = record.spec.audience() == Audience::Importer
         && !policy.needs_nodes()
         && policy.applied.policy.egress_cidrs.iter().all(Vec::is_empty)

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use fairlead_api::Limits;
-use fairlead_proto::{Audience, LoadBalancer, Reason};
+use fairlead_proto::{LoadBalancer, Reason};
 use fairlead_runtime::conditions::Verdict;
 use jiff::Timestamp;
+
+use super::audience;
 
 /// What is counted: its name in a message, its field in the limits, and that field's value.
 type Measure = (&'static str, &'static str, fn(&Limits) -> Option<u32>);
@@ -25,10 +27,10 @@ impl Size {
     /// The size of any route.
     pub const ROUTE: Self = Self([0, 0, 1]);
 
-    /// The size of a load balancer. One for the management cluster takes no address, so only its ports count.
+    /// The size of a load balancer. One for the management cluster or behind the relay takes no address, so only its ports count.
     pub fn of(balancer: &LoadBalancer) -> Self {
         let ports = u32::try_from(balancer.listeners.len()).unwrap_or(u32::MAX);
-        Self([(balancer.audience() != Audience::Management).into(), ports, 0])
+        Self([(!audience::is_internal(balancer)).into(), ports, 0])
     }
 
     fn plus(self, other: Self) -> Self {
@@ -156,6 +158,7 @@ impl Quota {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_proto::Audience;
     use proptest::prelude::*;
     use proptest::test_runner::{Config, RngSeed};
 

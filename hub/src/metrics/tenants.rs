@@ -7,12 +7,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fairlead_api::{Limits, Tenant, names};
-use fairlead_proto::{Audience, Reason};
+use fairlead_proto::Reason;
 use fairlead_runtime::metrics::Exposition;
 use fairlead_runtime::{Key, Store, conditions};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use parking_lot::RwLock;
 
+use crate::admit::audience;
 use crate::cache::CrdCache;
 
 /// The objects that are read under one hold of the lock.
@@ -59,7 +60,7 @@ impl TenantCounts {
             |crds: &CrdCache| crds.tenants.iter().map(|(key, tenant)| (key.name.clone(), Count::of(tenant))).collect();
         let mut counts = Self(tenants(&crds.read()));
         let balancer = |count: &mut Count, record: &crate::cache::BalancerRecord| {
-            count.addressed += usize::from(record.spec.audience() != Audience::Management);
+            count.addressed += usize::from(!audience::is_internal(&record.spec));
             count.ports += record.spec.listeners.len();
             count.add(BALANCER, verdict(&record.status.conditions, names::READY));
         };

@@ -45,8 +45,9 @@ impl Resolver<'_> {
     /// The backends of one listener of the load balancer `balancer`.
     pub fn listener<'b>(&self, balancer: &str, listener: &'b Listener) -> Vec<Resolved<'b>> {
         // With one backend, the port's own connections can all go with the export.
-        let isolate = listener.protocol() == Protocol::Tcp && listener.backends.len() > 1;
-        listener.backends.iter().map(|backend| self.backend(balancer, backend, listener.protocol(), isolate)).collect()
+        let protocol = listener.backend_protocol();
+        let isolate = protocol == Protocol::Tcp && listener.backends.len() > 1;
+        listener.backends.iter().map(|backend| self.backend(balancer, backend, protocol, isolate)).collect()
     }
 
     /// The backends of a route's destination.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use fairlead_envoy::{Resource, resolved};
+use fairlead_pki::authority::{BUNDLE, CERTIFICATE, PRIVATE_KEY};
 use fairlead_proto::{Audience, Listener, Protocol, SourceRanges};
 use fairlead_runtime::Key;
 use ipnet::IpNet;
@@ -13,6 +14,7 @@ use super::group::Group;
 use crate::admit::audience;
 use crate::admit::clients::{Approach, Clients};
 use crate::admit::policy::Policy;
+use crate::cache::workloads::workload_key;
 use crate::cache::{BalancerRecord, front_key};
 use crate::changes::Change;
 use crate::resolve::{Resolved, TenantView};
@@ -63,9 +65,9 @@ impl ServeStage<'_> {
     ) -> Vec<(Key, Vec<Resource>)> {
         let Some((record, policy)) = self.admitted(key) else { return Vec::new() };
         let (spec, at_front) = (&record.spec, record.status.source_ranges_at_front);
-        let importers = (spec.audience() == Audience::Importer).then(|| self.egress(key, record, policy));
+        let importers = audience::admits_by_address(spec).then(|| self.egress(key, record, policy));
         // An import's ranges are the hub's, not its spec's.
-        let stored = if importers.is_none() { &record.status.admitted_ranges[..] } else { &[] };
+        let stored = if spec.audience() != Audience::Importer { &record.status.admitted_ranges[..] } else { &[] };
         let former_ranges = fairlead_envoy::former_ranges(spec.source_ranges.as_ref(), stored);
         // Only Envoy keeps others from an import.
         let open = |proxy| importers.is_some() && (at_front || audience::hides_clients(self.crds, policy, proxy));
@@ -84,6 +86,7 @@ impl ServeStage<'_> {
                 former_ranges: &former_ranges,
                 ranges_are_transient: importers.is_some()
                     && policy.applied.policy.egress_cidrs.iter().all(Vec::is_empty),
+                through_relay: spec.through_relay,
                 uses_gate: self.uses_gate(proxy, &policy.tenant),
             };
             let approach = Approach::new(self.crds, self.cluster, key, spec, proxy);
@@ -101,12 +104,24 @@ impl ServeStage<'_> {
                     backends: Resolved::for_renderer(backends),
                 })
             });
-            Some(bound.flat_map(|listener| render(&balancer, &listener)).collect())
+            let credentials = spec.through_relay.then(|| self.credentials(proxy)).flatten().unwrap_or_default();
+            Some(bound.flat_map(|listener| render(&balancer, &listener)).chain(credentials).collect())
         };
         let proxies = self.allocations.proxies_of(key).filter(|proxy| !open(proxy));
         self.with_tenant(policy, |tenant| {
             proxies.map(|proxy| (proxy.clone(), in_proxy(tenant, proxy).unwrap_or_default())).collect()
         })
+    }
+
+    /// A Proxy's own certificate, for its listeners behind the relay. Envoys outside Kubernetes have their files in
+    /// folders that the hub does not know, so a listener cannot name those.
+    fn credentials(&self, proxy: &Key) -> Option<Vec<Resource>> {
+        let secret = self.crds.secrets.get(&workload_key(proxy))?;
+        Some(fairlead_envoy::render_credentials(
+            secret.text(CERTIFICATE)?,
+            secret.text(PRIVATE_KEY)?,
+            secret.text(BUNDLE)?,
+        ))
     }
 
     /// Where the connections of the cluster that sent a load balancer come from. With no node, that is nowhere.

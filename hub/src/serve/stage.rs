@@ -17,6 +17,7 @@ use crate::admit::policy::Policy;
 use crate::admit::{Admissions, clients, exposure};
 use crate::allocate::{Allocations, Space};
 use crate::cache::slices::Endpoint;
+use crate::cache::workloads::workload_key;
 use crate::cache::{BalancerRecord, ClusterCache, CrdCache, RouteRecord};
 use crate::changes::{Change, Update};
 use crate::index::Links;
@@ -201,6 +202,7 @@ impl ServeStage<'_> {
                     self.serving.proxies.check_identity(crds, &proxy.key);
                 }
             }
+            Change::Secret(secret) if secret.changes(|secret| &secret.data) => self.wake_relayed(&secret.key),
             Change::SecretsIn(namespace) => self.serving.proxies.check_identities(crds, namespace),
             Change::Service(service) => {
                 let has_one_front = |proxy: &&Key| cluster.services.index.fronts_by_proxy.get(proxy).nth(1).is_none();
@@ -258,6 +260,15 @@ impl ServeStage<'_> {
         let concerned =
             bound_for.chain(carried).filter(|(_, record)| all || record.spec.audience() != Audience::Public);
         self.serving.pending.extend(concerned.map(|(key, _)| Work::Resources(key.clone())));
+    }
+
+    /// Renders again the load balancers behind the relay whose Envoys show the certificate in this Secret.
+    fn wake_relayed(&mut self, secret: &Key) {
+        let is_its = |proxy: &Key| proxy.namespace == secret.namespace && workload_key(proxy) == *secret;
+        let ports = self.allocations.all_ports().filter(|(proxy, _)| is_its(proxy));
+        let owners = ports.flat_map(|(_, ports)| ports.held_in(0..=u16::MAX.into())).map(|(_, claim)| &claim.owner);
+        let relayed = owners.filter(|key| self.crds.balancers.get(key).is_some_and(|it| it.spec.through_relay));
+        self.serving.pending.extend(relayed.cloned().map(Work::Listeners));
     }
 
     /// Does the first piece of work, and says whether there was one.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use fairlead_api::tenant_cluster::allows_external_name;
 use fairlead_proto::stream_attempt::Outcome;
 use fairlead_proto::tunnel::PodId;
-use socket2::{SockRef, TcpKeepalive};
+use socket2::SockRef;
 use tokio::io::Interest;
 use tokio::net::{TcpStream, UdpSocket, lookup_host};
 use tokio::time::{Instant, timeout};
@@ -18,6 +18,7 @@ use super::{Connector, capsule};
 use crate::messages::Open;
 use crate::mux::Stream;
 use crate::pipe::{self, Io};
+use crate::socket;
 
 /// How long a stream waits for a PublishedService that the agent may be writing at this moment.
 const PUBLICATION_DELAY: Duration = Duration::from_secs(1);
@@ -28,9 +29,6 @@ const LOOKUP_DEADLINE: Duration = Duration::from_secs(3);
 const ADDRESSES: usize = 4;
 /// How often a UDP session that carries datagrams makes sure that its pod is still there.
 const POD_REVIEW: Duration = Duration::from_millis(500);
-/// Finds a vanished pod within two minutes.
-const KEEPALIVE: TcpKeepalive =
-    TcpKeepalive::new().with_time(Duration::from_secs(60)).with_interval(Duration::from_secs(10)).with_retries(6);
 
 enum Socket {
     Tcp(TcpStream),
@@ -138,10 +136,7 @@ async fn dial(address: SocketAddr, is_udp: bool) -> io::Result<Socket> {
         let udp = UdpSocket::bind((any, 0)).await?;
         return udp.connect(address).await.map(|()| Socket::Udp(udp));
     }
-    let tcp = TcpStream::connect(address).await?;
-    tcp.set_nodelay(true)?;
-    SockRef::from(&tcp).set_tcp_keepalive(&KEEPALIVE)?;
-    Ok(Socket::Tcp(tcp))
+    socket::single(TcpStream::connect(address).await?).map(Socket::Tcp)
 }
 
 /// Passes the pod's datagrams on. While the stream has no credit they wait in the kernel, which drops what is too much.

@@ -91,6 +91,14 @@ impl Tunnels {
         Err(failure.unwrap_or_else(|| "the agent has not given the connector its certificate yet".into()))
     }
 
+    /// A live tunnel for a new stream. One that is about to end is chosen only if there is no other.
+    pub fn choose(&self) -> Option<Session> {
+        let open = self.open.lock();
+        let live = open.iter().filter(|tunnel| tunnel.session.is_alive());
+        let rank = |tunnel: &&Tunnel| (tunnel.session.is_draining(), !tunnel.is_usable(), tunnel.session.streams());
+        live.min_by_key(rank).map(|tunnel| tunnel.session.clone())
+    }
+
     pub fn retire_all(&self) {
         self.open.lock().iter().for_each(|tunnel| tunnel.retired.cancel());
     }
@@ -230,6 +238,9 @@ impl Connector {
         };
         retired.run_until_cancelled(report_changes).await;
         session.announce(&Notice { draining: true, ..Notice::default() });
+        if self.stopping.is_cancelled() {
+            self.handed_over.cancelled().await;
+        }
         session.idle_for(RETIRED_IDLE).await;
         Ok(())
     }

@@ -11,6 +11,7 @@ impl Connector {
     /// Adds the connector's figures to `out`.
     pub fn record(&self, out: &mut Exposition) {
         let (budget, published) = (&self.budget, self.directory.borrow().published());
+        let import_ports = self.import_ports.borrow().count();
         out.gauge("tunnels", "Live tunnels to relays", self.tunnels.live() as f64);
         out.gauge("published_services", "Services that the connector may dial", published as f64);
         out.gauge("streams", "Open connections and UDP sessions", budget.streams() as f64);
@@ -18,6 +19,11 @@ impl Connector {
         let outcomes = self.outcomes.lock().clone();
         let opens = outcomes.into_iter().map(|(outcome, count)| ([outcome.as_str_name()], count as f64));
         out.counters("opens", "Attempts to open a stream, by how they ended", ["outcome"], opens);
+        out.gauge("import_ports", "Ports that the connector should listen on for imports", import_ports as f64);
+        out.gauge("unbound_import_ports", "Ports for imports that cannot be bound", self.imports.unbound() as f64);
+        let outcomes = self.imports.outcomes.lock().clone();
+        let opens = outcomes.into_iter().map(|(outcome, count)| ([outcome.as_str_name()], count as f64));
+        out.counters("import_opens", "Attempts to open a stream to an import, by how they ended", ["outcome"], opens);
         let bytes = [("sent", &budget.sent), ("received", &budget.received)];
         let bytes = bytes.map(|(direction, count)| ([direction], count.load(Relaxed) as f64));
         out.counters("bytes", "Bytes sent to the relays and received from them", ["direction"], bytes);

@@ -1,14 +1,18 @@
-//! The connector: dials the relays, and connects their streams to the pods that its tenant has published.
+//! The connector: dials the relays, and connects their streams to the pods that its tenant has published. It also takes
+//! its tenant's imports into the tunnel.
 //!
 //! ```text
 //! link ──▶ a tunnel to each relay ──▶ stream ──▶ forward ──▶ a pod, or an external name
 //!                                                   ▲
 //!              PublishedServices, EndpointSlices ──▶ directory
+//!
+//! a pod ──▶ imports, on the ports of the ImportListeners ──▶ stream ──▶ a tunnel
 //! ```
 
 mod capsule;
 mod directory;
 mod forward;
+mod imports;
 mod link;
 mod metrics;
 mod run;
@@ -21,10 +25,12 @@ use std::time::Duration;
 use fairlead_proto::stream_attempt::Outcome;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub use self::directory::{Directory, SliceRecord, is_routable};
+pub use self::imports::ImportPorts;
+use self::imports::ImportState;
 pub use self::link::Credentials;
 use self::link::Tunnels;
 pub use self::run::{Options, run};
@@ -39,6 +45,10 @@ pub struct Settings {
     pub external_names: Vec<String>,
     /// Whether an address may be dialled at all. The program uses [`is_routable`].
     pub may_dial: fn(IpAddr) -> bool,
+    /// The addresses on which the connector listens for imports. Those of a family that the pod lacks are left out.
+    pub import_addresses: Vec<IpAddr>,
+    /// How long a stopping connector still accepts for imports, while the rules of their mirrors move on.
+    pub handover: Duration,
     /// How long a stopping connector serves its open streams.
     pub drain: Duration,
 }
@@ -50,6 +60,13 @@ pub struct Connector {
     pub directory: watch::Sender<Directory>,
     /// Where the relay is, and how to prove the tenant to it. New tunnels use the latest.
     pub credentials: watch::Sender<Option<Credentials>>,
+    /// The ports on which to accept for imports.
+    pub import_ports: watch::Sender<ImportPorts>,
+    imports: ImportState,
+    /// Cancelled when the connector begins to stop.
+    stopping: CancellationToken,
+    /// Cancelled when the connector takes no more connections and UDP sessions for imports.
+    handed_over: CancellationToken,
     tunnels: Tunnels,
     budget: Arc<Budget>,
     /// How each attempt to open a stream has ended.
@@ -59,16 +76,41 @@ pub struct Connector {
 impl Connector {
     /// A connector that dials nothing until it has its credentials and its directory.
     pub fn new(settings: Settings) -> Arc<Self> {
-        let (directory, credentials, tunnels, outcomes) = Default::default();
-        Arc::new(Self { budget: Budget::new(settings.limits), settings, directory, credentials, tunnels, outcomes })
+        Arc::new(Self {
+            directory: Default::default(),
+            credentials: Default::default(),
+            import_ports: Default::default(),
+            imports: Default::default(),
+            stopping: Default::default(),
+            handed_over: Default::default(),
+            tunnels: Default::default(),
+            budget: Budget::new(settings.limits),
+            outcomes: Default::default(),
+            settings,
+        })
     }
 
     /// Keeps a tunnel to each relay until `stop`, and then until the last stream has ended or the drain time is over.
     pub async fn serve(self: Arc<Self>, stop: CancellationToken) {
+        tokio::select! {
+            () = self.keep_listeners() => {}
+            () = self.serve_tunnels(stop) => {}
+        }
+    }
+
+    async fn serve_tunnels(self: &Arc<Self>, stop: CancellationToken) {
         let mut tasks = tokio::task::JoinSet::new();
         stop.run_until_cancelled(self.keep_tunnels(&mut tasks)).await;
+        self.stopping.cancel();
         self.tunnels.retire_all();
-        if timeout(self.settings.drain, tasks.join_all()).await.is_err() {
+        let drained = async {
+            if self.import_ports.borrow().count() > 0 {
+                sleep(self.settings.handover).await;
+            }
+            self.handed_over.cancel();
+            tasks.join_all().await
+        };
+        if timeout(self.settings.drain, drained).await.is_err() {
             tracing::warn!(streams = self.budget.streams(), "the drain time is over, and ends the open streams");
         }
     }
@@ -78,13 +120,16 @@ impl Connector {
         self.tunnels.state()
     }
 
-    /// Why the connector cannot replace another yet, if it cannot. With nothing published it needs no tunnel, so a
+    /// Why the connector cannot replace another yet, if it cannot. With nothing published or imported it needs no tunnel, so a
     /// tenant that uses only NodePorts need not reach the relay.
     pub fn readiness(&self) -> Result<(), String> {
         let directory = self.directory.borrow();
         if !directory.is_listed() {
             return Err("the PublishedServices and EndpointSlices have not been listed yet".into());
         }
-        if directory.published() == 0 { Ok(()) } else { self.tunnel_state() }
+        if !self.imports.has_started() {
+            return Err("the ImportListeners have not been listed yet".into());
+        }
+        if directory.published() + self.import_ports.borrow().count() == 0 { Ok(()) } else { self.tunnel_state() }
     }
 }

@@ -1,9 +1,10 @@
 //! The connector as a process: its flags, its watches, its probes and its metrics.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
 
 use anyhow::Context;
-use fairlead_api::tenant_cluster::PublishedService;
+use fairlead_api::tenant_cluster::{ImportListeners, PublishedService};
 use fairlead_proto::tunnel::STATE_PATH;
 use fairlead_runtime::{Event, Scope, metrics, probes, shutdown};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -11,6 +12,9 @@ use kube::Client;
 
 use super::{Connector, Credentials, Settings, is_routable};
 use crate::process::{self, follow, follow_secret};
+
+/// Long enough for the agent to take a stopping connector out of the mirrors' slices, and for kube-proxy to follow.
+const HANDOVER: Duration = Duration::from_secs(5);
 
 /// The connector's flags.
 #[derive(Clone, Debug, clap::Args)]
@@ -41,6 +45,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         limits: process.limits(),
         external_names: options.external_names.clone(),
         may_dial: is_routable,
+        import_addresses: vec![Ipv4Addr::UNSPECIFIED.into(), Ipv6Addr::UNSPECIFIED.into()],
+        handover: HANDOVER,
         drain: process.drain,
     });
     let api_service = options.api_service.as_ref().and_then(|host| host.parse::<IpAddr>().ok());
@@ -76,5 +82,9 @@ async fn watch(client: &Client, options: &Options, connector: &Connector) {
     let slices = follow::<EndpointSlice, _>(client, Scope::default(), |event| {
         directory.send_modify(|directory| directory.apply_slice(event));
     });
-    tokio::join!(secret, published, slices);
+    let own = options.process.own_namespace();
+    let imports = follow::<ImportListeners, _>(client, own, |event: Event<ImportListeners>| {
+        connector.import_ports.send_modify(|ports| ports.apply(event.map(|listeners| listeners.spec)));
+    });
+    tokio::join!(secret, published, slices, imports);
 }

@@ -7,7 +7,6 @@ use bytes::Bytes;
 use fairlead_proto::Protocol;
 use fairlead_proto::stream_attempt::Outcome;
 use fairlead_proto::tunnel::{Mode, STREAMS_PER_CONNECTION, StreamTarget, headers};
-use fairlead_runtime::Key;
 use h2::RecvStream;
 use h2::server::SendResponse;
 use http::request::Parts;
@@ -16,7 +15,7 @@ use tokio::time::{sleep, timeout};
 
 use super::http2::{FromEnvoy, SEND_BUFFER, ToEnvoy};
 use super::listener::{Connection, GRANT_DELAY};
-use super::{Relay, check, confirm};
+use super::{ProxyGrant, Relay, check, confirm};
 use crate::messages::Open;
 use crate::mux::Stream;
 use crate::pipe;
@@ -39,7 +38,7 @@ struct Asked {
 }
 
 /// Serves one connection from an Envoy of `proxy`.
-pub async fn serve(relay: &Arc<Relay>, proxy: &Key, connection: Connection) {
+pub async fn serve(relay: &Arc<Relay>, proxy: &ProxyGrant, connection: Connection) {
     // Envoy dials again, and its Service leads it to another relay.
     if relay.handed_over.is_cancelled() {
         return;
@@ -49,7 +48,7 @@ pub async fn serve(relay: &Arc<Relay>, proxy: &Key, connection: Connection) {
     }
 }
 
-async fn serve_requests(relay: &Arc<Relay>, proxy: &Key, connection: Connection) -> anyhow::Result<()> {
+async fn serve_requests(relay: &Arc<Relay>, proxy: &ProxyGrant, connection: Connection) -> anyhow::Result<()> {
     let mut builder = h2::server::Builder::new();
     builder
         .enable_connect_protocol()
@@ -91,7 +90,7 @@ async fn serve_requests(relay: &Arc<Relay>, proxy: &Key, connection: Connection)
 }
 
 /// The request and the opening are boxed, since a task is as large as its largest state for all its life.
-async fn handle(relay: Arc<Relay>, proxy: Key, request: Box<Request<RecvStream>>, respond: SendResponse<Bytes>) {
+async fn handle(relay: Arc<Relay>, proxy: ProxyGrant, request: Box<Request<RecvStream>>, respond: SendResponse<Bytes>) {
     let Some((mode, stream, mut from, mut to)) = Box::pin(answer(&relay, &proxy, request, respond)).await else {
         return;
     };
@@ -111,7 +110,7 @@ async fn handle(relay: Arc<Relay>, proxy: Key, request: Box<Request<RecvStream>>
 /// Answers a request, and returns both ends if it has become a stream.
 async fn answer(
     relay: &Relay,
-    proxy: &Key,
+    proxy: &ProxyGrant,
     request: Box<Request<RecvStream>>,
     mut respond: SendResponse<Bytes>,
 ) -> Option<(Mode, Stream, FromEnvoy, ToEnvoy)> {
@@ -124,7 +123,7 @@ async fn answer(
         let mut access = relay.access.subscribe();
         let granted = timeout(GRANT_DELAY, access.wait_for(|it| it.allows(proxy, &user, &open.tenant))).await.is_ok();
         if !granted {
-            tracing::debug!(%proxy, tenant = user, owner = open.tenant, "refused a stream that the Proxy may not have");
+            tracing::debug!(proxy = %proxy.proxy, tenant = user, owner = open.tenant, "refused a stream that the Proxy may not have");
             return Err(Outcome::NotPublished);
         }
         relay.open(&open).await

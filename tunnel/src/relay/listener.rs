@@ -18,7 +18,7 @@ use tokio_rustls::server::TlsStream;
 use tracing::Instrument;
 
 use super::access::H2;
-use super::{Relay, envoy};
+use super::{ProxyGrant, Relay, envoy};
 use crate::messages::{ALPN, Notice};
 use crate::mux::{Budget, Limits, Session, Side};
 use crate::socket;
@@ -132,7 +132,7 @@ async fn serve(relay: Arc<Relay>, Caller { identity, chain, connection }: Caller
     let served = async {
         match &identity {
             Identity::Connector(agent) => relay.serve_connector(&agent.tenant, connection).await,
-            Identity::Envoy { proxy, .. } => envoy::serve(&relay, proxy, connection).await,
+            Identity::Envoy { proxy, id } => envoy::serve(&relay, &ProxyGrant::new(proxy, id), connection).await,
             Identity::Relay => relay.serve_peer(connection).await,
             Identity::Agent(_) => {}
         }

@@ -25,6 +25,11 @@ impl Relay {
             tenant.outcomes.iter().map(move |(outcome, count)| ([name, outcome.as_str_name()], *count as f64))
         });
         out.counters("opens", "Attempts to open a stream, by how they ended", ["tenant", "outcome"], opens);
+        let imports = tenants.iter().flat_map(|(name, tenant)| {
+            tenant.import_outcomes.iter().map(move |(outcome, count)| ([name, outcome.as_str_name()], *count as f64))
+        });
+        let help = "Attempts to open a stream to one of the tenant's imports, by how they ended";
+        out.counters("import_opens", help, ["tenant", "outcome"], imports);
         let bytes = tenants.iter().flat_map(|(name, tenant)| {
             let directions = [("sent", &tenant.budget.sent), ("received", &tenant.budget.received)];
             directions.map(|(direction, count)| ([name, direction], count.load(Relaxed) as f64))

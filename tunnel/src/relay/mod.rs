@@ -3,7 +3,7 @@
 //! ```text
 //!            ┌─ an Envoy ───▶ envoy ─▶ confirm, check ─┐
 //! listener ──┼─ a relay or the hub ────────────────────┼─▶ route ─▶ a tunnel of the tenant, or a peer that has one
-//!            └─ a connector ─▶ tunnels                 │
+//!            └─ a connector ─▶ tunnels ─▶ imports      │
 //!                         access ◀── who may do what ──┘
 //! ```
 
@@ -12,6 +12,7 @@ mod check;
 mod confirm;
 mod envoy;
 mod http2;
+mod imports;
 mod listener;
 mod metrics;
 mod peers;

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::Context;
-use fairlead_api::{Proxy, Tenant, labels, names};
+use fairlead_api::{Tenant, labels, names};
 use fairlead_proto::tunnel::RELAY_PORT;
 use fairlead_runtime::{Event, Scope, Store, metrics, probes, shutdown};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -69,9 +69,6 @@ async fn watch(client: &Client, options: &process::Options, port: u16, relay: &R
     let tenants = follow::<Tenant, _>(client, Scope::default(), |event| {
         access.send_if_modified(|access| access.apply_tenant(event));
     });
-    let proxies = follow::<Proxy, _>(client, Scope::default(), |event| {
-        access.send_if_modified(|access| access.apply_proxy(event));
-    });
     let slices = RefCell::new(Store::default());
     let own = Scope { labels: Some(format!("{}={}", labels::SLICE_SERVICE, names::RELAY)), ..options.own_namespace() };
     let peers = follow::<EndpointSlice, EndpointSlice>(client, own, |event: Event<EndpointSlice>| {
@@ -83,7 +80,7 @@ async fn watch(client: &Client, options: &process::Options, port: u16, relay: &R
         all.dedup_by(|a, b| a.name == b.name);
         relay.set_peers(all);
     });
-    tokio::join!(secret, tenants, proxies, peers);
+    tokio::join!(secret, tenants, peers);
 }
 
 fn peers(slice: EndpointSlice, port: u16) -> Vec<Peer> {

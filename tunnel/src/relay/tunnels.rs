@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use fairlead_proto::stream_attempt::Outcome;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::Relay;
@@ -15,6 +16,9 @@ use crate::mux::{Budget, Limits, Session, Side};
 
 /// How long a stopping relay sees no stream on a tunnel before it counts that tunnel as drained.
 const IDLE: Duration = Duration::from_millis(500);
+
+/// The most handshakes with Envoys that one tenant has under way, so that a burst leaves time for other tenants.
+const DIALS: usize = 128;
 
 /// The tunnels of all tenants.
 pub struct Tunnels {
@@ -28,6 +32,10 @@ pub struct TenantTunnels {
     pub budget: Arc<Budget>,
     /// How each attempt to open a stream has ended.
     pub outcomes: BTreeMap<Outcome, u64>,
+    /// How each attempt to open a stream to an import has ended.
+    pub import_outcomes: BTreeMap<Outcome, u64>,
+    /// The turns to dial an Envoy for an import.
+    dials: Arc<Semaphore>,
     /// When a stream last found a live tunnel, or a tunnel last ended.
     seen_at: Option<Instant>,
     turn: usize,
@@ -43,8 +51,9 @@ impl Tunnels {
         if let Some(known) = tenants.get_mut(tenant) {
             return change(known);
         }
-        let (sessions, outcomes, seen_at, turn) = Default::default();
-        let new = TenantTunnels { sessions, budget: Budget::new(self.limits), outcomes, seen_at, turn };
+        let (sessions, outcomes, import_outcomes, seen_at, turn) = Default::default();
+        let (budget, dials) = (Budget::new(self.limits), Semaphore::new(DIALS).into());
+        let new = TenantTunnels { sessions, budget, outcomes, import_outcomes, dials, seen_at, turn };
         change(tenants.entry(tenant.to_owned()).or_insert(new))
     }
 
@@ -54,6 +63,14 @@ impl Tunnels {
 
     pub fn count(&self, tenant: &str, outcome: Outcome) {
         self.with(tenant, |it| *it.outcomes.entry(outcome).or_default() += 1);
+    }
+
+    pub fn count_import(&self, tenant: &str, outcome: Outcome) {
+        self.with(tenant, |it| *it.import_outcomes.entry(outcome).or_default() += 1);
+    }
+
+    pub fn dials(&self, tenant: &str) -> Arc<Semaphore> {
+        self.with(tenant, |it| it.dials.clone())
     }
 
     /// The tenant's next live tunnel in turn. A draining one is chosen only if there is no other.
@@ -112,7 +129,9 @@ impl Relay {
             let _registration = Registration(&self.tunnels, tenant, &session);
             std::future::pending::<()>().await;
         };
-        let run = session.clone().run(connection, |_, stream| stream.answer(Err(Outcome::NotPublished)));
+        let importer = Arc::<str>::from(tenant);
+        let opened = |open, stream| drop(tokio::spawn(self.clone().import(importer.clone(), open, stream)));
+        let run = session.clone().run(connection, opened);
         tokio::select! {
             cause = run => if session.notices().borrow().is_some() {
                 tracing::info!("a tunnel has ended: {cause}");

@@ -10,7 +10,7 @@ metadata:
 rules:
   # Their status says which certificates may open which tenant's streams.
   - apiGroups: [fairlead.dev]
-    resources: [proxies, tenants]
+    resources: [tenants]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

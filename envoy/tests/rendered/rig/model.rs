@@ -28,6 +28,9 @@ pub struct Model {
     /// By `80/TCP` and the like.
     pub listener_ports: BTreeMap<String, u16>,
     pub families: Vec<Family>,
+    /// The addresses that Envoy binds. `None`: all that it has.
+    #[serde(skip)]
+    pub addresses: Option<Vec<IpAddr>>,
     #[serde(default)]
     pub subset_size: u32,
     #[serde(skip)]
@@ -119,6 +122,7 @@ impl Model {
             nodes: NodeSet { nodes: (0..nodes).map(node).collect(), ..NodeSet::default() },
             listener_ports: [(format!("80/{protocol}"), peers::port())].into(),
             families: BOTH.into(),
+            addresses: None,
             subset_size: 0,
             endpoint_limits: EndpointLimits::default(),
             front_enforces_ranges: false,
@@ -182,7 +186,13 @@ impl Model {
         let bound = self.spec.listeners.iter().filter_map(|spec| {
             let backends = Resolved::for_renderer(&self.resolve(|resolver| resolver.listener(&self.name, spec)));
             let listener_port = *self.listener_ports.get(&spec.key().to_string())?;
-            Some(resolved::Listener { spec, listener_port, addresses: None, client_address, backends })
+            Some(resolved::Listener {
+                spec,
+                listener_port,
+                addresses: self.addresses.as_deref(),
+                client_address,
+                backends,
+            })
         });
         let (plain, with_servers): (Vec<_>, Vec<_>) = bound.partition(|listener| listener.spec.servers.is_empty());
         self.as_tenant(|tenant| {
@@ -196,6 +206,7 @@ impl Model {
                 public_addresses: &self.public_addresses,
                 former_ranges: &fairlead_envoy::former_ranges(self.spec.source_ranges.as_ref(), &self.admitted_ranges),
                 ranges_are_transient: false,
+                through_relay: self.spec.through_relay,
                 uses_gate: self.uses_gate,
             };
             let plain = plain.iter().flat_map(|listener| render_listener(&balancer, listener));

@@ -1,7 +1,7 @@
 //! Real relays and connectors in the test's process, with the records that their watches would give them.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -30,8 +30,11 @@ use super::model::{Model, node_ip};
 use super::peers::V4;
 use super::{Rig, eventually, peers};
 
-const AGENT_ID: &str = "agent-1";
+pub const AGENT_ID: &str = "agent-1";
 const SERVICE_UID: &str = "uid-1";
+
+/// Where connectors listen for imports. Envoy has the same port numbers, so it binds another address.
+pub const CONNECTOR_IP: IpAddr = IpAddr::V4(Ipv4Addr::new(127, 78, 0, 1));
 
 /// A new version of the object `key`.
 pub fn put<T>(key: Key, value: T) -> Event<T> {
@@ -139,9 +142,6 @@ impl<'a> Relays<'a> {
         let (handover, drain) = (Duration::from_millis(300), Duration::from_secs(600));
         let relay =
             Relay::new(relay::Settings { name: address.to_string(), limits: self.limits, handover, drain }).unwrap();
-        relay.access.send_modify(|access| {
-            access.apply_proxy(put(Key::parse(PROXY), ProxyGrant(Some(fingerprint(ENVOY_ID)))));
-        });
         let listener = TcpListener::bind(address).await.unwrap();
         self.running.push((Running::start(relay, |relay, stop| relay.serve(listener, stop)), address));
         self.renew();
@@ -172,7 +172,11 @@ impl<'a> Relays<'a> {
     /// Changes what the hub has granted a tenant. At first that is its agent, and the rig's Proxy.
     pub fn grant(&mut self, tenant: &str, change: impl FnOnce(&mut TenantGrant)) {
         let agent = Some(fingerprint(AGENT_ID));
-        let first = TenantGrant { agent, proxies: vec![Key::parse(PROXY)], ..TenantGrant::default() };
+        let first = TenantGrant {
+            agent,
+            proxies: vec![ProxyGrant::new(&Key::parse(PROXY), ENVOY_ID)],
+            ..TenantGrant::default()
+        };
         change(self.grants.entry(tenant.into()).or_insert(first));
         self.update();
     }
@@ -218,8 +222,11 @@ impl<'a> Relays<'a> {
             limits: Limits::default(),
             external_names: vec!["localhost".into(), node_ip(0).to_string()],
             may_dial: |ip| matches!(ip, IpAddr::V4(v4) if v4.is_loopback() && v4.octets()[1] > 0) || ip == peers::V6,
+            import_addresses: vec![CONNECTOR_IP, peers::V6],
+            handover: Duration::from_secs(4),
             drain: Duration::from_secs(600),
         });
+        connector.import_ports.send_modify(|ports| ports.apply(Event::Listed("fairlead-system".into())));
         connector.directory.send_modify(|directory| {
             directory.apply_published(Event::Listed("fairlead-system".into()));
             directory.apply_slice(Event::Listed("".into()));

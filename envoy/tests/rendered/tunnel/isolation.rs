@@ -1,17 +1,16 @@
 //! Who can reach what, and what one tenant can do to another.
 
 use fairlead_runtime::Key;
-use fairlead_tunnel::relay::{Limits, ProxyGrant};
+use fairlead_tunnel::relay::Limits;
 use jiff::SignedDuration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::{distinct, import, run_pods};
 use crate::rig::client::ask;
-use crate::rig::hub::PROXY;
 use crate::rig::model::{Model, node_ip};
 use crate::rig::peers::{V4, answers, connect, greeter};
-use crate::rig::tunnel::{Relays, Service, put};
+use crate::rig::tunnel::{Relays, Service};
 use crate::rig::{Rig, backend, eventually};
 
 /// Whether a connection to `model` is refused, for the reason that `count` counts. Envoy would try for half a minute.
@@ -73,7 +72,7 @@ async fn a_stream_needs_the_grant_of_the_hub_and_the_word_of_the_tenant() {
     relays.grant("west", |west| west.suspended = true);
     assert!(is_refused(&model, failed).await, "west is suspended");
     relays.grant("west", |west| west.suspended = false);
-    relays.grant("east", |east| east.proxies = vec![Key::new("tenant-east", "other")]);
+    relays.grant("east", |east| east.proxies[0].proxy = Key::new("tenant-east", "other"));
     assert!(is_refused(&model, failed).await, "this Proxy does not carry east");
 }
 
@@ -123,10 +122,7 @@ async fn revoking_an_agent_or_a_proxy_ends_its_connections() {
     relays.grant("east", |east| east.agent = agent);
     eventually("the tunnels are back", async || relays.metric("tunnels", "") == 2).await;
     let mut open = connect(V4, model.port()).await.unwrap();
-    for (relay, _) in &relays.running {
-        let revoked = put(Key::parse(PROXY), ProxyGrant(Some("another".into())));
-        relay.program.access.send_if_modified(|access| access.apply_proxy(revoked));
-    }
+    relays.grant("east", |east| east.proxies[0].identity = "another".into());
     assert_eq!(open.line().await, None);
 }
 

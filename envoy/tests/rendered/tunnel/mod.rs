@@ -3,6 +3,7 @@
 mod checks;
 mod datagrams;
 mod faults;
+mod imports;
 mod isolation;
 mod requests;
 mod streams;

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use fairlead_proto::{Audience, Family, Reason};
+use fairlead_proto::{Family, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
@@ -162,7 +162,7 @@ impl Reconciler<'_, FrontendController> {
 
     /// A front Service that has an address keeps its source whatever the policy says by now, until it chooses a pool.
     fn source(&self, plan: &FrontPlan, held: &[IpAddr]) -> Source {
-        if plan.audience == Audience::Management {
+        if plan.internal {
             return Source::Cluster;
         }
         if let Some(pool) = plan.chosen_pool() {

@@ -77,6 +77,7 @@ impl Reconciler<'_, FrontendController> {
             proxy: target,
             target,
             audience,
+            internal: false,
             wants_local: true,
             local: true,
             young: false,

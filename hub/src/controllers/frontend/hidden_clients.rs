@@ -6,6 +6,7 @@ use fairlead_runtime::conditions::Verdict;
 
 use super::members::Member;
 use super::{FrontPlan, FrontendController};
+use crate::admit::audience;
 use crate::admit::clients::{Approach, Cause, Clients};
 use crate::controllers::Reconciler;
 
@@ -42,7 +43,7 @@ impl Reconciler<'_, FrontendController> {
             );
             Some(Verdict::no(Reason::ClientAddressHidden, message))
         };
-        spec.listeners.iter().filter(|_| spec.audience() != Audience::Management).find_map(closed)
+        spec.listeners.iter().filter(|_| !audience::is_internal(spec)).find_map(closed)
     }
 
     /// Names a setting that is served without the client's address that it is meant to pass on.

@@ -37,6 +37,7 @@ use self::members::Member;
 use self::shares::ReservedNodePorts;
 use super::AllowedActions;
 use super::lost::{Holders, UNREADABLE_POLL};
+use crate::admit::audience;
 use crate::admit::clients::Approach;
 use crate::admit::policy::Policy;
 use crate::allocate;
@@ -63,6 +64,8 @@ struct FrontPlan<'a> {
     target: &'a Key,
     /// Whom the members are for.
     audience: Audience,
+    /// Whether the front Service is to have a cluster IP and no other address.
+    internal: bool,
     /// Whether Envoy should see clients' addresses.
     wants_local: bool,
     /// Whether the traffic policy is to be `Local` now. It follows `wants_local` once the change is safe.
@@ -145,7 +148,7 @@ impl Reconciler<'_, FrontendController> {
         let (observed, target, audience) =
             (self.cluster.front(key), policy.proxy_for(&first.spec), first.spec.audience());
         let NextStep::Keep(move_blocked) = self.external(key, policy, target, superseded) else { return };
-        let internal = audience == Audience::Management;
+        let internal = audience::is_internal(&first.spec);
         if let Some(service) = service.filter(|_| observed.is_some_and(|front| front.internal != internal)) {
             return self
                 .out
@@ -181,6 +184,7 @@ impl Reconciler<'_, FrontendController> {
             proxy,
             target,
             audience,
+            internal,
             wants_local,
             local,
             young,

@@ -36,8 +36,10 @@ impl Reconciler<'_, FrontendController> {
     pub(super) fn omissions(&self, plan: &FrontPlan, member: &Member) -> impl Iterator<Item = Verdict> {
         let (spec, view) = (&member.record.spec, self.view(plan));
         let confined = plan.policy.allowed_domains().and_then(|allowed| domains::of_balancer(spec, allowed));
-        let closed =
-            self.resolved(plan, member).iter().find_map(|(it, backends)| view.left_out(backends, it.protocol()));
+        let closed = self
+            .resolved(plan, member)
+            .iter()
+            .find_map(|(it, backends)| view.left_out(backends, it.backend_protocol()));
         let listeners = std::iter::once(Group::Listeners(member.key.clone()));
         let unchecked = self.serving.proxies.unchecked(&plan.policy.tenant, plan.proxy, listeners);
         confined.into_iter().chain(closed).chain(self.unnamed_clients(plan, member)).chain(unchecked)
@@ -89,7 +91,7 @@ impl Reconciler<'_, FrontendController> {
         let telling =
             backends.iter().min_by_key(|it| (!it.is_own(), it.obstacle.is_none_or(|it| it == Obstacle::ExportPending)));
         let is_own = telling.is_some_and(Resolved::is_own);
-        if let Some(left_out) = self.view(plan).left_out(&backends, listener.protocol()).filter(|_| !is_own) {
+        if let Some(left_out) = self.view(plan).left_out(&backends, listener.backend_protocol()).filter(|_| !is_own) {
             return Some(Verdict { holds: false, ..left_out });
         }
         let refusal =

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use fairlead_api::labels;
-use fairlead_proto::{Audience, Family, Reason};
+use fairlead_proto::{Family, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 
@@ -90,7 +90,7 @@ impl Reconciler<'_, FrontendController> {
     /// How many more NodePorts the front Service takes at its tenant's wish. What the operator turns on for a front
     /// Service that exists does not count.
     pub(super) fn further_node_ports(&self, plan: &FrontPlan, assignment: &Assignment) -> usize {
-        if plan.audience == Audience::Management {
+        if plan.internal {
             return 0;
         }
         let for_each_port = matches!(assignment.source, Source::Provider(_))

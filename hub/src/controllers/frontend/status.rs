@@ -1,7 +1,7 @@
 //! The status of each load balancer behind a front Service: what it has, and the first thing on its path that is wrong.
 
 use fairlead_api::{LoadBalancer, LoadBalancerStatus, PortPath, Summary, names};
-use fairlead_proto::{Audience, Family, Listener, Protocol, Reason};
+use fairlead_proto::{Family, Listener, Protocol, Reason};
 use fairlead_runtime::Key;
 use fairlead_runtime::conditions::Verdict;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
@@ -36,8 +36,8 @@ impl Reconciler<'_, FrontendController> {
         let at_front = self.guards_ranges(plan);
         for member in &plan.members {
             let addresses = addresses(plan, member);
-            let hidden =
-                (at_front && plan.audience == Audience::Importer).then(|| audience::clients_hidden(plan.proxy));
+            let hidden = (at_front && audience::admits_by_address(&member.record.spec))
+                .then(|| audience::clients_hidden(plan.proxy));
             let outcome = Outcome {
                 proxy: plan.proxy.clone(),
                 problem: blocked

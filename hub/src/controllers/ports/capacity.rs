@@ -104,7 +104,7 @@ impl<C> Reconciler<'_, C> {
         let view = self.serving.tenant_view(self.settings, self.crds, self.admissions, policy, record.spec.audience());
         let backends = view.resolver(&record.provenance.cluster).listener(&key.name, listener);
         let has_readiness = |backend: &Backend| backend.endpoints().is_some_and(|it| it.readiness_port.is_some());
-        let checked = listener.protocol() == Protocol::Udp
+        let checked = listener.backend_protocol() == Protocol::Udp
             || listener.upstream.as_ref().is_some_and(|upstream| upstream.health_check.is_some())
             || backends.iter().any(|it| it.backend.priority > 0 || has_readiness(&it.backend));
         // The pods behind a tunnel come and go without waking this controller, so one stands for them.

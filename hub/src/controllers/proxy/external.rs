@@ -57,7 +57,6 @@ impl Reconciler<'_, ProxyController> {
             tenants: Some(count(self.admissions.users_of(self.cluster, key).len())),
             listener_ports: Some(Usage { used, free: sockets.saturating_sub(used) }),
             capacity: old.capacity,
-            identity: self.identity(key),
             envoys,
             ..ProxyStatus::default()
         };

@@ -11,7 +11,6 @@ mod wake;
 use std::collections::{BTreeMap, HashMap};
 
 use fairlead_api::{Ledger, ProxySpec, Workload, labels, names};
-use fairlead_pki::identity;
 use fairlead_runtime::{Action, Key, Write};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{Pod, Secret, Service};
@@ -119,11 +118,6 @@ impl Reconciler<'_, ProxyController> {
         if !self.record_capacity(&config) {
             self.proxy_status(&config, needed, paused, held_back);
         }
-    }
-
-    /// What the relay knows a Proxy's Envoys by, if they have credentials.
-    fn identity(&self, proxy: &Key) -> Option<String> {
-        crate::credentials::envoy_id(self.crds, proxy).map(|id| identity::fingerprint(&id))
     }
 
     /// Whether the Proxy should have pods. A shared Proxy is kept ready for its tenants' first load balancer.

@@ -81,7 +81,6 @@ impl Reconciler<'_, ProxyController> {
             workload: Some(config.workload),
             pods: Some(workload.map_or("0/0".to_owned(), |workload| format!("{}/{}", workload.ready, workload.wanted))),
             connected_envoys: None,
-            identity: self.identity(key),
             tenants: Some(count(self.admissions.users_of(self.cluster, key).len())),
             listener_ports: Some(Usage {
                 used: count(allocator.map_or(0, |allocator| allocator.held())),

@@ -1,6 +1,7 @@
 //! The changes that wake the tenant controller.
 
 use super::TenantController;
+use super::tunnel::{has_stale_grant, import_addresses};
 use crate::changes::{Change, Update};
 use crate::controllers::{Controller, Task, Wakeups};
 
@@ -16,6 +17,11 @@ impl Controller for TenantController {
             }
             Change::Policy { tenants, .. } => wakeups.now(Task::Tenant, tenants.iter().cloned()),
             Change::Binding(binding) => wakeups.now(Task::Tenant, owner(&binding.key.namespace)),
+            // A shared Proxy's Secret is in no tenant's namespace.
+            Change::SecretsIn(namespace) if owner(namespace).is_none() => {
+                let stale = crds.tenants.iter().filter(|(_, tenant)| has_stale_grant(crds, tenant));
+                wakeups.now(Task::Tenant, stale.map(|(key, _)| key.name.clone()));
+            }
             Change::SecretsIn(namespace) | Change::EndpointLimits { namespace, .. } => {
                 wakeups.now(Task::Tenant, owner(namespace));
             }
@@ -33,6 +39,11 @@ impl Controller for TenantController {
                 wakeups.now(Task::Tenant, users.into_iter().filter_map(|namespace| owner(namespace)));
             }
             Change::Authority | Change::Replicas => wakeups.now(Task::Tenant, all()),
+            Change::Balancer(Update { key, old, new })
+                if old.and_then(|it| import_addresses(it)) != new.and_then(|it| import_addresses(it)) =>
+            {
+                wakeups.now(Task::Tenant, owner(&key.namespace));
+            }
             Change::Balancer(balancer) if balancer.changes_serving() => {
                 wakeups.soon(Task::Tenant, owner(&balancer.key.namespace));
             }

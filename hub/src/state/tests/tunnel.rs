@@ -107,7 +107,11 @@ fn with_id(key: Key, id: &str) -> Stored {
     ("Secret", key, json!({"data": {"id": ByteString(id.into())}}))
 }
 
-fn access(hub: &Leader) -> &Value {
+fn granted(hub: &Leader) -> Vec<&str> {
+    access(hub)["proxies"].as_array().unwrap().iter().map(|proxy| proxy["name"].as_str().unwrap()).collect()
+}
+
+pub(super) fn access(hub: &Leader) -> &Value {
     &hub.get("Tenant", "west")["status"]["tunnel"]
 }
 
@@ -116,7 +120,7 @@ fn the_relay_admits_an_agent_from_its_join_to_its_revocation_also_while_secrets_
     let identity = |id| with_id(Key::new("tenant-west", names::AGENT_IDENTITY), id);
     let mut hub = Leader::with([tenant("west", json!({})), namespace("west")]);
     hub.settle();
-    assert_eq!(access(&hub), &json!({"proxies": [OWN]}));
+    assert_eq!(access(&hub), &json!({"proxies": [{"name": OWN}]}));
     for id in ["first", "second"] {
         hub.put(identity(id));
         hub.settle();
@@ -149,17 +153,17 @@ fn carrying() -> Leader {
 
 #[test]
 fn the_relay_admits_a_proxy_before_it_carries_the_tenant_and_until_it_has_drained() {
-    let (mut hub, both) = (carrying(), json!(["system/shared", OWN]));
+    let (mut hub, both) = (carrying(), ["system/shared", OWN]);
     hub.send(tenant("west", json!({"addressPool": "pool"})));
     hub.round();
-    assert_eq!(access(&hub)["proxies"], both);
+    assert_eq!(granted(&hub), both);
 
     hub.send(gone(http_gateway("west", 80)));
     (0..20).for_each(|_| drop(hub.rest()));
     assert!(!hub.replica.state.allocations.is_held_from("tenant-west"));
-    assert_eq!(access(&hub)["proxies"], both);
+    assert_eq!(granted(&hub), both);
     (0..10).for_each(|_| drop(hub.rest()));
-    assert_eq!(access(&hub)["proxies"], json!([OWN]));
+    assert_eq!(granted(&hub), [OWN]);
 }
 
 #[test]
@@ -179,27 +183,56 @@ fn a_deleted_tenant_keeps_its_tunnel_until_the_deletion_is_confirmed() {
 }
 
 #[test]
-fn a_proxys_status_follows_the_id_of_its_envoys_whether_they_are_pods_or_not() {
+fn the_relay_admits_envoys_by_their_secret_whether_they_are_pods_or_not_also_while_secrets_are_loading() {
+    let identity = |hub: &Leader| access(hub)["proxies"][0]["identity"].clone();
     for spec in [json!({}), json!({"external": {"addresses": ["203.0.113.1"]}})] {
-        let credentials = with_id(Key::parse(SHARED).sibling(names::workload("edge")), "envoys");
-        let mut hub = Leader::with([proxy(SHARED, json!({ "spec": spec })), credentials.clone()]);
+        let credentials = |id| with_id(Key::parse(SHARED).sibling(names::workload("edge")), id);
+        let west = tenant("west", json!({"topology": "Global", "proxy": "edge"}));
+        let mut hub = Leader::with([proxy(SHARED, json!({ "spec": spec })), west, namespace("west")]);
         hub.settle();
-        assert_eq!(hub.get("Proxy", SHARED)["status"]["identity"], fingerprint("envoys"));
-        hub.put(gone(credentials));
-        hub.settle();
-        assert_eq!(hub.get("Proxy", SHARED)["status"]["identity"], Value::Null);
+        for id in ["first", "second"] {
+            hub.put(credentials(id));
+            hub.round();
+            assert_eq!(identity(&hub), fingerprint(id));
+        }
+
+        let mut loading = hub.successor();
+        loading.replica.crds.secrets = Default::default();
+        loading.settle();
+        assert_eq!(identity(&loading), fingerprint("second"));
+        loading.replica.observe("Secret", Event::Listed(SYSTEM.into()));
+        loading.settle();
+        assert_eq!(identity(&loading), Value::Null);
+
+        hub.put(gone(credentials("")));
+        hub.round();
+        assert_eq!(identity(&hub), Value::Null);
+    }
+}
+
+#[test]
+fn deleting_a_proxy_that_carries_a_tenant_changes_nothing_for_the_relay() {
+    let mut hub = carrying();
+    hub.put(with_id(Key::new(SYSTEM, names::workload("shared")), "envoys"));
+    hub.settle();
+    let before = access(&hub).clone();
+    assert_eq!(before["proxies"], json!([{"name": "system/shared", "identity": fingerprint("envoys")}]));
+    hub.put(gone(proxy("system/shared", json!({}))));
+    for _ in 0..10 {
+        hub.round();
+        assert_eq!(access(&hub), &before);
     }
 }
 
 /// A hub with a CA, and these objects.
-fn with_authority(objects: impl IntoIterator<Item = Stored>) -> Leader {
+pub(super) fn with_authority(objects: impl IntoIterator<Item = Stored>) -> Leader {
     let mut hub = Leader::with(objects);
     hub.put(authority(&hub));
     hub.settle();
     hub
 }
 
-fn authority(hub: &Leader) -> Stored {
+pub(super) fn authority(hub: &Leader) -> Stored {
     let fields = create_ca::generate(hub.now()).unwrap().into_iter();
     let data: BTreeMap<_, _> = fields.map(|(key, value)| (key, ByteString(value.into()))).collect();
     ("Secret", Key::new(SYSTEM, "ca"), json!({ "data": data }))

@@ -123,7 +123,7 @@ impl<'a> PathFinder<'a> {
     }
 
     fn try_listener(&mut self, record: &BalancerRecord, port: Port) {
-        let has_room = port.protocol == Protocol::Tcp && self.plan.ports_to_try.len() < LISTENERS_TO_TRY;
+        let has_room = takes_bare_connects(record, port) && self.plan.ports_to_try.len() < LISTENERS_TO_TRY;
         self.plan.ports_to_try.extend(listener_port(record, port).filter(|_| has_room));
     }
 
@@ -135,11 +135,11 @@ impl<'a> PathFinder<'a> {
         let view = self.view(record.spec.audience());
         let source = Source {
             name: port.to_string(),
-            protocol: port.protocol,
+            protocol: listener.backend_protocol(),
             view: &view,
             nodes: self.state.admissions.nodes_of(key, &record.provenance.cluster),
             cluster: record.spec.origin.as_ref().map(|origin| StatsName::listener(&self.policy.tenant, origin, port)),
-            listener_port: listener_port(record, port).filter(|_| port.protocol == Protocol::Tcp),
+            listener_port: listener_port(record, port).filter(|_| takes_bare_connects(record, port)),
             tls: None,
         };
         self.add_backends(&source, &view.resolver(&record.provenance.cluster).listener(&key.name, listener));
@@ -346,6 +346,11 @@ fn refusals(nodes: &AdmittedNodes, target: &NodePort) -> Option<String> {
     let first = refused.next()?;
     let more = Some(refused.count()).filter(|more| *more > 0).map(|more| format!(", and {more} more"));
     Some(format!("the hub refuses {} of {}{}: {}", first.address, first.node, more.unwrap_or_default(), first.message))
+}
+
+/// Whether a connect that sends nothing gets as far as a client's would. Behind the relay it ends at the handshake.
+fn takes_bare_connects(record: &BalancerRecord, port: Port) -> bool {
+    port.protocol == Protocol::Tcp && !record.spec.through_relay
 }
 
 fn listener_port(record: &BalancerRecord, port: Port) -> Option<u16> {

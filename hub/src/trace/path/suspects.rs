@@ -67,6 +67,7 @@ impl TracePlan {
                 if refuses(&cluster)
                     || (listener.protocol() == Protocol::Tcp
                         && listener.servers.is_empty()
+                        && !record.spec.through_relay
                         && std::mem::take(&mut is_gated))
                 {
                     finder.try_listener(record, listener.key());
