@@ -28,7 +28,8 @@ pub struct Options {
     /// The Lease that chooses the active replica, in the agent's namespace.
     #[arg(long, default_value = "fairlead-agent")]
     pub lease: String,
-    /// How long a companion or a PublishedService outlives the last need for it, so that open connections can end.
+    /// How long a companion, a PublishedService or an import's old path outlives the last need for it, so that open
+    /// connections can end.
     #[arg(long, default_value = "30s", value_parser = humantime::parse_duration)]
     pub companion_drain: Duration,
     /// The port of /healthz and /readyz.

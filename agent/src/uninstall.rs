@@ -2,7 +2,7 @@
 //! new agent would need.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::{ExportedServiceSet, IMPORT_CONFIG_MAPS, PublishedService, Router};
+use fairlead_api::tenant_cluster::{ExportedServiceSet, IMPORT_CONFIG_MAPS, ImportListeners, PublishedService, Router};
 use fairlead_runtime::uninstall::{Found, client_unless_installed, sweep};
 use fairlead_runtime::{Action, Entry, Key, Kind, Revision, Write, logging};
 use k8s_openapi::api::coordination::v1::Lease;
@@ -35,7 +35,8 @@ pub struct Uninstall {
     /// The ConfigMap in which it records the transport. Default: NAME-transport.
     #[arg(long)]
     transport_config_map: Option<String>,
-    /// Delete its identity and its connectors', its companions, PublishedServices, mirrors and GatewayClass, and take back all status.
+    /// Delete its identity and its connectors', its companions, PublishedServices, ImportListeners, mirrors and
+    /// GatewayClass, and take back all status.
     #[arg(long)]
     purge: bool,
     #[allow(missing_docs, reason = "a comment here would become the command's description")]
@@ -69,7 +70,9 @@ impl Uninstall {
         for &name in &IMPORT_CONFIG_MAPS[1..] {
             Write::new::<ConfigMap>(&own.sibling(name), Action::Delete(None)).send(&client).await?;
         }
-        writes += sweep(&client, &Kind::of::<PublishedService>(), &self.namespace, Found::delete).await?;
+        for kind in [Kind::of::<PublishedService>(), Kind::of::<ImportListeners>()] {
+            writes += sweep(&client, &kind, &self.namespace, Found::delete).await?;
+        }
         let named =
             |flag: Option<String>, suffix| own.sibling(flag.unwrap_or_else(|| format!("{}-{suffix}", self.name)));
         Write::new::<ConfigMap>(&named(self.transport_config_map, "transport"), Action::Delete(None))

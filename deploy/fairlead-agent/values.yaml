@@ -55,7 +55,7 @@ clusterDomain: cluster.local
 
 # Whether to take LoadBalancer Services that name no class. Turn it off beside another default implementation.
 classless: true
-# How long a companion Service or a PublishedService outlives the last need for it.
+# How long a companion Service, a PublishedService or an import's old path outlives the last need for it.
 companionDrain: 30s
 # The Secret in which the agent keeps its key and certificate. Empty: fairlead-agent-identity, for a release named
 # fairlead-agent.
@@ -161,7 +161,7 @@ podDisruptionBudget:
   enabled: true
 
 networkPolicy:
-  # Admits nothing to the pods of the agent and the connector but probes and scrapes.
+  # Admits nothing to the pods of the agent and the connector but probes, scrapes, and imports from this cluster's pods.
   enabled: false
   # Who may scrape the metrics, as in a NetworkPolicy's `from`: by default any pod of this cluster. Empty: nobody.
   metricsFrom:

@@ -18,6 +18,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta};
 use super::{Part, Source, Watched};
 use crate::options::AddressType;
 
+/// Labels the slices by which a mirror takes the tunnel.
+pub(crate) const TO_CONNECTORS: &str = "mirror.fairlead.dev/to-connectors";
 const CLOUD_FINALIZER: &str = "service.kubernetes.io/load-balancer-cleanup";
 
 /// What the agent keeps of a Service.
@@ -128,6 +130,8 @@ pub struct Slice {
     pub(crate) is_copy: bool,
     /// Whether the agent wrote the slice for a mirror.
     pub(crate) of_mirror: bool,
+    /// Whether a mirror's slice lists the connectors, and not a load balancer.
+    pub(crate) to_connectors: bool,
     pub(crate) address_type: String,
     pub(crate) ports: Vec<EndpointPort>,
     pub(crate) endpoints: Vec<Endpoint>,
@@ -155,6 +159,7 @@ impl Watched for Slice {
         Self {
             is_copy: manager.is_some_and(|manager| manager == COMPANION_SLICE_MANAGER),
             of_mirror: manager.is_some_and(|manager| manager == MIRROR_DOMAIN),
+            to_connectors: labels.contains_key(TO_CONNECTORS),
             service: labels.remove(SLICE_SERVICE),
             address_type: slice.address_type,
             ports: slice.ports.unwrap_or_default(),

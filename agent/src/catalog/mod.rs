@@ -292,7 +292,9 @@ impl Catalog {
 fn mentions_tunnel(object: &Object) -> bool {
     let any = |backends: &[Backend]| backends.iter().any(|backend| matches!(backend.target, Some(Target::Tunnel(_))));
     match object {
-        Object::LoadBalancer(balancer) => balancer.listeners.iter().any(|listener| any(&listener.backends)),
+        Object::LoadBalancer(balancer) => {
+            balancer.through_relay || balancer.listeners.iter().any(|listener| any(&listener.backends))
+        }
         Object::Route(route) => route.destinations.iter().any(|destination| any(&destination.backends)),
         Object::Export(export) => export.ports.iter().any(|port| port.tunnel.is_some()),
         Object::NodeSet(set) => !set.tunnel_fault.is_empty(),

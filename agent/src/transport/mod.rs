@@ -29,7 +29,7 @@ const JOB: Job = Job::new("transport", run);
 
 /// How long a new path must have been prepared before it is used. In that time every job has seen the move begin, and
 /// kube-proxy has opened the new NodePorts.
-const SETTLE: Duration = Duration::from_secs(3);
+pub(crate) const SETTLE: Duration = Duration::from_secs(3);
 /// How long a move may wait before an Event says what it waits for.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How often a move looks whether the hub has caught up.
@@ -55,7 +55,7 @@ struct Served;
 
 impl Fact for Served {}
 
-/// Some backend needs the tunnel.
+/// Some backend or import needs the tunnel.
 #[derive(PartialEq)]
 struct InUse;
 

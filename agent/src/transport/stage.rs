@@ -19,7 +19,7 @@ pub(crate) enum Stage {
 pub(crate) enum Class {
     /// A Service of the type LoadBalancer.
     Service,
-    /// A route, an Ingress or an export.
+    /// A route, an Ingress or an export. Imports follow this class too.
     Route,
 }
 
@@ -67,7 +67,8 @@ impl Stage {
         }
     }
 
-    fn is_by_tunnel(self) -> bool {
+    /// Whether traffic takes the tunnel at this stage.
+    pub fn is_by_tunnel(self) -> bool {
         matches!(self, Self::Tunnel | Self::ToNodePort)
     }
 

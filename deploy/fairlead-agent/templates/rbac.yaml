@@ -101,7 +101,7 @@ rules:
     resourceNames: [{{ include "agent.identitySecret" . | quote }}, {{ include "agent.connectorName" . }}]
     verbs: [get, patch]
   - apiGroups: [fairlead.dev]
-    resources: [publishedservices]
+    resources: [importlisteners, publishedservices]
     verbs: [list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [configmaps]

@@ -90,7 +90,7 @@ rules:
     resourceNames: [service-selector-applied, service-selector-status, {{ include "agent.transportConfigMap" . }}]
     verbs: [delete]
   - apiGroups: [fairlead.dev]
-    resources: [publishedservices]
+    resources: [importlisteners, publishedservices]
     verbs: [list, delete]
   {{- end }}
 ---

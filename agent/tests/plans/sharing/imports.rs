@@ -67,7 +67,7 @@ pub fn balancers(rig: &mut Rig) -> BTreeMap<Id, LoadBalancer> {
     balancers.collect()
 }
 
-fn of_kind<'a>(rig: &'a Rig, wanted: &'a str) -> impl Iterator<Item = (&'a Key, &'a Value)> {
+pub fn of_kind<'a>(rig: &'a Rig, wanted: &'a str) -> impl Iterator<Item = (&'a Key, &'a Value)> {
     rig.objects.iter().filter(move |((kind, _), _)| kind == wanted).map(|((_, key), object)| (key, object))
 }
 
@@ -75,7 +75,7 @@ pub fn services(rig: &Rig) -> Vec<String> {
     of_kind(rig, "Service").map(|(key, _)| key.to_string()).collect()
 }
 
-fn report<'a>(rig: &'a Rig, key: &str) -> &'a str {
+pub fn report<'a>(rig: &'a Rig, key: &str) -> &'a str {
     find(rig, "ConfigMap", "fairlead-system/service-selector-status").unwrap()["data"][key].as_str().unwrap()
 }
 

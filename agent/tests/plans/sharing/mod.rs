@@ -4,6 +4,7 @@ mod exports;
 mod forgeries;
 mod imports;
 mod selectors;
+mod tunnel;
 
 use std::time::Duration;
 

@@ -216,7 +216,7 @@ fn a_hub_without_the_tunnel_means_node_ports_and_hears_nothing_of_the_tunnel() {
     for message in std::iter::from_fn(|| planner.catalog().next_message()) {
         assert!(!matches!(&message, Body::Inventory(chunk) if chunk.kind() == Kind::PodSet));
         let text = format!("{message:?}");
-        assert!(["Tunnel(", "PodSet(", "relay"].iter().all(|word| !text.contains(word)), "{text}");
+        assert!(["Tunnel(", "PodSet(", "the relay"].iter().all(|word| !text.contains(word)), "{text}");
     }
 
     tenant.restart();

@@ -10,6 +10,12 @@ spec:
   ingress:
     - ports:
         - port: 8081
+    # Mirrors lead to these ports.
+    - ports:
+        - {protocol: TCP, port: 10000, endPort: 29999}
+        - {protocol: UDP, port: 10000, endPort: 29999}
+      from:
+        - namespaceSelector: {}
     {{- with .Values.networkPolicy.metricsFrom }}
     - ports:
         - port: 8080

@@ -26,7 +26,7 @@ kind: Role
 metadata: {{- include "agent.connectorMetadata" . | nindent 2 }}
 rules:
   - apiGroups: [fairlead.dev]
-    resources: [publishedservices]
+    resources: [importlisteners, publishedservices]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [secrets]

@@ -2,17 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::ops::Range;
 use std::sync::Arc;
 
 use fairlead_api::tenant_cluster::MirrorPlace;
 use fairlead_proto::put::Object;
+use fairlead_proto::reasons::Stage;
 use fairlead_proto::{
-    Addressing, Audience, Digest, ExportRef, Family, Kind, LoadBalancer, Port, Status, limits, names, validate,
+    Addressing, Audience, Condition, ExportRef, Family, Kind, Listener, LoadBalancer, Port, Protocol, Reason, Status,
+    limits, names, validate,
 };
 use fairlead_runtime::Key;
 
+use super::numbers::Numbers;
 use super::report::BalancerRow;
+use super::way::Way;
+use super::{listeners, numbers};
 use crate::catalog::Answer;
 use crate::engine;
 use crate::engine::{Fact, Job, JobContext};
@@ -20,13 +24,14 @@ use crate::sources::sharing::listener;
 
 /// A load balancer with this many listeners takes no more mirrors. It bounds what one import's change rewrites.
 const FULL: usize = 256;
-/// Below the NodePorts and the kernel's ephemeral ports, for a Proxy that binds these numbers itself.
-const NUMBERS: Range<u16> = 10_000..30_000;
 
-/// The listeners that one mirror needs, published under the load balancer that it asks.
+/// The listeners that one mirror needs on one way. For the direct way, it is published under the load balancer that it
+/// asks.
 #[derive(Debug, PartialEq)]
 pub struct ListenerRequest {
     pub mirror: Key,
+    pub way: Way,
+    pub import_proxy: String,
     pub created: i64,
     pub export: ExportRef,
     pub ports: Vec<Port>,
@@ -34,6 +39,8 @@ pub struct ListenerRequest {
     pub place: Option<MirrorPlace>,
     /// The numbers that the mirror's slices lead to. The namespace's users can edit `place`, so these count for more.
     pub in_use: BTreeSet<u16>,
+    /// The numbers that the mirror uses on the other way, during a change of transport.
+    pub on_other_way: BTreeSet<u16>,
 }
 
 impl ListenerRequest {
@@ -42,11 +49,11 @@ impl ListenerRequest {
     }
 
     /// The load balancer to ask first. A record alone brings no new one into being.
-    pub fn balancer(&self, import_proxy: &str) -> Key {
-        key(import_proxy, self.first_part())
+    pub fn balancer(&self) -> Key {
+        key(self.way, &self.import_proxy, self.first_part())
     }
 
-    fn first_part(&self) -> u16 {
+    pub fn first_part(&self) -> u16 {
         self.place.as_ref().filter(|_| !self.in_use.is_empty()).map_or(0, |place| place.part)
     }
 }
@@ -55,14 +62,15 @@ impl Fact for Arc<ListenerRequest> {
     const JOB: Option<Job> = Some(Job::new("imports", run));
 }
 
-/// The requests that the load balancer before `part` has no room for.
+/// Requests that are handed to the load balancer of `part`: by the one before it, which has no room for them, or by the
+/// job that has [numbered](numbers) them.
 #[derive(PartialEq)]
-struct Overflow {
-    part: u16,
-    requests: Vec<Arc<ListenerRequest>>,
+pub struct Batch {
+    pub part: u16,
+    pub requests: Vec<Arc<ListenerRequest>>,
 }
 
-impl Fact for Overflow {
+impl Fact for Batch {
     const JOB: Option<Job> = <Arc<ListenerRequest>>::JOB;
 }
 
@@ -71,70 +79,99 @@ impl Fact for Overflow {
 pub struct Assignment {
     pub request: Arc<ListenerRequest>,
     pub place: MirrorPlace,
-    /// The load balancer's addresses. `None` while the hub has not said.
+    /// The load balancer's addresses. `None` while the hub has not said, or the connectors have not been told of it.
     pub addresses: Option<Vec<IpAddr>>,
+    /// Whether the hub serves this version of the load balancer, so that traffic may be moved to it.
+    pub is_ready: bool,
 }
 
 impl Fact for Assignment {}
 
-fn key(import_proxy: &str, part: u16) -> Key {
-    Key::new(import_proxy, part.to_string())
+fn key(way: Way, import_proxy: &str, part: u16) -> Key {
+    Key::new(import_proxy, format!("{}{part}", way.prefix()))
 }
 
 fn run(cx: &JobContext, at: &Key) {
-    let (import_proxy, overflow) = (&*at.namespace, cx.facts::<Overflow>(at).next());
-    let Some(part) =
-        overflow.map(|it| it.part).or_else(|| Some(cx.facts::<Arc<ListenerRequest>>(at).next()?.first_part()))
-    else {
-        return;
-    };
-    let passed_on = overflow.into_iter().flat_map(|overflow| &overflow.requests);
+    let (import_proxy, batches) = (&*at.namespace, cx.facts::<Batch>(at).collect::<Vec<_>>());
+    let handed = batches.iter().flat_map(|batch| &batch.requests);
     let requests: BTreeMap<_, _> =
-        passed_on.chain(cx.facts::<Arc<ListenerRequest>>(at)).map(|request| (&request.mirror, request)).collect();
+        handed.chain(cx.facts::<Arc<ListenerRequest>>(at)).map(|request| (&request.mirror, request)).collect();
+    let Some(first) = requests.values().next() else { return };
+    let (way, part) = (first.way, batches.first().map_or(first.first_part(), |batch| batch.part));
     let (admitted, overflow) = admit(requests.into_values().collect(), part);
     if let Some(next) = part.checked_add(1).filter(|_| !overflow.is_empty()) {
-        cx.out.publish(&key(import_proxy, next), Overflow { part: next, requests: overflow });
+        cx.out.publish(&key(way, import_proxy, next), Batch { part: next, requests: overflow });
     }
     let Some(created) = admitted.iter().map(|request| request.created).min() else { return };
-    let places = number(&admitted, import_proxy, part);
-
-    let mut listeners = Vec::new();
-    for (request, place) in admitted.iter().zip(&places) {
-        listeners.extend(request.ports.iter().filter_map(|port| {
-            let export = ExportRef { port: port.number.into(), ..request.export.clone() };
-            Some(listener(place.number(*port)?.into(), port.protocol, export))
-        }));
-    }
-    listeners.sort_unstable_by_key(|listener| listener.port);
-    let families: BTreeSet<_> = admitted.iter().flat_map(|request| request.families.iter().copied()).collect();
-    let origin =
-        engine::origin("Imports", &Key::new(&*cx.options().pod.namespace, places[0].origin_name()), cx.cluster_uid());
-    let (id, name) = ((Kind::LoadBalancer, names::load_balancer(&origin)), origin.name.clone());
-    let balancer = LoadBalancer {
-        origin: Some(origin),
-        addressing: Some(Addressing { families: families.into_iter().map(Into::into).collect(), ..Default::default() }),
-        listeners,
-        audience: Audience::Importer.into(),
-        import_proxy: import_proxy.into(),
-        ..Default::default()
+    let numbers: Vec<_> = match way {
+        Way::Direct => numbers::assign(&admitted, |request| request.is_in(part)).into_iter().map(Some).collect(),
+        Way::Tunnel => admitted.iter().map(|request| cx.facts::<Numbers>(&request.mirror).next().cloned()).collect(),
     };
-    let (addresses, state) = match (validate::load_balancer(&balancer), cx.answer(&id)) {
+    let place = |Numbers(ports)| MirrorPlace { import_proxy: import_proxy.into(), part, ports };
+    // A request without numbers has been withdrawn, and the load balancer that passed it on has yet to notice.
+    let placed: Vec<_> =
+        admitted.into_iter().zip(numbers).filter_map(|(request, numbers)| Some((request, place(numbers?)))).collect();
+    let Some((_, first)) = placed.first() else { return };
+
+    let name = way.origin_name(first);
+    let origin = engine::origin("Imports", &Key::new(&*cx.options().pod.namespace, &*name), cx.cluster_uid());
+    let id = (Kind::LoadBalancer, names::load_balancer(&origin));
+    let balancer = LoadBalancer { origin: Some(origin), import_proxy: import_proxy.into(), ..describe(way, &placed) };
+    let listening = (way == Way::Tunnel).then(|| listeners::need(cx, &id.1, &balancer));
+    let (addresses, is_ready, state) = match (validate::load_balancer(&balancer), cx.answer(&id)) {
         (Err(cause), _) => {
             cx.out.keep_last(id);
-            (None, Some(format!("The hub would refuse it: {cause}.")))
+            (None, false, Some(format!("The hub would refuse it: {cause}.")))
         }
         (Ok(()), answer) => {
-            cx.out.set_desired(id, Object::LoadBalancer(balancer), created, Vec::new());
+            let digest = cx.out.set_desired(id, Object::LoadBalancer(balancer), created, Vec::new());
             match answer {
-                Some(Answer::Status(status)) => (addresses(status), Some(state(status))),
-                Some(Answer::Refusal(refusal)) => (None, Some(format!("{}: {}", refusal.reason, refusal.message))),
-                None => (None, None),
+                Some(Answer::Status(status)) => {
+                    let is_ready = status.digest == digest.as_bytes() && serves(way, status);
+                    (addresses(status), is_ready, Some(state(way, status)))
+                }
+                Some(Answer::Refusal(it)) => (None, false, Some(format!("{}: {}", it.reason, it.message))),
+                None => (None, false, None),
             }
         }
     };
-    cx.out.publish(&Key::default(), BalancerRow { name, mirrors: admitted.len(), state });
-    for (request, place) in admitted.into_iter().zip(places) {
-        cx.out.publish(&request.mirror, Assignment { request: request.clone(), place, addresses: addresses.clone() });
+    let addresses = addresses.filter(|_| listening.as_ref().is_none_or(|listening| listening.is_stored));
+    let state = listening.and_then(|listening| listening.hindrance).or(state);
+    cx.out.publish(&Key::default(), BalancerRow { name, mirrors: placed.len(), state });
+    for (request, place) in placed {
+        let assignment = Assignment { request: request.clone(), place, addresses: addresses.clone(), is_ready };
+        cx.out.publish(&request.mirror, assignment);
+    }
+}
+
+/// The load balancer for these mirrors, without its origin and its Proxy.
+fn describe(way: Way, placed: &[(&Arc<ListenerRequest>, MirrorPlace)]) -> LoadBalancer {
+    let mut listeners = Vec::new();
+    for (request, place) in placed {
+        listeners.extend(request.ports.iter().filter_map(|port| {
+            let export = ExportRef { port: port.number.into(), ..request.export.clone() };
+            let number = place.number(*port)?.into();
+            Some(match way {
+                Way::Direct => listener(number, port.protocol, export),
+                Way::Tunnel => Listener {
+                    carries_datagrams: port.protocol == Protocol::Udp,
+                    ..listener(number, Protocol::Tcp, export)
+                },
+            })
+        }));
+    }
+    listeners.sort_unstable_by_key(|listener| listener.port);
+    let families: BTreeSet<_> = match way {
+        Way::Direct => placed.iter().flat_map(|(request, _)| request.families.iter().copied()).collect(),
+        // The relay dials it, so any family of the management cluster will do.
+        Way::Tunnel => [Family::IPv4, Family::IPv6].into(),
+    };
+    LoadBalancer {
+        addressing: Some(Addressing { families: families.into_iter().map(Into::into).collect(), ..Default::default() }),
+        listeners,
+        audience: Audience::Importer.into(),
+        through_relay: way == Way::Tunnel,
+        ..Default::default()
     }
 }
 
@@ -155,35 +192,12 @@ fn admit(
     (admitted, overflow.into_iter().cloned().collect())
 }
 
-/// Numbers the listeners, keeping the recorded numbers. A new number comes from a hash, and not from the lowest gap,
-/// since nodes may still be sending to a number that another mirror has just given up.
-fn number(requests: &[&Arc<ListenerRequest>], import_proxy: &str, part: u16) -> Vec<MirrorPlace> {
-    let mut taken = BTreeSet::new();
-    let in_use: BTreeSet<_> =
-        requests.iter().filter(|request| request.is_in(part)).flat_map(|request| &request.in_use).collect();
-    let may_have =
-        |request: &ListenerRequest, n: &u16| !in_use.contains(n) || (request.is_in(part) && request.in_use.contains(n));
-    let mut keep = |request: &ListenerRequest| {
-        let here = request.place.as_ref().filter(|_| request.is_in(part));
-        let recorded = request.ports.iter().filter_map(|port| Some((port.to_string(), here?.number(*port)?)));
-        let recorded = recorded.filter(|(_, number)| may_have(request, number));
-        let ports = recorded.filter(|(_, number)| NUMBERS.contains(number) && taken.insert(*number)).collect();
-        MirrorPlace { import_proxy: import_proxy.into(), part, ports }
-    };
-    let mut places: Vec<_> = requests.iter().map(|request| keep(request)).collect();
-    for (request, place) in requests.iter().zip(&mut places) {
-        for port in &request.ports {
-            if place.number(*port).is_some() {
-                continue;
-            }
-            let digest = Digest::of(&*format!("{}/{port}", request.mirror));
-            let hash = digest.as_bytes().iter().take(4).fold(0, |hash, byte| hash << 8 | usize::from(*byte));
-            let mut candidates = NUMBERS.skip(hash % NUMBERS.len()).chain(NUMBERS);
-            let free = candidates.find(|number| may_have(request, number) && taken.insert(*number));
-            place.ports.extend(free.map(|number| (port.to_string(), number)));
-        }
-    }
-    places
+/// Whether a load balancer is ready. One exporter that is down must not keep all imports out of the tunnel, so a fault
+/// of a backend does not count there. On the direct way, such a fault can hide that the cluster is not admitted.
+fn serves(way: Way, status: &Status) -> bool {
+    let is_of_a_backend = |it: &Condition| Reason::parse(&it.reason).stage().is_some_and(|at| at >= Stage::Backend);
+    let ready = status.conditions.iter().find(|condition| condition.r#type == fairlead_api::names::READY);
+    ready.is_some_and(|ready| ready.holds || (way == Way::Tunnel && is_of_a_backend(ready)))
 }
 
 fn addresses(status: &Status) -> Option<Vec<IpAddr>> {
@@ -191,7 +205,7 @@ fn addresses(status: &Status) -> Option<Vec<IpAddr>> {
     decided.then(|| status.addresses.iter().filter_map(|address| address.parse().ok()).collect())
 }
 
-fn state(status: &Status) -> String {
+fn state(way: Way, status: &Status) -> String {
     let listed = status.addresses.join(", ");
     match status.conditions.iter().find(|condition| !condition.holds) {
         Some(condition) => format!("{}: {}", condition.reason, condition.message),
@@ -200,6 +214,7 @@ fn state(status: &Status) -> String {
             "It has only the hostname {listed}, and a mirror needs an IP address. Ask the hub's operator for an \
              AddressPool."
         ),
+        None if way == Way::Tunnel => format!("Ready at {listed}, through the tunnel."),
         None => format!("Ready at {listed}."),
     }
 }

@@ -8,10 +8,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use super::config_map::Wanted;
 use super::report::{Row, State};
 use super::service;
+use super::slices::Slices;
+use super::way::Way;
 use crate::backend::mirror;
-use crate::cache::{Namespace, Service, Slice};
+use crate::cache::{Namespace, Service};
 use crate::engine::{Fact, Job, JobContext, Reader, offer_key};
 use crate::notice::Notice;
+use crate::transport;
 
 pub const JOB: Job = Job::new("import", run);
 
@@ -122,5 +125,14 @@ fn remove(cx: &JobContext, at: &Key, existing: Stored) {
 }
 
 fn progress(cx: &Reader, at: &Key) -> State {
-    if cx.by_index::<Slice>(at).iter().any(|(_, slice)| slice.of_mirror) { State::Imported } else { State::Pending }
+    let [direct, tunnel] = [Way::Direct, Way::Tunnel].map(|way| Slices::read(cx, at, way));
+    if direct.have_endpoints() {
+        State::Imported
+    } else if tunnel.exist() && transport::fault(cx).is_some() {
+        State::TunnelDown
+    } else if tunnel.have_endpoints() {
+        State::Imported
+    } else {
+        State::Pending
+    }
 }

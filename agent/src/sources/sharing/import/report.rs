@@ -1,6 +1,6 @@
 //! Writes what is on offer, what matched and by which set, for the importer to read in its own cluster.
 
-use fairlead_proto::Offer;
+use fairlead_proto::{Offer, Reason};
 use fairlead_runtime::Key;
 
 use super::config_map::{Data, Status};
@@ -21,6 +21,8 @@ const LINE_CHARS: usize = 600;
 #[derive(Debug, PartialEq)]
 pub enum State {
     Blocked(Notice),
+    /// The mirror takes the tunnel, and no connector has one.
+    TunnelDown,
     Pending,
     Imported,
     NotSelected,
@@ -30,6 +32,7 @@ impl State {
     fn rank_and_name(&self) -> (u8, &str) {
         match self {
             Self::Blocked(notice) => (0, notice.reason.as_str()),
+            Self::TunnelDown => (1, Reason::TunnelDown.as_str()),
             Self::Pending => (1, "Pending"),
             Self::Imported => (2, "Imported"),
             Self::NotSelected => (3, "NotSelected"),
@@ -54,7 +57,7 @@ impl Row {
             offer.exporter.clone(),
             format!("{}/{}", offer.namespace, offer.name),
             set.map_or("-".into(), |set| set.to_string()),
-            if matches!(state, State::Pending | State::Imported) { mirror.name.to_string() } else { "-".into() },
+            if matches!(state, State::Blocked(_) | State::NotSelected) { "-".into() } else { mirror.name.to_string() },
             state.rank_and_name().1.into(),
             cut(&ports.collect::<Vec<_>>().join(","), PORTS_CHARS),
             cut(&labels.collect::<Vec<_>>().join(","), LABELS_CHARS),
