@@ -24,10 +24,13 @@ pub fn steps(frontend: &FrontendPath, ports: &[u32]) -> Vec<Step> {
 
     let listeners = frontend.spec.iter().flat_map(|spec| &spec.listeners);
     let listeners: Vec<_> = listeners.filter(|listener| ports.is_empty() || ports.contains(&listener.port)).collect();
-    for (index, port) in listeners.iter().map(|listener| listener.key()).enumerate() {
+    for (index, listener) in listeners.iter().enumerate() {
+        let (port, carried) = (listener.key(), if listener.carries_datagrams { ", and carries UDP" } else { "" });
         let place = Step::at(Stage::ListenerPort, port);
         match frontend.listener_ports.get(&port.to_string()) {
-            Some(number) if index < PORTS_SHOWN => steps.push(place.healthy(format!("it is port {number} of Envoy"))),
+            Some(number) if index < PORTS_SHOWN => {
+                steps.push(place.healthy(format!("it is port {number} of Envoy{carried}")))
+            }
             Some(_) => {}
             None => steps.push(place.waiting("it has none yet")),
         }
@@ -94,6 +97,10 @@ fn address(frontend: &FrontendPath) -> Step {
     let limits = proxies.unwrap_or_default() + header.unwrap_or_default();
     match ranges.map(|ranges| ranges.cidrs.join(", ")) {
         _ if frontend.addresses.is_empty() => place.waiting("it has none yet"),
+        _ if frontend.spec.as_ref().is_some_and(|spec| spec.through_relay) => match frontend.external {
+            true => place.healthy("it is assigned, and these ports admit only the relay"),
+            false => place.healthy("it is a cluster IP of the management cluster, and admits only the relay"),
+        },
         None => place.healthy(format!("it is assigned{limits}")),
         Some(ranges) if ranges.is_empty() => place
             .broken(Reason::InvalidSourceRange, "its source ranges admit nobody")
@@ -175,6 +182,19 @@ mod tests {
         };
         let said = format!("{:?}", address(&frontend));
         assert!(said.contains("only the proxies in 192.0.2.0/24") && said.contains("needs a PROXY header"), "{said}");
+    }
+
+    #[test]
+    fn a_load_balancer_behind_the_relay_says_whom_it_admits_and_which_port_carries_udp() {
+        let listeners = json!([{"port": 10001, "protocol": "TCP", "carriesDatagrams": true}]);
+        let frontend = FrontendPath {
+            addresses: vec!["10.96.0.1".into()],
+            spec: serde_json::from_value(json!({"throughRelay": true, "listeners": listeners})).unwrap(),
+            listener_ports: [("10001/TCP".into(), 20_000)].into(),
+            ..Default::default()
+        };
+        let said = format!("{:?}", steps(&frontend, &[10_001]));
+        assert!(said.contains("admits only the relay") && said.contains("20000 of Envoy, and carries UDP"), "{said}");
     }
 
     #[test]

@@ -36,7 +36,8 @@ impl Explainer<'_> {
                         self.notes.push("explain a route to follow its requests to the pods".into());
                     }
                     steps.extend(frontend::steps(&front, &[]));
-                    let backends = spec.listeners.iter().map(|listener| (listener.protocol(), &listener.backends[..]));
+                    let backends =
+                        spec.listeners.iter().map(|listener| (listener.backend_protocol(), &listener.backends[..]));
                     steps
                         .extend(self.backend_paths(&tenant, Kind::LoadBalancer, &front.name, backends.collect()).await);
                     front.conditions

@@ -2,12 +2,13 @@
 
 mod alias;
 mod backend;
+mod export;
 mod gateway;
 mod ingress;
+mod mirror;
 mod problems;
 mod route;
 mod service;
-mod sharing;
 mod users;
 
 use anyhow::Result;

@@ -1,51 +1,18 @@
-//! A Service that is shared: a mirror's way to its exporter, and an export's way to its pods.
+//! An export's way to its pods.
 
 use anyhow::Result;
-use fairlead_api::tenant_cluster::{DOMAIN, GroupKind, MIRROR_PLACE, MirrorPlace};
+use fairlead_api::tenant_cluster::{DOMAIN, GroupKind};
 use fairlead_proto::{Kind as Stored, Reason};
 use serde_json::Value;
 
 use super::backend::{ServiceObjects, permitted};
-use super::{Explainer, backend, front, items, key, text, verdicts};
+use super::{Explainer, backend, items, key, text};
 use crate::explain::frontend;
 use crate::explain::step::{Health, Stage, Step};
 
 const SETS: GroupKind = (DOMAIN, "ExportedServiceSet");
 
 impl Explainer<'_> {
-    pub(super) async fn mirror(&mut self, mirror: &Value, objects: &ServiceObjects) -> Result<Vec<Step>> {
-        let step = Step::at(Stage::Mirror, key(mirror).1);
-        let Ok(place) = serde_json::from_str::<MirrorPlace>(text(&mirror["metadata"]["annotations"][MIRROR_PLACE]))
-        else {
-            return Ok(vec![step.broken(Reason::NotImported, "the agent has given it no way to the hub")]);
-        };
-        let ports: Vec<u32> = place.ports.values().map(|number| (*number).into()).collect();
-        let origin = ("Imports", self.agent.namespace.as_str(), &*place.origin_name());
-        let trace = self.trace(Stored::LoadBalancer, origin, &ports).await;
-
-        let endpoints = objects.slices.iter().flatten().flat_map(|slice| &slice.endpoints);
-        let addresses: Vec<_> = endpoints.flat_map(|endpoint| endpoint.addresses.clone()).collect();
-        let given = trace.as_ref().ok().and_then(|trace| trace.frontends.first()).map(|found| &found.addresses);
-        let mut steps = vec![match given {
-            _ if objects.slices.is_none() => step.unknown("you may not read its EndpointSlices"),
-            Some(given) if !given.is_empty() && given.iter().all(|it| it.parse::<std::net::IpAddr>().is_err()) => step
-                .broken(
-                    Reason::HostnameOnly,
-                    "its load balancer has only a hostname, and a mirror needs an IP address",
-                ),
-            _ if addresses.is_empty() => step.waiting("its EndpointSlices lead nowhere yet"),
-            Some(given) if !addresses.iter().all(|address| given.contains(address)) => {
-                step.waiting("its EndpointSlices do not lead to its load balancer's address")
-            }
-            _ => step.healthy(format!("it leads to {}", addresses.join(" and "))),
-        }];
-        steps.extend(front(&trace, &addresses, &ports));
-        steps.extend(backend::steps(&objects.backends(), &trace));
-        frontend::apply_shared(&mut steps, verdicts(&trace));
-        self.notes.push("only the Tenant's egressCIDRs, or else its nodes, may connect to that address".into());
-        Ok(steps)
-    }
-
     /// The steps of a Service as an export. There are none if no rule selects the Service.
     pub(super) async fn export(&mut self, service: &Value, objects: &ServiceObjects) -> Result<Vec<Step>> {
         let (namespace, name) = key(service);
