@@ -36,7 +36,7 @@ dump_namespace() {
   show "$1" -n "$2" get ingresses --output yaml
   [[ $1 == hub ]] || show "$1" -n "$2" get gateway-api --output yaml
   [[ $1 == hub ]] || show hub -n "tenant-$1" get fairlead --selector "fairlead.dev/origin-namespace=$2" --output yaml
-  [[ $1 == hub ]] || show "$1" -n "$system_namespace" get publishedservices
+  [[ $1 == hub ]] || show "$1" -n "$system_namespace" get publishedservices,importlisteners
   show_pod_logs "$1" "$2"
 }
 

@@ -2,6 +2,7 @@
 //!
 //! The renewal of the tunnel's certificates is part of `identity.rs`, and its uninstall of `uninstall.rs`.
 
+mod import;
 mod losses;
 mod moves;
 mod replacements;

@@ -6,6 +6,7 @@ use anyhow::ensure;
 use fairlead_e2e::{Cluster, ExternalProxy, Family, PATIENCE, Undo, eventually, status};
 use serde_json::{Value, json};
 
+use super::import::Import;
 use super::{Site, step};
 use crate::fleet::Fleet;
 
@@ -31,13 +32,17 @@ fn a_change_of_transport_or_topology_fails_no_new_connection_and_an_outside_envo
 
     step("east goes from NodePorts to the tunnel, and back", || {
         let clients = east.clients();
+        let import = Import::start(Cluster::East, "moves");
         east.await_path(false);
         let back = Undo::by(|| edit(Cluster::East, json!({ "transport": "NodePort" })));
         edit(Cluster::East, json!({ "transport": "Tunnel" }));
         east.await_path(true);
+        import.await_path(true);
         let through_the_tunnel = east.hold();
         drop(back);
         east.await_path(false);
+        import.await_path(false);
+        import.assert_unharmed();
         through_the_tunnel.iter().for_each(|connection| connection.assert_open());
         clients.assert_unharmed();
     });

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking, also in the functions that it calls")]
 
 mod external_names;
+mod imports;
 mod isolation;
 mod plugin;
 mod routes;

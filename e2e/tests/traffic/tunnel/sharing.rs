@@ -1,15 +1,10 @@
 //! Exports between a tenant that is reached by tunnel and one that is reached by NodePort.
 
 use fairlead_e2e::sharing::{Pair, await_answers, cluster_ip, export};
-use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, eventually, lab, plan};
-use ipnet::IpNet;
-use serde_json::json;
+use fairlead_e2e::{Cluster, Echo, Family, Namespace, PATIENCE, Probe, Service, eventually, lab};
 
 #[test]
 fn east_and_edge_import_from_each_other_and_fail_over_to_each_other() {
-    // An import is admitted by its source address. This stays, since by itself it admits nothing.
-    let egress = Family::BOTH.map(|family| IpNet::from(plan::address("nat", family)));
-    Cluster::Hub.objects("Tenant").patch("edge", json!({ "spec": { "egressCIDRs": egress } })).unwrap();
     let [east, edge] = [Cluster::East, Cluster::Edge].map(|cluster| Namespace::new(cluster, "tunnelled-export"));
     let echo = |namespace: &Namespace| Echo::new("web").answering(namespace.cluster().name());
     let both_ways = [(&east, &edge), (&edge, &east)];
